@@ -1,0 +1,31 @@
+/* A status and a message for the user. */
+#ifndef EBB_BASE_ERROR_H
+#define EBB_BASE_ERROR_H
+
+typedef enum { EBB_OK, EBB_BAD_INPUT, EBB_IO, EBB_NO_FIT, EBB_NO_MEMORY } ebb_status;
+
+typedef struct {
+    char message[1024];
+} ebb_error;
+
+/* Formats the message into err. An argument may be err's own message, to add context to it. */
+void ebb_error_set(ebb_error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Sets the message and yields the status. */
+#define ebb_fail(err, status, ...) (ebb_error_set(err, __VA_ARGS__), (status))
+
+/* Returns from the calling function on any status but EBB_OK. */
+#define EBB_TRY(call)                                                                              \
+    do {                                                                                           \
+        ebb_status tried_status = (call);                                                          \
+        if (tried_status != EBB_OK)                                                                \
+            return tried_status;                                                                   \
+    } while (0)
+
+/* Writes "ebbtide: MESSAGE" to standard error in one write, with control characters replaced. */
+void ebb_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Replaces control characters, so that text from a trace cannot drive a terminal. */
+void ebb_make_printable(char *text);
+
+#endif

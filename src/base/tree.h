@@ -1,0 +1,33 @@
+/* An ordered set of pairs of integers (a treap). All zeros is empty. */
+#ifndef EBB_BASE_TREE_H
+#define EBB_BASE_TREE_H
+
+#include "base/memory.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    uint64_t first, second;
+} ebb_pair;
+
+typedef struct {
+    ebb_pair pair;
+    uint32_t child[2]; /* 0 for none */
+} ebb_tree_node;
+
+typedef struct {
+    EBB_VEC(ebb_tree_node) nodes;
+    uint32_t root, spare;
+} ebb_tree;
+
+void ebb_tree_insert(ebb_tree *tree, ebb_pair pair); /* which must be absent */
+void ebb_tree_remove(ebb_tree *tree, ebb_pair pair); /* which must be present */
+
+/* The least pair not below the bound, and the greatest not above it. False if there is none. */
+bool ebb_tree_ceiling(const ebb_tree *tree, ebb_pair bound, ebb_pair *found);
+bool ebb_tree_floor(const ebb_tree *tree, ebb_pair bound, ebb_pair *found);
+
+void ebb_tree_free(ebb_tree *tree);
+
+#endif

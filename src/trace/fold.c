@@ -1,0 +1,215 @@
+/* Folding reads one model stretch. A block that leaves it alive takes its future from the block
+ * that entered it in the same role: the one of the same size and rank by birth. */
+#include "trace/reading.h"
+
+enum { MAX_TIMED_STEPS = 31 };
+
+typedef struct {
+    uint64_t size_bytes;
+    uint32_t block, died;
+} crosser;
+
+typedef EBB_VEC(crosser) crossers;
+
+typedef struct {
+    const ebb_trace *trace;
+    ebb_stretch model;
+    size_t steady_end; /* of the unbroken steady steps that the model is in */
+    ebb_reading reading;
+    uint32_t *role; /* for a block that leaves alive, the one that entered in its place */
+    ebb_cycle *cycle;
+} folder;
+
+static int by_size_then_birth(const void *left, const void *right) {
+    const crosser *a = left, *b = right;
+    EBB_ORDER_BY(a->size_bytes, b->size_bytes);
+    return EBB_COMPARE(a->block, b->block);
+}
+
+static int by_death(const void *left, const void *right) {
+    const crosser *a = left, *b = right;
+    EBB_ORDER_BY(a->died, b->died);
+    return EBB_COMPARE(a->block, b->block);
+}
+
+static bool persists(const folder *f, const ebb_block *block) {
+    if (f->cycle->kind == EBB_STEPS_SINGLE)
+        return block->died == EBB_NONE;
+    return block->born < f->model.begin && block->died >= f->steady_end;
+}
+
+static crossers list_crossers(const folder *f, size_t event) {
+    crossers all = {0};
+    EBB_EACH (block, f->trace->blocks)
+        if (block->born < event && block->died >= event && !persists(f, block))
+            EBB_PUSH(all,
+                     {block->size_bytes, (uint32_t)(block - f->trace->blocks.at), block->died});
+    EBB_SORT(all, by_size_then_birth);
+    return all;
+}
+
+static size_t end_of_size(const crossers *all, size_t from, uint64_t size_bytes) {
+    while (from < all->count && all->at[from].size_bytes <= size_bytes)
+        from++;
+    return from;
+}
+
+static void match_roles(folder *f) {
+    crossers in = list_crossers(f, f->model.begin), out = list_crossers(f, f->model.end);
+    for (size_t o = 0, i = 0; o < out.count;) {
+        uint64_t size_bytes = out.at[o].size_bytes;
+        while (i < in.count && in.at[i].size_bytes < size_bytes)
+            i++;
+        size_t out_end = end_of_size(&out, o, size_bytes), in_end = end_of_size(&in, i, size_bytes);
+        size_t pairs = EBB_MIN(out_end - o, in_end - i);
+        if (pairs < out_end - o) { /* more leave than enter: those that live longest are leaks */
+            qsort(&out.at[o], out_end - o, sizeof *out.at, by_death);
+            qsort(&out.at[o], pairs, sizeof *out.at, by_size_then_birth);
+        }
+        for (size_t k = 0; k < pairs; k++) /* if more enter, the oldest are left from set-up */
+            f->role[out.at[o + k].block] = in.at[in_end - pairs + k].block;
+        o = out_end;
+    }
+    free(in.at);
+    free(out.at);
+}
+
+/* Adds the uses that a trace block has in the model, `turn` steps after the cycle block's birth. */
+static void add_uses(folder *f, ebb_cycle_block *into, uint32_t block, uint32_t turn) {
+    const ebb_reading *reading = &f->reading;
+    ebb_cycle *cycle = f->cycle;
+    for (size_t i = ebb_reading_find(reading, block);
+         reading->ops.count && i < reading->touches.count && reading->touches.at[i].block == block;
+         i++) {
+        uint32_t op = reading->touches.at[i].op + turn * (uint32_t)reading->ops.count;
+        into->shared |= reading->touches.at[i].shared;
+        if (into->use_count && cycle->uses.at[cycle->uses.count - 1] == op)
+            continue;
+        EBB_PUSH(cycle->uses, op);
+        into->use_count++;
+    }
+}
+
+static ebb_cycle_block begin_block(folder *f, uint32_t block) {
+    ebb_text scratch;
+    ebb_cycle_block fresh = {
+        .size_bytes = f->trace->blocks.at[block].size_bytes,
+        .label = ebb_names_add(&f->cycle->names, ebb_block_label(f->trace, block, &scratch)),
+        .death = f->cycle->tick_count,
+        .first_use = (uint32_t)f->cycle->uses.count,
+    };
+    add_uses(f, &fresh, block, 0);
+    return fresh;
+}
+
+static void add_persistent(folder *f) {
+    ebb_map made = {0}; /* blocks so far of each size */
+    for (uint32_t block = 0; block < f->trace->blocks.count; block++) {
+        const ebb_block *source = &f->trace->blocks.at[block];
+        uint32_t ordinal = ebb_map_get(&made, source->size_bytes);
+        ordinal = ordinal == EBB_NONE ? 0 : ordinal;
+        ebb_map_put(&made, source->size_bytes, ordinal + 1);
+        if (!persists(f, source))
+            continue;
+        ebb_cycle_block fresh = begin_block(f, block);
+        fresh.life = EBB_LIFE_PERSISTENT;
+        fresh.ordinal = ordinal;
+        EBB_PUSH(f->cycle->blocks, fresh);
+    }
+    ebb_map_free(&made);
+}
+
+static void add_transient(folder *f, uint32_t block) {
+    const ebb_block *blocks = f->trace->blocks.at;
+    ebb_cycle *cycle = f->cycle;
+    ebb_cycle_block fresh = begin_block(f, block);
+    fresh.birth = f->reading.ticks[blocks[block].born - f->model.begin];
+
+    uint32_t last = block, turn = 0;
+    for (; last != EBB_NONE && blocks[last].died >= f->model.end; turn++)
+        last = turn + 1 < EBB_MAX_TURNS ? f->role[last] : EBB_NONE;
+    if (last != EBB_NONE) {
+        fresh.death =
+            turn * cycle->tick_count + f->reading.ticks[blocks[last].died - f->model.begin];
+        for (uint32_t later = 1; later <= turn; later++)
+            add_uses(f, &fresh, block = f->role[block], later);
+    } else if (cycle->kind != EBB_STEPS_NONE) {
+        fresh.life = EBB_LIFE_LEAKED;
+    }
+    uint32_t turns = (uint32_t)ebb_divide_up(fresh.death - fresh.birth, cycle->tick_count);
+    cycle->turns = EBB_MAX(cycle->turns, turns);
+    EBB_PUSH(cycle->blocks, fresh);
+}
+
+static int64_t op_ns(const folder *f, ebb_stretch stretch, size_t op) {
+    const ebb_event *events = &f->trace->events.at[stretch.begin];
+    const uint32_t *begins = f->reading.op_events.at;
+    int64_t next_ns;
+    if (op + 1 < f->reading.ops.count)
+        next_ns = events[begins[op + 1]].time_ns;
+    else if (f->cycle->kind == EBB_STEPS_MARKED || f->cycle->kind == EBB_STEPS_REPEATED)
+        next_ns = events[begins[0]].time_ns + ebb_stretch_ns(f->trace, stretch);
+    else {
+        const ebb_event *end = &events[begins[op]];
+        while (end->kind != EBB_EVENT_OP_END && end < &events[stretch.end - stretch.begin - 1])
+            end++;
+        next_ns = end->time_ns;
+    }
+    return EBB_MAX(next_ns - events[begins[op]].time_ns, 0);
+}
+
+static void add_ops(folder *f, const ebb_steps *steps) {
+    ebb_cycle *cycle = f->cycle;
+    size_t timed = EBB_MIN(steps->steady.count, MAX_TIMED_STEPS);
+    cycle->step_ns = f->reading.ops.count ? 0 : ebb_steady_ns(f->trace, steps);
+    for (size_t i = 0; i < f->reading.ops.count; i++) {
+        ebb_cycle_op op = f->reading.ops.at[i];
+        int64_t times_ns[MAX_TIMED_STEPS];
+        for (size_t k = 0; k < timed; k++)
+            times_ns[k] = op_ns(f, steps->steady.at[k * steps->steady.count / timed], i);
+        op.duration_ns = ebb_median(times_ns, timed);
+        op.name = ebb_names_add(
+            &cycle->names, op.name == EBB_NONE ? "access" : ebb_name(&f->trace->names, op.name));
+        cycle->step_ns += op.duration_ns;
+        EBB_PUSH(cycle->ops, op);
+    }
+}
+
+void ebb_cycle_fold(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *cycle) {
+    folder f = {.trace = trace, .model = steps->steady.at[steps->model], .cycle = cycle};
+    f.steady_end = f.model.end;
+    for (size_t i = steps->model + 1;
+         i < steps->steady.count && steps->steady.at[i].begin == f.steady_end; i++)
+        f.steady_end = steps->steady.at[i].end;
+    ebb_reading_make(trace, f.model, &f.reading);
+
+    *cycle = (ebb_cycle){
+        .source = trace->origin.source,
+        .kind = steps->kind,
+        .alignment_bytes = trace->origin.alignment_bytes,
+        .page_bytes = trace->origin.page_bytes,
+        .tick_count = EBB_MAX(f.reading.tick_count, 1),
+        .turns = 1,
+        .marks_before = (uint32_t)steps->marks_before,
+    };
+    if (ebb_is_recording(cycle->source)) {
+        cycle->page_bytes = ebb_page_for_load(cycle->page_bytes, trace->peak_load_bytes);
+        cycle->widest_op_bytes = ebb_widest_op_bytes(trace, cycle->page_bytes);
+    }
+    EBB_EACH (mark, f.reading.marks)
+        EBB_PUSH(cycle->marks, *mark);
+    add_ops(&f, steps);
+
+    f.role = EBB_NEW(uint32_t, trace->blocks.count);
+    for (size_t block = 0; block < trace->blocks.count; block++)
+        f.role[block] = EBB_NONE;
+    match_roles(&f);
+    add_persistent(&f);
+    for (uint32_t block = 0; block < trace->blocks.count; block++) {
+        const ebb_block *source = &trace->blocks.at[block];
+        if (source->born >= f.model.begin && source->born < f.model.end && !persists(&f, source))
+            add_transient(&f, block);
+    }
+    free(f.role);
+    ebb_reading_free(&f.reading);
+}

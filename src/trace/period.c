@@ -1,0 +1,123 @@
+/* Layers and evaluation loops repeat too, but only a training step brings the peak back. So the
+ * search is anchored at the peak: a period must carry it onto an equal event at an equal load. */
+#include "trace/period.h"
+
+enum {
+    LEAK_DIVISOR = 10000, /* a step may leak this fraction of the peak and still repeat */
+    WORK_PER_EVENT = 64,  /* comparisons allowed, so that near misses cannot take quadratic time */
+};
+
+void ebb_tokens_make(const ebb_trace *trace, ebb_tokens *tokens) {
+    size_t count = trace->events.count;
+    *tokens = (ebb_tokens){count, EBB_NEW(uint64_t, count), EBB_NEW(uint64_t, count + 1),
+                           EBB_NEW(int64_t, count)};
+    int64_t load_bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        const ebb_event *event = &trace->events.at[i];
+        uint64_t detail = event->kind == EBB_EVENT_OP ? event->subject : 0;
+        if (ebb_names_block(event))
+            detail = trace->blocks.at[event->subject].size_bytes;
+        tokens->token[i] = ebb_mix(detail * EBB_EVENT_KINDS + event->kind + 1);
+        tokens->hash[i + 1] = ebb_roll(tokens->hash[i], tokens->token[i]);
+        tokens->load_bytes[i] = load_bytes += ebb_load_change(trace, event);
+    }
+}
+
+void ebb_tokens_free(ebb_tokens *tokens) {
+    free(tokens->token);
+    free(tokens->hash);
+    free(tokens->load_bytes);
+}
+
+uint64_t ebb_tokens_hash(const ebb_tokens *tokens, ebb_stretch stretch) {
+    return tokens->hash[stretch.end] -
+           tokens->hash[stretch.begin] * ebb_roll_factor(stretch.end - stretch.begin);
+}
+
+size_t ebb_tokens_peak(const ebb_tokens *tokens, ebb_stretch stretch) {
+    size_t peak = stretch.begin;
+    for (size_t i = stretch.begin; i < stretch.end; i++)
+        if (tokens->load_bytes[i] > tokens->load_bytes[peak])
+            peak = i;
+    return peak;
+}
+
+/* The longest stretch around `at` in which each token equals the one a period later, together
+ * with those later ones. */
+static ebb_stretch run_around(const ebb_tokens *tokens, size_t at, size_t period) {
+    const uint64_t *token = tokens->token;
+    ebb_stretch run = {at, at + period};
+    while (run.begin > 0 && token[run.begin - 1] == token[run.begin - 1 + period])
+        run.begin--;
+    while (run.end < tokens->count && token[run.end] == token[run.end - period])
+        run.end++;
+    return run;
+}
+
+/* Where in a run to cut: at the lowest load that loses no whole repeat. In a trace with ops the
+ * cut follows an op's end, which is where the runtime can recognise it. */
+static size_t choose_cut(const ebb_trace *trace, const ebb_tokens *tokens, ebb_stretch run,
+                         size_t period) {
+    size_t slack = (run.end - run.begin) % period, cut = SIZE_MAX;
+    for (size_t i = run.begin; i < run.begin + period; i++) {
+        if (cut != SIZE_MAX && i > run.begin + slack)
+            break;
+        size_t last = i + period - 1;
+        if (trace->counts[EBB_EVENT_OP] && trace->events.at[last].kind != EBB_EVENT_OP_END)
+            continue;
+        if (cut == SIZE_MAX || tokens->load_bytes[last] < tokens->load_bytes[cut + period - 1])
+            cut = i;
+    }
+    return cut == SIZE_MAX ? run.begin : cut;
+}
+
+static void list_repeats(const ebb_tokens *tokens, size_t cut, size_t period, ebb_steps *steps) {
+    uint64_t wanted = ebb_tokens_hash(tokens, (ebb_stretch){cut, cut + period});
+    uint64_t factor = ebb_roll_factor(period);
+    steps->steady.count = 0;
+    for (size_t i = 0; i + period <= tokens->count;)
+        if (tokens->hash[i + period] - tokens->hash[i] * factor == wanted) {
+            EBB_PUSH(steps->steady, {i, i + period});
+            i += period;
+        } else {
+            i++;
+        }
+}
+
+/* `share` is the least part of the trace that the repeats must make up. */
+static bool search(const ebb_trace *trace, const ebb_tokens *tokens, size_t peak, double share,
+                   ebb_steps *steps) {
+    size_t count = tokens->count, work = 0;
+    int64_t drift_bytes = tokens->load_bytes[peak] / LEAK_DIVISOR;
+    for (size_t period = 2; period <= count / 2 && work < WORK_PER_EVENT * count; period++)
+        for (int back = 0; back < 2; back++) {
+            if (back ? peak < period : peak + period >= count)
+                continue;
+            size_t at = back ? peak - period : peak;
+            int64_t growth_bytes = tokens->load_bytes[at + period] - tokens->load_bytes[at];
+            if (tokens->token[at] != tokens->token[at + period] || growth_bytes < 0 ||
+                growth_bytes > drift_bytes)
+                continue;
+            ebb_stretch run = run_around(tokens, at, period);
+            size_t repeats = (run.end - run.begin) / period;
+            work += run.end - run.begin - period;
+            if (repeats < 2 || (repeats == 2 && 2 * (run.end - run.begin) < count))
+                continue;
+            list_repeats(tokens, choose_cut(trace, tokens, run, period), period, steps);
+            work += count;
+            if ((double)(steps->steady.count * period) >= share * (double)count)
+                return true;
+        }
+    steps->steady.count = 0;
+    return false;
+}
+
+bool ebb_period_find(const ebb_trace *trace, const ebb_tokens *tokens, ebb_steps *steps) {
+    size_t count = tokens->count;
+    if (count < 4)
+        return false;
+    /* Set-up, or something done once at the end, may rise above the peak that recurs. */
+    size_t later_peak = ebb_tokens_peak(tokens, (ebb_stretch){count / 2, count - count / 8});
+    return search(trace, tokens, trace->peak_event, 0.25, steps) ||
+           search(trace, tokens, later_peak, 0.5, steps);
+}

@@ -1,0 +1,148 @@
+#include "trace/steps.h"
+
+#include "trace/period.h"
+
+enum { MAX_MARKS_PER_CYCLE = 16 };
+
+/* The steps between marks. What precedes the first mark includes set-up, and is not one of them. */
+typedef EBB_VEC(ebb_stretch) stretches;
+
+/* Several optimizers mark several times a step: the least distance at which most steps recur. */
+static size_t marks_per_cycle(const ebb_tokens *tokens, const stretches *marked) {
+    for (size_t span = 1; span < marked->count && span <= MAX_MARKS_PER_CYCLE; span++) {
+        size_t alike = 0;
+        for (size_t i = span; i < marked->count; i++)
+            alike += ebb_tokens_hash(tokens, marked->at[i]) ==
+                     ebb_tokens_hash(tokens, marked->at[i - span]);
+        if (2 * alike >= marked->count - span)
+            return span;
+    }
+    return 1;
+}
+
+/* The commonest shape is the steady one; among equals, that with the highest peak, then the last.
+ */
+static void choose_steady(const ebb_tokens *tokens, const stretches *marked, ebb_steps *steps) {
+    size_t span = marks_per_cycle(tokens, marked);
+    stretches cycles = {0};
+    for (size_t i = marked->count % span; i < marked->count; i += span)
+        EBB_PUSH(cycles, {marked->at[i].begin, marked->at[i + span - 1].end});
+
+    ebb_map seen = {0};
+    uint64_t best_hash = 0;
+    uint32_t best_count = 0;
+    int64_t best_bytes = 0;
+    EBB_EACH (cycle, cycles) {
+        uint64_t hash = ebb_tokens_hash(tokens, *cycle);
+        uint32_t count = ebb_map_get(&seen, hash);
+        count = count == EBB_NONE ? 1 : count + 1;
+        ebb_map_put(&seen, hash, count);
+        int64_t peak_bytes = tokens->load_bytes[ebb_tokens_peak(tokens, *cycle)];
+        if (count > best_count || (count == best_count && peak_bytes >= best_bytes)) {
+            best_hash = hash;
+            best_count = count;
+            best_bytes = peak_bytes;
+        }
+    }
+    EBB_EACH (cycle, cycles)
+        if (ebb_tokens_hash(tokens, *cycle) == best_hash)
+            EBB_PUSH(steps->steady, *cycle);
+    steps->irregular = best_count == 1 && cycles.count > 1;
+    ebb_map_free(&seen);
+    free(cycles.at);
+}
+
+static int64_t median_ns(const ebb_trace *trace, const ebb_stretch *all, size_t count) {
+    int64_t *times_ns = EBB_NEW(int64_t, count);
+    for (size_t i = 0; i < count; i++)
+        times_ns[i] = ebb_stretch_ns(trace, all[i]);
+    int64_t median = ebb_median(times_ns, count);
+    free(times_ns);
+    return median;
+}
+
+static void find_marked(const ebb_trace *trace, const ebb_tokens *tokens, ebb_steps *steps) {
+    stretches marked = {0};
+    for (size_t i = 0, begin = 0; i < trace->events.count; i++)
+        if (trace->events.at[i].kind == EBB_EVENT_STEP) {
+            if (begin)
+                EBB_PUSH(marked, {begin, i + 1});
+            begin = i + 1;
+        }
+    choose_steady(tokens, &marked, steps);
+    steps->kind = EBB_STEPS_MARKED;
+    steps->step_ns = median_ns(trace, marked.at, marked.count);
+    free(marked.at);
+}
+
+/* Blocks that cross a boundary show best in a stretch with steady neighbours. */
+static size_t choose_model(const ebb_steps *steps) {
+    const ebb_stretch *steady = steps->steady.at;
+    size_t count = steps->steady.count, model = 0;
+    int best = -1;
+    for (size_t i = 0; i < count; i++) {
+        int neighbours = 2 * (i > 0 && steady[i - 1].end == steady[i].begin) +
+                         (i + 1 < count && steady[i].end == steady[i + 1].begin);
+        if (neighbours > best) {
+            best = neighbours;
+            model = i;
+        }
+    }
+    return model;
+}
+
+void ebb_steps_find(const ebb_trace *trace, ebb_steps *steps) {
+    ebb_tokens tokens;
+    ebb_tokens_make(trace, &tokens);
+    *steps = (ebb_steps){.count = trace->counts[EBB_EVENT_STEP], .step_ns = -1};
+    if (steps->count >= 2) {
+        find_marked(trace, &tokens, steps);
+    } else if (steps->count == 0 && trace->origin.source != EBB_SOURCE_BUFFERS &&
+               ebb_period_find(trace, &tokens, steps)) {
+        steps->kind = EBB_STEPS_REPEATED;
+        steps->count = steps->steady.count;
+        steps->step_ns = ebb_steady_ns(trace, steps);
+    } else {
+        EBB_PUSH(steps->steady, {0, trace->events.count});
+        if (trace->origin.source == EBB_SOURCE_ACCESSES && trace->counts[EBB_EVENT_OP]) {
+            steps->kind = EBB_STEPS_SINGLE;
+            steps->count = 1;
+            steps->step_ns = ebb_steady_ns(trace, steps);
+        }
+    }
+    ebb_tokens_free(&tokens);
+
+    steps->model = choose_model(steps);
+    ebb_stretch model = steps->steady.at[steps->model];
+    for (size_t i = 0; i < model.end; i++) {
+        const ebb_event *event = &trace->events.at[i];
+        if (i < model.begin)
+            steps->marks_before += event->kind == EBB_EVENT_STEP;
+        else
+            steps->period_events += ebb_names_block(event);
+    }
+}
+
+void ebb_steps_free(ebb_steps *steps) {
+    free(steps->steady.at);
+    *steps = (ebb_steps){0};
+}
+
+int64_t ebb_stretch_ns(const ebb_trace *trace, ebb_stretch stretch) {
+    const ebb_event *events = trace->events.at;
+    if (stretch.begin == stretch.end)
+        return 0;
+    /* From one cut to the next: mark to mark, or else first event to the next stretch's first. */
+    size_t first = stretch.begin, last = EBB_MIN(stretch.end, trace->events.count - 1);
+    if (first > 0 && events[first - 1].kind == EBB_EVENT_STEP) {
+        first--;
+        last = stretch.end - 1;
+    } else if (first > 0 && stretch.end == trace->events.count) {
+        first--;
+    }
+    return EBB_MAX(events[last].time_ns - events[first].time_ns, 0);
+}
+
+int64_t ebb_steady_ns(const ebb_trace *trace, const ebb_steps *steps) {
+    return median_ns(trace, steps->steady.at, steps->steady.count);
+}

@@ -1,0 +1,39 @@
+/* Finding the training steps of a trace. */
+#ifndef EBB_TRACE_STEPS_H
+#define EBB_TRACE_STEPS_H
+
+#include "trace/trace.h"
+
+/* These numbers are stored in files. */
+typedef enum {
+    EBB_STEPS_NONE,     /* nothing repeats: the whole trace is planned once */
+    EBB_STEPS_MARKED,   /* the program marked them */
+    EBB_STEPS_REPEATED, /* the events repeat */
+    EBB_STEPS_SINGLE,   /* an imported trace with ops and no repetition is one step */
+    EBB_STEPS_KINDS
+} ebb_steps_kind;
+
+typedef struct {
+    size_t begin, end; /* event indices */
+} ebb_stretch;
+
+typedef struct {
+    ebb_steps_kind kind;
+    size_t count;                /* marked, else steady repeats */
+    EBB_VEC(ebb_stretch) steady; /* at least one; all have the same events, in order */
+    size_t model;                /* the steady stretch that stands for all */
+    size_t marks_before;         /* marks ahead of the model */
+    bool irregular;              /* marked, but no two steps are alike */
+    size_t period_events;        /* allocations, frees and accesses in a stretch */
+    int64_t step_ns;             /* upper median; -1 when unknown */
+} ebb_steps;
+
+void ebb_steps_find(const ebb_trace *trace, ebb_steps *steps);
+void ebb_steps_free(ebb_steps *steps);
+
+int64_t ebb_stretch_ns(const ebb_trace *trace, ebb_stretch stretch);
+
+/* The upper median over the steady stretches. */
+int64_t ebb_steady_ns(const ebb_trace *trace, const ebb_steps *steps);
+
+#endif

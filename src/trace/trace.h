@@ -1,0 +1,102 @@
+/* A trace in memory: what one process did with one device's memory, as a list of events. */
+#ifndef EBB_TRACE_TRACE_H
+#define EBB_TRACE_TRACE_H
+
+#include "base/error.h"
+#include "base/link.h"
+#include "base/names.h"
+#include "base/units.h"
+
+#include <stdbool.h>
+
+#define EBB_MAX_BLOCK_BYTES (UINT64_C(1) << 50)
+#define EBB_MAX_TIME_NS (INT64_C(1) << 62)
+#define EBB_MAX_EVENTS (UINT32_C(1) << 28)
+
+/* These numbers are stored in files. */
+typedef enum {
+    EBB_EVENT_ALLOC,
+    EBB_EVENT_FREE,
+    EBB_EVENT_READ,
+    EBB_EVENT_WRITE,
+    EBB_EVENT_OP,
+    EBB_EVENT_OP_END,
+    EBB_EVENT_STEP, /* a step has ended */
+    EBB_EVENT_KINDS
+} ebb_event_kind;
+
+extern const char *const ebb_event_names[EBB_EVENT_KINDS];
+
+typedef struct {
+    int64_t time_ns;
+    uint32_t subject; /* a block, or an op's name */
+    uint16_t thread;
+    uint8_t kind;
+} ebb_event;
+
+typedef struct {
+    uint64_t size_bytes;
+    uint32_t label;      /* the input's id for it; EBB_NONE if that is its index */
+    uint32_t born, died; /* event indices; died is EBB_NONE if it is never freed */
+} ebb_block;
+
+typedef enum {
+    EBB_SOURCE_HOST,     /* our recording of a program's CPU memory */
+    EBB_SOURCE_ACCESSES, /* an access trace from a GPU */
+    EBB_SOURCE_BUFFERS,  /* a bare packing problem, whose times are positions */
+    EBB_SOURCES
+} ebb_source;
+
+extern const char *const ebb_source_names[EBB_SOURCES];
+
+/* What is known of a trace beside its events. */
+typedef struct {
+    ebb_source source;
+    uint64_t alignment_bytes;
+    uint64_t page_bytes; /* the smallest that the device maps; 0 if it cannot */
+    int64_t pid;         /* 0 when unknown */
+    uint64_t lost_events;
+    ebb_link link; /* as measured */
+} ebb_origin;
+
+/* All zeros is empty. Blocks are numbered in order of birth. */
+typedef struct {
+    ebb_origin origin;
+    char *command, *ending; /* of a recording; else NULL */
+    size_t sibling_count;   /* other processes in the same file */
+    ebb_names names;
+    EBB_VEC(ebb_event) events;
+    EBB_VEC(ebb_block) blocks;
+    size_t counts[EBB_EVENT_KINDS];
+    uint64_t allocated_bytes, load_bytes, peak_load_bytes;
+    size_t peak_event; /* the first after which the load is at its peak */
+} ebb_trace;
+
+/* Append an event, or say what is wrong with it. ebb_trace_alloc ignores the event's subject and
+ * kind; the new block is the last. */
+ebb_status ebb_trace_alloc(ebb_trace *trace, ebb_event event, uint64_t size_bytes, uint32_t label,
+                           ebb_error *err);
+ebb_status ebb_trace_add(ebb_trace *trace, ebb_event event, ebb_error *err);
+
+void ebb_trace_free(ebb_trace *trace);
+
+/* The block's id in the input. May be stored in scratch. */
+const char *ebb_block_label(const ebb_trace *trace, uint32_t block, ebb_text *scratch);
+
+/* By how much an event changes the bytes live. */
+int64_t ebb_load_change(const ebb_trace *trace, const ebb_event *event);
+
+static inline bool ebb_is_access(const ebb_event *event) {
+    return event->kind == EBB_EVENT_READ || event->kind == EBB_EVENT_WRITE;
+}
+
+static inline bool ebb_names_block(const ebb_event *event) {
+    return event->kind <= EBB_EVENT_WRITE;
+}
+
+/* Whether this came from a program that ebbtide can also run. */
+static inline bool ebb_is_recording(ebb_source source) {
+    return source == EBB_SOURCE_HOST;
+}
+
+#endif

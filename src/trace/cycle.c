@@ -70,10 +70,6 @@ uint64_t ebb_cycle_peak_bytes(const ebb_cycle *cycle) {
     return (uint64_t)peak_bytes;
 }
 
-static bool is_power_of_two(uint64_t value) {
-    return value && !(value & (value - 1));
-}
-
 static bool block_is_sound(const ebb_cycle *cycle, const ebb_cycle_block *block) {
     uint32_t ticks = cycle->tick_count;
     if (block->size_bytes > EBB_MAX_BLOCK_BYTES || block->life >= EBB_LIVES ||
@@ -94,9 +90,7 @@ static bool block_is_sound(const ebb_cycle *cycle, const ebb_cycle_block *block)
 ebb_status ebb_cycle_check(const ebb_cycle *cycle, ebb_error *err) {
     if (cycle->source >= EBB_SOURCES || cycle->kind >= EBB_STEPS_KINDS || cycle->tick_count < 1 ||
         cycle->tick_count > EBB_MAX_EVENTS || cycle->turns < 1 || cycle->turns > EBB_MAX_TURNS ||
-        !is_power_of_two(cycle->alignment_bytes) || cycle->page_bytes > EBB_MAX_BLOCK_BYTES ||
-        (cycle->page_bytes &&
-         (!is_power_of_two(cycle->page_bytes) || cycle->page_bytes < cycle->alignment_bytes)))
+        !ebb_is_geometry(cycle->alignment_bytes, cycle->page_bytes))
         return ebb_fail(err, EBB_BAD_INPUT, "the cycle's description is impossible");
     uint32_t free_from = 0;
     EBB_EACH (op, cycle->ops) {

@@ -94,6 +94,12 @@ static inline bool ebb_names_block(const ebb_event *event) {
     return event->kind <= EBB_EVENT_WRITE;
 }
 
+/* Whether an alignment and a page size go together. */
+static inline bool ebb_is_geometry(uint64_t alignment_bytes, uint64_t page_bytes) {
+    return alignment_bytes && !(alignment_bytes & (alignment_bytes - 1)) &&
+           !(page_bytes & (page_bytes - 1)) && page_bytes % alignment_bytes == 0;
+}
+
 /* Whether this came from a program that ebbtide can also run. */
 static inline bool ebb_is_recording(ebb_source source) {
     return source == EBB_SOURCE_HOST;

@@ -1,0 +1,103 @@
+#include "formats/input.h"
+
+#include "formats/csv.h"
+#include "formats/spool.h"
+#include "store/plans.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+bool ebb_is_directory(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+static bool is_database(const ebb_stream *stream) {
+    return stream->count >= sizeof EBB_SQLITE_MAGIC &&
+           memcmp(stream->bytes, EBB_SQLITE_MAGIC, sizeof EBB_SQLITE_MAGIC) == 0;
+}
+
+/* SQLite reads a plain file in place; from gzip or a pipe it needs the bytes in memory. */
+static ebb_status open_database(ebb_stream *stream, const char *kind, ebb_db *db, ebb_error *err) {
+    struct stat info;
+    if (gzdirect(stream->file) && stat(stream->path, &info) == 0 && S_ISREG(info.st_mode)) {
+        ebb_db_open(db, stream->path, kind);
+        return EBB_OK;
+    }
+    sqlite3_str *bytes = sqlite3_str_new(NULL);
+    ebb_status status = EBB_OK;
+    for (; status == EBB_OK && stream->count; status = ebb_stream_next(stream, err))
+        sqlite3_str_append(bytes, stream->bytes, (int)stream->count);
+    if (status == EBB_OK && sqlite3_str_errcode(bytes) != SQLITE_OK)
+        status = ebb_fail(err, EBB_NO_MEMORY, "%s is too large to read this way; unpack it first",
+                          stream->path);
+    size_t size = (size_t)sqlite3_str_length(bytes);
+    char *whole = sqlite3_str_finish(bytes);
+    if (status == EBB_OK)
+        ebb_db_adopt(db, stream->path, whole, size, kind);
+    else
+        sqlite3_free(whole);
+    return status;
+}
+
+static ebb_status read_file(ebb_stream *stream, int64_t pid, ebb_trace *trace, ebb_error *err) {
+    if (is_database(stream)) {
+        ebb_db db;
+        EBB_TRY(open_database(stream, "trace", &db, err));
+        ebb_trace_load(&db, pid, trace);
+        return ebb_db_close(&db, err);
+    }
+    if (ebb_table_separator(&ebb_accesses_table, stream))
+        return ebb_accesses_read(stream, trace, err);
+    if (ebb_table_separator(&ebb_buffers_table, stream))
+        return ebb_buffers_read(stream, trace, err);
+    return ebb_fail(err, EBB_BAD_INPUT,
+                    "%s is not a trace: expected an ebbtide recording, or UTF-8 CSV with the "
+                    "columns time_ns,event,block,size or id,lower,upper,size",
+                    stream->path);
+}
+
+ebb_status ebb_input_trace(const char *path, int64_t pid, ebb_trace *trace, ebb_error *err) {
+    ebb_status status;
+    *trace = (ebb_trace){0};
+    if (ebb_is_directory(path)) {
+        ebb_writer writer;
+        ebb_writer_open(&writer, NULL);
+        ebb_spool_recover(path, &writer);
+        writer.db.name = path;
+        ebb_trace_load(&writer.db, pid, trace);
+        status = ebb_db_close(&writer.db, err);
+    } else {
+        ebb_stream stream;
+        status = ebb_stream_open(&stream, path, err);
+        if (status == EBB_OK)
+            status = read_file(&stream, pid, trace, err);
+        ebb_stream_close(&stream);
+    }
+    if (status == EBB_OK && !trace->blocks.count)
+        status = ebb_fail(err, EBB_BAD_INPUT, "%s holds no allocations", path);
+    if (status != EBB_OK)
+        ebb_trace_free(trace);
+    return status;
+}
+
+ebb_status ebb_input_plan(const char *path, ebb_cycle *cycle, ebb_plan *plan, ebb_error *err) {
+    ebb_stream stream;
+    ebb_db db;
+    *cycle = (ebb_cycle){0};
+    *plan = (ebb_plan){0};
+    ebb_status status = ebb_stream_open(&stream, path, err);
+    if (status == EBB_OK && !is_database(&stream))
+        status = ebb_fail(err, EBB_BAD_INPUT, "%s is not a plan; 'ebbtide plan -o FILE' saves one",
+                          path);
+    if (status == EBB_OK && (status = open_database(&stream, "plan", &db, err)) == EBB_OK) {
+        ebb_plan_load(&db, cycle, plan);
+        status = ebb_db_close(&db, err);
+    }
+    ebb_stream_close(&stream);
+    if (status != EBB_OK) {
+        ebb_plan_free(plan);
+        ebb_cycle_free(cycle);
+    }
+    return status;
+}

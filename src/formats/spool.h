@@ -1,0 +1,21 @@
+/* Folding a spool into SQLite, while it grows or afterwards. */
+#ifndef EBB_FORMATS_SPOOL_H
+#define EBB_FORMATS_SPOOL_H
+
+#include "store/traces.h"
+
+typedef struct ebb_folder ebb_folder;
+
+/* Borrows both arguments. Failures stay in the writer. */
+ebb_folder *ebb_folder_open(const char *directory, ebb_writer *writer);
+
+/* Writes the events that are ready. */
+void ebb_folder_catch_up(ebb_folder *folder);
+
+/* Writes the rest and frees the folder. Returns the number of events. The link may be NULL. */
+uint64_t ebb_folder_close(ebb_folder *folder, const ebb_link *link, const char *ending);
+
+/* Folds a spool whose `record` command is gone. */
+void ebb_spool_recover(const char *directory, ebb_writer *writer);
+
+#endif

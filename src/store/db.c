@@ -1,0 +1,177 @@
+#include "store/db.h"
+
+#include "base/memory.h"
+
+#include <string.h>
+
+enum { APPLICATION_ID = 0x45424254 }; /* "EBBT" */
+
+void ebb_db_damaged(ebb_db *db, const char *what) {
+    if (db->status == EBB_OK)
+        db->status =
+            ebb_fail(&db->err, EBB_BAD_INPUT, "%s is truncated or damaged: %s", db->name, what);
+}
+
+static bool check(ebb_db *db, int code) {
+    if (db->status != EBB_OK || code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE)
+        return db->status == EBB_OK;
+    int cause = sqlite3_system_errno(db->handle);
+    bool system = code == SQLITE_IOERR || code == SQLITE_CANTOPEN;
+    const char *why = system && cause ? strerror(cause) : sqlite3_errmsg(db->handle);
+    if (db->writing || system)
+        db->status = ebb_fail(&db->err, EBB_IO, "cannot %s %s: %s", db->writing ? "write" : "read",
+                              db->name, why);
+    else
+        ebb_db_damaged(db, why);
+    return false;
+}
+
+static void execute(ebb_db *db, const char *sql) {
+    if (db->status == EBB_OK)
+        check(db, sqlite3_exec(db->handle, sql, NULL, NULL, NULL));
+}
+
+/* Files are written once and then only read, so they need no locks, which some file systems lack.
+ */
+static void connect_to(ebb_db *db, const char *path, int flags) {
+    char *plain = ebb_format("%s%s", *path && *path != '/' ? "./" : "", path); /* never a URI */
+    check(db, sqlite3_open_v2(plain, &db->handle, flags | SQLITE_OPEN_NOMUTEX, "unix-none"));
+    free(plain);
+}
+
+static void check_identity(ebb_db *db, const char *kind) {
+    sqlite3_stmt *query =
+        ebb_db_prepare(db, "SELECT * FROM pragma_application_id, pragma_user_version");
+    if (!ebb_db_next(db, query))
+        return;
+    int version = sqlite3_column_int(query, 1);
+    if (sqlite3_column_int(query, 0) != APPLICATION_ID)
+        db->status = ebb_fail(&db->err, EBB_BAD_INPUT,
+                              "%s is an SQLite database, but not one of ebbtide's", db->name);
+    else if (version != EBB_FORMAT_VERSION)
+        db->status = ebb_fail(&db->err, EBB_BAD_INPUT,
+                              "%s has format version %d, and this ebbtide reads up to version %d",
+                              db->name, version, EBB_FORMAT_VERSION);
+    char *held = ebb_db_meta(db, "kind");
+    if (!held)
+        ebb_db_damaged(db, "it does not say what it holds");
+    else if (strcmp(held, kind) != 0)
+        db->status =
+            ebb_fail(&db->err, EBB_BAD_INPUT, "%s holds a %s, not a %s%s", db->name, held, kind,
+                     strcmp(kind, "plan") == 0 ? "; make one with 'ebbtide plan'" : "");
+    free(held);
+}
+
+void ebb_db_open(ebb_db *db, const char *path, const char *kind) {
+    *db = (ebb_db){.name = path};
+    connect_to(db, path, SQLITE_OPEN_READONLY);
+    check_identity(db, kind);
+}
+
+void ebb_db_adopt(ebb_db *db, const char *name, void *bytes, size_t size, const char *kind) {
+    *db = (ebb_db){.name = name};
+    connect_to(db, "", SQLITE_OPEN_READWRITE);
+    check(db, sqlite3_deserialize(db->handle, "main", bytes, (int64_t)size, (int64_t)size,
+                                  SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_READONLY));
+    check_identity(db, kind);
+}
+
+void ebb_db_create(ebb_db *db, const ebb_output *out, const char *kind, const char *schema) {
+    *db = (ebb_db){.name = out ? out->path : "a temporary file", .writing = true};
+    if (out && !out->draft) {
+        db->status = ebb_fail(&db->err, EBB_IO,
+                              "cannot write %s: a database must be a regular file", out->path);
+        return;
+    }
+    connect_to(db, out ? out->draft : "", SQLITE_OPEN_READWRITE);
+    char *opening = ebb_format("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
+                               "PRAGMA application_id = %d; PRAGMA user_version = %d; BEGIN;"
+                               "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);",
+                               APPLICATION_ID, EBB_FORMAT_VERSION);
+    execute(db, opening);
+    free(opening);
+    execute(db, schema);
+    ebb_db_set_meta(db, "kind", kind);
+}
+
+ebb_status ebb_db_close(ebb_db *db, ebb_error *err) {
+    for (sqlite3_stmt *open; db->handle && (open = sqlite3_next_stmt(db->handle, NULL));)
+        sqlite3_finalize(open);
+    if (db->writing)
+        execute(db, "COMMIT");
+    sqlite3_close(db->handle);
+    db->handle = NULL;
+    if (db->status != EBB_OK)
+        *err = db->err;
+    return db->status;
+}
+
+sqlite3_stmt *ebb_db_prepare(ebb_db *db, const char *sql) {
+    sqlite3_stmt *statement = NULL;
+    if (db->status == EBB_OK)
+        check(db, sqlite3_prepare_v2(db->handle, sql, -1, &statement, NULL));
+    return statement;
+}
+
+void ebb_db_put(ebb_db *db, sqlite3_stmt *statement, const int64_t *values, size_t count) {
+    if (db->status != EBB_OK)
+        return;
+    for (size_t i = 0; i < count; i++)
+        sqlite3_bind_int64(statement, (int)i + 1, values[i]);
+    check(db, sqlite3_step(statement));
+    sqlite3_reset(statement);
+}
+
+void ebb_db_bind_text(sqlite3_stmt *statement, int parameter, const char *text) {
+    if (statement)
+        sqlite3_bind_text(statement, parameter, text, -1, SQLITE_STATIC);
+}
+
+bool ebb_db_next(ebb_db *db, sqlite3_stmt *query) {
+    int code = db->status == EBB_OK ? sqlite3_step(query) : SQLITE_DONE;
+    return check(db, code) && code == SQLITE_ROW;
+}
+
+int64_t ebb_db_number(ebb_db *db, sqlite3_stmt *query, int column, int64_t most) {
+    bool integer = sqlite3_column_type(query, column) == SQLITE_INTEGER;
+    int64_t value = sqlite3_column_int64(query, column);
+    if (integer && value >= 0 && value <= most)
+        return value;
+    char *what = ebb_format("%s is out of range", sqlite3_column_name(query, column));
+    ebb_db_damaged(db, what);
+    free(what);
+    return 0;
+}
+
+const char *ebb_db_text(sqlite3_stmt *query, int column) {
+    const char *text = (const char *)sqlite3_column_text(query, column);
+    return text ? text : "";
+}
+
+ebb_link ebb_db_link(ebb_db *db, sqlite3_stmt *query, int first) {
+    ebb_link link = {.latency_ns = ebb_db_number(db, query, first + 4, INT64_MAX)};
+    int known = 0;
+    for (int way = EBB_OUT; way <= EBB_IN; way++) {
+        link.bytes_per_s[way] = ebb_db_number(db, query, first + way, INT64_MAX);
+        link.duplex_bytes_per_s[way] = ebb_db_number(db, query, first + 2 + way, INT64_MAX);
+        known += (link.bytes_per_s[way] > 0) + (link.duplex_bytes_per_s[way] > 0);
+    }
+    if (known % 4)
+        ebb_db_damaged(db, "only some of the link's rates are given");
+    return link;
+}
+
+void ebb_db_set_meta(ebb_db *db, const char *key, const char *value) {
+    if (!value)
+        return;
+    sqlite3_stmt *insert = ebb_db_prepare(db, "INSERT OR REPLACE INTO meta VALUES (?, ?)");
+    ebb_db_bind_text(insert, 1, key);
+    ebb_db_bind_text(insert, 2, value);
+    ebb_db_put(db, insert, NULL, 0);
+}
+
+char *ebb_db_meta(ebb_db *db, const char *key) {
+    sqlite3_stmt *query = ebb_db_prepare(db, "SELECT value FROM meta WHERE key = ?");
+    ebb_db_bind_text(query, 1, key);
+    return ebb_db_next(db, query) ? ebb_format("%s", ebb_db_text(query, 0)) : NULL;
+}

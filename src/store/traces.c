@@ -1,0 +1,170 @@
+#include "store/traces.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static const char schema[] =
+    "CREATE TABLE timelines (id INTEGER PRIMARY KEY, pid INTEGER, device INTEGER,"
+    " alignment_bytes INTEGER, page_bytes INTEGER, lost_events INTEGER,"
+    " out_bytes_per_s INTEGER, in_bytes_per_s INTEGER, duplex_out_bytes_per_s INTEGER,"
+    " duplex_in_bytes_per_s INTEGER, latency_ns INTEGER, source TEXT);"
+    "CREATE TABLE names (timeline INTEGER, id INTEGER, text TEXT,"
+    " PRIMARY KEY (timeline, id)) WITHOUT ROWID;"
+    "CREATE TABLE blocks (timeline INTEGER, id INTEGER, size_bytes INTEGER, label TEXT,"
+    " PRIMARY KEY (timeline, id)) WITHOUT ROWID;"
+    "CREATE TABLE events (id INTEGER PRIMARY KEY, timeline INTEGER, time_ns INTEGER,"
+    " thread INTEGER, kind INTEGER, subject INTEGER);"
+    "CREATE VIEW lives AS SELECT b.timeline, b.id AS block, b.size_bytes,"
+    " min(e.time_ns) AS born_ns, max(CASE e.kind WHEN 1 THEN e.time_ns END) AS died_ns"
+    " FROM events e JOIN blocks b ON b.timeline = e.timeline AND b.id = e.subject"
+    " WHERE e.kind <= 1 GROUP BY b.timeline, b.id;"
+    "CREATE VIEW ops AS SELECT o.timeline, o.thread, n.text AS name, o.time_ns AS begin_ns, end_ns"
+    " FROM (SELECT *, lead(time_ns) OVER (PARTITION BY timeline, thread ORDER BY id) AS end_ns"
+    " FROM events WHERE kind IN (4, 5)) o"
+    " JOIN names n ON n.timeline = o.timeline AND n.id = o.subject WHERE o.kind = 4;"
+    "CREATE VIEW loads AS SELECT e.timeline, e.time_ns, sum(b.size_bytes * (1 - 2 * e.kind))"
+    " OVER (PARTITION BY e.timeline ORDER BY e.id) AS load_bytes"
+    " FROM events e JOIN blocks b ON b.timeline = e.timeline AND b.id = e.subject"
+    " WHERE e.kind <= 1;";
+
+void ebb_writer_open(ebb_writer *writer, const ebb_output *out) {
+    ebb_db *db = &writer->db;
+    ebb_db_create(db, out, "trace", schema);
+    writer->timeline = ebb_db_prepare(db, "INSERT INTO timelines VALUES (?,?,?,?,?,?,?,?,?,?,?,?)");
+    writer->name = ebb_db_prepare(db, "INSERT INTO names VALUES (?,?,?)");
+    writer->block = ebb_db_prepare(db, "INSERT INTO blocks VALUES (?,?,?,?)");
+    writer->event = ebb_db_prepare(db, "INSERT INTO events VALUES (NULL,?,?,?,?,?)");
+}
+
+void ebb_write_timeline(ebb_writer *writer, uint32_t timeline, const ebb_origin *origin) {
+    ebb_db_bind_text(writer->timeline, 12, ebb_source_names[origin->source]);
+    EBB_DB_PUT(&writer->db, writer->timeline, timeline, origin->pid, 0, origin->alignment_bytes,
+               origin->page_bytes, origin->lost_events, EBB_LINK_VALUES(origin->link));
+}
+
+void ebb_write_name(ebb_writer *writer, uint32_t timeline, uint32_t id, const char *text) {
+    ebb_db_bind_text(writer->name, 3, text);
+    EBB_DB_PUT(&writer->db, writer->name, timeline, id);
+}
+
+void ebb_write_block(ebb_writer *writer, uint32_t timeline, uint32_t id, uint64_t size_bytes,
+                     const char *label) {
+    ebb_db_bind_text(writer->block, 4, label);
+    EBB_DB_PUT(&writer->db, writer->block, timeline, id, size_bytes);
+}
+
+void ebb_write_event(ebb_writer *writer, uint32_t timeline, ebb_event event) {
+    EBB_DB_PUT(&writer->db, writer->event, timeline, event.time_ns, event.thread, event.kind,
+               event.subject);
+}
+
+ebb_status ebb_trace_save(const ebb_trace *trace, const ebb_output *out, ebb_error *err) {
+    ebb_writer writer;
+    ebb_map ids = {0}; /* of the names that ops have; the rest are labels */
+    ebb_writer_open(&writer, out);
+    ebb_db_set_meta(&writer.db, "command", trace->command);
+    ebb_db_set_meta(&writer.db, "ending", trace->ending);
+    ebb_write_timeline(&writer, 0, &trace->origin);
+    EBB_EACH (at, trace->events) {
+        ebb_event event = *at;
+        if (event.kind == EBB_EVENT_ALLOC) {
+            const ebb_block *block = &trace->blocks.at[event.subject];
+            ebb_write_block(&writer, 0, event.subject, block->size_bytes,
+                            block->label == EBB_NONE ? NULL
+                                                     : ebb_name(&trace->names, block->label));
+        } else if (event.kind == EBB_EVENT_OP) {
+            if (ebb_map_get(&ids, event.subject) == EBB_NONE) {
+                ebb_write_name(&writer, 0, (uint32_t)ids.count,
+                               ebb_name(&trace->names, event.subject));
+                ebb_map_put(&ids, event.subject, (uint32_t)ids.count);
+            }
+            event.subject = ebb_map_get(&ids, event.subject);
+        }
+        ebb_write_event(&writer, 0, event);
+    }
+    ebb_map_free(&ids);
+    return ebb_db_close(&writer.db, err);
+}
+
+static sqlite3_stmt *select_for(ebb_db *db, const char *sql, int64_t value) {
+    sqlite3_stmt *query = ebb_db_prepare(db, sql);
+    if (query)
+        sqlite3_bind_int64(query, 1, value);
+    return query;
+}
+
+static int64_t load_timeline(ebb_db *db, int64_t pid, ebb_trace *trace) {
+    sqlite3_stmt *query = select_for(
+        db,
+        "SELECT id, pid, alignment_bytes, page_bytes, lost_events, source,"
+        " (SELECT count(*) - 1 FROM timelines), " EBB_LINK_COLUMNS
+        " FROM timelines t WHERE ?1 IN (0, pid)"
+        " ORDER BY (SELECT total(size_bytes) FROM blocks WHERE timeline = t.id) DESC, id",
+        pid);
+    if (!ebb_db_next(db, query)) {
+        if (db->status == EBB_OK && pid)
+            db->status =
+                ebb_fail(&db->err, EBB_BAD_INPUT, "%s holds no process %" PRId64, db->name, pid);
+        else if (db->status == EBB_OK)
+            db->status = ebb_fail(&db->err, EBB_BAD_INPUT,
+                                  "%s holds no events: the program neither imported torch and "
+                                  "made a CPU tensor, nor called ebbtide's C API",
+                                  db->name);
+        return 0;
+    }
+    ebb_origin *origin = &trace->origin;
+    *origin = (ebb_origin){
+        .pid = ebb_db_number(db, query, 1, INT64_MAX),
+        .alignment_bytes = ebb_db_number(db, query, 2, 1 << 30),
+        .page_bytes = ebb_db_number(db, query, 3, 1 << 30),
+        .lost_events = ebb_db_number(db, query, 4, INT64_MAX),
+        .link = ebb_db_link(db, query, 7),
+    };
+    while (origin->source < EBB_SOURCES &&
+           strcmp(ebb_source_names[origin->source], ebb_db_text(query, 5)) != 0)
+        origin->source++;
+    if (origin->source == EBB_SOURCES ||
+        !ebb_is_geometry(origin->alignment_bytes, origin->page_bytes))
+        ebb_db_damaged(db, "its timeline is impossible");
+    trace->sibling_count = ebb_db_number(db, query, 6, INT64_MAX);
+    return sqlite3_column_int64(query, 0);
+}
+
+static ebb_status load_alloc(ebb_db *db, sqlite3_stmt *blocks, ebb_event event, ebb_trace *trace,
+                             ebb_error *err) {
+    if (!ebb_db_next(db, blocks) || event.subject != trace->blocks.count ||
+        sqlite3_column_int64(blocks, 0) != event.subject)
+        return ebb_fail(err, EBB_BAD_INPUT, "block %" PRIu32 " is missing", event.subject);
+    uint32_t label = sqlite3_column_type(blocks, 2) == SQLITE_NULL
+                         ? EBB_NONE
+                         : ebb_names_add(&trace->names, ebb_db_text(blocks, 2));
+    return ebb_trace_alloc(trace, event, ebb_db_number(db, blocks, 1, INT64_MAX), label, err);
+}
+
+void ebb_trace_load(ebb_db *db, int64_t pid, ebb_trace *trace) {
+    int64_t timeline = load_timeline(db, pid, trace);
+    trace->command = ebb_db_meta(db, "command");
+    trace->ending = ebb_db_meta(db, "ending");
+
+    sqlite3_stmt *names =
+        select_for(db, "SELECT id, text FROM names WHERE timeline = ? ORDER BY id", timeline);
+    while (ebb_db_next(db, names))
+        if (ebb_names_add(&trace->names, ebb_db_text(names, 1)) != sqlite3_column_int64(names, 0))
+            ebb_db_damaged(db, "a name is missing");
+
+    sqlite3_stmt *blocks = select_for(
+        db, "SELECT id, size_bytes, label FROM blocks WHERE timeline = ? ORDER BY id", timeline);
+    sqlite3_stmt *events = select_for(
+        db, "SELECT time_ns, subject, thread, kind FROM events WHERE timeline = ? ORDER BY id",
+        timeline);
+    while (ebb_db_next(db, events)) {
+        ebb_event event = {ebb_db_number(db, events, 0, INT64_MAX),
+                           (uint32_t)ebb_db_number(db, events, 1, UINT32_MAX),
+                           (uint16_t)ebb_db_number(db, events, 2, UINT16_MAX),
+                           (uint8_t)ebb_db_number(db, events, 3, UINT8_MAX)};
+        ebb_error err;
+        if ((event.kind == EBB_EVENT_ALLOC ? load_alloc(db, blocks, event, trace, &err)
+                                           : ebb_trace_add(trace, event, &err)) != EBB_OK)
+            ebb_db_damaged(db, err.message);
+    }
+}

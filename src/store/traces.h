@@ -1,0 +1,30 @@
+/* Traces in SQLite. A file holds one timeline for each process and device. docs/formats.md gives
+ * the schema. */
+#ifndef EBB_STORE_TRACES_H
+#define EBB_STORE_TRACES_H
+
+#include "store/db.h"
+#include "trace/trace.h"
+
+/* Writes rows as they come. Finish with ebb_db_close(&writer->db). */
+typedef struct {
+    ebb_db db;
+    sqlite3_stmt *timeline, *name, *block, *event;
+} ebb_writer;
+
+void ebb_writer_open(ebb_writer *writer, const ebb_output *out); /* NULL: a temporary file */
+void ebb_write_timeline(ebb_writer *writer, uint32_t timeline, const ebb_origin *origin);
+
+/* Names and blocks are numbered from 0 within their timeline. The label may be NULL. */
+void ebb_write_name(ebb_writer *writer, uint32_t timeline, uint32_t id, const char *text);
+void ebb_write_block(ebb_writer *writer, uint32_t timeline, uint32_t id, uint64_t size_bytes,
+                     const char *label);
+void ebb_write_event(ebb_writer *writer, uint32_t timeline, ebb_event event);
+
+ebb_status ebb_trace_save(const ebb_trace *trace, const ebb_output *out, ebb_error *err);
+
+/* Loads the timeline of a process, or with pid 0 the one that allocated most. Failures stay in db.
+ */
+void ebb_trace_load(ebb_db *db, int64_t pid, ebb_trace *trace);
+
+#endif

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-enum { MIN_HEAP_PAGES = 4 };
-
 typedef struct {
     ebb_cue cue;
     uint32_t tick, deadline, rank;
@@ -222,7 +220,7 @@ static ebb_script describe(const ebb_plan *plan) {
         .page_bytes = cycle->page_bytes,
         .alignment_bytes = cycle->alignment_bytes,
         .budget_bytes = plan->budget_bytes,
-        .spare_bytes = EBB_MAX(plan->spare_bytes, MIN_HEAP_PAGES * cycle->page_bytes),
+        .spare_bytes = EBB_MAX(plan->spare_bytes, EBB_MIN_SPARE_PAGES * cycle->page_bytes),
         .step_ns = plan->step_ns / marks,
         .beginning = beginning,
         .op_count = (uint32_t)cycle->ops.count,
@@ -244,10 +242,8 @@ ebb_status ebb_plan_flatten(const ebb_plan *plan, ebb_script **script, ebb_error
         .first_place = EBB_NEW(uint32_t, cycle->blocks.count),
         .slot_of_place = EBB_NEW(uint32_t, plan->places.count),
         .first_survivor = EBB_NEW(uint32_t, cycle->blocks.count),
-        .swapped = EBB_NEW(bool, cycle->blocks.count),
+        .swapped = ebb_swapped_blocks(cycle, &plan->swaps),
     };
-    EBB_EACH (swap, plan->swaps)
-        f.swapped[swap->block] = true;
     measure_arena(&f);
     add_slots(&f);
     for (uint32_t turn = 0; turn < cycle->turns; turn++)

@@ -14,3 +14,20 @@ ebb_swaps ebb_swaps_copy(const ebb_swaps *swaps) {
         copy.at[copy.count++] = *swap;
     return copy;
 }
+
+static int by_block_then_time(const void *left, const void *right) {
+    const ebb_swap *a = left, *b = right;
+    EBB_ORDER_BY(a->block, b->block);
+    return EBB_COMPARE(a->out_after, b->out_after);
+}
+
+void ebb_swaps_sort(ebb_swaps *swaps) {
+    EBB_SORT(*swaps, by_block_then_time);
+}
+
+bool *ebb_swapped_blocks(const ebb_cycle *cycle, const ebb_swaps *swaps) {
+    bool *swapped = EBB_NEW(bool, cycle->blocks.count);
+    EBB_EACH (swap, *swaps)
+        swapped[swap->block] = true;
+    return swapped;
+}

@@ -5,6 +5,8 @@
 #include "plan/extent.h"
 #include "trace/cycle.h"
 
+#define EBB_MIN_SPARE_PAGES 4
+
 /* The copy out is queued after op out_after and op out_by waits for it; the block holds no bytes
  * from out_by to in_after inclusive; the copy in is queued after in_after, and in_by waits for it.
  * Ops are counted from the step of the block's birth. A swap happens in every step. */
@@ -41,6 +43,10 @@ typedef struct {
 
 void ebb_plan_free(ebb_plan *plan); /* leaves it empty */
 ebb_swaps ebb_swaps_copy(const ebb_swaps *swaps);
+void ebb_swaps_sort(ebb_swaps *swaps); /* by block, then time */
+
+/* A new array, by block. */
+bool *ebb_swapped_blocks(const ebb_cycle *cycle, const ebb_swaps *swaps);
 
 static inline uint32_t ebb_block_turns(const ebb_cycle *cycle, const ebb_cycle_block *block) {
     return block->life == EBB_LIFE_PERSISTENT ? 1 : cycle->turns;

@@ -27,12 +27,6 @@ static ebb_status fault(const validator *v, uint32_t block, const char *what, eb
     return ebb_fail(err, EBB_BAD_INPUT, "block %s %s", label(v, block), what);
 }
 
-static int by_block_then_time(const void *left, const void *right) {
-    const ebb_swap *a = left, *b = right;
-    EBB_ORDER_BY(a->block, b->block);
-    return EBB_COMPARE(a->out_after, b->out_after);
-}
-
 static int by_tick_leavers_first(const void *left, const void *right) {
     const change *a = left, *b = right;
     EBB_ORDER_BY(a->tick, b->tick);
@@ -188,7 +182,7 @@ static ebb_status check_overlaps(validator *v, ebb_tree *in_use, ebb_error *err)
 ebb_status ebb_plan_validate(const ebb_plan *plan, ebb_error *err) {
     validator v = {.plan = plan, .cycle = plan->cycle, .swaps = ebb_swaps_copy(&plan->swaps)};
     ebb_tree in_use = {0};
-    EBB_SORT(v.swaps, by_block_then_time);
+    ebb_swaps_sort(&v.swaps);
     ebb_status status = check_blocks(&v, err);
     if (status == EBB_OK)
         status = check_overlaps(&v, &in_use, err);

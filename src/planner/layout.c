@@ -1,0 +1,175 @@
+#include "planner/layout.h"
+
+#include "sim/replay.h"
+
+typedef struct {
+    const ebb_cycle *cycle;
+    bool *swapped;
+    ebb_map paged_sizes; /* the runtime gives whole pages to every survivor of these sizes */
+} rules;
+
+static rules make_rules(const ebb_cycle *cycle, const ebb_swaps *swaps) {
+    rules r = {cycle, ebb_swapped_blocks(cycle, swaps), {0}};
+    EBB_EACH (swap, *swaps) {
+        const ebb_cycle_block *block = &cycle->blocks.at[swap->block];
+        if (ebb_is_recording(cycle->source) &&
+            (block->life == EBB_LIFE_PERSISTENT || block->death > cycle->tick_count))
+            ebb_map_put(&r.paged_sizes, block->size_bytes, 1);
+    }
+    return r;
+}
+
+static void free_rules(rules *r) {
+    free(r->swapped);
+    ebb_map_free(&r->paged_sizes);
+}
+
+static bool is_fixed(const rules *r, uint32_t block) {
+    return r->cycle->blocks.at[block].life == EBB_LIFE_PERSISTENT && !r->swapped[block];
+}
+
+static uint64_t unit_bytes(const rules *r, uint32_t block) {
+    bool paged = r->swapped[block] ||
+                 (is_fixed(r, block) &&
+                  ebb_map_get(&r->paged_sizes, r->cycle->blocks.at[block].size_bytes) != EBB_NONE);
+    return paged ? r->cycle->page_bytes : r->cycle->alignment_bytes;
+}
+
+static uint64_t held_bytes(const rules *r, uint32_t block) {
+    return ebb_round_up(r->cycle->blocks.at[block].size_bytes, unit_bytes(r, block));
+}
+
+static uint64_t base_bytes(const rules *r, const ebb_swaps *swaps) {
+    uint64_t total_bytes = 0;
+    for (uint32_t block = 0; block < r->cycle->blocks.count; block++)
+        total_bytes += is_fixed(r, block) ? held_bytes(r, block) : 0;
+    bool paged = swaps->count || ebb_is_recording(r->cycle->source);
+    return paged ? ebb_round_up(total_bytes, r->cycle->page_bytes) : total_bytes;
+}
+
+/* A live program needs room for the unforeseen; an imported trace is only ever simulated. */
+static uint64_t spare_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {
+    if (!ebb_is_recording(cycle->source))
+        return 0;
+    return EBB_MIN_SPARE_PAGES * cycle->page_bytes +
+           ebb_round_up(height_bytes / 100, cycle->page_bytes);
+}
+
+static uint64_t footprint_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {
+    if (!ebb_is_recording(cycle->source))
+        return height_bytes;
+    height_bytes = EBB_MAX(height_bytes, cycle->widest_op_bytes);
+    height_bytes = ebb_round_up(height_bytes, cycle->page_bytes);
+    return height_bytes + spare_bytes(cycle, height_bytes);
+}
+
+/* Adds a span to the newest item, cut where it wraps round the circle. */
+static void add_span(ebb_packing *packing, uint32_t from, uint32_t to) {
+    while (from < to) {
+        uint32_t lap = from / packing->length * packing->length;
+        uint32_t end = EBB_MIN(to, lap + packing->length);
+        EBB_PUSH(packing->spans, {from - lap, end - lap});
+        packing->items.at[packing->items.count - 1].span_count++;
+        from = end;
+    }
+}
+
+/* One step's residence of a block whose swaps are [first, end). */
+static void add_residence(ebb_packing *packing, const ebb_cycle *cycle,
+                          const ebb_cycle_block *block, uint32_t turn, const ebb_swap *first,
+                          const ebb_swap *end) {
+    uint32_t shift = turn * cycle->tick_count, from = block->birth, to = block->death;
+    if (block->life == EBB_LIFE_PERSISTENT && first < end) { /* from its first return to the next */
+        from = ebb_span_tick(cycle, first->in_after + 1);
+        to = ebb_span_tick(cycle, first->out_by) + cycle->tick_count;
+        first++;
+    }
+    for (const ebb_swap *swap = first; swap < end; swap++) {
+        add_span(packing, shift + from, shift + ebb_span_tick(cycle, swap->out_by));
+        from = ebb_span_tick(cycle, swap->in_after + 1);
+    }
+    add_span(packing, shift + from, shift + to);
+}
+
+/* Items come a turn at a time, so that they are listed by birth. */
+static ebb_packing make_packing(const rules *r, const ebb_swaps *swaps) {
+    const ebb_cycle *cycle = r->cycle;
+    ebb_packing packing = {.length = cycle->turns * cycle->tick_count};
+    static const ebb_swap none;
+    const ebb_swap *all = swaps->count ? swaps->at : &none;
+    for (uint32_t turn = 0; turn < cycle->turns; turn++) {
+        const ebb_swap *end = all;
+        for (uint32_t index = 0; index < cycle->blocks.count; index++) {
+            const ebb_cycle_block *block = &cycle->blocks.at[index];
+            const ebb_swap *first = end;
+            while (end < all + swaps->count && end->block == index)
+                end++;
+            uint32_t turns = ebb_block_turns(cycle, block);
+            if (is_fixed(r, index) || turn >= turns)
+                continue;
+            EBB_PUSH(packing.items, {held_bytes(r, index), unit_bytes(r, index),
+                                     (uint32_t)packing.spans.count, 0});
+            for (uint32_t step = turn; step < cycle->turns; step += turns)
+                add_residence(&packing, cycle, block, step, first, end);
+        }
+    }
+    return packing;
+}
+
+ebb_layout ebb_lay_out(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_placer *placer) {
+    rules r = make_rules(cycle, swaps);
+    ebb_packing packing = make_packing(&r, swaps);
+    ebb_layout layout = {EBB_NEW(uint64_t, packing.items.count), 0};
+    uint64_t height_bytes = base_bytes(&r, swaps) + placer->place(&packing, layout.offsets_bytes);
+    layout.footprint_bytes = footprint_bytes(cycle, height_bytes);
+    ebb_packing_free(&packing);
+    free_rules(&r);
+    return layout;
+}
+
+uint64_t ebb_layout_floor_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps) {
+    return footprint_bytes(cycle, ebb_resident_peak_bytes(cycle, swaps, true));
+}
+
+void ebb_layout_apply(const ebb_layout *layout, ebb_plan *plan) {
+    const ebb_cycle *cycle = plan->cycle;
+    rules r = make_rules(cycle, &plan->swaps);
+    size_t next_item[EBB_MAX_TURNS] = {0};
+    for (uint32_t block = 0; block < cycle->blocks.count; block++)
+        for (uint32_t turn = 0; turn < ebb_block_turns(cycle, &cycle->blocks.at[block]); turn++)
+            for (uint32_t later = turn + 1; !is_fixed(&r, block) && later < cycle->turns; later++)
+                next_item[later]++;
+
+    uint64_t base = base_bytes(&r, &plan->swaps), stacked_bytes = 0, height_bytes = base;
+    for (uint32_t block = 0; block < cycle->blocks.count; block++)
+        for (uint32_t turn = 0; turn < ebb_block_turns(cycle, &cycle->blocks.at[block]); turn++) {
+            ebb_extent extent = {stacked_bytes, held_bytes(&r, block)};
+            if (is_fixed(&r, block))
+                stacked_bytes += extent.size_bytes;
+            else
+                extent.offset_bytes = base + layout->offsets_bytes[next_item[turn]++];
+            height_bytes = EBB_MAX(height_bytes, extent.offset_bytes + extent.size_bytes);
+            EBB_PUSH(plan->places,
+                     {block, turn, (uint32_t)plan->extents.count, extent.size_bytes > 0});
+            if (extent.size_bytes)
+                EBB_PUSH(plan->extents, extent);
+        }
+    plan->footprint_bytes = layout->footprint_bytes;
+    plan->spare_bytes = spare_bytes(cycle, height_bytes);
+    free_rules(&r);
+}
+
+uint64_t ebb_whole_trace_bytes(const ebb_trace *trace, const ebb_placer *placer) {
+    ebb_packing packing = {.length = (uint32_t)trace->events.count};
+    uint64_t unit = trace->origin.alignment_bytes;
+    EBB_EACH (block, trace->blocks) {
+        EBB_PUSH(packing.items,
+                 {ebb_round_up(block->size_bytes, unit), unit, (uint32_t)packing.spans.count, 0});
+        add_span(&packing, block->born, EBB_MIN(block->died, packing.length));
+    }
+    uint64_t *offsets_bytes = EBB_NEW(uint64_t, packing.items.count);
+    uint64_t height_bytes = placer->place(&packing, offsets_bytes);
+    free(offsets_bytes);
+    ebb_packing_free(&packing);
+    return height_bytes;
+}

@@ -1,0 +1,51 @@
+/* Joins every selection strategy with every placement, and picks the winner. */
+#ifndef EBB_PLANNER_PLANNER_H
+#define EBB_PLANNER_PLANNER_H
+
+#include "plan/plan.h"
+
+/* A trace with what has been worked out from it. */
+typedef struct {
+    ebb_trace trace;
+    ebb_steps steps;
+    ebb_cycle cycle;
+} ebb_study;
+
+void ebb_study_make(ebb_study *study); /* from its trace */
+void ebb_study_free(ebb_study *study);
+
+/* Why only placement can be planned, or NULL. */
+const char *ebb_why_no_swaps(const ebb_study *study);
+
+typedef struct {
+    const uint64_t *budgets_bytes; /* rising; a single 0 asks for the smallest plan */
+    size_t budget_count;
+    double max_slowdown; /* a fraction; may be infinite */
+    uint64_t host_budget_bytes, seed;
+    int64_t time_limit_ns;
+    ebb_link link;
+    const char *swap, *place; /* NULL for all */
+    bool winner_only;         /* leaves out baselines and whatever cannot win */
+} ebb_request;
+
+typedef struct {
+    ebb_plan plan; /* validated; only the comparison's winner keeps its places */
+    bool fits;     /* if not, the plan is the nearest that the strategy came */
+    bool baseline; /* an online allocator: figures, but nothing to run */
+} ebb_result;
+
+typedef struct {
+    EBB_VEC(ebb_result) results; /* by budget, then best first */
+    const ebb_result *winner;    /* the best plan at the lowest budget that has one, or NULL */
+    bool timed_out;
+} ebb_comparison;
+
+/* Fails on an unknown name. The results borrow the study. */
+ebb_status ebb_compare(const ebb_study *study, const ebb_request *request,
+                       ebb_comparison *comparison, ebb_error *err);
+void ebb_comparison_free(ebb_comparison *comparison);
+
+/* Of the plans, fitting or not, the one with the smallest footprint; NULL if there are none. */
+const ebb_result *ebb_smallest_result(const ebb_comparison *comparison);
+
+#endif

@@ -1,0 +1,3 @@
+#include "sim/online.h"
+
+const ebb_allocator *const ebb_allocators[] = {&ebb_allocator_cnmem, NULL};

@@ -1,24 +1,131 @@
 # `make help` lists the targets.
 
 BUILD ?= build
+PYTHON ?= python3
 CFLAGS ?= -O2 -g
-WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wno-sign-conversion -Wstrict-prototypes
+export CC CPPFLAGS PYTHON
+
+WARNINGS := -Wall -Wextra -Wconversion -Wno-sign-conversion -Wshadow -Wstrict-prototypes
 DIALECT := -std=c11 -D_GNU_SOURCE -Isrc -Iinclude
-COMPILE = $(CC) $(DIALECT) $(WARNINGS) $(CFLAGS) $(CPPFLAGS) -fPIC -fvisibility=hidden -MMD -MP
+LIBS := -lsqlite3 -lz -lyajl -lcsv -lm -pthread
+LINK = $(CC) $(CFLAGS) $(LDFLAGS)
+VENV := .venv/bin
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$1)))
+layers = $(call objects,$(addprefix src/,$1))
 
-ANALYSIS := $(call objects,$(addprefix src/,base trace plan store formats sim place swap planner report))
+ANALYSIS := $(call layers,base trace plan store formats sim place swap planner report)
+LIVE := $(call layers,record runtime host)
+COMMAND := $(BUILD)/bin/ebbtide
+LIBRARY := $(BUILD)/lib/libebbtide.so
+PYTHON_DIR := $(BUILD)/lib/ebbtide/python
+ADAPTER := $(patsubst src/torch/%,$(PYTHON_DIR)/%,$(wildcard src/torch/*/*.* src/torch/*/METADATA)) \
+           $(PYTHON_DIR)/ebbtide_torch/ebbtide/ebbtide.h
 
-all: $(ANALYSIS)
+.PHONY: all help venv hook demo test unit bench sanitize format lint tidy clean \
+        need-build need-python need-test need-lint
+.DELETE_ON_ERROR:
+.SECONDARY:
 
-$(BUILD)/obj/%.o: %.c
+all: $(COMMAND) $(LIBRARY) $(ADAPTER) $(BUILD)/examples/mlp ## Build the command, the library and the C example
+
+help: ## List the targets
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
+
+need-build:
+	@scripts/need build
+
+# One after another, since apt-get takes a lock.
+need-test: need-build
+need-python: need-build
+need-lint: need-test
+need-test need-python need-lint:
+	@flock scripts scripts/need $(@:need-%=%)
+
+$(BUILD)/obj/%.o: %.c | need-build
 	@mkdir -p $(@D)
-	$(COMPILE) -c $< -o $@
+	$(CC) $(DIALECT) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MMD -MP -c $< -o $@
 
-C_FILES = $(shell find $(wildcard src include tests bench examples) -name '*.[ch]' -o -name '*.cpp')
+$(BUILD)/obj/src/report/figure.o: analysis/memory.gp
 
-format:
+$(COMMAND): $(call layers,cli) $(ANALYSIS) $(addprefix $(BUILD)/obj/src/,host/file.o host/measure.o runtime/summary.o)
+	@mkdir -p $(@D)
+	$(LINK) $^ -o $@ $(LIBS)
+
+# It is never unloaded: it owns the program's memory, a signal handler and threads.
+$(LIBRARY): $(call layers,api base) $(LIVE)
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-soname,libebbtide.so,-z,nodelete,-z,defs $^ -o $@ -pthread -ldl
+
+$(PYTHON_DIR)/ebbtide_torch/ebbtide/%: include/ebbtide/%
+	install -D -m 644 $< $@
+
+$(PYTHON_DIR)/%: src/torch/%
+	install -D -m 644 $< $@
+
+# A program in examples/, bench/ or tests/programs/ is one file, and a client of the library.
+CLIENTS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c bench/*.c tests/programs/*.c))
+$(CLIENTS): $(BUILD)/%: $(BUILD)/obj/%.o $(LIBRARY)
+	@mkdir -p $(@D)
+	$(LINK) $< -o $@ -L$(BUILD)/lib -lebbtide -pthread \
+	    -Wl,-rpath,'$$ORIGIN/../lib:$$ORIGIN/../../lib'
+
+UNIT := $(call objects,tests/unit)
+$(UNIT): | need-test
+$(BUILD)/tests/unit: $(UNIT) $(ANALYSIS) $(LIVE)
+	@mkdir -p $(@D)
+	$(LINK) $^ -o $@ $$(pkg-config --libs check) $(LIBS)
+
+hook: all ## Let EBBTIDE_PLAN alone reach the torch of PYTHON=...
+	@site=$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("purelib"))') && \
+	    echo "$$(cd $(PYTHON_DIR) && pwd)" >"$$site/ebbtide.pth"
+
+venv: all need-python ## Make .venv, with torch, torchvision and transformers
+	@scripts/venv torch torchvision transformers
+	@$(MAKE) --no-print-directory -s hook PYTHON=$(VENV)/python
+
+demo: venv ## Record, compare, plan and run a small real model
+	@$(VENV)/python -m bench.demo
+
+unit: $(BUILD)/tests/unit ## Run the C tests alone
+	$<
+
+test: venv unit $(CLIENTS) ## Run every test
+	@scripts/venv pytest
+	$(VENV)/python -m pytest -ra
+
+bench: venv $(CLIENTS) ## Measure against the speed and memory targets; ONLY=name picks a part
+	@$(VENV)/python -m bench $(ONLY)
+
+sanitize: ## Run the C tests under AddressSanitizer and UBSan
+	$(MAKE) unit BUILD=$(BUILD)/sanitize \
+	    CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
+
+C_FILES = $(shell find src include tests bench examples -name '*.[ch]' -o -name '*.cpp')
+
+format: need-lint need-python ## Format the code
+	@scripts/venv ruff
 	clang-format -i $(C_FILES)
+	$(VENV)/ruff format -q
+
+lint: venv need-lint ## Run clang-format, clang-tidy, ruff and mypy
+	@scripts/venv ruff mypy
+	clang-format --dry-run --Werror $(C_FILES)
+	$(VENV)/ruff format --check -q
+	$(VENV)/ruff check -q
+	$(VENV)/mypy
+	@$(MAKE) --no-print-directory tidy
+
+tidy: $(patsubst %,tidy/%,$(filter-out %.h,$(C_FILES)))
+
+tidy/%.c:
+	@clang-tidy --quiet $*.c -- $(DIALECT) $(WARNINGS) -fno-caret-diagnostics
+
+tidy/%.cpp:
+	@clang-tidy --quiet $*.cpp -- -std=c++17 -DNDEBUG -Iinclude -Wall -Wextra -fno-caret-diagnostics \
+	    -isystem "$$($(VENV)/python -c 'import torch; print(torch.__path__[0])')/include"
+
+clean: ## Remove what was built
+	rm -rf $(BUILD)
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -4,7 +4,7 @@
 
 /* Strings whose hashes collide take successive keys. Leaves the first free one in *key. */
 static uint32_t look_up(const ebb_names *names, const char *text, uint64_t *key) {
-    for (*key = ebb_hash_text(text);; ++*key) {
+    for (*key = ebb_hash_text(text, SIZE_MAX);; ++*key) {
         uint32_t index = ebb_map_get(&names->by_hash, *key);
         if (index == EBB_NONE || strcmp(ebb_name(names, index), text) == 0)
             return index;

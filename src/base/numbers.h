@@ -7,6 +7,7 @@
 #include <time.h>
 
 #define EBB_NONE UINT32_MAX /* no such index */
+#define EBB_NAME_BYTES 255  /* an op is known by this much of its name */
 #define EBB_KIB (UINT64_C(1) << 10)
 #define EBB_MIB (UINT64_C(1) << 20)
 
@@ -37,11 +38,11 @@ static inline uint64_t ebb_mix(uint64_t x) {
     return x ^ (x >> 31);
 }
 
-/* FNV-1a. */
-static inline uint64_t ebb_hash_text(const char *text) {
+/* FNV-1a, of at most so many bytes. */
+static inline uint64_t ebb_hash_text(const char *text, size_t most_bytes) {
     uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    for (; *text; text++)
-        hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001b3);
+    for (size_t i = 0; i < most_bytes && text[i]; i++)
+        hash = (hash ^ (unsigned char)text[i]) * UINT64_C(0x100000001b3);
     return hash;
 }
 

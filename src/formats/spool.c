@@ -166,7 +166,7 @@ static cursor *earliest(process *p) {
         cursor *c = &p->cursors.at[i];
         if (!next_order(c) || ebb_record_kind(c->next) != EBB_RECORD_FULL)
             continue;
-        if (c->chunk->records[0].order == 1)
+        if (c->chunk->is_first)
             EBB_PUSH(p->exhausted, *c);
         else
             close_chunk(p, c);

@@ -9,7 +9,6 @@
 #define EBB_SPOOL_MAGIC UINT64_C(0x016c6f6f70736265)
 #define EBB_SPOOL_SUFFIX ".chunk"
 #define EBB_SPOOL_COMMAND "command" /* the file that holds the recorded command line */
-#define EBB_SPOOL_NAME_BYTES 255
 
 /* Beside the kinds of ebb_event_kind. */
 enum {
@@ -44,8 +43,8 @@ typedef struct {
     _Atomic uint64_t magic; /* stored last */
     int64_t pid, began_ns;  /* together they name the process */
     uint64_t alignment_bytes, page_bytes;
-    _Atomic uint64_t lost_events; /* kept in the process's first chunk */
-    uint64_t unused[2];
+    _Atomic uint64_t lost_events; /* kept in the chunk that `is_first` */
+    uint64_t is_first, unused;
     ebb_record records[];
 } ebb_chunk;
 

@@ -113,7 +113,7 @@ static void add_cues(flattener *f, uint32_t turn) {
             add_cue(f, turn, block->death, 0, (ebb_cue){0, EBB_CUE_FREE, slot});
     }
     EBB_EACH (op, cycle->ops) {
-        uint64_t name = ebb_hash_text(ebb_name(&cycle->names, op->name));
+        uint64_t name = ebb_hash_text(ebb_name(&cycle->names, op->name), EBB_NAME_BYTES);
         add_cue(f, turn, op->begin, 0, (ebb_cue){name, EBB_CUE_OP, EBB_NONE});
         add_cue(f, turn, op->end, 0, (ebb_cue){0, EBB_CUE_OP_END, EBB_NONE});
         if (turn == 0)

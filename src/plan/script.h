@@ -4,8 +4,10 @@
 #ifndef EBB_PLAN_SCRIPT_H
 #define EBB_PLAN_SCRIPT_H
 
+#include "base/units.h"
 #include "plan/extent.h"
 
+#include <inttypes.h>
 #include <stddef.h>
 
 #define EBB_SCRIPT_MAGIC UINT64_C(0x0174706972637365)
@@ -82,6 +84,18 @@ static inline const ebb_survivor *ebb_script_survivors(const ebb_script *script)
 
 static inline const ebb_cue *ebb_script_cues(const ebb_script *script) {
     return (const ebb_cue *)(ebb_script_survivors(script) + script->survivor_count);
+}
+
+/* A budget of 0 is none. */
+static inline ebb_status ebb_script_check_budget(const ebb_script *script, uint64_t budget_bytes,
+                                                 ebb_error *err) {
+    if (!budget_bytes || script->footprint_bytes <= budget_bytes)
+        return EBB_OK;
+    return ebb_fail(err, EBB_NO_FIT,
+                    "the plan does not fit in %s; the lowest possible budget for it is %" PRIu64
+                    " bytes (%s)",
+                    ebb_size_text(budget_bytes).text, script->footprint_bytes,
+                    ebb_size_text(script->footprint_bytes).text);
 }
 
 #endif

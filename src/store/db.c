@@ -95,12 +95,12 @@ void ebb_db_create(ebb_db *db, const ebb_output *out, const char *kind, const ch
 }
 
 ebb_status ebb_db_close(ebb_db *db, ebb_error *err) {
-    for (sqlite3_stmt *open; db->handle && (open = sqlite3_next_stmt(db->handle, NULL));)
-        sqlite3_finalize(open);
+    EBB_EACH (statement, db->statements)
+        sqlite3_finalize(*statement);
+    free(db->statements.at);
     if (db->writing)
         execute(db, "COMMIT");
     sqlite3_close(db->handle);
-    db->handle = NULL;
     if (db->status != EBB_OK)
         *err = db->err;
     return db->status;
@@ -110,6 +110,7 @@ sqlite3_stmt *ebb_db_prepare(ebb_db *db, const char *sql) {
     sqlite3_stmt *statement = NULL;
     if (db->status == EBB_OK)
         check(db, sqlite3_prepare_v2(db->handle, sql, -1, &statement, NULL));
+    EBB_PUSH(db->statements, statement);
     return statement;
 }
 

@@ -4,6 +4,7 @@
 #define EBB_STORE_DB_H
 
 #include "base/link.h"
+#include "base/memory.h"
 #include "base/output.h"
 
 #include <sqlite3.h>
@@ -14,6 +15,7 @@
 typedef struct {
     sqlite3 *handle;
     const char *name; /* borrowed; for messages */
+    EBB_VEC(sqlite3_stmt *) statements;
     bool writing;
     ebb_status status;
     ebb_error err;

@@ -1,0 +1,48 @@
+/* ebbtide's C API. A program that allocates through it, and says which blocks each op uses, can be
+ * recorded with `ebbtide record` and run under a plan with `ebbtide run` or EBBTIDE_PLAN. Run any
+ * other way, it gets ordinary aligned memory. Link with -lebbtide.
+ *
+ * Every function may be called from any thread, and none from a signal handler. */
+#ifndef EBBTIDE_EBBTIDE_H
+#define EBBTIDE_EBBTIDE_H
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define EBB_API __attribute__((visibility("default")))
+#define EBB_ALIGNMENT 64
+
+typedef enum { EBB_READ = 1, EBB_WRITE = 2, EBB_READ_WRITE = 3 } ebb_mode;
+
+typedef struct {
+    const void *address; /* anywhere in a block; other memory is ignored */
+    ebb_mode mode;
+} ebb_access;
+
+/* A block that keeps its address for life, aligned to EBB_ALIGNMENT and not cleared. NULL for size
+ * 0, and with errno ENOMEM when memory or the budget has run out. */
+EBB_API void *ebb_alloc(size_t size_bytes);
+
+/* Accepts NULL, and memory from malloc, which it passes to free. */
+EBB_API void ebb_free(void *block);
+
+/* An op uses the blocks that it names and those that it allocates, from its beginning to its end
+ * on the same thread. An op inside another adds its blocks to the outer one. Using a block that
+ * was not named gives the right result, but may be slow. The arguments are not kept. */
+EBB_API void ebb_op_begin(const char *name, const ebb_access *accesses, size_t count);
+EBB_API void ebb_op_end(void);
+
+/* Marks the end of a training step. Without marks, steps are found by their repetition. */
+EBB_API void ebb_step(void);
+
+/* Nonzero if this process is being recorded, or runs under a plan or a budget. */
+EBB_API int ebb_is_active(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,99 @@
+/* The public C API: one stream of events, passed to the recorder and to the runtime. */
+#include "api/session.h"
+#include "base/units.h"
+#include "record/recorder.h"
+
+#include <errno.h>
+
+static _Thread_local struct {
+    ebb_open_op op;
+    unsigned depth;
+} own __attribute__((tls_model("initial-exec")));
+
+void *ebb_alloc(size_t size_bytes) {
+    ebb_session *s = ebb_session_get();
+    void *block = NULL;
+    if (!size_bytes)
+        return NULL;
+    if (s->running) {
+        pthread_mutex_lock(&s->lock);
+        block = ebb_runtime_alloc(&s->runtime, &own.op, size_bytes);
+        pthread_mutex_unlock(&s->lock);
+        if (!block)
+            ebb_say("out of memory: no room for a block of %s within %s, beside what its op uses",
+                    ebb_size_text(size_bytes).text,
+                    ebb_size_text(s->runtime.summary->limit_bytes).text);
+    } else if (posix_memalign(&block, EBB_ALIGNMENT, size_bytes) != 0) {
+        block = NULL;
+    }
+    if (!block)
+        errno = ENOMEM;
+    else if (s->recording)
+        ebb_record_alloc(block, size_bytes);
+    return block;
+}
+
+void ebb_free(void *block) {
+    ebb_session *s = ebb_session_get();
+    if (block && s->recording)
+        ebb_record_free(block);
+    if ((uintptr_t)block - s->base >= s->reserved_bytes) {
+        free(block);
+    } else if (s->running) {
+        pthread_mutex_lock(&s->lock);
+        bool known = ebb_runtime_release(&s->runtime, block);
+        pthread_mutex_unlock(&s->lock);
+        if (!known)
+            ebb_say("warning: ignored a free of %p, which is not a live block", block);
+    }
+}
+
+void ebb_op_begin(const char *name, const ebb_access *accesses, size_t count) {
+    ebb_session *s = ebb_session_get();
+    bool outermost = own.depth++ == 0;
+    if (!s->running && !s->recording)
+        return;
+    name = name ? name : "op";
+    uint64_t name_hash = outermost ? ebb_hash_text(name, EBB_NAME_BYTES) : 0;
+    if (s->running) {
+        pthread_mutex_lock(&s->lock);
+        if (outermost)
+            ebb_runtime_op_begin(&s->runtime, &own.op, name_hash, accesses, count);
+        else
+            ebb_runtime_access(&s->runtime, &own.op, accesses, count);
+        pthread_mutex_unlock(&s->lock);
+    }
+    if (s->recording && outermost)
+        ebb_record_op(name, name_hash, accesses, count);
+    else if (s->recording)
+        ebb_record_accesses(accesses, count);
+}
+
+void ebb_op_end(void) {
+    ebb_session *s = ebb_session_get();
+    if (!own.depth || --own.depth)
+        return;
+    if (s->recording)
+        ebb_record_op_end();
+    if (s->running) {
+        pthread_mutex_lock(&s->lock);
+        ebb_runtime_op_end(&s->runtime, &own.op);
+        pthread_mutex_unlock(&s->lock);
+    }
+}
+
+void ebb_step(void) {
+    ebb_session *s = ebb_session_get();
+    if (s->recording)
+        ebb_record_step();
+    if (s->running) {
+        pthread_mutex_lock(&s->lock);
+        ebb_runtime_step(&s->runtime);
+        pthread_mutex_unlock(&s->lock);
+    }
+}
+
+int ebb_is_active(void) {
+    const ebb_session *s = ebb_session_get();
+    return s->running || s->recording;
+}

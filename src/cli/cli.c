@@ -1,0 +1,110 @@
+#include "cli/cli.h"
+
+#include <errno.h>
+#include <string.h>
+
+void ebb_check_option(const char *option, ebb_status status, const ebb_error *err) {
+    if (status == EBB_OK)
+        return;
+    ebb_say("%s: %s", option, err->message);
+    exit(argp_err_exit_status);
+}
+
+int64_t ebb_count_option(const char *option, const char *text) {
+    char *rest;
+    ebb_error err;
+    errno = 0;
+    int64_t value = strtoll(text, &rest, 10);
+    if (rest == text || *rest || errno || value < 0)
+        ebb_check_option(option, ebb_fail(&err, EBB_BAD_INPUT, "'%s' is not a whole number", text),
+                         &err);
+    return value;
+}
+
+static error_t parse_input(int key, char *text, struct argp_state *state) {
+    ebb_analysis *options = state->input;
+    switch (key) {
+    case EBB_OPTION_PID:
+        options->pid = ebb_count_option("--pid", text);
+        return 0;
+    case EBB_OPTION_DEVICE:
+        if (ebb_count_option("--device", text) != 0)
+            argp_error(state, "--device: traces have only device 0");
+        return 0;
+    case ARGP_KEY_ARG:
+        if (options->input)
+            argp_error(state, "give one INPUT, not several");
+        options->input = text;
+        return 0;
+    case ARGP_KEY_NO_ARGS:
+        argp_error(state, "give an INPUT: a recording or a CSV trace");
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp_option input_options[] = {
+    {"pid", EBB_OPTION_PID, "N", 0, "Read this process of a recording (default: the busiest)", 0},
+    {"device", EBB_OPTION_DEVICE, "N", 0, "Read this device (default: 0)", 0},
+    {0},
+};
+
+const struct argp ebb_input_parser = {.options = input_options, parse_input, "INPUT"};
+
+error_t ebb_parse_analysis(int key, char *text, struct argp_state *state) {
+    ebb_analysis *options = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = options;
+        return 0;
+    case 'o':
+        options->output = text;
+        return 0;
+    case 'f':
+        options->force = true;
+        return 0;
+    case EBB_OPTION_JSON:
+        options->json = true;
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+int ebb_finish(ebb_status status, ebb_error *err) {
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == EBB_OK)
+        status = ebb_fail(err, EBB_IO, "cannot write to standard output: %s", strerror(errno));
+    if (status == EBB_OK)
+        return 0;
+    if (err->message[0])
+        ebb_say("%s", err->message);
+    return status == EBB_NO_FIT ? EBB_EXIT_NO_FIT : EBB_EXIT_BAD_INPUT;
+}
+
+char *ebb_quoted(const char *word) {
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+                                "%+,-./:=@_";
+    if (*word && !word[strspn(word, plain)])
+        return ebb_format("%s", word);
+    char *quoted = EBB_NEW(char, 4 * strlen(word) + 3), *end = quoted;
+    *end++ = '\'';
+    for (; *word; word++)
+        if (*word == '\'')
+            end = stpcpy(end, "'\\''");
+        else
+            *end++ = *word;
+    *end = '\'';
+    return quoted;
+}
+
+char *ebb_command_line(char *const *words) {
+    char *line = ebb_quoted(*words);
+    while (*++words) {
+        char *word = ebb_quoted(*words), *longer = ebb_format("%s %s", line, word);
+        free(word);
+        free(line);
+        line = longer;
+    }
+    return line;
+}

@@ -1,0 +1,70 @@
+/* What the commands share. Each takes argv from its own name on and returns the exit status. */
+#ifndef EBB_CLI_CLI_H
+#define EBB_CLI_CLI_H
+
+#include "base/output.h"
+#include "report/report.h"
+
+#include <argp.h>
+
+enum {
+    EBB_EXIT_NO_FIT = 1,
+    EBB_EXIT_BAD_INPUT = 2,
+    EBB_EXIT_NOT_STARTED = 125, /* record and run, whose other statuses are the program's */
+};
+
+int ebb_command_record(int argc, char **argv);
+int ebb_command_import(int argc, char **argv);
+int ebb_command_info(int argc, char **argv);
+int ebb_command_report(int argc, char **argv);
+int ebb_command_plan(int argc, char **argv);
+int ebb_command_run(int argc, char **argv);
+int ebb_command_export(int argc, char **argv);
+int ebb_command_script(int argc, char **argv);
+
+/* Keys of options that have no short form, so that a parser and its children never clash. */
+enum {
+    EBB_OPTION_JSON = 256,
+    EBB_OPTION_PID,
+    EBB_OPTION_DEVICE,
+    EBB_OPTION_BUDGET,
+    EBB_OPTION_SLOWDOWN,
+    EBB_OPTION_HOST_BUDGET,
+    EBB_OPTION_LINK,
+    EBB_OPTION_SWAP,
+    EBB_OPTION_PLACE,
+    EBB_OPTION_TIME_LIMIT,
+    EBB_OPTION_SEED,
+    EBB_OPTION_OWN, /* a command's own begin here */
+};
+
+/* The options of every command that reads a trace. */
+typedef struct {
+    const char *input, *output;
+    int64_t pid;
+    bool force, json;
+} ebb_analysis;
+
+extern const struct argp ebb_input_parser; /* INPUT, --pid and --device, into an ebb_analysis */
+
+#define EBB_FORCE_OPTION                                                                           \
+    { "force", 'f', NULL, 0, "Overwrite files that exist", 0 }
+#define EBB_JSON_OPTION                                                                            \
+    { "json", EBB_OPTION_JSON, NULL, 0, "Print one JSON document", 0 }
+
+/* A parser function for -o, --force and --json, whose input is an ebb_analysis. It passes that to
+ * its first child. */
+error_t ebb_parse_analysis(int key, char *text, struct argp_state *state);
+
+/* Ends the process with a usage error unless status is EBB_OK. */
+void ebb_check_option(const char *option, ebb_status status, const ebb_error *err);
+int64_t ebb_count_option(const char *option, const char *text);
+
+/* Prints the message, if there is one, and returns the exit status. Checks standard output too. */
+int ebb_finish(ebb_status status, ebb_error *err);
+
+/* The words as a shell would need them typed. Release with free. */
+char *ebb_quoted(const char *word);
+char *ebb_command_line(char *const *words);
+
+#endif

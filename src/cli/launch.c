@@ -1,0 +1,133 @@
+#include "cli/launch.h"
+
+#include "formats/input.h"
+#include "plan/flatten.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static error_t parse(int key, char *text, struct argp_state *state) {
+    ebb_launch *launch = state->input;
+    ebb_error err;
+    switch (key) {
+    case EBB_OPTION_BUDGET:
+        ebb_check_option("--budget", ebb_parse_size(text, &launch->budget_bytes, &err), &err);
+        if (!launch->budget_bytes)
+            argp_error(state, "--budget: nothing runs in 0 bytes");
+        return 0;
+    case 'f':
+        launch->force = true;
+        return 0;
+    case 'q':
+        launch->quiet = true;
+        return 0;
+    case ARGP_KEY_ARG: /* the rest is the program's */
+        launch->command = &state->argv[state->next - 1];
+        state->next = state->argc;
+        return 0;
+    case ARGP_KEY_NO_ARGS:
+        argp_error(state, "give the program to run after --");
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp_option options[] = {
+    {"budget", EBB_OPTION_BUDGET, "SIZE", 0,
+     "Never hold more than this of the program's blocks in memory; page out the coldest", 0},
+    {"quiet", 'q', NULL, 0, "Print only warnings and errors", 0},
+    EBB_FORCE_OPTION,
+    {0},
+};
+
+const struct argp ebb_launch_parser = {.options = options, parse, "-- COMMAND [ARG...]"};
+
+ebb_status ebb_set_path_variable(const char *name, const char *path, ebb_error *err) {
+    char *absolute = realpath(path, NULL);
+    if (!absolute)
+        return ebb_fail(err, EBB_IO, "cannot find %s: %s", path, strerror(errno));
+    setenv(name, absolute, 1);
+    free(absolute);
+    return EBB_OK;
+}
+
+ebb_status ebb_load_script(const char *path, ebb_script **script, ebb_error *err) {
+    ebb_cycle cycle;
+    ebb_plan plan;
+    EBB_TRY(ebb_input_plan(path, &cycle, &plan, err));
+    ebb_status status = ebb_plan_flatten(&plan, script, err);
+    ebb_plan_free(&plan);
+    ebb_cycle_free(&cycle);
+    return status == EBB_OK ? status : ebb_fail(err, status, "%s: %s", path, err->message);
+}
+
+static void prepare_environment(const ebb_launch *launch) {
+    char *self = realpath("/proc/self/exe", NULL);
+    const char *old = getenv("PYTHONPATH");
+    char *path = ebb_format("%s/lib/ebbtide/python%s%s", self ? dirname(dirname(self)) : ".",
+                            old && *old ? ":" : "", old ? old : "");
+    setenv("PYTHONPATH", path, 1);
+    free(path);
+    free(self);
+    char budget[24];
+    snprintf(budget, sizeof budget, "%" PRIu64, launch->budget_bytes);
+    if (launch->budget_bytes)
+        setenv("EBBTIDE_BUDGET", budget, 1);
+}
+
+static ebb_ending describe(int wait_status) {
+    ebb_ending ending = {.started = true, .status = WEXITSTATUS(wait_status)};
+    if (WIFSIGNALED(wait_status)) {
+        ending.status = 128 + WTERMSIG(wait_status);
+        snprintf(ending.words, sizeof ending.words, "killed by signal %d (%s)",
+                 WTERMSIG(wait_status), strsignal(WTERMSIG(wait_status)));
+    } else {
+        snprintf(ending.words, sizeof ending.words, "exited with status %d", ending.status);
+    }
+    return ending;
+}
+
+/* The signals stay blocked afterwards, so that a second Ctrl-C cannot cost the recording. */
+ebb_ending ebb_launch_program(const ebb_launch *launch, void (*tick)(void *context),
+                              void *context) {
+    static const int watched[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    sigset_t signals, original;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < EBB_LENGTH(watched); i++)
+        sigaddset(&signals, watched[i]);
+    sigprocmask(SIG_BLOCK, &signals, &original);
+    signal(SIGCHLD, SIG_DFL); /* if it came to us ignored, the status would be lost */
+    prepare_environment(launch);
+
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &original);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    pid_t child;
+    int cause =
+        posix_spawnp(&child, launch->command[0], NULL, &attributes, launch->command, environ);
+    posix_spawnattr_destroy(&attributes);
+    if (cause) {
+        ebb_say("cannot run %s: %s", launch->command[0], strerror(cause));
+        return (ebb_ending){.status = cause == ENOENT ? 127 : 126};
+    }
+    signal(SIGXFSZ, SIG_IGN); /* a write that is too large fails like any other */
+    int wait_status = 0;
+    while (waitpid(child, &wait_status, WNOHANG) == 0) {
+        siginfo_t info;
+        int number = sigtimedwait(&signals, &info, &(struct timespec){.tv_nsec = 250000000});
+        /* What the terminal sends has reached the program already. */
+        if (number > 0 && number != SIGCHLD && info.si_code != SI_KERNEL)
+            kill(child, number);
+        if (number < 0 && tick)
+            tick(context);
+    }
+    return describe(wait_status);
+}

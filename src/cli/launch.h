@@ -1,0 +1,33 @@
+/* What `record` and `run` share: starting the user's program and seeing it to its end. */
+#ifndef EBB_CLI_LAUNCH_H
+#define EBB_CLI_LAUNCH_H
+
+#include "cli/cli.h"
+#include "plan/script.h"
+
+typedef struct {
+    char **command;
+    uint64_t budget_bytes; /* 0 if none */
+    bool force, quiet;
+} ebb_launch;
+
+/* COMMAND, --budget, --force and --quiet, into an ebb_launch. Parse with ARGP_IN_ORDER. */
+extern const struct argp ebb_launch_parser;
+
+typedef struct {
+    bool started;
+    int status;      /* as a shell would give it */
+    char words[128]; /* how it ended */
+} ebb_ending;
+
+/* Runs the program with the adapter on its PYTHONPATH, passing on the signals that are sent to us.
+ * Calls `tick`, if given, a few times a second. */
+ebb_ending ebb_launch_program(const ebb_launch *launch, void (*tick)(void *context), void *context);
+
+/* Sets a variable to a path made absolute, since the program may change directory. */
+ebb_status ebb_set_path_variable(const char *name, const char *path, ebb_error *err);
+
+/* Reads, validates and flattens a saved plan. Release with free. */
+ebb_status ebb_load_script(const char *path, ebb_script **script, ebb_error *err);
+
+#endif

@@ -1,0 +1,56 @@
+#include "cli/cli.h"
+
+#include <string.h>
+
+static const struct {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary; /* NULL for one that only the library calls */
+} commands[] = {
+    {"record", ebb_command_record, "Record a program's allocations and ops into SQLite"},
+    {"import", ebb_command_import, "Store a CSV trace, or an orphaned spool, in SQLite"},
+    {"info", ebb_command_info, "Show a trace's steps, its peak and what is live at it"},
+    {"report", ebb_command_report, "Compare every strategy on a trace"},
+    {"plan", ebb_command_plan, "Choose and save the best plan"},
+    {"run", ebb_command_run, "Run a program under a plan"},
+    {"export", ebb_command_export, "Write a trace as CSV"},
+    {"script", ebb_command_script, NULL},
+};
+
+static void print_usage(FILE *file) {
+    fputs("Usage: ebbtide COMMAND [OPTION...]\n"
+          "Train in less memory, without changing the program.\n\n",
+          file);
+    for (size_t i = 0; i < EBB_LENGTH(commands); i++)
+        if (commands[i].summary)
+            fprintf(file, "  %-8s %s\n", commands[i].name, commands[i].summary);
+    fputs("\nThe whole loop:\n"
+          "  ebbtide record -o run.db -- python train.py\n"
+          "  ebbtide plan run.db --budget 50% -o plan.db\n"
+          "  ebbtide run --plan plan.db -- python train.py\n\n"
+          "'ebbtide COMMAND --help' lists a command's options.\n",
+          file);
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2) {
+        print_usage(stderr);
+        return EBB_EXIT_BAD_INPUT;
+    }
+    if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
+        print_usage(stdout);
+        return 0;
+    }
+    argp_err_exit_status = EBB_EXIT_BAD_INPUT;
+    for (size_t i = 0; i < EBB_LENGTH(commands); i++)
+        if (strcmp(argv[1], commands[i].name) == 0) {
+            char name[32]; /* argp takes the name for its messages from argv[0] */
+            snprintf(name, sizeof name, "ebbtide %s", commands[i].name);
+            argv[1] = name;
+            int status = commands[i].run(argc - 1, argv + 1);
+            argv[1] = NULL;
+            return status;
+        }
+    ebb_say("'%s' is not a command; 'ebbtide --help' lists them", argv[1]);
+    return EBB_EXIT_BAD_INPUT;
+}

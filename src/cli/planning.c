@@ -1,0 +1,137 @@
+#include "cli/planning.h"
+
+#include "formats/input.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MAX_BUDGETS = 200 };
+
+static const struct argp_option options[] = {
+    {"budget", EBB_OPTION_BUDGET, "SIZE", 0,
+     "The fastest plan that fits in 20GiB, or in 60% of the peak load; report also takes "
+     "FROM:TO:STEP",
+     0},
+    {"max-slowdown", EBB_OPTION_SLOWDOWN, "PERCENT", 0,
+     "The smallest plan that slows a step by at most this (default without a budget: 1%)", 0},
+    {"host-budget", EBB_OPTION_HOST_BUDGET, "SIZE", 0, "The most to keep in slow memory", 0},
+    {"link", EBB_OPTION_LINK, "LINK", 0,
+     "pcie3, pcie4, pcie5 or RATE[,LATENCY], as in 12GB/s,10us (default: as recorded, else pcie4)",
+     0},
+    {"swap", EBB_OPTION_SWAP, "NAME", 0, "Only this selection strategy, or none", 0},
+    {"place", EBB_OPTION_PLACE, "NAME", 0, "Only this placement strategy", 0},
+    {"time-limit", EBB_OPTION_TIME_LIMIT, "TIME", 0, "Stop searching after this (default: 5s)", 0},
+    {"seed", EBB_OPTION_SEED, "N", 0, "For the strategies that draw random numbers (default: 0)",
+     0},
+    {0},
+};
+
+static ebb_status parse_budget(ebb_planning *p, const char *text, ebb_error *err) {
+    char *copy = ebb_format("%s", text), *rest = copy;
+    ebb_status status = EBB_OK;
+    for (p->budget_parts = 0; status == EBB_OK && rest && p->budget_parts < 3; p->budget_parts++) {
+        const char *part = strsep(&rest, ":");
+        ebb_amount *amount = &p->budget[p->budget_parts];
+        *amount = (ebb_amount){0};
+        status = strchr(part, '%') ? ebb_parse_percent(part, &amount->fraction, err)
+                                   : ebb_parse_size(part, &amount->bytes, err);
+    }
+    if (status == EBB_OK && (rest || p->budget_parts == 2))
+        status = ebb_fail(err, EBB_BAD_INPUT, "a range is FROM:TO:STEP, as in 40%%:100%%:5%%");
+    free(copy);
+    return status;
+}
+
+static ebb_status parse_value(ebb_planning *p, int key, const char *text, ebb_error *err) {
+    ebb_request *request = &p->request;
+    switch (key) {
+    case EBB_OPTION_BUDGET:
+        return parse_budget(p, text, err);
+    case EBB_OPTION_SLOWDOWN:
+        p->slowdown_given = true;
+        return ebb_parse_percent(text, &request->max_slowdown, err);
+    case EBB_OPTION_HOST_BUDGET:
+        return ebb_parse_size(text, &request->host_budget_bytes, err);
+    case EBB_OPTION_LINK:
+        return ebb_parse_link(text, &request->link, err);
+    case EBB_OPTION_TIME_LIMIT:
+        return ebb_parse_duration(text, &request->time_limit_ns, err);
+    case EBB_OPTION_SEED:
+        request->seed = (uint64_t)ebb_count_option("--seed", text);
+        return EBB_OK;
+    default:
+        *(key == EBB_OPTION_SWAP ? &request->swap : &request->place) = text;
+        return EBB_OK;
+    }
+}
+
+static error_t parse(int key, char *text, struct argp_state *state) {
+    ebb_planning *p = state->input;
+    if (key == ARGP_KEY_INIT) {
+        state->child_inputs[0] = &p->common;
+        p->request.host_budget_bytes = UINT64_MAX;
+        p->request.time_limit_ns = 5000000000;
+        return 0;
+    }
+    for (const struct argp_option *option = options; option->name; option++)
+        if (option->key == key) {
+            ebb_error err;
+            char *flag = ebb_format("--%s", option->name);
+            EBB_PUSH(p->repeated, flag);
+            EBB_PUSH(p->repeated, ebb_format("%s", text));
+            ebb_check_option(flag, parse_value(p, key, text, &err), &err);
+            return 0;
+        }
+    return ARGP_ERR_UNKNOWN;
+}
+
+static const struct argp_child children[] = {{.argp = &ebb_input_parser}, {0}};
+const struct argp ebb_planning_parser = {options, parse, .children = children};
+
+static ebb_status list_budgets(ebb_planning *p, ebb_error *err) {
+    double bytes[3] = {0};
+    for (size_t i = 0; i < p->budget_parts; i++)
+        bytes[i] = (double)p->budget[i].bytes +
+                   p->budget[i].fraction * (double)p->study.trace.peak_load_bytes;
+    double steps = p->budget_parts == 3 ? floor((bytes[1] - bytes[0]) / bytes[2] + 1e-9) : 0;
+    if (p->budget_parts == 3 && p->request.winner_only)
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "--budget: a plan has one budget; 'report' takes a range");
+    if (!(steps >= 0 && steps < MAX_BUDGETS))
+        return ebb_fail(err, EBB_BAD_INPUT, "--budget: a range must rise, in at most %d steps",
+                        MAX_BUDGETS);
+    for (int i = 0; i <= (int)steps; i++) { /* a budget of 0 would mean none */
+        double budget_bytes = fmin(bytes[0] + i * bytes[2] + 1e-3, 0x1p62);
+        EBB_PUSH(p->budgets_bytes, p->budget_parts ? (uint64_t)fmax(budget_bytes, 1) : 0);
+    }
+    p->request.budgets_bytes = p->budgets_bytes.at;
+    p->request.budget_count = p->budgets_bytes.count;
+    if (!p->slowdown_given)
+        p->request.max_slowdown = p->budget_parts ? INFINITY : 0.01;
+    return EBB_OK;
+}
+
+ebb_status ebb_planning_run(ebb_planning *p, ebb_error *err) {
+    p->report =
+        (ebb_report){p->common.input, &p->study, &p->request, &p->comparison, "given", NULL};
+    EBB_TRY(ebb_input_trace(p->common.input, p->common.pid, &p->study.trace, err));
+    EBB_TRY(list_budgets(p, err));
+    ebb_link *link = &p->request.link;
+    if (!link->bytes_per_s[EBB_OUT]) {
+        *link = p->study.trace.origin.link;
+        p->report.link_origin = link->bytes_per_s[EBB_OUT] ? "measured" : "assumed";
+    }
+    if (!link->bytes_per_s[EBB_OUT])
+        EBB_TRY(ebb_parse_link("pcie4", link, err));
+    ebb_study_make(&p->study);
+    return ebb_compare(&p->study, &p->request, &p->comparison, err);
+}
+
+void ebb_planning_free(ebb_planning *p) {
+    ebb_comparison_free(&p->comparison);
+    ebb_study_free(&p->study);
+    EBB_EACH (word, p->repeated)
+        free(*word);
+    free(p->repeated.at);
+    free(p->budgets_bytes.at);
+}

@@ -1,0 +1,33 @@
+/* What `report` and `plan` share: their options, and the comparison that those ask for. */
+#ifndef EBB_CLI_PLANNING_H
+#define EBB_CLI_PLANNING_H
+
+#include "cli/cli.h"
+
+/* A size, or a fraction of the peak load. */
+typedef struct {
+    uint64_t bytes;
+    double fraction;
+} ebb_amount;
+
+typedef struct {
+    ebb_analysis common; /* first, so that ebb_parse_analysis can take this for it */
+    ebb_request request;
+    ebb_amount budget[3]; /* from, to, step */
+    size_t budget_parts;
+    bool slowdown_given;
+    EBB_VEC(char *) repeated; /* the options that a suggested `plan` command must repeat */
+    EBB_VEC(uint64_t) budgets_bytes;
+    ebb_study study;
+    ebb_comparison comparison;
+    ebb_report report;
+} ebb_planning;
+
+/* Takes an ebb_planning that is all zeros, and has ebb_input_parser as its own child. */
+extern const struct argp ebb_planning_parser;
+
+/* Reads the input and fills in the comparison and the report. */
+ebb_status ebb_planning_run(ebb_planning *planning, ebb_error *err);
+void ebb_planning_free(ebb_planning *planning);
+
+#endif

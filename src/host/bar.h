@@ -1,0 +1,13 @@
+/* Barring writes to some memory for a moment. A thread that writes meanwhile waits and tries again.
+ * One bar at a time. */
+#ifndef EBB_HOST_BAR_H
+#define EBB_HOST_BAR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* The caller must map the memory writable again before lifting the bar, also if this fails. */
+bool ebb_bar_writes(char *memory, size_t size_bytes);
+void ebb_bar_lift(void);
+
+#endif

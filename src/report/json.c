@@ -1,0 +1,65 @@
+#include "report/json.h"
+
+#include "base/memory.h"
+
+#include <string.h>
+
+static void print(void *file, const char *text, size_t length) {
+    fwrite(text, 1, length, file);
+}
+
+static yajl_gen_status put(yajl_gen json, const char *text) {
+    return text ? yajl_gen_string(json, (const unsigned char *)text, strlen(text))
+                : yajl_gen_status_ok;
+}
+
+yajl_gen ebb_json_begin(FILE *file) {
+    yajl_gen json = yajl_gen_alloc(NULL);
+    yajl_gen_config(json, yajl_gen_print_callback, print, file);
+    yajl_gen_config(json, yajl_gen_validate_utf8, 1);
+    yajl_gen_map_open(json);
+    ebb_json_number(json, "version", 1);
+    return json;
+}
+
+void ebb_json_end(yajl_gen json) {
+    yajl_gen_map_close(json);
+    yajl_gen_reset(json, "\n");
+    yajl_gen_free(json);
+}
+
+void ebb_json_object(yajl_gen json, const char *key) {
+    put(json, key);
+    yajl_gen_map_open(json);
+}
+
+void ebb_json_array(yajl_gen json, const char *key) {
+    put(json, key);
+    yajl_gen_array_open(json);
+}
+
+void ebb_json_number(yajl_gen json, const char *key, int64_t value) {
+    put(json, key);
+    if (value < 0)
+        yajl_gen_null(json);
+    else
+        yajl_gen_integer(json, value);
+}
+
+void ebb_json_text(yajl_gen json, const char *key, const char *text) {
+    put(json, key);
+    if (!text) {
+        yajl_gen_null(json);
+    } else if (put(json, text) == yajl_gen_invalid_string) { /* JSON has no way to hold raw bytes */
+        char *escaped = EBB_NEW(char, 4 * strlen(text) + 1), *end = escaped;
+        for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+            end += snprintf(end, 5, *c < 0x80 ? "%c" : "\\x%02x", *c);
+        put(json, escaped);
+        free(escaped);
+    }
+}
+
+void ebb_json_flag(yajl_gen json, const char *key, bool value) {
+    put(json, key);
+    yajl_gen_bool(json, value);
+}

@@ -1,0 +1,171 @@
+/* The profile of a trace, before any strategy. */
+#include "report/json.h"
+#include "report/report.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+
+enum { TOP_ROWS = 5 };
+
+void ebb_print_line(FILE *file, const char *format, ...) {
+    char line[2048];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    ebb_make_printable(line);
+    fprintf(file, "%s\n", line);
+}
+
+static uint64_t leaked_bytes(const ebb_cycle *cycle) {
+    uint64_t total_bytes = 0;
+    EBB_EACH (block, cycle->blocks)
+        total_bytes += block->life == EBB_LIFE_LEAKED ? block->size_bytes : 0;
+    return total_bytes;
+}
+
+void ebb_print_notes(const ebb_study *study, FILE *file) {
+    const ebb_trace *trace = &study->trace;
+    if (study->steps.kind == EBB_STEPS_NONE && trace->origin.source != EBB_SOURCE_BUFFERS)
+        fputs("Note: no repeating step was found, so the whole trace is planned once.\n", file);
+    if (study->steps.irregular)
+        fputs("Note: no two steps are alike. The one with the highest peak is planned.\n", file);
+    if (leaked_bytes(&study->cycle))
+        fprintf(file, "Note: each step keeps %s that is never freed.\n",
+                ebb_size_text(leaked_bytes(&study->cycle)).text);
+    if (trace->origin.lost_events)
+        fprintf(file, "Note: the recording was cut short, and lacks its last %" PRIu64 " events.\n",
+                trace->origin.lost_events);
+    if (trace->sibling_count)
+        fprintf(file, "Note: this is process %" PRId64 ", one of %zu; --pid picks another.\n",
+                trace->origin.pid, trace->sibling_count + 1);
+}
+
+typedef struct {
+    uint64_t key, count, total;
+} tally;
+
+typedef struct {
+    EBB_VEC(tally) rows;
+    ebb_map by_key;
+} tallies;
+
+static void count_in(tallies *t, uint64_t key, uint64_t amount) {
+    uint32_t row = ebb_map_get(&t->by_key, key);
+    if (row == EBB_NONE) {
+        ebb_map_put(&t->by_key, key, row = (uint32_t)t->rows.count);
+        EBB_PUSH(t->rows, {key, 0, 0});
+    }
+    t->rows.at[row].count++;
+    t->rows.at[row].total += amount;
+}
+
+static int by_falling_total(const void *left, const void *right) {
+    const tally *a = left, *b = right;
+    EBB_ORDER_BY(b->total, a->total);
+    return EBB_COMPARE(a->key, b->key);
+}
+
+static void keep_top(tallies *t) {
+    EBB_SORT(t->rows, by_falling_total);
+    t->rows.count = EBB_MIN(t->rows.count, TOP_ROWS);
+    ebb_map_free(&t->by_key);
+}
+
+static double percent(uint64_t part, uint64_t whole) {
+    return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+static void print_peak(const ebb_trace *trace, FILE *file) {
+    tallies sizes = {0};
+    EBB_EACH (block, trace->blocks)
+        if (block->born <= trace->peak_event && block->died > trace->peak_event)
+            count_in(&sizes, block->size_bytes, block->size_bytes);
+    keep_top(&sizes);
+    fputs("\nLive at the peak, by block size\n", file);
+    EBB_EACH (row, sizes.rows)
+        fprintf(file, "  %10s %5.1f%%  %" PRIu64 " x %s\n", ebb_size_text(row->total).text,
+                percent(row->total, trace->peak_load_bytes), row->count,
+                ebb_size_text(row->key).text);
+    free(sizes.rows.at);
+}
+
+static void print_ops(const ebb_cycle *cycle, FILE *file) {
+    tallies names = {0};
+    EBB_EACH (op, cycle->ops)
+        count_in(&names, op->name, (uint64_t)op->duration_ns);
+    keep_top(&names);
+    fputs("\nTime in a step, by op\n", file);
+    EBB_EACH (row, names.rows)
+        ebb_print_line(file, "  %10s %5.1f%%  %" PRIu64 " x %.70s",
+                       ebb_duration_text((int64_t)row->total).text,
+                       percent(row->total, (uint64_t)cycle->step_ns), row->count,
+                       ebb_name(&cycle->names, (uint32_t)row->key));
+    free(names.rows.at);
+}
+
+static uint64_t persistent_bytes(const ebb_cycle *cycle) {
+    uint64_t total_bytes = 0;
+    EBB_EACH (block, cycle->blocks)
+        total_bytes += block->life == EBB_LIFE_PERSISTENT ? block->size_bytes : 0;
+    return total_bytes;
+}
+
+static const char *const step_kinds[] = {"none", "marked", "repeated", "single"};
+
+void ebb_profile_text(const char *input, const ebb_study *study, FILE *file) {
+    static const char *const sources[] = {"a recording of CPU memory", "a GPU access trace",
+                                          "a buffer list"};
+    const ebb_trace *trace = &study->trace;
+    const ebb_steps *steps = &study->steps;
+    ebb_print_line(file, "%s: %s", input, sources[trace->origin.source]);
+    if (trace->command)
+        ebb_print_line(file, "Command      %s", trace->command);
+    if (trace->ending)
+        ebb_print_line(file, "Ending       %s", trace->ending);
+    fprintf(file, "Peak load    %s (%" PRIu64 " bytes)\n",
+            ebb_size_text(trace->peak_load_bytes).text, trace->peak_load_bytes);
+    fprintf(file, "Allocations  %zu, of %s in all\n", trace->blocks.count,
+            ebb_size_text(trace->allocated_bytes).text);
+    if (trace->counts[EBB_EVENT_OP])
+        fprintf(file, "Ops          %zu\n", trace->counts[EBB_EVENT_OP]);
+    if (steps->kind != EBB_STEPS_NONE) {
+        fprintf(file, "Steps        %zu (%s), of %s and %zu events\n", steps->count,
+                step_kinds[steps->kind], ebb_duration_text(steps->step_ns).text,
+                steps->period_events);
+        fprintf(file, "Steady step  peaks at %s, of which %s outlives every step\n",
+                ebb_size_text(ebb_cycle_peak_bytes(&study->cycle)).text,
+                ebb_size_text(persistent_bytes(&study->cycle)).text);
+    }
+    ebb_print_notes(study, file);
+    print_peak(trace, file);
+    if (trace->counts[EBB_EVENT_OP])
+        print_ops(&study->cycle, file);
+}
+
+void ebb_profile_json(const ebb_study *study, FILE *file) {
+    const ebb_trace *trace = &study->trace;
+    const ebb_steps *steps = &study->steps;
+    bool stepped = steps->kind != EBB_STEPS_NONE;
+    size_t ops = trace->counts[EBB_EVENT_OP];
+    yajl_gen json = ebb_json_begin(file);
+    ebb_json_text(json, "source", ebb_source_names[trace->origin.source]);
+    ebb_json_text(json, "command", trace->command);
+    ebb_json_text(json, "ending", trace->ending);
+    ebb_json_number(json, "pid", trace->origin.pid ? trace->origin.pid : -1);
+    ebb_json_number(json, "events", trace->events.count);
+    ebb_json_number(json, "lost_events", trace->origin.lost_events);
+    ebb_json_number(json, "allocations", trace->blocks.count);
+    ebb_json_number(json, "kernels", ops ? (int64_t)ops : -1);
+    ebb_json_number(json, "steps", steps->count);
+    ebb_json_text(json, "steps_kind", step_kinds[steps->kind]);
+    ebb_json_number(json, "period_events", stepped ? (int64_t)steps->period_events : -1);
+    ebb_json_number(json, "step_ns", steps->step_ns);
+    ebb_json_number(json, "peak_load_bytes", trace->peak_load_bytes);
+    ebb_json_number(json, "peak_reserved_bytes", -1);
+    ebb_json_number(json, "step_peak_load_bytes", ebb_cycle_peak_bytes(&study->cycle));
+    ebb_json_number(json, "persistent_bytes",
+                    stepped ? (int64_t)persistent_bytes(&study->cycle) : -1);
+    ebb_json_number(json, "leaked_bytes", stepped ? (int64_t)leaked_bytes(&study->cycle) : -1);
+    ebb_json_end(json);
+}

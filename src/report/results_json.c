@@ -1,0 +1,96 @@
+/* The comparison and the plan, for programs. */
+#include "report/json.h"
+#include "report/report.h"
+
+static void put_context(yajl_gen json, const ebb_report *report) {
+    const ebb_link *link = &report->request->link;
+    ebb_json_number(json, "peak_load_bytes", report->study->trace.peak_load_bytes);
+    ebb_json_text(json, "placement_only_because", ebb_why_no_swaps(report->study));
+    ebb_json_flag(json, "timed_out", report->comparison->timed_out);
+    ebb_json_number(json, "seed", report->request->seed);
+    ebb_json_object(json, "link");
+    ebb_json_number(json, "out_bytes_per_s", link->bytes_per_s[EBB_OUT]);
+    ebb_json_number(json, "in_bytes_per_s", link->bytes_per_s[EBB_IN]);
+    ebb_json_number(json, "duplex_out_bytes_per_s", link->duplex_bytes_per_s[EBB_OUT]);
+    ebb_json_number(json, "duplex_in_bytes_per_s", link->duplex_bytes_per_s[EBB_IN]);
+    ebb_json_number(json, "latency_ns", link->latency_ns);
+    ebb_json_text(json, "origin", report->link_origin);
+    yajl_gen_map_close(json);
+}
+
+static void put_figures(yajl_gen json, const ebb_result *result) {
+    const ebb_plan *plan = &result->plan;
+    bool timed = plan->cycle->source != EBB_SOURCE_BUFFERS;
+    ebb_json_text(json, "swap", plan->swap_name);
+    ebb_json_text(json, "place", plan->place_name);
+    ebb_json_number(json, "budget_bytes", plan->budget_bytes ? (int64_t)plan->budget_bytes : -1);
+    ebb_json_flag(json, "fits", result->fits);
+    ebb_json_number(json, "footprint_bytes", plan->footprint_bytes);
+    ebb_json_number(json, "load_bytes", plan->load_bytes);
+    ebb_json_number(json, "bound_bytes", plan->bound_bytes);
+    ebb_json_number(json, "step_ns", timed ? plan->step_ns : -1);
+    ebb_json_number(json, "stall_ns", timed ? plan->stall_ns : -1);
+    ebb_json_number(json, "moved_bytes", plan->moved_bytes);
+    ebb_json_number(json, "host_bytes", plan->host_bytes);
+}
+
+void ebb_comparison_json(const ebb_report *report, FILE *file) {
+    yajl_gen json = ebb_json_begin(file);
+    put_context(json, report);
+    ebb_json_array(json, "results");
+    EBB_EACH (result, report->comparison->results) {
+        ebb_json_object(json, NULL);
+        put_figures(json, result);
+        ebb_json_flag(json, "baseline", result->baseline);
+        ebb_json_flag(json, "winner", result == report->comparison->winner);
+        yajl_gen_map_close(json);
+    }
+    yajl_gen_array_close(json);
+    ebb_json_end(json);
+}
+
+static void put_place(yajl_gen json, const ebb_plan *plan, const ebb_place *place) {
+    const ebb_cycle_block *block = &plan->cycle->blocks.at[place->block];
+    const char *label = ebb_name(&plan->cycle->names, block->label);
+    char *turned =
+        ebb_block_turns(plan->cycle, block) > 1 ? ebb_format("%s#%u", label, place->turn) : NULL;
+    ebb_json_object(json, NULL);
+    ebb_json_text(json, "id", turned ? turned : label);
+    free(turned);
+    ebb_json_array(json, "extents");
+    for (uint32_t i = 0; i < place->extent_count; i++) {
+        const ebb_extent *extent = &plan->extents.at[place->first_extent + i];
+        ebb_json_array(json, NULL);
+        ebb_json_number(json, NULL, extent->offset_bytes);
+        ebb_json_number(json, NULL, extent->size_bytes);
+        yajl_gen_array_close(json);
+    }
+    yajl_gen_array_close(json);
+    yajl_gen_map_close(json);
+}
+
+void ebb_plan_json(const ebb_report *report, FILE *file) {
+    const ebb_plan *plan = &report->comparison->winner->plan;
+    const ebb_cycle *cycle = plan->cycle;
+    yajl_gen json = ebb_json_begin(file);
+    put_context(json, report);
+    put_figures(json, report->comparison->winner);
+    ebb_json_number(json, "page_bytes", cycle->page_bytes ? (int64_t)cycle->page_bytes : -1);
+    ebb_json_number(json, "turns", cycle->turns);
+    ebb_json_array(json, "blocks");
+    EBB_EACH (place, plan->places)
+        put_place(json, plan, place);
+    yajl_gen_array_close(json);
+    ebb_json_array(json, "swaps");
+    EBB_EACH (swap, plan->swaps) {
+        ebb_json_object(json, NULL);
+        ebb_json_text(json, "block", ebb_name(&cycle->names, cycle->blocks.at[swap->block].label));
+        ebb_json_number(json, "out_after", swap->out_after);
+        ebb_json_number(json, "out_by", swap->out_by);
+        ebb_json_number(json, "in_after", swap->in_after);
+        ebb_json_number(json, "in_by", swap->in_by);
+        yajl_gen_map_close(json);
+    }
+    yajl_gen_array_close(json);
+    ebb_json_end(json);
+}

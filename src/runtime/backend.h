@@ -1,0 +1,49 @@
+/* What the runtime needs of a device. It reserves one range of addresses, whose pages are mapped
+ * onto numbered frames of fast memory. Each page also has a place of its own in slow memory.
+ *
+ * Calls come one at a time. A call that fails has said why, and has lost nothing. */
+#ifndef EBB_RUNTIME_BACKEND_H
+#define EBB_RUNTIME_BACKEND_H
+
+#include "base/link.h"
+
+#include <stdbool.h>
+
+/* Consecutive pages, and the frame for each. */
+typedef struct {
+    uint32_t first, count;
+    const uint32_t *frames;
+} ebb_pages;
+
+typedef struct ebb_backend ebb_backend;
+typedef struct ebb_copy ebb_copy;
+
+struct ebb_backend {
+    char *base;
+    uint64_t reserved_bytes, page_bytes, alignment_bytes;
+
+    /* Whether a planned copy takes the addresses along, so that an access which we miss is still
+     * right. If not, a window stays on its frames while it is away. */
+    bool remaps;
+
+    /* Frames come into being when first mapped. A frame may be mapped at several addresses. */
+    bool (*map)(ebb_backend *self, ebb_pages pages);
+    void (*unmap)(ebb_backend *self, uint32_t first, uint32_t count);
+
+    /* Copies between the frames and slow memory, and maps the addresses onto the destination. It
+     * has ended on return, and is safe against any access, before or meanwhile. */
+    bool (*move)(ebb_backend *self, ebb_way way, ebb_pages pages);
+
+    /* A planned copy: it begins after the work so far, and is first in, first out each way. Work
+     * that comes after `await` comes after the copy. The frames are borrowed until then. */
+    ebb_copy *(*start)(ebb_backend *self, ebb_way way, ebb_pages pages);
+    bool (*await)(ebb_backend *self, ebb_copy *copy);
+
+    /* Only without `remaps`: waits for all work, and maps an absent window onto its copy. */
+    void (*expose)(ebb_backend *self, uint32_t first, uint32_t count);
+
+    /* Optional: these mapped pages hold nothing that will be reached through their addresses. */
+    void (*rest)(ebb_backend *self, uint32_t first, uint32_t count);
+};
+
+#endif

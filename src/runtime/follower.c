@@ -1,0 +1,152 @@
+#include "runtime/follower.h"
+
+/* A request may take a larger slot, as in a short batch; one this much smaller is something else.
+ */
+enum { MAX_SHRINK = 256 };
+
+void ebb_follower_init(ebb_follower *f, const ebb_script *script, ebb_pager *pager,
+                       ebb_heap *heap) {
+    *f = (ebb_follower){.cues = ebb_script_cues(script)};
+    ebb_arena_init(&f->arena, script, pager, heap);
+}
+
+void ebb_follower_free(ebb_follower *f) {
+    ebb_arena_free(&f->arena);
+    free(f->overdue.at);
+    free(f->pinned.at);
+}
+
+void ebb_follower_rewind(ebb_follower *f) {
+    f->next = f->cues;
+    f->overdue.count = f->pinned.count = 0;
+    f->in_op = false;
+    f->mismatch = NULL;
+}
+
+static bool is_blocked(const ebb_follower *f, uint32_t slot) {
+    EBB_EACH (other, f->overdue)
+        if (ebb_arena_overlap(&f->arena, slot, *other))
+            return true;
+    return false;
+}
+
+static void swap(ebb_follower *f, const ebb_cue *cue) {
+    const ebb_slot *slot = &f->arena.slots[cue->slot];
+    ebb_way way = cue->kind <= EBB_CUE_OUT_WAIT ? EBB_OUT : EBB_IN;
+    bool waits = cue->kind == EBB_CUE_OUT_WAIT || cue->kind == EBB_CUE_IN_WAIT;
+    if (slot->presence == EBB_EMPTY || slot->overdue)
+        return;
+    int64_t began_ns = ebb_now_ns();
+    if (way == EBB_OUT && slot->pinned)
+        f->mismatch = "another thread was using a block that was due to leave";
+    else if (way == EBB_IN && slot->presence == EBB_ABSENT && is_blocked(f, cue->slot))
+        f->mismatch = "a block lived longer than planned";
+    else if (!ebb_arena_start(&f->arena, cue->slot, way) ||
+             (waits && !ebb_arena_await(&f->arena, cue->slot)))
+        f->mismatch = "a swap could not be done";
+    f->stall_ns += ebb_now_ns() - began_ns;
+}
+
+/* Acts on the cues ahead of `matched`, and passes it. Allocations that never came are skipped. */
+static inline bool advance(ebb_follower *f, const ebb_cue *matched) {
+    for (const ebb_cue *cue = f->next; cue < matched; cue++) {
+        if (cue->kind == EBB_CUE_FREE) {
+            ebb_slot *slot = &f->arena.slots[cue->slot];
+            if (slot->presence != EBB_EMPTY && !slot->overdue) {
+                slot->overdue = true;
+                EBB_PUSH(f->overdue, cue->slot);
+            }
+        } else if (cue->kind < EBB_CUE_ALLOC) {
+            swap(f, cue);
+            if (f->mismatch)
+                return false;
+        }
+    }
+    f->next = matched + 1 == f->cues + f->arena.script->cue_count ? f->cues : matched + 1;
+    return true;
+}
+
+/* The last cue is a step's end, which no search passes. */
+static const ebb_cue *first_from(const ebb_follower *f, ebb_cue_kind least) {
+    const ebb_cue *cue = f->next;
+    while (cue->kind < least)
+        cue++;
+    return cue;
+}
+
+uint32_t ebb_follow_alloc(ebb_follower *f, uint64_t size_bytes, uint64_t birth, bool *foreseen) {
+    const ebb_cue *cue = first_from(f, EBB_CUE_ALLOC);
+    if (cue->kind != EBB_CUE_ALLOC || size_bytes > cue->value ||
+        size_bytes < cue->value / MAX_SHRINK || !advance(f, cue))
+        return EBB_NONE;
+    *foreseen = cue->slot == EBB_NONE;
+    if (*foreseen || is_blocked(f, cue->slot))
+        return EBB_NONE;
+    ebb_slot *slot = &f->arena.slots[cue->slot];
+    if ((!slot->ready || slot->frames) && !ebb_arena_claim(&f->arena, cue->slot)) {
+        f->mismatch = "the arena did not fit beside the other blocks";
+        return EBB_NONE;
+    }
+    slot->presence = EBB_PRESENT;
+    slot->size_bytes = size_bytes;
+    slot->birth = birth;
+    ebb_map_put(&f->arena.occupants, slot->offset_bytes, cue->slot);
+    return cue->slot;
+}
+
+bool ebb_follow_free(ebb_follower *f, uint64_t offset_bytes) {
+    uint32_t index = ebb_map_take(&f->arena.occupants, offset_bytes);
+    if (index == EBB_NONE)
+        return false;
+    ebb_slot *slot = &f->arena.slots[index];
+    if (slot->presence != EBB_PRESENT) {
+        f->mismatch = "a block was freed while it was away";
+        return false;
+    }
+    for (size_t i = 0; slot->overdue; i++)
+        if (f->overdue.at[i] == index) {
+            f->overdue.at[i] = f->overdue.at[--f->overdue.count];
+            slot->overdue = false;
+        }
+    slot->presence = EBB_EMPTY;
+    if (slot->frames)
+        ebb_arena_vacate(&f->arena, index);
+    return true;
+}
+
+bool ebb_follow_op(ebb_follower *f, uint64_t name_hash) {
+    const ebb_cue *cue = first_from(f, EBB_CUE_OP);
+    if (f->in_op || cue->kind != EBB_CUE_OP || cue->value != name_hash)
+        return false;
+    return f->in_op = advance(f, cue);
+}
+
+void ebb_follow_op_end(ebb_follower *f) {
+    const ebb_cue *cue = first_from(f, EBB_CUE_OP);
+    f->in_op = false;
+    if (cue->kind == EBB_CUE_OP_END)
+        advance(f, cue);
+    else
+        f->mismatch = "an op ended sooner than planned";
+}
+
+void ebb_follow_access(ebb_follower *f, uint32_t index, bool matched) {
+    ebb_slot *slot = &f->arena.slots[index];
+    if (slot->presence != EBB_PRESENT && slot->presence != EBB_EMPTY) {
+        f->mismatch = "an op used a block that the plan had sent away";
+    } else if (!matched && !slot->pinned) {
+        slot->pinned = true;
+        EBB_PUSH(f->pinned, index);
+    }
+}
+
+void ebb_follow_unpin(ebb_follower *f) {
+    EBB_EACH (index, f->pinned)
+        f->arena.slots[*index].pinned = false;
+    f->pinned.count = 0;
+}
+
+bool ebb_follow_step(ebb_follower *f) {
+    const ebb_cue *cue = first_from(f, EBB_CUE_OP);
+    return cue->kind == EBB_CUE_STEP && advance(f, cue);
+}

@@ -1,0 +1,103 @@
+#include "runtime/join.h"
+
+static int by_size_then_birth(const void *left, const void *right) {
+    const ebb_heap_block *a = *(ebb_heap_block *const *)left, *b = *(ebb_heap_block *const *)right;
+    EBB_ORDER_BY(a->size_bytes, b->size_bytes);
+    return EBB_COMPARE(a->birth, b->birth);
+}
+
+typedef struct {
+    const ebb_survivor *survivors;
+    ebb_heap_block **matches; /* by survivor */
+    size_t count, persistent_count;
+    ebb_heap_block **live; /* of the same size, by birth; those matched become NULL */
+    size_t live_count;
+} class_match;
+
+/* After the first step, birth order misleads: the optimizer's state is younger than gradients that
+ * it will outlive. But so long as the program allocates as it did when recorded, each persistent
+ * block is known by how many of its size came before it. */
+static bool match_by_ordinal(class_match *m, bool commit) {
+    size_t found = 0;
+    for (size_t i = 0; i < m->live_count && found < m->persistent_count; i++) {
+        if (m->live[i]->ordinal != m->survivors[found].ordinal)
+            continue;
+        if (commit) {
+            m->matches[found] = m->live[i];
+            m->live[i] = NULL;
+        }
+        found++;
+    }
+    return found == m->persistent_count;
+}
+
+/* The persistent are the oldest, and the rest the youngest. Returns how many persistent matched. */
+static size_t match_class(class_match *m) {
+    while (m->persistent_count < m->count && m->survivors[m->persistent_count].ordinal != EBB_NONE)
+        m->persistent_count++;
+    size_t matched = EBB_MIN(m->persistent_count, m->live_count);
+    if (match_by_ordinal(m, false))
+        match_by_ordinal(m, true);
+    else
+        for (size_t i = 0; i < matched; i++) {
+            m->matches[i] = m->live[i];
+            m->live[i] = NULL;
+        }
+    for (size_t i = m->live_count, next = m->count; i-- > 0 && next > m->persistent_count;)
+        if (m->live[i])
+            m->matches[--next] = m->live[i];
+    return matched;
+}
+
+/* Returns whether nine tenths of the persistent bytes were found. */
+static bool match_all(const ebb_heap *heap, ebb_heap_block **matches) {
+    EBB_VEC(ebb_heap_block *) live = {0};
+    EBB_RESERVE(live, heap->blocks.count);
+    EBB_EACH (block, heap->blocks)
+        if (block->size_bytes)
+            live.at[live.count++] = block;
+    EBB_SORT(live, by_size_then_birth);
+    uint64_t wanted_bytes = 0, found_bytes = 0;
+    size_t end = 0;
+    EBB_EACH (alike, heap->classes) {
+        class_match m = {&ebb_script_survivors(heap->script)[alike->first_survivor],
+                         &matches[alike->first_survivor], .count = alike->survivor_count};
+        uint64_t size_bytes = m.survivors->size_bytes;
+        while (end < live.count && live.at[end]->size_bytes < size_bytes)
+            end++;
+        for (m.live = &live.at[end]; end < live.count && live.at[end]->size_bytes == size_bytes;
+             end++)
+            m.live_count++;
+        found_bytes += size_bytes * match_class(&m);
+        wanted_bytes += size_bytes * m.persistent_count;
+    }
+    free(live.at);
+    return found_bytes >= wanted_bytes - wanted_bytes / 10;
+}
+
+static void adopt_all(ebb_arena *arena, ebb_heap_block **matches, bool absent) {
+    for (uint32_t i = 0; i < arena->script->survivor_count; i++) {
+        const ebb_survivor *survivor = &ebb_script_survivors(arena->script)[i];
+        if (matches[i] && survivor->slot != EBB_NONE &&
+            ebb_planned(arena, survivor->slot)->window_pages &&
+            (survivor->presence == EBB_ABSENT) == absent &&
+            ebb_arena_adopt(arena, survivor->slot, matches[i], absent) &&
+            survivor->presence == EBB_LEAVING)
+            ebb_arena_start(arena, survivor->slot, EBB_OUT);
+    }
+}
+
+const char *ebb_join(ebb_arena *arena) {
+    ebb_heap_block **matches = EBB_NEW(ebb_heap_block *, arena->script->survivor_count);
+    const char *refusal = NULL;
+    if (!match_all(arena->heap, matches)) {
+        refusal = "the blocks that outlive a step are not the plan's; is it for another model?";
+    } else if (!ebb_arena_open(arena)) {
+        refusal = "there were no addresses left for the arena";
+    } else {
+        adopt_all(arena, matches, true); /* first, since it frees frames */
+        adopt_all(arena, matches, false);
+    }
+    free(matches);
+    return refusal;
+}

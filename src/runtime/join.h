@@ -1,0 +1,11 @@
+#ifndef EBB_RUNTIME_JOIN_H
+#define EBB_RUNTIME_JOIN_H
+
+#include "runtime/arena.h"
+
+/* At a step's beginning, matches the heap's blocks with the script's survivors, opens the arena,
+ * and adopts those that the plan swaps. Returns NULL, or why the plan does not suit the program.
+ * A wrong match is safe: it shows as a mismatch later. */
+const char *ebb_join(ebb_arena *arena);
+
+#endif

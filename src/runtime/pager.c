@@ -1,0 +1,209 @@
+#include "runtime/pager.h"
+
+void ebb_pager_init(ebb_pager *p, ebb_backend *backend, uint64_t limit_bytes,
+                    ebb_summary *summary) {
+    *p = (ebb_pager){backend,
+                     summary,
+                     .coldest = EBB_NONE,
+                     .warmest = EBB_NONE,
+                     .frame_limit = limit_bytes / backend->page_bytes,
+                     .epoch = 1};
+}
+
+void ebb_pager_free(ebb_pager *p) {
+    free(p->pages.at);
+    free(p->frames.at);
+    free(p->vacant.at);
+}
+
+ebb_page_range ebb_pager_range(ebb_pager *p, uint64_t offset_bytes, uint64_t size_bytes) {
+    uint64_t page_bytes = p->backend->page_bytes;
+    ebb_page_range range = {(uint32_t)(offset_bytes / page_bytes),
+                            (uint32_t)ebb_divide_up(offset_bytes + size_bytes, page_bytes)};
+    while (p->pages.count < range.end)
+        EBB_PUSH(p->pages, {EBB_UNMAPPED, 0, EBB_NONE});
+    return range;
+}
+
+static bool is_resident(const ebb_pager *p, uint32_t page) {
+    return p->pages.at[page].frame < EBB_SLOW;
+}
+
+static void unlist(ebb_pager *p, uint32_t index) {
+    const ebb_frame *frame = &p->frames.at[index];
+    *(frame->colder == EBB_NONE ? &p->coldest : &p->frames.at[frame->colder].warmer) =
+        frame->warmer;
+    *(frame->warmer == EBB_NONE ? &p->warmest : &p->frames.at[frame->warmer].colder) =
+        frame->colder;
+}
+
+static void list_between(ebb_pager *p, uint32_t page, uint32_t colder, uint32_t warmer,
+                         uint64_t epoch) {
+    uint32_t index = p->pages.at[page].frame;
+    p->frames.at[index] = (ebb_frame){page, colder, warmer, epoch};
+    *(colder == EBB_NONE ? &p->coldest : &p->frames.at[colder].warmer) = index;
+    *(warmer == EBB_NONE ? &p->warmest : &p->frames.at[warmer].colder) = index;
+}
+
+uint32_t ebb_pager_detach(ebb_pager *p, uint32_t page) {
+    uint32_t frame = p->pages.at[page].frame;
+    if (is_resident(p, page))
+        unlist(p, frame);
+    p->pages.at[page].frame = EBB_UNMAPPED;
+    p->pages.at[page].users = 0;
+    return frame;
+}
+
+void ebb_pager_attach(ebb_pager *p, uint32_t page, uint32_t frame) {
+    p->pages.at[page].frame = frame;
+    if (is_resident(p, page)) /* not pinned, so it goes where eviction will reach it */
+        list_between(p, page, EBB_NONE, p->coldest, 0);
+}
+
+void ebb_pager_give(ebb_pager *p, uint32_t frame) {
+    EBB_PUSH(p->vacant, frame);
+}
+
+void ebb_pager_use(ebb_pager *p, ebb_page_range range) {
+    for (uint32_t page = range.first; page < range.end; page++)
+        p->pages.at[page].users++;
+}
+
+void ebb_pager_release(ebb_pager *p, ebb_page_range range) {
+    uint32_t dropped = 0; /* slow pages just before this one, which nothing needs now */
+    for (uint32_t page = range.first; page <= range.end; page++) {
+        ebb_page *entry = page < range.end ? &p->pages.at[page] : NULL;
+        if (entry && --entry->users == 0 && entry->frame == EBB_SLOW) {
+            entry->frame = EBB_UNMAPPED;
+            dropped++;
+            continue;
+        }
+        if (dropped)
+            p->backend->unmap(p->backend, page - dropped, dropped);
+        dropped = 0;
+        if (entry && !entry->users && is_resident(p, page))
+            ebb_pager_attach(p, page, ebb_pager_detach(p, page));
+    }
+}
+
+bool ebb_pager_pin(ebb_pager *p, ebb_page_range range) {
+    bool all = true;
+    for (uint32_t page = range.first; page < range.end; page++) {
+        if (!is_resident(p, page)) {
+            all = false;
+        } else if (p->frames.at[p->pages.at[page].frame].epoch != p->epoch) {
+            unlist(p, p->pages.at[page].frame);
+            list_between(p, page, p->warmest, EBB_NONE, p->epoch);
+        }
+    }
+    return all;
+}
+
+/* All of these pages are resident, and either all are in use or none is. */
+static bool evict_run(ebb_pager *p, uint32_t first, uint32_t count) {
+    bool used = p->pages.at[first].users, moved = true;
+    uint32_t *frames = EBB_NEW(uint32_t, count);
+    for (uint32_t i = 0; i < count; i++)
+        frames[i] = p->pages.at[first + i].frame;
+    if (used)
+        moved = p->backend->move(p->backend, EBB_OUT, (ebb_pages){first, count, frames});
+    else
+        p->backend->unmap(p->backend, first, count);
+    for (uint32_t i = count; moved && i-- > 0;) {
+        unlist(p, frames[i]);
+        ebb_pager_give(p, frames[i]);
+        p->pages.at[first + i].frame = used ? EBB_SLOW : EBB_UNMAPPED;
+        p->summary->paged_bytes += used ? p->backend->page_bytes : 0;
+    }
+    free(frames);
+    return moved;
+}
+
+bool ebb_pager_evict(ebb_pager *p, ebb_page_range range) {
+    for (uint32_t first = range.first, end; first < range.end; first = end) {
+        end = first + 1;
+        if (!is_resident(p, first))
+            continue;
+        while (end < range.end && is_resident(p, end) &&
+               !p->pages.at[end].users == !p->pages.at[first].users)
+            end++;
+        if (!evict_run(p, first, end - first))
+            return false;
+    }
+    return true;
+}
+
+/* Evicts up to `count` of the coldest pages that are not pinned. */
+static void reclaim(ebb_pager *p, size_t count) {
+    EBB_VEC(uint32_t) victims = {0};
+    for (uint32_t frame = p->coldest;
+         victims.count < count && frame != EBB_NONE && p->frames.at[frame].epoch != p->epoch;
+         frame = p->frames.at[frame].warmer)
+        EBB_PUSH(victims, p->frames.at[frame].page);
+    EBB_SORT(victims, ebb_compare_u32);
+    for (size_t i = 0, end; i < victims.count; i = end) {
+        for (end = i + 1; end < victims.count && victims.at[end] == victims.at[end - 1] + 1;)
+            end++;
+        ebb_pager_evict(p, (ebb_page_range){victims.at[i], victims.at[end - 1] + 1});
+    }
+    free(victims.at);
+}
+
+static void add_frames(ebb_pager *p, size_t wanted) {
+    while (p->vacant.count < wanted && p->frames.count < p->frame_limit) {
+        ebb_pager_give(p, (uint32_t)p->frames.count);
+        EBB_PUSH(p->frames, {0});
+    }
+    p->summary->peak_bytes = p->frames.count * p->backend->page_bytes;
+}
+
+bool ebb_pager_take(ebb_pager *p, uint32_t count, uint32_t *frames, bool grow) {
+    add_frames(p, count);
+    if (p->vacant.count < count)
+        reclaim(p, count - p->vacant.count);
+    if (p->vacant.count < count && grow) {
+        p->frame_limit += count - p->vacant.count;
+        add_frames(p, count);
+    }
+    if (p->vacant.count < count)
+        return false;
+    for (uint32_t i = 0; i < count; i++)
+        frames[i] = p->vacant.at[--p->vacant.count];
+    qsort(frames, count, sizeof *frames, ebb_compare_u32);
+    return true;
+}
+
+static bool fetch_run(ebb_pager *p, uint32_t first, uint32_t count, bool grow) {
+    bool slow = p->pages.at[first].frame == EBB_SLOW;
+    uint32_t *frames = EBB_NEW(uint32_t, count);
+    ebb_pages pages = {first, count, frames};
+    bool taken = ebb_pager_take(p, count, frames, grow);
+    bool mapped = taken && (slow ? p->backend->move(p->backend, EBB_IN, pages)
+                                 : p->backend->map(p->backend, pages));
+    for (uint32_t i = 0; taken && i < count; i++) {
+        if (!mapped) {
+            ebb_pager_give(p, frames[i]);
+            continue;
+        }
+        p->pages.at[first + i].frame = frames[i];
+        list_between(p, first + i, p->warmest, EBB_NONE, p->epoch);
+        p->summary->paged_bytes += slow ? p->backend->page_bytes : 0;
+    }
+    free(frames);
+    return mapped;
+}
+
+bool ebb_pager_fetch(ebb_pager *p, ebb_page_range range, bool grow) {
+    if (ebb_pager_pin(p, range))
+        return true;
+    for (uint32_t first = range.first, end; first < range.end; first = end) {
+        end = first + 1;
+        if (is_resident(p, first))
+            continue;
+        while (end < range.end && p->pages.at[end].frame == p->pages.at[first].frame)
+            end++;
+        if (!fetch_run(p, first, end - first, grow))
+            return false;
+    }
+    return true;
+}

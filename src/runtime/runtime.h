@@ -1,0 +1,61 @@
+/* The runtime: an allocator that keeps a program within a limit. It follows a plan whenever the
+ * program does what the plan expects, and pages on demand whenever it does not. One thread at a
+ * time. */
+#ifndef EBB_RUNTIME_RUNTIME_H
+#define EBB_RUNTIME_RUNTIME_H
+
+#include "ebbtide/ebbtide.h"
+#include "runtime/follower.h"
+#include "runtime/rhythm.h"
+
+/* A thread's open op. All zeros when it has none. */
+typedef struct {
+    uint64_t name_hash;
+    uint64_t join; /* the count of joins when it matched the plan; 0 if it did not */
+    bool open;
+} ebb_open_op;
+
+typedef struct {
+    const ebb_script *script; /* NULL without a plan */
+    ebb_summary *summary;
+    ebb_pager pager;
+    ebb_heap heap;
+    ebb_follower follower;
+    ebb_rhythm rhythm;
+    bool on_plan;
+    bool strict;          /* the limit holds even if that means out of memory */
+    uint64_t alarm_bytes; /* a peak above this has yet to be reported */
+    uint64_t births, marks, ops_off_plan;
+    uint64_t step_birth, stray_bytes; /* the strays born since this are live in so many bytes */
+    uint64_t room_bytes;              /* for them */
+    uint32_t open_strays;             /* ops */
+    uint32_t failed_joins, boundaries_to_skip;
+    int64_t step_began_ns;
+} ebb_runtime;
+
+/* Borrows its arguments. With a budget of 0 the limit is the script's footprint, and gives way,
+ * with a warning, to an op that needs more. */
+void ebb_runtime_init(ebb_runtime *runtime, ebb_backend *backend, const ebb_script *script,
+                      uint64_t budget_bytes, ebb_summary *summary);
+void ebb_runtime_free(ebb_runtime *runtime);
+
+/* NULL when out of memory. The size is not 0. */
+void *ebb_runtime_alloc(ebb_runtime *runtime, const ebb_open_op *op, uint64_t size_bytes);
+
+/* False if no block begins at the address, which lies in the backend's range. */
+bool ebb_runtime_release(ebb_runtime *runtime, void *address);
+
+void ebb_runtime_op_begin(ebb_runtime *runtime, ebb_open_op *op, uint64_t name_hash,
+                          const ebb_access *accesses, size_t count);
+
+/* The open op turns out to use more. */
+void ebb_runtime_access(ebb_runtime *runtime, const ebb_open_op *op, const ebb_access *accesses,
+                        size_t count);
+void ebb_runtime_op_end(ebb_runtime *runtime, ebb_open_op *op);
+void ebb_runtime_step(ebb_runtime *runtime);
+
+/* Ends the copies in flight, and visits all pages that hold blocks, some more than once. */
+void ebb_runtime_visit(ebb_runtime *runtime,
+                       void (*visit)(ebb_backend *backend, ebb_page_range range, bool slow));
+
+#endif

@@ -1,0 +1,35 @@
+#include "runtime/summary.h"
+
+#include "base/units.h"
+
+#include <inttypes.h>
+
+void ebb_summary_say(const ebb_summary *s, bool quiet) {
+    int reason_length = sizeof s->reason;
+    bool engaged = s->steps_on_plan || (s->allocations_on_plan && !s->reason[0]);
+    if (s->predicted_bytes && !engaged)
+        ebb_say("warning: no step ran on plan: %.*s", reason_length,
+                s->reason[0] ? s->reason : "the program never reached the end of a step");
+    if (quiet)
+        return;
+    if (!s->predicted_bytes) {
+        ebb_say("%" PRIu64 " steps with no plan; peak %s of a budget of %s; %s paged",
+                s->steps_off_plan, ebb_size_text(s->peak_bytes).text,
+                ebb_size_text(s->limit_bytes).text, ebb_size_text(s->paged_bytes).text);
+        return;
+    }
+    ebb_say("%" PRIu64 " steps on plan, %" PRIu64 " off; %s swapped by the plan, %s paged",
+            s->steps_on_plan, s->steps_off_plan, ebb_size_text(s->swapped_bytes).text,
+            ebb_size_text(s->paged_bytes).text);
+    ebb_say("peak %s (predicted %s)", ebb_size_text(s->peak_bytes).text,
+            ebb_size_text(s->predicted_bytes).text);
+    int64_t steps = (int64_t)s->steps_on_plan;
+    if (steps)
+        ebb_say("a step on plan took %s (predicted %s), of which %s went on swaps",
+                ebb_duration_text(s->on_plan_ns / steps).text,
+                ebb_duration_text(s->predicted_step_ns).text,
+                ebb_duration_text(s->stall_ns / steps).text);
+    if (engaged && s->joins > 1)
+        ebb_say("it joined the plan %" PRIu64 " times; it was last off it because %.*s", s->joins,
+                reason_length, s->reason);
+}

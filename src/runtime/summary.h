@@ -1,0 +1,23 @@
+/* What a run has done so far. Under `ebbtide run` it lives in a mapped file, and so outlives any
+ * ending. It passes between the library and the command of one build. */
+#ifndef EBB_RUNTIME_SUMMARY_H
+#define EBB_RUNTIME_SUMMARY_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    uint64_t steps_on_plan, steps_off_plan, joins;
+    uint64_t allocations_on_plan, allocations_off_plan;
+    uint64_t swapped_bytes, paged_bytes; /* moved both ways, by the plan and on demand */
+    uint64_t peak_bytes, limit_bytes;
+    uint64_t predicted_bytes; /* 0 without a plan */
+    int64_t predicted_step_ns;
+    int64_t on_plan_ns, stall_ns; /* summed over the steps on plan */
+    char reason[120];             /* why it last left the plan, or could not join it */
+} ebb_summary;
+
+/* Says what there is to say. With `quiet`, only what went wrong. */
+void ebb_summary_say(const ebb_summary *summary, bool quiet);
+
+#endif

@@ -73,11 +73,6 @@ static void unmap(ebb_backend *backend, uint32_t first, uint32_t count) {
         ebb_host_complain((ebb_host *)backend, "unmap memory", errno);
 }
 
-static void rest(ebb_backend *backend, uint32_t first, uint32_t count) {
-    madvise(backend->base + first * backend->page_bytes, count * backend->page_bytes,
-            MADV_DONTNEED);
-}
-
 /* A terabyte of addresses, or what a limit on them leaves room for. */
 static ebb_status reserve(ebb_backend *backend, ebb_error *err) {
     struct rlimit limit;
@@ -103,8 +98,7 @@ ebb_status ebb_host_open(ebb_host *host, uint64_t page_bytes, ebb_error *err) {
                     .unmap = unmap,
                     .move = ebb_host_move,
                     .start = ebb_host_start,
-                    .await = ebb_host_await,
-                    .rest = rest},
+                    .await = ebb_host_await},
         .frames_fd = memfd_create("ebbtide", MFD_CLOEXEC),
         .pagemap_fd = -1,
         .file.fd = -1,

@@ -5,6 +5,7 @@ void ebb_arena_init(ebb_arena *a, const ebb_script *script, ebb_pager *pager, eb
     *a = (ebb_arena){script,
                      pager,
                      heap,
+                     .generation = 1,
                      .page_count = page_count,
                      .frames = EBB_NEW(uint32_t, page_count),
                      .mapped = EBB_NEW(bool, page_count),
@@ -111,7 +112,7 @@ bool ebb_arena_adopt(ebb_arena *a, uint32_t slot, ebb_heap_block *block, bool ab
                     s->frames,
                     .ordinal = block->ordinal,
                     .presence = absent ? EBB_ABSENT : EBB_PRESENT,
-                    .ready = !absent,
+                    .claimed_in = absent || a->pager->backend->remaps ? 0 : a->generation,
                     .adopted = true};
     for (uint32_t i = 0; i < count; i++) {
         s->frames[i] = ebb_pager_detach(a->pager, range.first + i);
@@ -148,44 +149,46 @@ static bool map_plain(ebb_arena *a, ebb_page_range range) {
     return true;
 }
 
-static bool prepare(ebb_arena *a, uint32_t slot) {
-    const ebb_script_slot *planned = ebb_planned(a, slot);
-    ebb_backend *backend = a->pager->backend;
-    ebb_slot *s = &a->slots[slot];
-    for (uint32_t i = 0; i < planned->extent_count; i++)
-        if (!give_frames(a, pages_under(a, &extents_of(a, slot)[i])))
-            return false;
-    if (!planned->window_pages)
-        return map_plain(a, pages_under(a, extents_of(a, slot)));
-    for (uint32_t i = 0; i < planned->window_pages; i++)
-        s->frames[i] = a->frames[page_under_window(a, slot, i)];
-    return (backend->remaps && s->presence == EBB_ABSENT) ||
-           backend->map(backend, window_of(a, slot));
+static void unmap_plain(ebb_arena *a, ebb_page_range range) {
+    for (uint32_t first = range.first, end; first < range.end; first = end + 1) {
+        for (end = first; end < range.end && a->mapped[end]; end++)
+            a->mapped[end] = false;
+        if (end == first)
+            continue;
+        a->pager->backend->unmap(a->pager->backend, bottom_page(a) + first, end - first);
+        a->generation++;
+    }
 }
 
 bool ebb_arena_claim(ebb_arena *a, uint32_t slot) {
     const ebb_script_slot *planned = ebb_planned(a, slot);
     ebb_backend *backend = a->pager->backend;
     ebb_slot *s = &a->slots[slot];
-    s->ready = s->ready || prepare(a, slot);
-    /* A frame that is reached through two addresses would be counted twice as resident. */
-    for (uint32_t i = 0; planned->window_pages && backend->rest && i < planned->extent_count; i++) {
+    for (uint32_t i = 0; i < planned->extent_count; i++) {
         ebb_page_range range = pages_under(a, &extents_of(a, slot)[i]);
-        backend->rest(backend, bottom_page(a) + range.first, range.end - range.first);
+        if (!give_frames(a, range) || (!planned->window_pages && !map_plain(a, range)))
+            return false;
+        if (planned->window_pages && backend->remaps)
+            unmap_plain(a, range);
     }
-    return s->ready;
+    for (uint32_t i = 0; i < planned->window_pages; i++)
+        s->frames[i] = a->frames[page_under_window(a, slot, i)];
+    bool arrives_mapped = backend->remaps && s->presence == EBB_ABSENT;
+    if (planned->window_pages && !arrives_mapped && !backend->map(backend, window_of(a, slot)))
+        return false;
+    s->claimed_in = planned->window_pages && backend->remaps ? 0 : a->generation;
+    return true;
 }
 
 void ebb_arena_vacate(ebb_arena *a, uint32_t slot) {
     ebb_backend *backend = a->pager->backend;
     ebb_pages window = window_of(a, slot);
-    if (a->slots[slot].adopted) {
+    if (a->slots[slot].adopted || backend->remaps)
         backend->unmap(backend, window.first, window.count);
+    if (a->slots[slot].adopted) {
         label_window(a, slot, EBB_NONE);
         ebb_gaps_give(&a->heap->gaps, a->slots[slot].offset_bytes, held_bytes(a, slot));
         reset_slot(a, slot);
-    } else if (backend->rest) {
-        backend->rest(backend, window.first, window.count);
     }
 }
 
@@ -193,7 +196,7 @@ bool ebb_arena_start(ebb_arena *a, uint32_t slot, ebb_way way) {
     ebb_slot *s = &a->slots[slot];
     if (s->presence != (way == EBB_OUT ? EBB_PRESENT : EBB_ABSENT))
         return true;
-    if (way == EBB_IN && !ebb_arena_claim(a, slot))
+    if (way == EBB_IN && !ebb_arena_is_ready(a, slot) && !ebb_arena_claim(a, slot))
         return false;
     s->copy = a->pager->backend->start(a->pager->backend, way, window_of(a, slot));
     if (s->copy)

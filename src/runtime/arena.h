@@ -1,6 +1,6 @@
 /* The memory of a plan that is being followed: its slots, the frames under them, and the copies of
  * its windows. A slot gets frames and mappings when it is first used after joining, so blocks from
- * before keep their pages until the plan needs them, and a steady step maps nothing new. */
+ * before keep their pages until the plan needs them. */
 #ifndef EBB_RUNTIME_ARENA_H
 #define EBB_RUNTIME_ARENA_H
 
@@ -12,9 +12,9 @@ typedef struct {
     uint64_t size_bytes, birth; /* of its block */
     uint32_t *frames;           /* of a window's pages */
     ebb_copy *copy;             /* while leaving or arriving */
+    uint64_t claimed_in;        /* a generation of the arena, or 0 */
     uint32_t ordinal;           /* of an adopted block */
     uint8_t presence;
-    bool ready;   /* it has frames, and its address has been mapped on them */
     bool adopted; /* its block came from the heap, and brought its address */
     bool overdue; /* its block has outlived the plan's expectation */
     bool pinned;  /* by an open op that the plan does not know */
@@ -25,6 +25,7 @@ typedef struct {
     ebb_pager *pager;
     ebb_heap *heap;
     uint64_t offset_bytes; /* of the arena, which the windows follow */
+    uint64_t generation;   /* rises when a page of it is unmapped */
     uint32_t page_count;
     uint32_t *frames; /* by page of the arena; EBB_NONE until needed */
     bool *mapped;     /* whether the arena's own address is on that frame */
@@ -44,7 +45,11 @@ void ebb_arena_close(ebb_arena *arena);
 /* Makes a heap block the occupant of a window, present or absent. False if it does not suit. */
 bool ebb_arena_adopt(ebb_arena *arena, uint32_t slot, ebb_heap_block *block, bool absent);
 
-/* Does what a slot needs before it holds bytes. False if there are no frames for it. */
+static inline bool ebb_arena_is_ready(const ebb_arena *arena, uint32_t slot) {
+    return arena->slots[slot].claimed_in == arena->generation;
+}
+
+/* Makes a slot ready to hold bytes. False if there are no frames for it. */
 bool ebb_arena_claim(ebb_arena *arena, uint32_t slot);
 
 /* What follows the end of a window's block, which must have been present. */

@@ -22,8 +22,9 @@ struct ebb_backend {
     char *base;
     uint64_t reserved_bytes, page_bytes, alignment_bytes;
 
-    /* Whether a planned copy takes the addresses along, so that an access which we miss is still
-     * right. If not, a window stays on its frames while it is away. */
+    /* Whether mapping is cheap. If so, a planned copy takes the addresses along, so that an access
+     * which we miss is still right, and a frame has one address at a time, so that it is counted
+     * once as resident. If not, a window stays on its frames, and a steady step maps nothing. */
     bool remaps;
 
     /* Frames come into being when first mapped. A frame may be mapped at several addresses. */
@@ -41,9 +42,6 @@ struct ebb_backend {
 
     /* Only without `remaps`: waits for all work, and maps an absent window onto its copy. */
     void (*expose)(ebb_backend *self, uint32_t first, uint32_t count);
-
-    /* Optional: these mapped pages hold nothing that will be reached through their addresses. */
-    void (*rest)(ebb_backend *self, uint32_t first, uint32_t count);
 };
 
 #endif

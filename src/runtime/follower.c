@@ -83,7 +83,7 @@ uint32_t ebb_follow_alloc(ebb_follower *f, uint64_t size_bytes, uint64_t birth, 
     if (*foreseen || is_blocked(f, cue->slot))
         return EBB_NONE;
     ebb_slot *slot = &f->arena.slots[cue->slot];
-    if ((!slot->ready || slot->frames) && !ebb_arena_claim(&f->arena, cue->slot)) {
+    if (!ebb_arena_is_ready(&f->arena, cue->slot) && !ebb_arena_claim(&f->arena, cue->slot)) {
         f->mismatch = "the arena did not fit beside the other blocks";
         return EBB_NONE;
     }

@@ -3,7 +3,7 @@
 BUILD ?= build
 PYTHON ?= python3
 CFLAGS ?= -O2 -g
-export CC CPPFLAGS PYTHON
+export BUILD CC CPPFLAGS PYTHON
 
 WARNINGS := -Wall -Wextra -Wconversion -Wno-sign-conversion -Wshadow -Wstrict-prototypes
 DIALECT := -std=c11 -D_GNU_SOURCE -Isrc -Iinclude

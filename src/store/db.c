@@ -16,6 +16,8 @@ static bool check(ebb_db *db, int code) {
     if (db->status != EBB_OK || code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE)
         return db->status == EBB_OK;
     int cause = sqlite3_system_errno(db->handle);
+    if (!cause && code == SQLITE_IOERR)
+        sqlite3_file_control(db->handle, "main", SQLITE_FCNTL_LAST_ERRNO, &cause);
     bool system = code == SQLITE_IOERR || code == SQLITE_CANTOPEN;
     const char *why = system && cause ? strerror(cause) : sqlite3_errmsg(db->handle);
     if (db->writing || system)

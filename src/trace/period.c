@@ -54,8 +54,14 @@ static ebb_stretch run_around(const ebb_tokens *tokens, size_t at, size_t period
     return run;
 }
 
-/* Where in a run to cut: at the lowest load that loses no whole repeat. In a trace with ops the
- * cut follows an op's end, which is where the runtime can recognise it. */
+static bool follows_an_op(const ebb_trace *trace, size_t last) {
+    while (last > 0 && trace->events.at[last].kind == EBB_EVENT_FREE)
+        last--;
+    return trace->events.at[last].kind == EBB_EVENT_OP_END;
+}
+
+/* Where in a run to cut: at the lowest load that loses no whole repeat. In a trace with ops only
+ * frees lie between an op's end and the cut, since that end is what the runtime can recognise. */
 static size_t choose_cut(const ebb_trace *trace, const ebb_tokens *tokens, ebb_stretch run,
                          size_t period) {
     size_t slack = (run.end - run.begin) % period, cut = SIZE_MAX;
@@ -63,7 +69,7 @@ static size_t choose_cut(const ebb_trace *trace, const ebb_tokens *tokens, ebb_s
         if (cut != SIZE_MAX && i > run.begin + slack)
             break;
         size_t last = i + period - 1;
-        if (trace->counts[EBB_EVENT_OP] && trace->events.at[last].kind != EBB_EVENT_OP_END)
+        if (trace->counts[EBB_EVENT_OP] && !follows_an_op(trace, last))
             continue;
         if (cut == SIZE_MAX || tokens->load_bytes[last] < tokens->load_bytes[cut + period - 1])
             cut = i;
@@ -82,6 +88,34 @@ static void list_repeats(const ebb_tokens *tokens, size_t cut, size_t period, eb
         } else {
             i++;
         }
+}
+
+/* Within a single step, ops repeat too, and may hold the peak. But layers use other weights each
+ * time, and a stretch of like ops leaves the step's blocks waiting for what comes after it. */
+static bool is_part_of_a_step(const ebb_trace *trace, ebb_stretch run, size_t period) {
+    const ebb_event *events = trace->events.at;
+    bool *seen = EBB_NEW(bool, trace->blocks.count);
+    double same_bytes = 0, other_bytes = 0, waiting_bytes = 0;
+    bool allocates = false, goes_on = false;
+    for (size_t i = run.begin; i < trace->events.count; i++) {
+        allocates |= i < run.end && events[i].kind == EBB_EVENT_ALLOC;
+        goes_on |= i >= run.end && ebb_is_access(&events[i]);
+        if (!ebb_is_access(&events[i]))
+            continue;
+        const ebb_block *block = &trace->blocks.at[events[i].subject];
+        if (block->born >= run.begin || block->died < run.end)
+            continue;
+        double bytes = (double)block->size_bytes;
+        if (i + period < run.end)
+            *(events[i].subject == events[i + period].subject ? &same_bytes : &other_bytes) +=
+                bytes;
+        else if (i >= run.end && !seen[events[i].subject])
+            waiting_bytes += bytes;
+        seen[events[i].subject] = true;
+    }
+    free(seen);
+    return other_bytes > same_bytes || (!allocates && goes_on) ||
+           4 * waiting_bytes > (double)trace->peak_load_bytes;
 }
 
 /* `share` is the least part of the trace that the repeats must make up. */
@@ -103,8 +137,10 @@ static bool search(const ebb_trace *trace, const ebb_tokens *tokens, size_t peak
             work += run.end - run.begin - period;
             if (repeats < 2 || (repeats == 2 && 2 * (run.end - run.begin) < count))
                 continue;
-            list_repeats(tokens, choose_cut(trace, tokens, run, period), period, steps);
             work += count;
+            if (trace->counts[EBB_EVENT_OP] && is_part_of_a_step(trace, run, period))
+                continue;
+            list_repeats(tokens, choose_cut(trace, tokens, run, period), period, steps);
             if ((double)(steps->steady.count * period) >= share * (double)count)
                 return true;
         }

@@ -1,0 +1,1 @@
+"""Measurements against the speed and memory targets. Run them with `make bench`."""

@@ -1,0 +1,27 @@
+"""python -m bench [PART...] exits 1 if a target is missed."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+
+from bench import calls, memory, recording, scale
+
+PARTS = {"calls": calls, "scale": scale, "recording": recording, "memory": memory}
+
+
+def main(names: list[str]) -> int:
+    if unknown := set(names) - PARTS.keys():
+        print(f"'{min(unknown)}' is not a part; there are {', '.join(PARTS)}", file=sys.stderr)
+        return 2
+    met = True
+    for name in names or PARTS:
+        print(f"\n{name}: {PARTS[name].__doc__}", flush=True)
+        with tempfile.TemporaryDirectory() as directory:
+            os.chdir(directory)
+            met &= PARTS[name].measure()
+    return 0 if met else 1
+
+
+sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,85 @@
+"""The peak memory of a process tree, counted so that ebbtide cannot hide any.
+
+RSS misses arena pages that are not mapped at the moment, and the page cache of the swap file. So
+this adds anonymous and file pages, the blocks of the arena's memfd, and the swap file's cached
+pages, every few milliseconds.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+CACHESTAT = 451  # the same on every architecture; Linux 6.5 and later
+LIBC = ctypes.CDLL(None)
+
+
+@dataclass
+class Measured:
+    output: str
+    seconds: float
+    peak_bytes: int
+    arena_bytes: int  # the most in the memfd
+    cached_bytes: int | None  # the most of the swap file in the page cache, if the kernel tells
+
+
+def family(pid: int) -> Iterator[Path]:
+    process = Path(f"/proc/{pid}")
+    yield process
+    for child in (process / "task" / str(pid) / "children").read_text().split():
+        yield from family(int(child))
+
+
+def cached_bytes(path: Path) -> int | None:
+    whole, counts = (ctypes.c_uint64 * 2)(), (ctypes.c_uint64 * 5)()
+    with open(path, "rb") as file:
+        failed = LIBC.syscall(CACHESTAT, file.fileno(), whole, counts, 0)
+    return None if failed else int(counts[0]) * os.sysconf("SC_PAGESIZE")
+
+
+def sample(pid: int) -> tuple[int, int, int | None]:
+    own = arena = 0
+    cached: int | None = 0
+    for process in family(pid):
+        for line in (process / "status").read_text().splitlines():
+            if line.startswith(("RssAnon:", "RssFile:")):
+                own += int(line.split()[1]) * 1024
+        for descriptor in (process / "fd").iterdir():
+            target = os.readlink(descriptor)
+            if target.startswith("/memfd:ebbtide "):
+                arena += descriptor.stat().st_blocks * 512
+            elif "/ebbtide-swap-" in target and cached is not None:
+                more = cached_bytes(descriptor)
+                cached = None if more is None else cached + more
+    return own, arena, cached
+
+
+def run_measured(command: Sequence[object]) -> Measured:
+    result = Measured("", 0, 0, 0, 0)
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        began = time.perf_counter()
+        process = subprocess.Popen([str(word) for word in command], stdout=output, stderr=errors)
+        while process.poll() is None:
+            with contextlib.suppress(OSError):  # a process or a descriptor has just gone
+                own, arena, cached = sample(process.pid)
+                result.peak_bytes = max(result.peak_bytes, own + arena + (cached or 0))
+                result.arena_bytes = max(result.arena_bytes, arena)
+                if cached is None or result.cached_bytes is None:
+                    result.cached_bytes = None
+                else:
+                    result.cached_bytes = max(result.cached_bytes, cached)
+            time.sleep(0.005)
+        result.seconds = time.perf_counter() - began
+        output.seek(0)
+        errors.seek(0)
+        if process.returncode:
+            raise RuntimeError(f"{command} ended with {process.returncode}:\n{errors.read()}")
+        result.output = output.read()
+    return result

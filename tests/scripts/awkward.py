@@ -1,0 +1,56 @@
+"""Training that does what real scripts do besides training. Prints everything it computes."""
+
+import hashlib
+import io
+import sys
+
+import torch
+
+case = sys.argv[1]
+torch.manual_seed(0)
+layers = [m for _ in range(10) for m in (torch.nn.Linear(512, 512), torch.nn.Tanh())]
+model = torch.nn.Sequential(*layers)
+optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
+data = torch.utils.data.TensorDataset(torch.randn(512 * 4, 512))
+rows = range(len(data) - 400 * (case == "short"))
+loader = torch.utils.data.DataLoader(data, 512, sampler=rows, num_workers=2 * (case == "workers"))
+views = [p.detach().numpy() for p in model.parameters()] if case == "hidden" else []
+
+
+def digest(buffer):
+    return hashlib.sha256(buffer).hexdigest()
+
+
+def meddle(*_):
+    """Reads and writes every weight behind PyTorch's back, whether or not it is in memory."""
+    for view in views:
+        view.flat[0] += 0.01 * view.flat[-1]
+
+
+if case == "hidden":
+    for layer in layers[::6]:
+        layer.register_forward_hook(meddle)
+
+for _ in range(2):
+    for (batch,) in loader:
+        optimizer.zero_grad()
+        loss = (model(batch) - batch).square().mean()
+        loss.backward()
+        optimizer.step()
+        print(loss.item().hex())
+    if case == "evaluate":
+        with torch.no_grad():
+            print(model(data.tensors[0][:700]).sum().item().hex())
+        saved = io.BytesIO()
+        torch.save(model.state_dict(), saved)
+        print(digest(saved.getvalue()))
+
+if case == "too-big":
+    try:
+        torch.zeros(1 << 28)
+    except torch.OutOfMemoryError:
+        print("out of memory")
+    with torch.profiler.profile(profile_memory=True) as profile:
+        torch.ones(1000).sum()
+    print(max(event.cpu_memory_usage for event in profile.events()))
+print([digest(p.detach().numpy().tobytes()) for p in model.parameters()])

@@ -1,0 +1,202 @@
+"""Reading and writing traces, and refusing what is not one."""
+
+import gzip
+import json
+import random
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from support import (
+    EBBTIDE,
+    MLP,
+    ROOT,
+    document,
+    ebbtide,
+    one_step,
+    refused,
+    run,
+    summary,
+    write_rows,
+)
+
+ROWS = one_step()
+BUFFERS = [("id", "lower", "upper", "size"), ("a", 0, 4, 10), ("b", 2, 6, 5), ("c", 4, 8, 7)]
+
+
+def exported(path, *options):
+    return ebbtide("export", path, "--format", "csv", *options).stdout
+
+
+@pytest.mark.parametrize("rows", [ROWS, BUFFERS])
+def test_csv_survives_the_database(rows):
+    text = Path(write_rows("in.csv", rows)).read_text()
+    ebbtide("import", "in.csv", "-o", "trace.db")
+    Path("packed").write_bytes(gzip.compress(Path("trace.db").read_bytes()))
+    assert exported("in.csv") == exported("trace.db") == exported("packed") == text
+    assert document("plan", "trace.db") == document("plan", "in.csv")
+    assert ebbtide("export", "/dev/stdin", input=text).stdout == text
+
+
+def test_an_access_trace_exports_as_buffers():
+    Path("buffers.csv").write_text(exported(write_rows("in.csv", ROWS), "--form", "buffers"))
+    assert document("info", "buffers.csv")["peak_load_bytes"] == 8 * (4 << 20) + 1000
+
+
+@pytest.mark.parametrize(
+    ("rows", "separator", "ending"),
+    [
+        (ROWS, ";", "\r\n"),
+        (ROWS, "\t", "\r"),
+        (ROWS, " , ", "\n\n"),
+        ([("\ufefftime_ns", *ROWS[0][1:]), *ROWS[1:]], ",", "\n"),
+        ([["My trace"], [], *ROWS, ["", "", "", ""]], ",", "\n"),
+        ([[f'"{field}"' for field in row] for row in ROWS], ",", "\n"),
+        ([(s, "note", b, e.upper(), t) for t, e, b, s in ROWS], ",", "\n"),
+    ],
+)
+def test_csv_as_people_save_it(rows, separator, ending):
+    clean = exported(write_rows("clean.csv", ROWS))
+    assert exported(write_rows("saved.csv", rows, separator, ending)) == clean
+
+
+def test_an_id_that_comes_back_names_a_new_block():
+    rows = [ROWS[0], (0, "alloc", "p", 8), (1, "free", "p", 8), (2, "alloc", "p", 4)]
+    ids = [block["id"] for block in document("plan", write_rows("in.csv", rows))["blocks"]]
+    assert len(set(ids)) == 2 and ids[0] == "p"
+
+
+def test_text_from_a_trace_stays_text():
+    nasty = "<script>'); DROP TABLE events; --`touch pwned`\x1b[2J\\"
+    rows = [[nasty if field in ("x0", "op 0") else field for field in row] for row in ROWS]
+    ebbtide("import", write_rows("in.csv", rows), "-o", "file:<b>?.db")
+    assert nasty in [block["id"] for block in document("plan", "file:<b>?.db")["blocks"]]
+    shown = ebbtide("info", "file:<b>?.db").stdout
+    assert "<script>" in shown and "\x1b" not in shown
+    ebbtide("report", "file:<b>?.db", "-o", "page.html")
+    assert "<b>" not in Path("page.html").read_text()
+    Path("raw.csv").write_bytes(b"id,lower,upper,size\n\xe9,0,1,1\n")
+    assert document("plan", "raw.csv")["blocks"][0]["id"] == "\\xe9"
+
+
+@pytest.mark.parametrize(
+    ("row", "words"),
+    [
+        ((0, "free", "nobody", 8), "free of unknown block 'nobody'"),
+        ((0, "read", "nobody", 8), "read of unknown block 'nobody'"),
+        ((0, "alloc", "w", 8), "still live"),
+        ((0, "free", "w", 10), "allocated with 1000"),
+        ((0, "poke", "w", 1000), "event 'poke'"),
+        ((0, "alloc", "q", -5), "negative"),
+        ((0, "alloc", "q", "1.5E+07"), "not a whole number"),
+        ((0, "alloc", "q", 1 << 70), "too large"),
+        ((0, "alloc", "q", 1 << 60), "over the limit"),
+        ((0, "alloc"), "2 of 4 fields"),
+        ((0, "alloc", "q", 1, 234), "5 fields"),
+    ],
+)
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_bad_row_is_named_by_its_line(row, words, ending):
+    write_rows("in.csv", [ROWS[0], [], ROWS[1], row, *ROWS[2:]], ending=ending)
+    line = refused("import", "in.csv", "-o", "out.db")
+    assert "in.csv, line 4: " in line and words in line
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        ([*BUFFERS, ("a", 0, 1, 1)], "line 5: id 'a' is used twice"),
+        ([*BUFFERS, ("d", 5, 1, 1)], "line 5: upper 1 is below lower 5"),
+        ([*ROWS, (5, "alloc", "q", 1)], "time order"),
+        ([*ROWS, ROWS[-1]], "already freed"),
+        (BUFFERS[:1], "holds no allocations"),
+        ([("name", "age"), ("x", 3)], "is not a trace"),
+        ([], "is empty"),
+    ],
+)
+def test_a_bad_table_is_refused(rows, words):
+    assert words in refused("info", write_rows("in.csv", rows))
+
+
+@pytest.mark.parametrize("command", ["info", "report", "plan", "export"])
+def test_missing_truncated_and_foreign_files(command):
+    ebbtide("import", write_rows("in.csv", one_step(200)), "-o", "trace.db")
+    ebbtide("plan", "in.csv", "--swap", "none", "-o", "plan.db")
+    Path("cut.db").write_bytes(Path("trace.db").read_bytes()[:-6000])
+    Path("cut.gz").write_bytes(gzip.compress(Path("in.csv").read_bytes())[:-20])
+    Path("noise").write_bytes(random.Random(0).randbytes(5000))
+    Path("folder").mkdir()
+    with closing(sqlite3.connect("other.db")) as other:
+        other.execute("CREATE TABLE t (x)")
+    for path, words in {
+        "absent": "No such file",
+        "cut.db": "truncated",
+        "cut.gz": "truncated",
+        "noise": "is not a trace",
+        "folder": "is a directory",
+        "other.db": "not one of ebbtide's",
+        "plan.db": "holds a plan, not a trace",
+    }.items():
+        line = refused(command, path)
+        assert path in line and words in line
+
+
+def change(path, statement):
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute(statement)
+
+
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        ("PRAGMA user_version = 99", "format version 99, and this ebbtide reads up to version 1"),
+        ("UPDATE extents SET offset_bytes = 0", "overlap"),
+        ("DELETE FROM swaps", "overlap"),
+        ("UPDATE swaps SET in_by = in_by + 1", "damaged"),
+        ("UPDATE swaps SET block = 5000", "damaged"),
+        ("UPDATE cycle SET page_bytes = 3", "damaged"),
+        ("UPDATE plan SET footprint_bytes = 'big'", "footprint_bytes is out of range"),
+        ("DELETE FROM cycle_ops WHERE id = 3", "an op is missing"),
+    ],
+)
+def test_a_damaged_plan_never_starts_the_program(statement, words):
+    ebbtide("plan", write_rows("in.csv", ROWS), "--budget", "75%", "-o", "plan.db")
+    change("plan.db", statement)
+    assert words in refused("run", "--plan", "plan.db", "--", "touch", "ran", status=125)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_damage_never_crashes(seed):
+    rng = random.Random(seed)
+    ebbtide("import", write_rows("in.csv", ROWS), "-o", "trace.db")
+    ebbtide("plan", "in.csv", "--budget", "75%", "-o", "plan.db")
+    for path, command in (("in.csv", "report"), ("trace.db", "report"), ("plan.db", "script")):
+        whole = Path(path).read_bytes()
+        spots = [i for i, byte in enumerate(whole) if byte]
+        for _ in range(25):
+            damaged = bytearray(whole)
+            damaged[rng.choice(spots)] = rng.choice([*b"0129,\n", 0, 1, 2, 127, 255])
+            Path("damaged").write_bytes(damaged)
+            status = run("sh", "-c", '"$@" >&2; echo $?', "sh", EBBTIDE, command, "damaged").stdout
+            assert status in ("0\n", "2\n")
+
+
+def test_the_documented_views():
+    ebbtide("import", write_rows("in.csv", ROWS), "-o", "trace.db")
+    with closing(sqlite3.connect("trace.db")) as db:
+        assert db.execute("SELECT max(load_bytes) FROM loads").fetchone() == (8 * (4 << 20) + 1000,)
+        assert db.execute("SELECT sum(end_ns - begin_ns) FROM ops").fetchone() == (16_000_000,)
+        assert db.execute("SELECT block FROM lives WHERE died_ns IS NULL").fetchall() == [(0,)]
+
+
+@pytest.mark.parametrize(
+    "version", sorted((ROOT / "tests" / "formats").iterdir()), ids=lambda p: p.name
+)
+def test_files_of_every_format_version_open(version):
+    expected = json.loads((version / "info.json").read_text())
+    assert expected.items() <= document("info", version / "mlp.db.gz").items()
+    plan = version / "mlp.plan.gz"
+    done = ebbtide("run", "--plan", plan, "--summary", "summary.json", "--", MLP)
+    assert done.stdout == run(MLP).stdout
+    assert summary()["steps_on_plan"] == 5

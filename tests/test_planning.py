@@ -1,0 +1,140 @@
+"""`report` and `plan`, on small generated traces."""
+
+import re
+import resource
+import shlex
+import signal
+import xml.etree.ElementTree as ElementTree
+from pathlib import Path
+
+import pytest
+from support import EBBTIDE, document, ebbtide, one_step, refused, run, write_rows
+
+PEAK = 8 * (4 << 20) + 1000
+
+
+@pytest.fixture(autouse=True)
+def _trace(_own_directory):
+    write_rows("in.csv", one_step())
+
+
+def test_the_report_lists_every_strategy_and_the_plan_is_its_winner():
+    options = ["in.csv", "--budget", "60%", "--link", "2GB/s"]
+    report, plan = document("report", *options), document("plan", *options)
+    swaps = ["none", "doa", "aoa", "wdoa", "swdoa", "vote", "bayes"]
+    pairs = {(s, p) for s in swaps for p in ("smartpool", "smartpool-first-fit")}
+    assert {(r["swap"], r["place"]) for r in report["results"]} == pairs | {("none", "cnmem")}
+    assert report["peak_load_bytes"] == PEAK
+    assert all(r["fits"] == (r["swap"] != "none") for r in report["results"])
+    (winner,) = [r for r in report["results"] if r["winner"]]
+    assert winner["step_ns"] == min(r["step_ns"] for r in report["results"] if r["fits"])
+    assert all(plan[key] == winner[key] for key in ("swap", "place", "footprint_bytes", "step_ns"))
+    assert plan["bound_bytes"] <= plan["footprint_bytes"] <= 0.6 * PEAK
+    assert plan["step_ns"] == 16_000_000 + plan["stall_ns"] > 16_000_000
+    assert plan == document("plan", *options)
+
+
+def test_a_larger_budget_is_never_slower():
+    report = document("report", "in.csv", "--budget", "30%:110%:10%", "--link", "2GB/s")
+    budgets = sorted({r["budget_bytes"] for r in report["results"]})
+    steps = [
+        min(r["step_ns"] for r in report["results"] if r["fits"] and r["budget_bytes"] == budget)
+        for budget in budgets
+    ]
+    assert len(steps) == 9 and steps == sorted(steps, reverse=True) and steps[-1] == 16_000_000
+
+
+def test_the_limits_on_slowdown_and_host_memory_hold():
+    plan = document("plan", "in.csv", "--link", "2GB/s")
+    assert plan["swaps"] and plan["stall_ns"] <= 160_000
+    plan = document("plan", "in.csv", "--max-slowdown", "500%", "--host-budget", "8MiB")
+    assert plan["host_bytes"] == 8 << 20
+
+
+def test_an_assumed_link_is_labelled():
+    assert "(assumed)" in ebbtide("report", "in.csv").stdout
+    assert document("plan", "in.csv", "--link", "pcie3")["link"]["origin"] == "given"
+
+
+def test_a_trace_without_accesses_gets_placement_only():
+    write_rows("bare.csv", [row for row in one_step() if row[1] not in ("read", "write")])
+    assert "placement only" in ebbtide("report", "bare.csv").stdout
+    assert "no accesses" in refused("plan", "bare.csv", "--budget", "50%", status=1)
+
+
+def test_an_impossible_budget_names_one_that_works():
+    line = refused("plan", "in.csv", "--budget", "1MiB", "-o", "plan.db", status=1)
+    lowest = re.search(r"lowest possible budget is (\d+) bytes", line)[1]
+    assert document("plan", "in.csv", "--budget", lowest)["footprint_bytes"] == int(lowest)
+    refused("plan", "in.csv", "--budget", int(lowest) - 1, status=1)
+    text = ebbtide("report", "in.csv", "--budget", "1MiB", status=1).stdout
+    assert lowest in text.splitlines()[0]
+
+
+@pytest.mark.parametrize("budget", ["1MiB", "60%", "30%:60%:10%"])
+def test_the_suggested_command_works(budget):
+    Path("in.csv").rename("it's $mine.csv")
+    text = ebbtide("report", "it's $mine.csv", "--budget", budget, status=budget == "1MiB").stdout
+    ebbtide(*shlex.split(text.splitlines()[-1])[2:])
+    assert Path("plan.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--budget", "lots"], "'lots' is not a size"),
+        (["--budget", "10%:50%:5%"], "'report' takes a range"),
+        (["--max-slowdown", "5"], "'5' is not a percentage"),
+        (["--link", "fast"], "'fast' is not a link"),
+        (["--swap", "magic"], "there are none, doa, aoa, wdoa, swdoa, vote, bayes"),
+        (["--place", "magic"], "there are smartpool, smartpool-first-fit"),
+        (["--place", "cnmem"], "baseline"),
+        (["--seed", "x"], "'x' is not a whole number"),
+    ],
+)
+def test_a_bad_option_is_named(options, words):
+    assert words in refused("plan", "in.csv", *options)
+
+
+def limit_file_size():
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [("import", "o.db"), ("plan", "o.db"), ("export", "o.csv"), ("report", "o.gp")],
+)
+def test_an_output_is_whole_or_absent(command, name):
+    assert "No such file" in refused(command, "in.csv", "-o", f"nowhere/{name}")
+    Path(name).write_text("precious")
+    assert "--force" in refused(command, "in.csv", "-o", name)
+    failed = ebbtide(command, "in.csv", "-fo", name, status=2, preexec_fn=limit_file_size)
+    assert failed.stderr == f"ebbtide: cannot write {name}: File too large\n"
+    assert sorted(p.name for p in Path().iterdir()) == ["in.csv", name]
+    assert Path(name).read_text() == "precious"
+    ebbtide(command, "in.csv", "-fo", name)
+    assert Path(name).stat().st_size > 500
+
+
+def test_a_full_standard_output_is_an_error():
+    failed = run("sh", "-c", '"$0" export in.csv >/dev/full', EBBTIDE, status=2)
+    assert "No space left" in failed.stderr
+
+
+def test_the_picture_keeps_the_peak():
+    write_rows("long.csv", one_step(3000, 1 << 20))
+    ebbtide("report", "long.csv", "--swap", "doa", "--figures", "out", "-o", "memory.png")
+    assert Path("memory.png").read_bytes().startswith(b"\x89PNG")
+    labels = "".join(ElementTree.parse("out/memory.svg").getroot().itertext())
+    assert "as recorded" in labels and "doa + smartpool" in labels
+    before = Path("out/memory.gp").read_text().split("$before << END\n")[1].split("END")[0]
+    heights = [float(line.split()[1]) for line in before.splitlines()]
+    assert len(heights) < 2000 and max(heights) == pytest.approx(3000 + 1000 / (1 << 20), abs=1e-4)
+
+
+def test_without_gnuplot_the_tables_still_come():
+    done = ebbtide("report", "in.csv", "-o", "page.html", env={"PATH": "/nonexistent"})
+    assert "smartpool" in Path("page.html").read_text() and "gnuplot" in done.stderr
+    done = ebbtide("report", "in.csv", "-o", "memory.svg", env={"PATH": "/nonexistent"}, status=2)
+    assert "smartpool" in done.stdout and not Path("memory.svg").exists()

@@ -1,0 +1,157 @@
+#include "player.h"
+
+#include "suites.h"
+
+enum { STRIDE = 509, FIRST_EXTRA = MAX_VARIABLES - 8 };
+
+static unsigned char expected(const variable *v, uint64_t at) {
+    return (unsigned char)ebb_mix(v->version << 32 | at);
+}
+
+static void write_all(player *p, variable *v) {
+    v->version = ++p->versions;
+    for (uint64_t at = 0; at < v->size_bytes; at += STRIDE)
+        v->bytes[at] = expected(v, at);
+    v->bytes[v->size_bytes - 1] = expected(v, v->size_bytes - 1);
+}
+
+static void use(player *p, variable *v) {
+    if (!v->bytes)
+        return;
+    for (uint64_t at = 0; at < v->size_bytes; at += STRIDE)
+        EXPECT(v->bytes[at] == expected(v, at));
+    EXPECT(v->bytes[v->size_bytes - 1] == expected(v, v->size_bytes - 1));
+    write_all(p, v);
+}
+
+/* A size of 0 only frees. */
+static void bind(player *p, const ebb_open_op *op, variable *v, uint64_t size_bytes) {
+    unsigned char *old = v->bytes;
+    *v = (variable){size_bytes ? ebb_runtime_alloc(&p->runtime, op, size_bytes) : NULL, size_bytes,
+                    0};
+    EXPECT(v->bytes || !size_bytes || p->may_run_out);
+    EXPECT((uintptr_t)v->bytes % EBB_ALIGNMENT == 0);
+    if (v->bytes)
+        write_all(p, v);
+    if (old)
+        EXPECT(ebb_runtime_release(&p->runtime, old));
+}
+
+static void begin(player *p, ebb_open_op *op, const char *name, const uint32_t *variables) {
+    ebb_access accesses[MAX_OPERANDS];
+    size_t count = 0;
+    for (; variables[count] != EBB_NONE; count++) {
+        const variable *v = &p->variables[variables[count]];
+        accesses[count] =
+            (ebb_access){v->bytes ? v->bytes + below(&p->random, v->size_bytes) : NULL, EBB_WRITE};
+    }
+    ebb_runtime_op_begin(&p->runtime, op, ebb_hash_text(name, EBB_NAME_BYTES), accesses, count);
+    for (size_t i = 0; i < count; i++)
+        use(p, &p->variables[variables[i]]);
+}
+
+static uint32_t some_bound_variable(player *p) {
+    uint32_t index = below(&p->random, MAX_VARIABLES);
+    for (int tries = 0; tries < 20 && !p->variables[index].bytes; tries++)
+        index = below(&p->random, MAX_VARIABLES);
+    return index;
+}
+
+static void end_other_op(player *p) {
+    use(p, &p->variables[p->other_variable]);
+    ebb_runtime_op_end(&p->runtime, &p->other_op);
+}
+
+/* Returns whether to go on with the instruction, whose size it may change. */
+static bool surprise(player *p, instruction *next) {
+    variable *extra = &p->variables[FIRST_EXTRA + below(&p->random, MAX_VARIABLES - FIRST_EXTRA)];
+    switch (below(&p->random, 8)) {
+    case 0: /* a stray block, often a small one */
+        bind(p, &p->op, extra, below(&p->random, below(&p->random, 2) ? 100 : 300000));
+        return true;
+    case 1: /* a block that lives too long */
+        if (next->what == DROP && next->variables[0] != p->other_variable &&
+            extra != &p->variables[p->other_variable]) {
+            bind(p, &p->op, extra, 0);
+            *extra = p->variables[next->variables[0]];
+            p->variables[next->variables[0]].bytes = NULL;
+        }
+        return true;
+    case 2: /* one that dies too soon */
+        bind(p, &p->op, &p->variables[some_bound_variable(p)], 0);
+        return true;
+    case 3:
+        next->size_bytes = next->size_bytes ? 1 + below(&p->random, 2 * next->size_bytes) : 0;
+        return true;
+    case 4:
+        return next->what == BEGIN || next->what == END;
+    case 5:
+        ebb_runtime_step(&p->runtime);
+        return true;
+    default: /* another thread's op, which may stay open for a while */
+        if (p->other_op.open)
+            end_other_op(p);
+        p->other_variable = some_bound_variable(p);
+        begin(p, &p->other_op, below(&p->random, 4) ? "log" : "forward",
+              (uint32_t[]){p->other_variable, EBB_NONE});
+        return true;
+    }
+}
+
+static void play_one(player *p, instruction next) {
+    if (p->surprise_one_in && below(&p->random, p->surprise_one_in) == 0 && !surprise(p, &next))
+        return;
+    if (p->hidden && below(&p->random, 4) == 0)
+        use(p, &p->variables[some_bound_variable(p)]);
+    if (p->other_op.open && (below(&p->random, 6) == 0 ||
+                             (next.what < BEGIN && next.variables[0] == p->other_variable)))
+        end_other_op(p);
+    if (next.what == BEGIN)
+        begin(p, &p->op, next.name, next.variables);
+    else if (next.what == END)
+        ebb_runtime_op_end(&p->runtime, &p->op);
+    else if (next.what == BIND && p->shrink)
+        bind(p, &p->op, &p->variables[next.variables[0]],
+             ebb_divide_up(next.size_bytes, p->shrink));
+    else if (next.what != BIND_ONCE || !p->variables[next.variables[0]].bytes)
+        bind(p, &p->op, &p->variables[next.variables[0]], next.size_bytes);
+}
+
+void player_play(player *p, const program *code, int steps) {
+    for (int step = 0; step < steps; step++) {
+        EBB_EACH (next, code->step)
+            play_one(p, *next);
+        if (p->other_op.open && below(&p->random, 4))
+            end_other_op(p);
+        if (code->marked)
+            ebb_runtime_step(&p->runtime);
+    }
+    if (p->other_op.open)
+        end_other_op(p);
+}
+
+void player_open(player *p, ebb_backend *backend, const ebb_script *script, uint64_t budget_bytes,
+                 uint64_t seed) {
+    *p = (player){.random = seed};
+    ebb_runtime_init(&p->runtime, backend, script, budget_bytes, &p->summary);
+}
+
+void player_close(player *p) {
+    for (uint32_t i = 0; i < MAX_VARIABLES; i++) {
+        begin(p, &p->op, "check", (uint32_t[]){i, EBB_NONE});
+        ebb_runtime_op_end(&p->runtime, &p->op);
+        bind(p, &p->op, &p->variables[i], 0);
+    }
+    ebb_runtime *r = &p->runtime;
+    if (r->on_plan)
+        ebb_arena_close(&r->follower.arena);
+    r->on_plan = false;
+    size_t mapped = 0;
+    EBB_EACH (page, r->pager.pages) {
+        EXPECT(!page->users && page->frame != EBB_SLOW && page->slot == EBB_NONE);
+        mapped += page->frame != EBB_UNMAPPED;
+    }
+    EXPECT(mapped + r->pager.vacant.count == r->pager.frames.count);
+    EXPECT(r->heap.unused.count == r->heap.blocks.count && !r->open_strays);
+    ebb_runtime_free(r);
+}

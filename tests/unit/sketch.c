@@ -1,0 +1,59 @@
+#include "sketch.h"
+
+#include "suites.h"
+
+#include <ctype.h>
+#include <string.h>
+
+static void draw(ebb_trace *trace, uint32_t *blocks, int64_t *time_ns, const char *text) {
+    ebb_error err;
+    for (const char *c = text; *c; c++) {
+        ebb_event event = {.time_ns = *time_ns, .kind = EBB_EVENT_FREE};
+        if (*c == '(') {
+            event.kind = EBB_EVENT_OP;
+            event.subject = ebb_names_add(&trace->names, "op");
+        } else if (*c == ')') {
+            event = (ebb_event){.time_ns = *time_ns += 1000000, .kind = EBB_EVENT_OP_END};
+        } else if (*c == '|') {
+            event.kind = EBB_EVENT_STEP;
+        } else if (*c == '-' || *c == '~') {
+            event.subject = *c == '-' ? blocks[c[1] - 'a'] : EBB_NONE;
+            blocks[*++c - 'a'] = EBB_NONE;
+        } else if (islower(*c) && isdigit(c[1])) {
+            event.subject = blocks[*c - 'a'];
+            blocks[*c - 'a'] = (uint32_t)trace->blocks.count;
+            EXPECT(!ebb_trace_alloc(trace, event, strtoull(c + 1, NULL, 10) * EBB_MIB, EBB_NONE,
+                                    &err));
+        } else if (islower(*c)) {
+            event.kind = EBB_EVENT_READ;
+            event.subject = blocks[*c - 'a'];
+        } else {
+            continue;
+        }
+        if (event.subject != EBB_NONE)
+            EXPECT(!ebb_trace_add(trace, event, &err));
+    }
+}
+
+void sketch(const char *setup, const char *step, int repeats, ebb_study *study) {
+    uint32_t blocks[26];
+    int64_t time_ns = 0;
+    memset(blocks, 0xff, sizeof blocks);
+    *study = (ebb_study){
+        .trace.origin = {EBB_SOURCE_ACCESSES, .alignment_bytes = 512, .page_bytes = EBB_MIB}};
+    draw(&study->trace, blocks, &time_ns, setup);
+    for (int i = 0; i < repeats; i++)
+        draw(&study->trace, blocks, &time_ns, step);
+    ebb_study_make(study);
+}
+
+uint32_t block_of(const ebb_cycle *cycle, uint64_t mebibytes) {
+    uint32_t found = EBB_NONE;
+    for (uint32_t i = 0; i < cycle->blocks.count; i++)
+        if (cycle->blocks.at[i].size_bytes == mebibytes * EBB_MIB) {
+            EXPECT(found == EBB_NONE);
+            found = i;
+        }
+    EXPECT(found != EBB_NONE);
+    return found;
+}

@@ -1,0 +1,18 @@
+/* Small traces, written out by hand. */
+#ifndef EBB_TESTS_SKETCH_H
+#define EBB_TESTS_SKETCH_H
+
+#include "planner/planner.h"
+
+/* Studies `setup`, and then `step` so many times. In the text:
+ *   a3     binds a to a new block of 3 MiB, and then frees what a held
+ *   -a     frees a
+ *   ~a     forgets a without freeing it
+ *   (ab)   is an op of 1 ms that uses a and b
+ *   |      marks a step */
+void sketch(const char *setup, const char *step, int repeats, ebb_study *study);
+
+/* The cycle's only block of this many MiB. */
+uint32_t block_of(const ebb_cycle *cycle, uint64_t mebibytes);
+
+#endif

@@ -1,0 +1,26 @@
+#ifndef EBB_TESTS_SUITES_H
+#define EBB_TESTS_SUITES_H
+
+#include "base/memory.h"
+#include "base/numbers.h"
+
+#include <check.h>
+
+void add_base_tests(TCase *tests);
+void add_trace_tests(TCase *tests);
+void add_sim_tests(TCase *tests);
+void add_place_tests(TCase *tests);
+void add_swap_tests(TCase *tests);
+void add_plan_tests(TCase *tests);
+void add_runtime_tests(TCase *tests);
+void add_host_tests(TCase *tests);
+
+/* In [0, count). Property tests seed the state with their loop index. */
+static inline uint32_t below(uint64_t *random, uint64_t count) {
+    return (uint32_t)(ebb_random(random) % count);
+}
+
+/* Check's own assertions write to a pipe each time they pass, which is too slow for inner loops. */
+#define EXPECT(condition) ((condition) ? (void)0 : ck_abort_msg("expected %s", #condition))
+
+#endif

@@ -1,0 +1,233 @@
+/* One suite for every backend. The loop index picks the backend, and the rest of it is the seed. */
+#include "host/host.h"
+#include "plan/flatten.h"
+#include "player.h"
+#include "static_backend.h"
+#include "suites.h"
+
+#include <string.h>
+#include <unistd.h>
+
+enum { STATIC, HOST, HOST_WITHOUT_PAGE_MAP, KINDS };
+
+typedef struct {
+    int kind;
+    uint64_t seed;
+    program code;
+    ebb_script *script;
+    static_backend device;
+    ebb_host host;
+    player player;
+} rig;
+
+/* Cuts each window's extent in two and exchanges the halves, which is as valid as before. */
+static void stitch(ebb_plan *plan) {
+    uint64_t page_bytes = plan->cycle->page_bytes;
+    bool *swapped = ebb_swapped_blocks(plan->cycle, &plan->swaps);
+    EBB_EACH (place, plan->places) {
+        if (!swapped[place->block])
+            continue;
+        ebb_extent whole = plan->extents.at[place->first_extent];
+        place->first_extent = (uint32_t)plan->extents.count;
+        place->extent_count = 2;
+        EBB_PUSH(plan->extents, {whole.offset_bytes + page_bytes, whole.size_bytes - page_bytes});
+        EBB_PUSH(plan->extents, {whole.offset_bytes, page_bytes});
+    }
+    free(swapped);
+}
+
+static ebb_script *plan_for(const program *code, uint64_t seed) {
+    ebb_study s;
+    ebb_comparison c;
+    ebb_error err;
+    ebb_script *script;
+    program_study(code, 5, &s);
+    compare_at(&s, s.trace.peak_load_bytes / 100 * (35 + below(&seed, 40)), "aoa", true, &c);
+    if (!c.winner) {
+        uint64_t lowest_bytes = ebb_smallest_result(&c)->plan.footprint_bytes;
+        ebb_comparison_free(&c);
+        compare_at(&s, lowest_bytes, "aoa", true, &c);
+    }
+    ebb_plan *plan = &c.results.at[0].plan;
+    ck_assert_uint_gt(plan->swaps.count, 0);
+    if (below(&seed, 2))
+        stitch(plan);
+    ck_assert_msg(ebb_plan_flatten(plan, &script, &err) == EBB_OK, "%s", err.message);
+    ck_assert_uint_eq(script->footprint_bytes, plan->footprint_bytes);
+    ebb_comparison_free(&c);
+    ebb_study_free(&s);
+    return script;
+}
+
+static void set_up(rig *r, int index, bool marked) {
+    ebb_error err;
+    *r = (rig){.kind = index % KINDS, .seed = (uint64_t)index};
+    r->code = program_make(r->seed, marked);
+    r->script = plan_for(&r->code, r->seed);
+    if (r->kind == STATIC)
+        static_backend_open(&r->device, r->script->page_bytes, r->seed);
+    else
+        ck_assert_msg(!ebb_host_open(&r->host, r->script->page_bytes, &err), "%s", err.message);
+    if (r->kind == HOST_WITHOUT_PAGE_MAP) {
+        close(r->host.pagemap_fd);
+        r->host.pagemap_fd = -1;
+    }
+}
+
+static player *start(rig *r, const ebb_script *script, uint64_t budget_bytes) {
+    player_open(&r->player, r->kind == STATIC ? &r->device.backend : &r->host.backend, script,
+                budget_bytes, r->seed);
+    return &r->player;
+}
+
+static void tear_down(rig *r) {
+    player_close(&r->player);
+    if (r->kind == STATIC)
+        static_backend_close(&r->device);
+    else
+        ebb_host_close(&r->host);
+    free(r->script);
+    free(r->code.step.at);
+}
+
+START_TEST(every_steady_step_is_on_plan_and_within_the_footprint) {
+    rig r;
+    set_up(&r, _i, true);
+    player *p = start(&r, r.script, 0);
+    player_play(p, &r.code, 5);
+    ebb_summary before = p->summary;
+    uint64_t mappings = r.device.mappings;
+    player_play(p, &r.code, 2);
+    ck_assert_msg(p->summary.steps_on_plan == 6, "%s", p->summary.reason);
+    ck_assert_uint_le(p->summary.peak_bytes, r.script->footprint_bytes);
+    ck_assert_uint_gt(p->summary.swapped_bytes, before.swapped_bytes);
+    ck_assert_uint_eq(p->summary.paged_bytes, before.paged_bytes);
+    ck_assert_uint_eq(p->summary.allocations_off_plan, before.allocations_off_plan);
+    ck_assert_uint_eq(r.device.mappings, mappings);
+    tear_down(&r);
+}
+END_TEST
+
+START_TEST(steps_are_recognised_without_marks) {
+    rig r;
+    set_up(&r, _i, false);
+    player *p = start(&r, r.script, 0);
+    player_play(p, &r.code, 8);
+    ck_assert_msg(p->summary.steps_on_plan >= 5, "%s", p->summary.reason);
+    ck_assert_uint_le(p->summary.peak_bytes, r.script->footprint_bytes);
+    tear_down(&r);
+}
+END_TEST
+
+START_TEST(a_short_batch_stays_on_plan) {
+    rig r;
+    set_up(&r, _i, true);
+    player *p = start(&r, r.script, 0);
+    player_play(p, &r.code, 2);
+    p->shrink = 3;
+    player_play(p, &r.code, 1);
+    p->shrink = 0;
+    player_play(p, &r.code, 1);
+    ck_assert_msg(p->summary.steps_on_plan == 3, "%s", p->summary.reason);
+    tear_down(&r);
+}
+END_TEST
+
+START_TEST(surprises_change_no_byte) {
+    rig r;
+    set_up(&r, _i, _i % 4);
+    player *p = start(&r, r.script, r.script->footprint_bytes);
+    p->may_run_out = true;
+    p->hidden = r.kind != STATIC;
+    for (int round = 0; round < (r.kind == STATIC ? 8 : 2); round++) {
+        p->surprise_one_in = 0;
+        player_play(p, &r.code, 1);
+        p->surprise_one_in = 5 + below(&p->random, 100);
+        player_play(p, &r.code, 2);
+    }
+    ck_assert_uint_le(p->summary.peak_bytes, r.script->footprint_bytes);
+    ck_assert_uint_gt(p->summary.allocations_off_plan, 0);
+    tear_down(&r);
+}
+END_TEST
+
+START_TEST(the_plan_is_joined_again_after_other_work) {
+    rig r;
+    set_up(&r, _i, true);
+    player *p = start(&r, r.script, 0);
+    player_play(p, &r.code, 3);
+    program forward_only = r.code;
+    forward_only.step.count /= 4;
+    while (forward_only.step.at[forward_only.step.count - 1].what != END)
+        forward_only.step.count++;
+    forward_only.marked = false;
+    player_play(p, &forward_only, 2);
+    player_play(p, &r.code, 1);
+    ck_assert_uint_eq(p->summary.steps_off_plan, 2);
+    player_play(p, &r.code, 2);
+    ck_assert_msg(p->summary.steps_on_plan == 4, "%s", p->summary.reason);
+    tear_down(&r);
+}
+END_TEST
+
+START_TEST(a_plan_for_another_model_is_refused) {
+    rig r;
+    set_up(&r, _i, true);
+    program other = program_make(r.seed + 1000, true);
+    player *p = start(&r, r.script, 0);
+    p->runtime.alarm_bytes = UINT64_MAX; /* keeps the expected warning out of the log */
+    player_play(p, &other, 4);
+    ck_assert_uint_eq(p->summary.steps_on_plan, 0);
+    ck_assert_ptr_nonnull(strstr(p->summary.reason, "another model"));
+    free(other.step.at);
+    tear_down(&r);
+}
+END_TEST
+
+START_TEST(a_budget_alone_holds_and_refuses_what_cannot_fit) {
+    rig r;
+    set_up(&r, _i, true);
+    uint64_t budget_bytes = r.script->footprint_bytes;
+    player *p = start(&r, NULL, budget_bytes);
+    player_play(p, &r.code, 2);
+    ck_assert_ptr_null(ebb_runtime_alloc(&p->runtime, &p->op, budget_bytes + 1));
+    ck_assert_ptr_null(ebb_runtime_alloc(&p->runtime, &p->op, UINT64_MAX));
+    ebb_runtime_op_begin(&p->runtime, &p->op, 0, NULL, 0);
+    char *first = ebb_runtime_alloc(&p->runtime, &p->op, budget_bytes * 2 / 3);
+    ck_assert_ptr_null(ebb_runtime_alloc(&p->runtime, &p->op, budget_bytes * 2 / 3));
+    ebb_runtime_op_end(&p->runtime, &p->op);
+    ck_assert(!ebb_runtime_release(&p->runtime, first + 64));
+    ck_assert(ebb_runtime_release(&p->runtime, first));
+    ck_assert(!ebb_runtime_release(&p->runtime, first));
+    player_play(p, &r.code, 1);
+    ck_assert_uint_eq(p->summary.peak_bytes, budget_bytes);
+    ck_assert_uint_gt(p->summary.paged_bytes, 0);
+    tear_down(&r);
+}
+END_TEST
+
+START_TEST(failing_device_calls_change_no_byte) {
+    rig r;
+    set_up(&r, _i * KINDS, true);
+    player *p = start(&r, r.script, r.script->footprint_bytes);
+    p->may_run_out = true;
+    p->runtime.alarm_bytes = UINT64_MAX;
+    player_play(p, &r.code, 2);
+    r.device.fail_one_in = 10 + below(&p->random, 100);
+    player_play(p, &r.code, 10);
+    ck_assert_uint_le(p->summary.peak_bytes, r.script->footprint_bytes);
+    r.device.fail_one_in = 0;
+    tear_down(&r);
+}
+END_TEST
+
+void add_runtime_tests(TCase *tests) {
+    tcase_add_loop_test(tests, every_steady_step_is_on_plan_and_within_the_footprint, 0, 45);
+    tcase_add_loop_test(tests, steps_are_recognised_without_marks, 0, 15);
+    tcase_add_loop_test(tests, a_short_batch_stays_on_plan, 0, 9);
+    tcase_add_loop_test(tests, surprises_change_no_byte, 0, 90);
+    tcase_add_loop_test(tests, the_plan_is_joined_again_after_other_work, 0, 15);
+    tcase_add_loop_test(tests, a_plan_for_another_model_is_refused, 0, 6);
+    tcase_add_loop_test(tests, a_budget_alone_holds_and_refuses_what_cannot_fit, 0, 6);
+    tcase_add_loop_test(tests, failing_device_calls_change_no_byte, 0, 30);
+}

@@ -1,0 +1,92 @@
+#include "sim/bound.h"
+#include "sim/online.h"
+#include "sim/replay.h"
+#include "sketch.h"
+#include "suites.h"
+
+/* One MiB a millisecond, so a block's size is its copy's length in ops. */
+#define RATE (1000 * EBB_MIB)
+static const ebb_link simple = {{RATE, RATE}, {RATE, RATE}, 0};
+
+static double replay_ms(const ebb_study *s, const ebb_link *link, ebb_swap *at, size_t count) {
+    return ebb_replay(&s->cycle, &(ebb_swaps){at, count, count}, link, NULL) / 1e6;
+}
+
+START_TEST(an_op_waits_only_for_a_late_copy) {
+    ebb_study s;
+    sketch("", "a2 (a) () () () () () (a) -a", 1, &s);
+    ck_assert_double_eq_tol(replay_ms(&s, &simple, &(ebb_swap){0, 0, 3, 3, 6}, 1), 7, 1e-6);
+    ck_assert_double_eq_tol(replay_ms(&s, &simple, &(ebb_swap){0, 0, 2, 3, 6}, 1), 8, 1e-6);
+    ck_assert_double_eq_tol(replay_ms(&s, &simple, &(ebb_swap){0, 0, 1, 5, 6}, 1), 11, 1e-6);
+    ebb_link slow_to_start = simple;
+    slow_to_start.latency_ns = 250000;
+    ck_assert_double_eq_tol(replay_ms(&s, &slow_to_start, &(ebb_swap){0, 0, 3, 3, 6}, 1), 7.5,
+                            1e-6);
+    ebb_study_free(&s);
+}
+END_TEST
+
+START_TEST(copies_share_a_channel_by_deadline) {
+    ebb_study s;
+    sketch("", "a2 b1 (ab) () () () () () () (ab) -a -b", 1, &s);
+    ebb_swap swaps[] = {{0, 0, 4, 4, 7}, {1, 0, 2, 2, 7}};
+    ck_assert_double_eq_tol(replay_ms(&s, &simple, swaps, 2), 8, 1e-6);
+    swaps[0].out_by = 2;
+    ck_assert_double_eq_tol(replay_ms(&s, &simple, swaps, 2), 10, 1e-6);
+    ebb_study_free(&s);
+}
+END_TEST
+
+START_TEST(both_ways_at_once_go_at_the_duplex_rate) {
+    ebb_study s;
+    sketch("", "a2 b2 (a) (b) (a) (ab) -a -b", 1, &s);
+    ebb_swap swaps[] = {{0, 0, 1, 1, 2}, {1, 1, 2, 2, 3}};
+    ebb_link halved = {{RATE, RATE}, {RATE / 2, RATE / 2}, 0};
+    /* A copy out is awaited before a copy in is queued, so these never overlap. */
+    ck_assert_double_eq_tol(replay_ms(&s, &halved, swaps, 2), 12, 1e-6);
+    ebb_study_free(&s);
+    sketch("", "a2 b2 (a) (b) (a) () (b) -a -b", 1, &s);
+    swaps[1] = (ebb_swap){1, 1, 3, 3, 4};
+    ck_assert_double_eq_tol(replay_ms(&s, &simple, swaps, 2), 11, 1e-6);
+    ck_assert_double_eq_tol(replay_ms(&s, &halved, swaps, 2), 13, 1e-6);
+    ebb_study_free(&s);
+}
+END_TEST
+
+/* Each copy out has nearly a step to end in, so the first hundreds of steps do not stall. */
+START_TEST(a_backlog_counts_before_it_stalls) {
+    ebb_study s;
+    sketch("", "a3 b3 (a) () () (b) () ()", 1, &s);
+    ebb_swap swaps[] = {{0, 0, 5, 5, 6}, {1, 3, 8, 8, 9}};
+    ebb_link link = {{RATE - RATE / 1000, 1000000 * RATE}, {RATE - RATE / 1000, 1000000 * RATE}, 0};
+    ck_assert_double_eq_tol(replay_ms(&s, &link, swaps, 2), 6 / 0.999, 1e-4);
+    ebb_study_free(&s);
+}
+END_TEST
+
+START_TEST(the_bound_is_what_the_link_cannot_carry) {
+    ebb_study s;
+    sketch("", "a8 (a) () () p4 (p) -p () () () (a) -a", 1, &s);
+    ck_assert_uint_eq(ebb_footprint_bound(&s.cycle, &simple, 0), 10 * EBB_MIB);
+    ck_assert_uint_eq(ebb_footprint_bound(&s.cycle, &simple, 1e6), 9 * EBB_MIB);
+    ck_assert_uint_eq(ebb_footprint_bound(&s.cycle, &simple, 1e9), 8 * EBB_MIB);
+    ebb_study_free(&s);
+}
+END_TEST
+
+START_TEST(cnmem_never_merges_across_segments) {
+    ebb_study s;
+    sketch("", "a200 b56 c10 d10 -c -d e20 -a -b f256", 1, &s);
+    ck_assert_uint_eq(ebb_allocator_cnmem.footprint_bytes(&s.trace), (256 + 40) * EBB_MIB);
+    ebb_study_free(&s);
+}
+END_TEST
+
+void add_sim_tests(TCase *tests) {
+    tcase_add_test(tests, an_op_waits_only_for_a_late_copy);
+    tcase_add_test(tests, copies_share_a_channel_by_deadline);
+    tcase_add_test(tests, both_ways_at_once_go_at_the_duplex_rate);
+    tcase_add_test(tests, a_backlog_counts_before_it_stalls);
+    tcase_add_test(tests, the_bound_is_what_the_link_cannot_carry);
+    tcase_add_test(tests, cnmem_never_merges_across_segments);
+}

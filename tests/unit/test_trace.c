@@ -1,0 +1,92 @@
+#include "program.h"
+#include "sketch.h"
+#include "suites.h"
+
+START_TEST(marks_give_the_steps_and_the_first_is_not_steady) {
+    ebb_study s;
+    sketch("w1 t9 (wt) -t |", "a2 (wa) (a) -a |", 3, &s);
+    ck_assert_int_eq(s.steps.kind, EBB_STEPS_MARKED);
+    ck_assert_uint_eq(s.steps.count, 4);
+    ck_assert_uint_eq(s.steps.period_events, 5);
+    ck_assert_int_eq(s.steps.step_ns, 2000000);
+    ck_assert_uint_eq(s.trace.peak_load_bytes, 10 * EBB_MIB);
+    ck_assert_uint_eq(ebb_cycle_peak_bytes(&s.cycle), 3 * EBB_MIB);
+    ebb_study_free(&s);
+}
+END_TEST
+
+START_TEST(two_optimizers_make_one_cycle) {
+    ebb_study s;
+    sketch("w1", "a2 (wa) -a | b3 (wb) (b) -b |", 4, &s);
+    ck_assert_uint_eq(s.cycle.marks.count, 2);
+    ck_assert_uint_eq(s.cycle.ops.count, 3);
+    ebb_study_free(&s);
+}
+END_TEST
+
+START_TEST(a_layer_is_not_taken_for_the_step) {
+    ebb_study s;
+    sketch("w1", "t2 (t) -t t2 (t) -t t2 (t) -t t2 (t) -t t2 (t) -t p9 (pw) -p", 4, &s);
+    ck_assert_int_eq(s.steps.kind, EBB_STEPS_REPEATED);
+    ck_assert_uint_eq(s.steps.count, 4);
+    ck_assert_uint_eq(s.steps.period_events, 19);
+    ebb_study_free(&s);
+}
+END_TEST
+
+START_TEST(repetition_inside_a_single_step_is_not_steps) {
+    static const char *const steps[] = {
+        "a5 b5 c5 d5 t1 (at) -t t1 (bt) -t t1 (ct) -t t1 (dt) -t",
+        "a9 (a) t1 (t) -t t1 (t) -t t1 (t) -t t1 (t) -t (a) -a",
+        "a1 w9 (a) (w) (w) (w) (w) (w) (w) (a) -a",
+    };
+    ebb_study s;
+    sketch("", steps[_i], 1, &s);
+    ck_assert_int_eq(s.steps.kind, EBB_STEPS_SINGLE);
+    ebb_study_free(&s);
+}
+END_TEST
+
+START_TEST(lives_are_cyclic) {
+    ebb_study s;
+    sketch("w1", "b2 (bw) -g (b) g3 (gw) k4 ~k |", 5, &s);
+    const ebb_cycle *c = &s.cycle;
+    const ebb_cycle_block *batch = &c->blocks.at[block_of(c, 2)];
+    const ebb_cycle_block *gradient = &c->blocks.at[block_of(c, 3)];
+    ck_assert_uint_eq(batch->death - batch->birth, c->tick_count + 1); /* overlaps its successor */
+    ck_assert_uint_eq(c->turns, 2);
+    ck_assert(gradient->death > c->tick_count && gradient->death - gradient->birth < c->tick_count);
+    ck_assert_int_eq(c->blocks.at[block_of(c, 1)].life, EBB_LIFE_PERSISTENT);
+    ck_assert_int_eq(c->blocks.at[c->blocks.count - 1].life, EBB_LIFE_LEAKED);
+    ebb_study_free(&s);
+}
+END_TEST
+
+START_TEST(marked_and_unmarked_runs_fold_alike) {
+    ebb_study studies[2];
+    ebb_error err;
+    for (int marked = 0; marked < 2; marked++) {
+        program p = program_make((uint64_t)_i, marked);
+        program_study(&p, 6, &studies[marked]);
+        free(p.step.at);
+        ck_assert_int_eq(ebb_cycle_check(&studies[marked].cycle, &err), EBB_OK);
+        ck_assert_uint_eq(ebb_cycle_peak_bytes(&studies[marked].cycle),
+                          studies[marked].trace.peak_load_bytes);
+    }
+    ck_assert_int_eq(studies[0].steps.kind, EBB_STEPS_REPEATED);
+    ck_assert_uint_eq(studies[0].steps.period_events, studies[1].steps.period_events);
+    ck_assert_uint_eq(studies[0].cycle.blocks.count, studies[1].cycle.blocks.count);
+    ck_assert_int_eq(studies[0].cycle.step_ns, studies[1].cycle.step_ns);
+    ebb_study_free(&studies[0]);
+    ebb_study_free(&studies[1]);
+}
+END_TEST
+
+void add_trace_tests(TCase *tests) {
+    tcase_add_test(tests, marks_give_the_steps_and_the_first_is_not_steady);
+    tcase_add_test(tests, two_optimizers_make_one_cycle);
+    tcase_add_test(tests, a_layer_is_not_taken_for_the_step);
+    tcase_add_loop_test(tests, repetition_inside_a_single_step_is_not_steps, 0, 3);
+    tcase_add_test(tests, lives_are_cyclic);
+    tcase_add_loop_test(tests, marked_and_unmarked_runs_fold_alike, 0, 30);
+}

@@ -69,6 +69,28 @@ START_TEST(smartpool_agrees_with_its_definition) {
 }
 END_TEST
 
+/* Nested lives are all present at once, so any gap or overlap shows in the height. */
+START_TEST(thousands_of_nested_items_are_stacked) {
+    enum { COUNT = 3000 };
+    uint64_t random = 0, total = 0, *offsets = EBB_NEW(uint64_t, 3 * (size_t)COUNT);
+    ebb_packing p = {.length = 4 * COUNT};
+    for (uint32_t i = 0; i < COUNT; i++) {
+        ebb_span spans[] = {{2 * i, p.length - 2 * i},
+                            {2 * i, 2 * i + 1},
+                            {p.length - 2 * i - 1, p.length - 2 * i}};
+        for (size_t k = 0; k < EBB_LENGTH(spans); k++) {
+            EBB_PUSH(p.items, {k ? 0 : 1 + below(&random, 100000), 1, (uint32_t)p.spans.count, 1});
+            EBB_PUSH(p.spans, spans[k]);
+            total += p.items.at[p.items.count - 1].size_bytes;
+        }
+    }
+    ck_assert_uint_eq(ebb_placers[_i]->place(&p, offsets), total);
+    free(offsets);
+    ebb_packing_free(&p);
+}
+END_TEST
+
 void add_place_tests(TCase *tests) {
     tcase_add_loop_test(tests, smartpool_agrees_with_its_definition, 0, 100);
+    tcase_add_loop_test(tests, thousands_of_nested_items_are_stacked, 0, EBB_PLACER_COUNT);
 }

@@ -52,7 +52,7 @@ def timed(*words: str) -> tuple[float, int]:
     """The seconds and the peak resident bytes of a command."""
     output = (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)
     began = time.perf_counter()
-    child = os.posix_spawn(EBBTIDE, [EBBTIDE, *words], os.environ, file_actions=[output])
+    child = os.posix_spawn(EBBTIDE, [str(EBBTIDE), *words], os.environ, file_actions=[output])
     _, status, usage = os.wait4(child, 0)
     if status:
         raise RuntimeError(f"ebbtide {words} failed")

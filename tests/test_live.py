@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+
 from support import EBBTIDE, MISBEHAVE, MLP, document, ebbtide, refused, run, summary
 
 SUMMARY = ("--summary", "summary.json", "--force")

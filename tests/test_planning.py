@@ -8,6 +8,7 @@ import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
 import pytest
+
 from support import EBBTIDE, document, ebbtide, one_step, refused, run, write_rows
 
 PEAK = 8 * (4 << 20) + 1000

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from support import document, ebbtide, run, shared
 
 SELECTORS = ["doa", "aoa", "wdoa", "swdoa", "vote", "bayes"]

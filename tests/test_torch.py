@@ -3,9 +3,9 @@
 import sys
 
 import pytest
-from support import EBBTIDE, ROOT, document, ebbtide, run, summary
 
 from bench.resident import run_measured
+from support import EBBTIDE, ROOT, document, ebbtide, run, summary
 
 AWKWARD = [sys.executable, ROOT / "tests" / "scripts" / "awkward.py"]
 RESNET = [sys.executable, ROOT / "examples" / "resnet50.py", "--model", "resnet18"]

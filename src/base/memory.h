@@ -39,7 +39,8 @@ void *ebb_vec_grow(void *items, size_t *capacity, size_t wanted, size_t size)
 
 /* Visits each element by pointer. The array must not grow meanwhile. */
 #define EBB_EACH(item, vec)                                                                        \
-    for (__typeof__(*(vec).at) *item = (vec).at; item && item != (vec).at + (vec).count; item++)
+    for (__typeof__(*(vec).at) *(item) = (vec).at; (item) && (item) != (vec).at + (vec).count;     \
+         (item)++)
 
 #define EBB_SORT(vec, compare)                                                                     \
     ((vec).count > 1 ? qsort((vec).at, (vec).count, sizeof *(vec).at, compare) : (void)0)

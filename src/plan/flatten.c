@@ -1,5 +1,6 @@
 #include "plan/flatten.h"
 
+#include <assert.h>
 #include <string.h>
 
 typedef struct {
@@ -81,6 +82,7 @@ static void add_slots(flattener *f) {
 }
 
 static uint32_t slot_of(const flattener *f, uint32_t block, uint32_t turn) {
+    assert(f->cycle->turns > 0);
     turn %= ebb_block_turns(f->cycle, &f->cycle->blocks.at[block]);
     return f->slot_of_place[f->first_place[block] + turn];
 }
@@ -142,9 +144,9 @@ static void add_survivors(flattener *f) {
         f->first_survivor[index] = (uint32_t)f->survivors.count;
         for (uint32_t ago = 1; ago <= generations(cycle, block); ago++) {
             uint32_t slot = slot_of(f, index, EBB_MAX_TURNS * cycle->turns - ago);
+            bool window = slot < f->slots.count && f->slots.at[slot].window_pages;
             ebb_survivor survivor = {block->size_bytes, slot,
-                                     persistent ? block->ordinal : EBB_NONE, EBB_PRESENT,
-                                     slot != EBB_NONE && f->slots.at[slot].window_pages};
+                                     persistent ? block->ordinal : EBB_NONE, EBB_PRESENT, window};
             int64_t age = (int64_t)block->birth - (int64_t)ago * cycle->tick_count;
             EBB_PUSH(f->survivors, {survivor, persistent ? INT64_MIN + block->ordinal : age});
         }

@@ -28,7 +28,7 @@ typedef struct pen {
 static struct {
     char *directory;
     uint64_t page_bytes, step_limit;
-    int64_t began_ns;
+    int64_t pid, began_ns;
     pthread_key_t key;
     pthread_mutex_t lock; /* for the four below */
     pen *spare;
@@ -41,7 +41,7 @@ static struct {
 static _Thread_local pen *own_pen __attribute__((tls_model("initial-exec")));
 
 static void return_pen(void *used) {
-    if (getpid() != recorder.first->pid) /* a forked child, where the lock may be held for good */
+    if (getpid() != recorder.pid) /* a forked child, where the lock may be held for good */
         return;
     pthread_mutex_lock(&recorder.lock);
     ((pen *)used)->spare = recorder.spare;
@@ -54,6 +54,7 @@ void ebb_recorder_start(const char *directory, uint64_t steps, uint64_t page_byt
     recorder.directory = ebb_format("%s", directory);
     recorder.page_bytes = page_bytes;
     recorder.step_limit = steps;
+    recorder.pid = getpid();
     recorder.began_ns = ebb_now_ns();
     pthread_key_create(&recorder.key, return_pen);
 }
@@ -82,7 +83,7 @@ static ebb_chunk *make_chunk(size_t size_bytes) {
 #ifdef MADV_POPULATE_WRITE
     madvise(chunk, size_bytes, MADV_POPULATE_WRITE);
 #endif
-    chunk->pid = getpid();
+    chunk->pid = recorder.pid;
     chunk->began_ns = recorder.began_ns;
     chunk->alignment_bytes = EBB_ALIGNMENT;
     chunk->page_bytes = recorder.page_bytes;
@@ -118,16 +119,15 @@ static void turn_page(pen *p) {
 static pen *find_room(size_t count) {
     int saved_errno = errno;
     pthread_mutex_lock(&recorder.lock);
-    if (recorder.state == WRITING && !own_pen) {
+    if (!own_pen) {
         own_pen = recorder.spare ? recorder.spare : EBB_NEW(pen, 1);
         if (!recorder.spare)
             own_pen->thread = (uint16_t)recorder.pen_count++;
         recorder.spare = own_pen->spare;
+        pthread_setspecific(recorder.key, own_pen);
     }
     if (recorder.state == WRITING && (size_t)(own_pen->end - own_pen->next) < count)
         turn_page(own_pen);
-    if (recorder.state == WRITING)
-        pthread_setspecific(recorder.key, own_pen);
     if (recorder.state == FAILED && recorder.first)
         recorder.first->lost_events++;
     pthread_mutex_unlock(&recorder.lock);

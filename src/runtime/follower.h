@@ -32,9 +32,10 @@ bool ebb_follow_free(ebb_follower *f, uint64_t offset_bytes);
 bool ebb_follow_op(ebb_follower *f, uint64_t name_hash);
 void ebb_follow_op_end(ebb_follower *f);
 
-/* The gate: an op names a window. One that the plan does not know pins it until ebb_follow_unpin.
+/* The gate: an op names a slot's window. One that the plan does not know pins it until
+ * ebb_follow_unpin.
  */
-void ebb_follow_access(ebb_follower *f, uint32_t slot, bool matched);
+void ebb_follow_access(ebb_follower *f, uint32_t index, bool matched);
 void ebb_follow_unpin(ebb_follower *f);
 
 /* Passes the end of a step, if no op is due before it. */

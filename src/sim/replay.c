@@ -73,7 +73,7 @@ static void run_link(machine *m, double until_ns) {
 static double act(machine *m, const action *next, double due_ns) {
     while (m->now_ns < due_ns)
         run_link(m, due_ns);
-    channel *c = &m->channels[next->copy % 2];
+    channel *c = &m->channels[next->copy % 2 ? EBB_IN : EBB_OUT];
     if (next->waits) {
         while (isinf(m->done_ns[next->copy]))
             run_link(m, INFINITY);

@@ -1,5 +1,7 @@
 #include "swap/candidates.h"
 
+#include <assert.h>
+
 typedef EBB_VEC(ebb_candidate) candidates;
 
 static candidates list_gaps(const ebb_choice *choice) {
@@ -25,6 +27,7 @@ static candidates list_gaps(const ebb_choice *choice) {
 
 void ebb_candidate_ticks(const ebb_cycle *cycle, const ebb_candidate *candidate, uint32_t *from,
                          uint32_t *to) {
+    assert(cycle->tick_count > 0);
     uint32_t first = ebb_span_tick(cycle, candidate->ops.after + 1);
     *from = first % cycle->tick_count;
     *to = ebb_span_tick(cycle, candidate->ops.before) - (first - *from);

@@ -40,6 +40,7 @@ static bool persists(const folder *f, const ebb_block *block) {
 
 static crossers list_crossers(const folder *f, size_t event) {
     crossers all = {0};
+    EBB_RESERVE(all, 1);
     EBB_EACH (block, f->trace->blocks)
         if (block->born < event && block->died >= event && !persists(f, block))
             EBB_PUSH(all,

@@ -109,7 +109,8 @@ void on_end(const at::RecordFunction &record, at::ObserverContext *) {
 } // namespace
 
 extern "C" EBB_API void ebb_torch_install() {
-    c10::SetCPUAllocator(new Allocator, 1);
+    static auto *const allocator = new Allocator; // tensors outlive static destructors
+    c10::SetCPUAllocator(allocator, 1);
     at::addGlobalCallback(at::RecordFunctionCallback(on_begin, on_end)
                               .needsInputs(true)
                               .scopes({at::RecordScope::FUNCTION}));

@@ -57,9 +57,8 @@ def compile_to(output: Path) -> None:
     except FileNotFoundError:
         raise BuildError(f"no C++ compiler '{compiler[0]}'; install g++, or set CXX") from None
     if done.returncode:
-        raise BuildError(
-            f"the adapter does not compile against torch {torch.__version__}:\n{done.stderr[-2000:]}"
-        )
+        ending = done.stderr[-2000:]
+        raise BuildError(f"the adapter does not compile for torch {torch.__version__}:\n{ending}")
 
 
 def adapter() -> Path:

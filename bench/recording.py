@@ -10,7 +10,7 @@ from statistics import median
 
 from bench.common import EBBTIDE, Command, check, example
 
-PAIRS, STEPS, WARM_UP = 4, 16, 3
+PAIRS, STEPS, WARM_UP = 6, 23, 3
 MODELS = {
     "ResNet-50, batch 4": example("resnet50", "--batch", 4),
     "GPT-2, 6 layers": example("gpt2", "--layers", 6, "--vocabulary", 8192),

@@ -6,6 +6,8 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <libgen.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
@@ -94,6 +96,37 @@ static ebb_ending describe(int wait_status) {
     return ending;
 }
 
+typedef struct {
+    void (*tick)(void *context);
+    void *context;
+    sem_t ended;
+} ticker;
+
+/* Training keeps every core busy in lockstep, so taking one for a moment would hold up all. */
+static void *keep_ticking(void *argument) {
+    ticker *t = argument;
+    pthread_setschedparam(pthread_self(), SCHED_IDLE, &(struct sched_param){0});
+    for (;;) {
+        int64_t due_ns = ebb_now_ns() + 250000000;
+        struct timespec due = {due_ns / 1000000000, due_ns % 1000000000};
+        if (sem_clockwait(&t->ended, CLOCK_MONOTONIC, &due) == 0)
+            return NULL;
+        t->tick(t->context);
+    }
+}
+
+static int wait_for(pid_t child, const sigset_t *signals) {
+    int wait_status = 0;
+    while (waitpid(child, &wait_status, WNOHANG) == 0) {
+        siginfo_t info;
+        int number = sigwaitinfo(signals, &info);
+        /* What the terminal sends has reached the program already. */
+        if (number > 0 && number != SIGCHLD && info.si_code != SI_KERNEL)
+            kill(child, number);
+    }
+    return wait_status;
+}
+
 /* The signals stay blocked afterwards, so that a second Ctrl-C cannot cost the recording. */
 ebb_ending ebb_launch_program(const ebb_launch *launch, void (*tick)(void *context),
                               void *context) {
@@ -119,15 +152,13 @@ ebb_ending ebb_launch_program(const ebb_launch *launch, void (*tick)(void *conte
         return (ebb_ending){.status = cause == ENOENT ? 127 : 126};
     }
     signal(SIGXFSZ, SIG_IGN); /* a write that is too large fails like any other */
-    int wait_status = 0;
-    while (waitpid(child, &wait_status, WNOHANG) == 0) {
-        siginfo_t info;
-        int number = sigtimedwait(&signals, &info, &(struct timespec){.tv_nsec = 250000000});
-        /* What the terminal sends has reached the program already. */
-        if (number > 0 && number != SIGCHLD && info.si_code != SI_KERNEL)
-            kill(child, number);
-        if (number < 0 && tick)
-            tick(context);
-    }
+    ticker t = {.tick = tick, context};
+    pthread_t thread;
+    sem_init(&t.ended, 0, 0);
+    bool ticking = tick && pthread_create(&thread, NULL, keep_ticking, &t) == 0;
+    int wait_status = wait_for(child, &signals);
+    sem_post(&t.ended);
+    if (ticking)
+        pthread_join(thread, NULL);
     return describe(wait_status);
 }

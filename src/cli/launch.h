@@ -21,7 +21,7 @@ typedef struct {
 } ebb_ending;
 
 /* Runs the program with the adapter on its PYTHONPATH, passing on the signals that are sent to us.
- * Calls `tick`, if given, a few times a second. */
+ * Calls `tick`, if given, a few times a second, on a thread that gets only idle processor time. */
 ebb_ending ebb_launch_program(const ebb_launch *launch, void (*tick)(void *context), void *context);
 
 /* Sets a variable to a path made absolute, since the program may change directory. */

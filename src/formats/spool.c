@@ -227,6 +227,7 @@ uint64_t ebb_folder_close(ebb_folder *folder, const ebb_link *link, const char *
         ebb_names_free(&p->names);
         ebb_map_free(&p->name_of_hash);
     }
+    ebb_writer_flush(folder->writer);
     store_command(folder);
     ebb_db_set_meta(&folder->writer->db, "ending", ending);
     uint64_t event_count = folder->event_count;

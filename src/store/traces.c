@@ -33,7 +33,16 @@ void ebb_writer_open(ebb_writer *writer, const ebb_output *out) {
     writer->timeline = ebb_db_prepare(db, "INSERT INTO timelines VALUES (?,?,?,?,?,?,?,?,?,?,?,?)");
     writer->name = ebb_db_prepare(db, "INSERT INTO names VALUES (?,?,?)");
     writer->block = ebb_db_prepare(db, "INSERT INTO blocks VALUES (?,?,?,?)");
-    writer->event = ebb_db_prepare(db, "INSERT INTO events VALUES (NULL,?,?,?,?,?)");
+    char *sql = ebb_format("INSERT INTO events VALUES (NULL,?,?,?,?,?)");
+    writer->event = ebb_db_prepare(db, sql);
+    for (int row = 1; row < EBB_EVENT_BATCH; row++) {
+        char *longer = ebb_format("%s, (NULL,?,?,?,?,?)", sql);
+        free(sql);
+        sql = longer;
+    }
+    writer->batch = ebb_db_prepare(db, sql);
+    writer->pending_count = 0;
+    free(sql);
 }
 
 void ebb_write_timeline(ebb_writer *writer, uint32_t timeline, const ebb_origin *origin) {
@@ -54,8 +63,19 @@ void ebb_write_block(ebb_writer *writer, uint32_t timeline, uint32_t id, uint64_
 }
 
 void ebb_write_event(ebb_writer *writer, uint32_t timeline, ebb_event event) {
-    EBB_DB_PUT(&writer->db, writer->event, timeline, event.time_ns, event.thread, event.kind,
-               event.subject);
+    int64_t row[] = {timeline, event.time_ns, event.thread, event.kind, event.subject};
+    memcpy(writer->pending[writer->pending_count++], row, sizeof row);
+    if (writer->pending_count < EBB_EVENT_BATCH)
+        return;
+    ebb_db_put(&writer->db, writer->batch, (const int64_t *)writer->pending,
+               sizeof writer->pending / sizeof *row);
+    writer->pending_count = 0;
+}
+
+void ebb_writer_flush(ebb_writer *writer) {
+    for (size_t i = 0; i < writer->pending_count; i++)
+        ebb_db_put(&writer->db, writer->event, writer->pending[i], EBB_EVENT_COLUMNS);
+    writer->pending_count = 0;
 }
 
 ebb_status ebb_trace_save(const ebb_trace *trace, const ebb_output *out, ebb_error *err) {
@@ -82,6 +102,7 @@ ebb_status ebb_trace_save(const ebb_trace *trace, const ebb_output *out, ebb_err
         }
         ebb_write_event(&writer, 0, event);
     }
+    ebb_writer_flush(&writer);
     ebb_map_free(&ids);
     return ebb_db_close(&writer.db, err);
 }

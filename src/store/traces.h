@@ -6,10 +6,14 @@
 #include "store/db.h"
 #include "trace/trace.h"
 
-/* Writes rows as they come. Finish with ebb_db_close(&writer->db). */
+enum { EBB_EVENT_COLUMNS = 5, EBB_EVENT_BATCH = 64 };
+
+/* Writes rows as they come. Finish with ebb_writer_flush and ebb_db_close. */
 typedef struct {
     ebb_db db;
-    sqlite3_stmt *timeline, *name, *block, *event;
+    sqlite3_stmt *timeline, *name, *block, *event, *batch;
+    int64_t pending[EBB_EVENT_BATCH][EBB_EVENT_COLUMNS]; /* one statement for many is much faster */
+    size_t pending_count;
 } ebb_writer;
 
 void ebb_writer_open(ebb_writer *writer, const ebb_output *out); /* NULL: a temporary file */
@@ -20,6 +24,7 @@ void ebb_write_name(ebb_writer *writer, uint32_t timeline, uint32_t id, const ch
 void ebb_write_block(ebb_writer *writer, uint32_t timeline, uint32_t id, uint64_t size_bytes,
                      const char *label);
 void ebb_write_event(ebb_writer *writer, uint32_t timeline, ebb_event event);
+void ebb_writer_flush(ebb_writer *writer);
 
 ebb_status ebb_trace_save(const ebb_trace *trace, const ebb_output *out, ebb_error *err);
 

@@ -108,6 +108,8 @@ def limit_file_size():
 )
 def test_an_output_is_whole_or_absent(command, name):
     assert "No such file" in refused(command, "in.csv", "-o", f"nowhere/{name}")
+    Path(name).touch()
+    ebbtide(command, "in.csv", "-o", name)
     Path(name).write_text("precious")
     assert "--force" in refused(command, "in.csv", "-o", name)
     failed = ebbtide(command, "in.csv", "-fo", name, status=2, preexec_fn=limit_file_size)

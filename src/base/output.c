@@ -48,7 +48,7 @@ ebb_status ebb_output_open(ebb_output *out, const char *path, bool overwrite, eb
         out->file = fopen(path, "we");
         return out->file ? EBB_OK : unwritable(path, err);
     }
-    if (exists && !overwrite)
+    if (exists && info.st_size && !overwrite)
         return ebb_fail(err, EBB_IO, "%s exists; add --force to overwrite it", path);
     guard_drafts();
     char *draft = ebb_format("%s.%d.draft", path, (int)getpid());

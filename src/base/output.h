@@ -15,7 +15,7 @@ typedef struct ebb_output {
     struct ebb_output *next;
 } ebb_output;
 
-/* Fails if path cannot be written, or is a regular file and overwrite is off. */
+/* Fails if path cannot be written, or holds something and overwrite is off. */
 ebb_status ebb_output_open(ebb_output *out, const char *path, bool overwrite, ebb_error *err);
 
 /* Keeps the file if status is EBB_OK and every write succeeded, else removes it. Returns status,

@@ -2,6 +2,7 @@
 #include "formats/csv.h"
 
 #include <inttypes.h>
+#include <strings.h>
 
 typedef struct {
     int64_t time;
@@ -13,6 +14,7 @@ typedef struct {
 typedef struct {
     ebb_trace *trace;
     EBB_VEC(edge) edges;
+    uint64_t total_bytes;
 } reader;
 
 static ebb_status take_row(void *context, const char *const *fields, ebb_error *err) {
@@ -21,6 +23,12 @@ static ebb_status take_row(void *context, const char *const *fields, ebb_error *
     EBB_TRY(ebb_table_number(fields[1], "lower", &lower, err));
     EBB_TRY(ebb_table_number(fields[2], "upper", &upper, err));
     EBB_TRY(ebb_table_number(fields[3], "size", &size_bytes, err));
+    if (strncasecmp(fields[0], "total", 5) == 0 && r->edges.count > 2 &&
+        (uint64_t)size_bytes == r->total_bytes) {
+        ebb_say("note: the row '%s' is the sum of those above it, and is left out", fields[0]);
+        return EBB_OK;
+    }
+    r->total_bytes += (uint64_t)size_bytes;
     if (upper < lower)
         return ebb_fail(err, EBB_BAD_INPUT, "upper %" PRId64 " is below lower %" PRId64, upper,
                         lower);

@@ -20,8 +20,10 @@ static void begin_step(ebb_runtime *r) {
 }
 
 static void join(ebb_runtime *r) {
-    if (r->open_strays) /* it would be using blocks that the plan knows nothing of */
+    if (r->open_strays) { /* the blocks that it uses could be sent away under it */
+        note_reason(r, "an op was still open when a step ended");
         return;
+    }
     if (r->boundaries_to_skip) {
         r->boundaries_to_skip--;
         return;

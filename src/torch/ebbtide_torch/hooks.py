@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import sys
 from pathlib import Path
 
+import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from ebbtide_torch import build
 
 LIBRARY = Path(__file__).resolve().parents[3] / "libebbtide.so"
+
+
+@functools.cache
+def warn_of_cuda() -> None:
+    print("ebbtide: warning: only CPU tensors are seen, not those on a GPU", file=sys.stderr)
 
 
 @functools.cache
@@ -23,5 +30,7 @@ def install() -> None:
 
     def mark_step(*_: object) -> None:
         library.ebb_step()
+        if torch.cuda.is_initialized():
+            warn_of_cuda()
 
     register_optimizer_step_post_hook(mark_step)

@@ -143,6 +143,21 @@ def test_a_forked_child_has_a_copy_of_its_own_and_is_not_recorded():
     assert summary()["steps_on_plan"] == 6
 
 
+def test_closed_standard_streams_never_become_our_files():
+    plan_for(MISBEHAVE)
+    closed = ["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh", EBBTIDE]
+    run(*closed, "run", "--plan", "plan.db", *SUMMARY, "--", MISBEHAVE, "chatty")
+    assert summary()["steps_on_plan"] == 4
+    run(*closed, "record", "--", MISBEHAVE, "chatty")
+    assert document("info", "ebbtide.db")["steps"] == 5
+
+
+def test_a_program_that_closes_our_files_is_stopped():
+    no_core = ["sh", "-c", 'ulimit -c 0; exec "$0" close', MISBEHAVE]
+    done = ebbtide("run", "--budget", "4MiB", "--", *no_core, status=134)
+    assert "has closed the files" in done.stderr
+
+
 def test_each_process_has_its_own_timeline():
     both = '"$0" >/dev/null; echo y | "$1" wait'
     pid = ebbtide("record", "--", "sh", "-c", both, MLP, MISBEHAVE).stdout.strip()

@@ -28,6 +28,7 @@ def test_half_the_memory_and_the_same_losses(command):
     planned = run_measured([EBBTIDE, *RUN, *command])
     assert plain.output == recorded == planned.output and plain.output.count("loss") == 4
     assert (summary()["steps_on_plan"], summary()["steps_off_plan"]) == (3, 1)
+    assert summary()["off_plan_because"] is None
     assert 0.9 * summary()["peak_bytes"] <= planned.arena_bytes <= summary()["peak_bytes"] <= budget
     assert planned.peak_bytes < plain.peak_bytes - 0.4 * budget
 

@@ -35,7 +35,7 @@ static char *command_path(void) {
 /* The command has said why, if the message is left empty. */
 static ebb_status load_script(const char *plan, const ebb_script **script, ebb_error *err) {
     char *command = command_path();
-    int fd = memfd_create("ebbtide-script", MFD_CLOEXEC);
+    int fd = ebb_own_descriptor(memfd_create("ebbtide-script", MFD_CLOEXEC));
     int status =
         fd < 0 ? -1 : ebb_run_helper((const char *[]){command, "script", plan, NULL}, -1, fd);
     if (status < 0)
@@ -67,7 +67,7 @@ static ebb_summary *open_summary(void) {
     ebb_summary *summary = MAP_FAILED;
     if (setting("EBBTIDE_SUMMARIES")) {
         char *path = ebb_format("%s/XXXXXX", setting("EBBTIDE_SUMMARIES"));
-        int fd = mkostemp(path, O_CLOEXEC);
+        int fd = ebb_own_descriptor(mkostemp(path, O_CLOEXEC));
         if (fd >= 0 && posix_fallocate(fd, 0, sizeof *summary) == 0)
             summary = mmap(NULL, sizeof *summary, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
         if (fd >= 0)

@@ -6,6 +6,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+int ebb_own_descriptor(int fd) {
+    if (fd < 0 || fd > STDERR_FILENO)
+        return fd;
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), cause = errno;
+    close(fd);
+    errno = cause;
+    return moved;
+}
+
 int ebb_run_helper(const char *const *argv, int input, int output) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);

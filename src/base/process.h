@@ -1,6 +1,10 @@
-/* Running a helper program to its end. */
+/* Living in a process: its descriptors, and helper programs. */
 #ifndef EBB_BASE_PROCESS_H
 #define EBB_BASE_PROCESS_H
+
+/* Moves a new descriptor out of 0 to 2, where a program that closed its standard error would print
+ * into our file. Passes -1 through. The result is closed on exec. */
+int ebb_own_descriptor(int fd);
 
 /* Runs argv, found on PATH, with the given standard input (or -1 for none) and output. Returns its
  * wait status, or -1 with errno set if it did not start. If the caller's program reaps or ignores

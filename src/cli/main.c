@@ -1,6 +1,8 @@
 #include "cli/cli.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 static const struct {
     const char *name;
@@ -32,7 +34,16 @@ static void print_usage(FILE *file) {
           file);
 }
 
+/* A closed standard stream is held open, so that no output takes its number. It cannot be written,
+ * and a program that we run finds it closed. */
+static void hold_standard_streams(void) {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
 int main(int argc, char **argv) {
+    hold_standard_streams();
     if (argc < 2) {
         print_usage(stderr);
         return EBB_EXIT_BAD_INPUT;

@@ -60,9 +60,7 @@ static void catch_up(void *folder) {
 
 static void say_saved(const recording *r, uint64_t event_count, const ebb_ending *ending) {
     if (!event_count) {
-        ebb_say("warning: %s holds no events: the program neither imported torch and made a CPU "
-                "tensor, nor called ebbtide's C API",
-                r->output);
+        ebb_say("warning: %s holds no events: " EBB_UNSEEN, r->output);
         return;
     }
     struct stat info;

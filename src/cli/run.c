@@ -114,8 +114,7 @@ static void conclude(run *r, const ebb_ending *ending) {
     if (r->process_count)
         ebb_summary_say(&r->summary, r->launch.quiet);
     else
-        ebb_say("warning: nothing was applied: the program neither imported torch and made a CPU "
-                "tensor, nor called ebbtide's C API");
+        ebb_say("warning: nothing was applied: " EBB_UNSEEN);
     if (r->process_count > 1 && !r->launch.quiet)
         ebb_say("those figures are for the busiest of %zu processes, each with its own budget",
                 r->process_count);

@@ -5,6 +5,7 @@
  * page of its own, so the source holds still. At the end writes are barred for a moment, the pages
  * that were written (the kernel's page map tells) are copied too, and the addresses are mapped on
  * the destination. Without a page map, writes are barred for the whole copy. */
+#include "base/process.h"
 #include "host/bar.h"
 #include "host/host.h"
 
@@ -38,7 +39,7 @@ static bool read_entries(int fd, const char *address, uint64_t *entries, size_t 
 /* Some sandboxes have the file and fill it with zeros, so it is tried out. */
 int ebb_host_open_pagemap(const ebb_host *host) {
     size_t unit = (size_t)sysconf(_SC_PAGESIZE);
-    int fd = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    int fd = ebb_own_descriptor(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC));
     char *probe = MAP_FAILED;
     if (fd >= 0 && ftruncate(host->frames_fd, (off_t)(2 * unit)) == 0)
         probe = mmap(NULL, 2 * unit, PROT_READ | PROT_WRITE, MAP_PRIVATE, host->frames_fd, 0);
@@ -75,28 +76,39 @@ static void transfer(ebb_job *job) {
     }
 }
 
-/* Copies the pages that were written meanwhile to the frames, or to the file. 0 or an errno. */
-static int merge(const ebb_copy *c, bool to_frames) {
+/* Copies some of the window's bytes to the frames, or to the file. 0 or an errno. */
+static int write_back(const ebb_copy *c, bool to_frames, uint64_t from, uint64_t to) {
     const ebb_host *host = c->host;
-    uint64_t page_bytes = host->backend.page_bytes, unit = (uint64_t)sysconf(_SC_PAGESIZE);
-    uint64_t begin = c->pages.first * page_bytes, count = c->pages.count * page_bytes / unit;
-    uint64_t entries[ENTRIES];
-    for (uint64_t i = 0; i < count; i++) {
-        char *address = host->backend.base + begin + i * unit;
-        if (i % ENTRIES == 0 &&
-            !read_entries(host->pagemap_fd, address, entries, EBB_MIN(count - i, ENTRIES)))
+    uint64_t page_bytes = host->backend.page_bytes, begin = c->pages.first * page_bytes;
+    char *window = host->backend.base + begin;
+    if (!to_frames)
+        return ebb_swap_file_copy(&host->file, EBB_OUT, window + from, begin + from, to - from);
+    for (uint64_t end; from < to; from = end) {
+        end = EBB_MIN(to, (from / page_bytes + 1) * page_bytes);
+        uint64_t at = c->pages.frames[from / page_bytes] * page_bytes + from % page_bytes;
+        ssize_t written = pwrite(host->frames_fd, window + from, end - from, (off_t)at);
+        if (written != (ssize_t)(end - from))
+            return written < 0 ? errno : ENOMEM;
+    }
+    return 0;
+}
+
+/* Writes back the pages that were written meanwhile, a run at a time. 0 or an errno. */
+static int merge(const ebb_copy *c, bool to_frames) {
+    uint64_t page_bytes = c->host->backend.page_bytes, unit = (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t count = c->pages.count * page_bytes / unit, entries[ENTRIES], first = 0;
+    const char *window = c->host->backend.base + c->pages.first * page_bytes;
+    for (uint64_t i = 0; i <= count; i++) {
+        if (i < count && i % ENTRIES == 0 &&
+            !read_entries(c->host->pagemap_fd, window + i * unit, entries,
+                          EBB_MIN(count - i, ENTRIES)))
             return EIO;
-        if (!was_written(entries[i % ENTRIES]))
+        if (i < count && was_written(entries[i % ENTRIES]))
             continue;
-        uint64_t in_frames =
-            c->pages.frames[i * unit / page_bytes] * page_bytes + i * unit % page_bytes;
-        int cause = 0;
-        if (!to_frames)
-            cause = ebb_swap_file_copy(&host->file, EBB_OUT, address, begin + i * unit, unit);
-        else if (pwrite(host->frames_fd, address, unit, (off_t)in_frames) != (ssize_t)unit)
-            cause = errno;
+        int cause = first < i ? write_back(c, to_frames, first * unit, i * unit) : 0;
         if (cause)
             return cause;
+        first = i + 1;
     }
     return 0;
 }
@@ -117,6 +129,7 @@ static bool finish(ebb_copy *c) {
     uint64_t page_bytes = host->backend.page_bytes;
     uint64_t begin = c->pages.first * page_bytes, size_bytes = c->pages.count * page_bytes;
     bool to_frames = c->way == EBB_IN, tracked = host->pagemap_fd >= 0;
+    ebb_host_check_files(host);
     if (!ebb_bar_writes(host->backend.base + begin, size_bytes))
         give_up(errno);
     if (!c->cause && tracked)

@@ -1,6 +1,7 @@
 #include "host/file.h"
 
 #include "base/memory.h"
+#include "base/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,7 +16,7 @@ const char *ebb_swap_directory(void) {
 
 ebb_status ebb_swap_file_open(ebb_swap_file *file, ebb_error *err) {
     char *path = ebb_format("%s/ebbtide-swap-XXXXXX", ebb_swap_directory());
-    file->fd = mkostemp(path, O_CLOEXEC);
+    file->fd = ebb_own_descriptor(mkostemp(path, O_CLOEXEC));
     ebb_status status = EBB_OK;
     if (file->fd < 0) {
         status = ebb_fail(err, EBB_IO,

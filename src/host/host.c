@@ -1,5 +1,6 @@
 #include "host/host.h"
 
+#include "base/process.h"
 #include "ebbtide/ebbtide.h"
 
 #include <errno.h>
@@ -7,6 +8,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -20,6 +22,21 @@ bool ebb_host_complain(ebb_host *host, const char *what, int cause) {
     return false;
 }
 
+uint64_t ebb_host_identify(const ebb_host *host) {
+    struct stat frames, file;
+    if (fstat(host->frames_fd, &frames) != 0 || fstat(host->file.fd, &file) != 0)
+        return 0;
+    return ebb_roll(ebb_roll(ebb_roll(frames.st_dev, frames.st_ino), file.st_dev), file.st_ino);
+}
+
+void ebb_host_check_files(const ebb_host *host) {
+    if (ebb_host_identify(host) == host->identity)
+        return;
+    ebb_say("the program has closed the files that hold its blocks; stopping, rather than go on "
+            "with wrong data");
+    abort();
+}
+
 uint32_t ebb_host_run_length(ebb_pages pages, uint32_t index) {
     uint32_t length = 1;
     while (index + length < pages.count &&
@@ -30,6 +47,7 @@ uint32_t ebb_host_run_length(ebb_pages pages, uint32_t index) {
 
 bool ebb_host_make_frames(ebb_host *host, ebb_pages pages) {
     uint64_t needed_bytes = 0;
+    ebb_host_check_files(host);
     for (uint32_t i = 0; i < pages.count; i++)
         needed_bytes =
             EBB_MAX(needed_bytes, (pages.frames[i] + UINT64_C(1)) * host->backend.page_bytes);
@@ -99,7 +117,7 @@ ebb_status ebb_host_open(ebb_host *host, uint64_t page_bytes, ebb_error *err) {
                     .move = ebb_host_move,
                     .start = ebb_host_start,
                     .await = ebb_host_await},
-        .frames_fd = memfd_create("ebbtide", MFD_CLOEXEC),
+        .frames_fd = ebb_own_descriptor(memfd_create("ebbtide", MFD_CLOEXEC)),
         .pagemap_fd = -1,
         .file.fd = -1,
     };
@@ -121,6 +139,7 @@ ebb_status ebb_host_open(ebb_host *host, uint64_t page_bytes, ebb_error *err) {
                 "EBBTIDE_SWAP_DIR to a directory on a disk",
                 ebb_swap_directory());
     host->pagemap_fd = ebb_host_open_pagemap(host);
+    host->identity = ebb_host_identify(host);
     return EBB_OK;
 }
 

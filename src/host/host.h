@@ -13,6 +13,7 @@ typedef struct {
     uint64_t frames_bytes;
     int pagemap_fd; /* -1 where the kernel does not tell which pages were written */
     ebb_swap_file file;
+    uint64_t identity; /* of the files behind frames_fd and file */
     ebb_channel channels[2];
     bool complained;
     ebb_swap_file snapshot; /* during a fork */
@@ -34,6 +35,11 @@ void ebb_host_snapshot_end(ebb_host *host, bool child);
 /* Maps pages onto their frames, or with no frames onto the file. `flags` has MAP_SHARED or
  * MAP_PRIVATE. */
 bool ebb_host_map(ebb_host *host, ebb_pages pages, int flags);
+
+uint64_t ebb_host_identify(const ebb_host *host);
+
+/* Stops the program if it has closed our descriptors, whose numbers may now be its own files. */
+void ebb_host_check_files(const ebb_host *host);
 
 /* Makes sure that the memfd holds these frames. */
 bool ebb_host_make_frames(ebb_host *host, ebb_pages pages);

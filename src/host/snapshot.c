@@ -9,6 +9,7 @@
 enum { PIECE_BYTES = 4 << 20 };
 
 void ebb_host_snapshot_begin(ebb_host *host) {
+    ebb_host_check_files(host);
     host->snapshot_bytes = 0;
     host->snapshot_failure.message[0] = '\0';
     ebb_swap_file_open(&host->snapshot, &host->snapshot_failure);

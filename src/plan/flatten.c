@@ -20,6 +20,7 @@ typedef struct {
     uint64_t base_bytes; /* below this the plan holds only blocks that stay in the heap */
     uint32_t *first_place, *slot_of_place, *first_survivor;
     bool *swapped;
+    bool *weighty; /* by op: it uses a block of a page or more */
     EBB_VEC(ebb_script_slot) slots;
     EBB_VEC(ebb_extent) extents;
     EBB_VEC(aged_survivor) survivors;
@@ -103,6 +104,14 @@ static void add_swap_cues(flattener *f, uint32_t turn, const ebb_swap *swap) {
                 (ebb_cue){0, EBB_CUE_OUT_START + i, slot});
 }
 
+static bool *weighty_ops(const ebb_cycle *cycle) {
+    bool *weighty = EBB_NEW(bool, cycle->ops.count);
+    EBB_EACH (block, cycle->blocks)
+        for (uint32_t i = 0; block->size_bytes >= cycle->page_bytes && i < block->use_count; i++)
+            weighty[cycle->uses.at[block->first_use + i] % cycle->ops.count] = true;
+    return weighty;
+}
+
 static void add_cues(flattener *f, uint32_t turn) {
     const ebb_cycle *cycle = f->cycle;
     for (uint32_t index = 0; index < cycle->blocks.count; index++) {
@@ -116,7 +125,9 @@ static void add_cues(flattener *f, uint32_t turn) {
     }
     EBB_EACH (op, cycle->ops) {
         uint64_t name = ebb_hash_text(ebb_name(&cycle->names, op->name), EBB_NAME_BYTES);
-        add_cue(f, turn, op->begin, 0, (ebb_cue){name, EBB_CUE_OP, EBB_NONE});
+        add_cue(
+            f, turn, op->begin, 0,
+            (ebb_cue){name, EBB_CUE_OP, f->weighty[op - cycle->ops.at] ? EBB_NONE : EBB_SLIGHT});
         add_cue(f, turn, op->end, 0, (ebb_cue){0, EBB_CUE_OP_END, EBB_NONE});
         if (turn == 0)
             f->head.ops_hash = ebb_roll(f->head.ops_hash, name);
@@ -245,6 +256,7 @@ ebb_status ebb_plan_flatten(const ebb_plan *plan, ebb_script **script, ebb_error
         .slot_of_place = EBB_NEW(uint32_t, plan->places.count),
         .first_survivor = EBB_NEW(uint32_t, cycle->blocks.count),
         .swapped = ebb_swapped_blocks(cycle, &plan->swaps),
+        .weighty = weighty_ops(cycle),
     };
     measure_arena(&f);
     add_slots(&f);
@@ -261,6 +273,7 @@ ebb_status ebb_plan_flatten(const ebb_plan *plan, ebb_script **script, ebb_error
     free(f.slot_of_place);
     free(f.first_survivor);
     free(f.swapped);
+    free(f.weighty);
     free(f.slots.at);
     free(f.extents.at);
     free(f.survivors.at);

@@ -12,6 +12,8 @@
 
 #define EBB_SCRIPT_MAGIC UINT64_C(0x0174706972637365)
 
+#define EBB_SLIGHT 0
+
 /* Cues at the same tick come in this order. */
 typedef enum {
     EBB_CUE_FREE, /* the slot's block should be gone by now */
@@ -20,7 +22,7 @@ typedef enum {
     EBB_CUE_IN_START,
     EBB_CUE_IN_WAIT,
     EBB_CUE_ALLOC, /* slot is EBB_NONE for a block that is never freed, and goes to the heap */
-    EBB_CUE_OP,
+    EBB_CUE_OP,    /* slot is EBB_SLIGHT for one that uses only small blocks, and may be left out */
     EBB_CUE_OP_END,
     EBB_CUE_STEP, /* the last cue is always one of these */
 } ebb_cue_kind;

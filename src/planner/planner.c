@@ -149,8 +149,9 @@ static void add_selector(planner *p, ebb_trials *search) {
             if (!p->placers[placer])
                 continue;
             const ebb_trial *trial = answer(p, search, goal_of(p, budget), placer);
-            add_result(p, goal_of(p, budget), search->selector->name, ebb_placers[placer]->name,
-                       trial, trial->layouts[placer]);
+            bool idle = trial == &p->unswapped && request->winner_only && !request->swap;
+            add_result(p, goal_of(p, budget), idle ? "none" : search->selector->name,
+                       ebb_placers[placer]->name, trial, trial->layouts[placer]);
         }
     p->out->timed_out |= ebb_now_ns() >= search->choice->deadline_ns;
 }

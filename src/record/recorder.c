@@ -1,5 +1,6 @@
 #include "record/recorder.h"
 
+#include "base/process.h"
 #include "formats/spool_layout.h"
 #include "trace/trace.h"
 
@@ -68,7 +69,7 @@ static ebb_chunk *make_chunk(size_t size_bytes) {
     }
     char *path = ebb_format("%s/%d-%" PRId64 "-%u" EBB_SPOOL_SUFFIX, recorder.directory,
                             (int)getpid(), recorder.began_ns, recorder.chunk_count++);
-    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int fd = ebb_own_descriptor(open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     free(path);
     if (fd < 0)
         return NULL;

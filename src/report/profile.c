@@ -29,7 +29,9 @@ void ebb_print_notes(const ebb_study *study, FILE *file) {
     if (study->steps.kind == EBB_STEPS_NONE && trace->origin.source != EBB_SOURCE_BUFFERS)
         fputs("Note: no repeating step was found, so the whole trace is planned once.\n", file);
     if (study->steps.irregular)
-        fputs("Note: no two steps are alike. The one with the highest peak is planned.\n", file);
+        fputs("Note: no two steps are alike, so one with the highest peak is planned. Recording "
+              "more steps may show a pattern.\n",
+              file);
     if (leaked_bytes(&study->cycle))
         fprintf(file, "Note: each step keeps %s that is never freed.\n",
                 ebb_size_text(leaked_bytes(&study->cycle)).text);

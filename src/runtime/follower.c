@@ -4,6 +4,9 @@
  */
 enum { MAX_SHRINK = 256 };
 
+/* So many slight ops in a row may fail to come, as when the recorded step logged its loss. */
+enum { MAX_SKIPPED_OPS = 32 };
+
 void ebb_follower_init(ebb_follower *f, const ebb_script *script, ebb_pager *pager,
                        ebb_heap *heap) {
     *f = (ebb_follower){.cues = ebb_script_cues(script)};
@@ -67,17 +70,36 @@ static inline bool advance(ebb_follower *f, const ebb_cue *matched) {
 }
 
 /* The last cue is a step's end, which no search passes. */
-static const ebb_cue *first_from(const ebb_follower *f, ebb_cue_kind least) {
-    const ebb_cue *cue = f->next;
+static const ebb_cue *first_from(const ebb_cue *cue, ebb_cue_kind least) {
     while (cue->kind < least)
         cue++;
     return cue;
 }
 
+static bool suits(const ebb_cue *cue, ebb_cue_kind kind, uint64_t value) {
+    if (cue->kind != kind || kind != EBB_CUE_ALLOC)
+        return cue->kind == kind && cue->value == value;
+    return value <= cue->value && value >= cue->value / MAX_SHRINK;
+}
+
+/* The next cue for an event, looking past some slight ops; or NULL. */
+static inline const ebb_cue *find(const ebb_follower *f, ebb_cue_kind kind, uint64_t value,
+                                  int skips) {
+    ebb_cue_kind least = EBB_MIN(kind, EBB_CUE_OP);
+    const ebb_cue *cue = first_from(f->next, least);
+    for (; !suits(cue, kind, value); skips--) {
+        if (!skips || cue->kind != EBB_CUE_OP || cue->slot != EBB_SLIGHT)
+            return NULL;
+        cue = first_from(cue, EBB_CUE_OP_END);
+        cue = first_from(cue + (cue->kind == EBB_CUE_OP_END), least);
+    }
+    return cue;
+}
+
 uint32_t ebb_follow_alloc(ebb_follower *f, uint64_t size_bytes, uint64_t birth, bool *foreseen) {
-    const ebb_cue *cue = first_from(f, EBB_CUE_ALLOC);
-    if (cue->kind != EBB_CUE_ALLOC || size_bytes > cue->value ||
-        size_bytes < cue->value / MAX_SHRINK || !advance(f, cue))
+    int skips = size_bytes >= f->arena.script->page_bytes ? MAX_SKIPPED_OPS : 0;
+    const ebb_cue *cue = find(f, EBB_CUE_ALLOC, size_bytes, skips);
+    if (!cue || !advance(f, cue))
         return EBB_NONE;
     *foreseen = cue->slot == EBB_NONE;
     if (*foreseen || is_blocked(f, cue->slot))
@@ -99,6 +121,15 @@ bool ebb_follow_free(ebb_follower *f, uint64_t offset_bytes) {
     if (index == EBB_NONE)
         return false;
     ebb_slot *slot = &f->arena.slots[index];
+    /* It may be due back only for a slight op that has not come. */
+    for (int skips = MAX_SKIPPED_OPS; slot->presence != EBB_PRESENT && skips && !f->in_op;
+         skips--) {
+        const ebb_cue *op = first_from(f->next, EBB_CUE_OP), *end = first_from(op, EBB_CUE_OP_END);
+        if (op->kind != EBB_CUE_OP || op->slot != EBB_SLIGHT || end->kind != EBB_CUE_OP_END)
+            break;
+        if (!advance(f, end))
+            return false;
+    }
     if (slot->presence != EBB_PRESENT) {
         f->mismatch = "a block was freed while it was away";
         return false;
@@ -115,14 +146,14 @@ bool ebb_follow_free(ebb_follower *f, uint64_t offset_bytes) {
 }
 
 bool ebb_follow_op(ebb_follower *f, uint64_t name_hash) {
-    const ebb_cue *cue = first_from(f, EBB_CUE_OP);
-    if (f->in_op || cue->kind != EBB_CUE_OP || cue->value != name_hash)
+    const ebb_cue *cue = f->in_op ? NULL : find(f, EBB_CUE_OP, name_hash, MAX_SKIPPED_OPS);
+    if (!cue)
         return false;
     return f->in_op = advance(f, cue);
 }
 
 void ebb_follow_op_end(ebb_follower *f) {
-    const ebb_cue *cue = first_from(f, EBB_CUE_OP);
+    const ebb_cue *cue = first_from(f->next, EBB_CUE_OP);
     f->in_op = false;
     if (cue->kind == EBB_CUE_OP_END)
         advance(f, cue);
@@ -146,7 +177,7 @@ void ebb_follow_unpin(ebb_follower *f) {
     f->pinned.count = 0;
 }
 
-bool ebb_follow_step(ebb_follower *f) {
-    const ebb_cue *cue = first_from(f, EBB_CUE_OP);
-    return cue->kind == EBB_CUE_STEP && advance(f, cue);
+bool ebb_follow_step(ebb_follower *f, bool marked) {
+    const ebb_cue *cue = find(f, EBB_CUE_STEP, 0, marked ? MAX_SKIPPED_OPS : 0);
+    return cue && advance(f, cue);
 }

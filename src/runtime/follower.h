@@ -38,7 +38,8 @@ void ebb_follow_op_end(ebb_follower *f);
 void ebb_follow_access(ebb_follower *f, uint32_t index, bool matched);
 void ebb_follow_unpin(ebb_follower *f);
 
-/* Passes the end of a step, if no op is due before it. */
-bool ebb_follow_step(ebb_follower *f);
+/* Passes the end of a step, if no op is due before it; if the program marked it, none but
+ * slight ones. */
+bool ebb_follow_step(ebb_follower *f, bool marked);
 
 #endif

@@ -46,7 +46,17 @@ static void leave(ebb_runtime *r, const char *reason) {
     r->open_strays += r->follower.in_op;
     if (r->failed_joins > PATIENT_JOINS)
         r->boundaries_to_skip = EBB_MIN(r->failed_joins - PATIENT_JOINS, MAX_BOUNDARIES_SKIPPED);
-    note_reason(r, reason);
+    r->left_because = reason;
+    if (!r->summary->steps_on_plan && !r->summary->reason[0])
+        note_reason(r, reason);
+}
+
+/* The reason waits for a step to end, since every program leaves the plan as it shuts down. */
+static void count_step_off_plan(ebb_runtime *r) {
+    r->summary->steps_off_plan++;
+    if (r->left_because)
+        note_reason(r, r->left_because);
+    r->left_because = NULL;
 }
 
 static inline void leave_on_mismatch(ebb_runtime *r) {
@@ -212,7 +222,7 @@ void ebb_runtime_op_begin(ebb_runtime *r, ebb_open_op *op, uint64_t name_hash,
 
 /* Returns whether a step has ended on plan. */
 static bool pass_boundary(ebb_runtime *r) {
-    if (!ebb_follow_step(&r->follower)) {
+    if (!ebb_follow_step(&r->follower, !r->rhythm.names)) {
         leave_on_mismatch(r);
         return false;
     }
@@ -224,17 +234,17 @@ static bool pass_boundary(ebb_runtime *r) {
     return true;
 }
 
-/* Without marks, a step is as many ops as the plan's has. */
+/* Without marks, the steps off plan can only be estimated, from the number of ops. */
 static void keep_time(ebb_runtime *r, uint64_t name_hash, bool matched) {
     bool whole_step = ebb_rhythm_note(&r->rhythm, name_hash);
     if (matched && r->on_plan)
         pass_boundary(r);
     if (r->on_plan)
         return;
-    if (++r->ops_off_plan >= r->script->op_count || whole_step) {
-        r->summary->steps_off_plan++;
-        r->ops_off_plan = 0;
-    }
+    if (!whole_step && ++r->ops_off_plan < 2 * (uint64_t)r->script->op_count)
+        return;
+    count_step_off_plan(r);
+    r->ops_off_plan = whole_step ? 0 : r->script->op_count;
     if (whole_step)
         join(r);
 }
@@ -263,7 +273,7 @@ void ebb_runtime_step(ebb_runtime *r) {
     }
     if (r->on_plan)
         leave(r, "a step's ops were not the plan's");
-    r->summary->steps_off_plan++;
+    count_step_off_plan(r);
     if (!script || script->beginning != EBB_BEGINS_AT_MARK)
         return;
     /* With several marks to a cycle, a stray one shifts the phase: try the next after a failure. */

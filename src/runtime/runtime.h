@@ -31,6 +31,7 @@ typedef struct {
     uint32_t open_strays;             /* ops */
     uint32_t failed_joins, boundaries_to_skip;
     int64_t step_began_ns;
+    const char *left_because;
 } ebb_runtime;
 
 /* Borrows its arguments. With a budget of 0 the limit is the script's footprint, and gives way,

@@ -127,10 +127,8 @@ static int64_t load_timeline(ebb_db *db, int64_t pid, ebb_trace *trace) {
             db->status =
                 ebb_fail(&db->err, EBB_BAD_INPUT, "%s holds no process %" PRId64, db->name, pid);
         else if (db->status == EBB_OK)
-            db->status = ebb_fail(&db->err, EBB_BAD_INPUT,
-                                  "%s holds no events: the program neither imported torch and "
-                                  "made a CPU tensor, nor called ebbtide's C API",
-                                  db->name);
+            db->status =
+                ebb_fail(&db->err, EBB_BAD_INPUT, "%s holds no events: " EBB_UNSEEN, db->name);
         return 0;
     }
     ebb_origin *origin = &trace->origin;

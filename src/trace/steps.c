@@ -2,26 +2,38 @@
 
 #include "trace/period.h"
 
-enum { MAX_MARKS_PER_CYCLE = 16 };
+enum { MAX_MARKS_PER_CYCLE = 4096, MAX_MARKS_COMPARED = 4 * MAX_MARKS_PER_CYCLE };
 
 /* The steps between marks. What precedes the first mark includes set-up, and is not one of them. */
 typedef EBB_VEC(ebb_stretch) stretches;
 
-/* Several optimizers mark several times a step: the least distance at which most steps recur. */
+/* Several optimizers mark several times a step: the least distance at which most steps recur. An
+ * optimizer for each layer, run during the backward pass, makes like stretches too, but they end at
+ * other loads, where steps differ by no more than a leak. */
 static size_t marks_per_cycle(const ebb_tokens *tokens, const stretches *marked) {
-    for (size_t span = 1; span < marked->count && span <= MAX_MARKS_PER_CYCLE; span++) {
+    size_t count = EBB_MIN(marked->count, MAX_MARKS_COMPARED), found = 0;
+    const ebb_stretch *last = marked->at + (marked->count - count);
+    int64_t leak_bytes =
+        tokens->load_bytes[ebb_tokens_peak(tokens, (ebb_stretch){0, tokens->count})] / 20;
+    uint64_t *hashes = EBB_NEW(uint64_t, count);
+    for (size_t i = 0; i < count; i++)
+        hashes[i] = ebb_tokens_hash(tokens, last[i]);
+    for (size_t span = 1; !found && 3 * span <= 2 * count && span <= MAX_MARKS_PER_CYCLE; span++) {
         size_t alike = 0;
-        for (size_t i = span; i < marked->count; i++)
-            alike += ebb_tokens_hash(tokens, marked->at[i]) ==
-                     ebb_tokens_hash(tokens, marked->at[i - span]);
-        if (2 * alike >= marked->count - span)
-            return span;
+        for (size_t i = span; i < count; i++) {
+            int64_t growth_bytes =
+                tokens->load_bytes[last[i].end - 1] - tokens->load_bytes[last[i - span].end - 1];
+            alike +=
+                hashes[i] == hashes[i - span] && growth_bytes >= 0 && growth_bytes <= leak_bytes;
+        }
+        found = 2 * alike >= count - span ? span : 0;
     }
-    return 1;
+    free(hashes);
+    return found ? found : 1;
 }
 
-/* The commonest shape is the steady one; among equals, that with the highest peak, then the last.
- */
+/* The commonest shape is the steady one. Among equals it is that with the highest peak; and where
+ * peaks are within a hundredth, the shorter, since the other logs or checks something. */
 static void choose_steady(const ebb_tokens *tokens, const stretches *marked, ebb_steps *steps) {
     size_t span = marks_per_cycle(tokens, marked);
     stretches cycles = {0};
@@ -32,13 +44,18 @@ static void choose_steady(const ebb_tokens *tokens, const stretches *marked, ebb
     uint64_t best_hash = 0;
     uint32_t best_count = 0;
     int64_t best_bytes = 0;
+    size_t best_length = SIZE_MAX;
     EBB_EACH (cycle, cycles) {
         uint64_t hash = ebb_tokens_hash(tokens, *cycle);
         uint32_t count = ebb_map_get(&seen, hash);
         count = count == EBB_NONE ? 1 : count + 1;
         ebb_map_put(&seen, hash, count);
         int64_t peak_bytes = tokens->load_bytes[ebb_tokens_peak(tokens, *cycle)];
-        if (count > best_count || (count == best_count && peak_bytes >= best_bytes)) {
+        size_t length = cycle->end - cycle->begin;
+        bool better = llabs(peak_bytes - best_bytes) > best_bytes / 100 ? peak_bytes > best_bytes
+                                                                        : length <= best_length;
+        if (count > best_count || (count == best_count && better)) {
+            best_length = length;
             best_hash = hash;
             best_count = count;
             best_bytes = peak_bytes;

@@ -9,6 +9,10 @@
 
 #include <stdbool.h>
 
+#define EBB_UNSEEN                                                                                 \
+    "the program made no CPU tensor in torch and no call to ebbtide's C API, unless in a forked "  \
+    "child, which ebbtide leaves alone"
+
 #define EBB_MAX_BLOCK_BYTES (UINT64_C(1) << 50)
 #define EBB_MAX_TIME_NS (INT64_C(1) << 62)
 #define EBB_MAX_EVENTS (UINT32_C(1) << 28)

@@ -13,6 +13,7 @@
 enum { BLOCKS = 12, BYTES = 1 << 20, THREADS = 4, ROUNDS = 20000 };
 
 static char *blocks[BLOCKS];
+static int chatty;
 
 static void require(int condition) {
     if (!condition)
@@ -26,6 +27,8 @@ static void train(int step) {
         require(scratch && blocks[i][BYTES - 1] == i + step);
         memset(blocks[i], i + step + 1, BYTES);
         ebb_free(scratch);
+        for (int fd = 1; chatty && fd <= 2; fd++) /* these are closed, so no write may succeed */
+            require(write(fd, "log", 3) < 0);
         ebb_op_end();
     }
     ebb_step();
@@ -71,6 +74,7 @@ static void fork_and_diverge(void) {
 
 int main(int argc, char **argv) {
     const char *how = argc > 1 ? argv[1] : "";
+    chatty = strcmp(how, "chatty") == 0;
     for (int i = 0; i < BLOCKS; i++) {
         require((blocks[i] = ebb_alloc(BYTES)) != NULL);
         memset(blocks[i], i, BYTES);
@@ -87,7 +91,11 @@ int main(int argc, char **argv) {
         return getchar() == 'y' ? 0 : 1;
     } else if (strcmp(how, "_exit") == 0) {
         _exit(7);
-    } else if (*how) {
+    } else if (strcmp(how, "close") == 0) {
+        for (int fd = 3; fd < 20; fd++)
+            dup2(STDOUT_FILENO, fd);
+        train(5);
+    } else if (*how && !chatty) {
         ebb_op_begin("doomed", NULL, 0);
         raise((int)strtol(how, NULL, 10));
     }

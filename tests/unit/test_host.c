@@ -84,6 +84,7 @@ START_TEST(a_full_disk_leaves_the_block_in_memory) {
     volatile uint64_t *words = open_host(&host);
     int full = open("/dev/full", O_RDWR);
     ck_assert_int_ge(dup2(full, host.file.fd), 0);
+    host.identity = ebb_host_identify(&host);
     host.complained = true;
     words[0] = 1;
     ebb_copy *copy = backend->start(backend, EBB_OUT, pages);

@@ -133,6 +133,31 @@ START_TEST(a_short_batch_stays_on_plan) {
 }
 END_TEST
 
+START_TEST(logging_that_was_recorded_need_not_come) {
+    rig r;
+    set_up(&r, _i, true);
+    program logging = {.marked = true};
+    instruction begin = {BEGIN, {EBB_NONE}, .name = "log", .duration_ns = 1000},
+                end = {.what = END};
+    for (size_t i = 0; i <= r.code.step.count; i++) {
+        if (i == 0 || i == r.code.step.count || (r.code.step.at[i - 1].what == END && i % 3 == 0)) {
+            EBB_PUSH(logging.step, begin);
+            EBB_PUSH(logging.step, end);
+        }
+        if (i < r.code.step.count)
+            EBB_PUSH(logging.step, r.code.step.at[i]);
+    }
+    free(r.script);
+    r.script = plan_for(&logging, r.seed);
+    player *p = start(&r, r.script, 0);
+    player_play(p, &r.code, 3);
+    player_play(p, &logging, 1);
+    ck_assert_msg(p->summary.steps_on_plan == 3, "%s", p->summary.reason);
+    free(logging.step.at);
+    tear_down(&r);
+}
+END_TEST
+
 START_TEST(surprises_change_no_byte) {
     rig r;
     set_up(&r, _i, _i % 4);
@@ -225,6 +250,7 @@ void add_runtime_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_steady_step_is_on_plan_and_within_the_footprint, 0, 45);
     tcase_add_loop_test(tests, steps_are_recognised_without_marks, 0, 15);
     tcase_add_loop_test(tests, a_short_batch_stays_on_plan, 0, 9);
+    tcase_add_loop_test(tests, logging_that_was_recorded_need_not_come, 0, 9);
     tcase_add_loop_test(tests, surprises_change_no_byte, 0, 90);
     tcase_add_loop_test(tests, the_plan_is_joined_again_after_other_work, 0, 15);
     tcase_add_loop_test(tests, a_plan_for_another_model_is_refused, 0, 6);

@@ -24,6 +24,27 @@ START_TEST(two_optimizers_make_one_cycle) {
 }
 END_TEST
 
+START_TEST(an_optimizer_for_each_layer_makes_one_cycle) {
+    ebb_study s;
+    sketch("w1",
+           "a2 b2 c2 d2 e2 f2 g2 h2 i2 j2 k2 l2 m2 n2 o2 p2 q2 r2 (w) | (a) -a | (b) -b | (c) -c | "
+           "(d) -d | (e) -e | (f) -f | (g) -g | (h) -h | (i) -i | (j) -j | (k) -k | (l) -l | (m) "
+           "-m | (n) -n | (o) -o | (p) -p | (q) -q | (r) -r |",
+           3, &s);
+    ck_assert_uint_eq(s.cycle.marks.count, 19);
+    ck_assert_uint_eq(ebb_cycle_peak_bytes(&s.cycle), s.trace.peak_load_bytes);
+    ebb_study_free(&s);
+}
+END_TEST
+
+START_TEST(the_step_that_logs_is_not_the_steady_one) {
+    ebb_study s;
+    sketch("w1 | a2 (wa) -a |", "(w) a2 (wa) -a |", 1, &s);
+    ck_assert_uint_eq(s.cycle.ops.count, 1);
+    ebb_study_free(&s);
+}
+END_TEST
+
 START_TEST(a_layer_is_not_taken_for_the_step) {
     ebb_study s;
     sketch("w1", "t2 (t) -t t2 (t) -t t2 (t) -t t2 (t) -t t2 (t) -t p9 (pw) -p", 4, &s);
@@ -85,6 +106,8 @@ END_TEST
 void add_trace_tests(TCase *tests) {
     tcase_add_test(tests, marks_give_the_steps_and_the_first_is_not_steady);
     tcase_add_test(tests, two_optimizers_make_one_cycle);
+    tcase_add_test(tests, an_optimizer_for_each_layer_makes_one_cycle);
+    tcase_add_test(tests, the_step_that_logs_is_not_the_steady_one);
     tcase_add_test(tests, a_layer_is_not_taken_for_the_step);
     tcase_add_loop_test(tests, repetition_inside_a_single_step_is_not_steps, 0, 3);
     tcase_add_test(tests, lives_are_cyclic);

@@ -109,6 +109,11 @@ static bool *weighty_ops(const ebb_cycle *cycle) {
     EBB_EACH (block, cycle->blocks)
         for (uint32_t i = 0; block->size_bytes >= cycle->page_bytes && i < block->use_count; i++)
             weighty[cycle->uses.at[block->first_use + i] % cycle->ops.count] = true;
+    /* These read one number at most, but a loss may be a view of a large block. */
+    uint32_t item = ebb_names_find(&cycle->names, "aten::item");
+    uint32_t detach = ebb_names_find(&cycle->names, "aten::detach");
+    EBB_EACH (op, cycle->ops)
+        weighty[op - cycle->ops.at] &= op->name != item && op->name != detach;
     return weighty;
 }
 

@@ -34,10 +34,11 @@ if case == "hidden":
 for _ in range(2):
     for (batch,) in loader:
         optimizer.zero_grad()
-        loss = (model(batch) - batch).square().mean()
+        loss = torch.nn.functional.mse_loss(model(batch), batch)
         loss.backward()
         optimizer.step()
-        print(loss.item().hex())
+        if case != "quiet":
+            print(loss.item().hex())
     if case == "evaluate":
         with torch.no_grad():
             print(model(data.tensors[0][:700]).sum().item().hex())

@@ -166,9 +166,14 @@ static void add_selectors(planner *p, int64_t deadline_ns) {
     for (size_t i = 0; i < EBB_SELECTOR_COUNT; i++) {
         if (!wanted(request->swap, ebb_selectors[i]->name))
             continue;
+        /* A strategy always places one trial, so on a huge trace it may overrun its share. */
+        int64_t overrun_ns = ebb_now_ns() - choice.deadline_ns;
         now_ns = ebb_now_ns();
-        if (request->winner_only && !request->swap && i > 0 && now_ns >= deadline_ns)
+        if (request->winner_only && !request->swap && i > 0 &&
+            now_ns + 2 * EBB_MAX(overrun_ns, 0) >= deadline_ns) {
+            p->out->timed_out = true;
             break;
+        }
         int64_t shares = request->swap ? 1 : (int64_t)(EBB_SELECTOR_COUNT - i);
         choice.deadline_ns = now_ns + (deadline_ns - now_ns) / shares;
         ebb_trials *search = &p->searches[i];

@@ -3,8 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+bool ebb_file_may_reach(uint64_t size_bytes) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size_bytes <= limit.rlim_cur;
+}
 
 int ebb_own_descriptor(int fd) {
     if (fd < 0 || fd > STDERR_FILENO)

@@ -2,6 +2,12 @@
 #ifndef EBB_BASE_PROCESS_H
 #define EBB_BASE_PROCESS_H
 
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Whether a file may be this long. Passing the limit would raise SIGXFSZ in the program. */
+bool ebb_file_may_reach(uint64_t size_bytes);
+
 /* Moves a new descriptor out of 0 to 2, where a program that closed its standard error would print
  * into our file. Passes -1 through. The result is closed on exec. */
 int ebb_own_descriptor(int fd);

@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 const char *ebb_swap_directory(void) {
@@ -32,9 +31,7 @@ ebb_status ebb_swap_file_open(ebb_swap_file *file, ebb_error *err) {
 
 int ebb_swap_file_copy(const ebb_swap_file *file, ebb_way way, char *memory, uint64_t offset_bytes,
                        uint64_t size_bytes) {
-    struct rlimit limit; /* passing it would raise SIGXFSZ in the program */
-    if (way == EBB_OUT && getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
-        offset_bytes + size_bytes > limit.rlim_cur)
+    if (way == EBB_OUT && !ebb_file_may_reach(offset_bytes + size_bytes))
         return EFBIG;
     for (uint64_t done = 0; done < size_bytes;) {
         off_t at = (off_t)(offset_bytes + done);

@@ -53,8 +53,7 @@ bool ebb_host_make_frames(ebb_host *host, ebb_pages pages) {
             EBB_MAX(needed_bytes, (pages.frames[i] + UINT64_C(1)) * host->backend.page_bytes);
     if (needed_bytes <= host->frames_bytes)
         return true;
-    struct rlimit limit; /* passing it would raise SIGXFSZ in the program */
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && needed_bytes > limit.rlim_cur)
+    if (!ebb_file_may_reach(needed_bytes))
         return ebb_host_complain(host, "get more memory", EFBIG);
     if (ftruncate(host->frames_fd, (off_t)needed_bytes) != 0)
         return ebb_host_complain(host, "get more memory", errno);

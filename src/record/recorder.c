@@ -10,7 +10,6 @@
 #include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 enum { FIRST_CHUNK_BYTES = 64 << 10, LARGEST_CHUNK_BYTES = 4 << 20 };
@@ -62,8 +61,7 @@ void ebb_recorder_start(const char *directory, uint64_t steps, uint64_t page_byt
 
 /* The disk space is taken first: a mapped write to a full disk would kill the program. */
 static ebb_chunk *make_chunk(size_t size_bytes) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size_bytes) {
+    if (!ebb_file_may_reach(size_bytes)) {
         errno = EFBIG;
         return NULL;
     }

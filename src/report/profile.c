@@ -17,10 +17,10 @@ void ebb_print_line(FILE *file, const char *format, ...) {
     fprintf(file, "%s\n", line);
 }
 
-static uint64_t leaked_bytes(const ebb_cycle *cycle) {
+static uint64_t bytes_of(const ebb_cycle *cycle, ebb_life life) {
     uint64_t total_bytes = 0;
     EBB_EACH (block, cycle->blocks)
-        total_bytes += block->life == EBB_LIFE_LEAKED ? block->size_bytes : 0;
+        total_bytes += block->life == life ? block->size_bytes : 0;
     return total_bytes;
 }
 
@@ -32,9 +32,9 @@ void ebb_print_notes(const ebb_study *study, FILE *file) {
         fputs("Note: no two steps are alike, so one with the highest peak is planned. Recording "
               "more steps may show a pattern.\n",
               file);
-    if (leaked_bytes(&study->cycle))
+    if (bytes_of(&study->cycle, EBB_LIFE_LEAKED))
         fprintf(file, "Note: each step keeps %s that is never freed.\n",
-                ebb_size_text(leaked_bytes(&study->cycle)).text);
+                ebb_size_text(bytes_of(&study->cycle, EBB_LIFE_LEAKED)).text);
     if (trace->origin.lost_events)
         fprintf(file, "Note: the recording was cut short, and lacks its last %" PRIu64 " events.\n",
                 trace->origin.lost_events);
@@ -106,13 +106,6 @@ static void print_ops(const ebb_cycle *cycle, FILE *file) {
     free(names.rows.at);
 }
 
-static uint64_t persistent_bytes(const ebb_cycle *cycle) {
-    uint64_t total_bytes = 0;
-    EBB_EACH (block, cycle->blocks)
-        total_bytes += block->life == EBB_LIFE_PERSISTENT ? block->size_bytes : 0;
-    return total_bytes;
-}
-
 static const char *const step_kinds[] = {"none", "marked", "repeated", "single"};
 
 void ebb_profile_text(const char *input, const ebb_study *study, FILE *file) {
@@ -137,7 +130,7 @@ void ebb_profile_text(const char *input, const ebb_study *study, FILE *file) {
                 steps->period_events);
         fprintf(file, "Steady step  peaks at %s, of which %s outlives every step\n",
                 ebb_size_text(ebb_cycle_peak_bytes(&study->cycle)).text,
-                ebb_size_text(persistent_bytes(&study->cycle)).text);
+                ebb_size_text(bytes_of(&study->cycle, EBB_LIFE_PERSISTENT)).text);
     }
     ebb_print_notes(study, file);
     print_peak(trace, file);
@@ -167,7 +160,8 @@ void ebb_profile_json(const ebb_study *study, FILE *file) {
     ebb_json_number(json, "peak_reserved_bytes", -1);
     ebb_json_number(json, "step_peak_load_bytes", ebb_cycle_peak_bytes(&study->cycle));
     ebb_json_number(json, "persistent_bytes",
-                    stepped ? (int64_t)persistent_bytes(&study->cycle) : -1);
-    ebb_json_number(json, "leaked_bytes", stepped ? (int64_t)leaked_bytes(&study->cycle) : -1);
+                    stepped ? (int64_t)bytes_of(&study->cycle, EBB_LIFE_PERSISTENT) : -1);
+    ebb_json_number(json, "leaked_bytes",
+                    stepped ? (int64_t)bytes_of(&study->cycle, EBB_LIFE_LEAKED) : -1);
     ebb_json_end(json);
 }

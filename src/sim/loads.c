@@ -1,13 +1,6 @@
 /* What a set of swaps leaves in each tier of memory. */
 #include "sim/replay.h"
 
-/* Adds to [from, to) of a circle that is held as differences. */
-static void add_over(int64_t *changes, uint32_t count, uint32_t from, uint32_t to, int64_t bytes) {
-    changes[from % count] += bytes;
-    changes[to % count] -= bytes;
-    changes[0] += (int64_t)(to / count - from / count) * bytes;
-}
-
 /* Turns differences into values and returns the highest. */
 static uint64_t accumulate(int64_t *changes, uint32_t count) {
     int64_t peak_bytes = changes[0];
@@ -24,19 +17,19 @@ static int64_t *load_changes(const ebb_cycle *cycle, const ebb_swaps *swaps, boo
     bool *swapped = ebb_swapped_blocks(cycle, swaps);
     uint64_t units[] = {rounded ? cycle->alignment_bytes : 1, rounded ? cycle->page_bytes : 1};
     EBB_EACH (block, cycle->blocks)
-        add_over(
+        ebb_add_over(
             changes, count, block->birth, block->death,
             (int64_t)ebb_round_up(block->size_bytes, units[swapped[block - cycle->blocks.at]]));
     EBB_EACH (swap, *swaps)
-        add_over(changes, count, ebb_span_tick(cycle, swap->out_by),
-                 ebb_span_tick(cycle, swap->in_after + 1),
-                 -(int64_t)ebb_round_up(cycle->blocks.at[swap->block].size_bytes, units[1]));
+        ebb_add_over(changes, count, ebb_span_tick(cycle, swap->out_by),
+                     ebb_span_tick(cycle, swap->in_after + 1),
+                     -(int64_t)ebb_round_up(cycle->blocks.at[swap->block].size_bytes, units[1]));
     free(swapped);
     return changes;
 }
 
-int64_t *ebb_resident_loads(const ebb_cycle *cycle, const ebb_swaps *swaps, bool rounded) {
-    int64_t *loads = load_changes(cycle, swaps, rounded);
+int64_t *ebb_resident_loads(const ebb_cycle *cycle, const ebb_swaps *swaps) {
+    int64_t *loads = load_changes(cycle, swaps, false);
     accumulate(loads, cycle->tick_count);
     return loads;
 }
@@ -54,7 +47,7 @@ uint64_t ebb_host_peak_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps) {
     uint32_t count = (uint32_t)cycle->ops.count;
     int64_t *changes = EBB_NEW(int64_t, count);
     EBB_EACH (swap, *swaps)
-        add_over(
+        ebb_add_over(
             changes, count, swap->out_after + 1, swap->in_by + 1,
             (int64_t)ebb_round_up(cycle->blocks.at[swap->block].size_bytes, cycle->page_bytes));
     uint64_t peak_bytes = accumulate(changes, count);

@@ -10,9 +10,10 @@
 double ebb_replay(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_link *link,
                   double *starts_ns);
 
-/* A new array of the requested bytes resident at each tick. With `rounded`, of the bytes that
- * alignment and whole pages make of them. */
-int64_t *ebb_resident_loads(const ebb_cycle *cycle, const ebb_swaps *swaps, bool rounded);
+/* A new array of the requested bytes resident at each tick. */
+int64_t *ebb_resident_loads(const ebb_cycle *cycle, const ebb_swaps *swaps);
+
+/* The most of those; with `rounded`, of the bytes that alignment and whole pages make of them. */
 uint64_t ebb_resident_peak_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps, bool rounded);
 
 /* The most bytes in slow memory at once. */

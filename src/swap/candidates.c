@@ -62,13 +62,10 @@ static void measure_round(ebb_choice *choice, int64_t *changes, double *areas) {
     ebb_round round = choice->rounds.at[choice->rounds.count - 1];
     for (size_t i = round.begin; i < round.end; i++) {
         ebb_candidate *candidate = &choice->candidates.at[i];
-        int64_t size_bytes = (int64_t)candidate->size_bytes;
         uint32_t from, to;
         ebb_candidate_ticks(choice->cycle, candidate, &from, &to);
         candidate->area = areas[to % ticks] - areas[from] + (to >= ticks ? areas[ticks] : 0);
-        changes[from] -= size_bytes;
-        changes[to % ticks] += size_bytes;
-        changes[0] -= to >= ticks ? size_bytes : 0;
+        ebb_add_over(changes, ticks, from, to, -(int64_t)candidate->size_bytes);
     }
 }
 

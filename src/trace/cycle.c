@@ -34,12 +34,8 @@ ebb_gap ebb_gap_after_use(const ebb_cycle *cycle, const ebb_cycle_block *block, 
 int64_t *ebb_tick_loads(const ebb_cycle *cycle) {
     uint32_t count = cycle->tick_count;
     int64_t *loads = EBB_NEW(int64_t, count);
-    EBB_EACH (block, cycle->blocks) {
-        int64_t size_bytes = (int64_t)block->size_bytes;
-        loads[block->birth] += size_bytes;
-        loads[block->death % count] -= size_bytes;
-        loads[0] += block->death / count * size_bytes;
-    }
+    EBB_EACH (block, cycle->blocks)
+        ebb_add_over(loads, count, block->birth, block->death, (int64_t)block->size_bytes);
     for (uint32_t tick = 1; tick < count; tick++)
         loads[tick] += loads[tick - 1];
     return loads;

@@ -76,6 +76,14 @@ typedef struct {
 
 ebb_gap ebb_gap_after_use(const ebb_cycle *cycle, const ebb_cycle_block *block, uint32_t index);
 
+/* Adds to [from, to) of a circle that is held as differences. */
+static inline void ebb_add_over(int64_t *changes, uint32_t count, uint32_t from, uint32_t to,
+                                int64_t bytes) {
+    changes[from % count] += bytes;
+    changes[to % count] -= bytes;
+    changes[0] += (int64_t)(to / count - from / count) * bytes;
+}
+
 /* New arrays: the bytes live at each tick, the most live in each op's span, and the time at
  * which each op begins followed by the step's length. */
 int64_t *ebb_tick_loads(const ebb_cycle *cycle);

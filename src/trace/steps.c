@@ -10,11 +10,10 @@ typedef EBB_VEC(ebb_stretch) stretches;
 /* Several optimizers mark several times a step: the least distance at which most steps recur. An
  * optimizer for each layer, run during the backward pass, makes like stretches too, but they end at
  * other loads, where steps differ by no more than a leak. */
-static size_t marks_per_cycle(const ebb_tokens *tokens, const stretches *marked) {
+static size_t marks_per_cycle(const ebb_tokens *tokens, const stretches *marked,
+                              int64_t leak_bytes) {
     size_t count = EBB_MIN(marked->count, MAX_MARKS_COMPARED), found = 0;
     const ebb_stretch *last = marked->at + (marked->count - count);
-    int64_t leak_bytes =
-        tokens->load_bytes[ebb_tokens_peak(tokens, (ebb_stretch){0, tokens->count})] / 20;
     uint64_t *hashes = EBB_NEW(uint64_t, count);
     for (size_t i = 0; i < count; i++)
         hashes[i] = ebb_tokens_hash(tokens, last[i]);
@@ -34,8 +33,9 @@ static size_t marks_per_cycle(const ebb_tokens *tokens, const stretches *marked)
 
 /* The commonest shape is the steady one. Among equals it is that with the highest peak; and where
  * peaks are within a hundredth, the shorter, since the other logs or checks something. */
-static void choose_steady(const ebb_tokens *tokens, const stretches *marked, ebb_steps *steps) {
-    size_t span = marks_per_cycle(tokens, marked);
+static void choose_steady(const ebb_trace *trace, const ebb_tokens *tokens, const stretches *marked,
+                          ebb_steps *steps) {
+    size_t span = marks_per_cycle(tokens, marked, (int64_t)trace->peak_load_bytes / 20);
     stretches cycles = {0};
     for (size_t i = marked->count % span; i < marked->count; i += span)
         EBB_PUSH(cycles, {marked->at[i].begin, marked->at[i + span - 1].end});
@@ -86,7 +86,7 @@ static void find_marked(const ebb_trace *trace, const ebb_tokens *tokens, ebb_st
                 EBB_PUSH(marked, {begin, i + 1});
             begin = i + 1;
         }
-    choose_steady(tokens, &marked, steps);
+    choose_steady(trace, tokens, &marked, steps);
     steps->kind = EBB_STEPS_MARKED;
     steps->step_ns = median_ns(trace, marked.at, marked.count);
     free(marked.at);

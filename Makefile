@@ -11,6 +11,13 @@ LIBS := -lsqlite3 -lz -lyajl -lcsv -lm -pthread
 LINK = $(CC) $(CFLAGS) $(LDFLAGS)
 VENV := .venv/bin
 
+# CUDA's headers are the toolkit's, or those that came with the torch in .venv. Its libraries are
+# only ever loaded at run time.
+CUDA_HOME ?= /usr/local/cuda
+CUDA_INCLUDE ?= $(shell scripts/cuda-headers $(CUDA_HOME))
+CUDA_INCLUDE := $(CUDA_INCLUDE)
+DIALECT += $(addprefix -isystem ,$(CUDA_INCLUDE))
+
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$1)))
 layers = $(call objects,$(addprefix src/,$1))
 
@@ -20,9 +27,9 @@ COMMAND := $(BUILD)/bin/ebbtide
 LIBRARY := $(BUILD)/lib/libebbtide.so
 PYTHON_DIR := $(BUILD)/lib/ebbtide/python
 ADAPTER := $(patsubst src/torch/%,$(PYTHON_DIR)/%,$(wildcard src/torch/*/*.* src/torch/*/METADATA)) \
-           $(PYTHON_DIR)/ebbtide_torch/ebbtide/ebbtide.h
+           $(patsubst include/%,$(PYTHON_DIR)/ebbtide_torch/%,$(wildcard include/ebbtide/*.h))
 
-.PHONY: all help venv hook demo test unit bench sanitize format lint tidy clean \
+.PHONY: all help venv hook demo test testing unit bench sanitize format lint tidy clean \
         need-build need-python need-test need-lint
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -76,6 +83,11 @@ $(BUILD)/tests/unit: $(UNIT) $(ANALYSIS) $(LIVE)
 	@mkdir -p $(@D)
 	$(LINK) $^ -o $@ $$(pkg-config --libs check) $(LIBS)
 
+# What is built only for the tests adds itself to TESTING.
+include $(wildcard tests/*/rules.mk tests/*/*/rules.mk bench/*/rules.mk)
+
+testing: $(CLIENTS) $(TESTING)
+
 hook: all ## Let EBBTIDE_PLAN alone reach the torch of PYTHON=...
 	@site=$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("purelib"))') && \
 	    echo "$$(cd $(PYTHON_DIR) && pwd)" >"$$site/ebbtide.pth"
@@ -90,11 +102,13 @@ demo: venv ## Record, compare, plan and run a small real model
 unit: $(BUILD)/tests/unit ## Run the C tests alone
 	$<
 
-test: venv unit $(CLIENTS) ## Run every test
+test: venv ## Run every test
+	@$(MAKE) --no-print-directory unit testing
 	@scripts/venv pytest
 	$(VENV)/python -m pytest -ra
 
-bench: venv $(CLIENTS) ## Measure against the speed and memory targets; ONLY=name picks a part
+bench: venv ## Measure against the speed and memory targets; ONLY=name picks a part
+	@$(MAKE) --no-print-directory testing
 	@$(VENV)/python -m bench $(ONLY)
 
 sanitize: ## Run the C tests under AddressSanitizer and UBSan

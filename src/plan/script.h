@@ -66,7 +66,9 @@ typedef struct {
     uint64_t arena_bytes, windows_bytes; /* whole pages */
     uint64_t packed_bytes;               /* of persistent blocks that share pages */
     uint64_t ops_hash;
-    int64_t step_ns; /* predicted, from mark to mark */
+    int64_t step_ns;        /* predicted, from mark to mark */
+    uint64_t swaps_scanned; /* it may swap blocks that only the argument scan vouches for */
+    uint64_t on_device;     /* the plan is for a GPU, and not for host memory */
     uint32_t beginning, op_count;
     uint32_t marks_per_cycle, mark_phase; /* it begins when marks % marks_per_cycle == mark_phase */
     uint32_t slot_count, extent_count, survivor_count, cue_count;

@@ -14,6 +14,11 @@ typedef struct {
     uint64_t predicted_bytes; /* 0 without a plan */
     int64_t predicted_step_ns;
     int64_t on_plan_ns, stall_ns; /* summed over the steps on plan */
+    uint64_t on_device;           /* the rest is a GPU's, and so are the three below */
+    uint64_t host_bytes;          /* the most that held copies */
+    uint64_t outside_bytes;       /* the most seen in use on the device beside the budget */
+    uint64_t stale_hits;          /* blocks in an op's launch arguments that it had not named */
+    char fault[120];              /* what the driver said, if a kernel or a copy faulted */
     char reason[120];             /* why it last left the plan, or could not join it */
 } ebb_summary;
 

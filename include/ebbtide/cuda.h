@@ -1,0 +1,82 @@
+/* ebbtide's C API for a framework with a CUDA allocator of its own. A program that uses cudaMalloc
+ * or cudaMallocAsync needs none of it. A stream is a CUstream or cudaStream_t, where NULL is the
+ * legacy stream; a device is its ordinal. ebb_step marks the steps.
+ *
+ * ebbtide looks after one device in a process: the first on which it meets an allocation.
+ * Every function may be called from any thread. Only those that take a stream need its context to
+ * be current, and none initialises CUDA. */
+#ifndef EBBTIDE_CUDA_H
+#define EBBTIDE_CUDA_H
+
+#include "ebbtide.h"
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { EBB_CUDA_RECORDING = 1, EBB_CUDA_RUNNING = 2 };
+
+/* Says, before the first allocation, that the framework will report its blocks. What it takes from
+ * the driver is then its pool, and not blocks. Returns the flags above that hold, or 0 if there is
+ * nothing to do. With EBB_CUDA_RUNNING, allocate through ebb_cuda_alloc. */
+EBB_API unsigned ebb_cuda_attach(void);
+
+typedef enum {
+    EBB_CUDA_SERVED,
+    EBB_CUDA_DECLINED,  /* use your own pool: another device, or a graph is being captured */
+    EBB_CUDA_EXHAUSTED, /* the budget or the device has no room */
+} ebb_cuda_answer;
+
+/* A block of size > 0, aligned to 512 bytes, for work that is queued on the stream from now on. */
+EBB_API ebb_cuda_answer ebb_cuda_alloc(int device, size_t size_bytes, void *stream, void **block);
+
+/* Work that is already queued on the block's streams may still use it. Returns its size, or 0 and
+ * does nothing if it is not from ebb_cuda_alloc. */
+EBB_API size_t ebb_cuda_free(void *block);
+
+/* The size of the block from ebb_cuda_alloc that holds an address, or 0. `block` may be NULL. */
+EBB_API size_t ebb_cuda_find(const void *address, void **block);
+
+/* Adds to a block's streams. */
+EBB_API void ebb_cuda_use_on(const void *block, void *stream);
+
+/* For the recording: a block of the framework's own pool, and that pool's growth or shrinking. They
+ * make no call to CUDA that waits, so they may be called under the pool's lock. */
+EBB_API void ebb_cuda_note_alloc(int device, const void *block, size_t size_bytes, void *stream);
+EBB_API void ebb_cuda_note_free(const void *block);
+EBB_API void ebb_cuda_note_pool(int device, int64_t change_bytes);
+
+typedef struct {
+    const char *name;
+    const char *site; /* where the program called it, as "train.py:12"; may be NULL */
+    void *stream;     /* read only if it names a block */
+    const ebb_access *accesses;
+    size_t count;
+} ebb_cuda_op;
+
+/* An op promises that the work which it queues uses no blocks but those that it names, that ops
+ * inside it name, and that it allocates. Do not make one of code that you cannot vouch for: outside
+ * ops, each launch is an op and its arguments are searched for blocks. An op that meets no block
+ * and queues nothing leaves no mark. The arguments are not kept. */
+EBB_API void ebb_cuda_op_begin(const ebb_cuda_op *op);
+EBB_API void ebb_cuda_op_end(void);
+
+typedef struct {
+    int device;              /* -1 before the first block */
+    uint64_t reserved_bytes; /* of device memory, for the blocks from ebb_cuda_alloc */
+    uint64_t limit_bytes;    /* on that */
+} ebb_cuda_usage;
+
+/* Cheap enough to call after each allocation. */
+EBB_API void ebb_cuda_get_usage(ebb_cuda_usage *usage);
+
+/* Gives the driver back the pages that hold no block and that no plan is using. */
+EBB_API void ebb_cuda_trim(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

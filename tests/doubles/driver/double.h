@@ -1,0 +1,103 @@
+/* Controls the strict double of libcuda.so.1. Link with it and call cuda_double_control, or look
+ * that name up with dlsym: a real driver has none.
+ *
+ * Work runs inside the driver call that has to wait for it, and otherwise as late as is legal.
+ * Device addresses cannot be dereferenced. Misuse that a driver would answer with a code gets that
+ * code. Misuse that a GPU might let pass prints one line, "cuda double: RULE: ...", and ends the
+ * process with CUDA_DOUBLE_VIOLATION. The rules:
+ *   race      two uses of the same physical bytes, one a write, that nothing orders
+ *   overlap   the same through two aliases, ordered only as a dependent launch is
+ *   window    a kernel reads bytes that were written through another alias since its own was mapped
+ *   pending   memory is unmapped, barred or freed before the host has waited for its users
+ *   callback  a driver call from a kernel, a host function or a CUPTI callback
+ *
+ * Settings are environment variables, CUDA_DOUBLE_ and then (with the default):
+ *   SEED (1)               of the schedule
+ *   DEVICES (1)            with 0, cuInit gives CUDA_ERROR_NO_DEVICE
+ *   DEVICE_BYTES (16 GiB)  of each device
+ *   PINNED_BYTES (16 GiB)  pinned memory and host-located handles together
+ *   MAPPINGS (500000)      accessible at once
+ *   GRANULARITY (2 MiB)    a power of two from 64 KiB
+ *   NO_HOST_HANDLES (0)    1 refuses HOST and HOST_NUMA, 2 refuses HOST alone
+ *   FREE_WAITS (0)         1 lets cuMemFree and cuMemFreeHost wait, as today's drivers do
+ *   POISON (165)           the byte that new memory holds
+ *   READY_PERCENT (25)     how often a query finds unfinished work finished
+ *   KERNEL_NS (20000), LINK_BYTES_PER_S (25e9, in digits), LATENCY_NS (5000)   simulated times
+ *   NULL_LAUNCH (0)        1 makes cuLaunchKernel and cuLaunchKernelEx return at once
+ *   FAIL                   "N" fails the Nth call, and "N+" all from then on; "cuMemMap:N" and
+ *                          "cuMemMap:N+" count one export alone. Looking up names never fails.
+ *   FAIL_CODE              the code; by default 2 from calls that take memory, else 999
+ *   REPORT                 a file that gets the counters and the calls by name at exit, as JSON
+ * and for the double of libcupti.so.13:
+ *   CUPTI_VERSION (130001)
+ *   CUPTI_DROP (0)         N drops every Nth record of a kernel, copy or set
+ *   CUPTI_ZERO (0)         N gives every Nth such record no times
+ *   CUPTI_TAKEN (0)        1 acts as if another tool had subscribed */
+#ifndef CUDA_DOUBLE_H
+#define CUDA_DOUBLE_H
+
+#include <cuda.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { CUDA_DOUBLE_VIOLATION = 86 };
+
+typedef struct {
+    size_t offset, size;
+} cuda_double_param;
+
+typedef struct {
+    const char *name;
+    /* Runs once for the whole grid, with the arguments laid out as `params` says. May be NULL. */
+    void (*body)(const void *arguments);
+    const cuda_double_param *params;
+    size_t param_count;
+    uint64_t duration_ns; /* 0 for KERNEL_NS */
+} cuda_double_kernel;
+
+typedef struct {
+    uint64_t device_bytes, peak_device_bytes; /* over all devices */
+    uint64_t host_bytes, peak_host_bytes;     /* pinned memory and host-located handles */
+    uint64_t events, streams, mappings, handles, reservations; /* that exist now */
+    uint64_t calls, failed_calls;                              /* the latter by FAIL */
+    uint64_t kernels, copied_bytes;                            /* that have run */
+    uint64_t schedule;                                         /* a hash of the order they ran in */
+    uint64_t records;                                          /* the size of our own bookkeeping */
+} cuda_double_counters;
+
+typedef struct {
+    /* Makes a kernel known to every module and library, whatever their images hold. The definition
+     * is copied. A name that was never defined gives a kernel that does nothing, and whose
+     * ParamInfo calls give CUDA_ERROR_NOT_SUPPORTED. */
+    void (*define)(const cuda_double_kernel *kernel);
+
+    /* For bodies: each declares an access and moves the bytes. With NULL for the host's side, it
+     * only declares. A range may span mappings. One that is not accessible reads as poison, and
+     * leaves the context with CUDA_ERROR_ILLEGAL_ADDRESS. */
+    void (*read)(CUdeviceptr address, void *into, size_t size);
+    void (*write)(CUdeviceptr address, const void *from, size_t size);
+
+    /* Declares that the CPU is about to use pinned memory. Other memory is ignored. */
+    void (*host_access)(const void *address, size_t size, int writes);
+
+    /* Launches through no public entry point. CUPTI gets a record of it, and no callback. */
+    CUresult (*launch_unseen)(CUfunction function, CUstream stream, void **params);
+
+    void (*count)(cuda_double_counters *counters);
+    uint64_t (*calls)(const char *name); /* of one export, such as "cuMemAlloc_v2" */
+
+    /* Replaces the setting FAIL, counting from now. NULL fails nothing. */
+    void (*fail)(const char *which);
+} cuda_double;
+
+__attribute__((visibility("default"))) const cuda_double *cuda_double_control(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -3,6 +3,7 @@
 import argparse
 
 import torch
+import training
 import transformers
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -11,10 +12,8 @@ parser.add_argument("--width", type=int, default=768)
 parser.add_argument("--vocabulary", type=int, default=50257)
 parser.add_argument("--batch", type=int, default=2)
 parser.add_argument("--tokens", type=int, default=128)
-parser.add_argument("--steps", type=int, default=6)
-options = parser.parse_args()
+options = training.parse(parser)
 
-torch.manual_seed(0)
 config = transformers.GPT2Config(
     n_layer=options.layers,
     n_embd=options.width,
@@ -24,9 +23,12 @@ config = transformers.GPT2Config(
     eos_token_id=0,
 )
 model = transformers.GPT2LMHeadModel(config)
+training.prepare(model, options)
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
-for step in range(options.steps):
-    tokens = torch.randint(options.vocabulary, (options.batch, options.tokens))
+for step in training.steps(model, options):
+    tokens = torch.randint(
+        options.vocabulary, (options.batch, options.tokens), device=options.device
+    )
     loss = model(tokens, labels=tokens).loss
     loss.backward()
     optimizer.step()

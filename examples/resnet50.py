@@ -4,20 +4,20 @@ import argparse
 
 import torch
 import torchvision
+import training
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--model", default="resnet50", help="any of torchvision's classifiers")
 parser.add_argument("--batch", type=int, default=8)
 parser.add_argument("--pixels", type=int, default=224)
-parser.add_argument("--steps", type=int, default=6)
-options = parser.parse_args()
+options = training.parse(parser)
 
-torch.manual_seed(0)
 model = torchvision.models.get_model(options.model)
+training.prepare(model, options)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
-for step in range(options.steps):
-    images = torch.randn(options.batch, 3, options.pixels, options.pixels)
-    labels = torch.randint(1000, (options.batch,))
+for step in training.steps(model, options):
+    images = torch.randn(options.batch, 3, options.pixels, options.pixels, device=options.device)
+    labels = torch.randint(1000, (options.batch,), device=options.device)
     optimizer.zero_grad()
     loss = torch.nn.functional.cross_entropy(model(images), labels)
     loss.backward()

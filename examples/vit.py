@@ -1,0 +1,34 @@
+"""Train torchvision's ViT-B/16 on random images with AdamW. It knows nothing of ebbtide."""
+
+import argparse
+
+import torch
+import torchvision
+import training
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--layers", type=int, default=12)
+parser.add_argument("--width", type=int, default=768)
+parser.add_argument("--batch", type=int, default=4)
+parser.add_argument("--pixels", type=int, default=224)
+options = training.parse(parser)
+
+model = torchvision.models.VisionTransformer(
+    image_size=options.pixels,
+    patch_size=16,
+    num_layers=options.layers,
+    num_heads=options.width // 64,
+    hidden_dim=options.width,
+    mlp_dim=4 * options.width,
+)
+model.heads.head.reset_parameters()  # torchvision's zeros would hide the other layers from the loss
+training.prepare(model, options)
+optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
+for step in training.steps(model, options):
+    images = torch.randn(options.batch, 3, options.pixels, options.pixels, device=options.device)
+    labels = torch.randint(1000, (options.batch,), device=options.device)
+    optimizer.zero_grad()
+    loss = torch.nn.functional.cross_entropy(model(images), labels)
+    loss.backward()
+    optimizer.step()
+    print(f"step {step} loss {loss.item()!r}", flush=True)

@@ -1,0 +1,17 @@
+"""Putting the CUDA wheel of torch on the doubles."""
+
+import os
+
+from doubles import DOUBLES, driver_env
+
+
+def cudart_env(**settings):
+    """As driver_env, with the double of libcudart and its stubs of cuBLAS and cuDNN. torch finds
+    its own libraries before those on LD_LIBRARY_PATH, so these are preloaded."""
+    libraries = [DOUBLES / "cudart" / "libcudart.so.13", DOUBLES / "libcupti.so.13"]
+    preload = [*map(str, libraries), os.environ.get("LD_PRELOAD")]
+    return {
+        **driver_env(**settings),
+        "LD_PRELOAD": ":".join(filter(None, preload)),
+        "TRITON_LIBCUDA_PATH": str(DOUBLES),
+    }

@@ -1,0 +1,11 @@
+ifneq ($(CUDA_INCLUDE),)
+DOUBLES := $(BUILD)/tests/doubles
+DOUBLE_BASE := $(addprefix $(BUILD)/obj/src/base/,error.o gaps.o memory.o tree.o)
+
+# With -Bsymbolic, cuGetProcAddress gives our own exports even under a preloaded namesake.
+$(DOUBLES)/libcuda.so.1: $(call objects,tests/doubles/driver) $(DOUBLE_BASE)
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-soname,libcuda.so.1,-Bsymbolic,-z,nodelete,-z,defs $^ -o $@ -pthread
+
+TESTING += $(DOUBLES)/libcuda.so.1
+endif

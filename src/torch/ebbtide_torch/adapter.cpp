@@ -1,15 +1,10 @@
 // PyTorch as a client of the C API: its CPU allocator, and its outermost operators as ops.
-#include "ebbtide/ebbtide.h"
+#include "operators.h"
 
 #include <ATen/Parallel.h>
-#include <ATen/core/Tensor.h>
-#include <ATen/core/function_schema.h>
-#include <ATen/record_function.h>
 #include <c10/core/CPUAllocator.h>
 
-#include <array>
 #include <cstdlib>
-#include <vector>
 
 namespace {
 
@@ -50,52 +45,18 @@ struct Allocator final : c10::Allocator {
     }
 };
 
-// Asks for the pointer in the one way that neither throws for a fake tensor nor copies a lazy one.
-void collect(const c10::IValue &value, ebb_mode mode, std::vector<ebb_access> &accesses) {
-    if (value.isTensor()) {
-        const c10::Storage &storage = value.toTensor().unsafeGetTensorImpl()->unsafe_storage();
-        if (storage)
-            accesses.push_back(
-                {storage.unsafeGetStorageImpl()->_mutable_data_ptr_no_checks().get(), mode});
-    } else if (value.isList()) {
-        for (const c10::IValue &item : value.toListRef())
-            collect(item, mode, accesses);
-    } else if (value.isTuple()) {
-        for (const c10::IValue &item : value.toTupleRef().elements())
-            collect(item, mode, accesses);
-    }
-}
-
-// A bit for each of the first 64 arguments that the operator writes to. Reading a schema copies it,
-// so recent answers are kept, by the address of the operator's name.
-uint64_t written_arguments(const at::RecordFunction &record) {
-    thread_local std::array<std::pair<const char *, uint64_t>, 509> known;
-    auto &[name, written] = known[reinterpret_cast<uintptr_t>(record.name()) % known.size()];
-    if (name == record.name())
-        return written;
-    name = record.name();
-    written = 0;
-    const auto schema = record.operator_schema();
-    for (size_t i = 0; schema && i < schema->arguments().size() && i < 64; i++) {
-        const c10::AliasInfo *alias = schema->arguments()[i].alias_info();
-        written |= uint64_t{alias && alias->isWrite()} << i;
-    }
-    return written;
-}
-
 thread_local const at::RecordFunction *outermost = nullptr;
+thread_local bool op_is_open = false;
 
 std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction &record) {
     if (outermost || record.isAsync() || at::in_parallel_region() || !record.operator_name())
         return nullptr;
-    std::vector<ebb_access> accesses;
-    uint64_t written = written_arguments(record);
-    for (const c10::IValue &input : record.inputs()) {
-        collect(input, written & 1 ? EBB_READ_WRITE : EBB_READ, accesses);
-        written >>= 1;
-    }
+    ebbtide::Operands operands{c10::kCPU};
+    operands.add_inputs(record);
     outermost = &record;
-    ebb_op_begin(record.name(), accesses.data(), accesses.size());
+    op_is_open = !operands.accesses.empty() || !operands.elsewhere;
+    if (op_is_open)
+        ebb_op_begin(record.name(), operands.accesses.data(), operands.accesses.size());
     return nullptr;
 }
 
@@ -103,7 +64,8 @@ void on_end(const at::RecordFunction &record, at::ObserverContext *) {
     if (outermost != &record)
         return;
     outermost = nullptr;
-    ebb_op_end();
+    if (op_is_open)
+        ebb_op_end();
 }
 
 } // namespace

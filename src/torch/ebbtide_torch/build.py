@@ -1,4 +1,4 @@
-"""Compiling adapter.cpp against the torch in use, whose C++ interface changes with each release."""
+"""Compiling the adapters for the torch in use, whose C++ interface changes with each release."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ import shlex
 import stat
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 
 HERE = Path(__file__).resolve().parent
-SOURCES = (HERE / "adapter.cpp", HERE / "ebbtide" / "ebbtide.h")
+TORCH = Path(torch.__file__).parent
 
 
 class BuildError(Exception):
@@ -38,8 +39,7 @@ def cache_directory() -> Path:
     return directory
 
 
-def compile_to(output: Path) -> None:
-    root = Path(torch.__file__).parent
+def compile_to(output: Path, title: str, sources: list[str], options: list[str]) -> None:
     compiler = shlex.split(os.environ.get("CXX") or "c++")
     command = [
         *compiler,
@@ -47,8 +47,9 @@ def compile_to(output: Path) -> None:
         *("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-w"),
         "-DNDEBUG",  # RecordFunction's layout depends on it
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
-        *(f"-I{HERE}", f"-I{root / 'include'}", str(SOURCES[0]), "-o", str(output)),
-        *(f"-L{root / 'lib'}", "-lc10", "-ltorch_cpu"),
+        *("-DAT_PER_OPERATOR_HEADERS", f"-I{HERE}", f"-I{TORCH / 'include'}"),
+        *(str(HERE / source) for source in sources),
+        *("-o", str(output), f"-L{TORCH / 'lib'}", "-lc10", "-ltorch_cpu", *options),
     ]
     try:
         done = subprocess.run(
@@ -58,13 +59,13 @@ def compile_to(output: Path) -> None:
         raise BuildError(f"no C++ compiler '{compiler[0]}'; install g++, or set CXX") from None
     if done.returncode:
         ending = done.stderr[-2000:]
-        raise BuildError(f"the adapter does not compile for torch {torch.__version__}:\n{ending}")
+        raise BuildError(f"the {title} does not compile for torch {torch.__version__}:\n{ending}")
 
 
-def adapter() -> Path:
-    """The compiled adapter, from the cache if it is there."""
-    digest = hashlib.sha256(f"{torch.__version__} {torch.version.git_version}".encode())
-    for source in (*SOURCES, Path(__file__)):
+def cached(title: str, sources: list[str], options: Callable[[], list[str]] = list) -> Path:
+    """The compiled library, from the cache if it is there."""
+    digest = hashlib.sha256(f"{title} {torch.__version__} {torch.version.git_version}".encode())
+    for source in sorted([*HERE.glob("*.cpp"), *HERE.glob("**/*.h"), Path(__file__)]):
         digest.update(source.read_bytes())
     built = cache_directory() / f"adapter-{digest.hexdigest()[:20]}.so"
     if built.exists():
@@ -72,9 +73,38 @@ def adapter() -> Path:
     with open(built.with_suffix(".lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not built.exists():
-            notice = f"ebbtide: compiling the adapter for torch {torch.__version__}, once"
+            notice = f"ebbtide: compiling the {title} for torch {torch.__version__}, once"
             print(notice, file=sys.stderr, flush=True)
             draft = built.with_suffix(".draft")
-            compile_to(draft)
+            compile_to(draft, title, sources, options())
             draft.replace(built)
     return built
+
+
+def cuda_options() -> list[str]:
+    """The wheels' headers come first, since they match torch. Only Triton's copy has crt/."""
+    site, major = TORCH.parent, str(torch.version.cuda).split(".")[0]
+    toolkit = Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda")
+    places = [
+        site / "nvidia" / f"cu{major}" / "include",
+        site / "nvidia" / "cuda_runtime" / "include",
+        site / "triton" / "backends" / "nvidia" / "include",
+        *Path(sys.prefix).glob("targets/*/include"),  # conda
+        toolkit / "include",
+    ]
+    for header in ("cuda_runtime_api.h", "crt/host_defines.h"):
+        if not any((place / header).exists() for place in places):
+            raise BuildError(
+                f"CUDA's {header} is neither in torch's wheels nor in {toolkit}; "
+                "install triton, or set CUDA_HOME"
+            )
+    return [*(f"-I{place}" for place in places if place.is_dir()), "-lc10_cuda"]
+
+
+def adapter() -> Path:
+    return cached("adapter", ["adapter.cpp"])
+
+
+def cuda_adapter() -> Path:
+    sources = ["cuda_adapter.cpp", "cuda_ops.cpp", "python_site.cpp"]
+    return cached("CUDA adapter", sources, cuda_options)

@@ -2,35 +2,73 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import functools
-import sys
-from pathlib import Path
+import os
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from ebbtide_torch import build
+from ebbtide_torch import build, library_path, stop
 
-LIBRARY = Path(__file__).resolve().parents[3] / "libebbtide.so"
+CUDA_RECORDING = 1  # as in ebbtide/cuda.h
 
 
-@functools.cache
-def warn_of_cuda() -> None:
-    print("ebbtide: warning: only CPU tensors are seen, not those on a GPU", file=sys.stderr)
+def may_use_cuda() -> bool:
+    """Whether torch was built for CUDA and there is a driver, which is not initialised."""
+    if not torch.version.cuda:
+        return False
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def install_cuda(flags: int) -> ctypes.CDLL:
+    if torch.cuda.get_allocator_backend() != "native":
+        raise build.BuildError(
+            f"its allocator is {torch.cuda.get_allocator_backend()}, and only the native one can "
+            "be followed; take `backend` out of PYTORCH_ALLOC_CONF and PYTORCH_CUDA_ALLOC_CONF"
+        )
+    adapter = ctypes.CDLL(str(build.cuda_adapter()))
+    adapter.ebb_torch_cuda_install(flags)
+    if flags & CUDA_RECORDING:
+        adapter.ebb_torch_start_sites(os.fsencode(build.TORCH))
+        atexit.register(adapter.ebb_torch_stop_sites)
+    return adapter
+
+
+def check_allocator(adapter: ctypes.CDLL) -> None:
+    if not adapter.ebb_torch_cuda_is_installed():
+        stop("the program has put an allocator of its own in the place of torch's")
+    if os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING") == "1":
+        stop("PYTORCH_NO_CUDA_MEMORY_CACHING hides its tensors; unset it")
+
+
+def attach_cuda(library: ctypes.CDLL) -> None:
+    """A fault here stops only a program that goes on to use CUDA."""
+    flags = library.ebb_cuda_attach() if may_use_cuda() else 0
+    if not flags:
+        return
+    try:
+        at_first_use = functools.partial(check_allocator, install_cuda(flags))
+    except (OSError, build.BuildError) as fault:
+        at_first_use = functools.partial(stop, str(fault))
+    torch.cuda._lazy_call(at_first_use)
 
 
 @functools.cache
 def install() -> None:
-    """Route CPU tensors and operators through ebbtide, and mark a step after each optimizer's."""
-    library = ctypes.CDLL(str(LIBRARY), mode=ctypes.RTLD_GLOBAL)
+    """Route tensors and operators through ebbtide, and mark a step after each optimizer's."""
+    library = ctypes.CDLL(library_path(), mode=ctypes.RTLD_GLOBAL)
     if not library.ebb_is_active():
         return
     ctypes.CDLL(str(build.adapter())).ebb_torch_install()
+    attach_cuda(library)
 
     def mark_step(*_: object) -> None:
         library.ebb_step()
-        if torch.cuda.is_initialized():
-            warn_of_cuda()
 
     register_optimizer_step_post_hook(mark_step)

@@ -25,11 +25,14 @@ static error_t parse_input(int key, char *text, struct argp_state *state) {
     ebb_analysis *options = state->input;
     switch (key) {
     case EBB_OPTION_PID:
-        options->pid = ebb_count_option("--pid", text);
+        options->pick.pid = ebb_count_option("--pid", text);
         return 0;
     case EBB_OPTION_DEVICE:
-        if (ebb_count_option("--device", text) != 0)
-            argp_error(state, "--device: traces have only device 0");
+        options->pick.memory = strcmp(text, "cpu") == 0 ? EBB_PICK_CPU : EBB_PICK_GPU;
+        if (options->pick.memory == EBB_PICK_GPU && (!*text || text[strspn(text, "0123456789")]))
+            argp_error(state, "--device: give cpu, or a GPU's number");
+        if (options->pick.memory == EBB_PICK_GPU)
+            options->pick.ordinal = ebb_count_option("--device", text);
         return 0;
     case ARGP_KEY_ARG:
         if (options->input)
@@ -46,7 +49,8 @@ static error_t parse_input(int key, char *text, struct argp_state *state) {
 
 static const struct argp_option input_options[] = {
     {"pid", EBB_OPTION_PID, "N", 0, "Read this process of a recording (default: the busiest)", 0},
-    {"device", EBB_OPTION_DEVICE, "N", 0, "Read this device (default: 0)", 0},
+    {"device", EBB_OPTION_DEVICE, "cpu|N", 0,
+     "Read this memory of a recording (default: a GPU's, if there is one)", 0},
     {0},
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/output.h"
 #include "report/report.h"
+#include "store/traces.h"
 
 #include <argp.h>
 
@@ -35,13 +36,14 @@ enum {
     EBB_OPTION_PLACE,
     EBB_OPTION_TIME_LIMIT,
     EBB_OPTION_SEED,
+    EBB_OPTION_SWAP_SCANNED,
     EBB_OPTION_OWN, /* a command's own begin here */
 };
 
 /* The options of every command that reads a trace. */
 typedef struct {
     const char *input, *output;
-    int64_t pid;
+    ebb_pick pick;
     bool force, json;
 } ebb_analysis;
 

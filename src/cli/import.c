@@ -3,15 +3,16 @@
 #include "formats/spool.h"
 
 static ebb_status import(const ebb_analysis *options, const ebb_output *out, ebb_error *err) {
-    if (ebb_is_directory(options->input) && !options->pid) { /* keeps every process */
+    bool picked = options->pick.pid || options->pick.memory != EBB_PICK_ANY;
+    if (ebb_is_directory(options->input) && !picked) { /* keeps every timeline */
         ebb_writer writer;
         ebb_writer_open(&writer, out);
         ebb_spool_recover(options->input, &writer);
         return ebb_db_close(&writer.db, err);
     }
     ebb_trace trace;
-    EBB_TRY(ebb_input_trace(options->input, options->pid, &trace, err));
-    if (trace.sibling_count && !options->pid)
+    EBB_TRY(ebb_input_trace(options->input, options->pick, &trace, err));
+    if (trace.sibling_count && !options->pick.pid)
         ebb_say("%s holds %zu processes; only the busiest is copied", options->input,
                 trace.sibling_count + 1);
     ebb_status status = ebb_trace_save(&trace, out, err);

@@ -12,7 +12,7 @@ int ebb_command_info(int argc, char **argv) {
 
     ebb_error err;
     ebb_study study = {0};
-    ebb_status status = ebb_input_trace(options.input, options.pid, &study.trace, &err);
+    ebb_status status = ebb_input_trace(options.input, options.pick, &study.trace, &err);
     if (status == EBB_OK) {
         ebb_study_make(&study);
         if (options.json)

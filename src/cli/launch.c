@@ -4,6 +4,7 @@
 #include "plan/flatten.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <pthread.h>
@@ -19,6 +20,10 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     ebb_error err;
     switch (key) {
     case EBB_OPTION_BUDGET:
+        launch->budget_bytes = 0;
+        launch->auto_budget = strcmp(text, "auto") == 0;
+        if (launch->auto_budget)
+            return 0;
         ebb_check_option("--budget", ebb_parse_size(text, &launch->budget_bytes, &err), &err);
         if (!launch->budget_bytes)
             argp_error(state, "--budget: nothing runs in 0 bytes");
@@ -43,7 +48,9 @@ static error_t parse(int key, char *text, struct argp_state *state) {
 
 static const struct argp_option options[] = {
     {"budget", EBB_OPTION_BUDGET, "SIZE", 0,
-     "Never hold more than this of the program's blocks in memory; page out the coldest", 0},
+     "Never hold more than this of the program's blocks in memory; page out the coldest. On a "
+     "GPU, auto takes what is free",
+     0},
     {"quiet", 'q', NULL, 0, "Print only warnings and errors", 0},
     EBB_FORCE_OPTION,
     {0},
@@ -60,28 +67,68 @@ ebb_status ebb_set_path_variable(const char *name, const char *path, ebb_error *
     return EBB_OK;
 }
 
-ebb_status ebb_load_script(const char *path, ebb_script **script, ebb_error *err) {
+static ebb_status check_stamp(const ebb_plan *plan, const char *path, char *const *command,
+                              ebb_error *err) {
+    const char *validating = getenv("EBBTIDE_VALIDATE");
+    if (plan->stamped || !ebb_plan_swaps_scanned(plan) ||
+        (validating && strcmp(validating, "1") == 0))
+        return EBB_OK;
+    char *quoted = ebb_quoted(path), *line = command ? ebb_command_line(command) : NULL;
+    ebb_error_set(err,
+                  "it swaps blocks that a kernel might use unseen, so it must be tried once on a "
+                  "run whose results you can discard: ebbtide run --validate --plan %s -- %s",
+                  quoted, line ? line : "COMMAND");
+    free(line);
+    free(quoted);
+    return EBB_BAD_INPUT;
+}
+
+ebb_status ebb_load_script(const char *path, char *const *command, ebb_script **script,
+                           ebb_error *err) {
     ebb_cycle cycle;
     ebb_plan plan;
     EBB_TRY(ebb_input_plan(path, &cycle, &plan, err));
-    ebb_status status = ebb_plan_flatten(&plan, script, err);
+    ebb_status status = check_stamp(&plan, path, command, err);
+    if (status == EBB_OK)
+        status = ebb_plan_flatten(&plan, script, err);
     ebb_plan_free(&plan);
     ebb_cycle_free(&cycle);
     return status == EBB_OK ? status : ebb_fail(err, status, "%s: %s", path, err->message);
 }
 
-static void prepare_environment(const ebb_launch *launch) {
+/* A path below where we are installed, for a list that has no way to quote its `separators`. If
+ * need be it goes through a descriptor, which stays open for as long as we do. */
+static char *installed(const char *below, const char *separators) {
     char *self = realpath("/proc/self/exe", NULL);
-    const char *old = getenv("PYTHONPATH");
-    char *path = ebb_format("%s/lib/ebbtide/python%s%s", self ? dirname(dirname(self)) : ".",
-                            old && *old ? ":" : "", old ? old : "");
-    setenv("PYTHONPATH", path, 1);
-    free(path);
+    const char *root = self ? dirname(dirname(self)) : ".";
+    int fd = strpbrk(root, separators) ? open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    char *path = fd < 0 ? ebb_format("%s/%s", root, below)
+                        : ebb_format("/proc/%d/fd/%d/%s", (int)getpid(), fd, below);
     free(self);
+    return path;
+}
+
+static void prepend(const char *name, const char *first) {
+    const char *old = getenv(name);
+    char *list = ebb_format("%s%s%s", first, old && *old ? ":" : "", old ? old : "");
+    setenv(name, list, 1);
+    free(list);
+}
+
+static void prepare_environment(const ebb_launch *launch) {
+    char *adapter = installed("lib/ebbtide/python", ":");
+    char *library = installed("lib/libebbtide.so", ": $");
+    prepend("PYTHONPATH", adapter);
+    prepend("LD_PRELOAD", library);
+    prepend("ASAN_OPTIONS", "verify_asan_link_order=0"); /* or it would refuse to come second */
+    if (launch->recording)
+        setenv("NVTX_INJECTION64_PATH", library, 0);
+    free(library);
+    free(adapter);
     char budget[24];
     snprintf(budget, sizeof budget, "%" PRIu64, launch->budget_bytes);
-    if (launch->budget_bytes)
-        setenv("EBBTIDE_BUDGET", budget, 1);
+    if (launch->budget_bytes || launch->auto_budget)
+        setenv("EBBTIDE_BUDGET", launch->auto_budget ? "auto" : budget, 1);
 }
 
 static ebb_ending describe(int wait_status) {

@@ -7,8 +7,8 @@
 
 typedef struct {
     char **command;
-    uint64_t budget_bytes; /* 0 if none */
-    bool force, quiet;
+    uint64_t budget_bytes; /* 0 if none, or auto */
+    bool auto_budget, force, quiet, recording;
 } ebb_launch;
 
 /* COMMAND, --budget, --force and --quiet, into an ebb_launch. Parse with ARGP_IN_ORDER. */
@@ -20,14 +20,18 @@ typedef struct {
     char words[128]; /* how it ended */
 } ebb_ending;
 
-/* Runs the program with the adapter on its PYTHONPATH, passing on the signals that are sent to us.
- * Calls `tick`, if given, a few times a second, on a thread that gets only idle processor time. */
+/* Runs the program with the library preloaded and the adapter on its PYTHONPATH, passing on the
+ * signals that are sent to us. Calls `tick`, if given, a few times a second, on a thread that gets
+ * only idle processor time. */
 ebb_ending ebb_launch_program(const ebb_launch *launch, void (*tick)(void *context), void *context);
 
 /* Sets a variable to a path made absolute, since the program may change directory. */
 ebb_status ebb_set_path_variable(const char *name, const char *path, ebb_error *err);
 
-/* Reads, validates and flattens a saved plan. Release with free. */
-ebb_status ebb_load_script(const char *path, ebb_script **script, ebb_error *err);
+/* Reads, validates and flattens a saved plan. Refuses one that lacks a stamp that it needs, unless
+ * EBBTIDE_VALIDATE is 1; the program's command, or NULL, is for saying what to type. Release with
+ * free. */
+ebb_status ebb_load_script(const char *path, char *const *command, ebb_script **script,
+                           ebb_error *err);
 
 #endif

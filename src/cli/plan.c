@@ -15,7 +15,9 @@ static char *next_command(const ebb_planning *p) {
         return ebb_format("add -o plan.db to save this plan");
     char *plan = ebb_quoted(p->common.output);
     const char *program = p->study.trace.command;
-    char *line = ebb_format("ebbtide run --plan %s -- %s", plan, program ? program : "COMMAND");
+    bool unproven = ebb_plan_swaps_scanned(&p->comparison.winner->plan);
+    char *line = ebb_format("ebbtide run %s--plan %s -- %s", unproven ? "--validate " : "", plan,
+                            program ? program : "COMMAND");
     free(plan);
     return line;
 }

@@ -19,6 +19,10 @@ static const struct argp_option options[] = {
      "pcie3, pcie4, pcie5 or RATE[,LATENCY], as in 12GB/s,10us (default: as recorded, else pcie4)",
      0},
     {"swap", EBB_OPTION_SWAP, "NAME", 0, "Only this selection strategy, or none", 0},
+    {"swap-scanned", EBB_OPTION_SWAP_SCANNED, NULL, 0,
+     "On a GPU, also swap blocks whose uses are known only from kernels' arguments; such a plan "
+     "must pass 'run --validate'",
+     0},
     {"place", EBB_OPTION_PLACE, "NAME", 0, "Only this placement strategy", 0},
     {"time-limit", EBB_OPTION_TIME_LIMIT, "TIME", 0, "Stop searching after this (default: 5s)", 0},
     {"seed", EBB_OPTION_SEED, "N", 0, "For the strategies that draw random numbers (default: 0)",
@@ -73,6 +77,10 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         p->request.time_limit_ns = 5000000000;
         return 0;
     }
+    if (key == EBB_OPTION_SWAP_SCANNED) {
+        p->study.swap_scanned = true;
+        return 0;
+    }
     for (const struct argp_option *option = options; option->name; option++)
         if (option->key == key) {
             ebb_error err;
@@ -114,7 +122,7 @@ static ebb_status list_budgets(ebb_planning *p, ebb_error *err) {
 ebb_status ebb_planning_run(ebb_planning *p, ebb_error *err) {
     p->report =
         (ebb_report){p->common.input, &p->study, &p->request, &p->comparison, "given", NULL};
-    EBB_TRY(ebb_input_trace(p->common.input, p->common.pid, &p->study.trace, err));
+    EBB_TRY(ebb_input_trace(p->common.input, p->common.pick, &p->study.trace, err));
     EBB_TRY(list_budgets(p, err));
     ebb_link *link = &p->request.link;
     if (!link->bytes_per_s[EBB_OUT]) {

@@ -77,9 +77,12 @@ static void say_saved(const recording *r, uint64_t event_count, const ebb_ending
 static int record(recording *r, ebb_writer *writer) {
     ebb_error err;
     ebb_folder *folder = ebb_folder_open(r->spool, writer);
+    r->launch.recording = true;
     ebb_ending ending = ebb_launch_program(&r->launch, catch_up, folder);
     ebb_link link = {0};
-    if (ending.started && ebb_swap_file_measure(&link, &err) != EBB_OK) {
+    ebb_folder_catch_up(folder);
+    if (ending.started && !ebb_folder_has_gpu(folder) &&
+        ebb_swap_file_measure(&link, &err) != EBB_OK) {
         ebb_say("warning: %s", err.message);
         link = (ebb_link){0};
     }

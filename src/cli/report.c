@@ -67,10 +67,10 @@ static char *next_command(const ebb_planning *p) {
     best = best ? best : ebb_smallest_result(&p->comparison);
     if (!best)
         return NULL;
-    char budget[24], pid[24];
+    char budget[24], pid[24], ordinal[24];
     snprintf(budget, sizeof budget, "%" PRIu64,
              best->fits ? best->plan.budget_bytes : best->plan.footprint_bytes);
-    snprintf(pid, sizeof pid, "%" PRId64, p->common.pid);
+    snprintf(pid, sizeof pid, "%" PRId64, p->common.pick.pid);
     EBB_VEC(const char *) words = {0};
     EBB_PUSH(words, p->common.input);
     for (size_t i = 0; i < p->repeated.count; i++) {
@@ -78,10 +78,17 @@ static char *next_command(const ebb_planning *p) {
         EBB_PUSH(words,
                  is_budget && (p->budget_parts > 1 || !best->fits) ? budget : p->repeated.at[i]);
     }
-    if (p->common.pid) {
+    if (p->common.pick.pid) {
         EBB_PUSH(words, "--pid");
         EBB_PUSH(words, pid);
     }
+    if (p->common.pick.memory != EBB_PICK_ANY) {
+        snprintf(ordinal, sizeof ordinal, "%" PRId64, p->common.pick.ordinal);
+        EBB_PUSH(words, "--device");
+        EBB_PUSH(words, p->common.pick.memory == EBB_PICK_CPU ? "cpu" : ordinal);
+    }
+    if (p->study.swap_scanned)
+        EBB_PUSH(words, "--swap-scanned");
     EBB_PUSH(words, NULL);
     char *middle = ebb_command_line((char *const *)words.at);
     char *line = ebb_format("ebbtide plan %s -o plan.db", middle);

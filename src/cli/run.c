@@ -1,4 +1,5 @@
 #include "cli/launch.h"
+#include "cli/stamp.h"
 #include "host/file.h"
 #include "report/json.h"
 #include "runtime/summary.h"
@@ -9,7 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { OPTION_PLAN = EBB_OPTION_OWN, OPTION_SUMMARY };
+enum { OPTION_PLAN = EBB_OPTION_OWN, OPTION_SUMMARY, OPTION_VALIDATE };
+enum { STEPS_TO_VALIDATE = 2, EXIT_NOT_VALIDATED = 1 };
 
 typedef struct {
     ebb_launch launch;
@@ -18,6 +20,8 @@ typedef struct {
     ebb_output out;
     ebb_summary summary; /* of the process that did most */
     size_t process_count;
+    bool validating, on_device; /* the plan or the budget is a GPU's */
+    ebb_stamp stamp;
 } run;
 
 static error_t parse(int key, char *text, struct argp_state *state) {
@@ -28,31 +32,54 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         r->plan = text;
     else if (key == OPTION_SUMMARY)
         r->summary_path = text;
+    else if (key == OPTION_VALIDATE)
+        r->validating = true;
     else
         return ARGP_ERR_UNKNOWN;
     return 0;
 }
 
+static ebb_status prepare_plan(run *r, ebb_error *err) {
+    if (r->validating) {
+        setenv("EBBTIDE_VALIDATE", "1", 1);
+        EBB_TRY(ebb_stamp_open(&r->stamp, r->plan, err));
+    }
+    ebb_script *script;
+    EBB_TRY(ebb_load_script(r->plan, r->launch.command, &script, err));
+    ebb_status status = ebb_script_check_budget(script, r->launch.budget_bytes, err);
+    r->summary.predicted_bytes = script->footprint_bytes;
+    r->summary.predicted_step_ns = script->step_ns;
+    r->on_device = script->on_device;
+    free(script);
+    EBB_TRY(status);
+    if (!r->on_device && (r->validating || r->launch.auto_budget))
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "%s is for a GPU, and %s was not planned from a "
+                        "recording of one",
+                        r->validating ? "--validate" : "--budget auto", r->plan);
+    return ebb_set_path_variable("EBBTIDE_PLAN", r->plan, err);
+}
+
 /* Finds whatever would stop the run, before the program has spent any time. */
 static ebb_status prepare(run *r, ebb_error *err) {
-    if (!r->plan && !r->launch.budget_bytes)
+    if (!r->plan && r->validating)
+        return ebb_fail(err, EBB_BAD_INPUT, "--validate needs --plan FILE");
+    if (!r->plan && !r->launch.budget_bytes && !r->launch.auto_budget)
         return ebb_fail(err, EBB_BAD_INPUT, "run needs --plan FILE or --budget SIZE");
-    if (r->plan) {
-        ebb_script *script;
-        EBB_TRY(ebb_load_script(r->plan, &script, err));
-        ebb_status status = ebb_script_check_budget(script, r->launch.budget_bytes, err);
-        r->summary.predicted_bytes = script->footprint_bytes;
-        r->summary.predicted_step_ns = script->step_ns;
-        free(script);
-        EBB_TRY(status);
-        EBB_TRY(ebb_set_path_variable("EBBTIDE_PLAN", r->plan, err));
+    r->on_device = r->launch.auto_budget;
+    if (r->plan)
+        EBB_TRY(prepare_plan(r, err));
+    const char *scratch = getenv("TMPDIR");
+    scratch = scratch && *scratch ? scratch : P_tmpdir;
+    if (!r->on_device) {
+        ebb_swap_file file;
+        EBB_TRY(ebb_swap_file_open(&file, err));
+        close(file.fd);
+        scratch = ebb_swap_directory();
     }
-    ebb_swap_file file;
-    EBB_TRY(ebb_swap_file_open(&file, err));
-    close(file.fd);
     if (r->summary_path)
         EBB_TRY(ebb_output_open(&r->out, r->summary_path, r->launch.force, err));
-    r->directory = ebb_format("%s/ebbtide-run-XXXXXX", ebb_swap_directory());
+    r->directory = ebb_format("%s/ebbtide-run-XXXXXX", scratch);
     if (!mkdtemp(r->directory))
         return ebb_fail(err, EBB_IO, "cannot make %s: %s", r->directory, strerror(errno));
     return ebb_set_path_variable("EBBTIDE_SUMMARIES", r->directory, err);
@@ -63,12 +90,17 @@ static uint64_t allocations(const ebb_summary *s) {
 }
 
 static bool did_more(const ebb_summary *a, const ebb_summary *b) {
+    if (a->on_device != b->on_device)
+        return a->on_device;
     uint64_t a_steps = a->steps_on_plan + a->steps_off_plan;
     uint64_t b_steps = b->steps_on_plan + b->steps_off_plan;
     return a_steps != b_steps ? a_steps > b_steps : allocations(a) > allocations(b);
 }
 
+/* A process may leave two summaries, so once there is a GPU's, the host's no longer count. */
 static void collect(run *r) {
+    size_t counts[2] = {0};
+    char fault[sizeof r->summary.fault] = "";
     DIR *directory = opendir(r->directory);
     for (const struct dirent *entry; directory && (entry = readdir(directory));) {
         ebb_summary summary;
@@ -76,7 +108,9 @@ static void collect(run *r) {
         if (fd < 0)
             continue;
         if (read(fd, &summary, sizeof summary) == sizeof summary && allocations(&summary)) {
-            r->process_count++;
+            counts[summary.on_device != 0]++;
+            if (summary.fault[0]) /* of any process */
+                memcpy(fault, summary.fault, sizeof fault - 1);
             if (did_more(&summary, &r->summary))
                 r->summary = summary;
         }
@@ -84,6 +118,8 @@ static void collect(run *r) {
     }
     if (directory)
         closedir(directory);
+    r->process_count = counts[1] ? counts[1] : counts[0];
+    memcpy(r->summary.fault, fault, sizeof fault);
     r->summary.reason[sizeof r->summary.reason - 1] = '\0';
 }
 
@@ -104,6 +140,10 @@ static void write_summary(const run *r, const ebb_ending *ending, FILE *file) {
     ebb_json_number(json, "step_ns", steps ? s->on_plan_ns / steps : -1);
     ebb_json_number(json, "stall_ns", steps ? s->stall_ns / steps : -1);
     ebb_json_number(json, "predicted_step_ns", r->plan ? s->predicted_step_ns : -1);
+    ebb_json_number(json, "host_bytes", s->on_device ? (int64_t)s->host_bytes : -1);
+    ebb_json_number(json, "outside_bytes", s->on_device ? (int64_t)s->outside_bytes : -1);
+    ebb_json_number(json, "stale_hits", s->on_device ? (int64_t)s->stale_hits : -1);
+    ebb_json_text(json, "fault", s->fault[0] ? s->fault : NULL);
     ebb_json_number(json, "processes", r->process_count);
     ebb_json_text(json, "ending", ending->words);
     ebb_json_end(json);
@@ -111,7 +151,11 @@ static void write_summary(const run *r, const ebb_ending *ending, FILE *file) {
 
 static void conclude(run *r, const ebb_ending *ending) {
     collect(r);
-    if (r->process_count)
+    if (r->on_device && !r->summary.on_device)
+        ebb_say("warning: nothing was applied: the %s is for a GPU, and the program allocated "
+                "nothing on one",
+                r->plan ? "plan" : "budget");
+    else if (r->process_count)
         ebb_summary_say(&r->summary, r->launch.quiet);
     else
         ebb_say("warning: nothing was applied: " EBB_UNSEEN);
@@ -122,10 +166,42 @@ static void conclude(run *r, const ebb_ending *ending) {
         write_summary(r, ending, r->out.file);
 }
 
+static ebb_status judge(const run *r, const ebb_ending *ending, ebb_error *err) {
+    const ebb_summary *s = &r->summary;
+    uint64_t steps = s->on_device ? s->steps_on_plan : 0;
+    if (s->fault[0])
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "the GPU faulted (%s), as it does when a kernel uses a block that is away",
+                        s->fault);
+    if (ending->status)
+        return ebb_fail(err, EBB_BAD_INPUT, "the program %s%s",
+                        ending->words[0] == 'k' ? "was " : "", ending->words);
+    if (steps < STEPS_TO_VALIDATE)
+        return ebb_fail(err, EBB_BAD_INPUT, "it takes %d steps on plan, and there were %" PRIu64,
+                        STEPS_TO_VALIDATE, steps);
+    return EBB_OK;
+}
+
+/* Returns the exit status. */
+static int conclude_validation(run *r, const ebb_ending *ending) {
+    ebb_error err;
+    if (judge(r, ending, &err) != EBB_OK || ebb_stamp_apply(&r->stamp, &err) != EBB_OK) {
+        ebb_say("%s is not validated: %s", r->plan, err.message);
+        return ending->status ? ending->status : EXIT_NOT_VALIDATED;
+    }
+    if (!r->launch.quiet)
+        ebb_say("%s is validated: no kernel used a block that was away", r->plan);
+    return 0;
+}
+
 int ebb_command_run(int argc, char **argv) {
     static const struct argp_option own[] = {
         {"plan", OPTION_PLAN, "FILE", 0, "The plan to apply (default: $EBBTIDE_PLAN)", 0},
         {"summary", OPTION_SUMMARY, "FILE", 0, "Write what happened here, as JSON", 0},
+        {"validate", OPTION_VALIDATE, NULL, 0,
+         "On a GPU, unmap the blocks that are away, so that using one faults; stamp the plan if "
+         "nothing does",
+         0},
         {0},
     };
     static const struct argp_child children[] = {{.argp = &ebb_launch_parser}, {0}};
@@ -142,6 +218,9 @@ int ebb_command_run(int argc, char **argv) {
         ending = ebb_launch_program(&r.launch, NULL, NULL);
     if (ending.started)
         conclude(&r, &ending);
+    if (ending.started && r.validating)
+        ending.status = conclude_validation(&r, &ending);
+    ebb_stamp_free(&r.stamp);
     if (ebb_output_close(&r.out, ending.started ? EBB_OK : EBB_IO, &err) != EBB_OK &&
         err.message[0])
         ebb_say("%s", err.message);

@@ -5,7 +5,7 @@
 int ebb_command_script(int argc, char **argv) {
     ebb_error err;
     ebb_script *script = NULL;
-    ebb_status status = argc == 2 ? ebb_load_script(argv[1], &script, &err)
+    ebb_status status = argc == 2 ? ebb_load_script(argv[1], NULL, &script, &err)
                                   : ebb_fail(&err, EBB_BAD_INPUT, "script takes one plan");
     if (status == EBB_OK)
         fwrite(script, 1, script->total_bytes, stdout);

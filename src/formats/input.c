@@ -40,13 +40,16 @@ static ebb_status open_database(ebb_stream *stream, const char *kind, ebb_db *db
     return status;
 }
 
-static ebb_status read_file(ebb_stream *stream, int64_t pid, ebb_trace *trace, ebb_error *err) {
+static ebb_status read_file(ebb_stream *stream, ebb_pick pick, ebb_trace *trace, ebb_error *err) {
     if (is_database(stream)) {
         ebb_db db;
         EBB_TRY(open_database(stream, "trace", &db, err));
-        ebb_trace_load(&db, pid, trace);
+        ebb_trace_load(&db, pick, trace);
         return ebb_db_close(&db, err);
     }
+    if (pick.memory == EBB_PICK_CPU || pick.ordinal)
+        return ebb_fail(err, EBB_BAD_INPUT, "--device: %s is no recording, and has only device 0",
+                        stream->path);
     if (ebb_table_separator(&ebb_accesses_table, stream))
         return ebb_accesses_read(stream, trace, err);
     if (ebb_table_separator(&ebb_buffers_table, stream))
@@ -57,7 +60,7 @@ static ebb_status read_file(ebb_stream *stream, int64_t pid, ebb_trace *trace, e
                     stream->path);
 }
 
-ebb_status ebb_input_trace(const char *path, int64_t pid, ebb_trace *trace, ebb_error *err) {
+ebb_status ebb_input_trace(const char *path, ebb_pick pick, ebb_trace *trace, ebb_error *err) {
     ebb_status status;
     *trace = (ebb_trace){0};
     if (ebb_is_directory(path)) {
@@ -65,13 +68,13 @@ ebb_status ebb_input_trace(const char *path, int64_t pid, ebb_trace *trace, ebb_
         ebb_writer_open(&writer, NULL);
         ebb_spool_recover(path, &writer);
         writer.db.name = path;
-        ebb_trace_load(&writer.db, pid, trace);
+        ebb_trace_load(&writer.db, pick, trace);
         status = ebb_db_close(&writer.db, err);
     } else {
         ebb_stream stream;
         status = ebb_stream_open(&stream, path, err);
         if (status == EBB_OK)
-            status = read_file(&stream, pid, trace, err);
+            status = read_file(&stream, pick, trace, err);
         ebb_stream_close(&stream);
     }
     if (status == EBB_OK && !trace->blocks.count)

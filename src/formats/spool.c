@@ -1,7 +1,6 @@
 #include "formats/spool.h"
 
-#include "base/tree.h"
-#include "formats/spool_layout.h"
+#include "formats/timelines.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -18,34 +17,29 @@ typedef struct {
 } cursor;
 
 typedef struct {
-    ebb_origin origin;
-    int64_t began_ns, time_ns;
-    uint64_t order;            /* of the last record written */
+    int64_t pid, began_ns;
+    uint64_t order; /* of the last record written */
+    uint64_t lost_events;
     EBB_VEC(cursor) cursors;   /* the chunks that may hold more */
     EBB_VEC(cursor) exhausted; /* at most the first, whose count of lost events may still rise */
-    ebb_tree live;             /* (address, block) */
-    EBB_VEC(uint64_t) sizes;   /* by block */
-    ebb_names names;
-    ebb_map name_of_hash;
+    ebb_timelines timelines;
 } process;
 
 struct ebb_folder {
     const char *directory;
-    ebb_writer *writer;
     ebb_names files; /* already opened */
     EBB_VEC(process) processes;
-    int64_t epoch_ns; /* one clock for every process */
-    uint64_t event_count;
+    ebb_tables tables;
 };
 
 ebb_folder *ebb_folder_open(const char *directory, ebb_writer *writer) {
     ebb_folder *folder = EBB_NEW(ebb_folder, 1);
-    *folder = (ebb_folder){.directory = directory, .writer = writer, .epoch_ns = INT64_MAX};
+    *folder = (ebb_folder){directory, .tables = {writer, .epoch_ns = INT64_MAX}};
     return folder;
 }
 
 static void fail_to_read(ebb_folder *folder, const char *file) {
-    ebb_db *db = &folder->writer->db;
+    ebb_db *db = &folder->tables.writer->db;
     if (db->status == EBB_OK)
         db->status = ebb_fail(&db->err, EBB_IO, "cannot read %s/%s: %s", folder->directory, file,
                               strerror(errno));
@@ -53,13 +47,13 @@ static void fail_to_read(ebb_folder *folder, const char *file) {
 
 static process *process_of(ebb_folder *folder, const ebb_chunk *chunk) {
     EBB_EACH (known, folder->processes)
-        if (known->origin.pid == chunk->pid && known->began_ns == chunk->began_ns)
+        if (known->pid == chunk->pid && known->began_ns == chunk->began_ns)
             return known;
-    EBB_PUSH(folder->processes, {.origin = {EBB_SOURCE_HOST, chunk->alignment_bytes,
-                                            chunk->page_bytes, .pid = chunk->pid},
-                                 .began_ns = chunk->began_ns});
-    if (!folder->event_count)
-        folder->epoch_ns = EBB_MIN(folder->epoch_ns, chunk->began_ns);
+    process fresh = {.pid = chunk->pid, .began_ns = chunk->began_ns};
+    ebb_timelines_open(&fresh.timelines, &folder->tables, chunk);
+    EBB_PUSH(folder->processes, fresh);
+    if (!folder->tables.timeline_count)
+        folder->tables.epoch_ns = EBB_MIN(folder->tables.epoch_ns, chunk->began_ns);
     return &folder->processes.at[folder->processes.count - 1];
 }
 
@@ -101,62 +95,21 @@ static void open_new_chunks(ebb_folder *folder) {
     closedir(directory);
 }
 
-static void take_name(ebb_folder *folder, process *p, uint64_t hash, const char *text) {
-    size_t known = p->names.starts.count;
-    uint32_t id = ebb_names_add(&p->names, text);
-    ebb_map_put(&p->name_of_hash, hash, id);
-    if (id == known)
-        ebb_write_name(folder->writer, (uint32_t)(p - folder->processes.at), id, text);
-}
-
-/* Addresses become block numbers here. Memory that the recorder never saw allocated is left out. */
-static void take_event(ebb_folder *folder, process *p, const ebb_record *record) {
-    uint32_t timeline = (uint32_t)(p - folder->processes.at);
-    p->time_ns = EBB_MAX(p->time_ns, record->time_ns - folder->epoch_ns);
-    ebb_event event = {p->time_ns, 0, ebb_record_thread(record), (uint8_t)ebb_record_kind(record)};
-    if (event.kind == EBB_EVENT_ALLOC) {
-        event.subject = (uint32_t)p->sizes.count;
-        EBB_PUSH(p->sizes, ebb_record_value(record));
-        ebb_tree_insert(&p->live, (ebb_pair){record->subject, event.subject});
-        ebb_write_block(folder->writer, timeline, event.subject, ebb_record_value(record), NULL);
-    } else if (ebb_names_block(&event)) {
-        ebb_pair found;
-        if (!ebb_tree_floor(&p->live, (ebb_pair){record->subject, UINT64_MAX}, &found) ||
-            record->subject - found.first >= p->sizes.at[found.second])
-            return;
-        event.subject = (uint32_t)found.second;
-        if (event.kind == EBB_EVENT_FREE)
-            ebb_tree_remove(&p->live, found);
-    } else if (event.kind == EBB_EVENT_OP) {
-        if (ebb_map_get(&p->name_of_hash, record->subject) == EBB_NONE)
-            take_name(folder, p, record->subject, "unknown");
-        event.subject = ebb_map_get(&p->name_of_hash, record->subject);
-    }
-    ebb_write_event(folder->writer, timeline, event);
-    folder->event_count++;
-}
-
 static uint64_t next_order(const cursor *c) {
     return c->next < c->end ? c->next->order : 0;
 }
 
-static void take_record(ebb_folder *folder, process *p, cursor *c) {
+static void take_record(process *p, cursor *c) {
     const ebb_record *record = c->next++;
+    size_t more_bytes = ebb_record_kind(record) >= EBB_RECORD_NAME ? ebb_record_value(record) : 0;
+    more_bytes = EBB_MIN(more_bytes, (size_t)(c->end - c->next) * sizeof *record);
     p->order = record->order;
-    if (ebb_record_kind(record) == EBB_RECORD_NAME) {
-        size_t room_bytes = (size_t)(c->end - c->next) * sizeof *record;
-        size_t length = EBB_MIN(ebb_record_value(record), room_bytes);
-        char *text = ebb_format("%.*s", (int)length, (const char *)c->next);
-        take_name(folder, p, record->subject, text);
-        free(text);
-        c->next += ebb_divide_up(length, sizeof *record);
-    } else if (ebb_record_kind(record) < EBB_EVENT_KINDS) {
-        take_event(folder, p, record);
-    }
+    ebb_timelines_take(&p->timelines, record, c->next, more_bytes);
+    c->next += ebb_divide_up(more_bytes, sizeof *record);
 }
 
 static void close_chunk(process *p, const cursor *c) {
-    p->origin.lost_events += c->chunk->lost_events;
+    p->lost_events += c->chunk->lost_events;
     munmap((void *)c->chunk, c->size_bytes);
 }
 
@@ -184,17 +137,24 @@ static bool is_ready(const cursor *c, uint64_t order) {
 }
 
 /* A number that was taken and not yet written holds the rest back, until the program has ended. */
-static void merge(ebb_folder *folder, process *p, bool ended) {
+static void merge(process *p, bool ended) {
     for (cursor *c; (c = earliest(p)) && (ended || is_ready(c, p->order + 1));)
         do
-            take_record(folder, p, c);
+            take_record(p, c);
         while (is_ready(c, p->order + 1));
 }
 
 void ebb_folder_catch_up(ebb_folder *folder) {
     open_new_chunks(folder);
     EBB_EACH (p, folder->processes)
-        merge(folder, p, false);
+        merge(p, false);
+}
+
+bool ebb_folder_has_gpu(const ebb_folder *folder) {
+    EBB_EACH (p, folder->processes)
+        if (p->timelines.device.blocks.count)
+            return true;
+    return false;
 }
 
 static void store_command(ebb_folder *folder) {
@@ -202,7 +162,7 @@ static void store_command(ebb_folder *folder) {
     FILE *file = fopen(path, "re");
     size_t capacity = 0;
     if (file && getdelim(&command, &capacity, '\0', file) > 0)
-        ebb_db_set_meta(&folder->writer->db, "command", command);
+        ebb_db_set_meta(&folder->tables.writer->db, "command", command);
     if (file)
         fclose(file);
     free(command);
@@ -212,25 +172,19 @@ static void store_command(ebb_folder *folder) {
 uint64_t ebb_folder_close(ebb_folder *folder, const ebb_link *link, const char *ending) {
     open_new_chunks(folder);
     EBB_EACH (p, folder->processes) {
-        merge(folder, p, true);
+        merge(p, true);
         EBB_EACH (c, p->cursors)
             close_chunk(p, c);
         EBB_EACH (c, p->exhausted)
             close_chunk(p, c);
-        if (link)
-            p->origin.link = *link;
-        ebb_write_timeline(folder->writer, (uint32_t)(p - folder->processes.at), &p->origin);
+        ebb_timelines_close(&p->timelines, p->lost_events, link);
         free(p->cursors.at);
         free(p->exhausted.at);
-        free(p->sizes.at);
-        ebb_tree_free(&p->live);
-        ebb_names_free(&p->names);
-        ebb_map_free(&p->name_of_hash);
     }
-    ebb_writer_flush(folder->writer);
+    ebb_writer_flush(folder->tables.writer);
     store_command(folder);
-    ebb_db_set_meta(&folder->writer->db, "ending", ending);
-    uint64_t event_count = folder->event_count;
+    ebb_db_set_meta(&folder->tables.writer->db, "ending", ending);
+    uint64_t event_count = folder->tables.event_count;
     ebb_names_free(&folder->files);
     free(folder->processes.at);
     free(folder);

@@ -12,7 +12,11 @@ ebb_folder *ebb_folder_open(const char *directory, ebb_writer *writer);
 /* Writes the events that are ready. */
 void ebb_folder_catch_up(ebb_folder *folder);
 
-/* Writes the rest and frees the folder. Returns the number of events. The link may be NULL. */
+/* Whether a block on a GPU has been written. */
+bool ebb_folder_has_gpu(const ebb_folder *folder);
+
+/* Writes the rest and frees the folder. Returns the number of events. The link is that of the
+ * host's timelines, and may be NULL. */
 uint64_t ebb_folder_close(ebb_folder *folder, const ebb_link *link, const char *ending);
 
 /* Folds a spool whose `record` command is gone. */

@@ -3,18 +3,57 @@
 #ifndef EBB_FORMATS_SPOOL_LAYOUT_H
 #define EBB_FORMATS_SPOOL_LAYOUT_H
 
+#include "base/link.h"
+
 #include <stdatomic.h>
 #include <stdint.h>
 
-#define EBB_SPOOL_MAGIC UINT64_C(0x016c6f6f70736265)
+#define EBB_SPOOL_MAGIC UINT64_C(0x026c6f6f70736265)
 #define EBB_SPOOL_SUFFIX ".chunk"
 #define EBB_SPOOL_COMMAND "command" /* the file that holds the recorded command line */
 
-/* Beside the kinds of ebb_event_kind. */
+#define EBB_LONG_NAME_BYTES 4096 /* of a kernel's name, or of a note */
+
+/* Beside the kinds of ebb_event_kind, which are the host's. A step mark is for both timelines. */
 enum {
-    EBB_RECORD_NAME = 100, /* `value` bytes of text follow, padded to whole records */
-    EBB_RECORD_FULL,       /* the chunk ends here; this record takes no number of its own */
+    EBB_RECORD_ON_DEVICE = 32, /* added to a kind of event */
+
+    EBB_RECORD_STREAM = 64, /* `value`: that of the thread's allocations from now on */
+    EBB_RECORD_SITE,        /* `subject`: that of the thread's open op */
+    EBB_RECORD_HIT,         /* `subject`: an address; `value`: whether it is sure */
+    EBB_RECORD_HOLD,        /* `subject`: an address; `value`: why */
+    EBB_RECORD_NOTE,        /* `subject`: its text; `value`: whether it is a gap */
+    EBB_RECORD_CALL,        /* `subject`: a correlation id; `value`: whether the program's */
+    EBB_RECORD_COMPLETE,    /* CUPTI has no more */
+
+    /* After each of these come `value` bytes, padded to whole records. The subject is a name. */
+    EBB_RECORD_NAME = 96, /* its text */
+    EBB_RECORD_DEVICE,    /* an ebb_spooled_device */
+    EBB_RECORD_USAGE,     /* an ebb_gpu_usage */
+    EBB_RECORD_WORK,      /* an ebb_spooled_work */
+    EBB_RECORD_MARKER,    /* an ebb_spooled_marker */
+
+    EBB_RECORD_FULL = 127, /* the chunk ends here; this record takes no number of its own */
 };
+
+typedef struct {
+    uint64_t ordinal, page_bytes;
+    ebb_link link;
+} ebb_spooled_device;
+
+typedef struct {
+    int64_t start_ns, end_ns;
+    uint64_t size_bytes;
+    uint32_t stream, correlation;
+    uint64_t kind; /* an ebb_work_kind */
+} ebb_spooled_work;
+
+/* One end of an NVTX range, or both. Only a beginning has a name. */
+typedef struct {
+    int64_t time_ns;
+    uint32_t id, thread;
+    uint32_t begins, ends;
+} ebb_spooled_marker;
 
 typedef struct {
     _Atomic uint64_t order; /* from 1 within the process; stored last, so 0 means not yet written */

@@ -240,6 +240,8 @@ static ebb_script describe(const ebb_plan *plan) {
         .budget_bytes = plan->budget_bytes,
         .spare_bytes = EBB_MAX(plan->spare_bytes, EBB_MIN_SPARE_PAGES * cycle->page_bytes),
         .step_ns = plan->step_ns / marks,
+        .swaps_scanned = ebb_plan_swaps_scanned(plan),
+        .on_device = cycle->source == EBB_SOURCE_CUDA,
         .beginning = beginning,
         .op_count = (uint32_t)cycle->ops.count,
         .marks_per_cycle = marks,

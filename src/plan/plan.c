@@ -31,3 +31,10 @@ bool *ebb_swapped_blocks(const ebb_cycle *cycle, const ebb_swaps *swaps) {
         swapped[swap->block] = true;
     return swapped;
 }
+
+bool ebb_plan_swaps_scanned(const ebb_plan *plan) {
+    EBB_EACH (swap, plan->swaps)
+        if (plan->cycle->blocks.at[swap->block].scanned)
+            return true;
+    return false;
+}

@@ -39,6 +39,7 @@ typedef struct {
     uint64_t moved_bytes;     /* in a step, both ways */
     uint64_t host_bytes;      /* the most held in slow memory */
     int64_t step_ns, stall_ns;
+    bool stamped; /* a run that unmapped its absent blocks has passed */
 } ebb_plan;
 
 void ebb_plan_free(ebb_plan *plan); /* leaves it empty */
@@ -47,6 +48,9 @@ void ebb_swaps_sort(ebb_swaps *swaps); /* by block, then time */
 
 /* A new array, by block. */
 bool *ebb_swapped_blocks(const ebb_cycle *cycle, const ebb_swaps *swaps);
+
+/* Whether it must be stamped before it may run. */
+bool ebb_plan_swaps_scanned(const ebb_plan *plan);
 
 static inline uint32_t ebb_block_turns(const ebb_cycle *cycle, const ebb_cycle_block *block) {
     return block->life == EBB_LIFE_PERSISTENT ? 1 : cycle->turns;

@@ -4,11 +4,18 @@
 
 #include "plan/plan.h"
 
+#define EBB_SCANNED_ADVICE                                                                         \
+    "are used by launches for which only a scan of their arguments vouches; --swap-scanned lets "  \
+    "a plan swap them"
+
 /* A trace with what has been worked out from it. */
 typedef struct {
     ebb_trace trace;
     ebb_steps steps;
     ebb_cycle cycle;
+    bool swap_scanned; /* set beforehand */
+    char *why_no_swaps;
+    uint64_t kept_bytes; /* of the blocks that stay only because they were scanned */
 } ebb_study;
 
 void ebb_study_make(ebb_study *study); /* from its trace */

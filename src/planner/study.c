@@ -1,21 +1,38 @@
 #include "planner/planner.h"
 
+static char *find_why_no_swaps(const ebb_study *study) {
+    const ebb_trace *trace = &study->trace;
+    if (ebb_trace_gap(trace))
+        return ebb_format("the recording has a gap: %s", ebb_trace_gap(trace));
+    if (!trace->counts[EBB_EVENT_READ] && !trace->counts[EBB_EVENT_WRITE] && !trace->gpu.hits.count)
+        return ebb_format("the trace has no accesses");
+    if (!study->cycle.ops.count || !study->cycle.page_bytes)
+        return ebb_format("its step has no ops");
+    EBB_EACH (block, study->cycle.blocks)
+        if (ebb_is_movable(&study->cycle, block) && block->use_count && !block->scanned)
+            return NULL;
+    return study->kept_bytes ? ebb_format("its blocks " EBB_SCANNED_ADVICE) : NULL;
+}
+
 void ebb_study_make(ebb_study *study) {
     ebb_steps_find(&study->trace, &study->steps);
     ebb_cycle_fold(&study->trace, &study->steps, &study->cycle);
+    study->cycle.swap_scanned = study->swap_scanned;
+    study->kept_bytes = 0;
+    EBB_EACH (block, study->cycle.blocks)
+        if (block->scanned && !study->swap_scanned && ebb_is_movable(&study->cycle, block))
+            study->kept_bytes += block->size_bytes;
+    study->why_no_swaps = find_why_no_swaps(study);
 }
 
 void ebb_study_free(ebb_study *study) {
     ebb_cycle_free(&study->cycle);
     ebb_steps_free(&study->steps);
     ebb_trace_free(&study->trace);
+    free(study->why_no_swaps);
+    study->why_no_swaps = NULL;
 }
 
 const char *ebb_why_no_swaps(const ebb_study *study) {
-    const ebb_trace *trace = &study->trace;
-    if (!trace->counts[EBB_EVENT_READ] && !trace->counts[EBB_EVENT_WRITE])
-        return "the trace has no accesses";
-    if (!study->cycle.ops.count || !study->cycle.page_bytes)
-        return "its step has no ops";
-    return NULL;
+    return study->why_no_swaps;
 }

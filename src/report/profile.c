@@ -110,7 +110,7 @@ static const char *const step_kinds[] = {"none", "marked", "repeated", "single"}
 
 void ebb_profile_text(const char *input, const ebb_study *study, FILE *file) {
     static const char *const sources[] = {"a recording of CPU memory", "a GPU access trace",
-                                          "a buffer list"};
+                                          "a buffer list", "a recording of GPU memory"};
     const ebb_trace *trace = &study->trace;
     const ebb_steps *steps = &study->steps;
     ebb_print_line(file, "%s: %s", input, sources[trace->origin.source]);

@@ -6,6 +6,7 @@ static void put_context(yajl_gen json, const ebb_report *report) {
     const ebb_link *link = &report->request->link;
     ebb_json_number(json, "peak_load_bytes", report->study->trace.peak_load_bytes);
     ebb_json_text(json, "placement_only_because", ebb_why_no_swaps(report->study));
+    ebb_json_number(json, "kept_scanned_bytes", report->study->kept_bytes);
     ebb_json_flag(json, "timed_out", report->comparison->timed_out);
     ebb_json_number(json, "seed", report->request->seed);
     ebb_json_object(json, "link");
@@ -32,6 +33,7 @@ static void put_figures(yajl_gen json, const ebb_result *result) {
     ebb_json_number(json, "stall_ns", timed ? plan->stall_ns : -1);
     ebb_json_number(json, "moved_bytes", plan->moved_bytes);
     ebb_json_number(json, "host_bytes", plan->host_bytes);
+    ebb_json_flag(json, "swaps_scanned", ebb_plan_swaps_scanned(plan));
 }
 
 void ebb_comparison_json(const ebb_report *report, FILE *file) {

@@ -25,12 +25,13 @@ static char *refusal(const ebb_report *report) {
         (nearest ? nearest : report->comparison->results.at)->plan.footprint_bytes;
     bool limited =
         !why && (isfinite(request->max_slowdown) || request->host_budget_bytes < INT64_MAX);
+    const char *kept = report->study->kept_bytes ? ", since some blocks " EBB_SCANNED_ADVICE : "";
     return ebb_format("nothing fits in %s%s; the lowest possible budget is %" PRIu64
                       " bytes (%s)%s%s",
                       ebb_size_text(request->budgets_bytes[request->budget_count - 1]).text,
                       limited ? " within the other limits given" : "", lowest_bytes,
                       ebb_size_text(lowest_bytes).text,
-                      why ? ", with nothing swapped because " : "", why ? why : "");
+                      why ? ", with nothing swapped because " : "", why ? why : kept);
 }
 
 char *ebb_verdict(const ebb_report *report) {
@@ -56,7 +57,8 @@ static void print_heading(const ebb_report *report, FILE *file) {
     const ebb_study *study = report->study;
     const ebb_link *link = &report->request->link;
     char *verdict = ebb_verdict(report);
-    fprintf(file, "%s%s.\n\n", verdict[0] == 'n' ? "N" : "", verdict + (verdict[0] == 'n'));
+    ebb_print_line(file, "%s%s.", verdict[0] == 'n' ? "N" : "", verdict + (verdict[0] == 'n'));
+    fputc('\n', file);
     free(verdict);
     ebb_print_line(file, "Trace      %s: peak load %s%s%s", report->input,
                    ebb_size_text(study->trace.peak_load_bytes).text,
@@ -70,7 +72,14 @@ static void print_heading(const ebb_report *report, FILE *file) {
 
 static void print_ending(const ebb_report *report, FILE *file) {
     if (ebb_why_no_swaps(report->study))
-        fprintf(file, "Note: placement only, because %s.\n", ebb_why_no_swaps(report->study));
+        ebb_print_line(file, "Note: placement only, because %s.", ebb_why_no_swaps(report->study));
+    else if (report->study->kept_bytes)
+        fprintf(file, "Note: blocks of %s in all stay, because they " EBB_SCANNED_ADVICE ".\n",
+                ebb_size_text(report->study->kept_bytes).text);
+    if (report->comparison->winner && ebb_plan_swaps_scanned(&report->comparison->winner->plan))
+        fputs(
+            "Note: the plan swaps scanned blocks, so it must pass 'ebbtide run --validate' once.\n",
+            file);
     if (report->comparison->timed_out)
         fputs("Note: the time limit cut the search short; --time-limit allows more.\n", file);
     ebb_print_notes(report->study, file);

@@ -1,6 +1,7 @@
 #include "store/db.h"
 
 #include "base/memory.h"
+#include "base/numbers.h"
 
 #include <string.h>
 
@@ -28,7 +29,7 @@ static bool check(ebb_db *db, int code) {
     return false;
 }
 
-static void execute(ebb_db *db, const char *sql) {
+void ebb_db_execute(ebb_db *db, const char *sql) {
     if (db->status == EBB_OK)
         check(db, sqlite3_exec(db->handle, sql, NULL, NULL, NULL));
 }
@@ -90,9 +91,9 @@ void ebb_db_create(ebb_db *db, const ebb_output *out, const char *kind, const ch
                                "PRAGMA application_id = %d; PRAGMA user_version = %d; BEGIN;"
                                "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);",
                                APPLICATION_ID, EBB_FORMAT_VERSION);
-    execute(db, opening);
+    ebb_db_execute(db, opening);
     free(opening);
-    execute(db, schema);
+    ebb_db_execute(db, schema);
     ebb_db_set_meta(db, "kind", kind);
 }
 
@@ -101,7 +102,7 @@ ebb_status ebb_db_close(ebb_db *db, ebb_error *err) {
         sqlite3_finalize(*statement);
     free(db->statements.at);
     if (db->writing)
-        execute(db, "COMMIT");
+        ebb_db_execute(db, "COMMIT");
     sqlite3_close(db->handle);
     if (db->status != EBB_OK)
         *err = db->err;
@@ -114,6 +115,13 @@ sqlite3_stmt *ebb_db_prepare(ebb_db *db, const char *sql) {
         check(db, sqlite3_prepare_v2(db->handle, sql, -1, &statement, NULL));
     EBB_PUSH(db->statements, statement);
     return statement;
+}
+
+sqlite3_stmt *ebb_db_select(ebb_db *db, const char *sql, int64_t value) {
+    sqlite3_stmt *query = ebb_db_prepare(db, sql);
+    if (query)
+        sqlite3_bind_int64(query, 1, value);
+    return query;
 }
 
 void ebb_db_put(ebb_db *db, sqlite3_stmt *statement, const int64_t *values, size_t count) {
@@ -144,6 +152,16 @@ int64_t ebb_db_number(ebb_db *db, sqlite3_stmt *query, int column, int64_t most)
     ebb_db_damaged(db, what);
     free(what);
     return 0;
+}
+
+uint32_t ebb_db_index(ebb_db *db, sqlite3_stmt *query, int column, size_t count) {
+    return (uint32_t)ebb_db_number(db, query, column, (int64_t)count - 1);
+}
+
+uint32_t ebb_db_optional(ebb_db *db, sqlite3_stmt *query, int column, size_t count) {
+    return sqlite3_column_type(query, column) == SQLITE_NULL
+               ? EBB_NONE
+               : ebb_db_index(db, query, column, count);
 }
 
 const char *ebb_db_text(sqlite3_stmt *query, int column) {

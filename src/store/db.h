@@ -35,6 +35,12 @@ ebb_status ebb_db_close(ebb_db *db, ebb_error *err);
 /* The statement belongs to the connection. NULL after a failure. */
 sqlite3_stmt *ebb_db_prepare(ebb_db *db, const char *sql);
 
+/* Prepares a query whose first parameter is an integer. */
+sqlite3_stmt *ebb_db_select(ebb_db *db, const char *sql, int64_t value);
+
+/* Runs statements that return nothing. */
+void ebb_db_execute(ebb_db *db, const char *sql);
+
 /* Binds the first parameters to integers and runs a statement that returns nothing. */
 void ebb_db_put(ebb_db *db, sqlite3_stmt *statement, const int64_t *values, size_t count);
 #define EBB_DB_PUT(db, statement, ...)                                                             \
@@ -48,6 +54,12 @@ bool ebb_db_next(ebb_db *db, sqlite3_stmt *query);
 
 /* A column that must be an integer in [0, most]. */
 int64_t ebb_db_number(ebb_db *db, sqlite3_stmt *query, int column, int64_t most);
+
+/* A column that must be below `count`; the second gives EBB_NONE for NULL. */
+#define EBB_SQL_NONE "4294967295"
+uint32_t ebb_db_index(ebb_db *db, sqlite3_stmt *query, int column, size_t count);
+uint32_t ebb_db_optional(ebb_db *db, sqlite3_stmt *query, int column, size_t count);
+
 const char *ebb_db_text(sqlite3_stmt *query, int column); /* "" for NULL */
 
 /* Five columns from `first`: the four rates and the latency. */

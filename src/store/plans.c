@@ -1,5 +1,8 @@
 #include "store/plans.h"
 
+#include <inttypes.h>
+#include <string.h>
+
 #define MOST_BYTES (INT64_C(1) << 60)
 #define MOST_TICKS (INT64_C(2) * EBB_MAX_TURNS * EBB_MAX_EVENTS)
 
@@ -10,7 +13,8 @@ static const char schema[] =
     "CREATE TABLE cycle_ops (id INTEGER PRIMARY KEY, duration_ns INTEGER, span_tick INTEGER,"
     " begin_tick INTEGER, end_tick INTEGER, name TEXT);"
     "CREATE TABLE cycle_blocks (id INTEGER PRIMARY KEY, size_bytes INTEGER, birth_tick INTEGER,"
-    " death_tick INTEGER, ordinal INTEGER, life INTEGER, shared INTEGER, label TEXT);"
+    " death_tick INTEGER, ordinal INTEGER, life INTEGER, shared INTEGER,"
+    " scanned INTEGER, label TEXT);"
     "CREATE TABLE cycle_uses (block INTEGER, op INTEGER, PRIMARY KEY (block, op)) WITHOUT ROWID;"
     "CREATE TABLE cycle_marks (tick INTEGER PRIMARY KEY);"
     "CREATE TABLE plan (budget_bytes INTEGER, footprint_bytes INTEGER, spare_bytes INTEGER,"
@@ -33,13 +37,14 @@ static void save_cycle(ebb_db *db, const ebb_cycle *cycle) {
         ebb_db_bind_text(ops, 6, ebb_name(&cycle->names, op->name));
         EBB_DB_PUT(db, ops, op - cycle->ops.at, op->duration_ns, op->span, op->begin, op->end);
     }
-    sqlite3_stmt *blocks = ebb_db_prepare(db, "INSERT INTO cycle_blocks VALUES (?,?,?,?,?,?,?,?)");
+    sqlite3_stmt *blocks =
+        ebb_db_prepare(db, "INSERT INTO cycle_blocks VALUES (?,?,?,?,?,?,?,?,?)");
     sqlite3_stmt *uses = ebb_db_prepare(db, "INSERT INTO cycle_uses VALUES (?,?)");
     EBB_EACH (block, cycle->blocks) {
         int64_t id = block - cycle->blocks.at;
-        ebb_db_bind_text(blocks, 8, ebb_name(&cycle->names, block->label));
+        ebb_db_bind_text(blocks, 9, ebb_name(&cycle->names, block->label));
         EBB_DB_PUT(db, blocks, id, block->size_bytes, block->birth, block->death, block->ordinal,
-                   block->life, block->shared);
+                   block->life, block->shared, block->scanned);
         for (uint32_t i = 0; i < block->use_count; i++)
             EBB_DB_PUT(db, uses, id, cycle->uses.at[block->first_use + i]);
     }
@@ -48,9 +53,25 @@ static void save_cycle(ebb_db *db, const ebb_cycle *cycle) {
         EBB_DB_PUT(db, marks, *mark);
 }
 
+/* The stamp names what was validated, so that it does not outlast an edit. */
+static ebb_text stamp_of(const ebb_plan *plan) {
+    uint64_t hash = plan->cycle->ops.count;
+    EBB_EACH (swap, plan->swaps) {
+        uint32_t words[] = {swap->block, swap->out_after, swap->out_by, swap->in_after,
+                            swap->in_by};
+        for (size_t i = 0; i < EBB_LENGTH(words); i++)
+            hash = ebb_mix(hash + words[i] + 1);
+    }
+    ebb_text stamp;
+    snprintf(stamp.text, sizeof stamp.text, "%016" PRIx64, hash);
+    return stamp;
+}
+
 ebb_status ebb_plan_save(const ebb_plan *plan, const ebb_output *out, ebb_error *err) {
     ebb_db db;
     ebb_db_create(&db, out, "plan", schema);
+    if (plan->stamped)
+        ebb_db_set_meta(&db, "validated", stamp_of(plan).text);
     save_cycle(&db, plan->cycle);
     sqlite3_stmt *head =
         ebb_db_prepare(&db, "INSERT INTO plan VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
@@ -96,7 +117,8 @@ static void load_blocks(ebb_db *db, ebb_cycle *cycle) {
             .ordinal = index_at(db, row, 4),
             .life = (uint8_t)ebb_db_number(db, row, 5, EBB_LIVES - 1),
             .shared = ebb_db_number(db, row, 6, 1),
-            .label = ebb_names_add(&cycle->names, ebb_db_text(row, 7)),
+            .scanned = ebb_db_number(db, row, 7, 1),
+            .label = ebb_names_add(&cycle->names, ebb_db_text(row, 8)),
             .first_use = (uint32_t)cycle->uses.count,
         };
         if (index_at(db, row, 0) != cycle->blocks.count)
@@ -182,6 +204,9 @@ void ebb_plan_load(ebb_db *db, ebb_cycle *cycle, ebb_plan *plan) {
     for (row = ebb_db_prepare(db, "SELECT * FROM swaps ORDER BY id"); ebb_db_next(db, row);)
         EBB_PUSH(plan->swaps, {index_at(db, row, 1), index_at(db, row, 2), index_at(db, row, 3),
                                index_at(db, row, 4), index_at(db, row, 5)});
+    char *stamp = ebb_db_meta(db, "validated");
+    plan->stamped = stamp && strcmp(stamp, stamp_of(plan).text) == 0;
+    free(stamp);
     if (db->status == EBB_OK && ebb_plan_validate(plan, &err) != EBB_OK)
         ebb_db_damaged(db, err.message);
 }

@@ -1,5 +1,7 @@
 #include "store/traces.h"
 
+#include "store/gpus.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -11,14 +13,15 @@ static const char schema[] =
     "CREATE TABLE names (timeline INTEGER, id INTEGER, text TEXT,"
     " PRIMARY KEY (timeline, id)) WITHOUT ROWID;"
     "CREATE TABLE blocks (timeline INTEGER, id INTEGER, size_bytes INTEGER, label TEXT,"
-    " PRIMARY KEY (timeline, id)) WITHOUT ROWID;"
+    " stream INTEGER, site INTEGER, PRIMARY KEY (timeline, id)) WITHOUT ROWID;"
     "CREATE TABLE events (id INTEGER PRIMARY KEY, timeline INTEGER, time_ns INTEGER,"
     " thread INTEGER, kind INTEGER, subject INTEGER);"
     "CREATE VIEW lives AS SELECT b.timeline, b.id AS block, b.size_bytes,"
     " min(e.time_ns) AS born_ns, max(CASE e.kind WHEN 1 THEN e.time_ns END) AS died_ns"
     " FROM events e JOIN blocks b ON b.timeline = e.timeline AND b.id = e.subject"
     " WHERE e.kind <= 1 GROUP BY b.timeline, b.id;"
-    "CREATE VIEW ops AS SELECT o.timeline, o.thread, n.text AS name, o.time_ns AS begin_ns, end_ns"
+    "CREATE VIEW ops AS SELECT o.timeline, o.thread, n.text AS name, o.time_ns AS begin_ns, end_ns,"
+    " row_number() OVER (PARTITION BY o.timeline ORDER BY o.id) - 1 AS op"
     " FROM (SELECT *, lead(time_ns) OVER (PARTITION BY timeline, thread ORDER BY id) AS end_ns"
     " FROM events WHERE kind IN (4, 5)) o"
     " JOIN names n ON n.timeline = o.timeline AND n.id = o.subject WHERE o.kind = 4;"
@@ -32,7 +35,9 @@ void ebb_writer_open(ebb_writer *writer, const ebb_output *out) {
     ebb_db_create(db, out, "trace", schema);
     writer->timeline = ebb_db_prepare(db, "INSERT INTO timelines VALUES (?,?,?,?,?,?,?,?,?,?,?,?)");
     writer->name = ebb_db_prepare(db, "INSERT INTO names VALUES (?,?,?)");
-    writer->block = ebb_db_prepare(db, "INSERT INTO blocks VALUES (?,?,?,?)");
+    writer->block = ebb_db_prepare(
+        db, "INSERT INTO blocks VALUES (?1,?2,?3,?6,?4,nullif(?5, " EBB_SQL_NONE "))");
+    ebb_gpu_tables_open(writer);
     char *sql = ebb_format("INSERT INTO events VALUES (NULL,?,?,?,?,?)");
     writer->event = ebb_db_prepare(db, sql);
     for (int row = 1; row < EBB_EVENT_BATCH; row++) {
@@ -45,10 +50,12 @@ void ebb_writer_open(ebb_writer *writer, const ebb_output *out) {
     free(sql);
 }
 
-void ebb_write_timeline(ebb_writer *writer, uint32_t timeline, const ebb_origin *origin) {
+void ebb_write_timeline(ebb_writer *writer, uint32_t timeline, const ebb_origin *origin,
+                        uint32_t device) {
     ebb_db_bind_text(writer->timeline, 12, ebb_source_names[origin->source]);
-    EBB_DB_PUT(&writer->db, writer->timeline, timeline, origin->pid, 0, origin->alignment_bytes,
-               origin->page_bytes, origin->lost_events, EBB_LINK_VALUES(origin->link));
+    EBB_DB_PUT(&writer->db, writer->timeline, timeline, origin->pid, device,
+               origin->alignment_bytes, origin->page_bytes, origin->lost_events,
+               EBB_LINK_VALUES(origin->link));
 }
 
 void ebb_write_name(ebb_writer *writer, uint32_t timeline, uint32_t id, const char *text) {
@@ -56,10 +63,11 @@ void ebb_write_name(ebb_writer *writer, uint32_t timeline, uint32_t id, const ch
     EBB_DB_PUT(&writer->db, writer->name, timeline, id);
 }
 
-void ebb_write_block(ebb_writer *writer, uint32_t timeline, uint32_t id, uint64_t size_bytes,
+void ebb_write_block(ebb_writer *writer, uint32_t timeline, uint32_t id, const ebb_block *block,
                      const char *label) {
-    ebb_db_bind_text(writer->block, 4, label);
-    EBB_DB_PUT(&writer->db, writer->block, timeline, id, size_bytes);
+    ebb_db_bind_text(writer->block, 6, label);
+    EBB_DB_PUT(&writer->db, writer->block, timeline, id, block->size_bytes, block->stream,
+               block->site);
 }
 
 void ebb_write_event(ebb_writer *writer, uint32_t timeline, ebb_event event) {
@@ -84,15 +92,20 @@ ebb_status ebb_trace_save(const ebb_trace *trace, const ebb_output *out, ebb_err
     ebb_writer_open(&writer, out);
     ebb_db_set_meta(&writer.db, "command", trace->command);
     ebb_db_set_meta(&writer.db, "ending", trace->ending);
-    ebb_write_timeline(&writer, 0, &trace->origin);
+    ebb_write_timeline(&writer, 0, &trace->origin, trace->gpu.ordinal);
+    bool on_gpu = trace->origin.source == EBB_SOURCE_CUDA; /* it has no labels */
+    for (uint32_t id = 0; on_gpu && id < trace->names.starts.count; id++)
+        ebb_write_name(&writer, 0, id, ebb_name(&trace->names, id));
+    if (on_gpu)
+        ebb_gpu_save(&writer, trace);
     EBB_EACH (at, trace->events) {
         ebb_event event = *at;
         if (event.kind == EBB_EVENT_ALLOC) {
             const ebb_block *block = &trace->blocks.at[event.subject];
-            ebb_write_block(&writer, 0, event.subject, block->size_bytes,
+            ebb_write_block(&writer, 0, event.subject, block,
                             block->label == EBB_NONE ? NULL
                                                      : ebb_name(&trace->names, block->label));
-        } else if (event.kind == EBB_EVENT_OP) {
+        } else if (event.kind == EBB_EVENT_OP && !on_gpu) {
             if (ebb_map_get(&ids, event.subject) == EBB_NONE) {
                 ebb_write_name(&writer, 0, (uint32_t)ids.count,
                                ebb_name(&trace->names, event.subject));
@@ -107,28 +120,39 @@ ebb_status ebb_trace_save(const ebb_trace *trace, const ebb_output *out, ebb_err
     return ebb_db_close(&writer.db, err);
 }
 
-static sqlite3_stmt *select_for(ebb_db *db, const char *sql, int64_t value) {
-    sqlite3_stmt *query = ebb_db_prepare(db, sql);
-    if (query)
-        sqlite3_bind_int64(query, 1, value);
-    return query;
+static void refuse_pick(ebb_db *db, ebb_pick pick) {
+    char process[48] = "", memory[48] = "CPU memory";
+    if (db->status != EBB_OK)
+        return;
+    if (pick.pid)
+        snprintf(process, sizeof process, " for process %" PRId64, pick.pid);
+    if (pick.memory == EBB_PICK_GPU)
+        snprintf(memory, sizeof memory, "GPU %" PRId64, pick.ordinal);
+    if (pick.memory != EBB_PICK_ANY)
+        ebb_error_set(&db->err, "%s holds no recording of %s%s", db->name, memory, process);
+    else if (pick.pid)
+        ebb_error_set(&db->err, "%s holds no process %" PRId64, db->name, pick.pid);
+    else
+        ebb_error_set(&db->err, "%s holds no events: " EBB_UNSEEN, db->name);
+    db->status = EBB_BAD_INPUT;
 }
 
-static int64_t load_timeline(ebb_db *db, int64_t pid, ebb_trace *trace) {
-    sqlite3_stmt *query = select_for(
+static int64_t load_timeline(ebb_db *db, ebb_pick pick, ebb_trace *trace) {
+    sqlite3_stmt *query = ebb_db_select(
         db,
         "SELECT id, pid, alignment_bytes, page_bytes, lost_events, source,"
-        " (SELECT count(*) - 1 FROM timelines), " EBB_LINK_COLUMNS
-        " FROM timelines t WHERE ?1 IN (0, pid)"
-        " ORDER BY (SELECT total(size_bytes) FROM blocks WHERE timeline = t.id) DESC, id",
-        pid);
+        " (SELECT count(DISTINCT pid) - 1 FROM timelines), " EBB_LINK_COLUMNS ", device,"
+        " (SELECT total(size_bytes) FROM blocks WHERE timeline = t.id) AS bytes"
+        " FROM timelines t WHERE ?1 IN (0, pid) AND CASE ?2 WHEN 0 THEN 1"
+        " WHEN 1 THEN source = 'host' ELSE source != 'host' AND device = ?3 END"
+        " ORDER BY source = 'cuda' AND bytes > 0 DESC, bytes DESC, id",
+        pick.pid);
+    if (query) {
+        sqlite3_bind_int(query, 2, (int)pick.memory);
+        sqlite3_bind_int64(query, 3, pick.ordinal);
+    }
     if (!ebb_db_next(db, query)) {
-        if (db->status == EBB_OK && pid)
-            db->status =
-                ebb_fail(&db->err, EBB_BAD_INPUT, "%s holds no process %" PRId64, db->name, pid);
-        else if (db->status == EBB_OK)
-            db->status =
-                ebb_fail(&db->err, EBB_BAD_INPUT, "%s holds no events: " EBB_UNSEEN, db->name);
+        refuse_pick(db, pick);
         return 0;
     }
     ebb_origin *origin = &trace->origin;
@@ -146,6 +170,7 @@ static int64_t load_timeline(ebb_db *db, int64_t pid, ebb_trace *trace) {
         !ebb_is_geometry(origin->alignment_bytes, origin->page_bytes))
         ebb_db_damaged(db, "its timeline is impossible");
     trace->sibling_count = ebb_db_number(db, query, 6, INT64_MAX);
+    trace->gpu.ordinal = (uint32_t)ebb_db_number(db, query, 12, INT32_MAX);
     return sqlite3_column_int64(query, 0);
 }
 
@@ -157,23 +182,28 @@ static ebb_status load_alloc(ebb_db *db, sqlite3_stmt *blocks, ebb_event event, 
     uint32_t label = sqlite3_column_type(blocks, 2) == SQLITE_NULL
                          ? EBB_NONE
                          : ebb_names_add(&trace->names, ebb_db_text(blocks, 2));
-    return ebb_trace_alloc(trace, event, ebb_db_number(db, blocks, 1, INT64_MAX), label, err);
+    EBB_TRY(ebb_trace_alloc(trace, event, ebb_db_number(db, blocks, 1, INT64_MAX), label, err));
+    ebb_block *block = &trace->blocks.at[event.subject];
+    block->stream = (uint32_t)ebb_db_number(db, blocks, 3, UINT32_MAX);
+    block->site = ebb_db_optional(db, blocks, 4, trace->names.starts.count);
+    return EBB_OK;
 }
 
-void ebb_trace_load(ebb_db *db, int64_t pid, ebb_trace *trace) {
-    int64_t timeline = load_timeline(db, pid, trace);
+void ebb_trace_load(ebb_db *db, ebb_pick pick, ebb_trace *trace) {
+    int64_t timeline = load_timeline(db, pick, trace);
     trace->command = ebb_db_meta(db, "command");
     trace->ending = ebb_db_meta(db, "ending");
 
     sqlite3_stmt *names =
-        select_for(db, "SELECT id, text FROM names WHERE timeline = ? ORDER BY id", timeline);
+        ebb_db_select(db, "SELECT id, text FROM names WHERE timeline = ? ORDER BY id", timeline);
     while (ebb_db_next(db, names))
         if (ebb_names_add(&trace->names, ebb_db_text(names, 1)) != sqlite3_column_int64(names, 0))
             ebb_db_damaged(db, "a name is missing");
 
-    sqlite3_stmt *blocks = select_for(
-        db, "SELECT id, size_bytes, label FROM blocks WHERE timeline = ? ORDER BY id", timeline);
-    sqlite3_stmt *events = select_for(
+    sqlite3_stmt *blocks = ebb_db_select(
+        db, "SELECT id, size_bytes, label, stream, site FROM blocks WHERE timeline = ? ORDER BY id",
+        timeline);
+    sqlite3_stmt *events = ebb_db_select(
         db, "SELECT time_ns, subject, thread, kind FROM events WHERE timeline = ? ORDER BY id",
         timeline);
     while (ebb_db_next(db, events)) {
@@ -186,4 +216,6 @@ void ebb_trace_load(ebb_db *db, int64_t pid, ebb_trace *trace) {
                                            : ebb_trace_add(trace, event, &err)) != EBB_OK)
             ebb_db_damaged(db, err.message);
     }
+    if (trace->origin.source == EBB_SOURCE_CUDA)
+        ebb_gpu_load(db, timeline, trace);
 }

@@ -12,24 +12,33 @@ enum { EBB_EVENT_COLUMNS = 5, EBB_EVENT_BATCH = 64 };
 typedef struct {
     ebb_db db;
     sqlite3_stmt *timeline, *name, *block, *event, *batch;
+    sqlite3_stmt *work, *range, *usage, *hit, *hold, *note; /* see gpus.h */
     int64_t pending[EBB_EVENT_BATCH][EBB_EVENT_COLUMNS]; /* one statement for many is much faster */
     size_t pending_count;
 } ebb_writer;
 
 void ebb_writer_open(ebb_writer *writer, const ebb_output *out); /* NULL: a temporary file */
-void ebb_write_timeline(ebb_writer *writer, uint32_t timeline, const ebb_origin *origin);
+void ebb_write_timeline(ebb_writer *writer, uint32_t timeline, const ebb_origin *origin,
+                        uint32_t device);
 
 /* Names and blocks are numbered from 0 within their timeline. The label may be NULL. */
 void ebb_write_name(ebb_writer *writer, uint32_t timeline, uint32_t id, const char *text);
-void ebb_write_block(ebb_writer *writer, uint32_t timeline, uint32_t id, uint64_t size_bytes,
+void ebb_write_block(ebb_writer *writer, uint32_t timeline, uint32_t id, const ebb_block *block,
                      const char *label);
 void ebb_write_event(ebb_writer *writer, uint32_t timeline, ebb_event event);
 void ebb_writer_flush(ebb_writer *writer);
 
 ebb_status ebb_trace_save(const ebb_trace *trace, const ebb_output *out, ebb_error *err);
 
-/* Loads the timeline of a process, or with pid 0 the one that allocated most. Failures stay in db.
- */
-void ebb_trace_load(ebb_db *db, int64_t pid, ebb_trace *trace);
+/* Which timeline of a file to read. All zeros picks a GPU's if there is one, and among several
+ * the one that allocated most. */
+typedef struct {
+    int64_t pid;
+    enum { EBB_PICK_ANY, EBB_PICK_CPU, EBB_PICK_GPU } memory;
+    int64_t ordinal; /* of the GPU */
+} ebb_pick;
+
+/* Failures stay in db. */
+void ebb_trace_load(ebb_db *db, ebb_pick pick, ebb_trace *trace);
 
 #endif

@@ -9,8 +9,7 @@ static candidates list_gaps(const ebb_choice *choice) {
     size_t count = cycle->ops.count;
     candidates gaps = {0};
     EBB_EACH (block, cycle->blocks) {
-        if (block->shared || block->life == EBB_LIFE_LEAKED ||
-            block->size_bytes < EBB_MIN(cycle->page_bytes * 4, EBB_MIB))
+        if (!ebb_is_movable(cycle, block) || (block->scanned && !cycle->swap_scanned))
             continue;
         for (uint32_t i = 0; i < block->use_count; i++) {
             ebb_gap ops = ebb_gap_after_use(cycle, block, i);

@@ -24,7 +24,8 @@ typedef struct {
     uint32_t first_use, use_count; /* in the cycle's uses */
     uint32_t ordinal; /* if persistent: how many blocks of its size the program had made before */
     uint8_t life;
-    bool shared; /* touched by an op that ran beside another; never swapped */
+    bool shared;  /* held, or touched by an op that ran beside another; never swapped */
+    bool scanned; /* used by a launch for which only the scan of its arguments vouches */
 } ebb_cycle_block;
 
 typedef struct {
@@ -45,6 +46,7 @@ typedef struct {
     uint32_t tick_count;
     uint32_t turns;        /* steps until every block has died once */
     uint32_t marks_before; /* marks that the program made before a cycle began */
+    bool swap_scanned;     /* the strategies may swap scanned blocks too */
     ebb_names names;
     EBB_VEC(ebb_cycle_block) blocks; /* the persistent first, then the rest, by birth */
     EBB_VEC(ebb_cycle_op) ops;
@@ -63,6 +65,12 @@ ebb_status ebb_cycle_check(const ebb_cycle *cycle, ebb_error *err);
 static inline uint32_t ebb_span_tick(const ebb_cycle *cycle, uint32_t op) {
     uint32_t count = (uint32_t)cycle->ops.count;
     return op / count * cycle->tick_count + cycle->ops.at[op % count].span;
+}
+
+/* Whether swapping a block is safe and worth while, if it was not scanned. */
+static inline bool ebb_is_movable(const ebb_cycle *cycle, const ebb_cycle_block *block) {
+    return !block->shared && block->life != EBB_LIFE_LEAKED &&
+           block->size_bytes >= EBB_MIN(cycle->page_bytes * 4, EBB_MIB);
 }
 
 /* How many ops have begun before a tick. */

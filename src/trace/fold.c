@@ -1,6 +1,6 @@
 /* Folding reads one model stretch. A block that leaves it alive takes its future from the block
  * that entered it in the same role: the one of the same size and rank by birth. */
-#include "trace/reading.h"
+#include "trace/merge.h"
 
 enum { MAX_TIMED_STEPS = 31 };
 
@@ -17,6 +17,7 @@ typedef struct {
     size_t steady_end; /* of the unbroken steady steps that the model is in */
     ebb_reading reading;
     uint32_t *role; /* for a block that leaves alive, the one that entered in its place */
+    uint8_t *stays; /* by block */
     ebb_cycle *cycle;
 } folder;
 
@@ -79,6 +80,8 @@ static void match_roles(folder *f) {
 static void add_uses(folder *f, ebb_cycle_block *into, uint32_t block, uint32_t turn) {
     const ebb_reading *reading = &f->reading;
     ebb_cycle *cycle = f->cycle;
+    into->scanned |= f->stays[block] >> EBB_STAYS_SCANNED & 1;
+    into->shared |= (f->stays[block] & ~(1 << EBB_STAYS_SCANNED)) != 0;
     for (size_t i = ebb_reading_find(reading, block);
          reading->ops.count && i < reading->touches.count && reading->touches.at[i].block == block;
          i++) {
@@ -161,13 +164,14 @@ static int64_t op_ns(const folder *f, ebb_stretch stretch, size_t op) {
 
 static void add_ops(folder *f, const ebb_steps *steps) {
     ebb_cycle *cycle = f->cycle;
-    size_t timed = EBB_MIN(steps->steady.count, MAX_TIMED_STEPS);
+    size_t steady = ebb_timed_stretches(f->trace, steps->steady.at, steps->steady.count);
+    size_t timed = EBB_MIN(steady, MAX_TIMED_STEPS);
     cycle->step_ns = f->reading.ops.count ? 0 : ebb_steady_ns(f->trace, steps);
     for (size_t i = 0; i < f->reading.ops.count; i++) {
         ebb_cycle_op op = f->reading.ops.at[i];
         int64_t times_ns[MAX_TIMED_STEPS];
         for (size_t k = 0; k < timed; k++)
-            times_ns[k] = op_ns(f, steps->steady.at[k * steps->steady.count / timed], i);
+            times_ns[k] = op_ns(f, steps->steady.at[k * steady / timed], i);
         op.duration_ns = ebb_median(times_ns, timed);
         op.name = ebb_names_add(
             &cycle->names, op.name == EBB_NONE ? "access" : ebb_name(&f->trace->names, op.name));
@@ -183,6 +187,7 @@ void ebb_cycle_fold(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *c
          i < steps->steady.count && steps->steady.at[i].begin == f.steady_end; i++)
         f.steady_end = steps->steady.at[i].end;
     ebb_reading_make(trace, f.model, &f.reading);
+    f.stays = ebb_merge_steady(trace, steps, &f.reading);
 
     *cycle = (ebb_cycle){
         .source = trace->origin.source,
@@ -212,5 +217,6 @@ void ebb_cycle_fold(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *c
             add_transient(&f, block);
     }
     free(f.role);
+    free(f.stays);
     ebb_reading_free(&f.reading);
 }

@@ -7,7 +7,7 @@ enum {
     WORK_PER_EVENT = 64,  /* comparisons allowed, so that near misses cannot take quadratic time */
 };
 
-void ebb_tokens_make(const ebb_trace *trace, ebb_tokens *tokens) {
+void ebb_tokens_make(const ebb_trace *trace, bool by_identity, ebb_tokens *tokens) {
     size_t count = trace->events.count;
     *tokens = (ebb_tokens){count, EBB_NEW(uint64_t, count), EBB_NEW(uint64_t, count + 1),
                            EBB_NEW(int64_t, count)};
@@ -15,8 +15,11 @@ void ebb_tokens_make(const ebb_trace *trace, ebb_tokens *tokens) {
     for (size_t i = 0; i < count; i++) {
         const ebb_event *event = &trace->events.at[i];
         uint64_t detail = event->kind == EBB_EVENT_OP ? event->subject : 0;
-        if (ebb_names_block(event))
-            detail = trace->blocks.at[event->subject].size_bytes;
+        if (ebb_names_block(event)) {
+            const ebb_block *block = &trace->blocks.at[event->subject];
+            bool lasting = by_identity && 2 * (EBB_MIN(block->died, count) - block->born) > count;
+            detail = lasting ? EBB_MAX_BLOCK_BYTES + 1 + event->subject : block->size_bytes;
+        }
         tokens->token[i] = ebb_mix(detail * EBB_EVENT_KINDS + event->kind + 1);
         tokens->hash[i + 1] = ebb_roll(tokens->hash[i], tokens->token[i]);
         tokens->load_bytes[i] = load_bytes += ebb_load_change(trace, event);
@@ -114,6 +117,10 @@ static bool is_part_of_a_step(const ebb_trace *trace, ebb_stretch run, size_t pe
         seen[events[i].subject] = true;
     }
     free(seen);
+    /* A GPU's recording is of a whole program, so a loop that fills most of it is the main one,
+     * whatever is fetched or worked out afterwards. */
+    if (trace->origin.source == EBB_SOURCE_CUDA && 2 * (run.end - run.begin) > trace->events.count)
+        return other_bytes > same_bytes;
     return other_bytes > same_bytes || (!allocates && goes_on) ||
            4 * waiting_bytes > (double)trace->peak_load_bytes;
 }
@@ -148,7 +155,7 @@ static bool search(const ebb_trace *trace, const ebb_tokens *tokens, size_t peak
     return false;
 }
 
-bool ebb_period_find(const ebb_trace *trace, const ebb_tokens *tokens, ebb_steps *steps) {
+static bool search_both_peaks(const ebb_trace *trace, const ebb_tokens *tokens, ebb_steps *steps) {
     size_t count = tokens->count;
     if (count < 4)
         return false;
@@ -156,4 +163,17 @@ bool ebb_period_find(const ebb_trace *trace, const ebb_tokens *tokens, ebb_steps
     size_t later_peak = ebb_tokens_peak(tokens, (ebb_stretch){count / 2, count - count / 8});
     return search(trace, tokens, trace->peak_event, 0.25, steps) ||
            search(trace, tokens, later_peak, 0.5, steps);
+}
+
+/* A plain CUDA program may allocate everything once, and then launch one kernel on like blocks.
+ * Only which blocks they are tells its layers from its steps. */
+bool ebb_period_find(const ebb_trace *trace, const ebb_tokens *tokens, ebb_steps *steps) {
+    bool found = false;
+    if (trace->origin.source == EBB_SOURCE_CUDA) {
+        ebb_tokens exact;
+        ebb_tokens_make(trace, true, &exact);
+        found = search_both_peaks(trace, &exact, steps);
+        ebb_tokens_free(&exact);
+    }
+    return found || search_both_peaks(trace, tokens, steps);
 }

@@ -12,7 +12,8 @@ typedef struct {
     int64_t *load_bytes;
 } ebb_tokens;
 
-void ebb_tokens_make(const ebb_trace *trace, ebb_tokens *tokens);
+/* With `by_identity`, a block that lives for most of the trace is like no other. */
+void ebb_tokens_make(const ebb_trace *trace, bool by_identity, ebb_tokens *tokens);
 void ebb_tokens_free(ebb_tokens *tokens);
 uint64_t ebb_tokens_hash(const ebb_tokens *tokens, ebb_stretch stretch);
 

@@ -57,6 +57,10 @@ void ebb_reading_make(const ebb_trace *trace, ebb_stretch stretch, ebb_reading *
     }
     if (r.open)
         reading->ops.at[reading->ops.count - 1].end = reading->tick_count - 1;
+    ebb_reading_sort(reading);
+}
+
+void ebb_reading_sort(ebb_reading *reading) {
     EBB_SORT(reading->touches, by_block_then_op);
 }
 

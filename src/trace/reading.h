@@ -21,6 +21,7 @@ typedef struct {
 /* An op touches the blocks it names and those allocated inside it. In a trace without ops each
  * access is one. An op that begins while another is open is not numbered. */
 void ebb_reading_make(const ebb_trace *trace, ebb_stretch stretch, ebb_reading *reading);
+void ebb_reading_sort(ebb_reading *reading); /* after adding touches */
 void ebb_reading_free(ebb_reading *reading);
 
 /* The index of a block's first touch, or of where it would be. */

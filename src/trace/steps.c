@@ -69,7 +69,14 @@ static void choose_steady(const ebb_trace *trace, const ebb_tokens *tokens, cons
     free(cycles.at);
 }
 
+size_t ebb_timed_stretches(const ebb_trace *trace, const ebb_stretch *all, size_t count) {
+    while (trace->gpu.timed_events && count > 1 && all[count - 1].end > trace->gpu.timed_events)
+        count--;
+    return count;
+}
+
 static int64_t median_ns(const ebb_trace *trace, const ebb_stretch *all, size_t count) {
+    count = ebb_timed_stretches(trace, all, count);
     int64_t *times_ns = EBB_NEW(int64_t, count);
     for (size_t i = 0; i < count; i++)
         times_ns[i] = ebb_stretch_ns(trace, all[i]);
@@ -80,6 +87,7 @@ static int64_t median_ns(const ebb_trace *trace, const ebb_stretch *all, size_t 
 
 static void find_marked(const ebb_trace *trace, const ebb_tokens *tokens, ebb_steps *steps) {
     stretches marked = {0};
+    EBB_RESERVE(marked, trace->counts[EBB_EVENT_STEP]);
     for (size_t i = 0, begin = 0; i < trace->events.count; i++)
         if (trace->events.at[i].kind == EBB_EVENT_STEP) {
             if (begin)
@@ -110,7 +118,7 @@ static size_t choose_model(const ebb_steps *steps) {
 
 void ebb_steps_find(const ebb_trace *trace, ebb_steps *steps) {
     ebb_tokens tokens;
-    ebb_tokens_make(trace, &tokens);
+    ebb_tokens_make(trace, false, &tokens);
     *steps = (ebb_steps){.count = trace->counts[EBB_EVENT_STEP], .step_ns = -1};
     if (steps->count >= 2) {
         find_marked(trace, &tokens, steps);

@@ -33,6 +33,10 @@ void ebb_steps_free(ebb_steps *steps);
 
 int64_t ebb_stretch_ns(const ebb_trace *trace, ebb_stretch stretch);
 
+/* How many of the first stretches have times to go by; at least one. A program that was killed
+ * takes the GPU's times for its last steps with it. */
+size_t ebb_timed_stretches(const ebb_trace *trace, const ebb_stretch *all, size_t count);
+
 /* The upper median over the steady stretches. */
 int64_t ebb_steady_ns(const ebb_trace *trace, const ebb_steps *steps);
 

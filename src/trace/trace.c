@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 const char *const ebb_event_names[] = {"alloc", "free", "read", "write", "op", "op_end", "step"};
-const char *const ebb_source_names[] = {"host", "accesses", "buffers"};
+const char *const ebb_source_names[] = {"host", "accesses", "buffers", "cuda"};
 
 static ebb_status append(ebb_trace *trace, ebb_event event, ebb_error *err) {
     if (trace->events.count == EBB_MAX_EVENTS)
@@ -33,7 +33,8 @@ ebb_status ebb_trace_alloc(ebb_trace *trace, ebb_event event, uint64_t size_byte
         return ebb_fail(err, EBB_BAD_INPUT, "the sizes add up to over the limit of 512 PiB");
     event.kind = EBB_EVENT_ALLOC;
     event.subject = (uint32_t)trace->blocks.count;
-    EBB_PUSH(trace->blocks, {size_bytes, label, (uint32_t)trace->events.count, EBB_NONE});
+    EBB_PUSH(trace->blocks,
+             {size_bytes, label, (uint32_t)trace->events.count, EBB_NONE, .site = EBB_NONE});
     return append(trace, event, err);
 }
 
@@ -63,6 +64,11 @@ void ebb_trace_free(ebb_trace *trace) {
     free(trace->ending);
     free(trace->events.at);
     free(trace->blocks.at);
+    free(trace->gpu.work.at);
+    free(trace->gpu.ranges.at);
+    free(trace->gpu.usage.at);
+    free(trace->gpu.hits.at);
+    free(trace->gpu.notes.at);
     ebb_names_free(&trace->names);
     *trace = (ebb_trace){0};
 }

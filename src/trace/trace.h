@@ -6,12 +6,14 @@
 #include "base/link.h"
 #include "base/names.h"
 #include "base/units.h"
+#include "trace/gpu.h"
 
 #include <stdbool.h>
 
 #define EBB_UNSEEN                                                                                 \
-    "the program made no CPU tensor in torch and no call to ebbtide's C API, unless in a forked "  \
-    "child, which ebbtide leaves alone"
+    "the program allocated nothing on a GPU, made no CPU tensor in torch and no call to "          \
+    "ebbtide's "                                                                                   \
+    "C API, unless in a forked child, which ebbtide leaves alone"
 
 #define EBB_MAX_BLOCK_BYTES (UINT64_C(1) << 50)
 #define EBB_MAX_TIME_NS (INT64_C(1) << 62)
@@ -42,12 +44,16 @@ typedef struct {
     uint64_t size_bytes;
     uint32_t label;      /* the input's id for it; EBB_NONE if that is its index */
     uint32_t born, died; /* event indices; died is EBB_NONE if it is never freed */
+    uint32_t site;       /* on a GPU, where the program asked for it; else EBB_NONE */
+    uint32_t stream;
+    uint8_t stays; /* a bit for each of the EBB_STAY_REASONS */
 } ebb_block;
 
 typedef enum {
     EBB_SOURCE_HOST,     /* our recording of a program's CPU memory */
     EBB_SOURCE_ACCESSES, /* an access trace from a GPU */
     EBB_SOURCE_BUFFERS,  /* a bare packing problem, whose times are positions */
+    EBB_SOURCE_CUDA,     /* our recording of a program's GPU memory */
     EBB_SOURCES
 } ebb_source;
 
@@ -74,6 +80,7 @@ typedef struct {
     size_t counts[EBB_EVENT_KINDS];
     uint64_t allocated_bytes, load_bytes, peak_load_bytes;
     size_t peak_event; /* the first after which the load is at its peak */
+    ebb_gpu gpu;       /* empty unless the source is EBB_SOURCE_CUDA */
 } ebb_trace;
 
 /* Append an event, or say what is wrong with it. ebb_trace_alloc ignores the event's subject and
@@ -83,6 +90,13 @@ ebb_status ebb_trace_alloc(ebb_trace *trace, ebb_event event, uint64_t size_byte
 ebb_status ebb_trace_add(ebb_trace *trace, ebb_event event, ebb_error *err);
 
 void ebb_trace_free(ebb_trace *trace);
+
+/* Moves each event of a GPU's trace to when the work of the ops before it had ended, if that is
+ * later. An op then lasts as long as its kernels, and a step as long as it took the GPU. */
+void ebb_trace_retime(ebb_trace *trace);
+
+/* The first thing that the recording missed, or NULL. */
+const char *ebb_trace_gap(const ebb_trace *trace);
 
 /* The block's id in the input. May be stored in scratch. */
 const char *ebb_block_label(const ebb_trace *trace, uint32_t block, ebb_text *scratch);
@@ -106,7 +120,7 @@ static inline bool ebb_is_geometry(uint64_t alignment_bytes, uint64_t page_bytes
 
 /* Whether this came from a program that ebbtide can also run. */
 static inline bool ebb_is_recording(ebb_source source) {
-    return source == EBB_SOURCE_HOST;
+    return source == EBB_SOURCE_HOST || source == EBB_SOURCE_CUDA;
 }
 
 #endif

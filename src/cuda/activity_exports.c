@@ -1,0 +1,121 @@
+/* What the library exports for CUPTI's sake: NVTX's way in, and the calls by which another user
+ * would silently take CUPTI from us. Those are passed on to whichever CUPTI was meant. */
+#include "cuda/activity.h"
+
+#include "base/memory.h"
+#include "cuda/activity_cupti.h"
+#include "cuda/caller.h"
+#include "ebbtide/ebbtide.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <string.h>
+
+typedef enum { SUBSCRIBE, SUBSCRIBE_V2, REGISTER_BUFFERS, REGISTER_CLOCK, WRAPPED } wrapped;
+
+static const char *const names[WRAPPED] = {"cuptiSubscribe", "cuptiSubscribe_v2",
+                                           "cuptiActivityRegisterCallbacks",
+                                           "cuptiActivityRegisterTimestampCallback"};
+static void *_Atomic looked_up[WRAPPED]; /* what the program's dlsym found */
+
+static bool is_recorded(void) {
+    const char *spool = getenv("EBBTIDE_SPOOL");
+    return spool && *spool;
+}
+
+static bool is_ours(const void *function) {
+    Dl_info theirs, ours;
+    return dladdr(function, &theirs) && dladdr((const void *)names, &ours) &&
+           theirs.dli_fbase == ours.dli_fbase;
+}
+
+/* In a loaded object or what it depends on. */
+static void *find_in(const char *path, const char *name) {
+    void *object = path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    void *function = object ? ebb_real_dlsym(object, name) : NULL;
+    if (object)
+        dlclose(object);
+    return function && !is_ours(function) ? function : NULL;
+}
+
+static int note_cupti(struct dl_phdr_info *object, size_t size, void *path) {
+    (void)size;
+    if (strncmp(basename(object->dlpi_name), "libcupti", strlen("libcupti")) != 0)
+        return 0;
+    *(char **)path = ebb_format("%s", object->dlpi_name);
+    return 1;
+}
+
+/* Python loads libraries privately, so RTLD_NEXT need not see the caller's CUPTI. */
+static void *find_real(wrapped which, const char *user) {
+    void *real = ebb_real_dlsym(RTLD_NEXT, names[which]);
+    real = real ? real : find_in(user, names[which]);
+    real = real ? real : looked_up[which];
+    char *path = NULL;
+    if (!real && dl_iterate_phdr(note_cupti, &path))
+        real = find_in(path, names[which]);
+    free(path);
+    return real;
+}
+
+static void *announce(wrapped which, const void *return_address) {
+    Dl_info info;
+    const char *user = dladdr(return_address, &info) ? info.dli_fname : NULL;
+    void *real = find_real(which, user);
+    if (real && is_recorded())
+        ebb_activity_give_way(names[which], user && *user ? basename(user) : "the program");
+    return real;
+}
+
+#define PASS_ON(name, which, ...)                                                                  \
+    void *real = announce(which, __builtin_return_address(0));                                     \
+    return real ? ((__typeof__(name) *)real)(__VA_ARGS__) : CUPTI_ERROR_NOT_INITIALIZED
+
+EBB_API CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback,
+                                   void *userdata) {
+    PASS_ON(cuptiSubscribe, SUBSCRIBE, subscriber, callback, userdata);
+}
+
+EBB_API CUptiResult cuptiSubscribe_v2(CUpti_SubscriberHandle *subscriber,
+                                      CUpti_CallbackFunc callback, void *userdata,
+                                      CUpti_SubscriberParams *pParams) {
+    PASS_ON(cuptiSubscribe_v2, SUBSCRIBE_V2, subscriber, callback, userdata, pParams);
+}
+
+EBB_API CUptiResult
+cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc funcBufferRequested,
+                               CUpti_BuffersCallbackCompleteFunc funcBufferCompleted) {
+    PASS_ON(cuptiActivityRegisterCallbacks, REGISTER_BUFFERS, funcBufferRequested,
+            funcBufferCompleted);
+}
+
+EBB_API CUptiResult
+cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc funcTimestamp) {
+    PASS_ON(cuptiActivityRegisterTimestampCallback, REGISTER_CLOCK, funcTimestamp);
+}
+
+void *ebb_activity_substitute(const char *name, void *real) {
+    void *const wrappers[WRAPPED] = {(void *)cuptiSubscribe, (void *)cuptiSubscribe_v2,
+                                     (void *)cuptiActivityRegisterCallbacks,
+                                     (void *)cuptiActivityRegisterTimestampCallback};
+    for (wrapped which = 0; real && which < WRAPPED; which++) {
+        if (strcmp(name, names[which]) != 0)
+            continue;
+        if (is_ours(real)) /* the program may be asking whether CUPTI is loaded */
+            real = ebb_real_dlsym(RTLD_NEXT, name);
+        if (!real || !is_recorded())
+            return real;
+        looked_up[which] = real;
+        return wrappers[which];
+    }
+    return real;
+}
+
+/* NVTX calls this at its first use, which may be before cuInit. 0 leaves NVTX switched off. */
+EBB_API int InitializeInjectionNvtx2(void *get_export_table);
+
+int InitializeInjectionNvtx2(void *get_export_table) {
+    if (!is_recorded() || ebb_cupti_load() || !ebb_cupti.inject_nvtx)
+        return 0;
+    return ebb_cupti.inject_nvtx(get_export_table);
+}

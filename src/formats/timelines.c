@@ -1,0 +1,123 @@
+#include "formats/timelines.h"
+
+void ebb_timelines_open(ebb_timelines *t, ebb_tables *tables, const ebb_chunk *chunk) {
+    *t = (ebb_timelines){
+        .tables = tables,
+        .host = {EBB_NONE, .origin = {EBB_SOURCE_HOST, chunk->alignment_bytes, chunk->page_bytes,
+                                      .pid = chunk->pid}},
+        .device = {EBB_NONE, .origin = {EBB_SOURCE_CUDA, EBB_GPU_ALIGNMENT, .pid = chunk->pid}},
+        .device_name = EBB_NONE,
+    };
+}
+
+uint32_t ebb_timeline_id(ebb_timelines *t, ebb_timeline *line) {
+    if (line->id == EBB_NONE)
+        line->id = t->tables->timeline_count++;
+    return line->id;
+}
+
+const char *ebb_timelines_text(const ebb_timelines *t, uint64_t hash) {
+    uint32_t text = ebb_map_get(&t->text_of_hash, hash);
+    return text == EBB_NONE ? "unknown" : ebb_name(&t->texts, text);
+}
+
+uint32_t ebb_timeline_name(ebb_timelines *t, ebb_timeline *line, uint64_t hash) {
+    uint32_t id = ebb_map_get(&line->name_of_hash, hash);
+    if (id != EBB_NONE)
+        return id;
+    const char *text = ebb_timelines_text(t, hash);
+    size_t known = line->names.starts.count;
+    id = ebb_names_add(&line->names, text);
+    ebb_map_put(&line->name_of_hash, hash, id);
+    if (id == known)
+        ebb_write_name(t->tables->writer, ebb_timeline_id(t, line), id, text);
+    return id;
+}
+
+static bool find_live(const ebb_timeline *line, uint64_t address, ebb_pair *found) {
+    return ebb_tree_floor(&line->live, (ebb_pair){address, UINT64_MAX}, found) &&
+           address - found->first < line->blocks.at[found->second].size_bytes;
+}
+
+uint32_t ebb_timeline_block(const ebb_timeline *line, uint64_t address) {
+    ebb_pair found;
+    return find_live(line, address, &found) ? (uint32_t)found.second : EBB_NONE;
+}
+
+ebb_spooled_thread *ebb_timelines_thread(ebb_timelines *t, const ebb_record *record) {
+    while (t->threads.count <= ebb_record_thread(record))
+        EBB_PUSH(t->threads, {EBB_NONE, EBB_NONE, 0});
+    return &t->threads.at[ebb_record_thread(record)];
+}
+
+/* Addresses become block numbers here. Memory that the recorder never saw allocated is left out. */
+void ebb_timeline_event(ebb_timelines *t, ebb_timeline *line, const ebb_record *record,
+                        unsigned kind) {
+    ebb_spooled_thread on_host = {EBB_NONE, EBB_NONE, 0};
+    ebb_spooled_thread *thread = line == &t->device ? ebb_timelines_thread(t, record) : &on_host;
+    line->time_ns = EBB_MAX(line->time_ns, record->time_ns - t->tables->epoch_ns);
+    ebb_event event = {line->time_ns, 0, ebb_record_thread(record), (uint8_t)kind};
+    if (kind == EBB_EVENT_ALLOC) {
+        ebb_block block = {ebb_record_value(record), .site = thread->site,
+                           .stream = thread->stream};
+        event.subject = (uint32_t)line->blocks.count;
+        EBB_PUSH(line->blocks, {block.size_bytes, 0});
+        ebb_tree_insert(&line->live, (ebb_pair){record->subject, event.subject});
+        ebb_write_block(t->tables->writer, ebb_timeline_id(t, line), event.subject, &block, NULL);
+    } else if (ebb_names_block(&event)) {
+        ebb_pair found;
+        if (!find_live(line, record->subject, &found))
+            return;
+        event.subject = (uint32_t)found.second;
+        if (kind == EBB_EVENT_FREE)
+            ebb_tree_remove(&line->live, found);
+    } else if (kind == EBB_EVENT_OP) {
+        event.subject = ebb_timeline_name(t, line, record->subject);
+        thread->op = line->op_count++;
+        thread->site = EBB_NONE;
+    } else if (kind == EBB_EVENT_OP_END) {
+        thread->op = thread->site = EBB_NONE;
+    }
+    ebb_write_event(t->tables->writer, ebb_timeline_id(t, line), event);
+    t->tables->event_count++;
+}
+
+void ebb_timelines_take(ebb_timelines *t, const ebb_record *record, const void *more,
+                        size_t more_bytes) {
+    unsigned kind = ebb_record_kind(record);
+    if (kind < EBB_EVENT_KINDS) {
+        ebb_timeline_event(t, &t->host, record, kind);
+        if (kind == EBB_EVENT_STEP && t->device_name != EBB_NONE)
+            ebb_timeline_event(t, &t->device, record, kind);
+    } else if (kind - EBB_RECORD_ON_DEVICE < EBB_EVENT_STEP) {
+        ebb_timeline_event(t, &t->device, record, kind - EBB_RECORD_ON_DEVICE);
+    } else if (kind == EBB_RECORD_NAME) {
+        char *text = ebb_format("%.*s", (int)more_bytes, (const char *)more);
+        ebb_map_put(&t->text_of_hash, record->subject, ebb_names_add(&t->texts, text));
+        free(text);
+    } else {
+        ebb_timelines_take_gpu(t, record, more, more_bytes);
+    }
+}
+
+static void close_timeline(ebb_timelines *t, ebb_timeline *line, uint64_t lost_events,
+                           uint32_t device) {
+    line->origin.lost_events = lost_events;
+    if (line->id != EBB_NONE)
+        ebb_write_timeline(t->tables->writer, line->id, &line->origin, device);
+    free(line->blocks.at);
+    ebb_tree_free(&line->live);
+    ebb_names_free(&line->names);
+    ebb_map_free(&line->name_of_hash);
+}
+
+void ebb_timelines_close(ebb_timelines *t, uint64_t lost_events, const ebb_link *link) {
+    if (link)
+        t->host.origin.link = *link;
+    ebb_timelines_close_gpu(t);
+    close_timeline(t, &t->host, lost_events, 0);
+    close_timeline(t, &t->device, lost_events, t->ordinal);
+    ebb_names_free(&t->texts);
+    ebb_map_free(&t->text_of_hash);
+    free(t->threads.at);
+}

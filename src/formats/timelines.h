@@ -1,0 +1,74 @@
+/* Turning one process's records, in order, into the rows of its two timelines. */
+#ifndef EBB_FORMATS_TIMELINES_H
+#define EBB_FORMATS_TIMELINES_H
+
+#include "base/tree.h"
+#include "formats/spool_layout.h"
+#include "store/traces.h"
+
+/* What the processes of a spool share. */
+typedef struct {
+    ebb_writer *writer;
+    int64_t epoch_ns; /* one clock for all */
+    uint64_t event_count;
+    uint32_t timeline_count;
+} ebb_tables;
+
+typedef struct {
+    uint64_t size_bytes;
+    uint8_t stays;
+} ebb_spooled_block;
+
+typedef struct {
+    uint32_t id; /* EBB_NONE until it has a row */
+    ebb_origin origin;
+    int64_t time_ns;
+    ebb_tree live; /* (address, block) */
+    EBB_VEC(ebb_spooled_block) blocks;
+    ebb_names names;
+    ebb_map name_of_hash;
+    uint32_t op_count;
+} ebb_timeline;
+
+/* What a thread is doing on the device. */
+typedef struct {
+    uint32_t op, site; /* EBB_NONE outside an op */
+    uint32_t stream;
+} ebb_spooled_thread;
+
+typedef struct {
+    ebb_tables *tables;
+    ebb_names texts;
+    ebb_map text_of_hash;
+    ebb_timeline host, device;
+    uint32_t ordinal, device_name; /* the name is EBB_NONE until the device is known */
+    EBB_VEC(ebb_spooled_thread) threads;
+    ebb_map op_of_call, range_of_marker;
+    EBB_VEC(ebb_gpu_range) halves; /* ranges of which one end has come */
+    ebb_names notes;
+    size_t gap_count;
+    bool complete, has_calls, has_work;
+} ebb_timelines;
+
+void ebb_timelines_open(ebb_timelines *t, ebb_tables *tables, const ebb_chunk *chunk);
+
+/* `more` is what follows a record of a kind that has more. */
+void ebb_timelines_take(ebb_timelines *t, const ebb_record *record, const void *more,
+                        size_t more_bytes);
+
+/* Writes the last rows and frees. The link is the host's, and may be NULL. */
+void ebb_timelines_close(ebb_timelines *t, uint64_t lost_events, const ebb_link *link);
+
+/* For the two files that implement this. */
+uint32_t ebb_timeline_id(ebb_timelines *t, ebb_timeline *line);
+uint32_t ebb_timeline_name(ebb_timelines *t, ebb_timeline *line, uint64_t hash);
+uint32_t ebb_timeline_block(const ebb_timeline *line, uint64_t address); /* or EBB_NONE */
+void ebb_timeline_event(ebb_timelines *t, ebb_timeline *line, const ebb_record *record,
+                        unsigned kind);
+ebb_spooled_thread *ebb_timelines_thread(ebb_timelines *t, const ebb_record *record);
+const char *ebb_timelines_text(const ebb_timelines *t, uint64_t hash);
+void ebb_timelines_take_gpu(ebb_timelines *t, const ebb_record *record, const void *more,
+                            size_t more_bytes);
+void ebb_timelines_close_gpu(ebb_timelines *t);
+
+#endif

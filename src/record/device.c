@@ -1,0 +1,128 @@
+#include "record/device.h"
+
+#include "record/pen.h"
+#include "record/work.h"
+
+#include <pthread.h>
+
+_Static_assert((int)EBB_HOLD_UNNAMED + 1 == (int)EBB_STAYS_SCANNED, "holds are reasons to stay");
+
+static uint64_t put_text(const char *text) {
+    uint64_t hash = ebb_hash_text(text, EBB_LONG_NAME_BYTES);
+    ebb_put_name(text, hash, EBB_LONG_NAME_BYTES);
+    return hash;
+}
+
+/* At the time of the thread's last record. */
+static inline bool put(unsigned kind, uint64_t subject, uint64_t value) {
+    ebb_pen *p = ebb_pen_for(1);
+    if (p)
+        ebb_pen_put(p, kind, subject, value);
+    return p;
+}
+
+static void put_even_if_finished(unsigned kind, uint64_t subject, uint64_t value) {
+    ebb_pen *p = ebb_pen_find_room(1);
+    if (p)
+        ebb_pen_put(p, kind, subject, value);
+}
+
+bool ebb_recorder_has_stopped(void) {
+    return ebb_the_spool_state != EBB_WRITING;
+}
+
+void ebb_record_device(int ordinal, const char *name, uint64_t page_bytes, const ebb_link *link) {
+    ebb_spooled_device device = {(uint64_t)ordinal, page_bytes, *link};
+    ebb_put_more(EBB_RECORD_DEVICE, put_text(name), &device, sizeof device);
+}
+
+void ebb_record_device_alloc(uint64_t address, uint64_t size_bytes, uint32_t stream) {
+    if (stream != (ebb_own_pen ? ebb_own_pen->stream : EBB_NONE) &&
+        put(EBB_RECORD_STREAM, 0, stream))
+        ebb_own_pen->stream = stream;
+    ebb_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_ALLOC, address, size_bytes);
+}
+
+void ebb_record_device_free(uint64_t address) {
+    ebb_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_FREE, address, 0);
+}
+
+void ebb_record_device_op(const char *name, uint64_t name_hash, const char *site) {
+    if (!ebb_recorder_has_stopped())
+        ebb_put_name(name, name_hash, EBB_NAME_BYTES);
+    ebb_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_OP, name_hash, 0);
+    if (site && !ebb_recorder_has_stopped())
+        put(EBB_RECORD_SITE, put_text(site), 0);
+    if (ebb_own_pen)
+        ebb_own_pen->in_device_op = true;
+}
+
+void ebb_record_device_accesses(const ebb_access *accesses, size_t count) {
+    ebb_put_accesses(EBB_RECORD_ON_DEVICE, accesses, count);
+}
+
+void ebb_record_device_op_end(void) {
+    ebb_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_OP_END, 0, 0);
+    if (ebb_own_pen)
+        ebb_own_pen->in_device_op = false;
+}
+
+bool ebb_record_is_in_device_op(void) {
+    return ebb_own_pen && ebb_own_pen->in_device_op;
+}
+
+void ebb_record_device_hit(uint64_t address, bool sure) {
+    put(EBB_RECORD_HIT, address, sure);
+}
+
+void ebb_record_device_hold(uint64_t address, ebb_hold why) {
+    put(EBB_RECORD_HOLD, address, why);
+}
+
+void ebb_record_device_usage(uint64_t pool_bytes, uint64_t driver_bytes, uint64_t used_bytes) {
+    ebb_gpu_usage usage = {ebb_now_ns(), pool_bytes, driver_bytes, used_bytes};
+    if (!ebb_recorder_has_stopped())
+        ebb_put_more(EBB_RECORD_USAGE, 0, &usage, sizeof usage);
+}
+
+static bool put_note(const char *text, bool is_gap) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static ebb_names kept[2];
+    pthread_mutex_lock(&lock);
+    size_t count = kept[is_gap].starts.count;
+    bool fresh = count < EBB_MAX_NOTES && ebb_names_add(&kept[is_gap], text) == count;
+    pthread_mutex_unlock(&lock);
+    if (fresh)
+        put_even_if_finished(EBB_RECORD_NOTE, put_text(text), is_gap);
+    return fresh;
+}
+
+void ebb_record_device_gap(const char *what) {
+    if (!ebb_recorder_has_stopped())
+        ebb_record_late_gap(what);
+}
+
+void ebb_record_late_gap(const char *what) {
+    if (put_note(what, true))
+        ebb_say(EBB_GAP_WARNING, what);
+}
+
+void ebb_record_device_note(const char *what) {
+    put_note(what, false);
+}
+
+bool ebb_record_call(uint32_t correlation, bool is_programs) {
+    return put(EBB_RECORD_CALL, correlation, is_programs);
+}
+
+void ebb_record_work(const char *name, const ebb_spooled_work *work) {
+    ebb_put_more(EBB_RECORD_WORK, put_text(name), work, sizeof *work);
+}
+
+void ebb_record_marker(const char *name, const ebb_spooled_marker *marker) {
+    ebb_put_more(EBB_RECORD_MARKER, marker->begins ? put_text(name) : 0, marker, sizeof *marker);
+}
+
+void ebb_record_work_complete(void) {
+    put_even_if_finished(EBB_RECORD_COMPLETE, 0, 0);
+}

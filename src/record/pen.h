@@ -1,0 +1,79 @@
+/* Appending to the spool. Private to the recorder. */
+#ifndef EBB_RECORD_PEN_H
+#define EBB_RECORD_PEN_H
+
+#include "ebbtide/ebbtide.h"
+#include "formats/spool_layout.h"
+#include "trace/trace.h"
+
+/* One thread's place in the spool. When the thread ends, the next new one takes it over. */
+typedef struct ebb_pen {
+    ebb_record *next, *end; /* one record is kept past the end, to say that the chunk is full */
+    ebb_chunk *chunk;
+    size_t chunk_bytes;
+    int64_t time_ns;
+    uint16_t thread;
+    uint32_t stream; /* of its last block on the device */
+    bool in_device_op;
+    ebb_map named; /* the hashes whose text it has written */
+    struct ebb_pen *spare;
+} ebb_pen;
+
+/* Once the steps that were asked for are over, only what CUPTI still owes is written. */
+typedef enum { EBB_WRITING, EBB_FINISHED, EBB_FAILED } ebb_spool_state;
+
+extern _Atomic ebb_spool_state ebb_the_spool_state;
+extern _Atomic uint64_t ebb_the_spool_order;
+extern _Thread_local ebb_pen *ebb_own_pen __attribute__((tls_model("initial-exec")));
+
+/* The thread's pen, with room for so many records; NULL once writing has failed. */
+ebb_pen *ebb_pen_find_room(size_t count);
+
+/* The same, but NULL once the recording has finished too. */
+static inline ebb_pen *ebb_pen_for(size_t count) {
+    ebb_pen *p = ebb_own_pen;
+    if (ebb_the_spool_state == EBB_WRITING && p && (size_t)(p->end - p->next) >= count)
+        return p;
+    return ebb_the_spool_state == EBB_FINISHED ? NULL : ebb_pen_find_room(count);
+}
+
+static inline void ebb_pen_put(ebb_pen *p, unsigned kind, uint64_t subject, uint64_t value) {
+    ebb_record *record = p->next++;
+    record->time_ns = p->time_ns;
+    record->subject = subject;
+    record->packed = ebb_record_pack(kind, p->thread, value);
+    uint64_t order = atomic_fetch_add_explicit(&ebb_the_spool_order, 1, memory_order_relaxed) + 1;
+    atomic_store_explicit(&record->order, order, memory_order_release);
+}
+
+static inline void ebb_put_now(unsigned kind, uint64_t subject, uint64_t value) {
+    ebb_pen *p = ebb_pen_for(1);
+    if (!p)
+        return;
+    p->time_ns = ebb_now_ns();
+    ebb_pen_put(p, kind, subject, value);
+}
+
+/* A record and the bytes that follow it. Written even after the recording has finished. */
+void ebb_put_more(unsigned kind, uint64_t subject, const void *more, size_t size_bytes);
+
+/* Writes at most so much of a name's text, unless this thread has. */
+void ebb_put_new_name(const char *name, uint64_t hash, size_t most_bytes);
+
+static inline void ebb_put_name(const char *name, uint64_t hash, size_t most_bytes) {
+    if (!ebb_own_pen || ebb_map_get(&ebb_own_pen->named, hash) == EBB_NONE)
+        ebb_put_new_name(name, hash, most_bytes);
+}
+
+/* `timeline` is 0 or EBB_RECORD_ON_DEVICE. */
+static inline void ebb_put_accesses(unsigned timeline, const ebb_access *accesses, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        ebb_pen *p = ebb_pen_for(2);
+        if (p && accesses[i].mode != EBB_WRITE)
+            ebb_pen_put(p, timeline + EBB_EVENT_READ, (uintptr_t)accesses[i].address, 0);
+        if (p && (accesses[i].mode & EBB_WRITE))
+            ebb_pen_put(p, timeline + EBB_EVENT_WRITE, (uintptr_t)accesses[i].address, 0);
+    }
+}
+
+#endif

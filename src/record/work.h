@@ -1,0 +1,28 @@
+/* Recording what CUPTI reports, for the device's timeline. Safe from any thread. */
+#ifndef EBB_RECORD_WORK_H
+#define EBB_RECORD_WORK_H
+
+#include "formats/spool_layout.h"
+#include "trace/gpu.h"
+
+/* Whether the steps that were asked for are over, or the spool has failed. Calls are then no longer
+ * recorded, but the work of earlier ones still is. */
+bool ebb_recorder_has_stopped(void);
+
+bool ebb_record_is_in_device_op(void); /* this thread */
+
+/* This thread is making a driver call that may queue work. The program's is timed with the thread's
+ * open op, and any other is left out. Returns whether it was recorded. */
+bool ebb_record_call(uint32_t correlation, bool is_programs);
+
+void ebb_record_work(const char *name, const ebb_spooled_work *work);
+void ebb_record_marker(const char *name, const ebb_spooled_marker *marker);
+void ebb_record_work_complete(void);
+
+/* A gap in what was recorded, which may come to light after recording has stopped. */
+void ebb_record_late_gap(const char *what);
+
+/* Something worth knowing that is not a gap. Kept once for each text, and not said. */
+void ebb_record_device_note(const char *what);
+
+#endif

@@ -1,0 +1,23 @@
+/* The tables that only a GPU's timeline fills. docs/formats.md gives the schema. */
+#ifndef EBB_STORE_GPUS_H
+#define EBB_STORE_GPUS_H
+
+#include "store/traces.h"
+
+void ebb_gpu_tables_open(ebb_writer *writer);
+
+/* Names are numbers in the timeline's table of names. */
+void ebb_write_gpu(ebb_writer *writer, uint32_t timeline, uint32_t name, bool complete);
+void ebb_write_work(ebb_writer *writer, uint32_t timeline, const ebb_gpu_work *work);
+void ebb_write_range(ebb_writer *writer, uint32_t timeline, const ebb_gpu_range *range);
+void ebb_write_usage(ebb_writer *writer, uint32_t timeline, const ebb_gpu_usage *usage);
+void ebb_write_hit(ebb_writer *writer, uint32_t timeline, ebb_gpu_hit hit);
+void ebb_write_hold(ebb_writer *writer, uint32_t timeline, uint32_t block, unsigned reason);
+void ebb_write_note(ebb_writer *writer, uint32_t timeline, const char *text, bool is_gap);
+
+void ebb_gpu_save(ebb_writer *writer, const ebb_trace *trace); /* as timeline 0 */
+
+/* Completes a trace whose names, blocks and events are loaded, and retimes it. */
+void ebb_gpu_load(ebb_db *db, int64_t timeline, ebb_trace *trace);
+
+#endif

@@ -1,0 +1,65 @@
+/* What a recording of a GPU holds beside its events. Names are the trace's, and ops are numbered
+ * from 0 in the order in which they began. */
+#ifndef EBB_TRACE_GPU_H
+#define EBB_TRACE_GPU_H
+
+#include "base/memory.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define EBB_GPU_ALIGNMENT 512
+#define EBB_MAX_NOTES 50 /* of gaps, and of other notes */
+
+#define EBB_GAP_WARNING "warning: this recording will yield placement only: %s"
+#define EBB_BYPASS_TEXT "%.300s went round the interposer"
+
+typedef enum { EBB_WORK_KERNEL, EBB_WORK_COPY, EBB_WORK_SET, EBB_WORK_KINDS } ebb_work_kind;
+
+extern const char *const ebb_work_names[EBB_WORK_KINDS];
+
+/* Why a block stays on the device. The first four are those of ebb_hold, and are final. */
+enum { EBB_STAYS_SCANNED = 4, EBB_STAY_REASONS };
+
+extern const char *const ebb_stay_names[EBB_STAY_REASONS];
+
+typedef struct {
+    int64_t start_ns, end_ns; /* on the GPU */
+    uint64_t size_bytes;      /* 0 for a kernel */
+    uint32_t name, stream;
+    uint32_t op; /* that queued it, or EBB_NONE */
+    uint8_t kind;
+} ebb_gpu_work;
+
+typedef struct {
+    int64_t begin_ns, end_ns; /* on the host */
+    uint32_t name, thread;
+} ebb_gpu_range;
+
+typedef struct {
+    int64_t time_ns;
+    uint64_t pool_bytes, driver_bytes, used_bytes;
+} ebb_gpu_usage;
+
+/* A word among a launch's arguments that pointed into a block, and may have been stale. */
+typedef struct {
+    uint32_t op, block;
+} ebb_gpu_hit;
+
+typedef struct {
+    uint32_t text;
+    bool is_gap; /* something was missed, so nothing may be swapped */
+} ebb_gpu_note;
+
+typedef struct {
+    uint32_t ordinal, name;
+    bool complete;       /* CUPTI handed over its last record */
+    size_t timed_events; /* if not, the events from this one on have only the host's times */
+    EBB_VEC(ebb_gpu_work) work;
+    EBB_VEC(ebb_gpu_range) ranges;
+    EBB_VEC(ebb_gpu_usage) usage;
+    EBB_VEC(ebb_gpu_hit) hits;
+    EBB_VEC(ebb_gpu_note) notes;
+} ebb_gpu;
+
+#endif

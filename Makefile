@@ -23,6 +23,7 @@ layers = $(call objects,$(addprefix src/,$1))
 
 ANALYSIS := $(call layers,base trace plan store formats sim place swap planner report)
 LIVE := $(call layers,record runtime host)
+CUDA := $(call layers,$(if $(CUDA_INCLUDE),cuda,cuda/absent))
 COMMAND := $(BUILD)/bin/ebbtide
 LIBRARY := $(BUILD)/lib/libebbtide.so
 PYTHON_DIR := $(BUILD)/lib/ebbtide/python
@@ -37,7 +38,7 @@ ADAPTER := $(patsubst src/torch/%,$(PYTHON_DIR)/%,$(wildcard src/torch/*/*.* src
 all: $(COMMAND) $(LIBRARY) $(ADAPTER) $(BUILD)/examples/mlp ## Build the command, the library and the C example
 
 help: ## List the targets
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 12
 
 need-build:
 	@scripts/need build
@@ -60,8 +61,9 @@ $(COMMAND): $(call layers,cli) $(ANALYSIS) $(addprefix $(BUILD)/obj/src/,host/fi
 	$(LINK) $^ -o $@ $(LIBS)
 
 # It is never unloaded: it owns the program's memory, a signal handler and threads.
-$(LIBRARY): $(call layers,api base) $(LIVE)
+$(LIBRARY): $(call layers,api base) $(LIVE) $(CUDA)
 	@mkdir -p $(@D)
+	$(if $(CUDA_INCLUDE),,@echo "Leaving GPU support out: no CUDA 13 headers in $(CUDA_HOME) or .venv")
 	$(LINK) -shared -Wl,-soname,libebbtide.so,-z,nodelete,-z,defs $^ -o $@ -pthread -ldl
 
 $(PYTHON_DIR)/ebbtide_torch/ebbtide/%: include/ebbtide/%
@@ -90,11 +92,11 @@ testing: $(CLIENTS) $(TESTING)
 
 hook: all ## Let EBBTIDE_PLAN alone reach the torch of PYTHON=...
 	@site=$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("purelib"))') && \
-	    echo "$$(cd $(PYTHON_DIR) && pwd)" >"$$site/ebbtide.pth"
+	    { (cd $(PYTHON_DIR) && pwd); cat scripts/preload.pth; } >"$$site/ebbtide.pth"
 
-venv: all need-python ## Make .venv, with torch, torchvision and transformers
+venv: need-python ## Make .venv, with torch, torchvision and transformers
 	@scripts/venv torch torchvision transformers
-	@$(MAKE) --no-print-directory -s hook PYTHON=$(VENV)/python
+	@$(MAKE) --no-print-directory hook PYTHON=$(VENV)/python
 
 demo: venv ## Record, compare, plan and run a small real model
 	@$(VENV)/python -m bench.demo
@@ -137,6 +139,7 @@ tidy/%.c:
 
 tidy/%.cpp:
 	@clang-tidy --quiet $*.cpp -- -std=c++17 -DNDEBUG -Iinclude -Wall -Wextra -fno-caret-diagnostics \
+	    -DAT_PER_OPERATOR_HEADERS $(addprefix -isystem ,$(CUDA_INCLUDE)) \
 	    -isystem "$$($(VENV)/python -c 'import torch; print(torch.__path__[0])')/include"
 
 clean: ## Remove what was built

@@ -42,8 +42,12 @@ EBB_API size_t ebb_cuda_find(const void *address, void **block);
 /* Adds to a block's streams. */
 EBB_API void ebb_cuda_use_on(const void *block, void *stream);
 
+/* The block that holds this address is used in ways that no op or launch shows, so it is never
+ * swapped. Other memory is ignored. */
+EBB_API void ebb_cuda_keep(const void *address);
+
 /* For the recording: a block of the framework's own pool, and that pool's growth or shrinking. They
- * make no call to CUDA that waits, so they may be called under the pool's lock. */
+ * may be called under the pool's lock. */
 EBB_API void ebb_cuda_note_alloc(int device, const void *block, size_t size_bytes, void *stream);
 EBB_API void ebb_cuda_note_free(const void *block);
 EBB_API void ebb_cuda_note_pool(int device, int64_t change_bytes);
@@ -59,7 +63,8 @@ typedef struct {
 /* An op promises that the work which it queues uses no blocks but those that it names, that ops
  * inside it name, and that it allocates. Do not make one of code that you cannot vouch for: outside
  * ops, each launch is an op and its arguments are searched for blocks. An op that meets no block
- * and queues nothing leaves no mark. The arguments are not kept. */
+ * and queues nothing leaves no mark. A block that no op has named by a step's end is taken for a
+ * library's workspace, and kept. The arguments are not kept. */
 EBB_API void ebb_cuda_op_begin(const ebb_cuda_op *op);
 EBB_API void ebb_cuda_op_end(void);
 

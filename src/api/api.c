@@ -1,6 +1,7 @@
 /* The public C API: one stream of events, passed to the recorder and to the runtime. */
 #include "api/session.h"
 #include "base/units.h"
+#include "cuda/step.h"
 #include "record/recorder.h"
 
 #include <errno.h>
@@ -15,7 +16,7 @@ void *ebb_alloc(size_t size_bytes) {
     void *block = NULL;
     if (!size_bytes)
         return NULL;
-    if (s->running) {
+    if (s->running && !s->settings->device_has_budget) {
         pthread_mutex_lock(&s->lock);
         block = ebb_runtime_alloc(&s->runtime, &own.op, size_bytes);
         pthread_mutex_unlock(&s->lock);
@@ -91,9 +92,9 @@ void ebb_step(void) {
         ebb_runtime_step(&s->runtime);
         pthread_mutex_unlock(&s->lock);
     }
+    ebb_gpu_step();
 }
 
 int ebb_is_active(void) {
-    const ebb_session *s = ebb_session_get();
-    return s->running || s->recording;
+    return ebb_session_get()->active;
 }

@@ -1,25 +1,25 @@
-/* The library's one piece of live state, set up from the environment at the first call. */
+/* The library's state for host memory, set up from the environment at the first call. */
 #ifndef EBB_API_SESSION_H
 #define EBB_API_SESSION_H
 
 #include "host/host.h"
 #include "runtime/runtime.h"
+#include "runtime/settings.h"
 
 #include <stdatomic.h>
 
 typedef struct {
     _Atomic bool started;
-    bool recording, running;        /* both are off in a forked child */
-    uintptr_t base, reserved_bytes; /* of the runtime's addresses; they outlast `running` */
-    pthread_mutex_t lock;           /* for the runtime and its backend */
+    const ebb_settings *settings;
+    bool active, recording, running; /* all are off in a forked child; `active` counts a GPU too */
+    uintptr_t base, reserved_bytes;  /* of the runtime's addresses; they outlast `running` */
+    pthread_mutex_t lock;            /* for the runtime and its backend */
     ebb_runtime runtime;
     ebb_host host;
 } ebb_session;
 
 extern ebb_session ebb_the_session;
 
-/* If a plan or a budget is asked for and cannot be applied, says why and exits with status 125:
- * training on without it would only run out of memory later. */
 void ebb_session_start(void);
 
 static inline ebb_session *ebb_session_get(void) {

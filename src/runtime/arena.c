@@ -99,7 +99,8 @@ bool ebb_arena_open(ebb_arena *a) {
 bool ebb_arena_adopt(ebb_arena *a, uint32_t slot, ebb_heap_block *block, bool absent) {
     uint64_t page_bytes = a->script->page_bytes;
     uint32_t count = ebb_planned(a, slot)->window_pages;
-    if (block->offset_bytes % page_bytes || block->held_bytes != count * page_bytes)
+    if (block->offset_bytes % page_bytes || block->held_bytes != count * page_bytes ||
+        block->anchored)
         return false;
     ebb_page_range range = ebb_pager_range(a->pager, block->offset_bytes, block->held_bytes);
     a->pager->epoch++;
@@ -252,7 +253,7 @@ static void disown(ebb_arena *a, uint32_t slot) {
     if (!s->adopted)
         ebb_gaps_carve(&a->heap->gaps, s->offset_bytes, held_bytes(a, slot));
     ebb_heap_add(a->heap, (ebb_heap_block){s->offset_bytes, held_bytes(a, slot), s->size_bytes,
-                                           s->birth, s->ordinal, false});
+                                           s->birth, s->ordinal, false, s->anchored});
     label_window(a, slot, EBB_NONE);
 }
 

@@ -15,9 +15,10 @@ typedef struct {
     uint64_t claimed_in;        /* a generation of the arena, or 0 */
     uint32_t ordinal;           /* of an adopted block */
     uint8_t presence;
-    bool adopted; /* its block came from the heap, and brought its address */
-    bool overdue; /* its block has outlived the plan's expectation */
-    bool pinned;  /* by an open op that the plan does not know */
+    bool adopted;  /* its block came from the heap, and brought its address */
+    bool overdue;  /* its block has outlived the plan's expectation */
+    bool pinned;   /* by an open op that the plan does not know */
+    bool anchored; /* its block may not be swapped */
 } ebb_slot;
 
 typedef struct {

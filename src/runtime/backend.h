@@ -20,7 +20,7 @@ typedef struct ebb_copy ebb_copy;
 
 struct ebb_backend {
     char *base;
-    uint64_t reserved_bytes, page_bytes, alignment_bytes;
+    uint64_t reserved_bytes, page_bytes, alignment_bytes; /* the last two are powers of two */
 
     /* Whether mapping is cheap. If so, a planned copy takes the addresses along, so that an access
      * which we miss is still right, and a frame has one address at a time, so that it is counted

@@ -40,7 +40,9 @@ static void swap(ebb_follower *f, const ebb_cue *cue) {
     if (slot->presence == EBB_EMPTY || slot->overdue)
         return;
     int64_t began_ns = ebb_now_ns();
-    if (way == EBB_OUT && slot->pinned)
+    if (slot->anchored)
+        f->mismatch = EBB_ANCHORED;
+    else if (way == EBB_OUT && slot->pinned)
         f->mismatch = "another thread was using a block that was due to leave";
     else if (way == EBB_IN && slot->presence == EBB_ABSENT && is_blocked(f, cue->slot))
         f->mismatch = "a block lived longer than planned";
@@ -112,6 +114,7 @@ uint32_t ebb_follow_alloc(ebb_follower *f, uint64_t size_bytes, uint64_t birth, 
     slot->presence = EBB_PRESENT;
     slot->size_bytes = size_bytes;
     slot->birth = birth;
+    slot->anchored = false;
     ebb_map_put(&f->arena.occupants, slot->offset_bytes, cue->slot);
     return cue->slot;
 }

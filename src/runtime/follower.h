@@ -8,6 +8,8 @@
 
 #include "runtime/arena.h"
 
+#define EBB_ANCHORED "a block that the plan swaps is used by code whose accesses cannot all be seen"
+
 typedef struct {
     ebb_arena arena;
     const ebb_cue *cues, *next;

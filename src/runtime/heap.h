@@ -13,6 +13,7 @@ typedef struct {
     uint64_t birth;                                /* rises with each allocation */
     uint32_t ordinal; /* among the allocations of its size, if a survivor has that size */
     bool stray;       /* asked for on plan, and not foreseen */
+    bool anchored;    /* no plan may swap it */
 } ebb_heap_block;
 
 typedef struct {

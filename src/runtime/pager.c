@@ -7,7 +7,8 @@ void ebb_pager_init(ebb_pager *p, ebb_backend *backend, uint64_t limit_bytes,
                      .coldest = EBB_NONE,
                      .warmest = EBB_NONE,
                      .frame_limit = limit_bytes / backend->page_bytes,
-                     .epoch = 1};
+                     .epoch = 1,
+                     .page_shift = __builtin_ctzll(backend->page_bytes)};
 }
 
 void ebb_pager_free(ebb_pager *p) {
@@ -17,9 +18,9 @@ void ebb_pager_free(ebb_pager *p) {
 }
 
 ebb_page_range ebb_pager_range(ebb_pager *p, uint64_t offset_bytes, uint64_t size_bytes) {
-    uint64_t page_bytes = p->backend->page_bytes;
-    ebb_page_range range = {(uint32_t)(offset_bytes / page_bytes),
-                            (uint32_t)ebb_divide_up(offset_bytes + size_bytes, page_bytes)};
+    uint64_t past_bytes = offset_bytes + size_bytes + p->backend->page_bytes - 1;
+    ebb_page_range range = {(uint32_t)(offset_bytes >> p->page_shift),
+                            (uint32_t)(past_bytes >> p->page_shift)};
     while (p->pages.count < range.end)
         EBB_PUSH(p->pages, {EBB_UNMAPPED, 0, EBB_NONE});
     return range;
@@ -131,6 +132,14 @@ bool ebb_pager_evict(ebb_pager *p, ebb_page_range range) {
             return false;
     }
     return true;
+}
+
+void ebb_pager_trim(ebb_pager *p) {
+    for (uint32_t first = 0, end; first < p->pages.count; first = end + 1) {
+        for (end = first; end < p->pages.count && !p->pages.at[end].users;)
+            end++;
+        ebb_pager_evict(p, (ebb_page_range){first, end});
+    }
 }
 
 /* Evicts up to `count` of the coldest pages that are not pinned. */

@@ -31,6 +31,7 @@ typedef struct {
     EBB_VEC(uint32_t) vacant;
     uint32_t coldest, warmest; /* of the frames that belong to pages */
     uint64_t frame_limit, epoch;
+    int page_shift;
 } ebb_pager;
 
 typedef struct {
@@ -56,6 +57,9 @@ bool ebb_pager_fetch(ebb_pager *pager, ebb_page_range range, bool grow);
 
 /* Sends the pages in use to slow memory, and unmaps the rest. */
 bool ebb_pager_evict(ebb_pager *pager, ebb_page_range range);
+
+/* Unmaps the pages that are not in use, which makes their frames vacant. */
+void ebb_pager_trim(ebb_pager *pager);
 
 /* Frames that belong to no page, in rising order, and their return. */
 bool ebb_pager_take(ebb_pager *pager, uint32_t count, uint32_t *frames, bool grow);

@@ -92,6 +92,7 @@ void ebb_runtime_free(ebb_runtime *r) {
     ebb_rhythm_free(&r->rhythm);
     ebb_heap_free(&r->heap);
     ebb_pager_free(&r->pager);
+    free(r->named.at);
 }
 
 static ebb_page_range pages_of(ebb_runtime *r, const ebb_heap_block *block) {
@@ -161,8 +162,12 @@ void *ebb_runtime_alloc(ebb_runtime *r, const ebb_open_op *op, uint64_t size_byt
     return alloc_off_plan(r, size_bytes, birth, foreseen);
 }
 
+static uint64_t offset_of(const ebb_runtime *r, const void *address) {
+    return (uintptr_t)address - (uintptr_t)r->pager.backend->base;
+}
+
 bool ebb_runtime_release(ebb_runtime *r, void *address) {
-    uint64_t offset_bytes = (uint64_t)((char *)address - r->pager.backend->base);
+    uint64_t offset_bytes = offset_of(r, address);
     if (r->on_plan && ebb_follow_free(&r->follower, offset_bytes))
         return true;
     leave_on_mismatch(r);
@@ -173,42 +178,94 @@ bool ebb_runtime_release(ebb_runtime *r, void *address) {
     return true;
 }
 
-static uint64_t offset_of(const ebb_runtime *r, const ebb_access *access) {
-    return (uintptr_t)access->address - (uintptr_t)r->pager.backend->base;
+static inline const ebb_page *page_at(const ebb_runtime *r, uint64_t offset_bytes) {
+    uint64_t page = offset_bytes >> r->pager.page_shift;
+    return page < r->pager.pages.count ? &r->pager.pages.at[page] : NULL;
 }
 
-/* Pins or fetches the heap's blocks among the accesses. Returns whether all are resident. */
-static bool hold_blocks(ebb_runtime *r, const ebb_access *accesses, size_t count, bool fetching) {
+static inline void pass_gate(ebb_runtime *r, const ebb_open_op *op, uint64_t offset_bytes) {
+    const ebb_page *page = page_at(r, offset_bytes);
+    if (page && page->slot != EBB_NONE)
+        ebb_follow_access(&r->follower, page->slot, is_matched(r, op));
+}
+
+/* Pins or fetches those of the blocks that are the heap's. Returns whether all are resident. */
+static bool hold_blocks(ebb_runtime *r, const ebb_extent *blocks, size_t count, bool fetching) {
     bool all = true;
     for (size_t i = 0; i < count; i++) {
-        uint64_t offset_bytes = offset_of(r, &accesses[i]);
-        uint64_t page = offset_bytes / r->heap.page_bytes;
-        if (page >= r->pager.pages.count || !r->pager.pages.at[page].users)
+        const ebb_page *page = page_at(r, blocks[i].offset_bytes);
+        if (!page || !page->users)
             continue;
-        const ebb_heap_block *block = ebb_heap_find(&r->heap, offset_bytes);
-        if (block)
-            all &= fetching ? fetch(r, pages_of(r, block))
-                            : ebb_pager_pin(&r->pager, pages_of(r, block));
+        ebb_page_range range =
+            ebb_pager_range(&r->pager, blocks[i].offset_bytes, blocks[i].size_bytes);
+        all &= fetching ? fetch(r, range) : ebb_pager_pin(&r->pager, range);
     }
     return all;
 }
 
+/* All are pinned before any is fetched, so that none is evicted for another. A fetch may leave the
+ * plan, which makes the heap's of blocks that were not, so it may take a second round. */
+static bool hold_all(ebb_runtime *r, const ebb_extent *blocks, size_t count) {
+    for (int round = 0; round < 2; round++) {
+        if (hold_blocks(r, blocks, count, false))
+            return true;
+        if (!hold_blocks(r, blocks, count, true))
+            break;
+    }
+    return hold_blocks(r, blocks, count, false);
+}
+
+bool ebb_runtime_use(ebb_runtime *r, const ebb_open_op *op, const ebb_extent *blocks,
+                     size_t count) {
+    for (size_t i = 0; r->on_plan && i < count; i++)
+        pass_gate(r, op, blocks[i].offset_bytes);
+    leave_on_mismatch(r);
+    return hold_all(r, blocks, count);
+}
+
+void ebb_runtime_warn_of_crowding(ebb_runtime *r) {
+    if (r->alarm_bytes != UINT64_MAX)
+        ebb_say("warning: an op's blocks do not fit in %s together; it works on some of them in "
+                "slow memory",
+                ebb_size_text(r->summary->limit_bytes).text);
+    r->alarm_bytes = UINT64_MAX;
+}
+
 void ebb_runtime_access(ebb_runtime *r, const ebb_open_op *op, const ebb_access *accesses,
                         size_t count) {
-    for (size_t i = 0; r->on_plan && i < count; i++) {
-        uint64_t page = offset_of(r, &accesses[i]) / r->heap.page_bytes;
-        if (page < r->pager.pages.count && r->pager.pages.at[page].slot != EBB_NONE)
-            ebb_follow_access(&r->follower, r->pager.pages.at[page].slot, is_matched(r, op));
-    }
+    for (size_t i = 0; r->on_plan && i < count; i++)
+        pass_gate(r, op, offset_of(r, accesses[i].address));
     leave_on_mismatch(r);
-    /* All are pinned before any is fetched, so that none is evicted for another. */
-    if (hold_blocks(r, accesses, count, false) || hold_blocks(r, accesses, count, true) ||
-        r->alarm_bytes == UINT64_MAX)
+    r->named.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t offset_bytes = offset_of(r, accesses[i].address);
+        const ebb_page *page = page_at(r, offset_bytes);
+        const ebb_heap_block *block =
+            page && page->users ? ebb_heap_find(&r->heap, offset_bytes) : NULL;
+        if (block)
+            EBB_PUSH(r->named, {block->offset_bytes, block->held_bytes});
+    }
+    if (!hold_all(r, r->named.at, r->named.count))
+        ebb_runtime_warn_of_crowding(r);
+}
+
+void ebb_runtime_anchor(ebb_runtime *r, const void *address) {
+    uint64_t offset_bytes = offset_of(r, address);
+    uint32_t slot = r->on_plan ? ebb_map_get(&r->follower.arena.occupants, offset_bytes) : EBB_NONE;
+    if (slot != EBB_NONE) {
+        r->follower.arena.slots[slot].anchored = true;
+        if (r->follower.arena.slots[slot].presence != EBB_PRESENT)
+            leave(r, EBB_ANCHORED);
         return;
-    ebb_say("warning: an op's blocks do not fit in %s together; it works on some of them in slow "
-            "memory",
-            ebb_size_text(r->summary->limit_bytes).text);
-    r->alarm_bytes = UINT64_MAX;
+    }
+    ebb_heap_block *block = ebb_heap_find(&r->heap, offset_bytes);
+    if (block)
+        block->anchored = true;
+}
+
+void ebb_runtime_leave(ebb_runtime *r, const char *reason) {
+    if (r->on_plan)
+        leave(r, reason);
 }
 
 void ebb_runtime_op_begin(ebb_runtime *r, ebb_open_op *op, uint64_t name_hash,

@@ -32,6 +32,7 @@ typedef struct {
     uint32_t failed_joins, boundaries_to_skip;
     int64_t step_began_ns;
     const char *left_because;
+    EBB_VEC(ebb_extent) named; /* scratch */
 } ebb_runtime;
 
 /* Borrows its arguments. With a budget of 0 the limit is the script's footprint, and gives way,
@@ -52,6 +53,19 @@ void ebb_runtime_op_begin(ebb_runtime *runtime, ebb_open_op *op, uint64_t name_h
 /* The open op turns out to use more. */
 void ebb_runtime_access(ebb_runtime *runtime, const ebb_open_op *op, const ebb_access *accesses,
                         size_t count);
+
+/* The same, for a caller that knows where the blocks lie in the backend's range. Returns whether
+ * all are in fast memory. */
+bool ebb_runtime_use(ebb_runtime *runtime, const ebb_open_op *op, const ebb_extent *blocks,
+                     size_t count);
+void ebb_runtime_warn_of_crowding(ebb_runtime *runtime); /* if they are not; it warns once */
+
+/* The block that begins here may be used at any time without notice, so no plan may swap it. */
+void ebb_runtime_anchor(ebb_runtime *runtime, const void *address);
+
+/* Afterwards every block's address leads to its bytes. It may join again at the next boundary. */
+void ebb_runtime_leave(ebb_runtime *runtime, const char *reason);
+
 void ebb_runtime_op_end(ebb_runtime *runtime, ebb_open_op *op);
 void ebb_runtime_step(ebb_runtime *runtime);
 

@@ -10,8 +10,13 @@ void ebb_summary_say(const ebb_summary *s, bool quiet) {
     if (s->predicted_bytes && !engaged)
         ebb_say("warning: no step ran on plan: %.*s", reason_length,
                 s->reason[0] ? s->reason : "the program never reached the end of a step");
+    if (s->fault[0])
+        ebb_say("warning: the GPU reported %.*s", (int)sizeof s->fault, s->fault);
     if (quiet)
         return;
+    if (s->on_device)
+        ebb_say("beside the budget: %s in use on the GPU, and %s of host memory for copies",
+                ebb_size_text(s->outside_bytes).text, ebb_size_text(s->host_bytes).text);
     if (!s->predicted_bytes) {
         ebb_say("%" PRIu64 " steps with no plan; peak %s of a budget of %s; %s paged",
                 s->steps_off_plan, ebb_size_text(s->peak_bytes).text,

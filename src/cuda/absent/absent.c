@@ -1,0 +1,46 @@
+/* The CUDA API of a build that had no CUDA headers: a framework keeps its own allocator. */
+#include "cuda/step.h"
+#include "ebbtide/cuda.h"
+#include "runtime/settings.h"
+
+// NOLINTBEGIN(misc-unused-parameters)
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+#define ADVICE "this ebbtide was built without CUDA; run make again where CUDA 13's headers are"
+
+unsigned ebb_cuda_attach(void) {
+    const ebb_settings *settings = ebb_settings_get();
+    if (settings->for_device && !settings->for_host)
+        ebb_refuse(&(ebb_error){ADVICE});
+    if (settings->recording || settings->for_device)
+        ebb_say("warning: memory on a GPU is not seen: " ADVICE);
+    return 0;
+}
+
+ebb_cuda_answer ebb_cuda_alloc(int device, size_t size_bytes, void *stream, void **block) {
+    *block = NULL;
+    return EBB_CUDA_DECLINED;
+}
+
+size_t ebb_cuda_free(void *block) {
+    return 0;
+}
+
+size_t ebb_cuda_find(const void *address, void **block) {
+    return 0;
+}
+
+void ebb_cuda_get_usage(ebb_cuda_usage *usage) {
+    *usage = (ebb_cuda_usage){.device = -1};
+}
+
+void ebb_cuda_use_on(const void *block, void *stream) {}
+void ebb_cuda_keep(const void *address) {}
+void ebb_cuda_note_alloc(int device, const void *block, size_t size_bytes, void *stream) {}
+void ebb_cuda_note_free(const void *block) {}
+void ebb_cuda_note_pool(int device, int64_t change_bytes) {}
+void ebb_cuda_op_begin(const ebb_cuda_op *op) {}
+void ebb_cuda_op_end(void) {}
+void ebb_cuda_trim(void) {}
+void ebb_gpu_step(void) {}
+// NOLINTEND(misc-unused-parameters)

@@ -1,0 +1,86 @@
+#include "cuda/blocks.h"
+
+#include "cuda/ops.h"
+
+static void add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t stream, bool served) {
+    while (!g->unused.count) {
+        if (g->blocks.count)
+            EBB_PUSH(g->unused, (uint32_t)g->blocks.count);
+        EBB_PUSH(g->blocks, {0});
+    }
+    uint32_t number = g->unused.at[--g->unused.count];
+    g->blocks.at[number] = (ebb_gpu_block){address,
+                                           size_bytes,
+                                           stream == EBB_NONE ? 0 : ebb_stream_bit(stream),
+                                           ebb_op_own()->number,
+                                           EBB_NONE,
+                                           .served = served};
+    ebb_index_set(&g->index, address, size_bytes, number);
+    if (g->recording)
+        ebb_record_device_alloc(address, size_bytes,
+                                stream == EBB_NONE ? 0 : g->order.streams.at[stream].number);
+}
+
+uint64_t ebb_block_alloc(ebb_gpu *g, uint64_t size_bytes, uint32_t stream) {
+    ebb_gpu_op *op = ebb_op_own();
+    ebb_op_open(g, op);
+    uint64_t address = (uintptr_t)ebb_runtime_alloc(&g->runtime, &op->planned, size_bytes);
+    if (address) {
+        ebb_order_hand_over(&g->order);
+        add(g, address, size_bytes, stream, true);
+    }
+    if (stream != EBB_NONE)
+        ebb_op_work_on(g, op, stream);
+    return address;
+}
+
+void ebb_block_note(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t stream) {
+    ebb_gpu_block *stale = ebb_gpu_find(g, address); /* as when a graph has freed it */
+    if (stale)
+        ebb_block_free(g, stale);
+    ebb_op_open(g, ebb_op_own());
+    add(g, address, size_bytes, stream, false);
+}
+
+static void give_back(ebb_gpu *g, const ebb_gpu_block *block) {
+    ebb_order_give(&g->order, block->streams | g->blind_streams);
+    ebb_runtime_release(&g->runtime, (void *)(uintptr_t)block->address);
+}
+
+void ebb_block_free(ebb_gpu *g, ebb_gpu_block *block) {
+    uint32_t number = (uint32_t)(block - g->blocks.at);
+    if (g->recording)
+        ebb_record_device_free(block->address);
+    for (size_t i = 0; block->captured && i < g->captured.count; i++)
+        if (g->captured.at[i] == number)
+            g->captured.at[i] = g->captured.at[--g->captured.count];
+    if (block->served && g->running && g->captures.count)
+        EBB_PUSH(g->deferred, *block);
+    else if (block->served && g->running)
+        give_back(g, block);
+    ebb_index_set(&g->index, block->address, block->size_bytes, 0);
+    block->size_bytes = 0;
+    EBB_PUSH(g->unused, number);
+}
+
+void ebb_blocks_free_deferred(ebb_gpu *g) {
+    EBB_EACH (block, g->deferred)
+        give_back(g, block);
+    g->deferred.count = 0;
+}
+
+void ebb_block_keep(ebb_gpu *g, ebb_gpu_block *block, ebb_hold why) {
+    if (block->kept)
+        return;
+    block->kept = true;
+    if (g->recording)
+        ebb_record_device_hold(block->address, why);
+    if (block->served)
+        ebb_runtime_anchor(&g->runtime, (void *)(uintptr_t)block->address);
+}
+
+void ebb_block_share(ebb_gpu *g, ebb_gpu_block *block) {
+    if (!block->shared && g->recording)
+        ebb_record_device_hold(block->address, EBB_HOLD_STREAMS);
+    block->shared = true;
+}

@@ -1,0 +1,55 @@
+#include "cuda/graphs.h"
+
+#include "cuda/blocks.h"
+
+bool ebb_gpu_expose_all(ebb_gpu *g, const char *reason) {
+    if (g->swaps)
+        ebb_runtime_leave(&g->runtime, reason);
+    if (g->cuda.tier.mappable || !g->cuda.tier.taken_count)
+        return true;
+    EBB_VEC(ebb_extent) all = {0};
+    EBB_EACH (block, g->blocks)
+        if (block->size_bytes)
+            EBB_PUSH(all, {block->address - g->cuda.space.base, block->size_bytes});
+    bool exposed = ebb_runtime_use(&g->runtime, &(ebb_open_op){0}, all.at, all.count);
+    free(all.at);
+    if (!exposed)
+        ebb_say("out of memory: %s, and the blocks do not all fit in %s", reason,
+                ebb_size_text(g->summary->limit_bytes).text);
+    return exposed;
+}
+
+bool ebb_capture_begin(CUstream stream) {
+    static const char reason[] = "a CUDA graph was being captured";
+    ebb_gpu *g = ebb_gpu_lock();
+    bool allowed = true;
+    if (g->open && g->running && !g->captures.count) {
+        ebb_runtime_leave(&g->runtime, reason);
+        allowed = ebb_gpu_expose_all(g, reason);
+        ebb_order_drain(&g->order);
+    }
+    if (allowed)
+        EBB_PUSH(g->captures, stream);
+    ebb_gpu_unlock(g);
+    return allowed;
+}
+
+void ebb_capture_review(CUstream stream, bool ended) {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    ebb_gpu *g = ebb_gpu_lock();
+    if (g->captures.count && !ended && ebb_cu.cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS)
+        status = CU_STREAM_CAPTURE_STATUS_NONE;
+    for (size_t i = g->captures.count; status == CU_STREAM_CAPTURE_STATUS_NONE && i-- > 0;)
+        if (g->captures.at[i] == stream)
+            g->captures.at[i] = g->captures.at[--g->captures.count];
+    if (!g->captures.count && g->open)
+        ebb_blocks_free_deferred(g);
+    ebb_gpu_unlock(g);
+}
+
+void ebb_capture_block(ebb_gpu *g, ebb_gpu_block *block) {
+    if (!block->captured)
+        EBB_PUSH(g->captured, (uint32_t)(block - g->blocks.at));
+    block->captured = true;
+    ebb_block_keep(g, block, EBB_HOLD_GRAPH);
+}

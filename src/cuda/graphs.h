@@ -1,0 +1,19 @@
+/* CUDA graphs. While one is being captured, nothing of ours is queued, waited for or mapped; and
+ * a block that it uses is never swapped again. */
+#ifndef EBB_CUDA_GRAPHS_H
+#define EBB_CUDA_GRAPHS_H
+
+#include "cuda/gpu.h"
+
+/* Before the driver's call; false if the capture cannot be allowed. These two take the lock. */
+bool ebb_capture_begin(CUstream stream);
+
+/* After a call that may have ended the stream's capture, or failed to begin it. */
+void ebb_capture_review(CUstream stream, bool ended);
+
+void ebb_capture_block(ebb_gpu *gpu, ebb_gpu_block *block);
+
+/* Brings every block back, for work that could use any. False if some is left mapped nowhere. */
+bool ebb_gpu_expose_all(ebb_gpu *gpu, const char *reason);
+
+#endif

@@ -1,0 +1,255 @@
+/* From the driver's argument lists to the gate, the allocator and the session. */
+#include "cuda/hooks.h"
+
+#include "cuda/gpu.h"
+#include "cuda/graphs.h"
+#include "cuda/lookup.h"
+#include "cuda/memory.h"
+#include "cuda/work.h"
+#include "ebbtide/cuda.h"
+
+#include <string.h>
+
+enum { PITCH_BYTES = 512 };
+
+CUresult ebb_on_resolve(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = ebb_forward(hook, a);
+    void **function = (void **)a[1];
+    if (result == CUDA_SUCCESS && function && *function)
+        *function = ebb_substitute((const char *)a[0], *function);
+    return result;
+}
+
+CUresult ebb_on_init(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = ebb_forward(hook, a);
+    if (result == CUDA_SUCCESS && ebb_the_caller == EBB_CALLER_UNSEEN) {
+        ebb_the_caller = EBB_CALLER_OURS; /* CUPTI calls cuInit as it starts */
+        ebb_gpu_initialised();
+        ebb_the_caller = EBB_CALLER_UNSEEN;
+    }
+    return result;
+}
+
+static CUstream stream_of(const ebb_hook *hook, const ebb_word *a) {
+    return hook->stream == EBB_NO_STREAM ? NULL : (CUstream)a[hook->stream];
+}
+
+static CUresult pass(const ebb_hook *hook, const ebb_word *a, ebb_work *work) {
+    work->name = hook->name;
+    work->stream = stream_of(hook, a);
+    work->per_thread = hook->per_thread;
+    CUresult result = ebb_work_begin(work);
+    if (result != CUDA_SUCCESS)
+        return result;
+    result = ebb_forward(hook, a);
+    ebb_work_end(work);
+    return result;
+}
+
+CUresult ebb_on_launch(const ebb_hook *hook, ebb_word *a) {
+    return pass(
+        hook, a,
+        &(ebb_work){EBB_WORK_KERNEL, .function = (void *)a[0], (void **)a[9], (void **)a[10]});
+}
+
+CUresult ebb_on_launch_cooperative(const ebb_hook *hook, ebb_word *a) {
+    return pass(hook, a, &(ebb_work){EBB_WORK_KERNEL, .function = (void *)a[0], (void **)a[9]});
+}
+
+/* A dependent launch starts before the kernel ahead of it ends, and a grid that is already running
+ * need not see what that one writes through another address of the same page. */
+static CUresult launch_in_turn(const ebb_hook *hook, ebb_word *a) {
+    CUlaunchConfig config = *(const CUlaunchConfig *)a[0];
+    CUlaunchAttribute *attributes = EBB_NEW(CUlaunchAttribute, config.numAttrs);
+    for (unsigned i = 0; i < config.numAttrs; i++) {
+        attributes[i] = config.attrs[i];
+        if (attributes[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+            attributes[i].value.programmaticStreamSerializationAllowed = 0;
+    }
+    config.attrs = attributes;
+    ebb_word words[EBB_WORDS] = {(ebb_word)&config, a[1], a[2], a[3]};
+    CUresult result = ebb_forward(hook, words);
+    free(attributes);
+    return result;
+}
+
+CUresult ebb_on_launch_ex(const ebb_hook *hook, ebb_word *a) {
+    const CUlaunchConfig *config = (const CUlaunchConfig *)a[0];
+    if (!config)
+        return ebb_forward(hook, a);
+    ebb_work work = {EBB_WORK_KERNEL, hook->name,    config->hStream,       hook->per_thread,
+                     (void *)a[1],    (void **)a[2], .extra = (void **)a[3]};
+    CUresult result = ebb_work_begin(&work);
+    if (result != CUDA_SUCCESS)
+        return result;
+    result = work.after_handover && config->numAttrs && config->attrs ? launch_in_turn(hook, a)
+                                                                      : ebb_forward(hook, a);
+    ebb_work_end(&work);
+    return result;
+}
+
+CUresult ebb_on_launch_graph(const ebb_hook *hook, ebb_word *a) {
+    return pass(hook, a, &(ebb_work){.kind = EBB_WORK_GRAPH});
+}
+
+CUresult ebb_on_unknown(const ebb_hook *hook, ebb_word *a) {
+    return pass(hook, a, &(ebb_work){.kind = EBB_WORK_UNKNOWN});
+}
+
+CUresult ebb_on_transfer(const ebb_hook *hook, ebb_word *a) {
+    ebb_work work = {.kind = EBB_WORK_TRANSFER};
+    size_t count = hook->count ? a[hook->count - 1] : 1, found = 0;
+    count = hook->narrow_count ? (unsigned)count : count;
+    for (unsigned left = hook->addresses | hook->arrays; left; left &= left - 1, found++) {
+        const ebb_word *word = &a[__builtin_ctz(left)];
+        work.operands[found].bytes = hook->arrays ? (const void *)*word : word;
+        work.operands[found].size_bytes = hook->arrays ? count * hook->item_bytes : sizeof *word;
+        work.operands[found].sure = hook->item_bytes <= sizeof *word;
+    }
+    return pass(hook, a, &work);
+}
+
+static ebb_timing timing_of(const ebb_hook *hook, const ebb_word *a) {
+    return (ebb_timing){hook->stream != EBB_NO_STREAM, hook->per_thread, stream_of(hook, a)};
+}
+
+CUresult ebb_on_alloc(const ebb_hook *hook, ebb_word *a) {
+    CUdeviceptr *address = (CUdeviceptr *)a[0];
+    ebb_timing timing = timing_of(hook, a);
+    CUresult result;
+    if (ebb_memory_alloc(address, a[1], timing, &result))
+        return result;
+    result = ebb_forward(hook, a);
+    if (result == CUDA_SUCCESS && a[1])
+        ebb_memory_note(*address, a[1], &timing);
+    return result;
+}
+
+CUresult ebb_on_alloc_pitch(const ebb_hook *hook, ebb_word *a) {
+    CUdeviceptr *address = (CUdeviceptr *)a[0];
+    size_t *pitch = (size_t *)a[1], own_pitch = ebb_round_up(a[2], PITCH_BYTES), size_bytes;
+    ebb_timing timing = timing_of(hook, a);
+    CUresult result;
+    if (pitch && !__builtin_mul_overflow(own_pitch, a[3], &size_bytes) &&
+        ebb_memory_alloc(address, size_bytes, timing, &result)) {
+        *pitch = own_pitch;
+        return result;
+    }
+    result = ebb_forward(hook, a);
+    if (result == CUDA_SUCCESS && pitch)
+        ebb_memory_note(*address, *pitch * a[3], &timing);
+    return result;
+}
+
+CUresult ebb_on_alloc_other(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = ebb_forward(hook, a);
+    if (result == CUDA_SUCCESS && a[1])
+        ebb_memory_note(*(const CUdeviceptr *)a[0], a[1], NULL);
+    return result;
+}
+
+CUresult ebb_on_free(const ebb_hook *hook, ebb_word *a) {
+    CUresult result;
+    return ebb_memory_free(a[0], timing_of(hook, a), &result) ? result : ebb_forward(hook, a);
+}
+
+CUresult ebb_on_create(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = ebb_forward(hook, a);
+    const CUmemAllocationProp *kind = (const CUmemAllocationProp *)a[2];
+    if (result == CUDA_SUCCESS && kind->location.type == CU_MEM_LOCATION_TYPE_DEVICE)
+        ebb_memory_note_handle(*(const ebb_handle *)a[0], a[1]);
+    return result;
+}
+
+CUresult ebb_on_release(const ebb_hook *hook, ebb_word *a) {
+    ebb_memory_note_handle(a[0], 0);
+    return ebb_forward(hook, a);
+}
+
+/* The driver would answer with one of our pages. */
+CUresult ebb_on_address_range(const ebb_hook *hook, ebb_word *a) {
+    void *block;
+    size_t size_bytes = ebb_cuda_find((const void *)a[2], &block);
+    if (!size_bytes)
+        return ebb_forward(hook, a);
+    if (a[0])
+        *(CUdeviceptr *)a[0] = (uintptr_t)block;
+    if (a[1])
+        *(size_t *)a[1] = size_bytes;
+    return CUDA_SUCCESS;
+}
+
+CUresult ebb_on_export(const ebb_hook *hook, ebb_word *a) {
+    return ebb_memory_export(a[1], hook->name) ? ebb_forward(hook, a) : CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult ebb_on_describe(const ebb_hook *hook, ebb_word *a) {
+    ebb_memory_describe(a[__builtin_ctz(hook->addresses)]);
+    return ebb_forward(hook, a);
+}
+
+CUresult ebb_on_peer(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = ebb_forward(hook, a);
+    return result == CUDA_SUCCESS ? ebb_memory_share((CUcontext)a[0]) : result;
+}
+
+static CUstream named_stream(const ebb_hook *hook, const ebb_word *a) {
+    CUstream stream = stream_of(hook, a);
+    return stream || !hook->per_thread ? stream : CU_STREAM_PER_THREAD;
+}
+
+CUresult ebb_on_capture_begin(const ebb_hook *hook, ebb_word *a) {
+    if (!ebb_capture_begin(named_stream(hook, a)))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result = ebb_forward(hook, a);
+    if (result != CUDA_SUCCESS)
+        ebb_capture_review(named_stream(hook, a), false);
+    return result;
+}
+
+CUresult ebb_on_capture_end(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = ebb_forward(hook, a);
+    ebb_capture_review(named_stream(hook, a), result == CUDA_SUCCESS);
+    return result;
+}
+
+CUresult ebb_on_graph_node(const ebb_hook *hook, ebb_word *a) {
+    ebb_gpu *g = ebb_gpu_lock();
+    g->built_graphs = true;
+    ebb_gpu_unlock(g);
+    return ebb_forward(hook, a);
+}
+
+CUresult ebb_on_stream_destroy(const ebb_hook *hook, ebb_word *a) {
+    ebb_gpu *g = ebb_gpu_lock();
+    if (a[0])
+        ebb_order_retire(&g->order, (CUstream)a[0], g->running && !g->captures.count);
+    ebb_gpu_unlock(g);
+    return ebb_on_capture_end(hook, a);
+}
+
+CUresult ebb_on_unload(const ebb_hook *hook, ebb_word *a) {
+    ebb_gpu *g = ebb_gpu_lock();
+    ebb_kernels_forget(&g->kernels);
+    ebb_gpu_unlock(g);
+    return ebb_forward(hook, a);
+}
+
+static CUresult end_context(const ebb_hook *hook, ebb_word *a, bool ours) {
+    if (ebb_the_gpu.open && ours) {
+        ebb_gpu_close(&ebb_the_gpu);
+    } else if (ebb_the_gpu.open) {
+        ebb_gpu *g = ebb_gpu_lock();
+        ebb_order_forget_others(&g->order, g->running && !g->captures.count);
+        ebb_gpu_unlock(g);
+    }
+    return ebb_on_unload(hook, a);
+}
+
+CUresult ebb_on_context_destroy(const ebb_hook *hook, ebb_word *a) {
+    return end_context(hook, a, (CUcontext)a[0] == ebb_the_gpu.order.context);
+}
+
+CUresult ebb_on_device_reset(const ebb_hook *hook, ebb_word *a) {
+    return end_context(hook, a, ebb_the_gpu.primary && (CUdevice)a[0] == ebb_the_gpu.device);
+}

@@ -1,0 +1,65 @@
+#include "cuda/index.h"
+
+enum { FAN = 1 << EBB_INDEX_BITS };
+
+static uint32_t add_node(ebb_index *index, uint32_t filling) {
+    if (!index->spare.count) {
+        EBB_PUSH(index->spare, (uint32_t)index->nodes.count);
+        EBB_PUSH(index->nodes, {{0}});
+    }
+    uint32_t node = index->spare.at[--index->spare.count];
+    for (int i = 0; i < FAN; i++)
+        index->nodes.at[node].entries[i] = filling;
+    return node;
+}
+
+static void drop_node(ebb_index *index, uint32_t node) {
+    for (int i = 0; i < FAN; i++)
+        if (index->nodes.at[node].entries[i] & EBB_INDEX_CHILD)
+            drop_node(index, index->nodes.at[node].entries[i] ^ EBB_INDEX_CHILD);
+    EBB_PUSH(index->spare, node);
+}
+
+/* The range lies within the node, each of whose entries spans 1 << shift bytes. */
+static void fill(ebb_index *index, uint32_t node, int shift, uint64_t from, uint64_t to,
+                 uint32_t block) {
+    uint64_t mask = (UINT64_C(1) << shift) - 1;
+    for (uint64_t next; from < to; from = next) {
+        next = EBB_MIN((from | mask) + 1, to);
+        size_t place = (from >> shift) % FAN;
+        uint32_t entry = index->nodes.at[node].entries[place];
+        if (next - from > mask) {
+            if (entry & EBB_INDEX_CHILD)
+                drop_node(index, entry ^ EBB_INDEX_CHILD);
+            entry = block;
+        } else {
+            if (!(entry & EBB_INDEX_CHILD))
+                entry = add_node(index, entry) | EBB_INDEX_CHILD;
+            fill(index, entry ^ EBB_INDEX_CHILD, shift - EBB_INDEX_BITS, from, next, block);
+        }
+        index->nodes.at[node].entries[place] = entry;
+    }
+}
+
+void ebb_index_set(ebb_index *index, uint64_t address, uint64_t size_bytes, uint32_t block) {
+    uint64_t leaf_bytes = UINT64_C(1) << EBB_INDEX_LEAF_SHIFT;
+    uint64_t from = address & -leaf_bytes, to = ebb_round_up(address + size_bytes, leaf_bytes);
+    uint64_t highest = EBB_MAX(index->lowest + index->span, to);
+    index->lowest = index->span ? EBB_MIN(index->lowest, from) : from;
+    index->span = highest - index->lowest;
+    for (uint64_t next; from < to; from = next) {
+        uint64_t key = from >> EBB_INDEX_ROOT_SHIFT;
+        next = EBB_MIN((key + 1) << EBB_INDEX_ROOT_SHIFT, to);
+        if (ebb_map_get(&index->roots, key) == EBB_NONE)
+            ebb_map_put(&index->roots, key, add_node(index, 0));
+        fill(index, ebb_map_get(&index->roots, key), EBB_INDEX_ROOT_SHIFT - EBB_INDEX_BITS, from,
+             next, block);
+    }
+}
+
+void ebb_index_free(ebb_index *index) {
+    ebb_map_free(&index->roots);
+    free(index->nodes.at);
+    free(index->spare.at);
+    *index = (ebb_index){0};
+}

@@ -1,0 +1,87 @@
+/* dlsym. Its answer for RTLD_NEXT and RTLD_DEFAULT depends on who called it, which it learns from
+ * the return address. So whatever is not for us goes on by a jump, in assembly. */
+#include "cuda/lookup.h"
+
+#include "cuda/activity.h"
+#include "cuda/caller.h"
+
+#include <dlfcn.h>
+#include <stddef.h>
+#include <string.h>
+
+typedef void *lookup(void *handle, const char *name);
+
+#if defined(__x86_64__)
+#define FIRST_VERSION "GLIBC_2.2.5"
+#define BODY                                                                                       \
+    "endbr64\n"                                                                                    \
+    "push %rdi\n .cfi_adjust_cfa_offset 8\n"                                                       \
+    "push %rsi\n .cfi_adjust_cfa_offset 8\n"                                                       \
+    "push %rsi\n .cfi_adjust_cfa_offset 8\n"                                                       \
+    "call ebb_choose_lookup\n"                                                                     \
+    "pop %rsi\n .cfi_adjust_cfa_offset -8\n"                                                       \
+    "pop %rsi\n .cfi_adjust_cfa_offset -8\n"                                                       \
+    "pop %rdi\n .cfi_adjust_cfa_offset -8\n"                                                       \
+    "jmp *%rax\n"
+#elif defined(__aarch64__)
+#define FIRST_VERSION "GLIBC_2.17"
+#define BODY                                                                                       \
+    "hint 34\n" /* bti c */                                                                        \
+    "stp x29, x30, [sp, -32]!\n .cfi_adjust_cfa_offset 32\n .cfi_rel_offset x30, 8\n"              \
+    "stp x0, x1, [sp, 16]\n"                                                                       \
+    "bl ebb_choose_lookup\n"                                                                       \
+    "mov x16, x0\n"                                                                                \
+    "ldp x0, x1, [sp, 16]\n"                                                                       \
+    "ldp x29, x30, [sp], 32\n .cfi_adjust_cfa_offset -32\n .cfi_restore x30\n"                     \
+    "br x16\n"
+#else
+#error "CUDA runs only on x86-64 and AArch64"
+#endif
+
+__asm__(".pushsection .text\n .globl dlsym\n .type dlsym, %function\n .p2align 4\n"
+        "dlsym:\n .cfi_startproc\n" BODY ".cfi_endproc\n .size dlsym, . - dlsym\n .popsection");
+
+static lookup *next_lookup(void) {
+    static void *_Atomic next;
+    if (!next)
+        next = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34");
+    if (!next)
+        next = dlvsym(RTLD_NEXT, "dlsym", FIRST_VERSION);
+    return (lookup *)next;
+}
+
+/* It must not become a jump, or RTLD_NEXT would be counted from our caller. */
+__attribute__((noinline)) void *ebb_real_dlsym(void *handle, const char *name) {
+    void *volatile found = next_lookup()(handle, name);
+    return found;
+}
+
+bool ebb_lookup_is_first(void) {
+    return ebb_real_dlsym(RTLD_DEFAULT, "dlsym") != (void *)next_lookup();
+}
+
+static void *look_and_substitute(void *handle, const char *name) {
+    void *found = ebb_real_dlsym(handle, name);
+    if (!found)
+        return NULL;
+    found = strncmp(name, "cupti", 5) == 0 ? ebb_activity_substitute(name, found)
+                                           : ebb_substitute(name, found);
+    dlerror(); /* of our own searches */
+    return found;
+}
+
+static void *look_past_us(void *handle, const char *name) {
+    (void)handle;
+    return ebb_real_dlsym(RTLD_NEXT, name);
+}
+
+/* A program that looks for cuInit to learn whether it has a driver must not find ours. */
+__attribute__((used)) lookup *ebb_choose_lookup(void *handle, const char *name) {
+    bool cuda = name && name[0] == 'c' && name[1] == 'u' &&
+                ((name[2] >= 'A' && name[2] <= 'Z') || strncmp(name, "cupti", 5) == 0);
+    if (!cuda || handle == RTLD_NEXT)
+        return next_lookup();
+    if (handle != RTLD_DEFAULT)
+        return look_and_substitute;
+    return ebb_is_hollow(name) ? look_past_us : next_lookup();
+}

@@ -1,0 +1,18 @@
+/* How a program comes to call our wrappers. One that links the driver finds them first by name. To
+ * one that asks dlsym or cuGetProcAddress, we give the wrapper of whatever function the real
+ * answer is: names mislead, since what they mean depends on the version asked for. */
+#ifndef EBB_CUDA_LOOKUP_H
+#define EBB_CUDA_LOOKUP_H
+
+#include <stdbool.h>
+
+/* The wrapper for a function of the driver's, or the function itself. */
+void *ebb_substitute(const char *name, void *function);
+
+/* Whether we export a wrapper of this name for a function that no loaded driver has. */
+bool ebb_is_hollow(const char *name);
+
+/* Whether the process's calls of dlsym come to us, as they do when we are preloaded. */
+bool ebb_lookup_is_first(void);
+
+#endif

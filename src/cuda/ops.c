@@ -1,0 +1,88 @@
+#include "cuda/ops.h"
+
+#include "cuda/blocks.h"
+
+static pthread_key_t key;
+
+/* Only a pointer, since the library's thread-local bytes must fit the loader's small reserve. */
+static _Thread_local ebb_gpu_op *own __attribute__((tls_model("initial-exec")));
+
+static void release(void *op) {
+    own = NULL;
+    free(op);
+}
+
+static void make_key(void) {
+    pthread_key_create(&key, release);
+}
+
+ebb_gpu_op *ebb_op_own(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (!own) {
+        pthread_once(&once, make_key);
+        own = EBB_NEW(ebb_gpu_op, 1);
+        pthread_setspecific(key, own);
+    }
+    return own;
+}
+
+void ebb_op_open_as(ebb_gpu *g, ebb_gpu_op *op, const char *name, uint64_t name_hash) {
+    op->number = ++g->op_count;
+    if (g->recording)
+        ebb_record_device_op(name, name_hash, op->depth && op->site[0] ? op->site : NULL);
+    if (g->running)
+        ebb_runtime_op_begin(&g->runtime, &op->planned, name_hash, NULL, 0);
+}
+
+void ebb_op_open(ebb_gpu *g, ebb_gpu_op *op) {
+    if (op->depth && !op->number)
+        ebb_op_open_as(g, op, op->name, op->name_hash);
+}
+
+/* Work that went round the interposer may have been queued since another thread drained. */
+static void mark_streams_busy(ebb_gpu *g, const ebb_gpu_op *op) {
+    for (uint32_t entry = 0; op->streams && entry < g->order.streams.count; entry++) {
+        ebb_stream *stream = &g->order.streams.at[entry];
+        stream->busy |= (op->streams & ebb_stream_bit(entry)) && stream->key.handle;
+    }
+}
+
+void ebb_op_close(ebb_gpu *g, ebb_gpu_op *op) {
+    if (g->recording)
+        ebb_record_device_op_end();
+    if (g->running && g->open) {
+        mark_streams_busy(g, op);
+        g->runtime.boundaries_to_skip += g->captures.count != 0; /* joining would wait and map */
+        ebb_runtime_op_end(&g->runtime, &op->planned);
+    }
+    op->number = op->streams = 0;
+    op->crowded_out = false;
+}
+
+void ebb_op_gather(ebb_gpu *g, ebb_gpu_op *op) {
+    if (g->due.count && !ebb_runtime_use(&g->runtime, &op->planned, g->due.at, g->due.count)) {
+        op->crowded_out = !g->cuda.tier.mappable;
+        if (op->crowded_out)
+            ebb_say("out of memory: an op's blocks do not fit in %s together",
+                    ebb_size_text(g->summary->limit_bytes).text);
+        else
+            ebb_runtime_warn_of_crowding(&g->runtime);
+    }
+    g->due.count = 0;
+}
+
+void ebb_op_work_on(ebb_gpu *g, ebb_gpu_op *op, uint32_t stream) {
+    if (op->number)
+        op->streams |= ebb_stream_bit(stream);
+    g->order.streams.at[stream].busy = true;
+    if (g->running)
+        ebb_order_catch_up(&g->order, stream);
+}
+
+void ebb_op_note_kernel(ebb_gpu *g, ebb_gpu_block *block, uint32_t stream) {
+    uint32_t number = g->order.streams.at[stream].number;
+    if (block->worked_on == EBB_NONE)
+        block->worked_on = number;
+    else if (block->worked_on != number)
+        ebb_block_share(g, block);
+}

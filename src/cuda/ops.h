@@ -1,0 +1,44 @@
+/* A thread's op on the GPU: a framework's, or one launch. A framework's op is begun early and
+ * opened only when it first meets a block or queues work, so that those of the host leave no mark.
+ */
+#ifndef EBB_CUDA_OPS_H
+#define EBB_CUDA_OPS_H
+
+#include "cuda/gpu.h"
+
+typedef struct {
+    unsigned depth;  /* of a framework's ops */
+    uint64_t number; /* 0 until it is open */
+    uint64_t name_hash;
+    ebb_open_op planned;
+    ebb_stream_set streams;
+    bool crowded_out; /* one of its blocks is mapped nowhere */
+    char name[EBB_NAME_BYTES + 1], site[EBB_NAME_BYTES + 1]; /* only when recording */
+} ebb_gpu_op;
+
+ebb_gpu_op *ebb_op_own(void);
+
+/* The rest are under the lock. */
+
+/* Opens a framework's op, if one is begun and not yet open. */
+void ebb_op_open(ebb_gpu *gpu, ebb_gpu_op *op);
+void ebb_op_open_as(ebb_gpu *gpu, ebb_gpu_op *op, const char *name, uint64_t name_hash);
+void ebb_op_close(ebb_gpu *gpu, ebb_gpu_op *op);
+
+/* The open op uses a block. Follow with ebb_op_gather, before any work is queued. */
+static inline void ebb_op_use(ebb_gpu *gpu, const ebb_gpu_op *op, ebb_gpu_block *block) {
+    if (block->served && block->met_in != op->number)
+        EBB_PUSH(gpu->due, {block->address - gpu->cuda.space.base, block->size_bytes});
+    block->met_in = op->number;
+}
+
+/* The gate: afterwards the addresses of those blocks lead to their bytes. */
+void ebb_op_gather(ebb_gpu *gpu, ebb_gpu_op *op);
+
+/* Work may be queued on the stream from now on. */
+void ebb_op_work_on(ebb_gpu *gpu, ebb_gpu_op *op, uint32_t stream);
+
+/* A kernel on the stream uses the block. */
+void ebb_op_note_kernel(ebb_gpu *gpu, ebb_gpu_block *block, uint32_t stream);
+
+#endif

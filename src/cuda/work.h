@@ -1,0 +1,40 @@
+/* The gate that every launch, copy and set passes on its way to the driver. It finds the blocks in
+ * the arguments, and outside a framework's op makes an op of the call. */
+#ifndef EBB_CUDA_WORK_H
+#define EBB_CUDA_WORK_H
+
+#include "cuda/driver.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef enum {
+    EBB_WORK_KERNEL,
+    EBB_WORK_TRANSFER,
+    EBB_WORK_GRAPH,
+    EBB_WORK_UNKNOWN, /* even its stream is */
+} ebb_work_kind;
+
+typedef struct {
+    ebb_work_kind kind;
+    const char *name; /* of the driver's function */
+    CUstream stream;
+    bool per_thread; /* what a NULL stream means */
+
+    void *function, **parameters, **extra; /* of a kernel */
+    struct {
+        const void *bytes;
+        size_t size_bytes;
+        bool sure; /* each word is an address that will be used, and not a struct's leftovers */
+    } operands[2];
+
+    /* Set by ebb_work_begin. */
+    bool counted, own_op;
+    bool after_handover; /* it must not start before the kernel ahead of it has ended */
+} ebb_work;
+
+/* If the first gives CUDA_SUCCESS, call the driver and then the second. */
+CUresult ebb_work_begin(ebb_work *work);
+void ebb_work_end(const ebb_work *work);
+
+#endif

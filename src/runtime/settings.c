@@ -1,0 +1,129 @@
+#include "runtime/settings.h"
+
+#include "base/memory.h"
+#include "base/process.h"
+#include "record/recorder.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { NOT_STARTED = 125 };
+
+static ebb_settings settings;
+static ebb_summary own_summaries[2]; /* the host's and the device's */
+static pid_t summarised;
+
+const char *ebb_setting(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+void ebb_refuse(const ebb_error *err) {
+    if (err->message[0])
+        ebb_say("%s", err->message);
+    _exit(NOT_STARTED);
+}
+
+/* The command lies in bin/, beside this library's lib/. Release with free. */
+static char *command_path(void) {
+    Dl_info info;
+    char *library = dladdr(&settings, &info) ? realpath(info.dli_fname, NULL) : NULL;
+    char *path =
+        library ? ebb_format("%s/bin/ebbtide", dirname(dirname(library))) : ebb_format("ebbtide");
+    free(library);
+    return path;
+}
+
+/* The command has said why, if the message is left empty. */
+static ebb_status load_script(const char *plan, const ebb_script **script, ebb_error *err) {
+    char *command = command_path();
+    int fd = ebb_own_descriptor(memfd_create("ebbtide-script", MFD_CLOEXEC));
+    int status =
+        fd < 0 ? -1 : ebb_run_helper((const char *[]){command, "script", plan, NULL}, -1, fd);
+    if (status < 0)
+        ebb_error_set(err, "cannot run %s to read the plan: %s", command, strerror(errno));
+    free(command);
+    off_t size_bytes = status ? 0 : lseek(fd, 0, SEEK_END);
+    const ebb_script *mapped = MAP_FAILED;
+    if (size_bytes >= (off_t)sizeof *mapped)
+        mapped = mmap(NULL, (size_t)size_bytes, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (fd >= 0)
+        close(fd);
+    if (mapped == MAP_FAILED)
+        return EBB_BAD_INPUT;
+    if (mapped->magic != EBB_SCRIPT_MAGIC || mapped->total_bytes != (uint64_t)size_bytes)
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "the command and the library are from different builds");
+    if (mapped->page_bytes & (mapped->page_bytes - 1))
+        return ebb_fail(err, EBB_BAD_INPUT, "the plan's page size is not a power of two");
+    *script = mapped;
+    return EBB_OK;
+}
+
+static void say_summary(void) {
+    const ebb_summary *summary = &own_summaries[own_summaries[true].peak_bytes != 0];
+    if (getpid() == summarised && summary->peak_bytes)
+        ebb_summary_say(summary, false);
+}
+
+ebb_summary *ebb_summary_open(bool on_device) {
+    ebb_summary *summary = MAP_FAILED;
+    if (ebb_setting("EBBTIDE_SUMMARIES")) {
+        char *path = ebb_format("%s/XXXXXX", ebb_setting("EBBTIDE_SUMMARIES"));
+        int fd = ebb_own_descriptor(mkostemp(path, O_CLOEXEC));
+        if (fd >= 0 && posix_fallocate(fd, 0, sizeof *summary) == 0)
+            summary = mmap(NULL, sizeof *summary, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        if (fd >= 0)
+            close(fd);
+        free(path);
+    }
+    if (summary == MAP_FAILED) {
+        summary = &own_summaries[on_device];
+        if (!summarised)
+            atexit(say_summary);
+        summarised = getpid();
+    }
+    summary->on_device = on_device;
+    return summary;
+}
+
+static ebb_status read_limits(ebb_settings *s, ebb_error *err) {
+    const char *plan = ebb_setting("EBBTIDE_PLAN"), *budget = ebb_setting("EBBTIDE_BUDGET");
+    s->auto_budget = budget && strcmp(budget, "auto") == 0;
+    if (budget && !s->auto_budget &&
+        (ebb_parse_size(budget, &s->budget_bytes, err) != EBB_OK || !s->budget_bytes))
+        return ebb_fail(err, EBB_BAD_INPUT, "EBBTIDE_BUDGET: '%s' is not a size such as 20GiB",
+                        budget);
+    if (plan) {
+        EBB_TRY(load_script(plan, &s->script, err));
+        EBB_TRY(ebb_script_check_budget(s->script, s->budget_bytes, err));
+    }
+    s->for_host = plan ? !s->script->on_device : s->budget_bytes != 0;
+    s->for_device = plan ? s->script->on_device : budget != NULL;
+    return EBB_OK;
+}
+
+static void read_settings(void) {
+    ebb_error err = {0};
+    if (read_limits(&settings, &err) != EBB_OK)
+        ebb_refuse(&err);
+    settings.pid = getpid();
+    settings.validating = ebb_setting("EBBTIDE_VALIDATE");
+    settings.recording = ebb_setting("EBBTIDE_SPOOL");
+    const char *steps = ebb_setting("EBBTIDE_STEPS");
+    if (settings.recording)
+        ebb_recorder_start(ebb_setting("EBBTIDE_SPOOL"), steps ? strtoull(steps, NULL, 10) : 0,
+                           (uint64_t)sysconf(_SC_PAGESIZE));
+}
+
+ebb_settings *ebb_settings_get(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_settings);
+    return &settings;
+}

@@ -1,0 +1,30 @@
+/* What the environment asks of this process. */
+#ifndef EBB_RUNTIME_SETTINGS_H
+#define EBB_RUNTIME_SETTINGS_H
+
+#include "plan/script.h"
+#include "runtime/summary.h"
+
+typedef struct {
+    const ebb_script *script; /* NULL without a plan */
+    uint64_t budget_bytes;    /* 0 without one, and with `auto` */
+    int pid;                  /* of the process that read them */
+    bool auto_budget, recording, validating;
+    bool for_host, for_device;      /* which runtimes are asked for; a bare budget asks for both */
+    _Atomic bool device_has_budget; /* a GPU is in use, so a bare budget was meant for it */
+} ebb_settings;
+
+/* The first call reads the plan and starts the recorder. */
+ebb_settings *ebb_settings_get(void);
+
+/* A variable of the environment, or NULL if it is unset or empty. */
+const char *ebb_setting(const char *name);
+
+/* A zeroed summary, in a file for `ebbtide run` to read; without one, it is said at exit. */
+ebb_summary *ebb_summary_open(bool on_device);
+
+/* For a plan or a budget that cannot be applied: says why, unless the message is empty, and exits
+ * with status 125. Training on without it would only run out of memory later. */
+_Noreturn void ebb_refuse(const ebb_error *err);
+
+#endif

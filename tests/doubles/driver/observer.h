@@ -27,7 +27,7 @@ typedef struct {
     uint32_t correlation, device, context, stream, graph;
     uint32_t grid[3], block[3], shared_bytes, value;
     dbl_place to, from;
-    bool observed; /* whether the observer wanted it when it was queued */
+    void *token; /* from the observer, if it wanted the work when that was queued */
 } dbl_record;
 
 typedef struct {
@@ -41,7 +41,7 @@ typedef struct {
 
 typedef struct {
     void (*call)(dbl_call_note *note); /* on entry and on return, with no lock held */
-    bool (*queued)(const dbl_record *record);
+    void *(*queued)(const dbl_record *record);
     void (*finished)(const dbl_record *record);
 } dbl_observer;
 

@@ -44,7 +44,7 @@ static void run_first(lane *queue) {
         dbl_running = NULL;
     }
     const dbl_observer *observer = dbl_the_observer;
-    if (observer && work->record.observed)
+    if (observer && work->record.token)
         observer->finished(&work->record);
     free(work);
 }
@@ -188,7 +188,7 @@ CUresult dbl_submit(dbl_stream *stream, dbl_work *work) {
     record->stream = stream->id;
     give_times(stream, record, work->duration_ns);
     const dbl_observer *observer = dbl_the_observer;
-    record->observed = observer && observer->queued(record);
+    record->token = observer ? observer->queued(record) : NULL;
 
     work->clock = stream->clock;
     publish(stream);

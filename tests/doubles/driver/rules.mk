@@ -7,5 +7,11 @@ $(DOUBLES)/libcuda.so.1: $(call objects,tests/doubles/driver) $(DOUBLE_BASE)
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,-soname,libcuda.so.1,-Bsymbolic,-z,nodelete,-z,defs $^ -o $@ -pthread
 
-TESTING += $(DOUBLES)/libcuda.so.1
+# Its symbols carry its name as their version, which is how PyTorch asks for them.
+$(DOUBLES)/libcupti.so.13: $(call objects,tests/doubles/driver/cupti) $(DOUBLE_BASE) \
+                           $(DOUBLES)/libcuda.so.1
+	$(LINK) -shared -Wl,-soname,libcupti.so.13,--default-symver,-Bsymbolic,-z,nodelete,-z,defs \
+	    -Wl,-rpath,'$$ORIGIN' $^ -o $@ -pthread
+
+TESTING += $(DOUBLES)/libcuda.so.1 $(DOUBLES)/libcupti.so.13
 endif

@@ -68,6 +68,7 @@ static const struct {
     ERROR(NO_DEVICE, "no CUDA-capable device is detected"),
     ERROR(INVALID_DEVICE, "invalid device ordinal"),
     ERROR(INVALID_CONTEXT, "invalid device context"),
+    ERROR(FILE_NOT_FOUND, "file not found"),
     ERROR(INVALID_HANDLE, "invalid resource handle"),
     ERROR(ILLEGAL_STATE, "the operation cannot be performed in the present state"),
     ERROR(NOT_FOUND, "named symbol not found"),

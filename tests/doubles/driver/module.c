@@ -1,6 +1,8 @@
 /* Modules, libraries and their kernels. */
 #include "order.h"
 
+#include <unistd.h>
+
 typedef struct {
     const dbl_definition *kernel;
     void *handle, *owner;
@@ -82,6 +84,11 @@ static CUresult get(dbl_kind owner_kind, void *owner, const char *name, dbl_kind
 DBL_ENTRY(cuModuleLoadData, 2000, DBL_CONTEXT, (CUmodule * handle, const void *image),
           (handle, image)) {
     return load(DBL_A_MODULE, (void **)handle, image);
+}
+
+DBL_ENTRY(cuModuleLoad, 2000, DBL_CONTEXT, (CUmodule * handle, const char *path), (handle, path)) {
+    DBL_REQUIRE(!path || !access(path, R_OK), FILE_NOT_FOUND);
+    return load(DBL_A_MODULE, (void **)handle, path);
 }
 
 DBL_ENTRY(cuModuleUnload, 2000, DBL_CONTEXT, (CUmodule handle), (handle)) {

@@ -1,0 +1,10 @@
+ifneq ($(CUDA_INCLUDE),)
+# It links neither CUDA nor ebbtide, so that on its own it is a true baseline.
+$(BUILD)/tests/conformance/conformance: $(call objects,tests/conformance)
+	@mkdir -p $(@D)
+	$(LINK) $^ -o $@ -pthread -ldl
+
+TESTING += $(BUILD)/tests/conformance/conformance
+endif
+
+$(BUILD)/obj/tests/conformance/kernels.o: tests/conformance/fold.ptx

@@ -7,7 +7,7 @@ export BUILD CC CPPFLAGS PYTHON
 
 WARNINGS := -Wall -Wextra -Wconversion -Wno-sign-conversion -Wshadow -Wstrict-prototypes
 DIALECT := -std=c11 -D_GNU_SOURCE -Isrc -Iinclude
-LIBS := -lsqlite3 -lz -lyajl -lcsv -lm -pthread
+LIBS := -lsqlite3 -lz -lyajl -lcsv -lm -ldl -pthread
 LINK = $(CC) $(CFLAGS) $(LDFLAGS)
 VENV := .venv/bin
 
@@ -107,6 +107,7 @@ unit: $(BUILD)/tests/unit ## Run the C tests alone
 test: venv ## Run every test
 	@$(MAKE) --no-print-directory unit testing
 	@scripts/venv pytest
+	@scripts/real-driver .venv/driver
 	$(VENV)/python -m pytest -ra
 
 bench: venv ## Measure against the speed and memory targets; ONLY=name picks a part

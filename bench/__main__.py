@@ -6,9 +6,15 @@ import os
 import sys
 import tempfile
 
-from bench import calls, memory, recording, scale
+from bench import calls, launches, memory, recording, scale
 
-PARTS = {"calls": calls, "scale": scale, "recording": recording, "memory": memory}
+PARTS = {
+    "calls": calls,
+    "launches": launches,
+    "scale": scale,
+    "recording": recording,
+    "memory": memory,
+}
 
 
 def main(names: list[str]) -> int:

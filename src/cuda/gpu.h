@@ -89,7 +89,9 @@ static inline void ebb_gpu_unlock(ebb_gpu *gpu) {
 }
 
 static inline ebb_gpu_block *ebb_gpu_find(const ebb_gpu *gpu, uint64_t address) {
-    uint32_t number = ebb_index_find(&gpu->index, address);
+    uint32_t number = 0;
+    if (ebb_index_covers(&gpu->index, address))
+        ebb_index_find(&gpu->index, &address, 1, &number);
     ebb_gpu_block *block = number ? &gpu->blocks.at[number] : NULL;
     return block && address - block->address < block->size_bytes ? block : NULL;
 }

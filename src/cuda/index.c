@@ -41,24 +41,39 @@ static void fill(ebb_index *index, uint32_t node, int shift, uint64_t from, uint
     }
 }
 
+static void cover(ebb_index *index, uint64_t from, uint64_t to) {
+    uint64_t root_bytes = UINT64_C(1) << EBB_INDEX_ROOT_SHIFT;
+    if (ebb_index_covers(index, from) && ebb_index_covers(index, to - 1))
+        return;
+    if (!index->span)
+        index->lowest = from & -root_bytes;
+    uint64_t lowest = EBB_MIN(index->lowest, from & -root_bytes);
+    uint64_t span = EBB_MAX(index->lowest + index->span, ebb_round_up(to, root_bytes)) - lowest;
+    uint32_t *roots = EBB_NEW(uint32_t, span / root_bytes);
+    for (uint64_t i = 0; i < index->span / root_bytes; i++)
+        roots[(index->lowest - lowest) / root_bytes + i] = index->roots[i];
+    free(index->roots);
+    index->roots = roots;
+    index->lowest = lowest;
+    index->span = span;
+}
+
 void ebb_index_set(ebb_index *index, uint64_t address, uint64_t size_bytes, uint32_t block) {
     uint64_t leaf_bytes = UINT64_C(1) << EBB_INDEX_LEAF_SHIFT;
     uint64_t from = address & -leaf_bytes, to = ebb_round_up(address + size_bytes, leaf_bytes);
-    uint64_t highest = EBB_MAX(index->lowest + index->span, to);
-    index->lowest = index->span ? EBB_MIN(index->lowest, from) : from;
-    index->span = highest - index->lowest;
+    cover(index, from, to);
     for (uint64_t next; from < to; from = next) {
-        uint64_t key = from >> EBB_INDEX_ROOT_SHIFT;
-        next = EBB_MIN((key + 1) << EBB_INDEX_ROOT_SHIFT, to);
-        if (ebb_map_get(&index->roots, key) == EBB_NONE)
-            ebb_map_put(&index->roots, key, add_node(index, 0));
-        fill(index, ebb_map_get(&index->roots, key), EBB_INDEX_ROOT_SHIFT - EBB_INDEX_BITS, from,
-             next, block);
+        next = EBB_MIN(((from >> EBB_INDEX_ROOT_SHIFT) + 1) << EBB_INDEX_ROOT_SHIFT, to);
+        uint32_t *root = &index->roots[(from - index->lowest) >> EBB_INDEX_ROOT_SHIFT];
+        if (!*root)
+            *root = add_node(index, 0) | EBB_INDEX_CHILD;
+        fill(index, *root ^ EBB_INDEX_CHILD, EBB_INDEX_ROOT_SHIFT - EBB_INDEX_BITS, from, next,
+             block);
     }
 }
 
 void ebb_index_free(ebb_index *index) {
-    ebb_map_free(&index->roots);
+    free(index->roots);
     free(index->nodes.at);
     free(index->spare.at);
     *index = (ebb_index){0};

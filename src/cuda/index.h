@@ -4,8 +4,10 @@
 #ifndef EBB_CUDA_INDEX_H
 #define EBB_CUDA_INDEX_H
 
-#include "base/map.h"
 #include "base/memory.h"
+#include "base/numbers.h"
+
+#include <stdbool.h>
 
 enum { EBB_INDEX_BITS = 7, EBB_INDEX_LEAF_SHIFT = 8, EBB_INDEX_ROOT_SHIFT = 29 };
 #define EBB_INDEX_CHILD UINT32_C(0x80000000)
@@ -16,7 +18,7 @@ typedef struct {
 
 typedef struct {
     uint64_t lowest, span; /* all blocks so far lie within */
-    ebb_map roots;
+    uint32_t *roots;       /* an entry for each 1 << EBB_INDEX_ROOT_SHIFT bytes of that */
     EBB_VEC(ebb_index_node) nodes;
     EBB_VEC(uint32_t) spare;
 } ebb_index;
@@ -25,18 +27,25 @@ typedef struct {
 void ebb_index_set(ebb_index *index, uint64_t address, uint64_t size_bytes, uint32_t block);
 void ebb_index_free(ebb_index *index);
 
-/* The block, or 0. Its size counts as rounded up to 256 bytes. */
-static inline uint32_t ebb_index_find(const ebb_index *index, uint64_t address) {
-    if (address - index->lowest >= index->span)
-        return 0;
-    uint32_t root = ebb_map_get(&index->roots, address >> EBB_INDEX_ROOT_SHIFT);
-    uint32_t entry = root == EBB_NONE ? 0 : root | EBB_INDEX_CHILD;
-    for (int shift = EBB_INDEX_ROOT_SHIFT; entry & EBB_INDEX_CHILD;) {
+static inline bool ebb_index_covers(const ebb_index *index, uint64_t address) {
+    return address - index->lowest < index->span;
+}
+
+/* The block, or 0, for each of some covered addresses. A size counts as rounded up to 256 bytes.
+ * They go down the tree together and without a branch, so that their cache misses overlap. */
+static inline void ebb_index_find(const ebb_index *index, const uint64_t *addresses, size_t count,
+                                  uint32_t *blocks) {
+    for (size_t i = 0; i < count; i++)
+        blocks[i] = index->roots[(addresses[i] - index->lowest) >> EBB_INDEX_ROOT_SHIFT];
+    for (int shift = EBB_INDEX_ROOT_SHIFT; shift > EBB_INDEX_LEAF_SHIFT;) {
         shift -= EBB_INDEX_BITS;
-        entry = index->nodes.at[entry ^ EBB_INDEX_CHILD]
-                    .entries[(address >> shift) & ((1 << EBB_INDEX_BITS) - 1)];
+        for (size_t i = 0; i < count; i++) {
+            uint32_t descends = -(blocks[i] / EBB_INDEX_CHILD);
+            const ebb_index_node *node = &index->nodes.at[blocks[i] & ~EBB_INDEX_CHILD & descends];
+            uint32_t below = node->entries[(addresses[i] >> shift) % EBB_LENGTH(node->entries)];
+            blocks[i] = (below & descends) | (blocks[i] & ~descends);
+        }
     }
-    return entry;
 }
 
 #endif

@@ -30,6 +30,11 @@ static bool is_resident(const ebb_pager *p, uint32_t page) {
     return p->pages.at[page].frame < EBB_SLOW;
 }
 
+static void set_frame(ebb_pager *p, uint32_t page, uint32_t frame) {
+    p->slow_count += (frame == EBB_SLOW) - (p->pages.at[page].frame == EBB_SLOW);
+    p->pages.at[page].frame = frame;
+}
+
 static void unlist(ebb_pager *p, uint32_t index) {
     const ebb_frame *frame = &p->frames.at[index];
     *(frame->colder == EBB_NONE ? &p->coldest : &p->frames.at[frame->colder].warmer) =
@@ -50,13 +55,13 @@ uint32_t ebb_pager_detach(ebb_pager *p, uint32_t page) {
     uint32_t frame = p->pages.at[page].frame;
     if (is_resident(p, page))
         unlist(p, frame);
-    p->pages.at[page].frame = EBB_UNMAPPED;
+    set_frame(p, page, EBB_UNMAPPED);
     p->pages.at[page].users = 0;
     return frame;
 }
 
 void ebb_pager_attach(ebb_pager *p, uint32_t page, uint32_t frame) {
-    p->pages.at[page].frame = frame;
+    set_frame(p, page, frame);
     if (is_resident(p, page)) /* not pinned, so it goes where eviction will reach it */
         list_between(p, page, EBB_NONE, p->coldest, 0);
 }
@@ -75,7 +80,7 @@ void ebb_pager_release(ebb_pager *p, ebb_page_range range) {
     for (uint32_t page = range.first; page <= range.end; page++) {
         ebb_page *entry = page < range.end ? &p->pages.at[page] : NULL;
         if (entry && --entry->users == 0 && entry->frame == EBB_SLOW) {
-            entry->frame = EBB_UNMAPPED;
+            set_frame(p, page, EBB_UNMAPPED);
             dropped++;
             continue;
         }
@@ -113,7 +118,7 @@ static bool evict_run(ebb_pager *p, uint32_t first, uint32_t count) {
     for (uint32_t i = count; moved && i-- > 0;) {
         unlist(p, frames[i]);
         ebb_pager_give(p, frames[i]);
-        p->pages.at[first + i].frame = used ? EBB_SLOW : EBB_UNMAPPED;
+        set_frame(p, first + i, used ? EBB_SLOW : EBB_UNMAPPED);
         p->summary->paged_bytes += used ? p->backend->page_bytes : 0;
     }
     free(frames);
@@ -194,7 +199,7 @@ static bool fetch_run(ebb_pager *p, uint32_t first, uint32_t count, bool grow) {
             ebb_pager_give(p, frames[i]);
             continue;
         }
-        p->pages.at[first + i].frame = frames[i];
+        set_frame(p, first + i, frames[i]);
         list_between(p, first + i, p->warmest, EBB_NONE, p->epoch);
         p->summary->paged_bytes += slow ? p->backend->page_bytes : 0;
     }

@@ -31,6 +31,7 @@ typedef struct {
     EBB_VEC(uint32_t) vacant;
     uint32_t coldest, warmest; /* of the frames that belong to pages */
     uint64_t frame_limit, epoch;
+    uint32_t slow_count; /* of pages */
     int page_shift;
 } ebb_pager;
 

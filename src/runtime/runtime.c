@@ -220,6 +220,8 @@ bool ebb_runtime_use(ebb_runtime *r, const ebb_open_op *op, const ebb_extent *bl
     for (size_t i = 0; r->on_plan && i < count; i++)
         pass_gate(r, op, blocks[i].offset_bytes);
     leave_on_mismatch(r);
+    if (r->on_plan && !r->pager.slow_count && op->allocates_nothing) /* so nothing needs a pin */
+        return true;
     return hold_all(r, blocks, count);
 }
 
@@ -272,9 +274,12 @@ void ebb_runtime_op_begin(ebb_runtime *r, ebb_open_op *op, uint64_t name_hash,
                           const ebb_access *accesses, size_t count) {
     r->pager.epoch++;
     bool matched = r->on_plan && ebb_follow_op(&r->follower, name_hash);
-    *op = (ebb_open_op){name_hash, matched ? r->summary->joins : 0, true};
+    *op = (ebb_open_op){name_hash, matched ? r->summary->joins : 0, .open = true};
     r->open_strays += !matched;
-    ebb_runtime_access(r, op, accesses, count);
+    if (count)
+        ebb_runtime_access(r, op, accesses, count);
+    else
+        leave_on_mismatch(r);
 }
 
 /* Returns whether a step has ended on plan. */

@@ -13,6 +13,7 @@ typedef struct {
     uint64_t name_hash;
     uint64_t join; /* the count of joins when it matched the plan; 0 if it did not */
     bool open;
+    bool allocates_nothing; /* the caller may promise so, once it is open */
 } ebb_open_op;
 
 typedef struct {

@@ -4,6 +4,12 @@
 
 #include <inttypes.h>
 
+static void say_outside(const ebb_summary *s) {
+    if (s->on_device)
+        ebb_say("beside that, %s was in use on the GPU, and copies took %s of host memory",
+                ebb_size_text(s->outside_bytes).text, ebb_size_text(s->host_bytes).text);
+}
+
 void ebb_summary_say(const ebb_summary *s, bool quiet) {
     int reason_length = sizeof s->reason;
     bool engaged = s->steps_on_plan || (s->allocations_on_plan && !s->reason[0]);
@@ -14,13 +20,11 @@ void ebb_summary_say(const ebb_summary *s, bool quiet) {
         ebb_say("warning: the GPU reported %.*s", (int)sizeof s->fault, s->fault);
     if (quiet)
         return;
-    if (s->on_device)
-        ebb_say("beside the budget: %s in use on the GPU, and %s of host memory for copies",
-                ebb_size_text(s->outside_bytes).text, ebb_size_text(s->host_bytes).text);
     if (!s->predicted_bytes) {
         ebb_say("%" PRIu64 " steps with no plan; peak %s of a budget of %s; %s paged",
                 s->steps_off_plan, ebb_size_text(s->peak_bytes).text,
                 ebb_size_text(s->limit_bytes).text, ebb_size_text(s->paged_bytes).text);
+        say_outside(s);
         return;
     }
     ebb_say("%" PRIu64 " steps on plan, %" PRIu64 " off; %s swapped by the plan, %s paged",
@@ -28,6 +32,7 @@ void ebb_summary_say(const ebb_summary *s, bool quiet) {
             ebb_size_text(s->paged_bytes).text);
     ebb_say("peak %s (predicted %s)", ebb_size_text(s->peak_bytes).text,
             ebb_size_text(s->predicted_bytes).text);
+    say_outside(s);
     int64_t steps = (int64_t)s->steps_on_plan;
     if (steps)
         ebb_say("a step on plan took %s (predicted %s), of which %s went on swaps",

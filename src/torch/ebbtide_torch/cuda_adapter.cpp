@@ -17,11 +17,10 @@ class Watcher final : public Forwarder {
         case caching::TraceEntry::ALLOC: {
             const InContext context(entry.device_);
             ebb_cuda_note_alloc(entry.device_, block, entry.size_, entry.stream_);
-            return block_born(entry.device_, block);
+            return claim_device(entry.device_);
         }
         case caching::TraceEntry::FREE_REQUESTED:
-            ebb_cuda_note_free(block);
-            return block_died(block);
+            return ebb_cuda_note_free(block);
         case caching::TraceEntry::SEGMENT_ALLOC:
         case caching::TraceEntry::SEGMENT_MAP:
             return ebb_cuda_note_pool(entry.device_, static_cast<int64_t>(entry.size_));

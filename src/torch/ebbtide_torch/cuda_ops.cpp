@@ -6,9 +6,7 @@
 
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
-#include <algorithm>
 #include <string_view>
-#include <vector>
 
 // Its header would double the time to compile.
 namespace torch::autograd {
@@ -21,11 +19,6 @@ namespace {
 thread_local const at::RecordFunction *outermost = nullptr; // of any kind; it has the site
 thread_local const at::RecordFunction *vouched = nullptr;   // the one that is a device op
 thread_local Site site;
-thread_local std::vector<const void *> unnamed; // allocated in that op, alive, and in no tensor yet
-
-void forget(const void *block) {
-    unnamed.erase(std::remove(unnamed.begin(), unnamed.end(), block), unnamed.end());
-}
 
 bool starts_with(std::string_view text, std::string_view start) {
     return text.substr(0, start.size()) == start;
@@ -64,8 +57,6 @@ void add_to_op(const at::RecordFunction &record, const Operands &operands) {
         return;
     begin_op(record, operands, nullptr);
     ebb_cuda_op_end();
-    for (const ebb_access &access : operands.accesses)
-        forget(access.address);
 }
 
 std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction &record) {
@@ -91,16 +82,6 @@ std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction &record) 
     return nullptr;
 }
 
-// What an op allocates and keeps without a tensor is a library's workspace, such as cuBLAS's, which
-// later ops use without naming it.
-void end_op() {
-    for (const void *block : unnamed)
-        ebb_cuda_keep(block);
-    unnamed.clear();
-    vouched = nullptr;
-    ebb_cuda_op_end();
-}
-
 void on_end(const at::RecordFunction &record, at::ObserverContext *) {
     if (outermost == &record)
         outermost = nullptr;
@@ -110,8 +91,10 @@ void on_end(const at::RecordFunction &record, at::ObserverContext *) {
     for (const c10::IValue &output : record.outputs())
         operands.add(output, EBB_READ);
     add_to_op(record, operands);
-    if (vouched == &record)
-        end_op();
+    if (vouched == &record) {
+        vouched = nullptr;
+        ebb_cuda_op_end();
+    }
 }
 
 } // namespace
@@ -127,17 +110,6 @@ void claim_device(c10::DeviceIndex device) {
     c10::DeviceIndex first = managed_device;
     if (first < 0)
         managed_device.compare_exchange_strong(first, device);
-}
-
-void block_born(c10::DeviceIndex device, const void *block) {
-    claim_device(device);
-    if (vouched && device == managed_device)
-        unnamed.push_back(block);
-}
-
-void block_died(const void *block) {
-    if (vouched)
-        forget(block);
 }
 
 void use_on(const void *block, c10::cuda::CUDAStream stream) {

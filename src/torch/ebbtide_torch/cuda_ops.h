@@ -30,10 +30,6 @@ void watch_operators();
 // Has no effect after the first time.
 void claim_device(c10::DeviceIndex device);
 
-// The allocator says what comes and goes, on the thread that asked.
-void block_born(c10::DeviceIndex device, const void *block);
-void block_died(const void *block);
-
 void use_on(const void *block, c10::cuda::CUDAStream stream);
 
 } // namespace ebbtide

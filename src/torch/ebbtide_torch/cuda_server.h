@@ -119,7 +119,6 @@ class Server final : public Forwarder {
         }
         if (answer == EBB_CUDA_EXHAUSTED)
             fail(device, size_bytes);
-        block_born(device, block);
         count(block, size_bytes, 1);
         return block;
     }
@@ -168,7 +167,6 @@ class Server final : public Forwarder {
         if (!block || forked)
             return;
         if (const size_t size_bytes = ebb_cuda_free(block)) {
-            block_died(block);
             count(block, size_bytes, -1);
         } else {
             native->raw_delete(block);

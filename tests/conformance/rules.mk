@@ -8,3 +8,6 @@ TESTING += $(BUILD)/tests/conformance/conformance
 endif
 
 $(BUILD)/obj/tests/conformance/kernels.o: tests/conformance/fold.ptx
+
+# On the double, the kernels' loops are most of a test's time.
+$(BUILD)/obj/tests/conformance/kernels.o: override CFLAGS += -O3

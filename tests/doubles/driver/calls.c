@@ -104,8 +104,8 @@ __attribute__((constructor)) static void read_settings(void) {
     };
     if (dbl_set.devices > DBL_DEVICES)
         bad_setting("DEVICES", "at most 16");
-    if (dbl_set.granularity < 64 * EBB_KIB || dbl_set.granularity & (dbl_set.granularity - 1))
-        bad_setting("GRANULARITY", "a power of two from 65536");
+    if (dbl_set.granularity < 4 * EBB_KIB || dbl_set.granularity & (dbl_set.granularity - 1))
+        bad_setting("GRANULARITY", "a power of two from 4096");
     if (!dbl_set.link_bytes_per_s)
         bad_setting("LINK_BYTES_PER_S", "above 0");
     random_state = ebb_mix(dbl_set.seed);

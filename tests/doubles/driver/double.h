@@ -17,7 +17,7 @@
  *   DEVICE_BYTES (16 GiB)  of each device
  *   PINNED_BYTES (16 GiB)  pinned memory and host-located handles together
  *   MAPPINGS (500000)      accessible at once
- *   GRANULARITY (2 MiB)    a power of two from 64 KiB
+ *   GRANULARITY (2 MiB)    a power of two from 4 KiB
  *   NO_HOST_HANDLES (0)    1 refuses HOST and HOST_NUMA, 2 refuses HOST alone
  *   FREE_WAITS (0)         1 lets cuMemFree and cuMemFreeHost wait, as today's drivers do
  *   POISON (165)           the byte that new memory holds

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 enum { OPTION_PLAN = EBB_OPTION_OWN, OPTION_SUMMARY, OPTION_VALIDATE };
-enum { STEPS_TO_VALIDATE = 2, EXIT_NOT_VALIDATED = 1 };
+enum { CYCLES_TO_VALIDATE = 2, EXIT_NOT_VALIDATED = 1 };
 
 typedef struct {
     ebb_launch launch;
@@ -21,6 +21,7 @@ typedef struct {
     ebb_summary summary; /* of the process that did most */
     size_t process_count;
     bool validating, on_device; /* the plan or the budget is a GPU's */
+    uint64_t steps_to_validate;
     ebb_stamp stamp;
 } run;
 
@@ -50,6 +51,7 @@ static ebb_status prepare_plan(run *r, ebb_error *err) {
     r->summary.predicted_bytes = script->footprint_bytes;
     r->summary.predicted_step_ns = script->step_ns;
     r->on_device = script->on_device;
+    r->steps_to_validate = (uint64_t)CYCLES_TO_VALIDATE * script->marks_per_cycle;
     free(script);
     EBB_TRY(status);
     if (!r->on_device && (r->validating || r->launch.auto_budget))
@@ -176,9 +178,10 @@ static ebb_status judge(const run *r, const ebb_ending *ending, ebb_error *err) 
     if (ending->status)
         return ebb_fail(err, EBB_BAD_INPUT, "the program %s%s",
                         ending->words[0] == 'k' ? "was " : "", ending->words);
-    if (steps < STEPS_TO_VALIDATE)
-        return ebb_fail(err, EBB_BAD_INPUT, "it takes %d steps on plan, and there were %" PRIu64,
-                        STEPS_TO_VALIDATE, steps);
+    if (steps < r->steps_to_validate)
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "it takes %" PRIu64 " steps on plan, and there were %" PRIu64,
+                        r->steps_to_validate, steps);
     return EBB_OK;
 }
 

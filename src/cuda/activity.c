@@ -162,6 +162,8 @@ void ebb_activity_give_way(const char *function, const char *user) {
         if (!ebb_activity_is_over())
             ebb_record_late_gap(cupti.rival.message);
         stop();
+        flush(0);
+        ebb_activity_silence(); /* what is still running would only add a gap for each kernel */
         flush_for_good();
     }
     leave();

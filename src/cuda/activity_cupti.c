@@ -27,7 +27,6 @@ static void *open_in(const char *directory, const char *below) {
 /* A copy that the program has loaded comes first, since two would not share the driver. */
 static void *open_library(void) {
     void *library = dlopen(SONAME, RTLD_NOW | RTLD_NOLOAD);
-    library = library ? library : dlopen(SONAME, RTLD_NOW);
     const char *given = getenv("EBBTIDE_CUPTI");
     if (!library && given && *given) {
         struct stat info;
@@ -37,6 +36,7 @@ static void *open_library(void) {
             ebb_error_set(&failure, "cannot load CUPTI from EBBTIDE_CUPTI: %s", dlerror());
         return library;
     }
+    library = library ? library : dlopen(SONAME, RTLD_NOW);
     const char *homes[] = {getenv("CUDA_HOME"), getenv("CUDA_PATH"), "/usr/local/cuda",
                            "/usr/local/cuda-13.0", "/opt/cuda"};
     static const char *const places[] = {"lib64/", "extras/CUPTI/lib64/", "lib/"};

@@ -63,3 +63,18 @@ void ebb_json_flag(yajl_gen json, const char *key, bool value) {
     put(json, key);
     yajl_gen_bool(json, value);
 }
+
+void ebb_json_link(yajl_gen json, const ebb_link *link, const char *origin) {
+    if (!link->bytes_per_s[EBB_OUT]) {
+        ebb_json_text(json, "link", NULL);
+        return;
+    }
+    ebb_json_object(json, "link");
+    ebb_json_number(json, "out_bytes_per_s", link->bytes_per_s[EBB_OUT]);
+    ebb_json_number(json, "in_bytes_per_s", link->bytes_per_s[EBB_IN]);
+    ebb_json_number(json, "duplex_out_bytes_per_s", link->duplex_bytes_per_s[EBB_OUT]);
+    ebb_json_number(json, "duplex_in_bytes_per_s", link->duplex_bytes_per_s[EBB_IN]);
+    ebb_json_number(json, "latency_ns", link->latency_ns);
+    ebb_json_text(json, "origin", origin);
+    yajl_gen_map_close(json);
+}

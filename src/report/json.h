@@ -2,6 +2,8 @@
 #ifndef EBB_REPORT_JSON_H
 #define EBB_REPORT_JSON_H
 
+#include "base/link.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -16,5 +18,8 @@ void ebb_json_array(yajl_gen json, const char *key);  /* close with yajl_gen_arr
 void ebb_json_number(yajl_gen json, const char *key, int64_t value);  /* null if negative */
 void ebb_json_text(yajl_gen json, const char *key, const char *text); /* null if NULL */
 void ebb_json_flag(yajl_gen json, const char *key, bool value);
+
+/* The key "link"; null if its rates are unknown. */
+void ebb_json_link(yajl_gen json, const ebb_link *link, const char *origin);
 
 #endif

@@ -1,11 +1,11 @@
 /* The profile of a trace, before any strategy. */
-#include "report/json.h"
+#include "report/gpu.h"
 #include "report/report.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 
-enum { TOP_ROWS = 5 };
+enum { TOP_ROWS = 5, JSON_ROWS = 20 };
 
 void ebb_print_line(FILE *file, const char *format, ...) {
     char line[2048];
@@ -38,71 +38,43 @@ void ebb_print_notes(const ebb_study *study, FILE *file) {
     if (trace->origin.lost_events)
         fprintf(file, "Note: the recording was cut short, and lacks its last %" PRIu64 " events.\n",
                 trace->origin.lost_events);
+    if (trace->origin.source == EBB_SOURCE_CUDA && !trace->gpu.complete &&
+        trace->counts[EBB_EVENT_OP])
+        fprintf(file, "Note: the recording lacks the GPU's times%s.\n",
+                trace->gpu.work.count ? " for its last ops, so the earlier steps are timed"
+                                      : ", so its times are those at which the host queued work");
     if (trace->sibling_count)
         fprintf(file, "Note: this is process %" PRId64 ", one of %zu; --pid picks another.\n",
                 trace->origin.pid, trace->sibling_count + 1);
 }
 
-typedef struct {
-    uint64_t key, count, total;
-} tally;
-
-typedef struct {
-    EBB_VEC(tally) rows;
-    ebb_map by_key;
-} tallies;
-
-static void count_in(tallies *t, uint64_t key, uint64_t amount) {
-    uint32_t row = ebb_map_get(&t->by_key, key);
-    if (row == EBB_NONE) {
-        ebb_map_put(&t->by_key, key, row = (uint32_t)t->rows.count);
-        EBB_PUSH(t->rows, {key, 0, 0});
-    }
-    t->rows.at[row].count++;
-    t->rows.at[row].total += amount;
-}
-
-static int by_falling_total(const void *left, const void *right) {
-    const tally *a = left, *b = right;
-    EBB_ORDER_BY(b->total, a->total);
-    return EBB_COMPARE(a->key, b->key);
-}
-
-static void keep_top(tallies *t) {
-    EBB_SORT(t->rows, by_falling_total);
-    t->rows.count = EBB_MIN(t->rows.count, TOP_ROWS);
-    ebb_map_free(&t->by_key);
-}
-
-static double percent(uint64_t part, uint64_t whole) {
-    return whole ? 100.0 * (double)part / (double)whole : 0;
-}
-
 static void print_peak(const ebb_trace *trace, FILE *file) {
-    tallies sizes = {0};
+    ebb_tallies sizes = {0};
     EBB_EACH (block, trace->blocks)
-        if (block->born <= trace->peak_event && block->died > trace->peak_event)
-            count_in(&sizes, block->size_bytes, block->size_bytes);
-    keep_top(&sizes);
+        if (ebb_is_live_at_peak(trace, block))
+            ebb_count_in(&sizes, block->size_bytes, block->size_bytes, 0);
+    ebb_keep_top(&sizes, TOP_ROWS);
     fputs("\nLive at the peak, by block size\n", file);
     EBB_EACH (row, sizes.rows)
         fprintf(file, "  %10s %5.1f%%  %" PRIu64 " x %s\n", ebb_size_text(row->total).text,
-                percent(row->total, trace->peak_load_bytes), row->count,
+                ebb_percent(row->total, trace->peak_load_bytes), row->count,
                 ebb_size_text(row->key).text);
     free(sizes.rows.at);
 }
 
 static void print_ops(const ebb_cycle *cycle, FILE *file) {
-    tallies names = {0};
+    ebb_tallies names = {0};
     EBB_EACH (op, cycle->ops)
-        count_in(&names, op->name, (uint64_t)op->duration_ns);
-    keep_top(&names);
+        ebb_count_in(&names, op->name, (uint64_t)op->duration_ns, 0);
+    ebb_keep_top(&names, TOP_ROWS);
     fputs("\nTime in a step, by op\n", file);
-    EBB_EACH (row, names.rows)
+    EBB_EACH (row, names.rows) {
+        char *name = ebb_demangled(ebb_name(&cycle->names, (uint32_t)row->key));
         ebb_print_line(file, "  %10s %5.1f%%  %" PRIu64 " x %.70s",
                        ebb_duration_text((int64_t)row->total).text,
-                       percent(row->total, (uint64_t)cycle->step_ns), row->count,
-                       ebb_name(&cycle->names, (uint32_t)row->key));
+                       ebb_percent(row->total, (uint64_t)cycle->step_ns), row->count, name);
+        free(name);
+    }
     free(names.rows.at);
 }
 
@@ -132,17 +104,25 @@ void ebb_profile_text(const char *input, const ebb_study *study, FILE *file) {
                 ebb_size_text(ebb_cycle_peak_bytes(&study->cycle)).text,
                 ebb_size_text(bytes_of(&study->cycle, EBB_LIFE_PERSISTENT)).text);
     }
+    ebb_gpu_profile gpu;
+    ebb_gpu_profile_make(trace, TOP_ROWS, &gpu);
+    if (trace->origin.source == EBB_SOURCE_CUDA)
+        ebb_gpu_figures_text(&gpu, file);
     ebb_print_notes(study, file);
     print_peak(trace, file);
     if (trace->counts[EBB_EVENT_OP])
         print_ops(&study->cycle, file);
+    ebb_gpu_tables_text(&gpu, file);
+    ebb_gpu_profile_free(&gpu);
 }
 
 void ebb_profile_json(const ebb_study *study, FILE *file) {
     const ebb_trace *trace = &study->trace;
     const ebb_steps *steps = &study->steps;
     bool stepped = steps->kind != EBB_STEPS_NONE;
-    size_t ops = trace->counts[EBB_EVENT_OP];
+    int64_t ops = trace->counts[EBB_EVENT_OP] ? (int64_t)trace->counts[EBB_EVENT_OP] : -1;
+    ebb_gpu_profile gpu;
+    ebb_gpu_profile_make(trace, JSON_ROWS, &gpu);
     yajl_gen json = ebb_json_begin(file);
     ebb_json_text(json, "source", ebb_source_names[trace->origin.source]);
     ebb_json_text(json, "command", trace->command);
@@ -151,17 +131,21 @@ void ebb_profile_json(const ebb_study *study, FILE *file) {
     ebb_json_number(json, "events", trace->events.count);
     ebb_json_number(json, "lost_events", trace->origin.lost_events);
     ebb_json_number(json, "allocations", trace->blocks.count);
-    ebb_json_number(json, "kernels", ops ? (int64_t)ops : -1);
+    ebb_json_number(json, "ops", ops);
+    ebb_json_number(json, "kernels",
+                    trace->origin.source == EBB_SOURCE_CUDA ? gpu.kernel_count : ops);
     ebb_json_number(json, "steps", steps->count);
     ebb_json_text(json, "steps_kind", step_kinds[steps->kind]);
     ebb_json_number(json, "period_events", stepped ? (int64_t)steps->period_events : -1);
     ebb_json_number(json, "step_ns", steps->step_ns);
     ebb_json_number(json, "peak_load_bytes", trace->peak_load_bytes);
-    ebb_json_number(json, "peak_reserved_bytes", -1);
+    ebb_json_number(json, "peak_reserved_bytes", gpu.pool_bytes);
     ebb_json_number(json, "step_peak_load_bytes", ebb_cycle_peak_bytes(&study->cycle));
     ebb_json_number(json, "persistent_bytes",
                     stepped ? (int64_t)bytes_of(&study->cycle, EBB_LIFE_PERSISTENT) : -1);
     ebb_json_number(json, "leaked_bytes",
                     stepped ? (int64_t)bytes_of(&study->cycle, EBB_LIFE_LEAKED) : -1);
+    ebb_gpu_json(&gpu, json);
     ebb_json_end(json);
+    ebb_gpu_profile_free(&gpu);
 }

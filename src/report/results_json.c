@@ -3,20 +3,12 @@
 #include "report/report.h"
 
 static void put_context(yajl_gen json, const ebb_report *report) {
-    const ebb_link *link = &report->request->link;
     ebb_json_number(json, "peak_load_bytes", report->study->trace.peak_load_bytes);
     ebb_json_text(json, "placement_only_because", ebb_why_no_swaps(report->study));
     ebb_json_number(json, "kept_scanned_bytes", report->study->kept_bytes);
     ebb_json_flag(json, "timed_out", report->comparison->timed_out);
     ebb_json_number(json, "seed", report->request->seed);
-    ebb_json_object(json, "link");
-    ebb_json_number(json, "out_bytes_per_s", link->bytes_per_s[EBB_OUT]);
-    ebb_json_number(json, "in_bytes_per_s", link->bytes_per_s[EBB_IN]);
-    ebb_json_number(json, "duplex_out_bytes_per_s", link->duplex_bytes_per_s[EBB_OUT]);
-    ebb_json_number(json, "duplex_in_bytes_per_s", link->duplex_bytes_per_s[EBB_IN]);
-    ebb_json_number(json, "latency_ns", link->latency_ns);
-    ebb_json_text(json, "origin", report->link_origin);
-    yajl_gen_map_close(json);
+    ebb_json_link(json, &report->request->link, report->link_origin);
 }
 
 static void put_figures(yajl_gen json, const ebb_result *result) {

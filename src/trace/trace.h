@@ -112,6 +112,10 @@ static inline bool ebb_names_block(const ebb_event *event) {
     return event->kind <= EBB_EVENT_WRITE;
 }
 
+static inline bool ebb_is_live_at_peak(const ebb_trace *trace, const ebb_block *block) {
+    return block->born <= trace->peak_event && block->died > trace->peak_event;
+}
+
 /* Whether an alignment and a page size go together. */
 static inline bool ebb_is_geometry(uint64_t alignment_bytes, uint64_t page_bytes) {
     return alignment_bytes && !(alignment_bytes & (alignment_bytes - 1)) &&

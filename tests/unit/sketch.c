@@ -1,5 +1,6 @@
 #include "sketch.h"
 
+#include "record/device.h"
 #include "suites.h"
 
 #include <ctype.h>
@@ -16,6 +17,15 @@ static void draw(ebb_trace *trace, uint32_t *blocks, int64_t *time_ns, const cha
             event = (ebb_event){.time_ns = *time_ns += 1000000, .kind = EBB_EVENT_OP_END};
         } else if (*c == '|') {
             event.kind = EBB_EVENT_STEP;
+        } else if (*c == '?') {
+            EBB_PUSH(trace->gpu.hits,
+                     {(uint32_t)trace->counts[EBB_EVENT_OP] - 1, blocks[*++c - 'a']});
+            continue;
+        } else if (*c == '!') {
+            uint32_t block = blocks[*++c - 'a'];
+            EXPECT(block < trace->blocks.count);
+            trace->blocks.at[block].stays |= 1 << EBB_HOLD_GRAPH;
+            continue;
         } else if (*c == '-' || *c == '~') {
             event.subject = *c == '-' ? blocks[c[1] - 'a'] : EBB_NONE;
             blocks[*++c - 'a'] = EBB_NONE;
@@ -35,16 +45,26 @@ static void draw(ebb_trace *trace, uint32_t *blocks, int64_t *time_ns, const cha
     }
 }
 
-void sketch(const char *setup, const char *step, int repeats, ebb_study *study) {
+static void draw_all(ebb_source source, const char *setup, const char *step, int repeats,
+                     const char *ending, ebb_study *study) {
     uint32_t blocks[26];
     int64_t time_ns = 0;
     memset(blocks, 0xff, sizeof blocks);
-    *study = (ebb_study){
-        .trace.origin = {EBB_SOURCE_ACCESSES, .alignment_bytes = 512, .page_bytes = EBB_MIB}};
+    *study = (ebb_study){.trace.origin = {source, .alignment_bytes = 512, .page_bytes = EBB_MIB}};
     draw(&study->trace, blocks, &time_ns, setup);
     for (int i = 0; i < repeats; i++)
         draw(&study->trace, blocks, &time_ns, step);
+    draw(&study->trace, blocks, &time_ns, ending);
     ebb_study_make(study);
+}
+
+void sketch(const char *setup, const char *step, int repeats, ebb_study *study) {
+    draw_all(EBB_SOURCE_ACCESSES, setup, step, repeats, "", study);
+}
+
+void sketch_gpu(const char *setup, const char *step, int repeats, const char *ending,
+                ebb_study *study) {
+    draw_all(EBB_SOURCE_CUDA, setup, step, repeats, ending, study);
 }
 
 uint32_t block_of(const ebb_cycle *cycle, uint64_t mebibytes) {

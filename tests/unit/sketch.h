@@ -9,8 +9,14 @@
  *   -a     frees a
  *   ~a     forgets a without freeing it
  *   (ab)   is an op of 1 ms that uses a and b
+ *   (?a)   is one in whose arguments a word points into a, and may be stale
+ *   !a     holds a for a graph
  *   |      marks a step */
 void sketch(const char *setup, const char *step, int repeats, ebb_study *study);
+
+/* The same as a GPU's recording, with `ending` after the last step. */
+void sketch_gpu(const char *setup, const char *step, int repeats, const char *ending,
+                ebb_study *study);
 
 /* The cycle's only block of this many MiB. */
 uint32_t block_of(const ebb_cycle *cycle, uint64_t mebibytes);

@@ -103,6 +103,73 @@ START_TEST(marked_and_unmarked_runs_fold_alike) {
 }
 END_TEST
 
+START_TEST(a_gpu_program_that_allocates_once_has_steps) {
+    static const struct {
+        const char *step, *ending;
+        size_t ops;
+    } programs[] = {
+        {"(ab) (bc) (cd) (dc) (cb) (ba)", "", 6},
+        {"(ab) (bc) (cd) (dc) (cb) (ba)", "(a) -a -b -c -d -w", 6},
+        {"(ab) (bc) (cd)", "(dw) (w)", 3},           /* a large result, untouched until the end */
+        {"(wab) (wbc) (wcd) (wda)", "(a)", 4},       /* every layer has the same weights */
+        {"(ab) (ba)", "(a)", 2},                     /* two buffers change places */
+        {"(ab) (ab) (ab) (ab) (ab) (cd)", "(d)", 6}, /* an inner loop */
+    };
+    ebb_study s;
+    sketch_gpu("w9 a2 b2 c2 d2", programs[_i].step, 8, programs[_i].ending, &s);
+    ck_assert_int_eq(s.steps.kind, EBB_STEPS_REPEATED);
+    ck_assert_uint_eq(s.cycle.ops.count, programs[_i].ops);
+    ck_assert_uint_eq(s.steps.count, 8);
+    ebb_study_free(&s);
+}
+END_TEST
+
+static void expect_uses(const ebb_cycle *cycle, uint64_t mebibytes, const char *expected) {
+    const ebb_cycle_block *block = &cycle->blocks.at[block_of(cycle, mebibytes)];
+    char uses[16] = "";
+    for (uint32_t i = 0; i < block->use_count; i++)
+        uses[i] = (char)('0' + cycle->uses.at[block->first_use + i]);
+    ck_assert_str_eq(uses, expected);
+}
+
+START_TEST(doubtful_hits_and_holds_of_any_steady_step_count) {
+    ebb_study s;
+    sketch_gpu("w1 v5 g3 |", "a2 (a) (w) -g b4 (bv) g3 (ag) -a -b |", 4,
+               "a2 (a?g) (w?a) -g b4 (bv?w) g3 (ag) !b -a -b |", &s);
+    const ebb_cycle *c = &s.cycle;
+    ck_assert_uint_eq(s.steps.steady.count, 5);
+    expect_uses(c, 1, "12");
+    expect_uses(c, 2, "013");
+    expect_uses(c, 3, "34"); /* in the step after its birth */
+    expect_uses(c, 5, "2");
+    for (uint64_t size = 1; size <= 5; size++) {
+        ck_assert_int_eq(c->blocks.at[block_of(c, size)].scanned, size <= 3);
+        ck_assert_int_eq(c->blocks.at[block_of(c, size)].shared, size == 4);
+    }
+    ck_assert_uint_eq(s.kept_bytes, 6 * EBB_MIB);
+    ebb_study_free(&s);
+}
+END_TEST
+
+START_TEST(events_wait_for_the_gpu) {
+    static const int64_t expected_ms[] = {0, 0, 0, 5, 5, 5, 5, 5, 9, 9, 20, 21};
+    ebb_study s;
+    sketch_gpu("a1 (a) () (a) -a", "", 0, "()", &s);
+    ebb_trace *trace = &s.trace;
+    ck_assert_uint_eq(trace->events.count, EBB_LENGTH(expected_ms));
+    trace->events.at[10].time_ns = 20000000; /* the host dawdles, and the GPU idles */
+    trace->events.at[11].time_ns = 21000000;
+    EBB_PUSH(trace->gpu.work, {5000000, 9000000, .op = 2});
+    EBB_PUSH(trace->gpu.work, {3000000, 5000000, .op = 0});
+    EBB_PUSH(trace->gpu.work, {1000000, 3000000, .op = 0});
+    EBB_PUSH(trace->gpu.work, {0, 99000000, .op = EBB_NONE});
+    ebb_trace_retime(trace);
+    for (size_t i = 0; i < EBB_LENGTH(expected_ms); i++)
+        ck_assert_int_eq(trace->events.at[i].time_ns, expected_ms[i] * 1000000);
+    ebb_study_free(&s);
+}
+END_TEST
+
 void add_trace_tests(TCase *tests) {
     tcase_add_test(tests, marks_give_the_steps_and_the_first_is_not_steady);
     tcase_add_test(tests, two_optimizers_make_one_cycle);
@@ -112,4 +179,7 @@ void add_trace_tests(TCase *tests) {
     tcase_add_loop_test(tests, repetition_inside_a_single_step_is_not_steps, 0, 3);
     tcase_add_test(tests, lives_are_cyclic);
     tcase_add_loop_test(tests, marked_and_unmarked_runs_fold_alike, 0, 30);
+    tcase_add_loop_test(tests, a_gpu_program_that_allocates_once_has_steps, 0, 6);
+    tcase_add_test(tests, doubtful_hits_and_holds_of_any_steady_step_count);
+    tcase_add_test(tests, events_wait_for_the_gpu);
 }

@@ -1,0 +1,186 @@
+#include "report/gpu.h"
+
+#include "report/report.h"
+
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <string.h>
+
+static void count_usage(ebb_gpu_profile *p) {
+    EBB_EACH (usage, p->trace->gpu.usage) {
+        p->pool_bytes = EBB_MAX(p->pool_bytes, (int64_t)usage->pool_bytes);
+        p->driver_bytes = EBB_MAX(p->driver_bytes, (int64_t)usage->driver_bytes);
+        if (usage->used_bytes && usage->used_bytes >= usage->pool_bytes)
+            p->outside_bytes =
+                EBB_MAX(p->outside_bytes, (int64_t)(usage->used_bytes - usage->pool_bytes));
+    }
+}
+
+void ebb_gpu_profile_make(const ebb_trace *trace, size_t rows, ebb_gpu_profile *profile) {
+    const ebb_gpu *gpu = &trace->gpu;
+    ebb_gpu_profile p = {trace, .pool_bytes = -1, .driver_bytes = -1, .outside_bytes = -1};
+    EBB_EACH (work, gpu->work) {
+        uint64_t took_ns = (uint64_t)(work->end_ns - work->start_ns);
+        ebb_count_in(&p.work[work->kind], work->name, took_ns, work->size_bytes);
+        ebb_count_in(&p.streams, work->stream, took_ns, 0);
+    }
+    EBB_EACH (range, gpu->ranges)
+        ebb_count_in(&p.ranges, range->name, (uint64_t)(range->end_ns - range->begin_ns), 0);
+    EBB_EACH (block, trace->blocks)
+        if (block->site != EBB_NONE && ebb_is_live_at_peak(trace, block))
+            ebb_count_in(&p.sites, block->site, block->size_bytes, block->size_bytes);
+    for (size_t kind = 0; kind < EBB_WORK_KINDS; kind++)
+        ebb_keep_top(&p.work[kind], rows);
+    ebb_keep_top(&p.streams, rows);
+    ebb_keep_top(&p.ranges, rows);
+    ebb_keep_top(&p.sites, rows);
+    count_usage(&p);
+    p.kernel_count =
+        gpu->work.count || gpu->complete ? (int64_t)p.work[EBB_WORK_KERNEL].all.count : -1;
+    *profile = p;
+}
+
+void ebb_gpu_profile_free(ebb_gpu_profile *profile) {
+    for (size_t kind = 0; kind < EBB_WORK_KINDS; kind++)
+        free(profile->work[kind].rows.at);
+    free(profile->streams.rows.at);
+    free(profile->ranges.rows.at);
+    free(profile->sites.rows.at);
+}
+
+char *ebb_demangled(const char *name) {
+    void *library = strncmp(name, "_Z", 2) == 0 ? dlopen("libstdc++.so.6", RTLD_LAZY) : NULL;
+    char *(*demangle)(const char *, char *, size_t *, int *) =
+        library ? (__typeof__(demangle))dlsym(library, "__cxa_demangle") : NULL;
+    int status = 0;
+    char *plain = demangle ? demangle(name, NULL, NULL, &status) : NULL;
+    return plain ? plain : ebb_format("%s", name);
+}
+
+static const char *name_of(const ebb_gpu_profile *p, uint64_t name) {
+    return ebb_name(&p->trace->names, (uint32_t)name);
+}
+
+static ebb_text size_or_unknown(int64_t bytes) {
+    return bytes < 0 ? (ebb_text){"unknown"} : ebb_size_text((uint64_t)bytes);
+}
+
+void ebb_gpu_figures_text(const ebb_gpu_profile *profile, FILE *file) {
+    const ebb_gpu *gpu = &profile->trace->gpu;
+    const ebb_origin *origin = &profile->trace->origin;
+    const ebb_link *link = &origin->link;
+    const ebb_tallies *work = profile->work;
+    ebb_print_line(file, "Device       %" PRIu32 ", %s, with pages of %s", gpu->ordinal,
+                   name_of(profile, gpu->name), ebb_size_text(origin->page_bytes).text);
+    if (profile->pool_bytes >= 0)
+        fprintf(file, "Reserved     %s at most, in the pool that holds the blocks\n",
+                size_or_unknown(profile->pool_bytes).text);
+    if (profile->pool_bytes >= 0)
+        fprintf(file, "Outside it   %s; the program itself took %s from the driver\n",
+                size_or_unknown(profile->outside_bytes).text,
+                size_or_unknown(profile->driver_bytes).text);
+    if (profile->kernel_count >= 0)
+        fprintf(
+            file,
+            "Kernels      %" PRId64 ", taking %s; %" PRIu64 " copies and %" PRIu64
+            " sets; streams: %" PRIu64 "\n",
+            profile->kernel_count, ebb_duration_text((int64_t)work[EBB_WORK_KERNEL].all.total).text,
+            work[EBB_WORK_COPY].all.count, work[EBB_WORK_SET].all.count, profile->streams.all.key);
+    if (link->bytes_per_s[EBB_OUT])
+        fprintf(file,
+                "Link         %.2f GB/s out, %.2f in; both at once %.2f and %.2f; %s latency\n",
+                (double)link->bytes_per_s[EBB_OUT] / 1e9, (double)link->bytes_per_s[EBB_IN] / 1e9,
+                (double)link->duplex_bytes_per_s[EBB_OUT] / 1e9,
+                (double)link->duplex_bytes_per_s[EBB_IN] / 1e9,
+                ebb_duration_text(link->latency_ns).text);
+    else
+        fputs("Link         not measured\n", file);
+    EBB_EACH (note, gpu->notes)
+        ebb_print_line(file, "%s %s", note->is_gap ? "Gap         " : "Seen        ",
+                       name_of(profile, note->text));
+}
+
+static void print_times(const ebb_gpu_profile *p, const char *title, const ebb_tallies *t,
+                        FILE *file) {
+    if (t->rows.count)
+        fprintf(file, "\n%s\n", title);
+    EBB_EACH (row, t->rows) {
+        char *name = t == &p->streams ? ebb_format("on stream %" PRIu64, row->key)
+                                      : ebb_demangled(name_of(p, row->key));
+        ebb_print_line(file, "  %10s %5.1f%%  %" PRIu64 " x %.100s%s%s",
+                       ebb_duration_text((int64_t)row->total).text,
+                       ebb_percent(row->total, t->all.total), row->count, name,
+                       row->bytes ? ", " : "", row->bytes ? ebb_size_text(row->bytes).text : "");
+        free(name);
+    }
+}
+
+void ebb_gpu_tables_text(const ebb_gpu_profile *profile, FILE *file) {
+    if (profile->sites.rows.count)
+        fputs("\nLive at the peak, by site\n", file);
+    EBB_EACH (row, profile->sites.rows)
+        ebb_print_line(file, "  %10s %5.1f%%  %" PRIu64 " from %.100s",
+                       ebb_size_text(row->total).text,
+                       ebb_percent(row->total, profile->trace->peak_load_bytes), row->count,
+                       name_of(profile, row->key));
+    print_times(profile, "Kernels in the whole recording", &profile->work[EBB_WORK_KERNEL], file);
+    print_times(profile, "Copies", &profile->work[EBB_WORK_COPY], file);
+    print_times(profile, "Streams, by CUPTI's numbers", &profile->streams, file);
+    print_times(profile, "NVTX ranges, by the host's time", &profile->ranges, file);
+}
+
+static void put_table(const ebb_gpu_profile *p, const char *key, const ebb_tallies *t,
+                      yajl_gen json) {
+    ebb_json_array(json, key);
+    EBB_EACH (row, t->rows) {
+        ebb_json_object(json, NULL);
+        if (t == &p->streams)
+            ebb_json_number(json, "id", row->key);
+        else
+            ebb_json_text(json, "name", name_of(p, row->key));
+        ebb_json_number(json, "count", row->count);
+        if (t != &p->sites)
+            ebb_json_number(json, "total_ns", row->total);
+        if (t->all.bytes)
+            ebb_json_number(json, "total_bytes", row->bytes);
+        yajl_gen_map_close(json);
+    }
+    yajl_gen_array_close(json);
+}
+
+static void put_notes(const ebb_gpu_profile *p, const char *key, bool gaps, yajl_gen json) {
+    ebb_json_array(json, key);
+    EBB_EACH (note, p->trace->gpu.notes)
+        if (note->is_gap == gaps)
+            ebb_json_text(json, NULL, name_of(p, note->text));
+    yajl_gen_array_close(json);
+}
+
+void ebb_gpu_json(const ebb_gpu_profile *profile, yajl_gen json) {
+    const ebb_trace *trace = profile->trace;
+    const ebb_tallies *work = profile->work;
+    bool counted = profile->kernel_count >= 0;
+    if (trace->origin.source != EBB_SOURCE_CUDA) {
+        ebb_json_text(json, "gpu", NULL);
+        return;
+    }
+    ebb_json_object(json, "gpu");
+    ebb_json_number(json, "device", trace->gpu.ordinal);
+    ebb_json_text(json, "name", name_of(profile, trace->gpu.name));
+    ebb_json_number(json, "page_bytes", trace->origin.page_bytes);
+    ebb_json_number(json, "outside_bytes", profile->outside_bytes);
+    ebb_json_number(json, "driver_bytes", profile->driver_bytes);
+    ebb_json_link(json, &trace->origin.link, "measured");
+    ebb_json_flag(json, "complete", trace->gpu.complete);
+    put_notes(profile, "gaps", true, json);
+    put_notes(profile, "notes", false, json);
+    ebb_json_number(json, "kernel_ns", counted ? (int64_t)work[EBB_WORK_KERNEL].all.total : -1);
+    ebb_json_number(json, "stream_count", counted ? (int64_t)profile->streams.all.key : -1);
+    put_table(profile, "top_kernels", &work[EBB_WORK_KERNEL], json);
+    put_table(profile, "copies", &work[EBB_WORK_COPY], json);
+    put_table(profile, "sets", &work[EBB_WORK_SET], json);
+    put_table(profile, "streams", &profile->streams, json);
+    put_table(profile, "ranges", &profile->ranges, json);
+    put_table(profile, "peak_sites", &profile->sites, json);
+    yajl_gen_map_close(json);
+}

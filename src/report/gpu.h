@@ -1,0 +1,29 @@
+/* The part of a profile that only a GPU's recording has. */
+#ifndef EBB_REPORT_GPU_H
+#define EBB_REPORT_GPU_H
+
+#include "report/json.h"
+#include "report/tally.h"
+#include "trace/trace.h"
+
+/* Over the whole recording. Figures are -1 when unknown. */
+typedef struct {
+    const ebb_trace *trace;
+    ebb_tallies work[EBB_WORK_KINDS], streams, ranges, sites;
+    int64_t kernel_count;
+    int64_t pool_bytes, driver_bytes, outside_bytes; /* the most of each */
+} ebb_gpu_profile;
+
+/* Accepts any trace. */
+void ebb_gpu_profile_make(const ebb_trace *trace, size_t rows, ebb_gpu_profile *profile);
+void ebb_gpu_profile_free(ebb_gpu_profile *profile);
+
+void ebb_gpu_figures_text(const ebb_gpu_profile *profile, FILE *file);
+void ebb_gpu_tables_text(const ebb_gpu_profile *profile, FILE *file);
+void ebb_gpu_json(const ebb_gpu_profile *profile, yajl_gen json); /* the key "gpu" */
+
+/* A kernel's or an op's name as its source has it, if it is mangled and libstdc++ is installed.
+ * Release with free. */
+char *ebb_demangled(const char *name);
+
+#endif

@@ -1,0 +1,14 @@
+ifneq ($(CUDA_INCLUDE),)
+RECORDED := $(BUILD)/tests/programs/cuda/recorded
+
+# The doubles come first, so that without a preload it calls the driver itself. The second program
+# has no CUPTI until ebbtide finds one.
+$(RECORDED): $(BUILD)/tests/doubles/libcupti.so.13
+$(RECORDED) $(RECORDED)-bare: $(BUILD)/obj/tests/programs/cuda/recorded.o \
+                              $(BUILD)/tests/doubles/libcuda.so.1 $(LIBRARY)
+	@mkdir -p $(@D)
+	$(LINK) $(filter-out $(LIBRARY),$^) $(LIBRARY) -o $@ -pthread -ldl \
+	    -Wl,-rpath,'$$ORIGIN/../../../lib:$$ORIGIN/../../doubles'
+
+TESTING += $(RECORDED) $(RECORDED)-bare
+endif

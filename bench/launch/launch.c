@@ -1,7 +1,8 @@
 /* launch POINTERS plain|framework: times launches with 256 bytes of arguments among 10,000 live
  * blocks, on the driver double with its launches made free. So many of the 32 words point into
- * blocks chosen at random. Prints the mean nanoseconds of a launch over all steps but the first.
- * In a framework, ops of 100 launches are opened around them. */
+ * blocks chosen at random, a quarter of them past the beginning. Prints the mean nanoseconds of a
+ * launch over all steps but the first. In a framework, ops of 100 launches are opened around them.
+ */
 #include "../../tests/doubles/driver/double.h"
 #include "base/numbers.h"
 #include "ebbtide/cuda.h"
@@ -57,7 +58,9 @@ static void make_arguments(const CUdeviceptr *blocks, long pointers) {
         for (int k = 0; k < WORDS; k++) {
             uint64_t noise[] = {ebb_random(&random) % 4096, ebb_random(&random),
                                 (uintptr_t)&random};
-            arguments[i][k] = k < pointers ? blocks[ebb_random(&random) % BLOCKS] : noise[k % 3];
+            arguments[i][k] = k < pointers
+                                  ? blocks[ebb_random(&random) % BLOCKS] + (k % 4 ? 0 : 256)
+                                  : noise[k % 3];
         }
 }
 

@@ -24,6 +24,8 @@ static void add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t stre
 uint64_t ebb_block_alloc(ebb_gpu *g, uint64_t size_bytes, uint32_t stream) {
     ebb_gpu_op *op = ebb_op_own();
     ebb_op_open(g, op);
+    if (size_bytes > g->total_bytes)
+        return 0;
     uint64_t address = (uintptr_t)ebb_runtime_alloc(&g->runtime, &op->planned, size_bytes);
     if (address) {
         ebb_order_hand_over(&g->order);

@@ -135,9 +135,9 @@ static ebb_status choose_limits(ebb_gpu *g, const ebb_script **script, uint64_t 
     size_t free_bytes = 0, total_bytes = 0;
     *script = settings->script;
     *budget_bytes = settings->budget_bytes;
-    if ((settings->auto_budget || !g->interposed) &&
-        !EBB_CU(cuMemGetInfo, &free_bytes, &total_bytes))
+    if (!EBB_CU(cuMemGetInfo, &free_bytes, &total_bytes))
         return ebb_driver_fail(err, "learn how much of the GPU is free");
+    g->total_bytes = total_bytes;
     if (settings->auto_budget)
         *budget_bytes = free_bytes - EBB_MIN(free_bytes / FREE_PER_MARGIN, MOST_MARGIN_BYTES);
     if (!g->interposed) {

@@ -32,8 +32,9 @@ typedef struct {
 
     pthread_mutex_t lock; /* for all below */
     CUdevice device;
-    bool primary;    /* the context is the device's */
-    ebb_order order; /* which holds the context */
+    uint64_t total_bytes; /* its memory */
+    bool primary;         /* the context is the device's */
+    ebb_order order;      /* which holds the context */
     ebb_cuda_backend cuda;
     ebb_runtime runtime;
     ebb_summary *summary;
@@ -89,9 +90,7 @@ static inline void ebb_gpu_unlock(ebb_gpu *gpu) {
 }
 
 static inline ebb_gpu_block *ebb_gpu_find(const ebb_gpu *gpu, uint64_t address) {
-    uint32_t number = 0;
-    if (ebb_index_covers(&gpu->index, address))
-        ebb_index_find(&gpu->index, &address, 1, &number);
+    uint32_t number = ebb_index_find(&gpu->index, address);
     ebb_gpu_block *block = number ? &gpu->blocks.at[number] : NULL;
     return block && address - block->address < block->size_bytes ? block : NULL;
 }

@@ -6,9 +6,6 @@
 #include "cuda/lookup.h"
 #include "cuda/memory.h"
 #include "cuda/work.h"
-#include "ebbtide/cuda.h"
-
-#include <string.h>
 
 enum { PITCH_BYTES = 512 };
 
@@ -164,19 +161,6 @@ CUresult ebb_on_create(const ebb_hook *hook, ebb_word *a) {
 CUresult ebb_on_release(const ebb_hook *hook, ebb_word *a) {
     ebb_memory_note_handle(a[0], 0);
     return ebb_forward(hook, a);
-}
-
-/* The driver would answer with one of our pages. */
-CUresult ebb_on_address_range(const ebb_hook *hook, ebb_word *a) {
-    void *block;
-    size_t size_bytes = ebb_cuda_find((const void *)a[2], &block);
-    if (!size_bytes)
-        return ebb_forward(hook, a);
-    if (a[0])
-        *(CUdeviceptr *)a[0] = (uintptr_t)block;
-    if (a[1])
-        *(size_t *)a[1] = size_bytes;
-    return CUDA_SUCCESS;
 }
 
 CUresult ebb_on_export(const ebb_hook *hook, ebb_word *a) {

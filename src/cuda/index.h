@@ -31,21 +31,17 @@ static inline bool ebb_index_covers(const ebb_index *index, uint64_t address) {
     return address - index->lowest < index->span;
 }
 
-/* The block, or 0, for each of some covered addresses. A size counts as rounded up to 256 bytes.
- * They go down the tree together and without a branch, so that their cache misses overlap. */
-static inline void ebb_index_find(const ebb_index *index, const uint64_t *addresses, size_t count,
-                                  uint32_t *blocks) {
-    for (size_t i = 0; i < count; i++)
-        blocks[i] = index->roots[(addresses[i] - index->lowest) >> EBB_INDEX_ROOT_SHIFT];
-    for (int shift = EBB_INDEX_ROOT_SHIFT; shift > EBB_INDEX_LEAF_SHIFT;) {
+/* The block, or 0. Its size counts as rounded up to 256 bytes. */
+static inline uint32_t ebb_index_find(const ebb_index *index, uint64_t address) {
+    if (!ebb_index_covers(index, address))
+        return 0;
+    uint32_t entry = index->roots[(address - index->lowest) >> EBB_INDEX_ROOT_SHIFT];
+    for (int shift = EBB_INDEX_ROOT_SHIFT; entry & EBB_INDEX_CHILD;) {
+        const ebb_index_node *node = &index->nodes.at[entry ^ EBB_INDEX_CHILD];
         shift -= EBB_INDEX_BITS;
-        for (size_t i = 0; i < count; i++) {
-            uint32_t descends = -(blocks[i] / EBB_INDEX_CHILD);
-            const ebb_index_node *node = &index->nodes.at[blocks[i] & ~EBB_INDEX_CHILD & descends];
-            uint32_t below = node->entries[(addresses[i] >> shift) % EBB_LENGTH(node->entries)];
-            blocks[i] = (below & descends) | (blocks[i] & ~descends);
-        }
+        entry = node->entries[(address >> shift) % EBB_LENGTH(node->entries)];
     }
+    return entry;
 }
 
 #endif

@@ -4,8 +4,11 @@
 
 /* Scratch: the words that lie among the blocks' addresses, and what they turn out to be. */
 static EBB_VEC(uint64_t) words;
-static EBB_VEC(uint32_t) numbers;
 static EBB_VEC(ebb_hit) hits;
+
+/* Steps repeat their addresses, so the block that a word last led to is tried before the index. */
+enum { GUESS_BITS = 16 };
+static uint32_t guesses[1 << GUESS_BITS];
 
 static inline void scan(const ebb_gpu *g, const char *bytes, size_t size_bytes, bool sure) {
     size_t count = words.count, most = count + size_bytes / sizeof(uint64_t);
@@ -67,16 +70,32 @@ static bool collect(const ebb_gpu *g, const ebb_work *work, const ebb_kernel *ke
     return work->kind != EBB_WORK_UNKNOWN;
 }
 
+static uint32_t *guess_for(uint64_t word) {
+    return &guesses[word * EBB_ROLL_BASE >> (64 - GUESS_BITS)];
+}
+
+static inline bool holds(const ebb_gpu_block *block, uint64_t word) {
+    return word - block->address < block->size_bytes;
+}
+
 ebb_hits ebb_scan(const ebb_gpu *g, const ebb_work *work, const ebb_kernel *kernel) {
     words.count = 0;
     bool whole = collect(g, work, kernel);
-    EBB_RESERVE(numbers, words.count);
-    ebb_index_find(&g->index, words.at, words.count, numbers.at);
-    size_t count = 0;
-    for (size_t i = 0; i < words.count; i++) {
-        ebb_gpu_block *block = &g->blocks.at[numbers.at[i]]; /* the first has no size */
-        hits.at[count] = (ebb_hit){block, hits.at[i].sure};
-        count += words.at[i] - block->address < block->size_bytes;
+    ebb_hit *found = hits.at;
+    for (size_t i = 0; g->blocks.count && i < words.count; i++) {
+        found[i].block = &g->blocks.at[*guess_for(words.at[i])];
+        __builtin_prefetch(found[i].block, 1);
     }
-    return (ebb_hits){hits.at, count, whole};
+    size_t count = 0;
+    for (size_t i = 0; g->blocks.count && i < words.count; i++) {
+        ebb_hit hit = found[i];
+        if (!holds(hit.block, words.at[i])) {
+            hit.block = ebb_gpu_find(g, words.at[i]);
+            if (!hit.block)
+                continue;
+            *guess_for(words.at[i]) = (uint32_t)(hit.block - g->blocks.at);
+        }
+        found[count++] = hit;
+    }
+    return (ebb_hits){found, count, whole};
 }

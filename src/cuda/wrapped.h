@@ -107,6 +107,8 @@ ASYNC(cuMemFreeAsync, free, 1)
 PLAIN(cuMemCreate, create)
 PLAIN(cuMemRelease, release)
 PLAIN(cuMemGetAddressRange_v2, address_range)
+PLAIN(cuPointerGetAttribute, pointer_attribute)
+PLAIN(cuPointerGetAttributes, pointer_attributes)
 PLAIN(cuCtxEnablePeerAccess, peer)
 
 PLAIN(cuIpcGetMemHandle, export)

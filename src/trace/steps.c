@@ -9,7 +9,8 @@ typedef EBB_VEC(ebb_stretch) stretches;
 
 /* Several optimizers mark several times a step: the least distance at which most steps recur. An
  * optimizer for each layer, run during the backward pass, makes like stretches too, but they end at
- * other loads, where steps differ by no more than a leak. */
+ * other loads, where steps differ by no more than a leak. Once some step has repeated its
+ * neighbour, a longer cycle needs better proof, since irregular steps may line up by chance. */
 static size_t marks_per_cycle(const ebb_tokens *tokens, const stretches *marked,
                               int64_t leak_bytes) {
     size_t count = EBB_MIN(marked->count, MAX_MARKS_COMPARED), found = 0;
@@ -17,6 +18,7 @@ static size_t marks_per_cycle(const ebb_tokens *tokens, const stretches *marked,
     uint64_t *hashes = EBB_NEW(uint64_t, count);
     for (size_t i = 0; i < count; i++)
         hashes[i] = ebb_tokens_hash(tokens, last[i]);
+    bool doubtful = false;
     for (size_t span = 1; !found && 3 * span <= 2 * count && span <= MAX_MARKS_PER_CYCLE; span++) {
         size_t alike = 0;
         for (size_t i = span; i < count; i++) {
@@ -25,7 +27,10 @@ static size_t marks_per_cycle(const ebb_tokens *tokens, const stretches *marked,
             alike +=
                 hashes[i] == hashes[i - span] && growth_bytes >= 0 && growth_bytes <= leak_bytes;
         }
-        found = 2 * alike >= count - span ? span : 0;
+        bool recurs = doubtful ? 4 * alike >= 3 * (count - span) && alike + 1 >= span
+                               : 2 * alike >= count - span;
+        found = recurs ? span : 0;
+        doubtful |= span == 1 && alike;
     }
     free(hashes);
     return found ? found : 1;

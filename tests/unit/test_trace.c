@@ -45,6 +45,17 @@ START_TEST(the_step_that_logs_is_not_the_steady_one) {
 }
 END_TEST
 
+START_TEST(odd_steps_that_line_up_by_chance_make_no_cycle) {
+    ebb_study s;
+    sketch("w1 |", "(w) | (w) | a2 -a | (w) | b3 -b | c4 -c | (w) | d5 -d | (w) | e6 -e |", 1, &s);
+    ck_assert_uint_eq(s.cycle.marks.count, 1);
+    ebb_study_free(&s);
+    sketch("w1 |", "(w) | (w) | a2 (a) -a |", 3, &s);
+    ck_assert_uint_eq(s.cycle.marks.count, 3);
+    ebb_study_free(&s);
+}
+END_TEST
+
 START_TEST(a_layer_is_not_taken_for_the_step) {
     ebb_study s;
     sketch("w1", "t2 (t) -t t2 (t) -t t2 (t) -t t2 (t) -t t2 (t) -t p9 (pw) -p", 4, &s);
@@ -175,6 +186,7 @@ void add_trace_tests(TCase *tests) {
     tcase_add_test(tests, two_optimizers_make_one_cycle);
     tcase_add_test(tests, an_optimizer_for_each_layer_makes_one_cycle);
     tcase_add_test(tests, the_step_that_logs_is_not_the_steady_one);
+    tcase_add_test(tests, odd_steps_that_line_up_by_chance_make_no_cycle);
     tcase_add_test(tests, a_layer_is_not_taken_for_the_step);
     tcase_add_loop_test(tests, repetition_inside_a_single_step_is_not_steps, 0, 3);
     tcase_add_test(tests, lives_are_cyclic);

@@ -17,7 +17,8 @@ static _Atomic uint32_t kernel_count, kernel_id, callback_id, external_ids[INSID
 
 static void require_cupti(CUptiResult result, const char *name) {
     if (result != CUPTI_SUCCESS)
-        quit(1, "%s gave CUPTI error %d", name, result);
+        quit(result == CUPTI_ERROR_NOT_SUPPORTED ? EXIT_LACKING : 1, "%s gave CUPTI error %d", name,
+             result);
 }
 
 static void give_buffer(uint8_t **buffer, size_t *size, size_t *most_records) {

@@ -1,0 +1,1 @@
+"""What only a real GPU can show. Run it with `make gpu-check`."""

@@ -28,6 +28,12 @@ static const char dependent_header[] =
     ".version 7.8\n.target sm_90\n.address_size 64\n"
     ".func begin() { griddepcontrol.launch_dependents; griddepcontrol.wait; ret; }\n";
 
+#ifdef __x86_64__
+#define VECTORISED __attribute__((target_clones("avx2", "default")))
+#else
+#define VECTORISED
+#endif
+
 static uint32_t *words(size_t count) {
     uint32_t *made = malloc(count * sizeof *made);
     if (!made)
@@ -35,8 +41,8 @@ static uint32_t *words(size_t count) {
     return made;
 }
 
-static void gather(uint32_t *restrict sums, size_t count, CUdeviceptr source, size_t source_count,
-                   uint32_t weight) {
+VECTORISED static void gather(uint32_t *restrict sums, size_t count, CUdeviceptr source,
+                              size_t source_count, uint32_t weight) {
     uint32_t *restrict input = words(source_count);
     cu.the_double->read(source, input, source_count * sizeof *input);
     for (size_t j = 0, run; j < EBB_MAX(count, source_count); j += run) {
@@ -48,7 +54,7 @@ static void gather(uint32_t *restrict sums, size_t count, CUdeviceptr source, si
     free(input);
 }
 
-static void fold_body(const void *arguments) {
+VECTORISED static void fold_body(const void *arguments) {
     const fold_arguments *fold = arguments;
     uint32_t *sums = words(fold->out_words), count = fold->out_words;
     memset(sums, 0, count * sizeof *sums);

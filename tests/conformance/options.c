@@ -85,7 +85,7 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         if (state->arg_num || (!opt.framework && strcmp(text, "plain") != 0))
             argp_error(state, "give one mode: framework or plain");
     } else if (key == ARGP_KEY_NO_ARGS) {
-        argp_state_help(state, stderr, ARGP_HELP_STD_HELP ^ ARGP_HELP_EXIT_OK ^ ARGP_HELP_EXIT_ERR);
+        argp_state_help(state, stderr, ARGP_HELP_STD_HELP | ARGP_HELP_EXIT_ERR);
     } else if (key == ARGP_KEY_END) {
         if (opt.async && opt.framework)
             argp_error(state, "--async is for plain mode");

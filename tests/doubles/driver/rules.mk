@@ -13,5 +13,9 @@ $(DOUBLES)/libcupti.so.13: $(call objects,tests/doubles/driver/cupti) $(DOUBLE_B
 	$(LINK) -shared -Wl,-soname,libcupti.so.13,--default-symver,-Bsymbolic,-z,nodelete,-z,defs \
 	    -Wl,-rpath,'$$ORIGIN' $^ -o $@ -pthread
 
-TESTING += $(DOUBLES)/libcuda.so.1 $(DOUBLES)/libcupti.so.13
+$(DOUBLES)/cases: $(call objects,tests/doubles/driver/cases) $(DOUBLES)/libcuda.so.1 \
+                  $(DOUBLES)/libcupti.so.13
+	$(LINK) $^ -o $@ -pthread -ldl
+
+TESTING += $(DOUBLES)/libcuda.so.1 $(DOUBLES)/libcupti.so.13 $(DOUBLES)/cases
 endif

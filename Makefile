@@ -81,7 +81,7 @@ $(CLIENTS): $(BUILD)/%: $(BUILD)/obj/%.o $(LIBRARY)
 
 UNIT := $(call objects,tests/unit)
 $(UNIT): | need-test
-$(BUILD)/tests/unit: $(UNIT) $(ANALYSIS) $(LIVE)
+$(BUILD)/tests/unit: $(UNIT) $(ANALYSIS) $(LIVE) $(BUILD)/obj/src/cuda/index.o
 	@mkdir -p $(@D)
 	$(LINK) $^ -o $@ $$(pkg-config --libs check) $(LIBS)
 

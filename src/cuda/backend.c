@@ -138,8 +138,7 @@ static bool start_planned(ebb_cuda_backend *c, ebb_way way, ebb_pages pages, ebb
         *ticket = ebb_order_end_copy(c->order, way);
         return true;
     }
-    ebb_order_drain(c->order); /* of the part that was queued */
-    if (way == EBB_OUT)
+    if (way == EBB_OUT) /* what the part that was queued writes is never read */
         drop_copies(c, pages.first, pages.count);
     return false;
 }
@@ -221,7 +220,6 @@ ebb_status ebb_cuda_backend_open(ebb_cuda_backend *c, ebb_order *order, CUdevice
 }
 
 void ebb_cuda_backend_close(ebb_cuda_backend *c) {
-    ebb_order_drain(c->order);
     ebb_space_close(&c->space);
     ebb_tier_close(&c->tier);
     free(c->copies.at);

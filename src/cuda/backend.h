@@ -25,6 +25,6 @@ typedef struct {
 /* Borrows the order and the summary. */
 ebb_status ebb_cuda_backend_open(ebb_cuda_backend *cuda, ebb_order *order, CUdevice device,
                                  uint64_t page_bytes, ebb_summary *summary, ebb_error *err);
-void ebb_cuda_backend_close(ebb_cuda_backend *cuda);
+void ebb_cuda_backend_close(ebb_cuda_backend *cuda); /* after a drain */
 
 #endif

@@ -56,9 +56,10 @@ void ebb_block_free(ebb_gpu *g, ebb_gpu_block *block) {
     for (size_t i = 0; block->captured && i < g->captured.count; i++)
         if (g->captured.at[i] == number)
             g->captured.at[i] = g->captured.at[--g->captured.count];
-    if (block->served && g->running && g->captures.count)
+    bool returning = block->served && g->running && g->open;
+    if (returning && g->captures.count)
         EBB_PUSH(g->deferred, *block);
-    else if (block->served && g->running)
+    else if (returning)
         give_back(g, block);
     ebb_index_set(&g->index, block->address, block->size_bytes, 0);
     block->size_bytes = 0;

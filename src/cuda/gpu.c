@@ -246,17 +246,17 @@ void ebb_gpu_close(ebb_gpu *g) {
     ebb_order_drain(&g->order);
     ebb_gpu_note_usage(g, true);
     note_fault(g);
-    EBB_EACH (block, g->blocks)
-        if (block->size_bytes)
-            ebb_block_free(g, block);
     if (g->running) {
         ebb_runtime_free(&g->runtime);
         ebb_cuda_backend_close(&g->cuda);
     }
-    ebb_order_close(&g->order);
-    ebb_driver_leave(visit);
     g->open = false;
     g->closed = true;
+    EBB_EACH (block, g->blocks)
+        if (block->size_bytes)
+            ebb_block_free(g, block);
+    ebb_order_close(&g->order);
+    ebb_driver_leave(visit);
     ebb_gpu_unlock(g);
     if (g->recording && g->interposed)
         ebb_activity_flush();

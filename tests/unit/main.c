@@ -8,7 +8,7 @@ int main(void) {
     } groups[] = {
         {"base", add_base_tests},       {"trace", add_trace_tests}, {"sim", add_sim_tests},
         {"place", add_place_tests},     {"swap", add_swap_tests},   {"plan", add_plan_tests},
-        {"runtime", add_runtime_tests}, {"host", add_host_tests},
+        {"runtime", add_runtime_tests}, {"host", add_host_tests},   {"index", add_index_tests},
     };
     Suite *suite = suite_create("ebbtide");
     for (size_t i = 0; i < EBB_LENGTH(groups); i++) {

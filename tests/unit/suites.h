@@ -14,6 +14,7 @@ void add_swap_tests(TCase *tests);
 void add_plan_tests(TCase *tests);
 void add_runtime_tests(TCase *tests);
 void add_host_tests(TCase *tests);
+void add_index_tests(TCase *tests);
 
 /* In [0, count). Property tests seed the state with their loop index. */
 static inline uint32_t below(uint64_t *random, uint64_t count) {

@@ -1,0 +1,50 @@
+"""How each corner is run."""
+
+import os
+import subprocess
+from dataclasses import dataclass, field
+
+from doubles import driver_env
+from support import BUILD, EBBTIDE, document, ebbtide
+
+CORNERS = BUILD / "tests" / "corners" / "corners"
+BLOCK = 1 << 20
+PINNED = {"EBBTIDE_HOST_TIER": "pinned"}
+ENV = driver_env(granularity=65536, devices=2, kernel_ns=20_000_000, ready_percent=0)
+
+PAGED = (
+    *("peer", "destroyed-context", "beside-a-capture", "new-function-writes", "free-waits"),
+    *("reset", "questions", "pitched", "destroyed-stream", "new-function-reads", "trim", "forked"),
+)
+PLANNED = {"rotation": 1.5, "aliases": 1.5, "workspace": 2.5}  # budgets, in blocks
+NAMES = (*PLANNED, *PAGED, *(f"{name}, pinned" for name in (*PAGED, "stalled-launch")))
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    options: tuple
+    env: dict = field(default_factory=dict)
+
+    def fault(self, command=EBBTIDE):
+        words = [command, "run", *self.options, "--", CORNERS, self.name]
+        env = {**os.environ, **ENV, **self.env}
+        done = subprocess.run(map(str, words), env=env, capture_output=True, text=True, timeout=60)
+        return f"status {done.returncode}\n{done.stderr}" if done.returncode else None
+
+
+def planned(name, directory):
+    recording, plan = directory / f"{name}.db", directory / f"{name}.plan"
+    ebbtide("record", "-o", recording, "--", CORNERS, name, env=ENV)
+    assert document("plan", recording, "--budget", int(PLANNED[name] * BLOCK), "-o", plan)["swaps"]
+    return plan
+
+
+def case(title, directory):
+    name, _, tier = title.partition(", ")
+    options = ("--plan", planned(name, directory)) if name in PLANNED else ("--budget", BLOCK)
+    return Case(name, options, PINNED if tier else {})
+
+
+def cases(directory):
+    return {title: case(title, directory) for title in NAMES}

@@ -1,0 +1,42 @@
+/* Small programs for the driver double, each of which does one awkward thing and checks its own
+ * bytes. A block is BLOCK_BYTES long, and holds one value throughout. */
+#ifndef CORNERS_H
+#define CORNERS_H
+
+#include "../doubles/driver/double.h"
+#include "ebbtide/cuda.h"
+
+#include <stdbool.h>
+
+enum { PAGE_BYTES = 65536, BLOCK_BYTES = 16 * PAGE_BYTES };
+
+typedef struct {
+    const char *name;
+    void (*play)(void);
+} corner;
+
+/* Each ends with an entry of zeros. */
+extern const corner plain_corners[], framework_corners[];
+
+#define EXPECT(condition) ((condition) ? (void)0 : give_up(#condition, __FILE__, __LINE__))
+#define OK(call) EXPECT((call) == CUDA_SUCCESS)
+_Noreturn void give_up(const char *what, const char *file, int line);
+
+extern CUcontext first_context;
+extern CUfunction check_kernel;
+
+/* Loads the kernels into the current context. */
+void load_kernels(void);
+CUstream new_stream(void);
+
+/* Kernels, launched as dependent ones. A check that finds another value ends the program. */
+void fill(CUdeviceptr block, uint32_t value, CUstream stream);
+void check(CUdeviceptr block, uint32_t value, CUstream stream);
+
+/* The same check, given the address in a form that no scan finds. */
+void check_hidden(CUdeviceptr block, uint32_t value, CUstream stream);
+
+/* A copy of a whole block, by a function that ebbtide has never heard of. */
+void copy_by_new_function(CUdeviceptr to, CUdeviceptr from, CUstream stream);
+
+#endif

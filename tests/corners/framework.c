@@ -1,0 +1,172 @@
+/* Clients of the framework API. Those with steps are recorded and planned; with $SURPRISE, they
+ * then do something that the recording did not show. */
+#include "corners.h"
+
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { STEPS = 6, WEIGHTS = 4 };
+
+static void *as_pointer(CUdeviceptr block) {
+    return (void *)(uintptr_t)block;
+}
+
+static CUdeviceptr take(CUstream stream) {
+    void *served;
+    CUdeviceptr block;
+    ebb_cuda_answer answer = ebb_cuda_alloc(0, BLOCK_BYTES, stream, &served);
+    if (answer == EBB_CUDA_SERVED)
+        return (uintptr_t)served;
+    EXPECT(answer == EBB_CUDA_DECLINED);
+    OK(cuMemAlloc(&block, BLOCK_BYTES));
+    ebb_cuda_note_alloc(0, as_pointer(block), BLOCK_BYTES, stream);
+    return block;
+}
+
+/* Its own pool never uses a block twice. */
+static void give(CUdeviceptr block) {
+    if (!ebb_cuda_free(as_pointer(block)))
+        ebb_cuda_note_free(as_pointer(block));
+}
+
+static void begin(const char *name, CUdeviceptr block) {
+    ebb_cuda_op_begin(
+        &(ebb_cuda_op){name, .accesses = &(ebb_access){as_pointer(block), EBB_WRITE}, .count = 1});
+}
+
+static CUdeviceptr make(uint32_t value) {
+    CUdeviceptr block = take(NULL);
+    begin("make", block);
+    fill(block, value, NULL);
+    ebb_cuda_op_end();
+    return block;
+}
+
+static void use(const char *name, CUdeviceptr block, uint32_t value) {
+    begin(name, block);
+    check(block, value, NULL);
+    ebb_cuda_op_end();
+}
+
+static void destroyed_stream(void) {
+    for (uint32_t i = 0; i < 100; i++) {
+        CUstream stream = new_stream();
+        CUdeviceptr block = take(stream);
+        fill(block, i, stream);
+        check(block, i, stream);
+        OK(cuStreamDestroy(stream));
+        give(block);
+        if (i % 10 == 0)
+            OK(cuCtxSynchronize());
+    }
+    cuda_double_counters counters;
+    cuda_double_control()->count(&counters);
+    EXPECT(counters.events <= 11);
+}
+
+static void new_function_reads(void) {
+    void *copy;
+    OK(cuMemAllocHost(&copy, BLOCK_BYTES));
+    CUdeviceptr block = make(1);
+    OK(cuCtxSynchronize());
+    copy_by_new_function((uintptr_t)copy, block, new_stream());
+    give(block);
+    make(2);
+}
+
+static void trim(void) {
+    ebb_cuda_usage usage;
+    cuda_double_counters counters;
+    give(make(1));
+    ebb_cuda_get_usage(&usage);
+    EXPECT(usage.device == 0 && usage.reserved_bytes == BLOCK_BYTES);
+    ebb_cuda_trim();
+    ebb_cuda_get_usage(&usage);
+    cuda_double_control()->count(&counters);
+    EXPECT(usage.reserved_bytes == 0 && counters.device_bytes == 0);
+    use("use", make(2), 2);
+}
+
+static void forked(void) {
+    CUdeviceptr evicted = make(1);
+    make(2);
+    cuda_double_counters before, after;
+    cuda_double_control()->count(&before);
+    pid_t child = fork();
+    if (!child) {
+        void *block;
+        EXPECT(!ebb_cuda_attach() && ebb_cuda_alloc(0, 1, NULL, &block) == EBB_CUDA_DECLINED);
+        begin("use", evicted);
+        ebb_cuda_op_end();
+        EXPECT(ebb_cuda_free(as_pointer(evicted)) == BLOCK_BYTES);
+        ebb_cuda_trim();
+        ebb_step();
+        cuda_double_control()->count(&after);
+        exit(after.calls != before.calls);
+    }
+    int status;
+    EXPECT(waitpid(child, &status, 0) == child && status == 0);
+    use("use", evicted, 1);
+}
+
+/* With room for few, one leaves and the next arrives on its pages between the same two ops. */
+static void rotation(void) {
+    static const char *const names[WEIGHTS] = {"first", "second", "third", "fourth"};
+    CUdeviceptr weights[WEIGHTS];
+    for (uint32_t i = 0; i < WEIGHTS; i++)
+        weights[i] = make(i);
+    for (int step = 0; step < STEPS; step++) {
+        for (uint32_t i = 0; i < WEIGHTS; i++) {
+            use(names[i], weights[i], i);
+            if (getenv("SURPRISE") && step == 2 && i == 2)
+                check(weights[2], 2, NULL); /* outside any op: it could store the pointer */
+            if (getenv("SURPRISE") && step > 2)
+                check_hidden(weights[2], 2, NULL);
+        }
+        ebb_step();
+    }
+}
+
+/* A plain block takes over a window's pages, with nothing but stream order between them. */
+static void aliases(void) {
+    for (uint32_t step = 0; step < STEPS; step++) {
+        CUdeviceptr saved = make(step), brief = make(100);
+        use("brief", brief, 100);
+        give(brief);
+        use("saved", saved, step);
+        give(saved);
+        give(make(200));
+        ebb_step();
+    }
+}
+
+/* An op allocates a block that none ever names, and later ones use it out of sight. */
+static void workspace(void) {
+    ebb_cuda_op_begin(&(ebb_cuda_op){.name = "prepare"});
+    CUdeviceptr hidden = take(NULL), weights[WEIGHTS];
+    fill(hidden, 9, NULL);
+    ebb_cuda_op_end();
+    for (uint32_t i = 0; i < WEIGHTS; i++)
+        weights[i] = make(i);
+    for (int step = 0; step < STEPS; step++) {
+        for (uint32_t i = 0; i < WEIGHTS; i++) {
+            begin("use", weights[i]);
+            check(weights[i], i, NULL);
+            check_hidden(hidden, 9, NULL);
+            ebb_cuda_op_end();
+        }
+        ebb_step();
+    }
+}
+
+const corner framework_corners[] = {
+    {"destroyed-stream", destroyed_stream},
+    {"new-function-reads", new_function_reads},
+    {"trim", trim},
+    {"forked", forked},
+    {"rotation", rotation},
+    {"aliases", aliases},
+    {"workspace", workspace},
+    {0},
+};

@@ -1,0 +1,52 @@
+"""Awkward things that CUDA programs do, one at a time, on the driver double."""
+
+from pathlib import Path
+
+import pytest
+
+from corners.cases import BLOCK, CORNERS, ENV, NAMES, PLANNED, case, planned
+from support import ebbtide, run, summary
+
+
+def under(plan, name, **env):
+    options = ("--plan", plan, "--summary", "summary.json")
+    return ebbtide("run", *options, "--", CORNERS, name, env=ENV | env)
+
+
+@pytest.mark.parametrize("title", NAMES)
+def test_the_bytes_are_right(title):
+    assert case(title, Path()).fault() is None
+
+
+@pytest.mark.parametrize("name", PLANNED)
+def test_the_planned_corners_swap_on_plan(name):
+    under(planned(name, Path()), name)
+    assert (summary()["steps_on_plan"], summary()["steps_off_plan"]) == (5, 1)
+    assert summary()["moved_bytes"] - summary()["paged_bytes"] >= 5 * 2 * BLOCK
+
+
+def test_a_block_given_to_an_unknown_kernel_is_swapped_no_more():
+    under(planned("rotation", Path()), "rotation", SURPRISE="1")
+    assert summary()["steps_on_plan"] >= 1
+    assert summary()["joins"] >= 2
+
+
+def test_without_the_preload_nothing_moves_and_it_says_so():
+    plan = planned("rotation", Path())
+    done = run(CORNERS, "rotation", env=ENV | {"EBBTIDE_PLAN": str(plan), "SURPRISE": "1"})
+    assert "neither swapped nor held to a budget" in done.stderr
+    assert "0 B paged" in done.stderr
+
+
+def test_an_automatic_budget_is_most_of_what_is_free():
+    env = ENV | {"CUDA_DOUBLE_DEVICE_BYTES": str(3 * BLOCK)}
+    run(CORNERS, "rotation", env=env, status=1)
+    options = ("--budget", "auto", "--summary", "summary.json")
+    ebbtide("run", *options, "--", CORNERS, "rotation", env=env)
+    assert 2 * BLOCK < summary()["peak_bytes"] < 3 * BLOCK
+
+
+def test_a_plan_with_finer_pages_than_the_gpu_is_refused():
+    command = ("run", "--plan", planned("rotation", Path()), "--", CORNERS, "rotation")
+    done = ebbtide(*command, env=ENV | {"CUDA_DOUBLE_GRANULARITY": str(BLOCK)}, status=125)
+    assert "do not suit this GPU" in done.stderr

@@ -17,14 +17,15 @@
     X(cuCtxSynchronize)                                                                            \
     X(cuDeviceGetName)                                                                             \
     X(cuDevicePrimaryCtxGetState)                                                                  \
-    X(cuDevicePrimaryCtxRelease) X(cuDevicePrimaryCtxRetain) X(cuEventCreate) X(cuEventDestroy)    \
-        X(cuEventElapsedTime) X(cuEventQuery) X(cuEventRecord) X(cuFuncGetName)                    \
-            X(cuFuncGetParamInfo) X(cuGetErrorName) X(cuKernelGetName) X(cuKernelGetParamInfo)     \
-                X(cuMemAddressFree) X(cuMemAddressReserve) X(cuMemAlloc) X(cuMemCreate)            \
-                    X(cuMemFree) X(cuMemFreeHost) X(cuMemGetAllocationGranularity) X(cuMemGetInfo) \
-                        X(cuMemHostAlloc) X(cuMemMap) X(cuMemRelease) X(cuMemSetAccess)            \
-                            X(cuMemUnmap) X(cuMemcpyAsync) X(cuStreamCreate) X(cuStreamDestroy)    \
-                                X(cuStreamIsCapturing) X(cuStreamWaitEvent)
+    X(cuDevicePrimaryCtxRelease)                                                                   \
+    X(cuDevicePrimaryCtxRetain) X(cuEventCreate) X(cuEventDestroy) X(cuEventElapsedTime)           \
+        X(cuEventQuery) X(cuEventRecord) X(cuFuncGetName) X(cuFuncGetParamInfo) X(cuGetErrorName)  \
+            X(cuKernelGetName) X(cuKernelGetParamInfo) X(cuMemAddressFree) X(cuMemAddressReserve)  \
+                X(cuMemAlloc) X(cuMemCreate) X(cuMemFree) X(cuMemFreeHost)                         \
+                    X(cuMemGetAllocationGranularity) X(cuMemGetInfo) X(cuMemHostAlloc) X(cuMemMap) \
+                        X(cuMemRelease) X(cuMemSetAccess) X(cuMemUnmap) X(cuMemcpyAsync)           \
+                            X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamIsCapturing)            \
+                                X(cuStreamWaitEvent)
 
 #define EBB_DRIVER_FIELD(name) __typeof__(name) *name; // NOLINT(bugprone-macro-parentheses)
 typedef struct {

@@ -210,9 +210,9 @@ static ebb_status open_device(ebb_gpu *g, CUcontext context, int device, ebb_err
     ebb_visit visit = ebb_driver_enter(g->order.context);
     uint64_t granule_bytes = ebb_space_granule(g->device);
     ebb_status status = granule_bytes ? EBB_OK : ebb_driver_fail(err, "map the GPU's memory");
-    if (status == EBB_OK && g->recording)
+    if (granule_bytes && g->recording)
         start_recording(g, granule_bytes);
-    if (status == EBB_OK && g->running)
+    if (granule_bytes && g->running)
         status = start_runtime(g, granule_bytes, err);
     ebb_driver_leave(visit);
     g->open = status == EBB_OK;

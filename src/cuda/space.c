@@ -37,10 +37,10 @@ void ebb_space_close(ebb_space *s) {
     *s = (ebb_space){0};
 }
 
-bool ebb_space_frame(ebb_space *s, uint32_t index, ebb_handle *handle) {
-    while (s->frames.count <= index)
+bool ebb_space_frame(ebb_space *s, uint32_t number, ebb_handle *handle) {
+    while (s->frames.count <= number)
         EBB_PUSH(s->frames, {0});
-    struct ebb_space_frame *frame = &s->frames.at[index];
+    struct ebb_space_frame *frame = &s->frames.at[number];
     if (!frame->made) {
         CUmemAllocationProp kind = on_device(s->users.at[0].location.id);
         frame->made = EBB_CU(cuMemCreate, &frame->handle, s->page_bytes, &kind, 0);
@@ -50,11 +50,11 @@ bool ebb_space_frame(ebb_space *s, uint32_t index, ebb_handle *handle) {
     return frame->made;
 }
 
-void ebb_space_release(ebb_space *s, uint32_t index) {
-    if (index >= s->frames.count || !s->frames.at[index].made ||
-        !EBB_CU(cuMemRelease, s->frames.at[index].handle))
+void ebb_space_release(ebb_space *s, uint32_t number) {
+    if (number >= s->frames.count || !s->frames.at[number].made ||
+        !EBB_CU(cuMemRelease, s->frames.at[number].handle))
         return;
-    s->frames.at[index].made = false;
+    s->frames.at[number].made = false;
     s->held_bytes -= s->page_bytes;
 }
 

@@ -28,8 +28,8 @@ bool ebb_space_open(ebb_space *space, CUdevice device, uint64_t page_bytes);
 void ebb_space_close(ebb_space *space);
 
 /* Makes the frame if need be. */
-bool ebb_space_frame(ebb_space *space, uint32_t frame, ebb_handle *handle);
-void ebb_space_release(ebb_space *space, uint32_t frame); /* which is mapped nowhere */
+bool ebb_space_frame(ebb_space *space, uint32_t number, ebb_handle *handle);
+void ebb_space_release(ebb_space *space, uint32_t number); /* which is mapped nowhere */
 
 bool ebb_space_any_mapped(const ebb_space *space, uint32_t first, uint32_t count);
 

@@ -11,7 +11,8 @@
 #define LONGEST_COPY_BYTES (16 * EBB_MIB)
 
 static bool add_handle(ebb_tier *t) {
-    CUmemAllocationProp kind = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = {t->location}};
+    CUmemAllocationProp kind = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                .location = {t->location, 0}};
     CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, t->device},
                               CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     ebb_host_page page = {.address = t->mirror + t->pages.count * t->page_bytes};

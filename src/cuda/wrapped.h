@@ -28,7 +28,7 @@
 #define PLAIN(name, handler) HOOK(name, handler, NO_STREAM, .per_thread = false)
 
 #define BOTH .addresses = ARG(0) | ARG(1)
-#define ONE(number) .addresses = ARG(number)
+#define ONE(number) .addresses = ARG(number) // NOLINT(bugprone-macro-parentheses)
 #define STRUCT(type) .arrays = ARG(0), .item_bytes = sizeof(type)
 #define ARRAY(number, type, counted_by)                                                            \
     .arrays = ARG(number), .item_bytes = sizeof(type), .count = 1 + (counted_by)

@@ -19,7 +19,7 @@ static uint64_t of_any_scale(uint64_t *random, int most_bits) {
 }
 
 START_TEST(index_agrees_with_a_list) {
-    uint64_t random = _i, middle = (UINT64_C(1) << 46) + 256 * below(&random, 1 << 22);
+    uint64_t random = _i, middle = (UINT64_C(1) << 46) + UINT64_C(256) * below(&random, 1 << 22);
     range blocks[BLOCKS + 1] = {0};
     ebb_index index = {0};
     for (int round = 0; round < ROUNDS; round++) {

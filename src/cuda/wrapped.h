@@ -27,12 +27,12 @@
     HOOK(name##_ptds, transfer, NO_STREAM, __VA_ARGS__, .per_thread = true)
 #define PLAIN(name, handler) HOOK(name, handler, NO_STREAM, .per_thread = false)
 
-#define BOTH .addresses = ARG(0) | ARG(1)
-#define ONE(number) .addresses = ARG(number) // NOLINT(bugprone-macro-parentheses)
+#define BOTH .addresses = (ARG(0) | ARG(1))
+#define ONE(number) .addresses = ARG(number)
 #define STRUCT(type) .arrays = ARG(0), .item_bytes = sizeof(type)
 #define ARRAY(number, type, counted_by)                                                            \
     .arrays = ARG(number), .item_bytes = sizeof(type), .count = 1 + (counted_by)
-#define PAIRS .arrays = ARG(0) | ARG(1), .item_bytes = sizeof(CUdeviceptr), .count = 1 + 3
+#define PAIRS .arrays = (ARG(0) | ARG(1)), .item_bytes = sizeof(CUdeviceptr), .count = 1 + 3
 #define OPERATIONS ARRAY(2, CUstreamBatchMemOpParams, 1), .narrow_count = true
 
 // clang-format off

@@ -150,7 +150,7 @@ def test_the_variable_alone_and_a_caught_error(training, hooked_python):
     assert_statistics(ours, training.stock)
     assert "Tried to allocate 1024.00 GiB. ebbtide's limit on GPU 0 is" in ours[3]["refused"]
     assert [step["num_ooms"] for step in ours] == [0] * 3 + [1] * 5
-    assert "not preloaded" not in done.stderr and " 0 B swapped" not in done.stderr
+    assert "warning" not in done.stderr and " 0 B swapped" not in done.stderr
     assert any(f"{on} steps on plan, {STEPS - on} off" in done.stderr for on in (6, 7))
 
 
@@ -178,13 +178,10 @@ def test_a_script_that_has_begun_is_not_started_again(hooked_python):
 
 
 def test_the_allocators_other_duties():
-    stock = json.loads(run(*FEATURES, env=cudart_env()).stdout)
-    recorded = json.loads(
-        ebbtide("record", "-o", "run.db", "--", *FEATURES, env=cudart_env()).stdout
-    )
-    ours = json.loads(
-        ebbtide("run", "--budget", "128MiB", "--", *FEATURES, env=cudart_env()).stdout
-    )
+    env = cudart_env(devices=2)
+    stock = json.loads(run(*FEATURES, env=env).stdout)
+    recorded = json.loads(ebbtide("record", "-o", "run.db", "--", *FEATURES, env=env).stdout)
+    ours = json.loads(ebbtide("run", "--budget", "128MiB", "--", *FEATURES, env=env).stdout)
     assert recorded == stock
 
     # Neither the graph's private pool nor the user's is recorded.
@@ -211,6 +208,7 @@ def test_the_allocators_other_duties():
     assert ours["record_stream"] == [True] * 6 and ours["graph"]["replayed"] == [True] * 3
     assert ours["pool"] == [5000, 12000, [True, True]] and ours["checkpoint"][:2] == [True, True]
     assert ours["profiler"] == [4096] and ours["fork"] == [3, True]
+    assert ours["second_device"] == [True, 11264]
 
 
 def test_only_what_aten_operators_alone_use_is_swapped():
@@ -268,8 +266,15 @@ def test_torch_compile(mode, compiler_env, monkeypatch):
     assert summary()["steps_on_plan"] >= 2
 
 
-def test_another_allocator_stops_only_a_program_that_uses_cuda():
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [
+        ("PYTORCH_NO_CUDA_MEMORY_CACHING", "1", "PYTORCH_NO_CUDA_MEMORY_CACHING hides"),
+        ("PYTORCH_CUDA_ALLOC_CONF", "backend:cudaMallocAsync", "its allocator is cudaMallocAsync"),
+    ],
+)
+def test_another_allocator_stops_only_a_program_that_uses_cuda(name, value, cause):
     script = "import torch; print(torch.ones(2).sum().item(), flush=True); torch.cuda.init()"
-    env = {**cudart_env(), "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    env = {**cudart_env(), name: value}
     done = ebbtide("record", "--", sys.executable, "-c", script, env=env, status=125)
-    assert done.stdout == "2.0\n" and "PYTORCH_NO_CUDA_MEMORY_CACHING hides" in done.stderr
+    assert done.stdout == "2.0\n" and cause in done.stderr

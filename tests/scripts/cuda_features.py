@@ -167,6 +167,14 @@ def profiler():
 
 
 @part
+def second_device():
+    data = noise(11000)
+    there = data.cuda().to("cuda:1")
+    back = there.to("cuda:0")
+    return [torch.equal(back.cpu(), data), torch.cuda.memory_allocated(1)]
+
+
+@part
 def fork():
     """A loader's worker may collect a tensor of its parent's."""
     data = noise(MIB)

@@ -70,6 +70,8 @@ extern "C" EBB_API void ebb_torch_cuda_install(unsigned flags) {
     pthread_atfork(nullptr, nullptr, [] { forked = true; });
     caching::allocator = installed;
     c10::SetAllocator(c10::kCUDA, installed, UINT8_MAX);
+    if (installed->initialized()) // by a plug-in that torch loaded before this one
+        installed->init(c10::cuda::device_count());
 }
 
 extern "C" EBB_API int ebb_torch_cuda_is_installed() {

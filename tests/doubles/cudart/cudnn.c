@@ -7,6 +7,7 @@ enum {
     ENGINEHEUR_RESULTS = 202,
     ENGINECFG_ENGINE = 300,
     ENGINECFG_WORKSPACE_SIZE = 303,
+    ENGINECFG_SHARED_MEMORY_USED = 304,
     EXECUTION_PLAN_ENGINE_CONFIG = 401,
     EXECUTION_PLAN_WORKSPACE_SIZE = 402,
     OPERATIONGRAPH_ENGINE_GLOBAL_COUNT = 802,
@@ -22,9 +23,9 @@ static const struct {
     int64_t workspace_bytes;
     uint64_t duration_ns;
 } engines[ENGINES] = {
-    {"convolve", 1 << 20, 20000},
-    {"convolve_in_place", 0, 2000000},
-    {"convolve_roomily", 256 << 20, 1000000},
+    {"cudnn_engine", 1 << 20, 20000},
+    {"cudnn_engine_in_place", 0, 2000000},
+    {"cudnn_engine_roomily", 256 << 20, 1000000},
 };
 
 typedef struct {
@@ -92,6 +93,8 @@ EXPORT int cudnnBackendGetAttribute(const descriptor *of, int attribute, int typ
     } else if (attribute == ENGINECFG_WORKSPACE_SIZE ||
                attribute == EXECUTION_PLAN_WORKSPACE_SIZE) {
         *number = engines[of->engine].workspace_bytes;
+    } else if (attribute == ENGINECFG_SHARED_MEMORY_USED) {
+        *(int32_t *)values = 0;
     } else if (attribute == ENGINE_GLOBAL_INDEX) {
         *number = of->engine;
     } else if (attribute == OPERATIONGRAPH_ENGINE_GLOBAL_COUNT) {

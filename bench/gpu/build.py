@@ -16,6 +16,7 @@ def settings(bundle: Path) -> list[str]:
         raise Failed(f"{bundle} was made on {machine}, and this is {platform.machine()}")
     place = os.path.relpath(bundle, ROOT)  # make cannot take the spaces that ROOT may have
     return [
+        "--always-make",  # in a tree that was copied, the files' times prove nothing
         f"CPPFLAGS={os.environ.get('CPPFLAGS', '')} -isystem {place}/include",
         f"LDFLAGS={os.environ.get('LDFLAGS', '')} -L{place}/lib",
         f"CUDA_INCLUDE={place}/cuda",

@@ -38,7 +38,7 @@ class Variant:
         return lines
 
     def command(self, launcher: Command, *more: str, **env: str) -> tuple[Command, dict[str, str]]:
-        unit_bytes = 2 * MIB if self.part.tiny else 8 * MIB
+        unit_bytes = 8 * MIB
         if self.part.double:
             unit_bytes = 4 * SMALL_PAGE_BYTES
             env["CUDA_DOUBLE_GRANULARITY"] = str(SMALL_PAGE_BYTES)
@@ -131,7 +131,8 @@ def check(part: Part) -> None:
         double = {"LD_LIBRARY_PATH": str(BUILD / "tests" / "doubles")}
         if not (BUILD / "tests" / "doubles" / "libcuda.so.1").exists():
             raise Failed("the double was not built")
-        compare(v.alone(), v.checksums("on-the-double", [], **double))
+        small = ("--unit", str(SMALL_PAGE_BYTES))
+        compare(v.alone("small", *small), v.checksums("on-the-double", [], *small, **double))
         item.add("pass", "same")
     for name, options in VARIANTS.items():
         check_variant(Variant(part, name, options))

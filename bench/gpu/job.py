@@ -13,8 +13,9 @@ from bench.gpu.part import COMMAND_LIMIT_S, Failed, Item, Part
 from bench.gpu.recording import Recording
 
 WARM_UP = 3
+COMPILE_LIMIT_S = 240  # for a run that may have to compile the adapter, or the model
 NO_TRITON = "it does not know the arguments of Triton's kernels"
-SMALLEST = ("--max-slowdown", "1000%")  # the plan that swaps most, and unlike a budget always fits
+SMALLEST = ("--max-slowdown", "10000%")  # the plan that swaps most, and unlike a budget always fits
 
 # With no adapter and no cache, torch is a plain CUDA program, and only the scan finds its blocks.
 PLAIN = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
@@ -95,7 +96,8 @@ class Job:
         return self.train("expandable", env={"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"})
 
     def recorded(self) -> Trained:
-        return self.train("recorded", [EBBTIDE, "record", "-o", f"{self.name}.db", "--"])
+        launcher: Command = [EBBTIDE, "record", "-o", f"{self.name}.db", "--"]
+        return self.train("recorded", launcher, limit_s=COMPILE_LIMIT_S)
 
     def recording(self) -> Recording:
         self.recorded()

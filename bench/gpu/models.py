@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.common import example
-from bench.gpu.job import NO_TRITON, SMALLEST, WARM_UP, Job, Trained, mib, ms
+from bench.gpu.job import COMPILE_LIMIT_S, NO_TRITON, SMALLEST, WARM_UP, Job, Trained, mib, ms
 from bench.gpu.part import Part
 from bench.gpu.table import Row
 
 NOISE = 0.005  # between the medians of two processes
-COMPILE_LIMIT_S = 200
 FOLLOWING = f"all but the first {WARM_UP}"
 SAVING, SAVING_TARGET = "swapped: memory saved, slowdown", ">= 25%, <= 2% on one model"
 
@@ -150,9 +149,9 @@ def check(part: Part) -> None:
         part.need_gpu(NO_TRITON)
         # Compiling allocates, and tuning picks kernels by timing; every run below gets these.
         job.env = {"TORCHINDUCTOR_CACHE_DIR": str(part.directory / "inductor")}
-        with part.item("compiles", "yes") as item:
+        with part.item("the run that compiles") as item:
             job.train("compiling", limit_s=COMPILE_LIMIT_S)
-            item.judge(True, f"{part.ran[f'{job.name}-compiling'].seconds:.0f} s")
+            item.note(f"{part.ran[f'{job.name}-compiling'].seconds:.0f} s")
     check_baselines(part, job)
     check_recording(part, job)
     check_swapping(part, job, model.compiled)

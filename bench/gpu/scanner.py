@@ -14,6 +14,9 @@ def validated(job: Job, how: str = "validated", **env: str) -> Trained:
 def check_unmapped(part: Part, label: str, job: Job) -> None:
     with part.item(f"P10 {label}: really unmapped", "swaps, and no fault") as item:
         summary = validated(job).summary
+        if job.env == PLAIN:
+            part.need_gpu("it does not know the arguments of torch's kernels")
+        job.recording().require_whole()
         swapped_bytes = summary["moved_bytes"] - summary["paged_bytes"]
         figure = f"{summary['steps_on_plan']} steps on plan, {mib(swapped_bytes)} swapped"
         item.judge(swapped_bytes > 0 and not summary["fault"], figure, summary["fault"] or "")

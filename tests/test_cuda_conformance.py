@@ -2,6 +2,8 @@
 it prints alone, and the double must find nothing unordered."""
 
 import json
+import os
+import random
 import shutil
 from dataclasses import replace
 from functools import cache
@@ -29,7 +31,8 @@ from support import ROOT, document, ebbtide, run
 pytestmark = pytest.mark.skipif(not CONFORMANCE.exists(), reason="built without CUDA's headers")
 
 SCHEDULES = 25  # for each of the eight jobs, of which the last five use pinned memory
-KINDS = ("on plan", "off plan", "changing")
+THOROUGH = bool(os.environ.get("THOROUGH"))  # more jobs, and every call made to fail: 10 minutes
+EVICTING = (114, 143, 240, 270, 296)  # models in which an op leaves the plan as it allocates
 
 
 @pytest.fixture(scope="module")
@@ -130,6 +133,25 @@ def test_each_deviation(planned, name, kind):
     assert any(swapped_bytes(outcome) > 0 for outcome in outcomes)
 
 
+@pytest.mark.parametrize("model", range(100, 300) if THOROUGH else EVICTING)
+def test_random_jobs_under_their_smallest_plans(tmp_path, model):
+    """With no room to spare, leaving the plan evicts at once, and in the middle of an op. In the
+    pinned tier, what was wrongly evicted is mapped nowhere."""
+    draw = random.Random(model)
+    mode = draw.choice(["framework", "framework", "plain", "plain --async"])
+    flags = draw.sample(["structs", "extra", "library", "dependent", "dlsym", "own-stream"], 2)
+    flags.append(draw.choice(["per-thread", "backward-thread", "dlsym"]))
+    shape = f"--seed {model} --streams {draw.randint(1, 3)} --layers {draw.randint(3, 7)}"
+    job = prepare(" --".join([f"{mode} {shape}", *flags]), tmp_path, budget=None)
+    words = f"{job.words} --deviate all --deviation-percent 40 --deviation-seed"
+    outcomes = faultless(
+        Scenario(f"{words} {seed}", 12, ("--plan", job.plan), {"seed": seed}, tier)
+        for seed in range(model, model + 4)
+        for tier in ({}, PINNED)
+    )
+    assert any(swapped_bytes(outcome) > 0 for outcome in outcomes)
+
+
 @pytest.mark.parametrize(("refused", "pins"), [(0, False), (2, False), (1, True)])
 def test_the_host_tier_is_what_the_driver_offers(planned, refused, pins):
     job = planned(JOBS["two streams"])
@@ -174,12 +196,14 @@ def test_a_device_or_host_that_runs_out(planned, limit, env):
 
 
 def failures(scenario, most):
-    """The scenario with calls made to fail: each of them, or an even spread of `most` of a name.
+    """The scenario with calls made to fail: an even spread of `most` of each name, or with
+    THOROUGH every one.
 
     The program uses the per-thread entry points, which keeps its stream calls apart from ours."""
     (outcome,) = faultless([scenario])
     for name, count in outcome.driver["calls"].items():
         if not name.endswith("_ptsz") and not name.startswith(("cuGetProc", "cuGetError")):
+            most = max(most, count) if THOROUGH else most
             spread = sorted({1 + i * (count - 1) // (most - 1) for i in range(most)})
             yield from (scenario.where(fail=f"{name}:{n}") for n in spread)
             yield from (scenario.where(fail=f"{name}:{n}+") for n in spread[::5])
@@ -188,9 +212,9 @@ def failures(scenario, most):
 @pytest.mark.parametrize(
     ("words", "env", "most"),
     [
-        ("framework --streams 2 --per-thread --layers 3", {}, 150),
-        ("framework --streams 2 --per-thread --layers 3", PINNED, 30),
-        ("plain --async --streams 2 --per-thread --layers 3 --dependent", {}, 30),
+        ("framework --streams 2 --per-thread --layers 3", {}, 24),
+        ("framework --streams 2 --per-thread --layers 3", PINNED, 10),
+        ("plain --async --streams 2 --per-thread --layers 3 --dependent", {}, 10),
     ],
     ids=["framework", "pinned", "plain"],
 )

@@ -56,6 +56,8 @@ VECTORISED static void gather(uint32_t *restrict sums, size_t count, CUdeviceptr
 
 VECTORISED static void fold_body(const void *arguments) {
     const fold_arguments *fold = arguments;
+    if (!fold->out_words || !fold->a_words || !fold->b_words)
+        return;
     uint32_t *sums = words(fold->out_words), count = fold->out_words;
     memset(sums, 0, count * sizeof *sums);
     gather(sums, count, fold->a, fold->a_words, 1);
@@ -72,7 +74,7 @@ static void table_body(const void *arguments) {
     fold_arguments fold;
     cu.the_double->read(*(const CUdeviceptr *)arguments, &fold, sizeof fold);
     /* After a fault the table is poison, whose lengths are not to be believed. */
-    if (fold.out_words && fold.out_words <= opt.unit_bytes)
+    if (fold.out_words <= opt.unit_bytes)
         fold_body(&fold);
 }
 

@@ -23,7 +23,7 @@ PINNED = {"EBBTIDE_HOST_TIER": "pinned"}
 DEVIATIONS = ("extra", "sizes", "early", "late", "skip", "evaluation", "streams", "graph")
 
 # A block is swapped from four pages up. The simulated GPU is slow, so that it is always behind the
-# host and a recording does not depend on the machine's load. A copy takes about as long as a kernel.
+# host and a recording does not depend on the machine's load. A copy lasts about a kernel.
 _UNIT = 4 * PAGE
 _DEVICE = {"granularity": PAGE, "kernel_ns": 20_000_000, "link_bytes_per_s": 8_000_000}
 
@@ -67,12 +67,14 @@ class Planned:
 
 
 def prepare(words, directory, budget="75%", validate=True):
-    """Records a job and plans it with swaps. A plain program's plan is then validated."""
+    """Records a job and plans it with swaps, as small as can be if the budget is None. A plain
+    program's plan is then validated."""
     recording, plan = Path(directory, "run.db"), Path(directory, "plan.db")
     env, plain = environment(words), words.startswith("plain")
     recorded = ebbtide("record", "-o", recording, "--", *program(words, 8), env=env, timeout=60)
     assert recorded.stdout == baseline(words, 8)
-    made = document("plan", recording, "--budget", budget, "-o", plan, *["--swap-scanned"] * plain)
+    goal = ("--budget", budget) if budget else ("--max-slowdown", "1000%")
+    made = document("plan", recording, *goal, "-o", plan, *["--swap-scanned"] * plain)
     assert made["swaps"]
     load = document("info", recording)["peak_load_bytes"]
     planned = Planned(words, recording, plan, made["footprint_bytes"], load)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from corners.cases import BLOCK, CORNERS, ENV, NAMES, PLANNED, case, planned
-from support import ebbtide, run, summary
+from corners.cases import BLOCK, CORNERS, ENV, NAMES, PINNED, PLANNED, case, planned
+from support import document, ebbtide, run, summary
 
 
 def under(plan, name, **env):
@@ -29,6 +29,34 @@ def test_a_block_given_to_an_unknown_kernel_is_swapped_no_more():
     under(planned("rotation", Path()), "rotation", SURPRISE="1")
     assert summary()["steps_on_plan"] >= 1
     assert summary()["joins"] >= 2
+
+
+def plan_for(name, *options, env=ENV):
+    ebbtide("record", "-o", "run.db", "--", CORNERS, name, env=env)
+    return document("plan", "run.db", "-o", "plan.db", *options)
+
+
+def test_an_op_keeps_its_blocks_when_its_own_allocation_leaves_the_plan():
+    plan_for("greedy-op", "--swap", "none")
+    under("plan.db", "greedy-op", SURPRISE="1", **PINNED)
+    assert summary()["paged_bytes"] > 0
+
+
+def test_validation_finds_a_hidden_access_wherever_a_run_would_be_harmed():
+    env = ENV | {"CUDA_DOUBLE_LINK_BYTES_PER_S": "30000000"}
+    (swap,) = plan_for("idle-block", "--budget", "2400KiB", "--swap-scanned", env=env)["swaps"]
+    assert swap["in_by"] - swap["in_after"] > 1  # some launches run while it is arriving
+    command = ("run", "--validate", "--plan", "plan.db", "--", CORNERS, "idle-block")
+    for hidden in range(12):
+        done = ebbtide(*command, env=env | {"HIDDEN": str(hidden)}, status=1)
+        assert "expected" in done.stderr
+    ebbtide(*command, env=env)
+
+
+def test_a_step_may_be_captured_with_or_without_the_preload():
+    plan_for("captured-step", "--swap", "none")
+    under("plan.db", "captured-step", SURPRISE="1")
+    run(CORNERS, "captured-step", env=ENV | {"EBBTIDE_PLAN": "plan.db", "SURPRISE": "1"})
 
 
 def test_without_the_preload_nothing_moves_and_it_says_so():

@@ -3,8 +3,9 @@
  * legacy stream; a device is its ordinal. ebb_step marks the steps.
  *
  * ebbtide looks after one device in a process: the first on which it meets an allocation.
- * Every function may be called from any thread. Only those that take a stream need its context to
- * be current, and none initialises CUDA. */
+ * Every function may be called from any thread. None needs a current context, and none
+ * initialises CUDA. In a process where the library is not preloaded, a stream that it has been
+ * given must not be destroyed. */
 #ifndef EBBTIDE_CUDA_H
 #define EBBTIDE_CUDA_H
 
@@ -42,8 +43,8 @@ EBB_API size_t ebb_cuda_find(const void *address, void **block);
 /* Adds to a block's streams. */
 EBB_API void ebb_cuda_use_on(const void *block, void *stream);
 
-/* The block that holds this address is used in ways that no op or launch shows, so it is never
- * swapped. Other memory is ignored. */
+/* The block that holds this address is used in ways that no op or launch shows, so no plan
+ * swaps it. Other memory is ignored. */
 EBB_API void ebb_cuda_keep(const void *address);
 
 /* For the recording: a block of the framework's own pool, and that pool's growth or shrinking. They

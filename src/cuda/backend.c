@@ -4,7 +4,7 @@
 
 struct ebb_copy {
     ebb_ticket ticket;
-    uint32_t first, count;
+    ebb_pages pages;
 };
 
 static uint32_t *copies_of(ebb_cuda_backend *c, uint32_t first, uint32_t count) {
@@ -121,10 +121,10 @@ static bool move_in(ebb_cuda_backend *c, ebb_pages pages) {
     return true;
 }
 
+/* The window is unmapped for as long as a real run could find other bytes in it: from the start of
+ * its copy out until its copy in is awaited. */
 static bool start_validating(ebb_cuda_backend *c, ebb_way way, ebb_pages pages) {
-    if (way == EBB_IN)
-        return move_in(c, pages);
-    if (!copy_out_now(c, pages))
+    if (way == EBB_OUT && !copy_out_now(c, pages))
         return false;
     clear(c, pages.first, pages.count);
     return true;
@@ -153,17 +153,8 @@ static ebb_copy *start(ebb_backend *self, ebb_way way, ebb_pages pages) {
     if (!started)
         return NULL;
     ebb_copy *copy = EBB_NEW(ebb_copy, 1);
-    *copy = (ebb_copy){ticket, pages.first, pages.count};
+    *copy = (ebb_copy){ticket, pages};
     return copy;
-}
-
-static bool await(ebb_backend *self, ebb_copy *copy) {
-    ebb_cuda_backend *c = (ebb_cuda_backend *)self;
-    ebb_order_await(c->order, copy->ticket);
-    if (copy->ticket.way == EBB_IN)
-        drop_copies(c, copy->first, copy->count);
-    free(copy);
-    return true;
 }
 
 static bool map(ebb_backend *self, ebb_pages pages) {
@@ -188,6 +179,18 @@ static bool move(ebb_backend *self, ebb_way way, ebb_pages pages) {
     bool moved = way == EBB_OUT ? move_out(c, pages) : move_in(c, pages);
     ebb_driver_leave(visit);
     return moved;
+}
+
+static bool await(ebb_backend *self, ebb_copy *copy) {
+    ebb_cuda_backend *c = (ebb_cuda_backend *)self;
+    bool copied = true;
+    ebb_order_await(c->order, copy->ticket);
+    if (copy->ticket.way == EBB_IN && c->validating)
+        copied = move(self, EBB_IN, copy->pages);
+    else if (copy->ticket.way == EBB_IN)
+        drop_copies(c, copy->pages.first, copy->pages.count);
+    free(copy);
+    return copied;
 }
 
 static void expose(ebb_backend *self, uint32_t first, uint32_t count) {

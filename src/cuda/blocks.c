@@ -30,6 +30,8 @@ uint64_t ebb_block_alloc(ebb_gpu *g, uint64_t size_bytes, uint32_t stream) {
     if (address) {
         ebb_order_hand_over(&g->order);
         add(g, address, size_bytes, stream, true);
+        if (op->number)
+            EBB_PUSH(op->blocks, address);
     }
     if (stream != EBB_NONE)
         ebb_op_work_on(g, op, stream);
@@ -49,13 +51,21 @@ static void give_back(ebb_gpu *g, const ebb_gpu_block *block) {
     ebb_runtime_release(&g->runtime, (void *)(uintptr_t)block->address);
 }
 
+static void strike(ebb_block_list *list, uint32_t number) {
+    size_t i = list->count - 1;
+    while (list->at[i] != number)
+        i--;
+    list->at[i] = list->at[--list->count];
+}
+
 void ebb_block_free(ebb_gpu *g, ebb_gpu_block *block) {
     uint32_t number = (uint32_t)(block - g->blocks.at);
     if (g->recording)
         ebb_record_device_free(block->address);
-    for (size_t i = 0; block->captured && i < g->captured.count; i++)
-        if (g->captured.at[i] == number)
-            g->captured.at[i] = g->captured.at[--g->captured.count];
+    if (block->captured)
+        strike(&g->captured, number);
+    if (block->kept)
+        strike(&g->kept, number);
     bool returning = block->served && g->running && g->open;
     if (returning && g->captures.count)
         EBB_PUSH(g->deferred, *block);
@@ -76,6 +86,7 @@ void ebb_block_keep(ebb_gpu *g, ebb_gpu_block *block, ebb_hold why) {
     if (block->kept)
         return;
     block->kept = true;
+    EBB_PUSH(g->kept, (uint32_t)(block - g->blocks.at));
     if (g->recording)
         ebb_record_device_hold(block->address, why);
     if (block->served)

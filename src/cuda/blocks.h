@@ -24,7 +24,7 @@ void ebb_block_free(ebb_gpu *gpu, ebb_gpu_block *block);
 /* Gives the runtime back what was freed during a capture. */
 void ebb_blocks_free_deferred(ebb_gpu *gpu);
 
-/* It will never be swapped. */
+/* No plan will swap it. */
 void ebb_block_keep(ebb_gpu *gpu, ebb_gpu_block *block, ebb_hold why);
 
 /* It is used on several streams. The runtime would be right to swap it, but the simulator would

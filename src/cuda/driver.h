@@ -18,14 +18,15 @@
     X(cuDeviceGetName)                                                                             \
     X(cuDevicePrimaryCtxGetState)                                                                  \
     X(cuDevicePrimaryCtxRelease)                                                                   \
-    X(cuDevicePrimaryCtxRetain) X(cuEventCreate) X(cuEventDestroy) X(cuEventElapsedTime)           \
-        X(cuEventQuery) X(cuEventRecord) X(cuFuncGetName) X(cuFuncGetParamInfo) X(cuGetErrorName)  \
-            X(cuKernelGetName) X(cuKernelGetParamInfo) X(cuMemAddressFree) X(cuMemAddressReserve)  \
-                X(cuMemAlloc) X(cuMemCreate) X(cuMemFree) X(cuMemFreeHost)                         \
-                    X(cuMemGetAllocationGranularity) X(cuMemGetInfo) X(cuMemHostAlloc) X(cuMemMap) \
-                        X(cuMemRelease) X(cuMemSetAccess) X(cuMemUnmap) X(cuMemcpyAsync)           \
-                            X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamIsCapturing)            \
-                                X(cuStreamWaitEvent)
+    X(cuDevicePrimaryCtxRetain)                                                                    \
+    X(cuEventCreate)                                                                               \
+    X(cuEventDestroy) X(cuEventElapsedTime) X(cuEventQuery) X(cuEventRecord) X(cuFuncGetName)      \
+        X(cuFuncGetParamInfo) X(cuGetErrorName) X(cuKernelGetName) X(cuKernelGetParamInfo)         \
+            X(cuMemAddressFree) X(cuMemAddressReserve) X(cuMemAlloc) X(cuMemCreate) X(cuMemFree)   \
+                X(cuMemFreeHost) X(cuMemGetAllocationGranularity) X(cuMemGetInfo)                  \
+                    X(cuMemHostAlloc) X(cuMemMap) X(cuMemRelease) X(cuMemSetAccess) X(cuMemUnmap)  \
+                        X(cuMemcpyAsync) X(cuStreamCreate) X(cuStreamDestroy)                      \
+                            X(cuStreamIsCapturing) X(cuStreamWaitEvent)
 
 #define EBB_DRIVER_FIELD(name) __typeof__(name) *name; // NOLINT(bugprone-macro-parentheses)
 typedef struct {
@@ -63,6 +64,11 @@ void ebb_driver_give_up(const char *what);
 
 /* What killed the context, or CUDA_SUCCESS. */
 CUresult ebb_driver_death(void);
+
+/* What to tell a program that cannot be given memory: that, if it is the cause. */
+static inline CUresult ebb_driver_shortage(void) {
+    return ebb_driver_death() ? ebb_driver_death() : CUDA_ERROR_OUT_OF_MEMORY;
+}
 
 /* Between these the context is current, and calls are ours. They nest. */
 typedef struct {

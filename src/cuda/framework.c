@@ -20,7 +20,8 @@ static uint32_t entry_of(ebb_gpu *g, void *stream) {
 }
 
 static bool takes_blocks(ebb_gpu *g, int device, void *stream) {
-    return !g->captures.count && ebb_gpu_adopt(g, NULL, device) && !ebb_gpu_is_capturing(g, stream);
+    return (g->open || !g->captures.count) && ebb_gpu_adopt(g, NULL, device) &&
+           !ebb_gpu_is_capturing(g, stream);
 }
 
 ebb_cuda_answer ebb_cuda_alloc(int device, size_t size_bytes, void *stream, void **block) {
@@ -173,7 +174,7 @@ void ebb_cuda_get_usage(ebb_cuda_usage *usage) {
 
 void ebb_cuda_trim(void) {
     ebb_gpu *g = ebb_gpu_lock();
-    if (g->running && g->open && !g->captures.count) {
+    if (g->running && g->open && !ebb_gpu_is_capturing(g, NULL)) {
         ebb_visit visit = ebb_driver_enter(g->order.context);
         ebb_pager_trim(&g->runtime.pager);
         EBB_EACH (frame, g->runtime.pager.vacant)

@@ -2,17 +2,14 @@
 
 #include "cuda/activity.h"
 #include "cuda/blocks.h"
-#include "cuda/link.h"
+#include "cuda/device.h"
+#include "cuda/graphs.h"
 #include "cuda/lookup.h"
 #include "cuda/step.h"
 #include "runtime/settings.h"
 
 #include <stdio.h>
 #include <unistd.h>
-
-/* What `--budget auto` leaves for kernels and libraries that are loaded later. */
-#define MOST_MARGIN_BYTES (1024 * EBB_MIB)
-enum { FREE_PER_MARGIN = 8 };
 
 ebb_gpu ebb_the_gpu = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -121,104 +118,6 @@ void ebb_gpu_initialised(void) {
         pthread_once(&started, start_seen);
 }
 
-static bool has_swaps(const ebb_script *script) {
-    for (uint32_t i = 0; script && i < script->cue_count; i++)
-        if (ebb_script_cues(script)[i].kind == EBB_CUE_OUT_START)
-            return true;
-    return false;
-}
-
-/* Without the interposer nothing can be kept from running, so nothing may move. */
-static ebb_status choose_limits(ebb_gpu *g, const ebb_script **script, uint64_t *budget_bytes,
-                                ebb_error *err) {
-    const ebb_settings *settings = ebb_settings_get();
-    size_t free_bytes = 0, total_bytes = 0;
-    *script = settings->script;
-    *budget_bytes = settings->budget_bytes;
-    if (!EBB_CU(cuMemGetInfo, &free_bytes, &total_bytes))
-        return ebb_driver_fail(err, "learn how much of the GPU is free");
-    g->total_bytes = total_bytes;
-    if (settings->auto_budget)
-        *budget_bytes = free_bytes - EBB_MIN(free_bytes / FREE_PER_MARGIN, MOST_MARGIN_BYTES);
-    if (!g->interposed) {
-        ebb_say("warning: blocks are placed, but neither swapped nor held to a budget: "
-                "libebbtide.so was not preloaded; start the program with `ebbtide run`");
-        *script = has_swaps(*script) ? NULL : *script;
-        *budget_bytes = total_bytes;
-    }
-    g->swaps = has_swaps(*script);
-    g->aliases = *script && (g->swaps || (*script)->windows_bytes);
-    return *script ? ebb_script_check_budget(*script, *budget_bytes, err) : EBB_OK;
-}
-
-static ebb_status start_runtime(ebb_gpu *g, uint64_t granule_bytes, ebb_error *err) {
-    const ebb_script *script;
-    uint64_t budget_bytes;
-    EBB_TRY(choose_limits(g, &script, &budget_bytes, err));
-    uint64_t page_bytes =
-        script ? script->page_bytes
-               : ebb_page_for_load(granule_bytes, EBB_MIN(budget_bytes, UINT64_C(1) << 38));
-    if (page_bytes % granule_bytes || (script && script->alignment_bytes % EBB_CUDA_ALIGNMENT))
-        return ebb_fail(err, EBB_BAD_INPUT,
-                        "the plan's pages of %s do not suit this GPU's, of %s; record on this one",
-                        ebb_size_text(page_bytes).text, ebb_size_text(granule_bytes).text);
-    g->summary = ebb_summary_open(true);
-    EBB_TRY(ebb_cuda_backend_open(&g->cuda, &g->order, g->device, page_bytes, g->summary, err));
-    if (script && script->footprint_bytes >= g->cuda.backend.reserved_bytes)
-        return ebb_fail(err, EBB_BAD_INPUT, "the plan is too large for any GPU");
-    g->cuda.validating = ebb_settings_get()->validating;
-    ebb_runtime_init(&g->runtime, &g->cuda.backend, script, budget_bytes, g->summary);
-    ebb_settings_get()->device_has_budget = true;
-    return EBB_OK;
-}
-
-static void start_recording(const ebb_gpu *g, uint64_t granule_bytes) {
-    char name[128];
-    ebb_link link = {0};
-    ebb_error err;
-    if (!EBB_CU(cuDeviceGetName, name, sizeof name, g->device))
-        snprintf(name, sizeof name, "unknown");
-    if (ebb_measure_gpu_link(g->device, granule_bytes, &link, &err) != EBB_OK)
-        ebb_say("warning: %s", err.message);
-    ebb_record_device(g->device, name, granule_bytes, &link);
-    if (!g->interposed)
-        ebb_record_device_gap("libebbtide.so was not preloaded, so no launch was seen");
-}
-
-/* The primary context is retained, so that it outlives the program's last release of it. */
-static ebb_status choose_context(ebb_gpu *g, CUcontext context, int device, ebb_error *err) {
-    CUcontext current = NULL, primary = NULL;
-    CUdevice current_device = -1;
-    if (EBB_CU(cuCtxGetCurrent, &current) && current && !EBB_CU(cuCtxGetDevice, &current_device))
-        return ebb_driver_fail(err, "learn which GPU is in use");
-    g->device = context ? current_device : device;
-    context = current_device == g->device ? current : NULL;
-    unsigned flags;
-    int is_active = 0;
-    EBB_CU(cuDevicePrimaryCtxGetState, g->device, &flags, &is_active);
-    if ((is_active || !context) && !EBB_CU(cuDevicePrimaryCtxRetain, &primary, g->device))
-        return ebb_driver_fail(err, "use the GPU");
-    if (context && primary && context != primary)
-        ebb_cu.cuDevicePrimaryCtxRelease(g->device);
-    g->order.context = context ? context : primary;
-    g->primary = g->order.context == primary;
-    return EBB_OK;
-}
-
-static ebb_status open_device(ebb_gpu *g, CUcontext context, int device, ebb_error *err) {
-    EBB_TRY(choose_context(g, context, device, err));
-    ebb_visit visit = ebb_driver_enter(g->order.context);
-    uint64_t granule_bytes = ebb_space_granule(g->device);
-    ebb_status status = granule_bytes ? EBB_OK : ebb_driver_fail(err, "map the GPU's memory");
-    if (granule_bytes && g->recording)
-        start_recording(g, granule_bytes);
-    if (granule_bytes && g->running)
-        status = start_runtime(g, granule_bytes, err);
-    ebb_driver_leave(visit);
-    g->open = status == EBB_OK;
-    return status;
-}
-
 bool ebb_gpu_adopt(ebb_gpu *g, CUcontext context, int device) {
     static bool warned;
     ebb_error err;
@@ -226,7 +125,7 @@ bool ebb_gpu_adopt(ebb_gpu *g, CUcontext context, int device) {
         pthread_once(&started, start_unseen);
     if (!g->active)
         return false;
-    if (!g->open && !g->closed && open_device(g, context, device, &err) != EBB_OK) {
+    if (!g->open && !g->closed && ebb_gpu_open(g, context, device, &err) != EBB_OK) {
         stand_down(g, &err);
         return false;
     }
@@ -262,13 +161,6 @@ void ebb_gpu_close(ebb_gpu *g) {
         ebb_activity_flush();
 }
 
-bool ebb_gpu_is_capturing(const ebb_gpu *g, CUstream stream) {
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    if (!g->interposed && g->open && stream)
-        ebb_cu.cuStreamIsCapturing(stream, &status);
-    return g->captures.count || status != CU_STREAM_CAPTURE_STATUS_NONE;
-}
-
 uint32_t ebb_gpu_stream(ebb_gpu *g, CUcontext context, CUstream stream, bool per_thread) {
     static _Thread_local uint64_t thread;
     static uint64_t thread_count;
@@ -284,7 +176,7 @@ void ebb_gpu_step(void) {
     if (!ebb_the_gpu.active || !ebb_the_gpu.open)
         return;
     ebb_gpu *g = ebb_gpu_lock();
-    bool passing = g->open && !g->captures.count;
+    bool passing = g->open && !ebb_gpu_is_capturing(g, NULL);
     if (passing) {
         EBB_EACH (block, g->blocks)
             if (block->size_bytes && !block->named && g->framework)

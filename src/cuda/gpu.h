@@ -19,6 +19,18 @@ typedef struct {
     bool named, kept, shared, captured, anchored;
 } ebb_gpu_block;
 
+typedef EBB_VEC(uint32_t) ebb_block_list;
+
+typedef struct {
+    CUstream stream; /* that began it */
+    pthread_t thread;
+} ebb_capture;
+
+typedef struct {
+    CUcontext owner;
+    CUdevice peer;
+} ebb_peer_access;
+
 typedef struct {
     _Atomic bool active;  /* recording or running; off in a forked child */
     _Atomic bool started; /* the driver has been initialised and loaded */
@@ -43,13 +55,15 @@ typedef struct {
 
     ebb_index index;
     EBB_VEC(ebb_gpu_block) blocks; /* from 1 */
-    EBB_VEC(uint32_t) unused;
+    ebb_block_list unused, kept;
     EBB_VEC(ebb_extent) due;      /* blocks that the runtime has yet to hear this op uses */
     ebb_stream_set blind_streams; /* have had work that could be using any block */
 
-    EBB_VEC(CUstream) captures; /* the streams that began them */
+    EBB_VEC(ebb_peer_access) peers; /* granted, and not yet applied */
+
+    EBB_VEC(ebb_capture) captures;
     EBB_VEC(ebb_gpu_block) deferred;
-    EBB_VEC(uint32_t) captured;
+    ebb_block_list captured;
     bool built_graphs; /* node by node, so what they use is unknown */
 
     int64_t pool_bytes, driver_bytes; /* a framework's pool is among the driver's bytes */
@@ -70,9 +84,6 @@ bool ebb_gpu_adopt(ebb_gpu *gpu, CUcontext context, int device);
 /* Before our context is destroyed: everything is let go. Not under the lock. */
 void ebb_gpu_close(ebb_gpu *gpu);
 
-/* Whether a graph is being captured. If so, nothing may be queued, waited for or mapped. */
-bool ebb_gpu_is_capturing(const ebb_gpu *gpu, CUstream stream);
-
 /* Records the bytes in use; with `asking`, the whole device's too. */
 void ebb_gpu_note_usage(ebb_gpu *gpu, bool asking);
 
@@ -87,6 +98,11 @@ static inline ebb_gpu *ebb_gpu_lock(void) {
 
 static inline void ebb_gpu_unlock(ebb_gpu *gpu) {
     pthread_mutex_unlock(&gpu->lock);
+}
+
+/* Where the runtime has a block that it served. */
+static inline ebb_extent ebb_gpu_extent(const ebb_gpu *gpu, const ebb_gpu_block *block) {
+    return (ebb_extent){block->address - gpu->cuda.space.base, block->size_bytes};
 }
 
 static inline ebb_gpu_block *ebb_gpu_find(const ebb_gpu *gpu, uint64_t address) {

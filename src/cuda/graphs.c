@@ -10,7 +10,7 @@ bool ebb_gpu_expose_all(ebb_gpu *g, const char *reason) {
     EBB_VEC(ebb_extent) all = {0};
     EBB_EACH (block, g->blocks)
         if (block->size_bytes)
-            EBB_PUSH(all, {block->address - g->cuda.space.base, block->size_bytes});
+            EBB_PUSH(all, ebb_gpu_extent(g, block));
     bool exposed = ebb_runtime_use(&g->runtime, &(ebb_open_op){0}, all.at, all.count);
     free(all.at);
     if (!exposed)
@@ -29,22 +29,43 @@ bool ebb_capture_begin(CUstream stream) {
         ebb_order_drain(&g->order);
     }
     if (allowed)
-        EBB_PUSH(g->captures, stream);
+        EBB_PUSH(g->captures, {stream, pthread_self()});
     ebb_gpu_unlock(g);
     return allowed;
 }
 
-void ebb_capture_review(CUstream stream, bool ended) {
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    ebb_gpu *g = ebb_gpu_lock();
-    if (g->captures.count && !ended && ebb_cu.cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS)
-        status = CU_STREAM_CAPTURE_STATUS_NONE;
-    for (size_t i = g->captures.count; status == CU_STREAM_CAPTURE_STATUS_NONE && i-- > 0;)
-        if (g->captures.at[i] == stream)
-            g->captures.at[i] = g->captures.at[--g->captures.count];
+static bool is_captured(CUstream stream) {
+    CUstreamCaptureStatus status;
+    return ebb_cu.cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS &&
+           status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+static void end_capture(ebb_gpu *g, CUstream stream) {
+    for (size_t i = g->captures.count; i-- > 0;) {
+        ebb_capture *capture = &g->captures.at[i];
+        if (capture->stream == stream &&
+            (stream != CU_STREAM_PER_THREAD || pthread_equal(capture->thread, pthread_self())))
+            *capture = g->captures.at[--g->captures.count];
+    }
     if (!g->captures.count && g->open)
         ebb_blocks_free_deferred(g);
+}
+
+void ebb_capture_review(CUstream stream, bool ended) {
+    ebb_gpu *g = ebb_gpu_lock();
+    if (g->captures.count && (ended || !is_captured(stream)))
+        end_capture(g, stream);
     ebb_gpu_unlock(g);
+}
+
+bool ebb_gpu_is_capturing(ebb_gpu *g, CUstream stream) {
+    if (g->interposed || !g->open)
+        return g->captures.count;
+    if (g->captures.count && !is_captured(g->captures.at[0].stream))
+        end_capture(g, g->captures.at[0].stream);
+    if (!g->captures.count && stream && is_captured(stream))
+        EBB_PUSH(g->captures, {stream, pthread_self()});
+    return g->captures.count;
 }
 
 void ebb_capture_block(ebb_gpu *g, ebb_gpu_block *block) {

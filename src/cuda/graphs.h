@@ -11,6 +11,12 @@ bool ebb_capture_begin(CUstream stream);
 /* After a call that may have ended the stream's capture, or failed to begin it. */
 void ebb_capture_review(CUstream stream, bool ended);
 
+/* The rest are under the lock. */
+
+/* Whether a graph is being captured. Without the interposer, that is learnt by asking of the stream
+ * given, if any, and of the last that was being captured. */
+bool ebb_gpu_is_capturing(ebb_gpu *gpu, CUstream stream);
+
 void ebb_capture_block(ebb_gpu *gpu, ebb_gpu_block *block);
 
 /* Brings every block back, for work that could use any. False if some is left mapped nowhere. */

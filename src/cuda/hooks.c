@@ -184,7 +184,7 @@ static CUstream named_stream(const ebb_hook *hook, const ebb_word *a) {
 
 CUresult ebb_on_capture_begin(const ebb_hook *hook, ebb_word *a) {
     if (!ebb_capture_begin(named_stream(hook, a)))
-        return CUDA_ERROR_OUT_OF_MEMORY;
+        return ebb_driver_shortage();
     CUresult result = ebb_forward(hook, a);
     if (result != CUDA_SUCCESS)
         ebb_capture_review(named_stream(hook, a), false);

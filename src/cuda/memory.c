@@ -1,6 +1,7 @@
 #include "cuda/memory.h"
 
 #include "cuda/blocks.h"
+#include "cuda/device.h"
 #include "cuda/ops.h"
 
 /* When recording: in units of the alignment, by address and by handle. */
@@ -33,7 +34,7 @@ bool ebb_memory_alloc(CUdeviceptr *address, size_t size_bytes, ebb_timing timing
     if (served)
         *address = ebb_block_alloc(g, size_bytes, entry_of(g, timing));
     if (served && !*address) {
-        *result = ebb_driver_death() ? ebb_driver_death() : CUDA_ERROR_OUT_OF_MEMORY;
+        *result = ebb_driver_shortage();
         if (!ebb_driver_death())
             ebb_say("out of memory: no room for a block of %s within %s",
                     ebb_size_text(size_bytes).text, ebb_size_text(g->summary->limit_bytes).text);
@@ -131,12 +132,14 @@ void ebb_memory_describe(CUdeviceptr address) {
     ebb_gpu_unlock(g);
 }
 
-/* Peer access covers cuMemAlloc's memory by itself, but not mappings. */
 CUresult ebb_memory_share(CUcontext owner) {
     CUdevice peer;
     ebb_gpu *g = ebb_gpu_lock();
-    bool shared = !g->running || !g->open || owner != g->order.context ||
-                  (EBB_CU(cuCtxGetDevice, &peer) && ebb_space_share(&g->cuda.space, peer));
+    bool shared = !g->running || EBB_CU(cuCtxGetDevice, &peer);
+    if (shared && g->running) {
+        EBB_PUSH(g->peers, {owner, peer});
+        shared = !g->open || ebb_gpu_admit_peers(g);
+    }
     if (!shared)
         ebb_driver_say("let another GPU use this one's blocks");
     ebb_gpu_unlock(g);

@@ -9,6 +9,7 @@ static _Thread_local ebb_gpu_op *own __attribute__((tls_model("initial-exec")));
 
 static void release(void *op) {
     own = NULL;
+    free(((ebb_gpu_op *)op)->blocks.at);
     free(op);
 }
 
@@ -56,16 +57,29 @@ void ebb_op_close(ebb_gpu *g, ebb_gpu_op *op) {
         ebb_runtime_op_end(&g->runtime, &op->planned);
     }
     op->number = op->streams = 0;
+    op->blocks.count = 0;
     op->crowded_out = false;
+}
+
+void ebb_op_use_again(ebb_gpu *g, const ebb_gpu_op *op) {
+    if (!g->runtime.pager.slow_count)
+        return;
+    EBB_EACH (address, op->blocks) {
+        const ebb_gpu_block *block = ebb_block_at(g, *address);
+        if (block)
+            EBB_PUSH(g->due, ebb_gpu_extent(g, block));
+    }
+    for (size_t i = 0; !g->cuda.tier.mappable && i < g->kept.count; i++)
+        EBB_PUSH(g->due, ebb_gpu_extent(g, &g->blocks.at[g->kept.at[i]]));
 }
 
 void ebb_op_gather(ebb_gpu *g, ebb_gpu_op *op) {
     if (g->due.count && !ebb_runtime_use(&g->runtime, &op->planned, g->due.at, g->due.count)) {
         op->crowded_out = !g->cuda.tier.mappable;
-        if (op->crowded_out)
+        if (op->crowded_out && !ebb_driver_death())
             ebb_say("out of memory: an op's blocks do not fit in %s together",
                     ebb_size_text(g->summary->limit_bytes).text);
-        else
+        else if (!ebb_driver_death())
             ebb_runtime_warn_of_crowding(&g->runtime);
     }
     g->due.count = 0;

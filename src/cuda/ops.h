@@ -12,7 +12,8 @@ typedef struct {
     uint64_t name_hash;
     ebb_open_op planned;
     ebb_stream_set streams;
-    bool crowded_out; /* one of its blocks is mapped nowhere */
+    EBB_VEC(uint64_t) blocks; /* the addresses of the runtime's that a framework's op has used */
+    bool crowded_out;         /* one of its blocks is mapped nowhere */
     char name[EBB_NAME_BYTES + 1], site[EBB_NAME_BYTES + 1]; /* only when recording */
 } ebb_gpu_op;
 
@@ -26,11 +27,18 @@ void ebb_op_open_as(ebb_gpu *gpu, ebb_gpu_op *op, const char *name, uint64_t nam
 void ebb_op_close(ebb_gpu *gpu, ebb_gpu_op *op);
 
 /* The open op uses a block. Follow with ebb_op_gather, before any work is queued. */
-static inline void ebb_op_use(ebb_gpu *gpu, const ebb_gpu_op *op, ebb_gpu_block *block) {
-    if (block->served && block->met_in != op->number)
-        EBB_PUSH(gpu->due, {block->address - gpu->cuda.space.base, block->size_bytes});
+static inline void ebb_op_use(ebb_gpu *gpu, ebb_gpu_op *op, ebb_gpu_block *block) {
+    if (block->served && block->met_in != op->number) {
+        EBB_PUSH(gpu->due, ebb_gpu_extent(gpu, block));
+        if (op->depth)
+            EBB_PUSH(op->blocks, block->address);
+    }
     block->met_in = op->number;
 }
+
+/* Before a launch, likewise: what the op used earlier may have been evicted since, by its own
+ * allocations or another thread's. Where that unmaps, any launch may also need the kept blocks. */
+void ebb_op_use_again(ebb_gpu *gpu, const ebb_gpu_op *op);
 
 /* The gate: afterwards the addresses of those blocks lead to their bytes. */
 void ebb_op_gather(ebb_gpu *gpu, ebb_gpu_op *op);

@@ -5,28 +5,54 @@
 
 #include <string.h>
 
+enum { SAMPLE_BYTES = 4096 };
+
 #define MIRROR_BYTES (UINT64_C(1) << 41)
 
 /* The program's own copies share the copy engines, and get a turn between ours. */
 #define LONGEST_COPY_BYTES (16 * EBB_MIB)
 
+static bool map_page(const ebb_tier *t, ebb_host_page page) {
+    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, t->device},
+                              CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    if (!EBB_CU(cuMemMap, page.address, t->page_bytes, 0, page.handle, 0))
+        return false;
+    if (EBB_CU(cuMemSetAccess, page.address, t->page_bytes, &access, 1))
+        return true;
+    ebb_cu.cuMemUnmap(page.address, t->page_bytes);
+    return false;
+}
+
 static bool add_handle(ebb_tier *t) {
     CUmemAllocationProp kind = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
                                 .location = {t->location, 0}};
-    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, t->device},
-                              CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     ebb_host_page page = {.address = t->mirror + t->pages.count * t->page_bytes};
     if (!EBB_CU(cuMemCreate, &page.handle, t->page_bytes, &kind, 0))
         return false;
-    if (EBB_CU(cuMemMap, page.address, t->page_bytes, 0, page.handle, 0)) {
-        if (EBB_CU(cuMemSetAccess, page.address, t->page_bytes, &access, 1)) {
-            EBB_PUSH(t->pages, page);
-            return true;
-        }
-        ebb_cu.cuMemUnmap(page.address, t->page_bytes);
+    if (!map_page(t, page)) {
+        ebb_cu.cuMemRelease(page.handle);
+        return false;
     }
-    ebb_cu.cuMemRelease(page.handle);
-    return false;
+    EBB_PUSH(t->pages, page);
+    return true;
+}
+
+/* Does what eviction will: gives the first page a second address, and copies to it and back. */
+static bool first_handle_works(const ebb_tier *t) {
+    ebb_host_page alias = {t->mirror + t->page_bytes, .handle = t->pages.at[0].handle};
+    CUdeviceptr sample = 0;
+    if (!map_page(t, alias))
+        return false;
+    bool works = EBB_CU(cuMemAlloc, &sample, SAMPLE_BYTES) &&
+                 EBB_CU(cuMemcpyAsync, t->mirror, sample, SAMPLE_BYTES, NULL) &&
+                 EBB_CU(cuMemcpyAsync, sample, t->mirror, SAMPLE_BYTES, NULL);
+    if (!EBB_CU(cuCtxSynchronize, ))
+        ebb_driver_give_up("wait for the GPU");
+    if (sample)
+        ebb_cu.cuMemFree(sample);
+    if (!EBB_CU(cuMemUnmap, alias.address, t->page_bytes))
+        ebb_driver_give_up("unmap a page");
+    return works;
 }
 
 static bool add_pinned(ebb_tier *t, size_t count) {
@@ -63,9 +89,11 @@ void ebb_tier_open(ebb_tier *t, CUdevice device, uint64_t page_bytes) {
     }
     for (size_t i = 0; i < EBB_LENGTH(locations) && !t->mappable; i++) {
         t->location = locations[i];
-        t->mappable = add_handle(t);
+        t->mappable = true;
+        bool works = add_handle(t) && first_handle_works(t);
+        drop_pages(t);
+        t->mappable = works;
     }
-    drop_pages(t);
 }
 
 void ebb_tier_close(ebb_tier *t) {

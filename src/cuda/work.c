@@ -95,11 +95,12 @@ static CUresult admit(ebb_gpu *g, ebb_work *work, CUcontext context) {
         take_hits_in_op(g, op, hits, stream);
     else
         take_hits_alone(g, op, hits, kernel, stream);
+    ebb_op_use_again(g, op);
     ebb_op_gather(g, op);
     if (op->crowded_out || (!hits.whole && !go_blind(g, work, name, stream))) {
         if (work->own_op)
             ebb_op_close(g, op);
-        return CUDA_ERROR_OUT_OF_MEMORY;
+        return ebb_driver_shortage();
     }
     ebb_op_work_on(g, op, stream);
     if (kernel && g->running) {

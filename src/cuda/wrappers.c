@@ -107,6 +107,9 @@ void *ebb_substitute(const char *name, void *function) {
     for (int i = 0; i < HOOK_COUNT; i++)
         if (hooks[i].real == function || hooks[i].wrapper == function)
             return hooks[i].wrapper;
+    if (strcmp(name, "cuInit") == 0)
+        ebb_say("warning: the program has been given a cuInit that libcuda.so.1 does not export, "
+                "so its use of CUDA may not be seen");
     if (!may_queue_work(name))
         return function;
     for (int i = NAMED_COUNT; i < HOOK_COUNT; i++) {

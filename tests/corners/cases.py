@@ -15,9 +15,15 @@ ENV = driver_env(granularity=65536, devices=2, kernel_ns=20_000_000, ready_perce
 PAGED = (
     *("peer", "destroyed-context", "beside-a-capture", "new-function-writes", "free-waits"),
     *("reset", "questions", "pitched", "destroyed-stream", "new-function-reads", "trim", "forked"),
+    *("early-peer", "evicted-by-a-thread", "kept"),
 )
 PLANNED = {"rotation": 1.5, "aliases": 1.5, "workspace": 2.5}  # budgets, in blocks
-NAMES = (*PLANNED, *PAGED, *(f"{name}, pinned" for name in (*PAGED, "stalled-launch")))
+NAMES = (
+    *PLANNED,
+    *PAGED,
+    "two-captures",
+    *(f"{name}, pinned" for name in (*PAGED, "stalled-launch")),
+)
 
 
 @dataclass(frozen=True)

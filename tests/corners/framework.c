@@ -2,6 +2,7 @@
  * then do something that the recording did not show. */
 #include "corners.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -160,6 +161,69 @@ static void workspace(void) {
     }
 }
 
+/* A surprise allocation inside an op leaves the plan, and needs the room of the op's own block. */
+static void greedy_op(void) {
+    CUdeviceptr first = make(7), second = make(8);
+    for (uint32_t step = 0; step < STEPS; step++) {
+        CUdeviceptr x = make(step);
+        use("first", first, 7);
+        use("second", second, 8);
+        begin("greedy", x);
+        CUdeviceptr scratch = getenv("SURPRISE") && step == 3 ? take(NULL) : 0;
+        check_hidden(x, step, NULL);
+        give(scratch);
+        ebb_cuda_op_end();
+        give(x);
+        ebb_step();
+    }
+}
+
+static void *make_one(void *nothing) {
+    OK(cuCtxSetCurrent(first_context));
+    give(make(2));
+    return nothing;
+}
+
+static void evicted_by_a_thread(void) {
+    CUdeviceptr block = make(1);
+    pthread_t thread;
+    begin("use", block);
+    pthread_create(&thread, NULL, make_one, NULL);
+    pthread_join(thread, NULL);
+    check_hidden(block, 1, NULL);
+    ebb_cuda_op_end();
+}
+
+static void kept(void) {
+    CUdeviceptr block = make(1);
+    ebb_cuda_keep(as_pointer(block));
+    give(take(NULL));
+    check_hidden(block, 1, NULL);
+}
+
+/* As when an optimizer's step is part of a graph. */
+static void captured_step(void) {
+    CUdeviceptr weight = make(7), x = 0;
+    for (uint32_t step = 0; step < STEPS; step++) {
+        give(x);
+        x = make(step);
+        use("use", weight, 7);
+        ebb_step();
+    }
+    if (!getenv("SURPRISE"))
+        return;
+    CUstream stream = new_stream();
+    CUgraph graph;
+    void *block;
+    OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    EXPECT(ebb_cuda_alloc(0, 1, stream, &block) == EBB_CUDA_DECLINED);
+    give(x);
+    ebb_step();
+    ebb_cuda_trim();
+    OK(cuStreamEndCapture(stream, &graph));
+    EXPECT(ebb_cuda_alloc(0, 1, stream, &block) == EBB_CUDA_SERVED);
+}
+
 const corner framework_corners[] = {
     {"destroyed-stream", destroyed_stream},
     {"new-function-reads", new_function_reads},
@@ -168,5 +232,9 @@ const corner framework_corners[] = {
     {"rotation", rotation},
     {"aliases", aliases},
     {"workspace", workspace},
+    {"greedy-op", greedy_op},
+    {"evicted-by-a-thread", evicted_by_a_thread},
+    {"kept", kept},
+    {"captured-step", captured_step},
     {0},
 };

@@ -1,9 +1,11 @@
-/* For a budget of one block, so that each allocation evicts the last or takes over its bytes. */
+/* Most are for a budget of one block, so that each allocation evicts the last or takes over its
+ * bytes. */
 #include "../doubles/driver/observer.h"
 #include "corners.h"
 
 #include <pthread.h>
 #include <semaphore.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -121,7 +123,7 @@ static void beside_a_capture(void) {
     OK(cuStreamEndCapture(captured, &graph));
     OK(cuGraphInstantiate(&executable, graph, 0));
     OK(cuCtxSynchronize());
-    finished(3);
+    OK(cuMemAlloc(&block, BLOCK_BYTES));
     OK(cuGraphLaunch(executable, captured));
 }
 
@@ -193,6 +195,59 @@ static void pitched(void) {
     check(block, 1, NULL);
 }
 
+static void early_peer(void) {
+    CUcontext other = new_context(1);
+    OK(cuCtxEnablePeerAccess(first_context, 0));
+    return_home();
+    CUdeviceptr block = finished(1);
+    OK(cuCtxSetCurrent(other));
+    load_kernels();
+    check(block, 1, NULL);
+}
+
+static void *capture_nothing(void *nothing) {
+    CUgraph graph;
+    OK(cuCtxSetCurrent(first_context));
+    OK(cuStreamBeginCapture(CU_STREAM_PER_THREAD, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    OK(cuStreamEndCapture(CU_STREAM_PER_THREAD, &graph));
+    return nothing;
+}
+
+/* Two threads' own streams have the same handle. */
+static void two_captures(void) {
+    CUdeviceptr evicted = finished(1);
+    CUgraph graph;
+    pthread_t thread;
+    finished(2);
+    OK(cuStreamBeginCapture(CU_STREAM_PER_THREAD, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    pthread_create(&thread, NULL, capture_nothing, NULL);
+    pthread_join(thread, NULL);
+    check(evicted, 1, CU_STREAM_PER_THREAD);
+    OK(cuStreamEndCapture(CU_STREAM_PER_THREAD, &graph));
+}
+
+/* A block lies idle for most of each step, but launch number $HIDDEN of that time reads it. */
+static void idle_block(void) {
+    long hidden = getenv("HIDDEN") ? strtol(getenv("HIDDEN"), NULL, 10) : -1;
+    CUdeviceptr weight = filled(7, NULL), brief = 0;
+    for (uint32_t step = 0; step < 6; step++) {
+        CUdeviceptr idle = filled(step, NULL);
+        for (int i = 0; i < 12; i++) {
+            if (i == 4)
+                brief = filled(100, NULL);
+            if (i == 5)
+                OK(cuMemFreeAsync(brief, NULL));
+            if (i == hidden)
+                check_hidden(idle, step, NULL);
+            else
+                check(weight, 7, NULL);
+        }
+        check(idle, step, NULL);
+        OK(cuMemFreeAsync(idle, NULL));
+        ebb_step();
+    }
+}
+
 const corner plain_corners[] = {
     {"stalled-launch", stalled_launch},
     {"peer", peer},
@@ -203,5 +258,8 @@ const corner plain_corners[] = {
     {"reset", reset},
     {"questions", questions},
     {"pitched", pitched},
+    {"early-peer", early_peer},
+    {"two-captures", two_captures},
+    {"idle-block", idle_block},
     {0},
 };

@@ -1,0 +1,13 @@
+/* Taking a device on: its context, its timeline and its runtime. Under the lock. */
+#ifndef EBB_CUDA_DEVICE_H
+#define EBB_CUDA_DEVICE_H
+
+#include "cuda/gpu.h"
+
+/* The context is the current one; or NULL, for the device's current or primary one. */
+ebb_status ebb_gpu_open(ebb_gpu *gpu, CUcontext context, int device, ebb_error *err);
+
+/* Applies gpu->peers. */
+bool ebb_gpu_admit_peers(ebb_gpu *gpu);
+
+#endif

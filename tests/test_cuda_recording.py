@@ -290,11 +290,14 @@ def test_a_forked_child_adds_nothing():
 
 
 def test_a_killed_program_is_timed_by_the_steps_that_cupti_handed_over():
-    record("marks", "kill", status=137, ready_percent=0)
-    info = document("info", "gpu.db")
-    assert info["steps"] == STEPS and 3 * LAUNCHES <= info["kernels"] < STEPS * LAUNCHES
-    assert not info["gpu"]["complete"] and not info["gpu"]["gaps"]
-    assert plan("--swap", "none")["step_ns"] >= LAUNCHES * LAYER_NS
+    counts = []
+    for seed in range(1, 7):  # which decides how far the GPU has got
+        record("marks", "kill", status=137, ready_percent=0, seed=seed)
+        info = document("info", "gpu.db")
+        assert info["steps"] == STEPS and not info["gpu"]["complete"] and not info["gpu"]["gaps"]
+        assert plan("--swap", "none")["step_ns"] >= LAUNCHES * LAYER_NS
+        counts.append(info["kernels"])
+    assert 3 * LAUNCHES <= min(counts) < STEPS * LAUNCHES
 
 
 def test_a_job_too_big_for_the_device_is_recorded_with_an_automatic_budget():

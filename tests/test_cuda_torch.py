@@ -208,6 +208,7 @@ def test_the_allocators_other_duties():
     assert ours["record_stream"] == [True] * 6 and ours["graph"]["replayed"] == [True] * 3
     assert ours["pool"] == [5000, 12000, [True, True]] and ours["checkpoint"][:2] == [True, True]
     assert ours["profiler"] == [4096] and ours["fork"] == [3, True]
+    assert ours["memory_fraction"] == [None, "OutOfMemoryError", None, None]
     assert ours["second_device"] == [True, 11264]
 
 
@@ -222,6 +223,8 @@ def test_only_what_aten_operators_alone_use_is_swapped():
     def held(reason):
         return {name for name in size if size[name] in held_sizes("run.db", reason)}
 
+    names = {name for (name,) in query("run.db", f"SELECT name FROM ops WHERE {ON_GPU}")}
+    assert not any(name == "aten::neg" or name.startswith("kinds::") for name in names)
     assert held("scanned") == {"custom", "behind_a_mode", "behind_a_subclass"}
     assert (held("exported"), held("streams")) == ({"collective"}, {"lent_to_a_stream"})
     plan = document("plan", "run.db", "--max-slowdown", "100%", "-o", "plan.db")

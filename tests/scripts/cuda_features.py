@@ -1,5 +1,6 @@
 """What torch asks of its CUDA allocator besides blocks. Prints what each part saw, as JSON."""
 
+import ctypes
 import gc
 import json
 import os
@@ -57,6 +58,15 @@ def out_of_memory():
 
 
 @part
+def memory_fraction():
+    torch.cuda.set_per_process_memory_fraction(50 * MIB / torch.cuda.mem_get_info()[1])
+    failures = [failure(lambda size=size: blank(size * MIB)) for size in (30, 60, 40)]
+    torch.cuda.set_per_process_memory_fraction(1.0)
+    failures.append(failure(lambda: blank(60 * MIB)))
+    return [text and text.split(":")[0] for text in failures]
+
+
+@part
 def raw_blocks():
     address = torch.cuda.caching_allocator_alloc(1000)
     held = torch.cuda.memory_allocated()
@@ -69,14 +79,19 @@ def raw_blocks():
 
 @part
 def record_stream():
-    """Each block is freed while a side stream has yet to read it, and then wanted again."""
+    """Each block is freed while a side stream has yet to read it, and then wanted again. The read
+    goes round the interposer, so that only record_stream tells of it."""
+    dlvsym, word = ctypes.CDLL(None).dlvsym, ctypes.c_void_p
+    dlvsym.restype = ctypes.CFUNCTYPE(word, word, ctypes.c_char_p)
+    real_dlsym = dlvsym(None, b"dlsym", b"GLIBC_2.34") or dlvsym(None, b"dlsym", b"GLIBC_2.2.5")
+    address = real_dlsym(ctypes.CDLL("libcuda.so.1")._handle, b"cuMemcpyAsync")
+    unseen_copy = ctypes.CFUNCTYPE(ctypes.c_int, word, word, word, word)(address)
     side, sources = torch.cuda.Stream(), [noise(4 * MIB) for _ in range(6)]
     copies = [blank(4 * MIB) for _ in sources]
     for source, copy in zip(sources, copies, strict=True):
         block = source.cuda()
         side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side):
-            copy.copy_(block)
+        assert unseen_copy(copy.data_ptr(), block.data_ptr(), block.nbytes, side.cuda_stream) == 0
         block.record_stream(side)
         del block
     side.synchronize()

@@ -14,11 +14,10 @@ class Watcher final : public Forwarder {
         // NOLINTNEXTLINE(performance-no-int-to-ptr)
         const auto *block = reinterpret_cast<const void *>(entry.addr_);
         switch (entry.action_) {
-        case caching::TraceEntry::ALLOC: {
-            const InContext context(entry.device_);
-            ebb_cuda_note_alloc(entry.device_, block, entry.size_, entry.stream_);
-            return claim_device(entry.device_);
-        }
+        case caching::TraceEntry::ALLOC:
+            claim_device(entry.device_);
+            block_born(block);
+            return ebb_cuda_note_alloc(entry.device_, block, entry.size_, entry.stream_);
         case caching::TraceEntry::FREE_REQUESTED:
             return ebb_cuda_note_free(block);
         case caching::TraceEntry::SEGMENT_ALLOC:
@@ -46,7 +45,7 @@ class Watcher final : public Forwarder {
     void recordStream(const c10::DataPtr &data, c10::cuda::CUDAStream stream) override {
         native->recordStream(data, stream);
         if (data && data.get_deleter() == native->raw_deleter())
-            use_on(data.get(), stream);
+            ebb_cuda_use_on(data.get(), stream.stream());
     }
 
     caching::ShareableHandle shareIpcHandle(void *block) override {

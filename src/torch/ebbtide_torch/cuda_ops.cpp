@@ -5,7 +5,9 @@
 #include "python_site.h"
 
 #include <c10/core/impl/LocalDispatchKeySet.h>
+#include <c10/cuda/CUDAStream.h>
 
+#include <algorithm>
 #include <string_view>
 
 // Its header would double the time to compile.
@@ -19,6 +21,40 @@ namespace {
 thread_local const at::RecordFunction *outermost = nullptr; // of any kind; it has the site
 thread_local const at::RecordFunction *vouched = nullptr;   // the one that is a device op
 thread_local Site site;
+
+// Some of the blocks that the op has named. Nested operators mostly name the same ones again, and
+// telling the library takes its lock.
+class Named {
+    struct Entry {
+        const void *block;
+        const void *stream;
+        uint64_t op;
+    };
+    std::array<Entry, 61> entries{};
+    uint64_t op = 1;
+
+    Entry &entry_of(const void *block) {
+        return entries[reinterpret_cast<uintptr_t>(block) % entries.size()];
+    }
+
+  public:
+    void clear() {
+        op++;
+    }
+
+    void forget(const void *block) {
+        entry_of(block) = {};
+    }
+
+    // Returns whether it was known already.
+    bool add(const void *block, const void *stream) {
+        Entry &entry = entry_of(block);
+        const bool known = entry.block == block && entry.stream == stream && entry.op == op;
+        entry = {block, stream, op};
+        return known;
+    }
+};
+thread_local Named named;
 
 bool starts_with(std::string_view text, std::string_view start) {
     return text.substr(0, start.size()) == start;
@@ -42,20 +78,30 @@ Operands no_operands() {
     return {c10::Device(c10::kCUDA, managed_device)};
 }
 
-void begin_op(const at::RecordFunction &record, const Operands &operands, const char *where) {
-    ebb_cuda_op op{record.name(), where, nullptr, operands.accesses.data(),
-                   operands.accesses.size()};
-    if (!op.count)
-        return ebb_cuda_op_begin(&op);
-    const InContext context(operands.device.index());
-    op.stream = c10::cuda::getCurrentCUDAStream(operands.device.index()).stream();
+void *stream_of(const Operands &operands) {
+    if (operands.accesses.empty())
+        return nullptr;
+    return c10::cuda::getCurrentCUDAStream(operands.device.index()).stream();
+}
+
+void begin_op(const at::RecordFunction &record, const Operands &operands) {
+    const ebb_cuda_op op{record.name(), site[0] ? site.data() : nullptr, stream_of(operands),
+                         operands.accesses.data(), operands.accesses.size()};
+    named.clear();
+    for (const ebb_access &access : operands.accesses)
+        named.add(access.address, op.stream);
     ebb_cuda_op_begin(&op);
 }
 
-void add_to_op(const at::RecordFunction &record, const Operands &operands) {
-    if (operands.accesses.empty())
+void add_to_op(const at::RecordFunction &record, Operands &operands) {
+    void *stream = stream_of(operands);
+    auto &accesses = operands.accesses;
+    const auto known = [&](const ebb_access &access) { return named.add(access.address, stream); };
+    accesses.erase(std::remove_if(accesses.begin(), accesses.end(), known), accesses.end());
+    if (accesses.empty())
         return;
-    begin_op(record, operands, nullptr);
+    const ebb_cuda_op op{record.name(), nullptr, stream, accesses.data(), accesses.size()};
+    ebb_cuda_op_begin(&op);
     ebb_cuda_op_end();
 }
 
@@ -76,7 +122,7 @@ std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction &record) 
     if (vouched) {
         add_to_op(record, operands);
     } else if (can_vouch_for(record, operands)) {
-        begin_op(record, operands, site[0] ? site.data() : nullptr);
+        begin_op(record, operands);
         vouched = &record;
     }
     return nullptr;
@@ -112,9 +158,8 @@ void claim_device(c10::DeviceIndex device) {
         managed_device.compare_exchange_strong(first, device);
 }
 
-void use_on(const void *block, c10::cuda::CUDAStream stream) {
-    const InContext context(stream.device_index());
-    ebb_cuda_use_on(block, stream.stream());
+void block_born(const void *block) {
+    named.forget(block);
 }
 
 } // namespace ebbtide

@@ -27,6 +27,7 @@ class Server final : public Forwarder {
     std::vector<Diversion> diversions;
     std::vector<caching::OutOfMemoryObserver> observers;
     c10::DeleterFnPtr native_deleter = nullptr;
+    std::atomic<uint64_t> allowed_bytes{UINT64_MAX}; // by set_per_process_memory_fraction
 
     // One deleter for both kinds of block: CUDA graph trees, and raw_deallocate, expect every
     // storage's to be raw_deleter().
@@ -68,22 +69,57 @@ class Server final : public Forwarder {
                                          reserved, {c10::kCUDA, managed_device});
     }
 
+    ebb_cuda_usage usage_within_fraction() const {
+        ebb_cuda_usage usage;
+        ebb_cuda_get_usage(&usage);
+        usage.limit_bytes = std::min<uint64_t>(usage.limit_bytes, allowed_bytes);
+        return usage;
+    }
+
+    void read_fraction() {
+        const double fraction = native->getMemoryFraction(managed_device);
+        const auto total_bytes = static_cast<double>(getMemoryInfo(managed_device).second);
+        allowed_bytes = fraction < 1 ? static_cast<uint64_t>(fraction * total_bytes) : UINT64_MAX;
+    }
+
+    uint64_t reserved_bytes(DeviceIndex device) {
+        return usage_within_fraction().reserved_bytes +
+               native->getDeviceStats(device).reserved_bytes[0].current;
+    }
+
+    // As in torch, the fraction bounds what is reserved. Only a budget makes blocks move out.
+    ebb_cuda_answer ask(DeviceIndex device, size_t size_bytes, cudaStream_t stream, void **block) {
+        const ebb_cuda_answer answer = ebb_cuda_alloc(device, size_bytes, stream, block);
+        if (answer != EBB_CUDA_DECLINED && managed_device < 0) {
+            claim_device(device);
+            read_fraction();
+            settle();
+        }
+        if (answer != EBB_CUDA_SERVED || allowed_bytes == UINT64_MAX || fits_fraction(device))
+            return answer;
+        ebb_cuda_free(*block);
+        ebb_cuda_trim();
+        return EBB_CUDA_EXHAUSTED;
+    }
+
+    // Pages that hold no block do not count.
+    bool fits_fraction(DeviceIndex device) {
+        if (reserved_bytes(device) > allowed_bytes)
+            ebb_cuda_trim();
+        return reserved_bytes(device) <= allowed_bytes;
+    }
+
     // Dead graphs and pools keep their memory until asked.
     bool native_gave_back(DeviceIndex device) {
-        const auto reserved = [&] {
-            return native->getDeviceStats(device).reserved_bytes[0].current;
-        };
-        const int64_t before = reserved();
-        if (before)
-            native->emptyCache();
+        const uint64_t before = reserved_bytes(device);
+        native->emptyCache();
         settle();
-        return reserved() < before;
+        return reserved_bytes(device) < before;
     }
 
     [[noreturn]] void fail(DeviceIndex device, size_t size_bytes) {
         using c10::CachingAllocator::format_size;
-        ebb_cuda_usage usage;
-        ebb_cuda_get_usage(&usage);
+        const ebb_cuda_usage usage = usage_within_fraction();
         const auto [free_bytes, total_bytes] = getMemoryInfo(device);
         std::unique_lock lock(mutex);
         ledger.count_failure();
@@ -106,19 +142,15 @@ class Server final : public Forwarder {
     void *serve(DeviceIndex device, size_t size_bytes, cudaStream_t stream) {
         if (!size_bytes || forked || !native->isEnabled() || is_diverted(device, stream))
             return nullptr;
-        const InContext context(device);
         void *block = nullptr;
-        ebb_cuda_answer answer = ebb_cuda_alloc(device, size_bytes, stream, &block);
+        ebb_cuda_answer answer = ask(device, size_bytes, stream, &block);
         if (answer == EBB_CUDA_EXHAUSTED && native_gave_back(device))
-            answer = ebb_cuda_alloc(device, size_bytes, stream, &block);
+            answer = ask(device, size_bytes, stream, &block);
         if (answer == EBB_CUDA_DECLINED)
             return nullptr;
-        if (managed_device < 0) {
-            claim_device(device);
-            settle();
-        }
         if (answer == EBB_CUDA_EXHAUSTED)
             fail(device, size_bytes);
+        block_born(block);
         count(block, size_bytes, 1);
         return block;
     }
@@ -178,9 +210,15 @@ class Server final : public Forwarder {
         if (!data || data.get_deleter() != &release)
             return native->recordStream(data, stream);
         if (is_ours(data.get()))
-            return use_on(data.get(), stream);
+            return ebb_cuda_use_on(data.get(), stream.stream());
         // torch ignores a block with another's deleter. With no context, this one frees nothing.
         native->recordStream({data.get(), nullptr, native_deleter, data.device()}, stream);
+    }
+
+    void setMemoryFraction(double fraction, DeviceIndex device) override {
+        native->setMemoryFraction(fraction, device);
+        if (device == managed_device)
+            read_fraction();
     }
 
     void emptyCache(MempoolId_t pool) override {
@@ -195,8 +233,7 @@ class Server final : public Forwarder {
     void cacheInfo(DeviceIndex device, size_t *largest_bytes) override {
         if (device != managed_device)
             return native->cacheInfo(device, largest_bytes);
-        ebb_cuda_usage usage;
-        ebb_cuda_get_usage(&usage);
+        const ebb_cuda_usage usage = usage_within_fraction();
         const uint64_t room_bytes = getMemoryInfo(device).first + usage.reserved_bytes;
         *largest_bytes = std::max<size_t>(*largest_bytes, std::min(usage.limit_bytes, room_bytes));
     }

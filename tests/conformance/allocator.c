@@ -24,8 +24,7 @@ void open_allocator(void) {
 }
 
 void *stream_for_ebbtide(CUstream stream) {
-    return !stream && opt.per_thread ? CU_STREAM_PER_THREAD // NOLINT(performance-no-int-to-ptr)
-                                     : stream;
+    return !stream && opt.per_thread ? CU_STREAM_PER_THREAD : stream;
 }
 
 static CUdeviceptr take_from_pool(size_t size, CUstream stream) {

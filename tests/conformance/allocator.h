@@ -45,7 +45,7 @@ bool release_needs_order(const allocation *block);
 void release(const allocation *block);
 
 static inline void *as_pointer(CUdeviceptr address) {
-    return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+    return (void *)(uintptr_t)address;
 }
 
 /* In ebbtide's API, NULL is always the legacy stream. */

@@ -117,7 +117,6 @@ static void point_at(int kernel, const void *arguments, void **params) {
 static void launch(int kernel, void *arguments, size_t size, CUstream stream) {
     void *pointers[EBB_LENGTH(fold_params)];
     point_at(kernel, arguments, pointers);
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): cuda.h defines the keys so
     void *keys[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, arguments, CU_LAUNCH_PARAM_BUFFER_SIZE, &size,
                     CU_LAUNCH_PARAM_END};
     void **params = opt.extra ? NULL : pointers, **extra = opt.extra ? keys : NULL;
@@ -154,6 +153,6 @@ void launch_fold_unseen(const fold_arguments *arguments, CUstream stream) {
     if (!cu.the_double)
         give_up("--bypass needs the driver double");
     if (!stream && opt.per_thread)
-        stream = CU_STREAM_PER_THREAD; // NOLINT(performance-no-int-to-ptr)
+        stream = CU_STREAM_PER_THREAD;
     check(cu.the_double->launch_unseen(functions[FOLD], stream, params), "the bypassing launch");
 }

@@ -11,7 +11,6 @@ class Watcher final : public Forwarder {
     static void report(const caching::TraceEntry &entry) {
         if (forked || entry.mempool_ != MempoolId_t{0, 0})
             return;
-        // NOLINTNEXTLINE(performance-no-int-to-ptr)
         const auto *block = reinterpret_cast<const void *>(entry.addr_);
         switch (entry.action_) {
         case caching::TraceEntry::ALLOC:

@@ -313,14 +313,7 @@ class Server final : public Forwarder {
         return native->shareIpcHandle(block);
     }
 
-    void enablePeerAccess(DeviceIndex device, DeviceIndex peer) override {
-        if (peer == managed_device)
-            TORCH_WARN_ONCE("ebbtide: kernels on other GPUs cannot reach the tensors on GPU ",
-                            int{peer}, ". Copy only contiguous tensors of one type between GPUs.");
-        native->enablePeerAccess(device, peer);
-    }
-
-    // Peer access does not extend to mapped memory.
+    // Peer access extends to our blocks only if the interposer saw it granted.
     cudaError_t memcpyAsync(void *to, int to_device, const void *from, int from_device,
                             size_t size_bytes, cudaStream_t stream, bool as_peers) override {
         if (to_device != from_device && (is_ours(to) || is_ours(from)))

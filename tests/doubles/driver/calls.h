@@ -116,7 +116,7 @@ void dbl_write_report(void);
 
 /* Device addresses, handles and the keys of trees are integers. */
 static inline void *dbl_pointer(uint64_t value) {
-    return (void *)(uintptr_t)value; // NOLINT(performance-no-int-to-ptr)
+    return (void *)(uintptr_t)value;
 }
 
 /* Handles are never used twice, so that a stale one is always known for what it is. */

@@ -95,7 +95,7 @@ static void launch(CUfunction function, CUstream stream, CUdeviceptr from, CUdev
 }
 
 static void *as_pointer(CUdeviceptr address) {
-    return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+    return (void *)(uintptr_t)address;
 }
 
 static void begin_op(const char *name, const char *site, CUdeviceptr from, CUdeviceptr to) {

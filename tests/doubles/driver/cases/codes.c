@@ -173,7 +173,6 @@ CASE(handles_and_arguments) {
 
     CUdeviceptr buffer[] = {x, x};
     size = sizeof buffer;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): cuda.h defines the keys so
     void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, buffer, CU_LAUNCH_PARAM_BUFFER_SIZE, &size,
                      NULL};
     void *params[] = {&x, &x};

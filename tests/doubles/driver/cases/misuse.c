@@ -73,7 +73,7 @@ MISUSE(legacy_rule, "race") {
     EQUAL(word_at(x), 3);
 }
 
-#define PER_THREAD ((CUstream)2) // NOLINT(performance-no-int-to-ptr)
+#define PER_THREAD ((CUstream)2)
 
 static void *add_on_thread(void *stream) {
     OK(cuCtxSetCurrent(context));

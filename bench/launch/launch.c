@@ -93,7 +93,9 @@ int main(int argc, char **argv) {
         for (int i = 0; i < LAUNCHES; i++) {
             if (in_ops && i % LAUNCHES_AN_OP == 0)
                 begin(&(ebb_cuda_op){.name = "op"});
-            if (launch(function, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){arguments[i]}, NULL))
+            uint64_t fresh[WORDS]; /* a caller has just written its arguments */
+            memcpy(fresh, arguments[i], sizeof fresh);
+            if (launch(function, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){fresh}, NULL))
                 fail("cuLaunchKernel");
             if (in_ops && i % LAUNCHES_AN_OP == LAUNCHES_AN_OP - 1)
                 end();

@@ -9,24 +9,46 @@
 #include <stdbool.h>
 
 /* cuda.h turns each name into that of its current version, here and wherever one is called. */
-#define EBB_DRIVER_CALLS(X)                                                                        \
-    X(cuCtxGetCurrent)                                                                             \
-    X(cuCtxGetDevice)                                                                              \
-    X(cuCtxPopCurrent)                                                                             \
-    X(cuCtxPushCurrent)                                                                            \
-    X(cuCtxSynchronize)                                                                            \
-    X(cuDeviceGetName)                                                                             \
-    X(cuDevicePrimaryCtxGetState)                                                                  \
-    X(cuDevicePrimaryCtxRelease)                                                                   \
-    X(cuDevicePrimaryCtxRetain)                                                                    \
-    X(cuEventCreate)                                                                               \
-    X(cuEventDestroy) X(cuEventElapsedTime) X(cuEventQuery) X(cuEventRecord) X(cuFuncGetName)      \
-        X(cuFuncGetParamInfo) X(cuGetErrorName) X(cuKernelGetName) X(cuKernelGetParamInfo)         \
-            X(cuMemAddressFree) X(cuMemAddressReserve) X(cuMemAlloc) X(cuMemCreate) X(cuMemFree)   \
-                X(cuMemFreeHost) X(cuMemGetAllocationGranularity) X(cuMemGetInfo)                  \
-                    X(cuMemHostAlloc) X(cuMemMap) X(cuMemRelease) X(cuMemSetAccess) X(cuMemUnmap)  \
-                        X(cuMemcpyAsync) X(cuStreamCreate) X(cuStreamDestroy)                      \
-                            X(cuStreamIsCapturing) X(cuStreamWaitEvent)
+// clang-format off
+#define EBB_DRIVER_CALLS(X)            \
+    X(cuCtxGetCurrent)                 \
+    X(cuCtxGetDevice)                  \
+    X(cuCtxPopCurrent)                 \
+    X(cuCtxPushCurrent)                \
+    X(cuCtxSynchronize)                \
+    X(cuDeviceGetName)                 \
+    X(cuDevicePrimaryCtxGetState)      \
+    X(cuDevicePrimaryCtxRelease)       \
+    X(cuDevicePrimaryCtxRetain)        \
+    X(cuEventCreate)                   \
+    X(cuEventDestroy)                  \
+    X(cuEventElapsedTime)              \
+    X(cuEventQuery)                    \
+    X(cuEventRecord)                   \
+    X(cuFuncGetName)                   \
+    X(cuFuncGetParamInfo)              \
+    X(cuGetErrorName)                  \
+    X(cuKernelGetName)                 \
+    X(cuKernelGetParamInfo)            \
+    X(cuMemAddressFree)                \
+    X(cuMemAddressReserve)             \
+    X(cuMemAlloc)                      \
+    X(cuMemCreate)                     \
+    X(cuMemFree)                       \
+    X(cuMemFreeHost)                   \
+    X(cuMemGetAllocationGranularity)   \
+    X(cuMemGetInfo)                    \
+    X(cuMemHostAlloc)                  \
+    X(cuMemMap)                        \
+    X(cuMemRelease)                    \
+    X(cuMemSetAccess)                  \
+    X(cuMemUnmap)                      \
+    X(cuMemcpyAsync)                   \
+    X(cuStreamCreate)                  \
+    X(cuStreamDestroy)                 \
+    X(cuStreamIsCapturing)             \
+    X(cuStreamWaitEvent)
+// clang-format on
 
 #define EBB_DRIVER_FIELD(name) __typeof__(name) *name; // NOLINT(bugprone-macro-parentheses)
 typedef struct {

@@ -228,7 +228,8 @@ static void two_captures(void) {
 
 /* A block lies idle for most of each step, but launch number $HIDDEN of that time reads it. */
 static void idle_block(void) {
-    long hidden = getenv("HIDDEN") ? strtol(getenv("HIDDEN"), NULL, 10) : -1;
+    const char *hiding = getenv("HIDDEN");
+    long hidden = hiding ? strtol(hiding, NULL, 10) : -1;
     CUdeviceptr weight = filled(7, NULL), brief = 0;
     for (uint32_t step = 0; step < 6; step++) {
         CUdeviceptr idle = filled(step, NULL);

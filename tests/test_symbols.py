@@ -106,7 +106,7 @@ def test_a_program_that_links_the_driver_reaches_it_through_us(libcuda, real):
 
 def test_without_a_driver_no_cuda_function_is_found():
     plain = symbols("absent", env={})
-    assert [place and place[0] for place in plain] == [None, None, "libc", "libc"]
+    assert [place and place[0] for place in plain] == [None, None, "libc", "libc"] * 2
     assert symbols("absent", env=PRELOADED) == plain
 
 

@@ -60,19 +60,27 @@ bool ebb_lookup_is_first(void) {
     return ebb_real_dlsym(RTLD_DEFAULT, "dlsym") != (void *)next_lookup();
 }
 
+static void *look_past_us(void *handle, const char *name) {
+    (void)handle;
+    return ebb_real_dlsym(RTLD_NEXT, name);
+}
+
+static bool is_ours(void *function) {
+    Dl_info its, ours;
+    return dladdr(function, &its) && dladdr((void *)is_ours, &ours) &&
+           its.dli_fbase == ours.dli_fbase;
+}
+
 static void *look_and_substitute(void *handle, const char *name) {
     void *found = ebb_real_dlsym(handle, name);
     if (!found)
         return NULL;
+    if (ebb_is_hollow(name) && is_ours(found)) /* through the handle of the whole program */
+        return look_past_us(handle, name);
     found = strncmp(name, "cupti", 5) == 0 ? ebb_activity_substitute(name, found)
                                            : ebb_substitute(name, found);
     dlerror(); /* of our own searches */
     return found;
-}
-
-static void *look_past_us(void *handle, const char *name) {
-    (void)handle;
-    return ebb_real_dlsym(RTLD_NEXT, name);
 }
 
 /* A program that looks for cuInit to learn whether it has a driver must not find ours. */

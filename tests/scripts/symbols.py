@@ -85,7 +85,9 @@ def clients():
 
 
 def absent():
-    return [place(look_up(libc, name)) for name in ("cuInit", "cuLaunchKernel", "cuserid", "puts")]
+    names = ("cuInit", "cuLaunchKernel", "cuserid", "puts")
+    default = c.CDLL(None, handle=0)
+    return [place(look_up(scope, name)) for scope in (libc, default) for name in names]
 
 
 print(json.dumps({"driver": driver, "clients": clients, "absent": absent}[sys.argv[1]]()))

@@ -1,13 +1,18 @@
 """Putting the CUDA wheel of torch on the doubles."""
 
 import os
+from importlib.util import find_spec
+from pathlib import Path
 
 from doubles import DOUBLES, driver_env
+from support import require
 
 
 def cudart_env(**settings):
     """As driver_env, with the double of libcudart and its stubs of cuBLAS and cuDNN. torch finds
     its own libraries before those on LD_LIBRARY_PATH, so these are preloaded."""
+    wheels = Path(find_spec("torch").origin).parents[1] / "nvidia" / "cu13"
+    require(wheels.is_dir(), "this torch came without CUDA 13's libraries")
     libraries = [DOUBLES / "cudart" / "libcudart.so.13", DOUBLES / "libcupti.so.13"]
     preload = [*map(str, libraries), os.environ.get("LD_PRELOAD")]
     return {

@@ -51,11 +51,19 @@ def summary():
     return json.loads(Path("summary.json").read_text())
 
 
+def require(met, lack):
+    if not met and os.environ.get("CI"):
+        pytest.fail(f"{lack}, and CI never skips for that")
+    if not met:
+        pytest.skip(lack, allow_module_level=True)
+
+
+def require_cuda():
+    require((BUILD / "tests" / "doubles" / "libcuda.so.1").exists(), "built without CUDA's headers")
+
+
 def shared(path):
-    if not (SHARED / "data").is_dir():
-        if os.environ.get("CI"):
-            pytest.fail("../shared/data is absent, and CI never skips the tests on it")
-        pytest.skip("../shared/data is absent")
+    require((SHARED / "data").is_dir(), "../shared/data is absent")
     return SHARED / path
 
 

@@ -26,9 +26,9 @@ from conformance.scenarios import (
     program,
     scenarios,
 )
-from support import ROOT, document, ebbtide, run
+from support import ROOT, document, ebbtide, require_cuda, run
 
-pytestmark = pytest.mark.skipif(not CONFORMANCE.exists(), reason="built without CUDA's headers")
+require_cuda()
 
 SCHEDULES = 25  # for each of the eight jobs, of which the last five use pinned memory
 THOROUGH = bool(os.environ.get("THOROUGH"))  # more jobs, and every call made to fail: 10 minutes

@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from corners.cases import BLOCK, CORNERS, ENV, NAMES, PINNED, PLANNED, case, planned
-from support import document, ebbtide, run, summary
+from support import document, ebbtide, require_cuda, run, summary
+
+require_cuda()
 
 
 def under(plan, name, **env):

@@ -12,7 +12,18 @@ from pathlib import Path
 import pytest
 
 from doubles import DOUBLES, driver_env
-from support import BUILD, EBBTIDE, MLP, ROOT, document, ebbtide, refused, run, summary
+from support import (
+    BUILD,
+    EBBTIDE,
+    MLP,
+    ROOT,
+    document,
+    ebbtide,
+    refused,
+    require_cuda,
+    run,
+    summary,
+)
 
 PROGRAM = BUILD / "tests" / "programs" / "cuda" / "recorded"
 LIBRARY = (BUILD / "lib" / "libebbtide.so").resolve()
@@ -20,7 +31,7 @@ BARE = PROGRAM.with_name("recorded-bare")
 BLOCKS, BLOCK_BYTES, STEPS, LAUNCHES, LAYER_NS = 10, 8 << 20, 7, 18, 20_000_000
 SWAPPING = ("--budget", "75%", "--swap", "doa")
 
-pytestmark = pytest.mark.skipif(not PROGRAM.exists(), reason="built without CUDA's headers")
+require_cuda()
 
 
 def record(*ways, options=(), program=PROGRAM, status=0, env=None, **settings):

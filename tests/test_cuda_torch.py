@@ -12,7 +12,9 @@ from types import SimpleNamespace
 import pytest
 
 from cudart import cudart_env
-from support import BUILD, ROOT, document, ebbtide, run, summary
+from support import BUILD, ROOT, document, ebbtide, require_cuda, run, summary
+
+require_cuda()
 
 MIB = 1 << 20
 SCRIPTS = ROOT / "tests" / "scripts"

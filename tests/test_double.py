@@ -7,11 +7,10 @@ import subprocess
 import pytest
 
 from doubles import DOUBLES, VIOLATION, driver_env
-from support import run
+from support import require_cuda, run
 
 CASES = DOUBLES / "cases"
-if not CASES.exists():
-    pytest.skip("built without CUDA's headers", allow_module_level=True)
+require_cuda()
 
 _LISTED = subprocess.check_output(CASES, env=driver_env(), text=True)
 RULES = dict(line.split() for line in _LISTED.splitlines())

@@ -17,10 +17,10 @@ from bench.gpu.part import Part
 from bench.gpu.table import ON_A_DOUBLE, Row
 from cudart import cudart_env
 from doubles import driver_env
-from support import BUILD, ROOT, document, run
+from support import BUILD, ROOT, document, require_cuda, run
 
 PROBES = BUILD / "bench" / "gpu" / "probes"
-pytestmark = pytest.mark.skipif(not PROBES.exists(), reason="built without CUDA's headers")
+require_cuda()
 
 
 def gpu_check(*words, status=0, env=None):

@@ -11,7 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, ROOT, ebbtide, run
+from support import BUILD, ROOT, ebbtide, require_cuda, run
+
+require_cuda()
 
 LIBRARY = BUILD / "lib" / "libebbtide.so"
 PRELOADED = {"LD_PRELOAD": str(LIBRARY)}

@@ -9,7 +9,9 @@ import pytest
 
 from conformance.scenarios import JOBS, play, prepare, scenarios
 from corners import cases as corners
-from support import BUILD, EBBTIDE, ROOT, run
+from support import BUILD, EBBTIDE, ROOT, require_cuda, run
+
+require_cuda()
 
 LAYERS = ("api", "base", "record", "runtime", "host", "cuda")
 WAIT = re.compile(

@@ -31,7 +31,7 @@ from support import ROOT, document, ebbtide, require_cuda, run
 require_cuda()
 
 SCHEDULES = 25  # for each of the eight jobs, of which the last five use pinned memory
-THOROUGH = bool(os.environ.get("THOROUGH"))  # more jobs, and every call made to fail: 10 minutes
+THOROUGH = bool(os.environ.get("THOROUGH"))  # more jobs, and every call made to fail
 EVICTING = (114, 143, 240, 270, 296)  # models in which an op leaves the plan as it allocates
 
 

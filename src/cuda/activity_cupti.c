@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "cuda/caller.h"
+#include "runtime/settings.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -16,7 +17,7 @@ ebb_cupti_calls ebb_cupti;
 static ebb_error failure;
 
 static void *open_in(const char *directory, const char *below) {
-    if (!directory || !*directory)
+    if (!directory)
         return NULL;
     char *path = ebb_format("%s/%s" SONAME, directory, below);
     void *library = dlopen(path, RTLD_NOW);
@@ -27,8 +28,8 @@ static void *open_in(const char *directory, const char *below) {
 /* A copy that the program has loaded comes first, since two would not share the driver. */
 static void *open_library(void) {
     void *library = dlopen(SONAME, RTLD_NOW | RTLD_NOLOAD);
-    const char *given = getenv("EBBTIDE_CUPTI");
-    if (!library && given && *given) {
+    const char *given = ebb_setting("EBBTIDE_CUPTI");
+    if (!library && given) {
         struct stat info;
         bool is_directory = stat(given, &info) == 0 && S_ISDIR(info.st_mode);
         library = is_directory ? open_in(given, "") : dlopen(given, RTLD_NOW);
@@ -37,7 +38,7 @@ static void *open_library(void) {
         return library;
     }
     library = library ? library : dlopen(SONAME, RTLD_NOW);
-    const char *homes[] = {getenv("CUDA_HOME"), getenv("CUDA_PATH"), "/usr/local/cuda",
+    const char *homes[] = {ebb_setting("CUDA_HOME"), ebb_setting("CUDA_PATH"), "/usr/local/cuda",
                            "/usr/local/cuda-13.0", "/opt/cuda"};
     static const char *const places[] = {"lib64/", "extras/CUPTI/lib64/", "lib/"};
     for (size_t home = 0; home < EBB_LENGTH(homes); home++)

@@ -5,7 +5,9 @@
 #include "base/memory.h"
 #include "cuda/activity_cupti.h"
 #include "cuda/caller.h"
+#include "cuda/lookup.h"
 #include "ebbtide/ebbtide.h"
+#include "runtime/settings.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -19,14 +21,7 @@ static const char *const names[WRAPPED] = {"cuptiSubscribe", "cuptiSubscribe_v2"
 static void *_Atomic looked_up[WRAPPED]; /* what the program's dlsym found */
 
 static bool is_recorded(void) {
-    const char *spool = getenv("EBBTIDE_SPOOL");
-    return spool && *spool;
-}
-
-static bool is_ours(const void *function) {
-    Dl_info theirs, ours;
-    return dladdr(function, &theirs) && dladdr((const void *)names, &ours) &&
-           theirs.dli_fbase == ours.dli_fbase;
+    return ebb_setting("EBBTIDE_SPOOL");
 }
 
 /* In a loaded object or what it depends on. */
@@ -35,7 +30,7 @@ static void *find_in(const char *path, const char *name) {
     void *function = object ? ebb_real_dlsym(object, name) : NULL;
     if (object)
         dlclose(object);
-    return function && !is_ours(function) ? function : NULL;
+    return function && !ebb_is_ours(function) ? function : NULL;
 }
 
 static int note_cupti(struct dl_phdr_info *object, size_t size, void *path) {
@@ -101,7 +96,7 @@ void *ebb_activity_substitute(const char *name, void *real) {
     for (wrapped which = 0; real && which < WRAPPED; which++) {
         if (strcmp(name, names[which]) != 0)
             continue;
-        if (is_ours(real)) /* the program may be asking whether CUPTI is loaded */
+        if (ebb_is_ours(real)) /* the program may be asking whether CUPTI is loaded */
             real = ebb_real_dlsym(RTLD_NEXT, name);
         if (!real || !is_recorded())
             return real;

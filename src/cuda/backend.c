@@ -211,7 +211,7 @@ ebb_status ebb_cuda_backend_open(ebb_cuda_backend *c, ebb_order *order, CUdevice
     c->backend = (ebb_backend){(char *)(uintptr_t)c->space.base,
                                c->space.reserved_bytes,
                                page_bytes,
-                               EBB_CUDA_ALIGNMENT,
+                               EBB_GPU_ALIGNMENT,
                                .remaps = false,
                                map,
                                unmap,

@@ -9,8 +9,7 @@
 #include "cuda/tier.h"
 #include "runtime/backend.h"
 #include "runtime/summary.h"
-
-enum { EBB_CUDA_ALIGNMENT = 512 };
+#include "trace/gpu.h"
 
 typedef struct {
     ebb_backend backend;

@@ -56,7 +56,7 @@ static ebb_status start_runtime(ebb_gpu *g, uint64_t granule_bytes, ebb_error *e
     uint64_t page_bytes =
         script ? script->page_bytes
                : ebb_page_for_load(granule_bytes, EBB_MIN(budget_bytes, UINT64_C(1) << 38));
-    if (page_bytes % granule_bytes || (script && script->alignment_bytes % EBB_CUDA_ALIGNMENT))
+    if (page_bytes % granule_bytes || (script && script->alignment_bytes % EBB_GPU_ALIGNMENT))
         return ebb_fail(err, EBB_BAD_INPUT,
                         "the plan's pages of %s do not suit this GPU's, of %s; record on this one",
                         ebb_size_text(page_bytes).text, ebb_size_text(granule_bytes).text);

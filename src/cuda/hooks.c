@@ -46,11 +46,11 @@ static CUresult pass(const ebb_hook *hook, const ebb_word *a, ebb_work *work) {
 CUresult ebb_on_launch(const ebb_hook *hook, ebb_word *a) {
     return pass(
         hook, a,
-        &(ebb_work){EBB_WORK_KERNEL, .function = (void *)a[0], (void **)a[9], (void **)a[10]});
+        &(ebb_work){EBB_CALL_KERNEL, .function = (void *)a[0], (void **)a[9], (void **)a[10]});
 }
 
 CUresult ebb_on_launch_cooperative(const ebb_hook *hook, ebb_word *a) {
-    return pass(hook, a, &(ebb_work){EBB_WORK_KERNEL, .function = (void *)a[0], (void **)a[9]});
+    return pass(hook, a, &(ebb_work){EBB_CALL_KERNEL, .function = (void *)a[0], (void **)a[9]});
 }
 
 /* A dependent launch starts before the kernel ahead of it ends, and a grid that is already running
@@ -74,7 +74,7 @@ CUresult ebb_on_launch_ex(const ebb_hook *hook, ebb_word *a) {
     const CUlaunchConfig *config = (const CUlaunchConfig *)a[0];
     if (!config)
         return ebb_forward(hook, a);
-    ebb_work work = {EBB_WORK_KERNEL, hook->name,    config->hStream,       hook->per_thread,
+    ebb_work work = {EBB_CALL_KERNEL, hook->name,    config->hStream,       hook->per_thread,
                      (void *)a[1],    (void **)a[2], .extra = (void **)a[3]};
     CUresult result = ebb_work_begin(&work);
     if (result != CUDA_SUCCESS)
@@ -86,15 +86,15 @@ CUresult ebb_on_launch_ex(const ebb_hook *hook, ebb_word *a) {
 }
 
 CUresult ebb_on_launch_graph(const ebb_hook *hook, ebb_word *a) {
-    return pass(hook, a, &(ebb_work){.kind = EBB_WORK_GRAPH});
+    return pass(hook, a, &(ebb_work){.kind = EBB_CALL_GRAPH});
 }
 
 CUresult ebb_on_unknown(const ebb_hook *hook, ebb_word *a) {
-    return pass(hook, a, &(ebb_work){.kind = EBB_WORK_UNKNOWN});
+    return pass(hook, a, &(ebb_work){.kind = EBB_CALL_UNKNOWN});
 }
 
 CUresult ebb_on_transfer(const ebb_hook *hook, ebb_word *a) {
-    ebb_work work = {.kind = EBB_WORK_TRANSFER};
+    ebb_work work = {.kind = EBB_CALL_TRANSFER};
     size_t count = hook->count ? a[hook->count - 1] : 1, found = 0;
     count = hook->narrow_count ? (unsigned)count : count;
     for (unsigned left = hook->addresses | hook->arrays; left; left &= left - 1, found++) {

@@ -65,9 +65,9 @@ static void *look_past_us(void *handle, const char *name) {
     return ebb_real_dlsym(RTLD_NEXT, name);
 }
 
-static bool is_ours(void *function) {
+bool ebb_is_ours(const void *function) {
     Dl_info its, ours;
-    return dladdr(function, &its) && dladdr((void *)is_ours, &ours) &&
+    return dladdr(function, &its) && dladdr((void *)look_past_us, &ours) &&
            its.dli_fbase == ours.dli_fbase;
 }
 
@@ -75,7 +75,7 @@ static void *look_and_substitute(void *handle, const char *name) {
     void *found = ebb_real_dlsym(handle, name);
     if (!found)
         return NULL;
-    if (ebb_is_hollow(name) && is_ours(found)) /* through the handle of the whole program */
+    if (ebb_is_hollow(name) && ebb_is_ours(found)) /* through the handle of the whole program */
         return look_past_us(handle, name);
     found = strncmp(name, "cupti", 5) == 0 ? ebb_activity_substitute(name, found)
                                            : ebb_substitute(name, found);

@@ -12,6 +12,9 @@ void *ebb_substitute(const char *name, void *function);
 /* Whether we export a wrapper of this name for a function that no loaded driver has. */
 bool ebb_is_hollow(const char *name);
 
+/* Whether a function lies in this library. */
+bool ebb_is_ours(const void *function);
+
 /* Whether the process's calls of dlsym come to us, as they do when we are preloaded. */
 bool ebb_lookup_is_first(void);
 

@@ -45,10 +45,10 @@ bool ebb_memory_alloc(CUdeviceptr *address, size_t size_bytes, ebb_timing timing
 
 static void count(ebb_gpu *g, ebb_map *map, uint64_t key, size_t size_bytes) {
     uint32_t before = ebb_map_take(map, key);
-    uint32_t units = (uint32_t)ebb_divide_up(size_bytes, EBB_CUDA_ALIGNMENT);
+    uint32_t units = (uint32_t)ebb_divide_up(size_bytes, EBB_GPU_ALIGNMENT);
     if (units)
         ebb_map_put(map, key, units);
-    g->driver_bytes += ((int64_t)units - (before == EBB_NONE ? 0 : before)) * EBB_CUDA_ALIGNMENT;
+    g->driver_bytes += ((int64_t)units - (before == EBB_NONE ? 0 : before)) * EBB_GPU_ALIGNMENT;
 }
 
 void ebb_memory_note(CUdeviceptr address, size_t size_bytes, const ebb_timing *timing) {
@@ -58,7 +58,7 @@ void ebb_memory_note(CUdeviceptr address, size_t size_bytes, const ebb_timing *t
     ebb_gpu *g = ebb_gpu_lock();
     if (timing && !g->running && makes_blocks(g, context)) {
         ebb_block_note(g, address, size_bytes, entry_of(g, *timing));
-        g->pool_bytes += (int64_t)ebb_round_up(size_bytes, EBB_CUDA_ALIGNMENT);
+        g->pool_bytes += (int64_t)ebb_round_up(size_bytes, EBB_GPU_ALIGNMENT);
     }
     if (!g->open || context == g->order.context)
         count(g, &allocations, address, size_bytes);
@@ -103,7 +103,7 @@ bool ebb_memory_free(CUdeviceptr address, ebb_timing timing, CUresult *result) {
         else if (capturing)
             block->streams = EBB_ALL_STREAMS;
         if (!served)
-            g->pool_bytes -= (int64_t)ebb_round_up(block->size_bytes, EBB_CUDA_ALIGNMENT);
+            g->pool_bytes -= (int64_t)ebb_round_up(block->size_bytes, EBB_GPU_ALIGNMENT);
         ebb_block_free(g, block);
     }
     if (g->recording)

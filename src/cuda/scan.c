@@ -59,7 +59,7 @@ static bool scan_kernel(const ebb_gpu *g, const ebb_work *work, const ebb_kernel
 static bool collect(const ebb_gpu *g, const ebb_work *work, const ebb_kernel *kernel) {
     if (kernel)
         return scan_kernel(g, work, kernel);
-    if (work->kind == EBB_WORK_GRAPH) {
+    if (work->kind == EBB_CALL_GRAPH) {
         EBB_EACH (number, g->captured)
             scan(g, (const char *)&g->blocks.at[*number].address, sizeof(uint64_t), true);
         return !g->built_graphs;
@@ -67,7 +67,7 @@ static bool collect(const ebb_gpu *g, const ebb_work *work, const ebb_kernel *ke
     for (size_t i = 0; i < EBB_LENGTH(work->operands); i++)
         if (work->operands[i].bytes)
             scan(g, work->operands[i].bytes, work->operands[i].size_bytes, work->operands[i].sure);
-    return work->kind != EBB_WORK_UNKNOWN;
+    return work->kind != EBB_CALL_UNKNOWN;
 }
 
 static uint32_t *guess_for(uint64_t word) {

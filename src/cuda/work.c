@@ -56,7 +56,7 @@ static bool go_blind(ebb_gpu *g, const ebb_work *work, const char *name, uint32_
     if (!g->running)
         return true;
     bool exposed = ebb_gpu_expose_all(g, "a launch's arguments could not be read");
-    if (work->kind == EBB_WORK_UNKNOWN)
+    if (work->kind == EBB_CALL_UNKNOWN)
         ebb_order_drain(&g->order);
     return exposed;
 }
@@ -72,10 +72,10 @@ static void capture(ebb_gpu *g, ebb_hits hits, uint32_t stream) {
 static CUresult admit(ebb_gpu *g, ebb_work *work, CUcontext context) {
     ebb_gpu_op *op = ebb_op_own();
     const ebb_kernel *kernel =
-        work->kind == EBB_WORK_KERNEL ? ebb_kernel_of(&g->kernels, work->function) : NULL;
-    bool vouched = op->depth && work->kind != EBB_WORK_GRAPH;
+        work->kind == EBB_CALL_KERNEL ? ebb_kernel_of(&g->kernels, work->function) : NULL;
+    bool vouched = op->depth && work->kind != EBB_CALL_GRAPH;
     ebb_hits hits = ebb_scan(g, work, kernel);
-    hits.whole |= vouched && work->kind != EBB_WORK_UNKNOWN;
+    hits.whole |= vouched && work->kind != EBB_CALL_UNKNOWN;
     if (context != g->order.context && hits.whole && !hits.count && !op->number)
         return CUDA_SUCCESS;
     uint32_t stream = ebb_gpu_stream(g, context, work->stream, work->per_thread);
@@ -132,7 +132,7 @@ CUresult ebb_work_begin(ebb_work *work) {
 void ebb_work_end(const ebb_work *work) {
     if (work->counted)
         atomic_fetch_sub(&ebb_the_gpu.order.launching, 1);
-    bool draining = work->counted && work->kind == EBB_WORK_UNKNOWN;
+    bool draining = work->counted && work->kind == EBB_CALL_UNKNOWN;
     if (!work->own_op && !draining)
         return;
     ebb_gpu *g = ebb_gpu_lock();

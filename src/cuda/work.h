@@ -9,14 +9,14 @@
 #include <stdint.h>
 
 typedef enum {
-    EBB_WORK_KERNEL,
-    EBB_WORK_TRANSFER,
-    EBB_WORK_GRAPH,
-    EBB_WORK_UNKNOWN, /* even its stream is */
-} ebb_work_kind;
+    EBB_CALL_KERNEL,
+    EBB_CALL_TRANSFER,
+    EBB_CALL_GRAPH,
+    EBB_CALL_UNKNOWN, /* even its stream is */
+} ebb_call_kind;
 
 typedef struct {
-    ebb_work_kind kind;
+    ebb_call_kind kind;
     const char *name; /* of the driver's function */
     CUstream stream;
     bool per_thread; /* what a NULL stream means */

@@ -53,12 +53,12 @@ static void take_hit(ebb_timelines *t, const ebb_record *record) {
 static void take_call(ebb_timelines *t, const ebb_record *record) {
     uint32_t op = ebb_timelines_thread(t, record)->op;
     /* Driver calls that one call to the runtime makes share its id, and the program's counts. */
-    if (!ebb_record_value(record) && ebb_map_get(&t->op_of_call, record->subject) == EBB_NONE)
+    if (ebb_record_value(record)) {
+        ebb_map_put(&t->op_of_call, record->subject, op == EBB_NONE ? CALL_WITHOUT_OP : op);
+        t->has_calls = true;
+    } else if (ebb_map_get(&t->op_of_call, record->subject) == EBB_NONE) {
         ebb_map_put(&t->op_of_call, record->subject, CALL_LEFT_OUT);
-    if (!ebb_record_value(record))
-        return;
-    ebb_map_put(&t->op_of_call, record->subject, op == EBB_NONE ? CALL_WITHOUT_OP : op);
-    t->has_calls = true;
+    }
 }
 
 static void take_work(ebb_timelines *t, uint64_t name, const ebb_spooled_work *spooled) {

@@ -17,7 +17,7 @@ static void count_usage(ebb_gpu_profile *p) {
 }
 
 void ebb_gpu_profile_make(const ebb_trace *trace, size_t rows, ebb_gpu_profile *profile) {
-    const ebb_gpu *gpu = &trace->gpu;
+    const ebb_gpu_trace *gpu = &trace->gpu;
     ebb_gpu_profile p = {trace, .pool_bytes = -1, .driver_bytes = -1, .outside_bytes = -1};
     EBB_EACH (work, gpu->work) {
         uint64_t took_ns = (uint64_t)(work->end_ns - work->start_ns);
@@ -66,7 +66,7 @@ static ebb_text size_or_unknown(int64_t bytes) {
 }
 
 void ebb_gpu_figures_text(const ebb_gpu_profile *profile, FILE *file) {
-    const ebb_gpu *gpu = &profile->trace->gpu;
+    const ebb_gpu_trace *gpu = &profile->trace->gpu;
     const ebb_origin *origin = &profile->trace->origin;
     const ebb_link *link = &origin->link;
     const ebb_tallies *work = profile->work;

@@ -66,7 +66,7 @@ void ebb_write_note(ebb_writer *writer, uint32_t timeline, const char *text, boo
 }
 
 void ebb_gpu_save(ebb_writer *writer, const ebb_trace *trace) {
-    const ebb_gpu *gpu = &trace->gpu;
+    const ebb_gpu_trace *gpu = &trace->gpu;
     ebb_write_gpu(writer, 0, gpu->name, gpu->complete);
     EBB_EACH (work, gpu->work)
         ebb_write_work(writer, 0, work);
@@ -128,7 +128,7 @@ static void load_spans(ebb_db *db, int64_t timeline, ebb_trace *trace) {
 }
 
 void ebb_gpu_load(ebb_db *db, int64_t timeline, ebb_trace *trace) {
-    ebb_gpu *gpu = &trace->gpu;
+    ebb_gpu_trace *gpu = &trace->gpu;
     sqlite3_stmt *row = rows_of(db, "gpus", timeline);
     if (!ebb_db_next(db, row)) {
         ebb_db_damaged(db, "its GPU is missing");

@@ -60,6 +60,6 @@ typedef struct {
     EBB_VEC(ebb_gpu_usage) usage;
     EBB_VEC(ebb_gpu_hit) hits;
     EBB_VEC(ebb_gpu_note) notes;
-} ebb_gpu;
+} ebb_gpu_trace;
 
 #endif

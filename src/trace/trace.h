@@ -80,7 +80,7 @@ typedef struct {
     size_t counts[EBB_EVENT_KINDS];
     uint64_t allocated_bytes, load_bytes, peak_load_bytes;
     size_t peak_event; /* the first after which the load is at its peak */
-    ebb_gpu gpu;       /* empty unless the source is EBB_SOURCE_CUDA */
+    ebb_gpu_trace gpu; /* empty unless the source is EBB_SOURCE_CUDA */
 } ebb_trace;
 
 /* Append an event, or say what is wrong with it. ebb_trace_alloc ignores the event's subject and

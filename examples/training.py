@@ -1,4 +1,4 @@
-"""What the example scripts share: where they run, and how they measure themselves."""
+"""What the example scripts share: where they run, how they measure themselves, and a loop."""
 
 from __future__ import annotations
 
@@ -60,3 +60,19 @@ def steps(model: torch.nn.Module, options: argparse.Namespace) -> Iterator[int]:
         figures["reserved_bytes"] = torch.cuda.max_memory_reserved(options.device)
     figures["weights"] = weights_digest(model)
     options.measure.write_text(json.dumps(figures))
+
+
+def classify(
+    model: torch.nn.Module, optimizer: torch.optim.Optimizer, options: argparse.Namespace
+) -> None:
+    """Train on random images, given the options --batch and --pixels."""
+    for step in steps(model, options):
+        images = torch.randn(
+            options.batch, 3, options.pixels, options.pixels, device=options.device
+        )
+        labels = torch.randint(1000, (options.batch,), device=options.device)
+        optimizer.zero_grad()
+        loss = torch.nn.functional.cross_entropy(model(images), labels)
+        loss.backward()
+        optimizer.step()
+        print(f"step {step} loss {loss.item()!r}", flush=True)

@@ -24,11 +24,4 @@ model = torchvision.models.VisionTransformer(
 model.heads.head.reset_parameters()  # torchvision's zeros would hide the other layers from the loss
 training.prepare(model, options)
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
-for step in training.steps(model, options):
-    images = torch.randn(options.batch, 3, options.pixels, options.pixels, device=options.device)
-    labels = torch.randint(1000, (options.batch,), device=options.device)
-    optimizer.zero_grad()
-    loss = torch.nn.functional.cross_entropy(model(images), labels)
-    loss.backward()
-    optimizer.step()
-    print(f"step {step} loss {loss.item()!r}", flush=True)
+training.classify(model, optimizer, options)

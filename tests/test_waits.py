@@ -22,8 +22,10 @@ WAIT = re.compile(
 
 def mutations():
     """The waits are found by their text, so that a new one cannot be left out."""
-    for file in ("order.c", "backend.c", "graphs.c", "work.c", "memory.c", "hooks.c", "gpu.c"):
-        source = (ROOT / "src" / "cuda" / file).read_text()
+    for path in sorted((ROOT / "src" / "cuda").glob("*.c")):
+        file, source = path.name, path.read_text()
+        if file == "link.c":  # it waits only for the copies that it times
+            continue
         for found in WAIT.finditer(source):
             line = source.count("\n", 0, found.start()) + 1
             if file == "gpu.c" and "EBB_CU" in found[0]:  # at exit, only to learn of a fault

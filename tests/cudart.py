@@ -8,11 +8,17 @@ from doubles import DOUBLES, driver_env
 from support import require
 
 
+def wheel_libraries():
+    """Requires that torch came with NVIDIA's libraries, and gives their directory."""
+    directory = Path(find_spec("torch").origin).parents[1] / "nvidia" / "cu13" / "lib"
+    require(directory.is_dir(), "this torch came without CUDA 13's libraries")
+    return directory
+
+
 def cudart_env(**settings):
     """As driver_env, with the double of libcudart and its stubs of cuBLAS and cuDNN. torch finds
     its own libraries before those on LD_LIBRARY_PATH, so these are preloaded."""
-    wheels = Path(find_spec("torch").origin).parents[1] / "nvidia" / "cu13"
-    require(wheels.is_dir(), "this torch came without CUDA 13's libraries")
+    wheel_libraries()
     libraries = [DOUBLES / "cudart" / "libcudart.so.13", DOUBLES / "libcupti.so.13"]
     preload = [*map(str, libraries), os.environ.get("LD_PRELOAD")]
     return {

@@ -2,7 +2,9 @@
 
 import json
 import os
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / os.environ.get("BUILD", "build")
 EBBTIDE = BUILD / "bin" / "ebbtide"
+LIBRARY = BUILD / "lib" / "libebbtide.so"
 MLP = BUILD / "examples" / "mlp"
 MISBEHAVE = BUILD / "tests" / "programs" / "misbehave"
 SHARED = ROOT.parent / "shared"
@@ -49,6 +52,11 @@ def refused(*words, status=2, **options):
 
 def summary():
     return json.loads(Path("summary.json").read_text())
+
+
+def query(path, sql):
+    with closing(sqlite3.connect(path)) as database, database:
+        return database.execute(sql).fetchall()
 
 
 def require(met, lack):

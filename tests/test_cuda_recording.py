@@ -5,12 +5,11 @@ import json
 import os
 import random
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+import support
 from doubles import DOUBLES, driver_env
 from support import (
     BUILD,
@@ -26,7 +25,7 @@ from support import (
 )
 
 PROGRAM = BUILD / "tests" / "programs" / "cuda" / "recorded"
-LIBRARY = (BUILD / "lib" / "libebbtide.so").resolve()
+LIBRARY = support.LIBRARY.resolve()
 BARE = PROGRAM.with_name("recorded-bare")
 BLOCKS, BLOCK_BYTES, STEPS, LAUNCHES, LAYER_NS = 10, 8 << 20, 7, 18, 20_000_000
 SWAPPING = ("--budget", "75%", "--swap", "doa")
@@ -53,8 +52,7 @@ def plan(*options):
 
 
 def query(sql, path="gpu.db"):
-    with closing(sqlite3.connect(path)) as db, db:
-        return db.execute(sql).fetchall()
+    return support.query(path, sql)
 
 
 def stamped():

@@ -1,18 +1,16 @@
 """Unmodified device="cuda" scripts under torch's CUDA wheel, on the doubles."""
 
 import json
-import sqlite3
 import sys
 import sysconfig
 import venv
-from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from cudart import cudart_env
-from support import BUILD, ROOT, document, ebbtide, require_cuda, run, summary
+from support import BUILD, LIBRARY, ROOT, document, ebbtide, query, require_cuda, run, summary
 
 require_cuda()
 
@@ -24,11 +22,6 @@ KINDS = [sys.executable, SCRIPTS / "cuda_kinds.py"]
 COMPILED = [sys.executable, SCRIPTS / "cuda_compiled.py"]
 STEPS, LAYERS, STASH_BYTES = 8, 6, 6 * MIB
 ON_GPU = "timeline = (SELECT timeline FROM gpus)"
-
-
-def query(path, sql):
-    with closing(sqlite3.connect(path)) as database:
-        return database.execute(sql).fetchall()
 
 
 def steps(done):
@@ -161,8 +154,7 @@ def test_python_is_started_again_as_it_was(hooked_python):
         "import os, sys; loaded = 'libebbtide' in open('/proc/self/maps').read()\n"
         "print(loaded, os.environ['LD_PRELOAD'], sys.flags.optimize, sys.argv, input())"
     )
-    library = BUILD / "lib" / "libebbtide.so"
-    for env, start in (({}, "False "), ({"EBBTIDE_BUDGET": "1GiB"}, f"True {library}:")):
+    for env, start in (({}, "False "), ({"EBBTIDE_BUDGET": "1GiB"}, f"True {LIBRARY}:")):
         env = {**env, "LD_PRELOAD": "libm.so.6"}
         done = run(hooked_python, "-O", "-c", script, "a b", env=env, input="text\n")
         assert done.stdout == f"{start}libm.so.6 1 ['-c', 'a b'] text\n"

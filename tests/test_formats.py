@@ -16,6 +16,7 @@ from support import (
     document,
     ebbtide,
     one_step,
+    query,
     refused,
     run,
     summary,
@@ -149,11 +150,6 @@ def test_missing_truncated_and_foreign_files(command):
         assert path in line and words in line
 
 
-def change(path, statement):
-    with closing(sqlite3.connect(path)) as db, db:
-        db.execute(statement)
-
-
 @pytest.mark.parametrize(
     ("statement", "words"),
     [
@@ -169,7 +165,7 @@ def change(path, statement):
 )
 def test_a_damaged_plan_never_starts_the_program(statement, words):
     ebbtide("plan", write_rows("in.csv", ROWS), "--budget", "75%", "-o", "plan.db")
-    change("plan.db", statement)
+    query("plan.db", statement)
     assert words in refused("run", "--plan", "plan.db", "--", "touch", "ran", status=125)
 
 

@@ -1,7 +1,6 @@
 """The routes to the interposer, with NVIDIA's own libraries, which load without a GPU."""
 
 import ctypes.util
-import importlib.util
 import json
 import os
 import re
@@ -11,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, ROOT, ebbtide, require_cuda, run
+from cudart import wheel_libraries
+from support import LIBRARY, ROOT, ebbtide, require_cuda, run
 
 require_cuda()
 
-LIBRARY = BUILD / "lib" / "libebbtide.so"
 PRELOADED = {"LD_PRELOAD": str(LIBRARY)}
 QUEUES_WORK = re.compile(r"cu(Launch(?!HostFunc)|GraphLaunch|Memset|Memcpy(?!AtoH|HtoA|AtoA))")
 
@@ -76,9 +75,7 @@ def test_each_route_gives_the_wrapper_of_what_it_would_have_given(libcuda, real)
 
 
 def test_the_runtime_and_cublas_hold_only_wrappers(real):
-    wheels = Path(importlib.util.find_spec("torch").origin).parents[1] / "nvidia" / "cu13" / "lib"
-    if not wheels.is_dir():
-        pytest.skip("this torch came without CUDA 13's libraries")
+    wheels = wheel_libraries()
     clients = [wheels / "libcudart.so.13", wheels / "libcublasLt.so.13"]
     plain = symbols("clients", *clients, env=real)
     interposed = symbols("clients", *clients, env=real | PRELOADED)

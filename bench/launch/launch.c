@@ -1,8 +1,8 @@
 /* launch POINTERS plain|framework: times launches with 256 bytes of arguments among 10,000 live
  * blocks, on the driver double with its launches made free. So many of the 32 words point into
  * blocks chosen at random, a quarter of them past the beginning. Prints the mean nanoseconds of a
- * launch over all steps but the first. In a framework, ops of 100 launches are opened around them.
- */
+ * launch over all steps but the first two. In a framework, ops of 100 launches are opened around
+ * them. */
 #include "../../tests/doubles/driver/double.h"
 #include "base/numbers.h"
 #include "ebbtide/cuda.h"

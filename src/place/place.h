@@ -5,6 +5,8 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 
+#include <stdbool.h>
+
 typedef struct {
     uint32_t from, to; /* half-open, not empty */
 } ebb_span;
@@ -21,10 +23,19 @@ typedef struct {
     uint32_t length; /* no span ends later */
 } ebb_packing;
 
+/* How hard to try. A strategy that makes one pass ignores it. */
+typedef struct {
+    uint64_t enough_bytes; /* a height that needs no more than the greedy passes to better it */
+    int64_t deadline_ns;   /* one pass is made even after it */
+    uint64_t seed;
+    bool brief; /* the greedy passes alone */
+} ebb_effort;
+
 typedef struct {
     const char *name;
-    /* Fills in an offset for each item and returns the height. */
-    uint64_t (*place)(const ebb_packing *packing, uint64_t *offsets_bytes);
+    /* Fills in an offset for each item and returns the height. Any thread may call it. */
+    uint64_t (*place)(const ebb_packing *packing, const ebb_effort *effort,
+                      uint64_t *offsets_bytes);
 } ebb_placer;
 
 extern const ebb_placer ebb_placer_smartpool, ebb_placer_smartpool_first_fit;

@@ -6,8 +6,6 @@
  * once. After EXACT_GAPS in all, each item takes the best of its lowest FEW_GAPS. */
 #include "place/occupancy.h"
 
-#include <stdbool.h>
-
 enum { EXACT_GAPS = 10000000, FEW_GAPS = 8 };
 
 typedef struct {
@@ -58,11 +56,15 @@ static uint64_t place(const ebb_packing *packing, uint64_t *offsets_bytes, bool 
     return height_bytes;
 }
 
-static uint64_t place_best(const ebb_packing *packing, uint64_t *offsets_bytes) {
+static uint64_t place_best(const ebb_packing *packing, const ebb_effort *effort,
+                           uint64_t *offsets_bytes) {
+    (void)effort;
     return place(packing, offsets_bytes, true);
 }
 
-static uint64_t place_first(const ebb_packing *packing, uint64_t *offsets_bytes) {
+static uint64_t place_first(const ebb_packing *packing, const ebb_effort *effort,
+                            uint64_t *offsets_bytes) {
+    (void)effort;
     return place(packing, offsets_bytes, false);
 }
 

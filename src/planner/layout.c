@@ -116,11 +116,14 @@ static ebb_packing make_packing(const rules *r, const ebb_swaps *swaps) {
     return packing;
 }
 
-ebb_layout ebb_lay_out(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_placer *placer) {
+ebb_layout ebb_lay_out(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_placer *placer,
+                       ebb_effort effort) {
     rules r = make_rules(cycle, swaps);
     ebb_packing packing = make_packing(&r, swaps);
     ebb_layout layout = {EBB_NEW(uint64_t, packing.items.count), 0};
-    uint64_t height_bytes = base_bytes(&r, swaps) + placer->place(&packing, layout.offsets_bytes);
+    uint64_t base = base_bytes(&r, swaps);
+    effort.enough_bytes -= EBB_MIN(base, effort.enough_bytes);
+    uint64_t height_bytes = base + placer->place(&packing, &effort, layout.offsets_bytes);
     layout.footprint_bytes = footprint_bytes(cycle, height_bytes);
     ebb_packing_free(&packing);
     free_rules(&r);
@@ -159,7 +162,8 @@ void ebb_layout_apply(const ebb_layout *layout, ebb_plan *plan) {
     free_rules(&r);
 }
 
-uint64_t ebb_whole_trace_bytes(const ebb_trace *trace, const ebb_placer *placer) {
+uint64_t ebb_whole_trace_bytes(const ebb_trace *trace, const ebb_placer *placer,
+                               ebb_effort effort) {
     ebb_packing packing = {.length = (uint32_t)trace->events.count};
     uint64_t unit = trace->origin.alignment_bytes;
     EBB_EACH (block, trace->blocks) {
@@ -168,7 +172,7 @@ uint64_t ebb_whole_trace_bytes(const ebb_trace *trace, const ebb_placer *placer)
         add_span(&packing, block->born, EBB_MIN(block->died, packing.length));
     }
     uint64_t *offsets_bytes = EBB_NEW(uint64_t, packing.items.count);
-    uint64_t height_bytes = placer->place(&packing, offsets_bytes);
+    uint64_t height_bytes = placer->place(&packing, &effort, offsets_bytes);
     free(offsets_bytes);
     ebb_packing_free(&packing);
     return height_bytes;

@@ -12,7 +12,8 @@ typedef struct {
 } ebb_layout;
 
 /* Swaps are sorted by ebb_swaps_sort. */
-ebb_layout ebb_lay_out(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_placer *placer);
+ebb_layout ebb_lay_out(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_placer *placer,
+                       ebb_effort effort);
 
 /* No layout of these swaps has a smaller footprint. */
 uint64_t ebb_layout_floor_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps);
@@ -21,6 +22,6 @@ uint64_t ebb_layout_floor_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps);
 void ebb_layout_apply(const ebb_layout *layout, ebb_plan *plan);
 
 /* The height of a whole trace, set-up included, packed with nothing swapped. */
-uint64_t ebb_whole_trace_bytes(const ebb_trace *trace, const ebb_placer *placer);
+uint64_t ebb_whole_trace_bytes(const ebb_trace *trace, const ebb_placer *placer, ebb_effort effort);
 
 #endif

@@ -13,6 +13,7 @@ typedef struct {
     const ebb_study *study;
     const ebb_request *request;
     ebb_comparison *out;
+    int64_t deadline_ns;
     bool placers[EBB_PLACER_COUNT];
     ebb_trial unswapped;
     EBB_VEC(ebb_layout) layouts; /* by result; borrowed from the trials */
@@ -87,9 +88,10 @@ static ebb_layout unswapped_layout(planner *p, size_t placer) {
     ebb_layout *layout = &p->unswapped.layouts[placer];
     if (layout->offsets_bytes)
         return *layout;
-    *layout = ebb_lay_out(&study->cycle, &p->unswapped.swaps, ebb_placers[placer]);
+    ebb_effort effort = {p->request->budgets_bytes[0], p->deadline_ns, p->request->seed, false};
+    *layout = ebb_lay_out(&study->cycle, &p->unswapped.swaps, ebb_placers[placer], effort);
     if (study->steps.kind == EBB_STEPS_MARKED || study->steps.kind == EBB_STEPS_REPEATED) {
-        uint64_t whole_bytes = ebb_whole_trace_bytes(&study->trace, ebb_placers[placer]);
+        uint64_t whole_bytes = ebb_whole_trace_bytes(&study->trace, ebb_placers[placer], effort);
         if (ebb_is_recording(study->cycle.source))
             whole_bytes = ebb_round_up(whole_bytes, study->cycle.page_bytes);
         layout->footprint_bytes = EBB_MAX(layout->footprint_bytes, whole_bytes);
@@ -261,7 +263,8 @@ ebb_status ebb_compare(const ebb_study *study, const ebb_request *request,
     *comparison = (ebb_comparison){0};
     EBB_TRY(check_names(request, err));
     int64_t deadline_ns = ebb_now_ns() + request->time_limit_ns;
-    planner p = {study, request, comparison, .unswapped = {.step_ns = study->cycle.step_ns}};
+    planner p = {study, request, comparison, deadline_ns,
+                 .unswapped = {.step_ns = study->cycle.step_ns}};
     bool any_placer = false;
     for (size_t i = 0; i < EBB_PLACER_COUNT; i++)
         any_placer |= p.placers[i] = wanted(request->place, ebb_placers[i]->name);

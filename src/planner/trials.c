@@ -80,7 +80,8 @@ static int by_speed(const void *left, const void *right) {
 static uint64_t footprint_bytes(ebb_trials *t, ebb_trial *trial, size_t placer, bool urgent) {
     ebb_layout *layout = &trial->layouts[placer];
     if (!layout->offsets_bytes && (urgent || has_time(t)))
-        *layout = ebb_lay_out(t->choice->cycle, &trial->swaps, ebb_placers[placer]);
+        *layout = ebb_lay_out(t->choice->cycle, &trial->swaps, ebb_placers[placer],
+                              (ebb_effort){0, t->choice->deadline_ns, t->seed, true});
     return layout->offsets_bytes ? layout->footprint_bytes : UINT64_MAX;
 }
 

@@ -58,8 +58,8 @@ START_TEST(smartpool_agrees_with_its_definition) {
     }
     uint64_t expected[ITEMS] = {0}, offsets[ITEMS], top = 0;
     place_slowly(&p, best_fit, expected);
-    uint64_t height =
-        (best_fit ? ebb_placer_smartpool : ebb_placer_smartpool_first_fit).place(&p, offsets);
+    uint64_t height = (best_fit ? ebb_placer_smartpool : ebb_placer_smartpool_first_fit)
+                          .place(&p, &(ebb_effort){0}, offsets);
     for (int i = 0; i < ITEMS; i++) {
         EXPECT(offsets[i] == expected[i]);
         top = EBB_MAX(top, expected[i] + p.items.at[i].size_bytes);
@@ -84,7 +84,7 @@ START_TEST(thousands_of_nested_items_are_stacked) {
             total += p.items.at[p.items.count - 1].size_bytes;
         }
     }
-    ck_assert_uint_eq(ebb_placers[_i]->place(&p, offsets), total);
+    ck_assert_uint_eq(ebb_placers[_i]->place(&p, &(ebb_effort){0}, offsets), total);
     free(offsets);
     ebb_packing_free(&p);
 }

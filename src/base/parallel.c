@@ -1,0 +1,51 @@
+#include "base/parallel.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+typedef struct {
+    void (*job)(void *context, size_t index);
+    void *context;
+    size_t count;
+    atomic_size_t next;
+} batch;
+
+static _Thread_local bool cores_taken;
+
+size_t ebb_cores(void) {
+    cpu_set_t allowed;
+    if (cores_taken || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return 1;
+    return (size_t)CPU_COUNT(&allowed);
+}
+
+static void work(batch *b) {
+    for (size_t index; (index = atomic_fetch_add(&b->next, 1)) < b->count;)
+        b->job(b->context, index);
+}
+
+static void *help(void *b) {
+    cores_taken = true;
+    work(b);
+    return NULL;
+}
+
+void ebb_parallel(size_t count, void (*job)(void *context, size_t index), void *context) {
+    batch b = {job, context, count, 0};
+    size_t cores = ebb_cores(), wanted = EBB_MIN(count, cores), started = 0;
+    pthread_t *helpers = EBB_NEW(pthread_t, wanted);
+    while (started + 1 < wanted && pthread_create(&helpers[started], NULL, help, &b) == 0)
+        started++;
+    bool taken_before = cores_taken;
+    cores_taken |= started > 0;
+    work(&b);
+    cores_taken = taken_before;
+    while (started)
+        pthread_join(helpers[--started], NULL);
+    free(helpers);
+}

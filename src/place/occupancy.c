@@ -1,6 +1,5 @@
 /* A segment tree over time. Each node keeps two sets of merged address ranges: those taken for the
- * whole of its time, and those taken for any of it. Time is first compressed to the moments at
- * which a maximal set of items is present, since only those can show a conflict.
+ * whole of its time, and those taken for any of it. Time is first compressed to moments.
  *
  * Where very many items are present, their ranges lie interleaved over a path of nodes and a walk
  * must hop among them. So the busiest moment of a slow walk gets the union of its path, which
@@ -56,26 +55,9 @@ static void find_busiest(ebb_occupancy *o) {
 }
 
 ebb_occupancy *ebb_occupancy_new(const ebb_packing *packing) {
-    enum { BEGINS = 1, ENDS = 2 };
-    uint32_t *moments = EBB_NEW(uint32_t, (size_t)packing->length + 1), count = 0;
-    EBB_EACH (span, packing->spans) {
-        moments[span->from] |= BEGINS;
-        moments[span->to] |= ENDS;
-    }
-    bool rising = false;
-    for (size_t time = 0; time <= packing->length; time++) {
-        if (moments[time] & ENDS) {
-            count += rising;
-            rising = false;
-        }
-        rising |= moments[time] & BEGINS;
-        moments[time] = count;
-    }
+    uint32_t count;
     ebb_occupancy *o = EBB_NEW(ebb_occupancy, 1);
-    *o = (ebb_occupancy){packing, EBB_NEW(ebb_span, packing->spans.count), .leaves = 1};
-    EBB_EACH (span, packing->spans)
-        o->spans[span - packing->spans.at] = (ebb_span){moments[span->from], moments[span->to]};
-    free(moments);
+    *o = (ebb_occupancy){packing, ebb_packing_moments(packing, &count), .leaves = 1};
     while (o->leaves < count)
         o->leaves *= 2;
     o->nodes = EBB_NEW(node, 2 * (size_t)o->leaves);

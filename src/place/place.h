@@ -38,10 +38,33 @@ typedef struct {
                       uint64_t *offsets_bytes);
 } ebb_placer;
 
-extern const ebb_placer ebb_placer_smartpool, ebb_placer_smartpool_first_fit;
+extern const ebb_placer ebb_placer_smartpool, ebb_placer_smartpool_first_fit, ebb_placer_search;
 
-#define EBB_PLACER_COUNT 2
+#define EBB_PLACER_COUNT 3
 extern const ebb_placer *const ebb_placers[EBB_PLACER_COUNT];
+
+/* The most bytes present at once. No placement is lower. */
+uint64_t ebb_packing_load_bytes(const ebb_packing *packing);
+
+/* The spans with time compressed to the moments at which a maximal set of items is present, since
+ * only those can show a conflict. Release with free. */
+ebb_span *ebb_packing_moments(const ebb_packing *packing, uint32_t *moment_count);
+
+/* The bytes present at each time. Release with free. */
+uint64_t *ebb_packing_loads(const ebb_packing *packing);
+
+static inline const ebb_span *ebb_item_spans(const ebb_packing *packing, const ebb_item *item) {
+    return packing->spans.at + item->first_span;
+}
+
+#define EBB_EACH_SPAN(span, packing, item)                                                         \
+    for (const ebb_span *span = ebb_item_spans(packing, item),                                     \
+                        *end_of_##span = span + (item)->span_count;                                \
+         span < end_of_##span; span++)
+
+static inline uint64_t ebb_item_align(const ebb_item *item, uint64_t offset_bytes) {
+    return (offset_bytes + item->alignment_bytes - 1) & ~(item->alignment_bytes - 1);
+}
 
 void ebb_packing_free(ebb_packing *packing);
 

@@ -1,0 +1,62 @@
+/* No one pass is best on every trace, so several race. The lowest wins, and the earliest in the
+ * list breaks a tie. A pass is cut off only once it cannot win, so the winner does not depend on
+ * which thread is faster. */
+#include "place/greedy.h"
+
+#include "base/parallel.h"
+#include "place/order.h"
+#include "place/pass.h"
+
+#include <pthread.h>
+#include <string.h>
+
+static const struct {
+    ebb_pass *pass;
+    const char *keys;
+} recipes[] = {
+    {ebb_skyline, "UWZ"},    {ebb_skyline, "UTWZ"},  {ebb_first_fit, "UTZW"}, {ebb_first_fit, "Z"},
+    {ebb_best_fit, "Z"},     {ebb_skyline, "UAW"},   {ebb_skyline, "UTAW"},   {ebb_skyline, "UZW"},
+    {ebb_first_fit, "UTWZ"}, {ebb_first_fit, "UAW"}, {ebb_first_fit, "UZW"},
+};
+enum { BRIEF_RECIPES = 5, RECIPES = EBB_LENGTH(recipes) };
+
+typedef struct {
+    ebb_problem *problem;
+    ebb_cutoff cutoffs[RECIPES];
+    pthread_mutex_t lock; /* of the problem's placement, and of lowering a ceiling */
+} race;
+
+static void offer(race *r, size_t index, uint64_t height_bytes, const uint64_t *offsets_bytes) {
+    ebb_problem *p = r->problem;
+    pthread_mutex_lock(&r->lock);
+    if (height_bytes <= r->cutoffs[index].ceiling_bytes) {
+        p->height_bytes = height_bytes;
+        memcpy(p->offsets_bytes, offsets_bytes, p->packing.items.count * sizeof *offsets_bytes);
+        uint64_t lower_bytes = height_bytes > p->bound_bytes ? height_bytes - 1 : 0;
+        for (size_t i = 0; i < RECIPES; i++)
+            r->cutoffs[i].ceiling_bytes = i < index ? height_bytes : lower_bytes;
+    }
+    pthread_mutex_unlock(&r->lock);
+}
+
+static void run(void *context, size_t index) {
+    race *r = context;
+    const ebb_problem *p = r->problem;
+    if (ebb_is_cut_off(&r->cutoffs[index], p->bound_bytes, 0))
+        return;
+    uint32_t *order = ebb_order_items(&p->packing, recipes[index].keys);
+    uint64_t *offsets_bytes = EBB_NEW(uint64_t, p->packing.items.count);
+    uint64_t height_bytes =
+        recipes[index].pass(&p->packing, order, &r->cutoffs[index], offsets_bytes);
+    if (height_bytes != EBB_NO_HEIGHT)
+        offer(r, index, EBB_MAX(height_bytes, p->bound_bytes), offsets_bytes);
+    free(offsets_bytes);
+    free(order);
+}
+
+void ebb_place_greedily(ebb_problem *problem, const ebb_effort *effort) {
+    race r = {problem, .lock = PTHREAD_MUTEX_INITIALIZER};
+    for (size_t i = 0; i < RECIPES; i++)
+        r.cutoffs[i] = (ebb_cutoff){EBB_NO_HEIGHT, i ? effort->deadline_ns : INT64_MAX};
+    ebb_parallel(effort->brief ? BRIEF_RECIPES : RECIPES, run, &r);
+}

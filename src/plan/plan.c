@@ -32,6 +32,17 @@ bool *ebb_swapped_blocks(const ebb_cycle *cycle, const ebb_swaps *swaps) {
     return swapped;
 }
 
+uint64_t ebb_window_pages(const ebb_cycle *cycle, const ebb_swaps *swaps) {
+    bool *swapped = ebb_swapped_blocks(cycle, swaps);
+    uint64_t pages = 0;
+    EBB_EACH (block, cycle->blocks)
+        if (swapped[block - cycle->blocks.at])
+            pages +=
+                ebb_divide_up(block->size_bytes, cycle->page_bytes) * ebb_block_turns(cycle, block);
+    free(swapped);
+    return pages;
+}
+
 bool ebb_plan_swaps_scanned(const ebb_plan *plan) {
     EBB_EACH (swap, plan->swaps)
         if (plan->cycle->blocks.at[swap->block].scanned)

@@ -7,6 +7,9 @@
 
 #define EBB_MIN_SPARE_PAGES 4
 
+/* Each page of a window is a mapping, and a GPU's driver gives out near 520,000. */
+#define EBB_MAX_WINDOW_PAGES 400000
+
 /* The copy out is queued after op out_after and op out_by waits for it; the block holds no bytes
  * from out_by to in_after inclusive; the copy in is queued after in_after, and in_by waits for it.
  * Ops are counted from the step of the block's birth. A swap happens in every step. */
@@ -48,6 +51,9 @@ void ebb_swaps_sort(ebb_swaps *swaps); /* by block, then time */
 
 /* A new array, by block. */
 bool *ebb_swapped_blocks(const ebb_cycle *cycle, const ebb_swaps *swaps);
+
+/* In the windows of the swapped blocks. */
+uint64_t ebb_window_pages(const ebb_cycle *cycle, const ebb_swaps *swaps);
 
 /* Whether it must be stamped before it may run. */
 bool ebb_plan_swaps_scanned(const ebb_plan *plan);

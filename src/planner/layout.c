@@ -28,6 +28,10 @@ static bool is_fixed(const rules *r, uint32_t block) {
     return r->cycle->blocks.at[block].life == EBB_LIFE_PERSISTENT && !r->swapped[block];
 }
 
+static bool is_packed(const rules *r, uint32_t block, uint32_t turn) {
+    return !is_fixed(r, block) && turn < ebb_block_turns(r->cycle, &r->cycle->blocks.at[block]);
+}
+
 static uint64_t unit_bytes(const rules *r, uint32_t block) {
     bool paged = r->swapped[block] ||
                  (is_fixed(r, block) &&
@@ -105,7 +109,7 @@ static ebb_packing make_packing(const rules *r, const ebb_swaps *swaps) {
             while (end < all + swaps->count && end->block == index)
                 end++;
             uint32_t turns = ebb_block_turns(cycle, block);
-            if (is_fixed(r, index) || turn >= turns)
+            if (!is_packed(r, index, turn))
                 continue;
             EBB_PUSH(packing.items, {held_bytes(r, index), unit_bytes(r, index),
                                      (uint32_t)packing.spans.count, 0});
@@ -116,47 +120,136 @@ static ebb_packing make_packing(const rules *r, const ebb_swaps *swaps) {
     return packing;
 }
 
+/* A block that others may hold keeps one address, and a survivor has its own before it joins. */
+static bool may_stitch(const rules *r, uint32_t index) {
+    const ebb_cycle_block *block = &r->cycle->blocks.at[index];
+    return r->swapped[index] || (!block->shared && block->life == EBB_LIFE_TRANSIENT &&
+                                 block->death <= r->cycle->tick_count);
+}
+
+/* A cycle and its swaps, as a problem for the placers. */
+typedef struct {
+    ebb_packing packing;
+    uint64_t base_bytes;
+    bool *stitchable;
+    uint64_t spare_pages; /* of mappings */
+} problem;
+
+static problem pose(const ebb_cycle *cycle, const ebb_swaps *swaps) {
+    rules r = make_rules(cycle, swaps);
+    uint64_t pages = ebb_window_pages(cycle, swaps);
+    problem p = {make_packing(&r, swaps), base_bytes(&r, swaps), NULL,
+                 EBB_MAX_WINDOW_PAGES - EBB_MIN(pages, EBB_MAX_WINDOW_PAGES)};
+    bool *next = p.stitchable = EBB_NEW(bool, p.packing.items.count);
+    for (uint32_t turn = 0; turn < cycle->turns; turn++)
+        for (uint32_t block = 0; block < cycle->blocks.count; block++)
+            if (is_packed(&r, block, turn))
+                *next++ = may_stitch(&r, block);
+    free_rules(&r);
+    return p;
+}
+
+static ebb_stitching stitching_of(const ebb_cycle *cycle, const problem *p) {
+    return (ebb_stitching){&p->packing, cycle->page_bytes, p->stitchable, p->spare_pages};
+}
+
+static uint64_t room_bytes(const ebb_cycle *cycle, const problem *p, uint64_t most_bytes) {
+    uint64_t height_bytes = ebb_layout_height_within(cycle, most_bytes);
+    return height_bytes - EBB_MIN(height_bytes, p->base_bytes);
+}
+
+static ebb_layout conclude(const ebb_cycle *cycle, problem *p, ebb_placement placement) {
+    ebb_packing_free(&p->packing);
+    free(p->stitchable);
+    return (ebb_layout){placement, footprint_bytes(cycle, p->base_bytes + placement.height_bytes)};
+}
+
 ebb_layout ebb_lay_out(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_placer *placer,
                        ebb_effort effort) {
-    rules r = make_rules(cycle, swaps);
-    ebb_packing packing = make_packing(&r, swaps);
-    ebb_layout layout = {EBB_NEW(uint64_t, packing.items.count), 0};
-    uint64_t base = base_bytes(&r, swaps);
-    effort.enough_bytes -= EBB_MIN(base, effort.enough_bytes);
-    uint64_t height_bytes = base + placer->place(&packing, &effort, layout.offsets_bytes);
-    layout.footprint_bytes = footprint_bytes(cycle, height_bytes);
-    ebb_packing_free(&packing);
-    free_rules(&r);
-    return layout;
+    problem p = pose(cycle, swaps);
+    ebb_stitching stitching = stitching_of(cycle, &p);
+    bool stitches = placer == &ebb_placer_search && swaps->count;
+    effort.enough_bytes = room_bytes(cycle, &p, effort.enough_bytes);
+    ebb_effort whole = effort;
+    whole.brief |= stitches;
+    ebb_placement placement = {.offsets_bytes = EBB_NEW(uint64_t, p.packing.items.count)};
+    placement.height_bytes = placer->place(&p.packing, &whole, placement.offsets_bytes);
+    if (stitches)
+        ebb_stitch(&stitching, &effort, &placement);
+    return conclude(cycle, &p, placement);
+}
+
+ebb_layout ebb_lay_out_once(const ebb_cycle *cycle, const ebb_swaps *swaps, ebb_stitch_pass *pass) {
+    problem p = pose(cycle, swaps);
+    ebb_stitching stitching = stitching_of(cycle, &p);
+    ebb_stitch_pass above_base = *pass;
+    above_base.ceiling_bytes = room_bytes(cycle, &p, pass->ceiling_bytes);
+    ebb_placement placement = ebb_stitch_once(&stitching, &above_base);
+    pass->over_bytes = above_base.over_bytes;
+    return conclude(cycle, &p, placement);
+}
+
+ebb_layout ebb_layout_unstitched(const ebb_cycle *cycle, const ebb_swaps *swaps,
+                                 const ebb_layout *layout) {
+    problem p = pose(cycle, swaps);
+    return conclude(cycle, &p, ebb_unstitched(&p.packing, &layout->placement));
+}
+
+uint64_t ebb_layout_height_within(const ebb_cycle *cycle, uint64_t most_bytes) {
+    uint64_t low = 0, high = most_bytes;
+    while (low < high) {
+        uint64_t middle = high - (high - low) / 2;
+        if (footprint_bytes(cycle, middle) <= most_bytes)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low;
 }
 
 uint64_t ebb_layout_floor_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps) {
     return footprint_bytes(cycle, ebb_resident_peak_bytes(cycle, swaps, true));
 }
 
+/* `next` is the first piece of an item no earlier than this. */
+static void add_extents(const ebb_layout *layout, size_t item, ebb_extent whole, size_t *next,
+                        ebb_plan *plan) {
+    const ebb_placement *p = &layout->placement;
+    while (*next < p->pieces.count && p->pieces.at[*next].item < item)
+        ++*next;
+    size_t first = *next;
+    for (; *next < p->pieces.count && p->pieces.at[*next].item == item; ++*next)
+        EBB_PUSH(plan->extents, {whole.offset_bytes + p->pieces.at[*next].offset_bytes,
+                                 p->pieces.at[*next].size_bytes});
+    if (*next == first && whole.size_bytes)
+        EBB_PUSH(plan->extents, {whole.offset_bytes + p->offsets_bytes[item], whole.size_bytes});
+}
+
 void ebb_layout_apply(const ebb_layout *layout, ebb_plan *plan) {
     const ebb_cycle *cycle = plan->cycle;
     rules r = make_rules(cycle, &plan->swaps);
-    size_t next_item[EBB_MAX_TURNS] = {0};
+    size_t next_item[EBB_MAX_TURNS] = {0}, next_piece[EBB_MAX_TURNS] = {0};
     for (uint32_t block = 0; block < cycle->blocks.count; block++)
-        for (uint32_t turn = 0; turn < ebb_block_turns(cycle, &cycle->blocks.at[block]); turn++)
-            for (uint32_t later = turn + 1; !is_fixed(&r, block) && later < cycle->turns; later++)
+        for (uint32_t turn = 0; is_packed(&r, block, turn); turn++)
+            for (uint32_t later = turn + 1; later < cycle->turns; later++)
                 next_item[later]++;
 
     uint64_t base = base_bytes(&r, &plan->swaps), stacked_bytes = 0, height_bytes = base;
     for (uint32_t block = 0; block < cycle->blocks.count; block++)
         for (uint32_t turn = 0; turn < ebb_block_turns(cycle, &cycle->blocks.at[block]); turn++) {
-            ebb_extent extent = {stacked_bytes, held_bytes(&r, block)};
-            if (is_fixed(&r, block))
-                stacked_bytes += extent.size_bytes;
-            else
-                extent.offset_bytes = base + layout->offsets_bytes[next_item[turn]++];
-            height_bytes = EBB_MAX(height_bytes, extent.offset_bytes + extent.size_bytes);
-            EBB_PUSH(plan->places,
-                     {block, turn, (uint32_t)plan->extents.count, extent.size_bytes > 0});
-            if (extent.size_bytes)
-                EBB_PUSH(plan->extents, extent);
+            uint32_t first = (uint32_t)plan->extents.count;
+            uint64_t size_bytes = held_bytes(&r, block);
+            if (!is_fixed(&r, block)) {
+                add_extents(layout, next_item[turn]++, (ebb_extent){base, size_bytes},
+                            &next_piece[turn], plan);
+            } else if (size_bytes) {
+                EBB_PUSH(plan->extents, {stacked_bytes, size_bytes});
+                stacked_bytes += size_bytes;
+            }
+            EBB_PUSH(plan->places, {block, turn, first, (uint32_t)plan->extents.count - first});
         }
+    EBB_EACH (extent, plan->extents)
+        height_bytes = EBB_MAX(height_bytes, extent->offset_bytes + extent->size_bytes);
     plan->footprint_bytes = layout->footprint_bytes;
     plan->spare_bytes = spare_bytes(cycle, height_bytes);
     free_rules(&r);

@@ -3,17 +3,32 @@
 #ifndef EBB_PLANNER_LAYOUT_H
 #define EBB_PLANNER_LAYOUT_H
 
-#include "place/place.h"
+#include "place/stitch.h"
 #include "plan/plan.h"
 
 typedef struct {
-    uint64_t *offsets_bytes; /* the caller's; NULL until placed */
+    ebb_placement placement; /* the caller's */
     uint64_t footprint_bytes;
 } ebb_layout;
 
-/* Swaps are sorted by ebb_swaps_sort. */
+static inline bool ebb_is_placed(const ebb_layout *layout) {
+    return layout->placement.offsets_bytes;
+}
+
+/* Swaps are sorted by ebb_swaps_sort. What the effort calls enough is a footprint. Only the search
+ * stitches, and only where there are swaps, so that in other plans no page has two addresses. */
 ebb_layout ebb_lay_out(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_placer *placer,
                        ebb_effort effort);
+
+/* One pass of stitching, whose ceiling is a footprint. It may leave the layout unplaced. */
+ebb_layout ebb_lay_out_once(const ebb_cycle *cycle, const ebb_swaps *swaps, ebb_stitch_pass *pass);
+
+/* A new layout, no larger, that stitches only where it must. */
+ebb_layout ebb_layout_unstitched(const ebb_cycle *cycle, const ebb_swaps *swaps,
+                                 const ebb_layout *layout);
+
+/* The highest load that could be placed within a footprint. */
+uint64_t ebb_layout_height_within(const ebb_cycle *cycle, uint64_t footprint_bytes);
 
 /* No layout of these swaps has a smaller footprint. */
 uint64_t ebb_layout_floor_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps);

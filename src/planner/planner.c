@@ -1,7 +1,9 @@
 #include "planner/planner.h"
 
-#include "planner/trials.h"
-#include "sim/bound.h"
+#include "base/parallel.h"
+#include "planner/ladder.h"
+#include "planner/names.h"
+#include "planner/pursuit.h"
 #include "sim/online.h"
 #include "sim/replay.h"
 
@@ -14,50 +16,19 @@ typedef struct {
     const ebb_request *request;
     ebb_comparison *out;
     int64_t deadline_ns;
-    bool placers[EBB_PLACER_COUNT];
+    ebb_goal *goals;                /* by budget */
+    bool placers[EBB_PLACER_COUNT]; /* those that get results */
+    bool swaps;                     /* some strategy that swaps is tried */
+    ebb_bounds bounds;
     ebb_trial unswapped;
     EBB_VEC(ebb_layout) layouts; /* by result; borrowed from the trials */
-    ebb_trials searches[EBB_SELECTOR_COUNT];
+    ebb_choice choice;
+    ebb_trials search, ladders[EBB_SELECTOR_COUNT];
 } planner;
 
-static bool wanted(const char *filter, const char *name) {
-    return !filter || strcmp(filter, name) == 0;
-}
-
-static ebb_status check_names(const ebb_request *request, ebb_error *err) {
-    bool known = wanted(request->swap, "none");
-    ebb_error_set(err, "none");
-    for (size_t i = 0; i < EBB_SELECTOR_COUNT; i++) {
-        known |= wanted(request->swap, ebb_selectors[i]->name);
-        ebb_error_set(err, "%s, %s", err->message, ebb_selectors[i]->name);
-    }
-    if (!known)
-        return ebb_fail(err, EBB_BAD_INPUT, "'%s' is not a swap strategy; there are %s",
-                        request->swap, err->message);
-    known = false;
-    for (size_t i = 0; i < EBB_PLACER_COUNT; i++) {
-        known |= wanted(request->place, ebb_placers[i]->name);
-        ebb_error_set(err, "%s%s%s", i ? err->message : "", i ? ", " : "", ebb_placers[i]->name);
-    }
-    for (const ebb_allocator *const *model = ebb_allocators; *model; model++) {
-        bool named = request->place && wanted(request->place, (*model)->name);
-        if (named && (request->winner_only || !wanted(request->swap, "none")))
-            return ebb_fail(err, EBB_BAD_INPUT,
-                            "%s is a baseline for 'report': it neither swaps nor makes a plan",
-                            request->place);
-        known |= named;
-        if (!request->winner_only)
-            ebb_error_set(err, "%s, %s", err->message, (*model)->name);
-    }
-    return known ? EBB_OK
-                 : ebb_fail(err, EBB_BAD_INPUT, "'%s' is not a placement strategy; there are %s",
-                            request->place, err->message);
-}
-
-static ebb_goal goal_of(const planner *p, size_t budget) {
-    double slowdown = p->request->max_slowdown, step_ns = (double)p->study->cycle.step_ns;
-    return (ebb_goal){p->request->budgets_bytes[budget],
-                      isinf(slowdown) ? slowdown : step_ns * (1 + slowdown)};
+/* With no name, a report has every strategy and a plan has the search. */
+static bool is_shown(const planner *p, const char *filter, const char *name) {
+    return ebb_is_wanted(!filter && p->request->winner_only ? EBB_SEARCH : filter, name);
 }
 
 static ebb_result *add_result(planner *p, ebb_goal goal, const char *swap, const char *place,
@@ -82,109 +53,168 @@ static ebb_result *add_result(planner *p, ebb_goal goal, const char *swap, const
     return &p->out->results.at[p->out->results.count - 1];
 }
 
+/* It is worth an effort only if it could be the answer: then the lowest budget that it might meet
+ * is enough. */
+static ebb_effort unswapped_effort(const planner *p) {
+    const ebb_request *request = p->request;
+    int64_t now_ns = ebb_now_ns();
+    ebb_effort effort = {0, p->deadline_ns, request->seed, p->swaps};
+    for (size_t i = request->budget_count; i-- > 0;)
+        if (request->budgets_bytes[i] >= p->study->trace.peak_load_bytes) {
+            effort.enough_bytes = request->budgets_bytes[i];
+            effort.brief = false;
+        }
+    if (p->swaps)
+        effort.deadline_ns = now_ns + (p->deadline_ns - now_ns) / 2;
+    return effort;
+}
+
 /* Without swaps a footprint covers the whole trace. */
 static ebb_layout unswapped_layout(planner *p, size_t placer) {
     const ebb_study *study = p->study;
     ebb_layout *layout = &p->unswapped.layouts[placer];
-    if (layout->offsets_bytes)
+    if (ebb_is_placed(layout))
         return *layout;
-    ebb_effort effort = {p->request->budgets_bytes[0], p->deadline_ns, p->request->seed, false};
-    *layout = ebb_lay_out(&study->cycle, &p->unswapped.swaps, ebb_placers[placer], effort);
+    ebb_effort effort = unswapped_effort(p), whole = effort;
+    uint64_t whole_bytes = 0;
     if (study->steps.kind == EBB_STEPS_MARKED || study->steps.kind == EBB_STEPS_REPEATED) {
-        uint64_t whole_bytes = ebb_whole_trace_bytes(&study->trace, ebb_placers[placer], effort);
+        whole.deadline_ns -= (effort.deadline_ns - ebb_now_ns()) / 3;
+        whole_bytes = ebb_whole_trace_bytes(&study->trace, ebb_placers[placer], whole);
+        p->out->timed_out |= placer == EBB_SEARCH_PLACER && ebb_now_ns() >= whole.deadline_ns;
         if (ebb_is_recording(study->cycle.source))
             whole_bytes = ebb_round_up(whole_bytes, study->cycle.page_bytes);
-        layout->footprint_bytes = EBB_MAX(layout->footprint_bytes, whole_bytes);
+        effort.enough_bytes = EBB_MAX(effort.enough_bytes, whole_bytes);
     }
+    *layout = ebb_lay_out(&study->cycle, &p->unswapped.swaps, ebb_placers[placer], effort);
+    layout->footprint_bytes = EBB_MAX(layout->footprint_bytes, whole_bytes);
+    p->out->timed_out |= placer == EBB_SEARCH_PLACER && ebb_now_ns() >= effort.deadline_ns;
     return *layout;
 }
 
-/* Returns whether all of them fit a budget. Nothing is faster then. */
-static bool add_unswapped(planner *p) {
-    bool all_fit = true;
-    for (size_t budget = 0; budget < p->request->budget_count; budget++) {
-        bool fits = false;
-        for (size_t placer = 0; placer < EBB_PLACER_COUNT; placer++)
-            if (p->placers[placer])
-                fits |= add_result(p, goal_of(p, budget), "none", ebb_placers[placer]->name,
-                                   &p->unswapped, unswapped_layout(p, placer))
-                            ->fits;
-        all_fit &= fits && p->request->budgets_bytes[budget];
-    }
-    return all_fit;
+static bool fits_unswapped(planner *p, ebb_goal goal, size_t placer) {
+    return goal.budget_bytes >= EBB_MAX(p->study->trace.peak_load_bytes, 1) &&
+           unswapped_layout(p, placer).footprint_bytes <= goal.budget_bytes;
+}
+
+/* A strategy may always choose to swap nothing. */
+static const ebb_trial *answer(planner *p, ebb_trials *trials, ebb_goal goal, size_t placer) {
+    if (fits_unswapped(p, goal, placer))
+        return &p->unswapped;
+    const ebb_trial *trial = trials ? ebb_trials_best(trials, goal, placer) : NULL;
+    if (trial && goal.budget_bytes)
+        return trial;
+    trial = trial || !trials ? trial : ebb_trials_nearest(trials, goal, placer);
+    uint64_t bytes = trial ? ebb_trial_layout(trial, placer)->footprint_bytes : UINT64_MAX;
+    if (bytes < p->study->trace.peak_load_bytes) /* spares placing the whole trace */
+        return trial;
+    return bytes < unswapped_layout(p, placer).footprint_bytes ? trial : &p->unswapped;
+}
+
+/* With no trials, for swapping nothing. */
+static void add_results(planner *p, const char *swap, ebb_trials *trials) {
+    const ebb_request *request = p->request;
+    for (size_t placer = 0; placer < EBB_PLACER_COUNT; placer++)
+        for (size_t budget = 0; p->placers[placer] && budget < request->budget_count; budget++) {
+            const ebb_trial *trial = answer(p, trials, p->goals[budget], placer);
+            bool idle = trial == &p->unswapped && request->winner_only && !request->swap;
+            add_result(p, p->goals[budget], idle ? "none" : swap, ebb_placers[placer]->name, trial,
+                       *ebb_trial_layout(trial, placer));
+        }
+    p->out->timed_out |= trials && (trials->timed_out || !ebb_trials_have_time(trials));
 }
 
 static void add_baselines(planner *p) {
     for (const ebb_allocator *const *model = ebb_allocators; *model; model++) {
-        if (!wanted(p->request->place, (*model)->name))
+        if (!ebb_is_wanted(p->request->place, (*model)->name))
             continue;
-        ebb_layout layout = {NULL, (*model)->footprint_bytes(&p->study->trace)};
+        ebb_layout layout = {.footprint_bytes = (*model)->footprint_bytes(&p->study->trace)};
         for (size_t budget = 0; budget < p->request->budget_count; budget++)
-            add_result(p, goal_of(p, budget), "none", (*model)->name, &p->unswapped, layout)
+            add_result(p, p->goals[budget], "none", (*model)->name, &p->unswapped, layout)
                 ->baseline = true;
     }
 }
 
-/* A strategy may always choose to swap nothing. */
-static const ebb_trial *answer(planner *p, ebb_trials *search, ebb_goal goal, size_t placer) {
-    uint64_t least_bytes = p->study->trace.peak_load_bytes; /* spares placing the whole trace */
-    if (goal.budget_bytes >= least_bytes &&
-        unswapped_layout(p, placer).footprint_bytes <= goal.budget_bytes)
-        return &p->unswapped;
-    const ebb_trial *trial = ebb_trials_best(search, goal, placer);
-    if (trial && goal.budget_bytes)
-        return trial;
-    trial = trial ? trial : ebb_trials_nearest(search, goal, placer);
-    if (trial && trial->layouts[placer].footprint_bytes < least_bytes)
-        return trial;
-    uint64_t unswapped_bytes = unswapped_layout(p, placer).footprint_bytes;
-    return trial && trial->layouts[placer].footprint_bytes < unswapped_bytes ? trial
-                                                                             : &p->unswapped;
+static ebb_trials no_trials(const planner *p, int64_t deadline_ns, bool optional) {
+    return (ebb_trials){&p->study->cycle, p->request->host_budget_bytes, p->request->seed,
+                        deadline_ns, .optional = optional};
 }
 
-static void add_selector(planner *p, ebb_trials *search) {
-    const ebb_request *request = p->request;
-    for (size_t budget = 0; budget < request->budget_count; budget++)
-        ebb_trials_search(search, goal_of(p, budget));
-    for (size_t budget = 0; budget < request->budget_count; budget++)
-        for (size_t placer = 0; placer < EBB_PLACER_COUNT; placer++) {
-            if (!p->placers[placer])
-                continue;
-            const ebb_trial *trial = answer(p, search, goal_of(p, budget), placer);
-            bool idle = trial == &p->unswapped && request->winner_only && !request->swap;
-            add_result(p, goal_of(p, budget), idle ? "none" : search->selector->name,
-                       ebb_placers[placer]->name, trial, trial->layouts[placer]);
-        }
-    p->out->timed_out |= ebb_now_ns() >= search->choice->deadline_ns;
+static size_t best_placer(const planner *p) {
+    size_t placer = EBB_PLACER_COUNT - 1;
+    while (placer && !p->placers[placer])
+        placer--;
+    return placer;
 }
 
-/* Each strategy gets an equal share of the time that is left. */
-static void add_selectors(planner *p, int64_t deadline_ns) {
+/* The first so many goals need swaps. */
+static size_t count_open_goals(planner *p) {
+    size_t count = p->request->budget_count;
+    while (count && fits_unswapped(p, p->goals[count - 1], best_placer(p)))
+        count--;
+    return count;
+}
+
+typedef struct {
+    planner *planner;
+    bool searches; /* so every published strategy is tried */
+    size_t cores;
+} climbing;
+
+/* The slowest comes last in the table, so it is begun first. Each gets an equal share of the time
+ * that is left. */
+static void climb(void *context, size_t turn) {
+    const climbing *c = context;
+    planner *p = c->planner;
+    size_t index = EBB_SELECTOR_COUNT - 1 - turn;
+    const char *name = ebb_selectors[index]->name;
+    if (!c->searches && !ebb_is_wanted(p->request->swap, name))
+        return;
+    int64_t now_ns = ebb_now_ns(), shares = c->searches ? (int64_t)(index / c->cores + 1) : 1;
+    p->ladders[index] = no_trials(p, now_ns + (p->deadline_ns - now_ns) / shares,
+                                  !is_shown(p, p->request->swap, name));
+    bool placers[EBB_PLACER_COUNT],
+        named = p->request->place && best_placer(p) != EBB_SEARCH_PLACER;
+    for (size_t i = 0; i < EBB_PLACER_COUNT; i++)
+        placers[i] = c->searches && !named ? i != EBB_SEARCH_PLACER : p->placers[i];
+    ebb_climb(&(ebb_ladder){&p->choice, ebb_selectors[index], placers, p->goals,
+                            p->request->budget_count},
+              &p->ladders[index]);
+}
+
+/* The search takes over the published strategies' trials, so it is never worse than they are. */
+static void add_swapping(planner *p, size_t open_goals) {
     const ebb_request *request = p->request;
-    ebb_choice choice;
+    bool searches = ebb_is_wanted(request->swap, EBB_SEARCH);
     int64_t now_ns = ebb_now_ns();
-    ebb_choice_make(&choice, &p->study->cycle, &request->link, now_ns + (deadline_ns - now_ns) / 4);
-    p->out->timed_out = ebb_now_ns() >= choice.deadline_ns;
+    p->search = no_trials(p, now_ns + (p->deadline_ns - now_ns) * 3 / 4, false);
+    if (searches && open_goals)
+        ebb_pursue(&(ebb_pursuit){request->link, best_placer(p), &p->bounds, p->goals, open_goals,
+                                  request->time_limit_ns},
+                   &p->search);
+    now_ns = ebb_now_ns();
+    ebb_choice_make(&p->choice, &p->study->cycle, &request->link,
+                    now_ns + (p->deadline_ns - now_ns) / 4);
+    p->out->timed_out |= ebb_now_ns() >= p->choice.deadline_ns;
+    ebb_parallel(EBB_SELECTOR_COUNT, climb, &(climbing){p, searches, ebb_cores()});
+    ebb_choice_free(&p->choice);
     for (size_t i = 0; i < EBB_SELECTOR_COUNT; i++) {
-        if (!wanted(request->swap, ebb_selectors[i]->name))
-            continue;
-        /* A strategy always places one trial, so on a huge trace it may overrun its share. */
-        int64_t overrun_ns = ebb_now_ns() - choice.deadline_ns;
-        now_ns = ebb_now_ns();
-        if (request->winner_only && !request->swap && i > 0 &&
-            now_ns + 2 * EBB_MAX(overrun_ns, 0) >= deadline_ns) {
-            p->out->timed_out = true;
-            break;
-        }
-        int64_t shares = request->swap ? 1 : (int64_t)(EBB_SELECTOR_COUNT - i);
-        choice.deadline_ns = now_ns + (deadline_ns - now_ns) / shares;
-        ebb_trials *search = &p->searches[i];
-        *search = (ebb_trials){&choice, ebb_selectors[i], request->host_budget_bytes,
-                               .seed = request->seed};
-        memcpy(search->placers, p->placers, sizeof p->placers);
-        add_selector(p, search);
+        p->ladders[i].deadline_ns = p->deadline_ns;
+        if (is_shown(p, request->swap, ebb_selectors[i]->name))
+            add_results(p, ebb_selectors[i]->name, &p->ladders[i]);
+        p->out->timed_out |= p->ladders[i].timed_out;
+        ebb_trials_take_over(&p->search, &p->ladders[i]);
     }
-    ebb_choice_free(&choice);
+    p->search.deadline_ns = p->deadline_ns;
+    if (searches)
+        add_results(p, EBB_SEARCH, &p->search);
+}
+
+/* Among equals, what `plan` would choose comes first. */
+static int preference(const ebb_plan *plan) {
+    int swap = strcmp(plan->swap_name, "none") == 0       ? 0
+               : strcmp(plan->swap_name, EBB_SEARCH) == 0 ? 1
+                                                          : 2;
+    return 2 * swap + (strcmp(plan->place_name, EBB_SEARCH) != 0);
 }
 
 static int best_first(const void *left, const void *right, void *results) {
@@ -199,7 +229,28 @@ static int best_first(const void *left, const void *right, void *results) {
     EBB_ORDER_BY(a->plan.footprint_bytes, b->plan.footprint_bytes);
     EBB_ORDER_BY(a->plan.step_ns, b->plan.step_ns);
     EBB_ORDER_BY(a->plan.moved_bytes, b->plan.moved_bytes);
+    EBB_ORDER_BY(preference(&a->plan), preference(&b->plan));
     return EBB_COMPARE(i, j);
+}
+
+/* Results are completed best first. */
+static bool is_winner(const planner *p, const ebb_result *result) {
+    return !p->out->winner && result->fits && !result->baseline;
+}
+
+static void set_bounds(const planner *p, ebb_result *result) {
+    ebb_plan *plan = &result->plan;
+    /* The smallest plan competes with all that stall as long as was allowed. */
+    double allowed_ns = p->request->max_slowdown * (double)plan->cycle->step_ns;
+    bool smallest = !plan->budget_bytes && isfinite(allowed_ns);
+    double stall_ns = (smallest ? allowed_ns : (double)plan->stall_ns) + 0.5;
+    /* Bounds are tighter for a known stall, but too slow to find for every result. */
+    ebb_bounds bounds = is_winner(p, result) && !smallest
+                            ? ebb_bounds_find(plan->cycle, &plan->link, stall_ns)
+                            : p->bounds;
+    plan->bound_bytes = ebb_footprint_bound(&bounds, stall_ns);
+    if (result->stall_bound_ns == 0)
+        result->stall_bound_ns = (int64_t)ebb_stall_bound_ns(&bounds, plan->budget_bytes);
 }
 
 static ebb_status complete(const planner *p, ebb_result *result, const ebb_layout *layout,
@@ -210,16 +261,16 @@ static ebb_status complete(const planner *p, ebb_result *result, const ebb_layou
     if (!plan->swaps.count)
         plan->load_bytes = EBB_MAX(plan->load_bytes, p->study->trace.peak_load_bytes);
     plan->bound_bytes = plan->load_bytes;
-    if (plan->swaps.count) {
-        /* The smallest plan competes with all that stall as long as was allowed. */
-        double allowed_ns = p->request->max_slowdown * (double)cycle->step_ns;
-        bool smallest = !plan->budget_bytes && isfinite(allowed_ns);
-        plan->bound_bytes =
-            ebb_footprint_bound(cycle, &plan->link, smallest ? allowed_ns : (double)plan->stall_ns);
-    }
+    result->stall_bound_ns = plan->budget_bytes && result->fits ? 0 : -1;
+    if (plan->swaps.count)
+        set_bounds(p, result);
     if (result->baseline)
         return EBB_OK;
-    ebb_layout_apply(layout, plan);
+    ebb_layout neater = {0};
+    if (is_winner(p, result) && layout->placement.pieces.count)
+        neater = ebb_layout_unstitched(cycle, &plan->swaps, layout);
+    ebb_layout_apply(ebb_is_placed(&neater) ? &neater : layout, plan);
+    ebb_placement_free(&neater.placement);
     if (ebb_plan_validate(plan, err) != EBB_OK)
         return ebb_fail(err, EBB_BAD_INPUT, "a bug in ebbtide: %s with %s made an %s",
                         plan->swap_name, plan->place_name, err->message);
@@ -241,7 +292,7 @@ static ebb_status rank_results(planner *p, ebb_error *err) {
             continue;
         }
         status = complete(p, result, &p->layouts.at[order[i]], err);
-        if (!out->winner && result->fits && !result->baseline) {
+        if (is_winner(p, result)) {
             out->winner = &ranked[kept];
         } else {
             free(result->plan.places.at);
@@ -261,29 +312,40 @@ static ebb_status rank_results(planner *p, ebb_error *err) {
 ebb_status ebb_compare(const ebb_study *study, const ebb_request *request,
                        ebb_comparison *comparison, ebb_error *err) {
     *comparison = (ebb_comparison){0};
-    EBB_TRY(check_names(request, err));
-    int64_t deadline_ns = ebb_now_ns() + request->time_limit_ns;
-    planner p = {study, request, comparison, deadline_ns,
+    EBB_TRY(ebb_check_names(request, err));
+    planner p = {study,
+                 request,
+                 comparison,
+                 ebb_now_ns() + request->time_limit_ns,
+                 EBB_NEW(ebb_goal, request->budget_count),
                  .unswapped = {.step_ns = study->cycle.step_ns}};
-    bool any_placer = false;
+    double step_ns = (double)study->cycle.step_ns;
+    double stall_ns = isinf(request->max_slowdown) ? INFINITY : step_ns * request->max_slowdown;
+    for (size_t i = 0; i < request->budget_count; i++)
+        p.goals[i] = (ebb_goal){request->budgets_bytes[i], step_ns + stall_ns};
     for (size_t i = 0; i < EBB_PLACER_COUNT; i++)
-        any_placer |= p.placers[i] = wanted(request->place, ebb_placers[i]->name);
+        p.swaps |= p.placers[i] = is_shown(&p, request->place, ebb_placers[i]->name);
+    p.swaps &= !ebb_why_no_swaps(study) && !(request->swap && strcmp(request->swap, "none") == 0);
 
-    bool swaps = any_placer && !ebb_why_no_swaps(study) &&
-                 !(request->swap && strcmp(request->swap, "none") == 0);
-    bool could_fit = request->budgets_bytes[0] >= study->trace.peak_load_bytes;
-    if (!swaps || (!request->swap && (!request->winner_only || could_fit)))
-        swaps &= !(add_unswapped(&p) && request->winner_only);
-    if (swaps)
-        add_selectors(&p, deadline_ns);
-    if (!request->winner_only && wanted(request->swap, "none"))
+    size_t open_goals = p.swaps ? count_open_goals(&p) : 0;
+    if (!p.swaps || is_shown(&p, request->swap, "none"))
+        add_results(&p, "none", NULL);
+    if (p.swaps && request->winner_only && !open_goals) {
+        add_results(&p, request->swap, NULL);
+    } else if (p.swaps) {
+        p.bounds = ebb_bounds_find(&study->cycle, &request->link, stall_ns);
+        add_swapping(&p, open_goals);
+    }
+    if (!request->winner_only && ebb_is_wanted(request->swap, "none"))
         add_baselines(&p);
     ebb_status status = rank_results(&p, err);
 
+    ebb_trials_free(&p.search);
     for (size_t i = 0; i < EBB_SELECTOR_COUNT; i++)
-        ebb_trials_free(&p.searches[i]);
+        ebb_trials_free(&p.ladders[i]);
     for (size_t i = 0; i < EBB_PLACER_COUNT; i++)
-        free(p.unswapped.layouts[i].offsets_bytes);
+        ebb_placement_free(&p.unswapped.layouts[i].placement);
+    free(p.goals);
     free(p.layouts.at);
     if (status != EBB_OK)
         ebb_comparison_free(comparison);

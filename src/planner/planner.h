@@ -31,14 +31,15 @@ typedef struct {
     uint64_t host_budget_bytes, seed;
     int64_t time_limit_ns;
     ebb_link link;
-    const char *swap, *place; /* NULL for all */
+    const char *swap, *place; /* NULL for all; or for the search, if only the winner is wanted */
     bool winner_only;         /* leaves out baselines and whatever cannot win */
 } ebb_request;
 
 typedef struct {
-    ebb_plan plan; /* validated; only the comparison's winner keeps its places */
-    bool fits;     /* if not, the plan is the nearest that the strategy came */
-    bool baseline; /* an online allocator: figures, but nothing to run */
+    ebb_plan plan;          /* validated; only the comparison's winner keeps its places */
+    bool fits;              /* if not, the plan is the nearest that the strategy came */
+    int64_t stall_bound_ns; /* no plan within its budget stalls less; -1 without one that it fits */
+    bool baseline;          /* an online allocator: figures, but nothing to run */
 } ebb_result;
 
 typedef struct {

@@ -1,11 +1,13 @@
-/* One selection strategy's search. A strategy aims at a load, but the goal is a placed footprint
- * or a step time, and neither is monotone in the load. So we try a grid of load limits, refine it
- * round the best, and place only the trials that could still win. */
+/* The schedules that a selection strategy has come up with. A goal is a placed footprint or a step
+ * time, and placing is slow, so a trial is placed only when it could still win. Every budget is
+ * answered from the same trials, so a larger one never gets a slower plan. */
 #ifndef EBB_PLANNER_TRIALS_H
 #define EBB_PLANNER_TRIALS_H
 
 #include "planner/layout.h"
-#include "swap/schedule.h"
+#include "swap/tighten.h"
+
+#define EBB_SEARCH_PLACER (EBB_PLACER_COUNT - 1)
 
 typedef struct {
     uint64_t budget_bytes; /* the fastest that fits in this; if 0, the smallest */
@@ -16,21 +18,36 @@ typedef struct {
     ebb_swaps swaps;
     uint64_t limit_bytes, floor_bytes, moved_bytes, host_bytes;
     int64_t step_ns;
-    bool coarse; /* from the grid that every goal begins with */
+    bool common; /* it is found whatever the budget */
     ebb_layout layouts[EBB_PLACER_COUNT];
 } ebb_trial;
 
+ebb_trial *ebb_trial_new(const ebb_cycle *cycle, ebb_schedule schedule); /* takes its swaps */
+void ebb_trial_free(ebb_trial *trial);                                   /* accepts NULL */
+
+/* For the search placer, this is the lowest that any has made. */
+const ebb_layout *ebb_trial_layout(const ebb_trial *trial, size_t placer);
+
 typedef struct {
-    ebb_choice *choice; /* its deadline is the search's */
-    const ebb_selector *selector;
+    const ebb_cycle *cycle;
     uint64_t host_budget_bytes, seed;
-    bool placers[EBB_PLACER_COUNT]; /* which to use */
+    int64_t deadline_ns;
+    bool optional; /* after the deadline, it need not have an answer at all */
+    bool timed_out;
     EBB_VEC(ebb_trial *) trials;
-    ebb_map limits_tried, schedules_seen;
+    ebb_map seen;
 } ebb_trials;
 
-/* Adds trials for a goal. */
-void ebb_trials_search(ebb_trials *trials, ebb_goal goal);
+bool ebb_trials_have_time(ebb_trials *trials); /* and notes it if not */
+
+/* Whether it swaps, within the host budget and the cap on mappings. */
+bool ebb_trials_admit(const ebb_trials *trials, const ebb_trial *trial);
+
+/* Takes the trial, and drops it if it is not admitted, or is unplaced and nothing new. */
+void ebb_trials_add(ebb_trials *trials, ebb_trial *trial);
+
+/* Moves every trial, and frees none. */
+void ebb_trials_take_over(ebb_trials *trials, ebb_trials *other);
 
 /* The best trial so far under one placer, placed; NULL if none meets the goal. */
 const ebb_trial *ebb_trials_best(ebb_trials *trials, ebb_goal goal, size_t placer);

@@ -66,7 +66,7 @@ static void put_step(curve *c, const char *name, const ebb_report *report, const
     }
     double *starts_ns = EBB_NEW(double, cycle->ops.count + 1);
     int64_t *loads = ebb_resident_loads(cycle, swaps);
-    ebb_replay(cycle, swaps, &report->request->link, starts_ns);
+    ebb_replay(cycle, swaps, &report->request->link, &(ebb_timeline){starts_ns, NULL});
     begin_curve(c, name, starts_ns[cycle->ops.count] - starts_ns[0]);
     for (uint32_t tick = 0, op = 0; tick < cycle->tick_count; tick++) {
         op += op + 1 < cycle->ops.count && tick >= cycle->ops.at[op + 1].span;

@@ -23,6 +23,7 @@ static void put_figures(yajl_gen json, const ebb_result *result) {
     ebb_json_number(json, "bound_bytes", plan->bound_bytes);
     ebb_json_number(json, "step_ns", timed ? plan->step_ns : -1);
     ebb_json_number(json, "stall_ns", timed ? plan->stall_ns : -1);
+    ebb_json_number(json, "stall_bound_ns", timed ? result->stall_bound_ns : -1);
     ebb_json_number(json, "moved_bytes", plan->moved_bytes);
     ebb_json_number(json, "host_bytes", plan->host_bytes);
     ebb_json_flag(json, "swaps_scanned", ebb_plan_swaps_scanned(plan));

@@ -17,6 +17,11 @@ static double peak_percent(const ebb_report *report, uint64_t bytes) {
     return peak_bytes ? 100.0 * (double)bytes / (double)peak_bytes : 100;
 }
 
+static double above_percent(const ebb_plan *plan) {
+    double bound_bytes = (double)plan->bound_bytes;
+    return bound_bytes > 0 ? 100 * ((double)plan->footprint_bytes / bound_bytes - 1) : 0;
+}
+
 static char *refusal(const ebb_report *report) {
     const ebb_request *request = report->request;
     const ebb_result *nearest = ebb_smallest_result(report->comparison);
@@ -92,9 +97,9 @@ static void print_row(const ebb_report *report, const ebb_result *result, FILE *
     fputs(result == report->comparison->winner ? "* " : "  ", file);
     if (report->request->budget_count > 1)
         fprintf(file, "%10s  ", ebb_size_text(plan->budget_bytes).text);
-    fprintf(file, "%-6s %-20s %10s %7.1f%% %10s", plan->swap_name, plan->place_name,
+    fprintf(file, "%-6s %-20s %10s %7.1f%% %10s %6.1f%%", plan->swap_name, plan->place_name,
             ebb_size_text(plan->footprint_bytes).text, peak_percent(report, plan->footprint_bytes),
-            ebb_size_text(plan->bound_bytes).text);
+            ebb_size_text(plan->bound_bytes).text, above_percent(plan));
     if (!ebb_why_no_swaps(report->study))
         fprintf(file, " %10s %8.1f%% %10s", ebb_duration_text(plan->step_ns).text,
                 slowdown_percent(plan), ebb_size_text(plan->moved_bytes).text);
@@ -104,8 +109,8 @@ static void print_row(const ebb_report *report, const ebb_result *result, FILE *
 void ebb_comparison_text(const ebb_report *report, FILE *file) {
     bool curve = report->request->budget_count > 1;
     print_heading(report, file);
-    fprintf(file, "\n  %s%-6s %-20s %10s %8s %10s", curve ? "    budget  " : "", "swap", "place",
-            "footprint", "of peak", "bound");
+    fprintf(file, "\n  %s%-6s %-20s %10s %8s %10s %7s", curve ? "    budget  " : "", "swap",
+            "place", "footprint", "of peak", "bound", "above");
     if (!ebb_why_no_swaps(report->study))
         fprintf(file, " %10s %9s %10s", "step", "slowdown", "moved");
     fputc('\n', file);
@@ -123,15 +128,20 @@ void ebb_comparison_text(const ebb_report *report, FILE *file) {
 
 void ebb_plan_text(const ebb_report *report, FILE *file) {
     const ebb_plan *plan = &report->comparison->winner->plan;
+    int64_t stall_bound_ns = report->comparison->winner->stall_bound_ns;
     print_heading(report, file);
     fprintf(file, "Footprint  %s (%" PRIu64 " bytes), for a load of %s\n",
             ebb_size_text(plan->footprint_bytes).text, plan->footprint_bytes,
             ebb_size_text(plan->load_bytes).text);
-    fprintf(file, "Bound      %s: no plan as fast is smaller\n",
-            ebb_size_text(plan->bound_bytes).text);
+    fprintf(file, "Bound      %s: no %s is smaller, and this is %.2f%% above\n",
+            ebb_size_text(plan->bound_bytes).text, plan->swaps.count ? "plan as fast" : "placement",
+            above_percent(plan));
     if (plan->swaps.count) {
         fprintf(file, "Step       %s, of which %s is stalls (simulated)\n",
                 ebb_duration_text(plan->step_ns).text, ebb_duration_text(plan->stall_ns).text);
+        if (plan->stall_ns && stall_bound_ns > 0)
+            fprintf(file, "           no plan within the budget stalls for less than %s\n",
+                    ebb_duration_text(stall_bound_ns).text);
         fprintf(file, "Swaps      %zu, moving %s each way; at most %s in slow memory\n",
                 plan->swaps.count, ebb_size_text(plan->moved_bytes / 2).text,
                 ebb_size_text(plan->host_bytes).text);

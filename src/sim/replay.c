@@ -21,7 +21,7 @@ typedef struct {
     const ebb_link *link;
     channel channels[2];
     double now_ns;
-    double *done_ns; /* by copy; infinite while it is in flight */
+    double *begun_ns, *done_ns; /* by copy; not done, but infinite, while it is in flight */
 } machine;
 
 static int by_order_between_ops(const void *left, const void *right) {
@@ -37,8 +37,9 @@ static bool is_busy(const channel *c) {
     return c->head != c->tail;
 }
 
-static void begin_head(const machine *m, channel *c) {
-    uint32_t swap = c->queue[c->head % m->swaps->count] / 2;
+static void begin_head(const machine *m, channel *c, double at_ns) {
+    uint32_t copy = c->queue[c->head % m->swaps->count], swap = copy / 2;
+    m->begun_ns[copy] = at_ns;
     c->latency_ns = (double)m->link->latency_ns;
     c->bytes = (double)m->cycle->blocks.at[m->swaps->at[swap].block].size_bytes;
 }
@@ -59,7 +60,7 @@ static void run_link(machine *m, double until_ns) {
         if (ends_ns[way] <= until_ns) {
             m->done_ns[c->queue[c->head++ % m->swaps->count]] = until_ns;
             if (is_busy(c))
-                begin_head(m, c);
+                begin_head(m, c, until_ns);
         } else if (is_busy(c)) {
             double moving_ns = until_ns - m->now_ns - c->latency_ns;
             c->latency_ns = EBB_MAX(-moving_ns, 0);
@@ -82,7 +83,7 @@ static double act(machine *m, const action *next, double due_ns) {
     m->done_ns[next->copy] = INFINITY;
     c->queue[c->tail++ % m->swaps->count] = next->copy;
     if (c->tail - c->head == 1)
-        begin_head(m, c);
+        begin_head(m, c, m->now_ns);
     return 0;
 }
 
@@ -127,12 +128,14 @@ static agenda list_actions(const ebb_swaps *swaps, uint32_t op_count) {
 }
 
 double ebb_replay(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_link *link,
-                  double *starts_ns) {
+                  const ebb_timeline *timeline) {
     uint32_t op_count = (uint32_t)cycle->ops.count;
+    double *starts_ns = timeline ? timeline->starts_ns : NULL;
     if (!op_count)
         return (double)cycle->step_ns;
     agenda list = list_actions(swaps, op_count);
     machine m = {.cycle = cycle, .swaps = swaps, .link = link};
+    m.begun_ns = EBB_NEW(double, 2 * swaps->count);
     m.done_ns = EBB_NEW(double, 2 * swaps->count);
     for (int way = 0; way < 2; way++)
         m.channels[way].queue = EBB_NEW(uint32_t, swaps->count);
@@ -148,6 +151,9 @@ double ebb_replay(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_link
                 time_ns += act(&m, a, time_ns);
                 if (a->waits && list.column[a->copy])
                     state[list.column[a->copy]] = m.done_ns[a->copy];
+                if (a->waits && timeline && timeline->copies)
+                    timeline->copies[a->copy] = (ebb_copy_times){m.begun_ns[a->copy] - state[0],
+                                                                 m.done_ns[a->copy] - state[0]};
             }
             if (starts_ns)
                 starts_ns[op] = time_ns - state[0];
@@ -159,6 +165,7 @@ double ebb_replay(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_link
             step_ns = growth_ns(states + list.width, list.width, step - 1, &settled);
     }
     free(states);
+    free(m.begun_ns);
     free(m.done_ns);
     free(m.channels[EBB_OUT].queue);
     free(m.channels[EBB_IN].queue);

@@ -5,10 +5,21 @@
 
 #include "plan/plan.h"
 
-/* The long-run mean step. Where the steps never settle into a pattern, an upper bound on it.
- * If starts_ns is given, it gets what ebb_op_starts gives, stalls included, for the last step. */
+/* From the beginning of the step in which the copy is awaited. */
+typedef struct {
+    double begin_ns, end_ns;
+} ebb_copy_times;
+
+/* The last step of a replay. The arrays are the caller's. */
+typedef struct {
+    double *starts_ns;      /* what ebb_op_starts gives, stalls included */
+    ebb_copy_times *copies; /* two a swap, by ebb_way; may be NULL */
+} ebb_timeline;
+
+/* The long-run mean step. Where the steps never settle into a pattern, an upper bound on it. The
+ * timeline may be NULL. */
 double ebb_replay(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_link *link,
-                  double *starts_ns);
+                  const ebb_timeline *timeline);
 
 /* A new array of the requested bytes resident at each tick. */
 int64_t *ebb_resident_loads(const ebb_cycle *cycle, const ebb_swaps *swaps);

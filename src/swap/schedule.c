@@ -18,13 +18,12 @@ typedef struct {
 
 typedef struct {
     const ebb_choice *choice;
-    const double *starts_ns;
     uint32_t op_count;
     EBB_VEC(trip) trips;
 } scheduler;
 
 static double start_ns(const scheduler *s, uint32_t op) {
-    return ebb_start_ns(s->starts_ns, s->op_count, op);
+    return ebb_start_ns(s->choice->starts_ns, s->op_count, op);
 }
 
 /* The first op in [from, to) that starts after the time, or `to`. */
@@ -132,7 +131,7 @@ static void keep_within(scheduler *s, ebb_heights *loads, int64_t limit_bytes) {
 }
 
 static scheduler begin(const ebb_choice *choice, const ebb_selection *selection) {
-    scheduler s = {choice, choice->starts_ns, (uint32_t)choice->cycle->ops.count, {0}};
+    scheduler s = {choice, (uint32_t)choice->cycle->ops.count, {0}};
     EBB_EACH (index, *selection) {
         const ebb_candidate *c = &choice->candidates.at[*index];
         add_trip(&s, c->block, c->ops.after, c->pivot, c->ops.before);
@@ -172,29 +171,4 @@ ebb_schedule ebb_stick_to_limit(const ebb_choice *choice, const ebb_selection *s
     keep_within(&s, &loads, (int64_t)limit_bytes);
     ebb_heights_free(&loads);
     return simulated(choice, finish(&s));
-}
-
-void ebb_tighten(const ebb_choice *choice, ebb_schedule *schedule) {
-    const ebb_cycle *cycle = choice->cycle;
-    if (schedule->step_ns < (double)cycle->step_ns + 0.5)
-        return;
-    double *starts_ns = EBB_NEW(double, cycle->ops.count + 1);
-    ebb_replay(cycle, &schedule->swaps, &choice->link, starts_ns);
-    for (int way = EBB_OUT; way <= EBB_IN; way++) {
-        scheduler s = {choice, starts_ns, (uint32_t)cycle->ops.count, {0}};
-        EBB_EACH (swap, schedule->swaps) {
-            add_trip(&s, swap->block, swap->out_after,
-                     way == EBB_OUT ? swap->out_by : swap->in_after, swap->in_by);
-            trip *t = &s.trips.at[s.trips.count - 1];
-            t->leaves = swap->out_by + t->shift;
-            t->returns = swap->in_after + 1 + t->shift;
-        }
-        (way == EBB_OUT ? time_outs : time_ins)(&s, false);
-        ebb_schedule tighter = simulated(choice, finish(&s));
-        bool free_of_cost = tighter.step_ns <= schedule->step_ns + 0.5;
-        free(free_of_cost ? schedule->swaps.at : tighter.swaps.at);
-        if (free_of_cost)
-            *schedule = tighter;
-    }
-    free(starts_ns);
 }

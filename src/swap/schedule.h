@@ -3,11 +3,7 @@
 #define EBB_SWAP_SCHEDULE_H
 
 #include "swap/select.h"
-
-typedef struct {
-    ebb_swaps swaps; /* the caller's, sorted by ebb_swaps_sort */
-    double step_ns;  /* as simulated */
-} ebb_schedule;
+#include "swap/tighten.h"
 
 /* Compute never waits, so the limit may be missed. Blocks that cannot be away in time stay. */
 ebb_schedule ebb_no_overhead(const ebb_choice *choice, const ebb_selection *selection);
@@ -15,8 +11,5 @@ ebb_schedule ebb_no_overhead(const ebb_choice *choice, const ebb_selection *sele
 /* The load keeps within the limit, if the selection allows that, and compute waits as it must. */
 ebb_schedule ebb_stick_to_limit(const ebb_choice *choice, const ebb_selection *selection,
                                 uint64_t limit_bytes);
-
-/* Stalls give the link time. Lengthens absences into it, where that costs nothing. */
-void ebb_tighten(const ebb_choice *choice, ebb_schedule *schedule);
 
 #endif

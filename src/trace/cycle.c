@@ -31,6 +31,15 @@ ebb_gap ebb_gap_after_use(const ebb_cycle *cycle, const ebb_cycle_block *block, 
     return (ebb_gap){uses[index], EBB_MAX(begun, uses[index] + 1) - 1};
 }
 
+ebb_gap ebb_gap_before_use(const ebb_cycle *cycle, const ebb_cycle_block *block) {
+    if (block->life == EBB_LIFE_PERSISTENT)
+        return (ebb_gap){0, block->use_count ? 0 : (uint32_t)cycle->ops.count};
+    uint32_t born = ebb_ops_before(cycle, block->birth),
+             begun = ebb_ops_before(cycle, block->death);
+    return (ebb_gap){born,
+                     block->use_count ? cycle->uses.at[block->first_use] : EBB_MAX(begun, 1) - 1};
+}
+
 int64_t *ebb_tick_loads(const ebb_cycle *cycle) {
     uint32_t count = cycle->tick_count;
     int64_t *loads = EBB_NEW(int64_t, count);

@@ -84,6 +84,10 @@ typedef struct {
 
 ebb_gap ebb_gap_after_use(const ebb_cycle *cycle, const ebb_cycle_block *block, uint32_t index);
 
+/* The same from the first op of its life. For a persistent block it is empty, unless the block is
+ * never used: then it is a whole step. */
+ebb_gap ebb_gap_before_use(const ebb_cycle *cycle, const ebb_cycle_block *block);
+
 /* Adds to [from, to) of a circle that is held as differences. */
 static inline void ebb_add_over(int64_t *changes, uint32_t count, uint32_t from, uint32_t to,
                                 int64_t bytes) {

@@ -121,7 +121,7 @@ START_TEST(each_mode_keeps_its_promise) {
             ck_assert_double_le(strict_ns, best_single_ns + 0.5);
         else if (selector != &ebb_selector_vote)
             best_single_ns = fmin(best_single_ns, strict_ns);
-        ebb_tighten(&choice, &strict);
+        ebb_tighten(&s.cycle, &simple, &strict);
         ck_assert(strict.step_ns <= strict_ns + 1 && resident_bytes(&s, &strict) <= strict_bytes);
         free(easy.swaps.at);
         free(strict.swaps.at);

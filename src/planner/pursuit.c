@@ -1,0 +1,49 @@
+#include "planner/pursuit.h"
+
+#include "planner/hunt.h"
+
+#define WORK_SHARE 0.8 /* of the time limit on one core, if no round is spared */
+
+/* With one of so many shares of the work. Returns whether the goal was met. */
+static bool run_hunt(ebb_hunt *h, size_t shares, int64_t end_ns) {
+    uint64_t seed = h->trials->seed;
+    h->floor_bytes = (int64_t)ebb_footprint_bound(h->pursuit->bounds, ebb_hunt_allowed_stall_ns(h));
+    if (h->goal.budget_bytes && h->goal.budget_bytes < (uint64_t)h->floor_bytes)
+        return false;
+    h->round_ns = WORK_SHARE * (double)h->pursuit->time_limit_ns / (double)shares /
+                  (EBB_CHAINS * (EBB_LOAD_ROUNDS + EBB_JOINT_ROUNDS));
+    for (ebb_chain *c = h->chains; c < h->chains + EBB_CHAINS; c++)
+        *c = (ebb_chain){ebb_annealer_new(h->idles, ebb_random(&seed)),
+                         .state.reached_bytes = UINT64_MAX};
+    h->deadline_ns = end_ns - (end_ns - ebb_now_ns()) / 3;
+    (h->goal.budget_bytes ? ebb_hunt_fastest : ebb_hunt_smallest)(h);
+    ebb_hunt_has_time(h);
+    h->deadline_ns = end_ns;
+    ebb_hunt_jointly(h);
+    ebb_hunt_has_time(h);
+    for (ebb_chain *c = h->chains; c < h->chains + EBB_CHAINS; c++) {
+        free(c->state.proposal.trips.at);
+        ebb_annealer_free(c->annealer);
+    }
+    bool met = h->best;
+    ebb_hunt_keep(h, h->best);
+    return met;
+}
+
+/* From the highest budget down. Below one that is not met, the smallest plan is the nearest. */
+void ebb_pursue(const ebb_pursuit *pursuit, ebb_trials *trials) {
+    ebb_idles idles;
+    ebb_idles_make(&idles, trials->cycle, &pursuit->link, trials->host_budget_bytes);
+    bool met = true;
+    for (size_t i = pursuit->goal_count; met && i-- > 0;) {
+        int64_t now_ns = ebb_now_ns();
+        met = pursuit->goals[i].budget_bytes &&
+              run_hunt(&(ebb_hunt){pursuit, trials, &idles, .goal = pursuit->goals[i]},
+                       pursuit->goal_count,
+                       now_ns + (trials->deadline_ns - now_ns) / (int64_t)(i + 1));
+    }
+    if (!met)
+        run_hunt(&(ebb_hunt){pursuit, trials, &idles, .goal = {0, pursuit->goals->max_step_ns}}, 1,
+                 trials->deadline_ns);
+    ebb_idles_free(&idles);
+}

@@ -22,8 +22,8 @@ def _trace(_own_directory):
 def test_the_report_lists_every_strategy_and_the_plan_is_its_winner():
     options = ["in.csv", "--budget", "60%", "--link", "2GB/s"]
     report, plan = document("report", *options), document("plan", *options)
-    swaps = ["none", "doa", "aoa", "wdoa", "swdoa", "vote", "bayes"]
-    pairs = {(s, p) for s in swaps for p in ("smartpool", "smartpool-first-fit")}
+    swaps = ["none", "doa", "aoa", "wdoa", "swdoa", "vote", "bayes", "search"]
+    pairs = {(s, p) for s in swaps for p in ("smartpool", "smartpool-first-fit", "search")}
     assert {(r["swap"], r["place"]) for r in report["results"]} == pairs | {("none", "cnmem")}
     assert report["peak_load_bytes"] == PEAK
     assert all(r["fits"] == (r["swap"] != "none") for r in report["results"])
@@ -50,6 +50,22 @@ def test_the_limits_on_slowdown_and_host_memory_hold():
     assert plan["swaps"] and plan["stall_ns"] <= 160_000
     plan = document("plan", "in.csv", "--max-slowdown", "500%", "--host-budget", "8MiB")
     assert plan["host_bytes"] == 8 << 20
+
+
+def test_the_search_is_the_default_and_says_how_near_the_bound_it_is():
+    options = ["plan", "in.csv", "--budget", "50%", "--link", "2GB/s"]
+    plan = document(*options)
+    assert (plan["swap"], plan["place"]) == ("search", "search")
+    assert 0 < plan["stall_bound_ns"] <= plan["stall_ns"]
+    text = ebbtide(*options).stdout
+    above = 100 * (plan["footprint_bytes"] / plan["bound_bytes"] - 1)
+    assert f"this is {above:.2f}% above" in text and "stalls for less than" in text
+    assert document("plan", "in.csv")["stall_bound_ns"] is None
+
+
+def test_with_no_time_there_is_still_a_plan_and_it_says_so():
+    plan = document("plan", "in.csv", "--budget", "60%", "--time-limit", "0s")
+    assert plan["timed_out"] and plan["footprint_bytes"] <= 0.6 * PEAK
 
 
 def test_an_assumed_link_is_labelled():
@@ -87,8 +103,8 @@ def test_the_suggested_command_works(budget):
         (["--budget", "10%:50%:5%"], "'report' takes a range"),
         (["--max-slowdown", "5"], "'5' is not a percentage"),
         (["--link", "fast"], "'fast' is not a link"),
-        (["--swap", "magic"], "there are none, doa, aoa, wdoa, swdoa, vote, bayes"),
-        (["--place", "magic"], "there are smartpool, smartpool-first-fit"),
+        (["--swap", "magic"], "there are none, doa, aoa, wdoa, swdoa, vote, bayes, search"),
+        (["--place", "magic"], "there are smartpool, smartpool-first-fit, search"),
         (["--place", "cnmem"], "baseline"),
         (["--seed", "x"], "'x' is not a whole number"),
     ],
@@ -130,7 +146,7 @@ def test_the_picture_keeps_the_peak():
     ebbtide("report", "long.csv", "--swap", "doa", "--figures", "out", "-o", "memory.png")
     assert Path("memory.png").read_bytes().startswith(b"\x89PNG")
     labels = "".join(ElementTree.parse("out/memory.svg").getroot().itertext())
-    assert "as recorded" in labels and "doa + smartpool" in labels
+    assert "as recorded" in labels and "doa + s" in labels
     before = Path("out/memory.gp").read_text().split("$before << END\n")[1].split("END")[0]
     heights = [float(line.split()[1]) for line in before.splitlines()]
     assert len(heights) < 2000 and max(heights) == pytest.approx(3000 + 1000 / (1 << 20), abs=1e-4)

@@ -68,9 +68,11 @@ ebb_placement ebb_unstitched(const ebb_packing *packing, const ebb_placement *fr
         j.first_piece[item + 1] += j.first_piece[item];
         j.offsets_bytes[item] = from->offsets_bytes[item];
     }
-    for (uint32_t item = 0, looks = 0; item < count && looks < MOST_LOOKS; item++)
+    for (uint32_t item = 0, looks = 0, unchanged = 0; unchanged < count && looks < MOST_LOOKS;
+         item = (item + 1) % count, unchanged++)
         if (is_stitched(&j, item)) {
             try_to_join(&j, item);
+            unchanged = j.joined[item] ? 0 : unchanged;
             looks += count;
         }
     ebb_placement result = {.offsets_bytes = j.offsets_bytes};

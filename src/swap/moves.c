@@ -205,6 +205,14 @@ static bool hold_past(ebb_mover *m, uint32_t gap, uint32_t op) {
     return reshape(m, trip);
 }
 
+/* A trip that makes room for a late copy in is no help if its own return holds that up. */
+static bool make_room(ebb_mover *m, const ebb_hitch *hitch) {
+    if (!add_across(m, hitch->op, EBB_NONE))
+        return false;
+    uint32_t added = m->edits.at[m->edits.count - 1].trip.gap;
+    return hitch->way == EBB_OUT || below(m, 2) || overtake(m, hitch->ahead, added);
+}
+
 static const ebb_hitch *pick_hitch(ebb_mover *m) {
     const ebb_hitch *hitch = m->hitches.at;
     double at_ns = ebb_random_unit(&m->random) * hitch[m->hitches.count - 1].until_ns;
@@ -230,7 +238,7 @@ static bool change(ebb_mover *m, uint32_t *barred) {
         return true;
     }
     if (kind < 11)
-        return add_across(m, hitch.op, EBB_NONE);
+        return make_room(m, &hitch);
     if (kind < 12)
         return reshape(m, ebb_whole_trip(m->draft->idles, gap));
     if (kind < 14 || hitch.rival == EBB_NONE)

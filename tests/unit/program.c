@@ -121,16 +121,24 @@ void program_study(const program *p, int steps, ebb_study *study) {
     ebb_study_make(study);
 }
 
+ebb_request request_at(const uint64_t *budget_bytes, const char *swap, bool winner_only) {
+    return (ebb_request){budget_bytes,
+                         1,
+                         INFINITY,
+                         UINT64_MAX,
+                         .time_limit_ns = INT64_C(1000000000000),
+                         .link = {{1000000000, 900000000}, {800000000, 700000000}, 10000},
+                         .swap = swap,
+                         .winner_only = winner_only};
+}
+
+void compare(const ebb_study *study, const ebb_request *request, ebb_comparison *comparison) {
+    ebb_error err = {0};
+    ck_assert_msg(ebb_compare(study, request, comparison, &err) == EBB_OK, "%s", err.message);
+}
+
 void compare_at(const ebb_study *study, uint64_t budget_bytes, const char *swap, bool winner_only,
                 ebb_comparison *comparison) {
-    ebb_error err = {0};
-    ebb_request request = {&budget_bytes,
-                           1,
-                           INFINITY,
-                           UINT64_MAX,
-                           .time_limit_ns = INT64_C(1000000000000),
-                           .link = {{1000000000, 900000000}, {800000000, 700000000}, 10000},
-                           .swap = swap,
-                           .winner_only = winner_only};
-    ck_assert_msg(ebb_compare(study, &request, comparison, &err) == EBB_OK, "%s", err.message);
+    ebb_request request = request_at(&budget_bytes, swap, winner_only);
+    compare(study, &request, comparison);
 }

@@ -32,6 +32,10 @@ program program_make(uint64_t seed, bool marked);
 /* Traces so many steps, as if recorded on the host, and studies them. */
 void program_study(const program *p, int steps, ebb_study *study);
 
+/* For one budget, on a link whose two ways slow each other. No search is ever cut short. */
+ebb_request request_at(const uint64_t *budget_bytes, const char *swap, bool winner_only);
+void compare(const ebb_study *study, const ebb_request *request, ebb_comparison *comparison);
+
 /* Compares strategies (all, with NULL) at one budget. */
 void compare_at(const ebb_study *study, uint64_t budget_bytes, const char *swap, bool winner_only,
                 ebb_comparison *comparison);

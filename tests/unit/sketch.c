@@ -4,6 +4,7 @@
 #include "suites.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 
 static void draw(ebb_trace *trace, uint32_t *blocks, int64_t *time_ns, const char *text) {
@@ -76,4 +77,35 @@ uint32_t block_of(const ebb_cycle *cycle, uint64_t mebibytes) {
         }
     EXPECT(found != EBB_NONE);
     return found;
+}
+
+void sketch_at_random(uint64_t *random, uint32_t blocks, uint32_t ops, ebb_study *study) {
+    char *text = NULL;
+    size_t length = 0;
+    FILE *file = open_memstream(&text, &length);
+    uint32_t births[26], deaths[26];
+    for (uint32_t i = 0; i < blocks; i++) {
+        bool persistent = below(random, 4) == 0;
+        births[i] = persistent ? EBB_NONE : below(random, ops);
+        deaths[i] = persistent ? EBB_NONE : births[i] + below(random, ops - births[i]);
+    }
+    for (uint32_t op = 0; op < ops; op++) {
+        for (uint32_t i = 0; i < blocks; i++)
+            if (births[i] == op || (births[i] == EBB_NONE && !op))
+                fprintf(file, "%c%u ", 'a' + i, 1 + below(random, 4));
+        fputs("(", file);
+        for (uint32_t i = 0; i < blocks; i++) {
+            bool live = births[i] == EBB_NONE || (births[i] <= op && op <= deaths[i]);
+            bool edge = births[i] == op || deaths[i] == op;
+            if (live && below(random, 8) < (edge ? 7 : 1))
+                fprintf(file, "%c", 'a' + i);
+        }
+        fputs(") ", file);
+        for (uint32_t i = 0; i < blocks; i++)
+            if (deaths[i] == op)
+                fprintf(file, "-%c ", 'a' + i);
+    }
+    fclose(file);
+    sketch("", text, 1, study);
+    free(text);
 }

@@ -18,6 +18,10 @@ void sketch(const char *setup, const char *step, int repeats, ebb_study *study);
 void sketch_gpu(const char *setup, const char *step, int repeats, const char *ending,
                 ebb_study *study);
 
+/* One step with up to 26 blocks of 1 to 4 MiB, some persistent, some idle at birth or never used.
+ */
+void sketch_at_random(uint64_t *random, uint32_t blocks, uint32_t ops, ebb_study *study);
+
 /* The cycle's only block of this many MiB. */
 uint32_t block_of(const ebb_cycle *cycle, uint64_t mebibytes);
 

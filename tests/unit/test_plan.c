@@ -1,4 +1,5 @@
 #include "formats/input.h"
+#include "place/place.h"
 #include "program.h"
 #include "sketch.h"
 #include "store/plans.h"
@@ -75,7 +76,7 @@ START_TEST(every_strategy_is_valid_and_above_the_bound) {
     program_study(&p, 5, &s);
     uint64_t budget_bytes = s.trace.peak_load_bytes * 3 / 4;
     compare_at(&s, budget_bytes, NULL, false, &c);
-    ck_assert_uint_eq(c.results.count, 15);
+    ck_assert_uint_eq(c.results.count, 8 * EBB_PLACER_COUNT + 1);
     ck_assert_ptr_nonnull(c.winner);
     EBB_EACH (result, c.results) {
         const ebb_plan *plan = &result->plan;
@@ -94,11 +95,12 @@ START_TEST(the_lowest_possible_budget_is_possible) {
     ebb_study s;
     ebb_comparison c;
     program_study(&p, 4, &s);
-    compare_at(&s, 1, "aoa", true, &c);
+    const char *swap = _i % 2 ? "aoa" : "search";
+    compare_at(&s, 1, swap, true, &c);
     ck_assert_ptr_null(c.winner);
     uint64_t lowest_bytes = ebb_smallest_result(&c)->plan.footprint_bytes;
     ebb_comparison_free(&c);
-    compare_at(&s, lowest_bytes, "aoa", true, &c);
+    compare_at(&s, lowest_bytes, swap, true, &c);
     ck_assert_ptr_nonnull(c.winner);
     ebb_comparison_free(&c);
     ebb_study_free(&s);
@@ -114,7 +116,7 @@ START_TEST(a_plan_comes_back_from_its_file) {
     ebb_study s;
     ebb_comparison c;
     program_study(&p, 4, &s);
-    compare_at(&s, s.trace.peak_load_bytes * 3 / 4, "doa", true, &c);
+    compare_at(&s, s.trace.peak_load_bytes * 3 / 4, "search", true, &c);
     const ebb_plan *saved = &c.winner->plan;
     char path[] = "/tmp/ebbtide-test-XXXXXX";
     close(mkstemp(path));

@@ -20,38 +20,21 @@ typedef struct {
     player player;
 } rig;
 
-/* Cuts each window's extent in two and exchanges the halves, which is as valid as before. */
-static void stitch(ebb_plan *plan) {
-    uint64_t page_bytes = plan->cycle->page_bytes;
-    bool *swapped = ebb_swapped_blocks(plan->cycle, &plan->swaps);
-    EBB_EACH (place, plan->places) {
-        if (!swapped[place->block])
-            continue;
-        ebb_extent whole = plan->extents.at[place->first_extent];
-        place->first_extent = (uint32_t)plan->extents.count;
-        place->extent_count = 2;
-        EBB_PUSH(plan->extents, {whole.offset_bytes + page_bytes, whole.size_bytes - page_bytes});
-        EBB_PUSH(plan->extents, {whole.offset_bytes, page_bytes});
-    }
-    free(swapped);
-}
-
 static ebb_script *plan_for(const program *code, uint64_t seed) {
     ebb_study s;
     ebb_comparison c;
     ebb_error err;
     ebb_script *script;
+    const char *swap = below(&seed, 3) ? "aoa" : "search";
     program_study(code, 5, &s);
-    compare_at(&s, s.trace.peak_load_bytes / 100 * (35 + below(&seed, 40)), "aoa", true, &c);
+    compare_at(&s, s.trace.peak_load_bytes / 100 * (35 + below(&seed, 40)), swap, true, &c);
     if (!c.winner) {
         uint64_t lowest_bytes = ebb_smallest_result(&c)->plan.footprint_bytes;
         ebb_comparison_free(&c);
-        compare_at(&s, lowest_bytes, "aoa", true, &c);
+        compare_at(&s, lowest_bytes, swap, true, &c);
     }
     ebb_plan *plan = &c.results.at[0].plan;
     ck_assert_uint_gt(plan->swaps.count, 0);
-    if (below(&seed, 2))
-        stitch(plan);
     ck_assert_msg(ebb_plan_flatten(plan, &script, &err) == EBB_OK, "%s", err.message);
     ck_assert_uint_eq(script->footprint_bytes, plan->footprint_bytes);
     ebb_comparison_free(&c);

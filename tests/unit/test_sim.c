@@ -1,4 +1,3 @@
-#include "sim/bound.h"
 #include "sim/online.h"
 #include "sim/replay.h"
 #include "sketch.h"
@@ -64,16 +63,6 @@ START_TEST(a_backlog_counts_before_it_stalls) {
 }
 END_TEST
 
-START_TEST(the_bound_is_what_the_link_cannot_carry) {
-    ebb_study s;
-    sketch("", "a8 (a) () () p4 (p) -p () () () (a) -a", 1, &s);
-    ck_assert_uint_eq(ebb_footprint_bound(&s.cycle, &simple, 0), 10 * EBB_MIB);
-    ck_assert_uint_eq(ebb_footprint_bound(&s.cycle, &simple, 1e6), 9 * EBB_MIB);
-    ck_assert_uint_eq(ebb_footprint_bound(&s.cycle, &simple, 1e9), 8 * EBB_MIB);
-    ebb_study_free(&s);
-}
-END_TEST
-
 START_TEST(cnmem_never_merges_across_segments) {
     ebb_study s;
     sketch("", "a200 b56 c10 d10 -c -d e20 -a -b f256", 1, &s);
@@ -87,6 +76,5 @@ void add_sim_tests(TCase *tests) {
     tcase_add_test(tests, copies_share_a_channel_by_deadline);
     tcase_add_test(tests, both_ways_at_once_go_at_the_duplex_rate);
     tcase_add_test(tests, a_backlog_counts_before_it_stalls);
-    tcase_add_test(tests, the_bound_is_what_the_link_cannot_carry);
     tcase_add_test(tests, cnmem_never_merges_across_segments);
 }

@@ -6,10 +6,12 @@ int main(void) {
         const char *name;
         void (*add)(TCase *tests);
     } groups[] = {
-        {"base", add_base_tests},       {"trace", add_trace_tests},   {"sim", add_sim_tests},
-        {"place", add_place_tests},     {"swap", add_swap_tests},     {"plan", add_plan_tests},
-        {"runtime", add_runtime_tests}, {"host", add_host_tests},     {"index", add_index_tests},
-        {"bound", add_bound_tests},     {"stitch", add_stitch_tests}, {"search", add_search_tests},
+        {"base", add_base_tests},       {"trace", add_trace_tests},
+        {"sim", add_sim_tests},         {"place", add_place_tests},
+        {"swap", add_swap_tests},       {"plan", add_plan_tests},
+        {"runtime", add_runtime_tests}, {"host", add_host_tests},
+        {"index", add_index_tests},     {"bound", add_bound_tests},
+        {"stitch", add_stitch_tests},   {"pursuit", add_pursuit_tests},
     };
     Suite *suite = suite_create("ebbtide");
     for (size_t i = 0; i < EBB_LENGTH(groups); i++) {

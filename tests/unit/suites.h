@@ -13,7 +13,7 @@ void add_place_tests(TCase *tests);
 void add_swap_tests(TCase *tests);
 void add_bound_tests(TCase *tests);
 void add_stitch_tests(TCase *tests);
-void add_search_tests(TCase *tests);
+void add_pursuit_tests(TCase *tests);
 void add_plan_tests(TCase *tests);
 void add_runtime_tests(TCase *tests);
 void add_host_tests(TCase *tests);

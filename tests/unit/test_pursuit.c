@@ -219,7 +219,7 @@ START_TEST(a_seed_gives_one_plan_on_any_cores) {
 }
 END_TEST
 
-void add_search_tests(TCase *tests) {
+void add_pursuit_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_move_keeps_the_limit_and_can_be_undone, 0, 60);
     tcase_add_test(tests, a_stall_is_taken_as_early_as_is_free);
     tcase_add_loop_test(tests, any_gap_may_be_used, 0, 5);

@@ -14,14 +14,18 @@ static const struct {
     ebb_pass *pass;
     const char *keys;
 } recipes[] = {
-    {ebb_skyline, "UWZ"},    {ebb_skyline, "UTWZ"},  {ebb_first_fit, "UTZW"}, {ebb_first_fit, "Z"},
-    {ebb_best_fit, "Z"},     {ebb_skyline, "UAW"},   {ebb_skyline, "UTAW"},   {ebb_skyline, "UZW"},
-    {ebb_first_fit, "UTWZ"}, {ebb_first_fit, "UAW"}, {ebb_first_fit, "UZW"},
+    {ebb_skyline, "UTWZ"}, {ebb_skyline, "UAW"},    {ebb_first_fit, "Z"},
+    {ebb_best_fit, "Z"},   {ebb_first_fit, "UTZW"}, {ebb_skyline, "WZ"},
+    {ebb_skyline, "UZW"},  {ebb_first_fit, "TWZ"},  {ebb_first_fit, "UAW"},
 };
-enum { BRIEF_RECIPES = 5, RECIPES = EBB_LENGTH(recipes) };
+
+/* The first few, which include SmartPool's, always run. The others are spared when the height is
+ * within a hair of the bound. */
+enum { FEW_RECIPES = 5, RECIPES = EBB_LENGTH(recipes), HAIRS = 10000 };
 
 typedef struct {
     ebb_problem *problem;
+    size_t first; /* of the recipes in this heat */
     ebb_cutoff cutoffs[RECIPES];
     pthread_mutex_t lock; /* of the problem's placement, and of lowering a ceiling */
 } race;
@@ -39,8 +43,9 @@ static void offer(race *r, size_t index, uint64_t height_bytes, const uint64_t *
     pthread_mutex_unlock(&r->lock);
 }
 
-static void run(void *context, size_t index) {
+static void run(void *context, size_t job) {
     race *r = context;
+    size_t index = r->first + job;
     const ebb_problem *p = r->problem;
     if (ebb_is_cut_off(&r->cutoffs[index], p->bound_bytes, 0))
         return;
@@ -58,5 +63,10 @@ void ebb_place_greedily(ebb_problem *problem, const ebb_effort *effort) {
     race r = {problem, .lock = PTHREAD_MUTEX_INITIALIZER};
     for (size_t i = 0; i < RECIPES; i++)
         r.cutoffs[i] = (ebb_cutoff){EBB_NO_HEIGHT, i ? effort->deadline_ns : INT64_MAX};
-    ebb_parallel(effort->brief ? BRIEF_RECIPES : RECIPES, run, &r);
+    ebb_parallel(FEW_RECIPES, run, &r);
+    uint64_t near_bytes = problem->bound_bytes + problem->bound_bytes / HAIRS;
+    if (effort->brief || problem->height_bytes <= EBB_MAX(near_bytes, effort->enough_bytes))
+        return;
+    r.first = FEW_RECIPES;
+    ebb_parallel(RECIPES - FEW_RECIPES, run, &r);
 }

@@ -47,6 +47,13 @@ uint64_t ebb_packing_load_bytes(const ebb_packing *packing) {
     return most_bytes;
 }
 
+uint64_t ebb_packing_height_bytes(const ebb_packing *packing, const uint64_t *offsets_bytes) {
+    uint64_t height_bytes = 0;
+    for (size_t i = 0; i < packing->items.count; i++)
+        height_bytes = EBB_MAX(height_bytes, offsets_bytes[i] + packing->items.at[i].size_bytes);
+    return height_bytes;
+}
+
 void ebb_packing_free(ebb_packing *packing) {
     free(packing->items.at);
     free(packing->spans.at);

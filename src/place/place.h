@@ -66,6 +66,8 @@ static inline uint64_t ebb_item_align(const ebb_item *item, uint64_t offset_byte
     return (offset_bytes + item->alignment_bytes - 1) & ~(item->alignment_bytes - 1);
 }
 
+uint64_t ebb_packing_height_bytes(const ebb_packing *packing, const uint64_t *offsets_bytes);
+
 void ebb_packing_free(ebb_packing *packing);
 
 #endif

@@ -24,17 +24,21 @@ static void add_item(ebb_packing *packing, ebb_item item, ebb_span *spans) {
     EBB_PUSH(packing->items, item);
 }
 
-ebb_problem ebb_problem_new(const ebb_packing *whole) {
-    ebb_problem p = {.height_bytes = EBB_NO_HEIGHT};
-    ebb_span *moments = ebb_packing_moments(whole, &p.packing.length);
-    EBB_EACH (item, whole->items) {
-        p.bound_bytes = EBB_MAX(p.bound_bytes, item->size_bytes);
+ebb_packing ebb_packing_reduce(const ebb_packing *whole) {
+    ebb_packing reduced = {0};
+    ebb_span *moments = ebb_packing_moments(whole, &reduced.length);
+    EBB_EACH (item, whole->items)
         if (can_conflict(item))
-            add_item(&p.packing, *item, moments + item->first_span);
-    }
+            add_item(&reduced, *item, moments + item->first_span);
     free(moments);
-    uint64_t load_bytes = ebb_packing_load_bytes(&p.packing);
-    p.bound_bytes = EBB_MAX(p.bound_bytes, load_bytes);
+    return reduced;
+}
+
+ebb_problem ebb_problem_new(const ebb_packing *whole) {
+    ebb_problem p = {ebb_packing_reduce(whole), .height_bytes = EBB_NO_HEIGHT};
+    p.bound_bytes = ebb_packing_load_bytes(&p.packing);
+    EBB_EACH (item, whole->items) /* one that is never present still needs a place */
+        p.bound_bytes = EBB_MAX(p.bound_bytes, item->size_bytes);
     p.offsets_bytes = EBB_NEW(uint64_t, p.packing.items.count);
     return p;
 }
@@ -44,13 +48,7 @@ void ebb_problem_free(ebb_problem *p) {
     free(p->offsets_bytes);
 }
 
-uint64_t ebb_problem_answer(const ebb_problem *p, const ebb_packing *whole,
-                            uint64_t *offsets_bytes) {
-    uint64_t height_bytes = 0;
-    for (size_t i = 0, kept = 0; i < whole->items.count; i++) {
-        const ebb_item *item = &whole->items.at[i];
-        offsets_bytes[i] = can_conflict(item) ? p->offsets_bytes[kept++] : 0;
-        height_bytes = EBB_MAX(height_bytes, offsets_bytes[i] + item->size_bytes);
-    }
-    return height_bytes;
+void ebb_problem_answer(const ebb_problem *p, const ebb_packing *whole, uint64_t *offsets_bytes) {
+    for (size_t i = 0, kept = 0; i < whole->items.count; i++)
+        offsets_bytes[i] = can_conflict(&whole->items.at[i]) ? p->offsets_bytes[kept++] : 0;
 }

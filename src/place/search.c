@@ -1,13 +1,18 @@
-/* The best of several greedy passes, SmartPool's among them. About O(n log n). */
+/* An anytime search. Greedy passes give a first placement in about O(n log n); an exact search then
+ * lowers it, on the whole problem or on parts of it, until it meets the bound or the budget, or
+ * stops gaining. docs/placement.md has the outline. */
 #include "place/greedy.h"
+#include "place/refine.h"
 
 static uint64_t place(const ebb_packing *packing, const ebb_effort *effort,
                       uint64_t *offsets_bytes) {
     ebb_problem problem = ebb_problem_new(packing);
     ebb_place_greedily(&problem, effort);
-    uint64_t height_bytes = ebb_problem_answer(&problem, packing, offsets_bytes);
+    if (!effort->brief)
+        ebb_refine(&problem, effort);
+    ebb_problem_answer(&problem, packing, offsets_bytes);
     ebb_problem_free(&problem);
-    return height_bytes;
+    return ebb_packing_height_bytes(packing, offsets_bytes);
 }
 
 const ebb_placer ebb_placer_search = {"search", place};

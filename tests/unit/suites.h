@@ -10,6 +10,7 @@ void add_base_tests(TCase *tests);
 void add_trace_tests(TCase *tests);
 void add_sim_tests(TCase *tests);
 void add_place_tests(TCase *tests);
+void add_search_tests(TCase *tests);
 void add_swap_tests(TCase *tests);
 void add_bound_tests(TCase *tests);
 void add_stitch_tests(TCase *tests);

@@ -44,8 +44,8 @@ static uint64_t ceiling_bytes(const ebb_joint_round *round, uint64_t reached_byt
 
 double ebb_joint_work_ns(const ebb_idles *idles, size_t trips) {
     const ebb_cycle *cycle = idles->cycle;
-    return 700.0 * (double)(cycle->blocks.count * cycle->turns) + 20.0 * cycle->tick_count +
-           2000.0 * (double)trips;
+    return 750.0 * (double)(cycle->blocks.count * cycle->turns) + 20.0 * cycle->tick_count +
+           3500.0 * (double)trips;
 }
 
 /* What a stall adds to the cost that the annealer gives it. */

@@ -90,7 +90,7 @@ void ebb_propose(ebb_annealer *a, int64_t limit_bytes, ebb_proposal *proposal) {
 double ebb_move_work_ns(const ebb_annealer *a) {
     const ebb_idles *idles = a->draft.idles;
     return 1500 + 3.0 * (double)(idles->op_count + idles->gaps.count) +
-           100.0 * (double)a->draft.trips.count;
+           170.0 * (double)a->draft.trips.count;
 }
 
 double ebb_propose_work_ns(const ebb_annealer *a) {

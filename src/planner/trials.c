@@ -107,13 +107,15 @@ static const ebb_trial *smallest(ebb_trials *t, double max_step_ns, size_t place
     for (int placing = 0; placing < 2; placing++)
         EBB_EACH (at, t->trials) {
             ebb_trial *trial = *at;
-            if (trial->floor_bytes >= best_bytes)
+            if (trial->floor_bytes > best_bytes)
                 break;
-            if (!is_eligible(trial, max_step_ns, common))
+            if (!is_eligible(trial, max_step_ns, common) ||
+                (best && trial->floor_bytes == best_bytes && by_speed(&trial, &best) >= 0))
                 continue;
             uint64_t bytes =
                 placing ? footprint_bytes(t, trial, placer, !best) : known_bytes(trial, placer);
-            if (bytes < best_bytes) {
+            if (bytes < best_bytes ||
+                (best && bytes == best_bytes && by_speed(&trial, &best) < 0)) {
                 best = trial;
                 best_bytes = bytes;
             }

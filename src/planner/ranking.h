@@ -1,0 +1,19 @@
+/* Puts results in order, gives them their bounds, validates them and picks the winner. */
+#ifndef EBB_PLANNER_RANKING_H
+#define EBB_PLANNER_RANKING_H
+
+#include "planner/layout.h"
+#include "planner/planner.h"
+#include "sim/bound.h"
+
+typedef struct {
+    const ebb_study *study;
+    const ebb_request *request;
+    const ebb_bounds *bounds;  /* for results that swap */
+    const ebb_layout *layouts; /* by result */
+    ebb_comparison *out;
+} ebb_ranking;
+
+ebb_status ebb_rank_results(const ebb_ranking *ranking, ebb_error *err);
+
+#endif

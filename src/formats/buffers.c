@@ -1,21 +1,24 @@
 /* A buffer list: a bare packing problem, one row a buffer, live over [lower, upper). */
+#include "base/sort.h"
 #include "formats/csv.h"
 
 #include <inttypes.h>
 #include <strings.h>
 
-typedef struct {
-    int64_t time;
-    uint64_t size_bytes;
-    uint32_t row; /* also its label: ids are the only names, and none repeats */
-    enum { ENDS, IS_EMPTY, BEGINS } what;
-} edge;
+/* An edge's key is its time and then its kind. Its index is its row, which is also its label: ids
+ * are the only names, and none repeats. */
+enum { ENDS, IS_EMPTY, BEGINS, EDGE_KINDS };
 
 typedef struct {
     ebb_trace *trace;
-    EBB_VEC(edge) edges;
+    EBB_VEC(ebb_keyed) edges;
+    EBB_VEC(uint64_t) sizes_bytes; /* by row */
     uint64_t total_bytes;
 } reader;
+
+static void add_edge(reader *r, int64_t time, unsigned kind, uint32_t row) {
+    EBB_PUSH(r->edges, {(uint64_t)time * EDGE_KINDS + kind, row});
+}
 
 static ebb_status take_row(void *context, const char *const *fields, ebb_error *err) {
     reader *r = context;
@@ -40,31 +43,26 @@ static ebb_status take_row(void *context, const char *const *fields, ebb_error *
     uint32_t row = (uint32_t)r->trace->names.starts.count;
     if (ebb_names_add(&r->trace->names, fields[0]) != row)
         return ebb_fail(err, EBB_BAD_INPUT, "id '%s' is used twice", fields[0]);
-    EBB_PUSH(r->edges, {lower, size_bytes, row, lower < upper ? BEGINS : IS_EMPTY});
+    EBB_PUSH(r->sizes_bytes, (uint64_t)size_bytes);
+    add_edge(r, lower, lower < upper ? BEGINS : IS_EMPTY, row);
     if (lower < upper)
-        EBB_PUSH(r->edges, {upper, size_bytes, row, ENDS});
+        add_edge(r, upper, ENDS, row);
     return EBB_OK;
 }
 
 const ebb_table ebb_buffers_table = {{"id", "lower", "upper", "size"}, take_row};
 
-static int by_time(const void *left, const void *right) {
-    const edge *a = left, *b = right;
-    EBB_ORDER_BY(a->time, b->time);
-    EBB_ORDER_BY(a->what, b->what);
-    return EBB_COMPARE(a->row, b->row);
-}
-
 static ebb_status add_events(reader *r, uint32_t *block_of_row, ebb_error *err) {
-    EBB_SORT(r->edges, by_time);
+    ebb_sort_keyed(r->edges.at, r->edges.count);
     EBB_EACH (at, r->edges) {
-        ebb_event event = {.time_ns = at->time, .kind = EBB_EVENT_FREE};
-        if (at->what != ENDS) {
-            block_of_row[at->row] = (uint32_t)r->trace->blocks.count;
-            EBB_TRY(ebb_trace_alloc(r->trace, event, at->size_bytes, at->row, err));
+        uint32_t row = at->index, kind = (uint32_t)(at->key % EDGE_KINDS);
+        ebb_event event = {.time_ns = (int64_t)(at->key / EDGE_KINDS), .kind = EBB_EVENT_FREE};
+        if (kind != ENDS) {
+            block_of_row[row] = (uint32_t)r->trace->blocks.count;
+            EBB_TRY(ebb_trace_alloc(r->trace, event, r->sizes_bytes.at[row], row, err));
         }
-        event.subject = block_of_row[at->row];
-        if (at->what != BEGINS)
+        event.subject = block_of_row[row];
+        if (kind != BEGINS)
             EBB_TRY(ebb_trace_add(r->trace, event, err));
     }
     return EBB_OK;
@@ -79,6 +77,7 @@ ebb_status ebb_buffers_read(ebb_stream *stream, ebb_trace *trace, ebb_error *err
         ebb_error_set(err, "%s: %s", stream->path, err->message);
     free(block_of_row);
     free(r.edges.at);
+    free(r.sizes_bytes.at);
     return status;
 }
 

@@ -1,22 +1,17 @@
 /* The validator plays the plan from a cold start, for long enough that every pair of places has
  * met, and keeps the ranges in use in address order. It never reasons on a circle, as the
  * strategies do. */
+#include "base/sort.h"
 #include "base/tree.h"
 #include "plan/plan.h"
 
 #include <inttypes.h>
 
 typedef struct {
-    uint64_t tick;
-    uint32_t place;
-    bool arrives;
-} change;
-
-typedef struct {
     const ebb_plan *plan;
     const ebb_cycle *cycle;
-    ebb_swaps swaps; /* by block, then time */
-    EBB_VEC(change) changes;
+    ebb_swaps swaps;            /* by block, then time */
+    EBB_VEC(ebb_keyed) changes; /* of places, keyed by twice the tick, plus 1 for an arrival */
 } validator;
 
 static const char *label(const validator *v, uint32_t block) {
@@ -25,13 +20,6 @@ static const char *label(const validator *v, uint32_t block) {
 
 static ebb_status fault(const validator *v, uint32_t block, const char *what, ebb_error *err) {
     return ebb_fail(err, EBB_BAD_INPUT, "block %s %s", label(v, block), what);
-}
-
-static int by_tick_leavers_first(const void *left, const void *right) {
-    const change *a = left, *b = right;
-    EBB_ORDER_BY(a->tick, b->tick);
-    EBB_ORDER_BY(a->arrives, b->arrives);
-    return EBB_COMPARE(a->place, b->place);
 }
 
 /* The first tick of an op's span, or with `begin` of the op itself, counting on through steps. */
@@ -102,8 +90,8 @@ static ebb_status check_extents(const validator *v, const ebb_place *place, bool
 static void reside(validator *v, uint32_t place, uint64_t from, uint64_t to) {
     if (from >= to)
         return;
-    EBB_PUSH(v->changes, {from, place, true});
-    EBB_PUSH(v->changes, {to, place, false});
+    EBB_PUSH(v->changes, {2 * from + 1, place});
+    EBB_PUSH(v->changes, {2 * to, place});
 }
 
 /* Lists when a place is in use, given its block's swaps [first, end). */
@@ -156,15 +144,15 @@ static ebb_status check_blocks(validator *v, ebb_error *err) {
 
 static ebb_status check_overlaps(validator *v, ebb_tree *in_use, ebb_error *err) {
     const ebb_plan *plan = v->plan;
-    EBB_SORT(v->changes, by_tick_leavers_first);
+    ebb_sort_keyed(v->changes.at, v->changes.count);
     EBB_EACH (next, v->changes) {
-        const ebb_place *place = &plan->places.at[next->place];
+        const ebb_place *place = &plan->places.at[next->index];
         for (uint32_t i = 0; i < place->extent_count; i++) {
             const ebb_extent *extent = &plan->extents.at[place->first_extent + i];
             /* Keyed by end: only the first range that ends above our start can overlap us. */
             uint64_t end = extent->offset_bytes + extent->size_bytes;
-            ebb_pair entry = {end, (uint64_t)next->place << 32 | (place->first_extent + i)}, other;
-            if (!next->arrives) {
+            ebb_pair entry = {end, (uint64_t)next->index << 32 | (place->first_extent + i)}, other;
+            if (next->key % 2 == 0) {
                 ebb_tree_remove(in_use, entry);
                 continue;
             }
@@ -172,7 +160,7 @@ static ebb_status check_overlaps(validator *v, ebb_tree *in_use, ebb_error *err)
                 plan->extents.at[(uint32_t)other.second].offset_bytes < end)
                 return ebb_fail(err, EBB_BAD_INPUT, "blocks %s and %s overlap at tick %" PRIu64,
                                 label(v, plan->places.at[other.second >> 32].block),
-                                label(v, place->block), next->tick % v->cycle->tick_count);
+                                label(v, place->block), next->key / 2 % v->cycle->tick_count);
             ebb_tree_insert(in_use, entry);
         }
     }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 static void print(void *file, const char *text, size_t length) {
-    fwrite(text, 1, length, file);
+    fwrite_unlocked(text, 1, length, file);
 }
 
 static yajl_gen_status put(yajl_gen json, const char *text) {

@@ -5,16 +5,26 @@
 
 #include "base/sort.h"
 
+enum {
+    BUCKET = 16
+}; /* points in a leaf: a scan of them costs less than four levels' cache misses */
+
 typedef struct {
-    uint32_t rank; /* the best below it */
-    ebb_span span; /* of that one */
+    uint32_t rank;
+    ebb_span span;
+} point;
+
+typedef struct {
+    point best;
     uint32_t latest_from, earliest_to;
 } node;
 
 struct ebb_waiting {
+    const ebb_span *spans;
+    point *points;
+    uint32_t *point_of_span;
     node *nodes; /* the root is 1 */
     size_t leaves;
-    uint32_t *leaf_of_span;
 };
 
 static uint64_t spread_bits(uint64_t x) {
@@ -25,71 +35,107 @@ static uint64_t spread_bits(uint64_t x) {
     return (x | x << 1) & UINT64_C(0x5555555555555555);
 }
 
-static node leaf(ebb_span span, uint32_t rank) {
-    return rank == EBB_NONE ? (node){rank, span, 0, UINT32_MAX}
-                            : (node){rank, span, span.from, span.to};
+static bool lies_within(ebb_span span, ebb_span gap) {
+    return (span.from >= gap.from) & (span.to <= gap.to);
 }
 
-static node join(const node *a, const node *b) {
-    const node *better = a->rank < b->rank ? a : b;
-    return (node){better->rank, better->span, EBB_MAX(a->latest_from, b->latest_from),
+static node summarize_bucket(const point *points) {
+    uint32_t latest_from = 0, earliest_to = UINT32_MAX;
+    uint64_t best = UINT64_MAX;
+    for (uint32_t i = 0; i < BUCKET; i++) {
+        latest_from = EBB_MAX(latest_from, points[i].span.from);
+        earliest_to = EBB_MIN(earliest_to, points[i].span.to);
+        best = EBB_MIN(best, (uint64_t)points[i].rank * BUCKET + i);
+    }
+    return (node){points[best % BUCKET], latest_from, earliest_to};
+}
+
+static node summarize(const ebb_waiting *w, size_t index) {
+    if (index >= w->leaves)
+        return summarize_bucket(w->points + (index - w->leaves) * BUCKET);
+    const node *a = &w->nodes[2 * index], *b = a + 1;
+    return (node){a[b->best.rank < a->best.rank].best, EBB_MAX(a->latest_from, b->latest_from),
                   EBB_MIN(a->earliest_to, b->earliest_to)};
 }
 
+/* One that does not wait lies within no gap, and widens no patch. */
+static point make_point(const ebb_span *span, uint32_t rank) {
+    return (point){rank, rank == EBB_NONE ? (ebb_span){0, UINT32_MAX} : *span};
+}
+
 ebb_waiting *ebb_waiting_new(const ebb_packing *packing, const uint32_t *ranks) {
-    size_t count = packing->spans.count;
+    size_t count = packing->spans.count, leaves = count / BUCKET + 1;
     const ebb_span *spans = packing->spans.at;
     ebb_keyed *curve = EBB_NEW(ebb_keyed, count);
     for (uint32_t i = 0; i < count; i++)
         curve[i] = (ebb_keyed){spread_bits(spans[i].from) << 1 | spread_bits(spans[i].to), i};
     ebb_sort_keyed(curve, count);
     ebb_waiting *w = EBB_NEW(ebb_waiting, 1);
-    *w = (ebb_waiting){EBB_NEW(node, 2 * count + 2), count, EBB_NEW(uint32_t, count)};
-    w->nodes[1].rank = EBB_NONE;
+    *w = (ebb_waiting){spans, EBB_NEW(point, leaves * BUCKET), EBB_NEW(uint32_t, count),
+                       EBB_NEW(node, 2 * leaves), leaves};
     for (uint32_t i = 0; i < count; i++) {
-        uint32_t span = curve[i].index;
-        w->leaf_of_span[span] = i;
-        w->nodes[count + i] = leaf(spans[span], ranks[span]);
+        w->point_of_span[curve[i].index] = i;
+        w->points[i] = make_point(&spans[curve[i].index], ranks[curve[i].index]);
     }
     free(curve);
-    for (size_t i = count; i-- > 1;)
-        w->nodes[i] = join(&w->nodes[2 * i], &w->nodes[2 * i + 1]);
+    for (size_t i = count; i < leaves * BUCKET; i++)
+        w->points[i] = make_point(NULL, EBB_NONE);
+    for (size_t i = 2 * leaves; --i;)
+        w->nodes[i] = summarize(w, i);
     return w;
 }
 
 void ebb_waiting_free(ebb_waiting *w) {
+    free(w->points);
+    free(w->point_of_span);
     free(w->nodes);
-    free(w->leaf_of_span);
     free(w);
 }
 
 void ebb_waiting_set(ebb_waiting *w, uint32_t span, uint32_t rank) {
-    size_t index = w->leaves + w->leaf_of_span[span];
-    w->nodes[index] = leaf(w->nodes[index].span, rank);
-    for (index /= 2; index; index /= 2) {
-        node *old = &w->nodes[index], now = join(&w->nodes[2 * index], &w->nodes[2 * index + 1]);
-        if (now.rank == old->rank && now.latest_from == old->latest_from &&
+    size_t at = w->point_of_span[span];
+    w->points[at] = make_point(&w->spans[span], rank);
+    for (size_t index = w->leaves + at / BUCKET; index; index /= 2) {
+        node *old = &w->nodes[index], now = summarize(w, index);
+        if (now.best.rank == old->best.rank && now.latest_from == old->latest_from &&
             now.earliest_to == old->earliest_to)
             return;
         *old = now;
     }
 }
 
+static uint32_t best_in_bucket(const point *points, ebb_span gap, uint32_t best) {
+    for (uint32_t i = 0; i < BUCKET; i++) {
+        uint32_t rank = points[i].rank | -(uint32_t)!lies_within(points[i].span, gap);
+        best = EBB_MIN(best, rank);
+    }
+    return best;
+}
+
+static bool may_hold(const node *n, ebb_span gap, uint32_t best) {
+    return (n->best.rank < best) & (n->latest_from >= gap.from) & (n->earliest_to <= gap.to);
+}
+
 uint32_t ebb_waiting_best(const ebb_waiting *w, ebb_span gap) {
-    size_t stack[64] = {1}, depth = 1;
+    size_t stack[40], depth = 1;
+    stack[0] = 1;
     uint32_t best = EBB_NONE;
     while (depth) {
         size_t index = stack[--depth];
         const node *n = &w->nodes[index];
-        if (n->rank >= best || n->latest_from < gap.from || n->earliest_to > gap.to)
+        if (n->best.rank >= best)
             continue;
-        if (n->span.from >= gap.from && n->span.to <= gap.to) {
-            best = n->rank;
-            continue;
+        if (lies_within(n->best.span, gap)) {
+            best = n->best.rank;
+        } else if (index >= w->leaves) {
+            best = best_in_bucket(w->points + (index - w->leaves) * BUCKET, gap, best);
+        } else {
+            size_t better = 2 * index + (w->nodes[2 * index + 1].best.rank == n->best.rank);
+            stack[depth] = better ^ 1;
+            depth += may_hold(&w->nodes[better ^ 1], gap, best);
+            stack[depth] = better;
+            depth += may_hold(&w->nodes[better], gap, best);
         }
-        size_t better = 2 * index + (w->nodes[2 * index + 1].rank == n->rank);
-        stack[depth++] = better ^ 1;
-        stack[depth++] = better;
     }
     return best;
 }

@@ -6,7 +6,8 @@
 
 typedef struct ebb_waiting ebb_waiting;
 
-/* Takes a rank for each of the packing's spans, or EBB_NONE for one that does not wait. */
+/* Borrows the packing. Takes a rank for each of its spans, or EBB_NONE for one that does not wait.
+ */
 ebb_waiting *ebb_waiting_new(const ebb_packing *packing, const uint32_t *ranks);
 void ebb_waiting_free(ebb_waiting *waiting);
 

@@ -271,6 +271,7 @@ static bool decide(solver *s) {
 static ebb_decision search(solver *s, const ebb_attempt *attempt) {
     uint64_t count = s->puzzle->packing.items.count + 32;
     uint64_t most_work = attempt->stamina * PAIR_WORK * count * count;
+    most_work = EBB_MIN(most_work, attempt->most_work);
     bool stuck = is_dead_end(s, 0);
     for (size_t turn = 1; stuck ? back_up(s) : decide(s); turn++) {
         s->work += DECISION_WORK;

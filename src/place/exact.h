@@ -9,18 +9,19 @@ enum { EBB_EXACT_ITEMS = 4096 }; /* it decides nothing about more */
 
 typedef enum { EBB_UNDECIDED, EBB_FITS, EBB_CANNOT_FIT } ebb_decision;
 
-/* One try at a ceiling. Its outcome depends on these fields alone, unless it is cut off. */
+/* One try at a ceiling. Its outcome depends on these fields alone, unless the cutoff ends it. */
 typedef struct {
     uint64_t ceiling_bytes;
     uint64_t stamina; /* at 1, a search gives up after the work of a few descents */
     uint64_t style;   /* each value searches in its own way */
     uint64_t random;
     const ebb_cutoff *cutoff;
-    uint64_t work; /* done so far; a unit takes a nanosecond or two */
+    uint64_t most_work, work; /* allowed, and done so far; a unit takes a nanosecond or two */
 } ebb_attempt;
 
 static inline bool ebb_attempt_is_cut_off(const ebb_attempt *attempt, size_t turn) {
-    return ebb_is_cut_off(attempt->cutoff, attempt->ceiling_bytes, turn);
+    return attempt->work > attempt->most_work ||
+           ebb_is_cut_off(attempt->cutoff, attempt->ceiling_bytes, turn);
 }
 
 /* Fills in the offsets if it fits. Every item must have a size and a span. The margins may be

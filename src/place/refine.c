@@ -109,6 +109,7 @@ static void run(void *context, size_t index) {
                            .style = number,
                            .random = ebb_mix(r->effort->seed) + ebb_mix(number),
                            .cutoff = &j->cutoff,
+                           .most_work = patience(r->problem, r->effort) - r->before.wasted_work,
                            .work = EBB_PASS_WORK / 10 * count};
     uint64_t *offsets_bytes = EBB_NEW(uint64_t, count);
     ebb_tactic *tactic = (count <= SMALL_ITEMS ? small_tactics : large_tactics)[number % TACTICS];

@@ -104,7 +104,7 @@ START_TEST(the_exact_search_agrees_with_brute_force) {
             margins[i] = (ebb_margins){below(&random, 8), below(&random, 8)};
         uint64_t least = least_height(&p, margins, offsets);
         for (uint64_t style = 0; style < 12; style++) {
-            ebb_attempt attempt = {least - 1, 1000, style, seed, .cutoff = &never};
+            ebb_attempt attempt = {least - 1, 1000, style, seed, &never, .most_work = UINT64_MAX};
             EXPECT(ebb_solve(&p, margins, &attempt, offsets) == EBB_CANNOT_FIT);
             attempt.ceiling_bytes = least;
             EXPECT(ebb_solve(&p, margins, &attempt, offsets) == EBB_FITS);
@@ -176,7 +176,8 @@ START_TEST(every_tactic_lowers_a_stack) {
         problem.height_bytes = problem.offsets_bytes[i] + p.items.at[i].size_bytes;
     }
     uint64_t *offsets = EBB_NEW(uint64_t, p.items.count);
-    ebb_attempt attempt = {problem.height_bytes / 2, 10, (uint64_t)_i, 0, .cutoff = &never};
+    ebb_attempt attempt = {problem.height_bytes / 2, 10, (uint64_t)_i, 0, &never,
+                           .most_work = UINT64_MAX};
     ck_assert(tactics[_i % EBB_LENGTH(tactics)](&problem, &attempt, offsets) == EBB_FITS);
     ck_assert_uint_lt(valid_height(&p, offsets), problem.height_bytes);
     free(offsets);

@@ -7,7 +7,7 @@
 #include "place/order.h"
 #include "place/tactics.h"
 
-enum { ROUNDS = 24, CORE_SIZES = 6 };
+enum { FEW_ROUNDS = 3, MOST_ROUNDS = 24, ROUNDS_WORK = 100000000, CORE_SIZES = 6 };
 
 /* The items in the core, and for each its index in the whole. */
 typedef struct {
@@ -108,6 +108,12 @@ static uint64_t fit_rest(const ebb_packing *whole, const uint32_t *order, bool *
     return turn < count ? EBB_NO_HEIGHT : ebb_packing_height_bytes(whole, offsets_bytes);
 }
 
+/* Where rounds are dear, a few must do, or the other tactics would never have their turn. */
+static bool may_go_on(const ebb_attempt *attempt, int round) {
+    bool cheap = round < MOST_ROUNDS && attempt->work < ROUNDS_WORK * attempt->stamina;
+    return (round < FEW_ROUNDS || cheap) && !ebb_attempt_is_cut_off(attempt, 0);
+}
+
 /* It settles for a quarter of the way to the ceiling, so that the gain is not lost with a core
  * that grows too hard. */
 static ebb_decision grow(const ebb_problem *problem, bool *in_core, ebb_attempt *attempt,
@@ -117,7 +123,7 @@ static ebb_decision grow(const ebb_problem *problem, bool *in_core, ebb_attempt 
         problem->height_bytes - ebb_divide_up(problem->height_bytes - attempt->ceiling_bytes, 4);
     uint32_t *order = ebb_order_items(whole, "ZW");
     ebb_decision verdict = EBB_UNDECIDED;
-    for (int round = 0; round < ROUNDS && !ebb_attempt_is_cut_off(attempt, 0); round++) {
+    for (int round = 0; may_go_on(attempt, round); round++) {
         verdict = solve_core(whole, in_core, attempt, offsets_bytes);
         if (verdict != EBB_FITS ||
             fit_rest(whole, order, in_core, attempt, offsets_bytes) <= wanted_bytes)

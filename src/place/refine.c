@@ -22,7 +22,7 @@ static ebb_tactic *const large_tactics[TACTICS] = {
     ebb_grow_from_peak, ebb_grow_from_largest, ebb_solve_whole, ebb_grow_from_largest, ebb_repair};
 
 typedef struct {
-    size_t attempts, rung;
+    size_t attempts, tactic, rung;
     uint64_t failures, wasted_work; /* since the last gain */
 } progress;
 
@@ -112,7 +112,9 @@ static void run(void *context, size_t index) {
                            .most_work = patience(r->problem, r->effort) - r->before.wasted_work,
                            .work = EBB_PASS_WORK / 10 * count};
     uint64_t *offsets_bytes = EBB_NEW(uint64_t, count);
-    ebb_tactic *tactic = (count <= SMALL_ITEMS ? small_tactics : large_tactics)[number % TACTICS];
+    ebb_tactic *tactic =
+        (count <= SMALL_ITEMS ? small_tactics
+                              : large_tactics)[(r->before.tactic + index) % TACTICS];
     j->verdict = tactic(r->problem, &attempt, offsets_bytes);
     j->attempt = attempt;
     if (j->verdict == EBB_FITS)
@@ -122,11 +124,12 @@ static void run(void *context, size_t index) {
     report(r, index);
 }
 
-/* After a gain, the next round begins one rung bolder. */
+/* After a gain, the next round begins with the same tactic, one rung bolder. */
 static progress conclude(const race *r, ebb_problem *p) {
     const job *last = &r->jobs[r->end - 1];
-    progress after = {r->before.attempts + r->end, (r->before.rung + r->end) % RUNGS,
-                      r->before.failures + r->end, r->wasted_work};
+    progress after = {r->before.attempts + r->end, r->before.tactic + r->end,
+                      (r->before.rung + r->end) % RUNGS, r->before.failures + r->end,
+                      r->wasted_work};
     if (last->verdict == EBB_CANNOT_FIT)
         p->bound_bytes = last->attempt.ceiling_bytes + 1;
     if (last->verdict != EBB_FITS)
@@ -134,7 +137,7 @@ static progress conclude(const race *r, ebb_problem *p) {
     memcpy(p->offsets_bytes, last->offsets_bytes, p->packing.items.count * sizeof(uint64_t));
     p->height_bytes = ebb_packing_height_bytes(&p->packing, p->offsets_bytes);
     size_t rung = (after.rung + RUNGS - 1) % RUNGS;
-    return (progress){.attempts = after.attempts, .rung = rung - (rung > 0)};
+    return (progress){after.attempts, after.tactic - 1, .rung = rung - (rung > 0)};
 }
 
 static progress run_round(ebb_problem *problem, const ebb_effort *effort, progress before) {

@@ -81,7 +81,9 @@ def transformer(step: Step) -> None:
         qkv = step.layer([step.layer([x], tokens)], 3 * tokens, 3 * width)
         x = step.layer([x, step.layer([step.layer([qkv], tokens)], tokens, width)], tokens)
         hidden = step.layer([step.layer([x], tokens)], 4 * tokens, 4 * width)
-        x = step.layer([x, step.layer([step.layer([hidden], 4 * tokens)], tokens, 4 * width)], tokens)
+        x = step.layer(
+            [x, step.layer([step.layer([hidden], 4 * tokens)], tokens, 4 * width)], tokens
+        )
     step.layer([x], 30 * tokens, 30 * width)
     step.train(states=2)
 

@@ -97,6 +97,19 @@ def test_on_plan(planned, name):
         assert len({outcome.driver["schedule"] for outcome in outcomes}) == SCHEDULES
 
 
+@pytest.mark.parametrize("name", ["dependent", "plain dependent"])
+def test_blocks_that_are_stitched_and_never_swapped(name, tmp_path_factory):
+    jobs = (
+        prepare(f"{JOBS[name]} --seed {seed}", tmp_path_factory.mktemp("job"), budget=None)
+        for seed in range(20)
+    )
+    job = next(job for job in jobs if job.stitched_unswapped)
+    for outcome in schedules(job, "on plan"):
+        assert outcome.summary["steps_on_plan"] >= 4
+        assert outcome.driver["peak_device_bytes"] <= job.footprint_bytes
+    schedules(job, "changing")
+
+
 @pytest.mark.parametrize("name", JOBS)
 def test_off_plan(planned, name):
     job = planned(JOBS[name])

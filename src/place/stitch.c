@@ -138,9 +138,9 @@ ebb_placement ebb_stitch_once(const ebb_stitching *rules, ebb_stitch_pass *pass)
 /* Takes the placement. Returns whether it was the lower. */
 static bool keep_lower(ebb_placement *best, ebb_placement placement) {
     bool lower = placement.offsets_bytes && placement.height_bytes < best->height_bytes;
-    ebb_placement_free(lower ? best : &placement);
-    if (lower)
-        *best = placement;
+    ebb_placement loser = lower ? *best : placement;
+    *best = lower ? placement : *best;
+    ebb_placement_free(&loser);
     return lower;
 }
 

@@ -28,7 +28,7 @@ ebb_layout ebb_layout_unstitched(const ebb_cycle *cycle, const ebb_swaps *swaps,
                                  const ebb_layout *layout);
 
 /* The highest load that could be placed within a footprint. */
-uint64_t ebb_layout_height_within(const ebb_cycle *cycle, uint64_t footprint_bytes);
+uint64_t ebb_layout_height_within(const ebb_cycle *cycle, uint64_t most_bytes);
 
 /* No layout of these swaps has a smaller footprint. */
 uint64_t ebb_layout_floor_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps);

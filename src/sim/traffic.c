@@ -24,6 +24,7 @@ static int by_beginning(const void *left, const void *right) {
 static cache make_cache(const int64_t *loads, uint32_t count, const ebb_idle_bytes *gaps,
                         size_t gap_count) {
     cache c = {count, EBB_NEW(int64_t, count), {0}};
+    EBB_RESERVE(c.stretches, gap_count);
     for (const ebb_idle_bytes *gap = gaps; gap < gaps + gap_count; gap++) {
         int64_t size_bytes = (int64_t)gap->size_bytes;
         if (gap->ops.before == EBB_NONE) {

@@ -39,7 +39,7 @@ double ebb_propose_work_ns(const ebb_annealer *annealer);
 
 /* Lowers the cost. It stops early once the stall is at most enough_ns. Returns the work done. */
 double ebb_anneal(ebb_annealer *annealer, double work_ns, double enough_ns, int64_t deadline_ns,
-                  ebb_proposal *proposal);
+                  ebb_proposal *best);
 
 ebb_schedule ebb_proposal_schedule(ebb_annealer *annealer, const ebb_proposal *proposal);
 

@@ -5,6 +5,7 @@
 
 #include "sim/replay.h"
 
+#include <assert.h>
 #include <math.h>
 
 #define SAME_NS 1e-2 /* times this close differ only by rounding */
@@ -56,6 +57,7 @@ static int by_falling_end(const void *left, const void *right, void *times) {
  */
 static double *measure_openings(const tightener *t) {
     uint32_t count = t->op_count;
+    assert(count > 0);
     double *opens_ns = EBB_NEW(double, count + 1);
     for (uint32_t op = 1; op <= count; op++)
         opens_ns[op] = arrival_ns(t, op);
@@ -77,7 +79,8 @@ static ebb_swaps with_later_returns(const tightener *t) {
     qsort_r(order, swaps.count, sizeof *order, by_falling_end, t->timeline.copies);
     double *opens_ns = measure_openings(t);
     double due_ns = INFINITY; /* when the following copy must begin */
-    for (int lap = 0; lap < 2; lap++, due_ns += start_ns(t, t->op_count) - start_ns(t, 0))
+    for (int lap = 0; lap < 2; lap++) {
+        due_ns += start_ns(t, t->op_count) - start_ns(t, 0);
         for (size_t i = 0; i < swaps.count; i++) {
             ebb_swap *swap = &swaps.at[order[i]];
             const ebb_copy_times *times = &t->timeline.copies[2 * order[i] + EBB_IN];
@@ -92,6 +95,7 @@ static ebb_swaps with_later_returns(const tightener *t) {
                     end = middle;
             }
         }
+    }
     free(opens_ns);
     free(order);
     return swaps;
@@ -100,6 +104,7 @@ static ebb_swaps with_later_returns(const tightener *t) {
 /* A new array: by how much each op could begin later, with every copy beginning when it did. */
 static double *measure_slack(const tightener *t) {
     uint32_t count = t->op_count;
+    assert(count > 0);
     double *slack_ns = EBB_NEW(double, count);
     for (uint32_t op = 0; op < count; op++)
         slack_ns[op] = INFINITY;
@@ -122,6 +127,7 @@ static double *measure_slack(const tightener *t) {
 /* A new array: the latest that a copy out may end, if it is to be awaited ahead of each op. */
 static double *measure_deadlines(const tightener *t) {
     uint32_t count = t->op_count;
+    assert(count > 0);
     double *slack_ns = measure_slack(t), *ends_ns = EBB_NEW(double, count + 1);
     for (uint32_t op = 0; op < count; op++)
         ends_ns[op] = t->timeline.starts_ns[op] + slack_ns[op];

@@ -79,7 +79,8 @@ static void queue_just_in_time(ebb_timetable *t) {
     const ebb_idles *idles = t->draft->idles;
     double step_ns = ebb_idles_start_ns(idles, 0), due_ns = INFINITY;
     int32_t ops = op_count(t);
-    for (int lap = 0; lap < 2 && (!lap || due_ns < 2 * step_ns); lap++, due_ns += step_ns) {
+    for (int lap = 0; lap < 2 && (!lap || due_ns < step_ns); lap++) {
+        due_ns += step_ns;
         int32_t op = ops;
         for (uint32_t i = trip_count(t); i-- > 0;) {
             ebb_timed_copy *copy = &t->queues[EBB_IN][i];

@@ -64,6 +64,7 @@ class Planned:
     plan: Path
     footprint_bytes: int
     peak_load_bytes: int
+    stitched_unswapped: int
 
 
 def prepare(words, directory, budget="75%", validate=True):
@@ -77,7 +78,9 @@ def prepare(words, directory, budget="75%", validate=True):
     made = document("plan", recording, *goal, "-o", plan, *["--swap-scanned"] * plain)
     assert made["swaps"]
     load = document("info", recording)["peak_load_bytes"]
-    planned = Planned(words, recording, plan, made["footprint_bytes"], load)
+    stitched = {b["id"].split("#")[0] for b in made["blocks"] if len(b["extents"]) > 1}
+    stitched -= {swap["block"] for swap in made["swaps"]}
+    planned = Planned(words, recording, plan, made["footprint_bytes"], load, len(stitched))
     if plain and validate:
         outcome = play(Scenario(words, 6, ("--validate", "--plan", plan)))
         assert outcome.fault is None, outcome.fault

@@ -84,7 +84,7 @@ START_TEST(a_stall_is_taken_as_early_as_is_free) {
     ebb_tighten(&s.cycle, &simple, &schedule);
     ck_assert_double_eq_tol(schedule.step_ns, 13e6, 1e-3);
     ebb_swap expected[] = {{0, 0, 1, 5, 9}, {1, 0, 3, 6, 10}};
-    ck_assert_mem_eq(schedule.swaps.at, expected, sizeof expected);
+    ck_assert(memcmp(schedule.swaps.at, expected, sizeof expected) == 0);
     free(schedule.swaps.at);
     ebb_study_free(&s);
 }

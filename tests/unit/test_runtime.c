@@ -25,7 +25,7 @@ static ebb_script *plan_for(const program *code, uint64_t seed) {
     ebb_comparison c;
     ebb_error err;
     ebb_script *script;
-    const char *swap = below(&seed, 3) ? "aoa" : "search";
+    const char *swap = seed % 4 ? "aoa" : "search";
     program_study(code, 5, &s);
     compare_at(&s, s.trace.peak_load_bytes / 100 * (35 + below(&seed, 40)), swap, true, &c);
     if (!c.winner) {
@@ -88,6 +88,32 @@ START_TEST(every_steady_step_is_on_plan_and_within_the_footprint) {
     ck_assert_uint_eq(p->summary.allocations_off_plan, before.allocations_off_plan);
     ck_assert_uint_eq(r.device.mappings, mappings);
     tear_down(&r);
+}
+END_TEST
+
+static bool stitches_what_stays(const ebb_script *script) {
+    bool *leaves = EBB_NEW(bool, script->slot_count), found = false;
+    for (const ebb_cue *cue = ebb_script_cues(script);
+         cue < ebb_script_cues(script) + script->cue_count; cue++)
+        if (cue->kind == EBB_CUE_OUT_START)
+            leaves[cue->slot] = true;
+    for (uint32_t slot = 0; slot < script->slot_count; slot++)
+        found |= !leaves[slot] && ebb_script_slots(script)[slot].extent_count > 1;
+    free(leaves);
+    return found;
+}
+
+/* Without these, the other tests would prove nothing of them. */
+START_TEST(some_plans_stitch_blocks_that_are_never_swapped) {
+    bool found = false;
+    for (int index = _i; index < 45 && !found; index += KINDS) {
+        program code = program_make((uint64_t)index, true);
+        ebb_script *script = plan_for(&code, (uint64_t)index);
+        found = stitches_what_stays(script);
+        free(script);
+        free(code.step.at);
+    }
+    ck_assert(found);
 }
 END_TEST
 
@@ -231,6 +257,7 @@ END_TEST
 
 void add_runtime_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_steady_step_is_on_plan_and_within_the_footprint, 0, 45);
+    tcase_add_loop_test(tests, some_plans_stitch_blocks_that_are_never_swapped, 0, KINDS);
     tcase_add_loop_test(tests, steps_are_recognised_without_marks, 0, 15);
     tcase_add_loop_test(tests, a_short_batch_stays_on_plan, 0, 9);
     tcase_add_loop_test(tests, logging_that_was_recorded_need_not_come, 0, 9);

@@ -84,8 +84,8 @@ def show_smallest(name: str, case: Case) -> Outcome:
     print(
         f"    {name} at {case.slowdown_percent}%: {plan['footprint_bytes'] / MIB:.0f} MiB,"
         f" {outcome.over_bound(plan):.3f} of the {'judge' if case.judged else 'planner'}'s bound"
-        f" ({plan['footprint_bytes'] / plan['bound_bytes']:.3f} of ours) in {outcome.seconds:.1f} s;"
-        f" published: {published['footprint_bytes'] / MIB:.0f} MiB,"
+        f" ({plan['footprint_bytes'] / plan['bound_bytes']:.3f} of ours)"
+        f" in {outcome.seconds:.1f} s; published: {published['footprint_bytes'] / MIB:.0f} MiB,"
         f" {outcome.over_bound(published):.3f}",
         flush=True,
     )

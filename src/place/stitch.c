@@ -137,11 +137,15 @@ ebb_placement ebb_stitch_once(const ebb_stitching *rules, ebb_stitch_pass *pass)
 
 /* Takes the placement. Returns whether it was the lower. */
 static bool keep_lower(ebb_placement *best, ebb_placement placement) {
-    bool lower = placement.offsets_bytes && placement.height_bytes < best->height_bytes;
-    ebb_placement loser = lower ? *best : placement;
-    *best = lower ? placement : *best;
-    ebb_placement_free(&loser);
-    return lower;
+    if (!placement.offsets_bytes || placement.height_bytes >= best->height_bytes) {
+        ebb_placement_free(&placement);
+        return false;
+    }
+    ebb_placement_free(best);
+    best->height_bytes = placement.height_bytes;
+    best->offsets_bytes = placement.offsets_bytes;
+    best->pieces = placement.pieces;
+    return true;
 }
 
 /* Moves one of them to a random earlier turn, and a random share of the rest. */

@@ -19,10 +19,15 @@ bool ebb_hunt_is_fastest(const ebb_hunt *h) {
     return h->goal.budget_bytes && h->best && (double)h->best->step_ns <= least_ns + 0.5;
 }
 
+double ebb_hunt_choices(const ebb_hunt *h) {
+    enum { FEWEST = 100 };
+    return (double)EBB_MAX(h->idles->gaps.count, FEWEST);
+}
+
 double ebb_chain_work_ns(const ebb_hunt *h, const ebb_chain *c) {
-    enum { MOVES_PER_GAP = 20 }; /* a small cycle needs no more */
+    enum { MOVES_PER_CHOICE = 20 };
     return fmin(h->round_ns,
-                MOVES_PER_GAP * (double)h->idles->gaps.count * ebb_move_work_ns(c->annealer));
+                MOVES_PER_CHOICE * ebb_hunt_choices(h) * ebb_move_work_ns(c->annealer));
 }
 
 void ebb_chain_place(const ebb_hunt *h, ebb_chain *c) {

@@ -45,6 +45,10 @@ double ebb_hunt_allowed_stall_ns(const ebb_hunt *hunt);
 /* Whether the best is as fast as a plan within the budget can be. */
 bool ebb_hunt_is_fastest(const ebb_hunt *hunt);
 
+/* A small cycle is not given all the work that the time limit allows, but work in proportion to
+ * this. */
+double ebb_hunt_choices(const ebb_hunt *hunt);
+
 double ebb_chain_work_ns(const ebb_hunt *hunt, const ebb_chain *chain); /* of a round on the load */
 
 /* Makes a trial of the chain's proposal. */

@@ -95,7 +95,7 @@ void ebb_hunt_jointly(ebb_hunt *h) {
     double draft_ns = ebb_joint_work_ns(h->idles, trips);
     stage s = {h,
                {h->goal, .over_weight = 1, .stride = 0.1, .floor_bytes = (uint64_t)h->floor_bytes,
-                .work_ns = fmin(h->round_ns, (double)h->idles->gaps.count * draft_ns),
+                .work_ns = fmin(h->round_ns, ebb_hunt_choices(h) * draft_ns),
                 .deadline_ns = h->deadline_ns}};
     if (h->round_ns >= FEWEST_DRAFTS * draft_ns)
         run_rounds(&s);

@@ -12,8 +12,8 @@ static void bisect(ebb_hunt *h, ebb_chain *c) {
     enum { CLOSE = 512 }; /* one part in so many */
     ebb_proposal *reached = &c->state.proposal, next = {0};
     reached->limit_bytes = h->idles->peak_bytes;
-    ebb_propose(c->annealer, 0, &next);
-    int64_t low_bytes = h->floor_bytes = EBB_MAX(h->floor_bytes, next.limit_bytes);
+    ebb_propose(c->annealer, h->floor_bytes, &next);
+    int64_t low_bytes = h->floor_bytes;
     for (int64_t limit_bytes = low_bytes;;) {
         if (improves(h, &next, reached))
             ebb_proposal_assign(reached, &next);

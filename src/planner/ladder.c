@@ -60,16 +60,14 @@ static void climb_to(climber *c, ebb_goal goal) {
             try_limit(c, lowest_bytes + i * spacing_bytes, true);
     for (int level = 0; level < REFINEMENTS; level++) {
         spacing_bytes /= FINE_STEPS;
-        for (size_t placer = 0; placer < EBB_PLACER_COUNT; placer++) {
-            if (!c->ladder->placers[placer])
-                continue;
-            const ebb_trial *best = ebb_trials_best(c->trials, goal, placer);
-            int64_t centre_bytes = best                ? (int64_t)best->limit_bytes
-                                   : goal.budget_bytes ? (int64_t)goal.budget_bytes
-                                                       : peak_bytes;
-            for (int64_t i = 1 - FINE_STEPS; i < FINE_STEPS; i++)
-                try_limit(c, centre_bytes + i * spacing_bytes, false);
-        }
+        if (!ebb_trials_have_time(c->trials))
+            return;
+        const ebb_trial *best = ebb_trials_best(c->trials, goal, EBB_SMARTPOOL_PLACER);
+        int64_t centre_bytes = best                ? (int64_t)best->limit_bytes
+                               : goal.budget_bytes ? (int64_t)goal.budget_bytes
+                                                   : peak_bytes;
+        for (int64_t i = 1 - FINE_STEPS; i < FINE_STEPS; i++)
+            try_limit(c, centre_bytes + i * spacing_bytes, false);
     }
 }
 

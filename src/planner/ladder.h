@@ -9,7 +9,7 @@
 typedef struct {
     const ebb_choice *choice; /* only read, so that ladders may be climbed at once */
     const ebb_selector *selector;
-    const bool *placers; /* those whose best trials to refine */
+    const bool *placers; /* those to place the best with; the trials do not depend on them */
     const ebb_goal *goals;
     size_t goal_count;
 } ebb_ladder;

@@ -154,6 +154,7 @@ static size_t count_open_goals(planner *p) {
 typedef struct {
     planner *planner;
     bool searches; /* so every published strategy is tried */
+    bool met;      /* the search has met every goal */
     size_t cores;
 } climbing;
 
@@ -167,12 +168,12 @@ static void climb(void *context, size_t turn) {
     if (!c->searches && !ebb_is_wanted(p->request->swap, name))
         return;
     int64_t now_ns = ebb_now_ns(), shares = c->searches ? (int64_t)(index / c->cores + 1) : 1;
-    p->ladders[index] = no_trials(p, now_ns + (p->deadline_ns - now_ns) / shares,
-                                  !is_shown(p, p->request->swap, name));
-    bool placers[EBB_PLACER_COUNT],
-        named = p->request->place && best_placer(p) != EBB_SEARCH_PLACER;
+    bool shown = is_shown(p, p->request->swap, name), placers[EBB_PLACER_COUNT];
     for (size_t i = 0; i < EBB_PLACER_COUNT; i++)
-        placers[i] = c->searches && !named ? i != EBB_SEARCH_PLACER : p->placers[i];
+        placers[i] = shown && p->placers[i];
+    bool last_hope = index == 0 && !c->met;
+    p->ladders[index] =
+        no_trials(p, now_ns + (p->deadline_ns - now_ns) / shares, !shown && !last_hope);
     ebb_climb(&(ebb_ladder){&p->choice, ebb_selectors[index], placers, p->goals,
                             p->request->budget_count},
               &p->ladders[index]);
@@ -183,16 +184,16 @@ static void add_swapping(planner *p, size_t open_goals) {
     const ebb_request *request = p->request;
     bool searches = ebb_is_wanted(request->swap, EBB_SEARCH);
     int64_t now_ns = ebb_now_ns();
-    p->search = no_trials(p, now_ns + (p->deadline_ns - now_ns) * 3 / 4, false);
-    if (searches && open_goals)
-        ebb_pursue(&(ebb_pursuit){request->link, best_placer(p), &p->bounds, p->goals, open_goals,
-                                  request->time_limit_ns},
-                   &p->search);
+    p->search = no_trials(p, now_ns + (p->deadline_ns - now_ns) / 4 * 3, false);
+    bool met = !searches || !open_goals ||
+               ebb_pursue(&(ebb_pursuit){request->link, best_placer(p), &p->bounds, p->goals,
+                                         open_goals, request->time_limit_ns},
+                          &p->search);
     now_ns = ebb_now_ns();
     ebb_choice_make(&p->choice, &p->study->cycle, &request->link,
                     now_ns + (p->deadline_ns - now_ns) / 4);
     p->out->timed_out |= ebb_now_ns() >= p->choice.deadline_ns;
-    ebb_parallel(EBB_SELECTOR_COUNT, climb, &(climbing){p, searches, ebb_cores()});
+    ebb_parallel(EBB_SELECTOR_COUNT, climb, &(climbing){p, searches, met, ebb_cores()});
     ebb_choice_free(&p->choice);
     for (size_t i = 0; i < EBB_SELECTOR_COUNT; i++) {
         p->ladders[i].deadline_ns = p->deadline_ns;

@@ -18,7 +18,8 @@ static bool run_hunt(ebb_hunt *h, size_t shares, int64_t end_ns) {
     h->deadline_ns = end_ns - (end_ns - ebb_now_ns()) / 3;
     (h->goal.budget_bytes ? ebb_hunt_fastest : ebb_hunt_smallest)(h);
     ebb_hunt_has_time(h);
-    h->deadline_ns = end_ns;
+    /* If nothing fits yet, the hunt for the smallest plan may have to follow. */
+    h->deadline_ns = h->best ? end_ns : end_ns - (end_ns - ebb_now_ns()) / 2;
     ebb_hunt_jointly(h);
     ebb_hunt_has_time(h);
     for (ebb_chain *c = h->chains; c < h->chains + EBB_CHAINS; c++) {
@@ -31,7 +32,7 @@ static bool run_hunt(ebb_hunt *h, size_t shares, int64_t end_ns) {
 }
 
 /* From the highest budget down. Below one that is not met, the smallest plan is the nearest. */
-void ebb_pursue(const ebb_pursuit *pursuit, ebb_trials *trials) {
+bool ebb_pursue(const ebb_pursuit *pursuit, ebb_trials *trials) {
     ebb_idles idles;
     ebb_idles_make(&idles, trials->cycle, &pursuit->link, trials->host_budget_bytes);
     bool met = true;
@@ -42,8 +43,10 @@ void ebb_pursue(const ebb_pursuit *pursuit, ebb_trials *trials) {
                        pursuit->goal_count,
                        now_ns + (trials->deadline_ns - now_ns) / (int64_t)(i + 1));
     }
-    if (!met)
-        run_hunt(&(ebb_hunt){pursuit, trials, &idles, .goal = {0, pursuit->goals->max_step_ns}}, 1,
-                 trials->deadline_ns);
+    if (!met) {
+        ebb_hunt h = {pursuit, trials, &idles, .goal = {0, pursuit->goals->max_step_ns}};
+        met = run_hunt(&h, 1, trials->deadline_ns) && !pursuit->goals->budget_bytes;
+    }
     ebb_idles_free(&idles);
+    return met;
 }

@@ -15,6 +15,7 @@ typedef struct {
     int64_t time_limit_ns;
 } ebb_pursuit;
 
-void ebb_pursue(const ebb_pursuit *pursuit, ebb_trials *trials);
+/* Returns whether it met every goal. */
+bool ebb_pursue(const ebb_pursuit *pursuit, ebb_trials *trials);
 
 #endif

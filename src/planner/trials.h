@@ -7,7 +7,7 @@
 #include "planner/layout.h"
 #include "swap/tighten.h"
 
-#define EBB_SEARCH_PLACER (EBB_PLACER_COUNT - 1)
+enum { EBB_SMARTPOOL_PLACER = 0, EBB_SEARCH_PLACER = EBB_PLACER_COUNT - 1 }; /* in ebb_placers */
 
 typedef struct {
     uint64_t budget_bytes; /* the fastest that fits in this; if 0, the smallest */
@@ -53,7 +53,7 @@ void ebb_trials_take_over(ebb_trials *trials, ebb_trials *other);
 const ebb_trial *ebb_trials_best(ebb_trials *trials, ebb_goal goal, size_t placer);
 
 /* The trial that comes nearest to a budget that none meets. Asking for its footprint as the budget
- * finds it again. NULL if none is even fast enough. */
+ * finds it again, time allowing. NULL if none is even fast enough. */
 const ebb_trial *ebb_trials_nearest(ebb_trials *trials, ebb_goal goal, size_t placer);
 
 void ebb_trials_free(ebb_trials *trials);

@@ -31,11 +31,15 @@ static char *refusal(const ebb_report *report) {
     bool limited =
         !why && (isfinite(request->max_slowdown) || request->host_budget_bytes < INT64_MAX);
     const char *kept = report->study->kept_bytes ? ", since some blocks " EBB_SCANNED_ADVICE : "";
+    const char *caveat = report->comparison->timed_out ? " of the plans found within --time-limit"
+                         : nearest && lowest_bytes > nearest->plan.bound_bytes
+                             ? " of the plans found"
+                             : "";
     return ebb_format("nothing fits in %s%s; the lowest possible budget is %" PRIu64
-                      " bytes (%s)%s%s",
+                      " bytes (%s)%s%s%s",
                       ebb_size_text(request->budgets_bytes[request->budget_count - 1]).text,
                       limited ? " within the other limits given" : "", lowest_bytes,
-                      ebb_size_text(lowest_bytes).text,
+                      ebb_size_text(lowest_bytes).text, caveat,
                       why ? ", with nothing swapped because " : "", why ? why : kept);
 }
 

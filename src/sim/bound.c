@@ -109,7 +109,7 @@ ebb_bounds ebb_bounds_find(const ebb_cycle *cycle, const ebb_link *link, double 
         return (ebb_bounds){{{(double)ebb_cycle_peak_bytes(cycle), 0}}};
     bounder b = {cycle,
                  count,
-                 EBB_NEW(double, 3 * (size_t)count + 1),
+                 ebb_op_starts_over(cycle, 3),
                  most_stall_ns,
                  (double)link->latency_ns,
                  .bytes = {EBB_NEW(double, count + 1), EBB_NEW(double, count + 1)}};
@@ -119,8 +119,6 @@ ebb_bounds ebb_bounds_find(const ebb_cycle *cycle, const ebb_link *link, double 
             (double)EBB_MAX(link->bytes_per_s[way], link->duplex_bytes_per_s[way]) / 1e9;
     bounds.lines[BOTH_WAYS].bytes_per_ns =
         1 / (1 / b.bytes_per_ns[EBB_OUT] + 1 / b.bytes_per_ns[EBB_IN]);
-    for (size_t op = 0; op < 3 * (size_t)count; op++)
-        b.starts_ns[op + 1] = b.starts_ns[op] + (double)cycle->ops.at[op % count].duration_ns;
     list_gaps(&b);
     int64_t *loads = ebb_op_loads(cycle);
     uint32_t stride = 1 + (uint32_t)fmin(count * (double)(count + b.gaps.count) / MOST_WORK, count);

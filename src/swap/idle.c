@@ -65,10 +65,7 @@ void ebb_idles_make(ebb_idles *idles, const ebb_cycle *cycle, const ebb_link *li
                          count,
                          .paddings = EBB_NEW(ebb_padding, cycle->blocks.count),
                          .loads = ebb_op_loads(cycle),
-                         .starts_ns = EBB_NEW(double, STEPS_TIMED *(size_t)count + 1)};
-    for (size_t op = 0; op < STEPS_TIMED * (size_t)count; op++)
-        idles->starts_ns[op + 1] =
-            idles->starts_ns[op] + (double)cycle->ops.at[op % count].duration_ns;
+                         .starts_ns = ebb_op_starts_over(cycle, STEPS_TIMED)};
     for (uint32_t op = 0; op < count; op++)
         idles->peak_bytes = EBB_MAX(idles->peak_bytes, idles->loads[op]);
     for (uint32_t block = 0; block < cycle->blocks.count; block++)

@@ -60,11 +60,16 @@ int64_t *ebb_op_loads(const ebb_cycle *cycle) {
     return loads;
 }
 
-double *ebb_op_starts(const ebb_cycle *cycle) {
-    double *starts_ns = EBB_NEW(double, cycle->ops.count + 1);
-    for (size_t op = 0; op < cycle->ops.count; op++)
-        starts_ns[op + 1] = starts_ns[op] + (double)cycle->ops.at[op].duration_ns;
+double *ebb_op_starts_over(const ebb_cycle *cycle, size_t steps) {
+    double *starts_ns = EBB_NEW(double, steps * cycle->ops.count + 1), *next = starts_ns + 1;
+    for (size_t step = 0; step < steps; step++)
+        for (size_t op = 0; op < cycle->ops.count; op++, next++)
+            *next = next[-1] + (double)cycle->ops.at[op].duration_ns;
     return starts_ns;
+}
+
+double *ebb_op_starts(const ebb_cycle *cycle) {
+    return ebb_op_starts_over(cycle, 1);
 }
 
 uint64_t ebb_cycle_peak_bytes(const ebb_cycle *cycle) {

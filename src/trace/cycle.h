@@ -101,6 +101,7 @@ static inline void ebb_add_over(int64_t *changes, uint32_t count, uint32_t from,
 int64_t *ebb_tick_loads(const ebb_cycle *cycle);
 int64_t *ebb_op_loads(const ebb_cycle *cycle);
 double *ebb_op_starts(const ebb_cycle *cycle);
+double *ebb_op_starts_over(const ebb_cycle *cycle, size_t steps); /* the same, of several */
 
 /* Reads ebb_op_starts, or an array like it, for an op of any step. */
 static inline double ebb_start_ns(const double *starts_ns, size_t op_count, uint32_t op) {

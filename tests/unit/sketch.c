@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
+const ebb_link simple = {{RATE, RATE}, {RATE, RATE}, 0};
+
 static void draw(ebb_trace *trace, uint32_t *blocks, int64_t *time_ns, const char *text) {
     ebb_error err;
     for (const char *c = text; *c; c++) {

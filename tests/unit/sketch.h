@@ -4,6 +4,10 @@
 
 #include "planner/planner.h"
 
+/* One MiB a millisecond, so a block's size is its copy's length in ops. */
+#define RATE (1000 * EBB_MIB)
+extern const ebb_link simple;
+
 /* Studies `setup`, and then `step` so many times. In the text:
  *   a3     binds a to a new block of 3 MiB, and then frees what a held
  *   -a     frees a

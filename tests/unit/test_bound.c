@@ -5,10 +5,6 @@
 
 #include <math.h>
 
-/* One MiB a millisecond, so a block's size is its copy's length in ops. */
-#define RATE (1000 * EBB_MIB)
-static const ebb_link simple = {{RATE, RATE}, {RATE, RATE}, 0};
-
 static double bound_mib(const char *step, double stall_ms) {
     ebb_study s;
     sketch("", step, 1, &s);

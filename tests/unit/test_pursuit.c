@@ -1,18 +1,16 @@
 /* The `search` selection strategy. The planner validates every plan that it returns. */
+#include "place/place.h"
 #include "program.h"
 #include "sim/replay.h"
 #include "sketch.h"
 #include "suites.h"
 #include "swap/anneal.h"
 #include "swap/greedy.h"
+#include "swap/select.h"
 
 #include <math.h>
 #include <sched.h>
 #include <string.h>
-
-/* One MiB a millisecond, so a block's size is its copy's length in ops. */
-#define RATE (1000 * EBB_MIB)
-static const ebb_link simple = {{RATE, RATE}, {RATE, RATE}, 0};
 
 /* Like training, or like nothing. Returns a link on which copies take about as long as ops. */
 static ebb_link study_some(int index, uint64_t *random, ebb_study *study) {
@@ -174,6 +172,29 @@ START_TEST(the_search_wins_within_every_limit) {
 }
 END_TEST
 
+START_TEST(no_published_strategy_does_better_by_itself) {
+    uint64_t random = (uint64_t)_i + 1000, budget_bytes;
+    ebb_study s;
+    ebb_comparison search, alone;
+    ebb_request request = some_request(_i, &random, &s, &budget_bytes);
+    request.winner_only = true;
+    compare(&s, &request, &search);
+    for (size_t i = 0; i < (size_t)EBB_SELECTOR_COUNT * EBB_PLACER_COUNT; i++) {
+        request.swap = ebb_selectors[i / EBB_PLACER_COUNT]->name;
+        request.place = ebb_placers[i % EBB_PLACER_COUNT]->name;
+        compare(&s, &request, &alone);
+        EXPECT(search.winner || !alone.winner);
+        if (alone.winner && budget_bytes)
+            EXPECT(search.winner->plan.step_ns <= alone.winner->plan.step_ns);
+        else if (alone.winner)
+            EXPECT(search.winner->plan.footprint_bytes <= alone.winner->plan.footprint_bytes);
+        ebb_comparison_free(&alone);
+    }
+    ebb_comparison_free(&search);
+    ebb_study_free(&s);
+}
+END_TEST
+
 START_TEST(a_larger_budget_is_never_slower) {
     uint64_t random = (uint64_t)_i, budgets_bytes[6] = {0};
     ebb_study s;
@@ -225,6 +246,7 @@ void add_pursuit_tests(TCase *tests) {
     tcase_add_loop_test(tests, any_gap_may_be_used, 0, 5);
     tcase_add_test(tests, a_gpu_block_that_no_op_has_named_stays);
     tcase_add_loop_test(tests, the_search_wins_within_every_limit, 0, 30);
+    tcase_add_loop_test(tests, no_published_strategy_does_better_by_itself, 0, 10);
     tcase_add_loop_test(tests, a_larger_budget_is_never_slower, 0, 4);
     tcase_add_loop_test(tests, a_seed_gives_one_plan_on_any_cores, 0, 8);
 }

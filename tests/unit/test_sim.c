@@ -3,10 +3,6 @@
 #include "sketch.h"
 #include "suites.h"
 
-/* One MiB a millisecond, so a block's size is its copy's length in ops. */
-#define RATE (1000 * EBB_MIB)
-static const ebb_link simple = {{RATE, RATE}, {RATE, RATE}, 0};
-
 static double replay_ms(const ebb_study *s, const ebb_link *link, ebb_swap *at, size_t count) {
     return ebb_replay(&s->cycle, &(ebb_swaps){at, count, count}, link, NULL) / 1e6;
 }

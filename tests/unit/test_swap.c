@@ -7,9 +7,6 @@
 
 #include <math.h>
 
-#define RATE (1000 * EBB_MIB)
-static const ebb_link simple = {{RATE, RATE}, {RATE, RATE}, 0};
-
 START_TEST(heights_agree_with_an_array) {
     uint64_t random = (uint64_t)_i;
     uint32_t count = 1 + below(&random, 40);

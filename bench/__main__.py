@@ -6,12 +6,13 @@ import os
 import sys
 import tempfile
 
-from bench import calls, launches, memory, recording, scale
+from bench import calls, launches, memory, packing, recording, scale
 
 PARTS = {
     "calls": calls,
     "launches": launches,
     "scale": scale,
+    "packing": packing,
     "recording": recording,
     "memory": memory,
 }

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import csv
-import os
 import random
 import time
 from collections.abc import Iterable, Iterator
 
-from bench.common import EBBTIDE, MIB, check
+from bench.common import MIB, check, timed
 
 Row = tuple[object, ...]
 ROWS = 1_000_000
@@ -46,17 +45,6 @@ def buffers() -> Iterator[Row]:
     rng = random.Random(0)
     for i in range(ROWS // 2):
         yield i, i, i + int(rng.paretovariate(0.6) % 100_000) + 1, int(2 ** rng.uniform(9, 24))
-
-
-def timed(*words: str) -> tuple[float, int]:
-    """The seconds and the peak resident bytes of a command."""
-    output = (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)
-    began = time.perf_counter()
-    child = os.posix_spawn(EBBTIDE, [str(EBBTIDE), *words], os.environ, file_actions=[output])
-    _, status, usage = os.wait4(child, 0)
-    if status:
-        raise RuntimeError(f"ebbtide {words} failed")
-    return time.perf_counter() - began, usage.ru_maxrss * 1024
 
 
 def measure_one(name: str, rows: Iterable[Row], swaps: bool = True) -> bool:

@@ -1,6 +1,6 @@
 /* A span is a point (from, to), and a gap is a quadrant. The points lie along a Z-order curve under
- * a binary tree, so that each subtree is a compact patch. A look-up skips those that lie outside
- * the quadrant or hold no better rank, and takes about O(log n) on training traces. */
+ * a binary tree of buckets, so that each subtree is a compact patch. A look-up skips those that lie
+ * outside the quadrant or hold no better rank, and takes about O(log n) on training traces. */
 #include "place/waiting.h"
 
 #include "base/sort.h"

@@ -34,6 +34,6 @@ static inline uint32_t ebb_bits_next(ebb_bits_walk *walk) {
 /* Visits the indices that are in both sets. The body may not use `break`. */
 #define EBB_EACH_COMMON(index, a, b, count)                                                        \
     for (ebb_bits_walk walk = {a, b, count, 0, 0}; walk.one; walk.one = NULL)                      \
-        for (uint32_t index; (index = ebb_bits_next(&walk)) != UINT32_MAX;)
+        for (uint32_t(index); ((index) = ebb_bits_next(&walk)) != UINT32_MAX;)
 
 #endif

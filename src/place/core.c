@@ -39,7 +39,7 @@ static uint64_t stack_constant(const part *core, part *rest, uint64_t *offsets_b
     EBB_EACH (item, reduced.items)
         unit_bytes = EBB_MAX(unit_bytes, item->alignment_bytes);
     bool *stacked = EBB_NEW(bool, reduced.items.count);
-    for (size_t turn = 0; turn < reduced.items.count; turn++) {
+    for (size_t turn = 0; turn < core->indices.count; turn++) {
         const ebb_item *item = &reduced.items.at[order[turn]];
         const ebb_span *span = ebb_item_spans(&reduced, item);
         if (span->to - span->from < reduced.length || item->size_bytes % unit_bytes)
@@ -48,7 +48,7 @@ static uint64_t stack_constant(const part *core, part *rest, uint64_t *offsets_b
         offsets_bytes[core->indices.at[order[turn]]] = stack_bytes;
         stack_bytes += item->size_bytes;
     }
-    for (uint32_t i = 0; i < reduced.items.count; i++)
+    for (uint32_t i = 0; i < core->indices.count; i++)
         if (!stacked[i])
             add_to(rest, &core->packing, i, core->indices.at[i]);
     free(stacked);

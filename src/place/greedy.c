@@ -22,6 +22,7 @@ static const struct {
 /* The first few, which include SmartPool's, always run. The others are spared when the height is
  * within a hair of the bound. */
 enum { FEW_RECIPES = 5, RECIPES = EBB_LENGTH(recipes), HAIRS = 10000 };
+enum { GRACE_NS = 500000000, GRACE_NS_A_SPAN = 8000 };
 
 typedef struct {
     ebb_problem *problem;
@@ -59,11 +60,38 @@ static void run(void *context, size_t job) {
     free(order);
 }
 
+/* The first pass may outlast the deadline. Only items with gaps can make it slow, so only with them
+ * is there a limit to that. */
+static int64_t first_deadline_ns(const ebb_packing *packing, int64_t deadline_ns) {
+    if (packing->spans.count == packing->items.count)
+        return INT64_MAX;
+    int64_t fair_ns = ebb_now_ns() + GRACE_NS + GRACE_NS_A_SPAN * (int64_t)packing->spans.count;
+    return EBB_MAX(deadline_ns, fair_ns);
+}
+
+static void place_without_gaps(ebb_problem *p) {
+    ebb_packing hulls = {.length = p->packing.length};
+    EBB_EACH (item, p->packing.items) {
+        EBB_PUSH(hulls.items,
+                 {item->size_bytes, item->alignment_bytes, (uint32_t)hulls.spans.count, 1});
+        EBB_PUSH(hulls.spans, ebb_item_hull(&p->packing, item));
+    }
+    uint32_t *order = ebb_order_items(&hulls, recipes[0].keys);
+    uint64_t height_bytes =
+        ebb_skyline(&hulls, order, &(ebb_cutoff){EBB_NO_HEIGHT, INT64_MAX}, p->offsets_bytes);
+    p->height_bytes = EBB_MAX(height_bytes, p->bound_bytes);
+    free(order);
+    ebb_packing_free(&hulls);
+}
+
 void ebb_place_greedily(ebb_problem *problem, const ebb_effort *effort) {
     race r = {problem, .lock = PTHREAD_MUTEX_INITIALIZER};
     for (size_t i = 0; i < RECIPES; i++)
-        r.cutoffs[i] = (ebb_cutoff){EBB_NO_HEIGHT, i ? effort->deadline_ns : INT64_MAX};
+        r.cutoffs[i] = (ebb_cutoff){EBB_NO_HEIGHT, effort->deadline_ns};
+    r.cutoffs[0].deadline_ns = first_deadline_ns(&problem->packing, effort->deadline_ns);
     ebb_parallel(FEW_RECIPES, run, &r);
+    if (problem->height_bytes == EBB_NO_HEIGHT)
+        place_without_gaps(problem);
     uint64_t near_bytes = problem->bound_bytes + problem->bound_bytes / HAIRS;
     if (effort->brief || problem->height_bytes <= EBB_MAX(near_bytes, effort->enough_bytes))
         return;

@@ -58,9 +58,9 @@ static inline const ebb_span *ebb_item_spans(const ebb_packing *packing, const e
 }
 
 #define EBB_EACH_SPAN(span, packing, item)                                                         \
-    for (const ebb_span *span = ebb_item_spans(packing, item),                                     \
-                        *end_of_##span = span + (item)->span_count;                                \
-         span < end_of_##span; span++)
+    for (const ebb_span *(span) = ebb_item_spans(packing, item),                                   \
+                        *end_of_##span = (span) + (item)->span_count;                              \
+         (span) < end_of_##span; (span)++)
 
 static inline uint64_t ebb_item_align(const ebb_item *item, uint64_t offset_bytes) {
     return (offset_bytes + item->alignment_bytes - 1) & ~(item->alignment_bytes - 1);

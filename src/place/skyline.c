@@ -3,7 +3,8 @@
  * About O(n log n), however many items are present at once.
  *
  * An item with several spans waits on one of them. If another turns out to be covered, it waits on
- * that one instead. Without such items valleys are independent, and any order gives one result. */
+ * that one instead, which can recur as often as the level rises. Without such items valleys are
+ * independent, and any order gives one result. */
 #include "place/pass.h"
 #include "place/roofs.h"
 #include "place/waiting.h"

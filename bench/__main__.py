@@ -6,13 +6,14 @@ import os
 import sys
 import tempfile
 
-from bench import calls, launches, memory, packing, recording, scale
+from bench import calls, launches, memory, packing, recording, scale, swapping
 
 PARTS = {
     "calls": calls,
     "launches": launches,
     "scale": scale,
     "packing": packing,
+    "swapping": swapping,
     "recording": recording,
     "memory": memory,
 }

@@ -66,6 +66,8 @@ def test_the_search_is_the_default_and_says_how_near_the_bound_it_is():
 def test_with_no_time_there_is_still_a_plan_and_it_says_so():
     plan = document("plan", "in.csv", "--budget", "60%", "--time-limit", "0s")
     assert plan["timed_out"] and plan["footprint_bytes"] <= 0.6 * PEAK
+    line = refused("plan", "in.csv", "--budget", "1MiB", "--time-limit", "0s", status=1)
+    assert "found within --time-limit" in line
 
 
 def test_an_assumed_link_is_labelled():

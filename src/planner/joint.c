@@ -169,7 +169,8 @@ ebb_trial *ebb_anneal_jointly(ebb_annealer *a, const ebb_joint_round *round,
     if (fresh)
         choose_recipe(&j, state);
     double cost = state->proposal.cost;
-    double heat_ns = HEAT * (double)j.pass.ceiling_bytes * j.ns_per_byte / round->over_weight;
+    double heat_ns =
+        a->warmth * HEAT * (double)j.pass.ceiling_bytes * j.ns_per_byte / round->over_weight;
     while (j.work_ns < round->work_ns && ebb_now_ns() < round->deadline_ns) {
         if (lower_ceiling(&j)) {
             cost = take_up(&j, state);

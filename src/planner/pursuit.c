@@ -4,6 +4,9 @@
 
 #define WORK_SHARE 0.8 /* of the time limit on one core, if no round is spared */
 
+/* Where a few large blocks decide everything, only a hot chain gets from one choice to another. */
+static const double warmths[EBB_CHAINS] = {1, 1, 4, 16};
+
 /* With one of so many shares of the work. Returns whether the goal was met. */
 static bool run_hunt(ebb_hunt *h, size_t shares, int64_t end_ns) {
     uint64_t seed = h->trials->seed;
@@ -13,7 +16,7 @@ static bool run_hunt(ebb_hunt *h, size_t shares, int64_t end_ns) {
     h->round_ns = WORK_SHARE * (double)h->pursuit->time_limit_ns / (double)shares /
                   (EBB_CHAINS * (EBB_LOAD_ROUNDS + EBB_JOINT_ROUNDS));
     for (ebb_chain *c = h->chains; c < h->chains + EBB_CHAINS; c++)
-        *c = (ebb_chain){ebb_annealer_new(h->idles, ebb_random(&seed)),
+        *c = (ebb_chain){ebb_annealer_new(h->idles, warmths[c - h->chains], ebb_random(&seed)),
                          .state.reached_bytes = UINT64_MAX};
     h->deadline_ns = end_ns - (end_ns - ebb_now_ns()) / 3;
     (h->goal.budget_bytes ? ebb_hunt_fastest : ebb_hunt_smallest)(h);

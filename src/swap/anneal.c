@@ -16,11 +16,12 @@ void ebb_proposal_assign(ebb_proposal *into, const ebb_proposal *from) {
     into->trips = trips;
 }
 
-ebb_annealer *ebb_annealer_new(const ebb_idles *idles, uint64_t seed) {
+ebb_annealer *ebb_annealer_new(const ebb_idles *idles, double warmth, uint64_t seed) {
     ebb_annealer *a = EBB_NEW(ebb_annealer, 1);
     ebb_draft_make(&a->draft, idles);
     ebb_timetable_make(&a->table, &a->draft);
     a->mover = (ebb_mover){&a->draft, .random = seed};
+    a->warmth = warmth;
     return a;
 }
 
@@ -104,8 +105,8 @@ double ebb_anneal(ebb_annealer *a, double work_ns, double enough_ns, int64_t dea
     mover->limit_bytes = best->limit_bytes;
     double stall_ns, cost = ebb_estimate(a, &stall_ns);
     ebb_mover_study(mover, &a->table);
-    double heat_ns =
-        HEAT * (stall_ns + 0.1 * a->table.busy_ns / (double)(2 * best->trips.count + 1));
+    double heat_ns = a->warmth * HEAT *
+                     (stall_ns + 0.1 * a->table.busy_ns / (double)(2 * best->trips.count + 1));
     double done_ns = 0;
     while (done_ns < work_ns && (best->stall_ns > enough_ns || best->breaks_limits) &&
            best->trips.count && ebb_now_ns() < deadline_ns) {

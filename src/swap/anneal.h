@@ -21,9 +21,11 @@ typedef struct {
     ebb_draft draft;
     ebb_timetable table;
     ebb_mover mover;
+    double warmth; /* how many times hotter than usual it runs */
 } ebb_annealer;
 
-ebb_annealer *ebb_annealer_new(const ebb_idles *idles, uint64_t seed); /* borrows them */
+ebb_annealer *ebb_annealer_new(const ebb_idles *idles, double warmth,
+                               uint64_t seed); /* borrows them */
 void ebb_annealer_free(ebb_annealer *annealer);
 
 /* The best of the greedy drafts, and of the proposal itself if it is not none, under a new limit;

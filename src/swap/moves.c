@@ -213,6 +213,26 @@ static bool make_room(ebb_mover *m, const ebb_hitch *hitch) {
     return hitch->way == EBB_OUT || below(m, 2) || overtake(m, hitch->ahead, added);
 }
 
+/* A block that is swapped anyway meets fewer others with each further trip, which eases placing
+ * even where the load has no need of it. Takes the longest of a few such gaps. */
+static bool add_again(ebb_mover *m) {
+    enum { TRIES = 64 };
+    const ebb_idles *idles = m->draft->idles;
+    uint32_t best = EBB_NONE, best_ops = 0;
+    for (int i = 0; i < TRIES; i++) {
+        uint32_t index = below(m, idles->gaps.count);
+        const ebb_idle *gap = &idles->gaps.at[index];
+        if (!m->draft->taken[index] && m->draft->block_trips[gap->block] &&
+            gap->to - gap->from > best_ops) {
+            best = index;
+            best_ops = gap->to - gap->from;
+        }
+    }
+    if (best_ops)
+        add(m, ebb_whole_trip(idles, best));
+    return best_ops;
+}
+
 static const ebb_hitch *pick_hitch(ebb_mover *m) {
     const ebb_hitch *hitch = m->hitches.at;
     double at_ns = ebb_random_unit(&m->random) * hitch[m->hitches.count - 1].until_ns;
@@ -258,7 +278,8 @@ bool ebb_move_limit(ebb_mover *m, int64_t limit_bytes) {
 bool ebb_move(ebb_mover *m) {
     uint32_t barred = EBB_NONE;
     begin_move(m);
-    if (!change(m, &barred) || !mend_without(m, barred))
+    bool changed = (below(m, 4) == 0 && add_again(m)) || change(m, &barred);
+    if (!changed || !mend_without(m, barred))
         return false;
     spare_some(m);
     return m->draft->trips.count;

@@ -71,6 +71,33 @@ program program_make(uint64_t seed, bool marked) {
     return p;
 }
 
+static void churn(program *p, uint64_t *random, uint32_t first, uint32_t count) {
+    for (uint32_t left = below(random, 3); left; left--) {
+        uint64_t size_bytes = below(random, 3) ? some_size(random) : 0;
+        emit(p, size_bytes ? BIND : DROP, first + below(random, count), size_bytes);
+    }
+}
+
+program program_make_erratic(uint64_t seed) {
+    uint64_t *random = &seed;
+    uint32_t kept = 1 + below(random, 5), others = 4 + below(random, 12), all = kept + others;
+    program p = {.marked = true};
+    for (uint32_t i = 0; i < kept; i++)
+        emit(&p, BIND_ONCE, i, some_size(random));
+    for (uint32_t ops = 4 + below(random, 25); ops; ops--) {
+        churn(&p, random, kept, others);
+        uint32_t first = below(random, 3) ? below(random, all) : EBB_NONE;
+        uint32_t second = below(random, 2) ? below(random, all) : EBB_NONE;
+        begin(&p, random, ops > 1 ? "op" : "last", first, second, EBB_NONE);
+        churn(&p, random, kept, others);
+        end(&p, random);
+    }
+    for (uint32_t i = kept; i < all; i++)
+        if (below(random, 4))
+            emit(&p, DROP, i, 0);
+    return p;
+}
+
 typedef struct {
     ebb_trace *trace;
     uint32_t blocks[MAX_VARIABLES];

@@ -29,6 +29,9 @@ typedef struct {
 
 program program_make(uint64_t seed, bool marked);
 
+/* Like nothing: blocks come and go at random, in ops and between them, and some are never used. */
+program program_make_erratic(uint64_t seed);
+
 /* Traces so many steps, as if recorded on the host, and studies them. */
 void program_study(const program *p, int steps, ebb_study *study);
 

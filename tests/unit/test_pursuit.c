@@ -48,7 +48,7 @@ START_TEST(every_move_keeps_the_limit_and_can_be_undone) {
     ebb_link link = study_some(_i, &random, &s);
     ebb_idles idles;
     ebb_idles_make(&idles, &s.cycle, &link, UINT64_MAX);
-    ebb_annealer *a = ebb_annealer_new(&idles, random);
+    ebb_annealer *a = ebb_annealer_new(&idles, 1, random);
     ebb_draft_greedily(&a->draft, idles.peak_bytes * (30 + below(&random, 60)) / 100,
                        (unsigned)_i % EBB_GREEDY_RULES);
     a->mover.limit_bytes = ebb_heights_peak(&a->draft.loads);
@@ -117,6 +117,26 @@ START_TEST(any_gap_may_be_used) {
     ebb_plan plan = plan_sketch(cases[_i].step, cases[_i].budget_mib, &s, &c);
     ck_assert_uint_eq(plan.swaps.count, cases[_i].swaps);
     ck_assert_int_eq(plan.stall_ns, 0);
+    ebb_comparison_free(&c);
+    ebb_study_free(&s);
+}
+END_TEST
+
+/* Swapping all that is idle would round the small blocks up to pages, and raise the peak. */
+START_TEST(padding_does_not_hide_a_saving) {
+    ebb_study s;
+    ebb_comparison c;
+    sketch("",
+           "w8 (w) () () () () () () () () a1 b1 c1 d1 p20 (abcdp) -p () () (abcd) -a -b -c -d "
+           "() () () () () () (w) -w",
+           1, &s);
+    s.cycle.page_bytes = 4 * EBB_MIB;
+    uint64_t no_budget = 0;
+    ebb_request request = request_at(&no_budget, NULL, true);
+    request.link = simple;
+    request.max_slowdown = 0;
+    compare(&s, &request, &c);
+    ck_assert_uint_eq(c.winner->plan.footprint_bytes, 24 * EBB_MIB);
     ebb_comparison_free(&c);
     ebb_study_free(&s);
 }
@@ -244,6 +264,7 @@ void add_pursuit_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_move_keeps_the_limit_and_can_be_undone, 0, 60);
     tcase_add_test(tests, a_stall_is_taken_as_early_as_is_free);
     tcase_add_loop_test(tests, any_gap_may_be_used, 0, 5);
+    tcase_add_test(tests, padding_does_not_hide_a_saving);
     tcase_add_test(tests, a_gpu_block_that_no_op_has_named_stays);
     tcase_add_loop_test(tests, the_search_wins_within_every_limit, 0, 30);
     tcase_add_loop_test(tests, no_published_strategy_does_better_by_itself, 0, 10);

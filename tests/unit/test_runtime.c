@@ -42,11 +42,8 @@ static ebb_script *plan_for(const program *code, uint64_t seed) {
     return script;
 }
 
-static void set_up(rig *r, int index, bool marked) {
+static void open_backend(rig *r) {
     ebb_error err;
-    *r = (rig){.kind = index % KINDS, .seed = (uint64_t)index};
-    r->code = program_make(r->seed, marked);
-    r->script = plan_for(&r->code, r->seed);
     if (r->kind == STATIC)
         static_backend_open(&r->device, r->script->page_bytes, r->seed);
     else
@@ -55,6 +52,13 @@ static void set_up(rig *r, int index, bool marked) {
         close(r->host.pagemap_fd);
         r->host.pagemap_fd = -1;
     }
+}
+
+static void set_up(rig *r, int index, bool marked) {
+    *r = (rig){.kind = index % KINDS, .seed = (uint64_t)index};
+    r->code = program_make(r->seed, marked);
+    r->script = plan_for(&r->code, r->seed);
+    open_backend(r);
 }
 
 static player *start(rig *r, const ebb_script *script, uint64_t budget_bytes) {
@@ -185,6 +189,36 @@ START_TEST(surprises_change_no_byte) {
 }
 END_TEST
 
+/* Their plans swap blocks twice, before their first use, and with no use at all. */
+START_TEST(erratic_programs_keep_their_bytes_under_the_smallest_plan) {
+    rig r = {.kind = _i % 5 ? STATIC : HOST,
+             .seed = (uint64_t)_i,
+             .code = program_make_erratic((uint64_t)_i)};
+    ebb_study s;
+    ebb_comparison c;
+    ebb_error err;
+    uint64_t no_budget = 0;
+    ebb_request request = request_at(&no_budget, NULL, true);
+    request.max_slowdown = _i % 2 ? 0.1 : 2;
+    program_study(&r.code, 6, &s);
+    compare(&s, &request, &c);
+    ck_assert_msg(ebb_plan_flatten(&c.winner->plan, &r.script, &err) == EBB_OK, "%s", err.message);
+    ebb_comparison_free(&c);
+    ebb_study_free(&s);
+    open_backend(&r);
+    player *p = start(&r, r.script, r.script->footprint_bytes);
+    p->may_run_out = true;
+    p->runtime.alarm_bytes = UINT64_MAX;
+    player_play(p, &r.code, 8);
+    ck_assert_msg(p->summary.steps_on_plan >= 4, "%s", p->summary.reason);
+    p->hidden = r.kind != STATIC;
+    p->surprise_one_in = 30;
+    player_play(p, &r.code, 6);
+    ck_assert_uint_le(p->summary.peak_bytes, r.script->footprint_bytes);
+    tear_down(&r);
+}
+END_TEST
+
 START_TEST(the_plan_is_joined_again_after_other_work) {
     rig r;
     set_up(&r, _i, true);
@@ -262,6 +296,7 @@ void add_runtime_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_short_batch_stays_on_plan, 0, 9);
     tcase_add_loop_test(tests, logging_that_was_recorded_need_not_come, 0, 9);
     tcase_add_loop_test(tests, surprises_change_no_byte, 0, 90);
+    tcase_add_loop_test(tests, erratic_programs_keep_their_bytes_under_the_smallest_plan, 0, 40);
     tcase_add_loop_test(tests, the_plan_is_joined_again_after_other_work, 0, 15);
     tcase_add_loop_test(tests, a_plan_for_another_model_is_refused, 0, 6);
     tcase_add_loop_test(tests, a_budget_alone_holds_and_refuses_what_cannot_fit, 0, 6);

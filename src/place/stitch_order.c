@@ -2,6 +2,7 @@
  * begin at the peak do best with the rest, since they waste nothing where nothing is to spare. */
 #include "place/stitch_order.h"
 
+#include "base/sort.h"
 #include "place/order.h"
 
 typedef enum { AFTER_PEAK, BEFORE_PEAK, NEAR_PEAK, BY_BIRTH, BY_KEYS } sweep;
@@ -47,27 +48,15 @@ static uint64_t sweep_key(const ebb_packing *p, const ebb_item *item, sweep way,
     return distance << 32 | absent;
 }
 
-typedef struct {
-    uint64_t key;
-    uint32_t item;
-} turn;
-
-static int by_key(const void *left, const void *right) {
-    const turn *a = left, *b = right;
-    EBB_ORDER_BY(a->key, b->key);
-    return EBB_COMPARE(a->item, b->item);
-}
-
 static uint32_t *order_by_sweep(const ebb_packing *p, sweep way) {
     uint32_t count = (uint32_t)p->items.count, *order = EBB_NEW(uint32_t, count);
     uint32_t peak = way == BY_BIRTH ? 0 : busiest_time(p);
-    turn *turns = EBB_NEW(turn, count);
+    ebb_keyed *turns = EBB_NEW(ebb_keyed, count);
     for (uint32_t i = 0; i < count; i++)
-        turns[i] = (turn){way == BY_BIRTH ? 0 : sweep_key(p, &p->items.at[i], way, peak), i};
-    if (way != BY_BIRTH)
-        qsort(turns, count, sizeof *turns, by_key);
+        turns[i] = (ebb_keyed){way == BY_BIRTH ? 0 : sweep_key(p, &p->items.at[i], way, peak), i};
+    ebb_sort_keyed(turns, count);
     for (uint32_t i = 0; i < count; i++)
-        order[i] = turns[i].item;
+        order[i] = turns[i].index;
     free(turns);
     return order;
 }

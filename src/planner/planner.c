@@ -76,10 +76,11 @@ static ebb_layout unswapped_layout(planner *p, size_t placer) {
     uint64_t whole_bytes = 0;
     if (study->steps.kind == EBB_STEPS_MARKED || study->steps.kind == EBB_STEPS_REPEATED) {
         whole.deadline_ns -= (effort.deadline_ns - ebb_now_ns()) / 3;
-        whole_bytes = ebb_whole_trace_bytes(&study->trace, ebb_placers[placer], whole);
+        uint64_t unit = ebb_is_recording(study->cycle.source) ? study->cycle.page_bytes : 1;
+        whole.enough_bytes -= whole.enough_bytes % unit;
+        whole_bytes =
+            ebb_round_up(ebb_whole_trace_bytes(&study->trace, ebb_placers[placer], whole), unit);
         p->out->timed_out |= placer == EBB_SEARCH_PLACER && ebb_now_ns() >= whole.deadline_ns;
-        if (ebb_is_recording(study->cycle.source))
-            whole_bytes = ebb_round_up(whole_bytes, study->cycle.page_bytes);
         effort.enough_bytes = EBB_MAX(effort.enough_bytes, whole_bytes);
     }
     *layout = ebb_lay_out(&study->cycle, &p->unswapped.swaps, ebb_placers[placer], effort);

@@ -1,5 +1,7 @@
 #include "cli/cli.h"
 
+#include "formats/input.h"
+
 #include <errno.h>
 #include <string.h>
 
@@ -35,12 +37,14 @@ static error_t parse_input(int key, char *text, struct argp_state *state) {
             options->pick.ordinal = ebb_count_option("--device", text);
         return 0;
     case ARGP_KEY_ARG:
-        if (options->input)
-            argp_error(state, "give one INPUT, not several");
-        options->input = text;
+        if (options->input_count == EBB_MAX_INPUTS)
+            argp_error(state, "too many inputs");
+        options->inputs[options->input_count++] = text;
         return 0;
     case ARGP_KEY_NO_ARGS:
-        argp_error(state, "give an INPUT: a recording or a CSV trace");
+        argp_error(
+            state,
+            "give an INPUT: a recording, a PyTorch snapshot or profiler trace, or a CSV trace");
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -54,7 +58,19 @@ static const struct argp_option input_options[] = {
     {0},
 };
 
-const struct argp ebb_input_parser = {.options = input_options, parse_input, "INPUT"};
+const struct argp ebb_input_parser = {.options = input_options, parse_input, "INPUT..."};
+
+ebb_status ebb_read_input(const ebb_analysis *options, ebb_trace *trace, ebb_error *err) {
+    ebb_traces traces = {0};
+    ebb_status status =
+        ebb_input_traces(options->inputs, options->input_count, options->pick, &traces, err);
+    if (status == EBB_OK && traces.count > 1)
+        status = ebb_fail(err, EBB_BAD_INPUT, EBB_ONE_INPUT);
+    if (status == EBB_OK)
+        *trace = traces.at[--traces.count];
+    ebb_traces_free(&traces);
+    return status;
+}
 
 error_t ebb_parse_analysis(int key, char *text, struct argp_state *state) {
     ebb_analysis *options = state->input;

@@ -1,6 +1,5 @@
 #include "cli/cli.h"
 #include "formats/csv.h"
-#include "formats/input.h"
 
 #include <string.h>
 
@@ -50,7 +49,7 @@ int ebb_command_export(int argc, char **argv) {
     if (options.common.output)
         status = ebb_output_open(&out, options.common.output, options.common.force, &err);
     if (status == EBB_OK)
-        status = ebb_input_trace(options.common.input, options.common.pick, &trace, &err);
+        status = ebb_read_input(&options.common, &trace, &err);
     if (!options.write)
         options.write =
             trace.origin.source == EBB_SOURCE_BUFFERS ? ebb_buffers_write : ebb_accesses_write;

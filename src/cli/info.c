@@ -12,13 +12,13 @@ int ebb_command_info(int argc, char **argv) {
 
     ebb_error err;
     ebb_study study = {0};
-    ebb_status status = ebb_input_trace(options.input, options.pick, &study.trace, &err);
+    ebb_status status = ebb_read_input(&options, &study.trace, &err);
     if (status == EBB_OK) {
         ebb_study_make(&study);
         if (options.json)
             ebb_profile_json(&study, stdout);
         else
-            ebb_profile_text(options.input, &study, stdout);
+            ebb_profile_text(study.trace.title, &study, stdout);
     }
     ebb_study_free(&study);
     return ebb_finish(status, &err);

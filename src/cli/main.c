@@ -10,7 +10,7 @@ static const struct {
     const char *summary; /* NULL for one that only the library calls */
 } commands[] = {
     {"record", ebb_command_record, "Record a program's allocations and ops into SQLite"},
-    {"import", ebb_command_import, "Store a CSV trace, or an orphaned spool, in SQLite"},
+    {"import", ebb_command_import, "Store a foreign trace, or an orphaned spool, in SQLite"},
     {"info", ebb_command_info, "Show a trace's steps, its peak and what is live at it"},
     {"report", ebb_command_report, "Compare every strategy on a trace"},
     {"plan", ebb_command_plan, "Choose and save the best plan"},

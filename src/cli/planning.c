@@ -1,7 +1,5 @@
 #include "cli/planning.h"
 
-#include "formats/input.h"
-
 #include <math.h>
 #include <string.h>
 
@@ -121,10 +119,12 @@ static ebb_status list_budgets(ebb_planning *p, ebb_error *err) {
     return EBB_OK;
 }
 
-ebb_status ebb_planning_run(ebb_planning *p, ebb_error *err) {
+ebb_status ebb_planning_compare(ebb_planning *p, ebb_error *err) {
+    const ebb_trace *trace = &p->study.trace;
     p->report =
-        (ebb_report){p->common.input, &p->study, &p->request, &p->comparison, "given", NULL};
-    EBB_TRY(ebb_input_trace(p->common.input, p->common.pick, &p->study.trace, err));
+        (ebb_report){trace->title, &p->study, &p->request, &p->comparison, .link_origin = "given"};
+    if (!trace->blocks.count)
+        return ebb_fail(err, EBB_BAD_INPUT, "%s holds no allocations on a GPU", trace->title);
     EBB_TRY(list_budgets(p, err));
     ebb_link *link = &p->request.link;
     if (!link->bytes_per_s[EBB_OUT]) {
@@ -135,6 +135,11 @@ ebb_status ebb_planning_run(ebb_planning *p, ebb_error *err) {
         EBB_TRY(ebb_parse_link("pcie4", link, err));
     ebb_study_make(&p->study);
     return ebb_compare(&p->study, &p->request, &p->comparison, err);
+}
+
+ebb_status ebb_planning_run(ebb_planning *p, ebb_error *err) {
+    EBB_TRY(ebb_read_input(&p->common, &p->study.trace, err));
+    return ebb_planning_compare(p, err);
 }
 
 void ebb_planning_free(ebb_planning *p) {

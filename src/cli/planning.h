@@ -26,7 +26,10 @@ typedef struct {
 /* Takes an ebb_planning that is all zeros, and has ebb_input_parser as its own child. */
 extern const struct argp ebb_planning_parser;
 
-/* Reads the input and fills in the comparison and the report. */
+/* Fills in the comparison and the report, for the trace that is in the study. */
+ebb_status ebb_planning_compare(ebb_planning *planning, ebb_error *err);
+
+/* Reads the input first. */
 ebb_status ebb_planning_run(ebb_planning *planning, ebb_error *err);
 void ebb_planning_free(ebb_planning *planning);
 

@@ -1,6 +1,8 @@
 #include "formats/input.h"
 
 #include "formats/csv.h"
+#include "formats/devices.h"
+#include "formats/snapshot.h"
 #include "formats/spool.h"
 #include "store/plans.h"
 
@@ -40,47 +42,61 @@ static ebb_status open_database(ebb_stream *stream, const char *kind, ebb_db *db
     return status;
 }
 
-static ebb_status read_file(ebb_stream *stream, ebb_pick pick, ebb_trace *trace, ebb_error *err) {
-    if (is_database(stream)) {
-        ebb_db db;
-        EBB_TRY(open_database(stream, "trace", &db, err));
-        ebb_trace_load(&db, pick, trace);
-        return ebb_db_close(&db, err);
-    }
+static ebb_status read_table(ebb_stream *stream, ebb_pick pick, ebb_trace *trace, ebb_error *err) {
+    bool accesses = ebb_table_separator(&ebb_accesses_table, stream);
+    if (!accesses && !ebb_table_separator(&ebb_buffers_table, stream))
+        return ebb_fail(
+            err, EBB_BAD_INPUT,
+            "%s is not a trace: expected an ebbtide recording, a PyTorch memory snapshot "
+            "or profiler trace, or UTF-8 CSV with the "
+            "columns time_ns,event,block,size or id,lower,upper,size",
+            stream->path);
     if (pick.memory == EBB_PICK_CPU || pick.ordinal)
         return ebb_fail(err, EBB_BAD_INPUT, "--device: %s is no recording, and has only device 0",
                         stream->path);
-    if (ebb_table_separator(&ebb_accesses_table, stream))
-        return ebb_accesses_read(stream, trace, err);
-    if (ebb_table_separator(&ebb_buffers_table, stream))
-        return ebb_buffers_read(stream, trace, err);
-    return ebb_fail(err, EBB_BAD_INPUT,
-                    "%s is not a trace: expected an ebbtide recording, or UTF-8 CSV with the "
-                    "columns time_ns,event,block,size or id,lower,upper,size",
-                    stream->path);
+    return (accesses ? ebb_accesses_read : ebb_buffers_read)(stream, trace, err);
 }
 
-ebb_status ebb_input_trace(const char *path, ebb_pick pick, ebb_trace *trace, ebb_error *err) {
-    ebb_status status;
-    *trace = (ebb_trace){0};
+static ebb_status read_file(ebb_stream *stream, ebb_pick pick, ebb_traces *found, ebb_error *err) {
+    if (is_database(stream)) {
+        ebb_db db;
+        EBB_TRY(open_database(stream, "trace", &db, err));
+        ebb_traces_load(&db, pick, found);
+        return ebb_db_close(&db, err);
+    }
+    if (ebb_is_pickle(stream))
+        return ebb_snapshot_read(stream, found, err);
+    EBB_PUSH(*found, {0});
+    return read_table(stream, pick, found->at, err);
+}
+
+static ebb_status read_path(const char *path, ebb_pick pick, ebb_traces *found, ebb_error *err) {
     if (ebb_is_directory(path)) {
         ebb_writer writer;
         ebb_writer_open(&writer, NULL);
         ebb_spool_recover(path, &writer);
         writer.db.name = path;
-        ebb_trace_load(&writer.db, pick, trace);
-        status = ebb_db_close(&writer.db, err);
-    } else {
-        ebb_stream stream;
-        status = ebb_stream_open(&stream, path, err);
-        if (status == EBB_OK)
-            status = read_file(&stream, pick, trace, err);
-        ebb_stream_close(&stream);
+        ebb_traces_load(&writer.db, pick, found);
+        return ebb_db_close(&writer.db, err);
     }
-    if (status == EBB_OK && !trace->blocks.count)
-        status = ebb_fail(err, EBB_BAD_INPUT, "%s holds no allocations", path);
-    if (status != EBB_OK)
-        ebb_trace_free(trace);
+    ebb_stream stream;
+    ebb_status status = ebb_stream_open(&stream, path, err);
+    if (status == EBB_OK)
+        status = read_file(&stream, pick, found, err);
+    ebb_stream_close(&stream);
+    return status;
+}
+
+ebb_status ebb_input_traces(const char *const *paths, size_t count, ebb_pick pick,
+                            ebb_traces *traces, ebb_error *err) {
+    ebb_status status = EBB_OK;
+    for (size_t i = 0; status == EBB_OK && i < count; i++) {
+        ebb_traces found = {0};
+        status = read_path(paths[i], pick, &found, err);
+        if (status == EBB_OK)
+            status = ebb_pick_devices(paths[i], pick, &found, traces, err);
+        ebb_traces_free(&found);
+    }
     return status;
 }
 

@@ -5,9 +5,11 @@
 #include "plan/plan.h"
 #include "store/traces.h"
 
-/* Reads a recording, a spool or either CSV form, gzipped or not. On failure the trace is left
- * empty. */
-ebb_status ebb_input_trace(const char *path, ebb_pick pick, ebb_trace *trace, ebb_error *err);
+/* Reads a trace from each path: a recording, a spool, a file from PyTorch or either CSV form,
+ * gzipped or not. An execution trace and its profiler trace together make one. The caller frees
+ * the traces whether or not this fails. Only one from PyTorch may have no blocks. */
+ebb_status ebb_input_traces(const char *const *paths, size_t count, ebb_pick pick,
+                            ebb_traces *traces, ebb_error *err);
 
 /* Reads and validates a saved plan, which borrows the cycle. On failure both are left empty. */
 ebb_status ebb_input_plan(const char *path, ebb_cycle *cycle, ebb_plan *plan, ebb_error *err);

@@ -1,11 +1,11 @@
 #include "planner/planner.h"
 
 #include "base/parallel.h"
+#include "planner/baselines.h"
 #include "planner/ladder.h"
 #include "planner/names.h"
 #include "planner/pursuit.h"
 #include "planner/ranking.h"
-#include "sim/online.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -125,10 +125,12 @@ static void add_baselines(planner *p) {
     for (const ebb_allocator *const *model = ebb_allocators; *model; model++) {
         if (!ebb_is_wanted(p->request->place, (*model)->name))
             continue;
-        ebb_layout layout = {.footprint_bytes = (*model)->footprint_bytes(&p->study->trace)};
+        uint64_t *bytes = ebb_baseline_bytes(*model, &p->study->trace, p->request);
         for (size_t budget = 0; budget < p->request->budget_count; budget++)
-            add_result(p, p->goals[budget], "none", (*model)->name, &p->unswapped, layout)
+            add_result(p, p->goals[budget], "none", (*model)->name, &p->unswapped,
+                       (ebb_layout){.footprint_bytes = bytes[budget]})
                 ->baseline = true;
+        free(bytes);
     }
 }
 

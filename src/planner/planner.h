@@ -40,6 +40,7 @@ typedef struct {
     bool fits;              /* if not, the plan is the nearest that the strategy came */
     int64_t stall_bound_ns; /* no plan within its budget stalls less; -1 without one that it fits */
     bool baseline;          /* an online allocator: figures, but nothing to run */
+    bool outside; /* given with --with, under its swap_name: scored, but never the winner */
 } ebb_result;
 
 typedef struct {

@@ -1,6 +1,6 @@
 /* The picture of memory over time. No text from a trace or a user reaches gnuplot. */
+#include "report/figure.h"
 #include "base/process.h"
-#include "report/report.h"
 #include "sim/replay.h"
 
 #include <errno.h>

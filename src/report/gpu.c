@@ -160,7 +160,7 @@ void ebb_gpu_json(const ebb_gpu_profile *profile, yajl_gen json) {
     const ebb_trace *trace = profile->trace;
     const ebb_tallies *work = profile->work;
     bool counted = profile->kernel_count >= 0;
-    if (trace->origin.source != EBB_SOURCE_CUDA) {
+    if (!ebb_knows_gpu(trace->origin.source)) {
         ebb_json_text(json, "gpu", NULL);
         return;
     }

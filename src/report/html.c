@@ -1,5 +1,5 @@
 /* The report as one page that needs nothing else: its text, and its figure inline. */
-#include "report/report.h"
+#include "report/figure.h"
 
 #include <string.h>
 

@@ -1,6 +1,7 @@
 /* The profile of a trace, before any strategy. */
 #include "report/gpu.h"
 #include "report/report.h"
+#include "trace/pool.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -81,8 +82,13 @@ static void print_ops(const ebb_cycle *cycle, FILE *file) {
 static const char *const step_kinds[] = {"none", "marked", "repeated", "single"};
 
 void ebb_profile_text(const char *input, const ebb_study *study, FILE *file) {
-    static const char *const sources[] = {"a recording of CPU memory", "a GPU access trace",
-                                          "a buffer list", "a recording of GPU memory"};
+    static const char *const sources[] = {"a recording of CPU memory",
+                                          "a GPU access trace",
+                                          "a buffer list",
+                                          "a recording of GPU memory",
+                                          "a PyTorch memory snapshot",
+                                          "a PyTorch profiler trace",
+                                          "a PyTorch execution trace with its profiler trace"};
     const ebb_trace *trace = &study->trace;
     const ebb_steps *steps = &study->steps;
     ebb_print_line(file, "%s: %s", input, sources[trace->origin.source]);
@@ -130,15 +136,22 @@ void ebb_profile_json(const ebb_study *study, FILE *file) {
     ebb_json_number(json, "pid", trace->origin.pid ? trace->origin.pid : -1);
     ebb_json_number(json, "events", trace->events.count);
     ebb_json_number(json, "lost_events", trace->origin.lost_events);
-    ebb_json_number(json, "allocations", trace->blocks.count);
+    ebb_json_number(json, "allocations", trace->blocks.count - trace->history.inherited_blocks);
     ebb_json_number(json, "ops", ops);
-    ebb_json_number(json, "kernels",
-                    trace->origin.source == EBB_SOURCE_CUDA ? gpu.kernel_count : ops);
+    ebb_json_number(json, "kernels", ebb_knows_gpu(trace->origin.source) ? gpu.kernel_count : ops);
     ebb_json_number(json, "steps", steps->count);
     ebb_json_text(json, "steps_kind", step_kinds[steps->kind]);
     ebb_json_number(json, "period_events", stepped ? (int64_t)steps->period_events : -1);
     ebb_json_number(json, "step_ns", steps->step_ns);
     ebb_json_number(json, "peak_load_bytes", trace->peak_load_bytes);
+    ebb_pool pool = {.trace = trace};
+    int64_t held = 0;
+    while (ebb_pool_step(&pool)) {
+        held = EBB_MAX(held, pool.held_bytes);
+        if (trace->history.changes.count)
+            gpu.pool_bytes = EBB_MAX(gpu.pool_bytes, pool.reserved_bytes);
+    }
+    ebb_json_number(json, "peak_allocated_bytes", held);
     ebb_json_number(json, "peak_reserved_bytes", gpu.pool_bytes);
     ebb_json_number(json, "step_peak_load_bytes", ebb_cycle_peak_bytes(&study->cycle));
     ebb_json_number(json, "persistent_bytes",

@@ -3,6 +3,7 @@
 #define EBB_REPORT_REPORT_H
 
 #include "planner/planner.h"
+#include "report/brief.h"
 
 #include <stdio.h>
 
@@ -13,6 +14,7 @@ typedef struct {
     const ebb_comparison *comparison;
     const char *link_origin;  /* "given", "measured" or "assumed" */
     const char *next_command; /* to suggest; may be NULL */
+    const ebb_brief *brief;   /* in the `report` command */
 } ebb_report;
 
 void ebb_profile_text(const char *input, const ebb_study *study, FILE *file);
@@ -27,16 +29,6 @@ void ebb_comparison_json(const ebb_report *report, FILE *file);
 /* These need a winner. */
 void ebb_plan_text(const ebb_report *report, FILE *file);
 void ebb_plan_json(const ebb_report *report, FILE *file);
-
-/* The gnuplot script, data included, that draws memory over time. */
-void ebb_figure_script(const ebb_report *report, FILE *file);
-
-/* Draws it as "svg", "png" or "pdf". */
-ebb_status ebb_figure_draw(const ebb_report *report, const char *format, FILE *file,
-                           ebb_error *err);
-
-/* One offline page. Without gnuplot it has a note in place of the figure. */
-void ebb_comparison_html(const ebb_report *report, FILE *file);
 
 /* Prints a line with control characters replaced, since a trace's text may be in it. */
 void ebb_print_line(FILE *file, const char *format, ...) __attribute__((format(printf, 2, 3)));

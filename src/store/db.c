@@ -51,7 +51,8 @@ static void check_identity(ebb_db *db, const char *kind) {
     if (sqlite3_column_int(query, 0) != APPLICATION_ID)
         db->status = ebb_fail(&db->err, EBB_BAD_INPUT,
                               "%s is an SQLite database, but not one of ebbtide's", db->name);
-    else if (version != EBB_FORMAT_VERSION)
+    else if (version < 1 ||
+             version > EBB_FORMAT_VERSION) /* 2 only added sources and their tables */
         db->status = ebb_fail(&db->err, EBB_BAD_INPUT,
                               "%s has format version %d, and this ebbtide reads up to version %d",
                               db->name, version, EBB_FORMAT_VERSION);
@@ -124,6 +125,13 @@ sqlite3_stmt *ebb_db_select(ebb_db *db, const char *sql, int64_t value) {
     return query;
 }
 
+sqlite3_stmt *ebb_db_rows(ebb_db *db, const char *table, int64_t timeline) {
+    char *sql = ebb_format("SELECT * FROM %s WHERE timeline = ? ORDER BY rowid", table);
+    sqlite3_stmt *rows = ebb_db_select(db, sql, timeline);
+    free(sql);
+    return rows;
+}
+
 void ebb_db_put(ebb_db *db, sqlite3_stmt *statement, const int64_t *values, size_t count) {
     if (db->status != EBB_OK)
         return;
@@ -167,6 +175,17 @@ uint32_t ebb_db_optional(ebb_db *db, sqlite3_stmt *query, int column, size_t cou
 const char *ebb_db_text(sqlite3_stmt *query, int column) {
     const char *text = (const char *)sqlite3_column_text(query, column);
     return text ? text : "";
+}
+
+uint8_t ebb_db_word(ebb_db *db, sqlite3_stmt *query, int column, const char *const *words,
+                    uint8_t count) {
+    for (uint8_t i = 0; i < count; i++)
+        if (strcmp(words[i], ebb_db_text(query, column)) == 0)
+            return i;
+    char *what = ebb_format("%s has no known value", sqlite3_column_name(query, column));
+    ebb_db_damaged(db, what);
+    free(what);
+    return 0;
 }
 
 ebb_link ebb_db_link(ebb_db *db, sqlite3_stmt *query, int first) {

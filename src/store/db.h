@@ -9,7 +9,7 @@
 
 #include <sqlite3.h>
 
-#define EBB_FORMAT_VERSION 1
+#define EBB_FORMAT_VERSION 2
 #define EBB_SQLITE_MAGIC "SQLite format 3"
 
 typedef struct {
@@ -38,6 +38,9 @@ sqlite3_stmt *ebb_db_prepare(ebb_db *db, const char *sql);
 /* Prepares a query whose first parameter is an integer. */
 sqlite3_stmt *ebb_db_select(ebb_db *db, const char *sql, int64_t value);
 
+/* Prepares a query for one timeline's rows of a table, whose first column is the timeline. */
+sqlite3_stmt *ebb_db_rows(ebb_db *db, const char *table, int64_t timeline);
+
 /* Runs statements that return nothing. */
 void ebb_db_execute(ebb_db *db, const char *sql);
 
@@ -61,6 +64,10 @@ uint32_t ebb_db_index(ebb_db *db, sqlite3_stmt *query, int column, size_t count)
 uint32_t ebb_db_optional(ebb_db *db, sqlite3_stmt *query, int column, size_t count);
 
 const char *ebb_db_text(sqlite3_stmt *query, int column); /* "" for NULL */
+
+/* A column that must be one of `count` words. */
+uint8_t ebb_db_word(ebb_db *db, sqlite3_stmt *query, int column, const char *const *words,
+                    uint8_t count);
 
 /* Five columns from `first`: the four rates and the latency. */
 #define EBB_LINK_COLUMNS                                                                           \

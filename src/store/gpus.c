@@ -1,7 +1,5 @@
 #include "store/gpus.h"
 
-#include <string.h>
-
 static const char schema[] =
     "CREATE TABLE gpus (timeline INTEGER PRIMARY KEY, name INTEGER, complete INTEGER);"
     "CREATE TABLE activities (timeline INTEGER, name INTEGER, stream INTEGER, start_ns INTEGER,"
@@ -65,40 +63,23 @@ void ebb_write_note(ebb_writer *writer, uint32_t timeline, const char *text, boo
     EBB_DB_PUT(&writer->db, writer->note, timeline, is_gap);
 }
 
-void ebb_gpu_save(ebb_writer *writer, const ebb_trace *trace) {
+void ebb_gpu_save(ebb_writer *writer, uint32_t timeline, const ebb_trace *trace) {
     const ebb_gpu_trace *gpu = &trace->gpu;
-    ebb_write_gpu(writer, 0, gpu->name, gpu->complete);
+    ebb_write_gpu(writer, timeline, gpu->name, gpu->complete);
     EBB_EACH (work, gpu->work)
-        ebb_write_work(writer, 0, work);
+        ebb_write_work(writer, timeline, work);
     EBB_EACH (range, gpu->ranges)
-        ebb_write_range(writer, 0, range);
+        ebb_write_range(writer, timeline, range);
     EBB_EACH (usage, gpu->usage)
-        ebb_write_usage(writer, 0, usage);
+        ebb_write_usage(writer, timeline, usage);
     EBB_EACH (hit, gpu->hits)
-        ebb_write_hit(writer, 0, *hit);
+        ebb_write_hit(writer, timeline, *hit);
     EBB_EACH (note, gpu->notes)
-        ebb_write_note(writer, 0, ebb_name(&trace->names, note->text), note->is_gap);
+        ebb_write_note(writer, timeline, ebb_name(&trace->names, note->text), note->is_gap);
     for (uint32_t block = 0; block < trace->blocks.count; block++)
         for (unsigned reason = 0; reason < EBB_STAY_REASONS; reason++)
             if (trace->blocks.at[block].stays >> reason & 1)
-                ebb_write_hold(writer, 0, block, reason);
-}
-
-/* The first column is the timeline. */
-static sqlite3_stmt *rows_of(ebb_db *db, const char *table, int64_t timeline) {
-    char *sql = ebb_format("SELECT * FROM %s WHERE timeline = ? ORDER BY rowid", table);
-    sqlite3_stmt *rows = ebb_db_select(db, sql, timeline);
-    free(sql);
-    return rows;
-}
-
-static uint8_t one_of(ebb_db *db, sqlite3_stmt *row, int column, const char *const *words,
-                      uint8_t count) {
-    for (uint8_t i = 0; i < count; i++)
-        if (strcmp(words[i], ebb_db_text(row, column)) == 0)
-            return i;
-    ebb_db_damaged(db, "an activity or a hold is of no known kind");
-    return 0;
+                ebb_write_hold(writer, timeline, block, reason);
 }
 
 static int64_t time_at(ebb_db *db, sqlite3_stmt *row, int column, int64_t least_ns) {
@@ -110,16 +91,16 @@ static int64_t time_at(ebb_db *db, sqlite3_stmt *row, int column, int64_t least_
 
 static void load_spans(ebb_db *db, int64_t timeline, ebb_trace *trace) {
     size_t names = trace->names.starts.count;
-    for (sqlite3_stmt *row = rows_of(db, "activities", timeline); ebb_db_next(db, row);) {
+    for (sqlite3_stmt *row = ebb_db_rows(db, "activities", timeline); ebb_db_next(db, row);) {
         int64_t start_ns = time_at(db, row, 3, 0);
         EBB_PUSH(trace->gpu.work,
                  {start_ns, time_at(db, row, 4, start_ns),
                   ebb_db_number(db, row, 5, EBB_MAX_BLOCK_BYTES), ebb_db_index(db, row, 1, names),
                   (uint32_t)ebb_db_number(db, row, 2, UINT32_MAX),
                   ebb_db_optional(db, row, 6, trace->counts[EBB_EVENT_OP]),
-                  one_of(db, row, 7, ebb_work_names, EBB_WORK_KINDS)});
+                  ebb_db_word(db, row, 7, ebb_work_names, EBB_WORK_KINDS)});
     }
-    for (sqlite3_stmt *row = rows_of(db, "ranges", timeline); ebb_db_next(db, row);) {
+    for (sqlite3_stmt *row = ebb_db_rows(db, "ranges", timeline); ebb_db_next(db, row);) {
         int64_t begin_ns = time_at(db, row, 3, 0);
         EBB_PUSH(trace->gpu.ranges,
                  {begin_ns, time_at(db, row, 4, begin_ns), ebb_db_index(db, row, 1, names),
@@ -129,7 +110,7 @@ static void load_spans(ebb_db *db, int64_t timeline, ebb_trace *trace) {
 
 void ebb_gpu_load(ebb_db *db, int64_t timeline, ebb_trace *trace) {
     ebb_gpu_trace *gpu = &trace->gpu;
-    sqlite3_stmt *row = rows_of(db, "gpus", timeline);
+    sqlite3_stmt *row = ebb_db_rows(db, "gpus", timeline);
     if (!ebb_db_next(db, row)) {
         ebb_db_damaged(db, "its GPU is missing");
         return;
@@ -137,22 +118,22 @@ void ebb_gpu_load(ebb_db *db, int64_t timeline, ebb_trace *trace) {
     gpu->name = ebb_db_index(db, row, 1, trace->names.starts.count);
     gpu->complete = ebb_db_number(db, row, 2, 1);
     load_spans(db, timeline, trace);
-    for (row = rows_of(db, "usage", timeline); ebb_db_next(db, row);)
+    for (row = ebb_db_rows(db, "usage", timeline); ebb_db_next(db, row);)
         EBB_PUSH(gpu->usage,
                  {time_at(db, row, 1, 0), ebb_db_number(db, row, 2, INT64_MAX),
                   ebb_db_number(db, row, 3, INT64_MAX), ebb_db_number(db, row, 4, INT64_MAX)});
-    for (row = rows_of(db, "hits", timeline); ebb_db_next(db, row);)
+    for (row = ebb_db_rows(db, "hits", timeline); ebb_db_next(db, row);)
         EBB_PUSH(gpu->hits, {ebb_db_index(db, row, 1, trace->counts[EBB_EVENT_OP]),
                              ebb_db_index(db, row, 2, trace->blocks.count)});
-    for (row = rows_of(db, "holds", timeline); ebb_db_next(db, row);) {
+    for (row = ebb_db_rows(db, "holds", timeline); ebb_db_next(db, row);) {
         uint32_t block = ebb_db_index(db, row, 1, trace->blocks.count);
-        uint8_t reason = one_of(db, row, 2, ebb_stay_names, EBB_STAY_REASONS);
+        uint8_t reason = ebb_db_word(db, row, 2, ebb_stay_names, EBB_STAY_REASONS);
         if (db->status == EBB_OK)
             trace->blocks.at[block].stays |= (uint8_t)(1 << reason);
     }
-    for (row = rows_of(db, "notes", timeline); ebb_db_next(db, row);)
+    for (row = ebb_db_rows(db, "notes", timeline); ebb_db_next(db, row);)
         EBB_PUSH(gpu->notes,
                  {ebb_names_add(&trace->names, ebb_db_text(row, 2)), ebb_db_number(db, row, 1, 1)});
-    if (db->status == EBB_OK)
+    if (db->status == EBB_OK && trace->origin.source == EBB_SOURCE_CUDA)
         ebb_trace_retime(trace);
 }

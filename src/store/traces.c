@@ -1,6 +1,7 @@
 #include "store/traces.h"
 
 #include "store/gpus.h"
+#include "store/histories.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -38,6 +39,7 @@ void ebb_writer_open(ebb_writer *writer, const ebb_output *out) {
     writer->block = ebb_db_prepare(
         db, "INSERT INTO blocks VALUES (?1,?2,?3,?6,?4,nullif(?5, " EBB_SQL_NONE "))");
     ebb_gpu_tables_open(writer);
+    ebb_history_tables_create(db);
     char *sql = ebb_format("INSERT INTO events VALUES (NULL,?,?,?,?,?)");
     writer->event = ebb_db_prepare(db, sql);
     for (int row = 1; row < EBB_EVENT_BATCH; row++) {
@@ -86,37 +88,44 @@ void ebb_writer_flush(ebb_writer *writer) {
     writer->pending_count = 0;
 }
 
-ebb_status ebb_trace_save(const ebb_trace *trace, const ebb_output *out, ebb_error *err) {
-    ebb_writer writer;
+static void save_timeline(ebb_writer *writer, uint32_t timeline, const ebb_trace *trace) {
     ebb_map ids = {0}; /* of the names that ops have; the rest are labels */
-    ebb_writer_open(&writer, out);
-    ebb_db_set_meta(&writer.db, "command", trace->command);
-    ebb_db_set_meta(&writer.db, "ending", trace->ending);
-    ebb_write_timeline(&writer, 0, &trace->origin, trace->gpu.ordinal);
-    bool on_gpu = trace->origin.source == EBB_SOURCE_CUDA; /* it has no labels */
+    ebb_write_timeline(writer, timeline, &trace->origin, trace->gpu.ordinal);
+    bool on_gpu = ebb_knows_gpu(trace->origin.source); /* it has no labels */
     for (uint32_t id = 0; on_gpu && id < trace->names.starts.count; id++)
-        ebb_write_name(&writer, 0, id, ebb_name(&trace->names, id));
+        ebb_write_name(writer, timeline, id, ebb_name(&trace->names, id));
     if (on_gpu)
-        ebb_gpu_save(&writer, trace);
+        ebb_gpu_save(writer, timeline, trace);
+    if (ebb_is_from_torch(trace->origin.source))
+        ebb_history_save(&writer->db, timeline, trace);
     EBB_EACH (at, trace->events) {
         ebb_event event = *at;
         if (event.kind == EBB_EVENT_ALLOC) {
             const ebb_block *block = &trace->blocks.at[event.subject];
-            ebb_write_block(&writer, 0, event.subject, block,
+            ebb_write_block(writer, timeline, event.subject, block,
                             block->label == EBB_NONE ? NULL
                                                      : ebb_name(&trace->names, block->label));
         } else if (event.kind == EBB_EVENT_OP && !on_gpu) {
             if (ebb_map_get(&ids, event.subject) == EBB_NONE) {
-                ebb_write_name(&writer, 0, (uint32_t)ids.count,
+                ebb_write_name(writer, timeline, (uint32_t)ids.count,
                                ebb_name(&trace->names, event.subject));
                 ebb_map_put(&ids, event.subject, (uint32_t)ids.count);
             }
             event.subject = ebb_map_get(&ids, event.subject);
         }
-        ebb_write_event(&writer, 0, event);
+        ebb_write_event(writer, timeline, event);
     }
-    ebb_writer_flush(&writer);
     ebb_map_free(&ids);
+}
+
+ebb_status ebb_traces_save(const ebb_traces *traces, const ebb_output *out, ebb_error *err) {
+    ebb_writer writer;
+    ebb_writer_open(&writer, out);
+    ebb_db_set_meta(&writer.db, "command", traces->at->command);
+    ebb_db_set_meta(&writer.db, "ending", traces->at->ending);
+    for (uint32_t i = 0; i < traces->count; i++)
+        save_timeline(&writer, i, &traces->at[i]);
+    ebb_writer_flush(&writer);
     return ebb_db_close(&writer.db, err);
 }
 
@@ -189,7 +198,7 @@ static ebb_status load_alloc(ebb_db *db, sqlite3_stmt *blocks, ebb_event event, 
     return EBB_OK;
 }
 
-void ebb_trace_load(ebb_db *db, ebb_pick pick, ebb_trace *trace) {
+static void load_trace(ebb_db *db, ebb_pick pick, ebb_trace *trace) {
     int64_t timeline = load_timeline(db, pick, trace);
     trace->command = ebb_db_meta(db, "command");
     trace->ending = ebb_db_meta(db, "ending");
@@ -216,6 +225,27 @@ void ebb_trace_load(ebb_db *db, ebb_pick pick, ebb_trace *trace) {
                                            : ebb_trace_add(trace, event, &err)) != EBB_OK)
             ebb_db_damaged(db, err.message);
     }
-    if (trace->origin.source == EBB_SOURCE_CUDA)
+    if (ebb_knows_gpu(trace->origin.source))
         ebb_gpu_load(db, timeline, trace);
+    if (ebb_is_from_torch(trace->origin.source))
+        ebb_history_load(db, timeline, trace);
+}
+
+void ebb_traces_load(ebb_db *db, ebb_pick pick, ebb_traces *traces) {
+    size_t before = traces->count;
+    sqlite3_stmt *devices = ebb_db_prepare(
+        db,
+        "SELECT DISTINCT device FROM timelines WHERE source IN ('snapshot', 'profile', 'execution')"
+        " ORDER BY device LIMIT 256");
+    while (ebb_db_next(db, devices)) {
+        EBB_PUSH(*traces, {0});
+        load_trace(
+            db,
+            (ebb_pick){pick.pid, EBB_PICK_GPU, .ordinal = ebb_db_number(db, devices, 0, INT32_MAX)},
+            &traces->at[traces->count - 1]);
+    }
+    if (traces->count == before) {
+        EBB_PUSH(*traces, {0});
+        load_trace(db, pick, &traces->at[before]);
+    }
 }

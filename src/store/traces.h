@@ -28,17 +28,20 @@ void ebb_write_block(ebb_writer *writer, uint32_t timeline, uint32_t id, const e
 void ebb_write_event(ebb_writer *writer, uint32_t timeline, ebb_event event);
 void ebb_writer_flush(ebb_writer *writer);
 
-ebb_status ebb_trace_save(const ebb_trace *trace, const ebb_output *out, ebb_error *err);
+/* A timeline for each. */
+ebb_status ebb_traces_save(const ebb_traces *traces, const ebb_output *out, ebb_error *err);
 
 /* Which timeline of a file to read. All zeros picks a GPU's if there is one, and among several
- * the one that allocated most. */
+ * one that ran out of memory, or else the one that allocated most. */
 typedef struct {
     int64_t pid;
     enum { EBB_PICK_ANY, EBB_PICK_CPU, EBB_PICK_GPU } memory;
-    int64_t ordinal; /* of the GPU */
+    int64_t ordinal;   /* of the GPU */
+    bool every_device; /* of a file from PyTorch, unless one is picked */
 } ebb_pick;
 
-/* Failures stay in db. */
-void ebb_trace_load(ebb_db *db, ebb_pick pick, ebb_trace *trace);
+/* Adds the timeline that is picked; or, of an imported file from PyTorch, every device's. Failures
+ * stay in db. */
+void ebb_traces_load(ebb_db *db, ebb_pick pick, ebb_traces *traces);
 
 #endif

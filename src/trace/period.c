@@ -125,6 +125,15 @@ static bool is_part_of_a_step(const ebb_trace *trace, ebb_stretch run, size_t pe
            4 * waiting_bytes > (double)trace->peak_load_bytes;
 }
 
+/* A step has a forward and a backward pass, or at least fetches its input outside the model. */
+static bool is_within_one_phase(const ebb_trace *trace, size_t begin, size_t period) {
+    unsigned phases = 0;
+    for (size_t i = begin; i < begin + period; i++)
+        if (trace->events.at[i].kind == EBB_EVENT_ALLOC)
+            phases |= 1U << trace->blocks.at[trace->events.at[i].subject].phase;
+    return phases > 1U << EBB_PHASE_UNKNOWN && !(phases & (phases - 1));
+}
+
 /* `share` is the least part of the trace that the repeats must make up. */
 static bool search(const ebb_trace *trace, const ebb_tokens *tokens, size_t peak, double share,
                    ebb_steps *steps) {
@@ -145,7 +154,8 @@ static bool search(const ebb_trace *trace, const ebb_tokens *tokens, size_t peak
             if (repeats < 2 || (repeats == 2 && 2 * (run.end - run.begin) < count))
                 continue;
             work += count;
-            if (trace->counts[EBB_EVENT_OP] && is_part_of_a_step(trace, run, period))
+            if (is_within_one_phase(trace, run.begin, period) ||
+                (trace->counts[EBB_EVENT_OP] && is_part_of_a_step(trace, run, period)))
                 continue;
             list_repeats(tokens, choose_cut(trace, tokens, run, period), period, steps);
             if ((double)(steps->steady.count * period) >= share * (double)count)

@@ -121,6 +121,15 @@ static size_t choose_model(const ebb_steps *steps) {
     return model;
 }
 
+static void take_profilers_steps(const ebb_history *history, ebb_steps *steps) {
+    int64_t *times_ns = EBB_NEW(int64_t, history->steps.count);
+    for (size_t i = 0; i < history->steps.count; i++)
+        times_ns[i] = history->steps.at[i].end_ns - history->steps.at[i].begin_ns;
+    steps->count = history->steps.count;
+    steps->step_ns = ebb_median(times_ns, steps->count);
+    free(times_ns);
+}
+
 void ebb_steps_find(const ebb_trace *trace, ebb_steps *steps) {
     ebb_tokens tokens;
     ebb_tokens_make(trace, false, &tokens);
@@ -134,13 +143,19 @@ void ebb_steps_find(const ebb_trace *trace, ebb_steps *steps) {
         steps->step_ns = ebb_steady_ns(trace, steps);
     } else {
         EBB_PUSH(steps->steady, {0, trace->events.count});
-        if (trace->origin.source == EBB_SOURCE_ACCESSES && trace->counts[EBB_EVENT_OP]) {
+        bool whole_step = trace->origin.source == EBB_SOURCE_ACCESSES ||
+                          trace->origin.source == EBB_SOURCE_EXECUTION;
+        if (whole_step && trace->counts[EBB_EVENT_OP]) {
             steps->kind = EBB_STEPS_SINGLE;
             steps->count = 1;
             steps->step_ns = ebb_steady_ns(trace, steps);
         }
     }
     ebb_tokens_free(&tokens);
+    if (trace->history.steps.count)
+        take_profilers_steps(&trace->history, steps);
+    if (!ebb_is_timed(trace))
+        steps->step_ns = -1;
 
     steps->model = choose_model(steps);
     ebb_stretch model = steps->steady.at[steps->model];

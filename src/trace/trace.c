@@ -4,7 +4,8 @@
 #include <stdio.h>
 
 const char *const ebb_event_names[] = {"alloc", "free", "read", "write", "op", "op_end", "step"};
-const char *const ebb_source_names[] = {"host", "accesses", "buffers", "cuda"};
+const char *const ebb_source_names[] = {"host",     "accesses", "buffers",  "cuda",
+                                        "snapshot", "profile",  "execution"};
 
 static ebb_status append(ebb_trace *trace, ebb_event event, ebb_error *err) {
     if (trace->events.count == EBB_MAX_EVENTS)
@@ -59,7 +60,20 @@ ebb_status ebb_trace_add(ebb_trace *trace, ebb_event event, ebb_error *err) {
     return append(trace, event, err);
 }
 
+void ebb_trace_note(ebb_trace *trace, const char *text) {
+    EBB_PUSH(trace->gpu.notes, {ebb_names_add(&trace->names, text), false});
+}
+
+void ebb_traces_free(ebb_traces *traces) {
+    EBB_EACH (trace, *traces)
+        ebb_trace_free(trace);
+    free(traces->at);
+    *traces = (ebb_traces){0};
+}
+
 void ebb_trace_free(ebb_trace *trace) {
+    ebb_history_free(&trace->history);
+    free(trace->title);
     free(trace->command);
     free(trace->ending);
     free(trace->events.at);

@@ -7,6 +7,7 @@
 #include "base/names.h"
 #include "base/units.h"
 #include "trace/gpu.h"
+#include "trace/history.h"
 
 #include <stdbool.h>
 
@@ -16,6 +17,7 @@
     "C API, unless in a forked child, which ebbtide leaves alone"
 
 #define EBB_MAX_BLOCK_BYTES (UINT64_C(1) << 50)
+#define EBB_MAX_ADDRESS (INT64_C(1) << 59)
 #define EBB_MAX_TIME_NS (INT64_C(1) << 62)
 #define EBB_MAX_EVENTS (UINT32_C(1) << 28)
 
@@ -47,13 +49,17 @@ typedef struct {
     uint32_t site;       /* on a GPU, where the program asked for it; else EBB_NONE */
     uint32_t stream;
     uint8_t stays; /* a bit for each of the EBB_STAY_REASONS */
+    uint8_t phase; /* as a file from PyTorch tells it */
 } ebb_block;
 
 typedef enum {
-    EBB_SOURCE_HOST,     /* our recording of a program's CPU memory */
-    EBB_SOURCE_ACCESSES, /* an access trace from a GPU */
-    EBB_SOURCE_BUFFERS,  /* a bare packing problem, whose times are positions */
-    EBB_SOURCE_CUDA,     /* our recording of a program's GPU memory */
+    EBB_SOURCE_HOST,      /* our recording of a program's CPU memory */
+    EBB_SOURCE_ACCESSES,  /* an access trace from a GPU */
+    EBB_SOURCE_BUFFERS,   /* a bare packing problem, whose times are positions */
+    EBB_SOURCE_CUDA,      /* our recording of a program's GPU memory */
+    EBB_SOURCE_SNAPSHOT,  /* a PyTorch memory snapshot */
+    EBB_SOURCE_PROFILE,   /* a PyTorch profiler's trace, whose sizes are already rounded */
+    EBB_SOURCE_EXECUTION, /* an execution trace joined with its profiler trace: it has accesses */
     EBB_SOURCES
 } ebb_source;
 
@@ -72,6 +78,7 @@ typedef struct {
 /* All zeros is empty. Blocks are numbered in order of birth. */
 typedef struct {
     ebb_origin origin;
+    char *title;            /* the input's path, or both of a pair */
     char *command, *ending; /* of a recording; else NULL */
     size_t sibling_count;   /* other processes in the same file */
     ebb_names names;
@@ -79,9 +86,12 @@ typedef struct {
     EBB_VEC(ebb_block) blocks;
     size_t counts[EBB_EVENT_KINDS];
     uint64_t allocated_bytes, load_bytes, peak_load_bytes;
-    size_t peak_event; /* the first after which the load is at its peak */
-    ebb_gpu_trace gpu; /* empty unless the source is EBB_SOURCE_CUDA */
+    size_t peak_event;   /* the first after which the load is at its peak */
+    ebb_gpu_trace gpu;   /* empty unless ebb_knows_gpu */
+    ebb_history history; /* empty unless ebb_is_from_torch */
 } ebb_trace;
+
+typedef EBB_VEC(ebb_trace) ebb_traces;
 
 /* Append an event, or say what is wrong with it. ebb_trace_alloc ignores the event's subject and
  * kind; the new block is the last. */
@@ -89,7 +99,14 @@ ebb_status ebb_trace_alloc(ebb_trace *trace, ebb_event event, uint64_t size_byte
                            ebb_error *err);
 ebb_status ebb_trace_add(ebb_trace *trace, ebb_event event, ebb_error *err);
 
+/* Something that a reader of this trace's figures should know: a sentence without its full stop. */
+void ebb_trace_note(ebb_trace *trace, const char *text);
+
+/* Checks that a history from a file is in order and in range, so that its sums cannot overflow. */
+ebb_status ebb_check_history(const ebb_trace *trace, ebb_error *err);
+
 void ebb_trace_free(ebb_trace *trace);
+void ebb_traces_free(ebb_traces *traces);
 
 /* Moves each event of a GPU's trace to when the work of the ops before it had ended, if that is
  * later. An op then lasts as long as its kernels, and a step as long as it took the GPU. */
@@ -125,6 +142,21 @@ static inline bool ebb_is_geometry(uint64_t alignment_bytes, uint64_t page_bytes
 /* Whether this came from a program that ebbtide can also run. */
 static inline bool ebb_is_recording(ebb_source source) {
     return source == EBB_SOURCE_HOST || source == EBB_SOURCE_CUDA;
+}
+
+static inline bool ebb_is_from_torch(ebb_source source) {
+    return source >= EBB_SOURCE_SNAPSHOT;
+}
+
+static inline bool ebb_knows_gpu(ebb_source source) {
+    return source == EBB_SOURCE_CUDA || ebb_is_from_torch(source);
+}
+
+/* A buffer list's times are positions, and an old snapshot's are all 0. */
+static inline bool ebb_is_timed(const ebb_trace *trace) {
+    if (trace->origin.source == EBB_SOURCE_SNAPSHOT)
+        return trace->events.count && trace->events.at[trace->events.count - 1].time_ns > 0;
+    return trace->origin.source != EBB_SOURCE_BUFFERS;
 }
 
 #endif

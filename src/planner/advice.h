@@ -1,0 +1,30 @@
+/* Whether a setting of PyTorch's own allocator would do. All but the first figure are a model's
+ * estimates. */
+#ifndef EBB_PLANNER_ADVICE_H
+#define EBB_PLANNER_ADVICE_H
+
+#include "trace/trace.h"
+
+typedef struct {
+    char *text;              /* for PYTORCH_CUDA_ALLOC_CONF; "" is the default */
+    uint64_t reserved_bytes; /* the peak, on a device without limit */
+    uint64_t least_bytes;    /* the least room found in which it finishes; 0 if not sought */
+    bool fits;               /* it finishes within the limit, requests that failed included */
+    size_t flushes;          /* times that it empties its cache to do so; each stalls the GPU */
+} ebb_setting;
+
+typedef struct {
+    uint64_t limit_bytes;          /* 0 if there is none */
+    EBB_VEC(ebb_setting) settings; /* the first is as recorded, or else the default */
+    /* With a limit, the one to use among those that fit, which is the first if that does. Without,
+     * the one that needs least room, if it saves enough to be worth typing. Else NULL. */
+    const ebb_setting *best;
+} ebb_advice;
+
+/* With a limit of 0, a trace that ran out of memory is tried in the room that it had then. A trace
+ * that is not of a GPU gets no settings. After the deadline, only the likeliest are tried. */
+void ebb_advise(const ebb_trace *trace, uint64_t limit_bytes, int64_t deadline_ns,
+                ebb_advice *advice);
+void ebb_advice_free(ebb_advice *advice);
+
+#endif

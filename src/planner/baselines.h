@@ -1,0 +1,12 @@
+/* What the models of online allocators need. */
+#ifndef EBB_PLANNER_BASELINES_H
+#define EBB_PLANNER_BASELINES_H
+
+#include "planner/planner.h"
+#include "sim/online.h"
+
+/* A new array of footprints, by budget. */
+uint64_t *ebb_baseline_bytes(const ebb_allocator *model, const ebb_trace *trace,
+                             const ebb_request *request);
+
+#endif

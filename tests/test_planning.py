@@ -24,7 +24,8 @@ def test_the_report_lists_every_strategy_and_the_plan_is_its_winner():
     report, plan = document("report", *options), document("plan", *options)
     swaps = ["none", "doa", "aoa", "wdoa", "swdoa", "vote", "bayes", "search"]
     pairs = {(s, p) for s in swaps for p in ("smartpool", "smartpool-first-fit", "search")}
-    assert {(r["swap"], r["place"]) for r in report["results"]} == pairs | {("none", "cnmem")}
+    pairs |= {("none", model) for model in ("cnmem", "torch", "torch-expandable", "bfc")}
+    assert {(r["swap"], r["place"]) for r in report["results"]} == pairs
     assert report["peak_load_bytes"] == PEAK
     assert all(r["fits"] == (r["swap"] != "none") for r in report["results"])
     (winner,) = [r for r in report["results"] if r["winner"]]

@@ -1,9 +1,38 @@
 #include "planner/baselines.h"
 
+enum { MAX_REPLAYED_EVENTS = 20 * 1000 * 1000 }; /* for one model's budgets together */
+
+/* A long trace allows few runs. They go first to finding the lowest budget that is enough, and a
+ * budget that gets none takes the run of the one below, to which a program can hold itself. */
 uint64_t *ebb_baseline_bytes(const ebb_allocator *model, const ebb_trace *trace,
                              const ebb_request *request) {
-    uint64_t *bytes = EBB_NEW(uint64_t, request->budget_count);
+    const uint64_t *budgets = request->budgets_bytes;
+    uint64_t *bytes = EBB_NEW(uint64_t, request->budget_count); /* 0 until tried */
+    uint64_t unlimited_bytes = model->footprint_bytes(trace, 0);
+    unlimited_bytes = EBB_MIN(unlimited_bytes, (uint64_t)INT64_MAX);
+    size_t first = 0, end = model->adapts ? request->budget_count : 0;
+    while (end && budgets[end - 1] >= unlimited_bytes)
+        end--;
+    while (first < end && budgets[first] < EBB_MAX(trace->peak_load_bytes, 1))
+        first++;
+    size_t runs = 1 + MAX_REPLAYED_EVENTS / (trace->events.count + 1);
+    for (size_t low = first, high = end; low < high && runs; runs--) {
+        size_t middle = (low + high) / 2;
+        bytes[middle] = model->footprint_bytes(trace, budgets[middle]);
+        if (bytes[middle] == EBB_DOES_NOT_FINISH)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (size_t i = first; i < end; i++)
+        if (!bytes[i] && runs) {
+            bytes[i] = model->footprint_bytes(trace, budgets[i]);
+            runs--;
+        } else if (!bytes[i] && i > first) {
+            bytes[i] = bytes[i - 1];
+        }
     for (size_t i = 0; i < request->budget_count; i++)
-        bytes[i] = i ? bytes[0] : model->footprint_bytes(trace);
+        if (!bytes[i] || bytes[i] == EBB_DOES_NOT_FINISH)
+            bytes[i] = unlimited_bytes;
     return bytes;
 }

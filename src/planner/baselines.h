@@ -5,7 +5,8 @@
 #include "planner/planner.h"
 #include "sim/online.h"
 
-/* A new array of footprints, by budget. */
+/* A new array of footprints, by budget. A budget below what the model takes without a limit is
+ * tried as its capacity, and gets that run's footprint if it finishes. */
 uint64_t *ebb_baseline_bytes(const ebb_allocator *model, const ebb_trace *trace,
                              const ebb_request *request);
 

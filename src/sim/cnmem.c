@@ -5,7 +5,7 @@
 
 enum { UNIT_BYTES = 512, FIRST_SEGMENT_BYTES = 256 << 20 };
 
-static uint64_t footprint_bytes(const ebb_trace *trace) {
+static uint64_t footprint_bytes(const ebb_trace *trace, uint64_t capacity_bytes) {
     uint64_t *offsets = EBB_NEW(uint64_t, trace->blocks.count);
     uint64_t reserved_bytes = FIRST_SEGMENT_BYTES, top = FIRST_SEGMENT_BYTES;
     ebb_gaps gaps = {0};
@@ -27,7 +27,7 @@ static uint64_t footprint_bytes(const ebb_trace *trace) {
     }
     ebb_gaps_free(&gaps);
     free(offsets);
-    return reserved_bytes;
+    return capacity_bytes && reserved_bytes > capacity_bytes ? EBB_DOES_NOT_FINISH : reserved_bytes;
 }
 
-const ebb_allocator ebb_allocator_cnmem = {"cnmem", footprint_bytes};
+const ebb_allocator ebb_allocator_cnmem = {"cnmem", footprint_bytes, false};

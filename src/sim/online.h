@@ -5,12 +5,17 @@
 
 #include "trace/trace.h"
 
+#define EBB_DOES_NOT_FINISH UINT64_MAX
+
 typedef struct {
     const char *name;
-    uint64_t (*footprint_bytes)(const ebb_trace *trace);
+    /* The most that it reserves on a device of this capacity, which is 0 for no limit. */
+    uint64_t (*footprint_bytes)(const ebb_trace *trace, uint64_t capacity_bytes);
+    bool adapts; /* it may finish in less than it takes without a limit */
 } ebb_allocator;
 
-extern const ebb_allocator ebb_allocator_cnmem;
+extern const ebb_allocator ebb_allocator_cnmem, ebb_allocator_torch, ebb_allocator_torch_expandable,
+    ebb_allocator_bfc;
 extern const ebb_allocator *const ebb_allocators[]; /* ends with NULL */
 
 #endif

@@ -62,7 +62,7 @@ END_TEST
 START_TEST(cnmem_never_merges_across_segments) {
     ebb_study s;
     sketch("", "a200 b56 c10 d10 -c -d e20 -a -b f256", 1, &s);
-    ck_assert_uint_eq(ebb_allocator_cnmem.footprint_bytes(&s.trace), (256 + 40) * EBB_MIB);
+    ck_assert_uint_eq(ebb_allocator_cnmem.footprint_bytes(&s.trace, 0), (256 + 40) * EBB_MIB);
     ebb_study_free(&s);
 }
 END_TEST

@@ -1,0 +1,12 @@
+/* The state in which a recorded history began, rebuilt in the model of PyTorch's allocator. */
+#ifndef EBB_SIM_INHERIT_H
+#define EBB_SIM_INHERIT_H
+
+#include "sim/caching.h"
+#include "trace/trace.h"
+
+/* Gives a new cache the inherited segments that have addresses, and sets `chunks`, by block, for
+ * the blocks in them. False if they exceed its capacity even when it has been emptied. */
+bool ebb_inherit(ebb_cache *cache, const ebb_trace *trace, uint32_t *chunks);
+
+#endif

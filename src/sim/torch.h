@@ -1,0 +1,27 @@
+/* A trace's requests, put to the model of PyTorch's caching allocator. */
+#ifndef EBB_SIM_TORCH_H
+#define EBB_SIM_TORCH_H
+
+#include "sim/pressure.h"
+#include "trace/tuning.h"
+
+typedef struct {
+    const ebb_trace *trace;
+    const ebb_pressure *pressure; /* to leave out the releases that were forced; or NULL */
+    ebb_tuning tuning;
+    uint64_t capacity_bytes; /* 0 for no limit */
+    bool resumes;            /* from the recorded state, with the recorded segments' addresses */
+    bool retries;            /* makes the requests that failed too, and frees them at once */
+    bool rising;             /* the order of the addresses of other segments */
+    uint64_t *addresses;     /* gets each block's, unless NULL */
+} ebb_torch_run;
+
+typedef struct {
+    bool finished;
+    uint64_t reserved_bytes; /* the peak */
+    size_t flushes;
+} ebb_torch_outcome;
+
+ebb_torch_outcome ebb_torch_replay(const ebb_torch_run *run);
+
+#endif

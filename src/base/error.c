@@ -22,6 +22,8 @@ void ebb_make_printable(char *text) {
     }
 }
 
+_Atomic _Bool ebb_say_erases;
+
 void ebb_say(const char *format, ...) {
     char text[2048], line[sizeof text + 16];
     va_list args;
@@ -29,7 +31,8 @@ void ebb_say(const char *format, ...) {
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
     ebb_make_printable(text);
-    int length = snprintf(line, sizeof line, "ebbtide: %s\n", text);
+    int length =
+        snprintf(line, sizeof line, "%sebbtide: %s\n", ebb_say_erases ? EBB_ERASE_LINE : "", text);
     ssize_t written = write(STDERR_FILENO, line, (size_t)length);
     (void)written; /* there is nowhere left to report to */
 }

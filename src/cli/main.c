@@ -1,5 +1,7 @@
 #include "cli/cli.h"
 
+#include "base/progress.h"
+
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
@@ -7,16 +9,17 @@
 static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
-    const char *summary; /* NULL for one that only the library calls */
+    const char *summary;  /* NULL for one that only the library calls */
+    bool shares_terminal; /* with a program, so it shows no progress */
 } commands[] = {
-    {"record", ebb_command_record, "Record a program's allocations and ops into SQLite"},
-    {"import", ebb_command_import, "Store a foreign trace, or an orphaned spool, in SQLite"},
-    {"info", ebb_command_info, "Show a trace's steps, its peak and what is live at it"},
-    {"report", ebb_command_report, "Compare every strategy on a trace"},
-    {"plan", ebb_command_plan, "Choose and save the best plan"},
-    {"run", ebb_command_run, "Run a program under a plan"},
-    {"export", ebb_command_export, "Write a trace as CSV"},
-    {"script", ebb_command_script, NULL},
+    {"record", ebb_command_record, "Record a program's allocations and ops into SQLite", true},
+    {"import", ebb_command_import, "Store a foreign trace, or an orphaned spool, in SQLite", false},
+    {"info", ebb_command_info, "Show a trace's steps, its peak and what is live at it", false},
+    {"report", ebb_command_report, "Compare every strategy on a trace", false},
+    {"plan", ebb_command_plan, "Choose and save the best plan", false},
+    {"run", ebb_command_run, "Run a program under a plan", true},
+    {"export", ebb_command_export, "Write a trace as CSV", false},
+    {"script", ebb_command_script, NULL, true},
 };
 
 static void print_usage(FILE *file) {
@@ -58,6 +61,8 @@ int main(int argc, char **argv) {
             char name[32]; /* argp takes the name for its messages from argv[0] */
             snprintf(name, sizeof name, "ebbtide %s", commands[i].name);
             argv[1] = name;
+            if (!commands[i].shares_terminal)
+                ebb_progress_allow();
             int status = commands[i].run(argc - 1, argv + 1);
             argv[1] = NULL;
             return status;

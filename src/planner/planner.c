@@ -1,6 +1,7 @@
 #include "planner/planner.h"
 
 #include "base/parallel.h"
+#include "base/progress.h"
 #include "planner/baselines.h"
 #include "planner/ladder.h"
 #include "planner/names.h"
@@ -72,6 +73,7 @@ static ebb_layout unswapped_layout(planner *p, size_t placer) {
     ebb_layout *layout = &p->unswapped.layouts[placer];
     if (ebb_is_placed(layout))
         return *layout;
+    ebb_progress_begin("placing blocks: %s", ebb_placers[placer]->name);
     ebb_effort effort = unswapped_effort(p), whole = effort;
     uint64_t whole_bytes = 0;
     if (study->steps.kind == EBB_STEPS_MARKED || study->steps.kind == EBB_STEPS_REPEATED) {
@@ -122,6 +124,7 @@ static void add_results(planner *p, const char *swap, ebb_trials *trials) {
 }
 
 static void add_baselines(planner *p) {
+    ebb_progress_begin("replaying allocators");
     for (const ebb_allocator *const *model = ebb_allocators; *model; model++) {
         if (!ebb_is_wanted(p->request->place, (*model)->name))
             continue;
@@ -186,6 +189,7 @@ static void climb(void *context, size_t turn) {
 static void add_swapping(planner *p, size_t open_goals) {
     const ebb_request *request = p->request;
     bool searches = ebb_is_wanted(request->swap, EBB_SEARCH);
+    ebb_progress_begin("choosing swaps");
     int64_t now_ns = ebb_now_ns();
     p->search = no_trials(p, now_ns + (p->deadline_ns - now_ns) / 4 * 3, false);
     bool met = !searches || !open_goals ||
@@ -239,8 +243,10 @@ ebb_status ebb_compare(const ebb_study *study, const ebb_request *request,
     }
     if (!request->winner_only && ebb_is_wanted(request->swap, "none"))
         add_baselines(&p);
+    ebb_progress_begin("validating plans");
     ebb_status status =
         ebb_rank_results(&(ebb_ranking){study, request, &p.bounds, p.layouts.at, comparison}, err);
+    ebb_progress_end();
 
     ebb_trials_free(&p.search);
     for (size_t i = 0; i < EBB_SELECTOR_COUNT; i++)

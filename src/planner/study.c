@@ -1,5 +1,7 @@
 #include "planner/planner.h"
 
+#include "base/progress.h"
+
 static char *find_why_no_swaps(const ebb_study *study) {
     const ebb_trace *trace = &study->trace;
     if (ebb_trace_gap(trace))
@@ -15,6 +17,7 @@ static char *find_why_no_swaps(const ebb_study *study) {
 }
 
 void ebb_study_make(ebb_study *study) {
+    ebb_progress_begin("finding steps");
     ebb_steps_find(&study->trace, &study->steps);
     ebb_cycle_fold(&study->trace, &study->steps, &study->cycle);
     study->cycle.swap_scanned = study->swap_scanned;
@@ -23,6 +26,7 @@ void ebb_study_make(ebb_study *study) {
         if (block->scanned && !study->swap_scanned && ebb_is_movable(&study->cycle, block))
             study->kept_bytes += block->size_bytes;
     study->why_no_swaps = find_why_no_swaps(study);
+    ebb_progress_end();
 }
 
 void ebb_study_free(ebb_study *study) {

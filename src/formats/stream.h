@@ -3,6 +3,7 @@
 #define EBB_FORMATS_STREAM_H
 
 #include "base/error.h"
+#include "formats/relay.h"
 
 #include <stddef.h>
 #include <zlib.h>
@@ -11,7 +12,10 @@ typedef struct {
     const char *path; /* borrowed */
     gzFile file;
     char *bytes;
-    size_t count; /* 0 at the end */
+    size_t count;                     /* 0 at the end */
+    ebb_relay *relay;                 /* if the file cannot seek */
+    int64_t file_bytes, packed_bytes; /* its size, or 0 if unknown; and how much has been read */
+    int64_t excess_bytes; /* by which its latest stretch has unpacked to more than it may */
 } ebb_stream;
 
 /* Opens the file and reads the first buffer. Close it whether or not this fails. */

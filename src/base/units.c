@@ -27,8 +27,10 @@ static bool parse(const char *text, const unit *units, size_t unit_count, long d
             divisor *= 10;
         }
     text += strspn(text, " ");
+    size_t length = strcspn(text, " ");
+    any &= !text[length + strspn(text + length, " ")];
     for (size_t i = 0; any && i < unit_count; i++)
-        if (strcasecmp(text, units[i].name) == 0) {
+        if (strlen(units[i].name) == length && strncasecmp(text, units[i].name, length) == 0) {
             *value = digits * (long double)units[i].scale / divisor;
             return *value < 0x1p62L;
         }
@@ -40,15 +42,19 @@ ebb_status ebb_parse_size(const char *text, uint64_t *bytes, ebb_error *err) {
         {"", 1},
         {"b", 1},
         {"k", 1ULL << 10},
+        {"ki", 1ULL << 10},
         {"kib", 1ULL << 10},
         {"kb", 1000},
         {"m", 1ULL << 20},
+        {"mi", 1ULL << 20},
         {"mib", 1ULL << 20},
         {"mb", 1000000},
         {"g", 1ULL << 30},
+        {"gi", 1ULL << 30},
         {"gib", 1ULL << 30},
         {"gb", 1000000000},
         {"t", 1ULL << 40},
+        {"ti", 1ULL << 40},
         {"tib", 1ULL << 40},
         {"tb", 1000000000000},
     };

@@ -2,8 +2,10 @@
 
 #include "formats/input.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 void ebb_check_option(const char *option, ebb_status status, const ebb_error *err) {
     if (status == EBB_OK)
@@ -21,6 +23,19 @@ int64_t ebb_count_option(const char *option, const char *text) {
         ebb_check_option(option, ebb_fail(&err, EBB_BAD_INPUT, "'%s' is not a whole number", text),
                          &err);
     return value;
+}
+
+char *ebb_size_argument(const char *text, struct argp_state *state) {
+    if (state->next < state->argc && isalpha((unsigned char)*state->argv[state->next])) {
+        char *joined = ebb_format("%s %s", text, state->argv[state->next]);
+        if (ebb_parse_size(joined, &(uint64_t){0}, &(ebb_error){0}) == EBB_OK &&
+            access(state->argv[state->next], F_OK) != 0) {
+            state->next++;
+            return joined;
+        }
+        free(joined);
+    }
+    return ebb_format("%s", text);
 }
 
 static error_t parse_input(int key, char *text, struct argp_state *state) {

@@ -69,6 +69,10 @@ error_t ebb_parse_analysis(int key, char *text, struct argp_state *state);
 void ebb_check_option(const char *option, ebb_status status, const ebb_error *err);
 int64_t ebb_count_option(const char *option, const char *text);
 
+/* The text of an option that takes a size. Typed as `20 GiB`, its unit is the next word, which this
+ * then takes too. Release with free. */
+char *ebb_size_argument(const char *text, struct argp_state *state);
+
 /* Prints the message, if there is one, and returns the exit status. Checks standard output too. */
 int ebb_finish(ebb_status status, ebb_error *err);
 

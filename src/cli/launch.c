@@ -24,7 +24,9 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         launch->auto_budget = strcmp(text, "auto") == 0;
         if (launch->auto_budget)
             return 0;
+        text = ebb_size_argument(text, state);
         ebb_check_option("--budget", ebb_parse_size(text, &launch->budget_bytes, &err), &err);
+        free(text);
         if (!launch->budget_bytes)
             argp_error(state, "--budget: nothing runs in 0 bytes");
         return 0;

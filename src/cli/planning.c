@@ -86,7 +86,9 @@ static error_t parse(int key, char *text, struct argp_state *state) {
             ebb_error err;
             char *flag = ebb_format("--%s", option->name);
             EBB_PUSH(p->repeated, flag);
-            EBB_PUSH(p->repeated, ebb_format("%s", text));
+            bool sized = key == EBB_OPTION_BUDGET || key == EBB_OPTION_HOST_BUDGET;
+            text = sized ? ebb_size_argument(text, state) : ebb_format("%s", text);
+            EBB_PUSH(p->repeated, text);
             ebb_check_option(flag, parse_value(p, key, text, &err), &err);
             return 0;
         }

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "formats/relay.h"
 
-#include <stddef.h>
+#include <string.h>
 #include <zlib.h>
 
 typedef struct {
@@ -22,5 +22,10 @@ typedef struct {
 ebb_status ebb_stream_open(ebb_stream *stream, const char *path, ebb_error *err);
 ebb_status ebb_stream_next(ebb_stream *stream, ebb_error *err);
 void ebb_stream_close(ebb_stream *stream);
+
+/* The length of the byte order mark that begins the buffer, or 0. */
+static inline size_t ebb_utf8_mark_bytes(const ebb_stream *stream) {
+    return stream->count >= 3 && memcmp(stream->bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
 
 #endif

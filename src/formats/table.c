@@ -107,7 +107,7 @@ static void begin(reader *r, const ebb_table *table, const ebb_stream *stream, c
     csv_init(&r->parser, CSV_REPALL_NL);
     csv_set_delim(&r->parser, (unsigned char)separator);
     csv_set_space_func(&r->parser, is_space);
-    size_t mark = stream->count >= 3 && memcmp(stream->bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    size_t mark = ebb_utf8_mark_bytes(stream);
     feed(r, stream->bytes + mark, stream->count - mark);
 }
 

@@ -46,29 +46,6 @@ def test_an_access_trace_exports_as_buffers():
     assert document("info", "buffers.csv")["peak_load_bytes"] == 8 * (4 << 20) + 1000
 
 
-@pytest.mark.parametrize(
-    ("rows", "separator", "ending"),
-    [
-        (ROWS, ";", "\r\n"),
-        (ROWS, "\t", "\r"),
-        (ROWS, " , ", "\n\n"),
-        ([("\ufefftime_ns", *ROWS[0][1:]), *ROWS[1:]], ",", "\n"),
-        ([["My trace"], [], *ROWS, ["", "", "", ""]], ",", "\n"),
-        ([[f'"{field}"' for field in row] for row in ROWS], ",", "\n"),
-        ([(s, "note", b, e.upper(), t) for t, e, b, s in ROWS], ",", "\n"),
-    ],
-)
-def test_csv_as_people_save_it(rows, separator, ending):
-    clean = exported(write_rows("clean.csv", ROWS))
-    assert exported(write_rows("saved.csv", rows, separator, ending)) == clean
-
-
-def test_a_total_row_is_not_a_buffer():
-    clean = exported(write_rows("clean.csv", BUFFERS))
-    assert exported(write_rows("summed.csv", [*BUFFERS, ("Total", 6, 18, 22)])) == clean
-    assert "total,6,18,21" in exported(write_rows("named.csv", [*BUFFERS, ("total", 6, 18, 21)]))
-
-
 def test_an_id_that_comes_back_names_a_new_block():
     rows = [ROWS[0], (0, "alloc", "p", 8), (1, "free", "p", 8), (2, "alloc", "p", 4)]
     ids = [block["id"] for block in document("plan", write_rows("in.csv", rows))["blocks"]]

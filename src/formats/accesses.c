@@ -63,7 +63,8 @@ static ebb_status take_row(void *context, const char *const *fields, ebb_error *
     if (event.kind > EBB_EVENT_OP)
         return ebb_fail(err, EBB_BAD_INPUT, "event '%.40s' is not alloc, free, read, write or op",
                         fields[1]);
-    EBB_TRY(ebb_table_number(fields[3], "size", &size, err));
+    EBB_TRY(event.kind == EBB_EVENT_OP ? ebb_table_number(fields[3], "size", &size, err)
+                                       : ebb_table_size(fields[3], &size, err));
     if (!*fields[2])
         return ebb_fail(err, EBB_BAD_INPUT, "block is empty");
     if (event.time_ns < r->time_ns)

@@ -23,14 +23,14 @@ static void add_edge(reader *r, int64_t time, unsigned kind, uint32_t row) {
 static ebb_status take_row(void *context, const char *const *fields, ebb_error *err) {
     reader *r = context;
     int64_t lower, upper, size_bytes;
-    EBB_TRY(ebb_table_number(fields[1], "lower", &lower, err));
-    EBB_TRY(ebb_table_number(fields[2], "upper", &upper, err));
-    EBB_TRY(ebb_table_number(fields[3], "size", &size_bytes, err));
+    EBB_TRY(ebb_table_size(fields[3], &size_bytes, err));
     if (strncasecmp(fields[0], "total", 5) == 0 && r->edges.count > 2 &&
         (uint64_t)size_bytes == r->total_bytes) {
         ebb_say("note: the row '%s' is the sum of those above it, and is left out", fields[0]);
         return EBB_OK;
     }
+    EBB_TRY(ebb_table_number(fields[1], "lower", &lower, err));
+    EBB_TRY(ebb_table_number(fields[2], "upper", &upper, err));
     r->total_bytes += (uint64_t)size_bytes;
     if (upper < lower)
         return ebb_fail(err, EBB_BAD_INPUT, "upper %" PRId64 " is below lower %" PRId64, upper,

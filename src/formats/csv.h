@@ -5,6 +5,10 @@
 #include "formats/table.h"
 #include "trace/trace.h"
 
+/* Whether the first buffer has the header of either form, or most of one. */
+bool ebb_is_csv(const ebb_stream *stream);
+ebb_status ebb_csv_read(ebb_stream *stream, ebb_trace *trace, ebb_error *err);
+
 /* id,lower,upper,size */
 extern const ebb_table ebb_buffers_table;
 ebb_status ebb_buffers_read(ebb_stream *stream, ebb_trace *trace, ebb_error *err);

@@ -43,8 +43,7 @@ static ebb_status open_database(ebb_stream *stream, const char *kind, ebb_db *db
 }
 
 static ebb_status read_table(ebb_stream *stream, ebb_pick pick, ebb_trace *trace, ebb_error *err) {
-    bool accesses = ebb_table_separator(&ebb_accesses_table, stream);
-    if (!accesses && !ebb_table_separator(&ebb_buffers_table, stream))
+    if (!ebb_is_csv(stream))
         return ebb_fail(
             err, EBB_BAD_INPUT,
             "%s is not a trace: expected an ebbtide recording, a PyTorch memory snapshot "
@@ -54,7 +53,7 @@ static ebb_status read_table(ebb_stream *stream, ebb_pick pick, ebb_trace *trace
     if (pick.memory == EBB_PICK_CPU || pick.ordinal)
         return ebb_fail(err, EBB_BAD_INPUT, "--device: %s is no recording, and has only device 0",
                         stream->path);
-    return (accesses ? ebb_accesses_read : ebb_buffers_read)(stream, trace, err);
+    return ebb_csv_read(stream, trace, err);
 }
 
 static ebb_status read_file(ebb_stream *stream, ebb_pick pick, ebb_traces *found, ebb_error *err) {

@@ -2,11 +2,11 @@
 #ifndef EBB_FORMATS_TABLE_H
 #define EBB_FORMATS_TABLE_H
 
+#include "formats/cell.h"
 #include "formats/stream.h"
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <stdio.h>
 
 #define EBB_TABLE_COLUMNS 4
 
@@ -16,8 +16,14 @@ typedef struct {
     ebb_status (*take_row)(void *context, const char *const *fields, ebb_error *err);
 } ebb_table;
 
-/* The separator under which the stream's first buffer holds the table's header, or 0. */
-char ebb_table_separator(const ebb_table *table, const ebb_stream *stream);
+typedef struct {
+    size_t line, found;  /* of the table's columns */
+    const char *missing; /* the first that it lacks, or NULL */
+    char separator;
+} ebb_header;
+
+/* The row of the stream's first buffer that comes nearest to being the table's header. */
+ebb_header ebb_table_header(const ebb_table *table, const ebb_stream *stream);
 
 ebb_status ebb_table_read(const ebb_table *table, ebb_stream *stream, void *context,
                           ebb_error *err);
@@ -25,7 +31,7 @@ ebb_status ebb_table_read(const ebb_table *table, ebb_stream *stream, void *cont
 /* Reads a field that must be a whole number, not below 0. */
 ebb_status ebb_table_number(const char *field, const char *column, int64_t *value, ebb_error *err);
 
-/* Writes a field, quoted if it needs to be. */
-void ebb_table_write_text(FILE *file, const char *text);
+/* The same for bytes, which may also have a unit. */
+ebb_status ebb_table_size(const char *field, int64_t *bytes, ebb_error *err);
 
 #endif

@@ -21,7 +21,7 @@ DIALECT += $(addprefix -isystem ,$(CUDA_INCLUDE))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$1)))
 layers = $(call objects,$(addprefix src/,$1))
 
-ANALYSIS := $(call layers,base trace plan store formats sim place swap planner report)
+ANALYSIS := $(call layers,base trace diagnosis plan store formats sim place swap planner report)
 LIVE := $(call layers,record runtime host)
 CUDA := $(call layers,$(if $(CUDA_INCLUDE),cuda,cuda/absent))
 COMMAND := $(BUILD)/bin/ebbtide

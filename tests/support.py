@@ -50,6 +50,13 @@ def refused(*words, status=2, **options):
     return line
 
 
+def known(found, expected):
+    """What a program written against an older document reads of a newer one."""
+    if isinstance(found, dict) and isinstance(expected, dict):
+        return {key: known(found[key], value) for key, value in expected.items()}
+    return found
+
+
 def summary():
     return json.loads(Path("summary.json").read_text())
 

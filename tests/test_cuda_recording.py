@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import random
+import re
 import shutil
 from pathlib import Path
 
@@ -103,10 +104,11 @@ def test_the_device_brings_its_pages_and_its_link():
 def test_the_profile_as_text():
     record("marks", "framework", "nvtx")
     text = ebbtide("info", "gpu.db").stdout
-    for words in ("GPU memory", "Device       0, ", "both at once", "9 from model.c:1"):
+    for words in ("GPU memory", "Device       0, ", "both at once"):
         assert words in text
-    assert f"{STEPS * LAUNCHES} x layer(unsigned long*, unsigned long*)" in text
-    assert f"{STEPS} x <step>" in text
+    assert re.search(r"% +9  weights +model\.c:1", text)
+    assert f" {STEPS * LAUNCHES}  layer(unsigned long*, unsigned long*)" in text
+    assert f" {STEPS}  <step>" in text
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -396,7 +398,7 @@ def test_a_run_on_the_host_has_no_gpu_figures():
 )
 def test_gpu_files_of_every_format_version_open(version):
     expected = json.loads((version / "double.json").read_text())
-    assert expected.items() <= document("info", version / "double.db.gz").items()
+    assert support.known(document("info", version / "double.db.gz"), expected) == expected
     shutil.copy(version / "double.plan.gz", "plan.db")
     assert apply("marks", "structs").stdout == plain()
     assert summary()["steps_on_plan"] == STEPS - 1 and summary()["moved_bytes"]

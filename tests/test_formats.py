@@ -15,6 +15,7 @@ from support import (
     ROOT,
     document,
     ebbtide,
+    known,
     one_step,
     query,
     refused,
@@ -175,7 +176,7 @@ def test_the_documented_views():
 )
 def test_files_of_every_format_version_open(version):
     expected = json.loads((version / "info.json").read_text())
-    assert expected.items() <= document("info", version / "mlp.db.gz").items()
+    assert known(document("info", version / "mlp.db.gz"), expected) == expected
     plan = version / "mlp.plan.gz"
     done = ebbtide("run", "--plan", plan, "--summary", "summary.json", "--", MLP)
     assert done.stdout == run(MLP).stdout

@@ -157,6 +157,6 @@ def test_the_picture_keeps_the_peak():
 
 def test_without_gnuplot_the_tables_still_come():
     done = ebbtide("report", "in.csv", "-o", "page.html", env={"PATH": "/nonexistent"})
-    assert "smartpool" in Path("page.html").read_text() and "gnuplot" in done.stderr
+    assert "swdoa" in Path("page.html").read_text() and "gnuplot" in done.stderr
     done = ebbtide("report", "in.csv", "-o", "memory.svg", env={"PATH": "/nonexistent"}, status=2)
-    assert "smartpool" in done.stdout and not Path("memory.svg").exists()
+    assert "swdoa" in done.stdout and not Path("memory.svg").exists()

@@ -26,6 +26,8 @@ int ebb_command_script(int argc, char **argv);
 /* Keys of options that have no short form, so that a parser and its children never clash. */
 enum {
     EBB_OPTION_JSON = 256,
+    EBB_OPTION_ALL,
+    EBB_OPTION_TABLES,
     EBB_OPTION_PID,
     EBB_OPTION_DEVICE,
     EBB_OPTION_BUDGET,

@@ -1,5 +1,6 @@
 #include "cli/pictures.h"
 #include "cli/planning.h"
+#include "cli/profiling.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -7,16 +8,21 @@
 typedef struct {
     ebb_planning planning; /* first, so that the shared parsers can take this for it */
     ebb_pictures pictures;
+    ebb_profiling profiling;
+    ebb_advice advice;
 } report_options;
 
 static error_t parse(int key, char *text, struct argp_state *state) {
-    if (key == ARGP_KEY_INIT)
-        state->child_inputs[1] = &((report_options *)state->input)->pictures;
+    report_options *o = state->input;
+    if (key == ARGP_KEY_INIT) {
+        state->child_inputs[1] = &o->pictures;
+        state->child_inputs[2] = &o->profiling;
+    }
     return ebb_parse_analysis(key, text, state);
 }
 
 /* The `plan` command that gives the winner, or else the smallest plan there is. */
-static char *next_command(const ebb_planning *p) {
+static char *plan_command(const ebb_planning *p, size_t first_input) {
     const ebb_result *best = p->comparison.winner;
     best = best ? best : ebb_smallest_result(&p->comparison);
     if (!best)
@@ -26,7 +32,7 @@ static char *next_command(const ebb_planning *p) {
              best->fits ? best->plan.budget_bytes : best->plan.footprint_bytes);
     snprintf(pid, sizeof pid, "%" PRId64, p->common.pick.pid);
     EBB_VEC(const char *) words = {0};
-    for (size_t i = 0; i < p->common.input_count; i++)
+    for (size_t i = first_input; i < p->common.input_count; i++)
         EBB_PUSH(words, p->common.inputs[i]);
     for (size_t i = 0; i < p->repeated.count; i++) {
         bool is_budget = i % 2 && strcmp(p->repeated.at[i - 1], "--budget") == 0;
@@ -52,39 +58,93 @@ static char *next_command(const ebb_planning *p) {
     return line;
 }
 
+/* A plan that is made from a foreign file cannot be run, so the way on is a recording. */
+static char *next_command(const report_options *o) {
+    const ebb_planning *p = &o->planning;
+    const ebb_trace *trace = &p->study.trace;
+    const char *program = trace->command ? trace->command : "COMMAND";
+    bool foreign = ebb_is_from_torch(trace->origin.source),
+         enough = ebb_setting_is_enough(&p->report);
+    const ebb_setting *suggested = ebb_suggested_setting(&o->advice);
+    if (suggested && (enough || (foreign && !p->budget_parts))) {
+        char *setting = ebb_quoted(suggested->text);
+        char *line = ebb_format("PYTORCH_CUDA_ALLOC_CONF=%s %s", setting, program);
+        free(setting);
+        return line;
+    }
+    if (enough)
+        return NULL;
+    if (foreign)
+        return ebb_format("ebbtide record -o run.db -- COMMAND");
+    return plan_command(p, o->profiling.compares ? p->common.input_count - 1 : 0);
+}
+
+/* Only a program that runs on PyTorch has its settings. */
+static bool is_of_torch(const ebb_trace *trace) {
+    for (uint32_t i = 0; i < trace->names.starts.count; i++)
+        if (strncmp(ebb_name(&trace->names, i), "aten::", strlen("aten::")) == 0)
+            return true;
+    return ebb_is_from_torch(trace->origin.source);
+}
+
+static ebb_status make_report(report_options *o, const char *command, ebb_error *err) {
+    ebb_planning *p = &o->planning;
+    ebb_profiling *profiling = &o->profiling;
+    const ebb_request *request = &p->request;
+    EBB_TRY(ebb_profiling_read(profiling, &p->common, &p->study.trace, err));
+    EBB_TRY(ebb_planning_compare(p, err));
+    if (is_of_torch(&p->study.trace))
+        ebb_advise(&p->study.trace, request->budget_count == 1 ? request->budgets_bytes[0] : 0,
+                   ebb_now_ns() + request->time_limit_ns, &o->advice);
+    ebb_profile_make(&p->study, &profiling->profile);
+    p->report.profile = &profiling->profile;
+    p->report.advice = &o->advice;
+    p->report.brief = &profiling->brief;
+    p->report.all = profiling->all || profiling->tables;
+    ebb_report_brief(&p->report, command, &profiling->brief);
+    p->report.all = profiling->all;
+    p->report.next_command = profiling->brief.next = next_command(o);
+    return ebb_profiling_finish(profiling, p->common.force, err);
+}
+
 int ebb_command_report(int argc, char **argv) {
     static const struct argp_option own[] = {
         EBB_FORCE_OPTION,
         EBB_JSON_OPTION,
         {0},
     };
-    static const struct argp_child children[] = {
-        {.argp = &ebb_planning_parser}, {.argp = &ebb_pictures_parser}, {0}};
-    static const struct argp parser = {own, parse, .doc = "Compare every strategy on a trace.",
-                                       .children = children};
+    static const struct argp_child children[] = {{.argp = &ebb_planning_parser},
+                                                 {.argp = &ebb_pictures_parser},
+                                                 {.argp = &ebb_profiling_parser},
+                                                 {0}};
+    static const struct argp parser = {
+        own, parse,
+        .doc = "Say why a trace needs its memory, and compare every strategy and setting on it. Of "
+               "two traces, the second is planned and set beside the first.",
+        .children = children};
     report_options o = {0};
     ebb_planning *p = &o.planning;
+    char *words = argc > 1 ? ebb_command_line(argv + 1) : NULL; /* before argp reorders them */
     argp_parse(&parser, argc, argv, 0, NULL, &o);
+    char *command = ebb_format("%s %s", argv[0], words ? words : "");
 
     ebb_error err = {0};
-    char *next = NULL;
     ebb_status status = ebb_pictures_open(&o.pictures, p->common.force, &err);
     if (status == EBB_OK)
-        status = ebb_planning_run(p, &err);
-    if (status == EBB_OK) {
-        p->report.next_command = next = next_command(p);
+        status = make_report(&o, command, &err);
+    if (status == EBB_OK)
         (p->common.json ? ebb_comparison_json : ebb_comparison_text)(&p->report, stdout);
-    }
     status = ebb_pictures_close(&o.pictures, &p->report, status, &err);
-    bool fits = false;
-    EBB_EACH (result, p->comparison.results)
-        fits |= result->fits;
-    if (status == EBB_OK && !fits) { /* the text has said so already */
+    if (status == EBB_OK && !ebb_leading_result(&p->comparison) &&
+        !ebb_setting_is_enough(&p->report)) { /* the text has said so already */
         char *verdict = ebb_verdict(&p->report);
         status = ebb_fail(&err, EBB_NO_FIT, "%s", p->common.json ? verdict : "");
         free(verdict);
     }
-    free(next);
+    free(words);
+    free(command);
+    ebb_advice_free(&o.advice);
+    ebb_profiling_free(&o.profiling);
     ebb_planning_free(p);
     return ebb_finish(status, &err);
 }

@@ -35,6 +35,8 @@ static bool is_shown(const planner *p, const char *filter, const char *name) {
 static ebb_result *add_result(planner *p, ebb_goal goal, const char *swap, const char *place,
                               const ebb_trial *trial, ebb_layout layout) {
     const ebb_cycle *cycle = &p->study->cycle;
+    uint64_t need_bytes =
+        EBB_MAX(layout.footprint_bytes, trial->swaps.count ? 0 : p->study->least_bytes);
     ebb_result result = {
         .plan = {.cycle = cycle,
                  .link = p->request->link,
@@ -45,7 +47,7 @@ static ebb_result *add_result(planner *p, ebb_goal goal, const char *swap, const
                  .host_bytes = trial->host_bytes,
                  .step_ns = trial->step_ns,
                  .stall_ns = trial->step_ns - cycle->step_ns},
-        .fits = !goal.budget_bytes || layout.footprint_bytes <= goal.budget_bytes,
+        .fits = !goal.budget_bytes || need_bytes <= goal.budget_bytes,
     };
     snprintf(result.plan.swap_name, sizeof result.plan.swap_name, "%s", swap);
     snprintf(result.plan.place_name, sizeof result.plan.place_name, "%s", place);

@@ -15,7 +15,8 @@ typedef struct {
     ebb_cycle cycle;
     bool swap_scanned; /* set beforehand */
     char *why_no_swaps;
-    uint64_t kept_bytes; /* of the blocks that stay only because they were scanned */
+    uint64_t kept_bytes;  /* of the blocks that stay only because they were scanned */
+    uint64_t least_bytes; /* if the trace ends out of memory, the load with the failed request */
 } ebb_study;
 
 void ebb_study_make(ebb_study *study); /* from its trace */

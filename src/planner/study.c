@@ -1,6 +1,7 @@
 #include "planner/planner.h"
 
 #include "base/progress.h"
+#include "diagnosis/failure.h"
 
 static char *find_why_no_swaps(const ebb_study *study) {
     const ebb_trace *trace = &study->trace;
@@ -26,6 +27,10 @@ void ebb_study_make(ebb_study *study) {
         if (block->scanned && !study->swap_scanned && ebb_is_movable(&study->cycle, block))
             study->kept_bytes += block->size_bytes;
     study->why_no_swaps = find_why_no_swaps(study);
+    ebb_failure failure;
+    ebb_failure_examine(&study->trace, &failure);
+    study->least_bytes = failure.fatal ? (uint64_t)failure.need_bytes : 0;
+    free(failure.holders.at);
     ebb_progress_end();
 }
 

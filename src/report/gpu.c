@@ -1,7 +1,5 @@
 #include "report/gpu.h"
 
-#include "report/report.h"
-
 #include <dlfcn.h>
 #include <inttypes.h>
 #include <string.h>
@@ -29,6 +27,11 @@ void ebb_gpu_profile_make(const ebb_trace *trace, size_t rows, ebb_gpu_profile *
     EBB_EACH (block, trace->blocks)
         if (block->site != EBB_NONE && ebb_is_live_at_peak(trace, block))
             ebb_count_in(&p.sites, block->site, block->size_bytes, block->size_bytes);
+    EBB_EACH (row, p.work[EBB_WORK_KERNEL].rows)
+        if (strcasestr(ebb_name(&trace->names, (uint32_t)row->key), "nccl")) {
+            p.collectives.count += row->count;
+            p.collectives.total += EBB_MIN(row->total, INT64_MAX - p.collectives.total);
+        }
     for (size_t kind = 0; kind < EBB_WORK_KINDS; kind++)
         ebb_keep_top(&p.work[kind], rows);
     ebb_keep_top(&p.streams, rows);
@@ -65,68 +68,41 @@ static ebb_text size_or_unknown(int64_t bytes) {
     return bytes < 0 ? (ebb_text){"unknown"} : ebb_size_text((uint64_t)bytes);
 }
 
-void ebb_gpu_figures_text(const ebb_gpu_profile *profile, FILE *file) {
+void ebb_add_gpu_facts(const ebb_gpu_profile *profile, ebb_facts *facts) {
     const ebb_gpu_trace *gpu = &profile->trace->gpu;
     const ebb_origin *origin = &profile->trace->origin;
     const ebb_link *link = &origin->link;
     const ebb_tallies *work = profile->work;
-    ebb_print_line(file, "Device       %" PRIu32 ", %s, with pages of %s", gpu->ordinal,
-                   name_of(profile, gpu->name), ebb_size_text(origin->page_bytes).text);
-    if (profile->pool_bytes >= 0)
-        fprintf(file, "Reserved     %s at most, in the pool that holds the blocks\n",
-                size_or_unknown(profile->pool_bytes).text);
-    if (profile->pool_bytes >= 0)
-        fprintf(file, "Outside it   %s; the program itself took %s from the driver\n",
-                size_or_unknown(profile->outside_bytes).text,
-                size_or_unknown(profile->driver_bytes).text);
+    if (!ebb_knows_gpu(origin->source))
+        return;
+    const char *name = name_of(profile, gpu->name);
+    ebb_add_fact(facts, "Device", "%" PRIu32 "%s%s", gpu->ordinal, *name ? ", " : "", name);
     if (profile->kernel_count >= 0)
-        fprintf(
-            file,
-            "Kernels      %" PRId64 ", taking %s; %" PRIu64 " copies and %" PRIu64
-            " sets; streams: %" PRIu64 "\n",
+        ebb_add_fact(
+            facts, "Kernels",
+            "%" PRId64 ", taking %s; %" PRIu64 " copies and %" PRIu64 " sets; streams: %" PRIu64,
             profile->kernel_count, ebb_duration_text((int64_t)work[EBB_WORK_KERNEL].all.total).text,
             work[EBB_WORK_COPY].all.count, work[EBB_WORK_SET].all.count, profile->streams.all.key);
+    if (profile->collectives.count)
+        ebb_add_fact(facts, "NCCL", "%" PRIu64 " of the kernels, taking %s",
+                     profile->collectives.count,
+                     ebb_duration_text((int64_t)profile->collectives.total).text);
+    if (origin->source != EBB_SOURCE_CUDA)
+        return;
+    ebb_add_fact(facts, "Pages", "%s", ebb_size_text(origin->page_bytes).text);
+    if (profile->pool_bytes >= 0)
+        ebb_add_fact(facts, "Outside", "%s beside the pool; the program took %s from the driver",
+                     size_or_unknown(profile->outside_bytes).text,
+                     size_or_unknown(profile->driver_bytes).text);
     if (link->bytes_per_s[EBB_OUT])
-        fprintf(file,
-                "Link         %.2f GB/s out, %.2f in; both at once %.2f and %.2f; %s latency\n",
-                (double)link->bytes_per_s[EBB_OUT] / 1e9, (double)link->bytes_per_s[EBB_IN] / 1e9,
-                (double)link->duplex_bytes_per_s[EBB_OUT] / 1e9,
-                (double)link->duplex_bytes_per_s[EBB_IN] / 1e9,
-                ebb_duration_text(link->latency_ns).text);
-    else
-        fputs("Link         not measured\n", file);
+        ebb_add_fact(
+            facts, "Measured", "%.2f GB/s out, %.2f in; both at once %.2f and %.2f; %s latency",
+            (double)link->bytes_per_s[EBB_OUT] / 1e9, (double)link->bytes_per_s[EBB_IN] / 1e9,
+            (double)link->duplex_bytes_per_s[EBB_OUT] / 1e9,
+            (double)link->duplex_bytes_per_s[EBB_IN] / 1e9,
+            ebb_duration_text(link->latency_ns).text);
     EBB_EACH (note, gpu->notes)
-        ebb_print_line(file, "%s %s", note->is_gap ? "Gap         " : "Seen        ",
-                       name_of(profile, note->text));
-}
-
-static void print_times(const ebb_gpu_profile *p, const char *title, const ebb_tallies *t,
-                        FILE *file) {
-    if (t->rows.count)
-        fprintf(file, "\n%s\n", title);
-    EBB_EACH (row, t->rows) {
-        char *name = t == &p->streams ? ebb_format("on stream %" PRIu64, row->key)
-                                      : ebb_demangled(name_of(p, row->key));
-        ebb_print_line(file, "  %10s %5.1f%%  %" PRIu64 " x %.100s%s%s",
-                       ebb_duration_text((int64_t)row->total).text,
-                       ebb_percent(row->total, t->all.total), row->count, name,
-                       row->bytes ? ", " : "", row->bytes ? ebb_size_text(row->bytes).text : "");
-        free(name);
-    }
-}
-
-void ebb_gpu_tables_text(const ebb_gpu_profile *profile, FILE *file) {
-    if (profile->sites.rows.count)
-        fputs("\nLive at the peak, by site\n", file);
-    EBB_EACH (row, profile->sites.rows)
-        ebb_print_line(file, "  %10s %5.1f%%  %" PRIu64 " from %.100s",
-                       ebb_size_text(row->total).text,
-                       ebb_percent(row->total, profile->trace->peak_load_bytes), row->count,
-                       name_of(profile, row->key));
-    print_times(profile, "Kernels in the whole recording", &profile->work[EBB_WORK_KERNEL], file);
-    print_times(profile, "Copies", &profile->work[EBB_WORK_COPY], file);
-    print_times(profile, "Streams, by CUPTI's numbers", &profile->streams, file);
-    print_times(profile, "NVTX ranges, by the host's time", &profile->ranges, file);
+        ebb_add_fact(facts, note->is_gap ? "Gap" : "Seen", "%s", name_of(profile, note->text));
 }
 
 static void put_table(const ebb_gpu_profile *p, const char *key, const ebb_tallies *t,
@@ -175,6 +151,7 @@ void ebb_gpu_json(const ebb_gpu_profile *profile, yajl_gen json) {
     put_notes(profile, "gaps", true, json);
     put_notes(profile, "notes", false, json);
     ebb_json_number(json, "kernel_ns", counted ? (int64_t)work[EBB_WORK_KERNEL].all.total : -1);
+    ebb_json_number(json, "nccl_kernels", counted ? (int64_t)profile->collectives.count : -1);
     ebb_json_number(json, "stream_count", counted ? (int64_t)profile->streams.all.key : -1);
     put_table(profile, "top_kernels", &work[EBB_WORK_KERNEL], json);
     put_table(profile, "copies", &work[EBB_WORK_COPY], json);

@@ -1,7 +1,8 @@
-/* The part of a profile that only a GPU's recording has. */
+/* The part of a profile that only a trace of a GPU has. */
 #ifndef EBB_REPORT_GPU_H
 #define EBB_REPORT_GPU_H
 
+#include "report/brief.h"
 #include "report/json.h"
 #include "report/tally.h"
 #include "trace/trace.h"
@@ -10,6 +11,7 @@
 typedef struct {
     const ebb_trace *trace;
     ebb_tallies work[EBB_WORK_KINDS], streams, ranges, sites;
+    ebb_tally collectives; /* NCCL's kernels */
     int64_t kernel_count;
     int64_t pool_bytes, driver_bytes, outside_bytes; /* the most of each */
 } ebb_gpu_profile;
@@ -18,8 +20,7 @@ typedef struct {
 void ebb_gpu_profile_make(const ebb_trace *trace, size_t rows, ebb_gpu_profile *profile);
 void ebb_gpu_profile_free(ebb_gpu_profile *profile);
 
-void ebb_gpu_figures_text(const ebb_gpu_profile *profile, FILE *file);
-void ebb_gpu_tables_text(const ebb_gpu_profile *profile, FILE *file);
+void ebb_add_gpu_facts(const ebb_gpu_profile *profile, ebb_facts *facts);
 void ebb_gpu_json(const ebb_gpu_profile *profile, yajl_gen json); /* the key "gpu" */
 
 /* A kernel's or an op's name as its source has it, if it is mangled and libstdc++ is installed.

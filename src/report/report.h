@@ -1,9 +1,9 @@
-/* What the analysis commands print. Write errors are left in the FILE. */
+/* What `report` and `plan` say of a comparison. Write errors are left in the FILE. */
 #ifndef EBB_REPORT_REPORT_H
 #define EBB_REPORT_REPORT_H
 
-#include "planner/planner.h"
-#include "report/brief.h"
+#include "planner/advice.h"
+#include "report/profile.h"
 
 #include <stdio.h>
 
@@ -13,15 +13,39 @@ typedef struct {
     const ebb_request *request;
     const ebb_comparison *comparison;
     const char *link_origin;  /* "given", "measured" or "assumed" */
-    const char *next_command; /* to suggest; may be NULL */
-    const ebb_brief *brief;   /* in the `report` command */
+    const char *next_command; /* for a plan; may be NULL */
+    /* In the `report` command: */
+    const ebb_profile *profile;
+    const ebb_advice *advice;
+    const ebb_brief *brief;
+    bool all; /* every result and table */
 } ebb_report;
-
-void ebb_profile_text(const char *input, const ebb_study *study, FILE *file);
-void ebb_profile_json(const ebb_study *study, FILE *file);
 
 /* One line: what fits and at what cost, or else the lowest budget that would. Release with free. */
 char *ebb_verdict(const ebb_report *report);
+
+/* The same as a sentence. */
+void ebb_add_outcome(const ebb_report *report, ebb_lines *verdict);
+
+/* Fills an empty brief, but for its next command. */
+void ebb_report_brief(const ebb_report *report, const char *command, ebb_brief *brief);
+
+/* Its parts. The verdict goes by the sheets. */
+void ebb_add_result_sheets(const ebb_report *report, ebb_sheets *sheets);
+void ebb_add_swap_sheets(const ebb_report *report, ebb_sheets *sheets);
+void ebb_add_verdict(const ebb_report *report, ebb_brief *brief);
+void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes);
+
+/* The winner; else the best result that fits, of any kind; else NULL. */
+const ebb_result *ebb_leading_result(const ebb_comparison *comparison);
+
+/* Whether PyTorch's own allocator, with some setting or as it is, meets the limit. */
+bool ebb_setting_is_enough(const ebb_report *report);
+
+/* The setting that is worth typing, or NULL. */
+const ebb_setting *ebb_suggested_setting(const ebb_advice *advice);
+
+char *ebb_link_text(const ebb_report *report); /* release with free */
 
 void ebb_comparison_text(const ebb_report *report, FILE *file);
 void ebb_comparison_json(const ebb_report *report, FILE *file);
@@ -29,11 +53,5 @@ void ebb_comparison_json(const ebb_report *report, FILE *file);
 /* These need a winner. */
 void ebb_plan_text(const ebb_report *report, FILE *file);
 void ebb_plan_json(const ebb_report *report, FILE *file);
-
-/* Prints a line with control characters replaced, since a trace's text may be in it. */
-void ebb_print_line(FILE *file, const char *format, ...) __attribute__((format(printf, 2, 3)));
-
-/* How the steps were found, and what to beware of. */
-void ebb_print_notes(const ebb_study *study, FILE *file);
 
 #endif

@@ -1,6 +1,6 @@
 /* The comparison and the plan, for programs. */
-#include "report/json.h"
 #include "report/report.h"
+#include "report/sheet_data.h"
 
 static void put_context(yajl_gen json, const ebb_report *report) {
     ebb_json_number(json, "peak_load_bytes", report->study->trace.peak_load_bytes);
@@ -11,9 +11,9 @@ static void put_context(yajl_gen json, const ebb_report *report) {
     ebb_json_link(json, &report->request->link, report->link_origin);
 }
 
-static void put_figures(yajl_gen json, const ebb_result *result) {
+static void put_figures(yajl_gen json, const ebb_report *report, const ebb_result *result) {
     const ebb_plan *plan = &result->plan;
-    bool timed = plan->cycle->source != EBB_SOURCE_BUFFERS;
+    bool timed = ebb_is_timed(&report->study->trace);
     ebb_json_text(json, "swap", plan->swap_name);
     ebb_json_text(json, "place", plan->place_name);
     ebb_json_number(json, "budget_bytes", plan->budget_bytes ? (int64_t)plan->budget_bytes : -1);
@@ -29,18 +29,35 @@ static void put_figures(yajl_gen json, const ebb_result *result) {
     ebb_json_flag(json, "swaps_scanned", ebb_plan_swaps_scanned(plan));
 }
 
+static void put_advice(yajl_gen json, const ebb_report *report) {
+    const ebb_advice *advice = report->advice;
+    const ebb_setting *setting = ebb_suggested_setting(advice);
+    if (!advice->settings.count) {
+        ebb_json_text(json, "advice", NULL);
+        return;
+    }
+    ebb_json_object(json, "advice");
+    ebb_json_number(json, "limit_bytes", advice->limit_bytes ? (int64_t)advice->limit_bytes : -1);
+    ebb_json_text(json, "setting", setting ? setting->text : NULL);
+    ebb_json_flag(json, "enough", ebb_setting_is_enough(report));
+    yajl_gen_map_close(json);
+}
+
 void ebb_comparison_json(const ebb_report *report, FILE *file) {
     yajl_gen json = ebb_json_begin(file);
     put_context(json, report);
     ebb_json_array(json, "results");
     EBB_EACH (result, report->comparison->results) {
         ebb_json_object(json, NULL);
-        put_figures(json, result);
+        put_figures(json, report, result);
         ebb_json_flag(json, "baseline", result->baseline);
         ebb_json_flag(json, "winner", result == report->comparison->winner);
         yajl_gen_map_close(json);
     }
     yajl_gen_array_close(json);
+    put_advice(json, report);
+    ebb_diagnosis_json(report->profile, json);
+    ebb_brief_json(report->brief, json);
     ebb_json_end(json);
 }
 
@@ -69,7 +86,7 @@ void ebb_plan_json(const ebb_report *report, FILE *file) {
     const ebb_cycle *cycle = plan->cycle;
     yajl_gen json = ebb_json_begin(file);
     put_context(json, report);
-    put_figures(json, report->comparison->winner);
+    put_figures(json, report, report->comparison->winner);
     ebb_json_number(json, "page_bytes", cycle->page_bytes ? (int64_t)cycle->page_bytes : -1);
     ebb_json_number(json, "turns", cycle->turns);
     ebb_json_array(json, "blocks");

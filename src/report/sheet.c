@@ -33,6 +33,13 @@ void ebb_sheets_free(ebb_sheets *sheets) {
     *sheets = (ebb_sheets){0};
 }
 
+bool ebb_sheet_uses(const ebb_sheet *sheet, size_t column) {
+    for (size_t i = column; i < sheet->cells.count; i += sheet->width)
+        if (sheet->cells.at[i].text || sheet->cells.at[i].number != EBB_UNKNOWN)
+            return true;
+    return false;
+}
+
 ebb_cell ebb_share_cell(double part, double whole) {
     return EBB_NUMBER_CELL(whole > 0 && fabs(part / whole) < 1e12 ? llround(1e6 * part / whole)
                                                                   : EBB_UNKNOWN);

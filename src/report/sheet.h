@@ -25,7 +25,8 @@ typedef struct {
     ebb_cell_type type;
 } ebb_column;
 
-/* Text may come from a trace. A cell that has text is written so, whatever its column. */
+/* Text may come from a trace. People are shown a cell's text if it has one, whatever its column;
+ * programs are given its number if it has one. */
 typedef struct {
     int64_t number; /* may be negative, or EBB_UNKNOWN */
     const char *text;
@@ -64,6 +65,13 @@ static inline size_t ebb_sheet_rows(const ebb_sheet *sheet) {
 
 static inline bool ebb_is_text(ebb_cell_type type) {
     return type <= EBB_CELL_PLACE;
+}
+
+/* Whether any row has something in a column. */
+bool ebb_sheet_uses(const ebb_sheet *sheet, size_t column);
+
+static inline ebb_cell ebb_known_cell(int64_t figure) { /* which is unknown if negative */
+    return EBB_NUMBER_CELL(figure < 0 ? EBB_UNKNOWN : figure);
 }
 
 ebb_cell ebb_share_cell(double part, double whole);

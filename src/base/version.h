@@ -1,0 +1,6 @@
+#ifndef EBB_BASE_VERSION_H
+#define EBB_BASE_VERSION_H
+
+#define EBB_VERSION "0.1.0"
+
+#endif

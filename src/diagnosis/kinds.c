@@ -1,0 +1,108 @@
+#include "diagnosis/kinds.h"
+
+#include <string.h>
+
+enum { BRIEF_ALLOCATIONS = 4 }; /* what dies before so many more are made is a temporary */
+
+const char *const ebb_kind_names[] = {"weights",   "gradients", "optimizer state", "activations",
+                                      "workspace", "kept over", "before the trace"};
+
+static void find_passes(ebb_kinds *k) {
+    const ebb_trace *trace = k->trace;
+    bool *is_backward = EBB_NEW(bool, trace->names.starts.count);
+    for (uint32_t i = 0; !k->told && i < trace->names.starts.count; i++)
+        is_backward[i] = strcasestr(ebb_name(&trace->names, i), "backward");
+    bool open = false;
+    for (size_t i = trace->history.inherited_blocks, step = 0; i < trace->events.count; i++) {
+        const ebb_event *event = &trace->events.at[i];
+        bool born = event->kind == EBB_EVENT_ALLOC;
+        uint8_t phase = born ? trace->blocks.at[event->subject].phase : EBB_PHASE_UNKNOWN;
+        if (phase == EBB_PHASE_FORWARD)
+            k->first_forward = EBB_MIN(k->first_forward, i);
+        if (step < k->growth->steps.count && i == k->growth->steps.at[step].end) {
+            open = false;
+            step++;
+        }
+        bool backward = phase == EBB_PHASE_BACKWARD ||
+                        (event->kind == EBB_EVENT_OP && is_backward[event->subject]);
+        if (backward && !open)
+            EBB_PUSH(k->passes, {i, i + 1});
+        open = backward || (open && phase == EBB_PHASE_UNKNOWN);
+        if (open && born && (backward || !k->told))
+            k->passes.at[k->passes.count - 1].end = i + 1;
+    }
+    free(is_backward);
+}
+
+void ebb_kinds_make(const ebb_trace *trace, const ebb_growth *growth, ebb_kinds *kinds) {
+    *kinds = (ebb_kinds){trace, growth, .first_forward = SIZE_MAX};
+    EBB_EACH (block, trace->blocks)
+        kinds->told |= block->phase != EBB_PHASE_UNKNOWN;
+    find_passes(kinds);
+}
+
+bool ebb_knows_kinds(const ebb_kinds *kinds) {
+    return kinds->told || kinds->growth->steps.count;
+}
+
+/* The first that has not ended by an event, or NULL. */
+static const ebb_stretch *pass_from(const ebb_kinds *k, size_t event) {
+    size_t low = 0, high = k->passes.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (k->passes.at[middle].end <= event)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < k->passes.count ? &k->passes.at[low] : NULL;
+}
+
+ebb_phase ebb_phase_at(const ebb_kinds *kinds, size_t event) {
+    const ebb_trace *trace = kinds->trace;
+    for (size_t i = EBB_MIN(event + 1, trace->events.count); kinds->told && i-- > 0;)
+        if (trace->events.at[i].kind == EBB_EVENT_ALLOC)
+            return i < trace->history.inherited_blocks
+                       ? EBB_PHASE_UNKNOWN
+                       : (ebb_phase)trace->blocks.at[trace->events.at[i].subject].phase;
+    return EBB_PHASE_UNKNOWN;
+}
+
+static bool is_brief(const ebb_trace *trace, uint32_t block) {
+    size_t later = EBB_MIN(block + (size_t)BRIEF_ALLOCATIONS, trace->blocks.count - 1);
+    return trace->blocks.at[block].died < trace->blocks.at[later].born;
+}
+
+static ebb_kind kind_of_inherited(const ebb_block *block) {
+    static const ebb_kind by_phase[] = {EBB_KIND_EARLIER, EBB_KIND_WEIGHTS, EBB_KIND_ACTIVATIONS,
+                                        EBB_KIND_GRADIENTS, EBB_KIND_OPTIMIZER};
+    return by_phase[block->phase];
+}
+
+ebb_kind ebb_kind_of(const ebb_kinds *kinds, uint32_t block) {
+    const ebb_trace *trace = kinds->trace;
+    const ebb_growth *growth = kinds->growth;
+    const ebb_block *b = &trace->blocks.at[block];
+    const ebb_stretch *pass = pass_from(kinds, b->born);
+    bool stays = b->died == EBB_NONE, in_pass = pass && pass->begin <= b->born;
+    size_t step = ebb_steps_before(growth, b->born);
+    size_t outlived = ebb_steps_before(growth, b->died) - step; /* ends of steps */
+    bool lasts = outlived >= 2 && step + outlived == growth->steps.count;
+    if (block < trace->history.inherited_blocks)
+        return kind_of_inherited(b);
+    if (b->phase == EBB_PHASE_SETUP)
+        return is_brief(trace, block) ? EBB_KIND_WORKSPACE : EBB_KIND_WEIGHTS;
+    if (b->phase == EBB_PHASE_OPTIMIZER)
+        return stays || outlived ? EBB_KIND_OPTIMIZER : EBB_KIND_WORKSPACE;
+    if (ebb_is_kept(growth, b))
+        return EBB_KIND_KEPT;
+    if (in_pass && lasts && !kinds->told) /* names do not show where the optimizer begins */
+        return EBB_KIND_OPTIMIZER;
+    if (in_pass)
+        return b->died >= pass->end ? EBB_KIND_GRADIENTS : EBB_KIND_WORKSPACE;
+    bool early = kinds->told ? b->born < kinds->first_forward : growth->steps.count == 1;
+    if (lasts || (stays && early))
+        return EBB_KIND_WEIGHTS;
+    bool saved = pass ? b->died > pass->begin : !is_brief(trace, block);
+    return saved ? EBB_KIND_ACTIVATIONS : EBB_KIND_WORKSPACE;
+}

@@ -1,0 +1,13 @@
+/* Sheets for programs: whole bytes and nanoseconds, and shares as fractions. */
+#ifndef EBB_REPORT_SHEET_DATA_H
+#define EBB_REPORT_SHEET_DATA_H
+
+#include "report/brief.h"
+#include "report/json.h"
+
+void ebb_sheet_csv(const ebb_sheet *sheet, FILE *file);
+
+/* The keys "verdict", "next", "notes", "missing" and "tables". */
+void ebb_brief_json(const ebb_brief *brief, yajl_gen json);
+
+#endif

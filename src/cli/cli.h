@@ -39,6 +39,7 @@ enum {
     EBB_OPTION_TIME_LIMIT,
     EBB_OPTION_SEED,
     EBB_OPTION_SWAP_SCANNED,
+    EBB_OPTION_WITH,
     EBB_OPTION_OWN, /* a command's own begin here */
 };
 

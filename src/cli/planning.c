@@ -27,6 +27,10 @@ static const struct argp_option options[] = {
     {"time-limit", EBB_OPTION_TIME_LIMIT, "TIME", 0, "Stop searching after this (default: 5s)", 0},
     {"seed", EBB_OPTION_SEED, "N", 0, "For the strategies that draw random numbers (default: 0)",
      0},
+    {"with", EBB_OPTION_WITH, "NAME=PLAN", 0,
+     "In a report, also score this plan of your own, in the form that 'plan --json' prints; may be "
+     "repeated",
+     0},
     {0},
 };
 
@@ -44,6 +48,29 @@ static ebb_status parse_budget(ebb_planning *p, const char *text, ebb_error *err
         status = ebb_fail(err, EBB_BAD_INPUT, "a range is FROM:TO:STEP, as in 40%%:100%%:5%%");
     free(copy);
     return status;
+}
+
+/* The name heads rows and legends, so it is short and plain. */
+static ebb_status parse_with(ebb_planning *p, const char *text, ebb_error *err) {
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+                                " ()+-._";
+    ebb_outside outside = {0};
+    size_t length = strcspn(text, "=");
+    if (p->request.winner_only)
+        return ebb_fail(err, EBB_BAD_INPUT, "only 'report' scores an outside plan");
+    if (!length || !text[length] || !text[length + 1])
+        return ebb_fail(err, EBB_BAD_INPUT, "give NAME=PLAN, as in mine=plan.json");
+    if (length >= sizeof outside.plan.swap_name || strspn(text, plain) < length)
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "a name has at most %zu letters, digits, spaces and ()+-._",
+                        sizeof outside.plan.swap_name - 1);
+    memcpy(outside.plan.swap_name, text, length);
+    outside.path = text + length + 1;
+    EBB_EACH (other, p->outside)
+        if (strcmp(other->plan.swap_name, outside.plan.swap_name) == 0)
+            return ebb_fail(err, EBB_BAD_INPUT, "two plans are named '%s'", other->plan.swap_name);
+    EBB_PUSH(p->outside, outside);
+    return EBB_OK;
 }
 
 static ebb_status parse_value(ebb_planning *p, int key, const char *text, ebb_error *err) {
@@ -81,9 +108,13 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         p->study.swap_scanned = true;
         return 0;
     }
+    ebb_error err;
+    if (key == EBB_OPTION_WITH) {
+        ebb_check_option("--with", parse_with(p, text, &err), &err);
+        return 0;
+    }
     for (const struct argp_option *option = options; option->name; option++)
         if (option->key == key) {
-            ebb_error err;
             char *flag = ebb_format("--%s", option->name);
             EBB_PUSH(p->repeated, flag);
             bool sized = key == EBB_OPTION_BUDGET || key == EBB_OPTION_HOST_BUDGET;
@@ -136,7 +167,12 @@ ebb_status ebb_planning_compare(ebb_planning *p, ebb_error *err) {
     if (!link->bytes_per_s[EBB_OUT])
         EBB_TRY(ebb_parse_link("pcie4", link, err));
     ebb_study_make(&p->study);
-    return ebb_compare(&p->study, &p->request, &p->comparison, err);
+    EBB_EACH (outside, p->outside)
+        EBB_TRY(ebb_outside_read(outside, &p->study, err));
+    EBB_TRY(ebb_compare(&p->study, &p->request, &p->comparison, err));
+    EBB_EACH (outside, p->outside)
+        ebb_outside_rank(outside, &p->study, &p->request, &p->comparison);
+    return EBB_OK;
 }
 
 ebb_status ebb_planning_run(ebb_planning *p, ebb_error *err) {
@@ -149,6 +185,9 @@ void ebb_planning_free(ebb_planning *p) {
     ebb_study_free(&p->study);
     EBB_EACH (word, p->repeated)
         free(*word);
+    EBB_EACH (outside, p->outside)
+        ebb_plan_free(&outside->plan);
+    free(p->outside.at);
     free(p->repeated.at);
     free(p->budgets_bytes.at);
 }

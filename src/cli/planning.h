@@ -3,6 +3,7 @@
 #define EBB_CLI_PLANNING_H
 
 #include "cli/cli.h"
+#include "planner/outside.h"
 
 /* A size, or a fraction of the peak load. */
 typedef struct {
@@ -18,6 +19,7 @@ typedef struct {
     bool slowdown_given;
     EBB_VEC(char *) repeated; /* the options that a suggested `plan` command must repeat */
     EBB_VEC(uint64_t) budgets_bytes;
+    EBB_VEC(ebb_outside) outside;
     ebb_study study;
     ebb_comparison comparison;
     ebb_report report;

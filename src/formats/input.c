@@ -14,7 +14,7 @@ bool ebb_is_directory(const char *path) {
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
-static bool is_database(const ebb_stream *stream) {
+bool ebb_is_database(const ebb_stream *stream) {
     return stream->count >= sizeof EBB_SQLITE_MAGIC &&
            memcmp(stream->bytes, EBB_SQLITE_MAGIC, sizeof EBB_SQLITE_MAGIC) == 0;
 }
@@ -57,7 +57,7 @@ static ebb_status read_table(ebb_stream *stream, ebb_pick pick, ebb_trace *trace
 }
 
 static ebb_status read_file(ebb_stream *stream, ebb_pick pick, ebb_traces *found, ebb_error *err) {
-    if (is_database(stream)) {
+    if (ebb_is_database(stream)) {
         ebb_db db;
         EBB_TRY(open_database(stream, "trace", &db, err));
         ebb_traces_load(&db, pick, found);
@@ -105,7 +105,7 @@ ebb_status ebb_input_plan(const char *path, ebb_cycle *cycle, ebb_plan *plan, eb
     *cycle = (ebb_cycle){0};
     *plan = (ebb_plan){0};
     ebb_status status = ebb_stream_open(&stream, path, err);
-    if (status == EBB_OK && !is_database(&stream))
+    if (status == EBB_OK && !ebb_is_database(&stream))
         status = ebb_fail(err, EBB_BAD_INPUT, "%s is not a plan; 'ebbtide plan -o FILE' saves one",
                           path);
     if (status == EBB_OK && (status = open_database(&stream, "plan", &db, err)) == EBB_OK) {

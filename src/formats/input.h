@@ -2,6 +2,7 @@
 #ifndef EBB_FORMATS_INPUT_H
 #define EBB_FORMATS_INPUT_H
 
+#include "formats/stream.h"
 #include "plan/plan.h"
 #include "store/traces.h"
 
@@ -15,5 +16,6 @@ ebb_status ebb_input_traces(const char *const *paths, size_t count, ebb_pick pic
 ebb_status ebb_input_plan(const char *path, ebb_cycle *cycle, ebb_plan *plan, ebb_error *err);
 
 bool ebb_is_directory(const char *path);
+bool ebb_is_database(const ebb_stream *stream);
 
 #endif

@@ -5,8 +5,6 @@
 #include "base/tree.h"
 #include "plan/plan.h"
 
-#include <inttypes.h>
-
 typedef struct {
     const ebb_plan *plan;
     const ebb_cycle *cycle;
@@ -22,6 +20,13 @@ static ebb_status fault(const validator *v, uint32_t block, const char *what, eb
     return ebb_fail(err, EBB_BAD_INPUT, "block %s %s", label(v, block), what);
 }
 
+static ebb_status bad_swap(const validator *v, const ebb_swap *swap, const char *what,
+                           ebb_error *err) {
+    return ebb_fail(
+        err, EBB_BAD_INPUT, "block %s %s (out_after %u, out_by %u, in_after %u, in_by %u)",
+        label(v, swap->block), what, swap->out_after, swap->out_by, swap->in_after, swap->in_by);
+}
+
 /* The first tick of an op's span, or with `begin` of the op itself, counting on through steps. */
 static uint64_t tick_of(const ebb_cycle *cycle, uint64_t op, bool begin) {
     const ebb_cycle_op *at = &cycle->ops.at[op % cycle->ops.count];
@@ -34,20 +39,20 @@ static ebb_status check_swap(const validator *v, const ebb_swap *swap, ebb_error
     uint64_t ops = cycle->ops.count;
     bool persistent = block->life == EBB_LIFE_PERSISTENT;
     if (!ops || !cycle->page_bytes || block->shared || block->life == EBB_LIFE_LEAKED)
-        return fault(v, swap->block, "cannot be swapped", err);
+        return bad_swap(v, swap, "cannot be swapped", err);
     if (!(swap->out_after < swap->out_by && swap->out_by <= swap->in_after &&
           swap->in_after < swap->in_by && swap->in_by - swap->out_after <= ops))
-        return fault(v, swap->block, "has a swap whose ops are out of order", err);
+        return bad_swap(v, swap, "has a swap whose ops are out of order", err);
     if (persistent ? swap->out_after >= ops
                    : tick_of(cycle, (uint64_t)swap->out_after + 1, false) <= block->birth ||
                          tick_of(cycle, swap->in_by, true) >= block->death)
-        return fault(v, swap->block, "has a swap outside its life", err);
+        return bad_swap(v, swap, "has a swap outside its life", err);
     for (uint32_t i = 0; i < block->use_count; i++) {
         uint64_t use = cycle->uses.at[block->first_use + i];
         if (persistent && use <= swap->out_after)
             use += ops;
         if (swap->out_after < use && use < swap->in_by)
-            return fault(v, swap->block, "is used while it is away", err);
+            return bad_swap(v, swap, "is used while it is away", err);
     }
     return EBB_OK;
 }
@@ -62,7 +67,7 @@ static ebb_status check_swaps(const validator *v, size_t first, size_t end, ebb_
         else if (v->cycle->blocks.at[swaps[i].block].life == EBB_LIFE_PERSISTENT)
             next = swaps[first].out_after + v->cycle->ops.count;
         if (swaps[i].in_by > next)
-            return fault(v, swaps[i].block, "leaves again before it is back", err);
+            return bad_swap(v, &swaps[i], "leaves again before it is back", err);
     }
     return EBB_OK;
 }
@@ -142,6 +147,15 @@ static ebb_status check_blocks(validator *v, ebb_error *err) {
     return EBB_OK;
 }
 
+static ebb_status overlap(const validator *v, uint32_t a, uint32_t b, uint32_t tick,
+                          ebb_error *err) {
+    size_t op = 0, ops = v->cycle->ops.count;
+    while (op + 1 < ops && v->cycle->ops.at[op + 1].span <= tick)
+        op++;
+    return ebb_fail(err, EBB_BAD_INPUT, "blocks %s and %s overlap at %s %zu", label(v, a),
+                    label(v, b), ops ? "op" : "tick", ops ? op : tick);
+}
+
 static ebb_status check_overlaps(validator *v, ebb_tree *in_use, ebb_error *err) {
     const ebb_plan *plan = v->plan;
     ebb_sort_keyed(v->changes.at, v->changes.count);
@@ -158,9 +172,8 @@ static ebb_status check_overlaps(validator *v, ebb_tree *in_use, ebb_error *err)
             }
             if (ebb_tree_ceiling(in_use, (ebb_pair){extent->offset_bytes + 1, 0}, &other) &&
                 plan->extents.at[(uint32_t)other.second].offset_bytes < end)
-                return ebb_fail(err, EBB_BAD_INPUT, "blocks %s and %s overlap at tick %" PRIu64,
-                                label(v, plan->places.at[other.second >> 32].block),
-                                label(v, place->block), next->key / 2 % v->cycle->tick_count);
+                return overlap(v, plan->places.at[other.second >> 32].block, place->block,
+                               (uint32_t)(next->key / 2 % v->cycle->tick_count), err);
             ebb_tree_insert(in_use, entry);
         }
     }

@@ -195,6 +195,10 @@ ebb_layout ebb_layout_unstitched(const ebb_cycle *cycle, const ebb_swaps *swaps,
     return conclude(cycle, &p, ebb_unstitched(&p.packing, &layout->placement));
 }
 
+uint64_t ebb_layout_footprint_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {
+    return footprint_bytes(cycle, height_bytes);
+}
+
 uint64_t ebb_layout_height_within(const ebb_cycle *cycle, uint64_t most_bytes) {
     uint64_t low = 0, high = most_bytes;
     while (low < high) {

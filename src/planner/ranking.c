@@ -3,32 +3,39 @@
 #include "planner/names.h"
 #include "sim/replay.h"
 
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 
 /* Among equals, what `plan` would choose comes first. */
-static int preference(const ebb_plan *plan) {
+static int preference(const ebb_result *result) {
+    const ebb_plan *plan = &result->plan;
+    if (result->outside)
+        return INT_MAX;
     int swap = strcmp(plan->swap_name, "none") == 0       ? 0
                : strcmp(plan->swap_name, EBB_SEARCH) == 0 ? 1
                                                           : 2;
     return 2 * swap + (strcmp(plan->place_name, EBB_SEARCH) != 0);
 }
 
-static int best_first(const void *left, const void *right, void *results) {
-    size_t i = *(const size_t *)left, j = *(const size_t *)right;
-    const ebb_result *a = (const ebb_result *)results + i, *b = (const ebb_result *)results + j;
+static int by_merit(const ebb_result *a, const ebb_result *b) {
     EBB_ORDER_BY(a->plan.budget_bytes, b->plan.budget_bytes);
     EBB_ORDER_BY(b->fits, a->fits);
     if (a->fits && a->plan.budget_bytes) {
         EBB_ORDER_BY(a->plan.step_ns, b->plan.step_ns);
         EBB_ORDER_BY(a->plan.moved_bytes, b->plan.moved_bytes);
-        EBB_ORDER_BY(preference(&a->plan), preference(&b->plan));
+        EBB_ORDER_BY(preference(a), preference(b));
     }
     EBB_ORDER_BY(a->plan.footprint_bytes, b->plan.footprint_bytes);
     EBB_ORDER_BY(a->plan.step_ns, b->plan.step_ns);
     EBB_ORDER_BY(a->plan.moved_bytes, b->plan.moved_bytes);
-    EBB_ORDER_BY(preference(&a->plan), preference(&b->plan));
-    return EBB_COMPARE(i, j);
+    return EBB_COMPARE(preference(a), preference(b));
+}
+
+static int best_first(const void *left, const void *right, void *results) {
+    size_t i = *(const size_t *)left, j = *(const size_t *)right;
+    int order = by_merit((const ebb_result *)results + i, (const ebb_result *)results + j);
+    return order ? order : EBB_COMPARE(i, j);
 }
 
 /* Results are completed best first. */
@@ -107,6 +114,19 @@ ebb_status ebb_rank_results(const ebb_ranking *r, ebb_error *err) {
     return status;
 }
 
+void ebb_rank_among(ebb_comparison *comparison, ebb_result result) {
+    size_t count = comparison->results.count, at = 0;
+    size_t winner = comparison->winner ? (size_t)(comparison->winner - comparison->results.at) : 0;
+    while (at < count && by_merit(&comparison->results.at[at], &result) <= 0)
+        at++;
+    EBB_PUSH(comparison->results, result);
+    ebb_result *all = comparison->results.at;
+    memmove(&all[at + 1], &all[at], (count - at) * sizeof *all);
+    all[at] = result;
+    if (comparison->winner)
+        comparison->winner = &all[winner + (winner >= at)];
+}
+
 void ebb_comparison_free(ebb_comparison *comparison) {
     EBB_EACH (result, comparison->results)
         ebb_plan_free(&result->plan);
@@ -117,7 +137,7 @@ void ebb_comparison_free(ebb_comparison *comparison) {
 const ebb_result *ebb_smallest_result(const ebb_comparison *comparison) {
     const ebb_result *smallest = NULL;
     EBB_EACH (result, comparison->results)
-        if (!result->baseline &&
+        if (!result->baseline && !result->outside &&
             (!smallest || result->plan.footprint_bytes < smallest->plan.footprint_bytes))
             smallest = result;
     return smallest;

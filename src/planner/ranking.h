@@ -16,4 +16,7 @@ typedef struct {
 
 ebb_status ebb_rank_results(const ebb_ranking *ranking, ebb_error *err);
 
+/* Takes over a result that is complete, and ranks it after its equals. The winner stays. */
+void ebb_rank_among(ebb_comparison *comparison, ebb_result result);
+
 #endif

@@ -51,6 +51,7 @@ void ebb_comparison_json(const ebb_report *report, FILE *file) {
         ebb_json_object(json, NULL);
         put_figures(json, report, result);
         ebb_json_flag(json, "baseline", result->baseline);
+        ebb_json_flag(json, "outside", result->outside);
         ebb_json_flag(json, "winner", result == report->comparison->winner);
         yajl_gen_map_close(json);
     }

@@ -2,6 +2,8 @@
 #include "formats/input.h"
 #include "formats/spool.h"
 
+#include <string.h>
+
 static ebb_status import(const ebb_analysis *options, const ebb_output *out, ebb_error *err) {
     bool picked = options->pick.pid || options->pick.memory != EBB_PICK_ANY;
     if (options->input_count == 1 && ebb_is_directory(*options->inputs) &&
@@ -15,8 +17,11 @@ static ebb_status import(const ebb_analysis *options, const ebb_output *out, ebb
     ebb_pick pick = options->pick;
     pick.every_device = true;
     ebb_status status = ebb_input_traces(options->inputs, options->input_count, pick, &traces, err);
-    if (status == EBB_OK && options->input_count > 1 && traces.count > 1)
-        status = ebb_fail(err, EBB_BAD_INPUT, EBB_ONE_INPUT);
+    /* The devices of one file, or of one pair, rise in number and share a title. */
+    for (size_t i = 1; status == EBB_OK && i < traces.count; i++)
+        if (strcmp(traces.at[i].title, traces.at->title) != 0 ||
+            traces.at[i].gpu.ordinal <= traces.at[i - 1].gpu.ordinal)
+            status = ebb_fail(err, EBB_BAD_INPUT, EBB_ONE_INPUT);
     if (status == EBB_OK && traces.at->sibling_count && !pick.pid)
         ebb_say("%s holds %zu processes; only the busiest is copied", traces.at->title,
                 traces.at->sibling_count + 1);

@@ -2,6 +2,7 @@
 
 #include "formats/csv.h"
 #include "formats/devices.h"
+#include "formats/profiler.h"
 #include "formats/snapshot.h"
 #include "formats/spool.h"
 #include "store/plans.h"
@@ -56,7 +57,9 @@ static ebb_status read_table(ebb_stream *stream, ebb_pick pick, ebb_trace *trace
     return ebb_csv_read(stream, trace, err);
 }
 
-static ebb_status read_file(ebb_stream *stream, ebb_pick pick, ebb_traces *found, ebb_error *err) {
+/* A file from the profiler is left in `json`, since the next may be its other half. */
+static ebb_status read_file(ebb_stream *stream, ebb_pick pick, ebb_traces *found,
+                            ebb_profiler_file *json, ebb_error *err) {
     if (ebb_is_database(stream)) {
         ebb_db db;
         EBB_TRY(open_database(stream, "trace", &db, err));
@@ -65,11 +68,14 @@ static ebb_status read_file(ebb_stream *stream, ebb_pick pick, ebb_traces *found
     }
     if (ebb_is_pickle(stream))
         return ebb_snapshot_read(stream, found, err);
+    if (ebb_is_json(stream))
+        return ebb_profiler_read(stream, json, err);
     EBB_PUSH(*found, {0});
     return read_table(stream, pick, found->at, err);
 }
 
-static ebb_status read_path(const char *path, ebb_pick pick, ebb_traces *found, ebb_error *err) {
+static ebb_status read_path(const char *path, ebb_pick pick, ebb_traces *found,
+                            ebb_profiler_file *json, ebb_error *err) {
     if (ebb_is_directory(path)) {
         ebb_writer writer;
         ebb_writer_open(&writer, NULL);
@@ -81,21 +87,48 @@ static ebb_status read_path(const char *path, ebb_pick pick, ebb_traces *found, 
     ebb_stream stream;
     ebb_status status = ebb_stream_open(&stream, path, err);
     if (status == EBB_OK)
-        status = read_file(&stream, pick, found, err);
+        status = read_file(&stream, pick, found, json, err);
     ebb_stream_close(&stream);
+    return status;
+}
+
+/* Leaves both files empty. */
+static ebb_status pick_profiled(ebb_profiler_file *file, ebb_profiler_file *partner, ebb_pick pick,
+                                ebb_traces *traces, ebb_error *err) {
+    ebb_traces found = {0};
+    char *title =
+        partner ? ebb_format("%s + %s", file->path, partner->path) : ebb_format("%s", file->path);
+    ebb_status status = ebb_profiler_traces(file, partner, &found, err);
+    if (status == EBB_OK)
+        status = ebb_pick_devices(title, pick, &found, traces, err);
+    ebb_traces_free(&found);
+    ebb_profiler_free(file);
+    if (partner)
+        ebb_profiler_free(partner);
+    free(title);
     return status;
 }
 
 ebb_status ebb_input_traces(const char *const *paths, size_t count, ebb_pick pick,
                             ebb_traces *traces, ebb_error *err) {
     ebb_status status = EBB_OK;
+    ebb_profiler_file waiting = {0};
     for (size_t i = 0; status == EBB_OK && i < count; i++) {
         ebb_traces found = {0};
-        status = read_path(paths[i], pick, &found, err);
-        if (status == EBB_OK)
+        ebb_profiler_file json = {0};
+        status = read_path(paths[i], pick, &found, &json, err);
+        if (status == EBB_OK && waiting.path)
+            status = pick_profiled(&waiting, ebb_are_partners(&waiting, &json) ? &json : NULL, pick,
+                                   traces, err);
+        if (status == EBB_OK && found.count)
             status = ebb_pick_devices(paths[i], pick, &found, traces, err);
         ebb_traces_free(&found);
+        ebb_profiler_free(&waiting);
+        waiting = json;
     }
+    if (status == EBB_OK && waiting.path)
+        status = pick_profiled(&waiting, NULL, pick, traces, err);
+    ebb_profiler_free(&waiting);
     return status;
 }
 

@@ -236,7 +236,7 @@ void ebb_traces_load(ebb_db *db, ebb_pick pick, ebb_traces *traces) {
     sqlite3_stmt *devices = ebb_db_prepare(
         db,
         "SELECT DISTINCT device FROM timelines WHERE source IN ('snapshot', 'profile', 'execution')"
-        " ORDER BY device LIMIT 256");
+        " ORDER BY device LIMIT 257");
     while (ebb_db_next(db, devices)) {
         EBB_PUSH(*traces, {0});
         load_trace(

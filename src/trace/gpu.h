@@ -9,7 +9,8 @@
 #include <stdint.h>
 
 #define EBB_GPU_ALIGNMENT 512
-#define EBB_MAX_NOTES 50 /* of gaps, and of other notes */
+#define EBB_HOST_ORDINAL 256 /* in a profiler's trace, the CPU is one more device */
+#define EBB_MAX_NOTES 50     /* of gaps, and of other notes */
 
 #define EBB_GAP_WARNING "warning: this recording will yield placement only: %s"
 #define EBB_BYPASS_TEXT "%.300s went round the interposer"

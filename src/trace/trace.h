@@ -148,6 +148,10 @@ static inline bool ebb_is_from_torch(ebb_source source) {
     return source >= EBB_SOURCE_SNAPSHOT;
 }
 
+static inline bool ebb_is_profiled_host(const ebb_trace *trace) {
+    return trace->gpu.ordinal == EBB_HOST_ORDINAL;
+}
+
 static inline bool ebb_knows_gpu(ebb_source source) {
     return source == EBB_SOURCE_CUDA || ebb_is_from_torch(source);
 }

@@ -1,0 +1,36 @@
+/* What a profiler trace's calls say of a moment: whose line was running, and in which phase. */
+#ifndef EBB_FORMATS_CALLS_H
+#define EBB_FORMATS_CALLS_H
+
+#include "formats/kineto.h"
+
+#include <string.h>
+
+#define EBB_STEP_PREFIX "ProfilerStep#"
+#define EBB_UPDATE_PREFIX "Optimizer.step#"
+
+static inline bool ebb_has_prefix(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* Of frames like "model.py(12): forward", between semicolons and innermost first, names the first
+ * that is outside torch as "model.py:12 (forward)". EBB_NONE if there is none. */
+uint32_t ebb_site_of_frames(ebb_names *names, const char *frames);
+
+/* Sorts the calls, and gives each its parent, its site and its phases. */
+void ebb_calls_nest(ebb_kineto *kineto, ebb_call_kind kind);
+
+/* The innermost call that is running, or NULL. */
+const ebb_call *ebb_call_at(const ebb_calls *calls, uint32_t thread, int64_t time_ns);
+
+/* The outermost call around one, which may be itself; NULL for NULL. */
+const ebb_call *ebb_call_root(const ebb_calls *calls, const ebb_call *call);
+
+/* Without what the autograd engine puts before the names of its functions. */
+const char *ebb_short_name(const char *name);
+
+/* The site and phase of a block that is asked for then. The site is a name in the trace. */
+ebb_block ebb_calls_describe(const ebb_kineto *kineto, uint32_t thread, int64_t time_ns,
+                             ebb_trace *trace);
+
+#endif

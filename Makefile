@@ -21,7 +21,7 @@ DIALECT += $(addprefix -isystem ,$(CUDA_INCLUDE))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$1)))
 layers = $(call objects,$(addprefix src/,$1))
 
-ANALYSIS := $(call layers,base trace diagnosis plan store formats sim place swap planner report)
+ANALYSIS := $(call layers,base trace diagnosis plan store formats sim place swap planner report figures)
 LIVE := $(call layers,record runtime host)
 CUDA := $(call layers,$(if $(CUDA_INCLUDE),cuda,cuda/absent))
 COMMAND := $(BUILD)/bin/ebbtide
@@ -54,7 +54,7 @@ $(BUILD)/obj/%.o: %.c | need-build
 	@mkdir -p $(@D)
 	$(CC) $(DIALECT) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MMD -MP -c $< -o $@
 
-$(BUILD)/obj/src/report/figure.o: analysis/memory.gp
+$(call layers,figures): $(wildcard analysis/*.gp) src/figures/page.css
 
 $(COMMAND): $(call layers,cli) $(ANALYSIS) $(addprefix $(BUILD)/obj/src/,host/file.o host/measure.o runtime/summary.o)
 	@mkdir -p $(@D)

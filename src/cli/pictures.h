@@ -3,21 +3,26 @@
 #define EBB_CLI_PICTURES_H
 
 #include "cli/cli.h"
+#include "figures/figure.h"
+
+enum { EBB_FIGURE_FILES = 5 }; /* its data, its script, and a picture in each format */
 
 typedef struct {
     const char *output, *figures;
-    char *paths[3];
-    ebb_output outputs[3];
+    bool formats[EBB_FIGURE_FILES]; /* those chosen with --figure-format */
+    ebb_output page;
+    char *paths[EBB_FIGURE_FILES][EBB_DRAWING_COUNT];
+    ebb_output files[EBB_FIGURE_FILES][EBB_DRAWING_COUNT];
 } ebb_pictures;
 
-/* -o and --figures, into an ebb_pictures that is all zeros. */
+/* -o, --figures and --figure-format, into an ebb_pictures that is all zeros. */
 extern const struct argp ebb_pictures_parser;
 
 /* Before the work, so that a bad path is known at once. */
-ebb_status ebb_pictures_open(ebb_pictures *pictures, bool force, ebb_error *err);
+ebb_status ebb_pictures_open(ebb_pictures *o, bool force, ebb_error *err);
 
 /* Writes them if status is EBB_OK, and frees in any case. Returns status, or a new failure. */
-ebb_status ebb_pictures_close(ebb_pictures *pictures, const ebb_report *report, ebb_status status,
+ebb_status ebb_pictures_close(ebb_pictures *o, const ebb_report *report, ebb_status status,
                               ebb_error *err);
 
 #endif

@@ -1,0 +1,55 @@
+# Memory against step time. Series of (step time, footprint, group): $plan, $unstalled, $lowest and
+# $bound. Each group has a name, and is given or not.
+
+eval canvas(narrow ? 440 : 420)
+# A strategy looks the same in every report; the plans given take their looks by turns.
+array Known[8] = ["search", "none", "doa", "aoa", "wdoa", "swdoa", "vote", "bayes"]
+array Colours[12] = [blue, ink, orange, teal, purple, 0xc2558b, 0x8a8f2a, 0x8c5a3c, \
+                     red, 0x0b7a3b, 0x5b2a86, 0x946200]
+array Shapes[12] = [7, 5, 4, 8, 10, 12, 1, 2, 13, 9, 11, 5]
+look(g) = item("given", g) ? 9 + g % 4 : max(1, int(sum [k = 1:8] (Known[k] eq item("name", g)) * k))
+size(g) = item("given", g) ? 1.1 : 0.7
+
+lines = ""
+do for [k = 1:12] {
+    do for [g = 1:groups] {
+        if (look(g) == k) {
+            eval key_point(shorten(item("name", g), 32), Colours[k], Shapes[k], size(g))
+            lines = sprintf(", $plan using ($3 == %d ? $1 / per : NaN):2 with linespoints \
+                pointtype %d pointsize %f linewidth %f linecolor rgb %d", \
+                g, Shapes[k], size(g) * dot, k == 1 ? 2.2 : 1, Colours[k]).lines
+        }
+    }
+}
+eval key_box("below the lower bound", faint)
+eval key_line("peak load ".peak_text, muted, 1)
+top = max(highest, peak)
+if (budget > 0 && budget <= 3 * top) {
+    top = max(top, budget)
+    eval key_line("budget ".budget_text, red, 1)
+    set arrow from graph 0, first budget to graph 1, first budget nohead \
+        linecolor rgb red linewidth 1.2 dashtype (4, 3) front
+}
+if (has("unstalled")) {
+    eval key_point("lowest with no stall: ".unstalled_text, ink, 6, 1.6)
+    lines = lines.", $unstalled using ($1 / per):2 pointtype 6 pointsize 1.8 * dot linewidth 1.5 linecolor rgb ink"
+}
+eval key_point(sprintf("lowest found: %s, %.1f%% slower", lowest_text, 100. * lowest_stall / step), \
+               ink, 4, 1.5)
+set arrow from graph 0, first peak to graph 1, first peak nohead \
+    linecolor rgb muted linewidth 1 dashtype (4, 3)
+
+eval panel(height)
+per = longest >= 1e4 ? 1e3 : longest < 1 ? 1e-3 : 1.
+eval x_name("step time (".(per > 1 ? "s" : per < 1 ? "µs" : "ms")."), simulated")
+eval y_name("footprint (".unit_name.")")
+range = max(longest - step, 1e-6) / per
+set xrange [step / per - 0.04 * range:step / per + range]
+set xtics stride(range, most_tics)
+bottom = min(least, budget > 0 ? budget : least)
+margin = 0.08 * max(top - bottom, top / 10.)
+set yrange [max(0, bottom - margin):top + margin]
+set ytics stride(top - bottom + 2 * margin, 8)
+eval "plot $bound using ($1 / per):2 with filledcurves y = 0 linecolor rgb faint, \
+           $bound using ($1 / per):2 with lines linecolor rgb 0x9aa5b1".lines \
+     .", $lowest using ($1 / per):2 pointtype 4 pointsize 1.7 * dot linewidth 1.5 linecolor rgb ink"

@@ -1,60 +1,136 @@
-#include "cli/cli.h"
+#include "base/progress.h"
+#include "cli/planning.h"
 #include "formats/csv.h"
+#include "formats/input.h"
+#include "report/chrome.h"
 
 #include <string.h>
 
 enum { OPTION_FORMAT = EBB_OPTION_OWN, OPTION_FORM };
 
 typedef struct {
-    ebb_analysis common; /* first, so that ebb_parse_analysis can take this for it */
-    void (*write)(const ebb_trace *trace, FILE *file);
+    ebb_planning planning; /* first, so that the shared parsers can take this for it */
+    const char *format, *form;
 } export_options;
 
 static error_t parse(int key, char *text, struct argp_state *state) {
     export_options *options = state->input;
     if (key == OPTION_FORMAT) {
-        if (strcmp(text, "csv") != 0)
-            argp_error(state, "--format: the only format is csv");
+        if (strcmp(text, "csv") != 0 && strcmp(text, "chrome") != 0)
+            argp_error(state, "--format: give chrome or csv");
+        options->format = text;
     } else if (key == OPTION_FORM) {
         if (strcmp(text, "buffers") != 0 && strcmp(text, "accesses") != 0)
             argp_error(state, "--form: give buffers or accesses");
-        options->write = text[0] == 'b' ? ebb_buffers_write : ebb_accesses_write;
+        options->form = text;
     } else {
         return ebb_parse_analysis(key, text, state);
     }
     return 0;
 }
 
+static bool wants_plan(const ebb_planning *p) {
+    return p->repeated.count || p->outside.count || p->study.swap_scanned;
+}
+
+static bool wants_chrome(const export_options *options) {
+    const char *output = options->planning.common.output;
+    const char *extension = output ? strrchr(output, '.') : NULL;
+    if (options->format)
+        return strcmp(options->format, "chrome") == 0;
+    return !options->form && extension && strcmp(extension, ".json") == 0;
+}
+
+/* Standard output may be the terminal that would show it. */
+static void show_progress(const ebb_analysis *options) {
+    if (options->output)
+        ebb_progress_begin("writing %s", options->output);
+}
+
+static ebb_status export_csv(export_options *options, FILE *file, ebb_error *err) {
+    ebb_planning *p = &options->planning;
+    ebb_trace *trace = &p->study.trace;
+    if (wants_plan(p))
+        return ebb_fail(err, EBB_BAD_INPUT, "a plan is exported only with --format chrome");
+    EBB_TRY(ebb_read_input(&p->common, trace, err));
+    if (!trace->blocks.count)
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "%s holds no allocations on a GPU; --format chrome shows its kernels",
+                        trace->title);
+    bool buffers = options->form ? strcmp(options->form, "buffers") == 0
+                                 : trace->origin.source == EBB_SOURCE_BUFFERS;
+    show_progress(&p->common);
+    (buffers ? ebb_buffers_write : ebb_accesses_write)(trace, file);
+    return EBB_OK;
+}
+
+static ebb_status export_saved_plan(const char *path, FILE *file, ebb_error *err) {
+    ebb_cycle cycle;
+    ebb_plan plan;
+    EBB_TRY(ebb_input_plan(path, &cycle, &plan, err));
+    ebb_chrome_plan(&plan, path, "saved", file);
+    ebb_plan_free(&plan);
+    ebb_cycle_free(&cycle);
+    return EBB_OK;
+}
+
+static ebb_status export_plan(ebb_planning *p, FILE *file, ebb_error *err) {
+    if (p->outside.count > 1)
+        return ebb_fail(err, EBB_BAD_INPUT, "--with: a timeline shows one plan");
+    p->request.winner_only = true;
+    EBB_TRY(ebb_planning_run(p, err));
+    const ebb_result *shown = p->outside.count ? p->comparison.results.at : p->comparison.winner;
+    if (!shown)
+        return ebb_planning_refuse(p, err);
+    ebb_chrome_plan(&shown->plan, p->report.input, p->report.link_origin, file);
+    return EBB_OK;
+}
+
+static ebb_status export_chrome(export_options *options, FILE *file, ebb_error *err) {
+    ebb_planning *p = &options->planning;
+    if (options->form)
+        return ebb_fail(err, EBB_BAD_INPUT, "--form goes with --format csv");
+    if (wants_plan(p))
+        return export_plan(p, file, err);
+    if (p->common.input_count == 1 && ebb_is_saved_plan(p->common.inputs[0]))
+        return export_saved_plan(p->common.inputs[0], file, err);
+    EBB_TRY(ebb_read_input(&p->common, &p->study.trace, err));
+    show_progress(&p->common);
+    ebb_chrome_trace(&p->study.trace, file);
+    return EBB_OK;
+}
+
 int ebb_command_export(int argc, char **argv) {
     static const struct argp_option own[] = {
-        {"format", OPTION_FORMAT, "csv", 0, "The format to write (default: csv)", 0},
+        {"format", OPTION_FORMAT, "chrome|csv", 0,
+         "A timeline for Perfetto, or a table (default: csv, unless FILE ends in .json)", 0},
         {"form", OPTION_FORM, "FORM", 0,
-         "buffers (id,lower,upper,size) or accesses (time_ns,event,block,size); by default, "
-         "buffers only for a buffer list",
+         "Of CSV: buffers (id,lower,upper,size) or accesses (time_ns,event,block,size); by "
+         "default, buffers only for a buffer list",
          0},
         {"output", 'o', "FILE", 0, "Write here instead of to standard output", 0},
         EBB_FORCE_OPTION,
         {0},
     };
-    static const struct argp_child children[] = {{.argp = &ebb_input_parser}, {0}};
-    static const struct argp parser = {own, parse, .doc = "Write a trace as CSV.",
-                                       .children = children};
+    static const struct argp_child children[] = {{.argp = &ebb_planning_parser}, {0}};
+    static const struct argp parser = {
+        own, parse,
+        .doc = "Write a trace as a timeline or as CSV. With a planning option, or a saved plan as "
+               "INPUT, the timeline is of a simulated step under that plan.",
+        .children = children};
     export_options options = {0};
+    const ebb_analysis *common = &options.planning.common;
     argp_parse(&parser, argc, argv, 0, NULL, &options);
 
     ebb_error err;
     ebb_output out = {0};
-    ebb_trace trace = {0};
     ebb_status status = EBB_OK;
-    if (options.common.output)
-        status = ebb_output_open(&out, options.common.output, options.common.force, &err);
+    if (common->output)
+        status = ebb_output_open(&out, common->output, common->force, &err);
     if (status == EBB_OK)
-        status = ebb_read_input(&options.common, &trace, &err);
-    if (!options.write)
-        options.write =
-            trace.origin.source == EBB_SOURCE_BUFFERS ? ebb_buffers_write : ebb_accesses_write;
-    if (status == EBB_OK)
-        options.write(&trace, out.file ? out.file : stdout);
-    ebb_trace_free(&trace);
+        status = (wants_chrome(&options) ? export_chrome : export_csv)(
+            &options, out.file ? out.file : stdout, &err);
+    ebb_progress_end();
+    ebb_planning_free(&options.planning);
     return ebb_finish(ebb_output_close(&out, status, &err), &err);
 }

@@ -18,7 +18,8 @@ static const struct {
     {"report", ebb_command_report, "Compare every strategy on a trace", false},
     {"plan", ebb_command_plan, "Choose and save the best plan", false},
     {"run", ebb_command_run, "Run a program under a plan", true},
-    {"export", ebb_command_export, "Write a trace as CSV", false},
+    {"export", ebb_command_export, "Write a trace or a plan as a timeline, or a trace as CSV",
+     false},
     {"script", ebb_command_script, NULL, true},
 };
 

@@ -1,13 +1,6 @@
 #include "cli/planning.h"
 #include "store/plans.h"
 
-static ebb_status refuse(const ebb_report *report, ebb_error *err) {
-    char *verdict = ebb_verdict(report);
-    ebb_error_set(err, "%s", verdict);
-    free(verdict);
-    return EBB_NO_FIT;
-}
-
 static char *next_command(const ebb_planning *p) {
     if (!ebb_is_recording(p->study.cycle.source))
         return NULL;
@@ -43,7 +36,7 @@ int ebb_command_plan(int argc, char **argv) {
     if (status == EBB_OK)
         status = ebb_planning_run(&p, &err);
     if (status == EBB_OK && !p.comparison.winner)
-        status = refuse(&p.report, &err);
+        status = ebb_planning_refuse(&p, &err);
     if (status == EBB_OK && out.file)
         status = ebb_plan_save(&p.comparison.winner->plan, &out, &err);
     status = ebb_output_close(&out, status, &err);

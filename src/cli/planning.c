@@ -28,8 +28,8 @@ static const struct argp_option options[] = {
     {"seed", EBB_OPTION_SEED, "N", 0, "For the strategies that draw random numbers (default: 0)",
      0},
     {"with", EBB_OPTION_WITH, "NAME=PLAN", 0,
-     "In a report, also score this plan of your own, in the form that 'plan --json' prints; may be "
-     "repeated",
+     "A plan of your own, in the form that 'plan --json' prints: report scores each beside ours, "
+     "and export shows one",
      0},
     {0},
 };
@@ -57,7 +57,7 @@ static ebb_status parse_with(ebb_planning *p, const char *text, ebb_error *err) 
     ebb_outside outside = {0};
     size_t length = strcspn(text, "=");
     if (p->request.winner_only)
-        return ebb_fail(err, EBB_BAD_INPUT, "only 'report' scores an outside plan");
+        return ebb_fail(err, EBB_BAD_INPUT, "only 'report' and 'export' take an outside plan");
     if (!length || !text[length] || !text[length + 1])
         return ebb_fail(err, EBB_BAD_INPUT, "give NAME=PLAN, as in mine=plan.json");
     if (length >= sizeof outside.plan.swap_name || strspn(text, plain) < length)
@@ -169,7 +169,8 @@ ebb_status ebb_planning_compare(ebb_planning *p, ebb_error *err) {
     ebb_study_make(&p->study);
     EBB_EACH (outside, p->outside)
         EBB_TRY(ebb_outside_read(outside, &p->study, err));
-    EBB_TRY(ebb_compare(&p->study, &p->request, &p->comparison, err));
+    if (!p->request.winner_only || !p->outside.count)
+        EBB_TRY(ebb_compare(&p->study, &p->request, &p->comparison, err));
     EBB_EACH (outside, p->outside)
         ebb_outside_rank(outside, &p->study, &p->request, &p->comparison);
     return EBB_OK;
@@ -178,6 +179,13 @@ ebb_status ebb_planning_compare(ebb_planning *p, ebb_error *err) {
 ebb_status ebb_planning_run(ebb_planning *p, ebb_error *err) {
     EBB_TRY(ebb_read_input(&p->common, &p->study.trace, err));
     return ebb_planning_compare(p, err);
+}
+
+ebb_status ebb_planning_refuse(const ebb_planning *p, ebb_error *err) {
+    char *verdict = ebb_verdict(&p->report);
+    ebb_error_set(err, "%s", verdict);
+    free(verdict);
+    return EBB_NO_FIT;
 }
 
 void ebb_planning_free(ebb_planning *p) {

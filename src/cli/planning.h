@@ -1,4 +1,5 @@
-/* What `report` and `plan` share: their options, and the comparison that those ask for. */
+/* What `report`, `plan` and `export` share: their options, and the comparison that those ask for.
+ */
 #ifndef EBB_CLI_PLANNING_H
 #define EBB_CLI_PLANNING_H
 
@@ -28,11 +29,15 @@ typedef struct {
 /* Takes an ebb_planning that is all zeros, and has ebb_input_parser as its own child. */
 extern const struct argp ebb_planning_parser;
 
-/* Fills in the comparison and the report, for the trace that is in the study. */
+/* Fills in the comparison and the report, for the trace that is in the study. Where only one plan
+ * is wanted, an outside plan takes the place of ours. */
 ebb_status ebb_planning_compare(ebb_planning *planning, ebb_error *err);
 
 /* Reads the input first. */
 ebb_status ebb_planning_run(ebb_planning *planning, ebb_error *err);
+
+/* Says why nothing fits. */
+ebb_status ebb_planning_refuse(const ebb_planning *planning, ebb_error *err);
 void ebb_planning_free(ebb_planning *planning);
 
 #endif

@@ -111,8 +111,9 @@ void ebb_accesses_write(const ebb_trace *trace, FILE *file) {
         ebb_text scratch;
         bool op = event->kind == EBB_EVENT_OP;
         fprintf(file, "%" PRId64 ",%s,", event->time_ns, ebb_event_names[event->kind]);
-        ebb_table_write_text(file, op ? ebb_name(&trace->names, event->subject)
-                                      : ebb_block_label(trace, event->subject, &scratch));
+        const char *name = op ? ebb_name(&trace->names, event->subject)
+                              : ebb_block_label(trace, event->subject, &scratch);
+        ebb_table_write_text(file, name[strspn(name, " \t\r\n")] ? name : "(unnamed)");
         fprintf(file, ",%" PRId64 "\n",
                 op ? op_duration_ns(trace, event)
                    : (int64_t)trace->blocks.at[event->subject].size_bytes);

@@ -132,6 +132,20 @@ ebb_status ebb_input_traces(const char *const *paths, size_t count, ebb_pick pic
     return status;
 }
 
+bool ebb_is_saved_plan(const char *path) {
+    struct stat info;
+    if (stat(path, &info) != 0 || !S_ISREG(info.st_mode))
+        return false;
+    ebb_stream stream;
+    ebb_db db;
+    ebb_error err;
+    bool saved = ebb_stream_open(&stream, path, &err) == EBB_OK && ebb_is_database(&stream) &&
+                 open_database(&stream, "plan", &db, &err) == EBB_OK &&
+                 ebb_db_close(&db, &err) == EBB_OK;
+    ebb_stream_close(&stream);
+    return saved;
+}
+
 ebb_status ebb_input_plan(const char *path, ebb_cycle *cycle, ebb_plan *plan, ebb_error *err) {
     ebb_stream stream;
     ebb_db db;

@@ -15,6 +15,9 @@ ebb_status ebb_input_traces(const char *const *paths, size_t count, ebb_pick pic
 /* Reads and validates a saved plan, which borrows the cycle. On failure both are left empty. */
 ebb_status ebb_input_plan(const char *path, ebb_cycle *cycle, ebb_plan *plan, ebb_error *err);
 
+/* False for a pipe, which cannot be read twice. */
+bool ebb_is_saved_plan(const char *path);
+
 bool ebb_is_directory(const char *path);
 bool ebb_is_database(const ebb_stream *stream);
 

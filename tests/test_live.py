@@ -30,6 +30,7 @@ def test_the_whole_loop():
     assert ebbtide("run", "--plan", "plan.db", *SUMMARY, "--", MLP).stdout == plain
     ran = summary()
     assert (ran["steps_on_plan"], ran["steps_off_plan"]) == (5, 1)
+    assert ran["off_plan_steps"] == [0]
     assert ran["peak_bytes"] <= ran["predicted_bytes"] == plan["footprint_bytes"]
     assert ran["moved_bytes"] - ran["paged_bytes"] == 5 * plan["moved_bytes"]
 

@@ -131,6 +131,10 @@ static void write_summary(const run *r, const ebb_ending *ending, FILE *file) {
     yajl_gen json = ebb_json_begin(file);
     ebb_json_number(json, "steps_on_plan", steps);
     ebb_json_number(json, "steps_off_plan", s->steps_off_plan);
+    ebb_json_array(json, "off_plan_steps");
+    for (uint64_t i = 0; i < EBB_MIN(s->steps_off_plan, EBB_LISTED_STEPS); i++)
+        ebb_json_number(json, NULL, s->off_plan_steps[i]);
+    yajl_gen_array_close(json);
     ebb_json_number(json, "allocations_on_plan", s->allocations_on_plan);
     ebb_json_number(json, "allocations_off_plan", s->allocations_off_plan);
     ebb_json_number(json, "joins", s->joins);

@@ -53,7 +53,7 @@ static void leave(ebb_runtime *r, const char *reason) {
 
 /* The reason waits for a step to end, since every program leaves the plan as it shuts down. */
 static void count_step_off_plan(ebb_runtime *r) {
-    r->summary->steps_off_plan++;
+    ebb_summary_count_off_plan(r->summary);
     if (r->left_because)
         note_reason(r, r->left_because);
     r->left_because = NULL;

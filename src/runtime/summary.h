@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define EBB_LISTED_STEPS 64
+
 typedef struct {
     uint64_t steps_on_plan, steps_off_plan, joins;
     uint64_t allocations_on_plan, allocations_off_plan;
@@ -20,7 +22,14 @@ typedef struct {
     uint64_t stale_hits;          /* blocks in an op's launch arguments that it had not named */
     char fault[120];              /* what the driver said, if a kernel or a copy faulted */
     char reason[120];             /* why it last left the plan, or could not join it */
+    uint64_t off_plan_steps[EBB_LISTED_STEPS]; /* the numbers of the first, from 0 */
 } ebb_summary;
+
+static inline void ebb_summary_count_off_plan(ebb_summary *s) {
+    if (s->steps_off_plan < EBB_LISTED_STEPS)
+        s->off_plan_steps[s->steps_off_plan] = s->steps_on_plan + s->steps_off_plan;
+    s->steps_off_plan++;
+}
 
 /* Says what there is to say. With `quiet`, only what went wrong. */
 void ebb_summary_say(const ebb_summary *summary, bool quiet);

@@ -21,7 +21,8 @@ typedef struct {
     ebb_period host;
     int64_t start_ns, duration_ns; /* with the ops back to back */
     uint32_t name;
-    bool aside; /* it has work beside the main stream */
+    bool declared; /* its schema lists all that it is given */
+    bool aside;    /* it has work beside the main stream */
 } ebb_joined_op;
 
 typedef struct {

@@ -14,7 +14,9 @@ typedef struct {
     uint32_t maker;      /* the node whose output it was, or EBB_NONE */
     uint32_t stands_for; /* itself, or the recorded block that a stranger turned out to be */
     uint32_t updates;    /* that had ended before its birth */
+    uint32_t last_op;    /* that named it */
     bool named, widened;
+    bool updated_first; /* the optimizer was the first to name it */
 } story;
 
 typedef struct {
@@ -31,7 +33,8 @@ typedef struct {
 static uint32_t add_block(binder *b, ebb_joined_block block, ebb_period life) {
     uint32_t index = (uint32_t)b->stories.count;
     EBB_PUSH(b->join->blocks, block);
-    EBB_PUSH(b->stories, {life, EBB_NONE, index, .updates = b->updates});
+    EBB_PUSH(b->stories,
+             {life, EBB_NONE, index, .updates = b->updates, .updated_first = b->updating});
     return index;
 }
 
@@ -58,13 +61,13 @@ static void add_recorded(binder *b) {
     b->recorded = b->stories.count;
 }
 
-/* The smallest that the call allocated and left behind, and then the first. The allocator may round
- * a request up to a power of two. */
-static uint32_t find_allocated(const binder *b, const ebb_call *call, uint64_t extent_bytes) {
+/* The smallest that was allocated in a period and outlived it, and then the first. The allocator
+ * may round a request up to a power of two. */
+static uint32_t find_allocated(const binder *b, ebb_period period, uint64_t extent_bytes) {
     size_t low = 0, high = b->recorded;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (b->stories.at[middle].life.begin_ns <= call->end_ns)
+        if (b->stories.at[middle].life.begin_ns <= period.end_ns)
             low = middle + 1;
         else
             high = middle;
@@ -72,9 +75,9 @@ static uint32_t find_allocated(const binder *b, const ebb_call *call, uint64_t e
     uint32_t best = EBB_NONE;
     uint64_t least_bytes = 2 * extent_bytes + EBB_GPU_ALIGNMENT;
     for (size_t i = low; i-- > 0 && low - i <= MOST_CANDIDATES &&
-                         b->stories.at[i].life.begin_ns >= call->begin_ns;) {
+                         b->stories.at[i].life.begin_ns >= period.begin_ns;) {
         uint64_t size_bytes = b->join->blocks.at[i].size_bytes;
-        if (!b->stories.at[i].named && b->stories.at[i].life.end_ns >= call->end_ns &&
+        if (!b->stories.at[i].named && b->stories.at[i].life.end_ns >= period.end_ns &&
             size_bytes >= extent_bytes && size_bytes <= least_bytes) {
             best = (uint32_t)i;
             least_bytes = size_bytes;
@@ -83,18 +86,9 @@ static uint32_t find_allocated(const binder *b, const ebb_call *call, uint64_t e
     return best;
 }
 
-/* EBB_NONE if the output is no new block after all. */
-static uint32_t make_block(binder *b, uint32_t node, const ebb_tensor *tensor, uint32_t earlier) {
+/* Its storage's earlier block must have died by now. */
+static uint32_t add_inferred(binder *b, const ebb_call *call, uint32_t earlier) {
     ebb_join *join = b->join;
-    const ebb_call *call = b->calls[node];
-    bool within = earlier != EBB_NONE && b->stories.at[earlier].maker != EBB_NONE &&
-                  b->stories.at[earlier].maker >= node;
-    if (ebb_join_has_lives(join))
-        return within && b->stories.at[earlier].life.end_ns >= call->end_ns
-                   ? EBB_NONE
-                   : find_allocated(b, call, tensor->extent_bytes);
-    if (within || (!join->execution->nodes.at[node].has_schema && earlier != EBB_NONE))
-        return EBB_NONE;
     if (earlier != EBB_NONE) {
         ebb_joined_block *old = &join->blocks.at[earlier];
         old->died = EBB_MAX(EBB_MIN(old->died, EBB_MOMENT(b->slot, ++b->rank)), old->born + 1);
@@ -106,7 +100,38 @@ static uint32_t make_block(binder *b, uint32_t node, const ebb_tensor *tensor, u
                      (ebb_period){0});
 }
 
-/* What the optimizer finds again after its step has ended is its state. */
+/* The new block of a fresh output, or EBB_NONE if a node within has made it already. */
+static uint32_t make_output(binder *b, uint32_t node, const ebb_tensor *tensor, uint32_t earlier) {
+    const ebb_call *call = b->calls[node];
+    const story *old = earlier == EBB_NONE ? NULL : &b->stories.at[earlier];
+    bool within = old && old->maker != EBB_NONE && old->maker >= node;
+    if (ebb_join_has_lives(b->join))
+        return within && old->life.end_ns >= call->end_ns
+                   ? EBB_NONE
+                   : find_allocated(b, (ebb_period){call->begin_ns, call->end_ns},
+                                    tensor->extent_bytes);
+    return within || (old && !b->join->execution->nodes.at[node].has_schema)
+               ? EBB_NONE
+               : add_inferred(b, call, earlier);
+}
+
+/* Many operators allocate with no node to show for it, and pass the tensor to one within them. */
+static uint32_t make_input(binder *b, uint32_t node, const ebb_tensor *tensor, uint32_t earlier) {
+    const ebb_join *join = b->join;
+    uint32_t op = join->node_ops[node], parent = join->execution->nodes.at[node].parent;
+    if (op == EBB_NONE || parent == EBB_NONE || join->node_ops[parent] != op ||
+        !join->ops.at[op].declared)
+        return EBB_NONE;
+    const story *old = earlier == EBB_NONE ? NULL : &b->stories.at[earlier];
+    ebb_period since = {join->ops.at[op].host.begin_ns, b->calls[node]->begin_ns};
+    if (old && (earlier < b->recorded ? old->life.end_ns >= since.end_ns : old->last_op == op))
+        return EBB_NONE;
+    return ebb_join_has_lives(join) ? find_allocated(b, since, tensor->extent_bytes)
+                                    : add_inferred(b, b->calls[node], earlier);
+}
+
+/* What the optimizer finds again in a later step is its state. A stranger that it writes is state
+ * too, or else a weight. */
 static void stretch_block(binder *b, uint32_t index, const ebb_tensor *tensor, int64_t time_ns) {
     ebb_joined_block *block = &b->join->blocks.at[index];
     story *s = &b->stories.at[index];
@@ -116,6 +141,8 @@ static void stretch_block(binder *b, uint32_t index, const ebb_tensor *tensor, i
         block->size_bytes = EBB_MAX(block->size_bytes, tensor->extent_bytes);
     ebb_moment after = EBB_MOMENT(b->slot + b->slot % 2, ++b->rank);
     bool is_state = block->phase == EBB_PHASE_OPTIMIZER && b->updating && b->updates > s->updates;
+    if (!block->born && !block->phase && b->updating && tensor->written)
+        block->phase = s->updated_first ? EBB_PHASE_OPTIMIZER : EBB_PHASE_SETUP;
     block->died = is_state ? EBB_NEVER : EBB_MAX(block->died, after);
 }
 
@@ -124,7 +151,9 @@ static void mention(binder *b, uint32_t node, const ebb_tensor *tensor) {
     const ebb_node *from = &join->execution->nodes.at[node];
     int64_t time_ns = b->calls[node]->begin_ns;
     uint32_t op = join->node_ops[node], block = ebb_map_get(&b->by_storage, tensor->storage);
-    uint32_t made = tensor->fresh ? make_block(b, node, tensor, block) : EBB_NONE;
+    uint32_t made = tensor->fresh       ? make_output(b, node, tensor, block)
+                    : tensor->is_output ? EBB_NONE
+                                        : make_input(b, node, tensor, block);
     if (made != EBB_NONE)
         b->stories.at[block = made].maker = node;
     else if (block == EBB_NONE ||
@@ -134,6 +163,7 @@ static void mention(binder *b, uint32_t node, const ebb_tensor *tensor) {
                       (ebb_period){tensor->is_output ? b->calls[node]->end_ns : time_ns, time_ns});
     ebb_map_put(&b->by_storage, tensor->storage, block);
     b->stories.at[block].named = true;
+    b->stories.at[block].last_op = op;
     if (block >= b->recorded)
         stretch_block(b, block, tensor, time_ns);
     if (op != EBB_NONE && (!tensor->is_output || tensor->fresh)) {
@@ -158,11 +188,12 @@ static void read_side(binder *b, uint32_t node, bool outputs, uint32_t ops_begun
 
 static void follow_optimizer(binder *b, const ebb_call *call) {
     const ebb_kineto *k = b->join->kineto;
-    const ebb_call *around =
-        ebb_call_at(&k->calls[EBB_CALL_ANNOTATION], call->thread, call->begin_ns);
-    bool updating = around && around->phases >> EBB_PHASE_OPTIMIZER & 1;
-    b->updates += b->updating && !updating;
-    b->updating = updating;
+    const ebb_calls *annotations = &k->calls[EBB_CALL_ANNOTATION];
+    const ebb_call *around = ebb_call_at(annotations, call->thread, call->begin_ns);
+    while (around && !ebb_has_prefix(ebb_name(&k->names, around->name), EBB_UPDATE_PREFIX))
+        around = around->parent == EBB_NONE ? NULL : &annotations->at[around->parent];
+    b->updates += b->updating && !around;
+    b->updating = around;
 }
 
 /* A node's inputs are read as it begins, and its outputs once the last node within it has ended. */

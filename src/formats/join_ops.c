@@ -97,6 +97,7 @@ static void list_ops(finder *f) {
                                  0,
                                  join->timed_by_host ? call->end_ns - call->begin_ns : 0,
                                  ebb_names_add(&join->profile.names, name),
+                                 nodes[i].has_schema,
                                  f->traits[i] & ASIDE});
         } else {
             outer[i] = EBB_NONE;

@@ -156,6 +156,10 @@ ebb_status ebb_planning_compare(ebb_planning *p, ebb_error *err) {
     const ebb_trace *trace = &p->study.trace;
     p->report =
         (ebb_report){trace->title, &p->study, &p->request, &p->comparison, .link_origin = "given"};
+    if (!trace->blocks.count && trace->origin.source == EBB_SOURCE_PROFILE &&
+        trace->gpu.notes.count)
+        return ebb_fail(err, EBB_BAD_INPUT, "%s has only times, which 'ebbtide info' shows: %s",
+                        trace->title, ebb_name(&trace->names, trace->gpu.notes.at->text));
     if (!trace->blocks.count)
         return ebb_fail(err, EBB_BAD_INPUT, "%s holds no allocations on a GPU", trace->title);
     EBB_TRY(list_budgets(p, err));

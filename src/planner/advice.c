@@ -213,7 +213,8 @@ void ebb_advise(const ebb_trace *trace, uint64_t limit_bytes, int64_t deadline_n
                                          "max_non_split_rounding_mb", "roundup_power2_divisions",
                                          NULL};
     *advice = (ebb_advice){.limit_bytes = limit_bytes};
-    if (!ebb_knows_gpu(trace->origin.source) && trace->origin.source != EBB_SOURCE_ACCESSES)
+    if ((!ebb_knows_gpu(trace->origin.source) && trace->origin.source != EBB_SOURCE_ACCESSES) ||
+        ebb_is_profiled_host(trace))
         return;
     ebb_pressure pressure;
     ebb_pressure_find(trace, &pressure);

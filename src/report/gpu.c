@@ -76,6 +76,10 @@ void ebb_add_gpu_facts(const ebb_gpu_profile *profile, ebb_facts *facts) {
     if (!ebb_knows_gpu(origin->source))
         return;
     const char *name = name_of(profile, gpu->name);
+    if (ebb_is_profiled_host(profile->trace)) {
+        ebb_add_fact(facts, "Device", "%s", name);
+        return;
+    }
     ebb_add_fact(facts, "Device", "%" PRIu32 "%s%s", gpu->ordinal, *name ? ", " : "", name);
     if (profile->kernel_count >= 0)
         ebb_add_fact(
@@ -141,7 +145,7 @@ void ebb_gpu_json(const ebb_gpu_profile *profile, yajl_gen json) {
         return;
     }
     ebb_json_object(json, "gpu");
-    ebb_json_number(json, "device", trace->gpu.ordinal);
+    ebb_json_number(json, "device", ebb_is_profiled_host(trace) ? -1 : (int64_t)trace->gpu.ordinal);
     ebb_json_text(json, "name", name_of(profile, trace->gpu.name));
     ebb_json_number(json, "page_bytes", trace->origin.page_bytes);
     ebb_json_number(json, "outside_bytes", profile->outside_bytes);

@@ -140,7 +140,8 @@ static void add_missing(const ebb_profile *p, ebb_brief *brief) {
     if (source == EBB_SOURCE_PROFILE)
         ebb_add_line(missing, "Rounding and free blocks, since a profiler gives rounded sizes and "
                               "no segments: take a memory snapshot.");
-    if (ebb_is_from_torch(source) && d->failure.ledger.outside_bytes <= 0)
+    if (ebb_is_from_torch(source) && !ebb_is_profiled_host(trace) &&
+        d->failure.ledger.outside_bytes <= 0)
         ebb_add_line(missing, "Memory outside the pool (the CUDA context, NCCL, other processes), "
                               "which nvidia-smi adds: 'ebbtide record' measures it.");
     if (d->growth.step_bytes < 0)

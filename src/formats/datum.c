@@ -36,6 +36,7 @@ typedef struct {
     uint8_t key, list;   /* EBB_KEYS for none */
     bool unwanted;       /* the next value is */
     bool progressed;
+    uint64_t offset, lines; /* before the stream's buffer */
 } parser;
 
 static size_t find_slot(const parser *p, const unsigned char *text, size_t length) {
@@ -150,10 +151,6 @@ static int on_close(void *context) {
     return p->depth > p->item_depth || deliver(p);
 }
 
-static size_t mark_bytes(const ebb_stream *stream) {
-    return stream->count >= 3 && memcmp(stream->bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-}
-
 /* Past the buffer's end it is 0. */
 static char next_letter(const ebb_stream *stream, size_t *at) {
     while (*at < stream->count && isspace((unsigned char)stream->bytes[*at]))
@@ -163,44 +160,55 @@ static char next_letter(const ebb_stream *stream, size_t *at) {
 
 /* The second letter tells it from a table whose title is in brackets. */
 bool ebb_is_json(const ebb_stream *stream) {
-    size_t at = mark_bytes(stream);
+    size_t at = ebb_utf8_mark_bytes(stream);
     char first = next_letter(stream, &at), second = next_letter(stream, &at);
     return (first == '{' && strchr("\"'}", second)) || (first == '[' && strchr("{[]", second));
 }
 
-static ebb_status refuse(parser *p, yajl_handle yajl, const char *path, uint64_t offset) {
+static uint64_t count_lines(const char *bytes, size_t count) {
+    uint64_t lines = 0;
+    for (const char *at = bytes; (at = memchr(at, '\n', count - (size_t)(at - bytes))); at++)
+        lines++;
+    return lines;
+}
+
+/* The fault is so many bytes into the stream's buffer. */
+static ebb_status refuse(parser *p, yajl_handle yajl, const ebb_stream *stream, size_t bytes) {
     if (p->status == EBB_OK) {
         unsigned char *why = yajl_get_error(yajl, false, NULL, 0);
         p->status = ebb_fail(p->err, EBB_BAD_INPUT, "not valid JSON: %.*s",
                              (int)strcspn((char *)why, "\n"), why);
         yajl_free_error(yajl, why);
     }
-    return ebb_fail(p->err, p->status, "%s, at byte %" PRIu64 ": %s", path, offset,
+    return ebb_fail(p->err, p->status, "%s, line %" PRIu64 ", byte %" PRIu64 ": %s", stream->path,
+                    1 + p->lines + count_lines(stream->bytes, bytes), p->offset + bytes,
                     p->err->message);
 }
 
 static ebb_status parse(parser *p, yajl_handle yajl, ebb_stream *stream) {
-    uint64_t offset = 0, idle_bytes = 0;
-    for (size_t from = mark_bytes(stream); stream->count; from = 0) {
+    uint64_t idle_bytes = 0;
+    for (size_t from = ebb_utf8_mark_bytes(stream); stream->count; from = 0) {
         p->progressed = false;
         if (yajl_parse(yajl, (unsigned char *)stream->bytes + from, stream->count - from))
-            return refuse(p, yajl, stream->path, offset + from + yajl_get_bytes_consumed(yajl));
-        offset += stream->count;
+            return refuse(p, yajl, stream,
+                          EBB_MIN(from + yajl_get_bytes_consumed(yajl), stream->count));
         idle_bytes = p->progressed ? 0 : idle_bytes + stream->count;
         if (idle_bytes > MAX_TOKEN_MIB * EBB_MIB) {
             p->status = ebb_fail(p->err, EBB_BAD_INPUT,
                                  "a string, a number or a space is over the limit of %d MiB",
                                  MAX_TOKEN_MIB);
-            return refuse(p, yajl, stream->path, offset - idle_bytes);
+            return refuse(p, yajl, stream, 0);
         }
+        p->offset += stream->count;
+        p->lines += count_lines(stream->bytes, stream->count);
         EBB_TRY(ebb_stream_next(stream, p->err));
     }
     if (p->depth)
         return ebb_fail(p->err, EBB_BAD_INPUT,
                         "%s is truncated: its JSON stops after %" PRIu64
-                        " bytes; did the program end before the profiler had written it?",
-                        stream->path, offset);
-    return yajl_complete_parse(yajl) ? refuse(p, yajl, stream->path, offset) : EBB_OK;
+                        " bytes; did the program end before it had been written in full?",
+                        stream->path, p->offset);
+    return yajl_complete_parse(yajl) ? refuse(p, yajl, stream, 0) : EBB_OK;
 }
 
 ebb_status ebb_data_read(ebb_stream *stream, ebb_datum_taker take, void *context, ebb_error *err) {

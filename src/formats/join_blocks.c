@@ -91,7 +91,8 @@ static uint32_t add_inferred(binder *b, const ebb_call *call, uint32_t earlier) 
     ebb_join *join = b->join;
     if (earlier != EBB_NONE) {
         ebb_joined_block *old = &join->blocks.at[earlier];
-        old->died = EBB_MAX(EBB_MIN(old->died, EBB_MOMENT(b->slot, ++b->rank)), old->born + 1);
+        ebb_moment now = EBB_MOMENT(b->slot, ++b->rank);
+        old->died = EBB_MAX(EBB_MIN(old->died, now), old->born + 1);
     }
     ebb_block asked =
         ebb_calls_describe(join->kineto, call->thread, call->begin_ns, &join->profile);
@@ -267,6 +268,7 @@ static void place_strangers(binder *b) {
 
 void ebb_join_blocks(ebb_join *join) {
     binder b = {join, .calls = EBB_NEW(const ebb_call *, join->execution->nodes.count)};
+    EBB_RESERVE(b.stories, join->profile.blocks.count);
     if (ebb_join_has_lives(join))
         add_recorded(&b);
     read_nodes(&b);

@@ -66,14 +66,20 @@ static bool is_size(int64_t bytes) {
     return llabs(bytes) <= (int64_t)EBB_MAX_BLOCK_BYTES;
 }
 
+/* -1 if it is absent, and no size if it is unreadable. */
+static int64_t read_total(const ebb_datum *args, ebb_key key) {
+    const ebb_datum *total = ebb_datum_get(args, key);
+    return total ? ebb_datum_scaled(total, 0, INT64_MAX) : -1;
+}
+
 static ebb_status take_memory(ebb_kineto *k, const ebb_datum *event, bool failed, ebb_error *err) {
     const ebb_datum *args = ebb_datum_get(event, EBB_KEY_ARGS);
     int64_t type = ebb_datum_number(args, EBB_KEY_DEVICE_TYPE, -1);
     int64_t address = ebb_datum_number(args, EBB_KEY_ADDRESS, 0);
     ebb_memory_record record = {ebb_datum_scaled(ebb_datum_get(event, EBB_KEY_TS), 3, -1),
                                 ebb_datum_number(args, EBB_KEY_BYTES, INT64_MAX),
-                                ebb_datum_number(args, EBB_KEY_ALLOCATED, -1),
-                                ebb_datum_number(args, EBB_KEY_RESERVED, -1),
+                                read_total(args, EBB_KEY_ALLOCATED),
+                                read_total(args, EBB_KEY_RESERVED),
                                 address > 0 && address < EBB_MAX_ADDRESS ? address : 0,
                                 number_thread(k, event),
                                 EBB_HOST_ORDINAL,

@@ -276,6 +276,10 @@ static void note_what_lacks(const builder *b) {
         ebb_error_set(&note, "it has no memory events; record it with profile_memory=True");
     if (*note.message)
         ebb_trace_note(b->trace, note.message);
+    ebb_error_set(&note, "events with no valid time or duration are left out: %" PRIu64,
+                  k->untimed_records);
+    if (k->untimed_records)
+        ebb_trace_note(b->trace, note.message);
 }
 
 static ebb_status build(builder *b, ebb_error *err) {
@@ -308,12 +312,6 @@ static void describe_device(const ebb_kineto *k, uint32_t ordinal, ebb_trace *tr
     trace->history.capacity_bytes = device->capacity_bytes;
     trace->history.records = k->records;
     trace->history.host_records = on_host ? 0 : k->devices[EBB_HOST_ORDINAL].memory_records;
-    if (k->untimed_records) {
-        ebb_error note;
-        ebb_error_set(&note, "events with no valid time or duration are left out: %" PRIu64,
-                      k->untimed_records);
-        ebb_trace_note(trace, note.message);
-    }
 }
 
 ebb_status ebb_kineto_trace(const ebb_kineto *kineto, uint32_t device, ebb_trace *trace,

@@ -1,0 +1,7 @@
+#include "formats/pickle.h"
+#include "fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
+    ebb_stream file = fuzz_file(bytes, count);
+    return fuzz_read(&file, 1, ebb_is_pickle);
+}

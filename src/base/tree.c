@@ -1,85 +1,157 @@
+/* A node is split when it is full and dropped when it is empty, but never joined with another. The
+ * height is still logarithmic in the number of insertions. */
 #include "base/tree.h"
 
 #include "base/numbers.h"
 
 #include <assert.h>
+#include <string.h>
 
-static int compare(ebb_pair a, ebb_pair b) {
-    EBB_ORDER_BY(a.first, b.first);
-    return EBB_COMPARE(a.second, b.second);
+enum { WIDTH = 32, MAX_HEIGHT = 16 };
+
+typedef unsigned __int128 key; /* a pair that compares without a branch */
+
+/* Above the leaves, child i holds nothing below key i or from key i + 1 on, and key 0 is 0. */
+typedef struct ebb_tree_node {
+    uint32_t count;
+    key keys[WIDTH];
+    uint32_t children[WIDTH]; /* in a spare node, the first is the next spare */
+} node;
+
+typedef struct {
+    node *node;
+    uint32_t rank; /* how many of its keys are not above the one sought */
+} stop;
+
+static key key_of(ebb_pair pair) {
+    return (key)pair.first << 64 | pair.second;
 }
 
-/* A node's priority is the hash of its index. */
-static bool outranks(uint32_t a, uint32_t b) {
-    return ebb_mix(a) > ebb_mix(b);
+static uint32_t rank_in(const node *n, key sought) {
+    const key *last = n->keys;
+    for (uint32_t left = n->count; left > 1; left -= left / 2)
+        last += -(uint32_t)(last[left / 2] <= sought) & left / 2;
+    return (uint32_t)(last - n->keys) + (*last <= sought);
+}
+
+/* The path is listed from the leaf up. */
+static void descend(const ebb_tree *tree, key sought, stop *path) {
+    node *n = &tree->nodes.at[tree->root];
+    for (uint32_t level = tree->height;; level--) {
+        path[level] = (stop){n, rank_in(n, sought)};
+        if (!level)
+            return;
+        n = &tree->nodes.at[n->children[path[level].rank - 1]];
+    }
+}
+
+/* There must be room for it, so that no node moves. */
+static uint32_t new_node(ebb_tree *tree) {
+    uint32_t index = tree->spare;
+    if (index) {
+        tree->spare = tree->nodes.at[index].children[0];
+    } else {
+        index = (uint32_t)EBB_MAX(tree->nodes.count, 1);
+        tree->nodes.count = (size_t)index + 1;
+    }
+    tree->nodes.at[index].count = 0;
+    return index;
+}
+
+static void drop_node(ebb_tree *tree, node *n) {
+    n->children[0] = tree->spare;
+    tree->spare = (uint32_t)(n - tree->nodes.at);
+}
+
+/* Copies a node's entries from an index on, to end another node or the same one. */
+static void move_tail(node *to, uint32_t to_index, const node *from, uint32_t index, bool leaf) {
+    uint32_t count = from->count - index;
+    memmove(to->keys + to_index, from->keys + index, count * sizeof *to->keys);
+    if (!leaf)
+        memmove(to->children + to_index, from->children + index, count * sizeof *to->children);
+    to->count = to_index + count;
 }
 
 void ebb_tree_insert(ebb_tree *tree, ebb_pair pair) {
-    uint32_t fresh = tree->spare;
-    if (fresh) {
-        tree->spare = tree->nodes.at[fresh].child[0];
-    } else {
-        fresh = (uint32_t)EBB_MAX(tree->nodes.count, 1);
-        EBB_RESERVE(tree->nodes, (size_t)fresh + 1);
-        tree->nodes.count = (size_t)fresh + 1;
+    key added = key_of(pair);
+    EBB_RESERVE(tree->nodes, tree->nodes.count + tree->height + 2);
+    stop path[MAX_HEIGHT];
+    if (tree->root)
+        descend(tree, added, path);
+    else
+        path[tree->height = 0] = (stop){&tree->nodes.at[tree->root = new_node(tree)], 0};
+    for (uint32_t level = 0, child = 0; level <= tree->height; level++) {
+        node *n = path[level].node;
+        uint32_t rank = path[level].rank;
+        move_tail(n, rank + 1, n, rank, !level);
+        n->keys[rank] = added;
+        n->children[rank] = child;
+        if (n->count < WIDTH)
+            return;
+        node *upper = &tree->nodes.at[child = new_node(tree)];
+        move_tail(upper, 0, n, WIDTH / 2, !level);
+        n->count = WIDTH / 2;
+        added = upper->keys[0];
+        upper->keys[0] = level ? 0 : added;
+        if (level == tree->height) {
+            uint32_t root = new_node(tree);
+            tree->nodes.at[root] = (node){1, .children = {tree->root}};
+            path[++tree->height] = (stop){&tree->nodes.at[tree->root = root], 1};
+        }
     }
-    ebb_tree_node *nodes = tree->nodes.at;
-    uint32_t *link = &tree->root;
-    while (*link && outranks(*link, fresh))
-        link = &nodes[*link].child[compare(pair, nodes[*link].pair) > 0];
-
-    /* Split what hung here between the new node's two sides. */
-    uint32_t rest = *link, *ends[2] = {&nodes[fresh].child[0], &nodes[fresh].child[1]};
-    while (rest) {
-        int side = compare(nodes[rest].pair, pair) > 0;
-        *ends[side] = rest;
-        ends[side] = &nodes[rest].child[!side];
-        rest = *ends[side];
-    }
-    *ends[0] = *ends[1] = 0;
-    nodes[fresh].pair = pair;
-    *link = fresh;
 }
 
 void ebb_tree_remove(ebb_tree *tree, ebb_pair pair) {
-    ebb_tree_node *nodes = tree->nodes.at;
-    uint32_t *link = &tree->root;
-    for (int order; *link && (order = compare(pair, nodes[*link].pair)) != 0;)
-        link = &nodes[*link].child[order > 0];
-    uint32_t gone = *link;
-    assert(gone);
-    uint32_t sides[2] = {nodes[gone].child[0], nodes[gone].child[1]};
-    while (sides[0] && sides[1]) {
-        int side = outranks(sides[1], sides[0]);
-        *link = sides[side];
-        link = &nodes[sides[side]].child[!side];
-        sides[side] = *link;
+    stop path[MAX_HEIGHT];
+    assert(tree->root);
+    descend(tree, key_of(pair), path);
+    assert(path->rank && path->node->keys[path->rank - 1] == key_of(pair));
+    for (uint32_t level = 0; level <= tree->height; level++) {
+        node *n = path[level].node;
+        move_tail(n, path[level].rank - 1, n, path[level].rank, !level);
+        if (level)
+            n->keys[0] = 0;
+        if (n->count)
+            break;
+        drop_node(tree, n);
     }
-    *link = sides[0] | sides[1];
-    nodes[gone].child[0] = tree->spare;
-    tree->spare = gone;
+    node *root = &tree->nodes.at[tree->root];
+    for (; tree->height && root->count == 1; root = &tree->nodes.at[tree->root], tree->height--) {
+        tree->root = root->children[0];
+        drop_node(tree, root);
+    }
+    tree->root = root->count ? tree->root : 0;
 }
 
-static bool nearest(const ebb_tree *tree, ebb_pair bound, int sign, ebb_pair *found) {
-    bool any = false;
-    for (uint32_t at = tree->root; at;) {
-        const ebb_tree_node *node = &tree->nodes.at[at];
-        bool eligible = compare(node->pair, bound) * sign >= 0;
-        if (eligible) {
-            *found = node->pair;
-            any = true;
+/* The last pair that is not above the bound, or with `above` the one after it. */
+static bool beside(const ebb_tree *tree, key bound, bool above, ebb_pair *found) {
+    if (!tree->root)
+        return false;
+    stop path[MAX_HEIGHT];
+    descend(tree, bound, path);
+    for (uint32_t level = 0; level <= tree->height; level++) {
+        const node *n = path[level].node;
+        uint32_t index = above ? path[level].rank : path[level].rank - 1 - (level > 0);
+        if (index >= n->count)
+            continue;
+        for (; level; level--) {
+            n = &tree->nodes.at[n->children[index]];
+            index = above ? 0 : n->count - 1;
         }
-        at = node->child[eligible == (sign < 0)];
+        *found = (ebb_pair){(uint64_t)(n->keys[index] >> 64), (uint64_t)n->keys[index]};
+        return true;
     }
-    return any;
+    return false;
 }
 
 bool ebb_tree_ceiling(const ebb_tree *tree, ebb_pair bound, ebb_pair *found) {
-    return nearest(tree, bound, 1, found);
+    key least = key_of(bound);
+    return least ? beside(tree, least - 1, true, found)
+                 : beside(tree, 0, false, found) || beside(tree, 0, true, found);
 }
 
 bool ebb_tree_floor(const ebb_tree *tree, ebb_pair bound, ebb_pair *found) {
-    return nearest(tree, bound, -1, found);
+    return beside(tree, key_of(bound), false, found);
 }
 
 void ebb_tree_free(ebb_tree *tree) {

@@ -1,4 +1,4 @@
-/* An ordered set of pairs of integers (a treap). All zeros is empty. */
+/* An ordered set of pairs of integers (a B+ tree). All zeros is empty. */
 #ifndef EBB_BASE_TREE_H
 #define EBB_BASE_TREE_H
 
@@ -12,13 +12,9 @@ typedef struct {
 } ebb_pair;
 
 typedef struct {
-    ebb_pair pair;
-    uint32_t child[2]; /* 0 for none */
-} ebb_tree_node;
-
-typedef struct {
-    EBB_VEC(ebb_tree_node) nodes;
+    EBB_VEC(struct ebb_tree_node) nodes; /* 0 stands for none */
     uint32_t root, spare;
+    uint32_t height; /* levels above the leaves */
 } ebb_tree;
 
 void ebb_tree_insert(ebb_tree *tree, ebb_pair pair); /* which must be absent */

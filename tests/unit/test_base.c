@@ -1,6 +1,7 @@
 #include "base/gaps.h"
 #include "base/link.h"
 #include "base/map.h"
+#include "base/tree.h"
 #include "base/units.h"
 #include "suites.h"
 
@@ -101,9 +102,48 @@ START_TEST(gaps_give_the_best_fit) {
 }
 END_TEST
 
+static ebb_pair pair_of(uint32_t number) {
+    return (ebb_pair){number / 7, number % 7 * (UINT64_MAX / 6)};
+}
+
+static void expect_nearest(const ebb_tree *tree, const bool *present, uint32_t count,
+                           uint32_t bound, bool above) {
+    uint32_t nearest = bound;
+    while (nearest < count && !present[nearest])
+        nearest += above ? 1 : -1;
+    ebb_pair found = {0};
+    EXPECT((above ? ebb_tree_ceiling : ebb_tree_floor)(tree, pair_of(bound), &found) ==
+           (nearest < count));
+    EXPECT(nearest >= count ||
+           (found.first == pair_of(nearest).first && found.second == pair_of(nearest).second));
+}
+
+/* It fills and empties by turns, in a stride's order, while a few other pairs come and go. */
+START_TEST(a_tree_agrees_with_an_array) {
+    enum { COUNT = 3001 };
+    static const uint32_t strides[] = {1, COUNT - 1, 37, 1234};
+    uint64_t random = (uint64_t)_i;
+    bool present[COUNT] = {0};
+    ebb_tree tree = {0};
+    for (uint32_t turn = 0; turn < 6 * COUNT; turn++) {
+        bool stray = _i % 2 && !below(&random, 8);
+        uint32_t number = stray ? below(&random, COUNT) : turn * strides[_i / 2] % COUNT;
+        bool wanted = stray ? !present[number] : turn / COUNT % 2 == 0;
+        if (wanted != present[number])
+            (wanted ? ebb_tree_insert : ebb_tree_remove)(&tree, pair_of(number));
+        present[number] = wanted;
+        expect_nearest(&tree, present, COUNT, number, turn % 2);
+        expect_nearest(&tree, present, COUNT, below(&random, COUNT), turn % 2);
+    }
+    ck_assert_uint_lt(tree.nodes.count, COUNT / 8);
+    ebb_tree_free(&tree);
+}
+END_TEST
+
 void add_base_tests(TCase *tests) {
     tcase_add_test(tests, sizes_are_read_as_people_type_them);
     tcase_add_test(tests, links_have_a_rate_and_a_latency);
     tcase_add_loop_test(tests, a_map_agrees_with_an_array, 0, 5);
+    tcase_add_loop_test(tests, a_tree_agrees_with_an_array, 0, 8);
     tcase_add_loop_test(tests, gaps_give_the_best_fit, 0, 5);
 }

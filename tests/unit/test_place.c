@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-enum { ITEMS = 60, LENGTH = 40, HEIGHT = 4096 };
+enum { ITEMS = 300, HEIGHT = 8192 };
 
 static bool meet(const ebb_packing *p, const ebb_item *a, const ebb_item *b) {
     for (uint32_t i = a->first_span; i < a->first_span + a->span_count; i++)
@@ -45,14 +45,15 @@ static void place_slowly(const ebb_packing *p, bool best_fit, uint64_t *offsets)
 START_TEST(smartpool_agrees_with_its_definition) {
     uint64_t random = (uint64_t)_i / 2;
     bool best_fit = _i % 2;
-    ebb_packing p = {.length = LENGTH};
+    uint32_t length = 5U << _i / 2 % 10;
+    ebb_packing p = {.length = length};
     for (int i = 0; i < ITEMS; i++) {
         ebb_item item = {1 + below(&random, 24), 1U << below(&random, 3), (uint32_t)p.spans.count,
                          0};
-        for (uint32_t from = below(&random, LENGTH); from < LENGTH; item.span_count++) {
-            uint32_t to = from + 1 + below(&random, below(&random, 4) ? 4 : LENGTH);
-            EBB_PUSH(p.spans, {from, EBB_MIN(to, LENGTH)});
-            from = to + below(&random, LENGTH);
+        for (uint32_t from = below(&random, length); from < length; item.span_count++) {
+            uint32_t to = from + 1 + below(&random, below(&random, 4) ? 4 : length);
+            EBB_PUSH(p.spans, {from, EBB_MIN(to, length)});
+            from = to + below(&random, length);
         }
         EBB_PUSH(p.items, item);
     }

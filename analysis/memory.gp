@@ -10,7 +10,7 @@ rule(y, colour, thick) = sprintf("set arrow from graph 0, first %.15g to graph 1
     nohead front linecolor rgb %d linewidth %f ", y, y, colour, thick)
 # A budget far above everything else would flatten the rest.
 with_budget = "if (budget > 0 && budget <= 3 * top) { top = max(top, budget); \
-    eval rule(budget, 0xffffff, 2); eval rule(budget, red, 2).'dashtype (4, 3)'; \
+    if (halo) { eval rule(budget, 0xffffff, 2) }; eval rule(budget, red, 2).'dashtype (4, 3)'; \
     eval key_line('budget '.budget_text, red, 1) }"
 with_footprint = "if (footprint > 0) { top = max(top, footprint); eval rule(footprint, navy, 1.5); \
     eval key_line((has('after') ? 'footprint ' : shorten(plan_name, 28).' needs ').footprint_text, navy, 0) }"
@@ -20,6 +20,7 @@ y_axis = "top = max(top, 1e-3) * 1.06; set yrange [0:top]; set ytics stride(top,
 if (show_whole) {
     if (panels == 2) { eval heading("The whole trace") }
     top = peak
+    halo = 1
     eval key_box("live", blue)
     if (has("least")) { eval key_box("least live", navy) }
     eval key_point("peak ".peak_text, ink, 7, 0.7)
@@ -53,6 +54,7 @@ if (show_whole) {
 if (has("before")) {
     if (panels == 2) { eval heading("One steady step") }
     top = before
+    halo = !has("after")
     eval key_box("as recorded, peak ".before_text, has("after") ? grey : blue)
     if (has("after")) { eval key_box(shorten(plan_name, 30)." (simulated)", blue) }
     eval with_footprint

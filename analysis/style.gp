@@ -46,13 +46,14 @@ most_tics = (width - left - right) / 58.
 
 terminal = !exists("format") ? "set termoption noenhanced" \
     : format eq "png" ? "set terminal pngcairo size 3 * width, 3 * height noenhanced \
-                         font sprintf('Arial,%d', points) fontscale 2.25 linewidth 3 dashlength 1 pointscale 3" \
+                         font sprintf('Arial,%d', points) fontscale 2.25 linewidth 3 \
+                         dashlength 2 pointscale 3" \
     : format eq "pdf" ? "set terminal pdfcairo size (width / 96.) in, (height / 96.) in noenhanced \
-                         font sprintf('Arial,%d', points) fontscale 0.5625 linewidth 0.75" \
+                         font sprintf('Arial,%d', points) fontscale 0.5625 linewidth 1.2 dashlength 2" \
     : "set terminal svg size width, height dynamic noenhanced font sprintf('Arial,%d', points) \
        background 'white'"
 canvas(tall) = (height = int(tall), terminal)
-dot = exists("format") && format eq "pdf" ? 0.55 : exists("format") && format eq "png" ? 0.9 : 1
+dot = !exists("format") ? 1 : format eq "pdf" ? 0.85 : format eq "png" ? 1.25 : 1
 
 # The key flows like words, from key_x and key_y, and the plot begins under it.
 key_x = 2

@@ -33,22 +33,30 @@ ebb_sheet *ebb_figure_begin(ebb_figure *figure, uint64_t scale_bytes, const ebb_
     return ebb_sheet_add(&figure->data, "data", figure->title, columns, width);
 }
 
-/* Between single quotes gnuplot runs no command and expands no macro or escape; a quote is doubled.
- * Its SVG terminal leaves "&#x" unescaped, so a word joiner, which is invisible, breaks that up. */
+/* gnuplot reads these as a character's code, or lets them into SVG, where they are not allowed. */
+static bool begins_mark(const char *text) {
+    return strncmp(text, "&#", 2) == 0 || strncmp(text, "\\U+", 3) == 0 ||
+           strncmp(text, "]]>", 3) == 0;
+}
+
+/* Between single quotes gnuplot runs no command and expands no macro or escape. A quote is spliced
+ * in from outside them, since a doubled one ends a string that it begins. A word joiner, which is
+ * invisible, breaks up a mark. */
 void ebb_set_text(ebb_figure *figure, const char *name, const char *format, ...) {
-    char raw[1024], quoted[4 * sizeof raw], *end = quoted;
+    static const char quote[] = "'.\"\\047\".'";
+    char raw[1024], quoted[sizeof quote * sizeof raw], *end = quoted;
     va_list args;
     va_start(args, format);
     vsnprintf(raw, sizeof raw, format, args);
     va_end(args);
     char *text = ebb_legible(raw);
-    for (const char *c = text; *c; c++) {
-        *end++ = *c;
+    for (const char *c = text; *c; c++)
         if (*c == '\'')
+            end = stpcpy(end, quote);
+        else if (begins_mark(c))
+            end = stpcpy(mempcpy(end, c, 1), "\u2060");
+        else
             *end++ = *c;
-        else if (c[0] == '&' && c[1] == '#')
-            end = stpcpy(end, "\u2060");
-    }
     *end = '\0';
     free(text);
     EBB_PUSH(figure->settings, ebb_format("%s = '%s'", name, quoted));

@@ -120,11 +120,15 @@ static void put_map(const mapper *m, ebb_figure *figure) {
     ebb_set_text(figure, "address_name", "address, less gaps");
     if (failure)
         ebb_set_place(figure, "failed_at", axis, ebb_axis_at(axis, failure->event));
+    bool lacking = false;
+    EBB_EACH (spot, m->trace->history.spots)
+        lacking |= !spot->address && spot->held_bytes;
     figure->caption = ebb_format(
-        "As recorded, with blocks coloured by the phase that made them, where the file tells. %s%s",
+        "As recorded, with blocks coloured by the phase that made them. %s%s%s",
         m->has_segments ? "Yellow is reserved but free: where it lasts through the peak, the pool "
                           "is fragmented. White is not reserved."
-                        : "It has no segments, so white may be reserved or not.",
+                        : "The file has no segments, so white may be reserved or not.",
+        lacking ? " Blocks whose addresses it lacks are left out." : "",
         ebb_axis_note(m->trace, axis));
 }
 

@@ -33,16 +33,25 @@ typedef struct {
     uint32_t frees; /* the action that ends a block's life */
     ebb_trace *trace;
     EBB_VEC(old_block) at_end, at_start;
-    ebb_segments segments;
-    ebb_map streams, sites, live; /* to the trace's numbers; the last by address */
+    ebb_segments segments, private_at_end;
+    ebb_map streams, pools, sites, live; /* to the trace's numbers; the last by address */
     int64_t first_ns, time_ns;
-    bool inconsistent, has_private_pools;
+    bool inconsistent;
 } reader;
 
 static uint32_t number_stream(reader *r, int64_t stream) {
     if (ebb_map_get(&r->streams, (uint64_t)stream) == EBB_NONE)
         ebb_map_put(&r->streams, (uint64_t)stream, (uint32_t)r->streams.count);
     return ebb_map_get(&r->streams, (uint64_t)stream);
+}
+
+static uint16_t number_pool(reader *r, ebb_items id) {
+    uint64_t key = 0;
+    for (size_t i = 0; i < EBB_MIN(id.count, 2); i++)
+        key = key << 32 ^ (uint64_t)ebb_pickle_number(id.at[i], 0);
+    if (key && ebb_map_get(&r->pools, key) == EBB_NONE)
+        ebb_map_put(&r->pools, key, (uint32_t)EBB_MIN(r->pools.count + 1, UINT16_MAX));
+    return key ? (uint16_t)ebb_map_get(&r->pools, key) : 0;
 }
 
 static uint32_t number_site(reader *r, uint32_t site) {
@@ -96,11 +105,11 @@ static ebb_status read_end(reader *r, ebb_error *err) {
             -1,
             .stream = number_stream(r, EBB_NUMBER(p, segment, stream, 0)),
             .site = EBB_NONE,
-            .kind = EBB_NUMBER(p, segment, is_expandable, 0) ? EBB_POOL_MAP : EBB_POOL_RESERVE};
+            .kind = EBB_NUMBER(p, segment, is_expandable, 0) ? EBB_POOL_MAP : EBB_POOL_RESERVE,
+            .private_pool = number_pool(r, EBB_ITEMS(p, segment, segment_pool_id))};
         ebb_segments_apply(&r->segments, &change, false);
-        ebb_items pool = EBB_ITEMS(p, segment, segment_pool_id);
-        for (size_t k = 0; k < EBB_MIN(pool.count, 2); k++)
-            r->has_private_pools |= ebb_pickle_number(pool.at[k], 0) != 0;
+        if (change.private_pool)
+            ebb_segments_apply(&r->private_at_end, &change, false);
         EBB_TRY(read_blocks(r, segment, address, err));
     }
     return EBB_OK;
@@ -137,7 +146,8 @@ static ebb_pool_change read_change(reader *r, ebb_value entry) {
                               (uint32_t)r->trace->events.count,
                               number_stream(r, EBB_NUMBER(p, entry, stream, 0)),
                               EBB_NONE,
-                              kind};
+                              kind,
+                              number_pool(r, EBB_ITEMS(p, entry, pool_id))};
     if (kind == EBB_POOL_OOM) {
         change.device_free_bytes = EBB_MAX(EBB_NUMBER(p, entry, device_free, -1), -1);
         change.site =
@@ -272,6 +282,19 @@ static ebb_status play(reader *r, ebb_error *err) {
     return EBB_OK;
 }
 
+/* Older files name the pool only of the segments that are left at the end. */
+static void mark_private(reader *r) {
+    ebb_history *history = &r->trace->history;
+    for (size_t i = history->changes.count; i-- > history->inherited_changes;) {
+        ebb_pool_change *change = &history->changes.at[i];
+        const ebb_pool_change *left = ebb_segment_from(&r->private_at_end, change->address);
+        if (ebb_reserved_change(change) > 0 && left && left->address <= change->address) {
+            change->private_pool = left->private_pool;
+            ebb_segments_apply(&r->private_at_end, change, true);
+        }
+    }
+}
+
 /* Older files keep no settings, but an expandable segment shows. */
 static char *read_settings(const reader *r) {
     const ebb_pickle *p = r->file->pickle;
@@ -295,14 +318,15 @@ static ebb_status read_device(reader *r, ebb_error *err) {
     EBB_TRY(check_entries(r, err));
     find_start(r);
     EBB_TRY(play(r, err));
+    mark_private(r);
     trace->history.settings = read_settings(r);
     ebb_infer_held_bytes(trace);
     if (r->inconsistent)
         ebb_trace_note(trace, "the history and the final state disagree, so events are missing; "
                               "was recording stopped before the dump?");
-    if (r->has_private_pools)
-        ebb_trace_note(trace, "some segments belong to private pools, such as CUDA graphs', which "
-                              "the allocator models treat as ordinary");
+    if (r->pools.count)
+        ebb_trace_note(trace, "some segments belong to private pools, such as CUDA graphs', whose "
+                              "free bytes only their owners can use");
     return ebb_check_history(trace, err);
 }
 
@@ -340,7 +364,9 @@ static ebb_status read_devices(snapshot *s, ebb_traces *traces, ebb_error *err) 
         free(r.at_end.at);
         free(r.at_start.at);
         ebb_segments_free(&r.segments);
+        ebb_segments_free(&r.private_at_end);
         ebb_map_free(&r.streams);
+        ebb_map_free(&r.pools);
         ebb_map_free(&r.sites);
         ebb_map_free(&r.live);
         if (status == EBB_OK && (trace.blocks.count || trace.history.changes.count))

@@ -14,7 +14,7 @@ ebb_status ebb_snapshot_read(ebb_stream *stream, ebb_traces *traces, ebb_error *
     X(segments) X(device_traces) X(allocator_settings) X(external_annotations) X(device)           \
     X(address) X(total_size) X(stream) X(is_expandable) X(segment_pool_id) X(blocks) X(size)       \
     X(requested_size) X(state) X(frames) X(history) X(real_size) X(name) X(filename) X(line)       \
-    X(action) X(addr) X(time_us) X(device_free) X(stage) X(PYTORCH_CUDA_ALLOC_CONF)                \
+    X(action) X(addr) X(time_us) X(device_free) X(stage) X(pool_id) X(PYTORCH_CUDA_ALLOC_CONF)     \
     X(segment_alloc) X(segment_free) X(segment_map) X(segment_unmap) X(oom)                        \
     X(alloc) X(free_requested) X(free_completed) X(inactive) X(START)
 // clang-format on

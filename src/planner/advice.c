@@ -1,7 +1,7 @@
 /* The recorded setting resumes from the recorded state. Any other must start afresh, with the
  * inherited blocks neatly packed, which would flatter it. So the recorded setting is run afresh
- * too, and what it gains by that alone is added to the others. A change to expandable segments is
- * spared this, since it gives back the pages of old holes. */
+ * too, and what it gains by that alone is added to the others. With expandable segments it is
+ * added only to the peak, since they give back the pages of old holes when room is short. */
 #include "planner/advice.h"
 
 #include "base/parallel.h"
@@ -10,7 +10,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MAX_SPLITS = 5, WORTH_PERCENT = 3, WORTH_BYTES = 32 << 20, AS_GOOD_PERCENT = 1 };
+enum { MAX_SPLITS = 5, WORTH_PERCENT = 3, WORTH_BYTES = 32 << 20, AS_GOOD_PERCENT = 3 };
 
 typedef struct {
     ebb_advice *advice;
@@ -76,7 +76,7 @@ static ebb_audition audition_of(const adviser *a, const ebb_setting *setting) {
     ebb_audition audition = a->afresh;
     audition.run.tuning = ebb_tuning_read(setting->text);
     if (audition.run.tuning.expandable && !a->recorded.run.tuning.expandable)
-        audition.added_peak_bytes = audition.added_room_bytes = 0;
+        audition.added_room_bytes = 0;
     return audition;
 }
 
@@ -156,7 +156,7 @@ static int by_merit(const ebb_setting *a, const ebb_setting *b) {
     EBB_ORDER_BY(a->flushes > 0, b->flushes > 0);
     EBB_ORDER_BY(count_options(a), count_options(b));
     EBB_ORDER_BY(a->flushes, b->flushes);
-    return EBB_COMPARE(room_bytes(a), room_bytes(b));
+    return EBB_COMPARE(a->reserved_bytes, b->reserved_bytes);
 }
 
 static const ebb_setting *choose(const ebb_advice *advice) {
@@ -222,11 +222,12 @@ void ebb_advise(const ebb_trace *trace, uint64_t limit_bytes, int64_t deadline_n
     advice->load_bytes = pressure.load_bytes;
     advice->on_windows = is_from_windows(trace);
     const char *text = trace->history.settings;
-    ebb_audition afresh = {{trace, &pressure, ebb_tuning_read(text), .retries = true},
-                           advice->limit_bytes,
-                           .deadline_ns = deadline_ns};
-    adviser a = {advice, afresh, afresh, .kept = ebb_tuning_without(text, varied)};
-    a.recorded.run.resumes = true;
+    ebb_audition recorded = {ebb_torch_as_recorded(trace), advice->limit_bytes,
+                             .deadline_ns = deadline_ns};
+    recorded.run.pressure = &pressure;
+    recorded.run.retries = true;
+    adviser a = {advice, recorded, recorded, .kept = ebb_tuning_without(text, varied)};
+    a.afresh.run.resumes = false;
     a.recorded.failed_bytes = pressure.room_bytes;
     EBB_PUSH(advice->settings, {.text = ebb_tuning_without(text, (const char *[]){NULL})});
     try_settings(&a);

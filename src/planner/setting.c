@@ -25,8 +25,9 @@ static bool is_clear(const ebb_audition *audition, const ebb_setting *setting) {
     if (!is_ample(audition, setting, room_bytes) && !ebb_audition_in(audition, room_bytes).finished)
         return false;
     ebb_audition reversed = *audition;
-    reversed.run.rising = true;
-    return expandable || audition->run.resumes || ebb_audition_in(&reversed, room_bytes).finished;
+    reversed.run.rising = !audition->run.rising;
+    return expandable || audition->run.resumes || audition->run.by_age ||
+           ebb_audition_in(&reversed, room_bytes).finished;
 }
 
 void ebb_setting_try(const ebb_audition *audition, ebb_setting *setting) {

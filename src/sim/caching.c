@@ -2,16 +2,21 @@
 
 #include "sim/expandable.h"
 
-uint32_t ebb_cache_pool(ebb_cache *cache, uint32_t stream, bool large) {
-    uint32_t small = ebb_map_get(&cache->streams, stream);
+uint32_t ebb_cache_pool(ebb_cache *cache, ebb_cache_owner owner, bool large) {
+    uint64_t key = (uint64_t)owner.private_pool << 32 | owner.stream;
+    uint32_t small = ebb_map_get(&cache->owners, key);
     if (small == EBB_NONE) {
-        bool paged = cache->tuning.expandable;
-        ebb_map_put(&cache->streams, stream, small = (uint32_t)cache->chunks.pools.count);
-        EBB_PUSH(cache->chunks.pools, {.page_bytes = paged ? EBB_TORCH_SMALL_SEGMENT_BYTES : 0});
-        EBB_PUSH(cache->chunks.pools,
-                 {.page_bytes = paged ? cache->tuning.large_segment_bytes : 0});
+        uint64_t pages_bytes[] = {EBB_TORCH_SMALL_SEGMENT_BYTES, cache->tuning.large_segment_bytes};
+        ebb_map_put(&cache->owners, key, small = (uint32_t)cache->chunks.pools.count);
+        for (size_t i = 0; i < 2; i++)
+            EBB_PUSH(cache->chunks.pools, {cache->tuning.expandable ? pages_bytes[i] : 0,
+                                           .private_pool = owner.private_pool});
     }
     return small + large;
+}
+
+static bool is_shared_and_large(const ebb_chunks *chunks, uint32_t pool) {
+    return pool % 2 && !chunks->pools.at[pool].private_pool;
 }
 
 static uint64_t release(ebb_cache *cache, uint32_t chunk) {
@@ -23,17 +28,23 @@ static uint64_t release(ebb_cache *cache, uint32_t chunk) {
 }
 
 bool ebb_cache_release(ebb_cache *cache, uint64_t address) {
-    uint32_t chunk = ebb_map_get(&cache->chunks.free, address);
-    return chunk != EBB_NONE && !cache->tuning.expandable && cache->chunks.all.at[chunk].loose &&
+    uint32_t chunk = ebb_chunks_at(&cache->chunks, address);
+    return chunk && !cache->tuning.expandable && cache->chunks.all.at[chunk].loose &&
            release(cache, chunk);
 }
 
-void ebb_cache_empty(ebb_cache *cache) {
-    while (cache->chunks.loose.count)
+void ebb_cache_empty(ebb_cache *cache, uint16_t private_pool) {
+    const ebb_chunks *chunks = &cache->chunks;
+    for (size_t i = chunks->loose.count; i-- > 0;) {
+        uint32_t chunk = chunks->loose.at[i];
+        uint16_t owner = chunks->pools.at[chunks->all.at[chunk].pool].private_pool;
+        if (owner && owner != private_pool)
+            continue;
         if (cache->tuning.expandable)
-            ebb_expandable_unmap(cache, cache->chunks.loose.at[0]);
+            ebb_expandable_unmap(cache, chunk);
         else
-            release(cache, cache->chunks.loose.at[0]);
+            release(cache, chunk);
+    }
 }
 
 /* A chunk's age is the number of searches of the large pools since it became free. */
@@ -43,7 +54,7 @@ static void collect_garbage(ebb_cache *cache) {
     while (cache->reserved_bytes > goal_bytes) {
         uint64_t ages = 0, count = 0;
         EBB_EACH (loose, chunks->loose)
-            if (chunks->all.at[*loose].pool % 2) {
+            if (is_shared_and_large(chunks, chunks->all.at[*loose].pool)) {
                 ages += chunks->clock - chunks->all.at[*loose].freed_at;
                 count++;
             }
@@ -51,7 +62,8 @@ static void collect_garbage(ebb_cache *cache) {
             return;
         for (size_t i = chunks->loose.count; i-- > 0;) {
             const ebb_chunk *chunk = &chunks->all.at[chunks->loose.at[i]];
-            if (chunk->pool % 2 && (chunks->clock - chunk->freed_at) * count >= ages)
+            if (is_shared_and_large(chunks, chunk->pool) &&
+                (chunks->clock - chunk->freed_at) * count >= ages)
                 release(cache, chunks->loose.at[i]);
         }
     }
@@ -93,19 +105,20 @@ static uint32_t miss(ebb_cache *cache, uint32_t pool, uint64_t size_bytes, uint6
     cache->flushes += !chunk;
     if (!chunk && release_oversize(cache, pool, size_bytes))
         chunk = grow(cache, pool, size_bytes, address);
-    if (chunk)
+    if (chunk || cache->chunks.pools.at[pool].private_pool) /* a capture cannot wait for the GPU */
         return chunk;
-    ebb_cache_empty(cache);
+    ebb_cache_empty(cache, 0);
     return grow(cache, pool, size_bytes, address);
 }
 
-uint32_t ebb_cache_alloc(ebb_cache *cache, uint32_t stream, uint64_t request_bytes,
+uint32_t ebb_cache_alloc(ebb_cache *cache, ebb_cache_owner owner, uint64_t request_bytes,
                          uint64_t segment_address) {
     ebb_chunks *chunks = &cache->chunks;
     uint64_t size_bytes = ebb_tuned_bytes(&cache->tuning, request_bytes);
-    uint32_t pool = ebb_cache_pool(cache, stream, size_bytes > EBB_TORCH_SMALL_BYTES);
-    chunks->clock += pool % 2;
-    uint32_t chunk = ebb_chunks_fit(chunks, pool, (ebb_pair){size_bytes, 0});
+    uint32_t pool = ebb_cache_pool(cache, owner, size_bytes > EBB_TORCH_SMALL_BYTES);
+    chunks->clock += is_shared_and_large(chunks, pool);
+    uint32_t chunk = cache->retrying ? 0 : ebb_chunks_fit(chunks, pool, (ebb_pair){size_bytes, 0});
+    cache->retrying = false;
     if (chunk && cache->tuning.expandable)
         chunk = ebb_expandable_prefer(chunks, chunk);
     if (!chunk || !ebb_tuning_allows(&cache->tuning, size_bytes, chunks->all.at[chunk].size_bytes))
@@ -127,5 +140,5 @@ void ebb_cache_give(ebb_cache *cache, uint32_t chunk) {
 
 void ebb_cache_free(ebb_cache *cache) {
     ebb_chunks_free(&cache->chunks);
-    ebb_map_free(&cache->streams);
+    ebb_map_free(&cache->owners);
 }

@@ -29,21 +29,36 @@ static bool is_taken(const ebb_chunks *chunks, uint64_t address, uint64_t size_b
 }
 
 uint32_t ebb_chunks_open(ebb_chunks *chunks, uint32_t pool, uint64_t address, uint64_t size_bytes) {
-    if (!address || is_taken(chunks, address, size_bytes)) {
+    uint64_t given = address;
+    if (!address || chunks->by_age || is_taken(chunks, address, size_bytes)) {
         if (size_bytes > MIDDLE / 2 - chunks->invented_bytes)
             return 0;
-        address = chunks->rising ? MIDDLE + chunks->invented_bytes
-                                 : MIDDLE - chunks->invented_bytes - size_bytes;
+        address = chunks->rising || chunks->by_age ? MIDDLE + chunks->invented_bytes
+                                                   : MIDDLE - chunks->invented_bytes - size_bytes;
         chunks->invented_bytes += size_bytes;
     }
     ebb_tree_insert(&chunks->segments, (ebb_pair){address, size_bytes});
-    return add(chunks, (ebb_chunk){address, size_bytes, address, .pool = pool});
+    uint64_t shift = given ? given - address : 0;
+    if (shift)
+        ebb_tree_insert(&chunks->shifted, (ebb_pair){given, address});
+    return add(chunks, (ebb_chunk){address, size_bytes, address, shift, .pool = pool});
 }
 
 void ebb_chunks_close(ebb_chunks *chunks, uint32_t chunk) {
     const ebb_chunk *gone = &chunks->all.at[chunk];
     ebb_tree_remove(&chunks->segments, (ebb_pair){gone->address, gone->size_bytes});
+    if (gone->shift)
+        ebb_tree_remove(&chunks->shifted, (ebb_pair){gone->address + gone->shift, gone->address});
     drop(chunks, chunk);
+}
+
+uint32_t ebb_chunks_at(const ebb_chunks *chunks, uint64_t address) {
+    ebb_pair found;
+    if (ebb_tree_ceiling(&chunks->shifted, (ebb_pair){address, 0}, &found) &&
+        found.first == address)
+        address = found.second;
+    uint32_t chunk = ebb_map_get(&chunks->free, address);
+    return chunk == EBB_NONE ? 0 : chunk;
 }
 
 uint32_t ebb_chunks_fit(const ebb_chunks *chunks, uint32_t pool, ebb_pair bound) {
@@ -138,4 +153,5 @@ void ebb_chunks_free(ebb_chunks *chunks) {
     free(chunks->loose.at);
     ebb_map_free(&chunks->free);
     ebb_tree_free(&chunks->segments);
+    ebb_tree_free(&chunks->shifted);
 }

@@ -56,9 +56,8 @@ uint32_t ebb_expandable_grow(ebb_cache *cache, uint32_t pool, uint64_t size_byte
     ebb_chunks *chunks = &cache->chunks;
     uint32_t chunk = find_run(chunks, pool, size_bytes);
     if (!chunk) {
-        uint64_t span_bytes = EBB_MAX(cache->device_bytes + cache->device_bytes / 8, size_bytes);
         chunk = ebb_chunks_open(chunks, pool, segment_address,
-                                ebb_round_up(span_bytes, chunks->pools.at[pool].page_bytes));
+                                ebb_cache_span_bytes(cache, pool, size_bytes));
         if (!chunk)
             return 0;
         ebb_chunks_give(chunks, chunk, EBB_CHUNK_UNMAPPED);

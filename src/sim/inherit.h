@@ -9,4 +9,8 @@
  * the blocks in them. False if they exceed its capacity even when it has been emptied. */
 bool ebb_inherit(ebb_cache *cache, const ebb_trace *trace, uint32_t *chunks);
 
+static inline ebb_cache_owner ebb_owner_of(const ebb_pool_change *change) {
+    return (ebb_cache_owner){change->stream, change->private_pool};
+}
+
 #endif

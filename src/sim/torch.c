@@ -2,65 +2,97 @@
 
 #include "sim/inherit.h"
 #include "sim/online.h"
+#include "trace/segments.h"
+
+enum { SAMPLE_EVENTS = 200 * 1000 };
 
 typedef struct {
     const ebb_torch_run *run;
     ebb_cache cache;
-    uint32_t *chunks; /* by block */
-    size_t change;    /* the next */
+    uint32_t *chunks;       /* by block */
+    size_t change;          /* the next */
+    ebb_segments private;   /* as recorded: a block there was asked of that pool */
+    int64_t recorded_bytes; /* reserved so far */
+    size_t strays;
 } replay;
 
-static bool retry(ebb_cache *cache, const ebb_pool_change *failure) {
-    uint32_t chunk = ebb_cache_alloc(cache, failure->stream, EBB_MAX(failure->size_bytes, 1), 0);
+static bool retry(ebb_cache *cache, const ebb_pool_change *failure, uint64_t segment_address) {
+    uint32_t chunk = ebb_cache_alloc(cache, ebb_owner_of(failure), EBB_MAX(failure->size_bytes, 1),
+                                     segment_address);
     if (chunk)
         ebb_cache_give(cache, chunk);
     return chunk;
 }
 
-/* Takes the changes that came before an event. Of a new segment it reads only the address. */
+/* A request that fails keeps the pages that it has mapped on the way. */
+static void fail_again(replay *r, const ebb_pool_change *failure, uint64_t segment_address) {
+    r->cache.capacity_bytes = (uint64_t)EBB_MAX(r->recorded_bytes, 1);
+    retry(&r->cache, failure, segment_address);
+    r->cache.capacity_bytes = r->run->capacity_bytes;
+}
+
+/* Takes the changes that came before an event. Of a new segment it gives only the address. */
 static bool follow(replay *r, size_t event, uint64_t *segment_address) {
     const ebb_torch_run *run = r->run;
     const ebb_history *history = &run->trace->history;
+    bool repeats_pages = run->tuning.expandable && !run->pressure;
     for (; r->change < history->changes.count && history->changes.at[r->change].event <= event;
          r->change++) {
         const ebb_pool_change *change = &history->changes.at[r->change];
+        r->recorded_bytes += ebb_reserved_change(change);
+        if (change->private_pool)
+            ebb_segments_apply(&r->private, change, false);
+        if (r->change < history->inherited_changes)
+            continue;
         if (change->kind == EBB_POOL_RESERVE || change->kind == EBB_POOL_MAP) {
             *segment_address = run->resumes ? change->address : 0;
+            r->cache.retrying |= repeats_pages && r->change && change[-1].kind == EBB_POOL_UNMAP &&
+                                 change[-1].event == change->event;
         } else if (change->kind == EBB_POOL_OOM) {
-            if (run->retries && !retry(&r->cache, change))
+            if (run->retries && !retry(&r->cache, change, 0))
                 return false;
+            if (repeats_pages && *segment_address)
+                fail_again(r, change, *segment_address);
+            *segment_address = 0;
         } else if (run->pressure ? !run->pressure->forced[r->change]
                                  : !ebb_cache_release(&r->cache, change->address)) {
-            ebb_cache_empty(&r->cache);
+            ebb_cache_empty(&r->cache, change->private_pool);
         }
     }
     return true;
 }
 
-static bool play(replay *r) {
+static bool allocate(replay *r, uint32_t index, uint64_t segment_address) {
     const ebb_trace *trace = r->run->trace;
+    const ebb_block *block = &trace->blocks.at[index];
+    if (r->chunks[index] || !block->size_bytes)
+        return true;
+    uint64_t recorded = trace->history.spots.count ? trace->history.spots.at[index].address : 0;
+    const ebb_pool_change *home = ebb_segment_from(&r->private, recorded);
+    ebb_cache_owner owner = {block->stream,
+                             home && home->address <= recorded ? home->private_pool : 0};
+    r->chunks[index] = ebb_cache_alloc(&r->cache, owner, block->size_bytes, segment_address);
+    if (!r->chunks[index])
+        return false;
+    const ebb_chunk *chunk = &r->cache.chunks.all.at[r->chunks[index]];
+    r->strays += r->run->resumes && recorded && recorded != chunk->address + chunk->shift;
+    if (r->run->addresses)
+        r->run->addresses[index] = chunk->address + chunk->shift;
+    return true;
+}
+
+static bool play(replay *r, size_t count) {
     for (size_t i = 0;; i++) {
         uint64_t segment_address = 0;
         if (!follow(r, i, &segment_address))
             return false;
-        if (i == trace->events.count)
+        if (i == count)
             return true;
-        const ebb_event *event = &trace->events.at[i];
-        if (event->kind > EBB_EVENT_FREE)
-            continue;
-        uint32_t *chunk = &r->chunks[event->subject];
-        if (event->kind == EBB_EVENT_FREE) {
-            if (*chunk)
-                ebb_cache_give(&r->cache, *chunk);
-            continue;
-        }
-        const ebb_block *block = &trace->blocks.at[event->subject];
-        if (!*chunk && block->size_bytes &&
-            !(*chunk =
-                  ebb_cache_alloc(&r->cache, block->stream, block->size_bytes, segment_address)))
+        const ebb_event *event = &r->run->trace->events.at[i];
+        if (event->kind == EBB_EVENT_FREE && r->chunks[event->subject])
+            ebb_cache_give(&r->cache, r->chunks[event->subject]);
+        if (event->kind == EBB_EVENT_ALLOC && !allocate(r, event->subject, segment_address))
             return false;
-        if (*chunk && r->run->addresses)
-            r->run->addresses[event->subject] = r->cache.chunks.all.at[*chunk].address;
     }
 }
 
@@ -72,23 +104,52 @@ static uint64_t device_bytes(const ebb_torch_run *run) {
     return EBB_MIN(bytes, EBB_MAX_BLOCK_BYTES);
 }
 
-ebb_torch_outcome ebb_torch_replay(const ebb_torch_run *run) {
+static ebb_torch_outcome replay_first(const ebb_torch_run *run, size_t count) {
     replay r = {run,
                 {run->tuning, run->capacity_bytes,
                  run->tuning.fraction < 1 ? run->capacity_bytes : 0, device_bytes(run),
-                 .chunks.rising = run->rising},
-                EBB_NEW(uint32_t, run->trace->blocks.count),
-                run->trace->history.inherited_changes};
-    bool finished = (!run->resumes || ebb_inherit(&r.cache, run->trace, r.chunks)) && play(&r);
+                 .chunks = {.rising = run->rising, .by_age = run->by_age}},
+                .chunks = EBB_NEW(uint32_t, run->trace->blocks.count)};
+    bool finished =
+        (!run->resumes || ebb_inherit(&r.cache, run->trace, r.chunks)) && play(&r, count);
     ebb_cache_free(&r.cache);
+    ebb_segments_free(&r.private);
     free(r.chunks);
-    return (ebb_torch_outcome){finished, r.cache.peak_reserved_bytes, r.cache.flushes};
+    return (ebb_torch_outcome){finished, r.cache.peak_reserved_bytes, r.cache.flushes, r.strays};
+}
+
+ebb_torch_outcome ebb_torch_replay(const ebb_torch_run *run) {
+    return replay_first(run, run->trace->events.count);
+}
+
+/* Some drivers mostly give rising addresses, and others falling ones. */
+static bool do_addresses_rise(const ebb_history *history) {
+    int64_t balance = 0;
+    uint64_t last = 0;
+    for (size_t i = history->inherited_changes; i < history->changes.count; i++)
+        if (history->changes.at[i].kind == EBB_POOL_RESERVE) {
+            balance += last ? EBB_COMPARE(history->changes.at[i].address, last) : 0;
+            last = history->changes.at[i].address;
+        }
+    return balance > 0;
+}
+
+ebb_torch_run ebb_torch_as_recorded(const ebb_trace *trace) {
+    ebb_torch_run run = {trace, NULL, ebb_tuning_read(trace->history.settings), .resumes = true,
+                         .rising = do_addresses_rise(&trace->history)};
+    if (trace->origin.source != EBB_SOURCE_SNAPSHOT)
+        return run;
+    size_t count = EBB_MIN(trace->events.count, trace->history.inherited_blocks + SAMPLE_EVENTS);
+    size_t strays = replay_first(&run, count).strays;
+    run.by_age = true;
+    run.by_age = strays && replay_first(&run, count).strays < strays;
+    return run;
 }
 
 /* Only the run that was recorded repeats the releases that were forced on it. */
 static uint64_t footprint_bytes(const ebb_trace *trace, bool expandable, uint64_t capacity_bytes) {
-    ebb_torch_run run = {trace, NULL, ebb_tuning_read(trace->history.settings),
-                         .capacity_bytes = capacity_bytes};
+    ebb_torch_run run = ebb_torch_as_recorded(trace);
+    run.capacity_bytes = capacity_bytes;
     ebb_pressure pressure;
     ebb_pressure_find(trace, &pressure);
     run.resumes = run.tuning.expandable == expandable;

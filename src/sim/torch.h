@@ -13,6 +13,7 @@ typedef struct {
     bool resumes;            /* from the recorded state, with the recorded segments' addresses */
     bool retries;            /* makes the requests that failed too, and frees them at once */
     bool rising;             /* the order of the addresses of other segments */
+    bool by_age;             /* ties go to the oldest segment, wherever it lies */
     uint64_t *addresses;     /* gets each block's, unless NULL */
 } ebb_torch_run;
 
@@ -20,8 +21,13 @@ typedef struct {
     bool finished;
     uint64_t reserved_bytes; /* the peak */
     size_t flushes;
+    size_t strays; /* blocks that a run which resumes put elsewhere than was recorded */
 } ebb_torch_outcome;
 
 ebb_torch_outcome ebb_torch_replay(const ebb_torch_run *run);
+
+/* The run that was recorded. A snapshot does not give its version of PyTorch, so this replays its
+ * beginning to learn how that breaks ties. */
+ebb_torch_run ebb_torch_as_recorded(const ebb_trace *trace);
 
 #endif

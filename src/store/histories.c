@@ -9,7 +9,8 @@ void ebb_history_tables_create(ebb_db *db) {
             " held_bytes INTEGER);"
             "CREATE TABLE phases (timeline INTEGER, first_block INTEGER, phase TEXT);"
             "CREATE TABLE pool (timeline INTEGER, event INTEGER, stream INTEGER, address INTEGER,"
-            " size_bytes INTEGER, device_free_bytes INTEGER, site INTEGER, kind TEXT);"
+            " size_bytes INTEGER, device_free_bytes INTEGER, site INTEGER, private_pool INTEGER,"
+            " kind TEXT);"
             "CREATE TABLE steps (timeline INTEGER, begin_ns INTEGER, end_ns INTEGER);");
 }
 
@@ -29,11 +30,12 @@ void ebb_history_save(ebb_db *db, uint32_t timeline, const ebb_trace *trace) {
             EBB_DB_PUT(db, row, timeline, block - trace->blocks.at);
         }
     row = ebb_db_prepare(
-        db, "INSERT INTO pool VALUES (?,?,?,?,?,nullif(?, -1),nullif(?, " EBB_SQL_NONE "),?)");
+        db, "INSERT INTO pool VALUES (?,?,?,?,?,nullif(?, -1),nullif(?, " EBB_SQL_NONE "),?,?)");
     EBB_EACH (change, history->changes) {
-        ebb_db_bind_text(row, 8, ebb_pool_names[change->kind]);
+        ebb_db_bind_text(row, 9, ebb_pool_names[change->kind]);
         EBB_DB_PUT(db, row, timeline, change->event, change->stream, change->address,
-                   change->size_bytes, change->device_free_bytes, change->site);
+                   change->size_bytes, change->device_free_bytes, change->site,
+                   change->private_pool);
     }
     row = ebb_db_prepare(db, "INSERT INTO steps VALUES (?,?,?)");
     EBB_EACH (step, history->steps)
@@ -78,7 +80,8 @@ void ebb_history_load(ebb_db *db, int64_t timeline, ebb_trace *trace) {
              sqlite3_column_type(row, 5) == SQLITE_NULL ? -1 : ebb_db_number(db, row, 5, INT64_MAX),
              ebb_db_index(db, row, 1, trace->events.count + 1), ebb_db_index(db, row, 2, EBB_NONE),
              ebb_db_optional(db, row, 6, trace->names.starts.count),
-             ebb_db_word(db, row, 7, ebb_pool_names, EBB_POOL_KINDS)});
+             ebb_db_word(db, row, 8, ebb_pool_names, EBB_POOL_KINDS),
+             (uint16_t)ebb_db_number(db, row, 7, UINT16_MAX)});
     for (row = ebb_db_rows(db, "steps", timeline); ebb_db_next(db, row);)
         EBB_PUSH(history->steps, {ebb_db_number(db, row, 1, EBB_MAX_TIME_NS),
                                   ebb_db_number(db, row, 2, EBB_MAX_TIME_NS)});

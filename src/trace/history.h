@@ -43,6 +43,7 @@ typedef struct {
     uint32_t stream;           /* numbered as the blocks' are */
     uint32_t site;             /* of a failure; else EBB_NONE */
     uint8_t kind;
+    uint16_t private_pool; /* of a CUDA graph or a MemPool, numbered from 1; else 0 */
 } ebb_pool_change;
 
 typedef struct {

@@ -1,0 +1,23 @@
+/* What torch requires of a driver before it will use expandable segments, and never calls unless it
+ * shares memory with another process. Each fails. */
+#include "calls.h"
+
+#define ABSENT(name, since, ...)                                                                   \
+    static CUresult do_##name(void) {                                                              \
+        return CUDA_ERROR_NOT_SUPPORTED;                                                           \
+    }                                                                                              \
+    DBL_EXPORTED(name, do_##name, since, DBL_INIT, false, (__VA_ARGS__), ())
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+// NOLINTBEGIN(misc-unused-parameters)
+ABSENT(cuMemExportToShareableHandle, 10020, void *shared, CUmemGenericAllocationHandle handle,
+       CUmemAllocationHandleType type, unsigned long long flags)
+ABSENT(cuMemImportFromShareableHandle, 10020, CUmemGenericAllocationHandle *handle, void *shared,
+       CUmemAllocationHandleType type)
+ABSENT(cuMemRetainAllocationHandle, 11000, CUmemGenericAllocationHandle *handle, void *address)
+ABSENT(cuMemGetAllocationPropertiesFromHandle, 10020, CUmemAllocationProp *properties,
+       CUmemGenericAllocationHandle handle)
+ABSENT(cuStreamWriteValue32_v2, 11070, CUstream stream, CUdeviceptr address, cuuint32_t value,
+       unsigned flags)
+// NOLINTEND(misc-unused-parameters)

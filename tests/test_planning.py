@@ -160,3 +160,40 @@ def test_without_gnuplot_the_tables_still_come():
     assert "swdoa" in Path("page.html").read_text() and "gnuplot" in done.stderr
     done = ebbtide("report", "in.csv", "-o", "memory.svg", env={"PATH": "/nonexistent"}, status=2)
     assert "swdoa" in done.stdout and not Path("memory.svg").exists()
+
+
+def test_the_text_is_a_verdict_a_table_and_a_command_on_one_screen():
+    lines = ebbtide("report", "in.csv", "--budget", "60%").stdout.splitlines()
+    assert lines[0].startswith("Fits in") and lines[-1].startswith("Next: ") and len(lines) <= 24
+    report = document("report", "in.csv", "--budget", "60%")
+    assert {row["swap"] for row in report["tables"]["strategies"]} == {
+        result["swap"] for result in report["results"]
+    }
+    everything = ebbtide("report", "in.csv", "--budget", "60%", "--all").stdout
+    assert everything.count("smartpool-first-fit") == 8 and report["trace_hash"] in everything
+
+
+@pytest.mark.parametrize(
+    ("options", "worth"),
+    [
+        (["--link", "pcie4"], True),
+        (["--link", "100MB/s"], False),
+        (["--link", "pcie4", "--budget", "60%"], True),
+        (["--link", "100MB/s", "--budget", "60%"], False),
+    ],
+)
+def test_it_says_when_swapping_is_not_worth_it(options, worth):
+    assert ("not worth it" not in ebbtide("report", "in.csv", *options).stdout) == worth
+
+
+def test_what_moves_where_it_stalls_and_what_a_slower_link_costs():
+    report = document("report", "in.csv", "--budget", "50%", "--link", "2GB/s")
+    (winner,) = [result for result in report["results"] if result["winner"]]
+    tables = report["tables"]
+    assert 2 * sum(row["bytes"] for row in tables["moves"]) == winner["moved_bytes"]
+    assert sum(row["stall_ns"] for row in tables["stalls"]) == pytest.approx(
+        winner["stall_ns"], abs=20
+    )
+    planned, half, quarter = (row["step_ns"] for row in tables["links"])
+    assert winner["step_ns"] == planned < half < quarter
+    assert half >= winner["moved_bytes"] / 2  # a byte a nanosecond, each way

@@ -65,17 +65,18 @@ static char *next_command(const report_options *o) {
     const char *program = trace->command ? trace->command : "COMMAND";
     bool foreign = ebb_is_from_torch(trace->origin.source),
          enough = ebb_setting_is_enough(&p->report);
-    const ebb_setting *suggested = ebb_suggested_setting(&o->advice);
+    const ebb_setting *suggested = ebb_suggested_setting(&p->report);
     if (suggested && (enough || (foreign && !p->budget_parts))) {
         char *setting = ebb_quoted(suggested->text);
         char *line = ebb_format("PYTORCH_CUDA_ALLOC_CONF=%s %s", setting, program);
         free(setting);
         return line;
     }
-    if (enough)
+    if (enough || (foreign && o->profiling.profile.diagnosis.cause == EBB_CAUSE_LEAK))
         return NULL;
     if (foreign)
-        return ebb_format("ebbtide record -o run.db -- COMMAND");
+        return ebb_format("ebbtide record %s-o run.db -- COMMAND",
+                          p->study.least_bytes ? "--budget auto " : "");
     return plan_command(p, o->profiling.compares ? p->common.input_count - 1 : 0);
 }
 

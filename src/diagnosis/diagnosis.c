@@ -50,5 +50,5 @@ void ebb_diagnose(const ebb_trace *trace, const ebb_steps *steps, ebb_diagnosis 
 void ebb_diagnosis_free(ebb_diagnosis *diagnosis) {
     free(diagnosis->failure.holders.at);
     free(diagnosis->growth.steps.at);
-    free(diagnosis->kinds.passes.at);
+    ebb_kinds_free(&diagnosis->kinds);
 }

@@ -4,8 +4,9 @@
 
 enum { BRIEF_ALLOCATIONS = 4 }; /* what dies before so many more are made is a temporary */
 
-const char *const ebb_kind_names[] = {"weights",   "gradients", "optimizer state", "activations",
-                                      "workspace", "kept over", "before the trace"};
+const char *const ebb_kind_names[] = {
+    "weights",   "gradients",          "optimizer state",     "activations",
+    "workspace", "from earlier steps", "older than the trace"};
 
 static void find_passes(ebb_kinds *k) {
     const ebb_trace *trace = k->trace;
@@ -34,11 +35,36 @@ static void find_passes(ebb_kinds *k) {
     free(is_backward);
 }
 
+/* An optimizer's block takes over from one of its size that dies before any other is born. */
+static void follow_weights(ebb_kinds *k) {
+    const ebb_trace *trace = k->trace;
+    const ebb_block *blocks = trace->blocks.at;
+    uint32_t latest = 0;
+    EBB_EACH (event, trace->events) {
+        uint32_t block = event->subject;
+        if (event->kind == EBB_EVENT_ALLOC && blocks[latest = block].born < k->first_forward)
+            ebb_map_put(&k->early_sizes, blocks[block].size_bytes, 0);
+        if (event->kind == EBB_EVENT_FREE && blocks[latest].phase == EBB_PHASE_OPTIMIZER &&
+            blocks[latest].size_bytes == blocks[block].size_bytes)
+            k->replaces_weights[latest] |=
+                k->replaces_weights[block] || blocks[block].phase == EBB_PHASE_SETUP;
+    }
+}
+
 void ebb_kinds_make(const ebb_trace *trace, const ebb_growth *growth, ebb_kinds *kinds) {
     *kinds = (ebb_kinds){trace, growth, .first_forward = SIZE_MAX};
     EBB_EACH (block, trace->blocks)
         kinds->told |= block->phase != EBB_PHASE_UNKNOWN;
     find_passes(kinds);
+    kinds->replaces_weights = EBB_NEW(bool, trace->blocks.count);
+    if (kinds->told)
+        follow_weights(kinds);
+}
+
+void ebb_kinds_free(ebb_kinds *kinds) {
+    free(kinds->passes.at);
+    free(kinds->replaces_weights);
+    ebb_map_free(&kinds->early_sizes);
 }
 
 bool ebb_knows_kinds(const ebb_kinds *kinds) {
@@ -92,12 +118,18 @@ ebb_kind ebb_kind_of(const ebb_kinds *kinds, uint32_t block) {
         return kind_of_inherited(b);
     if (b->phase == EBB_PHASE_SETUP)
         return is_brief(trace, block) ? EBB_KIND_WORKSPACE : EBB_KIND_WEIGHTS;
+    if (kinds->replaces_weights[block])
+        return EBB_KIND_WEIGHTS;
     if (b->phase == EBB_PHASE_OPTIMIZER)
         return stays || outlived ? EBB_KIND_OPTIMIZER : EBB_KIND_WORKSPACE;
     if (ebb_is_kept(growth, b))
         return EBB_KIND_KEPT;
     if (in_pass && lasts && !kinds->told) /* names do not show where the optimizer begins */
         return EBB_KIND_OPTIMIZER;
+    /* A library such as cuBLAS keeps the workspace that it took in its first call. */
+    if (lasts && (b->phase == EBB_PHASE_FORWARD ||
+                  (in_pass && ebb_map_get(&kinds->early_sizes, b->size_bytes) == EBB_NONE)))
+        return EBB_KIND_WORKSPACE;
     if (in_pass)
         return b->died >= pass->end ? EBB_KIND_GRADIENTS : EBB_KIND_WORKSPACE;
     bool early = kinds->told ? b->born < kinds->first_forward : growth->steps.count == 1;

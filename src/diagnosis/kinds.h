@@ -2,6 +2,7 @@
 #ifndef EBB_DIAGNOSIS_KINDS_H
 #define EBB_DIAGNOSIS_KINDS_H
 
+#include "base/map.h"
 #include "diagnosis/growth.h"
 
 typedef enum {
@@ -23,10 +24,14 @@ typedef struct {
     bool told;                   /* the file gave phases; else only ops' names hint at them */
     size_t first_forward;        /* the event; SIZE_MAX if none is known */
     EBB_VEC(ebb_stretch) passes; /* backward ones, each to its last allocation */
+    ebb_map early_sizes;         /* of the blocks from before the first forward pass */
+    bool *replaces_weights;      /* by block, as in p.data = p.data - step */
 } ebb_kinds;
 
 /* It borrows both. */
 void ebb_kinds_make(const ebb_trace *trace, const ebb_growth *growth, ebb_kinds *kinds);
+
+void ebb_kinds_free(ebb_kinds *kinds);
 
 /* Whether the trace has anything to tell kinds by. */
 bool ebb_knows_kinds(const ebb_kinds *kinds);

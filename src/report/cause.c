@@ -78,7 +78,8 @@ void ebb_add_peak_summary(const ebb_sheets *sheets, ebb_lines *verdict) {
         ebb_add_line(verdict, "At the peak: %s.", list);
     if (!ebb_sheet_find(sheets, "leaks"))
         name_top_site(ebb_sheet_find(sheets, "sites"), "The most comes from", verdict);
-    name_top_site(ebb_sheet_find(sheets, "leaks"), "The most is kept from", verdict);
+    name_top_site(ebb_sheet_find(sheets, "leaks"), "Look for what holds on to tensors from",
+                  verdict);
 }
 
 void ebb_add_cause(const ebb_profile *profile, ebb_lines *verdict) {

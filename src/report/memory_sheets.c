@@ -79,7 +79,8 @@ static void add_sites(const ebb_profile *p, ebb_sheet *sheet, bool kept) {
     EBB_EACH (block, trace->blocks)
         if (kept ? ebb_is_kept(&d->growth, block) : ebb_is_live_at_peak(trace, block)) {
             uint64_t site = ebb_names_add(&names, ebb_site_name(trace, block));
-            ebb_kind kind = ebb_kind_of(&d->kinds, (uint32_t)(block - trace->blocks.at));
+            uint32_t index = (uint32_t)(block - trace->blocks.at);
+            ebb_kind kind = ebb_knows_kinds(&d->kinds) ? ebb_kind_of(&d->kinds, index) : 0;
             ebb_count_in(&sites, site * EBB_KINDS + kind, block->size_bytes, 0);
             named |= block->site != EBB_NONE;
         }

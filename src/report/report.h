@@ -43,7 +43,7 @@ const ebb_result *ebb_leading_result(const ebb_comparison *comparison);
 bool ebb_setting_is_enough(const ebb_report *report);
 
 /* The setting that is worth typing, or NULL. */
-const ebb_setting *ebb_suggested_setting(const ebb_advice *advice);
+const ebb_setting *ebb_suggested_setting(const ebb_report *report);
 
 char *ebb_link_text(const ebb_report *report); /* release with free */
 

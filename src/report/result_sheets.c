@@ -85,7 +85,7 @@ static void add_curve(const ebb_report *report, ebb_sheets *sheets) {
             put_result(report, shown = result, sheet);
 }
 
-static void add_settings(const ebb_advice *advice, ebb_sheets *sheets) {
+static void add_settings(const ebb_report *report, ebb_sheets *sheets) {
     static const ebb_column setting_columns[] = {
         {"reserved_bytes", "reserves", EBB_CELL_BYTES},
         {"least_bytes", "runs in", EBB_CELL_BYTES},
@@ -94,6 +94,7 @@ static void add_settings(const ebb_advice *advice, ebb_sheets *sheets) {
         {"setting", "PYTORCH_CUDA_ALLOC_CONF", EBB_CELL_TEXT}};
     ebb_sheet *sheet = EBB_SHEET(sheets, "settings",
                                  "PyTorch's own allocator, by setting (modelled)", setting_columns);
+    const ebb_advice *advice = report->advice;
     bool limited = advice->limit_bytes;
     EBB_EACH (setting, advice->settings) {
         EBB_ROW(sheet, NUMBER(setting->reserved_bytes),
@@ -103,7 +104,7 @@ static void add_settings(const ebb_advice *advice, ebb_sheets *sheets) {
                                      : "no"),
                 ebb_known_cell(limited && setting->fits ? (int64_t)setting->flushes : -1),
                 TEXT(*setting->text ? setting->text : "(the default)"));
-        if (setting == ebb_suggested_setting(advice))
+        if (setting == ebb_suggested_setting(report))
             sheet->marked_row = ebb_sheet_rows(sheet);
     }
 }
@@ -119,5 +120,5 @@ void ebb_add_result_sheets(const ebb_report *report, ebb_sheets *sheets) {
         EBB_EACH (result, report->comparison->results)
             put_result(report, result, sheet);
     }
-    add_settings(report->advice, sheets);
+    add_settings(report, sheets);
 }

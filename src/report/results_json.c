@@ -31,7 +31,7 @@ static void put_figures(yajl_gen json, const ebb_report *report, const ebb_resul
 
 static void put_advice(yajl_gen json, const ebb_report *report) {
     const ebb_advice *advice = report->advice;
-    const ebb_setting *setting = ebb_suggested_setting(advice);
+    const ebb_setting *setting = ebb_suggested_setting(report);
     if (!advice->settings.count) {
         ebb_json_text(json, "advice", NULL);
         return;

@@ -76,9 +76,17 @@ void ebb_add_outcome(const ebb_report *report, ebb_lines *verdict) {
     free(text);
 }
 
+/* A setting would only put off the end. */
+static bool leaks(const ebb_report *report) {
+    return report->profile->diagnosis.cause == EBB_CAUSE_LEAK;
+}
+
 /* A program that fits as it is may do so only by emptying its cache, which stalls the GPU. */
-const ebb_setting *ebb_suggested_setting(const ebb_advice *advice) {
+const ebb_setting *ebb_suggested_setting(const ebb_report *report) {
+    const ebb_advice *advice = report->advice;
     const ebb_setting *first = advice->settings.at, *leanest = first;
+    if (leaks(report))
+        return NULL;
     if (advice->best && advice->best != first)
         return advice->best;
     if (!first || (advice->limit_bytes && !(first->fits && first->flushes)))
@@ -94,13 +102,13 @@ const ebb_setting *ebb_suggested_setting(const ebb_advice *advice) {
 bool ebb_setting_is_enough(const ebb_report *report) {
     const ebb_advice *advice = report->advice;
     bool asked = report->request->budget_count == 1 && report->request->budgets_bytes[0];
-    return advice->limit_bytes && advice->best &&
-           (ebb_suggested_setting(advice) || (asked && !report->study->least_bytes));
+    return advice->limit_bytes && advice->best && !leaks(report) &&
+           (ebb_suggested_setting(report) || (asked && !report->study->least_bytes));
 }
 
 static void add_setting(const ebb_report *report, ebb_lines *verdict) {
     const ebb_advice *advice = report->advice;
-    const ebb_setting *first = advice->settings.at, *other = ebb_suggested_setting(advice);
+    const ebb_setting *first = advice->settings.at, *other = ebb_suggested_setting(report);
     ebb_text limit = ebb_size_text(advice->limit_bytes);
     const char *text = other && *other->text ? other->text : "the default";
     bool tighter = other && other == advice->best && other->least_bytes && first->least_bytes;
@@ -169,9 +177,9 @@ void ebb_add_verdict(const ebb_report *report, ebb_brief *brief) {
     bool enough = ebb_setting_is_enough(report), asked = report->request->budgets_bytes[0];
     bool explains =
         ebb_is_from_torch(report->study->trace.origin.source) || d->cause == EBB_CAUSE_LEAK;
-    bool cause_first = explains && (!asked || d->failure.change);
+    bool cause_first = explains && (!asked || d->failure.change || leaks(report));
     bool fits = ebb_leading_result(report->comparison) && !report->study->least_bytes;
-    bool helps = !report->advice->limit_bytes && ebb_suggested_setting(report->advice);
+    bool helps = !report->advice->limit_bytes && ebb_suggested_setting(report);
     if (enough)
         add_setting(report, verdict);
     if (cause_first)

@@ -1,0 +1,150 @@
+"""Reading PyTorch's memory snapshots: real ones against their ground truth, and made-up ones."""
+
+import pickle
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+from support import document, ebbtide, refused, shared
+
+MIB = 1 << 20
+SEGMENT = 0x7F00_0000_0000
+KEYS = {
+    "events": "records",
+    "allocs": "allocations",
+    "frees": "frees",
+    "segments added": "segments_added",
+    "segments released": "segments_released",
+    "blocks at start": "start_blocks",
+    "requested at start": "start_load_bytes",
+    "reserved at start": "start_reserved_bytes",
+    "peak requested": "peak_load_bytes",
+    "peak allocated": "peak_allocated_bytes",
+    "peak reserved": "peak_reserved_bytes",
+    "allocated at end": "end_allocated_bytes",
+    "reserved at end": "end_reserved_bytes",
+}
+
+
+def ground_truth():
+    """The rows of the snapshots' tables, joined by file."""
+    text = shared("data/SOURCES.md").read_text().split("## snapshots")[1].split("\n## ")[0]
+    truth = {}
+    for table in re.findall(r"(?:^\|.*\n)+", text, re.M):
+        header, _, *rows = (line.strip("| ").split(" | ") for line in table.splitlines())
+        for row in rows:
+            truth.setdefault(row[0], {}).update(zip(header, row, strict=True))
+    return truth
+
+
+def real(name):
+    return shared(f"data/snapshots/{name}.pickle.gz")
+
+
+def test_every_real_snapshot_gives_its_ground_truth():
+    truth = ground_truth()
+    assert len(truth) == 13
+    for row, expected in truth.items():
+        name, _, device = row.partition(", device ")
+        info = document("info", real(name), *(["--device", device] if device else []))
+        found = info | info["history"]
+        assert {key: found[KEYS[key]] for key in KEYS} == {k: int(expected[k]) for k in KEYS}, row
+        assert found["complete"] == (expected["complete"] == "yes")
+        if expected["steps"][0].isdigit():
+            assert info["steps"] == int(re.match(r"\d+", expected["steps"])[0]), row
+
+
+def test_the_device_that_failed_is_the_one_read():
+    info = document("info", real("qwen3-expandable-oom-3gpu"))
+    (failure,) = info["tables"]["failure"]
+    assert (failure["request_bytes"], failure["device_free_bytes"]) == (5308694528, 95682560)
+    assert info["gpu"]["device"] == 1 and info["diagnosis"]["cause"] == "live"
+
+
+def test_a_snapshot_with_no_history_gives_its_state_and_says_what_it_lacks():
+    info = document("info", real("flexgen-oom-state-only"))
+    assert (info["peak_reserved_bytes"], info["peak_allocated_bytes"]) == (11844714496, 11840159744)
+    assert any("_record_memory_history" in line for line in info["missing"])
+
+
+def test_weights_that_the_optimizer_replaces_are_still_weights():
+    kinds = document("info", real("lm-3steps-complete"))["tables"]["kinds"]
+    sizes = {row["kind"]: row["bytes"] for row in kinds}
+    assert sizes["optimizer state"] / sizes["weights"] == pytest.approx(2, 0.001)  # Adam
+
+
+@pytest.mark.parametrize("name", ["cnn-10steps", "qwen3-expandable-oom-3gpu"])
+def test_an_import_gives_what_its_file_gives(name):
+    ebbtide("import", real(name), "-o", "trace.db")
+    assert document("info", "trace.db") == document("info", real(name))
+
+
+def frame(line, filename="train.py"):
+    return {"filename": filename, "line": line, "name": "forward"}
+
+
+def history(rng, count=300):
+    """A snapshot whose ring has lost a beginning, and the loads that it kept."""
+    live, events, loads = {}, [], [0]
+    stacks = [[frame(line), frame(1)] for line in range(5)]
+    for time in range(1, count):
+        address = SEGMENT + rng.randrange(20) * MIB
+        action = "free_completed" if address in live else "alloc"
+        size = (
+            live.pop(address) if address in live else live.setdefault(address, rng.randint(1, MIB))
+        )
+        event = {"action": action, "addr": address, "size": size, "stream": 0, "time_us": time}
+        events.append(event | {"frames": rng.choice(stacks), "unknown": [1.5, None, (2**70, -1)]})
+        loads.append(sum(live.values()))
+    blocks = [
+        {"address": at, "size": MIB, "requested_size": size, "state": "active_allocated"}
+        for at, size in live.items()
+    ]
+    segment = {"device": 0, "address": SEGMENT, "total_size": 20 * MIB, "blocks": blocks}
+    lost = rng.randrange(count - 1)
+    return {"segments": [segment], "device_traces": [events[lost:]]}, loads[lost:]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_protocol_gives_the_loads_of_a_history_that_begins_anywhere(seed):
+    snapshot, loads = history(random.Random(seed))
+    Path("in").write_bytes(pickle.dumps(snapshot, 2 + seed % 4))
+    info = document("info", "in")
+    assert info["peak_load_bytes"] == max(loads) and info["peak_reserved_bytes"] == 20 * MIB
+    assert info["history"]["start_load_bytes"] == loads[0]
+    assert not any("disagree" in note for note in info["notes"])
+
+
+class Command:
+    def __reduce__(self):
+        return open, ("pwned", "w")
+
+
+@pytest.mark.parametrize("protocol", range(2, 6))
+def test_a_pickle_that_would_run_code_is_refused_and_runs_nothing(protocol):
+    Path("in.pickle").write_bytes(pickle.dumps({"segments": [], "x": Command()}, protocol))
+    assert "byte " in refused("info", "in.pickle")
+
+
+def test_a_cut_or_foreign_pickle_is_named():
+    rng = random.Random(0)
+    whole = pickle.dumps(history(rng)[0])
+    for length in [len(whole) - 1, *rng.sample(range(20, len(whole)), 10)]:
+        Path("cut").write_bytes(whole[:length])
+        assert "truncated" in refused("info", "cut")
+    for content, words in [({"epoch": 3}, "no 'segments'"), ({"segments": []}, "empty")]:
+        Path("other").write_bytes(pickle.dumps(content))
+        assert words in refused("report", "other")
+
+
+def test_a_stack_stays_text():
+    nasty = "=cmd|\x1b]0;x\x07\x9b2J\n',\"<b>.py"
+    alloc = {"action": "alloc", "addr": SEGMENT, "size": 512, "frames": [frame(7, nasty)]}
+    Path("in").write_bytes(pickle.dumps({"segments": [], "device_traces": [[alloc]]}))
+    assert document("info", "in")["tables"]["sites"][0]["site"] == f"{nasty}:7 (forward)"
+    for command in ("info", "report"):
+        text = ebbtide(command, "in", "--all", "--tables", command).stdout
+        assert "<b>.py" in text and not re.search("[\x1b\x07\x9b]|^',", text, re.M)
+        assert "\"'=cmd" in Path(f"{command}/sites.csv").read_text()

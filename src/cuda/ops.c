@@ -53,8 +53,9 @@ void ebb_op_close(ebb_gpu *g, ebb_gpu_op *op) {
         ebb_record_device_op_end();
     if (g->running && g->open) {
         mark_streams_busy(g, op);
-        g->runtime.boundaries_to_skip += g->captures.count != 0; /* joining would wait and map */
+        g->runtime.joins_barred = g->captures.count; /* joining would wait and map */
         ebb_runtime_op_end(&g->runtime, &op->planned);
+        g->runtime.joins_barred = false;
     }
     op->number = op->streams = 0;
     op->blocks.count = 0;

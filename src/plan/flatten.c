@@ -212,6 +212,7 @@ static ebb_script *assemble(flattener *f) {
     head->total_bytes = sizeof *head + f->slots.count * sizeof(ebb_script_slot) +
                         f->extents.count * sizeof(ebb_extent) +
                         f->survivors.count * sizeof(ebb_survivor) + f->cues.count * sizeof(ebb_cue);
+    head->part_bytes = head->total_bytes;
     ebb_script *script = ebb_zeroed(1, head->total_bytes);
     void *cursor = append(script, head, sizeof *head);
     EBB_EACH (slot, f->slots)

@@ -1,6 +1,6 @@
 /* A plan as the runtime follows it: one flat buffer, holding a header and then the slots, extents,
- * survivors and cues. It passes between the command and the library of one build and is never
- * stored. */
+ * survivors and cues, for each of its parts. It passes between the command and the library of one
+ * build and is never stored. */
 #ifndef EBB_PLAN_SCRIPT_H
 #define EBB_PLAN_SCRIPT_H
 
@@ -59,8 +59,11 @@ typedef enum {
     EBB_BEGINS_AT_START,  /* and is followed once */
 } ebb_beginning;
 
+/* The first part's total_bytes, footprint_bytes and swaps_scanned speak for all. */
 typedef struct {
-    uint64_t magic, total_bytes;
+    uint64_t magic, total_bytes, part_bytes; /* the total is of this part and those after it */
+    uint64_t workers; /* the threads that follow this part, each for itself; 0 for one program */
+    uint64_t first_mark, mark_distance; /* of a further shape: when it was seen, and how often */
     uint64_t page_bytes, alignment_bytes;
     uint64_t footprint_bytes, budget_bytes, spare_bytes;
     uint64_t arena_bytes, windows_bytes; /* whole pages */
@@ -73,6 +76,15 @@ typedef struct {
     uint32_t marks_per_cycle, mark_phase; /* it begins when marks % marks_per_cycle == mark_phase */
     uint32_t slot_count, extent_count, survivor_count, cue_count;
 } ebb_script;
+
+static inline const ebb_script *ebb_next_part(const ebb_script *part) {
+    return part->part_bytes < part->total_bytes
+               ? (const ebb_script *)((const char *)part + part->part_bytes)
+               : NULL;
+}
+
+#define EBB_EACH_PART(part, script)                                                                \
+    for (const ebb_script *(part) = (script); (part); (part) = ebb_next_part(part))
 
 static inline const ebb_script_slot *ebb_script_slots(const ebb_script *script) {
     return (const ebb_script_slot *)(script + 1);

@@ -80,6 +80,14 @@ static uint64_t region_bytes(const ebb_arena *a) {
     return EBB_MAX(a->script->arena_bytes + a->script->windows_bytes, a->script->page_bytes);
 }
 
+bool ebb_arena_holds(const ebb_arena *a, uint64_t offset_bytes) {
+    uint64_t page = offset_bytes >> a->pager->page_shift;
+    uint32_t slot = page < a->pager->pages.count ? a->pager->pages.at[page].slot : EBB_NONE;
+    return offset_bytes - a->offset_bytes < region_bytes(a) ||
+           (slot < a->script->slot_count && a->slots[slot].adopted &&
+            offset_bytes - a->slots[slot].offset_bytes < held_bytes(a, slot));
+}
+
 bool ebb_arena_open(ebb_arena *a) {
     if (!ebb_gaps_take(&a->heap->gaps, region_bytes(a), a->script->page_bytes, &a->offset_bytes))
         return false;
@@ -112,6 +120,7 @@ bool ebb_arena_adopt(ebb_arena *a, uint32_t slot, ebb_heap_block *block, bool ab
                     block->birth,
                     s->frames,
                     .ordinal = block->ordinal,
+                    .thread = block->thread,
                     .presence = absent ? EBB_ABSENT : EBB_PRESENT,
                     .claimed_in = absent || a->pager->backend->remaps ? 0 : a->generation,
                     .adopted = true};
@@ -253,7 +262,7 @@ static void disown(ebb_arena *a, uint32_t slot) {
     if (!s->adopted)
         ebb_gaps_carve(&a->heap->gaps, s->offset_bytes, held_bytes(a, slot));
     ebb_heap_add(a->heap, (ebb_heap_block){s->offset_bytes, held_bytes(a, slot), s->size_bytes,
-                                           s->birth, s->ordinal, false, s->anchored});
+                                           s->birth, s->ordinal, 0, s->anchored, s->thread});
     label_window(a, slot, EBB_NONE);
 }
 

@@ -14,6 +14,7 @@ typedef struct {
     ebb_copy *copy;             /* while leaving or arriving */
     uint64_t claimed_in;        /* a generation of the arena, or 0 */
     uint32_t ordinal;           /* of an adopted block */
+    int thread;                 /* that made its block */
     uint8_t presence;
     bool adopted;  /* its block came from the heap, and brought its address */
     bool overdue;  /* its block has outlived the plan's expectation */
@@ -61,6 +62,9 @@ bool ebb_arena_start(ebb_arena *arena, uint32_t slot, ebb_way way); /* present, 
 bool ebb_arena_await(ebb_arena *arena, uint32_t slot);              /* leaving or arriving */
 
 bool ebb_arena_overlap(const ebb_arena *arena, uint32_t slot, uint32_t other);
+
+/* Whether a byte is at one of its addresses. */
+bool ebb_arena_holds(const ebb_arena *arena, uint64_t offset_bytes);
 
 /* The pages at a slot's address. */
 ebb_page_range ebb_arena_pages(const ebb_arena *arena, uint32_t slot);

@@ -2,17 +2,32 @@
 
 void ebb_heap_init(ebb_heap *heap, const ebb_script *script, uint64_t reserved_bytes,
                    uint64_t page_bytes, uint64_t alignment_bytes) {
-    *heap = (ebb_heap){script, page_bytes, alignment_bytes, .kept_bytes = 0};
-    uint64_t bottom = script ? ebb_round_up(script->packed_bytes, page_bytes) : 0;
+    *heap = (ebb_heap){NULL, page_bytes, alignment_bytes,
+                       .packed_bytes = script && !script->workers ? script->packed_bytes : 0};
+    uint64_t bottom = ebb_round_up(heap->packed_bytes, page_bytes);
     ebb_gaps_give(&heap->gaps, bottom, reserved_bytes - bottom);
-    for (uint32_t i = 0; script && i < script->survivor_count; i++) {
-        const ebb_survivor *survivor = &ebb_script_survivors(script)[i];
-        if (i == 0 || survivor[-1].size_bytes != survivor->size_bytes) {
-            ebb_map_put(&heap->class_of_size, survivor->size_bytes, (uint32_t)heap->classes.count);
-            EBB_PUSH(heap->classes, {i, 0, 0});
-        }
-        heap->classes.at[heap->classes.count - 1].survivor_count++;
+}
+
+static ebb_size_class *class_for(ebb_heap *heap, uint64_t size_bytes) {
+    if (ebb_map_get(&heap->class_of_size, size_bytes) == EBB_NONE) {
+        ebb_map_put(&heap->class_of_size, size_bytes, (uint32_t)heap->classes.count);
+        EBB_PUSH(heap->classes, {0});
     }
+    return &heap->classes.at[ebb_map_get(&heap->class_of_size, size_bytes)];
+}
+
+void ebb_heap_expect(ebb_heap *heap, const ebb_script *script) {
+    heap->script = script;
+    EBB_EACH (alike, heap->classes)
+        *alike = (ebb_size_class){.made = alike->made};
+    EBB_EACH_PART (part, script)
+        for (uint32_t i = 0; i < part->survivor_count; i++) {
+            const ebb_survivor *survivor = &ebb_script_survivors(part)[i];
+            ebb_size_class *alike = class_for(heap, survivor->size_bytes);
+            alike->whole_pages |= survivor->whole_pages;
+            if (part == script && !alike->survivor_count++)
+                alike->first_survivor = i;
+        }
 }
 
 void ebb_heap_free(ebb_heap *heap) {
@@ -61,16 +76,17 @@ ebb_heap_block *ebb_heap_alloc(ebb_heap *heap, uint64_t size_bytes, uint64_t bir
     uint32_t index = ebb_map_get(&heap->class_of_size, size_bytes);
     if (index != EBB_NONE) {
         ebb_size_class *alike = &heap->classes.at[index];
-        const ebb_survivor *first = &ebb_script_survivors(heap->script)[alike->first_survivor];
         block.ordinal = alike->made;
         alike->made += alike->made < EBB_NONE - 1;
-        if (first->whole_pages)
+        if (alike->whole_pages)
             unit = heap->page_bytes;
-        else
-            kept = bsearch(&block.ordinal, first, alike->survivor_count, sizeof *first, by_ordinal);
+        else if (alike->survivor_count)
+            kept =
+                bsearch(&block.ordinal, &ebb_script_survivors(heap->script)[alike->first_survivor],
+                        alike->survivor_count, sizeof(ebb_survivor), by_ordinal);
     }
     block.held_bytes = ebb_round_up(size_bytes, unit);
-    if (kept && heap->kept_bytes + block.held_bytes <= heap->script->packed_bytes) {
+    if (kept && heap->kept_bytes + block.held_bytes <= heap->packed_bytes) {
         block.offset_bytes = heap->kept_bytes;
         heap->kept_bytes += block.held_bytes;
     } else if (!ebb_gaps_take(&heap->gaps, block.held_bytes, unit, &block.offset_bytes)) {

@@ -12,18 +12,21 @@ typedef struct {
     uint64_t offset_bytes, held_bytes, size_bytes; /* a size of 0 marks an unused record */
     uint64_t birth;                                /* rises with each allocation */
     uint32_t ordinal; /* among the allocations of its size, if a survivor has that size */
-    bool stray;       /* asked for on plan, and not foreseen */
+    uint32_t stray;   /* if asked for on plan and not foreseen, by which worker, from 1 */
     bool anchored;    /* no plan may swap it */
+    int thread;       /* that made it; 0 once another worker has used it */
 } ebb_heap_block;
 
 typedef struct {
-    uint32_t first_survivor, survivor_count, made;
+    uint32_t first_survivor, survivor_count; /* in the script's first part */
+    uint32_t made;
+    bool whole_pages; /* for any part */
 } ebb_size_class;
 
 typedef struct {
     const ebb_script *script; /* may be NULL */
     uint64_t page_bytes, alignment_bytes;
-    uint64_t kept_bytes; /* used so far of the script's packed_bytes, which lie at the bottom */
+    uint64_t packed_bytes, kept_bytes; /* at the bottom, for persistent blocks; and those used */
     ebb_gaps gaps;
     ebb_tree by_offset; /* (offset, record) */
     EBB_VEC(ebb_heap_block) blocks;
@@ -35,6 +38,9 @@ typedef struct {
 void ebb_heap_init(ebb_heap *heap, const ebb_script *script, uint64_t reserved_bytes,
                    uint64_t page_bytes, uint64_t alignment_bytes);
 void ebb_heap_free(ebb_heap *heap);
+
+/* From now on it goes by this script, or by none. */
+void ebb_heap_expect(ebb_heap *heap, const ebb_script *script);
 
 /* Records are valid until the next is added. NULL if the addresses have run out. */
 ebb_heap_block *ebb_heap_alloc(ebb_heap *heap, uint64_t size_bytes, uint64_t birth);

@@ -50,19 +50,23 @@ static size_t match_class(class_match *m) {
 }
 
 /* Returns whether nine tenths of the persistent bytes were found. */
-static bool match_all(const ebb_heap *heap, ebb_heap_block **matches) {
+static bool match_all(const ebb_arena *arena, int thread, ebb_heap_block **matches) {
+    const ebb_heap *heap = arena->heap;
+    const ebb_survivor *survivors = ebb_script_survivors(arena->script);
     EBB_VEC(ebb_heap_block *) live = {0};
     EBB_RESERVE(live, heap->blocks.count);
     EBB_EACH (block, heap->blocks)
-        if (block->size_bytes)
+        if (block->size_bytes && (!thread || block->thread == thread))
             live.at[live.count++] = block;
     EBB_SORT(live, by_size_then_birth);
     uint64_t wanted_bytes = 0, found_bytes = 0;
     size_t end = 0;
-    EBB_EACH (alike, heap->classes) {
-        class_match m = {&ebb_script_survivors(heap->script)[alike->first_survivor],
-                         &matches[alike->first_survivor], .count = alike->survivor_count};
+    for (uint32_t next = 0; next < arena->script->survivor_count;) {
+        class_match m = {&survivors[next], &matches[next], .count = 0};
         uint64_t size_bytes = m.survivors->size_bytes;
+        for (; next < arena->script->survivor_count && survivors[next].size_bytes == size_bytes;
+             next++)
+            m.count++;
         while (end < live.count && live.at[end]->size_bytes < size_bytes)
             end++;
         for (m.live = &live.at[end]; end < live.count && live.at[end]->size_bytes == size_bytes;
@@ -87,10 +91,10 @@ static void adopt_all(ebb_arena *arena, ebb_heap_block **matches, bool absent) {
     }
 }
 
-const char *ebb_join(ebb_arena *arena) {
+const char *ebb_join(ebb_arena *arena, int thread) {
     ebb_heap_block **matches = EBB_NEW(ebb_heap_block *, arena->script->survivor_count);
     const char *refusal = NULL;
-    if (!match_all(arena->heap, matches)) {
+    if (!match_all(arena, thread, matches)) {
         refusal = "the blocks that outlive a step are not the plan's; is it for another model?";
     } else if (!ebb_arena_open(arena)) {
         refusal = "there were no addresses left for the arena";

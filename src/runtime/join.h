@@ -5,7 +5,8 @@
 
 /* At a step's beginning, matches the heap's blocks with the script's survivors, opens the arena,
  * and adopts those that the plan swaps. Returns NULL, or why the plan does not suit the program.
- * A wrong match is safe: it shows as a mismatch later. */
-const char *ebb_join(ebb_arena *arena);
+ * A wrong match is safe: it shows as a mismatch later. Unless thread is 0, only its blocks count.
+ */
+const char *ebb_join(ebb_arena *arena, int thread);
 
 #endif

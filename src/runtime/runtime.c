@@ -1,111 +1,69 @@
 #include "runtime/runtime.h"
 
 #include "base/units.h"
-#include "runtime/join.h"
+#include "runtime/crew.h"
 
-#include <stdio.h>
-
-/* Joining costs copies, so a plan that keeps failing is tried less often. */
-enum { PATIENT_JOINS = 3, MAX_BOUNDARIES_SKIPPED = 16 };
-
-static void note_reason(ebb_runtime *r, const char *reason) {
-    snprintf(r->summary->reason, sizeof r->summary->reason, "%s", reason);
-}
-
-static void begin_step(ebb_runtime *r) {
-    r->step_began_ns = ebb_now_ns();
-    r->step_birth = r->births;
-    r->stray_bytes = 0;
-    r->follower.stall_ns = 0;
-}
-
-static void join(ebb_runtime *r) {
-    if (r->open_strays) { /* the blocks that it uses could be sent away under it */
-        note_reason(r, "an op was still open when a step ended");
+void ebb_runtime_follow(ebb_runtime *r, const ebb_script *script) {
+    EBB_EACH (w, r->workers)
+        ebb_worker_clear(*w);
+    r->script = script;
+    r->threaded = script && script->workers;
+    ebb_heap_expect(&r->heap, script);
+    EBB_EACH (w, r->workers)
+        if (r->threaded ? (*w)->thread : w == r->workers.at)
+            ebb_worker_prepare(r, *w);
+    if (!script)
         return;
-    }
-    if (r->boundaries_to_skip) {
-        r->boundaries_to_skip--;
-        return;
-    }
-    const char *refusal = ebb_join(&r->follower.arena);
-    if (refusal) {
-        note_reason(r, refusal);
-        return;
-    }
-    ebb_follower_rewind(&r->follower);
-    r->on_plan = true;
-    r->summary->joins++;
-    r->failed_joins++; /* until a step has ended */
-    begin_step(r);
-}
-
-static void leave(ebb_runtime *r, const char *reason) {
-    ebb_arena_close(&r->follower.arena);
-    r->on_plan = false;
-    r->open_strays += r->follower.in_op;
-    if (r->failed_joins > PATIENT_JOINS)
-        r->boundaries_to_skip = EBB_MIN(r->failed_joins - PATIENT_JOINS, MAX_BOUNDARIES_SKIPPED);
-    r->left_because = reason;
-    if (!r->summary->steps_on_plan && !r->summary->reason[0])
-        note_reason(r, reason);
-}
-
-/* The reason waits for a step to end, since every program leaves the plan as it shuts down. */
-static void count_step_off_plan(ebb_runtime *r) {
-    ebb_summary_count_off_plan(r->summary);
-    if (r->left_because)
-        note_reason(r, r->left_because);
-    r->left_because = NULL;
-}
-
-static inline void leave_on_mismatch(ebb_runtime *r) {
-    if (r->on_plan && r->follower.mismatch)
-        leave(r, r->follower.mismatch);
+    r->summary->predicted_bytes = script->footprint_bytes;
+    r->summary->predicted_step_ns = script->step_ns;
+    uint64_t limit_bytes = r->summary->limit_bytes;
+    uint64_t over_bytes = limit_bytes - EBB_MIN(limit_bytes, script->footprint_bytes);
+    r->room_bytes = script->spare_bytes + over_bytes / EBB_MAX(script->workers, 1);
 }
 
 void ebb_runtime_init(ebb_runtime *r, ebb_backend *backend, const ebb_script *script,
                       uint64_t budget_bytes, ebb_summary *summary) {
     uint64_t limit_bytes = budget_bytes ? budget_bytes : script->footprint_bytes;
-    *r = (ebb_runtime){script, summary, .strict = budget_bytes, .alarm_bytes = limit_bytes};
+    *r = (ebb_runtime){.summary = summary,
+                       .strict = budget_bytes,
+                       .alarm_bytes = EBB_MAX(limit_bytes, script ? script->budget_bytes : 0)};
     summary->limit_bytes = limit_bytes;
     ebb_pager_init(&r->pager, backend, limit_bytes, summary);
     ebb_heap_init(&r->heap, script, backend->reserved_bytes, backend->page_bytes,
                   backend->alignment_bytes);
-    if (!script)
-        return;
-    summary->predicted_bytes = script->footprint_bytes;
-    summary->predicted_step_ns = script->step_ns;
-    r->alarm_bytes = EBB_MAX(limit_bytes, script->budget_bytes);
-    r->room_bytes =
-        script->spare_bytes + limit_bytes - EBB_MIN(limit_bytes, script->footprint_bytes);
-    ebb_follower_init(&r->follower, script, &r->pager, &r->heap);
-    ebb_rhythm_init(&r->rhythm, script);
-    if (script->beginning == EBB_BEGINS_AT_START)
-        join(r);
+    EBB_PUSH(r->workers, EBB_NEW(ebb_worker, 1));
+    ebb_runtime_follow(r, script);
+    if (script && script->beginning == EBB_BEGINS_AT_START)
+        ebb_worker_join(r, r->workers.at[0], 0);
 }
 
 void ebb_runtime_free(ebb_runtime *r) {
-    if (r->on_plan)
-        ebb_arena_close(&r->follower.arena);
-    ebb_follower_free(&r->follower);
-    ebb_rhythm_free(&r->rhythm);
+    EBB_EACH (w, r->workers) {
+        ebb_worker_clear(*w);
+        free(*w);
+    }
+    free(r->workers.at);
+    r->workers.count = 0;
     ebb_heap_free(&r->heap);
     ebb_pager_free(&r->pager);
     free(r->named.at);
+}
+
+static ebb_worker *worker_of(ebb_runtime *r, const ebb_open_op *op) {
+    return op->open ? op->worker : ebb_own_worker(r);
 }
 
 static ebb_page_range pages_of(ebb_runtime *r, const ebb_heap_block *block) {
     return ebb_pager_range(&r->pager, block->offset_bytes, block->held_bytes);
 }
 
-/* The plan's frames are given up before the limit is. */
-static bool fetch(ebb_runtime *r, ebb_page_range range) {
-    if (r->on_plan && ebb_pager_fetch(&r->pager, range, false))
-        return true;
-    if (r->on_plan)
-        leave(r, "an op needed more unplanned memory than the plan leaves free");
-    bool fetched = ebb_pager_fetch(&r->pager, range, !r->strict);
+/* The plans' frames are given up before the limit is. */
+static bool fetch(ebb_runtime *r, ebb_worker *w, ebb_page_range range) {
+    do {
+        if (ebb_pager_fetch(&r->pager, range, false))
+            return true;
+    } while (ebb_crew_make_room(r, w));
+    bool fetched = !r->strict && ebb_pager_fetch(&r->pager, range, true);
     if (r->summary->peak_bytes > r->alarm_bytes) {
         ebb_say("warning: the program needs more than the plan's %s at once, and is being given "
                 "it; --budget makes the limit strict",
@@ -116,27 +74,39 @@ static bool fetch(ebb_runtime *r, ebb_page_range range) {
 }
 
 static void release(ebb_runtime *r, ebb_heap_block *block) {
-    if (block->stray && block->birth >= r->step_birth)
-        r->stray_bytes -= block->size_bytes;
+    ebb_worker *w = block->stray ? r->workers.at[block->stray - 1] : NULL;
+    if (w && block->birth >= w->step_birth)
+        w->stray_bytes -= EBB_MIN(block->size_bytes, w->stray_bytes);
     ebb_pager_release(&r->pager, pages_of(r, block));
     ebb_gaps_give(&r->heap.gaps, block->offset_bytes, block->held_bytes);
     ebb_heap_remove(&r->heap, block);
 }
 
-static void *alloc_off_plan(ebb_runtime *r, uint64_t size_bytes, uint64_t birth, bool foreseen) {
-    leave_on_mismatch(r);
+static void count_block(ebb_runtime *r, ebb_worker *w, ebb_heap_block *block, bool stray) {
+    block->thread = ebb_own_thread();
+    if (w->thread && block->ordinal != EBB_NONE) {
+        block->ordinal = ebb_map_get(&w->made, block->size_bytes) + 1; /* absent is -1 */
+        ebb_map_put(&w->made, block->size_bytes, EBB_MIN(block->ordinal, EBB_NONE - 2));
+    }
+    for (uint32_t i = 0; stray && i < r->workers.count; i++)
+        block->stray = r->workers.at[i] == w ? i + 1 : block->stray;
+    w->stray_bytes += stray ? block->size_bytes : 0;
+}
+
+static void *alloc_off_plan(ebb_runtime *r, ebb_worker *w, uint64_t size_bytes, uint64_t birth,
+                            bool foreseen) {
+    ebb_leave_on_mismatch(r, w);
     if (size_bytes > (r->strict ? r->summary->limit_bytes : r->pager.backend->reserved_bytes))
         return NULL;
-    if (r->on_plan && !foreseen && r->stray_bytes + size_bytes > r->room_bytes)
-        leave(r, "the program asked for more than the plan foresaw");
+    if (w->on_plan && !foreseen && w->stray_bytes + size_bytes > r->room_bytes)
+        ebb_worker_leave(r, w, "the program asked for more than the plan foresaw");
     ebb_heap_block *block = ebb_heap_alloc(&r->heap, size_bytes, birth);
     if (!block)
         return NULL;
-    block->stray = r->on_plan && !foreseen;
-    r->stray_bytes += block->stray ? size_bytes : 0;
+    count_block(r, w, block, w->on_plan && !foreseen);
     uint64_t offset_bytes = block->offset_bytes; /* leaving the plan moves the records */
     ebb_pager_use(&r->pager, pages_of(r, block));
-    if (!fetch(r, pages_of(r, block))) {
+    if (!fetch(r, w, pages_of(r, block))) {
         release(r, ebb_heap_find(&r->heap, offset_bytes));
         return NULL;
     }
@@ -144,22 +114,25 @@ static void *alloc_off_plan(ebb_runtime *r, uint64_t size_bytes, uint64_t birth,
     return r->pager.backend->base + offset_bytes;
 }
 
-static bool is_matched(const ebb_runtime *r, const ebb_open_op *op) {
-    return r->on_plan && op->join == r->summary->joins;
+static bool is_matched(const ebb_worker *w, const ebb_open_op *op) {
+    return w->on_plan && op->join == w->join;
 }
 
 void *ebb_runtime_alloc(ebb_runtime *r, const ebb_open_op *op, uint64_t size_bytes) {
+    ebb_worker *w = worker_of(r, op);
     uint64_t birth = r->births++;
     bool foreseen = false;
     r->pager.epoch += !op->open;
-    if (op->open ? is_matched(r, op) : r->on_plan) {
-        uint32_t slot = ebb_follow_alloc(&r->follower, size_bytes, birth, &foreseen);
-        if (slot != EBB_NONE) {
+    if (op->open ? is_matched(w, op) : w->on_plan) {
+        uint32_t index = ebb_follow_alloc(&w->follower, size_bytes, birth, &foreseen);
+        if (index != EBB_NONE) {
+            ebb_slot *slot = &w->follower.arena.slots[index];
+            slot->thread = ebb_own_thread();
             r->summary->allocations_on_plan++;
-            return r->pager.backend->base + r->follower.arena.slots[slot].offset_bytes;
+            return r->pager.backend->base + slot->offset_bytes;
         }
     }
-    return alloc_off_plan(r, size_bytes, birth, foreseen);
+    return alloc_off_plan(r, w, size_bytes, birth, foreseen);
 }
 
 static uint64_t offset_of(const ebb_runtime *r, const void *address) {
@@ -168,9 +141,11 @@ static uint64_t offset_of(const ebb_runtime *r, const void *address) {
 
 bool ebb_runtime_release(ebb_runtime *r, void *address) {
     uint64_t offset_bytes = offset_of(r, address);
-    if (r->on_plan && ebb_follow_free(&r->follower, offset_bytes))
-        return true;
-    leave_on_mismatch(r);
+    EBB_EACH (w, r->workers) {
+        if ((*w)->on_plan && ebb_follow_free(&(*w)->follower, offset_bytes))
+            return true;
+        ebb_leave_on_mismatch(r, *w);
+    }
     ebb_heap_block *block = ebb_heap_find(&r->heap, offset_bytes);
     if (!block || block->offset_bytes != offset_bytes)
         return false;
@@ -183,14 +158,19 @@ static inline const ebb_page *page_at(const ebb_runtime *r, uint64_t offset_byte
     return page < r->pager.pages.count ? &r->pager.pages.at[page] : NULL;
 }
 
-static inline void pass_gate(ebb_runtime *r, const ebb_open_op *op, uint64_t offset_bytes) {
-    const ebb_page *page = page_at(r, offset_bytes);
+/* Once the others have given way, any window at the address is this worker's. */
+static inline void pass_gate(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op,
+                             uint64_t offset_bytes) {
+    if (r->threaded || w->thread)
+        ebb_crew_share(r, w, offset_bytes);
+    const ebb_page *page = w->on_plan ? page_at(r, offset_bytes) : NULL;
     if (page && page->slot != EBB_NONE)
-        ebb_follow_access(&r->follower, page->slot, is_matched(r, op));
+        ebb_follow_access(&w->follower, page->slot, is_matched(w, op));
 }
 
 /* Pins or fetches those of the blocks that are the heap's. Returns whether all are resident. */
-static bool hold_blocks(ebb_runtime *r, const ebb_extent *blocks, size_t count, bool fetching) {
+static bool hold_blocks(ebb_runtime *r, ebb_worker *w, const ebb_extent *blocks, size_t count,
+                        bool fetching) {
     bool all = true;
     for (size_t i = 0; i < count; i++) {
         const ebb_page *page = page_at(r, blocks[i].offset_bytes);
@@ -198,31 +178,32 @@ static bool hold_blocks(ebb_runtime *r, const ebb_extent *blocks, size_t count, 
             continue;
         ebb_page_range range =
             ebb_pager_range(&r->pager, blocks[i].offset_bytes, blocks[i].size_bytes);
-        all &= fetching ? fetch(r, range) : ebb_pager_pin(&r->pager, range);
+        all &= fetching ? fetch(r, w, range) : ebb_pager_pin(&r->pager, range);
     }
     return all;
 }
 
 /* All are pinned before any is fetched, so that none is evicted for another. A fetch may leave the
  * plan, which makes the heap's of blocks that were not, so it may take a second round. */
-static bool hold_all(ebb_runtime *r, const ebb_extent *blocks, size_t count) {
+static bool hold_all(ebb_runtime *r, ebb_worker *w, const ebb_extent *blocks, size_t count) {
     for (int round = 0; round < 2; round++) {
-        if (hold_blocks(r, blocks, count, false))
+        if (hold_blocks(r, w, blocks, count, false))
             return true;
-        if (!hold_blocks(r, blocks, count, true))
+        if (!hold_blocks(r, w, blocks, count, true))
             break;
     }
-    return hold_blocks(r, blocks, count, false);
+    return hold_blocks(r, w, blocks, count, false);
 }
 
 bool ebb_runtime_use(ebb_runtime *r, const ebb_open_op *op, const ebb_extent *blocks,
                      size_t count) {
-    for (size_t i = 0; r->on_plan && i < count; i++)
-        pass_gate(r, op, blocks[i].offset_bytes);
-    leave_on_mismatch(r);
-    if (r->on_plan && !r->pager.slow_count && op->allocates_nothing) /* so nothing needs a pin */
+    ebb_worker *w = worker_of(r, op);
+    for (size_t i = 0; i < count; i++)
+        pass_gate(r, w, op, blocks[i].offset_bytes);
+    ebb_leave_on_mismatch(r, w);
+    if (w->on_plan && !r->pager.slow_count && op->allocates_nothing) /* so nothing needs a pin */
         return true;
-    return hold_all(r, blocks, count);
+    return hold_all(r, w, blocks, count);
 }
 
 void ebb_runtime_warn_of_crowding(ebb_runtime *r) {
@@ -235,9 +216,10 @@ void ebb_runtime_warn_of_crowding(ebb_runtime *r) {
 
 void ebb_runtime_access(ebb_runtime *r, const ebb_open_op *op, const ebb_access *accesses,
                         size_t count) {
-    for (size_t i = 0; r->on_plan && i < count; i++)
-        pass_gate(r, op, offset_of(r, accesses[i].address));
-    leave_on_mismatch(r);
+    ebb_worker *w = worker_of(r, op);
+    for (size_t i = 0; i < count; i++)
+        pass_gate(r, w, op, offset_of(r, accesses[i].address));
+    ebb_leave_on_mismatch(r, w);
     r->named.count = 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t offset_bytes = offset_of(r, accesses[i].address);
@@ -247,17 +229,20 @@ void ebb_runtime_access(ebb_runtime *r, const ebb_open_op *op, const ebb_access 
         if (block)
             EBB_PUSH(r->named, {block->offset_bytes, block->held_bytes});
     }
-    if (!hold_all(r, r->named.at, r->named.count))
+    if (!hold_all(r, w, r->named.at, r->named.count))
         ebb_runtime_warn_of_crowding(r);
 }
 
 void ebb_runtime_anchor(ebb_runtime *r, const void *address) {
     uint64_t offset_bytes = offset_of(r, address);
-    uint32_t slot = r->on_plan ? ebb_map_get(&r->follower.arena.occupants, offset_bytes) : EBB_NONE;
-    if (slot != EBB_NONE) {
-        r->follower.arena.slots[slot].anchored = true;
-        if (r->follower.arena.slots[slot].presence != EBB_PRESENT)
-            leave(r, EBB_ANCHORED);
+    EBB_EACH (w, r->workers) {
+        ebb_arena *arena = &(*w)->follower.arena;
+        uint32_t slot = (*w)->on_plan ? ebb_map_get(&arena->occupants, offset_bytes) : EBB_NONE;
+        if (slot == EBB_NONE)
+            continue;
+        arena->slots[slot].anchored = true;
+        if (arena->slots[slot].presence != EBB_PRESENT)
+            ebb_worker_leave(r, *w, EBB_ANCHORED);
         return;
     }
     ebb_heap_block *block = ebb_heap_find(&r->heap, offset_bytes);
@@ -266,95 +251,56 @@ void ebb_runtime_anchor(ebb_runtime *r, const void *address) {
 }
 
 void ebb_runtime_leave(ebb_runtime *r, const char *reason) {
-    if (r->on_plan)
-        leave(r, reason);
+    EBB_EACH (w, r->workers)
+        if ((*w)->on_plan)
+            ebb_worker_leave(r, *w, reason);
 }
 
 void ebb_runtime_op_begin(ebb_runtime *r, ebb_open_op *op, uint64_t name_hash,
                           const ebb_access *accesses, size_t count) {
+    ebb_worker *w = ebb_own_worker(r);
     r->pager.epoch++;
-    bool matched = r->on_plan && ebb_follow_op(&r->follower, name_hash);
-    *op = (ebb_open_op){name_hash, matched ? r->summary->joins : 0, .open = true};
-    r->open_strays += !matched;
+    bool matched = w->on_plan && ebb_follow_op(&w->follower, name_hash);
+    *op = (ebb_open_op){name_hash, matched ? w->join : 0, w, .open = true};
+    w->open_strays += !matched;
     if (count)
         ebb_runtime_access(r, op, accesses, count);
     else
-        leave_on_mismatch(r);
-}
-
-/* Returns whether a step has ended on plan. */
-static bool pass_boundary(ebb_runtime *r) {
-    if (!ebb_follow_step(&r->follower, !r->rhythm.names)) {
-        leave_on_mismatch(r);
-        return false;
-    }
-    r->summary->steps_on_plan++;
-    r->summary->on_plan_ns += ebb_now_ns() - r->step_began_ns;
-    r->summary->stall_ns += r->follower.stall_ns;
-    r->failed_joins = 0;
-    begin_step(r);
-    return true;
-}
-
-/* Without marks, the steps off plan can only be estimated, from the number of ops. */
-static void keep_time(ebb_runtime *r, uint64_t name_hash, bool matched) {
-    bool whole_step = ebb_rhythm_note(&r->rhythm, name_hash);
-    if (matched && r->on_plan)
-        pass_boundary(r);
-    if (r->on_plan)
-        return;
-    if (!whole_step && ++r->ops_off_plan < 2 * (uint64_t)r->script->op_count)
-        return;
-    count_step_off_plan(r);
-    r->ops_off_plan = whole_step ? 0 : r->script->op_count;
-    if (whole_step)
-        join(r);
+        ebb_leave_on_mismatch(r, w);
 }
 
 void ebb_runtime_op_end(ebb_runtime *r, ebb_open_op *op) {
-    bool matched = is_matched(r, op);
+    ebb_worker *w = op->worker;
+    bool matched = is_matched(w, op);
     if (matched)
-        ebb_follow_op_end(&r->follower);
-    else if (--r->open_strays == 0)
-        ebb_follow_unpin(&r->follower);
-    leave_on_mismatch(r);
-    if (r->rhythm.names)
-        keep_time(r, op->name_hash, matched);
+        ebb_follow_op_end(&w->follower);
+    else if (--w->open_strays == 0)
+        ebb_follow_unpin(&w->follower);
+    ebb_leave_on_mismatch(r, w);
+    ebb_worker_note_op(r, w, op->name_hash, matched);
     *op = (ebb_open_op){0};
 }
 
 void ebb_runtime_step(ebb_runtime *r) {
-    const ebb_script *script = r->script;
-    if (r->rhythm.names)
-        return;
-    r->marks++;
-    if (r->on_plan && pass_boundary(r)) {
-        if (script->beginning == EBB_BEGINS_AT_START && r->follower.next == r->follower.cues)
-            leave(r, "the program went on past the end of what was recorded");
-        return;
-    }
-    if (r->on_plan)
-        leave(r, "a step's ops were not the plan's");
-    count_step_off_plan(r);
-    if (!script || script->beginning != EBB_BEGINS_AT_MARK)
-        return;
-    /* With several marks to a cycle, a stray one shifts the phase: try the next after a failure. */
-    uint64_t shift = r->failed_joins / 2;
-    if (r->marks % script->marks_per_cycle ==
-        (script->mark_phase + shift) % script->marks_per_cycle)
-        join(r);
+    ebb_worker_step(r, ebb_own_worker(r));
 }
 
-void ebb_runtime_visit(ebb_runtime *r,
-                       void (*visit)(ebb_backend *backend, ebb_page_range range, bool slow)) {
-    ebb_arena *arena = &r->follower.arena;
-    for (uint32_t slot = 0; r->on_plan && slot < r->script->slot_count; slot++)
+typedef void (*visitor)(ebb_backend *backend, ebb_page_range range, bool slow);
+
+static void visit_arena(ebb_runtime *r, ebb_worker *w, visitor visit) {
+    ebb_arena *arena = &w->follower.arena;
+    for (uint32_t slot = 0; w->on_plan && slot < arena->script->slot_count; slot++)
         if (!ebb_arena_await(arena, slot))
-            leave(r, "a swap could not be done");
-    for (uint32_t slot = 0; r->on_plan && slot < r->script->slot_count; slot++)
+            ebb_worker_leave(r, w, "a swap could not be done");
+    for (uint32_t slot = 0; w->on_plan && slot < arena->script->slot_count; slot++)
         if (arena->slots[slot].presence != EBB_EMPTY)
             visit(r->pager.backend, ebb_arena_pages(arena, slot),
                   arena->slots[slot].presence == EBB_ABSENT);
+}
+
+void ebb_runtime_visit(ebb_runtime *r, visitor visit) {
+    EBB_EACH (w, r->workers)
+        visit_arena(r, *w, visit);
     const ebb_page *pages = r->pager.pages.at;
     for (uint32_t first = 0, end; first < r->pager.pages.count; first = end) {
         bool slow = pages[first].frame == EBB_SLOW;

@@ -5,42 +5,41 @@
 #define EBB_RUNTIME_RUNTIME_H
 
 #include "ebbtide/ebbtide.h"
-#include "runtime/follower.h"
-#include "runtime/rhythm.h"
+#include "runtime/worker.h"
 
 /* A thread's open op. All zeros when it has none. */
 typedef struct {
     uint64_t name_hash;
     uint64_t join; /* the count of joins when it matched the plan; 0 if it did not */
+    ebb_worker *worker;
     bool open;
     bool allocates_nothing; /* the caller may promise so, once it is open */
 } ebb_open_op;
 
-typedef struct {
+struct ebb_runtime {
     const ebb_script *script; /* NULL without a plan */
     ebb_summary *summary;
     ebb_pager pager;
     ebb_heap heap;
-    ebb_follower follower;
-    ebb_rhythm rhythm;
-    bool on_plan;
-    bool strict;          /* the limit holds even if that means out of memory */
-    uint64_t alarm_bytes; /* a peak above this has yet to be reported */
-    uint64_t births, marks, ops_off_plan;
-    uint64_t step_birth, stray_bytes; /* the strays born since this are live in so many bytes */
-    uint64_t room_bytes;              /* for them */
-    uint32_t open_strays;             /* ops */
-    uint32_t failed_joins, boundaries_to_skip;
-    int64_t step_began_ns;
-    const char *left_because;
+    EBB_VEC(ebb_worker *) workers; /* the first is the whole program's, and the rest are threads' */
+    bool threaded;                 /* the plan is for the latter */
+    bool strict;                   /* the limit holds even if that means out of memory */
+    bool joins_barred;             /* for as long as the caller leaves it set */
+    uint64_t alarm_bytes;          /* a peak above this has yet to be reported */
+    uint64_t births;
+    uint64_t room_bytes;       /* for the requests of one worker that the plan does not foresee */
     EBB_VEC(ebb_extent) named; /* scratch */
-} ebb_runtime;
+};
 
 /* Borrows its arguments. With a budget of 0 the limit is the script's footprint, and gives way,
  * with a warning, to an op that needs more. */
 void ebb_runtime_init(ebb_runtime *runtime, ebb_backend *backend, const ebb_script *script,
                       uint64_t budget_bytes, ebb_summary *summary);
 void ebb_runtime_free(ebb_runtime *runtime);
+
+/* Leaves any plan, after which its script may be freed, and joins this one at a later boundary.
+ * Its pages must be the backend's. NULL is for none. */
+void ebb_runtime_follow(ebb_runtime *runtime, const ebb_script *script);
 
 /* NULL when out of memory. The size is not 0. */
 void *ebb_runtime_alloc(ebb_runtime *runtime, const ebb_open_op *op, uint64_t size_bytes);

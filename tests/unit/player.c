@@ -143,15 +143,13 @@ void player_close(player *p) {
         bind(p, &p->op, &p->variables[i], 0);
     }
     ebb_runtime *r = &p->runtime;
-    if (r->on_plan)
-        ebb_arena_close(&r->follower.arena);
-    r->on_plan = false;
+    ebb_runtime_follow(r, NULL);
     size_t mapped = 0;
     EBB_EACH (page, r->pager.pages) {
         EXPECT(!page->users && page->frame != EBB_SLOW && page->slot == EBB_NONE);
         mapped += page->frame != EBB_UNMAPPED;
     }
     EXPECT(mapped + r->pager.vacant.count == r->pager.frames.count);
-    EXPECT(r->heap.unused.count == r->heap.blocks.count && !r->open_strays);
+    EXPECT(r->heap.unused.count == r->heap.blocks.count && !r->workers.at[0]->open_strays);
     ebb_runtime_free(r);
 }

@@ -1,0 +1,28 @@
+/* Foreseeing which part of a script a worker's next step will be. A step is known by the names of
+ * its ops. A shape that came twice at some distance is expected at that distance again; otherwise
+ * the usual one is. A wrong guess costs a step off plan. */
+#ifndef EBB_RUNTIME_SHAPES_H
+#define EBB_RUNTIME_SHAPES_H
+
+#include "base/map.h"
+#include "base/memory.h"
+#include "plan/script.h"
+
+typedef struct {
+    const ebb_script *part;
+    uint64_t last_mark, due_mark; /* that ended its last step, and that should begin its next */
+} ebb_shape;
+
+typedef struct {
+    EBB_VEC(ebb_shape) all; /* by part */
+    uint32_t usual;
+    uint64_t ops_hash; /* of the step so far */
+} ebb_shapes;
+
+void ebb_shapes_init(ebb_shapes *shapes, const ebb_script *script);
+
+/* At a mark, counted from 1. `followed` is the part that the step kept to, or EBB_NONE. Returns the
+ * part to follow next. */
+uint32_t ebb_shapes_pass(ebb_shapes *shapes, uint64_t mark, uint32_t followed);
+
+#endif

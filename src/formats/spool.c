@@ -57,6 +57,12 @@ static process *process_of(ebb_folder *folder, const ebb_chunk *chunk) {
     return &folder->processes.at[folder->processes.count - 1];
 }
 
+static void add_chunk(ebb_folder *folder, const ebb_chunk *chunk, size_t size_bytes) {
+    process *owner = process_of(folder, chunk);
+    EBB_PUSH(owner->cursors, {chunk, size_bytes, chunk->records,
+                              chunk->records + (size_bytes - sizeof *chunk) / sizeof(ebb_record)});
+}
+
 /* A chunk that its thread is still making is left for next time. */
 static void open_chunk(ebb_folder *folder, int directory, const char *file) {
     struct stat info = {0};
@@ -71,10 +77,7 @@ static void open_chunk(ebb_folder *folder, int directory, const char *file) {
         fail_to_read(folder, file);
     } else if (chunk && chunk->magic == EBB_SPOOL_MAGIC) {
         ebb_names_add(&folder->files, file);
-        process *owner = process_of(folder, chunk);
-        EBB_PUSH(owner->cursors,
-                 {chunk, size_bytes, chunk->records,
-                  chunk->records + (size_bytes - sizeof *chunk) / sizeof(ebb_record)});
+        add_chunk(folder, chunk, size_bytes);
     } else if (chunk) {
         munmap(chunk, size_bytes);
     }
@@ -170,7 +173,8 @@ static void store_command(ebb_folder *folder) {
 }
 
 uint64_t ebb_folder_close(ebb_folder *folder, const ebb_link *link, const char *ending) {
-    open_new_chunks(folder);
+    if (folder->directory)
+        open_new_chunks(folder);
     EBB_EACH (p, folder->processes) {
         merge(p, true);
         EBB_EACH (c, p->cursors)
@@ -182,13 +186,30 @@ uint64_t ebb_folder_close(ebb_folder *folder, const ebb_link *link, const char *
         free(p->exhausted.at);
     }
     ebb_writer_flush(folder->tables.writer);
-    store_command(folder);
+    if (folder->directory)
+        store_command(folder);
     ebb_db_set_meta(&folder->tables.writer->db, "ending", ending);
     uint64_t event_count = folder->tables.event_count;
     ebb_names_free(&folder->files);
     free(folder->processes.at);
     free(folder);
     return event_count;
+}
+
+void ebb_take_fold(int fd, const ebb_link *link, ebb_writer *writer) {
+    ebb_folder *folder = ebb_folder_open(NULL, writer);
+    off_t end = lseek(fd, 0, SEEK_END);
+    ebb_chunk head;
+    for (off_t at = 0;
+         pread(fd, &head, sizeof head, at) == sizeof head && head.magic == EBB_SPOOL_MAGIC &&
+         head.size_bytes > sizeof head && head.size_bytes <= (uint64_t)(end - at);
+         at += (off_t)head.size_bytes) {
+        const ebb_chunk *chunk = mmap(NULL, head.size_bytes, PROT_READ, MAP_SHARED, fd, at);
+        if (chunk == MAP_FAILED)
+            break;
+        add_chunk(folder, chunk, head.size_bytes);
+    }
+    ebb_folder_close(folder, link, NULL);
 }
 
 void ebb_spool_recover(const char *directory, ebb_writer *writer) {

@@ -26,6 +26,8 @@ enum {
     EBB_RECORD_CALL,        /* `subject`: a correlation id; `value`: whether the program's */
     EBB_RECORD_COMPLETE,    /* CUPTI has no more */
 
+    EBB_RECORD_PAGING = 80, /* the thread has waited for it since the time in `subject` */
+
     /* After each of these come `value` bytes, padded to whole records. The subject is a name. */
     EBB_RECORD_NAME = 96, /* its text */
     EBB_RECORD_DEVICE,    /* an ebb_spooled_device */
@@ -83,7 +85,7 @@ typedef struct {
     int64_t pid, began_ns;  /* together they name the process */
     uint64_t alignment_bytes, page_bytes;
     _Atomic uint64_t lost_events; /* kept in the chunk that `is_first` */
-    uint64_t is_first, unused;
+    uint64_t is_first, size_bytes;
     ebb_record records[];
 } ebb_chunk;
 

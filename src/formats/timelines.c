@@ -1,5 +1,7 @@
 #include "formats/timelines.h"
 
+#include "store/paging.h"
+
 void ebb_timelines_open(ebb_timelines *t, ebb_tables *tables, const ebb_chunk *chunk) {
     *t = (ebb_timelines){
         .tables = tables,
@@ -82,6 +84,17 @@ void ebb_timeline_event(ebb_timelines *t, ebb_timeline *line, const ebb_record *
     t->tables->event_count++;
 }
 
+/* Whichever memory is paged, the thread does nothing with either meanwhile. */
+static void take_paging(ebb_timelines *t, const ebb_record *record) {
+    int64_t epoch_ns = t->tables->epoch_ns;
+    ebb_wait wait = {EBB_MAX((int64_t)record->subject - epoch_ns, 0),
+                     EBB_MAX(record->time_ns - epoch_ns, 0)};
+    if (t->host.id != EBB_NONE)
+        ebb_write_paging(t->tables->writer, t->host.id, wait);
+    if (t->device.id != EBB_NONE)
+        ebb_write_paging(t->tables->writer, t->device.id, wait);
+}
+
 void ebb_timelines_take(ebb_timelines *t, const ebb_record *record, const void *more,
                         size_t more_bytes) {
     unsigned kind = ebb_record_kind(record);
@@ -91,6 +104,8 @@ void ebb_timelines_take(ebb_timelines *t, const ebb_record *record, const void *
             ebb_timeline_event(t, &t->device, record, kind);
     } else if (kind - EBB_RECORD_ON_DEVICE < EBB_EVENT_STEP) {
         ebb_timeline_event(t, &t->device, record, kind - EBB_RECORD_ON_DEVICE);
+    } else if (kind == EBB_RECORD_PAGING) {
+        take_paging(t, record);
     } else if (kind == EBB_RECORD_NAME) {
         char *text = ebb_format("%.*s", (int)more_bytes, (const char *)more);
         ebb_map_put(&t->text_of_hash, record->subject, ebb_names_add(&t->texts, text));

@@ -88,7 +88,13 @@ void ebb_record_device_usage(uint64_t pool_bytes, uint64_t driver_bytes, uint64_
 static bool put_note(const char *text, bool is_gap) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static ebb_names kept[2];
+    static unsigned take;
     pthread_mutex_lock(&lock);
+    if (take != ebb_the_take) {
+        take = ebb_the_take;
+        ebb_names_free(&kept[false]);
+        ebb_names_free(&kept[true]);
+    }
     size_t count = kept[is_gap].starts.count;
     bool fresh = count < EBB_MAX_NOTES && ebb_names_add(&kept[is_gap], text) == count;
     pthread_mutex_unlock(&lock);
@@ -103,7 +109,7 @@ void ebb_record_device_gap(const char *what) {
 }
 
 void ebb_record_late_gap(const char *what) {
-    if (put_note(what, true))
+    if (put_note(what, true) && !ebb_the_take) /* for a take, the planner says it */
         ebb_say(EBB_GAP_WARNING, what);
 }
 

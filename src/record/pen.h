@@ -16,6 +16,7 @@ typedef struct ebb_pen {
     uint32_t stream; /* of its last block on the device */
     bool in_device_op;
     ebb_map named; /* the hashes whose text it has written */
+    unsigned take; /* that its chunk and its names belong to */
     struct ebb_pen *spare;
 } ebb_pen;
 
@@ -24,6 +25,7 @@ typedef enum { EBB_WRITING, EBB_FINISHED, EBB_FAILED } ebb_spool_state;
 
 extern _Atomic ebb_spool_state ebb_the_spool_state;
 extern _Atomic uint64_t ebb_the_spool_order;
+extern _Atomic unsigned ebb_the_take; /* counted from 1; always 0 for a spool */
 extern _Thread_local ebb_pen *ebb_own_pen __attribute__((tls_model("initial-exec")));
 
 /* The thread's pen, with room for so many records; NULL once writing has failed. */
@@ -32,7 +34,8 @@ ebb_pen *ebb_pen_find_room(size_t count);
 /* The same, but NULL once the recording has finished too. */
 static inline ebb_pen *ebb_pen_for(size_t count) {
     ebb_pen *p = ebb_own_pen;
-    if (ebb_the_spool_state == EBB_WRITING && p && (size_t)(p->end - p->next) >= count)
+    if (ebb_the_spool_state == EBB_WRITING && p && p->take == ebb_the_take &&
+        (size_t)(p->end - p->next) >= count)
         return p;
     return ebb_the_spool_state == EBB_FINISHED ? NULL : ebb_pen_find_room(count);
 }
@@ -61,7 +64,8 @@ void ebb_put_more(unsigned kind, uint64_t subject, const void *more, size_t size
 void ebb_put_new_name(const char *name, uint64_t hash, size_t most_bytes);
 
 static inline void ebb_put_name(const char *name, uint64_t hash, size_t most_bytes) {
-    if (!ebb_own_pen || ebb_map_get(&ebb_own_pen->named, hash) == EBB_NONE)
+    if (!ebb_own_pen || ebb_own_pen->take != ebb_the_take ||
+        ebb_map_get(&ebb_own_pen->named, hash) == EBB_NONE)
         ebb_put_new_name(name, hash, most_bytes);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/process.h"
 #include "record/pen.h"
+#include "record/take.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,7 +15,7 @@
 enum { FIRST_CHUNK_BYTES = 64 << 10, LARGEST_CHUNK_BYTES = 4 << 20 };
 
 static struct {
-    char *directory;
+    char *directory; /* NULL for takes */
     uint64_t page_bytes, step_limit;
     int64_t pid, began_ns;
     pthread_key_t key;
@@ -25,8 +26,16 @@ static struct {
     _Atomic uint64_t steps;
 } recorder = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+/* Under the recorder's lock. */
+static struct {
+    int fd; /* -1 once closed */
+    uint64_t size_bytes, most_bytes;
+    _Atomic bool full;
+} take = {.fd = -1};
+
 _Atomic ebb_spool_state ebb_the_spool_state;
 _Atomic uint64_t ebb_the_spool_order;
+_Atomic unsigned ebb_the_take;
 _Thread_local ebb_pen *ebb_own_pen __attribute__((tls_model("initial-exec")));
 
 static void return_pen(void *used) {
@@ -40,7 +49,7 @@ static void return_pen(void *used) {
 }
 
 void ebb_recorder_start(const char *directory, uint64_t steps, uint64_t page_bytes) {
-    recorder.directory = ebb_format("%s", directory);
+    recorder.directory = directory ? ebb_format("%s", directory) : NULL;
     recorder.page_bytes = page_bytes;
     recorder.step_limit = steps;
     recorder.pid = getpid();
@@ -48,24 +57,71 @@ void ebb_recorder_start(const char *directory, uint64_t steps, uint64_t page_byt
     pthread_key_create(&recorder.key, return_pen);
 }
 
+void ebb_recorder_stand_by(uint64_t page_bytes) {
+    ebb_the_spool_state = EBB_FINISHED;
+    ebb_recorder_start(NULL, 0, page_bytes);
+}
+
+void ebb_take_begin(int fd, uint64_t most_bytes) {
+    pthread_mutex_lock(&recorder.lock);
+    take.fd = fd;
+    take.size_bytes = 0;
+    take.most_bytes = most_bytes;
+    take.full = false;
+    ebb_the_take++;
+    ebb_the_spool_state = EBB_WRITING;
+    pthread_mutex_unlock(&recorder.lock);
+}
+
+bool ebb_take_is_full(void) {
+    return take.full;
+}
+
+void ebb_take_end(void) {
+    ebb_the_spool_state = EBB_FINISHED;
+}
+
+void ebb_take_close(void) {
+    pthread_mutex_lock(&recorder.lock);
+    ebb_take_end();
+    take.fd = -1;
+    ebb_the_take++;
+    pthread_mutex_unlock(&recorder.lock);
+}
+
 /* The disk space is taken first: a mapped write to a full disk would kill the program. */
-static ebb_chunk *make_chunk(size_t size_bytes) {
-    if (!ebb_file_may_reach(size_bytes)) {
-        errno = EFBIG;
-        return NULL;
-    }
+static ebb_chunk *map_chunk(int fd, uint64_t offset_bytes, size_t size_bytes) {
+    errno = ebb_file_may_reach(offset_bytes + size_bytes)
+                ? posix_fallocate(fd, (off_t)offset_bytes, (off_t)size_bytes)
+                : EFBIG;
+    if (errno)
+        return MAP_FAILED;
+    return mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset_bytes);
+}
+
+static ebb_chunk *map_in_take(size_t size_bytes) {
+    uint64_t offset_bytes = take.size_bytes;
+    take.size_bytes += size_bytes;
+    return take.size_bytes > take.most_bytes ? MAP_FAILED
+                                             : map_chunk(take.fd, offset_bytes, size_bytes);
+}
+
+static ebb_chunk *map_in_spool(size_t size_bytes) {
     char *path = ebb_format("%s/%d-%" PRId64 "-%u" EBB_SPOOL_SUFFIX, recorder.directory,
                             (int)getpid(), recorder.began_ns, recorder.chunk_count++);
     int fd = ebb_own_descriptor(open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     free(path);
     if (fd < 0)
-        return NULL;
-    int cause = posix_fallocate(fd, 0, (off_t)size_bytes);
-    ebb_chunk *chunk =
-        cause ? MAP_FAILED : mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    cause = cause ? cause : errno;
+        return MAP_FAILED;
+    ebb_chunk *chunk = map_chunk(fd, 0, size_bytes);
+    int cause = errno;
     close(fd);
     errno = cause;
+    return chunk;
+}
+
+static ebb_chunk *make_chunk(size_t size_bytes) {
+    ebb_chunk *chunk = recorder.directory ? map_in_spool(size_bytes) : map_in_take(size_bytes);
     if (chunk == MAP_FAILED)
         return NULL;
 #ifdef MADV_POPULATE_WRITE
@@ -76,6 +132,7 @@ static ebb_chunk *make_chunk(size_t size_bytes) {
     chunk->alignment_bytes = EBB_ALIGNMENT;
     chunk->page_bytes = recorder.page_bytes;
     chunk->is_first = !recorder.first;
+    chunk->size_bytes = size_bytes;
     chunk->magic = EBB_SPOOL_MAGIC;
     return chunk;
 }
@@ -84,6 +141,11 @@ static void turn_page(ebb_pen *p) {
     size_t size_bytes =
         p->chunk ? EBB_MIN(2 * p->chunk_bytes, LARGEST_CHUNK_BYTES) : FIRST_CHUNK_BYTES;
     ebb_chunk *chunk = make_chunk(size_bytes);
+    if (!chunk && !recorder.directory) {
+        take.full = true;
+        ebb_take_end();
+        return;
+    }
     if (!chunk) {
         ebb_say("warning: recording stops here: cannot write in %s: %s", recorder.directory,
                 strerror(errno));
@@ -96,12 +158,26 @@ static void turn_page(ebb_pen *p) {
         if (p->chunk != recorder.first)
             munmap(p->chunk, p->chunk_bytes);
     }
-    if (!recorder.first)
+    if (!recorder.first && recorder.directory)
         recorder.first = chunk;
     p->chunk = chunk;
     p->chunk_bytes = size_bytes;
     p->next = chunk->records;
     p->end = chunk->records + (size_bytes - sizeof *chunk) / sizeof(ebb_record) - 1;
+}
+
+static void renew(ebb_pen *p) {
+    if (p->chunk)
+        munmap(p->chunk, p->chunk_bytes);
+    ebb_map_free(&p->named);
+    *p = (ebb_pen){.time_ns = p->time_ns,
+                   .thread = p->thread,
+                   .in_device_op = p->in_device_op,
+                   .take = ebb_the_take};
+}
+
+static bool is_writable(void) {
+    return recorder.directory ? ebb_the_spool_state != EBB_FAILED : take.fd >= 0 && !take.full;
 }
 
 ebb_pen *ebb_pen_find_room(size_t count) {
@@ -114,13 +190,16 @@ ebb_pen *ebb_pen_find_room(size_t count) {
         recorder.spare = ebb_own_pen->spare;
         pthread_setspecific(recorder.key, ebb_own_pen);
     }
-    if (ebb_the_spool_state != EBB_FAILED && (size_t)(ebb_own_pen->end - ebb_own_pen->next) < count)
+    if (ebb_own_pen->take != ebb_the_take)
+        renew(ebb_own_pen);
+    if (is_writable() && (size_t)(ebb_own_pen->end - ebb_own_pen->next) < count)
         turn_page(ebb_own_pen);
     if (ebb_the_spool_state == EBB_FAILED && recorder.first)
         recorder.first->lost_events++;
+    ebb_pen *p = is_writable() ? ebb_own_pen : NULL;
     pthread_mutex_unlock(&recorder.lock);
     errno = saved_errno;
-    return ebb_the_spool_state != EBB_FAILED ? ebb_own_pen : NULL;
+    return p;
 }
 
 void ebb_put_more(unsigned kind, uint64_t subject, const void *more, size_t size_bytes) {
@@ -164,6 +243,11 @@ void ebb_record_accesses(const ebb_access *accesses, size_t count) {
 
 void ebb_record_op_end(void) {
     ebb_put_now(EBB_EVENT_OP_END, 0, 0);
+}
+
+void ebb_record_paging(int64_t began_ns) {
+    if (recorder.pid)
+        ebb_put_now(EBB_RECORD_PAGING, (uint64_t)began_ns, 0);
 }
 
 void ebb_record_step(void) {

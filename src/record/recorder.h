@@ -19,4 +19,7 @@ void ebb_record_accesses(const ebb_access *accesses, size_t count); /* more, for
 void ebb_record_op_end(void);
 void ebb_record_step(void);
 
+/* This thread has waited for paging from then until now. Does nothing if there is no recorder. */
+void ebb_record_paging(int64_t began_ns);
+
 #endif

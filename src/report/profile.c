@@ -55,6 +55,9 @@ void ebb_add_study_notes(const ebb_study *study, ebb_lines *notes) {
     if (ebb_life_bytes(&study->cycle, EBB_LIFE_LEAKED))
         ebb_add_line(notes, "each step keeps %s that is never freed.",
                      ebb_size_text(ebb_life_bytes(&study->cycle, EBB_LIFE_LEAKED)).text);
+    if (trace->paging_ns)
+        ebb_add_line(notes, "it was recorded under a budget; its times leave out %s of paging.",
+                     ebb_duration_text(trace->paging_ns).text);
     if (trace->origin.lost_events)
         ebb_add_line(notes, "the recording was cut short, and lacks its last %" PRIu64 " events.",
                      trace->origin.lost_events);

@@ -68,6 +68,7 @@ void ebb_profile_json(const ebb_profile *profile, yajl_gen json) {
     ebb_json_number(json, "pid", trace->origin.pid ? trace->origin.pid : -1);
     ebb_json_number(json, "events", trace->events.count);
     ebb_json_number(json, "lost_events", trace->origin.lost_events);
+    ebb_json_number(json, "paging_ns", trace->paging_ns);
     ebb_json_number(json, "allocations", trace->blocks.count - trace->history.inherited_blocks);
     ebb_json_number(json, "frees", trace->counts[EBB_EVENT_FREE]);
     ebb_json_number(json, "ops", ops);

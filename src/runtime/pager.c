@@ -1,5 +1,7 @@
 #include "runtime/pager.h"
 
+#include "record/recorder.h"
+
 void ebb_pager_init(ebb_pager *p, ebb_backend *backend, uint64_t limit_bytes,
                     ebb_summary *summary) {
     *p = (ebb_pager){backend,
@@ -84,8 +86,11 @@ void ebb_pager_release(ebb_pager *p, ebb_page_range range) {
             dropped++;
             continue;
         }
-        if (dropped)
+        if (dropped) {
+            int64_t began_ns = ebb_now_ns();
             p->backend->unmap(p->backend, page - dropped, dropped);
+            ebb_record_paging(began_ns);
+        }
         dropped = 0;
         if (entry && !entry->users && is_resident(p, page))
             ebb_pager_attach(p, page, ebb_pager_detach(p, page));
@@ -210,14 +215,16 @@ static bool fetch_run(ebb_pager *p, uint32_t first, uint32_t count, bool grow) {
 bool ebb_pager_fetch(ebb_pager *p, ebb_page_range range, bool grow) {
     if (ebb_pager_pin(p, range))
         return true;
-    for (uint32_t first = range.first, end; first < range.end; first = end) {
+    int64_t began_ns = ebb_now_ns();
+    bool fetched = true;
+    for (uint32_t first = range.first, end; fetched && first < range.end; first = end) {
         end = first + 1;
         if (is_resident(p, first))
             continue;
         while (end < range.end && p->pages.at[end].frame == p->pages.at[first].frame)
             end++;
-        if (!fetch_run(p, first, end - first, grow))
-            return false;
+        fetched = fetch_run(p, first, end - first, grow);
     }
-    return true;
+    ebb_record_paging(began_ns);
+    return fetched;
 }

@@ -134,6 +134,4 @@ void ebb_gpu_load(ebb_db *db, int64_t timeline, ebb_trace *trace) {
     for (row = ebb_db_rows(db, "notes", timeline); ebb_db_next(db, row);)
         EBB_PUSH(gpu->notes,
                  {ebb_names_add(&trace->names, ebb_db_text(row, 2)), ebb_db_number(db, row, 1, 1)});
-    if (db->status == EBB_OK && trace->origin.source == EBB_SOURCE_CUDA)
-        ebb_trace_retime(trace);
 }

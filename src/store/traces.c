@@ -2,6 +2,7 @@
 
 #include "store/gpus.h"
 #include "store/histories.h"
+#include "store/paging.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -39,6 +40,7 @@ void ebb_writer_open(ebb_writer *writer, const ebb_output *out) {
     writer->block = ebb_db_prepare(
         db, "INSERT INTO blocks VALUES (?1,?2,?3,?6,?4,nullif(?5, " EBB_SQL_NONE "))");
     ebb_gpu_tables_open(writer);
+    ebb_paging_table_open(writer);
     ebb_history_tables_create(db);
     char *sql = ebb_format("INSERT INTO events VALUES (NULL,?,?,?,?,?)");
     writer->event = ebb_db_prepare(db, sql);
@@ -227,6 +229,9 @@ static void load_trace(ebb_db *db, ebb_pick pick, ebb_trace *trace) {
     }
     if (ebb_knows_gpu(trace->origin.source))
         ebb_gpu_load(db, timeline, trace);
+    ebb_paging_load(db, timeline, trace);
+    if (db->status == EBB_OK && trace->origin.source == EBB_SOURCE_CUDA)
+        ebb_trace_retime(trace);
     if (ebb_is_from_torch(trace->origin.source))
         ebb_history_load(db, timeline, trace);
 }

@@ -81,6 +81,7 @@ typedef struct {
     char *title;            /* the input's path, or both of a pair */
     char *command, *ending; /* of a recording; else NULL */
     size_t sibling_count;   /* other processes in the same file */
+    int64_t paging_ns;      /* spent on paging, and cut out of its times */
     ebb_names names;
     EBB_VEC(ebb_event) events;
     EBB_VEC(ebb_block) blocks;

@@ -1,0 +1,1 @@
+"""ebbtide, from inside a Python program."""

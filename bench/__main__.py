@@ -6,12 +6,14 @@ import os
 import sys
 import tempfile
 
-from bench import calls, launches, memory, packing, recording, scale, swapping
+from bench import calls, launches, memory, packing, reading, recording, reporting, scale, swapping
 
 PARTS = {
     "calls": calls,
     "launches": launches,
     "scale": scale,
+    "reading": reading,
+    "reporting": reporting,
     "packing": packing,
     "swapping": swapping,
     "recording": recording,

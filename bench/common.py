@@ -11,6 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / os.environ.get("BUILD", "build")
 EBBTIDE = BUILD / "bin" / "ebbtide"
+SHARED = ROOT.parent / "shared"
 MIB = 1 << 20
 NO_FIT = 1  # the command's exit status
 
@@ -49,3 +50,8 @@ def timed(*words: str, to: str = os.devnull) -> tuple[float, int]:
 def check(what: str, figure: str, met: bool) -> bool:
     print(f"  {what}: {figure}: {'met' if met else 'MISSED'}", flush=True)
     return met
+
+
+def print_row(*cells: str, header: bool = False) -> None:
+    """Of a table in Markdown."""
+    print(f"| {' | '.join(cells)} |" + f"\n{'|---' * len(cells)}|" * header, flush=True)

@@ -15,9 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench import generated
-from bench.common import BUILD, MIB, ROOT, NoFitError, check, run, timed
+from bench.common import BUILD, MIB, ROOT, SHARED, NoFitError, check, run, timed
 
-SHARED = ROOT.parent / "shared"
 JUDGE = SHARED / "tools" / "judge.py"
 PEER = BUILD / "supermalloc"
 PEER_PACKAGE = "omnimalloc==1.0.0"

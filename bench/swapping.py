@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from bench import steps
-from bench.common import EBBTIDE, MIB, ROOT, check, run
+from bench.common import EBBTIDE, MIB, SHARED, check, run
 
-SHARED = ROOT.parent / "shared"
 PUBLISHED = ["doa", "aoa", "wdoa", "swdoa", "vote", "bayes"]
 Plan = dict[str, Any]
 

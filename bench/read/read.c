@@ -1,0 +1,29 @@
+/* Reads a file into traces, as every command begins by doing. Prints the seconds that took, and the
+ * kernel's account of the process before and after, as bench/reading.py does for Python. */
+#include "formats/input.h"
+
+#include <stdio.h>
+
+static void print_status(void) {
+    FILE *file = fopen("/proc/self/status", "r");
+    if (!file)
+        return;
+    for (char line[256]; fgets(line, sizeof line, file);)
+        fputs(line, stdout);
+    fclose(file);
+}
+
+int main(int argc, char **argv) {
+    ebb_traces traces = {0};
+    ebb_error err;
+    print_status();
+    int64_t began_ns = ebb_now_ns();
+    ebb_status status = ebb_input_traces((const char *const *)argv + 1, (size_t)argc - 1,
+                                         (ebb_pick){.every_device = true}, &traces, &err);
+    printf("Seconds: %.6f\n", (double)(ebb_now_ns() - began_ns) / 1e9);
+    print_status();
+    if (status != EBB_OK)
+        ebb_say("%s", err.message);
+    ebb_traces_free(&traces);
+    return status != EBB_OK;
+}

@@ -35,6 +35,13 @@ EBB_API void ebb_free(void *block);
 EBB_API void ebb_op_begin(const char *name, const ebb_access *accesses, size_t count);
 EBB_API void ebb_op_end(void);
 
+/* Lends bytes of a block to work that goes on in the background, such as a collective or a read
+ * from a socket. They stay where they are until they are taken back, with the same arguments, and
+ * no plan that is made from a recording of this swaps the block. Loans nest. Other memory is
+ * ignored. */
+EBB_API void ebb_lend(const void *address, size_t size_bytes);
+EBB_API void ebb_take_back(const void *address, size_t size_bytes);
+
 /* Marks the end of a training step. Without marks, steps are found by their repetition. */
 EBB_API void ebb_step(void);
 

@@ -2,7 +2,6 @@
  * would silently take CUPTI from us. Those are passed on to whichever CUPTI was meant. */
 #include "cuda/activity.h"
 
-#include "base/memory.h"
 #include "cuda/activity_cupti.h"
 #include "cuda/caller.h"
 #include "cuda/lookup.h"
@@ -10,7 +9,6 @@
 #include "runtime/settings.h"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <string.h>
 
 typedef enum { SUBSCRIBE, SUBSCRIBE_V2, REGISTER_BUFFERS, REGISTER_CLOCK, WRAPPED } wrapped;
@@ -24,39 +22,11 @@ static bool is_recorded(void) {
     return ebb_setting("EBBTIDE_SPOOL");
 }
 
-/* In a loaded object or what it depends on. */
-static void *find_in(const char *path, const char *name) {
-    void *object = path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    void *function = object ? ebb_real_dlsym(object, name) : NULL;
-    if (object)
-        dlclose(object);
-    return function && !ebb_is_ours(function) ? function : NULL;
-}
-
-static int note_cupti(struct dl_phdr_info *object, size_t size, void *path) {
-    (void)size;
-    if (strncmp(basename(object->dlpi_name), "libcupti", strlen("libcupti")) != 0)
-        return 0;
-    *(char **)path = ebb_format("%s", object->dlpi_name);
-    return 1;
-}
-
-/* Python loads libraries privately, so RTLD_NEXT need not see the caller's CUPTI. */
-static void *find_real(wrapped which, const char *user) {
-    void *real = ebb_real_dlsym(RTLD_NEXT, names[which]);
-    real = real ? real : find_in(user, names[which]);
-    real = real ? real : looked_up[which];
-    char *path = NULL;
-    if (!real && dl_iterate_phdr(note_cupti, &path))
-        real = find_in(path, names[which]);
-    free(path);
-    return real;
-}
-
 static void *announce(wrapped which, const void *return_address) {
-    Dl_info info;
-    const char *user = dladdr(return_address, &info) ? info.dli_fname : NULL;
-    void *real = find_real(which, user);
+    const char *user = ebb_object_at(return_address);
+    void *real = ebb_find_namesake(names[which], user, NULL);
+    real = real ? real : looked_up[which];
+    real = real ? real : ebb_find_namesake(names[which], NULL, "libcupti");
     if (real && is_recorded())
         ebb_activity_give_way(names[which], user && *user ? basename(user) : "the program");
     return real;

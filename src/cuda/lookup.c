@@ -2,10 +2,13 @@
  * the return address. So whatever is not for us goes on by a jump, in assembly. */
 #include "cuda/lookup.h"
 
+#include "base/memory.h"
 #include "cuda/activity.h"
 #include "cuda/caller.h"
+#include "cuda/nccl.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <stddef.h>
 #include <string.h>
 
@@ -71,14 +74,64 @@ bool ebb_is_ours(const void *function) {
            its.dli_fbase == ours.dli_fbase;
 }
 
+const char *ebb_object_at(const void *address) {
+    Dl_info info;
+    return dladdr(address, &info) ? info.dli_fname : NULL;
+}
+
+/* In a loaded object or what it depends on. */
+static void *find_in(const char *path, const char *name) {
+    void *object = path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    void *function = object ? ebb_real_dlsym(object, name) : NULL;
+    if (object)
+        dlclose(object);
+    return function && !ebb_is_ours(function) ? function : NULL;
+}
+
+typedef struct {
+    const char *beginning;
+    char *path;
+} search;
+
+static int note_object(struct dl_phdr_info *object, size_t size, void *context) {
+    search *s = context;
+    (void)size;
+    if (strncmp(basename(object->dlpi_name), s->beginning, strlen(s->beginning)) != 0)
+        return 0;
+    s->path = ebb_format("%s", object->dlpi_name);
+    return 1;
+}
+
+void *ebb_find_namesake(const char *name, const char *user, const char *beginning) {
+    void *real = ebb_real_dlsym(RTLD_NEXT, name);
+    real = real ? real : find_in(user, name);
+    search s = {beginning, NULL};
+    if (!real && beginning && dl_iterate_phdr(note_object, &s))
+        real = find_in(s.path, name);
+    free(s.path);
+    return real;
+}
+
+static bool is_nccls(const char *name) {
+    return strncmp(name, "nccl", 4) == 0;
+}
+
+static bool is_hollow(const char *name) {
+    return is_nccls(name) ? ebb_nccl_is_hollow(name) : ebb_is_hollow(name);
+}
+
 static void *look_and_substitute(void *handle, const char *name) {
     void *found = ebb_real_dlsym(handle, name);
     if (!found)
         return NULL;
-    if (ebb_is_hollow(name) && ebb_is_ours(found)) /* through the handle of the whole program */
+    if (is_hollow(name) && ebb_is_ours(found)) /* through the handle of the whole program */
         return look_past_us(handle, name);
-    found = strncmp(name, "cupti", 5) == 0 ? ebb_activity_substitute(name, found)
-                                           : ebb_substitute(name, found);
+    if (is_nccls(name))
+        found = ebb_nccl_substitute(name, found);
+    else if (strncmp(name, "cupti", 5) == 0)
+        found = ebb_activity_substitute(name, found);
+    else
+        found = ebb_substitute(name, found);
     dlerror(); /* of our own searches */
     return found;
 }
@@ -87,9 +140,9 @@ static void *look_and_substitute(void *handle, const char *name) {
 __attribute__((used)) lookup *ebb_choose_lookup(void *handle, const char *name) {
     bool cuda = name && name[0] == 'c' && name[1] == 'u' &&
                 ((name[2] >= 'A' && name[2] <= 'Z') || strncmp(name, "cupti", 5) == 0);
-    if (!cuda || handle == RTLD_NEXT)
+    if (!(cuda || (name && is_nccls(name))) || handle == RTLD_NEXT)
         return next_lookup();
     if (handle != RTLD_DEFAULT)
         return look_and_substitute;
-    return ebb_is_hollow(name) ? look_past_us : next_lookup();
+    return is_hollow(name) ? look_past_us : next_lookup();
 }

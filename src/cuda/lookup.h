@@ -15,6 +15,14 @@ bool ebb_is_hollow(const char *name);
 /* Whether a function lies in this library. */
 bool ebb_is_ours(const void *function);
 
+/* The path of the loaded object that holds an address, or NULL. */
+const char *ebb_object_at(const void *address);
+
+/* The function that a caller of one of our exports meant, or NULL. It may be in a library that was
+ * loaded privately, as Python's are: one that the object `user` depends on, or else one whose name
+ * has this beginning. Either may be NULL. */
+void *ebb_find_namesake(const char *name, const char *user, const char *beginning);
+
 /* Whether the process's calls of dlsym come to us, as they do when we are preloaded. */
 bool ebb_lookup_is_first(void);
 

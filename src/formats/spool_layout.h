@@ -22,6 +22,7 @@ enum {
     EBB_RECORD_SITE,        /* `subject`: that of the thread's open op */
     EBB_RECORD_HIT,         /* `subject`: an address; `value`: whether it is sure */
     EBB_RECORD_HOLD,        /* `subject`: an address; `value`: why */
+    EBB_RECORD_LOAN,        /* `subject`: an address on the host */
     EBB_RECORD_NOTE,        /* `subject`: its text; `value`: whether it is a gap */
     EBB_RECORD_CALL,        /* `subject`: a correlation id; `value`: whether the program's */
     EBB_RECORD_COMPLETE,    /* CUPTI has no more */

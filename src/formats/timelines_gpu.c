@@ -32,18 +32,18 @@ static void find_gap(ebb_timelines *t, const char *text) {
         ebb_say(EBB_GAP_WARNING, text);
 }
 
-static void hold(ebb_timelines *t, uint32_t block, uint64_t reason) {
+static void hold(ebb_timelines *t, ebb_timeline *line, uint32_t block, uint64_t reason) {
     if (block == EBB_NONE || reason >= EBB_STAY_REASONS ||
-        t->device.blocks.at[block].stays >> reason & 1)
+        line->blocks.at[block].stays >> reason & 1)
         return;
-    t->device.blocks.at[block].stays |= (uint8_t)(1 << reason);
-    ebb_write_hold(t->tables->writer, id_of(t), block, (unsigned)reason);
+    line->blocks.at[block].stays |= (uint8_t)(1 << reason);
+    ebb_write_hold(t->tables->writer, ebb_timeline_id(t, line), block, (unsigned)reason);
 }
 
 static void take_hit(ebb_timelines *t, const ebb_record *record) {
     ebb_gpu_hit hit = {ebb_timelines_thread(t, record)->op,
                        ebb_timeline_block(&t->device, record->subject)};
-    hold(t, hit.block, EBB_STAYS_SCANNED);
+    hold(t, &t->device, hit.block, EBB_STAYS_SCANNED);
     if (ebb_record_value(record))
         ebb_timeline_event(t, &t->device, record, EBB_EVENT_WRITE);
     else if (hit.op != EBB_NONE && hit.block != EBB_NONE)
@@ -134,7 +134,11 @@ void ebb_timelines_take_gpu(ebb_timelines *t, const ebb_record *record, const vo
         take_hit(t, record);
         break;
     case EBB_RECORD_HOLD:
-        hold(t, ebb_timeline_block(&t->device, record->subject), ebb_record_value(record));
+        hold(t, &t->device, ebb_timeline_block(&t->device, record->subject),
+             ebb_record_value(record));
+        break;
+    case EBB_RECORD_LOAN:
+        hold(t, &t->host, ebb_timeline_block(&t->host, record->subject), EBB_STAYS_EXPORTED);
         break;
     case EBB_RECORD_NOTE:
         add_note(t, ebb_timelines_text(t, record->subject), ebb_record_value(record));

@@ -241,6 +241,10 @@ void ebb_record_accesses(const ebb_access *accesses, size_t count) {
     ebb_put_accesses(0, accesses, count);
 }
 
+void ebb_record_loan(const void *address) {
+    ebb_put_now(EBB_RECORD_LOAN, (uintptr_t)address, 0);
+}
+
 void ebb_record_op_end(void) {
     ebb_put_now(EBB_EVENT_OP_END, 0, 0);
 }

@@ -16,6 +16,7 @@ void ebb_record_alloc(const void *address, uint64_t size_bytes);
 void ebb_record_free(const void *address);
 void ebb_record_op(const char *name, uint64_t name_hash, const ebb_access *accesses, size_t count);
 void ebb_record_accesses(const ebb_access *accesses, size_t count); /* more, for the open op */
+void ebb_record_loan(const void *address);
 void ebb_record_op_end(void);
 void ebb_record_step(void);
 

@@ -24,7 +24,7 @@ ebb_page_range ebb_pager_range(ebb_pager *p, uint64_t offset_bytes, uint64_t siz
     ebb_page_range range = {(uint32_t)(offset_bytes >> p->page_shift),
                             (uint32_t)(past_bytes >> p->page_shift)};
     while (p->pages.count < range.end)
-        EBB_PUSH(p->pages, {EBB_UNMAPPED, 0, EBB_NONE});
+        EBB_PUSH(p->pages, {EBB_UNMAPPED, 0, EBB_NONE, 0});
     return range;
 }
 
@@ -110,9 +110,28 @@ bool ebb_pager_pin(ebb_pager *p, ebb_page_range range) {
     return all;
 }
 
+void ebb_pager_lend(ebb_pager *p, uint64_t offset_bytes, uint64_t size_bytes, bool beginning) {
+    uint64_t known_bytes = (uint64_t)p->pages.count << p->page_shift;
+    if (!size_bytes || offset_bytes >= known_bytes)
+        return;
+    ebb_page_range range =
+        ebb_pager_range(p, offset_bytes, EBB_MIN(size_bytes, known_bytes - offset_bytes));
+    for (ebb_page *page = &p->pages.at[range.first]; page < &p->pages.at[range.end]; page++)
+        page->loans += beginning ? 1 : -(page->loans > 0);
+}
+
+bool ebb_pager_is_lent(const ebb_pager *p, ebb_page_range range) {
+    for (uint32_t page = range.first; page < range.end; page++)
+        if (p->pages.at[page].loans)
+            return true;
+    return false;
+}
+
 /* All of these pages are resident, and either all are in use or none is. */
 static bool evict_run(ebb_pager *p, uint32_t first, uint32_t count) {
     bool used = p->pages.at[first].users, moved = true;
+    if (used && ebb_pager_is_lent(p, (ebb_page_range){first, first + count}))
+        return false;
     uint32_t *frames = EBB_NEW(uint32_t, count);
     for (uint32_t i = 0; i < count; i++)
         frames[i] = p->pages.at[first + i].frame;
@@ -152,13 +171,16 @@ void ebb_pager_trim(ebb_pager *p) {
     }
 }
 
-/* Evicts up to `count` of the coldest pages that are not pinned. */
+/* Evicts up to `count` of the coldest pages that are neither pinned nor lent. */
 static void reclaim(ebb_pager *p, size_t count) {
     EBB_VEC(uint32_t) victims = {0};
     for (uint32_t frame = p->coldest;
          victims.count < count && frame != EBB_NONE && p->frames.at[frame].epoch != p->epoch;
-         frame = p->frames.at[frame].warmer)
-        EBB_PUSH(victims, p->frames.at[frame].page);
+         frame = p->frames.at[frame].warmer) {
+        const ebb_page *page = &p->pages.at[p->frames.at[frame].page];
+        if (!page->users || !page->loans)
+            EBB_PUSH(victims, p->frames.at[frame].page);
+    }
     EBB_SORT(victims, ebb_compare_u32);
     for (size_t i = 0, end; i < victims.count; i = end) {
         for (end = i + 1; end < victims.count && victims.at[end] == victims.at[end - 1] + 1;)
@@ -194,6 +216,8 @@ bool ebb_pager_take(ebb_pager *p, uint32_t count, uint32_t *frames, bool grow) {
 
 static bool fetch_run(ebb_pager *p, uint32_t first, uint32_t count, bool grow) {
     bool slow = p->pages.at[first].frame == EBB_SLOW;
+    if (slow && ebb_pager_is_lent(p, (ebb_page_range){first, first + count}))
+        return false;
     uint32_t *frames = EBB_NEW(uint32_t, count);
     ebb_pages pages = {first, count, frames};
     bool taken = ebb_pager_take(p, count, frames, grow);

@@ -16,6 +16,7 @@ typedef struct {
     uint32_t frame; /* or EBB_UNMAPPED, or EBB_SLOW */
     uint32_t users; /* heap blocks that lie on it; it stays mapped after the last has gone */
     uint32_t slot;  /* of the plan's window that it is part of, or EBB_NONE */
+    uint32_t loans; /* while it has any, its bytes do not move, either way */
 } ebb_page;
 
 typedef struct {
@@ -51,6 +52,10 @@ void ebb_pager_release(ebb_pager *pager, ebb_page_range range);
 
 /* Pins the resident pages until the epoch changes. Returns whether all of them were. */
 bool ebb_pager_pin(ebb_pager *pager, ebb_page_range range);
+
+/* Begins or ends a loan of the pages under some bytes, as far as the table has them. */
+void ebb_pager_lend(ebb_pager *pager, uint64_t offset_bytes, uint64_t size_bytes, bool beginning);
+bool ebb_pager_is_lent(const ebb_pager *pager, ebb_page_range range); /* any of them */
 
 /* Makes pages that are in use resident, and pins them. With `grow`, the limit gives way if all else
  * is pinned or cannot be evicted. */

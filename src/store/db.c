@@ -132,6 +132,12 @@ sqlite3_stmt *ebb_db_rows(ebb_db *db, const char *table, int64_t timeline) {
     return rows;
 }
 
+bool ebb_db_has(ebb_db *db, const char *table) {
+    sqlite3_stmt *query = ebb_db_prepare(db, "SELECT 1 FROM sqlite_master WHERE name = ?");
+    ebb_db_bind_text(query, 1, table);
+    return ebb_db_next(db, query);
+}
+
 void ebb_db_put(ebb_db *db, sqlite3_stmt *statement, const int64_t *values, size_t count) {
     if (db->status != EBB_OK)
         return;

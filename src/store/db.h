@@ -41,6 +41,9 @@ sqlite3_stmt *ebb_db_select(ebb_db *db, const char *sql, int64_t value);
 /* Prepares a query for one timeline's rows of a table, whose first column is the timeline. */
 sqlite3_stmt *ebb_db_rows(ebb_db *db, const char *table, int64_t timeline);
 
+/* Whether the file has this table, which an older one may lack. */
+bool ebb_db_has(ebb_db *db, const char *table);
+
 /* Runs statements that return nothing. */
 void ebb_db_execute(ebb_db *db, const char *sql);
 

@@ -76,6 +76,9 @@ void ebb_gpu_save(ebb_writer *writer, uint32_t timeline, const ebb_trace *trace)
         ebb_write_hit(writer, timeline, *hit);
     EBB_EACH (note, gpu->notes)
         ebb_write_note(writer, timeline, ebb_name(&trace->names, note->text), note->is_gap);
+}
+
+void ebb_holds_save(ebb_writer *writer, uint32_t timeline, const ebb_trace *trace) {
     for (uint32_t block = 0; block < trace->blocks.count; block++)
         for (unsigned reason = 0; reason < EBB_STAY_REASONS; reason++)
             if (trace->blocks.at[block].stays >> reason & 1)
@@ -125,13 +128,16 @@ void ebb_gpu_load(ebb_db *db, int64_t timeline, ebb_trace *trace) {
     for (row = ebb_db_rows(db, "hits", timeline); ebb_db_next(db, row);)
         EBB_PUSH(gpu->hits, {ebb_db_index(db, row, 1, trace->counts[EBB_EVENT_OP]),
                              ebb_db_index(db, row, 2, trace->blocks.count)});
-    for (row = ebb_db_rows(db, "holds", timeline); ebb_db_next(db, row);) {
+    for (row = ebb_db_rows(db, "notes", timeline); ebb_db_next(db, row);)
+        EBB_PUSH(gpu->notes,
+                 {ebb_names_add(&trace->names, ebb_db_text(row, 2)), ebb_db_number(db, row, 1, 1)});
+}
+
+void ebb_holds_load(ebb_db *db, int64_t timeline, ebb_trace *trace) {
+    for (sqlite3_stmt *row = ebb_db_rows(db, "holds", timeline); ebb_db_next(db, row);) {
         uint32_t block = ebb_db_index(db, row, 1, trace->blocks.count);
         uint8_t reason = ebb_db_word(db, row, 2, ebb_stay_names, EBB_STAY_REASONS);
         if (db->status == EBB_OK)
             trace->blocks.at[block].stays |= (uint8_t)(1 << reason);
     }
-    for (row = ebb_db_rows(db, "notes", timeline); ebb_db_next(db, row);)
-        EBB_PUSH(gpu->notes,
-                 {ebb_names_add(&trace->names, ebb_db_text(row, 2)), ebb_db_number(db, row, 1, 1)});
 }

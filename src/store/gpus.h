@@ -21,4 +21,8 @@ void ebb_gpu_save(ebb_writer *writer, uint32_t timeline,
 /* Completes a trace whose names, blocks and events are loaded, and retimes it. */
 void ebb_gpu_load(ebb_db *db, int64_t timeline, ebb_trace *trace);
 
+/* Why blocks stay, which the host's timelines have too. */
+void ebb_holds_save(ebb_writer *writer, uint32_t timeline, const ebb_trace *trace);
+void ebb_holds_load(ebb_db *db, int64_t timeline, ebb_trace *trace);
+
 #endif

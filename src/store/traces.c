@@ -96,6 +96,7 @@ static void save_timeline(ebb_writer *writer, uint32_t timeline, const ebb_trace
     bool on_gpu = ebb_knows_gpu(trace->origin.source); /* it has no labels */
     for (uint32_t id = 0; on_gpu && id < trace->names.starts.count; id++)
         ebb_write_name(writer, timeline, id, ebb_name(&trace->names, id));
+    ebb_holds_save(writer, timeline, trace);
     if (on_gpu)
         ebb_gpu_save(writer, timeline, trace);
     if (ebb_is_from_torch(trace->origin.source))
@@ -227,6 +228,8 @@ static void load_trace(ebb_db *db, ebb_pick pick, ebb_trace *trace) {
                                            : ebb_trace_add(trace, event, &err)) != EBB_OK)
             ebb_db_damaged(db, err.message);
     }
+    if (ebb_db_has(db, "holds"))
+        ebb_holds_load(db, timeline, trace);
     if (ebb_knows_gpu(trace->origin.source))
         ebb_gpu_load(db, timeline, trace);
     ebb_paging_load(db, timeline, trace);

@@ -20,7 +20,7 @@ typedef enum { EBB_WORK_KERNEL, EBB_WORK_COPY, EBB_WORK_SET, EBB_WORK_KINDS } eb
 extern const char *const ebb_work_names[EBB_WORK_KINDS];
 
 /* Why a block stays on the device. The first four are those of ebb_hold, and are final. */
-enum { EBB_STAYS_SCANNED = 4, EBB_STAY_REASONS };
+enum { EBB_STAYS_EXPORTED = 2, EBB_STAYS_SCANNED = 4, EBB_STAY_REASONS };
 
 extern const char *const ebb_stay_names[EBB_STAY_REASONS];
 

@@ -15,7 +15,7 @@ ENV = driver_env(granularity=65536, devices=2, kernel_ns=20_000_000, ready_perce
 PAGED = (
     *("peer", "destroyed-context", "beside-a-capture", "new-function-writes", "free-waits"),
     *("reset", "questions", "pitched", "destroyed-stream", "new-function-reads", "trim", "forked"),
-    *("early-peer", "evicted-by-a-thread", "kept"),
+    *("early-peer", "evicted-by-a-thread", "kept", "freed-in-flight", "registered"),
 )
 PLANNED = {"rotation": 1.5, "aliases": 1.5, "workspace": 2.5}  # budgets, in blocks
 NAMES = (

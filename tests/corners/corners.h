@@ -16,7 +16,7 @@ typedef struct {
 } corner;
 
 /* Each ends with an entry of zeros. */
-extern const corner plain_corners[], framework_corners[];
+extern const corner plain_corners[], framework_corners[], collective_corners[];
 
 #define EXPECT(condition) ((condition) ? (void)0 : give_up(#condition, __FILE__, __LINE__))
 #define OK(call) EXPECT((call) == CUDA_SUCCESS)
@@ -38,5 +38,11 @@ void check_hidden(CUdeviceptr block, uint32_t value, CUstream stream);
 
 /* A copy of a whole block, by a function that ebbtide has never heard of. */
 void copy_by_new_function(CUdeviceptr to, CUdeviceptr from, CUstream stream);
+
+/* As a framework does these, on the first GPU. The last two are ops. */
+CUdeviceptr take(CUstream stream);
+void give(CUdeviceptr block);
+CUdeviceptr make(uint32_t value);
+void use(const char *name, CUdeviceptr block, uint32_t value);
 
 #endif

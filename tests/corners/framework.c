@@ -13,7 +13,7 @@ static void *as_pointer(CUdeviceptr block) {
     return (void *)(uintptr_t)block;
 }
 
-static CUdeviceptr take(CUstream stream) {
+CUdeviceptr take(CUstream stream) {
     void *served;
     CUdeviceptr block;
     ebb_cuda_answer answer = ebb_cuda_alloc(0, BLOCK_BYTES, stream, &served);
@@ -26,7 +26,7 @@ static CUdeviceptr take(CUstream stream) {
 }
 
 /* Its own pool never uses a block twice. */
-static void give(CUdeviceptr block) {
+void give(CUdeviceptr block) {
     if (!ebb_cuda_free(as_pointer(block)))
         ebb_cuda_note_free(as_pointer(block));
 }
@@ -36,7 +36,7 @@ static void begin(const char *name, CUdeviceptr block) {
         &(ebb_cuda_op){name, .accesses = &(ebb_access){as_pointer(block), EBB_WRITE}, .count = 1});
 }
 
-static CUdeviceptr make(uint32_t value) {
+CUdeviceptr make(uint32_t value) {
     CUdeviceptr block = take(NULL);
     begin("make", block);
     fill(block, value, NULL);
@@ -44,7 +44,7 @@ static CUdeviceptr make(uint32_t value) {
     return block;
 }
 
-static void use(const char *name, CUdeviceptr block, uint32_t value) {
+void use(const char *name, CUdeviceptr block, uint32_t value) {
     begin(name, block);
     check(block, value, NULL);
     ebb_cuda_op_end();

@@ -89,6 +89,7 @@ int main(int argc, char **argv) {
     static const cuda_double_param layout[] = {{0, 8}, {8, 4}, {12, 4}};
     EXPECT(argc == 2);
     const corner *chosen = find(framework_corners, argv[1]);
+    chosen = chosen ? chosen : find(collective_corners, argv[1]);
     if (chosen)
         ebb_cuda_attach();
     else

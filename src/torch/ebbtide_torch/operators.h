@@ -11,15 +11,22 @@
 #include <c10/util/SmallVector.h>
 
 #include <array>
+#include <vector>
 
 namespace ebbtide {
+
+struct Span {
+    const void *address;
+    size_t size_bytes;
+};
 
 // The accesses to one device's memory.
 struct Operands {
     c10::Device device;
     c10::SmallVector<ebb_access, 16> accesses{};
-    bool elsewhere = false; // some tensor has memory on another device
-    bool in_python = false; // some tensor has a __torch_dispatch__
+    bool elsewhere = false;             // some tensor has memory on another device
+    bool in_python = false;             // some tensor has a __torch_dispatch__
+    std::vector<Span> *spans = nullptr; // if set, it gets the storage of each access
 
     // Asks for the pointer in the one way that neither throws for a fake tensor nor copies a lazy
     // one.
@@ -33,6 +40,8 @@ struct Operands {
                 accesses.push_back({data.get(), mode});
             else
                 elsewhere = true;
+            if (spans && data.device() == device && data.get())
+                spans->push_back({data.get(), storage.nbytes()});
         } else if (const auto *coo = dynamic_cast<const at::SparseTensorImpl *>(impl)) {
             add_tensor(coo->indices(), mode);
             add_tensor(coo->values(), mode);

@@ -1,0 +1,13 @@
+/* What dlsym needs of the wrappers of NCCL's functions, which the library exports. */
+#ifndef EBB_CUDA_NCCL_H
+#define EBB_CUDA_NCCL_H
+
+#include <stdbool.h>
+
+/* The wrapper for a function of NCCL's, or the function itself. */
+void *ebb_nccl_substitute(const char *name, void *function);
+
+/* Whether we export a wrapper of this name, and nothing else that the program sees does. */
+bool ebb_nccl_is_hollow(const char *name);
+
+#endif

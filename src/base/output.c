@@ -43,7 +43,7 @@ static ebb_status unwritable(const char *path, ebb_error *err) {
 ebb_status ebb_output_open(ebb_output *out, const char *path, bool overwrite, ebb_error *err) {
     struct stat info;
     bool exists = stat(path, &info) == 0;
-    *out = (ebb_output){.path = path};
+    *out = (ebb_output){.path = path, .is_new = !exists && !overwrite};
     if (!*path || (exists && !S_ISREG(info.st_mode))) {
         out->file = fopen(path, "we");
         return out->file ? EBB_OK : unwritable(path, err);
@@ -51,8 +51,13 @@ ebb_status ebb_output_open(ebb_output *out, const char *path, bool overwrite, eb
     if (exists && info.st_size && !overwrite)
         return ebb_fail(err, EBB_IO, "%s exists; add --force to overwrite it", path);
     guard_drafts();
-    char *draft = ebb_format("%s.%d.draft", path, (int)getpid());
-    out->file = fopen(draft, "wxe");
+    char *draft = NULL;
+    int number = getpid(); /* which a process on another host may have too */
+    do {
+        free(draft);
+        draft = ebb_format("%s.%d.draft", path, number++);
+        out->file = fopen(draft, "wxe");
+    } while (!out->file && errno == EEXIST);
     if (!out->file) {
         ebb_status status = unwritable(path, err);
         free(draft);
@@ -64,12 +69,24 @@ ebb_status ebb_output_open(ebb_output *out, const char *path, bool overwrite, eb
     return EBB_OK;
 }
 
+/* Another rank may have made a file of the same name meanwhile. A link finds that out even over
+ * NFS; a file system that has none gets a plain rename. */
+static int publish(const ebb_output *out) {
+    struct stat info;
+    if (out->is_new && link(out->draft, out->path) == 0)
+        return unlink(out->draft);
+    if (out->is_new && stat(out->path, &info) == 0 && info.st_size) {
+        errno = EEXIST;
+        return -1;
+    }
+    return rename(out->draft, out->path);
+}
+
 ebb_status ebb_output_close(ebb_output *out, ebb_status status, ebb_error *err) {
     if (!out->file)
         return status;
-    if (status == EBB_OK &&
-        (fflush(out->file) != 0 || ferror(out->file) ||
-         (out->draft && (fsync(fileno(out->file)) != 0 || rename(out->draft, out->path) != 0))))
+    if (status == EBB_OK && (fflush(out->file) != 0 || ferror(out->file) ||
+                             (out->draft && (fsync(fileno(out->file)) != 0 || publish(out) != 0))))
         status = unwritable(out->path, err);
     fclose(out->file);
     if (out->draft) {

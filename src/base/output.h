@@ -12,6 +12,7 @@ typedef struct ebb_output {
     const char *path; /* borrowed */
     char *draft; /* may be written by name instead of through file; NULL for a device or pipe */
     FILE *file;
+    bool is_new; /* so it may replace nothing */
     struct ebb_output *next;
 } ebb_output;
 

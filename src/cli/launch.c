@@ -30,6 +30,15 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         if (!launch->budget_bytes)
             argp_error(state, "--budget: nothing runs in 0 bytes");
         return 0;
+    case EBB_OPTION_RANKS:
+        ebb_check_option("--ranks", ebb_check_ranks(text, &err), &err);
+        launch->ranks = text;
+        setenv("EBBTIDE_RANKS", text, 1);
+        return 0;
+    case ARGP_KEY_INIT:
+        text = getenv("EBBTIDE_RANKS");
+        launch->ranks = text && *text ? text : NULL;
+        return 0;
     case 'f':
         launch->force = true;
         return 0;
@@ -53,6 +62,8 @@ static const struct argp_option options[] = {
      "Never hold more than this of the program's blocks in memory; page out the coldest. On a "
      "GPU, auto takes what is free",
      0},
+    {"ranks", EBB_OPTION_RANKS, "LIST", 0,
+     "Only these ranks, as in 0,4-7 or local:0; the others run as they would without ebbtide", 0},
     {"quiet", 'q', NULL, 0, "Print only warnings and errors", 0},
     EBB_FORCE_OPTION,
     {0},

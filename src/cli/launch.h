@@ -7,11 +7,12 @@
 
 typedef struct {
     char **command;
+    const char *ranks;     /* a list, or NULL */
     uint64_t budget_bytes; /* 0 if none, or auto */
     bool auto_budget, force, quiet, recording;
 } ebb_launch;
 
-/* COMMAND, --budget, --force and --quiet, into an ebb_launch. Parse with ARGP_IN_ORDER. */
+/* COMMAND, --budget, --ranks, --force and --quiet, into an ebb_launch. Parse with ARGP_IN_ORDER. */
 extern const struct argp ebb_launch_parser;
 
 typedef struct {

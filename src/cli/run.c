@@ -1,12 +1,12 @@
+#include "base/pattern.h"
 #include "cli/launch.h"
 #include "cli/stamp.h"
+#include "cli/summaries.h"
 #include "host/file.h"
 #include "report/json.h"
 #include "runtime/summary.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -18,8 +18,9 @@ typedef struct {
     const char *plan, *summary_path;
     char *directory; /* where each process keeps its summary */
     ebb_output out;
-    ebb_summary summary; /* of the process that did most */
-    size_t process_count;
+    ebb_summaries all;
+    ebb_summary summary; /* of the worst rank, or else the process that did most */
+    size_t process_count, rank_count;
     bool validating, on_device; /* the plan or the budget is a GPU's */
     uint64_t steps_to_validate;
     ebb_stamp stamp;
@@ -62,6 +63,18 @@ static ebb_status prepare_plan(run *r, ebb_error *err) {
     return ebb_set_path_variable("EBBTIDE_PLAN", r->plan, err);
 }
 
+/* A task whose rank is left out must not take the name. */
+static ebb_status prepare_summary(run *r, ebb_error *err) {
+    const char *path = r->summary_path;
+    unsetenv("EBBTIDE_SUMMARY_NAME");
+    if (!path)
+        return EBB_OK;
+    if (!ebb_has_escapes(path) && !(r->launch.ranks && ebb_own_rank().count > 1))
+        return ebb_output_open(&r->out, path, r->launch.force, err);
+    setenv("EBBTIDE_SUMMARY_NAME", path, 1);
+    return ebb_check_pattern(path, err);
+}
+
 /* Finds whatever would stop the run, before the program has spent any time. */
 static ebb_status prepare(run *r, ebb_error *err) {
     if (!r->plan && r->validating)
@@ -79,50 +92,27 @@ static ebb_status prepare(run *r, ebb_error *err) {
         close(file.fd);
         scratch = ebb_swap_directory();
     }
-    if (r->summary_path)
-        EBB_TRY(ebb_output_open(&r->out, r->summary_path, r->launch.force, err));
+    EBB_TRY(prepare_summary(r, err));
     r->directory = ebb_format("%s/ebbtide-run-XXXXXX", scratch);
     if (!mkdtemp(r->directory))
         return ebb_fail(err, EBB_IO, "cannot make %s: %s", r->directory, strerror(errno));
     return ebb_set_path_variable("EBBTIDE_SUMMARIES", r->directory, err);
 }
 
-static uint64_t allocations(const ebb_summary *s) {
-    return s->allocations_on_plan + s->allocations_off_plan;
-}
-
-static bool did_more(const ebb_summary *a, const ebb_summary *b) {
-    if (a->on_device != b->on_device)
-        return a->on_device;
-    uint64_t a_steps = a->steps_on_plan + a->steps_off_plan;
-    uint64_t b_steps = b->steps_on_plan + b->steps_off_plan;
-    return a_steps != b_steps ? a_steps > b_steps : allocations(a) > allocations(b);
-}
-
 /* A process may leave two summaries, so once there is a GPU's, the host's no longer count. */
-static void collect(run *r) {
-    size_t counts[2] = {0};
-    char fault[sizeof r->summary.fault] = "";
-    DIR *directory = opendir(r->directory);
-    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
-        ebb_summary summary;
-        int fd = openat(dirfd(directory), entry->d_name, O_RDONLY | O_CLOEXEC);
-        if (fd < 0)
-            continue;
-        if (read(fd, &summary, sizeof summary) == sizeof summary && allocations(&summary)) {
-            counts[summary.on_device != 0]++;
-            if (summary.fault[0]) /* of any process */
-                memcpy(fault, summary.fault, sizeof fault - 1);
-            if (did_more(&summary, &r->summary))
-                r->summary = summary;
-        }
-        close(fd);
+static void sum_up(run *r) {
+    if (!r->all.count)
+        return;
+    ebb_summaries ranks = ebb_summaries_by_rank(&r->all);
+    r->summary = ranks.count ? *ebb_worst_summary(&ranks) : *r->all.at;
+    r->rank_count = ranks.count;
+    r->process_count = 0;
+    EBB_EACH (s, r->all) {
+        r->process_count += s->on_device == r->summary.on_device;
+        if (s->fault[0]) /* of any process */
+            memcpy(r->summary.fault, s->fault, sizeof s->fault);
     }
-    if (directory)
-        closedir(directory);
-    r->process_count = counts[1] ? counts[1] : counts[0];
-    memcpy(r->summary.fault, fault, sizeof fault);
-    r->summary.reason[sizeof r->summary.reason - 1] = '\0';
+    free(ranks.at);
 }
 
 static void write_summary(const run *r, const ebb_ending *ending, FILE *file) {
@@ -152,12 +142,40 @@ static void write_summary(const run *r, const ebb_ending *ending, FILE *file) {
     ebb_json_text(json, "fault", s->fault[0] ? s->fault : NULL);
     ebb_json_number(json, "processes", r->process_count);
     ebb_json_text(json, "ending", ending->words);
+    ebb_ranks_json(&r->all, json);
     ebb_json_end(json);
 }
 
+/* One for each name that the processes made of the pattern. */
+static void write_named_summaries(const run *r, const ebb_ending *ending) {
+    for (size_t i = 0; i < r->all.count; i++) {
+        const ebb_summary *s = &r->all.at[i];
+        run some = *r;
+        some.all = ebb_summaries_for_file(&r->all, i);
+        sum_up(&some);
+        ebb_error err = {0};
+        if (some.all.count && s->is_nameless) {
+            ebb_error_set(&err, "no summary was written: %s", s->file);
+        } else if (some.all.count && s->file[0] &&
+                   ebb_output_open(&some.out, s->file, r->launch.force, &err) == EBB_OK) {
+            write_summary(&some, ending, some.out.file);
+            ebb_output_close(&some.out, EBB_OK, &err);
+        }
+        if (err.message[0])
+            ebb_say("%s", err.message);
+        free(some.all.at);
+    }
+}
+
 static void conclude(run *r, const ebb_ending *ending) {
-    collect(r);
-    if (r->on_device && !r->summary.on_device)
+    r->all = ebb_summaries_read(r->directory);
+    sum_up(r);
+    ebb_rank own = ebb_own_rank();
+    if (!r->all.count && r->launch.ranks) {
+        if (own.count <= 1 || ebb_is_listed(r->launch.ranks, &own))
+            ebb_say("warning: nothing was applied: no rank among %s allocated anything",
+                    r->launch.ranks);
+    } else if (r->on_device && !r->summary.on_device)
         ebb_say("warning: nothing was applied: the %s is for a GPU, and the program allocated "
                 "nothing on one",
                 r->plan ? "plan" : "budget");
@@ -165,11 +183,17 @@ static void conclude(run *r, const ebb_ending *ending) {
         ebb_summary_say(&r->summary, r->launch.quiet);
     else
         ebb_say("warning: nothing was applied: " EBB_UNSEEN);
-    if (r->process_count > 1 && !r->launch.quiet)
+    if (r->rank_count > 1 && !r->launch.quiet)
+        ebb_say("those figures are for rank %" PRIu32
+                ", the worst of %zu, each with its own budget",
+                r->summary.rank.number, r->rank_count);
+    else if (r->process_count > 1 && !r->launch.quiet)
         ebb_say("those figures are for the busiest of %zu processes, each with its own budget",
                 r->process_count);
     if (r->out.file)
         write_summary(r, ending, r->out.file);
+    else
+        write_named_summaries(r, ending);
 }
 
 static ebb_status judge(const run *r, const ebb_ending *ending, ebb_error *err) {
@@ -204,7 +228,8 @@ static int conclude_validation(run *r, const ebb_ending *ending) {
 int ebb_command_run(int argc, char **argv) {
     static const struct argp_option own[] = {
         {"plan", OPTION_PLAN, "FILE", 0, "The plan to apply (default: $EBBTIDE_PLAN)", 0},
-        {"summary", OPTION_SUMMARY, "FILE", 0, "Write what happened here, as JSON", 0},
+        {"summary", OPTION_SUMMARY, "FILE", 0,
+         "Write what happened here, as JSON; the name may have %h, %p, %r and %q{VAR}", 0},
         {"validate", OPTION_VALIDATE, NULL, 0,
          "On a GPU, unmap the blocks that are away, so that using one faults; stamp the plan if "
          "nothing does",
@@ -234,5 +259,6 @@ int ebb_command_run(int argc, char **argv) {
     if (r.directory)
         ebb_remove_directory(r.directory);
     free(r.directory);
+    free(r.all.at);
     return ending.status;
 }

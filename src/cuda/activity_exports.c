@@ -19,7 +19,7 @@ static const char *const names[WRAPPED] = {"cuptiSubscribe", "cuptiSubscribe_v2"
 static void *_Atomic looked_up[WRAPPED]; /* what the program's dlsym found */
 
 static bool is_recorded(void) {
-    return ebb_setting("EBBTIDE_SPOOL");
+    return ebb_setting("EBBTIDE_SPOOL") && !ebb_is_left_out();
 }
 
 static void *announce(wrapped which, const void *return_address) {

@@ -30,12 +30,17 @@ struct ebb_folder {
     ebb_names files; /* already opened */
     EBB_VEC(process) processes;
     ebb_tables tables;
+    uint64_t destination;
 };
 
 ebb_folder *ebb_folder_open(const char *directory, ebb_writer *writer) {
     ebb_folder *folder = EBB_NEW(ebb_folder, 1);
     *folder = (ebb_folder){directory, .tables = {writer, .epoch_ns = INT64_MAX}};
     return folder;
+}
+
+void ebb_folder_select(ebb_folder *folder, uint64_t destination) {
+    folder->destination = destination;
 }
 
 static void fail_to_read(ebb_folder *folder, const char *file) {
@@ -77,7 +82,10 @@ static void open_chunk(ebb_folder *folder, int directory, const char *file) {
         fail_to_read(folder, file);
     } else if (chunk && chunk->magic == EBB_SPOOL_MAGIC) {
         ebb_names_add(&folder->files, file);
-        add_chunk(folder, chunk, size_bytes);
+        if (!folder->destination || folder->destination == chunk->destination)
+            add_chunk(folder, chunk, size_bytes);
+        else
+            munmap(chunk, size_bytes);
     } else if (chunk) {
         munmap(chunk, size_bytes);
     }
@@ -160,16 +168,24 @@ bool ebb_folder_has_gpu(const ebb_folder *folder) {
     return false;
 }
 
-static void store_command(ebb_folder *folder) {
-    char *path = ebb_format("%s/" EBB_SPOOL_COMMAND, folder->directory), *command = NULL;
+char *ebb_spool_text(const char *directory, const char *name) {
+    char *path = ebb_format("%s/%s", directory, name), *text = NULL;
     FILE *file = fopen(path, "re");
     size_t capacity = 0;
-    if (file && getdelim(&command, &capacity, '\0', file) > 0)
-        ebb_db_set_meta(&folder->tables.writer->db, "command", command);
+    if (file && getdelim(&text, &capacity, '\0', file) <= 0) {
+        free(text);
+        text = NULL;
+    }
     if (file)
         fclose(file);
-    free(command);
     free(path);
+    return text;
+}
+
+static void store_command(ebb_folder *folder) {
+    char *command = ebb_spool_text(folder->directory, EBB_SPOOL_COMMAND);
+    ebb_db_set_meta(&folder->tables.writer->db, "command", command);
+    free(command);
 }
 
 uint64_t ebb_folder_close(ebb_folder *folder, const ebb_link *link, const char *ending) {

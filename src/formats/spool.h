@@ -9,6 +9,12 @@ typedef struct ebb_folder ebb_folder;
 /* Borrows both arguments. Failures stay in the writer. */
 ebb_folder *ebb_folder_open(const char *directory, ebb_writer *writer);
 
+/* Has it take only the chunks for one of several files. */
+void ebb_folder_select(ebb_folder *folder, uint64_t destination);
+
+/* What a small file in a spool holds, or NULL. Release with free. */
+char *ebb_spool_text(const char *directory, const char *name);
+
 /* Writes the events that are ready. */
 void ebb_folder_catch_up(ebb_folder *folder);
 

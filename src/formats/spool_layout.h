@@ -4,13 +4,17 @@
 #define EBB_FORMATS_SPOOL_LAYOUT_H
 
 #include "base/link.h"
+#include "base/numbers.h"
+#include "base/rank.h"
 
+#include <inttypes.h>
 #include <stdatomic.h>
 #include <stdint.h>
 
 #define EBB_SPOOL_MAGIC UINT64_C(0x026c6f6f70736265)
 #define EBB_SPOOL_SUFFIX ".chunk"
-#define EBB_SPOOL_COMMAND "command" /* the file that holds the recorded command line */
+#define EBB_SPOOL_NAME_SUFFIX ".name" /* of a file that holds the name of a destination */
+#define EBB_SPOOL_COMMAND "command"   /* the file that holds the recorded command line */
 
 #define EBB_LONG_NAME_BYTES 4096 /* of a kernel's name, or of a note */
 
@@ -87,7 +91,13 @@ typedef struct {
     uint64_t alignment_bytes, page_bytes;
     _Atomic uint64_t lost_events; /* kept in the chunk that `is_first` */
     uint64_t is_first, size_bytes;
+    uint64_t destination; /* the file that it is for; 0 if there is only one */
+    ebb_rank rank;
     ebb_record records[];
 } ebb_chunk;
+
+static inline uint64_t ebb_destination(const char *name) {
+    return ebb_hash_text(name, SIZE_MAX) | 1;
+}
 
 #endif

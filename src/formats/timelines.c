@@ -10,6 +10,9 @@ void ebb_timelines_open(ebb_timelines *t, ebb_tables *tables, const ebb_chunk *c
         .device = {EBB_NONE, .origin = {EBB_SOURCE_CUDA, EBB_GPU_ALIGNMENT, .pid = chunk->pid}},
         .device_name = EBB_NONE,
     };
+    ebb_rank rank = chunk->rank;
+    rank.host[sizeof rank.host - 1] = '\0';
+    t->host.origin.rank = t->device.origin.rank = rank;
 }
 
 uint32_t ebb_timeline_id(ebb_timelines *t, ebb_timeline *line) {

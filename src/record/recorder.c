@@ -1,6 +1,7 @@
 #include "record/recorder.h"
 
 #include "base/process.h"
+#include "record/destination.h"
 #include "record/pen.h"
 #include "record/take.h"
 
@@ -18,6 +19,8 @@ static struct {
     char *directory; /* NULL for takes */
     uint64_t page_bytes, step_limit;
     int64_t pid, began_ns;
+    ebb_rank rank;
+    uint64_t destination;
     pthread_key_t key;
     pthread_mutex_t lock; /* for the four below */
     ebb_pen *spare;
@@ -53,6 +56,7 @@ void ebb_recorder_start(const char *directory, uint64_t steps, uint64_t page_byt
     recorder.page_bytes = page_bytes;
     recorder.step_limit = steps;
     recorder.pid = getpid();
+    recorder.rank = ebb_own_rank();
     recorder.began_ns = ebb_now_ns();
     pthread_key_create(&recorder.key, return_pen);
 }
@@ -107,6 +111,8 @@ static ebb_chunk *map_in_take(size_t size_bytes) {
 }
 
 static ebb_chunk *map_in_spool(size_t size_bytes) {
+    if (!recorder.chunk_count)
+        recorder.destination = ebb_declare_destination(recorder.directory);
     char *path = ebb_format("%s/%d-%" PRId64 "-%u" EBB_SPOOL_SUFFIX, recorder.directory,
                             (int)getpid(), recorder.began_ns, recorder.chunk_count++);
     int fd = ebb_own_descriptor(open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
@@ -133,6 +139,8 @@ static ebb_chunk *make_chunk(size_t size_bytes) {
     chunk->page_bytes = recorder.page_bytes;
     chunk->is_first = !recorder.first;
     chunk->size_bytes = size_bytes;
+    chunk->destination = recorder.destination;
+    chunk->rank = recorder.rank;
     chunk->magic = EBB_SPOOL_MAGIC;
     return chunk;
 }

@@ -1,6 +1,7 @@
 #include "runtime/settings.h"
 
 #include "base/memory.h"
+#include "base/pattern.h"
 #include "base/process.h"
 #include "record/recorder.h"
 
@@ -9,6 +10,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -72,6 +74,17 @@ static void say_summary(void) {
         ebb_summary_say(summary, false);
 }
 
+static void sign(ebb_summary *summary) {
+    const char *pattern = ebb_setting("EBBTIDE_SUMMARY_NAME");
+    ebb_error err = {0};
+    char *file = pattern ? ebb_expand(pattern, &err) : NULL;
+    snprintf(summary->file, sizeof summary->file, "%s", file ? file : err.message);
+    summary->is_nameless = pattern && !file;
+    summary->rank = ebb_own_rank();
+    summary->pid = getpid();
+    free(file);
+}
+
 ebb_summary *ebb_summary_open(bool on_device) {
     ebb_summary *summary = MAP_FAILED;
     if (ebb_setting("EBBTIDE_SUMMARIES")) {
@@ -90,6 +103,7 @@ ebb_summary *ebb_summary_open(bool on_device) {
         summarised = getpid();
     }
     summary->on_device = on_device;
+    sign(summary);
     return summary;
 }
 
@@ -109,11 +123,24 @@ static ebb_status read_limits(ebb_settings *s, ebb_error *err) {
     return EBB_OK;
 }
 
+bool ebb_is_left_out(void) {
+    const char *list = ebb_setting("EBBTIDE_RANKS");
+    ebb_error err;
+    if (list && ebb_check_ranks(list, &err) != EBB_OK) {
+        ebb_error_set(&err, "EBBTIDE_RANKS: %s", err.message);
+        ebb_refuse(&err);
+    }
+    ebb_rank rank = ebb_own_rank();
+    return !ebb_is_listed(list, &rank);
+}
+
 static void read_settings(void) {
     ebb_error err = {0};
+    settings.pid = getpid();
+    if (ebb_is_left_out())
+        return;
     if (read_limits(&settings, &err) != EBB_OK)
         ebb_refuse(&err);
-    settings.pid = getpid();
     settings.validating = ebb_setting("EBBTIDE_VALIDATE");
     settings.recording = ebb_setting("EBBTIDE_SPOOL");
     const char *steps = ebb_setting("EBBTIDE_STEPS");

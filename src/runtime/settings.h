@@ -20,6 +20,9 @@ ebb_settings *ebb_settings_get(void);
 /* A variable of the environment, or NULL if it is unset or empty. */
 const char *ebb_setting(const char *name);
 
+/* Whether --ranks leaves this process alone. */
+bool ebb_is_left_out(void);
+
 /* A zeroed summary, in a file for `ebbtide run` to read; without one, it is said at exit. */
 ebb_summary *ebb_summary_open(bool on_device);
 

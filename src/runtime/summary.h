@@ -3,6 +3,8 @@
 #ifndef EBB_RUNTIME_SUMMARY_H
 #define EBB_RUNTIME_SUMMARY_H
 
+#include "base/rank.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -23,6 +25,10 @@ typedef struct {
     char fault[120];              /* what the driver said, if a kernel or a copy faulted */
     char reason[120];             /* why it last left the plan, or could not join it */
     uint64_t off_plan_steps[EBB_LISTED_STEPS]; /* the numbers of the first, from 0 */
+    ebb_rank rank;
+    int32_t pid;
+    int32_t is_nameless; /* then `file` says why */
+    char file[4096];     /* what the process made of a --summary with escapes */
 } ebb_summary;
 
 static inline void ebb_summary_count_off_plan(ebb_summary *s) {

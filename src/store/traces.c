@@ -3,6 +3,7 @@
 #include "store/gpus.h"
 #include "store/histories.h"
 #include "store/paging.h"
+#include "store/ranks.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -41,6 +42,7 @@ void ebb_writer_open(ebb_writer *writer, const ebb_output *out) {
         db, "INSERT INTO blocks VALUES (?1,?2,?3,?6,?4,nullif(?5, " EBB_SQL_NONE "))");
     ebb_gpu_tables_open(writer);
     ebb_paging_table_open(writer);
+    ebb_rank_table_open(writer);
     ebb_history_tables_create(db);
     char *sql = ebb_format("INSERT INTO events VALUES (NULL,?,?,?,?,?)");
     writer->event = ebb_db_prepare(db, sql);
@@ -60,6 +62,7 @@ void ebb_write_timeline(ebb_writer *writer, uint32_t timeline, const ebb_origin 
     EBB_DB_PUT(&writer->db, writer->timeline, timeline, origin->pid, device,
                origin->alignment_bytes, origin->page_bytes, origin->lost_events,
                EBB_LINK_VALUES(origin->link));
+    ebb_write_rank(writer, timeline, &origin->rank);
 }
 
 void ebb_write_name(ebb_writer *writer, uint32_t timeline, uint32_t id, const char *text) {
@@ -174,6 +177,7 @@ static int64_t load_timeline(ebb_db *db, ebb_pick pick, ebb_trace *trace) {
         .page_bytes = ebb_db_number(db, query, 3, 1 << 30),
         .lost_events = ebb_db_number(db, query, 4, INT64_MAX),
         .link = ebb_db_link(db, query, 7),
+        .rank = ebb_rank_load(db, sqlite3_column_int64(query, 0)),
     };
     while (origin->source < EBB_SOURCES &&
            strcmp(ebb_source_names[origin->source], ebb_db_text(query, 5)) != 0)

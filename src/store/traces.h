@@ -11,7 +11,7 @@ enum { EBB_EVENT_COLUMNS = 5, EBB_EVENT_BATCH = 64 };
 /* Writes rows as they come. Finish with ebb_writer_flush and ebb_db_close. */
 typedef struct {
     ebb_db db;
-    sqlite3_stmt *timeline, *name, *block, *event, *batch, *paging;
+    sqlite3_stmt *timeline, *name, *block, *event, *batch, *paging, *rank;
     sqlite3_stmt *work, *range, *usage, *hit, *hold, *note; /* see gpus.h */
     int64_t pending[EBB_EVENT_BATCH][EBB_EVENT_COLUMNS]; /* one statement for many is much faster */
     size_t pending_count;

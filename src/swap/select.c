@@ -30,7 +30,8 @@ static int by_score_then_longest_idle(const void *left, const void *right, void 
     return EBB_COMPARE(a, b);
 }
 
-void ebb_rank(const ebb_choice *choice, ebb_round round, const double *scores, uint32_t *order) {
+void ebb_order_by_score(const ebb_choice *choice, ebb_round round, const double *scores,
+                        uint32_t *order) {
     for (size_t i = round.begin; i < round.end; i++)
         order[i] = (uint32_t)i;
     qsort_r(order + round.begin, round.end - round.begin, sizeof *order, by_score_then_longest_idle,
@@ -53,7 +54,7 @@ ebb_selection ebb_select(const ebb_choice *choice, const double *scores, uint64_
         if (chosen.count == round->end)
             round++;
         if (chosen.count == round->begin)
-            ebb_rank(choice, *round, scores, chosen.at);
+            ebb_order_by_score(choice, *round, scores, chosen.at);
         add_over_gap(&loads, &choice->candidates.at[chosen.at[chosen.count]], -1);
     }
     ebb_heights_free(&loads);

@@ -20,7 +20,8 @@ extern const ebb_selector *const ebb_selectors[EBB_SELECTOR_COUNT];
 const double *ebb_scores(ebb_choice *choice, const ebb_selector *selector);
 
 /* Writes a round's candidate numbers to order[begin, end), by falling score. */
-void ebb_rank(const ebb_choice *choice, ebb_round round, const double *scores, uint32_t *order);
+void ebb_order_by_score(const ebb_choice *choice, ebb_round round, const double *scores,
+                        uint32_t *order);
 
 typedef EBB_VEC(uint32_t) ebb_selection; /* candidate numbers, as they were chosen */
 

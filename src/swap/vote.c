@@ -9,7 +9,7 @@ static void score(ebb_choice *choice, ebb_round round, double *scores) {
     const double *voters[] = {idle_ns, ebb_scores(choice, &ebb_selector_aoa),
                               ebb_scores(choice, &ebb_selector_wdoa)};
     for (size_t voter = 0; voter < EBB_LENGTH(voters); voter++) {
-        ebb_rank(choice, round, voters[voter], order);
+        ebb_order_by_score(choice, round, voters[voter], order);
         for (size_t rank = round.begin; rank < round.end; rank++)
             scores[order[rank]] -= (double)rank;
     }

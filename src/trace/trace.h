@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/link.h"
 #include "base/names.h"
+#include "base/rank.h"
 #include "base/units.h"
 #include "trace/gpu.h"
 #include "trace/history.h"
@@ -73,6 +74,7 @@ typedef struct {
     int64_t pid;         /* 0 when unknown */
     uint64_t lost_events;
     ebb_link link; /* as measured */
+    ebb_rank rank;
 } ebb_origin;
 
 /* All zeros is empty. Blocks are numbered in order of birth. */

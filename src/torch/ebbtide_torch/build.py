@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import hashlib
 import os
@@ -9,6 +10,7 @@ import shlex
 import stat
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -71,13 +73,15 @@ def cached(title: str, sources: list[str], options: Callable[[], list[str]] = li
     if built.exists():
         return built
     with open(built.with_suffix(".lock"), "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        with contextlib.suppress(OSError):  # without locks, each rank compiles for itself
+            fcntl.flock(lock, fcntl.LOCK_EX)
         if not built.exists():
             notice = f"ebbtide: compiling the {title} for torch {torch.__version__}, once"
             print(notice, file=sys.stderr, flush=True)
-            draft = built.with_suffix(".draft")
-            compile_to(draft, title, sources, options())
-            draft.replace(built)
+            with tempfile.TemporaryDirectory(suffix=".draft", dir=built.parent) as scratch:
+                draft = Path(scratch) / built.name
+                compile_to(draft, title, sources, options())
+                draft.replace(built)
     return built
 
 

@@ -1,0 +1,115 @@
+#include "cli/summaries.h"
+
+#include "base/numbers.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+static uint64_t allocations(const ebb_summary *s) {
+    return s->allocations_on_plan + s->allocations_off_plan;
+}
+
+static int by_trouble(const ebb_summary *a, const ebb_summary *b) {
+    EBB_ORDER_BY(b->steps_off_plan, a->steps_off_plan);
+    EBB_ORDER_BY(b->peak_bytes, a->peak_bytes);
+    return EBB_COMPARE(a->rank.number, b->rank.number);
+}
+
+static int by_work(const void *left, const void *right) {
+    const ebb_summary *a = left, *b = right;
+    EBB_ORDER_BY(b->on_device, a->on_device);
+    EBB_ORDER_BY(b->steps_on_plan + b->steps_off_plan, a->steps_on_plan + a->steps_off_plan);
+    return EBB_COMPARE(allocations(b), allocations(a));
+}
+
+static int by_rank(const void *left, const void *right) {
+    const ebb_summary *a = left, *b = right;
+    return EBB_COMPARE(a->rank.number, b->rank.number);
+}
+
+#define END_TEXT(array) ((array)[sizeof(array) - 1] = '\0')
+
+ebb_summaries ebb_summaries_read(const char *path) {
+    ebb_summaries all = {0};
+    DIR *directory = opendir(path);
+    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
+        ebb_summary s;
+        int fd = openat(dirfd(directory), entry->d_name, O_RDONLY | O_CLOEXEC);
+        if (fd < 0)
+            continue;
+        if (read(fd, &s, sizeof s) == sizeof s && allocations(&s)) {
+            END_TEXT(s.fault);
+            END_TEXT(s.reason);
+            END_TEXT(s.rank.host);
+            END_TEXT(s.file);
+            EBB_PUSH(all, s);
+        }
+        close(fd);
+    }
+    if (directory)
+        closedir(directory);
+    EBB_SORT(all, by_work);
+    return all;
+}
+
+ebb_summaries ebb_summaries_for_file(const ebb_summaries *all, size_t index) {
+    ebb_summaries same = {0};
+    for (size_t i = 0; i < all->count; i++) {
+        if (strcmp(all->at[i].file, all->at[index].file) != 0)
+            continue;
+        if (i < index)
+            break;
+        EBB_PUSH(same, all->at[i]);
+    }
+    return same;
+}
+
+/* A process that starts ranks may be a task of an outer launcher, whose job is smaller. */
+ebb_summaries ebb_summaries_by_rank(const ebb_summaries *all) {
+    ebb_summaries ranks = {0};
+    EBB_EACH (s, *all) {
+        bool wanted = s->rank.known && s->rank.count == all->at->rank.count &&
+                      s->on_device == all->at->on_device;
+        EBB_EACH (other, ranks)
+            wanted &= other->rank.number != s->rank.number;
+        if (wanted)
+            EBB_PUSH(ranks, *s);
+    }
+    EBB_SORT(ranks, by_rank);
+    return ranks;
+}
+
+const ebb_summary *ebb_worst_summary(const ebb_summaries *summaries) {
+    const ebb_summary *worst = NULL;
+    EBB_EACH (s, *summaries)
+        worst = !worst || by_trouble(s, worst) < 0 ? s : worst;
+    return worst;
+}
+
+void ebb_ranks_json(const ebb_summaries *all, yajl_gen json) {
+    ebb_summaries ranks = ebb_summaries_by_rank(all);
+    ebb_json_number(json, "worst_rank",
+                    ranks.count ? (int64_t)ebb_worst_summary(&ranks)->rank.number : -1);
+    ebb_json_array(json, "ranks");
+    EBB_EACH (s, ranks) {
+        int64_t steps = (int64_t)s->steps_on_plan;
+        ebb_json_object(json, NULL);
+        ebb_json_number(json, "rank", s->rank.number);
+        ebb_json_text(json, "host", s->rank.host);
+        ebb_json_number(json, "pid", s->pid);
+        ebb_json_number(json, "steps_on_plan", steps);
+        ebb_json_number(json, "steps_off_plan", s->steps_off_plan);
+        ebb_json_text(json, "off_plan_because", s->reason[0] ? s->reason : NULL);
+        ebb_json_number(json, "moved_bytes", s->swapped_bytes + s->paged_bytes);
+        ebb_json_number(json, "peak_bytes", s->peak_bytes);
+        ebb_json_number(json, "predicted_bytes",
+                        s->predicted_bytes ? (int64_t)s->predicted_bytes : -1);
+        ebb_json_number(json, "step_ns", steps ? s->on_plan_ns / steps : -1);
+        ebb_json_number(json, "stall_ns", steps ? s->stall_ns / steps : -1);
+        yajl_gen_map_close(json);
+    }
+    yajl_gen_array_close(json);
+    free(ranks.at);
+}

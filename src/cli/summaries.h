@@ -1,0 +1,26 @@
+/* The summaries that the processes of a run leave, and what is said of its ranks. */
+#ifndef EBB_CLI_SUMMARIES_H
+#define EBB_CLI_SUMMARIES_H
+
+#include "base/memory.h"
+#include "report/json.h"
+#include "runtime/summary.h"
+
+typedef EBB_VEC(ebb_summary) ebb_summaries;
+
+/* Those of processes that allocated, the busiest first. Release with free(at). */
+ebb_summaries ebb_summaries_read(const char *directory);
+
+/* Those for the same file as the index-th; none if an earlier one is for it too. */
+ebb_summaries ebb_summaries_for_file(const ebb_summaries *all, size_t index);
+
+/* The busiest process of each rank, by rank. */
+ebb_summaries ebb_summaries_by_rank(const ebb_summaries *all);
+
+/* The one with most steps off plan, then the highest peak; NULL if there are none. */
+const ebb_summary *ebb_worst_summary(const ebb_summaries *summaries);
+
+/* The keys "ranks" and "worst_rank". */
+void ebb_ranks_json(const ebb_summaries *all, yajl_gen json);
+
+#endif

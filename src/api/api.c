@@ -1,5 +1,5 @@
 /* The public C API: one stream of events, passed to the recorder and to the runtime. */
-#include "api/session.h"
+#include "api/piloting.h"
 #include "base/units.h"
 #include "cuda/step.h"
 #include "record/recorder.h"
@@ -78,8 +78,11 @@ void ebb_op_end(void) {
         ebb_record_op_end();
     if (s->running) {
         pthread_mutex_lock(&s->lock);
+        bool steering = ebb_pilot_note_op(&s->pilot, own.op.name_hash);
         ebb_runtime_op_end(&s->runtime, &own.op);
         pthread_mutex_unlock(&s->lock);
+        if (steering)
+            ebb_session_steer(s, false);
     }
 }
 
@@ -88,6 +91,7 @@ void ebb_step(void) {
     if (s->recording)
         ebb_record_step();
     if (s->running) {
+        ebb_session_steer(s, true);
         pthread_mutex_lock(&s->lock);
         ebb_runtime_step(&s->runtime);
         pthread_mutex_unlock(&s->lock);

@@ -1,5 +1,7 @@
 #include "api/session.h"
 
+#include "api/piloting.h"
+
 #include <errno.h>
 #include <unistd.h>
 
@@ -19,6 +21,8 @@ static ebb_status start_runtime(ebb_session *s, ebb_error *err) {
                    script->alignment_bytes % EBB_ALIGNMENT))
         return ebb_fail(err, EBB_BAD_INPUT, "the plan does not suit this process's address space");
     ebb_runtime_init(&s->runtime, &s->host.backend, script, budget_bytes, ebb_summary_open(false));
+    if (s->settings->planning)
+        ebb_session_start_pilot(s);
     s->base = (uintptr_t)s->host.backend.base;
     s->reserved_bytes = s->host.backend.reserved_bytes;
     s->running = true;
@@ -61,7 +65,7 @@ static void start_once(void) {
     bool forked = s->settings->pid != getpid();
     if (!forked && s->settings->for_host && start_runtime(s, &err) != EBB_OK)
         ebb_refuse(&err);
-    s->recording = !forked && s->settings->recording;
+    s->recording = !forked && (s->settings->recording || s->settings->planning);
     s->active = s->recording || s->running || (!forked && s->settings->for_device);
     pthread_atfork(before_fork, in_parent, in_child);
     s->started = true;

@@ -3,7 +3,7 @@
 #define EBB_API_SESSION_H
 
 #include "host/host.h"
-#include "runtime/runtime.h"
+#include "runtime/pilot.h"
 #include "runtime/settings.h"
 
 #include <stdatomic.h>
@@ -16,6 +16,7 @@ typedef struct {
     pthread_mutex_t lock;            /* for the runtime and its backend */
     ebb_runtime runtime;
     ebb_host host;
+    ebb_pilot pilot;
 } ebb_session;
 
 extern ebb_session ebb_the_session;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -21,16 +22,42 @@ int ebb_own_descriptor(int fd) {
     return moved;
 }
 
+bool ebb_keep(ebb_kept *kept, int fd) {
+    struct stat info;
+    fd = ebb_own_descriptor(fd);
+    bool open = fd >= 0 && fstat(fd, &info) == 0;
+    *kept = open ? (ebb_kept){fd, info.st_dev, info.st_ino} : (ebb_kept){0};
+    return open;
+}
+
+int ebb_kept_fd(const ebb_kept *kept) {
+    struct stat info;
+    bool same = kept->fd && fstat(kept->fd, &info) == 0 && info.st_dev == kept->device &&
+                info.st_ino == kept->inode;
+    return same ? kept->fd : -1;
+}
+
+void ebb_kept_close(ebb_kept *kept) {
+    if (ebb_kept_fd(kept) >= 0)
+        close(kept->fd);
+    *kept = (ebb_kept){0};
+}
+
 int ebb_run_helper(const char *const *argv, int input, int output) {
+    return ebb_run_helper_in(argv, environ, (const int[]){input, output, STDERR_FILENO});
+}
+
+int ebb_run_helper_in(const char *const *argv, char *const *environment, const int streams[3]) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    if (input >= 0)
-        posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    if (input < 0)
-        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (streams[fd] >= 0 && streams[fd] != fd)
+            posix_spawn_file_actions_adddup2(&actions, streams[fd], fd);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (streams[fd] < 0)
+            posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
     pid_t child;
-    int cause = posix_spawnp(&child, argv[0], &actions, NULL, (char *const *)argv, environ);
+    int cause = posix_spawnp(&child, argv[0], &actions, NULL, (char *const *)argv, environment);
     posix_spawn_file_actions_destroy(&actions);
     if (cause) {
         errno = cause;

@@ -12,9 +12,24 @@ bool ebb_file_may_reach(uint64_t size_bytes);
  * into our file. Passes -1 through. The result is closed on exec. */
 int ebb_own_descriptor(int fd);
 
+/* A descriptor that we keep while the program runs. A program may close what it never opened, and
+ * then get the same number for a file of its own. All zeros is closed. */
+typedef struct {
+    int fd;
+    uint64_t device, inode;
+} ebb_kept;
+
+/* Takes over a new descriptor, as ebb_own_descriptor does. False for -1, with errno as it was. */
+bool ebb_keep(ebb_kept *kept, int fd);
+int ebb_kept_fd(const ebb_kept *kept); /* -1 unless it is still that file's */
+void ebb_kept_close(ebb_kept *kept);
+
 /* Runs argv, found on PATH, with the given standard input (or -1 for none) and output. Returns its
  * wait status, or -1 with errno set if it did not start. If the caller's program reaps or ignores
  * children, the status is lost and 0 is returned: check what was written. */
 int ebb_run_helper(const char *const *argv, int input, int output);
+
+/* The same, in an environment of its own. Each of the three streams that is -1 is /dev/null. */
+int ebb_run_helper_in(const char *const *argv, char *const *environment, const int streams[3]);
 
 #endif

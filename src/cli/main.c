@@ -21,6 +21,7 @@ static const struct {
     {"export", ebb_command_export, "Write a trace or a plan as a timeline, or a trace as CSV",
      false},
     {"script", ebb_command_script, NULL, true},
+    {"consult", ebb_command_consult, NULL, true},
 };
 
 static void print_usage(FILE *file) {

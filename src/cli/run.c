@@ -3,6 +3,7 @@
 #include "cli/stamp.h"
 #include "cli/summaries.h"
 #include "host/file.h"
+#include "plan/consultation.h"
 #include "report/json.h"
 #include "runtime/summary.h"
 
@@ -10,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { OPTION_PLAN = EBB_OPTION_OWN, OPTION_SUMMARY, OPTION_VALIDATE };
+enum { OPTION_PLAN = EBB_OPTION_OWN, OPTION_SUMMARY, OPTION_VALIDATE, OPTION_PLANNING };
 enum { CYCLES_TO_VALIDATE = 2, EXIT_NOT_VALIDATED = 1 };
 
 typedef struct {
@@ -26,6 +27,13 @@ typedef struct {
     ebb_stamp stamp;
 } run;
 
+static void choose_planning(const char *text) {
+    ebb_planning_mode mode;
+    ebb_error err;
+    ebb_check_option("--planning", ebb_parse_planning(text, &mode, &err), &err);
+    setenv("EBBTIDE_PLANNING", text, 1);
+}
+
 static error_t parse(int key, char *text, struct argp_state *state) {
     run *r = state->input;
     if (key == ARGP_KEY_INIT)
@@ -36,6 +44,8 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         r->summary_path = text;
     else if (key == OPTION_VALIDATE)
         r->validating = true;
+    else if (key == OPTION_PLANNING)
+        choose_planning(text);
     else
         return ARGP_ERR_UNKNOWN;
     return 0;
@@ -132,10 +142,14 @@ static void write_summary(const run *r, const ebb_ending *ending, FILE *file) {
     ebb_json_number(json, "moved_bytes", s->swapped_bytes + s->paged_bytes);
     ebb_json_number(json, "paged_bytes", s->paged_bytes);
     ebb_json_number(json, "peak_bytes", s->peak_bytes);
-    ebb_json_number(json, "predicted_bytes", r->plan ? (int64_t)s->predicted_bytes : -1);
+    ebb_json_number(json, "predicted_bytes",
+                    r->plan || s->plans ? (int64_t)s->predicted_bytes : -1);
     ebb_json_number(json, "step_ns", steps ? s->on_plan_ns / steps : -1);
     ebb_json_number(json, "stall_ns", steps ? s->stall_ns / steps : -1);
-    ebb_json_number(json, "predicted_step_ns", r->plan ? s->predicted_step_ns : -1);
+    ebb_json_number(json, "predicted_step_ns", r->plan || s->plans ? s->predicted_step_ns : -1);
+    ebb_json_number(json, "plans_made", s->plans);
+    ebb_json_number(json, "planning_ns", s->planning_ns);
+    ebb_json_text(json, "no_plan_because", s->no_plan[0] ? s->no_plan : NULL);
     ebb_json_number(json, "host_bytes", s->on_device ? (int64_t)s->host_bytes : -1);
     ebb_json_number(json, "outside_bytes", s->on_device ? (int64_t)s->outside_bytes : -1);
     ebb_json_number(json, "stale_hits", s->on_device ? (int64_t)s->stale_hits : -1);
@@ -230,6 +244,10 @@ int ebb_command_run(int argc, char **argv) {
         {"plan", OPTION_PLAN, "FILE", 0, "The plan to apply (default: $EBBTIDE_PLAN)", 0},
         {"summary", OPTION_SUMMARY, "FILE", 0,
          "Write what happened here, as JSON; the name may have %h, %p, %r and %q{VAR}", 0},
+        {"planning", OPTION_PLANNING, "HOW", 0,
+         "With a budget and no plan, one is made as the program runs: in the background (default), "
+         "while it has to wait, or off",
+         0},
         {"validate", OPTION_VALIDATE, NULL, 0,
          "On a GPU, unmap the blocks that are away, so that using one faults; stamp the plan if "
          "nothing does",
@@ -237,8 +255,8 @@ int ebb_command_run(int argc, char **argv) {
         {0},
     };
     static const struct argp_child children[] = {{.argp = &ebb_launch_parser}, {0}};
-    static const struct argp parser = {own, parse, .doc = "Run a program under a plan.",
-                                       .children = children};
+    static const struct argp parser = {
+        own, parse, .doc = "Run a program under a plan, or within a budget.", .children = children};
     const char *inherited = getenv("EBBTIDE_PLAN");
     run r = {.plan = inherited && *inherited ? inherited : NULL};
     argp_err_exit_status = EBB_EXIT_NOT_STARTED;

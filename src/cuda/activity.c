@@ -118,8 +118,10 @@ void ebb_activity_start(void) {
     ebb_error err;
     if (!enter())
         return;
+    if (!cupti.started)
+        pthread_atfork(NULL, NULL, after_fork);
     cupti.started = true;
-    pthread_atfork(NULL, NULL, after_fork);
+    ebb_activity_listen();
     if (start(&err) != EBB_OK) {
         ebb_record_device_gap(err.message);
         stop();
@@ -135,6 +137,17 @@ void ebb_activity_flush(void) {
         flush(0);
     if (ebb_activity_is_over())
         stop();
+    leave();
+}
+
+/* What is still running is handed over some time later, and ignored. */
+void ebb_activity_stop(void) {
+    if (!enter())
+        return;
+    ebb_activity_silence();
+    stop();
+    if (cupti.has_buffers)
+        ebb_cupti.cuptiActivityFlushAll(0);
     leave();
 }
 

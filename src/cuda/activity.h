@@ -3,8 +3,10 @@
 #ifndef EBB_CUDA_ACTIVITY_H
 #define EBB_CUDA_ACTIVITY_H
 
-/* Called once in a process that is being recorded, after the driver's cuInit has succeeded. */
+/* Called after the driver's cuInit has succeeded: once in a process that is being recorded, or as
+ * each take begins, with a stop as it ends. */
 void ebb_activity_start(void);
+void ebb_activity_stop(void);
 
 /* Hands over what has finished, without waiting for the GPU. Called at each step mark, and never
  * under a lock. */

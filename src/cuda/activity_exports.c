@@ -6,6 +6,7 @@
 #include "cuda/caller.h"
 #include "cuda/lookup.h"
 #include "ebbtide/ebbtide.h"
+#include "record/take.h"
 #include "runtime/settings.h"
 
 #include <dlfcn.h>
@@ -22,12 +23,17 @@ static bool is_recorded(void) {
     return ebb_setting("EBBTIDE_SPOOL") && !ebb_is_left_out();
 }
 
+/* A run with a bare budget times its first steps too. */
+static bool may_be_timed(void) {
+    return is_recorded() || ebb_take_number() || ebb_setting("EBBTIDE_BUDGET");
+}
+
 static void *announce(wrapped which, const void *return_address) {
     const char *user = ebb_object_at(return_address);
     void *real = ebb_find_namesake(names[which], user, NULL);
     real = real ? real : looked_up[which];
     real = real ? real : ebb_find_namesake(names[which], NULL, "libcupti");
-    if (real && is_recorded())
+    if (real && may_be_timed())
         ebb_activity_give_way(names[which], user && *user ? basename(user) : "the program");
     return real;
 }
@@ -68,7 +74,7 @@ void *ebb_activity_substitute(const char *name, void *real) {
             continue;
         if (ebb_is_ours(real)) /* the program may be asking whether CUPTI is loaded */
             real = ebb_real_dlsym(RTLD_NEXT, name);
-        if (!real || !is_recorded())
+        if (!real || !may_be_timed())
             return real;
         looked_up[which] = real;
         return wrappers[which];

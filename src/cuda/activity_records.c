@@ -4,6 +4,7 @@
 #include "cuda/activity_cupti.h"
 #include "cuda/caller.h"
 #include "record/device.h"
+#include "record/take.h"
 #include "record/work.h"
 
 #include <stdio.h>
@@ -45,7 +46,14 @@ static const struct {
 static uint8_t role_of_call[CALL_IDS];
 static _Atomic bool silent, over;
 static _Atomic uint32_t first_unrecorded = UINT32_MAX; /* correlation id */
+static _Atomic uint32_t first_recorded = UINT32_MAX;   /* work before it is an earlier take's */
 static _Atomic int64_t stopped_ns = INT64_MAX;
+
+void ebb_activity_listen(void) {
+    first_recorded = first_unrecorded = UINT32_MAX;
+    stopped_ns = INT64_MAX;
+    silent = over = false;
+}
 
 void ebb_activity_silence(void) {
     silent = true;
@@ -96,6 +104,8 @@ void ebb_activity_on_call(void *unused, CUpti_CallbackDomain domain, CUpti_Callb
         return;
     call_role role = role_of_call[id];
     bool is_programs = role != PREPARES && ebb_the_caller != EBB_CALLER_OURS;
+    if (call->correlationId < first_recorded)
+        first_recorded = call->correlationId;
     if (!ebb_record_call(call->correlationId, is_programs)) {
         stopped_ns = EBB_MIN(stopped_ns, ebb_now_ns());
         first_unrecorded = EBB_MIN(first_unrecorded, call->correlationId);
@@ -111,6 +121,8 @@ static bool is_our_time(uint64_t time_ns, int64_t now_ns) {
 static void take_work(const char *name, ebb_spooled_work work, int64_t now_ns) {
     char text[512];
     name = name ? name : "an unnamed kernel";
+    if (work.correlation < first_recorded && ebb_take_number())
+        return;
     if (work.correlation >= first_unrecorded) {
         over = over || work.end_ns;
     } else if (is_our_time(work.start_ns, now_ns) && is_our_time(work.end_ns, now_ns) &&

@@ -1,6 +1,7 @@
 #include "cuda/device.h"
 
 #include "cuda/link.h"
+#include "cuda/piloting.h"
 #include "runtime/settings.h"
 
 #include <stdio.h>
@@ -14,6 +15,12 @@ static bool has_swaps(const ebb_script *script) {
         if (ebb_script_cues(script)[i].kind == EBB_CUE_OUT_START)
             return true;
     return false;
+}
+
+/* Pages that had two addresses under an earlier script may have changed hands just now. */
+void ebb_gpu_note_script(ebb_gpu *g, const ebb_script *script) {
+    g->swaps = has_swaps(script);
+    g->aliases |= script && (g->swaps || script->windows_bytes);
 }
 
 /* Without the interposer nothing can be kept from running, so nothing may move. */
@@ -34,8 +41,7 @@ static ebb_status choose_limits(ebb_gpu *g, const ebb_script **script, uint64_t 
         *script = has_swaps(*script) ? NULL : *script;
         *budget_bytes = total_bytes;
     }
-    g->swaps = has_swaps(*script);
-    g->aliases = *script && (g->swaps || (*script)->windows_bytes);
+    ebb_gpu_note_script(g, *script);
     return *script ? ebb_script_check_budget(*script, *budget_bytes, err) : EBB_OK;
 }
 
@@ -68,19 +74,24 @@ static ebb_status start_runtime(ebb_gpu *g, uint64_t granule_bytes, ebb_error *e
         return ebb_driver_fail(err, "let another GPU use this one's blocks");
     g->cuda.validating = ebb_settings_get()->validating;
     ebb_runtime_init(&g->runtime, &g->cuda.backend, script, budget_bytes, g->summary);
+    if (ebb_settings_get()->planning && g->interposed)
+        ebb_gpu_start_pilot(g);
     ebb_settings_get()->device_has_budget = true;
     return EBB_OK;
 }
 
-static void start_recording(const ebb_gpu *g, uint64_t granule_bytes) {
-    char name[128];
-    ebb_link link = {0};
+void ebb_gpu_introduce(const ebb_gpu *g) {
+    ebb_record_device(g->device, g->name, g->granule_bytes, &g->link);
+}
+
+static void start_recording(ebb_gpu *g, uint64_t granule_bytes) {
     ebb_error err;
-    if (!EBB_CU(cuDeviceGetName, name, sizeof name, g->device))
-        snprintf(name, sizeof name, "unknown");
-    if (ebb_measure_gpu_link(g->device, granule_bytes, &link, &err) != EBB_OK)
+    if (!EBB_CU(cuDeviceGetName, g->name, sizeof g->name, g->device))
+        snprintf(g->name, sizeof g->name, "unknown");
+    if (ebb_measure_gpu_link(g->device, granule_bytes, &g->link, &err) != EBB_OK)
         ebb_say("warning: %s", err.message);
-    ebb_record_device(g->device, name, granule_bytes, &link);
+    g->granule_bytes = granule_bytes;
+    ebb_gpu_introduce(g);
     if (!g->interposed)
         ebb_record_device_gap("libebbtide.so was not preloaded, so no launch was seen");
 }

@@ -4,6 +4,8 @@
 #include "cuda/blocks.h"
 #include "cuda/graphs.h"
 #include "cuda/ops.h"
+#include "cuda/piloting.h"
+#include "runtime/settings.h"
 
 #include <stdio.h>
 
@@ -11,7 +13,7 @@ unsigned ebb_cuda_attach(void) {
     if (!ebb_gpu_wake())
         return 0;
     ebb_the_gpu.framework = true;
-    return (ebb_the_gpu.recording ? EBB_CUDA_RECORDING : 0) |
+    return (ebb_settings_get()->recording ? EBB_CUDA_RECORDING : 0) |
            (ebb_the_gpu.running ? EBB_CUDA_RUNNING : 0);
 }
 
@@ -162,6 +164,7 @@ void ebb_cuda_op_end(void) {
     ebb_gpu *g = ebb_gpu_lock();
     ebb_op_close(g, op);
     ebb_gpu_unlock(g);
+    ebb_gpu_steer(g);
 }
 
 void ebb_cuda_get_usage(ebb_cuda_usage *usage) {

@@ -30,7 +30,7 @@ static void wake(void) {
     const ebb_settings *settings = ebb_settings_get();
     if (settings->pid != getpid())
         return;
-    ebb_the_gpu.recording = settings->recording;
+    ebb_the_gpu.recording = settings->recording || settings->planning;
     ebb_the_gpu.running = settings->for_device;
     ebb_the_gpu.active = settings->recording || settings->for_device;
     pthread_atfork(before_fork, in_parent, in_child);
@@ -71,7 +71,7 @@ static void at_exit(void) {
     ebb_gpu *g = ebb_gpu_lock();
     if (g->open && !g->captures.count) {
         ebb_visit visit = ebb_driver_enter(g->order.context);
-        if (g->recording || ebb_settings_get()->validating)
+        if (ebb_settings_get()->recording || ebb_settings_get()->validating)
             EBB_CU(cuCtxSynchronize, );
         ebb_driver_leave(visit);
         ebb_gpu_note_usage(g, true);
@@ -98,7 +98,7 @@ static void start(bool seen) {
     }
     g->interposed = seen && ebb_lookup_is_first();
     g->started = true;
-    if (g->recording && g->interposed)
+    if (ebb_settings_get()->recording && g->interposed)
         ebb_activity_start();
     atexit(at_exit); /* after CUPTI's, so that it runs before */
 }
@@ -140,6 +140,7 @@ bool ebb_gpu_adopt(ebb_gpu *g, CUcontext context, int device) {
 }
 
 void ebb_gpu_close(ebb_gpu *g) {
+    ebb_pilot_retire(&g->pilot);
     ebb_gpu_lock();
     ebb_visit visit = ebb_driver_enter(g->order.context);
     ebb_order_drain(&g->order);
@@ -175,6 +176,7 @@ uint32_t ebb_gpu_stream(ebb_gpu *g, CUcontext context, CUstream stream, bool per
 void ebb_gpu_step(void) {
     if (!ebb_the_gpu.active || !ebb_the_gpu.open)
         return;
+    ebb_pilot_steer(&ebb_the_gpu.pilot, true);
     ebb_gpu *g = ebb_gpu_lock();
     bool passing = g->open && !ebb_gpu_is_capturing(g, NULL);
     if (passing) {

@@ -6,7 +6,7 @@
 #include "cuda/index.h"
 #include "cuda/kernels.h"
 #include "record/device.h"
-#include "runtime/runtime.h"
+#include "runtime/pilot.h"
 
 #include <pthread.h>
 
@@ -49,6 +49,11 @@ typedef struct {
     ebb_order order;      /* which holds the context */
     ebb_cuda_backend cuda;
     ebb_runtime runtime;
+    ebb_pilot pilot;
+    _Atomic bool steer_due;
+    char name[128];
+    uint64_t granule_bytes;
+    ebb_link link; /* as measured, if recording */
     ebb_summary *summary;
     ebb_kernels kernels;
     uint64_t op_count, step_count;

@@ -54,6 +54,8 @@ void ebb_op_close(ebb_gpu *g, ebb_gpu_op *op) {
     if (g->running && g->open) {
         mark_streams_busy(g, op);
         g->runtime.joins_barred = g->captures.count; /* joining would wait and map */
+        if (ebb_pilot_note_op(&g->pilot, op->planned.name_hash))
+            g->steer_due = true;
         ebb_runtime_op_end(&g->runtime, &op->planned);
         g->runtime.joins_barred = false;
     }

@@ -3,6 +3,7 @@
 #include "cuda/blocks.h"
 #include "cuda/graphs.h"
 #include "cuda/ops.h"
+#include "cuda/piloting.h"
 #include "cuda/scan.h"
 
 /* An op that is vouched for has named its blocks, and its structs are full of stale addresses. But
@@ -29,7 +30,8 @@ static void take_hits_in_op(ebb_gpu *g, ebb_gpu_op *op, ebb_hits hits, uint32_t 
  * A copy stores none. */
 static void take_hits_alone(ebb_gpu *g, ebb_gpu_op *op, ebb_hits hits, bool kernel,
                             uint32_t stream) {
-    bool anchoring = kernel && g->swaps && !g->runtime.script->swaps_scanned;
+    bool anchoring =
+        kernel && (g->pilot.runtime || (g->swaps && !g->runtime.script->swaps_scanned));
     EBB_EACH (h, hits) {
         ebb_gpu_block *block = h->block;
         if (g->recording && (h->sure || block->met_in != op->number))
@@ -141,4 +143,5 @@ void ebb_work_end(const ebb_work *work) {
     if (work->own_op)
         ebb_op_close(g, ebb_op_own());
     ebb_gpu_unlock(g);
+    ebb_gpu_steer(g);
 }

@@ -212,7 +212,7 @@ uint64_t ebb_folder_close(ebb_folder *folder, const ebb_link *link, const char *
     return event_count;
 }
 
-void ebb_take_fold(int fd, const ebb_link *link, ebb_writer *writer) {
+void ebb_take_fold(int fd, uint64_t last_order, ebb_writer *writer) {
     ebb_folder *folder = ebb_folder_open(NULL, writer);
     off_t end = lseek(fd, 0, SEEK_END);
     ebb_chunk head;
@@ -225,7 +225,13 @@ void ebb_take_fold(int fd, const ebb_link *link, ebb_writer *writer) {
             break;
         add_chunk(folder, chunk, head.size_bytes);
     }
-    ebb_folder_close(folder, link, NULL);
+    EBB_EACH (p, folder->processes) {
+        for (cursor *c; (c = earliest(p)) && next_order(c) <= last_order;)
+            take_record(p, c);
+        EBB_EACH (c, p->cursors)
+            c->end = c->next;
+    }
+    ebb_folder_close(folder, NULL, NULL);
 }
 
 void ebb_spool_recover(const char *directory, ebb_writer *writer) {

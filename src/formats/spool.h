@@ -25,8 +25,8 @@ bool ebb_folder_has_gpu(const ebb_folder *folder);
  * host's timelines, and may be NULL. */
 uint64_t ebb_folder_close(ebb_folder *folder, const ebb_link *link, const char *ending);
 
-/* Folds a take, which is a file of chunks end to end. The link is as above. */
-void ebb_take_fold(int fd, const ebb_link *link, ebb_writer *writer);
+/* Folds a take, which is a file of chunks end to end, as far as a record's number. */
+void ebb_take_fold(int fd, uint64_t last_order, ebb_writer *writer);
 
 /* Folds a spool whose `record` command is gone. */
 void ebb_spool_recover(const char *directory, ebb_writer *writer);

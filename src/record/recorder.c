@@ -31,10 +31,10 @@ static struct {
 
 /* Under the recorder's lock. */
 static struct {
-    int fd; /* -1 once closed */
+    ebb_kept file;
     uint64_t size_bytes, most_bytes;
     _Atomic bool full;
-} take = {.fd = -1};
+} take;
 
 _Atomic ebb_spool_state ebb_the_spool_state;
 _Atomic uint64_t ebb_the_spool_order;
@@ -66,30 +66,45 @@ void ebb_recorder_stand_by(uint64_t page_bytes) {
     ebb_recorder_start(NULL, 0, page_bytes);
 }
 
-void ebb_take_begin(int fd, uint64_t most_bytes) {
+ebb_status ebb_take_begin(uint64_t most_bytes, ebb_error *err) {
+    ebb_kept file;
+    if (!ebb_keep(&file, memfd_create("ebbtide-take", MFD_CLOEXEC)))
+        return ebb_fail(err, EBB_IO, "cannot watch the program: %s", strerror(errno));
     pthread_mutex_lock(&recorder.lock);
-    take.fd = fd;
+    take.file = file;
     take.size_bytes = 0;
     take.most_bytes = most_bytes;
     take.full = false;
     ebb_the_take++;
     ebb_the_spool_state = EBB_WRITING;
     pthread_mutex_unlock(&recorder.lock);
+    return EBB_OK;
 }
 
 bool ebb_take_is_full(void) {
     return take.full;
 }
 
-void ebb_take_end(void) {
-    ebb_the_spool_state = EBB_FINISHED;
+unsigned ebb_take_number(void) {
+    return ebb_the_take;
 }
 
+uint64_t ebb_take_order(void) {
+    return ebb_the_spool_order;
+}
+
+int ebb_take_share(void) {
+    return fcntl(ebb_kept_fd(&take.file), F_DUPFD_CLOEXEC, 0);
+}
+
+/* Idle threads and forked children would keep the file, but they need not keep its pages. */
 void ebb_take_close(void) {
     pthread_mutex_lock(&recorder.lock);
-    ebb_take_end();
-    take.fd = -1;
+    ebb_the_spool_state = EBB_FINISHED;
     ebb_the_take++;
+    fallocate(ebb_kept_fd(&take.file), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+              (off_t)take.size_bytes);
+    ebb_kept_close(&take.file);
     pthread_mutex_unlock(&recorder.lock);
 }
 
@@ -106,8 +121,9 @@ static ebb_chunk *map_chunk(int fd, uint64_t offset_bytes, size_t size_bytes) {
 static ebb_chunk *map_in_take(size_t size_bytes) {
     uint64_t offset_bytes = take.size_bytes;
     take.size_bytes += size_bytes;
-    return take.size_bytes > take.most_bytes ? MAP_FAILED
-                                             : map_chunk(take.fd, offset_bytes, size_bytes);
+    return take.size_bytes > take.most_bytes
+               ? MAP_FAILED
+               : map_chunk(ebb_kept_fd(&take.file), offset_bytes, size_bytes);
 }
 
 static ebb_chunk *map_in_spool(size_t size_bytes) {
@@ -151,7 +167,7 @@ static void turn_page(ebb_pen *p) {
     ebb_chunk *chunk = make_chunk(size_bytes);
     if (!chunk && !recorder.directory) {
         take.full = true;
-        ebb_take_end();
+        ebb_the_spool_state = EBB_FINISHED;
         return;
     }
     if (!chunk) {
@@ -185,7 +201,7 @@ static void renew(ebb_pen *p) {
 }
 
 static bool is_writable(void) {
-    return recorder.directory ? ebb_the_spool_state != EBB_FAILED : take.fd >= 0 && !take.full;
+    return recorder.directory ? ebb_the_spool_state != EBB_FAILED : take.file.fd && !take.full;
 }
 
 ebb_pen *ebb_pen_find_room(size_t count) {

@@ -1,5 +1,7 @@
 #include "runtime/heap.h"
 
+#include "plan/consultation.h"
+
 void ebb_heap_init(ebb_heap *heap, const ebb_script *script, uint64_t reserved_bytes,
                    uint64_t page_bytes, uint64_t alignment_bytes) {
     *heap = (ebb_heap){NULL, page_bytes, alignment_bytes,
@@ -84,6 +86,10 @@ ebb_heap_block *ebb_heap_alloc(ebb_heap *heap, uint64_t size_bytes, uint64_t bir
             kept =
                 bsearch(&block.ordinal, &ebb_script_survivors(heap->script)[alike->first_survivor],
                         alike->survivor_count, sizeof(ebb_survivor), by_ordinal);
+    }
+    if (heap->plans_late) {
+        block.ordinal = EBB_NONE; /* it has not been counted from the start */
+        unit = ebb_earns_whole_pages(size_bytes, heap->page_bytes) ? heap->page_bytes : unit;
     }
     block.held_bytes = ebb_round_up(size_bytes, unit);
     if (kept && heap->kept_bytes + block.held_bytes <= heap->packed_bytes) {

@@ -27,6 +27,7 @@ typedef struct {
     const ebb_script *script; /* may be NULL */
     uint64_t page_bytes, alignment_bytes;
     uint64_t packed_bytes, kept_bytes; /* at the bottom, for persistent blocks; and those used */
+    bool plans_late; /* any script is made after the long-lived blocks, so it cannot place them */
     ebb_gaps gaps;
     ebb_tree by_offset; /* (offset, record) */
     EBB_VEC(ebb_heap_block) blocks;

@@ -4,11 +4,11 @@
 #include "base/pattern.h"
 #include "base/process.h"
 #include "record/recorder.h"
+#include "record/take.h"
+#include "runtime/command.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -30,42 +30,6 @@ void ebb_refuse(const ebb_error *err) {
     if (err->message[0])
         ebb_say("%s", err->message);
     _exit(NOT_STARTED);
-}
-
-/* The command lies in bin/, beside this library's lib/. Release with free. */
-static char *command_path(void) {
-    Dl_info info;
-    char *library = dladdr(&settings, &info) ? realpath(info.dli_fname, NULL) : NULL;
-    char *path =
-        library ? ebb_format("%s/bin/ebbtide", dirname(dirname(library))) : ebb_format("ebbtide");
-    free(library);
-    return path;
-}
-
-/* The command has said why, if the message is left empty. */
-static ebb_status load_script(const char *plan, const ebb_script **script, ebb_error *err) {
-    char *command = command_path();
-    int fd = ebb_own_descriptor(memfd_create("ebbtide-script", MFD_CLOEXEC));
-    int status =
-        fd < 0 ? -1 : ebb_run_helper((const char *[]){command, "script", plan, NULL}, -1, fd);
-    if (status < 0)
-        ebb_error_set(err, "cannot run %s to read the plan: %s", command, strerror(errno));
-    free(command);
-    off_t size_bytes = status ? 0 : lseek(fd, 0, SEEK_END);
-    const ebb_script *mapped = MAP_FAILED;
-    if (size_bytes >= (off_t)sizeof *mapped)
-        mapped = mmap(NULL, (size_t)size_bytes, PROT_READ, MAP_PRIVATE, fd, 0);
-    if (fd >= 0)
-        close(fd);
-    if (mapped == MAP_FAILED)
-        return EBB_BAD_INPUT;
-    if (mapped->magic != EBB_SCRIPT_MAGIC || mapped->total_bytes != (uint64_t)size_bytes)
-        return ebb_fail(err, EBB_BAD_INPUT,
-                        "the command and the library are from different builds");
-    if (mapped->page_bytes & (mapped->page_bytes - 1))
-        return ebb_fail(err, EBB_BAD_INPUT, "the plan's page size is not a power of two");
-    *script = mapped;
-    return EBB_OK;
 }
 
 static void say_summary(void) {
@@ -115,11 +79,16 @@ static ebb_status read_limits(ebb_settings *s, ebb_error *err) {
         return ebb_fail(err, EBB_BAD_INPUT, "EBBTIDE_BUDGET: '%s' is not a size such as 20GiB",
                         budget);
     if (plan) {
-        EBB_TRY(load_script(plan, &s->script, err));
+        ebb_script *script;
+        EBB_TRY(ebb_script_of_plan(plan, &script, err));
+        s->script = script;
         EBB_TRY(ebb_script_check_budget(s->script, s->budget_bytes, err));
     }
     s->for_host = plan ? !s->script->on_device : s->budget_bytes != 0;
     s->for_device = plan ? s->script->on_device : budget != NULL;
+    if (budget && !plan && !ebb_setting("EBBTIDE_SPOOL") &&
+        ebb_parse_planning(ebb_setting("EBBTIDE_PLANNING"), &s->planning, err) != EBB_OK)
+        return ebb_fail(err, EBB_BAD_INPUT, "EBBTIDE_PLANNING: %s", err->message);
     return EBB_OK;
 }
 
@@ -147,6 +116,8 @@ static void read_settings(void) {
     if (settings.recording)
         ebb_recorder_start(ebb_setting("EBBTIDE_SPOOL"), steps ? strtoull(steps, NULL, 10) : 0,
                            (uint64_t)sysconf(_SC_PAGESIZE));
+    if (settings.planning)
+        ebb_recorder_stand_by((uint64_t)sysconf(_SC_PAGESIZE));
 }
 
 ebb_settings *ebb_settings_get(void) {

@@ -2,13 +2,15 @@
 #ifndef EBB_RUNTIME_SETTINGS_H
 #define EBB_RUNTIME_SETTINGS_H
 
+#include "plan/consultation.h"
 #include "plan/script.h"
 #include "runtime/summary.h"
 
 typedef struct {
-    const ebb_script *script; /* NULL without a plan */
-    uint64_t budget_bytes;    /* 0 without one, and with `auto` */
-    int pid;                  /* of the process that read them */
+    const ebb_script *script;   /* NULL without a plan */
+    uint64_t budget_bytes;      /* 0 without one, and with `auto` */
+    int pid;                    /* of the process that read them */
+    ebb_planning_mode planning; /* off unless there is a budget, and no plan or recording */
     bool auto_budget, recording, validating;
     bool for_host, for_device;      /* which runtimes are asked for; a bare budget asks for both */
     _Atomic bool device_has_budget; /* a GPU is in use, so a bare budget was meant for it */

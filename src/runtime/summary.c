@@ -1,5 +1,6 @@
 #include "runtime/summary.h"
 
+#include "base/numbers.h"
 #include "base/units.h"
 
 #include <inttypes.h>
@@ -15,7 +16,9 @@ void ebb_summary_say(const ebb_summary *s, bool quiet) {
     bool engaged = s->steps_on_plan || (s->allocations_on_plan && !s->reason[0]);
     if (s->predicted_bytes && !engaged)
         ebb_say("warning: no step ran on plan: %.*s", reason_length,
-                s->reason[0] ? s->reason : "the program never reached the end of a step");
+                s->reason[0] ? s->reason
+                : s->plans   ? "the program ended just after its plan was made"
+                             : "the program never reached the end of a step");
     if (s->fault[0])
         ebb_say("warning: the GPU reported %.*s", (int)sizeof s->fault, s->fault);
     if (quiet)
@@ -24,12 +27,17 @@ void ebb_summary_say(const ebb_summary *s, bool quiet) {
         ebb_say("%" PRIu64 " steps with no plan; peak %s of a budget of %s; %s paged",
                 s->steps_off_plan, ebb_size_text(s->peak_bytes).text,
                 ebb_size_text(s->limit_bytes).text, ebb_size_text(s->paged_bytes).text);
+        if (s->no_plan[0])
+            ebb_say("there was no plan because %.*s", (int)sizeof s->no_plan, s->no_plan);
         say_outside(s);
         return;
     }
     ebb_say("%" PRIu64 " steps on plan, %" PRIu64 " off; %s swapped by the plan, %s paged",
             s->steps_on_plan, s->steps_off_plan, ebb_size_text(s->swapped_bytes).text,
             ebb_size_text(s->paged_bytes).text);
+    if (s->plans)
+        ebb_say("made %" PRIu64 " plan%s as it ran, in %s", s->plans, s->plans > 1 ? "s" : "",
+                ebb_duration_text(s->planning_ns).text);
     ebb_say("peak %s (predicted %s)", ebb_size_text(s->peak_bytes).text,
             ebb_size_text(s->predicted_bytes).text);
     say_outside(s);
@@ -39,7 +47,7 @@ void ebb_summary_say(const ebb_summary *s, bool quiet) {
                 ebb_duration_text(s->on_plan_ns / steps).text,
                 ebb_duration_text(s->predicted_step_ns).text,
                 ebb_duration_text(s->stall_ns / steps).text);
-    if (engaged && s->joins > 1)
+    if (engaged && s->joins > EBB_MAX(s->plans, 1))
         ebb_say("it joined the plan %" PRIu64 " times; it was last off it because %.*s", s->joins,
                 reason_length, s->reason);
 }

@@ -199,7 +199,8 @@ void ebb_cycle_fold(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *c
         .marks_before = (uint32_t)steps->marks_before,
     };
     if (ebb_is_recording(cycle->source)) {
-        cycle->page_bytes = ebb_page_for_load(cycle->page_bytes, trace->peak_load_bytes);
+        if (!trace->origin.page_is_fixed)
+            cycle->page_bytes = ebb_page_for_load(cycle->page_bytes, trace->peak_load_bytes);
         cycle->widest_op_bytes = ebb_widest_op_bytes(trace, cycle->page_bytes);
     }
     EBB_EACH (mark, f.reading.marks)

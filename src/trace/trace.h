@@ -75,6 +75,7 @@ typedef struct {
     uint64_t lost_events;
     ebb_link link; /* as measured */
     ebb_rank rank;
+    bool page_is_fixed; /* the program is running on such pages, so a plan may not choose larger */
 } ebb_origin;
 
 /* All zeros is empty. Blocks are numbered in order of birth. */

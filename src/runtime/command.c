@@ -1,0 +1,76 @@
+#include "runtime/command.h"
+
+#include "base/memory.h"
+#include "base/process.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define PREFIX "ebbtide: "
+
+char *ebb_command_path(void) {
+    Dl_info info;
+    char *library = dladdr((void *)ebb_command_path, &info) ? realpath(info.dli_fname, NULL) : NULL;
+    char *path =
+        library ? ebb_format("%s/bin/ebbtide", dirname(dirname(library))) : ebb_format("ebbtide");
+    free(library);
+    return path;
+}
+
+static ebb_status check(const ebb_script *script, size_t size_bytes, ebb_error *err) {
+    if (script->magic != EBB_SCRIPT_MAGIC || script->total_bytes != size_bytes)
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "the command and the library are from different builds");
+    if (script->page_bytes & (script->page_bytes - 1))
+        return ebb_fail(err, EBB_BAD_INPUT, "the plan's page size is not a power of two");
+    return EBB_OK;
+}
+
+ebb_status ebb_script_read(int fd, uint64_t offset_bytes, ebb_script **script, ebb_error *err) {
+    off_t end = lseek(fd, 0, SEEK_END);
+    if (end < (off_t)(offset_bytes + sizeof **script))
+        return ebb_fail(err, EBB_IO, "the command gave no plan");
+    size_t size_bytes = (size_t)end - offset_bytes;
+    ebb_script *read = ebb_zeroed(1, size_bytes);
+    ebb_status status = pread(fd, read, size_bytes, (off_t)offset_bytes) == (ssize_t)size_bytes
+                            ? check(read, size_bytes, err)
+                            : ebb_fail(err, EBB_IO, "the plan could not be read whole");
+    if (status == EBB_OK)
+        *script = read;
+    else
+        free(read);
+    return status;
+}
+
+/* The loader may have warned first. */
+static void take_complaint(int fd, ebb_error *err) {
+    char text[4 * sizeof err->message] = "";
+    const char *ours = pread(fd, text, sizeof text - 1, 0) > 0 ? strstr(text, PREFIX) : NULL;
+    const char *line = ours ? ours + strlen(PREFIX) : text;
+    if (*line)
+        ebb_error_set(err, "%.*s", (int)strcspn(line, "\n"), line);
+}
+
+ebb_status ebb_script_of_plan(const char *path, ebb_script **script, ebb_error *err) {
+    char *command = ebb_command_path();
+    int output = ebb_own_descriptor(memfd_create("ebbtide-script", MFD_CLOEXEC));
+    int errors = ebb_own_descriptor(memfd_create("ebbtide-errors", MFD_CLOEXEC));
+    bool ran = output >= 0 && errors >= 0 &&
+               ebb_run_helper_in((const char *[]){command, "script", path, NULL}, environ,
+                                 (const int[]){-1, output, errors}) >= 0;
+    ebb_status status =
+        ran ? ebb_script_read(output, 0, script, err)
+            : ebb_fail(err, EBB_IO, "cannot run %s to read the plan: %s", command, strerror(errno));
+    if (ran && status != EBB_OK)
+        take_complaint(errors, err);
+    if (output >= 0)
+        close(output);
+    if (errors >= 0)
+        close(errors);
+    free(command);
+    return status;
+}

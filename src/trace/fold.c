@@ -1,5 +1,6 @@
 /* Folding reads one model stretch. A block that leaves it alive takes its future from the block
- * that entered it in the same role: the one of the same size and rank by birth. */
+ * that entered it in the same role: the one of the same planned size and rank by birth. */
+#include "trace/envelope.h"
 #include "trace/merge.h"
 
 enum { MAX_TIMED_STEPS = 31 };
@@ -7,6 +8,7 @@ enum { MAX_TIMED_STEPS = 31 };
 typedef struct {
     uint64_t size_bytes;
     uint32_t block, died;
+    bool paired;
 } crosser;
 
 typedef EBB_VEC(crosser) crossers;
@@ -15,9 +17,11 @@ typedef struct {
     const ebb_trace *trace;
     ebb_stretch model;
     size_t steady_end; /* of the unbroken steady steps that the model is in */
+    bool follows_steady;
     ebb_reading reading;
-    uint32_t *role; /* for a block that leaves alive, the one that entered in its place */
-    uint8_t *stays; /* by block */
+    uint32_t *role;        /* for a block that leaves alive, the one that entered in its place */
+    uint8_t *stays;        /* by block */
+    uint64_t *sizes_bytes; /* by block: the envelope */
     ebb_cycle *cycle;
 } folder;
 
@@ -42,10 +46,11 @@ static bool persists(const folder *f, const ebb_block *block) {
 static crossers list_crossers(const folder *f, size_t event) {
     crossers all = {0};
     EBB_RESERVE(all, 1);
-    EBB_EACH (block, f->trace->blocks)
+    for (uint32_t i = 0; i < f->trace->blocks.count; i++) {
+        const ebb_block *block = &f->trace->blocks.at[i];
         if (block->born < event && block->died >= event && !persists(f, block))
-            EBB_PUSH(all,
-                     {block->size_bytes, (uint32_t)(block - f->trace->blocks.at), block->died});
+            EBB_PUSH(all, {f->sizes_bytes[i], i, block->died, false});
+    }
     EBB_SORT(all, by_size_then_birth);
     return all;
 }
@@ -54,6 +59,28 @@ static size_t end_of_size(const crossers *all, size_t from, uint64_t size_bytes)
     while (from < all->count && all->at[from].size_bytes <= size_bytes)
         from++;
     return from;
+}
+
+static int by_birth(const void *left, const void *right) {
+    return EBB_COMPARE(((const crosser *)left)->block, ((const crosser *)right)->block);
+}
+
+/* When the step before was of another shape, its batch may have had a size that the envelope does
+ * not know. So the blocks still without a role are paired by rank alone, from the youngest, so long
+ * as each that left is seen to die or the trace ends first. */
+static void match_leftovers(folder *f, crossers *in, crossers *out) {
+    EBB_SORT(*in, by_birth);
+    EBB_SORT(*out, by_birth);
+    size_t i = in->count;
+    bool last_step = 2 * f->model.end - f->model.begin > f->trace->events.count;
+    for (size_t o = out->count; o-- > 0;) {
+        if (f->role[out->at[o].block] != EBB_NONE || (out->at[o].died == EBB_NONE && !last_step))
+            continue;
+        while (i && in->at[i - 1].paired)
+            i--;
+        if (i)
+            f->role[out->at[o].block] = in->at[--i].block;
+    }
 }
 
 static void match_roles(folder *f) {
@@ -68,10 +95,14 @@ static void match_roles(folder *f) {
             qsort(&out.at[o], out_end - o, sizeof *out.at, by_death);
             qsort(&out.at[o], pairs, sizeof *out.at, by_size_then_birth);
         }
-        for (size_t k = 0; k < pairs; k++) /* if more enter, the oldest are left from set-up */
+        for (size_t k = 0; k < pairs; k++) { /* if more enter, the oldest are left from set-up */
             f->role[out.at[o + k].block] = in.at[in_end - pairs + k].block;
+            in.at[in_end - pairs + k].paired = true;
+        }
         o = out_end;
     }
+    if (!f->follows_steady)
+        match_leftovers(f, &in, &out);
     free(in.at);
     free(out.at);
 }
@@ -97,7 +128,7 @@ static void add_uses(folder *f, ebb_cycle_block *into, uint32_t block, uint32_t 
 static ebb_cycle_block begin_block(folder *f, uint32_t block) {
     ebb_text scratch;
     ebb_cycle_block fresh = {
-        .size_bytes = f->trace->blocks.at[block].size_bytes,
+        .size_bytes = f->sizes_bytes[block],
         .label = ebb_names_add(&f->cycle->names, ebb_block_label(f->trace, block, &scratch)),
         .death = f->cycle->tick_count,
         .first_use = (uint32_t)f->cycle->uses.count,
@@ -116,6 +147,7 @@ static void add_persistent(folder *f) {
         if (!persists(f, source))
             continue;
         ebb_cycle_block fresh = begin_block(f, block);
+        fresh.size_bytes = source->size_bytes;
         fresh.life = EBB_LIFE_PERSISTENT;
         fresh.ordinal = ordinal;
         EBB_PUSH(f->cycle->blocks, fresh);
@@ -182,12 +214,14 @@ static void add_ops(folder *f, const ebb_steps *steps) {
 
 void ebb_cycle_fold(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *cycle) {
     folder f = {.trace = trace, .model = steps->steady.at[steps->model], .cycle = cycle};
+    f.follows_steady = steps->model && steps->steady.at[steps->model - 1].end == f.model.begin;
     f.steady_end = f.model.end;
     for (size_t i = steps->model + 1;
          i < steps->steady.count && steps->steady.at[i].begin == f.steady_end; i++)
         f.steady_end = steps->steady.at[i].end;
     ebb_reading_make(trace, f.model, &f.reading);
-    f.stays = ebb_merge_steady(trace, steps, &f.reading);
+    f.sizes_bytes = ebb_envelope_make(trace, steps);
+    f.stays = ebb_merge_steady(trace, steps, f.sizes_bytes, &f.reading);
 
     *cycle = (ebb_cycle){
         .source = trace->origin.source,
@@ -219,5 +253,6 @@ void ebb_cycle_fold(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *c
     }
     free(f.role);
     free(f.stays);
+    free(f.sizes_bytes);
     ebb_reading_free(&f.reading);
 }

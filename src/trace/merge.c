@@ -2,8 +2,8 @@
 
 /* The block that is to the model what `block` is to another steady stretch: that born as far from
  * its beginning, or else the same one. It must be live at `event` of the model. */
-static uint32_t counterpart(const ebb_trace *trace, uint32_t block, ebb_stretch from,
-                            ebb_stretch model, size_t event) {
+static uint32_t counterpart(const ebb_trace *trace, const uint64_t *sizes_bytes, uint32_t block,
+                            ebb_stretch from, ebb_stretch model, size_t event) {
     const ebb_block *blocks = trace->blocks.at;
     uint32_t same = blocks[block].born <= event && blocks[block].died > event ? block : EBB_NONE;
     size_t age = from.begin - EBB_MIN(from.begin, blocks[block].born);
@@ -14,9 +14,8 @@ static uint32_t counterpart(const ebb_trace *trace, uint32_t block, ebb_stretch 
     const ebb_event *birth = &trace->events.at[blocks[block].born + model.begin - from.begin];
     if (birth->kind != EBB_EVENT_ALLOC)
         return same;
-    const ebb_block *found = &blocks[birth->subject];
-    return found->size_bytes == blocks[block].size_bytes && found->died > event ? birth->subject
-                                                                                : same;
+    uint32_t found = birth->subject;
+    return sizes_bytes[found] == sizes_bytes[block] && blocks[found].died > event ? found : same;
 }
 
 static const ebb_stretch *steady_around(const ebb_steps *steps, size_t event) {
@@ -44,8 +43,8 @@ static uint32_t *ops_by_event(const ebb_reading *reading, size_t count) {
 }
 
 /* A hit with no counterpart is left out: the runtime copes with one that it does not expect. */
-static void merge_hits(const ebb_trace *trace, const ebb_steps *steps, ebb_reading *reading,
-                       uint8_t *stays) {
+static void merge_hits(const ebb_trace *trace, const ebb_steps *steps, const uint64_t *sizes_bytes,
+                       ebb_reading *reading, uint8_t *stays) {
     ebb_stretch model = steps->steady.at[steps->model];
     uint32_t *ops = ops_by_event(reading, model.end - model.begin);
     uint32_t *begins = EBB_NEW(uint32_t, trace->counts[EBB_EVENT_OP]);
@@ -58,7 +57,8 @@ static void merge_hits(const ebb_trace *trace, const ebb_steps *steps, ebb_readi
         if (!from || source->born > begins[hit->op] || source->died < begins[hit->op])
             continue;
         size_t offset = begins[hit->op] - from->begin;
-        uint32_t block = counterpart(trace, hit->block, *from, model, model.begin + offset);
+        uint32_t block =
+            counterpart(trace, sizes_bytes, hit->block, *from, model, model.begin + offset);
         if (block == EBB_NONE)
             continue;
         EBB_PUSH(reading->touches,
@@ -70,7 +70,35 @@ static void merge_hits(const ebb_trace *trace, const ebb_steps *steps, ebb_readi
     free(ops);
 }
 
-uint8_t *ebb_merge_steady(const ebb_trace *trace, const ebb_steps *steps, ebb_reading *reading) {
+/* Steps with the same ops may use different blocks that outlast them all, as when batches are made
+ * ahead. */
+static void merge_lasting(const ebb_trace *trace, const ebb_steps *steps, ebb_reading *reading) {
+    ebb_stretch model = steps->steady.at[steps->model];
+    const ebb_event *events = trace->events.at;
+    uint32_t *ops = ops_by_event(reading, model.end - model.begin);
+    ebb_map added = {0};
+    EBB_EACH (stretch, steps->steady)
+        for (size_t i = 0; i < model.end - model.begin; i++) {
+            const ebb_event *event = &events[stretch->begin + i];
+            if (!ebb_is_access(event) || event->subject == events[model.begin + i].subject)
+                continue;
+            const ebb_block *block = &trace->blocks.at[event->subject];
+            uint64_t use = (uint64_t)event->subject << 32 | ops[i];
+            if (block->born >= steps->steady.at[0].begin ||
+                block->died < steps->steady.at[steps->steady.count - 1].end ||
+                ebb_map_get(&added, use) != EBB_NONE)
+                continue;
+            ebb_map_put(&added, use, 1);
+            EBB_PUSH(reading->touches, {event->subject, ops[i], false});
+        }
+    if (added.count)
+        ebb_reading_sort(reading);
+    ebb_map_free(&added);
+    free(ops);
+}
+
+uint8_t *ebb_merge_steady(const ebb_trace *trace, const ebb_steps *steps,
+                          const uint64_t *sizes_bytes, ebb_reading *reading) {
     ebb_stretch model = steps->steady.at[steps->model];
     uint8_t *stays = EBB_NEW(uint8_t, trace->blocks.count);
     EBB_EACH (block, trace->blocks) {
@@ -80,7 +108,9 @@ uint8_t *ebb_merge_steady(const ebb_trace *trace, const ebb_steps *steps, ebb_re
             stays[trace->events.at[model.begin + block->born - from->begin].subject] |=
                 block->stays;
     }
+    if (ebb_is_recording(trace->origin.source) && reading->ops.count)
+        merge_lasting(trace, steps, reading);
     if (trace->gpu.hits.count && reading->ops.count)
-        merge_hits(trace, steps, reading, stays);
+        merge_hits(trace, steps, sizes_bytes, reading, stays);
     return stays;
 }

@@ -1,11 +1,13 @@
-/* What differs between a GPU's steady steps, gathered onto the model step. */
+/* What differs between steady steps, gathered onto the model step. */
 #ifndef EBB_TRACE_MERGE_H
 #define EBB_TRACE_MERGE_H
 
 #include "trace/reading.h"
 
-/* Adds to the model's reading the doubtful hits of every steady step. Returns a new array, by
- * block, of the reasons to stay that it or its counterpart in another steady step has. */
-uint8_t *ebb_merge_steady(const ebb_trace *trace, const ebb_steps *steps, ebb_reading *reading);
+/* Adds to the model's reading the doubtful hits of every steady step, and their uses of blocks that
+ * outlast them. The sizes are the envelope's. Returns a new array, by block, of the reasons to stay
+ * that it or its counterpart in another steady step has. */
+uint8_t *ebb_merge_steady(const ebb_trace *trace, const ebb_steps *steps,
+                          const uint64_t *sizes_bytes, ebb_reading *reading);
 
 #endif

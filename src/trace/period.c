@@ -7,9 +7,24 @@ enum {
     WORK_PER_EVENT = 64,  /* comparisons allowed, so that near misses cannot take quadratic time */
 };
 
-void ebb_tokens_make(const ebb_trace *trace, bool by_identity, ebb_tokens *tokens) {
+/* What tells one block from another. */
+typedef enum {
+    BY_IDENTITY, /* one that lives for most of the trace is like no other */
+    BY_SIZE,
+    BY_LIFE, /* those that live for most of it go by identity, and the rest are all of one size */
+} likeness;
+
+/* What steps are compared by, an element an event. */
+typedef struct {
+    size_t count;
+    uint64_t *token; /* a hash of the kind, and of the block's likeness or the op's name */
+    uint64_t *hash;  /* hash[i] is that of the first i tokens */
+    int64_t *load_bytes;
+} token_list;
+
+static void tokens_make(const ebb_trace *trace, likeness by, token_list *tokens) {
     size_t count = trace->events.count;
-    *tokens = (ebb_tokens){count, EBB_NEW(uint64_t, count), EBB_NEW(uint64_t, count + 1),
+    *tokens = (token_list){count, EBB_NEW(uint64_t, count), EBB_NEW(uint64_t, count + 1),
                            EBB_NEW(int64_t, count)};
     int64_t load_bytes = 0;
     for (size_t i = 0; i < count; i++) {
@@ -17,27 +32,29 @@ void ebb_tokens_make(const ebb_trace *trace, bool by_identity, ebb_tokens *token
         uint64_t detail = event->kind == EBB_EVENT_OP ? event->subject : 0;
         if (ebb_names_block(event)) {
             const ebb_block *block = &trace->blocks.at[event->subject];
-            bool lasting = by_identity && 2 * (EBB_MIN(block->died, count) - block->born) > count;
-            detail = lasting ? EBB_MAX_BLOCK_BYTES + 1 + event->subject : block->size_bytes;
+            bool lasting = by != BY_SIZE && 2 * (EBB_MIN(block->died, count) - block->born) > count;
+            uint64_t size_bytes = by == BY_LIFE ? 0 : block->size_bytes;
+            detail = lasting ? EBB_MAX_BLOCK_BYTES + 1 + event->subject : size_bytes;
         }
+        int64_t change = ebb_load_change(trace, event);
         tokens->token[i] = ebb_mix(detail * EBB_EVENT_KINDS + event->kind + 1);
         tokens->hash[i + 1] = ebb_roll(tokens->hash[i], tokens->token[i]);
-        tokens->load_bytes[i] = load_bytes += ebb_load_change(trace, event);
+        tokens->load_bytes[i] = load_bytes += by == BY_LIFE ? EBB_COMPARE(change, 0) : change;
     }
 }
 
-void ebb_tokens_free(ebb_tokens *tokens) {
+static void tokens_free(token_list *tokens) {
     free(tokens->token);
     free(tokens->hash);
     free(tokens->load_bytes);
 }
 
-uint64_t ebb_tokens_hash(const ebb_tokens *tokens, ebb_stretch stretch) {
+static uint64_t tokens_hash(const token_list *tokens, ebb_stretch stretch) {
     return tokens->hash[stretch.end] -
            tokens->hash[stretch.begin] * ebb_roll_factor(stretch.end - stretch.begin);
 }
 
-size_t ebb_tokens_peak(const ebb_tokens *tokens, ebb_stretch stretch) {
+static size_t tokens_peak(const token_list *tokens, ebb_stretch stretch) {
     size_t peak = stretch.begin;
     for (size_t i = stretch.begin; i < stretch.end; i++)
         if (tokens->load_bytes[i] > tokens->load_bytes[peak])
@@ -47,7 +64,7 @@ size_t ebb_tokens_peak(const ebb_tokens *tokens, ebb_stretch stretch) {
 
 /* The longest stretch around `at` in which each token equals the one a period later, together
  * with those later ones. */
-static ebb_stretch run_around(const ebb_tokens *tokens, size_t at, size_t period) {
+static ebb_stretch run_around(const token_list *tokens, size_t at, size_t period) {
     const uint64_t *token = tokens->token;
     ebb_stretch run = {at, at + period};
     while (run.begin > 0 && token[run.begin - 1] == token[run.begin - 1 + period])
@@ -65,7 +82,7 @@ static bool follows_an_op(const ebb_trace *trace, size_t last) {
 
 /* Where in a run to cut: at the lowest load that loses no whole repeat. In a trace with ops only
  * frees lie between an op's end and the cut, since that end is what the runtime can recognise. */
-static size_t choose_cut(const ebb_trace *trace, const ebb_tokens *tokens, ebb_stretch run,
+static size_t choose_cut(const ebb_trace *trace, const token_list *tokens, ebb_stretch run,
                          size_t period) {
     size_t slack = (run.end - run.begin) % period, cut = SIZE_MAX;
     for (size_t i = run.begin; i < run.begin + period; i++) {
@@ -80,8 +97,8 @@ static size_t choose_cut(const ebb_trace *trace, const ebb_tokens *tokens, ebb_s
     return cut == SIZE_MAX ? run.begin : cut;
 }
 
-static void list_repeats(const ebb_tokens *tokens, size_t cut, size_t period, ebb_steps *steps) {
-    uint64_t wanted = ebb_tokens_hash(tokens, (ebb_stretch){cut, cut + period});
+static void list_repeats(const token_list *tokens, size_t cut, size_t period, ebb_steps *steps) {
+    uint64_t wanted = tokens_hash(tokens, (ebb_stretch){cut, cut + period});
     uint64_t factor = ebb_roll_factor(period);
     steps->steady.count = 0;
     for (size_t i = 0; i + period <= tokens->count;)
@@ -135,7 +152,7 @@ static bool is_within_one_phase(const ebb_trace *trace, size_t begin, size_t per
 }
 
 /* `share` is the least part of the trace that the repeats must make up. */
-static bool search(const ebb_trace *trace, const ebb_tokens *tokens, size_t peak, double share,
+static bool search(const ebb_trace *trace, const token_list *tokens, size_t peak, double share,
                    ebb_steps *steps) {
     size_t count = tokens->count, work = 0;
     int64_t drift_bytes = tokens->load_bytes[peak] / LEAK_DIVISOR;
@@ -165,25 +182,35 @@ static bool search(const ebb_trace *trace, const ebb_tokens *tokens, size_t peak
     return false;
 }
 
-static bool search_both_peaks(const ebb_trace *trace, const ebb_tokens *tokens, ebb_steps *steps) {
-    size_t count = tokens->count;
+static bool search_by(const ebb_trace *trace, likeness by, ebb_steps *steps) {
+    size_t count = trace->events.count;
     if (count < 4)
         return false;
+    token_list tokens;
+    tokens_make(trace, by, &tokens);
     /* Set-up, or something done once at the end, may rise above the peak that recurs. */
-    size_t later_peak = ebb_tokens_peak(tokens, (ebb_stretch){count / 2, count - count / 8});
-    return search(trace, tokens, trace->peak_event, 0.25, steps) ||
-           search(trace, tokens, later_peak, 0.5, steps);
+    size_t later_peak = tokens_peak(&tokens, (ebb_stretch){count / 2, count - count / 8});
+    bool found = (by != BY_LIFE && search(trace, &tokens, trace->peak_event, 0.25, steps)) ||
+                 search(trace, &tokens, later_peak, 0.5, steps);
+    tokens_free(&tokens);
+    return found;
 }
 
 /* A plain CUDA program may allocate everything once, and then launch one kernel on like blocks.
- * Only which blocks they are tells its layers from its steps. */
-bool ebb_period_find(const ebb_trace *trace, const ebb_tokens *tokens, ebb_steps *steps) {
-    bool found = false;
-    if (trace->origin.source == EBB_SOURCE_CUDA) {
-        ebb_tokens exact;
-        ebb_tokens_make(trace, true, &exact);
-        found = search_both_peaks(trace, &exact, steps);
-        ebb_tokens_free(&exact);
+ * Only which blocks they are tells its layers from its steps. Where sizes vary, some steps may be
+ * equal by chance, so a recording's ops are asked too, and those with more repeats win. */
+bool ebb_period_find(const ebb_trace *trace, ebb_steps *steps) {
+    bool found =
+        (trace->origin.source == EBB_SOURCE_CUDA && search_by(trace, BY_IDENTITY, steps)) ||
+        search_by(trace, BY_SIZE, steps);
+    ebb_steps varied = {0};
+    if (ebb_is_recording(trace->origin.source) && trace->counts[EBB_EVENT_OP] &&
+        search_by(trace, BY_LIFE, &varied) && varied.steady.count > steps->steady.count + 1) {
+        ebb_steps sized = *steps;
+        steps->steady = varied.steady;
+        varied.steady = sized.steady;
+        found = true;
     }
-    return found || search_both_peaks(trace, tokens, steps);
+    ebb_steps_free(&varied);
+    return found;
 }

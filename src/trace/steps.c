@@ -1,76 +1,111 @@
 #include "trace/steps.h"
 
 #include "trace/period.h"
+#include "trace/shape.h"
 
 enum { MAX_MARKS_PER_CYCLE = 4096, MAX_MARKS_COMPARED = 4 * MAX_MARKS_PER_CYCLE };
+enum { LEAK_DIVISOR = 20 };
 
-/* The steps between marks. What precedes the first mark includes set-up, and is not one of them. */
-typedef EBB_VEC(ebb_stretch) stretches;
-
-/* Several optimizers mark several times a step: the least distance at which most steps recur. An
- * optimizer for each layer, run during the backward pass, makes like stretches too, but they end at
- * other loads, where steps differ by no more than a leak. Once some step has repeated its
- * neighbour, a longer cycle needs better proof, since irregular steps may line up by chance. */
-static size_t marks_per_cycle(const ebb_tokens *tokens, const stretches *marked,
-                              int64_t leak_bytes) {
-    size_t count = EBB_MIN(marked->count, MAX_MARKS_COMPARED), found = 0;
-    const ebb_stretch *last = marked->at + (marked->count - count);
-    uint64_t *hashes = EBB_NEW(uint64_t, count);
-    for (size_t i = 0; i < count; i++)
-        hashes[i] = ebb_tokens_hash(tokens, last[i]);
-    bool doubtful = false;
-    for (size_t span = 1; !found && 3 * span <= 2 * count && span <= MAX_MARKS_PER_CYCLE; span++) {
-        size_t alike = 0;
-        for (size_t i = span; i < count; i++) {
-            int64_t growth_bytes =
-                tokens->load_bytes[last[i].end - 1] - tokens->load_bytes[last[i - span].end - 1];
-            alike +=
-                hashes[i] == hashes[i - span] && growth_bytes >= 0 && growth_bytes <= leak_bytes;
-        }
-        bool recurs = doubtful ? 4 * alike >= 3 * (count - span) && alike + 1 >= span
-                               : 2 * alike >= count - span;
-        found = recurs ? span : 0;
-        doubtful |= span == 1 && alike;
-    }
-    free(hashes);
-    return found ? found : 1;
+/* Steps differ by no more than a leak: in bytes, or where their sizes vary, in blocks. */
+static bool ends_alike(const ebb_shape *step, const ebb_shape *earlier, int64_t leak_bytes) {
+    int64_t growth_bytes = step->end_bytes - earlier->end_bytes;
+    int64_t growth = step->end_blocks - earlier->end_blocks;
+    return (growth_bytes >= 0 && growth_bytes <= leak_bytes) ||
+           (step->hashes[EBB_VIEW_EXACT] != earlier->hashes[EBB_VIEW_EXACT] && growth >= 0 &&
+            growth <= earlier->end_blocks / LEAK_DIVISOR);
 }
 
-/* The commonest shape is the steady one. Among equals it is that with the highest peak; and where
- * peaks are within a hundredth, the shorter, since the other logs or checks something. */
-static void choose_steady(const ebb_trace *trace, const ebb_tokens *tokens, const stretches *marked,
-                          ebb_steps *steps) {
-    size_t span = marks_per_cycle(tokens, marked, (int64_t)trace->peak_load_bytes / 20);
-    stretches cycles = {0};
-    for (size_t i = marked->count % span; i < marked->count; i += span)
-        EBB_PUSH(cycles, {marked->at[i].begin, marked->at[i + span - 1].end});
+/* Several optimizers mark several times a step: the least distance at which most steps recur, or
+ * SIZE_MAX. An optimizer for each layer, run during the backward pass, makes like stretches too,
+ * but they end at other loads. Once some step has repeated its neighbour, or if each updates the
+ * same weights, a longer cycle needs better proof, since irregular steps may line up by chance. */
+static size_t least_span(const ebb_shapes *marked, ebb_view view, int64_t leak_bytes) {
+    size_t count = EBB_MIN(marked->count, MAX_MARKS_COMPARED);
+    const ebb_shape *last = marked->at + (marked->count - count);
+    bool doubtful = false, whole = count > 1 && last->updates;
+    for (size_t i = 1; i < count; i++)
+        whole &= last[i].updates == last->updates;
+    size_t longest = EBB_MIN(whole ? count / 2 : 2 * count / 3, MAX_MARKS_PER_CYCLE);
+    for (size_t span = 1; span <= longest; span++) {
+        size_t alike = 0;
+        for (size_t i = span; i < count; i++)
+            alike += last[i].hashes[view] == last[i - span].hashes[view] &&
+                     ends_alike(&last[i], &last[i - span], leak_bytes);
+        if (doubtful ? 4 * alike >= 3 * (count - span) && alike + 1 >= span
+                     : 2 * alike >= count - span)
+            return span;
+        doubtful |= span == 1 && (alike || whole);
+    }
+    return SIZE_MAX;
+}
 
+/* Slight ops make no cycle, since the runtime stays on plan with them or without. */
+static size_t marks_per_cycle(const ebb_trace *trace, const ebb_shapes *marked) {
+    int64_t leak_bytes = (int64_t)trace->peak_load_bytes / LEAK_DIVISOR;
+    size_t span = least_span(marked, EBB_VIEW_OPS, leak_bytes);
+    size_t weighty = span > 1 ? least_span(marked, EBB_VIEW_WEIGHTY, leak_bytes) : span;
+    span = EBB_MIN(span, weighty);
+    if (span == SIZE_MAX)
+        span = least_span(marked, EBB_VIEW_TRUNK, leak_bytes);
+    return span == SIZE_MAX ? 1 : span;
+}
+
+static bool peaks_higher(const ebb_shape *a, const ebb_shape *b) {
+    return a->peak_bytes - b->peak_bytes > b->peak_bytes / 100;
+}
+
+static size_t length_of(const ebb_shape *shape) {
+    return shape->stretch.end - shape->stretch.begin;
+}
+
+/* One of the commonest in a view. Among equals it is that with the highest peak; and where peaks
+ * are within a hundredth, the shorter, since the other logs or checks something. */
+static ebb_shape commonest(const ebb_shapes *cycles, ebb_view view, uint32_t *best_count) {
     ebb_map seen = {0};
-    uint64_t best_hash = 0;
-    uint32_t best_count = 0;
-    int64_t best_bytes = 0;
-    size_t best_length = SIZE_MAX;
-    EBB_EACH (cycle, cycles) {
-        uint64_t hash = ebb_tokens_hash(tokens, *cycle);
-        uint32_t count = ebb_map_get(&seen, hash);
+    ebb_shape best = {0};
+    *best_count = 0;
+    EBB_EACH (cycle, *cycles) {
+        uint32_t count = ebb_map_get(&seen, cycle->hashes[view]);
         count = count == EBB_NONE ? 1 : count + 1;
-        ebb_map_put(&seen, hash, count);
-        int64_t peak_bytes = tokens->load_bytes[ebb_tokens_peak(tokens, *cycle)];
-        size_t length = cycle->end - cycle->begin;
-        bool better = llabs(peak_bytes - best_bytes) > best_bytes / 100 ? peak_bytes > best_bytes
-                                                                        : length <= best_length;
-        if (count > best_count || (count == best_count && better)) {
-            best_length = length;
-            best_hash = hash;
-            best_count = count;
-            best_bytes = peak_bytes;
+        ebb_map_put(&seen, cycle->hashes[view], count);
+        bool better = peaks_higher(cycle, &best) ||
+                      (!peaks_higher(&best, cycle) && length_of(cycle) <= length_of(&best));
+        if (count > *best_count || (count == *best_count && better)) {
+            best = *cycle;
+            *best_count = count;
         }
     }
-    EBB_EACH (cycle, cycles)
-        if (ebb_tokens_hash(tokens, *cycle) == best_hash)
-            EBB_PUSH(steps->steady, *cycle);
-    steps->irregular = best_count == 1 && cycles.count > 1;
     ebb_map_free(&seen);
+    return best;
+}
+
+static void keep_alike(ebb_shapes *cycles, ebb_shape like, ebb_view view) {
+    size_t kept = 0;
+    EBB_EACH (cycle, *cycles)
+        if (cycle->hashes[view] == like.hashes[view])
+            cycles->at[kept++] = *cycle;
+    cycles->count = kept;
+}
+
+/* Steps with the commonest ops are the steady ones. Where their sizes vary, so may the scratch that
+ * an op allocates, and then it is the largest step's that needs planning. */
+static void choose_steady(const ebb_trace *trace, const ebb_shapes *marked, ebb_steps *steps) {
+    size_t span = marks_per_cycle(trace, marked);
+    ebb_shapes cycles = {0};
+    for (size_t i = marked->count % span; i < marked->count; i += span)
+        EBB_PUSH(cycles, ebb_shapes_join(&marked->at[i], span));
+
+    uint32_t count, same_count;
+    ebb_shape chosen = commonest(&cycles, EBB_VIEW_OPS, &count);
+    steps->irregular = count == 1 && cycles.count > 1;
+    keep_alike(&cycles, chosen, EBB_VIEW_OPS);
+    chosen = commonest(&cycles, EBB_VIEW_EXACT, &same_count);
+    EBB_EACH (cycle, cycles)
+        if (2 * same_count <= count && peaks_higher(cycle, &chosen))
+            chosen = *cycle;
+    keep_alike(&cycles, chosen, EBB_VIEW_EVENTS);
+    EBB_EACH (cycle, cycles)
+        EBB_PUSH(steps->steady, cycle->stretch);
     free(cycles.at);
 }
 
@@ -90,18 +125,16 @@ static int64_t median_ns(const ebb_trace *trace, const ebb_stretch *all, size_t 
     return median;
 }
 
-static void find_marked(const ebb_trace *trace, const ebb_tokens *tokens, ebb_steps *steps) {
-    stretches marked = {0};
-    EBB_RESERVE(marked, trace->counts[EBB_EVENT_STEP]);
-    for (size_t i = 0, begin = 0; i < trace->events.count; i++)
-        if (trace->events.at[i].kind == EBB_EVENT_STEP) {
-            if (begin)
-                EBB_PUSH(marked, {begin, i + 1});
-            begin = i + 1;
-        }
-    choose_steady(trace, tokens, &marked, steps);
+/* What precedes the first mark includes set-up, and is not one of the steps compared. */
+static void find_marked(const ebb_trace *trace, ebb_steps *steps) {
+    ebb_shapes marked = ebb_shapes_make(trace);
+    choose_steady(trace, &marked, steps);
     steps->kind = EBB_STEPS_MARKED;
-    steps->step_ns = median_ns(trace, marked.at, marked.count);
+    ebb_stretch *all = EBB_NEW(ebb_stretch, marked.count);
+    for (size_t i = 0; i < marked.count; i++)
+        all[i] = marked.at[i].stretch;
+    steps->step_ns = median_ns(trace, all, marked.count);
+    free(all);
     free(marked.at);
 }
 
@@ -131,13 +164,11 @@ static void take_profilers_steps(const ebb_history *history, ebb_steps *steps) {
 }
 
 void ebb_steps_find(const ebb_trace *trace, ebb_steps *steps) {
-    ebb_tokens tokens;
-    ebb_tokens_make(trace, false, &tokens);
     *steps = (ebb_steps){.count = trace->counts[EBB_EVENT_STEP], .step_ns = -1};
     if (steps->count >= 2) {
-        find_marked(trace, &tokens, steps);
+        find_marked(trace, steps);
     } else if (steps->count == 0 && trace->origin.source != EBB_SOURCE_BUFFERS &&
-               ebb_period_find(trace, &tokens, steps)) {
+               ebb_period_find(trace, steps)) {
         steps->kind = EBB_STEPS_REPEATED;
         steps->count = steps->steady.count;
         steps->step_ns = ebb_steady_ns(trace, steps);
@@ -151,7 +182,6 @@ void ebb_steps_find(const ebb_trace *trace, ebb_steps *steps) {
             steps->step_ns = ebb_steady_ns(trace, steps);
         }
     }
-    ebb_tokens_free(&tokens);
     if (trace->history.steps.count)
         take_profilers_steps(&trace->history, steps);
     if (!ebb_is_timed(trace))

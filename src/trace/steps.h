@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     ebb_steps_kind kind;
     size_t count;                /* marked, else steady repeats */
-    EBB_VEC(ebb_stretch) steady; /* at least one; all have the same events, in order */
+    EBB_VEC(ebb_stretch) steady; /* at least one; all have the same events, but for sizes */
     size_t model;                /* the steady stretch that stands for all */
     size_t marks_before;         /* marks ahead of the model */
     bool irregular;              /* marked, but no two steps are alike */

@@ -24,6 +24,9 @@ static void draw(ebb_trace *trace, uint32_t *blocks, int64_t *time_ns, const cha
             EBB_PUSH(trace->gpu.hits,
                      {(uint32_t)trace->counts[EBB_EVENT_OP] - 1, blocks[*++c - 'a']});
             continue;
+        } else if (*c == '^') {
+            event.kind = EBB_EVENT_WRITE;
+            event.subject = blocks[*++c - 'a'];
         } else if (*c == '!') {
             uint32_t block = blocks[*++c - 'a'];
             EXPECT(block < trace->blocks.count);

@@ -13,6 +13,7 @@ extern const ebb_link simple;
  *   -a     frees a
  *   ~a     forgets a without freeing it
  *   (ab)   is an op of 1 ms that uses a and b
+ *   (^a)   is one that writes to a
  *   (?a)   is one in whose arguments a word points into a, and may be stale
  *   !a     holds a for a graph
  *   |      marks a step */

@@ -47,11 +47,90 @@ END_TEST
 
 START_TEST(odd_steps_that_line_up_by_chance_make_no_cycle) {
     ebb_study s;
-    sketch("w1 |", "(w) | (w) | a2 -a | (w) | b3 -b | c4 -c | (w) | d5 -d | (w) | e6 -e |", 1, &s);
+    sketch("w1 |", "(w) | (w) | (ww) | (w) | (w) (w) | (www) | (w) | (ww) (w) | (w) | (w) (ww) |",
+           1, &s);
     ck_assert_uint_eq(s.cycle.marks.count, 1);
     ebb_study_free(&s);
     sketch("w1 |", "(w) | (w) | a2 (a) -a |", 3, &s);
     ck_assert_uint_eq(s.cycle.marks.count, 3);
+    ebb_study_free(&s);
+}
+END_TEST
+
+/* Logits outlive their step, and the largest `a` and the largest `b` come in different ones. */
+START_TEST(steps_that_differ_in_size_are_one_shape) {
+    ebb_study s;
+    sketch("w1 a2 (wa) b2 (ab) -a |",
+           "a3 (wa) b9 (ab) -a | a7 (wa) b4 (ab) -a | a2 (wa) b3 (ab) -a | a5 (wa) b5 (ab) -a |",
+           1 + _i, &s);
+    ck_assert_uint_eq(s.steps.steady.count, 4 * (1 + _i));
+    ck_assert(!s.steps.irregular);
+    ck_assert_uint_eq(s.cycle.marks.count, 1);
+    ck_assert_uint_eq(s.cycle.blocks.count, 3);
+    ck_assert_uint_eq(s.cycle.blocks.at[block_of(&s.cycle, 7)].use_count, 2);
+    const ebb_cycle_block *logits = &s.cycle.blocks.at[block_of(&s.cycle, 9)];
+    ck_assert_int_eq(logits->life, EBB_LIFE_TRANSIENT);
+    ck_assert_uint_eq(logits->death - logits->birth, s.cycle.tick_count + 1);
+    ebb_study_free(&s);
+}
+END_TEST
+
+static void expect_sizes(ebb_study *study, const char *expected) {
+    char sizes[16] = "";
+    ck_assert_uint_lt(study->cycle.blocks.count, sizeof sizes);
+    for (size_t i = 0; i < study->cycle.blocks.count; i++)
+        sizes[i] = (char)('0' + study->cycle.blocks.at[i].size_bytes / EBB_MIB);
+    ck_assert_str_eq(sizes, expected);
+    ebb_study_free(study);
+}
+
+#define PASS(size) "(w a" #size ") (v b" #size " a) -a -b "
+#define UPDATE "(^w^v) | "
+
+START_TEST(the_largest_size_counts_wherever_it_came) {
+    static const struct {
+        const char *steps, *sizes;
+    } programs[] = {
+        {PASS(8) UPDATE PASS(3) UPDATE PASS(3) UPDATE, "1188"}, /* in the first step */
+        {PASS(2) UPDATE PASS(3) UPDATE PASS(8) "(w) " UPDATE PASS(4) UPDATE, "1188"}, /* logged */
+        /* An evaluation's is not the training's. */
+        {PASS(2) UPDATE PASS(3) UPDATE PASS(9) PASS(2) UPDATE PASS(4) UPDATE, "1144"},
+        /* Accumulated batches may change places. */
+        {PASS(2) PASS(3) UPDATE PASS(2) PASS(7) UPDATE PASS(4) PASS(2) UPDATE, "117777"},
+        /* Two crops of one batch do not. */
+        {PASS(8) PASS(4) UPDATE PASS(8) PASS(4) UPDATE PASS(4) PASS(2) UPDATE, "118844"},
+    };
+    ebb_study s;
+    sketch("w1 v1", programs[_i].steps, 1, &s);
+    expect_sizes(&s, programs[_i].sizes);
+}
+END_TEST
+
+START_TEST(like_steps_on_other_weights_are_not_one_shape) {
+    ebb_study s;
+    sketch("w1 v2 |", "a3 (^wa) -a | a4 (^va) -a |", 3, &s);
+    expect_sizes(&s, "1234");
+}
+END_TEST
+
+START_TEST(sizes_may_vary_without_marks) {
+    ebb_study s;
+    sketch_gpu("w1 v1",
+               PASS(2) "(wv) " PASS(5) "(wv) " PASS(3) "(wv) " PASS(3) "(wv) " PASS(7) "(wv) " PASS(
+                   4) "(wv) ",
+               1, "", &s);
+    ck_assert_int_eq(s.steps.kind, EBB_STEPS_REPEATED);
+    ck_assert_uint_eq(s.steps.count, 6);
+    expect_sizes(&s, "1177");
+}
+END_TEST
+
+START_TEST(batches_made_ahead_are_all_in_use) {
+    ebb_study s;
+    sketch_gpu("w1 a2 b3 |", "(w) (a) (w) | (w) (b) (w) |", 2, "", &s);
+    ck_assert_uint_eq(s.cycle.marks.count, 1);
+    for (uint64_t size = 2; size <= 3; size++)
+        ck_assert_uint_eq(s.cycle.blocks.at[block_of(&s.cycle, size)].use_count, 1);
     ebb_study_free(&s);
 }
 END_TEST
@@ -187,6 +266,11 @@ void add_trace_tests(TCase *tests) {
     tcase_add_test(tests, an_optimizer_for_each_layer_makes_one_cycle);
     tcase_add_test(tests, the_step_that_logs_is_not_the_steady_one);
     tcase_add_test(tests, odd_steps_that_line_up_by_chance_make_no_cycle);
+    tcase_add_loop_test(tests, steps_that_differ_in_size_are_one_shape, 0, 3);
+    tcase_add_loop_test(tests, the_largest_size_counts_wherever_it_came, 0, 5);
+    tcase_add_test(tests, like_steps_on_other_weights_are_not_one_shape);
+    tcase_add_test(tests, sizes_may_vary_without_marks);
+    tcase_add_test(tests, batches_made_ahead_are_all_in_use);
     tcase_add_test(tests, a_layer_is_not_taken_for_the_step);
     tcase_add_loop_test(tests, repetition_inside_a_single_step_is_not_steps, 0, 3);
     tcase_add_test(tests, lives_are_cyclic);

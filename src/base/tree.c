@@ -7,11 +7,12 @@
 #include <assert.h>
 #include <string.h>
 
-enum { WIDTH = 32, MAX_HEIGHT = 16 };
+enum { WIDTH = 32, GROUP = 4, MAX_HEIGHT = 16 };
 
 typedef unsigned __int128 key; /* a pair that compares without a branch */
 
-/* Above the leaves, child i holds nothing below key i or from key i + 1 on, and key 0 is 0. */
+/* Above the leaves, child i holds nothing below key i or from key i + 1 on, and key 0 is 0. At rest
+ * a node is not full, and the keys past its count are all ones. */
 typedef struct ebb_tree_node {
     uint32_t count;
     key keys[WIDTH];
@@ -27,11 +28,22 @@ static key key_of(ebb_pair pair) {
     return (key)pair.first << 64 | pair.second;
 }
 
-static uint32_t rank_in(const node *n, key sought) {
-    const key *last = n->keys;
-    for (uint32_t left = n->count; left > 1; left -= left / 2)
-        last += -(uint32_t)(last[left / 2] <= sought) & left / 2;
-    return (uint32_t)(last - n->keys) + (*last <= sought);
+/* Two rounds of independent comparisons take less time than five of bisection. */
+static inline uint32_t rank_in(const node *n, key sought) {
+    uint32_t rank = 0;
+#pragma GCC unroll 8
+    for (uint32_t last = GROUP - 1; last < WIDTH - 1; last += GROUP)
+        rank += n->keys[last] <= sought;
+    const key *group = &n->keys[rank *= GROUP];
+#pragma GCC unroll 4
+    for (uint32_t i = 0; i < GROUP - 1; i++)
+        rank += group[i] <= sought;
+    return EBB_MIN(rank, n->count);
+}
+
+static void cut_to(node *n, uint32_t count) {
+    memset(n->keys + count, 0xff, (WIDTH - count) * sizeof *n->keys);
+    n->count = count;
 }
 
 /* The path is listed from the leaf up. */
@@ -54,7 +66,7 @@ static uint32_t new_node(ebb_tree *tree) {
         index = (uint32_t)EBB_MAX(tree->nodes.count, 1);
         tree->nodes.count = (size_t)index + 1;
     }
-    tree->nodes.at[index].count = 0;
+    cut_to(&tree->nodes.at[index], 0);
     return index;
 }
 
@@ -90,12 +102,14 @@ void ebb_tree_insert(ebb_tree *tree, ebb_pair pair) {
             return;
         node *upper = &tree->nodes.at[child = new_node(tree)];
         move_tail(upper, 0, n, WIDTH / 2, !level);
-        n->count = WIDTH / 2;
+        cut_to(n, WIDTH / 2);
         added = upper->keys[0];
         upper->keys[0] = level ? 0 : added;
         if (level == tree->height) {
             uint32_t root = new_node(tree);
-            tree->nodes.at[root] = (node){1, .children = {tree->root}};
+            node *top = &tree->nodes.at[root];
+            top->keys[top->count++] = 0;
+            top->children[0] = tree->root;
             path[++tree->height] = (stop){&tree->nodes.at[tree->root = root], 1};
         }
     }
@@ -109,6 +123,7 @@ void ebb_tree_remove(ebb_tree *tree, ebb_pair pair) {
     for (uint32_t level = 0; level <= tree->height; level++) {
         node *n = path[level].node;
         move_tail(n, path[level].rank - 1, n, path[level].rank, !level);
+        n->keys[n->count] = ~(key)0;
         if (level)
             n->keys[0] = 0;
         if (n->count)

@@ -84,6 +84,26 @@ bool ebb_draft_can_spare(const ebb_draft *draft, size_t index, int64_t limit_byt
            trip->to;
 }
 
+void ebb_draft_take(ebb_draft *draft, uint32_t gap) {
+    ebb_trip *trip = &draft->trips.at[draft->trips.count++];
+    *trip = ebb_whole_trip(draft->idles, gap);
+    account(draft, trip, true);
+}
+
+void ebb_draft_settle(ebb_draft *draft, int64_t limit_bytes) {
+    ebb_trip *trips = draft->trips.at;
+    size_t first = draft->trips.count; /* those that stay are gathered at the end */
+    for (uint32_t gap = (uint32_t)draft->idles->gaps.count; first && gap-- > 0;) {
+        if (!draft->taken[gap])
+            continue;
+        trips[--first] = ebb_whole_trip(draft->idles, gap);
+        if (ebb_draft_can_spare(draft, first, limit_bytes))
+            account(draft, &trips[first++], false);
+    }
+    draft->trips.count -= first;
+    memmove(trips, trips + first, draft->trips.count * sizeof *trips);
+}
+
 static uint64_t host_peak_bytes(const ebb_draft *draft) {
     uint32_t count = draft->idles->op_count;
     int64_t *changes = EBB_NEW(int64_t, count), bytes = 0, peak_bytes = 0;

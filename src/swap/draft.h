@@ -40,6 +40,12 @@ void ebb_draft_add(ebb_draft *draft, ebb_trip trip); /* in a gap that is not tak
 ebb_trip ebb_draft_remove(ebb_draft *draft, size_t index);
 void ebb_draft_set(ebb_draft *draft, const ebb_trips *trips);
 
+/* To take many whole gaps without keeping the trips in order meanwhile. Until the draft is settled,
+ * only its loads and `taken` are good. Settling drops, from the last on, what the limit can spare.
+ */
+void ebb_draft_take(ebb_draft *draft, uint32_t gap);
+void ebb_draft_settle(ebb_draft *draft, int64_t limit_bytes);
+
 /* Whether the load would keep within a limit without this trip. */
 bool ebb_draft_can_spare(const ebb_draft *draft, size_t index, int64_t limit_bytes);
 

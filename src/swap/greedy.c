@@ -49,7 +49,7 @@ static bool take_best(ebb_draft *draft, ebb_tree *open, uint32_t op) {
         uint32_t index = (uint32_t)(best.second >> 1);
         if (!draft->taken[index] &&
             op + best.second % 2 * idles->op_count < idles->gaps.at[index].to) {
-            ebb_draft_add(draft, ebb_whole_trip(idles, index));
+            ebb_draft_take(draft, index);
             return true;
         }
     }
@@ -80,8 +80,5 @@ void ebb_draft_greedily(ebb_draft *draft, int64_t limit_bytes, unsigned rule) {
     ebb_draft_set(draft, &(ebb_trips){0});
     while (ebb_heights_peak(&draft->loads) > limit_bytes && sweep(draft, limit_bytes, rule))
         continue;
-    limit_bytes = EBB_MAX(limit_bytes, ebb_heights_peak(&draft->loads));
-    for (size_t i = draft->trips.count; i-- > 0;)
-        if (ebb_draft_can_spare(draft, i, limit_bytes))
-            ebb_draft_remove(draft, i);
+    ebb_draft_settle(draft, EBB_MAX(limit_bytes, ebb_heights_peak(&draft->loads)));
 }

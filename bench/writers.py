@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import pickle
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import count
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 from bench.histories import PHASES, SITES, Pool, Step
 
@@ -167,7 +168,7 @@ LAUNCH = '"device": 0, "stream": 7, "correlation": %d, "grid": [512, 1, 1], "blo
 
 def write_profile(path: Path, steps: Iterable[Step], events: int) -> int:
     """A Chrome trace, in which every allocation has an operator, a launch and a kernel."""
-    pool, now = Pool(), 1_000_000
+    pool, now, functions = Pool(), 1_000_000, count(1)
     with path.open("w") as file:
         file.write('{\n "schemaVersion": 1,\n "profile_memory": 1,\n "traceEvents": [\n')
         for number, step in enumerate(steps):
@@ -179,8 +180,9 @@ def write_profile(path: Path, steps: Iterable[Step], events: int) -> int:
                     address = pool.alloc(name, change)
                     op, launch = f"aten::op{site}", f'"correlation": {now}'
                     kernel = f"void at::native::elementwise_kernel<{site}>(int, float*)"
+                    function = f'"Record function id": {next(functions)}'
                     entries += [
-                        SPAN % ("cpu_op", op, 900, 900, now - 1, 6, now, '"Sequence number": 1'),
+                        SPAN % ("cpu_op", op, 900, 900, now - 1, 6, now, function),
                         SPAN % ("cuda_runtime", "cudaLaunchKernel", 900, 900, now, 2, now, launch),
                         SPAN % ("kernel", kernel, 0, 7, now + 4, 8, now, LAUNCH % now),
                     ]
@@ -194,6 +196,73 @@ def write_profile(path: Path, steps: Iterable[Step], events: int) -> int:
             if (events := events - len(entries)) <= 0:
                 break
         file.write('  {"name": "Record Window End", "ph": "i", "s": "g", "ts": 0}\n ]\n}\n')
+    return pool.peak_bytes
+
+
+NODE = """,
+  {
+    "id": %d, "name": "aten::op%d", "ctrl_deps": 1,
+    "inputs": {"values": [%s], "shapes": [%s], "strides": [%s]},
+    "outputs": {"values": [%s], "shapes": [%s], "strides": [%s]},
+    "attrs": [{"name": "rf_id", "value": %d}, {"name": "op_schema", "value": "op(Tensor[] x)"}]
+  }"""
+
+
+def listed(tensors: list[tuple[int, int]]) -> tuple[str, str, str]:
+    """The values, shapes and strides of tensors, given each one's storage and size."""
+    return (
+        ", ".join(f'[{name}, {name}, 0, {size}, 1, "cuda:0"]' for name, size in tensors),
+        ", ".join(f"[{size}]" for _, size in tensors),
+        ", ".join("[1]" for _ in tensors),
+    )
+
+
+def writing_nodes(file: TextIO, steps: Iterable[Step]) -> Iterator[Step]:
+    """Passes the steps on. Each allocation is a node that reads what is freed next."""
+    live: dict[int, tuple[int, int]] = {}
+    functions = count(1)
+    for step in steps:
+        ops: list[tuple[int, int, list[tuple[int, int]], tuple[int, int]]] = []
+        for name, size, site in step:
+            if size:
+                live[name] = (function := next(functions)), size
+                ops.append((function, site, [], live[name]))
+            else:
+                ops[-1][2].append(live.pop(name))
+        for function, site, inputs, output in ops:
+            file.write(NODE % (function + 1, site, *listed(inputs), *listed([output]), function))
+        yield step
+
+
+def write_pair(execution: Path, profile: Path, steps: Iterable[Step], events: int) -> int:
+    """An execution trace and its Chrome trace. A sixth of the events are the former's nodes."""
+    with execution.open("w") as file:
+        file.write('{"schema": "1.1.1-chakra.0.0.4", "nodes": [\n')
+        file.write('  {"id": 1, "name": "[pytorch|profiler|execution_trace|thread]", "inputs": []}')
+        peak_bytes = write_profile(profile, writing_nodes(file, steps), events * 5 // 6)
+        file.write("\n]}\n")
+    return peak_bytes
+
+
+def write_buffers(path: Path, steps: Iterable[Step], events: int) -> int:
+    """A row is two events."""
+    pool, now = Pool(), 0
+    births: dict[int, int] = {}
+    with path.open("w") as file:
+        file.write("id,lower,upper,size\n")
+        for step in steps:
+            for name, size, _ in step:
+                now += 1
+                if size:
+                    pool.alloc(name, size)
+                    births[name] = now
+                else:
+                    born = births.pop(name)
+                    file.write(f"b{born},{born},{now},{pool.free(name)[1]}\n")
+            if now >= events:
+                break
+        for name, born in births.items():
+            file.write(f"b{born},{born},{now + 1},{pool.free(name)[1]}\n")
     return pool.peak_bytes
 
 

@@ -56,6 +56,30 @@ def test_every_real_snapshot_gives_its_ground_truth():
             assert info["steps"] == int(re.match(r"\d+", expected["steps"])[0]), row
 
 
+@pytest.mark.parametrize(
+    ("name", "steps", "torch_percent"),
+    [
+        ("lm-3steps-complete", 3, 87),
+        ("lm-amp-3steps-complete", 3, 81),
+        ("opt-zeroth-order-complete", 2, 94),
+    ],
+)
+def test_a_complete_history_is_packed_tightly_and_cut_into_training_steps(
+    name, steps, torch_percent
+):
+    report = document("report", real(name), "--time-limit", "600s", "--all")
+    load = int(ground_truth()[name]["peak requested"])
+    shares = {result["place"]: load / result["footprint_bytes"] for result in report["results"]}
+    assert 0.99 <= shares["search"] <= 1
+    assert round(100 * shares["torch"]) == torch_percent
+    # A layer would end with its activations live. These all end at one load, well below their peak.
+    rows = report["tables"]["steps"]
+    assert len(rows) == steps
+    for row in rows:
+        assert row["end_bytes"] == pytest.approx(rows[0]["end_bytes"], abs=1024)
+        assert row["end_bytes"] < 0.8 * row["peak_bytes"]
+
+
 def test_the_device_that_failed_is_the_one_read():
     info = document("info", real("qwen3-expandable-oom-3gpu"))
     (failure,) = info["tables"]["failure"]

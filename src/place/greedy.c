@@ -22,6 +22,7 @@ static const struct {
 /* The first few, which include SmartPool's, always run. The others are spared when the height is
  * within a hair of the bound. */
 enum { FEW_RECIPES = 5, RECIPES = EBB_LENGTH(recipes), HAIRS = 10000 };
+enum { MAX_RACING_SPANS = 2000000 }; /* since each pass needs some 100 bytes a span */
 enum { GRACE_NS = 500000000, GRACE_NS_A_SPAN = 8000 };
 
 typedef struct {
@@ -60,6 +61,15 @@ static void run(void *context, size_t job) {
     free(order);
 }
 
+static void run_heat(race *r, size_t first, size_t end) {
+    r->first = first;
+    if (r->problem->packing.spans.count <= MAX_RACING_SPANS)
+        ebb_parallel(end - first, run, r);
+    else
+        for (size_t job = 0; job < end - first; job++)
+            run(r, job);
+}
+
 /* The first pass may outlast the deadline. Only items with gaps can make it slow, so only with them
  * is there a limit to that. */
 static int64_t first_deadline_ns(const ebb_packing *packing, int64_t deadline_ns) {
@@ -89,12 +99,11 @@ void ebb_place_greedily(ebb_problem *problem, const ebb_effort *effort) {
     for (size_t i = 0; i < RECIPES; i++)
         r.cutoffs[i] = (ebb_cutoff){EBB_NO_HEIGHT, effort->deadline_ns};
     r.cutoffs[0].deadline_ns = first_deadline_ns(&problem->packing, effort->deadline_ns);
-    ebb_parallel(FEW_RECIPES, run, &r);
+    run_heat(&r, 0, FEW_RECIPES);
     if (problem->height_bytes == EBB_NO_HEIGHT)
         place_without_gaps(problem);
     uint64_t near_bytes = problem->bound_bytes + problem->bound_bytes / HAIRS;
     if (effort->brief || problem->height_bytes <= EBB_MAX(near_bytes, effort->enough_bytes))
         return;
-    r.first = FEW_RECIPES;
-    ebb_parallel(RECIPES - FEW_RECIPES, run, &r);
+    run_heat(&r, FEW_RECIPES, RECIPES);
 }

@@ -5,6 +5,7 @@
 #include "planner/baselines.h"
 #include "planner/ladder.h"
 #include "planner/names.h"
+#include "planner/omissions.h"
 #include "planner/pursuit.h"
 #include "planner/ranking.h"
 
@@ -30,6 +31,10 @@ typedef struct {
 /* With no name, a report has every strategy and a plan has the search. */
 static bool is_shown(const planner *p, const char *filter, const char *name) {
     return ebb_is_wanted(!filter && p->request->winner_only ? EBB_SEARCH : filter, name);
+}
+
+static bool is_selector_shown(const planner *p, size_t index) {
+    return !p->out->omitted.selectors && is_shown(p, p->request->swap, ebb_selectors[index]->name);
 }
 
 static ebb_result *add_result(planner *p, ebb_goal goal, const char *swap, const char *place,
@@ -176,7 +181,7 @@ static void climb(void *context, size_t turn) {
     if (!c->searches && !ebb_is_wanted(p->request->swap, name))
         return;
     int64_t now_ns = ebb_now_ns(), shares = c->searches ? (int64_t)(index / c->cores + 1) : 1;
-    bool shown = is_shown(p, p->request->swap, name), placers[EBB_PLACER_COUNT];
+    bool shown = is_selector_shown(p, index), placers[EBB_PLACER_COUNT];
     for (size_t i = 0; i < EBB_PLACER_COUNT; i++)
         placers[i] = shown && p->placers[i];
     bool last_hope = index == 0 && !c->met;
@@ -206,7 +211,7 @@ static void add_swapping(planner *p, size_t open_goals) {
     ebb_choice_free(&p->choice);
     for (size_t i = 0; i < EBB_SELECTOR_COUNT; i++) {
         p->ladders[i].deadline_ns = p->deadline_ns;
-        if (is_shown(p, request->swap, ebb_selectors[i]->name))
+        if (is_selector_shown(p, i))
             add_results(p, ebb_selectors[i]->name, &p->ladders[i]);
         p->out->timed_out |= p->ladders[i].timed_out;
         ebb_trials_take_over(&p->search, &p->ladders[i]);
@@ -230,9 +235,11 @@ ebb_status ebb_compare(const ebb_study *study, const ebb_request *request,
     double stall_ns = isinf(request->max_slowdown) ? INFINITY : step_ns * request->max_slowdown;
     for (size_t i = 0; i < request->budget_count; i++)
         p.goals[i] = (ebb_goal){request->budgets_bytes[i], step_ns + stall_ns};
-    for (size_t i = 0; i < EBB_PLACER_COUNT; i++)
+    comparison->omitted = ebb_omissions_find(study, request);
+    for (size_t i = comparison->omitted.placers ? EBB_SEARCH_PLACER : 0; i < EBB_PLACER_COUNT; i++)
         p.swaps |= p.placers[i] = is_shown(&p, request->place, ebb_placers[i]->name);
     p.swaps &= !ebb_why_no_swaps(study) && !(request->swap && strcmp(request->swap, "none") == 0);
+    comparison->omitted.selectors &= p.swaps;
 
     size_t open_goals = p.swaps ? count_open_goals(&p) : 0;
     if (!p.swaps || is_shown(&p, request->swap, "none"))

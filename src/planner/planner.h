@@ -44,7 +44,13 @@ typedef struct {
     bool outside; /* given with --with, under its swap_name: scored, but never the winner */
 } ebb_result;
 
+/* The published strategies that a report leaves out, since they would far outlast its limit. */
 typedef struct {
+    bool selectors, placers;
+} ebb_omissions;
+
+typedef struct {
+    ebb_omissions omitted;
     EBB_VEC(ebb_result) results; /* by budget, then best first */
     const ebb_result *winner;    /* the best plan at the lowest budget that has one, or NULL */
     bool timed_out;

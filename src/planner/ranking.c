@@ -58,8 +58,15 @@ static void set_bounds(const ebb_ranking *r, ebb_result *result) {
         result->stall_bound_ns = (int64_t)ebb_stall_bound_ns(&bounds, plan->budget_bytes);
 }
 
+/* Strategies often end with the same trial. Its plan need be validated only once. */
+static bool is_new(ebb_map *validated, const ebb_layout *layout) {
+    size_t before = validated->count;
+    ebb_map_put(validated, (uintptr_t)layout->placement.offsets_bytes, 0);
+    return validated->count > before;
+}
+
 static ebb_status complete(const ebb_ranking *r, ebb_result *result, const ebb_layout *layout,
-                           ebb_error *err) {
+                           ebb_map *validated, ebb_error *err) {
     ebb_plan *plan = &result->plan;
     const ebb_cycle *cycle = plan->cycle;
     plan->load_bytes = ebb_resident_peak_bytes(cycle, &plan->swaps, false);
@@ -76,7 +83,8 @@ static ebb_status complete(const ebb_ranking *r, ebb_result *result, const ebb_l
         neater = ebb_layout_unstitched(cycle, &plan->swaps, layout);
     ebb_layout_apply(ebb_is_placed(&neater) ? &neater : layout, plan);
     ebb_placement_free(&neater.placement);
-    if (ebb_plan_validate(plan, err) != EBB_OK)
+    if ((is_winner(r, result) || is_new(validated, layout)) &&
+        ebb_plan_validate(plan, err) != EBB_OK)
         return ebb_fail(err, EBB_BAD_INPUT, "a bug in ebbtide: %s with %s made an %s",
                         plan->swap_name, plan->place_name, err->message);
     return EBB_OK;
@@ -90,13 +98,14 @@ ebb_status ebb_rank_results(const ebb_ranking *r, ebb_error *err) {
     qsort_r(order, count, sizeof *order, best_first, out->results.at);
     ebb_result *ranked = EBB_NEW(ebb_result, count);
     ebb_status status = EBB_OK;
+    ebb_map validated = {0};
     for (size_t i = 0; i < count; i++) {
         ebb_result *result = &out->results.at[order[i]];
         if (status != EBB_OK || (r->request->winner_only && kept)) {
             ebb_plan_free(&result->plan);
             continue;
         }
-        status = complete(r, result, &r->layouts[order[i]], err);
+        status = complete(r, result, &r->layouts[order[i]], &validated, err);
         if (is_winner(r, result)) {
             out->winner = &ranked[kept];
         } else {
@@ -107,6 +116,7 @@ ebb_status ebb_rank_results(const ebb_ranking *r, ebb_error *err) {
         }
         ranked[kept++] = *result;
     }
+    ebb_map_free(&validated);
     free(order);
     free(out->results.at);
     out->results.at = ranked;

@@ -210,6 +210,12 @@ void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes) {
     if (report->comparison->winner && ebb_plan_swaps_scanned(&report->comparison->winner->plan))
         ebb_add_line(
             notes, "the plan swaps scanned blocks, so it must pass 'ebbtide run --validate' once.");
+    if (report->comparison->omitted.selectors)
+        ebb_add_line(notes, "the step is too long for the published selections; name one with "
+                            "--swap, or raise --time-limit.");
+    if (report->comparison->omitted.placers)
+        ebb_add_line(notes, "the trace is too long for SmartPool's placements; name one with "
+                            "--place, or raise --time-limit.");
     if (report->comparison->timed_out || (report->advice && report->advice->timed_out))
         ebb_add_line(notes, "the time limit cut the search short; --time-limit allows more.");
 }

@@ -14,6 +14,8 @@ with_budget = "if (budget > 0 && budget <= 3 * top) { top = max(top, budget); \
     eval key_line('budget '.budget_text, red, 1) }"
 with_footprint = "if (footprint > 0) { top = max(top, footprint); eval rule(footprint, navy, 1.5); \
     eval key_line((has('after') ? 'footprint ' : shorten(plan_name, 28).' needs ').footprint_text, navy, 0) }"
+# Without an edge, a brief peak would be too thin to see.
+edge = " using ($1 / per):2 with lines linewidth 0.7 linecolor rgb "
 y_axis = "top = max(top, 1e-3) * 1.06; set yrange [0:top]; set ytics stride(top, 6); \
     eval y_name('memory ('.unit_name.')')"
 
@@ -32,6 +34,11 @@ if (show_whole) {
         top = max(top, failed_load + min(request, top))
         eval key_point("out of memory, asking for ".request_text, red, 2, 1)
     }
+    if (exists("room")) {
+        top = max(top, room)
+        eval rule(room, muted, 1.2).'dashtype (4, 3)'
+        eval key_line("room then, ".room_text, muted, 1)
+    }
     eval with_budget
     if (panels == 1 && !has("reserved")) { eval with_footprint }
     eval panel(height / panels - 4 * (panels - 1))
@@ -46,7 +53,7 @@ if (show_whole) {
     }
     set label "" at peak_at / per, peak front point pointtype 7 pointsize 0.7 * dot linecolor rgb ink
     fill = " using ($1 / per):2 with filledcurves y = 0 linecolor rgb "
-    eval "plot ".(has("reserved") ? "$reserved".fill."yellow, " : "")."$whole".fill."blue" \
+    eval "plot ".(has("reserved") ? "$reserved".fill."yellow, " : "")."$whole".fill."blue, $whole".edge."blue" \
          .(has("least") ? ", $least".fill."navy" : "")
     eval next_panel
 }
@@ -63,6 +70,7 @@ if (has("before")) {
     eval x_axis(step_end, step_measure)
     eval y_axis
     fill = " using ($1 / per):2 with filledcurves y = 0 linecolor rgb "
-    eval "plot $before".fill.(has("after") ? "grey, $after".fill : "")."blue"
+    eval "plot $before".fill.(has("after") ? "grey, $before".edge."grey, $after".fill."blue, $after" \
+                                             : "blue, $before").edge."blue"
 }
 unset multiplot

@@ -66,15 +66,21 @@ class Page(HTMLParser):
     def __init__(self):
         super().__init__()
         self.tags, self.attributes, self.texts = Counter(), defaultdict(list), []
+        self.inline = False
         self.feed(Path("page.html").read_bytes().decode())
 
     def handle_starttag(self, tag, attributes):
         self.tags[tag] += 1
+        self.inline &= tag == "span"
         for name, value in attributes:
             self.attributes[name].append(value)
 
+    def handle_endtag(self, tag):
+        self.inline &= tag == "span"
+
     def handle_data(self, data):
-        self.texts.append(data)
+        self.texts.append((self.texts.pop() if self.inline else "") + data)
+        self.inline = True
 
 
 class Snapshot:
@@ -210,13 +216,14 @@ def test_the_curve_marks_its_two_ends_and_stays_above_the_bound():
     for point in found["bound"]:
         as_fast = [plan["footprint_bytes"] for plan in plans if plan["step_ns"] <= point["step_ns"]]
         assert point["footprint_bytes"] <= min(as_fast)
-    assert any(label.startswith("lowest with no stall: ") for label in labels("tradeoff"))
+    (size,) = re.findall(r"lowest with no stall: (.*)", "\n".join(labels("tradeoff")))
+    assert any(text.startswith(f"With no slowdown, it fits in {size},") for text in Page().texts)
 
 
 def test_a_failure_shows_the_request_beside_the_pieces_that_were_free():
     draw(fragmented().save())
     assert drawn() == {"memory", "footprints", "top-sites", "segments", "pool-map", "plan-map"}
-    assert "out of memory, asking for 16.00 MiB" in labels("memory")
+    assert {"out of memory, asking for 16.00 MiB", "room then, 41.00 MiB"} <= set(labels("memory"))
     assert max(corner["bytes"] for corner in series("memory")["reserved"]) == 40 * MIB
 
     pieces = [(p["row"], p["low_bytes"], p["high_bytes"]) for p in series("segments")["live"]]
@@ -328,6 +335,13 @@ def test_the_page_is_whole_and_needs_nothing_else(make):
     links = page.attributes["href"] + page.attributes["xlink:href"]
     assert {link.removeprefix("#") for link in links} <= set(ids)
     assert not {"script", "link", "img", "image"} & set(page.tags)
+
+
+def test_a_narrow_screen_cannot_part_a_size_or_an_option():
+    draw(sites(["/home/me/models/net"]), *QUICK)
+    page = Path("page.html").read_text()
+    assert "<span class=whole>10.00 MiB</span>" in page and "<span class=whole>--swap<" in page
+    assert "<span class=folder>/home/me/</span>models/net.py:7" in page
 
 
 def test_noise_does_not_swell_the_page():

@@ -2,6 +2,7 @@
 
 #include "figures/embed.h"
 #include "figures/markup.h"
+#include "figures/prose.h"
 
 #include <string.h>
 
@@ -74,6 +75,12 @@ static void put_element(const page *p, const char *open, const char *text, const
     fputs(close, p->file);
 }
 
+static void put_sentence(const page *p, const char *open, const char *text, const char *close) {
+    fputs(open, p->file);
+    ebb_put_prose(text, p->file);
+    fputs(close, p->file);
+}
+
 static void put_figure(const page *p, size_t index) {
     static const char *const sizes[] = {"wide", "narrow"};
     const ebb_figure *figure = &p->figures[index];
@@ -88,7 +95,7 @@ static void put_figure(const page *p, size_t index) {
         fputs("</div>\n", p->file);
         free(prefix);
     }
-    put_element(p, "<figcaption>", figure->caption, "</figcaption>\n</figure>\n");
+    put_sentence(p, "<figcaption>", figure->caption, "</figcaption>\n</figure>\n");
 }
 
 static size_t section_of(const page *p, const char *name) {
@@ -126,7 +133,7 @@ static void put_facts(const page *p, const char *class, const ebb_facts *facts) 
     fprintf(p->file, "<dl class=%s>\n", class);
     EBB_EACH (fact, *facts) {
         put_element(p, "<div><dt>", fact->label, "</dt>");
-        put_element(p, "<dd>", fact->text, "</dd></div>\n");
+        put_sentence(p, "<dd>", fact->text, "</dd></div>\n");
     }
     fputs("</dl>\n", p->file);
 }
@@ -136,7 +143,7 @@ static void put_lines(const page *p, const char *title, const ebb_lines *lines) 
         return;
     fprintf(p->file, "<h3>%s</h3>\n<ul>\n", title);
     EBB_EACH (line, *lines)
-        put_element(p, "<li>", *line, "</li>\n");
+        put_sentence(p, "<li>", *line, "</li>\n");
     fputs("</ul>\n", p->file);
 }
 
@@ -147,12 +154,15 @@ static void put_header(const page *p, const char *input) {
     fprintf(p->file, "<div class='verdict %s'>\n", tones[brief->tone]);
     EBB_EACH (line, brief->verdict) {
         bool first = line == brief->verdict.at;
-        put_element(p, first ? "<h1>" : "<p>", *line, first ? "</h1>\n" : "</p>\n");
+        put_sentence(p, first ? "<h1>" : "<p>", *line, first ? "</h1>\n" : "</p>\n");
     }
     fputs("</div>\n", p->file);
     put_facts(p, "headline", &brief->headline);
     if (brief->next)
-        put_element(p, "<p class=next><span>Next</span> <code>", brief->next, "</code></p>\n");
+        put_sentence(p, "<p class=next><small>Next</small> <code>", brief->next, "</code></p>\n");
+    if (brief->next && strstr(brief->next, " COMMAND"))
+        fputs("<p class=legend>COMMAND is how you start the job, such as python train.py.</p>\n",
+              p->file);
     put_lines(p, "Notes", &brief->notes);
     if (*p->trouble.message)
         put_element(p, "<p class=trouble>Figures are left out: ", p->trouble.message, ".</p>\n");

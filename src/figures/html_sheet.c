@@ -1,9 +1,10 @@
 #include "figures/html.h"
 #include "figures/markup.h"
+#include "figures/prose.h"
 
 #include <string.h>
 
-enum { FIRST_ROWS = 10, LONG_TEXT = 21, WORD = 11, MANY_COLUMNS = 7 };
+enum { FIRST_ROWS = 10, LONG_TEXT = 21, WORD = 15, MANY_COLUMNS = 7 };
 
 /* A blank column is left out, and in a wide table one that never changes is given once. On a phone,
  * long text gets a line of its own. */
@@ -57,12 +58,46 @@ static void put_common(const ebb_sheet *sheet, const look *looks, FILE *file) {
     fputs("</p>\n", file);
 }
 
-static void put_cell(const char *tag, look how, const char *text, FILE *file) {
+/* What a reader who has not seen the manual needs to know. */
+static void put_legend(const ebb_sheet *sheet, FILE *file) {
+    static const char *const legends[][2] = {
+        {"strategies",
+         "A strategy is a way to choose what to <dfn>swap</dfn> and a way to <dfn>place</dfn> "
+         "the rest; a baseline is a model of an ordinary allocator. The "
+         "<dfn>footprint</dfn> is what the device must have free. No plan as fast needs "
+         "less than the <dfn>bound</dfn>, and <dfn>above</dfn> is the distance from it."},
+        {"settings",
+         "The first row is the trace's own setting. Under each, PyTorch "
+         "<dfn>reserves</dfn> so much when nothing limits it, and <dfn>runs in</dfn> less by "
+         "emptying its cache, which stalls the GPU."},
+        {"ledger", "<dfn>Live</dfn> is what tensors asked for. With <dfn>rounding</dfn> it is "
+                   "memory_allocated(), and with what is <dfn>cached</dfn> for reuse, "
+                   "memory_reserved(). nvidia-smi adds what is outside the pool."},
+        {"holders", "A row is a segment, with its largest block and the line that made it."},
+    };
+    for (size_t i = 0; i < EBB_LENGTH(legends); i++)
+        if (strcmp(legends[i][0], sheet->name) == 0)
+            fprintf(file, "<p class=legend>%s</p>\n", legends[i][1]);
+}
+
+/* On a phone, these would push what a plan needs and costs out of sight. */
+static bool is_minor(const ebb_sheet *sheet, size_t column) {
+    static const char *const keys[] = {"of_peak",       "bound_bytes",    "step_ns",
+                                       "moved_bytes",   "each_way_bytes", "out_bytes_per_s",
+                                       "in_bytes_per_s"};
+    for (size_t i = 0; sheet->width >= MANY_COLUMNS && i < EBB_LENGTH(keys); i++)
+        if (strcmp(keys[i], sheet->columns[column].key) == 0)
+            return true;
+    return false;
+}
+
+static void put_cell(const char *tag, const ebb_sheet *sheet, size_t column, look how,
+                     const char *text, FILE *file) {
     static const char *const classes[] = {[NUMBERS] = "", " class=words", " class=long"};
     if (how < NUMBERS)
         return;
-    fprintf(file, "<%s%s>", tag, classes[how]);
-    ebb_put_escaped(text, file);
+    fprintf(file, "<%s%s>", tag, is_minor(sheet, column) ? " class=minor" : classes[how]);
+    (sheet->columns[column].type == EBB_CELL_PLACE ? ebb_put_place : ebb_put_escaped)(text, file);
     fprintf(file, "</%s>", tag);
 }
 
@@ -82,7 +117,7 @@ void ebb_sheet_html(const ebb_sheet *sheet, FILE *file) {
         fprintf(file, " class=stacked style='--columns:%zu'", EBB_MAX(brief_columns, 1));
     fputs(">\n<thead><tr>", file);
     for (size_t i = 0; i < sheet->width; i++)
-        put_cell("th", looks[i], sheet->columns[i].heading, file);
+        put_cell("th", sheet, i, looks[i], sheet->columns[i].heading, file);
     fputs("</tr></thead>\n<tbody>\n", file);
     for (size_t row = 0; row < rows; row++) {
         fputs(row + 1 == sheet->marked_row ? "<tr class=marked>"
@@ -91,13 +126,15 @@ void ebb_sheet_html(const ebb_sheet *sheet, FILE *file) {
               file);
         for (size_t i = 0; i < sheet->width; i++) {
             ebb_text scratch;
-            put_cell("td", looks[i], text_at(sheet, row * sheet->width + i, &scratch), file);
+            put_cell("td", sheet, i, looks[i], text_at(sheet, row * sheet->width + i, &scratch),
+                     file);
         }
         fputs("</tr>\n", file);
     }
     fputs("</tbody></table></div>\n", file);
     if (shown < rows)
         fprintf(file, "<details><summary>All %zu rows</summary></details>\n", rows);
+    put_legend(sheet, file);
     fputs("</div>\n", file);
     free(looks);
 }

@@ -2,6 +2,8 @@
 #include "figures/outline.h"
 #include "trace/pool.h"
 
+#include <string.h>
+
 EBB_EMBED(ebb_memory_script, "analysis/memory.gp");
 
 enum { DENSE_STEPS = EBB_COLUMNS / 10 }; /* too many to tell apart */
@@ -77,6 +79,16 @@ static void put_step(const ebb_report *report, const ebb_plan *plan, ebb_figure 
     ebb_set_axis(figure, "step", &outline.axis);
 }
 
+/* The default strategies need no naming. */
+static void name_plan(const ebb_result *shown, ebb_figure *figure) {
+    const char *swap = shown ? shown->plan.swap_name : "";
+    const char *place = shown ? shown->plan.place_name : "";
+    if (strcmp(place, "search") == 0 && (strcmp(swap, "search") == 0 || strcmp(swap, "none") == 0))
+        ebb_set_text(figure, "plan_name", "the plan");
+    else
+        ebb_set_text(figure, "plan_name", "%s + %s", swap, place);
+}
+
 bool ebb_make_memory(const ebb_report *report, ebb_figure *figure) {
     static const ebb_column columns[] = {{"series", "", EBB_CELL_TEXT},
                                          {"time_ns", "", EBB_CELL_NS},
@@ -97,10 +109,12 @@ bool ebb_make_memory(const ebb_report *report, ebb_figure *figure) {
     if (step)
         put_step(report, &shown->plan, figure);
     ebb_set_number(figure, "show_whole", whole);
+    if (report->profile && report->profile->diagnosis.failure.room_bytes > 0 &&
+        report->profile->diagnosis.cause != EBB_CAUSE_LIMIT)
+        ebb_set_size(figure, "room", (uint64_t)report->profile->diagnosis.failure.room_bytes);
     ebb_set_size(figure, "budget", shown ? shown->plan.budget_bytes : 0);
     ebb_set_size(figure, "footprint", shown ? shown->plan.footprint_bytes : 0);
-    ebb_set_text(figure, "plan_name", "%s + %s", shown ? shown->plan.swap_name : "",
-                 shown ? shown->plan.place_name : "");
+    name_plan(shown, figure);
     figure->caption =
         ebb_format("Each point is the highest of its stretch, so the peak is exact.%s%s%s",
                    study->trace.history.changes.count

@@ -69,8 +69,8 @@ bool ebb_make_plan_map(const ebb_report *report, ebb_figure *figure) {
     ebb_set_text(figure, "transient_name", "%s", once ? "live" : "made in each step");
     ebb_set_size(figure, "footprint", plan->footprint_bytes);
     figure->caption =
-        ebb_format("%s + %s, over %s. White is unused.%s", plan->swap_name, plan->place_name,
-                   once ? "the whole trace" : "one step",
+        ebb_format("The plan of --swap %s --place %s, over %s. White is unused.%s", plan->swap_name,
+                   plan->place_name, once ? "the whole trace" : "one step",
                    plan->swaps.count
                        ? " A swapped block lends its pages to others while it is away, and comes "
                          "back to the same ones. Times are simulated."

@@ -63,16 +63,21 @@ char *ebb_verdict(const ebb_report *report) {
     else if (plan->swaps.count)
         snprintf(cost, sizeof cost, "with no slowdown (simulated)");
     uint64_t peak_bytes = report->study->trace.peak_load_bytes;
-    return ebb_format("%s%s: %s + %s needs %s, %.1f%% of the peak load, %s",
-                      plan->budget_bytes ? "Fits in " : "",
-                      plan->budget_bytes ? budget.text : "Smallest", plan->swap_name,
-                      plan->place_name, ebb_size_text(plan->footprint_bytes).text,
+    const char *own = plan->budget_bytes ? "ebbtide's plan" : "ebbtide's smallest plan";
+    return ebb_format("%s%s%s%s needs %s, %.1f%% of the peak load, %s",
+                      plan->budget_bytes ? "Fits in " : "", plan->budget_bytes ? budget.text : "",
+                      plan->budget_bytes ? ": " : "",
+                      best->baseline  ? plan->place_name
+                      : best->outside ? plan->swap_name
+                                      : own,
+                      ebb_size_text(plan->footprint_bytes).text,
                       peak_bytes ? ebb_percent(plan->footprint_bytes, peak_bytes) : 100, cost);
 }
 
 void ebb_add_outcome(const ebb_report *report, ebb_lines *verdict) {
     char *text = ebb_verdict(report);
-    ebb_add_line(verdict, "%c%s.", text[0] == 'n' ? 'N' : text[0], text + 1);
+    bool refused = !ebb_leading_result(report->comparison);
+    ebb_add_line(verdict, "%c%s.", refused ? 'N' : text[0], text + 1);
     free(text);
 }
 
@@ -144,6 +149,19 @@ static void add_reach(const ebb_report *report, ebb_lines *verdict) {
             report->link_origin, ebb_size_text((uint64_t)bytes).text);
 }
 
+/* A curve leads with its lowest budget, which is seldom the one to choose. */
+static void add_knee(const ebb_report *report, ebb_lines *verdict) {
+    const ebb_result *winner = report->comparison->winner;
+    uint64_t least_bytes = UINT64_MAX;
+    EBB_EACH (result, report->comparison->results)
+        if (!result->baseline && !result->outside && result->fits && !result->plan.stall_ns)
+            least_bytes = EBB_MIN(least_bytes, result->plan.footprint_bytes);
+    if (winner && winner->plan.stall_ns && least_bytes != UINT64_MAX)
+        ebb_add_line(verdict, "With no slowdown, it fits in %s, %.1f%% of the peak load.",
+                     ebb_size_text(least_bytes).text,
+                     ebb_percent(least_bytes, report->study->trace.peak_load_bytes));
+}
+
 static void add_worth(const ebb_report *report, ebb_lines *verdict) {
     const ebb_request *request = report->request;
     const ebb_result *winner = report->comparison->winner;
@@ -187,6 +205,8 @@ void ebb_add_verdict(const ebb_report *report, ebb_brief *brief) {
     if (helps && cause_first)
         add_setting(report, verdict);
     ebb_add_outcome(report, verdict);
+    if (report->request->budget_count > 1 && fits)
+        add_knee(report, verdict);
     if (helps && !cause_first)
         add_setting(report, verdict);
     if (!enough)

@@ -17,6 +17,8 @@ MIB = 1 << 20
 HEADER = b"id,lower,upper,size\n"
 BEGINNINGS = {  # and what may follow them for ever
     "csv": (HEADER, b" " * 8191 + b"\n"),
+    "chrome": (b'{"traceEvents": [', b"{}," + b" " * 1021),
+    "execution": (b'{"schema": "1.0.1", "other": [', b"0," + b" " * 1022),
     "pickle": (b"\x80\x04", b"\x95" * 9),
     "after a pickle": (pickle.dumps({"segments": []}), b"\0"),
     "database": (b"SQLite format 3\0", b"\0"),

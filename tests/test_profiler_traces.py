@@ -202,6 +202,16 @@ def test_work_that_is_numbered_apart_from_its_memory_joins_it():
 def test_a_trace_without_memory_events_cannot_be_planned():
     write("p.json", Run(0).profile(with_memory=False))
     assert "profile_memory=True" in refused("plan", "p.json", "-o", "plan.db")
+    assert "profile_memory=True" in refused("report", "p.json", "--budget", "1G")
+
+
+def test_a_report_of_a_trace_without_memory_events_has_its_times():
+    write("p.json", Run(0).profile(with_memory=False))
+    report = document("report", "p.json", "-o", "page.html")
+    assert (report["peak_load_bytes"], report["results"]) == (None, [])
+    assert report["tables"]["kernels"] == document("info", "p.json")["tables"]["kernels"]
+    for text in (ebbtide("report", "p.json").stdout, Path("page.html").read_text()):
+        assert "aten::mm kernel" in text and "profile_memory=True" in text
 
 
 @pytest.mark.parametrize(

@@ -91,6 +91,13 @@ def test_a_snapshot_with_no_history_gives_its_state_and_says_what_it_lacks():
     info = document("info", real("flexgen-oom-state-only"))
     assert (info["peak_reserved_bytes"], info["peak_allocated_bytes"]) == (11844714496, 11840159744)
     assert any("_record_memory_history" in line for line in info["missing"])
+    assert "only the moment of the dump" in info["verdict"][0]
+
+
+def test_a_site_is_the_users_line_and_a_short_table_says_that_it_is_cut():
+    text = ebbtide("info", real("lm-3steps-complete")).stdout
+    assert "einops" not in text and "linear.py:36" in text and "(--all shows 20 rows)" in text
+    assert "--all shows" not in ebbtide("info", real("lm-3steps-complete"), "--all").stdout
 
 
 def test_weights_that_the_optimizer_replaces_are_still_weights():

@@ -15,7 +15,8 @@ static const struct {
     {"record", ebb_command_record, "Record a program's allocations and ops into SQLite", true},
     {"import", ebb_command_import, "Store a foreign trace, or an orphaned spool, in SQLite", false},
     {"info", ebb_command_info, "Show a trace's steps, its peak and what is live at it", false},
-    {"report", ebb_command_report, "Compare every strategy on a trace", false},
+    {"report", ebb_command_report,
+     "Say why a job needs its memory, and compare settings and strategies", false},
     {"plan", ebb_command_plan, "Choose and save the best plan", false},
     {"run", ebb_command_run, "Run a program under a plan", true},
     {"export", ebb_command_export, "Write a trace or a plan as a timeline, or a trace as CSV",
@@ -31,7 +32,9 @@ static void print_usage(FILE *file) {
     for (size_t i = 0; i < EBB_LENGTH(commands); i++)
         if (commands[i].summary)
             fprintf(file, "  %-8s %s\n", commands[i].name, commands[i].summary);
-    fputs("\nThe whole loop:\n"
+    fputs("\nOut of memory? With a file from torch.cuda.memory._dump_snapshot():\n"
+          "  ebbtide report oom.pickle -o oom.html\n\n"
+          "The whole loop:\n"
           "  ebbtide record -o run.db -- python train.py\n"
           "  ebbtide plan run.db --budget 50% -o plan.db\n"
           "  ebbtide run --plan plan.db -- python train.py\n\n"

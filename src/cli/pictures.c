@@ -139,7 +139,7 @@ ebb_status ebb_pictures_close(ebb_pictures *o, const ebb_report *report, ebb_sta
         fflush(stdout);
         ebb_progress_begin("drawing the figures");
         for (size_t i = 0; i < EBB_DRAWING_COUNT; i++)
-            if (all || i == EBB_MEMORY_DRAWING)
+            if (report->comparison && (all || i == EBB_MEMORY_DRAWING))
                 ebb_drawings[i].make(report, &figures[i]);
         if (o->output)
             status = write_page(o, report, figures, err);

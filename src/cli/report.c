@@ -88,11 +88,30 @@ static bool is_of_torch(const ebb_trace *trace) {
     return ebb_is_from_torch(trace->origin.source);
 }
 
+/* A profile without memory events still has its times to show, unless a plan is asked for. */
+static bool has_only_times(const ebb_planning *p) {
+    return !p->study.trace.blocks.count && p->study.trace.origin.source == EBB_SOURCE_PROFILE &&
+           !p->budget_parts && !p->outside.count;
+}
+
+static ebb_status report_times(report_options *o, const char *command, ebb_error *err) {
+    ebb_planning *p = &o->planning;
+    ebb_profiling *profiling = &o->profiling;
+    p->report = (ebb_report){p->study.trace.title, &p->study, .profile = &profiling->profile,
+                             .brief = &profiling->brief, .all = profiling->all};
+    ebb_study_make(&p->study);
+    ebb_profile_make(&p->study, &profiling->profile);
+    ebb_times_brief(&p->report, command, &profiling->brief);
+    return ebb_profiling_finish(profiling, p->common.force, err);
+}
+
 static ebb_status make_report(report_options *o, const char *command, ebb_error *err) {
     ebb_planning *p = &o->planning;
     ebb_profiling *profiling = &o->profiling;
     const ebb_request *request = &p->request;
     EBB_TRY(ebb_profiling_read(profiling, &p->common, &p->study.trace, err));
+    if (has_only_times(p))
+        return report_times(o, command, err);
     EBB_TRY(ebb_planning_compare(p, err));
     if (is_of_torch(&p->study.trace))
         ebb_advise(&p->study.trace, request->budget_count == 1 ? request->budgets_bytes[0] : 0,
@@ -136,7 +155,7 @@ int ebb_command_report(int argc, char **argv) {
     if (status == EBB_OK)
         (p->common.json ? ebb_comparison_json : ebb_comparison_text)(&p->report, stdout);
     status = ebb_pictures_close(&o.pictures, &p->report, status, &err);
-    if (status == EBB_OK && !ebb_leading_result(&p->comparison) &&
+    if (status == EBB_OK && p->report.comparison && !ebb_leading_result(&p->comparison) &&
         !ebb_setting_is_enough(&p->report)) { /* the text has said so already */
         char *verdict = ebb_verdict(&p->report);
         status = ebb_fail(&err, EBB_NO_FIT, "%s", p->common.json ? verdict : "");

@@ -15,7 +15,8 @@ enum {
 
 /* The profiler strips the directories of sys.path from most paths. */
 static bool is_torchs(const char *path, size_t length) {
-    static const char *const parts[] = {"/torch/", "\\torch\\", "torchinductor_", "<eval_with_key"};
+    static const char *const parts[] = {"/torch/",        "\\torch\\", "torchinductor_",
+                                        "<eval_with_key", "einops/",   "einops\\"};
     for (size_t i = 0; i < EBB_LENGTH(parts); i++)
         if (memmem(path, length, parts[i], strlen(parts[i])))
             return true;

@@ -9,7 +9,7 @@ enum { PATH_BYTES = 200, FUNCTION_BYTES = 60 };
 enum {
     SEEN = 1 << 0,
     PYTHON = 1 << 1,
-    FRAMEWORK = 1 << 2, /* torch's own, or code that it generated */
+    FRAMEWORK = 1 << 2, /* torch's own, code that it generated, or einops, which only wraps it */
     OPTIMIZER = 1 << 3,
     FORWARD = 1 << 4,
     BACKWARD = 1 << 5,
@@ -36,7 +36,7 @@ static uint16_t find_traits(const char *text) {
     if ((dot && strcmp(dot, ".py") == 0) || (*text == '<' && !strstr(text, "frozen")))
         traits |= PYTHON;
     if (strstr(path, "/torch/") || strstr(path, "/torchinductor_") ||
-        strstr(path, "<eval_with_key"))
+        strstr(path, "<eval_with_key") || strstr(path, "/einops/"))
         traits |= FRAMEWORK;
     if (strstr(path, "/torch/optim/") || strcasestr(base, "optim"))
         traits |= OPTIMIZER;

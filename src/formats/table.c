@@ -242,7 +242,7 @@ ebb_status ebb_table_number(const char *field, const char *column, int64_t *valu
     if (strcmp(rest, ".0") == 0 || strcmp(rest, ".00") == 0)
         rest += strlen(rest);
     if (!*field)
-        return ebb_fail(err, EBB_BAD_INPUT, "%s is empty; is the file truncated?", column);
+        return ebb_fail(err, EBB_BAD_INPUT, "%s is empty, and must be a number", column);
     if (!digits || *rest)
         return ebb_fail(err, EBB_BAD_INPUT, "%s '%.40s' is not a whole number in plain digits",
                         column, field);

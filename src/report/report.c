@@ -3,6 +3,7 @@
 #include "base/version.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 char *ebb_link_text(const ebb_report *report) {
     const ebb_link *link = &report->request->link;
@@ -14,6 +15,14 @@ char *ebb_link_text(const ebb_report *report) {
 
 static void add_headline(const ebb_report *report, ebb_facts *headline) {
     const ebb_result *best = ebb_leading_result(report->comparison);
+    const ebb_failure *failure = &report->profile->diagnosis.failure;
+    if (failure->change) {
+        ebb_add_fact(headline, "Failed request", "%s",
+                     ebb_size_text(failure->change->size_bytes).text);
+        if (failure->largest_free_bytes >= 0)
+            ebb_add_fact(headline, "Largest free", "%s",
+                         ebb_size_text((uint64_t)failure->largest_free_bytes).text);
+    }
     if (!best || report->study->least_bytes)
         return;
     const ebb_plan *plan = &best->plan;
@@ -21,17 +30,25 @@ static void add_headline(const ebb_report *report, ebb_facts *headline) {
     if (plan->budget_bytes)
         ebb_add_fact(headline, "Headroom", "%s",
                      ebb_size_text(plan->budget_bytes - plan->footprint_bytes).text);
-    if (plan->swaps.count)
-        ebb_add_fact(headline, "Slowdown", "%.1f%%",
-                     ebb_percent((uint64_t)plan->stall_ns, (uint64_t)plan->cycle->step_ns));
+    if (!plan->swaps.count)
+        return;
+    ebb_add_fact(headline, "Slowdown", "%.1f%%",
+                 ebb_percent((uint64_t)plan->stall_ns, (uint64_t)plan->cycle->step_ns));
+    if (strcmp(report->link_origin, "assumed") == 0)
+        ebb_add_fact(headline, "Assumed link", "%.3g GB/s",
+                     (double)report->request->link.bytes_per_s[EBB_OUT] / 1e9);
+}
+
+static void add_origin(const char *command, ebb_facts *facts) {
+    ebb_add_fact(facts, "Version", "ebbtide " EBB_VERSION);
+    ebb_add_fact(facts, "Command", "%s", command);
 }
 
 static void add_provenance(const ebb_report *report, const char *command, ebb_facts *facts) {
     const ebb_trace *trace = &report->study->trace;
     const ebb_advice *advice = report->advice;
     int64_t reserved_bytes = report->profile->diagnosis.accounts.fullest.reserved_bytes;
-    ebb_add_fact(facts, "Version", "ebbtide " EBB_VERSION);
-    ebb_add_fact(facts, "Command", "%s", command);
+    add_origin(command, facts);
     ebb_add_fact(facts, "Trace hash", "%s", ebb_trace_hash(trace).text);
     ebb_add_fact(facts, "Seed", "%" PRIu64 "; %s", report->request->seed,
                  report->comparison->timed_out
@@ -64,4 +81,10 @@ void ebb_report_brief(const ebb_report *report, const char *command, ebb_brief *
     add_provenance(report, command, &brief->provenance);
     if (!ebb_why_no_swaps(report->study) && report->request->budget_count == 1)
         ebb_add_line(&brief->missing, "What each GiB saved costs: add --budget 40%%:100%%:5%%.");
+}
+
+void ebb_times_brief(const ebb_report *report, const char *command, ebb_brief *brief) {
+    ebb_add_cause(report->profile, &brief->verdict);
+    ebb_profile_brief(report->profile, brief);
+    add_origin(command, &brief->provenance);
 }

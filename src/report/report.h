@@ -11,9 +11,9 @@ typedef struct {
     const char *input; /* the path, as given */
     const ebb_study *study;
     const ebb_request *request;
-    const ebb_comparison *comparison;
-    const char *link_origin;  /* "given", "measured" or "assumed" */
-    const char *next_command; /* for a plan; may be NULL */
+    const ebb_comparison *comparison; /* NULL, like the request, if the trace has only times */
+    const char *link_origin;          /* "given", "measured" or "assumed" */
+    const char *next_command;         /* for a plan; may be NULL */
     /* In the `report` command: */
     const ebb_profile *profile;
     const ebb_advice *advice;
@@ -29,6 +29,9 @@ void ebb_add_outcome(const ebb_report *report, ebb_lines *verdict);
 
 /* Fills an empty brief, but for its next command. */
 void ebb_report_brief(const ebb_report *report, const char *command, ebb_brief *brief);
+
+/* The same for a trace that has only times. */
+void ebb_times_brief(const ebb_report *report, const char *command, ebb_brief *brief);
 
 /* Its parts. The verdict goes by the sheets. */
 void ebb_add_result_sheets(const ebb_report *report, ebb_sheets *sheets);

@@ -43,8 +43,7 @@ static void put_advice(yajl_gen json, const ebb_report *report) {
     yajl_gen_map_close(json);
 }
 
-void ebb_comparison_json(const ebb_report *report, FILE *file) {
-    yajl_gen json = ebb_json_begin(file);
+static void put_comparison(yajl_gen json, const ebb_report *report) {
     put_context(json, report);
     ebb_json_array(json, "results");
     EBB_EACH (result, report->comparison->results) {
@@ -57,6 +56,17 @@ void ebb_comparison_json(const ebb_report *report, FILE *file) {
     }
     yajl_gen_array_close(json);
     put_advice(json, report);
+}
+
+void ebb_comparison_json(const ebb_report *report, FILE *file) {
+    yajl_gen json = ebb_json_begin(file);
+    if (report->comparison) {
+        put_comparison(json, report);
+    } else {
+        ebb_json_number(json, "peak_load_bytes", -1);
+        ebb_json_array(json, "results");
+        yajl_gen_array_close(json);
+    }
     ebb_diagnosis_json(report->profile, json);
     ebb_brief_json(report->brief, json);
     ebb_json_end(json);

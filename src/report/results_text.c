@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { CHANGE_ROWS = 3 };
+enum { CHANGE_ROWS = 3, TIME_ROWS = 5 };
 
 static void print_heading(const ebb_report *report, const ebb_lines *verdict, FILE *file) {
     const ebb_study *study = report->study;
@@ -30,6 +30,10 @@ static void print_ending(const ebb_lines *notes, const char *next, FILE *file) {
 
 void ebb_comparison_text(const ebb_report *report, FILE *file) {
     const ebb_brief *brief = report->brief;
+    if (!report->comparison) {
+        ebb_print_profile(brief, report->all ? SIZE_MAX : TIME_ROWS, file);
+        return;
+    }
     print_heading(report, &brief->verdict, file);
     if (report->all) {
         EBB_EACH (sheet, brief->sheets)
@@ -58,6 +62,7 @@ void ebb_plan_text(const ebb_report *report, FILE *file) {
     ebb_add_plan_notes(report, &brief.notes);
     ebb_add_study_notes(report->study, &brief.notes);
     print_heading(report, &brief.verdict, file);
+    fprintf(file, "Strategy   --swap %s --place %s\n", plan->swap_name, plan->place_name);
     fprintf(file, "Footprint  %s (%" PRIu64 " bytes), for a load of %s\n",
             ebb_size_text(plan->footprint_bytes).text, plan->footprint_bytes,
             ebb_size_text(plan->load_bytes).text);

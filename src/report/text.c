@@ -107,6 +107,8 @@ void ebb_print_sheet(const ebb_sheet *sheet, bool titled, size_t most_rows, FILE
         }
         fputc('\n', file);
     }
+    if (most_rows < ebb_sheet_rows(sheet) - (sheet->marked_row > most_rows))
+        fprintf(file, "  (--all shows %zu rows)\n", ebb_sheet_rows(sheet));
 }
 
 bool ebb_print_difference(const ebb_brief *brief, size_t most_rows, FILE *file) {

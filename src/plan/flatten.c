@@ -209,11 +209,10 @@ static ebb_script *assemble(flattener *f) {
     head->extent_count = (uint32_t)f->extents.count;
     head->survivor_count = (uint32_t)f->survivors.count;
     head->cue_count = (uint32_t)f->cues.count;
-    head->total_bytes = sizeof *head + f->slots.count * sizeof(ebb_script_slot) +
-                        f->extents.count * sizeof(ebb_extent) +
-                        f->survivors.count * sizeof(ebb_survivor) + f->cues.count * sizeof(ebb_cue);
-    head->part_bytes = head->total_bytes;
-    ebb_script *script = ebb_zeroed(1, head->total_bytes);
+    head->part_bytes = sizeof *head + f->slots.count * sizeof(ebb_script_slot) +
+                       f->extents.count * sizeof(ebb_extent) +
+                       f->survivors.count * sizeof(ebb_survivor) + f->cues.count * sizeof(ebb_cue);
+    ebb_script *script = ebb_zeroed(1, head->part_bytes);
     void *cursor = append(script, head, sizeof *head);
     EBB_EACH (slot, f->slots)
         cursor = append(cursor, slot, sizeof *slot);
@@ -236,6 +235,9 @@ static ebb_script describe(const ebb_plan *plan) {
         beginning = EBB_BEGINS_AT_START;
     return (ebb_script){
         .magic = EBB_SCRIPT_MAGIC,
+        .workers = cycle->turnout.workers,
+        .first_mark = cycle->turnout.first_mark,
+        .mark_distance = cycle->turnout.mark_distance,
         .page_bytes = cycle->page_bytes,
         .alignment_bytes = cycle->alignment_bytes,
         .budget_bytes = plan->budget_bytes,
@@ -250,12 +252,8 @@ static ebb_script describe(const ebb_plan *plan) {
     };
 }
 
-ebb_status ebb_plan_flatten(const ebb_plan *plan, ebb_script **script, ebb_error *err) {
+static ebb_script *flatten_part(const ebb_plan *plan) {
     const ebb_cycle *cycle = plan->cycle;
-    EBB_TRY(ebb_plan_validate(plan, err));
-    if (!cycle->page_bytes)
-        return ebb_fail(err, EBB_BAD_INPUT,
-                        "it was made from a buffer list, so no program can run under it");
     flattener f = {
         .plan = plan,
         .cycle = cycle,
@@ -275,7 +273,7 @@ ebb_status ebb_plan_flatten(const ebb_plan *plan, ebb_script **script, ebb_error
     /* A plan for a recording has counted the heap already; one for an imported trace has not. */
     uint64_t needed_bytes = f.head.arena_bytes + settle_survivors(&f) + f.head.spare_bytes;
     f.head.footprint_bytes = EBB_MAX(needed_bytes, plan->footprint_bytes);
-    *script = assemble(&f);
+    ebb_script *script = assemble(&f);
 
     free(f.first_place);
     free(f.slot_of_place);
@@ -286,5 +284,30 @@ ebb_status ebb_plan_flatten(const ebb_plan *plan, ebb_script **script, ebb_error
     free(f.extents.at);
     free(f.survivors.at);
     free(f.cues.at);
+    return script;
+}
+
+ebb_status ebb_plan_flatten(const ebb_plan *plan, ebb_script **script, ebb_error *err) {
+    EBB_TRY(ebb_plan_validate(plan, err));
+    if (!plan->cycle->page_bytes)
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "it was made from a buffer list, so no program can run under it");
+    EBB_VEC(ebb_script *) parts = {0};
+    uint64_t total_bytes = 0, footprint_bytes = 0;
+    EBB_EACH_PLAN (part, plan) {
+        ebb_script *flat = flatten_part(part);
+        total_bytes += flat->part_bytes;
+        footprint_bytes = EBB_MAX(footprint_bytes, flat->footprint_bytes);
+        EBB_PUSH(parts, flat);
+    }
+    void *cursor = *script = ebb_zeroed(1, total_bytes);
+    EBB_EACH (part, parts) {
+        (*part)->total_bytes = total_bytes;
+        total_bytes -= (*part)->part_bytes;
+        cursor = append(cursor, *part, (*part)->part_bytes);
+        free(*part);
+    }
+    (*script)->footprint_bytes = footprint_bytes;
+    free(parts.at);
     return EBB_OK;
 }

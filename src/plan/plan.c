@@ -1,9 +1,17 @@
 #include "plan/plan.h"
 
 void ebb_plan_free(ebb_plan *plan) {
-    free(plan->swaps.at);
-    free(plan->places.at);
-    free(plan->extents.at);
+    for (ebb_plan *part = plan, *next; part; part = next) {
+        next = part->next;
+        free(part->swaps.at);
+        free(part->places.at);
+        free(part->extents.at);
+        if (part == plan)
+            continue;
+        ebb_cycle_free((ebb_cycle *)part->cycle);
+        free((ebb_cycle *)part->cycle);
+        free(part);
+    }
     *plan = (ebb_plan){0};
 }
 
@@ -44,8 +52,9 @@ uint64_t ebb_window_pages(const ebb_cycle *cycle, const ebb_swaps *swaps) {
 }
 
 bool ebb_plan_swaps_scanned(const ebb_plan *plan) {
-    EBB_EACH (swap, plan->swaps)
-        if (plan->cycle->blocks.at[swap->block].scanned)
-            return true;
+    EBB_EACH_PLAN (part, plan)
+        EBB_EACH (swap, part->swaps)
+            if (part->cycle->blocks.at[swap->block].scanned)
+                return true;
     return false;
 }

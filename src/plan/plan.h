@@ -27,8 +27,10 @@ typedef struct {
     uint32_t first_extent, extent_count; /* a block of size 0 has none */
 } ebb_place;
 
-typedef struct {
-    const ebb_cycle *cycle; /* borrowed */
+/* A plan may have further parts, for other kinds of worker or shapes of step. The first part's
+ * budget, footprint, load, bound, host bytes and stamp speak for the whole job. */
+typedef struct ebb_plan {
+    const ebb_cycle *cycle; /* borrowed by the first part, and owned by the rest */
     char swap_name[32], place_name[32];
     ebb_link link;
     ebb_swaps swaps;
@@ -42,8 +44,12 @@ typedef struct {
     uint64_t moved_bytes;     /* in a step, both ways */
     uint64_t host_bytes;      /* the most held in slow memory */
     int64_t step_ns, stall_ns;
-    bool stamped; /* a run that unmapped its absent blocks has passed */
+    bool stamped;          /* a run that unmapped its absent blocks has passed */
+    struct ebb_plan *next; /* owned */
 } ebb_plan;
+
+#define EBB_EACH_PLAN(part, plan)                                                                  \
+    for (const ebb_plan *(part) = (plan); (part); (part) = (part)->next)
 
 void ebb_plan_free(ebb_plan *plan); /* leaves it empty */
 ebb_swaps ebb_swaps_copy(const ebb_swaps *swaps);

@@ -180,7 +180,7 @@ static ebb_status check_overlaps(validator *v, ebb_tree *in_use, ebb_error *err)
     return EBB_OK;
 }
 
-ebb_status ebb_plan_validate(const ebb_plan *plan, ebb_error *err) {
+static ebb_status check_part(const ebb_plan *plan, ebb_error *err) {
     validator v = {.plan = plan, .cycle = plan->cycle, .swaps = ebb_swaps_copy(&plan->swaps)};
     ebb_tree in_use = {0};
     ebb_swaps_sort(&v.swaps);
@@ -191,4 +191,21 @@ ebb_status ebb_plan_validate(const ebb_plan *plan, ebb_error *err) {
     free(v.swaps.at);
     free(v.changes.at);
     return status == EBB_OK ? status : ebb_fail(err, status, "invalid plan: %s", err->message);
+}
+
+static bool is_of_one_job(const ebb_cycle *a, const ebb_cycle *b) {
+    return a->source == b->source && a->kind == b->kind && a->page_bytes == b->page_bytes &&
+           a->alignment_bytes == b->alignment_bytes && !a->turnout.workers == !b->turnout.workers &&
+           (a->kind == EBB_STEPS_MARKED || a->kind == EBB_STEPS_REPEATED);
+}
+
+ebb_status ebb_plan_validate(const ebb_plan *plan, ebb_error *err) {
+    EBB_EACH_PLAN (part, plan) {
+        EBB_TRY(check_part(part, err));
+        if ((plan->next || plan->cycle->turnout.workers) &&
+            (!is_of_one_job(plan->cycle, part->cycle) ||
+             part->footprint_bytes > plan->footprint_bytes))
+            return ebb_fail(err, EBB_BAD_INPUT, "invalid plan: its parts do not go together");
+    }
+    return EBB_OK;
 }

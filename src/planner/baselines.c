@@ -1,5 +1,11 @@
 #include "planner/baselines.h"
 
+#include "base/progress.h"
+#include "planner/names.h"
+#include "planner/ranking.h"
+
+#include <stdio.h>
+
 enum { MAX_REPLAYED_EVENTS = 20 * 1000 * 1000 }; /* for one model's budgets together */
 
 /* A long trace allows few runs. They go first to finding the lowest budget that is enough, and a
@@ -35,4 +41,30 @@ uint64_t *ebb_baseline_bytes(const ebb_allocator *model, const ebb_trace *trace,
         if (!bytes[i] || bytes[i] == EBB_DOES_NOT_FINISH)
             bytes[i] = unlimited_bytes;
     return bytes;
+}
+
+void ebb_add_baselines(const ebb_study *study, const ebb_request *request,
+                       ebb_comparison *comparison) {
+    ebb_progress_begin("replaying allocators");
+    for (const ebb_allocator *const *model = ebb_allocators; *model; model++) {
+        if (!ebb_is_wanted(request->place, (*model)->name))
+            continue;
+        uint64_t *bytes = ebb_baseline_bytes(*model, &study->trace, request);
+        for (size_t i = 0; i < request->budget_count; i++) {
+            uint64_t budget_bytes = request->budgets_bytes[i];
+            bool fits = !budget_bytes || EBB_MAX(bytes[i], study->least_bytes) <= budget_bytes;
+            ebb_result result = {.plan = {&study->cycle, "none", .link = request->link,
+                                          .budget_bytes = budget_bytes, .footprint_bytes = bytes[i],
+                                          .load_bytes = study->trace.peak_load_bytes,
+                                          .bound_bytes = study->trace.peak_load_bytes,
+                                          .step_ns = study->cycle.step_ns},
+                                 .fits = fits,
+                                 .stall_bound_ns = budget_bytes && fits ? 0 : -1,
+                                 .baseline = true};
+            snprintf(result.plan.place_name, sizeof result.plan.place_name, "%s", (*model)->name);
+            ebb_rank_among(comparison, result);
+        }
+        free(bytes);
+    }
+    ebb_progress_end();
 }

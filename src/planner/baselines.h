@@ -10,4 +10,8 @@
 uint64_t *ebb_baseline_bytes(const ebb_allocator *model, const ebb_trace *trace,
                              const ebb_request *request);
 
+/* Ranks a result for each model that the request wants, at each budget. */
+void ebb_add_baselines(const ebb_study *study, const ebb_request *request,
+                       ebb_comparison *comparison);
+
 #endif

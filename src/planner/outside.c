@@ -55,6 +55,9 @@ static ebb_status check_claims(const ebb_listing *listing, ebb_plan *plan, ebb_e
 static ebb_status adopt(const ebb_listing *listing, const ebb_study *study, ebb_plan *plan,
                         ebb_error *err) {
     uint64_t height_bytes = 0;
+    if (ebb_has_workers(&study->parts))
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "an outside plan has one arena, and this job has one for each thread");
     plan->cycle = &study->cycle;
     snprintf(plan->place_name, sizeof plan->place_name, "given");
     EBB_TRY(ebb_listing_apply(listing, plan, err));

@@ -3,6 +3,7 @@
 #define EBB_PLANNER_PLANNER_H
 
 #include "plan/plan.h"
+#include "trace/part.h"
 
 #define EBB_SCANNED_ADVICE                                                                         \
     "are used by launches for which only a scan of their arguments vouches; --swap-scanned lets "  \
@@ -12,11 +13,12 @@
 typedef struct {
     ebb_trace trace;
     ebb_steps steps;
-    ebb_cycle cycle;
+    ebb_cycle cycle;   /* with workers, this and the steps are those of one of the first kind */
     bool swap_scanned; /* set beforehand */
     char *why_no_swaps;
     uint64_t kept_bytes;  /* of the blocks that stay only because they were scanned */
     uint64_t least_bytes; /* if the trace ends out of memory, the load with the failed request */
+    ebb_parts parts;
 } ebb_study;
 
 void ebb_study_make(ebb_study *study); /* from its trace */
@@ -56,7 +58,8 @@ typedef struct {
     bool timed_out;
 } ebb_comparison;
 
-/* Fails on an unknown name. The results borrow the study. */
+/* Fails on an unknown name. The results borrow the study. At a single budget, the winner has the
+ * job's further parts. */
 ebb_status ebb_compare(const ebb_study *study, const ebb_request *request,
                        ebb_comparison *comparison, ebb_error *err);
 void ebb_comparison_free(ebb_comparison *comparison);

@@ -40,7 +40,7 @@ static int best_first(const void *left, const void *right, void *results) {
 
 /* Results are completed best first. */
 static bool is_winner(const ebb_ranking *r, const ebb_result *result) {
-    return !r->out->winner && result->fits && !result->baseline;
+    return !r->out->winner && result->fits;
 }
 
 static void set_bounds(const ebb_ranking *r, ebb_result *result) {
@@ -76,8 +76,6 @@ static ebb_status complete(const ebb_ranking *r, ebb_result *result, const ebb_l
     result->stall_bound_ns = plan->budget_bytes && result->fits ? 0 : -1;
     if (plan->swaps.count)
         set_bounds(r, result);
-    if (result->baseline)
-        return EBB_OK;
     ebb_layout neater = {0};
     if (is_winner(r, result) && layout->placement.pieces.count)
         neater = ebb_layout_unstitched(cycle, &plan->swaps, layout);

@@ -20,7 +20,11 @@ static char *find_why_no_swaps(const ebb_study *study) {
 void ebb_study_make(ebb_study *study) {
     ebb_progress_begin("finding steps");
     ebb_steps_find(&study->trace, &study->steps);
-    ebb_cycle_fold(&study->trace, &study->steps, &study->cycle);
+    ebb_parts_find(&study->trace, &study->steps, &study->parts);
+    if (ebb_has_workers(&study->parts))
+        ebb_part_fold(&study->trace, study->parts.list.at, &study->cycle);
+    else
+        ebb_cycle_fold(&study->trace, &study->steps, &study->cycle);
     study->cycle.swap_scanned = study->swap_scanned;
     study->kept_bytes = 0;
     EBB_EACH (block, study->cycle.blocks)
@@ -37,6 +41,7 @@ void ebb_study_make(ebb_study *study) {
 void ebb_study_free(ebb_study *study) {
     ebb_cycle_free(&study->cycle);
     ebb_steps_free(&study->steps);
+    ebb_parts_free(&study->parts);
     ebb_trace_free(&study->trace);
     free(study->why_no_swaps);
     study->why_no_swaps = NULL;

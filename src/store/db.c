@@ -47,12 +47,11 @@ static void check_identity(ebb_db *db, const char *kind) {
         ebb_db_prepare(db, "SELECT * FROM pragma_application_id, pragma_user_version");
     if (!ebb_db_next(db, query))
         return;
-    int version = sqlite3_column_int(query, 1);
+    int version = db->version = sqlite3_column_int(query, 1);
     if (sqlite3_column_int(query, 0) != APPLICATION_ID)
         db->status = ebb_fail(&db->err, EBB_BAD_INPUT,
                               "%s is an SQLite database, but not one of ebbtide's", db->name);
-    else if (version < 1 ||
-             version > EBB_FORMAT_VERSION) /* 2 only added sources and their tables */
+    else if (version < 1 || version > EBB_FORMAT_VERSION) /* 2 only added tables */
         db->status = ebb_fail(&db->err, EBB_BAD_INPUT,
                               "%s has format version %d, and this ebbtide reads up to version %d",
                               db->name, version, EBB_FORMAT_VERSION);

@@ -16,6 +16,7 @@ typedef struct {
     sqlite3 *handle;
     const char *name; /* borrowed; for messages */
     EBB_VEC(sqlite3_stmt *) statements;
+    int version; /* of a file that is read */
     bool writing;
     ebb_status status;
     ebb_error err;

@@ -37,6 +37,12 @@ typedef struct {
     uint32_t begin, end;
 } ebb_cycle_op;
 
+/* Who follows a cycle, and when. All zeros for a whole program's usual step. */
+typedef struct {
+    uint32_t workers;                   /* threads at once, each for itself */
+    uint32_t first_mark, mark_distance; /* of a further shape: the marks before it, and between */
+} ebb_turnout;
+
 typedef struct {
     ebb_source source;
     ebb_steps_kind kind;
@@ -47,6 +53,7 @@ typedef struct {
     uint32_t turns;        /* steps until every block has died once */
     uint32_t marks_before; /* marks that the program made before a cycle began */
     bool swap_scanned;     /* the strategies may swap scanned blocks too */
+    ebb_turnout turnout;
     ebb_names names;
     EBB_VEC(ebb_cycle_block) blocks; /* the persistent first, then the rest, by birth */
     EBB_VEC(ebb_cycle_op) ops;

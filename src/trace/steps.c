@@ -154,6 +154,18 @@ static size_t choose_model(const ebb_steps *steps) {
     return model;
 }
 
+void ebb_steps_settle(const ebb_trace *trace, ebb_steps *steps) {
+    steps->model = choose_model(steps);
+    ebb_stretch model = steps->steady.at[steps->model];
+    for (size_t i = 0; i < model.end; i++) {
+        const ebb_event *event = &trace->events.at[i];
+        if (i < model.begin)
+            steps->marks_before += event->kind == EBB_EVENT_STEP;
+        else
+            steps->period_events += ebb_names_block(event);
+    }
+}
+
 static void take_profilers_steps(const ebb_history *history, ebb_steps *steps) {
     int64_t *times_ns = EBB_NEW(int64_t, history->steps.count);
     for (size_t i = 0; i < history->steps.count; i++)
@@ -186,16 +198,7 @@ void ebb_steps_find(const ebb_trace *trace, ebb_steps *steps) {
         take_profilers_steps(&trace->history, steps);
     if (!ebb_is_timed(trace))
         steps->step_ns = -1;
-
-    steps->model = choose_model(steps);
-    ebb_stretch model = steps->steady.at[steps->model];
-    for (size_t i = 0; i < model.end; i++) {
-        const ebb_event *event = &trace->events.at[i];
-        if (i < model.begin)
-            steps->marks_before += event->kind == EBB_EVENT_STEP;
-        else
-            steps->period_events += ebb_names_block(event);
-    }
+    ebb_steps_settle(trace, steps);
 }
 
 void ebb_steps_free(ebb_steps *steps) {

@@ -31,6 +31,9 @@ typedef struct {
 void ebb_steps_find(const ebb_trace *trace, ebb_steps *steps);
 void ebb_steps_free(ebb_steps *steps);
 
+/* Chooses the model among the steady stretches, and counts what depends on it. */
+void ebb_steps_settle(const ebb_trace *trace, ebb_steps *steps);
+
 int64_t ebb_stretch_ns(const ebb_trace *trace, ebb_stretch stretch);
 
 /* How many of the first stretches have times to go by; at least one. A program that was killed

@@ -1,8 +1,7 @@
-#include "planner/planner.h"
+#include "planner/single.h"
 
 #include "base/parallel.h"
 #include "base/progress.h"
-#include "planner/baselines.h"
 #include "planner/ladder.h"
 #include "planner/names.h"
 #include "planner/omissions.h"
@@ -37,8 +36,8 @@ static bool is_selector_shown(const planner *p, size_t index) {
     return !p->out->omitted.selectors && is_shown(p, p->request->swap, ebb_selectors[index]->name);
 }
 
-static ebb_result *add_result(planner *p, ebb_goal goal, const char *swap, const char *place,
-                              const ebb_trial *trial, ebb_layout layout) {
+static void add_result(planner *p, ebb_goal goal, const char *swap, const char *place,
+                       const ebb_trial *trial, ebb_layout layout) {
     const ebb_cycle *cycle = &p->study->cycle;
     uint64_t need_bytes =
         EBB_MAX(layout.footprint_bytes, trial->swaps.count ? 0 : p->study->least_bytes);
@@ -58,7 +57,6 @@ static ebb_result *add_result(planner *p, ebb_goal goal, const char *swap, const
     snprintf(result.plan.place_name, sizeof result.plan.place_name, "%s", place);
     EBB_PUSH(p->out->results, result);
     EBB_PUSH(p->layouts, layout);
-    return &p->out->results.at[p->out->results.count - 1];
 }
 
 /* The lowest budget that it might meet is enough. */
@@ -128,20 +126,6 @@ static void add_results(planner *p, const char *swap, ebb_trials *trials) {
                        *ebb_trial_layout(trial, placer));
         }
     p->out->timed_out |= trials && (!ebb_trials_have_time(trials) || trials->timed_out);
-}
-
-static void add_baselines(planner *p) {
-    ebb_progress_begin("replaying allocators");
-    for (const ebb_allocator *const *model = ebb_allocators; *model; model++) {
-        if (!ebb_is_wanted(p->request->place, (*model)->name))
-            continue;
-        uint64_t *bytes = ebb_baseline_bytes(*model, &p->study->trace, p->request);
-        for (size_t budget = 0; budget < p->request->budget_count; budget++)
-            add_result(p, p->goals[budget], "none", (*model)->name, &p->unswapped,
-                       (ebb_layout){.footprint_bytes = bytes[budget]})
-                ->baseline = true;
-        free(bytes);
-    }
 }
 
 static ebb_trials no_trials(const planner *p, int64_t deadline_ns, bool optional) {
@@ -221,10 +205,9 @@ static void add_swapping(planner *p, size_t open_goals) {
         add_results(p, EBB_SEARCH, &p->search);
 }
 
-ebb_status ebb_compare(const ebb_study *study, const ebb_request *request,
-                       ebb_comparison *comparison, ebb_error *err) {
+ebb_status ebb_compare_single(const ebb_study *study, const ebb_request *request,
+                              ebb_comparison *comparison, ebb_error *err) {
     *comparison = (ebb_comparison){0};
-    EBB_TRY(ebb_check_names(request, err));
     planner p = {study,
                  request,
                  comparison,
@@ -250,8 +233,6 @@ ebb_status ebb_compare(const ebb_study *study, const ebb_request *request,
         p.bounds = ebb_bounds_find(&study->cycle, &request->link, stall_ns);
         add_swapping(&p, open_goals);
     }
-    if (!request->winner_only && ebb_is_wanted(request->swap, "none"))
-        add_baselines(&p);
     ebb_progress_begin("validating plans");
     ebb_status status =
         ebb_rank_results(&(ebb_ranking){study, request, &p.bounds, p.layouts.at, comparison}, err);

@@ -120,7 +120,9 @@ static void outline_ops(const ebb_report *report, const ebb_swaps *swaps, const 
     const ebb_cycle *cycle = &report->study->cycle;
     size_t count = cycle->ops.count;
     double *starts_ns = EBB_NEW(double, count + 1);
-    ebb_replay(cycle, swaps, &report->request->link, &(ebb_timeline){starts_ns, NULL});
+    const ebb_result *best = ebb_leading_result(report->comparison);
+    const ebb_link *link = best ? &best->plan.link : &report->request->link; /* maybe a share */
+    ebb_replay(cycle, swaps, link, &(ebb_timeline){starts_ns, NULL});
     *outline =
         (ebb_outline){.axis = {EBB_BY_TIME, .length = llround(starts_ns[count] - starts_ns[0])}};
     for (uint32_t op = 0, tick = 0; op < count; op++) {

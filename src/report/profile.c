@@ -18,7 +18,8 @@ void ebb_profile_free(ebb_profile *profile) {
 uint64_t ebb_life_bytes(const ebb_cycle *cycle, ebb_life life) {
     uint64_t total_bytes = 0;
     EBB_EACH (block, cycle->blocks)
-        total_bytes += block->life == life ? block->size_bytes : 0;
+        if (block->life == life && !ebb_is_handed_on(cycle, block))
+            total_bytes += block->size_bytes;
     return total_bytes;
 }
 
@@ -175,6 +176,7 @@ void ebb_profile_brief(const ebb_profile *profile, ebb_brief *brief) {
     add_step_facts(profile->study, brief);
     ebb_add_gpu_facts(&profile->gpu, &brief->facts);
     ebb_add_memory_sheets(profile, &brief->sheets);
+    ebb_add_parts_sheet(profile->study, &brief->sheets);
     ebb_add_work_sheets(profile, &brief->sheets);
     ebb_add_study_notes(profile->study, &brief->notes);
     add_missing(profile, brief);

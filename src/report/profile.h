@@ -31,6 +31,10 @@ void ebb_add_peak_summary(const ebb_sheets *sheets, ebb_lines *verdict);
 void ebb_add_study_notes(const ebb_study *study, ebb_lines *notes);
 void ebb_add_memory_sheets(const ebb_profile *profile, ebb_sheets *sheets);
 void ebb_add_work_sheets(const ebb_profile *profile, ebb_sheets *sheets);
+void ebb_add_parts_sheet(const ebb_study *study, ebb_sheets *sheets);
+
+/* `plan` is the winner at a single budget, or NULL. */
+void ebb_add_parts_notes(const ebb_study *study, const ebb_plan *plan, ebb_lines *notes);
 
 /* Adds what changed between two traces; the verdict gets one line. */
 void ebb_add_difference(const ebb_profile *before, const ebb_profile *after, ebb_brief *brief);

@@ -92,13 +92,9 @@ static void put_place(yajl_gen json, const ebb_plan *plan, const ebb_place *plac
     yajl_gen_map_close(json);
 }
 
-void ebb_plan_json(const ebb_report *report, FILE *file) {
-    const ebb_plan *plan = &report->comparison->winner->plan;
+static void put_part(yajl_gen json, const ebb_plan *plan) {
     const ebb_cycle *cycle = plan->cycle;
-    yajl_gen json = ebb_json_begin(file);
-    put_context(json, report);
-    put_figures(json, report, report->comparison->winner);
-    ebb_json_number(json, "page_bytes", cycle->page_bytes ? (int64_t)cycle->page_bytes : -1);
+    ebb_json_number(json, "threads", EBB_MAX(cycle->turnout.workers, 1));
     ebb_json_number(json, "turns", cycle->turns);
     ebb_json_array(json, "blocks");
     EBB_EACH (place, plan->places)
@@ -112,6 +108,24 @@ void ebb_plan_json(const ebb_report *report, FILE *file) {
         ebb_json_number(json, "out_by", swap->out_by);
         ebb_json_number(json, "in_after", swap->in_after);
         ebb_json_number(json, "in_by", swap->in_by);
+        yajl_gen_map_close(json);
+    }
+    yajl_gen_array_close(json);
+}
+
+void ebb_plan_json(const ebb_report *report, FILE *file) {
+    const ebb_plan *plan = &report->comparison->winner->plan;
+    uint64_t page_bytes = plan->cycle->page_bytes;
+    yajl_gen json = ebb_json_begin(file);
+    put_context(json, report);
+    put_figures(json, report, report->comparison->winner);
+    ebb_json_number(json, "page_bytes", page_bytes ? (int64_t)page_bytes : -1);
+    put_part(json, plan);
+    ebb_json_array(json, "parts");
+    EBB_EACH_PLAN (part, plan->next) {
+        ebb_json_object(json, NULL);
+        put_figures(json, report, &(ebb_result){*part, .fits = true, .stall_bound_ns = -1});
+        put_part(json, part);
         yajl_gen_map_close(json);
     }
     yajl_gen_array_close(json);

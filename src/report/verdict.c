@@ -222,12 +222,15 @@ void ebb_add_verdict(const ebb_report *report, ebb_brief *brief) {
 }
 
 void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes) {
+    const ebb_result *winner = report->comparison->winner;
+    bool chosen = winner && !winner->outside && report->request->budget_count == 1;
+    ebb_add_parts_notes(report->study, chosen ? &winner->plan : NULL, notes);
     if (ebb_why_no_swaps(report->study))
         ebb_add_line(notes, "placement only, because %s.", ebb_why_no_swaps(report->study));
     else if (report->study->kept_bytes)
         ebb_add_line(notes, "blocks of %s in all stay, because they " EBB_SCANNED_ADVICE ".",
                      ebb_size_text(report->study->kept_bytes).text);
-    if (report->comparison->winner && ebb_plan_swaps_scanned(&report->comparison->winner->plan))
+    if (winner && ebb_plan_swaps_scanned(&winner->plan))
         ebb_add_line(
             notes, "the plan swaps scanned blocks, so it must pass 'ebbtide run --validate' once.");
     if (report->comparison->omitted.selectors)

@@ -1,18 +1,20 @@
 #include "runtime/shapes.h"
 
+#include <stdbool.h>
+
 void ebb_shapes_init(ebb_shapes *shapes, const ebb_script *script) {
     *shapes = (ebb_shapes){0};
     EBB_EACH_PART (part, script)
-        EBB_PUSH(shapes->all, {part, 0, part->first_mark});
+        EBB_PUSH(shapes->all, {part, 0, part->first_mark, part->mark_distance});
 }
 
 static void note(ebb_shapes *shapes, uint64_t mark, uint32_t index) {
     ebb_shape *shape = &shapes->all.at[index];
-    uint64_t distance = shape->last_mark ? mark - shape->last_mark : shape->part->mark_distance;
+    uint64_t distance = shape->last_mark ? mark - shape->last_mark : shape->distance;
     if (distance == 1 || shape->part->workers)
         shapes->usual = index;
-    shape->last_mark = mark;
-    shape->due_mark = distance > 1 && index ? mark + distance - 1 : 0;
+    bool regular = distance > 1 && index && distance == shape->distance;
+    *shape = (ebb_shape){shape->part, mark, regular ? mark + distance - 1 : 0, distance};
 }
 
 uint32_t ebb_shapes_pass(ebb_shapes *shapes, uint64_t mark, uint32_t followed) {

@@ -11,6 +11,7 @@
 typedef struct {
     const ebb_script *part;
     uint64_t last_mark, due_mark; /* that ended its last step, and that should begin its next */
+    uint64_t distance;            /* between its last two */
 } ebb_shape;
 
 typedef struct {

@@ -34,6 +34,11 @@ static inline bool ebb_has_workers(const ebb_parts *parts) {
     return parts->list.count && parts->list.at->turnout.workers;
 }
 
+/* A worker's block that another thread takes over has a leak's life, but is none. */
+static inline bool ebb_is_handed_on(const ebb_cycle *cycle, const ebb_cycle_block *block) {
+    return cycle->turnout.workers && block->life == EBB_LIFE_LEAKED && block->shared;
+}
+
 static inline const ebb_trace *ebb_part_trace(const ebb_trace *trace, const ebb_part *part) {
     return part->turnout.workers ? &part->cut.trace : trace;
 }

@@ -76,7 +76,7 @@ START_TEST(every_strategy_is_valid_and_above_the_bound) {
     program_study(&p, 5, &s);
     uint64_t budget_bytes = s.trace.peak_load_bytes * 3 / 4;
     compare_at(&s, budget_bytes, NULL, false, &c);
-    ck_assert_uint_eq(c.results.count, 8 * EBB_PLACER_COUNT + 1);
+    ck_assert_uint_eq(c.results.count, 8 * EBB_PLACER_COUNT + 4);
     ck_assert_ptr_nonnull(c.winner);
     EBB_EACH (result, c.results) {
         const ebb_plan *plan = &result->plan;

@@ -39,6 +39,21 @@ static bool ends_as_it_began(const ebb_trace *trace, ebb_stretch stretch) {
     return (uint64_t)llabs(change_bytes) <= trace->peak_load_bytes / PEAK_PER_DRIFT;
 }
 
+/* They may also come where it is level. But a step commonly uses most of the memory. */
+static bool may_be_part_of_a_step(const ebb_trace *trace, ebb_stretch stretch) {
+    bool *used = EBB_NEW(bool, trace->blocks.count);
+    uint64_t used_bytes = 0;
+    for (size_t i = stretch.begin; i < stretch.end; i++) {
+        const ebb_event *event = &trace->events.at[i];
+        if (ebb_names_block(event) && !used[event->subject]) {
+            used[event->subject] = true;
+            used_bytes += trace->blocks.at[event->subject].size_bytes;
+        }
+    }
+    free(used);
+    return 2 * used_bytes < trace->peak_load_bytes;
+}
+
 static const char *why_not_yet(const ebb_question *q, const ebb_trace *trace,
                                const ebb_steps *steps) {
     if (steps->kind != EBB_STEPS_MARKED && steps->kind != EBB_STEPS_REPEATED)
@@ -49,6 +64,8 @@ static const char *why_not_yet(const ebb_question *q, const ebb_trace *trace,
         return "no two of the steps that were watched were alike";
     if (steps->kind == EBB_STEPS_MARKED && !ends_as_it_began(trace, model))
         return "no step ended with the memory that it began with";
+    if (steps->kind == EBB_STEPS_MARKED && !q->lengthy && may_be_part_of_a_step(trace, model))
+        return "what was watched used too little of the memory to be a whole step";
     if (q->device >= 0 && !ebb_trace_gap(trace) && !q->last_call &&
         trace->gpu.timed_events < steps->steady.at[0].begin + (model.end - model.begin) / 2)
         return "CUPTI had not yet handed over the times of a step";

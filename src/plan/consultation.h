@@ -32,6 +32,7 @@ typedef struct {
     int64_t time_limit_ns;
     int64_t device; /* a GPU's ordinal, or -1 for host memory */
     bool last_call; /* watching longer would not help, so marked steps need not be alike */
+    bool lengthy; /* it is several times as long as all before the first mark, which held a step */
 } ebb_question;
 
 typedef enum {

@@ -161,6 +161,7 @@ static bool put_question(ebb_pilot *p) {
         .time_limit_ns = TIME_LIMIT_NS << EBB_MIN(p->failures, MOST_DOUBLINGS),
         .device = p->device,
         .last_call = full || p->take.marks >= LAST_CALL_MARKS,
+        .lengthy = full || p->beats - p->take.beats >= FIRST_MARKS * p->first_beats,
     };
     p->take.due_marks = p->take.marks + p->take.marks / 2 + 1;
     p->take.asked_beats = p->beats;
@@ -231,6 +232,7 @@ static bool needs_new_plan(ebb_pilot *p) {
 static void take_first_mark(ebb_pilot *p) {
     ebb_summary *s = p->runtime->summary;
     p->marked = true;
+    p->first_beats = p->beats;
     p->outdated = p->state == EBB_ASKING;
     end_take(p);
     follow(p, NULL);

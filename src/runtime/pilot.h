@@ -57,6 +57,7 @@ struct ebb_pilot {
     ebb_script *script; /* the latest, which is set aside while watching */
     bool marked;        /* the program has marked a step */
     bool outdated;      /* it did so only after the planner had been asked */
+    uint64_t first_beats; /* up to that mark */
     struct {
         uint64_t beats, births; /* when it began */
         uint64_t marks, due_marks, asked_beats;

@@ -4,8 +4,7 @@
  *   a12, b5, c1   so many steps of one of three shapes, each with other ops and sizes
  *   v20           so many steps of shape a, each with its own sizes
  *   u             steps of shape a until a child process has ended; prints how many
- *   unmarked      from here on, steps are not marked
- *   layers        from here on, each layer's update is marked
+ *   unmarked, marked, thrice   from here on, a step has no mark, one, or three near its end
  *   close         closes every descriptor of a take, and opens the file "mine" in its place
  *   ignore        ignores SIGCHLD
  *   fork          a child trains for a while, and is waited for
@@ -26,7 +25,7 @@
 enum { LAYERS = 8, WEIGHT_BYTES = 200000, ACTIVATION_BYTES = 256 << 10, STRIDE = 1021 };
 
 static char *weights[LAYERS], *moments[LAYERS], *gradients[LAYERS];
-static int step, marking = 1, marking_layers;
+static int step, marks = 1;
 
 static void require(int condition) {
     if (!condition)
@@ -81,7 +80,7 @@ static void train(char shape) {
     }
     for (int i = 0; i < LAYERS; i++) {
         update(i);
-        if (marking_layers || (marking && i == LAYERS - 1))
+        if (i >= LAYERS - marks)
             ebb_step();
     }
     step++;
@@ -138,11 +137,11 @@ int main(int argc, char **argv) {
         weights[i] = filled(WEIGHT_BYTES, i);
     for (char **word = argv + 1; word < argv + argc; word++) {
         if (strcmp(*word, "unmarked") == 0)
-            marking = 0;
+            marks = 0;
         else if (strcmp(*word, "marked") == 0)
-            marking = 1;
-        else if (strcmp(*word, "layers") == 0)
-            marking_layers = 1;
+            marks = 1;
+        else if (strcmp(*word, "thrice") == 0)
+            marks = 3;
         else if (strcmp(*word, "close") == 0)
             replace_takes();
         else if (strcmp(*word, "ignore") == 0)

@@ -152,6 +152,18 @@ static uint32_t generations(const ebb_cycle *cycle, const ebb_cycle_block *block
     return block->life == EBB_LIFE_PERSISTENT ? 1 : (block->death - 1) / cycle->tick_count;
 }
 
+/* One more generation is alive at a join if it is freed before anything else happens. That needs no
+ * slot, but it must be expected, or it would be taken for an older block of its size. */
+static bool lingers(const ebb_cycle *cycle, const ebb_cycle_block *block) {
+    uint32_t early = 0; /* ticks from a join to the step's end */
+    if (cycle->kind == EBB_STEPS_REPEATED && cycle->ops.count)
+        early = cycle->tick_count - 1 - cycle->ops.at[cycle->ops.count - 1].end;
+    else if (cycle->kind != EBB_STEPS_MARKED)
+        return false;
+    return block->size_bytes && block->life == EBB_LIFE_TRANSIENT &&
+           (block->death + early) / cycle->tick_count > generations(cycle, block);
+}
+
 static void add_survivors(flattener *f) {
     const ebb_cycle *cycle = f->cycle;
     for (uint32_t index = 0; index < cycle->blocks.count; index++) {
@@ -166,6 +178,10 @@ static void add_survivors(flattener *f) {
             int64_t age = (int64_t)block->birth - (int64_t)ago * cycle->tick_count;
             EBB_PUSH(f->survivors, {survivor, persistent ? INT64_MIN + block->ordinal : age});
         }
+        if (lingers(cycle, block))
+            EBB_PUSH(f->survivors,
+                     {{block->size_bytes, EBB_NONE, EBB_NONE, EBB_PRESENT, false},
+                      block->birth - ((int64_t)generations(cycle, block) + 1) * cycle->tick_count});
     }
     EBB_EACH (swap, f->plan->swaps)
         for (uint32_t ago = 1; ago <= generations(cycle, &cycle->blocks.at[swap->block]); ago++) {
@@ -188,7 +204,7 @@ static uint64_t settle_survivors(flattener *f) {
     EBB_EACH (aged, f->survivors) {
         ebb_survivor *survivor = &aged->survivor;
         survivor->whole_pages = ebb_map_get(&paged_sizes, survivor->size_bytes) != EBB_NONE;
-        if (survivor->slot != EBB_NONE)
+        if (survivor->slot != EBB_NONE || survivor->ordinal == EBB_NONE)
             continue;
         if (survivor->whole_pages)
             paged_bytes += ebb_round_up(survivor->size_bytes, f->head.page_bytes);

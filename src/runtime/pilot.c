@@ -57,6 +57,7 @@ static void follow(ebb_pilot *p, const ebb_script *script) {
     if (p->hooks->script_changed)
         p->hooks->script_changed(p);
     p->last_on = p->window = counts_of(p);
+    p->last_on_beats = p->beats;
 }
 
 static int by_birth(const void *left, const void *right) {
@@ -207,15 +208,20 @@ static void take_answer(ebb_pilot *p, ebb_script *script, const ebb_consultation
  * evaluation, soon keeps one plan. A plan that misses now and then has seen too few steps. */
 static bool needs_new_plan(ebb_pilot *p) {
     ebb_step_counts now = counts_of(p);
-    if (now.on != p->last_on.on)
+    if (now.on != p->last_on.on) {
         p->last_on = now;
+        p->last_on_beats = p->beats;
+    }
+    /* Without marks, a plan with room to spare is never left, and just waits for its next op. */
+    uint64_t missed = p->marked ? now.off - p->last_on.off
+                                : (p->beats - p->last_on_beats) / EBB_MAX(p->script->op_count, 1);
     uint64_t off = now.off - p->window.off, all = off + now.on - p->window.on;
     bool weighed = all >= WINDOW_PER_PATIENCE * p->patience;
     if (weighed)
         p->window = now;
     if (p->beats < p->due_beats)
         return false;
-    if (now.off - p->last_on.off >= p->patience || (weighed && 2 * off > all)) {
+    if (missed >= p->patience || (weighed && 2 * off > all)) {
         bool served = now.on - p->applied.on >= FIRST_MARKS - 1;
         p->watch_marks = served ? FIRST_MARKS : EBB_MIN(2 * p->watch_marks, MOST_MARKS);
         p->patience = EBB_MIN(2 * p->patience, MOST_PATIENCE);

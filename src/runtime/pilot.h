@@ -54,9 +54,9 @@ struct ebb_pilot {
     _Atomic ebb_pilot_state state;
     ebb_consult consult;
     ebb_question question;
-    ebb_script *script; /* the latest, which is set aside while watching */
-    bool marked;        /* the program has marked a step */
-    bool outdated;      /* it did so only after the planner had been asked */
+    ebb_script *script;   /* the latest, which is set aside while watching */
+    bool marked;          /* the program has marked a step */
+    bool outdated;        /* it did so only after the planner had been asked */
     uint64_t first_beats; /* up to that mark */
     struct {
         uint64_t beats, births; /* when it began */
@@ -66,6 +66,7 @@ struct ebb_pilot {
     uint64_t patience;     /* so many steps off plan in a row are a change for good */
     uint64_t due_beats;    /* the end of a rest */
     uint64_t rested_bytes; /* paged when it began */
+    uint64_t last_on_beats;
     unsigned failures, refinements;
     ebb_step_counts applied, last_on, window; /* the summary's counts at those moments */
 };

@@ -8,12 +8,10 @@
  *   close         closes every descriptor of a take, and opens the file "mine" in its place
  *   ignore        ignores SIGCHLD
  *   fork          a child trains for a while, and is waited for
- *   children      fails unless there is a child process within 20 s, and prints its pid
  */
 #include <ebbtide/ebbtide.h>
 
 #include <fcntl.h>
-#include <glob.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -114,24 +112,6 @@ static void fork_and_train(void) {
     require(waitpid(child, &status, 0) == child && status == 0);
 }
 
-static void print_child(void) {
-    char pids[64] = "";
-    for (int tries = 0; !pids[0] && tries < 20000; tries++, usleep(1000)) {
-        glob_t found;
-        require(glob("/proc/self/task/*/children", 0, NULL, &found) == 0);
-        for (size_t i = 0; !pids[0] && i < found.gl_pathc; i++) {
-            int fd = open(found.gl_pathv[i], O_RDONLY);
-            if (fd >= 0 && read(fd, pids, sizeof pids - 1) >= 0)
-                close(fd);
-        }
-        globfree(&found);
-    }
-    require(pids[0]);
-    puts(pids);
-    fflush(stdout);
-    getchar();
-}
-
 int main(int argc, char **argv) {
     for (int i = 0; i < LAYERS; i++)
         weights[i] = filled(WEIGHT_BYTES, i);
@@ -148,8 +128,6 @@ int main(int argc, char **argv) {
             signal(SIGCHLD, SIG_IGN);
         else if (strcmp(*word, "fork") == 0)
             fork_and_train();
-        else if (strcmp(*word, "children") == 0)
-            print_child();
         else if (strcmp(*word, "u") == 0)
             train_until_a_child_ends();
         else

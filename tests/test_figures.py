@@ -240,6 +240,14 @@ def test_a_failure_shows_the_request_beside_the_pieces_that_were_free():
     }
 
 
+def test_one_long_pause_does_not_squeeze_a_short_history():
+    made = fragmented()
+    made.events[-1]["time_us"] += 10**7
+    report = draw(made.save(), *QUICK)
+    assert "event" in labels("memory") and "time (s)" not in labels("memory")
+    assert any("leave out the request that failed" in note for note in report["notes"])
+
+
 def test_only_what_the_input_allows_is_drawn():
     draw(fragmented().save(history=False))
     assert drawn() == {"footprints", "segments"}

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { FIRST_ROWS = 10, LONG_TEXT = 21, WORD = 15, MANY_COLUMNS = 7 };
+enum { FIRST_ROWS = 10, LONG_TEXT = 21, FOLDED_TEXT = 100, WORD = 15, MANY_COLUMNS = 7 };
 
 /* A blank column is left out, and in a wide table one that never changes is given once. On a phone,
  * long text gets a line of its own. */
@@ -97,7 +97,15 @@ static void put_cell(const char *tag, const ebb_sheet *sheet, size_t column, loo
     if (how < NUMBERS)
         return;
     fprintf(file, "<%s%s>", tag, is_minor(sheet, column) ? " class=minor" : classes[how]);
-    (sheet->columns[column].type == EBB_CELL_PLACE ? ebb_put_place : ebb_put_escaped)(text, file);
+    if (sheet->columns[column].type == EBB_CELL_PLACE) {
+        ebb_put_place(text, file);
+    } else if (strlen(text) > FOLDED_TEXT) { /* such as a kernel's name, with its templates */
+        fputs("<span class=folded tabindex=0>", file);
+        ebb_put_escaped(text, file);
+        fputs("</span>", file);
+    } else {
+        ebb_put_escaped(text, file);
+    }
     fprintf(file, "</%s>", tag);
 }
 

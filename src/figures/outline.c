@@ -37,16 +37,17 @@ ebb_axis ebb_trace_axis(const ebb_trace *trace) {
     size_t inherited = trace->history.inherited_blocks;
     ebb_stretch whole = {inherited ? inherited - 1 : 0, trace->events.count};
     ebb_axis axis = axis_over(trace, whole, natural_measure(trace));
-    size_t count = whole.end - whole.begin, busy = 0, last = SIZE_MAX;
+    size_t count = whole.end - whole.begin, busy = 0, last = 0, widest = 0;
     if (axis.measure != EBB_BY_TIME || !ebb_is_from_torch(trace->origin.source))
         return axis;
     for (size_t event = whole.begin; event < whole.end; event++) {
         size_t column = ebb_column_at(&axis, ebb_axis_at(&axis, event));
-        busy += column != last;
+        busy += event == whole.begin || column != last;
+        widest = EBB_MAX(widest, column - EBB_MIN(last, column));
         last = column;
     }
-    return busy * 3 < EBB_MIN(count / 4, EBB_COLUMNS) ? axis_over(trace, whole, EBB_BY_EVENT)
-                                                      : axis;
+    bool squeezed = busy * 3 < EBB_MIN(count / 4, EBB_COLUMNS) || widest > EBB_COLUMNS * 9 / 10;
+    return squeezed ? axis_over(trace, whole, EBB_BY_EVENT) : axis;
 }
 
 const char *ebb_axis_note(const ebb_trace *trace, const ebb_axis *axis) {

@@ -74,6 +74,9 @@ static void add_provenance(const ebb_report *report, const char *command, ebb_fa
 void ebb_report_brief(const ebb_report *report, const char *command, ebb_brief *brief) {
     ebb_add_result_sheets(report, &brief->sheets);
     ebb_add_swap_sheets(report, &brief->sheets);
+    if (report->study->least_bytes)
+        ebb_add_line(&brief->notes,
+                     "the strategies' footprints leave out the request that failed.");
     ebb_add_plan_notes(report, &brief->notes);
     ebb_profile_brief(report->profile, brief);
     add_headline(report, &brief->headline);

@@ -21,7 +21,7 @@ DIALECT += $(addprefix -isystem ,$(CUDA_INCLUDE))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$1)))
 layers = $(call objects,$(addprefix src/,$1))
 
-ANALYSIS := $(call layers,base trace diagnosis plan store formats sim place swap planner report figures)
+ANALYSIS := $(call layers,base control trace diagnosis plan store formats sim place swap planner report figures)
 LIVE := $(call layers,record runtime host)
 CUDA := $(call layers,$(if $(CUDA_INCLUDE),cuda,cuda/absent))
 COMMAND := $(BUILD)/bin/ebbtide
@@ -61,7 +61,7 @@ $(COMMAND): $(call layers,cli) $(ANALYSIS) $(addprefix $(BUILD)/obj/src/,host/fi
 	$(LINK) $^ -o $@ $(LIBS)
 
 # It is never unloaded: it owns the program's memory, a signal handler and threads.
-$(LIBRARY): $(call layers,api base) $(LIVE) $(CUDA)
+$(LIBRARY): $(call layers,api base control) $(LIVE) $(CUDA)
 	@mkdir -p $(@D)
 	$(if $(CUDA_INCLUDE),,@echo "Leaving GPU support out: no CUDA 13 headers in $(CUDA_HOME) or .venv")
 	$(LINK) -shared -Wl,-soname,libebbtide.so,-z,nodelete,-z,defs $^ -o $@ -pthread -ldl

@@ -4,6 +4,7 @@
 #include "base/rank.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -35,35 +36,57 @@ ebb_status ebb_check_pattern(const char *pattern, ebb_error *err) {
     return EBB_OK;
 }
 
-static char *value_of(const char *escape, ebb_error *err) {
-    ebb_rank rank = ebb_own_rank();
+/* Another process's is the one that it started with. NULL if it is unset or empty. */
+static char *variable_of(int pid, const char *name) {
+    if (pid == getpid()) {
+        const char *value = getenv(name);
+        return value && *value ? ebb_format("%s", value) : NULL;
+    }
+    char *path = ebb_format("/proc/%d/environ", pid), *entry = NULL, *value = NULL;
+    FILE *file = fopen(path, "re");
+    size_t capacity = 0, length = strlen(name);
+    while (file && !value && getdelim(&entry, &capacity, '\0', file) > 0)
+        if (strncmp(entry, name, length) == 0 && entry[length] == '=' && entry[length + 1])
+            value = ebb_format("%s", entry + length + 1);
+    if (file)
+        fclose(file);
+    free(entry);
+    free(path);
+    return value;
+}
+
+static char *value_of(const char *escape, int pid, uint32_t rank, ebb_error *err) {
     switch (escape[1]) {
     case '%':
         return ebb_format("%%");
     case 'h':
-        return ebb_format("%s", rank.host);
+        return ebb_format("%s", ebb_own_rank().host);
     case 'p':
-        return ebb_format("%d", (int)getpid());
+        return ebb_format("%d", pid);
     case 'r':
-        return ebb_format("%u", rank.number);
+        return ebb_format("%u", rank);
     default:
         break;
     }
     char *name = ebb_format("%.*s", (int)length_of(escape) - 4, escape + 3);
-    const char *value = getenv(name);
-    if (!value || !*value)
-        ebb_error_set(err, "%s is not set in process %d", name, (int)getpid());
+    char *value = variable_of(pid, name);
+    if (!value)
+        ebb_error_set(err, "%s is not set in process %d", name, pid);
     free(name);
-    return value && *value ? ebb_format("%s", value) : NULL;
+    return value;
 }
 
 char *ebb_expand(const char *pattern, ebb_error *err) {
+    return ebb_expand_for(pattern, getpid(), ebb_own_rank().number, err);
+}
+
+char *ebb_expand_for(const char *pattern, int pid, uint32_t rank, ebb_error *err) {
     if (ebb_check_pattern(pattern, err) != EBB_OK)
         return NULL;
     char *name = ebb_format("%s", "");
     const char *rest = pattern;
     for (const char *at; name && (at = next_escape(rest)); rest = at + length_of(at)) {
-        char *value = value_of(at, err), *start = name;
+        char *value = value_of(at, pid, rank, err), *start = name;
         name = value ? ebb_format("%s%.*s%s", start, (int)(at - rest), rest, value) : NULL;
         free(start);
         free(value);

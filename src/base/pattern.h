@@ -6,6 +6,7 @@
 #include "base/error.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 
 bool ebb_has_escapes(const char *pattern);
 
@@ -15,5 +16,8 @@ ebb_status ebb_check_pattern(const char *pattern, ebb_error *err);
 /* For this process; release with free. NULL if an escape is unknown, or a variable is unset or
  * empty. */
 char *ebb_expand(const char *pattern, ebb_error *err);
+
+/* The same for any process of this user's on this host. */
+char *ebb_expand_for(const char *pattern, int pid, uint32_t rank, ebb_error *err);
 
 #endif

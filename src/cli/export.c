@@ -57,6 +57,8 @@ static ebb_status export_csv(export_options *options, FILE *file, ebb_error *err
         return ebb_fail(err, EBB_BAD_INPUT,
                         "%s holds no allocations on a GPU; --format chrome shows its kernels",
                         trace->title);
+    if (trace->pauses.list.count)
+        ebb_say("warning: %s was paused, and CSV cannot show where", trace->title);
     bool buffers = options->form ? strcmp(options->form, "buffers") == 0
                                  : trace->origin.source == EBB_SOURCE_BUFFERS;
     show_progress(&p->common);

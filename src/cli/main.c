@@ -21,6 +21,7 @@ static const struct {
     {"run", ebb_command_run, "Run a program under a plan", true},
     {"export", ebb_command_export, "Write a trace or a plan as a timeline, or a trace as CSV",
      false},
+    {"ctl", ebb_command_ctl, "Pause, resume, dump or question running recorders", true},
     {"script", ebb_command_script, NULL, true},
     {"consult", ebb_command_consult, NULL, true},
 };

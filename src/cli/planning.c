@@ -171,6 +171,8 @@ ebb_status ebb_planning_compare(ebb_planning *p, ebb_error *err) {
     if (!link->bytes_per_s[EBB_OUT])
         EBB_TRY(ebb_parse_link("pcie4", link, err));
     ebb_study_make(&p->study);
+    if (ebb_is_cut_by_pauses(trace, &p->study.steps))
+        return ebb_fail(err, EBB_BAD_INPUT, "%s: " EBB_NO_WHOLE_STEP, trace->title);
     EBB_EACH (outside, p->outside)
         EBB_TRY(ebb_outside_read(outside, &p->study, err));
     if (!p->request.winner_only || !p->outside.count)

@@ -1,6 +1,6 @@
 #include "cli/recordings.h"
 
-enum { OPTION_STEPS = EBB_OPTION_OWN };
+enum { OPTION_STEPS = EBB_OPTION_OWN, OPTION_SKIP, OPTION_PAUSED };
 
 typedef struct {
     ebb_launch launch;
@@ -17,7 +17,11 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         argp_error(state, "--steps: give at least 2, since the first step includes set-up");
     else if (key == OPTION_STEPS)
         setenv("EBBTIDE_STEPS", text, 1);
-    else
+    else if (key == OPTION_SKIP && ebb_count_option("--skip", text))
+        setenv("EBBTIDE_SKIP", text, 1);
+    else if (key == OPTION_PAUSED)
+        setenv("EBBTIDE_SKIP", "0", 0);
+    else if (key != OPTION_SKIP)
         return ARGP_ERR_UNKNOWN;
     return 0;
 }
@@ -30,6 +34,9 @@ int ebb_command_record(int argc, char **argv) {
          0},
         {"steps", OPTION_STEPS, "N", 0, "Stop recording after N marked steps; the program goes on",
          0},
+        {"skip", OPTION_SKIP, "N", 0, "Begin paused, and resume after N marked steps", 0},
+        {"paused", OPTION_PAUSED, NULL, 0,
+         "Begin paused, until 'ebbtide ctl' or the program resumes", 0},
         {0},
     };
     static const struct argp_child children[] = {{.argp = &ebb_launch_parser}, {0}};

@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "cuda/activity_cupti.h"
 #include "record/device.h"
+#include "record/steering.h"
 #include "record/work.h"
 
 #include <pthread.h>
@@ -122,6 +123,7 @@ void ebb_activity_start(void) {
         pthread_atfork(NULL, NULL, after_fork);
     cupti.started = true;
     ebb_activity_listen();
+    ebb_steering_on_flush(ebb_activity_flush);
     if (start(&err) != EBB_OK) {
         ebb_record_device_gap(err.message);
         stop();

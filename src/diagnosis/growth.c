@@ -20,7 +20,9 @@ static void list_steps(const ebb_trace *trace, const ebb_steps *steps, ebb_growt
                 trace->history.steps.at[count].end_ns - trace->history.steps.at[count].begin_ns;
         else
             step.time_ns = count ? ebb_stretch_ns(trace, (ebb_stretch){step.end, i + 1}) : -1;
-        step.time_ns = ebb_is_timed(trace) ? step.time_ns : -1;
+        bool whole = folded || !ebb_is_paused_in(&trace->pauses, step.end, i + 1);
+        step.time_ns = ebb_is_timed(trace) && whole ? step.time_ns : -1;
+        step.number = count + 1 + ebb_skipped_steps(&trace->pauses, i);
         step.end = i + 1;
         EBB_PUSH(growth->steps, step);
         step.allocations = 0;
@@ -53,9 +55,10 @@ void ebb_growth_measure(const ebb_trace *trace, const ebb_steps *steps, ebb_grow
     int64_t kept_bytes = 0; /* batches that merely grow keep nothing */
     EBB_EACH (block, trace->blocks)
         kept_bytes += ebb_is_kept(growth, block) ? (int64_t)block->size_bytes : 0;
-    growth->step_bytes = EBB_MIN((last->end_bytes - first->end_bytes) / (last - first),
-                                 kept_bytes / (int64_t)(count - 2));
-    growth->total_bytes = growth->step_bytes * (int64_t)(count - 1);
+    growth->step_bytes =
+        EBB_MIN((last->end_bytes - first->end_bytes) / (int64_t)(last->number - first->number),
+                kept_bytes / (int64_t)(all[count - 2].number - all->number));
+    growth->total_bytes = growth->step_bytes * (int64_t)(all[count - 1].number - all->number);
 }
 
 size_t ebb_steps_before(const ebb_growth *growth, size_t event) {

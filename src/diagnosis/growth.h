@@ -10,6 +10,7 @@ typedef struct {
     size_t allocations;
     int64_t time_ns; /* -1 if unknown */
     int64_t peak_bytes, end_bytes;
+    uint64_t number; /* from 1, counting those that a pause hides */
 } ebb_step;
 
 typedef struct {

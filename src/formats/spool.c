@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum { WAIT_US = 5000, MOST_WAITS = 1000 };
+
 typedef struct {
     const ebb_chunk *chunk;
     size_t size_bytes;
@@ -23,6 +25,9 @@ typedef struct {
     EBB_VEC(cursor) cursors;   /* the chunks that may hold more */
     EBB_VEC(cursor) exhausted; /* at most the first, whose count of lost events may still rise */
     ebb_timelines timelines;
+    uint64_t last_order;       /* that is wanted */
+    ebb_record_visitor *visit; /* in place of the timelines, if given */
+    void *context;
 } process;
 
 struct ebb_folder {
@@ -31,6 +36,7 @@ struct ebb_folder {
     EBB_VEC(process) processes;
     ebb_tables tables;
     uint64_t destination;
+    const ebb_spool_part *part; /* the only one whose chunks it is opening, or NULL */
 };
 
 ebb_folder *ebb_folder_open(const char *directory, ebb_writer *writer) {
@@ -54,7 +60,9 @@ static process *process_of(ebb_folder *folder, const ebb_chunk *chunk) {
     EBB_EACH (known, folder->processes)
         if (known->pid == chunk->pid && known->began_ns == chunk->began_ns)
             return known;
-    process fresh = {.pid = chunk->pid, .began_ns = chunk->began_ns};
+    process fresh = {.pid = chunk->pid,
+                     .began_ns = chunk->began_ns,
+                     .last_order = folder->part ? folder->part->order : UINT64_MAX};
     ebb_timelines_open(&fresh.timelines, &folder->tables, chunk);
     EBB_PUSH(folder->processes, fresh);
     if (!folder->tables.timeline_count)
@@ -99,8 +107,13 @@ static void open_new_chunks(ebb_folder *folder) {
         fail_to_read(folder, "");
         return;
     }
+    char prefix[48] = "";
+    if (folder->part)
+        snprintf(prefix, sizeof prefix, "%" PRId64 "-%" PRId64 "-", folder->part->pid,
+                 folder->part->began_ns);
     for (const struct dirent *entry; (entry = readdir(directory));)
         if (strstr(entry->d_name, EBB_SPOOL_SUFFIX) &&
+            strncmp(entry->d_name, prefix, strlen(prefix)) == 0 &&
             ebb_names_find(&folder->files, entry->d_name) == EBB_NONE)
             open_chunk(folder, dirfd(directory), entry->d_name);
     closedir(directory);
@@ -115,7 +128,10 @@ static void take_record(process *p, cursor *c) {
     size_t more_bytes = ebb_record_kind(record) >= EBB_RECORD_NAME ? ebb_record_value(record) : 0;
     more_bytes = EBB_MIN(more_bytes, (size_t)(c->end - c->next) * sizeof *record);
     p->order = record->order;
-    ebb_timelines_take(&p->timelines, record, c->next, more_bytes);
+    if (p->visit)
+        p->visit(p->context, record, c->next, more_bytes);
+    else
+        ebb_timelines_take(&p->timelines, record, c->next, more_bytes);
     c->next += ebb_divide_up(more_bytes, sizeof *record);
 }
 
@@ -149,16 +165,53 @@ static bool is_ready(const cursor *c, uint64_t order) {
 
 /* A number that was taken and not yet written holds the rest back, until the program has ended. */
 static void merge(process *p, bool ended) {
-    for (cursor *c; (c = earliest(p)) && (ended || is_ready(c, p->order + 1));)
+    for (cursor *c;
+         p->order < p->last_order && (c = earliest(p)) && (ended || is_ready(c, p->order + 1));)
         do
             take_record(p, c);
-        while (is_ready(c, p->order + 1));
+        while (p->order < p->last_order && is_ready(c, p->order + 1));
 }
 
 void ebb_folder_catch_up(ebb_folder *folder) {
     open_new_chunks(folder);
     EBB_EACH (p, folder->processes)
         merge(p, false);
+}
+
+static void open_part(ebb_folder *folder, const ebb_spool_part *part) {
+    folder->part = part;
+    folder->directory = part->directory;
+    if (part->order)
+        open_new_chunks(folder);
+}
+
+/* Its chunks were all there when the process named its last record, but a thread may have taken a
+ * number and not yet written. */
+static void merge_part(ebb_folder *folder, const ebb_spool_part *part) {
+    process *found = NULL;
+    EBB_EACH (p, folder->processes)
+        found = p->pid == part->pid && p->began_ns == part->began_ns ? p : found;
+    for (int waits = 0; found && found->order < part->order && waits < MOST_WAITS; waits++) {
+        if (waits)
+            usleep(WAIT_US);
+        merge(found, false);
+    }
+    ebb_db *db = &folder->tables.writer->db;
+    if ((found ? found->order : 0) < part->order && db->status == EBB_OK)
+        db->status = ebb_fail(&db->err, EBB_IO,
+                              "%s lacks records of process %" PRId64 ", which may have ended",
+                              part->directory, part->pid);
+    if (found)
+        found->last_order = found->order;
+}
+
+ebb_folder *ebb_folder_open_parts(const ebb_spool_part *parts, size_t count, ebb_writer *writer) {
+    ebb_folder *folder = ebb_folder_open(NULL, writer);
+    for (size_t i = 0; i < count; i++)
+        open_part(folder, &parts[i]);
+    for (size_t i = 0; i < count; i++)
+        merge_part(folder, &parts[i]);
+    return folder;
 }
 
 bool ebb_folder_has_gpu(const ebb_folder *folder) {
@@ -188,9 +241,7 @@ static void store_command(ebb_folder *folder) {
     free(command);
 }
 
-uint64_t ebb_folder_close(ebb_folder *folder, const ebb_link *link, const char *ending) {
-    if (folder->directory)
-        open_new_chunks(folder);
+static void close_processes(ebb_folder *folder, const ebb_link *link) {
     EBB_EACH (p, folder->processes) {
         merge(p, true);
         EBB_EACH (c, p->cursors)
@@ -201,15 +252,37 @@ uint64_t ebb_folder_close(ebb_folder *folder, const ebb_link *link, const char *
         free(p->cursors.at);
         free(p->exhausted.at);
     }
+    ebb_names_free(&folder->files);
+    free(folder->processes.at);
+}
+
+uint64_t ebb_folder_close(ebb_folder *folder, const ebb_link *link, const char *ending) {
+    if (folder->directory && !folder->part)
+        open_new_chunks(folder);
+    close_processes(folder, link);
     ebb_writer_flush(folder->tables.writer);
     if (folder->directory)
         store_command(folder);
     ebb_db_set_meta(&folder->tables.writer->db, "ending", ending);
     uint64_t event_count = folder->tables.event_count;
-    ebb_names_free(&folder->files);
-    free(folder->processes.at);
     free(folder);
     return event_count;
+}
+
+ebb_status ebb_spool_walk(const ebb_spool_part *part, ebb_record_visitor *visit, void *context,
+                          ebb_error *err) {
+    ebb_writer failures = {0}; /* no row is written */
+    ebb_folder *folder = ebb_folder_open(NULL, &failures);
+    open_part(folder, part);
+    EBB_EACH (p, folder->processes) {
+        p->visit = visit;
+        p->context = context;
+    }
+    merge_part(folder, part);
+    close_processes(folder, NULL);
+    free(folder);
+    *err = failures.db.err;
+    return failures.db.status;
 }
 
 void ebb_take_fold(int fd, uint64_t last_order, ebb_writer *writer) {

@@ -2,6 +2,7 @@
 #ifndef EBB_FORMATS_SPOOL_H
 #define EBB_FORMATS_SPOOL_H
 
+#include "formats/spool_layout.h"
 #include "store/traces.h"
 
 typedef struct ebb_folder ebb_folder;
@@ -14,6 +15,22 @@ void ebb_folder_select(ebb_folder *folder, uint64_t destination);
 
 /* What a small file in a spool holds, or NULL. Release with free. */
 char *ebb_spool_text(const char *directory, const char *name);
+
+/* The records that a running process has written, as far as one that it has named. */
+typedef struct {
+    const char *directory;
+    int64_t pid, began_ns;
+    uint64_t order;
+} ebb_spool_part;
+
+/* A folder that has written these, and takes no more. Borrows as ebb_folder_open does. */
+ebb_folder *ebb_folder_open_parts(const ebb_spool_part *parts, size_t count, ebb_writer *writer);
+
+/* Shows each record in turn, with the bytes that follow it. */
+typedef void ebb_record_visitor(void *context, const ebb_record *record, const void *more,
+                                size_t more_bytes);
+ebb_status ebb_spool_walk(const ebb_spool_part *part, ebb_record_visitor *visit, void *context,
+                          ebb_error *err);
 
 /* Writes the events that are ready. */
 void ebb_folder_catch_up(ebb_folder *folder);

@@ -32,6 +32,8 @@ enum {
     EBB_RECORD_COMPLETE,    /* CUPTI has no more */
 
     EBB_RECORD_PAGING = 80, /* the thread has waited for it since the time in `subject` */
+    EBB_RECORD_PAUSE,       /* `subject`: when it began */
+    EBB_RECORD_RESUME,      /* `subject`: how many marks went by */
 
     /* After each of these come `value` bytes, padded to whole records. The subject is a name. */
     EBB_RECORD_NAME = 96, /* its text */
@@ -39,6 +41,7 @@ enum {
     EBB_RECORD_USAGE,     /* an ebb_gpu_usage */
     EBB_RECORD_WORK,      /* an ebb_spooled_work */
     EBB_RECORD_MARKER,    /* an ebb_spooled_marker */
+    EBB_RECORD_CHANGE,    /* an ebb_spooled_change */
 
     EBB_RECORD_FULL = 127, /* the chunk ends here; this record takes no number of its own */
 };
@@ -61,6 +64,18 @@ typedef struct {
     uint32_t id, thread;
     uint32_t begins, ends;
 } ebb_spooled_marker;
+
+enum { EBB_CHANGE_NONE, EBB_CHANGE_BIRTH, EBB_CHANGE_DEATH };
+
+/* What a pause has done to a block, told as the pause ends. */
+typedef struct {
+    uint64_t address, size_bytes;
+    uint64_t unseen; /* blocks of this size that came and went since the last one that was told */
+    uint64_t site;   /* a name, or 0 */
+    uint32_t stream;
+    uint16_t thread;
+    uint8_t kind, on_device;
+} ebb_spooled_change;
 
 typedef struct {
     _Atomic uint64_t order; /* from 1 within the process; stored last, so 0 means not yet written */

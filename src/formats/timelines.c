@@ -83,7 +83,10 @@ void ebb_timeline_event(ebb_timelines *t, ebb_timeline *line, const ebb_record *
     } else if (kind == EBB_EVENT_OP_END) {
         thread->op = thread->site = EBB_NONE;
     }
+    if (line->edge_count < t->edges.count)
+        ebb_timeline_place_pauses(t, line);
     ebb_write_event(t->tables->writer, ebb_timeline_id(t, line), event);
+    line->event_count++;
     t->tables->event_count++;
 }
 
@@ -109,6 +112,8 @@ void ebb_timelines_take(ebb_timelines *t, const ebb_record *record, const void *
         ebb_timeline_event(t, &t->device, record, kind - EBB_RECORD_ON_DEVICE);
     } else if (kind == EBB_RECORD_PAGING) {
         take_paging(t, record);
+    } else if (kind == EBB_RECORD_PAUSE || kind == EBB_RECORD_RESUME || kind == EBB_RECORD_CHANGE) {
+        ebb_timelines_take_pause(t, record, more, more_bytes);
     } else if (kind == EBB_RECORD_NAME) {
         char *text = ebb_format("%.*s", (int)more_bytes, (const char *)more);
         ebb_map_put(&t->text_of_hash, record->subject, ebb_names_add(&t->texts, text));
@@ -123,6 +128,7 @@ static void close_timeline(ebb_timelines *t, ebb_timeline *line, uint64_t lost_e
     line->origin.lost_events = lost_events;
     if (line->id != EBB_NONE)
         ebb_write_timeline(t->tables->writer, line->id, &line->origin, device);
+    ebb_timeline_close_pauses(t, line);
     free(line->blocks.at);
     ebb_tree_free(&line->live);
     ebb_names_free(&line->names);
@@ -138,4 +144,5 @@ void ebb_timelines_close(ebb_timelines *t, uint64_t lost_events, const ebb_link 
     ebb_names_free(&t->texts);
     ebb_map_free(&t->text_of_hash);
     free(t->threads.at);
+    free(t->edges.at);
 }

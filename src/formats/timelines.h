@@ -27,8 +27,16 @@ typedef struct {
     EBB_VEC(ebb_spooled_block) blocks;
     ebb_names names;
     ebb_map name_of_hash;
-    uint32_t op_count;
+    uint32_t op_count, event_count;
+    ebb_pauses pauses;
+    size_t edge_count; /* of the process's, that it has placed */
 } ebb_timeline;
+
+/* A pause begins, or it ends after so many marks. */
+typedef struct {
+    int64_t time_ns;
+    uint64_t steps;
+} ebb_pause_edge;
 
 /* What a thread is doing on the device. */
 typedef struct {
@@ -45,6 +53,7 @@ typedef struct {
     EBB_VEC(ebb_spooled_thread) threads;
     ebb_map op_of_call, range_of_marker;
     EBB_VEC(ebb_gpu_range) halves; /* ranges of which one end has come */
+    EBB_VEC(ebb_pause_edge) edges;
     ebb_names notes;
     size_t gap_count;
     bool complete, has_calls, has_work;
@@ -59,7 +68,7 @@ void ebb_timelines_take(ebb_timelines *t, const ebb_record *record, const void *
 /* Writes the last rows and frees. The link is the host's, and may be NULL. */
 void ebb_timelines_close(ebb_timelines *t, uint64_t lost_events, const ebb_link *link);
 
-/* For the two files that implement this. */
+/* For the files that implement this. */
 uint32_t ebb_timeline_id(ebb_timelines *t, ebb_timeline *line);
 uint32_t ebb_timeline_name(ebb_timelines *t, ebb_timeline *line, uint64_t hash);
 uint32_t ebb_timeline_block(const ebb_timeline *line, uint64_t address); /* or EBB_NONE */
@@ -70,5 +79,9 @@ const char *ebb_timelines_text(const ebb_timelines *t, uint64_t hash);
 void ebb_timelines_take_gpu(ebb_timelines *t, const ebb_record *record, const void *more,
                             size_t more_bytes);
 void ebb_timelines_close_gpu(ebb_timelines *t);
+void ebb_timelines_take_pause(ebb_timelines *t, const ebb_record *record, const void *more,
+                              size_t more_bytes);
+void ebb_timeline_place_pauses(const ebb_timelines *t, ebb_timeline *line); /* before an event */
+void ebb_timeline_close_pauses(const ebb_timelines *t, ebb_timeline *line);
 
 #endif

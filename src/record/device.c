@@ -1,5 +1,6 @@
 #include "record/device.h"
 
+#include "record/pause.h"
 #include "record/pen.h"
 #include "record/work.h"
 
@@ -37,6 +38,8 @@ void ebb_record_device(int ordinal, const char *name, uint64_t page_bytes, const
 }
 
 void ebb_record_device_alloc(uint64_t address, uint64_t size_bytes, uint32_t stream) {
+    if (ebb_pause_takes_birth(true, address, size_bytes, stream))
+        return;
     if (stream != (ebb_own_pen ? ebb_own_pen->stream : EBB_NONE) &&
         put(EBB_RECORD_STREAM, 0, stream))
         ebb_own_pen->stream = stream;
@@ -44,10 +47,15 @@ void ebb_record_device_alloc(uint64_t address, uint64_t size_bytes, uint32_t str
 }
 
 void ebb_record_device_free(uint64_t address) {
-    ebb_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_FREE, address, 0);
+    if (!ebb_pause_takes_death(true, address))
+        ebb_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_FREE, address, 0);
 }
 
 void ebb_record_device_op(const char *name, uint64_t name_hash, const char *site) {
+    if (ebb_pause_takes_op(true)) {
+        ebb_unseen_site = site && !ebb_recorder_has_stopped() ? put_text(site) : 0;
+        return;
+    }
     if (!ebb_recorder_has_stopped())
         ebb_put_name(name, name_hash, EBB_NAME_BYTES);
     ebb_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_OP, name_hash, 0);
@@ -58,30 +66,34 @@ void ebb_record_device_op(const char *name, uint64_t name_hash, const char *site
 }
 
 void ebb_record_device_accesses(const ebb_access *accesses, size_t count) {
-    ebb_put_accesses(EBB_RECORD_ON_DEVICE, accesses, count);
+    if (!ebb_pause_takes_access(true))
+        ebb_put_accesses(EBB_RECORD_ON_DEVICE, accesses, count);
 }
 
 void ebb_record_device_op_end(void) {
-    ebb_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_OP_END, 0, 0);
+    if (!ebb_pause_takes_op_end(true))
+        ebb_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_OP_END, 0, 0);
     if (ebb_own_pen)
         ebb_own_pen->in_device_op = false;
 }
 
 bool ebb_record_is_in_device_op(void) {
-    return ebb_own_pen && ebb_own_pen->in_device_op;
+    return ebb_in_unseen_op[true] || (ebb_own_pen && ebb_own_pen->in_device_op);
 }
 
 void ebb_record_device_hit(uint64_t address, bool sure) {
-    put(EBB_RECORD_HIT, address, sure);
+    if (!ebb_pause_takes_access(true))
+        put(EBB_RECORD_HIT, address, sure);
 }
 
 void ebb_record_device_hold(uint64_t address, ebb_hold why) {
-    put(EBB_RECORD_HOLD, address, why);
+    if (!ebb_the_pause || !ebb_pause_takes_hold(address, why))
+        put(EBB_RECORD_HOLD, address, why);
 }
 
 void ebb_record_device_usage(uint64_t pool_bytes, uint64_t driver_bytes, uint64_t used_bytes) {
     ebb_gpu_usage usage = {ebb_now_ns(), pool_bytes, driver_bytes, used_bytes};
-    if (!ebb_recorder_has_stopped())
+    if (!ebb_recorder_has_stopped() && !ebb_the_pause)
         ebb_put_more(EBB_RECORD_USAGE, 0, &usage, sizeof usage);
 }
 
@@ -118,15 +130,19 @@ void ebb_record_device_note(const char *what) {
 }
 
 bool ebb_record_call(uint32_t correlation, bool is_programs) {
-    return put(EBB_RECORD_CALL, correlation, is_programs);
+    return (ebb_the_pause && ebb_pause_takes_call(correlation)) ||
+           put(EBB_RECORD_CALL, correlation, is_programs);
 }
 
 void ebb_record_work(const char *name, const ebb_spooled_work *work) {
-    ebb_put_more(EBB_RECORD_WORK, put_text(name), work, sizeof *work);
+    if (!ebb_pause_took_call(work->correlation))
+        ebb_put_more(EBB_RECORD_WORK, put_text(name), work, sizeof *work);
 }
 
 void ebb_record_marker(const char *name, const ebb_spooled_marker *marker) {
-    ebb_put_more(EBB_RECORD_MARKER, marker->begins ? put_text(name) : 0, marker, sizeof *marker);
+    if (!ebb_pause_took_time(marker->time_ns))
+        ebb_put_more(EBB_RECORD_MARKER, marker->begins ? put_text(name) : 0, marker,
+                     sizeof *marker);
 }
 
 void ebb_record_work_complete(void) {

@@ -2,7 +2,9 @@
 
 #include "base/process.h"
 #include "record/destination.h"
+#include "record/pause.h"
 #include "record/pen.h"
+#include "record/steering.h"
 #include "record/take.h"
 
 #include <errno.h>
@@ -17,7 +19,7 @@ enum { FIRST_CHUNK_BYTES = 64 << 10, LARGEST_CHUNK_BYTES = 4 << 20 };
 
 static struct {
     char *directory; /* NULL for takes */
-    uint64_t page_bytes, step_limit;
+    uint64_t page_bytes;
     int64_t pid, began_ns;
     ebb_rank rank;
     uint64_t destination;
@@ -26,7 +28,6 @@ static struct {
     ebb_pen *spare;
     unsigned pen_count, chunk_count;
     ebb_chunk *first;
-    _Atomic uint64_t steps;
 } recorder = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* Under the recorder's lock. */
@@ -54,11 +55,11 @@ static void return_pen(void *used) {
 void ebb_recorder_start(const char *directory, uint64_t steps, uint64_t page_bytes) {
     recorder.directory = directory ? ebb_format("%s", directory) : NULL;
     recorder.page_bytes = page_bytes;
-    recorder.step_limit = steps;
     recorder.pid = getpid();
     recorder.rank = ebb_own_rank();
     recorder.began_ns = ebb_now_ns();
     pthread_key_create(&recorder.key, return_pen);
+    ebb_steering_start(recorder.directory, recorder.began_ns, steps);
 }
 
 void ebb_recorder_stand_by(uint64_t page_bytes) {
@@ -247,14 +248,18 @@ void ebb_put_new_name(const char *name, uint64_t hash, size_t most_bytes) {
 }
 
 void ebb_record_alloc(const void *address, uint64_t size_bytes) {
-    ebb_put_now(EBB_EVENT_ALLOC, (uintptr_t)address, size_bytes);
+    if (!ebb_pause_takes_birth(false, (uintptr_t)address, size_bytes, 0))
+        ebb_put_now(EBB_EVENT_ALLOC, (uintptr_t)address, size_bytes);
 }
 
 void ebb_record_free(const void *address) {
-    ebb_put_now(EBB_EVENT_FREE, (uintptr_t)address, 0);
+    if (!ebb_pause_takes_death(false, (uintptr_t)address))
+        ebb_put_now(EBB_EVENT_FREE, (uintptr_t)address, 0);
 }
 
 void ebb_record_op(const char *name, uint64_t name_hash, const ebb_access *accesses, size_t count) {
+    if (ebb_pause_takes_op(false))
+        return;
     if (ebb_the_spool_state == EBB_WRITING)
         ebb_put_name(name, name_hash, EBB_NAME_BYTES);
     ebb_put_now(EBB_EVENT_OP, name_hash, 0);
@@ -262,25 +267,21 @@ void ebb_record_op(const char *name, uint64_t name_hash, const ebb_access *acces
 }
 
 void ebb_record_accesses(const ebb_access *accesses, size_t count) {
-    ebb_put_accesses(0, accesses, count);
+    if (!ebb_pause_takes_access(false))
+        ebb_put_accesses(0, accesses, count);
 }
 
 void ebb_record_loan(const void *address) {
-    ebb_put_now(EBB_RECORD_LOAN, (uintptr_t)address, 0);
+    if (!ebb_pause_takes_access(false))
+        ebb_put_now(EBB_RECORD_LOAN, (uintptr_t)address, 0);
 }
 
 void ebb_record_op_end(void) {
-    ebb_put_now(EBB_EVENT_OP_END, 0, 0);
+    if (!ebb_pause_takes_op_end(false))
+        ebb_put_now(EBB_EVENT_OP_END, 0, 0);
 }
 
 void ebb_record_paging(int64_t began_ns) {
-    if (recorder.pid)
+    if (recorder.pid && !ebb_the_pause)
         ebb_put_now(EBB_RECORD_PAGING, (uint64_t)began_ns, 0);
-}
-
-void ebb_record_step(void) {
-    ebb_put_now(EBB_EVENT_STEP, 0, 0);
-    ebb_spool_state writing = EBB_WRITING;
-    if (++recorder.steps == recorder.step_limit)
-        atomic_compare_exchange_strong(&ebb_the_spool_state, &writing, EBB_FINISHED);
 }

@@ -12,7 +12,7 @@ bool ebb_recorder_has_stopped(void);
 bool ebb_record_is_in_device_op(void); /* this thread */
 
 /* This thread is making a driver call that may queue work. The program's is timed with the thread's
- * open op, and any other is left out. Returns whether it was recorded. */
+ * open op, and any other is left out. False once the recording has stopped. */
 bool ebb_record_call(uint32_t correlation, bool is_programs);
 
 void ebb_record_work(const char *name, const ebb_spooled_work *work);

@@ -120,7 +120,9 @@ static void put_steps(writer *w) {
         put_step(w, &lane, ++count, step->begin_ns - w->origin_ns, step->end_ns - w->origin_ns);
     for (size_t i = 0, begin = 0; !trace->history.steps.count && i < trace->events.count; i++)
         if (trace->events.at[i].kind == EBB_EVENT_STEP) {
-            put_step(w, &lane, ++count, time_of(w, begin), time_of(w, i));
+            size_t number = ++count + ebb_skipped_steps(&trace->pauses, i);
+            if (!ebb_is_paused_in(&trace->pauses, begin + (count > 1), i + 1))
+                put_step(w, &lane, number, time_of(w, begin), time_of(w, i));
             begin = i;
         }
     if (!count && trace->events.count)
@@ -129,6 +131,18 @@ static void put_steps(writer *w) {
         put_step(w, &lane, i + 1, time_of(w, steps.steady.at[i].begin),
                  time_of(w, steps.steady.at[i].end));
     ebb_steps_free(&steps);
+    ebb_lane_free(&lane);
+}
+
+/* Or else they would look like idle time. */
+static void put_pauses(writer *w) {
+    ebb_lane lane = {.name = "Recorder"};
+    EBB_EACH (pause, w->trace->pauses.list) {
+        int64_t begin_ns = EBB_MAX(pause->begin_ns - w->origin_ns, 0);
+        ebb_chrome_slice(&w->chrome, &lane, "pause", "Paused", begin_ns,
+                         EBB_MAX(pause->end_ns - w->origin_ns, begin_ns));
+        ebb_chrome_done(&w->chrome);
+    }
     ebb_lane_free(&lane);
 }
 
@@ -195,6 +209,7 @@ static void list_ops(const ebb_trace *trace, spans *list) {
 static void put_program(writer *w) {
     spans list = {0};
     put_steps(w);
+    put_pauses(w);
     EBB_EACH (range, w->trace->gpu.ranges)
         EBB_PUSH(list, {range->begin_ns, range->end_ns, 0, "range", range->thread, range->name,
                         EBB_NONE});

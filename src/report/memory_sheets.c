@@ -146,8 +146,8 @@ static void add_steps(const ebb_profile *p, ebb_sheets *sheets) {
     for (size_t i = 0; i < count; i++) {
         if (i >= STEP_ROWS / 2 && i + STEP_ROWS / 2 < count && i != worst)
             continue;
-        EBB_ROW(sheet, NUMBER(i + 1), ebb_known_cell(all[i].time_ns), NUMBER(all[i].allocations),
-                NUMBER(all[i].peak_bytes), NUMBER(all[i].end_bytes),
+        EBB_ROW(sheet, NUMBER(all[i].number), ebb_known_cell(all[i].time_ns),
+                NUMBER(all[i].allocations), NUMBER(all[i].peak_bytes), NUMBER(all[i].end_bytes),
                 NUMBER(i ? all[i].end_bytes - all[i - 1].end_bytes : EBB_UNKNOWN));
         sheet->marked_row = i == worst ? ebb_sheet_rows(sheet) : sheet->marked_row;
     }

@@ -1,5 +1,7 @@
 #include "report/profile.h"
 
+#include "report/pauses.h"
+
 #include <inttypes.h>
 
 const char *const ebb_steps_kind_names[] = {"none", "marked", "repeated", "single"};
@@ -47,8 +49,10 @@ const char *ebb_site_name(const ebb_trace *trace, const ebb_block *block) {
 void ebb_add_study_notes(const ebb_study *study, ebb_lines *notes) {
     const ebb_trace *trace = &study->trace;
     bool has_history = trace->blocks.count > trace->history.inherited_blocks;
-    if (study->steps.kind == EBB_STEPS_NONE && trace->origin.source != EBB_SOURCE_BUFFERS &&
-        has_history)
+    if (ebb_is_cut_by_pauses(trace, &study->steps))
+        ebb_add_line(notes, EBB_NO_WHOLE_STEP ".");
+    else if (study->steps.kind == EBB_STEPS_NONE && trace->origin.source != EBB_SOURCE_BUFFERS &&
+             has_history)
         ebb_add_line(notes, "no repeating step was found, so the whole trace is planned once.");
     if (study->steps.irregular && has_history)
         ebb_add_line(notes, "no two steps are alike, so one with the highest peak is planned. "
@@ -56,6 +60,7 @@ void ebb_add_study_notes(const ebb_study *study, ebb_lines *notes) {
     if (ebb_life_bytes(&study->cycle, EBB_LIFE_LEAKED))
         ebb_add_line(notes, "each step keeps %s that is never freed.",
                      ebb_size_text(ebb_life_bytes(&study->cycle, EBB_LIFE_LEAKED)).text);
+    ebb_add_pause_note(trace, notes);
     if (trace->paging_ns)
         ebb_add_line(notes, "it was recorded under a budget; its times leave out %s of paging.",
                      ebb_duration_text(trace->paging_ns).text);
@@ -84,7 +89,7 @@ static void add_memory_facts(const ebb_profile *p, ebb_brief *brief) {
     ebb_phase phase = ebb_phase_at(&d->kinds, trace->peak_event);
     char in_step[48] = "";
     if (step < d->growth.steps.count && d->growth.steps.count > 1)
-        snprintf(in_step, sizeof in_step, ", in step %zu", step + 1);
+        snprintf(in_step, sizeof in_step, ", in step %" PRIu64, d->growth.steps.at[step].number);
     ebb_add_fact(&brief->headline, "Peak load", "%s", ebb_size_text(trace->peak_load_bytes).text);
     ebb_add_fact(&brief->facts, "Peak load", "%s (%" PRIu64 " bytes)%s%s%s%s",
                  ebb_size_text(trace->peak_load_bytes).text, trace->peak_load_bytes, in_step,

@@ -1,4 +1,5 @@
 /* The profile, for programs. */
+#include "report/pauses.h"
 #include "report/profile.h"
 
 static int64_t held_bytes(const ebb_ledger *ledger) {
@@ -50,7 +51,9 @@ void ebb_diagnosis_json(const ebb_profile *profile, yajl_gen json) {
     ebb_json_number(json, "room_bytes", d->failure.change ? d->failure.room_bytes : -1);
     ebb_json_number(json, "growth_bytes", trace->blocks.count ? d->growth.step_bytes : -1);
     ebb_json_number(json, "peak_step",
-                    trace->blocks.count && step < d->growth.steps.count ? (int64_t)step + 1 : -1);
+                    trace->blocks.count && step < d->growth.steps.count
+                        ? (int64_t)d->growth.steps.at[step].number
+                        : -1);
     ebb_json_text(json, "peak_phase", phase ? ebb_phase_names[phase] : NULL);
     yajl_gen_map_close(json);
 }
@@ -69,6 +72,7 @@ void ebb_profile_json(const ebb_profile *profile, yajl_gen json) {
     ebb_json_number(json, "events", trace->events.count);
     ebb_json_number(json, "lost_events", trace->origin.lost_events);
     ebb_json_number(json, "paging_ns", trace->paging_ns);
+    ebb_pauses_json(trace, json);
     ebb_json_number(json, "allocations", trace->blocks.count - trace->history.inherited_blocks);
     ebb_json_number(json, "frees", trace->counts[EBB_EVENT_FREE]);
     ebb_json_number(json, "ops", ops);

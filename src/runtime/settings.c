@@ -3,7 +3,9 @@
 #include "base/memory.h"
 #include "base/pattern.h"
 #include "base/process.h"
+#include "record/listener.h"
 #include "record/recorder.h"
+#include "record/steering.h"
 #include "record/take.h"
 #include "runtime/command.h"
 
@@ -118,6 +120,10 @@ static void read_settings(void) {
                            (uint64_t)sysconf(_SC_PAGESIZE));
     if (settings.planning)
         ebb_recorder_stand_by((uint64_t)sysconf(_SC_PAGESIZE));
+    if (settings.recording && ebb_setting("EBBTIDE_SKIP"))
+        ebb_steering_skip(strtoull(ebb_setting("EBBTIDE_SKIP"), NULL, 10));
+    if (settings.recording)
+        ebb_listener_start();
 }
 
 ebb_settings *ebb_settings_get(void) {

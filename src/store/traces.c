@@ -3,6 +3,7 @@
 #include "store/gpus.h"
 #include "store/histories.h"
 #include "store/paging.h"
+#include "store/pauses.h"
 #include "store/ranks.h"
 
 #include <inttypes.h>
@@ -43,6 +44,7 @@ void ebb_writer_open(ebb_writer *writer, const ebb_output *out) {
     ebb_gpu_tables_open(writer);
     ebb_paging_table_open(writer);
     ebb_rank_table_open(writer);
+    ebb_pause_tables_create(db);
     ebb_history_tables_create(db);
     char *sql = ebb_format("INSERT INTO events VALUES (NULL,?,?,?,?,?)");
     writer->event = ebb_db_prepare(db, sql);
@@ -104,6 +106,7 @@ static void save_timeline(ebb_writer *writer, uint32_t timeline, const ebb_trace
         ebb_gpu_save(writer, timeline, trace);
     if (ebb_is_from_torch(trace->origin.source))
         ebb_history_save(&writer->db, timeline, trace);
+    ebb_pauses_save(&writer->db, timeline, &trace->pauses);
     EBB_EACH (at, trace->events) {
         ebb_event event = *at;
         if (event.kind == EBB_EVENT_ALLOC) {
@@ -236,6 +239,7 @@ static void load_trace(ebb_db *db, ebb_pick pick, ebb_trace *trace) {
         ebb_holds_load(db, timeline, trace);
     if (ebb_knows_gpu(trace->origin.source))
         ebb_gpu_load(db, timeline, trace);
+    ebb_pauses_load(db, timeline, trace);
     ebb_paging_load(db, timeline, trace);
     if (db->status == EBB_OK && trace->origin.source == EBB_SOURCE_CUDA)
         ebb_trace_retime(trace);

@@ -62,6 +62,7 @@ void ebb_cut_thread(const ebb_trace *whole, uint16_t thread, const bool *given, 
         if (hit->op < ops.count && ops.at[hit->op] && c.numbers[hit->block])
             EBB_PUSH(cut->trace.gpu.hits, {ops.at[hit->op] - 1, c.numbers[hit->block] - 1});
     free(ops.at);
+    ebb_pauses_cut(&whole->pauses, cut->sources.at, cut->sources.count, &cut->trace.pauses);
     free(c.numbers);
 }
 
@@ -72,6 +73,7 @@ void ebb_cut_stretch(const ebb_trace *whole, ebb_stretch stretch, ebb_cut *cut) 
             copy(&c, whole->events.at[block->born], block->born);
     for (size_t i = stretch.begin; i < stretch.end; i++)
         copy(&c, whole->events.at[i], i);
+    ebb_pauses_cut(&whole->pauses, cut->sources.at, cut->sources.count, &cut->trace.pauses);
     free(c.numbers);
 }
 

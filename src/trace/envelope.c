@@ -189,16 +189,19 @@ static void add_other(envelope *e, ebb_stretch stretch) {
 static void add_others(envelope *e, const ebb_steps *steps) {
     const ebb_event *events = e->trace->events.at;
     ebb_stretch model = steps->steady.at[steps->model], stretch = {0};
+    const ebb_pauses *pauses = &e->trace->pauses;
+    uint64_t before = steps->marks_before + ebb_skipped_steps(pauses, model.begin);
     size_t span = 0, marks = 0, steady = 0;
     for (size_t i = model.begin; i < model.end; i++)
         span += events[i].kind == EBB_EVENT_STEP;
     for (size_t i = 0; span && i < e->trace->events.count; i++) {
-        if (events[i].kind != EBB_EVENT_STEP || ++marks % span != steps->marks_before % span)
+        if (events[i].kind != EBB_EVENT_STEP ||
+            (++marks + ebb_skipped_steps(pauses, i)) % span != before % span)
             continue;
         stretch = (ebb_stretch){stretch.end, i + 1};
         if (steady < steps->steady.count && steps->steady.at[steady].end == stretch.end)
             steady++;
-        else
+        else if (!ebb_is_paused_in(pauses, stretch.begin, stretch.end))
             add_other(e, stretch);
     }
 }

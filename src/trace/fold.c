@@ -139,7 +139,9 @@ static ebb_cycle_block begin_block(folder *f, uint32_t block) {
 
 static void add_persistent(folder *f) {
     ebb_map made = {0}; /* blocks so far of each size */
+    size_t unseen = 0;
     for (uint32_t block = 0; block < f->trace->blocks.count; block++) {
+        ebb_count_unseen(&f->trace->pauses, block, &unseen, &made);
         const ebb_block *source = &f->trace->blocks.at[block];
         uint32_t ordinal = ebb_map_get(&made, source->size_bytes);
         ordinal = ordinal == EBB_NONE ? 0 : ordinal;
@@ -230,7 +232,8 @@ void ebb_cycle_fold(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *c
         .page_bytes = trace->origin.page_bytes,
         .tick_count = EBB_MAX(f.reading.tick_count, 1),
         .turns = 1,
-        .marks_before = (uint32_t)steps->marks_before,
+        .marks_before =
+            (uint32_t)(steps->marks_before + ebb_skipped_steps(&trace->pauses, f.model.begin)),
     };
     if (ebb_is_recording(cycle->source)) {
         if (!trace->origin.page_is_fixed)

@@ -67,5 +67,9 @@ void ebb_trace_cut_paging(ebb_trace *trace, ebb_wait *waits, size_t count) {
     }
     EBB_EACH (usage, trace->gpu.usage)
         move_back(&c, &usage->time_ns);
+    EBB_EACH (pause, trace->pauses.list) {
+        move_back(&c, &pause->begin_ns);
+        move_back(&c, &pause->end_ns);
+    }
     free(c.before_ns);
 }

@@ -97,12 +97,14 @@ static size_t choose_cut(const ebb_trace *trace, const token_list *tokens, ebb_s
     return cut == SIZE_MAX ? run.begin : cut;
 }
 
-static void list_repeats(const token_list *tokens, size_t cut, size_t period, ebb_steps *steps) {
+static void list_repeats(const ebb_pauses *pauses, const token_list *tokens, size_t cut,
+                         size_t period, ebb_steps *steps) {
     uint64_t wanted = tokens_hash(tokens, (ebb_stretch){cut, cut + period});
     uint64_t factor = ebb_roll_factor(period);
     steps->steady.count = 0;
     for (size_t i = 0; i + period <= tokens->count;)
-        if (tokens->hash[i + period] - tokens->hash[i] * factor == wanted) {
+        if (tokens->hash[i + period] - tokens->hash[i] * factor == wanted &&
+            !ebb_is_paused_in(pauses, i, i + period + 1)) {
             EBB_PUSH(steps->steady, {i, i + period});
             i += period;
         } else {
@@ -174,7 +176,8 @@ static bool search(const ebb_trace *trace, const token_list *tokens, size_t peak
             if (is_within_one_phase(trace, run.begin, period) ||
                 (trace->counts[EBB_EVENT_OP] && is_part_of_a_step(trace, run, period)))
                 continue;
-            list_repeats(tokens, choose_cut(trace, tokens, run, period), period, steps);
+            list_repeats(&trace->pauses, tokens, choose_cut(trace, tokens, run, period), period,
+                         steps);
             if ((double)(steps->steady.count * period) >= share * (double)count)
                 return true;
         }

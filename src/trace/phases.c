@@ -37,14 +37,20 @@ static void offer(const ebb_trace *trace, ebb_part part, ebb_parts *parts) {
         ebb_part_free(&parts->list.at[--parts->list.count]);
 }
 
+static uint32_t marks_before(const ebb_trace *trace, const ebb_shapes *marked, uint32_t step) {
+    return step + 1 + (uint32_t)ebb_skipped_steps(&trace->pauses, marked->at[step].stretch.begin);
+}
+
 /* `later` links each step to the next with the same ops. */
 static void offer_marked(const ebb_trace *trace, const ebb_shapes *marked, const uint32_t *later,
                          uint32_t first, const ebb_shape *usual, ebb_parts *parts) {
     const ebb_shape *largest = &marked->at[first];
+    uint32_t distance =
+        marks_before(trace, marked, later[first]) - marks_before(trace, marked, first);
     size_t count = 1, adjoining = 0, even = 0;
     for (uint32_t i = first; later[i]; i = later[i], count++) {
         adjoining += later[i] == i + 1;
-        even += later[i] - i == later[first] - first;
+        even += marks_before(trace, marked, later[i]) - marks_before(trace, marked, i) == distance;
         if (marked->at[later[i]].peak_bytes > largest->peak_bytes)
             largest = &marked->at[later[i]];
     }
@@ -54,7 +60,7 @@ static void offer_marked(const ebb_trace *trace, const ebb_shapes *marked, const
         largest->hashes[EBB_VIEW_WEIGHTY] == usual->hashes[EBB_VIEW_WEIGHTY])
         return;
     ebb_part part = {.steps.kind = EBB_STEPS_MARKED,
-                     .turnout = {0, first + 1, phase ? 1 : later[first] - first}};
+                     .turnout = {0, marks_before(trace, marked, first), phase ? 1 : distance}};
     for (uint32_t i = first; count--; i = later[i])
         if (marked->at[i].hashes[EBB_VIEW_EVENTS] == largest->hashes[EBB_VIEW_EVENTS])
             EBB_PUSH(part.steps.steady, marked->at[i].stretch);

@@ -91,6 +91,9 @@ ebb_shapes ebb_shapes_make(const ebb_trace *trace) {
         for (int view = EBB_VIEW_OPS; !trace->counts[EBB_EVENT_OP] && view < EBB_VIEWS; view++)
             shape->hashes[view] = shape->hashes[EBB_VIEW_EVENTS];
         shape->stretch.end = i + 1;
+        if (ebb_is_paused_in(&trace->pauses, shape->stretch.begin, i + 1))
+            for (int view = 0; view < EBB_VIEWS; view++)
+                shape->hashes[view] = ebb_mix(i); /* like no other */
         if (shape->stretch.begin)
             EBB_PUSH(shapes, *shape);
         *shape = (ebb_shape){

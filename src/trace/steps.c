@@ -87,14 +87,23 @@ static void keep_alike(ebb_shapes *cycles, ebb_shape like, ebb_view view) {
     cycles->count = kept;
 }
 
+/* They are counted back from the last mark, and those that a pause cuts into are left out. */
+static ebb_shapes list_cycles(const ebb_pauses *pauses, const ebb_shapes *marked, size_t span) {
+    ebb_shapes cycles = {0};
+    uint64_t last =
+        marked->count + ebb_skipped_steps(pauses, marked->at[marked->count - 1].stretch.end - 1);
+    for (size_t i = 0; i + span <= marked->count; i++) {
+        size_t begin = marked->at[i].stretch.begin, end = marked->at[i + span - 1].stretch.end;
+        if ((last - i - ebb_skipped_steps(pauses, begin)) % span == 0 &&
+            !ebb_is_paused_in(pauses, begin, end))
+            EBB_PUSH(cycles, ebb_shapes_join(&marked->at[i], span));
+    }
+    return cycles;
+}
+
 /* Steps with the commonest ops are the steady ones. Where their sizes vary, so may the scratch that
  * an op allocates, and then it is the largest step's that needs planning. */
-static void choose_steady(const ebb_trace *trace, const ebb_shapes *marked, ebb_steps *steps) {
-    size_t span = marks_per_cycle(trace, marked);
-    ebb_shapes cycles = {0};
-    for (size_t i = marked->count % span; i < marked->count; i += span)
-        EBB_PUSH(cycles, ebb_shapes_join(&marked->at[i], span));
-
+static void choose_steady(ebb_shapes cycles, ebb_steps *steps) {
     uint32_t count, same_count;
     ebb_shape chosen = commonest(&cycles, EBB_VIEW_OPS, &count);
     steps->irregular = count == 1 && cycles.count > 1;
@@ -106,7 +115,6 @@ static void choose_steady(const ebb_trace *trace, const ebb_shapes *marked, ebb_
     keep_alike(&cycles, chosen, EBB_VIEW_EVENTS);
     EBB_EACH (cycle, cycles)
         EBB_PUSH(steps->steady, cycle->stretch);
-    free(cycles.at);
 }
 
 size_t ebb_timed_stretches(const ebb_trace *trace, const ebb_stretch *all, size_t count) {
@@ -126,16 +134,23 @@ static int64_t median_ns(const ebb_trace *trace, const ebb_stretch *all, size_t 
 }
 
 /* What precedes the first mark includes set-up, and is not one of the steps compared. */
-static void find_marked(const ebb_trace *trace, ebb_steps *steps) {
-    ebb_shapes marked = ebb_shapes_make(trace);
-    choose_steady(trace, &marked, steps);
-    steps->kind = EBB_STEPS_MARKED;
-    ebb_stretch *all = EBB_NEW(ebb_stretch, marked.count);
-    for (size_t i = 0; i < marked.count; i++)
-        all[i] = marked.at[i].stretch;
-    steps->step_ns = median_ns(trace, all, marked.count);
-    free(all);
+static bool find_marked(const ebb_trace *trace, ebb_steps *steps) {
+    ebb_shapes marked = ebb_shapes_make(trace), whole = list_cycles(&trace->pauses, &marked, 1);
+    ebb_shapes cycles = whole.count
+                            ? list_cycles(&trace->pauses, &marked, marks_per_cycle(trace, &whole))
+                            : (ebb_shapes){0};
+    if (cycles.count) {
+        choose_steady(cycles, steps);
+        ebb_stretch *all = EBB_NEW(ebb_stretch, whole.count);
+        for (size_t i = 0; i < whole.count; i++)
+            all[i] = whole.at[i].stretch;
+        steps->step_ns = median_ns(trace, all, whole.count);
+        free(all);
+    }
+    free(cycles.at);
+    free(whole.at);
     free(marked.at);
+    return cycles.count;
 }
 
 /* Blocks that cross a boundary show best in a stretch with steady neighbours. */
@@ -177,8 +192,8 @@ static void take_profilers_steps(const ebb_history *history, ebb_steps *steps) {
 
 void ebb_steps_find(const ebb_trace *trace, ebb_steps *steps) {
     *steps = (ebb_steps){.count = trace->counts[EBB_EVENT_STEP], .step_ns = -1};
-    if (steps->count >= 2) {
-        find_marked(trace, steps);
+    if (steps->count >= 2 && find_marked(trace, steps)) {
+        steps->kind = EBB_STEPS_MARKED;
     } else if (steps->count == 0 && trace->origin.source != EBB_SOURCE_BUFFERS &&
                ebb_period_find(trace, steps)) {
         steps->kind = EBB_STEPS_REPEATED;

@@ -43,4 +43,12 @@ size_t ebb_timed_stretches(const ebb_trace *trace, const ebb_stretch *all, size_
 /* The upper median over the steady stretches. */
 int64_t ebb_steady_ns(const ebb_trace *trace, const ebb_steps *steps);
 
+#define EBB_NO_WHOLE_STEP                                                                          \
+    "no whole step was found between its pauses; record three or more in a row"
+
+/* Whether pauses have left nothing to plan for. */
+static inline bool ebb_is_cut_by_pauses(const ebb_trace *trace, const ebb_steps *steps) {
+    return steps->kind == EBB_STEPS_NONE && trace->pauses.list.count;
+}
+
 #endif

@@ -73,6 +73,7 @@ void ebb_traces_free(ebb_traces *traces) {
 
 void ebb_trace_free(ebb_trace *trace) {
     ebb_history_free(&trace->history);
+    ebb_pauses_free(&trace->pauses);
     free(trace->title);
     free(trace->command);
     free(trace->ending);

@@ -9,13 +9,15 @@
 #include "base/units.h"
 #include "trace/gpu.h"
 #include "trace/history.h"
+#include "trace/pauses.h"
 
 #include <stdbool.h>
 
 #define EBB_UNSEEN                                                                                 \
     "the program allocated nothing on a GPU, made no CPU tensor in torch and no call to "          \
     "ebbtide's "                                                                                   \
-    "C API, unless in a forked child, which ebbtide leaves alone"
+    "C API, unless in a forked child, which ebbtide leaves alone; or recording was paused "        \
+    "throughout"
 
 #define EBB_MAX_BLOCK_BYTES (UINT64_C(1) << 50)
 #define EBB_MAX_ADDRESS (INT64_C(1) << 59)
@@ -93,6 +95,7 @@ typedef struct {
     size_t peak_event;   /* the first after which the load is at its peak */
     ebb_gpu_trace gpu;   /* empty unless ebb_knows_gpu */
     ebb_history history; /* empty unless ebb_is_from_torch */
+    ebb_pauses pauses;
 } ebb_trace;
 
 typedef EBB_VEC(ebb_trace) ebb_traces;

@@ -1,13 +1,15 @@
-"""Data-parallel training on CPU under torchrun: ranks_train.py WAY [steps=N] [kill=RANK].
+"""Data-parallel training on CPU under torchrun: ranks_train.py WAY [steps=N] [kill=RANK] [wait=N,N].
 
 WAY is ddp, fsdp, or manual, which averages each gradient with a collective of its own while the
 backward pass goes on. Each rank leaves its losses and a digest of its weights in losses-RANK.
+After a step that it is to wait at, it leaves waiting-N-RANK and waits for go-N.
 """
 
 import hashlib
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 import torch
@@ -56,6 +58,10 @@ for step in range(int(options.get("steps", 8))):
     lines.append(f"{loss.item().hex()} {mean.item().hex()}")
     if step == 4 and options.get("kill") == str(rank):
         os.kill(os.getpid(), signal.SIGKILL)
+    if str(step + 1) in options.get("wait", "").split(","):
+        Path(f"waiting-{step + 1}-{rank}").touch()
+        while not Path(f"go-{step + 1}").exists():
+            time.sleep(0.02)
 
 weights = [w.full_tensor() if way == "fsdp" else w for w in model.parameters()]
 lines.append(hashlib.sha256(b"".join(w.detach().numpy().tobytes() for w in weights)).hexdigest())

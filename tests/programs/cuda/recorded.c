@@ -12,6 +12,7 @@
  *   subscribe, register, dlsym   becomes another user of CUPTI in the third step
  *   early        subscribes to CUPTI before cuInit
  *   fork         has a child that exits normally in the third step
+ *   waits        waits for the GPU and for a line of input before each step
  *   kill, fail   ends by SIGKILL, or with status 3 */
 #include "../../doubles/driver/double.h"
 #include "ebbtide/cuda.h"
@@ -216,6 +217,13 @@ static void capture(void) {
     CHECK(cuStreamEndCapture(stream, &graph));
 }
 
+static void await_input(void) {
+    CHECK(cuCtxSynchronize());
+    puts("waiting");
+    fflush(stdout);
+    getchar();
+}
+
 int main(int argc, char **argv) {
     CUcontext context;
     CUpti_SubscriberHandle subscriber;
@@ -239,6 +247,8 @@ int main(int argc, char **argv) {
     if (wants("graph"))
         capture();
     for (step = 0; step < STEPS; step++) {
+        if (wants("waits"))
+            await_input();
         if (step == 2)
             interfere();
         if (wants("nvtx"))

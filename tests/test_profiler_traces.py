@@ -220,6 +220,8 @@ def test_a_report_of_a_trace_without_memory_events_has_its_times():
         ('{"traceEvents": [{"ph": "X"}, {"ph": ', "truncated: its JSON stops after 37 bytes"),
         ('{"traceEvents": [\n{"ph": "X"}\n{"ph": "X"}]}', "line 3, byte 31: not valid JSON"),
         ('{"traceEvents": []} {}', "not valid JSON: parse error: trailing garbage"),
+        ('{"traceEvents": [{"name": "torch\\cuda.py"}]}', "profile without with_stack=True"),
+        ('{"traceEvents": [{"dur": inf}]}', "a bare inf or nan"),
         ('{"segments": []}', "is JSON, but not a trace"),
         ('{"traceEvents": [{"ph": "M"}]}', "did its schedule reach an active step?"),
         ("[" * 65, "deeper than the limit of 64 levels"),

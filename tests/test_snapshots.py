@@ -100,8 +100,10 @@ def test_a_site_is_the_users_line_and_a_short_table_says_that_it_is_cut():
     assert "--all shows" not in ebbtide("info", real("lm-3steps-complete"), "--all").stdout
 
 
-def test_weights_that_the_optimizer_replaces_are_still_weights():
-    kinds = document("info", real("lm-3steps-complete"))["tables"]["kinds"]
+# The second peaks in its first step, with the state that the optimizer's constructor made.
+@pytest.mark.parametrize("name", ["lm-3steps-complete", "lm-amp-3steps-complete"])
+def test_weights_and_state_that_the_optimizer_replaces_keep_their_kinds(name):
+    kinds = document("info", real(name))["tables"]["kinds"]
     sizes = {row["kind"]: row["bytes"] for row in kinds}
     assert sizes["optimizer state"] / sizes["weights"] == pytest.approx(2, 0.001)  # Adam
 

@@ -120,8 +120,9 @@ ebb_kind ebb_kind_of(const ebb_kinds *kinds, uint32_t block) {
         return is_brief(trace, block) ? EBB_KIND_WORKSPACE : EBB_KIND_WEIGHTS;
     if (kinds->replaces_weights[block])
         return EBB_KIND_WEIGHTS;
+    bool meets_pass = pass && !in_pass && b->died > pass->begin; /* as if made by its constructor */
     if (b->phase == EBB_PHASE_OPTIMIZER)
-        return stays || outlived ? EBB_KIND_OPTIMIZER : EBB_KIND_WORKSPACE;
+        return stays || outlived || meets_pass ? EBB_KIND_OPTIMIZER : EBB_KIND_WORKSPACE;
     if (ebb_is_kept(growth, b))
         return EBB_KIND_KEPT;
     if (in_pass && lasts && !kinds->told) /* names do not show where the optimizer begins */

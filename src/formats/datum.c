@@ -176,8 +176,13 @@ static uint64_t count_lines(const char *bytes, size_t count) {
 static ebb_status refuse(parser *p, yajl_handle yajl, const ebb_stream *stream, size_t bytes) {
     if (p->status == EBB_OK) {
         unsigned char *why = yajl_get_error(yajl, false, NULL, 0);
-        p->status = ebb_fail(p->err, EBB_BAD_INPUT, "not valid JSON: %.*s",
-                             (int)strcspn((char *)why, "\n"), why);
+        /* Some versions of the profiler do not escape the names in Python's stacks. */
+        const char *hint = strstr((char *)why, "lexical error")
+                               ? " Mend a bare inf or nan there; for a name with a quote or a "
+                                 "backslash, profile without with_stack=True."
+                               : "";
+        p->status = ebb_fail(p->err, EBB_BAD_INPUT, "not valid JSON: %.*s%s",
+                             (int)strcspn((char *)why, "\n"), why, hint);
         yajl_free_error(yajl, why);
     }
     return ebb_fail(p->err, p->status, "%s, line %" PRIu64 ", byte %" PRIu64 ": %s", stream->path,

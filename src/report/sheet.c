@@ -60,6 +60,8 @@ const char *ebb_cell_text(ebb_cell cell, ebb_cell_type type, ebb_text *scratch) 
         snprintf(text, room, "%s%.30s", sign, ebb_duration_text(amount).text);
     else if (type == EBB_CELL_RATE)
         snprintf(text, room, "%.2f GB/s", (double)cell.number / 1e9);
+    else if (type == EBB_CELL_SHARE && cell.number >= INT64_C(1000) * 1000 * 1000)
+        snprintf(text, room, ">99999%%");
     else if (type == EBB_CELL_SHARE)
         snprintf(text, room, "%.1f%%", (double)cell.number / 1e4);
     else

@@ -17,6 +17,7 @@ def measure() -> bool:
     kinds: dict[str, Command] = {
         "plain (malloc)": [program],
         "recording": record,
+        "paused": [EBBTIDE, "record", "--paused", "-f", "-o", "paused.db", "--", program],
         "on plan": [EBBTIDE, "run", "--plan", "api.plan", "-f", "--summary", "ran", "--", program],
     }
     runs: dict[str, list[list[float]]] = {kind: [] for kind in kinds}

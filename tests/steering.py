@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import uuid
 from contextlib import suppress
 
 import pytest
@@ -43,10 +42,9 @@ class Job:
         return output
 
 
-@pytest.fixture(autouse=True)
-def launch(monkeypatch):
-    """Starts a Job. The test is a job of its own, so `all` reaches nobody else's recorders."""
-    monkeypatch.setenv("EBBTIDE_JOB", str(uuid.uuid4()))
+@pytest.fixture
+def launch():
+    """Starts a Job, and ends it if the test does not."""
     jobs = []
 
     def launch(*words, env=None):

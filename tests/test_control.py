@@ -2,6 +2,8 @@
 
 import json
 import os
+import shlex
+import shutil
 import signal
 import socket
 import stat
@@ -11,8 +13,8 @@ import time
 from pathlib import Path
 
 import pytest
-from steering import PROGRAM, launch, start  # noqa: F401
 
+from steering import PROGRAM, SCRIPT
 from support import EBBTIDE, document, ebbtide, query, refused, run
 
 BLOCK = 1 << 20
@@ -109,6 +111,7 @@ def test_steps_are_set_in_advance(start):
     seen = [job("steps(1) or control.status()[0]['state']")[0] for _ in range(10)]
     assert "".join(seen) == "ppppprrrff"
     assert "stopped for good" in ebbtide("ctl", "all", "resume", status=1).stderr
+    assert job("control.resume(), control.resume('all'), control.configure(steps=99)") == [0, 0, 0]
     (found,) = recorders("all", "pause")
     assert (found["steps"], found["recorded_steps"], found["pauses"]) == (12, 6, 1)
     job.finish()
@@ -196,6 +199,32 @@ def test_a_program_drives_its_peers(start, monkeypatch):
     assert "not a setting" in first("control.configure(colour=1)")["error"]
     assert "null" in first(r"control.pause('all\0')")["error"]
     assert first(f"control.pause({stranger.pid})") == 1 and states("r2.db") == ["paused"]
+
+
+def test_a_paused_block_leaves_the_recorder_as_it_found_it(start):
+    job = start()
+    job("steps(1), unseen(2)")
+    (found,) = recorders("all")
+    assert (found["state"], found["steps"], found["recorded_steps"]) == ("recording", 3, 1)
+    job("control.pause(), unseen(1)")
+    assert states() == ["paused"]
+
+
+def test_in_a_container(launch):
+    """There `all` needs no job, since only our own processes can be seen."""
+    unshare = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    if not shutil.which("unshare") or subprocess.run([*unshare, "true"]).returncode:
+        pytest.skip("cannot make a pid namespace")
+    job = launch("-o", "run.db", "--", *unshare, *SCRIPT)
+    assert job.read() == "1\n"
+    job("steps(3)")
+    (found,) = recorders("all", "pause")
+    job.pid = found["pid"]
+    assert job.pid != 1 and job("control.status()[0]['state']") == "paused"
+    assert document("ctl", job.pid, "dump")["dumps"][0]["events"] > 100
+    bare = ["env", "-u", "EBBTIDE_JOB", "-u", "EBBTIDE_SPOOL", str(EBBTIDE), "ctl", "all", "resume"]
+    assert job(f"os.system({shlex.join(bare) + ' >/dev/null'!r})") == 0
+    assert states() == ["recording"]
 
 
 def test_the_c_calls_with_a_recorder_and_without():

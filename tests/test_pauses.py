@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 import pytest
-from steering import PROGRAM, SCRIPT, launch, start  # noqa: F401
 
 from doubles import driver_env
+from steering import PROGRAM, SCRIPT
 from support import BUILD, ROOT, document, ebbtide, query, refused, require_cuda, run, summary
 
 ON_GPU = BUILD / "tests" / "programs" / "cuda" / "recorded"
@@ -28,7 +28,8 @@ def cycle_of(trace):
     return [
         query("cycle.db", sql)
         for sql in (
-            "SELECT kind, ticks, turns, marks_before % (SELECT count(*) FROM cycle_marks) FROM cycle",
+            "SELECT kind, ticks, turns FROM cycle",
+            "SELECT marks_before % (SELECT count(*) FROM cycle_marks) FROM cycle",
             "SELECT size_bytes, birth_tick, death_tick, life, ordinal, shared FROM cycle_blocks",
             "SELECT name, span_tick, begin_tick, end_tick FROM cycle_ops",
             "SELECT block, op FROM cycle_uses",

@@ -15,8 +15,8 @@
 extern "C" {
 #endif
 
-/* These return how many recorders they reached, or -1 on failure, when some may still have obeyed.
- */
+/* These return how many recorders they changed, or -1 on failure, when some may still have obeyed.
+ * One whose recording is over is left as it is. */
 EBB_API int ebb_ctl_pause(const char *target);
 EBB_API int ebb_ctl_resume(const char *target);
 

@@ -36,8 +36,18 @@ static bool is_self(const char *target) {
     return !target || strcmp(target, "self") == 0;
 }
 
+/* The answer opens our own door. A program that is not recorded leaves the library asleep. */
+static bool is_recorded(void) {
+    return ebb_setting("EBBTIDE_SPOOL") && ebb_session_get()->recording;
+}
+
+/* A program must not fail because its recording is over. */
+static bool has_stopped(const ebb_ctl_reply *reply) {
+    return reply->state >= EBB_STATE_FINISHED;
+}
+
 static ebb_status find(const char *target, ebb_addresses *found, ebb_error *err) {
-    bool recording = ebb_session_get()->recording; /* which opens our own door */
+    bool recording = is_recorded();
     *found = (ebb_addresses){0};
     if (is_self(target)) {
         if (recording)
@@ -58,13 +68,14 @@ static ebb_status find(const char *target, ebb_addresses *found, ebb_error *err)
 }
 
 static int ask_self(const ebb_ctl_request *request, ebb_error *err) {
-    if (!ebb_session_get()->recording)
+    if (!is_recorded())
         return 0;
     ebb_ctl_reply *reply = EBB_NEW(ebb_ctl_reply, 1);
     ebb_steer(request, reply);
-    ebb_error_set(err, "%s", reply->refusal);
+    ebb_error_set(err, "%s", has_stopped(reply) ? "" : reply->refusal);
+    int count = (int)reply->changed;
     free(reply);
-    return err->message[0] ? -1 : 1;
+    return err->message[0] ? -1 : count;
 }
 
 static int ask(const char *target, const ebb_ctl_request *request) {
@@ -76,12 +87,15 @@ static int ask(const char *target, const ebb_ctl_request *request) {
     ebb_status status = find(target, &found, err);
     ebb_errands errands = ebb_errands_make(&found, request);
     ebb_errands_run(&errands, EBB_PATIENCE_NS);
-    EBB_EACH (errand, errands)
-        if (status == EBB_OK && errand->fault.message[0])
+    int count = 0;
+    EBB_EACH (errand, errands) {
+        count += (int)errand->reply.changed;
+        if (status == EBB_OK && errand->fault.message[0] && !has_stopped(&errand->reply))
             status = ebb_fail(err, EBB_IO, "%s", errand->fault.message);
+    }
     free(errands.at);
     free(found.at);
-    return status == EBB_OK ? (int)found.count : -1;
+    return status == EBB_OK ? count : -1;
 }
 
 int ebb_ctl_pause(const char *target) {

@@ -51,6 +51,7 @@ extern const char *const ebb_state_names[EBB_STATES];
 /* The recorder after the request. */
 typedef struct {
     uint64_t magic, state;
+    uint64_t changed;            /* the request paused it, resumed it or set something */
     int64_t pid, began_ns;       /* as in its chunks */
     uint64_t order, stats_order; /* of its last record, and of the last before its statistics */
     uint64_t steps, recorded_steps, pauses;

@@ -144,7 +144,7 @@ static void choose(const parts *list, bool for_peers, ebb_addresses *found, ebb_
         for (size_t i = 0; i < found->count; i++)
             if (names(p, &found->at[i], !scoped || ebb_is_same_job(&own, &found->at[i].badge)))
                 any = chosen[i] = true;
-        if (!any)
+        if (!any && !(for_peers && !own.spool && p->kind == RANKS)) /* nobody is recording it */
             say_unmatched(p, scoped, unmatched);
     }
     size_t kept = 0;

@@ -140,8 +140,10 @@ void ebb_steer(const ebb_ctl_request *request, ebb_ctl_reply *reply) {
     snprintf(reply->spool, sizeof reply->spool, "%s", steering.spool);
     snprintf(reply->output, sizeof reply->output, "%s", steering.output);
     pthread_mutex_lock(&steering.lock);
+    ebb_recorder_state before = state();
     obey(request, reply);
     reply->state = state();
+    reply->changed = request->ask == EBB_ASK_SET ? !reply->refusal[0] : reply->state != before;
     reply->order = ebb_the_spool_order;
     reply->stats_order = steering.stats_order;
     reply->steps = steering.steps;

@@ -102,7 +102,7 @@ static void toggle(bool forking) {
 
 static void *outlast(void *unused) {
     usleep(1200000);
-    CHECK(ebb_ctl_resume(NULL) == 1);
+    CHECK(ebb_ctl_pause(NULL) == 1);
     puts("done");
     return unused;
 }
@@ -134,6 +134,7 @@ static void make_calls(void) {
     int count = ebb_is_active();
     ebb_free(ebb_alloc(100));
     CHECK(ebb_ctl_pause("all") == count && ebb_ctl_pause("peers") == 0);
+    CHECK(ebb_ctl_pause(NULL) == 0 && ebb_ctl_pause("rank:1") == -count);
     CHECK(ebb_ctl_set(NULL, "steps=9  resume-at=+2") == count);
     CHECK(ebb_ctl_set(NULL, "steps=1 colour=red") == -1 && strstr(ebb_ctl_error(), "colour"));
     CHECK(!ebb_ctl_status("rank:x") && strstr(ebb_ctl_error(), "not a target"));

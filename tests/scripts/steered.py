@@ -78,6 +78,11 @@ def steps(count):
     list(itertools.islice(filter(None, job), count))
 
 
+def unseen(count):
+    with control.paused():
+        steps(count)
+
+
 print(os.getpid(), flush=True)
 for line in sys.stdin:
     try:

@@ -26,7 +26,7 @@ class ControlError(RuntimeError):
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    library = ctypes.CDLL(library_path(), mode=ctypes.RTLD_GLOBAL)
+    library = ctypes.CDLL(library_path())
     library.ebb_ctl_error.restype = ctypes.c_char_p
     for name in ("status", "stats", "dump"):
         getattr(library, f"ebb_ctl_{name}").restype = ctypes.c_void_p
@@ -59,23 +59,24 @@ def _document(address: int | None) -> dict[str, Any]:
 
 
 def pause(target: Target = "self") -> int:
-    """Pause recording, and return how many recorders were reached."""
+    """Pause recording, and return how many recorders were not paused before."""
     return _count(_library().ebb_ctl_pause(_word(target)))
 
 
 def resume(target: Target = "self") -> int:
-    """Resume recording, and return how many recorders were reached."""
+    """Resume recording, and return how many recorders were paused before."""
     return _count(_library().ebb_ctl_resume(_word(target)))
 
 
 @contextlib.contextmanager
-def paused(target: Target = "self") -> Iterator[None]:
-    """Leave a stretch out of the recording. Pauses do not nest: the first to end resumes."""
-    pause(target)
+def paused() -> Iterator[None]:
+    """Leave a stretch out of this process's recording. A pause that was under way goes on."""
+    began = pause()
     try:
         yield
     finally:
-        resume(target)
+        if began:
+            resume()
 
 
 def configure(target: Target = "self", **settings: int | str | None) -> int:

@@ -181,7 +181,7 @@ def test_the_allocators_other_duties():
     # Neither the graph's private pool nor the user's is recorded.
     sizes = [size for (size,) in query("run.db", f"SELECT size_bytes FROM blocks WHERE {ON_GPU}")]
     assert [sizes.count(size) for size in (3 * MIB, 5000, 7000, 9000)] == [1, 1, 1, 0]
-    assert held_sizes("run.db", "exported") == {100}
+    assert held_sizes("run.db", "exported") == {100, 11000}  # the latter goes to another GPU
 
     assert ours.pop("sharing").startswith(
         "RuntimeError: ebbtide: this CUDA tensor cannot be shared"

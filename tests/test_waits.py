@@ -16,7 +16,7 @@ require_cuda()
 LAYERS = ("api", "base", "record", "runtime", "host", "cuda")
 WAIT = re.compile(
     r"(?<!void )\b(wait_for_\w+|ebb_order_drain|synchronize|launch_in_turn)\([^;]*?\)(?=;|\s+:)"
-    r"|EBB_CU\((cuStreamWaitEvent|cuCtxSynchronize)[^)]*\)|atomic_load\(&o->launching\)"
+    r"|EBB_CU\((cuStreamWaitEvent|cuCtxSynchronize|cuEventSynchronize)[^)]*\)|atomic_load\(&o->launching\)"
 )
 
 

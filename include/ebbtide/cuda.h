@@ -1,8 +1,8 @@
 /* ebbtide's C API for a framework with a CUDA allocator of its own. A program that uses cudaMalloc
  * or cudaMallocAsync needs none of it. A stream is a CUstream or cudaStream_t, where NULL is the
- * legacy stream; a device is its ordinal. ebb_step marks the steps.
+ * legacy stream of the block's device; a device is its ordinal. ebb_step marks the steps.
  *
- * ebbtide looks after one device in a process: the first on which it meets an allocation.
+ * Each device has its own budget, steps and place in the plan, from the first allocation on it.
  * Every function may be called from any thread. None needs a current context, and none
  * initialises CUDA. In a process where the library is not preloaded, a stream that it has been
  * given must not be destroyed. */
@@ -26,7 +26,7 @@ EBB_API unsigned ebb_cuda_attach(void);
 
 typedef enum {
     EBB_CUDA_SERVED,
-    EBB_CUDA_DECLINED,  /* use your own pool: another device, or a graph is being captured */
+    EBB_CUDA_DECLINED,  /* use your own pool: a graph is being captured, or the device was reset */
     EBB_CUDA_EXHAUSTED, /* the budget or the device has no room */
 } ebb_cuda_answer;
 
@@ -40,7 +40,10 @@ EBB_API size_t ebb_cuda_free(void *block);
 /* The size of the block from ebb_cuda_alloc that holds an address, or 0. `block` may be NULL. */
 EBB_API size_t ebb_cuda_find(const void *address, void **block);
 
-/* Adds to a block's streams. */
+/* That block's device, or -1. */
+EBB_API int ebb_cuda_device_of(const void *address);
+
+/* Adds to a block's streams. If the stream is another device's, no plan swaps the block. */
 EBB_API void ebb_cuda_use_on(const void *block, void *stream);
 
 /* The block that holds this address is used in ways that no op or launch shows, so no plan
@@ -56,7 +59,7 @@ EBB_API void ebb_cuda_note_pool(int device, int64_t change_bytes);
 typedef struct {
     const char *name;
     const char *site; /* where the program called it, as "train.py:12"; may be NULL */
-    void *stream;     /* read only if it names a block */
+    void *stream;     /* read only if it names a block; NULL is on the first block's device */
     const ebb_access *accesses;
     size_t count;
 } ebb_cuda_op;
@@ -65,20 +68,28 @@ typedef struct {
  * inside it name, and that it allocates. Do not make one of code that you cannot vouch for: outside
  * ops, each launch is an op and its arguments are searched for blocks. An op that meets no block
  * and queues nothing leaves no mark. A block that no op has named by a step's end is taken for a
- * library's workspace, and kept. The arguments are not kept. */
+ * library's workspace, and kept; so is one on another device than the stream. An op that works on
+ * several devices names each one's blocks in an op inside it. The arguments are not kept. */
 EBB_API void ebb_cuda_op_begin(const ebb_cuda_op *op);
 EBB_API void ebb_cuda_op_end(void);
 
+/* ebb_step ends a step on the devices that the calling thread has worked on since its last. If
+ * there are none, it is for those that no other thread marks. This names a device for the thread's
+ * next ebb_step, which then leaves alone the others that have ever been named. */
+EBB_API void ebb_cuda_end_step_on(int device);
+
 typedef struct {
-    int device;              /* -1 before the first block */
+    int device;              /* -1 before its first block */
     uint64_t reserved_bytes; /* of device memory, for the blocks from ebb_cuda_alloc */
     uint64_t limit_bytes;    /* on that */
 } ebb_cuda_usage;
 
-/* Cheap enough to call after each allocation. */
+/* Cheap enough to call after each allocation. The second is for the first device to be used. */
+EBB_API void ebb_cuda_get_usage_on(int device, ebb_cuda_usage *usage);
 EBB_API void ebb_cuda_get_usage(ebb_cuda_usage *usage);
 
-/* Gives the driver back the pages that hold no block and that no plan is using. */
+/* Gives the driver back the pages that hold no block and that no plan is using, on every
+ * device. */
 EBB_API void ebb_cuda_trim(void);
 
 #ifdef __cplusplus

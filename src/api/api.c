@@ -88,15 +88,16 @@ void ebb_op_end(void) {
 
 void ebb_step(void) {
     ebb_session *s = ebb_session_get();
+    ebb_gpu_set gpus = ebb_gpus_marked();
     if (s->recording)
-        ebb_record_step();
+        ebb_record_step(gpus);
     if (s->running) {
         ebb_session_steer(s, true);
         pthread_mutex_lock(&s->lock);
         ebb_runtime_step(&s->runtime);
         pthread_mutex_unlock(&s->lock);
     }
-    ebb_gpu_step();
+    ebb_gpus_step(gpus);
 }
 
 int ebb_is_active(void) {

@@ -20,7 +20,7 @@ static ebb_status start_runtime(ebb_session *s, ebb_error *err) {
     if (script && (script->footprint_bytes >= s->host.backend.reserved_bytes ||
                    script->alignment_bytes % EBB_ALIGNMENT))
         return ebb_fail(err, EBB_BAD_INPUT, "the plan does not suit this process's address space");
-    ebb_runtime_init(&s->runtime, &s->host.backend, script, budget_bytes, ebb_summary_open(false));
+    ebb_runtime_init(&s->runtime, &s->host.backend, script, budget_bytes, ebb_summary_open(-1));
     if (s->settings->planning)
         ebb_session_start_pilot(s);
     s->base = (uintptr_t)s->host.backend.base;

@@ -114,11 +114,11 @@ static void sum_up(run *r) {
     if (!r->all.count)
         return;
     ebb_summaries ranks = ebb_summaries_by_rank(&r->all);
-    r->summary = ranks.count ? *ebb_worst_summary(&ranks) : *r->all.at;
+    r->summary =
+        ranks.count ? *ebb_worst_summary(&ranks) : ebb_summary_of_process(&r->all, r->all.at);
     r->rank_count = ranks.count;
-    r->process_count = 0;
+    r->process_count = ebb_count_processes(&r->all, r->summary.on_device);
     EBB_EACH (s, r->all) {
-        r->process_count += s->on_device == r->summary.on_device;
         if (s->fault[0]) /* of any process */
             memcpy(r->summary.fault, s->fault, sizeof s->fault);
     }
@@ -156,6 +156,7 @@ static void write_summary(const run *r, const ebb_ending *ending, FILE *file) {
     ebb_json_text(json, "fault", s->fault[0] ? s->fault : NULL);
     ebb_json_number(json, "processes", r->process_count);
     ebb_json_text(json, "ending", ending->words);
+    ebb_gpus_json(&r->all, s, json);
     ebb_ranks_json(&r->all, json);
     ebb_json_end(json);
 }
@@ -194,7 +195,7 @@ static void conclude(run *r, const ebb_ending *ending) {
                 "nothing on one",
                 r->plan ? "plan" : "budget");
     else if (r->process_count)
-        ebb_summary_say(&r->summary, r->launch.quiet);
+        ebb_gpus_say(&r->all, &r->summary, r->launch.quiet);
     else
         ebb_say("warning: nothing was applied: " EBB_UNSEEN);
     if (r->rank_count > 1 && !r->launch.quiet)

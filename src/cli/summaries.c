@@ -14,7 +14,8 @@ static uint64_t allocations(const ebb_summary *s) {
 static int by_trouble(const ebb_summary *a, const ebb_summary *b) {
     EBB_ORDER_BY(b->steps_off_plan, a->steps_off_plan);
     EBB_ORDER_BY(b->peak_bytes, a->peak_bytes);
-    return EBB_COMPARE(a->rank.number, b->rank.number);
+    EBB_ORDER_BY(a->rank.number, b->rank.number);
+    return EBB_COMPARE(a->gpu, b->gpu);
 }
 
 static int by_work(const void *left, const void *right) {
@@ -27,6 +28,10 @@ static int by_work(const void *left, const void *right) {
 static int by_rank(const void *left, const void *right) {
     const ebb_summary *a = left, *b = right;
     return EBB_COMPARE(a->rank.number, b->rank.number);
+}
+
+static int by_gpu(const void *left, const void *right) {
+    return EBB_COMPARE(((const ebb_summary *)left)->gpu, ((const ebb_summary *)right)->gpu);
 }
 
 #define END_TEXT(array) ((array)[sizeof(array) - 1] = '\0')
@@ -66,6 +71,33 @@ ebb_summaries ebb_summaries_for_file(const ebb_summaries *all, size_t index) {
     return same;
 }
 
+ebb_summaries ebb_summaries_by_gpu(const ebb_summaries *all, const ebb_summary *one) {
+    ebb_summaries gpus = {0};
+    EBB_EACH (s, *all)
+        if (s->pid == one->pid && s->on_device && one->on_device)
+            EBB_PUSH(gpus, *s);
+    EBB_SORT(gpus, by_gpu);
+    return gpus;
+}
+
+ebb_summary ebb_summary_of_process(const ebb_summaries *all, const ebb_summary *one) {
+    ebb_summaries gpus = ebb_summaries_by_gpu(all, one);
+    ebb_summary worst = gpus.count ? *ebb_worst_summary(&gpus) : *one;
+    free(gpus.at);
+    return worst;
+}
+
+size_t ebb_count_processes(const ebb_summaries *all, bool on_device) {
+    size_t count = 0;
+    EBB_EACH (s, *all) {
+        bool first = !s->on_device == !on_device;
+        for (const ebb_summary *other = all->at; first && other < s; other++)
+            first = other->pid != s->pid || other->on_device != s->on_device;
+        count += first;
+    }
+    return count;
+}
+
 /* A process that starts ranks may be a task of an outer launcher, whose job is smaller. */
 ebb_summaries ebb_summaries_by_rank(const ebb_summaries *all) {
     ebb_summaries ranks = {0};
@@ -75,7 +107,7 @@ ebb_summaries ebb_summaries_by_rank(const ebb_summaries *all) {
         EBB_EACH (other, ranks)
             wanted &= other->rank.number != s->rank.number;
         if (wanted)
-            EBB_PUSH(ranks, *s);
+            EBB_PUSH(ranks, ebb_summary_of_process(all, s));
     }
     EBB_SORT(ranks, by_rank);
     return ranks;
@@ -88,28 +120,58 @@ const ebb_summary *ebb_worst_summary(const ebb_summaries *summaries) {
     return worst;
 }
 
+static void put_figures(const ebb_summary *s, yajl_gen json) {
+    int64_t steps = (int64_t)s->steps_on_plan;
+    ebb_json_number(json, "device", s->gpu);
+    ebb_json_number(json, "steps_on_plan", steps);
+    ebb_json_number(json, "steps_off_plan", s->steps_off_plan);
+    ebb_json_text(json, "off_plan_because", s->reason[0] ? s->reason : NULL);
+    ebb_json_number(json, "moved_bytes", s->swapped_bytes + s->paged_bytes);
+    ebb_json_number(json, "peak_bytes", s->peak_bytes);
+    ebb_json_number(json, "predicted_bytes", s->predicted_bytes ? (int64_t)s->predicted_bytes : -1);
+    ebb_json_number(json, "step_ns", steps ? s->on_plan_ns / steps : -1);
+    ebb_json_number(json, "stall_ns", steps ? s->stall_ns / steps : -1);
+}
+
 void ebb_ranks_json(const ebb_summaries *all, yajl_gen json) {
     ebb_summaries ranks = ebb_summaries_by_rank(all);
     ebb_json_number(json, "worst_rank",
                     ranks.count ? (int64_t)ebb_worst_summary(&ranks)->rank.number : -1);
     ebb_json_array(json, "ranks");
     EBB_EACH (s, ranks) {
-        int64_t steps = (int64_t)s->steps_on_plan;
         ebb_json_object(json, NULL);
         ebb_json_number(json, "rank", s->rank.number);
         ebb_json_text(json, "host", s->rank.host);
         ebb_json_number(json, "pid", s->pid);
-        ebb_json_number(json, "steps_on_plan", steps);
-        ebb_json_number(json, "steps_off_plan", s->steps_off_plan);
-        ebb_json_text(json, "off_plan_because", s->reason[0] ? s->reason : NULL);
-        ebb_json_number(json, "moved_bytes", s->swapped_bytes + s->paged_bytes);
-        ebb_json_number(json, "peak_bytes", s->peak_bytes);
-        ebb_json_number(json, "predicted_bytes",
-                        s->predicted_bytes ? (int64_t)s->predicted_bytes : -1);
-        ebb_json_number(json, "step_ns", steps ? s->on_plan_ns / steps : -1);
-        ebb_json_number(json, "stall_ns", steps ? s->stall_ns / steps : -1);
+        put_figures(s, json);
         yajl_gen_map_close(json);
     }
     yajl_gen_array_close(json);
     free(ranks.at);
+}
+
+void ebb_gpus_json(const ebb_summaries *all, const ebb_summary *chosen, yajl_gen json) {
+    ebb_summaries gpus = ebb_summaries_by_gpu(all, chosen);
+    ebb_json_number(json, "device", chosen->on_device ? chosen->gpu : -1);
+    ebb_json_array(json, "devices");
+    EBB_EACH (s, gpus) {
+        ebb_json_object(json, NULL);
+        put_figures(s, json);
+        ebb_json_number(json, "paged_bytes", s->paged_bytes);
+        ebb_json_number(json, "plans_made", s->plans);
+        ebb_json_number(json, "host_bytes", s->host_bytes);
+        ebb_json_number(json, "outside_bytes", s->outside_bytes);
+        yajl_gen_map_close(json);
+    }
+    yajl_gen_array_close(json);
+    free(gpus.at);
+}
+
+void ebb_gpus_say(const ebb_summaries *all, const ebb_summary *chosen, bool quiet) {
+    ebb_summaries gpus = ebb_summaries_by_gpu(all, chosen);
+    if (gpus.count < 2)
+        ebb_summary_say(chosen, quiet);
+    for (size_t i = 0; gpus.count > 1 && i < gpus.count; i++)
+        ebb_summary_say_of_gpu(&gpus.at[i], quiet);
+    free(gpus.at);
 }

@@ -14,6 +14,12 @@ ebb_summaries ebb_summaries_read(const char *directory);
 /* Those for the same file as the index-th; none if an earlier one is for it too. */
 ebb_summaries ebb_summaries_for_file(const ebb_summaries *all, size_t index);
 
+/* Those of the GPUs of the same process as `one`, in order; and the worst of them, or `one`. */
+ebb_summaries ebb_summaries_by_gpu(const ebb_summaries *all, const ebb_summary *one);
+ebb_summary ebb_summary_of_process(const ebb_summaries *all, const ebb_summary *one);
+
+size_t ebb_count_processes(const ebb_summaries *all, bool on_device);
+
 /* The busiest process of each rank, by rank. */
 ebb_summaries ebb_summaries_by_rank(const ebb_summaries *all);
 
@@ -22,5 +28,9 @@ const ebb_summary *ebb_worst_summary(const ebb_summaries *summaries);
 
 /* The keys "ranks" and "worst_rank". */
 void ebb_ranks_json(const ebb_summaries *all, yajl_gen json);
+
+/* The keys "device" and "devices", and the words, for the chosen one's process. */
+void ebb_gpus_json(const ebb_summaries *all, const ebb_summary *chosen, yajl_gen json);
+void ebb_gpus_say(const ebb_summaries *all, const ebb_summary *chosen, bool quiet);
 
 #endif

@@ -163,7 +163,7 @@ static void take_marker(const CUpti_ActivityMarker2 *marker, int64_t now_ns) {
 #define WORK(record, size_bytes, kind)                                                             \
     (ebb_spooled_work) {                                                                           \
         (int64_t)(record)->start, (int64_t)(record)->end, size_bytes, (record)->streamId,          \
-            (record)->correlationId, kind                                                          \
+            (record)->correlationId, kind, (record)->deviceId                                      \
     }
 
 static void take_record(const CUpti_Activity *record, int64_t now_ns) {

@@ -12,17 +12,20 @@ static void add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t stre
     g->blocks.at[number] = (ebb_gpu_block){address,
                                            size_bytes,
                                            stream == EBB_NONE ? 0 : ebb_stream_bit(stream),
-                                           ebb_op_own()->number,
+                                           ebb_op_own(g)->number,
                                            EBB_NONE,
                                            .served = served};
     ebb_index_set(&g->index, address, size_bytes, number);
-    if (g->recording)
-        ebb_record_device_alloc(address, size_bytes,
+    ebb_reach_extend(&g->reach, address, size_bytes);
+    ebb_reach_extend(&ebb_the_cuda.reach, address, size_bytes);
+    ebb_gpu_stir(g);
+    if (ebb_the_cuda.recording)
+        ebb_record_device_alloc(g->device, address, size_bytes,
                                 stream == EBB_NONE ? 0 : g->order.streams.at[stream].number);
 }
 
 uint64_t ebb_block_alloc(ebb_gpu *g, uint64_t size_bytes, uint32_t stream) {
-    ebb_gpu_op *op = ebb_op_own();
+    ebb_gpu_op *op = ebb_op_own(g);
     ebb_op_open(g, op);
     if (size_bytes > g->total_bytes)
         return 0;
@@ -42,7 +45,7 @@ void ebb_block_note(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t 
     ebb_gpu_block *stale = ebb_gpu_find(g, address); /* as when a graph has freed it */
     if (stale)
         ebb_block_free(g, stale);
-    ebb_op_open(g, ebb_op_own());
+    ebb_op_open(g, ebb_op_own(g));
     add(g, address, size_bytes, stream, false);
 }
 
@@ -60,13 +63,13 @@ static void strike(ebb_block_list *list, uint32_t number) {
 
 void ebb_block_free(ebb_gpu *g, ebb_gpu_block *block) {
     uint32_t number = (uint32_t)(block - g->blocks.at);
-    if (g->recording)
-        ebb_record_device_free(block->address);
+    if (ebb_the_cuda.recording)
+        ebb_record_device_free(g->device, block->address);
     if (block->captured)
         strike(&g->captured, number);
     if (block->kept)
         strike(&g->kept, number);
-    bool returning = block->served && g->running && g->open;
+    bool returning = block->served && ebb_the_cuda.running && g->open;
     if (returning && g->captures.count)
         EBB_PUSH(g->deferred, *block);
     else if (returning)
@@ -82,19 +85,29 @@ void ebb_blocks_free_deferred(ebb_gpu *g) {
     g->deferred.count = 0;
 }
 
+static void hold(ebb_gpu *g, const ebb_gpu_block *block, ebb_hold why) {
+    if (ebb_the_cuda.recording)
+        ebb_record_device_hold(g->device, block->address, why);
+    if (block->served)
+        ebb_runtime_anchor(&g->runtime, (void *)(uintptr_t)block->address);
+}
+
 void ebb_block_keep(ebb_gpu *g, ebb_gpu_block *block, ebb_hold why) {
     if (block->kept)
         return;
     block->kept = true;
     EBB_PUSH(g->kept, (uint32_t)(block - g->blocks.at));
-    if (g->recording)
-        ebb_record_device_hold(block->address, why);
-    if (block->served)
-        ebb_runtime_anchor(&g->runtime, (void *)(uintptr_t)block->address);
+    hold(g, block, why);
+}
+
+void ebb_block_visit(ebb_gpu *g, ebb_gpu_block *block) {
+    if (!block->visited)
+        hold(g, block, EBB_HOLD_EXPORTED);
+    block->visited = true;
 }
 
 void ebb_block_share(ebb_gpu *g, ebb_gpu_block *block) {
-    if (!block->shared && g->recording)
-        ebb_record_device_hold(block->address, EBB_HOLD_STREAMS);
+    if (!block->shared && ebb_the_cuda.recording)
+        ebb_record_device_hold(g->device, block->address, EBB_HOLD_STREAMS);
     block->shared = true;
 }

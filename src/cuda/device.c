@@ -1,7 +1,9 @@
 #include "cuda/device.h"
 
 #include "cuda/link.h"
+#include "cuda/peers.h"
 #include "cuda/piloting.h"
+#include "cuda/scan.h"
 #include "runtime/settings.h"
 
 #include <stdio.h>
@@ -35,7 +37,7 @@ static ebb_status choose_limits(ebb_gpu *g, const ebb_script **script, uint64_t 
     g->total_bytes = total_bytes;
     if (settings->auto_budget)
         *budget_bytes = free_bytes - EBB_MIN(free_bytes / FREE_PER_MARGIN, MOST_MARGIN_BYTES);
-    if (!g->interposed) {
+    if (!ebb_the_cuda.interposed) {
         ebb_say("warning: blocks are placed, but neither swapped nor held to a budget: "
                 "libebbtide.so was not preloaded; start the program with `ebbtide run`");
         *script = has_swaps(*script) ? NULL : *script;
@@ -43,16 +45,6 @@ static ebb_status choose_limits(ebb_gpu *g, const ebb_script **script, uint64_t 
     }
     ebb_gpu_note_script(g, *script);
     return *script ? ebb_script_check_budget(*script, *budget_bytes, err) : EBB_OK;
-}
-
-/* Peer access covers cuMemAlloc's memory by itself, but not mappings. */
-bool ebb_gpu_admit_peers(ebb_gpu *g) {
-    bool admitted = true;
-    EBB_EACH (access, g->peers)
-        if (access->owner == g->order.context)
-            admitted &= ebb_space_share(&g->cuda.space, access->peer);
-    g->peers.count = 0;
-    return admitted;
 }
 
 static ebb_status start_runtime(ebb_gpu *g, uint64_t granule_bytes, ebb_error *err) {
@@ -66,15 +58,15 @@ static ebb_status start_runtime(ebb_gpu *g, uint64_t granule_bytes, ebb_error *e
         return ebb_fail(err, EBB_BAD_INPUT,
                         "the plan's pages of %s do not suit this GPU's, of %s; record on this one",
                         ebb_size_text(page_bytes).text, ebb_size_text(granule_bytes).text);
-    g->summary = ebb_summary_open(true);
+    g->summary = ebb_summary_open(g->device);
     EBB_TRY(ebb_cuda_backend_open(&g->cuda, &g->order, g->device, page_bytes, g->summary, err));
     if (script && script->footprint_bytes >= g->cuda.backend.reserved_bytes)
         return ebb_fail(err, EBB_BAD_INPUT, "the plan is too large for any GPU");
-    if (!ebb_gpu_admit_peers(g))
+    if (!ebb_peers_admit(g))
         return ebb_driver_fail(err, "let another GPU use this one's blocks");
     g->cuda.validating = ebb_settings_get()->validating;
     ebb_runtime_init(&g->runtime, &g->cuda.backend, script, budget_bytes, g->summary);
-    if (ebb_settings_get()->planning && g->interposed)
+    if (ebb_settings_get()->planning && ebb_the_cuda.interposed)
         ebb_gpu_start_pilot(g);
     ebb_settings_get()->device_has_budget = true;
     return EBB_OK;
@@ -92,18 +84,18 @@ static void start_recording(ebb_gpu *g, uint64_t granule_bytes) {
         ebb_say("warning: %s", err.message);
     g->granule_bytes = granule_bytes;
     ebb_gpu_introduce(g);
-    if (!g->interposed)
+    if (!ebb_the_cuda.interposed)
         ebb_record_device_gap("libebbtide.so was not preloaded, so no launch was seen");
 }
 
 /* The primary context is retained, so that it outlives the program's last release of it. */
-static ebb_status choose_context(ebb_gpu *g, CUcontext context, int device, ebb_error *err) {
+static ebb_status choose_context(ebb_gpu *g, CUcontext context, ebb_error *err) {
     CUcontext current = NULL, primary = NULL;
     CUdevice current_device = -1;
-    if (EBB_CU(cuCtxGetCurrent, &current) && current && !EBB_CU(cuCtxGetDevice, &current_device))
+    if (!context && EBB_CU(cuCtxGetCurrent, &current) && current &&
+        !EBB_CU(cuCtxGetDevice_v2, &current_device, current))
         return ebb_driver_fail(err, "learn which GPU is in use");
-    g->device = context ? current_device : device;
-    context = current_device == g->device ? current : NULL;
+    context = current_device == g->device ? current : context;
     unsigned flags;
     int is_active = 0;
     EBB_CU(cuDevicePrimaryCtxGetState, g->device, &flags, &is_active);
@@ -116,16 +108,21 @@ static ebb_status choose_context(ebb_gpu *g, CUcontext context, int device, ebb_
     return EBB_OK;
 }
 
-ebb_status ebb_gpu_open(ebb_gpu *g, CUcontext context, int device, ebb_error *err) {
-    EBB_TRY(choose_context(g, context, device, err));
+ebb_status ebb_gpu_open(ebb_gpu *g, CUcontext context, ebb_error *err) {
+    EBB_TRY(choose_context(g, context, err));
     ebb_visit visit = ebb_driver_enter(g->order.context);
     uint64_t granule_bytes = ebb_space_granule(g->device);
     ebb_status status = granule_bytes ? EBB_OK : ebb_driver_fail(err, "map the GPU's memory");
-    if (granule_bytes && g->recording)
+    if (granule_bytes && ebb_the_cuda.recording)
         start_recording(g, granule_bytes);
-    if (granule_bytes && g->running)
+    if (granule_bytes && ebb_the_cuda.running)
         status = start_runtime(g, granule_bytes, err);
     ebb_driver_leave(visit);
-    g->open = status == EBB_OK;
-    return status;
+    EBB_TRY(status);
+    int none = -1;
+    g->guesses = EBB_NEW(uint32_t, 1 << EBB_GUESS_BITS);
+    g->open = true;
+    ebb_the_cuda.open |= ebb_gpu_bit(g->device);
+    atomic_compare_exchange_strong(&ebb_the_cuda.first, &none, g->device);
+    return EBB_OK;
 }

@@ -4,16 +4,13 @@
 
 #include "cuda/gpu.h"
 
-/* The context is the current one; or NULL, for the device's current or primary one. */
-ebb_status ebb_gpu_open(ebb_gpu *gpu, CUcontext context, int device, ebb_error *err);
+/* With a NULL context, the device's current or primary one is used. */
+ebb_status ebb_gpu_open(ebb_gpu *gpu, CUcontext context, ebb_error *err);
 
 /* Tells the recorder of the device: as it is opened, and again for each take. */
 void ebb_gpu_introduce(const ebb_gpu *gpu);
 
 /* The runtime follows this from now on. It may be NULL. */
 void ebb_gpu_note_script(ebb_gpu *gpu, const ebb_script *script);
-
-/* Applies gpu->peers. */
-bool ebb_gpu_admit_peers(ebb_gpu *gpu);
 
 #endif

@@ -12,10 +12,12 @@
 // clang-format off
 #define EBB_DRIVER_CALLS(X)            \
     X(cuCtxGetCurrent)                 \
-    X(cuCtxGetDevice)                  \
+    X(cuCtxGetDevice_v2)               \
     X(cuCtxPopCurrent)                 \
     X(cuCtxPushCurrent)                \
     X(cuCtxSynchronize)                \
+    X(cuDeviceCanAccessPeer)           \
+    X(cuDeviceGetCount)                \
     X(cuDeviceGetName)                 \
     X(cuDevicePrimaryCtxGetState)      \
     X(cuDevicePrimaryCtxRelease)       \
@@ -25,6 +27,7 @@
     X(cuEventElapsedTime)              \
     X(cuEventQuery)                    \
     X(cuEventRecord)                   \
+    X(cuEventSynchronize)              \
     X(cuFuncGetName)                   \
     X(cuFuncGetParamInfo)              \
     X(cuGetErrorName)                  \
@@ -44,8 +47,11 @@
     X(cuMemSetAccess)                  \
     X(cuMemUnmap)                      \
     X(cuMemcpyAsync)                   \
+    X(cuMemcpyPeer)                    \
+    X(cuMemcpyPeerAsync)               \
     X(cuStreamCreate)                  \
     X(cuStreamDestroy)                 \
+    X(cuStreamGetCtx)                  \
     X(cuStreamIsCapturing)             \
     X(cuStreamWaitEvent)
 // clang-format on

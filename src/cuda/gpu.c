@@ -3,43 +3,43 @@
 #include "cuda/activity.h"
 #include "cuda/blocks.h"
 #include "cuda/device.h"
-#include "cuda/graphs.h"
-#include "cuda/lookup.h"
-#include "cuda/step.h"
 #include "runtime/settings.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
-ebb_gpu ebb_the_gpu = {.lock = PTHREAD_MUTEX_INITIALIZER};
+ebb_gpu ebb_the_gpus[EBB_MAX_GPUS];
 
-static void before_fork(void) {
-    ebb_gpu_lock();
+CUresult ebb_context_of(CUstream stream, CUcontext *context) {
+    bool implicit = !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+    CUresult result = implicit ? CUDA_ERROR_NOT_SUPPORTED : ebb_cu.cuStreamGetCtx(stream, context);
+    return result == CUDA_ERROR_NOT_SUPPORTED ? ebb_cu.cuCtxGetCurrent(context) : result;
 }
 
-static void in_parent(void) {
-    ebb_gpu_unlock(&ebb_the_gpu);
+CUresult ebb_device_of(CUcontext context, CUdevice *device) {
+    EBB_EACH_GPU (g, ebb_the_cuda.open)
+        if (g->order.context == context) {
+            *device = g->device;
+            return CUDA_SUCCESS;
+        }
+    return ebb_cu.cuCtxGetDevice_v2(device, context);
 }
 
-static void in_child(void) {
-    ebb_the_gpu.active = ebb_the_gpu.recording = ebb_the_gpu.running = false;
-    ebb_gpu_unlock(&ebb_the_gpu);
+ebb_gpu_set ebb_gpus_near(uint64_t address) {
+    ebb_gpu_set near = 0;
+    EBB_EACH_GPU (g, ebb_the_cuda.open)
+        near |= ebb_reach_has(&g->reach, address) ? ebb_gpu_bit(g->device) : 0;
+    return near;
 }
 
-static void wake(void) {
-    const ebb_settings *settings = ebb_settings_get();
-    if (settings->pid != getpid())
-        return;
-    ebb_the_gpu.recording = settings->recording || settings->planning;
-    ebb_the_gpu.running = settings->for_device;
-    ebb_the_gpu.active = settings->recording || settings->for_device;
-    pthread_atfork(before_fork, in_parent, in_child);
-}
-
-bool ebb_gpu_wake(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, wake);
-    return ebb_the_gpu.active;
+ebb_gpu *ebb_gpu_lock_holder(uint64_t address, ebb_gpu_block **block) {
+    EBB_EACH_GPU (g, ebb_gpus_near(address)) {
+        ebb_gpu_lock(g);
+        *block = ebb_gpu_find(g, address);
+        if (*block)
+            return g;
+        ebb_gpu_unlock(g);
+    }
+    return NULL;
 }
 
 void ebb_gpu_note_usage(ebb_gpu *g, bool asking) {
@@ -51,105 +51,74 @@ void ebb_gpu_note_usage(ebb_gpu *g, bool asking) {
         ebb_driver_leave(visit);
     }
     uint64_t used_bytes = total_bytes - free_bytes, held_bytes = g->cuda.space.held_bytes;
-    if (g->running && used_bytes > held_bytes)
+    if (ebb_the_cuda.running && used_bytes > held_bytes)
         g->summary->outside_bytes = EBB_MAX(g->summary->outside_bytes, used_bytes - held_bytes);
-    if (g->recording)
-        ebb_record_device_usage(held_bytes + (uint64_t)EBB_MAX(g->pool_bytes, 0),
+    if (ebb_the_cuda.recording)
+        ebb_record_device_usage(g->device, held_bytes + (uint64_t)EBB_MAX(g->pool_bytes, 0),
                                 (uint64_t)EBB_MAX(g->driver_bytes - g->pool_bytes, 0), used_bytes);
 }
 
-static void note_fault(ebb_gpu *g) {
+void ebb_gpu_note_fault(ebb_gpu *g) {
     CUresult death = ebb_driver_death();
-    if (g->running && death && death != CUDA_ERROR_DEINITIALIZED)
+    if (ebb_the_cuda.running && death && death != CUDA_ERROR_DEINITIALIZED)
         snprintf(g->summary->fault, sizeof g->summary->fault, "%s", ebb_driver_error(death));
 }
 
 /* A plain run does not wait: a kernel that never ends must not keep the program from exiting. */
-static void at_exit(void) {
-    if (!ebb_the_gpu.active)
-        return;
-    ebb_gpu *g = ebb_gpu_lock();
+void ebb_gpu_finish(ebb_gpu *g) {
+    ebb_gpu_lock(g);
     if (g->open && !g->captures.count) {
         ebb_visit visit = ebb_driver_enter(g->order.context);
         if (ebb_settings_get()->recording || ebb_settings_get()->validating)
             EBB_CU(cuCtxSynchronize, );
         ebb_driver_leave(visit);
         ebb_gpu_note_usage(g, true);
-        note_fault(g);
+        ebb_gpu_note_fault(g);
     }
     ebb_gpu_unlock(g);
-    if (g->recording && g->interposed)
-        ebb_activity_finish();
 }
 
-static void stand_down(ebb_gpu *g, const ebb_error *err) {
-    if (g->running)
-        ebb_refuse(err);
-    ebb_record_device_gap(err->message);
-    g->active = false;
+ebb_gpu *ebb_gpu_numbered(int device) {
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    if (device >= EBB_MAX_GPUS && !atomic_flag_test_and_set(&warned))
+        ebb_say("warning: only GPUs 0 to %d are looked after; the program's memory on others is "
+                "neither recorded nor held to a budget",
+                EBB_MAX_GPUS - 1);
+    return device >= 0 && device < EBB_MAX_GPUS ? &ebb_the_gpus[device] : NULL;
 }
 
-static void start(bool seen) {
-    ebb_gpu *g = &ebb_the_gpu;
-    ebb_error err;
-    if (ebb_driver_load(&err) != EBB_OK) {
-        stand_down(g, &err);
-        return;
-    }
-    g->interposed = seen && ebb_lookup_is_first();
-    g->started = true;
-    if (ebb_settings_get()->recording && g->interposed)
-        ebb_activity_start();
-    atexit(at_exit); /* after CUPTI's, so that it runs before */
-}
-
-static pthread_once_t started = PTHREAD_ONCE_INIT;
-
-static void start_seen(void) {
-    start(true);
-}
-
-static void start_unseen(void) {
-    start(false);
-}
-
-void ebb_gpu_initialised(void) {
-    if (ebb_gpu_wake())
-        pthread_once(&started, start_seen);
-}
-
-bool ebb_gpu_adopt(ebb_gpu *g, CUcontext context, int device) {
-    static bool warned;
+bool ebb_gpu_adopt(ebb_gpu *g, CUcontext context) {
     ebb_error err;
     if (!g->open)
-        pthread_once(&started, start_unseen);
-    if (!g->active)
+        ebb_cuda_start(false);
+    if (!ebb_the_cuda.active || !(ebb_the_cuda.present & ebb_gpu_bit(g->device)))
         return false;
-    if (!g->open && !g->closed && ebb_gpu_open(g, context, device, &err) != EBB_OK) {
-        stand_down(g, &err);
+    if (!g->open && !g->closed && ebb_gpu_open(g, context, &err) != EBB_OK) {
+        ebb_cuda_stand_down(&err);
         return false;
     }
-    if (g->open && (context ? context == g->order.context : device == g->device))
+    if (g->open && (!context || context == g->order.context))
         return true;
-    if (!warned)
-        ebb_say("warning: only the first context used, on GPU %d, is looked after; the program's "
+    if (!g->warned)
+        ebb_say("warning: only the first context used on GPU %d is looked after; the program's "
                 "memory in others is neither recorded nor held to a budget",
                 g->device);
-    warned = true;
+    g->warned = true;
     return false;
 }
 
 void ebb_gpu_close(ebb_gpu *g) {
     ebb_pilot_retire(&g->pilot);
-    ebb_gpu_lock();
+    ebb_gpu_lock(g);
     ebb_visit visit = ebb_driver_enter(g->order.context);
     ebb_order_drain(&g->order);
     ebb_gpu_note_usage(g, true);
-    note_fault(g);
-    if (g->running) {
+    ebb_gpu_note_fault(g);
+    if (ebb_the_cuda.running) {
         ebb_runtime_free(&g->runtime);
         ebb_cuda_backend_close(&g->cuda);
     }
+    ebb_the_cuda.open &= ~ebb_gpu_bit(g->device);
     g->open = false;
     g->closed = true;
     EBB_EACH (block, g->blocks)
@@ -158,38 +127,16 @@ void ebb_gpu_close(ebb_gpu *g) {
     ebb_order_close(&g->order);
     ebb_driver_leave(visit);
     ebb_gpu_unlock(g);
-    if (g->recording && g->interposed)
+    if (ebb_the_cuda.recording && ebb_the_cuda.interposed)
         ebb_activity_flush();
 }
 
-uint32_t ebb_gpu_stream(ebb_gpu *g, CUcontext context, CUstream stream, bool per_thread) {
+ebb_stream_key ebb_stream_key_of(CUcontext context, CUstream stream, bool per_thread) {
     static _Thread_local uint64_t thread;
-    static uint64_t thread_count;
+    static _Atomic uint64_t thread_count;
     if (!stream)
         stream = per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
     if (stream == CU_STREAM_PER_THREAD && !thread)
         thread = ++thread_count;
-    return ebb_order_stream(
-        &g->order, (ebb_stream_key){context, stream, stream == CU_STREAM_PER_THREAD ? thread : 0});
-}
-
-void ebb_gpu_step(void) {
-    if (!ebb_the_gpu.active || !ebb_the_gpu.open)
-        return;
-    ebb_pilot_steer(&ebb_the_gpu.pilot, true);
-    ebb_gpu *g = ebb_gpu_lock();
-    bool passing = g->open && !ebb_gpu_is_capturing(g, NULL);
-    if (passing) {
-        EBB_EACH (block, g->blocks)
-            if (block->size_bytes && !block->named && g->framework)
-                ebb_block_keep(g, block, EBB_HOLD_UNNAMED);
-        if (g->running)
-            ebb_runtime_step(&g->runtime);
-        g->step_count++;
-        ebb_gpu_note_usage(g, !(g->step_count & (g->step_count - 1))); /* asking is slow */
-        note_fault(g);
-    }
-    ebb_gpu_unlock(g);
-    if (passing && g->recording && g->interposed)
-        ebb_activity_flush();
+    return (ebb_stream_key){context, stream, stream == CU_STREAM_PER_THREAD ? thread : 0};
 }

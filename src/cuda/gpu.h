@@ -1,10 +1,11 @@
-/* The library's state for a GPU, which the interposer and the framework API share. */
+/* The library's state for each GPU, which the interposer and the framework API share. Whoever
+ * holds several locks took them in the order of the devices. */
 #ifndef EBB_CUDA_GPU_H
 #define EBB_CUDA_GPU_H
 
 #include "cuda/backend.h"
 #include "cuda/index.h"
-#include "cuda/kernels.h"
+#include "cuda/process.h"
 #include "record/device.h"
 #include "runtime/pilot.h"
 
@@ -17,6 +18,7 @@ typedef struct {
     uint32_t worked_on;           /* the stream of its first kernel, by number; or EBB_NONE */
     bool served;                  /* by the runtime, and not by the driver or a framework's pool */
     bool named, kept, shared, captured, anchored;
+    bool visited; /* another GPU has used it */
 } ebb_gpu_block;
 
 typedef EBB_VEC(uint32_t) ebb_block_list;
@@ -26,24 +28,22 @@ typedef struct {
     pthread_t thread;
 } ebb_capture;
 
-typedef struct {
-    CUcontext owner;
-    CUdevice peer;
-} ebb_peer_access;
+typedef struct ebb_gpu_thread ebb_gpu_thread;
 
 typedef struct {
-    _Atomic bool active;  /* recording or running; off in a forked child */
-    _Atomic bool started; /* the driver has been initialised and loaded */
-    _Atomic bool open;    /* the device has been chosen */
-    bool recording, running;
-    bool framework;  /* blocks come through the API, and not from the driver's allocations */
-    bool interposed; /* every launch is seen */
-    bool swaps;      /* the plan has some */
-    bool aliases;    /* it gives some pages several addresses */
-    bool closed;     /* its context has been destroyed */
+    CUdevice device;
+    ebb_reach reach;
+    _Atomic ebb_gpu_set peers;      /* that the program has let use its memory */
+    _Atomic bool graphed;           /* a graph has captured one of its blocks */
+    _Atomic bool stirred;           /* it has had an op or a new block since its last mark */
+    ebb_gpu_thread *_Atomic marker; /* the last to mark it as its own, while that one lives */
 
     pthread_mutex_t lock; /* for all below */
-    CUdevice device;
+    bool open;            /* it has been used, and its context is fixed */
+    bool closed;          /* that has been destroyed */
+    bool warned;          /* of another context */
+    bool swaps;           /* the plan has some */
+    bool aliases;         /* it gives some pages several addresses */
     uint64_t total_bytes; /* its memory */
     bool primary;         /* the context is the device's */
     ebb_order order;      /* which holds the context */
@@ -55,50 +55,68 @@ typedef struct {
     uint64_t granule_bytes;
     ebb_link link; /* as measured, if recording */
     ebb_summary *summary;
-    ebb_kernels kernels;
     uint64_t op_count, step_count;
 
     ebb_index index;
+    uint32_t *guesses;             /* the scan's */
     EBB_VEC(ebb_gpu_block) blocks; /* from 1 */
     ebb_block_list unused, kept;
     EBB_VEC(ebb_extent) due;      /* blocks that the runtime has yet to hear this op uses */
     ebb_stream_set blind_streams; /* have had work that could be using any block */
 
-    EBB_VEC(ebb_peer_access) peers; /* granted, and not yet applied */
-
-    EBB_VEC(ebb_capture) captures;
+    EBB_VEC(ebb_capture) captures; /* on any GPU, since one may forbid calls on all */
     EBB_VEC(ebb_gpu_block) deferred;
     ebb_block_list captured;
-    bool built_graphs; /* node by node, so what they use is unknown */
 
     int64_t pool_bytes, driver_bytes; /* a framework's pool is among the driver's bytes */
+    ebb_map allocations, handles;     /* the latter, in units of the alignment, when recording */
 } ebb_gpu;
 
-extern ebb_gpu ebb_the_gpu;
+extern ebb_gpu ebb_the_gpus[EBB_MAX_GPUS];
 
-/* Reads the settings, once. Returns `active`. */
-bool ebb_gpu_wake(void);
+/* Visits a set in order. `break` is as `continue`. */
+#define EBB_EACH_GPU(g, set)                                                                       \
+    for (ebb_gpu_set left_##g = (set); left_##g; left_##g &= left_##g - 1)                         \
+        for (ebb_gpu * (g) = &ebb_the_gpus[__builtin_ctz(left_##g)], *once_##g = (g); once_##g;    \
+             once_##g = NULL)
 
-/* The interposer has seen cuInit succeed. */
-void ebb_gpu_initialised(void);
+/* NULL, with a warning if it could exist, for a device that has no record. */
+ebb_gpu *ebb_gpu_numbered(int device);
 
-/* Whether blocks in this context are ours to look after; the first to be asked about is. With a
- * NULL context, the device's current or primary one is meant. Under the lock. */
-bool ebb_gpu_adopt(ebb_gpu *gpu, CUcontext context, int device);
+/* The context of a stream, which for an implicit one is the current one, or NULL. */
+CUresult ebb_context_of(CUstream stream, CUcontext *context);
+CUresult ebb_device_of(CUcontext context, CUdevice *device);
 
-/* Before our context is destroyed: everything is let go. Not under the lock. */
+/* Those that could hold an address. It takes no lock, and gives at most one under a runtime. */
+ebb_gpu_set ebb_gpus_near(uint64_t address);
+
+/* The GPU with a block that holds an address, locked; or NULL. */
+ebb_gpu *ebb_gpu_lock_holder(uint64_t address, ebb_gpu_block **block);
+
+/* Whether blocks in this context of the GPU are ours to look after; the first to be asked about is.
+ * With NULL, the device's current or primary one is meant. Under the lock. */
+bool ebb_gpu_adopt(ebb_gpu *gpu, CUcontext context);
+
+/* Before our context is destroyed, everything is let go; and at exit. Not under the lock. */
 void ebb_gpu_close(ebb_gpu *gpu);
+void ebb_gpu_finish(ebb_gpu *gpu);
 
 /* Records the bytes in use; with `asking`, the whole device's too. */
 void ebb_gpu_note_usage(ebb_gpu *gpu, bool asking);
+void ebb_gpu_note_fault(ebb_gpu *gpu);
 
-/* The entry in gpu->order of a stream of the calling thread's, as an entry point that takes NULL
- * for the legacy stream, or for the thread's own, means it. */
-uint32_t ebb_gpu_stream(ebb_gpu *gpu, CUcontext context, CUstream stream, bool per_thread);
+/* A stream of the calling thread's, as an entry point that takes NULL for the legacy stream, or for
+ * the thread's own, means it. */
+ebb_stream_key ebb_stream_key_of(CUcontext context, CUstream stream, bool per_thread);
 
-static inline ebb_gpu *ebb_gpu_lock(void) {
-    pthread_mutex_lock(&ebb_the_gpu.lock);
-    return &ebb_the_gpu;
+/* Its entry in gpu->order. */
+static inline uint32_t ebb_gpu_stream(ebb_gpu *gpu, CUcontext context, CUstream stream,
+                                      bool per_thread) {
+    return ebb_order_stream(&gpu->order, ebb_stream_key_of(context, stream, per_thread), false);
+}
+
+static inline void ebb_gpu_lock(ebb_gpu *gpu) {
+    pthread_mutex_lock(&gpu->lock);
 }
 
 static inline void ebb_gpu_unlock(ebb_gpu *gpu) {

@@ -19,18 +19,26 @@ bool ebb_gpu_expose_all(ebb_gpu *g, const char *reason) {
     return exposed;
 }
 
-bool ebb_capture_begin(CUstream stream) {
+static bool begin_capture(ebb_gpu *g, CUstream stream) {
     static const char reason[] = "a CUDA graph was being captured";
-    ebb_gpu *g = ebb_gpu_lock();
+    ebb_gpu_lock(g);
     bool allowed = true;
-    if (g->open && g->running && !g->captures.count) {
+    if (g->open && ebb_the_cuda.running && !g->captures.count) {
         ebb_runtime_leave(&g->runtime, reason);
         allowed = ebb_gpu_expose_all(g, reason);
         ebb_order_drain(&g->order);
     }
-    if (allowed)
-        EBB_PUSH(g->captures, {stream, pthread_self()});
+    EBB_PUSH(g->captures, {stream, pthread_self()});
     ebb_gpu_unlock(g);
+    return allowed;
+}
+
+bool ebb_capture_begin(CUstream stream) {
+    bool allowed = true;
+    EBB_EACH_GPU (g, ebb_the_cuda.present)
+        allowed &= begin_capture(g, stream);
+    if (!allowed)
+        ebb_capture_review(stream, false);
     return allowed;
 }
 
@@ -52,14 +60,16 @@ static void end_capture(ebb_gpu *g, CUstream stream) {
 }
 
 void ebb_capture_review(CUstream stream, bool ended) {
-    ebb_gpu *g = ebb_gpu_lock();
-    if (g->captures.count && (ended || !is_captured(stream)))
-        end_capture(g, stream);
-    ebb_gpu_unlock(g);
+    EBB_EACH_GPU (g, ebb_the_cuda.present) {
+        ebb_gpu_lock(g);
+        if (g->captures.count && (ended || !is_captured(stream)))
+            end_capture(g, stream);
+        ebb_gpu_unlock(g);
+    }
 }
 
 bool ebb_gpu_is_capturing(ebb_gpu *g, CUstream stream) {
-    if (g->interposed || !g->open)
+    if (ebb_the_cuda.interposed || !g->open)
         return g->captures.count;
     if (g->captures.count && !is_captured(g->captures.at[0].stream))
         end_capture(g, g->captures.at[0].stream);
@@ -71,6 +81,6 @@ bool ebb_gpu_is_capturing(ebb_gpu *g, CUstream stream) {
 void ebb_capture_block(ebb_gpu *g, ebb_gpu_block *block) {
     if (!block->captured)
         EBB_PUSH(g->captured, (uint32_t)(block - g->blocks.at));
-    block->captured = true;
+    block->captured = g->graphed = true;
     ebb_block_keep(g, block, EBB_HOLD_GRAPH);
 }

@@ -5,7 +5,7 @@
 
 #include "cuda/gpu.h"
 
-/* Before the driver's call; false if the capture cannot be allowed. These two take the lock. */
+/* Before the driver's call; false if the capture cannot be allowed. These two take each lock. */
 bool ebb_capture_begin(CUstream stream);
 
 /* After a call that may have ended the stream's capture, or failed to begin it. */

@@ -5,6 +5,7 @@
 #include "cuda/graphs.h"
 #include "cuda/lookup.h"
 #include "cuda/memory.h"
+#include "cuda/peers.h"
 #include "cuda/work.h"
 
 enum { PITCH_BYTES = 512 };
@@ -21,7 +22,7 @@ CUresult ebb_on_init(const ebb_hook *hook, ebb_word *a) {
     CUresult result = ebb_forward(hook, a);
     if (result == CUDA_SUCCESS && ebb_the_caller == EBB_CALLER_UNSEEN) {
         ebb_the_caller = EBB_CALLER_OURS; /* CUPTI calls cuInit as it starts */
-        ebb_gpu_initialised();
+        ebb_cuda_start(true);
         ebb_the_caller = EBB_CALLER_UNSEEN;
     }
     return result;
@@ -29,6 +30,11 @@ CUresult ebb_on_init(const ebb_hook *hook, ebb_word *a) {
 
 static CUstream stream_of(const ebb_hook *hook, const ebb_word *a) {
     return hook->stream == EBB_NO_STREAM ? NULL : (CUstream)a[hook->stream];
+}
+
+static CUstream named_stream(const ebb_hook *hook, const ebb_word *a) {
+    CUstream stream = stream_of(hook, a);
+    return stream || !hook->per_thread ? stream : CU_STREAM_PER_THREAD;
 }
 
 static CUresult pass(const ebb_hook *hook, const ebb_word *a, ebb_work *work) {
@@ -106,6 +112,30 @@ CUresult ebb_on_transfer(const ebb_hook *hook, ebb_word *a) {
     return pass(hook, a, &work);
 }
 
+/* The driver finds a way between any two GPUs for cuMemAlloc's memory; but for mappings that the
+ * stream's GPU has no access to, only if it is asked for a peer copy. */
+CUresult ebb_on_copy(const ebb_hook *hook, ebb_word *a) {
+    ebb_gpu_set open = ebb_the_cuda.running ? ebb_the_cuda.open : 0;
+    const ebb_gpu *to = open & (open - 1) ? ebb_peers_server(a[0]) : NULL;
+    const ebb_gpu *from = to ? ebb_peers_server(a[1]) : NULL;
+    if (!from)
+        return ebb_on_transfer(hook, a);
+    ebb_work work = {EBB_CALL_TRANSFER, hook->name, stream_of(hook, a), hook->per_thread,
+                     .operands = {{a, 2 * sizeof *a, true}}};
+    CUresult result = ebb_work_begin(&work);
+    if (result != CUDA_SUCCESS)
+        return result;
+    if (ebb_peers_allow(to, work.device) && ebb_peers_allow(from, work.device))
+        result = ebb_forward(hook, a);
+    else if (hook->stream == EBB_NO_STREAM && !hook->per_thread)
+        result = ebb_cu.cuMemcpyPeer(a[0], to->order.context, a[1], from->order.context, a[2]);
+    else
+        result = ebb_cu.cuMemcpyPeerAsync(a[0], to->order.context, a[1], from->order.context, a[2],
+                                          named_stream(hook, a));
+    ebb_work_end(&work);
+    return result;
+}
+
 static ebb_timing timing_of(const ebb_hook *hook, const ebb_word *a) {
     return (ebb_timing){hook->stream != EBB_NO_STREAM, hook->per_thread, stream_of(hook, a)};
 }
@@ -118,7 +148,7 @@ CUresult ebb_on_alloc(const ebb_hook *hook, ebb_word *a) {
         return result;
     result = ebb_forward(hook, a);
     if (result == CUDA_SUCCESS && a[1])
-        ebb_memory_note(*address, a[1], &timing);
+        ebb_memory_note(*address, a[1], timing, true);
     return result;
 }
 
@@ -134,14 +164,14 @@ CUresult ebb_on_alloc_pitch(const ebb_hook *hook, ebb_word *a) {
     }
     result = ebb_forward(hook, a);
     if (result == CUDA_SUCCESS && pitch)
-        ebb_memory_note(*address, *pitch * a[3], &timing);
+        ebb_memory_note(*address, *pitch * a[3], timing, true);
     return result;
 }
 
 CUresult ebb_on_alloc_other(const ebb_hook *hook, ebb_word *a) {
     CUresult result = ebb_forward(hook, a);
     if (result == CUDA_SUCCESS && a[1])
-        ebb_memory_note(*(const CUdeviceptr *)a[0], a[1], NULL);
+        ebb_memory_note(*(const CUdeviceptr *)a[0], a[1], timing_of(hook, a), false);
     return result;
 }
 
@@ -154,12 +184,12 @@ CUresult ebb_on_create(const ebb_hook *hook, ebb_word *a) {
     CUresult result = ebb_forward(hook, a);
     const CUmemAllocationProp *kind = (const CUmemAllocationProp *)a[2];
     if (result == CUDA_SUCCESS && kind->location.type == CU_MEM_LOCATION_TYPE_DEVICE)
-        ebb_memory_note_handle(*(const ebb_handle *)a[0], a[1]);
+        ebb_memory_note_handle(kind->location.id, *(const ebb_handle *)a[0], a[1]);
     return result;
 }
 
 CUresult ebb_on_release(const ebb_hook *hook, ebb_word *a) {
-    ebb_memory_note_handle(a[0], 0);
+    ebb_memory_note_release(a[0]);
     return ebb_forward(hook, a);
 }
 
@@ -173,13 +203,25 @@ CUresult ebb_on_describe(const ebb_hook *hook, ebb_word *a) {
 }
 
 CUresult ebb_on_peer(const ebb_hook *hook, ebb_word *a) {
+    CUdevice owner, peer;
     CUresult result = ebb_forward(hook, a);
-    return result == CUDA_SUCCESS ? ebb_memory_share((CUcontext)a[0]) : result;
+    if (result != CUDA_SUCCESS)
+        return result;
+    if (!EBB_CU(cuCtxGetDevice_v2, &owner, (CUcontext)a[0]) ||
+        !EBB_CU(cuCtxGetDevice_v2, &peer, NULL))
+        return ebb_driver_last().result;
+    ebb_gpu *g = ebb_gpu_numbered(owner);
+    return g ? ebb_peers_grant(g, peer) : CUDA_SUCCESS;
 }
 
-static CUstream named_stream(const ebb_hook *hook, const ebb_word *a) {
-    CUstream stream = stream_of(hook, a);
-    return stream || !hook->per_thread ? stream : CU_STREAM_PER_THREAD;
+/* cuMemAllocAsync's memory would have come from a pool. */
+CUresult ebb_on_pool_access(const ebb_hook *hook, ebb_word *a) {
+    const CUmemAccessDesc *accesses = (const CUmemAccessDesc *)a[1];
+    CUresult result = ebb_forward(hook, a);
+    for (size_t i = 0; result == CUDA_SUCCESS && i < a[2]; i++)
+        if (accesses[i].location.type == CU_MEM_LOCATION_TYPE_DEVICE && accesses[i].flags)
+            result = ebb_peers_grant_all(accesses[i].location.id);
+    return result;
 }
 
 CUresult ebb_on_capture_begin(const ebb_hook *hook, ebb_word *a) {
@@ -198,42 +240,44 @@ CUresult ebb_on_capture_end(const ebb_hook *hook, ebb_word *a) {
 }
 
 CUresult ebb_on_graph_node(const ebb_hook *hook, ebb_word *a) {
-    ebb_gpu *g = ebb_gpu_lock();
-    g->built_graphs = true;
-    ebb_gpu_unlock(g);
+    ebb_the_cuda.built_graphs = true;
     return ebb_forward(hook, a);
 }
 
 CUresult ebb_on_stream_destroy(const ebb_hook *hook, ebb_word *a) {
-    ebb_gpu *g = ebb_gpu_lock();
-    if (a[0])
-        ebb_order_retire(&g->order, (CUstream)a[0], g->running && !g->captures.count);
-    ebb_gpu_unlock(g);
+    EBB_EACH_GPU (g, a[0] ? ebb_the_cuda.open : 0) {
+        ebb_gpu_lock(g);
+        ebb_order_retire(&g->order, (CUstream)a[0], ebb_the_cuda.running && !g->captures.count);
+        ebb_gpu_unlock(g);
+    }
     return ebb_on_capture_end(hook, a);
 }
 
 CUresult ebb_on_unload(const ebb_hook *hook, ebb_word *a) {
-    ebb_gpu *g = ebb_gpu_lock();
-    ebb_kernels_forget(&g->kernels);
-    ebb_gpu_unlock(g);
+    ebb_the_cuda.unloads++;
     return ebb_forward(hook, a);
 }
 
-static CUresult end_context(const ebb_hook *hook, ebb_word *a, bool ours) {
-    if (ebb_the_gpu.open && ours) {
-        ebb_gpu_close(&ebb_the_gpu);
-    } else if (ebb_the_gpu.open) {
-        ebb_gpu *g = ebb_gpu_lock();
-        ebb_order_forget_others(&g->order, g->running && !g->captures.count);
+/* A reset is of a device's primary context. */
+static CUresult end_context(const ebb_hook *hook, ebb_word *a, bool resetting) {
+    EBB_EACH_GPU (g, ebb_the_cuda.open) {
+        if (resetting ? g->primary && (CUdevice)a[0] == g->device
+                      : (CUcontext)a[0] == g->order.context) {
+            ebb_gpu_close(g);
+            continue;
+        }
+        ebb_gpu_lock(g);
+        if (g->open)
+            ebb_order_forget_others(&g->order, ebb_the_cuda.running && !g->captures.count);
         ebb_gpu_unlock(g);
     }
     return ebb_on_unload(hook, a);
 }
 
 CUresult ebb_on_context_destroy(const ebb_hook *hook, ebb_word *a) {
-    return end_context(hook, a, (CUcontext)a[0] == ebb_the_gpu.order.context);
+    return end_context(hook, a, false);
 }
 
 CUresult ebb_on_device_reset(const ebb_hook *hook, ebb_word *a) {
-    return end_context(hook, a, ebb_the_gpu.primary && (CUdevice)a[0] == ebb_the_gpu.device);
+    return end_context(hook, a, true);
 }

@@ -2,42 +2,26 @@
 
 #include "cuda/blocks.h"
 
-static pthread_key_t key;
-
-/* Only a pointer, since the library's thread-local bytes must fit the loader's small reserve. */
-static _Thread_local ebb_gpu_op *own __attribute__((tls_model("initial-exec")));
-
-static void release(void *op) {
-    own = NULL;
-    free(((ebb_gpu_op *)op)->blocks.at);
-    free(op);
-}
-
-static void make_key(void) {
-    pthread_key_create(&key, release);
-}
-
-ebb_gpu_op *ebb_op_own(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (!own) {
-        pthread_once(&once, make_key);
-        own = EBB_NEW(ebb_gpu_op, 1);
-        pthread_setspecific(key, own);
-    }
-    return own;
+void ebb_gpu_stir(ebb_gpu *g) {
+    ebb_gpu_thread_own()->worked |= ebb_gpu_bit(g->device);
+    atomic_store_explicit(&g->stirred, true, memory_order_relaxed);
 }
 
 void ebb_op_open_as(ebb_gpu *g, ebb_gpu_op *op, const char *name, uint64_t name_hash) {
+    ebb_gpu_thread *t = ebb_gpu_thread_own();
     op->number = ++g->op_count;
-    if (g->recording)
-        ebb_record_device_op(name, name_hash, op->depth && op->site[0] ? op->site : NULL);
-    if (g->running)
+    t->open |= ebb_gpu_bit(g->device);
+    ebb_gpu_stir(g);
+    if (ebb_the_cuda.recording)
+        ebb_record_device_op(g->device, name, name_hash, t->depth && t->site[0] ? t->site : NULL);
+    if (ebb_the_cuda.running)
         ebb_runtime_op_begin(&g->runtime, &op->planned, name_hash, NULL, 0);
 }
 
 void ebb_op_open(ebb_gpu *g, ebb_gpu_op *op) {
-    if (op->depth && !op->number)
-        ebb_op_open_as(g, op, op->name, op->name_hash);
+    const ebb_gpu_thread *t = ebb_gpu_thread_own();
+    if (t->depth && !op->number)
+        ebb_op_open_as(g, op, t->name, t->name_hash);
 }
 
 /* Work that went round the interposer may have been queued since another thread drained. */
@@ -49,9 +33,9 @@ static void mark_streams_busy(ebb_gpu *g, const ebb_gpu_op *op) {
 }
 
 void ebb_op_close(ebb_gpu *g, ebb_gpu_op *op) {
-    if (g->recording)
-        ebb_record_device_op_end();
-    if (g->running && g->open) {
+    if (ebb_the_cuda.recording)
+        ebb_record_device_op_end(g->device);
+    if (ebb_the_cuda.running && g->open) {
         mark_streams_busy(g, op);
         g->runtime.joins_barred = g->captures.count; /* joining would wait and map */
         if (ebb_pilot_note_op(&g->pilot, op->planned.name_hash))
@@ -59,6 +43,7 @@ void ebb_op_close(ebb_gpu *g, ebb_gpu_op *op) {
         ebb_runtime_op_end(&g->runtime, &op->planned);
         g->runtime.joins_barred = false;
     }
+    ebb_gpu_thread_own()->open &= ~ebb_gpu_bit(g->device);
     op->number = op->streams = 0;
     op->blocks.count = 0;
     op->crowded_out = false;
@@ -77,11 +62,12 @@ void ebb_op_use_again(ebb_gpu *g, const ebb_gpu_op *op) {
 }
 
 void ebb_op_gather(ebb_gpu *g, ebb_gpu_op *op) {
+    g->runtime.pager.epoch += !op->number; /* a guest opens no op to end the last one's pins */
     if (g->due.count && !ebb_runtime_use(&g->runtime, &op->planned, g->due.at, g->due.count)) {
         op->crowded_out = !g->cuda.tier.mappable;
         if (op->crowded_out && !ebb_driver_death())
-            ebb_say("out of memory: an op's blocks do not fit in %s together",
-                    ebb_size_text(g->summary->limit_bytes).text);
+            ebb_say("out of memory: an op's blocks do not fit in %s together on GPU %d",
+                    ebb_size_text(g->summary->limit_bytes).text, g->device);
         else if (!ebb_driver_death())
             ebb_runtime_warn_of_crowding(&g->runtime);
     }
@@ -92,7 +78,7 @@ void ebb_op_work_on(ebb_gpu *g, ebb_gpu_op *op, uint32_t stream) {
     if (op->number)
         op->streams |= ebb_stream_bit(stream);
     g->order.streams.at[stream].busy = true;
-    if (g->running)
+    if (ebb_the_cuda.running)
         ebb_order_catch_up(&g->order, stream);
 }
 

@@ -1,25 +1,13 @@
-/* A thread's op on the GPU: a framework's, or one launch. A framework's op is begun early and
- * opened only when it first meets a block or queues work, so that those of the host leave no mark.
- */
+/* A thread's op on a GPU: a framework's, or one launch. A framework's op is begun early and
+ * opened on a GPU only when it first meets a block or queues work there, so that those of the host
+ * and of other GPUs leave no mark. All is under the lock. */
 #ifndef EBB_CUDA_OPS_H
 #define EBB_CUDA_OPS_H
 
-#include "cuda/gpu.h"
+#include "cuda/thread.h"
 
-typedef struct {
-    unsigned depth;  /* of a framework's ops */
-    uint64_t number; /* 0 until it is open */
-    uint64_t name_hash;
-    ebb_open_op planned;
-    ebb_stream_set streams;
-    EBB_VEC(uint64_t) blocks; /* the addresses of the runtime's that a framework's op has used */
-    bool crowded_out;         /* one of its blocks is mapped nowhere */
-    char name[EBB_NAME_BYTES + 1], site[EBB_NAME_BYTES + 1]; /* only when recording */
-} ebb_gpu_op;
-
-ebb_gpu_op *ebb_op_own(void);
-
-/* The rest are under the lock. */
+/* The calling thread is working on this GPU, for the purpose of its next mark. */
+void ebb_gpu_stir(ebb_gpu *gpu);
 
 /* Opens a framework's op, if one is begun and not yet open. */
 void ebb_op_open(ebb_gpu *gpu, ebb_gpu_op *op);
@@ -30,7 +18,7 @@ void ebb_op_close(ebb_gpu *gpu, ebb_gpu_op *op);
 static inline void ebb_op_use(ebb_gpu *gpu, ebb_gpu_op *op, ebb_gpu_block *block) {
     if (block->served && block->met_in != op->number) {
         EBB_PUSH(gpu->due, ebb_gpu_extent(gpu, block));
-        if (op->depth)
+        if (ebb_the_gpu_thread->depth)
             EBB_PUSH(op->blocks, block->address);
     }
     block->met_in = op->number;

@@ -37,23 +37,25 @@ static bool is(const ebb_stream *stream, ebb_stream_key key) {
            stream->key.thread == key.thread;
 }
 
-static uint32_t add_stream(ebb_order *o, ebb_stream_key key) {
+static uint32_t add_stream(ebb_order *o, ebb_stream_key key, bool guest) {
     uint32_t entry = 0;
     while (entry < o->streams.count && o->streams.at[entry].key.context)
         entry++;
     if (entry == o->streams.count)
         EBB_PUSH(o->streams, {0});
-    o->streams.at[entry] = (ebb_stream){key, .number = o->numbered++, .busy = true};
+    o->streams.at[entry] = (ebb_stream){key, .number = o->numbered++, .busy = true, .guest = guest};
     return entry;
 }
 
-uint32_t ebb_order_stream(ebb_order *o, ebb_stream_key key) {
+uint32_t ebb_order_stream(ebb_order *o, ebb_stream_key key, bool guest) {
     for (uint32_t entry = 0; entry < o->streams.count; entry++)
         if (is(&o->streams.at[entry], key)) {
             o->streams.at[entry].busy = true;
+            o->streams.at[entry].guest &= guest;
+            o->streams.at[entry].marked = false;
             return entry;
         }
-    return add_stream(o, key);
+    return add_stream(o, key, guest);
 }
 
 static void synchronize(CUcontext context) {
@@ -68,7 +70,8 @@ void ebb_order_drain(ebb_order *o) {
         sched_yield();
     synchronize(o->context);
     EBB_EACH (stream, o->streams) {
-        if (stream->busy && stream->key.context != o->context)
+        bool foreign = stream->busy && stream->key.context != o->context;
+        if (foreign && !(stream->marked && EBB_CU(cuEventSynchronize, stream->event)))
             synchronize(stream->key.context);
         stream->busy = false;
     }
@@ -78,7 +81,7 @@ void ebb_order_drain(ebb_order *o) {
 
 /* Another thread's own stream cannot be named, but the legacy stream follows it. */
 static bool mark_end(ebb_stream *stream) {
-    if (!stream->key.handle)
+    if (!stream->key.handle || stream->marked)
         return stream->event;
     ebb_visit visit = ebb_driver_enter(stream->key.context);
     if (!stream->event && !EBB_CU(cuEventCreate, &stream->event, CU_EVENT_DISABLE_TIMING))
@@ -88,6 +91,12 @@ static bool mark_end(ebb_stream *stream) {
                                 stream->key.thread ? CU_STREAM_LEGACY : stream->key.handle);
     ebb_driver_leave(visit);
     return marked;
+}
+
+void ebb_order_see_off(ebb_order *o, ebb_stream_key key) {
+    uint32_t entry = ebb_order_stream(o, key, true);
+    ebb_stream *stream = &o->streams.at[entry];
+    stream->marked = stream->guest && mark_end(stream);
 }
 
 static void wait_for_event(ebb_order *o, CUstream waiter, CUevent event) {
@@ -115,6 +124,7 @@ void ebb_order_retire(ebb_order *o, CUstream handle, bool marking) {
             if (!(marking && mark_end(stream)) && stream->event) {
                 ebb_cu.cuEventDestroy(stream->event);
                 stream->event = NULL;
+                stream->marked = false;
             }
             stream->key.handle = NULL;
         }

@@ -24,7 +24,10 @@ typedef struct {
     CUevent event;      /* made when first needed */
     uint64_t gave_at, caught_up_at, launched_at; /* by the clock */
     uint32_t number;
-    bool busy; /* it may have had work since the last drain */
+    bool busy;  /* it may have had work since the last drain */
+    bool guest; /* it is another GPU's, and only work that passed the gate has used our blocks */
+    bool
+        marked; /* the event follows the last of that work, and what came later is not waited for */
 } ebb_stream;
 
 typedef struct {
@@ -57,7 +60,10 @@ bool ebb_order_open_lanes(ebb_order *order);
 void ebb_order_close(ebb_order *order); /* after a drain */
 
 /* The entry for a stream that is about to get work. */
-uint32_t ebb_order_stream(ebb_order *order, ebb_stream_key key);
+uint32_t ebb_order_stream(ebb_order *order, ebb_stream_key key, bool guest);
+
+/* A guest's work has been queued. Its later work may be waiting for ours, as a collective does. */
+void ebb_order_see_off(ebb_order *order, ebb_stream_key key);
 
 static inline ebb_stream_set ebb_stream_bit(uint32_t entry) {
     return UINT64_C(1) << (entry % 64);

@@ -8,7 +8,7 @@
 /* Leaving a plan waits and maps, which would spoil a capture. */
 static bool lock(ebb_pilot *pilot) {
     ebb_gpu *g = pilot->context;
-    pthread_mutex_lock(&g->lock);
+    ebb_gpu_lock(g);
     if (g->open && !g->captures.count)
         return true;
     ebb_gpu_unlock(g);
@@ -24,15 +24,16 @@ static void take_begun(ebb_pilot *pilot) {
 }
 
 static void record_block(ebb_pilot *pilot, void *address, uint64_t size_bytes) {
-    const ebb_gpu_block *block = ebb_block_at(pilot->context, (uintptr_t)address);
+    const ebb_gpu *g = pilot->context;
+    const ebb_gpu_block *block = ebb_block_at(g, (uintptr_t)address);
     if (!block)
         return;
-    ebb_record_device_alloc(block->address, size_bytes,
+    ebb_record_device_alloc(g->device, block->address, size_bytes,
                             block->worked_on == EBB_NONE ? 0 : block->worked_on);
     if (block->shared)
-        ebb_record_device_hold(block->address, EBB_HOLD_STREAMS);
-    if (block->kept || block->anchored)
-        ebb_record_device_hold(block->address, EBB_HOLD_UNNAMED);
+        ebb_record_device_hold(g->device, block->address, EBB_HOLD_STREAMS);
+    if (block->kept || block->visited || block->anchored)
+        ebb_record_device_hold(g->device, block->address, EBB_HOLD_UNNAMED);
 }
 
 static void script_changed(ebb_pilot *pilot) {

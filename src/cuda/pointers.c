@@ -1,7 +1,7 @@
 /* Questions about an address in one of the runtime's blocks. The driver would answer for the page
  * under it, which may be the host's or unmapped until the launch that the caller is preparing. */
-#include "cuda/gpu.h"
 #include "cuda/hooks.h"
+#include "cuda/peers.h"
 #include "ebbtide/cuda.h"
 
 CUresult ebb_on_address_range(const ebb_hook *hook, ebb_word *a) {
@@ -20,7 +20,8 @@ CUresult ebb_on_address_range(const ebb_hook *hook, ebb_word *a) {
 static bool answer(CUdeviceptr address, CUpointer_attribute attribute, void *value) {
     void *block;
     size_t size_bytes = value ? ebb_cuda_find((const void *)(uintptr_t)address, &block) : 0;
-    if (!size_bytes)
+    const ebb_gpu *g = size_bytes ? ebb_peers_server(address) : NULL;
+    if (!g)
         return false;
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
@@ -30,10 +31,10 @@ static bool answer(CUdeviceptr address, CUpointer_attribute attribute, void *val
         *(unsigned *)value = CU_MEMORYTYPE_DEVICE;
         return true;
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-        *(int *)value = ebb_the_gpu.device;
+        *(int *)value = g->device;
         return true;
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-        *(CUcontext *)value = ebb_the_gpu.order.context;
+        *(CUcontext *)value = g->order.context;
         return true;
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
         *(CUdeviceptr *)value = (uintptr_t)block;

@@ -2,33 +2,23 @@
 
 #include <string.h>
 
-/* Scratch: the words that lie among the blocks' addresses, and what they turn out to be. */
-static EBB_VEC(uint64_t) words;
-static EBB_VEC(ebb_hit) hits;
-
-/* Steps repeat their addresses, so the block that a word last led to is tried before the index. */
-enum { GUESS_BITS = 16 };
-static uint32_t guesses[1 << GUESS_BITS];
-
-static inline void scan(const ebb_gpu *g, const char *bytes, size_t size_bytes, bool sure) {
-    size_t count = words.count, most = count + size_bytes / sizeof(uint64_t);
-    EBB_RESERVE(words, most);
-    EBB_RESERVE(hits, most);
-    const ebb_index index = g->index;
-    uint64_t *found = words.at;
-    ebb_hit *noted = hits.at;
+static inline void scan(ebb_gpu_thread *t, const char *bytes, size_t size_bytes, bool sure) {
+    size_t count = t->clues.count;
+    EBB_RESERVE(t->clues, count + size_bytes / sizeof(uint64_t));
+    uint64_t end = ebb_the_cuda.reach.end, lowest = ebb_the_cuda.reach.lowest;
+    uint64_t span = end ? end - lowest : 0;
+    ebb_clue *found = t->clues.at;
     for (size_t at = 0; at + sizeof(uint64_t) <= size_bytes; at += sizeof(uint64_t)) {
         uint64_t word;
         memcpy(&word, bytes + at, sizeof word);
-        found[count] = word;
-        noted[count].sure = sure;
-        count += ebb_index_covers(&index, word);
+        found[count] = (ebb_clue){word, sure};
+        count += word - lowest < span;
     }
-    words.count = count;
+    t->clues.count = count;
 }
 
 /* Returns whether the arguments could be read. */
-static bool scan_kernel(const ebb_gpu *g, const ebb_work *work, const ebb_kernel *kernel) {
+static bool scan_kernel(ebb_gpu_thread *t, const ebb_work *work, const ebb_kernel *kernel) {
     const char *buffer = NULL;
     size_t buffer_bytes = 0;
     for (void **pair = work->extra; pair && pair[0] != CU_LAUNCH_PARAM_END; pair += 2) {
@@ -40,7 +30,7 @@ static bool scan_kernel(const ebb_gpu *g, const ebb_work *work, const ebb_kernel
     if (!buffer && !work->parameters)
         return true;
     if (!kernel->known && buffer)
-        scan(g, buffer, buffer_bytes, false);
+        scan(t, buffer, buffer_bytes, false);
     if (!kernel->known)
         return buffer;
     EBB_EACH (parameter, kernel->parameters) {
@@ -50,52 +40,59 @@ static bool scan_kernel(const ebb_gpu *g, const ebb_work *work, const ebb_kernel
         const char *bytes =
             buffer ? buffer + parameter->offset_bytes : work->parameters[parameter->number];
         if (bytes && size_bytes > padding)
-            scan(g, bytes + padding, size_bytes - padding, size_bytes == sizeof(uint64_t));
+            scan(t, bytes + padding, size_bytes - padding, size_bytes == sizeof(uint64_t));
     }
     return true;
 }
 
-/* Returns whether the words are all that the work can be using. */
-static bool collect(const ebb_gpu *g, const ebb_work *work, const ebb_kernel *kernel) {
+bool ebb_scan(ebb_gpu_thread *t, const ebb_work *work, const ebb_kernel *kernel) {
+    t->clues.count = 0;
     if (kernel)
-        return scan_kernel(g, work, kernel);
-    if (work->kind == EBB_CALL_GRAPH) {
-        EBB_EACH (number, g->captured)
-            scan(g, (const char *)&g->blocks.at[*number].address, sizeof(uint64_t), true);
-        return !g->built_graphs;
-    }
+        return scan_kernel(t, work, kernel);
+    if (work->kind == EBB_CALL_GRAPH)
+        return !ebb_the_cuda.built_graphs;
     for (size_t i = 0; i < EBB_LENGTH(work->operands); i++)
         if (work->operands[i].bytes)
-            scan(g, work->operands[i].bytes, work->operands[i].size_bytes, work->operands[i].sure);
+            scan(t, work->operands[i].bytes, work->operands[i].size_bytes, work->operands[i].sure);
     return work->kind != EBB_CALL_UNKNOWN;
 }
 
-static uint32_t *guess_for(uint64_t word) {
-    return &guesses[word * EBB_ROLL_BASE >> (64 - GUESS_BITS)];
+/* Steps repeat their addresses, so the block that a word last led to is tried before the index. */
+static uint32_t *guess_for(const ebb_gpu *g, uint64_t word) {
+    return &g->guesses[word * EBB_ROLL_BASE >> (64 - EBB_GUESS_BITS)];
 }
 
 static inline bool holds(const ebb_gpu_block *block, uint64_t word) {
     return word - block->address < block->size_bytes;
 }
 
-ebb_hits ebb_scan(const ebb_gpu *g, const ebb_work *work, const ebb_kernel *kernel) {
-    words.count = 0;
-    bool whole = collect(g, work, kernel);
-    ebb_hit *found = hits.at;
-    for (size_t i = 0; g->blocks.count && i < words.count; i++) {
-        found[i].block = &g->blocks.at[*guess_for(words.at[i])];
+static ebb_hits all_captured(ebb_gpu_thread *t, const ebb_gpu *g) {
+    t->hits.count = 0;
+    EBB_EACH (number, g->captured)
+        EBB_PUSH(t->hits, {&g->blocks.at[*number], true});
+    return (ebb_hits){t->hits.at, t->hits.count};
+}
+
+ebb_hits ebb_scan_hits(ebb_gpu_thread *t, const ebb_gpu *g, const ebb_work *work) {
+    if (work->kind == EBB_CALL_GRAPH)
+        return all_captured(t, g);
+    size_t clue_count = g->blocks.count ? t->clues.count : 0, count = 0;
+    EBB_RESERVE(t->hits, clue_count);
+    const ebb_clue *clues = t->clues.at;
+    ebb_hit *found = t->hits.at;
+    for (size_t i = 0; i < clue_count; i++) {
+        found[i].block = &g->blocks.at[*guess_for(g, clues[i].address)];
         __builtin_prefetch(found[i].block, 1);
     }
-    size_t count = 0;
-    for (size_t i = 0; g->blocks.count && i < words.count; i++) {
-        ebb_hit hit = found[i];
-        if (!holds(hit.block, words.at[i])) {
-            hit.block = ebb_gpu_find(g, words.at[i]);
+    for (size_t i = 0; i < clue_count; i++) {
+        ebb_hit hit = {found[i].block, clues[i].sure};
+        if (!holds(hit.block, clues[i].address)) {
+            hit.block = ebb_gpu_find(g, clues[i].address);
             if (!hit.block)
                 continue;
-            *guess_for(words.at[i]) = (uint32_t)(hit.block - g->blocks.at);
+            *guess_for(g, clues[i].address) = (uint32_t)(hit.block - g->blocks.at);
         }
         found[count++] = hit;
     }
-    return (ebb_hits){found, count, whole};
+    return (ebb_hits){found, count};
 }

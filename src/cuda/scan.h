@@ -2,21 +2,21 @@
 #ifndef EBB_CUDA_SCAN_H
 #define EBB_CUDA_SCAN_H
 
-#include "cuda/gpu.h"
+#include "cuda/thread.h"
 #include "cuda/work.h"
 
-typedef struct {
-    ebb_gpu_block *block;
-    bool sure; /* the word stood by itself, and not in a struct, which may hold stale addresses */
-} ebb_hit;
+enum { EBB_GUESS_BITS = 16 };
 
 typedef struct {
     const ebb_hit *at;
     size_t count;
-    bool whole; /* they are all that the work can be using, but for pointers kept on the GPU */
 } ebb_hits;
 
-/* Under the lock; the result is valid until the next call. The kernel is NULL for other work. */
-ebb_hits ebb_scan(const ebb_gpu *gpu, const ebb_work *work, const ebb_kernel *kernel);
+/* Fills the thread's clues, with no lock. The kernel is NULL for other work. Returns whether they
+ * are all that the work can be using, but for pointers kept on the GPU and what graphs captured. */
+bool ebb_scan(ebb_gpu_thread *thread, const ebb_work *work, const ebb_kernel *kernel);
+
+/* What they lead to on one GPU, under its lock. The result is valid until the next call. */
+ebb_hits ebb_scan_hits(ebb_gpu_thread *thread, const ebb_gpu *gpu, const ebb_work *work);
 
 #endif

@@ -1,7 +1,12 @@
+/* The GPUs' part of a step mark. Each has steps of its own. */
 #ifndef EBB_CUDA_STEP_H
 #define EBB_CUDA_STEP_H
 
-/* The GPU's part of a step mark. */
-void ebb_gpu_step(void);
+#include "trace/gpu.h"
+
+/* Those whose step the calling thread's mark ends. Called once for each mark. */
+ebb_gpu_set ebb_gpus_marked(void);
+
+void ebb_gpus_step(ebb_gpu_set gpus);
 
 #endif

@@ -3,6 +3,7 @@
 #include "cuda/blocks.h"
 #include "cuda/graphs.h"
 #include "cuda/ops.h"
+#include "cuda/peers.h"
 #include "cuda/piloting.h"
 #include "cuda/scan.h"
 
@@ -13,13 +14,13 @@ static void take_hits_in_op(ebb_gpu *g, ebb_gpu_op *op, ebb_hits hits, uint32_t 
         ebb_gpu_block *block = h->block;
         bool unnamed = block->met_in != op->number;
         if (unnamed && block->named && !h->sure) {
-            if (g->running)
+            if (ebb_the_cuda.running)
                 g->summary->stale_hits++;
             continue;
         }
         block->streams |= ebb_stream_bit(stream);
-        if (unnamed && g->recording)
-            ebb_record_device_hit(block->address, false);
+        if (unnamed && ebb_the_cuda.recording)
+            ebb_record_device_hit(g->device, block->address, false);
         if (unnamed && !block->named)
             ebb_block_keep(g, block, EBB_HOLD_UNNAMED);
         ebb_op_use(g, op, block);
@@ -34,12 +35,12 @@ static void take_hits_alone(ebb_gpu *g, ebb_gpu_op *op, ebb_hits hits, bool kern
         kernel && (g->pilot.runtime || (g->swaps && !g->runtime.script->swaps_scanned));
     EBB_EACH (h, hits) {
         ebb_gpu_block *block = h->block;
-        if (g->recording && (h->sure || block->met_in != op->number))
-            ebb_record_device_hit(block->address, h->sure);
+        if (ebb_the_cuda.recording && (h->sure || block->met_in != op->number))
+            ebb_record_device_hit(g->device, block->address, h->sure);
         block->streams |= ebb_stream_bit(stream);
         block->named |= h->sure;
         ebb_op_use(g, op, block);
-        if (g->recording && kernel && h->sure)
+        if (ebb_the_cuda.recording && kernel && h->sure)
             ebb_op_note_kernel(g, block, stream);
         if (anchoring && !block->anchored) {
             block->anchored = true;
@@ -49,13 +50,13 @@ static void take_hits_alone(ebb_gpu *g, ebb_gpu_op *op, ebb_hits hits, bool kern
 }
 
 static bool go_blind(ebb_gpu *g, const ebb_work *work, const char *name, uint32_t stream) {
-    if (g->recording) {
+    if (ebb_the_cuda.recording) {
         char *gap = ebb_format("the blocks that %s uses cannot be told", name);
         ebb_record_device_gap(gap);
         free(gap);
     }
     g->blind_streams |= ebb_stream_bit(stream);
-    if (!g->running)
+    if (!ebb_the_cuda.running)
         return true;
     bool exposed = ebb_gpu_expose_all(g, "a launch's arguments could not be read");
     if (work->kind == EBB_CALL_UNKNOWN)
@@ -63,85 +64,177 @@ static bool go_blind(ebb_gpu *g, const ebb_work *work, const char *name, uint32_
     return exposed;
 }
 
-static void capture(ebb_gpu *g, ebb_hits hits, uint32_t stream) {
+/* What is known of a call before any lock is taken. */
+typedef struct {
+    ebb_gpu_thread *thread;
+    const ebb_kernel *kernel;
+    const char *name;
+    bool vouched; /* by a framework's op */
+    bool whole;   /* its hits are all that it can be using */
+} survey;
+
+static void capture(ebb_gpu *g, const survey *s, ebb_hits hits, uint32_t stream) {
     EBB_EACH (h, hits) {
         h->block->streams |= ebb_stream_bit(stream);
         ebb_capture_block(g, h->block);
     }
-    g->built_graphs |= !hits.whole;
+    if (!s->whole)
+        ebb_the_cuda.built_graphs = true;
 }
 
-static CUresult admit(ebb_gpu *g, ebb_work *work, CUcontext context) {
-    ebb_gpu_op *op = ebb_op_own();
-    const ebb_kernel *kernel =
-        work->kind == EBB_CALL_KERNEL ? ebb_kernel_of(&g->kernels, work->function) : NULL;
-    bool vouched = op->depth && work->kind != EBB_CALL_GRAPH;
-    ebb_hits hits = ebb_scan(g, work, kernel);
-    hits.whole |= vouched && work->kind != EBB_CALL_UNKNOWN;
-    if (context != g->order.context && hits.whole && !hits.count && !op->number)
-        return CUDA_SUCCESS;
-    uint32_t stream = ebb_gpu_stream(g, context, work->stream, work->per_thread);
-    if (g->captures.count) {
-        capture(g, hits, stream);
-        return CUDA_SUCCESS;
-    }
-    const char *name = kernel ? kernel->name : work->name;
-    work->own_op = !op->depth;
-    if (work->own_op)
-        ebb_op_open_as(g, op, name,
-                       kernel ? kernel->name_hash : ebb_hash_text(name, EBB_NAME_BYTES));
-    else
-        ebb_op_open(g, op);
-    op->planned.allocates_nothing = work->own_op;
-    if (vouched)
-        take_hits_in_op(g, op, hits, stream);
-    else
-        take_hits_alone(g, op, hits, kernel, stream);
+/* Returns whether the work may go on. */
+static bool let_through(ebb_gpu *g, ebb_work *work, const survey *s, bool whole, uint32_t stream) {
+    ebb_gpu_op *op = &s->thread->ops[g->device];
     ebb_op_use_again(g, op);
     ebb_op_gather(g, op);
-    if (op->crowded_out || (!hits.whole && !go_blind(g, work, name, stream))) {
-        if (work->own_op)
-            ebb_op_close(g, op);
-        return ebb_driver_shortage();
-    }
+    bool crowded_out = op->crowded_out;
+    op->crowded_out &= op->number != 0;
+    if (crowded_out || (!whole && !go_blind(g, work, s->name, stream)))
+        return false;
     ebb_op_work_on(g, op, stream);
-    if (kernel && g->running) {
+    if (s->kernel && ebb_the_cuda.running) {
         ebb_stream *entry = &g->order.streams.at[stream];
-        work->after_handover = g->aliases && entry->launched_at < g->order.handover_at;
+        work->after_handover |= g->aliases && entry->launched_at < g->order.handover_at;
         entry->launched_at = g->order.clock;
     }
-    work->counted = g->running;
-    if (work->counted)
-        atomic_fetch_add(&g->order.launching, 1);
-    return CUDA_SUCCESS;
+    work->counted |= ebb_the_cuda.running ? ebb_gpu_bit(g->device) : 0;
+    return true;
 }
 
+static bool admit(ebb_gpu *g, ebb_work *work, const survey *s) {
+    ebb_gpu_op *op = &s->thread->ops[g->device];
+    CUcontext context = work->context ? work->context : g->order.context;
+    ebb_hits hits = ebb_scan_hits(s->thread, g, work);
+    if (context != g->order.context && s->whole && !hits.count && !op->number)
+        return true;
+    uint32_t stream = ebb_gpu_stream(g, context, work->stream, work->per_thread);
+    if (g->captures.count) {
+        capture(g, s, hits, stream);
+        return true;
+    }
+    if (s->thread->depth) {
+        ebb_op_open(g, op);
+    } else {
+        work->own_ops |= ebb_gpu_bit(g->device);
+        ebb_op_open_as(g, op, s->name,
+                       s->kernel ? s->kernel->name_hash : ebb_hash_text(s->name, EBB_NAME_BYTES));
+    }
+    op->planned.allocates_nothing = !s->thread->depth;
+    if (s->vouched)
+        take_hits_in_op(g, op, hits, stream);
+    else
+        take_hits_alone(g, op, hits, s->kernel, stream);
+    return let_through(g, work, s, s->whole, stream);
+}
+
+/* A kernel can use another GPU's memory only as a peer. */
+static bool can_reach(const ebb_gpu *g, const ebb_work *work) {
+    return work->kind != EBB_CALL_KERNEL || ebb_peers_allow(g, work->device);
+}
+
+static bool is_meant(const ebb_gpu *g, const survey *s, const ebb_hit *hit) {
+    const ebb_gpu_block *block = hit->block;
+    uint64_t op = s->thread->ops[g->device].number;
+    return hit->sure || !s->vouched || !block->named || block->kept || block->visited ||
+           (op && block->met_in == op);
+}
+
+static bool admit_guest(ebb_gpu *g, ebb_work *work, const survey *s) {
+    ebb_hits hits = ebb_scan_hits(s->thread, g, work);
+    bool whole = s->whole || !can_reach(g, work);
+    bool uses = !whole || s->thread->visited & ebb_gpu_bit(g->device);
+    EBB_EACH (h, hits)
+        uses |= is_meant(g, s, h);
+    if (!uses)
+        return true;
+    ebb_stream_key key = ebb_stream_key_of(work->context, work->stream, work->per_thread);
+    uint32_t stream = ebb_order_stream(&g->order, key, whole);
+    if (g->captures.count) {
+        capture(g, s, hits, stream);
+        return true;
+    }
+    EBB_EACH (h, hits)
+        if (is_meant(g, s, h))
+            ebb_peers_use(g, h->block, stream);
+    work->visited |= ebb_gpu_bit(g->device);
+    return let_through(g, work, s, whole, stream);
+}
+
+/* Its own GPU, and those whose blocks it may use. */
+static ebb_gpu_set reach_of(const ebb_work *work, const survey *s) {
+    ebb_gpu_set open = ebb_the_cuda.open;
+    ebb_gpu_set reached = work->context ? ebb_gpu_bit(work->device) | s->thread->visited : open;
+    EBB_EACH_GPU (g, open & ~reached) {
+        bool near = work->kind == EBB_CALL_GRAPH && g->graphed, can = can_reach(g, work);
+        EBB_EACH (clue, s->thread->clues)
+            near |= (can || clue->sure) && ebb_reach_has(&g->reach, clue->address);
+        if (near || (can && !s->whole))
+            reached |= ebb_gpu_bit(g->device);
+    }
+    return reached & open;
+}
+
+static survey look_over(const ebb_work *work) {
+    survey s = {ebb_gpu_thread_own(), .name = work->name};
+    unsigned unloads = ebb_the_cuda.unloads;
+    if (s.thread->unloads != unloads)
+        ebb_kernels_forget(&s.thread->kernels);
+    s.thread->unloads = unloads;
+    if (work->kind == EBB_CALL_KERNEL) {
+        s.kernel = ebb_kernel_of(&s.thread->kernels, work->function);
+        s.name = s.kernel->name;
+    }
+    s.vouched = s.thread->depth && work->kind != EBB_CALL_GRAPH;
+    s.whole = ebb_scan(s.thread, work, s.kernel) || (s.vouched && work->kind != EBB_CALL_UNKNOWN);
+    return s;
+}
+
+/* A drain holds its lock while it waits for the calls that are counted, so none is counted until it
+ * has all its locks, and each is struck off before it takes another. */
 CUresult ebb_work_begin(ebb_work *work) {
-    CUcontext context = NULL;
-    CUresult result = CUDA_SUCCESS;
-    if (!ebb_the_gpu.open)
-        return result;
-    result = ebb_cu.cuCtxGetCurrent(&context);
+    if (!ebb_the_cuda.open)
+        return CUDA_SUCCESS;
+    CUresult result = ebb_context_of(work->stream, &work->context);
+    if (result == CUDA_SUCCESS && work->context)
+        result = ebb_device_of(work->context, &work->device);
     if (result != CUDA_SUCCESS)
         return result;
-    ebb_gpu *g = ebb_gpu_lock();
-    if (g->open)
-        result = admit(g, work, context ? context : g->order.context);
-    ebb_gpu_unlock(g);
-    return result;
+    survey s = look_over(work);
+    ebb_gpu_set reached = reach_of(work, &s);
+    bool admitted = true;
+    EBB_EACH_GPU (g, reached) {
+        bool guest = work->context && g->device != work->device;
+        ebb_gpu_lock(g);
+        admitted = admitted && (!g->open || (guest ? admit_guest : admit)(g, work, &s));
+    }
+    EBB_EACH_GPU (g, reached) {
+        if (admitted && work->counted & ebb_gpu_bit(g->device))
+            atomic_fetch_add(&g->order.launching, 1);
+        if (!admitted && work->own_ops & ebb_gpu_bit(g->device))
+            ebb_op_close(g, ebb_op_own(g));
+        ebb_gpu_unlock(g);
+    }
+    return admitted ? CUDA_SUCCESS : ebb_driver_shortage();
 }
 
 void ebb_work_end(const ebb_work *work) {
-    if (work->counted)
-        atomic_fetch_sub(&ebb_the_gpu.order.launching, 1);
-    bool draining = work->counted && work->kind == EBB_CALL_UNKNOWN;
-    if (!work->own_op && !draining)
-        return;
-    ebb_gpu *g = ebb_gpu_lock();
-    if (draining && !g->captures.count)
-        ebb_order_drain(&g->order);
-    if (work->own_op)
-        ebb_op_close(g, ebb_op_own());
-    ebb_gpu_unlock(g);
-    ebb_gpu_steer(g);
+    EBB_EACH_GPU (g, work->counted)
+        atomic_fetch_sub(&g->order.launching, 1);
+    ebb_gpu_set draining = work->kind == EBB_CALL_UNKNOWN ? work->counted : 0;
+    ebb_gpu_set leaving = work->visited & work->counted;
+    EBB_EACH_GPU (g, work->own_ops | draining | leaving) {
+        ebb_gpu_set own = ebb_gpu_bit(g->device);
+        ebb_gpu_lock(g);
+        bool free_to_call = g->open && !g->captures.count;
+        if (free_to_call && leaving & own)
+            ebb_order_see_off(&g->order,
+                              ebb_stream_key_of(work->context, work->stream, work->per_thread));
+        if (free_to_call && draining & own)
+            ebb_order_drain(&g->order);
+        if (work->own_ops & own)
+            ebb_op_close(g, ebb_op_own(g));
+        ebb_gpu_unlock(g);
+    }
+    EBB_EACH_GPU (g, work->own_ops)
+        ebb_gpu_steer(g);
 }

@@ -1,9 +1,10 @@
 /* The gate that every launch, copy and set passes on its way to the driver. It finds the blocks in
- * the arguments, and outside a framework's op makes an op of the call. */
+ * the arguments, and outside a framework's op makes an op of the call on the GPU that runs it. */
 #ifndef EBB_CUDA_WORK_H
 #define EBB_CUDA_WORK_H
 
 #include "cuda/driver.h"
+#include "trace/gpu.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -29,7 +30,9 @@ typedef struct {
     } operands[2];
 
     /* Set by ebb_work_begin. */
-    bool counted, own_op;
+    CUcontext context; /* the stream's */
+    CUdevice device;
+    ebb_gpu_set counted, own_ops, visited; /* the last are those where it is a guest */
     bool after_handover; /* it must not start before the kernel ahead of it has ended */
 } ebb_work;
 

@@ -25,6 +25,9 @@
 #define SYNC(name, ...)                                                                            \
     HOOK(name, transfer, NO_STREAM, __VA_ARGS__)                                                   \
     HOOK(name##_ptds, transfer, NO_STREAM, __VA_ARGS__, .per_thread = true)
+#define COPY(name, async_name)                                                                     \
+    HOOK(name, copy, NO_STREAM, BOTH)                                                              \
+    HOOK(name##_ptds, copy, NO_STREAM, BOTH, .per_thread = true) ASYNC(async_name, copy, 3, BOTH)
 #define PLAIN(name, handler) HOOK(name, handler, NO_STREAM, .per_thread = false)
 
 #define BOTH .addresses = (ARG(0) | ARG(1))
@@ -49,22 +52,20 @@ PLAIN(cuLaunchGrid, unknown)
 PLAIN(cuLaunchGridAsync, unknown)
 PLAIN(cuLaunchCooperativeKernelMultiDevice, unknown)
 
-SYNC(cuMemcpy, BOTH)
+COPY(cuMemcpy, cuMemcpyAsync)
+COPY(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2)
 SYNC(cuMemcpyPeer, .addresses = ARG(0) | ARG(2))
 SYNC(cuMemcpyHtoD_v2, ONE(0))
 SYNC(cuMemcpyDtoH_v2, ONE(1))
-SYNC(cuMemcpyDtoD_v2, BOTH)
 SYNC(cuMemcpyDtoA_v2, ONE(2))
 SYNC(cuMemcpyAtoD_v2, ONE(0))
 SYNC(cuMemcpy2D_v2, STRUCT(CUDA_MEMCPY2D))
 SYNC(cuMemcpy2DUnaligned_v2, STRUCT(CUDA_MEMCPY2D))
 SYNC(cuMemcpy3D_v2, STRUCT(CUDA_MEMCPY3D))
 SYNC(cuMemcpy3DPeer, STRUCT(CUDA_MEMCPY3D_PEER))
-ASYNC(cuMemcpyAsync, transfer, 3, BOTH)
 ASYNC(cuMemcpyPeerAsync, transfer, 5, .addresses = ARG(0) | ARG(2))
 ASYNC(cuMemcpyHtoDAsync_v2, transfer, 3, ONE(0))
 ASYNC(cuMemcpyDtoHAsync_v2, transfer, 3, ONE(1))
-ASYNC(cuMemcpyDtoDAsync_v2, transfer, 3, BOTH)
 ASYNC(cuMemcpy2DAsync_v2, transfer, 1, STRUCT(CUDA_MEMCPY2D))
 ASYNC(cuMemcpy3DAsync_v2, transfer, 1, STRUCT(CUDA_MEMCPY3D))
 ASYNC(cuMemcpy3DPeerAsync, transfer, 1, STRUCT(CUDA_MEMCPY3D_PEER))
@@ -110,6 +111,7 @@ PLAIN(cuMemGetAddressRange_v2, address_range)
 PLAIN(cuPointerGetAttribute, pointer_attribute)
 PLAIN(cuPointerGetAttributes, pointer_attributes)
 PLAIN(cuCtxEnablePeerAccess, peer)
+PLAIN(cuMemPoolSetAccess, pool_access)
 
 PLAIN(cuIpcGetMemHandle, export)
 PLAIN(cuMemRetainAllocationHandle, export)

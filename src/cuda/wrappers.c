@@ -78,7 +78,7 @@ static CUresult dispatch(int number, ebb_word *words) {
         return find_functions() ? CUDA_ERROR_NOT_FOUND : CUDA_ERROR_NOT_INITIALIZED;
     if (number <= HOOK_cuInit)
         return hook->handle(hook, words);
-    if (!ebb_the_gpu.active || !ebb_the_gpu.started || ebb_the_caller != EBB_CALLER_UNSEEN)
+    if (!ebb_the_cuda.active || !ebb_the_cuda.started || ebb_the_caller != EBB_CALLER_UNSEEN)
         return ebb_forward(hook, words);
     ebb_the_caller = EBB_CALLER_PROGRAM;
     CUresult result = hook->handle(hook, words);

@@ -103,9 +103,9 @@ static void take_change(reader *r, const void *more) {
     ebb_spooled_change change;
     memcpy(&change, more, sizeof change);
     if (change.kind == EBB_CHANGE_BIRTH)
-        add_block(r, change.on_device, change.address, change.size_bytes);
+        add_block(r, change.memory != 0, change.address, change.size_bytes);
     else if (change.kind == EBB_CHANGE_DEATH)
-        remove_block(r, change.on_device, change.address);
+        remove_block(r, change.memory != 0, change.address);
 }
 
 static void begin_counting(reader *r) {

@@ -216,7 +216,7 @@ ebb_folder *ebb_folder_open_parts(const ebb_spool_part *parts, size_t count, ebb
 
 bool ebb_folder_has_gpu(const ebb_folder *folder) {
     EBB_EACH (p, folder->processes)
-        if (p->timelines.device.blocks.count)
+        if (ebb_timelines_have_gpu(&p->timelines))
             return true;
     return false;
 }

@@ -18,7 +18,8 @@
 
 #define EBB_LONG_NAME_BYTES 4096 /* of a kernel's name, or of a note */
 
-/* Beside the kinds of ebb_event_kind, which are the host's. A step mark is for both timelines. */
+/* Beside the kinds of ebb_event_kind, which are the host's. A step mark is also for the GPUs in
+ * its `subject`. */
 enum {
     EBB_RECORD_ON_DEVICE = 32, /* added to a kind of event */
 
@@ -30,6 +31,7 @@ enum {
     EBB_RECORD_NOTE,        /* `subject`: its text; `value`: whether it is a gap */
     EBB_RECORD_CALL,        /* `subject`: a correlation id; `value`: whether the program's */
     EBB_RECORD_COMPLETE,    /* CUPTI has no more */
+    EBB_RECORD_GPU,         /* `value`: that of the thread's records from now on; at first, 0 */
 
     EBB_RECORD_PAGING = 80, /* the thread has waited for it since the time in `subject` */
     EBB_RECORD_PAUSE,       /* `subject`: when it began */
@@ -55,7 +57,7 @@ typedef struct {
     int64_t start_ns, end_ns;
     uint64_t size_bytes;
     uint32_t stream, correlation;
-    uint64_t kind; /* an ebb_work_kind */
+    uint32_t kind, gpu; /* an ebb_work_kind, and the GPU that ran it */
 } ebb_spooled_work;
 
 /* One end of an NVTX range, or both. Only a beginning has a name. */
@@ -74,7 +76,7 @@ typedef struct {
     uint64_t site;   /* a name, or 0 */
     uint32_t stream;
     uint16_t thread;
-    uint8_t kind, on_device;
+    uint8_t kind, memory; /* 0 for the host's, or 1 + a GPU's number */
 } ebb_spooled_change;
 
 typedef struct {

@@ -7,12 +7,31 @@ void ebb_timelines_open(ebb_timelines *t, ebb_tables *tables, const ebb_chunk *c
         .tables = tables,
         .host = {EBB_NONE, .origin = {EBB_SOURCE_HOST, chunk->alignment_bytes, chunk->page_bytes,
                                       .pid = chunk->pid}},
-        .device = {EBB_NONE, .origin = {EBB_SOURCE_CUDA, EBB_GPU_ALIGNMENT, .pid = chunk->pid}},
-        .device_name = EBB_NONE,
     };
     ebb_rank rank = chunk->rank;
     rank.host[sizeof rank.host - 1] = '\0';
-    t->host.origin.rank = t->device.origin.rank = rank;
+    t->host.origin.rank = rank;
+}
+
+ebb_timeline *ebb_timelines_gpu(ebb_timelines *t, uint32_t ordinal) {
+    ordinal %= EBB_HOST_ORDINAL; /* a damaged spool must not make them without end */
+    EBB_EACH (line, t->gpus)
+        if ((*line)->ordinal == ordinal)
+            return *line;
+    ebb_timeline *line = EBB_NEW(ebb_timeline, 1);
+    *line = (ebb_timeline){EBB_NONE,
+                           {EBB_SOURCE_CUDA, EBB_GPU_ALIGNMENT, .pid = t->host.origin.pid},
+                           .ordinal = ordinal,
+                           .device_name = EBB_NONE};
+    line->origin.rank = t->host.origin.rank;
+    EBB_PUSH(t->gpus, line);
+    return line;
+}
+
+uint32_t *ebb_timelines_turn(ebb_timelines *t, const ebb_record *record) {
+    while (t->gpu_of_thread.count <= ebb_record_thread(record))
+        EBB_PUSH(t->gpu_of_thread, 0);
+    return &t->gpu_of_thread.at[ebb_record_thread(record)];
 }
 
 uint32_t ebb_timeline_id(ebb_timelines *t, ebb_timeline *line) {
@@ -26,16 +45,20 @@ const char *ebb_timelines_text(const ebb_timelines *t, uint64_t hash) {
     return text == EBB_NONE ? "unknown" : ebb_name(&t->texts, text);
 }
 
-uint32_t ebb_timeline_name(ebb_timelines *t, ebb_timeline *line, uint64_t hash) {
-    uint32_t id = ebb_map_get(&line->name_of_hash, hash);
-    if (id != EBB_NONE)
-        return id;
-    const char *text = ebb_timelines_text(t, hash);
+uint32_t ebb_timeline_text(ebb_timelines *t, ebb_timeline *line, const char *text) {
     size_t known = line->names.starts.count;
-    id = ebb_names_add(&line->names, text);
-    ebb_map_put(&line->name_of_hash, hash, id);
+    uint32_t id = ebb_names_add(&line->names, text);
     if (id == known)
         ebb_write_name(t->tables->writer, ebb_timeline_id(t, line), id, text);
+    return id;
+}
+
+uint32_t ebb_timeline_name(ebb_timelines *t, ebb_timeline *line, uint64_t hash) {
+    uint32_t id = ebb_map_get(&line->name_of_hash, hash);
+    if (id == EBB_NONE) {
+        id = ebb_timeline_text(t, line, ebb_timelines_text(t, hash));
+        ebb_map_put(&line->name_of_hash, hash, id);
+    }
     return id;
 }
 
@@ -49,17 +72,18 @@ uint32_t ebb_timeline_block(const ebb_timeline *line, uint64_t address) {
     return find_live(line, address, &found) ? (uint32_t)found.second : EBB_NONE;
 }
 
-ebb_spooled_thread *ebb_timelines_thread(ebb_timelines *t, const ebb_record *record) {
-    while (t->threads.count <= ebb_record_thread(record))
-        EBB_PUSH(t->threads, {EBB_NONE, EBB_NONE, 0});
-    return &t->threads.at[ebb_record_thread(record)];
+ebb_spooled_thread *ebb_timeline_thread(ebb_timeline *line, const ebb_record *record) {
+    while (line->threads.count <= ebb_record_thread(record))
+        EBB_PUSH(line->threads, {.op = EBB_NONE, .site = EBB_NONE});
+    return &line->threads.at[ebb_record_thread(record)];
 }
 
 /* Addresses become block numbers here. Memory that the recorder never saw allocated is left out. */
 void ebb_timeline_event(ebb_timelines *t, ebb_timeline *line, const ebb_record *record,
                         unsigned kind) {
-    ebb_spooled_thread on_host = {EBB_NONE, EBB_NONE, 0};
-    ebb_spooled_thread *thread = line == &t->device ? ebb_timelines_thread(t, record) : &on_host;
+    ebb_spooled_thread on_host = {.op = EBB_NONE, .site = EBB_NONE};
+    ebb_spooled_thread *thread = line == &t->host ? &on_host : ebb_timeline_thread(line, record);
+    thread->present = true;
     line->time_ns = EBB_MAX(line->time_ns, record->time_ns - t->tables->epoch_ns);
     ebb_event event = {line->time_ns, 0, ebb_record_thread(record), (uint8_t)kind};
     if (kind == EBB_EVENT_ALLOC) {
@@ -90,15 +114,16 @@ void ebb_timeline_event(ebb_timelines *t, ebb_timeline *line, const ebb_record *
     t->tables->event_count++;
 }
 
-/* Whichever memory is paged, the thread does nothing with either meanwhile. */
+/* Whichever memory is paged, the thread does nothing with any meanwhile. */
 static void take_paging(ebb_timelines *t, const ebb_record *record) {
     int64_t epoch_ns = t->tables->epoch_ns;
     ebb_wait wait = {EBB_MAX((int64_t)record->subject - epoch_ns, 0),
                      EBB_MAX(record->time_ns - epoch_ns, 0)};
     if (t->host.id != EBB_NONE)
         ebb_write_paging(t->tables->writer, t->host.id, wait);
-    if (t->device.id != EBB_NONE)
-        ebb_write_paging(t->tables->writer, t->device.id, wait);
+    EBB_EACH (line, t->gpus)
+        if ((*line)->id != EBB_NONE && ebb_timeline_thread(*line, record)->present)
+            ebb_write_paging(t->tables->writer, (*line)->id, wait);
 }
 
 void ebb_timelines_take(ebb_timelines *t, const ebb_record *record, const void *more,
@@ -106,10 +131,12 @@ void ebb_timelines_take(ebb_timelines *t, const ebb_record *record, const void *
     unsigned kind = ebb_record_kind(record);
     if (kind < EBB_EVENT_KINDS) {
         ebb_timeline_event(t, &t->host, record, kind);
-        if (kind == EBB_EVENT_STEP && t->device_name != EBB_NONE)
-            ebb_timeline_event(t, &t->device, record, kind);
+        for (size_t i = 0; kind == EBB_EVENT_STEP && i < t->gpus.count; i++)
+            if (record->subject & ebb_gpu_bit((int)t->gpus.at[i]->ordinal))
+                ebb_timeline_event(t, t->gpus.at[i], record, kind);
     } else if (kind - EBB_RECORD_ON_DEVICE < EBB_EVENT_STEP) {
-        ebb_timeline_event(t, &t->device, record, kind - EBB_RECORD_ON_DEVICE);
+        ebb_timeline_event(t, ebb_timelines_gpu(t, *ebb_timelines_turn(t, record)), record,
+                           kind - EBB_RECORD_ON_DEVICE);
     } else if (kind == EBB_RECORD_PAGING) {
         take_paging(t, record);
     } else if (kind == EBB_RECORD_PAUSE || kind == EBB_RECORD_RESUME || kind == EBB_RECORD_CHANGE) {
@@ -123,26 +150,31 @@ void ebb_timelines_take(ebb_timelines *t, const ebb_record *record, const void *
     }
 }
 
-static void close_timeline(ebb_timelines *t, ebb_timeline *line, uint64_t lost_events,
-                           uint32_t device) {
+static void close_timeline(ebb_timelines *t, ebb_timeline *line, uint64_t lost_events) {
     line->origin.lost_events = lost_events;
     if (line->id != EBB_NONE)
-        ebb_write_timeline(t->tables->writer, line->id, &line->origin, device);
+        ebb_write_timeline(t->tables->writer, line->id, &line->origin, line->ordinal);
     ebb_timeline_close_pauses(t, line);
     free(line->blocks.at);
     ebb_tree_free(&line->live);
     ebb_names_free(&line->names);
     ebb_map_free(&line->name_of_hash);
+    ebb_map_free(&line->op_of_call);
+    free(line->threads.at);
 }
 
 void ebb_timelines_close(ebb_timelines *t, uint64_t lost_events, const ebb_link *link) {
     if (link)
         t->host.origin.link = *link;
     ebb_timelines_close_gpu(t);
-    close_timeline(t, &t->host, lost_events, 0);
-    close_timeline(t, &t->device, lost_events, t->ordinal);
+    close_timeline(t, &t->host, lost_events);
+    EBB_EACH (line, t->gpus) {
+        close_timeline(t, *line, lost_events);
+        free(*line);
+    }
     ebb_names_free(&t->texts);
     ebb_map_free(&t->text_of_hash);
-    free(t->threads.at);
+    free(t->gpus.at);
+    free(t->gpu_of_thread.at);
     free(t->edges.at);
 }

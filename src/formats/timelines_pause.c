@@ -33,7 +33,7 @@ void ebb_timeline_close_pauses(const ebb_timelines *t, ebb_timeline *line) {
 
 /* As if its own thread had written it, which may be in an op by now. */
 static void take_change(ebb_timelines *t, const ebb_record *record, ebb_spooled_change change) {
-    ebb_timeline *line = change.on_device ? &t->device : &t->host;
+    ebb_timeline *line = change.memory ? ebb_timelines_gpu(t, change.memory - 1U) : &t->host;
     if (change.unseen)
         EBB_PUSH(line->pauses.unseen,
                  {(uint32_t)line->blocks.count, change.size_bytes, change.unseen});
@@ -42,10 +42,11 @@ static void take_change(ebb_timelines *t, const ebb_record *record, ebb_spooled_
     unsigned kind = change.kind == EBB_CHANGE_BIRTH ? EBB_EVENT_ALLOC : EBB_EVENT_FREE;
     ebb_record as = {0, record->time_ns, change.address,
                      ebb_record_pack(kind, change.thread, change.size_bytes)};
-    ebb_spooled_thread *thread = ebb_timelines_thread(t, &as), doing = *thread;
+    ebb_spooled_thread *thread = ebb_timeline_thread(line, &as), doing = *thread;
     thread->site = change.site ? ebb_timeline_name(t, line, change.site) : EBB_NONE;
     thread->stream = change.stream;
     ebb_timeline_event(t, line, &as, kind);
+    doing.present = true;
     *thread = doing;
 }
 

@@ -32,69 +32,84 @@ bool ebb_recorder_has_stopped(void) {
     return ebb_the_spool_state != EBB_WRITING;
 }
 
-void ebb_record_device(int ordinal, const char *name, uint64_t page_bytes, const ebb_link *link) {
-    ebb_spooled_device device = {(uint64_t)ordinal, page_bytes, *link};
+void ebb_record_device(int gpu, const char *name, uint64_t page_bytes, const ebb_link *link) {
+    ebb_spooled_device device = {(uint64_t)gpu, page_bytes, *link};
     ebb_put_more(EBB_RECORD_DEVICE, put_text(name), &device, sizeof device);
 }
 
-void ebb_record_device_alloc(uint64_t address, uint64_t size_bytes, uint32_t stream) {
-    if (ebb_pause_takes_birth(true, address, size_bytes, stream))
+void ebb_record_device_alloc(int gpu, uint64_t address, uint64_t size_bytes, uint32_t stream) {
+    if (ebb_pause_takes_birth(1 + gpu, address, size_bytes, stream))
         return;
+    ebb_pen_turn_to(gpu);
     if (stream != (ebb_own_pen ? ebb_own_pen->stream : EBB_NONE) &&
         put(EBB_RECORD_STREAM, 0, stream))
         ebb_own_pen->stream = stream;
     ebb_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_ALLOC, address, size_bytes);
 }
 
-void ebb_record_device_free(uint64_t address) {
-    if (!ebb_pause_takes_death(true, address))
-        ebb_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_FREE, address, 0);
+void ebb_record_device_free(int gpu, uint64_t address) {
+    if (ebb_pause_takes_death(1 + gpu, address))
+        return;
+    ebb_pen_turn_to(gpu);
+    ebb_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_FREE, address, 0);
 }
 
-void ebb_record_device_op(const char *name, uint64_t name_hash, const char *site) {
-    if (ebb_pause_takes_op(true)) {
+void ebb_record_device_op(int gpu, const char *name, uint64_t name_hash, const char *site) {
+    if (ebb_pause_takes_op(1 + gpu)) {
         ebb_unseen_site = site && !ebb_recorder_has_stopped() ? put_text(site) : 0;
         return;
     }
+    ebb_pen_turn_to(gpu);
     if (!ebb_recorder_has_stopped())
         ebb_put_name(name, name_hash, EBB_NAME_BYTES);
     ebb_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_OP, name_hash, 0);
     if (site && !ebb_recorder_has_stopped())
         put(EBB_RECORD_SITE, put_text(site), 0);
     if (ebb_own_pen)
-        ebb_own_pen->in_device_op = true;
+        ebb_own_pen->in_device_op |= ebb_gpu_bit(gpu);
 }
 
-void ebb_record_device_accesses(const ebb_access *accesses, size_t count) {
-    if (!ebb_pause_takes_access(true))
-        ebb_put_accesses(EBB_RECORD_ON_DEVICE, accesses, count);
+void ebb_record_device_accesses(int gpu, const ebb_access *accesses, size_t count) {
+    if (ebb_pause_takes_access(1 + gpu))
+        return;
+    ebb_pen_turn_to(gpu);
+    ebb_put_accesses(EBB_RECORD_ON_DEVICE, accesses, count);
 }
 
-void ebb_record_device_op_end(void) {
-    if (!ebb_pause_takes_op_end(true))
+void ebb_record_device_op_end(int gpu) {
+    if (!ebb_pause_takes_op_end(1 + gpu)) {
+        ebb_pen_turn_to(gpu);
         ebb_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_OP_END, 0, 0);
+    }
     if (ebb_own_pen)
-        ebb_own_pen->in_device_op = false;
+        ebb_own_pen->in_device_op &= ~ebb_gpu_bit(gpu);
 }
 
 bool ebb_record_is_in_device_op(void) {
-    return ebb_in_unseen_op[true] || (ebb_own_pen && ebb_own_pen->in_device_op);
+    return ebb_in_unseen_op >> 1 || (ebb_own_pen && ebb_own_pen->in_device_op);
 }
 
-void ebb_record_device_hit(uint64_t address, bool sure) {
-    if (!ebb_pause_takes_access(true))
-        put(EBB_RECORD_HIT, address, sure);
+void ebb_record_device_hit(int gpu, uint64_t address, bool sure) {
+    if (ebb_pause_takes_access(1 + gpu))
+        return;
+    ebb_pen_turn_to(gpu);
+    put(EBB_RECORD_HIT, address, sure);
 }
 
-void ebb_record_device_hold(uint64_t address, ebb_hold why) {
-    if (!ebb_the_pause || !ebb_pause_takes_hold(address, why))
-        put(EBB_RECORD_HOLD, address, why);
+void ebb_record_device_hold(int gpu, uint64_t address, ebb_hold why) {
+    if (ebb_the_pause && ebb_pause_takes_hold(1 + gpu, address, why))
+        return;
+    ebb_pen_turn_to(gpu);
+    put(EBB_RECORD_HOLD, address, why);
 }
 
-void ebb_record_device_usage(uint64_t pool_bytes, uint64_t driver_bytes, uint64_t used_bytes) {
+void ebb_record_device_usage(int gpu, uint64_t pool_bytes, uint64_t driver_bytes,
+                             uint64_t used_bytes) {
     ebb_gpu_usage usage = {ebb_now_ns(), pool_bytes, driver_bytes, used_bytes};
-    if (!ebb_recorder_has_stopped() && !ebb_the_pause)
-        ebb_put_more(EBB_RECORD_USAGE, 0, &usage, sizeof usage);
+    if (ebb_recorder_has_stopped() || ebb_the_pause)
+        return;
+    ebb_pen_turn_to(gpu);
+    ebb_put_more(EBB_RECORD_USAGE, 0, &usage, sizeof usage);
 }
 
 static bool put_note(const char *text, bool is_gap) {

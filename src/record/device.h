@@ -1,4 +1,4 @@
-/* Recording a GPU: a second timeline of the process, beside the host's. ebb_record_step marks both.
+/* Recording GPUs: each is a timeline of the process, beside the host's.
  * These are safe from any thread, and only once ebb_recorder_start has been called. */
 #ifndef EBB_RECORD_DEVICE_H
 #define EBB_RECORD_DEVICE_H
@@ -13,29 +13,30 @@ typedef enum { EBB_HOLD_STREAMS, EBB_HOLD_GRAPH, EBB_HOLD_EXPORTED, EBB_HOLD_UNN
 
 /* Comes before the first block. The link is all zeros if it could not be measured. Its alignment is
  * 512 bytes. */
-void ebb_record_device(int ordinal, const char *name, uint64_t page_bytes, const ebb_link *link);
+void ebb_record_device(int gpu, const char *name, uint64_t page_bytes, const ebb_link *link);
 
 /* Streams are numbered from 0 as they appear. A block's site is that of the thread's open op. */
-void ebb_record_device_alloc(uint64_t address, uint64_t size_bytes, uint32_t stream);
-void ebb_record_device_free(uint64_t address);
+void ebb_record_device_alloc(int gpu, uint64_t address, uint64_t size_bytes, uint32_t stream);
+void ebb_record_device_free(int gpu, uint64_t address);
 
 /* The site may be NULL. */
-void ebb_record_device_op(const char *name, uint64_t name_hash, const char *site);
-void ebb_record_device_accesses(const ebb_access *accesses, size_t count);
-void ebb_record_device_op_end(void);
+void ebb_record_device_op(int gpu, const char *name, uint64_t name_hash, const char *site);
+void ebb_record_device_accesses(int gpu, const ebb_access *accesses, size_t count);
+void ebb_record_device_op_end(int gpu);
 
 /* The open op is a launch that nobody vouches for, and its arguments hold this address. That is an
  * access, and marks the block as scanned. Unless `sure`, the word lay in a struct and may be stale,
  * so it need not recur from step to step. */
-void ebb_record_device_hit(uint64_t address, bool sure);
+void ebb_record_device_hit(int gpu, uint64_t address, bool sure);
 
-void ebb_record_device_hold(uint64_t address, ebb_hold why);
+void ebb_record_device_hold(int gpu, uint64_t address, ebb_hold why);
 
 /* Bytes of device memory at this moment: the pool that holds the blocks, what the program has from
  * the driver beside it, and all that the device has in use (0 if not looked at this time). */
-void ebb_record_device_usage(uint64_t pool_bytes, uint64_t driver_bytes, uint64_t used_bytes);
+void ebb_record_device_usage(int gpu, uint64_t pool_bytes, uint64_t driver_bytes,
+                             uint64_t used_bytes);
 
-/* Something was missed, so the trace yields no swap plan. Says so, once for each text. May come
+/* Something was missed, so no GPU's trace yields a swap plan. Says so, once for each text. May come
  * before ebb_record_device. */
 void ebb_record_device_gap(const char *what);
 

@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
     uint64_t size_bytes, made, told;
-    uint8_t on_device;
+    uint8_t memory;
 } size_class;
 
 typedef struct {
@@ -38,7 +38,7 @@ static EBB_VEC(interval) intervals;
 static _Atomic bool ever_paused;
 
 _Atomic bool ebb_the_pause;
-_Thread_local bool ebb_in_unseen_op[2] __attribute__((tls_model("initial-exec")));
+_Thread_local uint64_t ebb_in_unseen_op __attribute__((tls_model("initial-exec")));
 _Thread_local uint64_t ebb_unseen_site __attribute__((tls_model("initial-exec")));
 
 /* A process that has nothing to record, such as a launcher, makes no file even so. */
@@ -48,37 +48,35 @@ static void put_beginning(void) {
     held.is_marked = true;
 }
 
-static uint64_t key_of(uint64_t number, bool on_device) {
-    return number << 1 | on_device;
+static uint64_t key_of(uint64_t number, unsigned memory) {
+    return number << 8 | memory;
 }
 
 static size_class *class_of(const ebb_spooled_change *change) {
-    uint64_t key = key_of(change->size_bytes, change->on_device);
+    uint64_t key = key_of(change->size_bytes, change->memory);
     uint32_t index = ebb_map_get(&held.size_at, key);
     if (index == EBB_NONE) {
         index = (uint32_t)held.sizes.count;
         ebb_map_put(&held.size_at, key, index);
-        EBB_PUSH(held.sizes, {change->size_bytes, .on_device = change->on_device});
+        EBB_PUSH(held.sizes, {change->size_bytes, .memory = change->memory});
     }
     return &held.sizes.at[index];
 }
 
 static void add_birth(ebb_spooled_change change) {
     change.unseen = class_of(&change)->made++;
-    ebb_map_put(&held.birth_at, key_of(change.address, change.on_device),
-                (uint32_t)held.births.count);
+    ebb_map_put(&held.birth_at, key_of(change.address, change.memory), (uint32_t)held.births.count);
     EBB_PUSH(held.births, {change, held.birth_count++, 0});
 }
 
 /* Memory from malloc may be freed again and again at one address. */
 static void add_death(ebb_spooled_change change) {
-    uint64_t key = key_of(change.address, change.on_device);
+    uint64_t key = key_of(change.address, change.memory);
     uint32_t index = ebb_map_take(&held.birth_at, key);
     if (index != EBB_NONE) {
         const birth *last = &held.births.at[--held.births.count];
         if (index < held.births.count)
-            ebb_map_put(&held.birth_at, key_of(last->change.address, last->change.on_device),
-                        index);
+            ebb_map_put(&held.birth_at, key_of(last->change.address, last->change.memory), index);
         held.births.at[index] = *last;
     } else if (ebb_map_get(&held.death_at, key) == EBB_NONE) {
         ebb_map_put(&held.death_at, key, 0);
@@ -90,7 +88,7 @@ bool ebb_pause_takes_change(ebb_spooled_change change) {
     if (!ebb_own_pen)
         ebb_pen_find_room(0); /* for the thread's number */
     change.thread = ebb_own_pen->thread;
-    change.site = change.on_device && ebb_in_unseen_op[true] ? ebb_unseen_site : 0;
+    change.site = change.memory && ebb_in_unseen_op >> change.memory & 1 ? ebb_unseen_site : 0;
     pthread_mutex_lock(&lock);
     bool paused = ebb_the_pause;
     if (paused)
@@ -103,9 +101,9 @@ bool ebb_pause_takes_change(ebb_spooled_change change) {
     return paused;
 }
 
-bool ebb_pause_takes_hold(uint64_t address, unsigned why) {
+bool ebb_pause_takes_hold(unsigned memory, uint64_t address, unsigned why) {
     pthread_mutex_lock(&lock);
-    uint32_t index = ebb_map_get(&held.birth_at, key_of(address, true));
+    uint32_t index = ebb_map_get(&held.birth_at, key_of(address, memory));
     if (index != EBB_NONE)
         held.births.at[index].holds |= 1U << why;
     pthread_mutex_unlock(&lock);
@@ -185,6 +183,8 @@ static void put_birth(birth b) {
     b.change.unseen -= alike->told;
     alike->told += b.change.unseen + 1;
     put_change(b.change);
+    if (b.holds)
+        ebb_pen_turn_to(b.change.memory - 1);
     for (unsigned why = 0; b.holds >> why; why++)
         if (b.holds >> why & 1)
             ebb_put_now(EBB_RECORD_HOLD, b.change.address, why);
@@ -204,7 +204,7 @@ static void put_changes(void) {
             put_change((ebb_spooled_change){.size_bytes = alike->size_bytes,
                                             .unseen = alike->made - alike->told,
                                             .kind = EBB_CHANGE_NONE,
-                                            .on_device = alike->on_device});
+                                            .memory = alike->memory});
 }
 
 void ebb_pause_end(uint64_t steps) {

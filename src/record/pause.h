@@ -10,8 +10,9 @@
 
 extern _Atomic bool ebb_the_pause;
 
-/* On the host and on a device: whether the thread's open op began in a pause. */
-extern _Thread_local bool ebb_in_unseen_op[2] __attribute__((tls_model("initial-exec")));
+/* A memory is 0 for the host's, or 1 + a GPU's number. A bit for each: whether the thread's open op
+ * there began in a pause. */
+extern _Thread_local uint64_t ebb_in_unseen_op __attribute__((tls_model("initial-exec")));
 
 /* The site of such an op on a device, which its blocks may carry out of the pause. */
 extern _Thread_local uint64_t ebb_unseen_site __attribute__((tls_model("initial-exec")));
@@ -23,35 +24,37 @@ void ebb_pause_end(uint64_t steps);
 /* Each of the rest says whether the pause has dealt with something, which is then not written. */
 
 /* An op is recorded with both its ends, or with neither. */
-static inline bool ebb_pause_takes_op(bool on_device) {
-    return ebb_in_unseen_op[on_device] = ebb_the_pause;
+static inline bool ebb_pause_takes_op(unsigned memory) {
+    bool unseen = ebb_the_pause;
+    ebb_in_unseen_op |= (uint64_t)unseen << memory;
+    return unseen;
 }
 
-static inline bool ebb_pause_takes_access(bool on_device) {
-    return ebb_the_pause || ebb_in_unseen_op[on_device];
+static inline bool ebb_pause_takes_access(unsigned memory) {
+    return ebb_the_pause || ebb_in_unseen_op >> memory & 1;
 }
 
-static inline bool ebb_pause_takes_op_end(bool on_device) {
-    bool unseen = ebb_in_unseen_op[on_device];
-    ebb_in_unseen_op[on_device] = false;
+static inline bool ebb_pause_takes_op_end(unsigned memory) {
+    bool unseen = ebb_in_unseen_op >> memory & 1;
+    ebb_in_unseen_op &= ~(UINT64_C(1) << memory);
     return unseen;
 }
 
 /* Call these only if ebb_the_pause was set. They look again, under the lock. */
 bool ebb_pause_takes_change(ebb_spooled_change change);
-bool ebb_pause_takes_hold(uint64_t address, unsigned why);
+bool ebb_pause_takes_hold(unsigned memory, uint64_t address, unsigned why);
 bool ebb_pause_takes_call(uint32_t correlation);
 
-static inline bool ebb_pause_takes_birth(bool on_device, uint64_t address, uint64_t size_bytes,
+static inline bool ebb_pause_takes_birth(unsigned memory, uint64_t address, uint64_t size_bytes,
                                          uint32_t stream) {
     return ebb_the_pause && ebb_pause_takes_change((ebb_spooled_change){
                                 address, size_bytes, .stream = stream, .kind = EBB_CHANGE_BIRTH,
-                                .on_device = on_device});
+                                .memory = (uint8_t)memory});
 }
 
-static inline bool ebb_pause_takes_death(bool on_device, uint64_t address) {
+static inline bool ebb_pause_takes_death(unsigned memory, uint64_t address) {
     return ebb_the_pause && ebb_pause_takes_change((ebb_spooled_change){
-                                address, .kind = EBB_CHANGE_DEATH, .on_device = on_device});
+                                address, .kind = EBB_CHANGE_DEATH, .memory = (uint8_t)memory});
 }
 
 /* For what CUPTI hands over, perhaps long after the pause. */

@@ -13,8 +13,9 @@ typedef struct ebb_pen {
     size_t chunk_bytes;
     int64_t time_ns;
     uint16_t thread;
-    uint32_t stream; /* of its last block on the device */
-    bool in_device_op;
+    int gpu;         /* that its records are for; 0 until it says otherwise */
+    uint32_t stream; /* of its last block there */
+    ebb_gpu_set in_device_op;
     ebb_map named; /* the hashes whose text it has written */
     unsigned take; /* that its chunk and its names belong to */
     struct ebb_pen *spare;
@@ -55,6 +56,16 @@ static inline void ebb_put_now(unsigned kind, uint64_t subject, uint64_t value) 
         return;
     p->time_ns = ebb_now_ns();
     ebb_pen_put(p, kind, subject, value);
+}
+
+/* The thread's next records are for this GPU. */
+static inline void ebb_pen_turn_to(int gpu) {
+    ebb_pen *p = ebb_pen_for(1);
+    if (!p || p->gpu == gpu)
+        return;
+    ebb_pen_put(p, EBB_RECORD_GPU, 0, (uint64_t)gpu);
+    p->gpu = gpu;
+    p->stream = EBB_NONE;
 }
 
 /* A record and the bytes that follow it. Written even after the recording has finished. */

@@ -248,17 +248,17 @@ void ebb_put_new_name(const char *name, uint64_t hash, size_t most_bytes) {
 }
 
 void ebb_record_alloc(const void *address, uint64_t size_bytes) {
-    if (!ebb_pause_takes_birth(false, (uintptr_t)address, size_bytes, 0))
+    if (!ebb_pause_takes_birth(0, (uintptr_t)address, size_bytes, 0))
         ebb_put_now(EBB_EVENT_ALLOC, (uintptr_t)address, size_bytes);
 }
 
 void ebb_record_free(const void *address) {
-    if (!ebb_pause_takes_death(false, (uintptr_t)address))
+    if (!ebb_pause_takes_death(0, (uintptr_t)address))
         ebb_put_now(EBB_EVENT_FREE, (uintptr_t)address, 0);
 }
 
 void ebb_record_op(const char *name, uint64_t name_hash, const ebb_access *accesses, size_t count) {
-    if (ebb_pause_takes_op(false))
+    if (ebb_pause_takes_op(0))
         return;
     if (ebb_the_spool_state == EBB_WRITING)
         ebb_put_name(name, name_hash, EBB_NAME_BYTES);
@@ -267,17 +267,17 @@ void ebb_record_op(const char *name, uint64_t name_hash, const ebb_access *acces
 }
 
 void ebb_record_accesses(const ebb_access *accesses, size_t count) {
-    if (!ebb_pause_takes_access(false))
+    if (!ebb_pause_takes_access(0))
         ebb_put_accesses(0, accesses, count);
 }
 
 void ebb_record_loan(const void *address) {
-    if (!ebb_pause_takes_access(false))
+    if (!ebb_pause_takes_access(0))
         ebb_put_now(EBB_RECORD_LOAN, (uintptr_t)address, 0);
 }
 
 void ebb_record_op_end(void) {
-    if (!ebb_pause_takes_op_end(false))
+    if (!ebb_pause_takes_op_end(0))
         ebb_put_now(EBB_EVENT_OP_END, 0, 0);
 }
 

@@ -4,10 +4,12 @@
 #define EBB_RECORD_RECORDER_H
 
 #include "ebbtide/ebbtide.h"
+#include "trace/gpu.h"
 
 #include <stdint.h>
 
-/* Stops by itself after `steps` marks, unless that is 0. Makes no file until the first event. */
+/* Stops by itself after `steps` marks of the host or of any one GPU, unless that is 0. Makes no
+ * file until the first event. */
 void ebb_recorder_start(const char *directory, uint64_t steps, uint64_t page_bytes);
 
 /* These are safe from any thread. Record an allocation after it and a free before it, so that an
@@ -18,7 +20,7 @@ void ebb_record_op(const char *name, uint64_t name_hash, const ebb_access *acces
 void ebb_record_accesses(const ebb_access *accesses, size_t count); /* more, for the open op */
 void ebb_record_loan(const void *address);
 void ebb_record_op_end(void);
-void ebb_record_step(void);
+void ebb_record_step(ebb_gpu_set gpus); /* of the host, and of these */
 
 /* This thread has waited for paging from then until now. Does nothing if there is no recorder. */
 void ebb_record_paging(int64_t began_ns);

@@ -17,6 +17,7 @@ static struct {
     pthread_mutex_t lock; /* for the rest */
     uint64_t knobs[EBB_KNOBS];
     uint64_t steps, recorded_steps, pauses, stats_order;
+    ebb_gpu_set marked;     /* since the last step was counted */
     uint64_t skipped_steps; /* in this pause */
     int64_t paused_at_ns, paused_ns;
 } steering = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -69,9 +70,16 @@ static bool is_due(ebb_knob knob) {
     return due;
 }
 
+/* Where each GPU is marked apart, a step is counted when one of them comes round again. */
+static bool begins_round(ebb_gpu_set gpus) {
+    bool begins = !steering.marked || steering.marked & gpus;
+    steering.marked = begins ? gpus : steering.marked | gpus;
+    return begins;
+}
+
 /* A pause that is set for a step lies inside the marks at its ends, so the steps on both sides of
  * it are whole. */
-static void pass_mark(void) {
+static void pass_mark(ebb_gpu_set gpus) {
     bool recorded = state() == EBB_STATE_RECORDING;
     steering.steps++;
     if (is_due(EBB_KNOB_RESUME_AT))
@@ -79,7 +87,7 @@ static void pass_mark(void) {
     if (ebb_the_pause)
         steering.skipped_steps++;
     else
-        ebb_put_now(EBB_EVENT_STEP, 0, 0);
+        ebb_put_now(EBB_EVENT_STEP, gpus, 0);
     ebb_spool_state writing = EBB_WRITING;
     if (recorded && ++steering.recorded_steps == steering.knobs[EBB_KNOB_STEPS])
         atomic_compare_exchange_strong(&ebb_the_spool_state, &writing, EBB_FINISHED);
@@ -87,13 +95,16 @@ static void pass_mark(void) {
         pause_now();
 }
 
-void ebb_record_step(void) {
+void ebb_record_step(ebb_gpu_set gpus) {
     if (!steering.spool) {
-        ebb_put_now(EBB_EVENT_STEP, 0, 0);
+        ebb_put_now(EBB_EVENT_STEP, gpus, 0);
         return;
     }
     pthread_mutex_lock(&steering.lock);
-    pass_mark();
+    if (begins_round(gpus))
+        pass_mark(gpus);
+    else if (!ebb_the_pause)
+        ebb_put_now(EBB_EVENT_STEP, gpus, 0);
     pthread_mutex_unlock(&steering.lock);
 }
 

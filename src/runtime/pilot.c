@@ -124,7 +124,7 @@ static bool begin_take(ebb_pilot *p, bool at_mark) {
         p->hooks->take_begun(p);
     record_live_blocks(p);
     if (at_mark)
-        ebb_record_step();
+        ebb_record_step(ebb_gpu_bit(p->device));
     if (!p->failures)
         explain(p, "the program ended before its steps were seen to repeat");
     return true;
@@ -308,12 +308,17 @@ static void ask(ebb_pilot *p) {
         ebb_consult_wait(&p->consult);
 }
 
+/* Another pilot may be waiting for its GPU, and that for work which this thread has yet to queue.
+ */
+static bool take_helm(const ebb_pilot *p) {
+    return !(p->device < 0 || p->waits ? pthread_mutex_lock : pthread_mutex_trylock)(&steering);
+}
+
 void ebb_pilot_steer(ebb_pilot *p, bool at_mark) {
-    if (!p->runtime)
+    if (!p->runtime || !take_helm(p))
         return;
     int saved_errno = errno, cancelling;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
-    pthread_mutex_lock(&steering);
     if (p->state != EBB_RETIRED && turn(p, at_mark, at_mark)) {
         ask(p);
         turn(p, at_mark, 0);

@@ -8,10 +8,12 @@
 #include "record/steering.h"
 #include "record/take.h"
 #include "runtime/command.h"
+#include "trace/gpu.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -20,8 +22,8 @@
 enum { NOT_STARTED = 125 };
 
 static ebb_settings settings;
-static ebb_summary own_summaries[2]; /* the host's and the device's */
-static pid_t summarised;
+static ebb_summary own_summaries[1 + EBB_MAX_GPUS]; /* the host's, then the GPUs' */
+static _Atomic pid_t summarised;
 
 const char *ebb_setting(const char *name) {
     const char *value = getenv(name);
@@ -35,9 +37,12 @@ void ebb_refuse(const ebb_error *err) {
 }
 
 static void say_summary(void) {
-    const ebb_summary *summary = &own_summaries[own_summaries[true].peak_bytes != 0];
-    if (getpid() == summarised && summary->peak_bytes)
-        ebb_summary_say(summary, false);
+    size_t used = 0;
+    for (size_t i = 1; i < EBB_LENGTH(own_summaries); i++)
+        used += own_summaries[i].peak_bytes != 0;
+    for (size_t i = used != 0; getpid() == summarised && i < EBB_LENGTH(own_summaries); i++)
+        if (own_summaries[i].peak_bytes)
+            (used > 1 ? ebb_summary_say_of_gpu : ebb_summary_say)(&own_summaries[i], false);
 }
 
 static void sign(ebb_summary *summary) {
@@ -51,7 +56,7 @@ static void sign(ebb_summary *summary) {
     free(file);
 }
 
-ebb_summary *ebb_summary_open(bool on_device) {
+ebb_summary *ebb_summary_open(int gpu) {
     ebb_summary *summary = MAP_FAILED;
     if (ebb_setting("EBBTIDE_SUMMARIES")) {
         char *path = ebb_format("%s/XXXXXX", ebb_setting("EBBTIDE_SUMMARIES"));
@@ -63,12 +68,12 @@ ebb_summary *ebb_summary_open(bool on_device) {
         free(path);
     }
     if (summary == MAP_FAILED) {
-        summary = &own_summaries[on_device];
-        if (!summarised)
+        summary = &own_summaries[1 + gpu];
+        if (!atomic_exchange(&summarised, getpid()))
             atexit(say_summary);
-        summarised = getpid();
     }
-    summary->on_device = on_device;
+    summary->on_device = gpu >= 0;
+    summary->gpu = gpu;
     sign(summary);
     return summary;
 }

@@ -4,50 +4,63 @@
 #include "base/units.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
-static void say_outside(const ebb_summary *s) {
+#define SAY(format, ...) ebb_say("%s" format, who, __VA_ARGS__)
+
+static void say_outside(const ebb_summary *s, const char *who) {
     if (s->on_device)
-        ebb_say("beside that, %s was in use on the GPU, and copies took %s of host memory",
-                ebb_size_text(s->outside_bytes).text, ebb_size_text(s->host_bytes).text);
+        SAY("beside that, %s was in use on the GPU, and copies took %s of host memory",
+            ebb_size_text(s->outside_bytes).text, ebb_size_text(s->host_bytes).text);
 }
 
-void ebb_summary_say(const ebb_summary *s, bool quiet) {
+static void say(const ebb_summary *s, const char *who, bool quiet) {
     int reason_length = sizeof s->reason;
     bool engaged = s->steps_on_plan || (s->allocations_on_plan && !s->reason[0]);
     if (s->predicted_bytes && !engaged)
-        ebb_say("warning: no step ran on plan: %.*s", reason_length,
-                s->reason[0] ? s->reason
-                : s->plans   ? "the program ended just after its plan was made"
-                             : "the program never reached the end of a step");
+        SAY("warning: no step ran on plan: %.*s", reason_length,
+            s->reason[0] ? s->reason
+            : s->plans   ? "the program ended just after its plan was made"
+                         : "the program never reached the end of a step");
     if (s->fault[0])
-        ebb_say("warning: the GPU reported %.*s", (int)sizeof s->fault, s->fault);
+        SAY("warning: the GPU reported %.*s", (int)sizeof s->fault, s->fault);
     if (quiet)
         return;
     if (!s->predicted_bytes) {
-        ebb_say("%" PRIu64 " steps with no plan; peak %s of a budget of %s; %s paged",
-                s->steps_off_plan, ebb_size_text(s->peak_bytes).text,
-                ebb_size_text(s->limit_bytes).text, ebb_size_text(s->paged_bytes).text);
+        SAY("%" PRIu64 " steps with no plan; peak %s of a budget of %s; %s paged",
+            s->steps_off_plan, ebb_size_text(s->peak_bytes).text,
+            ebb_size_text(s->limit_bytes).text, ebb_size_text(s->paged_bytes).text);
         if (s->no_plan[0])
-            ebb_say("there was no plan because %.*s", (int)sizeof s->no_plan, s->no_plan);
-        say_outside(s);
+            SAY("there was no plan because %.*s", (int)sizeof s->no_plan, s->no_plan);
+        say_outside(s, who);
         return;
     }
-    ebb_say("%" PRIu64 " steps on plan, %" PRIu64 " off; %s swapped by the plan, %s paged",
-            s->steps_on_plan, s->steps_off_plan, ebb_size_text(s->swapped_bytes).text,
-            ebb_size_text(s->paged_bytes).text);
+    SAY("%" PRIu64 " steps on plan, %" PRIu64 " off; %s swapped by the plan, %s paged",
+        s->steps_on_plan, s->steps_off_plan, ebb_size_text(s->swapped_bytes).text,
+        ebb_size_text(s->paged_bytes).text);
     if (s->plans)
-        ebb_say("made %" PRIu64 " plan%s as it ran, in %s", s->plans, s->plans > 1 ? "s" : "",
-                ebb_duration_text(s->planning_ns).text);
-    ebb_say("peak %s (predicted %s)", ebb_size_text(s->peak_bytes).text,
-            ebb_size_text(s->predicted_bytes).text);
-    say_outside(s);
+        SAY("made %" PRIu64 " plan%s as it ran, in %s", s->plans, s->plans > 1 ? "s" : "",
+            ebb_duration_text(s->planning_ns).text);
+    SAY("peak %s (predicted %s)", ebb_size_text(s->peak_bytes).text,
+        ebb_size_text(s->predicted_bytes).text);
+    say_outside(s, who);
     int64_t steps = (int64_t)s->steps_on_plan;
     if (steps)
-        ebb_say("a step on plan took %s (predicted %s), of which %s went on swaps",
-                ebb_duration_text(s->on_plan_ns / steps).text,
-                ebb_duration_text(s->predicted_step_ns).text,
-                ebb_duration_text(s->stall_ns / steps).text);
+        SAY("a step on plan took %s (predicted %s), of which %s went on swaps",
+            ebb_duration_text(s->on_plan_ns / steps).text,
+            ebb_duration_text(s->predicted_step_ns).text,
+            ebb_duration_text(s->stall_ns / steps).text);
     if (engaged && s->joins > EBB_MAX(s->plans, 1))
-        ebb_say("it joined the plan %" PRIu64 " times; it was last off it because %.*s", s->joins,
-                reason_length, s->reason);
+        SAY("it joined the plan %" PRIu64 " times; it was last off it because %.*s", s->joins,
+            reason_length, s->reason);
+}
+
+void ebb_summary_say(const ebb_summary *s, bool quiet) {
+    say(s, "", quiet);
+}
+
+void ebb_summary_say_of_gpu(const ebb_summary *s, bool quiet) {
+    char who[32];
+    snprintf(who, sizeof who, "GPU %" PRId64 ": ", s->gpu);
+    say(s, who, quiet);
 }

@@ -18,6 +18,7 @@ typedef struct {
     uint64_t predicted_bytes; /* 0 without a plan */
     int64_t predicted_step_ns;
     int64_t on_plan_ns, stall_ns; /* summed over the steps on plan */
+    int64_t gpu;                  /* -1 for the host */
     uint64_t on_device;           /* the rest is a GPU's, and so are the three below */
     uint64_t host_bytes;          /* the most that held copies */
     uint64_t outside_bytes;       /* the most seen in use on the device beside the budget */
@@ -42,5 +43,6 @@ static inline void ebb_summary_count_off_plan(ebb_summary *s) {
 
 /* Says what there is to say. With `quiet`, only what went wrong. */
 void ebb_summary_say(const ebb_summary *summary, bool quiet);
+void ebb_summary_say_of_gpu(const ebb_summary *summary, bool quiet); /* each line names it */
 
 #endif

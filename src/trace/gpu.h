@@ -12,6 +12,14 @@
 #define EBB_HOST_ORDINAL 256 /* in a profiler's trace, the CPU is one more device */
 #define EBB_MAX_NOTES 50     /* of gaps, and of other notes */
 
+#define EBB_MAX_GPUS 32 /* that a live process can have looked after */
+#define EBB_ALL_GPUS UINT32_MAX
+typedef uint32_t ebb_gpu_set;
+
+static inline ebb_gpu_set ebb_gpu_bit(int device) {
+    return device >= 0 && device < EBB_MAX_GPUS ? UINT32_C(1) << device : 0;
+}
+
 #define EBB_GAP_WARNING "warning: this recording will yield placement only: %s"
 #define EBB_BYPASS_TEXT "%.300s went round the interposer"
 

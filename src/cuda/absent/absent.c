@@ -34,6 +34,18 @@ void ebb_cuda_get_usage(ebb_cuda_usage *usage) {
     *usage = (ebb_cuda_usage){.device = -1};
 }
 
+void ebb_cuda_get_usage_on(int device, ebb_cuda_usage *usage) {
+    ebb_cuda_get_usage(usage);
+}
+
+int ebb_cuda_device_of(const void *address) {
+    return -1;
+}
+
+ebb_gpu_set ebb_gpus_marked(void) {
+    return 0;
+}
+
 void ebb_cuda_use_on(const void *block, void *stream) {}
 void ebb_cuda_keep(const void *address) {}
 void ebb_cuda_note_alloc(int device, const void *block, size_t size_bytes, void *stream) {}
@@ -42,5 +54,6 @@ void ebb_cuda_note_pool(int device, int64_t change_bytes) {}
 void ebb_cuda_op_begin(const ebb_cuda_op *op) {}
 void ebb_cuda_op_end(void) {}
 void ebb_cuda_trim(void) {}
-void ebb_gpu_step(void) {}
+void ebb_cuda_end_step_on(int device) {}
+void ebb_gpus_step(ebb_gpu_set gpus) {}
 // NOLINTEND(misc-unused-parameters)

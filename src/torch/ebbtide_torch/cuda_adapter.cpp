@@ -14,7 +14,6 @@ class Watcher final : public Forwarder {
         const auto *block = reinterpret_cast<const void *>(entry.addr_);
         switch (entry.action_) {
         case caching::TraceEntry::ALLOC:
-            claim_device(entry.device_);
             block_born(block);
             return ebb_cuda_note_alloc(entry.device_, block, entry.size_, entry.stream_);
         case caching::TraceEntry::FREE_REQUESTED:
@@ -44,7 +43,7 @@ class Watcher final : public Forwarder {
     void recordStream(const c10::DataPtr &data, c10::cuda::CUDAStream stream) override {
         native->recordStream(data, stream);
         if (data && data.get_deleter() == native->raw_deleter())
-            ebb_cuda_use_on(data.get(), stream.stream());
+            use_on(data, stream);
     }
 
     caching::ShareableHandle shareIpcHandle(void *block) override {

@@ -21,6 +21,7 @@ class Ledger {
                                        &Stats::allocated_bytes, &Stats::active_bytes,
                                        &Stats::requested_bytes, &Stats::reserved_bytes};
 
+    int device;
     Stats sum;    // of the SHARED fields
     Stats native; // as last seen
     int64_t reserved_bytes = 0, failures = 0;
@@ -43,6 +44,8 @@ class Ledger {
     }
 
   public:
+    explicit Ledger(int device) : device(device) {}
+
     static int64_t rounded(size_t size_bytes) {
         constexpr size_t unit = c10::CachingAllocator::kMinBlockSize;
         return (size_bytes + unit - 1) / unit * unit;
@@ -67,7 +70,7 @@ class Ledger {
 
     void read_usage() {
         ebb_cuda_usage usage;
-        ebb_cuda_get_usage(&usage);
+        ebb_cuda_get_usage_on(device, &usage);
         const auto now_bytes = static_cast<int64_t>(usage.reserved_bytes);
         change(sum.reserved_bytes, StatType::LARGE_POOL, now_bytes - reserved_bytes);
         reserved_bytes = now_bytes;

@@ -74,35 +74,37 @@ bool can_vouch_for(const at::RecordFunction &record, const Operands &operands) {
     return starts_with(record.name(), "aten::") && !runs_python;
 }
 
-Operands no_operands() {
-    return {c10::Device(c10::kCUDA, managed_device)};
-}
-
-void *stream_of(const Operands &operands) {
-    if (operands.accesses.empty())
-        return nullptr;
-    return c10::cuda::getCurrentCUDAStream(operands.device.index()).stream();
+// Names the blocks that are new to the op, or all if it is just beginning. Each device's are named
+// apart, with its own stream.
+void add_to_op(const at::RecordFunction &record, const Operands &operands, bool beginning) {
+    c10::SmallVector<c10::DeviceIndex, 4> done;
+    c10::SmallVector<ebb_access, 16> fresh;
+    for (size_t first = 0; first < operands.accesses.size(); first++) {
+        const c10::DeviceIndex device = operands.devices[first];
+        if (!operands.accesses[first].address ||
+            std::find(done.begin(), done.end(), device) != done.end())
+            continue;
+        done.push_back(device);
+        void *stream = c10::cuda::getCurrentCUDAStream(device).stream();
+        fresh.clear();
+        for (size_t i = first; i < operands.accesses.size(); i++) {
+            const ebb_access &access = operands.accesses[i];
+            if (operands.devices[i] == device && (!named.add(access.address, stream) || beginning))
+                fresh.push_back(access);
+        }
+        if (fresh.empty())
+            continue;
+        const ebb_cuda_op op{record.name(), nullptr, stream, fresh.data(), fresh.size()};
+        ebb_cuda_op_begin(&op);
+        ebb_cuda_op_end();
+    }
 }
 
 void begin_op(const at::RecordFunction &record, const Operands &operands) {
-    const ebb_cuda_op op{record.name(), site[0] ? site.data() : nullptr, stream_of(operands),
-                         operands.accesses.data(), operands.accesses.size()};
+    const ebb_cuda_op op{record.name(), site[0] ? site.data() : nullptr, nullptr, nullptr, 0};
     named.clear();
-    for (const ebb_access &access : operands.accesses)
-        named.add(access.address, op.stream);
     ebb_cuda_op_begin(&op);
-}
-
-void add_to_op(const at::RecordFunction &record, Operands &operands) {
-    void *stream = stream_of(operands);
-    auto &accesses = operands.accesses;
-    const auto known = [&](const ebb_access &access) { return named.add(access.address, stream); };
-    accesses.erase(std::remove_if(accesses.begin(), accesses.end(), known), accesses.end());
-    if (accesses.empty())
-        return;
-    const ebb_cuda_op op{record.name(), nullptr, stream, accesses.data(), accesses.size()};
-    ebb_cuda_op_begin(&op);
-    ebb_cuda_op_end();
+    add_to_op(record, operands, true);
 }
 
 std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction &record) {
@@ -113,14 +115,14 @@ std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction &record) 
         site = torch::autograd::get_current_graph_task_id() < 0 ? python_site() : Site{};
         outermost = &record;
     }
-    Operands operands = no_operands();
+    Operands operands{c10::kCUDA};
     operands.add_inputs(record);
     if (is_collective(record)) {
         for (const ebb_access &access : operands.accesses)
             ebb_cuda_keep(access.address);
     }
     if (vouched) {
-        add_to_op(record, operands);
+        add_to_op(record, operands, false);
     } else if (can_vouch_for(record, operands)) {
         begin_op(record, operands);
         vouched = &record;
@@ -133,10 +135,10 @@ void on_end(const at::RecordFunction &record, at::ObserverContext *) {
         outermost = nullptr;
     if (!vouched || forked)
         return;
-    Operands operands = no_operands();
+    Operands operands{c10::kCUDA};
     for (const c10::IValue &output : record.outputs())
         operands.add(output, EBB_READ);
-    add_to_op(record, operands);
+    add_to_op(record, operands, false);
     if (vouched == &record) {
         vouched = nullptr;
         ebb_cuda_op_end();
@@ -152,10 +154,12 @@ void watch_operators() {
                               .scopes({at::RecordScope::FUNCTION}));
 }
 
-void claim_device(c10::DeviceIndex device) {
-    c10::DeviceIndex first = managed_device;
-    if (first < 0)
-        managed_device.compare_exchange_strong(first, device);
+void use_on(const c10::DataPtr &data, c10::cuda::CUDAStream stream) {
+    const bool elsewhere = stream.device() != data.device();
+    if (elsewhere)
+        ebb_cuda_keep(data.get());
+    if (!elsewhere || stream.stream()) // the library would take null for the block's own device's
+        ebb_cuda_use_on(data.get(), stream.stream());
 }
 
 void block_born(const void *block) {

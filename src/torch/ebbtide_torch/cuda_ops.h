@@ -2,19 +2,17 @@
 #ifndef EBBTIDE_TORCH_CUDA_OPS_H
 #define EBBTIDE_TORCH_CUDA_OPS_H
 
-#include <c10/core/Device.h>
-
-#include <atomic>
+#include <c10/core/Allocator.h>
+#include <c10/cuda/CUDAStream.h>
 
 namespace ebbtide {
 
-inline std::atomic<c10::DeviceIndex> managed_device{-1}; // that of the first block
-inline bool forked = false;                              // CUDA is dead in this process
+inline bool forked = false; // CUDA is dead in this process
 
 void watch_operators();
 
-// Has no effect after the first time.
-void claim_device(c10::DeviceIndex device);
+// As in recordStream.
+void use_on(const c10::DataPtr &data, c10::cuda::CUDAStream stream);
 
 // This thread has allocated a block, perhaps where another has just been.
 void block_born(const void *block);

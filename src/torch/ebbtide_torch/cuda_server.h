@@ -1,5 +1,5 @@
 // The allocator of a process that runs under a plan or a budget. ebbtide serves what it can, and
-// torch's own allocator the rest: private pools, captured graphs and other devices.
+// torch's own allocator the rest: private pools and captured graphs.
 #ifndef EBBTIDE_TORCH_CUDA_SERVER_H
 #define EBBTIDE_TORCH_CUDA_SERVER_H
 
@@ -8,6 +8,7 @@
 #include "cuda_ops.h"
 
 #include <algorithm>
+#include <deque>
 #include <mutex>
 
 namespace ebbtide {
@@ -19,15 +20,23 @@ class Server final : public Forwarder {
         std::function<bool(cudaStream_t)> applies;
     };
 
+    struct Account {
+        explicit Account(DeviceIndex device) : device(device), ledger(device) {}
+
+        const DeviceIndex device;
+        Ledger ledger;                                   // under the mutex
+        std::atomic<bool> served{false};                 // ebbtide has taken the device on
+        std::atomic<uint64_t> allowed_bytes{UINT64_MAX}; // by set_per_process_memory_fraction
+    };
+
     static inline Server *only = nullptr;
 
     // Never held in a call to torch's allocator, which can free blocks under its own lock.
     std::mutex mutex;
-    Ledger ledger;
+    std::deque<Account> accounts; // by device; fixed by init
     std::vector<Diversion> diversions;
     std::vector<caching::OutOfMemoryObserver> observers;
     c10::DeleterFnPtr native_deleter = nullptr;
-    std::atomic<uint64_t> allowed_bytes{UINT64_MAX}; // by set_per_process_memory_fraction
 
     // One deleter for both kinds of block: CUDA graph trees, and raw_deallocate, expect every
     // storage's to be raw_deleter().
@@ -43,13 +52,20 @@ class Server final : public Forwarder {
         return ebb_cuda_find(address, nullptr) != 0;
     }
 
+    bool serves(DeviceIndex device) const {
+        return device >= 0 && static_cast<size_t>(device) < accounts.size() &&
+               accounts[device].served;
+    }
+
     void settle() {
-        if (managed_device < 0)
-            return;
-        const caching::DeviceStats stats = native->getDeviceStats(managed_device);
-        const std::lock_guard lock(mutex);
-        ledger.absorb(stats);
-        ledger.read_usage();
+        for (Account &account : accounts) {
+            if (!account.served)
+                continue;
+            const caching::DeviceStats stats = native->getDeviceStats(account.device);
+            const std::lock_guard lock(mutex);
+            account.ledger.absorb(stats);
+            account.ledger.read_usage();
+        }
     }
 
     bool is_diverted(DeviceIndex device, cudaStream_t stream) {
@@ -59,43 +75,46 @@ class Server final : public Forwarder {
         });
     }
 
-    void count(void *block, size_t size_bytes, int64_t sign) {
+    void count(DeviceIndex device, void *block, size_t size_bytes, int64_t sign) {
         std::unique_lock lock(mutex);
+        Ledger &ledger = accounts[device].ledger;
         ledger.count(size_bytes, sign);
         const size_t allocated = ledger.total_allocated_bytes();
         const size_t reserved = ledger.total_reserved_bytes();
         lock.unlock();
         c10::reportMemoryUsageToProfiler(block, sign * Ledger::rounded(size_bytes), allocated,
-                                         reserved, {c10::kCUDA, managed_device});
+                                         reserved, {c10::kCUDA, device});
     }
 
-    ebb_cuda_usage usage_within_fraction() const {
+    ebb_cuda_usage usage_within_fraction(DeviceIndex device) const {
         ebb_cuda_usage usage;
-        ebb_cuda_get_usage(&usage);
-        usage.limit_bytes = std::min<uint64_t>(usage.limit_bytes, allowed_bytes);
+        ebb_cuda_get_usage_on(device, &usage);
+        usage.limit_bytes = std::min<uint64_t>(usage.limit_bytes, accounts[device].allowed_bytes);
         return usage;
     }
 
-    void read_fraction() {
-        const double fraction = native->getMemoryFraction(managed_device);
-        const auto total_bytes = static_cast<double>(getMemoryInfo(managed_device).second);
-        allowed_bytes = fraction < 1 ? static_cast<uint64_t>(fraction * total_bytes) : UINT64_MAX;
+    void read_fraction(DeviceIndex device) {
+        const double fraction = native->getMemoryFraction(device);
+        const auto total_bytes = static_cast<double>(getMemoryInfo(device).second);
+        accounts[device].allowed_bytes =
+            fraction < 1 ? static_cast<uint64_t>(fraction * total_bytes) : UINT64_MAX;
     }
 
     uint64_t reserved_bytes(DeviceIndex device) {
-        return usage_within_fraction().reserved_bytes +
+        return usage_within_fraction(device).reserved_bytes +
                native->getDeviceStats(device).reserved_bytes[0].current;
     }
 
     // As in torch, the fraction bounds what is reserved. Only a budget makes blocks move out.
     ebb_cuda_answer ask(DeviceIndex device, size_t size_bytes, cudaStream_t stream, void **block) {
         const ebb_cuda_answer answer = ebb_cuda_alloc(device, size_bytes, stream, block);
-        if (answer != EBB_CUDA_DECLINED && managed_device < 0) {
-            claim_device(device);
-            read_fraction();
+        if (answer != EBB_CUDA_DECLINED && !accounts[device].served) {
+            accounts[device].served = true;
+            read_fraction(device);
             settle();
         }
-        if (answer != EBB_CUDA_SERVED || allowed_bytes == UINT64_MAX || fits_fraction(device))
+        if (answer != EBB_CUDA_SERVED || accounts[device].allowed_bytes == UINT64_MAX ||
+            fits_fraction(device))
             return answer;
         ebb_cuda_free(*block);
         ebb_cuda_trim();
@@ -104,9 +123,9 @@ class Server final : public Forwarder {
 
     // Pages that hold no block do not count.
     bool fits_fraction(DeviceIndex device) {
-        if (reserved_bytes(device) > allowed_bytes)
+        if (reserved_bytes(device) > accounts[device].allowed_bytes)
             ebb_cuda_trim();
-        return reserved_bytes(device) <= allowed_bytes;
+        return reserved_bytes(device) <= accounts[device].allowed_bytes;
     }
 
     // Dead graphs and pools keep their memory until asked.
@@ -119,9 +138,10 @@ class Server final : public Forwarder {
 
     [[noreturn]] void fail(DeviceIndex device, size_t size_bytes) {
         using c10::CachingAllocator::format_size;
-        const ebb_cuda_usage usage = usage_within_fraction();
+        const ebb_cuda_usage usage = usage_within_fraction(device);
         const auto [free_bytes, total_bytes] = getMemoryInfo(device);
         std::unique_lock lock(mutex);
+        Ledger &ledger = accounts[device].ledger;
         ledger.count_failure();
         const size_t allocated = ledger.total_allocated_bytes();
         const auto to_tell = observers;
@@ -140,7 +160,8 @@ class Server final : public Forwarder {
 
     // Null if the request is for torch's allocator.
     void *serve(DeviceIndex device, size_t size_bytes, cudaStream_t stream) {
-        if (!size_bytes || forked || !native->isEnabled() || is_diverted(device, stream))
+        if (!size_bytes || forked || accounts.empty() || !native->isEnabled() ||
+            is_diverted(device, stream))
             return nullptr;
         void *block = nullptr;
         ebb_cuda_answer answer = ask(device, size_bytes, stream, &block);
@@ -151,7 +172,7 @@ class Server final : public Forwarder {
         if (answer == EBB_CUDA_EXHAUSTED)
             fail(device, size_bytes);
         block_born(block);
-        count(block, size_bytes, 1);
+        count(device, block, size_bytes, 1);
         return block;
     }
 
@@ -163,7 +184,9 @@ class Server final : public Forwarder {
     void init(int device_count) override {
         native->init(device_count);
         static std::once_flag once;
-        std::call_once(once, [this] {
+        std::call_once(once, [this, device_count] {
+            for (int device = 0; device < device_count; device++)
+                accounts.emplace_back(device);
             native_deleter = native->raw_deleter();
             watch_operators();
         });
@@ -198,8 +221,8 @@ class Server final : public Forwarder {
     void raw_delete(void *block) override {
         if (!block || forked)
             return;
-        if (const size_t size_bytes = ebb_cuda_free(block)) {
-            count(block, size_bytes, -1);
+        if (const int device = ebb_cuda_device_of(block); device >= 0) {
+            count(static_cast<DeviceIndex>(device), block, ebb_cuda_free(block), -1);
         } else {
             native->raw_delete(block);
             settle();
@@ -210,15 +233,15 @@ class Server final : public Forwarder {
         if (!data || data.get_deleter() != &release)
             return native->recordStream(data, stream);
         if (is_ours(data.get()))
-            return ebb_cuda_use_on(data.get(), stream.stream());
+            return use_on(data, stream);
         // torch ignores a block with another's deleter. With no context, this one frees nothing.
         native->recordStream({data.get(), nullptr, native_deleter, data.device()}, stream);
     }
 
     void setMemoryFraction(double fraction, DeviceIndex device) override {
         native->setMemoryFraction(fraction, device);
-        if (device == managed_device)
-            read_fraction();
+        if (serves(device))
+            read_fraction(device);
     }
 
     void emptyCache(MempoolId_t pool) override {
@@ -231,35 +254,35 @@ class Server final : public Forwarder {
     // cuDNN tries no algorithm whose workspace is larger. Other blocks can be moved out to make
     // room, so the answer does not depend on them, and the choice stays close to the recording's.
     void cacheInfo(DeviceIndex device, size_t *largest_bytes) override {
-        if (device != managed_device)
+        if (!serves(device))
             return native->cacheInfo(device, largest_bytes);
-        const ebb_cuda_usage usage = usage_within_fraction();
+        const ebb_cuda_usage usage = usage_within_fraction(device);
         const uint64_t room_bytes = getMemoryInfo(device).first + usage.reserved_bytes;
         *largest_bytes = std::max<size_t>(*largest_bytes, std::min(usage.limit_bytes, room_bytes));
     }
 
     caching::DeviceStats getDeviceStats(DeviceIndex device) override {
-        if (device != managed_device)
+        if (!serves(device))
             return native->getDeviceStats(device);
         settle();
         const std::lock_guard lock(mutex);
-        return ledger.stats();
+        return accounts[device].ledger.stats();
     }
 
     void resetAccumulatedStats(DeviceIndex device) override {
         native->resetAccumulatedStats(device);
         settle();
         const std::lock_guard lock(mutex);
-        if (device == managed_device)
-            ledger.reset_accumulated();
+        if (serves(device))
+            accounts[device].ledger.reset_accumulated();
     }
 
     void resetPeakStats(DeviceIndex device) override {
         native->resetPeakStats(device);
         settle();
         const std::lock_guard lock(mutex);
-        if (device == managed_device)
-            ledger.reset_peaks();
+        if (serves(device))
+            accounts[device].ledger.reset_peaks();
     }
 
     void attachOutOfMemoryObserver(caching::OutOfMemoryObserver observer) override {

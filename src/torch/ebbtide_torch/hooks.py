@@ -59,6 +59,14 @@ def attach_cuda(library: ctypes.CDLL) -> None:
     torch.cuda._lazy_call(at_first_use)
 
 
+def gpus_of(optimizer: torch.optim.Optimizer) -> set[int]:
+    """Those that hold its parameters, where there is a choice."""
+    if not torch.cuda.is_initialized() or torch.cuda.device_count() < 2:
+        return set()
+    groups = optimizer.param_groups
+    return {p.get_device() for group in groups for p in group["params"] if p.is_cuda}
+
+
 @functools.cache
 def install() -> None:
     """Route tensors and operators through ebbtide, and mark a step after each optimizer's."""
@@ -68,7 +76,9 @@ def install() -> None:
     ctypes.CDLL(str(build.adapter())).ebb_torch_install()
     attach_cuda(library)
 
-    def mark_step(*_: object) -> None:
+    def mark_step(optimizer: torch.optim.Optimizer, *_: object) -> None:
+        for device in gpus_of(optimizer):
+            library.ebb_cuda_end_step_on(device)
         library.ebb_step()
 
     register_optimizer_step_post_hook(mark_step)

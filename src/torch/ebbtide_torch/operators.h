@@ -20,13 +20,14 @@ struct Span {
     size_t size_bytes;
 };
 
-// The accesses to one device's memory.
+// The accesses to one kind of device's memory.
 struct Operands {
-    c10::Device device;
+    c10::DeviceType type;
     c10::SmallVector<ebb_access, 16> accesses{};
-    bool elsewhere = false;             // some tensor has memory on another device
-    bool in_python = false;             // some tensor has a __torch_dispatch__
-    std::vector<Span> *spans = nullptr; // if set, it gets the storage of each access
+    c10::SmallVector<c10::DeviceIndex, 16> devices{}; // of each
+    bool elsewhere = false;                           // some tensor has memory on another kind
+    bool in_python = false;                           // some tensor has a __torch_dispatch__
+    std::vector<Span> *spans = nullptr;               // if set, it gets the storage of each access
 
     // Asks for the pointer in the one way that neither throws for a fake tensor nor copies a lazy
     // one.
@@ -36,11 +37,13 @@ struct Operands {
         if (const c10::Storage &storage = impl->unsafe_storage()) {
             const c10::DataPtr &data =
                 storage.unsafeGetStorageImpl()->_mutable_data_ptr_no_checks();
-            if (data.device() == device)
+            const bool here = data.device().type() == type;
+            elsewhere |= !here;
+            if (here) {
                 accesses.push_back({data.get(), mode});
-            else
-                elsewhere = true;
-            if (spans && data.device() == device && data.get())
+                devices.push_back(data.device().index());
+            }
+            if (spans && here && data.get())
                 spans->push_back({data.get(), storage.nbytes()});
         } else if (const auto *coo = dynamic_cast<const at::SparseTensorImpl *>(impl)) {
             add_tensor(coo->indices(), mode);

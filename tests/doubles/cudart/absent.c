@@ -7,7 +7,6 @@ enum { NOT_SUPPORTED = 801 };
         return NOT_SUPPORTED;                                                                      \
     }
 
-ABSENT(cudaDeviceEnablePeerAccess)
 ABSENT(cudaDeviceGetDefaultMemPool)
 ABSENT(cudaDeviceGetPCIBusId)
 ABSENT(cudaFreeAsync)

@@ -50,9 +50,13 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int *leastPriority, int *greatestPr
 }
 
 cudaError_t cudaDeviceCanAccessPeer(int *canAccessPeer, int device, int peerDevice) {
-    (void)device, (void)peerDevice;
-    *canAccessPeer = 0;
-    return cudaSuccess;
+    return DRIVER_WITHOUT_CONTEXT(cuDeviceCanAccessPeer, canAccessPeer, device, peerDevice);
+}
+
+cudaError_t cudaDeviceEnablePeerAccess(int peerDevice, unsigned flags) {
+    CUcontext peer;
+    TRY(runtime_primary(peerDevice, &peer));
+    return DRIVER(cuCtxEnablePeerAccess, peer, flags);
 }
 
 cudaError_t cudaDeviceSynchronize(void) {

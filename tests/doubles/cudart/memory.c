@@ -55,8 +55,10 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaM
 
 cudaError_t cudaMemcpyPeerAsync(void *dst, int dstDevice, const void *src, int srcDevice,
                                 size_t count, cudaStream_t stream) {
-    (void)dstDevice, (void)srcDevice;
-    return cudaMemcpyAsync(dst, src, count, cudaMemcpyDefault, stream);
+    CUcontext to, from;
+    TRY(runtime_primary(dstDevice, &to));
+    TRY(runtime_primary(srcDevice, &from));
+    return DRIVER(cuMemcpyPeerAsync, (CUdeviceptr)dst, to, (CUdeviceptr)src, from, count, stream);
 }
 
 cudaError_t cudaMemcpy2DAsync(void *dst, size_t dpitch, const void *src, size_t spitch,

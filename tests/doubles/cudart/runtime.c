@@ -49,13 +49,19 @@ cudaError_t runtime_result(int code) {
     return (cudaError_t)code;
 }
 
-cudaError_t cudaSetDevice(int device) {
+cudaError_t runtime_primary(int device, CUcontext *context) {
     if (device < 0 || device >= MOST_DEVICES)
         return runtime_result(cudaErrorInvalidDevice);
-    CUcontext context = primaries[device];
-    if (!context)
-        TRY(DRIVER_WITHOUT_CONTEXT(cuDevicePrimaryCtxRetain, &context, device));
-    primaries[device] = context;
+    *context = primaries[device];
+    if (!*context)
+        TRY(DRIVER_WITHOUT_CONTEXT(cuDevicePrimaryCtxRetain, context, device));
+    primaries[device] = *context;
+    return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device) {
+    CUcontext context;
+    TRY(runtime_primary(device, &context));
     own_device = device;
     return DRIVER_WITHOUT_CONTEXT(cuCtxSetCurrent, context);
 }

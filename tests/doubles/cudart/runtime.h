@@ -16,6 +16,8 @@
  * primary context of the thread's device current. */
 CUresult runtime_enter(const char *name, void *_Atomic *slot, int needs_context);
 
+cudaError_t runtime_primary(int device, CUcontext *context);
+
 /* Keeps an error for cudaGetLastError. The two APIs give their codes the same numbers. */
 cudaError_t runtime_result(int code);
 

@@ -133,6 +133,33 @@ DBL_STREAM_ENTRY(cuMemFreeAsync, _ptsz, 11020, DBL_CONTEXT, (CUdeviceptr address
     return submit_pool_work(stream, DBL_FREE, mapping);
 }
 
+/* Each device has one pool, whose handle is the address of its set of peers. */
+static uint32_t pool_peers[DBL_DEVICES];
+
+uint32_t dbl_pool_peers(int device) {
+    return pool_peers[device];
+}
+
+DBL_ENTRY(cuDeviceGetDefaultMemPool, 11020, DBL_INIT, (CUmemoryPool * pool, CUdevice device),
+          (pool, device)) {
+    DBL_REQUIRE(pool, INVALID_VALUE);
+    DBL_TRY(dbl_check_device(device));
+    *pool = (CUmemoryPool)&pool_peers[device];
+    return CUDA_SUCCESS;
+}
+
+DBL_ENTRY(cuMemPoolSetAccess, 11020, DBL_INIT,
+          (CUmemoryPool pool, const CUmemAccessDesc *accesses, size_t count),
+          (pool, accesses, count)) {
+    DBL_REQUIRE((uintptr_t)pool - (uintptr_t)pool_peers < sizeof pool_peers && accesses,
+                INVALID_VALUE);
+    DBL_REQUIRE(count == 1 && accesses->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE, NOT_SUPPORTED);
+    DBL_TRY(dbl_check_device(accesses->location.id));
+    DBL_REQUIRE(!dbl_set.no_peers, INVALID_DEVICE);
+    *(uint32_t *)pool |= 1U << accesses->location.id;
+    return CUDA_SUCCESS;
+}
+
 static CUresult allocate_pinned(void **address, size_t size) {
     DBL_REQUIRE(address, INVALID_VALUE);
     *address = NULL;

@@ -100,6 +100,7 @@ __attribute__((constructor)) static void read_settings(void) {
         .kernel_ns = cuda_double_setting("KERNEL_NS", 20000),
         .link_bytes_per_s = cuda_double_setting("LINK_BYTES_PER_S", 25000000000),
         .latency_ns = cuda_double_setting("LATENCY_NS", 5000),
+        .no_peers = cuda_double_setting("NO_PEERS", 0),
         .null_launch = cuda_double_setting("NULL_LAUNCH", 0),
     };
     if (dbl_set.devices > DBL_DEVICES)

@@ -16,7 +16,7 @@ enum { DBL_VERSION = 13000, DBL_DEVICES = 16 };
 typedef struct {
     uint64_t seed, devices, device_bytes, pinned_bytes, mappings, granularity, no_host_handles;
     uint64_t free_waits, poison, ready_percent, kernel_ns, link_bytes_per_s, latency_ns;
-    uint64_t null_launch;
+    uint64_t null_launch, no_peers;
 } dbl_settings;
 
 extern dbl_settings dbl_set;

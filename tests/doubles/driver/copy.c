@@ -3,7 +3,7 @@
 
 enum { CHUNK_BYTES = 1 << 18, DEVICE_BYTES_PER_NS = 1500 };
 
-typedef enum { ANYWHERE, ON_HOST, ON_DEVICE } side;
+typedef enum { ANYWHERE, ON_HOST, ON_DEVICE, ON_PEER } side;
 typedef enum { ASYNCHRONOUS, SYNCHRONOUS } manner;
 
 static _Alignas(8) unsigned char chunk[CHUNK_BYTES];
@@ -36,7 +36,7 @@ static CUresult place_of(uint64_t address, uint64_t size, side wanted, dbl_place
     const dbl_mapping *mapping = dbl_mapping_at(address);
     if (!mapping) {
         *place = DBL_PAGEABLE;
-        bool valid = address && wanted != ON_DEVICE;
+        bool valid = address && wanted < ON_DEVICE;
         valid = valid && !dbl_is_reserved(address) && !dbl_is_in_heap(address);
         return valid ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
     }
@@ -49,6 +49,15 @@ static CUresult place_of(uint64_t address, uint64_t size, side wanted, dbl_place
         mapping = mapping->origin == DBL_MAPPED ? dbl_mapping_at(end) : NULL;
     }
     return CUDA_ERROR_INVALID_VALUE;
+}
+
+/* Only a peer copy finds a way to a mapping that the stream's device has no access to. */
+static CUresult check_access(const dbl_stream *stream, uint64_t address) {
+    const dbl_mapping *mapping = dbl_mapping_at(address);
+    DBL_REQUIRE(!mapping || mapping->origin != DBL_MAPPED ||
+                    mapping->readable >> stream->context->device & 1,
+                INVALID_VALUE);
+    return CUDA_SUCCESS;
 }
 
 static uint64_t duration_ns(uint64_t bytes, bool within_device) {
@@ -66,6 +75,10 @@ static CUresult copy_rows(dbl_transfer copy, side to_side, side from_side, CUstr
         return CUDA_SUCCESS;
     DBL_TRY(place_of(copy.to, (copy.rows - 1) * copy.to_pitch + copy.width, to_side, &to));
     DBL_TRY(place_of(copy.from, (copy.rows - 1) * copy.from_pitch + copy.width, from_side, &from));
+    if (to_side != ON_PEER) {
+        DBL_TRY(check_access(stream, copy.to));
+        DBL_TRY(check_access(stream, copy.from));
+    }
     bool captured = stream->branch.id, stages = from == DBL_PAGEABLE && !captured;
     if (how == SYNCHRONOUS && (stages || captured))
         DBL_TRY(dbl_synchronize(stream));
@@ -107,6 +120,27 @@ COPIES(cuMemcpy, cuMemcpyAsync, 4000, CUdeviceptr, CUdeviceptr, ANYWHERE, ANYWHE
 COPIES(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, 3020, CUdeviceptr, const void *, ON_DEVICE, ON_HOST)
 COPIES(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, 3020, void *, CUdeviceptr, ON_HOST, ON_DEVICE)
 COPIES(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, 3020, CUdeviceptr, CUdeviceptr, ON_DEVICE, ON_DEVICE)
+
+static CUresult copy_peer(dbl_transfer copy, CUcontext to, CUcontext from, CUstream stream,
+                          manner how) {
+    DBL_REQUIRE(dbl_handle_find(DBL_A_CONTEXT, to) && dbl_handle_find(DBL_A_CONTEXT, from),
+                INVALID_CONTEXT);
+    return copy_rows(copy, ON_PEER, ON_PEER, stream, how);
+}
+
+DBL_STREAM_ENTRY(cuMemcpyPeer, _ptds, 4000, DBL_CONTEXT,
+                 (CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context,
+                  size_t size),
+                 (to, to_context, from, from_context, size)) {
+    return copy_peer(one_row(to, from, size), to_context, from_context, NULL, SYNCHRONOUS);
+}
+
+DBL_STREAM_ENTRY(cuMemcpyPeerAsync, _ptsz, 4000, DBL_CONTEXT,
+                 (CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context,
+                  size_t size, CUstream stream),
+                 (to, to_context, from, from_context, size, stream)) {
+    return copy_peer(one_row(to, from, size), to_context, from_context, stream, ASYNCHRONOUS);
+}
 
 static CUresult copy_2d(const CUDA_MEMCPY2D *copy, CUstream stream, manner how) {
     DBL_REQUIRE(copy, INVALID_VALUE);

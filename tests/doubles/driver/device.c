@@ -76,7 +76,7 @@ DBL_ENTRY(cuDeviceCanAccessPeer, 4000, DBL_INIT, (int *can, CUdevice device, CUd
     DBL_REQUIRE(can, INVALID_VALUE);
     DBL_TRY(dbl_check_device(device));
     DBL_TRY(dbl_check_device(peer));
-    *can = device != peer;
+    *can = device != peer && !dbl_set.no_peers;
     return CUDA_SUCCESS;
 }
 

@@ -14,6 +14,7 @@
  * Settings are environment variables, CUDA_DOUBLE_ and then (with the default):
  *   SEED (1)               of the schedule
  *   DEVICES (1)            with 0, cuInit gives CUDA_ERROR_NO_DEVICE
+ *   NO_PEERS (0)           1 lets no device map another's memory
  *   DEVICE_BYTES (16 GiB)  of each device
  *   PINNED_BYTES (16 GiB)  pinned memory and host-located handles together
  *   MAPPINGS (500000)      accessible at once

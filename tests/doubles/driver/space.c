@@ -53,6 +53,8 @@ static bool may_use(const dbl_mapping *mapping, bool writes) {
     uint32_t own = 1U << work->context->device;
     if (mapping->origin == DBL_ALLOCATED)
         own |= work->context->peers;
+    if (mapping->origin == DBL_POOLED)
+        allowed |= dbl_pool_peers(mapping->memory->device);
     return mapping->serial < work->serial &&
            allowed & (work->record.kind == DBL_KERNEL ? own : UINT32_MAX);
 }

@@ -72,6 +72,9 @@ uint64_t dbl_reserve(uint64_t size, uint64_t alignment, uint64_t hint);
 bool dbl_is_reserved(uint64_t address);
 bool dbl_is_in_heap(uint64_t address);
 
+/* A bit for each other device that may use this one's stream-ordered memory. */
+uint32_t dbl_pool_peers(int device);
+
 void dbl_drop_allocations(const dbl_context *context);
 
 #endif

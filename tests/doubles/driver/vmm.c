@@ -170,6 +170,9 @@ DBL_ENTRY(cuMemSetAccess, 10020, DBL_INIT | DBL_UNSAFE | DBL_TAKES_MEMORY,
                         accesses[i].flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
                     INVALID_VALUE);
         DBL_TRY(dbl_check_device(accesses[i].location.id));
+        int owner = dbl_mapping_at(address)->memory->device;
+        DBL_REQUIRE(!dbl_set.no_peers || owner < 0 || owner == accesses[i].location.id,
+                    INVALID_DEVICE);
     }
     uint64_t wanted = accessible_count;
     for (uint64_t at = address; at < address + size; at += dbl_mapping_at(at)->memory->size)

@@ -227,8 +227,8 @@ def writing_nodes(file: TextIO, steps: Iterable[Step]) -> Iterator[Step]:
             if size:
                 live[name] = (function := next(functions)), size
                 ops.append((function, site, [], live[name]))
-            else:
-                ops[-1][2].append(live.pop(name))
+            elif (freed := live.pop(name)) != ops[-1][3]:
+                ops[-1][2].append(freed)
         for function, site, inputs, output in ops:
             file.write(NODE % (function + 1, site, *listed(inputs), *listed([output]), function))
         yield step

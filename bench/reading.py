@@ -17,16 +17,16 @@ EVENTS, RUNS = 1_000_000, 3
 PYTHON = """
 import json, pickle, sys, time
 print(open("/proc/self/status").read())
-began = time.perf_counter()
+began = time.process_time()
 loaded = (json if sys.argv[1].endswith(".json") else pickle).load(open(sys.argv[1], "rb"))
-print("Seconds:", time.perf_counter() - began)
+print("Seconds:", time.process_time() - began)
 print(open("/proc/self/status").read(), flush=True)
 __import__("os")._exit(0)
 """
 
 
 class Cost(NamedTuple):
-    seconds: float
+    seconds: float  # of the processor; both readers have one thread
     bytes: int  # by which the process's peak grew
 
 
@@ -41,7 +41,7 @@ def compare(name: str, path: Path) -> bool:
     readers = ([BUILD / "bench" / "read"], [sys.executable, "-c", PYTHON])
     runs = [[cost(*reader, path) for reader in readers] for _ in range(RUNS)]
     ours, theirs = map(min, zip(*runs, strict=True))
-    met = ours.seconds < theirs.seconds and ours.bytes < theirs.bytes
+    met: bool = ours.seconds < theirs.seconds and ours.bytes < theirs.bytes
     print_row(
         name + ", missed" * (not met),
         f"{path.stat().st_size / MIB:,.1f} MiB",

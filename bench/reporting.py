@@ -59,11 +59,16 @@ def measure_efficiency() -> bool:
     return check("at least 99% efficient", f"{least:.3%} at worst", least >= 0.99)
 
 
+def processor_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def measure_history(name: str) -> bool:
     INPUTS.mkdir()
     peak_bytes = HISTORIES[name]()
     paths, page = sorted(INPUTS.iterdir()), Path("report.html")
-    os.sync()
+    before = processor_seconds()
     seconds, resident_bytes = timed(
         "report", *map(str, paths), "--json", "-fo", page.name, to="out.json"
     )
@@ -75,6 +80,7 @@ def measure_history(name: str) -> bool:
         name + ", missed" * (not met),
         f"{sum(path.stat().st_size for path in paths) / MIB:,.0f} MiB",
         f"{seconds:.0f} s",
+        f"{processor_seconds() - before:.0f} s",
         f"{resident_bytes / MIB:,.0f} MiB",
         f"{page_bytes / 1e6:.2f} MB",
         "Exact" if exact else "Wrong",
@@ -86,7 +92,8 @@ def measure_history(name: str) -> bool:
 
 def measure() -> bool:
     efficient = measure_efficiency()
-    print_row("History", "File", "Time", "Memory", "Page", "Peak", "Strategies", header=True)
+    columns = ("History", "Files", "Time", "Processor", "Memory", "Page", "Peak", "Strategies")
+    print_row(*columns, header=True)
     results = [measure_history(name) for name in HISTORIES if os.environ.get("HISTORY", "") in name]
     target = "in 60 s and 2 GiB, with a page under 5 MB that has the exact peak"
     return (

@@ -1,5 +1,6 @@
 """Reading PyTorch's memory snapshots: real ones against their ground truth, and made-up ones."""
 
+import gzip
 import pickle
 import random
 import re
@@ -78,6 +79,17 @@ def test_a_complete_history_is_packed_tightly_and_cut_into_training_steps(
     for row in rows:
         assert row["end_bytes"] == pytest.approx(rows[0]["end_bytes"], abs=1024)
         assert row["end_bytes"] < 0.8 * row["peak_bytes"]
+
+
+@pytest.mark.parametrize("name", ["lm-3steps-complete", "lm-amp-3steps-complete"])
+def test_without_stacks_the_period_is_still_a_training_step(name):
+    snapshot = pickle.loads(gzip.decompress(real(name).read_bytes()))
+    events = [event | {"frames": []} for event in snapshot["device_traces"][0]]
+    bare = {"segments": snapshot["segments"], "device_traces": [events]}
+    Path("bare.pickle").write_bytes(pickle.dumps(bare))
+    found, marked = document("info", "bare.pickle"), document("info", real(name))
+    assert (found["steps_kind"], marked["steps_kind"]) == ("repeated", "marked")
+    assert found["period_events"] == marked["period_events"]
 
 
 def test_the_device_that_failed_is_the_one_read():

@@ -1,8 +1,9 @@
-/* Reads a file into traces, as every command begins by doing. Prints the seconds that took, and the
+/* Reads a file into traces, as every command begins by doing. Prints the processor time, and the
  * kernel's account of the process before and after, as bench/reading.py does for Python. */
 #include "formats/input.h"
 
 #include <stdio.h>
+#include <time.h>
 
 static void print_status(void) {
     FILE *file = fopen("/proc/self/status", "r");
@@ -17,10 +18,10 @@ int main(int argc, char **argv) {
     ebb_traces traces = {0};
     ebb_error err;
     print_status();
-    int64_t began_ns = ebb_now_ns();
+    clock_t began = clock();
     ebb_status status = ebb_input_traces((const char *const *)argv + 1, (size_t)argc - 1,
                                          (ebb_pick){.every_device = true}, &traces, &err);
-    printf("Seconds: %.6f\n", (double)(ebb_now_ns() - began_ns) / 1e9);
+    printf("Seconds: %.6f\n", (double)(clock() - began) / CLOCKS_PER_SEC);
     print_status();
     if (status != EBB_OK)
         ebb_say("%s", err.message);

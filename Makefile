@@ -30,7 +30,7 @@ PYTHON_DIR := $(BUILD)/lib/ebbtide/python
 ADAPTER := $(patsubst src/torch/%,$(PYTHON_DIR)/%,$(wildcard src/torch/*/*.* src/torch/*/METADATA)) \
            $(patsubst include/%,$(PYTHON_DIR)/ebbtide_torch/%,$(wildcard include/ebbtide/*.h))
 
-.PHONY: all help venv hook demo test testing unit bench sanitize format lint tidy clean \
+.PHONY: all help venv hook demo test testing unit bench sanitize tsan threaded format lint tidy clean \
         need-build need-python need-test need-lint
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -117,6 +117,13 @@ bench: venv ## Measure against the speed and memory targets; ONLY=name picks a p
 sanitize: ## Run the C tests under AddressSanitizer and UBSan
 	$(MAKE) unit BUILD=$(BUILD)/sanitize \
 	    CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
+
+tsan: venv ## Run the tests of threads under ThreadSanitizer
+	@$(MAKE) --no-print-directory threaded BUILD=$(BUILD)/tsan CFLAGS='-O1 -g -fsanitize=thread'
+
+threaded: all $(CLIENTS)
+	@scripts/venv pytest
+	TSAN_OPTIONS=halt_on_error=1 $(VENV)/python -m pytest -q -m threads
 
 C_FILES = $(shell find src include tests bench examples -name '*.[ch]' -o -name '*.cpp')
 

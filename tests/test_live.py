@@ -19,6 +19,7 @@ def plan_for(*command, budget="50%"):
     return document("plan", "run.db", "--budget", budget, "-o", "plan.db")
 
 
+@pytest.mark.threads
 def test_the_whole_loop():
     plain = run(MLP).stdout
     plan = plan_for(MLP)
@@ -129,6 +130,7 @@ def test_a_full_spool_stops_the_recording_and_not_the_program():
     assert info["steps"] == 5 and info["lost_events"] > 0
 
 
+@pytest.mark.threads
 def test_threads_are_recorded_whole_and_run_safely():
     plan_for(MISBEHAVE, "threads")
     info = document("info", "run.db")

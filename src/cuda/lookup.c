@@ -44,7 +44,10 @@ typedef void *lookup(void *handle, const char *name);
 __asm__(".pushsection .text\n .globl dlsym\n .type dlsym, %function\n .p2align 4\n"
         "dlsym:\n .cfi_startproc\n" BODY ".cfi_endproc\n .size dlsym, . - dlsym\n .popsection");
 
-static lookup *next_lookup(void) {
+/* A sanitizer calls dlsym before it is ready for instrumented code. */
+#define EARLY __attribute__((no_sanitize("address", "thread")))
+
+EARLY static lookup *next_lookup(void) {
     static void *_Atomic next;
     if (!next)
         next = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34");
@@ -137,10 +140,12 @@ static void *look_and_substitute(void *handle, const char *name) {
 }
 
 /* A program that looks for cuInit to learn whether it has a driver must not find ours. */
-__attribute__((used)) lookup *ebb_choose_lookup(void *handle, const char *name) {
-    bool cuda = name && name[0] == 'c' && name[1] == 'u' &&
+EARLY __attribute__((used)) lookup *ebb_choose_lookup(void *handle, const char *name) {
+    if (handle == RTLD_NEXT || !name)
+        return next_lookup();
+    bool cuda = name[0] == 'c' && name[1] == 'u' &&
                 ((name[2] >= 'A' && name[2] <= 'Z') || strncmp(name, "cupti", 5) == 0);
-    if (!(cuda || (name && is_nccls(name))) || handle == RTLD_NEXT)
+    if (!cuda && !is_nccls(name))
         return next_lookup();
     if (handle != RTLD_DEFAULT)
         return look_and_substitute;

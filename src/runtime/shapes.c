@@ -11,7 +11,7 @@ void ebb_shapes_init(ebb_shapes *shapes, const ebb_script *script) {
 static void note(ebb_shapes *shapes, uint64_t mark, uint32_t index) {
     ebb_shape *shape = &shapes->all.at[index];
     uint64_t distance = shape->last_mark ? mark - shape->last_mark : shape->distance;
-    if (distance == 1 || shape->part->workers)
+    if (distance == 1 || shape->distance <= 1 || shape->part->workers)
         shapes->usual = index;
     bool regular = distance > 1 && index && distance == shape->distance;
     *shape = (ebb_shape){shape->part, mark, regular ? mark + distance - 1 : 0, distance};

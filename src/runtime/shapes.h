@@ -1,6 +1,6 @@
 /* Foreseeing which part of a script a worker's next step will be. A step is known by the names of
  * its ops. A shape that came twice at some distance is expected at that distance again; otherwise
- * the usual one is. A wrong guess costs a step off plan. */
+ * the last shape that tends to repeat is. A wrong guess costs a step off plan. */
 #ifndef EBB_RUNTIME_SHAPES_H
 #define EBB_RUNTIME_SHAPES_H
 

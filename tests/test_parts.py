@@ -10,7 +10,7 @@ HOGWILD = BUILD / "tests" / "programs" / "hogwild"
 SHAPES = BUILD / "tests" / "programs" / "shapes"
 SUMMARY = ("--summary", "summary.json", "--force")
 WORKERS, STEPS = 4, 12
-WORKER_BYTES = 12 * (256 << 10)
+WORKER_BYTES = 12 * (128 << 10)
 
 
 def shapes(path):
@@ -44,7 +44,7 @@ def test_each_thread_follows_the_plan_by_itself(how):
 def test_threads_with_different_models_get_a_part_each():
     plan = plan_for(HOGWILD, "mixed")
     assert [part["threads"] for part in (plan, *plan["parts"])] == [WORKERS - 1, 1]
-    assert [row["peak_load_bytes"] for row in shapes("run.db")] == [WORKER_BYTES, 7 * (256 << 10)]
+    assert [row["peak_load_bytes"] for row in shapes("run.db")] == [WORKER_BYTES, 7 * (128 << 10)]
     ran = run_planned(HOGWILD, "mixed")
     assert ran["steps_on_plan"] >= WORKERS * (STEPS - 2)
     assert ran["peak_bytes"] <= plan["footprint_bytes"]
@@ -75,7 +75,7 @@ def test_pytorch_threads_on_shared_parameters():
 
 def test_a_report_on_threads_says_whose_times_it_gives():
     ebbtide("record", "-o", "run.db", "--", HOGWILD, "mixed")
-    text = ebbtide("report", "run.db", "--budget", "8MiB", "--time-limit", "1s").stdout
+    text = ebbtide("report", "run.db", "--budget", "4MiB", "--time-limit", "1s").stdout
     assert "4 training threads" in text
     curve = document("report", "run.db", "--budget", "50%:100%:25%", "--time-limit", "1s", "-o", "page.html")
     assert all(r["footprint_bytes"] <= r["budget_bytes"] for r in curve["results"] if r["fits"])

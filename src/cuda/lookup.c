@@ -44,7 +44,7 @@ typedef void *lookup(void *handle, const char *name);
 __asm__(".pushsection .text\n .globl dlsym\n .type dlsym, %function\n .p2align 4\n"
         "dlsym:\n .cfi_startproc\n" BODY ".cfi_endproc\n .size dlsym, . - dlsym\n .popsection");
 
-/* A sanitizer calls dlsym before it is ready for instrumented code. */
+/* A sanitizer calls dlsym before it is ready for instrumented code, or for libc's. */
 #define EARLY __attribute__((no_sanitize("address", "thread")))
 
 EARLY static lookup *next_lookup(void) {
@@ -115,12 +115,14 @@ void *ebb_find_namesake(const char *name, const char *user, const char *beginnin
     return real;
 }
 
-static bool is_nccls(const char *name) {
-    return strncmp(name, "nccl", 4) == 0;
+EARLY static bool begins(const char *name, const char *prefix) {
+    while (*prefix && *name == *prefix)
+        name++, prefix++;
+    return !*prefix;
 }
 
 static bool is_hollow(const char *name) {
-    return is_nccls(name) ? ebb_nccl_is_hollow(name) : ebb_is_hollow(name);
+    return begins(name, "nccl") ? ebb_nccl_is_hollow(name) : ebb_is_hollow(name);
 }
 
 static void *look_and_substitute(void *handle, const char *name) {
@@ -129,9 +131,9 @@ static void *look_and_substitute(void *handle, const char *name) {
         return NULL;
     if (is_hollow(name) && ebb_is_ours(found)) /* through the handle of the whole program */
         return look_past_us(handle, name);
-    if (is_nccls(name))
+    if (begins(name, "nccl"))
         found = ebb_nccl_substitute(name, found);
-    else if (strncmp(name, "cupti", 5) == 0)
+    else if (begins(name, "cupti"))
         found = ebb_activity_substitute(name, found);
     else
         found = ebb_substitute(name, found);
@@ -143,9 +145,8 @@ static void *look_and_substitute(void *handle, const char *name) {
 EARLY __attribute__((used)) lookup *ebb_choose_lookup(void *handle, const char *name) {
     if (handle == RTLD_NEXT || !name)
         return next_lookup();
-    bool cuda = name[0] == 'c' && name[1] == 'u' &&
-                ((name[2] >= 'A' && name[2] <= 'Z') || strncmp(name, "cupti", 5) == 0);
-    if (!cuda && !is_nccls(name))
+    bool cuda = begins(name, "cu") && ((name[2] >= 'A' && name[2] <= 'Z') || begins(name, "cupti"));
+    if (!cuda && !begins(name, "nccl"))
         return next_lookup();
     if (handle != RTLD_DEFAULT)
         return look_and_substitute;

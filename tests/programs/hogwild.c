@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WORKERS = 4, LAYERS = 10, STEPS = 12, WEIGHTS = 4096, WORDS = 64 * 1024 };
+enum { WORKERS = 4, LAYERS = 10, STEPS = 12, WEIGHTS = 1024, WORDS = 32 * 1024 };
 
 static struct {
     bool unmarked; /* no ebb_step */

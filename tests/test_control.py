@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -29,7 +30,11 @@ def states(target="all"):
 
 
 def door_of(pid):
-    (door,) = (fd for fd in Path(f"/proc/{pid}/fd").iterdir() if "/ebbtide." in link_of(fd))
+    (door,) = (
+        fd
+        for fd in Path(f"/proc/{pid}/fd").iterdir()
+        if re.search(r"/ebbtide[.0-9a-f]+ \(deleted", link_of(fd))
+    )
     return door
 
 

@@ -130,7 +130,17 @@ def test_every_block_is_accounted_for_while_threads_race(way):
     for _, own in itertools.groupby(ends, lambda row: row[0]):
         kinds = [kind for _, kind in own]
         assert kinds == [4, 5] * (len(kinds) // 2)
-    assert len(document("info", "ebbtide.db")["pauses"]) == 100
+    assert len(document("info", "ebbtide.db")["pauses"]) == 50
+    whole, part = (query(name, "SELECT * FROM events") for name in ("ebbtide.db", "dump.db"))
+    assert part and whole[: len(part)] == part
+
+
+def test_threads_that_train_side_by_side():
+    hogwild = PROGRAM.with_name("hogwild")
+    ebbtide("record", "-o", "run.db", "--skip", 12, "--", hogwild)
+    plan = document("plan", "run.db", "--budget", "7500KiB", "-o", "plan.db")
+    assert ebbtide(*RUN, hogwild).stdout == run(hogwild).stdout
+    assert plan["threads"] == 4 and summary()["steps_on_plan"] >= 40
 
 
 @pytest.mark.parametrize("seed", range(2))

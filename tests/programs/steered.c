@@ -1,12 +1,11 @@
 /* Drives its own recorder through the C API, in the way that its argument names:
- *   threads   pauses and resumes while four threads allocate, and hand blocks to each other
+ *   threads   pauses, resumes and dumps while four threads allocate, and hand blocks to each other
  *   forks     the same, and forks meanwhile
  *   leave     ends by pthread_exit, with a thread still at work
  *   close     closes every descriptor, and then listens on a socket of its own
  *   calls     makes each call, and prints what comes back */
 #include <ebbtide/control.h>
 
-#include <dirent.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -15,11 +14,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { THREADS = 4, SLOTS = 64, ROUNDS = 200, BURST = 300 };
+enum { THREADS = 4, SLOTS = 64, ROUNDS = 100, BURST = 300, DURING_DUMP = 20000 };
 
 #define CHECK(condition) check(condition, #condition)
 
@@ -57,15 +57,9 @@ static void *churn(void *seed) {
 
 static int count_sockets(void) {
     int count = 0;
-    DIR *directory = opendir("/proc/self/fd");
-    CHECK(directory);
-    for (const struct dirent *entry; (entry = readdir(directory));) {
-        char link[256] = "";
-        if (strtol(entry->d_name, NULL, 10) > STDERR_FILENO &&
-            readlinkat(dirfd(directory), entry->d_name, link, sizeof link - 1) > 0)
-            count += strstr(link, "socket:") || strstr(link, "/ebbtide.");
-    }
-    closedir(directory);
+    struct stat info;
+    for (int fd = STDERR_FILENO + 1; fd < 256; fd++)
+        count += fstat(fd, &info) == 0 && S_ISSOCK(info.st_mode);
     return count;
 }
 
@@ -83,7 +77,7 @@ static void fork_once(void) {
 static void toggle(bool forking) {
     pthread_t threads[THREADS];
     unsigned seeds[THREADS] = {1, 2, 3, 4};
-    CHECK(ebb_is_active() && count_sockets() == 2);
+    CHECK(ebb_is_active() && count_sockets() == 2); /* the socket and its file */
     for (int i = 0; i < THREADS; i++)
         CHECK(pthread_create(&threads[i], NULL, churn, &seeds[i]) == 0);
     for (int round = 0; round < ROUNDS; round++) {
@@ -94,6 +88,8 @@ static void toggle(bool forking) {
         if (forking)
             fork_once();
     }
+    allowance = DURING_DUMP;
+    free(ebb_ctl_dump(NULL, "dump.db", false));
     allowance = -1;
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);

@@ -16,12 +16,16 @@ PAGED = (
     *("peer", "destroyed-context", "beside-a-capture", "new-function-writes", "free-waits"),
     *("reset", "questions", "pitched", "destroyed-stream", "new-function-reads", "trim", "forked"),
     *("early-peer", "evicted-by-a-thread", "kept", "freed-in-flight", "registered"),
+    *("own-budgets", "copies-between", "foreign-stream", "pool-access", "reset-of-one"),
+    *("waits-for-one", "guest-goes-on", "named-by-a-peer", "lent-to-a-peer"),
+    "usage-of-each",
 )
 PLANNED = {"rotation": 1.5, "aliases": 1.5, "workspace": 2.5}  # budgets, in blocks
 NAMES = (
     *PLANNED,
     *PAGED,
     "two-captures",
+    "graph-of-a-peer",
     *(f"{name}, pinned" for name in (*PAGED, "stalled-launch")),
 )
 

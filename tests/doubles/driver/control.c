@@ -55,7 +55,10 @@ void dbl_write_report(void) {
     FIELD(copied_bytes);
     FIELD(schedule);
     FIELD(records);
-    fputs("\"calls\": {", file);
+    fputs("\"peak_bytes_on\": [", file);
+    for (int device = 0; device < (int)dbl_set.devices; device++)
+        fprintf(file, "%s%lu", device ? ", " : "", dbl_peak_bytes(device));
+    fputs("], \"calls\": {", file);
     const char *comma = "";
     for (dbl_entry *const *entry = dbl_entries; entry != dbl_entries_end; entry++)
         if ((*entry)->calls) {

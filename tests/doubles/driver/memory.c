@@ -2,7 +2,11 @@
  * each use with the last write, and each write with the reads since, finds every unordered pair. */
 #include "space.h"
 
-static uint64_t device_bytes[DBL_DEVICES];
+static uint64_t device_bytes[DBL_DEVICES], peak_bytes[DBL_DEVICES];
+
+uint64_t dbl_peak_bytes(int device) {
+    return peak_bytes[device];
+}
 
 uint64_t dbl_device_bytes(int device) {
     return device_bytes[device];
@@ -18,6 +22,7 @@ static void charge(int device, uint64_t change) {
         dbl_count.host_bytes += change;
     } else {
         device_bytes[device] += change;
+        peak_bytes[device] = EBB_MAX(peak_bytes[device], device_bytes[device]);
         dbl_count.device_bytes += change;
     }
     dbl_count.peak_host_bytes = EBB_MAX(dbl_count.peak_host_bytes, dbl_count.host_bytes);

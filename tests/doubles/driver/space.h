@@ -33,6 +33,7 @@ typedef struct {
 dbl_memory *dbl_memory_new(int device, uint64_t size, void *borrowed);
 void dbl_memory_release(dbl_memory *memory);
 uint64_t dbl_device_bytes(int device);
+uint64_t dbl_peak_bytes(int device);
 
 typedef enum { DBL_MAPPED, DBL_ALLOCATED, DBL_POOLED, DBL_HOST, DBL_REGISTERED } dbl_origin;
 

@@ -10,5 +10,10 @@ $(RECORDED) $(RECORDED)-bare: $(BUILD)/obj/tests/programs/cuda/recorded.o \
 	$(LINK) $(filter-out $(LIBRARY),$^) $(LIBRARY) -o $@ -pthread -ldl \
 	    -Wl,-rpath,'$$ORIGIN/../../../lib:$$ORIGIN/../../doubles'
 
-TESTING += $(RECORDED) $(RECORDED)-bare
+GPUS := $(BUILD)/tests/programs/cuda/gpus
+$(GPUS): $(BUILD)/obj/tests/programs/cuda/gpus.o $(BUILD)/tests/doubles/libcuda.so.1 $(LIBRARY)
+	@mkdir -p $(@D)
+	$(LINK) $^ -o $@ -pthread -Wl,-rpath,'$$ORIGIN/../../../lib:$$ORIGIN/../../doubles'
+
+TESTING += $(RECORDED) $(RECORDED)-bare $(GPUS)
 endif

@@ -23,6 +23,8 @@ enum {
     BUDGET_PER_USE = 8, /* an unmarked process that needs less, as a loader does, is left alone */
 };
 
+enum { IDLE_MARKS = 4, IDLE_STEERS = 1024 };
+
 static pthread_mutex_t steering = PTHREAD_MUTEX_INITIALIZER;
 static ebb_pilot *taker; /* the recorder makes one take at a time */
 
@@ -106,8 +108,6 @@ static void give_up(ebb_pilot *p, const char *why) {
 /* A GPU's pilot takes the recorder from the host's, whose budget it has taken too. */
 static bool begin_take(ebb_pilot *p, bool at_mark) {
     ebb_error err;
-    if (taker && taker != p && taker->device >= 0)
-        return false;
     taker = p;
     end_take(p);
     p->take = (__typeof__(p->take)){p->beats, p->runtime->births, at_mark, p->watch_marks, 0};
@@ -254,8 +254,27 @@ static void take_first_mark(ebb_pilot *p) {
 
 static bool is_rested(const ebb_pilot *p) {
     const ebb_summary *s = p->runtime->summary;
-    return p->beats >= p->due_beats && s->paged_bytes != p->rested_bytes &&
+    return p->runtime->births && p->beats >= p->due_beats && s->paged_bytes != p->rested_bytes &&
            (p->marked || s->peak_bytes >= s->limit_bytes / BUDGET_PER_USE);
+}
+
+/* GPUs are watched in turn. One that has fallen idle loses its turn, unless the planner has yet to
+ * read its take. */
+static bool may_take(const ebb_pilot *p) {
+    if (!taker || taker == p || taker->device < 0)
+        return true;
+    if (p->state == EBB_RESTING && !p->failures)
+        explain(p, "another GPU was being watched");
+    return p->device >= 0 && p->idle_marks >= (p->marked ? IDLE_MARKS : IDLE_STEERS) &&
+           (taker->state != EBB_ASKING || taker->consult.shared->heard);
+}
+
+/* Counts this one's marks, or steers without any, since the taker's last turn. */
+static void count_turn(ebb_pilot *p, bool at_mark) {
+    static uint64_t taker_turns;
+    taker_turns += !taker || taker == p;
+    p->idle_marks = p->taker_turns == taker_turns ? p->idle_marks + (at_mark || !p->marked) : 0;
+    p->taker_turns = taker_turns;
 }
 
 /* Returns whether to ask the planner. */
@@ -269,26 +288,33 @@ static bool decide(ebb_pilot *p, bool at_mark) {
     }
     if (p->marked && !at_mark)
         return false;
-    if (p->state == EBB_WATCHING)
-        return taker == p && put_question(p);
-    if ((p->state == EBB_RESTING && is_rested(p)) ||
+    if (p->state == EBB_WATCHING && taker == p)
+        return put_question(p);
+    if (!may_take(p))
+        return false;
+    if (p->state == EBB_WATCHING || (p->state == EBB_RESTING && is_rested(p)) ||
         (p->state == EBB_FOLLOWING && needs_new_plan(p)))
         begin_take(p, at_mark);
     return false;
 }
 
+static unsigned timed_take(void) {
+    return taker && taker->hooks->time_work ? ebb_take_number() : 0;
+}
+
 /* `beat` is 1 for a mark that has yet to be counted. */
 static bool turn(ebb_pilot *p, bool at_mark, unsigned beat) {
-    unsigned take = taker == p ? ebb_take_number() : 0;
+    unsigned take = timed_take();
     if (!p->hooks->lock(p))
         return false;
     p->beats += beat;
     p->take.marks += beat;
+    count_turn(p, at_mark);
     if (at_mark && !p->marked)
         take_first_mark(p);
     bool asking = decide(p, at_mark);
     p->hooks->unlock(p);
-    unsigned next = taker == p ? ebb_take_number() : 0;
+    unsigned next = timed_take();
     if (p->hooks->time_work && take && next != take)
         p->hooks->time_work(p, false);
     if (p->hooks->time_work && next && next != take)

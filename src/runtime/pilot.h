@@ -67,6 +67,7 @@ struct ebb_pilot {
     uint64_t due_beats;    /* the end of a rest */
     uint64_t rested_bytes; /* paged when it began */
     uint64_t last_on_beats;
+    uint64_t taker_turns, idle_marks; /* how long another's take has stood still */
     unsigned failures, refinements;
     ebb_step_counts applied, last_on, window; /* the summary's counts at those moments */
 };

@@ -1,9 +1,14 @@
 """Collectives, whose buffers must stay put while they are in flight."""
 
+import os
+import sys
+
 import pytest
 
 from corners.cases import BLOCK, CORNERS, ENV, PINNED
-from support import document, ebbtide, query, require_cuda, summary
+from cudart import cudart_env
+from doubles import DOUBLES, driver_env
+from support import BUILD, EBBTIDE, ROOT, document, ebbtide, query, refused, require_cuda, summary
 
 require_cuda()
 
@@ -39,3 +44,38 @@ def test_a_collective_that_the_plan_did_not_foresee():
         for tier in ({}, PINNED):
             ran = run_plan(**ENV, **tier, COLLECTIVE=call, SURPRISE="1")
             assert (ran["steps_on_plan"], ran["joins"]) == (4, 2)
+
+
+@pytest.mark.parametrize("way", ["fsdp", *["ddp", "fsdp2"] * bool(os.environ.get("THOROUGH"))])
+def test_torch_trains_over_nccl_on_plan(way):
+    env = cudart_env() | {"NCCL_DOUBLE_UNWRITTEN_FLOATS": "1"}
+    env["LD_PRELOAD"] += f":{DOUBLES / 'libnccl-double.so'}"
+    command = ("--", sys.executable, ROOT / "tests" / "scripts" / "cuda_ranks.py", way)
+    ebbtide("record", "-o", "run.db", *command, env=env)
+    ops = {name for (name,) in query("run.db", "SELECT name FROM ops")}
+    assert way != "fsdp" or "aten::record_stream" in ops
+    planned = document("plan", "run.db", "--budget", "90%", "-o", "plan.db")
+    held = {str(block) for (block,) in query("run.db", "SELECT block FROM holds")}
+    assert planned["swaps"] and not held & {swap["block"] for swap in planned["swaps"]}
+    done = ebbtide("run", "--plan", "plan.db", "--summary", "summary.json", *command, env=env)
+    assert done.stdout == "4\n" * 6
+    assert summary()["steps_on_plan"] >= 4 and summary()["peak_bytes"] <= planned["budget_bytes"]
+
+
+def test_each_plan_of_a_file_is_validated_by_a_rank_that_follows_it():
+    program = BUILD / "tests" / "programs" / "cuda" / "recorded"
+    ranks = [driver_env() | {"RANK": rank, "WORLD_SIZE": "2"} for rank in "01"]
+    for env in ranks:
+        ebbtide("record", "--", program, env=env)
+    query("ebbtide.1.db", "UPDATE names SET text = text || ' too'")
+    options = ("--swap-scanned", "--budget", "75%", "--swap", "doa", "--link-ranks", "1")
+    ebbtide("plan", "ebbtide.0.db", "ebbtide.1.db", *options, "-o", "plan.db")
+    validating = ("run", "--validate", "--plan", "plan.db", "--")
+    assert "1 of the 2 plans" in ebbtide(*validating, program, env=ranks[0]).stderr
+    ebbtide("run", "--plan", "plan.db", "--", program, env=ranks[0])
+    line = refused("run", "--plan", "plan.db", "--", program, env=ranks[1], status=125)
+    assert "run --validate" in line
+
+    ebbtide("plan", "ebbtide.0.db", *options, "-f", "-o", "plan.db")
+    another_task = ("sh", "-c", '"$0" && exec "$@" "$0"', program, EBBTIDE, *validating)
+    assert ebbtide(*validating, *another_task, env=ranks[1]).stderr.count("is validated") == 2

@@ -1,6 +1,5 @@
 """The routes to the interposer, with NVIDIA's own libraries, which load without a GPU."""
 
-import ctypes.util
 import json
 import os
 import re
@@ -38,8 +37,8 @@ def libcuda():
     fetched = ROOT / ".venv" / "driver" / "cuda-compat" / "libcuda.so.1"
     if fetched.exists():
         return fetched
-    if ctypes.util.find_library("cuda"):
-        return Path(re.search(r"libcuda\.so\.1 .*=> (.*)", run("/sbin/ldconfig", "-p").stdout)[1])
+    if found := re.search(r"libcuda\.so\.1 .*=> (.*)", run("/sbin/ldconfig", "-p").stdout):
+        return Path(found[1])
     assert not (os.environ.get("CI") and shutil.which("micromamba")), "no driver was installed"
     pytest.skip("no NVIDIA driver; see scripts/real-driver")
 

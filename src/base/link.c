@@ -1,6 +1,7 @@
 #include "base/link.h"
 
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "base/units.h"
 
 #include <stdbool.h>
@@ -35,4 +36,11 @@ ebb_status ebb_parse_link(const char *text, ebb_link *link, ebb_error *err) {
                         text);
     *link = (ebb_link){{bytes, bytes}, {bytes, bytes}, latency_ns};
     return EBB_OK;
+}
+
+void ebb_share_link(ebb_link *link, uint64_t users) {
+    for (int way = EBB_OUT; way <= EBB_IN; way++) {
+        link->bytes_per_s[way] = EBB_MAX(link->bytes_per_s[way] / users, 1);
+        link->duplex_bytes_per_s[way] = EBB_MAX(link->duplex_bytes_per_s[way] / users, 1);
+    }
 }

@@ -40,6 +40,7 @@ char *ebb_size_argument(const char *text, struct argp_state *state) {
 
 static error_t parse_input(int key, char *text, struct argp_state *state) {
     ebb_analysis *options = state->input;
+    ebb_error err;
     switch (key) {
     case EBB_OPTION_PID:
         options->pick.pid = ebb_count_option("--pid", text);
@@ -51,10 +52,13 @@ static error_t parse_input(int key, char *text, struct argp_state *state) {
         if (options->pick.memory == EBB_PICK_GPU)
             options->pick.ordinal = ebb_count_option("--device", text);
         return 0;
-    case ARGP_KEY_ARG:
-        if (options->input_count == EBB_MAX_INPUTS)
-            argp_error(state, "too many inputs");
-        options->inputs[options->input_count++] = text;
+    case EBB_OPTION_RANKS:
+        ebb_check_option("--ranks", ebb_check_ranks(text, &err), &err);
+        options->pick.ranks = text;
+        return 0;
+    case ARGP_KEY_ARGS:
+        options->inputs = (const char *const *)&state->argv[state->next];
+        options->input_count = (size_t)(state->argc - state->next);
         return 0;
     case ARGP_KEY_NO_ARGS:
         argp_error(
@@ -68,6 +72,8 @@ static error_t parse_input(int key, char *text, struct argp_state *state) {
 
 static const struct argp_option input_options[] = {
     {"pid", EBB_OPTION_PID, "N", 0, "Read this process of a recording (default: the busiest)", 0},
+    {"ranks", EBB_OPTION_RANKS, "LIST", 0,
+     "Read only these ranks, as in 0,4-7 or local:0; all takes any inputs as one job's ranks", 0},
     {"device", EBB_OPTION_DEVICE, "cpu|N", 0,
      "Read this memory of a recording (default: a GPU's, if there is one)", 0},
     {0},

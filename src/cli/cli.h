@@ -48,17 +48,16 @@ enum {
 };
 
 #define EBB_ONE_INPUT "give one INPUT, or an execution trace and its profiler trace"
-#define EBB_MAX_INPUTS 4 /* two traces, each from a pair of files */
 
 /* The options of every command that reads a trace. */
 typedef struct {
-    const char *inputs[EBB_MAX_INPUTS], *output;
+    const char *const *inputs, *output;
     size_t input_count;
     ebb_pick pick;
     bool force, json;
 } ebb_analysis;
 
-extern const struct argp ebb_input_parser; /* INPUT, --pid and --device, into an ebb_analysis */
+extern const struct argp ebb_input_parser; /* INPUT and what to pick, into an ebb_analysis */
 
 /* Reads the inputs, which must make one trace. The caller frees it whether or not this fails. */
 ebb_status ebb_read_input(const ebb_analysis *options, ebb_trace *trace, ebb_error *err);

@@ -66,13 +66,16 @@ static ebb_status export_csv(export_options *options, FILE *file, ebb_error *err
     return EBB_OK;
 }
 
-static ebb_status export_saved_plan(const char *path, FILE *file, ebb_error *err) {
-    ebb_cycle cycle;
-    ebb_plan plan;
-    EBB_TRY(ebb_input_plan(path, &cycle, &plan, err));
-    ebb_chrome_plan(&plan, path, "saved", file);
-    ebb_plan_free(&plan);
-    ebb_cycle_free(&cycle);
+static ebb_status export_saved_plan(const ebb_analysis *options, FILE *file, ebb_error *err) {
+    ebb_plan_set set;
+    EBB_TRY(ebb_input_plans(*options->inputs, &set, err));
+    const ebb_plan *plan = NULL;
+    EBB_EACH (seat, set.seats)
+        if (!plan && options->pick.ranks &&
+            ebb_is_listed(options->pick.ranks, &(ebb_rank){true, .number = seat->rank}))
+            plan = &set.plans.at[seat->plan];
+    ebb_chrome_plan(plan ? plan : set.plans.at, *options->inputs, "saved", file);
+    ebb_plan_set_free(&set);
     return EBB_OK;
 }
 
@@ -95,7 +98,7 @@ static ebb_status export_chrome(export_options *options, FILE *file, ebb_error *
     if (wants_plan(p))
         return export_plan(p, file, err);
     if (p->common.input_count == 1 && ebb_is_saved_plan(p->common.inputs[0]))
-        return export_saved_plan(p->common.inputs[0], file, err);
+        return export_saved_plan(&p->common, file, err);
     EBB_TRY(ebb_read_input(&p->common, &p->study.trace, err));
     show_progress(&p->common);
     ebb_chrome_trace(&p->study.trace, file);

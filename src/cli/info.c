@@ -15,7 +15,7 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     return ebb_parse_analysis(key, text, state);
 }
 
-static void print_json(const ebb_profiling *p) {
+static void print_json(const ebb_profiling *p, const ebb_job *job) {
     yajl_gen json = ebb_json_begin(stdout);
     ebb_profile_json(&p->profile, json);
     if (p->compares) {
@@ -23,6 +23,7 @@ static void print_json(const ebb_profiling *p) {
         ebb_profile_json(&p->earlier, json);
         yajl_gen_map_close(json);
     }
+    ebb_job_json(job, NULL, json);
     ebb_brief_json(&p->brief, json);
     ebb_json_end(json);
 }
@@ -42,19 +43,22 @@ int ebb_command_info(int argc, char **argv) {
 
     ebb_error err;
     ebb_study study = {0};
-    ebb_status status = ebb_profiling_read(p, &o.common, &study.trace, &err);
+    ebb_job job = {0};
+    ebb_status status = ebb_profiling_read(p, &o.common, &job, &study.trace, &err);
     if (status == EBB_OK) {
         ebb_study_make(&study);
         ebb_profile_make(&study, &p->profile);
         ebb_add_cause(&p->profile, &p->brief.verdict);
+        ebb_job_brief(&job, NULL, &p->brief);
         ebb_profile_brief(&p->profile, &p->brief);
         status = ebb_profiling_finish(p, o.common.force, &err);
     }
     if (status == EBB_OK && o.common.json)
-        print_json(p);
+        print_json(p, &job);
     else if (status == EBB_OK)
         ebb_print_profile(&p->brief, p->all ? SIZE_MAX : TOP_ROWS, stdout);
     ebb_profiling_free(p);
     ebb_study_free(&study);
+    ebb_job_free(&job);
     return ebb_finish(status, &err);
 }

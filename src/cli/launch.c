@@ -98,14 +98,14 @@ static ebb_status check_stamp(const ebb_plan *plan, const char *path, char *cons
 
 ebb_status ebb_load_script(const char *path, char *const *command, ebb_script **script,
                            ebb_error *err) {
-    ebb_cycle cycle;
-    ebb_plan plan;
-    EBB_TRY(ebb_input_plan(path, &cycle, &plan, err));
-    ebb_status status = check_stamp(&plan, path, command, err);
+    ebb_plan_set set;
+    ebb_rank rank = ebb_own_rank();
+    EBB_TRY(ebb_input_plans(path, &set, err));
+    const ebb_plan *plan = ebb_plan_of_rank(&set, &rank);
+    ebb_status status = check_stamp(plan, path, command, err);
     if (status == EBB_OK)
-        status = ebb_plan_flatten(&plan, script, err);
-    ebb_plan_free(&plan);
-    ebb_cycle_free(&cycle);
+        status = ebb_plan_flatten(plan, script, err);
+    ebb_plan_set_free(&set);
     return status == EBB_OK ? status : ebb_fail(err, status, "%s: %s", path, err->message);
 }
 

@@ -1,5 +1,4 @@
 #include "cli/planning.h"
-#include "store/plans.h"
 
 static char *next_command(const ebb_planning *p) {
     if (!ebb_is_recording(p->study.cycle.source))
@@ -38,7 +37,7 @@ int ebb_command_plan(int argc, char **argv) {
     if (status == EBB_OK && !p.comparison.winner)
         status = ebb_planning_refuse(&p, &err);
     if (status == EBB_OK && out.file)
-        status = ebb_plan_save(&p.comparison.winner->plan, &out, &err);
+        status = ebb_job_save(&p.job, &p.comparison.winner->plan, &out, &err);
     status = ebb_output_close(&out, status, &err);
     if (status == EBB_OK) {
         char *next = next_command(&p);

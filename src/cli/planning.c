@@ -12,10 +12,13 @@ static const struct argp_option options[] = {
      0},
     {"max-slowdown", EBB_OPTION_SLOWDOWN, "PERCENT", 0,
      "The smallest plan that slows a step by at most this (default without a budget: 1%)", 0},
-    {"host-budget", EBB_OPTION_HOST_BUDGET, "SIZE", 0, "The most to keep in slow memory", 0},
+    {"host-budget", EBB_OPTION_HOST_BUDGET, "SIZE", 0,
+     "The most that the ranks of one host together keep in slow memory", 0},
     {"link", EBB_OPTION_LINK, "LINK", 0,
      "pcie3, pcie4, pcie5 or RATE[,LATENCY], as in 12GB/s,10us (default: as recorded, else pcie4)",
      0},
+    {"link-ranks", EBB_OPTION_LINK_RANKS, "N", 0,
+     "So many ranks share the link (default: all that are on one host)", 0},
     {"swap", EBB_OPTION_SWAP, "NAME", 0,
      "Only this selection strategy, or none (default for plan: search)", 0},
     {"swap-scanned", EBB_OPTION_SWAP_SCANNED, NULL, 0,
@@ -85,6 +88,9 @@ static ebb_status parse_value(ebb_planning *p, int key, const char *text, ebb_er
         return ebb_parse_size(text, &request->host_budget_bytes, err);
     case EBB_OPTION_LINK:
         return ebb_parse_link(text, &request->link, err);
+    case EBB_OPTION_LINK_RANKS:
+        p->job.link_count = (uint32_t)EBB_MIN(ebb_count_option("--link-ranks", text), EBB_MAX_RANK);
+        return p->job.link_count ? EBB_OK : ebb_fail(err, EBB_BAD_INPUT, "give at least 1");
     case EBB_OPTION_TIME_LIMIT:
         return ebb_parse_duration(text, &request->time_limit_ns, err);
     case EBB_OPTION_SEED:
@@ -170,26 +176,33 @@ ebb_status ebb_planning_compare(ebb_planning *p, ebb_error *err) {
     }
     if (!link->bytes_per_s[EBB_OUT])
         EBB_TRY(ebb_parse_link("pcie4", link, err));
+    ebb_job_share(&p->job, trace, &p->request);
+    p->report.job = &p->job;
     ebb_study_make(&p->study);
     if (ebb_is_cut_by_pauses(trace, &p->study.steps))
         return ebb_fail(err, EBB_BAD_INPUT, "%s: " EBB_NO_WHOLE_STEP, trace->title);
     EBB_EACH (outside, p->outside)
         EBB_TRY(ebb_outside_read(outside, &p->study, err));
-    if (!p->request.winner_only || !p->outside.count)
+    if (!p->outside.count)
+        EBB_TRY(ebb_job_compare(&p->job, &p->study, &p->request, &p->comparison, err));
+    else if (!p->request.winner_only)
         EBB_TRY(ebb_compare(&p->study, &p->request, &p->comparison, err));
+    p->report.input = trace->title;
     EBB_EACH (outside, p->outside)
         ebb_outside_rank(outside, &p->study, &p->request, &p->comparison);
     return EBB_OK;
 }
 
 ebb_status ebb_planning_run(ebb_planning *p, ebb_error *err) {
-    EBB_TRY(ebb_read_input(&p->common, &p->study.trace, err));
+    EBB_TRY(ebb_read_job(&p->common, &p->job, &p->study.trace, NULL, err));
     return ebb_planning_compare(p, err);
 }
 
 ebb_status ebb_planning_refuse(const ebb_planning *p, ebb_error *err) {
     char *verdict = ebb_verdict(&p->report);
-    ebb_error_set(err, "%s", verdict);
+    char *worst = ebb_worst_name(&p->job);
+    ebb_error_set(err, "%s%s%s", worst ? worst : "", worst ? ": " : "", verdict);
+    free(worst);
     free(verdict);
     return EBB_NO_FIT;
 }
@@ -197,6 +210,7 @@ ebb_status ebb_planning_refuse(const ebb_planning *p, ebb_error *err) {
 void ebb_planning_free(ebb_planning *p) {
     ebb_comparison_free(&p->comparison);
     ebb_study_free(&p->study);
+    ebb_job_free(&p->job);
     EBB_EACH (word, p->repeated)
         free(*word);
     EBB_EACH (outside, p->outside)

@@ -3,7 +3,7 @@
 #ifndef EBB_CLI_PLANNING_H
 #define EBB_CLI_PLANNING_H
 
-#include "cli/cli.h"
+#include "cli/jobs.h"
 #include "planner/outside.h"
 
 /* A size, or a fraction of the peak load. */
@@ -21,7 +21,8 @@ typedef struct {
     EBB_VEC(char *) repeated; /* the options that a suggested `plan` command must repeat */
     EBB_VEC(uint64_t) budgets_bytes;
     EBB_VEC(ebb_outside) outside;
-    ebb_study study;
+    ebb_job job;
+    ebb_study study; /* of its worst rank */
     ebb_comparison comparison;
     ebb_report report;
 } ebb_planning;

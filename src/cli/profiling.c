@@ -24,25 +24,17 @@ static const struct argp_option options[] = {
 
 const struct argp ebb_profiling_parser = {.options = options, parse};
 
-ebb_status ebb_profiling_read(ebb_profiling *p, const ebb_analysis *o, ebb_trace *trace,
-                              ebb_error *err) {
-    ebb_traces traces = {0};
-    ebb_status status = ebb_input_traces(o->inputs, o->input_count, o->pick, &traces, err);
-    if (status == EBB_OK && traces.count > 2)
-        status = ebb_fail(err, EBB_BAD_INPUT, "give one trace, or two to compare, not %zu",
-                          traces.count);
-    if (status == EBB_OK && p->tables && mkdir(p->tables, 0777) != 0 &&
-        !ebb_is_directory(p->tables))
-        status = ebb_fail(err, EBB_IO, "cannot make %s: %s", p->tables, strerror(errno));
-    if (status == EBB_OK)
-        *trace = traces.at[--traces.count];
-    if (status == EBB_OK && (p->compares = traces.count)) {
-        p->before.trace = traces.at[--traces.count];
+ebb_status ebb_profiling_read(ebb_profiling *p, const ebb_analysis *o, ebb_job *job,
+                              ebb_trace *trace, ebb_error *err) {
+    EBB_TRY(ebb_read_job(o, job, trace, &p->before.trace, err));
+    if (p->tables && mkdir(p->tables, 0777) != 0 && !ebb_is_directory(p->tables))
+        return ebb_fail(err, EBB_IO, "cannot make %s: %s", p->tables, strerror(errno));
+    p->compares = p->before.trace.title;
+    if (p->compares) {
         ebb_study_make(&p->before);
         ebb_profile_make(&p->before, &p->earlier);
     }
-    ebb_traces_free(&traces);
-    return status;
+    return EBB_OK;
 }
 
 /* All are opened first, so that a file in the way leaves every one as it was. */

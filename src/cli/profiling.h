@@ -2,7 +2,7 @@
 #ifndef EBB_CLI_PROFILING_H
 #define EBB_CLI_PROFILING_H
 
-#include "cli/cli.h"
+#include "cli/jobs.h"
 
 typedef struct {
     const char *tables; /* a directory, or NULL */
@@ -16,8 +16,8 @@ typedef struct {
 /* --all and --tables, into an ebb_profiling that is all zeros. */
 extern const struct argp ebb_profiling_parser;
 
-/* Reads one trace or two, and gives the last. The caller frees it whether or not this fails. */
-ebb_status ebb_profiling_read(ebb_profiling *profiling, const ebb_analysis *options,
+/* As ebb_read_job, keeping any trace to compare with. */
+ebb_status ebb_profiling_read(ebb_profiling *profiling, const ebb_analysis *options, ebb_job *job,
                               ebb_trace *trace, ebb_error *err);
 
 /* Once the profile and its brief are made: adds any difference, and writes the tables. */

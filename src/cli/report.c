@@ -48,6 +48,10 @@ static char *plan_command(const ebb_planning *p, size_t first_input) {
         EBB_PUSH(words, "--device");
         EBB_PUSH(words, p->common.pick.memory == EBB_PICK_CPU ? "cpu" : ordinal);
     }
+    if (p->common.pick.ranks) {
+        EBB_PUSH(words, "--ranks");
+        EBB_PUSH(words, p->common.pick.ranks);
+    }
     if (p->study.swap_scanned)
         EBB_PUSH(words, "--swap-scanned");
     EBB_PUSH(words, NULL);
@@ -97,8 +101,9 @@ static bool has_only_times(const ebb_planning *p) {
 static ebb_status report_times(report_options *o, const char *command, ebb_error *err) {
     ebb_planning *p = &o->planning;
     ebb_profiling *profiling = &o->profiling;
-    p->report = (ebb_report){p->study.trace.title, &p->study, .profile = &profiling->profile,
-                             .brief = &profiling->brief, .all = profiling->all};
+    p->report = (ebb_report){p->study.trace.title,           &p->study,
+                             .profile = &profiling->profile, .brief = &profiling->brief,
+                             .all = profiling->all,          .job = &p->job};
     ebb_study_make(&p->study);
     ebb_profile_make(&p->study, &profiling->profile);
     ebb_times_brief(&p->report, command, &profiling->brief);
@@ -109,7 +114,7 @@ static ebb_status make_report(report_options *o, const char *command, ebb_error 
     ebb_planning *p = &o->planning;
     ebb_profiling *profiling = &o->profiling;
     const ebb_request *request = &p->request;
-    EBB_TRY(ebb_profiling_read(profiling, &p->common, &p->study.trace, err));
+    EBB_TRY(ebb_profiling_read(profiling, &p->common, &p->job, &p->study.trace, err));
     if (has_only_times(p))
         return report_times(o, command, err);
     EBB_TRY(ebb_planning_compare(p, err));
@@ -140,7 +145,8 @@ int ebb_command_report(int argc, char **argv) {
     static const struct argp parser = {
         own, parse,
         .doc = "Say why a trace needs its memory, and compare every strategy and setting on it. Of "
-               "two traces, the second is planned and set beside the first.",
+               "two traces, the second is planned and set beside the first. Of a job's ranks, the "
+               "worst is shown.",
         .children = children};
     report_options o = {0};
     ebb_planning *p = &o.planning;

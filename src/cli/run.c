@@ -231,7 +231,8 @@ static ebb_status judge(const run *r, const ebb_ending *ending, ebb_error *err) 
 /* Returns the exit status. */
 static int conclude_validation(run *r, const ebb_ending *ending) {
     ebb_error err;
-    if (judge(r, ending, &err) != EBB_OK || ebb_stamp_apply(&r->stamp, &err) != EBB_OK) {
+    if (judge(r, ending, &err) != EBB_OK ||
+        ebb_stamp_apply(&r->stamp, &r->all, r->steps_to_validate, &err) != EBB_OK) {
         ebb_say("%s is not validated: %s", r->plan, err.message);
         return ending->status ? ending->status : EXIT_NOT_VALIDATED;
     }

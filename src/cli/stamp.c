@@ -7,6 +7,20 @@
 #include <errno.h>
 #include <string.h>
 
+static uint64_t identity_of(const ebb_plan_set *set) {
+    uint64_t hash = 0;
+    EBB_EACH (plan, set->plans)
+        hash = ebb_roll(hash, ebb_hash_text(ebb_stamp_of(plan).text, sizeof(ebb_text)));
+    return hash;
+}
+
+static size_t count_stamps(const ebb_plan_set *set) {
+    size_t count = 0;
+    EBB_EACH (plan, set->plans)
+        count += plan->stamped;
+    return count;
+}
+
 ebb_status ebb_stamp_open(ebb_stamp *stamp, const char *path, ebb_error *err) {
     stamp->path = realpath(path, NULL);
     if (!stamp->path || stat(stamp->path, &stamp->before) != 0)
@@ -20,7 +34,13 @@ ebb_status ebb_stamp_open(ebb_stamp *stamp, const char *path, ebb_error *err) {
         status = ebb_fail(err, EBB_BAD_INPUT,
                           "--validate stamps the plan, and %s is gzipped; gunzip it first", path);
     ebb_stream_close(&stream);
-    return status == EBB_OK ? ebb_output_open(&stamp->out, stamp->path, true, err) : status;
+    EBB_TRY(status);
+    ebb_plan_set set;
+    EBB_TRY(ebb_input_plans(path, &set, err));
+    stamp->identity = identity_of(&set);
+    stamp->stamp_count = count_stamps(&set);
+    ebb_plan_set_free(&set);
+    return ebb_output_open(&stamp->out, stamp->path, true, err);
 }
 
 static bool is_unchanged(const ebb_stamp *stamp) {
@@ -31,20 +51,30 @@ static bool is_unchanged(const ebb_stamp *stamp) {
            now.st_mtim.tv_nsec == before->st_mtim.tv_nsec;
 }
 
-ebb_status ebb_stamp_apply(ebb_stamp *stamp, ebb_error *err) {
-    ebb_cycle cycle;
-    ebb_plan plan;
-    ebb_status status = ebb_input_plan(stamp->path, &cycle, &plan, err);
-    if (!is_unchanged(stamp))
+ebb_status ebb_stamp_apply(ebb_stamp *stamp, const ebb_summaries *all, uint64_t steps,
+                           ebb_error *err) {
+    ebb_plan_set set;
+    ebb_status status = ebb_input_plans(stamp->path, &set, err);
+    size_t before = count_stamps(&set);
+    if (!is_unchanged(stamp) &&
+        (identity_of(&set) != stamp->identity || before <= stamp->stamp_count))
         status = ebb_fail(err, EBB_BAD_INPUT, "%s changed while the program ran", stamp->path);
-    plan.stamped = true;
-    if (status == EBB_OK) {
-        status = ebb_plan_save(&plan, &stamp->out, err);
+    EBB_EACH (s, *all)
+        if (status == EBB_OK && s->on_device && s->steps_on_plan >= steps)
+            ebb_plan_of_rank(&set, &s->rank)->stamped = true;
+    if (status == EBB_OK && count_stamps(&set) > before) {
+        status = ebb_plan_set_save(&set, &stamp->out, err);
         fchmod(fileno(stamp->out.file), stamp->before.st_mode & 0777);
+        status = ebb_output_close(&stamp->out, status, err);
     }
-    ebb_plan_free(&plan);
-    ebb_cycle_free(&cycle);
-    return ebb_output_close(&stamp->out, status, err);
+    size_t lacking = 0;
+    EBB_EACH (plan, set.plans)
+        lacking += !plan->stamped && ebb_plan_swaps_scanned(plan);
+    if (status == EBB_OK && lacking)
+        ebb_say("warning: %zu of the %zu plans in %s, for other ranks, have yet to be validated",
+                lacking, set.plans.count, stamp->path);
+    ebb_plan_set_free(&set);
+    return status;
 }
 
 void ebb_stamp_free(ebb_stamp *stamp) {

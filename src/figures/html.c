@@ -17,6 +17,7 @@ typedef struct {
 /* The last takes the sheets that none names. */
 static const section sections[] = {
     {"changed", "What changed", "Change", .parts = {"difference", "kind_changes", "site_changes"}},
+    {"by-rank", "Each rank", "Ranks", .parts = {"ranks"}},
     {"failed",
      "Why it ran out of memory",
      "Failure",

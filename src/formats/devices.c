@@ -56,10 +56,10 @@ ebb_status ebb_pick_devices(const char *title, ebb_pick pick, ebb_traces *found,
         return refuse(title, found, err);
     if (!chosen->blocks.count && !several)
         return ebb_fail(err, EBB_BAD_INPUT, "%s holds no allocations", title);
-    if (!pick.every_device)
+    if (several && !pick.every_device)
         note_others(chosen, found);
     EBB_EACH (trace, *found)
-        if (trace == chosen || (pick.every_device && pick.memory == EBB_PICK_ANY)) {
+        if (trace == chosen || !several || (pick.every_device && pick.memory == EBB_PICK_ANY)) {
             trace->title = ebb_format("%s", title);
             EBB_PUSH(*picked, *trace);
             *trace = (ebb_trace){0};

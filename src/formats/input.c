@@ -109,27 +109,65 @@ static ebb_status pick_profiled(ebb_profiler_file *file, ebb_profiler_file *part
     return status;
 }
 
-ebb_status ebb_input_traces(const char *const *paths, size_t count, ebb_pick pick,
-                            ebb_traces *traces, ebb_error *err) {
+typedef struct {
+    ebb_take_traces *take;
+    void *context;
+    const char *ranks;
+    ebb_traces traces;
+    bool any;
+} handover;
+
+/* A recording's ranks were picked as it was read. */
+static ebb_status hand_over(handover *h, ebb_status status, ebb_error *err) {
+    if (status == EBB_OK && h->traces.count &&
+        ebb_is_listed(h->ranks, &h->traces.at->origin.rank)) {
+        h->any = true;
+        status = h->take(h->context, &h->traces, err);
+    }
+    ebb_traces_free(&h->traces);
+    h->traces = (ebb_traces){0};
+    return status;
+}
+
+ebb_status ebb_input_each(const char *const *paths, size_t count, ebb_pick pick,
+                          ebb_take_traces *take, void *context, ebb_error *err) {
     ebb_status status = EBB_OK;
     ebb_profiler_file waiting = {0};
+    handover h = {take, context, .ranks = pick.ranks};
     for (size_t i = 0; status == EBB_OK && i < count; i++) {
         ebb_traces found = {0};
         ebb_profiler_file json = {0};
         status = read_path(paths[i], pick, &found, &json, err);
+        ebb_profiler_file *partner =
+            status == EBB_OK && waiting.path && ebb_are_partners(&waiting, &json) ? &json : NULL;
         if (status == EBB_OK && waiting.path)
-            status = pick_profiled(&waiting, ebb_are_partners(&waiting, &json) ? &json : NULL, pick,
-                                   traces, err);
+            status = hand_over(&h, pick_profiled(&waiting, partner, pick, &h.traces, err), err);
         if (status == EBB_OK && found.count)
-            status = ebb_pick_devices(paths[i], pick, &found, traces, err);
+            status = hand_over(&h, ebb_pick_devices(paths[i], pick, &found, &h.traces, err), err);
         ebb_traces_free(&found);
         ebb_profiler_free(&waiting);
         waiting = json;
     }
     if (status == EBB_OK && waiting.path)
-        status = pick_profiled(&waiting, NULL, pick, traces, err);
+        status = hand_over(&h, pick_profiled(&waiting, NULL, pick, &h.traces, err), err);
     ebb_profiler_free(&waiting);
+    if (status == EBB_OK && !h.any)
+        return ebb_fail(err, EBB_BAD_INPUT, "--ranks: %s no rank among %s",
+                        count > 1 ? "the inputs hold" : "the input holds", pick.ranks);
     return status;
+}
+
+static ebb_status append(void *context, ebb_traces *traces, ebb_error *err) {
+    (void)err;
+    EBB_EACH (trace, *traces)
+        EBB_PUSH(*(ebb_traces *)context, *trace);
+    traces->count = 0;
+    return EBB_OK;
+}
+
+ebb_status ebb_input_traces(const char *const *paths, size_t count, ebb_pick pick,
+                            ebb_traces *traces, ebb_error *err) {
+    return ebb_input_each(paths, count, pick, append, traces, err);
 }
 
 bool ebb_is_saved_plan(const char *path) {
@@ -146,23 +184,34 @@ bool ebb_is_saved_plan(const char *path) {
     return saved;
 }
 
-ebb_status ebb_input_plan(const char *path, ebb_cycle *cycle, ebb_plan *plan, ebb_error *err) {
+ebb_status ebb_input_plans(const char *path, ebb_plan_set *set, ebb_error *err) {
     ebb_stream stream;
     ebb_db db;
-    *cycle = (ebb_cycle){0};
-    *plan = (ebb_plan){0};
+    *set = (ebb_plan_set){0};
     ebb_status status = ebb_stream_open(&stream, path, err);
     if (status == EBB_OK && !ebb_is_database(&stream))
         status = ebb_fail(err, EBB_BAD_INPUT, "%s is not a plan; 'ebbtide plan -o FILE' saves one",
                           path);
     if (status == EBB_OK && (status = open_database(&stream, "plan", &db, err)) == EBB_OK) {
-        ebb_plan_load(&db, cycle, plan);
+        ebb_plan_set_load(&db, set);
         status = ebb_db_close(&db, err);
     }
     ebb_stream_close(&stream);
-    if (status != EBB_OK) {
-        ebb_plan_free(plan);
-        ebb_cycle_free(cycle);
-    }
+    if (status != EBB_OK)
+        ebb_plan_set_free(set);
     return status;
+}
+
+ebb_status ebb_input_plan(const char *path, ebb_cycle *cycle, ebb_plan *plan, ebb_error *err) {
+    ebb_plan_set set;
+    *cycle = (ebb_cycle){0};
+    *plan = (ebb_plan){0};
+    EBB_TRY(ebb_input_plans(path, &set, err));
+    *plan = *set.plans.at;
+    *cycle = *plan->cycle;
+    free((ebb_cycle *)plan->cycle);
+    plan->cycle = cycle;
+    *set.plans.at = (ebb_plan){0};
+    ebb_plan_set_free(&set);
+    return EBB_OK;
 }

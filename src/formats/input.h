@@ -3,7 +3,7 @@
 #define EBB_FORMATS_INPUT_H
 
 #include "formats/stream.h"
-#include "plan/plan.h"
+#include "plan/set.h"
 #include "store/traces.h"
 
 /* Reads a trace from each path: a recording, a spool, a file from PyTorch or either CSV form,
@@ -12,7 +12,16 @@
 ebb_status ebb_input_traces(const char *const *paths, size_t count, ebb_pick pick,
                             ebb_traces *traces, ebb_error *err);
 
-/* Reads and validates a saved plan, which borrows the cycle. On failure both are left empty. */
+/* The same, one input at a time. `take` gets at least one trace, and may keep any by taking it out.
+ */
+typedef ebb_status ebb_take_traces(void *context, ebb_traces *traces, ebb_error *err);
+ebb_status ebb_input_each(const char *const *paths, size_t count, ebb_pick pick,
+                          ebb_take_traces *take, void *context, ebb_error *err);
+
+/* Reads and validates the plans of a file. On failure the set is left empty. */
+ebb_status ebb_input_plans(const char *path, ebb_plan_set *set, ebb_error *err);
+
+/* The same for its first plan, which borrows the cycle. */
 ebb_status ebb_input_plan(const char *path, ebb_cycle *cycle, ebb_plan *plan, ebb_error *err);
 
 /* False for a pipe, which cannot be read twice. */

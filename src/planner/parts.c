@@ -180,11 +180,7 @@ static void share_link(const ebb_parts *parts, ebb_request *request) {
     EBB_EACH (part, parts->list)
         workers += part->turnout.workers;
     workers = EBB_MAX(workers, 1);
-    for (int way = EBB_OUT; way <= EBB_IN; way++) {
-        ebb_link *link = &request->link;
-        link->bytes_per_s[way] = EBB_MAX(link->bytes_per_s[way] / workers, 1);
-        link->duplex_bytes_per_s[way] = EBB_MAX(link->duplex_bytes_per_s[way] / workers, 1);
-    }
+    ebb_share_link(&request->link, workers);
     request->host_budget_bytes /= request->host_budget_bytes == UINT64_MAX ? 1 : workers;
 }
 

@@ -81,6 +81,7 @@ void ebb_report_brief(const ebb_report *report, const char *command, ebb_brief *
     ebb_profile_brief(report->profile, brief);
     add_headline(report, &brief->headline);
     ebb_add_verdict(report, brief);
+    ebb_job_brief(report->job, report->comparison, brief);
     add_provenance(report, command, &brief->provenance);
     if (!ebb_why_no_swaps(report->study) && report->request->budget_count == 1)
         ebb_add_line(&brief->missing, "What each GiB saved costs: add --budget 40%%:100%%:5%%.");
@@ -88,6 +89,7 @@ void ebb_report_brief(const ebb_report *report, const char *command, ebb_brief *
 
 void ebb_times_brief(const ebb_report *report, const char *command, ebb_brief *brief) {
     ebb_add_cause(report->profile, &brief->verdict);
+    ebb_job_brief(report->job, NULL, brief);
     ebb_profile_brief(report->profile, brief);
     add_origin(command, &brief->provenance);
 }

@@ -3,6 +3,7 @@
 #define EBB_REPORT_REPORT_H
 
 #include "planner/advice.h"
+#include "report/job.h"
 #include "report/profile.h"
 
 #include <stdio.h>
@@ -14,6 +15,7 @@ typedef struct {
     const ebb_comparison *comparison; /* NULL, like the request, if the trace has only times */
     const char *link_origin;          /* "given", "measured" or "assumed" */
     const char *next_command;         /* for a plan; may be NULL */
+    const ebb_job *job;               /* may be NULL */
     /* In the `report` command: */
     const ebb_profile *profile;
     const ebb_advice *advice;

@@ -9,6 +9,7 @@ static void put_context(yajl_gen json, const ebb_report *report) {
     ebb_json_flag(json, "timed_out", report->comparison->timed_out);
     ebb_json_number(json, "seed", report->request->seed);
     ebb_json_link(json, &report->request->link, report->link_origin);
+    ebb_job_json(report->job, report->comparison, json);
 }
 
 static void put_figures(yajl_gen json, const ebb_report *report, const ebb_result *result) {

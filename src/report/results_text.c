@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { CHANGE_ROWS = 3, TIME_ROWS = 5 };
+enum { CHANGE_ROWS = 3, TIME_ROWS = 5, RANK_ROWS = 8 };
 
 static void print_heading(const ebb_report *report, const ebb_lines *verdict, FILE *file) {
     const ebb_study *study = report->study;
@@ -46,6 +46,7 @@ void ebb_comparison_text(const ebb_report *report, FILE *file) {
         bool curve = report->request->budget_count > 1;
         ebb_print_sheet(ebb_sheet_find(&brief->sheets, curve ? "curve" : "strategies"), false,
                         SIZE_MAX, file);
+        ebb_print_sheet(ebb_sheet_find(&brief->sheets, "ranks"), false, RANK_ROWS, file);
         ebb_print_difference(brief, CHANGE_ROWS, file);
     }
     fputs(report->all ? "\n"
@@ -59,6 +60,7 @@ void ebb_plan_text(const ebb_report *report, FILE *file) {
     int64_t stall_bound_ns = report->comparison->winner->stall_bound_ns;
     ebb_brief brief = {0};
     ebb_add_outcome(report, &brief.verdict);
+    ebb_job_brief(report->job, report->comparison, &brief);
     ebb_add_plan_notes(report, &brief.notes);
     ebb_add_study_notes(report->study, &brief.notes);
     print_heading(report, &brief.verdict, file);
@@ -80,6 +82,8 @@ void ebb_plan_text(const ebb_report *report, FILE *file) {
                 plan->swaps.count, ebb_size_text(plan->moved_bytes / 2).text,
                 ebb_size_text(plan->host_bytes).text);
     }
+    ebb_print_sheet(ebb_sheet_find(&brief.sheets, "ranks"), false, RANK_ROWS, file);
+    fputs(brief.sheets.count ? "\n" : "", file);
     print_ending(&brief.notes, report->next_command, file);
     ebb_brief_free(&brief);
 }

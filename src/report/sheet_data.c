@@ -41,6 +41,11 @@ static void put_row(const ebb_sheet *sheet, const ebb_cell *row, yajl_gen json) 
     yajl_gen_map_close(json);
 }
 
+void ebb_sheet_json(const ebb_sheet *sheet, yajl_gen json) {
+    for (size_t i = 0; i < sheet->cells.count; i += sheet->width)
+        put_row(sheet, &sheet->cells.at[i], json);
+}
+
 static void put_lines(const char *key, const ebb_lines *lines, yajl_gen json) {
     ebb_json_array(json, key);
     EBB_EACH (line, *lines)
@@ -58,8 +63,7 @@ void ebb_brief_json(const ebb_brief *brief, yajl_gen json) {
         if (!sheet->cells.count)
             continue;
         ebb_json_array(json, sheet->name);
-        for (size_t i = 0; i < sheet->cells.count; i += sheet->width)
-            put_row(sheet, &sheet->cells.at[i], json);
+        ebb_sheet_json(sheet, json);
         yajl_gen_array_close(json);
     }
     yajl_gen_map_close(json);

@@ -6,6 +6,7 @@
 #include "report/json.h"
 
 void ebb_sheet_csv(const ebb_sheet *sheet, FILE *file);
+void ebb_sheet_json(const ebb_sheet *sheet, yajl_gen json); /* its rows, into an open array */
 
 /* The keys "verdict", "next", "notes", "missing" and "tables". */
 void ebb_brief_json(const ebb_brief *brief, yajl_gen json);

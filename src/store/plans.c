@@ -8,8 +8,10 @@
 #define MOST_BYTES (INT64_C(1) << 60)
 #define MOST_TICKS (INT64_C(2) * EBB_MAX_TURNS * EBB_MAX_EVENTS)
 
+/* Each plan of a set has EBB_MAX_PARTS numbers for its parts. */
 static const char parts_schema[] = "CREATE TABLE parts (id INTEGER PRIMARY KEY, workers INTEGER,"
-                                   " first_mark INTEGER, mark_distance INTEGER);";
+                                   " first_mark INTEGER, mark_distance INTEGER);"
+                                   "CREATE TABLE ranks (rank INTEGER PRIMARY KEY, part INTEGER);";
 
 /* Each part has these tables, whose names have its prefix where there is an @. */
 static const char schema[] =
@@ -78,8 +80,7 @@ static void save_cycle(ebb_db *db, uint32_t part, const ebb_cycle *cycle) {
         EBB_DB_PUT(db, marks, *mark);
 }
 
-/* The stamp names what was validated, so that it does not outlast an edit. */
-static ebb_text stamp_of(const ebb_plan *plan) {
+ebb_text ebb_stamp_of(const ebb_plan *plan) {
     uint64_t hash = 0;
     EBB_EACH_PLAN (part, plan) {
         hash += part->cycle->ops.count;
@@ -123,14 +124,23 @@ static void save_part(ebb_db *db, uint32_t part, const ebb_plan *plan) {
                    swap->in_by);
 }
 
-ebb_status ebb_plan_save(const ebb_plan *plan, const ebb_output *out, ebb_error *err) {
+static void save_plan(ebb_db *db, uint32_t first, const ebb_plan *plan) {
+    char *key = for_part(first, "@validated");
+    if (plan->stamped)
+        ebb_db_set_meta(db, key, ebb_stamp_of(plan).text);
+    free(key);
+    EBB_EACH_PLAN (part, plan)
+        save_part(db, first++, part);
+}
+
+ebb_status ebb_plan_set_save(const ebb_plan_set *set, const ebb_output *out, ebb_error *err) {
     ebb_db db;
     ebb_db_create(&db, out, "plan", parts_schema);
-    if (plan->stamped)
-        ebb_db_set_meta(&db, "validated", stamp_of(plan).text);
-    uint32_t count = 0;
-    EBB_EACH_PLAN (part, plan)
-        save_part(&db, count++, part);
+    for (uint32_t i = 0; i < set->plans.count; i++)
+        save_plan(&db, i * EBB_MAX_PARTS, &set->plans.at[i]);
+    sqlite3_stmt *seats = ebb_db_prepare(&db, "INSERT INTO ranks VALUES (?,?)");
+    EBB_EACH (seat, set->seats)
+        EBB_DB_PUT(&db, seats, seat->rank, (int64_t)seat->plan * EBB_MAX_PARTS);
     return ebb_db_close(&db, err);
 }
 
@@ -246,33 +256,54 @@ static void load_part(ebb_db *db, uint32_t part, ebb_cycle *cycle, ebb_plan *pla
                                index_at(db, row, 4), index_at(db, row, 5)});
 }
 
-static void load_further_parts(ebb_db *db, ebb_cycle *cycle, ebb_plan *plan) {
-    sqlite3_stmt *row = ebb_db_prepare(db, "SELECT * FROM parts ORDER BY id");
-    uint32_t part = 0;
-    for (; ebb_db_next(db, row); part++) {
-        if (ebb_db_index(db, row, 0, EBB_MAX_PARTS) != part)
+static void load_further_parts(ebb_db *db, uint32_t first, ebb_cycle *cycle, ebb_plan *plan) {
+    sqlite3_stmt *row = ebb_db_select(db, "SELECT * FROM parts WHERE id >= ? ORDER BY id", first);
+    uint32_t part = first;
+    for (; ebb_db_next(db, row) && index_at(db, row, 0) < first + EBB_MAX_PARTS; part++) {
+        if (index_at(db, row, 0) != part)
             ebb_db_damaged(db, "a part is missing");
-        if (part) {
+        if (part > first) {
             plan = plan->next = EBB_NEW(ebb_plan, 1);
             load_part(db, part, cycle = EBB_NEW(ebb_cycle, 1), plan);
         }
         cycle->turnout = (ebb_turnout){ebb_db_index(db, row, 1, UINT16_MAX + 2),
                                        index_at(db, row, 2), index_at(db, row, 3)};
     }
-    if (!part)
-        ebb_db_damaged(db, "a table is empty");
+    if (part == first)
+        ebb_db_damaged(db, "a part is missing");
 }
 
-void ebb_plan_load(ebb_db *db, ebb_cycle *cycle, ebb_plan *plan) {
+static void load_plan(ebb_db *db, uint32_t first, ebb_plan *plan) {
     ebb_error err;
-    load_part(db, 0, cycle, plan);
+    ebb_cycle *cycle = EBB_NEW(ebb_cycle, 1);
+    load_part(db, first, cycle, plan);
     if (db->version > 1)
-        load_further_parts(db, cycle, plan);
+        load_further_parts(db, first, cycle, plan);
     if (db->status != EBB_OK)
         return;
-    char *stamp = ebb_db_meta(db, "validated");
-    plan->stamped = stamp && strcmp(stamp, stamp_of(plan).text) == 0;
+    char *key = for_part(first, "@validated"), *stamp = ebb_db_meta(db, key);
+    plan->stamped = stamp && strcmp(stamp, ebb_stamp_of(plan).text) == 0;
     free(stamp);
+    free(key);
     if (db->status == EBB_OK && ebb_plan_validate(plan, &err) != EBB_OK)
         ebb_db_damaged(db, err.message);
+}
+
+static bool has_part_from(ebb_db *db, int64_t first) {
+    return db->version > 1 &&
+           ebb_db_next(db, ebb_db_select(db, "SELECT 1 FROM parts WHERE id >= ?", first));
+}
+
+void ebb_plan_set_load(ebb_db *db, ebb_plan_set *set) {
+    uint32_t first = 0;
+    do {
+        EBB_PUSH(set->plans, {0});
+        load_plan(db, first, &set->plans.at[set->plans.count - 1]);
+        first += EBB_MAX_PARTS;
+    } while (has_part_from(db, first));
+    if (!ebb_db_has(db, "ranks"))
+        return;
+    for (sqlite3_stmt *row = ebb_db_prepare(db, "SELECT * FROM ranks"); ebb_db_next(db, row);)
+        EBB_PUSH(set->seats, {ebb_db_index(db, row, 0, EBB_MAX_RANK + 1),
+                              ebb_db_index(db, row, 1, first) / EBB_MAX_PARTS});
 }

@@ -2,12 +2,15 @@
 #ifndef EBB_STORE_PLANS_H
 #define EBB_STORE_PLANS_H
 
-#include "plan/plan.h"
+#include "plan/set.h"
 #include "store/db.h"
 
-ebb_status ebb_plan_save(const ebb_plan *plan, const ebb_output *out, ebb_error *err);
+ebb_status ebb_plan_set_save(const ebb_plan_set *set, const ebb_output *out, ebb_error *err);
 
-/* Loads and validates. The plan borrows the cycle; free both, whether or not db has failed. */
-void ebb_plan_load(ebb_db *db, ebb_cycle *cycle, ebb_plan *plan);
+/* Loads and validates into an empty set. Free it whether or not db has failed. */
+void ebb_plan_set_load(ebb_db *db, ebb_plan_set *set);
+
+/* Names what was validated, so that a stamp does not outlast an edit. */
+ebb_text ebb_stamp_of(const ebb_plan *plan);
 
 #endif

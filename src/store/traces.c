@@ -155,20 +155,22 @@ static void refuse_pick(ebb_db *db, ebb_pick pick) {
     db->status = EBB_BAD_INPUT;
 }
 
-static int64_t load_timeline(ebb_db *db, ebb_pick pick, ebb_trace *trace) {
-    sqlite3_stmt *query = ebb_db_select(
-        db,
-        "SELECT id, pid, alignment_bytes, page_bytes, lost_events, source,"
-        " (SELECT count(DISTINCT pid) - 1 FROM timelines), " EBB_LINK_COLUMNS ", device,"
-        " (SELECT total(size_bytes) FROM blocks WHERE timeline = t.id) AS bytes"
-        " FROM timelines t WHERE ?1 IN (0, pid) AND CASE ?2 WHEN 0 THEN 1"
-        " WHEN 1 THEN source = 'host' ELSE source != 'host' AND device = ?3 END"
-        " ORDER BY source = 'cuda' AND bytes > 0 DESC, bytes DESC, id",
-        pick.pid);
+sqlite3_stmt *ebb_select_picked(ebb_db *db, const char *sql, ebb_pick pick) {
+    sqlite3_stmt *query = ebb_db_select(db, sql, pick.pid);
     if (query) {
         sqlite3_bind_int(query, 2, (int)pick.memory);
         sqlite3_bind_int64(query, 3, pick.ordinal);
     }
+    return query;
+}
+
+static int64_t load_timeline(ebb_db *db, ebb_pick pick, ebb_trace *trace) {
+    sqlite3_stmt *query =
+        ebb_select_picked(db,
+                          "SELECT id, pid, alignment_bytes, page_bytes, lost_events, source,"
+                          " (SELECT count(DISTINCT pid) - 1 FROM timelines), " EBB_LINK_COLUMNS
+                          ", device," EBB_PICKED_SQL,
+                          pick);
     if (!ebb_db_next(db, query)) {
         refuse_pick(db, pick);
         return 0;
@@ -260,8 +262,13 @@ void ebb_traces_load(ebb_db *db, ebb_pick pick, ebb_traces *traces) {
             (ebb_pick){pick.pid, EBB_PICK_GPU, .ordinal = ebb_db_number(db, devices, 0, INT32_MAX)},
             &traces->at[traces->count - 1]);
     }
-    if (traces->count == before) {
+    if (traces->count > before)
+        return;
+    ebb_pids pids = ebb_pids_of_ranks(db, pick);
+    EBB_EACH (pid, pids) {
+        pick.pid = *pid;
         EBB_PUSH(*traces, {0});
-        load_trace(db, pick, &traces->at[before]);
+        load_trace(db, pick, &traces->at[traces->count - 1]);
     }
+    free(pids.at);
 }

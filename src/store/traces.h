@@ -38,10 +38,21 @@ typedef struct {
     enum { EBB_PICK_ANY, EBB_PICK_CPU, EBB_PICK_GPU } memory;
     int64_t ordinal;   /* of the GPU */
     bool every_device; /* of a file from PyTorch, unless one is picked */
+    bool every_rank;   /* of a recording */
+    const char *ranks; /* a list of those to read; NULL for all */
 } ebb_pick;
 
-/* Adds the timeline that is picked; or, of an imported file from PyTorch, every device's. Failures
- * stay in db. */
+/* The timelines that a pick allows, best first. ?1 is its pid, ?2 its memory, ?3 its ordinal. */
+#define EBB_PICKED_SQL                                                                             \
+    " (SELECT total(size_bytes) FROM blocks WHERE timeline = t.id) AS bytes"                       \
+    " FROM timelines t WHERE ?1 IN (0, pid) AND CASE ?2 WHEN 0 THEN 1"                             \
+    " WHEN 1 THEN source = 'host' ELSE source != 'host' AND device = ?3 END"                       \
+    " ORDER BY source = 'cuda' AND bytes > 0 DESC, bytes DESC, id"
+
+sqlite3_stmt *ebb_select_picked(ebb_db *db, const char *sql, ebb_pick pick);
+
+/* Adds the timeline that is picked, or each rank's, which may be none; or, of an imported file from
+ * PyTorch, every device's. Failures stay in db. */
 void ebb_traces_load(ebb_db *db, ebb_pick pick, ebb_traces *traces);
 
 #endif

@@ -1,6 +1,7 @@
 /* Folding reads one model stretch. A block that leaves it alive takes its future from the block
  * that entered it in the same role: the one of the same planned size and rank by birth. */
 #include "trace/envelope.h"
+#include "trace/flights.h"
 #include "trace/merge.h"
 
 enum { MAX_TIMED_STEPS = 31 };
@@ -254,6 +255,7 @@ void ebb_cycle_fold(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *c
         if (source->born >= f.model.begin && source->born < f.model.end && !persists(&f, source))
             add_transient(&f, block);
     }
+    ebb_outlast_flights(trace, f.model, cycle);
     free(f.role);
     free(f.stays);
     free(f.sizes_bytes);

@@ -125,7 +125,12 @@ START_TEST(a_plan_comes_back_from_its_file) {
     ebb_cycle cycle;
     ebb_plan plan;
     ck_assert_int_eq(ebb_output_open(&out, path, true, &err), EBB_OK);
-    ck_assert_int_eq(ebb_output_close(&out, ebb_plan_save(saved, &out, &err), &err), EBB_OK);
+    ck_assert_int_eq(
+        ebb_output_close(
+            &out,
+            ebb_plan_set_save(&(ebb_plan_set){.plans = {(ebb_plan *)saved, 1, 1}}, &out, &err),
+            &err),
+        EBB_OK);
     ck_assert_int_eq(ebb_input_plan(path, &cycle, &plan, &err), EBB_OK);
     unlink(path);
     ck_assert(SAME_ITEMS(plan.swaps, saved->swaps) && SAME_ITEMS(plan.places, saved->places) &&

@@ -6,7 +6,7 @@
 // NOLINTBEGIN(misc-unused-parameters)
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-enum { VERSION = 22809, CUDA_FAILED = 1 };
+enum { VERSION = 22809, CUDA_FAILED = 1, FIRST_FLOAT_TYPE = 6 };
 
 struct nccl_comm {
     size_t count, rank;
@@ -20,6 +20,7 @@ typedef struct {
     size_t size, copies;
     nccl_comm *comm;
     CUstream stream;
+    int type;
 } transfer;
 
 static _Thread_local int group_depth;
@@ -28,6 +29,8 @@ static _Thread_local EBB_VEC(transfer *) grouped;
 static void body(const void *arguments) {
     transfer *t = *(transfer *const *)arguments;
     char *bytes = t->from ? EBB_NEW(char, t->size) : t->comm->mail;
+    if (t->from && t->type >= FIRST_FLOAT_TYPE && getenv("NCCL_DOUBLE_UNWRITTEN_FLOATS"))
+        cuda_double_control()->write(t->from, NULL, t->size);
     if (t->from)
         cuda_double_control()->read(t->from, bytes, t->size);
     for (size_t i = 0; t->to && i < t->copies; i++)
@@ -130,57 +133,57 @@ int ncclGroupEnd(void) {
 
 int ncclAllReduce(CUdeviceptr from, CUdeviceptr to, size_t count, int type, int op, nccl_comm *comm,
                   CUstream stream) {
-    return queue((transfer){from, to, bytes_of(count, type), 1, comm, stream});
+    return queue((transfer){from, to, bytes_of(count, type), 1, comm, stream, type});
 }
 
 int ncclReduce(CUdeviceptr from, CUdeviceptr to, size_t count, int type, int op, int root,
                nccl_comm *comm, CUstream stream) {
-    return queue((transfer){from, to, bytes_of(count, type), 1, comm, stream});
+    return queue((transfer){from, to, bytes_of(count, type), 1, comm, stream, type});
 }
 
 int ncclReduceScatter(CUdeviceptr from, CUdeviceptr to, size_t count, int type, int op,
                       nccl_comm *comm, CUstream stream) {
     size_t size = bytes_of(count, type);
-    return queue((transfer){from + comm->rank * size, to, size, 1, comm, stream});
+    return queue((transfer){from + comm->rank * size, to, size, 1, comm, stream, type});
 }
 
 int ncclAllGather(CUdeviceptr from, CUdeviceptr to, size_t count, int type, nccl_comm *comm,
                   CUstream stream) {
-    return queue((transfer){from, to, bytes_of(count, type), comm->count, comm, stream});
+    return queue((transfer){from, to, bytes_of(count, type), comm->count, comm, stream, type});
 }
 
 int ncclAlltoAll(CUdeviceptr from, CUdeviceptr to, size_t count, int type, nccl_comm *comm,
                  CUstream stream) {
     size_t size = bytes_of(count, type);
-    return queue((transfer){from + comm->rank * size, to, size, comm->count, comm, stream});
+    return queue((transfer){from + comm->rank * size, to, size, comm->count, comm, stream, type});
 }
 
 int ncclGather(CUdeviceptr from, CUdeviceptr to, size_t count, int type, int root, nccl_comm *comm,
                CUstream stream) {
-    return queue((transfer){from, to, bytes_of(count, type), comm->count, comm, stream});
+    return queue((transfer){from, to, bytes_of(count, type), comm->count, comm, stream, type});
 }
 
 int ncclScatter(CUdeviceptr from, CUdeviceptr to, size_t count, int type, int root, nccl_comm *comm,
                 CUstream stream) {
     size_t size = bytes_of(count, type);
-    return queue((transfer){from + comm->rank * size, to, size, 1, comm, stream});
+    return queue((transfer){from + comm->rank * size, to, size, 1, comm, stream, type});
 }
 
 int ncclBroadcast(CUdeviceptr from, CUdeviceptr to, size_t count, int type, int root,
                   nccl_comm *comm, CUstream stream) {
-    return queue((transfer){from, to, bytes_of(count, type), 1, comm, stream});
+    return queue((transfer){from, to, bytes_of(count, type), 1, comm, stream, type});
 }
 
 int ncclBcast(CUdeviceptr buffer, size_t count, int type, int root, nccl_comm *comm,
               CUstream stream) {
-    return queue((transfer){buffer, buffer, bytes_of(count, type), 1, comm, stream});
+    return queue((transfer){buffer, buffer, bytes_of(count, type), 1, comm, stream, type});
 }
 
 int ncclSend(CUdeviceptr from, size_t count, int type, int peer, nccl_comm *comm, CUstream stream) {
-    return queue((transfer){from, 0, bytes_of(count, type), 0, comm, stream});
+    return queue((transfer){from, 0, bytes_of(count, type), 0, comm, stream, type});
 }
 
 int ncclRecv(CUdeviceptr to, size_t count, int type, int peer, nccl_comm *comm, CUstream stream) {
-    return queue((transfer){0, to, bytes_of(count, type), 1, comm, stream});
+    return queue((transfer){0, to, bytes_of(count, type), 1, comm, stream, type});
 }
 // NOLINTEND(misc-unused-parameters)

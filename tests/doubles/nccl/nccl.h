@@ -2,7 +2,10 @@
  * a reduction gives what was put in, and what is sent comes back.
  *
  * As in NCCL, a kernel's arguments do not name its buffers, and within a group nothing is launched
- * before the end. The driver double then runs it as late as is legal. */
+ * before the end. The driver double then runs it as late as is legal.
+ *
+ * torch's kernels write nothing on the doubles, so reading their results would break the driver
+ * double's window rule. NCCL_DOUBLE_UNWRITTEN_FLOATS has a kernel count as writing such inputs. */
 #ifndef NCCL_DOUBLE_H
 #define NCCL_DOUBLE_H
 

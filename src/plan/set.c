@@ -1,0 +1,21 @@
+#include "plan/set.h"
+
+ebb_plan *ebb_plan_of_rank(const ebb_plan_set *set, const ebb_rank *rank) {
+    EBB_EACH (seat, set->seats)
+        if (rank->known && seat->rank == rank->number)
+            return &set->plans.at[seat->plan];
+    return set->plans.at;
+}
+
+void ebb_plan_set_free(ebb_plan_set *set) {
+    EBB_EACH (plan, set->plans) {
+        ebb_cycle *cycle = (ebb_cycle *)plan->cycle;
+        ebb_plan_free(plan);
+        if (cycle)
+            ebb_cycle_free(cycle);
+        free(cycle);
+    }
+    free(set->plans.at);
+    free(set->seats.at);
+    *set = (ebb_plan_set){0};
+}

@@ -1,0 +1,75 @@
+"""Real data-parallel training: two ranks under torchrun, with gloo on the loopback interface."""
+
+import os
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import BUILD, ROOT, document, ebbtide, run, summary
+
+THOROUGH = bool(os.environ.get("THOROUGH"))
+WAYS = ["ddp", "fsdp", *["manual"] * THOROUGH]
+ENV = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+STEPS = 8
+
+
+def torchrun(*words):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    options = ("--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", port)
+    script = ROOT / "tests" / "scripts" / "ranks_train.py"
+    return [sys.executable, "-m", "torch.distributed.run", *options, script, *words]
+
+
+def take_losses():
+    paths = [Path(f"losses-{rank}") for rank in (0, 1)]
+    losses = [path.read_text() for path in paths]
+    for path in paths:
+        path.unlink()
+    return losses
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_one_command_records_one_plans_and_one_runs(way):
+    run(*torchrun(way), env=ENV)
+    plain = take_losses()
+    name = "run.%q{RANK}.db" if way == "ddp" else "run.db"
+    ebbtide("record", "-o", name, "--", *torchrun(way), env=ENV)
+    assert take_losses() == plain
+    planned = document("plan", *Path().glob("run*.db"), "--budget", "60%", "-o", "plan.db")
+    assert planned["worst_rank"] == 1 and planned["swaps"]
+    ebbtide("run", "--plan", "plan.db", "--summary", "summary.json", "--", *torchrun(way), env=ENV)
+    assert take_losses() == plain
+    assert len(summary()["ranks"]) == 2
+    for rank in summary()["ranks"]:
+        assert rank["steps_on_plan"] >= STEPS - 2  # DDP makes its buckets again in the second
+        assert rank["peak_bytes"] <= planned["budget_bytes"]
+
+
+@pytest.mark.skipif(not THOROUGH, reason="test_ranks.py kills a quicker job")
+def test_a_killed_rank_leaves_every_trace_readable():
+    ebbtide("record", "-o", "run.%r.db", "--", *torchrun("ddp", "kill=1"), env=ENV, status=1)
+    info = document("info", "run.0.db", "run.1.db")
+    assert [rank["steps"] for rank in info["job"]["ranks"]] == [5, 5]
+
+
+def test_ranks_compile_the_adapter_at_once_where_there_are_no_locks():
+    compiler = Path("compiler")
+    compiler.write_text(
+        '#!/bin/sh\nwhile [ "$1" != -o ]; do shift; done\necho half >>"$2"; touch began.$$\n'
+        'while [ $(ls began.* | wc -l) -lt 2 ]; do sleep 0.01; done; echo whole >>"$2"\n'
+    )
+    compiler.chmod(0o755)
+    script = (
+        "import os; from ebbtide_torch import build; child = os.fork()\n"
+        "os.write(1, build.adapter().read_bytes()); child and os.wait()"
+    )
+    env = {
+        "CXX": "./compiler",
+        "EBBTIDE_CACHE_DIR": "cache",
+        "PYTHONPATH": str(BUILD / "lib" / "ebbtide" / "python"),
+        "LD_PRELOAD": str(BUILD / "tests" / "doubles" / "libnolocks.so"),
+    }
+    assert run(sys.executable, "-c", script, env=env, timeout=300).stdout == "half\nwhole\n" * 2

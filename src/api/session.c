@@ -2,7 +2,6 @@
 
 #include "api/piloting.h"
 
-#include <errno.h>
 #include <unistd.h>
 
 enum { LOAD_PER_BUDGET = 4 };
@@ -29,35 +28,6 @@ static ebb_status start_runtime(ebb_session *s, ebb_error *err) {
     return EBB_OK;
 }
 
-static void before_fork(void) {
-    ebb_session *s = &ebb_the_session;
-    if (!s->running)
-        return;
-    pthread_mutex_lock(&s->lock);
-    ebb_host_snapshot_begin(&s->host);
-    ebb_runtime_visit(&s->runtime, ebb_host_snapshot_add);
-}
-
-static void after_fork(bool child) {
-    ebb_session *s = &ebb_the_session;
-    int saved_errno = errno;
-    if (s->running) {
-        ebb_host_snapshot_end(&s->host, child);
-        pthread_mutex_unlock(&s->lock);
-    }
-    if (child)
-        s->active = s->running = s->recording = false;
-    errno = saved_errno;
-}
-
-static void in_parent(void) {
-    after_fork(false);
-}
-
-static void in_child(void) {
-    after_fork(true);
-}
-
 static void start_once(void) {
     ebb_session *s = &ebb_the_session;
     ebb_error err = {0};
@@ -67,7 +37,6 @@ static void start_once(void) {
         ebb_refuse(&err);
     s->recording = !forked && (s->settings->recording || s->settings->planning);
     s->active = s->recording || s->running || (!forked && s->settings->for_device);
-    pthread_atfork(before_fork, in_parent, in_child);
     s->started = true;
 }
 

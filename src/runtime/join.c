@@ -31,17 +31,27 @@ static bool match_by_ordinal(class_match *m, bool commit) {
     return found == m->persistent_count;
 }
 
-/* The persistent are the oldest, and the rest the youngest. Returns how many persistent matched. */
-static size_t match_class(class_match *m) {
-    while (m->persistent_count < m->count && m->survivors[m->persistent_count].ordinal != EBB_NONE)
-        m->persistent_count++;
-    size_t matched = EBB_MIN(m->persistent_count, m->live_count);
+/* Whether the count shows some persistent block to be younger than one that is not. */
+static bool order_misleads(class_match *m) {
+    return m->persistent_count && match_by_ordinal(m, false) &&
+           m->live[m->persistent_count - 1]->ordinal !=
+               m->survivors[m->persistent_count - 1].ordinal;
+}
+
+/* Failing the count, the persistent are the oldest, and the rest the youngest. But a first batch of
+ * another length may upset the count for one size, while other sizes show that the order misleads.
+ * Then the weights came before the upset, and the optimizer's state came last of all. Returns how
+ * many persistent matched. */
+static size_t match_class(class_match *m, bool misleading) {
+    size_t matched = EBB_MIN(m->persistent_count, m->live_count), skipped = 0;
     if (match_by_ordinal(m, false))
         match_by_ordinal(m, true);
     else
         for (size_t i = 0; i < matched; i++) {
-            m->matches[i] = m->live[i];
-            m->live[i] = NULL;
+            if (misleading && !skipped && m->live[i]->ordinal != m->survivors[i].ordinal)
+                skipped = m->live_count - matched;
+            m->matches[i] = m->live[i + skipped];
+            m->live[i + skipped] = NULL;
         }
     for (size_t i = m->live_count, next = m->count; i-- > 0 && next > m->persistent_count;)
         if (m->live[i])
@@ -50,7 +60,8 @@ static size_t match_class(class_match *m) {
 }
 
 /* Returns whether nine tenths of the persistent bytes were found. */
-static bool match_all(const ebb_arena *arena, int thread, ebb_heap_block **matches) {
+static bool match_all(const ebb_arena *arena, int thread, bool first_step,
+                      ebb_heap_block **matches) {
     const ebb_heap *heap = arena->heap;
     const ebb_survivor *survivors = ebb_script_survivors(arena->script);
     EBB_VEC(ebb_heap_block *) live = {0};
@@ -59,22 +70,29 @@ static bool match_all(const ebb_arena *arena, int thread, ebb_heap_block **match
         if (block->size_bytes && (!thread || block->thread == thread))
             live.at[live.count++] = block;
     EBB_SORT(live, by_size_then_birth);
-    uint64_t wanted_bytes = 0, found_bytes = 0;
+    EBB_VEC(class_match) classes = {0};
+    bool misleading = false;
     size_t end = 0;
     for (uint32_t next = 0; next < arena->script->survivor_count;) {
         class_match m = {&survivors[next], &matches[next], .count = 0};
         uint64_t size_bytes = m.survivors->size_bytes;
         for (; next < arena->script->survivor_count && survivors[next].size_bytes == size_bytes;
-             next++)
-            m.count++;
+             next++, m.count++)
+            m.persistent_count += survivors[next].ordinal != EBB_NONE;
         while (end < live.count && live.at[end]->size_bytes < size_bytes)
             end++;
         for (m.live = &live.at[end]; end < live.count && live.at[end]->size_bytes == size_bytes;
              end++)
             m.live_count++;
-        found_bytes += size_bytes * match_class(&m);
-        wanted_bytes += size_bytes * m.persistent_count;
+        misleading |= first_step && order_misleads(&m);
+        EBB_PUSH(classes, m);
     }
+    uint64_t wanted_bytes = 0, found_bytes = 0;
+    EBB_EACH (m, classes) {
+        found_bytes += m->survivors->size_bytes * match_class(m, misleading);
+        wanted_bytes += m->survivors->size_bytes * m->persistent_count;
+    }
+    free(classes.at);
     free(live.at);
     return found_bytes >= wanted_bytes - wanted_bytes / 10;
 }
@@ -91,10 +109,10 @@ static void adopt_all(ebb_arena *arena, ebb_heap_block **matches, bool absent) {
     }
 }
 
-const char *ebb_join(ebb_arena *arena, int thread) {
+const char *ebb_join(ebb_arena *arena, int thread, bool first_step) {
     ebb_heap_block **matches = EBB_NEW(ebb_heap_block *, arena->script->survivor_count);
     const char *refusal = NULL;
-    if (!match_all(arena, thread, matches)) {
+    if (!match_all(arena, thread, first_step, matches)) {
         refusal = "the blocks that outlive a step are not the plan's; is it for another model?";
     } else if (!ebb_arena_open(arena)) {
         refusal = "there were no addresses left for the arena";

@@ -1,7 +1,5 @@
 #include "runtime/shapes.h"
 
-#include <stdbool.h>
-
 void ebb_shapes_init(ebb_shapes *shapes, const ebb_script *script) {
     *shapes = (ebb_shapes){0};
     EBB_EACH_PART (part, script)
@@ -21,6 +19,7 @@ uint32_t ebb_shapes_pass(ebb_shapes *shapes, uint64_t mark, uint32_t followed) {
     for (uint32_t i = 0; followed == EBB_NONE && i < shapes->all.count; i++)
         followed = shapes->all.at[i].part->ops_hash == shapes->ops_hash ? i : EBB_NONE;
     shapes->ops_hash = 0;
+    shapes->strange = followed == EBB_NONE;
     if (followed != EBB_NONE)
         note(shapes, mark, followed);
     for (uint32_t i = 0; i < shapes->all.count; i++)

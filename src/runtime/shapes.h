@@ -8,6 +8,8 @@
 #include "base/memory.h"
 #include "plan/script.h"
 
+#include <stdbool.h>
+
 typedef struct {
     const ebb_script *part;
     uint64_t last_mark, due_mark; /* that ended its last step, and that should begin its next */
@@ -18,6 +20,7 @@ typedef struct {
     EBB_VEC(ebb_shape) all; /* by part */
     uint32_t usual;
     uint64_t ops_hash; /* of the step so far */
+    bool strange;      /* the last step was of no part's shape */
 } ebb_shapes;
 
 void ebb_shapes_init(ebb_shapes *shapes, const ebb_script *script);

@@ -71,7 +71,8 @@ void ebb_worker_join(ebb_runtime *r, ebb_worker *w, uint32_t part) {
         ebb_follower_free(&w->follower);
         ebb_follower_init(&w->follower, w->shapes.all.at[part].part, &r->pager, &r->heap);
     }
-    const char *refusal = ebb_join(&w->follower.arena, w->thread);
+    bool first_step = w->marks && w->marks <= w->follower.arena.script->marks_per_cycle;
+    const char *refusal = ebb_join(&w->follower.arena, w->thread, first_step);
     if (refusal) {
         note_reason(r, refusal);
         return;
@@ -151,7 +152,10 @@ void ebb_worker_step(ebb_runtime *r, ebb_worker *w) {
         ebb_worker_leave(r, w, "the program went on past the end of what was recorded");
     if (!w->shapes.all.count || r->script->beginning != EBB_BEGINS_AT_MARK)
         return;
+    bool was_strange = w->shapes.strange;
     uint32_t part = ebb_shapes_pass(&w->shapes, w->marks, kept ? w->part : EBB_NONE);
+    if (was_strange && !w->shapes.strange) /* the other work that made the joins fail is over */
+        w->boundaries_to_skip = 0;
     if (kept && part == w->part)
         return;
     if (kept)

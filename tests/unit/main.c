@@ -12,7 +12,7 @@ int main(void) {
         {"runtime", add_runtime_tests}, {"host", add_host_tests},
         {"index", add_index_tests},     {"bound", add_bound_tests},
         {"stitch", add_stitch_tests},   {"pursuit", add_pursuit_tests},
-        {"search", add_search_tests},
+        {"search", add_search_tests},   {"straying", add_straying_tests},
     };
     Suite *suite = suite_create("ebbtide");
     for (size_t i = 0; i < EBB_LENGTH(groups); i++) {

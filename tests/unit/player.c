@@ -2,26 +2,30 @@
 
 #include "suites.h"
 
-enum { STRIDE = 509, FIRST_EXTRA = MAX_VARIABLES - 8 };
+#include <string.h>
 
-static unsigned char expected(const variable *v, uint64_t at) {
-    return (unsigned char)ebb_mix(v->version << 32 | at);
-}
+enum { SAMPLE_STRIDE = 504, FIRST_EXTRA = MAX_VARIABLES - 8 };
 
-static void write_all(player *p, variable *v) {
-    v->version = ++p->versions;
-    for (uint64_t at = 0; at < v->size_bytes; at += STRIDE)
-        v->bytes[at] = expected(v, at);
-    v->bytes[v->size_bytes - 1] = expected(v, v->size_bytes - 1);
-}
-
+/* Checks the variable's pattern, if it has one, and writes a new one. The pattern differs with the
+ * version and the place. */
 static void use(player *p, variable *v) {
     if (!v->bytes)
         return;
-    for (uint64_t at = 0; at < v->size_bytes; at += STRIDE)
-        EXPECT(v->bytes[at] == expected(v, at));
-    EXPECT(v->bytes[v->size_bytes - 1] == expected(v, v->size_bytes - 1));
-    write_all(p, v);
+    uint64_t old = v->version, fresh = v->version = ebb_mix(++p->versions) | 1, wrong = 0;
+    uint64_t *words = (uint64_t *)v->bytes, count = v->size_bytes / sizeof *words;
+    uint64_t stride = p->every_byte ? 1 : SAMPLE_STRIDE / sizeof *words;
+    for (uint64_t i = 0; i < count; i += stride) {
+        wrong |= words[i] ^ old * (i + 1);
+        words[i] = fresh * (i + 1);
+    }
+    uint64_t tail = count * sizeof *words;
+    if (!p->every_byte && count > 1 && (count - 1) % stride)
+        tail -= sizeof *words;
+    for (uint64_t at = tail; at < v->size_bytes; at++) {
+        wrong |= v->bytes[at] ^ (uint8_t)ebb_mix(old + at);
+        v->bytes[at] = (uint8_t)ebb_mix(fresh + at);
+    }
+    EXPECT(!old || !wrong);
 }
 
 /* A size of 0 only frees. */
@@ -31,8 +35,7 @@ static void bind(player *p, const ebb_open_op *op, variable *v, uint64_t size_by
                     0};
     EXPECT(v->bytes || !size_bytes || p->may_run_out);
     EXPECT((uintptr_t)v->bytes % EBB_ALIGNMENT == 0);
-    if (v->bytes)
-        write_all(p, v);
+    use(p, v);
     if (old)
         EXPECT(ebb_runtime_release(&p->runtime, old));
 }
@@ -60,6 +63,12 @@ static uint32_t some_bound_variable(player *p) {
 static void end_other_op(player *p) {
     use(p, &p->variables[p->other_variable]);
     ebb_runtime_op_end(&p->runtime, &p->other_op);
+}
+
+static void end_op(player *p) {
+    for (const uint32_t *index = p->operands; *index != EBB_NONE; index++)
+        use(p, &p->variables[*index]);
+    ebb_runtime_op_end(&p->runtime, &p->op);
 }
 
 /* Returns whether to go on with the instruction, whose size it may change. */
@@ -107,9 +116,9 @@ static void play_one(player *p, instruction next) {
                              (next.what < BEGIN && next.variables[0] == p->other_variable)))
         end_other_op(p);
     if (next.what == BEGIN)
-        begin(p, &p->op, next.name, next.variables);
+        begin(p, &p->op, next.name, memcpy(p->operands, next.variables, sizeof p->operands));
     else if (next.what == END)
-        ebb_runtime_op_end(&p->runtime, &p->op);
+        end_op(p);
     else if (next.what == BIND && p->shrink)
         bind(p, &p->op, &p->variables[next.variables[0]],
              ebb_divide_up(next.size_bytes, p->shrink));

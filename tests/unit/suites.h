@@ -17,6 +17,7 @@ void add_stitch_tests(TCase *tests);
 void add_pursuit_tests(TCase *tests);
 void add_plan_tests(TCase *tests);
 void add_runtime_tests(TCase *tests);
+void add_straying_tests(TCase *tests);
 void add_host_tests(TCase *tests);
 void add_index_tests(TCase *tests);
 

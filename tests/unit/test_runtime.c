@@ -1,24 +1,9 @@
 /* One suite for every backend. The loop index picks the backend, and the rest of it is the seed. */
-#include "host/host.h"
 #include "plan/flatten.h"
-#include "player.h"
-#include "static_backend.h"
+#include "rig.h"
 #include "suites.h"
 
 #include <string.h>
-#include <unistd.h>
-
-enum { STATIC, HOST, HOST_WITHOUT_PAGE_MAP, KINDS };
-
-typedef struct {
-    int kind;
-    uint64_t seed;
-    program code;
-    ebb_script *script;
-    static_backend device;
-    ebb_host host;
-    player player;
-} rig;
 
 static ebb_script *plan_for(const program *code, uint64_t seed) {
     ebb_study s;
@@ -42,39 +27,11 @@ static ebb_script *plan_for(const program *code, uint64_t seed) {
     return script;
 }
 
-static void open_backend(rig *r) {
-    ebb_error err;
-    if (r->kind == STATIC)
-        static_backend_open(&r->device, r->script->page_bytes, r->seed);
-    else
-        ck_assert_msg(!ebb_host_open(&r->host, r->script->page_bytes, &err), "%s", err.message);
-    if (r->kind == HOST_WITHOUT_PAGE_MAP) {
-        close(r->host.pagemap_fd);
-        r->host.pagemap_fd = -1;
-    }
-}
-
 static void set_up(rig *r, int index, bool marked) {
     *r = (rig){.kind = index % KINDS, .seed = (uint64_t)index};
     r->code = program_make(r->seed, marked);
     r->script = plan_for(&r->code, r->seed);
     open_backend(r);
-}
-
-static player *start(rig *r, const ebb_script *script, uint64_t budget_bytes) {
-    player_open(&r->player, r->kind == STATIC ? &r->device.backend : &r->host.backend, script,
-                budget_bytes, r->seed);
-    return &r->player;
-}
-
-static void tear_down(rig *r) {
-    player_close(&r->player);
-    if (r->kind == STATIC)
-        static_backend_close(&r->device);
-    else
-        ebb_host_close(&r->host);
-    free(r->script);
-    free(r->code.step.at);
 }
 
 START_TEST(every_steady_step_is_on_plan_and_within_the_footprint) {
@@ -238,6 +195,49 @@ START_TEST(the_plan_is_joined_again_after_other_work) {
 }
 END_TEST
 
+START_TEST(a_long_spell_of_other_work_delays_no_join) {
+    rig r;
+    set_up(&r, _i, true);
+    player *p = start(&r, r.script, 0);
+    player_play(p, &r.code, 3);
+    program other = r.code;
+    other.step.count /= 4;
+    while (other.step.at[other.step.count - 1].what != END)
+        other.step.count++;
+    player_play(p, &other, 14 + _i);
+    player_play(p, &r.code, 3);
+    ck_assert_uint_ge(p->summary.steps_on_plan, 2 + 2);
+    ck_assert_uint_lt(p->summary.joins, 12);
+    tear_down(&r);
+}
+END_TEST
+
+/* As when the first batch's activations happen to be as large as some weight. */
+START_TEST(a_first_step_that_upsets_the_count_of_one_size_is_still_joined) {
+    rig r;
+    set_up(&r, _i, true);
+    program first = {.marked = true};
+    uint64_t size_bytes = 0;
+    EBB_EACH (next, r.code.step) {
+        if (next->what == BIND_ONCE && first.step.count == (size_t)(next - r.code.step.at)) {
+            size_bytes = EBB_MAX(size_bytes, next->size_bytes);
+        } else if (size_bytes) {
+            for (int i = 0; i < 100; i++)
+                EBB_PUSH(first.step, {BIND, {MAX_VARIABLES - 1, EBB_NONE}, size_bytes, NULL, 0});
+            EBB_PUSH(first.step, {DROP, {MAX_VARIABLES - 1, EBB_NONE}, 0, NULL, 0});
+            size_bytes = 0;
+        }
+        EBB_PUSH(first.step, *next);
+    }
+    player *p = start(&r, r.script, 0);
+    player_play(p, &first, 1);
+    player_play(p, &r.code, 2);
+    ck_assert_msg(p->summary.steps_on_plan == 2, "%s", p->summary.reason);
+    free(first.step.at);
+    tear_down(&r);
+}
+END_TEST
+
 START_TEST(a_plan_for_another_model_is_refused) {
     rig r;
     set_up(&r, _i, true);
@@ -298,6 +298,9 @@ void add_runtime_tests(TCase *tests) {
     tcase_add_loop_test(tests, surprises_change_no_byte, 0, 90);
     tcase_add_loop_test(tests, erratic_programs_keep_their_bytes_under_the_smallest_plan, 0, 40);
     tcase_add_loop_test(tests, the_plan_is_joined_again_after_other_work, 0, 15);
+    tcase_add_loop_test(tests, a_long_spell_of_other_work_delays_no_join, 0, 3);
+    tcase_add_loop_test(tests, a_first_step_that_upsets_the_count_of_one_size_is_still_joined, 0,
+                        12);
     tcase_add_loop_test(tests, a_plan_for_another_model_is_refused, 0, 6);
     tcase_add_loop_test(tests, a_budget_alone_holds_and_refuses_what_cannot_fit, 0, 6);
     tcase_add_loop_test(tests, failing_device_calls_change_no_byte, 0, 30);

@@ -137,7 +137,12 @@ static ebb_answer answer(ebb_consultation *c, ebb_planning *p) {
         return EBB_ANSWER_REFUSED;
     ebb_steps steps;
     ebb_steps_find(trace, &steps);
-    const char *why = why_not_yet(q, trace, &steps);
+    ebb_parts parts;
+    ebb_parts_find(trace, &steps, &parts);
+    const char *why = ebb_has_workers(&parts)
+                          ? why_not_yet(q, &parts.list.at->cut.trace, &parts.list.at->steps)
+                          : why_not_yet(q, trace, &steps);
+    ebb_parts_free(&parts);
     if (!why)
         hold_packed_blocks(trace, &steps);
     c->step_count = steps.count;

@@ -47,7 +47,16 @@ static ebb_status hear_answer(ebb_consult *c, ebb_error *err) {
         return ebb_fail(err, EBB_IO, "the planner gave no answer; is it from another build?");
     if (c->shared->answer != EBB_ANSWER_SCRIPT)
         return EBB_OK;
-    return ebb_script_read(ebb_kept_fd(&c->file), sizeof *c->shared, &c->script, err);
+    ebb_script *script;
+    EBB_TRY(ebb_script_read(ebb_kept_fd(&c->file), sizeof *c->shared, &script, err));
+    bool suits = true;
+    EBB_EACH_PART (part, script)
+        suits &= part->page_bytes == c->shared->question.page_bytes;
+    if (suits)
+        c->script = script;
+    else
+        free(script);
+    return suits ? EBB_OK : ebb_fail(err, EBB_BAD_INPUT, "the plan was for pages of another size");
 }
 
 static void *attend(void *argument) {

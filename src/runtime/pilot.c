@@ -249,7 +249,8 @@ static void take_first_mark(ebb_pilot *p) {
     p->due_beats = p->failures = 0;
     p->rested_bytes = UINT64_MAX;
     s->plans = s->steps_on_plan = s->steps_off_plan = s->joins = s->predicted_bytes = 0;
-    s->on_plan_ns = s->stall_ns = s->reason[0] = 0;
+    s->on_plan_ns = s->stall_ns = 0;
+    s->reason[0] = '\0';
 }
 
 static bool is_rested(const ebb_pilot *p) {

@@ -10,7 +10,8 @@ static cutter begin(const ebb_trace *whole, ebb_cut *cut) {
     *cut = (ebb_cut){.trace.origin = whole->origin};
     for (uint32_t i = 0; i < whole->names.starts.count; i++)
         ebb_names_add(&cut->trace.names, ebb_name(&whole->names, i));
-    if (ebb_is_recording(whole->origin.source)) /* all parts share one page table */
+    /* All parts share one page table. */
+    if (ebb_is_recording(whole->origin.source) && !whole->origin.page_is_fixed)
         cut->trace.origin.page_bytes =
             ebb_page_for_load(whole->origin.page_bytes, whole->peak_load_bytes);
     return (cutter){whole, cut, EBB_NEW(uint32_t, whole->blocks.count)};

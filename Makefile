@@ -106,7 +106,7 @@ unit: $(BUILD)/tests/unit ## Run the C tests alone
 
 test: venv ## Run every test
 	@$(MAKE) --no-print-directory unit testing
-	@scripts/venv pytest
+	@scripts/venv pytest accelerate
 	@scripts/real-driver .venv/driver
 	$(VENV)/python -m pytest -ra
 

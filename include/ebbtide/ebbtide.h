@@ -45,6 +45,14 @@ EBB_API void ebb_take_back(const void *address, size_t size_bytes);
 /* Marks the end of a training step. Without marks, steps are found by their repetition. */
 EBB_API void ebb_step(void);
 
+enum { EBB_FOR_HOST = 1, EBB_FOR_GPU = 2 };
+
+/* Runs this process as `ebbtide run --plan PLAN --budget BUDGET` would; either may be NULL. Call it
+ * before the first block is made or a GPU is used, and while no other thread calls the library.
+ * Returns the memories above that it is for; 0, having changed nothing, if it has been told what to
+ * do already; or -1, with a message in `why` that lasts until the next call. */
+EBB_API int ebb_enable(const char *plan, const char *budget, const char **why);
+
 /* Nonzero if this process is being recorded, or runs under a plan or a budget. */
 EBB_API int ebb_is_active(void);
 

@@ -28,15 +28,22 @@ static ebb_status start_runtime(ebb_session *s, ebb_error *err) {
     return EBB_OK;
 }
 
+ebb_status ebb_session_activate(ebb_session *s, ebb_error *err) {
+    if (s->settings->pid != getpid()) /* a forked child */
+        return EBB_OK;
+    if (s->settings->for_host)
+        EBB_TRY(start_runtime(s, err));
+    s->recording = s->settings->recording || s->settings->planning;
+    s->active = s->recording || s->running || s->settings->for_device;
+    return EBB_OK;
+}
+
 static void start_once(void) {
     ebb_session *s = &ebb_the_session;
     ebb_error err = {0};
     s->settings = ebb_settings_get();
-    bool forked = s->settings->pid != getpid();
-    if (!forked && s->settings->for_host && start_runtime(s, &err) != EBB_OK)
+    if (ebb_session_activate(s, &err) != EBB_OK)
         ebb_refuse(&err);
-    s->recording = !forked && (s->settings->recording || s->settings->planning);
-    s->active = s->recording || s->running || (!forked && s->settings->for_device);
     s->started = true;
 }
 

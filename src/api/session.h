@@ -23,6 +23,9 @@ extern ebb_session ebb_the_session;
 
 void ebb_session_start(void);
 
+/* Does what the settings ask, of a session that is idle. On failure it stays so. */
+ebb_status ebb_session_activate(ebb_session *session, ebb_error *err);
+
 static inline ebb_session *ebb_session_get(void) {
     if (!atomic_load_explicit(&ebb_the_session.started, memory_order_acquire))
         ebb_session_start();

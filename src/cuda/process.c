@@ -1,6 +1,7 @@
 #include "cuda/process.h"
 
 #include "cuda/activity.h"
+#include "cuda/enable.h"
 #include "cuda/gpu.h"
 #include "cuda/lookup.h"
 #include "runtime/settings.h"
@@ -24,16 +25,22 @@ static void in_child(void) {
     in_parent();
 }
 
-static void wake(void) {
+static _Atomic bool saw_init;
+
+static void heed_settings(void) {
     const ebb_settings *settings = ebb_settings_get();
     if (settings->pid != getpid())
         return;
-    for (int device = 0; device < EBB_MAX_GPUS; device++)
-        ebb_the_gpus[device] =
-            (ebb_gpu){device, .reach.lowest = UINT64_MAX, .lock = PTHREAD_MUTEX_INITIALIZER};
     ebb_the_cuda.recording = settings->recording || settings->planning;
     ebb_the_cuda.running = settings->for_device;
     ebb_the_cuda.active = settings->recording || settings->for_device;
+}
+
+static void wake(void) {
+    for (int device = 0; device < EBB_MAX_GPUS; device++)
+        ebb_the_gpus[device] =
+            (ebb_gpu){device, .reach.lowest = UINT64_MAX, .lock = PTHREAD_MUTEX_INITIALIZER};
+    heed_settings();
     pthread_atfork(before_fork, in_parent, in_child);
 }
 
@@ -85,8 +92,26 @@ static void start_unseen(void) {
 
 void ebb_cuda_start(bool seen) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (seen)
+        saw_init = true;
     if (ebb_cuda_wake())
         pthread_once(&once, seen ? start_seen : start_unseen);
+}
+
+ebb_status ebb_cuda_check_enabling(ebb_error *err) {
+    return ebb_lookup_is_first()
+               ? EBB_OK
+               : ebb_fail(err, EBB_BAD_INPUT,
+                          "that is for a GPU, which needs libebbtide.so in LD_PRELOAD as the "
+                          "program starts");
+}
+
+/* Asking whether there is a GPU initialises the driver, and does no more. */
+void ebb_cuda_enable(void) {
+    ebb_cuda_wake();
+    heed_settings();
+    if (saw_init)
+        ebb_cuda_start(true);
 }
 
 void ebb_reach_extend(ebb_reach *reach, uint64_t address, uint64_t size_bytes) {

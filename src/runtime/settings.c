@@ -78,12 +78,12 @@ ebb_summary *ebb_summary_open(int gpu) {
     return summary;
 }
 
-static ebb_status read_limits(ebb_settings *s, ebb_error *err) {
-    const char *plan = ebb_setting("EBBTIDE_PLAN"), *budget = ebb_setting("EBBTIDE_BUDGET");
+static ebb_status read_limits(ebb_settings *s, const char *plan, const char *budget,
+                              const char *budget_name, ebb_error *err) {
     s->auto_budget = budget && strcmp(budget, "auto") == 0;
     if (budget && !s->auto_budget &&
         (ebb_parse_size(budget, &s->budget_bytes, err) != EBB_OK || !s->budget_bytes))
-        return ebb_fail(err, EBB_BAD_INPUT, "EBBTIDE_BUDGET: '%s' is not a size such as 20GiB",
+        return ebb_fail(err, EBB_BAD_INPUT, "%s: '%s' is not a size such as 20GiB", budget_name,
                         budget);
     if (plan) {
         ebb_script *script;
@@ -110,12 +110,22 @@ bool ebb_is_left_out(void) {
     return !ebb_is_listed(list, &rank);
 }
 
+ebb_status ebb_settings_enable(const char *plan, const char *budget, ebb_error *err) {
+    settings.pid = getpid(); /* a parent that was idle has left a forked child nothing to avoid */
+    return read_limits(&settings, plan, budget, "budget", err);
+}
+
+void ebb_settings_stand_by(void) {
+    if (settings.planning)
+        ebb_recorder_stand_by((uint64_t)sysconf(_SC_PAGESIZE));
+}
+
 static void read_settings(void) {
     ebb_error err = {0};
     settings.pid = getpid();
     if (ebb_is_left_out())
         return;
-    if (read_limits(&settings, &err) != EBB_OK)
+    if (read_limits(&settings, ebb_setting("EBBTIDE_PLAN"), ebb_setting("EBBTIDE_BUDGET"), "EBBTIDE_BUDGET", &err) != EBB_OK)
         ebb_refuse(&err);
     settings.validating = ebb_setting("EBBTIDE_VALIDATE");
     settings.recording = ebb_setting("EBBTIDE_SPOOL");
@@ -123,8 +133,7 @@ static void read_settings(void) {
     if (settings.recording)
         ebb_recorder_start(ebb_setting("EBBTIDE_SPOOL"), steps ? strtoull(steps, NULL, 10) : 0,
                            (uint64_t)sysconf(_SC_PAGESIZE));
-    if (settings.planning)
-        ebb_recorder_stand_by((uint64_t)sysconf(_SC_PAGESIZE));
+    ebb_settings_stand_by();
     if (settings.recording && ebb_setting("EBBTIDE_SKIP"))
         ebb_steering_skip(strtoull(ebb_setting("EBBTIDE_SKIP"), NULL, 10));
     if (settings.recording)

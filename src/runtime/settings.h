@@ -19,6 +19,11 @@ typedef struct {
 /* The first call reads the plan and starts the recorder. */
 ebb_settings *ebb_settings_get(void);
 
+/* For a process whose environment asked for nothing. On failure the caller puts the settings back;
+ * on success it calls the second, which readies the recorder if a plan is to be made. */
+ebb_status ebb_settings_enable(const char *plan, const char *budget, ebb_error *err);
+void ebb_settings_stand_by(void);
+
 /* A variable of the environment, or NULL if it is unset or empty. */
 const char *ebb_setting(const char *name);
 

@@ -1,4 +1,5 @@
 /* The CUDA API of a build that had no CUDA headers: a framework keeps its own allocator. */
+#include "cuda/enable.h"
 #include "cuda/step.h"
 #include "ebbtide/cuda.h"
 #include "runtime/settings.h"
@@ -16,6 +17,12 @@ unsigned ebb_cuda_attach(void) {
         ebb_say("warning: memory on a GPU is not seen: " ADVICE);
     return 0;
 }
+
+ebb_status ebb_cuda_check_enabling(ebb_error *err) {
+    return ebb_fail(err, EBB_BAD_INPUT, ADVICE);
+}
+
+void ebb_cuda_enable(void) {}
 
 ebb_cuda_answer ebb_cuda_alloc(int device, size_t size_bytes, void *stream, void **block) {
     *block = NULL;

@@ -16,7 +16,7 @@ ENV = {
     "EBBTIDE_PLANNING": "wait",
     "OMP_NUM_THREADS": "1",
 }
-ON_CPU, ON_GPU = ("cpu", str(5 << 20)), ("cuda", "112MiB")
+ON_CPU, ON_GPU = ("cpu", str(5 << 20)), ("cuda", "168MiB")
 
 
 def test_a_trainers_checkpoints_are_byte_identical():

@@ -106,6 +106,8 @@ static ebb_status make_plan(const ebb_question *q, ebb_planning *p, ebb_error *e
         p->study = (ebb_study){.trace = trace};
         status = plan_within(p, q->budget_bytes, err);
     }
+    if (status == EBB_NO_FIT && p->study.kept_bytes)
+        ebb_error_set(err, "%s, but only by way of record, plan and run --validate", err->message);
     return status;
 }
 

@@ -2,6 +2,7 @@
 
 #include "record/recorder.h"
 #include "record/take.h"
+#include "runtime/crew.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -86,6 +87,7 @@ static void end_take(ebb_pilot *p) {
         taker = NULL;
     }
     p->listening = false;
+    ebb_map_free(&p->markers);
     free(p->cadence.beats.at);
     p->cadence = (ebb_cadence){0};
 }
@@ -149,10 +151,17 @@ static uint64_t slack_bytes(const ebb_pilot *p) {
     return (pages - EBB_MIN(pages, ebb_divide_up(bytes, r->heap.page_bytes))) * r->heap.page_bytes;
 }
 
+/* Workers that mark their own steps must each have had time, and they begin out of step. */
+static uint64_t marks_each(const ebb_pilot *p) {
+    uint64_t each = p->take.marks / EBB_MAX(p->markers.count, 1);
+    return each - (each && p->markers.count > 1);
+}
+
 static bool put_question(ebb_pilot *p) {
+    uint64_t marks = marks_each(p);
     bool full = ebb_take_is_full();
     if (!full &&
-        !(p->marked ? p->take.marks >= p->take.due_marks : ebb_cadence_repeats(&p->cadence)))
+        !(p->marked ? marks >= p->take.due_marks : ebb_cadence_repeats(&p->cadence)))
         return false;
     p->question = (ebb_question){
         .budget_bytes = p->runtime->summary->limit_bytes,
@@ -161,10 +170,10 @@ static bool put_question(ebb_pilot *p) {
         .marks_before = p->question.marks_before,
         .time_limit_ns = TIME_LIMIT_NS << EBB_MIN(p->failures, MOST_DOUBLINGS),
         .device = p->device,
-        .last_call = full || p->take.marks >= LAST_CALL_MARKS,
+        .last_call = full || marks >= LAST_CALL_MARKS,
         .lengthy = full || p->beats - p->take.beats >= FIRST_MARKS * p->first_beats,
     };
-    p->take.due_marks = p->take.marks + p->take.marks / 2 + 1;
+    p->take.due_marks = marks + marks / 2 + 1;
     p->take.asked_beats = p->beats;
     return true;
 }
@@ -311,6 +320,8 @@ static bool turn(ebb_pilot *p, bool at_mark, unsigned beat) {
     p->beats += beat;
     p->take.marks += beat;
     count_turn(p, at_mark);
+    if (beat && taker == p)
+        ebb_map_put(&p->markers, (uint64_t)ebb_own_thread(), 1);
     if (at_mark && !p->marked)
         take_first_mark(p);
     bool asking = decide(p, at_mark);

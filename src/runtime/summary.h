@@ -27,7 +27,7 @@ typedef struct {
     char reason[120];             /* why it last left the plan, or could not join it */
     uint64_t plans;               /* that were made as it ran */
     int64_t planning_ns;
-    char no_plan[400];                         /* why the latest watching has not led to one */
+    char no_plan[512];                         /* why the latest watching has not led to one */
     uint64_t off_plan_steps[EBB_LISTED_STEPS]; /* the numbers of the first, from 0 */
     ebb_rank rank;
     int32_t pid;

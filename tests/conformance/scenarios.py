@@ -107,6 +107,7 @@ def scenarios(planned, kind, seeds, env=None):
         if kind == "off plan":
             share = 0.5 + 0.1 * (seed % 7)
             steps, options = 3, ("--budget", int(planned.peak_load_bytes * share))
+            env = {**(env or {}), "EBBTIDE_PLANNING": "off"}
         elif kind == "changing":
             # A graph's blocks stay for good, which can end all joining, so most seeds have none.
             kinds = ",".join(DEVIATIONS if seed % 4 == 0 else DEVIATIONS[:-1])

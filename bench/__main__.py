@@ -6,7 +6,18 @@ import os
 import sys
 import tempfile
 
-from bench import calls, launches, memory, packing, reading, recording, reporting, scale, swapping
+from bench import (
+    automatic,
+    calls,
+    launches,
+    memory,
+    packing,
+    reading,
+    recording,
+    reporting,
+    scale,
+    swapping,
+)
 
 PARTS = {
     "calls": calls,
@@ -18,6 +29,7 @@ PARTS = {
     "swapping": swapping,
     "recording": recording,
     "memory": memory,
+    "automatic": automatic,
 }
 
 

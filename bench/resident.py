@@ -1,7 +1,7 @@
 """The peak memory of a process tree, counted so that ebbtide cannot hide any.
 
 RSS misses arena pages that are not mapped at the moment, and the page cache of the swap file. So
-this adds anonymous and file pages, the blocks of the arena's memfd, and the swap file's cached
+this adds anonymous and file pages, the blocks of ebbtide's memfds, and the swap file's cached
 pages, every few milliseconds.
 """
 
@@ -33,8 +33,9 @@ class Measured:
 def family(pid: int) -> Iterator[Path]:
     process = Path(f"/proc/{pid}")
     yield process
-    for child in (process / "task" / str(pid) / "children").read_text().split():
-        yield from family(int(child))
+    for children in process.glob("task/*/children"):
+        for child in children.read_text().split():
+            yield from family(int(child))
 
 
 def cached_bytes(path: Path) -> int | None:
@@ -47,6 +48,7 @@ def cached_bytes(path: Path) -> int | None:
 def sample(pid: int) -> tuple[int, int, int | None]:
     own = arena = 0
     cached: int | None = 0
+    takes: dict[int, int] = {}  # the planner holds the program's too
     for process in family(pid):
         for line in (process / "status").read_text().splitlines():
             if line.startswith(("RssAnon:", "RssFile:")):
@@ -55,10 +57,12 @@ def sample(pid: int) -> tuple[int, int, int | None]:
             target = os.readlink(descriptor)
             if target.startswith("/memfd:ebbtide "):
                 arena += descriptor.stat().st_blocks * 512
+            elif target.startswith("/memfd:ebbtide-"):
+                takes[descriptor.stat().st_ino] = descriptor.stat().st_blocks * 512
             elif "/ebbtide-swap-" in target and cached is not None:
                 more = cached_bytes(descriptor)
                 cached = None if more is None else cached + more
-    return own, arena, cached
+    return own + sum(takes.values()), arena, cached
 
 
 def run_measured(command: Sequence[object]) -> Measured:

@@ -79,7 +79,10 @@ def test_steps_that_keep_changing(planning):
     assert planning == "background" or max(plans) > 1, plans
 
 
-@pytest.mark.parametrize("call", ["cuptiSubscribe_v2", "cuptiActivityEnable"])
-def test_without_cupti_nothing_is_swapped(call):
-    (outcome,) = schedules(within(JOBS["two streams"], 0.7, 5).where(fail=f"{call}:1+"), 1)
-    assert swapped_bytes(outcome) == 0 and call in outcome.summary["no_plan_because"]
+@pytest.mark.parametrize(
+    ("settings", "because"),
+    [({"cupti_taken": 1}, "another tool has it"), ({"cupti_drop": 50}, "CUPTI dropped")],
+)
+def test_without_cuptis_whole_account_nothing_is_swapped(settings, because):
+    (outcome,) = schedules(within(JOBS["two streams"], 0.7, 5).where(**settings), 1)
+    assert swapped_bytes(outcome) == 0 and because in outcome.summary["no_plan_because"]

@@ -10,7 +10,18 @@ from support import BUILD, LIBRARY, ROOT, ebbtide, require_cuda, run, summary
 
 ENABLED = [sys.executable, ROOT / "tests" / "scripts" / "enabled.py"]
 TRAINER = [sys.executable, ROOT / "examples" / "trainer.py", "--width", "128", "--layers", "2"]
-TRAINER += ["--batch", "4", "--tokens", "64", "--vocabulary", "500", "--steps", "12", "--every", "6"]
+TRAINER += [
+    "--batch",
+    "4",
+    "--tokens",
+    "64",
+    "--vocabulary",
+    "500",
+    "--steps",
+    "12",
+    "--every",
+    "6",
+]
 ENV = {
     "PYTHONPATH": str(BUILD / "lib" / "ebbtide" / "python"),
     "EBBTIDE_PLANNING": "wait",

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from bench.common import BUILD, ROOT
 from bench.gpu import (
+    automatic,
     build,
     conformance,
     driver,
@@ -33,7 +34,7 @@ PART_LIMIT_S, BUILD_LIMIT_S = 420, 120
 
 # Whatever the caller has set, stock means stock.
 NOT_INHERITED = (
-    *("EBBTIDE_PLAN", "EBBTIDE_BUDGET", "EBBTIDE_SPOOL", "EBBTIDE_VALIDATE"),
+    *("EBBTIDE_PLAN", "EBBTIDE_BUDGET", "EBBTIDE_SPOOL", "EBBTIDE_VALIDATE", "EBBTIDE_PLANNING"),
     *("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"),
 )
 
@@ -44,6 +45,7 @@ PARTS: dict[str, Callable[[Part], None]] = {
     "libraries": libraries.check,
     "scanner": scanner.check,
     "lifecycle": lifecycle.check,
+    "automatic": automatic.check,
 }
 
 

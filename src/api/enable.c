@@ -1,7 +1,7 @@
 /* Turning the runtime on from inside the program. Until then, the library has done nothing that
  * needs undoing. */
-#include "api/session.h"
 #include "cuda/enable.h"
+#include "api/session.h"
 
 static ebb_status enable(const char *plan, const char *budget, int *memories, ebb_error *err) {
     ebb_session *s = ebb_session_get();

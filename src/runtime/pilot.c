@@ -160,8 +160,7 @@ static uint64_t marks_each(const ebb_pilot *p) {
 static bool put_question(ebb_pilot *p) {
     uint64_t marks = marks_each(p);
     bool full = ebb_take_is_full();
-    if (!full &&
-        !(p->marked ? marks >= p->take.due_marks : ebb_cadence_repeats(&p->cadence)))
+    if (!full && !(p->marked ? marks >= p->take.due_marks : ebb_cadence_repeats(&p->cadence)))
         return false;
     p->question = (ebb_question){
         .budget_bytes = p->runtime->summary->limit_bytes,
@@ -300,6 +299,8 @@ static bool decide(ebb_pilot *p, bool at_mark) {
         return false;
     if (p->state == EBB_WATCHING && taker == p)
         return put_question(p);
+    if (p->state == EBB_WATCHING) /* it has lost its turn */
+        end_take(p);
     if (!may_take(p))
         return false;
     if (p->state == EBB_WATCHING || (p->state == EBB_RESTING && is_rested(p)) ||

@@ -62,7 +62,7 @@ struct ebb_pilot {
         uint64_t beats, births; /* when it began */
         uint64_t marks, due_marks, asked_beats;
     } take;
-    ebb_map markers; /* the threads that have marked a step in it */
+    ebb_map markers;       /* the threads that have marked a step in it */
     uint64_t watch_marks;  /* how many the next take waits for */
     uint64_t patience;     /* so many steps off plan in a row are a change for good */
     uint64_t due_beats;    /* the end of a rest */

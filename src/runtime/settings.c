@@ -125,7 +125,8 @@ static void read_settings(void) {
     settings.pid = getpid();
     if (ebb_is_left_out())
         return;
-    if (read_limits(&settings, ebb_setting("EBBTIDE_PLAN"), ebb_setting("EBBTIDE_BUDGET"), "EBBTIDE_BUDGET", &err) != EBB_OK)
+    if (read_limits(&settings, ebb_setting("EBBTIDE_PLAN"), ebb_setting("EBBTIDE_BUDGET"),
+                    "EBBTIDE_BUDGET", &err) != EBB_OK)
         ebb_refuse(&err);
     settings.validating = ebb_setting("EBBTIDE_VALIDATE");
     settings.recording = ebb_setting("EBBTIDE_SPOOL");

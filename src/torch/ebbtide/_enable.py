@@ -24,7 +24,9 @@ class EnableError(RuntimeError):
 
 def _arguments(plan: str | os.PathLike[str] | None, budget: int | str | None) -> _Arguments:
     if isinstance(budget, bool) or not isinstance(budget, int | str | None):
-        raise TypeError(f"budget is {budget!r}; give bytes as an int, a size as in '20GiB', or 'auto'")
+        raise TypeError(
+            f"budget is {budget!r}; give bytes as an int, a size as in '20GiB', or 'auto'"
+        )
     words = (
         None if plan is None else os.fsencode(os.path.abspath(plan)),
         None if budget is None else os.fsencode(str(budget)),

@@ -1,0 +1,10 @@
+"""crowded.py BYTES COMMAND...: runs the command on a GPU of which only so much is left free."""
+
+import subprocess
+import sys
+
+import torch
+
+free_bytes, _ = torch.cuda.mem_get_info()
+ballast = torch.empty(free_bytes - int(sys.argv[1]), dtype=torch.uint8, device="cuda")
+sys.exit(subprocess.run(sys.argv[2:]).returncode)

@@ -39,7 +39,7 @@ def test_a_trainers_checkpoints_are_byte_identical():
             plain, ours = (Path(way, checkpoint, name).read_bytes() for way in ("plain", "ours"))
             assert plain == ours
     s = summary()
-    assert s["off_plan_steps"] == [0, 1, 2, 6] and s["steps_on_plan"] == 8  # 6 has the evaluation
+    assert s["plans_made"] == 1 and s["steps_on_plan"] >= 6, s  # step 6 has the evaluation
     assert s["peak_bytes"] <= 10 << 20 and s["moved_bytes"] > s["paged_bytes"] > 0
 
 

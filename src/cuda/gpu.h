@@ -35,6 +35,7 @@ typedef struct {
     ebb_reach reach;
     _Atomic ebb_gpu_set peers;      /* that the program has let use its memory */
     _Atomic bool graphed;           /* a graph has captured one of its blocks */
+    _Atomic bool steer_due;         /* the pilot wants a turn, once the lock is free */
     _Atomic bool stirred;           /* it has had an op or a new block since its last mark */
     ebb_gpu_thread *_Atomic marker; /* the last to mark it as its own, while that one lives */
 
@@ -50,7 +51,6 @@ typedef struct {
     ebb_cuda_backend cuda;
     ebb_runtime runtime;
     ebb_pilot pilot;
-    _Atomic bool steer_due;
     char name[128];
     uint64_t granule_bytes;
     ebb_link link; /* as measured, if recording */

@@ -102,6 +102,10 @@ ebb_status ebb_read_job(const ebb_analysis *options, ebb_job *job, ebb_trace *tr
 
 ebb_status ebb_job_save(const ebb_job *job, const ebb_plan *plan, const ebb_output *out,
                         ebb_error *err) {
+    for (size_t i = 1; i < job->groups.count; i++)
+        if (!job->groups.at[i].comparison.winner)
+            return ebb_fail(err, EBB_NO_FIT, "no plan was found for rank %u; raise --time-limit",
+                            job->members.at[job->groups.at[i].leader].rank.number);
     ebb_plan_set set = {0}; /* it borrows the plans */
     EBB_PUSH(set.plans, *plan);
     for (size_t i = 1; i < job->groups.count; i++)

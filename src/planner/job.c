@@ -160,7 +160,8 @@ static uint32_t count_local(const ebb_job *job, const ebb_trace *worst) {
 void ebb_job_share(ebb_job *job, const ebb_trace *worst, ebb_request *request) {
     if (job->local_count)
         return;
-    job->local_count = EBB_MAX(count_local(job, worst), job->link_count);
+    uint32_t local_count = count_local(job, worst);
+    job->local_count = EBB_MAX(local_count, EBB_MAX(job->link_count, 1));
     job->link_count = job->link_count ? job->link_count : job->local_count;
     ebb_share_link(&request->link, job->link_count);
     request->host_budget_bytes /= request->host_budget_bytes == UINT64_MAX ? 1 : job->local_count;

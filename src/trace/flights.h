@@ -5,8 +5,8 @@
 
 #include "trace/cycle.h"
 
-/* Has each such block of a freshly folded cycle live as long as it did in any step with as many
- * ops. */
-void ebb_outlast_flights(const ebb_trace *trace, ebb_stretch model, ebb_cycle *cycle);
+/* Has each such block of a cycle, freshly folded from the stretch, live as long as it did in any
+ * step with as many ops. */
+void ebb_outlast_flights(const ebb_trace *trace, ebb_stretch stretch, ebb_cycle *cycle);
 
 #endif

@@ -1,4 +1,4 @@
-"""Data-parallel training on CPU under torchrun: ranks_train.py WAY [steps=N] [kill=RANK] [wait=N,N].
+"""Data-parallel CPU training under torchrun: ranks_train.py WAY [steps=N] [kill=RANK] [wait=N,N].
 
 WAY is ddp, fsdp, or manual, which averages each gradient with a collective of its own while the
 backward pass goes on. Each rank leaves its losses and a digest of its weights in losses-RANK.

@@ -256,6 +256,8 @@ def test_local_ranks_share_the_link_and_the_host():
         room = shared["job"]["host_bytes"]
         ebbtide("plan", path, "--host-budget", room, *options)
         ebbtide("plan", path, "--host-budget", room // 2, *options, status=1)
+    query("four.db", "UPDATE ranks SET local_ranks = 2")
+    assert document("plan", "four.db", *options)["job"]["link_ranks"] == 2
     query("four.db", "UPDATE ranks SET host = rank / 2, local_ranks = NULL")
     assert document("plan", "four.db", *options)["job"]["link_ranks"] == 2
 
@@ -322,6 +324,12 @@ def test_a_file_system_without_locks():
     ebbtide("plan", "run.0.db", "run.1.db", "--budget", "70%", "-o", "plan.db", *QUICK, env=env)
     ebbtide("run", "--plan", "plan.db", "--summary", "summary.json", *job("8", "9"), env=env)
     assert on_plan(summary()) == {0: 4, 1: 4}
+
+
+def test_a_buffer_in_flight_is_not_paged():
+    budget = ("--budget", "1280KiB", "--planning", "off", "--summary", "summary.json")
+    ebbtide("run", *budget, "--", STAGE, "8", "256", "3", "0", "1")
+    assert summary()["paged_bytes"] and summary()["peak_bytes"] <= 1280 * KIB
 
 
 def test_a_buffer_is_planned_for_its_longest_flight():

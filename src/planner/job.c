@@ -144,14 +144,15 @@ void ebb_job_free(ebb_job *job) {
     *job = (ebb_job){0};
 }
 
-/* The launcher's count takes in the ranks that were not recorded. */
+/* The launcher's count is best: it takes in the ranks that were not recorded, and containers on
+ * different hosts may have one name. */
 static uint32_t count_local(const ebb_job *job, const ebb_trace *worst) {
     uint32_t most = EBB_MAX(worst->origin.rank.local_count, 1);
     EBB_EACH (member, job->members) {
         uint32_t count = 0;
         EBB_EACH (other, job->members)
             count += member->rank.host[0] && strcmp(member->rank.host, other->rank.host) == 0;
-        most = EBB_MAX(most, EBB_MAX(count, member->rank.local_count));
+        most = EBB_MAX(most, member->rank.local_count ? member->rank.local_count : count);
     }
     return most;
 }

@@ -45,7 +45,9 @@ static int64_t most_host_bytes(const ebb_job *job, const ebb_comparison *compari
                 count++;
             }
         }
-        bytes += (EBB_MAX(member->rank.local_count, count) - count) * first->host_bytes;
+        uint32_t local_count = member->rank.local_count ? member->rank.local_count : count;
+        bytes = local_count < count ? bytes / count * local_count
+                                    : bytes + (local_count - count) * first->host_bytes;
         most_bytes = EBB_MAX(most_bytes, bytes);
     }
     return first ? (int64_t)most_bytes : -1;

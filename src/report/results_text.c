@@ -82,8 +82,11 @@ void ebb_plan_text(const ebb_report *report, FILE *file) {
                 plan->swaps.count, ebb_size_text(plan->moved_bytes / 2).text,
                 ebb_size_text(plan->host_bytes).text);
     }
-    ebb_print_sheet(ebb_sheet_find(&brief.sheets, "ranks"), false, RANK_ROWS, file);
-    fputs(brief.sheets.count ? "\n" : "", file);
+    const ebb_sheet *ranks = ebb_sheet_find(&brief.sheets, "ranks");
+    if (ranks && ebb_sheet_rows(ranks) <= RANK_ROWS) { /* `report` shows more */
+        ebb_print_sheet(ranks, false, RANK_ROWS, file);
+        fputc('\n', file);
+    }
     print_ending(&brief.notes, report->next_command, file);
     ebb_brief_free(&brief);
 }

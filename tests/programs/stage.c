@@ -1,12 +1,14 @@
 /* One rank of a job, quickly: stage LAYERS KIB [STEPS [ENDING [LEND]]].
  *
  * Each step makes a block of KIB for each layer and uses them again in reverse. It exits with 1 if
- * a byte is wrong. With ENDING, it raises that signal halfway through its last step. With LEND,
- * each step also lends a block to work that ends after one layer, or in every LEND-th step after
- * all. */
+ * a byte is wrong or a lent block has moved. With ENDING, it raises that signal halfway through its
+ * last step. With LEND, each step also lends a block to work that ends after one layer, or in every
+ * LEND-th step after all. */
 #include "ebbtide/ebbtide.h"
 
 #include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -16,6 +18,18 @@ enum { MAX_LAYERS = 64, WEIGHT_BYTES = 40000, OP_NS = 300000 };
 static void begin(const char *name, const void *weights, const void *block) {
     ebb_op_begin(name, (ebb_access[]){{weights, EBB_READ_WRITE}, {block, EBB_READ}}, block ? 2 : 1);
     nanosleep(&(struct timespec){0, OP_NS}, NULL);
+}
+
+static int is_on_disk(const void *address) {
+    FILE *maps = fopen("/proc/self/maps", "re");
+    char line[4096], *rest;
+    int found = 0;
+    while (maps && fgets(line, sizeof line, maps))
+        found |= strtoull(line, &rest, 16) <= (uintptr_t)address &&
+                 (uintptr_t)address < strtoull(rest + 1, NULL, 16) && strstr(line, "ebbtide-swap");
+    if (maps)
+        fclose(maps);
+    return found;
 }
 
 static int argument(int argc, char **argv, int index, int otherwise) {
@@ -39,6 +53,8 @@ int main(int argc, char **argv) {
             memset(blocks[i], step + i, size_bytes);
             ebb_op_end();
             if (lent && i == (step % late == late - 1 ? layers - 1 : 0)) {
+                if (is_on_disk(lent))
+                    return 1;
                 ebb_take_back(lent, 2 * size_bytes);
                 ebb_free(lent);
             }

@@ -53,7 +53,7 @@ int main(int argc, char **argv) {
             memset(blocks[i], step + i, size_bytes);
             ebb_op_end();
             if (lent && i == (step % late == late - 1 ? layers - 1 : 0)) {
-                if (is_on_disk(lent))
+                if (is_on_disk(lent + size_bytes))
                     return 1;
                 ebb_take_back(lent, 2 * size_bytes);
                 ebb_free(lent);

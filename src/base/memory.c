@@ -5,15 +5,16 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static _Noreturn void exhausted(void) {
+/* The program's exit handlers might call us, and wait for a lock that this thread holds. */
+void ebb_exhausted(void) {
     ebb_say("out of memory for its own bookkeeping");
-    exit(2);
+    quick_exit(2);
 }
 
 void *ebb_zeroed(size_t count, size_t size) {
     void *items = calloc(count ? count : 1, size);
     if (!items)
-        exhausted();
+        ebb_exhausted();
     return items;
 }
 
@@ -24,8 +25,15 @@ char *ebb_format(const char *format, ...) {
     int length = vasprintf(&text, format, args);
     va_end(args);
     if (length < 0)
-        exhausted();
+        ebb_exhausted();
     return text;
+}
+
+void *ebb_resized(void *items, size_t size) {
+    void *resized = realloc(items, size ? size : 1);
+    if (!resized)
+        ebb_exhausted();
+    return resized;
 }
 
 void *ebb_vec_grow(void *items, size_t *capacity, size_t wanted, size_t size) {
@@ -33,6 +41,6 @@ void *ebb_vec_grow(void *items, size_t *capacity, size_t wanted, size_t size) {
     *capacity = wanted > doubled ? wanted : doubled;
     void *grown = reallocarray(items, *capacity, size);
     if (!grown)
-        exhausted();
+        ebb_exhausted();
     return grown;
 }

@@ -6,6 +6,12 @@
 #include <stddef.h>
 #include <stdlib.h>
 
+/* Says that memory has run out, and ends the process by quick_exit. */
+_Noreturn void ebb_exhausted(void);
+
+/* As realloc, but never NULL. */
+void *ebb_resized(void *items, size_t size) __attribute__((returns_nonnull));
+
 /* Zeroed, never NULL; release with free. */
 void *ebb_zeroed(size_t count, size_t size) __attribute__((returns_nonnull, malloc));
 #define EBB_NEW(type, count) ((type *)ebb_zeroed(count, sizeof(type)))

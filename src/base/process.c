@@ -50,14 +50,16 @@ int ebb_run_helper(const char *const *argv, int input, int output) {
 int ebb_run_helper_in(const char *const *argv, char *const *environment, const int streams[3]) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+    int cause = 0;
+    for (int fd = STDIN_FILENO; !cause && fd <= STDERR_FILENO; fd++)
         if (streams[fd] >= 0 && streams[fd] != fd)
-            posix_spawn_file_actions_adddup2(&actions, streams[fd], fd);
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+            cause = posix_spawn_file_actions_adddup2(&actions, streams[fd], fd);
+    for (int fd = STDIN_FILENO; !cause && fd <= STDERR_FILENO; fd++)
         if (streams[fd] < 0)
-            posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+            cause = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
     pid_t child;
-    int cause = posix_spawnp(&child, argv[0], &actions, NULL, (char *const *)argv, environment);
+    if (!cause)
+        cause = posix_spawnp(&child, argv[0], &actions, NULL, (char *const *)argv, environment);
     posix_spawn_file_actions_destroy(&actions);
     if (cause) {
         errno = cause;

@@ -7,6 +7,22 @@
 #include <string.h>
 #include <unistd.h>
 
+void ebb_parse_command(const struct argp *parser, int argc, char **argv, unsigned flags,
+                       void *input) {
+    if (argp_parse(parser, argc, argv, flags, NULL, input) != 0) /* it exits on a mistake */
+        ebb_exhausted();
+}
+
+void ebb_set_variable(const char *name, const char *value) {
+    if (setenv(name, value, 1) != 0)
+        ebb_exhausted();
+}
+
+void ebb_default_variable(const char *name, const char *value) {
+    if (!getenv(name))
+        ebb_set_variable(name, value);
+}
+
 void ebb_check_option(const char *option, ebb_status status, const ebb_error *err) {
     if (status == EBB_OK)
         return;

@@ -71,6 +71,12 @@ ebb_status ebb_read_input(const ebb_analysis *options, ebb_trace *trace, ebb_err
  * its first child. */
 error_t ebb_parse_analysis(int key, char *text, struct argp_state *state);
 
+/* argp_parse and setenv, which end the process if memory runs out. The last keeps what is set. */
+void ebb_parse_command(const struct argp *parser, int argc, char **argv, unsigned flags,
+                       void *input);
+void ebb_set_variable(const char *name, const char *value);
+void ebb_default_variable(const char *name, const char *value);
+
 /* Ends the process with a usage error unless status is EBB_OK. */
 void ebb_check_option(const char *option, ebb_status status, const ebb_error *err);
 int64_t ebb_count_option(const char *option, const char *text);

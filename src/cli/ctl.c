@@ -77,7 +77,7 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     else if (key == OPTION_JOB && !*text)
         argp_error(state, "--job: give a name");
     else if (key == OPTION_JOB)
-        setenv("EBBTIDE_JOB", text, 1);
+        ebb_set_variable("EBBTIDE_JOB", text);
     else if (key == OPTION_TIMEOUT)
         ebb_check_option("--timeout", ebb_parse_duration(text, &c->patience_ns, &err), &err);
     else if (key == ARGP_KEY_ARG)
@@ -276,7 +276,7 @@ int ebb_command_ctl(int argc, char **argv) {
                "KEY is steps (stop for good once N are recorded), pause-at or resume-at (when the "
                "program's step N ends). +N counts from now, and none clears."};
     control c = {.patience_ns = EBB_PATIENCE_NS};
-    argp_parse(&parser, argc, argv, 0, NULL, &c);
+    ebb_parse_command(&parser, argc, argv, 0, &c);
 
     ebb_error err;
     ebb_status status = act(&c, &err);

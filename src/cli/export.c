@@ -125,7 +125,7 @@ int ebb_command_export(int argc, char **argv) {
         .children = children};
     export_options options = {0};
     const ebb_analysis *common = &options.planning.common;
-    argp_parse(&parser, argc, argv, 0, NULL, &options);
+    ebb_parse_command(&parser, argc, argv, 0, &options);
 
     ebb_error err;
     ebb_output out = {0};

@@ -39,7 +39,7 @@ int ebb_command_import(int argc, char **argv) {
         own, ebb_parse_analysis, .doc = "Store a foreign trace, or an orphaned spool, in SQLite.",
         .children = children};
     ebb_analysis options = {0};
-    argp_parse(&parser, argc, argv, 0, NULL, &options);
+    ebb_parse_command(&parser, argc, argv, 0, &options);
 
     ebb_error err;
     if (!options.output)

@@ -39,7 +39,7 @@ int ebb_command_info(int argc, char **argv) {
         .children = children};
     info_options o = {0};
     ebb_profiling *p = &o.profiling;
-    argp_parse(&parser, argc, argv, 0, NULL, &o);
+    ebb_parse_command(&parser, argc, argv, 0, &o);
 
     ebb_error err;
     ebb_study study = {0};

@@ -33,7 +33,7 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     case EBB_OPTION_RANKS:
         ebb_check_option("--ranks", ebb_check_ranks(text, &err), &err);
         launch->ranks = text;
-        setenv("EBBTIDE_RANKS", text, 1);
+        ebb_set_variable("EBBTIDE_RANKS", text);
         return 0;
     case ARGP_KEY_INIT:
         text = getenv("EBBTIDE_RANKS");
@@ -75,7 +75,7 @@ ebb_status ebb_set_path_variable(const char *name, const char *path, ebb_error *
     char *absolute = realpath(path, NULL);
     if (!absolute)
         return ebb_fail(err, EBB_IO, "cannot find %s: %s", path, strerror(errno));
-    setenv(name, absolute, 1);
+    ebb_set_variable(name, absolute);
     free(absolute);
     return EBB_OK;
 }
@@ -113,6 +113,8 @@ ebb_status ebb_load_script(const char *path, char *const *command, ebb_script **
  * need be it goes through a descriptor, which stays open for as long as we do. */
 static char *installed(const char *below, const char *separators) {
     char *self = realpath("/proc/self/exe", NULL);
+    if (!self && errno == ENOMEM)
+        ebb_exhausted();
     const char *root = self ? dirname(dirname(self)) : ".";
     int fd = strpbrk(root, separators) ? open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     char *path = fd < 0 ? ebb_format("%s/%s", root, below)
@@ -124,7 +126,7 @@ static char *installed(const char *below, const char *separators) {
 static void prepend(const char *name, const char *first) {
     const char *old = getenv(name);
     char *list = ebb_format("%s%s%s", first, old && *old ? ":" : "", old ? old : "");
-    setenv(name, list, 1);
+    ebb_set_variable(name, list);
     free(list);
 }
 
@@ -135,13 +137,13 @@ static void prepare_environment(const ebb_launch *launch) {
     prepend("LD_PRELOAD", library);
     prepend("ASAN_OPTIONS", "verify_asan_link_order=0"); /* or it would refuse to come second */
     if (launch->recording)
-        setenv("NVTX_INJECTION64_PATH", library, 0);
+        ebb_default_variable("NVTX_INJECTION64_PATH", library);
     free(library);
     free(adapter);
     char budget[24];
     snprintf(budget, sizeof budget, "%" PRIu64, launch->budget_bytes);
     if (launch->budget_bytes || launch->auto_budget)
-        setenv("EBBTIDE_BUDGET", launch->auto_budget ? "auto" : budget, 1);
+        ebb_set_variable("EBBTIDE_BUDGET", launch->auto_budget ? "auto" : budget);
 }
 
 static ebb_ending describe(int wait_status) {
@@ -162,9 +164,23 @@ typedef struct {
     sem_t ended;
 } ticker;
 
+static bool launched;
+static _Thread_local ticker *own_ticker;
+
+bool ebb_has_launched(void) {
+    return launched;
+}
+
+/* Memory has run out in a tick. Whoever waits for us is waiting for the program. */
+static void outlast_program(void) {
+    while (own_ticker && sem_wait(&own_ticker->ended) != 0)
+        continue;
+}
+
 /* Training keeps every core busy in lockstep, so taking one for a moment would hold up all. */
 static void *keep_ticking(void *argument) {
-    ticker *t = argument;
+    ticker *t = own_ticker = argument;
+    at_quick_exit(outlast_program);
     pthread_setschedparam(pthread_self(), SCHED_IDLE, &(struct sched_param){0});
     for (;;) {
         int64_t due_ns = ebb_now_ns() + 250000000;
@@ -211,6 +227,7 @@ ebb_ending ebb_launch_program(const ebb_launch *launch, void (*tick)(void *conte
         ebb_say("cannot run %s: %s", launch->command[0], strerror(cause));
         return (ebb_ending){.status = cause == ENOENT ? 127 : 126};
     }
+    launched = true;
     signal(SIGXFSZ, SIG_IGN); /* a write that is too large fails like any other */
     ticker t = {.tick = tick, context};
     pthread_t thread;

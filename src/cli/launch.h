@@ -35,4 +35,6 @@ ebb_status ebb_set_path_variable(const char *name, const char *path, ebb_error *
 ebb_status ebb_load_script(const char *path, char *const *command, ebb_script **script,
                            ebb_error *err);
 
+bool ebb_has_launched(void);
+
 #endif

@@ -25,7 +25,7 @@ int ebb_command_plan(int argc, char **argv) {
     static const struct argp parser = {
         own, ebb_parse_analysis, .doc = "Choose and save the best plan.", .children = children};
     ebb_planning p = {.request.winner_only = true};
-    argp_parse(&parser, argc, argv, 0, NULL, &p);
+    ebb_parse_command(&parser, argc, argv, 0, &p);
 
     ebb_error err;
     ebb_output out = {0};

@@ -16,11 +16,11 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     else if (key == OPTION_STEPS && ebb_count_option("--steps", text) < 2)
         argp_error(state, "--steps: give at least 2, since the first step includes set-up");
     else if (key == OPTION_STEPS)
-        setenv("EBBTIDE_STEPS", text, 1);
+        ebb_set_variable("EBBTIDE_STEPS", text);
     else if (key == OPTION_SKIP && ebb_count_option("--skip", text))
-        setenv("EBBTIDE_SKIP", text, 1);
+        ebb_set_variable("EBBTIDE_SKIP", text);
     else if (key == OPTION_PAUSED)
-        setenv("EBBTIDE_SKIP", "0", 0);
+        ebb_default_variable("EBBTIDE_SKIP", "0");
     else if (key != OPTION_SKIP)
         return ARGP_ERR_UNKNOWN;
     return 0;
@@ -45,7 +45,7 @@ int ebb_command_record(int argc, char **argv) {
                                        .children = children};
     recording r = {.launch.recording = true};
     argp_err_exit_status = EBB_EXIT_NOT_STARTED;
-    argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &r);
+    ebb_parse_command(&parser, argc, argv, ARGP_IN_ORDER, &r);
 
     ebb_error err;
     ebb_recordings files;

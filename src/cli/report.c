@@ -151,7 +151,7 @@ int ebb_command_report(int argc, char **argv) {
     report_options o = {0};
     ebb_planning *p = &o.planning;
     char *words = argc > 1 ? ebb_command_line(argv + 1) : NULL; /* before argp reorders them */
-    argp_parse(&parser, argc, argv, 0, NULL, &o);
+    ebb_parse_command(&parser, argc, argv, 0, &o);
     char *command = ebb_format("%s %s", argv[0], words ? words : "");
 
     ebb_error err = {0};

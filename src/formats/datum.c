@@ -1,5 +1,6 @@
 #include "formats/datum.h"
 
+#include "base/json_memory.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 
@@ -227,7 +228,7 @@ ebb_status ebb_data_read(ebb_stream *stream, ebb_datum_taker take, void *context
         p.slots[slot].key = (uint8_t)key;
         p.slots[slot].length = (uint8_t)length;
     }
-    yajl_handle yajl = yajl_alloc(&callbacks, NULL, &p);
+    yajl_handle yajl = yajl_alloc(&callbacks, EBB_JSON_MEMORY, &p);
     yajl_config(yajl, yajl_dont_validate_strings, 1); /* the profiler copies names byte for byte */
     ebb_status status = parse(&p, yajl, stream);
     yajl_free(yajl);

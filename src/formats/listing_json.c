@@ -1,6 +1,8 @@
 /* A plan's JSON, streamed. Keys that it does not know are passed over. */
 #include "formats/listing.h"
 
+#include "base/json_memory.h"
+
 #include <math.h>
 #include <string.h>
 #include <yajl/yajl_parse.h>
@@ -261,7 +263,7 @@ ebb_status ebb_listing_read_json(ebb_stream *stream, ebb_listing *listing, ebb_e
                                              on_number, on_text,  on_object, on_key,
                                              on_close,  on_array, on_close};
     reader r = {.listing = listing, .list = OTHER, .key = OTHER};
-    yajl_handle parser = yajl_alloc(&callbacks, NULL, &r);
+    yajl_handle parser = yajl_alloc(&callbacks, EBB_JSON_MEMORY, &r);
     ebb_status status = parse(&r, parser, stream, err);
     yajl_free(parser);
     if (status == EBB_OK && !r.seen[BLOCKS])

@@ -63,6 +63,8 @@ ebb_status ebb_stream_next(ebb_stream *stream, ebb_error *err) {
         return cannot_read(stream, errno, err);
     if (stream->relay && stream->relay->error)
         return cannot_read(stream, stream->relay->error, err);
+    if (code == Z_MEM_ERROR)
+        return cannot_read(stream, ENOMEM, err);
     if (code != Z_OK)
         return ebb_fail(err, EBB_BAD_INPUT, "%s is %s", stream->path,
                         code == Z_BUF_ERROR ? "truncated: its gzip data ends too soon"

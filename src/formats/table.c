@@ -164,6 +164,7 @@ static void begin(reader *r, const ebb_table *table, const ebb_stream *stream, c
                   void *context) {
     *r = (reader){.table = table, .context = context, .line = 1};
     csv_init(&r->parser, CSV_REPALL_NL);
+    csv_set_realloc_func(&r->parser, ebb_resized);
     csv_set_delim(&r->parser, (unsigned char)separator);
     csv_set_space_func(&r->parser, is_space);
     size_t mark = ebb_utf8_mark_bytes(stream);

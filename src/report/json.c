@@ -1,6 +1,6 @@
 #include "report/json.h"
 
-#include "base/memory.h"
+#include "base/json_memory.h"
 
 #include <string.h>
 
@@ -14,7 +14,7 @@ static yajl_gen_status put(yajl_gen json, const char *text) {
 }
 
 yajl_gen ebb_json_begin(FILE *file) {
-    yajl_gen json = yajl_gen_alloc(NULL);
+    yajl_gen json = yajl_gen_alloc(EBB_JSON_MEMORY);
     yajl_gen_config(json, yajl_gen_print_callback, print, file);
     yajl_gen_config(json, yajl_gen_validate_utf8, 1);
     yajl_gen_map_open(json);

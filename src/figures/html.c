@@ -43,15 +43,15 @@ typedef struct {
 } page;
 
 static ebb_status draw(const ebb_figure *figure, int width, char **svg, ebb_error *err) {
-    FILE *file = tmpfile();
+    size_t size_bytes;
+    FILE *file = open_memstream(svg, &size_bytes);
     if (!file)
-        return ebb_fail(err, EBB_IO, "cannot make a temporary file for a figure");
-    size_t capacity = 0;
+        ebb_exhausted();
     ebb_status status = ebb_figure_draw(figure, "svg", width, file, err);
-    if (status == EBB_OK && (fseek(file, 0, SEEK_SET) != 0 ||
-                             getdelim(svg, &capacity, '\0', file) <= 0 || !strstr(*svg, "</svg>")))
+    if (fclose(file) != 0 || !*svg || status == EBB_NO_MEMORY)
+        ebb_exhausted();
+    if (status == EBB_OK && !strstr(*svg, "</svg>"))
         status = ebb_fail(err, EBB_IO, "gnuplot gave no SVG for '%s'", figure->title);
-    fclose(file);
     return status;
 }
 

@@ -1,3 +1,4 @@
+#include "base/board.h"
 #include "base/pattern.h"
 #include "cli/launch.h"
 #include "cli/stamp.h"
@@ -17,7 +18,7 @@ enum { CYCLES_TO_VALIDATE = 2, EXIT_NOT_VALIDATED = 1 };
 typedef struct {
     ebb_launch launch;
     const char *plan, *summary_path;
-    char *directory; /* where each process keeps its summary */
+    int board; /* where each process keeps its summary */
     ebb_output out;
     ebb_summaries all;
     ebb_summary summary; /* of the worst rank, or else the process that did most */
@@ -31,7 +32,7 @@ static void choose_planning(const char *text) {
     ebb_planning_mode mode;
     ebb_error err;
     ebb_check_option("--planning", ebb_parse_planning(text, &mode, &err), &err);
-    setenv("EBBTIDE_PLANNING", text, 1);
+    ebb_set_variable("EBBTIDE_PLANNING", text);
 }
 
 static error_t parse(int key, char *text, struct argp_state *state) {
@@ -53,7 +54,7 @@ static error_t parse(int key, char *text, struct argp_state *state) {
 
 static ebb_status prepare_plan(run *r, ebb_error *err) {
     if (r->validating) {
-        setenv("EBBTIDE_VALIDATE", "1", 1);
+        ebb_set_variable("EBBTIDE_VALIDATE", "1");
         EBB_TRY(ebb_stamp_open(&r->stamp, r->plan, err));
     }
     ebb_script *script;
@@ -81,7 +82,7 @@ static ebb_status prepare_summary(run *r, ebb_error *err) {
         return EBB_OK;
     if (!ebb_has_escapes(path) && !(r->launch.ranks && ebb_own_rank().count > 1))
         return ebb_output_open(&r->out, path, r->launch.force, err);
-    setenv("EBBTIDE_SUMMARY_NAME", path, 1);
+    ebb_set_variable("EBBTIDE_SUMMARY_NAME", path);
     return ebb_check_pattern(path, err);
 }
 
@@ -94,19 +95,19 @@ static ebb_status prepare(run *r, ebb_error *err) {
     r->on_device = r->launch.auto_budget;
     if (r->plan)
         EBB_TRY(prepare_plan(r, err));
-    const char *scratch = getenv("TMPDIR");
-    scratch = scratch && *scratch ? scratch : P_tmpdir;
     if (!r->on_device) {
         ebb_swap_file file;
         EBB_TRY(ebb_swap_file_open(&file, err));
         close(file.fd);
-        scratch = ebb_swap_directory();
     }
     EBB_TRY(prepare_summary(r, err));
-    r->directory = ebb_format("%s/ebbtide-run-XXXXXX", scratch);
-    if (!mkdtemp(r->directory))
-        return ebb_fail(err, EBB_IO, "cannot make %s: %s", r->directory, strerror(errno));
-    return ebb_set_path_variable("EBBTIDE_SUMMARIES", r->directory, err);
+    r->board = ebb_board_make();
+    if (r->board < 0)
+        return ebb_fail(err, EBB_IO, "cannot make a memfd: %s", strerror(errno));
+    char *address = ebb_board_address(r->board);
+    ebb_set_variable("EBBTIDE_SUMMARIES", address);
+    free(address);
+    return EBB_OK;
 }
 
 /* A process may leave two summaries, so once there is a GPU's, the host's no longer count. */
@@ -183,7 +184,7 @@ static void write_named_summaries(const run *r, const ebb_ending *ending) {
 }
 
 static void conclude(run *r, const ebb_ending *ending) {
-    r->all = ebb_summaries_read(r->directory);
+    r->all = ebb_summaries_read(r->board);
     sum_up(r);
     ebb_rank own = ebb_own_rank();
     if (!r->all.count && r->launch.ranks) {
@@ -262,7 +263,7 @@ int ebb_command_run(int argc, char **argv) {
     const char *inherited = getenv("EBBTIDE_PLAN");
     run r = {.plan = inherited && *inherited ? inherited : NULL};
     argp_err_exit_status = EBB_EXIT_NOT_STARTED;
-    argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &r);
+    ebb_parse_command(&parser, argc, argv, ARGP_IN_ORDER, &r);
 
     ebb_error err = {0};
     ebb_ending ending = {.status = EBB_EXIT_NOT_STARTED};
@@ -276,9 +277,6 @@ int ebb_command_run(int argc, char **argv) {
     if (ebb_output_close(&r.out, ending.started ? EBB_OK : EBB_IO, &err) != EBB_OK &&
         err.message[0])
         ebb_say("%s", err.message);
-    if (r.directory)
-        ebb_remove_directory(r.directory);
-    free(r.directory);
     free(r.all.at);
     return ending.status;
 }

@@ -1,11 +1,9 @@
 #include "cli/summaries.h"
 
+#include "base/board.h"
 #include "base/numbers.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <string.h>
-#include <unistd.h>
 
 static uint64_t allocations(const ebb_summary *s) {
     return s->allocations_on_plan + s->allocations_off_plan;
@@ -36,25 +34,18 @@ static int by_gpu(const void *left, const void *right) {
 
 #define END_TEXT(array) ((array)[sizeof(array) - 1] = '\0')
 
-ebb_summaries ebb_summaries_read(const char *path) {
+ebb_summaries ebb_summaries_read(int board) {
     ebb_summaries all = {0};
-    DIR *directory = opendir(path);
-    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
-        ebb_summary s;
-        int fd = openat(dirfd(directory), entry->d_name, O_RDONLY | O_CLOEXEC);
-        if (fd < 0)
+    ebb_summary s;
+    for (size_t i = 0; ebb_board_read(board, i, &s, sizeof s); i++) {
+        if (!allocations(&s))
             continue;
-        if (read(fd, &s, sizeof s) == sizeof s && allocations(&s)) {
-            END_TEXT(s.fault);
-            END_TEXT(s.reason);
-            END_TEXT(s.rank.host);
-            END_TEXT(s.file);
-            EBB_PUSH(all, s);
-        }
-        close(fd);
+        END_TEXT(s.fault);
+        END_TEXT(s.reason);
+        END_TEXT(s.rank.host);
+        END_TEXT(s.file);
+        EBB_PUSH(all, s);
     }
-    if (directory)
-        closedir(directory);
     EBB_SORT(all, by_work);
     return all;
 }

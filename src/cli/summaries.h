@@ -9,7 +9,7 @@
 typedef EBB_VEC(ebb_summary) ebb_summaries;
 
 /* Those of processes that allocated, the busiest first. Release with free(at). */
-ebb_summaries ebb_summaries_read(const char *path);
+ebb_summaries ebb_summaries_read(int board);
 
 /* Those for the same file as the index-th; none if an earlier one is for it too. */
 ebb_summaries ebb_summaries_for_file(const ebb_summaries *all, size_t index);

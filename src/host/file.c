@@ -13,20 +13,27 @@ const char *ebb_swap_directory(void) {
     return directory && *directory ? directory : "/var/tmp";
 }
 
-ebb_status ebb_swap_file_open(ebb_swap_file *file, ebb_error *err) {
-    char *path = ebb_format("%s/ebbtide-swap-XXXXXX", ebb_swap_directory());
-    file->fd = ebb_own_descriptor(mkostemp(path, O_CLOEXEC));
-    ebb_status status = EBB_OK;
-    if (file->fd < 0) {
-        status = ebb_fail(err, EBB_IO,
-                          "cannot make a swap file in %s: %s; EBBTIDE_SWAP_DIR names another place",
-                          ebb_swap_directory(), strerror(errno));
-    } else {
+/* Where a file system has no nameless files, it has a name for a moment. */
+static int open_nameless(const char *directory) {
+    int fd = open(directory, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+    if (fd >= 0)
+        return fd;
+    char *path = ebb_format("%s/ebbtide-swap-XXXXXX", directory);
+    fd = mkostemp(path, O_CLOEXEC);
+    if (fd >= 0)
         unlink(path);
-        file->direct = fcntl(file->fd, F_SETFL, O_DIRECT) == 0;
-    }
     free(path);
-    return status;
+    return fd;
+}
+
+ebb_status ebb_swap_file_open(ebb_swap_file *file, ebb_error *err) {
+    file->fd = ebb_own_descriptor(open_nameless(ebb_swap_directory()));
+    if (file->fd < 0)
+        return ebb_fail(err, EBB_IO,
+                        "cannot make a swap file in %s: %s; EBBTIDE_SWAP_DIR names another place",
+                        ebb_swap_directory(), strerror(errno));
+    file->direct = fcntl(file->fd, F_SETFL, O_DIRECT) == 0;
+    return EBB_OK;
 }
 
 int ebb_swap_file_copy(const ebb_swap_file *file, ebb_way way, char *memory, uint64_t offset_bytes,

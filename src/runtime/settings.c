@@ -1,5 +1,6 @@
 #include "runtime/settings.h"
 
+#include "base/board.h"
 #include "base/memory.h"
 #include "base/pattern.h"
 #include "base/process.h"
@@ -11,12 +12,10 @@
 #include "trace/gpu.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum { NOT_STARTED = 125 };
@@ -57,17 +56,9 @@ static void sign(ebb_summary *summary) {
 }
 
 ebb_summary *ebb_summary_open(int gpu) {
-    ebb_summary *summary = MAP_FAILED;
-    if (ebb_setting("EBBTIDE_SUMMARIES")) {
-        char *path = ebb_format("%s/XXXXXX", ebb_setting("EBBTIDE_SUMMARIES"));
-        int fd = ebb_own_descriptor(mkostemp(path, O_CLOEXEC));
-        if (fd >= 0 && posix_fallocate(fd, 0, sizeof *summary) == 0)
-            summary = mmap(NULL, sizeof *summary, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-        if (fd >= 0)
-            close(fd);
-        free(path);
-    }
-    if (summary == MAP_FAILED) {
+    const char *board = ebb_setting("EBBTIDE_SUMMARIES");
+    ebb_summary *summary = board ? ebb_board_take(board, sizeof *summary) : NULL;
+    if (!summary) {
         summary = &own_summaries[1 + gpu];
         if (!atomic_exchange(&summarised, getpid()))
             atexit(say_summary);

@@ -1,5 +1,5 @@
-/* What a run has done so far. Under `ebbtide run` it lives in a mapped file, and so outlives any
- * ending. It passes between the library and the command of one build. */
+/* What a run has done so far. Under `ebbtide run` it lives in a slot of a board, and so outlives
+ * any ending. It passes between the library and the command of one build. */
 #ifndef EBB_RUNTIME_SUMMARY_H
 #define EBB_RUNTIME_SUMMARY_H
 

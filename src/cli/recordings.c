@@ -26,6 +26,7 @@ static ebb_status add_file(ebb_recordings *r, const char *name) {
 
 static void add_named_files(ebb_recordings *r) {
     DIR *directory = opendir(r->spool);
+    r->unread = directory ? 0 : errno;
     for (const struct dirent *entry; directory && (entry = readdir(directory));) {
         if (!strstr(entry->d_name, EBB_SPOOL_NAME_SUFFIX) ||
             ebb_names_find(&r->seen, entry->d_name) != EBB_NONE)
@@ -34,6 +35,8 @@ static void add_named_files(ebb_recordings *r) {
         if (name) {
             ebb_names_add(&r->seen, entry->d_name);
             add_file(r, name);
+        } else {
+            r->unread = errno ? errno : EIO;
         }
         free(name);
     }
@@ -56,10 +59,33 @@ static char *late_spool(const char *pattern, const ebb_rank *rank) {
     return spool;
 }
 
+static ebb_status write_command(const ebb_recordings *r, ebb_error *err) {
+    char *path = ebb_format("%s/" EBB_SPOOL_COMMAND, r->spool);
+    char *line = ebb_command_line(r->launch->command);
+    FILE *file = fopen(path, "we");
+    bool whole = file && fputs(line, file) >= 0;
+    whole &= file && fclose(file) == 0;
+    free(line);
+    free(path);
+    return whole ? EBB_OK
+                 : ebb_fail(err, EBB_IO, "cannot write in %s: %s", r->spool, strerror(errno));
+}
+
+static const ebb_recordings *under_way;
+
+/* Memory has run out. A spool that no program has seen would only be in the next one's way. */
+static void abandon_spool(void) {
+    const ebb_recordings *r = under_way;
+    if (r && !ebb_has_launched())
+        ebb_spool_remove(r->spool);
+    else if (r)
+        ebb_say("the recording is kept in %s, for 'ebbtide import'", r->spool);
+}
+
 /* Among several tasks, a spool that is in the way may be another's, and in use. */
-static ebb_status make_spool(const ebb_recordings *r, bool among_tasks, ebb_error *err) {
-    if (r->launch->force && !among_tasks)
-        ebb_remove_directory(r->spool);
+static ebb_status make_spool(ebb_recordings *r, bool among_tasks, ebb_error *err) {
+    if (!among_tasks && (r->launch->force || ebb_spool_is_spent(r->spool)))
+        ebb_spool_remove(r->spool);
     if (mkdir(r->spool, 0700) != 0)
         return errno == EEXIST
                    ? ebb_fail(err, EBB_IO,
@@ -69,22 +95,17 @@ static ebb_status make_spool(const ebb_recordings *r, bool among_tasks, ebb_erro
                               among_tasks ? "%r in the name gives each rank a file of its own"
                                           : "--force discards it")
                    : ebb_fail(err, EBB_IO, "cannot make %s: %s", r->spool, strerror(errno));
-    char *path = ebb_format("%s/" EBB_SPOOL_COMMAND, r->spool);
-    char *line = ebb_command_line(r->launch->command);
-    FILE *file = fopen(path, "we");
-    if (file) {
-        fputs(line, file);
-        fclose(file);
-    }
-    free(line);
-    free(path);
+    r->owns_spool = true;
+    under_way = r;
+    at_quick_exit(abandon_spool);
+    EBB_TRY(write_command(r, err));
     return ebb_set_path_variable("EBBTIDE_SPOOL", r->spool, err);
 }
 
 static ebb_status pass_pattern(const ebb_recordings *r, ebb_error *err) {
-    setenv("EBBTIDE_OUTPUT", r->output, 1);
+    ebb_set_variable("EBBTIDE_OUTPUT", r->output);
     if (r->launch->force)
-        setenv("EBBTIDE_OUTPUT_FORCE", "1", 1);
+        ebb_set_variable("EBBTIDE_OUTPUT_FORCE", "1");
     return ebb_set_path_variable("EBBTIDE_OUTPUT_BASE", ".", err);
 }
 
@@ -103,9 +124,7 @@ ebb_status ebb_recordings_open(ebb_recordings *r, const char *output, const ebb_
     if (status != EBB_OK && r->files.count)
         *err = r->files.at[0]->err;
     EBB_TRY(status);
-    status = make_spool(r, among_tasks, err);
-    r->owns_spool = status == EBB_OK;
-    return status;
+    return make_spool(r, among_tasks, err);
 }
 
 void ebb_recordings_catch_up(void *recordings) {
@@ -151,11 +170,15 @@ static bool close_file(const ebb_recordings *r, ebb_recording *file, const ebb_l
     ebb_status status = EBB_IO;
     if (file->folder)
         file->event_count = ebb_folder_close(file->folder, link, ending->words);
+    struct stat info;
+    bool spared = !file->event_count && stat(file->name, &info) == 0 && info.st_size;
     if (file->out.file) {
         status = ebb_db_close(&file->writer.db, &file->err);
-        status = ebb_output_close(&file->out, ending->started ? status : EBB_IO, &file->err);
+        if (ending->started && !spared)
+            status = ebb_output_close(&file->out, status, &file->err);
+        else
+            ebb_output_close(&file->out, EBB_IO, &file->err); /* which discards it */
     }
-    struct stat info;
     if (!ending->started)
         return true;
     if (status != EBB_OK) {
@@ -163,7 +186,7 @@ static bool close_file(const ebb_recordings *r, ebb_recording *file, const ebb_l
                 r->spool);
         file->event_count = 0;
     } else if (!file->event_count) {
-        say_unseen(r, file->name, "holds no events");
+        say_unseen(r, file->name, spared ? "was not replaced" : "holds no events");
     } else if (!r->launch->quiet && stat(file->name, &info) == 0) {
         ebb_say("recorded %" PRIu64 " events in %s (%s); the program %s%s", file->event_count,
                 file->name, ebb_size_text((uint64_t)info.st_size).text,
@@ -197,14 +220,18 @@ void ebb_recordings_close(ebb_recordings *r, const ebb_ending *ending) {
         ebb_recordings_catch_up(r);
         link = measure_link(r);
     }
-    if (ending->started && !r->files.count && !ending->status)
+    if (r->unread)
+        ebb_say("cannot read %s: %s; the recording is kept there, for 'ebbtide import'", r->spool,
+                strerror(r->unread));
+    else if (ending->started && !r->files.count && !ending->status)
         say_unseen(r, r->output, "was not written");
     EBB_SORT(r->files, by_name);
-    bool folded = true;
+    bool folded = !r->unread;
     EBB_EACH (file, r->files)
         folded &= close_file(r, *file, &link, ending);
+    under_way = NULL;
     if (folded && r->owns_spool)
-        ebb_remove_directory(r->spool);
+        ebb_spool_remove(r->spool);
     say_next(r);
     EBB_EACH (file, r->files) {
         free((*file)->name);

@@ -21,6 +21,7 @@ typedef struct {
     char *spool;
     bool owns_spool;
     bool named_late; /* by the processes */
+    int unread;      /* why the last look for their names may have missed one */
     ebb_names seen;  /* the spool's files of names */
     EBB_VEC(ebb_recording *) files;
 } ebb_recordings;

@@ -223,16 +223,39 @@ bool ebb_folder_has_gpu(const ebb_folder *folder) {
 
 char *ebb_spool_text(const char *directory, const char *name) {
     char *path = ebb_format("%s/%s", directory, name), *text = NULL;
-    FILE *file = fopen(path, "re");
-    size_t capacity = 0;
-    if (file && getdelim(&text, &capacity, '\0', file) <= 0) {
-        free(text);
-        text = NULL;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct stat info;
+    if (fd >= 0 && fstat(fd, &info) == 0 && info.st_size) {
+        text = EBB_NEW(char, (size_t)info.st_size + 1);
+        if (read(fd, text, (size_t)info.st_size) != info.st_size) {
+            free(text);
+            text = NULL;
+        }
     }
-    if (file)
-        fclose(file);
+    if (fd >= 0)
+        close(fd);
     free(path);
     return text;
+}
+
+bool ebb_spool_is_spent(const char *directory) {
+    char *path = ebb_format("%s/" EBB_SPOOL_SPENT, directory);
+    bool spent = access(path, F_OK) == 0;
+    free(path);
+    return spent;
+}
+
+void ebb_spool_remove(const char *directory) {
+    DIR *files = opendir(directory);
+    if (!files)
+        return;
+    renameat(dirfd(files), EBB_SPOOL_COMMAND, dirfd(files), EBB_SPOOL_SPENT);
+    for (const struct dirent *entry; (entry = readdir(files));)
+        if (strcmp(entry->d_name, EBB_SPOOL_SPENT) != 0)
+            unlinkat(dirfd(files), entry->d_name, 0);
+    unlinkat(dirfd(files), EBB_SPOOL_SPENT, 0);
+    closedir(files);
+    rmdir(directory);
 }
 
 static void store_command(ebb_folder *folder) {
@@ -295,7 +318,7 @@ void ebb_take_fold(int fd, uint64_t last_order, ebb_writer *writer) {
          at += (off_t)head.size_bytes) {
         const ebb_chunk *chunk = mmap(NULL, head.size_bytes, PROT_READ, MAP_SHARED, fd, at);
         if (chunk == MAP_FAILED)
-            break;
+            ebb_exhausted();
         add_chunk(folder, chunk, head.size_bytes);
     }
     EBB_EACH (p, folder->processes) {
@@ -309,6 +332,10 @@ void ebb_take_fold(int fd, uint64_t last_order, ebb_writer *writer) {
 
 void ebb_spool_recover(const char *directory, ebb_writer *writer) {
     ebb_db *db = &writer->db;
+    if (ebb_spool_is_spent(directory) && db->status == EBB_OK)
+        db->status = ebb_fail(&db->err, EBB_BAD_INPUT,
+                              "%s is partly removed, its recording having been stored or discarded",
+                              directory);
     ebb_folder *folder = ebb_folder_open(directory, writer);
     if (!ebb_folder_close(folder, NULL, "recovered from a spool") && db->status == EBB_OK)
         db->status = ebb_fail(&db->err, EBB_BAD_INPUT,

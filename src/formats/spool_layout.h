@@ -15,6 +15,7 @@
 #define EBB_SPOOL_SUFFIX ".chunk"
 #define EBB_SPOOL_NAME_SUFFIX ".name" /* of a file that holds the name of a destination */
 #define EBB_SPOOL_COMMAND "command"   /* the file that holds the recorded command line */
+#define EBB_SPOOL_SPENT "spent"       /* the same file, while the spool is being removed */
 
 #define EBB_LONG_NAME_BYTES 4096 /* of a kernel's name, or of a note */
 

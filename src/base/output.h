@@ -1,5 +1,6 @@
-/* An output file that appears whole or not at all: it is written as a draft beside its final
- * name and renamed. Drafts are removed at exit and on a fatal signal. One thread. */
+/* An output file that appears whole or not at all: it is written as a draft with no name, and
+ * linked into place. Where a file system has no such files, the draft has a name beside its final
+ * one, and is removed at exit and on a fatal signal. One thread. */
 #ifndef EBB_BASE_OUTPUT_H
 #define EBB_BASE_OUTPUT_H
 
@@ -10,9 +11,11 @@
 
 typedef struct ebb_output {
     const char *path; /* borrowed */
-    char *draft; /* may be written by name instead of through file; NULL for a device or pipe */
     FILE *file;
-    bool is_new; /* so it may replace nothing */
+    bool is_draft; /* and so may be read and written anywhere; not so for a device or pipe */
+    char *draft;   /* its name, while it has one */
+    unsigned mode; /* that it gets when it is kept */
+    bool is_new;   /* so it may replace nothing */
     struct ebb_output *next;
 } ebb_output;
 
@@ -22,8 +25,5 @@ ebb_status ebb_output_open(ebb_output *out, const char *path, bool overwrite, eb
 /* Keeps the file if status is EBB_OK and every write succeeded, else removes it. Returns status,
  * or the failure to keep it. Accepts an output that is all zeros or failed to open. */
 ebb_status ebb_output_close(ebb_output *out, ebb_status status, ebb_error *err);
-
-/* Removes a directory and the files directly in it. */
-void ebb_remove_directory(const char *path);
 
 #endif

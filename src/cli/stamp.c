@@ -64,7 +64,6 @@ ebb_status ebb_stamp_apply(ebb_stamp *stamp, const ebb_summaries *all, uint64_t 
             ebb_plan_of_rank(&set, &s->rank)->stamped = true;
     if (status == EBB_OK && count_stamps(&set) > before) {
         status = ebb_plan_set_save(&set, &stamp->out, err);
-        fchmod(fileno(stamp->out.file), stamp->before.st_mode & 0777);
         status = ebb_output_close(&stamp->out, status, err);
     }
     size_t lacking = 0;

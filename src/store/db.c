@@ -2,7 +2,10 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "store/descriptor.h"
+#include "store/seal.h"
 
+#include <errno.h>
 #include <string.h>
 
 enum { APPLICATION_ID = 0x45424254 }; /* "EBBT" */
@@ -16,10 +19,14 @@ void ebb_db_damaged(ebb_db *db, const char *what) {
 static bool check(ebb_db *db, int code) {
     if (db->status != EBB_OK || code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE)
         return db->status == EBB_OK;
-    int cause = sqlite3_system_errno(db->handle);
-    if (!cause && code == SQLITE_IOERR)
+    code &= 0xff; /* without its detail */
+    int cause = 0;
+    if (code == SQLITE_NOMEM)
+        cause = ENOMEM;
+    else if (code == SQLITE_IOERR)
         sqlite3_file_control(db->handle, "main", SQLITE_FCNTL_LAST_ERRNO, &cause);
-    bool system = code == SQLITE_IOERR || code == SQLITE_CANTOPEN;
+    cause = cause ? cause : sqlite3_system_errno(db->handle);
+    bool system = code == SQLITE_IOERR || code == SQLITE_CANTOPEN || code == SQLITE_NOMEM;
     const char *why = system && cause ? strerror(cause) : sqlite3_errmsg(db->handle);
     if (db->writing || system)
         db->status = ebb_fail(&db->err, EBB_IO, "cannot %s %s: %s", db->writing ? "write" : "read",
@@ -42,7 +49,14 @@ static void connect_to(ebb_db *db, const char *path, int flags) {
     free(plain);
 }
 
+static void check_seal(ebb_db *db) {
+    bool broken = false;
+    if (db->status == EBB_OK && check(db, ebb_seal_check(db->handle, &broken)) && broken)
+        ebb_db_damaged(db, "its checksum is wrong");
+}
+
 static void check_identity(ebb_db *db, const char *kind) {
+    check_seal(db);
     sqlite3_stmt *query =
         ebb_db_prepare(db, "SELECT * FROM pragma_application_id, pragma_user_version");
     if (!ebb_db_next(db, query))
@@ -74,19 +88,26 @@ void ebb_db_open(ebb_db *db, const char *path, const char *kind) {
 void ebb_db_adopt(ebb_db *db, const char *name, void *bytes, size_t size, const char *kind) {
     *db = (ebb_db){.name = name};
     connect_to(db, "", SQLITE_OPEN_READWRITE);
-    check(db, sqlite3_deserialize(db->handle, "main", bytes, (int64_t)size, (int64_t)size,
+    if (db->status == EBB_OK)
+        check(db,
+              sqlite3_deserialize(db->handle, "main", bytes, (int64_t)size, (int64_t)size,
                                   SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_READONLY));
+    else
+        sqlite3_free(bytes);
     check_identity(db, kind);
 }
 
 void ebb_db_create(ebb_db *db, const ebb_output *out, const char *kind, const char *schema) {
-    *db = (ebb_db){.name = out ? out->path : "a temporary file", .writing = true};
-    if (out && !out->draft) {
+    *db = (ebb_db){.name = out ? out->path : "a temporary file", .writing = true, .sealing = out};
+    if (out && !out->is_draft) {
         db->status = ebb_fail(&db->err, EBB_IO,
                               "cannot write %s: a database must be a regular file", out->path);
         return;
     }
-    connect_to(db, out ? out->draft : "", SQLITE_OPEN_READWRITE);
+    if (out)
+        check(db, ebb_sqlite_open_descriptor(fileno(out->file), &db->handle));
+    else
+        connect_to(db, "", SQLITE_OPEN_READWRITE);
     char *opening = ebb_format("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
                                "PRAGMA application_id = %d; PRAGMA user_version = %d; BEGIN;"
                                "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);",
@@ -103,6 +124,8 @@ ebb_status ebb_db_close(ebb_db *db, ebb_error *err) {
     free(db->statements.at);
     if (db->writing)
         ebb_db_execute(db, "COMMIT");
+    if (db->sealing && db->status == EBB_OK)
+        check(db, ebb_seal_apply(db->handle));
     sqlite3_close(db->handle);
     if (db->status != EBB_OK)
         *err = db->err;
@@ -179,6 +202,8 @@ uint32_t ebb_db_optional(ebb_db *db, sqlite3_stmt *query, int column, size_t cou
 
 const char *ebb_db_text(sqlite3_stmt *query, int column) {
     const char *text = (const char *)sqlite3_column_text(query, column);
+    if (!text && query && sqlite3_errcode(sqlite3_db_handle(query)) == SQLITE_NOMEM)
+        ebb_exhausted();
     return text ? text : "";
 }
 

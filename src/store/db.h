@@ -17,7 +17,7 @@ typedef struct {
     const char *name; /* borrowed; for messages */
     EBB_VEC(sqlite3_stmt *) statements;
     int version; /* of a file that is read */
-    bool writing;
+    bool writing, sealing;
     ebb_status status;
     ebb_error err;
 } ebb_db;

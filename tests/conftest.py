@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "faults")
 pytest_plugins = ["steering"]
 
 

@@ -97,7 +97,10 @@ static ebb_status export_chrome(export_options *options, FILE *file, ebb_error *
         return ebb_fail(err, EBB_BAD_INPUT, "--form goes with --format csv");
     if (wants_plan(p))
         return export_plan(p, file, err);
-    if (p->common.input_count == 1 && ebb_is_saved_plan(p->common.inputs[0]))
+    bool saved = false;
+    if (p->common.input_count == 1)
+        EBB_TRY(ebb_is_saved_plan(p->common.inputs[0], &saved, err));
+    if (saved)
         return export_saved_plan(&p->common, file, err);
     EBB_TRY(ebb_read_input(&p->common, &p->study.trace, err));
     show_progress(&p->common);

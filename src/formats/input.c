@@ -31,6 +31,8 @@ static ebb_status open_database(ebb_stream *stream, const char *kind, ebb_db *db
     ebb_status status = EBB_OK;
     for (; status == EBB_OK && stream->count; status = ebb_stream_next(stream, err))
         sqlite3_str_append(bytes, stream->bytes, (int)stream->count);
+    if (sqlite3_str_errcode(bytes) == SQLITE_NOMEM)
+        ebb_exhausted();
     if (status == EBB_OK && sqlite3_str_errcode(bytes) != SQLITE_OK)
         status = ebb_fail(err, EBB_NO_MEMORY, "%s is too large to read this way; unpack it first",
                           stream->path);
@@ -170,18 +172,21 @@ ebb_status ebb_input_traces(const char *const *paths, size_t count, ebb_pick pic
     return ebb_input_each(paths, count, pick, append, traces, err);
 }
 
-bool ebb_is_saved_plan(const char *path) {
+ebb_status ebb_is_saved_plan(const char *path, bool *saved, ebb_error *err) {
     struct stat info;
+    *saved = false;
     if (stat(path, &info) != 0 || !S_ISREG(info.st_mode))
-        return false;
+        return EBB_OK;
     ebb_stream stream;
     ebb_db db;
-    ebb_error err;
-    bool saved = ebb_stream_open(&stream, path, &err) == EBB_OK && ebb_is_database(&stream) &&
-                 open_database(&stream, "plan", &db, &err) == EBB_OK &&
-                 ebb_db_close(&db, &err) == EBB_OK;
+    ebb_status status = ebb_stream_open(&stream, path, err);
+    if (status == EBB_OK && ebb_is_database(&stream) &&
+        (status = open_database(&stream, "plan", &db, err)) == EBB_OK) {
+        status = ebb_db_close(&db, err);
+        *saved = status == EBB_OK;
+    }
     ebb_stream_close(&stream);
-    return saved;
+    return status == EBB_BAD_INPUT ? EBB_OK : status;
 }
 
 ebb_status ebb_input_plans(const char *path, ebb_plan_set *set, ebb_error *err) {

@@ -24,8 +24,8 @@ ebb_status ebb_input_plans(const char *path, ebb_plan_set *set, ebb_error *err);
 /* The same for its first plan, which borrows the cycle. */
 ebb_status ebb_input_plan(const char *path, ebb_cycle *cycle, ebb_plan *plan, ebb_error *err);
 
-/* False for a pipe, which cannot be read twice. */
-bool ebb_is_saved_plan(const char *path);
+/* Not so for a pipe, which cannot be read twice. It fails only if it cannot tell. */
+ebb_status ebb_is_saved_plan(const char *path, bool *saved, ebb_error *err);
 
 bool ebb_is_directory(const char *path);
 bool ebb_is_database(const ebb_stream *stream);

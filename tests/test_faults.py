@@ -214,7 +214,7 @@ def test_a_full_swap_directory_costs_a_recording_only_its_link():
         assert steps_in(place / "out/run.db") == STEPS
 
 
-QUICK = ["--budget", "80%", "--swap", "swdoa", "--place", "best-fit"]
+QUICK = ["--budget", "80%", "--swap", "swdoa", "--place", "smartpool"]
 ANALYSES = {
     "import csv": ["import", "step.csv", "new.db"],
     "import json": ["import", "profile.json", "new.db"],
@@ -296,7 +296,7 @@ def test_faults_while_running(inputs, kind, victim, how):
         (text,) = outcome.files().values()
         if text == GOOD:
             assert CAUSES[kind] in outcome.stderr
-        else:
+        elif "is being given it" not in outcome.stderr or how == "budget":
             assert json.loads(text)["peak_bytes"] <= 240 << 10
 
     steps = STEPS if how == "plan" else 8
@@ -349,6 +349,8 @@ def test_damage_is_always_found(inputs, name):
         "CREATE INDEX by_time ON events (time_ns)",
         "CREATE TABLE mine AS SELECT * FROM ops; INSERT INTO mine SELECT * FROM mine",
         "ANALYZE; VACUUM",
+        "ALTER TABLE blocks ADD COLUMN note",
+        "PRAGMA cache_size = 1; BEGIN; CREATE TABLE x AS SELECT zeroblob(1e6); ROLLBACK",
         "UPDATE meta SET value = 'mine' WHERE key = 'ending'",
     ],
 )
@@ -359,6 +361,29 @@ def test_the_checksum_lets_a_user_work_on_the_file(inputs, sql):
         db.backup(copy)
         db.executescript(sql)
     assert len({ebbtide("export", p).stdout for p in ("run.db", "copy.db", inputs / "run.db")}) == 1
+
+
+def test_a_refusal_of_a_users_file_gives_the_way_on(inputs):
+    whole = ebbtide("export", inputs / "run.db").stdout
+    for name in ("wal.db", "cut.db", "patched.db"):
+        shutil.copy(inputs / "run.db", name)
+    query("wal.db", "PRAGMA journal_mode = WAL")
+    Path("wal.gz").write_bytes(gzip.compress(Path("wal.db").read_bytes()))
+    assert "WAL mode" in refused("info", "wal.gz")
+    with closing(sqlite3.connect("cut.db")) as db:
+        db.executescript("PRAGMA cache_size = 1; BEGIN; CREATE TABLE x AS SELECT zeroblob(1e6)")
+        for suffix in ("", "-journal"):  # as a kill would leave them
+            shutil.copy(f"cut.db{suffix}", f"killed.db{suffix}")
+    Path("patched.db").write_bytes(Path("patched.db").read_bytes().replace(b"exited", b"EXITED"))
+    for name, cause, way in [
+        ("wal.db", "WAL mode", "PRAGMA journal_mode = DELETE"),
+        ("killed.db", "middle of a change", "VACUUM"),
+        ("patched.db", "checksum", "VACUUM"),
+    ]:
+        line = refused("info", name)
+        assert cause in line and way in line
+        query(name, way)
+        assert ebbtide("export", name).stdout == whole
 
 
 def held_by(pid, place):

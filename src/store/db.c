@@ -20,6 +20,8 @@ static bool check(ebb_db *db, int code) {
     if (db->status != EBB_OK || code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE)
         return db->status == EBB_OK;
     code &= 0xff; /* without its detail */
+    if (code == SQLITE_ERROR && sqlite3_errcode(db->handle) == SQLITE_NOMEM)
+        code = SQLITE_NOMEM; /* which sqlite3_deserialize hides */
     int cause = 0;
     if (code == SQLITE_NOMEM)
         cause = ENOMEM;
@@ -52,11 +54,30 @@ static void connect_to(ebb_db *db, const char *path, int flags) {
 static void check_seal(ebb_db *db) {
     bool broken = false;
     if (db->status == EBB_OK && check(db, ebb_seal_check(db->handle, &broken)) && broken)
-        ebb_db_damaged(db, "its checksum is wrong");
+        ebb_db_damaged(db, "its checksum is wrong; to read what is left even so, run VACUUM on a "
+                           "copy with sqlite3");
+}
+
+/* Another program may leave a sound file in a state that cannot be read without locks. */
+static void check_state(ebb_db *db) {
+    if (db->status != EBB_OK)
+        return;
+    int code = sqlite3_exec(db->handle, "PRAGMA schema_version", NULL, NULL, NULL);
+    if (code == SQLITE_READONLY)
+        db->status = ebb_fail(&db->err, EBB_BAD_INPUT,
+                              "%s is in the middle of a change; commit it, or if its program has "
+                              "died, undo it by running VACUUM with sqlite3",
+                              db->name);
+    check_seal(db);
+    if (code == SQLITE_CANTOPEN && db->status == EBB_OK)
+        db->status = ebb_fail(&db->err, EBB_BAD_INPUT,
+                              "%s has been put in WAL mode; run 'PRAGMA journal_mode = DELETE' on "
+                              "it with sqlite3",
+                              db->name);
 }
 
 static void check_identity(ebb_db *db, const char *kind) {
-    check_seal(db);
+    check_state(db);
     sqlite3_stmt *query =
         ebb_db_prepare(db, "SELECT * FROM pragma_application_id, pragma_user_version");
     if (!ebb_db_next(db, query))

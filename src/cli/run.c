@@ -127,38 +127,10 @@ static void sum_up(run *r) {
 }
 
 static void write_summary(const run *r, const ebb_ending *ending, FILE *file) {
-    const ebb_summary *s = &r->summary;
-    int64_t steps = (int64_t)s->steps_on_plan;
     yajl_gen json = ebb_json_begin(file);
-    ebb_json_number(json, "steps_on_plan", steps);
-    ebb_json_number(json, "steps_off_plan", s->steps_off_plan);
-    ebb_json_array(json, "off_plan_steps");
-    for (uint64_t i = 0; i < EBB_MIN(s->steps_off_plan, EBB_LISTED_STEPS); i++)
-        ebb_json_number(json, NULL, s->off_plan_steps[i]);
-    yajl_gen_array_close(json);
-    ebb_json_number(json, "allocations_on_plan", s->allocations_on_plan);
-    ebb_json_number(json, "allocations_off_plan", s->allocations_off_plan);
-    ebb_json_number(json, "joins", s->joins);
-    ebb_json_text(json, "off_plan_because", s->reason[0] ? s->reason : NULL);
-    ebb_json_number(json, "moved_bytes", s->swapped_bytes + s->paged_bytes);
-    ebb_json_number(json, "paged_bytes", s->paged_bytes);
-    ebb_json_number(json, "peak_bytes", s->peak_bytes);
-    ebb_json_number(json, "predicted_bytes",
-                    r->plan || s->plans ? (int64_t)s->predicted_bytes : -1);
-    ebb_json_number(json, "step_ns", steps ? s->on_plan_ns / steps : -1);
-    ebb_json_number(json, "stall_ns", steps ? s->stall_ns / steps : -1);
-    ebb_json_number(json, "predicted_step_ns", r->plan || s->plans ? s->predicted_step_ns : -1);
-    ebb_json_number(json, "plans_made", s->plans);
-    ebb_json_number(json, "planning_ns", s->planning_ns);
-    ebb_json_text(json, "no_plan_because", s->no_plan[0] ? s->no_plan : NULL);
-    ebb_json_number(json, "host_bytes", s->on_device ? (int64_t)s->host_bytes : -1);
-    ebb_json_number(json, "outside_bytes", s->on_device ? (int64_t)s->outside_bytes : -1);
-    ebb_json_number(json, "stale_hits", s->on_device ? (int64_t)s->stale_hits : -1);
-    ebb_json_text(json, "fault", s->fault[0] ? s->fault : NULL);
+    ebb_summaries_json(&r->all, &r->summary, json);
     ebb_json_number(json, "processes", r->process_count);
     ebb_json_text(json, "ending", ending->words);
-    ebb_gpus_json(&r->all, s, json);
-    ebb_ranks_json(&r->all, json);
     ebb_json_end(json);
 }
 

@@ -113,7 +113,7 @@ const ebb_summary *ebb_worst_summary(const ebb_summaries *summaries) {
 
 static void put_figures(const ebb_summary *s, yajl_gen json) {
     int64_t steps = (int64_t)s->steps_on_plan;
-    ebb_json_number(json, "device", s->gpu);
+    ebb_json_number(json, "device", s->on_device ? s->gpu : -1);
     ebb_json_number(json, "steps_on_plan", steps);
     ebb_json_number(json, "steps_off_plan", s->steps_off_plan);
     ebb_json_text(json, "off_plan_because", s->reason[0] ? s->reason : NULL);
@@ -124,7 +124,14 @@ static void put_figures(const ebb_summary *s, yajl_gen json) {
     ebb_json_number(json, "stall_ns", steps ? s->stall_ns / steps : -1);
 }
 
-void ebb_ranks_json(const ebb_summaries *all, yajl_gen json) {
+static void put_details(const ebb_summary *s, yajl_gen json) {
+    ebb_json_number(json, "paged_bytes", s->paged_bytes);
+    ebb_json_number(json, "plans_made", s->plans);
+    ebb_json_number(json, "host_bytes", s->on_device ? (int64_t)s->host_bytes : -1);
+    ebb_json_number(json, "outside_bytes", s->on_device ? (int64_t)s->outside_bytes : -1);
+}
+
+static void put_ranks(const ebb_summaries *all, yajl_gen json) {
     ebb_summaries ranks = ebb_summaries_by_rank(all);
     ebb_json_number(json, "worst_rank",
                     ranks.count ? (int64_t)ebb_worst_summary(&ranks)->rank.number : -1);
@@ -141,21 +148,36 @@ void ebb_ranks_json(const ebb_summaries *all, yajl_gen json) {
     free(ranks.at);
 }
 
-void ebb_gpus_json(const ebb_summaries *all, const ebb_summary *chosen, yajl_gen json) {
+static void put_gpus(const ebb_summaries *all, const ebb_summary *chosen, yajl_gen json) {
     ebb_summaries gpus = ebb_summaries_by_gpu(all, chosen);
-    ebb_json_number(json, "device", chosen->on_device ? chosen->gpu : -1);
     ebb_json_array(json, "devices");
     EBB_EACH (s, gpus) {
         ebb_json_object(json, NULL);
         put_figures(s, json);
-        ebb_json_number(json, "paged_bytes", s->paged_bytes);
-        ebb_json_number(json, "plans_made", s->plans);
-        ebb_json_number(json, "host_bytes", s->host_bytes);
-        ebb_json_number(json, "outside_bytes", s->outside_bytes);
+        put_details(s, json);
         yajl_gen_map_close(json);
     }
     yajl_gen_array_close(json);
     free(gpus.at);
+}
+
+void ebb_summaries_json(const ebb_summaries *all, const ebb_summary *s, yajl_gen json) {
+    put_figures(s, json);
+    put_details(s, json);
+    ebb_json_array(json, "off_plan_steps");
+    for (uint64_t i = 0; i < EBB_MIN(s->steps_off_plan, EBB_LISTED_STEPS); i++)
+        ebb_json_number(json, NULL, s->off_plan_steps[i]);
+    yajl_gen_array_close(json);
+    ebb_json_number(json, "allocations_on_plan", s->allocations_on_plan);
+    ebb_json_number(json, "allocations_off_plan", s->allocations_off_plan);
+    ebb_json_number(json, "joins", s->joins);
+    ebb_json_number(json, "predicted_step_ns", s->predicted_bytes ? s->predicted_step_ns : -1);
+    ebb_json_number(json, "planning_ns", s->planning_ns);
+    ebb_json_text(json, "no_plan_because", s->no_plan[0] ? s->no_plan : NULL);
+    ebb_json_number(json, "stale_hits", s->on_device ? (int64_t)s->stale_hits : -1);
+    ebb_json_text(json, "fault", s->fault[0] ? s->fault : NULL);
+    put_gpus(all, s, json);
+    put_ranks(all, json);
 }
 
 void ebb_gpus_say(const ebb_summaries *all, const ebb_summary *chosen, bool quiet) {

@@ -26,11 +26,10 @@ ebb_summaries ebb_summaries_by_rank(const ebb_summaries *all);
 /* The one with most steps off plan, then the highest peak; NULL if there are none. */
 const ebb_summary *ebb_worst_summary(const ebb_summaries *summaries);
 
-/* The keys "ranks" and "worst_rank". */
-void ebb_ranks_json(const ebb_summaries *all, yajl_gen json);
+/* The keys of the chosen summary `s`, with a list of its process's GPUs and one of all ranks. */
+void ebb_summaries_json(const ebb_summaries *all, const ebb_summary *s, yajl_gen json);
 
-/* The keys "device" and "devices", and the words, for the chosen one's process. */
-void ebb_gpus_json(const ebb_summaries *all, const ebb_summary *chosen, yajl_gen json);
+/* The words for the chosen one's process. */
 void ebb_gpus_say(const ebb_summaries *all, const ebb_summary *chosen, bool quiet);
 
 #endif

@@ -1,4 +1,4 @@
-"""Running the command with the shim in tests/doubles/faults, each time in a directory of its own."""
+"""Running the command with tests/doubles/faults preloaded, each time in a new directory."""
 
 import os
 import random
@@ -62,7 +62,9 @@ def attempt(place, words, **fault):
         timeout=PATIENCE_S,
     )
     tally = struct.unpack("QQ", (place / "tally").read_bytes())
-    return Outcome(place, done.returncode, done.stdout, done.stderr.decode(errors="replace"), *tally)
+    return Outcome(
+        place, done.returncode, done.stdout, done.stderr.decode(errors="replace"), *tally
+    )
 
 
 def each(check, cases):
@@ -116,8 +118,10 @@ def in_turn(words, judge, kind, victim="ebbtide", sample=30, old=(), **settings)
             try:
                 judge(outcome, *expected)
             except AssertionError as error:
-                raise AssertionError(f"status {outcome.status}, {outcome.stderr!r}: {error}") from None
+                raise AssertionError(
+                    f"status {outcome.status}, {outcome.stderr!r}: {error}"
+                ) from None
 
     each(check, turns(kind, sound.calls, sample))
-    print(f"{kind} in {victim}, of {words[0]}: {sum(struck)} of {len(struck)} runs met their fault")
+    print(f"{words[0]}, {kind} in {victim}: {sum(struck)} of {len(struck)} runs met their fault")
     assert sum(struck) > len(struck) / 2  # threads make the count vary

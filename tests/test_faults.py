@@ -166,7 +166,7 @@ def recording_judge(kind):
         if outcome.status or trace.read_bytes() == GOOD:
             assert said
         if not outcome.stdout:
-            assert not kept or outcome.status == 2 and "kept" in outcome.stderr
+            assert not kept or (outcome.status == 2 and "kept" in outcome.stderr)
         elif "recording stops here" in outcome.stderr:
             assert said and outcome.status in (0, 2, 3)
             if kept:
@@ -174,7 +174,7 @@ def recording_judge(kind):
             if trace.read_bytes() != GOOD:
                 assert steps_in(trace) > 0 and document("info", trace)["lost_events"] > 0
         else:
-            assert trace.read_bytes() != GOOD or kept and "ebbtide import" in outcome.stderr
+            assert trace.read_bytes() != GOOD or (kept and "ebbtide import" in outcome.stderr)
             assert steps_in(recovered(outcome.place) if kept else trace) == ended
 
     return judge
@@ -269,7 +269,9 @@ def test_a_page_on_a_full_disk(inputs):
 @pytest.mark.parametrize("lack", ["nameless", "links"])
 def test_file_systems_that_lack_something(inputs, lack):
     words, output = analysis(inputs, "import csv")
-    in_turn(words, analysis_judge("write", output), "write", sample=6, old=[output], fault_lacks=lack)
+    in_turn(
+        words, analysis_judge("write", output), "write", sample=6, old=[output], fault_lacks=lack
+    )
     with own_place() as place:
         words = ["run", "--plan", inputs / "plan.db", "--summary", "out/s.json", *PROGRAM]
         done = attempt(place, words, fault_lacks=lack)

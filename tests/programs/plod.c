@@ -1,8 +1,8 @@
 /* plod STEPS KIB [BUSY]: steps whose every event can be foretold. With 0 steps it goes on until its
  * input ends. It prints its pid, and then a dot after each step has ended.
  *
- * Layer i's block has KIB + i KiB. It exits with 3 if a block is refused, and 99 if a byte is wrong.
- * With BUSY, a second thread makes and frees blocks of 64 bytes all the while. */
+ * Layer i's block has KIB + i KiB. It exits with 3 if a block is refused, and 99 if a byte is
+ * wrong. With BUSY, a second thread makes and frees blocks of 64 bytes all the while. */
 #include "ebbtide/ebbtide.h"
 
 #include <poll.h>

@@ -20,9 +20,7 @@ static enum { NONE, ALLOC, WRITE, KILL, FULL } kind;
 static uint64_t at;
 static bool stays;
 static const char *victim;
-static struct {
-    _Atomic uint64_t calls, faults;
-} * tally;
+static struct { _Atomic uint64_t calls, faults; } * tally;
 
 static bool is_set_to(const char *name, const char *value) {
     const char *found = getenv(name);

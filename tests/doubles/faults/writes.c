@@ -104,8 +104,8 @@ static FILE *stream_on(int fd, const char *mode) {
     if (*mode != 'w' || fd >= (int)(sizeof numbers / sizeof *numbers))
         return ((__typeof__(stream_on) *)dlsym(RTLD_NEXT, "fdopen"))(fd, mode);
     numbers[fd] = fd;
-    FILE *file = fopencookie(&numbers[fd], "w",
-                             (cookie_io_functions_t){NULL, stream_write, stream_seek, stream_close});
+    FILE *file = fopencookie(
+        &numbers[fd], "w", (cookie_io_functions_t){NULL, stream_write, stream_seek, stream_close});
     if (file)
         file->_fileno = fd;
     return file;
@@ -114,8 +114,8 @@ static FILE *stream_on(int fd, const char *mode) {
 static FILE *stream_at(const char *path, const char *mode) {
     if (*mode != 'w')
         return ((__typeof__(stream_at) *)dlsym(RTLD_NEXT, "fopen"))(path, mode);
-    int fd = open_path(path, O_WRONLY | O_CREAT | O_CLOEXEC | (strchr(mode, 'x') ? O_EXCL : O_TRUNC),
-                       0666);
+    int fd = open_path(
+        path, O_WRONLY | O_CREAT | O_CLOEXEC | (strchr(mode, 'x') ? O_EXCL : O_TRUNC), 0666);
     return fd < 0 ? NULL : stream_on(fd, mode);
 }
 

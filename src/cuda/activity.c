@@ -89,6 +89,7 @@ static ebb_status start(ebb_error *err) {
         if (status != EBB_OK && *lacking)
             ebb_record_device_note(lacking);
     }
+    ebb_activity_note_started();
     return EBB_OK;
 }
 

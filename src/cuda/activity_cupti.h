@@ -42,7 +42,8 @@ void ebb_activity_take_buffer(CUcontext context, uint32_t stream, uint8_t *buffe
                               size_t size_bytes, size_t valid_bytes);
 void ebb_activity_count_drops(CUcontext context, uint32_t stream);
 void ebb_activity_silence(void);
-void ebb_activity_listen(void); /* afresh */
+void ebb_activity_listen(void);       /* afresh */
+void ebb_activity_note_started(void); /* every kind of record is on */
 
 /* Whether recording has stopped, and the GPU has gone past the last work that it covers. */
 bool ebb_activity_is_over(void);

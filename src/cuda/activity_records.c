@@ -48,11 +48,30 @@ static _Atomic bool silent, over;
 static _Atomic uint32_t first_unrecorded = UINT32_MAX; /* correlation id */
 static _Atomic uint32_t first_recorded = UINT32_MAX;   /* work before it is an earlier take's */
 static _Atomic int64_t stopped_ns = INT64_MAX;
+static _Atomic unsigned watched_take;     /* the last for which CUPTI was wholly started */
+static _Thread_local unsigned known_take; /* what that was before this thread's present call */
 
 void ebb_activity_listen(void) {
     first_recorded = first_unrecorded = UINT32_MAX;
     stopped_ns = INT64_MAX;
     silent = over = false;
+}
+
+void ebb_activity_note_started(void) {
+    known_take = watched_take = ebb_take_number();
+}
+
+/* A take begins while other threads are in the driver, and their work may be reported when their
+ * calls were not. So it counts only from a call that is sure to have begun after CUPTI started. */
+static void find_first_call(uint32_t correlation) {
+    if (known_take == ebb_take_number() && correlation < first_recorded)
+        first_recorded = correlation;
+    known_take = watched_take;
+}
+
+static bool is_before_take(uint32_t correlation) {
+    unsigned take = ebb_take_number();
+    return take && (take != watched_take || correlation < first_recorded);
 }
 
 void ebb_activity_silence(void) {
@@ -104,8 +123,7 @@ void ebb_activity_on_call(void *unused, CUpti_CallbackDomain domain, CUpti_Callb
         return;
     call_role role = role_of_call[id];
     bool is_programs = role != PREPARES && ebb_the_caller != EBB_CALLER_OURS;
-    if (call->correlationId < first_recorded)
-        first_recorded = call->correlationId;
+    find_first_call(call->correlationId);
     if (!ebb_record_call(call->correlationId, is_programs)) {
         stopped_ns = EBB_MIN(stopped_ns, ebb_now_ns());
         first_unrecorded = EBB_MIN(first_unrecorded, call->correlationId);
@@ -121,7 +139,7 @@ static bool is_our_time(uint64_t time_ns, int64_t now_ns) {
 static void take_work(const char *name, ebb_spooled_work work, int64_t now_ns) {
     char text[512];
     name = name ? name : "an unnamed kernel";
-    if (work.correlation < first_recorded && ebb_take_number())
+    if (is_before_take(work.correlation))
         return;
     if (work.correlation >= first_unrecorded) {
         over = over || work.end_ns;

@@ -12,7 +12,7 @@ static ebb_status enable(const char *plan, const char *budget, int *memories, eb
     if (status == EBB_OK)
         status = ebb_session_activate(s, err);
     if (status != EBB_OK) {
-        free((void *)settings->script);
+        ebb_scripts_free(&settings->scripts);
         *settings = before;
         return status;
     }

@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -91,7 +92,7 @@ static const struct argp_option input_options[] = {
     {"ranks", EBB_OPTION_RANKS, "LIST", 0,
      "Read only these ranks, as in 0,4-7 or local:0; all takes any inputs as one job's ranks", 0},
     {"device", EBB_OPTION_DEVICE, "cpu|N", 0,
-     "Read this memory of a recording (default: a GPU's, if there is one)", 0},
+     "Read this memory of a recording (default: the GPUs', if there are any)", 0},
     {0},
 };
 
@@ -105,6 +106,9 @@ ebb_status ebb_read_input(const ebb_analysis *options, ebb_trace *trace, ebb_err
         status = ebb_fail(err, EBB_BAD_INPUT, EBB_ONE_INPUT);
     if (status == EBB_OK)
         *trace = traces.at[--traces.count];
+    if (status == EBB_OK && trace->gpu.others && options->pick.memory == EBB_PICK_ANY)
+        ebb_say("%s holds several GPUs; this is GPU %" PRIu32 ", and --device picks another",
+                trace->title, trace->gpu.ordinal);
     ebb_traces_free(&traces);
     return status;
 }

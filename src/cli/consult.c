@@ -28,6 +28,7 @@ static ebb_status read_take(const ebb_question *q, ebb_trace *trace, ebb_error *
     free(found.at);
     trace->origin.page_bytes = q->page_bytes;
     trace->origin.page_is_fixed = true;
+    trace->gpu.others = q->other_gpus;
     return ebb_db_close(&writer.db, err);
 }
 

@@ -66,13 +66,19 @@ static ebb_status export_csv(export_options *options, FILE *file, ebb_error *err
     return EBB_OK;
 }
 
+static bool is_picked(const ebb_seat *seat, ebb_pick pick) {
+    bool by_gpu = pick.memory == EBB_PICK_GPU && seat->gpu != EBB_NONE;
+    ebb_rank rank = {true, .number = seat->rank == EBB_NONE ? 0 : seat->rank};
+    return (pick.ranks || by_gpu) && ebb_is_listed(pick.ranks, &rank) &&
+           (!by_gpu || seat->gpu == pick.ordinal);
+}
+
 static ebb_status export_saved_plan(const ebb_analysis *options, FILE *file, ebb_error *err) {
     ebb_plan_set set;
     EBB_TRY(ebb_input_plans(*options->inputs, &set, err));
     const ebb_plan *plan = NULL;
     EBB_EACH (seat, set.seats)
-        if (!plan && options->pick.ranks &&
-            ebb_is_listed(options->pick.ranks, &(ebb_rank){true, .number = seat->rank}))
+        if (!plan && is_picked(seat, options->pick))
             plan = &set.plans.at[seat->plan];
     ebb_chrome_plan(plan ? plan : set.plans.at, *options->inputs, "saved", file);
     ebb_plan_set_free(&set);

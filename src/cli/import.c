@@ -25,6 +25,9 @@ static ebb_status import(const ebb_analysis *options, const ebb_output *out, ebb
     if (status == EBB_OK && traces.at->sibling_count && !pick.pid)
         ebb_say("%s holds %zu processes; only the busiest is copied", traces.at->title,
                 traces.at->sibling_count + 1);
+    if (status == EBB_OK && traces.at->gpu.others && pick.memory == EBB_PICK_ANY)
+        ebb_say("%s holds several GPUs; only GPU %" PRIu32 " is copied", traces.at->title,
+                traces.at->gpu.ordinal);
     if (status == EBB_OK)
         status = ebb_traces_save(&traces, out, err);
     ebb_traces_free(&traces);

@@ -1,6 +1,7 @@
 #include "cli/jobs.h"
 
 #include "formats/input.h"
+#include "report/job.h"
 #include "store/plans.h"
 
 /* Two inputs may be two jobs, so their traces wait until it is known whether a third comes. */
@@ -102,17 +103,22 @@ ebb_status ebb_read_job(const ebb_analysis *options, ebb_job *job, ebb_trace *tr
 
 ebb_status ebb_job_save(const ebb_job *job, const ebb_plan *plan, const ebb_output *out,
                         ebb_error *err) {
-    for (size_t i = 1; i < job->groups.count; i++)
-        if (!job->groups.at[i].comparison.winner)
-            return ebb_fail(err, EBB_NO_FIT, "no plan was found for rank %u; raise --time-limit",
-                            job->members.at[job->groups.at[i].leader].rank.number);
+    for (size_t i = 1; i < job->groups.count; i++) {
+        if (job->groups.at[i].comparison.winner)
+            continue;
+        char *name = ebb_member_name(job, &job->members.at[job->groups.at[i].leader]);
+        ebb_error_set(err, "no plan was found for %s; raise --time-limit", name);
+        free(name);
+        return EBB_NO_FIT;
+    }
     ebb_plan_set set = {0}; /* it borrows the plans */
     EBB_PUSH(set.plans, *plan);
     for (size_t i = 1; i < job->groups.count; i++)
         EBB_PUSH(set.plans, job->groups.at[i].comparison.winner->plan);
     EBB_EACH (member, job->members)
-        if (job->numbered)
-            EBB_PUSH(set.seats, {member->rank.number, (uint32_t)member->group});
+        if (job->seated)
+            EBB_PUSH(set.seats, {job->numbered ? member->rank.number : EBB_NONE, member->gpu,
+                                 (uint32_t)member->group});
     ebb_status status = ebb_plan_set_save(&set, out, err);
     free(set.plans.at);
     free(set.seats.at);

@@ -96,15 +96,24 @@ static ebb_status check_stamp(const ebb_plan *plan, const char *path, char *cons
     return EBB_BAD_INPUT;
 }
 
-ebb_status ebb_load_script(const char *path, char *const *command, ebb_script **script,
-                           ebb_error *err) {
+ebb_status ebb_load_scripts(const char *path, char *const *command, ebb_scripts *scripts,
+                            ebb_error *err) {
     ebb_plan_set set;
     ebb_rank rank = ebb_own_rank();
+    *scripts = (ebb_scripts){0};
     EBB_TRY(ebb_input_plans(path, &set, err));
-    const ebb_plan *plan = ebb_plan_of_rank(&set, &rank);
-    ebb_status status = check_stamp(plan, path, command, err);
-    if (status == EBB_OK)
-        status = ebb_plan_flatten(plan, script, err);
+    const ebb_plan *common = ebb_plan_of_rank(&set, &rank, EBB_NONE);
+    ebb_status status = EBB_OK;
+    for (uint32_t i = 0; status == EBB_OK && i <= EBB_COMMON_SCRIPT; i++) {
+        const ebb_plan *plan = i == EBB_COMMON_SCRIPT ? common : ebb_plan_of_rank(&set, &rank, i);
+        if (plan == common && i != EBB_COMMON_SCRIPT)
+            continue;
+        status = check_stamp(plan, path, command, err);
+        if (status == EBB_OK)
+            status = ebb_plan_flatten(plan, &scripts->at[i], err);
+    }
+    if (status != EBB_OK)
+        ebb_scripts_free(scripts);
     ebb_plan_set_free(&set);
     return status == EBB_OK ? status : ebb_fail(err, status, "%s: %s", path, err->message);
 }

@@ -3,7 +3,7 @@
 #define EBB_CLI_LAUNCH_H
 
 #include "cli/cli.h"
-#include "plan/script.h"
+#include "plan/scripts.h"
 
 typedef struct {
     char **command;
@@ -29,11 +29,11 @@ ebb_ending ebb_launch_program(const ebb_launch *launch, void (*tick)(void *conte
 /* Sets a variable to a path made absolute, since the program may change directory. */
 ebb_status ebb_set_path_variable(const char *name, const char *path, ebb_error *err);
 
-/* Reads, validates and flattens this rank's plan. Refuses one that lacks a stamp that it needs,
- * unless EBBTIDE_VALIDATE is 1; the program's command, or NULL, is for saying what to type. Release
- * with free. */
-ebb_status ebb_load_script(const char *path, char *const *command, ebb_script **script,
-                           ebb_error *err);
+/* Reads, validates and flattens this rank's plans. Refuses one that lacks a stamp that it needs,
+ * unless EBBTIDE_VALIDATE is 1; the program's command, or NULL, is for saying what to type. On
+ * failure none is left to free. */
+ebb_status ebb_load_scripts(const char *path, char *const *command, ebb_scripts *scripts,
+                            ebb_error *err);
 
 bool ebb_has_launched(void);
 

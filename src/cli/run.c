@@ -57,14 +57,15 @@ static ebb_status prepare_plan(run *r, ebb_error *err) {
         ebb_set_variable("EBBTIDE_VALIDATE", "1");
         EBB_TRY(ebb_stamp_open(&r->stamp, r->plan, err));
     }
-    ebb_script *script;
-    EBB_TRY(ebb_load_script(r->plan, r->launch.command, &script, err));
-    ebb_status status = ebb_script_check_budget(script, r->launch.budget_bytes, err);
+    ebb_scripts scripts;
+    EBB_TRY(ebb_load_scripts(r->plan, r->launch.command, &scripts, err));
+    ebb_status status = ebb_scripts_check_budget(&scripts, r->launch.budget_bytes, err);
+    const ebb_script *script = scripts.at[EBB_COMMON_SCRIPT];
     r->summary.predicted_bytes = script->footprint_bytes;
     r->summary.predicted_step_ns = script->step_ns;
     r->on_device = script->on_device;
     r->steps_to_validate = (uint64_t)CYCLES_TO_VALIDATE * script->marks_per_cycle;
-    free(script);
+    ebb_scripts_free(&scripts);
     EBB_TRY(status);
     if (!r->on_device && (r->validating || r->launch.auto_budget))
         return ebb_fail(err, EBB_BAD_INPUT,
@@ -186,7 +187,7 @@ static void conclude(run *r, const ebb_ending *ending) {
 
 static ebb_status judge(const run *r, const ebb_ending *ending, ebb_error *err) {
     const ebb_summary *s = &r->summary;
-    uint64_t steps = s->on_device ? s->steps_on_plan : 0;
+    uint64_t steps = ebb_most_steps_on_a_gpu(&r->all, s);
     if (s->fault[0])
         return ebb_fail(err, EBB_BAD_INPUT,
                         "the GPU faulted (%s), as it does when a kernel uses a block that is away",

@@ -61,7 +61,7 @@ ebb_status ebb_stamp_apply(ebb_stamp *stamp, const ebb_summaries *all, uint64_t 
         status = ebb_fail(err, EBB_BAD_INPUT, "%s changed while the program ran", stamp->path);
     EBB_EACH (s, *all)
         if (status == EBB_OK && s->on_device && s->steps_on_plan >= steps)
-            ebb_plan_of_rank(&set, &s->rank)->stamped = true;
+            ebb_plan_of_rank(&set, &s->rank, (uint32_t)s->gpu)->stamped = true;
     if (status == EBB_OK && count_stamps(&set) > before) {
         status = ebb_plan_set_save(&set, &stamp->out, err);
         status = ebb_output_close(&stamp->out, status, err);
@@ -70,7 +70,8 @@ ebb_status ebb_stamp_apply(ebb_stamp *stamp, const ebb_summaries *all, uint64_t 
     EBB_EACH (plan, set.plans)
         lacking += !plan->stamped && ebb_plan_swaps_scanned(plan);
     if (status == EBB_OK && lacking)
-        ebb_say("warning: %zu of the %zu plans in %s, for other ranks, have yet to be validated",
+        ebb_say("warning: %zu of the %zu plans in %s, for other ranks or GPUs, have yet to be "
+                "validated",
                 lacking, set.plans.count, stamp->path);
     ebb_plan_set_free(&set);
     return status;

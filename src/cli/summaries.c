@@ -78,6 +78,15 @@ ebb_summary ebb_summary_of_process(const ebb_summaries *all, const ebb_summary *
     return worst;
 }
 
+uint64_t ebb_most_steps_on_a_gpu(const ebb_summaries *all, const ebb_summary *one) {
+    ebb_summaries gpus = ebb_summaries_by_gpu(all, one);
+    uint64_t most = 0;
+    EBB_EACH (s, gpus)
+        most = EBB_MAX(most, s->steps_on_plan);
+    free(gpus.at);
+    return most;
+}
+
 size_t ebb_count_processes(const ebb_summaries *all, bool on_device) {
     size_t count = 0;
     EBB_EACH (s, *all) {

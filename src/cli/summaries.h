@@ -18,6 +18,9 @@ ebb_summaries ebb_summaries_for_file(const ebb_summaries *all, size_t index);
 ebb_summaries ebb_summaries_by_gpu(const ebb_summaries *all, const ebb_summary *one);
 ebb_summary ebb_summary_of_process(const ebb_summaries *all, const ebb_summary *one);
 
+/* On plan, in that process. It may have other GPUs that it hardly uses. */
+uint64_t ebb_most_steps_on_a_gpu(const ebb_summaries *all, const ebb_summary *one);
+
 size_t ebb_count_processes(const ebb_summaries *all, bool on_device);
 
 /* The busiest process of each rank, by rank. */

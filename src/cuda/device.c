@@ -30,7 +30,7 @@ static ebb_status choose_limits(ebb_gpu *g, const ebb_script **script, uint64_t 
                                 ebb_error *err) {
     const ebb_settings *settings = ebb_settings_get();
     size_t free_bytes = 0, total_bytes = 0;
-    *script = settings->script;
+    *script = settings->scripts.at[g->device] ? settings->scripts.at[g->device] : settings->script;
     *budget_bytes = settings->budget_bytes;
     if (!EBB_CU(cuMemGetInfo, &free_bytes, &total_bytes))
         return ebb_driver_fail(err, "learn how much of the GPU is free");

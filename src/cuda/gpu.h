@@ -45,8 +45,8 @@ typedef struct {
     bool warned;          /* of another context */
     bool swaps;           /* the plan has some */
     bool aliases;         /* it gives some pages several addresses */
-    uint64_t total_bytes; /* its memory */
     bool primary;         /* the context is the device's */
+    uint64_t total_bytes; /* its memory */
     ebb_order order;      /* which holds the context */
     ebb_cuda_backend cuda;
     ebb_runtime runtime;

@@ -30,8 +30,9 @@ typedef struct {
     uint64_t marks_before; /* that the program had made when the take began */
     uint64_t last_order;   /* of the take's records so far; it goes on growing */
     int64_t time_limit_ns;
-    int64_t device; /* a GPU's ordinal, or -1 for host memory */
-    bool last_call; /* watching longer would not help, so marked steps need not be alike */
+    int64_t device;      /* a GPU's ordinal, or -1 for host memory */
+    uint32_t other_gpus; /* that the process uses, and that share the link */
+    bool last_call;      /* watching longer would not help, so marked steps need not be alike */
     bool lengthy; /* it is several times as long as all before the first mark, which held a step */
 } ebb_question;
 

@@ -1,8 +1,12 @@
 #include "plan/set.h"
 
-ebb_plan *ebb_plan_of_rank(const ebb_plan_set *set, const ebb_rank *rank) {
+ebb_plan *ebb_plan_of_rank(const ebb_plan_set *set, const ebb_rank *rank, uint32_t gpu) {
     EBB_EACH (seat, set->seats)
-        if (rank->known && seat->rank == rank->number)
+        if ((seat->rank == EBB_NONE || (rank->known && seat->rank == rank->number)) &&
+            (seat->gpu == EBB_NONE || seat->gpu == gpu))
+            return &set->plans.at[seat->plan];
+    EBB_EACH (seat, set->seats)
+        if (gpu != EBB_NONE && seat->gpu == gpu)
             return &set->plans.at[seat->plan];
     return set->plans.at;
 }

@@ -5,12 +5,18 @@
 #include <inttypes.h>
 #include <string.h>
 
+static int by_rank(const void *left, const void *right) {
+    const ebb_member *a = left, *b = right;
+    EBB_ORDER_BY(a->rank.number, b->rank.number);
+    return EBB_COMPARE(a->gpu, b->gpu);
+}
+
 static bool is_worse(const ebb_member *a, const ebb_member *b) {
     if (a->ran_out != b->ran_out)
         return a->ran_out;
     if (a->peak_load_bytes != b->peak_load_bytes)
         return a->peak_load_bytes > b->peak_load_bytes;
-    return a->rank.number < b->rank.number;
+    return by_rank(a, b) < 0;
 }
 
 static const ebb_member *leader_of(const ebb_job *job, size_t group) {
@@ -55,7 +61,13 @@ static void merge_last_group(ebb_job *job) {
 static ebb_status check_newcomer(ebb_job *job, const ebb_trace *trace, ebb_error *err) {
     const ebb_rank *rank = &trace->origin.rank;
     job->numbered = rank->known && (job->numbered || !job->members.count);
+    job->seated = job->seated || !job->members.count;
     EBB_EACH (member, job->members) {
+        bool beside = trace->gpu.others && member->pid == trace->origin.pid &&
+                      member->gpu != trace->gpu.ordinal && strcmp(member->title, trace->title) == 0;
+        job->seated &= beside;
+        if (beside)
+            continue;
         if (trace->origin.source != job->source)
             return ebb_fail(err, EBB_BAD_INPUT,
                             "%s and %s are different kinds of trace, so not ranks of one job",
@@ -73,6 +85,7 @@ static ebb_status check_newcomer(ebb_job *job, const ebb_trace *trace, ebb_error
         job->numbered = false;
     }
     job->source = trace->origin.source;
+    job->by_gpu |= trace->gpu.others != 0;
     return EBB_OK;
 }
 
@@ -84,29 +97,27 @@ ebb_status ebb_job_add(ebb_job *job, ebb_trace *trace, ebb_error *err) {
     }
     ebb_group group = {job->members.count, .study.trace = *trace};
     ebb_study_make(&group.study);
-    EBB_PUSH(job->members, {trace->origin.rank, trace->origin.pid, ebb_format("%s", trace->title),
-                            trace->peak_load_bytes, group.study.steps.count,
-                            ebb_is_timed(trace) ? group.study.steps.step_ns : -1,
-                            ebb_last_failure(&trace->history) != NULL, job->groups.count});
+    EBB_PUSH(job->members,
+             {trace->origin.rank, trace->origin.pid, ebb_format("%s", trace->title),
+              trace->peak_load_bytes, group.study.steps.count,
+              ebb_is_timed(trace) ? group.study.steps.step_ns : -1,
+              ebb_last_failure(&trace->history) != NULL, job->groups.count,
+              trace->gpu.others ? trace->gpu.ordinal : EBB_NONE, trace->gpu.others + 1});
     EBB_PUSH(job->groups, group);
     *trace = (ebb_trace){0};
     merge_last_group(job);
     return EBB_OK;
 }
 
-static int by_rank(const void *left, const void *right) {
-    return EBB_COMPARE(((const ebb_member *)left)->rank.number,
-                       ((const ebb_member *)right)->rank.number);
-}
-
 static void order_members(ebb_job *job) {
+    ebb_member *leaders = EBB_NEW(ebb_member, job->groups.count);
     for (size_t group = 0; group < job->groups.count; group++)
-        job->groups.at[group].leader = leader_of(job, group)->rank.number;
+        leaders[group] = *leader_of(job, group);
     EBB_SORT(job->members, by_rank);
-    for (size_t i = 0; i < job->members.count; i++) { /* no rank is below its index */
-        ebb_group *group = &job->groups.at[job->members.at[i].group];
-        group->leader = group->leader == job->members.at[i].rank.number ? i : group->leader;
-    }
+    for (size_t i = 0; i < job->members.count; i++)
+        if (by_rank(&job->members.at[i], &leaders[job->members.at[i].group]) == 0)
+            job->groups.at[job->members.at[i].group].leader = i;
+    free(leaders);
 }
 
 static bool has_steps(const ebb_job *job, size_t group) {
@@ -117,12 +128,13 @@ void ebb_job_settle(ebb_job *job, ebb_trace *worst) {
     for (size_t group = 1; group < job->groups.count; group++)
         if (is_worse(leader_of(job, group), leader_of(job, 0)))
             swap_groups(job, 0, group);
-    job->uneven = !job->numbered && job->groups.count > 1;
+    job->seated |= job->numbered;
+    job->uneven = !job->seated && job->groups.count > 1;
     /* A rank that died before its steps began tells less of them than the worst rank does. */
     for (size_t group = job->groups.count; group-- > 1;)
-        if (!job->numbered || (has_steps(job, 0) && !has_steps(job, group)))
+        if (!job->seated || (has_steps(job, 0) && !has_steps(job, group)))
             dissolve(job, group, 0);
-    if (job->numbered)
+    if (job->seated)
         order_members(job);
     ebb_study *study = &job->groups.at->study;
     *worst = study->trace;
@@ -146,14 +158,27 @@ void ebb_job_free(ebb_job *job) {
 
 /* The launcher's count is best: it takes in the ranks that were not recorded, and containers on
  * different hosts may have one name. */
-static uint32_t count_local(const ebb_job *job, const ebb_trace *worst) {
-    uint32_t most = EBB_MAX(worst->origin.rank.local_count, 1);
-    EBB_EACH (member, job->members) {
-        uint32_t count = 0;
-        EBB_EACH (other, job->members)
-            count += member->rank.host[0] && strcmp(member->rank.host, other->rank.host) == 0;
-        most = EBB_MAX(most, member->rank.local_count ? member->rank.local_count : count);
+uint32_t ebb_count_beside(const ebb_job *job, const ebb_member *member) {
+    uint64_t processes = 0, gpus = 0;
+    EBB_EACH (other, job->members) {
+        const ebb_member *last = other == job->members.at ? NULL : other - 1;
+        bool again = last && other->gpu != EBB_NONE && last->pid == other->pid &&
+                     strcmp(last->title, other->title) == 0;
+        if (!again && ebb_share_a_host(member, other)) {
+            processes++;
+            gpus += other->gpu_count;
+        }
     }
+    uint64_t ranks = member->rank.local_count ? member->rank.local_count : processes;
+    return (uint32_t)(gpus * ranks / EBB_MAX(processes, 1));
+}
+
+static uint32_t count_local(const ebb_job *job, const ebb_trace *worst) {
+    if (!job->members.count)
+        return EBB_MAX(worst->origin.rank.local_count, 1) * (worst->gpu.others + 1);
+    uint32_t most = 1;
+    EBB_EACH (member, job->members)
+        most = EBB_MAX(most, ebb_count_beside(job, member));
     return most;
 }
 
@@ -161,6 +186,7 @@ static uint32_t count_local(const ebb_job *job, const ebb_trace *worst) {
 void ebb_job_share(ebb_job *job, const ebb_trace *worst, ebb_request *request) {
     if (job->local_count)
         return;
+    job->by_gpu |= worst->gpu.others != 0;
     uint32_t local_count = count_local(job, worst);
     job->local_count = EBB_MAX(local_count, EBB_MAX(job->link_count, 1));
     job->link_count = job->link_count ? job->link_count : job->local_count;

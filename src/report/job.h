@@ -8,6 +8,7 @@
 
 /* Such as "rank 3"; NULL unless there are several. Release with free. */
 char *ebb_worst_name(const ebb_job *job);
+char *ebb_member_name(const ebb_job *job, const ebb_member *member);
 
 /* In both of these, the comparison is the worst rank's, or NULL where nothing is planned; and the
  * job may be NULL. */

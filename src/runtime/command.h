@@ -2,7 +2,7 @@
 #ifndef EBB_RUNTIME_COMMAND_H
 #define EBB_RUNTIME_COMMAND_H
 
-#include "plan/script.h"
+#include "plan/scripts.h"
 
 /* It lies in bin/, beside this library's lib/. Release with free. */
 char *ebb_command_path(void);
@@ -10,7 +10,7 @@ char *ebb_command_path(void);
 /* Reads the script that fills a file from an offset on. Release with free. */
 ebb_status ebb_script_read(int fd, uint64_t offset_bytes, ebb_script **script, ebb_error *err);
 
-/* The script of a saved plan. Release with free. */
-ebb_status ebb_script_of_plan(const char *path, ebb_script **script, ebb_error *err);
+/* The scripts of a saved plan. On failure none is left to free. */
+ebb_status ebb_scripts_of_plan(const char *path, ebb_scripts *scripts, ebb_error *err);
 
 #endif

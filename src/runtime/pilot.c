@@ -28,6 +28,7 @@ enum { IDLE_MARKS = 4, IDLE_STEERS = 1024 };
 
 static pthread_mutex_t steering = PTHREAD_MUTEX_INITIALIZER;
 static ebb_pilot *taker; /* the recorder makes one take at a time */
+static _Atomic uint32_t gpu_count;
 
 static void explain(const ebb_pilot *p, const char *why) {
     ebb_summary *s = p->runtime->summary;
@@ -45,6 +46,7 @@ void ebb_pilot_init(ebb_pilot *p, ebb_runtime *runtime, const ebb_pilot_hooks *h
                      .patience = FIRST_PATIENCE,
                      .rested_bytes = UINT64_MAX};
     runtime->heap.plans_late = true;
+    gpu_count += device >= 0;
     explain(p, "the program marked no step, and needed little of the budget");
 }
 
@@ -95,8 +97,11 @@ static void end_take(ebb_pilot *p) {
 /* Goes back to any earlier plan, and tries again later and later. */
 static void give_up(ebb_pilot *p, const char *why) {
     end_take(p);
+    char whose[32] = "";
+    if (p->device >= 0 && gpu_count > 1)
+        snprintf(whose, sizeof whose, " for GPU %d", p->device);
     if (!p->failures)
-        ebb_say("warning: no %splan was made, so %s: %s", p->script ? "new " : "",
+        ebb_say("warning: no %splan was made%s, so %s: %s", p->script ? "new " : "", whose,
                 p->script ? "the last one stays" : "the program is paged on demand", why);
     explain(p, why);
     uint64_t rest = (p->beats - p->take.beats + EBB_OPS_PER_STEER) * REST_PER_TAKE;
@@ -169,6 +174,7 @@ static bool put_question(ebb_pilot *p) {
         .marks_before = p->question.marks_before,
         .time_limit_ns = TIME_LIMIT_NS << EBB_MIN(p->failures, MOST_DOUBLINGS),
         .device = p->device,
+        .other_gpus = p->device < 0 ? 0 : gpu_count - 1,
         .last_call = full || marks >= LAST_CALL_MARKS,
         .lengthy = full || p->beats - p->take.beats >= FIRST_MARKS * p->first_beats,
     };

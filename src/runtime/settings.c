@@ -77,10 +77,9 @@ static ebb_status read_limits(ebb_settings *s, const char *plan, const char *bud
         return ebb_fail(err, EBB_BAD_INPUT, "%s: '%s' is not a size such as 20GiB", budget_name,
                         budget);
     if (plan) {
-        ebb_script *script;
-        EBB_TRY(ebb_script_of_plan(plan, &script, err));
-        s->script = script;
-        EBB_TRY(ebb_script_check_budget(s->script, s->budget_bytes, err));
+        EBB_TRY(ebb_scripts_of_plan(plan, &s->scripts, err));
+        s->script = s->scripts.at[EBB_COMMON_SCRIPT];
+        EBB_TRY(ebb_scripts_check_budget(&s->scripts, s->budget_bytes, err));
     }
     s->for_host = plan ? !s->script->on_device : s->budget_bytes != 0;
     s->for_device = plan ? s->script->on_device : budget != NULL;

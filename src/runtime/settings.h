@@ -3,11 +3,12 @@
 #define EBB_RUNTIME_SETTINGS_H
 
 #include "plan/consultation.h"
-#include "plan/script.h"
+#include "plan/scripts.h"
 #include "runtime/summary.h"
 
 typedef struct {
     const ebb_script *script;   /* NULL without a plan */
+    ebb_scripts scripts;        /* that one, and any that a GPU has for itself */
     uint64_t budget_bytes;      /* 0 without one, and with `auto` */
     int pid;                    /* of the process that read them */
     ebb_planning_mode planning; /* off unless there is a budget, and no plan or recording */

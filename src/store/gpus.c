@@ -141,3 +141,25 @@ void ebb_holds_load(ebb_db *db, int64_t timeline, ebb_trace *trace) {
             trace->blocks.at[block].stays |= (uint8_t)(1 << reason);
     }
 }
+
+ebb_ordinals ebb_gpus_of_process(ebb_db *db, int64_t pid) {
+    enum { BUSIEST_PER_SLIGHT = 16 };
+    ebb_ordinals ordinals = {0};
+    sqlite3_stmt *row = ebb_db_select(
+        db,
+        "SELECT device, id, (SELECT total(size_bytes) FROM blocks WHERE timeline = t.id) AS bytes"
+        " FROM timelines t WHERE pid = ? AND source = 'cuda' AND bytes > 0 GROUP BY device"
+        " ORDER BY bytes DESC, device LIMIT 256",
+        pid);
+    for (double most_bytes = 0; ebb_db_next(db, row);) {
+        double bytes = sqlite3_column_double(row, 2);
+        most_bytes = EBB_MAX(most_bytes, bytes);
+        if (bytes * BUSIEST_PER_SLIGHT >= most_bytes ||
+            ebb_db_next(db, ebb_db_select(db,
+                                          "SELECT 1 FROM events WHERE timeline = ? AND kind = 6"
+                                          " LIMIT 1 OFFSET 2",
+                                          sqlite3_column_int64(row, 1))))
+            EBB_PUSH(ordinals, ebb_db_index(db, row, 0, EBB_HOST_ORDINAL));
+    }
+    return ordinals;
+}

@@ -25,4 +25,9 @@ void ebb_gpu_load(ebb_db *db, int64_t timeline, ebb_trace *trace);
 void ebb_holds_save(ebb_writer *writer, uint32_t timeline, const ebb_trace *trace);
 void ebb_holds_load(ebb_db *db, int64_t timeline, ebb_trace *trace);
 
+/* The GPUs on which a process trained, the busiest first. One that it only touched, as when a rank
+ * strays onto another's, is left out. Release with free(at). */
+typedef EBB_VEC(uint32_t) ebb_ordinals;
+ebb_ordinals ebb_gpus_of_process(ebb_db *db, int64_t pid);
+
 #endif

@@ -9,9 +9,10 @@
 #define MOST_TICKS (INT64_C(2) * EBB_MAX_TURNS * EBB_MAX_EVENTS)
 
 /* Each plan of a set has EBB_MAX_PARTS numbers for its parts. */
-static const char parts_schema[] = "CREATE TABLE parts (id INTEGER PRIMARY KEY, workers INTEGER,"
-                                   " first_mark INTEGER, mark_distance INTEGER);"
-                                   "CREATE TABLE ranks (rank INTEGER PRIMARY KEY, part INTEGER);";
+static const char parts_schema[] =
+    "CREATE TABLE parts (id INTEGER PRIMARY KEY, workers INTEGER,"
+    " first_mark INTEGER, mark_distance INTEGER);"
+    "CREATE TABLE ranks (rank INTEGER, part INTEGER, device INTEGER);";
 
 /* Each part has these tables, whose names have its prefix where there is an @. */
 static const char schema[] =
@@ -138,9 +139,10 @@ ebb_status ebb_plan_set_save(const ebb_plan_set *set, const ebb_output *out, ebb
     ebb_db_create(&db, out, "plan", parts_schema);
     for (uint32_t i = 0; i < set->plans.count; i++)
         save_plan(&db, i * EBB_MAX_PARTS, &set->plans.at[i]);
-    sqlite3_stmt *seats = ebb_db_prepare(&db, "INSERT INTO ranks VALUES (?,?)");
+    sqlite3_stmt *seats = ebb_db_prepare(&db, "INSERT INTO ranks VALUES (nullif(?, " EBB_SQL_NONE
+                                              "), ?, nullif(?, " EBB_SQL_NONE "))");
     EBB_EACH (seat, set->seats)
-        EBB_DB_PUT(&db, seats, seat->rank, (int64_t)seat->plan * EBB_MAX_PARTS);
+        EBB_DB_PUT(&db, seats, seat->rank, (int64_t)seat->plan * EBB_MAX_PARTS, seat->gpu);
     return ebb_db_close(&db, err);
 }
 
@@ -304,6 +306,7 @@ void ebb_plan_set_load(ebb_db *db, ebb_plan_set *set) {
     if (!ebb_db_has(db, "ranks"))
         return;
     for (sqlite3_stmt *row = ebb_db_prepare(db, "SELECT * FROM ranks"); ebb_db_next(db, row);)
-        EBB_PUSH(set->seats, {ebb_db_index(db, row, 0, EBB_MAX_RANK + 1),
+        EBB_PUSH(set->seats, {ebb_db_optional(db, row, 0, EBB_MAX_RANK + 1),
+                              ebb_db_optional(db, row, 2, EBB_HOST_ORDINAL),
                               ebb_db_index(db, row, 1, first) / EBB_MAX_PARTS});
 }

@@ -249,6 +249,20 @@ static void load_trace(ebb_db *db, ebb_pick pick, ebb_trace *trace) {
         ebb_history_load(db, timeline, trace);
 }
 
+static void load_process(ebb_db *db, ebb_pick pick, ebb_traces *traces) {
+    ebb_ordinals gpus = ebb_gpus_of_process(db, pick.pid);
+    bool each = gpus.count > 1 && pick.every_rank && pick.memory == EBB_PICK_ANY;
+    for (size_t i = 0; i < (each ? gpus.count : 1); i++) {
+        EBB_PUSH(*traces, {0});
+        ebb_trace *trace = &traces->at[traces->count - 1];
+        load_trace(db, each ? (ebb_pick){pick.pid, EBB_PICK_GPU, .ordinal = gpus.at[i]} : pick,
+                   trace);
+        if (gpus.count && trace->origin.source == EBB_SOURCE_CUDA)
+            trace->gpu.others = (uint32_t)gpus.count - 1;
+    }
+    free(gpus.at);
+}
+
 void ebb_traces_load(ebb_db *db, ebb_pick pick, ebb_traces *traces) {
     size_t before = traces->count;
     sqlite3_stmt *devices = ebb_db_prepare(
@@ -267,8 +281,7 @@ void ebb_traces_load(ebb_db *db, ebb_pick pick, ebb_traces *traces) {
     ebb_pids pids = ebb_pids_of_ranks(db, pick);
     EBB_EACH (pid, pids) {
         pick.pid = *pid;
-        EBB_PUSH(*traces, {0});
-        load_trace(db, pick, &traces->at[traces->count - 1]);
+        load_process(db, pick, traces);
     }
     free(pids.at);
 }

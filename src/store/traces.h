@@ -38,7 +38,7 @@ typedef struct {
     enum { EBB_PICK_ANY, EBB_PICK_CPU, EBB_PICK_GPU } memory;
     int64_t ordinal;   /* of the GPU */
     bool every_device; /* of a file from PyTorch, unless one is picked */
-    bool every_rank;   /* of a recording */
+    bool every_rank;   /* of a recording, and every GPU of each unless one is picked */
     const char *ranks; /* a list of those to read; NULL for all */
 } ebb_pick;
 
@@ -47,7 +47,7 @@ typedef struct {
     " (SELECT total(size_bytes) FROM blocks WHERE timeline = t.id) AS bytes"                       \
     " FROM timelines t WHERE ?1 IN (0, pid) AND CASE ?2 WHEN 0 THEN 1"                             \
     " WHEN 1 THEN source = 'host' ELSE source != 'host' AND device = ?3 END"                       \
-    " ORDER BY source = 'cuda' AND bytes > 0 DESC, bytes DESC, id"
+    " ORDER BY source = 'cuda' AND bytes > 0 DESC, bytes DESC, device, id"
 
 sqlite3_stmt *ebb_select_picked(ebb_db *db, const char *sql, ebb_pick pick);
 

@@ -62,6 +62,7 @@ typedef struct {
 
 typedef struct {
     uint32_t ordinal, name;
+    uint32_t others;     /* the further GPUs on which its process trained */
     bool complete;       /* CUPTI handed over its last record */
     size_t timed_events; /* if not, the events from this one on have only the host's times */
     EBB_VEC(ebb_gpu_work) work;

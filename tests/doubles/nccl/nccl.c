@@ -3,6 +3,8 @@
 #include "../driver/double.h"
 #include "base/memory.h"
 
+#include <stdbool.h>
+
 // NOLINTBEGIN(misc-unused-parameters)
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
@@ -10,6 +12,7 @@ enum { VERSION = 22809, CUDA_FAILED = 1, FIRST_FLOAT_TYPE = 6 };
 
 struct nccl_comm {
     size_t count, rank;
+    CUcontext context;
     CUfunction kernel;
     char *mail; /* what was last sent */
 };
@@ -45,9 +48,12 @@ static void body(const void *arguments) {
 }
 
 static int launch(transfer *t) {
-    CUresult result =
-        cuLaunchKernel(t->comm->kernel, 1, 1, 1, 1, 1, 1, 0, t->stream, (void *[]){&t}, NULL);
-    return result == CUDA_SUCCESS ? 0 : CUDA_FAILED;
+    CUcontext context = t->comm->context;
+    bool failed =
+        cuCtxPushCurrent(context) ||
+        cuLaunchKernel(t->comm->kernel, 1, 1, 1, 1, 1, 1, 0, t->stream, (void *[]){&t}, NULL) ||
+        cuCtxPopCurrent(&context);
+    return failed ? CUDA_FAILED : 0;
 }
 
 static int queue(transfer wanted) {
@@ -79,13 +85,23 @@ int ncclCommInitRank(nccl_comm **comm, int count, nccl_id id, int rank) {
     CUmodule module;
     cuda_double_control()->define(&(cuda_double_kernel){"ncclDevKernel", body, layout, 1, 0});
     *comm = EBB_NEW(nccl_comm, 1);
-    **comm = (nccl_comm){count, rank, NULL, NULL};
-    return cuModuleLoadData(&module, "any image") ||
+    **comm = (nccl_comm){count, rank, NULL, NULL, NULL};
+    return cuCtxGetCurrent(&(*comm)->context) || cuModuleLoadData(&module, "any image") ||
            cuModuleGetFunction(&(*comm)->kernel, module, "ncclDevKernel");
 }
 
 int ncclCommInitRankConfig(nccl_comm **comm, int count, nccl_id id, int rank, void *config) {
     return ncclCommInitRank(comm, count, id, rank);
+}
+
+int ncclCommInitAll(nccl_comm **comms, int count, const int *devices) {
+    for (int rank = 0; rank < count; rank++) {
+        CUcontext context;
+        if (cuDevicePrimaryCtxRetain(&context, devices[rank]) || cuCtxPushCurrent(context) ||
+            ncclCommInitRank(&comms[rank], count, (nccl_id){0}, rank) || cuCtxPopCurrent(&context))
+            return CUDA_FAILED;
+    }
+    return 0;
 }
 
 int ncclCommGetAsyncError(nccl_comm *comm, int *error) {

@@ -25,6 +25,7 @@ int ncclGetVersion(int *version);
 int ncclGetUniqueId(nccl_id *id);
 int ncclCommInitRank(nccl_comm **comm, int count, nccl_id id, int rank);
 int ncclCommInitRankConfig(nccl_comm **comm, int count, nccl_id id, int rank, void *config);
+int ncclCommInitAll(nccl_comm **comms, int count, const int *devices);
 int ncclCommGetAsyncError(nccl_comm *comm, int *error);
 int ncclCommFinalize(nccl_comm *comm);
 int ncclCommDestroy(nccl_comm *comm);

@@ -11,10 +11,10 @@ LIBS := -lsqlite3 -lz -lyajl -lcsv -lm -ldl -pthread
 LINK = $(CC) $(CFLAGS) $(LDFLAGS)
 VENV := .venv/bin
 
-# CUDA's headers are the toolkit's, or those that came with the torch in .venv. Its libraries are
-# only ever loaded at run time.
+# CUDA's headers are the toolkit's, or those that came with torch. Its libraries are only
+# ever loaded at run time.
 CUDA_HOME ?= /usr/local/cuda
-CUDA_INCLUDE ?= $(shell scripts/cuda-headers $(CUDA_HOME))
+CUDA_INCLUDE ?= $(shell PYTHON=$(PYTHON) scripts/cuda-headers $(CUDA_HOME))
 CUDA_INCLUDE := $(CUDA_INCLUDE)
 DIALECT += $(addprefix -isystem ,$(CUDA_INCLUDE))
 
@@ -58,7 +58,7 @@ $(call layers,figures): $(wildcard analysis/*.gp) src/figures/page.css
 
 $(COMMAND): $(call layers,cli) $(ANALYSIS) $(addprefix $(BUILD)/obj/src/,host/file.o host/measure.o runtime/summary.o)
 	@mkdir -p $(@D)
-	$(LINK) $^ -o $@ $(LIBS)
+	$(LINK) $^ -o $@ $(LIBS) -Wl,-rpath,'$$ORIGIN/../lib/ebbtide'
 
 # It is never unloaded: it owns the program's memory, a signal handler and threads.
 $(LIBRARY): $(call layers,api base control) $(LIVE) $(CUDA)
@@ -92,7 +92,9 @@ testing: $(CLIENTS) $(TESTING)
 
 hook: all ## Let EBBTIDE_PLAN alone reach the torch of PYTHON=...
 	@site=$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("purelib"))') && \
-	    { (cd $(PYTHON_DIR) && pwd); cat scripts/preload.pth; } >"$$site/ebbtide.pth"
+	    { (cd $(PYTHON_DIR) && pwd); cat packaging/ebbtide.pth; } >"$$site/ebbtide.pth"
+
+include packaging/rules.mk
 
 venv: need-python ## Make .venv, with torch, torchvision and transformers
 	@scripts/venv torch torchvision transformers
@@ -106,7 +108,7 @@ unit: $(BUILD)/tests/unit ## Run the C tests alone
 
 test: venv ## Run every test
 	@$(MAKE) --no-print-directory unit testing
-	@scripts/venv pytest accelerate
+	@scripts/venv pytest accelerate build
 	@scripts/real-driver .venv/driver
 	$(VENV)/python -m pytest -ra
 
@@ -122,7 +124,6 @@ tsan: venv ## Run the tests of threads under ThreadSanitizer
 	@$(MAKE) --no-print-directory threaded BUILD=$(BUILD)/tsan CFLAGS='-O1 -g -fsanitize=thread'
 
 threaded: all $(CLIENTS)
-	@scripts/venv pytest
 	TSAN_OPTIONS=halt_on_error=1 $(VENV)/python -m pytest -q -m threads
 
 C_FILES = $(shell find src include tests bench examples -name '*.[ch]' -o -name '*.cpp')

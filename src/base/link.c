@@ -5,6 +5,7 @@
 #include "base/units.h"
 
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -43,4 +44,15 @@ void ebb_share_link(ebb_link *link, uint64_t users) {
         link->bytes_per_s[way] = EBB_MAX(link->bytes_per_s[way] / users, 1);
         link->duplex_bytes_per_s[way] = EBB_MAX(link->duplex_bytes_per_s[way] / users, 1);
     }
+}
+
+ebb_link_phrase ebb_link_words(const ebb_link *link) {
+    ebb_link_phrase words;
+    snprintf(words.text, sizeof words.text,
+             "%.2f GB/s out, %.2f in; both at once %.2f and %.2f; %s latency",
+             (double)link->bytes_per_s[EBB_OUT] / 1e9, (double)link->bytes_per_s[EBB_IN] / 1e9,
+             (double)link->duplex_bytes_per_s[EBB_OUT] / 1e9,
+             (double)link->duplex_bytes_per_s[EBB_IN] / 1e9,
+             ebb_duration_text(link->latency_ns).text);
+    return words;
 }

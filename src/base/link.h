@@ -20,6 +20,12 @@ ebb_status ebb_parse_link(const char *text, ebb_link *link, ebb_error *err);
 /* Makes it the share of each of so many equal users. */
 void ebb_share_link(ebb_link *link, uint64_t users);
 
+/* Every rate and the latency, for people. */
+typedef struct {
+    char text[160];
+} ebb_link_phrase;
+ebb_link_phrase ebb_link_words(const ebb_link *link);
+
 /* One copy on an otherwise idle link. */
 static inline double ebb_copy_ns(const ebb_link *link, ebb_way way, uint64_t bytes) {
     return (double)link->latency_ns + (double)bytes * 1e9 / (double)link->bytes_per_s[way];

@@ -1,12 +1,11 @@
 #include "cli/launch.h"
 
+#include "cli/home.h"
 #include "formats/input.h"
 #include "plan/flatten.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <libgen.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -49,6 +48,11 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         launch->command = &state->argv[state->next - 1];
         state->next = state->argc;
         return 0;
+    case ARGP_KEY_SUCCESS:
+        if (ebb_check_home(&err) == EBB_OK)
+            return 0;
+        ebb_say("%s", err.message);
+        exit(EBB_EXIT_NOT_STARTED);
     case ARGP_KEY_NO_ARGS:
         argp_error(state, "give the program to run after --");
         return 0;
@@ -118,37 +122,13 @@ ebb_status ebb_load_scripts(const char *path, char *const *command, ebb_scripts 
     return status == EBB_OK ? status : ebb_fail(err, status, "%s: %s", path, err->message);
 }
 
-/* A path below where we are installed, for a list that has no way to quote its `separators`. If
- * need be it goes through a descriptor, which stays open for as long as we do. */
-static char *installed(const char *below, const char *separators) {
-    char *self = realpath("/proc/self/exe", NULL);
-    if (!self && errno == ENOMEM)
-        ebb_exhausted();
-    const char *root = self ? dirname(dirname(self)) : ".";
-    int fd = strpbrk(root, separators) ? open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-    char *path = fd < 0 ? ebb_format("%s/%s", root, below)
-                        : ebb_format("/proc/%d/fd/%d/%s", (int)getpid(), fd, below);
-    free(self);
-    return path;
-}
-
-static void prepend(const char *name, const char *first) {
-    const char *old = getenv(name);
-    char *list = ebb_format("%s%s%s", first, old && *old ? ":" : "", old ? old : "");
-    ebb_set_variable(name, list);
-    free(list);
-}
-
 static void prepare_environment(const ebb_launch *launch) {
-    char *adapter = installed("lib/ebbtide/python", ":");
-    char *library = installed("lib/libebbtide.so", ": $");
-    prepend("PYTHONPATH", adapter);
-    prepend("LD_PRELOAD", library);
-    prepend("ASAN_OPTIONS", "verify_asan_link_order=0"); /* or it would refuse to come second */
+    char *library = ebb_library_path();
+    ebb_offer_adapter();
+    ebb_preload_library();
     if (launch->recording)
         ebb_default_variable("NVTX_INJECTION64_PATH", library);
     free(library);
-    free(adapter);
     char budget[24];
     snprintf(budget, sizeof budget, "%" PRIu64, launch->budget_bytes);
     if (launch->budget_bytes || launch->auto_budget)

@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 
 #include "base/progress.h"
+#include "base/version.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -22,6 +23,7 @@ static const struct {
     {"export", ebb_command_export, "Write a trace or a plan as a timeline, or a trace as CSV",
      false},
     {"ctl", ebb_command_ctl, "Pause, resume, dump or question running recorders", true},
+    {"doctor", ebb_command_doctor, "Say what works on this machine, and how to mend the rest", true},
     {"script", ebb_command_script, NULL, true},
     {"consult", ebb_command_consult, NULL, true},
 };
@@ -39,7 +41,7 @@ static void print_usage(FILE *file) {
           "  ebbtide record -o run.db -- python train.py\n"
           "  ebbtide plan run.db --budget 50% -o plan.db\n"
           "  ebbtide run --plan plan.db -- python train.py\n\n"
-          "'ebbtide COMMAND --help' lists a command's options.\n",
+          "'ebbtide COMMAND --help' lists a command's options, and 'ebbtide --version' the release.\n",
           file);
 }
 
@@ -60,6 +62,10 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
         print_usage(stdout);
         return 0;
+    }
+    if (!strcmp(argv[1], "--version") || !strcmp(argv[1], "-V")) {
+        puts("ebbtide " EBB_VERSION);
+        return ebb_finish(EBB_OK, &(ebb_error){0});
     }
     argp_err_exit_status = EBB_EXIT_BAD_INPUT;
     for (size_t i = 0; i < EBB_LENGTH(commands); i++)

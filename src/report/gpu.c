@@ -99,12 +99,7 @@ void ebb_add_gpu_facts(const ebb_gpu_profile *profile, ebb_facts *facts) {
                      size_or_unknown(profile->outside_bytes).text,
                      size_or_unknown(profile->driver_bytes).text);
     if (link->bytes_per_s[EBB_OUT])
-        ebb_add_fact(
-            facts, "Measured", "%.2f GB/s out, %.2f in; both at once %.2f and %.2f; %s latency",
-            (double)link->bytes_per_s[EBB_OUT] / 1e9, (double)link->bytes_per_s[EBB_IN] / 1e9,
-            (double)link->duplex_bytes_per_s[EBB_OUT] / 1e9,
-            (double)link->duplex_bytes_per_s[EBB_IN] / 1e9,
-            ebb_duration_text(link->latency_ns).text);
+        ebb_add_fact(facts, "Measured", "%s", ebb_link_words(link).text);
     EBB_EACH (note, gpu->notes)
         ebb_add_fact(facts, note->is_gap ? "Gap" : "Seen", "%s", name_of(profile, note->text));
 }

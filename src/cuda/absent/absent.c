@@ -1,4 +1,5 @@
 /* The CUDA API of a build that had no CUDA headers: a framework keeps its own allocator. */
+#include "base/finding.h"
 #include "cuda/enable.h"
 #include "cuda/step.h"
 #include "ebbtide/cuda.h"
@@ -8,6 +9,12 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 #define ADVICE "this ebbtide was built without CUDA; run make again where CUDA 13's headers are"
+
+void ebb_examine_cuda(FILE *file) {
+    ebb_put_finding(file, "driver", EBB_MISSING,
+                    "Install with pip, or run make with CUDA_HOME set to a CUDA 13 toolkit",
+                    "this ebbtide was built without CUDA's headers, so it cannot use a GPU");
+}
 
 unsigned ebb_cuda_attach(void) {
     const ebb_settings *settings = ebb_settings_get();

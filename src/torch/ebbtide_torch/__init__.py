@@ -14,7 +14,12 @@ _NOT_STARTED = 125
 
 
 def library_path() -> str:
-    here = os.path.dirname(os.path.realpath(__file__))
+    """It is in the nearest lib/ above this package, whichever way that was installed."""
+    here = place = os.path.dirname(os.path.realpath(__file__))
+    while place != os.path.dirname(place):
+        place = os.path.dirname(place)
+        if os.path.exists(path := os.path.join(place, "lib", _LIBRARY)):
+            return path
     return os.path.normpath(os.path.join(here, "..", "..", "..", _LIBRARY))
 
 

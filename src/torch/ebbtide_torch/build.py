@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import grp
 import hashlib
 import os
+import pwd
 import shlex
 import stat
 import subprocess
@@ -18,10 +20,31 @@ import torch
 
 HERE = Path(__file__).resolve().parent
 TORCH = Path(torch.__file__).parent
+FIRST_WITH_AUTOLOAD, OLDEST, FIRST_UNTRIED = "2.5", "2.11", "2.17"
+TESTED = "torch 2.11 to 2.16"
 
 
 class BuildError(Exception):
     pass
+
+
+def is_own_group(group: int) -> bool:
+    """Whether nobody else is in it, as where each user has a group of the same name."""
+    try:
+        entry, user = grp.getgrgid(group), pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return False
+    return entry.gr_name == user and set(entry.gr_mem) <= {user}
+
+
+def check_private(path: Path) -> None:
+    info = path.stat()
+    by_group = info.st_mode & stat.S_IWGRP and not is_own_group(info.st_gid)
+    if info.st_uid not in (0, os.geteuid()) or info.st_mode & stat.S_IWOTH or by_group:
+        raise BuildError(
+            f"other users can write to {path}, so code in it is not loaded; "
+            "EBBTIDE_CACHE_DIR names another place"
+        )
 
 
 def cache_directory() -> Path:
@@ -32,19 +55,30 @@ def cache_directory() -> Path:
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as fault:
         raise BuildError(f"{fault}; EBBTIDE_CACHE_DIR names another place") from None
-    info = directory.stat()
-    if info.st_uid not in (0, os.geteuid()) or info.st_mode & stat.S_IWOTH:
-        raise BuildError(
-            f"other users can write to {directory}, so code in it is not loaded; "
-            "EBBTIDE_CACHE_DIR names another place"
-        )
+    check_private(directory)
     return directory
 
 
+def compiler() -> list[str]:
+    return shlex.split(os.environ.get("CXX") or "c++")
+
+
+def explain(title: str, output: Path, complaints: str) -> str:
+    """Where torch is the likely cause, the compiler's pages are kept out of the message."""
+    version = torch.__version__
+    if version >= OLDEST and version < FIRST_UNTRIED:
+        return f"the {title} does not compile for torch {version}:\n{complaints[-2000:]}"
+    log = output.parent.parent / output.with_suffix(".log").name
+    log.write_text(complaints)
+    return (
+        f"torch {version} is not supported: the {title} does not compile for it (see {log}); "
+        f"use {TESTED}"
+    )
+
+
 def compile_to(output: Path, title: str, sources: list[str], options: list[str]) -> None:
-    compiler = shlex.split(os.environ.get("CXX") or "c++")
     command = [
-        *compiler,
+        *compiler(),
         "-std=c++17" if torch.__version__ < "2.12" else "-std=c++20",
         *("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-w"),
         "-DNDEBUG",  # RecordFunction's layout depends on it
@@ -58,10 +92,10 @@ def compile_to(output: Path, title: str, sources: list[str], options: list[str])
             command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
         )
     except FileNotFoundError:
-        raise BuildError(f"no C++ compiler '{compiler[0]}'; install g++, or set CXX") from None
+        raise BuildError(f"no C++ compiler '{command[0]}'; install g++, or set CXX") from None
     if done.returncode:
-        ending = done.stderr[-2000:]
-        raise BuildError(f"the {title} does not compile for torch {torch.__version__}:\n{ending}")
+        raise BuildError(explain(title, output, done.stderr))
+    output.chmod(0o755)
 
 
 def cached(title: str, sources: list[str], options: Callable[[], list[str]] = list) -> Path:
@@ -71,6 +105,7 @@ def cached(title: str, sources: list[str], options: Callable[[], list[str]] = li
         digest.update(source.read_bytes())
     built = cache_directory() / f"adapter-{digest.hexdigest()[:20]}.so"
     if built.exists():
+        check_private(built)
         return built
     with open(built.with_suffix(".lock"), "w") as lock:
         with contextlib.suppress(OSError):  # without locks, each rank compiles for itself

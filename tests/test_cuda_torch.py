@@ -134,7 +134,7 @@ def hooked_python(tmp_path):
     venv.create(tmp_path / "env", symlinks=True)
     (site,) = tmp_path.glob("env/lib/*/site-packages")
     paths = f"{BUILD / 'lib' / 'ebbtide' / 'python'}\n{sysconfig.get_path('purelib')}\n"
-    (site / "ebbtide.pth").write_text(paths + (ROOT / "scripts" / "preload.pth").read_text())
+    (site / "ebbtide.pth").write_text(paths + (ROOT / "packaging" / "ebbtide.pth").read_text())
     return tmp_path / "env" / "bin" / "python"
 
 

@@ -10,8 +10,9 @@
 
 #define SONAME "libcupti.so.13"
 
-/* The library decides how records are laid out, and these are CUDA 13.0's. */
-enum { OLDEST_VERSION = 130000, NEWEST_VERSION = 130099 };
+/* The library decides how records are laid out. In these versions' headers, every field that we
+ * read lies where it does in 13.0's. */
+enum { OLDEST_VERSION = 130000, NEWEST_VERSION = 130599 };
 
 ebb_cupti_calls ebb_cupti;
 static ebb_error failure;
@@ -70,7 +71,7 @@ static void load(void) {
         return;
     if (ebb_cupti.cuptiGetVersion)
         ebb_error_set(&failure,
-                      "CUPTI has version %u, and ebbtide reads only CUDA 13.0's (%d to %d)",
+                      "CUPTI has version %u, and ebbtide reads only CUDA 13.0's to 13.5's (%d to %d)",
                       version, OLDEST_VERSION, NEWEST_VERSION);
 }
 

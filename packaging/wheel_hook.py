@@ -48,7 +48,8 @@ class MakeHook(BuildHookInterface):  # type: ignore[misc]
         files[os.path.join(self.root, "packaging", "ebbtide.pth")] = "ebbtide.pth"
         build_data["force_include"] = build_data["force_include_editable"] = files
         build_data["shared_scripts"] = {str(tree / "bin" / "ebbtide"): "ebbtide"}
-        build_data["shared_data"] = {str(tree / name): name for name in ("lib", "include", "share")}
+        data = [path for top in ("lib", "include", "share") for path in (tree / top).rglob("*")]
+        build_data["shared_data"] = {str(p): str(p.relative_to(tree)) for p in data if p.is_file()}
         build_data["tag"] = "py3-none-" + re.sub(r"\W", "_", sysconfig.get_platform())
 
     def finalize(self, *_: object) -> None:

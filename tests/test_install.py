@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from bench.histories import like_steps
+from bench.writers import write_snapshot
 from support import BUILD, EBBTIDE, MLP, ROOT, ebbtide, run, summary
 
 SCRIPT = ROOT / "tests" / "scripts" / "awkward.py"
@@ -108,6 +110,26 @@ def test_a_git_url():
     check_pips(python)
 
 
+def test_every_command_in_the_readme():
+    """Those that begin with make are run by .ci/run, since this test is within one of them."""
+    blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
+    lines = [line.partition("#")[0].strip() for line in "".join(blocks).splitlines()]
+    for line in filter(lambda line: line.startswith("make "), lines):
+        assert re.search(rf"^make .* {line.split()[1]}$", (ROOT / ".ci" / "run").read_text(), re.M)
+    python = environment("python")
+    os.chdir(sources())
+    Path("train.py").write_text("import sys; sys.argv += ['steady']\n" + SCRIPT.read_text())
+    write_snapshot(Path("oom.pickle"), like_steps(), 10_000)
+    env = {**QUICKLY, "PATH": f"{python.parent}:{os.environ['PATH']}"}
+    for line in lines:
+        if line.startswith("pip "):
+            pip(python, *line.split()[1:])
+        elif not line.startswith("make"):
+            done = run("sh", "-c", line, env=env)
+    assert "7 steps on plan" in done.stderr
+    assert all("<svg" in Path(name).read_text() for name in ("oom.html", "memory.svg"))
+
+
 def test_a_command_that_is_parted_from_its_library_says_so():
     Path("bin").mkdir()
     done = run(shutil.copy(EBBTIDE, "bin"), "record", "--", "touch", "ran", status=125)
@@ -135,5 +157,6 @@ def test_completion():
 def test_completion_knows_every_strategy(option):
     Path("one.csv").write_text("id,lower,upper,size\na,0,1,1\n")
     message = ebbtide("report", "one.csv", option, "?", status=2).stderr
-    listed = set(re.findall(r"[a-z][a-z-]*", message.rpartition(":")[2])) - {"and", "or"}
-    assert listed == set(complete("report", option, ""))
+    assert set(message.partition("there are")[2].replace(",", "").split()) == set(
+        complete("report", option, "")
+    )

@@ -50,7 +50,7 @@ static void say(const ebb_summary *s, const char *who, bool quiet) {
             ebb_duration_text(s->on_plan_ns / steps).text,
             ebb_duration_text(s->predicted_step_ns).text,
             ebb_duration_text(s->stall_ns / steps).text);
-    if (engaged && s->joins > EBB_MAX(s->plans, 1))
+    if (engaged && s->reason[0] && s->joins > EBB_MAX(s->plans, 1))
         SAY("it joined the plan %" PRIu64 " times; it was last off it because %.*s", s->joins,
             reason_length, s->reason);
 }

@@ -77,6 +77,8 @@ void ebb_worker_join(ebb_runtime *r, ebb_worker *w, uint32_t part) {
         note_reason(r, refusal);
         return;
     }
+    if (!r->summary->joins) /* what kept it from joining was only the warm-up */
+        note_reason(r, "");
     ebb_follower_rewind(&w->follower);
     w->on_plan = true;
     w->part = part;

@@ -30,7 +30,9 @@ def environment(path):
     """A new Python that sees this one's torch, but not its hook."""
     run(sys.executable, "-m", "venv", "--without-pip", path)
     (packages,) = Path(path).glob("lib/python*/site-packages")
-    places = [place for place in sys.path if place in site.getsitepackages() or "-packages" in place]
+    places = [
+        place for place in sys.path if place in site.getsitepackages() or "-packages" in place
+    ]
     (packages / "torch.pth").write_text("\n".join(places) + "\n")
     return Path(path).resolve() / "bin" / "python"
 

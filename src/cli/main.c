@@ -23,7 +23,8 @@ static const struct {
     {"export", ebb_command_export, "Write a trace or a plan as a timeline, or a trace as CSV",
      false},
     {"ctl", ebb_command_ctl, "Pause, resume, dump or question running recorders", true},
-    {"doctor", ebb_command_doctor, "Say what works on this machine, and how to mend the rest", true},
+    {"doctor", ebb_command_doctor, "Say what works on this machine, and how to mend the rest",
+     true},
     {"script", ebb_command_script, NULL, true},
     {"consult", ebb_command_consult, NULL, true},
 };
@@ -41,7 +42,8 @@ static void print_usage(FILE *file) {
           "  ebbtide record -o run.db -- python train.py\n"
           "  ebbtide plan run.db --budget 50% -o plan.db\n"
           "  ebbtide run --plan plan.db -- python train.py\n\n"
-          "'ebbtide COMMAND --help' lists a command's options, and 'ebbtide --version' the release.\n",
+          "'ebbtide COMMAND --help' lists a command's options, and 'ebbtide --version' the "
+          "release.\n",
           file);
 }
 

@@ -70,9 +70,10 @@ static void load(void) {
         version >= OLDEST_VERSION && version <= NEWEST_VERSION)
         return;
     if (ebb_cupti.cuptiGetVersion)
-        ebb_error_set(&failure,
-                      "CUPTI has version %u, and ebbtide reads only CUDA 13.0's to 13.5's (%d to %d)",
-                      version, OLDEST_VERSION, NEWEST_VERSION);
+        ebb_error_set(
+            &failure,
+            "CUPTI has version %u, and ebbtide reads only CUDA 13.0's to 13.5's (%d to %d)",
+            version, OLDEST_VERSION, NEWEST_VERSION);
 }
 
 const char *ebb_cupti_load(void) {

@@ -20,7 +20,7 @@ typedef struct {
     uint64_t base_bytes; /* below this the plan holds only blocks that stay in the heap */
     uint32_t *first_place, *slot_of_place, *first_survivor;
     bool *swapped;
-    bool *weighty; /* by op: it uses a block of a page or more */
+    ebb_weight *weights; /* by op, from the blocks of a page or more that it uses */
     EBB_VEC(ebb_script_slot) slots;
     EBB_VEC(ebb_extent) extents;
     EBB_VEC(aged_survivor) survivors;
@@ -104,17 +104,21 @@ static void add_swap_cues(flattener *f, uint32_t turn, const ebb_swap *swap) {
                 (ebb_cue){0, EBB_CUE_OUT_START + i, slot});
 }
 
-static bool *weighty_ops(const ebb_cycle *cycle) {
-    bool *weighty = EBB_NEW(bool, cycle->ops.count);
+static ebb_weight *weigh_ops(const ebb_cycle *cycle) {
+    ebb_weight *weights = EBB_NEW(ebb_weight, cycle->ops.count);
     EBB_EACH (block, cycle->blocks)
-        for (uint32_t i = 0; block->size_bytes >= cycle->page_bytes && i < block->use_count; i++)
-            weighty[cycle->uses.at[block->first_use + i] % cycle->ops.count] = true;
+        for (uint32_t i = 0; block->size_bytes >= cycle->page_bytes && i < block->use_count; i++) {
+            ebb_weight *weight = &weights[cycle->uses.at[block->first_use + i] % cycle->ops.count];
+            *weight =
+                EBB_MAX(*weight, block->life == EBB_LIFE_PERSISTENT ? EBB_TRUNK : EBB_PASSING);
+        }
     /* These read one number at most, but a loss may be a view of a large block. */
     uint32_t item = ebb_names_find(&cycle->names, "aten::item");
     uint32_t detach = ebb_names_find(&cycle->names, "aten::detach");
     EBB_EACH (op, cycle->ops)
-        weighty[op - cycle->ops.at] &= op->name != item && op->name != detach;
-    return weighty;
+        if (op->name == item || op->name == detach)
+            weights[op - cycle->ops.at] = EBB_SLIGHT;
+    return weights;
 }
 
 static void add_cues(flattener *f, uint32_t turn) {
@@ -130,9 +134,7 @@ static void add_cues(flattener *f, uint32_t turn) {
     }
     EBB_EACH (op, cycle->ops) {
         uint64_t name = ebb_hash_text(ebb_name(&cycle->names, op->name), EBB_NAME_BYTES);
-        add_cue(
-            f, turn, op->begin, 0,
-            (ebb_cue){name, EBB_CUE_OP, f->weighty[op - cycle->ops.at] ? EBB_NONE : EBB_SLIGHT});
+        add_cue(f, turn, op->begin, 0, (ebb_cue){name, EBB_CUE_OP, f->weights[op - cycle->ops.at]});
         add_cue(f, turn, op->end, 0, (ebb_cue){0, EBB_CUE_OP_END, EBB_NONE});
         if (turn == 0)
             f->head.ops_hash = ebb_roll(f->head.ops_hash, name);
@@ -278,7 +280,7 @@ static ebb_script *flatten_part(const ebb_plan *plan) {
         .slot_of_place = EBB_NEW(uint32_t, plan->places.count),
         .first_survivor = EBB_NEW(uint32_t, cycle->blocks.count),
         .swapped = ebb_swapped_blocks(cycle, &plan->swaps),
-        .weighty = weighty_ops(cycle),
+        .weights = weigh_ops(cycle),
     };
     measure_arena(&f);
     add_slots(&f);
@@ -295,7 +297,7 @@ static ebb_script *flatten_part(const ebb_plan *plan) {
     free(f.slot_of_place);
     free(f.first_survivor);
     free(f.swapped);
-    free(f.weighty);
+    free(f.weights);
     free(f.slots.at);
     free(f.extents.at);
     free(f.survivors.at);

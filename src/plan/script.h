@@ -12,7 +12,8 @@
 
 #define EBB_SCRIPT_MAGIC UINT64_C(0x0174706972637365)
 
-#define EBB_SLIGHT 0
+/* What an op uses. The first two may be left out of a step, the second only as a last resort. */
+typedef enum { EBB_SLIGHT, EBB_PASSING, EBB_TRUNK } ebb_weight; /* small, transient, persistent */
 
 /* Cues at the same tick come in this order. */
 typedef enum {
@@ -22,7 +23,7 @@ typedef enum {
     EBB_CUE_IN_START,
     EBB_CUE_IN_WAIT,
     EBB_CUE_ALLOC, /* slot is EBB_NONE for a block that is never freed, and goes to the heap */
-    EBB_CUE_OP,    /* slot is EBB_SLIGHT for one that uses only small blocks, and may be left out */
+    EBB_CUE_OP,    /* slot is its ebb_weight */
     EBB_CUE_OP_END,
     EBB_CUE_STEP, /* the last cue is always one of these */
 } ebb_cue_kind;

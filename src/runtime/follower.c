@@ -7,6 +7,9 @@ enum { MAX_SHRINK = 256 };
 /* So many slight ops in a row may fail to come, as when the recorded step logged its loss. */
 enum { MAX_SKIPPED_OPS = 32 };
 
+/* And so many of any but the trunk, as when it built a mask that this batch does not need. */
+enum { MAX_SOUGHT_OPS = 256 };
+
 void ebb_follower_init(ebb_follower *f, const ebb_script *script, ebb_pager *pager,
                        ebb_heap *heap) {
     *f = (ebb_follower){.cues = ebb_script_cues(script)};
@@ -84,13 +87,13 @@ static bool suits(const ebb_cue *cue, ebb_cue_kind kind, uint64_t value) {
     return value <= cue->value && value >= cue->value / MAX_SHRINK;
 }
 
-/* The next cue for an event, looking past some slight ops; or NULL. */
+/* The next cue for an event, looking past some ops no heavier than `skipped`; or NULL. */
 static inline const ebb_cue *find(const ebb_follower *f, ebb_cue_kind kind, uint64_t value,
-                                  int skips) {
+                                  int skips, ebb_weight skipped) {
     ebb_cue_kind least = EBB_MIN(kind, EBB_CUE_OP);
     const ebb_cue *cue = first_from(f->next, least);
     for (; !suits(cue, kind, value); skips--) {
-        if (!skips || cue->kind != EBB_CUE_OP || cue->slot != EBB_SLIGHT)
+        if (!skips || cue->kind != EBB_CUE_OP || cue->slot > skipped)
             return NULL;
         cue = first_from(cue, EBB_CUE_OP_END);
         cue = first_from(cue + (cue->kind == EBB_CUE_OP_END), least);
@@ -98,9 +101,8 @@ static inline const ebb_cue *find(const ebb_follower *f, ebb_cue_kind kind, uint
     return cue;
 }
 
-uint32_t ebb_follow_alloc(ebb_follower *f, uint64_t size_bytes, uint64_t birth, bool *foreseen) {
-    int skips = size_bytes >= f->arena.script->page_bytes ? MAX_SKIPPED_OPS : 0;
-    const ebb_cue *cue = find(f, EBB_CUE_ALLOC, size_bytes, skips);
+static inline uint32_t take_slot(ebb_follower *f, const ebb_cue *cue, uint64_t size_bytes,
+                                 uint64_t birth, bool *foreseen) {
     if (!cue || !advance(f, cue))
         return EBB_NONE;
     *foreseen = cue->slot == EBB_NONE;
@@ -117,6 +119,20 @@ uint32_t ebb_follow_alloc(ebb_follower *f, uint64_t size_bytes, uint64_t birth, 
     slot->anchored = false;
     ebb_map_put(&f->arena.occupants, slot->offset_bytes, cue->slot);
     return cue->slot;
+}
+
+uint32_t ebb_follow_alloc(ebb_follower *f, uint64_t size_bytes, uint64_t birth, bool *foreseen) {
+    int skips = size_bytes >= f->arena.script->page_bytes ? MAX_SKIPPED_OPS : 0;
+    const ebb_cue *cue = find(f, EBB_CUE_ALLOC, size_bytes, skips, EBB_SLIGHT);
+    return take_slot(f, cue, size_bytes, birth, foreseen);
+}
+
+uint32_t ebb_follow_seek_alloc(ebb_follower *f, uint64_t size_bytes, uint64_t birth,
+                               bool *foreseen) {
+    for (const ebb_cue *cue = f->next; cue->kind < EBB_CUE_OP; cue++)
+        if (suits(cue, EBB_CUE_ALLOC, size_bytes))
+            return take_slot(f, cue, size_bytes, birth, foreseen);
+    return EBB_NONE;
 }
 
 bool ebb_follow_free(ebb_follower *f, uint64_t offset_bytes) {
@@ -148,11 +164,19 @@ bool ebb_follow_free(ebb_follower *f, uint64_t offset_bytes) {
     return true;
 }
 
-bool ebb_follow_op(ebb_follower *f, uint64_t name_hash) {
-    const ebb_cue *cue = f->in_op ? NULL : find(f, EBB_CUE_OP, name_hash, MAX_SKIPPED_OPS);
+static inline bool enter_op(ebb_follower *f, uint64_t name_hash, int skips, ebb_weight skipped) {
+    const ebb_cue *cue = f->in_op ? NULL : find(f, EBB_CUE_OP, name_hash, skips, skipped);
     if (!cue)
         return false;
     return f->in_op = advance(f, cue);
+}
+
+bool ebb_follow_op(ebb_follower *f, uint64_t name_hash) {
+    return enter_op(f, name_hash, MAX_SKIPPED_OPS, EBB_SLIGHT);
+}
+
+bool ebb_follow_seek_op(ebb_follower *f, uint64_t name_hash) {
+    return enter_op(f, name_hash, MAX_SOUGHT_OPS, EBB_PASSING);
 }
 
 void ebb_follow_op_end(ebb_follower *f) {
@@ -166,7 +190,7 @@ void ebb_follow_op_end(ebb_follower *f) {
 
 void ebb_follow_access(ebb_follower *f, uint32_t index, bool matched) {
     ebb_slot *slot = &f->arena.slots[index];
-    if (slot->presence != EBB_PRESENT && slot->presence != EBB_EMPTY) {
+    if (ebb_follow_is_away(f, index)) {
         f->mismatch = "an op used a block that the plan had sent away";
     } else if (!matched && !slot->pinned) {
         slot->pinned = true;
@@ -181,6 +205,6 @@ void ebb_follow_unpin(ebb_follower *f) {
 }
 
 bool ebb_follow_step(ebb_follower *f, bool marked) {
-    const ebb_cue *cue = find(f, EBB_CUE_STEP, 0, marked ? MAX_SKIPPED_OPS : 0);
+    const ebb_cue *cue = find(f, EBB_CUE_STEP, 0, marked ? MAX_SKIPPED_OPS : 0, EBB_SLIGHT);
     return cue && advance(f, cue);
 }

@@ -34,6 +34,17 @@ bool ebb_follow_free(ebb_follower *f, uint64_t offset_bytes);
 bool ebb_follow_op(ebb_follower *f, uint64_t name_hash);
 void ebb_follow_op_end(ebb_follower *f);
 
+/* Last resorts, for a step that has left something out. The first is for an open op that has pinned
+ * its blocks as a stray; the second looks among all that the matched op has yet to allocate. */
+bool ebb_follow_seek_op(ebb_follower *f, uint64_t name_hash);
+uint32_t ebb_follow_seek_alloc(ebb_follower *f, uint64_t size_bytes, uint64_t birth,
+                               bool *foreseen);
+
+static inline bool ebb_follow_is_away(const ebb_follower *f, uint32_t slot) {
+    return f->arena.slots[slot].presence != EBB_PRESENT &&
+           f->arena.slots[slot].presence != EBB_EMPTY;
+}
+
 /* The gate: an op names a slot's window. One that the plan does not know pins it until
  * ebb_follow_unpin.
  */

@@ -93,12 +93,16 @@ static void count_block(ebb_runtime *r, ebb_worker *w, ebb_heap_block *block, bo
     w->stray_bytes += stray ? block->size_bytes : 0;
 }
 
+static bool overflows(const ebb_runtime *r, const ebb_worker *w, uint64_t size_bytes) {
+    return w->on_plan && w->stray_bytes + size_bytes > r->room_bytes;
+}
+
 static void *alloc_off_plan(ebb_runtime *r, ebb_worker *w, uint64_t size_bytes, uint64_t birth,
                             bool foreseen) {
     ebb_leave_on_mismatch(r, w);
     if (size_bytes > (r->strict ? r->summary->limit_bytes : r->pager.backend->reserved_bytes))
         return NULL;
-    if (w->on_plan && !foreseen && w->stray_bytes + size_bytes > r->room_bytes)
+    if (!foreseen && overflows(r, w, size_bytes))
         ebb_worker_leave(r, w, "the program asked for more than the plan foresaw");
     ebb_heap_block *block = ebb_heap_alloc(&r->heap, size_bytes, birth);
     if (!block)
@@ -118,21 +122,41 @@ static bool is_matched(const ebb_worker *w, const ebb_open_op *op) {
     return w->on_plan && op->join == w->join;
 }
 
-void *ebb_runtime_alloc(ebb_runtime *r, const ebb_open_op *op, uint64_t size_bytes) {
+static void end_stray(ebb_worker *w) {
+    if (--w->open_strays == 0)
+        ebb_follow_unpin(&w->follower);
+}
+
+/* The plan would be left otherwise, so a wrong guess loses little. Returns whether it is matched.
+ */
+static bool seek_op(ebb_worker *w, ebb_open_op *op) {
+    if (!op->open || w->follower.mismatch)
+        return false;
+    if (is_matched(w, op))
+        return true;
+    if (!ebb_follow_seek_op(&w->follower, op->name_hash))
+        return false;
+    op->join = w->join;
+    end_stray(w);
+    return true;
+}
+
+void *ebb_runtime_alloc(ebb_runtime *r, ebb_open_op *op, uint64_t size_bytes) {
     ebb_worker *w = worker_of(r, op);
     uint64_t birth = r->births++;
+    uint32_t index = EBB_NONE;
     bool foreseen = false;
     r->pager.epoch += !op->open;
-    if (op->open ? is_matched(w, op) : w->on_plan) {
-        uint32_t index = ebb_follow_alloc(&w->follower, size_bytes, birth, &foreseen);
-        if (index != EBB_NONE) {
-            ebb_slot *slot = &w->follower.arena.slots[index];
-            slot->thread = ebb_own_thread();
-            r->summary->allocations_on_plan++;
-            return r->pager.backend->base + slot->offset_bytes;
-        }
-    }
-    return alloc_off_plan(r, w, size_bytes, birth, foreseen);
+    if (op->open ? is_matched(w, op) : w->on_plan)
+        index = ebb_follow_alloc(&w->follower, size_bytes, birth, &foreseen);
+    if (index == EBB_NONE && !foreseen && overflows(r, w, size_bytes) && seek_op(w, op))
+        index = ebb_follow_seek_alloc(&w->follower, size_bytes, birth, &foreseen);
+    if (index == EBB_NONE)
+        return alloc_off_plan(r, w, size_bytes, birth, foreseen);
+    ebb_slot *slot = &w->follower.arena.slots[index];
+    slot->thread = ebb_own_thread();
+    r->summary->allocations_on_plan++;
+    return r->pager.backend->base + slot->offset_bytes;
 }
 
 static uint64_t offset_of(const ebb_runtime *r, const void *address) {
@@ -159,13 +183,17 @@ static inline const ebb_page *page_at(const ebb_runtime *r, uint64_t offset_byte
 }
 
 /* Once the others have given way, any window at the address is this worker's. */
-static inline void pass_gate(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op,
+static inline void pass_gate(ebb_runtime *r, ebb_worker *w, ebb_open_op *op,
                              uint64_t offset_bytes) {
     if (r->threaded || w->thread)
         ebb_crew_share(r, w, offset_bytes);
     const ebb_page *page = w->on_plan ? page_at(r, offset_bytes) : NULL;
-    if (page && page->slot != EBB_NONE)
-        ebb_follow_access(&w->follower, page->slot, is_matched(w, op));
+    uint32_t slot = page ? page->slot : EBB_NONE;
+    if (slot == EBB_NONE)
+        return;
+    if (ebb_follow_is_away(&w->follower, slot))
+        seek_op(w, op);
+    ebb_follow_access(&w->follower, slot, is_matched(w, op));
 }
 
 /* Pins or fetches those of the blocks that are the heap's. Returns whether all are resident. */
@@ -195,8 +223,7 @@ static bool hold_all(ebb_runtime *r, ebb_worker *w, const ebb_extent *blocks, si
     return hold_blocks(r, w, blocks, count, false);
 }
 
-bool ebb_runtime_use(ebb_runtime *r, const ebb_open_op *op, const ebb_extent *blocks,
-                     size_t count) {
+bool ebb_runtime_use(ebb_runtime *r, ebb_open_op *op, const ebb_extent *blocks, size_t count) {
     ebb_worker *w = worker_of(r, op);
     for (size_t i = 0; i < count; i++)
         pass_gate(r, w, op, blocks[i].offset_bytes);
@@ -214,8 +241,7 @@ void ebb_runtime_warn_of_crowding(ebb_runtime *r) {
     r->alarm_bytes = UINT64_MAX;
 }
 
-void ebb_runtime_access(ebb_runtime *r, const ebb_open_op *op, const ebb_access *accesses,
-                        size_t count) {
+void ebb_runtime_access(ebb_runtime *r, ebb_open_op *op, const ebb_access *accesses, size_t count) {
     ebb_worker *w = worker_of(r, op);
     for (size_t i = 0; i < count; i++)
         pass_gate(r, w, op, offset_of(r, accesses[i].address));
@@ -274,8 +300,8 @@ void ebb_runtime_op_end(ebb_runtime *r, ebb_open_op *op) {
     bool matched = is_matched(w, op);
     if (matched)
         ebb_follow_op_end(&w->follower);
-    else if (--w->open_strays == 0)
-        ebb_follow_unpin(&w->follower);
+    else
+        end_stray(w);
     ebb_leave_on_mismatch(r, w);
     ebb_worker_note_op(r, w, op->name_hash, matched);
     *op = (ebb_open_op){0};

@@ -42,7 +42,7 @@ void ebb_runtime_free(ebb_runtime *runtime);
 void ebb_runtime_follow(ebb_runtime *runtime, const ebb_script *script);
 
 /* NULL when out of memory. The size is not 0. */
-void *ebb_runtime_alloc(ebb_runtime *runtime, const ebb_open_op *op, uint64_t size_bytes);
+void *ebb_runtime_alloc(ebb_runtime *runtime, ebb_open_op *op, uint64_t size_bytes);
 
 /* False if no block begins at the address, which lies in the backend's range. */
 bool ebb_runtime_release(ebb_runtime *runtime, void *address);
@@ -51,13 +51,12 @@ void ebb_runtime_op_begin(ebb_runtime *runtime, ebb_open_op *op, uint64_t name_h
                           const ebb_access *accesses, size_t count);
 
 /* The open op turns out to use more. */
-void ebb_runtime_access(ebb_runtime *runtime, const ebb_open_op *op, const ebb_access *accesses,
+void ebb_runtime_access(ebb_runtime *runtime, ebb_open_op *op, const ebb_access *accesses,
                         size_t count);
 
 /* The same, for a caller that knows where the blocks lie in the backend's range. Returns whether
  * all are in fast memory. */
-bool ebb_runtime_use(ebb_runtime *runtime, const ebb_open_op *op, const ebb_extent *blocks,
-                     size_t count);
+bool ebb_runtime_use(ebb_runtime *runtime, ebb_open_op *op, const ebb_extent *blocks, size_t count);
 void ebb_runtime_warn_of_crowding(ebb_runtime *runtime); /* if they are not; it warns once */
 
 /* The block that begins here may be used at any time without notice, so no plan may swap it. */

@@ -29,7 +29,7 @@ static void use(player *p, variable *v) {
 }
 
 /* A size of 0 only frees. */
-static void bind(player *p, const ebb_open_op *op, variable *v, uint64_t size_bytes) {
+static void bind(player *p, ebb_open_op *op, variable *v, uint64_t size_bytes) {
     unsigned char *old = v->bytes;
     *v = (variable){size_bytes ? ebb_runtime_alloc(&p->runtime, op, size_bytes) : NULL, size_bytes,
                     0};

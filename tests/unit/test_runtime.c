@@ -128,6 +128,36 @@ START_TEST(logging_that_was_recorded_need_not_come) {
 }
 END_TEST
 
+/* As when the recorded batches were padded, and had a mask built for them. */
+START_TEST(large_ops_on_transient_blocks_need_not_come) {
+    enum { MASK = 100, MASK_BYTES = 90000 };
+    rig r;
+    set_up(&r, _i, true);
+    program masking = {.marked = true};
+    const instruction mask[] = {{BEGIN, {EBB_NONE}, .name = "mask", .duration_ns = 1000},
+                                {BIND, {MASK, EBB_NONE}, MASK_BYTES, NULL, 0},
+                                {.what = END},
+                                {DROP, {MASK, EBB_NONE}, 0, NULL, 0}};
+    bool masked = false;
+    EBB_EACH (next, r.code.step) {
+        for (size_t i = 0; next->what == BEGIN && !masked && i < EBB_LENGTH(mask); i++)
+            EBB_PUSH(masking.step, mask[i]);
+        masked |= next->what == BEGIN;
+        EBB_PUSH(masking.step, *next);
+    }
+    free(r.script);
+    r.script = plan_for(&masking, r.seed);
+    player *p = start(&r, r.script, 0);
+    player_play(p, &masking, 2);
+    player_play(p, &r.code, 2);
+    player_play(p, &masking, 1);
+    ck_assert_msg(p->summary.steps_on_plan == 4, "%s", p->summary.reason);
+    ck_assert_uint_le(p->summary.peak_bytes, r.script->footprint_bytes);
+    free(masking.step.at);
+    tear_down(&r);
+}
+END_TEST
+
 START_TEST(surprises_change_no_byte) {
     rig r;
     set_up(&r, _i, _i % 4);
@@ -295,6 +325,7 @@ void add_runtime_tests(TCase *tests) {
     tcase_add_loop_test(tests, steps_are_recognised_without_marks, 0, 15);
     tcase_add_loop_test(tests, a_short_batch_stays_on_plan, 0, 9);
     tcase_add_loop_test(tests, logging_that_was_recorded_need_not_come, 0, 9);
+    tcase_add_loop_test(tests, large_ops_on_transient_blocks_need_not_come, 0, 9);
     tcase_add_loop_test(tests, surprises_change_no_byte, 0, 90);
     tcase_add_loop_test(tests, erratic_programs_keep_their_bytes_under_the_smallest_plan, 0, 40);
     tcase_add_loop_test(tests, the_plan_is_joined_again_after_other_work, 0, 15);

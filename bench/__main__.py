@@ -9,6 +9,7 @@ import tempfile
 from bench import (
     automatic,
     calls,
+    irregular,
     launches,
     memory,
     packing,
@@ -30,6 +31,7 @@ PARTS = {
     "recording": recording,
     "memory": memory,
     "automatic": automatic,
+    "irregular": irregular,
 }
 
 

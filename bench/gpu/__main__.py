@@ -19,6 +19,7 @@ from bench.gpu import (
     build,
     conformance,
     driver,
+    irregular,
     libraries,
     lifecycle,
     machine,
@@ -46,6 +47,7 @@ PARTS: dict[str, Callable[[Part], None]] = {
     "scanner": scanner.check,
     "lifecycle": lifecycle.check,
     "automatic": automatic.check,
+    **dict.fromkeys(irregular.GROUPS, irregular.check),
 }
 
 

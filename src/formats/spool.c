@@ -245,16 +245,22 @@ bool ebb_spool_is_spent(const char *directory) {
     return spent;
 }
 
+/* It is called when memory has run out, too, and opendir needs some. */
 void ebb_spool_remove(const char *directory) {
-    DIR *files = opendir(directory);
-    if (!files)
+    int files = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (files < 0)
         return;
-    renameat(dirfd(files), EBB_SPOOL_COMMAND, dirfd(files), EBB_SPOOL_SPENT);
-    for (const struct dirent *entry; (entry = readdir(files));)
-        if (strcmp(entry->d_name, EBB_SPOOL_SPENT) != 0)
-            unlinkat(dirfd(files), entry->d_name, 0);
-    unlinkat(dirfd(files), EBB_SPOOL_SPENT, 0);
-    closedir(files);
+    renameat(files, EBB_SPOOL_COMMAND, files, EBB_SPOOL_SPENT);
+    _Alignas(struct dirent64) char entries[4096];
+    for (ssize_t count; (count = getdents64(files, entries, sizeof entries)) > 0;)
+        for (ssize_t at = 0; at < count;) {
+            const struct dirent64 *entry = (const void *)(entries + at);
+            if (strcmp(entry->d_name, EBB_SPOOL_SPENT) != 0)
+                unlinkat(files, entry->d_name, 0);
+            at += entry->d_reclen;
+        }
+    unlinkat(files, EBB_SPOOL_SPENT, 0);
+    close(files);
     rmdir(directory);
 }
 

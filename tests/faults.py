@@ -1,5 +1,6 @@
 """Running the command with tests/doubles/faults preloaded, each time in a new directory."""
 
+import array
 import os
 import random
 import shutil
@@ -81,14 +82,17 @@ def each(check, cases):
     assert not failures, f"{len(failures)} of {len(cases)}:\n" + "\n".join(failures[:20])
 
 
-def turns(kind, calls, sample):
-    """Which calls fail: once, or from then on."""
+def turns(kind, calls, sample, firsts):
+    """Which calls fail: once, or from then on. There are too many allocations to fail all, so the
+    thorough form fails the first by each chain of calls, and a larger sample of the rest."""
     rng = random.Random(calls)
     if kind == "full":
         chosen = {0, *(rng.randrange(calls) for _ in range(200 if THOROUGH else sample))}
         return [{"fault_at": room} for room in sorted(chosen)]
     chosen = range(1, calls + 1)
-    if not THOROUGH and calls > sample:
+    if THOROUGH and kind == "alloc":
+        chosen = sorted({*firsts, *rng.sample(chosen, min(calls, 200))})
+    elif not THOROUGH and calls > sample:
         chosen = rng.sample(chosen, sample)
     once = [{"fault_at": call} for call in chosen]
     lasting = once[::10] if kind == "alloc" else once if kind == "write" else []
@@ -105,7 +109,10 @@ def in_turn(words, judge, kind, victim="ebbtide", sample=30, old=(), **settings)
         return attempt(place, words, fault=kind, fault_in=victim, **turn, **settings)
 
     with own_place() as place:
-        sound = run(place, {"fault_at": 1 << 60})
+        listed = place / "firsts"
+        listed.touch()
+        sound = run(place, {"fault_at": 1 << 60} | ({"fault_firsts": listed} if THOROUGH else {}))
+        firsts = array.array("Q", listed.read_bytes())
         assert sound.status == 0 and sound.calls, sound.stderr
         expected = sound.stdout, sound.files()
         judge(sound, *expected)
@@ -122,6 +129,6 @@ def in_turn(words, judge, kind, victim="ebbtide", sample=30, old=(), **settings)
                     f"status {outcome.status}, {outcome.stderr!r}: {error}"
                 ) from None
 
-    each(check, turns(kind, sound.calls, sample))
+    each(check, turns(kind, sound.calls, sample, firsts))
     print(f"{words[0]}, {kind} in {victim}: {sum(struck)} of {len(struck)} runs met their fault")
     assert sum(struck) > len(struck) / 2  # threads make the count vary

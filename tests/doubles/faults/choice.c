@@ -41,6 +41,7 @@ __attribute__((constructor)) static void begin(void) {
     if (tally == MAP_FAILED)
         abort();
     close(fd);
+    begin_firsts();
     at = strtoull(number, NULL, 10);
     stays = getenv("FAULT_STAYS");
     if (is_set_to("FAULT", "full"))
@@ -59,6 +60,8 @@ static bool fail(int cause) {
 
 static bool is_its_turn(int cause) {
     uint64_t call = ++tally->calls;
+    if (kind == ALLOC)
+        note_if_first(call);
     return at && (call == at || (stays && call > at)) && fail(cause);
 }
 

@@ -6,12 +6,14 @@
  *   FAULT_STAYS  if set, every later call fails too
  *   FAULT_IN     the name of the programs that suffer; or for full, a part of the files' paths
  *   FAULT_TALLY  a file of two 64-bit counts, common to all processes: of calls, and of faults
+ *   FAULT_FIRSTS a file that gets the 64-bit number of each call that comes by a new chain of calls
  *   FAULT_LACKS  what file systems cannot do: nameless (files), or links */
 #ifndef TESTS_DOUBLES_FAULTS_H
 #define TESTS_DOUBLES_FAULTS_H
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* Each counts a call, and says whether it fails, with errno set. */
 bool allocation_fails(void);
@@ -19,6 +21,9 @@ bool naming_fails(const char *path);
 
 /* How many of the bytes may be written; errno is set if that is not all. */
 size_t room_for(int fd, size_t size_bytes);
+
+void begin_firsts(void);
+void note_if_first(uint64_t call);
 
 void before_removal(void);
 bool lacks(const char *feature);

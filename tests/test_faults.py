@@ -388,6 +388,17 @@ def test_a_refusal_of_a_users_file_gives_the_way_on(inputs):
         assert ebbtide("export", name).stdout == whole
 
 
+def test_a_dump_is_a_trace_again_once_it_has_its_identity(inputs):
+    with closing(sqlite3.connect(inputs / "run.db")) as db:
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        dump = "\n".join(db.iterdump())
+    with closing(sqlite3.connect("new.db")) as db:
+        db.executescript(
+            f"{dump} PRAGMA application_id = 0x45424254; PRAGMA user_version = {version}"
+        )
+    assert ebbtide("export", "new.db").stdout == ebbtide("export", inputs / "run.db").stdout
+
+
 def held_by(pid, place):
     """The modes of the files that a process has open in a place, or in memory for `run`."""
     links = [(link, os.readlink(link)) for link in Path(f"/proc/{pid}/fd").iterdir()]

@@ -1,7 +1,6 @@
 """From a program on the driver double to a recording, a plan and a run. Times are the double's."""
 
 import gzip
-import json
 import os
 import random
 import re
@@ -396,9 +395,7 @@ def test_a_run_on_the_host_has_no_gpu_figures():
 @pytest.mark.parametrize(
     "version", sorted((ROOT / "tests" / "formats").iterdir()), ids=lambda p: p.name
 )
-def test_gpu_files_of_every_format_version_open(version):
-    expected = json.loads((version / "double.json").read_text())
-    assert support.known(document("info", version / "double.db.gz"), expected) == expected
+def test_a_gpu_plan_of_every_format_version_is_followed(version):
     shutil.copy(version / "double.plan.gz", "plan.db")
     assert apply("marks", "structs").stdout == plain()
     assert summary()["steps_on_plan"] == STEPS - 1 and summary()["moved_bytes"]

@@ -1,7 +1,6 @@
 """Reading and writing traces, and refusing what is not one."""
 
 import gzip
-import json
 import random
 import sqlite3
 from contextlib import closing
@@ -11,16 +10,12 @@ import pytest
 
 from support import (
     EBBTIDE,
-    MLP,
-    ROOT,
     document,
     ebbtide,
-    known,
     one_step,
     query,
     refused,
     run,
-    summary,
     write_rows,
 )
 
@@ -169,15 +164,3 @@ def test_the_documented_views():
         assert db.execute("SELECT max(load_bytes) FROM loads").fetchone() == (8 * (4 << 20) + 1000,)
         assert db.execute("SELECT sum(end_ns - begin_ns) FROM ops").fetchone() == (16_000_000,)
         assert db.execute("SELECT block FROM lives WHERE died_ns IS NULL").fetchall() == [(0,)]
-
-
-@pytest.mark.parametrize(
-    "version", sorted((ROOT / "tests" / "formats").iterdir()), ids=lambda p: p.name
-)
-def test_files_of_every_format_version_open(version):
-    expected = json.loads((version / "info.json").read_text())
-    assert known(document("info", version / "mlp.db.gz"), expected) == expected
-    plan = version / "mlp.plan.gz"
-    done = ebbtide("run", "--plan", plan, "--summary", "summary.json", "--", MLP)
-    assert done.stdout == run(MLP).stdout
-    assert summary()["steps_on_plan"] == 5

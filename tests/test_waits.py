@@ -13,7 +13,7 @@ from support import BUILD, EBBTIDE, ROOT, require_cuda, run
 
 require_cuda()
 
-LAYERS = ("api", "base", "record", "runtime", "host", "cuda")
+LAYERS = ("api", "base", "control", "record", "runtime", "host", "cuda")
 WAIT = re.compile(
     r"(?<!void )\b(wait_for_\w+|ebb_order_drain|synchronize|launch_in_turn)\([^;]*?\)(?=;|\s+:)"
     r"|EBB_CU\((cuStreamWaitEvent|cuCtxSynchronize|cuEventSynchronize)[^)]*\)|atomic_load\(&o->launching\)"
@@ -41,6 +41,7 @@ def build(file, source):
     """A tree whose library has this in place of one source file. Returns its command."""
     for directory in ("bin", "lib"):
         Path(directory).mkdir()
+    Path("lib/ebbtide").symlink_to(BUILD / "lib" / "ebbtide")
     Path(file).write_text(source)
     sources = [path for layer in LAYERS for path in (ROOT / "src" / layer).glob("*.c")]
     sources.remove(ROOT / "src" / "cuda" / file)
@@ -48,7 +49,7 @@ def build(file, source):
     toolkit = os.environ.get("CUDA_HOME", "/usr/local/cuda")
     headers = run(ROOT / "scripts" / "cuda-headers", toolkit, cwd=ROOT).stdout.split()
     flags = [f"-I{ROOT / path}" for path in ("src", "include", *headers)]
-    flags += ["-w", "-D_GNU_SOURCE", "-fPIC", "-fvisibility=hidden", "-shared", "-pthread"]
+    flags += ["-w", "-D_GNU_SOURCE", "-fPIC", "-fvisibility=hidden", "-shared", "-pthread", "-zdefs"]
     run(os.environ.get("CC", "cc"), *flags, file, *objects, "-ldl", "-o", "lib/libebbtide.so")
     return Path(shutil.copy(EBBTIDE, "bin")).resolve()
 
@@ -63,6 +64,11 @@ def trials(tmp_path_factory):
     played = [lambda command, s=scenario: play(s, command).harm for scenario in many]
     cases = corners.cases(tmp_path_factory.mktemp("corners"))
     return played[:3] + [case.fault for case in cases.values()] + played[3:]
+
+
+def test_such_a_tree_works_with_nothing_removed(trials):
+    command = build("order.c", (ROOT / "src" / "cuda" / "order.c").read_text())
+    assert [trial(command) for trial in trials[:3]] == [None] * 3
 
 
 @pytest.mark.parametrize(("file", "source"), list(mutations()))

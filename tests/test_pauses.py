@@ -1,6 +1,7 @@
 """What a pause leaves in a trace, and what is made of it."""
 
 import itertools
+import os
 import json
 import random
 import sys
@@ -179,11 +180,12 @@ def wait_for(job, *names):
         time.sleep(0.02)
 
 
-def test_two_ddp_ranks_are_paused_resumed_and_dumped(launch):
+@pytest.mark.parametrize("way", ["ddp", *["fsdp"] * bool(os.environ.get("THOROUGH"))])
+def test_two_ranks_are_paused_resumed_and_dumped(launch, way):
     """The ranks wait after steps 3, 6 and 11, of 13."""
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr"]
     torchrun += ["127.0.0.1", "--nproc-per-node=2", ROOT / "tests" / "scripts" / "ranks_train.py"]
-    torchrun += ["ddp", "steps=13"]
+    torchrun += [way, "steps=13"]
     env = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
     job = launch("-o", "run.%q{RANK}.db", "--", *torchrun, "wait=3,6,11", env=env)
     for step, words in ((3, "pause"), (6, "resume"), (11, "dump dump.%r.db")):

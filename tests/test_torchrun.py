@@ -46,12 +46,19 @@ def test_one_command_records_one_plans_and_one_runs(way):
     for rank in summary()["ranks"]:
         assert rank["steps_on_plan"] >= STEPS - 2  # DDP makes its buckets again in the second
         assert rank["peak_bytes"] <= planned["budget_bytes"]
+    if THOROUGH:
+        budget = ("--budget", planned["budget_bytes"], "--planning", "wait")
+        ebbtide("run", *budget, "-f", "--summary", "summary.json", "--", *torchrun(way), env=ENV)
+        assert take_losses() == plain
+        for rank in summary()["ranks"]:
+            assert rank["steps_on_plan"] and rank["peak_bytes"] <= planned["budget_bytes"]
 
 
 @pytest.mark.skipif(not THOROUGH, reason="test_ranks.py kills a quicker job")
-def test_a_killed_rank_leaves_every_trace_readable():
-    ebbtide("record", "-o", "run.%r.db", "--", *torchrun("ddp", "kill=1"), env=ENV, status=1)
-    info = document("info", "run.0.db", "run.1.db")
+@pytest.mark.parametrize(("way", "name"), [("ddp", "run.%r.db"), ("fsdp", "run.db")])
+def test_a_killed_rank_leaves_every_trace_readable(way, name):
+    ebbtide("record", "-o", name, "--", *torchrun(way, "kill=1"), env=ENV, status=1)
+    info = document("info", *Path().glob("run*.db"))
     assert [rank["steps"] for rank in info["job"]["ranks"]] == [5, 5]
 
 

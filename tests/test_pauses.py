@@ -1,8 +1,8 @@
 """What a pause leaves in a trace, and what is made of it."""
 
 import itertools
-import os
 import json
+import os
 import random
 import sys
 import time

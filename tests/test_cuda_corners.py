@@ -38,6 +38,16 @@ def plan_for(name, *options, env=ENV):
     return document("plan", "run.db", "-o", "plan.db", *options)
 
 
+@pytest.mark.parametrize("surprise", ["stored", "blind", "no preload"])
+def test_swaps_are_guarded_when_only_a_further_part_has_any(surprise):
+    plan = plan_for("lesser-worker", "--budget", 5 * BLOCK, "--time-limit", "1s")
+    assert not plan["swaps"] and plan["parts"][0]["swaps"]
+    if surprise == "no preload":
+        run(CORNERS, "lesser-worker", env=ENV | {"EBBTIDE_PLAN": "plan.db", "SURPRISE": "stored"})
+    else:
+        under("plan.db", "lesser-worker", SURPRISE=surprise)
+
+
 def test_an_op_keeps_its_blocks_when_its_own_allocation_leaves_the_plan():
     plan_for("greedy-op", "--swap", "none")
     under("plan.db", "greedy-op", SURPRISE="1", **PINNED)

@@ -13,16 +13,18 @@
 enum { FREE_PER_MARGIN = 8 };
 
 static bool has_swaps(const ebb_script *script) {
-    for (uint32_t i = 0; script && i < script->cue_count; i++)
-        if (ebb_script_cues(script)[i].kind == EBB_CUE_OUT_START)
-            return true;
+    EBB_EACH_PART (part, script)
+        for (uint32_t i = 0; i < part->cue_count; i++)
+            if (ebb_script_cues(part)[i].kind == EBB_CUE_OUT_START)
+                return true;
     return false;
 }
 
 /* Pages that had two addresses under an earlier script may have changed hands just now. */
 void ebb_gpu_note_script(ebb_gpu *g, const ebb_script *script) {
     g->swaps = has_swaps(script);
-    g->aliases |= script && (g->swaps || script->windows_bytes);
+    EBB_EACH_PART (part, script)
+        g->aliases |= g->swaps || part->windows_bytes;
 }
 
 /* Without the interposer nothing can be kept from running, so nothing may move. */

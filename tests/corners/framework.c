@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -142,6 +143,57 @@ static void aliases(void) {
     }
 }
 
+static pthread_barrier_t together;
+
+static void *never_idle(void *unused) {
+    OK(cuCtxSetCurrent(first_context));
+    for (uint32_t step = 0; step < STEPS; step++) {
+        CUdeviceptr blocks[3];
+        ebb_cuda_op_begin(&(ebb_cuda_op){.name = "all"});
+        for (uint32_t i = 0; i < 3; i++)
+            blocks[i] = make(i);
+        for (uint32_t i = 0; i < 3; i++)
+            give(blocks[i]);
+        ebb_cuda_op_end();
+        ebb_step();
+        pthread_barrier_wait(&together);
+        pthread_barrier_wait(&together);
+    }
+    return unused;
+}
+
+/* Of two kinds of worker, only the lesser has a block to swap. They take turns. */
+static void lesser_worker(void) {
+    void *copy;
+    pthread_t thread;
+    OK(cuMemAllocHost(&copy, BLOCK_BYTES));
+    pthread_barrier_init(&together, NULL, 2);
+    pthread_create(&thread, NULL, never_idle, NULL);
+    for (uint32_t step = 0; step < STEPS; step++) {
+        const char *surprise = step == 3 ? getenv("SURPRISE") : NULL;
+        bool stored = surprise && strcmp(surprise, "stored") == 0;
+        pthread_barrier_wait(&together);
+        CUdeviceptr saved = make(step);
+        if (stored)
+            check(saved, step, NULL); /* outside any op: it could store the pointer */
+        CUdeviceptr brief = make(100);
+        if (stored) {
+            check_hidden(saved, step, NULL);
+        } else if (surprise) {
+            copy_by_new_function((uintptr_t)copy, saved, NULL);
+            OK(cuCtxSynchronize());
+            EXPECT(*(uint32_t *)copy == step);
+        }
+        use("brief", brief, 100);
+        give(brief);
+        use("saved", saved, step);
+        give(saved);
+        ebb_step();
+        pthread_barrier_wait(&together);
+    }
+    pthread_join(thread, NULL);
+}
+
 /* An op allocates a block that none ever names, and later ones use it out of sight. */
 static void workspace(void) {
     ebb_cuda_op_begin(&(ebb_cuda_op){.name = "prepare"});
@@ -231,6 +283,7 @@ const corner framework_corners[] = {
     {"forked", forked},
     {"rotation", rotation},
     {"aliases", aliases},
+    {"lesser-worker", lesser_worker},
     {"workspace", workspace},
     {"greedy-op", greedy_op},
     {"evicted-by-a-thread", evicted_by_a_thread},

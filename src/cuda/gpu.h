@@ -1,5 +1,5 @@
 /* The library's state for each GPU, which the interposer and the framework API share. Whoever
- * holds several locks took them in the order of the devices. */
+ * waits for a lock holds none of a later device's. */
 #ifndef EBB_CUDA_GPU_H
 #define EBB_CUDA_GPU_H
 

@@ -93,10 +93,17 @@ static bool mark_end(ebb_stream *stream) {
     return marked;
 }
 
-void ebb_order_see_off(ebb_order *o, ebb_stream_key key) {
+void ebb_order_see_in(ebb_order *o, ebb_stream_key key) {
+    uint32_t entry = ebb_order_stream(o, key, true);
+    o->streams.at[entry].passing++;
+}
+
+/* Another thread's call on the same stream could land behind the mark, so the last one makes it. */
+void ebb_order_see_off(ebb_order *o, ebb_stream_key key, bool marking) {
     uint32_t entry = ebb_order_stream(o, key, true);
     ebb_stream *stream = &o->streams.at[entry];
-    stream->marked = stream->guest && mark_end(stream);
+    stream->passing -= stream->passing > 0;
+    stream->marked = marking && stream->guest && !stream->passing && mark_end(stream);
 }
 
 static void wait_for_event(ebb_order *o, CUstream waiter, CUevent event) {

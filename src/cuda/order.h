@@ -24,7 +24,8 @@ typedef struct {
     CUevent event;      /* made when first needed */
     uint64_t gave_at, caught_up_at, launched_at; /* by the clock */
     uint32_t number;
-    bool busy;  /* it may have had work since the last drain */
+    uint32_t passing; /* a guest's calls that have passed the gate and not yet been seen off */
+    bool busy;        /* it may have had work since the last drain */
     bool guest; /* it is another GPU's, and only work that passed the gate has used our blocks */
     bool
         marked; /* the event follows the last of that work, and what came later is not waited for */
@@ -62,8 +63,10 @@ void ebb_order_close(ebb_order *order); /* after a drain */
 /* The entry for a stream that is about to get work. */
 uint32_t ebb_order_stream(ebb_order *order, ebb_stream_key key, bool guest);
 
-/* A guest's work has been queued. Its later work may be waiting for ours, as a collective does. */
-void ebb_order_see_off(ebb_order *order, ebb_stream_key key);
+/* A guest's work is about to be queued, and has been. Its later work may be waiting for ours, as a
+ * collective does. Unless `marking`, nothing is called that a capture forbids. */
+void ebb_order_see_in(ebb_order *order, ebb_stream_key key);
+void ebb_order_see_off(ebb_order *order, ebb_stream_key key, bool marking);
 
 static inline ebb_stream_set ebb_stream_bit(uint32_t entry) {
     return UINT64_C(1) << (entry % 64);

@@ -10,14 +10,30 @@
 
 ebb_cuda_process ebb_the_cuda = {.first = -1, .reach.lowest = UINT64_MAX};
 
+static void unlock_all(ebb_gpu_set held) {
+    EBB_EACH_GPU (g, held)
+        ebb_gpu_unlock(g);
+}
+
+/* It holds no lock while it waits for one, whose holder may be waiting for another GPU's work. */
 static void before_fork(void) {
-    EBB_EACH_GPU (g, EBB_ALL_GPUS)
-        ebb_gpu_lock(g);
+    for (ebb_gpu *busy = ebb_the_gpus; busy;) {
+        ebb_gpu_set held = ebb_gpu_bit(busy->device);
+        ebb_gpu_lock(busy);
+        busy = NULL;
+        EBB_EACH_GPU (g, EBB_ALL_GPUS & ~held) {
+            if (pthread_mutex_trylock(&g->lock) == 0)
+                held |= ebb_gpu_bit(g->device);
+            else
+                busy = g;
+        }
+        if (busy)
+            unlock_all(held);
+    }
 }
 
 static void in_parent(void) {
-    EBB_EACH_GPU (g, EBB_ALL_GPUS)
-        ebb_gpu_unlock(g);
+    unlock_all(EBB_ALL_GPUS);
 }
 
 static void in_child(void) {

@@ -139,6 +139,10 @@ static bool is_meant(const ebb_gpu *g, const survey *s, const ebb_hit *hit) {
            (op && block->met_in == op);
 }
 
+static ebb_stream_key key_of(const ebb_work *work) {
+    return ebb_stream_key_of(work->context, work->stream, work->per_thread);
+}
+
 static bool admit_guest(ebb_gpu *g, ebb_work *work, const survey *s) {
     ebb_hits hits = ebb_scan_hits(s->thread, g, work);
     bool whole = s->whole || !can_reach(g, work);
@@ -147,8 +151,7 @@ static bool admit_guest(ebb_gpu *g, ebb_work *work, const survey *s) {
         uses |= is_meant(g, s, h);
     if (!uses)
         return true;
-    ebb_stream_key key = ebb_stream_key_of(work->context, work->stream, work->per_thread);
-    uint32_t stream = ebb_order_stream(&g->order, key, whole);
+    uint32_t stream = ebb_order_stream(&g->order, key_of(work), whole);
     if (g->captures.count) {
         capture(g, s, hits, stream);
         return true;
@@ -210,6 +213,8 @@ CUresult ebb_work_begin(ebb_work *work) {
     EBB_EACH_GPU (g, reached) {
         if (admitted && work->counted & ebb_gpu_bit(g->device))
             atomic_fetch_add(&g->order.launching, 1);
+        if (admitted && work->counted & work->visited & ebb_gpu_bit(g->device))
+            ebb_order_see_in(&g->order, key_of(work));
         if (!admitted && work->own_ops & ebb_gpu_bit(g->device))
             ebb_op_close(g, ebb_op_own(g));
         ebb_gpu_unlock(g);
@@ -226,9 +231,8 @@ void ebb_work_end(const ebb_work *work) {
         ebb_gpu_set own = ebb_gpu_bit(g->device);
         ebb_gpu_lock(g);
         bool free_to_call = g->open && !g->captures.count;
-        if (free_to_call && leaving & own)
-            ebb_order_see_off(&g->order,
-                              ebb_stream_key_of(work->context, work->stream, work->per_thread));
+        if (g->open && leaving & own)
+            ebb_order_see_off(&g->order, key_of(work), free_to_call);
         if (free_to_call && draining & own)
             ebb_order_drain(&g->order);
         if (work->own_ops & own)

@@ -18,7 +18,7 @@ PAGED = (
     *("early-peer", "evicted-by-a-thread", "kept", "freed-in-flight", "registered"),
     *("own-budgets", "copies-between", "foreign-stream", "pool-access", "reset-of-one"),
     *("waits-for-one", "guest-goes-on", "named-by-a-peer", "lent-to-a-peer"),
-    "usage-of-each",
+    *("usage-of-each", "forks-meanwhile", "guests-overtake"),
 )
 PLANNED = {"rotation": 1.5, "aliases": 1.5, "workspace": 2.5}  # budgets, in blocks
 NAMES = (

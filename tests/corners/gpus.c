@@ -6,7 +6,9 @@
 #include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { PATIENCE_S = 20 };
 
@@ -141,6 +143,7 @@ static void graph_of_a_peer(void) {
 
 static sem_t stalled, resumed;
 static _Atomic bool armed;
+static int slow; /* the GPU that is waited for */
 
 static void *want_nothing(const dbl_record *record) {
     (void)record;
@@ -149,7 +152,7 @@ static void *want_nothing(const dbl_record *record) {
 
 static void stall(dbl_call_note *note) {
     struct timespec until;
-    if (!armed || strcmp(note->name, "cuCtxSynchronize") != 0 || note->context != contexts[0])
+    if (!armed || strcmp(note->name, "cuCtxSynchronize") != 0 || note->context != contexts[slow])
         return;
     armed = false;
     clock_gettime(CLOCK_REALTIME, &until);
@@ -158,27 +161,87 @@ static void stall(dbl_call_note *note) {
     EXPECT(sem_timedwait(&resumed, &until) == 0);
 }
 
-static void *go_on_elsewhere(void *unused) {
-    sem_wait(&stalled);
-    OK(cuMemFree(made_on(1, 4)));
-    ebb_step();
-    sem_post(&resumed);
+static void *fork_once(void *unused) {
+    pid_t child = fork();
+    if (!child)
+        _exit(0);
+    EXPECT(waitpid(child, NULL, 0) == child);
     return unused;
 }
 
-/* The first GPU is idle only once the second has been given more work, as with a collective. */
-static void waits_for_one(void) {
+static void *go_on_elsewhere(void *forking) {
+    pthread_t thread;
+    sem_wait(&stalled);
+    if (forking) {
+        pthread_create(&thread, NULL, fork_once, NULL);
+        usleep(200000);
+    }
+    OK(cuMemFree(made_on(!slow, 4)));
+    ebb_step();
+    sem_post(&resumed);
+    if (forking)
+        pthread_join(thread, NULL);
+    return NULL;
+}
+
+/* One GPU is idle only once the other has been given more work, as with a collective. */
+static void wait_for(int device, bool forking) {
     static const dbl_observer observer = {stall, want_nothing, NULL};
     pthread_t thread;
-    made_on(1, 1);
-    made_on(0, 2);
+    slow = device;
+    made_on(!slow, 1);
+    made_on(slow, 2);
     sem_init(&stalled, 0, 0);
     sem_init(&resumed, 0, 0);
     cuda_double_observe(&observer);
     armed = true;
-    pthread_create(&thread, NULL, go_on_elsewhere, NULL);
-    made_on(0, 3);
+    pthread_create(&thread, NULL, go_on_elsewhere, forking ? &thread : NULL);
+    made_on(slow, 3);
     pthread_join(thread, NULL);
+}
+
+static void waits_for_one(void) {
+    wait_for(0, false);
+}
+
+static void forks_meanwhile(void) {
+    wait_for(1, true);
+}
+
+static void stall_launch(dbl_call_note *note) {
+    if (note->leaving || !note->symbol || !armed)
+        return;
+    armed = false;
+    sem_post(&stalled);
+    sem_wait(&resumed);
+    usleep(200000);
+}
+
+static void *check_as_guest(void *block) {
+    OK(cuCtxSetCurrent(contexts[1]));
+    check(*(CUdeviceptr *)block, 1, NULL);
+    return NULL;
+}
+
+/* Two threads are guests on one stream, and the first to pass the gate is the last to launch. */
+static void guests_overtake(void) {
+    static const dbl_observer observer = {stall_launch, want_nothing, NULL};
+    CUdeviceptr block = made_on(0, 1);
+    pthread_t thread;
+    made_on(1, 2);
+    let_second_use_first();
+    sem_init(&stalled, 0, 0);
+    sem_init(&resumed, 0, 0);
+    cuda_double_observe(&observer);
+    armed = true;
+    pthread_create(&thread, NULL, check_as_guest, &block);
+    sem_wait(&stalled);
+    check(block, 1, NULL);
+    OK(cuCtxSetCurrent(contexts[0]));
+    sem_post(&resumed);
+    OK(cuMemAlloc(&(CUdeviceptr){0}, BLOCK_BYTES));
+    pthread_join(thread, NULL);
+    OK(cuCtxSetCurrent(contexts[1]));
 }
 
 static void refuse_waits(dbl_call_note *note) {
@@ -246,11 +309,18 @@ static void at_random(void) {
 }
 
 const corner gpu_corners[] = {
-    {"own-budgets", own_budgets},       {"copies-between", copies_between},
-    {"foreign-stream", foreign_stream}, {"pool-access", pool_access},
-    {"reset-of-one", reset_of_one},     {"graph-of-a-peer", graph_of_a_peer},
-    {"waits-for-one", waits_for_one},   {"guest-goes-on", guest_goes_on},
-    {"at-random", at_random},           {0},
+    {"own-budgets", own_budgets},
+    {"copies-between", copies_between},
+    {"foreign-stream", foreign_stream},
+    {"pool-access", pool_access},
+    {"reset-of-one", reset_of_one},
+    {"graph-of-a-peer", graph_of_a_peer},
+    {"waits-for-one", waits_for_one},
+    {"guest-goes-on", guest_goes_on},
+    {"forks-meanwhile", forks_meanwhile},
+    {"guests-overtake", guests_overtake},
+    {"at-random", at_random},
+    {0},
 };
 
 /* An op on the second GPU names a block of the first, which no scan would find. */

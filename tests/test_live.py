@@ -187,3 +187,15 @@ def test_what_would_stop_a_run_is_found_before_it():
 def test_a_program_that_ebbtide_cannot_see_is_not_passed_over_in_silence():
     assert "no events" in ebbtide("record", "-q", "--", "true").stderr
     assert "nothing was applied" in ebbtide("run", "-q", "--budget", "1G", "--", "true").stderr
+
+
+def test_a_block_may_share_a_page_that_is_lent_in_slow_memory():
+    ebbtide("run", "--budget", "1536KiB", "--planning", "off", *SUMMARY, "--", MISBEHAVE, "loans")
+    assert summary()["peak_bytes"] <= 1536 << 10
+
+
+def test_the_runtime_may_be_enabled_inside_an_op():
+    assert (
+        "of a budget of 4.00 MiB"
+        in run(MISBEHAVE, "enable", env={"EBBTIDE_PLANNING": "off"}).stderr
+    )

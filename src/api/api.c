@@ -76,7 +76,7 @@ void ebb_op_end(void) {
         return;
     if (s->recording)
         ebb_record_op_end();
-    if (s->running) {
+    if (s->running && own.op.open) { /* it may have begun before ebb_enable */
         pthread_mutex_lock(&s->lock);
         bool steering = ebb_pilot_note_op(&s->pilot, own.op.name_hash);
         ebb_runtime_op_end(&s->runtime, &own.op);

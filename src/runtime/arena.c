@@ -112,7 +112,8 @@ bool ebb_arena_adopt(ebb_arena *a, uint32_t slot, ebb_heap_block *block, bool ab
         return false;
     ebb_page_range range = ebb_pager_range(a->pager, block->offset_bytes, block->held_bytes);
     a->pager->epoch++;
-    if (!(absent ? ebb_pager_evict(a->pager, range) : ebb_pager_fetch(a->pager, range, false)))
+    if (!(absent ? ebb_pager_evict(a->pager, range)
+                 : ebb_pager_fetch(a->pager, range, false) && ebb_pager_pin(a->pager, range)))
         return false;
     ebb_slot *s = &a->slots[slot];
     *s = (ebb_slot){block->offset_bytes,

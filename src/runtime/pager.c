@@ -216,8 +216,6 @@ bool ebb_pager_take(ebb_pager *p, uint32_t count, uint32_t *frames, bool grow) {
 
 static bool fetch_run(ebb_pager *p, uint32_t first, uint32_t count, bool grow) {
     bool slow = p->pages.at[first].frame == EBB_SLOW;
-    if (slow && ebb_pager_is_lent(p, (ebb_page_range){first, first + count}))
-        return false;
     uint32_t *frames = EBB_NEW(uint32_t, count);
     ebb_pages pages = {first, count, frames};
     bool taken = ebb_pager_take(p, count, frames, grow);
@@ -236,6 +234,10 @@ static bool fetch_run(ebb_pager *p, uint32_t first, uint32_t count, bool grow) {
     return mapped;
 }
 
+static bool is_lent_away(const ebb_pager *p, uint32_t page) {
+    return p->pages.at[page].frame == EBB_SLOW && p->pages.at[page].loans;
+}
+
 bool ebb_pager_fetch(ebb_pager *p, ebb_page_range range, bool grow) {
     if (ebb_pager_pin(p, range))
         return true;
@@ -243,9 +245,10 @@ bool ebb_pager_fetch(ebb_pager *p, ebb_page_range range, bool grow) {
     bool fetched = true;
     for (uint32_t first = range.first, end; fetched && first < range.end; first = end) {
         end = first + 1;
-        if (is_resident(p, first))
+        if (is_resident(p, first) || is_lent_away(p, first))
             continue;
-        while (end < range.end && p->pages.at[end].frame == p->pages.at[first].frame)
+        while (end < range.end && p->pages.at[end].frame == p->pages.at[first].frame &&
+               !is_lent_away(p, end))
             end++;
         fetched = fetch_run(p, first, end - first, grow);
     }

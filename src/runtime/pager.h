@@ -57,8 +57,8 @@ bool ebb_pager_pin(ebb_pager *pager, ebb_page_range range);
 void ebb_pager_lend(ebb_pager *pager, uint64_t offset_bytes, uint64_t size_bytes, bool beginning);
 bool ebb_pager_is_lent(const ebb_pager *pager, ebb_page_range range); /* any of them */
 
-/* Makes pages that are in use resident, and pins them. With `grow`, the limit gives way if all else
- * is pinned or cannot be evicted. */
+/* Makes pages that are in use resident, and pins them; those lent in slow memory stay there. With
+ * `grow`, the limit gives way if all else is pinned or cannot be evicted. */
 bool ebb_pager_fetch(ebb_pager *pager, ebb_page_range range, bool grow);
 
 /* Sends the pages in use to slow memory, and unmaps the rest. */

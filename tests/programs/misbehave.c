@@ -72,8 +72,38 @@ static void fork_and_diverge(void) {
     train(6);
 }
 
+/* With room for one block, the second is lent where it lies, in slow memory. */
+static int allocate_beside_a_loan(void) {
+    enum { ODD_BYTES = BYTES + 64 };
+    char *first = ebb_alloc(ODD_BYTES), *other = ebb_alloc(ODD_BYTES);
+    char *second = ebb_alloc(ODD_BYTES);
+    require(first && other && second);
+    memset(second, 2, ODD_BYTES);
+    ebb_op_begin("displace", &(ebb_access){other, EBB_WRITE}, 1);
+    ebb_op_end();
+    ebb_lend(first, ODD_BYTES);
+    ebb_lend(second, ODD_BYTES);
+    char *small = ebb_alloc(64);
+    require(small != NULL);
+    memset(small, 3, 64);
+    ebb_take_back(first, ODD_BYTES);
+    ebb_take_back(second, ODD_BYTES);
+    ebb_op_begin("sum", (ebb_access[]){{second, EBB_READ}, {small, EBB_READ}}, 2);
+    require(second[ODD_BYTES - 1] == 2 && small[63] == 3);
+    ebb_op_end();
+    return 0;
+}
+
 int main(int argc, char **argv) {
     const char *how = argc > 1 ? argv[1] : "";
+    if (strcmp(how, "loans") == 0)
+        return allocate_beside_a_loan();
+    if (strcmp(how, "enable") == 0) {
+        ebb_op_begin("set up", NULL, 0);
+        require(ebb_enable(NULL, "4MiB", NULL) & EBB_FOR_HOST);
+        ebb_op_end();
+        how = "";
+    }
     chatty = strcmp(how, "chatty") == 0;
     for (int i = 0; i < BLOCKS; i++) {
         require((blocks[i] = ebb_alloc(BYTES)) != NULL);

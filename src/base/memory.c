@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -27,6 +28,13 @@ char *ebb_format(const char *format, ...) {
     if (length < 0)
         ebb_exhausted();
     return text;
+}
+
+char *ebb_real_path(const char *path) {
+    char *real = realpath(path, NULL);
+    if (!real && errno == ENOMEM)
+        ebb_exhausted();
+    return real;
 }
 
 void *ebb_resized(void *items, size_t size) {

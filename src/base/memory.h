@@ -12,6 +12,9 @@ _Noreturn void ebb_exhausted(void);
 /* As realloc, but never NULL. */
 void *ebb_resized(void *items, size_t size) __attribute__((returns_nonnull));
 
+/* As realpath, but a lack of memory is not taken for a missing file. Release with free. */
+char *ebb_real_path(const char *path);
+
 /* Zeroed, never NULL; release with free. */
 void *ebb_zeroed(size_t count, size_t size) __attribute__((returns_nonnull, malloc));
 #define EBB_NEW(type, count) ((type *)ebb_zeroed(count, sizeof(type)))

@@ -15,9 +15,7 @@
 /* A path below where we are installed, for a list that has no way to quote its `separators`. If
  * need be it goes through a descriptor, which stays open for as long as we do. */
 static char *installed(const char *below, const char *separators) {
-    char *self = realpath("/proc/self/exe", NULL);
-    if (!self && errno == ENOMEM)
-        ebb_exhausted();
+    char *self = ebb_real_path("/proc/self/exe");
     const char *root = self ? dirname(dirname(self)) : ".";
     int fd = strpbrk(root, separators) ? open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     char *path = fd < 0 ? ebb_format("%s/%s", root, below)

@@ -21,7 +21,7 @@ uint64_t ebb_badge_hash(const char *text) {
 
 char *ebb_absolute_path(const char *path) {
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-    char *given = ebb_format("%.*s.", (int)(name - path), path), *directory = realpath(given, NULL);
+    char *given = ebb_format("%.*s.", (int)(name - path), path), *directory = ebb_real_path(given);
     char *absolute = directory ? ebb_format("%s/%s", directory[1] ? directory : "", name)
                                : ebb_format("%s", path);
     free(directory);

@@ -15,7 +15,7 @@
 
 char *ebb_command_path(void) {
     Dl_info info;
-    char *library = dladdr((void *)ebb_command_path, &info) ? realpath(info.dli_fname, NULL) : NULL;
+    char *library = dladdr((void *)ebb_command_path, &info) ? ebb_real_path(info.dli_fname) : NULL;
     char *path =
         library ? ebb_format("%s/bin/ebbtide", dirname(dirname(library))) : ebb_format("ebbtide");
     free(library);

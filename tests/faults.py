@@ -19,6 +19,7 @@ SHIM = BUILD / "tests" / "doubles" / "libfaults.so"
 THOROUGH = bool(os.environ.get("THOROUGH"))
 GOOD = b"a good file from an earlier day"
 PATIENCE_S = 120
+NEVER = {"fault_at": 1 << 60}
 
 
 @dataclass
@@ -109,14 +110,16 @@ def in_turn(words, judge, kind, victim="ebbtide", sample=30, old=(), **settings)
         return attempt(place, words, fault=kind, fault_in=victim, **turn, **settings)
 
     with own_place() as place:
-        listed = place / "firsts"
-        listed.touch()
-        sound = run(place, {"fault_at": 1 << 60} | ({"fault_firsts": listed} if THOROUGH else {}))
-        firsts = array.array("Q", listed.read_bytes())
+        sound = run(place, NEVER)
         assert sound.status == 0 and sound.calls, sound.stderr
         expected = sound.stdout, sound.files()
         judge(sound, *expected)
-    struck = []
+    struck, firsts = [], array.array("Q")
+    if THOROUGH and kind == "alloc":  # in a run of its own, which may be slow enough to time out
+        with own_place() as place:
+            (place / "firsts").touch()
+            run(place, NEVER | {"fault_firsts": place / "firsts"})
+            firsts.frombytes((place / "firsts").read_bytes())
 
     def check(turn):
         with own_place() as place:

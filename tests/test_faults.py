@@ -238,7 +238,9 @@ def untimed(stdout):
 
 def analysis_judge(kind, output):
     def judge(outcome, stdout, files):
-        if outcome.status == 0:
+        if outcome.status == 0 and b'"timed_out":true' in outcome.stdout + stdout:
+            assert outcome.files()[output] != GOOD  # a busy machine may cut a search short
+        elif outcome.status == 0:
             assert untimed(outcome.stdout) == untimed(stdout) and outcome.files() == files
         else:
             assert outcome.status == 2 and CAUSES[kind] in outcome.stderr

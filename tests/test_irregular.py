@@ -1,10 +1,13 @@
 """Real CPU training with irregular steps. `make bench ONLY=irregular` tries each case by itself."""
 
+import os
+
 import pytest
 
 from bench.irregular import ALL_EVENTS, ALL_WAYS, Outcome, try_case
 
 
+@pytest.mark.skipif(not os.environ.get("THOROUGH"), reason="long; set THOROUGH=1")
 def test_steps_that_vary_stay_on_plan():
     plain, outcome = try_case(ALL_WAYS)
     assert outcome.output == plain

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
-from bench.gpu.job import Job, Trained, mib, workload
+from bench.gpu.job import SMALLEST, Job, Trained, mib, workload
 from bench.gpu.part import Part
 from bench.irregular import (
     ALL_EVENTS,
@@ -20,8 +21,9 @@ from bench.irregular import (
 
 GROUPS = {"varied": WAYS, "interrupted": EVENTS}
 TINY_GROUPS = {"varied": (ALL_WAYS,), "interrupted": (ALL_EVENTS,)}
-SIZES = "--layers 8 --width 512 --batch 32 --tokens 512"
+SIZES = "--layers 8 --width 512 --batch 64 --tokens 128"
 TINY_SIZES = "--layers 6 --width 128 --batch 16 --tokens 256"
+NEED_VALUES = ("scaler", "overflow")  # a double computes none, so GradScaler would skip every step
 
 
 def check_case(part: Part, case: Case) -> None:
@@ -31,7 +33,7 @@ def check_case(part: Part, case: Case) -> None:
     job = Job(part, name, [*script, *case.running()], case.steps)
 
     def plan() -> Any:
-        return recorded.plan("swapped", "--budget", BUDGET)
+        return recorded.plan("swapped", *(SMALLEST if part.tiny else ("--budget", BUDGET)))
 
     def train() -> Trained:
         plan()
@@ -39,9 +41,11 @@ def check_case(part: Part, case: Case) -> None:
 
     def run() -> Outcome:
         trained = train()
-        return Outcome(part.ran[trained.name].output, trained.summary, plan()["budget_bytes"])
+        limit_bytes = plan()["footprint_bytes" if part.tiny else "budget_bytes"]
+        return Outcome(part.ran[trained.name].output, trained.summary, limit_bytes)
 
-    with part.item(f"{case.name}: peak, budget", f"within {BUDGET}") as item:
+    target = "within the smallest plan" if part.tiny else f"within {BUDGET}"
+    with part.item(f"{case.name}: peak, budget", target) as item:
         outcome = run()
         item.judge(
             outcome.held, f"{mib(outcome.summary['peak_bytes'])}, {mib(outcome.budget_bytes)}"
@@ -63,4 +67,5 @@ def check_case(part: Part, case: Case) -> None:
 
 def check(part: Part) -> None:
     for case in (TINY_GROUPS if part.tiny else GROUPS)[part.name]:
-        check_case(part, case)
+        words = [word for word in case.words.split() if not (part.double and word in NEED_VALUES)]
+        check_case(part, replace(case, words=" ".join(words)))

@@ -375,9 +375,8 @@ def test_the_programs_own_settings_are_kept():
 
 @pytest.mark.parametrize("name", ["a b", "a:b", "$LIB"])
 def test_an_awkward_place_to_be_installed(name):
-    for part in ("bin/ebbtide", "lib/libebbtide.so"):
-        Path(name, part).parent.mkdir(parents=True)
-        shutil.copy(BUILD / part, Path(name, part))
+    for part in ("bin", "lib"):
+        shutil.copytree(BUILD / part, Path(name, part))
     command, ways = Path(name, "bin/ebbtide").resolve(), (PROGRAM, "marks", "framework", "nvtx")
     run(command, "record", "-o", "gpu.db", "--", *ways, env=driver_env())
     gpu = document("info", "gpu.db")["gpu"]

@@ -24,7 +24,7 @@ def mutations():
     """The waits are found by their text, so that a new one cannot be left out."""
     for path in sorted((ROOT / "src" / "cuda").glob("*.c")):
         file, source = path.name, path.read_text()
-        if file == "link.c":  # it waits only for the copies that it times
+        if file in ("link.c", "piloting.c"):  # they wait only for the work that they time
             continue
         for found in WAIT.finditer(source):
             line = source.count("\n", 0, found.start()) + 1

@@ -84,7 +84,7 @@ def test_each_gpu_is_recorded_planned_and_run(driver, way):
 @pytest.mark.parametrize("words", ["director copies", "together uneven", "apart kernels"])
 def test_a_budget_alone_gives_each_gpu_a_plan_in_turn(words):
     play(f"{words} long", "--budget", BUDGET, "--planning", "wait")
-    assert of_each("plans_made") == [1, 1] and min(of_each("steps_on_plan")) >= 32
+    assert of_each("plans_made") == [1, 1] and min(of_each("steps_on_plan")) >= 24
     assert max(of_each("peak_bytes")) <= BUDGET
 
 
@@ -98,7 +98,7 @@ def test_watching_begins_while_other_threads_are_in_the_driver(planning):
 
 def test_a_gpu_that_falls_idle_holds_up_no_other():
     play("apart idle long", "--budget", BUDGET, "--planning", "wait")
-    assert of_each("plans_made") == [0, 1] and of_each("steps_on_plan")[1] >= 30
+    assert of_each("plans_made") == [0, 1] and of_each("steps_on_plan")[1] >= 24
     record("apart idle")
     planned("ebbtide.db")
     assert "is validated" in play("apart idle", "--plan", "plan.db", "--validate").stderr

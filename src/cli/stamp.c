@@ -5,6 +5,7 @@
 #include "store/plans.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 static uint64_t identity_of(const ebb_plan_set *set) {
@@ -51,6 +52,39 @@ static bool is_unchanged(const ebb_stamp *stamp) {
            now.st_mtim.tv_nsec == before->st_mtim.tv_nsec;
 }
 
+/* The first part that swaps scanned blocks and of which no whole cycle was followed, or EBB_NONE.
+ */
+static uint32_t untried_part(const ebb_plan *plan, const ebb_summary *s) {
+    uint32_t number = 0;
+    EBB_EACH_PLAN (part, plan) {
+        if (ebb_part_swaps_scanned(part) &&
+            s->steps_on_part[number] < EBB_MAX(part->cycle->marks.count, 1))
+            return number;
+        number++;
+    }
+    return EBB_NONE;
+}
+
+static ebb_status stamp_followed(ebb_plan_set *set, const ebb_summaries *all, uint64_t steps,
+                                 ebb_error *err) {
+    uint32_t untried = EBB_NONE;
+    bool any = false;
+    EBB_EACH (s, *all) {
+        if (!s->on_device || s->steps_on_plan < steps)
+            continue;
+        ebb_plan *plan = ebb_plan_of_rank(set, &s->rank, (uint32_t)s->gpu);
+        untried = untried_part(plan, s);
+        plan->stamped |= untried == EBB_NONE;
+        any |= untried == EBB_NONE;
+    }
+    if (any || untried == EBB_NONE)
+        return EBB_OK;
+    return ebb_fail(err, EBB_BAD_INPUT,
+                    "part %" PRIu32 " of the plan, for another kind of thread or shape of step, "
+                    "swaps scanned blocks and was never followed",
+                    untried);
+}
+
 ebb_status ebb_stamp_apply(ebb_stamp *stamp, const ebb_summaries *all, uint64_t steps,
                            ebb_error *err) {
     ebb_plan_set set;
@@ -59,9 +93,8 @@ ebb_status ebb_stamp_apply(ebb_stamp *stamp, const ebb_summaries *all, uint64_t 
     if (!is_unchanged(stamp) &&
         (identity_of(&set) != stamp->identity || before <= stamp->stamp_count))
         status = ebb_fail(err, EBB_BAD_INPUT, "%s changed while the program ran", stamp->path);
-    EBB_EACH (s, *all)
-        if (status == EBB_OK && s->on_device && s->steps_on_plan >= steps)
-            ebb_plan_of_rank(&set, &s->rank, (uint32_t)s->gpu)->stamped = true;
+    if (status == EBB_OK)
+        status = stamp_followed(&set, all, steps, err);
     if (status == EBB_OK && count_stamps(&set) > before) {
         status = ebb_plan_set_save(&set, &stamp->out, err);
         status = ebb_output_close(&stamp->out, status, err);

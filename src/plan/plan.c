@@ -51,10 +51,16 @@ uint64_t ebb_window_pages(const ebb_cycle *cycle, const ebb_swaps *swaps) {
     return pages;
 }
 
+bool ebb_part_swaps_scanned(const ebb_plan *part) {
+    EBB_EACH (swap, part->swaps)
+        if (part->cycle->blocks.at[swap->block].scanned)
+            return true;
+    return false;
+}
+
 bool ebb_plan_swaps_scanned(const ebb_plan *plan) {
     EBB_EACH_PLAN (part, plan)
-        EBB_EACH (swap, part->swaps)
-            if (part->cycle->blocks.at[swap->block].scanned)
-                return true;
+        if (ebb_part_swaps_scanned(part))
+            return true;
     return false;
 }

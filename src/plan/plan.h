@@ -63,6 +63,7 @@ uint64_t ebb_window_pages(const ebb_cycle *cycle, const ebb_swaps *swaps);
 
 /* Whether it must be stamped before it may run. */
 bool ebb_plan_swaps_scanned(const ebb_plan *plan);
+bool ebb_part_swaps_scanned(const ebb_plan *part); /* that part alone */
 
 static inline uint32_t ebb_block_turns(const ebb_cycle *cycle, const ebb_cycle_block *block) {
     return block->life == EBB_LIFE_PERSISTENT ? 1 : cycle->turns;

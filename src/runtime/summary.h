@@ -4,6 +4,7 @@
 #define EBB_RUNTIME_SUMMARY_H
 
 #include "base/rank.h"
+#include "trace/part.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -12,6 +13,7 @@
 
 typedef struct {
     uint64_t steps_on_plan, steps_off_plan, joins;
+    uint64_t steps_on_part[EBB_MAX_PARTS];
     uint64_t allocations_on_plan, allocations_off_plan;
     uint64_t swapped_bytes, paged_bytes; /* moved both ways, by the plan and on demand */
     uint64_t peak_bytes, limit_bytes;

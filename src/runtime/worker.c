@@ -111,6 +111,7 @@ static bool pass_boundary(ebb_runtime *r, ebb_worker *w) {
         return false;
     }
     r->summary->steps_on_plan++;
+    r->summary->steps_on_part[w->part]++;
     r->summary->on_plan_ns += ebb_now_ns() - w->step_began_ns;
     r->summary->stall_ns += w->follower.stall_ns;
     w->failed_joins = 0;

@@ -5,13 +5,13 @@ from pathlib import Path
 import pytest
 
 from corners.cases import BLOCK, CORNERS, ENV, NAMES, PINNED, PLANNED, case, planned
-from support import document, ebbtide, require_cuda, run, summary
+from support import document, ebbtide, query, refused, require_cuda, run, summary
 
 require_cuda()
 
 
 def under(plan, name, **env):
-    options = ("--plan", plan, "--summary", "summary.json")
+    options = ("--plan", plan, "--summary", "summary.json", "--force")
     return ebbtide("run", *options, "--", CORNERS, name, env=ENV | env)
 
 
@@ -46,6 +46,24 @@ def test_swaps_are_guarded_when_only_a_further_part_has_any(surprise):
         run(CORNERS, "lesser-worker", env=ENV | {"EBBTIDE_PLAN": "plan.db", "SURPRISE": "stored"})
     else:
         under("plan.db", "lesser-worker", SURPRISE=surprise)
+
+
+def test_no_worker_joins_while_an_unreadable_call_is_on_its_way():
+    plan_for("lesser-worker", "--budget", 5 * BLOCK, "--time-limit", "1s")
+    under("plan.db", "lesser-worker", SURPRISE="blind")
+    joining_at_once = summary()["steps_on_plan"]
+    under("plan.db", "lesser-worker", SURPRISE="in flight")
+    assert summary()["steps_on_plan"] == joining_at_once - 1
+
+
+def test_validation_needs_each_part_that_swaps_scanned_blocks_to_run():
+    plan_for("lesser-worker", "--budget", 5 * BLOCK, "--time-limit", "1s")
+    query("plan.db", "UPDATE part1_cycle_blocks SET scanned = 1")
+    validate = ("run", "--validate", "--plan", "plan.db", "--", CORNERS, "lesser-worker")
+    done = ebbtide(*validate, env=ENV | {"UNMARKED": "1"}, status=1)
+    assert "not validated: part 1" in done.stderr
+    assert "--validate" in refused("run", "--plan", "plan.db", "--", "true", status=125)
+    assert "is validated" in ebbtide(*validate, env=ENV).stderr
 
 
 def test_an_op_keeps_its_blocks_when_its_own_allocation_leaves_the_plan():

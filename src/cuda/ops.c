@@ -37,11 +37,11 @@ void ebb_op_close(ebb_gpu *g, ebb_gpu_op *op) {
         ebb_record_device_op_end(g->device);
     if (ebb_the_cuda.running && g->open) {
         mark_streams_busy(g, op);
-        g->runtime.joins_barred = g->captures.count; /* joining would wait and map */
+        g->runtime.joins_barred += g->captures.count; /* joining would wait and map */
         if (ebb_pilot_note_op(&g->pilot, op->planned.name_hash))
             g->steer_due = true;
         ebb_runtime_op_end(&g->runtime, &op->planned);
-        g->runtime.joins_barred = false;
+        g->runtime.joins_barred -= g->captures.count;
     }
     ebb_gpu_thread_own()->open &= ~ebb_gpu_bit(g->device);
     op->number = op->streams = 0;

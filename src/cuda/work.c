@@ -49,7 +49,7 @@ static void take_hits_alone(ebb_gpu *g, ebb_gpu_op *op, ebb_hits hits, bool kern
     }
 }
 
-static bool go_blind(ebb_gpu *g, const ebb_work *work, const char *name, uint32_t stream) {
+static bool go_blind(ebb_gpu *g, ebb_work *work, const char *name, uint32_t stream) {
     if (ebb_the_cuda.recording) {
         char *gap = ebb_format("the blocks that %s uses cannot be told", name);
         ebb_record_device_gap(gap);
@@ -58,6 +58,7 @@ static bool go_blind(ebb_gpu *g, const ebb_work *work, const char *name, uint32_
     g->blind_streams |= ebb_stream_bit(stream);
     if (!ebb_the_cuda.running)
         return true;
+    work->blind |= ebb_gpu_bit(g->device);
     bool exposed = ebb_gpu_expose_all(g, "a launch's arguments could not be read");
     if (work->kind == EBB_CALL_UNKNOWN)
         ebb_order_drain(&g->order);
@@ -215,6 +216,8 @@ CUresult ebb_work_begin(ebb_work *work) {
             atomic_fetch_add(&g->order.launching, 1);
         if (admitted && work->counted & work->visited & ebb_gpu_bit(g->device))
             ebb_order_see_in(&g->order, key_of(work));
+        if (admitted && work->blind & ebb_gpu_bit(g->device))
+            g->runtime.joins_barred++; /* or another thread could swap before it is queued */
         if (!admitted && work->own_ops & ebb_gpu_bit(g->device))
             ebb_op_close(g, ebb_op_own(g));
         ebb_gpu_unlock(g);
@@ -227,7 +230,7 @@ void ebb_work_end(const ebb_work *work) {
         atomic_fetch_sub(&g->order.launching, 1);
     ebb_gpu_set draining = work->kind == EBB_CALL_UNKNOWN ? work->counted : 0;
     ebb_gpu_set leaving = work->visited & work->counted;
-    EBB_EACH_GPU (g, work->own_ops | draining | leaving) {
+    EBB_EACH_GPU (g, work->own_ops | work->blind | draining | leaving) {
         ebb_gpu_set own = ebb_gpu_bit(g->device);
         ebb_gpu_lock(g);
         bool free_to_call = g->open && !g->captures.count;
@@ -235,6 +238,8 @@ void ebb_work_end(const ebb_work *work) {
             ebb_order_see_off(&g->order, key_of(work), free_to_call);
         if (free_to_call && draining & own)
             ebb_order_drain(&g->order);
+        if (work->blind & own && g->runtime.joins_barred) /* a reset may have made it anew */
+            g->runtime.joins_barred--;
         if (work->own_ops & own)
             ebb_op_close(g, ebb_op_own(g));
         ebb_gpu_unlock(g);

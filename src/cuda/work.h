@@ -33,6 +33,7 @@ typedef struct {
     CUcontext context; /* the stream's */
     CUdevice device;
     ebb_gpu_set counted, own_ops, visited; /* the last are those where it is a guest */
+    ebb_gpu_set blind;                     /* where it may be using any block */
     bool after_handover; /* it must not start before the kernel ahead of it has ended */
 } ebb_work;
 

@@ -24,7 +24,7 @@ struct ebb_runtime {
     EBB_VEC(ebb_worker *) workers; /* the first is the whole program's, and the rest are threads' */
     bool threaded;                 /* the plan is for the latter */
     bool strict;                   /* the limit holds even if that means out of memory */
-    bool joins_barred;             /* for as long as the caller leaves it set */
+    size_t joins_barred;           /* for as many reasons; the caller counts them */
     uint64_t alarm_bytes;          /* a peak above this has yet to be reported */
     uint64_t births;
     uint64_t room_bytes;       /* for the requests of one worker that the plan does not foresee */

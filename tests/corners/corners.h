@@ -4,6 +4,7 @@
 #define CORNERS_H
 
 #include "../doubles/driver/double.h"
+#include "../doubles/driver/observer.h"
 #include "ebbtide/cuda.h"
 
 #include <stdbool.h>
@@ -39,6 +40,9 @@ void check_hidden(CUdeviceptr block, uint32_t value, CUstream stream);
 
 /* A copy of a whole block, by a function that ebbtide has never heard of. */
 void copy_by_new_function(CUdeviceptr to, CUdeviceptr from, CUstream stream);
+
+/* Has the double call this on entering and leaving each function. */
+void observe_calls(void (*call)(dbl_call_note *note));
 
 /* As a framework does these, on the first GPU. The last two are ops. */
 CUdeviceptr take(CUstream stream);

@@ -162,6 +162,36 @@ static void *never_idle(void *unused) {
     return unused;
 }
 
+static pthread_barrier_t at_the_driver;
+static _Thread_local bool stalling;
+
+static void stall_new_function(dbl_call_note *note) {
+    if (!stalling || !strstr(note->name, "cuMemcpyAsync"))
+        return;
+    stalling = false;
+    pthread_barrier_wait(&at_the_driver);
+    pthread_barrier_wait(&at_the_driver);
+}
+
+static void *copy_blindly(void *host) {
+    OK(cuCtxSetCurrent(first_context));
+    stalling = true;
+    copy_by_new_function((uintptr_t)host, (uintptr_t)host, NULL);
+    return NULL;
+}
+
+/* Another thread's unreadable call has passed the gate, and is not yet queued. */
+static void step_beside_a_blind_call(void *host) {
+    pthread_t thread;
+    pthread_barrier_init(&at_the_driver, NULL, 2);
+    observe_calls(stall_new_function);
+    pthread_create(&thread, NULL, copy_blindly, host);
+    pthread_barrier_wait(&at_the_driver);
+    ebb_step();
+    pthread_barrier_wait(&at_the_driver);
+    pthread_join(thread, NULL);
+}
+
 /* Of two kinds of worker, only the lesser has a block to swap. They take turns. */
 static void lesser_worker(void) {
     void *copy;
@@ -172,6 +202,7 @@ static void lesser_worker(void) {
     for (uint32_t step = 0; step < STEPS; step++) {
         const char *surprise = step == 3 ? getenv("SURPRISE") : NULL;
         bool stored = surprise && strcmp(surprise, "stored") == 0;
+        bool in_flight = surprise && strcmp(surprise, "in flight") == 0;
         pthread_barrier_wait(&together);
         CUdeviceptr saved = make(step);
         if (stored)
@@ -188,7 +219,10 @@ static void lesser_worker(void) {
         give(brief);
         use("saved", saved, step);
         give(saved);
-        ebb_step();
+        if (in_flight)
+            step_beside_a_blind_call(copy);
+        else if (!getenv("UNMARKED"))
+            ebb_step();
         pthread_barrier_wait(&together);
     }
     pthread_join(thread, NULL);

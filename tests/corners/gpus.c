@@ -1,5 +1,4 @@
 /* Two GPUs, each with a budget of one block. */
-#include "../doubles/driver/observer.h"
 #include "corners.h"
 
 #include <pthread.h>
@@ -145,11 +144,6 @@ static sem_t stalled, resumed;
 static _Atomic bool armed;
 static int slow; /* the GPU that is waited for */
 
-static void *want_nothing(const dbl_record *record) {
-    (void)record;
-    return NULL;
-}
-
 static void stall(dbl_call_note *note) {
     struct timespec until;
     if (!armed || strcmp(note->name, "cuCtxSynchronize") != 0 || note->context != contexts[slow])
@@ -186,14 +180,13 @@ static void *go_on_elsewhere(void *forking) {
 
 /* One GPU is idle only once the other has been given more work, as with a collective. */
 static void wait_for(int device, bool forking) {
-    static const dbl_observer observer = {stall, want_nothing, NULL};
     pthread_t thread;
     slow = device;
     made_on(!slow, 1);
     made_on(slow, 2);
     sem_init(&stalled, 0, 0);
     sem_init(&resumed, 0, 0);
-    cuda_double_observe(&observer);
+    observe_calls(stall);
     armed = true;
     pthread_create(&thread, NULL, go_on_elsewhere, forking ? &thread : NULL);
     made_on(slow, 3);
@@ -225,14 +218,13 @@ static void *check_as_guest(void *block) {
 
 /* Two threads are guests on one stream, and the first to pass the gate is the last to launch. */
 static void guests_overtake(void) {
-    static const dbl_observer observer = {stall_launch, want_nothing, NULL};
     CUdeviceptr block = made_on(0, 1);
     pthread_t thread;
     made_on(1, 2);
     let_second_use_first();
     sem_init(&stalled, 0, 0);
     sem_init(&resumed, 0, 0);
-    cuda_double_observe(&observer);
+    observe_calls(stall_launch);
     armed = true;
     pthread_create(&thread, NULL, check_as_guest, &block);
     sem_wait(&stalled);
@@ -250,12 +242,11 @@ static void refuse_waits(dbl_call_note *note) {
 
 /* Only the guest's own work is waited for: what follows it may be waiting for the owner. */
 static void guest_goes_on(void) {
-    static const dbl_observer observer = {refuse_waits, want_nothing, NULL};
     CUdeviceptr block = made_on(0, 1), own = made_on(1, 2);
     let_second_use_first();
     check(block, 1, NULL);
     check(own, 2, NULL);
-    cuda_double_observe(&observer);
+    observe_calls(refuse_waits);
     made_on(0, 3);
     cuda_double_observe(NULL);
 }

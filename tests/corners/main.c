@@ -79,6 +79,17 @@ void copy_by_new_function(CUdeviceptr to, CUdeviceptr from, CUstream stream) {
     OK(copy(to, from, stream));
 }
 
+static void *want_nothing(const dbl_record *record) {
+    (void)record;
+    return NULL;
+}
+
+void observe_calls(void (*call)(dbl_call_note *note)) {
+    static dbl_observer observer;
+    observer = (dbl_observer){call, want_nothing, NULL};
+    cuda_double_observe(&observer);
+}
+
 static const corner *find(const corner *corners, const char *name) {
     while (corners->name && strcmp(corners->name, name) != 0)
         corners++;

@@ -1,6 +1,5 @@
 /* Most are for a budget of one block, so that each allocation evicts the last or takes over its
  * bytes. */
-#include "../doubles/driver/observer.h"
 #include "corners.h"
 
 #include <pthread.h>
@@ -35,11 +34,6 @@ static void stall(dbl_call_note *note) {
     sem_timedwait(&resumed, &until);
 }
 
-static void *want_nothing(const dbl_record *record) {
-    (void)record;
-    return NULL;
-}
-
 static void *check_elsewhere(void *block) {
     OK(cuCtxSetCurrent(first_context));
     check(*(CUdeviceptr *)block, 1, NULL);
@@ -48,12 +42,11 @@ static void *check_elsewhere(void *block) {
 
 /* One thread evicts a block while another is inside the driver, launching a kernel on it. */
 static void stalled_launch(void) {
-    static const dbl_observer observer = {stall, want_nothing, NULL};
     CUdeviceptr block = finished(1);
     pthread_t thread;
     sem_init(&stalled, 0, 0);
     sem_init(&resumed, 0, 0);
-    cuda_double_observe(&observer);
+    observe_calls(stall);
     pthread_create(&thread, NULL, check_elsewhere, &block);
     sem_wait(&stalled);
     filled(2, NULL);

@@ -10,7 +10,18 @@ from types import SimpleNamespace
 import pytest
 
 from cudart import cudart_env
-from support import BUILD, LIBRARY, ROOT, document, ebbtide, query, require_cuda, run, summary
+from support import (
+    BUILD,
+    LIBRARY,
+    ROOT,
+    document,
+    ebbtide,
+    query,
+    require_cuda,
+    run,
+    summary,
+    thorough,
+)
 
 require_cuda()
 
@@ -128,6 +139,16 @@ def test_training_runs_on_plan(training, options):
     assert reserved < training.stock[-1]["max_memory_allocated"]
 
 
+def test_with_no_marks_autograds_thread_is_a_part_of_the_step():
+    ebbtide("record", "-o", "run.db", "--", *TRAIN, "unmarked", env=cudart_env())
+    planned = document("plan", "run.db", "--budget", "86%", "--time-limit", "1s", "-o", "plan.db")
+    assert planned["swaps"] and planned["threads"] == 1 and not planned["parts"]
+    assert [step["intact"] for step in steps(run_plan("plan.db", [*TRAIN, "unmarked"]))] == [
+        LAYERS
+    ] * STEPS
+    assert summary()["steps_on_plan"] >= STEPS - 3
+
+
 @pytest.fixture
 def hooked_python(tmp_path):
     """A Python with this one's packages, and the .pth file that `make hook` writes."""
@@ -243,7 +264,7 @@ def compiler_env(tmp_path_factory):
     return {"TORCHINDUCTOR_CACHE_DIR": cache, "TORCHINDUCTOR_COMPILE_THREADS": "1"}
 
 
-@pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
+@pytest.mark.parametrize("mode", ["default", pytest.param("reduce-overhead", marks=thorough)])
 def test_torch_compile(mode, compiler_env, monkeypatch):
     for name, value in compiler_env.items():
         monkeypatch.setenv(name, value)

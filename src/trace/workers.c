@@ -142,9 +142,31 @@ static bool is_hidden(const ebb_parts *parts, const ebb_steps *whole) {
     return own > 2 && own > 2 * whole->steady.count;
 }
 
+/* Threads whose turns repeat as a whole, as those of a training loop and of autograd do, are one
+ * program. */
+static bool take_turns(const ebb_trace *trace, const ebb_steps *whole) {
+    size_t steady_events = 0;
+    EBB_EACH (stretch, whole->steady)
+        steady_events += stretch->end - stretch->begin;
+    if (whole->kind != EBB_STEPS_REPEATED || steady_events <= trace->events.count / 2)
+        return false;
+    ebb_stretch model = whole->steady.at[whole->model];
+    const ebb_event *first_op = NULL;
+    for (size_t i = model.begin; i < model.end; i++) {
+        const ebb_event *event = &trace->events.at[i];
+        if (event->kind != EBB_EVENT_OP)
+            continue;
+        first_op = first_op ? first_op : event;
+        if (event->thread != first_op->thread)
+            return true;
+    }
+    return false;
+}
+
 void ebb_workers_find(const ebb_trace *trace, const ebb_steps *steps, ebb_parts *parts) {
     census c = {trace, .parts = parts};
-    if (ebb_is_recording(trace->origin.source) && count_threads(&c) > 1) {
+    if (ebb_is_recording(trace->origin.source) && count_threads(&c) > 1 &&
+        !take_turns(trace, steps)) {
         find_given(&c);
         bool marked = false;
         EBB_EACH (life, c.threads)

@@ -48,7 +48,11 @@ for step in range(STEPS):
             refused = str(error)
         torch.cuda.empty_cache()
     loss.backward()
-    optimizer.step()
+    if "unmarked" in sys.argv:
+        for weight in model.parameters():
+            weight.data.sub_(weight.grad, alpha=0.1)
+    else:
+        optimizer.step()
     report = {"intact": sum(intact), "refused": refused, **torch.cuda.memory_stats()}
     report["memory_allocated"] = torch.cuda.memory_allocated()
     report["max_memory_allocated"] = torch.cuda.max_memory_allocated()

@@ -5,6 +5,7 @@ import pytest
 
 pytest.register_assert_rewrite("support", "faults")
 pytest_plugins = ["steering"]
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # tests share the cores
 
 
 @pytest.fixture(autouse=True)

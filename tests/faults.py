@@ -12,11 +12,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import BUILD, EBBTIDE
+from support import BUILD, EBBTIDE, THOROUGH
 
 PLOD = BUILD / "tests" / "programs" / "plod"
 SHIM = BUILD / "tests" / "doubles" / "libfaults.so"
-THOROUGH = bool(os.environ.get("THOROUGH"))
 GOOD = b"a good file from an earlier day"
 PATIENCE_S = 120
 NEVER = {"fault_at": 1 << 60}

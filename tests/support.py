@@ -16,6 +16,8 @@ LIBRARY = BUILD / "lib" / "libebbtide.so"
 MLP = BUILD / "examples" / "mlp"
 MISBEHAVE = BUILD / "tests" / "programs" / "misbehave"
 SHARED = ROOT.parent / "shared"
+THOROUGH = bool(os.environ.get("THOROUGH"))
+thorough = pytest.mark.skipif(not THOROUGH, reason="long; THOROUGH=1 runs it")
 
 
 def run(*command, status=0, env=None, **options):

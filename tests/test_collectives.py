@@ -1,6 +1,5 @@
 """Collectives, whose buffers must stay put while they are in flight."""
 
-import os
 import sys
 
 import pytest
@@ -8,7 +7,18 @@ import pytest
 from corners.cases import BLOCK, CORNERS, ENV, PINNED
 from cudart import cudart_env
 from doubles import DOUBLES, driver_env
-from support import BUILD, EBBTIDE, ROOT, document, ebbtide, query, refused, require_cuda, summary
+from support import (
+    BUILD,
+    EBBTIDE,
+    ROOT,
+    THOROUGH,
+    document,
+    ebbtide,
+    query,
+    refused,
+    require_cuda,
+    summary,
+)
 
 require_cuda()
 
@@ -46,7 +56,7 @@ def test_a_collective_that_the_plan_did_not_foresee():
             assert (ran["steps_on_plan"], ran["joins"]) == (4, 2)
 
 
-@pytest.mark.parametrize("way", ["fsdp", *["ddp", "fsdp2"] * bool(os.environ.get("THOROUGH"))])
+@pytest.mark.parametrize("way", ["fsdp", *["ddp", "fsdp2"] * THOROUGH])
 def test_torch_trains_over_nccl_on_plan(way):
     env = cudart_env() | {"NCCL_DOUBLE_UNWRITTEN_FLOATS": "1"}
     env["LD_PRELOAD"] += f":{DOUBLES / 'libnccl-double.so'}"

@@ -2,7 +2,6 @@
 it prints alone, and the double must find nothing unordered."""
 
 import json
-import os
 import random
 import shutil
 from dataclasses import replace
@@ -26,12 +25,11 @@ from conformance.scenarios import (
     program,
     scenarios,
 )
-from support import ROOT, document, ebbtide, require_cuda, run
+from support import ROOT, THOROUGH, document, ebbtide, require_cuda, run
 
 require_cuda()
 
 SCHEDULES = 25  # for each of the eight jobs, of which the last five use pinned memory
-THOROUGH = bool(os.environ.get("THOROUGH"))  # more jobs, and every call made to fail
 EVICTING = (114, 143, 240, 270, 296)  # models in which an op leaves the plan as it allocates
 
 

@@ -142,7 +142,8 @@ def test_two_inputs_give_their_difference():
         assert sum(row["change"] for row in info["tables"][table]) == change > 0
     assert info["tables"]["kind_changes"][0]["name"] == "activations"
     assert "went from" in ebbtide("report", "healthy.pickle", "doubled.pickle").stdout
-    assert "not 3" in refused("info", *["healthy.pickle"] * 3)
+    job = document("info", "healthy.pickle", "doubled.pickle", "healthy.pickle")
+    assert len(job["job"]["ranks"]) == 3 and job["peak_load_bytes"] == after["peak_load_bytes"]
 
 
 @pytest.mark.parametrize("command", ["info", "report"])

@@ -20,7 +20,6 @@ from faults import (
     GOOD,
     PATIENCE_S,
     PLOD,
-    THOROUGH,
     attempt,
     each,
     environment,
@@ -28,7 +27,17 @@ from faults import (
     own_place,
 )
 from profiles import Run, write
-from support import EBBTIDE, document, ebbtide, one_step, query, refused, summary, write_rows
+from support import (
+    EBBTIDE,
+    THOROUGH,
+    document,
+    ebbtide,
+    one_step,
+    query,
+    refused,
+    summary,
+    write_rows,
+)
 
 ALLOC, FREE, READ, WRITE, OP, OP_END, MARK = range(7)
 STEPS, KIB = 5, 64

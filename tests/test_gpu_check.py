@@ -17,7 +17,7 @@ from bench.gpu.part import Part
 from bench.gpu.table import ON_A_DOUBLE, Row
 from cudart import cudart_env
 from doubles import driver_env
-from support import BUILD, ROOT, document, require_cuda, run
+from support import BUILD, ROOT, document, require_cuda, run, thorough
 
 PROBES = BUILD / "bench" / "gpu" / "probes"
 require_cuda()
@@ -155,6 +155,7 @@ def test_bad_requests_are_refused_before_anything_is_written():
     assert not list(Path().iterdir())
 
 
+@thorough
 def test_the_conformance_program_is_taken_through_ebbtide():
     gpu_check("conformance")
     assert with_status("conformance", "skip") == {"the GPU and the double"}
@@ -298,6 +299,7 @@ def sysroot_without(*prefixes):
     return root
 
 
+@thorough
 def test_the_bundle_builds_the_tree_on_a_bare_machine():
     tree = Path("tree").resolve()
     shutil.copytree(ROOT, tree, ignore=shutil.ignore_patterns(".*", "build", "__pycache__"))

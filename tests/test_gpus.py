@@ -1,7 +1,6 @@
 """Several GPUs in one process, on the doubles. programs/cuda/gpus.c explains the words."""
 
 import json
-import os
 import sys
 from functools import cache
 from itertools import product
@@ -11,11 +10,21 @@ import pytest
 
 from cudart import cudart_env
 from doubles import DOUBLES, driver_env
-from support import BUILD, ROOT, document, ebbtide, query, refused, require_cuda, run, summary
+from support import (
+    BUILD,
+    ROOT,
+    THOROUGH,
+    document,
+    ebbtide,
+    query,
+    refused,
+    require_cuda,
+    run,
+    summary,
+)
 
 require_cuda()
 
-THOROUGH = bool(os.environ.get("THOROUGH"))
 GPUS = BUILD / "tests" / "programs" / "cuda" / "gpus"
 ENV = driver_env(devices=4, granularity=65536)
 PAGE = 65536

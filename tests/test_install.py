@@ -12,7 +12,7 @@ import pytest
 
 from bench.histories import like_steps
 from bench.writers import write_snapshot
-from support import BUILD, EBBTIDE, MLP, ROOT, ebbtide, run, summary
+from support import BUILD, EBBTIDE, MLP, ROOT, ebbtide, run, summary, thorough
 
 SCRIPT = ROOT / "tests" / "scripts" / "awkward.py"
 QUICKLY = {"CFLAGS": "-O0", "MAKEFLAGS": "", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
@@ -92,6 +92,7 @@ def test_make_install_gives_a_tree_that_can_be_moved():
         assert all(option in manual for option in options - {"--help", "--usage"})
 
 
+@thorough
 def test_a_wheel_from_the_sdist_with_no_toolkit():
     python = environment("python")
     run(sys.executable, "-m", "build", "--sdist", "-o", ".", sources())
@@ -106,6 +107,7 @@ def test_a_wheel_from_the_sdist_with_no_toolkit():
     check_pips(python)
 
 
+@thorough
 def test_a_git_url():
     python = environment("python")
     pip(python, "install", f"git+file://{sources()}")

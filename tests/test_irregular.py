@@ -1,13 +1,12 @@
 """Real CPU training with irregular steps. `make bench ONLY=irregular` tries each case by itself."""
 
-import os
-
 import pytest
 
 from bench.irregular import ALL_EVENTS, ALL_WAYS, Outcome, try_case
+from support import thorough
 
 
-@pytest.mark.skipif(not os.environ.get("THOROUGH"), reason="long; set THOROUGH=1")
+@thorough
 def test_steps_that_vary_stay_on_plan():
     plain, outcome = try_case(ALL_WAYS)
     assert outcome.output == plain

@@ -77,7 +77,9 @@ def test_a_report_on_threads_says_whose_times_it_gives():
     ebbtide("record", "-o", "run.db", "--", HOGWILD, "mixed")
     text = ebbtide("report", "run.db", "--budget", "4MiB", "--time-limit", "1s").stdout
     assert "4 training threads" in text
-    curve = document("report", "run.db", "--budget", "50%:100%:25%", "--time-limit", "1s", "-o", "page.html")
+    curve = document(
+        "report", "run.db", "--budget", "50%:100%:25%", "--time-limit", "1s", "-o", "page.html"
+    )
     assert all(r["footprint_bytes"] <= r["budget_bytes"] for r in curve["results"] if r["fits"])
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import random
 import sys
 import time
@@ -12,7 +11,18 @@ import pytest
 
 from doubles import driver_env
 from steering import PROGRAM, SCRIPT
-from support import BUILD, ROOT, document, ebbtide, query, refused, require_cuda, run, summary
+from support import (
+    BUILD,
+    ROOT,
+    document,
+    ebbtide,
+    query,
+    refused,
+    require_cuda,
+    run,
+    summary,
+    thorough,
+)
 
 ON_GPU = BUILD / "tests" / "programs" / "cuda" / "recorded"
 RUN = ("run", "-f", "--plan", "plan.db", "--summary", "summary.json", "--")
@@ -180,7 +190,8 @@ def wait_for(job, *names):
         time.sleep(0.02)
 
 
-@pytest.mark.parametrize("way", ["ddp", *["fsdp"] * bool(os.environ.get("THOROUGH"))])
+@pytest.mark.parametrize("way", ["ddp", "fsdp"])
+@thorough
 def test_two_ranks_are_paused_resumed_and_dumped(launch, way):
     """The ranks wait after steps 3, 6 and 11, of 13."""
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr"]

@@ -75,7 +75,16 @@ def test_the_judge_accepts_every_strategy(swap):
     for path in paths:
         plan, figures = judged(
             path,
-            ["--swap", swap, "--link", "12GB/s,10us", "--max-slowdown", "25%"],
+            [
+                "--swap",
+                swap,
+                "--link",
+                "12GB/s,10us",
+                "--max-slowdown",
+                "25%",
+                "--time-limit",
+                "1s",
+            ],
             ["--link", "12e9", "10000", "--max-slowdown", "0.25"],
         )
         assert plan["swap"] == swap and plan["swaps"], path

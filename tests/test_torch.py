@@ -5,23 +5,26 @@ import sys
 import pytest
 
 from bench.resident import run_measured
-from support import EBBTIDE, ROOT, document, ebbtide, run, summary
+from support import EBBTIDE, ROOT, document, ebbtide, run, summary, thorough
 
 AWKWARD = [sys.executable, ROOT / "tests" / "scripts" / "awkward.py"]
 RESNET = [sys.executable, ROOT / "examples" / "resnet50.py", "--model", "resnet18"]
 RESNET += ["--batch", "32", "--pixels", "96", "--steps", "4"]
 GPT2 = [sys.executable, ROOT / "examples" / "gpt2.py", "--layers", "4", "--width", "256"]
 GPT2 += ["--vocabulary", "2000", "--batch", "4", "--steps", "4"]
+HALF = ("--budget", "50%", "--time-limit", "2s")
 RUN = ("run", "--plan", "plan.db", "--summary", "summary.json", "--force", "--")
 
 
 def plan_for(command):
     """What the script prints when recorded, and the budget."""
     output = ebbtide("record", "-o", "run.db", "--", *command).stdout
-    return output, document("plan", "run.db", "--budget", "50%", "-o", "plan.db")["budget_bytes"]
+    return output, document("plan", "run.db", *HALF, "-o", "plan.db")["budget_bytes"]
 
 
-@pytest.mark.parametrize("command", [RESNET, GPT2], ids=["resnet18", "gpt2"])
+@pytest.mark.parametrize(
+    "command", [RESNET, pytest.param(GPT2, marks=thorough)], ids=["resnet18", "gpt2"]
+)
 def test_half_the_memory_and_the_same_losses(command):
     plain = run_measured(command)
     recorded, budget = plan_for(command)
@@ -37,13 +40,18 @@ def test_half_the_memory_and_the_same_losses(command):
 def steady_plan(tmp_path_factory):
     path = tmp_path_factory.mktemp("steady")
     ebbtide("record", "-o", path / "run.db", "--", *AWKWARD, "steady")
-    ebbtide("plan", path / "run.db", "--budget", "50%", "-o", path / "plan.db")
+    ebbtide("plan", path / "run.db", *HALF, "-o", path / "plan.db")
     return path / "plan.db"
 
 
 @pytest.mark.parametrize(
     ("case", "least_on_plan"),
-    [("short", 5), ("evaluate", 6), ("hidden", 7), ("workers", 0), ("quiet", 7)],
+    [
+        ("short", 5),
+        ("evaluate", 6),
+        ("hidden", 7),
+        *(pytest.param(*rare, marks=thorough) for rare in [("workers", 0), ("quiet", 7)]),
+    ],
 )
 def test_what_the_recording_never_showed(steady_plan, case, least_on_plan):
     planned = ebbtide(*RUN[:2], steady_plan, *RUN[3:], *AWKWARD, case)
@@ -64,6 +72,7 @@ def test_the_variable_alone_applies_a_plan(steady_plan):
     assert "7 steps on plan, 1 off" in done.stderr
 
 
+@thorough
 def test_a_plan_for_another_model(steady_plan):
     done = ebbtide("run", "--plan", steady_plan, "--", *GPT2)
     assert done.stdout == run(*GPT2).stdout

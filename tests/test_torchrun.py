@@ -1,16 +1,14 @@
 """Real data-parallel training: two ranks under torchrun, with gloo on the loopback interface."""
 
-import os
 import socket
 import sys
 from pathlib import Path
 
 import pytest
 
-from support import BUILD, ROOT, document, ebbtide, run, summary
+from support import BUILD, ROOT, THOROUGH, document, ebbtide, run, summary, thorough
 
-THOROUGH = bool(os.environ.get("THOROUGH"))
-WAYS = ["ddp", "fsdp", *["manual"] * THOROUGH]
+WAYS = ["ddp", *(pytest.param(way, marks=thorough) for way in ("fsdp", "manual"))]
 ENV = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
 STEPS = 8
 
@@ -54,7 +52,7 @@ def test_one_command_records_one_plans_and_one_runs(way):
             assert rank["steps_on_plan"] and rank["peak_bytes"] <= planned["budget_bytes"]
 
 
-@pytest.mark.skipif(not THOROUGH, reason="test_ranks.py kills a quicker job")
+@thorough
 @pytest.mark.parametrize(("way", "name"), [("ddp", "run.%r.db"), ("fsdp", "run.db")])
 def test_a_killed_rank_leaves_every_trace_readable(way, name):
     ebbtide("record", "-o", name, "--", *torchrun(way, "kill=1"), env=ENV, status=1)

@@ -49,7 +49,15 @@ def build(file, source):
     toolkit = os.environ.get("CUDA_HOME", "/usr/local/cuda")
     headers = run(ROOT / "scripts" / "cuda-headers", toolkit, cwd=ROOT).stdout.split()
     flags = [f"-I{ROOT / path}" for path in ("src", "include", *headers)]
-    flags += ["-w", "-D_GNU_SOURCE", "-fPIC", "-fvisibility=hidden", "-shared", "-pthread", "-zdefs"]
+    flags += [
+        "-w",
+        "-D_GNU_SOURCE",
+        "-fPIC",
+        "-fvisibility=hidden",
+        "-shared",
+        "-pthread",
+        "-zdefs",
+    ]
     run(os.environ.get("CC", "cc"), *flags, file, *objects, "-ldl", "-o", "lib/libebbtide.so")
     return Path(shutil.copy(EBBTIDE, "bin")).resolve()
 

@@ -1,13 +1,16 @@
 #include "plan/plan.h"
 
+static void free_lists(ebb_plan *part) {
+    free(part->swaps.at);
+    free(part->places.at);
+    free(part->extents.at);
+}
+
 void ebb_plan_free(ebb_plan *plan) {
-    for (ebb_plan *part = plan, *next; part; part = next) {
+    free_lists(plan);
+    for (ebb_plan *part = plan->next, *next; part; part = next) {
         next = part->next;
-        free(part->swaps.at);
-        free(part->places.at);
-        free(part->extents.at);
-        if (part == plan)
-            continue;
+        free_lists(part);
         ebb_cycle_free((ebb_cycle *)part->cycle);
         free((ebb_cycle *)part->cycle);
         free(part);

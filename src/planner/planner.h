@@ -36,6 +36,7 @@ typedef struct {
     ebb_link link;
     const char *swap, *place; /* NULL for all; or for the search, if only the winner is wanted */
     bool winner_only;         /* leaves out baselines and whatever cannot win */
+    int64_t work_ns;          /* if not 0, sizes the search in place of the time limit */
 } ebb_request;
 
 typedef struct {

@@ -183,9 +183,10 @@ static void add_swapping(planner *p, size_t open_goals) {
     ebb_progress_begin("choosing swaps");
     int64_t now_ns = ebb_now_ns();
     p->search = no_trials(p, now_ns + (p->deadline_ns - now_ns) / 4 * 3, false);
+    int64_t work_ns = request->work_ns ? request->work_ns : request->time_limit_ns;
     bool met = !searches || !open_goals ||
                ebb_pursue(&(ebb_pursuit){request->link, best_placer(p), &p->bounds, p->goals,
-                                         open_goals, request->time_limit_ns},
+                                         open_goals, work_ns},
                           &p->search);
     now_ns = ebb_now_ns();
     ebb_choice_make(&p->choice, &p->study->cycle, &request->link,

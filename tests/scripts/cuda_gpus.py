@@ -1,7 +1,7 @@
 """Three jobs in one process, on two GPUs each, while a seventh is never used. Prints JSON.
 
-Kernels compute nothing on the doubles, so each layer keeps random bytes from the forward pass to the
-backward pass, and counts those that come back unchanged.
+Kernels compute nothing on the doubles, so each layer keeps random bytes from the forward pass to
+the backward pass, and counts those that come back unchanged.
 """
 
 import json

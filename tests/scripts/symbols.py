@@ -7,6 +7,8 @@ import os
 import sys
 from pathlib import Path
 
+import numpy
+
 libc = c.CDLL(None)
 
 
@@ -72,9 +74,11 @@ def held_by(path):
     words, previous = set(), ""
     for (start, end), mode, file in rows:
         if "w" in mode and os.path.realpath(path) == (file or previous):
-            words |= set(memoryview(c.string_at(start, end - start)).cast("Q"))
+            data = numpy.frombuffer(c.string_at(start, end - start), numpy.uint64)
+            for low, high in code:
+                words.update(data[(data >= low) & (data < high)].tolist())
         previous = file
-    return [place(word) for word in words if any(start <= word < end for start, end in code)]
+    return [place(word) for word in words]
 
 
 def clients():

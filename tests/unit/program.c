@@ -154,6 +154,7 @@ ebb_request request_at(const uint64_t *budget_bytes, const char *swap, bool winn
                          INFINITY,
                          UINT64_MAX,
                          .time_limit_ns = INT64_C(1000000000000),
+                         .work_ns = 200000000,
                          .link = {{1000000000, 900000000}, {800000000, 700000000}, 10000},
                          .swap = swap,
                          .winner_only = winner_only};

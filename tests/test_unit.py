@@ -1,0 +1,15 @@
+"""The C suites of tests/unit, a group at a time, so that they share the cores with the rest."""
+
+import re
+
+import pytest
+
+from support import BUILD, ROOT, run
+
+GROUPS = re.findall(r'\{"(\w+)", add_', (ROOT / "tests" / "unit" / "main.c").read_text())
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_group(group):
+    done = run("sh", "-c", '"$0" >&2', BUILD / "tests" / "unit", env={"CK_RUN_CASE": group})
+    assert re.search(r"100%: Checks: [1-9]", done.stderr)

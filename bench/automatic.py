@@ -62,7 +62,8 @@ def measure_large() -> bool:
         "  plain, far above it", f"{plain.peak_bytes // MIB} MiB", plain.peak_bytes > 1.5 * LIMIT
     )
     for label, measured in (("record --budget", recorded), ("run --budget", ours)):
-        figure = f"{measured.peak_bytes // MIB} MiB, {measured.seconds / plain.seconds:.2f} times as long"
+        slowdown = measured.seconds / plain.seconds
+        figure = f"{measured.peak_bytes // MIB} MiB, {slowdown:.2f} times as long"
         met &= check(f"  {label}, within it", figure, measured.peak_bytes <= LIMIT)
     same = plain.output == recorded.output == ours.output
     met &= check("  the same losses", f"{plain.output.count('loss')} compared", same)

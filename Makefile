@@ -45,8 +45,8 @@ need-build:
 	@scripts/need build
 
 # One after another, since apt-get takes a lock.
-need-test: need-build
 need-python: need-build
+need-test: need-python
 need-lint: need-test
 need-test need-python need-lint:
 	@flock scripts scripts/need $(@:need-%=%)

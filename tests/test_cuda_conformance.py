@@ -248,7 +248,9 @@ def test_failing_driver_calls_while_recording():
         assert_clear_or_safe(outcome)
 
 
-@pytest.mark.parametrize(("deviations", "steps"), [("", 10_000), ("--deviate early,late", 2_000)])
+@pytest.mark.parametrize(
+    ("deviations", "steps"), [("", 10_000 if THOROUGH else 2_000), ("--deviate early,late", 2_000)]
+)
 def test_what_we_hold_stays_flat(tmp_path, deviations, steps):
     words = "framework --streams 2 --layers 2 --seed 2"
     job = prepare(words, tmp_path, budget="95%")

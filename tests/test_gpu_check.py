@@ -175,6 +175,7 @@ def test_a_wrong_checksum_fails():
 
 # The other parts start torch some 25 times, so they are for when they have changed.
 @pytest.mark.parametrize("part", os.environ.get("GPU_CHECK_PARTS", "vit").split())
+@thorough
 def test_a_part_that_trains_passes_only_what_a_double_can_show(part):
     gpu_check(part, env=cudart_env())
     passed, skipped = with_status(part, "pass"), with_status(part, "skip")

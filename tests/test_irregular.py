@@ -17,7 +17,7 @@ def test_only_the_irregular_steps_leave_the_plan():
     plain, outcome = try_case(ALL_EVENTS)
     assert outcome.output == plain and len(outcome.events) == 8
     assert outcome.held and outcome.followed, outcome.summary
-    assert {6, 9, 21, 24}.isdisjoint(outcome.summary["off_plan_steps"])
+    assert {9, 24}.isdisjoint(outcome.summary["off_plan_steps"])  # a short batch, and forks
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from support import BUILD, ROOT, document, ebbtide, query, refused, run, shared, summary
+from support import BUILD, ROOT, document, ebbtide, query, refused, run, shared, summary, thorough
 
 HOGWILD = BUILD / "tests" / "programs" / "hogwild"
 SHAPES = BUILD / "tests" / "programs" / "shapes"
@@ -65,6 +65,7 @@ def test_threads_that_do_otherwise_than_recorded_get_the_same_results(how):
     assert run_planned(HOGWILD, how)["peak_bytes"] <= plan["footprint_bytes"]
 
 
+@thorough
 def test_pytorch_threads_on_shared_parameters():
     script = [sys.executable, ROOT / "tests" / "scripts" / "side_by_side.py"]
     plan = plan_for(*script, budget="32MiB")

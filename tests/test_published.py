@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import document, ebbtide, run, shared
+from support import THOROUGH, document, ebbtide, run, shared
 
 SELECTORS = ["doa", "aoa", "wdoa", "swdoa", "vote", "bayes", "search"]
 
@@ -68,7 +68,7 @@ def judged(path, options, judge_options=()):
     return json.loads(Path("plan.json").read_text()), json.loads(verdict.stdout)
 
 
-@pytest.mark.parametrize("swap", SELECTORS)
+@pytest.mark.parametrize("swap", SELECTORS if THOROUGH else ["aoa", "search"])
 def test_the_judge_accepts_every_strategy(swap):
     paths = sorted(shared("data/access").glob("*.csv.gz"))
     assert len(paths) >= 9

@@ -47,10 +47,11 @@ def steady_plan(tmp_path_factory):
 @pytest.mark.parametrize(
     ("case", "least_on_plan"),
     [
-        ("short", 5),
         ("evaluate", 6),
         ("hidden", 7),
-        *(pytest.param(*rare, marks=thorough) for rare in [("workers", 0), ("quiet", 7)]),
+        pytest.param("short", 5, marks=thorough),
+        pytest.param("workers", 0, marks=thorough),
+        pytest.param("quiet", 7, marks=thorough),
     ],
 )
 def test_what_the_recording_never_showed(steady_plan, case, least_on_plan):
@@ -60,6 +61,7 @@ def test_what_the_recording_never_showed(steady_plan, case, least_on_plan):
     assert summary()["peak_bytes"] <= summary()["predicted_bytes"]
 
 
+@thorough
 def test_loader_workers_are_recorded_and_run_on_plan():
     recorded, _ = plan_for([*AWKWARD, "workers"])
     assert ebbtide(*RUN, *AWKWARD, "workers").stdout == recorded

@@ -320,13 +320,14 @@ START_TEST(failing_device_calls_change_no_byte) {
 END_TEST
 
 void add_runtime_tests(TCase *tests) {
-    tcase_add_loop_test(tests, every_steady_step_is_on_plan_and_within_the_footprint, 0, 45);
+    int seeds = getenv("THOROUGH") ? 45 : 18;
+    tcase_add_loop_test(tests, every_steady_step_is_on_plan_and_within_the_footprint, 0, seeds);
     tcase_add_loop_test(tests, some_plans_stitch_blocks_that_are_never_swapped, 0, KINDS);
     tcase_add_loop_test(tests, steps_are_recognised_without_marks, 0, 15);
     tcase_add_loop_test(tests, a_short_batch_stays_on_plan, 0, 9);
     tcase_add_loop_test(tests, logging_that_was_recorded_need_not_come, 0, 9);
     tcase_add_loop_test(tests, large_ops_on_transient_blocks_need_not_come, 0, 9);
-    tcase_add_loop_test(tests, surprises_change_no_byte, 0, getenv("THOROUGH") ? 90 : 36);
+    tcase_add_loop_test(tests, surprises_change_no_byte, 0, 2 * seeds);
     tcase_add_loop_test(tests, erratic_programs_keep_their_bytes_under_the_smallest_plan, 0, 40);
     tcase_add_loop_test(tests, the_plan_is_joined_again_after_other_work, 0, 15);
     tcase_add_loop_test(tests, a_long_spell_of_other_work_delays_no_join, 0, 3);

@@ -1,6 +1,6 @@
 /* Training on several GPUs of the driver double, which prints a checksum for each. The first
  * argument says who drives them:
- *   threads    a thread each; the third starts late and the fourth never, and both mark steps meanwhile
+ *   threads    a thread each; the third starts late and the fourth never, though both mark steps
  *   director   a thread each for two, and the main thread marks their steps
  *   together   one thread takes two through each layer, and marks once
  *   apart      one thread makes a step on each in turn, and marks after each

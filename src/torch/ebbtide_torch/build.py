@@ -8,6 +8,7 @@ import grp
 import hashlib
 import os
 import pwd
+import re
 import shlex
 import stat
 import subprocess
@@ -120,6 +121,13 @@ def cached(title: str, sources: list[str], options: Callable[[], list[str]] = li
     return built
 
 
+def allocator_methods() -> list[str]:
+    """The virtual functions of this torch's CUDA allocator."""
+    headers = ("cuda/CUDACachingAllocator.h", "core/Allocator.h")
+    text = "".join((TORCH / "include" / "c10" / header).read_text() for header in headers)
+    return re.findall(r"^ +virtual [^(~]*?(\w+)\(", text, re.MULTILINE)
+
+
 def cuda_options() -> list[str]:
     """The wheels' headers come first, since they match torch. Only Triton's copy has crt/."""
     site, major = TORCH.parent, str(torch.version.cuda).split(".")[0]
@@ -137,7 +145,8 @@ def cuda_options() -> list[str]:
                 f"CUDA's {header} is neither in torch's wheels nor in {toolkit}; "
                 "install triton, or set CUDA_HOME"
             )
-    return [*(f"-I{place}" for place in places if place.is_dir()), "-lc10_cuda"]
+    features = [f"-DHAS_{name}" for name in allocator_methods()]
+    return [*(f"-I{place}" for place in places if place.is_dir()), *features, "-lc10_cuda"]
 
 
 def adapter() -> Path:

@@ -14,6 +14,11 @@ using c10::MempoolId_t;
 struct Forwarder : caching::CUDAAllocator {
     caching::CUDAAllocator *const native = caching::get();
 
+    // Whether torch's allocator knows nothing of a block.
+    virtual bool is_ours(const void * /*address*/) const {
+        return false;
+    }
+
     c10::DataPtr allocate(size_t size_bytes) override {
         return native->allocate(size_bytes);
     }
@@ -162,6 +167,63 @@ struct Forwarder : caching::CUDAAllocator {
                             size_t size_bytes, cudaStream_t stream, bool as_peers) override {
         return native->memcpyAsync(to, to_device, from, from_device, size_bytes, stream, as_peers);
     }
+
+    // These came after torch 2.11. build.py defines HAS_name for each that the headers declare.
+#ifdef HAS_attachOomRejectionObserver
+    void attachOomRejectionObserver(caching::OomRejectionObserver observer) override {
+        native->attachOomRejectionObserver(std::move(observer));
+    }
+#endif
+#ifdef HAS_markCaptureBegin
+    void markCaptureBegin(DeviceIndex device) override {
+        native->markCaptureBegin(device);
+    }
+    void markCaptureEnd(DeviceIndex device) override {
+        native->markCaptureEnd(device);
+    }
+#endif
+#ifdef HAS_isCaptureContext
+    bool isCaptureContext(DeviceIndex device) override {
+        return native->isCaptureContext(device);
+    }
+#endif
+#ifdef HAS_supportsUserMetadata
+    bool supportsUserMetadata() override {
+        return native->supportsUserMetadata();
+    }
+#endif
+#ifdef HAS_getContextForPointer
+    std::shared_ptr<c10::GatheredContext> getContextForPointer(const void *block) override {
+        return is_ours(block) ? nullptr : native->getContextForPointer(block);
+    }
+#endif
+#ifdef HAS_annotateMemory
+    void annotateMemory(const void *block, const std::string &metadata) override {
+        if (!is_ours(block))
+            native->annotateMemory(block, metadata);
+    }
+#endif
+#ifdef HAS_allocation_stream_info
+    std::optional<c10::AllocationStreamInfo>
+    allocation_stream_info(const void *block) const override {
+        return is_ours(block) ? std::nullopt : native->allocation_stream_info(block);
+    }
+#endif
+#ifdef HAS_allocateWithAddress
+    c10::DataPtr allocateWithAddress(size_t size_bytes, void *address) override {
+        return native->allocateWithAddress(size_bytes, address);
+    }
+#endif
+#ifdef HAS_restoreExpandableSegment
+    void restoreExpandableSegment(DeviceIndex device, cudaStream_t stream, MempoolId_t pool,
+                                  bool small, size_t address, size_t reserved_bytes,
+                                  size_t segment_bytes,
+                                  caching::Expandable_Segments_Handle_Type handles,
+                                  const std::vector<std::pair<size_t, size_t>> &mapped) override {
+        native->restoreExpandableSegment(device, stream, pool, small, address, reserved_bytes,
+                                         segment_bytes, handles, mapped);
+    }
+#endif
 };
 
 } // namespace ebbtide

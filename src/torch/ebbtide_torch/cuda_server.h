@@ -48,7 +48,7 @@ class Server final : public Forwarder {
         (void)data.compare_exchange_deleter(native_deleter, &release);
     }
 
-    static bool is_ours(const void *address) {
+    bool is_ours(const void *address) const override {
         return ebb_cuda_find(address, nullptr) != 0;
     }
 
@@ -317,6 +317,15 @@ class Server final : public Forwarder {
         settle();
         return delta;
     }
+
+#ifdef HAS_allocateWithAddress
+    c10::DataPtr allocateWithAddress(size_t size_bytes, void *address) override {
+        c10::DataPtr data = native->allocateWithAddress(size_bytes, address);
+        adopt(data);
+        settle();
+        return data;
+    }
+#endif
 
     void *getBaseAllocation(void *address, size_t *size_bytes) override {
         void *block = nullptr;

@@ -58,7 +58,8 @@ void ebb_activity_listen(void) {
 }
 
 void ebb_activity_note_started(void) {
-    known_take = watched_take = ebb_take_number();
+    known_take = ebb_take_number();
+    watched_take = known_take;
 }
 
 /* A take begins while other threads are in the driver, and their work may be reported when their

@@ -81,6 +81,7 @@ bool ebb_gpu_is_capturing(ebb_gpu *g, CUstream stream) {
 void ebb_capture_block(ebb_gpu *g, ebb_gpu_block *block) {
     if (!block->captured)
         EBB_PUSH(g->captured, (uint32_t)(block - g->blocks.at));
-    block->captured = g->graphed = true;
+    block->captured = true;
+    g->graphed = true;
     ebb_block_keep(g, block, EBB_HOLD_GRAPH);
 }

@@ -5,8 +5,8 @@
 
 #include "cuda/gpu.h"
 
-/* The program has let a device use an owner's memory. These three take the locks. */
-CUresult ebb_peers_grant(ebb_gpu *owner, CUdevice peer);
+/* The program has let a device use this GPU's memory. These three take the locks. */
+CUresult ebb_peers_grant(ebb_gpu *g, CUdevice peer);
 
 /* Which GPU's memory a pool holds cannot be asked, so the grant is for all that it can reach. */
 CUresult ebb_peers_grant_all(CUdevice peer);
@@ -23,7 +23,7 @@ static inline bool ebb_peers_allow(const ebb_gpu *owner, CUdevice device) {
 /* Opens the runtime's pages to all that have been granted them. */
 bool ebb_peers_admit(ebb_gpu *owner);
 
-/* A guest uses a block on this entry of owner->order. Follow with ebb_op_gather. */
-void ebb_peers_use(ebb_gpu *owner, ebb_gpu_block *block, uint32_t stream);
+/* A guest uses a block on this entry of g->order. Follow with ebb_op_gather. */
+void ebb_peers_use(ebb_gpu *g, ebb_gpu_block *block, uint32_t stream);
 
 #endif

@@ -1,5 +1,6 @@
 #include "formats/pickle.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -232,6 +233,7 @@ static ebb_value set_items(machine *m, ebb_value dict, ebb_items items) {
     ebb_container *held = &pickle->containers.at[dict >> TYPE_BITS];
     ebb_value by_key[EBB_PICKLE_KEYS], packed[EBB_PICKLE_KEYS];
     uint32_t shape = held->shape, count = 0;
+    assert(m->key_count <= EBB_PICKLE_KEYS);
     for (uint32_t rest = shape; rest; rest &= rest - 1)
         by_key[__builtin_ctz(rest)] = pickle->values.at[held->first + count++];
     for (size_t i = 0; i < items.count; i += 2) {

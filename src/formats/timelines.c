@@ -63,7 +63,7 @@ uint32_t ebb_timeline_name(ebb_timelines *t, ebb_timeline *line, uint64_t hash) 
 }
 
 static bool find_live(const ebb_timeline *line, uint64_t address, ebb_pair *found) {
-    return ebb_tree_floor(&line->live, (ebb_pair){address, UINT64_MAX}, found) &&
+    return line->blocks.at && ebb_tree_floor(&line->live, (ebb_pair){address, UINT64_MAX}, found) &&
            address - found->first < line->blocks.at[found->second].size_bytes;
 }
 

@@ -1,6 +1,8 @@
 /* The tables that say where a trace's memory went. */
 #include "report/profile.h"
 
+#include <assert.h>
+
 enum { STEP_ROWS = 100 };
 
 #define NUMBER EBB_NUMBER_CELL
@@ -85,6 +87,7 @@ static void add_sites(const ebb_profile *p, ebb_sheet *sheet, bool kept) {
             named |= block->site != EBB_NONE;
         }
     ebb_keep_top(&sites, named ? EBB_SHEET_ROWS : 0);
+    assert(names.starts.at || !sites.rows.count);
     EBB_EACH (row, sites.rows)
         EBB_ROW(sheet, NUMBER(row->total),
                 ebb_share_cell((double)row->total, (double)sites.all.total), NUMBER(row->count),

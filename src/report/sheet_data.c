@@ -2,6 +2,7 @@
 
 #include "formats/table.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -15,6 +16,7 @@ static ebb_text number_text(int64_t number, ebb_cell_type type) {
 }
 
 void ebb_sheet_csv(const ebb_sheet *sheet, FILE *file) {
+    assert(sheet->width);
     for (size_t i = 0; i < sheet->width; i++)
         fprintf(file, "%s%c", sheet->columns[i].key, i + 1 < sheet->width ? ',' : '\n');
     for (size_t i = 0; i < sheet->cells.count; i++) {

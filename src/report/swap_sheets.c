@@ -2,12 +2,14 @@
 #include "report/report.h"
 #include "sim/replay.h"
 
+#include <assert.h>
 #include <math.h>
 
 #define NUMBER EBB_NUMBER_CELL
 #define TEXT EBB_TEXT_CELL
 
 static char *op_name(const ebb_cycle *cycle, uint32_t op) {
+    assert(cycle->ops.count);
     return ebb_demangled(ebb_name(&cycle->names, cycle->ops.at[op % cycle->ops.count].name));
 }
 

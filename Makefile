@@ -42,7 +42,7 @@ help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 12
 
 need-build:
-	@scripts/need build
+	@flock scripts scripts/need build
 
 # One after another, since apt-get takes a lock.
 need-python: need-build
@@ -126,10 +126,12 @@ sanitize: ## Run the C tests under AddressSanitizer and UBSan
 	    CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
 
 tsan: venv ## Run the tests of threads under ThreadSanitizer
+	@scripts/venv pytest pytest-xdist
 	@$(MAKE) --no-print-directory threaded BUILD=$(BUILD)/tsan CFLAGS='-O1 -g -fsanitize=thread'
 
 threaded: all $(CLIENTS)
-	TSAN_OPTIONS=halt_on_error=1 $(VENV)/python -m pytest -q -m threads
+	TSAN_OPTIONS=halt_on_error=1 $(VENV)/python -m pytest -q -m threads -n $(CORES) \
+	    $$(grep -l mark.threads tests/test_*.py)
 
 C_FILES = $(shell find src include tests bench examples -name '*.[ch]' -o -name '*.cpp')
 

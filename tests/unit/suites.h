@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 
+#include <assert.h>
 #include <check.h>
 
 void add_base_tests(TCase *tests);
@@ -23,6 +24,7 @@ void add_index_tests(TCase *tests);
 
 /* In [0, count). Property tests seed the state with their loop index. */
 static inline uint32_t below(uint64_t *random, uint64_t count) {
+    assert(count);
     return (uint32_t)(ebb_random(random) % count);
 }
 

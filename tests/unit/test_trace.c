@@ -63,7 +63,7 @@ START_TEST(steps_that_differ_in_size_are_one_shape) {
     sketch("w1 a2 (wa) b2 (ab) -a |",
            "a3 (wa) b9 (ab) -a | a7 (wa) b4 (ab) -a | a2 (wa) b3 (ab) -a | a5 (wa) b5 (ab) -a |",
            1 + _i, &s);
-    ck_assert_uint_eq(s.steps.steady.count, 4 * (1 + _i));
+    ck_assert_uint_eq(s.steps.steady.count, 4 * (size_t)(1 + _i));
     ck_assert(!s.steps.irregular);
     ck_assert_uint_eq(s.cycle.marks.count, 1);
     ck_assert_uint_eq(s.cycle.blocks.count, 3);

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CACHESTAT = 451  # the same on every architecture; Linux 6.5 and later
+KCMP, KCMP_VM = 312 if os.uname().machine == "x86_64" else 272, 1
 LIBC = ctypes.CDLL(None)
 
 
@@ -31,11 +32,13 @@ class Measured:
 
 
 def family(pid: int) -> Iterator[Path]:
+    """Without any child that is still being spawned, and so shares its parent's memory."""
     process = Path(f"/proc/{pid}")
     yield process
     for children in process.glob("task/*/children"):
         for child in children.read_text().split():
-            yield from family(int(child))
+            if LIBC.syscall(KCMP, pid, int(child), KCMP_VM, 0, 0) != 0:
+                yield from family(int(child))
 
 
 def cached_bytes(path: Path) -> int | None:

@@ -13,6 +13,10 @@ WORKERS, STEPS = 4, 12
 WORKER_BYTES = 12 * (128 << 10)
 
 
+def sanitized(how):
+    return pytest.param(how, marks=pytest.mark.threads)
+
+
 def shapes(path):
     return document("info", path)["tables"]["shapes"]
 
@@ -28,8 +32,9 @@ def run_planned(*command):
     return summary()
 
 
-@pytest.mark.threads
-@pytest.mark.parametrize("how", ["", "late idle", "handing", "unmarked", "unmarked late"])
+@pytest.mark.parametrize(
+    "how", [*map(sanitized, ["", "handing", "unmarked late"]), "late idle", "unmarked"]
+)
 def test_each_thread_follows_the_plan_by_itself(how):
     plan = plan_for(HOGWILD, *how.split())
     assert plan["threads"] == WORKERS and plan["swaps"] and plan["parts"] == []
@@ -58,8 +63,7 @@ def test_a_thread_that_has_ended_leaves_its_memory_to_the_next():
     assert ran["peak_bytes"] <= plan["footprint_bytes"]
 
 
-@pytest.mark.threads
-@pytest.mark.parametrize("how", ["handing", "mixed", "unmarked"])
+@pytest.mark.parametrize("how", [sanitized("handing"), "mixed", "unmarked"])
 def test_threads_that_do_otherwise_than_recorded_get_the_same_results(how):
     plan = plan_for(HOGWILD)
     assert run_planned(HOGWILD, how)["peak_bytes"] <= plan["footprint_bytes"]

@@ -9,6 +9,8 @@ from support import document, ebbtide, query, refused, require_cuda, run, summar
 
 require_cuda()
 
+TEXTURED = {"SURPRISE": "texture"}
+
 
 def under(plan, name, **env):
     options = ("--plan", plan, "--summary", "summary.json", "--force")
@@ -27,8 +29,9 @@ def test_the_planned_corners_swap_on_plan(name):
     assert summary()["moved_bytes"] - summary()["paged_bytes"] >= 5 * 2 * BLOCK
 
 
-def test_a_block_given_to_an_unknown_kernel_is_swapped_no_more():
-    under(planned("rotation", Path()), "rotation", SURPRISE="1")
+@pytest.mark.parametrize("taker", ["kernel", "texture", "pitched texture", "reference", "pitched reference"])
+def test_a_block_whose_address_is_given_away_is_swapped_no_more(taker):
+    under(planned("rotation", Path()), "rotation", SURPRISE=taker)
     assert summary()["steps_on_plan"] >= 1
     assert summary()["joins"] >= 2
 
@@ -36,6 +39,12 @@ def test_a_block_given_to_an_unknown_kernel_is_swapped_no_more():
 def plan_for(name, *options, env=ENV):
     ebbtide("record", "-o", "run.db", "--", CORNERS, name, env=env)
     return document("plan", "run.db", "-o", "plan.db", *options)
+
+
+def test_a_block_under_a_texture_is_planned_to_stay():
+    planned_swaps = plan_for("rotation", "--budget", int(2.5 * BLOCK), env=ENV | TEXTURED)["swaps"]
+    under("plan.db", "rotation", **TEXTURED)
+    assert planned_swaps and summary()["joins"] == 1
 
 
 @pytest.mark.parametrize("surprise", ["stored", "blind", "no preload"])

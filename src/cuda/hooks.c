@@ -7,6 +7,7 @@
 #include "cuda/memory.h"
 #include "cuda/peers.h"
 #include "cuda/work.h"
+#include "ebbtide/cuda.h"
 
 enum { PITCH_BYTES = 512 };
 
@@ -199,6 +200,21 @@ CUresult ebb_on_export(const ebb_hook *hook, ebb_word *a) {
 
 CUresult ebb_on_describe(const ebb_hook *hook, ebb_word *a) {
     ebb_memory_describe(a[__builtin_ctz(hook->addresses)]);
+    return ebb_forward(hook, a);
+}
+
+/* A kernel that reads a texture is given no address, so no scan finds the block under it. */
+CUresult ebb_on_texture_object(const ebb_hook *hook, ebb_word *a) {
+    const CUDA_RESOURCE_DESC *resource = (const CUDA_RESOURCE_DESC *)a[1];
+    if (resource && resource->resType == CU_RESOURCE_TYPE_LINEAR)
+        ebb_cuda_keep((const void *)(uintptr_t)resource->res.linear.devPtr);
+    if (resource && resource->resType == CU_RESOURCE_TYPE_PITCH2D)
+        ebb_cuda_keep((const void *)(uintptr_t)resource->res.pitch2D.devPtr);
+    return ebb_forward(hook, a);
+}
+
+CUresult ebb_on_texture_reference(const ebb_hook *hook, ebb_word *a) {
+    ebb_cuda_keep((const void *)a[2]);
     return ebb_forward(hook, a);
 }
 

@@ -112,18 +112,37 @@ static void forked(void) {
     use("use", evicted, 1);
 }
 
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations" /* texture references */
+
+/* Outside any op, so that later kernels could reach the block with no sign in their arguments. */
+static void give_address_away(CUdeviceptr block, uint32_t value, const char *how) {
+    CUDA_RESOURCE_DESC flat = {CU_RESOURCE_TYPE_LINEAR, .res.linear.devPtr = block};
+    CUDA_RESOURCE_DESC pitched = {CU_RESOURCE_TYPE_PITCH2D, .res.pitch2D.devPtr = block};
+    CUtexObject texture;
+    if (strcmp(how, "reference") == 0)
+        OK(cuTexRefSetAddress(NULL, NULL, block, BLOCK_BYTES));
+    else if (strcmp(how, "pitched reference") == 0)
+        OK(cuTexRefSetAddress2D(NULL, &(CUDA_ARRAY_DESCRIPTOR){0}, block, PAGE_BYTES));
+    else if (strstr(how, "texture"))
+        OK(cuTexObjectCreate(&texture, strstr(how, "pitched") ? &pitched : &flat,
+                             &(CUDA_TEXTURE_DESC){0}, NULL));
+    else
+        check(block, value, NULL);
+}
+
 /* With room for few, one leaves and the next arrives on its pages between the same two ops. */
 static void rotation(void) {
     static const char *const names[WEIGHTS] = {"first", "second", "third", "fourth"};
+    const char *surprise = getenv("SURPRISE");
     CUdeviceptr weights[WEIGHTS];
     for (uint32_t i = 0; i < WEIGHTS; i++)
         weights[i] = make(i);
     for (int step = 0; step < STEPS; step++) {
         for (uint32_t i = 0; i < WEIGHTS; i++) {
             use(names[i], weights[i], i);
-            if (getenv("SURPRISE") && step == 2 && i == 2)
-                check(weights[2], 2, NULL); /* outside any op: it could store the pointer */
-            if (getenv("SURPRISE") && step > 2)
+            if (surprise && step == 2 && i == 2)
+                give_address_away(weights[2], 2, surprise);
+            if (surprise && step > 2)
                 check_hidden(weights[2], 2, NULL);
         }
         ebb_step();

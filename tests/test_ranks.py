@@ -144,6 +144,14 @@ def test_tasks_that_each_have_a_command():
     assert len(files()) == 5
 
 
+def test_import_reads_only_the_chosen_ranks_of_a_spool():
+    keep = ("sh", "-c", '"$@" && cp -r "$EBBTIDE_SPOOL" kept.spool', "sh")
+    ebbtide("record", "--", *keep, *job("8", "8 512")[1:])
+    ebbtide("import", "kept.spool", "-o", "all.db")
+    ebbtide("import", "kept.spool", "--ranks", "0", "-o", "first.db")
+    assert ranks_in("all.db") == [0, 1] and ranks_in("first.db") == [0]
+
+
 def test_a_task_never_discards_the_spool_of_another():
     Path("run.db.spool").mkdir()
     among = {name: str(value) for name, value in srun(1, 2).items()}

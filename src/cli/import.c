@@ -5,7 +5,7 @@
 #include <string.h>
 
 static ebb_status import(const ebb_analysis *options, const ebb_output *out, ebb_error *err) {
-    bool picked = options->pick.pid || options->pick.memory != EBB_PICK_ANY;
+    bool picked = options->pick.pid || options->pick.ranks || options->pick.memory != EBB_PICK_ANY;
     if (options->input_count == 1 && ebb_is_directory(*options->inputs) &&
         !picked) { /* keeps every timeline */
         ebb_writer writer;

@@ -17,8 +17,10 @@ static ebb_status start_runtime(ebb_session *s, ebb_error *err) {
                                    LOAD_PER_BUDGET * EBB_MIN(budget_bytes, UINT64_C(1) << 38));
     EBB_TRY(ebb_host_open(&s->host, page_bytes, err));
     if (script && (script->footprint_bytes >= s->host.backend.reserved_bytes ||
-                   script->alignment_bytes % EBB_ALIGNMENT))
+                   script->alignment_bytes % EBB_ALIGNMENT)) {
+        ebb_host_close(&s->host); /* after ebb_enable, the program may go on */
         return ebb_fail(err, EBB_BAD_INPUT, "the plan does not suit this process's address space");
+    }
     ebb_runtime_init(&s->runtime, &s->host.backend, script, budget_bytes, ebb_summary_open(-1));
     if (s->settings->planning)
         ebb_session_start_pilot(s);

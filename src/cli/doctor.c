@@ -91,8 +91,11 @@ static void examine_swap(FILE *file, const options *o) {
     ebb_link link;
     ebb_error err;
     (void)o;
-    if (ebb_swap_file_measure(&link, &err) != EBB_OK || statfs(directory, &info) != 0) {
+    if (ebb_swap_file_measure(&link, &err) != EBB_OK) {
         ebb_put_finding(file, "swap", EBB_BROKEN, OTHER_DIRECTORY, "%s", err.message);
+    } else if (statfs(directory, &info) != 0) {
+        ebb_put_finding(file, "swap", EBB_BROKEN, OTHER_DIRECTORY, "cannot examine %s: %s",
+                        directory, strerror(errno));
     } else if (info.f_type == TMPFS_MAGIC) {
         ebb_put_finding(file, "swap", EBB_MISSING, OTHER_DIRECTORY,
                         "%s is itself in memory, so swapping there saves none", directory);

@@ -271,8 +271,7 @@ int ebb_command_ctl(int argc, char **argv) {
         own, parse, "TARGET status|pause|resume|stats\nTARGET dump [FILE]\nTARGET set KEY=N...",
         .doc = "Drive the recorders that you are running on this machine.\v"
                "TARGET is all, a pid (with the processes below it), pid:N (without), rank:N, "
-               "rank:N-M, or "
-               "the file being recorded; commas join several.\n\n"
+               "rank:N-M, or the file being recorded; commas join several.\n\n"
                "KEY is steps (stop for good once N are recorded), pause-at or resume-at (when the "
                "program's step N ends). +N counts from now, and none clears."};
     control c = {.patience_ns = EBB_PATIENCE_NS};

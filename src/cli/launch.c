@@ -138,6 +138,7 @@ static void prepare_environment(const ebb_launch *launch) {
 static ebb_ending describe(int wait_status) {
     ebb_ending ending = {.started = true, .status = WEXITSTATUS(wait_status)};
     if (WIFSIGNALED(wait_status)) {
+        ending.killed = true;
         ending.status = 128 + WTERMSIG(wait_status);
         snprintf(ending.words, sizeof ending.words, "killed by signal %d (%s)",
                  WTERMSIG(wait_status), strsignal(WTERMSIG(wait_status)));

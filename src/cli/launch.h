@@ -19,7 +19,13 @@ typedef struct {
     bool started;
     int status;      /* as a shell would give it */
     char words[128]; /* how it ended */
+    bool killed;
 } ebb_ending;
+
+/* What comes between "the program " and its words. */
+static inline const char *ebb_ending_verb(const ebb_ending *ending) {
+    return ending->killed ? "was " : "";
+}
 
 /* Runs the program with the library preloaded and the adapter on its PYTHONPATH, passing on the
  * signals that are sent to us. Calls `tick`, if given, a few times a second, on a thread that gets

@@ -1,5 +1,4 @@
-/* What `report`, `plan` and `export` share: their options, and the comparison that those ask for.
- */
+/* What `report`, `plan` and `export` share: their options, and the comparison that follows. */
 #ifndef EBB_CLI_PLANNING_H
 #define EBB_CLI_PLANNING_H
 

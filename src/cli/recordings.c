@@ -189,8 +189,8 @@ static bool close_file(const ebb_recordings *r, ebb_recording *file, const ebb_l
         say_unseen(r, file->name, spared ? "was not replaced" : "holds no events");
     } else if (!r->launch->quiet && stat(file->name, &info) == 0) {
         ebb_say("recorded %" PRIu64 " events in %s (%s); the program %s%s", file->event_count,
-                file->name, ebb_size_text((uint64_t)info.st_size).text,
-                ending->words[0] == 'k' ? "was " : "", ending->words);
+                file->name, ebb_size_text((uint64_t)info.st_size).text, ebb_ending_verb(ending),
+                ending->words);
     }
     return status == EBB_OK;
 }

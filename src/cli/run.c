@@ -69,8 +69,7 @@ static ebb_status prepare_plan(run *r, ebb_error *err) {
     EBB_TRY(status);
     if (!r->on_device && (r->validating || r->launch.auto_budget))
         return ebb_fail(err, EBB_BAD_INPUT,
-                        "%s is for a GPU, and %s was not planned from a "
-                        "recording of one",
+                        "%s is for a GPU, and %s was not planned from a recording of one",
                         r->validating ? "--validate" : "--budget auto", r->plan);
     return ebb_set_path_variable("EBBTIDE_PLAN", r->plan, err);
 }
@@ -193,8 +192,8 @@ static ebb_status judge(const run *r, const ebb_ending *ending, ebb_error *err) 
                         "the GPU faulted (%s), as it does when a kernel uses a block that is away",
                         s->fault);
     if (ending->status)
-        return ebb_fail(err, EBB_BAD_INPUT, "the program %s%s",
-                        ending->words[0] == 'k' ? "was " : "", ending->words);
+        return ebb_fail(err, EBB_BAD_INPUT, "the program %s%s", ebb_ending_verb(ending),
+                        ending->words);
     if (steps < r->steps_to_validate)
         return ebb_fail(err, EBB_BAD_INPUT,
                         "it takes %" PRIu64 " steps on plan, and there were %" PRIu64,

@@ -52,8 +52,7 @@ static bool is_unchanged(const ebb_stamp *stamp) {
            now.st_mtim.tv_nsec == before->st_mtim.tv_nsec;
 }
 
-/* The first part that swaps scanned blocks and of which no whole cycle was followed, or EBB_NONE.
- */
+/* The first part that swaps scanned blocks and was followed for no whole cycle, or EBB_NONE. */
 static uint32_t untried_part(const ebb_plan *plan, const ebb_summary *s) {
     uint32_t number = 0;
     EBB_EACH_PLAN (part, plan) {
@@ -65,19 +64,24 @@ static uint32_t untried_part(const ebb_plan *plan, const ebb_summary *s) {
     return EBB_NONE;
 }
 
+/* An untried part is a failure only if it leaves no GPU's plan passed. */
 static ebb_status stamp_followed(ebb_plan_set *set, const ebb_summaries *all, uint64_t steps,
                                  ebb_error *err) {
     uint32_t untried = EBB_NONE;
-    bool any = false;
+    size_t passed = 0;
     EBB_EACH (s, *all) {
         if (!s->on_device || s->steps_on_plan < steps)
             continue;
         ebb_plan *plan = ebb_plan_of_rank(set, &s->rank, (uint32_t)s->gpu);
-        untried = untried_part(plan, s);
-        plan->stamped |= untried == EBB_NONE;
-        any |= untried == EBB_NONE;
+        uint32_t part = untried_part(plan, s);
+        if (part == EBB_NONE) {
+            plan->stamped = true;
+            passed++;
+        } else {
+            untried = part;
+        }
     }
-    if (any || untried == EBB_NONE)
+    if (passed || untried == EBB_NONE)
         return EBB_OK;
     return ebb_fail(err, EBB_BAD_INPUT,
                     "part %" PRIu32 " of the plan, for another kind of thread or shape of step, "

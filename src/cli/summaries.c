@@ -42,6 +42,7 @@ ebb_summaries ebb_summaries_read(int board) {
             continue;
         END_TEXT(s.fault);
         END_TEXT(s.reason);
+        END_TEXT(s.no_plan);
         END_TEXT(s.rank.host);
         END_TEXT(s.file);
         EBB_PUSH(all, s);
@@ -62,7 +63,8 @@ ebb_summaries ebb_summaries_for_file(const ebb_summaries *all, size_t index) {
     return same;
 }
 
-ebb_summaries ebb_summaries_by_gpu(const ebb_summaries *all, const ebb_summary *one) {
+/* Those of the GPUs of the same process as `one`, in order. */
+static ebb_summaries gpus_beside(const ebb_summaries *all, const ebb_summary *one) {
     ebb_summaries gpus = {0};
     EBB_EACH (s, *all)
         if (s->pid == one->pid && s->on_device && one->on_device)
@@ -72,14 +74,14 @@ ebb_summaries ebb_summaries_by_gpu(const ebb_summaries *all, const ebb_summary *
 }
 
 ebb_summary ebb_summary_of_process(const ebb_summaries *all, const ebb_summary *one) {
-    ebb_summaries gpus = ebb_summaries_by_gpu(all, one);
+    ebb_summaries gpus = gpus_beside(all, one);
     ebb_summary worst = gpus.count ? *ebb_worst_summary(&gpus) : *one;
     free(gpus.at);
     return worst;
 }
 
 uint64_t ebb_most_steps_on_a_gpu(const ebb_summaries *all, const ebb_summary *one) {
-    ebb_summaries gpus = ebb_summaries_by_gpu(all, one);
+    ebb_summaries gpus = gpus_beside(all, one);
     uint64_t most = 0;
     EBB_EACH (s, gpus)
         most = EBB_MAX(most, s->steps_on_plan);
@@ -158,7 +160,7 @@ static void put_ranks(const ebb_summaries *all, yajl_gen json) {
 }
 
 static void put_gpus(const ebb_summaries *all, const ebb_summary *chosen, yajl_gen json) {
-    ebb_summaries gpus = ebb_summaries_by_gpu(all, chosen);
+    ebb_summaries gpus = gpus_beside(all, chosen);
     ebb_json_array(json, "devices");
     EBB_EACH (s, gpus) {
         ebb_json_object(json, NULL);
@@ -190,7 +192,7 @@ void ebb_summaries_json(const ebb_summaries *all, const ebb_summary *s, yajl_gen
 }
 
 void ebb_gpus_say(const ebb_summaries *all, const ebb_summary *chosen, bool quiet) {
-    ebb_summaries gpus = ebb_summaries_by_gpu(all, chosen);
+    ebb_summaries gpus = gpus_beside(all, chosen);
     if (gpus.count < 2)
         ebb_summary_say(chosen, quiet);
     for (size_t i = 0; gpus.count > 1 && i < gpus.count; i++)

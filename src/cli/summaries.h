@@ -14,8 +14,7 @@ ebb_summaries ebb_summaries_read(int board);
 /* Those for the same file as the index-th; none if an earlier one is for it too. */
 ebb_summaries ebb_summaries_for_file(const ebb_summaries *all, size_t index);
 
-/* Those of the GPUs of the same process as `one`, in order; and the worst of them, or `one`. */
-ebb_summaries ebb_summaries_by_gpu(const ebb_summaries *all, const ebb_summary *one);
+/* That of the worst GPU in the same process as `one`; or `one`, if that is the host's. */
 ebb_summary ebb_summary_of_process(const ebb_summaries *all, const ebb_summary *one);
 
 /* On plan, in that process. It may have other GPUs that it hardly uses. */

@@ -24,7 +24,8 @@ CUresult ebb_device_of(CUcontext context, CUdevice *device) {
     return ebb_cu.cuCtxGetDevice_v2(device, context);
 }
 
-ebb_gpu_set ebb_gpus_near(uint64_t address) {
+/* Those that could hold an address. It takes no lock, and gives at most one under a runtime. */
+static ebb_gpu_set gpus_near(uint64_t address) {
     ebb_gpu_set near = 0;
     EBB_EACH_GPU (g, ebb_the_cuda.open)
         near |= ebb_reach_has(&g->reach, address) ? ebb_gpu_bit(g->device) : 0;
@@ -32,7 +33,7 @@ ebb_gpu_set ebb_gpus_near(uint64_t address) {
 }
 
 ebb_gpu *ebb_gpu_lock_holder(uint64_t address, ebb_gpu_block **block) {
-    EBB_EACH_GPU (g, ebb_gpus_near(address)) {
+    EBB_EACH_GPU (g, gpus_near(address)) {
         ebb_gpu_lock(g);
         *block = ebb_gpu_find(g, address);
         if (*block)

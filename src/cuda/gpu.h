@@ -87,9 +87,6 @@ ebb_gpu *ebb_gpu_numbered(int device);
 CUresult ebb_context_of(CUstream stream, CUcontext *context);
 CUresult ebb_device_of(CUcontext context, CUdevice *device);
 
-/* Those that could hold an address. It takes no lock, and gives at most one under a runtime. */
-ebb_gpu_set ebb_gpus_near(uint64_t address);
-
 /* The GPU with a block that holds an address, locked; or NULL. */
 ebb_gpu *ebb_gpu_lock_holder(uint64_t address, ebb_gpu_block **block);
 

@@ -30,7 +30,7 @@ void ebb_memory_note_release(uint64_t handle);
  * runtime's, whose pages do not stay put. */
 bool ebb_memory_export(CUdeviceptr address, const char *call);
 
-/* An address goes into a descriptor, where the scan of a launch may not find it. */
+/* An address goes into a tensor map, where the scan of a launch may not find it. */
 void ebb_memory_describe(CUdeviceptr address);
 
 #endif

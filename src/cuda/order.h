@@ -26,9 +26,8 @@ typedef struct {
     uint32_t number;
     uint32_t passing; /* a guest's calls that have passed the gate and not yet been seen off */
     bool busy;        /* it may have had work since the last drain */
-    bool guest; /* it is another GPU's, and only work that passed the gate has used our blocks */
-    bool
-        marked; /* the event follows the last of that work, and what came later is not waited for */
+    bool guest;       /* it is another GPU's, and only work that passed the gate used our blocks */
+    bool marked;      /* the event follows the last of that work; later work is not waited for */
 } ebb_stream;
 
 typedef struct {

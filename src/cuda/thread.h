@@ -30,8 +30,8 @@ struct ebb_gpu_thread {
     uint64_t name_hash;
     ebb_gpu_set open;    /* where that op is */
     ebb_gpu_set visited; /* those whose blocks it has named for another GPU's stream */
-    ebb_gpu_set worked,
-        named; /* since its last mark: where it has been, and what the next is for */
+    ebb_gpu_set worked;  /* on, since its last mark */
+    ebb_gpu_set named;   /* for its next */
     ebb_kernels kernels;
     unsigned unloads;        /* when those were learnt */
     EBB_VEC(ebb_clue) clues; /* the scan's */

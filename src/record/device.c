@@ -28,7 +28,9 @@ static void put_even_if_finished(unsigned kind, uint64_t subject, uint64_t value
         ebb_pen_put(p, kind, subject, value);
 }
 
-bool ebb_recorder_has_stopped(void) {
+/* Whether the steps that were asked for are over, or the spool has failed. Calls are then no longer
+ * recorded, but the work of earlier ones still is. */
+static bool has_stopped(void) {
     return ebb_the_spool_state != EBB_WRITING;
 }
 
@@ -56,14 +58,14 @@ void ebb_record_device_free(int gpu, uint64_t address) {
 
 void ebb_record_device_op(int gpu, const char *name, uint64_t name_hash, const char *site) {
     if (ebb_pause_takes_op(1 + gpu)) {
-        ebb_unseen_site = site && !ebb_recorder_has_stopped() ? put_text(site) : 0;
+        ebb_unseen_site = site && !has_stopped() ? put_text(site) : 0;
         return;
     }
     ebb_pen_turn_to(gpu);
-    if (!ebb_recorder_has_stopped())
+    if (!has_stopped())
         ebb_put_name(name, name_hash, EBB_NAME_BYTES);
     ebb_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_OP, name_hash, 0);
-    if (site && !ebb_recorder_has_stopped())
+    if (site && !has_stopped())
         put(EBB_RECORD_SITE, put_text(site), 0);
     if (ebb_own_pen)
         ebb_own_pen->in_device_op |= ebb_gpu_bit(gpu);
@@ -106,7 +108,7 @@ void ebb_record_device_hold(int gpu, uint64_t address, ebb_hold why) {
 void ebb_record_device_usage(int gpu, uint64_t pool_bytes, uint64_t driver_bytes,
                              uint64_t used_bytes) {
     ebb_gpu_usage usage = {ebb_now_ns(), pool_bytes, driver_bytes, used_bytes};
-    if (ebb_recorder_has_stopped() || ebb_the_pause)
+    if (has_stopped() || ebb_the_pause)
         return;
     ebb_pen_turn_to(gpu);
     ebb_put_more(EBB_RECORD_USAGE, 0, &usage, sizeof usage);
@@ -131,7 +133,7 @@ static bool put_note(const char *text, bool is_gap) {
 }
 
 void ebb_record_device_gap(const char *what) {
-    if (!ebb_recorder_has_stopped())
+    if (!has_stopped())
         ebb_record_late_gap(what);
 }
 

@@ -5,10 +5,6 @@
 #include "formats/spool_layout.h"
 #include "trace/gpu.h"
 
-/* Whether the steps that were asked for are over, or the spool has failed. Calls are then no longer
- * recorded, but the work of earlier ones still is. */
-bool ebb_recorder_has_stopped(void);
-
 bool ebb_record_is_in_device_op(void); /* this thread */
 
 /* This thread is making a driver call that may queue work. The program's is timed with the thread's

@@ -1,7 +1,6 @@
 #include "runtime/follower.h"
 
-/* A request may take a larger slot, as in a short batch; one this much smaller is something else.
- */
+/* A request may take a larger slot, as in a short batch; but not one this many times its size. */
 enum { MAX_SHRINK = 256 };
 
 /* So many slight ops in a row may fail to come, as when the recorded step logged its loss. */

@@ -46,8 +46,7 @@ static inline bool ebb_follow_is_away(const ebb_follower *f, uint32_t slot) {
 }
 
 /* The gate: an op names a slot's window. One that the plan does not know pins it until
- * ebb_follow_unpin.
- */
+ * ebb_follow_unpin. */
 void ebb_follow_access(ebb_follower *f, uint32_t index, bool matched);
 void ebb_follow_unpin(ebb_follower *f);
 

@@ -354,7 +354,7 @@ static void ask(ebb_pilot *p) {
 }
 
 /* Another pilot may be waiting for its GPU, and that for work which this thread has yet to queue.
- */
+ * So a GPU's pilot gives up its turn, unless the program is meant to stand still. */
 static bool take_helm(const ebb_pilot *p) {
     return !(p->device < 0 || p->waits ? pthread_mutex_lock : pthread_mutex_trylock)(&steering);
 }

@@ -87,8 +87,7 @@ static inline bool ebb_pilot_note_op(ebb_pilot *p, uint64_t name_hash) {
     return ++p->beats % EBB_OPS_PER_STEER == 0;
 }
 
-/* Not under the lock. At a mark, call it once the mark is recorded and before the runtime's step.
- */
+/* Not under the lock. At a mark, call it between recording the mark and the runtime's step. */
 void ebb_pilot_steer(ebb_pilot *pilot, bool at_mark);
 
 /* Not under the lock: the runtime has gone, or has nothing more to do. */

@@ -127,8 +127,7 @@ static void end_stray(ebb_worker *w) {
         ebb_follow_unpin(&w->follower);
 }
 
-/* The plan would be left otherwise, so a wrong guess loses little. Returns whether it is matched.
- */
+/* The plan would be left otherwise, so a wrong guess loses little. True if the op is matched. */
 static bool seek_op(ebb_worker *w, ebb_open_op *op) {
     if (!op->open || w->follower.mismatch)
         return false;

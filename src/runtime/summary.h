@@ -21,7 +21,7 @@ typedef struct {
     int64_t predicted_step_ns;
     int64_t on_plan_ns, stall_ns; /* summed over the steps on plan */
     int64_t gpu;                  /* -1 for the host */
-    uint64_t on_device;           /* the rest is a GPU's, and so are the three below */
+    uint64_t on_device;           /* it is a GPU's; the three below are set only then */
     uint64_t host_bytes;          /* the most that held copies */
     uint64_t outside_bytes;       /* the most seen in use on the device beside the budget */
     uint64_t stale_hits;          /* blocks in an op's launch arguments that it had not named */

@@ -1,6 +1,7 @@
 #include "api/session.h"
 
 #include "api/piloting.h"
+#include "runtime/summary_slot.h"
 
 #include <unistd.h>
 

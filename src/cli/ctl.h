@@ -17,6 +17,9 @@ static inline ebb_spool_part ebb_part_written(const ebb_errand *errand) {
     return (ebb_spool_part){reply->spool, reply->pid, reply->began_ns, reply->order};
 }
 
+void ebb_recorders_print(const ebb_errands *errands);
+void ebb_recorder_json(const ebb_errand *errand, yajl_gen json); /* its keys, in an open object */
+
 typedef struct {
     char *path;
     uint64_t event_count;

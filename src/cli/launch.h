@@ -3,7 +3,6 @@
 #define EBB_CLI_LAUNCH_H
 
 #include "cli/cli.h"
-#include "plan/scripts.h"
 
 typedef struct {
     char **command;
@@ -35,12 +34,6 @@ ebb_ending ebb_launch_program(const ebb_launch *launch, void (*tick)(void *conte
 /* Sets a variable to a path made absolute, since the program may change directory. */
 ebb_status ebb_set_path_variable(const char *name, const char *path, ebb_error *err);
 
-/* Reads, validates and flattens this rank's plans. Refuses one that lacks a stamp that it needs,
- * unless EBBTIDE_VALIDATE is 1; the program's command, or NULL, is for saying what to type. On
- * failure none is left to free. */
-ebb_status ebb_load_scripts(const char *path, char *const *command, ebb_scripts *scripts,
-                            ebb_error *err);
-
-bool ebb_has_launched(void);
+bool ebb_has_launched(void); /* whether the program was ever started */
 
 #endif

@@ -1,6 +1,7 @@
 #include "base/board.h"
 #include "base/pattern.h"
 #include "cli/launch.h"
+#include "cli/script.h"
 #include "cli/stamp.h"
 #include "cli/summaries.h"
 #include "host/file.h"

@@ -5,6 +5,7 @@
 #include "cuda/piloting.h"
 #include "cuda/scan.h"
 #include "runtime/settings.h"
+#include "runtime/summary_slot.h"
 
 #include <stdio.h>
 

@@ -1,28 +1,20 @@
 #include "runtime/settings.h"
 
-#include "base/board.h"
 #include "base/memory.h"
-#include "base/pattern.h"
-#include "base/process.h"
+#include "base/rank.h"
 #include "record/listener.h"
 #include "record/recorder.h"
 #include "record/steering.h"
 #include "record/take.h"
 #include "runtime/command.h"
-#include "trace/gpu.h"
 
-#include <errno.h>
 #include <pthread.h>
-#include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { NOT_STARTED = 125 };
 
 static ebb_settings settings;
-static ebb_summary own_summaries[1 + EBB_MAX_GPUS]; /* the host's, then the GPUs' */
-static _Atomic pid_t summarised;
 
 const char *ebb_setting(const char *name) {
     const char *value = getenv(name);
@@ -33,40 +25,6 @@ void ebb_refuse(const ebb_error *err) {
     if (err->message[0])
         ebb_say("%s", err->message);
     _exit(NOT_STARTED);
-}
-
-static void say_summary(void) {
-    size_t used = 0;
-    for (size_t i = 1; i < EBB_LENGTH(own_summaries); i++)
-        used += own_summaries[i].peak_bytes != 0;
-    for (size_t i = used != 0; getpid() == summarised && i < EBB_LENGTH(own_summaries); i++)
-        if (own_summaries[i].peak_bytes)
-            (used > 1 ? ebb_summary_say_of_gpu : ebb_summary_say)(&own_summaries[i], false);
-}
-
-static void sign(ebb_summary *summary) {
-    const char *pattern = ebb_setting("EBBTIDE_SUMMARY_NAME");
-    ebb_error err = {0};
-    char *file = pattern ? ebb_expand(pattern, &err) : NULL;
-    snprintf(summary->file, sizeof summary->file, "%s", file ? file : err.message);
-    summary->is_nameless = pattern && !file;
-    summary->rank = ebb_own_rank();
-    summary->pid = getpid();
-    free(file);
-}
-
-ebb_summary *ebb_summary_open(int gpu) {
-    const char *board = ebb_setting("EBBTIDE_SUMMARIES");
-    ebb_summary *summary = board ? ebb_board_take(board, sizeof *summary) : NULL;
-    if (!summary) {
-        summary = &own_summaries[1 + gpu];
-        if (!atomic_exchange(&summarised, getpid()))
-            atexit(say_summary);
-    }
-    summary->on_device = gpu >= 0;
-    summary->gpu = gpu;
-    sign(summary);
-    return summary;
 }
 
 static ebb_status read_limits(ebb_settings *s, const char *plan, const char *budget,

@@ -4,7 +4,6 @@
 
 #include "plan/consultation.h"
 #include "plan/scripts.h"
-#include "runtime/summary.h"
 
 typedef struct {
     const ebb_script *script;   /* NULL without a plan */
@@ -30,10 +29,6 @@ const char *ebb_setting(const char *name);
 
 /* Whether --ranks leaves this process alone. */
 bool ebb_is_left_out(void);
-
-/* A zeroed summary of a GPU, or with -1 of the host. It is in a file for `ebbtide run` to read;
- * without one, it is said at exit. */
-ebb_summary *ebb_summary_open(int gpu);
 
 /* For a plan or a budget that cannot be applied: says why, unless the message is empty, and exits
  * with status 125. Training on without it would only run out of memory later. */

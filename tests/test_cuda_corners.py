@@ -29,7 +29,9 @@ def test_the_planned_corners_swap_on_plan(name):
     assert summary()["moved_bytes"] - summary()["paged_bytes"] >= 5 * 2 * BLOCK
 
 
-@pytest.mark.parametrize("taker", ["kernel", "texture", "pitched texture", "reference", "pitched reference"])
+@pytest.mark.parametrize(
+    "taker", ["kernel", "texture", "pitched texture", "reference", "pitched reference"]
+)
 def test_a_block_whose_address_is_given_away_is_swapped_no_more(taker):
     under(planned("rotation", Path()), "rotation", SURPRISE=taker)
     assert summary()["steps_on_plan"] >= 1

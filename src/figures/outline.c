@@ -33,7 +33,9 @@ static ebb_measure natural_measure(const ebb_trace *trace) {
                                                       : EBB_BY_EVENT;
 }
 
-ebb_axis ebb_trace_axis(const ebb_trace *trace) {
+/* The whole of a trace. It counts events where there are no times, or where idle time would squeeze
+ * the events into a sliver. */
+static ebb_axis whole_axis(const ebb_trace *trace) {
     size_t inherited = trace->history.inherited_blocks;
     ebb_stretch whole = {inherited ? inherited - 1 : 0, trace->events.count};
     ebb_axis axis = axis_over(trace, whole, natural_measure(trace));
@@ -105,7 +107,7 @@ void ebb_outline_finish(ebb_outline *outline) {
 }
 
 void ebb_outline_trace(const ebb_trace *trace, ebb_outline *outline) {
-    *outline = (ebb_outline){.axis = ebb_trace_axis(trace)};
+    *outline = (ebb_outline){.axis = whole_axis(trace)};
     int64_t load_bytes = 0;
     for (uint32_t i = 0; i < trace->events.count; i++) {
         load_bytes += ebb_load_change(trace, &trace->events.at[i]);
@@ -144,7 +146,7 @@ void ebb_outline_step(const ebb_report *report, const ebb_swaps *swaps, ebb_outl
         outline_ops(report, swaps, loads, outline);
     } else { /* without ops, each event is a tick */
         ebb_stretch model = study->steps.steady.at[study->steps.model];
-        bool counted = cycle->ops.count || ebb_trace_axis(&study->trace).measure == EBB_BY_EVENT;
+        bool counted = cycle->ops.count || whole_axis(&study->trace).measure == EBB_BY_EVENT;
         ebb_stretch ticks = {model.begin, model.begin + cycle->tick_count};
         *outline = (ebb_outline){
             .axis = axis_over(&study->trace, ticks,

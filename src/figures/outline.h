@@ -29,9 +29,6 @@ typedef struct {
     ebb_sample last, columns[EBB_COLUMNS];
 } ebb_outline;
 
-/* The whole of a trace. It counts events where there are no times, or where pauses would squeeze
- * the events into a sliver. */
-ebb_axis ebb_trace_axis(const ebb_trace *trace);
 int64_t ebb_axis_at(const ebb_axis *axis, size_t event);
 size_t ebb_column_at(const ebb_axis *axis, int64_t place);
 

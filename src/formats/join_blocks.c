@@ -6,7 +6,8 @@
 
 #include "base/tree.h"
 
-enum { STAYS_STREAMS = 1 << 0, STAYS_UNNAMED = 1 << 3, MOST_CANDIDATES = 256 };
+enum { STAYS_STREAMS = 1 << EBB_STAYS_STREAMS, STAYS_UNNAMED = 1 << EBB_STAYS_UNNAMED };
+enum { MOST_CANDIDATES = 256 };
 
 /* Beside each of the join's blocks. */
 typedef struct {

@@ -3,15 +3,19 @@
 #include "base/progress.h"
 #include "planner/names.h"
 #include "planner/ranking.h"
+#include "sim/online.h"
 
 #include <stdio.h>
 
 enum { MAX_REPLAYED_EVENTS = 20 * 1000 * 1000 }; /* for one model's budgets together */
 
-/* A long trace allows few runs. They go first to finding the lowest budget that is enough, and a
+/* A new array of footprints, by budget. A budget below what the model takes without a limit is
+ * tried as its capacity, and gets that run's footprint if it finishes.
+ *
+ * A long trace allows few runs. They go first to finding the lowest budget that is enough, and a
  * budget that gets none takes the run of the one below, to which a program can hold itself. */
-uint64_t *ebb_baseline_bytes(const ebb_allocator *model, const ebb_trace *trace,
-                             const ebb_request *request) {
+static uint64_t *footprints_of(const ebb_allocator *model, const ebb_trace *trace,
+                               const ebb_request *request) {
     const uint64_t *budgets = request->budgets_bytes;
     uint64_t *bytes = EBB_NEW(uint64_t, request->budget_count); /* 0 until tried */
     uint64_t unlimited_bytes = model->footprint_bytes(trace, 0);
@@ -49,7 +53,7 @@ void ebb_add_baselines(const ebb_study *study, const ebb_request *request,
     for (const ebb_allocator *const *model = ebb_allocators; *model; model++) {
         if (!ebb_is_wanted(request->place, (*model)->name))
             continue;
-        uint64_t *bytes = ebb_baseline_bytes(*model, &study->trace, request);
+        uint64_t *bytes = footprints_of(*model, &study->trace, request);
         for (size_t i = 0; i < request->budget_count; i++) {
             uint64_t budget_bytes = request->budgets_bytes[i];
             bool fits = !budget_bytes || EBB_MAX(bytes[i], study->least_bytes) <= budget_bytes;

@@ -59,7 +59,7 @@ static uint64_t spare_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {
            ebb_round_up(height_bytes / 100, cycle->page_bytes);
 }
 
-static uint64_t footprint_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {
+uint64_t ebb_layout_footprint_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {
     if (!ebb_is_recording(cycle->source))
         return height_bytes;
     height_bytes = EBB_MAX(height_bytes, cycle->widest_op_bytes);
@@ -161,7 +161,8 @@ static uint64_t room_bytes(const ebb_cycle *cycle, const problem *p, uint64_t mo
 static ebb_layout conclude(const ebb_cycle *cycle, problem *p, ebb_placement placement) {
     ebb_packing_free(&p->packing);
     free(p->stitchable);
-    return (ebb_layout){placement, footprint_bytes(cycle, p->base_bytes + placement.height_bytes)};
+    return (ebb_layout){placement,
+                        ebb_layout_footprint_bytes(cycle, p->base_bytes + placement.height_bytes)};
 }
 
 ebb_layout ebb_lay_out(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_placer *placer,
@@ -195,15 +196,11 @@ ebb_layout ebb_layout_unstitched(const ebb_cycle *cycle, const ebb_swaps *swaps,
     return conclude(cycle, &p, ebb_unstitched(&p.packing, &layout->placement));
 }
 
-uint64_t ebb_layout_footprint_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {
-    return footprint_bytes(cycle, height_bytes);
-}
-
 uint64_t ebb_layout_height_within(const ebb_cycle *cycle, uint64_t most_bytes) {
     uint64_t low = 0, high = most_bytes;
     while (low < high) {
         uint64_t middle = high - (high - low) / 2;
-        if (footprint_bytes(cycle, middle) <= most_bytes)
+        if (ebb_layout_footprint_bytes(cycle, middle) <= most_bytes)
             low = middle;
         else
             high = middle - 1;
@@ -212,7 +209,7 @@ uint64_t ebb_layout_height_within(const ebb_cycle *cycle, uint64_t most_bytes) {
 }
 
 uint64_t ebb_layout_floor_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps) {
-    return footprint_bytes(cycle, ebb_resident_peak_bytes(cycle, swaps, true));
+    return ebb_layout_footprint_bytes(cycle, ebb_resident_peak_bytes(cycle, swaps, true));
 }
 
 /* `next` is the first piece of an item no earlier than this. */

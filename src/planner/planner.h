@@ -36,7 +36,9 @@ typedef struct {
     ebb_link link;
     const char *swap, *place; /* NULL for all; or for the search, if only the winner is wanted */
     bool winner_only;         /* leaves out baselines and whatever cannot win */
-    int64_t work_ns;          /* if not 0, sizes the search in place of the time limit */
+    /* Only the C tests set this. If not 0, it sizes the search in place of the time limit, so that
+     * a short search can have a deadline that no slow machine reaches. */
+    int64_t work_ns;
 } ebb_request;
 
 typedef struct {

@@ -62,8 +62,9 @@ bool ebb_db_next(ebb_db *db, sqlite3_stmt *query);
 /* A column that must be an integer in [0, most]. */
 int64_t ebb_db_number(ebb_db *db, sqlite3_stmt *query, int column, int64_t most);
 
+#define EBB_SQL_NONE "4294967295" /* EBB_NONE, which is stored as NULL */
+
 /* A column that must be below `count`; the second gives EBB_NONE for NULL. */
-#define EBB_SQL_NONE "4294967295"
 uint32_t ebb_db_index(ebb_db *db, sqlite3_stmt *query, int column, size_t count);
 uint32_t ebb_db_optional(ebb_db *db, sqlite3_stmt *query, int column, size_t count);
 

@@ -15,10 +15,9 @@ void ebb_write_hit(ebb_writer *writer, uint32_t timeline, ebb_gpu_hit hit);
 void ebb_write_hold(ebb_writer *writer, uint32_t timeline, uint32_t block, unsigned reason);
 void ebb_write_note(ebb_writer *writer, uint32_t timeline, const char *text, bool is_gap);
 
-void ebb_gpu_save(ebb_writer *writer, uint32_t timeline,
-                  const ebb_trace *trace); /* as timeline 0 */
+void ebb_gpu_save(ebb_writer *writer, uint32_t timeline, const ebb_trace *trace);
 
-/* Completes a trace whose names, blocks and events are loaded, and retimes it. */
+/* Completes a trace whose names, blocks and events are loaded. Its times stay the host's. */
 void ebb_gpu_load(ebb_db *db, int64_t timeline, ebb_trace *trace);
 
 /* Why blocks stay, which the host's timelines have too. */

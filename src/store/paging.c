@@ -11,7 +11,7 @@ void ebb_write_paging(ebb_writer *writer, uint32_t timeline, ebb_wait wait) {
 }
 
 void ebb_paging_load(ebb_db *db, int64_t timeline, ebb_trace *trace) {
-    if (!ebb_db_next(db, ebb_db_prepare(db, "SELECT 1 FROM sqlite_master WHERE name = 'paging'")))
+    if (!ebb_db_has(db, "paging"))
         return; /* format 1 */
     EBB_VEC(ebb_wait) waits = {0};
     for (sqlite3_stmt *row = ebb_db_rows(db, "paging", timeline); ebb_db_next(db, row);)

@@ -1,4 +1,4 @@
-/* What a recording of a GPU holds beside its events. Names are the trace's, and ops are numbered
+/* What a trace of a GPU holds beside its events. Names are the trace's, and ops are numbered
  * from 0 in the order in which they began. */
 #ifndef EBB_TRACE_GPU_H
 #define EBB_TRACE_GPU_H
@@ -28,7 +28,14 @@ typedef enum { EBB_WORK_KERNEL, EBB_WORK_COPY, EBB_WORK_SET, EBB_WORK_KINDS } eb
 extern const char *const ebb_work_names[EBB_WORK_KINDS];
 
 /* Why a block stays on the device. The first four are those of ebb_hold, and are final. */
-enum { EBB_STAYS_EXPORTED = 2, EBB_STAYS_SCANNED = 4, EBB_STAY_REASONS };
+enum {
+    EBB_STAYS_STREAMS,
+    EBB_STAYS_GRAPH,
+    EBB_STAYS_EXPORTED,
+    EBB_STAYS_UNNAMED,
+    EBB_STAYS_SCANNED,
+    EBB_STAY_REASONS
+};
 
 extern const char *const ebb_stay_names[EBB_STAY_REASONS];
 

@@ -1,6 +1,7 @@
 #include "trace/pool.h"
 
-uint64_t ebb_held_bytes(const ebb_trace *trace, uint32_t block) {
+/* What a block takes of the pool. Where that was not recorded, its size, aligned. */
+static uint64_t held_bytes(const ebb_trace *trace, uint32_t block) {
     return trace->history.spots.count
                ? trace->history.spots.at[block].held_bytes
                : ebb_round_up(trace->blocks.at[block].size_bytes, trace->origin.alignment_bytes);
@@ -23,7 +24,7 @@ static void take_event(ebb_pool *pool, const ebb_event *event) {
     const ebb_trace *trace = pool->trace;
     bool born = event->kind == EBB_EVENT_ALLOC;
     pool->live_bytes += ebb_load_change(trace, event);
-    pool->held_bytes += (born ? 1 : -1) * (int64_t)ebb_held_bytes(trace, event->subject);
+    pool->held_bytes += (born ? 1 : -1) * (int64_t)held_bytes(trace, event->subject);
     if (!pool->maps || !trace->history.spots.count)
         return;
     ebb_pair spot = {trace->history.spots.at[event->subject].address, event->subject};

@@ -26,7 +26,4 @@ bool ebb_pool_has_begun(const ebb_pool *pool);
 
 void ebb_pool_free(ebb_pool *pool);
 
-/* What a block takes of the pool. Where that was not recorded, its size, aligned. */
-uint64_t ebb_held_bytes(const ebb_trace *trace, uint32_t block);
-
 #endif

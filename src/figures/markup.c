@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -46,17 +47,13 @@ void ebb_put_escaped(const char *text, FILE *file) {
     free(legible);
 }
 
-static bool begins(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* Returns where the tag ends. No text of ours is ever inside one. */
 static const char *put_tag(const char *tag, const char *prefix, FILE *file) {
     static const char *const marks[] = {" id='", " id=\"", "href='#", "href=\"#", "url(#"};
     const char *c = tag;
     while (*c && *c != '>') {
         size_t mark = 0;
-        while (mark < EBB_LENGTH(marks) && !begins(c, marks[mark]))
+        while (mark < EBB_LENGTH(marks) && !ebb_has_prefix(c, marks[mark]))
             mark++;
         if (mark < EBB_LENGTH(marks)) {
             fprintf(file, "%s%s-", marks[mark], prefix);
@@ -70,7 +67,7 @@ static const char *put_tag(const char *tag, const char *prefix, FILE *file) {
 
 void ebb_put_svg(const char *root, const char *prefix, FILE *file) {
     for (const char *c = root; *c;) {
-        if (begins(c, "<title>") || begins(c, "<desc>")) {
+        if (ebb_has_prefix(c, "<title>") || ebb_has_prefix(c, "<desc>")) {
             c = strchrnul(strchrnul(c + 1, '<'), '>');
             c += *c != '\0';
         } else if (*c == '<') {

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-enum { PATH_BYTES = 200, FUNCTION_BYTES = 60, MAX_NESTING = 2000 };
+enum { MAX_NESTING = 2000 };
 
 enum {
     FORWARD = 1 << EBB_PHASE_FORWARD,
@@ -13,28 +13,18 @@ enum {
 
 #define ENGINE_PREFIX "autograd::engine::evaluate_function: "
 
-/* The profiler strips the directories of sys.path from most paths. */
-static bool is_torchs(const char *path, size_t length) {
-    static const char *const parts[] = {"/torch/",        "\\torch\\", "torchinductor_",
-                                        "<eval_with_key", "einops/",   "einops\\"};
-    for (size_t i = 0; i < EBB_LENGTH(parts); i++)
-        if (memmem(path, length, parts[i], strlen(parts[i])))
-            return true;
-    return ebb_has_prefix(path, "torch/") || ebb_has_prefix(path, "torch\\");
-}
-
 uint32_t ebb_site_of_frames(ebb_names *names, const char *frames) {
     for (const char *end; *frames; frames = end + (*end == ';')) {
         end = strchrnul(frames, ';');
         const char *close = memmem(frames, (size_t)(end - frames), "): ", 3);
         const char *open = close ? memrchr(frames, '(', (size_t)(close - frames)) : NULL;
-        if (!open || is_torchs(frames, (size_t)(open - frames)))
+        if (!open || ebb_is_torchs_file(frames, (size_t)(open - frames)))
             continue;
-        char site[PATH_BYTES + FUNCTION_BYTES + 20];
-        int path_bytes = (int)EBB_MIN(open - frames, PATH_BYTES);
+        char site[EBB_SITE_PATH_BYTES + EBB_SITE_FUNCTION_BYTES + 20];
+        int path_bytes = (int)EBB_MIN(open - frames, EBB_SITE_PATH_BYTES);
         snprintf(site, sizeof site, "%.*s:%.*s (%.*s)", path_bytes, open - path_bytes,
                  (int)EBB_MIN(close - open - 1, 10), open + 1,
-                 (int)EBB_MIN(end - close - 3, FUNCTION_BYTES), close + 3);
+                 (int)EBB_MIN(end - close - 3, EBB_SITE_FUNCTION_BYTES), close + 3);
         return ebb_names_add(names, site);
     }
     return EBB_NONE;
@@ -47,9 +37,9 @@ static uint8_t find_phases(ebb_call_kind kind, const char *name) {
                    ? BACKWARD
                    : 0;
     if (kind == EBB_CALL_ANNOTATION)
-        return ebb_has_prefix(name, "Optimizer.")               ? OPTIMIZER
-               : ebb_has_prefix(name, "enumerate(DataLoader)#") ? LOADING
-                                                                : 0;
+        return ebb_has_prefix(name, "Optimizer.")       ? OPTIMIZER
+               : ebb_has_prefix(name, EBB_FETCH_PREFIX) ? LOADING
+                                                        : 0;
     const char *function = strrchr(name, ' ');
     if (function && strcmp(function, " backward") == 0)
         return BACKWARD;

@@ -3,15 +3,7 @@
 #define EBB_FORMATS_CALLS_H
 
 #include "formats/kineto.h"
-
-#include <string.h>
-
-#define EBB_STEP_PREFIX "ProfilerStep#"
-#define EBB_UPDATE_PREFIX "Optimizer.step#"
-
-static inline bool ebb_has_prefix(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
+#include "formats/torch_names.h"
 
 /* Of frames like "model.py(12): forward", between semicolons and innermost first, names the first
  * that is outside torch as "model.py:12 (forward)". EBB_NONE if there is none. */

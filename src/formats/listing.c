@@ -11,10 +11,7 @@ static ebb_status read_saved(const char *path, ebb_listing *listing, ebb_error *
     ebb_plan plan;
     EBB_TRY(ebb_input_plan(path, &cycle, &plan, err));
     EBB_EACH (place, plan.places) {
-        const ebb_cycle_block *block = &cycle.blocks.at[place->block];
-        const char *label = ebb_name(&cycle.names, block->label);
-        char *id = ebb_block_turns(&cycle, block) > 1 ? ebb_format("%s#%u", label, place->turn)
-                                                      : ebb_format("%s", label);
+        char *id = ebb_place_id(&cycle, place);
         EBB_PUSH(listing->places,
                  {ebb_names_add(&listing->ids, id), 0, place->first_extent, place->extent_count});
         free(id);

@@ -1,10 +1,6 @@
 #include "formats/snapshot_steps.h"
 
-#include <string.h>
-
-static bool begins_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
+#include "formats/torch_names.h"
 
 /* Only the outermost count: an optimizer may call its parent's step. */
 static void read_periods(const ebb_pickle *p, const char *prefix, ebb_periods *periods) {
@@ -13,7 +9,7 @@ static void read_periods(const ebb_pickle *p, const char *prefix, ebb_periods *p
     size_t depth = 0;
     for (size_t i = 0; i < all.count; i++) {
         uint32_t name = EBB_WORD(p, all.at[i], name);
-        if (name == EBB_NONE || !begins_with(ebb_name(&p->texts, name), prefix))
+        if (name == EBB_NONE || !ebb_has_prefix(ebb_name(&p->texts, name), prefix))
             continue;
         latest_ns = EBB_MAX(latest_ns, ebb_snapshot_time_ns(p, all.at[i]));
         if (EBB_WORD(p, all.at[i], stage) == EBB_WORD_START) {
@@ -29,8 +25,8 @@ static void read_periods(const ebb_pickle *p, const char *prefix, ebb_periods *p
 
 void ebb_annotations_read(const ebb_pickle *pickle, ebb_annotations *annotations) {
     *annotations = (ebb_annotations){0};
-    read_periods(pickle, "Optimizer.step#", &annotations->updates);
-    read_periods(pickle, "enumerate(DataLoader)#", &annotations->fetches);
+    read_periods(pickle, EBB_UPDATE_PREFIX, &annotations->updates);
+    read_periods(pickle, EBB_FETCH_PREFIX, &annotations->fetches);
 }
 
 void ebb_annotations_free(ebb_annotations *annotations) {

@@ -1,15 +1,15 @@
 #include "formats/stacks.h"
 
+#include "formats/torch_names.h"
+
 #include <inttypes.h>
 #include <string.h>
-
-enum { PATH_BYTES = 200, FUNCTION_BYTES = 60 };
 
 /* Of a file's name or a function's. */
 enum {
     SEEN = 1 << 0,
     PYTHON = 1 << 1,
-    FRAMEWORK = 1 << 2, /* torch's own, code that it generated, or einops, which only wraps it */
+    FRAMEWORK = 1 << 2,
     OPTIMIZER = 1 << 3,
     FORWARD = 1 << 4,
     BACKWARD = 1 << 5,
@@ -35,8 +35,7 @@ static uint16_t find_traits(const char *text) {
     uint16_t traits = SEEN;
     if ((dot && strcmp(dot, ".py") == 0) || (*text == '<' && !strstr(text, "frozen")))
         traits |= PYTHON;
-    if (strstr(path, "/torch/") || strstr(path, "/torchinductor_") ||
-        strstr(path, "<eval_with_key") || strstr(path, "/einops/"))
+    if (ebb_is_torchs_file(text, strlen(text)))
         traits |= FRAMEWORK;
     if (strstr(path, "/torch/optim/") || strcasestr(base, "optim"))
         traits |= OPTIMIZER;
@@ -64,9 +63,10 @@ static uint32_t name_site(ebb_stacks *s, ebb_value frame) {
     const char *path = ebb_name(&p->texts, EBB_WORD(p, frame, filename));
     uint32_t function = EBB_WORD(p, frame, name);
     size_t length = strlen(path);
-    char *text = ebb_format("%s:%" PRId64 " (%.*s)", path + length - EBB_MIN(length, PATH_BYTES),
-                            EBB_NUMBER(p, frame, line, 0), FUNCTION_BYTES,
-                            function == EBB_NONE ? "?" : ebb_name(&p->texts, function));
+    char *text =
+        ebb_format("%s:%" PRId64 " (%.*s)", path + length - EBB_MIN(length, EBB_SITE_PATH_BYTES),
+                   EBB_NUMBER(p, frame, line, 0), EBB_SITE_FUNCTION_BYTES,
+                   function == EBB_NONE ? "?" : ebb_name(&p->texts, function));
     uint32_t site = ebb_names_add(&s->sites, text);
     free(text);
     return site;

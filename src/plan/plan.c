@@ -43,6 +43,13 @@ bool *ebb_swapped_blocks(const ebb_cycle *cycle, const ebb_swaps *swaps) {
     return swapped;
 }
 
+uint64_t ebb_moved_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps) {
+    uint64_t moved_bytes = 0;
+    EBB_EACH (swap, *swaps)
+        moved_bytes += 2 * cycle->blocks.at[swap->block].size_bytes;
+    return moved_bytes;
+}
+
 uint64_t ebb_window_pages(const ebb_cycle *cycle, const ebb_swaps *swaps) {
     bool *swapped = ebb_swapped_blocks(cycle, swaps);
     uint64_t pages = 0;
@@ -52,6 +59,13 @@ uint64_t ebb_window_pages(const ebb_cycle *cycle, const ebb_swaps *swaps) {
                 ebb_divide_up(block->size_bytes, cycle->page_bytes) * ebb_block_turns(cycle, block);
     free(swapped);
     return pages;
+}
+
+char *ebb_place_id(const ebb_cycle *cycle, const ebb_place *place) {
+    const ebb_cycle_block *block = &cycle->blocks.at[place->block];
+    const char *label = ebb_name(&cycle->names, block->label);
+    return ebb_block_turns(cycle, block) > 1 ? ebb_format("%s#%u", label, place->turn)
+                                             : ebb_format("%s", label);
 }
 
 bool ebb_part_swaps_scanned(const ebb_plan *part) {

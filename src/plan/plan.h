@@ -58,8 +58,14 @@ void ebb_swaps_sort(ebb_swaps *swaps); /* by block, then time */
 /* A new array, by block. */
 bool *ebb_swapped_blocks(const ebb_cycle *cycle, const ebb_swaps *swaps);
 
+/* In a step, both ways. */
+uint64_t ebb_moved_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps);
+
 /* In the windows of the swapped blocks. */
 uint64_t ebb_window_pages(const ebb_cycle *cycle, const ebb_swaps *swaps);
+
+/* Its block's label, with "#TURN" if that has several places. Release with free. */
+char *ebb_place_id(const ebb_cycle *cycle, const ebb_place *place);
 
 /* Whether it must be stamped before it may run. */
 bool ebb_plan_swaps_scanned(const ebb_plan *plan);

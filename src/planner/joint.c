@@ -60,10 +60,9 @@ static double surcharge(const joint *j, double stall_ns) {
 
 /* Takes the schedule and the layout. */
 static void offer(joint *j, ebb_schedule schedule, ebb_layout layout) {
-    ebb_trial glance = {.step_ns = llround(schedule.step_ns)};
+    ebb_trial glance = {.moved_bytes = ebb_moved_bytes(j->cycle, &schedule.swaps),
+                        .step_ns = llround(schedule.step_ns)};
     glance.layouts[EBB_SEARCH_PLACER] = layout;
-    EBB_EACH (swap, schedule.swaps)
-        glance.moved_bytes += 2 * j->cycle->blocks.at[swap->block].size_bytes;
     if (!ebb_is_placed(&layout) || ebb_draft_excess_bytes(&j->annealer->draft) ||
         !ebb_trial_beats(&glance, j->best, j->round->goal, EBB_SEARCH_PLACER)) {
         ebb_placement_free(&layout.placement);

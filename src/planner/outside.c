@@ -111,12 +111,11 @@ static ebb_plan scored(const ebb_plan *given, const ebb_study *study, const ebb_
                      .link = request->link,
                      .footprint_bytes = given->footprint_bytes,
                      .load_bytes = ebb_resident_peak_bytes(cycle, &given->swaps, false),
+                     .moved_bytes = ebb_moved_bytes(cycle, &given->swaps),
                      .host_bytes = ebb_host_peak_bytes(cycle, &given->swaps),
                      .step_ns = cycle->step_ns};
     memcpy(plan.swap_name, given->swap_name, sizeof plan.swap_name);
     memcpy(plan.place_name, given->place_name, sizeof plan.place_name);
-    EBB_EACH (swap, given->swaps)
-        plan.moved_bytes += 2 * cycle->blocks.at[swap->block].size_bytes;
     if (given->swaps.count) {
         plan.step_ns = llround(ebb_replay(cycle, &given->swaps, &plan.link, NULL));
         plan.stall_ns = plan.step_ns - cycle->step_ns;

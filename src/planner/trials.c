@@ -8,9 +8,8 @@ ebb_trial *ebb_trial_new(const ebb_cycle *cycle, ebb_schedule schedule) {
     ebb_trial *trial = EBB_NEW(ebb_trial, 1);
     *trial = (ebb_trial){schedule.swaps, .step_ns = llround(schedule.step_ns),
                          .floor_bytes = ebb_layout_floor_bytes(cycle, &schedule.swaps),
+                         .moved_bytes = ebb_moved_bytes(cycle, &schedule.swaps),
                          .host_bytes = ebb_host_peak_bytes(cycle, &schedule.swaps)};
-    EBB_EACH (swap, trial->swaps)
-        trial->moved_bytes += 2 * cycle->blocks.at[swap->block].size_bytes;
     return trial;
 }
 

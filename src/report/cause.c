@@ -82,11 +82,6 @@ void ebb_add_peak_summary(const ebb_sheets *sheets, ebb_lines *verdict) {
                   verdict);
 }
 
-static bool is_one_moment(const ebb_trace *trace) {
-    return trace->origin.source == EBB_SOURCE_SNAPSHOT &&
-           trace->blocks.count == trace->history.inherited_blocks;
-}
-
 void ebb_add_cause(const ebb_profile *profile, ebb_lines *verdict) {
     const ebb_diagnosis *d = &profile->diagnosis;
     const ebb_accounts *a = &d->accounts;
@@ -96,7 +91,7 @@ void ebb_add_cause(const ebb_profile *profile, ebb_lines *verdict) {
         explain_failure(d, verdict);
     else if (d->cause == EBB_CAUSE_NONE)
         ebb_add_line(verdict, "This trace has no allocations on a GPU, so it shows no peak.");
-    else if (is_one_moment(&profile->study->trace))
+    else if (ebb_is_one_moment(&profile->study->trace))
         ebb_add_line(verdict,
                      "This snapshot has no history, so its peak is only the moment of the dump: "
                      "%s live, in %s reserved.",

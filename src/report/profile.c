@@ -141,7 +141,7 @@ static void add_missing(const ebb_profile *p, ebb_brief *brief) {
                               "a memory snapshot has them.");
     if (!trace->blocks.count || source == EBB_SOURCE_BUFFERS)
         return;
-    if (source == EBB_SOURCE_SNAPSHOT && trace->blocks.count == trace->history.inherited_blocks)
+    if (ebb_is_one_moment(trace))
         ebb_add_line(missing, "The peak and any failure, since this is one moment with no history: "
                               "call torch.cuda.memory._record_memory_history() first.");
     else if (trace->history.inherited_blocks && source != EBB_SOURCE_EXECUTION)

@@ -74,13 +74,10 @@ void ebb_comparison_json(const ebb_report *report, FILE *file) {
 }
 
 static void put_place(yajl_gen json, const ebb_plan *plan, const ebb_place *place) {
-    const ebb_cycle_block *block = &plan->cycle->blocks.at[place->block];
-    const char *label = ebb_name(&plan->cycle->names, block->label);
-    char *turned =
-        ebb_block_turns(plan->cycle, block) > 1 ? ebb_format("%s#%u", label, place->turn) : NULL;
+    char *id = ebb_place_id(plan->cycle, place);
     ebb_json_object(json, NULL);
-    ebb_json_text(json, "id", turned ? turned : label);
-    free(turned);
+    ebb_json_text(json, "id", id);
+    free(id);
     ebb_json_array(json, "extents");
     for (uint32_t i = 0; i < place->extent_count; i++) {
         const ebb_extent *extent = &plan->extents.at[place->first_extent + i];

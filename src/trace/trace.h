@@ -163,6 +163,12 @@ static inline bool ebb_knows_gpu(ebb_source source) {
     return source == EBB_SOURCE_CUDA || ebb_is_from_torch(source);
 }
 
+/* A snapshot that has no history. */
+static inline bool ebb_is_one_moment(const ebb_trace *trace) {
+    return trace->origin.source == EBB_SOURCE_SNAPSHOT &&
+           trace->blocks.count == trace->history.inherited_blocks;
+}
+
 /* A buffer list's times are positions, and an old snapshot's are all 0. */
 static inline bool ebb_is_timed(const ebb_trace *trace) {
     if (trace->origin.source == EBB_SOURCE_SNAPSHOT)

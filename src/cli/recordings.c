@@ -2,6 +2,7 @@
 
 #include "base/pattern.h"
 #include "formats/input.h"
+#include "formats/spool_files.h"
 #include "formats/spool_layout.h"
 #include "host/file.h"
 

@@ -13,14 +13,6 @@ ebb_folder *ebb_folder_open(const char *directory, ebb_writer *writer);
 /* Has it take only the chunks for one of several files. */
 void ebb_folder_select(ebb_folder *folder, uint64_t destination);
 
-/* What a small file in a spool holds, or NULL. Release with free. */
-char *ebb_spool_text(const char *directory, const char *name);
-
-/* A spool is spent from the moment that its removal begins, so that what a kill leaves of it is
- * never taken for a recording. */
-void ebb_spool_remove(const char *directory);
-bool ebb_spool_is_spent(const char *directory);
-
 /* The records that a running process has written, as far as one that it has named. */
 typedef struct {
     const char *directory;

@@ -1,9 +1,5 @@
-/* Plans of several parts. Each part is planned as if it were a whole job, on a share of what there
- * is. Workers run together, so their footprints add up; shapes take turns, so the largest counts.
- */
-#include "planner/baselines.h"
-#include "planner/names.h"
-#include "planner/ranking.h"
+#include "planner/parts.h"
+
 #include "planner/single.h"
 
 #include <math.h>
@@ -70,8 +66,8 @@ static uint64_t share_pages(const ebb_plan *first, ebb_cycle *cycle) {
 }
 
 /* A shape that has no plan within the first part's limit is left to paging. */
-static ebb_status compare_shapes(const ebb_study *study, const ebb_request *request,
-                                 ebb_comparison *out, ebb_error *err) {
+ebb_status ebb_compare_shapes(const ebb_study *study, const ebb_request *request,
+                              ebb_comparison *out, ebb_error *err) {
     ebb_request own = *request;
     own.time_limit_ns -= own.time_limit_ns / 4;
     EBB_TRY(ebb_compare_single(study, &own, out, err));
@@ -184,8 +180,8 @@ static void share_link(const ebb_parts *parts, ebb_request *request) {
     request->host_budget_bytes /= request->host_budget_bytes == UINT64_MAX ? 1 : workers;
 }
 
-static ebb_status compare_workers(const ebb_study *study, const ebb_request *request,
-                                  ebb_comparison *out, ebb_error *err) {
+ebb_status ebb_compare_workers(const ebb_study *study, const ebb_request *request,
+                               ebb_comparison *out, ebb_error *err) {
     const ebb_parts *parts = &study->parts;
     crew c = {study, request, *request, EBB_NEW(uint64_t, request->budget_count),
               .taken_bytes = EBB_NEW(uint64_t, request->budget_count)};
@@ -212,23 +208,5 @@ static ebb_status compare_workers(const ebb_study *study, const ebb_request *req
         ebb_plan_free(&(ebb_plan){.next = c.rest});
     free(c.budgets_bytes);
     free(c.taken_bytes);
-    return status;
-}
-
-ebb_status ebb_compare(const ebb_study *study, const ebb_request *request,
-                       ebb_comparison *comparison, ebb_error *err) {
-    *comparison = (ebb_comparison){0};
-    EBB_TRY(ebb_check_names(request, err));
-    ebb_status status;
-    if (ebb_has_workers(&study->parts))
-        status = compare_workers(study, request, comparison, err);
-    else if (study->parts.list.count && request->budget_count == 1)
-        status = compare_shapes(study, request, comparison, err);
-    else
-        status = ebb_compare_single(study, request, comparison, err);
-    if (status != EBB_OK)
-        ebb_comparison_free(comparison);
-    else if (!request->winner_only && ebb_is_wanted(request->swap, "none"))
-        ebb_add_baselines(study, request, comparison);
     return status;
 }

@@ -1,6 +1,5 @@
 #include "report/gpu.h"
 
-#include <dlfcn.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -49,15 +48,6 @@ void ebb_gpu_profile_free(ebb_gpu_profile *profile) {
     free(profile->streams.rows.at);
     free(profile->ranges.rows.at);
     free(profile->sites.rows.at);
-}
-
-char *ebb_demangled(const char *name) {
-    void *library = strncmp(name, "_Z", 2) == 0 ? dlopen("libstdc++.so.6", RTLD_LAZY) : NULL;
-    char *(*demangle)(const char *, char *, size_t *, int *) =
-        library ? (__typeof__(demangle))dlsym(library, "__cxa_demangle") : NULL;
-    int status = 0;
-    char *plain = demangle ? demangle(name, NULL, NULL, &status) : NULL;
-    return plain ? plain : ebb_format("%s", name);
 }
 
 static const char *name_of(const ebb_gpu_profile *p, uint64_t name) {

@@ -23,8 +23,4 @@ void ebb_gpu_profile_free(ebb_gpu_profile *profile);
 void ebb_add_gpu_facts(const ebb_gpu_profile *profile, ebb_facts *facts);
 void ebb_gpu_json(const ebb_gpu_profile *profile, yajl_gen json); /* the key "gpu" */
 
-/* A kernel's or an op's name as its source has it, if it is mangled and libstdc++ is installed.
- * Release with free. */
-char *ebb_demangled(const char *name);
-
 #endif

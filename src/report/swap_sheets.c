@@ -1,4 +1,5 @@
 /* The tables that say what the winning plan moves, and what that costs. All are simulated. */
+#include "report/demangle.h"
 #include "report/report.h"
 #include "sim/replay.h"
 

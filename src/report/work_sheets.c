@@ -1,4 +1,5 @@
 /* The tables that say where a trace's time went. */
+#include "report/demangle.h"
 #include "report/profile.h"
 
 #include <inttypes.h>

@@ -276,6 +276,31 @@ def test_either_file_may_cover_more_steps(new):
         assert (info["kernels"], info["peak_load_bytes"]) == (len(short.uses), short.peak)
 
 
+@pytest.mark.parametrize("key", ["shapes", "strides"])
+@pytest.mark.parametrize("with_memory", [True, False])
+def test_a_shape_that_is_not_the_tensors_counts_as_unknown(key, with_memory):
+    made = Run(3, 1)
+    profile = write("p.json", made.profile(with_memory))
+    expected = document("info", write("et.json", made.execution()), profile)
+    for odd in (["s0"], [None], [[4]], [-1], [1, 1], [], "s0", None):
+        for side in (node[side] for node in made.nodes for side in ("inputs", "outputs")):
+            side[key] = [odd for _ in side[key]]
+        assert document("info", write("et.json", made.execution()), profile) == expected
+
+
+def test_an_expanded_tensor_takes_only_the_bytes_that_it_reaches():
+    made = Run(3, 1)
+    for side in (node[side] for node in made.nodes for side in ("inputs", "outputs")):
+        for value, shape, strides in zip(*side.values(), strict=True):
+            value[3] *= 8
+            shape.append(8)
+            strides.append(0)
+    profile = made.profile(with_memory=False)
+    for event in profile["traceEvents"]:
+        event["args"].pop("Input Dims", None)
+    assert uses(write("et.json", made.execution()), write("p.json", profile)) == made.uses
+
+
 def test_blocks_that_cannot_be_followed_are_never_swapped():
     made = Run(2, 1)
     profile = made.profile()

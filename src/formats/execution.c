@@ -29,18 +29,22 @@ static double field_of(const ebb_datum *tensor, size_t field) {
     return (double)ebb_datum_scaled(&tensor[field + 1], 0, 0);
 }
 
-/* From the first element to the last, or 0 if unknown. A double is exact up to the limit on sizes,
- * and cannot overflow beyond it. */
-static double spanned_elements(const ebb_datum *shape, const ebb_datum *strides) {
-    double count = strides && shape;
+/* From the first element to the last; or 0 if unknown, as it is unless the shape and the strides
+ * are counts that go with the tensor. A double is exact up to the limit on sizes. */
+static double spanned_elements(const ebb_datum *tensor, const ebb_datum *shape,
+                               const ebb_datum *strides) {
+    double count = 1, elements = 1;
     const ebb_datum *stride = NULL;
-    EBB_EACH_MEMBER(length, shape) {
-        if (!(stride = ebb_datum_next(strides, stride)))
+    EBB_EACH_MEMBER(member, shape) {
+        stride = ebb_datum_next(strides, stride);
+        int64_t length = ebb_datum_scaled(member, 0, 0), step = ebb_datum_scaled(stride, 0, -1);
+        if (length < 1 || step < 0)
             return 0;
-        count +=
-            (double)(ebb_datum_scaled(length, 0, 1) - 1) * (double)ebb_datum_scaled(stride, 0, 0);
+        count += (double)(length - 1) * (double)step;
+        elements *= (double)length;
     }
-    return count;
+    bool paired = shape && strides && !ebb_datum_next(strides, stride);
+    return paired && elements == field_of(tensor, ELEMENTS) ? count : 0;
 }
 
 static ebb_status add_tensor(ebb_execution *e, const ebb_datum *value, double spanned,
@@ -92,8 +96,9 @@ static ebb_status add_values(ebb_execution *e, const ebb_datum *values, const eb
     EBB_EACH_MEMBER(value, values) {
         if (arguments)
             like.written = take_argument(&arguments);
-        EBB_TRY(is_tensor(value) ? add_tensor(e, value, spanned_elements(shape, stride), like, err)
-                                 : add_values(e, value, shape, stride, NULL, like, err));
+        EBB_TRY(is_tensor(value)
+                    ? add_tensor(e, value, spanned_elements(value, shape, stride), like, err)
+                    : add_values(e, value, shape, stride, NULL, like, err));
         shape = shape ? ebb_datum_next(shapes, shape) : NULL;
         stride = stride ? ebb_datum_next(strides, stride) : NULL;
     }

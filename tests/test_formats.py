@@ -57,8 +57,15 @@ def test_text_from_a_trace_stays_text():
     assert "<script>" in shown and "\x1b" not in shown
     ebbtide("report", "file:<b>?.db", "-o", "page.html")
     assert "<b>" not in Path("page.html").read_text()
-    Path("raw.csv").write_bytes(b"id,lower,upper,size\n\xe9,0,1,1\n")
-    assert document("plan", "raw.csv")["blocks"][0]["id"] == "\\xe9"
+
+
+@pytest.mark.parametrize(
+    "name", [b"\xe9", b"\xed\xb2\x80", b"\xc0\xaf", b"\xf4\x90\x80\x80", "é\uffff😀".encode()]
+)
+def test_json_spells_out_the_bytes_that_are_not_utf8(name):
+    Path("raw.csv").write_bytes(b"id,lower,upper,size\n" + name + b",0,1,1\n")
+    (block,) = document("plan", "raw.csv")["blocks"]
+    assert block["id"] == name.decode(errors="backslashreplace")
 
 
 @pytest.mark.parametrize(

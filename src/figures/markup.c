@@ -5,31 +5,18 @@
 #include "base/text.h"
 
 #include <stdbool.h>
-#include <stdint.h>
 #include <string.h>
 
-/* Of the character that begins here; 0 if there is none. */
-static size_t character_bytes(const unsigned char *text) {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    if (*text < 0xc0 || *text > 0xf4)
-        return *text < 0x80;
-    size_t length = 2 + (*text >= 0xe0) + (*text >= 0xf0);
-    uint32_t code = *text & (0x7fu >> length);
-    for (size_t i = 1; i < length; i++) {
-        if (text[i] >> 6 != 2)
-            return 0;
-        code = code << 6 | (text[i] & 0x3fu);
-    }
-    bool barred = code >> 11 == 0xd800 >> 11 || code >> 1 == 0xfffe >> 1 || code > 0x10ffff;
-    return code < least[length] || barred ? 0 : length;
+static bool is_barred_from_xml(const char *at) {
+    return ebb_has_prefix(at, "\xef\xbf\xbe") || ebb_has_prefix(at, "\xef\xbf\xbf");
 }
 
 char *ebb_legible(const char *text) {
     char *copy = ebb_format("%s", text);
     ebb_make_printable(copy);
     for (char *c = copy; *c;) {
-        size_t length = character_bytes((unsigned char *)c);
-        if (length)
+        size_t length = ebb_character_bytes(c);
+        if (length && !is_barred_from_xml(c))
             c += length;
         else
             *c++ = '?';

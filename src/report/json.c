@@ -1,6 +1,7 @@
 #include "report/json.h"
 
 #include "base/json_memory.h"
+#include "base/text.h"
 
 #include <string.h>
 
@@ -8,15 +9,14 @@ static void print(void *file, const char *text, size_t length) {
     fwrite_unlocked(text, 1, length, file);
 }
 
-static yajl_gen_status put(yajl_gen json, const char *text) {
-    return text ? yajl_gen_string(json, (const unsigned char *)text, strlen(text))
-                : yajl_gen_status_ok;
+static void put(yajl_gen json, const char *text) {
+    if (text)
+        yajl_gen_string(json, (const unsigned char *)text, strlen(text));
 }
 
 yajl_gen ebb_json_begin(FILE *file) {
     yajl_gen json = yajl_gen_alloc(EBB_JSON_MEMORY);
     yajl_gen_config(json, yajl_gen_print_callback, print, file);
-    yajl_gen_config(json, yajl_gen_validate_utf8, 1);
     yajl_gen_map_open(json);
     ebb_json_number(json, "version", 1);
     return json;
@@ -50,7 +50,9 @@ void ebb_json_text(yajl_gen json, const char *key, const char *text) {
     put(json, key);
     if (!text) {
         yajl_gen_null(json);
-    } else if (put(json, text) == yajl_gen_invalid_string) { /* JSON has no way to hold raw bytes */
+    } else if (ebb_is_utf8(text)) { /* yajl's own check lets surrogates through */
+        put(json, text);
+    } else { /* JSON has no way to hold raw bytes */
         char *escaped = EBB_NEW(char, 4 * strlen(text) + 1), *end = escaped;
         for (const unsigned char *c = (const unsigned char *)text; *c; c++)
             end += snprintf(end, 5, *c < 0x80 ? "%c" : "\\x%02x", *c);

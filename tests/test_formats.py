@@ -141,6 +141,11 @@ def test_missing_truncated_and_foreign_files(command):
         ("UPDATE cycle SET page_bytes = 3", "damaged"),
         ("UPDATE plan SET footprint_bytes = 'big'", "footprint_bytes is out of range"),
         ("DELETE FROM cycle_ops WHERE id = 3", "an op is missing"),
+        (
+            "UPDATE plan SET out_bytes_per_s = 0, in_bytes_per_s = 0,"
+            " duplex_out_bytes_per_s = 0, duplex_in_bytes_per_s = 0",
+            "no link",
+        ),
     ],
 )
 def test_a_damaged_plan_never_starts_the_program(statement, words):

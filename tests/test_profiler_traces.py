@@ -388,3 +388,22 @@ def test_the_peak_is_that_of_torchs_own_allocator_on_the_doubles():
         assert figures(info)[2:] == (facts["allocated"], facts["reserved"])
     rounded = sum(-(-size // 512) * 512 for size in facts["weights"])
     assert bytes_by(info, "kinds", "kind")["weights"] == rounded
+
+
+@pytest.mark.parametrize("paired", [True, False])
+def test_a_report_of_two_runs_fits_one_screen(paired):
+    inputs = []
+    for scale in (1, 2):
+        made = Run(0, scale=scale)
+        inputs += [write(f"et{scale}.json", made.execution())] * paired
+        inputs += [write(f"p{scale}.json", made.profile())]
+    inputs += ["--swap", "doa"]
+    tables = document("report", *inputs)["tables"]
+    text, everything = (ebbtide("report", *inputs, *more).stdout for more in ([], ["--all"]))
+    assert len(text.splitlines()) <= 24 and "smartpool" not in text and "smartpool" in everything
+    assert f"kind  {tables['kind_changes'][0]['name']}\n" in text
+    assert f"site  {tables['site_changes'][0]['name']}\n" in text
+    for table in ("difference", "kind_changes", "site_changes"):
+        assert all(f"  {row['name']}\n" in everything for row in tables[table])
+    curve = ebbtide("report", *inputs, "--budget", "90%:110%:10%").stdout
+    assert len(curve.splitlines()) <= 24 and "went from" in curve and "footprint" in curve

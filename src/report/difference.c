@@ -114,3 +114,35 @@ void ebb_add_difference(const ebb_profile *before, const ebb_profile *after, ebb
                                      : EBB_CELL_COUNT,
                    was[i], is[i]);
 }
+
+static void copy_rows(const ebb_sheet *from, size_t begin, size_t end, const char *by,
+                      ebb_sheet *digest) {
+    for (size_t i = begin; i < end; i++) {
+        const ebb_cell *row = &from->cells.at[i * from->width];
+        EBB_ROW(digest, row[0], row[1], row[2], row[3], EBB_TEXT_CELL(by), row[4]);
+    }
+}
+
+static size_t rows_of(const ebb_sheet *sheet, size_t most) {
+    return sheet ? EBB_MIN(ebb_sheet_rows(sheet), most) : 0;
+}
+
+void ebb_add_difference_digest(const ebb_sheets *whole, size_t most_rows, ebb_sheets *sheets) {
+    enum { LEAST_PARTS = 2, MOST_PARTS = 6 };
+    static const ebb_column digest_columns[] = {
+        {"before", "before", EBB_CELL_BYTES}, {"after", "after", EBB_CELL_BYTES},
+        {"change", "change", EBB_CELL_BYTES}, {"share", "of before", EBB_CELL_SHARE},
+        {"by", "by", EBB_CELL_TEXT},          {"name", "what", EBB_CELL_PLACE}};
+    const ebb_sheet *figures = ebb_sheet_find(whole, "difference");
+    const ebb_sheet *kinds = ebb_sheet_find(whole, "kind_changes");
+    const ebb_sheet *sites = ebb_sheet_find(whole, "site_changes");
+    size_t parts = rows_of(kinds, MOST_PARTS / 2) + rows_of(sites, MOST_PARTS / 2);
+    size_t spare = most_rows - rows_of(figures, most_rows);
+    parts = EBB_MIN(parts, EBB_MAX(spare, EBB_MIN(most_rows - 1, LEAST_PARTS)));
+    size_t kind_rows = rows_of(kinds, parts - rows_of(sites, parts / 2));
+    ebb_sheet *digest = EBB_SHEET(sheets, "digest", figures->title, digest_columns);
+    copy_rows(figures, 0, 1, NULL, digest);
+    copy_rows(kinds, 0, kind_rows, "kind", digest);
+    copy_rows(sites, 0, rows_of(sites, parts - kind_rows), "site", digest);
+    copy_rows(figures, 1, rows_of(figures, most_rows - parts), NULL, digest);
+}

@@ -39,6 +39,10 @@ void ebb_add_parts_notes(const ebb_study *study, const ebb_plan *plan, ebb_lines
 /* Adds what changed between two traces; the verdict gets one line. */
 void ebb_add_difference(const ebb_profile *before, const ebb_profile *after, ebb_brief *brief);
 
+/* Adds one sheet, of at least 1 row and at most so many, that stands for the three of a difference
+ * in `whole`: the peak load, the kinds and sites that changed it most, and the other figures. */
+void ebb_add_difference_digest(const ebb_sheets *whole, size_t most_rows, ebb_sheets *sheets);
+
 /* The keys of `info`, into an open object. */
 void ebb_profile_json(const ebb_profile *profile, yajl_gen json);
 void ebb_diagnosis_json(const ebb_profile *profile, yajl_gen json);

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { CHANGE_ROWS = 3, TIME_ROWS = 5, RANK_ROWS = 8 };
+enum { SCREEN_LINES = 24, TIME_ROWS = 5, RANK_ROWS = 8 };
 
 static void print_heading(const ebb_report *report, const ebb_lines *verdict, FILE *file) {
     const ebb_study *study = report->study;
@@ -28,6 +28,28 @@ static void print_ending(const ebb_lines *notes, const char *next, FILE *file) {
         ebb_print_line(file, "Next: %s", next);
 }
 
+/* A screen has room for one table. One that was asked for comes first: a curve, or given plans. */
+static bool leads_with_difference(const ebb_report *report) {
+    EBB_EACH (result, report->comparison->results)
+        if (result->outside)
+            return false;
+    return report->request->budget_count == 1 &&
+           ebb_sheet_find(&report->brief->sheets, "difference");
+}
+
+/* It gets the lines that the rest of the text leaves. */
+static void print_digest(const ebb_report *report, FILE *file) {
+    enum { HEADING_LINES = 2, TITLE_LINES = 3, HINT_LINES = 2 };
+    const ebb_brief *brief = report->brief;
+    size_t lines = brief->verdict.count + HEADING_LINES + !ebb_why_no_swaps(report->study) +
+                   TITLE_LINES + HINT_LINES + brief->notes.count + (brief->next != NULL);
+    ebb_sheets digest = {0};
+    ebb_add_difference_digest(&brief->sheets, lines < SCREEN_LINES ? SCREEN_LINES - lines : 1,
+                              &digest);
+    ebb_print_sheet(digest.at, true, SIZE_MAX, file);
+    ebb_sheets_free(&digest);
+}
+
 void ebb_comparison_text(const ebb_report *report, FILE *file) {
     const ebb_brief *brief = report->brief;
     if (!report->comparison) {
@@ -42,12 +64,13 @@ void ebb_comparison_text(const ebb_report *report, FILE *file) {
         ebb_print_missing(brief, file);
         fputc('\n', file);
         ebb_print_facts(&brief->provenance, file);
+    } else if (leads_with_difference(report)) {
+        print_digest(report, file);
     } else {
         bool curve = report->request->budget_count > 1;
         ebb_print_sheet(ebb_sheet_find(&brief->sheets, curve ? "curve" : "strategies"), false,
                         SIZE_MAX, file);
         ebb_print_sheet(ebb_sheet_find(&brief->sheets, "ranks"), false, RANK_ROWS, file);
-        ebb_print_difference(brief, CHANGE_ROWS, file);
     }
     fputs(report->all ? "\n"
                       : "\n--all adds every strategy and table, and what this input cannot tell.\n",

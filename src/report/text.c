@@ -111,7 +111,8 @@ void ebb_print_sheet(const ebb_sheet *sheet, bool titled, size_t most_rows, FILE
         fprintf(file, "  (--all shows %zu rows)\n", ebb_sheet_rows(sheet));
 }
 
-bool ebb_print_difference(const ebb_brief *brief, size_t most_rows, FILE *file) {
+/* False if the brief is of one input. */
+static bool print_difference(const ebb_brief *brief, size_t most_rows, FILE *file) {
     const ebb_sheet *difference = ebb_sheet_find(&brief->sheets, "difference");
     ebb_print_sheet(difference, true, SIZE_MAX, file);
     ebb_print_sheet(ebb_sheet_find(&brief->sheets, "kind_changes"), true, most_rows, file);
@@ -131,7 +132,7 @@ void ebb_print_profile(const ebb_brief *brief, size_t most_rows, FILE *file) {
         fputc('\n', file);
     ebb_print_facts(&brief->facts, file);
     ebb_print_lines(&brief->notes, "Note: ", file);
-    if (ebb_print_difference(brief, most_rows, file))
+    if (print_difference(brief, most_rows, file))
         return;
     EBB_EACH (sheet, brief->sheets) {
         bool whole = strcmp(sheet->name, "kinds") == 0 || strcmp(sheet->name, "allocations") == 0;

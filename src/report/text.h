@@ -19,7 +19,4 @@ void ebb_print_missing(const ebb_brief *brief, FILE *file);
 /* What `info` prints: everything, or after two inputs the difference. */
 void ebb_print_profile(const ebb_brief *brief, size_t most_rows, FILE *file);
 
-/* False if the brief is of one input. */
-bool ebb_print_difference(const ebb_brief *brief, size_t most_rows, FILE *file);
-
 #endif

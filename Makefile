@@ -11,6 +11,8 @@ LIBS := -lsqlite3 -lz -lyajl -lcsv -lm -ldl -pthread
 LINK = $(CC) $(CFLAGS) $(LDFLAGS)
 VENV := .venv/bin
 CORES := $(shell nproc)
+# One more, since tests also wait for the disk and for each other's processes.
+WORKERS ?= $(shell expr $(CORES) + 1)
 
 # CUDA's headers are the toolkit's, or those that came with torch. Its libraries are only
 # ever loaded at run time.
@@ -41,14 +43,11 @@ all: $(COMMAND) $(LIBRARY) $(ADAPTER) $(BUILD)/examples/mlp ## Build the command
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 12
 
-need-build:
-	@flock scripts scripts/need build
-
 # One after another, since apt-get takes a lock.
 need-python: need-build
 need-test: need-python
 need-lint: need-test
-need-test need-python need-lint:
+need-build need-python need-test need-lint:
 	@flock scripts scripts/need $(@:need-%=%)
 
 $(BUILD)/obj/%.o: %.c | need-build
@@ -104,7 +103,7 @@ venv: need-python ## Make .venv, with torch, torchvision and transformers
 demo: venv ## Record, compare, plan and run a small real model
 	@$(VENV)/python -m bench.demo
 
-UNIT_GROUPS := $(shell grep -o '"[a-z]*", add_' tests/unit/main.c 2>/dev/null | cut -d'"' -f2)
+UNIT_GROUPS := $(patsubst tests/unit/test_%.c,%,$(wildcard tests/unit/test_*.c))
 
 unit: $(UNIT_GROUPS:%=unit/%) ## Run the C tests alone; unit/runtime is one group
 
@@ -115,7 +114,7 @@ test: venv ## Run the tests; THOROUGH=1 adds the long ones
 	@$(MAKE) --no-print-directory $(BUILD)/tests/unit testing
 	@scripts/venv pytest accelerate build pytest-xdist
 	@scripts/real-driver .venv/driver
-	$(VENV)/python -m pytest -ra -n $(CORES) --dist worksteal
+	$(VENV)/python -m pytest -ra -n $(WORKERS) --dist worksteal
 
 bench: venv ## Measure against the speed and memory targets; ONLY=name picks a part
 	@$(MAKE) --no-print-directory testing

@@ -31,17 +31,22 @@ static float *random_floats(size_t count, float scale) {
     return values;
 }
 
+static void add_scaled(float *restrict sums, float scale, const float *restrict row) {
+    for (size_t i = 0; i < WIDTH; i++)
+        sums[i] += scale * row[i];
+}
+
 /* y = relu(x w), for x and y of BATCH by WIDTH, and w of WIDTH by WIDTH. */
 static float *forward(const float *x, const float *w) {
     ebb_op_begin("forward", (ebb_access[]){{x, EBB_READ}, {w, EBB_READ}}, 2);
     float *y = new_floats((size_t)BATCH * WIDTH);
-    for (size_t row = 0; row < BATCH; row++)
-        for (size_t out = 0; out < WIDTH; out++) {
-            float sum = 0;
-            for (size_t in = 0; in < WIDTH; in++)
-                sum += x[row * WIDTH + in] * w[in * WIDTH + out];
-            y[row * WIDTH + out] = sum > 0 ? sum : 0;
-        }
+    for (size_t row = 0; row < BATCH; row++) {
+        float sums[WIDTH] = {0};
+        for (size_t in = 0; in < WIDTH; in++)
+            add_scaled(sums, x[row * WIDTH + in], &w[in * WIDTH]);
+        for (size_t out = 0; out < WIDTH; out++)
+            y[row * WIDTH + out] = sums[out] > 0 ? sums[out] : 0;
+    }
     ebb_op_end();
     return y;
 }
@@ -62,15 +67,18 @@ static float *measure_loss(const float *y, double *loss) {
 static float *backward(const float *x, float *w, const float *dy) {
     ebb_op_begin("backward", (ebb_access[]){{x, EBB_READ}, {w, EBB_READ_WRITE}, {dy, EBB_READ}}, 3);
     float *dx = new_floats((size_t)BATCH * WIDTH), dw[WIDTH * WIDTH] = {0};
-    for (size_t row = 0; row < BATCH; row++)
-        for (size_t in = 0; in < WIDTH; in++) {
-            float sum = 0;
-            for (size_t out = 0; out < WIDTH; out++) {
-                sum += dy[row * WIDTH + out] * w[in * WIDTH + out];
-                dw[in * WIDTH + out] += x[row * WIDTH + in] * dy[row * WIDTH + out];
-            }
-            dx[row * WIDTH + in] = x[row * WIDTH + in] > 0 ? sum : 0;
+    float transposed[WIDTH * WIDTH];
+    for (size_t i = 0; i < (size_t)WIDTH * WIDTH; i++)
+        transposed[i] = w[i % WIDTH * WIDTH + i / WIDTH];
+    for (size_t row = 0; row < BATCH; row++) {
+        float sums[WIDTH] = {0};
+        for (size_t i = 0; i < WIDTH; i++) {
+            add_scaled(sums, dy[row * WIDTH + i], &transposed[i * WIDTH]);
+            add_scaled(&dw[i * WIDTH], x[row * WIDTH + i], &dy[row * WIDTH]);
         }
+        for (size_t in = 0; in < WIDTH; in++)
+            dx[row * WIDTH + in] = x[row * WIDTH + in] > 0 ? sums[in] : 0;
+    }
     for (size_t i = 0; i < (size_t)WIDTH * WIDTH; i++)
         w[i] -= 0.05F * dw[i];
     ebb_op_end();

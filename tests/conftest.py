@@ -1,11 +1,21 @@
 import os
 import uuid
+from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("support", "faults")
+from support import python_path  # noqa: E402
+
 pytest_plugins = ["steering"]
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # tests share the cores
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads spin as it is imported
+os.environ["PYTHONPATH"] = python_path(Path(__file__).with_name("startup"))
+
+
+def pytest_collection_modifyitems(items):
+    """The longest come first, so that no core is left to finish them alone."""
+    items.sort(key=lambda item: item.path.name != "test_unit.py")
 
 
 @pytest.fixture(autouse=True)

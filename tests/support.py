@@ -20,6 +20,10 @@ THOROUGH = bool(os.environ.get("THOROUGH"))
 thorough = pytest.mark.skipif(not THOROUGH, reason="long; THOROUGH=1 runs it")
 
 
+def python_path(first):
+    return os.pathsep.join(filter(None, [str(first), os.environ.get("PYTHONPATH")]))
+
+
 def run(*command, status=0, env=None, **options):
     done = subprocess.run(
         [str(word) for word in command],

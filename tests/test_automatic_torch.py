@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from cudart import cudart_env
-from support import BUILD, LIBRARY, ROOT, ebbtide, require_cuda, run, summary
+from support import BUILD, LIBRARY, ROOT, ebbtide, python_path, require_cuda, run, summary
 
 ENABLED = [sys.executable, ROOT / "tests" / "scripts" / "enabled.py"]
 TRAINER = [sys.executable, ROOT / "examples" / "trainer.py", "--width", "128", "--layers", "2"]
@@ -23,7 +23,7 @@ TRAINER += [
     "6",
 ]
 ENV = {
-    "PYTHONPATH": str(BUILD / "lib" / "ebbtide" / "python"),
+    "PYTHONPATH": python_path(BUILD / "lib" / "ebbtide" / "python"),
     "EBBTIDE_PLANNING": "wait",
     "OMP_NUM_THREADS": "1",
 }

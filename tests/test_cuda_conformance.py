@@ -223,7 +223,7 @@ def failures(scenario, most):
 @pytest.mark.parametrize(
     ("words", "env", "most"),
     [
-        ("framework --streams 2 --per-thread --layers 3", {}, 24),
+        ("framework --streams 2 --per-thread --layers 3", {}, 12),
         ("framework --streams 2 --per-thread --layers 3", PINNED, 10),
         ("plain --async --streams 2 --per-thread --layers 3 --dependent", {}, 10),
     ],

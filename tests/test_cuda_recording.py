@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
+import doubles
 import support
-from doubles import DOUBLES, driver_env
+from doubles import DOUBLES
 from support import (
     BUILD,
     EBBTIDE,
@@ -31,6 +32,11 @@ BLOCKS, BLOCK_BYTES, STEPS, LAUNCHES, LAYER_NS = 10, 8 << 20, 7, 18, 20_000_000
 SWAPPING = ("--budget", "75%", "--swap", "doa")
 
 require_cuda()
+
+
+def driver_env(**settings):
+    """Each recording times the link by copying a thousand pages, so these are small."""
+    return doubles.driver_env(**{"granularity": 1 << 18, **settings})
 
 
 def record(*ways, options=(), program=PROGRAM, status=0, env=None, **settings):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from doubles import driver_env
-from support import BUILD, EBBTIDE, document, ebbtide, require_cuda
+from support import BUILD, EBBTIDE, document, ebbtide, python_path, require_cuda
 
 NO_PYTHON = ("--python", "no-such-python")
 IMPORT = ("record", "-f", "--", sys.executable, "-c", "import torch")
@@ -53,7 +53,10 @@ def test_an_unsupported_torch_gets_a_plain_message():
     script += "import os, ebbtide_torch; os.environ['EBBTIDE_BUDGET'] = '1G'\n"
     script += "ebbtide_torch.autoload()"
     env = {**os.environ, "CXX": "sh -c 'echo pages of errors >&2; exit 1'"}
-    env |= {"EBBTIDE_CACHE_DIR": "cache", "PYTHONPATH": str(BUILD / "lib" / "ebbtide" / "python")}
+    env |= {
+        "EBBTIDE_CACHE_DIR": "cache",
+        "PYTHONPATH": python_path(BUILD / "lib" / "ebbtide" / "python"),
+    }
     done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
     assert done.returncode == 125 and "torch 9.0 is not supported" in done.stderr
     (log,) = Path("cache").glob("*.log")

@@ -51,6 +51,7 @@ def sources():
 
 
 def check_the_loop(prefix, python):
+    shutil.copy(SCRIPT.with_name("optimizers.py"), ".")
     command, script = prefix / "bin" / "ebbtide", [python, shutil.copy(SCRIPT, "."), "steady"]
     recorded = run(command, "record", "-o", "run.db", "--", *script).stdout
     run(command, "report", "run.db", "--budget", "50%", "--time-limit", "1s", "-o", "run.html")
@@ -123,6 +124,7 @@ def test_every_command_in_the_readme():
     python = environment("python")
     os.chdir(sources())
     Path("train.py").write_text("import sys; sys.argv += ['steady']\n" + SCRIPT.read_text())
+    shutil.copy(SCRIPT.with_name("optimizers.py"), ".")
     write_snapshot(Path("oom.pickle"), like_steps(), 10_000)
     env = {**QUICKLY, "PATH": f"{python.parent}:{os.environ['PATH']}"}
     for line in lines:

@@ -9,7 +9,7 @@ from support import EBBTIDE, ROOT, document, ebbtide, run, summary, thorough
 
 AWKWARD = [sys.executable, ROOT / "tests" / "scripts" / "awkward.py"]
 RESNET = [sys.executable, ROOT / "examples" / "resnet50.py", "--model", "resnet18"]
-RESNET += ["--batch", "32", "--pixels", "96", "--steps", "4"]
+RESNET += ["--batch", "32", "--pixels", "64", "--steps", "4"]
 GPT2 = [sys.executable, ROOT / "examples" / "gpt2.py", "--layers", "4", "--width", "256"]
 GPT2 += ["--vocabulary", "2000", "--batch", "4", "--steps", "4"]
 HALF = ("--budget", "50%", "--time-limit", "2s")

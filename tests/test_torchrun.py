@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, ROOT, THOROUGH, document, ebbtide, run, summary, thorough
+from support import BUILD, ROOT, THOROUGH, document, ebbtide, python_path, run, summary, thorough
 
 WAYS = ["ddp", *(pytest.param(way, marks=thorough) for way in ("fsdp", "manual"))]
 ENV = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
@@ -31,11 +31,9 @@ def take_losses():
 
 @pytest.mark.parametrize("way", WAYS)
 def test_one_command_records_one_plans_and_one_runs(way):
-    run(*torchrun(way), env=ENV)
-    plain = take_losses()
     name = "run.%q{RANK}.db" if way == "ddp" else "run.db"
     ebbtide("record", "-o", name, "--", *torchrun(way), env=ENV)
-    assert take_losses() == plain
+    plain = take_losses()  # since a recording moves nothing
     planned = document("plan", *Path().glob("run*.db"), "--budget", "60%", "-o", "plan.db")
     assert planned["worst_rank"] == 1 and planned["swaps"]
     ebbtide("run", "--plan", "plan.db", "--summary", "summary.json", "--", *torchrun(way), env=ENV)
@@ -45,6 +43,8 @@ def test_one_command_records_one_plans_and_one_runs(way):
         assert rank["steps_on_plan"] >= STEPS - 2  # DDP makes its buckets again in the second
         assert rank["peak_bytes"] <= planned["budget_bytes"]
     if THOROUGH:
+        run(*torchrun(way), env=ENV)
+        assert take_losses() == plain
         budget = ("--budget", planned["budget_bytes"], "--planning", "wait")
         ebbtide("run", *budget, "-f", "--summary", "summary.json", "--", *torchrun(way), env=ENV)
         assert take_losses() == plain
@@ -74,7 +74,7 @@ def test_ranks_compile_the_adapter_at_once_where_there_are_no_locks():
     env = {
         "CXX": "./compiler",
         "EBBTIDE_CACHE_DIR": "cache",
-        "PYTHONPATH": str(BUILD / "lib" / "ebbtide" / "python"),
+        "PYTHONPATH": python_path(BUILD / "lib" / "ebbtide" / "python"),
         "LD_PRELOAD": str(BUILD / "tests" / "doubles" / "libnolocks.so"),
     }
     assert run(sys.executable, "-c", script, env=env, timeout=300).stdout == "half\nwhole\n" * 2

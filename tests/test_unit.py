@@ -6,7 +6,7 @@ import pytest
 
 from support import BUILD, ROOT, run
 
-GROUPS = re.findall(r'\{"(\w+)", add_', (ROOT / "tests" / "unit" / "main.c").read_text())
+GROUPS = sorted(path.stem.removeprefix("test_") for path in ROOT.glob("tests/unit/test_*.c"))
 
 
 @pytest.mark.parametrize("group", GROUPS)

@@ -5,13 +5,14 @@ import io
 import sys
 
 import torch
+from optimizers import AdamW
 
 case = sys.argv[1]
 torch.manual_seed(0)
-layers = [m for _ in range(10) for m in (torch.nn.Linear(512, 512), torch.nn.Tanh())]
+layers = [m for _ in range(10) for m in (torch.nn.Linear(256, 256), torch.nn.Tanh())]
 model = torch.nn.Sequential(*layers)
-optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
-data = torch.utils.data.TensorDataset(torch.randn(512 * 4, 512))
+optimizer = AdamW(model.parameters(), lr=1e-3)
+data = torch.utils.data.TensorDataset(torch.randn(512 * 4, 256))
 rows = range(len(data) - 400 * (case == "short"))
 loader = torch.utils.data.DataLoader(data, 512, sampler=rows, num_workers=2 * (case == "workers"))
 views = [p.detach().numpy() for p in model.parameters()] if case == "hidden" else []
@@ -51,7 +52,7 @@ if case == "too-big":
         torch.zeros(1 << 28)
     except torch.OutOfMemoryError:
         print("out of memory")
-    with torch.profiler.profile(profile_memory=True) as profile:
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
         torch.ones(1000).sum()
-    print(max(event.cpu_memory_usage for event in profile.events()))
+    print(max(event.cpu_memory_usage for event in profile.function_events))
 print([digest(p.detach().numpy().tobytes()) for p in model.parameters()])

@@ -9,6 +9,7 @@ import threading
 from collections import Counter
 
 import torch
+from optimizers import SGD
 
 STEPS, LATE_STEPS, LAYERS, WIDTH, BATCH = 9, 2, 4, 64, 32
 STASH_BYTES = 1 << 20
@@ -48,7 +49,7 @@ def train(forward, device, optimizers, steps=STEPS, after_step=lambda _: None):
 
 
 def sgd(model):
-    return torch.optim.SGD(model.parameters(), lr=0.1)
+    return SGD(model.parameters(), lr=0.1)
 
 
 def threads():

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import torch
+from optimizers import Adam
 
 MIB = 1 << 20
 WIDTH, LAYERS, BATCH = 1024, 4, 2048
@@ -19,7 +20,7 @@ def take(mebibytes):
 def train(steps, after_forward=lambda: None, batch=BATCH):
     layers = (torch.nn.Linear(WIDTH, WIDTH, bias=False, device="cuda") for _ in range(LAYERS))
     model = torch.nn.Sequential(*(m for layer in layers for m in (layer, torch.nn.Tanh())))
-    optimizer = torch.optim.Adam(model.parameters(), foreach=False)
+    optimizer = Adam(model.parameters(), foreach=False)
     for _ in range(steps):
         optimizer.zero_grad()
         loss = model(torch.empty(batch, WIDTH, device="cuda")).sum()

@@ -1,6 +1,6 @@
 """Ordinary training on a GPU. Prints torch's memory statistics after each step, as JSON.
 
-Kernels compute nothing on the doubles, so some layers also keep random bytes from the forward
+Kernels compute nothing on the doubles, so some layers also keep unique bytes from the forward
 pass to the backward pass, and count those that come back unchanged.
 """
 
@@ -8,6 +8,7 @@ import json
 import sys
 
 import torch
+from optimizers import AdamW
 
 STEPS, LAYERS, WIDTH, BATCH = 8, 6, 512, 2048
 STASH_BYTES = 6 << 20
@@ -17,7 +18,7 @@ intact = []
 class Stash(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):
-        ctx.expected = torch.randint(1 << 62, (STASH_BYTES // 8,))
+        ctx.expected = torch.arange(STASH_BYTES // 8) + torch.randint(1 << 62, ())
         ctx.save_for_backward(ctx.expected.to("cuda"))
         return x.view_as(x)
 
@@ -34,7 +35,7 @@ class Layer(torch.nn.Linear):
 
 torch.manual_seed(0)
 model = torch.nn.Sequential(*(Layer(WIDTH, WIDTH) for _ in range(LAYERS))).to("cuda")
-optimizer = torch.optim.AdamW(model.parameters())
+optimizer = AdamW(model.parameters())
 for step in range(STEPS):
     torch.cuda.reset_peak_memory_stats()
     optimizer.zero_grad()

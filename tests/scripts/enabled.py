@@ -21,6 +21,7 @@ if case == "first":
     attempt(budget=budget, restart=True)
 
 import torch  # noqa: E402
+from optimizers import AdamW  # noqa: E402
 
 torch.cuda.is_available()
 if case == "awkward":
@@ -49,7 +50,7 @@ torch.manual_seed(0)
 width = 512 if device == "cuda" else 128
 layers = [torch.nn.Sequential(torch.nn.Linear(width, width), torch.nn.Tanh()) for _ in range(8)]
 model = torch.nn.Sequential(*layers).to(device)
-optimizer = torch.optim.AdamW(model.parameters())
+optimizer = AdamW(model.parameters())
 for _ in range(6):
     optimizer.zero_grad()
     loss = model(torch.randn(8 * width, width).to(device)).square().mean()

@@ -6,6 +6,7 @@ The trunk is written to in place with no lock, by amounts of zero, so that losse
 import threading
 
 import torch
+from optimizers import SGD
 from torch import nn
 
 WORKERS, STEPS = 3, 8
@@ -20,7 +21,7 @@ together = threading.Barrier(WORKERS)
 
 def work(index):
     head, random = heads[index], torch.Generator().manual_seed(index)
-    optimizer = torch.optim.SGD(head.parameters(), lr=0.1)
+    optimizer = SGD(head.parameters(), lr=0.1)
     shared = list(trunk.parameters())
     for step in range(STEPS):
         if step in (1, STEPS - 1):

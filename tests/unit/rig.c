@@ -2,7 +2,12 @@
 
 #include "suites.h"
 
+#include <string.h>
 #include <unistd.h>
+
+ebb_script *copy_of_script(const ebb_script *script) {
+    return memcpy(ebb_zeroed(1, script->total_bytes), script, script->total_bytes);
+}
 
 void open_backend(rig *r) {
     ebb_error err;

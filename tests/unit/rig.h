@@ -24,4 +24,6 @@ player *start(rig *r, const ebb_script *script, uint64_t budget_bytes);
 /* Closes the player and the backend, and frees the program and the script. */
 void tear_down(rig *r);
 
+ebb_script *copy_of_script(const ebb_script *script);
+
 #endif

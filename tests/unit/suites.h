@@ -28,6 +28,11 @@ static inline uint32_t below(uint64_t *random, uint64_t count) {
     return (uint32_t)(ebb_random(random) % count);
 }
 
+/* How many seeds a slow property gets. */
+static inline int seeds(int usually, int if_thorough) {
+    return getenv("THOROUGH") ? if_thorough : usually;
+}
+
 /* Check's own assertions write to a pipe each time they pass, which is too slow for inner loops. */
 #define EXPECT(condition) ((condition) ? (void)0 : ck_abort_msg("expected %s", #condition))
 

@@ -266,8 +266,8 @@ void add_pursuit_tests(TCase *tests) {
     tcase_add_loop_test(tests, any_gap_may_be_used, 0, 5);
     tcase_add_test(tests, padding_does_not_hide_a_saving);
     tcase_add_test(tests, a_gpu_block_that_no_op_has_named_stays);
-    tcase_add_loop_test(tests, the_search_wins_within_every_limit, 0, 30);
-    tcase_add_loop_test(tests, no_published_strategy_does_better_by_itself, 0, 10);
+    tcase_add_loop_test(tests, the_search_wins_within_every_limit, 0, seeds(15, 30));
+    tcase_add_loop_test(tests, no_published_strategy_does_better_by_itself, 0, seeds(5, 10));
     tcase_add_loop_test(tests, a_larger_budget_is_never_slower, 0, 4);
-    tcase_add_loop_test(tests, a_seed_gives_one_plan_on_any_cores, 0, 8);
+    tcase_add_loop_test(tests, a_seed_gives_one_plan_on_any_cores, 0, seeds(4, 8));
 }

@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+enum { COMMON_SEEDS = 18 };
+
 static ebb_script *plan_for(const program *code, uint64_t seed) {
     ebb_study s;
     ebb_comparison c;
@@ -27,10 +29,22 @@ static ebb_script *plan_for(const program *code, uint64_t seed) {
     return script;
 }
 
+/* Most tests begin with the same few programs, so those are planned once, before Check forks. */
+static ebb_script *common_plans[COMMON_SEEDS];
+
+static void plan_common_programs(void) {
+    for (uint64_t seed = 0; seed < COMMON_SEEDS; seed++) {
+        program code = program_make(seed, true);
+        common_plans[seed] = plan_for(&code, seed);
+        free(code.step.at);
+    }
+}
+
 static void set_up(rig *r, int index, bool marked) {
     *r = (rig){.kind = index % KINDS, .seed = (uint64_t)index};
     r->code = program_make(r->seed, marked);
-    r->script = plan_for(&r->code, r->seed);
+    r->script = marked && index < COMMON_SEEDS ? copy_of_script(common_plans[index])
+                                               : plan_for(&r->code, r->seed);
     open_backend(r);
 }
 
@@ -320,20 +334,21 @@ START_TEST(failing_device_calls_change_no_byte) {
 END_TEST
 
 void add_runtime_tests(TCase *tests) {
-    int seeds = getenv("THOROUGH") ? 45 : 18;
-    tcase_add_loop_test(tests, every_steady_step_is_on_plan_and_within_the_footprint, 0, seeds);
+    tcase_add_unchecked_fixture(tests, plan_common_programs, NULL);
+    tcase_add_loop_test(tests, every_steady_step_is_on_plan_and_within_the_footprint, 0,
+                        seeds(COMMON_SEEDS, 45));
     tcase_add_loop_test(tests, some_plans_stitch_blocks_that_are_never_swapped, 0, KINDS);
-    tcase_add_loop_test(tests, steps_are_recognised_without_marks, 0, 15);
+    tcase_add_loop_test(tests, steps_are_recognised_without_marks, 0, seeds(9, 15));
     tcase_add_loop_test(tests, a_short_batch_stays_on_plan, 0, 9);
     tcase_add_loop_test(tests, logging_that_was_recorded_need_not_come, 0, 9);
     tcase_add_loop_test(tests, large_ops_on_transient_blocks_need_not_come, 0, 9);
-    tcase_add_loop_test(tests, surprises_change_no_byte, 0, 2 * seeds);
+    tcase_add_loop_test(tests, surprises_change_no_byte, 0, seeds(COMMON_SEEDS, 90));
     tcase_add_loop_test(tests, erratic_programs_keep_their_bytes_under_the_smallest_plan, 0, 40);
-    tcase_add_loop_test(tests, the_plan_is_joined_again_after_other_work, 0, 15);
+    tcase_add_loop_test(tests, the_plan_is_joined_again_after_other_work, 0, seeds(9, 15));
     tcase_add_loop_test(tests, a_long_spell_of_other_work_delays_no_join, 0, 3);
     tcase_add_loop_test(tests, a_first_step_that_upsets_the_count_of_one_size_is_still_joined, 0,
                         12);
     tcase_add_loop_test(tests, a_plan_for_another_model_is_refused, 0, 6);
     tcase_add_loop_test(tests, a_budget_alone_holds_and_refuses_what_cannot_fit, 0, 6);
-    tcase_add_loop_test(tests, failing_device_calls_change_no_byte, 0, 30);
+    tcase_add_loop_test(tests, failing_device_calls_change_no_byte, 0, seeds(12, 30));
 }

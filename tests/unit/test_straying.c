@@ -134,8 +134,7 @@ static ebb_script *smallest_plan(const program *code, uint64_t seed) {
 /* A step with one slip mostly stays on plan, where a wrong byte is likeliest; one with many leaves
  * it. Some runs also get the player's surprises: stray marks, and another thread's ops. */
 static ebb_summary run(const program *code, const ebb_script *script, int kind, uint64_t seed) {
-    rig r = {kind, seed, copy_of(code), .script = ebb_zeroed(1, script->total_bytes)};
-    memcpy(r.script, script, script->total_bytes);
+    rig r = {kind, seed, copy_of(code), .script = copy_of_script(script)};
     open_backend(&r);
     player *p = start(&r, r.script, script->footprint_bytes);
     p->every_byte = p->may_run_out = true;
@@ -158,7 +157,7 @@ static ebb_summary run(const program *code, const ebb_script *script, int kind, 
 
 /* Ten programs to a test. */
 START_TEST(straying_programs_never_read_a_wrong_byte) {
-    uint64_t runs = getenv("THOROUGH") ? THOROUGH_RUNS : QUICK_RUNS;
+    uint64_t runs = (uint64_t)seeds(QUICK_RUNS, THOROUGH_RUNS);
     ebb_summary sums[2] = {0};
     for (uint64_t seed = 10 * (uint64_t)_i; seed < 10 * (uint64_t)_i + 10; seed++) {
         program code = small_program(seed);

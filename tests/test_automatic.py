@@ -122,6 +122,8 @@ def test_the_variables_alone():
     assert "EBBTIDE_PLANNING: 'soon' is not background, wait or off" in done.stderr
     done = ebbtide("run", "--budget", ROOMY, "--planning", "soon", "--", PHASES, status=125)
     assert "--planning: 'soon'" in done.stderr
+    done = run(PHASES, "a1", env={**env, "EBBTIDE_HOST_TIER": "pined"})
+    assert "EBBTIDE_HOST_TIER is ignored: 'pined' is not pinned" in done.stderr
     assert "is for the library" in refused("consult")
 
 

@@ -4,6 +4,9 @@
 
 typedef enum { EBB_OK, EBB_BAD_INPUT, EBB_IO, EBB_NO_FIT, EBB_NO_MEMORY } ebb_status;
 
+/* The exit status when a program cannot be recorded or run, since the usual ones are its own. */
+enum { EBB_EXIT_NOT_STARTED = 125 };
+
 typedef struct {
     char message[1024];
 } ebb_error;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <spawn.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -41,6 +42,15 @@ void ebb_kept_close(ebb_kept *kept) {
     if (ebb_kept_fd(kept) >= 0)
         close(kept->fd);
     *kept = (ebb_kept){0};
+}
+
+int ebb_start_thread(pthread_t *thread, void *(*run)(void *), void *context) {
+    sigset_t all, original;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &original);
+    int cause = pthread_create(thread, NULL, run, context);
+    pthread_sigmask(SIG_SETMASK, &original, NULL);
+    return cause;
 }
 
 int ebb_run_helper(const char *const *argv, int input, int output) {

@@ -1,7 +1,8 @@
-/* Living in a process: its descriptors, and helper programs. */
+/* Living in a process: its descriptors, our threads, and helper programs. */
 #ifndef EBB_BASE_PROCESS_H
 #define EBB_BASE_PROCESS_H
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -23,6 +24,9 @@ typedef struct {
 bool ebb_keep(ebb_kept *kept, int fd);
 int ebb_kept_fd(const ebb_kept *kept); /* -1 unless it is still that file's */
 void ebb_kept_close(ebb_kept *kept);
+
+/* As pthread_create, but no signal ever goes to the thread: those are for the program's own. */
+int ebb_start_thread(pthread_t *thread, void *(*run)(void *), void *context);
 
 /* Runs argv, found on PATH, with the given standard input (or -1 for none) and output. Returns its
  * wait status, or -1 with errno set if it did not start. If the caller's program reaps or ignores

@@ -11,7 +11,6 @@
 enum {
     EBB_EXIT_NO_FIT = 1,
     EBB_EXIT_BAD_INPUT = 2,
-    EBB_EXIT_NOT_STARTED = 125, /* record and run, whose other statuses are the program's */
 };
 
 int ebb_command_record(int argc, char **argv);

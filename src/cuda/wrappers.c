@@ -1,5 +1,6 @@
 /* The exported wrappers, and the table that leads from the driver's functions to them. */
 #include "base/memory.h"
+#include "base/text.h"
 #include "cuda/gpu.h"
 #include "cuda/hooks.h"
 #include "cuda/lookup.h"
@@ -86,19 +87,15 @@ static CUresult dispatch(int number, ebb_word *words) {
     return result;
 }
 
-static bool begins_with(const char *text, const char *beginning) {
-    return strncmp(text, beginning, strlen(beginning)) == 0;
-}
-
 /* Host functions, and copies between arrays and the host, reach no block. */
 static bool may_queue_work(const char *name) {
     static const char *const harmless[] = {"cuLaunchHostFunc", "cuMemcpyAtoH", "cuMemcpyHtoA",
                                            "cuMemcpyAtoA"};
     for (size_t i = 0; i < EBB_LENGTH(harmless); i++)
-        if (begins_with(name, harmless[i]))
+        if (ebb_has_prefix(name, harmless[i]))
             return false;
-    return begins_with(name, "cuLaunch") || begins_with(name, "cuMemcpy") ||
-           begins_with(name, "cuMemset") || begins_with(name, "cuGraphLaunch");
+    return ebb_has_prefix(name, "cuLaunch") || ebb_has_prefix(name, "cuMemcpy") ||
+           ebb_has_prefix(name, "cuMemset") || ebb_has_prefix(name, "cuGraphLaunch");
 }
 
 void *ebb_substitute(const char *name, void *function) {

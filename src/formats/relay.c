@@ -1,19 +1,17 @@
 #include "formats/relay.h"
 
 #include "base/memory.h"
+#include "base/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
-#include <signal.h>
 #include <unistd.h>
 
+/* It gets no signals, so SIGPIPE does not end the process, nor another signal a call. */
 static void *pass_on(void *context) {
     ebb_relay *relay = context;
-    sigset_t all; /* SIGPIPE must not end the process, nor another signal a call */
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, NULL);
     struct pollfd ends[] = {{relay->from, POLLIN, 0}, {relay->to, 0, 0}};
     char bytes[PIPE_BUF]; /* which are written whole or not at all */
     ssize_t count = 0;
@@ -34,7 +32,7 @@ ebb_relay *ebb_relay_start(int *fd) {
         return NULL;
     ebb_relay *relay = EBB_NEW(ebb_relay, 1);
     *relay = (ebb_relay){.from = *fd, .to = ends[1]};
-    if ((errno = pthread_create(&relay->thread, NULL, pass_on, relay)) == 0) {
+    if ((errno = ebb_start_thread(&relay->thread, pass_on, relay)) == 0) {
         *fd = ends[0];
         return relay;
     }

@@ -1,6 +1,6 @@
 #include "host/channel.h"
 
-#include <signal.h>
+#include "base/process.h"
 
 static void *serve(void *argument) {
     ebb_channel *c = argument;
@@ -23,13 +23,9 @@ static void *serve(void *argument) {
 }
 
 static void start(ebb_channel *c) {
-    sigset_t all, original; /* the program's signals are for the program's threads */
-    sigfillset(&all);
     pthread_mutex_init(&c->lock, NULL);
     pthread_cond_init(&c->changed, NULL);
-    pthread_sigmask(SIG_SETMASK, &all, &original);
-    c->started = pthread_create(&c->thread, NULL, serve, c) == 0;
-    pthread_sigmask(SIG_SETMASK, &original, NULL);
+    c->started = ebb_start_thread(&c->thread, serve, c) == 0;
 }
 
 void ebb_channel_queue(ebb_channel *c, ebb_job *job) {

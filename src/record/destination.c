@@ -13,8 +13,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { NOT_STARTED = 125 };
-
 /* The program may have changed directory. */
 static ebb_status check(const char *name, ebb_error *err) {
     const char *base = getenv("EBBTIDE_OUTPUT_BASE");
@@ -56,7 +54,7 @@ uint64_t ebb_declare_destination(const char *spool) {
     char *name = ebb_expand(pattern, &err);
     if (!name || check(name, &err) != EBB_OK || leave_name(spool, name, &err) != EBB_OK) {
         ebb_say("%s", err.message);
-        _exit(NOT_STARTED);
+        _exit(EBB_EXIT_NOT_STARTED);
     }
     uint64_t destination = ebb_destination(name);
     free(name);

@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -91,14 +90,9 @@ static void *listen_for_good(void *unused) {
     }
 }
 
-/* The program's signals stay its own. */
 static int start_thread(void) {
-    sigset_t all, original;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &original);
     pthread_t thread;
-    int cause = pthread_create(&thread, NULL, listen_for_good, NULL);
-    pthread_sigmask(SIG_SETMASK, &original, NULL);
+    int cause = ebb_start_thread(&thread, listen_for_good, NULL);
     if (!cause) {
         pthread_setname_np(thread, "ebbtide-ctl");
         pthread_detach(thread);

@@ -70,7 +70,8 @@ static bool is_due(ebb_knob knob) {
     return due;
 }
 
-/* Where each GPU is marked apart, a step is counted when one of them comes round again. */
+/* Where each GPU is marked apart, a step is counted when one of them comes round again. Once
+ * any is, marks for the host alone do not count, or a busy host thread would end a GPU's steps. */
 static bool begins_round(ebb_gpu_set gpus) {
     bool begins = !steering.marked || steering.marked & gpus;
     steering.marked = begins ? gpus : steering.marked | gpus;

@@ -8,7 +8,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -85,12 +84,7 @@ static int start(ebb_consult *c, const ebb_question *question) {
         return errno;
     c->shared = shared;
     *c->shared = (ebb_consultation){EBB_CONSULTATION_MAGIC, getpid(), .question = *question};
-    sigset_t all, original; /* the program's signals are for the program's threads */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &original);
-    cause = pthread_create(&c->thread, NULL, attend, c);
-    pthread_sigmask(SIG_SETMASK, &original, NULL);
-    return cause;
+    return ebb_start_thread(&c->thread, attend, c);
 }
 
 static void unshare_answer(ebb_consult *c) {

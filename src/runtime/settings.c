@@ -12,8 +12,6 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { NOT_STARTED = 125 };
-
 static ebb_settings settings;
 
 const char *ebb_setting(const char *name) {
@@ -24,7 +22,7 @@ const char *ebb_setting(const char *name) {
 void ebb_refuse(const ebb_error *err) {
     if (err->message[0])
         ebb_say("%s", err->message);
-    _exit(NOT_STARTED);
+    _exit(EBB_EXIT_NOT_STARTED);
 }
 
 static ebb_status read_limits(ebb_settings *s, const char *plan, const char *budget,
@@ -44,6 +42,9 @@ static ebb_status read_limits(ebb_settings *s, const char *plan, const char *bud
     if (budget && !plan && !ebb_setting("EBBTIDE_SPOOL") &&
         ebb_parse_planning(ebb_setting("EBBTIDE_PLANNING"), &s->planning, err) != EBB_OK)
         return ebb_fail(err, EBB_BAD_INPUT, "EBBTIDE_PLANNING: %s", err->message);
+    const char *tier = ebb_setting("EBBTIDE_HOST_TIER");
+    if (s->for_device && tier && strcmp(tier, "pinned") != 0)
+        ebb_say("warning: EBBTIDE_HOST_TIER is ignored: '%s' is not pinned", tier);
     return EBB_OK;
 }
 

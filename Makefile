@@ -122,11 +122,11 @@ bench: venv ## Measure against the speed and memory targets; ONLY=name picks a p
 
 sanitize: ## Run the C tests under AddressSanitizer and UBSan
 	$(MAKE) unit BUILD=$(BUILD)/sanitize \
-	    CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
+	    CFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all'
 
 tsan: venv ## Run the tests of threads under ThreadSanitizer
 	@scripts/venv pytest pytest-xdist
-	@$(MAKE) --no-print-directory threaded BUILD=$(BUILD)/tsan CFLAGS='-O1 -g -fsanitize=thread'
+	@$(MAKE) --no-print-directory threaded BUILD=$(BUILD)/tsan CFLAGS='-O1 -g1 -fsanitize=thread'
 
 threaded: all $(CLIENTS)
 	TSAN_OPTIONS=halt_on_error=1 $(VENV)/python -m pytest -q -m threads -n $(CORES) \

@@ -29,7 +29,9 @@ from support import ROOT, THOROUGH, document, ebbtide, require_cuda, run
 
 require_cuda()
 
-SCHEDULES = 25  # for each of the eight jobs, of which the last five use pinned memory
+SCHEDULES = (
+    25 if THOROUGH else 15
+)  # for each of the eight jobs, of which the last five use pinned memory
 EVICTING = (114, 143, 240, 270, 296)  # models in which an op leaves the plan as it allocates
 
 

@@ -68,7 +68,7 @@ def judged(path, options, judge_options=()):
     return json.loads(Path("plan.json").read_text()), json.loads(verdict.stdout)
 
 
-@pytest.mark.parametrize("swap", SELECTORS if THOROUGH else ["aoa", "search"])
+@pytest.mark.parametrize("swap", SELECTORS if THOROUGH else ["search"])
 def test_the_judge_accepts_every_strategy(swap):
     paths = sorted(shared("data/access").glob("*.csv.gz"))
     assert len(paths) >= 9

@@ -15,7 +15,7 @@ part = parts.append
 
 
 def noise(size):
-    return torch.randint(256, (size,), dtype=torch.uint8)
+    return torch.randint(1 << 62, (size // 8 + 1,)).view(torch.uint8)[:size]
 
 
 def blank(size):

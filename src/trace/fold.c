@@ -4,7 +4,7 @@
 #include "trace/flights.h"
 #include "trace/merge.h"
 
-enum { MAX_TIMED_STEPS = 31 };
+enum { MAX_TIMED_STEPS = 31, NO_GROWTH = INT32_MAX };
 
 typedef struct {
     uint64_t size_bytes;
@@ -17,8 +17,8 @@ typedef EBB_VEC(crosser) crossers;
 typedef struct {
     const ebb_trace *trace;
     ebb_stretch model;
-    size_t steady_end; /* of the unbroken steady steps that the model is in */
-    bool follows_steady;
+    ebb_stretch steady; /* the unbroken steady steps that the model is in */
+    ebb_map growth;     /* by size: the model's births less its deaths, plus NO_GROWTH */
     ebb_reading reading;
     uint32_t *role;        /* for a block that leaves alive, the one that entered in its place */
     uint8_t *stays;        /* by block */
@@ -38,10 +38,28 @@ static int by_death(const void *left, const void *right) {
     return EBB_COMPARE(a->block, b->block);
 }
 
+static uint32_t growth_of(const folder *f, uint32_t block) {
+    uint32_t growth = ebb_map_get(&f->growth, f->sizes_bytes[block]);
+    return growth == EBB_NONE ? NO_GROWTH : growth;
+}
+
+static void count_growth(folder *f) {
+    for (size_t i = f->model.begin; f->steady.begin < f->model.begin && i < f->model.end; i++) {
+        const ebb_event *event = &f->trace->events.at[i];
+        if (event->kind <= EBB_EVENT_FREE)
+            ebb_map_put(&f->growth, f->sizes_bytes[event->subject],
+                        growth_of(f, event->subject) + (event->kind == EBB_EVENT_ALLOC ? 1 : -1));
+    }
+}
+
+/* A block that a steady step made has a twin in every step, so unless those pile up it will die,
+ * though the trace may end first. Such is a batch that is fetched ahead. */
 static bool persists(const folder *f, const ebb_block *block) {
     if (f->cycle->kind == EBB_STEPS_SINGLE)
         return block->died == EBB_NONE;
-    return block->born < f->model.begin && block->died >= f->steady_end;
+    return block->born < f->model.begin && block->died >= f->steady.end &&
+           (block->born < f->steady.begin ||
+            growth_of(f, (uint32_t)(block - f->trace->blocks.at)) != NO_GROWTH);
 }
 
 static crossers list_crossers(const folder *f, size_t event) {
@@ -102,7 +120,7 @@ static void match_roles(folder *f) {
         }
         o = out_end;
     }
-    if (!f->follows_steady)
+    if (f->steady.begin == f->model.begin)
         match_leftovers(f, &in, &out);
     free(in.at);
     free(out.at);
@@ -215,13 +233,19 @@ static void add_ops(folder *f, const ebb_steps *steps) {
     }
 }
 
+static ebb_stretch unbroken_run(const ebb_steps *steps) {
+    const ebb_stretch *steady = steps->steady.at;
+    ebb_stretch run = steady[steps->model];
+    for (size_t i = steps->model; i > 0 && steady[i - 1].end == run.begin; i--)
+        run.begin = steady[i - 1].begin;
+    for (size_t i = steps->model + 1; i < steps->steady.count && steady[i].begin == run.end; i++)
+        run.end = steady[i].end;
+    return run;
+}
+
 void ebb_cycle_fold(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *cycle) {
     folder f = {.trace = trace, .model = steps->steady.at[steps->model], .cycle = cycle};
-    f.follows_steady = steps->model && steps->steady.at[steps->model - 1].end == f.model.begin;
-    f.steady_end = f.model.end;
-    for (size_t i = steps->model + 1;
-         i < steps->steady.count && steps->steady.at[i].begin == f.steady_end; i++)
-        f.steady_end = steps->steady.at[i].end;
+    f.steady = unbroken_run(steps);
     ebb_reading_make(trace, f.model, &f.reading);
     f.sizes_bytes = ebb_envelope_make(trace, steps);
     f.stays = ebb_merge_steady(trace, steps, f.sizes_bytes, &f.reading);
@@ -248,6 +272,7 @@ void ebb_cycle_fold(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *c
     f.role = EBB_NEW(uint32_t, trace->blocks.count);
     for (size_t block = 0; block < trace->blocks.count; block++)
         f.role[block] = EBB_NONE;
+    count_growth(&f);
     match_roles(&f);
     add_persistent(&f);
     for (uint32_t block = 0; block < trace->blocks.count; block++) {
@@ -256,6 +281,7 @@ void ebb_cycle_fold(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *c
             add_transient(&f, block);
     }
     ebb_outlast_flights(trace, f.model, cycle);
+    ebb_map_free(&f.growth);
     free(f.role);
     free(f.stays);
     free(f.sizes_bytes);

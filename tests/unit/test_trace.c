@@ -2,6 +2,9 @@
 #include "sketch.h"
 #include "suites.h"
 
+#include <stdio.h>
+#include <string.h>
+
 START_TEST(marks_give_the_steps_and_the_first_is_not_steady) {
     ebb_study s;
     sketch("w1 t9 (wt) -t |", "a2 (wa) (a) -a |", 3, &s);
@@ -173,6 +176,23 @@ START_TEST(lives_are_cyclic) {
 }
 END_TEST
 
+/* Each step fetches the next one's batch, and only then drops the last one's. */
+START_TEST(a_life_may_be_longer_than_the_steady_steps_that_were_seen) {
+    char text[200] = "w1 a2 b2 (aw) |";
+    for (int step = 0; step < _i; step++)
+        snprintf(text + strlen(text), sizeof text - strlen(text), " %c2 -%c (%cw) |", 'c' + step,
+                 'a' + step, 'b' + step);
+    ebb_study s;
+    sketch(text, "", 0, &s);
+    const ebb_cycle *c = &s.cycle;
+    const ebb_cycle_block *batch = &c->blocks.at[block_of(c, 2)];
+    ck_assert_uint_eq(batch->death - batch->birth, 2 * c->tick_count + 1);
+    ck_assert_uint_eq(c->turns, 3);
+    ck_assert_uint_eq(c->blocks.count, 2);
+    ebb_study_free(&s);
+}
+END_TEST
+
 START_TEST(marked_and_unmarked_runs_fold_alike) {
     ebb_study studies[2];
     ebb_error err;
@@ -274,6 +294,7 @@ void add_trace_tests(TCase *tests) {
     tcase_add_test(tests, a_layer_is_not_taken_for_the_step);
     tcase_add_loop_test(tests, repetition_inside_a_single_step_is_not_steps, 0, 3);
     tcase_add_test(tests, lives_are_cyclic);
+    tcase_add_loop_test(tests, a_life_may_be_longer_than_the_steady_steps_that_were_seen, 2, 6);
     tcase_add_loop_test(tests, marked_and_unmarked_runs_fold_alike, 0, 30);
     tcase_add_loop_test(tests, a_gpu_program_that_allocates_once_has_steps, 0, 6);
     tcase_add_test(tests, doubtful_hits_and_holds_of_any_steady_step_count);

@@ -1,5 +1,6 @@
 #include "planner/baselines.h"
 
+#include "base/parallel.h"
 #include "base/progress.h"
 #include "planner/names.h"
 #include "planner/ranking.h"
@@ -47,13 +48,28 @@ static uint64_t *footprints_of(const ebb_allocator *model, const ebb_trace *trac
     return bytes;
 }
 
+typedef struct {
+    const ebb_allocator *model;
+    const ebb_trace *trace;
+    const ebb_request *request;
+    uint64_t *footprints_bytes;
+} replay;
+
+static void replay_one(void *replays, size_t index) {
+    replay *r = (replay *)replays + index;
+    r->footprints_bytes = footprints_of(r->model, r->trace, r->request);
+}
+
 void ebb_add_baselines(const ebb_study *study, const ebb_request *request,
                        ebb_comparison *comparison) {
     ebb_progress_begin("replaying allocators");
-    for (const ebb_allocator *const *model = ebb_allocators; *model; model++) {
-        if (!ebb_is_wanted(request->place, (*model)->name))
-            continue;
-        uint64_t *bytes = footprints_of(*model, &study->trace, request);
+    EBB_VEC(replay) replays = {0};
+    for (const ebb_allocator *const *model = ebb_allocators; *model; model++)
+        if (ebb_is_wanted(request->place, (*model)->name))
+            EBB_PUSH(replays, {*model, &study->trace, request, NULL});
+    ebb_parallel(replays.count, replay_one, replays.at);
+    EBB_EACH (r, replays) {
+        uint64_t *bytes = r->footprints_bytes;
         for (size_t i = 0; i < request->budget_count; i++) {
             uint64_t budget_bytes = request->budgets_bytes[i];
             bool fits = !budget_bytes || EBB_MAX(bytes[i], study->least_bytes) <= budget_bytes;
@@ -65,10 +81,11 @@ void ebb_add_baselines(const ebb_study *study, const ebb_request *request,
                                  .fits = fits,
                                  .stall_bound_ns = budget_bytes && fits ? 0 : -1,
                                  .baseline = true};
-            snprintf(result.plan.place_name, sizeof result.plan.place_name, "%s", (*model)->name);
+            snprintf(result.plan.place_name, sizeof result.plan.place_name, "%s", r->model->name);
             ebb_rank_among(comparison, result);
         }
         free(bytes);
     }
+    free(replays.at);
     ebb_progress_end();
 }

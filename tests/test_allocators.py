@@ -85,3 +85,16 @@ def test_the_advice_agrees_with_itself_at_every_limit(name):
         assert bool(given["best"]) == any(setting["fits"] for setting in given["settings"])
         bests.append(given["best"] and given["best"]["text"])
     assert bests[0] is None and "expandable_segments:True" in bests and bests[-1] == ""
+
+
+def test_a_cache_that_the_trace_does_not_explain_is_not_credited_to_a_setting():
+    report = document("report", shared("data/kineto/v100-ddp-memory-nccl.json.gz"))
+    modelled = {result["place"]: result["footprint_bytes"] for result in report["results"]}
+    default, expandable = (row["reserved_bytes"] for row in report["tables"]["settings"][:2])
+    assert default - expandable == modelled["torch"] - modelled["torch-expandable"]
+    assert not any("setting" in line for line in report["verdict"])
+
+
+def test_a_setting_that_needs_less_but_reserves_more_is_explained():
+    text = ebbtide("report", snapshot("llama-offload-10streams")).stdout
+    assert "A setting helps" in text and "caches more than it needs, and reserves 28." in text

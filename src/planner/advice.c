@@ -118,18 +118,20 @@ static uint64_t excess_bytes(uint64_t bytes, uint64_t over_bytes) {
     return bytes > over_bytes ? bytes - over_bytes : 0;
 }
 
-/* False if time ran out. */
+/* Also corrects the peaks of the settings tried so far. False if time ran out. */
 static bool calibrate(adviser *a) {
     const ebb_setting *first = a->advice->settings.at;
     ebb_audition *afresh = &a->afresh;
     ebb_setting control = {0};
-    if (ebb_now_ns() >= afresh->deadline_ns)
+    if (ebb_now_ns() >= afresh->deadline_ns && !afresh->run.trace->history.inherited_blocks)
         return false;
     ebb_setting_try(afresh, &control);
     ebb_setting_narrow(afresh, &control);
+    afresh->added_peak_bytes = excess_bytes(first->reserved_bytes, control.reserved_bytes);
+    for (size_t i = 1; afresh->added_peak_bytes && i < a->tried; i++)
+        try_one(a, i);
     if (!control.least_bytes)
         return false;
-    afresh->added_peak_bytes = excess_bytes(first->reserved_bytes, control.reserved_bytes);
     afresh->added_room_bytes = excess_bytes(first->least_bytes, control.least_bytes);
     /* A setting that changes nothing must not seem to help. */
     while (!first->fits && ebb_audition_in(afresh, afresh->limit_bytes).finished)

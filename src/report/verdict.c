@@ -111,8 +111,9 @@ bool ebb_setting_is_enough(const ebb_report *report) {
            (ebb_suggested_setting(report) || (asked && !report->study->least_bytes));
 }
 
-static void add_setting(const ebb_report *report, ebb_lines *verdict) {
+static void add_setting(const ebb_report *report, ebb_brief *brief) {
     const ebb_advice *advice = report->advice;
+    ebb_lines *verdict = &brief->verdict;
     const ebb_setting *first = advice->settings.at, *other = ebb_suggested_setting(report);
     ebb_text limit = ebb_size_text(advice->limit_bytes);
     const char *text = other && *other->text ? other->text : "the default";
@@ -132,6 +133,11 @@ static void add_setting(const ebb_report *report, ebb_lines *verdict) {
                      first->fits    ? " without emptying its cache"
                      : other->clear ? ""
                                     : ", with little to spare");
+    if (tighter && !advice->limit_bytes && other->reserved_bytes >= first->least_bytes)
+        ebb_add_line(&brief->notes,
+                     "given the room, that setting caches more than it needs, "
+                     "and reserves %s.",
+                     ebb_size_text(other->reserved_bytes).text);
 }
 
 /* What is away at the peak must go out and come back within a step. */
@@ -199,16 +205,16 @@ void ebb_add_verdict(const ebb_report *report, ebb_brief *brief) {
     bool fits = ebb_leading_result(report->comparison) && !report->study->least_bytes;
     bool helps = !report->advice->limit_bytes && ebb_suggested_setting(report);
     if (enough)
-        add_setting(report, verdict);
+        add_setting(report, brief);
     if (cause_first)
         ebb_add_cause(report->profile, verdict);
     if (helps && cause_first)
-        add_setting(report, verdict);
+        add_setting(report, brief);
     ebb_add_outcome(report, verdict);
     if (report->request->budget_count > 1 && fits)
         add_knee(report, verdict);
     if (helps && !cause_first)
-        add_setting(report, verdict);
+        add_setting(report, brief);
     if (!enough)
         add_worth(report, verdict);
     if (explains && !cause_first)

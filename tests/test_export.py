@@ -277,3 +277,11 @@ def test_every_source_comes_back_from_csv(names):
         assert document("info", "out.csv")["peak_load_bytes"] == info["peak_load_bytes"]
     events = [row["event"] for row in csv.DictReader(io.StringIO(text))]
     assert events.count("op") == (info["ops"] or 0)
+
+
+@pytest.mark.parametrize("name", ["out.json", "out.csv"])
+def test_a_name_that_ends_in_gz_is_gzipped(name):
+    Path("in.csv").write_text("id,lower,upper,size\na,0,2,512\nb,1,3,512\n")
+    for output in (name, name + ".gz"):
+        ebbtide("export", "in.csv", "-o", output)
+    assert gzip.decompress(Path(name + ".gz").read_bytes()) == Path(name).read_bytes()

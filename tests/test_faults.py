@@ -232,6 +232,7 @@ ANALYSES = {
     "report": ["report", "run.db", "new.gp", *QUICK, "--json"],
     "report svg": ["report", "step.csv", "new.svg", *QUICK],
     "export": ["export", "run.db", "new.csv"],
+    "export gzip": ["export", "plan.gz", "new.json.gz"],
     "export plan": ["export", "plan.gz", "new.json"],
 }
 

@@ -193,3 +193,15 @@ def test_a_stack_stays_text():
         text = ebbtide(command, "in", "--all", "--tables", command).stdout
         assert "<b>.py" in text and not re.search("[\x1b\x07\x9b]|^',", text, re.M)
         assert "\"'=cmd" in Path(f"{command}/sites.csv").read_text()
+
+
+def test_an_undecodable_path_leaves_every_output_utf8():
+    alloc = {"action": "alloc", "addr": SEGMENT, "size": 512, "frames": [frame(7, "é\udc9b.py")]}
+    Path("in").write_bytes(pickle.dumps({"segments": [], "device_traces": [[alloc]]}))
+    assert "é???.py" in ebbtide("info", "in", "--all", "--tables", "out").stdout
+    assert r"é\xed\xb2\x9b.py" in Path("out/sites.csv").read_text()
+
+
+def test_running_a_plan_of_a_snapshot_is_warned_of():
+    ebbtide("plan", shared("data/snapshots/cnn-10steps.pickle.gz"), "-o", "plan.db")
+    assert "PyTorch's own files" in ebbtide("run", "--plan", "plan.db", "--", "true").stderr

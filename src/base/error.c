@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include "base/text.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -14,11 +16,13 @@ void ebb_error_set(ebb_error *err, const char *format, ...) {
 }
 
 void ebb_make_printable(char *text) {
-    for (unsigned char *c = (unsigned char *)text; *c; c++) {
+    for (unsigned char *c = (unsigned char *)text; *c;) {
+        size_t length = ebb_character_bytes((char *)c);
         if (c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0) /* the C1 controls in UTF-8 */
             c[0] = c[1] = '?';
-        else if (*c < 0x20 || *c == 0x7f)
+        else if (*c < 0x20 || *c == 0x7f || !length)
             *c = '?';
+        c += length ? length : 1;
     }
 }
 

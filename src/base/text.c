@@ -1,6 +1,9 @@
 #include "base/text.h"
 
+#include "base/memory.h"
+
 #include <stdint.h>
+#include <stdio.h>
 
 size_t ebb_character_bytes(const char *at) {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
@@ -23,4 +26,14 @@ bool ebb_is_utf8(const char *text) {
         if (!(length = ebb_character_bytes(text)))
             return false;
     return true;
+}
+
+char *ebb_spelt_out(const char *text) {
+    char *spelt = EBB_NEW(char, 4 * strlen(text) + 1), *end = spelt;
+    for (size_t length; *text; text += length ? length : 1)
+        if ((length = ebb_character_bytes(text)))
+            end = mempcpy(end, text, length);
+        else
+            end += snprintf(end, 5, "\\x%02x", (unsigned char)*text);
+    return spelt;
 }

@@ -1,9 +1,12 @@
 #include "base/progress.h"
+#include "base/text.h"
 #include "cli/planning.h"
 #include "formats/csv.h"
+#include "formats/gzip.h"
 #include "formats/input.h"
 #include "report/chrome.h"
 
+#include <errno.h>
 #include <string.h>
 
 enum { OPTION_FORMAT = EBB_OPTION_OWN, OPTION_FORM };
@@ -35,10 +38,10 @@ static bool wants_plan(const ebb_planning *p) {
 
 static bool wants_chrome(const export_options *options) {
     const char *output = options->planning.common.output;
-    const char *extension = output ? strrchr(output, '.') : NULL;
     if (options->format)
         return strcmp(options->format, "chrome") == 0;
-    return !options->form && extension && strcmp(extension, ".json") == 0;
+    return !options->form && output &&
+           (ebb_has_suffix(output, ".json") || ebb_has_suffix(output, ".json.gz"));
 }
 
 /* Standard output may be the terminal that would show it. */
@@ -114,6 +117,18 @@ static ebb_status export_chrome(export_options *options, FILE *file, ebb_error *
     return EBB_OK;
 }
 
+static ebb_status export_to(export_options *options, FILE *file, ebb_error *err) {
+    return (wants_chrome(options) ? export_chrome : export_csv)(options, file, err);
+}
+
+static ebb_status export_gzipped(export_options *options, const ebb_output *out, ebb_error *err) {
+    FILE *file = ebb_gzip_into(out->file);
+    ebb_status status = file ? export_to(options, file, err) : EBB_OK;
+    if ((!file || fclose(file) != 0) && status == EBB_OK)
+        return ebb_fail(err, EBB_IO, "cannot write %s: %s", out->path, strerror(errno));
+    return status;
+}
+
 int ebb_command_export(int argc, char **argv) {
     static const struct argp_option own[] = {
         {"format", OPTION_FORMAT, "chrome|csv", 0,
@@ -122,7 +137,8 @@ int ebb_command_export(int argc, char **argv) {
          "Of CSV: buffers (id,lower,upper,size) or accesses (time_ns,event,block,size); by "
          "default, buffers only for a buffer list",
          0},
-        {"output", 'o', "FILE", 0, "Write here instead of to standard output", 0},
+        {"output", 'o', "FILE", 0,
+         "Write here instead of to standard output; gzipped if FILE ends in .gz", 0},
         EBB_FORCE_OPTION,
         {0},
     };
@@ -141,9 +157,10 @@ int ebb_command_export(int argc, char **argv) {
     ebb_status status = EBB_OK;
     if (common->output)
         status = ebb_output_open(&out, common->output, common->force, &err);
-    if (status == EBB_OK)
-        status = (wants_chrome(&options) ? export_chrome : export_csv)(
-            &options, out.file ? out.file : stdout, &err);
+    if (status == EBB_OK && common->output && ebb_has_suffix(common->output, ".gz"))
+        status = export_gzipped(&options, &out, &err);
+    else if (status == EBB_OK)
+        status = export_to(&options, out.file ? out.file : stdout, &err);
     ebb_progress_end();
     ebb_planning_free(&options.planning);
     return ebb_finish(ebb_output_close(&out, status, &err), &err);

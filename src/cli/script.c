@@ -29,6 +29,10 @@ ebb_status ebb_load_scripts(const char *path, char *const *command, ebb_scripts 
     *scripts = (ebb_scripts){0};
     EBB_TRY(ebb_input_plans(path, &set, err));
     const ebb_plan *common = ebb_plan_of_rank(&set, &rank, EBB_NONE);
+    if (command && common && ebb_is_from_torch(common->cycle->source))
+        ebb_say("warning: %s was planned from PyTorch's own files, which a program cannot follow; "
+                "plan from 'ebbtide record'",
+                path);
     ebb_status status = EBB_OK;
     for (uint32_t i = 0; status == EBB_OK && i <= EBB_COMMON_SCRIPT; i++) {
         const ebb_plan *plan = i == EBB_COMMON_SCRIPT ? common : ebb_plan_of_rank(&set, &rank, i);

@@ -14,13 +14,9 @@ static bool is_barred_from_xml(const char *at) {
 char *ebb_legible(const char *text) {
     char *copy = ebb_format("%s", text);
     ebb_make_printable(copy);
-    for (char *c = copy; *c;) {
-        size_t length = ebb_character_bytes(c);
-        if (length && !is_barred_from_xml(c))
-            c += length;
-        else
-            *c++ = '?';
-    }
+    for (char *c = copy; *c; c++)
+        if (is_barred_from_xml(c))
+            memset(c, '?', 3);
     return copy;
 }
 

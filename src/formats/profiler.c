@@ -17,8 +17,8 @@ ebb_status ebb_profiler_read(ebb_stream *stream, ebb_profiler_file *file, ebb_er
     file->is_execution = !file->kineto.is_trace;
     if (file->is_execution && !file->execution.nodes.count)
         return ebb_fail(err, EBB_BAD_INPUT,
-                        "%s is JSON, but not a trace: it has neither a profiler's 'traceEvents' "
-                        "nor an execution trace's 'nodes'",
+                        "%s is JSON, but not a trace: it has no events under a profiler's "
+                        "'traceEvents', and none under an execution trace's 'nodes'",
                         file->path);
     if (!file->is_execution && !file->kineto.timed_records)
         return ebb_fail(err, EBB_BAD_INPUT,

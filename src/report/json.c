@@ -53,11 +53,9 @@ void ebb_json_text(yajl_gen json, const char *key, const char *text) {
     } else if (ebb_is_utf8(text)) { /* yajl's own check lets surrogates through */
         put(json, text);
     } else { /* JSON has no way to hold raw bytes */
-        char *escaped = EBB_NEW(char, 4 * strlen(text) + 1), *end = escaped;
-        for (const unsigned char *c = (const unsigned char *)text; *c; c++)
-            end += snprintf(end, 5, *c < 0x80 ? "%c" : "\\x%02x", *c);
-        put(json, escaped);
-        free(escaped);
+        char *spelt = ebb_spelt_out(text);
+        put(json, spelt);
+        free(spelt);
     }
 }
 

@@ -1,5 +1,6 @@
 #include "report/sheet_data.h"
 
+#include "base/text.h"
 #include "formats/table.h"
 
 #include <assert.h>
@@ -15,6 +16,12 @@ static ebb_text number_text(int64_t number, ebb_cell_type type) {
     return out;
 }
 
+static void write_text(const char *text, FILE *file) {
+    char *spelt = ebb_spelt_out(text);
+    ebb_table_write_text(file, spelt);
+    free(spelt);
+}
+
 void ebb_sheet_csv(const ebb_sheet *sheet, FILE *file) {
     assert(sheet->width);
     for (size_t i = 0; i < sheet->width; i++)
@@ -24,7 +31,7 @@ void ebb_sheet_csv(const ebb_sheet *sheet, FILE *file) {
         if (cell.number != EBB_UNKNOWN)
             fputs(number_text(cell.number, sheet->columns[i % sheet->width].type).text, file);
         else if (cell.text)
-            ebb_table_write_text(file, cell.text);
+            write_text(cell.text, file);
         fputc((i + 1) % sheet->width ? ',' : '\n', file);
     }
 }

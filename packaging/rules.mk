@@ -2,10 +2,11 @@
 
 PREFIX ?= /usr/local
 VERSION := $(shell sed -n 's/.*EBB_VERSION "\(.*\)"/\1/p' src/base/version.h)
+LINKED := $(sort $(shell grep -oP '\x28\.\./\K[\w./]+' -h docs/*.md))
 SHARE := $(addprefix $(BUILD)/,lib/pkgconfig/ebbtide.pc share/man/man1/ebbtide.1 \
            share/bash-completion/completions/ebbtide) \
          $(patsubst %,$(BUILD)/%,$(wildcard include/ebbtide/*.h)) \
-         $(patsubst %,$(BUILD)/share/doc/ebbtide/%,README.md $(wildcard docs/*))
+         $(patsubst %,$(BUILD)/share/doc/ebbtide/%,README.md $(wildcard docs/* $(LINKED)))
 INSTALLED := $(patsubst $(BUILD)/%,%,$(COMMAND) $(LIBRARY) $(ADAPTER) $(SHARE))
 OWN_DIRECTORIES := lib/ebbtide include/ebbtide share/doc/ebbtide
 

@@ -13,6 +13,7 @@ import pytest
 from bench.histories import like_steps
 from bench.writers import write_snapshot
 from support import BUILD, EBBTIDE, MLP, ROOT, ebbtide, run, summary, thorough
+from test_docs import broken
 
 SCRIPT = ROOT / "tests" / "scripts" / "awkward.py"
 QUICKLY = {"CFLAGS": "-O0", "MAKEFLAGS": "", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
@@ -65,6 +66,8 @@ def check_the_loop(prefix, python):
     run("cc", "-O2", shutil.copy(ROOT / "examples" / "mlp.c", "."), *flags, "-o", "mlp")
     assert str(prefix) in run("ldd", "mlp").stdout
     assert run(command, "run", "--budget", "4MiB", "--", "./mlp").stdout == run(MLP).stdout
+    manual = list((prefix / "share" / "doc" / "ebbtide").rglob("*.md"))
+    assert len(manual) > 20 and not [link for page in manual for link in broken(page)]
     return script
 
 

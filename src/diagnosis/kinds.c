@@ -8,12 +8,36 @@ const char *const ebb_kind_names[] = {
     "weights",   "gradients",          "optimizer state",     "activations",
     "workspace", "from earlier steps", "older than the trace"};
 
+/* A few ops of a forward pass may have such names too. So the forward pass is taken to end with the
+ * longest run of other names, of those that come before a tenth of the step's backward ops. */
+static size_t end_of_forward(const ebb_kinds *k, const bool *is_backward, size_t step) {
+    const ebb_event *events = k->trace->events.at;
+    const ebb_step *steps = k->growth->steps.at;
+    size_t begin = step ? steps[step - 1].end : 0, found = begin, named = 0;
+    size_t end = step < k->growth->steps.count ? steps[step].end : k->trace->events.count;
+    for (size_t i = begin; i < end; i++)
+        named += events[i].kind == EBB_EVENT_OP && is_backward[events[i].subject];
+    for (size_t i = begin, seen = 0, run = 0, longest = 0; i < end && seen <= named / 10; i++) {
+        if (events[i].kind != EBB_EVENT_OP)
+            continue;
+        bool backward = is_backward[events[i].subject];
+        if (backward && run > longest) {
+            longest = run;
+            found = i;
+        }
+        seen += backward;
+        run = backward ? 0 : run + 1;
+    }
+    return found;
+}
+
 static void find_passes(ebb_kinds *k) {
     const ebb_trace *trace = k->trace;
     bool *is_backward = EBB_NEW(bool, trace->names.starts.count);
     for (uint32_t i = 0; !k->told && i < trace->names.starts.count; i++)
         is_backward[i] = strcasestr(ebb_name(&trace->names, i), "backward");
     bool open = false;
+    size_t forward_end = end_of_forward(k, is_backward, 0);
     for (size_t i = trace->history.inherited_blocks, step = 0; i < trace->events.count; i++) {
         const ebb_event *event = &trace->events.at[i];
         bool born = event->kind == EBB_EVENT_ALLOC;
@@ -22,10 +46,11 @@ static void find_passes(ebb_kinds *k) {
             k->first_forward = EBB_MIN(k->first_forward, i);
         if (step < k->growth->steps.count && i == k->growth->steps.at[step].end) {
             open = false;
-            step++;
+            forward_end = end_of_forward(k, is_backward, ++step);
         }
-        bool backward = phase == EBB_PHASE_BACKWARD ||
-                        (event->kind == EBB_EVENT_OP && is_backward[event->subject]);
+        bool backward =
+            phase == EBB_PHASE_BACKWARD ||
+            (event->kind == EBB_EVENT_OP && is_backward[event->subject] && i >= forward_end);
         if (backward && !open)
             EBB_PUSH(k->passes, {i, i + 1});
         open = backward || (open && phase == EBB_PHASE_UNKNOWN);

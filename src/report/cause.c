@@ -82,6 +82,19 @@ void ebb_add_peak_summary(const ebb_sheets *sheets, ebb_lines *verdict) {
                   verdict);
 }
 
+static void explain_leak(const ebb_growth *growth, ebb_lines *verdict) {
+    size_t rises = 0, later = growth->steps.count - 1;
+    for (size_t i = 0; i < later; i++)
+        rises += growth->steps.at[i + 1].end_bytes > growth->steps.at[i].end_bytes;
+    if (rises == later)
+        ebb_add_line(verdict, "Memory leaks: each step keeps %s more than the one before.",
+                     size(growth->step_bytes).text);
+    else
+        ebb_add_line(verdict,
+                     "Memory may leak: it rose in %zu of %zu steps, by %s a step over all.", rises,
+                     later, size(growth->step_bytes).text);
+}
+
 void ebb_add_cause(const ebb_profile *profile, ebb_lines *verdict) {
     const ebb_diagnosis *d = &profile->diagnosis;
     const ebb_accounts *a = &d->accounts;
@@ -97,8 +110,7 @@ void ebb_add_cause(const ebb_profile *profile, ebb_lines *verdict) {
                      "%s live, in %s reserved.",
                      size(live_bytes).text, size(reserved_bytes).text);
     else if (d->cause == EBB_CAUSE_LEAK)
-        ebb_add_line(verdict, "Memory leaks: each step keeps %s more than the one before.",
-                     size(d->growth.step_bytes).text);
+        explain_leak(&d->growth, verdict);
     else if (d->cause == EBB_CAUSE_FRAGMENTATION)
         ebb_add_line(verdict,
                      "The pool is fragmented: it grew to %s, for at most %s live (%.0f%%).",

@@ -58,8 +58,12 @@ void ebb_add_study_notes(const ebb_study *study, ebb_lines *notes) {
         ebb_add_line(notes, "no two steps are alike, so one with the highest peak is planned. "
                             "Recording more steps may show a pattern.");
     if (ebb_life_bytes(&study->cycle, EBB_LIFE_LEAKED))
-        ebb_add_line(notes, "each step keeps %s that is never freed.",
+        ebb_add_line(notes, "each step keeps %s for good, or for longer than a plan can follow.",
                      ebb_size_text(ebb_life_bytes(&study->cycle, EBB_LIFE_LEAKED)).text);
+    if (ebb_is_recording(trace->origin.source) && !study->steps.irregular &&
+        ebb_guesses_lives(&study->cycle, &study->steps))
+        ebb_add_line(notes, "some blocks outlive the recording, and a plan guesses how long they "
+                            "live; record more steps.");
     ebb_add_pause_note(trace, notes);
     if (trace->paging_ns)
         ebb_add_line(notes, "it was recorded under a budget; its times leave out %s of paging.",

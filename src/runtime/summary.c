@@ -6,6 +6,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+enum { SETTLING_STEPS = 3 }; /* so many may go by before any plan is joined */
+
 #define SAY(format, ...) ebb_say("%s" format, who, __VA_ARGS__)
 
 static void say_outside(const ebb_summary *s, const char *who) {
@@ -21,7 +23,7 @@ static void say(const ebb_summary *s, const char *who, bool quiet) {
         SAY("warning: no step ran on plan: %.*s", reason_length,
             s->reason[0] ? s->reason
             : s->plans   ? "the program ended just after its plan was made"
-                         : "the program never reached the end of a step");
+                         : "the program never finished a step like the plan's");
     if (s->fault[0])
         SAY("warning: the GPU reported %.*s", (int)sizeof s->fault, s->fault);
     if (quiet)
@@ -53,6 +55,8 @@ static void say(const ebb_summary *s, const char *who, bool quiet) {
     if (engaged && s->reason[0] && s->joins > EBB_MAX(s->plans, 1))
         SAY("it joined the plan %" PRIu64 " times; it was last off it because %.*s", s->joins,
             reason_length, s->reason);
+    if (!s->plans && s->steps_off_plan > s->steps_on_plan + SETTLING_STEPS)
+        SAY("%s", "most steps were off plan; a recording of more steps may give a better one");
 }
 
 void ebb_summary_say(const ebb_summary *s, bool quiet) {

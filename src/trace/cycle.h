@@ -65,6 +65,10 @@ typedef struct {
 void ebb_cycle_fold(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *cycle);
 void ebb_cycle_free(ebb_cycle *cycle);
 
+/* Whether the steady steps are too few to show some block's whole life, while one of its size is
+ * taken to be permanent: that may be an older twin, further along in a queue. */
+bool ebb_guesses_lives(const ebb_cycle *cycle, const ebb_steps *steps);
+
 /* Checks a cycle that came from a file for the order and ranges that folding guarantees. */
 ebb_status ebb_cycle_check(const ebb_cycle *cycle, ebb_error *err);
 

@@ -287,3 +287,17 @@ void ebb_cycle_fold(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *c
     free(f.sizes_bytes);
     ebb_reading_free(&f.reading);
 }
+
+bool ebb_guesses_lives(const ebb_cycle *cycle, const ebb_steps *steps) {
+    ebb_map permanent = {0};
+    bool guesses = false;
+    EBB_EACH (block, cycle->blocks) {
+        if (block->life == EBB_LIFE_PERSISTENT)
+            ebb_map_put(&permanent, block->size_bytes, 0);
+        guesses |= block->life == EBB_LIFE_TRANSIENT &&
+                   block->death / cycle->tick_count >= steps->steady.count &&
+                   ebb_map_get(&permanent, block->size_bytes) != EBB_NONE;
+    }
+    ebb_map_free(&permanent);
+    return guesses && steps->kind != EBB_STEPS_NONE && steps->kind != EBB_STEPS_SINGLE;
+}

@@ -2,6 +2,7 @@
 
 PREFIX ?= /usr/local
 VERSION := $(shell sed -n 's/.*EBB_VERSION "\(.*\)"/\1/p' src/base/version.h)
+# What the manual links to outside docs/. \x28 is an opening parenthesis, which make would count.
 LINKED := $(sort $(shell grep -oP '\x28\.\./\K[\w./]+' -h docs/*.md))
 SHARE := $(addprefix $(BUILD)/,lib/pkgconfig/ebbtide.pc share/man/man1/ebbtide.1 \
            share/bash-completion/completions/ebbtide) \

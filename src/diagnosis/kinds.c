@@ -11,6 +11,8 @@ const char *const ebb_kind_names[] = {
 /* A few ops of a forward pass may have such names too. So the forward pass is taken to end with the
  * longest run of other names, of those that come before a tenth of the step's backward ops. */
 static size_t end_of_forward(const ebb_kinds *k, const bool *is_backward, size_t step) {
+    if (k->told) /* names are not used */
+        return 0;
     const ebb_event *events = k->trace->events.at;
     const ebb_step *steps = k->growth->steps.at;
     size_t begin = step ? steps[step - 1].end : 0, found = begin, named = 0;

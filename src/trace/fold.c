@@ -289,6 +289,8 @@ void ebb_cycle_fold(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *c
 }
 
 bool ebb_guesses_lives(const ebb_cycle *cycle, const ebb_steps *steps) {
+    if (steps->kind == EBB_STEPS_NONE || steps->kind == EBB_STEPS_SINGLE)
+        return false;
     ebb_map permanent = {0};
     bool guesses = false;
     EBB_EACH (block, cycle->blocks) {
@@ -299,5 +301,5 @@ bool ebb_guesses_lives(const ebb_cycle *cycle, const ebb_steps *steps) {
                    ebb_map_get(&permanent, block->size_bytes) != EBB_NONE;
     }
     ebb_map_free(&permanent);
-    return guesses && steps->kind != EBB_STEPS_NONE && steps->kind != EBB_STEPS_SINGLE;
+    return guesses;
 }

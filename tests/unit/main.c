@@ -17,8 +17,7 @@ int main(void) {
     Suite *suite = suite_create("ebbtide");
     for (size_t i = 0; i < EBB_LENGTH(groups); i++) {
         TCase *tests = tcase_create(groups[i].name);
-        tcase_set_timeout(tests,
-                          getenv("THOROUGH") ? 1200 : 300); /* only a guard against hanging */
+        tcase_set_timeout(tests, seeds(300, 1200)); /* only a guard against hanging */
         groups[i].add(tests);
         suite_add_tcase(suite, tests);
     }

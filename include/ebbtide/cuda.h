@@ -50,6 +50,11 @@ EBB_API void ebb_cuda_use_on(const void *block, void *stream);
  * swaps it. Other memory is ignored. */
 EBB_API void ebb_cuda_keep(const void *address);
 
+/* The address of the block that holds this one has been given to code that the framework cannot
+ * vouch for. From now on every foreign launch counts as using the block. A launch is foreign unless
+ * it is inside an op. Other memory is ignored. */
+EBB_API void ebb_cuda_escape(const void *address);
+
 /* For the recording: a block of the framework's own pool, and that pool's growth or shrinking. They
  * may be called under the pool's lock. */
 EBB_API void ebb_cuda_note_alloc(int device, const void *block, size_t size_bytes, void *stream);
@@ -72,6 +77,17 @@ typedef struct {
  * several devices names each one's blocks in an op inside it. The arguments are not kept. */
 EBB_API void ebb_cuda_op_begin(const ebb_cuda_op *op);
 EBB_API void ebb_cuda_op_end(void);
+
+typedef enum {
+    EBB_CUDA_FOREIGN,   /* code that the op's promise does not cover, such as a user's hook */
+    EBB_CUDA_OWN,       /* the op's own, as is assumed without a callback */
+    EBB_CUDA_OWN_PLAIN, /* the same, and the op's tensors are sure to have no hidden parts */
+} ebb_cuda_origin;
+
+/* For a framework whose ops can call back into the program. At each launch inside an op, the
+ * launching thread calls `origin`, which says whose code is running and must not call ebbtide or
+ * CUDA. Set it before the first op. */
+EBB_API void ebb_cuda_set_origin_callback(ebb_cuda_origin (*origin)(void));
 
 /* ebb_step ends a step on the devices that the calling thread has worked on since its last. If
  * there are none, it is for those that no other thread marks. This names a device for the thread's

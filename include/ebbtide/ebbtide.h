@@ -42,6 +42,8 @@ EBB_API void ebb_op_end(void);
 EBB_API void ebb_lend(const void *address, size_t size_bytes);
 EBB_API void ebb_take_back(const void *address, size_t size_bytes);
 
+EBB_API void ebb_escape(const void *address);
+
 /* Marks the end of a training step. Without marks, steps are found by their repetition. */
 EBB_API void ebb_step(void);
 
@@ -53,7 +55,8 @@ enum { EBB_FOR_HOST = 1, EBB_FOR_GPU = 2 };
  * do already; or -1, with a message in `why` that lasts until the next call. */
 EBB_API int ebb_enable(const char *plan, const char *budget, const char **why);
 
-/* Nonzero if this process is being recorded, or runs under a plan or a budget. */
+/* Nonzero if this process is being recorded, or runs under a plan or a budget: the memories above
+ * that are looked after. */
 EBB_API int ebb_is_active(void);
 
 #ifdef __cplusplus

@@ -2,6 +2,7 @@
 #include "api/piloting.h"
 #include "base/units.h"
 #include "cuda/step.h"
+#include "ebbtide/cuda.h"
 #include "record/recorder.h"
 
 #include <errno.h>
@@ -100,6 +101,14 @@ void ebb_step(void) {
     ebb_gpus_step(gpus);
 }
 
+void ebb_escape(const void *address) {
+    ebb_cuda_escape(address);
+}
+
 int ebb_is_active(void) {
-    return ebb_session_get()->active;
+    const ebb_session *s = ebb_session_get();
+    if (!s->active)
+        return 0;
+    return (s->recording || s->running ? EBB_FOR_HOST : 0) |
+           (s->recording || s->settings->for_device ? EBB_FOR_GPU : 0);
 }

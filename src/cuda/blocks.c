@@ -1,5 +1,6 @@
 #include "cuda/blocks.h"
 
+#include "cuda/escapes.h"
 #include "cuda/ops.h"
 
 static void add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t stream, bool served) {
@@ -69,13 +70,13 @@ void ebb_block_free(ebb_gpu *g, ebb_gpu_block *block) {
         strike(&g->captured, number);
     if (block->kept)
         strike(&g->kept, number);
+    ebb_escaped_remove(g, block);
     bool returning = block->served && ebb_the_cuda.running && g->open;
     if (returning && g->captures.count)
         EBB_PUSH(g->deferred, *block);
     else if (returning)
         give_back(g, block);
-    ebb_index_set(&g->index, block->address, block->size_bytes, 0);
-    block->size_bytes = 0;
+    block->size_bytes = 0; /* so its entries in the index lead to no block */
     EBB_PUSH(g->unused, number);
 }
 

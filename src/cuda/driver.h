@@ -49,6 +49,7 @@
     X(cuMemcpyAsync)                   \
     X(cuMemcpyPeer)                    \
     X(cuMemcpyPeerAsync)               \
+    X(cuPointerGetAttributes)          \
     X(cuStreamCreate)                  \
     X(cuStreamDestroy)                 \
     X(cuStreamGetCtx)                  \

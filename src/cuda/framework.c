@@ -18,6 +18,10 @@ unsigned ebb_cuda_attach(void) {
            (ebb_the_cuda.running ? EBB_CUDA_RUNNING : 0);
 }
 
+void ebb_cuda_set_origin_callback(ebb_cuda_origin (*origin)(void)) {
+    ebb_the_cuda.origin = origin;
+}
+
 /* Asking the driver at every op would be slow, so it is asked only where there is a choice. */
 static CUcontext context_of(const ebb_gpu *g, void *stream) {
     CUcontext context = NULL;
@@ -153,7 +157,8 @@ static void name_own(ebb_gpu *g, ebb_gpu_block *block, const ebb_access *access,
                      uint32_t stream) {
     ebb_gpu_op *op = ebb_op_own(g);
     ebb_op_open(g, op);
-    if (ebb_the_cuda.recording && (outermost || !block->named || block->met_in != op->number))
+    if (ebb_the_cuda.recording &&
+        (outermost || !block->named || block->met_in != op->number || access->mode == EBB_WRITE))
         ebb_record_device_accesses(g->device, access, 1);
     block->named = true;
     ebb_op_use(g, op, block);

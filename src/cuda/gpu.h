@@ -19,6 +19,10 @@ typedef struct {
     bool served;                  /* by the runtime, and not by the driver or a framework's pool */
     bool named, kept, shared, captured, anchored;
     bool visited; /* another GPU has used it */
+    bool scanned; /* a foreign kernel has been given it; or a copy, if the plan trusts the scan */
+    bool scan_recorded;   /* either has */
+    bool escape_recorded; /* a foreign launch has come since it escaped */
+    uint32_t escaped_at;  /* its place in the GPU's `escaped`, from 1; or 0 */
 } ebb_gpu_block;
 
 typedef EBB_VEC(uint32_t) ebb_block_list;
@@ -35,6 +39,7 @@ typedef struct {
     ebb_reach reach;
     _Atomic ebb_gpu_set peers;      /* that the program has let use its memory */
     _Atomic bool graphed;           /* a graph has captured one of its blocks */
+    _Atomic bool has_escaped;       /* `escaped` is not empty */
     _Atomic bool steer_due;         /* the pilot wants a turn, once the lock is free */
     _Atomic bool stirred;           /* it has had an op or a new block since its last mark */
     ebb_gpu_thread *_Atomic marker; /* the last to mark it as its own, while that one lives */
@@ -60,7 +65,7 @@ typedef struct {
     ebb_index index;
     uint32_t *guesses;             /* the scan's */
     EBB_VEC(ebb_gpu_block) blocks; /* from 1 */
-    ebb_block_list unused, kept;
+    ebb_block_list unused, kept, escaped;
     EBB_VEC(ebb_extent) due;      /* blocks that the runtime has yet to hear this op uses */
     ebb_stream_set blind_streams; /* have had work that could be using any block */
 

@@ -1,6 +1,7 @@
 /* From the driver's argument lists to the gate, the allocator and the session. */
 #include "cuda/hooks.h"
 
+#include "cuda/escapes.h"
 #include "cuda/gpu.h"
 #include "cuda/graphs.h"
 #include "cuda/lookup.h"
@@ -113,6 +114,20 @@ CUresult ebb_on_transfer(const ebb_hook *hook, ebb_word *a) {
     return pass(hook, a, &work);
 }
 
+CUresult ebb_on_upload(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = ebb_escape_in_upload(a[1], a[2]);
+    return result == CUDA_SUCCESS ? ebb_on_transfer(hook, a) : result;
+}
+
+CUresult ebb_on_copy_batch(const ebb_hook *hook, ebb_word *a) {
+    const CUdeviceptr *sources = (const CUdeviceptr *)a[1];
+    const size_t *sizes_bytes = (const size_t *)a[2];
+    CUresult result = CUDA_SUCCESS;
+    for (size_t i = 0; result == CUDA_SUCCESS && sources && sizes_bytes && i < a[3]; i++)
+        result = ebb_escape_in_upload(sources[i], sizes_bytes[i]);
+    return result == CUDA_SUCCESS ? ebb_on_transfer(hook, a) : result;
+}
+
 /* The driver finds a way between any two GPUs for cuMemAlloc's memory; but for mappings that the
  * stream's GPU has no access to, only if it is asked for a peer copy. */
 CUresult ebb_on_copy(const ebb_hook *hook, ebb_word *a) {
@@ -120,7 +135,7 @@ CUresult ebb_on_copy(const ebb_hook *hook, ebb_word *a) {
     const ebb_gpu *to = open & (open - 1) ? ebb_peers_server(a[0]) : NULL;
     const ebb_gpu *from = to ? ebb_peers_server(a[1]) : NULL;
     if (!from)
-        return ebb_on_transfer(hook, a);
+        return ebb_on_upload(hook, a);
     ebb_work work = {EBB_CALL_TRANSFER, hook->name, stream_of(hook, a), hook->per_thread,
                      .operands = {{a, 2 * sizeof *a, true}}};
     CUresult result = ebb_work_begin(&work);
@@ -173,6 +188,13 @@ CUresult ebb_on_alloc_other(const ebb_hook *hook, ebb_word *a) {
     CUresult result = ebb_forward(hook, a);
     if (result == CUDA_SUCCESS && a[1])
         ebb_memory_note(*(const CUdeviceptr *)a[0], a[1], timing_of(hook, a), false);
+    return result;
+}
+
+CUresult ebb_on_alloc_pinned(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = ebb_forward(hook, a);
+    if (result == CUDA_SUCCESS && a[1])
+        ebb_note_pinned(*(const uintptr_t *)a[0], a[1]);
     return result;
 }
 

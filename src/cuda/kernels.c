@@ -1,5 +1,7 @@
 #include "cuda/kernels.h"
 
+#include "base/kernel_names.h"
+
 enum { MOST_PARAMETER_BYTES = 32764 };
 
 /* The driver has no count to give: the first number that it calls invalid is the count. Returns
@@ -35,7 +37,11 @@ static ebb_kernel describe(void *handle) {
         name = is_kernel ? other : name;
         named |= is_kernel;
     }
-    kernel.name = ebb_format("%.*s", EBB_NAME_BYTES, named && name ? name : "kernel");
+    name = named && name ? name : "kernel";
+    kernel.is_inductors = ebb_is_inductor_kernel(name);
+    kernel.is_atens = ebb_is_aten_kernel(name);
+    kernel.has_stale_slots = ebb_has_stale_slots(name);
+    kernel.name = ebb_format("%.*s", EBB_NAME_BYTES, name);
     kernel.name_hash = ebb_hash_text(kernel.name, EBB_NAME_BYTES);
     return kernel;
 }

@@ -153,6 +153,6 @@ bool ebb_memory_export(CUdeviceptr address, const char *call) {
 }
 
 void ebb_memory_describe(CUdeviceptr address) {
-    if (!ebb_gpu_thread_own()->depth)
+    if (ebb_origin_now() == EBB_CUDA_FOREIGN)
         ebb_cuda_keep((const void *)(uintptr_t)address);
 }

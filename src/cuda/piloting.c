@@ -34,6 +34,10 @@ static void record_block(ebb_pilot *pilot, void *address, uint64_t size_bytes) {
         ebb_record_device_hold(g->device, block->address, EBB_HOLD_STREAMS);
     if (block->kept || block->visited || block->anchored)
         ebb_record_device_hold(g->device, block->address, EBB_HOLD_UNNAMED);
+    if (block->scan_recorded)
+        ebb_record_device_hold(g->device, block->address, EBB_HOLD_SCANNED);
+    if (block->escape_recorded)
+        ebb_record_device_hold(g->device, block->address, EBB_HOLD_ESCAPED);
 }
 
 static void script_changed(ebb_pilot *pilot) {

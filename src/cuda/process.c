@@ -8,7 +8,8 @@
 
 #include <unistd.h>
 
-ebb_cuda_process ebb_the_cuda = {.first = -1, .reach.lowest = UINT64_MAX};
+ebb_cuda_process ebb_the_cuda = {
+    .first = -1, .reach.lowest = UINT64_MAX, .pinned.lowest = UINT64_MAX};
 
 static void unlock_all(ebb_gpu_set held) {
     EBB_EACH_GPU (g, held)

@@ -4,6 +4,7 @@
 #define EBB_CUDA_PROCESS_H
 
 #include "cuda/driver.h"
+#include "ebbtide/cuda.h"
 #include "trace/gpu.h"
 
 #include <stdatomic.h>
@@ -19,12 +20,15 @@ typedef struct {
     bool recording, running;
     bool framework;  /* blocks come through the API, and not from the driver's allocations */
     bool interposed; /* every launch is seen */
+    ebb_cuda_origin (*origin)(void); /* the framework's, or NULL */
 
     _Atomic ebb_gpu_set present, open; /* those that the driver has, and those looked after */
     _Atomic int first;                 /* the first to have been opened, or -1 */
     ebb_reach reach;
-    _Atomic bool built_graphs; /* node by node, so what they use is unknown */
-    _Atomic unsigned unloads;  /* of modules, after which kernels' handles may be used again */
+    ebb_reach pinned;            /* the same, of the host memory that the program has pinned */
+    _Atomic bool foreign_graphs; /* some graph has captured a foreign launch */
+    _Atomic bool built_graphs;   /* node by node, so what they use is unknown */
+    _Atomic unsigned unloads;    /* of modules, after which kernels' handles may be used again */
 } ebb_cuda_process;
 
 extern ebb_cuda_process ebb_the_cuda;

@@ -5,8 +5,7 @@
 static inline void scan(ebb_gpu_thread *t, const char *bytes, size_t size_bytes, bool sure) {
     size_t count = t->clues.count;
     EBB_RESERVE(t->clues, count + size_bytes / sizeof(uint64_t));
-    uint64_t end = ebb_the_cuda.reach.end, lowest = ebb_the_cuda.reach.lowest;
-    uint64_t span = end ? end - lowest : 0;
+    uint64_t lowest = t->sought_lowest, span = t->sought_span;
     ebb_clue *found = t->clues.at;
     for (size_t at = 0; at + sizeof(uint64_t) <= size_bytes; at += sizeof(uint64_t)) {
         uint64_t word;
@@ -45,7 +44,15 @@ static bool scan_kernel(ebb_gpu_thread *t, const ebb_work *work, const ebb_kerne
     return true;
 }
 
-bool ebb_scan(ebb_gpu_thread *t, const ebb_work *work, const ebb_kernel *kernel) {
+bool ebb_scan(ebb_gpu_thread *t, const ebb_work *work, const ebb_kernel *kernel, bool foreign) {
+    uint64_t end = ebb_the_cuda.reach.end, lowest = ebb_the_cuda.reach.lowest;
+    uint64_t pinned_end = foreign ? ebb_the_cuda.pinned.end : 0;
+    if (pinned_end) {
+        end = EBB_MAX(end, pinned_end);
+        lowest = EBB_MIN(lowest, ebb_the_cuda.pinned.lowest);
+    }
+    t->sought_lowest = lowest;
+    t->sought_span = end ? end - lowest : 0;
     t->clues.count = 0;
     if (kernel)
         return scan_kernel(t, work, kernel);

@@ -12,9 +12,10 @@ typedef struct {
     size_t count;
 } ebb_hits;
 
-/* Fills the thread's clues, with no lock. The kernel is NULL for other work. Returns whether they
- * are all that the work can be using, but for pointers kept on the GPU and what graphs captured. */
-bool ebb_scan(ebb_gpu_thread *thread, const ebb_work *work, const ebb_kernel *kernel);
+/* Fills the thread's clues, with no lock. The kernel is NULL for other work. Those of a foreign
+ * launch may also point into pinned memory. Returns whether they are all that the work can be
+ * using, but for escaped blocks and what graphs captured. */
+bool ebb_scan(ebb_gpu_thread *thread, const ebb_work *work, const ebb_kernel *kernel, bool foreign);
 
 /* What they lead to on one GPU, under its lock. The result is valid until the next call. */
 ebb_hits ebb_scan_hits(ebb_gpu_thread *thread, const ebb_gpu *gpu, const ebb_work *work);

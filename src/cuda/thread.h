@@ -33,8 +33,9 @@ struct ebb_gpu_thread {
     ebb_gpu_set worked;  /* on, since its last mark */
     ebb_gpu_set named;   /* for its next */
     ebb_kernels kernels;
-    unsigned unloads;        /* when those were learnt */
-    EBB_VEC(ebb_clue) clues; /* the scan's */
+    unsigned unloads;                    /* when those were learnt */
+    uint64_t sought_lowest, sought_span; /* the words that the scan is looking for */
+    EBB_VEC(ebb_clue) clues;             /* the scan's */
     EBB_VEC(ebb_hit) hits;
     ebb_gpu_op ops[EBB_MAX_GPUS];
     char name[EBB_NAME_BYTES + 1], site[EBB_NAME_BYTES + 1]; /* only when recording */
@@ -46,6 +47,13 @@ ebb_gpu_thread *ebb_gpu_thread_make(void) __attribute__((returns_nonnull));
 
 static inline ebb_gpu_thread *ebb_gpu_thread_own(void) {
     return ebb_the_gpu_thread ? ebb_the_gpu_thread : ebb_gpu_thread_make();
+}
+
+/* Whose code the calling thread is running. */
+static inline ebb_cuda_origin ebb_origin_now(void) {
+    if (!ebb_gpu_thread_own()->depth)
+        return EBB_CUDA_FOREIGN;
+    return ebb_the_cuda.origin ? ebb_the_cuda.origin() : EBB_CUDA_OWN;
 }
 
 static inline ebb_gpu_op *ebb_op_own(const ebb_gpu *gpu) {

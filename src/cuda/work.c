@@ -1,19 +1,36 @@
 #include "cuda/work.h"
 
 #include "cuda/blocks.h"
+#include "cuda/escapes.h"
 #include "cuda/graphs.h"
 #include "cuda/ops.h"
 #include "cuda/peers.h"
 #include "cuda/piloting.h"
 #include "cuda/scan.h"
 
-/* An op that is vouched for has named its blocks, and its structs are full of stale addresses. But
- * a pointer passed by itself is meant, and a block that no op has ever named is a workspace. */
-static void take_hits_in_op(ebb_gpu *g, ebb_gpu_op *op, ebb_hits hits, uint32_t stream) {
+/* What is known of a call before any lock is taken. */
+typedef struct {
+    ebb_gpu_thread *thread;
+    const ebb_kernel *kernel;
+    const char *name;
+    bool vouched;     /* by a framework's op */
+    bool foreign;     /* it runs code that nobody vouches for, which may use any escaped block */
+    bool whole;       /* its hits and the escaped blocks are all that it can be using */
+    bool stale_slots; /* a word in a struct is no use of a block that other ops name */
+    bool stale_words; /* nor of any other block */
+} survey;
+
+static bool is_stale(const survey *s, const ebb_hit *hit) {
+    return !hit->sure && (s->stale_words || (s->stale_slots && hit->block->named));
+}
+
+/* A hit on a block that no op has ever named shows a library's workspace. */
+static void take_hits_in_op(ebb_gpu *g, ebb_gpu_op *op, const survey *s, ebb_hits hits,
+                            uint32_t stream) {
     EBB_EACH (h, hits) {
         ebb_gpu_block *block = h->block;
         bool unnamed = block->met_in != op->number;
-        if (unnamed && block->named && !h->sure) {
+        if (unnamed && is_stale(s, h)) {
             if (ebb_the_cuda.running)
                 g->summary->stale_hits++;
             continue;
@@ -27,25 +44,37 @@ static void take_hits_in_op(ebb_gpu *g, ebb_gpu_op *op, ebb_hits hits, uint32_t 
     }
 }
 
-/* A kernel may store a pointer for a later one, so only a validated plan may swap what it is given.
- * A copy stores none. */
-static void take_hits_alone(ebb_gpu *g, ebb_gpu_op *op, ebb_hits hits, bool kernel,
+/* A foreign kernel may store a pointer for a later one, so only a validated plan may swap what it
+ * is given. A copy stores none. */
+static void mark_scanned(ebb_gpu *g, ebb_gpu_block *block, bool by_kernel) {
+    bool trusting = g->swaps && g->runtime.script->swaps_scanned;
+    if (ebb_the_cuda.recording && !block->scan_recorded)
+        ebb_record_device_hold(g->device, block->address, EBB_HOLD_SCANNED);
+    block->scan_recorded = true;
+    if (!by_kernel && !trusting)
+        return;
+    block->scanned = true;
+    ebb_escaped_remove(g, block);
+    if (!block->anchored && (g->pilot.runtime || (g->swaps && !trusting))) {
+        block->anchored = true;
+        ebb_runtime_anchor(&g->runtime, (void *)(uintptr_t)block->address);
+    }
+}
+
+static void take_hits_alone(ebb_gpu *g, ebb_gpu_op *op, const survey *s, ebb_hits hits,
                             uint32_t stream) {
-    bool anchoring =
-        kernel && (g->pilot.runtime || (g->swaps && !g->runtime.script->swaps_scanned));
+    bool inductors = s->kernel && s->kernel->is_inductors;
     EBB_EACH (h, hits) {
         ebb_gpu_block *block = h->block;
         if (ebb_the_cuda.recording && (h->sure || block->met_in != op->number))
             ebb_record_device_hit(g->device, block->address, h->sure);
         block->streams |= ebb_stream_bit(stream);
-        block->named |= h->sure;
+        block->named |= h->sure || inductors;
         ebb_op_use(g, op, block);
-        if (ebb_the_cuda.recording && kernel && h->sure)
+        if (ebb_the_cuda.recording && s->kernel && h->sure)
             ebb_op_note_kernel(g, block, stream);
-        if (anchoring && !block->anchored) {
-            block->anchored = true;
-            ebb_runtime_anchor(&g->runtime, (void *)(uintptr_t)block->address);
-        }
+        if (!inductors && !block->scanned)
+            mark_scanned(g, block, s->kernel);
     }
 }
 
@@ -64,15 +93,6 @@ static bool go_blind(ebb_gpu *g, ebb_work *work, const char *name, uint32_t stre
         ebb_order_drain(&g->order);
     return exposed;
 }
-
-/* What is known of a call before any lock is taken. */
-typedef struct {
-    ebb_gpu_thread *thread;
-    const ebb_kernel *kernel;
-    const char *name;
-    bool vouched; /* by a framework's op */
-    bool whole;   /* its hits are all that it can be using */
-} survey;
 
 static void capture(ebb_gpu *g, const survey *s, ebb_hits hits, uint32_t stream) {
     EBB_EACH (h, hits) {
@@ -106,10 +126,15 @@ static bool admit(ebb_gpu *g, ebb_work *work, const survey *s) {
     ebb_gpu_op *op = &s->thread->ops[g->device];
     CUcontext context = work->context ? work->context : g->order.context;
     ebb_hits hits = ebb_scan_hits(s->thread, g, work);
-    if (context != g->order.context && s->whole && !hits.count && !op->number)
+    if (s->foreign && !ebb_escape_in_pinned_tables(g, s->thread))
+        return false;
+    bool uses_escaped = s->foreign && g->escaped.count;
+    if (context != g->order.context && s->whole && !hits.count && !uses_escaped && !op->number)
         return true;
     uint32_t stream = ebb_gpu_stream(g, context, work->stream, work->per_thread);
     if (g->captures.count) {
+        if (s->foreign)
+            ebb_the_cuda.foreign_graphs = true;
         capture(g, s, hits, stream);
         return true;
     }
@@ -122,9 +147,11 @@ static bool admit(ebb_gpu *g, ebb_work *work, const survey *s) {
     }
     op->planned.allocates_nothing = !s->thread->depth;
     if (s->vouched)
-        take_hits_in_op(g, op, hits, stream);
+        take_hits_in_op(g, op, s, hits, stream);
     else
-        take_hits_alone(g, op, hits, s->kernel, stream);
+        take_hits_alone(g, op, s, hits, stream);
+    if (uses_escaped)
+        ebb_escaped_use(g, op, stream);
     return let_through(g, work, s, s->whole, stream);
 }
 
@@ -136,8 +163,7 @@ static bool can_reach(const ebb_gpu *g, const ebb_work *work) {
 static bool is_meant(const ebb_gpu *g, const survey *s, const ebb_hit *hit) {
     const ebb_gpu_block *block = hit->block;
     uint64_t op = s->thread->ops[g->device].number;
-    return hit->sure || !s->vouched || !block->named || block->kept || block->visited ||
-           (op && block->met_in == op);
+    return !is_stale(s, hit) || block->kept || block->visited || (op && block->met_in == op);
 }
 
 static ebb_stream_key key_of(const ebb_work *work) {
@@ -147,7 +173,11 @@ static ebb_stream_key key_of(const ebb_work *work) {
 static bool admit_guest(ebb_gpu *g, ebb_work *work, const survey *s) {
     ebb_hits hits = ebb_scan_hits(s->thread, g, work);
     bool whole = s->whole || !can_reach(g, work);
-    bool uses = !whole || s->thread->visited & ebb_gpu_bit(g->device);
+    bool foreign = s->foreign && can_reach(g, work);
+    if (foreign && !ebb_escape_in_pinned_tables(g, s->thread))
+        return false;
+    bool uses =
+        !whole || (foreign && g->escaped.count) || s->thread->visited & ebb_gpu_bit(g->device);
     EBB_EACH (h, hits)
         uses |= is_meant(g, s, h);
     if (!uses)
@@ -160,6 +190,8 @@ static bool admit_guest(ebb_gpu *g, ebb_work *work, const survey *s) {
     EBB_EACH (h, hits)
         if (is_meant(g, s, h))
             ebb_peers_use(g, h->block, stream);
+    for (size_t i = 0; foreign && i < g->escaped.count; i++)
+        ebb_peers_use(g, &g->blocks.at[g->escaped.at[i]], stream);
     work->visited |= ebb_gpu_bit(g->device);
     return let_through(g, work, s, whole, stream);
 }
@@ -170,8 +202,11 @@ static ebb_gpu_set reach_of(const ebb_work *work, const survey *s) {
     ebb_gpu_set reached = work->context ? ebb_gpu_bit(work->device) | s->thread->visited : open;
     EBB_EACH_GPU (g, open & ~reached) {
         bool near = work->kind == EBB_CALL_GRAPH && g->graphed, can = can_reach(g, work);
+        bool seeks_escaped = can && s->foreign;
+        near |= seeks_escaped && g->has_escaped;
         EBB_EACH (clue, s->thread->clues)
-            near |= (can || clue->sure) && ebb_reach_has(&g->reach, clue->address);
+            near |= ((can || clue->sure) && ebb_reach_has(&g->reach, clue->address)) ||
+                    (seeks_escaped && ebb_reach_has(&ebb_the_cuda.pinned, clue->address));
         if (near || (can && !s->whole))
             reached |= ebb_gpu_bit(g->device);
     }
@@ -188,8 +223,17 @@ static survey look_over(const ebb_work *work) {
         s.kernel = ebb_kernel_of(&s.thread->kernels, work->function);
         s.name = s.kernel->name;
     }
-    s.vouched = s.thread->depth && work->kind != EBB_CALL_GRAPH;
-    s.whole = ebb_scan(s.thread, work, s.kernel) || (s.vouched && work->kind != EBB_CALL_UNKNOWN);
+    ebb_cuda_origin origin = work->kind == EBB_CALL_GRAPH ? EBB_CUDA_FOREIGN : ebb_origin_now();
+    s.vouched = origin != EBB_CUDA_FOREIGN;
+    if (s.kernel) {
+        s.foreign = !s.vouched && !s.kernel->is_inductors;
+        s.stale_slots = s.vouched && s.kernel->has_stale_slots;
+        s.stale_words = origin == EBB_CUDA_OWN_PLAIN && s.kernel->is_atens;
+    } else {
+        s.foreign = work->kind == EBB_CALL_GRAPH && ebb_the_cuda.foreign_graphs;
+    }
+    s.whole = ebb_scan(s.thread, work, s.kernel, s.foreign) ||
+              (s.vouched && work->kind != EBB_CALL_UNKNOWN);
     return s;
 }
 

@@ -25,9 +25,10 @@
 #define SYNC(name, ...)                                                                            \
     HOOK(name, transfer, NO_STREAM, __VA_ARGS__)                                                   \
     HOOK(name##_ptds, transfer, NO_STREAM, __VA_ARGS__, .per_thread = true)
-#define COPY(name, async_name)                                                                     \
-    HOOK(name, copy, NO_STREAM, BOTH)                                                              \
-    HOOK(name##_ptds, copy, NO_STREAM, BOTH, .per_thread = true) ASYNC(async_name, copy, 3, BOTH)
+#define COPY(name, async_name, handler, operands)                                                  \
+    HOOK(name, handler, NO_STREAM, operands)                                                       \
+    HOOK(name##_ptds, handler, NO_STREAM, operands, .per_thread = true)                            \
+    ASYNC(async_name, handler, 3, operands)
 #define PLAIN(name, handler) HOOK(name, handler, NO_STREAM, .per_thread = false)
 
 #define BOTH .addresses = (ARG(0) | ARG(1))
@@ -52,10 +53,10 @@ PLAIN(cuLaunchGrid, unknown)
 PLAIN(cuLaunchGridAsync, unknown)
 PLAIN(cuLaunchCooperativeKernelMultiDevice, unknown)
 
-COPY(cuMemcpy, cuMemcpyAsync)
-COPY(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2)
+COPY(cuMemcpy, cuMemcpyAsync, copy, BOTH)
+COPY(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, copy, BOTH)
+COPY(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, upload, ONE(0))
 SYNC(cuMemcpyPeer, .addresses = ARG(0) | ARG(2))
-SYNC(cuMemcpyHtoD_v2, ONE(0))
 SYNC(cuMemcpyDtoH_v2, ONE(1))
 SYNC(cuMemcpyDtoA_v2, ONE(2))
 SYNC(cuMemcpyAtoD_v2, ONE(0))
@@ -64,13 +65,12 @@ SYNC(cuMemcpy2DUnaligned_v2, STRUCT(CUDA_MEMCPY2D))
 SYNC(cuMemcpy3D_v2, STRUCT(CUDA_MEMCPY3D))
 SYNC(cuMemcpy3DPeer, STRUCT(CUDA_MEMCPY3D_PEER))
 ASYNC(cuMemcpyPeerAsync, transfer, 5, .addresses = ARG(0) | ARG(2))
-ASYNC(cuMemcpyHtoDAsync_v2, transfer, 3, ONE(0))
 ASYNC(cuMemcpyDtoHAsync_v2, transfer, 3, ONE(1))
 ASYNC(cuMemcpy2DAsync_v2, transfer, 1, STRUCT(CUDA_MEMCPY2D))
 ASYNC(cuMemcpy3DAsync_v2, transfer, 1, STRUCT(CUDA_MEMCPY3D))
 ASYNC(cuMemcpy3DPeerAsync, transfer, 1, STRUCT(CUDA_MEMCPY3D_PEER))
-ASYNC(cuMemcpyBatchAsync, transfer, 8, PAIRS)
-ASYNC(cuMemcpyBatchAsync_v2, transfer, 7, PAIRS)
+ASYNC(cuMemcpyBatchAsync, copy_batch, 8, PAIRS)
+ASYNC(cuMemcpyBatchAsync_v2, copy_batch, 7, PAIRS)
 ASYNC(cuMemcpy3DBatchAsync, transfer, 4, ARRAY(1, CUDA_MEMCPY3D_BATCH_OP, 0))
 ASYNC(cuMemcpy3DBatchAsync_v2, transfer, 3, ARRAY(1, CUDA_MEMCPY3D_BATCH_OP, 0))
 ASYNC(cuMemBatchDecompressAsync, transfer, 4, ARRAY(0, CUmemDecompressParams, 1))
@@ -103,6 +103,8 @@ ASYNC(cuMemAllocAsync, alloc, 2)
 PLAIN(cuMemAllocPitch_v2, alloc_pitch)
 PLAIN(cuMemAllocManaged, alloc_other)
 ASYNC(cuMemAllocFromPoolAsync, alloc_other, 3)
+PLAIN(cuMemHostAlloc, alloc_pinned)
+PLAIN(cuMemAllocHost_v2, alloc_pinned)
 PLAIN(cuMemFree_v2, free)
 ASYNC(cuMemFreeAsync, free, 1)
 PLAIN(cuMemCreate, create)

@@ -26,7 +26,7 @@ enum {
 
     EBB_RECORD_STREAM = 64, /* `value`: that of the thread's allocations from now on */
     EBB_RECORD_SITE,        /* `subject`: that of the thread's open op */
-    EBB_RECORD_HIT,         /* `subject`: an address; `value`: whether it is sure */
+    EBB_RECORD_HIT,         /* `subject`: an address, or 0 for all escaped; `value`: if sure */
     EBB_RECORD_HOLD,        /* `subject`: an address; `value`: why */
     EBB_RECORD_LOAN,        /* `subject`: an address on the host */
     EBB_RECORD_NOTE,        /* `subject`: its text; `value`: whether it is a gap */

@@ -43,10 +43,9 @@ static void take_hit(ebb_timelines *t, const ebb_record *record) {
     ebb_timeline *line = line_of(t, record);
     ebb_gpu_hit hit = {ebb_timeline_thread(line, record)->op,
                        ebb_timeline_block(line, record->subject)};
-    hold(t, line, hit.block, EBB_STAYS_SCANNED);
     if (ebb_record_value(record))
         ebb_timeline_event(t, line, record, EBB_EVENT_WRITE);
-    else if (hit.op != EBB_NONE && hit.block != EBB_NONE)
+    else if (hit.op != EBB_NONE && (hit.block != EBB_NONE || !record->subject))
         ebb_write_hit(t->tables->writer, ebb_timeline_id(t, line), hit);
 }
 

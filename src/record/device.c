@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-_Static_assert((int)EBB_HOLD_UNNAMED + 1 == (int)EBB_STAYS_SCANNED, "holds are reasons to stay");
+_Static_assert((int)EBB_HOLD_ESCAPED == (int)EBB_STAYS_ESCAPED, "holds are reasons to stay");
 
 static uint64_t put_text(const char *text) {
     uint64_t hash = ebb_hash_text(text, EBB_LONG_NAME_BYTES);

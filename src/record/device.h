@@ -8,8 +8,15 @@
 
 #include <stdbool.h>
 
-/* Why a block must never be swapped. */
-typedef enum { EBB_HOLD_STREAMS, EBB_HOLD_GRAPH, EBB_HOLD_EXPORTED, EBB_HOLD_UNNAMED } ebb_hold;
+/* Why a block may not be swapped freely. trace/gpu.h says what each means. */
+typedef enum {
+    EBB_HOLD_STREAMS,
+    EBB_HOLD_GRAPH,
+    EBB_HOLD_EXPORTED,
+    EBB_HOLD_UNNAMED,
+    EBB_HOLD_SCANNED,
+    EBB_HOLD_ESCAPED
+} ebb_hold;
 
 /* Comes before the first block. The link is all zeros if it could not be measured. Its alignment is
  * 512 bytes. */
@@ -24,10 +31,14 @@ void ebb_record_device_op(int gpu, const char *name, uint64_t name_hash, const c
 void ebb_record_device_accesses(int gpu, const ebb_access *accesses, size_t count);
 void ebb_record_device_op_end(int gpu);
 
-/* The open op is a launch that nobody vouches for, and its arguments hold this address. That is an
- * access, and marks the block as scanned. Unless `sure`, the word lay in a struct and may be stale,
- * so it need not recur from step to step. */
+/* The arguments of a launch in the open op hold this address, which the op has not named. That is
+ * an access. Unless `sure`, it need not recur from step to step. */
 void ebb_record_device_hit(int gpu, uint64_t address, bool sure);
+
+/* The open op makes a launch that may use any escaped block. */
+static inline void ebb_record_device_foreign_launch(int gpu) {
+    ebb_record_device_hit(gpu, 0, false);
+}
 
 void ebb_record_device_hold(int gpu, uint64_t address, ebb_hold why);
 

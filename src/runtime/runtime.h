@@ -62,6 +62,14 @@ void ebb_runtime_warn_of_crowding(ebb_runtime *runtime); /* if they are not; it 
 /* The block that begins here may be used at any time without notice, so no plan may swap it. */
 void ebb_runtime_anchor(ebb_runtime *runtime, const void *address);
 
+/* Whether any worker is following a plan. */
+static inline bool ebb_runtime_is_on_plan(const ebb_runtime *runtime) {
+    EBB_EACH (worker, runtime->workers)
+        if ((*worker)->on_plan)
+            return true;
+    return false;
+}
+
 /* Afterwards every block's address leads to its bytes. It may join again at the next boundary. */
 void ebb_runtime_leave(ebb_runtime *runtime, const char *reason);
 

@@ -1,5 +1,7 @@
 #include "store/gpus.h"
 
+#include "trace/inductor.h"
+
 static const char schema[] =
     "CREATE TABLE gpus (timeline INTEGER PRIMARY KEY, name INTEGER, complete INTEGER);"
     "CREATE TABLE activities (timeline INTEGER, name INTEGER, stream INTEGER, start_ns INTEGER,"
@@ -23,7 +25,7 @@ void ebb_gpu_tables_open(ebb_writer *writer) {
         db, "INSERT INTO activities VALUES (?,?,?,?,?,?,nullif(?, " EBB_SQL_NONE "),?)");
     writer->range = ebb_db_prepare(db, "INSERT INTO ranges VALUES (?,?,?,?,?)");
     writer->usage = ebb_db_prepare(db, "INSERT INTO usage VALUES (?,?,?,?,?)");
-    writer->hit = ebb_db_prepare(db, "INSERT INTO hits VALUES (?,?,?)");
+    writer->hit = ebb_db_prepare(db, "INSERT INTO hits VALUES (?,?,nullif(?, " EBB_SQL_NONE "))");
     writer->hold = ebb_db_prepare(db, "INSERT INTO holds VALUES (?,?,?)");
     writer->note = ebb_db_prepare(db, "INSERT INTO notes VALUES (?,?,?)");
 }
@@ -127,10 +129,12 @@ void ebb_gpu_load(ebb_db *db, int64_t timeline, ebb_trace *trace) {
                   ebb_db_number(db, row, 3, INT64_MAX), ebb_db_number(db, row, 4, INT64_MAX)});
     for (row = ebb_db_rows(db, "hits", timeline); ebb_db_next(db, row);)
         EBB_PUSH(gpu->hits, {ebb_db_index(db, row, 1, trace->counts[EBB_EVENT_OP]),
-                             ebb_db_index(db, row, 2, trace->blocks.count)});
+                             ebb_db_optional(db, row, 2, trace->blocks.count)});
     for (row = ebb_db_rows(db, "notes", timeline); ebb_db_next(db, row);)
         EBB_PUSH(gpu->notes,
                  {ebb_names_add(&trace->names, ebb_db_text(row, 2)), ebb_db_number(db, row, 1, 1)});
+    if (db->status == EBB_OK && db->version < 3)
+        ebb_trace_trust_inductor(trace);
 }
 
 void ebb_holds_load(ebb_db *db, int64_t timeline, ebb_trace *trace) {

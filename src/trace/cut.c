@@ -59,9 +59,11 @@ void ebb_cut_thread(const ebb_trace *whole, uint16_t thread, const bool *given, 
         copy(&c, event, i);
         c.numbers[event.subject] = 0;
     }
-    EBB_EACH (hit, whole->gpu.hits)
-        if (hit->op < ops.count && ops.at[hit->op] && c.numbers[hit->block])
-            EBB_PUSH(cut->trace.gpu.hits, {ops.at[hit->op] - 1, c.numbers[hit->block] - 1});
+    EBB_EACH (hit, whole->gpu.hits) {
+        uint32_t number = hit->block == EBB_NONE ? 0 : c.numbers[hit->block];
+        if (hit->op < ops.count && ops.at[hit->op] && (number || hit->block == EBB_NONE))
+            EBB_PUSH(cut->trace.gpu.hits, {ops.at[hit->op] - 1, number ? number - 1 : EBB_NONE});
+    }
     free(ops.at);
     ebb_pauses_cut(&whole->pauses, cut->sources.at, cut->sources.count, &cut->trace.pauses);
     free(c.numbers);

@@ -78,10 +78,14 @@ static inline uint32_t ebb_span_tick(const ebb_cycle *cycle, uint32_t op) {
     return op / count * cycle->tick_count + cycle->ops.at[op % count].span;
 }
 
+static inline uint64_t ebb_least_swap_bytes(uint64_t page_bytes) {
+    return EBB_MIN(page_bytes * 4, EBB_MIB);
+}
+
 /* Whether swapping a block is safe and worth while, if it was not scanned. */
 static inline bool ebb_is_movable(const ebb_cycle *cycle, const ebb_cycle_block *block) {
     return !block->shared && block->life != EBB_LIFE_LEAKED &&
-           block->size_bytes >= EBB_MIN(cycle->page_bytes * 4, EBB_MIB);
+           block->size_bytes >= ebb_least_swap_bytes(cycle->page_bytes);
 }
 
 /* How many ops have begun before a tick. */

@@ -131,7 +131,7 @@ static void add_uses(folder *f, ebb_cycle_block *into, uint32_t block, uint32_t 
     const ebb_reading *reading = &f->reading;
     ebb_cycle *cycle = f->cycle;
     into->scanned |= f->stays[block] >> EBB_STAYS_SCANNED & 1;
-    into->shared |= (f->stays[block] & ~(1 << EBB_STAYS_SCANNED)) != 0;
+    into->shared |= (f->stays[block] & ((1 << EBB_STAYS_SCANNED) - 1)) != 0;
     for (size_t i = ebb_reading_find(reading, block);
          reading->ops.count && i < reading->touches.count && reading->touches.at[i].block == block;
          i++) {

@@ -1,7 +1,8 @@
 #include "trace/trace.h"
 
 const char *const ebb_work_names[] = {"kernel", "copy", "set"};
-const char *const ebb_stay_names[] = {"streams", "graph", "exported", "unnamed", "scanned"};
+const char *const ebb_stay_names[] = {"streams", "graph",   "exported",
+                                      "unnamed", "scanned", "escaped"};
 
 /* The host only queues work, and may be a whole step ahead of the GPU. */
 void ebb_trace_retime(ebb_trace *trace) {

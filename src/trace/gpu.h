@@ -27,13 +27,14 @@ typedef enum { EBB_WORK_KERNEL, EBB_WORK_COPY, EBB_WORK_SET, EBB_WORK_KINDS } eb
 
 extern const char *const ebb_work_names[EBB_WORK_KINDS];
 
-/* Why a block stays on the device. The first four are those of ebb_hold, and are final. */
+/* Why a block stays on the device. They are those of ebb_hold, and the first four are final. */
 enum {
     EBB_STAYS_STREAMS,
     EBB_STAYS_GRAPH,
     EBB_STAYS_EXPORTED,
     EBB_STAYS_UNNAMED,
-    EBB_STAYS_SCANNED,
+    EBB_STAYS_SCANNED, /* unless the plan trusts the scan of launches' arguments */
+    EBB_STAYS_ESCAPED, /* during foreign launches */
     EBB_STAY_REASONS
 };
 
@@ -57,7 +58,8 @@ typedef struct {
     uint64_t pool_bytes, driver_bytes, used_bytes;
 } ebb_gpu_usage;
 
-/* A word among a launch's arguments that pointed into a block, and may have been stale. */
+/* A word among a launch's arguments that pointed into a block, and may have been stale. With
+ * EBB_NONE for the block, the launch was foreign: it may have used any escaped block. */
 typedef struct {
     uint32_t op, block;
 } ebb_gpu_hit;

@@ -42,31 +42,60 @@ static uint32_t *ops_by_event(const ebb_reading *reading, size_t count) {
     return ops;
 }
 
+/* Blocks that are too small to swap are left out, since they could be many. */
+static void use_escaped(const ebb_trace *trace, ebb_stretch model, const bool *foreign,
+                        const uint32_t *ops, const uint64_t *sizes_bytes, const uint8_t *stays,
+                        ebb_reading *reading) {
+    EBB_VEC(uint32_t) launches = {0}; /* events of the model, from its beginning */
+    for (uint32_t i = 0; i < model.end - model.begin; i++)
+        if (foreign[i])
+            EBB_PUSH(launches, i);
+    for (uint32_t index = 0; index < trace->blocks.count; index++) {
+        const ebb_block *block = &trace->blocks.at[index];
+        if (stays[index] != 1 << EBB_STAYS_ESCAPED || block->born >= model.end ||
+            block->died < model.begin ||
+            sizes_bytes[index] < ebb_least_swap_bytes(trace->origin.page_bytes))
+            continue;
+        EBB_EACH (at, launches)
+            if (block->born < model.begin + *at && block->died > model.begin + *at)
+                EBB_PUSH(reading->touches,
+                         {index, ops[*at], reading->op_events.at[ops[*at]] != *at});
+    }
+    free(launches.at);
+}
+
 /* A hit with no counterpart is left out: the runtime copes with one that it does not expect. */
 static void merge_hits(const ebb_trace *trace, const ebb_steps *steps, const uint64_t *sizes_bytes,
-                       ebb_reading *reading, uint8_t *stays) {
+                       ebb_reading *reading, const uint8_t *stays) {
     ebb_stretch model = steps->steady.at[steps->model];
     uint32_t *ops = ops_by_event(reading, model.end - model.begin);
+    bool *foreign = EBB_NEW(bool, model.end - model.begin); /* by event, as `ops` */
     uint32_t *begins = EBB_NEW(uint32_t, trace->counts[EBB_EVENT_OP]);
     for (uint32_t i = 0, op = 0; i < trace->events.count; i++)
         if (trace->events.at[i].kind == EBB_EVENT_OP)
             begins[op++] = i;
     EBB_EACH (hit, trace->gpu.hits) {
         const ebb_stretch *from = steady_around(steps, begins[hit->op]);
-        const ebb_block *source = &trace->blocks.at[hit->block];
-        if (!from || source->born > begins[hit->op] || source->died < begins[hit->op])
+        if (!from)
             continue;
         size_t offset = begins[hit->op] - from->begin;
+        if (hit->block == EBB_NONE) {
+            foreign[offset] = true;
+            continue;
+        }
+        const ebb_block *source = &trace->blocks.at[hit->block];
+        if (source->born > begins[hit->op] || source->died < begins[hit->op])
+            continue;
         uint32_t block =
             counterpart(trace, sizes_bytes, hit->block, *from, model, model.begin + offset);
-        if (block == EBB_NONE)
-            continue;
-        EBB_PUSH(reading->touches,
-                 {block, ops[offset], reading->op_events.at[ops[offset]] != offset});
-        stays[block] |= 1 << EBB_STAYS_SCANNED;
+        if (block != EBB_NONE)
+            EBB_PUSH(reading->touches,
+                     {block, ops[offset], reading->op_events.at[ops[offset]] != offset});
     }
+    use_escaped(trace, model, foreign, ops, sizes_bytes, stays, reading);
     ebb_reading_sort(reading);
     free(begins);
+    free(foreign);
     free(ops);
 }
 

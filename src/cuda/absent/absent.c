@@ -61,6 +61,8 @@ ebb_gpu_set ebb_gpus_marked(void) {
 }
 
 void ebb_cuda_use_on(const void *block, void *stream) {}
+void ebb_cuda_escape(const void *address) {}
+void ebb_cuda_set_origin_callback(ebb_cuda_origin (*origin)(void)) {}
 void ebb_cuda_keep(const void *address) {}
 void ebb_cuda_note_alloc(int device, const void *block, size_t size_bytes, void *stream) {}
 void ebb_cuda_note_free(const void *block) {}

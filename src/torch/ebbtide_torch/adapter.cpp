@@ -1,15 +1,16 @@
-// PyTorch as a client of the C API: its CPU allocator, and its outermost operators as ops.
-#include "collectives.h"
-#include "operators.h"
+// PyTorch as a client of the C API: its CPU allocator, and the observer of its operators.
+#include "observer.h"
 
-#include <ATen/Parallel.h>
 #include <c10/core/CPUAllocator.h>
 
 #include <cstdlib>
 
-namespace {
+// Its header would treble the time to compile.
+namespace at {
+C10_IMPORT bool in_parallel_region();
+}
 
-using ebbtide::Collectives;
+namespace {
 
 void release(void *block) {
     if (!block)
@@ -21,7 +22,7 @@ void release(void *block) {
 // The scratch memory of an operator's worker threads comes in a different order every time, so no
 // plan could place it. It stays outside, and ebb_free knows it by its address.
 void *acquire(size_t size_bytes) {
-    if (!at::in_parallel_region() && !Collectives::is_backend_at_work())
+    if (!at::in_parallel_region() && !ebbtide::is_in_host_collective())
         return ebb_alloc(size_bytes);
     void *block = nullptr;
     return posix_memalign(&block, EBB_ALIGNMENT, size_bytes) == 0 ? block : nullptr;
@@ -48,44 +49,15 @@ struct Allocator final : c10::Allocator {
     }
 };
 
-thread_local const at::RecordFunction *outermost = nullptr;
-thread_local bool op_is_open = false;
-
-void begin_outermost(const at::RecordFunction &record) {
-    Collectives::settle();
-    ebbtide::Operands operands{c10::kCPU};
-    operands.add_inputs(record);
-    outermost = &record;
-    op_is_open = !operands.accesses.empty() || !operands.elsewhere;
-    if (op_is_open)
-        ebb_op_begin(record.name(), operands.accesses.data(), operands.accesses.size());
-}
-
-std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction &record) {
-    if (record.isAsync() || at::in_parallel_region())
-        return nullptr;
-    if (!outermost && record.operator_name() && !Collectives::is_backend_thread())
-        begin_outermost(record);
-    Collectives::begin(record);
-    return nullptr;
-}
-
-void on_end(const at::RecordFunction &record, at::ObserverContext *) {
-    Collectives::end(record);
-    if (outermost != &record)
-        return;
-    outermost = nullptr;
-    if (op_is_open)
-        ebb_op_end();
-}
-
 } // namespace
 
-extern "C" EBB_API void ebb_torch_install() {
+// `memories` are ebb_is_active's. Returns whether it could be done.
+extern "C" EBB_API int ebb_torch_install(int memories) {
     static auto *const allocator = new Allocator; // tensors outlive static destructors
-    c10::SetCPUAllocator(allocator, 1);
-    at::addGlobalCallback(at::RecordFunctionCallback(on_begin, on_end)
-                              .needsInputs(true)
-                              .needsOutputs(true)
-                              .scopes({at::RecordScope::FUNCTION}));
+    const bool on_host = memories & EBB_FOR_HOST;
+    if (!ebbtide::observe_operators(on_host))
+        return false;
+    if (on_host)
+        c10::SetCPUAllocator(allocator, 1);
+    return true;
 }

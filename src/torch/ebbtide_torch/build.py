@@ -150,9 +150,11 @@ def cuda_options() -> list[str]:
 
 
 def adapter() -> Path:
-    return cached("adapter", ["adapter.cpp"])
+    return cached(
+        "adapter", ["adapter.cpp", "observer.cpp", "imports.cpp", "escapes.cpp", "python_site.cpp"]
+    )
 
 
 def cuda_adapter() -> Path:
-    sources = ["cuda_adapter.cpp", "cuda_ops.cpp", "python_site.cpp"]
-    return cached("CUDA adapter", sources, cuda_options)
+    """It needs the other to have been loaded with RTLD_GLOBAL."""
+    return cached("CUDA adapter", ["cuda_adapter.cpp"], cuda_options)

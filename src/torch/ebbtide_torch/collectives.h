@@ -127,13 +127,13 @@ class Collectives {
             all().settle_now();
     }
 
-    // Of any operator, inside its op.
-    static void begin(const at::RecordFunction &record) {
-        if (open || forked || std::strncmp(record.name(), "c10d::", 6) != 0)
+    // Of one of c10d's operators, inside its op.
+    static void begin(const at::RecordFunction &record, const Operator &op) {
+        if (open || forked)
             return;
-        Operands operands{c10::kCPU};
+        Operands operands;
         operands.spans = &open_buffers;
-        operands.add_inputs(record);
+        operands.add_inputs(record, op);
         for (const Span &buffer : open_buffers)
             ebb_lend(buffer.address, buffer.size_bytes);
         open = &record;

@@ -36,7 +36,7 @@ class Watcher final : public Forwarder {
         static std::once_flag once;
         std::call_once(once, [this] {
             native->attachAllocatorTraceTracker(report);
-            watch_operators();
+            observe_device_ops(current_stream, true);
         });
     }
 
@@ -61,7 +61,7 @@ Forwarder *installed = nullptr; // tensors outlive static destructors
 extern "C" EBB_API void ebb_torch_cuda_install(unsigned flags) {
     using namespace ebbtide;
     if (flags & EBB_CUDA_RUNNING)
-        installed = new Server;
+        installed = new Server(flags & EBB_CUDA_RECORDING);
     else
         installed = new Watcher;
     pthread_atfork(nullptr, nullptr, [] { forked = true; });

@@ -5,7 +5,7 @@
 
 #include "cuda_forwarder.h"
 #include "cuda_ledger.h"
-#include "cuda_ops.h"
+#include "cuda_streams.h"
 
 #include <algorithm>
 #include <deque>
@@ -31,10 +31,13 @@ class Server final : public Forwarder {
 
     static inline Server *only = nullptr;
 
+    const bool recording;
+
     // Never held in a call to torch's allocator, which can free blocks under its own lock.
     std::mutex mutex;
     std::deque<Account> accounts; // by device; fixed by init
     std::vector<Diversion> diversions;
+    std::atomic<bool> any_diversions{false};
     std::vector<caching::OutOfMemoryObserver> observers;
     c10::DeleterFnPtr native_deleter = nullptr;
 
@@ -69,6 +72,8 @@ class Server final : public Forwarder {
     }
 
     bool is_diverted(DeviceIndex device, cudaStream_t stream) {
+        if (!any_diversions)
+            return false;
         const std::lock_guard lock(mutex);
         return std::any_of(diversions.begin(), diversions.end(), [&](const Diversion &to) {
             return to.device == device && to.applies(stream);
@@ -177,7 +182,7 @@ class Server final : public Forwarder {
     }
 
   public:
-    Server() {
+    explicit Server(bool recording) : recording(recording) {
         only = this;
     }
 
@@ -188,7 +193,7 @@ class Server final : public Forwarder {
             for (int device = 0; device < device_count; device++)
                 accounts.emplace_back(device);
             native_deleter = native->raw_deleter();
-            watch_operators();
+            observe_device_ops(current_stream, recording);
         });
     }
 
@@ -221,8 +226,9 @@ class Server final : public Forwarder {
     void raw_delete(void *block) override {
         if (!block || forked)
             return;
-        if (const int device = ebb_cuda_device_of(block); device >= 0) {
-            count(static_cast<DeviceIndex>(device), block, ebb_cuda_free(block), -1);
+        const int device = accounts.size() == 1 ? 0 : ebb_cuda_device_of(block);
+        if (const size_t size_bytes = device < 0 ? 0 : ebb_cuda_free(block)) {
+            count(static_cast<DeviceIndex>(device), block, size_bytes, -1);
         } else {
             native->raw_delete(block);
             settle();
@@ -296,6 +302,7 @@ class Server final : public Forwarder {
         native->beginAllocateToPool(device, pool, filter);
         const std::lock_guard lock(mutex);
         diversions.push_back({device, pool, std::move(filter)});
+        any_diversions = true;
     }
 
     void endAllocateToPool(DeviceIndex device, MempoolId_t pool) override {
@@ -306,6 +313,7 @@ class Server final : public Forwarder {
         };
         diversions.erase(std::remove_if(diversions.begin(), diversions.end(), ends),
                          diversions.end());
+        any_diversions = !diversions.empty();
     }
 
     caching::CheckpointDelta

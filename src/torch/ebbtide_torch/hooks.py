@@ -6,11 +6,12 @@ import atexit
 import ctypes
 import functools
 import os
+import sys
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from ebbtide_torch import build, library_path, stop
+from ebbtide_torch import build, escapes, library_path, stop
 
 CUDA_RECORDING = 1  # as in ebbtide/cuda.h
 
@@ -26,7 +27,7 @@ def may_use_cuda() -> bool:
     return True
 
 
-def install_cuda(flags: int) -> ctypes.CDLL:
+def install_cuda(sites: ctypes.CDLL, flags: int) -> ctypes.CDLL:
     if torch.cuda.get_allocator_backend() != "native":
         raise build.BuildError(
             f"its allocator is {torch.cuda.get_allocator_backend()}, and only the native one can "
@@ -35,8 +36,8 @@ def install_cuda(flags: int) -> ctypes.CDLL:
     adapter = ctypes.CDLL(str(build.cuda_adapter()))
     adapter.ebb_torch_cuda_install(flags)
     if flags & CUDA_RECORDING:
-        adapter.ebb_torch_start_sites(os.fsencode(build.TORCH))
-        atexit.register(adapter.ebb_torch_stop_sites)
+        sites.ebb_torch_start_sites(os.fsencode(build.TORCH))
+        atexit.register(sites.ebb_torch_stop_sites)
     return adapter
 
 
@@ -47,13 +48,13 @@ def check_allocator(adapter: ctypes.CDLL) -> None:
         stop("PYTORCH_NO_CUDA_MEMORY_CACHING hides its tensors; unset it")
 
 
-def attach_cuda(library: ctypes.CDLL) -> None:
+def attach_cuda(library: ctypes.CDLL, adapter: ctypes.CDLL) -> None:
     """A fault here stops only a program that goes on to use CUDA."""
     flags = library.ebb_cuda_attach() if may_use_cuda() else 0
     if not flags:
         return
     try:
-        at_first_use = functools.partial(check_allocator, install_cuda(flags))
+        at_first_use = functools.partial(check_allocator, install_cuda(adapter, flags))
     except (OSError, build.BuildError) as fault:
         at_first_use = functools.partial(stop, str(fault))
     torch.cuda._lazy_call(at_first_use)
@@ -71,10 +72,13 @@ def gpus_of(optimizer: torch.optim.Optimizer) -> set[int]:
 def install() -> None:
     """Route tensors and operators through ebbtide, and mark a step after each optimizer's."""
     library = ctypes.CDLL(library_path(), mode=ctypes.RTLD_GLOBAL)
-    if not library.ebb_is_active():
+    if not (memories := library.ebb_is_active()):
         return
-    ctypes.CDLL(str(build.adapter())).ebb_torch_install()
-    attach_cuda(library)
+    adapter = ctypes.CDLL(str(build.adapter()), mode=ctypes.RTLD_GLOBAL)
+    if not adapter.ebb_torch_install(memories):
+        raise build.BuildError(f"this Python ({sys.version.split()[0]}) is not supported")
+    escapes.watch(library, adapter)
+    attach_cuda(library, adapter)
 
     def mark_step(optimizer: torch.optim.Optimizer, *_: object) -> None:
         for device in gpus_of(optimizer):

@@ -15,5 +15,10 @@ $(GPUS): $(BUILD)/obj/tests/programs/cuda/gpus.o $(BUILD)/tests/doubles/libcuda.
 	@mkdir -p $(@D)
 	$(LINK) $^ -o $@ -pthread -Wl,-rpath,'$$ORIGIN/../../../lib:$$ORIGIN/../../doubles'
 
-TESTING += $(RECORDED) $(RECORDED)-bare $(GPUS)
+EXTENSION := $(BUILD)/tests/programs/cuda/extension.so
+$(EXTENSION): $(BUILD)/obj/tests/programs/cuda/extension.o $(BUILD)/tests/doubles/libcuda.so.1
+	@mkdir -p $(@D)
+	$(LINK) -shared $^ -o $@ -Wl,-rpath,'$$ORIGIN/../../doubles'
+
+TESTING += $(RECORDED) $(RECORDED)-bare $(GPUS) $(EXTENSION)
 endif

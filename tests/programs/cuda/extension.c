@@ -1,0 +1,64 @@
+/* Stands for a CUDA extension of PyTorch's, on the driver double. Its kernels copy bytes, and reach
+ * them in the ways that real ones do. Python loads it with ctypes. */
+#include "../../doubles/driver/double.h"
+
+#include <stdlib.h>
+
+#define EXPORT __attribute__((visibility("default")))
+
+typedef struct {
+    CUdeviceptr to, from;
+    uint64_t size_bytes;
+} copy_arguments;
+
+static copy_arguments kept; /* as in a __device__ variable */
+
+static void copy(copy_arguments given) {
+    void *bytes = malloc(given.size_bytes);
+    cuda_double_control()->read(given.from, bytes, given.size_bytes);
+    cuda_double_control()->write(given.to, bytes, given.size_bytes);
+    free(bytes);
+}
+
+static void copy_by_pointer(const void *arguments) {
+    copy(*(const copy_arguments *)arguments);
+}
+
+static void copy_by_table(const void *arguments) {
+    copy_arguments given = *(const copy_arguments *)arguments;
+    cuda_double_control()->read(given.from, &given.from, sizeof given.from);
+    copy(given);
+}
+
+/* No scan can know the address for what it is. */
+static void copy_by_complement(const void *arguments) {
+    copy_arguments given = *(const copy_arguments *)arguments;
+    given.from = ~given.from;
+    copy(given);
+}
+
+static void copy_kept(const void *arguments) {
+    (void)arguments;
+    copy(kept);
+}
+
+enum { BY_POINTER, BY_TABLE, BY_COMPLEMENT };
+
+/* The arguments are one struct. */
+EXPORT int launch(const char *name, int how, CUdeviceptr to, CUdeviceptr from, size_t size_bytes) {
+    static const cuda_double_param layout = {0, sizeof(copy_arguments)};
+    static CUmodule module;
+    void (*const bodies[])(const void *) = {copy_by_pointer, copy_by_table, copy_by_complement};
+    copy_arguments arguments = {to, how == BY_COMPLEMENT ? ~from : from, size_bytes};
+    CUfunction function;
+    cuda_double_control()->define(&(cuda_double_kernel){name, bodies[how], &layout, 1, 0});
+    return (!module && cuModuleLoadData(&module, "any image")) ||
+           cuModuleGetFunction(&function, module, name) ||
+           cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&arguments}, NULL);
+}
+
+/* From now on the kernel of this name, which torch launches, makes this copy. */
+EXPORT void give_body(const char *name, CUdeviceptr to, CUdeviceptr from, size_t size_bytes) {
+    kept = (copy_arguments){to, from, size_bytes};
+    cuda_double_control()->define(&(cuda_double_kernel){name, copy_kept, NULL, 0, 0});
+}

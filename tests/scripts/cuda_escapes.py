@@ -1,0 +1,158 @@
+"""cuda_escapes.py EXTENSION KERNEL ROUTE...
+
+In each step, a tensor for each route lies idle across the peak. Its address leaves by that route,
+and at the peak a kernel of the given name reads it. Tensor N has 8 + 2N MiB. Prints the routes
+whose bytes were read rightly, for each step. A route that ends in ! is left out of a recording.
+"""
+
+import contextlib
+import ctypes
+import os
+import sys
+
+import torch
+from optimizers import SGD
+
+MIB, STEPS, SAMPLE = 1 << 20, 5, 64
+BY_POINTER, BY_TABLE, BY_COMPLEMENT = range(3)
+extension = ctypes.CDLL(sys.argv[1])
+kernel, routes = sys.argv[2].encode(), sys.argv[3:]
+
+
+def secret_address(tensor):
+    """By no route: read out of torch's StorageImpl, as only C++ could."""
+    return ctypes.c_uint64.from_address(tensor.untyped_storage()._cdata + 16).value
+
+
+def launch(how, address):
+    def read(out):
+        words = map(ctypes.c_uint64, (secret_address(out), address, out.nbytes))
+        assert extension.launch(kernel, how, *words) == 0
+
+    return read
+
+
+def hidden(tensor):
+    return launch(BY_COMPLEMENT, secret_address(tensor))
+
+
+def by_table(table):
+    def read(out):
+        launch(BY_TABLE, secret_address(table))(out)
+
+    return read
+
+
+def after(leave):
+    def route(tensor):
+        leave(tensor)
+        return hidden(tensor)
+
+    return route
+
+
+library = torch.library.Library("escapes", "DEF")
+library.define("note(Tensor[] parts) -> ()")
+library.impl("note", lambda parts: None, "CUDA")
+
+
+def operator_with_table(tensor):
+    """As a grouped GEMM, which is given the tensor only at the peak."""
+    name = f"gather_{tensor.numel()}"
+    if not hasattr(torch.ops.escapes, name):
+        library.define(f"{name}(Tensor[] parts, Tensor(a!) out) -> ()")
+        library.impl(
+            name,
+            lambda parts, out: by_table(torch.tensor([parts[0].data_ptr()]).cuda())(out),
+            "CUDA",
+        )
+    return lambda out: getattr(torch.ops.escapes, name)([tensor], out)
+
+
+def in_hook(read_of):
+    def route(tensor):
+        read = read_of(tensor)
+
+        def read_in_hook(out):
+            with torch.autograd.graph.saved_tensors_hooks(lambda _: read(out), lambda _: None):
+                weight.tanh()
+
+        return read_in_hook
+
+    return route
+
+
+def quantizer(tensor):
+    """KERNEL is one that aten::dequantize launches."""
+    scales = tensor.view(torch.float32)
+    quantized = torch._empty_per_channel_affine_quantized(
+        (len(scales), 1),
+        scales=scales,
+        zero_points=torch.empty_like(scales),
+        axis=0,
+        dtype=torch.quint8,
+        device="cuda",
+    )
+
+    def read(out):
+        words = map(ctypes.c_uint64, (secret_address(out), secret_address(tensor), out.nbytes))
+        extension.give_body(kernel, *words)
+        with contextlib.suppress(RuntimeError):  # on the doubles, its checks compute nothing
+            quantized.dequantize()
+        torch.cuda.synchronize()
+
+    return read
+
+
+ROUTES = {
+    "none": lambda tensor: lambda out: None,
+    "data_ptr": after(torch.Tensor.data_ptr),
+    "view": after(lambda tensor: tensor[100:].data_ptr()),
+    "storage": after(lambda tensor: tensor.untyped_storage().data_ptr()),
+    "interface": after(lambda tensor: tensor.__cuda_array_interface__),
+    "to_dlpack": after(torch.utils.dlpack.to_dlpack),
+    "dlpack": after(lambda tensor: tensor.__dlpack__(max_version=(1, 0))),
+    "operator": after(lambda tensor: torch.ops.escapes.note([tensor])),
+    "upload": lambda tensor: by_table(torch.tensor([secret_address(tensor)]).cuda()),
+    "pinned": lambda tensor: by_table(torch.tensor([secret_address(tensor)]).pin_memory()),
+    "argument": lambda tensor: launch(BY_POINTER, tensor.data_ptr()),
+    "operator_with_table": operator_with_table,
+    "hook": in_hook(lambda tensor: launch(BY_POINTER, secret_address(tensor))),
+    "hook_hidden": in_hook(after(torch.Tensor.data_ptr)),
+    "quantizer": quantizer,
+    "compared": lambda tensor: (tensor.data_ptr(), ROUTES["none"](tensor))[1],
+}
+
+torch.manual_seed(0)
+weight = torch.ones(64, 64, device="cuda", requires_grad=True)
+optimizer = SGD([weight])
+assert secret_address(weight) == weight.data_ptr()
+sources = [torch.empty((8 + 2 * n) * MIB // 8, dtype=torch.long) for n in range(len(routes))]
+filler = torch.zeros(sum(source.nbytes for source in sources), dtype=torch.uint8)
+outs = [torch.zeros(SAMPLE, dtype=torch.long).cuda() for _ in routes]
+for _ in range(STEPS):
+    for source in sources:
+        source[:SAMPLE] = torch.randint(1 << 30, (SAMPLE,))
+    idle = [source.cuda() for source in sources]
+    reads = [
+        launch(BY_POINTER, secret_address(out))
+        if route.endswith("!") and "EBBTIDE_SPOOL" in os.environ
+        else ROUTES[route.rstrip("!")](tensor)
+        for route, tensor, out in zip(routes, idle, outs, strict=True)
+    ]
+    peak = filler.cuda()
+    for read, out in zip(reads, outs, strict=True):
+        read(out)
+    peak.zero_()
+    del peak
+    (weight @ weight).sum().backward()
+    right = [
+        torch.equal(out.cpu(), source[:SAMPLE]) for out, source in zip(outs, sources, strict=True)
+    ]
+    print(*(route for route, is_right in zip(routes, right, strict=True) if is_right))
+    assert all(
+        torch.equal(t[:SAMPLE].cpu(), s[:SAMPLE]) for t, s in zip(idle, sources, strict=True)
+    )
+    del idle, reads, read
+    optimizer.step()
+    optimizer.zero_grad()

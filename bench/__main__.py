@@ -7,6 +7,7 @@ import sys
 import tempfile
 
 from bench import (
+    adapter,
     automatic,
     calls,
     irregular,
@@ -23,6 +24,7 @@ from bench import (
 PARTS = {
     "calls": calls,
     "launches": launches,
+    "adapter": adapter,
     "scale": scale,
     "reading": reading,
     "reporting": reporting,

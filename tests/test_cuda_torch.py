@@ -283,15 +283,17 @@ def test_torch_compile(mode, compiler_env, monkeypatch):
     names = {name for (name,) in query("run.db", f"SELECT name FROM ops WHERE {ON_GPU}")}
     if mode == "default":
         assert any(name.startswith("triton_") for name in names) and "aten::mm" in names
-        assert 8 * MIB in held_sizes("run.db", "scanned")
-        options = ("--swap-scanned", "--max-slowdown", "100%")
+        assert all(size < MIB for size in held_sizes("run.db", "scanned"))
+        options = ("--max-slowdown", "100%")
     else:
         assert MIB in held_sizes("run.db", "graph")
         options = ()
     plan = document("plan", "run.db", *options, "-o", "plan.db")
     assert (8 * MIB in swapped_sizes("run.db", plan)) == (mode == "default")
-    assert run_plan("plan.db", [*COMPILED, mode], "--validate").stdout == recorded.stdout
+    assert not plan["swaps_scanned"]
+    assert run_plan("plan.db", [*COMPILED, mode]).stdout == recorded.stdout
     assert summary()["steps_on_plan"] >= 2
+    assert summary()["moved_bytes"] >= 2 * sum(swapped_sizes("run.db", plan))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@
 #include "cuda/piloting.h"
 #include "runtime/settings.h"
 
-#include <stdio.h>
+#include <string.h>
 
 unsigned ebb_cuda_attach(void) {
     if (!ebb_cuda_wake())
@@ -159,7 +159,7 @@ static void name_own(ebb_gpu *g, ebb_gpu_block *block, const ebb_access *access,
     ebb_op_open(g, op);
     if (ebb_the_cuda.recording &&
         (outermost || !block->named || block->met_in != op->number || access->mode == EBB_WRITE))
-        ebb_record_device_accesses(g->device, access, 1);
+        EBB_PUSH(ebb_the_gpu_thread->accesses, *access);
     block->named = true;
     ebb_op_use(g, op, block);
     ebb_op_note_kernel(g, block, stream);
@@ -191,6 +191,9 @@ static void name_blocks(ebb_gpu *g, const ebb_cuda_op *given, size_t from, CUcon
         if (guest) /* its launches need not show it */
             ebb_block_keep(g, block, EBB_HOLD_EXPORTED);
     }
+    if (t->accesses.count)
+        ebb_record_device_accesses(g->device, t->accesses.at, t->accesses.count);
+    t->accesses.count = 0;
     if (stream == EBB_NONE || capturing)
         return;
     t->visited |= guest ? ebb_gpu_bit(g->device) : 0;
@@ -217,6 +220,10 @@ static void name_all(const ebb_cuda_op *given) {
     }
 }
 
+static void keep_text(char kept[EBB_NAME_BYTES + 1], const char *text) {
+    *(char *)mempcpy(kept, text, strnlen(text, EBB_NAME_BYTES)) = '\0';
+}
+
 void ebb_cuda_op_begin(const ebb_cuda_op *given) {
     if (!ebb_the_cuda.active)
         return;
@@ -225,8 +232,8 @@ void ebb_cuda_op_begin(const ebb_cuda_op *given) {
         const char *name = given->name ? given->name : "op";
         t->name_hash = ebb_hash_text(name, EBB_NAME_BYTES);
         if (ebb_the_cuda.recording) {
-            snprintf(t->name, sizeof t->name, "%s", name);
-            snprintf(t->site, sizeof t->site, "%s", given->site ? given->site : "");
+            keep_text(t->name, name);
+            keep_text(t->site, given->site ? given->site : "");
         }
     }
     name_all(given);

@@ -1,6 +1,13 @@
 #include "cuda/index.h"
 
+#include <wchar.h>
+
 enum { FAN = 1 << EBB_INDEX_BITS };
+_Static_assert(sizeof(wchar_t) == sizeof(uint32_t), "wmemset fills entries");
+
+static void set_entries(uint32_t *entries, size_t count, uint32_t value) {
+    wmemset((wchar_t *)entries, (wchar_t)value, count);
+}
 
 static uint32_t add_node(ebb_index *index, uint32_t filling) {
     if (!index->spare.count) {
@@ -8,21 +15,27 @@ static uint32_t add_node(ebb_index *index, uint32_t filling) {
         EBB_PUSH(index->nodes, {{0}});
     }
     uint32_t node = index->spare.at[--index->spare.count];
-    for (int i = 0; i < FAN; i++)
-        index->nodes.at[node].entries[i] = filling;
+    set_entries(index->nodes.at[node].entries, FAN, filling);
     return node;
 }
 
-static void drop_node(ebb_index *index, uint32_t node) {
-    for (int i = 0; i < FAN; i++)
+/* Here and below, each of the node's entries spans 1 << shift bytes. */
+static void drop_node(ebb_index *index, uint32_t node, int shift) {
+    for (int i = 0; shift > EBB_INDEX_LEAF_SHIFT && i < FAN; i++)
         if (index->nodes.at[node].entries[i] & EBB_INDEX_CHILD)
-            drop_node(index, index->nodes.at[node].entries[i] ^ EBB_INDEX_CHILD);
+            drop_node(index, index->nodes.at[node].entries[i] ^ EBB_INDEX_CHILD,
+                      shift - EBB_INDEX_BITS);
     EBB_PUSH(index->spare, node);
 }
 
-/* The range lies within the node, each of whose entries spans 1 << shift bytes. */
+/* The range lies within the node. */
 static void fill(ebb_index *index, uint32_t node, int shift, uint64_t from, uint64_t to,
                  uint32_t block) {
+    if (shift == EBB_INDEX_LEAF_SHIFT) {
+        set_entries(&index->nodes.at[node].entries[(from >> shift) % FAN], (to - from) >> shift,
+                    block);
+        return;
+    }
     uint64_t mask = (UINT64_C(1) << shift) - 1;
     for (uint64_t next; from < to; from = next) {
         next = EBB_MIN((from | mask) + 1, to);
@@ -30,7 +43,7 @@ static void fill(ebb_index *index, uint32_t node, int shift, uint64_t from, uint
         uint32_t entry = index->nodes.at[node].entries[place];
         if (next - from > mask) {
             if (entry & EBB_INDEX_CHILD)
-                drop_node(index, entry ^ EBB_INDEX_CHILD);
+                drop_node(index, entry ^ EBB_INDEX_CHILD, shift - EBB_INDEX_BITS);
             entry = block;
         } else {
             if (!(entry & EBB_INDEX_CHILD))

@@ -16,6 +16,7 @@ static void release(void *ended) {
     free(t->kernels.all.at);
     free(t->clues.at);
     free(t->hits.at);
+    free(t->accesses.at);
     free(t);
 }
 

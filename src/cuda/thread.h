@@ -37,6 +37,7 @@ struct ebb_gpu_thread {
     uint64_t sought_lowest, sought_span; /* the words that the scan is looking for */
     EBB_VEC(ebb_clue) clues;             /* the scan's */
     EBB_VEC(ebb_hit) hits;
+    EBB_VEC(ebb_access) accesses; /* that are about to be recorded together */
     ebb_gpu_op ops[EBB_MAX_GPUS];
     char name[EBB_NAME_BYTES + 1], site[EBB_NAME_BYTES + 1]; /* only when recording */
 };

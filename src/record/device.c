@@ -5,11 +5,23 @@
 #include "record/work.h"
 
 #include <pthread.h>
+#include <string.h>
 
 _Static_assert((int)EBB_HOLD_ESCAPED == (int)EBB_STAYS_ESCAPED, "holds are reasons to stay");
 
+/* A word at a time, since each kernel's record has a name of some hundred bytes. */
+static uint64_t hash_long_text(const char *text) {
+    size_t length = strnlen(text, EBB_LONG_NAME_BYTES), at = 0;
+    uint64_t hash = length, word;
+    for (; at + sizeof word <= length; at += sizeof word) {
+        memcpy(&word, text + at, sizeof word);
+        hash = ebb_roll(hash ^ hash >> 29, word);
+    }
+    return ebb_mix(hash) ^ ebb_hash_text(text + at, length - at);
+}
+
 static uint64_t put_text(const char *text) {
-    uint64_t hash = ebb_hash_text(text, EBB_LONG_NAME_BYTES);
+    uint64_t hash = hash_long_text(text);
     ebb_put_name(text, hash, EBB_LONG_NAME_BYTES);
     return hash;
 }
@@ -39,6 +51,14 @@ void ebb_record_device(int gpu, const char *name, uint64_t page_bytes, const ebb
     ebb_put_more(EBB_RECORD_DEVICE, put_text(name), &device, sizeof device);
 }
 
+/* Inside an op the clock is not read again: the GPU's times are those that matter. */
+static void put_change(int gpu, ebb_event_kind kind, uint64_t address, uint64_t size_bytes) {
+    if (ebb_own_pen && ebb_own_pen->in_device_op & ebb_gpu_bit(gpu))
+        put(EBB_RECORD_ON_DEVICE + kind, address, size_bytes);
+    else
+        ebb_put_now(EBB_RECORD_ON_DEVICE + kind, address, size_bytes);
+}
+
 void ebb_record_device_alloc(int gpu, uint64_t address, uint64_t size_bytes, uint32_t stream) {
     if (ebb_pause_takes_birth(1 + gpu, address, size_bytes, stream))
         return;
@@ -46,14 +66,14 @@ void ebb_record_device_alloc(int gpu, uint64_t address, uint64_t size_bytes, uin
     if (stream != (ebb_own_pen ? ebb_own_pen->stream : EBB_NONE) &&
         put(EBB_RECORD_STREAM, 0, stream))
         ebb_own_pen->stream = stream;
-    ebb_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_ALLOC, address, size_bytes);
+    put_change(gpu, EBB_EVENT_ALLOC, address, size_bytes);
 }
 
 void ebb_record_device_free(int gpu, uint64_t address) {
     if (ebb_pause_takes_death(1 + gpu, address))
         return;
     ebb_pen_turn_to(gpu);
-    ebb_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_FREE, address, 0);
+    put_change(gpu, EBB_EVENT_FREE, address, 0);
 }
 
 void ebb_record_device_op(int gpu, const char *name, uint64_t name_hash, const char *site) {

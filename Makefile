@@ -31,7 +31,8 @@ COMMAND := $(BUILD)/bin/ebbtide
 LIBRARY := $(BUILD)/lib/libebbtide.so
 PYTHON_DIR := $(BUILD)/lib/ebbtide/python
 ADAPTER := $(patsubst src/torch/%,$(PYTHON_DIR)/%,$(wildcard src/torch/*/*.* src/torch/*/METADATA)) \
-           $(patsubst include/%,$(PYTHON_DIR)/ebbtide_torch/%,$(wildcard include/ebbtide/*.h))
+           $(patsubst include/%,$(PYTHON_DIR)/ebbtide_torch/%,$(wildcard include/ebbtide/*.h)) \
+           $(PYTHON_DIR)/ebbtide_torch/base/view_operators.h
 
 .PHONY: all help venv hook demo test testing unit bench sanitize tsan threaded format lint tidy clean \
         need-build need-python need-test need-lint
@@ -67,6 +68,9 @@ $(LIBRARY): $(call layers,api base control) $(LIVE) $(CUDA)
 	$(LINK) -shared -Wl,-soname,libebbtide.so,-z,nodelete,-z,defs $^ -o $@ -pthread -ldl
 
 $(PYTHON_DIR)/ebbtide_torch/ebbtide/%: include/ebbtide/%
+	install -D -m 644 $< $@
+
+$(PYTHON_DIR)/ebbtide_torch/base/%: src/base/%
 	install -D -m 644 $< $@
 
 $(PYTHON_DIR)/%: src/torch/%
@@ -157,7 +161,7 @@ tidy/%.c:
 	@clang-tidy --quiet $*.c -- $(DIALECT) $(WARNINGS) $(TIDY_FLAGS)
 
 tidy/%.cpp:
-	@clang-tidy --quiet $*.cpp -- -std=c++17 -DNDEBUG -Iinclude -Wall -Wextra $(TIDY_FLAGS) \
+	@clang-tidy --quiet $*.cpp -- -std=c++17 -DNDEBUG -Iinclude -Isrc -Wall -Wextra $(TIDY_FLAGS) \
 	    -DAT_PER_OPERATOR_HEADERS $(addprefix -isystem ,$(CUDA_INCLUDE)) \
 	    -isystem "$$($(VENV)/python -c 'import torch; print(torch.__path__[0])')/include"
 

@@ -14,7 +14,7 @@ MIB, STEPS = 1 << 20, 5
 SCRIPT = ROOT / "tests" / "scripts" / "cuda_escapes.py"
 EXTENSION = BUILD / "tests" / "programs" / "cuda" / "extension.so"
 ON_GPU = "timeline = (SELECT timeline FROM gpus)"
-UNREAD = {"none", "compared"}
+UNREAD = {"none", "compared", "stale_slot"}
 
 
 def command(kernel, routes):
@@ -48,10 +48,17 @@ def test_a_foreign_kernel_finds_every_escaped_tensor():
     assert result["steps_on_plan"] == STEPS - 1 and result["moved_bytes"] > 0
 
 
-@pytest.mark.parametrize("route", ["operator_with_table", "hook", "hook_hidden"])
-def test_the_only_foreign_kernel_of_a_step(route):
+@pytest.mark.parametrize("route", ["operator_with_table", "hook", "hook_hidden", "struct", "graph"])
+def test_the_only_such_kernel_of_a_step(route):
     assert "none" in smallest_plan("foreign", [route, "none"])
     assert assert_right("foreign", [route, "none"])["steps_on_plan"] == STEPS - 1
+
+
+def test_a_stale_slot_is_no_use():
+    routes, kernel = ["stale_slot", "none"], "_ZN2at6native25multi_tensor_apply_kernelI"
+    assert smallest_plan(kernel, routes) == set(routes)
+    result = assert_right(kernel, routes)
+    assert (result["steps_on_plan"], result["stale_hits"]) == (STEPS - 1, STEPS)
 
 
 def test_an_operator_names_a_quantizers_scales():

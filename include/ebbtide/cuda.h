@@ -78,6 +78,10 @@ typedef struct {
 EBB_API void ebb_cuda_op_begin(const ebb_cuda_op *op);
 EBB_API void ebb_cuda_op_end(void);
 
+/* Whether ops must name their results, which tells those from libraries' workspaces. A plan that is
+ * being followed knows them apart already. */
+EBB_API int ebb_cuda_wants_results(void);
+
 typedef enum {
     EBB_CUDA_FOREIGN,   /* code that the op's promise does not cover, such as a user's hook */
     EBB_CUDA_OWN,       /* the op's own, as is assumed without a callback */

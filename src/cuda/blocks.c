@@ -9,7 +9,7 @@ static void add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t stre
             EBB_PUSH(g->unused, (uint32_t)g->blocks.count);
         EBB_PUSH(g->blocks, {0});
     }
-    uint32_t number = g->unused.at[--g->unused.count];
+    uint32_t number = g->newest = g->unused.at[--g->unused.count];
     g->blocks.at[number] = (ebb_gpu_block){address,
                                            size_bytes,
                                            stream == EBB_NONE ? 0 : ebb_stream_bit(stream),

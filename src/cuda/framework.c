@@ -66,7 +66,13 @@ ebb_cuda_answer ebb_cuda_alloc(int device, size_t size_bytes, void *stream, void
     ebb_gpu *g = serving ? lock_for_blocks(device, stream) : NULL;
     if (!g)
         return EBB_CUDA_DECLINED;
+    uint64_t planned = g->summary->allocations_on_plan;
     *block = (void *)(uintptr_t)ebb_block_alloc(g, size_bytes, entry_of(g, stream));
+    if (g->summary->allocations_on_plan != planned) /* a workspace would have no slot */
+        g->blocks.at[g->newest].named = true;
+    bool recording = ebb_the_cuda.recording && ebb_record_is_writing();
+    atomic_store_explicit(&g->knows_results, ebb_runtime_is_on_plan(&g->runtime) && !recording,
+                          memory_order_relaxed);
     ebb_gpu_unlock(g);
     return *block ? EBB_CUDA_SERVED : EBB_CUDA_EXHAUSTED;
 }
@@ -256,6 +262,14 @@ void ebb_cuda_op_end(void) {
     t->visited = 0;
     EBB_EACH_GPU (g, open)
         ebb_gpu_steer(g);
+}
+
+int ebb_cuda_wants_results(void) {
+    ebb_gpu_set open = ebb_the_cuda.open;
+    EBB_EACH_GPU (g, open)
+        if (!atomic_load_explicit(&g->knows_results, memory_order_relaxed))
+            return true;
+    return !open;
 }
 
 void ebb_cuda_get_usage_on(int device, ebb_cuda_usage *usage) {

@@ -40,6 +40,7 @@ typedef struct {
     _Atomic ebb_gpu_set peers;      /* that the program has let use its memory */
     _Atomic bool graphed;           /* a graph has captured one of its blocks */
     _Atomic bool has_escaped;       /* `escaped` is not empty */
+    _Atomic bool knows_results;     /* at its last allocation it was on plan, and not recording */
     _Atomic bool steer_due;         /* the pilot wants a turn, once the lock is free */
     _Atomic bool stirred;           /* it has had an op or a new block since its last mark */
     ebb_gpu_thread *_Atomic marker; /* the last to mark it as its own, while that one lives */
@@ -65,6 +66,7 @@ typedef struct {
     ebb_index index;
     uint32_t *guesses;             /* the scan's */
     EBB_VEC(ebb_gpu_block) blocks; /* from 1 */
+    uint32_t newest;               /* the block that was added last */
     ebb_block_list unused, kept, escaped;
     EBB_VEC(ebb_extent) due;      /* blocks that the runtime has yet to hear this op uses */
     ebb_stream_set blind_streams; /* have had work that could be using any block */

@@ -1,5 +1,7 @@
 #include "plan/flatten.h"
 
+#include "base/view_operators.h"
+
 #include <assert.h>
 #include <string.h>
 
@@ -112,11 +114,10 @@ static ebb_weight *weigh_ops(const ebb_cycle *cycle) {
             *weight =
                 EBB_MAX(*weight, block->life == EBB_LIFE_PERSISTENT ? EBB_TRUNK : EBB_PASSING);
         }
-    /* These read one number at most, but a loss may be a view of a large block. */
+    /* It reads one number, but a loss may be a view of a large block. */
     uint32_t item = ebb_names_find(&cycle->names, "aten::item");
-    uint32_t detach = ebb_names_find(&cycle->names, "aten::detach");
     EBB_EACH (op, cycle->ops)
-        if (op->name == item || op->name == detach)
+        if (op->name == item)
             weights[op - cycle->ops.at] = EBB_SLIGHT;
     return weights;
 }
@@ -133,11 +134,15 @@ static void add_cues(flattener *f, uint32_t turn) {
             add_cue(f, turn, block->death, 0, (ebb_cue){0, EBB_CUE_FREE, slot});
     }
     EBB_EACH (op, cycle->ops) {
+        if (ebb_is_view_operator(ebb_name(&cycle->names, op->name)))
+            continue;
         uint64_t name = ebb_hash_text(ebb_name(&cycle->names, op->name), EBB_NAME_BYTES);
         add_cue(f, turn, op->begin, 0, (ebb_cue){name, EBB_CUE_OP, f->weights[op - cycle->ops.at]});
         add_cue(f, turn, op->end, 0, (ebb_cue){0, EBB_CUE_OP_END, EBB_NONE});
-        if (turn == 0)
+        if (turn == 0) {
             f->head.ops_hash = ebb_roll(f->head.ops_hash, name);
+            f->head.op_count++;
+        }
     }
     EBB_EACH (swap, f->plan->swaps)
         add_swap_cues(f, turn, swap);
@@ -264,7 +269,6 @@ static ebb_script describe(const ebb_plan *plan) {
         .swaps_scanned = ebb_plan_swaps_scanned(plan),
         .on_device = cycle->source == EBB_SOURCE_CUDA,
         .beginning = beginning,
-        .op_count = (uint32_t)cycle->ops.count,
         .marks_per_cycle = marks,
         .mark_phase = cycle->marks_before % marks,
     };

@@ -46,6 +46,10 @@ static bool has_stopped(void) {
     return ebb_the_spool_state != EBB_WRITING;
 }
 
+bool ebb_record_is_writing(void) {
+    return !has_stopped();
+}
+
 void ebb_record_device(int gpu, const char *name, uint64_t page_bytes, const ebb_link *link) {
     ebb_spooled_device device = {(uint64_t)gpu, page_bytes, *link};
     ebb_put_more(EBB_RECORD_DEVICE, put_text(name), &device, sizeof device);

@@ -22,6 +22,9 @@ typedef enum {
  * 512 bytes. */
 void ebb_record_device(int gpu, const char *name, uint64_t page_bytes, const ebb_link *link);
 
+/* Whether events are being kept, or will be when a pause ends. */
+bool ebb_record_is_writing(void);
+
 /* Streams are numbered from 0 as they appear. A block's site is that of the thread's open op. */
 void ebb_record_device_alloc(int gpu, uint64_t address, uint64_t size_bytes, uint32_t stream);
 void ebb_record_device_free(int gpu, uint64_t address);

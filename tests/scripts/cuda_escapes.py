@@ -14,7 +14,7 @@ import torch
 from optimizers import SGD
 
 MIB, STEPS, SAMPLE = 1 << 20, 5, 64
-BY_POINTER, BY_TABLE, BY_COMPLEMENT = range(3)
+BY_POINTER, BY_TABLE, BY_COMPLEMENT, NOT_AT_ALL = range(4)
 extension = ctypes.CDLL(sys.argv[1])
 kernel, routes = sys.argv[2].encode(), sys.argv[3:]
 
@@ -26,7 +26,8 @@ def secret_address(tensor):
 
 def launch(how, address):
     def read(out):
-        words = map(ctypes.c_uint64, (secret_address(out), address, out.nbytes))
+        stream = torch.cuda.current_stream().cuda_stream
+        words = map(ctypes.c_uint64, (secret_address(out), address, out.nbytes, stream))
         assert extension.launch(kernel, how, *words) == 0
 
     return read
@@ -82,6 +83,37 @@ def in_hook(read_of):
     return route
 
 
+def in_own_op(how):
+    """The launch is vouched for by an op, which names only the result."""
+
+    def route(tensor):
+        def read(out):
+            ebbtide, access = ctypes.CDLL(None), (ctypes.c_uint64 * 2)(secret_address(out), 2)
+            name = ctypes.create_string_buffer(b"own")
+            op = (ctypes.c_uint64 * 5)(ctypes.addressof(name), 0, 0, ctypes.addressof(access), 1)
+            ebbtide.ebb_cuda_op_begin(op)
+            launch(how, secret_address(tensor))(out)
+            ebbtide.ebb_cuda_op_end()
+
+        return read
+
+    return route
+
+
+def in_graph(tensor):
+    """It is captured once, and each step writes its table."""
+    graph_table.copy_(torch.tensor([secret_address(tensor)]))
+
+    def read(out):
+        if not graphs:
+            graphs.append(torch.cuda.CUDAGraph())
+            with torch.cuda.graph(graphs[0]):
+                by_table(graph_table)(out)
+        graphs[0].replay()
+
+    return read
+
+
 def quantizer(tensor):
     """KERNEL is one that aten::dequantize launches."""
     scales = tensor.view(torch.float32)
@@ -120,12 +152,16 @@ ROUTES = {
     "hook": in_hook(lambda tensor: launch(BY_POINTER, secret_address(tensor))),
     "hook_hidden": in_hook(after(torch.Tensor.data_ptr)),
     "quantizer": quantizer,
+    "struct": in_own_op(BY_POINTER),
+    "stale_slot": in_own_op(NOT_AT_ALL),
+    "graph": in_graph,
     "compared": lambda tensor: (tensor.data_ptr(), ROUTES["none"](tensor))[1],
 }
 
 torch.manual_seed(0)
 weight = torch.ones(64, 64, device="cuda", requires_grad=True)
 optimizer = SGD([weight])
+graphs, graph_table = [], torch.zeros(1, dtype=torch.long, device="cuda")
 assert secret_address(weight) == weight.data_ptr()
 sources = [torch.empty((8 + 2 * n) * MIB // 8, dtype=torch.long) for n in range(len(routes))]
 filler = torch.zeros(sum(source.nbytes for source in sources), dtype=torch.uint8)

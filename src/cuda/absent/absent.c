@@ -52,6 +52,10 @@ void ebb_cuda_get_usage_on(int device, ebb_cuda_usage *usage) {
     ebb_cuda_get_usage(usage);
 }
 
+int ebb_cuda_wants_results(void) {
+    return 0;
+}
+
 int ebb_cuda_device_of(const void *address) {
     return -1;
 }

@@ -94,7 +94,7 @@ class DeviceOp {
 
     // The results that the op has made are written. Others are views of what it has named.
     void add_results(const std::vector<c10::IValue> &results) {
-        if (born.empty())
+        if (born.empty() || results.empty())
             return;
         Operands all, made;
         for (const c10::IValue &result : results)

@@ -1,7 +1,7 @@
 // The dispatcher asks at::getStepCallbacksUnlessEmpty, at every call of an operator, who wants to
 // see it. A callback that is registered there sees them all, and even an empty one adds a fifth to
-// a step's time on the host. Most are nested in a plain operator, and have nothing new to tell. So
-// the adapter answers that question itself, and asks to see only the others.
+// a step's time on the host. Most are views, or are nested in a plain operator, and have nothing
+// new to tell. So the adapter answers that question itself, and asks to see only the others.
 #include "observer.h"
 
 #include "collectives.h"
@@ -9,6 +9,7 @@
 #include "imports.h"
 #include "python_entries.h"
 #include "python_site.h"
+#include "view_sites.h"
 
 #include <ATen/Parallel.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
@@ -52,6 +53,8 @@ struct Thread {
     ska::flat_hash_map<const char *, Operator> operators; // by the address of the name
     DeviceOp device_op;
     Site site{};
+    ViewSites view_sites;
+    const void *dispatched_from = nullptr; // the latest operator that we asked to see
 
     // Null if Python has been entered since, or there is none.
     const Call *running_call() const {
@@ -152,6 +155,10 @@ std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction &record) 
         return nullptr;
     const char *name = record.name();
     const Operator op = operator_of(thread, record, name);
+    if (op.is_view) {
+        thread.view_sites.learn(thread.dispatched_from);
+        return nullptr;
+    }
     Operands operands;
     operands.add_inputs(record, op);
     thread.calls.push_back({&record, PythonEntries::count(), EBB_CUDA_FOREIGN});
@@ -196,12 +203,19 @@ StepCallbacksGetter *get_others_callbacks;
 
 std::optional<at::StepCallbacks> get_callbacks(at::RecordScope scope) {
     std::optional<at::StepCallbacks> callbacks = get_others_callbacks(scope);
-    if (scope != at::RecordScope::FUNCTION || own_thread().is_in_leaf())
+    if (scope != at::RecordScope::FUNCTION)
         return callbacks;
+    Thread &thread = own_thread();
+    const void *site = __builtin_return_address(0);
+    if (thread.view_sites.has(site) || thread.is_in_leaf())
+        return callbacks;
+    thread.dispatched_from = site;
     if (!callbacks)
         callbacks.emplace();
     callbacks->callbacks_.push_back({on_begin, on_end});
-    callbacks->needs_inputs_ = callbacks->needs_outputs_ = true;
+    callbacks->needs_inputs_ = true;
+    callbacks->needs_outputs_ |=
+        settings.on_host || (!thread.device_op.is_open() && ebb_cuda_wants_results());
     return callbacks;
 }
 

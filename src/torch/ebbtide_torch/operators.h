@@ -2,6 +2,7 @@
 #ifndef EBBTIDE_TORCH_OPERATORS_H
 #define EBBTIDE_TORCH_OPERATORS_H
 
+#include "base/view_operators.h"
 #include "ebbtide/ebbtide.h"
 
 #include <ATen/SparseCsrTensorImpl.h>
@@ -18,7 +19,7 @@ namespace ebbtide {
 
 struct Operator {
     uint64_t written = 0; // a bit for each of the first 64 arguments that it writes to
-    bool is_aten = false;
+    bool is_aten = false, is_view = false;
     bool is_collective = false; // it goes on after it returns, on a stream or a thread of its own
     bool is_c10d = false;       // and returns the work that tells when that has ended
     bool returns_tensors = false;
@@ -28,6 +29,7 @@ struct Operator {
             return schema.name().rfind(start, 0) == 0;
         };
         is_aten = named("aten::");
+        is_view = ebb_is_view_operator(schema.name().c_str());
         is_c10d = named("c10d::");
         is_collective =
             named("c10d") || named("_c10d") || named("symm_mem::") || named("_dtensor::");

@@ -42,19 +42,21 @@ static void copy_kept(const void *arguments) {
     copy(kept);
 }
 
-enum { BY_POINTER, BY_TABLE, BY_COMPLEMENT };
+enum { BY_POINTER, BY_TABLE, BY_COMPLEMENT, NOT_AT_ALL };
 
 /* The arguments are one struct. */
-EXPORT int launch(const char *name, int how, CUdeviceptr to, CUdeviceptr from, size_t size_bytes) {
+EXPORT int launch(const char *name, int how, CUdeviceptr to, CUdeviceptr from, size_t size_bytes,
+                  CUstream stream) {
     static const cuda_double_param layout = {0, sizeof(copy_arguments)};
     static CUmodule module;
-    void (*const bodies[])(const void *) = {copy_by_pointer, copy_by_table, copy_by_complement};
+    void (*const bodies[])(const void *) = {copy_by_pointer, copy_by_table, copy_by_complement,
+                                            NULL};
     copy_arguments arguments = {to, how == BY_COMPLEMENT ? ~from : from, size_bytes};
     CUfunction function;
     cuda_double_control()->define(&(cuda_double_kernel){name, bodies[how], &layout, 1, 0});
     return (!module && cuModuleLoadData(&module, "any image")) ||
            cuModuleGetFunction(&function, module, name) ||
-           cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&arguments}, NULL);
+           cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&arguments}, NULL);
 }
 
 /* From now on the kernel of this name, which torch launches, makes this copy. */

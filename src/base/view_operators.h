@@ -1,0 +1,26 @@
+/* PyTorch's operators that touch no tensor's bytes, and only give another view of them. The adapter
+ * makes no ops of these, so a plan that has them, as one from another tool's trace does, is
+ * followed without them. This file is shared with the adapter. */
+#ifndef EBB_BASE_VIEW_OPERATORS_H
+#define EBB_BASE_VIEW_OPERATORS_H
+
+#include <stdbool.h>
+#include <string.h>
+
+static inline bool ebb_is_view_operator(const char *name) {
+    static const char *const names[] = {
+        "_reshape_alias",   "_unsafe_view", "alias",     "as_strided", "chunk",
+        "detach",           "detach_",      "diagonal",  "expand",     "expand_as",
+        "lift_fresh",       "mT",           "movedim",   "narrow",     "numpy_T",
+        "permute",          "result_type",  "select",    "slice",      "split",
+        "split_with_sizes", "squeeze",      "t",         "transpose",  "unbind",
+        "unflatten",        "unfold",       "unsqueeze", "view",       "view_as"};
+    if (strncmp(name, "aten::", 6) != 0)
+        return false;
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (strcmp(name + 6, names[i]) == 0)
+            return true;
+    return false;
+}
+
+#endif

@@ -207,7 +207,7 @@ bool ebb_arena_start(ebb_arena *a, uint32_t slot, ebb_way way) {
     ebb_slot *s = &a->slots[slot];
     if (s->presence != (way == EBB_OUT ? EBB_PRESENT : EBB_ABSENT))
         return true;
-    if (way == EBB_OUT && ebb_pager_is_lent(a->pager, ebb_arena_pages(a, slot)))
+    if (ebb_pager_is_lent(a->pager, ebb_arena_pages(a, slot)))
         return false;
     if (way == EBB_IN && !ebb_arena_is_ready(a, slot) && !ebb_arena_claim(a, slot))
         return false;

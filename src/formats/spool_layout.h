@@ -37,6 +37,7 @@ enum {
     EBB_RECORD_PAGING = 80, /* the thread has waited for it since the time in `subject` */
     EBB_RECORD_PAUSE,       /* `subject`: when it began */
     EBB_RECORD_RESUME,      /* `subject`: how many marks went by */
+    EBB_RECORD_LOAN_EDGE,   /* `subject`: an address on the host; `value`: whether it begins */
 
     /* After each of these come `value` bytes, padded to whole records. The subject is a name. */
     EBB_RECORD_NAME = 96, /* its text */

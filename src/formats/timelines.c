@@ -100,6 +100,8 @@ void ebb_timeline_event(ebb_timelines *t, ebb_timeline *line, const ebb_record *
         event.subject = (uint32_t)found.second;
         if (kind == EBB_EVENT_FREE)
             ebb_tree_remove(&line->live, found);
+        if (kind == EBB_EVENT_FREE && line == &t->host)
+            ebb_timelines_free_lent(t, event.subject);
     } else if (kind == EBB_EVENT_OP) {
         event.subject = ebb_timeline_name(t, line, record->subject);
         thread->op = line->op_count++;
@@ -139,6 +141,8 @@ void ebb_timelines_take(ebb_timelines *t, const ebb_record *record, const void *
                            kind - EBB_RECORD_ON_DEVICE);
     } else if (kind == EBB_RECORD_PAGING) {
         take_paging(t, record);
+    } else if (kind == EBB_RECORD_LOAN_EDGE) {
+        ebb_timelines_take_loan(t, record);
     } else if (kind == EBB_RECORD_PAUSE || kind == EBB_RECORD_RESUME || kind == EBB_RECORD_CHANGE) {
         ebb_timelines_take_pause(t, record, more, more_bytes);
     } else if (kind == EBB_RECORD_NAME) {
@@ -166,6 +170,7 @@ static void close_timeline(ebb_timelines *t, ebb_timeline *line, uint64_t lost_e
 void ebb_timelines_close(ebb_timelines *t, uint64_t lost_events, const ebb_link *link) {
     if (link)
         t->host.origin.link = *link;
+    ebb_timelines_close_loans(t);
     ebb_timelines_close_gpu(t);
     close_timeline(t, &t->host, lost_events);
     EBB_EACH (line, t->gpus) {

@@ -50,6 +50,14 @@ typedef struct {
     uint64_t steps;
 } ebb_pause_edge;
 
+/* A block on the host that has been lent. Times are counts of ops. */
+typedef struct {
+    uint32_t block, open_count;
+    uint32_t lent_at;            /* when the open loans began */
+    uint32_t long_count;         /* of the times that it was lent while an op began */
+    uint32_t ended_at, freed_at; /* the last of those, and its life; EBB_NONE until then */
+} ebb_lent_block;
+
 typedef struct {
     ebb_tables *tables;
     ebb_names texts;
@@ -57,6 +65,8 @@ typedef struct {
     ebb_timeline host;
     EBB_VEC(ebb_timeline *) gpus; /* as they appear */
     EBB_VEC(uint32_t) gpu_of_thread;
+    EBB_VEC(ebb_lent_block) lent;
+    ebb_map lent_of_block;
 
     /* The rest is of the whole process, and each GPU gets it at the end. Names are of `texts`. */
     ebb_map calls_without_op, range_of_marker;
@@ -94,6 +104,9 @@ const char *ebb_timelines_text(const ebb_timelines *t, uint64_t hash);
 void ebb_timelines_take_gpu(ebb_timelines *t, const ebb_record *record, const void *more,
                             size_t more_bytes);
 void ebb_timelines_close_gpu(ebb_timelines *t);
+void ebb_timelines_take_loan(ebb_timelines *t, const ebb_record *record);
+void ebb_timelines_free_lent(ebb_timelines *t, uint32_t block); /* of any block on the host */
+void ebb_timelines_close_loans(ebb_timelines *t);
 void ebb_timelines_take_pause(ebb_timelines *t, const ebb_record *record, const void *more,
                               size_t more_bytes);
 void ebb_timeline_place_pauses(const ebb_timelines *t, ebb_timeline *line); /* before an event */

@@ -67,6 +67,10 @@ void ebb_recorder_stand_by(uint64_t page_bytes) {
     ebb_recorder_start(NULL, 0, page_bytes);
 }
 
+bool ebb_recorder_is_writing(void) {
+    return ebb_the_spool_state == EBB_WRITING;
+}
+
 ebb_status ebb_take_begin(uint64_t most_bytes, ebb_error *err) {
     ebb_kept file;
     if (!ebb_keep(&file, memfd_create("ebbtide-take", MFD_CLOEXEC)))
@@ -274,6 +278,11 @@ void ebb_record_accesses(const ebb_access *accesses, size_t count) {
 void ebb_record_loan(const void *address) {
     if (!ebb_pause_takes_access(0))
         ebb_put_now(EBB_RECORD_LOAN, (uintptr_t)address, 0);
+}
+
+void ebb_record_loan_edge(const void *address, bool beginning) {
+    if (!ebb_pause_takes_access(0))
+        ebb_put_now(EBB_RECORD_LOAN_EDGE, (uintptr_t)address, beginning);
 }
 
 void ebb_record_op_end(void) {

@@ -35,12 +35,21 @@ EBB_API void ebb_free(void *block);
 EBB_API void ebb_op_begin(const char *name, const ebb_access *accesses, size_t count);
 EBB_API void ebb_op_end(void);
 
-/* Lends bytes of a block to work that goes on in the background, such as a collective or a read
- * from a socket. They stay where they are until they are taken back, with the same arguments, and
- * no plan that is made from a recording of this swaps the block. Loans nest. Other memory is
- * ignored. */
+/* Lends bytes of a block to code that may use them at any time, such as a collective or an
+ * io_uring. They are neither moved nor protected until they are taken back, with the same arguments
+ * and by any thread. A large loan may be sent to the swap file first, unless it is made inside an
+ * op, which then uses the block. Loans nest. Other memory is ignored. A buffer that is given to one
+ * of libc's calls, such as read or recv, needs no loan. */
 EBB_API void ebb_lend(const void *address, size_t size_bytes);
 EBB_API void ebb_take_back(const void *address, size_t size_bytes);
+
+/* As ebb_lend, but the bytes are put in memory that a device's driver can pin, even if that takes
+ * more than the budget. */
+EBB_API void ebb_lend_to_device(const void *address, size_t size_bytes);
+
+/* Says that a block's address has been given to code that names no accesses, which may keep it for
+ * the rest of the block's life. The address is anywhere in the block. Other memory is ignored. */
+EBB_API void ebb_escape(const void *address);
 
 /* Marks the end of a training step. Without marks, steps are found by their repetition. */
 EBB_API void ebb_step(void);

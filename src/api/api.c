@@ -1,4 +1,5 @@
 /* The public C API: one stream of events, passed to the recorder and to the runtime. */
+#include "api/lend.h"
 #include "api/piloting.h"
 #include "base/units.h"
 #include "cuda/step.h"
@@ -6,20 +7,15 @@
 
 #include <errno.h>
 
-static _Thread_local struct {
-    ebb_open_op op;
-    unsigned depth;
-} own __attribute__((tls_model("initial-exec")));
-
 void *ebb_alloc(size_t size_bytes) {
     ebb_session *s = ebb_session_get();
     void *block = NULL;
     if (!size_bytes)
         return NULL;
     if (s->running && !s->settings->device_has_budget) {
-        pthread_mutex_lock(&s->lock);
-        block = ebb_runtime_alloc(&s->runtime, &own.op, size_bytes);
-        pthread_mutex_unlock(&s->lock);
+        ebb_session_lock(s);
+        block = ebb_runtime_alloc(&s->runtime, &ebb_this_thread.op, size_bytes);
+        ebb_session_unlock(s);
         if (!block)
             ebb_say("out of memory: no room for a block of %s within %s, beside what its op uses",
                     ebb_size_text(size_bytes).text,
@@ -41,9 +37,9 @@ void ebb_free(void *block) {
     if ((uintptr_t)block - s->base >= s->reserved_bytes) {
         free(block);
     } else if (s->running) {
-        pthread_mutex_lock(&s->lock);
+        ebb_session_lock(s);
         bool known = ebb_runtime_release(&s->runtime, block);
-        pthread_mutex_unlock(&s->lock);
+        ebb_session_unlock(s);
         if (!known)
             ebb_say("warning: ignored a free of %p, which is not a live block", block);
     }
@@ -51,18 +47,19 @@ void ebb_free(void *block) {
 
 void ebb_op_begin(const char *name, const ebb_access *accesses, size_t count) {
     ebb_session *s = ebb_session_get();
-    bool outermost = own.depth++ == 0;
+    bool outermost = ebb_this_thread.depth++ == 0;
     if (!s->running && !s->recording)
         return;
     name = name ? name : "op";
     uint64_t name_hash = outermost ? ebb_hash_text(name, EBB_NAME_BYTES) : 0;
     if (s->running) {
-        pthread_mutex_lock(&s->lock);
+        ebb_session_lock(s);
+        ebb_session_update_limit(s);
         if (outermost)
-            ebb_runtime_op_begin(&s->runtime, &own.op, name_hash, accesses, count);
+            ebb_runtime_op_begin(&s->runtime, &ebb_this_thread.op, name_hash, accesses, count);
         else
-            ebb_runtime_access(&s->runtime, &own.op, accesses, count);
-        pthread_mutex_unlock(&s->lock);
+            ebb_runtime_access(&s->runtime, &ebb_this_thread.op, accesses, count);
+        ebb_session_unlock(s);
     }
     if (s->recording && outermost)
         ebb_record_op(name, name_hash, accesses, count);
@@ -72,15 +69,15 @@ void ebb_op_begin(const char *name, const ebb_access *accesses, size_t count) {
 
 void ebb_op_end(void) {
     ebb_session *s = ebb_session_get();
-    if (!own.depth || --own.depth)
+    if (!ebb_this_thread.depth || --ebb_this_thread.depth)
         return;
     if (s->recording)
         ebb_record_op_end();
-    if (s->running && own.op.open) { /* it may have begun before ebb_enable */
-        pthread_mutex_lock(&s->lock);
-        bool steering = ebb_pilot_note_op(&s->pilot, own.op.name_hash);
-        ebb_runtime_op_end(&s->runtime, &own.op);
-        pthread_mutex_unlock(&s->lock);
+    if (s->running && ebb_this_thread.op.open) { /* it may have begun before ebb_enable */
+        ebb_session_lock(s);
+        bool steering = ebb_pilot_note_op(&s->pilot, ebb_this_thread.op.name_hash);
+        ebb_runtime_op_end(&s->runtime, &ebb_this_thread.op);
+        ebb_session_unlock(s);
         if (steering)
             ebb_session_steer(s, false);
     }
@@ -89,13 +86,15 @@ void ebb_op_end(void) {
 void ebb_step(void) {
     ebb_session *s = ebb_session_get();
     ebb_gpu_set gpus = ebb_gpus_marked();
+    if (s->recording && s->running)
+        ebb_record_resident_loans(s);
     if (s->recording)
         ebb_record_step(gpus);
     if (s->running) {
         ebb_session_steer(s, true);
-        pthread_mutex_lock(&s->lock);
+        ebb_session_lock(s);
         ebb_runtime_step(&s->runtime);
-        pthread_mutex_unlock(&s->lock);
+        ebb_session_unlock(s);
     }
     ebb_gpus_step(gpus);
 }

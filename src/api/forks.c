@@ -7,7 +7,7 @@ static bool copying; /* under the session's lock; another thread may start the r
 
 static void before_fork(void) {
     ebb_session *s = &ebb_the_session;
-    pthread_mutex_lock(&s->lock);
+    ebb_session_lock(s);
     copying = s->started && s->running;
     if (!copying)
         return;
@@ -22,7 +22,7 @@ static void after_fork(bool child) {
         ebb_host_snapshot_end(&s->host, child);
     if (child)
         s->active = s->running = s->recording = false;
-    pthread_mutex_unlock(&s->lock);
+    ebb_session_unlock(s);
     errno = saved_errno;
 }
 

@@ -3,12 +3,12 @@
 #include "record/recorder.h"
 
 static bool lock(ebb_pilot *pilot) {
-    pthread_mutex_lock(&((ebb_session *)pilot->context)->lock);
+    ebb_session_lock(pilot->context);
     return true;
 }
 
 static void unlock(ebb_pilot *pilot) {
-    pthread_mutex_unlock(&((ebb_session *)pilot->context)->lock);
+    ebb_session_unlock(pilot->context);
 }
 
 static void record_block(ebb_pilot *pilot, void *address, uint64_t size_bytes) {

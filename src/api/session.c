@@ -1,6 +1,7 @@
 #include "api/session.h"
 
 #include "api/piloting.h"
+#include "api/syscalls.h"
 #include "runtime/summary_slot.h"
 
 #include <unistd.h>
@@ -8,6 +9,7 @@
 enum { LOAD_PER_BUDGET = 4 };
 
 ebb_session ebb_the_session = {.lock = PTHREAD_MUTEX_INITIALIZER};
+_Thread_local ebb_session_thread ebb_this_thread __attribute__((tls_model("initial-exec")));
 
 static ebb_status start_runtime(ebb_session *s, ebb_error *err) {
     const ebb_script *script = s->settings->script;
@@ -23,11 +25,13 @@ static ebb_status start_runtime(ebb_session *s, ebb_error *err) {
         return ebb_fail(err, EBB_BAD_INPUT, "the plan does not suit this process's address space");
     }
     ebb_runtime_init(&s->runtime, &s->host.backend, script, budget_bytes, ebb_summary_open(-1));
+    s->runtime.pager.map_slow = ebb_host_map_slow;
     if (s->settings->planning)
         ebb_session_start_pilot(s);
+    s->sees_calls = ebb_wrap_syscalls();
+    s->running = true;
     s->base = (uintptr_t)s->host.backend.base;
     s->reserved_bytes = s->host.backend.reserved_bytes;
-    s->running = true;
     return EBB_OK;
 }
 

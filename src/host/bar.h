@@ -10,4 +10,9 @@
 bool ebb_bar_writes(char *memory, size_t size_bytes);
 void ebb_bar_lift(void);
 
+/* Waits for any bar to be lifted, and makes the next wait for ebb_bar_allow. False, having done
+ * nothing, in the thread whose bar stands. Both are safe in a signal handler. */
+bool ebb_bar_defer(void);
+void ebb_bar_allow(void);
+
 #endif

@@ -1,5 +1,6 @@
-/* Moving pages while the program may be using them unannounced, through NumPy, a system call or
- * another thread.
+/* Moving pages while the program may be using them unannounced, through NumPy or another thread.
+ * A system call would fail on a barred page, so the pages that one is using are lent, and never
+ * come here.
  *
  * During a copy the addresses are a private mapping of the source: reads work, and a write makes a
  * page of its own, so the source holds still. At the end writes are barred for a moment, the pages
@@ -16,6 +17,8 @@
 #include <unistd.h>
 
 enum { PIECE_BYTES = 4 << 20, ENTRIES = 512 };
+
+_Atomic bool ebb_host_has_readers;
 
 struct ebb_copy {
     ebb_job job; /* first, so that the channel can take this for it */
@@ -124,6 +127,17 @@ static ebb_pages side(const ebb_copy *c, bool frames) {
     return (ebb_pages){c->pages.first, c->pages.count, frames ? c->pages.frames : NULL};
 }
 
+/* Another process may have pinned the frames, and be about to read them. So it keeps their memory,
+ * and whoever has the frames next gets new memory. */
+static void renew_frames(const ebb_copy *c) {
+    uint64_t page_bytes = c->host->backend.page_bytes;
+    for (uint32_t i = 0, length; i < c->pages.count; i += length) {
+        length = ebb_host_run_length(c->pages, i);
+        fallocate(c->host->frames_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                  (off_t)(c->pages.frames[i] * page_bytes), (off_t)(length * page_bytes));
+    }
+}
+
 static bool finish(ebb_copy *c) {
     ebb_host *host = c->host;
     uint64_t page_bytes = host->backend.page_bytes;
@@ -145,6 +159,8 @@ static bool finish(ebb_copy *c) {
     if (!ebb_host_map(host, side(c, to_frames), MAP_SHARED | (to_frames ? MAP_POPULATE : 0)))
         give_up(errno);
     ebb_bar_lift();
+    if (!to_frames && ebb_host_has_readers)
+        renew_frames(c);
     if (to_frames) /* whatever was touched while it was away */
         posix_fadvise(host->file.fd, (off_t)begin, (off_t)size_bytes, POSIX_FADV_DONTNEED);
     return !c->cause ||

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 const char *ebb_swap_directory(void) {
@@ -59,4 +60,16 @@ int ebb_swap_file_copy(const ebb_swap_file *file, ebb_way way, char *memory, uin
         return errno;
     posix_fadvise(file->fd, (off_t)offset_bytes, (off_t)size_bytes, POSIX_FADV_DONTNEED);
     return 0;
+}
+
+int ebb_swap_file_clear(const ebb_swap_file *file, uint64_t offset_bytes, uint64_t size_bytes) {
+    if (ebb_file_may_reach(offset_bytes + size_bytes) &&
+        fallocate(file->fd, FALLOC_FL_ZERO_RANGE, (off_t)offset_bytes, (off_t)size_bytes) == 0)
+        return 0;
+    char *zeros = mmap(NULL, size_bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (zeros == MAP_FAILED)
+        return errno;
+    int cause = ebb_swap_file_copy(file, EBB_OUT, zeros, offset_bytes, size_bytes);
+    munmap(zeros, size_bytes);
+    return cause;
 }

@@ -22,6 +22,9 @@ ebb_status ebb_swap_file_open(ebb_swap_file *file, ebb_error *err);
 int ebb_swap_file_copy(const ebb_swap_file *file, ebb_way way, char *memory, uint64_t offset_bytes,
                        uint64_t size_bytes);
 
+/* Takes disk space for whole system pages, and clears them. Returns 0 or an errno. */
+int ebb_swap_file_clear(const ebb_swap_file *file, uint64_t offset_bytes, uint64_t size_bytes);
+
 /* Times copies to and from such a file, for a fraction of a second. */
 ebb_status ebb_swap_file_measure(ebb_link *link, ebb_error *err);
 

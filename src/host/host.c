@@ -84,6 +84,16 @@ static bool map(ebb_backend *backend, ebb_pages pages) {
            ebb_host_map(host, pages, MAP_SHARED | MAP_POPULATE);
 }
 
+/* The disk space is taken first: a mapped write to a full disk would kill the program. */
+bool ebb_host_map_slow(ebb_backend *backend, uint32_t first, uint32_t count) {
+    ebb_host *host = (ebb_host *)backend;
+    ebb_host_check_files(host);
+    int cause =
+        ebb_swap_file_clear(&host->file, first * backend->page_bytes, count * backend->page_bytes);
+    return cause ? ebb_host_complain(host, "make room on disk", cause)
+                 : ebb_host_map(host, (ebb_pages){first, count, NULL}, MAP_SHARED);
+}
+
 static void unmap(ebb_backend *backend, uint32_t first, uint32_t count) {
     if (mmap(backend->base + first * backend->page_bytes, count * backend->page_bytes, PROT_NONE,
              NOTHING | MAP_FIXED, -1, 0) == MAP_FAILED)

@@ -24,6 +24,12 @@ typedef struct {
 ebb_status ebb_host_open(ebb_host *host, uint64_t page_bytes, ebb_error *err);
 void ebb_host_close(ebb_host *host);
 
+/* For the pager's `map_slow`. */
+bool ebb_host_map_slow(ebb_backend *backend, uint32_t first, uint32_t count);
+
+/* Set once other processes may be reading the blocks with process_vm_readv. */
+extern _Atomic bool ebb_host_has_readers;
+
 /* Frames are shared across a fork, so the child gets a copy: begin, add each range that holds
  * blocks, fork, and end in both processes. The child must not use the backend again. */
 void ebb_host_snapshot_begin(ebb_host *host);

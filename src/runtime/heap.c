@@ -67,6 +67,11 @@ ebb_heap_block *ebb_heap_find(const ebb_heap *heap, uint64_t offset_bytes) {
     return offset_bytes - block->offset_bytes < block->size_bytes ? block : NULL;
 }
 
+bool ebb_heap_expects_swap(const ebb_heap *heap, uint64_t size_bytes) {
+    uint32_t index = ebb_map_get(&heap->class_of_size, size_bytes);
+    return index != EBB_NONE && heap->classes.at[index].whole_pages;
+}
+
 static int by_ordinal(const void *ordinal, const void *survivor) {
     return EBB_COMPARE(*(const uint32_t *)ordinal, ((const ebb_survivor *)survivor)->ordinal);
 }

@@ -49,6 +49,9 @@ ebb_heap_block *ebb_heap_alloc(ebb_heap *heap, uint64_t size_bytes, uint64_t bir
 /* The block that holds a byte, or NULL. */
 ebb_heap_block *ebb_heap_find(const ebb_heap *heap, uint64_t offset_bytes);
 
+/* Whether the script swaps any block of this size that outlives a step. */
+bool ebb_heap_expects_swap(const ebb_heap *heap, uint64_t size_bytes);
+
 /* These add and remove a record, and leave the gaps alone. */
 ebb_heap_block *ebb_heap_add(ebb_heap *heap, ebb_heap_block block);
 void ebb_heap_remove(ebb_heap *heap, ebb_heap_block *block);

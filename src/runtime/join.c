@@ -97,12 +97,18 @@ static bool match_all(const ebb_arena *arena, int thread, bool first_step,
     return found_bytes >= wanted_bytes - wanted_bytes / 10;
 }
 
+/* A lent block stays in the heap, and its slot stays empty. */
+static bool is_lent(const ebb_arena *arena, const ebb_heap_block *block) {
+    return ebb_pager_is_lent(
+        arena->pager, ebb_pager_known_range(arena->pager, block->offset_bytes, block->held_bytes));
+}
+
 static void adopt_all(ebb_arena *arena, ebb_heap_block **matches, bool absent) {
     for (uint32_t i = 0; i < arena->script->survivor_count; i++) {
         const ebb_survivor *survivor = &ebb_script_survivors(arena->script)[i];
         if (matches[i] && survivor->slot != EBB_NONE &&
             ebb_planned(arena, survivor->slot)->window_pages &&
-            (survivor->presence == EBB_ABSENT) == absent &&
+            (survivor->presence == EBB_ABSENT) == absent && !is_lent(arena, matches[i]) &&
             ebb_arena_adopt(arena, survivor->slot, matches[i], absent) &&
             survivor->presence == EBB_LEAVING)
             ebb_arena_start(arena, survivor->slot, EBB_OUT);

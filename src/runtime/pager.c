@@ -24,7 +24,7 @@ ebb_page_range ebb_pager_range(ebb_pager *p, uint64_t offset_bytes, uint64_t siz
     ebb_page_range range = {(uint32_t)(offset_bytes >> p->page_shift),
                             (uint32_t)(past_bytes >> p->page_shift)};
     while (p->pages.count < range.end)
-        EBB_PUSH(p->pages, {EBB_UNMAPPED, 0, EBB_NONE, 0});
+        EBB_PUSH(p->pages, {.frame = EBB_UNMAPPED, .slot = EBB_NONE});
     return range;
 }
 
@@ -34,6 +34,8 @@ static bool is_resident(const ebb_pager *p, uint32_t page) {
 
 static void set_frame(ebb_pager *p, uint32_t page, uint32_t frame) {
     p->slow_count += (frame == EBB_SLOW) - (p->pages.at[page].frame == EBB_SLOW);
+    if (p->pages.at[page].loans)
+        p->lent_frames += (frame < EBB_SLOW) - is_resident(p, page);
     p->pages.at[page].frame = frame;
 }
 
@@ -110,14 +112,31 @@ bool ebb_pager_pin(ebb_pager *p, ebb_page_range range) {
     return all;
 }
 
-void ebb_pager_lend(ebb_pager *p, uint64_t offset_bytes, uint64_t size_bytes, bool beginning) {
+ebb_page_range ebb_pager_known_range(const ebb_pager *p, uint64_t offset_bytes,
+                                     uint64_t size_bytes) {
     uint64_t known_bytes = (uint64_t)p->pages.count << p->page_shift;
     if (!size_bytes || offset_bytes >= known_bytes)
-        return;
-    ebb_page_range range =
-        ebb_pager_range(p, offset_bytes, EBB_MIN(size_bytes, known_bytes - offset_bytes));
-    for (ebb_page *page = &p->pages.at[range.first]; page < &p->pages.at[range.end]; page++)
-        page->loans += beginning ? 1 : -(page->loans > 0);
+        return (ebb_page_range){0, 0};
+    uint64_t last_byte = offset_bytes + EBB_MIN(size_bytes, known_bytes - offset_bytes) - 1;
+    return (ebb_page_range){(uint32_t)(offset_bytes >> p->page_shift),
+                            (uint32_t)(last_byte >> p->page_shift) + 1};
+}
+
+void ebb_pager_lend(ebb_pager *p, ebb_page_range range, bool to_call) {
+    for (uint32_t page = range.first; page < range.end; page++) {
+        p->pages.at[page].calls += to_call;
+        if (p->pages.at[page].loans++ == 0)
+            p->lent_frames += is_resident(p, page);
+    }
+}
+
+void ebb_pager_take_back(ebb_pager *p, ebb_page_range range, bool from_call) {
+    for (uint32_t page = range.first; page < range.end; page++) {
+        ebb_page *entry = &p->pages.at[page];
+        entry->calls -= from_call;
+        if (entry->loans > entry->calls && --entry->loans == 0) /* else it was never lent */
+            p->lent_frames -= is_resident(p, page);
+    }
 }
 
 bool ebb_pager_is_lent(const ebb_pager *p, ebb_page_range range) {
@@ -234,24 +253,61 @@ static bool fetch_run(ebb_pager *p, uint32_t first, uint32_t count, bool grow) {
     return mapped;
 }
 
-static bool is_lent_away(const ebb_pager *p, uint32_t page) {
-    return p->pages.at[page].frame == EBB_SLOW && p->pages.at[page].loans;
+static bool stays_away(const ebb_pager *p, uint32_t page, bool moves_lent) {
+    const ebb_page *entry = &p->pages.at[page];
+    return entry->frame == EBB_SLOW && (moves_lent ? entry->calls : entry->loans);
 }
 
-bool ebb_pager_fetch(ebb_pager *p, ebb_page_range range, bool grow) {
+static bool fetch(ebb_pager *p, ebb_page_range range, bool grow, bool moves_lent) {
     if (ebb_pager_pin(p, range))
         return true;
     int64_t began_ns = ebb_now_ns();
-    bool fetched = true;
+    bool fetched = true, paged = false;
     for (uint32_t first = range.first, end; fetched && first < range.end; first = end) {
         end = first + 1;
-        if (is_resident(p, first) || is_lent_away(p, first))
+        if (is_resident(p, first) || stays_away(p, first, moves_lent))
             continue;
         while (end < range.end && p->pages.at[end].frame == p->pages.at[first].frame &&
-               !is_lent_away(p, end))
+               !stays_away(p, end, moves_lent))
             end++;
         fetched = fetch_run(p, first, end - first, grow);
+        paged = true;
     }
-    ebb_record_paging(began_ns);
+    if (paged)
+        ebb_record_paging(began_ns);
     return fetched;
+}
+
+bool ebb_pager_fetch(ebb_pager *p, ebb_page_range range, bool grow) {
+    return fetch(p, range, grow, false);
+}
+
+bool ebb_pager_fetch_lent(ebb_pager *p, ebb_page_range range, bool grow) {
+    return fetch(p, range, grow, true);
+}
+
+static uint32_t count_unfetched(const ebb_pager *p, ebb_page_range range) {
+    uint32_t count = 0;
+    for (uint32_t page = range.first; page < range.end; page++)
+        count += !is_resident(p, page) && !stays_away(p, page, false);
+    return count;
+}
+
+bool ebb_pager_is_fetched(const ebb_pager *p, ebb_page_range range) {
+    return !count_unfetched(p, range);
+}
+
+bool ebb_pager_map_beside_loans(ebb_pager *p, ebb_page_range range) {
+    if (!p->lent_frames || count_unfetched(p, range) > p->vacant.count + p->lent_frames)
+        return false;
+    for (uint32_t first = range.first, end; first < range.end; first = end + 1) {
+        for (end = first; end < range.end && p->pages.at[end].frame == EBB_UNMAPPED;)
+            end++;
+        if (end > first && !p->map_slow(p->backend, first, end - first))
+            return false;
+        for (uint32_t page = first; page < end; page++)
+            set_frame(p, page, EBB_SLOW);
+        p->summary->paged_bytes += (end - first) * p->backend->page_bytes;
+    }
+    return true;
 }

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "runtime/crew.h"
+#include "runtime/loans.h"
 
 void ebb_runtime_follow(ebb_runtime *r, const ebb_script *script) {
     EBB_EACH (w, r->workers)
@@ -47,6 +48,13 @@ void ebb_runtime_free(ebb_runtime *r) {
     ebb_heap_free(&r->heap);
     ebb_pager_free(&r->pager);
     free(r->named.at);
+    ebb_map_free(&r->lent_for_life);
+}
+
+void ebb_runtime_lift_limit(ebb_runtime *r) {
+    r->strict = false;
+    r->alarm_bytes = UINT64_MAX;
+    r->pager.frame_limit = EBB_SLOW;
 }
 
 static ebb_worker *worker_of(ebb_runtime *r, const ebb_open_op *op) {
@@ -57,12 +65,14 @@ static ebb_page_range pages_of(ebb_runtime *r, const ebb_heap_block *block) {
     return ebb_pager_range(&r->pager, block->offset_bytes, block->held_bytes);
 }
 
-/* The plans' frames are given up before the limit is. */
+/* The plans' frames are given up before the limit is. Loans cost time, and never memory. */
 static bool fetch(ebb_runtime *r, ebb_worker *w, ebb_page_range range) {
     do {
         if (ebb_pager_fetch(&r->pager, range, false))
             return true;
     } while (ebb_crew_make_room(r, w));
+    if (ebb_pager_map_beside_loans(&r->pager, range))
+        return true;
     bool fetched = !r->strict && ebb_pager_fetch(&r->pager, range, true);
     if (r->summary->peak_bytes > r->alarm_bytes) {
         ebb_say("warning: the program needs more than the plan's %s at once, and is being given "
@@ -164,6 +174,8 @@ static uint64_t offset_of(const ebb_runtime *r, const void *address) {
 
 bool ebb_runtime_release(ebb_runtime *r, void *address) {
     uint64_t offset_bytes = offset_of(r, address);
+    if (r->lent_for_life.count)
+        ebb_loans_end_life(r, offset_bytes);
     EBB_EACH (w, r->workers) {
         if ((*w)->on_plan && ebb_follow_free(&(*w)->follower, offset_bytes))
             return true;
@@ -195,7 +207,7 @@ static inline void pass_gate(ebb_runtime *r, ebb_worker *w, ebb_open_op *op,
     ebb_follow_access(&w->follower, slot, is_matched(w, op));
 }
 
-/* Pins or fetches those of the blocks that are the heap's. Returns whether all are resident. */
+/* Pins or fetches those of the blocks that are the heap's. Returns whether all are fetched. */
 static bool hold_blocks(ebb_runtime *r, ebb_worker *w, const ebb_extent *blocks, size_t count,
                         bool fetching) {
     bool all = true;
@@ -205,7 +217,8 @@ static bool hold_blocks(ebb_runtime *r, ebb_worker *w, const ebb_extent *blocks,
             continue;
         ebb_page_range range =
             ebb_pager_range(&r->pager, blocks[i].offset_bytes, blocks[i].size_bytes);
-        all &= fetching ? fetch(r, w, range) : ebb_pager_pin(&r->pager, range);
+        all &= fetching ? fetch(r, w, range)
+                        : ebb_pager_pin(&r->pager, range) || ebb_pager_is_fetched(&r->pager, range);
     }
     return all;
 }

@@ -29,6 +29,7 @@ struct ebb_runtime {
     uint64_t births;
     uint64_t room_bytes;       /* for the requests of one worker that the plan does not foresee */
     EBB_VEC(ebb_extent) named; /* scratch */
+    ebb_map lent_for_life;     /* the page that ends each such block, by the block's offset */
 };
 
 /* Borrows its arguments. With a budget of 0 the limit is the script's footprint, and gives way,
@@ -40,6 +41,9 @@ void ebb_runtime_free(ebb_runtime *runtime);
 /* Leaves any plan, after which its script may be freed, and joins this one at a later boundary.
  * Its pages must be the backend's. NULL is for none. */
 void ebb_runtime_follow(ebb_runtime *runtime, const ebb_script *script);
+
+/* From now on the pool grows as needed, and pages in slow memory come back when they are used. */
+void ebb_runtime_lift_limit(ebb_runtime *runtime);
 
 /* NULL when out of memory. The size is not 0. */
 void *ebb_runtime_alloc(ebb_runtime *runtime, ebb_open_op *op, uint64_t size_bytes);

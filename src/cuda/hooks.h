@@ -30,8 +30,8 @@ struct ebb_hook {
 /* Calls the driver's own function. */
 CUresult ebb_forward(const ebb_hook *hook, const ebb_word *words);
 
-/* These two run whether or not the process is being recorded or run. */
-ebb_handler ebb_on_resolve, ebb_on_init;
+/* These run whether or not the process's GPUs are being recorded or run. */
+ebb_handler ebb_on_resolve, ebb_on_host_register, ebb_on_host_unregister, ebb_on_init;
 
 ebb_handler ebb_on_launch, ebb_on_launch_cooperative, ebb_on_launch_ex, ebb_on_launch_graph,
     ebb_on_transfer, ebb_on_copy, ebb_on_unknown;

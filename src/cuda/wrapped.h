@@ -7,6 +7,7 @@
 #undef cuGraphAddNode
 #undef cuGraphExecKernelNodeSetParams
 #undef cuGraphKernelNodeSetParams
+#undef cuMemHostRegister
 #undef cuMemcpy3DBatchAsync
 #undef cuMemcpyBatchAsync
 #undef cuStreamBatchMemOp
@@ -41,6 +42,9 @@
 // clang-format off
 PLAIN(cuGetProcAddress, resolve)
 PLAIN(cuGetProcAddress_v2, resolve)
+PLAIN(cuMemHostRegister, host_register)
+PLAIN(cuMemHostRegister_v2, host_register)
+PLAIN(cuMemHostUnregister, host_unregister)
 PLAIN(cuInit, init)
 
 ASYNC(cuLaunchKernel, launch, 8)

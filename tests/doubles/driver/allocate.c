@@ -1,5 +1,6 @@
 /* Memory that comes with its address: cuMemAlloc, its stream-ordered form, and pinned memory. */
 #include "base/gaps.h"
+#include "pinned.h"
 #include "space.h"
 
 #define HEAP_BYTES (UINT64_C(1) << 40)
@@ -40,6 +41,8 @@ static CUresult allocate(const dbl_context *context, CUdeviceptr *address, uint6
 static void release(dbl_mapping *mapping) {
     if (mapping->memory->device >= 0)
         ebb_gaps_give(&gaps, mapping->address, ebb_round_up(mapping->memory->size, ALIGNMENT));
+    if (mapping->origin == DBL_REGISTERED)
+        dbl_unpin(mapping->memory->bytes, dbl_pointer(mapping->address), mapping->memory->size);
     dbl_unmap(mapping);
 }
 
@@ -194,7 +197,11 @@ DBL_ENTRY(cuMemHostRegister_v2, 6050, DBL_CONTEXT | DBL_UNSAFE | DBL_TAKES_MEMOR
     const dbl_mapping *next = dbl_mapping_from((uintptr_t)address);
     DBL_REQUIRE(!next || next->address >= (uintptr_t)address + size,
                 HOST_MEMORY_ALREADY_REGISTERED);
-    dbl_memory *memory = dbl_memory_new(-1, size, address);
+    void *pinned = dbl_pin(address, size);
+    DBL_REQUIRE(pinned, INVALID_VALUE);
+    dbl_memory *memory = dbl_memory_new(-1, size, pinned);
+    if (!memory)
+        dbl_unpin(pinned, address, size);
     DBL_REQUIRE(memory, OUT_OF_MEMORY);
     adopt((uintptr_t)address, memory, DBL_REGISTERED, dbl_current());
     return CUDA_SUCCESS;

@@ -4,7 +4,7 @@
 #include "api/syscalls.h"
 
 #include "api/lend.h"
-#include "api/redirect.h"
+#include "base/redirect.h"
 
 #include <aio.h>
 #include <errno.h>

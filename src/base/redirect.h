@@ -1,6 +1,6 @@
 /* Sending a process's calls of some functions to others, however this library was loaded. */
-#ifndef EBB_API_REDIRECT_H
-#define EBB_API_REDIRECT_H
+#ifndef EBB_BASE_REDIRECT_H
+#define EBB_BASE_REDIRECT_H
 
 #include <stdbool.h>
 #include <stddef.h>

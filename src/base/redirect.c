@@ -2,7 +2,7 @@
  * through libc's own handle, as ctypes makes. So two tables are rewritten instead: the symbol that
  * defines the function, which the loader reads for all that it binds from now on, and the pointers
  * that it has bound already. */
-#include "api/redirect.h"
+#include "base/redirect.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -144,9 +144,12 @@ static void *find_definition(const char *name) {
 
 bool ebb_redirect(ebb_redirection *all, size_t count) {
     job j = {all, count, .complete = true};
+    bool any = false;
     for (size_t i = 0; i < count; i++)
-        all[i].real = find_definition(all[i].name);
+        any |= (all[i].real = find_definition(all[i].name)) != NULL;
     dlerror(); /* of names that nothing has */
+    if (!any)
+        return true;
     dl_iterate_phdr(rewrite_symbols, &j);
     dl_iterate_phdr(rewrite_pointers, &j);
     return j.complete;

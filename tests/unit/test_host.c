@@ -78,6 +78,26 @@ START_TEST(system_calls_reach_a_block_at_every_stage) {
 }
 END_TEST
 
+/* A pipe pins the frames here, as another process does while it reads them. */
+START_TEST(a_reader_keeps_the_bytes_of_frames_that_are_used_again) {
+    ebb_host host;
+    ebb_backend *backend = &host.backend;
+    char *bytes = (char *)open_host(&host), received;
+    int ends[2];
+    ck_assert_int_eq(pipe(ends), 0);
+    ebb_host_has_readers = true;
+    bytes[0] = 'x';
+    ck_assert_int_eq(vmsplice(ends[1], &(struct iovec){bytes, 1}, 1, 0), 1);
+    ck_assert(backend->move(backend, EBB_OUT, pages));
+    ck_assert(backend->map(backend, (ebb_pages){PAGES, PAGES, frames}));
+    bytes[(size_t)PAGES * PAGE_BYTES] = 'y';
+    ck_assert_int_eq(read(ends[0], &received, 1), 1);
+    ck_assert(received == 'x' && bytes[0] == 'x');
+    ebb_host_has_readers = false;
+    ebb_host_close(&host);
+}
+END_TEST
+
 START_TEST(a_full_disk_leaves_the_block_in_memory) {
     ebb_host host;
     ebb_backend *backend = &host.backend;
@@ -111,6 +131,7 @@ END_TEST
 void add_host_tests(TCase *tests) {
     tcase_add_loop_test(tests, another_threads_writes_are_never_lost, 0, 4);
     tcase_add_test(tests, system_calls_reach_a_block_at_every_stage);
+    tcase_add_test(tests, a_reader_keeps_the_bytes_of_frames_that_are_used_again);
     tcase_add_test(tests, a_full_disk_leaves_the_block_in_memory);
     tcase_add_test_raise_signal(tests, the_programs_own_fault_still_kills_it, SIGSEGV);
 }

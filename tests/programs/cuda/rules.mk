@@ -11,9 +11,10 @@ $(RECORDED) $(RECORDED)-bare: $(BUILD)/obj/tests/programs/cuda/recorded.o \
 	    -Wl,-rpath,'$$ORIGIN/../../../lib:$$ORIGIN/../../doubles'
 
 GPUS := $(BUILD)/tests/programs/cuda/gpus
-$(GPUS): $(BUILD)/obj/tests/programs/cuda/gpus.o $(BUILD)/tests/doubles/libcuda.so.1 $(LIBRARY)
+REGISTERED := $(BUILD)/tests/programs/cuda/registered
+$(GPUS) $(REGISTERED): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/tests/doubles/libcuda.so.1 $(LIBRARY)
 	@mkdir -p $(@D)
 	$(LINK) $^ -o $@ -pthread -Wl,-rpath,'$$ORIGIN/../../../lib:$$ORIGIN/../../doubles'
 
-TESTING += $(RECORDED) $(RECORDED)-bare $(GPUS)
+TESTING += $(RECORDED) $(RECORDED)-bare $(GPUS) $(REGISTERED)
 endif

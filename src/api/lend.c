@@ -40,8 +40,8 @@ void ebb_lend(const void *address, size_t size_bytes) {
         ebb_session_lock(s);
         ebb_session_update_limit(s);
         ebb_page_range pages = pages_of(s, address, size_bytes);
-        if (!in_op)
-            ebb_loans_place(&s->runtime, offset_of(s, address), pages);
+        if (!in_op && ebb_loans_place(&s->runtime, offset_of(s, address), pages))
+            ebb_host_read_ahead(&s->host, pages);
         ebb_loans_begin(&s->runtime, pages, false);
         ebb_session_unlock(s);
     }

@@ -27,7 +27,7 @@ void ebb_call_loan_add(ebb_call_loan *loan, const void *address, size_t size_byt
 /* These keep errno and are no points of cancellation. They may interrupt the library, or be called
  * by it. */
 void ebb_call_loan_begin(ebb_call_loan *loan);
-void ebb_call_loan_end(void *loan);
+void ebb_call_loan_end(void *argument); /* the loan */
 
 /* Records that the blocks now lent in frames stay there, so that a plan leaves room for them. */
 void ebb_record_resident_loans(ebb_session *session);

@@ -145,8 +145,11 @@ static void *find_definition(const char *name) {
 bool ebb_redirect(ebb_redirection *all, size_t count) {
     job j = {all, count, .complete = true};
     bool any = false;
-    for (size_t i = 0; i < count; i++)
-        any |= (all[i].real = find_definition(all[i].name)) != NULL;
+    for (size_t i = 0; i < count; i++) {
+        void *real = find_definition(all[i].name);
+        all[i].real = real;
+        any |= real != NULL;
+    }
     dlerror(); /* of names that nothing has */
     if (!any)
         return true;

@@ -4,6 +4,7 @@
 #include "ebbtide/ebbtide.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/magic.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -92,6 +93,15 @@ bool ebb_host_map_slow(ebb_backend *backend, uint32_t first, uint32_t count) {
         ebb_swap_file_clear(&host->file, first * backend->page_bytes, count * backend->page_bytes);
     return cause ? ebb_host_complain(host, "make room on disk", cause)
                  : ebb_host_map(host, (ebb_pages){first, count, NULL}, MAP_SHARED);
+}
+
+/* The kernel reads no more than its own window for one request. */
+void ebb_host_read_ahead(const ebb_host *host, ebb_page_range range) {
+    enum { WINDOW_BYTES = 128 << 10 };
+    uint64_t end = range.end * host->backend.page_bytes;
+    for (uint64_t at = range.first * host->backend.page_bytes; at < end; at += WINDOW_BYTES)
+        posix_fadvise(host->file.fd, (off_t)at, (off_t)EBB_MIN(end - at, WINDOW_BYTES),
+                      POSIX_FADV_WILLNEED);
 }
 
 static void unmap(ebb_backend *backend, uint32_t first, uint32_t count) {

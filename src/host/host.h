@@ -27,6 +27,10 @@ void ebb_host_close(ebb_host *host);
 /* For the pager's `map_slow`. */
 bool ebb_host_map_slow(ebb_backend *backend, uint32_t first, uint32_t count);
 
+/* Begins to cache pages in the file that are about to be used there. They would otherwise be read
+ * a system page at a time. */
+void ebb_host_read_ahead(const ebb_host *host, ebb_page_range range);
+
 /* Set once other processes may be reading the blocks with process_vm_readv. */
 extern _Atomic bool ebb_host_has_readers;
 

@@ -40,28 +40,31 @@ static bool would_crowd(const ebb_runtime *r, ebb_page_range range) {
     return lent + kept > p->frame_limit;
 }
 
-static void evict_unlent(ebb_pager *p, ebb_page_range range) {
+static bool evict_unlent(ebb_pager *p, ebb_page_range range) {
+    uint32_t slow_before = p->slow_count;
     int64_t began_ns = ebb_now_ns();
     for (uint32_t first = range.first, end; first < range.end; first = end + 1) {
         for (end = first; end < range.end && !p->pages.at[end].loans;)
             end++;
         ebb_pager_evict(p, (ebb_page_range){first, end});
     }
-    ebb_record_paging(began_ns);
+    if (p->slow_count > slow_before)
+        ebb_record_paging(began_ns);
+    return p->slow_count > slow_before;
 }
 
 /* A plan has room for what is resident while it is followed. Until then, a block that it swaps must
  * not be lent in frames that it counts on. */
-void ebb_loans_place(ebb_runtime *r, uint64_t offset_bytes, ebb_page_range range) {
+bool ebb_loans_place(ebb_runtime *r, uint64_t offset_bytes, ebb_page_range range) {
     const ebb_heap_block *block = ebb_heap_find(&r->heap, offset_bytes);
     if (!block || is_on_plan(r))
-        return;
+        return false;
     ebb_page_range own = ebb_pager_known_range(&r->pager, block->offset_bytes, block->held_bytes);
     range.end = EBB_MIN(range.end, own.end);
     if (would_crowd(r, range) || ebb_heap_expects_swap(&r->heap, block->size_bytes))
-        evict_unlent(&r->pager, range);
-    else
-        ebb_pager_fetch(&r->pager, range, false);
+        return evict_unlent(&r->pager, range);
+    ebb_pager_fetch(&r->pager, range, false);
+    return false;
 }
 
 static bool is_slow(const ebb_runtime *r, uint32_t page) {

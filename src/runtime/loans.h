@@ -10,8 +10,8 @@
 void ebb_loans_begin(ebb_runtime *runtime, ebb_page_range range, bool to_call);
 
 /* Before a loan that may be long: fetches the pages if ops will still have room, and otherwise
- * sends them to slow memory. It never leaves a plan. */
-void ebb_loans_place(ebb_runtime *runtime, uint64_t offset_bytes, ebb_page_range range);
+ * sends them to slow memory. It never leaves a plan. Returns whether it sent any. */
+bool ebb_loans_place(ebb_runtime *runtime, uint64_t offset_bytes, ebb_page_range range);
 
 /* Puts lent pages in frames, beyond the limit if need be. False if some page is still in slow
  * memory, as it is while a system call uses it there. */

@@ -5,7 +5,18 @@ import sys
 import pytest
 
 from doubles import DOUBLES, driver_env
-from support import BUILD, LIBRARY, ROOT, THOROUGH, document, ebbtide, query, require_cuda, run, summary
+from support import (
+    BUILD,
+    LIBRARY,
+    ROOT,
+    THOROUGH,
+    document,
+    ebbtide,
+    query,
+    require_cuda,
+    run,
+    summary,
+)
 
 READER, LENDER = (BUILD / "tests" / "programs" / name for name in ("reader", "lender"))
 REGISTERED = BUILD / "tests" / "programs" / "cuda" / "registered"

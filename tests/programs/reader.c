@@ -224,7 +224,8 @@ int main(int argc, char **argv) {
     } else if (strcmp(how, "spliced") == 0) {
         splice_and_free();
     } else if (strcmp(how, "handler") == 0) {
-        signal(SIGALRM, read_in_handler);
+        sigaction(SIGALRM,
+                  &(struct sigaction){.sa_handler = read_in_handler, .sa_flags = SA_RESTART}, NULL);
         setitimer(ITIMER_REAL, &(struct itimerval){{0, 300}, {0, 300}}, NULL);
         train_from(0, STEPS);
         setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);

@@ -50,11 +50,6 @@ EBB_API void ebb_cuda_use_on(const void *block, void *stream);
  * swaps it. Other memory is ignored. */
 EBB_API void ebb_cuda_keep(const void *address);
 
-/* The address of the block that holds this one has been given to code that the framework cannot
- * vouch for. From now on every foreign launch counts as using the block. A launch is foreign unless
- * it is inside an op. Other memory is ignored. */
-EBB_API void ebb_cuda_escape(const void *address);
-
 /* For the recording: a block of the framework's own pool, and that pool's growth or shrinking. They
  * may be called under the pool's lock. */
 EBB_API void ebb_cuda_note_alloc(int device, const void *block, size_t size_bytes, void *stream);
@@ -71,7 +66,8 @@ typedef struct {
 
 /* An op promises that the work which it queues uses no blocks but those that it names, that ops
  * inside it name, and that it allocates. Do not make one of code that you cannot vouch for: outside
- * ops, each launch is an op and its arguments are searched for blocks. An op that meets no block
+ * ops, each launch is an op and its arguments are searched for blocks; it also counts as using
+ * every block that ebb_escape has been told of. An op that meets no block
  * and queues nothing leaves no mark. A block that no op has named by a step's end is taken for a
  * library's workspace, and kept; so is one on another device than the stream. An op that works on
  * several devices names each one's blocks in an op inside it. The arguments are not kept. */

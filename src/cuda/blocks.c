@@ -1,6 +1,6 @@
 #include "cuda/blocks.h"
 
-#include "cuda/escapes.h"
+#include "cuda/escaped.h"
 #include "cuda/ops.h"
 
 static void add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t stream, bool served) {

@@ -6,6 +6,7 @@
 #include "cuda/ops.h"
 #include "cuda/peers.h"
 #include "cuda/piloting.h"
+#include "record/recorder.h"
 #include "runtime/settings.h"
 
 #include <string.h>
@@ -70,7 +71,7 @@ ebb_cuda_answer ebb_cuda_alloc(int device, size_t size_bytes, void *stream, void
     *block = (void *)(uintptr_t)ebb_block_alloc(g, size_bytes, entry_of(g, stream));
     if (g->summary->allocations_on_plan != planned) /* a workspace would have no slot */
         g->blocks.at[g->newest].named = true;
-    bool recording = ebb_the_cuda.recording && ebb_record_is_writing();
+    bool recording = ebb_the_cuda.recording && ebb_recorder_is_writing();
     atomic_store_explicit(&g->knows_results, ebb_runtime_is_on_plan(&g->runtime) && !recording,
                           memory_order_relaxed);
     ebb_gpu_unlock(g);

@@ -1,7 +1,7 @@
 /* From the driver's argument lists to the gate, the allocator and the session. */
 #include "cuda/hooks.h"
 
-#include "cuda/escapes.h"
+#include "cuda/escaped.h"
 #include "cuda/gpu.h"
 #include "cuda/graphs.h"
 #include "cuda/lookup.h"

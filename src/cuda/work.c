@@ -1,7 +1,7 @@
 #include "cuda/work.h"
 
 #include "cuda/blocks.h"
-#include "cuda/escapes.h"
+#include "cuda/escaped.h"
 #include "cuda/graphs.h"
 #include "cuda/ops.h"
 #include "cuda/peers.h"

@@ -1,6 +1,7 @@
 /* The CUDA API of a build that had no CUDA headers: a framework keeps its own allocator. */
 #include "base/finding.h"
 #include "cuda/enable.h"
+#include "cuda/escape.h"
 #include "cuda/step.h"
 #include "ebbtide/cuda.h"
 #include "runtime/settings.h"
@@ -65,7 +66,7 @@ ebb_gpu_set ebb_gpus_marked(void) {
 }
 
 void ebb_cuda_use_on(const void *block, void *stream) {}
-void ebb_cuda_escape(const void *address) {}
+void ebb_gpus_escape(const void *address) {}
 void ebb_cuda_set_origin_callback(ebb_cuda_origin (*origin)(void)) {}
 void ebb_cuda_keep(const void *address) {}
 void ebb_cuda_note_alloc(int device, const void *block, size_t size_bytes, void *stream) {}

@@ -150,11 +150,10 @@ def cuda_options() -> list[str]:
 
 
 def adapter() -> Path:
-    return cached(
-        "adapter", ["adapter.cpp", "observer.cpp", "imports.cpp", "escapes.cpp", "python_site.cpp"]
-    )
+    sources = ["adapter.cpp", "observer.cpp", "escapes.cpp", "python_site.cpp"]
+    return cached("adapter", sources, lambda: ["-Wl,-soname,libebbtide-torch.so"])
 
 
 def cuda_adapter() -> Path:
-    """It needs the other to have been loaded with RTLD_GLOBAL."""
-    return cached("CUDA adapter", ["cuda_adapter.cpp"], cuda_options)
+    """It calls the other, which must have been loaded."""
+    return cached("CUDA adapter", ["cuda_adapter.cpp"], lambda: [*cuda_options(), str(adapter())])

@@ -74,7 +74,7 @@ def install() -> None:
     library = ctypes.CDLL(library_path(), mode=ctypes.RTLD_GLOBAL)
     if not (memories := library.ebb_is_active()):
         return
-    adapter = ctypes.CDLL(str(build.adapter()), mode=ctypes.RTLD_GLOBAL)
+    adapter = ctypes.CDLL(str(build.adapter()))
     if not adapter.ebb_torch_install(memories):
         raise build.BuildError(f"this Python ({sys.version.split()[0]}) is not supported")
     escapes.watch(library, adapter)

@@ -6,12 +6,12 @@
 
 #include "collectives.h"
 #include "device_op.h"
-#include "imports.h"
 #include "python_entries.h"
 #include "python_site.h"
 #include "view_sites.h"
 
 #include <ATen/Parallel.h>
+#include <ATen/ops/can_cast_ops.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 #include <c10/util/flat_hash_map.h>
 
@@ -19,6 +19,8 @@
 namespace torch::autograd {
 TORCH_API int get_current_graph_task_id();
 }
+
+extern "C" EBB_API int ebb_redirect_function(void *function, void *wrapper);
 
 namespace ebbtide {
 namespace {
@@ -203,7 +205,7 @@ StepCallbacksGetter *get_others_callbacks;
 
 std::optional<at::StepCallbacks> get_callbacks(at::RecordScope scope) {
     std::optional<at::StepCallbacks> callbacks = get_others_callbacks(scope);
-    if (scope != at::RecordScope::FUNCTION)
+    if (scope != at::RecordScope::FUNCTION || settings.registered)
         return callbacks;
     Thread &thread = own_thread();
     const void *site = __builtin_return_address(0);
@@ -219,16 +221,23 @@ std::optional<at::StepCallbacks> get_callbacks(at::RecordScope scope) {
     return callbacks;
 }
 
+// Returns whether it now asks us, which it cannot in a torch whose calls of its own functions were
+// bound when it was linked.
+bool answer_the_dispatcher() {
+    get_others_callbacks = at::getStepCallbacksUnlessEmpty;
+    const bool complete = ebb_redirect_function(reinterpret_cast<void *>(get_others_callbacks),
+                                                reinterpret_cast<void *>(get_callbacks));
+    at::_ops::can_cast::call(at::kFloat, at::kFloat);
+    return complete && own_thread().dispatched_from;
+}
+
 } // namespace
 
 bool observe_operators(bool on_host) {
     if (!PythonEntries::locate())
         return false;
+    settings.registered = !answer_the_dispatcher();
     settings.on_host = on_host;
-    get_others_callbacks = at::getStepCallbacksUnlessEmpty;
-    settings.registered = !redirect_imports("_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE",
-                                            reinterpret_cast<const void *>(get_others_callbacks),
-                                            reinterpret_cast<void *>(get_callbacks));
     if (settings.registered)
         at::addGlobalCallback(at::RecordFunctionCallback(on_begin, on_end)
                                   .needsInputs(true)

@@ -11,7 +11,8 @@ $(RECORDED) $(RECORDED)-bare: $(BUILD)/obj/tests/programs/cuda/recorded.o \
 	    -Wl,-rpath,'$$ORIGIN/../../../lib:$$ORIGIN/../../doubles'
 
 GPUS := $(BUILD)/tests/programs/cuda/gpus
-$(GPUS): $(BUILD)/obj/tests/programs/cuda/gpus.o $(BUILD)/tests/doubles/libcuda.so.1 $(LIBRARY)
+REGISTERED := $(BUILD)/tests/programs/cuda/registered
+$(GPUS) $(REGISTERED): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/tests/doubles/libcuda.so.1 $(LIBRARY)
 	@mkdir -p $(@D)
 	$(LINK) $^ -o $@ -pthread -Wl,-rpath,'$$ORIGIN/../../../lib:$$ORIGIN/../../doubles'
 
@@ -20,5 +21,5 @@ $(EXTENSION): $(BUILD)/obj/tests/programs/cuda/extension.o $(BUILD)/tests/double
 	@mkdir -p $(@D)
 	$(LINK) -shared $^ -o $@ -Wl,-rpath,'$$ORIGIN/../../doubles'
 
-TESTING += $(RECORDED) $(RECORDED)-bare $(GPUS) $(EXTENSION)
+TESTING += $(RECORDED) $(RECORDED)-bare $(GPUS) $(REGISTERED) $(EXTENSION)
 endif

@@ -1,8 +1,8 @@
 /* Escaped blocks: those whose addresses have left the framework's hands. A foreign launch, which is
  * one that nobody vouches for, may reach any of them through a pointer that no scan can see. So it
  * counts as using them all. */
-#ifndef EBB_CUDA_ESCAPES_H
-#define EBB_CUDA_ESCAPES_H
+#ifndef EBB_CUDA_ESCAPED_H
+#define EBB_CUDA_ESCAPED_H
 
 #include "cuda/scan.h"
 

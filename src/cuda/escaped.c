@@ -1,7 +1,7 @@
-#include "cuda/escapes.h"
+#include "cuda/escaped.h"
 
+#include "cuda/escape.h"
 #include "cuda/ops.h"
-#include "ebbtide/cuda.h"
 
 #include <string.h>
 
@@ -25,7 +25,7 @@ void ebb_escaped_remove(ebb_gpu *g, ebb_gpu_block *block) {
     g->has_escaped = g->escaped.count > 0;
 }
 
-void ebb_cuda_escape(const void *address) {
+void ebb_gpus_escape(const void *address) {
     ebb_gpu_block *block;
     ebb_gpu *g = ebb_the_cuda.active ? ebb_gpu_lock_holder((uintptr_t)address, &block) : NULL;
     if (!g)
@@ -75,7 +75,7 @@ CUresult ebb_escape_in_upload(uint64_t source, size_t size_bytes) {
         return CUDA_SUCCESS;
     for (size_t at = 0; at + sizeof source <= size_bytes; at += sizeof source)
         if (word_at(source + at) - lowest < end - lowest)
-            ebb_cuda_escape((const void *)(uintptr_t)word_at(source + at));
+            ebb_gpus_escape((const void *)(uintptr_t)word_at(source + at));
     return CUDA_SUCCESS;
 }
 

@@ -7,7 +7,7 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
@@ -44,7 +44,11 @@ def weights_digest(model: torch.nn.Module) -> str:
     return digest.hexdigest()
 
 
-def steps(model: torch.nn.Module, options: argparse.Namespace) -> Iterator[int]:
+def steps(
+    model: torch.nn.Module,
+    options: argparse.Namespace,
+    digest: Callable[[torch.nn.Module], str] = weights_digest,
+) -> Iterator[int]:
     """Number and time the steps. Each must end by waiting for the device, as loss.item() does."""
     step_ns = []
     for step in range(options.steps):
@@ -58,7 +62,7 @@ def steps(model: torch.nn.Module, options: argparse.Namespace) -> Iterator[int]:
         free_bytes, total_bytes = torch.cuda.mem_get_info(options.device)
         figures["device_bytes"] = total_bytes - free_bytes
         figures["reserved_bytes"] = torch.cuda.max_memory_reserved(options.device)
-    figures["weights"] = weights_digest(model)
+    figures["weights"] = digest(model)
     options.measure.write_text(json.dumps(figures))
 
 

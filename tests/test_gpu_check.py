@@ -1,32 +1,45 @@
 """`make gpu-check` itself, on the doubles."""
 
+import contextlib
+import functools
 import json
 import os
 import random
+import re
 import shutil
+import signal
+import subprocess
 import sys
 import tarfile
+import threading
 from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 
-from bench.gpu import driver, models, pack
+from bench.gpu import cases, driver, jobs, longer, pack, queues
 from bench.gpu.job import Job, Trained
 from bench.gpu.part import Part
+from bench.gpu.process import Child, Deadline, OutOfTime, Ran
+from bench.gpu.scheduler import WHOLE_GPU, PrioritySemaphore, Scheduler, Stage, Turn
 from bench.gpu.table import ON_A_DOUBLE, Row
 from cudart import cudart_env
 from doubles import driver_env
 from support import BUILD, ROOT, document, require_cuda, run, thorough
 
 PROBES = BUILD / "bench" / "gpu" / "probes"
+WORKLOADS = ROOT / "bench" / "gpu" / "workloads"
 require_cuda()
 
 
-def gpu_check(*words, status=0, env=None):
+def invocation(*words, env=None):
     command = [sys.executable, "-m", "bench.gpu", "--no-build", "--home", Path("home").resolve()]
-    env = {**driver_env(), "OUT": str(Path("out").resolve()), **(env or {})}
-    return run(*command, *words, status=status, env=env, cwd=ROOT)
+    return [*command, *words], {**driver_env(), "OUT": str(Path("out").resolve()), **(env or {})}
+
+
+def gpu_check(*words, status=0, env=None):
+    command, env = invocation(*words, env=env)
+    return run(*command, status=status, env=env, cwd=ROOT)
 
 
 def rows(part):
@@ -44,6 +57,13 @@ def script(path, text):
     path.write_text(f"#!/bin/sh\n{text}\n")
     path.chmod(0o755)
     return path
+
+
+def stand_in_for_torch(text):
+    """The environment in which importing torch runs this instead."""
+    Path("modules").mkdir()
+    Path("modules/torch.py").write_text(text)
+    return {"PYTHONPATH": str(Path("modules").resolve())}
 
 
 def build_with_probes(text):
@@ -87,6 +107,13 @@ def test_the_kernels_assemble_for_hopper(module):
     assert all(f"entry function '{name}'" in said for name in ("fill", "check", "bump", "shape"))
 
 
+def test_the_kernels_of_the_cases_assemble():
+    triton = pytest.importorskip("triton")
+    ptxas = Path(triton.__file__).parent / "backends" / "nvidia" / "bin" / "ptxas"
+    said = run(ptxas, "-v", "-arch=sm_90", WORKLOADS / "kernels.ptx").stderr
+    assert all(f"entry function '{name}'" in said for name in ("add_by_table", "copy", "receive"))
+
+
 def test_a_failing_or_crashing_item_stops_no_other():
     env = build_with_probes(f"""
         case $1 in
@@ -112,11 +139,11 @@ def test_a_failing_or_crashing_item_stops_no_other():
 
 def test_a_hanging_part_is_ended_with_its_children_and_the_next_runs():
     env = build_with_probes("(trap '' TERM; exec sleep 600) & echo $! >child; wait")
-    gpu_check("driver", "compiled", "--limit", 1, status=1, env=env)
+    gpu_check("driver", "lifecycle", "--limit", 1, status=1, env=env | stand_in_for_torch("1 / 0"))
     assert "was stopped" in rows("driver")["P1 resolve"]["reason"]
     assert "ran out" in rows("driver")["P12 pause"]["reason"]
     assert is_gone(int(Path("home/work/driver/child").read_text()))
-    assert "Triton" in rows("compiled")["the whole part"]["reason"]
+    assert "P12 torch.profiler" in rows("lifecycle")
 
 
 def test_a_fault_in_the_check_itself_is_a_row(tmp_path):
@@ -135,22 +162,28 @@ def test_a_fault_in_the_check_itself_is_a_row(tmp_path):
 
 
 def test_the_table_grows_over_parts_but_not_over_devices():
+    another_part = functools.partial(
+        gpu_check, "scanner", status=1, env=stand_in_for_torch("1 / 0")
+    )
     gpu_check("driver", status=1, env=build_with_probes("exit 1"))
     shutil.rmtree("out")
-    gpu_check("compiled")
-    assert with_status("driver", "fail") and rows("compiled")
+    another_part()
+    assert with_status("driver", "fail") and rows("scanner")
     gpu_check("driver")
-    assert not with_status("driver", "fail") and rows("compiled")
+    assert not with_status("driver", "fail") and rows("scanner")
 
     saved = json.loads(Path("home/results.json").read_text())
     saved["device"]["double"] = False
     Path("home/results.json").write_text(json.dumps(saved))
-    gpu_check("compiled")
+    another_part()
     assert not rows("driver")
 
 
 def test_bad_requests_are_refused_before_anything_is_written():
     assert "'resnet' is not a part" in gpu_check("resnet", status=2).stderr
+    assert "takes no PART" in gpu_check("driver", "--only", "llama", status=2).stderr
+    assert "invalid choice" in gpu_check("--only", "driver", status=2).stderr
+    assert "above 0" in gpu_check("--limit", "0", status=2).stderr
     assert "no GPU" in gpu_check(status=2, env=driver_env(devices=0)).stderr
     assert not list(Path().iterdir())
 
@@ -173,6 +206,277 @@ def test_a_wrong_checksum_fails():
     assert "WRONG RESULT: step 1 0f" in rows("conformance")["plain: recorded"]["reason"]
 
 
+# The scheduler. Its runs note what they do in one file, so the order there is the order in time.
+
+PLAYER = """
+import os, sys, time
+from bench.gpu.workloads.turn import wait_for_turn
+
+def note(event):
+    with open("events", "a") as file:
+        file.write(f"{event} {sys.argv[1]}\\n")
+
+def until(*events):
+    while not set(events) <= set(open("events").read().splitlines()):
+        time.sleep(0.01)
+
+note("start")
+exec(sys.argv[2])
+wait_for_turn()
+note("begin")
+exec(sys.argv[3])
+note("end")
+"""
+
+
+class Runs:
+    def __init__(self, cores=range(16)):
+        self.scheduler = Scheduler(Deadline(120), set(cores))
+        self.part = Part("part", Path().resolve(), 120, False, False, print, self.scheduler)
+
+    def run(self, name, turn, before="", during="", limit_s=60, launcher=()):
+        command = [*launcher, sys.executable, "-c", PLAYER, name, before, during]
+        return lambda: self.part.attempt(name, command, {"PYTHONPATH": str(ROOT)}, limit_s, turn)
+
+    def when(self, condition, then):
+        return lambda: self.scheduler.deadline.wait(condition) and then()
+
+    def after(self, event, then):
+        return self.when(lambda: event in events(), then)
+
+
+def events(kind=""):
+    lines = Path("events").read_text().splitlines() if Path("events").exists() else []
+    return [line for line in lines if line.startswith(kind)]
+
+
+def test_runs_start_together_and_take_turns_by_importance():
+    runs = Runs()
+    turns = {
+        "late": Turn(Stage.BASELINES, 0),
+        "second": Turn(Stage.PLANS, 2),
+        "first": Turn(Stage.PLANS, 1),
+        "a": Turn(Stage.CASES, 0, shares=1),
+        "b": Turn(Stage.CASES, 1, shares=1),
+    }
+    meeting = {"a": "until('begin b')", "b": "until('begin a')"}  # so they must share the GPU
+    others = [runs.run(name, turn, during=meeting.get(name, "")) for name, turn in turns.items()]
+    runs.part.side_by_side(
+        runs.run("holder", Turn(Stage.LONGER), during="until('released')"),
+        *(runs.after("begin holder", other) for other in others),
+        runs.when(
+            lambda: len(runs.scheduler.gpu.line) == len(turns),
+            lambda: run("sh", "-c", "echo released >>events"),
+        ),
+    )
+    assert {ran.status for ran in runs.part.ran.values()} == {0}
+    before, after = events()[: events().index("end holder")], events()[-10:]
+    assert {f"start {name}" for name in turns} < set(before)
+    assert set(after[:4]) == {"begin a", "begin b", "end a", "end b"}
+    assert after[4:] == [
+        f"{e} {name}" for name in ("first", "second", "late") for e in ("begin", "end")
+    ]
+
+
+def test_a_run_that_crashes_or_hangs_stops_no_other():
+    runs = Runs()
+    hang = "open('hung', 'w').write(str(os.getpid())); note('hang'); time.sleep(600)"
+    is_alone = "assert not os.path.exists('/proc/' + open('hung').read())"
+    runs.part.side_by_side(
+        runs.run("early", Turn(Stage.PLANS), before="1 / 0"),
+        runs.run("crash", Turn(Stage.PLANS), during="os.kill(os.getpid(), 9)"),
+        runs.run("hang", Turn(Stage.PLANS), during=hang, limit_s=2),
+        runs.after("hang hang", runs.run("good", Turn(Stage.PLANS), during=is_alone)),
+    )
+    ran = runs.part.ran
+    assert "ZeroDivisionError" in ran["early"].trouble() and "signal 9" in ran["crash"].trouble()
+    assert "was stopped" in ran["hang"].trouble() and "most recent call" in ran["hang"].errors
+    assert ran["good"].status == 0 and not runs.scheduler.deadline.missed
+
+
+def test_a_turn_ends_with_the_script_though_its_launcher_goes_on():
+    runs = Runs()
+    launcher = ["sh", "-c", '"$@"; until grep -q "end next" events; do sleep 0.05; done', "sh"]
+    runs.part.side_by_side(
+        runs.run("launched", Turn(Stage.PLANS), launcher=launcher),
+        runs.after("begin launched", runs.run("next", Turn(Stage.PLANS))),
+    )
+    assert [ran.status for ran in runs.part.ran.values()] == [0, 0]
+
+
+def test_a_timed_run_has_cores_that_no_other_is_started_on(monkeypatch):
+    assert Scheduler(Deadline(1), {0, 1}).spare_cores == {0, 1}
+    runs, pinned = Runs(), []
+    monkeypatch.setattr(os, "sched_setaffinity", lambda thread, cores: pinned.append(cores))
+    runs.part.side_by_side(runs.run("timed", Turn(Stage.PLANS)))
+    spare, timed = pinned
+    assert (len(spare), len(timed)) == (10, 6) and not spare & timed
+
+
+def test_the_deadline_ends_runs_that_are_starting_waiting_or_on_the_gpu():
+    runs, seen = Runs(), []
+    runs.part.on_row = seen.append
+    stall = "note(f'pid {os.getpid()}'); time.sleep(600)"
+
+    def item(name, **how):
+        with runs.part.item(name):
+            runs.run(name, Turn(Stage.PLANS), **how)()
+
+    runs.part.side_by_side(
+        lambda: item("starting", before=stall),
+        lambda: item("running", during=stall),
+        runs.after("begin running", lambda: item("waiting", before="note(f'pid {os.getpid()}')")),
+        runs.when(
+            lambda: len(events("pid")) == 3 and runs.scheduler.gpu.line,
+            runs.scheduler.deadline.expire,
+        ),
+    )
+    item("too late")
+    assert [(row.status, row.reason) for row in seen] == [("skip", "the time ran out")] * 4
+    assert runs.scheduler.deadline.missed and events("begin") == ["begin running"]
+    assert all(is_gone(int(line.split()[1])) for line in events("pid"))
+
+
+def test_a_run_that_loses_its_scheduler_does_not_use_the_gpu():
+    words = [sys.executable, "-c", PLAYER, "orphan", "", ""]
+    child = Child("orphan", words, {"PYTHONPATH": str(ROOT)}, Path(), has_turn=True)
+    assert Deadline(60).wait(child.is_ready)
+    child.channel.close()
+    assert child.process.wait(60) == 1 and events() == ["start orphan"]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_shares_are_never_exceeded_or_lost(seed):
+    draw, deadline = random.Random(seed), Deadline(60)
+    gpu, holders, totals = PrioritySemaphore(WHOLE_GPU, deadline), [], []
+
+    def use(turn):
+        with contextlib.suppress(ZeroDivisionError), gpu.hold(turn, turn.shares):
+            holders.append(turn.shares)
+            totals.append(sum(holders))
+            threading.Event().wait(0.001)
+            holders.remove(turn.shares)
+            assert 1 / turn.rank
+
+    turns = [
+        Turn(draw.choice(list(Stage)), draw.randrange(3), draw.choice([1, 1, 2, WHOLE_GPU]))
+        for _ in range(40)
+    ]
+    Scheduler(deadline).side_by_side(functools.partial(use, turn) for turn in turns)
+    assert len(totals) == 40 and max(totals) <= WHOLE_GPU == gpu.free
+    deadline.expire()
+    with pytest.raises(OutOfTime):
+        use(turns[0])
+
+
+# The default run.
+
+HANG = "import os, time; open(f'{os.getpid()}.pid', 'w'); time.sleep(600)"
+
+
+def hung_runs():
+    return [int(path.stem) for path in Path("home/work").glob("*/*.pid")]
+
+
+def test_the_default_run_ends_at_its_limit_with_its_results_written():
+    gpu_check("--limit", 3, status=1, env=stand_in_for_torch(HANG))
+    assert with_status("overall", "fail") == {"every run had its turn"}
+    assert rows("llama")["the whole part"]["reason"] == "the time ran out"
+    assert len(rows("cases")) == len(cases.CASES) and all(map(is_gone, hung_runs()))
+    run("tar", "-tf", "out/logs.tar.gz")
+
+
+def test_an_interrupted_run_ends_its_children_and_says_so():
+    command, env = invocation(env=stand_in_for_torch(HANG))
+    with subprocess.Popen(command, env=os.environ | env, cwd=ROOT) as process:
+        assert Deadline(60).wait(lambda: len(hung_runs()) >= 2)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(60) == 1
+    assert with_status("overall", "fail") == {"the check ran to its end"}
+    assert all(map(is_gone, hung_runs()))
+
+
+def test_a_failed_adapter_fails_once_and_a_job_too_large_for_the_gpu_is_skipped():
+    env = stand_in_for_torch("raise MemoryError('CUDA out of memory')")
+    gpu_check("--only", "table", "--only", "vit", status=1, env=env)
+    assert with_status("build", "fail") == {"the PyTorch adapters compile"}
+    assert "did not compile" in rows("cases")["table"]["reason"]
+    assert "does not fit" in rows("vit")["the whole part"]["reason"]
+    assert with_status("cases", "skip") and with_status("vit", "skip")
+
+
+SHOWN_OF_A_JOB = {
+    "recorded: whole",
+    "swapped: the plan",
+    "swapped: steps on plan",
+    "swapped: footprint, predicted and measured",
+}
+
+
+def check_claims_of_a_double():
+    """Nothing of values or times is passed, or given a figure."""
+    assert Path("out/results.txt").read_text().splitlines()[1] == ON_A_DOUBLE
+    for row in json.loads(Path("out/results.json").read_text())["rows"]:
+        assert row["status"] in ("pass", "skip")
+        assert not re.search(r"\d (s|ms|us|GB/s)\b", row["figure"])
+        if re.search("results|slowdown|step, |memory", row["item"]) or row["part"] == "queues":
+            assert (row["status"], row["figure"]) == ("skip", "")
+
+
+def test_the_default_run_in_short():
+    gpu_check("--only", "table", "--only", "resnet50", "--only", "queues", env=cudart_env())
+    check_claims_of_a_double()
+    assert with_status("resnet50", "pass") == SHOWN_OF_A_JOB
+    assert with_status("cases", "pass") == {"table, planned: on plan", "table, budgeted: peak"}
+    assert "in, 64 chunks on two streams" in rows("queues")
+    for line in Path("home/work/queues/queues.out").read_text().splitlines():
+        assert queues.describe(json.loads(line)).startswith("us: read ")
+
+    names = {path.name for path in Path("out").iterdir()}
+    assert names == {"results.txt", "results.json", "logs.tar.gz", "traces-1.tar"}
+    run("tar", "-xf", "out/traces-1.tar")
+    assert document("info", "traces/resnet50/resnet50.db.gz")["steps"] == 6
+    assert Path("traces/resnet50/resnet50-swapped-plan.db.gz").exists()
+    logs = run("tar", "-tf", "out/logs.tar.gz").stdout
+    assert all(f"logs/resnet50/resnet50-{x}.json" in logs for x in ("checkpointed", "expandable"))
+
+
+@thorough
+def test_the_whole_default_run():
+    gpu_check("--limit", 1800, env=cudart_env())
+    check_claims_of_a_double()
+    for name in set(jobs.JOBS) - {"compiled"}:
+        assert with_status(name, "pass") >= SHOWN_OF_A_JOB
+    assert "bare budget: steps on plan" in with_status("llama", "pass")
+    tried = {item.split(",")[0] for item in with_status("cases", "pass") if "," in item}
+    assert tried == {name for name, case in cases.CASES.items() if not case.double_lacks}
+
+
+# The doubles compute nothing, so whether the scripts train, and repeatably, is seen on the CPU.
+@pytest.mark.parametrize(
+    "words",
+    [
+        *(f"jobs {name}" for name in jobs.JOBS if name != "compiled"),
+        *(f"cases {name}" for name in ("scales", "foreach", "transforms", "lstm", "layouts")),
+    ],
+)
+@thorough
+def test_a_script_trains_the_same_each_time(words):
+    file, name = words.split()
+    env = {"PYTHONPATH": f"{ROOT}:{ROOT / 'examples'}"}
+
+    def train(steps, *options):
+        options = [name, "--tiny", "--steps", steps, "--measure", "run.json", *options]
+        lines = run(sys.executable, WORKLOADS / f"{file}.py", *options, env=env).stdout.splitlines()
+        losses = [float(line.split()[-1]) for line in lines]
+        return losses, json.loads(Path("run.json").read_text())["weights"]
+
+    losses, weights = train(2)
+    assert all(0 < loss < 100 for loss in losses) and losses[0] != losses[1]
+    assert train(2, *["--checkpoint"] * (file == "jobs")) == (losses, weights)
+    assert train(1)[1] != weights
+
+
 # The other parts start torch some 25 times, so they are for when they have changed.
 @pytest.mark.parametrize("part", os.environ.get("GPU_CHECK_PARTS", "vit").split())
 @thorough
@@ -181,55 +485,67 @@ def test_a_part_that_trains_passes_only_what_a_double_can_show(part):
     passed, skipped = with_status(part, "pass"), with_status(part, "skip")
     assert passed | skipped == set(rows(part))
     assert not any("results" in item or "slowdown" in item for item in passed)
-    if part != "vit":
-        return
-    assert passed == {
-        "recorded: whole",
-        "swapped: the plan",
-        *(f"{kind}: steps on plan" for kind in ("validated", "swapped", "placed")),
-        *(f"{kind}: footprint, predicted and measured" for kind in ("swapped", "placed")),
-    }
-    names = {path.name for path in Path("out").iterdir()}
-    assert names == {"results.txt", "results.json", "logs.tar.gz", "traces-1.tar"}
-    run("tar", "-xf", "out/traces-1.tar")
-    assert document("info", "traces/vit/vit.db.gz")["steps"] == 6
-    assert "logs/vit/commands.log" in run("tar", "-tf", "out/logs.tar.gz").stdout
+    if part == "vit":
+        assert passed == SHOWN_OF_A_JOB | {
+            *(f"{kind}: steps on plan" for kind in ("validated", "placed")),
+            "placed: footprint, predicted and measured",
+        }
 
 
-def judged(monkeypatch, **changes):
-    """The rows for a model on a GPU, from made-up runs that meet every target by a little."""
+# The verdicts, from made-up runs on a GPU that meet every target by a little.
+
+
+def judged(monkeypatch, check, name, **changes):
     runs = {
         "stock": {"step_ns": 1000, "bytes": 1000},
         "expandable": {"step_ns": 1000, "bytes": 950},
+        "checkpointed": {"step_ns": 1300, "bytes": 500},
         "recorded": {"step_ns": 1049, "bytes": 1000},
         "placed": {"step_ns": 1004, "bytes": 909},
         "validated": {"step_ns": 5000, "bytes": 750},
         "swapped": {"step_ns": 1019, "bytes": 750},
+        "planned": {"step_ns": 1019, "bytes": 750},
+        "budgeted": {"step_ns": 2000, "bytes": 700 if name == "llama" else 400},
     }
 
     def train(job, how, *_, **__):
-        usual = {"loss": "1.5", "predicted_step_ns": 1000, "steps_on_plan": 21, "fault": None}
-        made = usual | {"peak_bytes": runs[how]["bytes"]} | runs[how] | changes.get(how, {})
-        figures = {"step_ns": [made["step_ns"]] * 24, "reserved_bytes": made["bytes"]}
-        summary = made | {"predicted_bytes": runs[how]["bytes"], "steps_off_plan": 3}
-        figures |= {"device_bytes": 2000, "weights": "a"}
-        return Trained(how, [made["loss"]], figures, summary | {"off_plan_because": None})
+        usual = {"loss": "1.5", "predicted_step_ns": 1000, "steps_on_plan": 17, "fault": None}
+        usual |= {"peak_bytes": runs[how]["bytes"], "moved_bytes": 2, "paged_bytes": 1}
+        made = usual | runs[how] | changes.get(how, {})
+        figures = {"step_ns": [9999] * 5 + [made["step_ns"]] * 5, "weights": "a"}
+        figures |= {"reserved_bytes": made["bytes"] << 20, "device_bytes": 2000 << 20}
+        summary = made | {"peak_bytes": made["peak_bytes"] << 20, "steps_off_plan": 3}
+        summary |= {"predicted_bytes": runs[how]["bytes"] << 20, "off_plan_because": None}
+        return Trained(how, [made["loss"]], figures, summary | {"no_plan_because": None})
 
-    plan = {"swaps": [{}], "moved_bytes": 1, "placement_only_because": None}
+    def plan(job, kind, *_):
+        usual = {"swaps": [{}], "moved_bytes": 1, "placement_only_because": None}
+        usual |= {"timed_out": False, "footprint_bytes": 100, "step_ns": 100}
+        return usual | changes.get(f"{kind}_plan", {})
+
     monkeypatch.setattr(Job, "train", train)
     monkeypatch.setattr(Job, "under", train)
-    monkeypatch.setattr(Job, "plan", lambda *_: plan)
-    monkeypatch.setattr(Job, "info", lambda _: {"steps": 24, "peak_load_bytes": 900})
+    monkeypatch.setattr(Job, "plan", plan)
+    monkeypatch.setattr(Job, "info", lambda job: {"steps": job.steps, "peak_load_bytes": 900 << 20})
     monkeypatch.setattr(Job, "recording", lambda _: Mock())
+    monkeypatch.setattr(Part, "attempt", lambda *_: Ran("plan", 0, "", "", 0))
     seen = []
-    models.check(Part("vit", Path(), 60, False, False, seen.append))
+    check(Part(name, Path(), 60, False, False, seen.append))
     return {row.item: row.status for row in seen}
+
+
+def missed_by(change, monkeypatch, check, name):
+    met, changed = judged(monkeypatch, check, name), judged(monkeypatch, check, name, **change)
+    missed = {item for item in met if changed[item] != met[item]}
+    assert set(met.values()) <= {"pass", "info"} and all(met[item] == "pass" for item in missed)
+    return missed
 
 
 @pytest.mark.parametrize(
     ("how", "change", "missed"),
     [
         ("recorded", {"step_ns": 1051}, {"recorded: slowdown"}),
+        ("recorded", {"loss": "1.6"}, {"recorded: results as stock's"}),
         ("placed", {"step_ns": 1006}, {"placed: slowdown"}),
         ("placed", {"peak_bytes": 908}, {"placed: footprint, predicted and measured"}),
         (
@@ -237,29 +553,55 @@ def judged(monkeypatch, **changes):
             {"peak_bytes": 910},
             {"placed: footprint, predicted and measured", "placed: efficiency"},
         ),
+        ("expandable", {"bytes": 908, "peak_bytes": 0}, {"placed: memory against expandable"}),
+        ("expandable", {"loss": "1.6"}, {"expandable: results as stock's"}),
         ("validated", {"fault": "CUDA_ERROR_ILLEGAL_ADDRESS"}, {"validated: steps on plan"}),
-        ("swapped", {"steps_on_plan": 20}, {"swapped: steps on plan"}),
-        ("swapped", {"predicted_step_ns": 960}, {"swapped: step, predicted and measured"}),
-        ("swapped", {"step_ns": 1021}, {models.SAVING}),
-        ("swapped", {"bytes": 751}, {models.SAVING}),
-        ("swapped", {"loss": "1.6"}, {"swapped: results as stock's", models.SAVING}),
+        ("swapped_plan", {"swaps": []}, {"swapped: the plan"}),
+        ("swapped", {"steps_on_plan": 16}, {"swapped: steps on plan"}),
+        ("swapped", {"predicted_step_ns": 988}, {"swapped: step, predicted and measured"}),
+        ("swapped", {"predicted_step_ns": 1050}, {"swapped: step, predicted and measured"}),
+        ("swapped", {"step_ns": 1029}, {longer.SAVING}),
+        (
+            "swapped",
+            {"step_ns": 1031, "predicted_step_ns": 1031},
+            {longer.SAVING, "swapped: slowdown"},
+        ),
+        ("swapped", {"bytes": 751}, {longer.SAVING}),
+        ("swapped", {"bytes": 1000}, {longer.SAVING, "swapped: memory saved"}),
+        ("swapped", {"loss": "1.6"}, {"swapped: results as stock's", longer.SAVING}),
+        ("budgeted", {"loss": "1.6"}, {"bare budget: results as stock's"}),
+        ("budgeted", {"peak_bytes": 701}, {"bare budget: peak, budget"}),
+        ("budgeted", {"steps_on_plan": 9}, {"bare budget: steps on plan"}),
     ],
 )
-def test_each_target_can_be_missed(monkeypatch, how, change, missed):
-    met, changed = judged(monkeypatch), judged(monkeypatch, **{how: change})
-    assert set(met.values()) == {"pass", "info"}
-    assert {item for item in met if changed[item] != met[item]} == missed
-    assert all(met[item] == "pass" for item in missed)
+def test_each_target_of_a_job_can_be_missed(monkeypatch, how, change, missed):
+    assert missed_by({how: change}, monkeypatch, longer.check, "llama") == missed
+
+
+@pytest.mark.parametrize(
+    ("name", "how", "change", "missed"),
+    [
+        ("table", "planned", {"loss": "1.6"}, "table, planned: results as alone"),
+        ("table", "planned", {"steps_on_plan": 8}, "table, planned: on plan"),
+        ("table", "planned", {"paged_bytes": 2}, "table, planned: on plan"),
+        ("graph", "budgeted", {"loss": "1.6"}, "graph, budgeted: results as alone"),
+        ("graph", "budgeted", {"peak_bytes": 401}, "graph, budgeted: peak"),
+        ("foreach", "smallest_plan", {"step_ns": 101}, "foreach: the smallest plan"),
+    ],
+)
+def test_each_target_of_a_case_can_be_missed(monkeypatch, name, how, change, missed):
+    check = functools.partial(cases.check_case, name=name)
+    assert missed_by({how: change}, monkeypatch, check, "cases") == {missed}
 
 
 def test_one_model_that_saves_enough_suffices():
     def verdict(*statuses):
-        pairs = zip(models.MODELS, statuses, strict=False)
-        return models.verdict([Row(name, models.SAVING, s, "figure") for name, s in pairs]).status
+        pairs = zip(jobs.JOBS, statuses, strict=False)
+        return longer.verdict([Row(name, longer.SAVING, s, "figure") for name, s in pairs]).status
 
     assert verdict("info", "pass") == "pass"
     assert verdict("info", "info") == "skip"
-    assert verdict("info", "info", "info", "info") == "fail"
+    assert verdict(*["info"] * len(jobs.JOBS)) == "fail"
 
 
 def test_results_are_the_same_only_if_they_are_numbers_and_the_weights_agree():

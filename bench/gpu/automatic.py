@@ -9,11 +9,11 @@ from collections.abc import Mapping
 
 from bench.common import BUILD, EBBTIDE, MIB, ROOT, Command, example
 from bench.gpu.job import COMPILE_LIMIT_S, Job, Trained, mib, ms, workload
-from bench.gpu.models import MODELS
 from bench.gpu.part import Failed, Part
 
 TRAINER = "--layers 6 --width 768 --vocabulary 8192 --batch 16 --tokens 512 --steps 160 --every 80"
 TINY_TRAINER = "--layers 2 --width 256 --vocabulary 512 --batch 32 --steps 10 --every 5"
+GPT2, TINY_GPT2 = "--batch 8 --tokens 1024", "--layers 2 --width 256 --vocabulary 512 --batch 16"
 SHARE, TINY_SHARE = 0.6, 0.85  # of what a job needs; in a tiny one, much is too small to swap
 WATCHED = 3
 
@@ -60,9 +60,8 @@ def check_trainer(part: Part) -> None:
 
 
 def check_too_large(part: Part) -> None:
-    model = MODELS["gpt2"]
-    options = model.tiny_options if part.tiny else model.options
-    job = Job(part, "large", example(model.script, *options.split()), 6 if part.tiny else 12)
+    options = TINY_GPT2 if part.tiny else GPT2
+    job = Job(part, "large", example("gpt2", *options.split()), 6 if part.tiny else 12)
 
     def crowded() -> tuple[Command, Mapping[str, str]]:
         """Each process has a double to itself, so there the device is made smaller."""

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import Any
 
 from bench.common import EBBTIDE, MIB, ROOT, Command
 from bench.gpu.part import COMMAND_LIMIT_S, Failed, Item, Part
 from bench.gpu.recording import Recording
+from bench.gpu.scheduler import Turn
 
 WARM_UP = 3
 COMPILE_LIMIT_S = 240  # for a run that may have to compile the adapter, or the model
 NO_TRITON = "it does not know the arguments of Triton's kernels"
 SMALLEST = ("--max-slowdown", "10000%")  # the plan that swaps most, and unlike a budget always fits
 
+NO_ADAPTER = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
 # With no adapter and no cache, torch is a plain CUDA program, and only the scan finds its blocks.
-PLAIN = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+PLAIN = {**NO_ADAPTER, "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
 
 
 def mib(size_bytes: int) -> str:
@@ -40,7 +42,9 @@ class Trained:
 
     @property
     def step_ns(self) -> float:
-        return float(median(self.figures["step_ns"][WARM_UP:]))
+        """The median of the later half, which leaves out what is done only once."""
+        times_ns = self.figures["step_ns"]
+        return float(median(times_ns[len(times_ns) // 2 :]))
 
     @property
     def held_bytes(self) -> int:
@@ -68,9 +72,13 @@ class Job:
     script: Command  # takes the options of examples/training.py
     steps: int
     env: Mapping[str, str] = field(default_factory=dict)
+    turn: Turn | None = None  # for a script that waits for one
+    limit_s: float | None = None  # of each run
+    deterministic: bool = True
 
     def command(self, name: str) -> Command:
-        options = ["--device", "cuda", "--deterministic", "--steps", self.steps]
+        options = ["--device", "cuda", "--steps", self.steps]
+        options += ["--deterministic"] * self.deterministic
         return [*self.script, *options, "--measure", f"{name}.json"]
 
     def train(
@@ -82,7 +90,12 @@ class Job:
     ) -> Trained:
         name = f"{self.name}-{how}"
         command = [*(launcher or []), *self.command(name)]
-        ran = self.part.run(name, command, {**self.env, **(env or {})}, limit_s)
+        if launcher:
+            self.part.need_build()
+        env = {**self.env, **(env or {})}
+        if not launcher:  # the build may be replacing the adapter's files
+            env |= NO_ADAPTER
+        ran = self.part.run(name, command, env, self.limit_s or limit_s, self.turn)
         losses = [line.split()[-1] for line in ran.output.splitlines() if line.startswith("step ")]
         if len(losses) != self.steps:
             raise Failed(f"{name} printed {len(losses)} losses for {self.steps} steps")
@@ -92,7 +105,6 @@ class Job:
         return self.train("stock")
 
     def expandable(self) -> Trained:
-        self.part.need_gpu("it cannot export memory, which expandable segments require")
         return self.train("expandable", env={"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"})
 
     def recorded(self) -> Trained:
@@ -120,6 +132,9 @@ class Job:
         trained = self.train(how, [EBBTIDE, "run", *options, "--summary", summary, "--"], env)
         trained.summary = self.part.read(summary)
         return trained
+
+    def with_options(self, *options: object) -> Job:
+        return replace(self, script=[*self.script, *options])
 
     def judge_results(self, item: Item, trained: Trained) -> None:
         self.part.need_gpu("its kernels compute nothing")

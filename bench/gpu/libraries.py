@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 
-from bench.common import EBBTIDE, MIB
+from bench.common import EBBTIDE
 from bench.gpu.job import NO_TRITON, PLAIN, mixed, workload
 from bench.gpu.part import Failed, Part, Skipped
 from bench.gpu.recording import Recording
@@ -59,19 +59,7 @@ def check_host_backing(part: Part) -> None:
             item.judge(said["same"], figure)
 
 
-def check_copies(part: Part) -> None:
-    with part.item("P9 copies both ways beside a GEMM") as item:
-        size_mib, width = (1, 64) if part.tiny else (1024, 8192)
-        said = json.loads(part.run("beside", workload("beside", size_mib, width)).output)
-        apart, together = said["apart"], said["together"]
-        part.need_gpu()
-        out, back = (size_mib * MIB / 1e6 / together[way] for way in ("out", "in"))
-        slowdown = together["gemm"] / apart["gemm"] - 1
-        item.note(f"out {out:.1f} GB/s, in {back:.1f}; the GEMM {slowdown:+.1%}")
-
-
 def check(part: Part) -> None:
     check_joins(part)
     check_operands(part)
     check_host_backing(part)
-    check_copies(part)

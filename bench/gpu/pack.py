@@ -17,20 +17,25 @@ LOGS = (".out", ".err", ".log", ".json")
 
 
 def compress_traces(directory: Path) -> None:
-    """ebbtide reads a trace or a plan gzipped."""
+    """ebbtide reads a trace or a plan gzipped. Another part may be packing meanwhile."""
     for path in directory.glob("*.db"):
-        with open(path, "rb") as plain, gzip.open(f"{path}.gz", "wb", compresslevel=6) as packed:
+        draft = path.with_suffix(".draft")
+        with open(path, "rb") as plain, gzip.open(draft, "wb", compresslevel=6) as packed:
             shutil.copyfileobj(plain, packed)
+        draft.replace(f"{path}.gz")
         path.unlink()
 
 
 def pack_logs(work: Path, out: Path) -> None:
     with tarfile.open(out / "logs.tar.gz", "w:gz") as archive:
         for path in sorted(path for path in work.glob("*/*") if path.suffix in LOGS):
-            text = path.read_bytes()
+            try:
+                text = path.read_bytes()
+                member = archive.gettarinfo(path, f"logs/{path.relative_to(work)}")
+            except FileNotFoundError:  # of a part that is still running
+                continue
             if len(text) > LOG_BYTES:
                 text = text[: LOG_BYTES // 2] + b"\n[cut]\n" + text[-LOG_BYTES // 2 :]
-            member = archive.gettarinfo(path, f"logs/{path.relative_to(work)}")
             member.size = len(text)
             archive.addfile(member, io.BytesIO(text))
 

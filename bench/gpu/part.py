@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
-import os
-import re
 import shlex
-import signal
-import subprocess
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
@@ -17,10 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from bench.common import EBBTIDE, Command
+from bench.gpu.process import Child, Deadline, OutOfTime, Ran
+from bench.gpu.scheduler import Scheduler, Turn
 from bench.gpu.table import Row, Status
 
 COMMAND_LIMIT_S = 150
-GRACE_S = 5
 NEEDS_A_GPU = "only a GPU can settle it"
 
 
@@ -30,36 +28,6 @@ class Failed(Exception):
 
 class Skipped(Exception):
     """The item cannot be tried, for this reason."""
-
-
-@dataclass
-class Ran:
-    name: str
-    status: int | None  # None if it was stopped at its limit
-    output: str
-    errors: str
-    seconds: float
-
-    def trouble(self) -> str:
-        if self.status is None:
-            ending = f"was stopped after {self.seconds:.0f} s"
-        elif self.status < 0:
-            ending = f"was killed by signal {-self.status} ({signal.strsignal(-self.status)})"
-        else:
-            ending = f"exited with status {self.status}"
-        lines = [" ".join(line.split()) for line in self.errors.splitlines() if line.strip()]
-        # `record` and `run` have their say after the program's last words.
-        telling = [line for line in lines if re.search(r"[Ee]rror\b|cuda double:", line)]
-        return f"{self.name} {ending}" + "".join(f": {x[:200]}" for x in (telling or lines)[-1:])
-
-
-def stop(process: subprocess.Popen[bytes]) -> None:
-    """End the process's group. SIGTERM comes first, so that launchers can end their workers."""
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, number)
-        with contextlib.suppress(subprocess.TimeoutExpired):  # a hung driver can outlast SIGKILL
-            process.wait(GRACE_S)
 
 
 @dataclass
@@ -86,8 +54,12 @@ class Part:
     double: bool
     tiny: bool
     on_row: Callable[[Row], None]
+    scheduler: Scheduler | None = None  # if it runs beside other parts, and by their deadline
     began: float = field(default_factory=time.monotonic)
     ran: dict[str, Ran] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.deadline = self.scheduler.deadline if self.scheduler else Deadline(self.limit_s)
 
     def add(self, item: str, status: Status, figure: str, target: str, reason: str) -> None:
         self.on_row(Row(self.name, item, status, figure, target, reason))
@@ -102,6 +74,11 @@ class Part:
             item.add("skip", reason=str(reason))
         except Failed as reason:
             item.add("fail", reason=str(reason))
+        except OutOfTime:
+            if self.scheduler:  # another part may have taken the time; one row fails for them all
+                item.add("skip", reason="the time ran out")
+            else:
+                item.add("fail", reason=f"the part's {self.limit_s:.0f} s ran out")
         except Exception as fault:
             with open(self.directory / "gpu-check.log", "a") as log:
                 traceback.print_exc(file=log)
@@ -111,44 +88,55 @@ class Part:
         if self.double:
             raise Skipped(f"on a double: {reason}")
 
+    def need_build(self) -> None:
+        """Beside other parts, the build may still be going on."""
+        if self.scheduler:
+            self.deadline.wait(self.scheduler.built.is_set)
+            if self.scheduler.unbuilt:
+                raise Skipped(self.scheduler.unbuilt)
+
+    def side_by_side(self, *tasks: Callable[[], object]) -> None:
+        assert self.scheduler
+        self.scheduler.side_by_side(tasks)
+
+    def log(self, line: str) -> None:
+        with open(self.directory / "commands.log", "a") as log:
+            log.write(f"{time.monotonic() - self.began:5.1f} s  {line}\n")
+
     def attempt(
         self,
         name: str,
         command: Command,
         env: Mapping[str, str] | None = None,
         limit_s: float = COMMAND_LIMIT_S,
+        turn: Turn | None = None,
     ) -> Ran:
         """Run a command, however it ends. A name that has been run is not run again."""
         if name in self.ran:
             return self.ran[name]
-        began = time.monotonic()
-        left_s = self.began + self.limit_s - began
-        if left_s <= 0:
-            raise Failed(f"the part's {self.limit_s:.0f} s ran out before {name}")
+        self.deadline.check()
         words = [str(word) for word in command]
         settings = [f"{key}={value}" for key, value in (env or {}).items()]
-        with open(self.directory / "commands.log", "a") as log:
-            print(f"{name}: {shlex.join(settings + words)}", file=log)
-        output, errors = self.directory / f"{name}.out", self.directory / f"{name}.err"
-        with open(output, "wb") as stdout, open(errors, "wb") as stderr:
-            process = subprocess.Popen(
-                words,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                cwd=self.directory,
-                env={**os.environ, **(env or {})},
-                start_new_session=True,
-            )
+        self.log(f"{name}: {shlex.join(settings + words)}")
+        start = functools.partial(Child, name, words, env or {}, self.directory, bool(turn))
+        if turn:
+            assert self.scheduler
+            ran = self.scheduler.run(start, turn, limit_s)
+        else:
+            ran = self.wait_for(start(), limit_s)
+        self.log(f"{name} took {ran.seconds:.1f} s{' from the start of its turn' * bool(turn)}")
+        self.ran[name] = ran
+        return ran
+
+    def wait_for(self, child: Child, limit_s: float) -> Ran:
         try:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(min(limit_s, left_s))
-            status, seconds = process.returncode, time.monotonic() - began
+            self.deadline.wait(child.has_ended, limit_s)
+        except OutOfTime:
+            if self.scheduler:
+                raise
         finally:
-            stop(process)  # also whatever it left behind, which would hold the GPU's memory
-        texts = [path.read_text(errors="replace") for path in (output, errors)]
-        self.ran[name] = Ran(name, status, texts[0], texts[1], seconds)
-        return self.ran[name]
+            child.stop()
+        return child.outcome()
 
     def run(
         self,
@@ -156,10 +144,11 @@ class Part:
         command: Command,
         env: Mapping[str, str] | None = None,
         limit_s: float = COMMAND_LIMIT_S,
+        turn: Turn | None = None,
     ) -> Ran:
         """As `attempt`, but it must succeed. Its failure fails one item, and skips later ones."""
         known = name in self.ran
-        ran = self.attempt(name, command, env, limit_s)
+        ran = self.attempt(name, command, env, limit_s, turn)
         if ran.status != 0:
             raise Skipped(f"it needs {name}, which failed") if known else Failed(ran.trouble())
         return ran

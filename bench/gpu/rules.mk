@@ -18,6 +18,6 @@ gpu-bundle: need-build ## Gather what gpu-check needs on a machine without a net
 	@bench/gpu/bundle $(GPU_BUNDLE) $(CUDA_INCLUDE)
 
 # The script builds, so that a failure to build is a row like any other.
-gpu-check: ## Check ebbtide on a real GPU; PART=name picks parts
+gpu-check: ## Check ebbtide on a real GPU, in 8 minutes; PART=name or all takes longer
 	@$(firstword $(wildcard $(VENV)/python) $(PYTHON)) -m bench.gpu --bundle $(GPU_BUNDLE) \
 	    $(GPU_FLAGS) $(PART)

@@ -10,7 +10,7 @@ from support import ROOT
 
 README = ROOT / "README.md"
 MANUAL = sorted((ROOT / "docs").rglob("*.md"))
-OTHERS = ("analysis", "bench", "examples", "tests")
+OTHERS = ("analysis", "bench", "examples", "tests", "traces")
 PAGES = [*ROOT.glob("*.md"), *MANUAL, *(p for top in OTHERS for p in (ROOT / top).rglob("*.md"))]
 
 

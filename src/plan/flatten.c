@@ -259,8 +259,8 @@ static ebb_script describe(const ebb_plan *plan) {
         .page_bytes = cycle->page_bytes,
         .alignment_bytes = cycle->alignment_bytes,
         .budget_bytes = plan->budget_bytes,
-        .spare_bytes = EBB_MAX(plan->spare_bytes, EBB_MIN_SPARE_PAGES * cycle->page_bytes),
         .step_ns = plan->step_ns / marks,
+        .lengths_vary = cycle->lengths_vary,
         .swaps_scanned = ebb_plan_swaps_scanned(plan),
         .on_device = cycle->source == EBB_SOURCE_CUDA,
         .beginning = beginning,
@@ -289,8 +289,12 @@ static ebb_script *flatten_part(const ebb_plan *plan) {
     EBB_SORT(f.cues, by_time);
     add_survivors(&f);
     /* A plan for a recording has counted the heap already; one for an imported trace has not. */
-    uint64_t needed_bytes = f.head.arena_bytes + settle_survivors(&f) + f.head.spare_bytes;
-    f.head.footprint_bytes = EBB_MAX(needed_bytes, plan->footprint_bytes);
+    uint64_t height_bytes = f.head.arena_bytes + settle_survivors(&f);
+    uint64_t spare_bytes = plan->spare_bytes ? plan->spare_bytes : ebb_stray_bytes(cycle, 0);
+    f.head.footprint_bytes = EBB_MAX(height_bytes + spare_bytes, plan->footprint_bytes);
+    /* Where the footprint holds less than this, the pager makes room for the rest. */
+    f.head.spare_bytes =
+        EBB_MAX(spare_bytes, ebb_stray_bytes(cycle, plan->spare_bytes ? height_bytes : 0));
     ebb_script *script = assemble(&f);
 
     free(f.first_place);

@@ -75,6 +75,12 @@ static inline uint32_t ebb_block_turns(const ebb_cycle *cycle, const ebb_cycle_b
     return block->life == EBB_LIFE_PERSISTENT ? 1 : cycle->turns;
 }
 
+/* How much a step of an arena so high may ask for unforeseen, and stay on plan. */
+static inline uint64_t ebb_stray_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {
+    return EBB_MIN_SPARE_PAGES * cycle->page_bytes +
+           ebb_round_up(height_bytes / 100, cycle->page_bytes);
+}
+
 /* Checks from first principles that no two resident blocks share a byte, that no op touches a
  * block that is away, and that the footprint holds it all. Shares no logic with the strategies. */
 ebb_status ebb_plan_validate(const ebb_plan *plan, ebb_error *err);

@@ -71,6 +71,7 @@ typedef struct {
     uint64_t packed_bytes;               /* of persistent blocks that share pages */
     uint64_t ops_hash;
     int64_t step_ns;        /* predicted, from mark to mark */
+    uint64_t lengths_vary;  /* and that for the shortest step */
     uint64_t swaps_scanned; /* it may swap blocks that only the argument scan vouches for */
     uint64_t on_device;     /* the plan is for a GPU, and not for host memory */
     uint32_t beginning, op_count;

@@ -53,11 +53,22 @@ static void close_in(const ebb_hunt *h, bracket *b) {
     b->spread_bytes = over_bytes ? 2 * (int64_t)over_bytes : b->spread_bytes / 2;
 }
 
+/* Goes on from the chain that has come lowest in a hunt for the smallest plan. The first round
+ * tries limits from the highest down to that chain's at least. */
+static void resume(const ebb_hunt *h, bracket *b) {
+    for (const ebb_chain *c = h->chains; c < h->chains + EBB_CHAINS; c++)
+        if (c == h->chains || c->state.reached_bytes < b->leader.reached_bytes)
+            ebb_joint_state_assign(&b->leader, &c->state);
+    b->spread_bytes = EBB_MAX(b->top_bytes - b->leader.proposal.limit_bytes, b->spread_bytes);
+}
+
 void ebb_hunt_fastest(ebb_hunt *h) {
     enum { FIRST_SPREAD = 32 }; /* one part in so many */
     uint64_t height_bytes = ebb_layout_height_within(h->idles->cycle, h->goal.budget_bytes);
     int64_t top_bytes = EBB_MIN((int64_t)height_bytes, h->idles->peak_bytes - 1);
     bracket b = {top_bytes, top_bytes, top_bytes / FIRST_SPREAD, {.reached_bytes = UINT64_MAX}};
+    if (h->best)
+        resume(h, &b);
     for (int round = 0, idle = 0; round < EBB_LOAD_ROUNDS && idle < EBB_PATIENCE; round++) {
         int64_t before_ns = h->best ? h->best->step_ns : INT64_MAX;
         bool changed = run_round(h, &b);

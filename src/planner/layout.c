@@ -55,8 +55,12 @@ static uint64_t base_bytes(const rules *r, const ebb_swaps *swaps) {
 static uint64_t spare_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {
     if (!ebb_is_recording(cycle->source))
         return 0;
-    return EBB_MIN_SPARE_PAGES * cycle->page_bytes +
-           ebb_round_up(height_bytes / 100, cycle->page_bytes);
+    uint64_t page_bytes = cycle->page_bytes, bytes = ebb_stray_bytes(cycle, height_bytes);
+    if (!cycle->ceiling_bytes)
+        return bytes;
+    height_bytes = ebb_round_up(height_bytes, page_bytes);
+    uint64_t left_bytes = cycle->ceiling_bytes - EBB_MIN(cycle->ceiling_bytes, height_bytes);
+    return EBB_MIN(bytes, EBB_MAX(left_bytes / page_bytes, 1) * page_bytes);
 }
 
 uint64_t ebb_layout_footprint_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {

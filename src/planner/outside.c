@@ -23,6 +23,17 @@ static ebb_status check_swappable(const ebb_plan *plan, const ebb_study *study, 
     return EBB_OK;
 }
 
+/* Its maker may know nothing of the program's own copies, which an exported trace does not show. */
+static double step_on_own_link_ns(const ebb_plan *plan) {
+    ebb_cycle alone = *plan->cycle;
+    alone.ops.at = EBB_NEW(ebb_cycle_op, alone.ops.count);
+    for (size_t op = 0; op < alone.ops.count; op++)
+        alone.ops.at[op].duration_ns = plan->cycle->ops.at[op].duration_ns;
+    double step_ns = ebb_replay(&alone, &plan->swaps, &plan->link, NULL);
+    free(alone.ops.at);
+    return step_ns;
+}
+
 /* A plan need claim nothing, but what it does claim must be true, on its own link. */
 static ebb_status check_claims(const ebb_listing *listing, ebb_plan *plan, ebb_error *err) {
     const double *claims = listing->claims;
@@ -43,7 +54,7 @@ static ebb_status check_claims(const ebb_listing *listing, ebb_plan *plan, ebb_e
     plan->link = (ebb_link){.bytes_per_s = {llround(out), llround(in)},
                             .duplex_bytes_per_s = {llround(out), llround(in)},
                             .latency_ns = llround(latency_ns)};
-    double step_ns = ebb_replay(plan->cycle, &plan->swaps, &plan->link, NULL);
+    double step_ns = step_on_own_link_ns(plan);
     if (step_ns > claims[EBB_CLAIM_STEP] * 1.001)
         return ebb_fail(err, EBB_BAD_INPUT,
                         "it claims %.0f ns a step and takes %.0f on its own link; correct step_ns, "

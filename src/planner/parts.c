@@ -11,6 +11,7 @@ static ebb_study view_of(const ebb_study *study, const ebb_part *part, const ebb
     ebb_study view = {*ebb_part_trace(&study->trace, part), part->steps, *cycle,
                       .why_no_swaps = study->why_no_swaps};
     view.cycle.swap_scanned = view.swap_scanned = study->swap_scanned;
+    view.cycle.ceiling_bytes = study->cycle.ceiling_bytes;
     if (!part->turnout.workers) { /* the first part covers set-up */
         view.trace.peak_load_bytes = ebb_cycle_peak_bytes(cycle);
         view.steps.kind = EBB_STEPS_NONE;

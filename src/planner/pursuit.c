@@ -2,10 +2,26 @@
 
 #include "planner/hunt.h"
 
-#define WORK_SHARE 0.8 /* of the time limit on one core, if no round is spared */
+#define WORK_SHARE 0.8     /* of the time limit on one core, if no round is spared */
+#define SLIGHT_STALL 0.01  /* of a step: not worth more work */
+#define USED_ALLOWANCE 0.9 /* of the stall that is allowed */
 
 /* Where a few large blocks decide everything, only a hot chain gets from one choice to another. */
 static const double warmths[EBB_CHAINS] = {1, 1, 4, 16};
+
+/* The hunt for the smallest plan takes any stall that is allowed. If that plan leaves much of the
+ * allowance unused, something else kept it from being smaller, and one as small may be faster. */
+static void hasten(ebb_hunt *h) {
+    double step_ns = (double)h->idles->cycle->step_ns;
+    double stall_ns = (double)h->best->step_ns - step_ns;
+    if (stall_ns <= SLIGHT_STALL * step_ns ||
+        stall_ns >= USED_ALLOWANCE * ebb_hunt_allowed_stall_ns(h) || !ebb_hunt_has_time(h))
+        return;
+    h->goal.budget_bytes = h->best->layouts[h->pursuit->placer].footprint_bytes;
+    h->round_ns /= 2;
+    ebb_hunt_fastest(h);
+    ebb_hunt_jointly(h);
+}
 
 /* With one of so many shares of the work. Returns whether the goal was met. */
 static bool run_hunt(ebb_hunt *h, size_t shares, int64_t end_ns) {
@@ -13,6 +29,8 @@ static bool run_hunt(ebb_hunt *h, size_t shares, int64_t end_ns) {
     h->floor_bytes = (int64_t)ebb_footprint_bound(h->pursuit->bounds, ebb_hunt_allowed_stall_ns(h));
     if (h->goal.budget_bytes && h->goal.budget_bytes < (uint64_t)h->floor_bytes)
         return false;
+    if (!h->goal.budget_bytes) /* a lower load would cost time, and leave the footprint as it is */
+        h->floor_bytes = EBB_MAX(h->floor_bytes, (int64_t)h->idles->cycle->widest_op_bytes);
     h->round_ns = WORK_SHARE * (double)h->pursuit->time_limit_ns / (double)shares /
                   (EBB_CHAINS * (EBB_LOAD_ROUNDS + EBB_JOINT_ROUNDS));
     for (ebb_chain *c = h->chains; c < h->chains + EBB_CHAINS; c++)
@@ -24,6 +42,8 @@ static bool run_hunt(ebb_hunt *h, size_t shares, int64_t end_ns) {
     /* If nothing fits yet, the hunt for the smallest plan may have to follow. */
     h->deadline_ns = h->best ? end_ns : end_ns - (end_ns - ebb_now_ns()) / 2;
     ebb_hunt_jointly(h);
+    if (h->best && !h->pursuit->goals->budget_bytes)
+        hasten(h);
     ebb_hunt_has_time(h);
     for (ebb_chain *c = h->chains; c < h->chains + EBB_CHAINS; c++) {
         free(c->state.proposal.trips.at);

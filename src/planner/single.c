@@ -112,7 +112,12 @@ static const ebb_trial *answer(planner *p, ebb_trials *trials, ebb_goal goal, si
     uint64_t bytes = trial ? ebb_trial_layout(trial, placer)->footprint_bytes : UINT64_MAX;
     if (bytes < p->study->trace.peak_load_bytes) /* spares placing the whole trace */
         return trial;
-    return bytes < unswapped_layout(p, placer).footprint_bytes ? trial : &p->unswapped;
+    uint64_t unswapped_bytes = unswapped_layout(p, placer).footprint_bytes;
+    /* Swapping that leaves the footprint above the peak load must save more than the spare room. */
+    if (!goal.budget_bytes && ebb_is_recording(p->study->cycle.source))
+        unswapped_bytes -=
+            EBB_MIN(unswapped_bytes, ebb_stray_bytes(&p->study->cycle, unswapped_bytes));
+    return bytes < unswapped_bytes ? trial : &p->unswapped;
 }
 
 /* With no trials, for swapping nothing. */

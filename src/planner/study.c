@@ -2,6 +2,7 @@
 
 #include "base/progress.h"
 #include "diagnosis/failure.h"
+#include "sim/online.h"
 
 static char *find_why_no_swaps(const ebb_study *study) {
     const ebb_trace *trace = &study->trace;
@@ -26,6 +27,9 @@ void ebb_study_make(ebb_study *study) {
     else
         ebb_cycle_fold(&study->trace, &study->steps, &study->cycle);
     study->cycle.swap_scanned = study->swap_scanned;
+    if (ebb_is_recording(study->cycle.source) && !ebb_has_workers(&study->parts))
+        study->cycle.ceiling_bytes =
+            ebb_allocator_torch_expandable.footprint_bytes(&study->trace, 0);
     study->kept_bytes = 0;
     EBB_EACH (block, study->cycle.blocks)
         if (block->scanned && !study->swap_scanned && ebb_is_movable(&study->cycle, block))

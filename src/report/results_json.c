@@ -6,6 +6,7 @@ static void put_context(yajl_gen json, const ebb_report *report) {
     ebb_json_number(json, "peak_load_bytes", report->study->trace.peak_load_bytes);
     ebb_json_text(json, "placement_only_because", ebb_why_no_swaps(report->study));
     ebb_json_number(json, "kept_scanned_bytes", report->study->kept_bytes);
+    ebb_json_flag(json, "lengths_vary", report->study->cycle.lengths_vary);
     ebb_json_flag(json, "timed_out", report->comparison->timed_out);
     ebb_json_number(json, "seed", report->request->seed);
     ebb_json_link(json, &report->request->link, report->link_origin);

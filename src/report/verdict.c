@@ -227,6 +227,19 @@ void ebb_add_verdict(const ebb_report *report, ebb_brief *brief) {
         brief->tone = EBB_BAD_NEWS;
 }
 
+/* Says why the step that is planned is shorter than the one recorded. */
+static void add_time_note(const ebb_study *study, ebb_lines *notes) {
+    int64_t recorded_ns = ebb_steady_ns(&study->trace, &study->steps);
+    if (study->cycle.lengths_vary)
+        ebb_add_line(notes,
+                     "steps differ in length, so times and slowdowns are the shortest one's.");
+    else if (study->trace.gpu.stock_ns.count &&
+             study->cycle.step_ns < recorded_ns - recorded_ns / 10)
+        ebb_add_line(notes,
+                     "recording slowed a step to %s; the plan goes by the GPU's own, lower time.",
+                     ebb_duration_text(recorded_ns).text);
+}
+
 void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes) {
     const ebb_result *winner = report->comparison->winner;
     bool chosen = winner && !winner->outside && report->request->budget_count == 1;
@@ -236,6 +249,8 @@ void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes) {
     else if (report->study->kept_bytes)
         ebb_add_line(notes, "blocks of %s in all stay, because they " EBB_SCANNED_ADVICE ".",
                      ebb_size_text(report->study->kept_bytes).text);
+    if (winner && winner->plan.swaps.count)
+        add_time_note(report->study, notes);
     if (winner && ebb_plan_swaps_scanned(&winner->plan))
         ebb_add_line(
             notes, "the plan swaps scanned blocks, so it must pass 'ebbtide run --validate' once.");

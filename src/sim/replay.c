@@ -87,6 +87,41 @@ static double act(machine *m, const action *next, double due_ns) {
     return 0;
 }
 
+/* The program's own copy goes behind those of ours that are on its channel. The op's duration
+ * holds the time that it takes on an idle link, up to `most_ns`; the rest is returned as a stall.
+ */
+static double copy_for_program(machine *m, ebb_way way, uint64_t bytes, double due_ns,
+                               double most_ns) {
+    channel *c = &m->channels[way];
+    while (m->now_ns < due_ns)
+        run_link(m, due_ns);
+    double begin_ns = due_ns;
+    while (is_busy(c)) {
+        run_link(m, INFINITY);
+        begin_ns = m->now_ns;
+    }
+    if (!is_busy(&m->channels[!way]))
+        return begin_ns - due_ns;
+    double rate = (double)m->link->bytes_per_s[way] / 1e9;
+    double alone_ns = EBB_MIN((double)bytes / rate, most_ns), from_ns = m->now_ns;
+    c->queue[c->tail++ % m->swaps->count] = (uint32_t)(2 * m->swaps->count);
+    c->latency_ns = 0;
+    c->bytes = alone_ns * rate;
+    while (is_busy(c))
+        run_link(m, INFINITY);
+    return begin_ns - due_ns + EBB_MAX(m->now_ns - from_ns - alone_ns, 0);
+}
+
+/* Returns the stall. An op that copies both ways reads first, and gives each half its time. */
+static double copy_for_op(machine *m, const ebb_cycle_op *op, double due_ns) {
+    bool both = op->copied_bytes[EBB_OUT] && op->copied_bytes[EBB_IN];
+    double stall_ns = 0, most_ns = (double)op->duration_ns / (both ? 2 : 1);
+    for (int way = EBB_OUT; way <= EBB_IN; way++)
+        if (op->copied_bytes[way])
+            stall_ns += copy_for_program(m, way, op->copied_bytes[way], due_ns + stall_ns, most_ns);
+    return stall_ns;
+}
+
 /* A step's state is the time at which it began and those at which the copies that crossed into it
  * ended. No time can grow faster in the long run than the fastest grew over any stretch of steps,
  * so a backlog that has yet to stall anything is counted too. */
@@ -136,7 +171,7 @@ double ebb_replay(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_link
     agenda list = list_actions(swaps, op_count);
     machine m = {.cycle = cycle, .swaps = swaps, .link = link};
     m.begun_ns = EBB_NEW(double, 2 * swaps->count);
-    m.done_ns = EBB_NEW(double, 2 * swaps->count);
+    m.done_ns = EBB_NEW(double, 2 * swaps->count + 1); /* the last is for the program's copies */
     for (int way = 0; way < 2; way++)
         m.channels[way].queue = EBB_NEW(uint32_t, swaps->count);
     double *states = EBB_NEW(double, MAX_STEPS *list.width), time_ns = 0, step_ns = 0;
@@ -155,9 +190,12 @@ double ebb_replay(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_link
                     timeline->copies[a->copy] = (ebb_copy_times){m.begun_ns[a->copy] - state[0],
                                                                  m.done_ns[a->copy] - state[0]};
             }
+            const ebb_cycle_op *own = &cycle->ops.at[op];
+            if (own->copied_bytes[EBB_OUT] | own->copied_bytes[EBB_IN])
+                time_ns += copy_for_op(&m, own, time_ns);
             if (starts_ns)
                 starts_ns[op] = time_ns - state[0];
-            time_ns += (double)cycle->ops.at[op].duration_ns;
+            time_ns += (double)own->duration_ns;
         }
         if (starts_ns)
             starts_ns[op_count] = time_ns - state[0] + starts_ns[0];

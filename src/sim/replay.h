@@ -1,5 +1,6 @@
 /* The simulator: a cycle replayed in time, with one compute stream and one copy channel each way.
- * It scores every strategy and draws every plot. */
+ * The program's own copies wait in those channels too. It scores every strategy and draws every
+ * plot. */
 #ifndef EBB_SIM_REPLAY_H
 #define EBB_SIM_REPLAY_H
 

@@ -86,7 +86,7 @@ static void check_identity(ebb_db *db, const char *kind) {
     if (sqlite3_column_int(query, 0) != APPLICATION_ID)
         db->status = ebb_fail(&db->err, EBB_BAD_INPUT,
                               "%s is an SQLite database, but not one of ebbtide's", db->name);
-    else if (version < 1 || version > EBB_FORMAT_VERSION) /* 2 only added tables */
+    else if (version < 1 || version > EBB_FORMAT_VERSION) /* each only added to the last */
         db->status = ebb_fail(&db->err, EBB_BAD_INPUT,
                               "%s has format version %d, and this ebbtide reads up to version %d",
                               db->name, version, EBB_FORMAT_VERSION);

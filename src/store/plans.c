@@ -18,9 +18,10 @@ static const char parts_schema[] =
 static const char schema[] =
     "CREATE TABLE @cycle (source INTEGER, kind INTEGER, alignment_bytes INTEGER,"
     " page_bytes INTEGER, widest_op_bytes INTEGER, step_ns INTEGER, ticks INTEGER, turns INTEGER,"
-    " marks_before INTEGER);"
+    " marks_before INTEGER, lengths_vary INTEGER);"
     "CREATE TABLE @cycle_ops (id INTEGER PRIMARY KEY, duration_ns INTEGER, span_tick INTEGER,"
-    " begin_tick INTEGER, end_tick INTEGER, name TEXT);"
+    " begin_tick INTEGER, end_tick INTEGER, name TEXT, read_bytes INTEGER,"
+    " uploaded_bytes INTEGER);"
     "CREATE TABLE @cycle_blocks (id INTEGER PRIMARY KEY, size_bytes INTEGER, birth_tick INTEGER,"
     " death_tick INTEGER, ordinal INTEGER, life INTEGER, shared INTEGER,"
     " scanned INTEGER, label TEXT);"
@@ -56,14 +57,16 @@ static sqlite3_stmt *prepare(ebb_db *db, uint32_t part, const char *sql) {
 }
 
 static void save_cycle(ebb_db *db, uint32_t part, const ebb_cycle *cycle) {
-    EBB_DB_PUT(db, prepare(db, part, "INSERT INTO @cycle VALUES (?,?,?,?,?,?,?,?,?)"),
+    EBB_DB_PUT(db, prepare(db, part, "INSERT INTO @cycle VALUES (?,?,?,?,?,?,?,?,?,?)"),
                cycle->source, cycle->kind, cycle->alignment_bytes, cycle->page_bytes,
                cycle->widest_op_bytes, cycle->step_ns, cycle->tick_count, cycle->turns,
-               cycle->marks_before);
-    sqlite3_stmt *ops = prepare(db, part, "INSERT INTO @cycle_ops VALUES (?,?,?,?,?,?)");
+               cycle->marks_before, cycle->lengths_vary);
+    sqlite3_stmt *ops =
+        prepare(db, part, "INSERT INTO @cycle_ops VALUES (?1,?2,?3,?4,?5,?8,?6,?7)");
     EBB_EACH (op, cycle->ops) {
-        ebb_db_bind_text(ops, 6, ebb_name(&cycle->names, op->name));
-        EBB_DB_PUT(db, ops, op - cycle->ops.at, op->duration_ns, op->span, op->begin, op->end);
+        ebb_db_bind_text(ops, 8, ebb_name(&cycle->names, op->name));
+        EBB_DB_PUT(db, ops, op - cycle->ops.at, op->duration_ns, op->span, op->begin, op->end,
+                   op->copied_bytes[EBB_OUT], op->copied_bytes[EBB_IN]);
     }
     sqlite3_stmt *blocks =
         prepare(db, part, "INSERT INTO @cycle_blocks VALUES (?,?,?,?,?,?,?,?,?)");
@@ -197,13 +200,17 @@ static void load_cycle(ebb_db *db, uint32_t part, ebb_cycle *cycle) {
         .tick_count = index_at(db, row, 6),
         .turns = index_at(db, row, 7),
         .marks_before = index_at(db, row, 8),
+        .lengths_vary = db->version > 2 && ebb_db_number(db, row, 9, 1),
     };
     for (row = prepare(db, part, "SELECT * FROM @cycle_ops ORDER BY id"); ebb_db_next(db, row);) {
         if (index_at(db, row, 0) != cycle->ops.count)
             ebb_db_damaged(db, "an op is missing");
-        EBB_PUSH(cycle->ops, {ebb_db_number(db, row, 1, EBB_MAX_TIME_NS),
-                              ebb_names_add(&cycle->names, ebb_db_text(row, 5)),
-                              index_at(db, row, 2), index_at(db, row, 3), index_at(db, row, 4)});
+        ebb_cycle_op op = {ebb_db_number(db, row, 1, EBB_MAX_TIME_NS),
+                           ebb_names_add(&cycle->names, ebb_db_text(row, 5)), index_at(db, row, 2),
+                           index_at(db, row, 3), .end = index_at(db, row, 4)};
+        for (int way = EBB_OUT; db->version > 2 && way <= EBB_IN; way++)
+            op.copied_bytes[way] = ebb_db_number(db, row, 6 + way, EBB_MAX_BLOCK_BYTES);
+        EBB_PUSH(cycle->ops, op);
     }
     for (row = prepare(db, part, "SELECT * FROM @cycle_marks ORDER BY tick"); ebb_db_next(db, row);)
         EBB_PUSH(cycle->marks, index_at(db, row, 0));

@@ -5,6 +5,7 @@
 #include "store/paging.h"
 #include "store/pauses.h"
 #include "store/ranks.h"
+#include "trace/stock.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -243,8 +244,10 @@ static void load_trace(ebb_db *db, ebb_pick pick, ebb_trace *trace) {
         ebb_gpu_load(db, timeline, trace);
     ebb_pauses_load(db, timeline, trace);
     ebb_paging_load(db, timeline, trace);
-    if (db->status == EBB_OK && trace->origin.source == EBB_SOURCE_CUDA)
+    if (db->status == EBB_OK && trace->origin.source == EBB_SOURCE_CUDA) {
         ebb_trace_retime(trace);
+        ebb_trace_find_stock_times(trace);
+    }
     if (ebb_is_from_torch(trace->origin.source))
         ebb_history_load(db, timeline, trace);
 }

@@ -74,7 +74,11 @@ void ebb_choice_make(ebb_choice *choice, const ebb_cycle *cycle, const ebb_link 
     int64_t *op_loads = ebb_op_loads(cycle), *changes = ebb_tick_loads(cycle);
     for (uint32_t tick = cycle->tick_count - 1; tick; tick--)
         changes[tick] -= changes[tick - 1];
-    *choice = (ebb_choice){cycle, *link, deadline_ns, ebb_op_starts(cycle),
+    *choice = (ebb_choice){cycle,
+                           *link,
+                           deadline_ns,
+                           ebb_op_starts(cycle),
+                           {ebb_next_copiers(cycle, EBB_OUT), ebb_next_copiers(cycle, EBB_IN)},
                            .loads = ebb_heights_make(op_loads, count)};
     ebb_heights lowered = ebb_heights_copy(&choice->loads);
     double *areas = EBB_NEW(double, (size_t)cycle->tick_count + 1);
@@ -104,6 +108,8 @@ void ebb_choice_free(ebb_choice *choice) {
         free(choice->scores[i]);
     ebb_heights_free(&choice->loads);
     free(choice->starts_ns);
+    free(choice->copiers[EBB_OUT]);
+    free(choice->copiers[EBB_IN]);
     free(choice->candidates.at);
     free(choice->rounds.at);
 }

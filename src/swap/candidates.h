@@ -29,7 +29,8 @@ typedef struct {
     ebb_link link;
     int64_t deadline_ns; /* long searches give what they have by then */
     double *starts_ns;
-    ebb_heights loads; /* by op, with nothing away */
+    uint32_t *copiers[2]; /* by ebb_way: ebb_next_copiers */
+    ebb_heights loads;    /* by op, with nothing away */
     EBB_VEC(ebb_candidate) candidates;
     EBB_VEC(ebb_round) rounds;
     uint64_t lowest_bytes;              /* the peak with every candidate away */

@@ -59,13 +59,15 @@ static int by_time(const void *left, const void *right) {
 void ebb_idles_make(ebb_idles *idles, const ebb_cycle *cycle, const ebb_link *link,
                     uint64_t host_budget_bytes) {
     uint32_t count = (uint32_t)cycle->ops.count;
-    *idles = (ebb_idles){cycle,
-                         *link,
-                         host_budget_bytes,
-                         count,
-                         .paddings = EBB_NEW(ebb_padding, cycle->blocks.count),
-                         .loads = ebb_op_loads(cycle),
-                         .starts_ns = ebb_op_starts_over(cycle, STEPS_TIMED)};
+    *idles =
+        (ebb_idles){cycle,
+                    *link,
+                    host_budget_bytes,
+                    count,
+                    .paddings = EBB_NEW(ebb_padding, cycle->blocks.count),
+                    .loads = ebb_op_loads(cycle),
+                    .copiers = {ebb_next_copiers(cycle, EBB_OUT), ebb_next_copiers(cycle, EBB_IN)},
+                    .starts_ns = ebb_op_starts_over(cycle, STEPS_TIMED)};
     for (uint32_t op = 0; op < count; op++)
         idles->peak_bytes = EBB_MAX(idles->peak_bytes, idles->loads[op]);
     for (uint32_t block = 0; block < cycle->blocks.count; block++)
@@ -77,5 +79,7 @@ void ebb_idles_free(ebb_idles *idles) {
     free(idles->gaps.at);
     free(idles->paddings);
     free(idles->loads);
+    free(idles->copiers[EBB_OUT]);
+    free(idles->copiers[EBB_IN]);
     free(idles->starts_ns);
 }

@@ -28,7 +28,8 @@ typedef struct {
     ebb_padding *paddings;  /* by block */
     int64_t *loads;         /* by op, with nothing away */
     int64_t peak_bytes;
-    double *starts_ns; /* of ops from one step before the first to the end of the fourth */
+    uint32_t *copiers[2]; /* by ebb_way: ebb_next_copiers */
+    double *starts_ns;    /* of ops from one step before the first to the end of the fourth */
 } ebb_idles;
 
 /* The cycle must have ops and pages. */
@@ -38,6 +39,11 @@ void ebb_idles_free(ebb_idles *idles);
 
 static inline double ebb_idles_start_ns(const ebb_idles *idles, int64_t op) {
     return idles->starts_ns[op + idles->op_count];
+}
+
+/* The first op from this one on that would wait for a copy of ours on a channel. */
+static inline int32_t ebb_idles_copier(const ebb_idles *idles, ebb_way way, int32_t op) {
+    return (int32_t)ebb_next_copier(idles->copiers[way], idles->op_count, op);
 }
 
 /* The op's number as the gap counts, which is past its end if the gap does not hold the op. */

@@ -1,5 +1,6 @@
 /* Both of AutoSwap's modes begin from the copies that would stall nothing: out in order of last
- * use, as early as the channel allows; in, in order of next use, as late as it allows. */
+ * use, as early as the channel allows; in, in order of next use, as late as it allows. We add
+ * that no copy is under way when the program makes one of its own on that channel. */
 #include "swap/schedule.h"
 
 #include "sim/replay.h"
@@ -7,11 +8,12 @@
 #include <math.h>
 
 /* A swap in the making. Ops are shifted so that `after` lies in the second step, which leaves
- * room to count backwards. It is away over ops [leaves, returns). */
+ * room to count backwards. Its copy out is queued ahead of op `sent`, and it is away over ops
+ * [leaves, returns). */
 typedef struct {
     uint32_t block, shift;
     uint32_t after, pivot, before;
-    uint32_t leaves, returns;
+    uint32_t sent, leaves, returns;
     uint64_t size_bytes;
     bool dropped;
 } trip;
@@ -44,10 +46,35 @@ static double copy_ns(const scheduler *s, ebb_way way, const trip *t) {
     return (double)link->latency_ns + (double)t->size_bytes * 1e9 / (double)rate;
 }
 
+static int64_t next_copier(const scheduler *s, ebb_way way, uint32_t op) {
+    return ebb_next_copier(s->choice->copiers[way], s->op_count, op);
+}
+
+/* Sets when a copy out is queued, as far as its pivot allows. Returns when it ends. */
+static double send_out(const scheduler *s, trip *t, double free_ns) {
+    for (t->sent = t->after + 1;;) {
+        double done_ns = fmax(free_ns, start_ns(s, t->sent)) + copy_ns(s, EBB_OUT, t);
+        int64_t copier = next_copier(s, EBB_OUT, t->sent);
+        if (copier >= t->pivot || done_ns <= start_ns(s, (uint32_t)copier))
+            return done_ns;
+        t->sent = (uint32_t)copier + 1;
+    }
+}
+
+/* The latest that a copy in can begin, if it must end by a time. */
+static double send_in(const scheduler *s, const trip *t, double end_ns) {
+    double begin_ns = end_ns - copy_ns(s, EBB_IN, t);
+    for (uint32_t op = t->before - 1;
+         s->choice->copiers[EBB_IN] && op > t->pivot && start_ns(s, op + 1) > begin_ns; op--)
+        if (next_copier(s, EBB_IN, op) == op)
+            begin_ns = fmin(begin_ns, start_ns(s, op) - copy_ns(s, EBB_IN, t));
+    return begin_ns;
+}
+
 static void add_trip(scheduler *s, uint32_t block, uint32_t after, uint32_t pivot,
                      uint32_t before) {
     uint32_t shift = after % s->op_count + s->op_count - after; /* modulo 2^32 */
-    EBB_PUSH(s->trips, {block, shift, after + shift, pivot + shift, before + shift, 0, 0,
+    EBB_PUSH(s->trips, {block, shift, after + shift, pivot + shift, before + shift, 0, 0, 0,
                         s->choice->cycle->blocks.at[block].size_bytes, false});
 }
 
@@ -78,10 +105,10 @@ static void time_outs(scheduler *s, bool drop) {
     EBB_SORT(s->trips, by_last_use);
     for (int lap = 0; lap < 2; lap++) {
         EBB_EACH (t, s->trips) {
-            double done_ns = fmax(free_ns, start_ns(s, t->after + 1)) + copy_ns(s, EBB_OUT, t);
+            double done_ns = send_out(s, t, free_ns);
             if (t->dropped || (t->dropped = drop && done_ns > start_ns(s, t->pivot)))
                 continue;
-            t->leaves = first_after(s, t->after + 1, t->pivot, nextafter(done_ns, -INFINITY));
+            t->leaves = first_after(s, t->sent, t->pivot, nextafter(done_ns, -INFINITY));
             free_ns = fmin(done_ns, start_ns(s, t->pivot));
         }
         free_ns -= start_ns(s, s->op_count) - start_ns(s, 0);
@@ -95,7 +122,7 @@ static void time_ins(scheduler *s, bool drop) {
         for (size_t i = s->trips.count; i-- > 0;) {
             trip *t = &s->trips.at[i];
             double lap_ns = start_ns(s, t->before) - start_ns(s, t->before % s->op_count);
-            double begin_ns = fmin(due_ns + lap_ns, start_ns(s, t->before)) - copy_ns(s, EBB_IN, t);
+            double begin_ns = send_in(s, t, fmin(due_ns + lap_ns, start_ns(s, t->before)));
             double earliest_ns = start_ns(s, t->pivot + 1);
             if (t->dropped || (t->dropped = drop && begin_ns < earliest_ns))
                 continue;
@@ -127,6 +154,8 @@ static void keep_within(scheduler *s, ebb_heights *loads, int64_t limit_bytes) {
         t->leaves =
             ebb_heights_first_above(loads, t->after + 1, t->leaves, limit_bytes - size_bytes);
         ebb_heights_add(loads, t->after + 1, t->leaves, size_bytes);
+        if (t->leaves < t->sent)
+            t->sent = t->after + 1;
     }
 }
 
@@ -141,10 +170,14 @@ static scheduler begin(const ebb_choice *choice, const ebb_selection *selection)
 
 static ebb_swaps finish(scheduler *s) {
     ebb_swaps swaps = {0};
-    EBB_EACH (t, s->trips)
+    EBB_EACH (t, s->trips) {
+        uint32_t shift = t->shift;
+        if (s->choice->cycle->blocks.at[t->block].life == EBB_LIFE_PERSISTENT)
+            shift += (t->sent - 1 - shift) / s->op_count * s->op_count;
         if (!t->dropped)
-            EBB_PUSH(swaps, {t->block, t->after - t->shift, t->leaves - t->shift,
-                             t->returns - 1 - t->shift, t->before - t->shift});
+            EBB_PUSH(swaps, {t->block, t->sent - 1 - shift, t->leaves - shift,
+                             t->returns - 1 - shift, t->before - shift});
+    }
     ebb_swaps_sort(&swaps);
     free(s->trips.at);
     return swaps;

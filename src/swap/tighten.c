@@ -78,16 +78,20 @@ static ebb_swaps with_later_returns(const tightener *t) {
         order[i] = i;
     qsort_r(order, swaps.count, sizeof *order, by_falling_end, t->timeline.copies);
     double *opens_ns = measure_openings(t);
+    uint32_t *copiers = ebb_next_copiers(t->cycle, EBB_IN);
     double due_ns = INFINITY; /* when the following copy must begin */
     for (int lap = 0; lap < 2; lap++) {
         due_ns += start_ns(t, t->op_count) - start_ns(t, 0);
         for (size_t i = 0; i < swaps.count; i++) {
             ebb_swap *swap = &swaps.at[order[i]];
             const ebb_copy_times *times = &t->timeline.copies[2 * order[i] + EBB_IN];
-            double needed_ns = start_ns(t, swap->in_by % t->op_count);
-            due_ns = fmin(due_ns, needed_ns) - (times->end_ns - times->begin_ns);
-            double begin_ns = due_ns + start_ns(t, swap->in_by) - needed_ns + SAME_NS;
-            for (uint32_t end = swap->in_by; lap && swap->in_after + 1 < end;) {
+            /* One that is ahead of an upload of the program's stays clear of it. */
+            uint32_t end = (uint32_t)EBB_MIN(
+                swap->in_by, ebb_next_copier(copiers, t->op_count, swap->in_after + 1));
+            double shift_ns = start_ns(t, swap->in_by) - start_ns(t, swap->in_by % t->op_count);
+            due_ns = fmin(due_ns, start_ns(t, end) - shift_ns) - (times->end_ns - times->begin_ns);
+            double begin_ns = due_ns + shift_ns + SAME_NS;
+            while (lap && swap->in_after + 1 < end) {
                 uint32_t middle = (swap->in_after + end + 1) / 2;
                 if (ebb_start_ns(opens_ns, t->op_count, middle + 1) <= begin_ns)
                     swap->in_after = middle;
@@ -96,6 +100,7 @@ static ebb_swaps with_later_returns(const tightener *t) {
             }
         }
     }
+    free(copiers);
     free(opens_ns);
     free(order);
     return swaps;

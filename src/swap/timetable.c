@@ -13,7 +13,7 @@ void ebb_timetable_make(ebb_timetable *t, const ebb_draft *draft) {
                          .room_bytes = EBB_NEW(int64_t, ops),
                          .sums_bytes = EBB_NEW(int64_t, ops),
                          .counts = EBB_NEW(uint32_t, ops + 1)};
-    EBB_RESERVE(t->stalls, 2 * gaps);
+    EBB_RESERVE(t->stalls, 4 * gaps);
 }
 
 void ebb_timetable_free(ebb_timetable *t) {
@@ -74,6 +74,24 @@ static void measure_room(ebb_timetable *t, int64_t limit_bytes) {
     }
 }
 
+/* When a copy in must begin so as to end by a time, and not be under way when the program uploads.
+ * It may be queued no sooner than before op `earliest`. */
+static double latest_beginning(const ebb_idles *idles, const ebb_timed_copy *copy, int32_t earliest,
+                               double end_ns) {
+    int32_t ops = (int32_t)idles->op_count;
+    double begin_ns = end_ns - copy->duplex_ns, clear_ns = begin_ns;
+    int32_t copier = ebb_idles_copier(idles, EBB_IN, EBB_MAX(earliest, -ops));
+    if (copier >= copy->awaited)
+        return begin_ns;
+    for (int32_t op = copy->awaited - 1; op >= copier; op--) {
+        if (ebb_idles_start_ns(idles, op + 1) <= clear_ns)
+            break;
+        if (ebb_idles_copier(idles, EBB_IN, op) == op)
+            clear_ns = EBB_MIN(clear_ns, ebb_idles_start_ns(idles, op) - copy->duplex_ns);
+    }
+    return clear_ns >= ebb_idles_start_ns(idles, EBB_MAX(earliest, -ops)) ? clear_ns : begin_ns;
+}
+
 /* Backwards through the queue; a second lap is needed if copies reach into the step before. */
 static void queue_just_in_time(ebb_timetable *t) {
     const ebb_idles *idles = t->draft->idles;
@@ -86,7 +104,8 @@ static void queue_just_in_time(ebb_timetable *t) {
             ebb_timed_copy *copy = &t->queues[EBB_IN][i];
             const ebb_trip *trip = &t->draft->trips.at[copy->trip];
             int32_t earliest = copy->awaited - (int32_t)(trip->to - trip->hold);
-            due_ns = EBB_MIN(due_ns, ebb_idles_start_ns(idles, copy->awaited)) - copy->duplex_ns;
+            due_ns = latest_beginning(idles, copy, earliest,
+                                      EBB_MIN(due_ns, ebb_idles_start_ns(idles, copy->awaited)));
             op = EBB_MIN(op, copy->awaited);
             while (op > -ops && ebb_idles_start_ns(idles, op) > due_ns)
                 op--;
@@ -159,6 +178,57 @@ static void await_when_needed(ebb_timetable *t, int64_t total_bytes) {
             latest = outs[i].awaited = EBB_MIN(outs[i].awaited, latest);
 }
 
+/* Notes when each copy of a queue must begin, if neither it nor one behind it is to be late. */
+static void measure_urgency(ebb_timetable *t, ebb_way way) {
+    double due_ns = INFINITY;
+    for (uint32_t i = trip_count(t); i-- > 0;) {
+        ebb_timed_copy *copy = &t->queues[way][i];
+        due_ns = EBB_MIN(due_ns, ebb_idles_start_ns(t->draft->idles, copy->awaited));
+        copy->latest_ns = due_ns -= copy->duplex_ns;
+    }
+}
+
+/* Puts a copy off until after each op that would wait for it, unless being late would then cost
+ * more than that wait. Returns when its channel is free again, on a clock that stalls do not move.
+ */
+static double give_way(const ebb_idles *idles, ebb_way way, ebb_timed_copy *copy, double free_ns) {
+    for (;;) {
+        double end_ns = EBB_MAX(free_ns, ebb_idles_start_ns(idles, copy->queued)) + copy->duplex_ns;
+        int32_t copier = ebb_idles_copier(idles, way, copy->queued);
+        if (copier >= copy->awaited)
+            return EBB_MIN(end_ns, ebb_idles_start_ns(idles, copy->awaited));
+        double wait_ns = end_ns - ebb_idles_start_ns(idles, copier);
+        double late_ns = ebb_idles_start_ns(idles, copier + 1) - copy->latest_ns;
+        if (wait_ns <= 0 || wait_ns < EBB_MIN(late_ns, copy->duplex_ns) - 1)
+            return EBB_MIN(end_ns, ebb_idles_start_ns(idles, copier));
+        copy->queued = copier + 1;
+    }
+}
+
+/* The first lap finds the backlog that the second begins with. The queue keeps its order, also
+ * across the step's end. */
+static void give_way_to_program(ebb_timetable *t, ebb_way way) {
+    const ebb_idles *idles = t->draft->idles;
+    if (!idles->copiers[way])
+        return;
+    measure_urgency(t, way);
+    ebb_timed_copy *queue = t->queues[way], *end = queue + trip_count(t);
+    double free_ns = -INFINITY;
+    int32_t op = queue->queued;
+    for (int lap = 0; lap < 2 && (!lap || op > queue->queued ||
+                                  free_ns > ebb_idles_start_ns(idles, queue->queued));
+         lap++) {
+        for (ebb_timed_copy *copy = queue; copy < end; op = copy++->queued) {
+            copy->queued = EBB_MAX(copy->queued, op);
+            free_ns = give_way(idles, way, copy, free_ns);
+        }
+        op -= op_count(t);
+        free_ns -= ebb_idles_start_ns(idles, 0);
+    }
+    for (ebb_timed_copy *copy = queue; copy < end && copy->queued < op; copy++)
+        copy->queued = op;
+}
+
 /* The queuing or the awaiting of one channel's copies, step after step. */
 typedef struct {
     uint32_t place, step;
@@ -166,7 +236,8 @@ typedef struct {
 } cursor;
 
 typedef struct {
-    cursor cursors[4]; /* as between two ops: queue out, await out, queue in, await in */
+    cursor cursors[4];  /* as between two ops: queue out, await out, queue in, await in */
+    int32_t copiers[2]; /* by ebb_way: the next op that will wait for all that is queued */
     double free_ns[2], stall_ns;
 } run;
 
@@ -185,6 +256,7 @@ static void act(ebb_timetable *t, run *r, int kind) {
         double begin_ns = EBB_MAX(now_ns, r->free_ns[way]);
         bool shares = r->free_ns[!way] > begin_ns;
         *done_ns = r->free_ns[way] = begin_ns + (shares ? copy->duplex_ns : copy->copy_ns);
+        r->copiers[way] = ebb_idles_copier(t->draft->idles, way, c->op);
     } else if (*done_ns > now_ns) {
         r->stall_ns += *done_ns - now_ns;
         t->stalls.at[t->stalls.count++] = (ebb_stall){way, c->place, *done_ns - now_ns};
@@ -196,15 +268,30 @@ static void act(ebb_timetable *t, run *r, int kind) {
     c->op = op_of(t, c, kind);
 }
 
+static void copy_for_program(ebb_timetable *t, run *r, ebb_way way) {
+    double stall_ns =
+        r->free_ns[way] - ebb_idles_start_ns(t->draft->idles, r->copiers[way]) - r->stall_ns;
+    uint32_t next = r->cursors[2 * (size_t)way].place, last = (next ? next : trip_count(t)) - 1;
+    r->copiers[way] = INT32_MAX;
+    if (stall_ns <= 0)
+        return;
+    r->stall_ns += stall_ns;
+    t->stalls.at[t->stalls.count++] = (ebb_stall){way, last, stall_ns};
+}
+
 static void run_until(ebb_timetable *t, run *r, int32_t end) {
     t->stalls.count = 0;
     for (;;) {
         const cursor *c = r->cursors;
         int out = c[1].op < c[0].op, in = 2 + (c[3].op < c[2].op);
         int kind = c[in].op < c[out].op ? in : out;
-        if (c[kind].op >= end)
+        ebb_way way = r->copiers[EBB_IN] < r->copiers[EBB_OUT] ? EBB_IN : EBB_OUT;
+        if (r->copiers[way] < EBB_MIN(c[kind].op, end))
+            copy_for_program(t, r, way);
+        else if (c[kind].op < end)
+            act(t, r, kind);
+        else
             return;
-        act(t, r, kind);
     }
 }
 
@@ -217,7 +304,7 @@ static void read_clocks(const ebb_timetable *t, const run *r, int32_t op, double
 
 static double simulate(ebb_timetable *t) {
     int32_t ops = op_count(t);
-    run r = {0};
+    run r = {.copiers = {INT32_MAX, INT32_MAX}};
     for (int kind = 0; kind < 4; kind++)
         r.cursors[kind].op = op_of(t, &r.cursors[kind], kind);
     bool crosses = r.cursors[2].op < 0 || t->queues[EBB_OUT][trip_count(t) - 1].awaited >= ops;
@@ -246,7 +333,9 @@ double ebb_timetable_fill(ebb_timetable *t, int64_t limit_bytes) {
     measure_room(t, limit_bytes);
     queue_just_in_time(t);
     queue_within_room(t, total_bytes);
+    give_way_to_program(t, EBB_IN);
     await_when_needed(t, total_bytes);
+    give_way_to_program(t, EBB_OUT);
     return simulate(t);
 }
 
@@ -257,10 +346,12 @@ ebb_swaps ebb_timetable_swaps(const ebb_timetable *t) {
         const ebb_idle *gap = &t->draft->idles->gaps.at[trip->gap];
         const ebb_timed_copy *out = &t->queues[EBB_OUT][t->places[EBB_OUT][i]];
         const ebb_timed_copy *in = &t->queues[EBB_IN][t->places[EBB_IN][i]];
-        uint32_t from = trip->from + gap->shift, to = trip->to + gap->shift;
+        uint32_t put_off = (uint32_t)(out->queued - fixed_op(t, trip, EBB_OUT));
+        uint32_t from = trip->from + put_off + gap->shift, to = trip->to + gap->shift;
         if (t->draft->idles->cycle->blocks.at[gap->block].life == EBB_LIFE_PERSISTENT) {
-            to -= (from - 1) / (uint32_t)op_count(t) * (uint32_t)op_count(t);
-            from = to - (trip->to - trip->from);
+            uint32_t laps = (from - 1) / (uint32_t)op_count(t) * (uint32_t)op_count(t);
+            from -= laps;
+            to -= laps;
         }
         EBB_PUSH(swaps, {gap->block, from - 1, from + (uint32_t)(out->awaited - out->queued),
                          to - (uint32_t)(in->awaited - in->queued) - 1, to});

@@ -1,7 +1,7 @@
 /* When a draft's copies are queued and awaited under a limit, and what stalls follow. Each copy in
  * is queued just in time, or as soon after as there is room; each copy out is awaited only when its
- * bytes are needed. It takes O(ops + trips) and allocates nothing, so a search can afford it at
- * every move. */
+ * bytes are needed. Either keeps out of the way of the program's own copies. It takes O(ops +
+ * trips) and allocates nothing, so a search can afford it at every move. */
 #ifndef EBB_SWAP_TIMETABLE_H
 #define EBB_SWAP_TIMETABLE_H
 
@@ -13,6 +13,7 @@ typedef struct {
     int32_t queued, awaited;
     int64_t held_bytes;
     double copy_ns, duplex_ns;
+    double latest_ns;  /* by which it should begin; only on a channel that the program uses too */
     double done_ns[4]; /* in a ring of steps */
 } ebb_timed_copy;
 

@@ -4,6 +4,7 @@ typedef struct {
     const ebb_trace *whole;
     ebb_cut *cut;
     uint32_t *numbers; /* by block of the whole: its number in the cut, from 1; 0 if absent */
+    size_t transfer;   /* the first of the whole that has not been passed */
 } cutter;
 
 static cutter begin(const ebb_trace *whole, ebb_cut *cut) {
@@ -14,7 +15,19 @@ static cutter begin(const ebb_trace *whole, ebb_cut *cut) {
     if (ebb_is_recording(whole->origin.source) && !whole->origin.page_is_fixed)
         cut->trace.origin.page_bytes =
             ebb_page_for_load(whole->origin.page_bytes, whole->peak_load_bytes);
-    return (cutter){whole, cut, EBB_NEW(uint32_t, whole->blocks.count)};
+    return (cutter){whole, cut, EBB_NEW(uint32_t, whole->blocks.count), 0};
+}
+
+/* Of the op that has just been copied. Ops come in order. */
+static void copy_transfer(cutter *c, size_t source) {
+    const ebb_gpu_trace *whole = &c->whole->gpu;
+    while (c->transfer < whole->transfers.count && whole->transfers.at[c->transfer].event < source)
+        c->transfer++;
+    if (c->transfer == whole->transfers.count || whole->transfers.at[c->transfer].event != source)
+        return;
+    ebb_gpu_transfer own = whole->transfers.at[c->transfer];
+    own.event = (uint32_t)c->cut->trace.events.count - 1;
+    EBB_PUSH(c->cut->trace.gpu.transfers, own);
 }
 
 /* What the whole has accepted, a part of it cannot refuse. */
@@ -38,6 +51,10 @@ static void copy(cutter *c, ebb_event event, size_t source) {
         ebb_trace_add(trace, event, &unused);
     }
     EBB_PUSH(c->cut->sources, (uint32_t)source);
+    if (c->whole->gpu.stock_ns.count)
+        EBB_PUSH(trace->gpu.stock_ns, c->whole->gpu.stock_ns.at[source]);
+    if (event.kind == EBB_EVENT_OP)
+        copy_transfer(c, source);
     if (source < c->whole->gpu.timed_events)
         trace->gpu.timed_events = trace->events.count;
 }

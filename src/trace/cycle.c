@@ -72,6 +72,19 @@ double *ebb_op_starts(const ebb_cycle *cycle) {
     return ebb_op_starts_over(cycle, 1);
 }
 
+uint32_t *ebb_next_copiers(const ebb_cycle *cycle, ebb_way way) {
+    uint32_t count = (uint32_t)cycle->ops.count, next = 0;
+    while (next < count && !cycle->ops.at[next].copied_bytes[way])
+        next++;
+    if (next == count)
+        return NULL;
+    uint32_t *copiers = EBB_NEW(uint32_t, count);
+    next += count;
+    for (uint32_t op = count; op-- > 0;)
+        copiers[op] = next = cycle->ops.at[op].copied_bytes[way] ? op : next;
+    return copiers;
+}
+
 uint64_t ebb_cycle_peak_bytes(const ebb_cycle *cycle) {
     int64_t *loads = ebb_tick_loads(cycle), peak_bytes = 0;
     for (uint32_t tick = 0; tick < cycle->tick_count; tick++)

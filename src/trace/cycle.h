@@ -35,6 +35,7 @@ typedef struct {
      * or else begin. The op's span lasts from here to the next op's. */
     uint32_t span;
     uint32_t begin, end;
+    uint64_t copied_bytes[2]; /* by ebb_way: the program's own copies, which share our channels */
 } ebb_cycle_op;
 
 /* Who follows a cycle, and when. All zeros for a whole program's usual step. */
@@ -48,11 +49,13 @@ typedef struct {
     ebb_steps_kind kind;
     uint64_t alignment_bytes, page_bytes;
     uint64_t widest_op_bytes; /* the most that one op needs at once, in a recording's whole run */
+    uint64_t ceiling_bytes;   /* spare room raises no footprint above this; 0 for no such limit */
     int64_t step_ns;
     uint32_t tick_count;
     uint32_t turns;        /* steps until every block has died once */
     uint32_t marks_before; /* marks that the program made before a cycle began */
     bool swap_scanned;     /* the strategies may swap scanned blocks too */
+    bool lengths_vary;     /* so its times are the shortest step's, and its sizes the longest's */
     ebb_turnout turnout;
     ebb_names names;
     EBB_VEC(ebb_cycle_block) blocks; /* the persistent first, then the rest, by birth */
@@ -61,7 +64,7 @@ typedef struct {
     EBB_VEC(uint32_t) marks; /* ticks */
 } ebb_cycle;
 
-/* Folds the steady steps into one, with median times. */
+/* Folds the steady steps into one. */
 void ebb_cycle_fold(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *cycle);
 void ebb_cycle_free(ebb_cycle *cycle);
 
@@ -113,6 +116,18 @@ int64_t *ebb_tick_loads(const ebb_cycle *cycle);
 int64_t *ebb_op_loads(const ebb_cycle *cycle);
 double *ebb_op_starts(const ebb_cycle *cycle);
 double *ebb_op_starts_over(const ebb_cycle *cycle, size_t steps); /* the same, of several */
+
+/* A new array, by op: the first op from there on, in that step or the next, that makes
+ * a copy of the program's own this way. NULL if none does. */
+uint32_t *ebb_next_copiers(const ebb_cycle *cycle, ebb_way way);
+
+/* Reads that for an op of any step from the one before the first. INT32_MAX if there is none. */
+static inline int64_t ebb_next_copier(const uint32_t *copiers, int64_t op_count, int64_t op) {
+    if (!copiers)
+        return INT32_MAX;
+    int64_t within = op < 0 ? op + op_count : op < op_count ? op : op % op_count;
+    return op - within + copiers[within];
+}
 
 /* Reads ebb_op_starts, or an array like it, for an op of any step. */
 static inline double ebb_start_ns(const double *starts_ns, size_t op_count, uint32_t op) {

@@ -3,8 +3,9 @@
 #include "trace/envelope.h"
 #include "trace/flights.h"
 #include "trace/merge.h"
+#include "trace/times.h"
 
-enum { MAX_TIMED_STEPS = 31, NO_GROWTH = INT32_MAX };
+enum { NO_GROWTH = INT32_MAX };
 
 typedef struct {
     uint64_t size_bytes;
@@ -198,39 +199,15 @@ static void add_transient(folder *f, uint32_t block) {
     EBB_PUSH(cycle->blocks, fresh);
 }
 
-static int64_t op_ns(const folder *f, ebb_stretch stretch, size_t op) {
-    const ebb_event *events = &f->trace->events.at[stretch.begin];
-    const uint32_t *begins = f->reading.op_events.at;
-    int64_t next_ns;
-    if (op + 1 < f->reading.ops.count)
-        next_ns = events[begins[op + 1]].time_ns;
-    else if (f->cycle->kind == EBB_STEPS_MARKED || f->cycle->kind == EBB_STEPS_REPEATED)
-        next_ns = events[begins[0]].time_ns + ebb_stretch_ns(f->trace, stretch);
-    else {
-        const ebb_event *end = &events[begins[op]];
-        while (end->kind != EBB_EVENT_OP_END && end < &events[stretch.end - stretch.begin - 1])
-            end++;
-        next_ns = end->time_ns;
-    }
-    return EBB_MAX(next_ns - events[begins[op]].time_ns, 0);
-}
-
 static void add_ops(folder *f, const ebb_steps *steps) {
     ebb_cycle *cycle = f->cycle;
-    size_t steady = ebb_timed_stretches(f->trace, steps->steady.at, steps->steady.count);
-    size_t timed = EBB_MIN(steady, MAX_TIMED_STEPS);
-    cycle->step_ns = f->reading.ops.count ? 0 : ebb_steady_ns(f->trace, steps);
-    for (size_t i = 0; i < f->reading.ops.count; i++) {
-        ebb_cycle_op op = f->reading.ops.at[i];
-        int64_t times_ns[MAX_TIMED_STEPS];
-        for (size_t k = 0; k < timed; k++)
-            times_ns[k] = op_ns(f, steps->steady.at[k * steady / timed], i);
-        op.duration_ns = ebb_median(times_ns, timed);
+    EBB_EACH (read, f->reading.ops) {
+        ebb_cycle_op op = *read;
         op.name = ebb_names_add(
             &cycle->names, op.name == EBB_NONE ? "access" : ebb_name(&f->trace->names, op.name));
-        cycle->step_ns += op.duration_ns;
         EBB_PUSH(cycle->ops, op);
     }
+    ebb_time_ops(f->trace, steps, &f->reading, cycle);
 }
 
 static ebb_stretch unbroken_run(const ebb_steps *steps) {

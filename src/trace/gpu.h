@@ -23,6 +23,10 @@ static inline ebb_gpu_set ebb_gpu_bit(int device) {
 #define EBB_GAP_WARNING "warning: this recording will yield placement only: %s"
 #define EBB_BYPASS_TEXT "%.300s went round the interposer"
 
+/* The names of the copies that cross the link. */
+#define EBB_COPY_TO_HOST "device to host"
+#define EBB_COPY_TO_DEVICE "host to device"
+
 typedef enum { EBB_WORK_KERNEL, EBB_WORK_COPY, EBB_WORK_SET, EBB_WORK_KINDS } ebb_work_kind;
 
 extern const char *const ebb_work_names[EBB_WORK_KINDS];
@@ -62,6 +66,12 @@ typedef struct {
     uint32_t op, block;
 } ebb_gpu_hit;
 
+/* What one of the program's own ops copied over the link. */
+typedef struct {
+    uint32_t event;    /* at which the op begins */
+    uint64_t bytes[2]; /* by ebb_way */
+} ebb_gpu_transfer;
+
 typedef struct {
     uint32_t text;
     bool is_gap; /* something was missed, so nothing may be swapped */
@@ -77,6 +87,9 @@ typedef struct {
     EBB_VEC(ebb_gpu_usage) usage;
     EBB_VEC(ebb_gpu_hit) hits;
     EBB_VEC(ebb_gpu_note) notes;
+    /* Worked out by ebb_trace_find_stock_times, and never stored. */
+    EBB_VEC(int64_t) stock_ns; /* by event */
+    EBB_VEC(ebb_gpu_transfer) transfers;
 } ebb_gpu_trace;
 
 #endif

@@ -6,6 +6,8 @@ static void take_steps(const ebb_trace *trace, const ebb_part *part, ebb_steps *
     *steps = part->steps;
     steps->steady.at = NULL;
     steps->steady.count = steps->steady.capacity = 0;
+    steps->alike.at = NULL;
+    steps->alike.count = steps->alike.capacity = 0;
     EBB_EACH (stretch, part->steps.steady)
         EBB_PUSH(steps->steady, ebb_cut_source(&part->cut, *stretch));
     steps->count = EBB_MAX(steps->count, trace->counts[EBB_EVENT_STEP]);

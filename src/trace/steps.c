@@ -79,11 +79,15 @@ static ebb_shape commonest(const ebb_shapes *cycles, ebb_view view, uint32_t *be
     return best;
 }
 
-static void keep_alike(ebb_shapes *cycles, ebb_shape like, ebb_view view) {
+/* Those that differ in the view, but have the same ops or train the same weights, are set aside. */
+static void keep_alike(ebb_shapes *cycles, ebb_shape like, ebb_view view, ebb_steps *steps) {
     size_t kept = 0;
     EBB_EACH (cycle, *cycles)
         if (cycle->hashes[view] == like.hashes[view])
             cycles->at[kept++] = *cycle;
+        else if (cycle->hashes[EBB_VIEW_OPS] == like.hashes[EBB_VIEW_OPS] ||
+                 (like.updates && cycle->hashes[EBB_VIEW_TRUNK] == like.hashes[EBB_VIEW_TRUNK]))
+            EBB_PUSH(steps->alike, cycle->stretch);
     cycles->count = kept;
 }
 
@@ -107,12 +111,12 @@ static void choose_steady(ebb_shapes cycles, ebb_steps *steps) {
     uint32_t count, same_count;
     ebb_shape chosen = commonest(&cycles, EBB_VIEW_OPS, &count);
     steps->irregular = count == 1 && cycles.count > 1;
-    keep_alike(&cycles, chosen, EBB_VIEW_OPS);
+    keep_alike(&cycles, chosen, EBB_VIEW_OPS, steps);
     chosen = commonest(&cycles, EBB_VIEW_EXACT, &same_count);
     EBB_EACH (cycle, cycles)
         if (2 * same_count <= count && peaks_higher(cycle, &chosen))
             chosen = *cycle;
-    keep_alike(&cycles, chosen, EBB_VIEW_EVENTS);
+    keep_alike(&cycles, chosen, EBB_VIEW_EVENTS, steps);
     EBB_EACH (cycle, cycles)
         EBB_PUSH(steps->steady, cycle->stretch);
 }
@@ -218,22 +222,27 @@ void ebb_steps_find(const ebb_trace *trace, ebb_steps *steps) {
 
 void ebb_steps_free(ebb_steps *steps) {
     free(steps->steady.at);
+    free(steps->alike.at);
     *steps = (ebb_steps){0};
 }
 
-int64_t ebb_stretch_ns(const ebb_trace *trace, ebb_stretch stretch) {
-    const ebb_event *events = trace->events.at;
-    if (stretch.begin == stretch.end)
-        return 0;
-    /* From one cut to the next: mark to mark, or else first event to the next stretch's first. */
+/* From one cut to the next: mark to mark, or else first event to the next stretch's first. */
+ebb_stretch ebb_stretch_cuts(const ebb_trace *trace, ebb_stretch stretch) {
     size_t first = stretch.begin, last = EBB_MIN(stretch.end, trace->events.count - 1);
-    if (first > 0 && events[first - 1].kind == EBB_EVENT_STEP) {
+    if (first > 0 && trace->events.at[first - 1].kind == EBB_EVENT_STEP) {
         first--;
         last = stretch.end - 1;
     } else if (first > 0 && stretch.end == trace->events.count) {
         first--;
     }
-    return EBB_MAX(events[last].time_ns - events[first].time_ns, 0);
+    return (ebb_stretch){first, last};
+}
+
+int64_t ebb_stretch_ns(const ebb_trace *trace, ebb_stretch stretch) {
+    if (stretch.begin == stretch.end)
+        return 0;
+    ebb_stretch cuts = ebb_stretch_cuts(trace, stretch);
+    return EBB_MAX(trace->events.at[cuts.end].time_ns - trace->events.at[cuts.begin].time_ns, 0);
 }
 
 int64_t ebb_steady_ns(const ebb_trace *trace, const ebb_steps *steps) {

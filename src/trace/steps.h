@@ -21,6 +21,7 @@ typedef struct {
     ebb_steps_kind kind;
     size_t count;                /* marked, else steady repeats */
     EBB_VEC(ebb_stretch) steady; /* at least one; all have the same events, but for sizes */
+    EBB_VEC(ebb_stretch) alike;  /* other marked steps that do the same training */
     size_t model;                /* the steady stretch that stands for all */
     size_t marks_before;         /* marks ahead of the model */
     bool irregular;              /* marked, but no two steps are alike */
@@ -34,6 +35,8 @@ void ebb_steps_free(ebb_steps *steps);
 /* Chooses the model among the steady stretches, and counts what depends on it. */
 void ebb_steps_settle(const ebb_trace *trace, ebb_steps *steps);
 
+/* The events from whose time to whose time a stretch lasts. */
+ebb_stretch ebb_stretch_cuts(const ebb_trace *trace, ebb_stretch stretch);
 int64_t ebb_stretch_ns(const ebb_trace *trace, ebb_stretch stretch);
 
 /* How many of the first stretches have times to go by; at least one. A program that was killed

@@ -84,6 +84,8 @@ void ebb_trace_free(ebb_trace *trace) {
     free(trace->gpu.usage.at);
     free(trace->gpu.hits.at);
     free(trace->gpu.notes.at);
+    free(trace->gpu.stock_ns.at);
+    free(trace->gpu.transfers.at);
     ebb_names_free(&trace->names);
     *trace = (ebb_trace){0};
 }

@@ -73,6 +73,13 @@ void sketch_gpu(const char *setup, const char *step, int repeats, const char *en
     draw_all(EBB_SOURCE_CUDA, setup, step, repeats, ending, study);
 }
 
+void add_copies_at_random(uint64_t *random, uint32_t one_in, ebb_cycle *cycle) {
+    EBB_EACH (op, cycle->ops)
+        for (int way = EBB_OUT; way <= EBB_IN; way++)
+            if (below(random, 2 * (uint64_t)one_in) == 0)
+                op->copied_bytes[way] = 1 + below(random, below(random, 2) ? 8 : 2 * EBB_MIB);
+}
+
 uint32_t block_of(const ebb_cycle *cycle, uint64_t mebibytes) {
     uint32_t found = EBB_NONE;
     for (uint32_t i = 0; i < cycle->blocks.count; i++)

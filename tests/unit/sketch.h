@@ -27,6 +27,9 @@ void sketch_gpu(const char *setup, const char *step, int repeats, const char *en
  */
 void sketch_at_random(uint64_t *random, uint32_t blocks, uint32_t ops, ebb_study *study);
 
+/* Has about one op in so many read from the device or upload to it, a few bytes or up to 2 MiB. */
+void add_copies_at_random(uint64_t *random, uint32_t one_in, ebb_cycle *cycle);
+
 /* The cycle's only block of this many MiB. */
 uint32_t block_of(const ebb_cycle *cycle, uint64_t mebibytes);
 

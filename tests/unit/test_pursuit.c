@@ -12,16 +12,21 @@
 #include <sched.h>
 #include <string.h>
 
-/* Like training, or like nothing. Returns a link on which copies take about as long as ops. */
+/* Like training, or like nothing; and with copies of its own, or without. Returns a link on which
+ * copies take about as long as ops. */
 static ebb_link study_some(int index, uint64_t *random, ebb_study *study) {
+    ebb_link link = {{4 * RATE, 3 * RATE}, {4 * RATE, 3 * RATE}, 50000};
     if (index % 2) {
         sketch_at_random(random, 20, 24, study);
-        return (ebb_link){{4 * RATE, 3 * RATE}, {4 * RATE, 3 * RATE}, 50000};
+    } else {
+        program p = program_make(ebb_random(random), true);
+        program_study(&p, 4, study);
+        free(p.step.at);
+        link = request_at(NULL, NULL, true).link;
     }
-    program p = program_make(ebb_random(random), true);
-    program_study(&p, 4, study);
-    free(p.step.at);
-    return request_at(NULL, NULL, true).link;
+    if (index / 2 % 2)
+        add_copies_at_random(random, 6, &study->cycle);
+    return link;
 }
 
 static void check_timetable(ebb_annealer *a, const ebb_link *link) {
@@ -50,7 +55,7 @@ START_TEST(every_move_keeps_the_limit_and_can_be_undone) {
     ebb_idles_make(&idles, &s.cycle, &link, UINT64_MAX);
     ebb_annealer *a = ebb_annealer_new(&idles, 1, random);
     ebb_draft_greedily(&a->draft, idles.peak_bytes * (30 + below(&random, 60)) / 100,
-                       (unsigned)_i % EBB_GREEDY_RULES);
+                       below(&random, EBB_GREEDY_RULES));
     a->mover.limit_bytes = ebb_heights_peak(&a->draft.loads);
     ebb_trips before = {0};
     for (int move = 0; move < 300; move++) {
@@ -234,6 +239,67 @@ START_TEST(a_larger_budget_is_never_slower) {
 }
 END_TEST
 
+static const ebb_plan *chosen_plan(const ebb_study *s, ebb_request request, uint64_t budget_bytes,
+                                   double max_slowdown, ebb_comparison *c) {
+    request.budgets_bytes = &budget_bytes;
+    request.max_slowdown = max_slowdown;
+    compare(s, &request, c);
+    return c->winner ? &c->winner->plan : NULL;
+}
+
+/* Some programs get an op that needs most of the peak at once, or all of it, as an optimizer's over
+ * lists does. No swapping can then lower the footprint past that op's. */
+START_TEST(no_choice_is_slower_than_another_plan_and_no_smaller) {
+    uint64_t random = (uint64_t)_i + 2000;
+    ebb_study s;
+    ebb_comparison c;
+    ebb_request request = request_at(NULL, NULL, false);
+    request.link = study_some(_i, &random, &s);
+    if (ebb_is_recording(s.cycle.source))
+        s.cycle.widest_op_bytes = s.trace.peak_load_bytes * (70 + 15 * below(&random, 3)) / 100;
+    uint64_t budget_bytes = _i % 3 ? 0 : s.trace.peak_load_bytes * (75 + below(&random, 30)) / 100;
+    double max_slowdown = below(&random, 2) ? INFINITY : below(&random, 100) / 100.0;
+    const ebb_plan *chosen = chosen_plan(&s, request, budget_bytes, max_slowdown, &c);
+    EBB_EACH (other, c.results)
+        EXPECT(!chosen || other->baseline || other->plan.step_ns >= chosen->step_ns ||
+               other->plan.footprint_bytes > chosen->footprint_bytes);
+    ebb_comparison_free(&c);
+    ebb_study_free(&s);
+}
+END_TEST
+
+/* One op needs 103 MiB, with the pages that its blocks may straddle, and the peak is 118. Sending a
+ * and b away is free. Sending c would lower the load, but not the footprint. */
+START_TEST(the_smallest_plan_swaps_no_more_than_lowers_its_footprint) {
+    ebb_study s;
+    ebb_comparison c;
+    sketch_gpu("w25 x25 a8 b8 c2",
+               "(ab) () () () () () () () () () () () () () () () () (c) p50 (^w^xp) -p "
+               "(c) () () () () () () () () () () () () () () () () |",
+               4, "", &s);
+    ebb_request request = request_at(NULL, NULL, true);
+    request.link = simple;
+    const ebb_plan *plan = chosen_plan(&s, request, 0, INFINITY, &c);
+    ck_assert_uint_lt(plan->footprint_bytes, s.trace.peak_load_bytes);
+    ck_assert_int_eq(plan->stall_ns, 0);
+    ebb_comparison_free(&c);
+    ebb_study_free(&s);
+}
+END_TEST
+
+/* Sending c away would take a little off the spare room, and leave the footprint above the peak. */
+START_TEST(no_step_is_slowed_for_a_footprint_above_the_peak) {
+    ebb_study s;
+    ebb_comparison c;
+    sketch_gpu("w100 x100 c5", "(c) p200 (^w^xp) -p (c) |", 4, "", &s);
+    ebb_request request = request_at(NULL, NULL, true);
+    request.link = simple;
+    ck_assert_uint_eq(chosen_plan(&s, request, 0, INFINITY, &c)->swaps.count, 0);
+    ebb_comparison_free(&c);
+    ebb_study_free(&s);
+}
+END_TEST
+
 #define SAME_ITEMS(a, b)                                                                           \
     ((a).count == (b).count &&                                                                     \
      (!(a).count || memcmp((a).at, (b).at, (a).count * sizeof *(a).at) == 0))
@@ -261,7 +327,7 @@ START_TEST(a_seed_gives_one_plan_on_any_cores) {
 END_TEST
 
 void add_pursuit_tests(TCase *tests) {
-    tcase_add_loop_test(tests, every_move_keeps_the_limit_and_can_be_undone, 0, 60);
+    tcase_add_loop_test(tests, every_move_keeps_the_limit_and_can_be_undone, 0, 100);
     tcase_add_test(tests, a_stall_is_taken_as_early_as_is_free);
     tcase_add_loop_test(tests, any_gap_may_be_used, 0, 5);
     tcase_add_test(tests, padding_does_not_hide_a_saving);
@@ -269,5 +335,9 @@ void add_pursuit_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_search_wins_within_every_limit, 0, seeds(15, 30));
     tcase_add_loop_test(tests, no_published_strategy_does_better_by_itself, 0, seeds(5, 10));
     tcase_add_loop_test(tests, a_larger_budget_is_never_slower, 0, 4);
+    tcase_add_loop_test(tests, no_choice_is_slower_than_another_plan_and_no_smaller, 0,
+                        seeds(9, 60));
+    tcase_add_test(tests, the_smallest_plan_swaps_no_more_than_lowers_its_footprint);
+    tcase_add_test(tests, no_step_is_slowed_for_a_footprint_above_the_peak);
     tcase_add_loop_test(tests, a_seed_gives_one_plan_on_any_cores, 0, seeds(4, 8));
 }

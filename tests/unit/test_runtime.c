@@ -117,6 +117,40 @@ START_TEST(a_short_batch_stays_on_plan) {
 }
 END_TEST
 
+/* The footprint keeps one spare page, and a stray block takes all that the uncut spare room would
+ * have held. */
+START_TEST(a_plan_with_its_spare_room_cut_is_kept_as_well) {
+    rig r = {.kind = _i % KINDS, .seed = (uint64_t)_i, .code = program_make((uint64_t)_i, true)};
+    ebb_study s;
+    ebb_comparison c;
+    ebb_error err;
+    program_study(&r.code, 5, &s);
+    s.cycle.ceiling_bytes = 1;
+    compare_at(&s, 0, "none", true, &c);
+    ck_assert_uint_eq(c.winner->plan.spare_bytes, s.cycle.page_bytes);
+    ck_assert_int_eq(ebb_plan_flatten(&c.winner->plan, &r.script, &err), EBB_OK);
+    ck_assert_uint_eq(r.script->footprint_bytes, c.winner->plan.footprint_bytes);
+    open_backend(&r);
+    player *p = start(&r, r.script, 0);
+    player_play(p, &r.code, 5);
+    uint64_t paged_bytes = p->summary.paged_bytes;
+    player_play(p, &r.code, 2);
+    ck_assert_uint_eq(p->summary.paged_bytes, paged_bytes);
+
+    ebb_open_op log = {0};
+    ebb_runtime_op_begin(&p->runtime, &log, ebb_hash_text("log", EBB_NAME_BYTES), NULL, 0);
+    void *stray = ebb_runtime_alloc(&p->runtime, &log, ebb_stray_bytes(&s.cycle, 1000));
+    ebb_runtime_op_end(&p->runtime, &log);
+    ck_assert(ebb_runtime_release(&p->runtime, stray));
+    player_play(p, &r.code, 2);
+    ck_assert_msg(p->summary.steps_on_plan == 8, "%s", p->summary.reason);
+    ck_assert_uint_le(p->summary.peak_bytes, r.script->footprint_bytes);
+    ebb_comparison_free(&c);
+    ebb_study_free(&s);
+    tear_down(&r);
+}
+END_TEST
+
 START_TEST(logging_that_was_recorded_need_not_come) {
     rig r;
     set_up(&r, _i, true);
@@ -334,6 +368,7 @@ START_TEST(failing_device_calls_change_no_byte) {
 END_TEST
 
 void add_runtime_tests(TCase *tests) {
+    tcase_add_loop_test(tests, a_plan_with_its_spare_room_cut_is_kept_as_well, 0, 12);
     tcase_add_unchecked_fixture(tests, plan_common_programs, NULL);
     tcase_add_loop_test(tests, every_steady_step_is_on_plan_and_within_the_footprint, 0,
                         seeds(COMMON_SEEDS, 45));

@@ -98,6 +98,8 @@ START_TEST(each_mode_keeps_its_promise) {
     ebb_study s;
     ebb_choice choice;
     program_study(&p, 4, &s);
+    if (_i >= 60)
+        add_copies_at_random(&random, 10, &s.cycle);
     ebb_choice_make(&choice, &s.cycle, &simple, INT64_MAX);
     uint64_t limit_bytes =
         choice.lowest_bytes + below(&random, s.trace.peak_load_bytes - choice.lowest_bytes);
@@ -135,5 +137,5 @@ void add_swap_tests(TCase *tests) {
     tcase_add_loop_test(tests, heights_agree_with_an_array, 0, 20);
     tcase_add_test(tests, scores_are_the_published_ones);
     tcase_add_loop_test(tests, the_surrogate_closes_in_on_a_minimum, 0, 5);
-    tcase_add_loop_test(tests, each_mode_keeps_its_promise, 0, 60);
+    tcase_add_loop_test(tests, each_mode_keeps_its_promise, 0, 100);
 }

@@ -1,0 +1,84 @@
+"""Recordings from an H100, against the steps that were measured on it."""
+
+import bisect
+import gzip
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from support import document, ebbtide, query, shared
+
+STOCK_MS = {
+    "llama": 182.2,
+    "vit": 109.7,
+    "resnet50": 64.7,
+    "gpt2": 127.6,
+    "lora": 193.4,
+    "moe": 158.1,
+    "compiled": 67.3,
+}
+
+
+def h100(name):
+    return shared(f"data/h100/{name}.gz")
+
+
+@pytest.mark.parametrize("job", STOCK_MS)
+def test_placement_alone_has_the_stock_step_and_fits_where_expandable_segments_do(job):
+    results = document("report", h100(f"{job}.db"), "--swap", "none")["results"]
+    by_place = {result["place"]: result for result in results}
+    ours = by_place["search"]
+    assert 0.83 <= ours["step_ns"] / 1e6 / STOCK_MS[job] <= 1.03
+    assert ours["footprint_bytes"] <= by_place["torch-expandable"]["footprint_bytes"]
+
+
+def test_a_plan_that_holds_up_the_programs_reads_is_seen_to_be_slow():
+    given = ("--with", f"old={h100('llama.plan')}", "--swap", "none", "--place", "smartpool")
+    results = document("report", h100("llama.db"), *given)["results"]
+    (old,) = (result for result in results if result["outside"])
+    assert old["step_ns"] / 1e6 == pytest.approx(234.5, rel=0.1)
+    assert not old["fits"]
+
+
+@pytest.mark.parametrize("job", ["llama", "gpt2"])
+def test_the_default_plan_saves_memory_and_keeps_clear_of_the_reads(job):
+    plan = document("plan", h100(f"{job}.db"), "-o", "plan.db")
+    assert plan["footprint_bytes"] <= 0.95 * plan["peak_load_bytes"]
+    assert plan["stall_ns"] <= 0.01 * (plan["step_ns"] - plan["stall_ns"])
+    reads = query("plan.db", "SELECT id, name FROM cycle_ops WHERE read_bytes ORDER BY id")
+    assert [name for _, name in reads] == ["aten::item", "aten::is_nonzero"]
+
+    # The saved plan keeps the reads, so its timeline has the same stalls.
+    ebbtide("export", "plan.db", "--format", "chrome", "-o", "plan.json")
+    events = json.loads(Path("plan.json").read_text())["traceEvents"]
+    stalls_us = sum(event["dur"] for event in events if event.get("cat") == "stall")
+    assert stalls_us * 1000 == pytest.approx(plan["stall_ns"], rel=0.01, abs=1000)
+
+
+def test_a_cheaper_recorder_gives_the_same_step():
+    """All time in which the GPU idles is cut to a quarter."""
+    Path("vit.db").write_bytes(gzip.decompress(h100("vit.db").read_bytes()))
+    placed = ("plan", "vit.db", "--swap", "none", "--place", "smartpool")
+    before = document(*placed)["step_ns"], document("info", "vit.db")["step_ns"]
+    with closing(sqlite3.connect("vit.db")) as database, database:
+        work = database.execute("SELECT start_ns, end_ns FROM activities ORDER BY 1").fetchall()
+        ends, saved = [0], [0]
+        for start, end in work:
+            saved.append(saved[-1] + max(start - ends[-1] - 4000, 0) * 3 // 4)
+            ends.append(max(end, ends[-1]))
+        starts = [start for start, _ in work]
+
+        def hurried(time):
+            begun = bisect.bisect_right(starts, time)
+            return time - saved[begun] - max(time - ends[begun] - 4000, 0) * 3 // 4
+
+        database.create_function("hurried", 1, hurried)
+        database.execute("UPDATE events SET time_ns = hurried(time_ns)")
+        database.execute(
+            "UPDATE activities SET start_ns = hurried(start_ns), end_ns = hurried(end_ns)"
+        )
+    assert document("info", "vit.db")["step_ns"] < 0.75 * before[1]
+    assert document(*placed)["step_ns"] == pytest.approx(before[0], rel=0.001)

@@ -56,7 +56,7 @@ $(BUILD)/obj/%.o: %.c | need-build
 
 $(call layers,figures): $(wildcard analysis/*.gp) src/figures/page.css
 
-$(COMMAND): $(call layers,cli) $(ANALYSIS) $(addprefix $(BUILD)/obj/src/,host/file.o host/measure.o runtime/summary.o)
+$(COMMAND): $(call layers,cli) $(ANALYSIS) $(addprefix $(BUILD)/obj/src/,host/file.o host/measure.o runtime/summary.o runtime/step_times.o)
 	@mkdir -p $(@D)
 	$(LINK) $^ -o $@ $(LIBS) -Wl,-rpath,'$$ORIGIN/../lib/ebbtide'
 

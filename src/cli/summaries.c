@@ -133,6 +133,11 @@ static void put_figures(const ebb_summary *s, yajl_gen json) {
     ebb_json_number(json, "predicted_bytes", s->predicted_bytes ? (int64_t)s->predicted_bytes : -1);
     ebb_json_number(json, "step_ns", steps ? s->on_plan_ns / steps : -1);
     ebb_json_number(json, "stall_ns", steps ? s->stall_ns / steps : -1);
+    ebb_step_time median = ebb_median_step(&s->times);
+    ebb_json_number(json, "median_step_ns", steps ? median.step_ns : -1);
+    ebb_json_number(json, "median_stall_ns", steps ? median.stall_ns : -1);
+    ebb_json_number(json, "first_step_ns", steps ? s->times.first.step_ns : -1);
+    ebb_json_number(json, "joining_ns", s->times.joining_ns);
 }
 
 static void put_details(const ebb_summary *s, yajl_gen json) {

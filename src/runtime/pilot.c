@@ -209,6 +209,7 @@ static void take_answer(ebb_pilot *p, ebb_script *script, const ebb_consultation
         p->state = EBB_FOLLOWING;
         p->failures = 0;
         s->plans++;
+        s->times.begun = false;
         explain(p, "");
     } else if (outcome->answer == EBB_ANSWER_NOT_YET && taker == p && !ebb_take_is_full()) {
         p->state = EBB_WATCHING;
@@ -264,6 +265,7 @@ static void take_first_mark(ebb_pilot *p) {
     p->rested_bytes = UINT64_MAX;
     s->plans = s->steps_on_plan = s->steps_off_plan = s->joins = s->predicted_bytes = 0;
     s->on_plan_ns = s->stall_ns = 0;
+    s->times = (ebb_step_times){0};
     s->reason[0] = '\0';
 }
 

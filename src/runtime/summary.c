@@ -16,6 +16,19 @@ static void say_outside(const ebb_summary *s, const char *who) {
             ebb_size_text(s->outside_bytes).text, ebb_size_text(s->host_bytes).text);
 }
 
+static void say_times(const ebb_summary *s, const char *who) {
+    const ebb_step_times *times = &s->times;
+    ebb_step_time median = ebb_median_step(times);
+    SAY("%s step on plan took %s (predicted %s%s), of which %s went on swaps",
+        times->count ? "the median" : "the first", ebb_duration_text(median.step_ns).text,
+        ebb_duration_text(s->predicted_step_ns).text,
+        times->lengths_vary ? " for the shortest" : "", ebb_duration_text(median.stall_ns).text);
+    if (times->count)
+        SAY("apart from that, the first step on plan took %s, and joining the plan %s",
+            ebb_duration_text(times->first.step_ns).text,
+            ebb_duration_text(times->joining_ns).text);
+}
+
 static void say(const ebb_summary *s, const char *who, bool quiet) {
     int reason_length = sizeof s->reason;
     bool engaged = s->steps_on_plan || (s->allocations_on_plan && !s->reason[0]);
@@ -46,12 +59,8 @@ static void say(const ebb_summary *s, const char *who, bool quiet) {
     SAY("peak %s (predicted %s)", ebb_size_text(s->peak_bytes).text,
         ebb_size_text(s->predicted_bytes).text);
     say_outside(s, who);
-    int64_t steps = (int64_t)s->steps_on_plan;
-    if (steps)
-        SAY("a step on plan took %s (predicted %s), of which %s went on swaps",
-            ebb_duration_text(s->on_plan_ns / steps).text,
-            ebb_duration_text(s->predicted_step_ns).text,
-            ebb_duration_text(s->stall_ns / steps).text);
+    if (s->steps_on_plan)
+        say_times(s, who);
     if (engaged && s->reason[0] && s->joins > EBB_MAX(s->plans, 1))
         SAY("it joined the plan %" PRIu64 " times; it was last off it because %.*s", s->joins,
             reason_length, s->reason);

@@ -4,6 +4,7 @@
 #define EBB_RUNTIME_SUMMARY_H
 
 #include "base/rank.h"
+#include "runtime/step_times.h"
 #include "trace/part.h"
 
 #include <stdbool.h>
@@ -20,14 +21,15 @@ typedef struct {
     uint64_t predicted_bytes; /* 0 without a plan */
     int64_t predicted_step_ns;
     int64_t on_plan_ns, stall_ns; /* summed over the steps on plan */
-    int64_t gpu;                  /* -1 for the host */
-    uint64_t on_device;           /* it is a GPU's; the three below are set only then */
-    uint64_t host_bytes;          /* the most that held copies */
-    uint64_t outside_bytes;       /* the most seen in use on the device beside the budget */
-    uint64_t stale_hits;          /* blocks in an op's launch arguments that it had not named */
-    char fault[120];              /* what the driver said, if a kernel or a copy faulted */
-    char reason[120];             /* why it last left the plan, or could not join it */
-    uint64_t plans;               /* that were made as it ran */
+    ebb_step_times times;
+    int64_t gpu;            /* -1 for the host */
+    uint64_t on_device;     /* it is a GPU's; the three below are set only then */
+    uint64_t host_bytes;    /* the most that held copies */
+    uint64_t outside_bytes; /* the most seen in use on the device beside the budget */
+    uint64_t stale_hits;    /* blocks in an op's launch arguments that it had not named */
+    char fault[120];        /* what the driver said, if a kernel or a copy faulted */
+    char reason[120];       /* why it last left the plan, or could not join it */
+    uint64_t plans;         /* that were made as it ran */
     int64_t planning_ns;
     char no_plan[512];                         /* why the latest watching has not led to one */
     uint64_t off_plan_steps[EBB_LISTED_STEPS]; /* the numbers of the first, from 0 */

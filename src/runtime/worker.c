@@ -72,7 +72,9 @@ void ebb_worker_join(ebb_runtime *r, ebb_worker *w, uint32_t part) {
         ebb_follower_init(&w->follower, w->shapes.all.at[part].part, &r->pager, &r->heap);
     }
     bool first_step = w->marks && w->marks <= w->follower.arena.script->marks_per_cycle;
+    int64_t began_ns = ebb_now_ns();
     const char *refusal = ebb_join(&w->follower.arena, w->thread, first_step);
+    r->summary->times.joining_ns += ebb_now_ns() - began_ns;
     if (refusal) {
         note_reason(r, refusal);
         return;
@@ -112,8 +114,10 @@ static bool pass_boundary(ebb_runtime *r, ebb_worker *w) {
     }
     r->summary->steps_on_plan++;
     r->summary->steps_on_part[w->part]++;
-    r->summary->on_plan_ns += ebb_now_ns() - w->step_began_ns;
-    r->summary->stall_ns += w->follower.stall_ns;
+    ebb_step_time time = {ebb_now_ns() - w->step_began_ns, w->follower.stall_ns};
+    r->summary->on_plan_ns += time.step_ns;
+    r->summary->stall_ns += time.stall_ns;
+    ebb_step_times_add(&r->summary->times, w->follower.arena.script, time);
     w->failed_joins = 0;
     begin_step(r, w);
     return true;

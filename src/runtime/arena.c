@@ -65,6 +65,18 @@ static ebb_pages window_of(const ebb_arena *a, uint32_t slot) {
     return (ebb_pages){range.first, range.end - range.first, a->slots[slot].frames};
 }
 
+/* A shorter batch's block fills only the first pages of its window, and only those are copied. */
+static uint64_t filled_bytes(const ebb_arena *a, uint32_t slot) {
+    if (a->slots[slot].adopted)
+        return held_bytes(a, slot);
+    return EBB_MIN(held_bytes(a, slot),
+                   ebb_round_up(a->slots[slot].size_bytes, a->script->page_bytes));
+}
+
+static ebb_page_range filled_pages(const ebb_arena *a, uint32_t slot) {
+    return ebb_pager_range(a->pager, a->slots[slot].offset_bytes, filled_bytes(a, slot));
+}
+
 static void label_window(ebb_arena *a, uint32_t slot, uint32_t label) {
     ebb_page_range range = ebb_arena_pages(a, slot);
     for (uint32_t page = range.first; page < range.end; page++)
@@ -211,7 +223,9 @@ bool ebb_arena_start(ebb_arena *a, uint32_t slot, ebb_way way) {
         return false;
     if (way == EBB_IN && !ebb_arena_is_ready(a, slot) && !ebb_arena_claim(a, slot))
         return false;
-    s->copy = a->pager->backend->start(a->pager->backend, way, window_of(a, slot));
+    ebb_page_range range = filled_pages(a, slot);
+    s->copy = a->pager->backend->start(
+        a->pager->backend, way, (ebb_pages){range.first, range.end - range.first, s->frames});
     if (s->copy)
         s->presence = way == EBB_OUT ? EBB_LEAVING : EBB_ARRIVING;
     return s->copy;
@@ -249,7 +263,7 @@ static uint32_t hand_over(ebb_arena *a, uint32_t page) {
 static void disown(ebb_arena *a, uint32_t slot) {
     ebb_backend *backend = a->pager->backend;
     const ebb_slot *s = &a->slots[slot];
-    ebb_page_range range = ebb_arena_pages(a, slot);
+    ebb_page_range range = filled_pages(a, slot);
     bool window = ebb_planned(a, slot)->window_pages;
     if (s->presence == EBB_ABSENT && !backend->remaps)
         backend->expose(backend, range.first, range.end - range.first);
@@ -263,8 +277,8 @@ static void disown(ebb_arena *a, uint32_t slot) {
     }
     ebb_pager_use(a->pager, range);
     if (!s->adopted)
-        ebb_gaps_carve(&a->heap->gaps, s->offset_bytes, held_bytes(a, slot));
-    ebb_heap_add(a->heap, (ebb_heap_block){s->offset_bytes, held_bytes(a, slot), s->size_bytes,
+        ebb_gaps_carve(&a->heap->gaps, s->offset_bytes, filled_bytes(a, slot));
+    ebb_heap_add(a->heap, (ebb_heap_block){s->offset_bytes, filled_bytes(a, slot), s->size_bytes,
                                            s->birth, s->ordinal, 0, s->anchored, s->thread});
     label_window(a, slot, EBB_NONE);
 }

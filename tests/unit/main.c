@@ -13,6 +13,7 @@ int main(void) {
         {"index", add_index_tests},     {"bound", add_bound_tests},
         {"stitch", add_stitch_tests},   {"pursuit", add_pursuit_tests},
         {"search", add_search_tests},   {"straying", add_straying_tests},
+        {"times", add_times_tests},     {"queues", add_queues_tests},
     };
     Suite *suite = suite_create("ebbtide");
     for (size_t i = 0; i < EBB_LENGTH(groups); i++) {

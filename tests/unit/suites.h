@@ -9,6 +9,8 @@
 
 void add_base_tests(TCase *tests);
 void add_trace_tests(TCase *tests);
+void add_times_tests(TCase *tests);
+void add_queues_tests(TCase *tests);
 void add_sim_tests(TCase *tests);
 void add_place_tests(TCase *tests);
 void add_search_tests(TCase *tests);

@@ -15,7 +15,7 @@ require_cuda()
 _LISTED = subprocess.check_output(CASES, env=driver_env(), text=True)
 RULES = dict(line.split() for line in _LISTED.splitlines())
 MISUSES = [name for name, rule in RULES.items() if rule != "-"]
-NEED_SETTINGS = {"limited", "simulated_time", "print_the_order", "print_the_activity"}
+NEED_SETTINGS = {"limited", "simulated_time", *(name for name in RULES if name.startswith("print"))}
 PAGE = 2 << 20
 
 
@@ -25,14 +25,24 @@ def case(*words, status=0, env=None, **settings):
 
 
 def test_every_rule_has_a_case():
-    assert set(RULES.values()) == {"race", "overlap", "window", "pending", "callback", "-"}
+    assert set(RULES.values()) == {
+        "race",
+        "overlap",
+        "window",
+        "pending",
+        "callback",
+        "deadlock",
+        "-",
+    }
 
 
 @pytest.mark.parametrize("name", MISUSES)
 def test_misuse_is_caught_under_every_schedule(name):
     for seed in range(6):
         assert case(name, seed=seed).stderr == ""
-        (line,) = case(name, "wrongly", status=VIOLATION, seed=seed).stderr.splitlines()
+        (line,) = case(
+            name, "wrongly", status=VIOLATION, seed=seed, deadlock_ms=5
+        ).stderr.splitlines()
         assert line.startswith(f"cuda double: {RULES[name]}: ")
 
 
@@ -60,6 +70,30 @@ def test_the_seed_chooses_among_legal_orders():
 def test_a_copy_takes_its_latency_and_its_bytes_over_the_rate():
     done = case("simulated_time", link_bytes_per_s=1024, latency_ns=7_000_000)
     assert done.stdout == "1024007"
+
+
+@pytest.mark.parametrize(
+    ("settings", "upload_ms"),
+    [({}, 4), ({"link_in_bytes_per_s": 500}, 8), ({"duplex_percent": 25}, 16)],
+)
+def test_a_small_read_waits_for_every_chunk_that_can_start_before_it(settings, upload_ms):
+    slow = {"link_bytes_per_s": 1000, "latency_ns": 0, "kernel_ns": 100 * 10**9}
+    behind, upload, ahead, *delays = map(
+        int, case("print_the_queues", **slow, **settings).stdout.split()
+    )
+    assert (behind, upload, ahead) == (64_004, upload_ms, 4)
+    assert delays == [1, 64_000]
+
+
+def test_host_pages_can_take_as_long_as_on_an_h100():
+    done = case("print_the_time_of_host_pages", mapping_times=1, kernel_ns=100 * 10**9)
+    assert done.stdout.split() == ["79", "95"]
+
+
+def test_a_context_can_take_memory():
+    assert case("print_what_is_in_use", context_bytes=700 << 20).stdout == str(
+        (700 << 20) + 2 * PAGE
+    )
 
 
 @pytest.mark.parametrize(

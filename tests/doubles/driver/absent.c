@@ -18,6 +18,4 @@ ABSENT(cuMemImportFromShareableHandle, 10020, CUmemGenericAllocationHandle *hand
 ABSENT(cuMemRetainAllocationHandle, 11000, CUmemGenericAllocationHandle *handle, void *address)
 ABSENT(cuMemGetAllocationPropertiesFromHandle, 10020, CUmemAllocationProp *properties,
        CUmemGenericAllocationHandle handle)
-ABSENT(cuStreamWriteValue32_v2, 11070, CUstream stream, CUdeviceptr address, cuuint32_t value,
-       unsigned flags)
 // NOLINTEND(misc-unused-parameters)

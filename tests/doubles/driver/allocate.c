@@ -208,7 +208,8 @@ DBL_ENTRY(cuMemHostUnregister, 4000, DBL_CONTEXT | DBL_UNSAFE, (void *address), 
 DBL_ENTRY(cuMemGetInfo_v2, 3020, DBL_CONTEXT, (size_t * free_bytes, size_t *total_bytes),
           (free_bytes, total_bytes)) {
     if (free_bytes)
-        *free_bytes = dbl_set.device_bytes - dbl_device_bytes((int)dbl_current()->device);
+        *free_bytes = dbl_set.device_bytes - dbl_set.context_bytes -
+                      dbl_device_bytes((int)dbl_current()->device);
     if (total_bytes)
         *total_bytes = dbl_set.device_bytes;
     return CUDA_SUCCESS;

@@ -35,6 +35,18 @@ uint64_t dbl_random(uint64_t bound) {
     return ebb_random(&random_state) % bound;
 }
 
+static _Thread_local uint64_t pinned_before_launching;
+static _Thread_local bool launches;
+
+void dbl_note_pinning(uint64_t size) {
+    *(launches ? &dbl_count.launchers_host_bytes : &pinned_before_launching) += size;
+}
+
+void dbl_note_launch(void) {
+    dbl_count.launchers_host_bytes += launches ? 0 : pinned_before_launching;
+    launches = true;
+}
+
 void dbl_violation(const char *rule, const char *format, ...) {
     char text[1024];
     va_list args;
@@ -102,13 +114,25 @@ __attribute__((constructor)) static void read_settings(void) {
         .latency_ns = cuda_double_setting("LATENCY_NS", 5000),
         .no_peers = cuda_double_setting("NO_PEERS", 0),
         .null_launch = cuda_double_setting("NULL_LAUNCH", 0),
+        .context_bytes = cuda_double_setting("CONTEXT_BYTES", 0),
+        .deadlock_ms = cuda_double_setting("DEADLOCK_MS", 5000),
+        .duplex_percent = cuda_double_setting("DUPLEX_PERCENT", 100),
+        .mapping_times = cuda_double_setting("MAPPING_TIMES", 0),
     };
+    dbl_set.link_in_bytes_per_s =
+        cuda_double_setting("LINK_IN_BYTES_PER_S", dbl_set.link_bytes_per_s);
+    if (dbl_set.context_bytes > dbl_set.device_bytes)
+        bad_setting("CONTEXT_BYTES", "at most the device's");
+    if (!dbl_set.duplex_percent || dbl_set.duplex_percent > 100)
+        bad_setting("DUPLEX_PERCENT", "from 1 to 100");
     if (dbl_set.devices > DBL_DEVICES)
         bad_setting("DEVICES", "at most 16");
     if (dbl_set.granularity < 4 * EBB_KIB || dbl_set.granularity & (dbl_set.granularity - 1))
         bad_setting("GRANULARITY", "a power of two from 4096");
     if (!dbl_set.link_bytes_per_s)
         bad_setting("LINK_BYTES_PER_S", "above 0");
+    if (!dbl_set.link_in_bytes_per_s)
+        bad_setting("LINK_IN_BYTES_PER_S", "above 0");
     random_state = ebb_mix(dbl_set.seed);
     failure.code = (CUresult)cuda_double_setting("FAIL_CODE", 0);
     dbl_set_failure(getenv("CUDA_DOUBLE_FAIL"));
@@ -154,7 +178,8 @@ CUresult dbl_enter(dbl_entry *entry, CUfunction launched, dbl_call_note *note) {
         observer->call(note);
     }
     dbl_lock();
-    dbl_the_call = (dbl_call){entry->name, entry->per_thread, observer ? note->correlation : 0};
+    dbl_the_call = (dbl_call){entry->name, entry->per_thread, observer ? note->correlation : 0,
+                              dbl_the_call.name == entry->name ? dbl_the_call.repeats + 1 : 0};
     entry->calls++;
     dbl_count.calls++;
     DBL_TRY(injected_failure(entry));

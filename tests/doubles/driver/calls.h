@@ -16,7 +16,8 @@ enum { DBL_VERSION = 13000, DBL_DEVICES = 16 };
 typedef struct {
     uint64_t seed, devices, device_bytes, pinned_bytes, mappings, granularity, no_host_handles;
     uint64_t free_waits, poison, ready_percent, kernel_ns, link_bytes_per_s, latency_ns;
-    uint64_t null_launch, no_peers;
+    uint64_t null_launch, no_peers, context_bytes, deadlock_ms, link_in_bytes_per_s, duplex_percent;
+    uint64_t mapping_times;
 } dbl_settings;
 
 extern dbl_settings dbl_set;
@@ -49,6 +50,7 @@ typedef struct {
     const char *name;
     bool per_thread;
     uint32_t correlation;
+    uint32_t repeats; /* of the same function, just before */
 } dbl_call;
 extern _Thread_local dbl_call dbl_the_call;
 
@@ -107,6 +109,10 @@ extern dbl_entry *const dbl_entries_end[] __asm__("__stop_dbl_entries");
 
 _Noreturn void dbl_violation(const char *rule, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* The calling thread has pinned host memory, or launched a kernel. */
+void dbl_note_pinning(uint64_t size);
+void dbl_note_launch(void);
 
 /* Below a bound > 0, from the seed. */
 uint64_t dbl_random(uint64_t bound);

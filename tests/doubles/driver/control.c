@@ -26,7 +26,8 @@ static void fail(const char *which) {
 
 const cuda_double *cuda_double_control(void) {
     static const cuda_double control = {
-        dbl_define, dbl_read, dbl_write, dbl_host_access, dbl_launch_unseen, count, calls, fail,
+        dbl_define, dbl_read, dbl_write, dbl_host_access, dbl_launch_unseen,
+        count,      calls,    fail,      dbl_hold,
     };
     return &control;
 }
@@ -55,6 +56,9 @@ void dbl_write_report(void) {
     FIELD(copied_bytes);
     FIELD(schedule);
     FIELD(records);
+    FIELD(delayed_copies);
+    FIELD(copy_delay_ns);
+    FIELD(launchers_host_bytes);
     fputs("\"peak_bytes_on\": [", file);
     for (int device = 0; device < (int)dbl_set.devices; device++)
         fprintf(file, "%s%lu", device ? ", " : "", dbl_peak_bytes(device));

@@ -10,6 +10,13 @@
  *   window    a kernel reads bytes that were written through another alias since its own was mapped
  *   pending   memory is unmapped, barred or freed before the host has waited for its users
  *   callback  a driver call from a kernel, a host function or a CUPTI callback
+ *   deadlock  the host waits for work that is held up, and no thread lets that go on
+ * Work is held up by cuStreamWaitValue32, or by a kernel that `hold` was given. What lets it go on
+ * orders nothing, so bytes that are handed over in that way alone count as a race.
+ *
+ * Times are simulated. Each device has one queue for copies out and one for copies in, which all
+ * streams share. Copies go in the order in which they can start, and none gets in between two that
+ * follow each other at once. That, and the codes of the virtual memory API, are as on an H100.
  *
  * Settings are environment variables, CUDA_DOUBLE_ and then (with the default):
  *   SEED (1)               of the schedule
@@ -22,17 +29,23 @@
  *   NO_HOST_HANDLES (0)    1 refuses HOST and HOST_NUMA, 2 refuses HOST alone
  *   FREE_WAITS (0)         1 lets cuMemFree and cuMemFreeHost wait, as today's drivers do
  *   POISON (165)           the byte that new memory holds
- *   READY_PERCENT (25)     how often a query finds unfinished work finished
- *   KERNEL_NS (20000), LINK_BYTES_PER_S (25e9, in digits), LATENCY_NS (5000)   simulated times
- *   NULL_LAUNCH (0)        1 makes cuLaunchKernel and cuLaunchKernelEx return at once
- *   FAIL                   "N" fails the Nth call, and "N+" all from then on; "cuMemMap:N" and
- *                          "cuMemMap:N+" count one export alone. Looking up names never fails.
+ *   CONTEXT_BYTES (0)      in use on each device from the start; an H100 has about 700 MiB
+ *   READY_PERCENT (25)     how often a query finds unfinished work finished; the 12th query in a
+ * row of one thread always does, unless the work is held up DEADLOCK_MS (5000)     how long the
+ * host waits for another thread to let work go on KERNEL_NS (20000), LINK_BYTES_PER_S (25e9, in
+ * digits), LATENCY_NS (5000)   simulated times LINK_IN_BYTES_PER_S    the rate to the device, if it
+ * differs; an H100 has 47e9 out and 39e9 in DUPLEX_PERCENT (100)   of its rate, for a copy that
+ * starts beside one the other way; H100: 67 MAPPING_TIMES (0)      1 makes the virtual memory API
+ * take the host as long as on an H100 NULL_LAUNCH (0)        1 makes cuLaunchKernel and
+ * cuLaunchKernelEx return at once FAIL                   "N" fails the Nth call, and "N+" all from
+ * then on; "cuMemMap:N" and "cuMemMap:N+" count one export alone. Looking up names never fails.
  *   FAIL_CODE              the code; by default 2 from calls that take memory, else 999
  *   REPORT                 a file that gets the counters and the calls by name at exit, as JSON
  * and for the double of libcupti.so.13:
  *   CUPTI_VERSION (130001)
  *   CUPTI_DROP (0)         N drops every Nth record of a kernel, copy or set
  *   CUPTI_ZERO (0)         N gives every Nth such record no times
+ *   CUPTI_INCOMPLETE (0)   1 ends each buffer of a forced flush with an incomplete record
  *   CUPTI_TAKEN (0)        1 acts as if another tool had subscribed */
 #ifndef CUDA_DOUBLE_H
 #define CUDA_DOUBLE_H
@@ -68,6 +81,13 @@ typedef struct {
     uint64_t kernels, copied_bytes;                            /* that have run */
     uint64_t schedule;                                         /* a hash of the order they ran in */
     uint64_t records;                                          /* the size of our own bookkeeping */
+
+    /* The program's own copies that waited in a queue behind another stream's, and for how long in
+     * all. They are those on a default stream, or on one that has had a kernel. */
+    uint64_t delayed_copies, copy_delay_ns;
+
+    /* Host memory that was pinned by threads which launch kernels, then or later. */
+    uint64_t launchers_host_bytes;
 } cuda_double_counters;
 
 typedef struct {
@@ -93,6 +113,10 @@ typedef struct {
 
     /* Replaces the setting FAIL, counting from now. NULL fails nothing. */
     void (*fail)(const char *which);
+
+    /* Later launches of the named kernel hold up their streams until `is_ready` gives true for
+     * their arguments. It may be called at any time, and may not call the driver. */
+    void (*hold)(const char *name, int (*is_ready)(const void *arguments));
 } cuda_double;
 
 __attribute__((visibility("default"))) const cuda_double *cuda_double_control(void);

@@ -45,6 +45,9 @@ static CUresult launch(const CUlaunchConfig *config, CUfunction handle, void **p
         if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
             work->dependent = config->attrs[i].value.programmaticStreamSerializationAllowed;
     work->body = kernel->is.body;
+    work->is_ready = kernel->is_ready;
+    stream->has_kernels = true;
+    dbl_note_launch();
     work->duration_ns = kernel->is.duration_ns ? kernel->is.duration_ns : dbl_set.kernel_ns;
     work->record = (dbl_record){DBL_KERNEL, kernel->is.name,
                                 .grid = {config->gridDimX, config->gridDimY, config->gridDimZ},

@@ -14,7 +14,7 @@ uint64_t dbl_device_bytes(int device) {
 
 static bool has_room(int device, uint64_t size) {
     return device < 0 ? size <= dbl_set.pinned_bytes - dbl_count.host_bytes
-                      : size <= dbl_set.device_bytes - device_bytes[device];
+                      : size <= dbl_set.device_bytes - dbl_set.context_bytes - device_bytes[device];
 }
 
 static void charge(int device, uint64_t change) {
@@ -40,6 +40,8 @@ dbl_memory *dbl_memory_new(int device, uint64_t size, void *borrowed) {
     EBB_PUSH(memory->spans, (dbl_span){.filled = memory->borrowed});
     dbl_count.records++;
     charge(device, size);
+    if (device < 0)
+        dbl_note_pinning(size);
     return memory;
 }
 
@@ -153,6 +155,14 @@ void dbl_use_memory(const dbl_mapping *mapping, uint64_t offset, uint64_t size, 
     memmove(&spans[first + 1], &spans[end], (memory->spans.count - end) * sizeof *spans);
     memory->spans.count -= end - first - 1;
     dbl_count.records -= end - first - 1;
+}
+
+void dbl_peek(const dbl_mapping *mapping, uint64_t offset, void *into, size_t size) {
+    const dbl_memory *memory = mapping->memory;
+    if (memory->spans.at[span_at(memory, offset)].filled)
+        memcpy(into, memory->bytes + offset, size);
+    else
+        memset(into, (int)dbl_set.poison, size);
 }
 
 void dbl_check_host_use(const dbl_mapping *mapping, uint64_t offset, uint64_t size, bool writes) {

@@ -31,11 +31,20 @@ void dbl_define(const cuda_double_kernel *kernel) {
     cuda_double_param *params = EBB_NEW(cuda_double_param, kernel->param_count);
     free((void *)made->is.params);
     *made = (dbl_definition){
-        {made->is.name, kernel->body, params, kernel->param_count, kernel->duration_ns}, true, 0};
+        {made->is.name, kernel->body, params, kernel->param_count, kernel->duration_ns},
+        true,
+        0,
+        made->is_ready};
     for (size_t i = 0; i < kernel->param_count; i++) {
         params[i] = kernel->params[i];
         made->argument_bytes = EBB_MAX(made->argument_bytes, params[i].offset + params[i].size);
     }
+    dbl_unlock();
+}
+
+void dbl_hold(const char *name, int (*is_ready)(const void *arguments)) {
+    dbl_lock();
+    definition_of(name)->is_ready = is_ready;
     dbl_unlock();
 }
 

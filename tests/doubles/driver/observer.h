@@ -15,6 +15,7 @@ typedef enum {
     DBL_HOST_FUNCTION,
     DBL_ALLOCATE,
     DBL_FREE,
+    DBL_WORD, /* a wait for one, or a write */
 } dbl_work_kind;
 
 typedef enum { DBL_PAGEABLE, DBL_PINNED, DBL_DEVICE } dbl_place;

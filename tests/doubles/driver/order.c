@@ -1,7 +1,12 @@
 #include "order.h"
 
+#include <unistd.h>
+
 /* A real queue is finite too: a launch that finds it full waits, and learns nothing. */
 enum { MOST_PENDING = 2048 };
+
+/* Time passes for a thread that does nothing but ask. */
+enum { PATIENT_QUERIES = 12 };
 
 typedef struct {
     dbl_work *first, *last;
@@ -15,7 +20,6 @@ uint64_t dbl_serial;
 
 static lane lanes[DBL_LANES];
 static uint32_t lane_count, pending;
-static uint64_t engine_free_ns[DBL_DEVICES][2]; /* copies out, and copies in */
 
 void dbl_join(dbl_clock *clock, const dbl_clock *other) {
     clock->ns = EBB_MAX(clock->ns, other->ns);
@@ -49,49 +53,85 @@ static void run_first(lane *queue) {
     free(work);
 }
 
+static bool can_start(uint32_t number) {
+    const dbl_work *work = lanes[number].first;
+    return work && has_passed(&work->clock, number) &&
+           (!work->is_ready || work->context->fault || work->is_ready(work->payload));
+}
+
 /* Runs a burst from one lane, so that some streams get far ahead of others. With a goal, only
- * work that it needs. Any clock covers all that its work waits for, so there is always some. */
-static void run_some(const dbl_clock *goal) {
+ * work that it needs. Any clock covers all that its work waits for, so there is some unless work is
+ * held up. Returns whether there was. */
+static bool run_some(const dbl_clock *goal) {
     uint32_t ready[DBL_LANES], count = 0;
     for (uint32_t i = 0; i < lane_count; i++)
-        if (lanes[i].first && (!goal || lanes[i].done < goal->at[i]) &&
-            has_passed(&lanes[i].first->clock, i))
+        if ((!goal || lanes[i].done < goal->at[i]) && can_start(i))
             ready[count++] = i;
     if (!count)
-        return;
+        return false;
     uint32_t chosen = ready[dbl_random(count)];
     lane *queue = &lanes[chosen];
-    for (uint64_t burst = UINT64_C(1) << dbl_random(6); burst; burst--) {
-        if (!queue->first || (goal && queue->done >= goal->at[chosen]) ||
-            !has_passed(&queue->first->clock, chosen))
+    run_first(queue);
+    for (uint64_t burst = UINT64_C(1) << dbl_random(6); --burst;) {
+        if ((goal && queue->done >= goal->at[chosen]) || !can_start(chosen))
             break;
         run_first(queue);
     }
-}
-
-void dbl_wait(const dbl_clock *clock) {
-    bool lazily = dbl_random(4);
-    while (!has_passed(clock, EBB_NONE))
-        run_some(lazily ? clock : NULL);
-    dbl_join(&dbl_host, clock);
-}
-
-bool dbl_poll(const dbl_clock *clock) {
-    if (!has_passed(clock, EBB_NONE) && dbl_random(100) >= dbl_set.ready_percent)
-        return false;
-    dbl_wait(clock);
     return true;
 }
 
+static bool run_until(const dbl_clock *clock) {
+    bool lazily = dbl_random(4);
+    while (!has_passed(clock, EBB_NONE))
+        if (!(lazily && run_some(clock)) && !run_some(NULL))
+            return false;
+    dbl_join(&dbl_host, clock);
+    return true;
+}
+
+static const char *name_of_held_work(void) {
+    uint32_t i = 0;
+    while (!lanes[i].first || !has_passed(&lanes[i].first->clock, i))
+        i++;
+    return lanes[i].first->record.name;
+}
+
+/* While its work is held up, other threads may call the driver. */
+void dbl_wait(const dbl_clock *clock) {
+    if (run_until(clock))
+        return;
+    dbl_clock goal = *clock;
+    int64_t until_ns = ebb_now_ns() + (int64_t)dbl_set.deadlock_ms * 1000000;
+    do {
+        if (ebb_now_ns() > until_ns)
+            dbl_violation("deadlock", "%s waits for work behind %s, which nothing lets go on",
+                          dbl_the_call.name, name_of_held_work());
+        dbl_unlock();
+        usleep(1000);
+        dbl_lock();
+    } while (!run_until(&goal));
+}
+
+bool dbl_poll(const dbl_clock *clock) {
+    if (!has_passed(clock, EBB_NONE) && dbl_random(100) >= dbl_set.ready_percent &&
+        dbl_the_call.repeats + 1 < PATIENT_QUERIES)
+        return false;
+    bool passed = run_until(clock);
+    if (passed)
+        dbl_the_call.repeats = 0;
+    return passed;
+}
+
 void dbl_run_all(void) {
-    while (pending)
-        run_some(NULL);
+    while (run_some(NULL))
+        continue;
 }
 
 void cuda_double_progress(void) {
     dbl_lock();
-    for (uint64_t keep = dbl_random(pending + 1); dbl_the_phase == DBL_READY && pending > keep;)
-        run_some(NULL);
+    for (uint64_t keep = dbl_random(pending + 1);
+         dbl_the_phase == DBL_READY && pending > keep && run_some(NULL);)
+        continue;
     dbl_unlock();
 }
 
@@ -128,10 +168,14 @@ static void publish(const dbl_stream *stream) {
         dbl_join(&stream->context->blocking, &stream->clock);
 }
 
+void dbl_spend(uint64_t ns) {
+    uint64_t now_ns = ebb_now_ns();
+    dbl_host.ns = EBB_MAX(dbl_host.ns, now_ns) + ns;
+}
+
 const dbl_clock *dbl_stream_mark(dbl_stream *stream) {
     dbl_context *context = stream->context;
-    uint64_t now_ns = ebb_now_ns();
-    dbl_host.ns = EBB_MAX(dbl_host.ns, now_ns);
+    dbl_spend(0);
     dbl_stream_after(stream, &dbl_host);
     if (stream == context->legacy)
         dbl_stream_after(stream, &context->blocking);
@@ -151,13 +195,11 @@ dbl_work *dbl_work_new(dbl_work_kind kind, void (*run)(dbl_work *), size_t paylo
 }
 
 static void give_times(dbl_stream *stream, dbl_record *record, uint64_t duration_ns) {
-    uint64_t *engine = NULL;
+    record->start_ns = stream->clock.ns;
+    record->end_ns = record->start_ns + duration_ns;
     if (record->kind == DBL_COPY && (record->to == DBL_DEVICE) != (record->from == DBL_DEVICE))
-        engine = &engine_free_ns[record->device][record->to == DBL_DEVICE];
-    record->start_ns = engine ? EBB_MAX(*engine, stream->clock.ns) : stream->clock.ns;
-    record->end_ns = stream->clock.ns = record->start_ns + duration_ns;
-    if (engine)
-        *engine = record->end_ns;
+        dbl_queue_copy(stream, record);
+    stream->clock.ns = record->end_ns;
 }
 
 CUresult dbl_submit(dbl_stream *stream, dbl_work *work) {
@@ -194,7 +236,7 @@ CUresult dbl_submit(dbl_stream *stream, dbl_work *work) {
     publish(stream);
     *(queue->first ? &queue->last->next : &queue->first) = work;
     queue->last = work;
-    for (pending++; pending > MOST_PENDING;)
-        run_some(NULL);
+    for (pending++; pending > MOST_PENDING && run_some(NULL);)
+        continue;
     return CUDA_SUCCESS;
 }

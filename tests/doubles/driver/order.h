@@ -33,6 +33,7 @@ typedef struct {
     uint32_t id, lane; /* the lane is EBB_NONE before any work */
     unsigned flags;
     int priority;
+    bool has_kernels;
     bool implicit;         /* the legacy stream, or a thread's own */
     dbl_clock clock;       /* what its next work comes after */
     uint32_t overlap_from; /* the first tick that a dependent launch could overlap, or 0 */
@@ -74,6 +75,7 @@ struct dbl_work {
         CUhostFn function;
     };
     void *user_data;
+    int (*is_ready)(const void *payload); /* if it can be held up */
     dbl_clock clock;
     size_t payload_bytes;
     _Alignas(16) unsigned char payload[]; /* arguments, or a staged source */
@@ -101,8 +103,14 @@ void dbl_lane_release(uint32_t lane);
 void dbl_wait(const dbl_clock *clock);
 bool dbl_poll(const dbl_clock *clock);
 
-/* Runs all work. The host learns nothing by it. */
+/* Runs all work that is not held up. The host learns nothing by it. */
 void dbl_run_all(void);
+
+/* The host's simulated time passes. */
+void dbl_spend(uint64_t ns);
+
+/* queues.c. Gives a copy over the link its times, which begin no sooner than its stream's. */
+void dbl_queue_copy(const dbl_stream *stream, dbl_record *record);
 
 /* context.c */
 dbl_context *dbl_current(void);
@@ -131,10 +139,12 @@ typedef struct {
     cuda_double_kernel is;
     bool defined;
     size_t argument_bytes;
+    int (*is_ready)(const void *arguments);
 } dbl_definition;
 
 const dbl_definition *dbl_find_kernel(CUfunction handle); /* which may be a CUkernel */
 void dbl_define(const cuda_double_kernel *kernel);
+void dbl_hold(const char *name, int (*is_ready)(const void *arguments));
 
 /* launch.c */
 CUresult dbl_launch_unseen(CUfunction function, CUstream stream, void **params);

@@ -99,6 +99,14 @@ void dbl_write(CUdeviceptr address, const void *from, size_t size) {
     use_range(address, size, true, (char *)from);
 }
 
+void dbl_touch(CUdeviceptr address) {
+    dbl_mapping *mapping = dbl_mapping_at(address);
+    if (mapping && may_use(mapping, false))
+        note_user(mapping);
+    else
+        dbl_running->context->fault = CUDA_ERROR_ILLEGAL_ADDRESS;
+}
+
 void dbl_host_access(const void *address, size_t size, int writes) {
     dbl_lock();
     const dbl_mapping *mapping = dbl_mapping_at((uintptr_t)address);

@@ -51,6 +51,8 @@ typedef struct {
  * is not NULL. */
 void dbl_use_memory(const dbl_mapping *mapping, uint64_t offset, uint64_t size, bool writes,
                     void *host);
+/* Reads bytes of one span, and checks nothing. */
+void dbl_peek(const dbl_mapping *mapping, uint64_t offset, void *into, size_t size);
 void dbl_check_host_use(const dbl_mapping *mapping, uint64_t offset, uint64_t size, bool writes);
 
 /* A mapping holds a reference of its own. */
@@ -64,6 +66,7 @@ void dbl_check_idle(const dbl_mapping *mapping);
 
 void dbl_read(CUdeviceptr address, void *into, size_t size);
 void dbl_write(CUdeviceptr address, const void *from, size_t size);
+void dbl_touch(CUdeviceptr address); /* needs the mapping, but races with nothing */
 void dbl_host_access(const void *address, size_t size, int writes);
 
 /* Addresses that the CPU cannot use and that cost nothing. 0 if there are none. */

@@ -5,6 +5,21 @@
 
 static ebb_tree reservations; /* (address, size) */
 
+/* What one H100 took for a page of 2 MiB, in ns. For a handle of 256 MiB on the host, it took 79
+ * ms. */
+typedef enum { CREATE, MAP, SET_ACCESS, UNMAP, RELEASE, STAGES } stage;
+static const uint64_t device_ns[STAGES] = {12000, 700, 34000, 21000, 14000};
+static const uint64_t host_ns[STAGES] = {746000, 1100, 68000, 39000, 67000};
+enum { NS_PER_FURTHER_HOST_MIB = 308000 };
+
+static void take_time(stage what, const dbl_memory *memory) {
+    if (!dbl_set.mapping_times)
+        return;
+    dbl_spend(memory->device < 0 ? host_ns[what] : device_ns[what]);
+    if (what == CREATE && memory->device < 0 && memory->size > 2 * EBB_MIB)
+        dbl_spend((memory->size / EBB_MIB - 2) * NS_PER_FURTHER_HOST_MIB);
+}
+
 static bool is_granular(uint64_t value) {
     return value % dbl_set.granularity == 0;
 }
@@ -102,6 +117,7 @@ DBL_ENTRY(cuMemCreate, 10020, DBL_INIT | DBL_UNSAFE | DBL_TAKES_MEMORY,
     DBL_REQUIRE(memory, OUT_OF_MEMORY);
     *handle = (uintptr_t)dbl_handle_new(DBL_A_MEMORY, memory);
     dbl_count.handles++;
+    take_time(CREATE, memory);
     return CUDA_SUCCESS;
 }
 
@@ -112,6 +128,7 @@ DBL_ENTRY(cuMemRelease, 10020, DBL_INIT | DBL_UNSAFE, (CUmemGenericAllocationHan
     DBL_REQUIRE(memory, INVALID_VALUE);
     dbl_handle_drop(dbl_pointer(handle));
     dbl_count.handles--;
+    take_time(RELEASE, memory);
     dbl_memory_release(memory);
     return CUDA_SUCCESS;
 }
@@ -127,6 +144,7 @@ DBL_ENTRY(cuMemMap, 10020, DBL_INIT | DBL_UNSAFE | DBL_TAKES_MEMORY,
     DBL_REQUIRE(is_unmapped(address, size), INVALID_VALUE);
     dbl_map(address, memory, DBL_MAPPED);
     dbl_count.mappings++;
+    take_time(MAP, memory);
     return CUDA_SUCCESS;
 }
 
@@ -141,6 +159,7 @@ DBL_ENTRY(cuMemUnmap, 10020, DBL_INIT | DBL_UNSAFE, (CUdeviceptr address, size_t
         dbl_check_idle(mapping);
         accessible_count -= mapping->readable != 0;
         dbl_count.mappings--;
+        take_time(UNMAP, mapping->memory);
         dbl_unmap(mapping);
     }
     return CUDA_SUCCESS;
@@ -156,6 +175,7 @@ static void set_access(dbl_mapping *mapping, const CUmemAccessDesc *access) {
     if (!mapping->readable)
         mapping->serial = ++dbl_serial;
     accessible_count += (readable != 0) - (mapping->readable != 0);
+    take_time(SET_ACCESS, mapping->memory);
     mapping->readable = readable;
     mapping->writable = writable;
 }

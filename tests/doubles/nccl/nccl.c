@@ -15,6 +15,7 @@ struct nccl_comm {
     CUcontext context;
     CUfunction kernel;
     char *mail; /* what was last sent */
+    bool unread;
 };
 
 /* Without `from` the bytes are the mail's, and without `to` they become it. */
@@ -41,10 +42,19 @@ static void body(const void *arguments) {
     if (!t->to) {
         free(t->comm->mail);
         t->comm->mail = bytes;
+        t->comm->unread = true;
     } else if (t->from) {
         free(bytes);
+    } else {
+        t->comm->unread = false;
     }
     free(t);
+}
+
+/* With NCCL_DOUBLE_RECEIVE_WAITS, a receive holds up its stream until something has been sent. */
+static int has_mail(const void *arguments) {
+    const transfer *t = *(transfer *const *)arguments;
+    return t->from || t->comm->unread;
 }
 
 static int launch(transfer *t) {
@@ -84,8 +94,10 @@ int ncclCommInitRank(nccl_comm **comm, int count, nccl_id id, int rank) {
     static const cuda_double_param layout[] = {{0, sizeof(transfer *)}};
     CUmodule module;
     cuda_double_control()->define(&(cuda_double_kernel){"ncclDevKernel", body, layout, 1, 0});
+    if (getenv("NCCL_DOUBLE_RECEIVE_WAITS"))
+        cuda_double_control()->hold("ncclDevKernel", has_mail);
     *comm = EBB_NEW(nccl_comm, 1);
-    **comm = (nccl_comm){count, rank, NULL, NULL, NULL};
+    **comm = (nccl_comm){count, rank, NULL, NULL, NULL, false};
     return cuCtxGetCurrent(&(*comm)->context) || cuModuleLoadData(&module, "any image") ||
            cuModuleGetFunction(&(*comm)->kernel, module, "ncclDevKernel");
 }

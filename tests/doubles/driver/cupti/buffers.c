@@ -20,7 +20,7 @@ typedef struct {
 struct batch {
     batch *next;
     size_t count, unfinished;
-    bool flushed, delivered;
+    bool flushed, forced, delivered;
     slot slots[BATCH_RECORDS];
 };
 
@@ -99,8 +99,8 @@ void dbl_count_drop(void) {
     drops++;
 }
 
-static void deliver(const dbl_activity *records, size_t count, CUpti_BuffersCallbackRequestFunc get,
-                    CUpti_BuffersCallbackCompleteFunc give) {
+static void deliver(const dbl_activity *records, size_t count, bool incomplete,
+                    CUpti_BuffersCallbackRequestFunc get, CUpti_BuffersCallbackCompleteFunc give) {
     for (size_t done = 0; done < count;) {
         uint8_t *buffer = NULL;
         size_t size = 0, most = 0, used = 0, first = done;
@@ -115,6 +115,11 @@ static void deliver(const dbl_activity *records, size_t count, CUpti_BuffersCall
         if (done == first) {
             drops += count - done;
             done = count;
+        }
+        if (buffer && incomplete && used + sizeof(CUpti_Activity) <= size) {
+            memcpy(buffer + used, &(CUpti_Activity){CUPTI_ACTIVITY_KIND_INVALID},
+                   sizeof(CUpti_Activity));
+            used += sizeof(CUpti_Activity);
         }
         if (buffer)
             give(NULL, 0, buffer, size, used);
@@ -145,6 +150,7 @@ static void *work(void *unused) {
             continue;
         }
         size_t count = due->count;
+        bool incomplete = due->forced && cuda_double_setting("CUPTI_INCOMPLETE", 0);
         for (size_t i = 0; i < count; i++) {
             size_t other = ebb_random(&random_state) % (i + 1);
             shuffled[i] = shuffled[other];
@@ -156,7 +162,7 @@ static void *work(void *unused) {
         CUpti_BuffersCallbackRequestFunc get = request;
         CUpti_BuffersCallbackCompleteFunc give = complete;
         pthread_mutex_unlock(&lock);
-        deliver(shuffled, count, get, give);
+        deliver(shuffled, count, incomplete, get, give);
         pthread_mutex_lock(&lock);
         delivering = false;
         pthread_cond_broadcast(&changed);
@@ -203,8 +209,10 @@ CUptiResult cuptiActivityFlushAll(uint32_t flag) {
         cuda_double_progress();
     pthread_mutex_lock(&lock);
     bool running = started;
-    for (batch *each = batches; running && each; each = each->next)
+    for (batch *each = batches; running && each; each = each->next) {
         each->flushed |= forced || !each->unfinished;
+        each->forced |= forced;
+    }
     pthread_cond_broadcast(&changed);
     while (delivering || any_flushed())
         pthread_cond_wait(&changed, &lock);

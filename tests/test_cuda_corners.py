@@ -1,5 +1,6 @@
 """Awkward things that CUDA programs do, one at a time, on the driver double."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -105,6 +106,13 @@ def test_without_the_preload_nothing_moves_and_it_says_so():
     done = run(CORNERS, "rotation", env=ENV | {"EBBTIDE_PLAN": str(plan), "SURPRISE": "1"})
     assert "neither swapped nor held to a budget" in done.stderr
     assert "0 B paged" in done.stderr
+
+
+@pytest.mark.parametrize("code", [214, 226, 700, 702, 710, *range(714, 720), 721, 810, 911, 720])
+def test_an_error_that_kills_the_context_is_left_for_the_program_to_find(code):
+    env = {"CUDA_DOUBLE_FAIL": "cuMemUnmap:4+", "CUDA_DOUBLE_FAIL_CODE": str(code)}
+    fault = replace(case("kept", Path()), env=env).fault() or ""
+    assert ("stopping, since results could be wrong" in fault) == (code == 720)
 
 
 def test_an_automatic_budget_is_most_of_what_is_free():

@@ -265,6 +265,12 @@ def test_a_gap_is_named_and_yields_placement_only(way, settings, words):
     assert not planned["swaps"] and words in planned["placement_only_because"]
 
 
+def test_an_incomplete_record_ends_a_buffer_and_is_no_gap():
+    assert "warning" not in record("marks", cupti_incomplete=1).stderr
+    assert not document("info", "gpu.db")["gpu"]["gaps"]
+    assert plan("--swap-scanned", *SWAPPING)["swaps"]
+
+
 def test_a_bypass_inside_a_frameworks_op_is_timed_and_only_noted():
     assert "warning" not in record("marks", "framework", "direct").stderr
     gpu = document("info", "gpu.db")["gpu"]

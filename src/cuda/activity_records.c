@@ -229,7 +229,8 @@ static void read_buffer(uint8_t *buffer, size_t valid_bytes) {
     while ((result = ebb_cupti.cuptiActivityGetNextRecord(buffer, valid_bytes, &record)) ==
            CUPTI_SUCCESS)
         take_record(record, now_ns);
-    if (result == CUPTI_ERROR_MAX_LIMIT_REACHED || over)
+    /* The second is a record that was still being written when the buffer was flushed by force. */
+    if (result == CUPTI_ERROR_MAX_LIMIT_REACHED || result == CUPTI_ERROR_INVALID_KIND || over)
         return;
     ebb_cupti_check("cuptiActivityGetNextRecord", result, &err);
     ebb_record_late_gap(err.message);

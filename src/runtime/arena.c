@@ -91,7 +91,12 @@ bool ebb_arena_holds(const ebb_arena *a, uint64_t offset_bytes) {
 bool ebb_arena_open(ebb_arena *a) {
     if (!ebb_gaps_take(&a->heap->gaps, region_bytes(a), a->script->page_bytes, &a->offset_bytes))
         return false;
-    ebb_pager_evict(a->pager, ebb_pager_range(a->pager, a->offset_bytes, region_bytes(a)));
+    ebb_page_range region = ebb_pager_range(a->pager, a->offset_bytes, region_bytes(a));
+    if (ebb_backend_is_busy(a->pager->backend, region.first, region.end - region.first)) {
+        ebb_gaps_give(&a->heap->gaps, a->offset_bytes, region_bytes(a));
+        return false;
+    }
+    ebb_pager_evict(a->pager, region);
     for (uint32_t page = 0; page < a->page_count; page++) {
         a->frames[page] = EBB_NONE;
         a->mapped[page] = false;
@@ -269,6 +274,28 @@ static void disown(ebb_arena *a, uint32_t slot) {
     label_window(a, slot, EBB_NONE);
 }
 
+/* A frame that is busy must not be filled again, so it goes to the pager under an unused page. */
+static void leave_busy_frames_mapped(ebb_arena *a) {
+    ebb_backend *backend = a->pager->backend;
+    for (uint32_t page = 0; backend->is_busy && page < a->page_count; page++)
+        if (a->mapped[page] && a->frames[page] != EBB_NONE &&
+            backend->is_busy(backend, bottom_page(a) + page))
+            ebb_pager_attach(a->pager, bottom_page(a) + page, hand_over(a, page));
+    for (uint32_t slot = 0; backend->is_busy && slot < a->script->slot_count; slot++) {
+        if (a->slots[slot].presence != EBB_EMPTY || !ebb_arena_is_ready(a, slot))
+            continue;
+        for (uint32_t i = 0; i < ebb_planned(a, slot)->window_pages; i++) {
+            uint32_t page = window_of(a, slot).first + i, under = page_under_window(a, slot, i);
+            if (a->frames[under] != EBB_NONE && backend->is_busy(backend, page))
+                ebb_pager_attach(a->pager, page, hand_over(a, under));
+        }
+    }
+}
+
+static bool is_the_pagers(const ebb_arena *a, uint32_t page) {
+    return a->pager->pages.at[page].users || a->pager->pages.at[page].frame != EBB_UNMAPPED;
+}
+
 void ebb_arena_close(ebb_arena *a) {
     ebb_gaps_give(&a->heap->gaps, a->offset_bytes, region_bytes(a));
     for (uint32_t slot = 0; slot < a->script->slot_count; slot++)
@@ -277,9 +304,12 @@ void ebb_arena_close(ebb_arena *a) {
         if (a->slots[slot].presence != EBB_EMPTY)
             disown(a, slot);
     ebb_page_range region = ebb_pager_range(a->pager, a->offset_bytes, region_bytes(a));
+    leave_busy_frames_mapped(a);
+    for (uint32_t page = region.first; page < region.end; page++)
+        a->pager->pages.at[page].slot = EBB_NONE;
     for (uint32_t first = region.first, end; first < region.end; first = end + 1) {
-        for (end = first; end < region.end && !a->pager->pages.at[end].users; end++)
-            a->pager->pages.at[end].slot = EBB_NONE;
+        for (end = first; end < region.end && !is_the_pagers(a, end);)
+            end++;
         if (end > first)
             a->pager->backend->unmap(a->pager->backend, first, end - first);
     }

@@ -38,7 +38,8 @@ typedef struct {
 void ebb_arena_init(ebb_arena *arena, const ebb_script *script, ebb_pager *pager, ebb_heap *heap);
 void ebb_arena_free(ebb_arena *arena);
 
-/* Takes addresses from the heap, and begins with every slot empty. */
+/* Takes addresses from the heap, and begins with every slot empty. False if they have run out, or
+ * are busy. */
 bool ebb_arena_open(ebb_arena *arena);
 
 /* Ends every copy, and hands each block and frame to the heap and the pager. Nothing moves. */

@@ -40,8 +40,19 @@ struct ebb_backend {
     ebb_copy *(*start)(ebb_backend *self, ebb_way way, ebb_pages pages);
     bool (*await)(ebb_backend *self, ebb_copy *copy);
 
-    /* Only without `remaps`: waits for all work, and maps an absent window onto its copy. */
+    /* Only without `remaps`: waits for its users, and maps an absent window onto its copy. */
     void (*expose)(ebb_backend *self, uint32_t first, uint32_t count);
+
+    /* Optional: whether work that may never end is using the page or its frame, so that moving it
+     * would hang. Unmapping such a page is put off until the work has ended. */
+    bool (*is_busy)(ebb_backend *self, uint32_t page);
 };
+
+static inline bool ebb_backend_is_busy(ebb_backend *backend, uint32_t first, uint32_t count) {
+    for (uint32_t i = 0; backend->is_busy && i < count; i++)
+        if (backend->is_busy(backend, first + i))
+            return true;
+    return false;
+}
 
 #endif

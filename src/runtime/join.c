@@ -115,7 +115,7 @@ const char *ebb_join(ebb_arena *arena, int thread, bool first_step) {
     if (!match_all(arena, thread, first_step, matches)) {
         refusal = "the blocks that outlive a step are not the plan's; is it for another model?";
     } else if (!ebb_arena_open(arena)) {
-        refusal = "there were no addresses left for the arena";
+        refusal = "there were no free addresses for the arena";
     } else {
         adopt_all(arena, matches, true); /* first, since it frees frames */
         adopt_all(arena, matches, false);

@@ -132,6 +132,8 @@ static bool evict_run(ebb_pager *p, uint32_t first, uint32_t count) {
     bool used = p->pages.at[first].users, moved = true;
     if (used && ebb_pager_is_lent(p, (ebb_page_range){first, first + count}))
         return false;
+    if (ebb_backend_is_busy(p->backend, first, count))
+        return false;
     uint32_t *frames = EBB_NEW(uint32_t, count);
     for (uint32_t i = 0; i < count; i++)
         frames[i] = p->pages.at[first + i].frame;
@@ -171,14 +173,15 @@ void ebb_pager_trim(ebb_pager *p) {
     }
 }
 
-/* Evicts up to `count` of the coldest pages that are neither pinned nor lent. */
+/* Evicts up to `count` of the coldest pages that are not pinned, lent or busy. */
 static void reclaim(ebb_pager *p, size_t count) {
     EBB_VEC(uint32_t) victims = {0};
     for (uint32_t frame = p->coldest;
          victims.count < count && frame != EBB_NONE && p->frames.at[frame].epoch != p->epoch;
          frame = p->frames.at[frame].warmer) {
         const ebb_page *page = &p->pages.at[p->frames.at[frame].page];
-        if (!page->users || !page->loans)
+        if ((!page->users || !page->loans) &&
+            !ebb_backend_is_busy(p->backend, p->frames.at[frame].page, 1))
             EBB_PUSH(victims, p->frames.at[frame].page);
     }
     EBB_SORT(victims, ebb_compare_u32);
@@ -235,7 +238,8 @@ static bool fetch_run(ebb_pager *p, uint32_t first, uint32_t count, bool grow) {
 }
 
 static bool is_lent_away(const ebb_pager *p, uint32_t page) {
-    return p->pages.at[page].frame == EBB_SLOW && p->pages.at[page].loans;
+    return p->pages.at[page].frame == EBB_SLOW &&
+           (p->pages.at[page].loans || ebb_backend_is_busy(p->backend, page, 1));
 }
 
 bool ebb_pager_fetch(ebb_pager *p, ebb_page_range range, bool grow) {

@@ -24,7 +24,7 @@ static CUcontext context_of(const ebb_gpu *g, void *stream) {
     if (ebb_the_cuda.present == 1 || !stream || stream == CU_STREAM_LEGACY ||
         stream == CU_STREAM_PER_THREAD)
         return g->order.context;
-    EBB_EACH (known, g->order.streams)
+    EBB_EACH (known, g->order.line.streams)
         if (known->key.handle == stream)
             return known->key.context;
     if (!EBB_CU(cuStreamGetCtx, stream, &context) &&
@@ -111,7 +111,7 @@ void ebb_cuda_use_on(const void *address, void *stream) {
     if (!g)
         return;
     uint32_t entry = entry_of(g, stream);
-    if (is_elsewhere(g, g->order.streams.at[entry].key.context))
+    if (is_elsewhere(g, ebb_order_at(&g->order, entry)->key.context))
         ebb_block_keep(g, block, EBB_HOLD_EXPORTED);
     else if (block->streams & ~ebb_stream_bit(entry))
         ebb_block_share(g, block);

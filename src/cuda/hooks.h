@@ -37,6 +37,7 @@ ebb_handler ebb_on_launch, ebb_on_launch_cooperative, ebb_on_launch_ex, ebb_on_l
     ebb_on_transfer, ebb_on_copy, ebb_on_unknown;
 ebb_handler ebb_on_alloc, ebb_on_alloc_pitch, ebb_on_alloc_other, ebb_on_free, ebb_on_create,
     ebb_on_release, ebb_on_export, ebb_on_peer, ebb_on_pool_access;
+ebb_handler ebb_on_event_record, ebb_on_event_wait, ebb_on_wait_value, ebb_on_blocker;
 ebb_handler ebb_on_describe, ebb_on_texture_object, ebb_on_texture_reference;
 ebb_handler ebb_on_address_range, ebb_on_pointer_attribute, ebb_on_pointer_attributes;
 ebb_handler ebb_on_capture_begin, ebb_on_capture_end, ebb_on_graph_node, ebb_on_stream_destroy,

@@ -10,7 +10,8 @@ static void release(void *ended) {
     EBB_EACH_GPU (g, EBB_ALL_GPUS) {
         ebb_gpu_thread *marker = t;
         atomic_compare_exchange_strong(&g->marker, &marker, NULL);
-        free(t->ops[g->device].blocks.at);
+        free(t->ops[g->device].entries.at);
+        free(t->ops[g->device].used.at);
     }
     ebb_kernels_forget(&t->kernels);
     free(t->kernels.all.at);

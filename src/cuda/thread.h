@@ -10,8 +10,11 @@ typedef struct {
     uint64_t number; /* 0 until it is open */
     ebb_open_op planned;
     ebb_stream_set streams;
-    EBB_VEC(uint64_t) blocks; /* the addresses of the runtime's that a framework's op has used */
-    bool crowded_out;         /* one of its blocks is mapped nowhere */
+    EBB_VEC(uint32_t) entries; /* of those streams */
+    uint32_t stream;           /* the latest that it worked on */
+    ebb_block_list used;       /* the runtime's blocks that its work may use */
+    size_t dated;              /* so many of them have had the use noted */
+    bool crowded_out;          /* one of its blocks is mapped nowhere */
 } ebb_gpu_op;
 
 /* A word among a call's arguments that may point into a block. */

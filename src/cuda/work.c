@@ -92,11 +92,12 @@ static bool let_through(ebb_gpu *g, ebb_work *work, const survey *s, bool whole,
     op->crowded_out &= op->number != 0;
     if (crowded_out || (!whole && !go_blind(g, work, s->name, stream)))
         return false;
+    ebb_op_note_call(g, work, s->vouched, stream);
     ebb_op_work_on(g, op, stream);
     if (s->kernel && ebb_the_cuda.running) {
-        ebb_stream *entry = &g->order.streams.at[stream];
+        ebb_stream *entry = ebb_order_at(&g->order, stream);
         work->after_handover |= g->aliases && entry->launched_at < g->order.handover_at;
-        entry->launched_at = g->order.clock;
+        entry->launched_at = g->order.line.clock;
     }
     work->counted |= ebb_the_cuda.running ? ebb_gpu_bit(g->device) : 0;
     return true;
@@ -213,7 +214,7 @@ CUresult ebb_work_begin(ebb_work *work) {
     }
     EBB_EACH_GPU (g, reached) {
         if (admitted && work->counted & ebb_gpu_bit(g->device))
-            atomic_fetch_add(&g->order.launching, 1);
+            atomic_fetch_add(ebb_op_launching(g), 1);
         if (admitted && work->counted & work->visited & ebb_gpu_bit(g->device))
             ebb_order_see_in(&g->order, key_of(work));
         if (admitted && work->blind & ebb_gpu_bit(g->device))
@@ -227,7 +228,7 @@ CUresult ebb_work_begin(ebb_work *work) {
 
 void ebb_work_end(const ebb_work *work) {
     EBB_EACH_GPU (g, work->counted)
-        atomic_fetch_sub(&g->order.launching, 1);
+        atomic_fetch_sub(ebb_op_launching(g), 1);
     ebb_gpu_set draining = work->kind == EBB_CALL_UNKNOWN ? work->counted : 0;
     ebb_gpu_set leaving = work->visited & work->counted;
     EBB_EACH_GPU (g, work->own_ops | work->blind | draining | leaving) {

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from conformance.scenarios import JOBS, play, prepare, scenarios
+from corners import blockers
 from corners import cases as corners
 from support import BUILD, EBBTIDE, ROOT, require_cuda, run
 
@@ -15,8 +16,9 @@ require_cuda()
 
 LAYERS = ("api", "base", "control", "record", "runtime", "host", "cuda")
 WAIT = re.compile(
-    r"(?<!void )\b(wait_for_\w+|ebb_order_drain|synchronize|launch_in_turn)\([^;]*?\)(?=;|\s+:)"
-    r"|EBB_CU\((cuStreamWaitEvent|cuCtxSynchronize|cuEventSynchronize)[^)]*\)|atomic_load\(&o->launching\)"
+    r"(?<!void )\b(wait_for_\w+|\w*finish_\w+|ebb_pending_finish|ebb_order_(drain|settle)"
+    r"|synchronize|\w+_follow_(uses|earlier)|launch_in_turn)\([^;]*?\)(?=;|\s+:|\)\n)"
+    r"|EBB_CU\((cuStreamWaitEvent|cu(Ctx|Event|Stream)Synchronize)[^)]*\)"
 )
 
 
@@ -30,9 +32,11 @@ def mutations():
             line = source.count("\n", 0, found.start()) + 1
             if file == "gpu.c" and "EBB_CU" in found[0]:  # at exit, only to learn of a fault
                 continue
-            nothing = {"EBB_CU": "true", "launch_in_turn": "ebb_forward(hook, a)"}.get(
-                found[0].partition("(")[0], "0"
-            )
+            nothing = {
+                "EBB_CU": "true",
+                "ebb_order_settle": "true",
+                "launch_in_turn": "ebb_forward(hook, a)",
+            }.get(found[0].partition("(")[0], "0")
             changed = source[: found.start()] + nothing + source[found.end() :]
             yield pytest.param(file, changed, id=f"{file}:{line}")
 
@@ -71,7 +75,8 @@ def trials(tmp_path_factory):
         many += [many[0].where(fail=f"{call}:{n}") for n in range(20, 60, 3)]
     played = [lambda command, s=scenario: play(s, command).harm for scenario in many]
     cases = corners.cases(tmp_path_factory.mktemp("corners"))
-    return played[:3] + [case.fault for case in cases.values()] + played[3:]
+    held = blockers.needing_waits(tmp_path_factory.mktemp("blockers"))
+    return played[:3] + [case.fault for case in [*cases.values(), *held]] + played[3:]
 
 
 def test_such_a_tree_works_with_nothing_removed(trials):

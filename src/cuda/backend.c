@@ -1,6 +1,7 @@
 #include "cuda/backend.h"
 
 #include "base/numbers.h"
+#include "cuda/gpu.h"
 
 struct ebb_copy {
     ebb_ticket ticket;
@@ -23,7 +24,7 @@ static void drop_copies(ebb_cuda_backend *c, uint32_t first, uint32_t count) {
 
 static bool make_copies(ebb_cuda_backend *c, ebb_pages pages) {
     bool taken = ebb_tier_take(&c->tier, pages.count, copies_of(c, pages.first, pages.count));
-    c->summary->host_bytes = c->tier.pages.count * c->tier.page_bytes;
+    c->gpu->summary->host_bytes = c->tier.pages.count * c->tier.page_bytes;
     if (!taken)
         ebb_driver_say("pin more host memory for copies");
     return taken;
@@ -32,8 +33,30 @@ static bool make_copies(ebb_cuda_backend *c, ebb_pages pages) {
 static void clear(ebb_cuda_backend *c, uint32_t first, uint32_t count) {
     if (!ebb_space_any_mapped(&c->space, first, count))
         return;
-    ebb_order_drain(c->order);
+    ebb_pending_finish(c->gpu, first, count, false);
     ebb_space_unmap(&c->space, first, count);
+    ebb_pending_note_mapping(c->gpu, (ebb_pages){first, count, NULL});
+}
+
+/* The lingering pages among these are unmapped whatever that takes, and the others if they can be.
+ */
+static void sweep(ebb_cuda_backend *c, uint32_t first, uint32_t count) {
+    for (size_t i = c->lingering.count; i-- > 0;) {
+        uint32_t page = c->lingering.at[i];
+        if (page - first >= count && ebb_pending_is_busy(c->gpu, page, false))
+            continue;
+        clear(c, page, 1);
+        drop_copies(c, page, 1);
+        c->lingering.at[i] = c->lingering.at[--c->lingering.count];
+    }
+}
+
+void ebb_cuda_backend_sweep(ebb_cuda_backend *c) {
+    if (!c->lingering.count)
+        return;
+    ebb_visit visit = ebb_driver_enter(c->order->context);
+    sweep(c, 0, 0);
+    ebb_driver_leave(visit);
 }
 
 /* Those that have no copy are left unmapped. */
@@ -66,7 +89,10 @@ static bool map_onto_frames(ebb_cuda_backend *c, ebb_pages pages) {
         mapped = ebb_space_map(&c->space, pages.first, pages.count, handles);
     }
     free(handles);
-    if (!mapped) {
+    if (mapped) {
+        ebb_pending_note_mapping(c->gpu, pages);
+        ebb_tier_note_held(&c->tier, c->space.held_bytes);
+    } else {
         ebb_driver_say("get memory on the GPU");
         restore_copies(c, pages.first, pages.count);
     }
@@ -83,9 +109,10 @@ static bool queue(ebb_cuda_backend *c, ebb_way way, ebb_pages pages) {
 }
 
 static bool copy_now(ebb_cuda_backend *c, ebb_way way, ebb_pages pages) {
-    ebb_order_drain(c->order);
+    ebb_pending_finish(c->gpu, pages.first, pages.count, true);
+    ebb_order_begin_copy(c->order, way, NULL);
     bool queued = queue(c, way, pages);
-    ebb_order_drain(c->order);
+    ebb_order_finish_copies(c->order);
     return queued;
 }
 
@@ -131,13 +158,17 @@ static bool start_validating(ebb_cuda_backend *c, ebb_way way, ebb_pages pages) 
 }
 
 static bool start_planned(ebb_cuda_backend *c, ebb_way way, ebb_pages pages, ebb_ticket *ticket) {
-    if (way == EBB_OUT && !make_copies(c, pages))
+    const ebb_stream *waiter;
+    if (!ebb_pending_allows_copy(c->gpu, way, pages, &waiter) ||
+        (way == EBB_OUT && !make_copies(c, pages)))
         return false;
-    ebb_order_begin_copy(c->order, way);
-    if (queue(c, way, pages)) {
+    ebb_order_begin_copy(c->order, way, waiter);
+    bool queued = queue(c, way, pages);
+    if (queued)
         *ticket = ebb_order_end_copy(c->order, way);
+    ebb_pending_note_copy(c->gpu, way, pages);
+    if (queued)
         return true;
-    }
     if (way == EBB_OUT) /* what the part that was queued writes is never read */
         drop_copies(c, pages.first, pages.count);
     return false;
@@ -160,6 +191,7 @@ static ebb_copy *start(ebb_backend *self, ebb_way way, ebb_pages pages) {
 static bool map(ebb_backend *self, ebb_pages pages) {
     ebb_cuda_backend *c = (ebb_cuda_backend *)self;
     ebb_visit visit = ebb_driver_enter(c->order->context);
+    sweep(c, pages.first, pages.count);
     bool mapped = map_onto_frames(c, pages);
     ebb_driver_leave(visit);
     return mapped;
@@ -168,9 +200,22 @@ static bool map(ebb_backend *self, ebb_pages pages) {
 static void unmap(ebb_backend *self, uint32_t first, uint32_t count) {
     ebb_cuda_backend *c = (ebb_cuda_backend *)self;
     ebb_visit visit = ebb_driver_enter(c->order->context);
-    clear(c, first, count);
-    drop_copies(c, first, count);
+    for (size_t i = c->lingering.count; i-- > 0;)
+        if (c->lingering.at[i] - first < count)
+            c->lingering.at[i] = c->lingering.at[--c->lingering.count];
+    for (uint32_t from = first, end; from < first + count; from = end + 1) {
+        for (end = from; end < first + count && !ebb_pending_is_busy(c->gpu, end, false);)
+            end++;
+        clear(c, from, end - from);
+        drop_copies(c, from, end - from);
+        if (end < first + count)
+            EBB_PUSH(c->lingering, end);
+    }
     ebb_driver_leave(visit);
+}
+
+static bool is_busy(ebb_backend *self, uint32_t page) {
+    return ebb_pending_is_busy(((ebb_cuda_backend *)self)->gpu, page, true);
 }
 
 static bool move(ebb_backend *self, ebb_way way, ebb_pages pages) {
@@ -200,14 +245,15 @@ static void expose(ebb_backend *self, uint32_t first, uint32_t count) {
     ebb_driver_leave(visit);
 }
 
-ebb_status ebb_cuda_backend_open(ebb_cuda_backend *c, ebb_order *order, CUdevice device,
-                                 uint64_t page_bytes, ebb_summary *summary, ebb_error *err) {
-    *c = (ebb_cuda_backend){.order = order, .summary = summary};
-    if (!ebb_space_open(&c->space, device, page_bytes))
+ebb_status ebb_cuda_backend_open(ebb_gpu *g, uint64_t page_bytes, ebb_error *err) {
+    ebb_cuda_backend *c = &g->cuda;
+    *c = (ebb_cuda_backend){.gpu = g, .order = &g->order};
+    if (!ebb_space_open(&c->space, g->device, page_bytes))
         return ebb_driver_fail(err, "reserve addresses on the GPU");
-    if (!ebb_order_open_lanes(order))
+    if (!ebb_order_open_lanes(c->order))
         return ebb_driver_fail(err, "make streams for copies");
-    ebb_tier_open(&c->tier, device, page_bytes);
+    ebb_tier_open(&c->tier, c->order->context, g->device, page_bytes,
+                  c->order->lanes[EBB_OUT].stream);
     c->backend = (ebb_backend){(char *)(uintptr_t)c->space.base,
                                c->space.reserved_bytes,
                                page_bytes,
@@ -218,7 +264,8 @@ ebb_status ebb_cuda_backend_open(ebb_cuda_backend *c, ebb_order *order, CUdevice
                                move,
                                start,
                                await,
-                               expose};
+                               .expose = expose,
+                               .is_busy = is_busy};
     return EBB_OK;
 }
 
@@ -226,4 +273,5 @@ void ebb_cuda_backend_close(ebb_cuda_backend *c) {
     ebb_space_close(&c->space);
     ebb_tier_close(&c->tier);
     free(c->copies.at);
+    free(c->lingering.at);
 }

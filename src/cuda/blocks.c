@@ -1,8 +1,10 @@
 #include "cuda/blocks.h"
 
 #include "cuda/ops.h"
+#include "cuda/serve.h"
 
-static void add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t stream, bool served) {
+static ebb_gpu_block *add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t stream,
+                          bool served) {
     while (!g->unused.count) {
         if (g->blocks.count)
             EBB_PUSH(g->unused, (uint32_t)g->blocks.count);
@@ -14,14 +16,18 @@ static void add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t stre
                                            stream == EBB_NONE ? 0 : ebb_stream_bit(stream),
                                            ebb_op_own(g)->number,
                                            EBB_NONE,
-                                           .served = served};
+                                           .served = served,
+                                           .used_on = (uint8_t)(stream % EBB_STREAM_BITS),
+                                           .born_on = (uint16_t)stream,
+                                           .born_at = g->order.line.clock};
     ebb_index_set(&g->index, address, size_bytes, number);
     ebb_reach_extend(&g->reach, address, size_bytes);
     ebb_reach_extend(&ebb_the_cuda.reach, address, size_bytes);
     ebb_gpu_stir(g);
     if (ebb_the_cuda.recording)
         ebb_record_device_alloc(g->device, address, size_bytes,
-                                stream == EBB_NONE ? 0 : g->order.streams.at[stream].number);
+                                stream == EBB_NONE ? 0 : ebb_order_at(&g->order, stream)->number);
+    return &g->blocks.at[number];
 }
 
 uint64_t ebb_block_alloc(ebb_gpu *g, uint64_t size_bytes, uint32_t stream) {
@@ -29,12 +35,12 @@ uint64_t ebb_block_alloc(ebb_gpu *g, uint64_t size_bytes, uint32_t stream) {
     ebb_op_open(g, op);
     if (size_bytes > g->total_bytes)
         return 0;
-    uint64_t address = (uintptr_t)ebb_runtime_alloc(&g->runtime, &op->planned, size_bytes);
+    uint64_t address = ebb_serve(g, op, size_bytes, stream);
     if (address) {
         ebb_order_hand_over(&g->order);
-        add(g, address, size_bytes, stream, true);
-        if (op->number)
-            EBB_PUSH(op->blocks, address);
+        ebb_gpu_block *block = add(g, address, size_bytes, stream, true);
+        if (op->number || stream != EBB_NONE)
+            ebb_op_note_block(g, op, block);
     }
     if (stream != EBB_NONE)
         ebb_op_work_on(g, op, stream);
@@ -70,6 +76,8 @@ void ebb_block_free(ebb_gpu *g, ebb_gpu_block *block) {
     if (block->kept)
         strike(&g->kept, number);
     bool returning = block->served && ebb_the_cuda.running && g->open;
+    if (returning && g->order.line.blocked)
+        ebb_pending_note_free(g, block);
     if (returning && g->captures.count)
         EBB_PUSH(g->deferred, *block);
     else if (returning)

@@ -26,6 +26,7 @@ void ebb_gpu_note_script(ebb_gpu *g, const ebb_script *script) {
     g->swaps = has_swaps(script);
     EBB_EACH_PART (part, script)
         g->aliases |= g->swaps || part->windows_bytes;
+    ebb_tier_expect(&g->cuda.tier, script, g->cuda.space.held_bytes);
 }
 
 /* Without the interposer nothing can be kept from running, so nothing may move. */
@@ -46,7 +47,6 @@ static ebb_status choose_limits(ebb_gpu *g, const ebb_script **script, uint64_t 
         *script = has_swaps(*script) ? NULL : *script;
         *budget_bytes = total_bytes;
     }
-    ebb_gpu_note_script(g, *script);
     return *script ? ebb_script_check_budget(*script, *budget_bytes, err) : EBB_OK;
 }
 
@@ -62,12 +62,13 @@ static ebb_status start_runtime(ebb_gpu *g, uint64_t granule_bytes, ebb_error *e
                         "the plan's pages of %s do not suit this GPU's, of %s; record on this one",
                         ebb_size_text(page_bytes).text, ebb_size_text(granule_bytes).text);
     g->summary = ebb_summary_open(g->device);
-    EBB_TRY(ebb_cuda_backend_open(&g->cuda, &g->order, g->device, page_bytes, g->summary, err));
+    EBB_TRY(ebb_cuda_backend_open(g, page_bytes, err));
     if (script && script->footprint_bytes >= g->cuda.backend.reserved_bytes)
         return ebb_fail(err, EBB_BAD_INPUT, "the plan is too large for any GPU");
     if (!ebb_peers_admit(g))
         return ebb_driver_fail(err, "let another GPU use this one's blocks");
     g->cuda.validating = ebb_settings_get()->validating;
+    ebb_gpu_note_script(g, script);
     ebb_runtime_init(&g->runtime, &g->cuda.backend, script, budget_bytes, g->summary);
     if (ebb_settings_get()->planning && ebb_the_cuda.interposed)
         ebb_gpu_start_pilot(g);

@@ -52,8 +52,11 @@
     X(cuStreamCreate)                  \
     X(cuStreamDestroy)                 \
     X(cuStreamGetCtx)                  \
+    X(cuStreamGetFlags)                \
     X(cuStreamIsCapturing)             \
-    X(cuStreamWaitEvent)
+    X(cuStreamSynchronize)             \
+    X(cuStreamWaitEvent)               \
+    X(cuThreadExchangeStreamCaptureMode)
 // clang-format on
 
 #define EBB_DRIVER_FIELD(name) __typeof__(name) *name; // NOLINT(bugprone-macro-parentheses)

@@ -68,6 +68,8 @@ void ebb_gpu_note_fault(ebb_gpu *g) {
 /* A plain run does not wait: a kernel that never ends must not keep the program from exiting. */
 void ebb_gpu_finish(ebb_gpu *g) {
     ebb_gpu_lock(g);
+    if (g->open && ebb_the_cuda.running) /* before the driver is torn down */
+        ebb_pinning_stop(&g->cuda.tier.pinning);
     if (g->open && !g->captures.count) {
         ebb_visit visit = ebb_driver_enter(g->order.context);
         if (ebb_settings_get()->recording || ebb_settings_get()->validating)
@@ -118,6 +120,7 @@ void ebb_gpu_close(ebb_gpu *g) {
     if (ebb_the_cuda.running) {
         ebb_runtime_free(&g->runtime);
         ebb_cuda_backend_close(&g->cuda);
+        ebb_pending_free(&g->pending);
     }
     ebb_the_cuda.open &= ~ebb_gpu_bit(g->device);
     g->open = false;
@@ -130,14 +133,4 @@ void ebb_gpu_close(ebb_gpu *g) {
     ebb_gpu_unlock(g);
     if (ebb_the_cuda.recording && ebb_the_cuda.interposed)
         ebb_activity_flush();
-}
-
-ebb_stream_key ebb_stream_key_of(CUcontext context, CUstream stream, bool per_thread) {
-    static _Thread_local uint64_t thread;
-    static _Atomic uint64_t thread_count;
-    if (!stream)
-        stream = per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
-    if (stream == CU_STREAM_PER_THREAD && !thread)
-        thread = ++thread_count;
-    return (ebb_stream_key){context, stream, stream == CU_STREAM_PER_THREAD ? thread : 0};
 }

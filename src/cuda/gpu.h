@@ -4,22 +4,28 @@
 #define EBB_CUDA_GPU_H
 
 #include "cuda/backend.h"
+#include "cuda/events.h"
 #include "cuda/index.h"
+#include "cuda/pending.h"
 #include "cuda/process.h"
 #include "record/device.h"
 #include "runtime/pilot.h"
 
 #include <pthread.h>
 
-typedef struct {
+struct ebb_gpu_block {
     uint64_t address, size_bytes; /* a size of 0 marks an unused record */
     ebb_stream_set streams;       /* on which it may be in use */
     uint64_t met_in;              /* the last op that used it */
     uint32_t worked_on;           /* the stream of its first kernel, by number; or EBB_NONE */
     bool served;                  /* by the runtime, and not by the driver or a framework's pool */
     bool named, kept, shared, captured, anchored;
-    bool visited; /* another GPU has used it */
-} ebb_gpu_block;
+    bool visited;              /* another GPU has used it */
+    bool used_elsewhere;       /* it has uses in gpu->pending, beside the latest */
+    uint8_t used_on;           /* the bit of that one's stream */
+    uint16_t born_on;          /* the entry of the stream that it was allocated on, if any */
+    uint64_t used_at, born_at; /* by the timeline's clock; the first is 0 before any use */
+};
 
 typedef EBB_VEC(uint32_t) ebb_block_list;
 
@@ -30,7 +36,7 @@ typedef struct {
 
 typedef struct ebb_gpu_thread ebb_gpu_thread;
 
-typedef struct {
+struct ebb_gpu {
     CUdevice device;
     ebb_reach reach;
     _Atomic ebb_gpu_set peers;      /* that the program has let use its memory */
@@ -48,6 +54,8 @@ typedef struct {
     bool primary;         /* the context is the device's */
     uint64_t total_bytes; /* its memory */
     ebb_order order;      /* which holds the context */
+    ebb_pending pending;
+    ebb_recorded_event *events; /* a hash table, made when first needed */
     ebb_cuda_backend cuda;
     ebb_runtime runtime;
     ebb_pilot pilot;
@@ -70,7 +78,7 @@ typedef struct {
 
     int64_t pool_bytes, driver_bytes; /* a framework's pool is among the driver's bytes */
     ebb_map allocations, handles;     /* the latter, in units of the alignment, when recording */
-} ebb_gpu;
+};
 
 extern ebb_gpu ebb_the_gpus[EBB_MAX_GPUS];
 
@@ -102,11 +110,7 @@ void ebb_gpu_finish(ebb_gpu *gpu);
 void ebb_gpu_note_usage(ebb_gpu *gpu, bool asking);
 void ebb_gpu_note_fault(ebb_gpu *gpu);
 
-/* A stream of the calling thread's, as an entry point that takes NULL for the legacy stream, or for
- * the thread's own, means it. */
-ebb_stream_key ebb_stream_key_of(CUcontext context, CUstream stream, bool per_thread);
-
-/* Its entry in gpu->order. */
+/* The entry in gpu->order of a stream of the calling thread's. */
 static inline uint32_t ebb_gpu_stream(ebb_gpu *gpu, CUcontext context, CUstream stream,
                                       bool per_thread) {
     return ebb_order_stream(&gpu->order, ebb_stream_key_of(context, stream, per_thread), false);

@@ -26,7 +26,8 @@ static bool begin_capture(ebb_gpu *g, CUstream stream) {
     if (g->open && ebb_the_cuda.running && !g->captures.count) {
         ebb_runtime_leave(&g->runtime, reason);
         allowed = ebb_gpu_expose_all(g, reason);
-        ebb_order_drain(&g->order);
+        if (!ebb_order_settle(&g->order))
+            ebb_order_finish_copies(&g->order);
     }
     EBB_PUSH(g->captures, {stream, pthread_self()});
     ebb_gpu_unlock(g);
@@ -81,6 +82,9 @@ bool ebb_gpu_is_capturing(ebb_gpu *g, CUstream stream) {
 void ebb_capture_block(ebb_gpu *g, ebb_gpu_block *block) {
     if (!block->captured)
         EBB_PUSH(g->captured, (uint32_t)(block - g->blocks.at));
+    for (uint32_t entry = 0; entry < g->order.line.streams.count; entry++)
+        ebb_order_at(&g->order, entry)->busy |= /* not all work is captured */
+            block->streams & ebb_stream_bit(entry) && ebb_order_at(&g->order, entry)->key.handle;
     block->captured = true;
     g->graphed = true;
     ebb_block_keep(g, block, EBB_HOLD_GRAPH);

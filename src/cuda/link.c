@@ -87,7 +87,7 @@ ebb_status ebb_measure_gpu_link(CUdevice device, uint64_t page_bytes, ebb_link *
                                 ebb_error *err) {
     probe p = {0};
     ebb_link found = {0};
-    ebb_tier_open(&p.tier, device, page_bytes);
+    ebb_tier_open(&p.tier, NULL, device, page_bytes, CU_STREAM_LEGACY);
     bool measured = prepare(&p);
     for (int way = EBB_OUT; measured && way <= EBB_IN; way++) {
         measured = measure_rate(&p, way, false, &found.bytes_per_s[way]) &&

@@ -106,8 +106,13 @@ static CUresult prepare_to_free(const ebb_gpu *g, ebb_timing timing, bool waitin
 }
 
 static void free_block(ebb_gpu *g, ebb_gpu_block *block, CUcontext context, ebb_timing timing) {
-    if (timing.ordered)
-        block->streams |= ebb_stream_bit(entry_of(g, context ? context : g->order.context, timing));
+    if (timing.ordered) {
+        ebb_stream_set stream =
+            ebb_stream_bit(entry_of(g, context ? context : g->order.context, timing));
+        block->streams |= stream;
+        if (block->served)
+            ebb_pending_note_use(g, block, stream);
+    }
     if (!block->served) {
         g->pool_bytes -= (int64_t)ebb_round_up(block->size_bytes, EBB_GPU_ALIGNMENT);
         count(g, &g->allocations, block->address, 0);

@@ -29,6 +29,8 @@ struct call {
     void *_Atomic real;
 };
 
+_Thread_local bool ebb_in_collective;
+
 static int forward(const call *self, const ebb_word *w) {
     return ((nccl_function *)self->real)(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7]);
 }
@@ -43,8 +45,13 @@ static int collective(const call *self, const ebb_word *words) {
     for (size_t i = 0; i < count; i++)
         ebb_cuda_keep(accesses[i].address);
     void *stream = self->stream == NONE ? NULL : (void *)words[self->stream];
+    if (self->stream != NONE)
+        ebb_expect_blocker(stream);
     ebb_cuda_op_begin(&(ebb_cuda_op){self->name, NULL, stream, accesses, count});
+    bool nested = ebb_in_collective;
+    ebb_in_collective = true;
     int result = forward(self, words);
+    ebb_in_collective = nested;
     ebb_cuda_op_end();
     return result;
 }

@@ -1,8 +1,11 @@
-/* What dlsym needs of the wrappers of NCCL's functions, which the library exports. */
+/* What others need of the wrappers of NCCL's functions, which the library exports. */
 #ifndef EBB_CUDA_NCCL_H
 #define EBB_CUDA_NCCL_H
 
 #include <stdbool.h>
+
+/* Whether this thread is inside a collective, whose kernels wait for other ranks. */
+extern _Thread_local bool ebb_in_collective __attribute__((tls_model("initial-exec")));
 
 /* The wrapper for a function of NCCL's, or the function itself. */
 void *ebb_nccl_substitute(const char *name, void *function);

@@ -1,6 +1,7 @@
 #include "cuda/peers.h"
 
 #include "cuda/blocks.h"
+#include "cuda/ops.h"
 
 /* Peer access covers cuMemAlloc's memory by itself, but not mappings. */
 bool ebb_peers_admit(ebb_gpu *g) {
@@ -45,6 +46,8 @@ const ebb_gpu *ebb_peers_server(uint64_t address) {
 void ebb_peers_use(ebb_gpu *g, ebb_gpu_block *block, uint32_t stream) {
     block->streams |= ebb_stream_bit(stream);
     ebb_block_visit(g, block);
-    if (block->served)
+    if (block->served) {
         EBB_PUSH(g->due, ebb_gpu_extent(g, block));
+        ebb_op_note_block(g, ebb_op_own(g), block);
+    }
 }

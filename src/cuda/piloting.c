@@ -49,7 +49,7 @@ static void collect_times(ebb_pilot *pilot) {
     ebb_gpu *g = pilot->context;
     if (pilot->waits && lock(pilot)) {
         ebb_visit visit = ebb_driver_enter(g->order.context);
-        ebb_order_drain(&g->order);
+        ebb_order_settle(&g->order);
         ebb_driver_leave(visit);
         unlock(pilot);
     }

@@ -1,5 +1,5 @@
 /* Our range of the GPU's addresses, and the frames under it, by the virtual memory API. Mapping is
- * not ordered with any stream: whoever unmaps has drained. Every call is in our context. */
+ * not ordered with any stream: whoever unmaps has waited. Every call is in our context. */
 #ifndef EBB_CUDA_SPACE_H
 #define EBB_CUDA_SPACE_H
 

@@ -26,6 +26,8 @@ NAMES = (
     *PAGED,
     "two-captures",
     "graph-of-a-peer",
+    "beside-a-capture, sets",
+    "new-function-writes, sets",
     *(f"{name}, pinned" for name in (*PAGED, "stalled-launch")),
 )
 
@@ -51,9 +53,9 @@ def planned(name, directory):
 
 
 def case(title, directory):
-    name, _, tier = title.partition(", ")
+    name, _, variant = title.partition(", ")
     options = ("--plan", planned(name, directory)) if name in PLANNED else ("--budget", BLOCK)
-    return Case(name, options, PINNED if tier else {})
+    return Case(name, options, {"": {}, "pinned": PINNED, "sets": {"SETS": "1"}}[variant])
 
 
 def cases(directory):

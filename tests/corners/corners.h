@@ -19,6 +19,7 @@ typedef struct {
 /* Each ends with an entry of zeros. */
 extern const corner plain_corners[], framework_corners[], collective_corners[];
 extern const corner gpu_corners[], gpu_framework_corners[];
+extern const corner blocker_corners[], plain_blocker_corners[], ahead_corners[];
 
 #define EXPECT(condition) ((condition) ? (void)0 : give_up(#condition, __FILE__, __LINE__))
 #define OK(call) EXPECT((call) == CUDA_SUCCESS)

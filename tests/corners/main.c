@@ -102,10 +102,13 @@ int main(int argc, char **argv) {
     const corner *chosen = find(framework_corners, argv[1]);
     chosen = chosen ? chosen : find(collective_corners, argv[1]);
     chosen = chosen ? chosen : find(gpu_framework_corners, argv[1]);
+    chosen = chosen ? chosen : find(blocker_corners, argv[1]);
+    chosen = chosen ? chosen : find(ahead_corners, argv[1]);
     if (chosen)
         ebb_cuda_attach();
     chosen = chosen ? chosen : find(plain_corners, argv[1]);
     chosen = chosen ? chosen : find(gpu_corners, argv[1]);
+    chosen = chosen ? chosen : find(plain_blocker_corners, argv[1]);
     EXPECT(chosen);
     cuda_double_control()->define(&(cuda_double_kernel){"fill", fill_body, layout, 3, 0});
     cuda_double_control()->define(&(cuda_double_kernel){"check", check_body, layout, 3, 0});

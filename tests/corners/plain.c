@@ -92,13 +92,18 @@ static void destroyed_context(void) {
     OK(cuCtxSetCurrent(reader));
 }
 
-/* A block of bytes on which work is still queued, on a stream of its own. */
+/* A block of bytes on which work is still queued, on a stream of its own. With $SETS, that is no
+ * kernel, and so is sure to end. */
 static CUdeviceptr second_hand(void) {
     CUstream stream = new_stream();
     CUdeviceptr block;
     OK(cuMemAllocAsync(&block, BLOCK_BYTES, stream));
-    fill(block, 1, stream);
-    check(block, 1, stream);
+    if (getenv("SETS")) {
+        OK(cuMemsetD8Async(block, 1, BLOCK_BYTES, stream));
+    } else {
+        fill(block, 1, stream);
+        check(block, 1, stream);
+    }
     OK(cuMemFreeAsync(block, stream));
     OK(cuMemAlloc(&block, BLOCK_BYTES));
     return block;

@@ -90,7 +90,7 @@ static void expose(ebb_backend *self, uint32_t first, uint32_t count) {
 void static_backend_open(static_backend *b, uint64_t page_bytes, uint64_t seed) {
     *b = (static_backend){
         {mmap(NULL, RESERVED_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0),
-         RESERVED_BYTES, page_bytes, 64, false, map, unmap, move, start, await, expose},
+         RESERVED_BYTES, page_bytes, 64, false, map, unmap, move, start, await, .expose = expose},
         {memfd_create("slow", 0), memfd_create("fast", 0)},
         .random = seed,
     };

@@ -8,6 +8,7 @@
 #include "record/steering.h"
 #include "record/work.h"
 
+#include <cupti_driver_cbid.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -23,6 +24,12 @@ static const struct {
     {CUPTI_ACTIVITY_KIND_MEMCPY2, ""},
     {CUPTI_ACTIVITY_KIND_MARKER, "CUPTI would not record NVTX ranges"},
 };
+
+/* These queue nothing, and come several times for each launch. torch.profiler leaves them out too.
+ */
+static const CUpti_CallbackId questions[] = {CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent,
+                                             CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState,
+                                             CUPTI_DRIVER_TRACE_CBID_cuKernelGetAttribute};
 
 static struct {
     pthread_mutex_t lock;
@@ -89,6 +96,8 @@ static ebb_status start(ebb_error *err) {
         if (status != EBB_OK && *lacking)
             ebb_record_device_note(lacking);
     }
+    for (size_t i = 0; i < EBB_LENGTH(questions); i++) /* a refusal costs only time */
+        ebb_cupti.cuptiActivityEnableDriverApi(questions[i], false);
     ebb_activity_note_started();
     return EBB_OK;
 }

@@ -11,7 +11,8 @@
 
 // clang-format off
 #define EBB_CUPTI_CALLS(X) \
-    X(cuptiActivityDisable) X(cuptiActivityEnable) X(cuptiActivityFlushAll) \
+    X(cuptiActivityDisable) X(cuptiActivityEnable) X(cuptiActivityEnableDriverApi) \
+    X(cuptiActivityFlushAll) \
     X(cuptiActivityGetNextRecord) X(cuptiActivityGetNumDroppedRecords) \
     X(cuptiActivityRegisterCallbacks) X(cuptiActivityRegisterTimestampCallback) \
     X(cuptiEnableCallback) X(cuptiGetCallbackName) X(cuptiGetResultString) X(cuptiGetVersion) \

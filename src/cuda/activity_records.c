@@ -156,8 +156,8 @@ static void take_work(const char *name, ebb_spooled_work work, int64_t now_ns) {
 
 static const char *copy_name(uint8_t kind) {
     static const char *const names[] = {
-        [CUPTI_ACTIVITY_MEMCPY_KIND_HTOD] = "host to device",
-        [CUPTI_ACTIVITY_MEMCPY_KIND_DTOH] = "device to host",
+        [CUPTI_ACTIVITY_MEMCPY_KIND_HTOD] = EBB_COPY_TO_DEVICE,
+        [CUPTI_ACTIVITY_MEMCPY_KIND_DTOH] = EBB_COPY_TO_HOST,
         [CUPTI_ACTIVITY_MEMCPY_KIND_DTOD] = "device to device",
         [CUPTI_ACTIVITY_MEMCPY_KIND_HTOH] = "host to host",
         [CUPTI_ACTIVITY_MEMCPY_KIND_PTOP] = "peer to peer",

@@ -11,7 +11,7 @@ static ebb_gpu_block *add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uin
             EBB_PUSH(g->unused, (uint32_t)g->blocks.count);
         EBB_PUSH(g->blocks, {0});
     }
-    uint32_t number = g->newest = g->unused.at[--g->unused.count];
+    uint32_t number = g->unused.at[--g->unused.count];
     g->blocks.at[number] = (ebb_gpu_block){address,
                                            size_bytes,
                                            stream == EBB_NONE ? 0 : ebb_stream_bit(stream),
@@ -28,6 +28,8 @@ static ebb_gpu_block *add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uin
     if (ebb_the_cuda.recording)
         ebb_record_device_alloc(g->device, address, size_bytes,
                                 stream == EBB_NONE ? 0 : ebb_order_at(&g->order, stream)->number);
+    if (!ebb_the_cuda.framework) /* the program has its address, and every kernel is foreign */
+        ebb_block_record_scanned(g, &g->blocks.at[number]);
     return &g->blocks.at[number];
 }
 
@@ -36,10 +38,14 @@ uint64_t ebb_block_alloc(ebb_gpu *g, uint64_t size_bytes, uint32_t stream) {
     ebb_op_open(g, op);
     if (size_bytes > g->total_bytes)
         return 0;
+    uint64_t planned = g->summary->allocations_on_plan;
     uint64_t address = ebb_serve(g, op, size_bytes, stream);
     if (address) {
         ebb_order_hand_over(&g->order);
         ebb_gpu_block *block = add(g, address, size_bytes, stream, true);
+        /* A library's workspace would have no slot. */
+        block->named =
+            g->summary->allocations_on_plan > planned && ebb_runtime_is_on_plan(&g->runtime);
         if (op->number || stream != EBB_NONE)
             ebb_op_note_block(g, op, block);
     }
@@ -107,6 +113,12 @@ void ebb_block_keep(ebb_gpu *g, ebb_gpu_block *block, ebb_hold why) {
     block->kept = true;
     EBB_PUSH(g->kept, (uint32_t)(block - g->blocks.at));
     hold(g, block, why);
+}
+
+void ebb_block_record_scanned(ebb_gpu *g, ebb_gpu_block *block) {
+    if (ebb_the_cuda.recording && !block->scan_recorded)
+        ebb_record_device_hold(g->device, block->address, EBB_HOLD_SCANNED);
+    block->scan_recorded = true;
 }
 
 void ebb_block_visit(ebb_gpu *g, ebb_gpu_block *block) {

@@ -30,6 +30,9 @@ void ebb_block_keep(ebb_gpu *gpu, ebb_gpu_block *block, ebb_hold why);
 /* Nor one that another GPU uses. But those uses are seen, so other launches need not fetch it. */
 void ebb_block_visit(ebb_gpu *gpu, ebb_gpu_block *block);
 
+/* A plan that is made from this recording swaps it only with --swap-scanned. */
+void ebb_block_record_scanned(ebb_gpu *gpu, ebb_gpu_block *block);
+
 /* It is used on several streams. The runtime would be right to swap it, but the simulator would
  * be wrong about the cost. */
 void ebb_block_share(ebb_gpu *gpu, ebb_gpu_block *block);

@@ -67,10 +67,7 @@ ebb_cuda_answer ebb_cuda_alloc(int device, size_t size_bytes, void *stream, void
     ebb_gpu *g = serving ? lock_for_blocks(device, stream) : NULL;
     if (!g)
         return EBB_CUDA_DECLINED;
-    uint64_t planned = g->summary->allocations_on_plan;
     *block = (void *)(uintptr_t)ebb_block_alloc(g, size_bytes, entry_of(g, stream));
-    if (g->summary->allocations_on_plan != planned) /* a workspace would have no slot */
-        g->blocks.at[g->newest].named = true;
     bool recording = ebb_the_cuda.recording && ebb_recorder_is_writing();
     atomic_store_explicit(&g->knows_results, ebb_runtime_is_on_plan(&g->runtime) && !recording,
                           memory_order_relaxed);

@@ -22,7 +22,7 @@ struct ebb_gpu_block {
     bool named, kept, shared, captured, anchored;
     bool visited; /* another GPU has used it */
     bool scanned; /* a foreign kernel has been given it; or a copy, if the plan trusts the scan */
-    bool scan_recorded;        /* either has */
+    bool scan_recorded;        /* the recording calls it scanned */
     bool escape_recorded;      /* a foreign launch has come since it escaped */
     uint32_t escaped_at;       /* its place in the GPU's `escaped`, from 1; or 0 */
     bool used_elsewhere;       /* it has uses in gpu->pending, beside the latest */
@@ -74,7 +74,6 @@ struct ebb_gpu {
     ebb_index index;
     uint32_t *guesses;             /* the scan's */
     EBB_VEC(ebb_gpu_block) blocks; /* from 1 */
-    uint32_t newest;               /* the block that was added last */
     ebb_block_list unused, kept, escaped;
     EBB_VEC(ebb_extent) due;      /* blocks that the runtime has yet to hear this op uses */
     ebb_stream_set blind_streams; /* have had work that could be using any block */

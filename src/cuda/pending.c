@@ -75,13 +75,13 @@ static ebb_uses uses_of(const ebb_gpu *g, const ebb_gpu_block *block) {
     return uses;
 }
 
-/* While it lives, any work may use a kept block. Without a framework to say which addresses have
- * been given away, a kernel may use any block that is older than its launch. */
+/* While it lives, any work may use a kept block. A foreign kernel may use any older block that is
+ * scanned, as all are without a framework to say which addresses have been given away. */
 static ebb_uses uses_while_live(const ebb_gpu *g, const ebb_gpu_block *block) {
     ebb_uses uses = uses_of(g, block);
     if (block->kept)
         ebb_uses_add(&uses, EBB_ALL_STREAMS, g->order.line.clock);
-    else if (!ebb_the_cuda.framework)
+    else if (block->scanned || !ebb_the_cuda.framework)
         add_unvouched(g, block, EBB_ALL_STREAMS, &uses);
     return uses;
 }

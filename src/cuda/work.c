@@ -48,9 +48,7 @@ static void take_hits_in_op(ebb_gpu *g, ebb_gpu_op *op, const survey *s, ebb_hit
  * is given. A copy stores none. */
 static void mark_scanned(ebb_gpu *g, ebb_gpu_block *block, bool by_kernel) {
     bool trusting = g->swaps && g->runtime.script->swaps_scanned;
-    if (ebb_the_cuda.recording && !block->scan_recorded)
-        ebb_record_device_hold(g->device, block->address, EBB_HOLD_SCANNED);
-    block->scan_recorded = true;
+    ebb_block_record_scanned(g, block);
     if (!by_kernel && !trusting)
         return;
     block->scanned = true;

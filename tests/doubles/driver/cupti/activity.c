@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 static _Atomic bool enabled[CUPTI_ACTIVITY_KIND_COUNT];
+static _Atomic bool untraced[CUPTI_DRIVER_TRACE_CBID_SIZE]; /* calls that get no record */
 static _Atomic CUpti_TimestampCallbackFunc client_clock;
 static _Atomic uint64_t clock_offset; /* from the driver's clock to the client's */
 static uint64_t drop_every, zero_every;
@@ -42,7 +43,7 @@ uint32_t dbl_correlation(uint32_t id) {
 
 static void on_call(dbl_call_note *note) {
     dbl_call_back(note);
-    if (!enabled[CUPTI_ACTIVITY_KIND_DRIVER])
+    if (!enabled[CUPTI_ACTIVITY_KIND_DRIVER] || untraced[note->callback_id])
         return;
     if (!note->leaving)
         note->start_ns = dbl_timestamp();
@@ -147,7 +148,17 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
         return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
     compare_clocks();
     enabled[kind] = true;
+    for (size_t i = 0; kind == CUPTI_ACTIVITY_KIND_DRIVER && i < EBB_LENGTH(untraced); i++)
+        untraced[i] = false;
     dbl_attach();
+    return CUPTI_SUCCESS;
+}
+
+/* Only the leaving out of calls, once their kind is enabled, is modelled. */
+CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId cbid, uint8_t enable) {
+    if (!cbid || cbid >= EBB_LENGTH(untraced))
+        return CUPTI_ERROR_INVALID_PARAMETER;
+    untraced[cbid] = !enable;
     return CUPTI_SUCCESS;
 }
 

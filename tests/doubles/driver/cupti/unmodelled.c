@@ -10,7 +10,6 @@
     }
 
 UNMODELLED(cuptiActivityEnableCudaEventDeviceTimestamps)
-UNMODELLED(cuptiActivityEnableDriverApi)
 UNMODELLED(cuptiActivityEnableRuntimeApi)
 UNMODELLED(cuptiActivityPopExternalCorrelationId)
 UNMODELLED(cuptiActivityPushExternalCorrelationId)

@@ -22,6 +22,7 @@ static ebb_gpu_block *add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uin
                                            .born_on = (uint16_t)stream,
                                            .born_at = g->order.line.clock};
     ebb_index_set(&g->index, address, size_bytes, number);
+    *ebb_gpu_guess(g, address) = number;
     ebb_reach_extend(&g->reach, address, size_bytes);
     ebb_reach_extend(&ebb_the_cuda.reach, address, size_bytes);
     ebb_gpu_stir(g);

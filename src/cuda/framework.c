@@ -176,6 +176,8 @@ static void name_blocks(ebb_gpu *g, const ebb_cuda_op *given, size_t from, CUcon
     uint32_t stream = EBB_NONE;
     bool capturing = ebb_gpu_is_capturing(g, given->stream), guest = false;
     bool outermost = t->depth == 1 || !op->number;
+    for (size_t i = from + 1; i < given->count; i++)
+        ebb_gpu_prefetch(g, (uintptr_t)given->accesses[i].address);
     for (size_t i = from; i < given->count; i++) {
         ebb_gpu_block *block = ebb_gpu_find(g, (uintptr_t)given->accesses[i].address);
         if (!block)

@@ -72,7 +72,7 @@ struct ebb_gpu {
     uint64_t op_count, step_count;
 
     ebb_index index;
-    uint32_t *guesses;             /* the scan's */
+    uint32_t *guesses;             /* by a hash of an address; see ebb_gpu_guess */
     EBB_VEC(ebb_gpu_block) blocks; /* from 1 */
     ebb_block_list unused, kept, escaped;
     EBB_VEC(ebb_extent) due;      /* blocks that the runtime has yet to hear this op uses */
@@ -135,10 +135,30 @@ static inline ebb_extent ebb_gpu_extent(const ebb_gpu *gpu, const ebb_gpu_block 
     return (ebb_extent){block->address - gpu->cuda.space.base, block->size_bytes};
 }
 
+enum { EBB_GUESS_BITS = 16 };
+
+/* Steps repeat their addresses, so the block that one last led to is tried before the index. */
+static inline uint32_t *ebb_gpu_guess(const ebb_gpu *gpu, uint64_t address) {
+    return &gpu->guesses[address * EBB_ROLL_BASE >> (64 - EBB_GUESS_BITS)];
+}
+
+/* Ahead of ebb_gpu_find, where several addresses are to be looked up. There must be blocks. */
+static inline void ebb_gpu_prefetch(const ebb_gpu *gpu, uint64_t address) {
+    __builtin_prefetch(&gpu->blocks.at[*ebb_gpu_guess(gpu, address)], 1);
+}
+
 static inline ebb_gpu_block *ebb_gpu_find(const ebb_gpu *gpu, uint64_t address) {
-    uint32_t number = ebb_index_find(&gpu->index, address);
-    ebb_gpu_block *block = number ? &gpu->blocks.at[number] : NULL;
-    return block && address - block->address < block->size_bytes ? block : NULL;
+    if (!gpu->blocks.count)
+        return NULL;
+    uint32_t *guess = ebb_gpu_guess(gpu, address);
+    ebb_gpu_block *block = &gpu->blocks.at[*guess];
+    if (address - block->address < block->size_bytes)
+        return block;
+    block = &gpu->blocks.at[ebb_index_find(&gpu->index, address)];
+    if (address - block->address >= block->size_bytes)
+        return NULL;
+    *guess = (uint32_t)(block - gpu->blocks.at);
+    return block;
 }
 
 #endif

@@ -64,15 +64,6 @@ bool ebb_scan(ebb_gpu_thread *t, const ebb_work *work, const ebb_kernel *kernel,
     return work->kind != EBB_CALL_UNKNOWN;
 }
 
-/* Steps repeat their addresses, so the block that a word last led to is tried before the index. */
-static uint32_t *guess_for(const ebb_gpu *g, uint64_t word) {
-    return &g->guesses[word * EBB_ROLL_BASE >> (64 - EBB_GUESS_BITS)];
-}
-
-static inline bool holds(const ebb_gpu_block *block, uint64_t word) {
-    return word - block->address < block->size_bytes;
-}
-
 static ebb_hits all_captured(ebb_gpu_thread *t, const ebb_gpu *g) {
     t->hits.count = 0;
     EBB_EACH (number, g->captured)
@@ -87,19 +78,12 @@ ebb_hits ebb_scan_hits(ebb_gpu_thread *t, const ebb_gpu *g, const ebb_work *work
     EBB_RESERVE(t->hits, clue_count);
     const ebb_clue *clues = t->clues.at;
     ebb_hit *found = t->hits.at;
+    for (size_t i = 0; i < clue_count; i++)
+        ebb_gpu_prefetch(g, clues[i].address);
     for (size_t i = 0; i < clue_count; i++) {
-        found[i].block = &g->blocks.at[*guess_for(g, clues[i].address)];
-        __builtin_prefetch(found[i].block, 1);
-    }
-    for (size_t i = 0; i < clue_count; i++) {
-        ebb_hit hit = {found[i].block, clues[i].sure};
-        if (!holds(hit.block, clues[i].address)) {
-            hit.block = ebb_gpu_find(g, clues[i].address);
-            if (!hit.block)
-                continue;
-            *guess_for(g, clues[i].address) = (uint32_t)(hit.block - g->blocks.at);
-        }
-        found[count++] = hit;
+        ebb_gpu_block *block = ebb_gpu_find(g, clues[i].address);
+        if (block)
+            found[count++] = (ebb_hit){block, clues[i].sure};
     }
     return (ebb_hits){found, count};
 }

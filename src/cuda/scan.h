@@ -5,8 +5,6 @@
 #include "cuda/thread.h"
 #include "cuda/work.h"
 
-enum { EBB_GUESS_BITS = 16 };
-
 typedef struct {
     const ebb_hit *at;
     size_t count;

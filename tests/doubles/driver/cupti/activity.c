@@ -9,6 +9,7 @@ static _Atomic bool untraced[CUPTI_DRIVER_TRACE_CBID_SIZE]; /* calls that get no
 static _Atomic CUpti_TimestampCallbackFunc client_clock;
 static _Atomic uint64_t clock_offset; /* from the driver's clock to the client's */
 static uint64_t drop_every, zero_every;
+static _Atomic uint32_t own_pid;
 
 bool dbl_is_enabled(CUpti_ActivityKind kind) {
     return enabled[kind];
@@ -50,7 +51,7 @@ static void on_call(dbl_call_note *note) {
     else if (note->start_ns)
         dbl_add(&(dbl_activity){
             .call = {CUPTI_ACTIVITY_KIND_DRIVER, note->callback_id, note->start_ns, dbl_timestamp(),
-                     getpid(), (uint32_t)pthread_self(), note->correlation, note->result}});
+                     own_pid, (uint32_t)pthread_self(), note->correlation, note->result}});
 }
 
 static const uint8_t memory_kinds[] = {
@@ -147,6 +148,7 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
     if (dbl_is_taken())
         return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
     compare_clocks();
+    own_pid = (uint32_t)getpid();
     enabled[kind] = true;
     for (size_t i = 0; kind == CUPTI_ACTIVITY_KIND_DRIVER && i < EBB_LENGTH(untraced); i++)
         untraced[i] = false;

@@ -14,8 +14,9 @@ from unittest.mock import patch
 
 from bench.common import BUILD, EBBTIDE, ROOT, Command, check, run
 
-TURNS, WARM_UP = 60, 3
+ROUNDS, TURNS, WARM_UP = 5, 30, 3
 TARGETS = {"on plan": 0.10, "recording": 0.30}
+RECORD: Command = [EBBTIDE, "record", "-f", "-o", "mlp.db", "--"]
 SCRIPT: Command = [sys.executable, ROOT / "bench" / "mlp_steps.py"]
 
 
@@ -38,18 +39,23 @@ def take_turn(process: subprocess.Popen[str]) -> float:
     return float(process.stdout.readline())
 
 
-def step_times_ns() -> dict[str, list[float]]:
-    record: Command = [EBBTIDE, "record", "-f", "-o", "mlp.db", "--"]
-    run(*record, *SCRIPT)
-    run(EBBTIDE, "plan", "mlp.db", "--swap", "none", "-o", "mlp.plan")
-    apply: Command = [EBBTIDE, "run", "--plan", "mlp.plan", "--summary", "ran", "--"]
+def take_turns() -> list[dict[str, float]]:
+    apply: Command = [EBBTIDE, "run", "-f", "--plan", "mlp.plan", "--summary", "ran", "--"]
     with ExitStack() as stack:
-        prefixes: dict[str, Command] = {"stock": [], "on plan": apply, "recording": record}
+        prefixes: dict[str, Command] = {"stock": [], "on plan": apply, "recording": RECORD}
         processes = {name: stack.enter_context(start(words)) for name, words in prefixes.items()}
         turns = [{name: take_turn(p) for name, p in processes.items()} for _ in range(TURNS)]
     if json.loads(Path("ran").read_text())["steps_off_plan"] > 1:
         raise RuntimeError("the steps did not stay on plan")
-    return {name: [turn[name] for turn in turns[WARM_UP:]] for name in prefixes}
+    return turns[WARM_UP:]
+
+
+def step_times_ns() -> dict[str, list[float]]:
+    """A process's speed varies by some percent with where its memory lies, so there are several."""
+    run(*RECORD, *SCRIPT)
+    run(EBBTIDE, "plan", "mlp.db", "--swap", "none", "-o", "mlp.plan")
+    turns = [turn for _ in range(ROUNDS) for turn in take_turns()]
+    return {name: [turn[name] for turn in turns] for name in turns[0]}
 
 
 def measure() -> bool:

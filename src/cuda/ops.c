@@ -16,8 +16,10 @@ void ebb_op_open_as(ebb_gpu *g, ebb_gpu_op *op, const char *name, uint64_t name_
     ebb_gpu_stir(g);
     if (ebb_the_cuda.recording)
         ebb_record_device_op(g->device, name, name_hash, t->depth && t->site[0] ? t->site : NULL);
-    if (ebb_the_cuda.running)
-        ebb_runtime_op_begin(&g->runtime, &op->planned, name_hash, NULL, 0);
+    if (!ebb_the_cuda.running)
+        return;
+    ebb_runtime_op_begin(&g->runtime, &op->planned, name_hash, NULL, 0);
+    op->planned.needs_no_pins = !t->depth || g->cuda.tier.mappable;
 }
 
 void ebb_op_open(ebb_gpu *g, ebb_gpu_op *op) {

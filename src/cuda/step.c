@@ -51,6 +51,19 @@ static bool pass_boundary(ebb_gpu *g) {
     return true;
 }
 
+/* A program that is killed loses the times that CUPTI has not handed over. But asking for them wakes
+ * its thread and waits for it, which short steps would feel. */
+static bool is_flush_due(void) {
+    enum { FIRST_FLUSHES = 8, FLUSH_INTERVAL_NS = 50000000 };
+    static _Atomic int64_t flushed_ns, flushes;
+    int64_t now_ns = ebb_now_ns();
+    if (flushes >= FIRST_FLUSHES && now_ns - flushed_ns < FLUSH_INTERVAL_NS)
+        return false;
+    flushes++;
+    flushed_ns = now_ns;
+    return true;
+}
+
 void ebb_gpus_step(ebb_gpu_set gpus) {
     bool passed = false;
     EBB_EACH_GPU (g, gpus) {
@@ -59,6 +72,6 @@ void ebb_gpus_step(ebb_gpu_set gpus) {
         passed |= pass_boundary(g);
         ebb_gpu_unlock(g);
     }
-    if (passed && ebb_the_cuda.recording && ebb_the_cuda.interposed)
+    if (passed && ebb_the_cuda.recording && ebb_the_cuda.interposed && is_flush_due())
         ebb_activity_flush();
 }

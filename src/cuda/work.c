@@ -144,7 +144,6 @@ static bool admit(ebb_gpu *g, ebb_work *work, const survey *s) {
         ebb_op_open_as(g, op, s->name,
                        s->kernel ? s->kernel->name_hash : ebb_hash_text(s->name, EBB_NAME_BYTES));
     }
-    op->planned.allocates_nothing = !s->thread->depth;
     if (s->vouched)
         take_hits_in_op(g, op, s, hits, stream);
     else

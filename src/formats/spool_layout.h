@@ -46,9 +46,13 @@ enum {
     EBB_RECORD_WORK,      /* an ebb_spooled_work */
     EBB_RECORD_MARKER,    /* an ebb_spooled_marker */
     EBB_RECORD_CHANGE,    /* an ebb_spooled_change */
+    EBB_RECORD_ACCESSES,  /* a word each; the subject is 0 or EBB_RECORD_ON_DEVICE, and no name */
 
     EBB_RECORD_FULL = 127, /* the chunk ends here; this record takes no number of its own */
 };
+
+/* The low bits of such a word. The rest are an address. */
+enum { EBB_ACCESS_READS = 1, EBB_ACCESS_WRITES = 2, EBB_ACCESS_BITS = 2 };
 
 typedef struct {
     uint64_t ordinal, page_bytes;

@@ -128,6 +128,19 @@ static void take_paging(ebb_timelines *t, const ebb_record *record) {
             ebb_write_paging(t->tables->writer, (*line)->id, wait);
 }
 
+static void take_accesses(ebb_timelines *t, const ebb_record *record, const uint64_t *words,
+                          size_t count) {
+    ebb_timeline *line =
+        record->subject ? ebb_timelines_gpu(t, *ebb_timelines_turn(t, record)) : &t->host;
+    for (const uint64_t *word = words; word < words + count; word++) {
+        ebb_record one = {0, record->time_ns, *word >> EBB_ACCESS_BITS, record->packed};
+        if (*word & EBB_ACCESS_READS)
+            ebb_timeline_event(t, line, &one, EBB_EVENT_READ);
+        if (*word & EBB_ACCESS_WRITES)
+            ebb_timeline_event(t, line, &one, EBB_EVENT_WRITE);
+    }
+}
+
 void ebb_timelines_take(ebb_timelines *t, const ebb_record *record, const void *more,
                         size_t more_bytes) {
     unsigned kind = ebb_record_kind(record);
@@ -139,6 +152,8 @@ void ebb_timelines_take(ebb_timelines *t, const ebb_record *record, const void *
     } else if (kind - EBB_RECORD_ON_DEVICE < EBB_EVENT_STEP) {
         ebb_timeline_event(t, ebb_timelines_gpu(t, *ebb_timelines_turn(t, record)), record,
                            kind - EBB_RECORD_ON_DEVICE);
+    } else if (kind == EBB_RECORD_ACCESSES) {
+        take_accesses(t, record, more, more_bytes / sizeof(uint64_t));
     } else if (kind == EBB_RECORD_PAGING) {
         take_paging(t, record);
     } else if (kind == EBB_RECORD_LOAN_EDGE) {

@@ -41,22 +41,13 @@ static inline ebb_pen *ebb_pen_for(size_t count) {
     return ebb_the_spool_state == EBB_FINISHED ? NULL : ebb_pen_find_room(count);
 }
 
-/* The first of so many numbers for records. */
-static inline uint64_t ebb_take_orders(size_t count) {
-    return atomic_fetch_add_explicit(&ebb_the_spool_order, count, memory_order_relaxed) + 1;
-}
-
-static inline void ebb_pen_put_as(ebb_pen *p, uint64_t order, unsigned kind, uint64_t subject,
-                                  uint64_t value) {
+static inline void ebb_pen_put(ebb_pen *p, unsigned kind, uint64_t subject, uint64_t value) {
     ebb_record *record = p->next++;
     record->time_ns = p->time_ns;
     record->subject = subject;
     record->packed = ebb_record_pack(kind, p->thread, value);
+    uint64_t order = atomic_fetch_add_explicit(&ebb_the_spool_order, 1, memory_order_relaxed) + 1;
     atomic_store_explicit(&record->order, order, memory_order_release);
-}
-
-static inline void ebb_pen_put(ebb_pen *p, unsigned kind, uint64_t subject, uint64_t value) {
-    ebb_pen_put_as(p, ebb_take_orders(1), kind, subject, value);
 }
 
 static inline void ebb_put_now(unsigned kind, uint64_t subject, uint64_t value) {
@@ -89,23 +80,20 @@ static inline void ebb_put_name(const char *name, uint64_t hash, size_t most_byt
         ebb_put_new_name(name, hash, most_bytes);
 }
 
-enum { EBB_ACCESS_BATCH = 32 }; /* that take their numbers at once */
+void ebb_put_packed_accesses(unsigned timeline, const ebb_access *accesses, size_t count);
 
 /* `timeline` is 0 or EBB_RECORD_ON_DEVICE. */
 static inline void ebb_put_accesses(unsigned timeline, const ebb_access *accesses, size_t count) {
-    for (size_t first = 0, end; first < count; first = end) {
-        size_t records = 0;
-        for (end = first; end < count && end < first + EBB_ACCESS_BATCH; end++)
-            records += (accesses[end].mode != EBB_WRITE) + !!(accesses[end].mode & EBB_WRITE);
-        ebb_pen *p = ebb_pen_for(records);
-        uint64_t order = p ? ebb_take_orders(records) : 0;
-        for (const ebb_access *access = &accesses[first]; p && access < &accesses[end]; access++) {
-            uint64_t address = (uintptr_t)access->address;
-            if (access->mode != EBB_WRITE)
-                ebb_pen_put_as(p, order++, timeline + EBB_EVENT_READ, address, 0);
-            if (access->mode & EBB_WRITE)
-                ebb_pen_put_as(p, order++, timeline + EBB_EVENT_WRITE, address, 0);
-        }
+    if (count > 2) {
+        ebb_put_packed_accesses(timeline, accesses, count);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        ebb_pen *p = ebb_pen_for(2);
+        if (p && accesses[i].mode != EBB_WRITE)
+            ebb_pen_put(p, timeline + EBB_EVENT_READ, (uintptr_t)accesses[i].address, 0);
+        if (p && (accesses[i].mode & EBB_WRITE))
+            ebb_pen_put(p, timeline + EBB_EVENT_WRITE, (uintptr_t)accesses[i].address, 0);
     }
 }
 

@@ -243,6 +243,20 @@ void ebb_put_more(unsigned kind, uint64_t subject, const void *more, size_t size
     p->next += records;
 }
 
+void ebb_put_packed_accesses(unsigned timeline, const ebb_access *accesses, size_t count) {
+    uint64_t words[128];
+    for (size_t done = 0, used; done < count && ebb_the_spool_state != EBB_FINISHED; done += used) {
+        used = EBB_MIN(count - done, EBB_LENGTH(words));
+        for (size_t i = 0; i < used; i++) {
+            const ebb_access *access = &accesses[done + i];
+            words[i] = (uint64_t)(uintptr_t)access->address << EBB_ACCESS_BITS |
+                       (access->mode != EBB_WRITE ? EBB_ACCESS_READS : 0) |
+                       (access->mode & EBB_WRITE ? EBB_ACCESS_WRITES : 0);
+        }
+        ebb_put_more(EBB_RECORD_ACCESSES, timeline, words, used * sizeof *words);
+    }
+}
+
 void ebb_put_new_name(const char *name, uint64_t hash, size_t most_bytes) {
     if (ebb_the_spool_state == EBB_FAILED)
         return;

@@ -70,6 +70,8 @@ static inline bool advance(ebb_follower *f, const ebb_cue *matched) {
         }
     }
     f->next = matched + 1 == f->cues + f->arena.script->cue_count ? f->cues : matched + 1;
+    if (f->next->kind <= EBB_CUE_ALLOC && f->next->slot != EBB_NONE)
+        __builtin_prefetch(&f->arena.slots[f->next->slot], 1);
     return true;
 }
 

@@ -240,7 +240,7 @@ bool ebb_runtime_use(ebb_runtime *r, ebb_open_op *op, const ebb_extent *blocks, 
     for (size_t i = 0; i < count; i++)
         pass_gate(r, w, op, blocks[i].offset_bytes);
     ebb_leave_on_mismatch(r, w);
-    if (w->on_plan && !r->pager.slow_count && op->allocates_nothing) /* so nothing needs a pin */
+    if (w->on_plan && !r->pager.slow_count && op->needs_no_pins)
         return true;
     return hold_all(r, w, blocks, count);
 }

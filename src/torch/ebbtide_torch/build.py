@@ -81,7 +81,7 @@ def compile_to(output: Path, title: str, sources: list[str], options: list[str])
     command = [
         *compiler(),
         "-std=c++17" if torch.__version__ < "2.12" else "-std=c++20",
-        *("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-w"),
+        *("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-plt", "-w"),
         "-DNDEBUG",  # RecordFunction's layout depends on it
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
         *("-DAT_PER_OPERATOR_HEADERS", f"-I{HERE}", f"-I{TORCH / 'include'}"),

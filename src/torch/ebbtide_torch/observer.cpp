@@ -118,11 +118,9 @@ void begin_on_host(Thread &thread, Call &call, const char *name, const Operator 
         Collectives::begin(*call.record, op);
 }
 
-// Only blocks have sites. Python's bindings gave up the GIL just now, and hold no lock; autograd's
-// engine may.
-void find_site(Thread &thread, const Operator &op, const Operands &operands) {
-    const bool may_allocate = op.returns_tensors || !op.is_aten || operands.elsewhere;
-    if (may_allocate && torch::autograd::get_current_graph_task_id() < 0)
+// Python's bindings gave up the GIL just now, and hold no lock. Autograd's engine may.
+void find_site(Thread &thread) {
+    if (torch::autograd::get_current_graph_task_id() < 0)
         thread.site = python_site();
     else
         thread.site[0] = '\0';
@@ -130,8 +128,10 @@ void find_site(Thread &thread, const Operator &op, const Operands &operands) {
 
 void begin_on_devices(Thread &thread, Call &call, const char *name, const Operator &op,
                       const Operands &operands) {
+    if (call.is_leaf && !op.returns_tensors && !operands.elsewhere && !operands.on_host.empty())
+        return; // as an optimizer's item() of its count of steps
     if (settings.recording_devices && thread.calls.size() == 1)
-        find_site(thread, op, operands);
+        find_site(thread);
     for (size_t i = 0; op.is_collective && i < operands.on_gpus.size(); i++)
         ebb_cuda_keep(operands.on_gpus[i].address);
     if (thread.device_op.is_open()) {

@@ -56,7 +56,8 @@ static slot *add(const dbl_activity *record, bool unfinished) {
         batch *made = EBB_NEW(batch, 1);
         made->next = batches;
         batches = made;
-        pthread_cond_broadcast(&changed);
+        if (made->next && !made->next->unfinished)
+            pthread_cond_broadcast(&changed);
     }
     slot *added = &batches->slots[batches->count++];
     *added = (slot){*record, batches};

@@ -410,3 +410,11 @@ def test_a_gpu_plan_of_every_format_version_is_followed(version):
     shutil.copy(version / "double.plan.gz", "plan.db")
     assert apply("marks", "structs").stdout == plain()
     assert summary()["steps_on_plan"] == STEPS - 1 and summary()["moved_bytes"]
+
+
+def test_a_stored_escape_keeps_a_block_for_the_kernel_that_reads_its_table():
+    stored = ROOT / "tests" / "formats" / "v3" / "escaped.db.gz"
+    assert document("plan", stored, *SWAPPING, "-o", "plan.db")["swaps"]
+    ways = ("marks", "framework", "table")
+    assert apply(*ways).stdout == plain(*ways)
+    assert summary()["steps_on_plan"] == STEPS - 1

@@ -48,7 +48,7 @@ def test_no_row_of_a_trace_is_lost(path):
     """`import` retimes a GPU's recording, and takes one rank."""
     old = unpacked(path)
     ebbtide("import", path, "-o", "new.db")
-    retimed = name_of(path) == "paused"  # its waits for paging are cut out
+    retimed = name_of(path) in ("paused", "escaped")  # waits for paging are cut out; a GPU's
     for (table,) in query(old, "SELECT name FROM sqlite_master WHERE type = 'table'"):
         columns = [row[1] for row in query(old, f"PRAGMA table_info({table})")]
         kept = ", ".join(name for name in columns if not (retimed and name.endswith("_ns")))

@@ -49,3 +49,9 @@ def test_the_script_records_a_job():
     assert len(json.loads(Path("vit.json").read_text())["step_ns"]) == 4
     run("gunzip", "vit.db.gz")
     assert query("vit.db", "SELECT count(*) FROM kernels") > [(100,)]
+
+
+def test_a_compiled_job_holds_nothing_back_as_scanned():
+    """The recording calls 8.8 GiB scanned, but only Inductor's kernels were given those blocks."""
+    plan = document("plan", ROOT / "traces" / "compiled.db.gz", "-o", "plan.db")
+    assert plan["kept_scanned_bytes"] == 0 and plan["swaps"] and not plan["swaps_scanned"]

@@ -51,8 +51,8 @@ static bool pass_boundary(ebb_gpu *g) {
     return true;
 }
 
-/* A program that is killed loses the times that CUPTI has not handed over. But asking for them wakes
- * its thread and waits for it, which short steps would feel. */
+/* A program that is killed loses the times that CUPTI has not handed over. But asking for them
+ * wakes its thread and waits for it, which short steps would feel. */
 static bool is_flush_due(void) {
     enum { FIRST_FLUSHES = 8, FLUSH_INTERVAL_NS = 50000000 };
     static _Atomic int64_t flushed_ns, flushes;

@@ -13,8 +13,8 @@ typedef struct {
     uint64_t join; /* the count of joins when it matched the plan; 0 if it did not */
     ebb_worker *worker;
     bool open;
-    /* The caller may promise, once it is open, that it allocates nothing; or that its blocks will be
-     * used again if any page is evicted meanwhile, and are right even so. */
+    /* The caller may promise, once it is open, that it allocates nothing; or that its blocks will
+     * be used again if any page is evicted meanwhile, and are right even so. */
     bool needs_no_pins;
 } ebb_open_op;
 

@@ -7,7 +7,7 @@ LINKED := $(sort $(shell grep -oP '\x28\.\./\K[\w./]+' -h docs/*.md))
 SHARE := $(addprefix $(BUILD)/,lib/pkgconfig/ebbtide.pc share/man/man1/ebbtide.1 \
            share/bash-completion/completions/ebbtide) \
          $(patsubst %,$(BUILD)/%,$(wildcard include/ebbtide/*.h)) \
-         $(patsubst %,$(BUILD)/share/doc/ebbtide/%,README.md $(wildcard docs/* $(LINKED)))
+         $(patsubst %,$(BUILD)/share/doc/ebbtide/%,README.md CHANGELOG.md $(wildcard docs/* $(LINKED)))
 INSTALLED := $(patsubst $(BUILD)/%,%,$(COMMAND) $(LIBRARY) $(ADAPTER) $(SHARE))
 OWN_DIRECTORIES := lib/ebbtide include/ebbtide share/doc/ebbtide
 

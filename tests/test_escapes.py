@@ -48,7 +48,9 @@ def test_a_foreign_kernel_finds_every_escaped_tensor():
     assert result["steps_on_plan"] == STEPS - 1 and result["moved_bytes"] > 0
 
 
-@pytest.mark.parametrize("route", ["operator_with_table", "hook", "hook_hidden", "struct", "graph"])
+@pytest.mark.parametrize(
+    "route", "operator_with_table cached_table pitched_upload hook hook_hidden struct graph".split()
+)
 def test_the_only_such_kernel_of_a_step(route):
     assert "none" in smallest_plan("foreign", [route, "none"])
     assert assert_right("foreign", [route, "none"])["steps_on_plan"] == STEPS - 1
@@ -84,6 +86,6 @@ def test_inductors_kernels_are_not_foreign():
 
 @pytest.mark.parametrize("tier", [0, 1], ids=["mapped", "pinned"])
 def test_a_bare_budget(tier):
-    routes = ["data_ptr", "hook_hidden", "none", "compared"]
+    routes = ["argument_then_table", "hook_hidden", "data_ptr", "none"]
     options = ("--budget", "124MiB", "--planning", "wait")
     assert assert_right("foreign", routes, options, no_host_handles=tier)["peak_bytes"] <= 124 * MIB

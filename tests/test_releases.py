@@ -43,12 +43,12 @@ def test_a_trace_gives_the_same_figures(path):
     assert known(document("info", path), expected) == expected
 
 
-@each_stored("*.db.gz", but=["double", "ranks"])
+@each_stored("*.db.gz", but=["double", "escaped", "ranks"])
 def test_no_row_of_a_trace_is_lost(path):
     """`import` retimes a GPU's recording, and takes one rank."""
     old = unpacked(path)
     ebbtide("import", path, "-o", "new.db")
-    retimed = name_of(path) in ("paused", "escaped")  # waits for paging are cut out; a GPU's
+    retimed = name_of(path) == "paused"  # waits for paging are cut out
     for (table,) in query(old, "SELECT name FROM sqlite_master WHERE type = 'table'"):
         columns = [row[1] for row in query(old, f"PRAGMA table_info({table})")]
         kept = ", ".join(name for name in columns if not (retimed and name.endswith("_ns")))

@@ -3,6 +3,7 @@
 #include "cuda/escaped.h"
 #include "cuda/ops.h"
 #include "cuda/serve.h"
+#include "cuda/tables.h"
 
 static ebb_gpu_block *add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t stream,
                           bool served) {
@@ -31,6 +32,7 @@ static ebb_gpu_block *add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uin
                                 stream == EBB_NONE ? 0 : ebb_order_at(&g->order, stream)->number);
     if (!ebb_the_cuda.framework) /* the program has its address, and every kernel is foreign */
         ebb_block_record_scanned(g, &g->blocks.at[number]);
+    ebb_tables_note_alloc(g, &g->blocks.at[number]);
     return &g->blocks.at[number];
 }
 
@@ -84,6 +86,7 @@ void ebb_block_free(ebb_gpu *g, ebb_gpu_block *block) {
     if (block->kept)
         strike(&g->kept, number);
     ebb_escaped_remove(g, block);
+    ebb_tables_note_free(block);
     bool returning = block->served && ebb_the_cuda.running && g->open;
     if (returning && g->order.line.blocked)
         ebb_pending_note_free(g, block);

@@ -1,12 +1,12 @@
 /* From the driver's argument lists to the gate, the allocator and the session. */
 #include "cuda/hooks.h"
 
-#include "cuda/escaped.h"
 #include "cuda/gpu.h"
 #include "cuda/graphs.h"
 #include "cuda/lookup.h"
 #include "cuda/memory.h"
 #include "cuda/peers.h"
+#include "cuda/tables.h"
 #include "cuda/work.h"
 #include "ebbtide/cuda.h"
 
@@ -115,27 +115,46 @@ CUresult ebb_on_transfer(const ebb_hook *hook, ebb_word *a) {
 }
 
 CUresult ebb_on_upload(const ebb_hook *hook, ebb_word *a) {
-    CUresult result = ebb_escape_in_upload(a[1], a[2]);
+    CUresult result = ebb_tables_note_copy(a[0], a[1], a[2]);
+    return result == CUDA_SUCCESS ? ebb_on_transfer(hook, a) : result;
+}
+
+CUresult ebb_on_copy_2d(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = a[0] ? ebb_tables_note_copy_2d((const CUDA_MEMCPY2D *)a[0]) : CUDA_SUCCESS;
+    return result == CUDA_SUCCESS ? ebb_on_transfer(hook, a) : result;
+}
+
+/* CUDA_MEMCPY3D_PEER differs only in using two reserved fields. */
+CUresult ebb_on_copy_3d(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = a[0] ? ebb_tables_note_copy_3d((const CUDA_MEMCPY3D *)a[0]) : CUDA_SUCCESS;
+    return result == CUDA_SUCCESS ? ebb_on_transfer(hook, a) : result;
+}
+
+CUresult ebb_on_copy_3d_batch(const ebb_hook *hook, ebb_word *a) {
+    const CUDA_MEMCPY3D_BATCH_OP *copies = (const CUDA_MEMCPY3D_BATCH_OP *)a[1];
+    CUresult result = CUDA_SUCCESS;
+    for (size_t i = 0; result == CUDA_SUCCESS && copies && i < a[0]; i++)
+        result = ebb_tables_note_batched_3d(&copies[i]);
     return result == CUDA_SUCCESS ? ebb_on_transfer(hook, a) : result;
 }
 
 CUresult ebb_on_copy_batch(const ebb_hook *hook, ebb_word *a) {
-    const CUdeviceptr *sources = (const CUdeviceptr *)a[1];
+    const CUdeviceptr *targets = (const CUdeviceptr *)a[0], *sources = (const CUdeviceptr *)a[1];
     const size_t *sizes_bytes = (const size_t *)a[2];
     CUresult result = CUDA_SUCCESS;
-    for (size_t i = 0; result == CUDA_SUCCESS && sources && sizes_bytes && i < a[3]; i++)
-        result = ebb_escape_in_upload(sources[i], sizes_bytes[i]);
+    for (size_t i = 0; result == CUDA_SUCCESS && targets && sources && sizes_bytes && i < a[3]; i++)
+        result = ebb_tables_note_copy(targets[i], sources[i], sizes_bytes[i]);
     return result == CUDA_SUCCESS ? ebb_on_transfer(hook, a) : result;
 }
 
 /* The driver finds a way between any two GPUs for cuMemAlloc's memory; but for mappings that the
  * stream's GPU has no access to, only if it is asked for a peer copy. */
-CUresult ebb_on_copy(const ebb_hook *hook, ebb_word *a) {
+static CUresult copy_between(const ebb_hook *hook, ebb_word *a, ebb_handler *otherwise) {
     ebb_gpu_set open = ebb_the_cuda.running ? ebb_the_cuda.open : 0;
     const ebb_gpu *to = open & (open - 1) ? ebb_peers_server(a[0]) : NULL;
     const ebb_gpu *from = to ? ebb_peers_server(a[1]) : NULL;
     if (!from)
-        return ebb_on_upload(hook, a);
+        return otherwise(hook, a);
     ebb_work work = {EBB_CALL_TRANSFER, hook->name, stream_of(hook, a), hook->per_thread,
                      .operands = {{a, 2 * sizeof *a, true}}};
     CUresult result = ebb_work_begin(&work);
@@ -150,6 +169,14 @@ CUresult ebb_on_copy(const ebb_hook *hook, ebb_word *a) {
                                           named_stream(hook, a));
     ebb_work_end(&work);
     return result;
+}
+
+CUresult ebb_on_copy(const ebb_hook *hook, ebb_word *a) {
+    return copy_between(hook, a, ebb_on_upload);
+}
+
+CUresult ebb_on_device_copy(const ebb_hook *hook, ebb_word *a) {
+    return copy_between(hook, a, ebb_on_transfer);
 }
 
 static ebb_timing timing_of(const ebb_hook *hook, const ebb_word *a) {

@@ -5,9 +5,9 @@
  * Pageable memory needs nothing: the driver copies it through a buffer of its own, with the CPU. */
 #include "base/memory.h"
 #include "base/redirect.h"
-#include "cuda/escaped.h"
 #include "cuda/hooks.h"
 #include "cuda/lookup.h"
+#include "cuda/tables.h"
 #include "ebbtide/ebbtide.h"
 
 #include <pthread.h>

@@ -7,6 +7,7 @@
 #include "cuda/peers.h"
 #include "cuda/piloting.h"
 #include "cuda/scan.h"
+#include "cuda/tables.h"
 
 /* What is known of a call before any lock is taken. */
 typedef struct {
@@ -52,7 +53,7 @@ static void mark_scanned(ebb_gpu *g, ebb_gpu_block *block, bool by_kernel) {
     if (!by_kernel && !trusting)
         return;
     block->scanned = true;
-    ebb_escaped_remove(g, block);
+    ebb_escaped_note_scan(g, block);
     if (!block->anchored && (g->pilot.runtime || (g->swaps && !trusting))) {
         block->anchored = true;
         ebb_runtime_anchor(&g->runtime, (void *)(uintptr_t)block->address);
@@ -125,7 +126,7 @@ static bool admit(ebb_gpu *g, ebb_work *work, const survey *s) {
     ebb_gpu_op *op = &s->thread->ops[g->device];
     CUcontext context = work->context ? work->context : g->order.context;
     ebb_hits hits = ebb_scan_hits(s->thread, g, work);
-    if (s->foreign && !ebb_escape_in_pinned_tables(g, s->thread))
+    if (s->foreign && !ebb_tables_search_pinned(g, s->thread))
         return false;
     bool uses_escaped = s->foreign && g->escaped.count;
     if (context != g->order.context && s->whole && !hits.count && !uses_escaped && !op->number)
@@ -172,7 +173,7 @@ static bool admit_guest(ebb_gpu *g, ebb_work *work, const survey *s) {
     ebb_hits hits = ebb_scan_hits(s->thread, g, work);
     bool whole = s->whole || !can_reach(g, work);
     bool foreign = s->foreign && can_reach(g, work);
-    if (foreign && !ebb_escape_in_pinned_tables(g, s->thread))
+    if (foreign && !ebb_tables_search_pinned(g, s->thread))
         return false;
     bool uses =
         !whole || (foreign && g->escaped.count) || s->thread->visited & ebb_gpu_bit(g->device);

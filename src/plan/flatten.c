@@ -122,6 +122,11 @@ static ebb_weight *weigh_ops(const ebb_cycle *cycle) {
     return weights;
 }
 
+/* In a plan of format 2, a loan between ops is an op named "lend". */
+static bool is_never_announced(const char *name) {
+    return ebb_is_view_operator(name) || strcmp(name, "lend") == 0;
+}
+
 static void add_cues(flattener *f, uint32_t turn) {
     const ebb_cycle *cycle = f->cycle;
     for (uint32_t index = 0; index < cycle->blocks.count; index++) {
@@ -134,7 +139,7 @@ static void add_cues(flattener *f, uint32_t turn) {
             add_cue(f, turn, block->death, 0, (ebb_cue){0, EBB_CUE_FREE, slot});
     }
     EBB_EACH (op, cycle->ops) {
-        if (ebb_is_view_operator(ebb_name(&cycle->names, op->name)))
+        if (is_never_announced(ebb_name(&cycle->names, op->name)))
             continue;
         uint64_t name = ebb_hash_text(ebb_name(&cycle->names, op->name), EBB_NAME_BYTES);
         add_cue(f, turn, op->begin, 0, (ebb_cue){name, EBB_CUE_OP, f->weights[op - cycle->ops.at]});

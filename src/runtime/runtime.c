@@ -107,8 +107,18 @@ static bool overflows(const ebb_runtime *r, const ebb_worker *w, uint64_t size_b
     return w->on_plan && w->stray_bytes + size_bytes > r->room_bytes;
 }
 
-static void *alloc_off_plan(ebb_runtime *r, ebb_worker *w, uint64_t size_bytes, uint64_t birth,
-                            bool foreseen) {
+/* Ops that overlap share their pins. Only its own may be the reason why an op is refused. */
+static bool fetch_new(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op, ebb_page_range range) {
+    if (fetch(r, w, range))
+        return true;
+    if (!op->open || op->own_epoch == r->pager.epoch)
+        return false;
+    r->pager.epoch++;
+    return fetch(r, w, range);
+}
+
+static void *alloc_off_plan(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op,
+                            uint64_t size_bytes, uint64_t birth, bool foreseen) {
     ebb_leave_on_mismatch(r, w);
     if (size_bytes > (r->strict ? r->summary->limit_bytes : r->pager.backend->reserved_bytes))
         return NULL;
@@ -120,7 +130,7 @@ static void *alloc_off_plan(ebb_runtime *r, ebb_worker *w, uint64_t size_bytes, 
     count_block(r, w, block, w->on_plan && !foreseen);
     uint64_t offset_bytes = block->offset_bytes; /* leaving the plan moves the records */
     ebb_pager_use(&r->pager, pages_of(r, block));
-    if (!fetch(r, w, pages_of(r, block))) {
+    if (!fetch_new(r, w, op, pages_of(r, block))) {
         release(r, ebb_heap_find(&r->heap, offset_bytes));
         return NULL;
     }
@@ -161,7 +171,7 @@ void *ebb_runtime_alloc(ebb_runtime *r, ebb_open_op *op, uint64_t size_bytes) {
     if (index == EBB_NONE && !foreseen && overflows(r, w, size_bytes) && seek_op(w, op))
         index = ebb_follow_seek_alloc(&w->follower, size_bytes, birth, &foreseen);
     if (index == EBB_NONE)
-        return alloc_off_plan(r, w, size_bytes, birth, foreseen);
+        return alloc_off_plan(r, w, op, size_bytes, birth, foreseen);
     ebb_slot *slot = &w->follower.arena.slots[index];
     slot->thread = ebb_own_thread();
     r->summary->allocations_on_plan++;
@@ -300,6 +310,7 @@ void ebb_runtime_op_begin(ebb_runtime *r, ebb_open_op *op, uint64_t name_hash,
     r->pager.epoch++;
     bool matched = w->on_plan && ebb_follow_op(&w->follower, name_hash);
     *op = (ebb_open_op){name_hash, matched ? w->join : 0, w, .open = true};
+    op->own_epoch = r->open_ops++ ? 0 : r->pager.epoch;
     w->open_strays += !matched;
     if (count)
         ebb_runtime_access(r, op, accesses, count);
@@ -317,6 +328,7 @@ void ebb_runtime_op_end(ebb_runtime *r, ebb_open_op *op) {
     ebb_leave_on_mismatch(r, w);
     ebb_worker_note_op(r, w, op->name_hash, matched);
     *op = (ebb_open_op){0};
+    r->open_ops--;
 }
 
 void ebb_runtime_step(ebb_runtime *r) {

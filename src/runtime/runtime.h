@@ -16,6 +16,7 @@ typedef struct {
     /* The caller may promise, once it is open, that it allocates nothing; or that its blocks will
      * be used again if any page is evicted meanwhile, and are right even so. */
     bool needs_no_pins;
+    uint64_t own_epoch; /* of the pager, if no other op was open as this one began it; or 0 */
 } ebb_open_op;
 
 struct ebb_runtime {
@@ -29,6 +30,7 @@ struct ebb_runtime {
     size_t joins_barred;           /* for as many reasons; the caller counts them */
     uint64_t alarm_bytes;          /* a peak above this has yet to be reported */
     uint64_t births;
+    size_t open_ops;
     uint64_t room_bytes;       /* for the requests of one worker that the plan does not foresee */
     EBB_VEC(ebb_extent) named; /* scratch */
     ebb_map lent_for_life;     /* the page that ends each such block, by the block's offset */

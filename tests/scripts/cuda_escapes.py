@@ -102,16 +102,42 @@ def in_own_op(how):
 
 def in_graph(tensor):
     """It is captured once, and each step writes its table."""
-    graph_table.copy_(torch.tensor([secret_address(tensor)]))
+    lasting_table.copy_(torch.tensor([secret_address(tensor)]))
 
     def read(out):
         if not graphs:
             graphs.append(torch.cuda.CUDAGraph())
             with torch.cuda.graph(graphs[0]):
-                by_table(graph_table)(out)
+                by_table(lasting_table)(out)
         graphs[0].replay()
 
     return read
+
+
+def cached_table(tensor):
+    """It is uploaded only when the address has changed."""
+    if cached_table.address != secret_address(tensor):
+        cached_table.address = secret_address(tensor)
+        lasting_table.copy_(torch.tensor([cached_table.address]))
+    return by_table(lasting_table)
+
+
+cached_table.address = None
+
+
+def pitched_upload(tensor):
+    """The address is in the second column of the second row that is copied."""
+    rows, table = torch.zeros(3, 4, dtype=torch.long), torch.empty(2, 2, dtype=torch.long).cuda()
+    rows[2, 2] = secret_address(tensor)
+    source = (8, 1, 1, secret_address(rows), 0, 0, 32)
+    copy = (ctypes.c_uint64 * 16)(*source, 0, 0, 2, 0, secret_address(table), 0, 16, 16, 2)
+    assert ctypes.CDLL("libcuda.so.1").cuMemcpy2D_v2(copy) == 0
+    return lambda out: launch(BY_TABLE, secret_address(table) + 24)(out)
+
+
+def argument_then_table(tensor):
+    launch(BY_POINTER, tensor.data_ptr())(outs[0])
+    return ROUTES["upload"](tensor)
 
 
 def quantizer(tensor):
@@ -146,6 +172,9 @@ ROUTES = {
     "dlpack": after(lambda tensor: tensor.__dlpack__(max_version=(1, 0))),
     "operator": after(lambda tensor: torch.ops.escapes.note([tensor])),
     "upload": lambda tensor: by_table(torch.tensor([secret_address(tensor)]).cuda()),
+    "cached_table": cached_table,
+    "pitched_upload": pitched_upload,
+    "argument_then_table": argument_then_table,
     "pinned": lambda tensor: by_table(torch.tensor([secret_address(tensor)]).pin_memory()),
     "argument": lambda tensor: launch(BY_POINTER, tensor.data_ptr()),
     "operator_with_table": operator_with_table,
@@ -161,7 +190,7 @@ ROUTES = {
 torch.manual_seed(0)
 weight = torch.ones(64, 64, device="cuda", requires_grad=True)
 optimizer = SGD([weight])
-graphs, graph_table = [], torch.zeros(1, dtype=torch.long, device="cuda")
+graphs, lasting_table = [], torch.zeros(1, dtype=torch.long, device="cuda")
 assert secret_address(weight) == weight.data_ptr()
 sources = [torch.empty((8 + 2 * n) * MIB // 8, dtype=torch.long) for n in range(len(routes))]
 filler = torch.zeros(sum(source.nbytes for source in sources), dtype=torch.uint8)

@@ -21,8 +21,10 @@ static void draw(ebb_trace *trace, uint32_t *blocks, int64_t *time_ns, const cha
         } else if (*c == '|') {
             event.kind = EBB_EVENT_STEP;
         } else if (*c == '?') {
-            EBB_PUSH(trace->gpu.hits,
-                     {(uint32_t)trace->counts[EBB_EVENT_OP] - 1, blocks[*++c - 'a']});
+            uint32_t block = blocks[*++c - 'a'];
+            EXPECT(block < trace->blocks.count);
+            EBB_PUSH(trace->gpu.hits, {(uint32_t)trace->counts[EBB_EVENT_OP] - 1, block});
+            trace->blocks.at[block].stays |= 1 << EBB_STAYS_SCANNED;
             continue;
         } else if (*c == '^') {
             event.kind = EBB_EVENT_WRITE;

@@ -352,6 +352,28 @@ START_TEST(a_budget_alone_holds_and_refuses_what_cannot_fit) {
 }
 END_TEST
 
+START_TEST(an_op_is_not_refused_for_what_another_has_pinned) {
+    rig r;
+    set_up(&r, 0, true);
+    uint64_t budget_bytes = r.script->footprint_bytes;
+    player *p = start(&r, NULL, budget_bytes);
+    ebb_open_op ops[2] = {0}, *hog = &ops[_i % 2], *other = &ops[1 - _i % 2];
+    ebb_runtime_op_begin(&p->runtime, &ops[0], 0, NULL, 0);
+    ebb_runtime_op_begin(&p->runtime, &ops[1], 0, NULL, 0);
+    char *first = ebb_runtime_alloc(&p->runtime, hog, budget_bytes * 2 / 3);
+    if (_i >= 2)
+        ebb_runtime_op_end(&p->runtime, hog);
+    char *second = ebb_runtime_alloc(&p->runtime, other, budget_bytes * 2 / 3);
+    ck_assert_ptr_nonnull(second);
+    ebb_runtime_op_end(&p->runtime, other);
+    if (_i < 2)
+        ebb_runtime_op_end(&p->runtime, hog);
+    ck_assert(ebb_runtime_release(&p->runtime, first) && ebb_runtime_release(&p->runtime, second));
+    ck_assert_uint_le(p->summary.peak_bytes, budget_bytes);
+    tear_down(&r);
+}
+END_TEST
+
 START_TEST(failing_device_calls_change_no_byte) {
     rig r;
     set_up(&r, _i * KINDS, true);
@@ -385,5 +407,6 @@ void add_runtime_tests(TCase *tests) {
                         12);
     tcase_add_loop_test(tests, a_plan_for_another_model_is_refused, 0, 6);
     tcase_add_loop_test(tests, a_budget_alone_holds_and_refuses_what_cannot_fit, 0, 6);
+    tcase_add_loop_test(tests, an_op_is_not_refused_for_what_another_has_pinned, 0, 4);
     tcase_add_loop_test(tests, failing_device_calls_change_no_byte, 0, seeds(12, 30));
 }

@@ -9,12 +9,13 @@
 
 #include <cstring>
 #include <string_view>
+#include <unordered_map>
 
 namespace {
 
 using Afterwards = bool(PyObject *result); // false if it has raised an exception
 
-PyObject *name_key, *lend_array;
+PyObject *name_key;
 
 // These ask for an address only to check its alignment or to pass it to a kernel, where the scan of
 // arguments sees it. Counting them would make every tensor of a compiled model an escaped one.
@@ -49,14 +50,59 @@ template <typename Managed> void escape_if_named(PyObject *capsule, const char *
 
 bool escape_capsule(PyObject *capsule) {
     escape_if_named<DLManagedTensor>(capsule, "dltensor");
+#ifdef DLPACK_MAJOR_VERSION
     escape_if_named<DLManagedTensorVersioned>(capsule, "dltensor_versioned");
+#endif
     return true;
 }
 
-bool escape_array(PyObject *array) {
-    PyObject *none = PyObject_CallFunctionObjArgs(lend_array, array, nullptr);
-    Py_DecRef(none);
-    return none;
+struct Loan {
+    const void *address;
+    size_t size_bytes;
+};
+
+// By the weak reference to each array, which this owns. The GIL guards it.
+auto &loans = *new std::unordered_map<PyObject *, Loan>;
+
+PyObject *take_back(PyObject *, PyObject *reference) {
+    const Loan loan = loans.extract(reference).mapped();
+    ebb_take_back(loan.address, loan.size_bytes);
+    return reference; // the caller drops it
+}
+
+// Its size is 0 if it is empty, or no array. torch has no negative strides.
+Loan span_of(PyObject *array) {
+    Loan span{};
+    PyObject *capsule = PyObject_GetAttrString(array, "__array_struct__");
+    if (capsule && PyCapsule_IsValid(capsule, nullptr)) {
+        const auto *layout =
+            static_cast<PyArrayInterface *>(PyCapsule_GetPointer(capsule, nullptr));
+        span = {layout->data, static_cast<size_t>(layout->itemsize)};
+        for (int i = 0; i < layout->nd && span.size_bytes; i++) {
+            const long length = layout->shape[i];
+            span.size_bytes = length ? span.size_bytes + (length - 1) * layout->strides[i] : 0;
+        }
+    }
+    Py_DecRef(capsule);
+    PyErr_Clear();
+    return span;
+}
+
+// Until the array dies; its views and buffers keep it alive. No Python code may run here, since
+// TorchDynamo would compile it.
+bool lend_array(PyObject *array) {
+    static PyMethodDef definition{"take_back", reinterpret_cast<void *>(take_back), METH_O,
+                                  nullptr};
+    static PyObject *const on_death = PyCFunction_NewEx(&definition, nullptr, nullptr);
+    const Loan loan = span_of(array);
+    if (!loan.size_bytes)
+        return true;
+    PyObject *reference = PyWeakref_NewRef(array, on_death);
+    if (!reference)
+        return false;
+    loans.emplace(reference, loan);
+    ebb_lend(loan.address, loan.size_bytes);
+    return true;
 }
 
 bool note_forward_gradients(PyObject *) {
@@ -98,18 +144,17 @@ PyMethodDef *methods_of(PyObject *type) {
 
 } // namespace
 
-// With the GIL. The arguments are torch._C, its classes TensorBase and StorageBase, and a function
-// that is given each NumPy array of a tensor. Returns whether all that every torch has was found.
+// With the GIL. The arguments are torch._C and its classes TensorBase and StorageBase.
+// Returns whether all that every torch has was found.
 extern "C" EBB_API int ebb_torch_watch_escapes(PyObject *module, PyObject *tensor,
-                                               PyObject *storage, PyObject *on_array) {
+                                               PyObject *storage) {
     name_key = PyUnicode_InternFromString("__name__");
-    Py_IncRef(lend_array = on_array);
     PyMethodDef *functions = PyModule_GetDef(module)->m_methods;
     Wrapper<0, escape_number>::wrap(methods_of(tensor), "const_data_ptr"); // from torch 2.12
+    Wrapper<5, escape_capsule>::wrap(functions, "_to_dlpack_versioned");   // from torch 2.9
     return Wrapper<1, escape_number>::wrap(methods_of(tensor), "data_ptr") &&
            Wrapper<2, escape_number>::wrap(methods_of(storage), "data_ptr") &&
-           Wrapper<3, escape_array>::wrap(methods_of(tensor), "numpy") &&
+           Wrapper<3, lend_array>::wrap(methods_of(tensor), "numpy") &&
            Wrapper<4, escape_capsule>::wrap(functions, "_to_dlpack") &&
-           Wrapper<5, escape_capsule>::wrap(functions, "_to_dlpack_versioned") &&
            Wrapper<6, note_forward_gradients>::wrap(functions, "_enter_dual_level");
 }

@@ -77,7 +77,7 @@ def install() -> None:
     adapter = ctypes.CDLL(str(build.adapter()))
     if not adapter.ebb_torch_install(memories):
         raise build.BuildError(f"this Python ({sys.version.split()[0]}) is not supported")
-    escapes.watch(library, adapter)
+    escapes.watch(adapter)
     attach_cuda(library, adapter)
 
     def mark_step(optimizer: torch.optim.Optimizer, *_: object) -> None:

@@ -102,7 +102,7 @@ void classify(Call &call, const Operator &op, const Operands &operands) {
         (!plain && keys.has(DispatchKey::Python) && !local.excluded_.has(DispatchKey::Python)))
         return;
     call.origin = plain ? EBB_CUDA_OWN_PLAIN : EBB_CUDA_OWN;
-    call.is_leaf = plain && local.excluded_.has_all(AUTOCAST_KEYS);
+    call.is_leaf = plain && !op.keeps_tensors && local.excluded_.has_all(AUTOCAST_KEYS);
 }
 
 void begin_on_host(Thread &thread, Call &call, const char *name, const Operator &op,

@@ -23,6 +23,7 @@ struct Operator {
     bool is_collective = false; // it goes on after it returns, on a stream or a thread of its own
     bool is_c10d = false;       // and returns the work that tells when that has ended
     bool returns_tensors = false;
+    bool keeps_tensors = false; // between calls, which only the operators nested in it name
 
     explicit Operator(const c10::FunctionSchema &schema) {
         const auto named = [&](std::string_view start) {
@@ -30,6 +31,8 @@ struct Operator {
         };
         is_aten = named("aten::");
         is_view = ebb_is_view_operator(schema.name().c_str());
+        for (const char *rnn : {"aten::lstm", "aten::gru", "aten::rnn_tanh", "aten::rnn_relu"})
+            keeps_tensors |= schema.name() == rnn; // the state of cuDNN's dropout
         is_c10d = named("c10d::");
         is_collective =
             named("c10d") || named("_c10d") || named("symm_mem::") || named("_dtensor::");

@@ -22,6 +22,15 @@ struct PyModuleDef {
     PyMethodDef *m_methods;
 };
 
+// NumPy's, as its array interface lays it down.
+struct PyArrayInterface {
+    int two, nd;
+    char typekind;
+    int itemsize, flags;
+    long *shape, *strides;
+    void *data;
+};
+
 enum { METH_VARARGS = 1, METH_KEYWORDS = 2, METH_NOARGS = 4, METH_O = 8, Py_tp_methods = 64 };
 
 void *PyGILState_GetThisThreadState();
@@ -36,7 +45,8 @@ int PyFrame_GetLineNumber(PyObject *frame);
 PyObject *PyEval_GetGlobals();
 PyObject *PyDict_GetItem(PyObject *dictionary, PyObject *key);
 PyObject *PyObject_GetAttrString(PyObject *object, const char *name);
-PyObject *PyObject_CallFunctionObjArgs(PyObject *function, ...);
+PyObject *PyCFunction_NewEx(PyMethodDef *definition, PyObject *self, PyObject *module);
+PyObject *PyWeakref_NewRef(PyObject *object, PyObject *callback);
 PyObject *PyUnicode_InternFromString(const char *text);
 const char *PyUnicode_AsUTF8AndSize(PyObject *text, long *size);
 PyObject *PyUnicode_EncodeFSDefault(PyObject *text);

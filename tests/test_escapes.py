@@ -84,6 +84,16 @@ def test_inductors_kernels_are_not_foreign():
     assert result["steps_on_plan"] == STEPS - 1
 
 
+def test_a_source_that_the_host_cannot_read_is_not_searched():
+    script = f"""if True:
+        import ctypes, torch
+        out = torch.zeros(64, dtype=torch.uint8, device="cuda")
+        words = map(ctypes.c_uint64, (out.data_ptr(), out.nbytes))
+        print(ctypes.CDLL("{EXTENSION}").copy_from_host_handle(*words), set(out.tolist()))"""
+    done = ebbtide("record", "--", sys.executable, "-c", script, env=cudart_env())
+    assert done.stdout == "0 {7}\n"
+
+
 @pytest.mark.parametrize("tier", [0, 1], ids=["mapped", "pinned"])
 def test_a_bare_budget(tier):
     routes = ["argument_then_table", "hook_hidden", "data_ptr", "none"]

@@ -132,3 +132,19 @@ def test_registration_is_seen_without_the_preload():
 
 def test_a_loader_thread_in_torch_without_the_preload():
     assert "paged" in run(*LOADER, timeout=300).stderr
+
+
+def test_numpy_arrays_are_lent_where_a_compiled_function_makes_them():
+    """Its own code is all that TorchDynamo may be given to compile."""
+    script = """if True:
+        import torch
+        from torch._dynamo.utils import counters
+        @torch.compile(backend="eager")
+        def views(x):
+            y = x.sin()
+            torch._dynamo.graph_break()
+            return y.numpy(), y[::2, 1:].T.numpy(), y[:0].numpy(), y.sum().numpy()
+        print([[a.sum() for a in views(torch.ones(512, 256) * i)] for i in range(3)])
+        print(counters["frames"])"""
+    command = (sys.executable, "-c", script)
+    assert ran(("--budget", "4MiB"), *command)["stdout"] == run(*command).stdout

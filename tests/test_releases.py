@@ -18,6 +18,7 @@ RUNS = {
     "mlp": ([MLP], 5),
     "threads": ([PROGRAMS / "hogwild", "mixed"], 40),
     "shapes": ([PROGRAMS / "shapes", "t" * 9 + "f" * 5], 13),
+    "lender": ([PROGRAMS / "lender", "buffer"], 7),
     "ranks": (["sh", "-c", RANKS, PROGRAMS / "stage"], 4),
 }
 

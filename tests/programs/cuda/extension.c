@@ -59,6 +59,21 @@ EXPORT int launch(const char *name, int how, CUdeviceptr to, CUdeviceptr from, s
            cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&arguments}, NULL);
 }
 
+/* Copies from host memory that only the GPU can read. */
+EXPORT int copy_from_host_handle(CUdeviceptr to, size_t size_bytes) {
+    enum { PAGE_BYTES = 2 << 20 };
+    CUmemAllocationProp kind = {CU_MEM_ALLOCATION_TYPE_PINNED,
+                                .location = {CU_MEM_LOCATION_TYPE_HOST_NUMA, 0}};
+    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, 0}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUmemGenericAllocationHandle handle;
+    CUdeviceptr from;
+    return cuMemCreate(&handle, PAGE_BYTES, &kind, 0) ||
+           cuMemAddressReserve(&from, PAGE_BYTES, 0, 0, 0) ||
+           cuMemMap(from, PAGE_BYTES, 0, handle, 0) ||
+           cuMemSetAccess(from, PAGE_BYTES, &access, 1) || cuMemsetD8(from, 7, size_bytes) ||
+           cuMemcpyDtoD(to, from, size_bytes) || cuMemcpy(to, from, size_bytes);
+}
+
 /* From now on the kernel of this name, which torch launches, makes this copy. */
 EXPORT void give_body(const char *name, CUdeviceptr to, CUdeviceptr from, size_t size_bytes) {
     kept = (copy_arguments){to, from, size_bytes};

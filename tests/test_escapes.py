@@ -49,7 +49,16 @@ def test_a_foreign_kernel_finds_every_escaped_tensor():
 
 
 @pytest.mark.parametrize(
-    "route", "operator_with_table cached_table pitched_upload hook hook_hidden struct graph".split()
+    "route",
+    [
+        "operator_with_table",
+        "cached_table",
+        "pitched_upload",
+        "hook",
+        "hook_hidden",
+        "struct",
+        "graph",
+    ],
 )
 def test_the_only_such_kernel_of_a_step(route):
     assert "none" in smallest_plan("foreign", [route, "none"])

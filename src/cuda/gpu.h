@@ -41,8 +41,8 @@ typedef struct {
 typedef struct ebb_gpu_thread ebb_gpu_thread;
 
 struct ebb_gpu {
-    CUdevice device;
     ebb_reach reach;
+    CUdevice device;
     _Atomic ebb_gpu_set peers;      /* that the program has let use its memory */
     _Atomic bool graphed;           /* a graph has captured one of its blocks */
     _Atomic bool has_escaped;       /* `escaped` is not empty */

@@ -62,10 +62,13 @@ struct Loan {
 };
 
 // By the weak reference to each array, which this owns. The GIL guards it.
-auto &loans = *new std::unordered_map<PyObject *, Loan>;
+std::unordered_map<PyObject *, Loan> &loans() {
+    static auto *all = new std::unordered_map<PyObject *, Loan>; // arrays may die during exit
+    return *all;
+}
 
 PyObject *take_back(PyObject *, PyObject *reference) {
-    const Loan loan = loans.extract(reference).mapped();
+    const Loan loan = loans().extract(reference).mapped();
     ebb_take_back(loan.address, loan.size_bytes);
     return reference; // the caller drops it
 }
@@ -100,7 +103,7 @@ bool lend_array(PyObject *array) {
     PyObject *reference = PyWeakref_NewRef(array, on_death);
     if (!reference)
         return false;
-    loans.emplace(reference, loan);
+    loans().emplace(reference, loan);
     ebb_lend(loan.address, loan.size_bytes);
     return true;
 }

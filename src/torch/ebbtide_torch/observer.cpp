@@ -46,8 +46,8 @@ struct Call {
     const at::RecordFunction *record;
     int python_entries; // as it began
     ebb_cuda_origin origin;
-    bool is_leaf; // the operators nested in it name no other tensor
-    bool is_c10d, ends_host_op, ends_device_op;
+    bool is_leaf = false; // the operators nested in it name no other tensor
+    bool is_c10d = false, ends_host_op = false, ends_device_op = false;
 };
 
 struct Thread {
@@ -57,17 +57,18 @@ struct Thread {
     Site site{};
     ViewSites view_sites;
     const void *dispatched_from = nullptr; // the latest operator that we asked to see
-
-    // Null if Python has been entered since, or there is none.
-    const Call *running_call() const {
-        const bool own = !calls.empty() && calls.back().python_entries == PythonEntries::count();
-        return own ? &calls.back() : nullptr;
-    }
-
-    bool is_in_leaf() const {
-        return !calls.empty() && calls.back().is_leaf && running_call();
-    }
 };
+
+// Null if Python has been entered since, or there is none.
+const Call *running_call(const Thread &thread) {
+    const auto &calls = thread.calls;
+    const bool own = !calls.empty() && calls.back().python_entries == PythonEntries::count();
+    return own ? &calls.back() : nullptr;
+}
+
+bool is_in_leaf(const Thread &thread) {
+    return !thread.calls.empty() && thread.calls.back().is_leaf && running_call(thread);
+}
 
 // Operators may still run after a thread's thread_local objects are destroyed.
 Thread &own_thread() {
@@ -153,7 +154,7 @@ void escape(const Operands &operands) {
 
 std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction &record) {
     Thread &thread = own_thread();
-    if (settings.registered && (thread.is_in_leaf() || record.isAsync() || !record.operator_name()))
+    if (settings.registered && (is_in_leaf(thread) || record.isAsync() || !record.operator_name()))
         return nullptr;
     const char *name = record.name();
     const Operator op = operator_of(thread, record, name);
@@ -196,7 +197,7 @@ ebb_cuda_origin origin_now() {
     const Thread &thread = own_thread();
     if (!thread.device_op.is_open())
         return EBB_CUDA_OWN;
-    const Call *call = thread.running_call();
+    const Call *call = running_call(thread);
     return call ? call->origin : EBB_CUDA_FOREIGN;
 }
 
@@ -209,7 +210,7 @@ std::optional<at::StepCallbacks> get_callbacks(at::RecordScope scope) {
         return callbacks;
     Thread &thread = own_thread();
     const void *site = __builtin_return_address(0);
-    if (thread.view_sites.has(site) || thread.is_in_leaf())
+    if (thread.view_sites.has(site) || is_in_leaf(thread))
         return callbacks;
     thread.dispatched_from = site;
     if (!callbacks)

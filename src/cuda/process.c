@@ -55,8 +55,8 @@ static void heed_settings(void) {
 
 static void wake(void) {
     for (int device = 0; device < EBB_MAX_GPUS; device++)
-        ebb_the_gpus[device] =
-            (ebb_gpu){device, .reach.lowest = UINT64_MAX, .lock = PTHREAD_MUTEX_INITIALIZER};
+        ebb_the_gpus[device] = (ebb_gpu){
+            .device = device, .reach.lowest = UINT64_MAX, .lock = PTHREAD_MUTEX_INITIALIZER};
     heed_settings();
     pthread_atfork(before_fork, in_parent, in_child);
 }

@@ -50,6 +50,7 @@ struct ebb_gpu {
     _Atomic bool steer_due;         /* the pilot wants a turn, once the lock is free */
     _Atomic bool stirred;           /* it has had an op or a new block since its last mark */
     ebb_gpu_thread *_Atomic marker; /* the last to mark it as its own, while that one lives */
+    ebb_stream_call *_Atomic late_calls; /* made without the lock, newest first */
 
     pthread_mutex_t lock; /* for all below */
     bool open;            /* it has been used, and its context is fixed */
@@ -124,6 +125,8 @@ static inline uint32_t ebb_gpu_stream(ebb_gpu *gpu, CUcontext context, CUstream 
 
 static inline void ebb_gpu_lock(ebb_gpu *gpu) {
     pthread_mutex_lock(&gpu->lock);
+    if (atomic_load_explicit(&gpu->late_calls, memory_order_relaxed))
+        ebb_note_late_calls(gpu);
 }
 
 static inline void ebb_gpu_unlock(ebb_gpu *gpu) {

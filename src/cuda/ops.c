@@ -114,6 +114,10 @@ void ebb_op_note_call(ebb_gpu *g, const ebb_work *work, bool vouched, uint32_t e
     } else if (ebb_in_collective || waits_for_a_value(work) ||
                (stream->key.context != g->order.context && ebb_any_blocker)) {
         ebb_timeline_block(line, stream, false);
+    } else if (stream->after_blocker) {
+        if (line->program_streams > 1 || !g->runtime.workers.at[0]->on_plan)
+            ebb_timeline_mark_blockers_end(line, stream);
+        stream->after_blocker = false;
     }
 }
 

@@ -291,19 +291,10 @@ static void catch_up_with_lane(ebb_order *o, ebb_stream *stream, ebb_way way) {
     }
 }
 
-/* A stream that stops short of another tries again at the next handover, and one that stops short
- * of a copy before its next work. */
-void ebb_order_catch_up_now(ebb_order *o, ebb_stream *stream) {
-    uint64_t since = stream->followed_all_at;
-    bool behind = o->lanes[EBB_OUT].due_at > since || o->lanes[EBB_IN].due_at > since;
-    for (uint32_t entry = EBB_LANES; entry < o->line.streams.count; entry++)
-        behind |= ebb_order_at(o, entry) != stream && ebb_order_at(o, entry)->gave_at > since;
-    stream->caught_up_at = stream->followed_all_at = o->line.clock;
-    if (!behind)
-        return;
+/* Returns whether it stopped short of nothing. */
+static bool catch_up_since(ebb_order *o, ebb_stream *stream, uint64_t since) {
     bool whole = true;
     stream->lagging = false;
-    ebb_visit visit = ebb_driver_enter(stream->key.context);
     EBB_EACH (other, o->line.streams)
         if (other != stream && other->gave_at > since) {
             whole &= !(other->busy || other->marks.count) ||
@@ -313,10 +304,29 @@ void ebb_order_catch_up_now(ebb_order *o, ebb_stream *stream) {
     for (int way = EBB_OUT; way <= EBB_IN; way++)
         if (o->lanes[way].due_at > since)
             catch_up_with_lane(o, stream, way);
-    if (!whole || stream->lagging)
-        stream->followed_all_at = since;
-    if (stream->lagging)
-        stream->caught_up_at = 0;
+    return whole && !stream->lagging;
+}
+
+/* A stream that stops short of a copy tries again before its next work. One that stops short of
+ * another does so after a handover, or once the timeline has cleared caught_up_at because more is
+ * in reach. Making a mark here can have that effect, by finding that a blocker has ended. */
+void ebb_order_catch_up_now(ebb_order *o, ebb_stream *stream) {
+    uint64_t since = stream->followed_all_at, now = o->line.clock;
+    bool behind = o->lanes[EBB_OUT].due_at > since || o->lanes[EBB_IN].due_at > since;
+    for (uint32_t entry = EBB_LANES; entry < o->line.streams.count; entry++)
+        behind |= ebb_order_at(o, entry) != stream && ebb_order_at(o, entry)->gave_at > since;
+    if (!behind) {
+        stream->caught_up_at = stream->followed_all_at = now;
+        return;
+    }
+    bool whole;
+    ebb_visit visit = ebb_driver_enter(stream->key.context);
+    do {
+        stream->caught_up_at = now;
+        whole = catch_up_since(o, stream, since);
+    } while (!whole && !stream->caught_up_at);
+    stream->followed_all_at = whole ? now : since;
+    stream->caught_up_at = stream->lagging ? 0 : now;
     stream->busy = true; /* even after a drain */
     ebb_driver_leave(visit);
 }

@@ -157,6 +157,33 @@ void ebb_pending_follow_earlier(ebb_gpu *g, const ebb_gpu_block *block, ebb_stre
         ebb_order_follow_uses(&g->order, stream, uses_under(&g->pending, range.first), streams);
 }
 
+static void follow_copies(ebb_gpu *g, const ebb_gpu_block *block, ebb_stream *stream,
+                          uint64_t since) {
+    for (ebb_page_range range = pages_of(g, block); stream->lagging && range.first < range.end;
+         range.first++) {
+        const ebb_uses *uses = uses_under(&g->pending, range.first);
+        if (EBB_MAX(ebb_uses_latest(uses, EBB_OUT), ebb_uses_latest(uses, EBB_IN)) > since)
+            ebb_order_follow_uses(&g->order, stream, uses, EBB_LANE_BITS);
+    }
+}
+
+static bool may_use_unseen(const ebb_gpu_block *block, ebb_unseen_blocks unseen) {
+    bool given_away = block->escaped_at || block->scanned || !ebb_the_cuda.framework;
+    return block->kept || unseen == EBB_UNSEEN_ANY || (unseen == EBB_UNSEEN_GIVEN && given_away);
+}
+
+/* Vouched work follows only a kept block's own copies, or each new buffer of a collective could put
+ * every stream behind a blocker. */
+void ebb_pending_cover_unseen(ebb_gpu *g, ebb_stream *stream, ebb_unseen_blocks unseen) {
+    bool vouched = unseen == EBB_UNSEEN_KEPT;
+    size_t count = vouched ? g->kept.count : g->blocks.count;
+    for (size_t i = 0; stream->lagging && i < count; i++) {
+        const ebb_gpu_block *block = &g->blocks.at[vouched ? g->kept.at[i] : i];
+        if (block->size_bytes && block->served && may_use_unseen(block, unseen))
+            follow_copies(g, block, stream, vouched ? block->born_at : 0);
+    }
+}
+
 static void survey(ebb_gpu *g) {
     bool settled = ebb_order_settle(&g->order);
     g->pending.surveyed_at = g->order.line.clock;
@@ -192,6 +219,7 @@ bool ebb_pending_is_busy(ebb_gpu *g, uint32_t page, bool aliases) {
 
 void ebb_pending_await_progress(ebb_gpu *g) {
     ebb_order_await_progress(&g->order);
+    ebb_note_late_calls(g);
     survey(g);
 }
 

@@ -48,6 +48,16 @@ bool ebb_pending_allows_copy(ebb_gpu *gpu, ebb_way way, ebb_pages pages, const e
  * uses of the blocks that had its bytes before. */
 void ebb_pending_follow_earlier(ebb_gpu *gpu, const ebb_gpu_block *block, ebb_stream *stream);
 
+/* The blocks that work may use though neither its op nor its arguments show them. */
+typedef enum {
+    EBB_UNSEEN_KEPT,
+    EBB_UNSEEN_GIVEN, /* also those whose addresses foreign code may hold */
+    EBB_UNSEEN_ANY,
+} ebb_unseen_blocks;
+
+/* Such work is about to be queued on a lagging stream. It follows our copies of those blocks. */
+void ebb_pending_cover_unseen(ebb_gpu *gpu, ebb_stream *stream, ebb_unseen_blocks unseen);
+
 /* Whether stuck work may be using the page's address, or with `aliases` any address of its frame.
  * It waits for the work that is not stuck. */
 bool ebb_pending_is_busy(ebb_gpu *gpu, uint32_t page, bool aliases);

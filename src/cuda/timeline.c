@@ -104,7 +104,16 @@ bool ebb_timeline_is_overdue(const ebb_timeline *t, const ebb_mark *mark) {
     return false;
 }
 
+/* It can now wait for more. If it stopped short of something, it catches up again. */
+static void widen_reach(ebb_stream *stream) {
+    if (stream->followed_all_at < stream->caught_up_at)
+        stream->caught_up_at = 0;
+}
+
 static void note_ended(ebb_timeline *t, const ebb_blockers *blockers) {
+    if (!covers(t, &t->ended, blockers))
+        EBB_EACH (stream, t->streams)
+            widen_reach(stream);
     join(t, &t->ended, blockers);
     t->blocked = !ebb_timeline_is_behind(t, NULL, &t->queued);
 }
@@ -196,7 +205,7 @@ static ebb_mark *add_mark(ebb_timeline *t, ebb_stream *stream) {
         continue;
     ebb_mark *mark =
         stream->spare.count ? stream->spare.at[--stream->spare.count] : EBB_NEW(ebb_mark, 1);
-    mark->overdue = false;
+    mark->overdue = mark->fixed = false;
     mark->behind = stream->behind;
     EBB_PUSH(stream->marks, mark);
     stream->changed = false;
@@ -216,8 +225,9 @@ ebb_mark *ebb_timeline_mark(ebb_timeline *t, ebb_stream *stream) {
     if (!stream->busy)
         return last_mark(stream);
     ebb_visit visit = ebb_driver_enter(stream->key.context);
-    ebb_mark *mark =
-        stream->changed || !stream->marks.count ? add_mark(t, stream) : last_mark(stream);
+    ebb_mark *mark = last_mark(stream);
+    if (!mark || mark->fixed || stream->changed)
+        mark = add_mark(t, stream);
     mark->exact = !atomic_load(&t->launching[bit_of(t, stream)]);
     mark->recorded = stream->key.handle && record(stream, mark);
     mark->through = queued_through(t, stream);
@@ -240,7 +250,8 @@ static bool take_turns(const ebb_stream *a, const ebb_stream *b) {
 
 static void gain(ebb_timeline *t, ebb_stream *stream, const ebb_blockers *blockers) {
     join(t, &stream->behind, blockers);
-    stream->changed = stream->busy = true;
+    stream->changed = stream->after_blocker = stream->busy = true;
+    widen_reach(stream);
 }
 
 /* A mark on a stream that takes turns with this one would land behind the blockers too. */
@@ -293,8 +304,19 @@ void ebb_timeline_block(ebb_timeline *t, ebb_stream *stream, bool merging) {
     ebb_timeline_resume(t, stream);
     stream->behind.at[bit] = t->queued.at[bit] = ++t->clock;
     stream->changed = t->blocked = true;
-    if (!merging)
-        pass_on_blockers(t, stream);
+    if (merging)
+        return;
+    stream->after_blocker = true;
+    if (t->streams.count > EBB_STREAM_BITS) /* it stands for those of others with its bit */
+        widen_reach(stream);
+    pass_on_blockers(t, stream);
+}
+
+void ebb_timeline_mark_blockers_end(ebb_timeline *t, ebb_stream *stream) {
+    ebb_mark *mark =
+        ebb_timeline_is_behind(t, NULL, &stream->behind) ? NULL : ebb_timeline_mark(t, stream);
+    if (mark)
+        mark->fixed = true;
 }
 
 const ebb_blockers *ebb_timeline_ahead_of(const ebb_stream *stream, uint64_t at) {

@@ -47,6 +47,7 @@ typedef struct {
     bool recorded;    /* false if the driver refused; whoever needs it drains */
     bool exact;       /* no call was on its way to the driver, so it does follow its blockers */
     bool overdue;     /* the host has waited for it once, and given up */
+    bool fixed;       /* it shows when its blockers end, so it is not moved behind later work */
     ebb_blockers behind;
 } ebb_mark;
 
@@ -57,9 +58,10 @@ typedef struct {
     uint64_t opened_at; /* the earliest of those */
     uint64_t ended_through, work_count;
     uint64_t gave_at, caught_up_at, followed_all_at, launched_at;
-    bool busy;     /* it may have work after its last mark */
-    bool changed;  /* it has gained a blocker since then */
-    bool stuck;    /* the host could not wait for all of its work, when it last tried */
+    bool busy;          /* it may have work after its last mark */
+    bool changed;       /* it has gained a blocker since then */
+    bool after_blocker; /* it has had no other work since it gained one that was not merged */
+    bool stuck;         /* the host could not wait for all of its work, when it last tried */
     bool guest;    /* it is another GPU's, and only work that passed the gate used our blocks */
     bool blocking; /* it takes turns with its context's legacy stream */
     bool lagging;  /* it has not followed every copy that is due */
@@ -118,6 +120,10 @@ void ebb_timeline_suspect(const ebb_timeline *timeline, ebb_stream *stream);
 
 /* Its next work is a blocker. If `merging`, that may share a mark with the blocker before. */
 void ebb_timeline_block(ebb_timeline *timeline, ebb_stream *stream, bool merging);
+
+/* Its next work is the first since a blocker. A mark here lets the host see the blocker end without
+ * waiting for that work too. */
+void ebb_timeline_mark_blockers_end(ebb_timeline *timeline, ebb_stream *stream);
 
 /* Its next work comes after these. */
 void ebb_timeline_follow(ebb_timeline *timeline, ebb_stream *stream, const ebb_blockers *blockers);

@@ -113,8 +113,12 @@ static bool let_through(ebb_gpu *g, ebb_work *work, const survey *s, bool whole,
         return false;
     ebb_op_note_call(g, work, s->vouched, stream);
     ebb_op_work_on(g, op, stream);
+    ebb_stream *entry = ebb_order_at(&g->order, stream);
+    if (entry->lagging && (!whole || work->kind != EBB_CALL_TRANSFER)) {
+        ebb_unseen_blocks unseen = s->foreign ? EBB_UNSEEN_GIVEN : EBB_UNSEEN_KEPT;
+        ebb_pending_cover_unseen(g, entry, whole ? unseen : EBB_UNSEEN_ANY);
+    }
     if (s->kernel && ebb_the_cuda.running) {
-        ebb_stream *entry = ebb_order_at(&g->order, stream);
         work->after_handover |= g->aliases && entry->launched_at < g->order.handover_at;
         entry->launched_at = g->order.line.clock;
     }

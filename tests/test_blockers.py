@@ -71,3 +71,16 @@ def test_a_second_stream_reads_what_arrives_around_a_blocker(plans, arrival):
 
 def test_work_beside_a_capture_follows_the_copies_that_were_held_up():
     assert capturing(Path()).fault() is None
+
+
+@pytest.mark.parametrize("how", ["escaped", "scanned", "kept", "blind"])
+def test_a_hidden_use_follows_a_copy_that_is_held_up(plans, how):
+    name = "hidden-while-arriving"
+    assert on_plan(name, plans(name, "value"), surprise=how).fault() is None
+
+
+@pytest.mark.parametrize("whose", ["own", "third"])
+def test_long_work_after_a_blocker_that_has_ended_stays_on_plan(plans, whose):
+    name = "long-after-a-blocker"
+    assert on_plan(name, plans(name, "value"), surprise=whose).fault() is None
+    assert summary()["steps_on_plan"] == 4

@@ -166,10 +166,15 @@ static void freed_behind(void) {
     finish_then_release(NULL);
 }
 
-static void follow(CUstream waiter, CUstream stream) {
+static CUevent record(CUstream stream) {
     CUevent event;
     OK(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
     OK(cuEventRecord(event, stream));
+    return event;
+}
+
+static void follow(CUstream waiter, CUstream stream) {
+    CUevent event = record(stream);
     OK(cuStreamWaitEvent(waiter, event, 0));
     OK(cuEventDestroy(event));
 }
@@ -199,6 +204,23 @@ static void unexpected_stream(void) {
     use("use", freed, 1);
     give(freed);
     run_op("fill", fill, take(NULL), 2, side);
+    release();
+}
+
+/* A stream stops short of a freed block's last use. An event from between the blocker and that use
+ * then brings the use within its reach, but does not order the two. */
+static void reached_later(void) {
+    CUstream side = new_stream();
+    prepare();
+    CUdeviceptr own = make_on(side, 5), freed = make(1);
+    hold(NULL);
+    CUevent between = record(NULL);
+    use("use", freed, 1);
+    give(freed);
+    CUdeviceptr taken = take(NULL);
+    use_on(side, own, 5);
+    OK(cuStreamWaitEvent(side, between, 0));
+    run_op("fill", fill, taken, 2, side);
     release();
 }
 
@@ -247,6 +269,35 @@ static void merely_slow(void) {
     pthread_join(thread, NULL);
     OK(cuCtxSynchronize());
     use("use", first, 1);
+}
+
+static void do_nothing(void *unused) {
+    (void)unused;
+}
+
+static void *signal_then_release(void *streams) {
+    CUstream first = ((CUstream *)streams)[0], second = ((CUstream *)streams)[1];
+    usleep(LONGER_THAN_PATIENCE_US);
+    OK(cuCtxSetCurrent(first_context));
+    follow(second, first);
+    OK(cuLaunchHostFunc(second, do_nothing, NULL));
+    release();
+    return NULL;
+}
+
+/* One thread waits for the memory of held work. The thread that will release it first records an
+ * event, waits for it, and queues a host function. */
+static void events_meanwhile(void) {
+    CUstream side = new_stream(), others[] = {new_stream(), new_stream()};
+    pthread_t thread;
+    prepare();
+    CUdeviceptr held = make_on(side, 1);
+    hold(side);
+    use_on(side, held, 1);
+    pthread_create(&thread, NULL, signal_then_release, others);
+    use("use", make(2), 2);
+    pthread_join(thread, NULL);
+    use_on(side, held, 1);
 }
 
 static CUstream reader_stream;
@@ -305,6 +356,80 @@ static void captured_while_arriving(void) {
         if (surprised_by("capture", step))
             use_beside_a_capture(side, saved, step);
         give(saved);
+        ebb_step();
+    }
+}
+
+/* A block's copy in is held up, and a kernel on a second stream reads the block by an address that
+ * its arguments do not show. $SURPRISE says how it could have that address. */
+static void hidden_while_arriving(void) {
+    CUstream side = new_stream();
+    CUfunction unknown;
+    CUmodule module;
+    prepare();
+    OK(cuModuleLoadData(&module, "any image"));
+    OK(cuModuleGetFunction(&unknown, module, "of unknown parameters"));
+    for (uint32_t step = 0; step < STEPS; step++) {
+        bool surprised = step == 2 && getenv("SURPRISE");
+        CUdeviceptr saved = make(step + 1), brief = make(100);
+        if (surprised) {
+            OK(cuStreamSynchronize(NULL));
+            hold(NULL);
+        }
+        give(brief);
+        use("saved", saved, step + 1);
+        if (surprised_by("escaped", step))
+            ebb_escape((void *)(uintptr_t)saved);
+        if (surprised_by("scanned", step))
+            check(saved, step + 1, NULL);
+        if (surprised_by("kept", step))
+            ebb_cuda_keep((void *)(uintptr_t)saved);
+        if (surprised) /* which leaves the plan */
+            OK(cuLaunchKernel(unknown, 1, 1, 1, 1, 1, 1, 0,
+                              surprised_by("blind", step) ? side : NULL, (void *[]){&step}, NULL));
+        if (surprised_by("kept", step))
+            ebb_cuda_op_begin(&(ebb_cuda_op){.name = "hidden"});
+        if (surprised)
+            check_hidden(saved, step + 1, side);
+        if (surprised_by("kept", step))
+            ebb_cuda_op_end();
+        if (surprised) {
+            release();
+            OK(cuStreamSynchronize(side));
+        }
+        give(saved);
+        ebb_step();
+    }
+}
+
+/* A blocker ends at once, and the work behind it lasts until a second stream has been given the
+ * bytes that it uses. If $SURPRISE is "third", the blocker is a third stream's. */
+static void long_after_a_blocker(void) {
+    CUstream side = new_stream(), third = surprised_by("third", 2) ? new_stream() : NULL;
+    prepare();
+    CUdeviceptr weight = make(9);
+    for (uint32_t step = 0; step < STEPS; step++) {
+        uint32_t no_wait = 0, until = releases + 1;
+        use("weight", weight, 9);
+        OK(cuLaunchKernel(spin_kernel, 1, 1, 1, 1, 1, 1, 0, third, (void *[]){&no_wait}, NULL));
+        if (third)
+            follow(NULL, third);
+        CUdeviceptr activation = make(step);
+        ebb_access access = {(void *)(uintptr_t)activation, EBB_READ};
+        ebb_cuda_op_begin(&(ebb_cuda_op){"layers", .accesses = &access, .count = 1});
+        OK(cuLaunchKernel(spin_kernel, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&until}, NULL));
+        check(activation, step, NULL);
+        ebb_cuda_op_end();
+        give(activation);
+        if (step == 0) /* joining the plan waits for all that is not behind a blocker */
+            release();
+        CUdeviceptr batch = make_on(side, 7);
+        if (step > 0)
+            release();
+        follow(NULL, side);
+        use("batch", batch, 7);
+        give(batch);
+        OK(cuStreamSynchronize(NULL));
         ebb_step();
     }
 }
@@ -458,6 +583,10 @@ const corner blocker_corners[] = {
     {"held-on-plan", held_on_plan},
     {"captured-while-arriving", captured_while_arriving},
     {"unexpected-stream", unexpected_stream},
+    {"reached-later", reached_later},
+    {"events-meanwhile", events_meanwhile},
+    {"hidden-while-arriving", hidden_while_arriving},
+    {"long-after-a-blocker", long_after_a_blocker},
     {"held-from-the-start", held_from_the_start},
     {"stalled-op", stalled_op},
     {"held-at-random", held_at_random},

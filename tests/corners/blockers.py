@@ -18,8 +18,16 @@ BUDGETS = {  # in blocks
     "stalled-op": 1,
     "held-from-the-start": 1,
     "unexpected-stream": 1,
+    "reached-later": 2,
+    "events-meanwhile": 1,
 }
-PLANNED = {"early-receive": 3.5, "held-on-plan": 2.5, "captured-while-arriving": 1.5}
+PLANNED = {
+    "early-receive": 3.5,
+    "held-on-plan": 2.5,
+    "captured-while-arriving": 1.5,
+    "hidden-while-arriving": 1.5,
+    "long-after-a-blocker": 2,
+}
 
 
 def paged(name, blocker="value", pinned=False, seed=1):
@@ -30,7 +38,8 @@ def paged(name, blocker="value", pinned=False, seed=1):
 def plan(name, blocker, directory):
     recording, made = directory / f"{name} {blocker}.db", directory / f"{name} {blocker}.plan"
     ebbtide("record", "-o", recording, "--", CORNERS, name, env=ENV | {"BLOCKER": blocker})
-    assert document("plan", recording, "--budget", int(PLANNED[name] * BLOCK), "-o", made)["swaps"]
+    swaps = document("plan", recording, "--budget", int(PLANNED[name] * BLOCK), "-o", made)["swaps"]
+    assert swaps or name == "long-after-a-blocker"
     return made
 
 
@@ -44,6 +53,11 @@ def capturing(directory):
     return on_plan(name, plan(name, "value", directory), surprise="capture")
 
 
+def hiding(directory):
+    name = "hidden-while-arriving"
+    return on_plan(name, plan(name, "value", directory), surprise="escaped")
+
+
 def needing_waits(directory):
     """Those that go wrong without the waits that are made only beside a blocker."""
     made = plan("held-on-plan", "value", directory)
@@ -51,6 +65,7 @@ def needing_waits(directory):
     return [
         *planned,
         capturing(directory),
+        hiding(directory),
         *map(paged, ["unexpected-stream", "used-before", "merely-slow", "held-guest"]),
         paged("stalled-op", pinned=True),
     ]

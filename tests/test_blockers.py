@@ -84,3 +84,10 @@ def test_long_work_after_a_blocker_that_has_ended_stays_on_plan(plans, whose):
     name = "long-after-a-blocker"
     assert on_plan(name, plans(name, "value"), surprise=whose).fault() is None
     assert summary()["steps_on_plan"] == 4
+
+
+@pytest.mark.parametrize("surprise", ["", "op", "group"])
+def test_a_buffer_is_reused_while_the_next_collective_is_held_up(plans, surprise):
+    name = "between-collectives"
+    assert on_plan(name, plans(name, "receive"), "receive", surprise).fault() is None
+    assert surprise or summary()["steps_on_plan"] == 4

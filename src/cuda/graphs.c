@@ -29,6 +29,8 @@ static bool begin_capture(ebb_gpu *g, CUstream stream) {
         if (!ebb_order_settle(&g->order))
             ebb_order_finish_copies(&g->order);
     }
+    EBB_EACH (known, g->order.line.streams) /* work beside a capture is not noted */
+        known->collectives.after = 0;
     EBB_PUSH(g->captures, {stream, pthread_self()});
     ebb_gpu_unlock(g);
     return allowed;

@@ -29,7 +29,9 @@ struct call {
     void *_Atomic real;
 };
 
-_Thread_local bool ebb_in_collective;
+_Thread_local bool ebb_in_collective, ebb_collective_is_named;
+
+static _Atomic bool has_factors;
 
 static int forward(const call *self, const ebb_word *w) {
     return ((nccl_function *)self->real)(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7]);
@@ -50,14 +52,17 @@ static int collective(const call *self, const ebb_word *words) {
     ebb_cuda_op_begin(&(ebb_cuda_op){self->name, NULL, stream, accesses, count});
     bool nested = ebb_in_collective;
     ebb_in_collective = true;
+    ebb_collective_is_named = !nested && self->stream != NONE && !has_factors;
     int result = forward(self, words);
     ebb_in_collective = nested;
+    ebb_collective_is_named = false;
     ebb_cuda_op_end();
     return result;
 }
 
 /* Later collectives read the factor, which may be on the device. */
 static int reduction(const call *self, const ebb_word *words) {
+    has_factors = true;
     ebb_cuda_keep((const void *)words[self->read]);
     return forward(self, words);
 }

@@ -7,6 +7,9 @@
 /* Whether this thread is inside a collective, whose kernels wait for other ranks. */
 extern _Thread_local bool ebb_in_collective __attribute__((tls_model("initial-exec")));
 
+/* And what that call queues uses no buffers but those that it was given, unlike a group's end. */
+extern _Thread_local bool ebb_collective_is_named __attribute__((tls_model("initial-exec")));
+
 /* The wrapper for a function of NCCL's, or the function itself. */
 void *ebb_nccl_substitute(const char *name, void *function);
 

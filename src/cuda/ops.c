@@ -100,6 +100,16 @@ static bool waits_for_a_value(const ebb_work *work) {
                                                ebb_has_prefix(work->name, "cuStreamBatchMemOp"));
 }
 
+/* Another op since the last collective may have queued work that went round the interposer. */
+static void note_collective(ebb_timeline *line, ebb_stream *stream) {
+    uint64_t after = stream->collectives.after;
+    if (!after || stream->work_count > stream->collectives.work_count + 1)
+        after = EBB_MAX(stream->opened_at - 1, stream->launched_at);
+    ebb_timeline_block(line, stream, false);
+    stream->collectives.after = after;
+    stream->collectives.work_count = stream->work_count;
+}
+
 /* A guest may be behind blockers on its own GPU. A program that is on plan with one stream pays for
  * no mark between one unvouched kernel and the next. */
 void ebb_op_note_call(ebb_gpu *g, const ebb_work *work, bool vouched, uint32_t entry) {
@@ -111,6 +121,8 @@ void ebb_op_note_call(ebb_gpu *g, const ebb_work *work, bool vouched, uint32_t e
         bool alone = line->program_streams == 1 && g->runtime.workers.at[0]->on_plan;
         ebb_timeline_block(line, stream, alone);
         ebb_uses_add(&g->pending.unvouched, ebb_stream_bit(entry), line->clock + 1);
+    } else if (ebb_in_collective && ebb_collective_is_named && stream->open_ops) {
+        note_collective(line, stream);
     } else if (ebb_in_collective || waits_for_a_value(work) ||
                (stream->key.context != g->order.context && ebb_any_blocker)) {
         ebb_timeline_block(line, stream, false);
@@ -118,6 +130,7 @@ void ebb_op_note_call(ebb_gpu *g, const ebb_work *work, bool vouched, uint32_t e
         if (line->program_streams > 1 || !g->runtime.workers.at[0]->on_plan)
             ebb_timeline_mark_blockers_end(line, stream);
         stream->after_blocker = false;
+        stream->collectives.after = 0;
     }
 }
 

@@ -62,6 +62,24 @@ static void add_unvouched(const ebb_gpu *g, const ebb_gpu_block *block, ebb_stre
     }
 }
 
+/* Collectives that name their buffers use no block unseen. For those of the streams whose latest
+ * work is such, adds a use just before it. Returns those streams. */
+static ebb_stream_set date_before_collectives(const ebb_gpu *g, ebb_stream_set streams,
+                                              ebb_uses *uses) {
+    const ebb_timeline *line = &g->order.line;
+    ebb_stream_set dated = 0;
+    size_t count = line->streams.count <= EBB_STREAM_BITS ? line->streams.count : 0;
+    for (uint32_t entry = EBB_LANES; entry < count; entry++) {
+        const ebb_stream *stream = &line->streams.at[entry];
+        if (!(streams & ebb_stream_bit(entry)) || !stream->collectives.after ||
+            stream->collectives.work_count != stream->work_count)
+            continue;
+        ebb_uses_add(uses, ebb_stream_bit(entry), stream->collectives.after);
+        dated |= ebb_stream_bit(entry);
+    }
+    return dated;
+}
+
 /* What its next owner must follow. A stream on which it may be used unseen is using it now. */
 static ebb_uses uses_of(const ebb_gpu *g, const ebb_gpu_block *block) {
     ebb_uses uses = seen_uses(g, block);
@@ -70,8 +88,12 @@ static ebb_uses uses_of(const ebb_gpu *g, const ebb_gpu_block *block) {
     for (size_t i = 0; all_seen && i < EBB_USE_GROUPS; i++)
         seen |= uses.groups[i].streams;
     add_unvouched(g, block, block->streams, &uses);
-    if ((block->streams & ~seen) | g->blind_streams)
-        ebb_uses_add(&uses, (block->streams & ~seen) | g->blind_streams, g->order.line.clock);
+    ebb_stream_set now = (block->streams & ~seen) | g->blind_streams;
+    if (block->kept && ebb_the_cuda.framework) /* its own stream orders the uses on any other */
+        now &= ~date_before_collectives(
+            g, now & ~g->blind_streams & ~ebb_stream_bit(block->born_on), &uses);
+    if (now)
+        ebb_uses_add(&uses, now, g->order.line.clock);
     return uses;
 }
 

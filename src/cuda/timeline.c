@@ -304,6 +304,7 @@ void ebb_timeline_block(ebb_timeline *t, ebb_stream *stream, bool merging) {
     ebb_timeline_resume(t, stream);
     stream->behind.at[bit] = t->queued.at[bit] = ++t->clock;
     stream->changed = t->blocked = true;
+    stream->collectives.after = 0;
     if (merging)
         return;
     stream->after_blocker = true;

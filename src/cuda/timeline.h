@@ -66,6 +66,10 @@ typedef struct {
     bool blocking; /* it takes turns with its context's legacy stream */
     bool lagging;  /* it has not followed every copy that is due */
     EBB_VEC(ebb_mark *) marks, spare; /* the first are not known to have ended; oldest first */
+    struct {
+        uint64_t after;      /* its only work since this time; 0 if other work has followed */
+        uint64_t work_count; /* as of the latest of them */
+    } collectives;           /* whose ops name all their buffers */
     ebb_blockers behind;
     uint64_t followed[EBB_STREAM_BITS]; /* the mark of each other that it last waited for */
 } ebb_stream;

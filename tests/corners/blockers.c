@@ -434,6 +434,42 @@ static void long_after_a_blocker(void) {
     }
 }
 
+/* As in sharded training, a collective's buffer is freed while the next collective is held up. With
+ * $SURPRISE, something behind that one uses the buffer unseen: an op, or the end of a group. */
+static void between_collectives(void) {
+    CUstream side = new_stream();
+    prepare();
+    CUdeviceptr weight = make(9), inbox = make(0);
+    for (uint32_t step = 0; step < STEPS; step++) {
+        use("weight", weight, 9);
+        CUdeviceptr buffer = make(step);
+        follow(side, NULL);
+        OK(ncclAllReduce(buffer, buffer, BLOCK_BYTES, NCCL_BYTE, 0, comm, side));
+        follow(NULL, side);
+        if (surprised_by("group", step)) {
+            OK(ncclGroupStart());
+            OK(ncclAllReduce(buffer, buffer, BLOCK_BYTES, NCCL_BYTE, 0, comm, side));
+        }
+        OK(ncclRecv(inbox, 1, NCCL_BYTE, 1, comm, side));
+        if (surprised_by("group", step))
+            OK(ncclGroupEnd());
+        if (surprised_by("op", step)) {
+            ebb_cuda_op_begin(&(ebb_cuda_op){.name = "hidden"});
+            check_hidden(buffer, step, side);
+            ebb_cuda_op_end();
+        }
+        if (surprised_by("op", step) || surprised_by("group", step)) {
+            OK(ncclAllReduce(inbox, inbox, 1, NCCL_BYTE, 0, comm, side));
+        }
+        give(buffer);
+        CUdeviceptr next = make(7);
+        use("next", next, 7);
+        give(next);
+        finish_then_release(NULL);
+        ebb_step();
+    }
+}
+
 /* Swaps go on behind a blocker of the main stream's, while a second stream reads the weights: one
  * that arrived before the blocker, which must not wait for it, or one that arrives after. */
 static void held_on_plan(void) {
@@ -587,6 +623,7 @@ const corner blocker_corners[] = {
     {"events-meanwhile", events_meanwhile},
     {"hidden-while-arriving", hidden_while_arriving},
     {"long-after-a-blocker", long_after_a_blocker},
+    {"between-collectives", between_collectives},
     {"held-from-the-start", held_from_the_start},
     {"stalled-op", stalled_op},
     {"held-at-random", held_at_random},

@@ -27,7 +27,9 @@ PLANNED = {
     "captured-while-arriving": 1.5,
     "hidden-while-arriving": 1.5,
     "long-after-a-blocker": 2,
+    "between-collectives": 4,
 }
+FITTING = ("long-after-a-blocker", "between-collectives")  # their plans only place blocks
 
 
 def paged(name, blocker="value", pinned=False, seed=1):
@@ -39,7 +41,7 @@ def plan(name, blocker, directory):
     recording, made = directory / f"{name} {blocker}.db", directory / f"{name} {blocker}.plan"
     ebbtide("record", "-o", recording, "--", CORNERS, name, env=ENV | {"BLOCKER": blocker})
     swaps = document("plan", recording, "--budget", int(PLANNED[name] * BLOCK), "-o", made)["swaps"]
-    assert swaps or name == "long-after-a-blocker"
+    assert swaps or name in FITTING
     return made
 
 

@@ -26,7 +26,7 @@ PLANNED = {
     "held-on-plan": 2.5,
     "captured-while-arriving": 1.5,
     "hidden-while-arriving": 1.5,
-    "long-after-a-blocker": 2,
+    "long-after-a-blocker": 4,
     "between-collectives": 4,
 }
 FITTING = ("long-after-a-blocker", "between-collectives")  # their plans only place blocks

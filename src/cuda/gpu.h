@@ -41,9 +41,9 @@ typedef struct {
 typedef struct ebb_gpu_thread ebb_gpu_thread;
 
 struct ebb_gpu {
-    ebb_reach reach;
     CUdevice device;
-    _Atomic ebb_gpu_set peers;      /* that the program has let use its memory */
+    _Atomic ebb_gpu_set peers; /* that the program has let use its memory */
+    ebb_reach reach;
     _Atomic bool graphed;           /* a graph has captured one of its blocks */
     _Atomic bool has_escaped;       /* `escaped` is not empty */
     _Atomic bool knows_results;     /* at its last allocation it was on plan, and not recording */

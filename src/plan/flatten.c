@@ -299,11 +299,11 @@ static ebb_script *flatten_part(const ebb_plan *plan) {
     add_survivors(&f);
     /* A plan for a recording has counted the heap already; one for an imported trace has not. */
     uint64_t height_bytes = f.head.arena_bytes + settle_survivors(&f);
-    uint64_t spare_bytes = plan->spare_bytes ? plan->spare_bytes : ebb_stray_bytes(cycle, 0);
+    bool recorded = ebb_is_recording(cycle->source);
+    uint64_t spare_bytes = recorded ? plan->spare_bytes : ebb_stray_bytes(cycle, 0);
     f.head.footprint_bytes = EBB_MAX(height_bytes + spare_bytes, plan->footprint_bytes);
     /* Where the footprint holds less than this, the pager makes room for the rest. */
-    f.head.spare_bytes =
-        EBB_MAX(spare_bytes, ebb_stray_bytes(cycle, plan->spare_bytes ? height_bytes : 0));
+    f.head.spare_bytes = EBB_MAX(spare_bytes, ebb_stray_bytes(cycle, recorded ? height_bytes : 0));
     ebb_script *script = assemble(&f);
 
     free(f.first_place);

@@ -60,13 +60,19 @@ static uint64_t spare_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {
         return bytes;
     height_bytes = ebb_round_up(height_bytes, page_bytes);
     uint64_t left_bytes = cycle->ceiling_bytes - EBB_MIN(cycle->ceiling_bytes, height_bytes);
-    return EBB_MIN(bytes, EBB_MAX(left_bytes / page_bytes, 1) * page_bytes);
+    return EBB_MIN(bytes, left_bytes / page_bytes * page_bytes);
+}
+
+/* The widest op is counted as if each of its blocks straddled a page, which is a margin too. */
+uint64_t ebb_layout_least_bytes(const ebb_cycle *cycle) {
+    uint64_t bytes = cycle->widest_op_bytes;
+    return cycle->ceiling_bytes ? EBB_MIN(bytes, cycle->ceiling_bytes) : bytes;
 }
 
 uint64_t ebb_layout_footprint_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {
     if (!ebb_is_recording(cycle->source))
         return height_bytes;
-    height_bytes = EBB_MAX(height_bytes, cycle->widest_op_bytes);
+    height_bytes = EBB_MAX(height_bytes, ebb_layout_least_bytes(cycle));
     height_bytes = ebb_round_up(height_bytes, cycle->page_bytes);
     return height_bytes + spare_bytes(cycle, height_bytes);
 }

@@ -27,6 +27,9 @@ ebb_layout ebb_lay_out_once(const ebb_cycle *cycle, const ebb_swaps *swaps, ebb_
 ebb_layout ebb_layout_unstitched(const ebb_cycle *cycle, const ebb_swaps *swaps,
                                  const ebb_layout *layout);
 
+/* What the widest op needs, however low the arena is. */
+uint64_t ebb_layout_least_bytes(const ebb_cycle *cycle);
+
 /* What an arena of this height needs, with a live program's spare pages. */
 uint64_t ebb_layout_footprint_bytes(const ebb_cycle *cycle, uint64_t height_bytes);
 

@@ -49,7 +49,7 @@ typedef struct {
     ebb_steps_kind kind;
     uint64_t alignment_bytes, page_bytes;
     uint64_t widest_op_bytes; /* the most that one op needs at once, in a recording's whole run */
-    uint64_t ceiling_bytes;   /* spare room raises no footprint above this; 0 for no such limit */
+    uint64_t ceiling_bytes;   /* no margin raises a footprint above this; 0 for no such limit */
     int64_t step_ns;
     uint32_t tick_count;
     uint32_t turns;        /* steps until every block has died once */

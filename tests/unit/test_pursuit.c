@@ -1,5 +1,6 @@
 /* The `search` selection strategy. The planner validates every plan that it returns. */
 #include "place/place.h"
+#include "plan/flatten.h"
 #include "program.h"
 #include "sim/replay.h"
 #include "sketch.h"
@@ -300,6 +301,29 @@ START_TEST(no_step_is_slowed_for_a_footprint_above_the_peak) {
 }
 END_TEST
 
+/* Expandable segments hold these blocks without a byte to spare. In the second step, one op uses
+ * them all. */
+START_TEST(no_margin_takes_placement_above_expandable_segments) {
+    static const char *const steps[] = {
+        "a20 (w^a) b20 (x^b) (a^w) (b^x) -a -b |",
+        "a20 (w^a) b20 (x^b) (ab^w^x) -a -b |",
+    };
+    ebb_study s;
+    ebb_comparison c;
+    ebb_script *script;
+    ebb_error err;
+    sketch_gpu("w20 x20", steps[_i], 4, "", &s);
+    ck_assert_uint_eq(s.cycle.ceiling_bytes, 80 * EBB_MIB);
+    compare_at(&s, 0, "none", true, &c);
+    ck_assert_uint_eq(c.winner->plan.footprint_bytes, 80 * EBB_MIB);
+    ck_assert_int_eq(ebb_plan_flatten(&c.winner->plan, &script, &err), EBB_OK);
+    ck_assert_uint_eq(script->footprint_bytes, 80 * EBB_MIB);
+    free(script);
+    ebb_comparison_free(&c);
+    ebb_study_free(&s);
+}
+END_TEST
+
 #define SAME_ITEMS(a, b)                                                                           \
     ((a).count == (b).count &&                                                                     \
      (!(a).count || memcmp((a).at, (b).at, (a).count * sizeof *(a).at) == 0))
@@ -339,5 +363,6 @@ void add_pursuit_tests(TCase *tests) {
                         seeds(9, 60));
     tcase_add_test(tests, the_smallest_plan_swaps_no_more_than_lowers_its_footprint);
     tcase_add_test(tests, no_step_is_slowed_for_a_footprint_above_the_peak);
+    tcase_add_loop_test(tests, no_margin_takes_placement_above_expandable_segments, 0, 2);
     tcase_add_loop_test(tests, a_seed_gives_one_plan_on_any_cores, 0, seeds(4, 8));
 }

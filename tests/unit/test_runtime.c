@@ -117,7 +117,7 @@ START_TEST(a_short_batch_stays_on_plan) {
 }
 END_TEST
 
-/* The footprint keeps one spare page, and a stray block takes all that the uncut spare room would
+/* The footprint keeps no spare page, and a stray block takes all that the uncut spare room would
  * have held. */
 START_TEST(a_plan_with_its_spare_room_cut_is_kept_as_well) {
     rig r = {.kind = _i % KINDS, .seed = (uint64_t)_i, .code = program_make((uint64_t)_i, true)};
@@ -125,9 +125,9 @@ START_TEST(a_plan_with_its_spare_room_cut_is_kept_as_well) {
     ebb_comparison c;
     ebb_error err;
     program_study(&r.code, 5, &s);
-    s.cycle.ceiling_bytes = 1;
+    s.cycle.ceiling_bytes = s.trace.peak_load_bytes;
     compare_at(&s, 0, "none", true, &c);
-    ck_assert_uint_eq(c.winner->plan.spare_bytes, s.cycle.page_bytes);
+    ck_assert_uint_eq(c.winner->plan.spare_bytes, 0);
     ck_assert_int_eq(ebb_plan_flatten(&c.winner->plan, &r.script, &err), EBB_OK);
     ck_assert_uint_eq(r.script->footprint_bytes, c.winner->plan.footprint_bytes);
     open_backend(&r);

@@ -46,6 +46,47 @@ def test_a_larger_budget_is_never_slower():
     assert len(steps) == 9 and steps == sorted(steps, reverse=True) and steps[-1] == 16_000_000
 
 
+def step_with_list_optimizer(layers: int = 16, size: int = 16 << 20) -> list[tuple[object, ...]]:
+    """Three steps whose optimizer works on all the layers in each op, with brief ops."""
+    rows: list[tuple[object, ...]] = [("time_ns", "event", "block", "size")]
+    now = 0
+
+    def each(kinds: str) -> list[str]:
+        return [f"{kind}{layer}" for kind in kinds for layer in range(layers)]
+
+    def note(event: str, blocks: list[str]) -> None:
+        rows.extend((now, event, block, size) for block in blocks)
+
+    def op(name: str, blocks: list[str]) -> None:
+        nonlocal now
+        rows.append((now, "op", name, 50_000))
+        note("write", blocks)
+        now += 50_000
+
+    note("alloc", each("wmv"))
+    for _ in range(3):
+        for weight in each("w"):
+            op("forward", [weight])
+        for layer in reversed(range(layers)):
+            note("alloc", [f"g{layer}"])
+            op("backward", [f"w{layer}", f"g{layer}"])
+        for kinds in ("w", "mg", "v", "vg"):
+            op(f"update {kinds}", each(kinds))
+        note("alloc", each("t"))
+        for kinds in ("vt", "t", "wmt"):
+            op(f"update {kinds}", each(kinds))
+        note("free", each("tg"))
+    return rows
+
+
+def test_a_budget_that_is_hard_to_place_is_no_slower_than_a_plan_found_by_slowdown() -> None:
+    write_rows("lists.csv", step_with_list_optimizer())
+    options = ["lists.csv", "--link", "25GB/s", "--time-limit", "60s"]
+    other = document("plan", *options, "--max-slowdown", "600%")
+    plan = document("plan", *options, "--budget", other["footprint_bytes"])
+    assert other["swaps"] and plan["step_ns"] <= other["step_ns"]
+
+
 def test_the_limits_on_slowdown_and_host_memory_hold():
     plan = document("plan", "in.csv", "--link", "2GB/s")
     assert plan["swaps"] and plan["stall_ns"] <= 160_000

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#define SLIGHT_STALL 0.01 /* of a step */
+
 bool ebb_hunt_has_time(ebb_hunt *h) {
     bool late = ebb_now_ns() >= h->deadline_ns;
     h->trials->timed_out |= late;
@@ -11,6 +13,11 @@ bool ebb_hunt_has_time(ebb_hunt *h) {
 /* A step is rounded to a whole nanosecond. */
 double ebb_hunt_allowed_stall_ns(const ebb_hunt *h) {
     return floor(h->goal.max_step_ns) - (double)h->idles->cycle->step_ns + 0.25;
+}
+
+bool ebb_hunt_stalls(const ebb_hunt *h) {
+    double step_ns = (double)h->idles->cycle->step_ns;
+    return (double)h->best->step_ns - step_ns > SLIGHT_STALL * step_ns;
 }
 
 bool ebb_hunt_is_fastest(const ebb_hunt *h) {
@@ -47,7 +54,7 @@ void ebb_chain_place(const ebb_hunt *h, ebb_chain *c) {
 void ebb_hunt_keep(ebb_hunt *h, ebb_trial *trial) {
     if (!trial)
         return;
-    trial->common = !h->goal.budget_bytes;
+    trial->common |= !h->goal.budget_bytes;
     ebb_trials_add(h->trials, trial);
 }
 

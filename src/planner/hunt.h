@@ -26,7 +26,8 @@ typedef struct {
     ebb_trials *trials;
     const ebb_idles *idles;
     ebb_goal goal;
-    double round_ns; /* of work, for one chain */
+    size_t missed_goals; /* the first so many of the pursuit's, for which this hunt stands in */
+    double round_ns;     /* of work, for one chain */
     int64_t deadline_ns;
     int64_t floor_bytes; /* no load is lower */
     ebb_chain chains[EBB_CHAINS];
@@ -41,6 +42,9 @@ void ebb_hunt_jointly(ebb_hunt *hunt);
 
 bool ebb_hunt_has_time(ebb_hunt *hunt); /* and notes it if not; only between rounds */
 double ebb_hunt_allowed_stall_ns(const ebb_hunt *hunt);
+
+/* Whether the best stalls for long enough to be worth more work. */
+bool ebb_hunt_stalls(const ebb_hunt *hunt);
 
 /* Whether the best is as fast as a plan within the budget can be. */
 bool ebb_hunt_is_fastest(const ebb_hunt *hunt);

@@ -61,8 +61,9 @@ def test_a_foreign_kernel_finds_every_escaped_tensor():
     ],
 )
 def test_the_only_such_kernel_of_a_step(route):
-    assert "none" in smallest_plan("foreign", [route, "none"])
-    assert assert_right("foreign", [route, "none"])["steps_on_plan"] == STEPS - 1
+    routes = [route, "none", "none"]  # swapping one would save no more than the spare room takes
+    assert "none" in smallest_plan("foreign", routes)
+    assert assert_right("foreign", routes)["steps_on_plan"] == STEPS - 1
 
 
 def test_a_stale_slot_is_no_use():

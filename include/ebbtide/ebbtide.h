@@ -63,9 +63,11 @@ enum { EBB_FOR_HOST = 1, EBB_FOR_GPU = 2 };
  * do already; or -1, with a message in `why` that lasts until the next call. */
 EBB_API int ebb_enable(const char *plan, const char *budget, const char **why);
 
-/* Nonzero if this process is being recorded, or runs under a plan or a budget: the memories above
- * that are looked after. */
+/* Nonzero if this process is being recorded, or runs under a plan or a budget. */
 EBB_API int ebb_is_active(void);
+
+/* Which memories that applies to: EBB_FOR_HOST, EBB_FOR_GPU, both or neither. */
+EBB_API int ebb_active_memories(void);
 
 #ifdef __cplusplus
 }

@@ -100,6 +100,10 @@ void ebb_step(void) {
 }
 
 int ebb_is_active(void) {
+    return ebb_session_get()->active;
+}
+
+int ebb_active_memories(void) {
     const ebb_session *s = ebb_session_get();
     if (!s->active)
         return 0;

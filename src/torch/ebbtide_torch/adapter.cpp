@@ -51,7 +51,7 @@ struct Allocator final : c10::Allocator {
 
 } // namespace
 
-// `memories` are ebb_is_active's. Returns whether it could be done.
+// `memories` are ebb_active_memories'. Returns whether it could be done.
 extern "C" EBB_API int ebb_torch_install(int memories) {
     static auto *const allocator = new Allocator; // tensors outlive static destructors
     const bool on_host = memories & EBB_FOR_HOST;

@@ -72,7 +72,7 @@ def gpus_of(optimizer: torch.optim.Optimizer) -> set[int]:
 def install() -> None:
     """Route tensors and operators through ebbtide, and mark a step after each optimizer's."""
     library = ctypes.CDLL(library_path(), mode=ctypes.RTLD_GLOBAL)
-    if not (memories := library.ebb_is_active()):
+    if not (memories := library.ebb_active_memories()):
         return
     adapter = ctypes.CDLL(str(build.adapter()))
     if not adapter.ebb_torch_install(memories):

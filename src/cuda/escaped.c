@@ -7,8 +7,7 @@
  * unless a validated plan has shown that the scan finds all its uses. But it can be evicted, and
  * then its address may lead nowhere. */
 static bool tracks_scanned(const ebb_gpu *g) {
-    return ebb_the_cuda.running && !g->cuda.tier.mappable &&
-           !(g->swaps && g->runtime.script->swaps_scanned);
+    return ebb_the_cuda.running && !g->cuda.tier.mappable && !ebb_gpu_trusts_scan(g);
 }
 
 void ebb_escape_block(ebb_gpu *g, ebb_gpu_block *block) {

@@ -138,6 +138,11 @@ static inline ebb_extent ebb_gpu_extent(const ebb_gpu *gpu, const ebb_gpu_block 
     return (ebb_extent){block->address - gpu->cuda.space.base, block->size_bytes};
 }
 
+/* Whether its plan may swap scanned blocks. */
+static inline bool ebb_gpu_trusts_scan(const ebb_gpu *gpu) {
+    return gpu->swaps && gpu->runtime.script->swaps_scanned;
+}
+
 enum { EBB_GUESS_BITS = 16 };
 
 /* Steps repeat their addresses, so the block that one last led to is tried before the index. */

@@ -38,8 +38,8 @@ static ebb_kernel describe(void *handle) {
         named |= is_kernel;
     }
     name = named && name ? name : "kernel";
-    kernel.is_inductors = ebb_is_inductor_kernel(name);
-    kernel.is_atens = ebb_is_aten_kernel(name);
+    kernel.from_inductor = ebb_is_inductor_kernel(name);
+    kernel.from_aten = ebb_is_aten_kernel(name);
     kernel.has_stale_slots = ebb_has_stale_slots(name);
     kernel.name = ebb_format("%.*s", EBB_NAME_BYTES, name);
     kernel.name_hash = ebb_hash_text(kernel.name, EBB_NAME_BYTES);

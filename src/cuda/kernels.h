@@ -14,8 +14,8 @@ typedef struct {
 typedef struct {
     char *name;
     uint64_t name_hash;
-    bool known;                                   /* whether the parameters are */
-    bool is_inductors, is_atens, has_stale_slots; /* as base/kernel_names.h tells them */
+    bool known;                                     /* whether the parameters are */
+    bool from_inductor, from_aten, has_stale_slots; /* as base/kernel_names.h tells them */
     EBB_VEC(ebb_parameter) parameters;
 } ebb_kernel;
 

@@ -1,9 +1,9 @@
 #include "cuda/pinning.h"
 
 #include "base/numbers.h"
+#include "base/process.h"
 #include "runtime/settings.h"
 
-#include <signal.h>
 #include <string.h>
 
 enum { SAMPLE_BYTES = 4096 };
@@ -160,12 +160,8 @@ void ebb_pinning_make_ahead(ebb_pinning *p, size_t count) {
     pthread_mutex_lock(&p->lock);
     p->wanted_count = count;
     if (!p->working && p->made_count < count) {
-        sigset_t all, old;
         join_thread(p);
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &old);
-        p->working = p->joinable = pthread_create(&p->thread, NULL, work_ahead, p) == 0;
-        pthread_sigmask(SIG_SETMASK, &old, NULL);
+        p->working = p->joinable = ebb_start_thread(&p->thread, work_ahead, p) == 0;
     }
     pthread_mutex_unlock(&p->lock);
 }

@@ -48,7 +48,7 @@ static void take_hits_in_op(ebb_gpu *g, ebb_gpu_op *op, const survey *s, ebb_hit
 /* A foreign kernel may store a pointer for a later one, so only a validated plan may swap what it
  * is given. A copy stores none. */
 static void mark_scanned(ebb_gpu *g, ebb_gpu_block *block, bool by_kernel) {
-    bool trusting = g->swaps && g->runtime.script->swaps_scanned;
+    bool trusting = ebb_gpu_trusts_scan(g);
     ebb_block_record_scanned(g, block);
     if (!by_kernel && !trusting)
         return;
@@ -62,17 +62,17 @@ static void mark_scanned(ebb_gpu *g, ebb_gpu_block *block, bool by_kernel) {
 
 static void take_hits_alone(ebb_gpu *g, ebb_gpu_op *op, const survey *s, ebb_hits hits,
                             uint32_t stream) {
-    bool inductors = s->kernel && s->kernel->is_inductors;
+    bool from_inductor = s->kernel && s->kernel->from_inductor;
     EBB_EACH (h, hits) {
         ebb_gpu_block *block = h->block;
         if (ebb_the_cuda.recording && (h->sure || block->met_in != op->number))
             ebb_record_device_hit(g->device, block->address, h->sure);
         block->streams |= ebb_stream_bit(stream);
-        block->named |= h->sure || inductors;
+        block->named |= h->sure || from_inductor;
         ebb_op_use(g, op, block);
         if (ebb_the_cuda.recording && s->kernel && h->sure)
             ebb_op_note_kernel(g, block, stream);
-        if (!inductors && !block->scanned)
+        if (!from_inductor && !block->scanned)
             mark_scanned(g, block, s->kernel);
     }
 }
@@ -229,9 +229,9 @@ static survey look_over(const ebb_work *work) {
     ebb_cuda_origin origin = work->kind == EBB_CALL_GRAPH ? EBB_CUDA_FOREIGN : ebb_origin_now();
     s.vouched = origin != EBB_CUDA_FOREIGN;
     if (s.kernel) {
-        s.foreign = !s.vouched && !s.kernel->is_inductors;
+        s.foreign = !s.vouched && !s.kernel->from_inductor;
         s.stale_slots = s.vouched && s.kernel->has_stale_slots;
-        s.stale_words = origin == EBB_CUDA_OWN_PLAIN && s.kernel->is_atens;
+        s.stale_words = origin == EBB_CUDA_OWN_PLAIN && s.kernel->from_aten;
     } else {
         s.foreign = work->kind == EBB_CALL_GRAPH && ebb_the_cuda.foreign_graphs;
     }

@@ -10,7 +10,7 @@ static const double warmths[EBB_CHAINS] = {1, 1, 4, 16};
 
 /* The hunt for the smallest plan takes any stall that is allowed. If that plan leaves much of the
  * allowance unused, something else kept it from being smaller, and one as small may be faster. */
-static void hasten(ebb_hunt *h) {
+static void speed_up(ebb_hunt *h) {
     double stall_ns = (double)(h->best->step_ns - h->idles->cycle->step_ns);
     if (!ebb_hunt_stalls(h) || stall_ns >= USED_ALLOWANCE * ebb_hunt_allowed_stall_ns(h) ||
         !ebb_hunt_has_time(h))
@@ -23,7 +23,7 @@ static void hasten(ebb_hunt *h) {
 
 /* The hunt for a budget can miss every plan that fits. The smallest plan is then a start for each
  * budget that it meets, from the lowest up. */
-static void hasten_within_budgets(ebb_hunt *h) {
+static void speed_up_within_budgets(ebb_hunt *h) {
     const ebb_goal *goals = h->pursuit->goals;
     h->best->common = true;
     h->round_ns /= 2 * (double)h->missed_goals;
@@ -57,9 +57,9 @@ static bool run_hunt(ebb_hunt *h, size_t shares, int64_t end_ns) {
     h->deadline_ns = h->best ? end_ns : end_ns - (end_ns - ebb_now_ns()) / 2;
     ebb_hunt_jointly(h);
     if (h->best && !h->pursuit->goals->budget_bytes)
-        hasten(h);
+        speed_up(h);
     else if (h->best && h->missed_goals)
-        hasten_within_budgets(h);
+        speed_up_within_budgets(h);
     ebb_hunt_has_time(h);
     for (ebb_chain *c = h->chains; c < h->chains + EBB_CHAINS; c++) {
         free(c->state.proposal.trips.at);

@@ -22,13 +22,6 @@ void ebb_loans_begin(ebb_runtime *r, ebb_page_range range, bool to_call) {
     ebb_pager_lend(&r->pager, range, to_call);
 }
 
-static bool is_on_plan(const ebb_runtime *r) {
-    EBB_EACH (w, r->workers)
-        if ((*w)->on_plan)
-            return true;
-    return false;
-}
-
 /* Loans may take half of the pool, or all that a plan leaves beside its arena. */
 static bool would_crowd(const ebb_runtime *r, ebb_page_range range) {
     const ebb_pager *p = &r->pager;
@@ -57,7 +50,7 @@ static bool evict_unlent(ebb_pager *p, ebb_page_range range) {
  * not be lent in frames that it counts on. */
 bool ebb_loans_place(ebb_runtime *r, uint64_t offset_bytes, ebb_page_range range) {
     const ebb_heap_block *block = ebb_heap_find(&r->heap, offset_bytes);
-    if (!block || is_on_plan(r))
+    if (!block || ebb_runtime_is_on_plan(r))
         return false;
     ebb_page_range own = ebb_pager_known_range(&r->pager, block->offset_bytes, block->held_bytes);
     range.end = EBB_MIN(range.end, own.end);

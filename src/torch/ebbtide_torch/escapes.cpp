@@ -154,7 +154,7 @@ extern "C" EBB_API int ebb_torch_watch_escapes(PyObject *module, PyObject *tenso
     name_key = PyUnicode_InternFromString("__name__");
     PyMethodDef *functions = PyModule_GetDef(module)->m_methods;
     Wrapper<0, escape_number>::wrap(methods_of(tensor), "const_data_ptr"); // from torch 2.12
-    Wrapper<5, escape_capsule>::wrap(functions, "_to_dlpack_versioned");   // from torch 2.9
+    Wrapper<5, escape_capsule>::wrap(functions, "_to_dlpack_versioned");   // not in older ones
     return Wrapper<1, escape_number>::wrap(methods_of(tensor), "data_ptr") &&
            Wrapper<2, escape_number>::wrap(methods_of(storage), "data_ptr") &&
            Wrapper<3, lend_array>::wrap(methods_of(tensor), "numpy") &&

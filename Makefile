@@ -83,7 +83,11 @@ $(CLIENTS): $(BUILD)/%: $(BUILD)/obj/%.o $(LIBRARY)
 	$(LINK) $< -o $@ -L$(BUILD)/lib -lebbtide -pthread \
 	    -Wl,-rpath,'$$ORIGIN/../lib:$$ORIGIN/../../lib'
 
-UNIT := $(call objects,tests/unit)
+# Each test_GROUP.c under tests/ is one group of the unit tests.
+UNIT_FILES := $(sort $(shell find tests -name 'test_*.c'))
+UNIT := $(UNIT_FILES:%.c=$(BUILD)/obj/%.o) $(call objects,tests/support/unit)
+$(BUILD)/obj/tests/%.o: DIALECT += -Itests
+tidy/tests/%.c: DIALECT += -Itests
 $(UNIT): | need-test
 $(BUILD)/tests/unit: $(UNIT) $(ANALYSIS) $(LIVE) $(BUILD)/obj/src/cuda/index.o
 	@mkdir -p $(@D)
@@ -107,7 +111,7 @@ venv: need-python ## Make .venv, with torch, torchvision and transformers
 demo: venv ## Record, compare, plan and run a small real model
 	@$(VENV)/python -m bench.demo
 
-UNIT_GROUPS := $(patsubst tests/unit/test_%.c,%,$(wildcard tests/unit/test_*.c))
+UNIT_GROUPS := $(patsubst test_%.c,%,$(notdir $(UNIT_FILES)))
 
 unit: $(UNIT_GROUPS:%=unit/%) ## Run the C tests alone; unit/runtime is one group
 
@@ -134,7 +138,7 @@ tsan: venv ## Run the tests of threads under ThreadSanitizer
 
 threaded: all $(CLIENTS)
 	TSAN_OPTIONS=halt_on_error=1 $(VENV)/python -m pytest -q -m threads -n $(CORES) \
-	    $$(grep -l mark.threads tests/test_*.py)
+	    $$(grep -rl --include='test_*.py' mark.threads tests)
 
 C_FILES = $(shell find src include tests bench examples -name '*.[ch]' -o -name '*.cpp')
 

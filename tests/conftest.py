@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("support", "faults")
+pytest.register_assert_rewrite("support")
 from support import python_path  # noqa: E402
 
-pytest_plugins = ["steering"]
+pytest_plugins = ["support.recorded_jobs"]
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # tests share the cores
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads spin as it is imported
-os.environ["PYTHONPATH"] = python_path(Path(__file__).with_name("startup"))
+os.environ["PYTHONPATH"] = python_path(Path(__file__).parent / "support" / "startup")
 
 
 def pytest_collection_modifyitems(items):

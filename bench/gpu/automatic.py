@@ -111,7 +111,7 @@ def check_enable(part: Part) -> None:
     with part.item("enable(restart=True)", "plans and runs on plan") as item:
         command = [
             sys.executable,
-            ROOT / "tests" / "scripts" / "enabled.py",
+            ROOT / "tests" / "scripts" / "enable_api.py",
             "first",
             "cuda",
             "1GiB",

@@ -10,7 +10,7 @@ from bench.gpu.job import SMALLEST, mib
 from bench.gpu.part import Failed, Item, Part
 from bench.gpu.recording import Recording
 
-PROGRAM = BUILD / "tests" / "conformance" / "conformance"
+PROGRAM = BUILD / "tests" / "programs" / "conformance" / "conformance"
 STEPS, LIMIT_S = 24, 40
 SMALL_PAGE_BYTES = 64 << 10  # the double computes on the CPU
 SAME = "the same checksums"

@@ -12,7 +12,7 @@ $(GPU_PROBES): $(call objects,bench/gpu/probes)
 	$(LINK) $^ -o $@ -ldl
 endif
 
-gpu-programs: all $(GPU_PROBES) $(BUILD)/tests/conformance/conformance $(BUILD)/tests/doubles/libcuda.so.1
+gpu-programs: all $(GPU_PROBES) $(BUILD)/tests/programs/conformance/conformance $(BUILD)/tests/doubles/libcuda.so.1
 
 gpu-bundle: need-build ## Gather what gpu-check needs on a machine without a network
 	@bench/gpu/bundle $(GPU_BUNDLE) $(CUDA_INCLUDE)

@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from profiles import Run, memory, period
+from support.profiler_traces import Run, memory, period
 
 FORMATS = Path(__file__).resolve().parents[2] / "src" / "formats"
 SETTINGS = "max_split_size_mb:64,roundup_power2_divisions:[256:1,>:4]"

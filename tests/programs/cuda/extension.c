@@ -1,6 +1,6 @@
 /* Stands for a CUDA extension of PyTorch's, on the driver double. Its kernels copy bytes, and reach
  * them in the ways that real ones do. Python loads it with ctypes. */
-#include "../../doubles/driver/double.h"
+#include "doubles/driver/double.h"
 
 #include <stdlib.h>
 

@@ -1,17 +1,17 @@
 ifneq ($(CUDA_INCLUDE),)
-RECORDED := $(BUILD)/tests/programs/cuda/recorded
+RECORDED := $(BUILD)/tests/programs/cuda/forward_backward
 
 # The doubles come first, so that without a preload it calls the driver itself. The second program
 # has no CUPTI until ebbtide finds one.
 $(RECORDED): $(BUILD)/tests/doubles/libcupti.so.13
-$(RECORDED) $(RECORDED)-bare: $(BUILD)/obj/tests/programs/cuda/recorded.o \
+$(RECORDED) $(RECORDED)-bare: $(BUILD)/obj/tests/programs/cuda/forward_backward.o \
                               $(BUILD)/tests/doubles/libcuda.so.1 $(LIBRARY)
 	@mkdir -p $(@D)
 	$(LINK) $(filter-out $(LIBRARY),$^) $(LIBRARY) -o $@ -pthread -ldl \
 	    -Wl,-rpath,'$$ORIGIN/../../../lib:$$ORIGIN/../../doubles'
 
-GPUS := $(BUILD)/tests/programs/cuda/gpus
-REGISTERED := $(BUILD)/tests/programs/cuda/registered
+GPUS := $(BUILD)/tests/programs/cuda/multi_gpu
+REGISTERED := $(BUILD)/tests/programs/cuda/host_register
 $(GPUS) $(REGISTERED): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/tests/doubles/libcuda.so.1 $(LIBRARY)
 	@mkdir -p $(@D)
 	$(LINK) $^ -o $@ -pthread -Wl,-rpath,'$$ORIGIN/../../../lib:$$ORIGIN/../../doubles'

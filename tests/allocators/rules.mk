@@ -1,5 +1,0 @@
-$(BUILD)/tests/allocators/models: $(call objects,tests/allocators) $(ANALYSIS)
-	@mkdir -p $(@D)
-	$(LINK) $^ -o $@ $(LIBS)
-
-TESTING += $(BUILD)/tests/allocators/models

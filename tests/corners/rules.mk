@@ -1,8 +1,0 @@
-ifneq ($(CUDA_INCLUDE),)
-$(BUILD)/tests/corners/corners: $(call objects,tests/corners) $(BUILD)/tests/doubles/libcuda.so.1 $(LIBRARY) \
-                                $(BUILD)/tests/doubles/libnccl-double.so
-	@mkdir -p $(@D)
-	$(LINK) -Wl,--no-as-needed -rdynamic $^ -o $@ -pthread -ldl -Wl,-rpath,'$$ORIGIN/../../lib:$$ORIGIN/../doubles'
-
-TESTING += $(BUILD)/tests/corners/corners
-endif

@@ -1,0 +1,93 @@
+"""A stream that is held up until later work has ended holds up no other, and loses no bytes."""
+
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from support import THOROUGH, require_cuda, run, summary
+from support.blocked_streams import BLOCKERS, BUDGETS, capturing, on_plan, paged, plan
+from support.edge_cases import BLOCK, EDGE_CASES, ENV
+
+require_cuda()
+
+
+@pytest.fixture(scope="module")
+def plans(tmp_path_factory):
+    return cache(lambda name, blocker: plan(name, blocker, tmp_path_factory.mktemp("plan")))
+
+
+@pytest.mark.parametrize("name", [*BUDGETS, "held-on-plan"])
+def test_the_programs_are_right_without_ebbtide(name):
+    run(EDGE_CASES, name, env=ENV | {"SURPRISE": "before"})
+
+
+@pytest.mark.parametrize("name", BUDGETS)
+def test_under_a_budget(name):
+    assert paged(name).fault() is None
+
+
+@pytest.mark.parametrize(
+    "name", ["used-before", "through-an-event", "merely-slow", "reader-waits", "stalled-op"]
+)
+def test_with_pinned_host_memory(name):
+    assert paged(name, pinned=True).fault() is None
+
+
+@pytest.mark.parametrize("blocker", BLOCKERS[1:])
+@pytest.mark.parametrize("name", ["freed-behind", "through-an-event", "plain-receive"])
+def test_each_kind_of_blocker(name, blocker):
+    assert paged(name, blocker).fault() is None
+
+
+def test_a_receive_before_the_first_block():
+    assert paged("held-from-the-start", "receive").fault() is None
+
+
+@pytest.mark.parametrize("seed", range(2, 100 if THOROUGH else 10))
+def test_at_random(seed):
+    assert paged("held-at-random", BLOCKERS[seed % 3], seed % 2, seed).fault() is None
+
+
+@pytest.mark.parametrize("blocker", ["value", "receive", "kernel"])
+def test_an_early_receive_stays_on_plan(plans, blocker):
+    assert on_plan("early-receive", plans("early-receive", blocker), blocker).fault() is None
+    assert (summary()["steps_on_plan"], summary()["steps_off_plan"]) == (4, 1)
+    assert summary()["moved_bytes"] - summary()["paged_bytes"] >= 4 * 2 * BLOCK
+
+
+@pytest.mark.parametrize("surprise", ["freed", "early use"])
+def test_a_plan_is_left_and_joined_beside_an_early_receive(plans, surprise):
+    made = plans("early-receive", "value")
+    assert on_plan("early-receive", made, surprise=surprise).fault() is None
+    assert summary()["joins"] == 2
+
+
+@pytest.mark.parametrize("arrival", ["before", "after"])
+def test_a_second_stream_reads_what_arrives_around_a_blocker(plans, arrival):
+    assert on_plan("held-on-plan", plans("held-on-plan", "value"), surprise=arrival).fault() is None
+    assert summary()["steps_on_plan"] == 4
+
+
+def test_work_beside_a_capture_follows_the_copies_that_were_held_up():
+    assert capturing(Path()).fault() is None
+
+
+@pytest.mark.parametrize("how", ["escaped", "scanned", "kept", "blind"])
+def test_a_hidden_use_follows_a_copy_that_is_held_up(plans, how):
+    name = "hidden-while-arriving"
+    assert on_plan(name, plans(name, "value"), surprise=how).fault() is None
+
+
+@pytest.mark.parametrize("whose", ["own", "third"])
+def test_long_work_after_a_blocker_that_has_ended_stays_on_plan(plans, whose):
+    name = "long-after-a-blocker"
+    assert on_plan(name, plans(name, "value"), surprise=whose).fault() is None
+    assert summary()["steps_on_plan"] == 4
+
+
+@pytest.mark.parametrize("surprise", ["", "op", "group"])
+def test_a_buffer_is_reused_while_the_next_collective_is_held_up(plans, surprise):
+    name = "between-collectives"
+    assert on_plan(name, plans(name, "receive"), "receive", surprise).fault() is None
+    assert surprise or summary()["steps_on_plan"] == 4

@@ -1,0 +1,306 @@
+"""The CUDA path, proved on the driver double: the conformance program must print under ebbtide what
+it prints alone, and the double must find nothing unordered."""
+
+import json
+import random
+import shutil
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from support import ROOT, THOROUGH, document, ebbtide, require_cuda, run
+from support.conformance import (
+    CONFORMANCE,
+    DEVIATIONS,
+    JOBS,
+    PAGE,
+    PINNED,
+    Scenario,
+    baseline,
+    environment,
+    play,
+    play_all,
+    prepare,
+    program,
+    scenarios,
+)
+
+require_cuda()
+
+SCHEDULES = (
+    25 if THOROUGH else 15
+)  # for each of the eight jobs, of which the last five use pinned memory
+EVICTING = (114, 143, 240, 270, 296)  # models in which an op leaves the plan as it allocates
+
+
+@pytest.fixture(scope="module")
+def planned(tmp_path_factory):
+    return cache(lambda words: prepare(words, tmp_path_factory.mktemp("job")))
+
+
+def faultless(many):
+    outcomes = play_all(many)
+    for outcome in outcomes:
+        assert outcome.fault is None, outcome.fault
+    return outcomes
+
+
+def schedules(job, kind):
+    seeds = range(SCHEDULES)
+    return faultless([*scenarios(job, kind, seeds[:-5]), *scenarios(job, kind, seeds[-5:], PINNED)])
+
+
+def swapped_bytes(outcome):
+    return outcome.summary["moved_bytes"] - outcome.summary["paged_bytes"]
+
+
+def test_the_program_prints_its_usage():
+    assert "framework|plain" in run(CONFORMANCE, status=2).stderr
+    assert "no deviation 'odd'" in run(CONFORMANCE, "plain", "--deviate", "odd", status=2).stderr
+
+
+def test_checksums_depend_on_the_job_and_not_on_how_it_is_launched():
+    usual = baseline("framework", 4)
+    assert len({line.split()[2] for line in usual.splitlines()}) == 4
+    for words in JOBS.values():
+        assert baseline(f"{words} --seed 1", 4) == usual
+    assert baseline("framework --seed 2", 4) != usual
+    for kind in DEVIATIONS:
+        deviant = baseline(f"framework --deviate {kind} --deviation-percent 100", 4)
+        assert (deviant == usual) == (kind == "streams"), kind
+
+
+@pytest.mark.parametrize(("target", "begin"), [("sm_75", ""), ("sm_90", "griddepcontrol.wait;")])
+def test_the_kernels_assemble_for_a_gpu(target, begin):
+    ptxas = shutil.which("ptxas") or shutil.which("/usr/local/cuda/bin/ptxas")
+    if not ptxas:
+        pytest.skip("ptxas is absent")
+    header = f".version 7.8\n.target {target}\n.address_size 64\n.func begin() {{ {begin} ret; }}\n"
+    Path("fold.ptx").write_text(header + (ROOT / "tests/programs/conformance/fold.ptx").read_text())
+    assert "fold_table" in run(ptxas, "-v", "-arch", target, "fold.ptx").stderr
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_on_plan(planned, name):
+    job = planned(JOBS[name])
+    outcomes = schedules(job, "on plan")
+    for outcome in outcomes:
+        # Without step marks, it takes a step more to find the boundary.
+        assert outcome.summary["steps_on_plan"] >= (4 if "plain" in name else 5)
+        assert outcome.summary["joins"] == 1
+        assert swapped_bytes(outcome) > job.peak_load_bytes
+        assert outcome.driver["peak_device_bytes"] <= job.footprint_bytes < job.peak_load_bytes
+        assert outcome.summary["peak_bytes"] == outcome.driver["peak_device_bytes"]
+    if name != "plain":  # in which each free waits for everything
+        assert len({outcome.driver["schedule"] for outcome in outcomes}) == SCHEDULES
+
+
+@pytest.mark.parametrize("name", ["dependent", "plain dependent"])
+def test_blocks_that_are_stitched_and_never_swapped(name, tmp_path_factory):
+    jobs = (
+        prepare(f"{JOBS[name]} --seed {seed}", tmp_path_factory.mktemp("job"), budget=None)
+        for seed in range(20)
+    )
+    job = next(job for job in jobs if job.stitched_unswapped)
+    for outcome in schedules(job, "on plan"):
+        assert outcome.summary["steps_on_plan"] >= 4
+        assert outcome.driver["peak_device_bytes"] <= job.footprint_bytes
+    schedules(job, "changing")
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_off_plan(planned, name):
+    job = planned(JOBS[name])
+    for outcome in schedules(job, "off plan"):
+        _, budget = outcome.scenario.options
+        assert outcome.summary["steps_on_plan"] == 0
+        assert outcome.driver["peak_device_bytes"] <= budget
+        assert outcome.summary["paged_bytes"] > 0 or budget >= job.peak_load_bytes
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_changing_between_them(planned, name):
+    job = planned(JOBS[name])
+    outcomes = schedules(job, "changing")
+    assert sum(outcome.summary["joins"] > 1 for outcome in outcomes) > SCHEDULES / 2
+    assert all(swapped_bytes(outcome) > 0 for outcome in outcomes)
+    for outcome in outcomes:
+        # What a capture allocates comes from the framework's own pool.
+        outside = 4 * PAGE * ("cuGraphLaunch" in str(outcome.driver["calls"]))
+        assert outcome.driver["peak_device_bytes"] <= job.footprint_bytes + outside
+
+
+@pytest.mark.parametrize("kind", DEVIATIONS)
+@pytest.mark.parametrize("name", ["three streams", "plain async"])
+def test_each_deviation(planned, name, kind):
+    job = planned(JOBS[name])
+    words = f"{job.words} --deviate {kind} --deviation-percent 40 --deviation-seed"
+    outcomes = faultless(
+        Scenario(f"{words} {seed}", 12, ("--plan", job.plan), {"seed": seed}) for seed in range(3)
+    )
+    assert all(
+        outcome.stdout != baseline(job.words, 12) or kind == "streams" for outcome in outcomes
+    )
+    assert any(swapped_bytes(outcome) > 0 for outcome in outcomes)
+
+
+@pytest.mark.parametrize("model", range(100, 300) if THOROUGH else EVICTING)
+def test_random_jobs_under_their_smallest_plans(tmp_path, model):
+    """With no room to spare, leaving the plan evicts at once, and in the middle of an op. In the
+    pinned tier, what was wrongly evicted is mapped nowhere."""
+    draw = random.Random(model)
+    mode = draw.choice(["framework", "framework", "plain", "plain --async"])
+    flags = draw.sample(["structs", "extra", "library", "dependent", "dlsym", "own-stream"], 2)
+    flags.append(draw.choice(["per-thread", "backward-thread", "dlsym"]))
+    shape = f"--seed {model} --streams {draw.randint(1, 3)} --layers {draw.randint(3, 7)}"
+    job = prepare(" --".join([f"{mode} {shape}", *flags]), tmp_path, budget=None)
+    words = f"{job.words} --deviate all --deviation-percent 40 --deviation-seed"
+    outcomes = faultless(
+        Scenario(f"{words} {seed}", 12, ("--plan", job.plan), {"seed": seed}, tier)
+        for seed in range(model, model + 4)
+        for tier in ({}, PINNED)
+    )
+    assert any(swapped_bytes(outcome) > 0 for outcome in outcomes)
+
+
+@pytest.mark.parametrize(("refused", "pins"), [(0, False), (2, False), (1, True)])
+def test_the_host_tier_is_what_the_driver_offers(planned, refused, pins):
+    job = planned(JOBS["two streams"])
+    changing = scenarios(job, "changing", range(1, 4))
+    for outcome in faultless(scenario.where(no_host_handles=refused) for scenario in changing):
+        assert (outcome.driver["calls"]["cuMemHostAlloc"] > 2) == pins  # two are the program's
+        assert 0 < outcome.summary["host_bytes"] <= outcome.driver["peak_host_bytes"]
+
+
+def test_a_job_too_big_for_the_device_is_recorded_planned_and_run(planned):
+    job = planned(JOBS["two streams"])
+    env = environment(job.words, device_bytes=job.footprint_bytes)
+    assert "OUT_OF_MEMORY" in run(*program(job.words, 8), env=env, status=3).stderr
+    budget = ("--budget", job.footprint_bytes)
+    recorded = ebbtide("record", "-o", "run.db", *budget, "--", *program(job.words, 8), env=env)
+    assert recorded.stdout == baseline(job.words, 8)
+    ebbtide("plan", "run.db", *budget, "-o", "plan.db")
+    scenario = Scenario(job.words, 8, ("--plan", Path("plan.db").resolve()))
+    (outcome,) = faultless([scenario.where(device_bytes=job.footprint_bytes)])
+    assert outcome.summary["steps_on_plan"] == 7
+
+
+def assert_clear_or_safe(outcome):
+    assert outcome.harm is None, outcome.harm
+    if outcome.status:
+        named = any(word in outcome.stderr for word in ("CUDA_ERROR_", "out of memory"))
+        assert outcome.status in (3, 125) and named, outcome.described("an unclear error")
+
+
+@pytest.mark.parametrize("env", [{}, PINNED], ids=["handles", "pinned"])
+@pytest.mark.parametrize("limit", ["device_bytes", "pinned_bytes", "mappings"])
+def test_a_device_or_host_that_runs_out(planned, limit, env):
+    job = planned(JOBS["two streams"])
+    (scenario,) = scenarios(job, "changing", [1], env)
+    scenario = replace(scenario, options=(*scenario.options, "--budget", job.footprint_bytes))
+    enough = job.peak_load_bytes // (PAGE // 4 if limit == "mappings" else 1)
+    outcomes = play_all(scenario.where(**{limit: enough * n // 12}) for n in range(1, 17))
+    for outcome in outcomes:
+        assert_clear_or_safe(outcome)
+    assert outcomes[0].status != 0
+    assert outcomes[-1].status == 0
+
+
+def failures(scenario, most):
+    """The scenario with calls made to fail: an even spread of `most` of each name, or with
+    THOROUGH every one.
+
+    The program uses the per-thread entry points, which keeps its stream calls apart from ours."""
+    (outcome,) = faultless([scenario])
+    for name, count in outcome.driver["calls"].items():
+        if not name.endswith("_ptsz") and not name.startswith(("cuGetProc", "cuGetError")):
+            most = max(most, count) if THOROUGH else most
+            spread = sorted({1 + i * (count - 1) // (most - 1) for i in range(most)})
+            yield from (scenario.where(fail=f"{name}:{n}") for n in spread)
+            yield from (scenario.where(fail=f"{name}:{n}+") for n in spread[::5])
+
+
+@pytest.mark.parametrize(
+    ("words", "env", "most"),
+    [
+        ("framework --streams 2 --per-thread --layers 3", {}, 12),
+        ("framework --streams 2 --per-thread --layers 3", PINNED, 10),
+        ("plain --async --streams 2 --per-thread --layers 3 --dependent", {}, 10),
+    ],
+    ids=["framework", "pinned", "plain"],
+)
+def test_failing_each_driver_call(tmp_path, words, env, most):
+    job = prepare(words, tmp_path, budget="90%")
+    deviant = f"{words} --deviate late,streams,sizes --deviation-seed 3"
+    scenario = Scenario(deviant, 6, ("--plan", job.plan), env=env)
+    whole = play(scenario)
+    assert whole.summary["joins"] > 1 and swapped_bytes(whole) > 0
+    outcomes = play_all(failures(scenario, most))
+    for outcome in outcomes:
+        assert_clear_or_safe(outcome)
+        assert outcome.status or outcome.driver["failed_calls"] > 0
+    assert {0, 125} <= {outcome.status for outcome in outcomes}
+
+
+def test_failing_driver_calls_while_recording():
+    scenario = Scenario("plain --async --per-thread --layers 2", 3, (), verb="record")
+    for outcome in play_all(failures(scenario, 4)):
+        assert_clear_or_safe(outcome)
+
+
+@pytest.mark.parametrize(
+    ("deviations", "steps"), [("", 10_000 if THOROUGH else 2_000), ("--deviate early,late", 2_000)]
+)
+def test_what_we_hold_stays_flat(tmp_path, deviations, steps):
+    words = "framework --streams 2 --layers 2 --seed 2"
+    job = prepare(words, tmp_path, budget="95%")
+    counted = f"{words} {deviations} --counters {steps // 20}"
+    outcome = play(Scenario(counted, steps, ("--plan", job.plan)), timeout=600)
+    assert outcome.fault is None, outcome.fault
+    samples = [json.loads(line) for line in outcome.stderr.splitlines() if line.startswith("{")]
+    assert len(samples) == 20
+    assert swapped_bytes(outcome) > steps * PAGE
+    first, second = samples[:10], samples[10:]
+    for name in ("device_bytes", "host_bytes", "events", "streams"):
+        assert max(s[name] for s in second) <= max(s[name] for s in first), name
+    if not deviations:
+        assert outcome.summary["steps_on_plan"] == steps - 1
+        for name in ("device_bytes", "host_bytes", "events", "mappings", "maps", "records"):
+            assert len({sample[name] for sample in samples}) == 1, name
+
+
+def test_an_honest_plain_program_runs_once_validated(tmp_path):
+    job = prepare(JOBS["plain async"], tmp_path, validate=False)
+    scenario = Scenario(job.words, 6, ("--plan", job.plan))
+    refused = play(scenario)
+    assert refused.status != 0 and refused.stdout == "" and "--validate" in refused.stderr
+    faultless([replace(scenario, options=("--validate", *scenario.options))])
+    (outcome,) = faultless([scenario])
+    assert swapped_bytes(outcome) > 0
+
+
+def test_a_pointer_table_fails_validation(tmp_path):
+    job = prepare(f"{JOBS['plain async']} --table", tmp_path, validate=False)
+    scenario = Scenario(job.words, 6, ("--plan", job.plan))
+    failed = play(replace(scenario, options=("--validate", *scenario.options)))
+    assert failed.harm is None, failed.harm
+    assert failed.status != 0
+    assert "ILLEGAL_ADDRESS" in failed.summary["fault"]
+    refused = play(scenario)
+    assert refused.status != 0 and refused.stdout == "" and "--validate" in refused.stderr
+
+
+@pytest.mark.parametrize("hidden", ["--table", "--bypass"])
+def test_hidden_accesses_are_safe_without_planned_swaps(hidden):
+    words = f"{JOBS['plain async']} {hidden}"
+    ebbtide("record", "-o", "run.db", "--", *program(words, 8), env=environment(words))
+    assert document("plan", "run.db", "-o", "plan.db", "--max-slowdown", "100%")["swaps"] == []
+    half = document("info", "run.db")["peak_load_bytes"] // 2
+    placed, paged = faultless(
+        Scenario(words, 6, options)
+        for options in (("--plan", Path("plan.db").resolve()), ("--budget", half))
+    )
+    assert placed.summary["steps_on_plan"] >= 4
+    assert paged.summary["paged_bytes"] > 0

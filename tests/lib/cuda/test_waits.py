@@ -1,0 +1,90 @@
+"""Every wait in the CUDA backend is needed: without any one of them, some scenario goes wrong."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support import BUILD, EBBTIDE, ROOT, blocked_streams, edge_cases, require_cuda, run
+from support.conformance import JOBS, play, prepare, scenarios
+
+require_cuda()
+
+LAYERS = ("api", "base", "control", "record", "runtime", "host", "cuda")
+WAIT = re.compile(
+    r"(?<!void )\b(wait_for_\w+|\w*finish_\w+|ebb_pending_finish|ebb_order_(drain|settle)"
+    r"|synchronize|\w+_follow_(uses|earlier)|launch_in_turn)\([^;]*?\)(?=;|\s+:|\)\n)"
+    r"|EBB_CU\((cuStreamWaitEvent|cu(Ctx|Event|Stream)Synchronize)[^)]*\)"
+)
+
+
+def mutations():
+    """The waits are found by their text, so that a new one cannot be left out."""
+    for path in sorted((ROOT / "src" / "cuda").glob("*.c")):
+        file, source = path.name, path.read_text()
+        if file in ("link.c", "piloting.c"):  # they wait only for the work that they time
+            continue
+        for found in WAIT.finditer(source):
+            line = source.count("\n", 0, found.start()) + 1
+            if file == "gpu.c" and "EBB_CU" in found[0]:  # at exit, only to learn of a fault
+                continue
+            nothing = {
+                "EBB_CU": "true",
+                "ebb_order_settle": "true",
+                "launch_in_turn": "ebb_forward(hook, a)",
+            }.get(found[0].partition("(")[0], "0")
+            changed = source[: found.start()] + nothing + source[found.end() :]
+            yield pytest.param(file, changed, id=f"{file}:{line}")
+
+
+def build(file, source):
+    """A tree whose library has this in place of one source file. Returns its command."""
+    for directory in ("bin", "lib"):
+        Path(directory).mkdir()
+    Path("lib/ebbtide").symlink_to(BUILD / "lib" / "ebbtide")
+    Path(file).write_text(source)
+    sources = [path for layer in LAYERS for path in (ROOT / "src" / layer).glob("*.c")]
+    sources.remove(ROOT / "src" / "cuda" / file)
+    objects = [BUILD / "obj" / path.relative_to(ROOT).with_suffix(".o") for path in sources]
+    toolkit = os.environ.get("CUDA_HOME", "/usr/local/cuda")
+    headers = run(ROOT / "scripts" / "cuda-headers", toolkit, cwd=ROOT).stdout.split()
+    flags = [f"-I{ROOT / path}" for path in ("src", "include", *headers)]
+    flags += [
+        "-w",
+        "-D_GNU_SOURCE",
+        "-fPIC",
+        "-fvisibility=hidden",
+        "-shared",
+        "-pthread",
+        "-zdefs",
+    ]
+    run(os.environ.get("CC", "cc"), *flags, file, *objects, "-ldl", "-o", "lib/libebbtide.so")
+    return Path(shutil.copy(EBBTIDE, "bin")).resolve()
+
+
+@pytest.fixture(scope="module")
+def trials(tmp_path_factory):
+    """Functions that take a command, and say what went wrong under it."""
+    job = prepare(JOBS["dependent"], tmp_path_factory.mktemp("job"))
+    many = [next(scenarios(job, kind, [0])) for kind in ("on plan", "changing", "off plan")]
+    for call in ("cuStreamWaitEvent", "cuEventRecord"):
+        many += [many[0].where(fail=f"{call}:{n}") for n in range(20, 60, 3)]
+    played = [lambda command, s=scenario: play(s, command).harm for scenario in many]
+    cases = edge_cases.cases(tmp_path_factory.mktemp("edge_cases"))
+    held = blocked_streams.needing_waits(tmp_path_factory.mktemp("blockers"))
+    return played[:3] + [case.fault for case in [*cases.values(), *held]] + played[3:]
+
+
+def test_such_a_tree_works_with_nothing_removed(trials):
+    command = build("order.c", (ROOT / "src" / "cuda" / "order.c").read_text())
+    assert [trial(command) for trial in trials[:3]] == [None] * 3
+
+
+@pytest.mark.parametrize(("file", "source"), list(mutations()))
+def test_a_wait_cannot_be_removed(file, source, trials):
+    command = build(file, source)
+    needing = next((trial for trial in trials if trial(command)), None)
+    assert needing, "no scenario needs this wait"
+    assert needing(EBBTIDE) is None

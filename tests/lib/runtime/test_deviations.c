@@ -1,0 +1,191 @@
+/* Programs that stray from their plans at random, with every byte checked at every use. Each of 100
+ * programs is run with 100 seeds on each kind of backend, if THOROUGH is set; else with a few. */
+#include "plan/flatten.h"
+#include "support/unit/fixture.h"
+#include "support/unit/suites.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { PROGRAMS = 100, THOROUGH_RUNS = 100, QUICK_RUNS = 2, STEPS = 5 };
+enum { SHRINK = 3, MAX_SIZE_BYTES = 64 << 10 };
+
+typedef enum {
+    EXTRA_BLOCK,
+    MISSING_BLOCK, /* or a missing free */
+    LARGER_BLOCK,
+    SMALLER_BLOCK,
+    MOVED_BLOCK, /* or a moved free */
+    EXTRA_ACCESS,
+    MISSING_ACCESS,
+    EXCHANGED_ACCESSES,
+    EXTRA_OP,
+    MISSING_OP,
+    MOVED_OP,
+    WAYS
+} way;
+
+/* One of the instructions from `least` to `most`. */
+static instruction *some(program *p, uint64_t *random, unsigned least, unsigned most) {
+    for (size_t i = below(random, p->step.count), tried = 0; tried < p->step.count; tried++) {
+        instruction *found = &p->step.at[(i + tried) % p->step.count];
+        if (found->what >= least && found->what <= most)
+            return found;
+    }
+    return NULL;
+}
+
+static void insert(program *p, size_t at, const instruction *more, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        EBB_PUSH(p->step, {0});
+    memmove(&p->step.at[at + count], &p->step.at[at], (p->step.count - count - at) * sizeof *more);
+    memcpy(&p->step.at[at], more, count * sizeof *more);
+}
+
+/* Copies a stretch to some place, or takes it out, or both. An op goes between two others. */
+static void edit(program *p, uint64_t *random, instruction *first, bool removing, bool adding) {
+    size_t count = 1;
+    while (first->what == BEGIN && first[count - 1].what != END)
+        count++;
+    instruction *taken = memcpy(EBB_NEW(instruction, count), first, count * sizeof *first);
+    size_t at = (size_t)(first - p->step.at);
+    if (removing) {
+        p->step.count -= count;
+        memmove(first, first + count, (p->step.count - at) * sizeof *first);
+    }
+    size_t near = at + below(random, 12);
+    at = below(random, 2) ? below(random, p->step.count + 1) : near - EBB_MIN(near, 6);
+    at = EBB_MIN(at, p->step.count);
+    while (taken->what == BEGIN && at && p->step.at[at - 1].what != END)
+        at--;
+    if (adding)
+        insert(p, at, taken, count);
+    free(taken);
+}
+
+static void stray(program *p, uint64_t *random) {
+    instruction *block = some(p, random, BIND, BIND), *change = some(p, random, BIND, DROP);
+    instruction *op = some(p, random, BEGIN, BEGIN), *other = some(p, random, BEGIN, BEGIN);
+    if (!block || !op)
+        return;
+    uint32_t operands = 0, first = op->variables[0];
+    while (op->variables[operands] != EBB_NONE)
+        operands++;
+    way chosen = below(random, WAYS);
+    switch (chosen) {
+    case LARGER_BLOCK:
+        block->size_bytes += 1 + below(random, below(random, 2) ? 64 : MAX_SIZE_BYTES);
+        break;
+    case SMALLER_BLOCK:
+        block->size_bytes = 1 + below(random, block->size_bytes);
+        break;
+    case EXTRA_ACCESS:
+        operands -= operands == MAX_OPERANDS - 1;
+        op->variables[operands] = change->variables[0];
+        op->variables[operands + 1] = EBB_NONE;
+        break;
+    case MISSING_ACCESS:
+        op->variables[operands - (operands > 0)] = EBB_NONE;
+        break;
+    case EXCHANGED_ACCESSES:
+        if (operands && other->variables[0] != EBB_NONE) {
+            op->variables[0] = other->variables[0];
+            other->variables[0] = first;
+        }
+        break;
+    default:
+        edit(p, random, chosen >= EXTRA_OP ? op : (chosen == EXTRA_BLOCK ? block : change),
+             chosen != EXTRA_BLOCK && chosen != EXTRA_OP,
+             chosen != MISSING_BLOCK && chosen != MISSING_OP);
+    }
+}
+
+static program copy_of(const program *p) {
+    program copy = {.marked = p->marked};
+    EBB_EACH (next, p->step)
+        EBB_PUSH(copy.step, *next);
+    return copy;
+}
+
+static program small_program(uint64_t seed) {
+    program p = seed % 2 ? program_make_erratic(seed) : program_make(seed, seed % 10);
+    EBB_EACH (next, p.step)
+        next->size_bytes = ebb_divide_up(next->size_bytes, SHRINK);
+    return p;
+}
+
+/* The one that swaps most. */
+static ebb_script *smallest_plan(const program *code, uint64_t seed) {
+    ebb_study s;
+    ebb_comparison c;
+    ebb_error err;
+    ebb_script *script;
+    uint64_t no_budget = 0;
+    ebb_request request = request_at(&no_budget, seed % 3 ? "aoa" : "search", true);
+    request.max_slowdown = 100;
+    program_study(code, 6, &s);
+    compare(&s, &request, &c);
+    ck_assert_msg(ebb_plan_flatten(&c.winner->plan, &script, &err) == EBB_OK, "%s", err.message);
+    ebb_comparison_free(&c);
+    ebb_study_free(&s);
+    return script;
+}
+
+/* A step with one slip mostly stays on plan, where a wrong byte is likeliest; one with many leaves
+ * it. Some runs also get the runner's surprises: stray marks, and another thread's ops. */
+static ebb_summary run(const program *code, const ebb_script *script, int kind, uint64_t seed) {
+    fixture r = {kind, seed, copy_of(code), .script = copy_of_script(script)};
+    open_backend(&r);
+    checked_runner *p = start(&r, r.script, script->footprint_bytes);
+    p->every_byte = p->may_run_out = true;
+    p->runtime.alarm_bytes = UINT64_MAX;
+    runner_run(p, code, code->marked ? 1 : 2);
+    p->hidden = kind != STATIC && below(&seed, 2);
+    p->surprise_one_in = below(&seed, 4) ? 0 : 60;
+    for (int step = 1; step < STEPS; step++) {
+        program strayed = copy_of(code);
+        for (uint32_t slips = below(&seed, 4) ? 1 : below(&seed, 8); slips; slips--)
+            stray(&strayed, &seed);
+        runner_run(p, &strayed, 1);
+        free(strayed.step.at);
+    }
+    ebb_summary summary = p->summary;
+    EXPECT(summary.peak_bytes <= script->footprint_bytes);
+    tear_down(&r);
+    return summary;
+}
+
+/* Ten programs to a test. */
+START_TEST(straying_programs_never_read_a_wrong_byte) {
+    uint64_t runs = (uint64_t)seeds(QUICK_RUNS, THOROUGH_RUNS);
+    ebb_summary sums[2] = {0};
+    for (uint64_t seed = 10 * (uint64_t)_i; seed < 10 * (uint64_t)_i + 10; seed++) {
+        program code = small_program(seed);
+        ebb_script *script = smallest_plan(&code, seed);
+        for (uint64_t i = 0; i < 2 * runs; i++) {
+            int kind = i % 2 ? (i % 8 == 3 ? HOST_WITHOUT_PAGE_MAP : HOST) : STATIC;
+            ebb_summary one = run(&code, script, kind, seed * 2 * THOROUGH_RUNS + i);
+            sums[i % 2].steps_on_plan += one.steps_on_plan;
+            sums[i % 2].joins += one.joins;
+            sums[i % 2].swapped_bytes += one.swapped_bytes;
+        }
+        free(script);
+        free(code.step.at);
+    }
+    /* Without steps that kept to the plan, and others that left it, nothing would be proved. */
+    for (const ebb_summary *sum = sums; sum < sums + 2; sum++) {
+        if (runs == THOROUGH_RUNS)
+            printf("%s: %" PRIu64 " runs, %" PRIu64 " steps on plan, %" PRIu64
+                   " joins, %s swapped\n",
+                   sum == sums ? "static" : "host", 10 * runs, sum->steps_on_plan, sum->joins,
+                   ebb_size_text(sum->swapped_bytes).text);
+        ck_assert_uint_gt(sum->steps_on_plan, 5 * runs);
+        ck_assert_uint_gt(sum->joins, 15 * runs);
+        ck_assert_uint_gt(sum->swapped_bytes, runs * EBB_MIB);
+    }
+}
+END_TEST
+
+void add_deviations_tests(TCase *tests) {
+    tcase_add_loop_test(tests, straying_programs_never_read_a_wrong_byte, 0, PROGRAMS / 10);
+}

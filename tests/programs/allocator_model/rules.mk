@@ -1,0 +1,5 @@
+$(BUILD)/tests/programs/allocator_model/allocator_model: $(call objects,tests/programs/allocator_model) $(ANALYSIS)
+	@mkdir -p $(@D)
+	$(LINK) $^ -o $@ $(LIBS)
+
+TESTING += $(BUILD)/tests/programs/allocator_model/allocator_model

@@ -1,0 +1,54 @@
+/* Small programs for the driver double, each of which does one awkward thing and checks its own
+ * bytes. A block is BLOCK_BYTES long, and holds one value throughout. */
+#ifndef EDGE_CASES_H
+#define EDGE_CASES_H
+
+#include "doubles/driver/double.h"
+#include "doubles/driver/observer.h"
+#include "ebbtide/cuda.h"
+
+#include <stdbool.h>
+
+enum { PAGE_BYTES = 65536, BLOCK_BYTES = 16 * PAGE_BYTES };
+
+typedef struct {
+    const char *name;
+    void (*play)(void);
+} edge_case;
+
+/* Each ends with an entry of zeros. */
+extern const edge_case plain_cases[], framework_cases[], collective_cases[];
+extern const edge_case gpu_cases[], gpu_framework_cases[];
+extern const edge_case blocker_cases[], plain_blocker_cases[], host_page_cases[];
+
+#define EXPECT(condition) ((condition) ? (void)0 : give_up(#condition, __FILE__, __LINE__))
+#define OK(call) EXPECT((call) == CUDA_SUCCESS)
+_Noreturn void give_up(const char *what, const char *file, int line);
+
+extern CUcontext first_context;
+extern CUfunction check_kernel;
+
+/* Loads the kernels into the current context. */
+void load_kernels(void);
+CUstream new_stream(void);
+
+/* Kernels, launched as dependent ones. A check that finds another value ends the program. */
+void fill(CUdeviceptr block, uint32_t value, CUstream stream);
+void check(CUdeviceptr block, uint32_t value, CUstream stream);
+
+/* The same check, given the address in a form that no scan finds. */
+void check_hidden(CUdeviceptr block, uint32_t value, CUstream stream);
+
+/* A copy of a whole block, by a function that ebbtide has never heard of. */
+void copy_by_new_function(CUdeviceptr to, CUdeviceptr from, CUstream stream);
+
+/* Has the double call this on entering and leaving each function. */
+void observe_calls(void (*call)(dbl_call_note *note));
+
+/* As a framework does these, on the first GPU. The last two are ops. */
+CUdeviceptr take(CUstream stream);
+void give(CUdeviceptr block);
+CUdeviceptr make(uint32_t value);
+void use(const char *name, CUdeviceptr block, uint32_t value);
+
+#endif

@@ -1,0 +1,38 @@
+#include "fixture.h"
+
+#include "suites.h"
+
+#include <string.h>
+#include <unistd.h>
+
+ebb_script *copy_of_script(const ebb_script *script) {
+    return memcpy(ebb_zeroed(1, script->total_bytes), script, script->total_bytes);
+}
+
+void open_backend(fixture *r) {
+    ebb_error err;
+    if (r->kind == STATIC)
+        static_backend_open(&r->device, r->script->page_bytes, r->seed);
+    else
+        ck_assert_msg(!ebb_host_open(&r->host, r->script->page_bytes, &err), "%s", err.message);
+    if (r->kind == HOST_WITHOUT_PAGE_MAP) {
+        close(r->host.pagemap_fd);
+        r->host.pagemap_fd = -1;
+    }
+}
+
+checked_runner *start(fixture *r, const ebb_script *script, uint64_t budget_bytes) {
+    runner_open(&r->runner, r->kind == STATIC ? &r->device.backend : &r->host.backend, script,
+                budget_bytes, r->seed);
+    return &r->runner;
+}
+
+void tear_down(fixture *r) {
+    runner_close(&r->runner);
+    if (r->kind == STATIC)
+        static_backend_close(&r->device);
+    else
+        ebb_host_close(&r->host);
+    free(r->script);
+    free(r->code.step.at);
+}

@@ -1,0 +1,29 @@
+/* A program, its plan, and a runner on one of the backends. */
+#ifndef EBB_TESTS_FIXTURE_H
+#define EBB_TESTS_FIXTURE_H
+
+#include "checked_runner.h"
+#include "host/host.h"
+#include "static_backend.h"
+
+enum { STATIC, HOST, HOST_WITHOUT_PAGE_MAP, KINDS };
+
+typedef struct {
+    int kind;
+    uint64_t seed;
+    program code;
+    ebb_script *script;
+    static_backend device;
+    ebb_host host;
+    checked_runner runner;
+} fixture;
+
+void open_backend(fixture *r); /* of its kind, with the script's pages */
+checked_runner *start(fixture *r, const ebb_script *script, uint64_t budget_bytes);
+
+/* Closes the runner and the backend, and frees the program and the script. */
+void tear_down(fixture *r);
+
+ebb_script *copy_of_script(const ebb_script *script);
+
+#endif

@@ -1,0 +1,38 @@
+/* CK_RUN_CASE=runtime picks one group, and CK_FORK=no keeps it in one process for a debugger. */
+#include "suites.h"
+
+int main(void) {
+    static const struct {
+        const char *name;
+        void (*add)(TCase *tests);
+    } groups[] = {
+        {"base", add_base_tests},
+        {"steps", add_steps_tests},
+        {"sim", add_sim_tests},
+        {"place", add_place_tests},
+        {"autoswap", add_autoswap_tests},
+        {"plan", add_plan_tests},
+        {"runtime", add_runtime_tests},
+        {"host", add_host_tests},
+        {"block_index", add_block_index_tests},
+        {"lower_bound", add_lower_bound_tests},
+        {"stitch", add_stitch_tests},
+        {"swap_search", add_swap_search_tests},
+        {"exact_placement", add_exact_placement_tests},
+        {"deviations", add_deviations_tests},
+        {"step_times", add_step_times_tests},
+        {"copy_queues", add_copy_queues_tests},
+    };
+    Suite *suite = suite_create("ebbtide");
+    for (size_t i = 0; i < EBB_LENGTH(groups); i++) {
+        TCase *tests = tcase_create(groups[i].name);
+        tcase_set_timeout(tests, seeds(300, 1200)); /* only a guard against hanging */
+        groups[i].add(tests);
+        suite_add_tcase(suite, tests);
+    }
+    SRunner *runner = srunner_create(suite);
+    srunner_run_all(runner, CK_ENV);
+    int failed = srunner_ntests_failed(runner);
+    srunner_free(runner);
+    return failed != 0;
+}

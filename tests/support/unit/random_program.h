@@ -1,0 +1,46 @@
+/* Random programs that behave like training, which can be traced, or run on the runtime. They have
+ * weights, optimizer state born in the first step, activations, workspaces, gradients that cross
+ * the boundary, and batches that outlive a step. */
+#ifndef EBB_TESTS_RANDOM_PROGRAM_H
+#define EBB_TESTS_RANDOM_PROGRAM_H
+
+#include "planner/planner.h"
+
+enum { MAX_VARIABLES = 128, MAX_OPERANDS = 4 };
+
+typedef struct {
+    enum {
+        BIND,      /* allocates, and only then frees what the variable held */
+        BIND_ONCE, /* does nothing if the variable is bound */
+        DROP,
+        BEGIN,
+        END
+    } what;
+    uint32_t variables[MAX_OPERANDS]; /* EBB_NONE ends them */
+    uint64_t size_bytes;
+    const char *name;
+    int64_t duration_ns;
+} instruction;
+
+typedef struct {
+    EBB_VEC(instruction) step;
+    bool marked;
+} program;
+
+program program_make(uint64_t seed, bool marked);
+
+/* Like nothing: blocks come and go at random, in ops and between them, and some are never used. */
+program program_make_erratic(uint64_t seed);
+
+/* Traces so many steps, as if recorded on the host, and studies them. */
+void program_study(const program *p, int steps, ebb_study *study);
+
+/* For one budget, on a link whose two ways slow each other. No search is ever cut short. */
+ebb_request request_at(const uint64_t *budget_bytes, const char *swap, bool winner_only);
+void compare(const ebb_study *study, const ebb_request *request, ebb_comparison *comparison);
+
+/* Compares strategies (all, with NULL) at one budget. */
+void compare_at(const ebb_study *study, uint64_t budget_bytes, const char *swap, bool winner_only,
+                ebb_comparison *comparison);
+
+#endif

@@ -1,0 +1,36 @@
+/* Small traces, written out by hand. */
+#ifndef EBB_TESTS_TRACE_BUILDER_H
+#define EBB_TESTS_TRACE_BUILDER_H
+
+#include "planner/planner.h"
+
+/* One MiB a millisecond, so a block's size is its copy's length in ops. */
+#define RATE (1000 * EBB_MIB)
+extern const ebb_link simple;
+
+/* Studies `setup`, and then `step` so many times. In the text:
+ *   a3     binds a to a new block of 3 MiB, and then frees what a held
+ *   -a     frees a
+ *   ~a     forgets a without freeing it
+ *   (ab)   is an op of 1 ms that uses a and b
+ *   (^a)   is one that writes to a
+ *   (?a)   is one in whose arguments a word points into a, and may be stale
+ *   !a     holds a for a graph
+ *   |      marks a step */
+void build_trace(const char *setup, const char *step, int repeats, ebb_study *study);
+
+/* The same as a GPU's recording, with `ending` after the last step. */
+void build_gpu_trace(const char *setup, const char *step, int repeats, const char *ending,
+                     ebb_study *study);
+
+/* One step with up to 26 blocks of 1 to 4 MiB, some persistent, some idle at birth or never used.
+ */
+void build_random_trace(uint64_t *random, uint32_t blocks, uint32_t ops, ebb_study *study);
+
+/* Has about one op in so many read from the device or upload to it, a few bytes or up to 2 MiB. */
+void add_copies_at_random(uint64_t *random, uint32_t one_in, ebb_cycle *cycle);
+
+/* The cycle's only block of this many MiB. */
+uint32_t block_of(const ebb_cycle *cycle, uint64_t mebibytes);
+
+#endif

@@ -1,0 +1,369 @@
+/* The `search` selection strategy. The planner validates every plan that it returns. */
+#include "place/place.h"
+#include "plan/flatten.h"
+#include "sim/replay.h"
+#include "support/unit/random_program.h"
+#include "support/unit/suites.h"
+#include "support/unit/trace_builder.h"
+#include "swap/anneal.h"
+#include "swap/greedy.h"
+#include "swap/select.h"
+
+#include <math.h>
+#include <sched.h>
+#include <string.h>
+
+/* Like training, or like nothing; and with copies of its own, or without. Returns a link on which
+ * copies take about as long as ops. */
+static ebb_link study_some(int index, uint64_t *random, ebb_study *study) {
+    ebb_link link = {{4 * RATE, 3 * RATE}, {4 * RATE, 3 * RATE}, 50000};
+    if (index % 2) {
+        build_random_trace(random, 20, 24, study);
+    } else {
+        program p = program_make(ebb_random(random), true);
+        program_study(&p, 4, study);
+        free(p.step.at);
+        link = request_at(NULL, NULL, true).link;
+    }
+    if (index / 2 % 2)
+        add_copies_at_random(random, 6, &study->cycle);
+    return link;
+}
+
+static void check_timetable(ebb_annealer *a, const ebb_link *link) {
+    const ebb_cycle *cycle = a->draft.idles->cycle;
+    double stall_ns = ebb_timetable_fill(&a->table, a->mover.limit_bytes);
+    ebb_schedule schedule = {ebb_timetable_swaps(&a->table), 0};
+    EBB_EACH (swap, schedule.swaps)
+        EXPECT(swap->out_after < swap->out_by && swap->out_by <= swap->in_after &&
+               swap->in_after < swap->in_by);
+    double step_ns = ebb_replay(cycle, &schedule.swaps, link, NULL);
+    uint64_t load_bytes = ebb_resident_peak_bytes(cycle, &schedule.swaps, false);
+    EXPECT(load_bytes <= (uint64_t)a->mover.limit_bytes);
+    EXPECT(!a->table.exact || step_ns <= (double)cycle->step_ns + stall_ns + 0.01);
+    ebb_tighten(cycle, link, &schedule);
+    EXPECT(llround(schedule.step_ns) <= llround(step_ns));
+    EXPECT(schedule.step_ns == ebb_replay(cycle, &schedule.swaps, link, NULL));
+    EXPECT(ebb_resident_peak_bytes(cycle, &schedule.swaps, false) <= load_bytes);
+    free(schedule.swaps.at);
+}
+
+START_TEST(every_move_keeps_the_limit_and_can_be_undone) {
+    uint64_t random = (uint64_t)_i;
+    ebb_study s;
+    ebb_link link = study_some(_i, &random, &s);
+    ebb_idles idles;
+    ebb_idles_make(&idles, &s.cycle, &link, UINT64_MAX);
+    ebb_annealer *a = ebb_annealer_new(&idles, 1, random);
+    ebb_draft_greedily(&a->draft, idles.peak_bytes * (30 + below(&random, 60)) / 100,
+                       below(&random, EBB_GREEDY_RULES));
+    a->mover.limit_bytes = ebb_heights_peak(&a->draft.loads);
+    ebb_trips before = {0};
+    for (int move = 0; move < 300; move++) {
+        check_timetable(a, &link);
+        ebb_mover_study(&a->mover, &a->table);
+        ebb_trips_assign(&before, &a->draft.trips);
+        if (ebb_move(&a->mover) && below(&random, 4))
+            continue;
+        ebb_undo(&a->mover);
+        EXPECT(before.count == a->draft.trips.count &&
+               memcmp(before.at, a->draft.trips.at, before.count * sizeof *before.at) == 0);
+    }
+    ebb_draft_set(&a->draft, &(ebb_trips){0});
+    ck_assert(ebb_heights_peak(&a->draft.loads) == idles.peak_bytes && !a->draft.window_pages);
+    free(before.at);
+    ebb_annealer_free(a);
+    ebb_idles_free(&idles);
+    ebb_study_free(&s);
+}
+END_TEST
+
+/* Op 3 would wait 2 ms for b. Op 1 may as well wait for a first, since b follows at once. */
+START_TEST(a_stall_is_taken_as_early_as_is_free) {
+    ebb_study s;
+    build_trace("", "a1 b3 (ab) () () () () () () () () (a) (b) -a -b", 1, &s);
+    ebb_schedule schedule = {{0}, 0};
+    EBB_PUSH(schedule.swaps, {0, 0, 2, 3, 9});
+    EBB_PUSH(schedule.swaps, {1, 0, 3, 3, 10});
+    ebb_tighten(&s.cycle, &simple, &schedule);
+    ck_assert_double_eq_tol(schedule.step_ns, 13e6, 1e-3);
+    ebb_swap expected[] = {{0, 0, 1, 5, 9}, {1, 0, 3, 6, 10}};
+    ck_assert(memcmp(schedule.swaps.at, expected, sizeof expected) == 0);
+    free(schedule.swaps.at);
+    ebb_study_free(&s);
+}
+END_TEST
+
+static ebb_plan plan_sketch(const char *step, uint64_t budget_mib, ebb_study *s,
+                            ebb_comparison *c) {
+    uint64_t budget_bytes = budget_mib * EBB_MIB;
+    ebb_request request = request_at(&budget_bytes, NULL, true);
+    request.link = simple;
+    build_trace("", step, 1, s);
+    compare(s, &request, c);
+    ck_assert_ptr_nonnull(c->winner);
+    return c->winner->plan;
+}
+
+START_TEST(any_gap_may_be_used) {
+    static const struct {
+        const char *step;
+        uint64_t budget_mib, swaps;
+    } cases[] = {
+        /* Twice for one block; across the step's end; before the first use; never used. */
+        {"a1 (a) () p4 (p) -p () (a) () q3 r1 (qr) -q -r () (a) -a", 4, 2},
+        {"w1 p4 (p) -p () (w) ()", 4, 1},
+        {"a1 b1 (b) -b () p4 (p) -p () (a) -a", 4, 1},
+        {"w1 b1 (b) -b () p4 (p) -p () ()", 4, 1},
+        /* The large block must come in ahead of the small one, though it is needed later. */
+        {"a5 (a) () () () () () p6 (p) -p b1 (b) () q1 (q) -q () () () (b) -b (a) -a", 6, 2},
+    };
+    ebb_study s;
+    ebb_comparison c;
+    ebb_plan plan = plan_sketch(cases[_i].step, cases[_i].budget_mib, &s, &c);
+    ck_assert_uint_eq(plan.swaps.count, cases[_i].swaps);
+    ck_assert_int_eq(plan.stall_ns, 0);
+    ebb_comparison_free(&c);
+    ebb_study_free(&s);
+}
+END_TEST
+
+/* Swapping all that is idle would round the small blocks up to pages, and raise the peak. */
+START_TEST(padding_does_not_hide_a_saving) {
+    ebb_study s;
+    ebb_comparison c;
+    build_trace(
+        "",
+        "w8 (w) () () () () () () () () a1 b1 c1 d1 p20 (abcdp) -p () () (abcd) -a -b -c -d "
+        "() () () () () () (w) -w",
+        1, &s);
+    s.cycle.page_bytes = 4 * EBB_MIB;
+    uint64_t no_budget = 0;
+    ebb_request request = request_at(&no_budget, NULL, true);
+    request.link = simple;
+    request.max_slowdown = 0;
+    compare(&s, &request, &c);
+    ck_assert_uint_eq(c.winner->plan.footprint_bytes, 24 * EBB_MIB);
+    ebb_comparison_free(&c);
+    ebb_study_free(&s);
+}
+END_TEST
+
+START_TEST(a_gpu_block_that_no_op_has_named_stays) {
+    ebb_study s;
+    ebb_idles idles;
+    build_gpu_trace("w8", "a8 b1 (b) -b () p9 (p) -p () (a) -a |", 4, "", &s);
+    ebb_idles_make(&idles, &s.cycle, &simple, UINT64_MAX);
+    ck_assert_uint_eq(idles.gaps.count, 0);
+    ebb_idles_free(&idles);
+    ebb_study_free(&s);
+}
+END_TEST
+
+static ebb_request some_request(int index, uint64_t *random, ebb_study *s, uint64_t *budget_bytes) {
+    ebb_request request = request_at(budget_bytes, NULL, false);
+    request.link = study_some(index, random, s);
+    request.seed = ebb_random(random);
+    *budget_bytes = below(random, 2) * s->trace.peak_load_bytes * (55 + below(random, 40)) / 100;
+    if (!*budget_bytes || below(random, 4) == 0)
+        request.max_slowdown = below(random, 40) / 100.0;
+    if (below(random, 3) == 0)
+        request.host_budget_bytes = s->trace.peak_load_bytes * (10 + below(random, 40)) / 100;
+    return request;
+}
+
+START_TEST(the_search_wins_within_every_limit) {
+    uint64_t random = (uint64_t)_i, budget_bytes;
+    ebb_study s;
+    ebb_comparison c;
+    ebb_request request = some_request(_i, &random, &s, &budget_bytes);
+    compare(&s, &request, &c);
+    const ebb_result *search = c.results.at;
+    while (strcmp(search->plan.swap_name, "search") != 0 ||
+           strcmp(search->plan.place_name, "search") != 0)
+        search++;
+    EBB_EACH (result, c.results) {
+        const ebb_plan *plan = &result->plan;
+        EXPECT(plan->bound_bytes <= plan->footprint_bytes &&
+               result->stall_bound_ns <= plan->stall_ns);
+        EXPECT(plan->host_bytes <= request.host_budget_bytes);
+        EXPECT((double)plan->stall_ns <= request.max_slowdown * (double)s.cycle.step_ns + 1e-3);
+        if (budget_bytes && result->fits && !result->baseline)
+            EXPECT(search->fits && search->plan.step_ns <= plan->step_ns);
+        else if (!budget_bytes && !result->baseline)
+            EXPECT(search->plan.footprint_bytes <= plan->footprint_bytes);
+    }
+    ck_assert(!c.timed_out);
+    ebb_comparison_free(&c);
+    ebb_study_free(&s);
+}
+END_TEST
+
+START_TEST(no_published_strategy_does_better_by_itself) {
+    uint64_t random = (uint64_t)_i + 1000, budget_bytes;
+    ebb_study s;
+    ebb_comparison search, alone;
+    ebb_request request = some_request(_i, &random, &s, &budget_bytes);
+    request.winner_only = true;
+    compare(&s, &request, &search);
+    for (size_t i = 0; i < (size_t)EBB_SELECTOR_COUNT * EBB_PLACER_COUNT; i++) {
+        request.swap = ebb_selectors[i / EBB_PLACER_COUNT]->name;
+        request.place = ebb_placers[i % EBB_PLACER_COUNT]->name;
+        compare(&s, &request, &alone);
+        EXPECT(search.winner || !alone.winner);
+        if (alone.winner && budget_bytes)
+            EXPECT(search.winner->plan.step_ns <= alone.winner->plan.step_ns);
+        else if (alone.winner)
+            EXPECT(search.winner->plan.footprint_bytes <= alone.winner->plan.footprint_bytes);
+        ebb_comparison_free(&alone);
+    }
+    ebb_comparison_free(&search);
+    ebb_study_free(&s);
+}
+END_TEST
+
+START_TEST(a_larger_budget_is_never_slower) {
+    uint64_t random = (uint64_t)_i, budgets_bytes[6] = {0};
+    ebb_study s;
+    ebb_comparison c;
+    ebb_request request = request_at(budgets_bytes, "search", false);
+    request.link = study_some(_i, &random, &s);
+    request.place = "search";
+    request.budget_count = EBB_LENGTH(budgets_bytes);
+    for (size_t i = 0; i < request.budget_count; i++)
+        budgets_bytes[i] = s.trace.peak_load_bytes * (70 + 2 * i) / 100;
+    compare(&s, &request, &c);
+    ck_assert_uint_eq(c.results.count, request.budget_count);
+    for (const ebb_result *r = c.results.at; r + 1 < c.results.at + c.results.count; r++)
+        EXPECT(!r->fits || (r[1].fits && r[1].plan.step_ns <= r->plan.step_ns));
+    ebb_comparison_free(&c);
+    ebb_study_free(&s);
+}
+END_TEST
+
+static const ebb_plan *chosen_plan(const ebb_study *s, ebb_request request, uint64_t budget_bytes,
+                                   double max_slowdown, ebb_comparison *c) {
+    request.budgets_bytes = &budget_bytes;
+    request.max_slowdown = max_slowdown;
+    compare(s, &request, c);
+    return c->winner ? &c->winner->plan : NULL;
+}
+
+/* Some programs get an op that needs most of the peak at once, or all of it, as an optimizer's over
+ * lists does. No swapping can then lower the footprint past that op's. */
+START_TEST(no_choice_is_slower_than_another_plan_and_no_smaller) {
+    uint64_t random = (uint64_t)_i + 2000;
+    ebb_study s;
+    ebb_comparison c;
+    ebb_request request = request_at(NULL, NULL, false);
+    request.link = study_some(_i, &random, &s);
+    if (ebb_is_recording(s.cycle.source))
+        s.cycle.widest_op_bytes = s.trace.peak_load_bytes * (70 + 15 * below(&random, 3)) / 100;
+    uint64_t budget_bytes = _i % 3 ? 0 : s.trace.peak_load_bytes * (75 + below(&random, 30)) / 100;
+    double max_slowdown = below(&random, 2) ? INFINITY : below(&random, 100) / 100.0;
+    const ebb_plan *chosen = chosen_plan(&s, request, budget_bytes, max_slowdown, &c);
+    EBB_EACH (other, c.results)
+        EXPECT(!chosen || other->baseline || other->plan.step_ns >= chosen->step_ns ||
+               other->plan.footprint_bytes > chosen->footprint_bytes);
+    ebb_comparison_free(&c);
+    ebb_study_free(&s);
+}
+END_TEST
+
+/* One op needs 103 MiB, with the pages that its blocks may straddle, and the peak is 118. Sending a
+ * and b away is free. Sending c would lower the load, but not the footprint. */
+START_TEST(the_smallest_plan_swaps_no_more_than_lowers_its_footprint) {
+    ebb_study s;
+    ebb_comparison c;
+    build_gpu_trace("w25 x25 a8 b8 c2",
+                    "(ab) () () () () () () () () () () () () () () () () (c) p50 (^w^xp) -p "
+                    "(c) () () () () () () () () () () () () () () () () |",
+                    4, "", &s);
+    ebb_request request = request_at(NULL, NULL, true);
+    request.link = simple;
+    const ebb_plan *plan = chosen_plan(&s, request, 0, INFINITY, &c);
+    ck_assert_uint_lt(plan->footprint_bytes, s.trace.peak_load_bytes);
+    ck_assert_int_eq(plan->stall_ns, 0);
+    ebb_comparison_free(&c);
+    ebb_study_free(&s);
+}
+END_TEST
+
+/* Sending c away would take a little off the spare room, and leave the footprint above the peak. */
+START_TEST(no_step_is_slowed_for_a_footprint_above_the_peak) {
+    ebb_study s;
+    ebb_comparison c;
+    build_gpu_trace("w100 x100 c5", "(c) p200 (^w^xp) -p (c) |", 4, "", &s);
+    ebb_request request = request_at(NULL, NULL, true);
+    request.link = simple;
+    ck_assert_uint_eq(chosen_plan(&s, request, 0, INFINITY, &c)->swaps.count, 0);
+    ebb_comparison_free(&c);
+    ebb_study_free(&s);
+}
+END_TEST
+
+/* Expandable segments hold these blocks without a byte to spare. In the second step, one op uses
+ * them all. */
+START_TEST(no_margin_takes_placement_above_expandable_segments) {
+    static const char *const steps[] = {
+        "a20 (w^a) b20 (x^b) (a^w) (b^x) -a -b |",
+        "a20 (w^a) b20 (x^b) (ab^w^x) -a -b |",
+    };
+    ebb_study s;
+    ebb_comparison c;
+    ebb_script *script;
+    ebb_error err;
+    build_gpu_trace("w20 x20", steps[_i], 4, "", &s);
+    ck_assert_uint_eq(s.cycle.ceiling_bytes, 80 * EBB_MIB);
+    compare_at(&s, 0, "none", true, &c);
+    ck_assert_uint_eq(c.winner->plan.footprint_bytes, 80 * EBB_MIB);
+    ck_assert_int_eq(ebb_plan_flatten(&c.winner->plan, &script, &err), EBB_OK);
+    ck_assert_uint_eq(script->footprint_bytes, 80 * EBB_MIB);
+    free(script);
+    ebb_comparison_free(&c);
+    ebb_study_free(&s);
+}
+END_TEST
+
+#define SAME_ITEMS(a, b)                                                                           \
+    ((a).count == (b).count &&                                                                     \
+     (!(a).count || memcmp((a).at, (b).at, (a).count * sizeof *(a).at) == 0))
+
+START_TEST(a_seed_gives_one_plan_on_any_cores) {
+    uint64_t random = (uint64_t)_i, budget_bytes;
+    ebb_study s;
+    ebb_comparison many, one;
+    ebb_request request = some_request(_i, &random, &s, &budget_bytes);
+    request.winner_only = true;
+    compare(&s, &request, &many);
+    cpu_set_t all, single;
+    CPU_ZERO(&single);
+    CPU_SET((size_t)sched_getcpu(), &single);
+    ck_assert(!sched_getaffinity(0, sizeof all, &all) &&
+              !sched_setaffinity(0, sizeof single, &single));
+    compare(&s, &request, &one);
+    ck_assert(!sched_setaffinity(0, sizeof all, &all));
+    const ebb_plan *a = &many.results.at->plan, *b = &one.results.at->plan;
+    ck_assert(SAME_ITEMS(a->swaps, b->swaps) && SAME_ITEMS(a->extents, b->extents));
+    ebb_comparison_free(&many);
+    ebb_comparison_free(&one);
+    ebb_study_free(&s);
+}
+END_TEST
+
+void add_swap_search_tests(TCase *tests) {
+    tcase_add_loop_test(tests, every_move_keeps_the_limit_and_can_be_undone, 0, 100);
+    tcase_add_test(tests, a_stall_is_taken_as_early_as_is_free);
+    tcase_add_loop_test(tests, any_gap_may_be_used, 0, 5);
+    tcase_add_test(tests, padding_does_not_hide_a_saving);
+    tcase_add_test(tests, a_gpu_block_that_no_op_has_named_stays);
+    tcase_add_loop_test(tests, the_search_wins_within_every_limit, 0, seeds(15, 30));
+    tcase_add_loop_test(tests, no_published_strategy_does_better_by_itself, 0, seeds(5, 10));
+    tcase_add_loop_test(tests, a_larger_budget_is_never_slower, 0, 4);
+    tcase_add_loop_test(tests, no_choice_is_slower_than_another_plan_and_no_smaller, 0,
+                        seeds(9, 60));
+    tcase_add_test(tests, the_smallest_plan_swaps_no_more_than_lowers_its_footprint);
+    tcase_add_test(tests, no_step_is_slowed_for_a_footprint_above_the_peak);
+    tcase_add_loop_test(tests, no_margin_takes_placement_above_expandable_segments, 0, 2);
+    tcase_add_loop_test(tests, a_seed_gives_one_plan_on_any_cores, 0, seeds(4, 8));
+}

@@ -1,0 +1,117 @@
+#include "sim/bound.h"
+#include "sim/replay.h"
+#include "support/unit/suites.h"
+#include "support/unit/trace_builder.h"
+
+#include <math.h>
+
+static double bound_mib(const char *step, double stall_ms) {
+    ebb_study s;
+    build_trace("", step, 1, &s);
+    ebb_bounds bounds = ebb_bounds_find(&s.cycle, &simple, stall_ms * 1e6);
+    ebb_study_free(&s);
+    return (double)ebb_footprint_bound(&bounds, stall_ms * 1e6) / EBB_MIB;
+}
+
+START_TEST(the_bound_is_what_the_link_cannot_carry) {
+    const char *step = "a2 b2 c2 (abc) () () p8 (p) -p () () () () () (abc) -a -b -c";
+    ck_assert_double_eq(bound_mib(step, 0), 12);
+    ck_assert_double_eq(bound_mib(step, 1), 11);
+    ck_assert_double_eq(bound_mib(step, 1000), 8);
+}
+END_TEST
+
+START_TEST(a_stall_helps_only_one_side_of_the_peak) {
+    ck_assert_double_eq(bound_mib("a1 b1 c1 d1 (abcd) p8 (p) -p (abcd) -a -b -c -d", 4), 10);
+}
+END_TEST
+
+START_TEST(a_block_is_away_whole_or_not_at_all) {
+    const char *step = "a8 (a) () () p9 (p) -p () () () (a) -a";
+    ck_assert_double_eq(bound_mib(step, 10), 17);
+    ck_assert_double_eq(bound_mib(step, 11), 9);
+}
+END_TEST
+
+/* Each block could be away at any one op, but the link cannot move both at every turn. */
+START_TEST(the_link_must_carry_a_whole_step_of_traffic) {
+    ebb_study s;
+    build_trace("a2 b2", "(a) (b) (a) (b) (a) (b) (a) (b) |", 4, &s);
+    ebb_bounds bounds = ebb_bounds_find(&s.cycle, &simple, 4e6);
+    ck_assert_double_eq_tol((double)ebb_footprint_bound(&bounds, 4e6) / EBB_MIB, 4 - (8 + 4) / 8.0,
+                            1e-3);
+    ebb_study_free(&s);
+}
+END_TEST
+
+typedef struct {
+    ebb_study study;
+    ebb_link link;
+    EBB_VEC(ebb_swap) gaps; /* each from out_after to in_by */
+    ebb_swaps swaps;
+    size_t plans;
+} brute;
+
+static void list_gaps(brute *b, uint32_t index) {
+    const ebb_cycle *cycle = &b->study.cycle;
+    const ebb_cycle_block *block = &cycle->blocks.at[index];
+    for (uint32_t i = 0; i <= block->use_count; i++) {
+        ebb_gap gap = i ? ebb_gap_after_use(cycle, block, i - 1) : ebb_gap_before_use(cycle, block);
+        if (gap.after + 1 < gap.before)
+            EBB_PUSH(b->gaps, {index, gap.after, 0, 0, gap.before});
+    }
+}
+
+static void check_plan(brute *b) {
+    const ebb_cycle *cycle = &b->study.cycle;
+    double stall_ns = ebb_replay(cycle, &b->swaps, &b->link, NULL) - (double)cycle->step_ns + 0.5;
+    uint64_t load_bytes = ebb_resident_peak_bytes(cycle, &b->swaps, false);
+    ebb_bounds bounds = ebb_bounds_find(cycle, &b->link, b->plans++ % 8 ? stall_ns : INFINITY);
+    EXPECT(ebb_footprint_bound(&bounds, stall_ns) <= load_bytes);
+    EXPECT(ebb_stall_bound_ns(&bounds, load_bytes) <= stall_ns);
+}
+
+static void try_every_plan(brute *b, size_t next) {
+    if (next == b->gaps.count) {
+        check_plan(b);
+        return;
+    }
+    try_every_plan(b, next + 1);
+    ebb_swap swap = b->gaps.at[next];
+    for (swap.out_by = swap.out_after + 1; swap.out_by < swap.in_by; swap.out_by++)
+        for (swap.in_after = swap.out_by; swap.in_after < swap.in_by; swap.in_after++) {
+            EBB_PUSH(b->swaps, swap);
+            try_every_plan(b, next + 1);
+            b->swaps.count--;
+        }
+}
+
+START_TEST(no_plan_at_all_is_below_the_bound) {
+    uint64_t random = (uint64_t)_i;
+    uint64_t out = RATE << below(&random, 3), in = RATE << below(&random, 3);
+    brute b = {.link = {{out, in}, {out, in}, 100000 * (int64_t)below(&random, 2)}};
+    for (uint64_t plans = 0; plans < 50 || plans > 5000;) {
+        ebb_study_free(&b.study);
+        build_random_trace(&random, 5, 6, &b.study);
+        b.gaps.count = 0;
+        for (uint32_t block = 0; block < b.study.cycle.blocks.count; block++)
+            list_gaps(&b, block);
+        plans = 1;
+        EBB_EACH (gap, b.gaps)
+            plans *= 1 + (gap->in_by - gap->out_after) * (gap->in_by - gap->out_after - 1) / 2;
+    }
+    try_every_plan(&b, 0);
+    ck_assert_uint_ge(b.plans, 50);
+    free(b.gaps.at);
+    free(b.swaps.at);
+    ebb_study_free(&b.study);
+}
+END_TEST
+
+void add_lower_bound_tests(TCase *tests) {
+    tcase_add_test(tests, the_bound_is_what_the_link_cannot_carry);
+    tcase_add_test(tests, a_stall_helps_only_one_side_of_the_peak);
+    tcase_add_test(tests, a_block_is_away_whole_or_not_at_all);
+    tcase_add_test(tests, the_link_must_carry_a_whole_step_of_traffic);
+    tcase_add_loop_test(tests, no_plan_at_all_is_below_the_bound, 0, 100);
+}

@@ -1,0 +1,211 @@
+/* The times that a plan goes by, and those that a run reports. */
+#include "runtime/step_times.h"
+#include "sim/replay.h"
+#include "support/unit/random_program.h"
+#include "support/unit/suites.h"
+#include "support/unit/trace_builder.h"
+#include "trace/stock.h"
+
+#define MS INT64_C(1000000)
+
+enum { LAYERS = 12, STEPS = 6, KERNELS = 2 * LAYERS };
+
+/* A training job on a GPU. Each step loads a batch, goes forward and back, and reads its loss. */
+typedef struct {
+    int64_t op_cost_ns; /* on the host, ours included */
+    int64_t mark_cost_ns, loader_ns;
+    bool reads_ahead;        /* into pinned memory, without waiting */
+    bool synchronizes;       /* between two ops */
+    bool paged;              /* the GPU is drained, and one kernel runs on host memory */
+    uint32_t lengths[STEPS]; /* 0 for 4; a kernel takes so many ms, and a block so many MiB */
+    int64_t late_rank_ns;    /* in all steps but one, a collective waits so long for another rank */
+    bool masks;              /* a shorter step has one more op */
+} job;
+
+typedef struct {
+    ebb_trace *trace;
+    int64_t host_ns, gpu_ns;
+} recorder;
+
+static void add(recorder *r, ebb_event_kind kind, uint32_t subject) {
+    ebb_error err;
+    EXPECT(!ebb_trace_add(r->trace, (ebb_event){r->host_ns, subject, 0, (uint8_t)kind}, &err));
+}
+
+static uint32_t allocate(recorder *r, uint64_t size_bytes) {
+    ebb_error err;
+    EXPECT(
+        !ebb_trace_alloc(r->trace, (ebb_event){.time_ns = r->host_ns}, size_bytes, EBB_NONE, &err));
+    return (uint32_t)r->trace->blocks.count - 1;
+}
+
+/* Leaves the op open. */
+static void launch(recorder *r, const job *j, const char *name, uint32_t block, int64_t work_ns,
+                   ebb_work_kind kind) {
+    uint32_t op = (uint32_t)r->trace->counts[EBB_EVENT_OP];
+    r->host_ns += j->op_cost_ns / 2;
+    add(r, EBB_EVENT_OP, ebb_names_add(&r->trace->names, name));
+    add(r, EBB_EVENT_WRITE, block);
+    r->host_ns += j->op_cost_ns / 2;
+    int64_t start_ns = EBB_MAX(r->host_ns, r->gpu_ns);
+    r->gpu_ns = start_ns + work_ns;
+    EBB_PUSH(r->trace->gpu.work, {start_ns, r->gpu_ns, kind == EBB_WORK_COPY ? 4 : 0,
+                                  ebb_names_add(&r->trace->names, name), 0, op, (uint8_t)kind});
+}
+
+static void record_step(recorder *r, const job *j, uint32_t weights, uint32_t length) {
+    uint32_t blocks[LAYERS];
+    r->host_ns += j->loader_ns;
+    if (j->masks && length < 4) {
+        blocks[0] = allocate(r, EBB_MIB);
+        launch(r, j, "mask", blocks[0], 0, EBB_WORK_KERNEL);
+        add(r, EBB_EVENT_OP_END, 0);
+        add(r, EBB_EVENT_FREE, blocks[0]);
+    }
+    for (int i = 0; i < KERNELS; i++) {
+        int layer = i < LAYERS ? i : KERNELS - 1 - i;
+        if (i < LAYERS)
+            blocks[layer] = allocate(r, length * EBB_MIB);
+        if (j->paged || (j->synchronizes && i == LAYERS))
+            r->host_ns = EBB_MAX(r->host_ns, r->gpu_ns) + (j->paged ? 30 * MS : 0);
+        launch(r, j, "layer", blocks[layer], length * MS * (j->paged && i == 3 ? 50 : 1),
+               EBB_WORK_KERNEL);
+        add(r, EBB_EVENT_OP_END, 0);
+        if (i >= LAYERS)
+            add(r, EBB_EVENT_FREE, blocks[layer]);
+    }
+    if (j->late_rank_ns) {
+        bool late = r->trace->counts[EBB_EVENT_STEP] != 2;
+        launch(r, j, "ncclDevKernel_AllReduce", weights, 3 * MS + late * j->late_rank_ns,
+               EBB_WORK_KERNEL);
+        add(r, EBB_EVENT_OP_END, 0);
+    }
+    launch(r, j, EBB_COPY_TO_HOST, weights, 0, EBB_WORK_COPY);
+    r->host_ns = j->reads_ahead ? r->host_ns : r->gpu_ns + 1;
+    add(r, EBB_EVENT_OP_END, 0);
+    r->host_ns += j->mark_cost_ns;
+    add(r, EBB_EVENT_STEP, 0);
+}
+
+static void study_job(const job *j, ebb_study *s) {
+    *s = (ebb_study){
+        .trace.origin = {EBB_SOURCE_CUDA, .alignment_bytes = 512, .page_bytes = EBB_MIB}};
+    recorder r = {&s->trace, 1, 1};
+    uint32_t weights = allocate(&r, EBB_MIB);
+    for (int step = 0; step < STEPS; step++)
+        record_step(&r, j, weights, j->lengths[step] ? j->lengths[step] : 4);
+    s->trace.gpu.complete = true;
+    s->trace.paging_ns = j->paged;
+    ebb_trace_retime(&s->trace);
+    ebb_trace_find_stock_times(&s->trace);
+    ebb_study_make(s);
+}
+
+static double step_ms(job j) {
+    ebb_study s;
+    study_job(&j, &s);
+    double ms = (double)s.cycle.step_ns / 1e6;
+    ebb_study_free(&s);
+    return ms;
+}
+
+/* Each gap between two kernels may count for a microsecond. */
+#define EXPECT_MS(ms, expected) ck_assert_double_eq_tol(ms, expected, 0.03)
+
+START_TEST(no_cost_of_recording_lengthens_the_step) {
+    uint64_t random = (uint64_t)_i;
+    job j = {.op_cost_ns = (int64_t)below(&random, 4 * MS) >> below(&random, 10),
+             .reads_ahead = below(&random, 2),
+             .synchronizes = below(&random, 2),
+             .paged = below(&random, 3) == 0};
+    j.mark_cost_ns = j.op_cost_ns;
+    EXPECT_MS(step_ms(j), 4 * KERNELS);
+}
+END_TEST
+
+START_TEST(a_collectives_wait_for_another_rank_is_no_cover) {
+    EXPECT_MS(step_ms((job){.late_rank_ns = 40 * MS}), 96 + 3);
+}
+END_TEST
+
+/* Of the loader's 200 ms, a tenth of the ops' 96 could have been ours. */
+START_TEST(a_slow_loader_counts_as_far_as_the_gpu_waits_for_it) {
+    EXPECT_MS(step_ms((job){.loader_ns = 200 * MS}), 96 + 200 - 9.6);
+    EXPECT_MS(step_ms((job){.loader_ns = 5 * MS}), 96);
+    /* The host is ahead, so the GPU works while it loads, though not while it is being recorded. */
+    EXPECT_MS(step_ms((job){.loader_ns = 60 * MS, .reads_ahead = true}), 96);
+    EXPECT_MS(step_ms((job){.op_cost_ns = 3 * MS, .loader_ns = 60 * MS, .reads_ahead = true}), 96);
+}
+END_TEST
+
+START_TEST(an_op_has_the_copies_that_it_made) {
+    ebb_study s;
+    study_job(&(job){0}, &s);
+    EBB_EACH (op, s.cycle.ops)
+        EXPECT(op->copied_bytes[EBB_OUT] == (op - s.cycle.ops.at == KERNELS ? 4 : 0) &&
+               !op->copied_bytes[EBB_IN]);
+    ck_assert(!s.cycle.lengths_vary);
+    ebb_study_free(&s);
+}
+END_TEST
+
+/* The plan is replayed on a job all of whose steps have one of the lengths. */
+START_TEST(no_step_is_slowed_more_than_predicted) {
+    uint64_t random = (uint64_t)_i, no_budget = 0;
+    job j = {.masks = _i % 2};
+    for (int step = 0; step < STEPS; step++)
+        j.lengths[step] = j.masks ? 4 + below(&random, 4) : 2 + below(&random, 6);
+    j.lengths[1 + below(&random, 2)] = 2;
+    j.lengths[3 + below(&random, 3)] = 8;
+    ebb_study s;
+    ebb_comparison c;
+    study_job(&j, &s);
+    ck_assert(s.cycle.lengths_vary);
+    EXPECT_MS((double)s.cycle.step_ns / 1e6, 2 * KERNELS);
+    ebb_request request = request_at(&no_budget, NULL, true);
+    request.link = (ebb_link){{2 * RATE, 2 * RATE}, {2 * RATE, 2 * RATE}, 0};
+    request.max_slowdown = 0.05;
+    compare(&s, &request, &c);
+    const ebb_plan *plan = &c.winner->plan;
+    ck_assert_uint_gt(plan->swaps.count, 0);
+    double predicted = (double)plan->step_ns / (double)s.cycle.step_ns;
+    for (int step = 1; step < STEPS; step++) {
+        for (size_t op = 0; op < KERNELS; op++)
+            s.cycle.ops.at[op].duration_ns = j.lengths[step] * MS;
+        double slowed_ns = ebb_replay(&s.cycle, &plan->swaps, &request.link, NULL);
+        EXPECT(slowed_ns / (double)(j.lengths[step] * MS * KERNELS) <= predicted + 1e-3);
+    }
+    ebb_comparison_free(&c);
+    ebb_study_free(&s);
+}
+END_TEST
+
+START_TEST(the_median_step_leaves_out_the_first) {
+    ebb_step_times t = {0};
+    ebb_script part = {.marks_per_cycle = 1};
+    ebb_step_times_add(&t, &part, (ebb_step_time){1500, 900});
+    ck_assert_int_eq(ebb_median_step(&t).step_ns, 1500);
+    for (int64_t i = 0; i < 3; i++)
+        ebb_step_times_add(&t, &part, (ebb_step_time){i == 1 ? 999 : 230 + i, i});
+    ck_assert(t.first.step_ns == 1500 && ebb_median_step(&t).step_ns == 232);
+    ck_assert_int_eq(ebb_median_step(&t).stall_ns, 1);
+
+    t.begun = false; /* a new plan, with two marks to its cycle, and steps that grow */
+    part.marks_per_cycle = 2;
+    for (int64_t i = 0; i <= 100000; i++) {
+        ebb_step_times_add(&t, &part, (ebb_step_time){2 * i, 0});
+        ebb_step_times_add(&t, &part, (ebb_step_time){0, 0});
+    }
+    ck_assert_int_eq(t.first.step_ns, 0);
+    ck_assert_double_eq_tol((double)ebb_median_step(&t).step_ns, 50000, 10000);
+}
+END_TEST
+
+void add_step_times_tests(TCase *tests) {
+    tcase_add_loop_test(tests, no_cost_of_recording_lengthens_the_step, 0, 40);
+    tcase_add_test(tests, a_collectives_wait_for_another_rank_is_no_cover);
+    tcase_add_test(tests, a_slow_loader_counts_as_far_as_the_gpu_waits_for_it);
+    tcase_add_test(tests, an_op_has_the_copies_that_it_made);
+    tcase_add_loop_test(tests, no_step_is_slowed_more_than_predicted, 0, 6);
+    tcase_add_test(tests, the_median_step_leaves_out_the_first);
+}

@@ -127,7 +127,9 @@ cached_table.address = None
 
 def pitched_upload(tensor):
     """The address is in the second column of the second row that is copied."""
-    rows, table = torch.zeros(3, 4, dtype=torch.long), torch.empty(2, 2, dtype=torch.long).cuda()
+    rows = torch.zeros(3, 4, dtype=torch.long)
+    # Not empty: uninitialized host memory can hold another tensor's address, which would escape.
+    table = torch.zeros(2, 2, dtype=torch.long).cuda()
     rows[2, 2] = secret_address(tensor)
     source = (8, 1, 1, secret_address(rows), 0, 0, 32)
     copy = (ctypes.c_uint64 * 16)(*source, 0, 0, 2, 0, secret_address(table), 0, 16, 16, 2)

@@ -1,5 +1,6 @@
 /* What CUPTI tells us: each driver call as it is made, and later the work that it queued. Nothing
  * here may call CUDA. */
+#include "base/memory.h"
 #include "base/numbers.h"
 #include "cuda/activity_cupti.h"
 #include "cuda/caller.h"

@@ -8,8 +8,8 @@
 #include "cuda/pending.h"
 #include "cuda/space.h"
 #include "cuda/tier.h"
+#include "protocol/gpu.h"
 #include "runtime/backend.h"
-#include "trace/gpu.h"
 
 typedef struct {
     ebb_backend backend;

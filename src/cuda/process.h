@@ -5,7 +5,7 @@
 
 #include "cuda/driver.h"
 #include "ebbtide/cuda.h"
-#include "trace/gpu.h"
+#include "protocol/gpu.h"
 
 #include <stdatomic.h>
 

@@ -2,7 +2,7 @@
 #ifndef EBB_CUDA_STEP_H
 #define EBB_CUDA_STEP_H
 
-#include "trace/gpu.h"
+#include "protocol/gpu.h"
 
 /* Those whose step the calling thread's mark ends. Called once for each mark. */
 ebb_gpu_set ebb_gpus_marked(void);

@@ -4,7 +4,7 @@
 #define EBB_CUDA_WORK_H
 
 #include "cuda/driver.h"
-#include "trace/gpu.h"
+#include "protocol/gpu.h"
 
 #include <stddef.h>
 #include <stdint.h>

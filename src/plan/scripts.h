@@ -3,8 +3,9 @@
 #ifndef EBB_PLAN_SCRIPTS_H
 #define EBB_PLAN_SCRIPTS_H
 
+#include "base/memory.h"
 #include "plan/script.h"
-#include "trace/gpu.h"
+#include "protocol/gpu.h"
 
 enum { EBB_COMMON_SCRIPT = EBB_MAX_GPUS };
 

@@ -1,5 +1,7 @@
 #include "record/device.h"
 
+#include "base/error.h"
+#include "base/names.h"
 #include "record/pause.h"
 #include "record/pen.h"
 #include "record/work.h"

@@ -8,7 +8,7 @@
 
 #include <stdbool.h>
 
-/* Why a block may not be swapped freely. trace/gpu.h says what each means. */
+/* Why a block may not be swapped freely. protocol/gpu.h says what each means. */
 typedef enum {
     EBB_HOLD_STREAMS,
     EBB_HOLD_GRAPH,

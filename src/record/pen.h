@@ -2,9 +2,14 @@
 #ifndef EBB_RECORD_PEN_H
 #define EBB_RECORD_PEN_H
 
+#include "base/map.h"
+#include "base/memory.h"
 #include "ebbtide/ebbtide.h"
 #include "formats/spool_layout.h"
-#include "trace/trace.h"
+#include "protocol/events.h"
+#include "protocol/gpu.h"
+
+#include <stdbool.h>
 
 /* One thread's place in the spool. When the thread ends, the next new one takes it over. */
 typedef struct ebb_pen {

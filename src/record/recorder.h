@@ -4,7 +4,9 @@
 #define EBB_RECORD_RECORDER_H
 
 #include "ebbtide/ebbtide.h"
-#include "trace/gpu.h"
+#include "protocol/gpu.h"
+
+#include <stdbool.h>
 
 #include <stdint.h>
 

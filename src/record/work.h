@@ -3,7 +3,7 @@
 #define EBB_RECORD_WORK_H
 
 #include "formats/spool_layout.h"
-#include "trace/gpu.h"
+#include "protocol/gpu.h"
 
 bool ebb_record_is_in_device_op(void); /* this thread */
 

@@ -4,8 +4,8 @@
 #define EBB_RUNTIME_SUMMARY_H
 
 #include "base/rank.h"
+#include "protocol/limits.h"
 #include "runtime/step_times.h"
-#include "trace/part.h"
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -2,8 +2,8 @@
 
 #include "base/board.h"
 #include "base/pattern.h"
+#include "protocol/gpu.h"
 #include "runtime/settings.h"
-#include "trace/gpu.h"
 
 #include <stdatomic.h>
 #include <stdio.h>

@@ -4,44 +4,14 @@
 #define EBB_TRACE_GPU_H
 
 #include "base/memory.h"
+#include "protocol/gpu.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 
-#define EBB_GPU_ALIGNMENT 512
 #define EBB_HOST_ORDINAL 256 /* in a profiler's trace, the CPU is one more device */
-#define EBB_MAX_NOTES 50     /* of gaps, and of other notes */
-
-#define EBB_MAX_GPUS 32 /* that a live process can have looked after */
-#define EBB_ALL_GPUS UINT32_MAX
-typedef uint32_t ebb_gpu_set;
-
-static inline ebb_gpu_set ebb_gpu_bit(int device) {
-    return device >= 0 && device < EBB_MAX_GPUS ? UINT32_C(1) << device : 0;
-}
-
-#define EBB_GAP_WARNING "warning: this recording will yield placement only: %s"
-#define EBB_BYPASS_TEXT "%.300s went round the interposer"
-
-/* The names of the copies that cross the link. */
-#define EBB_COPY_TO_HOST "device to host"
-#define EBB_COPY_TO_DEVICE "host to device"
-
-typedef enum { EBB_WORK_KERNEL, EBB_WORK_COPY, EBB_WORK_SET, EBB_WORK_KINDS } ebb_work_kind;
 
 extern const char *const ebb_work_names[EBB_WORK_KINDS];
-
-/* Why a block stays on the device. They are those of ebb_hold, and the first four are final. */
-enum {
-    EBB_STAYS_STREAMS,
-    EBB_STAYS_GRAPH,
-    EBB_STAYS_EXPORTED,
-    EBB_STAYS_UNNAMED,
-    EBB_STAYS_SCANNED, /* unless the plan trusts the scan of launches' arguments */
-    EBB_STAYS_ESCAPED, /* during foreign launches */
-    EBB_STAY_REASONS
-};
-
 extern const char *const ebb_stay_names[EBB_STAY_REASONS];
 
 typedef struct {
@@ -56,11 +26,6 @@ typedef struct {
     int64_t begin_ns, end_ns; /* on the host */
     uint32_t name, thread;
 } ebb_gpu_range;
-
-typedef struct {
-    int64_t time_ns;
-    uint64_t pool_bytes, driver_bytes, used_bytes;
-} ebb_gpu_usage;
 
 /* A word among a launch's arguments that pointed into a block, and may have been stale. With
  * EBB_NONE for the block, the launch was foreign: it may have used any escaped block. */

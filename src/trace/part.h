@@ -3,10 +3,9 @@
 #ifndef EBB_TRACE_PART_H
 #define EBB_TRACE_PART_H
 
+#include "protocol/limits.h"
 #include "trace/cut.h"
 #include "trace/cycle.h"
-
-#define EBB_MAX_PARTS 8
 
 typedef struct {
     ebb_cut cut;     /* the events of a worker that stands for its kind; empty for a shape */

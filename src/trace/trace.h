@@ -7,6 +7,7 @@
 #include "base/names.h"
 #include "base/rank.h"
 #include "base/units.h"
+#include "protocol/events.h"
 #include "trace/gpu.h"
 #include "trace/history.h"
 #include "trace/pauses.h"
@@ -23,18 +24,6 @@
 #define EBB_MAX_ADDRESS (INT64_C(1) << 59)
 #define EBB_MAX_TIME_NS (INT64_C(1) << 62)
 #define EBB_MAX_EVENTS (UINT32_C(1) << 28)
-
-/* These numbers are stored in files. */
-typedef enum {
-    EBB_EVENT_ALLOC,
-    EBB_EVENT_FREE,
-    EBB_EVENT_READ,
-    EBB_EVENT_WRITE,
-    EBB_EVENT_OP,
-    EBB_EVENT_OP_END,
-    EBB_EVENT_STEP, /* a step has ended */
-    EBB_EVENT_KINDS
-} ebb_event_kind;
 
 extern const char *const ebb_event_names[EBB_EVENT_KINDS];
 

@@ -1,0 +1,43 @@
+/* GPU constants and records that the library writes and the command reads. */
+#ifndef EBB_PROTOCOL_GPU_H
+#define EBB_PROTOCOL_GPU_H
+
+#include <stdint.h>
+
+#define EBB_GPU_ALIGNMENT 512
+#define EBB_MAX_NOTES 50 /* of gaps, and of other notes */
+
+#define EBB_MAX_GPUS 32 /* that a live process can have looked after */
+#define EBB_ALL_GPUS UINT32_MAX
+typedef uint32_t ebb_gpu_set;
+
+static inline ebb_gpu_set ebb_gpu_bit(int device) {
+    return device >= 0 && device < EBB_MAX_GPUS ? UINT32_C(1) << device : 0;
+}
+
+#define EBB_GAP_WARNING "warning: this recording will yield placement only: %s"
+#define EBB_BYPASS_TEXT "%.300s went round the interposer"
+
+/* The names of the copies that cross the link. */
+#define EBB_COPY_TO_HOST "device to host"
+#define EBB_COPY_TO_DEVICE "host to device"
+
+typedef enum { EBB_WORK_KERNEL, EBB_WORK_COPY, EBB_WORK_SET, EBB_WORK_KINDS } ebb_work_kind;
+
+/* Why a block stays on the device. They are those of ebb_hold, and the first four are final. */
+enum {
+    EBB_STAYS_STREAMS,
+    EBB_STAYS_GRAPH,
+    EBB_STAYS_EXPORTED,
+    EBB_STAYS_UNNAMED,
+    EBB_STAYS_SCANNED, /* unless the plan trusts the scan of launches' arguments */
+    EBB_STAYS_ESCAPED, /* during foreign launches */
+    EBB_STAY_REASONS
+};
+
+typedef struct {
+    int64_t time_ns;
+    uint64_t pool_bytes, driver_bytes, used_bytes;
+} ebb_gpu_usage;
+
+#endif

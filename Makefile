@@ -22,15 +22,19 @@ CUDA_INCLUDE := $(CUDA_INCLUDE)
 DIALECT += $(addprefix -isystem ,$(CUDA_INCLUDE))
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$1)))
-layers = $(call objects,$(addprefix src/,$1))
+under = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(shell find $(addprefix src/,$1) -name '*.c')))
 
-ANALYSIS := $(call layers,base control trace diagnosis plan store formats sim place swap planner report figures)
-LIVE := $(call layers,record runtime host)
-CUDA := $(call layers,$(if $(CUDA_INCLUDE),cuda,cuda/absent))
+# The two programs share src/base and src/protocol, and nothing else.
+SHARED := $(call under,base protocol)
+TOOL := $(call under,tool)
+ANALYSIS := $(filter-out $(call under,tool/cli),$(TOOL))
+LIB := $(filter-out $(call under,lib/cuda),$(call under,lib))
+CUDA_STUB := $(call under,lib/cuda/stub)
+CUDA := $(if $(CUDA_INCLUDE),$(filter-out $(CUDA_STUB),$(call under,lib/cuda)),$(CUDA_STUB))
 COMMAND := $(BUILD)/bin/ebbtide
 LIBRARY := $(BUILD)/lib/libebbtide.so
 PYTHON_DIR := $(BUILD)/lib/ebbtide/python
-ADAPTER := $(patsubst src/torch/%,$(PYTHON_DIR)/%,$(wildcard src/torch/*/*.* src/torch/*/METADATA)) \
+ADAPTER := $(patsubst src/python/%,$(PYTHON_DIR)/%,$(wildcard src/python/*/*.* src/python/*/METADATA)) \
            $(patsubst include/%,$(PYTHON_DIR)/ebbtide_torch/%,$(wildcard include/ebbtide/*.h)) \
            $(PYTHON_DIR)/ebbtide_torch/base/view_operators.h
 
@@ -55,14 +59,14 @@ $(BUILD)/obj/%.o: %.c | need-build
 	@mkdir -p $(@D)
 	$(CC) $(DIALECT) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MMD -MP -c $< -o $@
 
-$(call layers,figures): $(wildcard analysis/*.gp) src/figures/page.css
+$(call under,tool/report/figures): $(wildcard analysis/*.gp) src/tool/report/figures/page.css
 
-$(COMMAND): $(call layers,cli) $(ANALYSIS) $(addprefix $(BUILD)/obj/src/,host/file.o host/measure.o runtime/summary.o runtime/step_times.o)
+$(COMMAND): $(SHARED) $(TOOL)
 	@mkdir -p $(@D)
 	$(LINK) $^ -o $@ $(LIBS) -Wl,-rpath,'$$ORIGIN/../lib/ebbtide'
 
 # It is never unloaded: it owns the program's memory, a signal handler and threads.
-$(LIBRARY): $(call layers,api base control) $(LIVE) $(CUDA)
+$(LIBRARY): $(SHARED) $(LIB) $(CUDA)
 	@mkdir -p $(@D)
 	$(if $(CUDA_INCLUDE),,@echo "Leaving GPU support out: no CUDA 13 headers in $(CUDA_HOME) or .venv")
 	$(LINK) -shared -Wl,-soname,libebbtide.so,-z,nodelete,-z,defs $^ -o $@ -pthread -ldl
@@ -73,7 +77,7 @@ $(PYTHON_DIR)/ebbtide_torch/ebbtide/%: include/ebbtide/%
 $(PYTHON_DIR)/ebbtide_torch/base/%: src/base/%
 	install -D -m 644 $< $@
 
-$(PYTHON_DIR)/%: src/torch/%
+$(PYTHON_DIR)/%: src/python/%
 	install -D -m 644 $< $@
 
 # A program in examples/, bench/ or tests/programs/ is one file, and a client of the library.
@@ -89,7 +93,9 @@ UNIT := $(UNIT_FILES:%.c=$(BUILD)/obj/%.o) $(call objects,tests/support/unit)
 $(BUILD)/obj/tests/%.o: DIALECT += -Itests
 tidy/tests/%.c: DIALECT += -Itests
 $(UNIT): | need-test
-$(BUILD)/tests/unit: $(UNIT) $(ANALYSIS) $(LIVE) $(BUILD)/obj/src/cuda/index.o
+$(BUILD)/tests/unit: $(UNIT) $(SHARED) $(ANALYSIS) \
+                     $(call under,lib/recorder lib/runtime lib/autoplan lib/host) \
+                     $(BUILD)/obj/src/lib/cuda/device/block_index.o
 	@mkdir -p $(@D)
 	$(LINK) $^ -o $@ $$(pkg-config --libs check) $(LIBS)
 

@@ -1,6 +1,6 @@
 /* Reads a file into traces, as every command begins by doing. Prints the processor time, and the
  * kernel's account of the process before and after, as bench/reading.py does for Python. */
-#include "formats/input.h"
+#include "tool/import/input.h"
 
 #include <stdio.h>
 #include <time.h>

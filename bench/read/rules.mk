@@ -1,4 +1,4 @@
-$(BUILD)/bench/read: $(call objects,bench/read) $(ANALYSIS)
+$(BUILD)/bench/read: $(call objects,bench/read) $(SHARED) $(ANALYSIS)
 	@mkdir -p $(@D)
 	$(LINK) $^ -o $@ $(LIBS)
 

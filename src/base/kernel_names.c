@@ -1,6 +1,6 @@
 #include "base/kernel_names.h"
 
-#include "base/memory.h"
+#include "base/alloc.h"
 #include "base/text.h"
 
 /* The names are triton_KIND_fused_OPERATORS_N, or triton_KIND__N without descriptive names. */

@@ -1,6 +1,6 @@
 #include "base/parallel.h"
 
-#include "base/memory.h"
+#include "base/alloc.h"
 #include "base/numbers.h"
 
 #include <pthread.h>

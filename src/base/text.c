@@ -1,6 +1,6 @@
 #include "base/text.h"
 
-#include "base/memory.h"
+#include "base/alloc.h"
 
 #include <stdint.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
-#include "base/gaps.h"
-#include "base/link.h"
-#include "base/map.h"
-#include "base/tree.h"
+#include "base/btree.h"
+#include "base/free_ranges.h"
+#include "base/hash_map.h"
+#include "base/link_speed.h"
 #include "base/units.h"
 #include "support/unit/suites.h"
 

@@ -1,5 +1,5 @@
-#include "formats/datum.h"
 #include "fuzz.h"
+#include "tool/import/common/json_reader.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
     ebb_stream file = fuzz_file(bytes, count);

@@ -1,5 +1,5 @@
-#include "formats/csv.h"
 #include "fuzz.h"
+#include "tool/import/csv/trace_csv.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
     ebb_stream file = fuzz_file(bytes, count);

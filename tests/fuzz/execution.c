@@ -1,6 +1,6 @@
 /* An input is an execution trace and its profiler trace, with a zero byte between them. */
-#include "formats/datum.h"
 #include "fuzz.h"
+#include "tool/import/common/json_reader.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
     const uint8_t *zero = memchr(bytes, 0, count);

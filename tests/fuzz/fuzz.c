@@ -1,7 +1,7 @@
 #include "fuzz.h"
 
-#include "formats/input.h"
-#include "trace/cycle.h"
+#include "tool/import/input.h"
+#include "tool/steps/cycle.h"
 
 #include <stdio.h>
 #include <sys/mman.h>

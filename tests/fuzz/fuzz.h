@@ -2,7 +2,7 @@
 #ifndef EBB_FUZZ_H
 #define EBB_FUZZ_H
 
-#include "formats/stream.h"
+#include "tool/import/common/file_reader.h"
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -14,7 +14,8 @@ fuzz: need-fuzz ## Fuzz the readers briefly; FUZZ_LIMIT=-max_total_time=600 goes
 	    CFLAGS='-O1 -gline-tables-only -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
 
 $(FUZZ_TARGETS:%=$(BUILD)/fuzzers/%): $(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.o \
-        $(BUILD)/obj/tests/fuzz/fuzz.o $(call layers,base trace plan store formats)
+        $(BUILD)/obj/tests/fuzz/fuzz.o $(SHARED) \
+        $(call under,tool/trace tool/steps tool/plan tool/store tool/import)
 	@mkdir -p $(@D)
 	$(LINK) -fsanitize=fuzzer $^ -o $@ $(LIBS)
 

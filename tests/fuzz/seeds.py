@@ -8,7 +8,7 @@ from pathlib import Path
 
 from support.profiler_traces import Run, memory, period
 
-FORMATS = Path(__file__).resolve().parents[2] / "src" / "formats"
+READERS = Path(__file__).resolve().parents[2] / "src" / "tool" / "import"
 SETTINGS = "max_split_size_mb:64,roundup_power2_divisions:[256:1,>:4]"
 
 
@@ -84,7 +84,7 @@ def csv():
 
 def words():
     """The readers' own keys and names, and numbers at their limits."""
-    source = "".join(path.read_text() for path in sorted(FORMATS.glob("*.[ch]")))
+    source = "".join(path.read_text() for path in sorted(READERS.rglob("*.[ch]")))
     found = re.findall(r'"([\w :#.\[\]]{2,24})"', source) + re.findall(r"X\((\w+)\)", source)
     numbers = [2**bits + more for bits in (8, 32, 50, 52, 59, 62, 64) for more in (-1, 0)]
     return [*sorted(set(found)), *numbers, 2**52 // 1000, 2**62 // 1000, "1e15", "null", "cuda:1"]

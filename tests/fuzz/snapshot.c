@@ -1,5 +1,5 @@
-#include "formats/pickle.h"
 #include "fuzz.h"
+#include "tool/import/torch_snapshot/pickle.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
     ebb_stream file = fuzz_file(bytes, count);

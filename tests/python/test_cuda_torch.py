@@ -68,7 +68,9 @@ def training(tmp_path_factory):
 def test_every_method_of_torchs_allocator_is_forwarded():
     script = "from ebbtide_torch import build; print(*build.allocator_methods())"
     methods = set(run(sys.executable, "-c", script).stdout.split())
-    forwarder = (ROOT / "src" / "torch" / "ebbtide_torch" / "cuda_forwarder.h").read_text()
+    forwarder = (
+        ROOT / "src" / "python" / "ebbtide_torch" / "cuda_forwarding_allocator.h"
+    ).read_text()
     of_others = {"Execute", "reportMemoryUsage", "reportOutOfMemory", "memoryProfilingEnabled"}
     methods -= {"is_simple_data_ptr", *of_others}  # the first is right as it is inherited
     assert len(methods) > 30

@@ -1,5 +1,5 @@
 /* Memory that comes with its address: cuMemAlloc, its stream-ordered form, and pinned memory. */
-#include "base/gaps.h"
+#include "base/free_ranges.h"
 #include "pinned.h"
 #include "space.h"
 

@@ -2,9 +2,9 @@
 #ifndef CUDA_DOUBLE_CALLS_H
 #define CUDA_DOUBLE_CALLS_H
 
-#include "base/memory.h"
+#include "base/alloc.h"
+#include "base/btree.h"
 #include "base/numbers.h"
-#include "base/tree.h"
 #include "double.h"
 #include "observer.h"
 

@@ -1,6 +1,6 @@
 ifneq ($(CUDA_INCLUDE),)
 DOUBLES := $(BUILD)/tests/doubles
-DOUBLE_BASE := $(addprefix $(BUILD)/obj/src/base/,error.o gaps.o memory.o text.o tree.o)
+DOUBLE_BASE := $(addprefix $(BUILD)/obj/src/base/,error.o free_ranges.o alloc.o text.o btree.o)
 
 # With -Bsymbolic, cuGetProcAddress gives our own exports even under a preloaded namesake.
 $(DOUBLES)/libcuda.so.1: $(call objects,tests/doubles/driver) $(DOUBLE_BASE)

@@ -1,7 +1,7 @@
 #include "nccl.h"
 
 #include "../driver/double.h"
-#include "base/memory.h"
+#include "base/alloc.h"
 
 #include <stdbool.h>
 

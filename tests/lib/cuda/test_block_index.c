@@ -1,4 +1,4 @@
-#include "cuda/index.h"
+#include "lib/cuda/device/block_index.h"
 #include "support/unit/suites.h"
 
 enum { BLOCKS = 64, ROUNDS = 2000 };

@@ -12,7 +12,13 @@ from support.conformance import JOBS, play, prepare, scenarios
 
 require_cuda()
 
-LAYERS = ("api", "base", "control", "record", "runtime", "host", "cuda")
+SOURCES = [
+    path
+    for folder in ("base", "protocol", "lib")
+    for path in sorted((ROOT / "src" / folder).rglob("*.c"))
+    if path.parent.name != "stub"
+]
+CUDA = ROOT / "src" / "lib" / "cuda"
 WAIT = re.compile(
     r"(?<!void )\b(wait_for_\w+|\w*finish_\w+|ebb_pending_finish|ebb_order_(drain|settle)"
     r"|synchronize|\w+_follow_(uses|earlier)|launch_in_turn)\([^;]*?\)(?=;|\s+:|\)\n)"
@@ -22,13 +28,13 @@ WAIT = re.compile(
 
 def mutations():
     """The waits are found by their text, so that a new one cannot be left out."""
-    for path in sorted((ROOT / "src" / "cuda").glob("*.c")):
-        file, source = path.name, path.read_text()
-        if file in ("link.c", "piloting.c"):  # they wait only for the work that they time
+    for path in filter(lambda path: CUDA in path.parents, SOURCES):
+        file, source = str(path.relative_to(CUDA)), path.read_text()
+        if file in ("memory/pcie_bandwidth.c", "lifecycle/autoplan_hooks.c"):  # they only time work
             continue
         for found in WAIT.finditer(source):
             line = source.count("\n", 0, found.start()) + 1
-            if file == "gpu.c" and "EBB_CU" in found[0]:  # at exit, only to learn of a fault
+            if file == "device/gpu.c" and "EBB_CU" in found[0]:  # at exit, only to learn of a fault
                 continue
             nothing = {
                 "EBB_CU": "true",
@@ -44,9 +50,8 @@ def build(file, source):
     for directory in ("bin", "lib"):
         Path(directory).mkdir()
     Path("lib/ebbtide").symlink_to(BUILD / "lib" / "ebbtide")
-    Path(file).write_text(source)
-    sources = [path for layer in LAYERS for path in (ROOT / "src" / layer).glob("*.c")]
-    sources.remove(ROOT / "src" / "cuda" / file)
+    Path("changed.c").write_text(source)
+    sources = [path for path in SOURCES if path != CUDA / file]
     objects = [BUILD / "obj" / path.relative_to(ROOT).with_suffix(".o") for path in sources]
     toolkit = os.environ.get("CUDA_HOME", "/usr/local/cuda")
     headers = run(ROOT / "scripts" / "cuda-headers", toolkit, cwd=ROOT).stdout.split()
@@ -60,7 +65,9 @@ def build(file, source):
         "-pthread",
         "-zdefs",
     ]
-    run(os.environ.get("CC", "cc"), *flags, file, *objects, "-ldl", "-o", "lib/libebbtide.so")
+    run(
+        os.environ.get("CC", "cc"), *flags, "changed.c", *objects, "-ldl", "-o", "lib/libebbtide.so"
+    )
     return Path(shutil.copy(EBBTIDE, "bin")).resolve()
 
 
@@ -78,7 +85,7 @@ def trials(tmp_path_factory):
 
 
 def test_such_a_tree_works_with_nothing_removed(trials):
-    command = build("order.c", (ROOT / "src" / "cuda" / "order.c").read_text())
+    command = build("streams/sync.c", (CUDA / "streams" / "sync.c").read_text())
     assert [trial(command) for trial in trials[:3]] == [None] * 3
 
 

@@ -1,4 +1,4 @@
-#include "host/host.h"
+#include "lib/host/backend.h"
 #include "support/unit/suites.h"
 
 #include <fcntl.h>

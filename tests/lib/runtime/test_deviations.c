@@ -1,8 +1,8 @@
 /* Programs that stray from their plans at random, with every byte checked at every use. Each of 100
  * programs is run with 100 seeds on each kind of backend, if THOROUGH is set; else with a few. */
-#include "plan/flatten.h"
 #include "support/unit/fixture.h"
 #include "support/unit/suites.h"
+#include "tool/plan/compile.h"
 
 #include <stdio.h>
 #include <string.h>

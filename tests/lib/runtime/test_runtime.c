@@ -1,7 +1,7 @@
 /* One suite for every backend. The loop index picks the backend, and the rest of it is the seed. */
-#include "plan/flatten.h"
 #include "support/unit/fixture.h"
 #include "support/unit/suites.h"
+#include "tool/plan/compile.h"
 
 #include <string.h>
 

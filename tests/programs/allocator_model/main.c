@@ -3,10 +3,10 @@
  *   models replay SNAPSHOT DEVICE               each new block's address, as recorded and as
  *                                               modelled, and the bytes that it held
  *   models advise SNAPSHOT LIMIT                gives the advice, as JSON */
-#include "formats/input.h"
-#include "planner/advice.h"
-#include "sim/caching.h"
-#include "sim/torch.h"
+#include "tool/allocators/torch_advice.h"
+#include "tool/allocators/torch_caching.h"
+#include "tool/allocators/torch_replay.h"
+#include "tool/import/input.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-$(BUILD)/tests/programs/allocator_model/allocator_model: $(call objects,tests/programs/allocator_model) $(ANALYSIS)
+$(BUILD)/tests/programs/allocator_model/allocator_model: $(call objects,tests/programs/allocator_model) $(SHARED) $(ANALYSIS)
 	@mkdir -p $(@D)
 	$(LINK) $^ -o $@ $(LIBS)
 

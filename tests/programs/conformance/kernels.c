@@ -1,6 +1,6 @@
 #include "kernels.h"
 
-#include "base/memory.h"
+#include "base/alloc.h"
 #include "base/numbers.h"
 #include "options.h"
 

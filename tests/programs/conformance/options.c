@@ -1,6 +1,6 @@
 #include "options.h"
 
-#include "base/memory.h"
+#include "base/alloc.h"
 
 #include <argp.h>
 #include <string.h>

@@ -3,8 +3,8 @@
 #ifndef EBB_TESTS_CHECKED_RUNNER_H
 #define EBB_TESTS_CHECKED_RUNNER_H
 
+#include "lib/runtime/runtime.h"
 #include "random_program.h"
-#include "runtime/runtime.h"
 
 typedef struct {
     unsigned char *bytes;

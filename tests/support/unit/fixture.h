@@ -3,7 +3,7 @@
 #define EBB_TESTS_FIXTURE_H
 
 #include "checked_runner.h"
-#include "host/host.h"
+#include "lib/host/backend.h"
 #include "static_backend.h"
 
 enum { STATIC, HOST, HOST_WITHOUT_PAGE_MAP, KINDS };

@@ -4,7 +4,7 @@
 #ifndef EBB_TESTS_RANDOM_PROGRAM_H
 #define EBB_TESTS_RANDOM_PROGRAM_H
 
-#include "planner/planner.h"
+#include "tool/planner/planner.h"
 
 enum { MAX_VARIABLES = 128, MAX_OPERANDS = 4 };
 

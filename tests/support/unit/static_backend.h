@@ -4,7 +4,7 @@
 #ifndef EBB_TESTS_STATIC_BACKEND_H
 #define EBB_TESTS_STATIC_BACKEND_H
 
-#include "runtime/backend.h"
+#include "lib/runtime/backend.h"
 
 typedef struct {
     ebb_backend backend;

@@ -1,7 +1,7 @@
 #ifndef EBB_TESTS_SUITES_H
 #define EBB_TESTS_SUITES_H
 
-#include "base/memory.h"
+#include "base/alloc.h"
 #include "base/numbers.h"
 
 #include <assert.h>

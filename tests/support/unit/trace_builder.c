@@ -1,6 +1,6 @@
 #include "trace_builder.h"
 
-#include "record/device.h"
+#include "lib/recorder/gpu_events.h"
 #include "suites.h"
 
 #include <ctype.h>

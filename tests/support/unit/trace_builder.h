@@ -2,7 +2,7 @@
 #ifndef EBB_TESTS_TRACE_BUILDER_H
 #define EBB_TESTS_TRACE_BUILDER_H
 
-#include "planner/planner.h"
+#include "tool/planner/planner.h"
 
 /* One MiB a millisecond, so a block's size is its copy's length in ops. */
 #define RATE (1000 * EBB_MIB)

@@ -1,9 +1,9 @@
-#include "sim/replay.h"
 #include "support/unit/random_program.h"
 #include "support/unit/suites.h"
 #include "support/unit/trace_builder.h"
-#include "swap/schedule.h"
-#include "swap/surrogate.h"
+#include "tool/evict/autoswap/gaussian_process.h"
+#include "tool/evict/autoswap/scheduler.h"
+#include "tool/sim/replay.h"
 
 #include <math.h>
 

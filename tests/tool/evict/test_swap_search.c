@@ -1,13 +1,13 @@
 /* The `search` selection strategy. The planner validates every plan that it returns. */
-#include "place/place.h"
-#include "plan/flatten.h"
-#include "sim/replay.h"
 #include "support/unit/random_program.h"
 #include "support/unit/suites.h"
 #include "support/unit/trace_builder.h"
-#include "swap/anneal.h"
-#include "swap/greedy.h"
-#include "swap/select.h"
+#include "tool/evict/autoswap/selector.h"
+#include "tool/evict/search/anneal.h"
+#include "tool/evict/search/greedy.h"
+#include "tool/place/place.h"
+#include "tool/plan/compile.h"
+#include "tool/sim/replay.h"
 
 #include <math.h>
 #include <sched.h>

@@ -1,6 +1,6 @@
-#include "place/exact.h"
-#include "place/tactics.h"
 #include "support/unit/suites.h"
+#include "tool/place/exact_search.h"
+#include "tool/place/subproblems.h"
 
 #include <sched.h>
 #include <string.h>

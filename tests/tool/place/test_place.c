@@ -1,5 +1,5 @@
-#include "place/place.h"
 #include "support/unit/suites.h"
+#include "tool/place/place.h"
 
 #include <stdbool.h>
 #include <string.h>

@@ -1,5 +1,5 @@
-#include "place/stitch.h"
 #include "support/unit/suites.h"
+#include "tool/place/stitch.h"
 
 #include <string.h>
 

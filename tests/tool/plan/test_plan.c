@@ -1,9 +1,9 @@
-#include "formats/input.h"
-#include "place/place.h"
-#include "store/plans.h"
 #include "support/unit/random_program.h"
 #include "support/unit/suites.h"
 #include "support/unit/trace_builder.h"
+#include "tool/import/input.h"
+#include "tool/place/place.h"
+#include "tool/store/plan_tables.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,10 +1,10 @@
 /* The link's two queues, which the program's own copies share with ours. */
-#include "plan/flatten.h"
-#include "sim/replay.h"
 #include "support/unit/fixture.h"
 #include "support/unit/suites.h"
 #include "support/unit/trace_builder.h"
-#include "swap/select.h"
+#include "tool/evict/autoswap/selector.h"
+#include "tool/plan/compile.h"
+#include "tool/sim/replay.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
-#include "sim/bound.h"
-#include "sim/replay.h"
 #include "support/unit/suites.h"
 #include "support/unit/trace_builder.h"
+#include "tool/sim/lower_bounds.h"
+#include "tool/sim/replay.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
-#include "sim/online.h"
-#include "sim/replay.h"
 #include "support/unit/suites.h"
 #include "support/unit/trace_builder.h"
-#include "trace/tuning.h"
+#include "tool/allocators/registry.h"
+#include "tool/allocators/torch_config.h"
+#include "tool/sim/replay.h"
 
 static double replay_ms(const ebb_study *s, const ebb_link *link, ebb_swap *at, size_t count) {
     return ebb_replay(&s->cycle, &(ebb_swaps){at, count, count}, link, NULL) / 1e6;

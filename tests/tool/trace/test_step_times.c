@@ -1,10 +1,10 @@
 /* The times that a plan goes by, and those that a run reports. */
-#include "runtime/step_times.h"
-#include "sim/replay.h"
+#include "protocol/step_times.h"
 #include "support/unit/random_program.h"
 #include "support/unit/suites.h"
 #include "support/unit/trace_builder.h"
-#include "trace/stock.h"
+#include "tool/sim/replay.h"
+#include "tool/trace/time_correction.h"
 
 #define MS INT64_C(1000000)
 

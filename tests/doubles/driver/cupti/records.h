@@ -3,7 +3,7 @@
 #define CUDA_DOUBLE_RECORDS_H
 
 #include "../observer.h"
-#include "base/memory.h"
+#include "base/alloc.h"
 #include "base/numbers.h"
 
 /* Whatever the header declares and we define is exported. */

@@ -1,0 +1,175 @@
+/* A node is split when it is full and dropped when it is empty, but never joined with another. The
+ * height is still logarithmic in the number of insertions. */
+#include "base/btree.h"
+
+#include "base/numbers.h"
+
+#include <assert.h>
+#include <string.h>
+
+enum { WIDTH = 32, GROUP = 4, MAX_HEIGHT = 16 };
+
+typedef unsigned __int128 key; /* a pair that compares without a branch */
+
+/* Above the leaves, child i holds nothing below key i or from key i + 1 on, and key 0 is 0. At rest
+ * a node is not full, and the keys past its count are all ones. */
+typedef struct ebb_tree_node {
+    uint32_t count;
+    key keys[WIDTH];
+    uint32_t children[WIDTH]; /* in a spare node, the first is the next spare */
+} node;
+
+typedef struct {
+    node *node;
+    uint32_t rank; /* how many of its keys are not above the one sought */
+} stop;
+
+static key key_of(ebb_pair pair) {
+    return (key)pair.first << 64 | pair.second;
+}
+
+/* Two rounds of independent comparisons take less time than five of bisection. */
+static inline uint32_t rank_in(const node *n, key sought) {
+    uint32_t rank = 0;
+#pragma GCC unroll 8
+    for (uint32_t last = GROUP - 1; last < WIDTH - 1; last += GROUP)
+        rank += n->keys[last] <= sought;
+    const key *group = &n->keys[rank *= GROUP];
+#pragma GCC unroll 4
+    for (uint32_t i = 0; i < GROUP - 1; i++)
+        rank += group[i] <= sought;
+    return EBB_MIN(rank, n->count);
+}
+
+static void cut_to(node *n, uint32_t count) {
+    memset(n->keys + count, 0xff, (WIDTH - count) * sizeof *n->keys);
+    n->count = count;
+}
+
+/* The path is listed from the leaf up. */
+static void descend(const ebb_tree *tree, key sought, stop *path) {
+    node *n = &tree->nodes.at[tree->root];
+    for (uint32_t level = tree->height;; level--) {
+        path[level] = (stop){n, rank_in(n, sought)};
+        if (!level)
+            return;
+        n = &tree->nodes.at[n->children[path[level].rank - 1]];
+    }
+}
+
+/* There must be room for it, so that no node moves. */
+static uint32_t new_node(ebb_tree *tree) {
+    uint32_t index = tree->spare;
+    if (index) {
+        tree->spare = tree->nodes.at[index].children[0];
+    } else {
+        index = (uint32_t)EBB_MAX(tree->nodes.count, 1);
+        tree->nodes.count = (size_t)index + 1;
+    }
+    cut_to(&tree->nodes.at[index], 0);
+    return index;
+}
+
+static void drop_node(ebb_tree *tree, node *n) {
+    n->children[0] = tree->spare;
+    tree->spare = (uint32_t)(n - tree->nodes.at);
+}
+
+/* Copies a node's entries from an index on, to end another node or the same one. */
+static void move_tail(node *to, uint32_t to_index, const node *from, uint32_t index, bool leaf) {
+    uint32_t count = from->count - index;
+    memmove(to->keys + to_index, from->keys + index, count * sizeof *to->keys);
+    if (!leaf)
+        memmove(to->children + to_index, from->children + index, count * sizeof *to->children);
+    to->count = to_index + count;
+}
+
+void ebb_tree_insert(ebb_tree *tree, ebb_pair pair) {
+    key added = key_of(pair);
+    EBB_RESERVE(tree->nodes, tree->nodes.count + tree->height + 2);
+    stop path[MAX_HEIGHT];
+    if (tree->root)
+        descend(tree, added, path);
+    else
+        path[tree->height = 0] = (stop){&tree->nodes.at[tree->root = new_node(tree)], 0};
+    for (uint32_t level = 0, child = 0; level <= tree->height; level++) {
+        node *n = path[level].node;
+        uint32_t rank = path[level].rank;
+        move_tail(n, rank + 1, n, rank, !level);
+        n->keys[rank] = added;
+        n->children[rank] = child;
+        if (n->count < WIDTH)
+            return;
+        node *upper = &tree->nodes.at[child = new_node(tree)];
+        move_tail(upper, 0, n, WIDTH / 2, !level);
+        cut_to(n, WIDTH / 2);
+        added = upper->keys[0];
+        upper->keys[0] = level ? 0 : added;
+        if (level == tree->height) {
+            uint32_t root = new_node(tree);
+            node *top = &tree->nodes.at[root];
+            top->keys[top->count++] = 0;
+            top->children[0] = tree->root;
+            path[++tree->height] = (stop){&tree->nodes.at[tree->root = root], 1};
+        }
+    }
+}
+
+void ebb_tree_remove(ebb_tree *tree, ebb_pair pair) {
+    stop path[MAX_HEIGHT];
+    assert(tree->root);
+    descend(tree, key_of(pair), path);
+    assert(path->rank && path->node->keys[path->rank - 1] == key_of(pair));
+    for (uint32_t level = 0; level <= tree->height; level++) {
+        node *n = path[level].node;
+        move_tail(n, path[level].rank - 1, n, path[level].rank, !level);
+        n->keys[n->count] = ~(key)0;
+        if (level)
+            n->keys[0] = 0;
+        if (n->count)
+            break;
+        drop_node(tree, n);
+    }
+    node *root = &tree->nodes.at[tree->root];
+    for (; tree->height && root->count == 1; root = &tree->nodes.at[tree->root], tree->height--) {
+        tree->root = root->children[0];
+        drop_node(tree, root);
+    }
+    tree->root = root->count ? tree->root : 0;
+}
+
+/* The last pair that is not above the bound, or with `above` the one after it. */
+static bool beside(const ebb_tree *tree, key bound, bool above, ebb_pair *found) {
+    if (!tree->root)
+        return false;
+    stop path[MAX_HEIGHT];
+    descend(tree, bound, path);
+    for (uint32_t level = 0; level <= tree->height; level++) {
+        const node *n = path[level].node;
+        uint32_t index = above ? path[level].rank : path[level].rank - 1 - (level > 0);
+        if (index >= n->count)
+            continue;
+        for (; level; level--) {
+            n = &tree->nodes.at[n->children[index]];
+            index = above ? 0 : n->count - 1;
+        }
+        *found = (ebb_pair){(uint64_t)(n->keys[index] >> 64), (uint64_t)n->keys[index]};
+        return true;
+    }
+    return false;
+}
+
+bool ebb_tree_ceiling(const ebb_tree *tree, ebb_pair bound, ebb_pair *found) {
+    key least = key_of(bound);
+    return least ? beside(tree, least - 1, true, found)
+                 : beside(tree, 0, false, found) || beside(tree, 0, true, found);
+}
+
+bool ebb_tree_floor(const ebb_tree *tree, ebb_pair bound, ebb_pair *found) {
+    return beside(tree, key_of(bound), false, found);
+}
+
+void ebb_tree_free(ebb_tree *tree) {
+    free(tree->nodes.at);
+    *tree = (ebb_tree){0};
+}

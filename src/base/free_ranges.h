@@ -1,0 +1,24 @@
+/* The free ranges of an address space, kept outside the memory they describe. All zeros has none.
+ */
+#ifndef EBB_BASE_FREE_RANGES_H
+#define EBB_BASE_FREE_RANGES_H
+
+#include "base/btree.h"
+
+typedef struct {
+    ebb_tree by_offset; /* (offset, size) */
+    ebb_tree by_size;   /* (size, offset) */
+} ebb_gaps;
+
+/* Frees a range, merging it with its neighbours. */
+void ebb_gaps_give(ebb_gaps *gaps, uint64_t offset, uint64_t size);
+
+/* Takes the low end of the smallest gap that fits, the lowest among equals. */
+bool ebb_gaps_take(ebb_gaps *gaps, uint64_t size, uint64_t alignment, uint64_t *offset);
+
+/* Takes the given range, which must be free. */
+void ebb_gaps_carve(ebb_gaps *gaps, uint64_t offset, uint64_t size);
+
+void ebb_gaps_free(ebb_gaps *gaps);
+
+#endif

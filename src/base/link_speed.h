@@ -1,0 +1,34 @@
+/* The link between fast and slow memory: one channel each way. */
+#ifndef EBB_BASE_LINK_SPEED_H
+#define EBB_BASE_LINK_SPEED_H
+
+#include "base/error.h"
+
+#include <stdint.h>
+
+typedef enum { EBB_OUT, EBB_IN } ebb_way;
+
+typedef struct {
+    uint64_t bytes_per_s[2];        /* by ebb_way; zero when unknown */
+    uint64_t duplex_bytes_per_s[2]; /* while the other channel is busy too */
+    int64_t latency_ns;
+} ebb_link;
+
+/* "pcie3", "pcie4", "pcie5" or "RATE[,LATENCY]", as in "12GB/s,10us". */
+ebb_status ebb_parse_link(const char *text, ebb_link *link, ebb_error *err);
+
+/* Makes it the share of each of so many equal users. */
+void ebb_share_link(ebb_link *link, uint64_t users);
+
+/* Every rate and the latency, for people. */
+typedef struct {
+    char text[160];
+} ebb_link_phrase;
+ebb_link_phrase ebb_link_words(const ebb_link *link);
+
+/* One copy on an otherwise idle link. */
+static inline double ebb_copy_ns(const ebb_link *link, ebb_way way, uint64_t bytes) {
+    return (double)link->latency_ns + (double)bytes * 1e9 / (double)link->bytes_per_s[way];
+}
+
+#endif

@@ -1,0 +1,75 @@
+#include "base/swap_file.h"
+
+#include "base/alloc.h"
+#include "base/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+const char *ebb_swap_directory(void) {
+    const char *directory = getenv("EBBTIDE_SWAP_DIR");
+    return directory && *directory ? directory : "/var/tmp";
+}
+
+/* Where a file system has no nameless files, it has a name for a moment. */
+static int open_nameless(const char *directory) {
+    int fd = open(directory, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+    if (fd >= 0)
+        return fd;
+    char *path = ebb_format("%s/ebbtide-swap-XXXXXX", directory);
+    fd = mkostemp(path, O_CLOEXEC);
+    if (fd >= 0)
+        unlink(path);
+    free(path);
+    return fd;
+}
+
+ebb_status ebb_swap_file_open(ebb_swap_file *file, ebb_error *err) {
+    file->fd = ebb_own_descriptor(open_nameless(ebb_swap_directory()));
+    if (file->fd < 0)
+        return ebb_fail(err, EBB_IO,
+                        "cannot make a swap file in %s: %s; EBBTIDE_SWAP_DIR names another place",
+                        ebb_swap_directory(), strerror(errno));
+    file->direct = fcntl(file->fd, F_SETFL, O_DIRECT) == 0;
+    return EBB_OK;
+}
+
+int ebb_swap_file_copy(const ebb_swap_file *file, ebb_way way, char *memory, uint64_t offset_bytes,
+                       uint64_t size_bytes) {
+    if (way == EBB_OUT && !ebb_file_may_reach(offset_bytes + size_bytes))
+        return EFBIG;
+    for (uint64_t done = 0; done < size_bytes;) {
+        off_t at = (off_t)(offset_bytes + done);
+        ssize_t count = way == EBB_OUT ? pwrite(file->fd, memory + done, size_bytes - done, at)
+                                       : pread(file->fd, memory + done, size_bytes - done, at);
+        if (count > 0)
+            done += (uint64_t)count;
+        else if (count == 0 || errno != EINTR)
+            return count ? errno : EIO;
+    }
+    if (file->direct)
+        return 0;
+    unsigned flush =
+        SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
+    if (way == EBB_OUT &&
+        sync_file_range(file->fd, (off_t)offset_bytes, (off_t)size_bytes, flush) != 0 &&
+        (errno == EIO || errno == ENOSPC))
+        return errno;
+    posix_fadvise(file->fd, (off_t)offset_bytes, (off_t)size_bytes, POSIX_FADV_DONTNEED);
+    return 0;
+}
+
+int ebb_swap_file_clear(const ebb_swap_file *file, uint64_t offset_bytes, uint64_t size_bytes) {
+    if (ebb_file_may_reach(offset_bytes + size_bytes) &&
+        fallocate(file->fd, FALLOC_FL_ZERO_RANGE, (off_t)offset_bytes, (off_t)size_bytes) == 0)
+        return 0;
+    char *zeros = mmap(NULL, size_bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (zeros == MAP_FAILED)
+        return errno;
+    int cause = ebb_swap_file_copy(file, EBB_OUT, zeros, offset_bytes, size_bytes);
+    munmap(zeros, size_bytes);
+    return cause;
+}

@@ -1,0 +1,31 @@
+/* The slow tier of the host backend: a nameless file that stays out of the page cache, which would
+ * otherwise hold everything that we meant to get out of memory. */
+#ifndef EBB_BASE_SWAP_FILE_H
+#define EBB_BASE_SWAP_FILE_H
+
+#include "base/link_speed.h"
+
+#include <stdbool.h>
+
+typedef struct {
+    int fd;
+    bool direct; /* else what passes through the cache is flushed and dropped */
+} ebb_swap_file;
+
+/* EBBTIDE_SWAP_DIR, or /var/tmp. */
+const char *ebb_swap_directory(void);
+
+/* Private to the user, and gone when closed. */
+ebb_status ebb_swap_file_open(ebb_swap_file *file, ebb_error *err);
+
+/* Writes or reads whole system pages. Returns 0 or an errno. Safe from any thread. */
+int ebb_swap_file_copy(const ebb_swap_file *file, ebb_way way, char *memory, uint64_t offset_bytes,
+                       uint64_t size_bytes);
+
+/* Takes disk space for whole system pages, and clears them. Returns 0 or an errno. */
+int ebb_swap_file_clear(const ebb_swap_file *file, uint64_t offset_bytes, uint64_t size_bytes);
+
+/* Times copies to and from such a file, for a fraction of a second. */
+ebb_status ebb_swap_file_measure(ebb_link *link, ebb_error *err);
+
+#endif

@@ -1,0 +1,120 @@
+#include "lib/autoplan/background_planner.h"
+
+#include "base/alloc.h"
+#include "base/numbers.h"
+#include "base/process.h"
+#include "lib/recorder/memory_recording.h"
+#include "lib/runtime/planner_client.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* The program may change its own while the thread reads it, and what it preloads is not for us. */
+static char **copy_environment(void) {
+    EBB_VEC(char *) copy = {0};
+    for (char **entry = environ; entry && *entry; entry++)
+        if (strncmp(*entry, "LD_PRELOAD=", strlen("LD_PRELOAD=")) != 0)
+            EBB_PUSH(copy, ebb_format("%s", *entry));
+    EBB_PUSH(copy, NULL);
+    return copy.at;
+}
+
+static void release(ebb_consult *c) {
+    for (char **entry = c->environment; *entry; entry++)
+        free(*entry);
+    free(c->environment);
+    ebb_kept_close(&c->take);
+    ebb_kept_close(&c->file);
+}
+
+static ebb_status hear_answer(ebb_consult *c, ebb_error *err) {
+    char *command = ebb_command_path();
+    int status = ebb_run_helper_in((const char *[]){command, "consult", NULL}, c->environment,
+                                   (const int[]){ebb_kept_fd(&c->take), ebb_kept_fd(&c->file), -1});
+    if (status < 0)
+        ebb_error_set(err, "cannot run %s to plan: %s", command, strerror(errno));
+    free(command);
+    if (status < 0)
+        return EBB_IO;
+    if (c->shared->answer == EBB_ANSWER_NONE && WIFSIGNALED(status))
+        return ebb_fail(err, EBB_IO, "the planner was killed by signal %d", WTERMSIG(status));
+    if (c->shared->answer == EBB_ANSWER_NONE)
+        return ebb_fail(err, EBB_IO, "the planner gave no answer; is it from another build?");
+    if (c->shared->answer != EBB_ANSWER_SCRIPT)
+        return EBB_OK;
+    ebb_script *script;
+    EBB_TRY(ebb_script_read(ebb_kept_fd(&c->file), sizeof *c->shared, &script, err));
+    bool suits = true;
+    EBB_EACH_PART (part, script)
+        suits &= part->page_bytes == c->shared->question.page_bytes;
+    if (suits)
+        c->script = script;
+    else
+        free(script);
+    return suits ? EBB_OK : ebb_fail(err, EBB_BAD_INPUT, "the plan was for pages of another size");
+}
+
+static void *attend(void *argument) {
+    ebb_consult *c = argument;
+    int64_t began_ns = ebb_now_ns();
+    if (hear_answer(c, &c->shared->why) != EBB_OK)
+        c->shared->answer = EBB_ANSWER_REFUSED;
+    release(c);
+    c->took_ns = ebb_now_ns() - began_ns;
+    c->done = true;
+    return NULL;
+}
+
+/* Returns 0 or an errno. */
+static int start(ebb_consult *c, const ebb_question *question) {
+    if (!ebb_keep(&c->take, ebb_take_share()) ||
+        !ebb_keep(&c->file, memfd_create("ebbtide-plan", MFD_CLOEXEC)))
+        return errno;
+    int cause = ebb_file_may_reach(sizeof *c->shared)
+                    ? posix_fallocate(c->file.fd, 0, sizeof *c->shared)
+                    : EFBIG;
+    if (cause)
+        return cause;
+    void *shared = mmap(NULL, sizeof *c->shared, PROT_READ | PROT_WRITE, MAP_SHARED, c->file.fd, 0);
+    if (shared == MAP_FAILED)
+        return errno;
+    c->shared = shared;
+    *c->shared = (ebb_consultation){EBB_CONSULTATION_MAGIC, getpid(), .question = *question};
+    return ebb_start_thread(&c->thread, attend, c);
+}
+
+static void unshare_answer(ebb_consult *c) {
+    if (c->shared != &c->failure)
+        munmap(c->shared, sizeof *c->shared);
+    c->shared = &c->failure;
+}
+
+void ebb_consult_begin(ebb_consult *c, const ebb_question *question) {
+    *c = (ebb_consult){&c->failure, .environment = copy_environment()};
+    int cause = start(c, question);
+    c->running = !cause;
+    if (c->running)
+        return;
+    release(c);
+    unshare_answer(c);
+    c->failure.answer = EBB_ANSWER_REFUSED;
+    ebb_error_set(&c->failure.why, "cannot start the planner: %s", strerror(cause));
+    c->done = true;
+}
+
+void ebb_consult_wait(ebb_consult *c) {
+    if (c->running)
+        pthread_join(c->thread, NULL);
+    c->running = false;
+}
+
+ebb_script *ebb_consult_end(ebb_consult *c, ebb_consultation *outcome) {
+    ebb_consult_wait(c);
+    *outcome = *c->shared;
+    unshare_answer(c);
+    return c->script;
+}

@@ -1,0 +1,301 @@
+/* The public API for frameworks. */
+#include "ebbtide/cuda.h"
+
+#include "lib/cuda/lifecycle/autoplan_hooks.h"
+#include "lib/cuda/tracking/blocks.h"
+#include "lib/cuda/tracking/graph_capture.h"
+#include "lib/cuda/tracking/ops.h"
+#include "lib/cuda/tracking/peer_access.h"
+#include "lib/recorder/recorder.h"
+#include "lib/runtime/settings.h"
+
+#include <string.h>
+
+unsigned ebb_cuda_attach(void) {
+    if (!ebb_cuda_wake())
+        return 0;
+    ebb_the_cuda.framework = true;
+    return (ebb_settings_get()->recording ? EBB_CUDA_RECORDING : 0) |
+           (ebb_the_cuda.running ? EBB_CUDA_RUNNING : 0);
+}
+
+void ebb_cuda_set_origin_callback(ebb_cuda_origin (*origin)(void)) {
+    ebb_the_cuda.origin = origin;
+}
+
+/* Asking the driver at every op would be slow, so it is asked only where there is a choice. */
+static CUcontext context_of(const ebb_gpu *g, void *stream) {
+    CUcontext context = NULL;
+    if (ebb_the_cuda.present == 1 || !stream || stream == CU_STREAM_LEGACY ||
+        stream == CU_STREAM_PER_THREAD)
+        return g->order.context;
+    EBB_EACH (known, g->order.line.streams)
+        if (known->key.handle == stream)
+            return known->key.context;
+    if (!EBB_CU(cuStreamGetCtx, stream, &context) &&
+        ebb_driver_last().result != CUDA_ERROR_NOT_SUPPORTED && ebb_the_cuda.running)
+        ebb_driver_give_up("learn which GPU a stream is on");
+    return context ? context : g->order.context;
+}
+
+static uint32_t entry_of(ebb_gpu *g, void *stream) {
+    return ebb_gpu_stream(g, context_of(g, stream), stream, false);
+}
+
+static bool is_elsewhere(const ebb_gpu *g, CUcontext context) {
+    CUdevice device;
+    return context != g->order.context &&
+           (ebb_device_of(context, &device) != CUDA_SUCCESS || device != g->device);
+}
+
+/* The device, locked, if it takes blocks now. */
+static ebb_gpu *lock_for_blocks(int device, void *stream) {
+    ebb_gpu *g = ebb_gpu_numbered(device);
+    if (!g)
+        return NULL;
+    ebb_gpu_lock(g);
+    if ((g->open || !g->captures.count) && ebb_gpu_adopt(g, NULL) &&
+        !ebb_gpu_is_capturing(g, stream))
+        return g;
+    ebb_gpu_unlock(g);
+    return NULL;
+}
+
+ebb_cuda_answer ebb_cuda_alloc(int device, size_t size_bytes, void *stream, void **block) {
+    *block = NULL;
+    bool serving = ebb_the_cuda.active && ebb_the_cuda.running && size_bytes;
+    ebb_gpu *g = serving ? lock_for_blocks(device, stream) : NULL;
+    if (!g)
+        return EBB_CUDA_DECLINED;
+    *block = (void *)(uintptr_t)ebb_block_alloc(g, size_bytes, entry_of(g, stream));
+    bool recording = ebb_the_cuda.recording && ebb_recorder_is_writing();
+    atomic_store_explicit(&g->knows_results, ebb_runtime_is_on_plan(&g->runtime) && !recording,
+                          memory_order_relaxed);
+    ebb_gpu_unlock(g);
+    return *block ? EBB_CUDA_SERVED : EBB_CUDA_EXHAUSTED;
+}
+
+static size_t free_block(const void *address, bool served) {
+    ebb_gpu_block *block;
+    ebb_gpu *g = ebb_gpu_lock_holder((uintptr_t)address, &block);
+    if (!g)
+        return 0;
+    size_t size_bytes =
+        block->address == (uintptr_t)address && block->served == served ? block->size_bytes : 0;
+    if (size_bytes)
+        ebb_block_free(g, block);
+    ebb_gpu_unlock(g);
+    return size_bytes;
+}
+
+size_t ebb_cuda_free(void *block) {
+    return free_block(block, true);
+}
+
+void ebb_cuda_note_free(const void *block) {
+    free_block(block, false);
+}
+
+size_t ebb_cuda_find(const void *address, void **beginning) {
+    ebb_gpu_block *block;
+    ebb_gpu *g = ebb_gpu_lock_holder((uintptr_t)address, &block);
+    if (!g)
+        return 0;
+    size_t size_bytes = block->served ? block->size_bytes : 0;
+    if (size_bytes && beginning)
+        *beginning = (void *)(uintptr_t)block->address;
+    ebb_gpu_unlock(g);
+    return size_bytes;
+}
+
+int ebb_cuda_device_of(const void *address) {
+    const ebb_gpu *g = ebb_peers_server((uintptr_t)address);
+    return g ? g->device : -1;
+}
+
+void ebb_cuda_use_on(const void *address, void *stream) {
+    ebb_gpu_block *block;
+    ebb_gpu *g = ebb_the_cuda.active ? ebb_gpu_lock_holder((uintptr_t)address, &block) : NULL;
+    if (!g)
+        return;
+    uint32_t entry = entry_of(g, stream);
+    if (is_elsewhere(g, ebb_order_at(&g->order, entry)->key.context))
+        ebb_block_keep(g, block, EBB_HOLD_EXPORTED);
+    else if (block->streams & ~ebb_stream_bit(entry))
+        ebb_block_share(g, block);
+    block->streams |= ebb_stream_bit(entry);
+    ebb_gpu_unlock(g);
+}
+
+void ebb_cuda_keep(const void *address) {
+    ebb_gpu_block *block;
+    ebb_gpu *g = ebb_the_cuda.active ? ebb_gpu_lock_holder((uintptr_t)address, &block) : NULL;
+    if (!g)
+        return;
+    ebb_block_keep(g, block, EBB_HOLD_EXPORTED);
+    ebb_gpu_unlock(g);
+}
+
+void ebb_cuda_note_alloc(int device, const void *block, size_t size_bytes, void *stream) {
+    bool noting = ebb_the_cuda.active && !ebb_the_cuda.running && size_bytes;
+    ebb_gpu *g = noting ? lock_for_blocks(device, stream) : NULL;
+    if (!g)
+        return;
+    ebb_block_note(g, (uintptr_t)block, size_bytes, entry_of(g, stream));
+    ebb_gpu_unlock(g);
+}
+
+void ebb_cuda_note_pool(int device, int64_t change_bytes) {
+    ebb_gpu *g = ebb_the_cuda.active && !ebb_the_cuda.running ? ebb_gpu_numbered(device) : NULL;
+    if (!g)
+        return;
+    ebb_gpu_lock(g);
+    if (g->open || (!g->captures.count && ebb_gpu_adopt(g, NULL))) {
+        g->pool_bytes += change_bytes;
+        ebb_gpu_note_usage(g, false);
+    }
+    ebb_gpu_unlock(g);
+}
+
+static void name_own(ebb_gpu *g, ebb_gpu_block *block, const ebb_access *access, bool outermost,
+                     uint32_t stream) {
+    ebb_gpu_op *op = ebb_op_own(g);
+    ebb_op_open(g, op);
+    if (ebb_the_cuda.recording &&
+        (outermost || !block->named || block->met_in != op->number || access->mode == EBB_WRITE))
+        EBB_PUSH(ebb_the_gpu_thread->accesses, *access);
+    block->named = true;
+    ebb_op_use(g, op, block);
+    ebb_op_note_kernel(g, block, stream);
+}
+
+/* The context is that of the op's stream, or NULL until a block has been met. */
+static void name_blocks(ebb_gpu *g, const ebb_cuda_op *given, size_t from, CUcontext *context) {
+    ebb_gpu_thread *t = ebb_gpu_thread_own();
+    ebb_gpu_op *op = ebb_op_own(g);
+    uint32_t stream = EBB_NONE;
+    bool capturing = ebb_gpu_is_capturing(g, given->stream), guest = false;
+    bool outermost = t->depth == 1 || !op->number;
+    for (size_t i = from + 1; i < given->count; i++)
+        ebb_gpu_prefetch(g, (uintptr_t)given->accesses[i].address);
+    for (size_t i = from; i < given->count; i++) {
+        ebb_gpu_block *block = ebb_gpu_find(g, (uintptr_t)given->accesses[i].address);
+        if (!block)
+            continue;
+        if (stream == EBB_NONE) {
+            *context = *context ? *context : context_of(g, given->stream);
+            stream = ebb_gpu_stream(g, *context, given->stream, false);
+            guest = is_elsewhere(g, *context);
+        }
+        block->streams |= ebb_stream_bit(stream);
+        if (capturing)
+            ebb_capture_block(g, block);
+        else if (guest)
+            ebb_peers_use(g, block, stream);
+        else
+            name_own(g, block, &given->accesses[i], outermost, stream);
+        if (guest) /* its launches need not show it */
+            ebb_block_keep(g, block, EBB_HOLD_EXPORTED);
+    }
+    if (t->accesses.count)
+        ebb_record_device_accesses(g->device, t->accesses.at, t->accesses.count);
+    t->accesses.count = 0;
+    if (stream == EBB_NONE || capturing)
+        return;
+    t->visited |= guest ? ebb_gpu_bit(g->device) : 0;
+    ebb_op_gather(g, op);
+    ebb_op_work_on(g, op, stream);
+}
+
+/* The GPU of the first block comes first, since an implicit stream is that one's. */
+static void name_all(const ebb_cuda_op *given) {
+    CUcontext context = NULL;
+    ebb_gpu_set left = ebb_the_cuda.open;
+    for (size_t i = 0; left && i < given->count; i++) {
+        uint64_t address = (uintptr_t)given->accesses[i].address;
+        EBB_EACH_GPU (g, left) {
+            if (!ebb_reach_has(&g->reach, address))
+                continue;
+            ebb_gpu_lock(g);
+            if (ebb_gpu_find(g, address)) {
+                name_blocks(g, given, i, &context);
+                left &= ~ebb_gpu_bit(g->device);
+            }
+            ebb_gpu_unlock(g);
+        }
+    }
+}
+
+static void keep_text(char kept[EBB_NAME_BYTES + 1], const char *text) {
+    *(char *)mempcpy(kept, text, strnlen(text, EBB_NAME_BYTES)) = '\0';
+}
+
+void ebb_cuda_op_begin(const ebb_cuda_op *given) {
+    if (!ebb_the_cuda.active)
+        return;
+    ebb_gpu_thread *t = ebb_gpu_thread_own();
+    if (t->depth++ == 0) {
+        const char *name = given->name ? given->name : "op";
+        t->name_hash = ebb_hash_text(name, EBB_NAME_BYTES);
+        if (ebb_the_cuda.recording) {
+            keep_text(t->name, name);
+            keep_text(t->site, given->site ? given->site : "");
+        }
+    }
+    name_all(given);
+}
+
+void ebb_cuda_op_end(void) {
+    if (!ebb_the_cuda.active)
+        return;
+    ebb_gpu_thread *t = ebb_gpu_thread_own();
+    if (!t->depth || --t->depth)
+        return;
+    ebb_gpu_set open = t->open;
+    EBB_EACH_GPU (g, open) {
+        ebb_gpu_lock(g);
+        ebb_op_close(g, ebb_op_own(g));
+        ebb_gpu_unlock(g);
+    }
+    EBB_EACH_GPU (g, t->visited)
+        ebb_op_own(g)->crowded_out = false;
+    t->visited = 0;
+    EBB_EACH_GPU (g, open)
+        ebb_gpu_steer(g);
+}
+
+int ebb_cuda_wants_results(void) {
+    ebb_gpu_set open = ebb_the_cuda.open;
+    EBB_EACH_GPU (g, open)
+        if (!atomic_load_explicit(&g->knows_results, memory_order_relaxed))
+            return true;
+    return !open;
+}
+
+void ebb_cuda_get_usage_on(int device, ebb_cuda_usage *usage) {
+    *usage = (ebb_cuda_usage){.device = -1};
+    EBB_EACH_GPU (g, ebb_the_cuda.open & ebb_gpu_bit(device))
+        *usage = (ebb_cuda_usage){device, g->cuda.space.held_bytes,
+                                  ebb_the_cuda.running ? g->summary->limit_bytes : 0};
+}
+
+void ebb_cuda_get_usage(ebb_cuda_usage *usage) {
+    ebb_cuda_get_usage_on(ebb_the_cuda.first, usage);
+}
+
+static void trim(ebb_gpu *g) {
+    ebb_visit visit = ebb_driver_enter(g->order.context);
+    ebb_pager_trim(&g->runtime.pager);
+    EBB_EACH (frame, g->runtime.pager.vacant)
+        ebb_space_release(&g->cuda.space, *frame);
+    ebb_driver_leave(visit);
+}
+
+void ebb_cuda_trim(void) {
+    EBB_EACH_GPU (g, ebb_the_cuda.running ? ebb_the_cuda.open : 0) {
+        ebb_gpu_lock(g);
+        if (g->open && !ebb_gpu_is_capturing(g, NULL))
+            trim(g);
+        ebb_gpu_unlock(g);
+    }
+}

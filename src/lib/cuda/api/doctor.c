@@ -1,0 +1,81 @@
+/* What `ebbtide doctor` says of the driver, the GPUs and CUPTI. */
+#include "base/units.h"
+#include "lib/cuda/cupti/loader.h"
+#include "lib/cuda/memory/pcie_bandwidth.h"
+#include "lib/cuda/memory/vmm.h"
+#include "protocol/doctor_result.h"
+
+#include <dlfcn.h>
+
+#define NEWER_DRIVER "Install an NVIDIA driver for CUDA 13 (580 or later)"
+
+static ebb_status start_driver(void *library, int *version, int *count, ebb_error *err) {
+    __typeof__(cuInit) *init = ebb_real_dlsym(library, "cuInit");
+    __typeof__(cuDriverGetVersion) *get_version = ebb_real_dlsym(library, "cuDriverGetVersion");
+    EBB_TRY(ebb_driver_load(err));
+    if (!ebb_driver_check("cuInit", init(0)) ||
+        !ebb_driver_check("cuDriverGetVersion", get_version(version)) ||
+        !EBB_CU(cuDeviceGetCount, count))
+        return ebb_driver_fail(err, "start the driver");
+    return EBB_OK;
+}
+
+static ebb_status measure(CUdevice device, ebb_link *link, ebb_error *err) {
+    CUcontext context;
+    if (!EBB_CU(cuDevicePrimaryCtxRetain, &context, device))
+        return ebb_driver_fail(err, "use the GPU");
+    ebb_visit visit = ebb_driver_enter(context);
+    uint64_t granule_bytes = ebb_space_granule(device);
+    ebb_status status = granule_bytes ? ebb_measure_gpu_link(device, granule_bytes, link, err)
+                                      : ebb_driver_fail(err, "map the GPU's memory");
+    ebb_driver_leave(visit);
+    ebb_cu.cuDevicePrimaryCtxRelease(device);
+    return status;
+}
+
+/* Only the first is tried, since a context takes memory from whatever job has the others. */
+static void examine_gpu(FILE *file) {
+    char name[128] = "";
+    ebb_link link;
+    ebb_error err;
+    ebb_cu.cuDeviceGetName(name, sizeof name, 0);
+    if (measure(0, &link, &err) == EBB_OK)
+        ebb_put_finding(file, "gpu link", EBB_WORKS, "", "%s: %s", name,
+                        ebb_link_words(&link).text);
+    else
+        ebb_put_finding(file, "gpu link", EBB_BROKEN,
+                        "Free some of its memory, or pick another with CUDA_VISIBLE_DEVICES",
+                        "%s: %s", name, err.message);
+}
+
+static void examine_cupti(FILE *file, bool needed) {
+    const char *failure = ebb_cupti_load();
+    uint32_t version = 0;
+    if (!failure && ebb_cupti.cuptiGetVersion(&version) == CUPTI_SUCCESS)
+        ebb_put_finding(file, "cupti", EBB_WORKS, "", "version %u", version);
+    else
+        ebb_put_finding(file, "cupti", needed ? EBB_BROKEN : EBB_MISSING,
+                        "Recording a GPU needs it; torch's CUDA 13 wheels and the toolkit have one",
+                        "%s", failure ? failure : "it gives no version");
+}
+
+void ebb_examine_cuda(FILE *file) {
+    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+    int version = 0, count = 0;
+    ebb_error err;
+    if (!library)
+        ebb_put_finding(file, "driver", EBB_MISSING,
+                        NEWER_DRIVER "; analysis and CPU training need none", "%s", dlerror());
+    else if (start_driver(library, &version, &count, &err) == EBB_OK)
+        ebb_put_finding(file, "driver", EBB_WORKS, "", "CUDA %d.%d, with %d GPU%s", version / 1000,
+                        version % 1000 / 10, count, count == 1 ? "" : "s");
+    else if (ebb_driver_last().result == CUDA_ERROR_NO_DEVICE)
+        ebb_put_finding(file, "driver", EBB_MISSING, "Check nvidia-smi and CUDA_VISIBLE_DEVICES",
+                        "it sees no GPU");
+    else
+        ebb_put_finding(file, "driver", EBB_BROKEN, NEWER_DRIVER ", and check nvidia-smi", "%s",
+                        err.message);
+    if (count)
+        examine_gpu(file);
+    examine_cupti(file, count);
+}

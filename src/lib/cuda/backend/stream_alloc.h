@@ -1,0 +1,19 @@
+/* Getting a block from the runtime on bytes that its stream can take over without waiting behind a
+ * blocker. Under the lock. */
+#ifndef EBB_LIB_CUDA_BACKEND_STREAM_ALLOC_H
+#define EBB_LIB_CUDA_BACKEND_STREAM_ALLOC_H
+
+#include "lib/cuda/device/thread_state.h"
+
+uint64_t ebb_serve_beside_blockers(ebb_gpu *gpu, ebb_gpu_op *op, uint64_t size_bytes,
+                                   uint32_t stream);
+
+/* The stream is an entry of gpu->order, or EBB_NONE for any. Gives 0 if there is no room. */
+static inline uint64_t ebb_serve(ebb_gpu *gpu, ebb_gpu_op *op, uint64_t size_bytes,
+                                 uint32_t stream) {
+    return gpu->order.line.blocked
+               ? ebb_serve_beside_blockers(gpu, op, size_bytes, stream)
+               : (uintptr_t)ebb_runtime_alloc(&gpu->runtime, &op->planned, size_bytes);
+}
+
+#endif

@@ -1,0 +1,92 @@
+/* What the library exports for CUPTI's sake: NVTX's way in, and the calls by which another user
+ * would silently take CUPTI from us. Those are passed on to whichever CUPTI was meant. */
+#include "lib/cuda/cupti/tracing.h"
+
+#include "ebbtide/ebbtide.h"
+#include "lib/cuda/cupti/loader.h"
+#include "lib/cuda/driver/caller.h"
+#include "lib/cuda/interpose/dlsym_hook.h"
+#include "lib/recorder/memory_recording.h"
+#include "lib/runtime/settings.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+typedef enum { SUBSCRIBE, SUBSCRIBE_V2, REGISTER_BUFFERS, REGISTER_CLOCK, WRAPPED } wrapped;
+
+static const char *const names[WRAPPED] = {"cuptiSubscribe", "cuptiSubscribe_v2",
+                                           "cuptiActivityRegisterCallbacks",
+                                           "cuptiActivityRegisterTimestampCallback"};
+static void *_Atomic looked_up[WRAPPED]; /* what the program's dlsym found */
+
+static bool is_recorded(void) {
+    return ebb_setting("EBBTIDE_SPOOL") && !ebb_is_left_out();
+}
+
+/* A run with a bare budget times its first steps too. */
+static bool may_be_timed(void) {
+    return is_recorded() || ebb_take_number() || ebb_setting("EBBTIDE_BUDGET");
+}
+
+static void *announce(wrapped which, const void *return_address) {
+    const char *user = ebb_object_at(return_address);
+    void *real = ebb_find_namesake(names[which], user, NULL);
+    real = real ? real : looked_up[which];
+    real = real ? real : ebb_find_namesake(names[which], NULL, "libcupti");
+    if (real && may_be_timed())
+        ebb_activity_give_way(names[which], user && *user ? basename(user) : "the program");
+    return real;
+}
+
+#define PASS_ON(name, which, ...)                                                                  \
+    void *real = announce(which, __builtin_return_address(0));                                     \
+    return real ? ((__typeof__(name) *)real)(__VA_ARGS__) : CUPTI_ERROR_NOT_INITIALIZED
+
+EBB_API CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback,
+                                   void *userdata) {
+    PASS_ON(cuptiSubscribe, SUBSCRIBE, subscriber, callback, userdata);
+}
+
+EBB_API CUptiResult cuptiSubscribe_v2(CUpti_SubscriberHandle *subscriber,
+                                      CUpti_CallbackFunc callback, void *userdata,
+                                      CUpti_SubscriberParams *pParams) {
+    PASS_ON(cuptiSubscribe_v2, SUBSCRIBE_V2, subscriber, callback, userdata, pParams);
+}
+
+EBB_API CUptiResult
+cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc funcBufferRequested,
+                               CUpti_BuffersCallbackCompleteFunc funcBufferCompleted) {
+    PASS_ON(cuptiActivityRegisterCallbacks, REGISTER_BUFFERS, funcBufferRequested,
+            funcBufferCompleted);
+}
+
+EBB_API CUptiResult
+cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc funcTimestamp) {
+    PASS_ON(cuptiActivityRegisterTimestampCallback, REGISTER_CLOCK, funcTimestamp);
+}
+
+void *ebb_activity_substitute(const char *name, void *real) {
+    void *const wrappers[WRAPPED] = {(void *)cuptiSubscribe, (void *)cuptiSubscribe_v2,
+                                     (void *)cuptiActivityRegisterCallbacks,
+                                     (void *)cuptiActivityRegisterTimestampCallback};
+    for (wrapped which = 0; real && which < WRAPPED; which++) {
+        if (strcmp(name, names[which]) != 0)
+            continue;
+        if (ebb_is_ours(real)) /* the program may be asking whether CUPTI is loaded */
+            real = ebb_real_dlsym(RTLD_NEXT, name);
+        if (!real || !may_be_timed())
+            return real;
+        looked_up[which] = real;
+        return wrappers[which];
+    }
+    return real;
+}
+
+/* NVTX calls this at its first use, which may be before cuInit. 0 leaves NVTX switched off. */
+EBB_API int InitializeInjectionNvtx2(void *get_export_table);
+
+int InitializeInjectionNvtx2(void *get_export_table) {
+    if (!is_recorded() || ebb_cupti_load() || !ebb_cupti.inject_nvtx)
+        return 0;
+    return ebb_cupti.inject_nvtx(get_export_table);
+}

@@ -1,0 +1,55 @@
+/* CUPTI itself, and what the files of the activity recorder share. */
+#ifndef EBB_LIB_CUDA_CUPTI_LOADER_H
+#define EBB_LIB_CUDA_CUPTI_LOADER_H
+
+#include "base/error.h"
+
+#include <cupti_activity.h>
+#include <cupti_callbacks.h>
+#include <cupti_version.h>
+#include <stdbool.h>
+
+// clang-format off
+#define EBB_CUPTI_CALLS(X) \
+    X(cuptiActivityDisable) X(cuptiActivityEnable) X(cuptiActivityEnableDriverApi) \
+    X(cuptiActivityFlushAll) \
+    X(cuptiActivityGetNextRecord) X(cuptiActivityGetNumDroppedRecords) \
+    X(cuptiActivityRegisterCallbacks) X(cuptiActivityRegisterTimestampCallback) \
+    X(cuptiEnableCallback) X(cuptiGetCallbackName) X(cuptiGetResultString) X(cuptiGetVersion) \
+    X(cuptiSubscribe_v2) X(cuptiUnsubscribe)
+// clang-format on
+
+#define EBB_CUPTI_FIELD(name) __typeof__(name) *name; // NOLINT(bugprone-macro-parentheses)
+typedef struct {
+    EBB_CUPTI_CALLS(EBB_CUPTI_FIELD)
+    int (*inject_nvtx)(void *get_export_table); /* may be NULL */
+} ebb_cupti_calls;
+
+extern ebb_cupti_calls ebb_cupti;
+
+/* Fills ebb_cupti, once. Returns NULL, or why there is no CUPTI that we can read. */
+const char *ebb_cupti_load(void);
+
+/* Fails with "CUPTI's NAME gave ERROR" unless the result is success. */
+#define EBB_CUPTI(err, name, ...) ebb_cupti_check(#name, ebb_cupti.name(__VA_ARGS__), err)
+ebb_status ebb_cupti_check(const char *name, CUptiResult result, ebb_error *err);
+
+/* activity_records.c: what CUPTI calls. They do nothing once silenced. */
+ebb_status ebb_activity_watch_calls(CUpti_SubscriberHandle subscriber, ebb_error *err);
+void ebb_activity_on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                          const void *data);
+void ebb_activity_lend_buffer(uint8_t **buffer, size_t *size_bytes, size_t *most_records);
+void ebb_activity_take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer,
+                              size_t size_bytes, size_t valid_bytes);
+void ebb_activity_count_drops(CUcontext context, uint32_t stream);
+void ebb_activity_silence(void);
+void ebb_activity_listen(void);       /* afresh */
+void ebb_activity_note_started(void); /* every kind of record is on */
+
+/* Whether recording has stopped, and the GPU has gone past the last work that it covers. */
+bool ebb_activity_is_over(void);
+
+/* activity.c: the program is about to use CUPTI itself, which has room for one user. */
+void ebb_activity_give_way(const char *function, const char *user);
+
+#endif

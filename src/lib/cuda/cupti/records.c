@@ -1,0 +1,249 @@
+/* What CUPTI tells us: each driver call as it is made, and later the work that it queued. Nothing
+ * here may call CUDA. */
+#include "base/alloc.h"
+#include "base/numbers.h"
+#include "lib/cuda/cupti/loader.h"
+#include "lib/cuda/driver/caller.h"
+#include "lib/recorder/gpu_activity.h"
+#include "lib/recorder/gpu_events.h"
+#include "lib/recorder/memory_recording.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    BUFFER_BYTES = 1 << 20, /* a program that is killed loses the one that it was filling */
+    CALL_IDS = 2048,        /* beyond the header's, for a newer CUPTI's calls */
+};
+
+#define DAY_NS (INT64_C(86400) * 1000000000)
+
+typedef enum { UNWATCHED, LAUNCHES, QUEUES, PREPARES } call_role;
+
+/* The driver may copy and set memory for itself while it prepares something. */
+static const struct {
+    const char *prefix;
+    call_role role;
+} roles[] = {
+    {"cuLaunchKernel", LAUNCHES},
+    {"cuLaunchCooperativeKernelMultiDevice", QUEUES},
+    {"cuLaunchCooperativeKernel", LAUNCHES},
+    {"cuLaunch", QUEUES},
+    {"cuGraphLaunch", QUEUES},
+    {"cuMemcpy", QUEUES},
+    {"cuMemset", QUEUES},
+    {"cuMemBatchDecompress", QUEUES},
+    {"cuCtxCreate", PREPARES},
+    {"cuDevicePrimaryCtxRetain", PREPARES},
+    {"cuGraphInstantiate", PREPARES},
+    {"cuGraphUpload", PREPARES},
+    {"cuKernelGetFunction", PREPARES},
+    {"cuLibrary", PREPARES},
+    {"cuMemAlloc", PREPARES},
+    {"cuMemCreate", PREPARES},
+    {"cuModule", PREPARES},
+};
+
+static uint8_t role_of_call[CALL_IDS];
+static _Atomic bool silent, over;
+static _Atomic uint32_t first_unrecorded = UINT32_MAX; /* correlation id */
+static _Atomic uint32_t first_recorded = UINT32_MAX;   /* work before it is an earlier take's */
+static _Atomic int64_t stopped_ns = INT64_MAX;
+static _Atomic unsigned watched_take;     /* the last for which CUPTI was wholly started */
+static _Thread_local unsigned known_take; /* what that was before this thread's present call */
+
+void ebb_activity_listen(void) {
+    first_recorded = first_unrecorded = UINT32_MAX;
+    stopped_ns = INT64_MAX;
+    silent = over = false;
+}
+
+void ebb_activity_note_started(void) {
+    known_take = ebb_take_number();
+    watched_take = known_take;
+}
+
+/* A take begins while other threads are in the driver, and their work may be reported when their
+ * calls were not. So it counts only from a call that is sure to have begun after CUPTI started. */
+static void find_first_call(uint32_t correlation) {
+    if (known_take == ebb_take_number() && correlation < first_recorded)
+        first_recorded = correlation;
+    known_take = watched_take;
+}
+
+static bool is_before_take(uint32_t correlation) {
+    unsigned take = ebb_take_number();
+    return take && (take != watched_take || correlation < first_recorded);
+}
+
+void ebb_activity_silence(void) {
+    silent = true;
+}
+
+bool ebb_activity_is_over(void) {
+    return over;
+}
+
+ebb_status ebb_activity_watch_calls(CUpti_SubscriberHandle subscriber, ebb_error *err) {
+    size_t launches = 0;
+    for (uint32_t id = 1; id < CALL_IDS; id++) {
+        const char *name = NULL;
+        if (ebb_cupti.cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS)
+            continue;
+        for (size_t i = 0; name && !role_of_call[id] && i < EBB_LENGTH(roles); i++)
+            if (strncmp(name, roles[i].prefix, strlen(roles[i].prefix)) == 0)
+                role_of_call[id] = (uint8_t)roles[i].role;
+        if (!role_of_call[id])
+            continue;
+        /* Work of another call that cannot be watched shows as a gap, should there be any. */
+        ebb_status status =
+            EBB_CUPTI(err, cuptiEnableCallback, 1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
+        if (role_of_call[id] == LAUNCHES) {
+            EBB_TRY(status);
+            launches++;
+        }
+    }
+    return launches ? EBB_OK : ebb_fail(err, EBB_IO, "CUPTI does not know cuLaunchKernel");
+}
+
+/* An op that is open without a wrapper is a framework's, which has named the blocks. */
+static void report_bypass(const CUpti_CallbackData *call, call_role role) {
+    char text[512];
+    bool vouched_for = ebb_record_is_in_device_op();
+    snprintf(text, sizeof text, EBB_BYPASS_TEXT "%s",
+             role == LAUNCHES && call->symbolName ? call->symbolName : call->functionName,
+             vouched_for ? ", inside an op that names its blocks" : "");
+    (vouched_for ? ebb_record_device_note : ebb_record_device_gap)(text);
+}
+
+void ebb_activity_on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                          const void *data) {
+    const CUpti_CallbackData *call = data;
+    (void)unused;
+    if (silent || domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= CALL_IDS ||
+        call->callbackSite != CUPTI_API_ENTER)
+        return;
+    call_role role = role_of_call[id];
+    bool is_programs = role != PREPARES && ebb_the_caller != EBB_CALLER_OURS;
+    find_first_call(call->correlationId);
+    if (!ebb_record_call(call->correlationId, is_programs)) {
+        stopped_ns = EBB_MIN(stopped_ns, ebb_now_ns());
+        first_unrecorded = EBB_MIN(first_unrecorded, call->correlationId);
+    } else if (is_programs && ebb_the_caller == EBB_CALLER_UNSEEN) {
+        report_bypass(call, role);
+    }
+}
+
+static bool is_our_time(uint64_t time_ns, int64_t now_ns) {
+    return time_ns && time_ns < (uint64_t)(now_ns + DAY_NS);
+}
+
+static void take_work(const char *name, ebb_spooled_work work, int64_t now_ns) {
+    char text[512];
+    name = name ? name : "an unnamed kernel";
+    if (is_before_take(work.correlation))
+        return;
+    if (work.correlation >= first_unrecorded) {
+        over = over || work.end_ns;
+    } else if (is_our_time(work.start_ns, now_ns) && is_our_time(work.end_ns, now_ns) &&
+               work.start_ns <= work.end_ns) {
+        ebb_record_work(name, &work);
+    } else {
+        snprintf(text, sizeof text, "CUPTI gave %s for %.300s",
+                 work.start_ns && work.end_ns ? "impossible times" : "no times", name);
+        ebb_record_late_gap(text);
+    }
+}
+
+static const char *copy_name(uint8_t kind) {
+    static const char *const names[] = {
+        [CUPTI_ACTIVITY_MEMCPY_KIND_HTOD] = EBB_COPY_TO_DEVICE,
+        [CUPTI_ACTIVITY_MEMCPY_KIND_DTOH] = EBB_COPY_TO_HOST,
+        [CUPTI_ACTIVITY_MEMCPY_KIND_DTOD] = "device to device",
+        [CUPTI_ACTIVITY_MEMCPY_KIND_HTOH] = "host to host",
+        [CUPTI_ACTIVITY_MEMCPY_KIND_PTOP] = "peer to peer",
+    };
+    return kind < EBB_LENGTH(names) && names[kind] ? names[kind] : "other copy";
+}
+
+static void take_marker(const CUpti_ActivityMarker2 *marker, int64_t now_ns) {
+    bool instant = marker->flags & CUPTI_ACTIVITY_FLAG_MARKER_INSTANTANEOUS;
+    ebb_spooled_marker spooled = {
+        .time_ns = (int64_t)marker->timestamp,
+        .id = marker->id,
+        .thread =
+            marker->objectKind == CUPTI_ACTIVITY_OBJECT_THREAD ? marker->objectId.pt.threadId : 0,
+        .begins = instant || (marker->flags & CUPTI_ACTIVITY_FLAG_MARKER_START),
+        .ends = instant || (marker->flags & CUPTI_ACTIVITY_FLAG_MARKER_END),
+    };
+    if (is_our_time(marker->timestamp, now_ns) && spooled.time_ns < stopped_ns)
+        ebb_record_marker(spooled.begins && marker->name ? marker->name : "", &spooled);
+}
+
+#define WORK(record, size_bytes, kind)                                                             \
+    (ebb_spooled_work) {                                                                           \
+        (int64_t)(record)->start, (int64_t)(record)->end, size_bytes, (record)->streamId,          \
+            (record)->correlationId, kind, (record)->deviceId                                      \
+    }
+
+static void take_record(const CUpti_Activity *record, int64_t now_ns) {
+    if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
+        const CUpti_ActivityKernel10 *kernel = (const void *)record;
+        take_work(kernel->name, WORK(kernel, 0, EBB_WORK_KERNEL), now_ns);
+    } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
+        const CUpti_ActivityMemcpy6 *copy = (const void *)record;
+        take_work(copy_name(copy->copyKind), WORK(copy, copy->bytes, EBB_WORK_COPY), now_ns);
+    } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
+        const CUpti_ActivityMemcpyPtoP4 *copy = (const void *)record;
+        take_work(copy_name(copy->copyKind), WORK(copy, copy->bytes, EBB_WORK_COPY), now_ns);
+    } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMSET) {
+        const CUpti_ActivityMemset4 *set = (const void *)record;
+        take_work("memset", WORK(set, set->bytes, EBB_WORK_SET), now_ns);
+    } else if (record->kind == CUPTI_ACTIVITY_KIND_MARKER) {
+        take_marker((const void *)record, now_ns);
+    }
+}
+
+void ebb_activity_count_drops(CUcontext context, uint32_t stream) {
+    size_t count = 0;
+    ebb_error err;
+    if (EBB_CUPTI(&err, cuptiActivityGetNumDroppedRecords, context, stream, &count) == EBB_OK)
+        ebb_error_set(&err, "CUPTI dropped %zu records", count);
+    else
+        count = 1;
+    if (count && !over)
+        ebb_record_late_gap(err.message);
+}
+
+/* Without a buffer CUPTI drops records, and counts them. */
+void ebb_activity_lend_buffer(uint8_t **buffer, size_t *size_bytes, size_t *most_records) {
+    *buffer = malloc(BUFFER_BYTES);
+    *size_bytes = *buffer ? BUFFER_BYTES : 0;
+    *most_records = 0;
+}
+
+static void read_buffer(uint8_t *buffer, size_t valid_bytes) {
+    ebb_error err;
+    int64_t now_ns = ebb_now_ns();
+    CUpti_Activity *record = NULL;
+    CUptiResult result;
+    while ((result = ebb_cupti.cuptiActivityGetNextRecord(buffer, valid_bytes, &record)) ==
+           CUPTI_SUCCESS)
+        take_record(record, now_ns);
+    /* The second is a record that was still being written when the buffer was flushed by force. */
+    if (result == CUPTI_ERROR_MAX_LIMIT_REACHED || result == CUPTI_ERROR_INVALID_KIND || over)
+        return;
+    ebb_cupti_check("cuptiActivityGetNextRecord", result, &err);
+    ebb_record_late_gap(err.message);
+}
+
+void ebb_activity_take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer,
+                              size_t size_bytes, size_t valid_bytes) {
+    (void)size_bytes;
+    if (!silent) {
+        ebb_activity_count_drops(context, stream);
+        if (valid_bytes)
+            read_buffer(buffer, valid_bytes);
+    }
+    free(buffer);
+}

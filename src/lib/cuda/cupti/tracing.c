@@ -1,0 +1,195 @@
+/* Starting and stopping CUPTI. */
+#include "lib/cuda/cupti/tracing.h"
+
+#include "base/alloc.h"
+#include "base/numbers.h"
+#include "lib/cuda/cupti/loader.h"
+#include "lib/recorder/gpu_activity.h"
+#include "lib/recorder/gpu_events.h"
+#include "lib/recorder/recorder_control.h"
+
+#include <cupti_driver_cbid.h>
+#include <pthread.h>
+#include <string.h>
+
+/* Correlation ids exist only while API calls are traced. Plain KERNEL would serialise kernels. */
+static const struct {
+    CUpti_ActivityKind kind;
+    const char *lacking; /* what to note if it cannot be had; NULL if we cannot do without */
+} kinds[] = {
+    {CUPTI_ACTIVITY_KIND_DRIVER, NULL},
+    {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, NULL},
+    {CUPTI_ACTIVITY_KIND_MEMCPY, NULL},
+    {CUPTI_ACTIVITY_KIND_MEMSET, NULL},
+    {CUPTI_ACTIVITY_KIND_MEMCPY2, ""},
+    {CUPTI_ACTIVITY_KIND_MARKER, "CUPTI would not record NVTX ranges"},
+};
+
+/* These queue nothing, and come several times for each launch. torch.profiler leaves them out too.
+ */
+static const CUpti_CallbackId questions[] = {CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent,
+                                             CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState,
+                                             CUPTI_DRIVER_TRACE_CBID_cuKernelGetAttribute};
+
+static struct {
+    pthread_mutex_t lock;
+    bool started;
+    CUpti_SubscriberHandle subscriber;
+    size_t enabled;   /* so many of the kinds */
+    bool has_buffers; /* CUPTI may hold some of ours */
+    ebb_error rival;  /* one that came before we started */
+} cupti = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static _Atomic bool in_forked_child;
+static _Thread_local bool in_cupti; /* which may call its own exports, and so our wrappers */
+
+static bool enter(void) {
+    if (in_forked_child || in_cupti)
+        return false;
+    pthread_mutex_lock(&cupti.lock);
+    return in_cupti = true;
+}
+
+static void leave(void) {
+    in_cupti = false;
+    pthread_mutex_unlock(&cupti.lock);
+}
+
+static void after_fork(void) {
+    in_forked_child = true;
+    ebb_activity_silence();
+}
+
+static uint64_t now_ns(void) {
+    return (uint64_t)ebb_now_ns();
+}
+
+static ebb_status subscribe(ebb_error *err) {
+    char other[2 * CUPTI_OLD_SUBSCRIBER_NAME_MIN_LEN] = "";
+    CUpti_SubscriberParams params = {CUpti_SubscriberParams_STRUCT_SIZE, "ebbtide", other,
+                                     sizeof other - 1};
+    CUpti_SubscriberHandle subscriber;
+    CUptiResult result =
+        ebb_cupti.cuptiSubscribe_v2(&subscriber, ebb_activity_on_call, NULL, &params);
+    if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
+        return ebb_fail(err, EBB_IO, "CUPTI has room for one user, and %s has it",
+                        other[0] ? other : "another profiler or a debugger");
+    EBB_TRY(ebb_cupti_check("cuptiSubscribe_v2", result, err));
+    cupti.subscriber = subscriber;
+    return ebb_activity_watch_calls(subscriber, err);
+}
+
+static ebb_status start(ebb_error *err) {
+    const char *missing = cupti.rival.message[0] ? cupti.rival.message : ebb_cupti_load();
+    if (missing)
+        return ebb_fail(err, EBB_IO, "%s", missing);
+    EBB_TRY(subscribe(err));
+    EBB_TRY(EBB_CUPTI(err, cuptiActivityRegisterTimestampCallback, now_ns));
+    EBB_TRY(EBB_CUPTI(err, cuptiActivityRegisterCallbacks, ebb_activity_lend_buffer,
+                      ebb_activity_take_buffer));
+    cupti.has_buffers = true;
+    for (; cupti.enabled < EBB_LENGTH(kinds); cupti.enabled++) {
+        const char *lacking = kinds[cupti.enabled].lacking;
+        ebb_status status = EBB_CUPTI(err, cuptiActivityEnable, kinds[cupti.enabled].kind);
+        if (status != EBB_OK && !lacking)
+            return status;
+        if (status != EBB_OK && *lacking)
+            ebb_record_device_note(lacking);
+    }
+    for (size_t i = 0; i < EBB_LENGTH(questions); i++) /* a refusal costs only time */
+        ebb_cupti.cuptiActivityEnableDriverApi(questions[i], false);
+    ebb_activity_note_started();
+    return EBB_OK;
+}
+
+/* cuptiFinalize could crash other threads, so CUPTI stays attached, with nothing to do. */
+static void stop(void) {
+    while (cupti.enabled)
+        ebb_cupti.cuptiActivityDisable(kinds[--cupti.enabled].kind);
+    if (cupti.subscriber)
+        ebb_cupti.cuptiUnsubscribe(cupti.subscriber);
+    cupti.subscriber = NULL;
+}
+
+static void flush(uint32_t flags) {
+    ebb_error err;
+    if (cupti.has_buffers && EBB_CUPTI(&err, cuptiActivityFlushAll, flags) != EBB_OK)
+        ebb_record_late_gap(err.message);
+}
+
+static void flush_for_good(void) {
+    flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    if (cupti.has_buffers)
+        ebb_activity_count_drops(NULL, 0);
+    cupti.has_buffers = false;
+    ebb_activity_silence();
+}
+
+void ebb_activity_start(void) {
+    ebb_error err;
+    if (!enter())
+        return;
+    if (!cupti.started)
+        pthread_atfork(NULL, NULL, after_fork);
+    cupti.started = true;
+    ebb_activity_listen();
+    ebb_steering_on_flush(ebb_activity_flush);
+    if (start(&err) != EBB_OK) {
+        ebb_record_device_gap(err.message);
+        stop();
+        flush_for_good();
+    }
+    leave();
+}
+
+void ebb_activity_flush(void) {
+    if (!enter())
+        return;
+    if (cupti.enabled)
+        flush(0);
+    if (ebb_activity_is_over())
+        stop();
+    leave();
+}
+
+/* What is still running is handed over some time later, and ignored. */
+void ebb_activity_stop(void) {
+    if (!enter())
+        return;
+    ebb_activity_silence();
+    stop();
+    if (cupti.has_buffers)
+        ebb_cupti.cuptiActivityFlushAll(0);
+    leave();
+}
+
+void ebb_activity_finish(void) {
+    if (!enter())
+        return;
+    bool owed = cupti.has_buffers;
+    flush_for_good();
+    if (owed)
+        ebb_record_work_complete();
+    leave();
+}
+
+void ebb_activity_give_way(const char *function, const char *user) {
+    if (!enter())
+        return;
+    /* A subscriber that came first may be gone when we start, and if not CUPTI will name it. */
+    if (cupti.started || !strstr(function, "Subscribe"))
+        ebb_error_set(
+            &cupti.rival,
+            "CUPTI has room for one user, and %s called %s; record without torch.profiler "
+            "or any other profiler",
+            user, function);
+    if (cupti.has_buffers) {
+        if (!ebb_activity_is_over())
+            ebb_record_late_gap(cupti.rival.message);
+        stop();
+        flush(0);
+        ebb_activity_silence(); /* what is still running would only add a gap for each kernel */
+        flush_for_good();
+    }
+    leave();
+}

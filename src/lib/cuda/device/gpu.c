@@ -1,0 +1,136 @@
+#include "lib/cuda/device/gpu.h"
+
+#include "lib/cuda/cupti/tracing.h"
+#include "lib/cuda/lifecycle/gpu_context.h"
+#include "lib/cuda/tracking/blocks.h"
+#include "lib/runtime/settings.h"
+
+#include <stdio.h>
+
+ebb_gpu ebb_the_gpus[EBB_MAX_GPUS];
+
+CUresult ebb_context_of(CUstream stream, CUcontext *context) {
+    bool implicit = !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+    CUresult result = implicit ? CUDA_ERROR_NOT_SUPPORTED : ebb_cu.cuStreamGetCtx(stream, context);
+    return result == CUDA_ERROR_NOT_SUPPORTED ? ebb_cu.cuCtxGetCurrent(context) : result;
+}
+
+CUresult ebb_device_of(CUcontext context, CUdevice *device) {
+    EBB_EACH_GPU (g, ebb_the_cuda.open)
+        if (g->order.context == context) {
+            *device = g->device;
+            return CUDA_SUCCESS;
+        }
+    return ebb_cu.cuCtxGetDevice_v2(device, context);
+}
+
+/* Those that could hold an address. It takes no lock, and gives at most one under a runtime. */
+static ebb_gpu_set gpus_near(uint64_t address) {
+    ebb_gpu_set near = 0;
+    EBB_EACH_GPU (g, ebb_the_cuda.open)
+        near |= ebb_reach_has(&g->reach, address) ? ebb_gpu_bit(g->device) : 0;
+    return near;
+}
+
+ebb_gpu *ebb_gpu_lock_holder(uint64_t address, ebb_gpu_block **block) {
+    EBB_EACH_GPU (g, gpus_near(address)) {
+        ebb_gpu_lock(g);
+        *block = ebb_gpu_find(g, address);
+        if (*block)
+            return g;
+        ebb_gpu_unlock(g);
+    }
+    return NULL;
+}
+
+void ebb_gpu_note_usage(ebb_gpu *g, bool asking) {
+    size_t free_bytes = 0, total_bytes = 0;
+    if (asking && !g->captures.count) {
+        ebb_visit visit = ebb_driver_enter(g->order.context);
+        if (!EBB_CU(cuMemGetInfo, &free_bytes, &total_bytes))
+            free_bytes = total_bytes = 0;
+        ebb_driver_leave(visit);
+    }
+    uint64_t used_bytes = total_bytes - free_bytes, held_bytes = g->cuda.space.held_bytes;
+    if (ebb_the_cuda.running && used_bytes > held_bytes)
+        g->summary->outside_bytes = EBB_MAX(g->summary->outside_bytes, used_bytes - held_bytes);
+    if (ebb_the_cuda.recording)
+        ebb_record_device_usage(g->device, held_bytes + (uint64_t)EBB_MAX(g->pool_bytes, 0),
+                                (uint64_t)EBB_MAX(g->driver_bytes - g->pool_bytes, 0), used_bytes);
+}
+
+void ebb_gpu_note_fault(ebb_gpu *g) {
+    CUresult death = ebb_driver_death();
+    if (ebb_the_cuda.running && death && death != CUDA_ERROR_DEINITIALIZED)
+        snprintf(g->summary->fault, sizeof g->summary->fault, "%s", ebb_driver_error(death));
+}
+
+/* A plain run does not wait: a kernel that never ends must not keep the program from exiting. */
+void ebb_gpu_finish(ebb_gpu *g) {
+    ebb_gpu_lock(g);
+    if (g->open && ebb_the_cuda.running) /* before the driver is torn down */
+        ebb_pinning_stop(&g->cuda.tier.pinning);
+    if (g->open && !g->captures.count) {
+        ebb_visit visit = ebb_driver_enter(g->order.context);
+        if (ebb_settings_get()->recording || ebb_settings_get()->validating)
+            EBB_CU(cuCtxSynchronize, );
+        ebb_driver_leave(visit);
+        ebb_gpu_note_usage(g, true);
+        ebb_gpu_note_fault(g);
+    }
+    ebb_gpu_unlock(g);
+}
+
+ebb_gpu *ebb_gpu_numbered(int device) {
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    if (device >= EBB_MAX_GPUS && !atomic_flag_test_and_set(&warned))
+        ebb_say("warning: only GPUs 0 to %d are looked after; the program's memory on others is "
+                "neither recorded nor held to a budget",
+                EBB_MAX_GPUS - 1);
+    return device >= 0 && device < EBB_MAX_GPUS ? &ebb_the_gpus[device] : NULL;
+}
+
+bool ebb_gpu_adopt(ebb_gpu *g, CUcontext context) {
+    ebb_error err;
+    if (!g->open)
+        ebb_cuda_start(false);
+    if (!ebb_the_cuda.active || !(ebb_the_cuda.present & ebb_gpu_bit(g->device)))
+        return false;
+    if (!g->open && !g->closed && ebb_gpu_open(g, context, &err) != EBB_OK) {
+        ebb_cuda_stand_down(&err);
+        return false;
+    }
+    if (g->open && (!context || context == g->order.context))
+        return true;
+    if (!g->warned)
+        ebb_say("warning: only the first context used on GPU %d is looked after; the program's "
+                "memory in others is neither recorded nor held to a budget",
+                g->device);
+    g->warned = true;
+    return false;
+}
+
+void ebb_gpu_close(ebb_gpu *g) {
+    ebb_pilot_retire(&g->pilot);
+    ebb_gpu_lock(g);
+    ebb_visit visit = ebb_driver_enter(g->order.context);
+    ebb_order_drain(&g->order);
+    ebb_gpu_note_usage(g, true);
+    ebb_gpu_note_fault(g);
+    if (ebb_the_cuda.running) {
+        ebb_runtime_free(&g->runtime);
+        ebb_cuda_backend_close(&g->cuda);
+        ebb_pending_free(&g->pending);
+    }
+    ebb_the_cuda.open &= ~ebb_gpu_bit(g->device);
+    g->open = false;
+    g->closed = true;
+    EBB_EACH (block, g->blocks)
+        if (block->size_bytes)
+            ebb_block_free(g, block);
+    ebb_order_close(&g->order);
+    ebb_driver_leave(visit);
+    ebb_gpu_unlock(g);
+    if (ebb_the_cuda.recording && ebb_the_cuda.interposed)
+        ebb_activity_flush();
+}

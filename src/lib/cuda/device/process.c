@@ -1,0 +1,139 @@
+#include "lib/cuda/device/process.h"
+
+#include "lib/cuda/cupti/tracing.h"
+#include "lib/cuda/device/gpu.h"
+#include "lib/cuda/interpose/dlsym_hook.h"
+#include "lib/cuda/lifecycle/enable.h"
+#include "lib/runtime/settings.h"
+
+#include <unistd.h>
+
+ebb_cuda_process ebb_the_cuda = {
+    .first = -1, .reach.lowest = UINT64_MAX, .pinned.lowest = UINT64_MAX};
+
+static void unlock_all(ebb_gpu_set held) {
+    EBB_EACH_GPU (g, held)
+        ebb_gpu_unlock(g);
+}
+
+/* It holds no lock while it waits for one, whose holder may be waiting for another GPU's work. */
+static void before_fork(void) {
+    for (ebb_gpu *busy = ebb_the_gpus; busy;) {
+        ebb_gpu_set held = ebb_gpu_bit(busy->device);
+        ebb_gpu_lock(busy);
+        busy = NULL;
+        EBB_EACH_GPU (g, EBB_ALL_GPUS & ~held) {
+            if (pthread_mutex_trylock(&g->lock) == 0)
+                held |= ebb_gpu_bit(g->device);
+            else
+                busy = g;
+        }
+        if (busy)
+            unlock_all(held);
+    }
+}
+
+static void in_parent(void) {
+    unlock_all(EBB_ALL_GPUS);
+}
+
+static void in_child(void) {
+    ebb_the_cuda.active = ebb_the_cuda.recording = ebb_the_cuda.running = false;
+    in_parent();
+}
+
+static _Atomic bool saw_init;
+
+static void heed_settings(void) {
+    const ebb_settings *settings = ebb_settings_get();
+    if (settings->pid != getpid())
+        return;
+    ebb_the_cuda.recording = settings->recording || settings->planning;
+    ebb_the_cuda.running = settings->for_device;
+    ebb_the_cuda.active = settings->recording || settings->for_device;
+}
+
+static void wake(void) {
+    for (int device = 0; device < EBB_MAX_GPUS; device++)
+        ebb_the_gpus[device] = (ebb_gpu){
+            .device = device, .reach.lowest = UINT64_MAX, .lock = PTHREAD_MUTEX_INITIALIZER};
+    heed_settings();
+    pthread_atfork(before_fork, in_parent, in_child);
+}
+
+bool ebb_cuda_wake(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, wake);
+    return ebb_the_cuda.active;
+}
+
+static void at_exit(void) {
+    if (!ebb_the_cuda.active)
+        return;
+    EBB_EACH_GPU (g, ebb_the_cuda.open)
+        ebb_gpu_finish(g);
+    if (ebb_the_cuda.recording && ebb_the_cuda.interposed)
+        ebb_activity_finish();
+}
+
+void ebb_cuda_stand_down(const ebb_error *err) {
+    if (ebb_the_cuda.running)
+        ebb_refuse(err);
+    ebb_record_device_gap(err->message);
+    ebb_the_cuda.active = false;
+}
+
+static void start(bool seen) {
+    ebb_error err;
+    int count;
+    if (ebb_driver_load(&err) != EBB_OK) {
+        ebb_cuda_stand_down(&err);
+        return;
+    }
+    bool few = EBB_CU(cuDeviceGetCount, &count) && count < EBB_MAX_GPUS;
+    ebb_the_cuda.present = few ? ebb_gpu_bit(count) - 1 : EBB_ALL_GPUS;
+    ebb_the_cuda.interposed = seen && ebb_lookup_is_first();
+    ebb_the_cuda.started = true;
+    if (ebb_settings_get()->recording && ebb_the_cuda.interposed)
+        ebb_activity_start();
+    atexit(at_exit); /* after CUPTI's, so that it runs before */
+}
+
+static void start_seen(void) {
+    start(true);
+}
+
+static void start_unseen(void) {
+    start(false);
+}
+
+void ebb_cuda_start(bool seen) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (seen)
+        saw_init = true;
+    if (ebb_cuda_wake())
+        pthread_once(&once, seen ? start_seen : start_unseen);
+}
+
+ebb_status ebb_cuda_check_enabling(ebb_error *err) {
+    return ebb_lookup_is_first()
+               ? EBB_OK
+               : ebb_fail(err, EBB_BAD_INPUT,
+                          "that is for a GPU, which needs libebbtide.so in LD_PRELOAD as the "
+                          "program starts");
+}
+
+/* Asking whether there is a GPU initialises the driver, and does no more. */
+void ebb_cuda_enable(void) {
+    ebb_cuda_wake();
+    heed_settings();
+    if (saw_init)
+        ebb_cuda_start(true);
+}
+
+void ebb_reach_extend(ebb_reach *reach, uint64_t address, uint64_t size_bytes) {
+    for (uint64_t seen = reach->lowest; address < seen;)
+        atomic_compare_exchange_weak(&reach->lowest, &seen, address);
+    for (uint64_t seen = reach->end; address + size_bytes > seen;)
+        atomic_compare_exchange_weak(&reach->end, &seen, address + size_bytes);
+}

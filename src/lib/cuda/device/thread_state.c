@@ -1,0 +1,34 @@
+#include "lib/cuda/device/thread_state.h"
+
+_Thread_local ebb_gpu_thread *ebb_the_gpu_thread __attribute__((tls_model("initial-exec")));
+
+static pthread_key_t key;
+
+static void release(void *ended) {
+    ebb_gpu_thread *t = ended;
+    ebb_the_gpu_thread = NULL;
+    EBB_EACH_GPU (g, EBB_ALL_GPUS) {
+        ebb_gpu_thread *marker = t;
+        atomic_compare_exchange_strong(&g->marker, &marker, NULL);
+        free(t->ops[g->device].entries.at);
+        free(t->ops[g->device].used.at);
+    }
+    ebb_kernels_forget(&t->kernels);
+    free(t->kernels.all.at);
+    free(t->clues.at);
+    free(t->hits.at);
+    free(t->accesses.at);
+    free(t);
+}
+
+static void make_key(void) {
+    pthread_key_create(&key, release);
+}
+
+ebb_gpu_thread *ebb_gpu_thread_make(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_key);
+    ebb_the_gpu_thread = EBB_NEW(ebb_gpu_thread, 1);
+    pthread_setspecific(key, ebb_the_gpu_thread);
+    return ebb_the_gpu_thread;
+}

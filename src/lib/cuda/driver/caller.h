@@ -1,0 +1,16 @@
+/* On whose behalf this thread is in the driver. */
+#ifndef EBB_LIB_CUDA_DRIVER_CALLER_H
+#define EBB_LIB_CUDA_DRIVER_CALLER_H
+
+typedef enum {
+    EBB_CALLER_UNSEEN,  /* no wrapper is active: work queued now went round the interposer */
+    EBB_CALLER_PROGRAM, /* a wrapper is passing on the program's call, inside its op */
+    EBB_CALLER_OURS,    /* a swap, or the measuring of the link */
+} ebb_caller;
+
+extern _Thread_local ebb_caller ebb_the_caller __attribute__((tls_model("initial-exec")));
+
+/* The real dlsym, which substitutes nothing. */
+void *ebb_real_dlsym(void *handle, const char *name);
+
+#endif

@@ -1,0 +1,118 @@
+#include "lib/cuda/driver/driver.h"
+
+#include "lib/runtime/settings.h"
+
+#include <dlfcn.h>
+#include <stdatomic.h>
+
+ebb_driver_calls ebb_cu;
+_Thread_local ebb_caller ebb_the_caller;
+
+static _Thread_local ebb_driver_failure last;
+static _Atomic CUresult death;
+
+/* No lock and no pthread_once: a constructor may get here while it holds the loader's lock. */
+void *ebb_driver_library(void) {
+    static void *_Atomic library;
+    if (!library)
+        library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    return library;
+}
+
+#define QUOTE(text) #text
+#define LOAD(name)                                                                                 \
+    if (!(ebb_cu.name = ebb_real_dlsym(library, QUOTE(name))))                                     \
+        missing = QUOTE(name);
+
+ebb_status ebb_driver_load(ebb_error *err) {
+    void *library = ebb_driver_library();
+    const char *missing = NULL;
+    if (!library)
+        return ebb_fail(err, EBB_IO, "the NVIDIA driver, libcuda.so.1, is not loaded");
+    EBB_DRIVER_CALLS(LOAD)
+    if (missing)
+        return ebb_fail(err, EBB_IO, "the NVIDIA driver has no %s; ebbtide needs one for CUDA 13",
+                        missing);
+    return EBB_OK;
+}
+
+const char *ebb_driver_error(CUresult result) {
+    const char *name = NULL;
+    return ebb_cu.cuGetErrorName(result, &name) == CUDA_SUCCESS ? name : "an unknown error";
+}
+
+static bool is_deadly(CUresult result) {
+    switch (result) {
+    case CUDA_ERROR_DEINITIALIZED:
+    case CUDA_ERROR_ECC_UNCORRECTABLE:
+    case CUDA_ERROR_CONTAINED:
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_TENSOR_MEMORY_LEAK:
+    case CUDA_ERROR_MPS_CLIENT_TERMINATED:
+    case CUDA_ERROR_EXTERNAL_DEVICE:
+        return true;
+    default:
+        return result >= CUDA_ERROR_HARDWARE_STACK_ERROR && result <= CUDA_ERROR_LAUNCH_FAILED;
+    }
+}
+
+bool ebb_driver_check(const char *name, CUresult result) {
+    if (result == CUDA_SUCCESS)
+        return true;
+    last = (ebb_driver_failure){name, result};
+    if (!death && is_deadly(result))
+        death = result;
+    return false;
+}
+
+ebb_driver_failure ebb_driver_last(void) {
+    return last;
+}
+
+CUresult ebb_driver_death(void) {
+    return death;
+}
+
+ebb_status ebb_driver_fail(ebb_error *err, const char *what) {
+    return ebb_fail(err, EBB_IO, "cannot %s: %s gave %s", what, last.name,
+                    ebb_driver_error(last.result));
+}
+
+void ebb_driver_say(const char *what) {
+    static _Thread_local const char *said; /* a lasting failure is met at every op */
+    ebb_error err;
+    ebb_driver_fail(&err, what);
+    if (!death && what != said)
+        ebb_say("%s", err.message);
+    said = what;
+}
+
+void ebb_driver_give_up(const char *what) {
+    ebb_error err;
+    if (death)
+        return;
+    ebb_driver_fail(&err, what);
+    ebb_error_set(&err, "%s; stopping, since results could be wrong from here on", err.message);
+    ebb_refuse(&err);
+}
+
+ebb_visit ebb_driver_enter(CUcontext context) {
+    ebb_visit visit = {ebb_the_caller, false};
+    CUcontext current = NULL;
+    ebb_the_caller = EBB_CALLER_OURS;
+    if (ebb_cu.cuCtxGetCurrent(&current) == CUDA_SUCCESS && current == context)
+        return visit;
+    visit.pushed = EBB_CU(cuCtxPushCurrent, context);
+    if (!visit.pushed)
+        ebb_driver_give_up("use the GPU from this thread");
+    return visit;
+}
+
+void ebb_driver_leave(ebb_visit visit) {
+    CUcontext context;
+    if (visit.pushed && !EBB_CU(cuCtxPopCurrent, &context))
+        ebb_driver_give_up("restore this thread's context");
+    ebb_the_caller = visit.caller;
+}

@@ -1,0 +1,66 @@
+#include "lib/cuda/driver/kernel_info.h"
+
+#include "base/kernel_names.h"
+
+enum { MOST_PARAMETER_BYTES = 32764 };
+
+/* The driver has no count to give: the first number that it calls invalid is the count. Returns
+ * that, or -1. */
+static int list_parameters(ebb_kernel *kernel, void *handle, bool as_function) {
+    kernel->parameters.count = 0;
+    for (uint32_t number = 0; number <= MOST_PARAMETER_BYTES; number++) {
+        size_t offset_bytes, size_bytes;
+        CUresult result =
+            as_function ? ebb_cu.cuFuncGetParamInfo(handle, number, &offset_bytes, &size_bytes)
+                        : ebb_cu.cuKernelGetParamInfo(handle, number, &offset_bytes, &size_bytes);
+        if (result != CUDA_SUCCESS)
+            return result == CUDA_ERROR_INVALID_VALUE ? (int)number : -1;
+        if (size_bytes >= sizeof(CUdeviceptr))
+            EBB_PUSH(kernel->parameters, {number, (uint32_t)offset_bytes, (uint32_t)size_bytes});
+    }
+    return -1;
+}
+
+/* A call may find a handle of the other type invalid, so a count of 0 is believed only from a
+ * family of calls that also knows the name, and only if the other has nothing better. */
+static ebb_kernel describe(void *handle) {
+    ebb_kernel kernel = {0};
+    const char *name = NULL;
+    bool named = ebb_cu.cuFuncGetName(&name, handle) == CUDA_SUCCESS;
+    int count = list_parameters(&kernel, handle, true);
+    kernel.known = count > 0 || (count == 0 && named);
+    if (count <= 0) {
+        const char *other = NULL;
+        bool is_kernel = ebb_cu.cuKernelGetName(&other, handle) == CUDA_SUCCESS;
+        count = list_parameters(&kernel, handle, false);
+        kernel.known = count > 0 || (is_kernel ? count == 0 : kernel.known);
+        name = is_kernel ? other : name;
+        named |= is_kernel;
+    }
+    name = named && name ? name : "kernel";
+    kernel.from_inductor = ebb_is_inductor_kernel(name);
+    kernel.from_aten = ebb_is_aten_kernel(name);
+    kernel.has_stale_slots = ebb_has_stale_slots(name);
+    kernel.name = ebb_format("%.*s", EBB_NAME_BYTES, name);
+    kernel.name_hash = ebb_hash_text(kernel.name, EBB_NAME_BYTES);
+    return kernel;
+}
+
+const ebb_kernel *ebb_kernel_of(ebb_kernels *kernels, void *handle) {
+    uint32_t index = ebb_map_get(&kernels->by_handle, (uintptr_t)handle);
+    if (index == EBB_NONE) {
+        index = (uint32_t)kernels->all.count;
+        ebb_map_put(&kernels->by_handle, (uintptr_t)handle, index);
+        EBB_PUSH(kernels->all, describe(handle));
+    }
+    return &kernels->all.at[index];
+}
+
+void ebb_kernels_forget(ebb_kernels *kernels) {
+    EBB_EACH (kernel, kernels->all) {
+        free(kernel->name);
+        free(kernel->parameters.at);
+    }
+    kernels->all.count = 0;
+    ebb_map_free(&kernels->by_handle);
+}

@@ -1,0 +1,152 @@
+#include "lib/cuda/interpose/event_hooks.h"
+
+#include "lib/cuda/device/gpu.h"
+#include "lib/cuda/interpose/hooks.h"
+
+#include <time.h>
+
+/* An event that has lost its place in the table, or is another GPU's, is taken for a blocker. */
+enum { EVENT_BITS = 10 };
+
+static ebb_recorded_event *place_of(ebb_gpu *g, CUevent event) {
+    if (!g->events)
+        g->events = EBB_NEW(ebb_recorded_event, 1 << EVENT_BITS);
+    return &g->events[(uintptr_t)event * EBB_ROLL_BASE >> (64 - EVENT_BITS)];
+}
+
+typedef void stream_note(ebb_gpu *g, ebb_stream *stream, CUevent event);
+
+static void note_record(ebb_gpu *g, ebb_stream *stream, CUevent event) {
+    *place_of(g, event) = (ebb_recorded_event){event, stream->behind};
+}
+
+static void note_wait(ebb_gpu *g, ebb_stream *stream, CUevent event) {
+    const ebb_recorded_event *recorded = event ? place_of(g, event) : NULL;
+    if (recorded && recorded->event == event)
+        ebb_timeline_follow(&g->order.line, stream, &recorded->behind);
+    else
+        ebb_timeline_block(&g->order.line, stream, false);
+}
+
+struct ebb_stream_call {
+    ebb_stream_call *next;
+    stream_note *note;
+    ebb_stream_key key;
+    CUevent event;
+};
+
+static uint32_t note_call(ebb_gpu *g, const ebb_stream_call *call) {
+    uint32_t entry = ebb_order_stream(&g->order, call->key, false);
+    ebb_timeline_resume(&g->order.line, ebb_order_at(&g->order, entry));
+    call->note(g, ebb_order_at(&g->order, entry), call->event);
+    return entry;
+}
+
+/* The mark that should have gone before such a call lands behind it. Whoever waits for that mark
+ * waits for more than it needs, and never for less. */
+void ebb_note_late_calls(ebb_gpu *g) {
+    ebb_stream_call *oldest = NULL;
+    for (ebb_stream_call *call = atomic_exchange(&g->late_calls, NULL), *next; call; call = next) {
+        next = call->next;
+        call->next = oldest;
+        oldest = call;
+    }
+    for (ebb_stream_call *call = oldest, *next; call; call = next) {
+        next = call->next;
+        if (ebb_the_cuda.running && g->open && !g->captures.count)
+            note_call(g, call);
+        free(call);
+    }
+}
+
+static void note_later(ebb_gpu *g, const ebb_stream_call *call) {
+    ebb_stream_call *late = EBB_NEW(ebb_stream_call, 1);
+    *late = *call;
+    while (!atomic_compare_exchange_weak(&g->late_calls, &late->next, late))
+        continue;
+}
+
+/* The lock's holder may be waiting for work that this thread is about to release. */
+static bool lock_if_soon(ebb_gpu *g) {
+    enum { PATIENCE_NS = 20000000, SECOND_NS = 1000000000 };
+    if (pthread_mutex_trylock(&g->lock) != 0) {
+        struct timespec until;
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_sec += (until.tv_nsec + PATIENCE_NS) / SECOND_NS;
+        until.tv_nsec = (until.tv_nsec + PATIENCE_NS) % SECOND_NS;
+        if (g->late_calls || pthread_mutex_timedlock(&g->lock, &until) != 0)
+            return false;
+    }
+    if (g->late_calls)
+        ebb_note_late_calls(g);
+    return true;
+}
+
+static ebb_gpu *gpu_with(CUcontext context) {
+    EBB_EACH_GPU (g, ebb_the_cuda.open)
+        if (g->order.context == context)
+            return g;
+    return NULL;
+}
+
+/* The call is counted as a launch is, so that no mark is taken to follow it before it does. */
+static CUresult forward_noting(const ebb_hook *hook, const ebb_word *a, stream_note *note,
+                               CUevent event) {
+    CUstream handle = (CUstream)a[hook->stream];
+    CUcontext context = NULL;
+    bool known = ebb_the_cuda.running && ebb_context_of(handle, &context) == CUDA_SUCCESS;
+    ebb_gpu *g = known ? gpu_with(context) : NULL;
+    if (!g)
+        return ebb_forward(hook, a);
+    ebb_stream_call call = {NULL, note, ebb_stream_key_of(context, handle, hook->per_thread),
+                            event};
+    atomic_uint *launching = NULL;
+    bool locked = lock_if_soon(g);
+    if (locked && g->open && !g->captures.count) {
+        launching = &g->order.line.launching[note_call(g, &call) % EBB_STREAM_BITS];
+        atomic_fetch_add(launching, 1);
+    }
+    if (locked)
+        ebb_gpu_unlock(g);
+    CUresult result = ebb_forward(hook, a);
+    if (launching)
+        atomic_fetch_sub(launching, 1);
+    if (!locked && result == CUDA_SUCCESS)
+        note_later(g, &call);
+    return result;
+}
+
+CUresult ebb_on_event_record(const ebb_hook *hook, ebb_word *a) {
+    return ebb_any_blocker ? forward_noting(hook, a, note_record, (CUevent)a[0])
+                           : ebb_forward(hook, a);
+}
+
+CUresult ebb_on_event_wait(const ebb_hook *hook, ebb_word *a) {
+    return ebb_any_blocker ? forward_noting(hook, a, note_wait, (CUevent)a[1])
+                           : ebb_forward(hook, a);
+}
+
+CUresult ebb_on_blocker(const ebb_hook *hook, ebb_word *a) {
+    return forward_noting(hook, a, note_wait, NULL);
+}
+
+void ebb_expect_blocker(CUstream stream) {
+    CUcontext context = NULL;
+    CUdevice device;
+    if (!ebb_the_cuda.running || !ebb_the_cuda.started ||
+        ebb_the_cuda.open == ebb_the_cuda.present ||
+        ebb_context_of(stream, &context) != CUDA_SUCCESS || !context ||
+        ebb_device_of(context, &device) != CUDA_SUCCESS)
+        return;
+    EBB_EACH_GPU (g, ebb_gpu_bit(device) & ~ebb_the_cuda.open) {
+        ebb_gpu_lock(g);
+        if (!g->open && !g->closed && !g->captures.count)
+            ebb_gpu_adopt(g, context);
+        ebb_gpu_unlock(g);
+    }
+}
+
+CUresult ebb_on_wait_value(const ebb_hook *hook, ebb_word *a) {
+    ebb_expect_blocker((CUstream)a[hook->stream]);
+    return ebb_on_transfer(hook, a);
+}

@@ -1,0 +1,348 @@
+/* From the driver's argument lists to the gate, the allocator and the session. */
+#include "lib/cuda/interpose/hooks.h"
+
+#include "ebbtide/cuda.h"
+#include "lib/cuda/device/gpu.h"
+#include "lib/cuda/interpose/dlsym_hook.h"
+#include "lib/cuda/interpose/driver_alloc.h"
+#include "lib/cuda/launch/launch_hook.h"
+#include "lib/cuda/tracking/graph_capture.h"
+#include "lib/cuda/tracking/peer_access.h"
+#include "lib/cuda/tracking/pointer_tables.h"
+
+enum { PITCH_BYTES = 512 };
+
+CUresult ebb_on_resolve(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = ebb_forward(hook, a);
+    void **function = (void **)a[1];
+    if (result == CUDA_SUCCESS && function && *function)
+        *function = ebb_substitute((const char *)a[0], *function);
+    return result;
+}
+
+CUresult ebb_on_init(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = ebb_forward(hook, a);
+    if (result == CUDA_SUCCESS && ebb_the_caller == EBB_CALLER_UNSEEN) {
+        ebb_the_caller = EBB_CALLER_OURS; /* CUPTI calls cuInit as it starts */
+        ebb_cuda_start(true);
+        ebb_the_caller = EBB_CALLER_UNSEEN;
+    }
+    return result;
+}
+
+static CUstream stream_of(const ebb_hook *hook, const ebb_word *a) {
+    return hook->stream == EBB_NO_STREAM ? NULL : (CUstream)a[hook->stream];
+}
+
+static CUstream named_stream(const ebb_hook *hook, const ebb_word *a) {
+    CUstream stream = stream_of(hook, a);
+    return stream || !hook->per_thread ? stream : CU_STREAM_PER_THREAD;
+}
+
+static CUresult pass(const ebb_hook *hook, const ebb_word *a, ebb_work *work) {
+    work->name = hook->name;
+    work->stream = stream_of(hook, a);
+    work->per_thread = hook->per_thread;
+    CUresult result = ebb_work_begin(work);
+    if (result != CUDA_SUCCESS)
+        return result;
+    result = ebb_forward(hook, a);
+    ebb_work_end(work);
+    return result;
+}
+
+CUresult ebb_on_launch(const ebb_hook *hook, ebb_word *a) {
+    return pass(
+        hook, a,
+        &(ebb_work){EBB_CALL_KERNEL, .function = (void *)a[0], (void **)a[9], (void **)a[10]});
+}
+
+CUresult ebb_on_launch_cooperative(const ebb_hook *hook, ebb_word *a) {
+    return pass(hook, a, &(ebb_work){EBB_CALL_KERNEL, .function = (void *)a[0], (void **)a[9]});
+}
+
+/* A dependent launch starts before the kernel ahead of it ends, and a grid that is already running
+ * need not see what that one writes through another address of the same page. */
+static CUresult launch_in_turn(const ebb_hook *hook, ebb_word *a) {
+    CUlaunchConfig config = *(const CUlaunchConfig *)a[0];
+    CUlaunchAttribute *attributes = EBB_NEW(CUlaunchAttribute, config.numAttrs);
+    for (unsigned i = 0; i < config.numAttrs; i++) {
+        attributes[i] = config.attrs[i];
+        if (attributes[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+            attributes[i].value.programmaticStreamSerializationAllowed = 0;
+    }
+    config.attrs = attributes;
+    ebb_word words[EBB_WORDS] = {(ebb_word)&config, a[1], a[2], a[3]};
+    CUresult result = ebb_forward(hook, words);
+    free(attributes);
+    return result;
+}
+
+CUresult ebb_on_launch_ex(const ebb_hook *hook, ebb_word *a) {
+    const CUlaunchConfig *config = (const CUlaunchConfig *)a[0];
+    if (!config)
+        return ebb_forward(hook, a);
+    ebb_work work = {EBB_CALL_KERNEL, hook->name,    config->hStream,       hook->per_thread,
+                     (void *)a[1],    (void **)a[2], .extra = (void **)a[3]};
+    CUresult result = ebb_work_begin(&work);
+    if (result != CUDA_SUCCESS)
+        return result;
+    result = work.after_handover && config->numAttrs && config->attrs ? launch_in_turn(hook, a)
+                                                                      : ebb_forward(hook, a);
+    ebb_work_end(&work);
+    return result;
+}
+
+CUresult ebb_on_launch_graph(const ebb_hook *hook, ebb_word *a) {
+    return pass(hook, a, &(ebb_work){.kind = EBB_CALL_GRAPH});
+}
+
+CUresult ebb_on_unknown(const ebb_hook *hook, ebb_word *a) {
+    return pass(hook, a, &(ebb_work){.kind = EBB_CALL_UNKNOWN});
+}
+
+CUresult ebb_on_transfer(const ebb_hook *hook, ebb_word *a) {
+    ebb_work work = {.kind = EBB_CALL_TRANSFER};
+    size_t count = hook->count ? a[hook->count - 1] : 1, found = 0;
+    count = hook->narrow_count ? (unsigned)count : count;
+    for (unsigned left = hook->addresses | hook->arrays; left; left &= left - 1, found++) {
+        const ebb_word *word = &a[__builtin_ctz(left)];
+        work.operands[found].bytes = hook->arrays ? (const void *)*word : word;
+        work.operands[found].size_bytes = hook->arrays ? count * hook->item_bytes : sizeof *word;
+        work.operands[found].sure = hook->item_bytes <= sizeof *word;
+    }
+    return pass(hook, a, &work);
+}
+
+CUresult ebb_on_upload(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = ebb_tables_note_copy(a[0], a[1], a[2]);
+    return result == CUDA_SUCCESS ? ebb_on_transfer(hook, a) : result;
+}
+
+CUresult ebb_on_copy_2d(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = a[0] ? ebb_tables_note_copy_2d((const CUDA_MEMCPY2D *)a[0]) : CUDA_SUCCESS;
+    return result == CUDA_SUCCESS ? ebb_on_transfer(hook, a) : result;
+}
+
+/* CUDA_MEMCPY3D_PEER differs only in using two reserved fields. */
+CUresult ebb_on_copy_3d(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = a[0] ? ebb_tables_note_copy_3d((const CUDA_MEMCPY3D *)a[0]) : CUDA_SUCCESS;
+    return result == CUDA_SUCCESS ? ebb_on_transfer(hook, a) : result;
+}
+
+CUresult ebb_on_copy_3d_batch(const ebb_hook *hook, ebb_word *a) {
+    const CUDA_MEMCPY3D_BATCH_OP *copies = (const CUDA_MEMCPY3D_BATCH_OP *)a[1];
+    CUresult result = CUDA_SUCCESS;
+    for (size_t i = 0; result == CUDA_SUCCESS && copies && i < a[0]; i++)
+        result = ebb_tables_note_batched_3d(&copies[i]);
+    return result == CUDA_SUCCESS ? ebb_on_transfer(hook, a) : result;
+}
+
+CUresult ebb_on_copy_batch(const ebb_hook *hook, ebb_word *a) {
+    const CUdeviceptr *targets = (const CUdeviceptr *)a[0], *sources = (const CUdeviceptr *)a[1];
+    const size_t *sizes_bytes = (const size_t *)a[2];
+    CUresult result = CUDA_SUCCESS;
+    for (size_t i = 0; result == CUDA_SUCCESS && targets && sources && sizes_bytes && i < a[3]; i++)
+        result = ebb_tables_note_copy(targets[i], sources[i], sizes_bytes[i]);
+    return result == CUDA_SUCCESS ? ebb_on_transfer(hook, a) : result;
+}
+
+/* The driver finds a way between any two GPUs for cuMemAlloc's memory; but for mappings that the
+ * stream's GPU has no access to, only if it is asked for a peer copy. */
+static CUresult copy_between(const ebb_hook *hook, ebb_word *a, ebb_handler *otherwise) {
+    ebb_gpu_set open = ebb_the_cuda.running ? ebb_the_cuda.open : 0;
+    const ebb_gpu *to = open & (open - 1) ? ebb_peers_server(a[0]) : NULL;
+    const ebb_gpu *from = to ? ebb_peers_server(a[1]) : NULL;
+    if (!from)
+        return otherwise(hook, a);
+    ebb_work work = {EBB_CALL_TRANSFER, hook->name, stream_of(hook, a), hook->per_thread,
+                     .operands = {{a, 2 * sizeof *a, true}}};
+    CUresult result = ebb_work_begin(&work);
+    if (result != CUDA_SUCCESS)
+        return result;
+    if (ebb_peers_allow(to, work.device) && ebb_peers_allow(from, work.device))
+        result = ebb_forward(hook, a);
+    else if (hook->stream == EBB_NO_STREAM && !hook->per_thread)
+        result = ebb_cu.cuMemcpyPeer(a[0], to->order.context, a[1], from->order.context, a[2]);
+    else
+        result = ebb_cu.cuMemcpyPeerAsync(a[0], to->order.context, a[1], from->order.context, a[2],
+                                          named_stream(hook, a));
+    ebb_work_end(&work);
+    return result;
+}
+
+CUresult ebb_on_copy(const ebb_hook *hook, ebb_word *a) {
+    return copy_between(hook, a, ebb_on_upload);
+}
+
+CUresult ebb_on_device_copy(const ebb_hook *hook, ebb_word *a) {
+    return copy_between(hook, a, ebb_on_transfer);
+}
+
+static ebb_timing timing_of(const ebb_hook *hook, const ebb_word *a) {
+    return (ebb_timing){hook->stream != EBB_NO_STREAM, hook->per_thread, stream_of(hook, a)};
+}
+
+CUresult ebb_on_alloc(const ebb_hook *hook, ebb_word *a) {
+    CUdeviceptr *address = (CUdeviceptr *)a[0];
+    ebb_timing timing = timing_of(hook, a);
+    CUresult result;
+    if (ebb_memory_alloc(address, a[1], timing, &result))
+        return result;
+    result = ebb_forward(hook, a);
+    if (result == CUDA_SUCCESS && a[1])
+        ebb_memory_note(*address, a[1], timing, true);
+    return result;
+}
+
+CUresult ebb_on_alloc_pitch(const ebb_hook *hook, ebb_word *a) {
+    CUdeviceptr *address = (CUdeviceptr *)a[0];
+    size_t *pitch = (size_t *)a[1], own_pitch = ebb_round_up(a[2], PITCH_BYTES), size_bytes;
+    ebb_timing timing = timing_of(hook, a);
+    CUresult result;
+    if (pitch && !__builtin_mul_overflow(own_pitch, a[3], &size_bytes) &&
+        ebb_memory_alloc(address, size_bytes, timing, &result)) {
+        *pitch = own_pitch;
+        return result;
+    }
+    result = ebb_forward(hook, a);
+    if (result == CUDA_SUCCESS && pitch)
+        ebb_memory_note(*address, *pitch * a[3], timing, true);
+    return result;
+}
+
+CUresult ebb_on_alloc_other(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = ebb_forward(hook, a);
+    if (result == CUDA_SUCCESS && a[1])
+        ebb_memory_note(*(const CUdeviceptr *)a[0], a[1], timing_of(hook, a), false);
+    return result;
+}
+
+CUresult ebb_on_alloc_pinned(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = ebb_forward(hook, a);
+    if (result == CUDA_SUCCESS && a[1])
+        ebb_note_pinned(*(const uintptr_t *)a[0], a[1]);
+    return result;
+}
+
+CUresult ebb_on_free(const ebb_hook *hook, ebb_word *a) {
+    CUresult result;
+    return ebb_memory_free(a[0], timing_of(hook, a), &result) ? result : ebb_forward(hook, a);
+}
+
+CUresult ebb_on_create(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = ebb_forward(hook, a);
+    const CUmemAllocationProp *kind = (const CUmemAllocationProp *)a[2];
+    if (result == CUDA_SUCCESS && kind->location.type == CU_MEM_LOCATION_TYPE_DEVICE)
+        ebb_memory_note_handle(kind->location.id, *(const ebb_handle *)a[0], a[1]);
+    return result;
+}
+
+CUresult ebb_on_release(const ebb_hook *hook, ebb_word *a) {
+    ebb_memory_note_release(a[0]);
+    return ebb_forward(hook, a);
+}
+
+CUresult ebb_on_export(const ebb_hook *hook, ebb_word *a) {
+    return ebb_memory_export(a[1], hook->name) ? ebb_forward(hook, a) : CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult ebb_on_describe(const ebb_hook *hook, ebb_word *a) {
+    ebb_memory_describe(a[__builtin_ctz(hook->addresses)]);
+    return ebb_forward(hook, a);
+}
+
+/* A kernel that reads a texture is given no address, so no scan finds the block under it. */
+CUresult ebb_on_texture_object(const ebb_hook *hook, ebb_word *a) {
+    const CUDA_RESOURCE_DESC *resource = (const CUDA_RESOURCE_DESC *)a[1];
+    if (resource && resource->resType == CU_RESOURCE_TYPE_LINEAR)
+        ebb_cuda_keep((const void *)(uintptr_t)resource->res.linear.devPtr);
+    if (resource && resource->resType == CU_RESOURCE_TYPE_PITCH2D)
+        ebb_cuda_keep((const void *)(uintptr_t)resource->res.pitch2D.devPtr);
+    return ebb_forward(hook, a);
+}
+
+CUresult ebb_on_texture_reference(const ebb_hook *hook, ebb_word *a) {
+    ebb_cuda_keep((const void *)a[2]);
+    return ebb_forward(hook, a);
+}
+
+CUresult ebb_on_peer(const ebb_hook *hook, ebb_word *a) {
+    CUdevice owner, peer;
+    CUresult result = ebb_forward(hook, a);
+    if (result != CUDA_SUCCESS)
+        return result;
+    if (!EBB_CU(cuCtxGetDevice_v2, &owner, (CUcontext)a[0]) ||
+        !EBB_CU(cuCtxGetDevice_v2, &peer, NULL))
+        return ebb_driver_last().result;
+    ebb_gpu *g = ebb_gpu_numbered(owner);
+    return g ? ebb_peers_grant(g, peer) : CUDA_SUCCESS;
+}
+
+/* cuMemAllocAsync's memory would have come from a pool. */
+CUresult ebb_on_pool_access(const ebb_hook *hook, ebb_word *a) {
+    const CUmemAccessDesc *accesses = (const CUmemAccessDesc *)a[1];
+    CUresult result = ebb_forward(hook, a);
+    for (size_t i = 0; result == CUDA_SUCCESS && i < a[2]; i++)
+        if (accesses[i].location.type == CU_MEM_LOCATION_TYPE_DEVICE && accesses[i].flags)
+            result = ebb_peers_grant_all(accesses[i].location.id);
+    return result;
+}
+
+CUresult ebb_on_capture_begin(const ebb_hook *hook, ebb_word *a) {
+    if (!ebb_capture_begin(named_stream(hook, a)))
+        return ebb_driver_shortage();
+    CUresult result = ebb_forward(hook, a);
+    if (result != CUDA_SUCCESS)
+        ebb_capture_review(named_stream(hook, a), false);
+    return result;
+}
+
+CUresult ebb_on_capture_end(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = ebb_forward(hook, a);
+    ebb_capture_review(named_stream(hook, a), result == CUDA_SUCCESS);
+    return result;
+}
+
+CUresult ebb_on_graph_node(const ebb_hook *hook, ebb_word *a) {
+    ebb_the_cuda.built_graphs = true;
+    return ebb_forward(hook, a);
+}
+
+CUresult ebb_on_stream_destroy(const ebb_hook *hook, ebb_word *a) {
+    EBB_EACH_GPU (g, a[0] ? ebb_the_cuda.open : 0) {
+        ebb_gpu_lock(g);
+        ebb_order_retire(&g->order, (CUstream)a[0], ebb_the_cuda.running && !g->captures.count);
+        ebb_gpu_unlock(g);
+    }
+    return ebb_on_capture_end(hook, a);
+}
+
+CUresult ebb_on_unload(const ebb_hook *hook, ebb_word *a) {
+    ebb_the_cuda.unloads++;
+    return ebb_forward(hook, a);
+}
+
+/* A reset is of a device's primary context. */
+static CUresult end_context(const ebb_hook *hook, ebb_word *a, bool resetting) {
+    EBB_EACH_GPU (g, ebb_the_cuda.open) {
+        if (resetting ? g->primary && (CUdevice)a[0] == g->device
+                      : (CUcontext)a[0] == g->order.context) {
+            ebb_gpu_close(g);
+            continue;
+        }
+        ebb_gpu_lock(g);
+        if (g->open)
+            ebb_order_forget_others(&g->order, ebb_the_cuda.running && !g->captures.count);
+        ebb_gpu_unlock(g);
+    }
+    return ebb_on_unload(hook, a);
+}
+
+CUresult ebb_on_context_destroy(const ebb_hook *hook, ebb_word *a) {
+    return end_context(hook, a, false);
+}
+
+CUresult ebb_on_device_reset(const ebb_hook *hook, ebb_word *a) {
+    return end_context(hook, a, true);
+}

@@ -1,0 +1,89 @@
+#include "lib/cuda/launch/arg_scan.h"
+
+#include <string.h>
+
+static inline void scan(ebb_gpu_thread *t, const char *bytes, size_t size_bytes, bool sure) {
+    size_t count = t->clues.count;
+    EBB_RESERVE(t->clues, count + size_bytes / sizeof(uint64_t));
+    uint64_t lowest = t->sought_lowest, span = t->sought_span;
+    ebb_clue *found = t->clues.at;
+    for (size_t at = 0; at + sizeof(uint64_t) <= size_bytes; at += sizeof(uint64_t)) {
+        uint64_t word;
+        memcpy(&word, bytes + at, sizeof word);
+        found[count] = (ebb_clue){word, sure};
+        count += word - lowest < span;
+    }
+    t->clues.count = count;
+}
+
+/* Returns whether the arguments could be read. */
+static bool scan_kernel(ebb_gpu_thread *t, const ebb_work *work, const ebb_kernel *kernel) {
+    const char *buffer = NULL;
+    size_t buffer_bytes = 0;
+    for (void **pair = work->extra; pair && pair[0] != CU_LAUNCH_PARAM_END; pair += 2) {
+        if (pair[0] == CU_LAUNCH_PARAM_BUFFER_POINTER)
+            buffer = pair[1];
+        else if (pair[0] == CU_LAUNCH_PARAM_BUFFER_SIZE && pair[1])
+            buffer_bytes = *(const size_t *)pair[1];
+    }
+    if (!buffer && !work->parameters)
+        return true;
+    if (!kernel->known && buffer)
+        scan(t, buffer, buffer_bytes, false);
+    if (!kernel->known)
+        return buffer;
+    EBB_EACH (parameter, kernel->parameters) {
+        size_t size_bytes = parameter->size_bytes, padding = -parameter->offset_bytes % 8;
+        if (buffer && parameter->offset_bytes + size_bytes > buffer_bytes)
+            size_bytes = buffer_bytes - EBB_MIN(buffer_bytes, parameter->offset_bytes);
+        const char *bytes =
+            buffer ? buffer + parameter->offset_bytes : work->parameters[parameter->number];
+        if (bytes && size_bytes > padding)
+            scan(t, bytes + padding, size_bytes - padding, size_bytes == sizeof(uint64_t));
+    }
+    return true;
+}
+
+bool ebb_scan(ebb_gpu_thread *t, const ebb_work *work, const ebb_kernel *kernel, bool foreign) {
+    uint64_t end = ebb_the_cuda.reach.end, lowest = ebb_the_cuda.reach.lowest;
+    uint64_t pinned_end = foreign ? ebb_the_cuda.pinned.end : 0;
+    if (pinned_end) {
+        end = EBB_MAX(end, pinned_end);
+        lowest = EBB_MIN(lowest, ebb_the_cuda.pinned.lowest);
+    }
+    t->sought_lowest = lowest;
+    t->sought_span = end ? end - lowest : 0;
+    t->clues.count = 0;
+    if (kernel)
+        return scan_kernel(t, work, kernel);
+    if (work->kind == EBB_CALL_GRAPH)
+        return !ebb_the_cuda.built_graphs;
+    for (size_t i = 0; i < EBB_LENGTH(work->operands); i++)
+        if (work->operands[i].bytes)
+            scan(t, work->operands[i].bytes, work->operands[i].size_bytes, work->operands[i].sure);
+    return work->kind != EBB_CALL_UNKNOWN;
+}
+
+static ebb_hits all_captured(ebb_gpu_thread *t, const ebb_gpu *g) {
+    t->hits.count = 0;
+    EBB_EACH (number, g->captured)
+        EBB_PUSH(t->hits, {&g->blocks.at[*number], true});
+    return (ebb_hits){t->hits.at, t->hits.count};
+}
+
+ebb_hits ebb_scan_hits(ebb_gpu_thread *t, const ebb_gpu *g, const ebb_work *work) {
+    if (work->kind == EBB_CALL_GRAPH)
+        return all_captured(t, g);
+    size_t clue_count = g->blocks.count ? t->clues.count : 0, count = 0;
+    EBB_RESERVE(t->hits, clue_count);
+    const ebb_clue *clues = t->clues.at;
+    ebb_hit *found = t->hits.at;
+    for (size_t i = 0; i < clue_count; i++)
+        ebb_gpu_prefetch(g, clues[i].address);
+    for (size_t i = 0; i < clue_count; i++) {
+        ebb_gpu_block *block = ebb_gpu_find(g, clues[i].address);
+        if (block)
+            found[count++] = (ebb_hit){block, clues[i].sure};
+    }
+    return (ebb_hits){found, count};
+}

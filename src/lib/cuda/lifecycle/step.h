@@ -1,0 +1,12 @@
+/* The GPUs' part of a step mark. Each has steps of its own. */
+#ifndef EBB_LIB_CUDA_LIFECYCLE_STEP_H
+#define EBB_LIB_CUDA_LIFECYCLE_STEP_H
+
+#include "protocol/gpu.h"
+
+/* Those whose step the calling thread's mark ends. Called once for each mark. */
+ebb_gpu_set ebb_gpus_marked(void);
+
+void ebb_gpus_step(ebb_gpu_set gpus);
+
+#endif

@@ -1,0 +1,138 @@
+#include "lib/cuda/tracking/blocks.h"
+
+#include "lib/cuda/backend/stream_alloc.h"
+#include "lib/cuda/tracking/escaped_blocks.h"
+#include "lib/cuda/tracking/ops.h"
+#include "lib/cuda/tracking/pointer_tables.h"
+
+static ebb_gpu_block *add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t stream,
+                          bool served) {
+    while (!g->unused.count) {
+        if (g->blocks.count)
+            EBB_PUSH(g->unused, (uint32_t)g->blocks.count);
+        EBB_PUSH(g->blocks, {0});
+    }
+    uint32_t number = g->unused.at[--g->unused.count];
+    g->blocks.at[number] = (ebb_gpu_block){address,
+                                           size_bytes,
+                                           stream == EBB_NONE ? 0 : ebb_stream_bit(stream),
+                                           ebb_op_own(g)->number,
+                                           EBB_NONE,
+                                           .served = served,
+                                           .used_on = (uint8_t)(stream % EBB_STREAM_BITS),
+                                           .born_on = (uint16_t)stream,
+                                           .born_at = g->order.line.clock};
+    ebb_index_set(&g->index, address, size_bytes, number);
+    *ebb_gpu_guess(g, address) = number;
+    ebb_reach_extend(&g->reach, address, size_bytes);
+    ebb_reach_extend(&ebb_the_cuda.reach, address, size_bytes);
+    ebb_gpu_stir(g);
+    if (ebb_the_cuda.recording)
+        ebb_record_device_alloc(g->device, address, size_bytes,
+                                stream == EBB_NONE ? 0 : ebb_order_at(&g->order, stream)->number);
+    if (!ebb_the_cuda.framework) /* the program has its address, and every kernel is foreign */
+        ebb_block_record_scanned(g, &g->blocks.at[number]);
+    ebb_tables_note_alloc(g, &g->blocks.at[number]);
+    return &g->blocks.at[number];
+}
+
+uint64_t ebb_block_alloc(ebb_gpu *g, uint64_t size_bytes, uint32_t stream) {
+    ebb_gpu_op *op = ebb_op_own(g);
+    ebb_op_open(g, op);
+    if (size_bytes > g->total_bytes)
+        return 0;
+    uint64_t planned = g->summary->allocations_on_plan;
+    uint64_t address = ebb_serve(g, op, size_bytes, stream);
+    if (address) {
+        ebb_order_hand_over(&g->order);
+        ebb_gpu_block *block = add(g, address, size_bytes, stream, true);
+        /* A library's workspace would have no slot. */
+        block->named =
+            g->summary->allocations_on_plan > planned && ebb_runtime_is_on_plan(&g->runtime);
+        if (op->number || stream != EBB_NONE)
+            ebb_op_note_block(g, op, block);
+    }
+    if (stream != EBB_NONE)
+        ebb_op_work_on(g, op, stream);
+    return address;
+}
+
+void ebb_block_note(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t stream) {
+    ebb_gpu_block *stale = ebb_gpu_find(g, address); /* as when a graph has freed it */
+    if (stale)
+        ebb_block_free(g, stale);
+    ebb_op_open(g, ebb_op_own(g));
+    add(g, address, size_bytes, stream, false);
+}
+
+static void give_back(ebb_gpu *g, const ebb_gpu_block *block) {
+    ebb_order_give(&g->order, block->streams | g->blind_streams);
+    ebb_runtime_release(&g->runtime, (void *)(uintptr_t)block->address);
+}
+
+static void strike(ebb_block_list *list, uint32_t number) {
+    size_t i = list->count - 1;
+    while (list->at[i] != number)
+        i--;
+    list->at[i] = list->at[--list->count];
+}
+
+void ebb_block_free(ebb_gpu *g, ebb_gpu_block *block) {
+    uint32_t number = (uint32_t)(block - g->blocks.at);
+    if (ebb_the_cuda.recording)
+        ebb_record_device_free(g->device, block->address);
+    if (block->captured)
+        strike(&g->captured, number);
+    if (block->kept)
+        strike(&g->kept, number);
+    ebb_escaped_remove(g, block);
+    ebb_tables_note_free(block);
+    bool returning = block->served && ebb_the_cuda.running && g->open;
+    if (returning && g->order.line.blocked)
+        ebb_pending_note_free(g, block);
+    if (returning && g->captures.count)
+        EBB_PUSH(g->deferred, *block);
+    else if (returning)
+        give_back(g, block);
+    block->size_bytes = 0; /* so its entries in the index lead to no block */
+    EBB_PUSH(g->unused, number);
+}
+
+void ebb_blocks_free_deferred(ebb_gpu *g) {
+    EBB_EACH (block, g->deferred)
+        give_back(g, block);
+    g->deferred.count = 0;
+}
+
+static void hold(ebb_gpu *g, const ebb_gpu_block *block, ebb_hold why) {
+    if (ebb_the_cuda.recording)
+        ebb_record_device_hold(g->device, block->address, why);
+    if (block->served)
+        ebb_runtime_anchor(&g->runtime, (void *)(uintptr_t)block->address);
+}
+
+void ebb_block_keep(ebb_gpu *g, ebb_gpu_block *block, ebb_hold why) {
+    if (block->kept)
+        return;
+    block->kept = true;
+    EBB_PUSH(g->kept, (uint32_t)(block - g->blocks.at));
+    hold(g, block, why);
+}
+
+void ebb_block_record_scanned(ebb_gpu *g, ebb_gpu_block *block) {
+    if (ebb_the_cuda.recording && !block->scan_recorded)
+        ebb_record_device_hold(g->device, block->address, EBB_HOLD_SCANNED);
+    block->scan_recorded = true;
+}
+
+void ebb_block_visit(ebb_gpu *g, ebb_gpu_block *block) {
+    if (!block->visited)
+        hold(g, block, EBB_HOLD_EXPORTED);
+    block->visited = true;
+}
+
+void ebb_block_share(ebb_gpu *g, ebb_gpu_block *block) {
+    if (!block->shared && ebb_the_cuda.recording)
+        ebb_record_device_hold(g->device, block->address, EBB_HOLD_STREAMS);
+    block->shared = true;
+}

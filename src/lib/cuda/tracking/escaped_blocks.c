@@ -1,0 +1,68 @@
+#include "lib/cuda/tracking/escaped_blocks.h"
+
+#include "lib/cuda/tracking/escape.h"
+#include "lib/cuda/tracking/ops.h"
+
+/* Whether foreign launches look after an escaped block that is scanned too. It is not swapped,
+ * unless a validated plan has shown that the scan finds all its uses. But it can be evicted, and
+ * then its address may lead nowhere. */
+static bool tracks_scanned(const ebb_gpu *g) {
+    return ebb_the_cuda.running && !g->cuda.tier.mappable && !ebb_gpu_trusts_scan(g);
+}
+
+void ebb_escape_block(ebb_gpu *g, ebb_gpu_block *block) {
+    if (block->escaped_at || (block->scanned && !tracks_scanned(g)))
+        return;
+    EBB_PUSH(g->escaped, (uint32_t)(block - g->blocks.at));
+    block->escaped_at = (uint32_t)g->escaped.count;
+    g->has_escaped = true;
+}
+
+void ebb_escaped_remove(ebb_gpu *g, ebb_gpu_block *block) {
+    if (!block->escaped_at)
+        return;
+    uint32_t last = g->escaped.at[--g->escaped.count];
+    g->escaped.at[block->escaped_at - 1] = last;
+    g->blocks.at[last].escaped_at = block->escaped_at;
+    block->escaped_at = 0;
+    g->has_escaped = g->escaped.count > 0;
+}
+
+void ebb_escaped_note_scan(ebb_gpu *g, ebb_gpu_block *block) {
+    if (!tracks_scanned(g))
+        ebb_escaped_remove(g, block);
+}
+
+bool ebb_escape_address(uint64_t address) {
+    ebb_gpu_block *block;
+    ebb_gpu *g = ebb_gpu_lock_holder(address, &block);
+    if (!g)
+        return false;
+    ebb_escape_block(g, block);
+    ebb_gpu_unlock(g);
+    return true;
+}
+
+void ebb_gpus_escape(const void *address) {
+    if (ebb_the_cuda.active)
+        ebb_escape_address((uintptr_t)address);
+}
+
+/* An escape is recorded only now, so a job with no foreign launch pays nothing for it. Off plan, an
+ * evicted block's address leads to its bytes, so it need not come back, if host memory can be
+ * mapped. */
+void ebb_escaped_use(ebb_gpu *g, ebb_gpu_op *op, uint32_t stream) {
+    bool may_be_away = ebb_the_cuda.running && (!g->cuda.tier.mappable ||
+                                                (g->swaps && ebb_runtime_is_on_plan(&g->runtime)));
+    EBB_EACH (number, g->escaped) {
+        ebb_gpu_block *block = &g->blocks.at[*number];
+        block->streams |= ebb_stream_bit(stream);
+        if (may_be_away)
+            ebb_op_use(g, op, block);
+        if (ebb_the_cuda.recording && !block->escape_recorded)
+            ebb_record_device_hold(g->device, block->address, EBB_HOLD_ESCAPED);
+        block->escape_recorded = true;
+    }
+    if (ebb_the_cuda.recording && g->escaped.count)
+        ebb_record_device_foreign_launch(g->device);
+}

@@ -1,0 +1,93 @@
+#include "lib/cuda/tracking/graph_capture.h"
+
+#include "lib/cuda/tracking/blocks.h"
+
+bool ebb_gpu_expose_all(ebb_gpu *g, const char *reason) {
+    if (g->swaps)
+        ebb_runtime_leave(&g->runtime, reason);
+    if (g->cuda.tier.mappable || !g->cuda.tier.taken_count)
+        return true;
+    EBB_VEC(ebb_extent) all = {0};
+    EBB_EACH (block, g->blocks)
+        if (block->size_bytes)
+            EBB_PUSH(all, ebb_gpu_extent(g, block));
+    bool exposed = ebb_runtime_use(&g->runtime, &(ebb_open_op){0}, all.at, all.count);
+    free(all.at);
+    if (!exposed)
+        ebb_say("out of memory: %s, and the blocks do not all fit in %s", reason,
+                ebb_size_text(g->summary->limit_bytes).text);
+    return exposed;
+}
+
+static bool begin_capture(ebb_gpu *g, CUstream stream) {
+    static const char reason[] = "a CUDA graph was being captured";
+    ebb_gpu_lock(g);
+    bool allowed = true;
+    if (g->open && ebb_the_cuda.running && !g->captures.count) {
+        ebb_runtime_leave(&g->runtime, reason);
+        allowed = ebb_gpu_expose_all(g, reason);
+        if (!ebb_order_settle(&g->order))
+            ebb_order_finish_copies(&g->order);
+    }
+    EBB_EACH (known, g->order.line.streams) /* work beside a capture is not noted */
+        known->collectives.after = 0;
+    EBB_PUSH(g->captures, {stream, pthread_self()});
+    ebb_gpu_unlock(g);
+    return allowed;
+}
+
+bool ebb_capture_begin(CUstream stream) {
+    bool allowed = true;
+    EBB_EACH_GPU (g, ebb_the_cuda.present)
+        allowed &= begin_capture(g, stream);
+    if (!allowed)
+        ebb_capture_review(stream, false);
+    return allowed;
+}
+
+static bool is_captured(CUstream stream) {
+    CUstreamCaptureStatus status;
+    return ebb_cu.cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS &&
+           status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+static void end_capture(ebb_gpu *g, CUstream stream) {
+    for (size_t i = g->captures.count; i-- > 0;) {
+        ebb_capture *capture = &g->captures.at[i];
+        if (capture->stream == stream &&
+            (stream != CU_STREAM_PER_THREAD || pthread_equal(capture->thread, pthread_self())))
+            *capture = g->captures.at[--g->captures.count];
+    }
+    if (!g->captures.count && g->open)
+        ebb_blocks_free_deferred(g);
+}
+
+void ebb_capture_review(CUstream stream, bool ended) {
+    EBB_EACH_GPU (g, ebb_the_cuda.present) {
+        ebb_gpu_lock(g);
+        if (g->captures.count && (ended || !is_captured(stream)))
+            end_capture(g, stream);
+        ebb_gpu_unlock(g);
+    }
+}
+
+bool ebb_gpu_is_capturing(ebb_gpu *g, CUstream stream) {
+    if (ebb_the_cuda.interposed || !g->open)
+        return g->captures.count;
+    if (g->captures.count && !is_captured(g->captures.at[0].stream))
+        end_capture(g, g->captures.at[0].stream);
+    if (!g->captures.count && stream && is_captured(stream))
+        EBB_PUSH(g->captures, {stream, pthread_self()});
+    return g->captures.count;
+}
+
+void ebb_capture_block(ebb_gpu *g, ebb_gpu_block *block) {
+    if (!block->captured)
+        EBB_PUSH(g->captured, (uint32_t)(block - g->blocks.at));
+    for (uint32_t entry = 0; entry < g->order.line.streams.count; entry++)
+        ebb_order_at(&g->order, entry)->busy |= /* not all work is captured */
+            block->streams & ebb_stream_bit(entry) && ebb_order_at(&g->order, entry)->key.handle;
+    block->captured = true;
+    g->graphed = true;
+    ebb_block_keep(g, block, EBB_HOLD_GRAPH);
+}

@@ -1,0 +1,53 @@
+#include "lib/cuda/tracking/peer_access.h"
+
+#include "lib/cuda/tracking/blocks.h"
+#include "lib/cuda/tracking/ops.h"
+
+/* Peer access covers cuMemAlloc's memory by itself, but not mappings. */
+bool ebb_peers_admit(ebb_gpu *g) {
+    bool admitted = true;
+    EBB_EACH_GPU (peer, g->peers)
+        admitted &= ebb_space_share(&g->cuda.space, peer->device);
+    return admitted;
+}
+
+CUresult ebb_peers_grant(ebb_gpu *g, CUdevice peer) {
+    ebb_gpu_lock(g);
+    g->peers |= ebb_gpu_bit(peer);
+    bool shared = !g->open || !ebb_the_cuda.running || ebb_peers_admit(g);
+    if (!shared)
+        ebb_driver_say("let another GPU use this one's blocks");
+    ebb_gpu_unlock(g);
+    return shared ? CUDA_SUCCESS : ebb_driver_last().result;
+}
+
+CUresult ebb_peers_grant_all(CUdevice peer) {
+    CUresult result = CUDA_SUCCESS;
+    EBB_EACH_GPU (g, ebb_the_cuda.present & ~ebb_gpu_bit(peer)) {
+        int can = 0;
+        if (result == CUDA_SUCCESS)
+            result = ebb_cu.cuDeviceCanAccessPeer(&can, peer, g->device);
+        if (result == CUDA_SUCCESS && can)
+            result = ebb_peers_grant(g, peer);
+    }
+    return result;
+}
+
+const ebb_gpu *ebb_peers_server(uint64_t address) {
+    ebb_gpu_block *block;
+    ebb_gpu *g = ebb_gpu_lock_holder(address, &block);
+    if (!g)
+        return NULL;
+    bool served = block->served;
+    ebb_gpu_unlock(g);
+    return served ? g : NULL;
+}
+
+void ebb_peers_use(ebb_gpu *g, ebb_gpu_block *block, uint32_t stream) {
+    block->streams |= ebb_stream_bit(stream);
+    ebb_block_visit(g, block);
+    if (block->served) {
+        EBB_PUSH(g->due, ebb_gpu_extent(g, block));
+        ebb_op_note_block(g, ebb_op_own(g), block);
+    }
+}

@@ -1,0 +1,115 @@
+#include "lib/recorder/control_server.h"
+
+#include "base/process.h"
+#include "lib/recorder/recorder_control.h"
+#include "protocol/control/socket.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum { PATIENCE_MS = 2000, ROUND_MS = 1000, THREADS_FIELD = 17 };
+
+static ebb_door door;
+static int connection = -1;
+static pthread_mutex_t connecting = PTHREAD_MUTEX_INITIALIZER; /* so that a child knows of it */
+
+static void lock(void) {
+    pthread_mutex_lock(&connecting);
+}
+
+static void unlock(void) {
+    pthread_mutex_unlock(&connecting);
+}
+
+static void hang_up(void) {
+    if (connection >= 0)
+        close(connection);
+    connection = -1;
+}
+
+static void in_child(void) {
+    hang_up();
+    ebb_door_close(&door);
+    unlock();
+}
+
+/* Someone who has given up waiting has been told that nothing was done. */
+static void answer(int fd) {
+    struct pollfd caller = {fd, POLLIN | POLLRDHUP, 0};
+    if (!ebb_is_own_user(fd) || poll(&caller, 1, PATIENCE_MS) <= 0 || caller.revents != POLLIN)
+        return;
+    ebb_ctl_request request;
+    ebb_ctl_reply reply;
+    bool understood = recv(fd, &request, sizeof request, MSG_TRUNC) == sizeof request &&
+                      request.magic == EBB_CONTROL_MAGIC && request.ask < EBB_ASKS;
+    if (understood)
+        ebb_steer(&request, &reply);
+    else
+        reply.magic = EBB_CONTROL_MAGIC;
+    send(fd, &reply, understood ? sizeof reply : sizeof reply.magic, MSG_NOSIGNAL);
+}
+
+/* If the main thread has left by pthread_exit, the process lasts until its last thread ends. */
+static bool is_last_thread(void) {
+    char text[1024] = "";
+    int fd = ebb_own_descriptor(open("/proc/self/stat", O_RDONLY | O_CLOEXEC));
+    if (fd < 0)
+        return false;
+    const char *at = read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
+    close(fd);
+    if (!at || at[2] != 'Z')
+        return false;
+    for (int field = 0; at && field <= THREADS_FIELD; field++)
+        at = strchr(at + 1, ' ');
+    return at && strtol(at, NULL, 10) <= 2;
+}
+
+static void *listen_for_good(void *unused) {
+    (void)unused;
+    for (;;) {
+        int ready = poll(&(struct pollfd){door.socket, POLLIN, 0}, 1, ROUND_MS);
+        if (!ebb_door_is_ours(&door) || (!ready && is_last_thread()))
+            return NULL;
+        if (ready <= 0)
+            continue;
+        lock();
+        connection =
+            ebb_own_descriptor(accept4(door.socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
+        unlock();
+        if (connection >= 0)
+            answer(connection);
+        else
+            poll(NULL, 0, ROUND_MS / 10); /* out of descriptors, perhaps */
+        lock();
+        hang_up();
+        unlock();
+    }
+}
+
+static int start_thread(void) {
+    pthread_t thread;
+    int cause = ebb_start_thread(&thread, listen_for_good, NULL);
+    if (!cause) {
+        pthread_setname_np(thread, "ebbtide-ctl");
+        pthread_detach(thread);
+    }
+    return cause;
+}
+
+void ebb_listener_start(void) {
+    ebb_error err;
+    ebb_badge badge = ebb_own_badge();
+    if (ebb_door_open(&door, &badge, &err) == EBB_OK) {
+        pthread_atfork(lock, unlock, in_child);
+        int cause = start_thread();
+        if (!cause)
+            return;
+        ebb_door_close(&door);
+        ebb_error_set(&err, "cannot start a thread: %s", strerror(cause));
+    }
+    ebb_say("warning: 'ebbtide ctl' cannot reach process %d: %s", (int)getpid(), err.message);
+}

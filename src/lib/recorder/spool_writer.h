@@ -1,0 +1,105 @@
+/* Appending to the spool. Private to the recorder. */
+#ifndef EBB_LIB_RECORDER_SPOOL_WRITER_H
+#define EBB_LIB_RECORDER_SPOOL_WRITER_H
+
+#include "base/alloc.h"
+#include "base/hash_map.h"
+#include "ebbtide/ebbtide.h"
+#include "protocol/events.h"
+#include "protocol/gpu.h"
+#include "protocol/spool_format.h"
+
+#include <stdbool.h>
+
+/* One thread's place in the spool. When the thread ends, the next new one takes it over. */
+typedef struct ebb_pen {
+    ebb_record *next, *end; /* one record is kept past the end, to say that the chunk is full */
+    ebb_chunk *chunk;
+    size_t chunk_bytes;
+    int64_t time_ns;
+    uint16_t thread;
+    int gpu;         /* that its records are for; 0 until it says otherwise */
+    uint32_t stream; /* of its last block there */
+    ebb_gpu_set in_device_op;
+    ebb_map named; /* the hashes whose text it has written */
+    unsigned take; /* that its chunk and its names belong to */
+    struct ebb_pen *spare;
+} ebb_pen;
+
+/* Once the steps that were asked for are over, only what CUPTI still owes is written. */
+typedef enum { EBB_WRITING, EBB_FINISHED, EBB_FAILED } ebb_spool_state;
+
+extern _Atomic ebb_spool_state ebb_the_spool_state;
+extern _Atomic uint64_t ebb_the_spool_order;
+extern _Atomic unsigned ebb_the_take; /* counted from 1; always 0 for a spool */
+extern _Thread_local ebb_pen *ebb_own_pen __attribute__((tls_model("initial-exec")));
+
+/* The thread's pen, with room for so many records; NULL once writing has failed. */
+ebb_pen *ebb_pen_find_room(size_t count);
+
+/* The same, but NULL once the recording has finished too. */
+static inline ebb_pen *ebb_pen_for(size_t count) {
+    ebb_pen *p = ebb_own_pen;
+    if (ebb_the_spool_state == EBB_WRITING && p && p->take == ebb_the_take &&
+        (size_t)(p->end - p->next) >= count)
+        return p;
+    return ebb_the_spool_state == EBB_FINISHED ? NULL : ebb_pen_find_room(count);
+}
+
+static inline void ebb_pen_put(ebb_pen *p, unsigned kind, uint64_t subject, uint64_t value) {
+    ebb_record *record = p->next++;
+    record->time_ns = p->time_ns;
+    record->subject = subject;
+    record->packed = ebb_record_pack(kind, p->thread, value);
+    uint64_t order = atomic_fetch_add_explicit(&ebb_the_spool_order, 1, memory_order_relaxed) + 1;
+    atomic_store_explicit(&record->order, order, memory_order_release);
+}
+
+static inline void ebb_put_now(unsigned kind, uint64_t subject, uint64_t value) {
+    ebb_pen *p = ebb_pen_for(1);
+    if (!p)
+        return;
+    p->time_ns = ebb_now_ns();
+    ebb_pen_put(p, kind, subject, value);
+}
+
+/* The thread's next records are for this GPU. */
+static inline void ebb_pen_turn_to(int gpu) {
+    ebb_pen *p = ebb_pen_for(1);
+    if (!p || p->gpu == gpu)
+        return;
+    ebb_pen_put(p, EBB_RECORD_GPU, 0, (uint64_t)gpu);
+    p->gpu = gpu;
+    p->stream = EBB_NONE;
+}
+
+/* A record and the bytes that follow it. Written even after the recording has finished. */
+void ebb_put_more(unsigned kind, uint64_t subject, const void *more, size_t size_bytes);
+
+/* Writes at most so much of a name's text, unless this thread has. */
+void ebb_put_new_name(const char *name, uint64_t hash, size_t most_bytes);
+
+static inline void ebb_put_name(const char *name, uint64_t hash, size_t most_bytes) {
+    if (!ebb_own_pen || ebb_own_pen->take != ebb_the_take ||
+        ebb_map_get(&ebb_own_pen->named, hash) == EBB_NONE)
+        ebb_put_new_name(name, hash, most_bytes);
+}
+
+void ebb_put_packed_accesses(unsigned timeline, const ebb_access *accesses, size_t count);
+
+/* `timeline` is 0 or EBB_RECORD_ON_DEVICE. */
+static inline void ebb_put_accesses(unsigned timeline, const ebb_access *accesses, size_t count) {
+    if (count > 2) {
+        ebb_put_packed_accesses(timeline, accesses, count);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        ebb_pen *p = ebb_pen_for(2);
+        if (p && accesses[i].mode != EBB_WRITE)
+            ebb_pen_put(p, timeline + EBB_EVENT_READ, (uintptr_t)accesses[i].address, 0);
+        if (p && (accesses[i].mode & EBB_WRITE))
+            ebb_pen_put(p, timeline + EBB_EVENT_WRITE, (uintptr_t)accesses[i].address, 0);
+    }
+}
+
+#endif

@@ -1,0 +1,334 @@
+#include "lib/runtime/arena.h"
+
+void ebb_arena_init(ebb_arena *a, const ebb_script *script, ebb_pager *pager, ebb_heap *heap) {
+    uint32_t page_count = (uint32_t)(script->arena_bytes / script->page_bytes);
+    *a = (ebb_arena){script,
+                     pager,
+                     heap,
+                     .generation = 1,
+                     .page_count = page_count,
+                     .frames = EBB_NEW(uint32_t, page_count),
+                     .mapped = EBB_NEW(bool, page_count),
+                     .slots = EBB_NEW(ebb_slot, script->slot_count)};
+    for (uint32_t slot = 0; slot < script->slot_count; slot++)
+        if (ebb_planned(a, slot)->window_pages)
+            a->slots[slot].frames = EBB_NEW(uint32_t, ebb_planned(a, slot)->window_pages);
+}
+
+void ebb_arena_free(ebb_arena *a) {
+    for (uint32_t slot = 0; a->script && slot < a->script->slot_count; slot++)
+        free(a->slots[slot].frames);
+    free(a->slots);
+    free(a->frames);
+    free(a->mapped);
+    ebb_map_free(&a->occupants);
+}
+
+static const ebb_extent *extents_of(const ebb_arena *a, uint32_t slot) {
+    return &ebb_script_extents(a->script)[ebb_planned(a, slot)->first_extent];
+}
+
+/* Counted from the arena's bottom. */
+static ebb_page_range pages_under(const ebb_arena *a, const ebb_extent *extent) {
+    uint64_t page_bytes = a->script->page_bytes;
+    return (ebb_page_range){
+        (uint32_t)(extent->offset_bytes / page_bytes),
+        (uint32_t)ebb_divide_up(extent->offset_bytes + extent->size_bytes, page_bytes)};
+}
+
+static uint32_t bottom_page(const ebb_arena *a) {
+    return (uint32_t)(a->offset_bytes / a->script->page_bytes);
+}
+
+/* The arena page that a window's page lies on. */
+static uint32_t page_under_window(const ebb_arena *a, uint32_t slot, uint32_t index) {
+    for (const ebb_extent *extent = extents_of(a, slot);; extent++) {
+        ebb_page_range range = pages_under(a, extent);
+        if (index < range.end - range.first)
+            return range.first + index;
+        index -= range.end - range.first;
+    }
+}
+
+static uint64_t held_bytes(const ebb_arena *a, uint32_t slot) {
+    uint32_t pages = ebb_planned(a, slot)->window_pages;
+    return pages ? pages * a->script->page_bytes
+                 : ebb_round_up(a->slots[slot].size_bytes, a->heap->alignment_bytes);
+}
+
+ebb_page_range ebb_arena_pages(const ebb_arena *a, uint32_t slot) {
+    return ebb_pager_range(a->pager, a->slots[slot].offset_bytes, held_bytes(a, slot));
+}
+
+static ebb_pages window_of(const ebb_arena *a, uint32_t slot) {
+    ebb_page_range range = ebb_arena_pages(a, slot);
+    return (ebb_pages){range.first, range.end - range.first, a->slots[slot].frames};
+}
+
+/* A shorter batch's block fills only the first pages of its window, and only those are copied. */
+static uint64_t filled_bytes(const ebb_arena *a, uint32_t slot) {
+    if (a->slots[slot].adopted)
+        return held_bytes(a, slot);
+    return EBB_MIN(held_bytes(a, slot),
+                   ebb_round_up(a->slots[slot].size_bytes, a->script->page_bytes));
+}
+
+static ebb_page_range filled_pages(const ebb_arena *a, uint32_t slot) {
+    return ebb_pager_range(a->pager, a->slots[slot].offset_bytes, filled_bytes(a, slot));
+}
+
+static void label_window(ebb_arena *a, uint32_t slot, uint32_t label) {
+    ebb_page_range range = ebb_arena_pages(a, slot);
+    for (uint32_t page = range.first; page < range.end; page++)
+        a->pager->pages.at[page].slot = label;
+}
+
+static void reset_slot(ebb_arena *a, uint32_t slot) {
+    a->slots[slot] = (ebb_slot){a->offset_bytes + ebb_planned(a, slot)->offset_bytes,
+                                .frames = a->slots[slot].frames, .ordinal = EBB_NONE};
+}
+
+static uint64_t region_bytes(const ebb_arena *a) {
+    return EBB_MAX(a->script->arena_bytes + a->script->windows_bytes, a->script->page_bytes);
+}
+
+bool ebb_arena_holds(const ebb_arena *a, uint64_t offset_bytes) {
+    uint64_t page = offset_bytes >> a->pager->page_shift;
+    uint32_t slot = page < a->pager->pages.count ? a->pager->pages.at[page].slot : EBB_NONE;
+    return offset_bytes - a->offset_bytes < region_bytes(a) ||
+           (slot < a->script->slot_count && a->slots[slot].adopted &&
+            offset_bytes - a->slots[slot].offset_bytes < held_bytes(a, slot));
+}
+
+bool ebb_arena_open(ebb_arena *a) {
+    if (!ebb_gaps_take(&a->heap->gaps, region_bytes(a), a->script->page_bytes, &a->offset_bytes))
+        return false;
+    ebb_page_range region = ebb_pager_range(a->pager, a->offset_bytes, region_bytes(a));
+    if (ebb_backend_is_busy(a->pager->backend, region.first, region.end - region.first)) {
+        ebb_gaps_give(&a->heap->gaps, a->offset_bytes, region_bytes(a));
+        return false;
+    }
+    ebb_pager_evict(a->pager, region);
+    for (uint32_t page = 0; page < a->page_count; page++) {
+        a->frames[page] = EBB_NONE;
+        a->mapped[page] = false;
+    }
+    for (uint32_t slot = 0; slot < a->script->slot_count; slot++) {
+        reset_slot(a, slot);
+        if (ebb_planned(a, slot)->window_pages && !ebb_planned(a, slot)->persistent)
+            label_window(a, slot, slot);
+    }
+    return true;
+}
+
+bool ebb_arena_adopt(ebb_arena *a, uint32_t slot, ebb_heap_block *block, bool absent) {
+    uint64_t page_bytes = a->script->page_bytes;
+    uint32_t count = ebb_planned(a, slot)->window_pages;
+    if (block->offset_bytes % page_bytes || block->held_bytes != count * page_bytes ||
+        block->anchored)
+        return false;
+    ebb_page_range range = ebb_pager_range(a->pager, block->offset_bytes, block->held_bytes);
+    a->pager->epoch++;
+    if (!(absent ? ebb_pager_evict(a->pager, range)
+                 : ebb_pager_fetch(a->pager, range, false) && ebb_pager_pin(a->pager, range)))
+        return false;
+    ebb_slot *s = &a->slots[slot];
+    *s = (ebb_slot){block->offset_bytes,
+                    block->size_bytes,
+                    block->birth,
+                    s->frames,
+                    .ordinal = block->ordinal,
+                    .thread = block->thread,
+                    .presence = absent ? EBB_ABSENT : EBB_PRESENT,
+                    .claimed_in = absent || a->pager->backend->remaps ? 0 : a->generation,
+                    .adopted = true};
+    for (uint32_t i = 0; i < count; i++) {
+        s->frames[i] = ebb_pager_detach(a->pager, range.first + i);
+        if (!absent) /* the plan's page numbers are only names */
+            a->frames[page_under_window(a, slot, i)] = s->frames[i];
+    }
+    label_window(a, slot, slot);
+    ebb_map_put(&a->occupants, s->offset_bytes, slot);
+    ebb_heap_remove(a->heap, block);
+    return true;
+}
+
+static bool give_frames(ebb_arena *a, ebb_page_range range) {
+    for (uint32_t first = range.first, end; first < range.end; first = end + 1) {
+        for (end = first; end < range.end && a->frames[end] == EBB_NONE;)
+            end++;
+        if (end > first && !ebb_pager_take(a->pager, end - first, &a->frames[first], false))
+            return false;
+    }
+    return true;
+}
+
+static bool map_plain(ebb_arena *a, ebb_page_range range) {
+    ebb_backend *backend = a->pager->backend;
+    for (uint32_t first = range.first, end; first < range.end; first = end + 1) {
+        for (end = first; end < range.end && !a->mapped[end];)
+            end++;
+        if (end > first && !backend->map(backend, (ebb_pages){bottom_page(a) + first, end - first,
+                                                              &a->frames[first]}))
+            return false;
+        for (uint32_t page = first; page < end; page++)
+            a->mapped[page] = true;
+    }
+    return true;
+}
+
+static void unmap_plain(ebb_arena *a, ebb_page_range range) {
+    for (uint32_t first = range.first, end; first < range.end; first = end + 1) {
+        for (end = first; end < range.end && a->mapped[end]; end++)
+            a->mapped[end] = false;
+        if (end == first)
+            continue;
+        a->pager->backend->unmap(a->pager->backend, bottom_page(a) + first, end - first);
+        a->generation++;
+    }
+}
+
+bool ebb_arena_claim(ebb_arena *a, uint32_t slot) {
+    const ebb_script_slot *planned = ebb_planned(a, slot);
+    ebb_backend *backend = a->pager->backend;
+    ebb_slot *s = &a->slots[slot];
+    for (uint32_t i = 0; i < planned->extent_count; i++) {
+        ebb_page_range range = pages_under(a, &extents_of(a, slot)[i]);
+        if (!give_frames(a, range) || (!planned->window_pages && !map_plain(a, range)))
+            return false;
+        if (planned->window_pages && backend->remaps)
+            unmap_plain(a, range);
+    }
+    for (uint32_t i = 0; i < planned->window_pages; i++)
+        s->frames[i] = a->frames[page_under_window(a, slot, i)];
+    bool arrives_mapped = backend->remaps && s->presence == EBB_ABSENT;
+    if (planned->window_pages && !arrives_mapped && !backend->map(backend, window_of(a, slot)))
+        return false;
+    s->claimed_in = planned->window_pages && backend->remaps ? 0 : a->generation;
+    return true;
+}
+
+void ebb_arena_vacate(ebb_arena *a, uint32_t slot) {
+    ebb_backend *backend = a->pager->backend;
+    ebb_pages window = window_of(a, slot);
+    if (a->slots[slot].adopted || backend->remaps)
+        backend->unmap(backend, window.first, window.count);
+    if (a->slots[slot].adopted) {
+        label_window(a, slot, EBB_NONE);
+        ebb_gaps_give(&a->heap->gaps, a->slots[slot].offset_bytes, held_bytes(a, slot));
+        reset_slot(a, slot);
+    }
+}
+
+bool ebb_arena_start(ebb_arena *a, uint32_t slot, ebb_way way) {
+    ebb_slot *s = &a->slots[slot];
+    if (s->presence != (way == EBB_OUT ? EBB_PRESENT : EBB_ABSENT))
+        return true;
+    if (ebb_pager_is_lent(a->pager, ebb_arena_pages(a, slot)))
+        return false;
+    if (way == EBB_IN && !ebb_arena_is_ready(a, slot) && !ebb_arena_claim(a, slot))
+        return false;
+    ebb_page_range range = filled_pages(a, slot);
+    s->copy = a->pager->backend->start(
+        a->pager->backend, way, (ebb_pages){range.first, range.end - range.first, s->frames});
+    if (s->copy)
+        s->presence = way == EBB_OUT ? EBB_LEAVING : EBB_ARRIVING;
+    return s->copy;
+}
+
+bool ebb_arena_await(ebb_arena *a, uint32_t slot) {
+    ebb_slot *s = &a->slots[slot];
+    if (!s->copy)
+        return true;
+    bool copied = a->pager->backend->await(a->pager->backend, s->copy);
+    s->copy = NULL;
+    s->presence = (s->presence == EBB_LEAVING) == copied ? EBB_ABSENT : EBB_PRESENT;
+    a->pager->summary->swapped_bytes += copied ? s->size_bytes : 0;
+    return copied;
+}
+
+bool ebb_arena_overlap(const ebb_arena *a, uint32_t slot, uint32_t other) {
+    for (uint32_t i = 0; i < ebb_planned(a, slot)->extent_count; i++)
+        for (uint32_t k = 0; k < ebb_planned(a, other)->extent_count; k++) {
+            const ebb_extent *x = &extents_of(a, slot)[i], *y = &extents_of(a, other)[k];
+            if (x->offset_bytes < y->offset_bytes + y->size_bytes &&
+                y->offset_bytes < x->offset_bytes + x->size_bytes)
+                return true;
+        }
+    return false;
+}
+
+/* The frame of an arena page, which from now on is the pager's. */
+static uint32_t hand_over(ebb_arena *a, uint32_t page) {
+    uint32_t frame = a->frames[page];
+    a->frames[page] = EBB_NONE;
+    return frame;
+}
+
+static void disown(ebb_arena *a, uint32_t slot) {
+    ebb_backend *backend = a->pager->backend;
+    const ebb_slot *s = &a->slots[slot];
+    ebb_page_range range = filled_pages(a, slot);
+    bool window = ebb_planned(a, slot)->window_pages;
+    if (s->presence == EBB_ABSENT && !backend->remaps)
+        backend->expose(backend, range.first, range.end - range.first);
+    for (uint32_t page = range.first; page < range.end; page++) {
+        if (s->presence == EBB_ABSENT)
+            ebb_pager_attach(a->pager, page, EBB_SLOW);
+        else if (!a->pager->pages.at[page].users)
+            ebb_pager_attach(a->pager, page,
+                             hand_over(a, window ? page_under_window(a, slot, page - range.first)
+                                                 : page - bottom_page(a)));
+    }
+    ebb_pager_use(a->pager, range);
+    if (!s->adopted)
+        ebb_gaps_carve(&a->heap->gaps, s->offset_bytes, filled_bytes(a, slot));
+    ebb_heap_add(a->heap, (ebb_heap_block){s->offset_bytes, filled_bytes(a, slot), s->size_bytes,
+                                           s->birth, s->ordinal, 0, s->anchored, s->thread});
+    label_window(a, slot, EBB_NONE);
+}
+
+/* A frame that is busy must not be filled again, so it goes to the pager under an unused page. */
+static void leave_busy_frames_mapped(ebb_arena *a) {
+    ebb_backend *backend = a->pager->backend;
+    for (uint32_t page = 0; backend->is_busy && page < a->page_count; page++)
+        if (a->mapped[page] && a->frames[page] != EBB_NONE &&
+            backend->is_busy(backend, bottom_page(a) + page))
+            ebb_pager_attach(a->pager, bottom_page(a) + page, hand_over(a, page));
+    for (uint32_t slot = 0; backend->is_busy && slot < a->script->slot_count; slot++) {
+        if (a->slots[slot].presence != EBB_EMPTY || !ebb_arena_is_ready(a, slot))
+            continue;
+        for (uint32_t i = 0; i < ebb_planned(a, slot)->window_pages; i++) {
+            uint32_t page = window_of(a, slot).first + i, under = page_under_window(a, slot, i);
+            if (a->frames[under] != EBB_NONE && backend->is_busy(backend, page))
+                ebb_pager_attach(a->pager, page, hand_over(a, under));
+        }
+    }
+}
+
+static bool is_the_pagers(const ebb_arena *a, uint32_t page) {
+    return a->pager->pages.at[page].users || a->pager->pages.at[page].frame != EBB_UNMAPPED;
+}
+
+void ebb_arena_close(ebb_arena *a) {
+    ebb_gaps_give(&a->heap->gaps, a->offset_bytes, region_bytes(a));
+    for (uint32_t slot = 0; slot < a->script->slot_count; slot++)
+        ebb_arena_await(a, slot);
+    for (uint32_t slot = 0; slot < a->script->slot_count; slot++)
+        if (a->slots[slot].presence != EBB_EMPTY)
+            disown(a, slot);
+    ebb_page_range region = ebb_pager_range(a->pager, a->offset_bytes, region_bytes(a));
+    leave_busy_frames_mapped(a);
+    for (uint32_t page = region.first; page < region.end; page++)
+        a->pager->pages.at[page].slot = EBB_NONE;
+    for (uint32_t first = region.first, end; first < region.end; first = end + 1) {
+        for (end = first; end < region.end && !is_the_pagers(a, end);)
+            end++;
+        if (end > first)
+            a->pager->backend->unmap(a->pager->backend, first, end - first);
+    }
+    for (uint32_t page = a->page_count; page-- > 0;)
+        if (a->frames[page] != EBB_NONE)
+            ebb_pager_give(a->pager, hand_over(a, page));
+    ebb_map_free(&a->occupants);
+}

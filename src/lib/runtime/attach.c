@@ -1,0 +1,131 @@
+#include "lib/runtime/attach.h"
+
+static int by_size_then_birth(const void *left, const void *right) {
+    const ebb_heap_block *a = *(ebb_heap_block *const *)left, *b = *(ebb_heap_block *const *)right;
+    EBB_ORDER_BY(a->size_bytes, b->size_bytes);
+    return EBB_COMPARE(a->birth, b->birth);
+}
+
+typedef struct {
+    const ebb_survivor *survivors;
+    ebb_heap_block **matches; /* by survivor */
+    size_t count, persistent_count;
+    ebb_heap_block **live; /* of the same size, by birth; those matched become NULL */
+    size_t live_count;
+} class_match;
+
+/* After the first step, birth order misleads: the optimizer's state is younger than gradients that
+ * it will outlive. But so long as the program allocates as it did when recorded, each persistent
+ * block is known by how many of its size came before it. */
+static bool match_by_ordinal(class_match *m, bool commit) {
+    size_t found = 0;
+    for (size_t i = 0; i < m->live_count && found < m->persistent_count; i++) {
+        if (m->live[i]->ordinal != m->survivors[found].ordinal)
+            continue;
+        if (commit) {
+            m->matches[found] = m->live[i];
+            m->live[i] = NULL;
+        }
+        found++;
+    }
+    return found == m->persistent_count;
+}
+
+/* Whether the count shows some persistent block to be younger than one that is not. */
+static bool order_misleads(class_match *m) {
+    return m->persistent_count && match_by_ordinal(m, false) &&
+           m->live[m->persistent_count - 1]->ordinal !=
+               m->survivors[m->persistent_count - 1].ordinal;
+}
+
+/* Failing the count, the persistent are the oldest, and the rest the youngest. But a first batch of
+ * another length may upset the count for one size, while other sizes show that the order misleads.
+ * Then the weights came before the upset, and the optimizer's state came last of all. Returns how
+ * many persistent matched. */
+static size_t match_class(class_match *m, bool misleading) {
+    size_t matched = EBB_MIN(m->persistent_count, m->live_count), skipped = 0;
+    if (match_by_ordinal(m, false))
+        match_by_ordinal(m, true);
+    else
+        for (size_t i = 0; i < matched; i++) {
+            if (misleading && !skipped && m->live[i]->ordinal != m->survivors[i].ordinal)
+                skipped = m->live_count - matched;
+            m->matches[i] = m->live[i + skipped];
+            m->live[i + skipped] = NULL;
+        }
+    for (size_t i = m->live_count, next = m->count; i-- > 0 && next > m->persistent_count;)
+        if (m->live[i])
+            m->matches[--next] = m->live[i];
+    return matched;
+}
+
+/* Returns whether nine tenths of the persistent bytes were found. */
+static bool match_all(const ebb_arena *arena, int thread, bool first_step,
+                      ebb_heap_block **matches) {
+    const ebb_heap *heap = arena->heap;
+    const ebb_survivor *survivors = ebb_script_survivors(arena->script);
+    EBB_VEC(ebb_heap_block *) live = {0};
+    EBB_RESERVE(live, heap->blocks.count);
+    EBB_EACH (block, heap->blocks)
+        if (block->size_bytes && (!thread || block->thread == thread))
+            live.at[live.count++] = block;
+    EBB_SORT(live, by_size_then_birth);
+    EBB_VEC(class_match) classes = {0};
+    bool misleading = false;
+    size_t end = 0;
+    for (uint32_t next = 0; next < arena->script->survivor_count;) {
+        class_match m = {&survivors[next], &matches[next], .count = 0};
+        uint64_t size_bytes = m.survivors->size_bytes;
+        for (; next < arena->script->survivor_count && survivors[next].size_bytes == size_bytes;
+             next++, m.count++)
+            m.persistent_count += survivors[next].ordinal != EBB_NONE;
+        while (end < live.count && live.at[end]->size_bytes < size_bytes)
+            end++;
+        for (m.live = &live.at[end]; end < live.count && live.at[end]->size_bytes == size_bytes;
+             end++)
+            m.live_count++;
+        misleading |= first_step && order_misleads(&m);
+        EBB_PUSH(classes, m);
+    }
+    uint64_t wanted_bytes = 0, found_bytes = 0;
+    EBB_EACH (m, classes) {
+        found_bytes += m->survivors->size_bytes * match_class(m, misleading);
+        wanted_bytes += m->survivors->size_bytes * m->persistent_count;
+    }
+    free(classes.at);
+    free(live.at);
+    return found_bytes >= wanted_bytes - wanted_bytes / 10;
+}
+
+/* A lent block stays in the heap, and its slot stays empty. */
+static bool is_lent(const ebb_arena *arena, const ebb_heap_block *block) {
+    return ebb_pager_is_lent(
+        arena->pager, ebb_pager_known_range(arena->pager, block->offset_bytes, block->held_bytes));
+}
+
+static void adopt_all(ebb_arena *arena, ebb_heap_block **matches, bool absent) {
+    for (uint32_t i = 0; i < arena->script->survivor_count; i++) {
+        const ebb_survivor *survivor = &ebb_script_survivors(arena->script)[i];
+        if (matches[i] && survivor->slot != EBB_NONE &&
+            ebb_planned(arena, survivor->slot)->window_pages &&
+            (survivor->presence == EBB_ABSENT) == absent && !is_lent(arena, matches[i]) &&
+            ebb_arena_adopt(arena, survivor->slot, matches[i], absent) &&
+            survivor->presence == EBB_LEAVING)
+            ebb_arena_start(arena, survivor->slot, EBB_OUT);
+    }
+}
+
+const char *ebb_join(ebb_arena *arena, int thread, bool first_step) {
+    ebb_heap_block **matches = EBB_NEW(ebb_heap_block *, arena->script->survivor_count);
+    const char *refusal = NULL;
+    if (!match_all(arena, thread, first_step, matches)) {
+        refusal = "the blocks that outlive a step are not the plan's; is it for another model?";
+    } else if (!ebb_arena_open(arena)) {
+        refusal = "there were no free addresses for the arena";
+    } else {
+        adopt_all(arena, matches, true); /* first, since it frees frames */
+        adopt_all(arena, matches, false);
+    }
+    free(matches);
+    return refusal;
+}

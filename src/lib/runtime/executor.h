@@ -1,0 +1,57 @@
+/* Following a script: matching what the program does with its cues, and acting on those between.
+ *
+ * The plan is valid, so slots cannot collide while cues are taken in order and blocks die in time.
+ * A block that does not is listed as overdue, and nothing that overlaps it is filled. Whatever
+ * cannot be done safely is refused, and the caller leaves the plan. */
+#ifndef EBB_LIB_RUNTIME_EXECUTOR_H
+#define EBB_LIB_RUNTIME_EXECUTOR_H
+
+#include "lib/runtime/arena.h"
+
+#define EBB_ANCHORED "a block that the plan swaps is used by code whose accesses cannot all be seen"
+
+typedef struct {
+    ebb_arena arena;
+    const ebb_cue *cues, *next;
+    EBB_VEC(uint32_t) overdue, pinned; /* slots */
+    bool in_op;                        /* a matched op is open */
+    int64_t stall_ns;
+    const char *mismatch; /* set when the plan must be left */
+} ebb_follower;
+
+void ebb_follower_init(ebb_follower *f, const ebb_script *script, ebb_pager *pager, ebb_heap *heap);
+void ebb_follower_free(ebb_follower *f);
+void ebb_follower_rewind(ebb_follower *f); /* after joining */
+
+/* The slot that the request now occupies. Else EBB_NONE, and `foreseen` says whether the plan
+ * itself sends it to the heap. */
+uint32_t ebb_follow_alloc(ebb_follower *f, uint64_t size_bytes, uint64_t birth, bool *foreseen);
+
+/* False if the block has no slot, or cannot give it up. */
+bool ebb_follow_free(ebb_follower *f, uint64_t offset_bytes);
+
+/* Whether the op is the plan's next. If so, end it with ebb_follow_op_end. */
+bool ebb_follow_op(ebb_follower *f, uint64_t name_hash);
+void ebb_follow_op_end(ebb_follower *f);
+
+/* Last resorts, for a step that has left something out. The first is for an open op that has pinned
+ * its blocks as a stray; the second looks among all that the matched op has yet to allocate. */
+bool ebb_follow_seek_op(ebb_follower *f, uint64_t name_hash);
+uint32_t ebb_follow_seek_alloc(ebb_follower *f, uint64_t size_bytes, uint64_t birth,
+                               bool *foreseen);
+
+static inline bool ebb_follow_is_away(const ebb_follower *f, uint32_t slot) {
+    return f->arena.slots[slot].presence != EBB_PRESENT &&
+           f->arena.slots[slot].presence != EBB_EMPTY;
+}
+
+/* The gate: an op names a slot's window. One that the plan does not know pins it until
+ * ebb_follow_unpin. */
+void ebb_follow_access(ebb_follower *f, uint32_t index, bool matched);
+void ebb_follow_unpin(ebb_follower *f);
+
+/* Passes the end of a step, if no op is due before it; if the program marked it, none but
+ * slight ones. */
+bool ebb_follow_step(ebb_follower *f, bool marked);
+
+#endif

@@ -1,0 +1,126 @@
+#include "lib/runtime/loans.h"
+
+#include "lib/recorder/recorder.h"
+
+/* The worker whose plan has a window at the page, or NULL. */
+static ebb_worker *window_owner(const ebb_runtime *r, uint32_t page) {
+    if (r->pager.pages.at[page].slot == EBB_NONE)
+        return NULL;
+    EBB_EACH (w, r->workers)
+        if ((*w)->on_plan &&
+            ebb_arena_holds(&(*w)->follower.arena, (uint64_t)page << r->pager.page_shift))
+            return *w;
+    return NULL;
+}
+
+void ebb_loans_begin(ebb_runtime *r, ebb_page_range range, bool to_call) {
+    for (uint32_t page = range.first; page < range.end; page++) {
+        ebb_worker *w = window_owner(r, page);
+        if (w && !ebb_arena_await(&w->follower.arena, r->pager.pages.at[page].slot))
+            ebb_worker_leave(r, w, "a swap could not be done");
+    }
+    ebb_pager_lend(&r->pager, range, to_call);
+}
+
+/* Loans may take half of the pool, or all that a plan leaves beside its arena. */
+static bool would_crowd(const ebb_runtime *r, ebb_page_range range) {
+    const ebb_pager *p = &r->pager;
+    uint64_t kept = p->frame_limit / 2, lent = p->lent_frames;
+    if (r->script && !r->threaded)
+        kept = EBB_MIN(kept, r->script->arena_bytes >> p->page_shift);
+    for (uint32_t page = range.first; page < range.end; page++)
+        lent += !p->pages.at[page].loans;
+    return lent + kept > p->frame_limit;
+}
+
+static bool evict_unlent(ebb_pager *p, ebb_page_range range) {
+    uint32_t slow_before = p->slow_count;
+    int64_t began_ns = ebb_now_ns();
+    for (uint32_t first = range.first, end; first < range.end; first = end + 1) {
+        for (end = first; end < range.end && !p->pages.at[end].loans;)
+            end++;
+        ebb_pager_evict(p, (ebb_page_range){first, end});
+    }
+    if (p->slow_count > slow_before)
+        ebb_record_paging(began_ns);
+    return p->slow_count > slow_before;
+}
+
+/* A plan has room for what is resident while it is followed. Until then, a block that it swaps must
+ * not be lent in frames that it counts on. */
+bool ebb_loans_place(ebb_runtime *r, uint64_t offset_bytes, ebb_page_range range) {
+    const ebb_heap_block *block = ebb_heap_find(&r->heap, offset_bytes);
+    if (!block || ebb_runtime_is_on_plan(r))
+        return false;
+    ebb_page_range own = ebb_pager_known_range(&r->pager, block->offset_bytes, block->held_bytes);
+    range.end = EBB_MIN(range.end, own.end);
+    if (would_crowd(r, range) || ebb_heap_expects_swap(&r->heap, block->size_bytes))
+        return evict_unlent(&r->pager, range);
+    ebb_pager_fetch(&r->pager, range, false);
+    return false;
+}
+
+static bool is_slow(const ebb_runtime *r, uint32_t page) {
+    return r->pager.pages.at[page].frame == EBB_SLOW;
+}
+
+bool ebb_loans_make_resident(ebb_runtime *r, ebb_page_range range) {
+    for (uint32_t page = range.first; page < range.end; page++) {
+        ebb_worker *w = window_owner(r, page);
+        if (w && ebb_follow_is_away(&w->follower, r->pager.pages.at[page].slot))
+            ebb_worker_leave(r, w, "a block that the plan had sent away was lent to a device");
+    }
+    bool resident = true;
+    r->pager.epoch++;
+    for (uint32_t first = range.first, end; first < range.end; first = end + 1) {
+        for (end = first; end < range.end && is_slow(r, end);)
+            end++;
+        ebb_page_range run = {first, end};
+        if (!ebb_pager_fetch_lent(&r->pager, run, false)) {
+            ebb_runtime_leave(r, "memory that was lent to a device did not fit beside the plan");
+            ebb_pager_fetch_lent(&r->pager, run, true);
+        }
+        resident &= ebb_pager_pin(&r->pager, run);
+    }
+    return resident;
+}
+
+/* The block that holds a byte, of size 0 if there is none. */
+static ebb_extent find_block(const ebb_runtime *r, uint64_t offset_bytes) {
+    const ebb_heap_block *block = ebb_heap_find(&r->heap, offset_bytes);
+    if (block)
+        return (ebb_extent){block->offset_bytes, block->size_bytes};
+    EBB_EACH (w, r->workers) {
+        const ebb_arena *arena = &(*w)->follower.arena;
+        for (uint32_t i = 0; (*w)->on_plan && i < arena->script->slot_count; i++) {
+            const ebb_slot *slot = &arena->slots[i];
+            if (slot->presence != EBB_EMPTY && offset_bytes - slot->offset_bytes < slot->size_bytes)
+                return (ebb_extent){slot->offset_bytes, slot->size_bytes};
+        }
+    }
+    return (ebb_extent){0, 0};
+}
+
+void ebb_loans_begin_for_life(ebb_runtime *r, uint64_t offset_bytes) {
+    ebb_extent block = find_block(r, offset_bytes);
+    if (!block.size_bytes || ebb_map_get(&r->lent_for_life, block.offset_bytes) != EBB_NONE)
+        return;
+    ebb_page_range range = ebb_pager_range(&r->pager, block.offset_bytes, block.size_bytes);
+    ebb_loans_begin(r, range, false);
+    ebb_map_put(&r->lent_for_life, block.offset_bytes, range.end);
+}
+
+void ebb_loans_end_life(ebb_runtime *r, uint64_t block_offset_bytes) {
+    uint32_t first = (uint32_t)(block_offset_bytes >> r->pager.page_shift);
+    uint32_t end = ebb_map_take(&r->lent_for_life, block_offset_bytes);
+    if (end != EBB_NONE)
+        ebb_pager_take_back(&r->pager, (ebb_page_range){first, end}, false);
+}
+
+bool ebb_loans_hold_frames(const ebb_runtime *r, const ebb_heap_block *block) {
+    ebb_page_range range = ebb_pager_known_range(&r->pager, block->offset_bytes, block->size_bytes);
+    for (uint32_t page = range.first; page < range.end; page++)
+        if (r->pager.pages.at[page].loans > r->pager.pages.at[page].calls && !is_slow(r, page))
+            return true;
+    return false;
+}

@@ -1,0 +1,317 @@
+#include "lib/runtime/pager.h"
+
+#include "lib/recorder/recorder.h"
+
+void ebb_pager_init(ebb_pager *p, ebb_backend *backend, uint64_t limit_bytes,
+                    ebb_summary *summary) {
+    *p = (ebb_pager){backend,
+                     summary,
+                     .coldest = EBB_NONE,
+                     .warmest = EBB_NONE,
+                     .frame_limit = limit_bytes / backend->page_bytes,
+                     .epoch = 1,
+                     .page_shift = __builtin_ctzll(backend->page_bytes)};
+}
+
+void ebb_pager_free(ebb_pager *p) {
+    free(p->pages.at);
+    free(p->frames.at);
+    free(p->vacant.at);
+}
+
+ebb_page_range ebb_pager_range(ebb_pager *p, uint64_t offset_bytes, uint64_t size_bytes) {
+    uint64_t past_bytes = offset_bytes + size_bytes + p->backend->page_bytes - 1;
+    ebb_page_range range = {(uint32_t)(offset_bytes >> p->page_shift),
+                            (uint32_t)(past_bytes >> p->page_shift)};
+    while (p->pages.count < range.end)
+        EBB_PUSH(p->pages, {.frame = EBB_UNMAPPED, .slot = EBB_NONE});
+    return range;
+}
+
+static bool is_resident(const ebb_pager *p, uint32_t page) {
+    return p->pages.at[page].frame < EBB_SLOW;
+}
+
+static void set_frame(ebb_pager *p, uint32_t page, uint32_t frame) {
+    p->slow_count += (frame == EBB_SLOW) - (p->pages.at[page].frame == EBB_SLOW);
+    if (p->pages.at[page].loans)
+        p->lent_frames += (frame < EBB_SLOW) - is_resident(p, page);
+    p->pages.at[page].frame = frame;
+}
+
+static void unlist(ebb_pager *p, uint32_t index) {
+    const ebb_frame *frame = &p->frames.at[index];
+    *(frame->colder == EBB_NONE ? &p->coldest : &p->frames.at[frame->colder].warmer) =
+        frame->warmer;
+    *(frame->warmer == EBB_NONE ? &p->warmest : &p->frames.at[frame->warmer].colder) =
+        frame->colder;
+}
+
+static void list_between(ebb_pager *p, uint32_t page, uint32_t colder, uint32_t warmer,
+                         uint64_t epoch) {
+    uint32_t index = p->pages.at[page].frame;
+    p->frames.at[index] = (ebb_frame){page, colder, warmer, epoch};
+    *(colder == EBB_NONE ? &p->coldest : &p->frames.at[colder].warmer) = index;
+    *(warmer == EBB_NONE ? &p->warmest : &p->frames.at[warmer].colder) = index;
+}
+
+uint32_t ebb_pager_detach(ebb_pager *p, uint32_t page) {
+    uint32_t frame = p->pages.at[page].frame;
+    if (is_resident(p, page))
+        unlist(p, frame);
+    set_frame(p, page, EBB_UNMAPPED);
+    p->pages.at[page].users = 0;
+    return frame;
+}
+
+void ebb_pager_attach(ebb_pager *p, uint32_t page, uint32_t frame) {
+    set_frame(p, page, frame);
+    if (is_resident(p, page)) /* not pinned, so it goes where eviction will reach it */
+        list_between(p, page, EBB_NONE, p->coldest, 0);
+}
+
+void ebb_pager_give(ebb_pager *p, uint32_t frame) {
+    EBB_PUSH(p->vacant, frame);
+}
+
+void ebb_pager_use(ebb_pager *p, ebb_page_range range) {
+    for (uint32_t page = range.first; page < range.end; page++)
+        p->pages.at[page].users++;
+}
+
+void ebb_pager_release(ebb_pager *p, ebb_page_range range) {
+    uint32_t dropped = 0; /* slow pages just before this one, which nothing needs now */
+    for (uint32_t page = range.first; page <= range.end; page++) {
+        ebb_page *entry = page < range.end ? &p->pages.at[page] : NULL;
+        if (entry && --entry->users == 0 && entry->frame == EBB_SLOW) {
+            set_frame(p, page, EBB_UNMAPPED);
+            dropped++;
+            continue;
+        }
+        if (dropped) {
+            int64_t began_ns = ebb_now_ns();
+            p->backend->unmap(p->backend, page - dropped, dropped);
+            ebb_record_paging(began_ns);
+        }
+        dropped = 0;
+        if (entry && !entry->users && is_resident(p, page))
+            ebb_pager_attach(p, page, ebb_pager_detach(p, page));
+    }
+}
+
+bool ebb_pager_pin(ebb_pager *p, ebb_page_range range) {
+    bool all = true;
+    for (uint32_t page = range.first; page < range.end; page++) {
+        if (!is_resident(p, page)) {
+            all = false;
+        } else if (p->frames.at[p->pages.at[page].frame].epoch != p->epoch) {
+            unlist(p, p->pages.at[page].frame);
+            list_between(p, page, p->warmest, EBB_NONE, p->epoch);
+        }
+    }
+    return all;
+}
+
+ebb_page_range ebb_pager_known_range(const ebb_pager *p, uint64_t offset_bytes,
+                                     uint64_t size_bytes) {
+    uint64_t known_bytes = (uint64_t)p->pages.count << p->page_shift;
+    if (!size_bytes || offset_bytes >= known_bytes)
+        return (ebb_page_range){0, 0};
+    uint64_t last_byte = offset_bytes + EBB_MIN(size_bytes, known_bytes - offset_bytes) - 1;
+    return (ebb_page_range){(uint32_t)(offset_bytes >> p->page_shift),
+                            (uint32_t)(last_byte >> p->page_shift) + 1};
+}
+
+void ebb_pager_lend(ebb_pager *p, ebb_page_range range, bool to_call) {
+    for (uint32_t page = range.first; page < range.end; page++) {
+        p->pages.at[page].calls += to_call;
+        if (p->pages.at[page].loans++ == 0)
+            p->lent_frames += is_resident(p, page);
+    }
+}
+
+void ebb_pager_take_back(ebb_pager *p, ebb_page_range range, bool from_call) {
+    for (uint32_t page = range.first; page < range.end; page++) {
+        ebb_page *entry = &p->pages.at[page];
+        entry->calls -= from_call;
+        if (entry->loans > entry->calls && --entry->loans == 0) /* else it was never lent */
+            p->lent_frames -= is_resident(p, page);
+    }
+}
+
+bool ebb_pager_is_lent(const ebb_pager *p, ebb_page_range range) {
+    for (uint32_t page = range.first; page < range.end; page++)
+        if (p->pages.at[page].loans)
+            return true;
+    return false;
+}
+
+/* All of these pages are resident, and either all are in use or none is. */
+static bool evict_run(ebb_pager *p, uint32_t first, uint32_t count) {
+    bool used = p->pages.at[first].users, moved = true;
+    if (used && ebb_pager_is_lent(p, (ebb_page_range){first, first + count}))
+        return false;
+    if (ebb_backend_is_busy(p->backend, first, count))
+        return false;
+    uint32_t *frames = EBB_NEW(uint32_t, count);
+    for (uint32_t i = 0; i < count; i++)
+        frames[i] = p->pages.at[first + i].frame;
+    if (used)
+        moved = p->backend->move(p->backend, EBB_OUT, (ebb_pages){first, count, frames});
+    else
+        p->backend->unmap(p->backend, first, count);
+    for (uint32_t i = count; moved && i-- > 0;) {
+        unlist(p, frames[i]);
+        ebb_pager_give(p, frames[i]);
+        set_frame(p, first + i, used ? EBB_SLOW : EBB_UNMAPPED);
+        p->summary->paged_bytes += used ? p->backend->page_bytes : 0;
+    }
+    free(frames);
+    return moved;
+}
+
+bool ebb_pager_evict(ebb_pager *p, ebb_page_range range) {
+    for (uint32_t first = range.first, end; first < range.end; first = end) {
+        end = first + 1;
+        if (!is_resident(p, first))
+            continue;
+        while (end < range.end && is_resident(p, end) &&
+               !p->pages.at[end].users == !p->pages.at[first].users)
+            end++;
+        if (!evict_run(p, first, end - first))
+            return false;
+    }
+    return true;
+}
+
+void ebb_pager_trim(ebb_pager *p) {
+    for (uint32_t first = 0, end; first < p->pages.count; first = end + 1) {
+        for (end = first; end < p->pages.count && !p->pages.at[end].users;)
+            end++;
+        ebb_pager_evict(p, (ebb_page_range){first, end});
+    }
+}
+
+/* Evicts up to `count` of the coldest pages that are not pinned, lent or busy. */
+static void reclaim(ebb_pager *p, size_t count) {
+    EBB_VEC(uint32_t) victims = {0};
+    for (uint32_t frame = p->coldest;
+         victims.count < count && frame != EBB_NONE && p->frames.at[frame].epoch != p->epoch;
+         frame = p->frames.at[frame].warmer) {
+        const ebb_page *page = &p->pages.at[p->frames.at[frame].page];
+        if ((!page->users || !page->loans) &&
+            !ebb_backend_is_busy(p->backend, p->frames.at[frame].page, 1))
+            EBB_PUSH(victims, p->frames.at[frame].page);
+    }
+    EBB_SORT(victims, ebb_compare_u32);
+    for (size_t i = 0, end; i < victims.count; i = end) {
+        for (end = i + 1; end < victims.count && victims.at[end] == victims.at[end - 1] + 1;)
+            end++;
+        ebb_pager_evict(p, (ebb_page_range){victims.at[i], victims.at[end - 1] + 1});
+    }
+    free(victims.at);
+}
+
+static void add_frames(ebb_pager *p, size_t wanted) {
+    while (p->vacant.count < wanted && p->frames.count < p->frame_limit) {
+        ebb_pager_give(p, (uint32_t)p->frames.count);
+        EBB_PUSH(p->frames, {0});
+    }
+    p->summary->peak_bytes = p->frames.count * p->backend->page_bytes;
+}
+
+bool ebb_pager_take(ebb_pager *p, uint32_t count, uint32_t *frames, bool grow) {
+    add_frames(p, count);
+    if (p->vacant.count < count)
+        reclaim(p, count - p->vacant.count);
+    if (p->vacant.count < count && grow) {
+        p->frame_limit += count - p->vacant.count;
+        add_frames(p, count);
+    }
+    if (p->vacant.count < count)
+        return false;
+    for (uint32_t i = 0; i < count; i++)
+        frames[i] = p->vacant.at[--p->vacant.count];
+    qsort(frames, count, sizeof *frames, ebb_compare_u32);
+    return true;
+}
+
+static bool fetch_run(ebb_pager *p, uint32_t first, uint32_t count, bool grow) {
+    bool slow = p->pages.at[first].frame == EBB_SLOW;
+    uint32_t *frames = EBB_NEW(uint32_t, count);
+    ebb_pages pages = {first, count, frames};
+    bool taken = ebb_pager_take(p, count, frames, grow);
+    bool mapped = taken && (slow ? p->backend->move(p->backend, EBB_IN, pages)
+                                 : p->backend->map(p->backend, pages));
+    for (uint32_t i = 0; taken && i < count; i++) {
+        if (!mapped) {
+            ebb_pager_give(p, frames[i]);
+            continue;
+        }
+        set_frame(p, first + i, frames[i]);
+        list_between(p, first + i, p->warmest, EBB_NONE, p->epoch);
+        p->summary->paged_bytes += slow ? p->backend->page_bytes : 0;
+    }
+    free(frames);
+    return mapped;
+}
+
+static bool stays_away(const ebb_pager *p, uint32_t page, bool moves_lent) {
+    const ebb_page *entry = &p->pages.at[page];
+    return entry->frame == EBB_SLOW &&
+           ((moves_lent ? entry->calls : entry->loans) || ebb_backend_is_busy(p->backend, page, 1));
+}
+
+static bool fetch(ebb_pager *p, ebb_page_range range, bool grow, bool moves_lent) {
+    if (ebb_pager_pin(p, range))
+        return true;
+    int64_t began_ns = ebb_now_ns();
+    bool fetched = true, paged = false;
+    for (uint32_t first = range.first, end; fetched && first < range.end; first = end) {
+        end = first + 1;
+        if (is_resident(p, first) || stays_away(p, first, moves_lent))
+            continue;
+        while (end < range.end && p->pages.at[end].frame == p->pages.at[first].frame &&
+               !stays_away(p, end, moves_lent))
+            end++;
+        fetched = fetch_run(p, first, end - first, grow);
+        paged = true;
+    }
+    if (paged)
+        ebb_record_paging(began_ns);
+    return fetched;
+}
+
+bool ebb_pager_fetch(ebb_pager *p, ebb_page_range range, bool grow) {
+    return fetch(p, range, grow, false);
+}
+
+bool ebb_pager_fetch_lent(ebb_pager *p, ebb_page_range range, bool grow) {
+    return fetch(p, range, grow, true);
+}
+
+static uint32_t count_unfetched(const ebb_pager *p, ebb_page_range range) {
+    uint32_t count = 0;
+    for (uint32_t page = range.first; page < range.end; page++)
+        count += !is_resident(p, page) && !stays_away(p, page, false);
+    return count;
+}
+
+bool ebb_pager_is_fetched(const ebb_pager *p, ebb_page_range range) {
+    return !count_unfetched(p, range);
+}
+
+bool ebb_pager_map_beside_loans(ebb_pager *p, ebb_page_range range) {
+    if (!p->lent_frames || count_unfetched(p, range) > p->vacant.count + p->lent_frames)
+        return false;
+    for (uint32_t first = range.first, end; first < range.end; first = end + 1) {
+        for (end = first; end < range.end && p->pages.at[end].frame == EBB_UNMAPPED;)
+            end++;
+        if (end > first && !p->map_slow(p->backend, first, end - first))
+            return false;
+        for (uint32_t page = first; page < end; page++)
+            set_frame(p, page, EBB_SLOW);
+        p->summary->paged_bytes += (end - first) * p->backend->page_bytes;
+    }
+    return true;
+}

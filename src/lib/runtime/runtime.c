@@ -1,0 +1,364 @@
+#include "lib/runtime/runtime.h"
+
+#include "base/units.h"
+#include "lib/runtime/loans.h"
+#include "lib/runtime/worker_registry.h"
+
+void ebb_runtime_follow(ebb_runtime *r, const ebb_script *script) {
+    EBB_EACH (w, r->workers)
+        ebb_worker_clear(*w);
+    r->script = script;
+    r->threaded = script && script->workers;
+    ebb_heap_expect(&r->heap, script);
+    EBB_EACH (w, r->workers)
+        if (r->threaded ? (*w)->thread : w == r->workers.at)
+            ebb_worker_prepare(r, *w);
+    if (!script)
+        return;
+    r->summary->predicted_bytes = script->footprint_bytes;
+    r->summary->predicted_step_ns = script->step_ns;
+    uint64_t limit_bytes = r->summary->limit_bytes;
+    uint64_t over_bytes = limit_bytes - EBB_MIN(limit_bytes, script->footprint_bytes);
+    r->room_bytes = script->spare_bytes + over_bytes / EBB_MAX(script->workers, 1);
+}
+
+void ebb_runtime_init(ebb_runtime *r, ebb_backend *backend, const ebb_script *script,
+                      uint64_t budget_bytes, ebb_summary *summary) {
+    uint64_t limit_bytes = budget_bytes ? budget_bytes : script->footprint_bytes;
+    *r = (ebb_runtime){.summary = summary,
+                       .strict = budget_bytes,
+                       .alarm_bytes = EBB_MAX(limit_bytes, script ? script->budget_bytes : 0)};
+    summary->limit_bytes = limit_bytes;
+    ebb_pager_init(&r->pager, backend, limit_bytes, summary);
+    ebb_heap_init(&r->heap, script, backend->reserved_bytes, backend->page_bytes,
+                  backend->alignment_bytes);
+    EBB_PUSH(r->workers, EBB_NEW(ebb_worker, 1));
+    ebb_runtime_follow(r, script);
+    if (script && script->beginning == EBB_BEGINS_AT_START)
+        ebb_worker_join(r, r->workers.at[0], 0);
+}
+
+void ebb_runtime_free(ebb_runtime *r) {
+    EBB_EACH (w, r->workers) {
+        ebb_worker_clear(*w);
+        free(*w);
+    }
+    free(r->workers.at);
+    r->workers.count = 0;
+    ebb_heap_free(&r->heap);
+    ebb_pager_free(&r->pager);
+    free(r->named.at);
+    ebb_map_free(&r->lent_for_life);
+}
+
+void ebb_runtime_lift_limit(ebb_runtime *r) {
+    r->strict = false;
+    r->alarm_bytes = UINT64_MAX;
+    r->pager.frame_limit = EBB_SLOW;
+}
+
+static ebb_worker *worker_of(ebb_runtime *r, const ebb_open_op *op) {
+    return op->open ? op->worker : ebb_own_worker(r);
+}
+
+static ebb_page_range pages_of(ebb_runtime *r, const ebb_heap_block *block) {
+    return ebb_pager_range(&r->pager, block->offset_bytes, block->held_bytes);
+}
+
+/* The plans' frames are given up before the limit is. Loans cost time, and never memory. */
+static bool fetch(ebb_runtime *r, ebb_worker *w, ebb_page_range range) {
+    do {
+        if (ebb_pager_fetch(&r->pager, range, false))
+            return true;
+    } while (ebb_crew_make_room(r, w));
+    if (ebb_pager_map_beside_loans(&r->pager, range))
+        return true;
+    bool fetched = !r->strict && ebb_pager_fetch(&r->pager, range, true);
+    if (r->summary->peak_bytes > r->alarm_bytes) {
+        ebb_say("warning: the program needs more than the plan's %s at once, and is being given "
+                "it; --budget makes the limit strict",
+                ebb_size_text(r->alarm_bytes).text);
+        r->alarm_bytes = UINT64_MAX;
+    }
+    return fetched;
+}
+
+static void release(ebb_runtime *r, ebb_heap_block *block) {
+    ebb_worker *w = block->stray ? r->workers.at[block->stray - 1] : NULL;
+    if (w && block->birth >= w->step_birth)
+        w->stray_bytes -= EBB_MIN(block->size_bytes, w->stray_bytes);
+    ebb_pager_release(&r->pager, pages_of(r, block));
+    ebb_gaps_give(&r->heap.gaps, block->offset_bytes, block->held_bytes);
+    ebb_heap_remove(&r->heap, block);
+}
+
+static void count_block(ebb_runtime *r, ebb_worker *w, ebb_heap_block *block, bool stray) {
+    block->thread = ebb_own_thread();
+    if (w->thread && block->ordinal != EBB_NONE) {
+        block->ordinal = ebb_map_get(&w->made, block->size_bytes) + 1; /* absent is -1 */
+        ebb_map_put(&w->made, block->size_bytes, EBB_MIN(block->ordinal, EBB_NONE - 2));
+    }
+    for (uint32_t i = 0; stray && i < r->workers.count; i++)
+        block->stray = r->workers.at[i] == w ? i + 1 : block->stray;
+    w->stray_bytes += stray ? block->size_bytes : 0;
+}
+
+static bool overflows(const ebb_runtime *r, const ebb_worker *w, uint64_t size_bytes) {
+    return w->on_plan && w->stray_bytes + size_bytes > r->room_bytes;
+}
+
+/* Ops that overlap share their pins. Only its own may be the reason why an op is refused. */
+static bool fetch_new(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op, ebb_page_range range) {
+    if (fetch(r, w, range))
+        return true;
+    if (!op->open || op->own_epoch == r->pager.epoch)
+        return false;
+    r->pager.epoch++;
+    return fetch(r, w, range);
+}
+
+static void *alloc_off_plan(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op,
+                            uint64_t size_bytes, uint64_t birth, bool foreseen) {
+    ebb_leave_on_mismatch(r, w);
+    if (size_bytes > (r->strict ? r->summary->limit_bytes : r->pager.backend->reserved_bytes))
+        return NULL;
+    if (!foreseen && overflows(r, w, size_bytes))
+        ebb_worker_leave(r, w, "the program asked for more than the plan foresaw");
+    ebb_heap_block *block = ebb_heap_alloc(&r->heap, size_bytes, birth);
+    if (!block)
+        return NULL;
+    count_block(r, w, block, w->on_plan && !foreseen);
+    uint64_t offset_bytes = block->offset_bytes; /* leaving the plan moves the records */
+    ebb_pager_use(&r->pager, pages_of(r, block));
+    if (!fetch_new(r, w, op, pages_of(r, block))) {
+        release(r, ebb_heap_find(&r->heap, offset_bytes));
+        return NULL;
+    }
+    r->summary->allocations_off_plan++;
+    return r->pager.backend->base + offset_bytes;
+}
+
+static bool is_matched(const ebb_worker *w, const ebb_open_op *op) {
+    return w->on_plan && op->join == w->join;
+}
+
+static void end_stray(ebb_worker *w) {
+    if (--w->open_strays == 0)
+        ebb_follow_unpin(&w->follower);
+}
+
+/* The plan would be left otherwise, so a wrong guess loses little. True if the op is matched. */
+static bool seek_op(ebb_worker *w, ebb_open_op *op) {
+    if (!op->open || w->follower.mismatch)
+        return false;
+    if (is_matched(w, op))
+        return true;
+    if (!ebb_follow_seek_op(&w->follower, op->name_hash))
+        return false;
+    op->join = w->join;
+    end_stray(w);
+    return true;
+}
+
+void *ebb_runtime_alloc(ebb_runtime *r, ebb_open_op *op, uint64_t size_bytes) {
+    ebb_worker *w = worker_of(r, op);
+    uint64_t birth = r->births++;
+    uint32_t index = EBB_NONE;
+    bool foreseen = false;
+    r->pager.epoch += !op->open;
+    if (op->open ? is_matched(w, op) : w->on_plan)
+        index = ebb_follow_alloc(&w->follower, size_bytes, birth, &foreseen);
+    if (index == EBB_NONE && !foreseen && overflows(r, w, size_bytes) && seek_op(w, op))
+        index = ebb_follow_seek_alloc(&w->follower, size_bytes, birth, &foreseen);
+    if (index == EBB_NONE)
+        return alloc_off_plan(r, w, op, size_bytes, birth, foreseen);
+    ebb_slot *slot = &w->follower.arena.slots[index];
+    slot->thread = ebb_own_thread();
+    r->summary->allocations_on_plan++;
+    return r->pager.backend->base + slot->offset_bytes;
+}
+
+static uint64_t offset_of(const ebb_runtime *r, const void *address) {
+    return (uintptr_t)address - (uintptr_t)r->pager.backend->base;
+}
+
+bool ebb_runtime_release(ebb_runtime *r, void *address) {
+    uint64_t offset_bytes = offset_of(r, address);
+    if (r->lent_for_life.count)
+        ebb_loans_end_life(r, offset_bytes);
+    EBB_EACH (w, r->workers) {
+        if ((*w)->on_plan && ebb_follow_free(&(*w)->follower, offset_bytes))
+            return true;
+        ebb_leave_on_mismatch(r, *w);
+    }
+    ebb_heap_block *block = ebb_heap_find(&r->heap, offset_bytes);
+    if (!block || block->offset_bytes != offset_bytes)
+        return false;
+    release(r, block);
+    return true;
+}
+
+static inline const ebb_page *page_at(const ebb_runtime *r, uint64_t offset_bytes) {
+    uint64_t page = offset_bytes >> r->pager.page_shift;
+    return page < r->pager.pages.count ? &r->pager.pages.at[page] : NULL;
+}
+
+/* Once the others have given way, any window at the address is this worker's. */
+static inline void pass_gate(ebb_runtime *r, ebb_worker *w, ebb_open_op *op,
+                             uint64_t offset_bytes) {
+    if (r->threaded || w->thread)
+        ebb_crew_share(r, w, offset_bytes);
+    const ebb_page *page = w->on_plan ? page_at(r, offset_bytes) : NULL;
+    uint32_t slot = page ? page->slot : EBB_NONE;
+    if (slot == EBB_NONE)
+        return;
+    if (ebb_follow_is_away(&w->follower, slot))
+        seek_op(w, op);
+    ebb_follow_access(&w->follower, slot, is_matched(w, op));
+}
+
+/* Pins or fetches those of the blocks that are the heap's. Returns whether all are fetched. */
+static bool hold_blocks(ebb_runtime *r, ebb_worker *w, const ebb_extent *blocks, size_t count,
+                        bool fetching) {
+    bool all = true;
+    for (size_t i = 0; i < count; i++) {
+        const ebb_page *page = page_at(r, blocks[i].offset_bytes);
+        if (!page || !page->users)
+            continue;
+        ebb_page_range range =
+            ebb_pager_range(&r->pager, blocks[i].offset_bytes, blocks[i].size_bytes);
+        all &= fetching ? fetch(r, w, range)
+                        : ebb_pager_pin(&r->pager, range) || ebb_pager_is_fetched(&r->pager, range);
+    }
+    return all;
+}
+
+/* All are pinned before any is fetched, so that none is evicted for another. A fetch may leave the
+ * plan, which makes the heap's of blocks that were not, so it may take a second round. */
+static bool hold_all(ebb_runtime *r, ebb_worker *w, const ebb_extent *blocks, size_t count) {
+    for (int round = 0; round < 2; round++) {
+        if (hold_blocks(r, w, blocks, count, false))
+            return true;
+        if (!hold_blocks(r, w, blocks, count, true))
+            break;
+    }
+    return hold_blocks(r, w, blocks, count, false);
+}
+
+bool ebb_runtime_use(ebb_runtime *r, ebb_open_op *op, const ebb_extent *blocks, size_t count) {
+    ebb_worker *w = worker_of(r, op);
+    for (size_t i = 0; i < count; i++)
+        pass_gate(r, w, op, blocks[i].offset_bytes);
+    ebb_leave_on_mismatch(r, w);
+    if (w->on_plan && !r->pager.slow_count && op->needs_no_pins)
+        return true;
+    return hold_all(r, w, blocks, count);
+}
+
+void ebb_runtime_warn_of_crowding(ebb_runtime *r) {
+    if (r->alarm_bytes != UINT64_MAX)
+        ebb_say("warning: an op's blocks do not fit in %s together; it works on some of them in "
+                "slow memory",
+                ebb_size_text(r->summary->limit_bytes).text);
+    r->alarm_bytes = UINT64_MAX;
+}
+
+void ebb_runtime_access(ebb_runtime *r, ebb_open_op *op, const ebb_access *accesses, size_t count) {
+    ebb_worker *w = worker_of(r, op);
+    for (size_t i = 0; i < count; i++)
+        pass_gate(r, w, op, offset_of(r, accesses[i].address));
+    ebb_leave_on_mismatch(r, w);
+    r->named.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t offset_bytes = offset_of(r, accesses[i].address);
+        const ebb_page *page = page_at(r, offset_bytes);
+        const ebb_heap_block *block =
+            page && page->users ? ebb_heap_find(&r->heap, offset_bytes) : NULL;
+        if (block)
+            EBB_PUSH(r->named, {block->offset_bytes, block->held_bytes});
+    }
+    if (!hold_all(r, w, r->named.at, r->named.count))
+        ebb_runtime_warn_of_crowding(r);
+}
+
+void ebb_runtime_anchor(ebb_runtime *r, const void *address) {
+    uint64_t offset_bytes = offset_of(r, address);
+    EBB_EACH (w, r->workers) {
+        ebb_arena *arena = &(*w)->follower.arena;
+        uint32_t slot = (*w)->on_plan ? ebb_map_get(&arena->occupants, offset_bytes) : EBB_NONE;
+        if (slot == EBB_NONE)
+            continue;
+        arena->slots[slot].anchored = true;
+        if (arena->slots[slot].presence != EBB_PRESENT)
+            ebb_worker_leave(r, *w, EBB_ANCHORED);
+        return;
+    }
+    ebb_heap_block *block = ebb_heap_find(&r->heap, offset_bytes);
+    if (block)
+        block->anchored = true;
+}
+
+void ebb_runtime_leave(ebb_runtime *r, const char *reason) {
+    EBB_EACH (w, r->workers)
+        if ((*w)->on_plan)
+            ebb_worker_leave(r, *w, reason);
+}
+
+void ebb_runtime_op_begin(ebb_runtime *r, ebb_open_op *op, uint64_t name_hash,
+                          const ebb_access *accesses, size_t count) {
+    ebb_worker *w = ebb_own_worker(r);
+    r->pager.epoch++;
+    bool matched = w->on_plan && ebb_follow_op(&w->follower, name_hash);
+    *op = (ebb_open_op){name_hash, matched ? w->join : 0, w, .open = true};
+    op->own_epoch = r->open_ops++ ? 0 : r->pager.epoch;
+    w->open_strays += !matched;
+    if (count)
+        ebb_runtime_access(r, op, accesses, count);
+    else
+        ebb_leave_on_mismatch(r, w);
+}
+
+void ebb_runtime_op_end(ebb_runtime *r, ebb_open_op *op) {
+    ebb_worker *w = op->worker;
+    bool matched = is_matched(w, op);
+    if (matched)
+        ebb_follow_op_end(&w->follower);
+    else
+        end_stray(w);
+    ebb_leave_on_mismatch(r, w);
+    ebb_worker_note_op(r, w, op->name_hash, matched);
+    *op = (ebb_open_op){0};
+    r->open_ops--;
+}
+
+void ebb_runtime_step(ebb_runtime *r) {
+    ebb_worker_step(r, ebb_own_worker(r));
+}
+
+typedef void (*visitor)(ebb_backend *backend, ebb_page_range range, bool slow);
+
+static void visit_arena(ebb_runtime *r, ebb_worker *w, visitor visit) {
+    ebb_arena *arena = &w->follower.arena;
+    for (uint32_t slot = 0; w->on_plan && slot < arena->script->slot_count; slot++)
+        if (!ebb_arena_await(arena, slot))
+            ebb_worker_leave(r, w, "a swap could not be done");
+    for (uint32_t slot = 0; w->on_plan && slot < arena->script->slot_count; slot++)
+        if (arena->slots[slot].presence != EBB_EMPTY)
+            visit(r->pager.backend, ebb_arena_pages(arena, slot),
+                  arena->slots[slot].presence == EBB_ABSENT);
+}
+
+void ebb_runtime_visit(ebb_runtime *r, visitor visit) {
+    EBB_EACH (w, r->workers)
+        visit_arena(r, *w, visit);
+    const ebb_page *pages = r->pager.pages.at;
+    for (uint32_t first = 0, end; first < r->pager.pages.count; first = end) {
+        bool slow = pages[first].frame == EBB_SLOW;
+        for (end = first + 1; end < r->pager.pages.count &&
+                              !pages[end].users == !pages[first].users &&
+                              (pages[end].frame == EBB_SLOW) == slow;)
+            end++;
+        if (pages[first].users)
+            visit(r->pager.backend, (ebb_page_range){first, end}, slow);
+    }
+}

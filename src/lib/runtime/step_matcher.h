@@ -1,0 +1,21 @@
+/* Recognising the beginning of a step in a program that marks none, by the names of its ops. */
+#ifndef EBB_LIB_RUNTIME_STEP_MATCHER_H
+#define EBB_LIB_RUNTIME_STEP_MATCHER_H
+
+#include "protocol/compiled_plan.h"
+
+#include <stdbool.h>
+
+typedef struct {
+    const ebb_script *script;
+    uint64_t *names; /* a ring of the last op_count; NULL if the script begins some other way */
+    uint64_t count, hash, oldest_factor;
+} ebb_rhythm;
+
+void ebb_rhythm_init(ebb_rhythm *rhythm, const ebb_script *script);
+void ebb_rhythm_free(ebb_rhythm *rhythm);
+
+/* Notes an op's end. Returns whether the last ops were those of one whole step. */
+bool ebb_rhythm_note(ebb_rhythm *rhythm, uint64_t name_hash);
+
+#endif

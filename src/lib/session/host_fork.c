@@ -1,0 +1,41 @@
+/* A forked child gets a private copy of the blocks, and ordinary memory from then on. */
+#include "lib/session/host_session.h"
+
+#include <errno.h>
+
+static bool copying; /* under the session's lock; another thread may start the runtime meanwhile */
+
+static void before_fork(void) {
+    ebb_session *s = &ebb_the_session;
+    ebb_session_lock(s);
+    copying = s->started && s->running;
+    if (!copying)
+        return;
+    ebb_host_snapshot_begin(&s->host);
+    ebb_runtime_visit(&s->runtime, ebb_host_snapshot_add);
+}
+
+static void after_fork(bool child) {
+    ebb_session *s = &ebb_the_session;
+    int saved_errno = errno;
+    if (copying)
+        ebb_host_snapshot_end(&s->host, child);
+    if (child)
+        s->active = s->running = s->recording = false;
+    ebb_session_unlock(s);
+    errno = saved_errno;
+}
+
+static void in_parent(void) {
+    after_fork(false);
+}
+
+static void in_child(void) {
+    after_fork(true);
+}
+
+/* The earliest handlers run nearest the fork. Any that ran nearer than ours would write blocks
+ * after they were copied, or in the child would write its parent's. */
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(before_fork, in_parent, in_child);
+}

@@ -1,0 +1,197 @@
+/* Lending host memory: to the program's own background work, to a device, or to a system call. */
+#include "lib/session/host_pins.h"
+
+#include "base/units.h"
+#include "lib/cuda/tracking/escape.h"
+#include "lib/host/write_barrier.h"
+#include "lib/recorder/recorder.h"
+#include "lib/runtime/loans.h"
+
+#include <errno.h>
+#include <time.h>
+
+/* A device waits so long for a system call to finish with pages in the swap file. */
+enum { DEVICE_WAITS = 5000, DEVICE_WAIT_NS = 1000000 };
+
+static bool is_lendable(const ebb_session *s, const void *address) {
+    return ebb_is_in_runtime(address) && s->running;
+}
+
+static uint64_t offset_of(const ebb_session *s, const void *address) {
+    return (uintptr_t)address - s->base;
+}
+
+static ebb_page_range pages_of(const ebb_session *s, const void *address, size_t size_bytes) {
+    return ebb_pager_known_range(&s->runtime.pager, offset_of(s, address), size_bytes);
+}
+
+/* No block can exist before the session has started, and a GPU's program need never start it. */
+static bool is_recording(const ebb_session *s) {
+    return s->started && s->recording;
+}
+
+void ebb_lend(const void *address, size_t size_bytes) {
+    ebb_session *s = &ebb_the_session;
+    bool in_op = ebb_this_thread.depth;
+    if (in_op) {
+        ebb_op_begin(NULL, &(ebb_access){address, EBB_READ_WRITE}, 1);
+        ebb_op_end();
+    }
+    if (is_lendable(s, address)) {
+        ebb_session_lock(s);
+        ebb_session_update_limit(s);
+        ebb_page_range pages = pages_of(s, address, size_bytes);
+        if (!in_op && ebb_loans_place(&s->runtime, offset_of(s, address), pages))
+            ebb_host_read_ahead(&s->host, pages);
+        ebb_loans_begin(&s->runtime, pages, false);
+        ebb_session_unlock(s);
+    }
+    if (is_recording(s) && in_op)
+        ebb_record_loan(address);
+    if (is_recording(s))
+        ebb_record_loan_edge(address, true);
+}
+
+static void make_resident(ebb_session *s, const void *address, size_t size_bytes) {
+    const ebb_summary *summary = s->runtime.summary;
+    ebb_session_lock(s);
+    ebb_session_update_limit(s);
+    ebb_page_range pages = pages_of(s, address, size_bytes);
+    ebb_loans_begin(&s->runtime, pages, false);
+    for (int i = 0; !ebb_loans_make_resident(&s->runtime, pages) && i < DEVICE_WAITS; i++) {
+        ebb_session_unlock(s);
+        nanosleep(&(struct timespec){.tv_nsec = DEVICE_WAIT_NS}, NULL);
+        ebb_session_lock(s);
+    }
+    static bool warned;
+    if (!warned && summary->peak_bytes > summary->limit_bytes && !s->settings->device_has_budget &&
+        s->runtime.strict) {
+        ebb_say("warning: memory that is pinned for a device needs more than the budget of %s, and "
+                "is being given it",
+                ebb_size_text(summary->limit_bytes).text);
+        warned = true;
+    }
+    ebb_session_unlock(s);
+}
+
+void ebb_lend_to_device(const void *address, size_t size_bytes) {
+    ebb_session *s = &ebb_the_session;
+    if (is_lendable(s, address))
+        make_resident(s, address, size_bytes);
+    if (is_recording(s))
+        ebb_record_loan(address);
+}
+
+void ebb_take_back(const void *address, size_t size_bytes) {
+    ebb_session *s = &ebb_the_session;
+    if (is_recording(s))
+        ebb_record_loan_edge(address, false);
+    if (!is_lendable(s, address))
+        return;
+    ebb_session_lock(s);
+    ebb_pager_take_back(&s->runtime.pager, pages_of(s, address, size_bytes), false);
+    ebb_session_unlock(s);
+}
+
+static void lend_for_life(ebb_session *s, const void *address) {
+    ebb_session_lock(s);
+    ebb_loans_begin_for_life(&s->runtime, offset_of(s, address));
+    ebb_session_unlock(s);
+}
+
+/* On the host, only a system call can come to harm, and the wrappers lend for each. */
+void ebb_escape(const void *address) {
+    ebb_session *s = &ebb_the_session;
+    if (is_lendable(s, address) && !s->sees_calls)
+        lend_for_life(s, address);
+    ebb_gpus_escape(address);
+}
+
+void ebb_record_resident_loans(ebb_session *s) {
+    ebb_session_lock(s);
+    if (s->runtime.pager.lent_frames && ebb_recorder_is_writing())
+        EBB_EACH (block, s->runtime.heap.blocks)
+            if (ebb_loans_hold_frames(&s->runtime, block))
+                ebb_record_loan((const void *)(s->base + block->offset_bytes));
+    ebb_session_unlock(s);
+}
+
+/* What the two would span together. */
+static ebb_extent join(ebb_extent a, ebb_extent b) {
+    uint64_t first = EBB_MIN(a.offset_bytes, b.offset_bytes);
+    uint64_t end = EBB_MAX(a.offset_bytes + a.size_bytes, b.offset_bytes + b.size_bytes);
+    return (ebb_extent){first, end - first};
+}
+
+/* The runtime may wait for the disk, where a cancelled thread would end with the lock held. */
+typedef struct {
+    int cancellation, saved_errno;
+} thread_state;
+
+static thread_state save_state(void) {
+    thread_state state = {.saved_errno = errno};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state.cancellation);
+    return state;
+}
+
+static void restore_state(thread_state state) {
+    pthread_setcancelstate(state.cancellation, NULL);
+    errno = state.saved_errno;
+}
+
+void ebb_call_loan_add(ebb_call_loan *loan, const void *address, size_t size_bytes) {
+    ebb_session *s = &ebb_the_session;
+    if (!size_bytes || !s->running)
+        return;
+    if (loan->lasting && !ebb_this_thread.locking) {
+        thread_state state = save_state();
+        lend_for_life(s, address);
+        restore_state(state);
+        return;
+    }
+    ebb_extent buffer = {offset_of(s, address), EBB_MIN(size_bytes, (size_t)s->reserved_bytes)};
+    if (loan->count < EBB_CALL_BUFFERS) {
+        loan->buffers[loan->count++] = buffer;
+        return;
+    }
+    ebb_extent *nearest = loan->buffers;
+    for (ebb_extent *other = nearest + 1; other < loan->buffers + EBB_CALL_BUFFERS; other++)
+        if (join(*other, buffer).size_bytes - other->size_bytes <
+            join(*nearest, buffer).size_bytes - nearest->size_bytes)
+            nearest = other;
+    *nearest = join(*nearest, buffer);
+}
+
+/* A thread that is at the lock already is making a call of ours, or is in a signal handler. */
+void ebb_call_loan_begin(ebb_call_loan *loan) {
+    ebb_session *s = &ebb_the_session;
+    thread_state state = save_state();
+    if (ebb_this_thread.locking) {
+        loan->count = 0;
+        loan->deferred = ebb_bar_defer();
+    } else {
+        ebb_session_lock(s);
+        for (size_t i = 0; i < loan->count; i++) {
+            loan->pages[i] = ebb_pager_known_range(&s->runtime.pager, loan->buffers[i].offset_bytes,
+                                                   loan->buffers[i].size_bytes);
+            ebb_loans_begin(&s->runtime, loan->pages[i], true);
+        }
+        ebb_session_unlock(s);
+    }
+    restore_state(state);
+}
+
+void ebb_call_loan_end(void *argument) {
+    ebb_session *s = &ebb_the_session;
+    const ebb_call_loan *loan = argument;
+    if (loan->deferred)
+        ebb_bar_allow();
+    if (!loan->count)
+        return;
+    thread_state state = save_state();
+    ebb_session_lock(s);
+    for (size_t i = 0; i < loan->count; i++)
+        ebb_pager_take_back(&s->runtime.pager, loan->pages[i], true);
+    ebb_session_unlock(s);
+    restore_state(state);
+}

@@ -1,0 +1,60 @@
+#include "lib/session/host_session.h"
+
+#include "lib/runtime/run_stats_shm.h"
+#include "lib/session/host_autoplan.h"
+#include "lib/session/syscall_wrappers.h"
+
+#include <unistd.h>
+
+enum { LOAD_PER_BUDGET = 4 };
+
+ebb_session ebb_the_session = {.lock = PTHREAD_MUTEX_INITIALIZER};
+_Thread_local ebb_session_thread ebb_this_thread __attribute__((tls_model("initial-exec")));
+
+static ebb_status start_runtime(ebb_session *s, ebb_error *err) {
+    const ebb_script *script = s->settings->script;
+    uint64_t budget_bytes = s->settings->budget_bytes;
+    uint64_t page_bytes =
+        script ? script->page_bytes
+               : ebb_page_for_load((uint64_t)sysconf(_SC_PAGESIZE),
+                                   LOAD_PER_BUDGET * EBB_MIN(budget_bytes, UINT64_C(1) << 38));
+    EBB_TRY(ebb_host_open(&s->host, page_bytes, err));
+    if (script && (script->footprint_bytes >= s->host.backend.reserved_bytes ||
+                   script->alignment_bytes % EBB_ALIGNMENT)) {
+        ebb_host_close(&s->host); /* after ebb_enable, the program may go on */
+        return ebb_fail(err, EBB_BAD_INPUT, "the plan does not suit this process's address space");
+    }
+    ebb_runtime_init(&s->runtime, &s->host.backend, script, budget_bytes, ebb_summary_open(-1));
+    s->runtime.pager.map_slow = ebb_host_map_slow;
+    if (s->settings->planning)
+        ebb_session_start_pilot(s);
+    s->sees_calls = ebb_wrap_syscalls();
+    s->running = true;
+    s->base = (uintptr_t)s->host.backend.base;
+    s->reserved_bytes = s->host.backend.reserved_bytes;
+    return EBB_OK;
+}
+
+ebb_status ebb_session_activate(ebb_session *s, ebb_error *err) {
+    if (s->settings->pid != getpid()) /* a forked child */
+        return EBB_OK;
+    if (s->settings->for_host)
+        EBB_TRY(start_runtime(s, err));
+    s->recording = s->settings->recording || s->settings->planning;
+    s->active = s->recording || s->running || s->settings->for_device;
+    return EBB_OK;
+}
+
+static void start_once(void) {
+    ebb_session *s = &ebb_the_session;
+    ebb_error err = {0};
+    s->settings = ebb_settings_get();
+    if (ebb_session_activate(s, &err) != EBB_OK)
+        ebb_refuse(&err);
+    s->started = true;
+}
+
+void ebb_session_start(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_once);
+}

@@ -1,0 +1,279 @@
+/* The kernel cannot wait for a barred page as a thread does: the call fails, or stops short. And it
+ * pins pages for direct I/O, and goes on using them when their address has moved. So a buffer in a
+ * block is lent for the call. A call that only copies from its buffer is in no danger. */
+#include "lib/session/syscall_wrappers.h"
+
+#include "base/symbol_redirect.h"
+#include "lib/session/host_pins.h"
+
+#include <aio.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/aio_abi.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+/* How the arguments give the buffers: by a pointer, and mostly a count in the next. */
+typedef enum {
+    BYTES,
+    ITEMS,         /* fread's: a size and a count */
+    CHECKED_ITEMS, /* the same, after the size of the whole buffer */
+    SECOND_BYTES,  /* the count is the next but one */
+    TYPED_BYTES,   /* a long, and then so many bytes */
+    VECTOR,
+    MESSAGE,
+    MESSAGES,
+    REQUEST,         /* a struct aiocb */
+    REQUESTS,        /* pointers to them */
+    KERNEL_REQUESTS, /* pointers to struct iocb, after their count */
+} layout;
+
+typedef enum {
+    IN_CALL,
+    IF_DIRECT,    /* in the call, if its descriptor has O_DIRECT */
+    WITH_PEERS,   /* in the call; and a process that reaches into others is reached into */
+    FOR_LIFE,     /* the kernel or a thread of libc's uses them after it has returned */
+    IF_ZERO_COPY, /* for life, if the flags that follow have MSG_ZEROCOPY */
+} term;
+
+enum { NO_NUMBER = -1 };
+
+/* The name, its number for syscall(), the layout, the argument that is the pointer, and the term.
+ */
+// clang-format off
+#define CALLS(X)                                                           \
+    X(read, SYS_read, BYTES, 1, IN_CALL)                                   \
+    X(__read_chk, NO_NUMBER, BYTES, 1, IN_CALL)                            \
+    X(pread, SYS_pread64, BYTES, 1, IN_CALL)                               \
+    X(pread64, NO_NUMBER, BYTES, 1, IN_CALL)                               \
+    X(__pread_chk, NO_NUMBER, BYTES, 1, IN_CALL)                           \
+    X(__pread64_chk, NO_NUMBER, BYTES, 1, IN_CALL)                         \
+    X(readv, SYS_readv, VECTOR, 1, IN_CALL)                                \
+    X(preadv, SYS_preadv, VECTOR, 1, IN_CALL)                              \
+    X(preadv64, NO_NUMBER, VECTOR, 1, IN_CALL)                             \
+    X(preadv2, SYS_preadv2, VECTOR, 1, IN_CALL)                            \
+    X(preadv64v2, NO_NUMBER, VECTOR, 1, IN_CALL)                           \
+    X(recv, NO_NUMBER, BYTES, 1, IN_CALL)                                  \
+    X(__recv_chk, NO_NUMBER, BYTES, 1, IN_CALL)                            \
+    X(recvfrom, SYS_recvfrom, BYTES, 1, IN_CALL)                           \
+    X(__recvfrom_chk, NO_NUMBER, BYTES, 1, IN_CALL)                        \
+    X(recvmsg, SYS_recvmsg, MESSAGE, 1, IN_CALL)                           \
+    X(recvmmsg, SYS_recvmmsg, MESSAGES, 1, IN_CALL)                        \
+    X(mq_receive, NO_NUMBER, BYTES, 1, IN_CALL)                            \
+    X(mq_timedreceive, SYS_mq_timedreceive, BYTES, 1, IN_CALL)             \
+    X(msgrcv, SYS_msgrcv, TYPED_BYTES, 1, IN_CALL)                         \
+    X(fread, NO_NUMBER, ITEMS, 0, IN_CALL)                                 \
+    X(fread_unlocked, NO_NUMBER, ITEMS, 0, IN_CALL)                        \
+    X(__fread_chk, NO_NUMBER, CHECKED_ITEMS, 0, IN_CALL)                   \
+    X(__fread_unlocked_chk, NO_NUMBER, CHECKED_ITEMS, 0, IN_CALL)          \
+    X(getrandom, SYS_getrandom, BYTES, 0, IN_CALL)                         \
+    X(getentropy, NO_NUMBER, BYTES, 0, IN_CALL)                            \
+    X(arc4random_buf, NO_NUMBER, BYTES, 0, IN_CALL)                        \
+    X(process_vm_readv, SYS_process_vm_readv, VECTOR, 1, WITH_PEERS)       \
+    X(process_vm_writev, SYS_process_vm_writev, VECTOR, 1, WITH_PEERS)     \
+    X(write, SYS_write, BYTES, 1, IF_DIRECT)                               \
+    X(pwrite, SYS_pwrite64, BYTES, 1, IF_DIRECT)                           \
+    X(pwrite64, NO_NUMBER, BYTES, 1, IF_DIRECT)                            \
+    X(writev, SYS_writev, VECTOR, 1, IF_DIRECT)                            \
+    X(pwritev, SYS_pwritev, VECTOR, 1, IF_DIRECT)                          \
+    X(pwritev64, NO_NUMBER, VECTOR, 1, IF_DIRECT)                          \
+    X(pwritev2, SYS_pwritev2, VECTOR, 1, IF_DIRECT)                        \
+    X(pwritev64v2, NO_NUMBER, VECTOR, 1, IF_DIRECT)                        \
+    X(send, NO_NUMBER, BYTES, 1, IF_ZERO_COPY)                             \
+    X(sendto, SYS_sendto, BYTES, 1, IF_ZERO_COPY)                          \
+    X(sendmsg, SYS_sendmsg, MESSAGE, 1, IF_ZERO_COPY)                      \
+    X(sendmmsg, SYS_sendmmsg, MESSAGES, 1, IF_ZERO_COPY)                   \
+    X(vmsplice, SYS_vmsplice, VECTOR, 1, FOR_LIFE)                         \
+    X(setvbuf, NO_NUMBER, SECOND_BYTES, 1, FOR_LIFE)                       \
+    X(aio_read, NO_NUMBER, REQUEST, 0, FOR_LIFE)                           \
+    X(aio_read64, NO_NUMBER, REQUEST, 0, FOR_LIFE)                         \
+    X(aio_write, NO_NUMBER, REQUEST, 0, FOR_LIFE)                          \
+    X(aio_write64, NO_NUMBER, REQUEST, 0, FOR_LIFE)                        \
+    X(lio_listio, NO_NUMBER, REQUESTS, 1, FOR_LIFE)                        \
+    X(lio_listio64, NO_NUMBER, REQUESTS, 1, FOR_LIFE)                      \
+    X(io_submit, SYS_io_submit, KERNEL_REQUESTS, 2, FOR_LIFE)
+// clang-format on
+
+typedef struct {
+    long number;
+    layout layout;
+    int pointer;
+    term term;
+} call;
+
+#define INDEX(name, ...) CALL_##name,
+enum { CALLS(INDEX) CALL_COUNT, CALL_syscall = CALL_COUNT };
+
+#define DESCRIPTION(name, ...) {__VA_ARGS__},
+static const call calls[] = {CALLS(DESCRIPTION)};
+
+static void add(ebb_call_loan *loan, const void *address, size_t size_bytes) {
+    if (ebb_is_in_runtime(address))
+        ebb_call_loan_add(loan, address, size_bytes);
+}
+
+/* The kernel refuses a longer one unread. */
+static void add_vector(ebb_call_loan *loan, const struct iovec *vector, size_t count) {
+    for (size_t i = 0; vector && count <= IOV_MAX && i < count; i++)
+        add(loan, vector[i].iov_base, vector[i].iov_len);
+}
+
+static void add_message(ebb_call_loan *loan, const struct msghdr *message) {
+    if (message)
+        add_vector(loan, message->msg_iov, message->msg_iovlen);
+}
+
+static void add_request(ebb_call_loan *loan, const struct aiocb *request) {
+    if (request)
+        add(loan, (const void *)request->aio_buf, request->aio_nbytes);
+}
+
+static void add_kernel_request(ebb_call_loan *loan, const struct iocb *request) {
+    int kind = request ? request->aio_lio_opcode : IOCB_CMD_NOOP;
+    if (kind == IOCB_CMD_PREAD || kind == IOCB_CMD_PWRITE)
+        add(loan, (const void *)request->aio_buf, request->aio_nbytes);
+    else if (kind == IOCB_CMD_PREADV || kind == IOCB_CMD_PWRITEV)
+        add_vector(loan, (const struct iovec *)request->aio_buf, request->aio_nbytes);
+}
+
+/* `at` is the pointer among the arguments. The upper half of an int's word may hold anything. */
+static void add_buffers(ebb_call_loan *loan, layout how, const uintptr_t *at) {
+    const void *pointer = (const void *)at[0];
+    switch (how) {
+    case BYTES:
+        add(loan, pointer, at[1]);
+        break;
+    case ITEMS:
+        add(loan, pointer, at[1] * at[2]);
+        break;
+    case CHECKED_ITEMS:
+        add(loan, pointer, at[2] * at[3]);
+        break;
+    case SECOND_BYTES:
+        add(loan, pointer, at[2]);
+        break;
+    case TYPED_BYTES:
+        add(loan, pointer, sizeof(long) + at[1]);
+        break;
+    case VECTOR:
+        add_vector(loan, pointer, (unsigned)at[1]);
+        break;
+    case MESSAGE:
+        add_message(loan, pointer);
+        break;
+    case MESSAGES:
+        for (unsigned i = 0; pointer && i < EBB_MIN((unsigned)at[1], IOV_MAX); i++)
+            add_message(loan, &((const struct mmsghdr *)pointer)[i].msg_hdr);
+        break;
+    case REQUEST:
+        add_request(loan, pointer);
+        break;
+    case REQUESTS:
+        for (int i = 0; pointer && i < (int)at[1]; i++)
+            add_request(loan, ((const struct aiocb *const *)pointer)[i]);
+        break;
+    case KERNEL_REQUESTS:
+        for (long i = 0; pointer && i < (long)at[-1]; i++)
+            add_kernel_request(loan, ((const struct iocb *const *)pointer)[i]);
+        break;
+    }
+}
+
+static bool is_direct(int fd) {
+    int saved_errno = errno, flags = fcntl(fd, F_GETFL);
+    errno = saved_errno;
+    return flags >= 0 && flags & O_DIRECT;
+}
+
+/* Lists the buffers that must be lent during the call, and lends those that must be for longer. */
+static void find_buffers(ebb_call_loan *loan, const call *c, const uintptr_t *arguments) {
+    const uintptr_t *at = &arguments[c->pointer];
+    loan->lasting = c->term >= FOR_LIFE;
+    if (c->term == WITH_PEERS)
+        ebb_host_has_readers = true;
+    if (c->term == IF_ZERO_COPY && !(at[c->layout == MESSAGE ? 1 : 2] & MSG_ZEROCOPY))
+        return;
+    add_buffers(loan, c->layout, at);
+    if (c->term == IF_DIRECT && loan->count && !is_direct((int)arguments[0]))
+        loan->count = 0;
+}
+
+/* Every function here takes only integers and pointers, and syscall takes the most. Words that the
+ * caller did not give are never used. */
+#define WORDS(X) X(0), X(1), X(2), X(3), X(4), X(5), X(6)
+#define PARAMETER(i) uintptr_t word##i
+#define ARGUMENT(i) word##i
+#define ELEMENT(i) words[i]
+
+typedef uintptr_t function(WORDS(PARAMETER));
+
+/* Unlike pthread_cleanup_push's handlers, these also run if a signal handler leaves by longjmp. */
+void push_cleanup(struct _pthread_cleanup_buffer *buffer, void (*handler)(void *),
+                  void *argument) __asm__("_pthread_cleanup_push");
+void pop_cleanup(struct _pthread_cleanup_buffer *buffer,
+                 int execute) __asm__("_pthread_cleanup_pop");
+
+static const call *call_numbered(long number) {
+    for (const call *c = calls; number != NO_NUMBER && c < calls + CALL_COUNT; c++)
+        if (c->number == number)
+            return c;
+    return NULL;
+}
+
+static ebb_redirection redirections[CALL_COUNT + 1];
+
+static uintptr_t dispatch(int index, const uintptr_t *words) {
+    function *real = (function *)redirections[index].real;
+    bool numbered = index == CALL_syscall;
+    const call *c = numbered ? call_numbered((long)words[0]) : &calls[index];
+    ebb_call_loan loan;
+    loan.count = 0;
+    loan.deferred = false;
+    if (c)
+        find_buffers(&loan, c, words + numbered);
+    if (!loan.count)
+        return real(WORDS(ELEMENT));
+    struct _pthread_cleanup_buffer cleanup;
+    ebb_call_loan_begin(&loan);
+    push_cleanup(&cleanup, ebb_call_loan_end, &loan);
+    uintptr_t result = real(WORDS(ELEMENT));
+    pop_cleanup(&cleanup, 1);
+    return result;
+}
+
+#define WRAPPER(name, ...)                                                                         \
+    static uintptr_t wrap_##name(WORDS(PARAMETER)) {                                               \
+        return dispatch(CALL_##name, (uintptr_t[]){WORDS(ARGUMENT)});                              \
+    }
+CALLS(WRAPPER)
+WRAPPER(syscall)
+
+#define REDIRECTION(name, ...) {#name, (void *)wrap_##name, NULL},
+static ebb_redirection redirections[] = {CALLS(REDIRECTION) REDIRECTION(syscall)};
+
+static int failure; /* an errno */
+
+static void redirect(void) {
+    if (!ebb_redirect(redirections, EBB_LENGTH(redirections)))
+        failure = errno;
+}
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+bool ebb_wrap_syscalls(void) {
+    pthread_once(&once, redirect);
+    if (failure)
+        ebb_say("warning: cannot follow the program's system calls: %s; so a block whose address "
+                "escapes is never swapped",
+                strerror(failure));
+    return !failure;
+}
+
+/* Before the program can have looked a function up and kept the answer. */
+__attribute__((constructor)) static void wrap_early(void) {
+    if (ebb_setting("EBBTIDE_PLAN") || ebb_setting("EBBTIDE_BUDGET"))
+        pthread_once(&once, redirect);
+}

@@ -1,0 +1,167 @@
+#include "protocol/control/socket.h"
+
+#include "base/process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+static int new_socket(void) {
+    return ebb_own_descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+}
+
+static ino_t inode_of(int fd) {
+    struct stat info;
+    return fstat(fd, &info) == 0 && S_ISSOCK(info.st_mode) ? info.st_ino : 0;
+}
+
+/* Through the directory's descriptor, since a socket's path must be short. */
+static bool bind_in(ebb_door *door, int directory, const char *name) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%.82s", directory, name);
+    door->socket = new_socket();
+    door->socket_inode = inode_of(door->socket);
+    if (door->socket < 0 || bind(door->socket, (struct sockaddr *)&address, sizeof address) != 0)
+        return false;
+    door->file = ebb_own_descriptor(openat(directory, name, O_PATH | O_CLOEXEC));
+    door->file_inode = inode_of(door->file);
+    return door->file >= 0 && fchmodat(directory, name, 0600, 0) == 0 &&
+           listen(door->socket, SOMAXCONN) == 0;
+}
+
+/* Returns 0, or the cause of failure. */
+static int open_under(ebb_door *door, const char *parent, const char *name) {
+    *door = (ebb_door){.socket = -1, .file = -1};
+    char *path = ebb_format("%s/ebbtide-XXXXXX", parent);
+    int cause = mkdtemp(path) ? 0 : errno;
+    if (!cause) {
+        int directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        cause = directory >= 0 && bind_in(door, directory, name) ? 0 : errno;
+        if (directory >= 0) {
+            unlinkat(directory, name, 0);
+            close(directory);
+        }
+        rmdir(path);
+    }
+    if (cause)
+        ebb_door_close(door);
+    free(path);
+    return cause;
+}
+
+ebb_status ebb_door_open(ebb_door *door, const ebb_badge *badge, ebb_error *err) {
+    const char *parents[] = {"/dev/shm", "/tmp", getenv("TMPDIR")};
+    int cause = 0;
+    for (size_t i = 0; i < EBB_LENGTH(parents); i++)
+        if (parents[i] && !(cause = open_under(door, parents[i], ebb_badge_write(badge).text)))
+            return EBB_OK;
+    return ebb_fail(err, EBB_IO, "cannot make a socket in /dev/shm, /tmp or TMPDIR: %s",
+                    strerror(cause));
+}
+
+bool ebb_door_is_ours(const ebb_door *door) {
+    return door->socket_inode && inode_of(door->socket) == door->socket_inode;
+}
+
+void ebb_door_close(ebb_door *door) {
+    if (ebb_door_is_ours(door))
+        close(door->socket);
+    if (door->file_inode && inode_of(door->file) == door->file_inode)
+        close(door->file);
+    *door = (ebb_door){.socket = -1, .file = -1};
+}
+
+bool ebb_is_own_user(int connection) {
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+           peer.uid == geteuid();
+}
+
+/* A child holds its parent's door from the fork until it has closed it. A process in a container
+ * knows itself by another number, the last on this line. */
+static bool calls_itself(int pid, int64_t own_pid) {
+    if (pid == own_pid)
+        return true;
+    char path[48], line[512];
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    FILE *file = fopen(path, "re");
+    bool same = false;
+    while (file && fgets(line, sizeof line, file))
+        if (strncmp(line, "NSpid:\t", strlen("NSpid:\t")) == 0)
+            same = strtol(strrchr(line, '\t'), NULL, 10) == own_pid;
+    if (file)
+        fclose(file);
+    return same;
+}
+
+static void find_in(int pid, ebb_addresses *found) {
+    char path[48], link[PATH_MAX];
+    struct stat info;
+    snprintf(path, sizeof path, "/proc/%d/fd", pid);
+    DIR *directory = stat(path, &info) == 0 && info.st_uid == geteuid() ? opendir(path) : NULL;
+    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
+        ebb_address address = {.pid = pid, .fd = (int)strtol(entry->d_name, NULL, 10)};
+        ssize_t length = readlinkat(dirfd(directory), entry->d_name, link, sizeof link - 1);
+        link[length < 0 ? 0 : length] = '\0';
+        if (ebb_badge_read(link, &address.badge) && calls_itself(pid, address.badge.pid)) {
+            EBB_PUSH(*found, address);
+            break;
+        }
+    }
+    if (directory)
+        closedir(directory);
+}
+
+void ebb_doors_find(int pid, ebb_addresses *found) {
+    DIR *directory = pid ? NULL : opendir("/proc");
+    if (pid)
+        find_in(pid, found);
+    for (const struct dirent *entry; directory && (entry = readdir(directory));)
+        if (entry->d_name[0] >= '1' && entry->d_name[0] <= '9')
+            find_in((int)strtol(entry->d_name, NULL, 10), found);
+    if (directory)
+        closedir(directory);
+}
+
+/* The descriptor may have changed hands since it was found, so it is held and looked at again. */
+static int hold_file(const ebb_address *address) {
+    char path[48], link[PATH_MAX] = "";
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", address->pid, address->fd);
+    int file = open(path, O_PATH | O_CLOEXEC);
+    if (file < 0)
+        return -1;
+    ebb_badge badge;
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    if (readlink(path, link, sizeof link - 1) > 0 && ebb_badge_read(link, &badge) &&
+        memcmp(&badge, &address->badge, sizeof badge) == 0)
+        return file;
+    close(file);
+    errno = ENOENT;
+    return -1;
+}
+
+int ebb_door_knock(const ebb_address *address) {
+    int file = hold_file(address);
+    if (file < 0)
+        return -1;
+    struct sockaddr_un to = {.sun_family = AF_UNIX};
+    snprintf(to.sun_path, sizeof to.sun_path, "/proc/self/fd/%d", file);
+    int fd = new_socket(), cause = 0;
+    if (fd < 0 || connect(fd, (struct sockaddr *)&to, sizeof to) != 0)
+        cause = errno;
+    else if (!ebb_is_own_user(fd))
+        cause = EACCES;
+    close(file);
+    if (cause && fd >= 0)
+        close(fd);
+    errno = cause;
+    return cause ? -1 : fd;
+}

@@ -1,0 +1,171 @@
+#include "protocol/control/target.h"
+
+#include "base/numbers.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MAX_DIGITS = 9 };
+
+typedef struct {
+    enum { ALL, PID, FAMILY, RANKS, RECORDING } kind;
+    int64_t first, last;
+    uint64_t path; /* its hash */
+    const char *text;
+} part;
+
+typedef EBB_VEC(part) parts;
+
+/* Moves past a number, or returns -1. */
+static int64_t take_number(const char **text) {
+    size_t count = strspn(*text, "0123456789");
+    int64_t number = count && count <= MAX_DIGITS ? strtol(*text, NULL, 10) : -1;
+    *text += count;
+    return number;
+}
+
+static part recording_named(const char *name) {
+    char *path = ebb_absolute_path(name);
+    part p = {RECORDING, .path = ebb_badge_hash(path), name};
+    free(path);
+    return p;
+}
+
+static bool has_spool(const char *name) {
+    char *spool = ebb_format("%s.spool", name);
+    bool there = *name && access(spool, F_OK) == 0;
+    free(spool);
+    return there;
+}
+
+static bool take_word(const char **text, const char *word) {
+    bool there = strncmp(*text, word, strlen(word)) == 0;
+    *text += there ? strlen(word) : 0;
+    return there;
+}
+
+/* After ranks, a bare number is one more rank. */
+static bool read_part(const char *text, bool after_ranks, part *p) {
+    *p = (part){ALL, .text = text};
+    if (strcmp(text, "all") == 0)
+        return true;
+    bool pid = take_word(&text, "pid:") || take_word(&text, "pid=");
+    bool said = pid || take_word(&text, "rank:") || take_word(&text, "rank=");
+    bool rank = !pid && (said || after_ranks);
+    p->kind = pid ? PID : rank ? RANKS : FAMILY;
+    p->first = p->last = take_number(&text);
+    if (rank && take_word(&text, "-"))
+        p->last = take_number(&text);
+    if (!*text && p->first >= !rank && p->last >= p->first)
+        return true;
+    *p = recording_named(p->text);
+    return !said && (strpbrk(p->text, "./") || has_spool(p->text));
+}
+
+static ebb_status read_parts(char *text, parts *list, ebb_error *err) {
+    part p = {.kind = ALL};
+    if (strchr(text, ',') && has_spool(text)) {
+        EBB_PUSH(*list, recording_named(text));
+        return EBB_OK;
+    }
+    for (const char *word; (word = strsep(&text, ","));) {
+        if (!read_part(word, p.kind == RANKS, &p))
+            return ebb_fail(err, EBB_BAD_INPUT,
+                            "'%s' is not a target; give all, a pid, rank:N, rank:N-M, or the file "
+                            "of a recording that is under way",
+                            word);
+        EBB_PUSH(*list, p);
+    }
+    return EBB_OK;
+}
+
+static int parent_of(int pid) {
+    char path[48], line[512];
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    FILE *file = fopen(path, "re");
+    int parent = 0;
+    while (file && !parent && fgets(line, sizeof line, file))
+        if (strncmp(line, "PPid:", strlen("PPid:")) == 0)
+            parent = (int)strtol(line + strlen("PPid:"), NULL, 10);
+    if (file)
+        fclose(file);
+    return parent;
+}
+
+static bool descends(int pid, int64_t ancestor) {
+    while (pid && pid != ancestor)
+        pid = parent_of(pid);
+    return pid;
+}
+
+static bool names(const part *p, const ebb_address *address, bool in_job) {
+    if (p->kind == PID)
+        return address->pid == p->first;
+    if (p->kind == FAMILY)
+        return descends(address->pid, p->first);
+    if (p->kind == RECORDING)
+        return address->badge.output == p->path || address->badge.spool == p->path;
+    return in_job &&
+           (p->kind == ALL || (address->badge.rank >= p->first && address->badge.rank <= p->last));
+}
+
+static int by_rank(const void *left, const void *right) {
+    const ebb_address *a = left, *b = right;
+    EBB_ORDER_BY(a->badge.rank, b->badge.rank);
+    return EBB_COMPARE(a->pid, b->pid);
+}
+
+static void say_unmatched(const part *p, bool scoped, ebb_error *unmatched) {
+    if (unmatched->message[0] || p->kind == ALL)
+        return;
+    if (p->kind == PID)
+        ebb_error_set(unmatched, "process %" PRId64 " is not a running recorder of yours",
+                      p->first);
+    else if (p->kind == FAMILY)
+        ebb_error_set(unmatched, "no recorder of yours runs in process %" PRId64 " or below it",
+                      p->first);
+    else if (p->kind == RECORDING)
+        ebb_error_set(unmatched, "no running recorder writes %s", p->text);
+    else
+        ebb_error_set(unmatched, "no running recorder%s on this machine has rank %s",
+                      scoped ? " of this job" : "", p->text + strcspn(p->text, "0123456789"));
+}
+
+static void choose(const parts *list, bool for_peers, ebb_addresses *found, ebb_error *unmatched) {
+    ebb_badge own = ebb_own_badge();
+    bool scoped = for_peers || own.job || own.spool;
+    bool one_pid = list->count == 1 && list->at->kind == PID;
+    ebb_doors_find(one_pid ? (int)list->at->first : 0, found);
+    bool *chosen = EBB_NEW(bool, found->count);
+    EBB_EACH (p, *list) {
+        bool any = false;
+        for (size_t i = 0; i < found->count; i++)
+            if (names(p, &found->at[i], !scoped || ebb_is_same_job(&own, &found->at[i].badge)))
+                any = chosen[i] = true;
+        if (!any && !(for_peers && !own.spool && p->kind == RANKS)) /* nobody is recording it */
+            say_unmatched(p, scoped, unmatched);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < found->count; i++)
+        if (chosen[i])
+            found->at[kept++] = found->at[i];
+    found->count = kept;
+    free(chosen);
+    EBB_SORT(*found, by_rank);
+}
+
+ebb_status ebb_target_find(const char *target, bool for_peers, ebb_addresses *found,
+                           ebb_error *unmatched, ebb_error *err) {
+    char *text = ebb_format("%s", target);
+    parts list = {0};
+    *found = (ebb_addresses){0};
+    unmatched->message[0] = '\0';
+    ebb_status status = read_parts(text, &list, err);
+    if (status == EBB_OK)
+        choose(&list, for_peers, found, unmatched);
+    free(list.at);
+    free(text);
+    return status;
+}

@@ -1,0 +1,126 @@
+/* The spool: a directory of chunk files that recorded threads map and append to. The kernel keeps
+ * what they wrote however they end. It passes between the library and the command of one build. */
+#ifndef EBB_PROTOCOL_SPOOL_FORMAT_H
+#define EBB_PROTOCOL_SPOOL_FORMAT_H
+
+#include "base/link_speed.h"
+#include "base/numbers.h"
+#include "base/rank.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define EBB_SPOOL_MAGIC UINT64_C(0x026c6f6f70736265)
+#define EBB_SPOOL_SUFFIX ".chunk"
+#define EBB_SPOOL_NAME_SUFFIX ".name" /* of a file that holds the name of a destination */
+#define EBB_SPOOL_COMMAND "command"   /* the file that holds the recorded command line */
+#define EBB_SPOOL_SPENT "spent"       /* the same file, while the spool is being removed */
+
+#define EBB_LONG_NAME_BYTES 4096 /* of a kernel's name, or of a note */
+
+/* Beside the kinds of ebb_event_kind, which are the host's. A step mark is also for the GPUs in
+ * its `subject`. */
+enum {
+    EBB_RECORD_ON_DEVICE = 32, /* added to a kind of event */
+
+    EBB_RECORD_STREAM = 64, /* `value`: that of the thread's allocations from now on */
+    EBB_RECORD_SITE,        /* `subject`: that of the thread's open op */
+    EBB_RECORD_HIT,         /* `subject`: an address, or 0 for all escaped; `value`: if sure */
+    EBB_RECORD_HOLD,        /* `subject`: an address; `value`: why */
+    EBB_RECORD_LOAN,        /* `subject`: an address on the host */
+    EBB_RECORD_NOTE,        /* `subject`: its text; `value`: whether it is a gap */
+    EBB_RECORD_CALL,        /* `subject`: a correlation id; `value`: whether the program's */
+    EBB_RECORD_COMPLETE,    /* CUPTI has no more */
+    EBB_RECORD_GPU,         /* `value`: that of the thread's records from now on; at first, 0 */
+
+    EBB_RECORD_PAGING = 80, /* the thread has waited for it since the time in `subject` */
+    EBB_RECORD_PAUSE,       /* `subject`: when it began */
+    EBB_RECORD_RESUME,      /* `subject`: how many marks went by */
+    EBB_RECORD_LOAN_EDGE,   /* `subject`: an address on the host; `value`: whether it begins */
+
+    /* After each of these come `value` bytes, padded to whole records. The subject is a name. */
+    EBB_RECORD_NAME = 96, /* its text */
+    EBB_RECORD_DEVICE,    /* an ebb_spooled_device */
+    EBB_RECORD_USAGE,     /* an ebb_gpu_usage */
+    EBB_RECORD_WORK,      /* an ebb_spooled_work */
+    EBB_RECORD_MARKER,    /* an ebb_spooled_marker */
+    EBB_RECORD_CHANGE,    /* an ebb_spooled_change */
+    EBB_RECORD_ACCESSES,  /* a word each; the subject is 0 or EBB_RECORD_ON_DEVICE, and no name */
+
+    EBB_RECORD_FULL = 127, /* the chunk ends here; this record takes no number of its own */
+};
+
+/* The low bits of such a word. The rest are an address. */
+enum { EBB_ACCESS_READS = 1, EBB_ACCESS_WRITES = 2, EBB_ACCESS_BITS = 2 };
+
+typedef struct {
+    uint64_t ordinal, page_bytes;
+    ebb_link link;
+} ebb_spooled_device;
+
+typedef struct {
+    int64_t start_ns, end_ns;
+    uint64_t size_bytes;
+    uint32_t stream, correlation;
+    uint32_t kind, gpu; /* an ebb_work_kind, and the GPU that ran it */
+} ebb_spooled_work;
+
+/* One end of an NVTX range, or both. Only a beginning has a name. */
+typedef struct {
+    int64_t time_ns;
+    uint32_t id, thread;
+    uint32_t begins, ends;
+} ebb_spooled_marker;
+
+enum { EBB_CHANGE_NONE, EBB_CHANGE_BIRTH, EBB_CHANGE_DEATH };
+
+/* What a pause has done to a block, told as the pause ends. */
+typedef struct {
+    uint64_t address, size_bytes;
+    uint64_t unseen; /* blocks of this size that came and went since the last one that was told */
+    uint64_t site;   /* a name, or 0 */
+    uint32_t stream;
+    uint16_t thread;
+    uint8_t kind, memory; /* 0 for the host's, or 1 + a GPU's number */
+} ebb_spooled_change;
+
+typedef struct {
+    _Atomic uint64_t order; /* from 1 within the process; stored last, so 0 means not yet written */
+    int64_t time_ns;
+    uint64_t subject; /* an address, or the hash of a name */
+    uint64_t packed;  /* kind, thread and value */
+} ebb_record;
+
+static inline uint64_t ebb_record_pack(unsigned kind, uint16_t thread, uint64_t value) {
+    return kind | (uint64_t)(thread & 0x3ff) << 7 | value << 17;
+}
+
+static inline unsigned ebb_record_kind(const ebb_record *record) {
+    return record->packed & 0x7f;
+}
+
+static inline uint16_t ebb_record_thread(const ebb_record *record) {
+    return (record->packed >> 7) & 0x3ff;
+}
+
+static inline uint64_t ebb_record_value(const ebb_record *record) {
+    return record->packed >> 17; /* 47 bits: no process has a larger block */
+}
+
+typedef struct {
+    _Atomic uint64_t magic; /* stored last */
+    int64_t pid, began_ns;  /* together they name the process */
+    uint64_t alignment_bytes, page_bytes;
+    _Atomic uint64_t lost_events; /* kept in the chunk that `is_first` */
+    uint64_t is_first, size_bytes;
+    uint64_t destination; /* the file that it is for; 0 if there is only one */
+    ebb_rank rank;
+    ebb_record records[];
+} ebb_chunk;
+
+static inline uint64_t ebb_destination(const char *name) {
+    return ebb_hash_text(name, SIZE_MAX) | 1;
+}
+
+#endif

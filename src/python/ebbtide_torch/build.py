@@ -1,0 +1,164 @@
+"""Compiling the adapters for the torch in use, whose C++ interface changes with each release."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import grp
+import hashlib
+import os
+import pwd
+import re
+import shlex
+import stat
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+HERE = Path(__file__).resolve().parent
+TORCH = Path(torch.__file__).parent
+FIRST_WITH_AUTOLOAD, OLDEST, FIRST_UNTRIED = "2.5", "2.11", "2.17"
+TESTED = "torch 2.11 to 2.16"
+
+
+class BuildError(Exception):
+    pass
+
+
+def is_own_group(group: int) -> bool:
+    """Whether nobody else is in it, as where each user has a group of the same name."""
+    try:
+        entry, user = grp.getgrgid(group), pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return False
+    return entry.gr_name == user and set(entry.gr_mem) <= {user}
+
+
+def check_private(path: Path) -> None:
+    info = path.stat()
+    by_group = info.st_mode & stat.S_IWGRP and not is_own_group(info.st_gid)
+    if info.st_uid not in (0, os.geteuid()) or info.st_mode & stat.S_IWOTH or by_group:
+        raise BuildError(
+            f"other users can write to {path}, so code in it is not loaded; "
+            "EBBTIDE_CACHE_DIR names another place"
+        )
+
+
+def cache_directory() -> Path:
+    chosen = os.environ.get("EBBTIDE_CACHE_DIR")
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    directory = Path(chosen or os.path.join(home, "ebbtide"))
+    try:
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as fault:
+        raise BuildError(f"{fault}; EBBTIDE_CACHE_DIR names another place") from None
+    check_private(directory)
+    return directory
+
+
+def compiler() -> list[str]:
+    return shlex.split(os.environ.get("CXX") or "c++")
+
+
+def explain(title: str, output: Path, complaints: str) -> str:
+    """Where torch is the likely cause, the compiler's pages are kept out of the message."""
+    version = torch.__version__
+    if version >= OLDEST and version < FIRST_UNTRIED:
+        return f"the {title} does not compile for torch {version}:\n{complaints[-2000:]}"
+    log = output.parent.parent / output.with_suffix(".log").name
+    log.write_text(complaints)
+    return (
+        f"torch {version} is not supported: the {title} does not compile for it (see {log}); "
+        f"use {TESTED}"
+    )
+
+
+def compile_to(output: Path, title: str, sources: list[str], options: list[str]) -> None:
+    command = [
+        *compiler(),
+        "-std=c++17" if torch.__version__ < "2.12" else "-std=c++20",
+        *("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-plt", "-w"),
+        "-DNDEBUG",  # RecordFunction's layout depends on it
+        f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
+        *("-DAT_PER_OPERATOR_HEADERS", f"-I{HERE}", f"-I{TORCH / 'include'}"),
+        *(str(HERE / source) for source in sources),
+        *("-o", str(output), f"-L{TORCH / 'lib'}", "-lc10", "-ltorch_cpu", *options),
+    ]
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+        )
+    except FileNotFoundError:
+        raise BuildError(f"no C++ compiler '{command[0]}'; install g++, or set CXX") from None
+    if done.returncode:
+        raise BuildError(explain(title, output, done.stderr))
+    output.chmod(0o755)
+
+
+def cached(title: str, sources: list[str], options: Callable[[], list[str]] = list) -> Path:
+    """The compiled library, from the cache if it is there."""
+    digest = hashlib.sha256(f"{title} {torch.__version__} {torch.version.git_version}".encode())
+    for source in sorted([*HERE.glob("*.cpp"), *HERE.glob("**/*.h"), Path(__file__)]):
+        digest.update(source.read_bytes())
+    built = cache_directory() / f"adapter-{digest.hexdigest()[:20]}.so"
+    if built.exists():
+        check_private(built)
+        return built
+    with open(built.with_suffix(".lock"), "w") as lock:
+        with contextlib.suppress(OSError):  # without locks, each rank compiles for itself
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        if not built.exists():
+            notice = f"ebbtide: compiling the {title} for torch {torch.__version__}, once"
+            print(notice, file=sys.stderr, flush=True)
+            with tempfile.TemporaryDirectory(suffix=".draft", dir=built.parent) as scratch:
+                draft = Path(scratch) / built.name
+                compile_to(draft, title, sources, options())
+                draft.replace(built)
+    return built
+
+
+def allocator_methods() -> list[str]:
+    """The virtual functions of this torch's CUDA allocator."""
+    headers = ("cuda/CUDACachingAllocator.h", "core/Allocator.h")
+    text = "".join((TORCH / "include" / "c10" / header).read_text() for header in headers)
+    return re.findall(r"^ +virtual [^(~]*?(\w+)\(", text, re.MULTILINE)
+
+
+def cuda_options() -> list[str]:
+    """The wheels' headers come first, since they match torch. Only Triton's copy has crt/."""
+    site, major = TORCH.parent, str(torch.version.cuda).split(".")[0]
+    toolkit = Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda")
+    places = [
+        site / "nvidia" / f"cu{major}" / "include",
+        site / "nvidia" / "cuda_runtime" / "include",
+        site / "triton" / "backends" / "nvidia" / "include",
+        *Path(sys.prefix).glob("targets/*/include"),  # conda
+        toolkit / "include",
+    ]
+    for header in ("cuda_runtime_api.h", "crt/host_defines.h"):
+        if not any((place / header).exists() for place in places):
+            raise BuildError(
+                f"CUDA's {header} is neither in torch's wheels nor in {toolkit}; "
+                "install triton, or set CUDA_HOME"
+            )
+    features = [f"-DHAS_{name}" for name in allocator_methods()]
+    return [*(f"-I{place}" for place in places if place.is_dir()), *features, "-lc10_cuda"]
+
+
+def adapter() -> Path:
+    sources = [
+        "cpu_adapter.cpp",
+        "operator_observer.cpp",
+        "pointer_escapes.cpp",
+        "python_call_site.cpp",
+    ]
+    return cached("adapter", sources, lambda: ["-Wl,-soname,libebbtide-torch.so"])
+
+
+def cuda_adapter() -> Path:
+    """It calls the other, which must have been loaded."""
+    return cached("CUDA adapter", ["cuda_adapter.cpp"], lambda: [*cuda_options(), str(adapter())])

@@ -1,0 +1,27 @@
+// Watching PyTorch's operators, and making ops of them. The CUDA adapter calls these too.
+#ifndef EBBTIDE_TORCH_OPERATOR_OBSERVER_H
+#define EBBTIDE_TORCH_OPERATOR_OBSERVER_H
+
+#include "ebbtide/ebbtide.h"
+
+namespace ebbtide {
+
+// With `on_host`, outermost operators are ops on CPU memory. False if this Python is not
+// understood.
+bool observe_operators(bool on_host);
+
+// From now on, operators are ops on the GPUs too. The function gives a GPU's current stream.
+EBB_API void observe_device_ops(void *(*current_stream)(int device), bool recording);
+
+// From now on, any tensor may have a tangent that only nested operators name.
+void expect_forward_gradients();
+
+// This thread has allocated a GPU block, perhaps where another has just been.
+EBB_API void block_born(const void *block);
+
+// Whether the thread is doing a collective's work on CPU memory.
+bool is_in_host_collective();
+
+} // namespace ebbtide
+
+#endif

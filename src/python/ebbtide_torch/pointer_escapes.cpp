@@ -1,0 +1,163 @@
+// The ways in which Python is given a tensor's address. torch's functions are replaced in its own
+// method tables, so every name for them leads here, and they stay the objects that TorchDynamo and
+// __torch_function__ know.
+#include "ebbtide/ebbtide.h"
+#include "operator_observer.h"
+#include "python_api.h"
+
+#include <ATen/dlpack.h>
+
+#include <cstring>
+#include <string_view>
+#include <unordered_map>
+
+namespace {
+
+using Afterwards = bool(PyObject *result); // false if it has raised an exception
+
+PyObject *name_key;
+
+// These ask for an address only to check its alignment or to pass it to a kernel, where the scan of
+// arguments sees it. Counting them would make every tensor of a compiled model an escaped one.
+bool is_called_by_launcher() {
+    PyObject *globals = PyEval_GetGlobals();
+    PyObject *name = globals ? PyDict_GetItem(globals, name_key) : nullptr;
+    const char *text = name ? PyUnicode_AsUTF8AndSize(name, nullptr) : "";
+    if (!text)
+        PyErr_Clear();
+    const std::string_view module = text ? text : "";
+    for (const char *start : {"torch._inductor.", "triton.backends.", "triton.runtime."}) {
+        if (module.rfind(start, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+// A subclass may return anything.
+bool escape_number(PyObject *number) {
+    const void *address = PyLong_AsVoidPtr(number);
+    if (!address)
+        PyErr_Clear();
+    else if (!is_called_by_launcher())
+        ebb_escape(address);
+    return true;
+}
+
+template <typename Managed> void escape_if_named(PyObject *capsule, const char *name) {
+    if (PyCapsule_IsValid(capsule, name))
+        ebb_escape(static_cast<Managed *>(PyCapsule_GetPointer(capsule, name))->dl_tensor.data);
+}
+
+bool escape_capsule(PyObject *capsule) {
+    escape_if_named<DLManagedTensor>(capsule, "dltensor");
+#ifdef DLPACK_MAJOR_VERSION
+    escape_if_named<DLManagedTensorVersioned>(capsule, "dltensor_versioned");
+#endif
+    return true;
+}
+
+struct Loan {
+    const void *address;
+    size_t size_bytes;
+};
+
+// By the weak reference to each array, which this owns. The GIL guards it.
+std::unordered_map<PyObject *, Loan> &loans() {
+    static auto *all = new std::unordered_map<PyObject *, Loan>; // arrays may die during exit
+    return *all;
+}
+
+PyObject *take_back(PyObject *, PyObject *reference) {
+    const Loan loan = loans().extract(reference).mapped();
+    ebb_take_back(loan.address, loan.size_bytes);
+    return reference; // the caller drops it
+}
+
+// Its size is 0 if it is empty, or no array. torch has no negative strides.
+Loan span_of(PyObject *array) {
+    Loan span{};
+    PyObject *capsule = PyObject_GetAttrString(array, "__array_struct__");
+    if (capsule && PyCapsule_IsValid(capsule, nullptr)) {
+        const auto *layout =
+            static_cast<PyArrayInterface *>(PyCapsule_GetPointer(capsule, nullptr));
+        span = {layout->data, static_cast<size_t>(layout->itemsize)};
+        for (int i = 0; i < layout->nd && span.size_bytes; i++) {
+            const long length = layout->shape[i];
+            span.size_bytes = length ? span.size_bytes + (length - 1) * layout->strides[i] : 0;
+        }
+    }
+    Py_DecRef(capsule);
+    PyErr_Clear();
+    return span;
+}
+
+// Until the array dies; its views and buffers keep it alive. No Python code may run here, since
+// TorchDynamo would compile it.
+bool lend_array(PyObject *array) {
+    static PyMethodDef definition{"take_back", reinterpret_cast<void *>(take_back), METH_O,
+                                  nullptr};
+    static PyObject *const on_death = PyCFunction_NewEx(&definition, nullptr, nullptr);
+    const Loan loan = span_of(array);
+    if (!loan.size_bytes)
+        return true;
+    PyObject *reference = PyWeakref_NewRef(array, on_death);
+    if (!reference)
+        return false;
+    loans().emplace(reference, loan);
+    ebb_lend(loan.address, loan.size_bytes);
+    return true;
+}
+
+bool note_forward_gradients(PyObject *) {
+    ebbtide::expect_forward_gradients();
+    return true;
+}
+
+// Each number is for one function, whose original it keeps.
+template <int Number, Afterwards *afterwards> class Wrapper {
+    static inline void *original = nullptr;
+
+    template <typename... Arguments> static PyObject *call(Arguments... arguments) {
+        PyObject *result = reinterpret_cast<PyObject *(*)(Arguments...)>(original)(arguments...);
+        if (!result || afterwards(result))
+            return result;
+        Py_DecRef(result);
+        return nullptr;
+    }
+
+  public:
+    // Returns whether the table has such a function.
+    static bool wrap(PyMethodDef *table, const char *name) {
+        while (table && table->ml_name && std::strcmp(table->ml_name, name) != 0)
+            table++;
+        const int flags = table && table->ml_name ? table->ml_flags : 0;
+        if (!(flags & (METH_VARARGS | METH_NOARGS | METH_O)))
+            return false;
+        original = table->ml_meth;
+        table->ml_meth = flags & METH_KEYWORDS
+                             ? reinterpret_cast<void *>(call<PyObject *, PyObject *, PyObject *>)
+                             : reinterpret_cast<void *>(call<PyObject *, PyObject *>);
+        return true;
+    }
+};
+
+PyMethodDef *methods_of(PyObject *type) {
+    return static_cast<PyMethodDef *>(PyType_GetSlot(type, Py_tp_methods));
+}
+
+} // namespace
+
+// With the GIL. The arguments are torch._C and its classes TensorBase and StorageBase.
+// Returns whether all that every torch has was found.
+extern "C" EBB_API int ebb_torch_watch_escapes(PyObject *module, PyObject *tensor,
+                                               PyObject *storage) {
+    name_key = PyUnicode_InternFromString("__name__");
+    PyMethodDef *functions = PyModule_GetDef(module)->m_methods;
+    Wrapper<0, escape_number>::wrap(methods_of(tensor), "const_data_ptr"); // from torch 2.12
+    Wrapper<5, escape_capsule>::wrap(functions, "_to_dlpack_versioned");   // not in older ones
+    return Wrapper<1, escape_number>::wrap(methods_of(tensor), "data_ptr") &&
+           Wrapper<2, escape_number>::wrap(methods_of(storage), "data_ptr") &&
+           Wrapper<3, lend_array>::wrap(methods_of(tensor), "numpy") &&
+           Wrapper<4, escape_capsule>::wrap(functions, "_to_dlpack") &&
+           Wrapper<6, note_forward_gradients>::wrap(functions, "_enter_dual_level");
+}

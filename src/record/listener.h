@@ -1,9 +1,0 @@
-/* The thread that answers `ebbtide ctl`. */
-#ifndef EBB_RECORD_LISTENER_H
-#define EBB_RECORD_LISTENER_H
-
-/* Called once, after ebb_recorder_start. If it cannot listen it says so, and recording goes on. A
- * forked child keeps neither the thread nor the socket. */
-void ebb_listener_start(void);
-
-#endif

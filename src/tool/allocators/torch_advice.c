@@ -1,0 +1,250 @@
+/* The recorded setting resumes from the recorded state. Any other must start afresh, with the
+ * inherited blocks neatly packed, which would flatter it. So the recorded setting is run afresh
+ * too, and what it gains by that alone is added to the others. With expandable segments it is
+ * added only to the peak, since they give back the pages of old holes when room is short. */
+#include "tool/allocators/torch_advice.h"
+
+#include "base/parallel.h"
+#include "tool/allocators/torch_config_eval.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MAX_SPLITS = 5, WORTH_PERCENT = 3, WORTH_BYTES = 32 << 20, AS_GOOD_PERCENT = 3 };
+
+typedef struct {
+    ebb_advice *advice;
+    ebb_audition recorded, afresh;
+    char *kept;   /* the recorded options that are not varied */
+    size_t tried; /* settings so far */
+} adviser;
+
+static void propose(adviser *a, const char *options) {
+    char *text = ebb_format("%s%s%s", a->kept, *a->kept && *options ? "," : "", options);
+    ebb_tuning tuning = ebb_tuning_read(text), *was = &a->recorded.run.tuning;
+    if (tuning.expandable == was->expandable && tuning.max_split_bytes == was->max_split_bytes &&
+        tuning.max_slack_bytes == was->max_slack_bytes &&
+        tuning.collect_above == was->collect_above &&
+        memcmp(tuning.divisions, was->divisions, sizeof tuning.divisions) == 0)
+        free(text);
+    else
+        EBB_PUSH(a->advice->settings, {.text = text});
+}
+
+static void propose_split(adviser *a, uint64_t split_bytes, const char *more) {
+    char *options = ebb_format("max_split_size_mb:%" PRIu64 "%s", split_bytes / EBB_MIB, more);
+    propose(a, options);
+    free(options);
+}
+
+/* The powers of two just below the sizes in which most bytes are asked for. */
+static void propose_splits(adviser *a) {
+    const ebb_trace *trace = a->recorded.run.trace;
+    uint64_t least_bytes = a->recorded.run.tuning.large_segment_bytes + EBB_MIB, weights[64] = {0};
+    EBB_EACH (block, trace->blocks)
+        if (block->size_bytes >= least_bytes)
+            weights[63 - __builtin_clzll(block->size_bytes)] += block->size_bytes;
+    for (size_t power = 64; power-- > 0;) {
+        size_t heavier = 0;
+        for (size_t i = 0; i < 64; i++)
+            heavier += weights[i] > weights[power] || (weights[i] == weights[power] && i < power);
+        if (weights[power] && heavier < MAX_SPLITS)
+            propose_split(a, EBB_MAX(UINT64_C(1) << power, least_bytes), "");
+    }
+}
+
+/* Joins the best size to split at with the options that let more requests share a block. */
+static void propose_pairs(adviser *a) {
+    uint64_t split_bytes = 0, least_bytes = UINT64_MAX;
+    EBB_EACH (setting, a->advice->settings) {
+        uint64_t bytes = ebb_tuning_read(setting->text).max_split_bytes;
+        if (bytes != UINT64_MAX && setting->least_bytes && setting->least_bytes < least_bytes) {
+            least_bytes = setting->least_bytes;
+            split_bytes = bytes;
+        }
+    }
+    if (!split_bytes)
+        return;
+    if (a->recorded.run.tuning.large_segment_bytes < 512 * EBB_MIB)
+        propose_split(a, split_bytes, ",max_non_split_rounding_mb:512");
+    propose_split(a, split_bytes, ",roundup_power2_divisions:8");
+}
+
+static ebb_audition audition_of(const adviser *a, const ebb_setting *setting) {
+    if (setting == a->advice->settings.at)
+        return a->recorded;
+    ebb_audition audition = a->afresh;
+    audition.run.tuning = ebb_tuning_read(setting->text);
+    if (audition.run.tuning.expandable && !a->recorded.run.tuning.expandable)
+        audition.added_room_bytes = 0;
+    return audition;
+}
+
+static void try_one(void *context, size_t index) {
+    const adviser *a = context;
+    ebb_setting *setting = &a->advice->settings.at[index];
+    ebb_audition audition = audition_of(a, setting);
+    ebb_setting_try(&audition, setting);
+}
+
+static void narrow_one(void *context, size_t index) {
+    const adviser *a = context;
+    ebb_setting *setting = &a->advice->settings.at[index];
+    ebb_audition audition = audition_of(a, setting);
+    ebb_setting_narrow(&audition, setting);
+}
+
+static void measure_one(void *context, size_t index) {
+    const adviser *a = context;
+    if (ebb_now_ns() >= a->afresh.deadline_ns)
+        return;
+    try_one(context, a->tried + index);
+    narrow_one(context, a->tried + index);
+}
+
+/* Measures the settings that are new, and drops those for which no time was left. */
+static void measure(adviser *a) {
+    ebb_setting *settings = a->advice->settings.at;
+    ebb_parallel(a->advice->settings.count - a->tried, measure_one, a);
+    for (size_t i = a->tried; i < a->advice->settings.count; i++)
+        if (settings[i].reserved_bytes)
+            settings[a->tried++] = settings[i];
+        else
+            free(settings[i].text);
+    a->advice->settings.count = a->tried;
+}
+
+static uint64_t excess_bytes(uint64_t bytes, uint64_t over_bytes) {
+    return bytes > over_bytes ? bytes - over_bytes : 0;
+}
+
+/* Also corrects the peaks of the settings tried so far. False if time ran out. */
+static bool calibrate(adviser *a) {
+    const ebb_setting *first = a->advice->settings.at;
+    ebb_audition *afresh = &a->afresh;
+    ebb_setting control = {0};
+    if (ebb_now_ns() >= afresh->deadline_ns && !afresh->run.trace->history.inherited_blocks)
+        return false;
+    ebb_setting_try(afresh, &control);
+    ebb_setting_narrow(afresh, &control);
+    afresh->added_peak_bytes = excess_bytes(first->reserved_bytes, control.reserved_bytes);
+    for (size_t i = 1; afresh->added_peak_bytes && i < a->tried; i++)
+        try_one(a, i);
+    if (!control.least_bytes)
+        return false;
+    afresh->added_room_bytes = excess_bytes(first->least_bytes, control.least_bytes);
+    /* A setting that changes nothing must not seem to help. */
+    while (!first->fits && ebb_audition_in(afresh, afresh->limit_bytes).finished)
+        afresh->added_room_bytes += ebb_room_step_bytes(a->advice->load_bytes);
+    return true;
+}
+
+static size_t count_options(const ebb_setting *setting) {
+    size_t count = 0;
+    for (const char *at = setting->text; *at; at++)
+        count += *at == ':';
+    return count;
+}
+
+static uint64_t room_bytes(const ebb_setting *setting) {
+    return setting->least_bytes ? setting->least_bytes : setting->reserved_bytes;
+}
+
+/* Of two that fit. Where neither is clear, every byte to spare counts. */
+static int by_merit(const ebb_setting *a, const ebb_setting *b) {
+    EBB_ORDER_BY(b->clear, a->clear);
+    if (!a->clear)
+        EBB_ORDER_BY(room_bytes(a), room_bytes(b));
+    EBB_ORDER_BY(a->flushes > 0, b->flushes > 0);
+    EBB_ORDER_BY(count_options(a), count_options(b));
+    EBB_ORDER_BY(a->flushes, b->flushes);
+    return EBB_COMPARE(a->reserved_bytes, b->reserved_bytes);
+}
+
+static const ebb_setting *choose(const ebb_advice *advice) {
+    const ebb_setting *first = advice->settings.at, *best = NULL;
+    if (advice->limit_bytes && first->fits)
+        return first;
+    uint64_t most_bytes = UINT64_MAX;
+    if (!advice->limit_bytes) {
+        EBB_EACH (setting, advice->settings)
+            most_bytes = EBB_MIN(most_bytes, room_bytes(setting));
+        most_bytes += most_bytes / 100 * AS_GOOD_PERCENT;
+        uint64_t worth_bytes = EBB_MAX(room_bytes(first) / 100 * WORTH_PERCENT, WORTH_BYTES);
+        most_bytes = EBB_MIN(most_bytes, excess_bytes(room_bytes(first), worth_bytes));
+    }
+    EBB_EACH (setting, advice->settings)
+        if (setting != first && setting->fits && room_bytes(setting) <= most_bytes &&
+            (!best || by_merit(setting, best) < 0))
+            best = setting;
+    return best;
+}
+
+static bool is_from_windows(const ebb_trace *trace) {
+    EBB_EACH (block, trace->blocks)
+        if (block->site != EBB_NONE && ebb_knows_gpu(trace->origin.source))
+            return strchr(ebb_name(&trace->names, block->site), '\\');
+    return false;
+}
+
+static void try_settings(adviser *a) {
+    ebb_advice *advice = a->advice;
+    const ebb_tuning *recorded = &a->recorded.run.tuning;
+    if (!advice->on_windows && !recorded->expandable)
+        propose(a, "expandable_segments:True");
+    ebb_parallel(a->tried = advice->settings.count, try_one, a);
+    ebb_parallel(a->tried, narrow_one, a);
+    if (!calibrate(a))
+        return;
+    propose(a, "");
+    if (recorded->expandable)
+        propose(a, "expandable_segments:True");
+    propose_splits(a);
+    propose(a, "roundup_power2_divisions:4");
+    propose(a, "roundup_power2_divisions:16");
+    if (recorded->fraction < 1 && recorded->collect_above == 0) /* else it does nothing */
+        propose(a, "garbage_collection_threshold:0.8");
+    measure(a);
+    propose_pairs(a);
+    measure(a);
+}
+
+void ebb_advise(const ebb_trace *trace, uint64_t limit_bytes, int64_t deadline_ns,
+                ebb_advice *advice) {
+    static const char *const varied[] = {"expandable_segments", "max_split_size_mb",
+                                         "max_non_split_rounding_mb", "roundup_power2_divisions",
+                                         NULL};
+    *advice = (ebb_advice){.limit_bytes = limit_bytes};
+    if ((!ebb_knows_gpu(trace->origin.source) && trace->origin.source != EBB_SOURCE_ACCESSES) ||
+        ebb_is_profiled_host(trace))
+        return;
+    ebb_pressure pressure;
+    ebb_pressure_find(trace, &pressure);
+    advice->limit_bytes = limit_bytes ? limit_bytes : pressure.room_bytes;
+    advice->load_bytes = pressure.load_bytes;
+    advice->on_windows = is_from_windows(trace);
+    const char *text = trace->history.settings;
+    ebb_audition recorded = {ebb_torch_as_recorded(trace), advice->limit_bytes,
+                             .deadline_ns = deadline_ns};
+    recorded.run.pressure = &pressure;
+    recorded.run.retries = true;
+    adviser a = {advice, recorded, recorded, .kept = ebb_tuning_without(text, varied)};
+    a.afresh.run.resumes = false;
+    a.recorded.failed_bytes = pressure.room_bytes;
+    EBB_PUSH(advice->settings, {.text = ebb_tuning_without(text, (const char *[]){NULL})});
+    try_settings(&a);
+    advice->timed_out = ebb_now_ns() >= deadline_ns;
+    if (!advice->limit_bytes && !advice->settings.at->least_bytes) /* compares like with like */
+        EBB_EACH (setting, advice->settings)
+            setting->least_bytes = 0;
+    advice->best = choose(advice);
+    free(a.kept);
+    ebb_pressure_free(&pressure);
+}
+
+void ebb_advice_free(ebb_advice *advice) {
+    EBB_EACH (setting, advice->settings)
+        free(setting->text);
+    free(advice->settings.at);
+    *advice = (ebb_advice){0};
+}

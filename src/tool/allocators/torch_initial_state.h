@@ -1,0 +1,16 @@
+/* The state in which a recorded history began, rebuilt in the model of PyTorch's allocator. */
+#ifndef EBB_TOOL_ALLOCATORS_TORCH_INITIAL_STATE_H
+#define EBB_TOOL_ALLOCATORS_TORCH_INITIAL_STATE_H
+
+#include "tool/allocators/torch_caching.h"
+#include "tool/trace/trace.h"
+
+/* Gives a new cache the inherited segments that have addresses, and sets `chunks`, by block, for
+ * the blocks in them. False if they exceed its capacity even when it has been emptied. */
+bool ebb_inherit(ebb_cache *cache, const ebb_trace *trace, uint32_t *chunks);
+
+static inline ebb_cache_owner ebb_owner_of(const ebb_pool_change *change) {
+    return (ebb_cache_owner){change->stream, change->private_pool};
+}
+
+#endif

@@ -1,0 +1,234 @@
+#include "tool/cli/commands/ctl.h"
+
+#include "base/path_template.h"
+#include "base/rank.h"
+#include "protocol/control/target.h"
+
+#include <string.h>
+
+enum { OPTION_RESET = EBB_OPTION_OWN, OPTION_JOB, OPTION_TIMEOUT, OPTION_FOR_LIBRARY };
+
+typedef enum { STATUS, PAUSE, RESUME, DUMP, STATS, SET, ACTIONS } action;
+
+static const struct {
+    const char *name;
+    ebb_ask ask;
+} actions[ACTIONS] = {{"status", EBB_ASK_STATUS}, {"pause", EBB_ASK_PAUSE},
+                      {"resume", EBB_ASK_RESUME}, {"dump", EBB_ASK_FLUSH},
+                      {"stats", EBB_ASK_FLUSH},   {"set", EBB_ASK_SET}};
+
+#define ACTION_LIST "status, pause, resume, dump, stats or set"
+
+typedef struct {
+    const char *target, *output;
+    action action;
+    ebb_ctl_request request;
+    int64_t patience_ns;
+    bool force, json, all, reset;
+    bool for_library; /* which is given either the document or what went wrong */
+    ebb_errands errands;
+    ebb_dumps dumps;
+    ebb_aggregates *stats; /* by errand */
+} control;
+
+static void parse_word(control *c, const char *text, struct argp_state *state) {
+    ebb_error err;
+    if (state->arg_num == 0) {
+        c->target = text;
+    } else if (state->arg_num == 1) {
+        while (c->action < ACTIONS && strcmp(actions[c->action].name, text) != 0)
+            c->action++;
+        if (c->action == ACTIONS)
+            argp_error(state, "'%s' is not an action; give " ACTION_LIST, text);
+    } else if (c->action == SET) {
+        ebb_check_option("set", ebb_request_turn(&c->request, text, &err), &err);
+    } else if (c->action == DUMP && !c->output) {
+        c->output = text;
+    } else {
+        argp_error(state, "'%s' is one word too many for %s", text, actions[c->action].name);
+    }
+}
+
+static void check_words(const control *c, struct argp_state *state) {
+    ebb_error err;
+    if (state->arg_num < 2)
+        argp_error(state, "give a TARGET, such as all, and then " ACTION_LIST);
+    if (c->action == SET && state->arg_num == 2)
+        argp_error(state, "give what to set: steps=N, pause-at=N or resume-at=N");
+    if (c->action != DUMP && (c->output || c->force))
+        argp_error(state, "--output and --force belong to dump");
+    if (c->action != STATS && (c->reset || c->all))
+        argp_error(state, "--reset and --all belong to stats");
+    if (c->output && !c->for_library)
+        ebb_check_option("dump", ebb_check_pattern(c->output, &err), &err);
+}
+
+static error_t parse(int key, char *text, struct argp_state *state) {
+    control *c = state->input;
+    ebb_error err;
+    c->force |= key == 'f';
+    c->json |= key == EBB_OPTION_JSON;
+    c->all |= key == EBB_OPTION_ALL;
+    c->reset |= key == OPTION_RESET;
+    c->for_library |= key == OPTION_FOR_LIBRARY;
+    if (key == 'o')
+        c->output = text;
+    else if (key == OPTION_JOB && !*text)
+        argp_error(state, "--job: give a name");
+    else if (key == OPTION_JOB)
+        ebb_set_variable("EBBTIDE_JOB", text);
+    else if (key == OPTION_TIMEOUT)
+        ebb_check_option("--timeout", ebb_parse_duration(text, &c->patience_ns, &err), &err);
+    else if (key == ARGP_KEY_ARG)
+        parse_word(c, text, state);
+    else if (key == ARGP_KEY_END)
+        check_words(c, state);
+    else if (key <= 0 || key > OPTION_FOR_LIBRARY)
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+static void read_stats(control *c) {
+    c->stats = EBB_NEW(ebb_aggregates, c->errands.count);
+    for (size_t i = 0; i < c->errands.count; i++) {
+        ebb_errand *errand = &c->errands.at[i];
+        ebb_spool_part part = ebb_part_written(errand);
+        ebb_error err;
+        if (ebb_has_obeyed(errand) &&
+            ebb_aggregates_read(&part, errand->reply.stats_order, &c->stats[i], &err) != EBB_OK)
+            errand->fault = err;
+    }
+}
+
+/* Only up to what has been shown, so each event is counted in one reading and no other. */
+static void reset_stats(control *c) {
+    EBB_EACH (errand, c->errands)
+        errand->request = (ebb_ctl_request){.ask = EBB_ASK_RESET, .order = errand->reply.order};
+    ebb_errands_run(&c->errands, c->patience_ns);
+}
+
+static void print_text(const control *c) {
+    if (c->action == DUMP)
+        ebb_dumps_print(&c->dumps);
+    else if (c->action != STATS)
+        ebb_recorders_print(&c->errands);
+    for (size_t i = 0, shown = 0; c->stats && i < c->errands.count; i++)
+        if (ebb_has_obeyed(&c->errands.at[i])) {
+            fputs(shown++ ? "\n" : "", stdout);
+            ebb_stats_print(&c->errands.at[i], &c->stats[i], c->all);
+        }
+}
+
+static void print_json(const control *c) {
+    yajl_gen json = ebb_json_begin(stdout);
+    ebb_json_text(json, "host", ebb_own_rank().host);
+    ebb_json_array(json, "recorders");
+    for (size_t i = 0; i < c->errands.count; i++) {
+        ebb_json_object(json, NULL);
+        ebb_recorder_json(&c->errands.at[i], json);
+        if (c->stats && ebb_has_obeyed(&c->errands.at[i]))
+            ebb_stats_json(&c->stats[i], json);
+        else if (c->stats)
+            ebb_json_text(json, "stats", NULL);
+        yajl_gen_map_close(json);
+    }
+    yajl_gen_array_close(json);
+    if (c->action == DUMP)
+        ebb_dumps_json(&c->dumps, json);
+    ebb_json_end(json);
+}
+
+static const ebb_error *first_fault(const ebb_errands *errands) {
+    EBB_EACH (errand, *errands)
+        if (!ebb_has_obeyed(errand))
+            return &errand->fault;
+    return NULL;
+}
+
+static bool has_any_obeyed(const ebb_errands *errands) {
+    EBB_EACH (errand, *errands)
+        if (ebb_has_obeyed(errand))
+            return true;
+    return false;
+}
+
+/* `missed` is what the target named in vain, if anything. */
+static ebb_status show(control *c, ebb_status status, const ebb_error *missed, ebb_error *err) {
+    const ebb_error *fault = missed->message[0] ? missed : first_fault(&c->errands);
+    if (c->for_library && (status != EBB_OK || fault)) {
+        fputs(status == EBB_OK ? fault->message : err->message, stdout);
+        return ebb_fail(err, EBB_NO_FIT, "%s", "");
+    }
+    if (c->json && (status == EBB_OK || status == EBB_NO_FIT || c->dumps.count))
+        print_json(c);
+    else if (!c->json)
+        print_text(c);
+    if (c->reset && fflush(stdout) == 0 && !ferror(stdout))
+        reset_stats(c);
+    if (missed->message[0])
+        ebb_say("%s", missed->message);
+    EBB_EACH (errand, c->errands)
+        if (!ebb_has_obeyed(errand))
+            ebb_say("%s", errand->fault.message);
+    bool failed = missed->message[0] || first_fault(&c->errands);
+    return status == EBB_OK && failed ? ebb_fail(err, EBB_NO_FIT, "%s", "") : status;
+}
+
+static ebb_status act(control *c, ebb_error *err) {
+    ebb_addresses found = {0};
+    ebb_error missed = {0};
+    if (*c->target || !c->for_library)
+        EBB_TRY(ebb_target_find(c->target, false, &found, &missed, err));
+    c->request.ask = actions[c->action].ask;
+    c->errands = ebb_errands_make(&found, &c->request);
+    free(found.at);
+    if (!c->errands.count && !missed.message[0] && !c->for_library) {
+        if (c->action != STATUS)
+            ebb_error_set(&missed, "no recorder is running");
+        else if (!c->json)
+            puts("No recorder is running.");
+    }
+    ebb_errands_run(&c->errands, c->patience_ns);
+    ebb_status status = EBB_OK;
+    if (c->action == DUMP && has_any_obeyed(&c->errands))
+        status = ebb_dumps_write(&c->errands, c->output, c->force, &c->dumps, err);
+    if (c->action == STATS)
+        read_stats(c);
+    return show(c, status, &missed, err);
+}
+
+int ebb_command_ctl(int argc, char **argv) {
+    static const struct argp_option own[] = {
+        {"output", 'o', "FILE", 0,
+         "Where to dump (default: beside the recording). Each process puts its host, pid, rank and "
+         "variables for %h, %p, %r and %q{VAR}",
+         0},
+        {"reset", OPTION_RESET, NULL, 0, "Begin the statistics again once they are shown", 0},
+        {"all", EBB_OPTION_ALL, NULL, 0, "Show every row of the statistics", 0},
+        {"job", OPTION_JOB, "NAME", 0,
+         "Let all and rank:N mean only recorders started with EBBTIDE_JOB=NAME", 0},
+        {"timeout", OPTION_TIMEOUT, "TIME", 0, "How long to wait for answers (default: 10s)", 0},
+        {"for-library", OPTION_FOR_LIBRARY, NULL, OPTION_HIDDEN, NULL, 0},
+        EBB_FORCE_OPTION,
+        EBB_JSON_OPTION,
+        {0},
+    };
+    static const struct argp parser = {
+        own, parse, "TARGET status|pause|resume|stats\nTARGET dump [FILE]\nTARGET set KEY=N...",
+        .doc = "Drive the recorders that you are running on this machine.\v"
+               "TARGET is all, a pid (with the processes below it), pid:N (without), rank:N, "
+               "rank:N-M, or the file being recorded; commas join several.\n\n"
+               "KEY is steps (stop for good once N are recorded), pause-at or resume-at (when the "
+               "program's step N ends). +N counts from now, and none clears."};
+    control c = {.patience_ns = EBB_PATIENCE_NS};
+    ebb_parse_command(&parser, argc, argv, 0, &c);
+
+    ebb_error err;
+    ebb_status status = act(&c, &err);
+    for (size_t i = 0; c.stats && i < c.errands.count; i++)
+        ebb_aggregates_free(&c.stats[i]);
+    free(c.stats);
+    ebb_dumps_free(&c.dumps);
+    free(c.errands.at);
+    return ebb_finish(status, &err);
+}

@@ -1,0 +1,120 @@
+/* Showing a recorder's statistics. */
+#include "tool/cli/commands/ctl.h"
+#include "tool/report/output/terminal.h"
+
+#include <inttypes.h>
+
+enum { TOP_ROWS = 10 };
+
+static const char *const memories[] = {"cpu", "gpu"};
+static const char *const timed_keys[EBB_TIMED_KINDS] = {"ops", "kernels", "copies"};
+
+static bool is_used(const ebb_memory_aggregates *memory) {
+    return memory->peak_bytes || memory->allocations.count;
+}
+
+static int64_t mean_of(const ebb_aggregate *a) {
+    return a->count ? (int64_t)(a->total / a->count) : -1;
+}
+
+static void add_sheet(ebb_sheets *sheets, ebb_column *columns, size_t width, const char *heading,
+                      ebb_cell_type type) {
+    static const char *const headings[] = {NULL, "On", "Count", "Total", "Least", "Mean", "Most"};
+    for (size_t i = 0; i < width; i++)
+        columns[i] = (ebb_column){"", i ? headings[i] : heading,
+                                  i < 2    ? EBB_CELL_TEXT
+                                  : i == 2 ? EBB_CELL_COUNT
+                                           : type};
+    ebb_sheet_add(sheets, heading, heading, columns, width);
+}
+
+static void add_row(ebb_sheet *sheet, const char *name, const char *on, const ebb_aggregate *a) {
+    if (a->count)
+        EBB_ROW(sheet, EBB_TEXT_CELL(name), EBB_TEXT_CELL(on), EBB_NUMBER_CELL(a->count),
+                EBB_NUMBER_CELL(a->total), EBB_NUMBER_CELL(a->least), EBB_NUMBER_CELL(mean_of(a)),
+                EBB_NUMBER_CELL(a->most));
+}
+
+static void print_sheets(const ebb_aggregates *stats, bool all) {
+    enum { BLOCKS, STEPS, TIMED, SHEETS = TIMED + EBB_TIMED_KINDS, WIDTH = 7 };
+    static const char *const headings[SHEETS] = {"Blocks", "Marks", "Op", "Kernel", "Copy or set"};
+    ebb_column columns[SHEETS][WIDTH];
+    ebb_sheets sheets = {0};
+    for (size_t i = 0; i < SHEETS; i++)
+        add_sheet(&sheets, columns[i], WIDTH, headings[i], i ? EBB_CELL_NS : EBB_CELL_BYTES);
+    for (size_t i = 0; i < EBB_LENGTH(memories); i++) {
+        add_row(&sheets.at[BLOCKS], "allocated", memories[i], &stats->memory[i].allocations);
+        add_row(&sheets.at[BLOCKS], "freed", memories[i], &stats->memory[i].frees);
+    }
+    add_row(&sheets.at[STEPS], "whole steps", NULL, &stats->steps);
+    EBB_EACH (row, stats->timed)
+        add_row(&sheets.at[TIMED + row->kind], ebb_name(&stats->names, row->name),
+                memories[row->on_device], &row->ns);
+    EBB_EACH (sheet, sheets) {
+        ebb_print_sheet(sheet, false, all ? SIZE_MAX : TOP_ROWS, stdout);
+        if (!all && ebb_sheet_rows(sheet) > TOP_ROWS)
+            printf("  and %zu more, which --all lists\n", ebb_sheet_rows(sheet) - TOP_ROWS);
+    }
+    ebb_sheets_free(&sheets);
+}
+
+void ebb_stats_print(const ebb_errand *errand, const ebb_aggregates *stats, bool all) {
+    printf("Process %d", errand->address.pid);
+    if (errand->address.badge.rank >= 0)
+        printf(", rank %" PRId64, errand->address.badge.rank);
+    printf(", %s: %s since %s\n", ebb_state_names[errand->reply.state],
+           errand->reply.order > errand->reply.stats_order ? "statistics" : "nothing",
+           errand->reply.stats_order ? "the last reset" : "it began");
+    for (size_t i = 0; i < EBB_LENGTH(memories); i++)
+        if (is_used(&stats->memory[i]))
+            printf("  Live on the %s: %s, and %s at most\n", i ? "GPU" : "CPU",
+                   ebb_size_text(stats->memory[i].live_bytes).text,
+                   ebb_size_text(stats->memory[i].peak_bytes).text);
+    print_sheets(stats, all);
+}
+
+static void put_figures(yajl_gen json, const ebb_aggregate *a, const char *unit) {
+    static const char *const keys[] = {"total", "min", "mean", "max"};
+    int64_t figures[] = {(int64_t)a->total, (int64_t)a->least, mean_of(a), (int64_t)a->most};
+    ebb_json_number(json, "count", (int64_t)a->count);
+    for (size_t i = 0; i < EBB_LENGTH(keys); i++) {
+        char key[16];
+        snprintf(key, sizeof key, "%s_%s", keys[i], unit);
+        ebb_json_number(json, key, a->count || !i ? figures[i] : -1);
+    }
+}
+
+static void put_aggregate(yajl_gen json, const char *key, const ebb_aggregate *a,
+                          const char *unit) {
+    ebb_json_object(json, key);
+    put_figures(json, a, unit);
+    yajl_gen_map_close(json);
+}
+
+void ebb_stats_json(const ebb_aggregates *stats, yajl_gen json) {
+    ebb_json_object(json, "stats");
+    put_aggregate(json, "steps", &stats->steps, "ns");
+    for (size_t i = 0; i < EBB_LENGTH(memories); i++) {
+        const ebb_memory_aggregates *memory = &stats->memory[i];
+        ebb_json_object(json, memories[i]);
+        put_aggregate(json, "allocations", &memory->allocations, "bytes");
+        put_aggregate(json, "frees", &memory->frees, "bytes");
+        ebb_json_number(json, "live_bytes", (int64_t)memory->live_bytes);
+        ebb_json_number(json, "peak_bytes", (int64_t)memory->peak_bytes);
+        yajl_gen_map_close(json);
+    }
+    for (ebb_timed_kind kind = 0; kind < EBB_TIMED_KINDS; kind++) {
+        ebb_json_array(json, timed_keys[kind]);
+        EBB_EACH (row, stats->timed) {
+            if (row->kind != kind)
+                continue;
+            ebb_json_object(json, NULL);
+            ebb_json_text(json, "name", ebb_name(&stats->names, row->name));
+            ebb_json_text(json, "on", memories[row->on_device]);
+            put_figures(json, &row->ns, "ns");
+            yajl_gen_map_close(json);
+        }
+        yajl_gen_array_close(json);
+    }
+    yajl_gen_map_close(json);
+}

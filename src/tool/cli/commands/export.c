@@ -1,0 +1,167 @@
+#include "tool/report/chrome_trace/export.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "tool/cli/common/plan_options.h"
+#include "tool/import/common/gzip_writer.h"
+#include "tool/import/csv/trace_csv.h"
+#include "tool/import/input.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum { OPTION_FORMAT = EBB_OPTION_OWN, OPTION_FORM };
+
+typedef struct {
+    ebb_planning planning; /* first, so that the shared parsers can take this for it */
+    const char *format, *form;
+} export_options;
+
+static error_t parse(int key, char *text, struct argp_state *state) {
+    export_options *options = state->input;
+    if (key == OPTION_FORMAT) {
+        if (strcmp(text, "csv") != 0 && strcmp(text, "chrome") != 0)
+            argp_error(state, "--format: give chrome or csv");
+        options->format = text;
+    } else if (key == OPTION_FORM) {
+        if (strcmp(text, "buffers") != 0 && strcmp(text, "accesses") != 0)
+            argp_error(state, "--form: give buffers or accesses");
+        options->form = text;
+    } else {
+        return ebb_parse_analysis(key, text, state);
+    }
+    return 0;
+}
+
+static bool wants_plan(const ebb_planning *p) {
+    return p->repeated.count || p->outside.count || p->study.swap_scanned;
+}
+
+static bool wants_chrome(const export_options *options) {
+    const char *output = options->planning.common.output;
+    if (options->format)
+        return strcmp(options->format, "chrome") == 0;
+    return !options->form && output &&
+           (ebb_has_suffix(output, ".json") || ebb_has_suffix(output, ".json.gz"));
+}
+
+/* Standard output may be the terminal that would show it. */
+static void show_progress(const ebb_analysis *options) {
+    if (options->output)
+        ebb_progress_begin("writing %s", options->output);
+}
+
+static ebb_status export_csv(export_options *options, FILE *file, ebb_error *err) {
+    ebb_planning *p = &options->planning;
+    ebb_trace *trace = &p->study.trace;
+    if (wants_plan(p))
+        return ebb_fail(err, EBB_BAD_INPUT, "a plan is exported only with --format chrome");
+    EBB_TRY(ebb_read_input(&p->common, trace, err));
+    if (!trace->blocks.count)
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "%s holds no allocations on a GPU; --format chrome shows its kernels",
+                        trace->title);
+    if (trace->pauses.list.count)
+        ebb_say("warning: %s was paused, and CSV cannot show where", trace->title);
+    bool buffers = options->form ? strcmp(options->form, "buffers") == 0
+                                 : trace->origin.source == EBB_SOURCE_BUFFERS;
+    show_progress(&p->common);
+    (buffers ? ebb_buffers_write : ebb_accesses_write)(trace, file);
+    return EBB_OK;
+}
+
+static bool is_picked(const ebb_seat *seat, ebb_pick pick) {
+    bool by_gpu = pick.memory == EBB_PICK_GPU && seat->gpu != EBB_NONE;
+    ebb_rank rank = {true, .number = seat->rank == EBB_NONE ? 0 : seat->rank};
+    return (pick.ranks || by_gpu) && ebb_is_listed(pick.ranks, &rank) &&
+           (!by_gpu || seat->gpu == pick.ordinal);
+}
+
+static ebb_status export_saved_plan(const ebb_analysis *options, FILE *file, ebb_error *err) {
+    ebb_plan_set set;
+    EBB_TRY(ebb_input_plans(*options->inputs, &set, err));
+    const ebb_plan *plan = NULL;
+    EBB_EACH (seat, set.seats)
+        if (!plan && is_picked(seat, options->pick))
+            plan = &set.plans.at[seat->plan];
+    ebb_chrome_plan(plan ? plan : set.plans.at, *options->inputs, "saved", file);
+    ebb_plan_set_free(&set);
+    return EBB_OK;
+}
+
+static ebb_status export_plan(ebb_planning *p, FILE *file, ebb_error *err) {
+    if (p->outside.count > 1)
+        return ebb_fail(err, EBB_BAD_INPUT, "--with: a timeline shows one plan");
+    p->request.winner_only = true;
+    EBB_TRY(ebb_planning_run(p, err));
+    const ebb_result *shown = p->outside.count ? p->comparison.results.at : p->comparison.winner;
+    if (!shown)
+        return ebb_planning_refuse(p, err);
+    ebb_chrome_plan(&shown->plan, p->report.input, p->report.link_origin, file);
+    return EBB_OK;
+}
+
+static ebb_status export_chrome(export_options *options, FILE *file, ebb_error *err) {
+    ebb_planning *p = &options->planning;
+    if (options->form)
+        return ebb_fail(err, EBB_BAD_INPUT, "--form goes with --format csv");
+    if (wants_plan(p))
+        return export_plan(p, file, err);
+    bool saved = false;
+    if (p->common.input_count == 1)
+        EBB_TRY(ebb_is_saved_plan(p->common.inputs[0], &saved, err));
+    if (saved)
+        return export_saved_plan(&p->common, file, err);
+    EBB_TRY(ebb_read_input(&p->common, &p->study.trace, err));
+    show_progress(&p->common);
+    ebb_chrome_trace(&p->study.trace, file);
+    return EBB_OK;
+}
+
+static ebb_status export_to(export_options *options, FILE *file, ebb_error *err) {
+    return (wants_chrome(options) ? export_chrome : export_csv)(options, file, err);
+}
+
+static ebb_status export_gzipped(export_options *options, const ebb_output *out, ebb_error *err) {
+    FILE *file = ebb_gzip_into(out->file);
+    ebb_status status = file ? export_to(options, file, err) : EBB_OK;
+    if ((!file || fclose(file) != 0) && status == EBB_OK)
+        return ebb_fail(err, EBB_IO, "cannot write %s: %s", out->path, strerror(errno));
+    return status;
+}
+
+int ebb_command_export(int argc, char **argv) {
+    static const struct argp_option own[] = {
+        {"format", OPTION_FORMAT, "chrome|csv", 0,
+         "A timeline for Perfetto, or a table (default: csv, unless FILE ends in .json)", 0},
+        {"form", OPTION_FORM, "FORM", 0,
+         "Of CSV: buffers (id,lower,upper,size) or accesses (time_ns,event,block,size); by "
+         "default, buffers only for a buffer list",
+         0},
+        {"output", 'o', "FILE", 0,
+         "Write here instead of to standard output; gzipped if FILE ends in .gz", 0},
+        EBB_FORCE_OPTION,
+        {0},
+    };
+    static const struct argp_child children[] = {{.argp = &ebb_planning_parser}, {0}};
+    static const struct argp parser = {
+        own, parse,
+        .doc = "Write a trace as a timeline or as CSV. With a planning option, or a saved plan as "
+               "INPUT, the timeline is of a simulated step under that plan.",
+        .children = children};
+    export_options options = {0};
+    const ebb_analysis *common = &options.planning.common;
+    ebb_parse_command(&parser, argc, argv, 0, &options);
+
+    ebb_error err;
+    ebb_output out = {0};
+    ebb_status status = EBB_OK;
+    if (common->output)
+        status = ebb_output_open(&out, common->output, common->force, &err);
+    if (status == EBB_OK && common->output && ebb_has_suffix(common->output, ".gz"))
+        status = export_gzipped(&options, &out, &err);
+    else if (status == EBB_OK)
+        status = export_to(&options, out.file ? out.file : stdout, &err);
+    ebb_progress_end();
+    ebb_planning_free(&options.planning);
+    return ebb_finish(ebb_output_close(&out, status, &err), &err);
+}

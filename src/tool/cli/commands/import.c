@@ -1,0 +1,55 @@
+#include "tool/cli/common/options.h"
+#include "tool/import/input.h"
+#include "tool/import/spool/importer.h"
+
+#include <string.h>
+
+static ebb_status import(const ebb_analysis *options, const ebb_output *out, ebb_error *err) {
+    bool picked = options->pick.pid || options->pick.ranks || options->pick.memory != EBB_PICK_ANY;
+    if (options->input_count == 1 && ebb_is_directory(*options->inputs) &&
+        !picked) { /* keeps every timeline */
+        ebb_writer writer;
+        ebb_writer_open(&writer, out);
+        ebb_spool_recover(*options->inputs, &writer);
+        return ebb_db_close(&writer.db, err);
+    }
+    ebb_traces traces = {0};
+    ebb_pick pick = options->pick;
+    pick.every_device = true;
+    ebb_status status = ebb_input_traces(options->inputs, options->input_count, pick, &traces, err);
+    /* The devices of one file, or of one pair, rise in number and share a title. */
+    for (size_t i = 1; status == EBB_OK && i < traces.count; i++)
+        if (strcmp(traces.at[i].title, traces.at->title) != 0 ||
+            traces.at[i].gpu.ordinal <= traces.at[i - 1].gpu.ordinal)
+            status = ebb_fail(err, EBB_BAD_INPUT, EBB_ONE_INPUT);
+    if (status == EBB_OK && traces.at->sibling_count && !pick.pid)
+        ebb_say("%s holds %zu processes; only the busiest is copied", traces.at->title,
+                traces.at->sibling_count + 1);
+    if (status == EBB_OK && traces.at->gpu.others && pick.memory == EBB_PICK_ANY)
+        ebb_say("%s holds several GPUs; only GPU %" PRIu32 " is copied", traces.at->title,
+                traces.at->gpu.ordinal);
+    if (status == EBB_OK)
+        status = ebb_traces_save(&traces, out, err);
+    ebb_traces_free(&traces);
+    return status;
+}
+
+int ebb_command_import(int argc, char **argv) {
+    static const struct argp_option own[] = {
+        {"output", 'o', "FILE", 0, "The database to write (required)", 0}, EBB_FORCE_OPTION, {0}};
+    static const struct argp_child children[] = {{.argp = &ebb_input_parser}, {0}};
+    static const struct argp parser = {
+        own, ebb_parse_analysis, .doc = "Store a foreign trace, or an orphaned spool, in SQLite.",
+        .children = children};
+    ebb_analysis options = {0};
+    ebb_parse_command(&parser, argc, argv, 0, &options);
+
+    ebb_error err;
+    if (!options.output)
+        return ebb_finish(ebb_fail(&err, EBB_BAD_INPUT, "import needs -o FILE"), &err);
+    ebb_output out;
+    ebb_status status = ebb_output_open(&out, options.output, options.force, &err);
+    if (status == EBB_OK)
+        status = import(&options, &out, &err);
+    return ebb_finish(ebb_output_close(&out, status, &err), &err);
+}

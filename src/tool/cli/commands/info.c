@@ -1,0 +1,64 @@
+#include "tool/cli/common/info_options.h"
+#include "tool/report/output/csv_and_json.h"
+#include "tool/report/output/terminal.h"
+
+enum { TOP_ROWS = 5 };
+
+typedef struct {
+    ebb_analysis common; /* first, so that ebb_parse_analysis can take this for it */
+    ebb_profiling profiling;
+} info_options;
+
+static error_t parse(int key, char *text, struct argp_state *state) {
+    if (key == ARGP_KEY_INIT)
+        state->child_inputs[1] = &((info_options *)state->input)->profiling;
+    return ebb_parse_analysis(key, text, state);
+}
+
+static void print_json(const ebb_profiling *p, const ebb_job *job) {
+    yajl_gen json = ebb_json_begin(stdout);
+    ebb_profile_json(&p->profile, json);
+    if (p->compares) {
+        ebb_json_object(json, "before");
+        ebb_profile_json(&p->earlier, json);
+        yajl_gen_map_close(json);
+    }
+    ebb_job_json(job, NULL, json);
+    ebb_brief_json(&p->brief, json);
+    ebb_json_end(json);
+}
+
+int ebb_command_info(int argc, char **argv) {
+    static const struct argp_option own[] = {EBB_FORCE_OPTION, EBB_JSON_OPTION, {0}};
+    static const struct argp_child children[] = {
+        {.argp = &ebb_input_parser}, {.argp = &ebb_profiling_parser}, {0}};
+    static const struct argp parser = {
+        own, parse,
+        .doc = "Show a trace's steps, its peak, what is live at it and why it ran out of memory. "
+               "Two traces give their difference.",
+        .children = children};
+    info_options o = {0};
+    ebb_profiling *p = &o.profiling;
+    ebb_parse_command(&parser, argc, argv, 0, &o);
+
+    ebb_error err;
+    ebb_study study = {0};
+    ebb_job job = {0};
+    ebb_status status = ebb_profiling_read(p, &o.common, &job, &study.trace, &err);
+    if (status == EBB_OK) {
+        ebb_study_make(&study);
+        ebb_profile_make(&study, &p->profile);
+        ebb_add_cause(&p->profile, &p->brief.verdict);
+        ebb_job_brief(&job, NULL, &p->brief);
+        ebb_profile_brief(&p->profile, &p->brief);
+        status = ebb_profiling_finish(p, o.common.force, &err);
+    }
+    if (status == EBB_OK && o.common.json)
+        print_json(p, &job);
+    else if (status == EBB_OK)
+        ebb_print_profile(&p->brief, p->all ? SIZE_MAX : TOP_ROWS, stdout);
+    ebb_profiling_free(p);
+    ebb_study_free(&study);
+    ebb_job_free(&job);
+    return ebb_finish(status, &err);
+}

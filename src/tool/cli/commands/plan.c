@@ -1,0 +1,50 @@
+#include "tool/cli/common/plan_options.h"
+
+static char *next_command(const ebb_planning *p) {
+    if (!ebb_is_recording(p->study.cycle.source))
+        return NULL;
+    if (!p->common.output)
+        return ebb_format("add -o plan.db to save this plan");
+    char *plan = ebb_quoted(p->common.output);
+    const char *program = p->study.trace.command;
+    bool unproven = ebb_plan_swaps_scanned(&p->comparison.winner->plan);
+    char *line = ebb_format("ebbtide run %s--plan %s -- %s", unproven ? "--validate " : "", plan,
+                            program ? program : "COMMAND");
+    free(plan);
+    return line;
+}
+
+int ebb_command_plan(int argc, char **argv) {
+    static const struct argp_option own[] = {
+        {"output", 'o', "FILE", 0, "Save the plan, for 'ebbtide run'", 0},
+        EBB_FORCE_OPTION,
+        EBB_JSON_OPTION,
+        {0},
+    };
+    static const struct argp_child children[] = {{.argp = &ebb_planning_parser}, {0}};
+    static const struct argp parser = {
+        own, ebb_parse_analysis, .doc = "Choose and save the best plan.", .children = children};
+    ebb_planning p = {.request.winner_only = true};
+    ebb_parse_command(&parser, argc, argv, 0, &p);
+
+    ebb_error err;
+    ebb_output out = {0};
+    ebb_status status = EBB_OK;
+    if (p.common.output)
+        status = ebb_output_open(&out, p.common.output, p.common.force, &err);
+    if (status == EBB_OK)
+        status = ebb_planning_run(&p, &err);
+    if (status == EBB_OK && !p.comparison.winner)
+        status = ebb_planning_refuse(&p, &err);
+    if (status == EBB_OK && out.file)
+        status = ebb_job_save(&p.job, &p.comparison.winner->plan, &out, &err);
+    status = ebb_output_close(&out, status, &err);
+    if (status == EBB_OK) {
+        char *next = next_command(&p);
+        p.report.next_command = next;
+        (p.common.json ? ebb_plan_json : ebb_plan_text)(&p.report, stdout);
+        free(next);
+    }
+    ebb_planning_free(&p);
+    return ebb_finish(status, &err);
+}

@@ -1,0 +1,176 @@
+#include "tool/cli/commands/report_figures.h"
+#include "tool/cli/common/info_options.h"
+#include "tool/cli/common/plan_options.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct {
+    ebb_planning planning; /* first, so that the shared parsers can take this for it */
+    ebb_pictures pictures;
+    ebb_profiling profiling;
+    ebb_advice advice;
+} report_options;
+
+static error_t parse(int key, char *text, struct argp_state *state) {
+    report_options *o = state->input;
+    if (key == ARGP_KEY_INIT) {
+        state->child_inputs[1] = &o->pictures;
+        state->child_inputs[2] = &o->profiling;
+    }
+    return ebb_parse_analysis(key, text, state);
+}
+
+/* The `plan` command that gives the winner, or else the smallest plan there is. */
+static char *plan_command(const ebb_planning *p, size_t first_input) {
+    const ebb_result *best = p->comparison.winner;
+    best = best ? best : ebb_smallest_result(&p->comparison);
+    if (!best)
+        return NULL;
+    char budget[24], pid[24], ordinal[24];
+    snprintf(budget, sizeof budget, "%" PRIu64,
+             best->fits ? best->plan.budget_bytes : best->plan.footprint_bytes);
+    snprintf(pid, sizeof pid, "%" PRId64, p->common.pick.pid);
+    EBB_VEC(const char *) words = {0};
+    for (size_t i = first_input; i < p->common.input_count; i++)
+        EBB_PUSH(words, p->common.inputs[i]);
+    for (size_t i = 0; i < p->repeated.count; i++) {
+        bool is_budget = i % 2 && strcmp(p->repeated.at[i - 1], "--budget") == 0;
+        EBB_PUSH(words,
+                 is_budget && (p->budget_parts > 1 || !best->fits) ? budget : p->repeated.at[i]);
+    }
+    if (p->common.pick.pid) {
+        EBB_PUSH(words, "--pid");
+        EBB_PUSH(words, pid);
+    }
+    if (p->common.pick.memory != EBB_PICK_ANY) {
+        snprintf(ordinal, sizeof ordinal, "%" PRId64, p->common.pick.ordinal);
+        EBB_PUSH(words, "--device");
+        EBB_PUSH(words, p->common.pick.memory == EBB_PICK_CPU ? "cpu" : ordinal);
+    }
+    if (p->common.pick.ranks) {
+        EBB_PUSH(words, "--ranks");
+        EBB_PUSH(words, p->common.pick.ranks);
+    }
+    if (p->study.swap_scanned)
+        EBB_PUSH(words, "--swap-scanned");
+    EBB_PUSH(words, NULL);
+    char *middle = ebb_command_line((char *const *)words.at);
+    char *line = ebb_format("ebbtide plan %s -o plan.db", middle);
+    free(middle);
+    free(words.at);
+    return line;
+}
+
+/* A plan that is made from a foreign file cannot be run, so the way on is a recording. */
+static char *next_command(const report_options *o) {
+    const ebb_planning *p = &o->planning;
+    const ebb_trace *trace = &p->study.trace;
+    const char *program = trace->command ? trace->command : "COMMAND";
+    bool foreign = ebb_is_from_torch(trace->origin.source),
+         enough = ebb_setting_is_enough(&p->report);
+    const ebb_setting *suggested = ebb_suggested_setting(&p->report);
+    if (suggested && (enough || (foreign && !p->budget_parts))) {
+        char *setting = ebb_quoted(suggested->text);
+        char *line = ebb_format("PYTORCH_CUDA_ALLOC_CONF=%s %s", setting, program);
+        free(setting);
+        return line;
+    }
+    if (enough || (foreign && o->profiling.profile.diagnosis.cause == EBB_CAUSE_LEAK))
+        return NULL;
+    if (foreign)
+        return ebb_format("ebbtide record %s-o run.db -- COMMAND",
+                          p->study.least_bytes ? "--budget auto " : "");
+    return plan_command(p, o->profiling.compares ? p->common.input_count - 1 : 0);
+}
+
+/* Only a program that runs on PyTorch has its settings. */
+static bool is_of_torch(const ebb_trace *trace) {
+    for (uint32_t i = 0; i < trace->names.starts.count; i++)
+        if (strncmp(ebb_name(&trace->names, i), "aten::", strlen("aten::")) == 0)
+            return true;
+    return ebb_is_from_torch(trace->origin.source);
+}
+
+/* A profile without memory events still has its times to show, unless a plan is asked for. */
+static bool has_only_times(const ebb_planning *p) {
+    return !p->study.trace.blocks.count && p->study.trace.origin.source == EBB_SOURCE_PROFILE &&
+           !p->budget_parts && !p->outside.count;
+}
+
+static ebb_status report_times(report_options *o, const char *command, ebb_error *err) {
+    ebb_planning *p = &o->planning;
+    ebb_profiling *profiling = &o->profiling;
+    p->report = (ebb_report){p->study.trace.title,           &p->study,
+                             .profile = &profiling->profile, .brief = &profiling->brief,
+                             .all = profiling->all,          .job = &p->job};
+    ebb_study_make(&p->study);
+    ebb_profile_make(&p->study, &profiling->profile);
+    ebb_times_brief(&p->report, command, &profiling->brief);
+    return ebb_profiling_finish(profiling, p->common.force, err);
+}
+
+static ebb_status make_report(report_options *o, const char *command, ebb_error *err) {
+    ebb_planning *p = &o->planning;
+    ebb_profiling *profiling = &o->profiling;
+    const ebb_request *request = &p->request;
+    EBB_TRY(ebb_profiling_read(profiling, &p->common, &p->job, &p->study.trace, err));
+    if (has_only_times(p))
+        return report_times(o, command, err);
+    EBB_TRY(ebb_planning_compare(p, err));
+    if (is_of_torch(&p->study.trace))
+        ebb_advise(&p->study.trace, request->budget_count == 1 ? request->budgets_bytes[0] : 0,
+                   ebb_now_ns() + request->time_limit_ns, &o->advice);
+    ebb_profile_make(&p->study, &profiling->profile);
+    p->report.profile = &profiling->profile;
+    p->report.advice = &o->advice;
+    p->report.brief = &profiling->brief;
+    p->report.all = profiling->all || profiling->tables;
+    ebb_report_brief(&p->report, command, &profiling->brief);
+    p->report.all = profiling->all;
+    p->report.next_command = profiling->brief.next = next_command(o);
+    return ebb_profiling_finish(profiling, p->common.force, err);
+}
+
+int ebb_command_report(int argc, char **argv) {
+    static const struct argp_option own[] = {
+        EBB_FORCE_OPTION,
+        EBB_JSON_OPTION,
+        {0},
+    };
+    static const struct argp_child children[] = {{.argp = &ebb_planning_parser},
+                                                 {.argp = &ebb_pictures_parser},
+                                                 {.argp = &ebb_profiling_parser},
+                                                 {0}};
+    static const struct argp parser = {
+        own, parse,
+        .doc = "Say why a trace needs its memory, and compare every strategy and setting on it. Of "
+               "two traces, the second is planned and set beside the first. Of a job's ranks, the "
+               "worst is shown.",
+        .children = children};
+    report_options o = {0};
+    ebb_planning *p = &o.planning;
+    char *words = argc > 1 ? ebb_command_line(argv + 1) : NULL; /* before argp reorders them */
+    ebb_parse_command(&parser, argc, argv, 0, &o);
+    char *command = ebb_format("%s %s", argv[0], words ? words : "");
+
+    ebb_error err = {0};
+    ebb_status status = ebb_pictures_open(&o.pictures, p->common.force, &err);
+    if (status == EBB_OK)
+        status = make_report(&o, command, &err);
+    if (status == EBB_OK)
+        (p->common.json ? ebb_comparison_json : ebb_comparison_text)(&p->report, stdout);
+    status = ebb_pictures_close(&o.pictures, &p->report, status, &err);
+    if (status == EBB_OK && p->report.comparison && !ebb_leading_result(&p->comparison) &&
+        !ebb_setting_is_enough(&p->report)) { /* the text has said so already */
+        char *verdict = ebb_verdict(&p->report);
+        status = ebb_fail(&err, EBB_NO_FIT, "%s", p->common.json ? verdict : "");
+        free(verdict);
+    }
+    free(words);
+    free(command);
+    ebb_advice_free(&o.advice);
+    ebb_profiling_free(&o.profiling);
+    ebb_planning_free(p);
+    return ebb_finish(status, &err);
+}

@@ -1,0 +1,255 @@
+#include "base/path_template.h"
+#include "base/shm_slots.h"
+#include "base/swap_file.h"
+#include "protocol/planner_ipc.h"
+#include "protocol/run_stats.h"
+#include "tool/cli/commands/run_mark_validated.h"
+#include "tool/cli/commands/run_summary.h"
+#include "tool/cli/common/launch_program.h"
+#include "tool/cli/common/plan_loader.h"
+#include "tool/report/output/json_writer.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { OPTION_PLAN = EBB_OPTION_OWN, OPTION_SUMMARY, OPTION_VALIDATE, OPTION_PLANNING };
+enum { CYCLES_TO_VALIDATE = 2, EXIT_NOT_VALIDATED = 1 };
+
+typedef struct {
+    ebb_launch launch;
+    const char *plan, *summary_path;
+    int board; /* where each process keeps its summary */
+    ebb_output out;
+    ebb_summaries all;
+    ebb_summary summary; /* of the worst rank, or else the process that did most */
+    size_t process_count, rank_count;
+    bool validating, on_device; /* the plan or the budget is a GPU's */
+    uint64_t steps_to_validate;
+    ebb_stamp stamp;
+} run;
+
+static void choose_planning(const char *text) {
+    ebb_planning_mode mode;
+    ebb_error err;
+    ebb_check_option("--planning", ebb_parse_planning(text, &mode, &err), &err);
+    ebb_set_variable("EBBTIDE_PLANNING", text);
+}
+
+static error_t parse(int key, char *text, struct argp_state *state) {
+    run *r = state->input;
+    if (key == ARGP_KEY_INIT)
+        state->child_inputs[0] = &r->launch;
+    else if (key == OPTION_PLAN)
+        r->plan = text;
+    else if (key == OPTION_SUMMARY)
+        r->summary_path = text;
+    else if (key == OPTION_VALIDATE)
+        r->validating = true;
+    else if (key == OPTION_PLANNING)
+        choose_planning(text);
+    else
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+static ebb_status prepare_plan(run *r, ebb_error *err) {
+    if (r->validating) {
+        ebb_set_variable("EBBTIDE_VALIDATE", "1");
+        EBB_TRY(ebb_stamp_open(&r->stamp, r->plan, err));
+    }
+    ebb_scripts scripts;
+    EBB_TRY(ebb_load_scripts(r->plan, r->launch.command, &scripts, err));
+    ebb_status status = ebb_scripts_check_budget(&scripts, r->launch.budget_bytes, err);
+    const ebb_script *script = scripts.at[EBB_COMMON_SCRIPT];
+    r->summary.predicted_bytes = script->footprint_bytes;
+    r->summary.predicted_step_ns = script->step_ns;
+    r->on_device = script->on_device;
+    r->steps_to_validate = (uint64_t)CYCLES_TO_VALIDATE * script->marks_per_cycle;
+    ebb_scripts_free(&scripts);
+    EBB_TRY(status);
+    if (!r->on_device && (r->validating || r->launch.auto_budget))
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "%s is for a GPU, and %s was not planned from a recording of one",
+                        r->validating ? "--validate" : "--budget auto", r->plan);
+    return ebb_set_path_variable("EBBTIDE_PLAN", r->plan, err);
+}
+
+/* A task whose rank is left out must not take the name. */
+static ebb_status prepare_summary(run *r, ebb_error *err) {
+    const char *path = r->summary_path;
+    unsetenv("EBBTIDE_SUMMARY_NAME");
+    if (!path)
+        return EBB_OK;
+    if (!ebb_has_escapes(path) && !(r->launch.ranks && ebb_own_rank().count > 1))
+        return ebb_output_open(&r->out, path, r->launch.force, err);
+    ebb_set_variable("EBBTIDE_SUMMARY_NAME", path);
+    return ebb_check_pattern(path, err);
+}
+
+/* Finds whatever would stop the run, before the program has spent any time. */
+static ebb_status prepare(run *r, ebb_error *err) {
+    if (!r->plan && r->validating)
+        return ebb_fail(err, EBB_BAD_INPUT, "--validate needs --plan FILE");
+    if (!r->plan && !r->launch.budget_bytes && !r->launch.auto_budget)
+        return ebb_fail(err, EBB_BAD_INPUT, "run needs --plan FILE or --budget SIZE");
+    r->on_device = r->launch.auto_budget;
+    if (r->plan)
+        EBB_TRY(prepare_plan(r, err));
+    if (!r->on_device) {
+        ebb_swap_file file;
+        EBB_TRY(ebb_swap_file_open(&file, err));
+        close(file.fd);
+    }
+    EBB_TRY(prepare_summary(r, err));
+    r->board = ebb_board_make();
+    if (r->board < 0)
+        return ebb_fail(err, EBB_IO, "cannot make a memfd: %s", strerror(errno));
+    char *address = ebb_board_address(r->board);
+    ebb_set_variable("EBBTIDE_SUMMARIES", address);
+    free(address);
+    return EBB_OK;
+}
+
+/* A process may leave two summaries, so once there is a GPU's, the host's no longer count. */
+static void sum_up(run *r) {
+    if (!r->all.count)
+        return;
+    ebb_summaries ranks = ebb_summaries_by_rank(&r->all);
+    r->summary =
+        ranks.count ? *ebb_worst_summary(&ranks) : ebb_summary_of_process(&r->all, r->all.at);
+    r->rank_count = ranks.count;
+    r->process_count = ebb_count_processes(&r->all, r->summary.on_device);
+    EBB_EACH (s, r->all) {
+        if (s->fault[0]) /* of any process */
+            memcpy(r->summary.fault, s->fault, sizeof s->fault);
+    }
+    free(ranks.at);
+}
+
+static void write_summary(const run *r, const ebb_ending *ending, FILE *file) {
+    yajl_gen json = ebb_json_begin(file);
+    ebb_summaries_json(&r->all, &r->summary, json);
+    ebb_json_number(json, "processes", r->process_count);
+    ebb_json_text(json, "ending", ending->words);
+    ebb_json_end(json);
+}
+
+/* One for each name that the processes made of the pattern. */
+static void write_named_summaries(const run *r, const ebb_ending *ending) {
+    for (size_t i = 0; i < r->all.count; i++) {
+        const ebb_summary *s = &r->all.at[i];
+        run some = *r;
+        some.all = ebb_summaries_for_file(&r->all, i);
+        sum_up(&some);
+        ebb_error err = {0};
+        if (some.all.count && s->is_nameless) {
+            ebb_error_set(&err, "no summary was written: %s", s->file);
+        } else if (some.all.count && s->file[0] &&
+                   ebb_output_open(&some.out, s->file, r->launch.force, &err) == EBB_OK) {
+            write_summary(&some, ending, some.out.file);
+            ebb_output_close(&some.out, EBB_OK, &err);
+        }
+        if (err.message[0])
+            ebb_say("%s", err.message);
+        free(some.all.at);
+    }
+}
+
+static void conclude(run *r, const ebb_ending *ending) {
+    r->all = ebb_summaries_read(r->board);
+    sum_up(r);
+    ebb_rank own = ebb_own_rank();
+    if (!r->all.count && r->launch.ranks) {
+        if (own.count <= 1 || ebb_is_listed(r->launch.ranks, &own))
+            ebb_say("warning: nothing was applied: no rank among %s allocated anything",
+                    r->launch.ranks);
+    } else if (r->on_device && !r->summary.on_device)
+        ebb_say("warning: nothing was applied: the %s is for a GPU, and the program allocated "
+                "nothing on one",
+                r->plan ? "plan" : "budget");
+    else if (r->process_count)
+        ebb_gpus_say(&r->all, &r->summary, r->launch.quiet);
+    else
+        ebb_say("warning: nothing was applied: " EBB_UNSEEN);
+    if (r->rank_count > 1 && !r->launch.quiet)
+        ebb_say("those figures are for rank %" PRIu32
+                ", the worst of %zu, each with its own budget",
+                r->summary.rank.number, r->rank_count);
+    else if (r->process_count > 1 && !r->launch.quiet)
+        ebb_say("those figures are for the busiest of %zu processes, each with its own budget",
+                r->process_count);
+    if (r->out.file)
+        write_summary(r, ending, r->out.file);
+    else
+        write_named_summaries(r, ending);
+}
+
+static ebb_status judge(const run *r, const ebb_ending *ending, ebb_error *err) {
+    const ebb_summary *s = &r->summary;
+    uint64_t steps = ebb_most_steps_on_a_gpu(&r->all, s);
+    if (s->fault[0])
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "the GPU faulted (%s), as it does when a kernel uses a block that is away",
+                        s->fault);
+    if (ending->status)
+        return ebb_fail(err, EBB_BAD_INPUT, "the program %s%s", ebb_ending_verb(ending),
+                        ending->words);
+    if (steps < r->steps_to_validate)
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "it takes %" PRIu64 " steps on plan, and there were %" PRIu64,
+                        r->steps_to_validate, steps);
+    return EBB_OK;
+}
+
+/* Returns the exit status. */
+static int conclude_validation(run *r, const ebb_ending *ending) {
+    ebb_error err;
+    if (judge(r, ending, &err) != EBB_OK ||
+        ebb_stamp_apply(&r->stamp, &r->all, r->steps_to_validate, &err) != EBB_OK) {
+        ebb_say("%s is not validated: %s", r->plan, err.message);
+        return ending->status ? ending->status : EXIT_NOT_VALIDATED;
+    }
+    if (!r->launch.quiet)
+        ebb_say("%s is validated: no kernel used a block that was away", r->plan);
+    return 0;
+}
+
+int ebb_command_run(int argc, char **argv) {
+    static const struct argp_option own[] = {
+        {"plan", OPTION_PLAN, "FILE", 0, "The plan to apply (default: $EBBTIDE_PLAN)", 0},
+        {"summary", OPTION_SUMMARY, "FILE", 0,
+         "Write what happened here, as JSON; the name may have %h, %p, %r and %q{VAR}", 0},
+        {"planning", OPTION_PLANNING, "HOW", 0,
+         "With a budget and no plan, one is made as the program runs: in the background (default), "
+         "while it has to wait, or off",
+         0},
+        {"validate", OPTION_VALIDATE, NULL, 0,
+         "On a GPU, unmap the blocks that are away, so that using one faults; stamp the plan if "
+         "nothing does",
+         0},
+        {0},
+    };
+    static const struct argp_child children[] = {{.argp = &ebb_launch_parser}, {0}};
+    static const struct argp parser = {
+        own, parse, .doc = "Run a program under a plan, or within a budget.", .children = children};
+    const char *inherited = getenv("EBBTIDE_PLAN");
+    run r = {.plan = inherited && *inherited ? inherited : NULL};
+    argp_err_exit_status = EBB_EXIT_NOT_STARTED;
+    ebb_parse_command(&parser, argc, argv, ARGP_IN_ORDER, &r);
+
+    ebb_error err = {0};
+    ebb_ending ending = {.status = EBB_EXIT_NOT_STARTED};
+    if (prepare(&r, &err) == EBB_OK)
+        ending = ebb_launch_program(&r.launch, NULL, NULL);
+    if (ending.started)
+        conclude(&r, &ending);
+    if (ending.started && r.validating)
+        ending.status = conclude_validation(&r, &ending);
+    ebb_stamp_free(&r.stamp);
+    if (ebb_output_close(&r.out, ending.started ? EBB_OK : EBB_IO, &err) != EBB_OK &&
+        err.message[0])
+        ebb_say("%s", err.message);
+    free(r.all.at);
+    return ending.status;
+}

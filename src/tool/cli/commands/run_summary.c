@@ -1,0 +1,206 @@
+#include "tool/cli/commands/run_summary.h"
+
+#include "base/numbers.h"
+#include "base/shm_slots.h"
+
+#include <string.h>
+
+static uint64_t allocations(const ebb_summary *s) {
+    return s->allocations_on_plan + s->allocations_off_plan;
+}
+
+static int by_trouble(const ebb_summary *a, const ebb_summary *b) {
+    EBB_ORDER_BY(b->steps_off_plan, a->steps_off_plan);
+    EBB_ORDER_BY(b->peak_bytes, a->peak_bytes);
+    EBB_ORDER_BY(a->rank.number, b->rank.number);
+    return EBB_COMPARE(a->gpu, b->gpu);
+}
+
+static int by_work(const void *left, const void *right) {
+    const ebb_summary *a = left, *b = right;
+    EBB_ORDER_BY(b->on_device, a->on_device);
+    EBB_ORDER_BY(b->steps_on_plan + b->steps_off_plan, a->steps_on_plan + a->steps_off_plan);
+    return EBB_COMPARE(allocations(b), allocations(a));
+}
+
+static int by_rank(const void *left, const void *right) {
+    const ebb_summary *a = left, *b = right;
+    return EBB_COMPARE(a->rank.number, b->rank.number);
+}
+
+static int by_gpu(const void *left, const void *right) {
+    return EBB_COMPARE(((const ebb_summary *)left)->gpu, ((const ebb_summary *)right)->gpu);
+}
+
+#define END_TEXT(array) ((array)[sizeof(array) - 1] = '\0')
+
+ebb_summaries ebb_summaries_read(int board) {
+    ebb_summaries all = {0};
+    ebb_summary s;
+    for (size_t i = 0; ebb_board_read(board, i, &s, sizeof s); i++) {
+        if (!allocations(&s))
+            continue;
+        END_TEXT(s.fault);
+        END_TEXT(s.reason);
+        END_TEXT(s.no_plan);
+        END_TEXT(s.rank.host);
+        END_TEXT(s.file);
+        EBB_PUSH(all, s);
+    }
+    EBB_SORT(all, by_work);
+    return all;
+}
+
+ebb_summaries ebb_summaries_for_file(const ebb_summaries *all, size_t index) {
+    ebb_summaries same = {0};
+    for (size_t i = 0; i < all->count; i++) {
+        if (strcmp(all->at[i].file, all->at[index].file) != 0)
+            continue;
+        if (i < index)
+            break;
+        EBB_PUSH(same, all->at[i]);
+    }
+    return same;
+}
+
+/* Those of the GPUs of the same process as `one`, in order. */
+static ebb_summaries gpus_beside(const ebb_summaries *all, const ebb_summary *one) {
+    ebb_summaries gpus = {0};
+    EBB_EACH (s, *all)
+        if (s->pid == one->pid && s->on_device && one->on_device)
+            EBB_PUSH(gpus, *s);
+    EBB_SORT(gpus, by_gpu);
+    return gpus;
+}
+
+ebb_summary ebb_summary_of_process(const ebb_summaries *all, const ebb_summary *one) {
+    ebb_summaries gpus = gpus_beside(all, one);
+    ebb_summary worst = gpus.count ? *ebb_worst_summary(&gpus) : *one;
+    free(gpus.at);
+    return worst;
+}
+
+uint64_t ebb_most_steps_on_a_gpu(const ebb_summaries *all, const ebb_summary *one) {
+    ebb_summaries gpus = gpus_beside(all, one);
+    uint64_t most = 0;
+    EBB_EACH (s, gpus)
+        most = EBB_MAX(most, s->steps_on_plan);
+    free(gpus.at);
+    return most;
+}
+
+size_t ebb_count_processes(const ebb_summaries *all, bool on_device) {
+    size_t count = 0;
+    EBB_EACH (s, *all) {
+        bool first = !s->on_device == !on_device;
+        for (const ebb_summary *other = all->at; first && other < s; other++)
+            first = other->pid != s->pid || other->on_device != s->on_device;
+        count += first;
+    }
+    return count;
+}
+
+/* A process that starts ranks may be a task of an outer launcher, whose job is smaller. */
+ebb_summaries ebb_summaries_by_rank(const ebb_summaries *all) {
+    ebb_summaries ranks = {0};
+    EBB_EACH (s, *all) {
+        bool wanted = s->rank.known && s->rank.count == all->at->rank.count &&
+                      s->on_device == all->at->on_device;
+        EBB_EACH (other, ranks)
+            wanted &= other->rank.number != s->rank.number;
+        if (wanted)
+            EBB_PUSH(ranks, ebb_summary_of_process(all, s));
+    }
+    EBB_SORT(ranks, by_rank);
+    return ranks;
+}
+
+const ebb_summary *ebb_worst_summary(const ebb_summaries *summaries) {
+    const ebb_summary *worst = NULL;
+    EBB_EACH (s, *summaries)
+        worst = !worst || by_trouble(s, worst) < 0 ? s : worst;
+    return worst;
+}
+
+static void put_figures(const ebb_summary *s, yajl_gen json) {
+    int64_t steps = (int64_t)s->steps_on_plan;
+    ebb_json_number(json, "device", s->on_device ? s->gpu : -1);
+    ebb_json_number(json, "steps_on_plan", steps);
+    ebb_json_number(json, "steps_off_plan", s->steps_off_plan);
+    ebb_json_text(json, "off_plan_because", s->reason[0] ? s->reason : NULL);
+    ebb_json_number(json, "moved_bytes", s->swapped_bytes + s->paged_bytes);
+    ebb_json_number(json, "peak_bytes", s->peak_bytes);
+    ebb_json_number(json, "predicted_bytes", s->predicted_bytes ? (int64_t)s->predicted_bytes : -1);
+    ebb_json_number(json, "step_ns", steps ? s->on_plan_ns / steps : -1);
+    ebb_json_number(json, "stall_ns", steps ? s->stall_ns / steps : -1);
+    ebb_step_time median = ebb_median_step(&s->times);
+    ebb_json_number(json, "median_step_ns", steps ? median.step_ns : -1);
+    ebb_json_number(json, "median_stall_ns", steps ? median.stall_ns : -1);
+    ebb_json_number(json, "first_step_ns", steps ? s->times.first.step_ns : -1);
+    ebb_json_number(json, "joining_ns", s->times.joining_ns);
+}
+
+static void put_details(const ebb_summary *s, yajl_gen json) {
+    ebb_json_number(json, "paged_bytes", s->paged_bytes);
+    ebb_json_number(json, "plans_made", s->plans);
+    ebb_json_number(json, "host_bytes", s->on_device ? (int64_t)s->host_bytes : -1);
+    ebb_json_number(json, "outside_bytes", s->on_device ? (int64_t)s->outside_bytes : -1);
+}
+
+static void put_ranks(const ebb_summaries *all, yajl_gen json) {
+    ebb_summaries ranks = ebb_summaries_by_rank(all);
+    ebb_json_number(json, "worst_rank",
+                    ranks.count ? (int64_t)ebb_worst_summary(&ranks)->rank.number : -1);
+    ebb_json_array(json, "ranks");
+    EBB_EACH (s, ranks) {
+        ebb_json_object(json, NULL);
+        ebb_json_number(json, "rank", s->rank.number);
+        ebb_json_text(json, "host", s->rank.host);
+        ebb_json_number(json, "pid", s->pid);
+        put_figures(s, json);
+        yajl_gen_map_close(json);
+    }
+    yajl_gen_array_close(json);
+    free(ranks.at);
+}
+
+static void put_gpus(const ebb_summaries *all, const ebb_summary *chosen, yajl_gen json) {
+    ebb_summaries gpus = gpus_beside(all, chosen);
+    ebb_json_array(json, "devices");
+    EBB_EACH (s, gpus) {
+        ebb_json_object(json, NULL);
+        put_figures(s, json);
+        put_details(s, json);
+        yajl_gen_map_close(json);
+    }
+    yajl_gen_array_close(json);
+    free(gpus.at);
+}
+
+void ebb_summaries_json(const ebb_summaries *all, const ebb_summary *s, yajl_gen json) {
+    put_figures(s, json);
+    put_details(s, json);
+    ebb_json_array(json, "off_plan_steps");
+    for (uint64_t i = 0; i < EBB_MIN(s->steps_off_plan, EBB_LISTED_STEPS); i++)
+        ebb_json_number(json, NULL, s->off_plan_steps[i]);
+    yajl_gen_array_close(json);
+    ebb_json_number(json, "allocations_on_plan", s->allocations_on_plan);
+    ebb_json_number(json, "allocations_off_plan", s->allocations_off_plan);
+    ebb_json_number(json, "joins", s->joins);
+    ebb_json_number(json, "predicted_step_ns", s->predicted_bytes ? s->predicted_step_ns : -1);
+    ebb_json_number(json, "planning_ns", s->planning_ns);
+    ebb_json_text(json, "no_plan_because", s->no_plan[0] ? s->no_plan : NULL);
+    ebb_json_number(json, "stale_hits", s->on_device ? (int64_t)s->stale_hits : -1);
+    ebb_json_text(json, "fault", s->fault[0] ? s->fault : NULL);
+    put_gpus(all, s, json);
+    put_ranks(all, json);
+}
+
+void ebb_gpus_say(const ebb_summaries *all, const ebb_summary *chosen, bool quiet) {
+    ebb_summaries gpus = gpus_beside(all, chosen);
+    if (gpus.count < 2)
+        ebb_summary_say(chosen, quiet);
+    for (size_t i = 0; gpus.count > 1 && i < gpus.count; i++)
+        ebb_summary_say_of_gpu(&gpus.at[i], quiet);
+    free(gpus.at);
+}

@@ -1,0 +1,221 @@
+#include "tool/cli/common/plan_options.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MAX_BUDGETS = 200 };
+
+static const struct argp_option options[] = {
+    {"budget", EBB_OPTION_BUDGET, "SIZE", 0,
+     "The fastest plan that fits in 20GiB, or in 60% of the peak load; report also takes "
+     "FROM:TO:STEP",
+     0},
+    {"max-slowdown", EBB_OPTION_SLOWDOWN, "PERCENT", 0,
+     "The smallest plan that slows a step by at most this (default without a budget: 1%)", 0},
+    {"host-budget", EBB_OPTION_HOST_BUDGET, "SIZE", 0,
+     "The most that the ranks of one host together keep in slow memory", 0},
+    {"link", EBB_OPTION_LINK, "LINK", 0,
+     "pcie3, pcie4, pcie5 or RATE[,LATENCY], as in 12GB/s,10us (default: as recorded, else pcie4)",
+     0},
+    {"link-ranks", EBB_OPTION_LINK_RANKS, "N", 0,
+     "So many ranks share the link (default: all that are on one host)", 0},
+    {"swap", EBB_OPTION_SWAP, "NAME", 0,
+     "Only this selection strategy, or none (default for plan: search)", 0},
+    {"swap-scanned", EBB_OPTION_SWAP_SCANNED, NULL, 0,
+     "On a GPU, also swap blocks whose uses are known only from kernels' arguments; such a plan "
+     "must pass 'run --validate'",
+     0},
+    {"place", EBB_OPTION_PLACE, "NAME", 0,
+     "Only this placement strategy (default for plan: search)", 0},
+    {"time-limit", EBB_OPTION_TIME_LIMIT, "TIME", 0, "Stop searching after this (default: 5s)", 0},
+    {"seed", EBB_OPTION_SEED, "N", 0, "For the strategies that draw random numbers (default: 0)",
+     0},
+    {"with", EBB_OPTION_WITH, "NAME=PLAN", 0,
+     "A plan of your own, in the form that 'plan --json' prints: report scores each beside ours, "
+     "and export shows one",
+     0},
+    {0},
+};
+
+static ebb_status parse_budget(ebb_planning *p, const char *text, ebb_error *err) {
+    char *copy = ebb_format("%s", text), *rest = copy;
+    ebb_status status = EBB_OK;
+    for (p->budget_parts = 0; status == EBB_OK && rest && p->budget_parts < 3; p->budget_parts++) {
+        const char *part = strsep(&rest, ":");
+        ebb_amount *amount = &p->budget[p->budget_parts];
+        *amount = (ebb_amount){0};
+        status = strchr(part, '%') ? ebb_parse_percent(part, &amount->fraction, err)
+                                   : ebb_parse_size(part, &amount->bytes, err);
+    }
+    if (status == EBB_OK && (rest || p->budget_parts == 2))
+        status = ebb_fail(err, EBB_BAD_INPUT, "a range is FROM:TO:STEP, as in 40%%:100%%:5%%");
+    free(copy);
+    return status;
+}
+
+/* The name heads rows and legends, so it is short and plain. */
+static ebb_status parse_with(ebb_planning *p, const char *text, ebb_error *err) {
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+                                " ()+-._";
+    ebb_outside outside = {0};
+    size_t length = strcspn(text, "=");
+    if (p->request.winner_only)
+        return ebb_fail(err, EBB_BAD_INPUT, "only 'report' and 'export' take an outside plan");
+    if (!length || !text[length] || !text[length + 1])
+        return ebb_fail(err, EBB_BAD_INPUT, "give NAME=PLAN, as in mine=plan.json");
+    if (length >= sizeof outside.plan.swap_name || strspn(text, plain) < length)
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "a name has at most %zu letters, digits, spaces and ()+-._",
+                        sizeof outside.plan.swap_name - 1);
+    memcpy(outside.plan.swap_name, text, length);
+    outside.path = text + length + 1;
+    EBB_EACH (other, p->outside)
+        if (strcmp(other->plan.swap_name, outside.plan.swap_name) == 0)
+            return ebb_fail(err, EBB_BAD_INPUT, "two plans are named '%s'", other->plan.swap_name);
+    EBB_PUSH(p->outside, outside);
+    return EBB_OK;
+}
+
+static ebb_status parse_value(ebb_planning *p, int key, const char *text, ebb_error *err) {
+    ebb_request *request = &p->request;
+    switch (key) {
+    case EBB_OPTION_BUDGET:
+        return parse_budget(p, text, err);
+    case EBB_OPTION_SLOWDOWN:
+        p->slowdown_given = true;
+        return ebb_parse_percent(text, &request->max_slowdown, err);
+    case EBB_OPTION_HOST_BUDGET:
+        return ebb_parse_size(text, &request->host_budget_bytes, err);
+    case EBB_OPTION_LINK:
+        return ebb_parse_link(text, &request->link, err);
+    case EBB_OPTION_LINK_RANKS:
+        p->job.link_count = (uint32_t)EBB_MIN(ebb_count_option("--link-ranks", text), EBB_MAX_RANK);
+        return p->job.link_count ? EBB_OK : ebb_fail(err, EBB_BAD_INPUT, "give at least 1");
+    case EBB_OPTION_TIME_LIMIT:
+        return ebb_parse_duration(text, &request->time_limit_ns, err);
+    case EBB_OPTION_SEED:
+        request->seed = (uint64_t)ebb_count_option("--seed", text);
+        return EBB_OK;
+    default:
+        *(key == EBB_OPTION_SWAP ? &request->swap : &request->place) = text;
+        return EBB_OK;
+    }
+}
+
+static error_t parse(int key, char *text, struct argp_state *state) {
+    ebb_planning *p = state->input;
+    if (key == ARGP_KEY_INIT) {
+        state->child_inputs[0] = &p->common;
+        p->request.host_budget_bytes = UINT64_MAX;
+        p->request.time_limit_ns = 5000000000;
+        return 0;
+    }
+    if (key == EBB_OPTION_SWAP_SCANNED) {
+        p->study.swap_scanned = true;
+        return 0;
+    }
+    ebb_error err;
+    if (key == EBB_OPTION_WITH) {
+        ebb_check_option("--with", parse_with(p, text, &err), &err);
+        return 0;
+    }
+    for (const struct argp_option *option = options; option->name; option++)
+        if (option->key == key) {
+            char *flag = ebb_format("--%s", option->name);
+            EBB_PUSH(p->repeated, flag);
+            bool sized = key == EBB_OPTION_BUDGET || key == EBB_OPTION_HOST_BUDGET;
+            text = sized ? ebb_size_argument(text, state) : ebb_format("%s", text);
+            EBB_PUSH(p->repeated, text);
+            ebb_check_option(flag, parse_value(p, key, text, &err), &err);
+            return 0;
+        }
+    return ARGP_ERR_UNKNOWN;
+}
+
+static const struct argp_child children[] = {{.argp = &ebb_input_parser}, {0}};
+const struct argp ebb_planning_parser = {options, parse, .children = children};
+
+static ebb_status list_budgets(ebb_planning *p, ebb_error *err) {
+    double bytes[3] = {0};
+    for (size_t i = 0; i < p->budget_parts; i++)
+        bytes[i] = (double)p->budget[i].bytes +
+                   p->budget[i].fraction * (double)p->study.trace.peak_load_bytes;
+    double steps = p->budget_parts == 3 ? floor((bytes[1] - bytes[0]) / bytes[2] + 1e-9) : 0;
+    if (p->budget_parts == 3 && p->request.winner_only)
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "--budget: a plan has one budget; 'report' takes a range");
+    if (!(steps >= 0 && steps < MAX_BUDGETS))
+        return ebb_fail(err, EBB_BAD_INPUT, "--budget: a range must rise, in at most %d steps",
+                        MAX_BUDGETS);
+    for (int i = 0; i <= (int)steps; i++) { /* a budget of 0 would mean none */
+        double budget_bytes = fmin(bytes[0] + i * bytes[2] + 1e-3, 0x1p62);
+        EBB_PUSH(p->budgets_bytes, p->budget_parts ? (uint64_t)fmax(budget_bytes, 1) : 0);
+    }
+    p->request.budgets_bytes = p->budgets_bytes.at;
+    p->request.budget_count = p->budgets_bytes.count;
+    if (!p->slowdown_given)
+        p->request.max_slowdown = p->budget_parts ? INFINITY : 0.01;
+    return EBB_OK;
+}
+
+ebb_status ebb_planning_compare(ebb_planning *p, ebb_error *err) {
+    const ebb_trace *trace = &p->study.trace;
+    p->report =
+        (ebb_report){trace->title, &p->study, &p->request, &p->comparison, .link_origin = "given"};
+    if (!trace->blocks.count && trace->origin.source == EBB_SOURCE_PROFILE &&
+        trace->gpu.notes.count)
+        return ebb_fail(err, EBB_BAD_INPUT, "%s has only times, which 'ebbtide info' shows: %s",
+                        trace->title, ebb_name(&trace->names, trace->gpu.notes.at->text));
+    if (!trace->blocks.count)
+        return ebb_fail(err, EBB_BAD_INPUT, "%s holds no allocations on a GPU", trace->title);
+    EBB_TRY(list_budgets(p, err));
+    ebb_link *link = &p->request.link;
+    if (!link->bytes_per_s[EBB_OUT]) {
+        *link = p->study.trace.origin.link;
+        p->report.link_origin = link->bytes_per_s[EBB_OUT] ? "measured" : "assumed";
+    }
+    if (!link->bytes_per_s[EBB_OUT])
+        EBB_TRY(ebb_parse_link("pcie4", link, err));
+    ebb_job_share(&p->job, trace, &p->request);
+    p->report.job = &p->job;
+    ebb_study_make(&p->study);
+    if (ebb_is_cut_by_pauses(trace, &p->study.steps))
+        return ebb_fail(err, EBB_BAD_INPUT, "%s: " EBB_NO_WHOLE_STEP, trace->title);
+    EBB_EACH (outside, p->outside)
+        EBB_TRY(ebb_outside_read(outside, &p->study, err));
+    if (!p->outside.count)
+        EBB_TRY(ebb_job_compare(&p->job, &p->study, &p->request, &p->comparison, err));
+    else if (!p->request.winner_only)
+        EBB_TRY(ebb_compare(&p->study, &p->request, &p->comparison, err));
+    p->report.input = trace->title;
+    EBB_EACH (outside, p->outside)
+        ebb_outside_rank(outside, &p->study, &p->request, &p->comparison);
+    return EBB_OK;
+}
+
+ebb_status ebb_planning_run(ebb_planning *p, ebb_error *err) {
+    EBB_TRY(ebb_read_job(&p->common, &p->job, &p->study.trace, NULL, err));
+    return ebb_planning_compare(p, err);
+}
+
+ebb_status ebb_planning_refuse(const ebb_planning *p, ebb_error *err) {
+    char *verdict = ebb_verdict(&p->report);
+    char *worst = ebb_worst_name(&p->job);
+    ebb_error_set(err, "%s%s%s", worst ? worst : "", worst ? ": " : "", verdict);
+    free(worst);
+    free(verdict);
+    return EBB_NO_FIT;
+}
+
+void ebb_planning_free(ebb_planning *p) {
+    ebb_comparison_free(&p->comparison);
+    ebb_study_free(&p->study);
+    ebb_job_free(&p->job);
+    EBB_EACH (word, p->repeated)
+        free(*word);
+    EBB_EACH (outside, p->outside)
+        ebb_plan_free(&outside->plan);
+    free(p->outside.at);
+    free(p->repeated.at);
+    free(p->budgets_bytes.at);
+}

@@ -1,0 +1,33 @@
+/* Why a program needed the memory that it did. Figures are -1 when the input does not tell. */
+#ifndef EBB_TOOL_DIAGNOSIS_DIAGNOSIS_H
+#define EBB_TOOL_DIAGNOSIS_DIAGNOSIS_H
+
+#include "tool/diagnosis/memory_growth.h"
+#include "tool/diagnosis/out_of_memory.h"
+#include "tool/diagnosis/tensor_roles.h"
+
+typedef enum {
+    EBB_CAUSE_NONE, /* no allocations to go by */
+    EBB_CAUSE_LIVE,
+    EBB_CAUSE_FRAGMENTATION,
+    EBB_CAUSE_LEAK,
+    EBB_CAUSE_OUTSIDE, /* memory outside the pool */
+    EBB_CAUSE_LIMIT,   /* the device had room, but the process was not allowed it */
+    EBB_CAUSES
+} ebb_cause;
+
+extern const char *const ebb_cause_names[EBB_CAUSES];
+
+typedef struct {
+    ebb_cause cause;
+    ebb_accounts accounts;
+    ebb_failure failure;
+    ebb_growth growth;
+    ebb_kinds kinds;
+} ebb_diagnosis;
+
+/* It borrows the trace. */
+void ebb_diagnose(const ebb_trace *trace, const ebb_steps *steps, ebb_diagnosis *diagnosis);
+void ebb_diagnosis_free(ebb_diagnosis *diagnosis);
+
+#endif

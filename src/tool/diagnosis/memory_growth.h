@@ -1,0 +1,29 @@
+/* How memory changes from step to step. */
+#ifndef EBB_TOOL_DIAGNOSIS_MEMORY_GROWTH_H
+#define EBB_TOOL_DIAGNOSIS_MEMORY_GROWTH_H
+
+#include "tool/steps/steps.h"
+
+/* From the end of the one before, so the first holds any set-up. */
+typedef struct {
+    size_t end; /* one past its last event */
+    size_t allocations;
+    int64_t time_ns; /* -1 if unknown */
+    int64_t peak_bytes, end_bytes;
+    uint64_t number; /* from 1, counting those that a pause hides */
+} ebb_step;
+
+typedef struct {
+    EBB_VEC(ebb_step) steps;
+    int64_t step_bytes, total_bytes; /* of a leak; 0 without one, -1 with under three steps */
+} ebb_growth;
+
+void ebb_growth_measure(const ebb_trace *trace, const ebb_steps *steps, ebb_growth *growth);
+
+/* How many steps had ended before an event. */
+size_t ebb_steps_before(const ebb_growth *growth, size_t event);
+
+/* Born after the first step, and still there at the last step's end, a whole step later or more. */
+bool ebb_is_kept(const ebb_growth *growth, const ebb_block *block);
+
+#endif

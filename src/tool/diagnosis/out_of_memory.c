@@ -1,0 +1,68 @@
+#include "tool/diagnosis/out_of_memory.h"
+
+/* Neighbouring mappings of an expandable segment are one range. */
+static uint64_t range_end(const ebb_segments *segments, const ebb_pool_change *first) {
+    uint64_t end = ebb_segment_end(first);
+    for (const ebb_pool_change *next;
+         first->kind == EBB_POOL_MAP && (next = ebb_segment_from(segments, end)) &&
+         next->address == end && next->kind == EBB_POOL_MAP && next->stream == first->stream;)
+        end = ebb_segment_end(next);
+    return end;
+}
+
+/* An exception that is on its way up frees much, and allocates next to nothing. */
+static bool is_fatal(const ebb_trace *trace, const ebb_pool_change *change) {
+    enum { STRAY_ALLOCATIONS = 16 };
+    size_t count = trace->blocks.count;
+    return count <= STRAY_ALLOCATIONS ||
+           trace->blocks.at[count - 1 - STRAY_ALLOCATIONS].born < change->event;
+}
+
+static void survey(const ebb_pool *pool, uint64_t begin, uint64_t end, ebb_failure *failure) {
+    const ebb_spot *spots = pool->trace->history.spots.at;
+    ebb_holder holder = {EBB_NONE, .segment_bytes = end - begin};
+    for (uint64_t at = begin; at < end;) {
+        ebb_pair next;
+        bool found = ebb_tree_ceiling(&pool->blocks, (ebb_pair){at, 0}, &next) && next.first < end;
+        uint64_t free_bytes = (found ? next.first : end) - at;
+        holder.free_bytes += free_bytes;
+        failure->largest_free_bytes = EBB_MAX(failure->largest_free_bytes, (int64_t)free_bytes);
+        if (!found)
+            break;
+        if (!holder.block_count++ || spots[next.second].held_bytes > spots[holder.block].held_bytes)
+            holder.block = (uint32_t)next.second;
+        at = next.first + EBB_MAX(spots[next.second].held_bytes, 1);
+    }
+    if (holder.block_count && holder.free_bytes)
+        EBB_PUSH(failure->holders, holder);
+}
+
+static int by_falling_free(const void *left, const void *right) {
+    const ebb_holder *a = left, *b = right;
+    EBB_ORDER_BY(b->free_bytes, a->free_bytes);
+    return EBB_COMPARE(a->block, b->block);
+}
+
+void ebb_failure_examine(const ebb_trace *trace, ebb_failure *failure) {
+    const ebb_pool_change *change = ebb_last_failure(&trace->history);
+    *failure = (ebb_failure){.change = change};
+    if (!change)
+        return;
+    failure->fatal = is_fatal(trace, change);
+    ebb_pool pool = {trace, .maps = true};
+    while (ebb_pool_due(&pool) != change && ebb_pool_step(&pool))
+        continue;
+    failure->ledger = ebb_ledger_of(&pool);
+    failure->need_bytes =
+        pool.held_bytes + (int64_t)ebb_round_up(change->size_bytes, EBB_GPU_ALIGNMENT);
+    failure->room_bytes = failure->ledger.reserved_bytes + EBB_MAX(change->device_free_bytes, 0);
+    if (change->device_free_bytes >= 0)
+        failure->ledger.outside_bytes =
+            EBB_MAX((int64_t)trace->history.capacity_bytes - failure->room_bytes, -1);
+    failure->largest_free_bytes = trace->origin.source == EBB_SOURCE_SNAPSHOT ? 0 : -1;
+    uint64_t end = 0;
+    for (const ebb_pool_change *first; (first = ebb_segment_from(&pool.segments, end));)
+        survey(&pool, first->address, end = range_end(&pool.segments, first), failure);
+    EBB_SORT(failure->holders, by_falling_free);
+    ebb_pool_free(&pool);
+}

@@ -1,0 +1,283 @@
+#include "tool/evict/arena_layout.h"
+
+#include "tool/sim/replay.h"
+
+typedef struct {
+    const ebb_cycle *cycle;
+    bool *swapped;
+    ebb_map paged_sizes; /* the runtime gives whole pages to every survivor of these sizes */
+} rules;
+
+static rules make_rules(const ebb_cycle *cycle, const ebb_swaps *swaps) {
+    rules r = {cycle, ebb_swapped_blocks(cycle, swaps), {0}};
+    EBB_EACH (swap, *swaps) {
+        const ebb_cycle_block *block = &cycle->blocks.at[swap->block];
+        if (ebb_is_recording(cycle->source) &&
+            (block->life == EBB_LIFE_PERSISTENT || block->death > cycle->tick_count))
+            ebb_map_put(&r.paged_sizes, block->size_bytes, 1);
+    }
+    return r;
+}
+
+static void free_rules(rules *r) {
+    free(r->swapped);
+    ebb_map_free(&r->paged_sizes);
+}
+
+static bool is_fixed(const rules *r, uint32_t block) {
+    return r->cycle->blocks.at[block].life == EBB_LIFE_PERSISTENT && !r->swapped[block];
+}
+
+static bool is_packed(const rules *r, uint32_t block, uint32_t turn) {
+    return !is_fixed(r, block) && turn < ebb_block_turns(r->cycle, &r->cycle->blocks.at[block]);
+}
+
+static uint64_t unit_bytes(const rules *r, uint32_t block) {
+    bool paged = r->swapped[block] ||
+                 (is_fixed(r, block) &&
+                  ebb_map_get(&r->paged_sizes, r->cycle->blocks.at[block].size_bytes) != EBB_NONE);
+    return paged ? r->cycle->page_bytes : r->cycle->alignment_bytes;
+}
+
+static uint64_t held_bytes(const rules *r, uint32_t block) {
+    return ebb_round_up(r->cycle->blocks.at[block].size_bytes, unit_bytes(r, block));
+}
+
+static uint64_t base_bytes(const rules *r, const ebb_swaps *swaps) {
+    uint64_t total_bytes = 0;
+    for (uint32_t block = 0; block < r->cycle->blocks.count; block++)
+        total_bytes += is_fixed(r, block) ? held_bytes(r, block) : 0;
+    bool paged = swaps->count || ebb_is_recording(r->cycle->source);
+    return paged ? ebb_round_up(total_bytes, r->cycle->page_bytes) : total_bytes;
+}
+
+/* A live program needs room for the unforeseen; an imported trace is only ever simulated. */
+static uint64_t spare_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {
+    if (!ebb_is_recording(cycle->source))
+        return 0;
+    uint64_t page_bytes = cycle->page_bytes, bytes = ebb_stray_bytes(cycle, height_bytes);
+    if (!cycle->ceiling_bytes)
+        return bytes;
+    height_bytes = ebb_round_up(height_bytes, page_bytes);
+    uint64_t left_bytes = cycle->ceiling_bytes - EBB_MIN(cycle->ceiling_bytes, height_bytes);
+    return EBB_MIN(bytes, left_bytes / page_bytes * page_bytes);
+}
+
+/* The widest op is counted as if each of its blocks straddled a page, which is a margin too. */
+uint64_t ebb_layout_least_bytes(const ebb_cycle *cycle) {
+    uint64_t bytes = cycle->widest_op_bytes;
+    return cycle->ceiling_bytes ? EBB_MIN(bytes, cycle->ceiling_bytes) : bytes;
+}
+
+uint64_t ebb_layout_footprint_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {
+    if (!ebb_is_recording(cycle->source))
+        return height_bytes;
+    height_bytes = EBB_MAX(height_bytes, ebb_layout_least_bytes(cycle));
+    height_bytes = ebb_round_up(height_bytes, cycle->page_bytes);
+    return height_bytes + spare_bytes(cycle, height_bytes);
+}
+
+/* Adds a span to the newest item, cut where it wraps round the circle. */
+static void add_span(ebb_packing *packing, uint32_t from, uint32_t to) {
+    while (from < to) {
+        uint32_t lap = from / packing->length * packing->length;
+        uint32_t end = EBB_MIN(to, lap + packing->length);
+        EBB_PUSH(packing->spans, {from - lap, end - lap});
+        packing->items.at[packing->items.count - 1].span_count++;
+        from = end;
+    }
+}
+
+/* One step's residence of a block whose swaps are [first, end). */
+static void add_residence(ebb_packing *packing, const ebb_cycle *cycle,
+                          const ebb_cycle_block *block, uint32_t turn, const ebb_swap *first,
+                          const ebb_swap *end) {
+    uint32_t shift = turn * cycle->tick_count, from = block->birth, to = block->death;
+    if (block->life == EBB_LIFE_PERSISTENT && first < end) { /* from its first return to the next */
+        from = ebb_span_tick(cycle, first->in_after + 1);
+        to = ebb_span_tick(cycle, first->out_by) + cycle->tick_count;
+        first++;
+    }
+    for (const ebb_swap *swap = first; swap < end; swap++) {
+        add_span(packing, shift + from, shift + ebb_span_tick(cycle, swap->out_by));
+        from = ebb_span_tick(cycle, swap->in_after + 1);
+    }
+    add_span(packing, shift + from, shift + to);
+}
+
+/* Items come a turn at a time, so that they are listed by birth. */
+static ebb_packing make_packing(const rules *r, const ebb_swaps *swaps) {
+    const ebb_cycle *cycle = r->cycle;
+    ebb_packing packing = {.length = cycle->turns * cycle->tick_count};
+    static const ebb_swap none;
+    const ebb_swap *all = swaps->count ? swaps->at : &none;
+    for (uint32_t turn = 0; turn < cycle->turns; turn++) {
+        const ebb_swap *end = all;
+        for (uint32_t index = 0; index < cycle->blocks.count; index++) {
+            const ebb_cycle_block *block = &cycle->blocks.at[index];
+            const ebb_swap *first = end;
+            while (end < all + swaps->count && end->block == index)
+                end++;
+            uint32_t turns = ebb_block_turns(cycle, block);
+            if (!is_packed(r, index, turn))
+                continue;
+            EBB_PUSH(packing.items, {held_bytes(r, index), unit_bytes(r, index),
+                                     (uint32_t)packing.spans.count, 0});
+            for (uint32_t step = turn; step < cycle->turns; step += turns)
+                add_residence(&packing, cycle, block, step, first, end);
+        }
+    }
+    return packing;
+}
+
+/* A block that others may hold keeps one address, and a survivor has its own before it joins. */
+static bool may_stitch(const rules *r, uint32_t index) {
+    const ebb_cycle_block *block = &r->cycle->blocks.at[index];
+    return r->swapped[index] || (!block->shared && block->life == EBB_LIFE_TRANSIENT &&
+                                 block->death <= r->cycle->tick_count);
+}
+
+/* A cycle and its swaps, as a problem for the placers. */
+typedef struct {
+    ebb_packing packing;
+    uint64_t base_bytes;
+    bool *stitchable;
+    uint64_t spare_pages; /* of mappings */
+} problem;
+
+static problem pose(const ebb_cycle *cycle, const ebb_swaps *swaps) {
+    rules r = make_rules(cycle, swaps);
+    uint64_t pages = ebb_window_pages(cycle, swaps);
+    problem p = {make_packing(&r, swaps), base_bytes(&r, swaps), NULL,
+                 EBB_MAX_WINDOW_PAGES - EBB_MIN(pages, EBB_MAX_WINDOW_PAGES)};
+    bool *next = p.stitchable = EBB_NEW(bool, p.packing.items.count);
+    for (uint32_t turn = 0; turn < cycle->turns; turn++)
+        for (uint32_t block = 0; block < cycle->blocks.count; block++)
+            if (is_packed(&r, block, turn))
+                *next++ = may_stitch(&r, block);
+    free_rules(&r);
+    return p;
+}
+
+static ebb_stitching stitching_of(const ebb_cycle *cycle, const problem *p) {
+    return (ebb_stitching){&p->packing, cycle->page_bytes, p->stitchable, p->spare_pages};
+}
+
+static uint64_t room_bytes(const ebb_cycle *cycle, const problem *p, uint64_t most_bytes) {
+    uint64_t height_bytes = ebb_layout_height_within(cycle, most_bytes);
+    return height_bytes - EBB_MIN(height_bytes, p->base_bytes);
+}
+
+static ebb_layout conclude(const ebb_cycle *cycle, problem *p, ebb_placement placement) {
+    ebb_packing_free(&p->packing);
+    free(p->stitchable);
+    return (ebb_layout){placement,
+                        ebb_layout_footprint_bytes(cycle, p->base_bytes + placement.height_bytes)};
+}
+
+ebb_layout ebb_lay_out(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_placer *placer,
+                       ebb_effort effort) {
+    problem p = pose(cycle, swaps);
+    ebb_stitching stitching = stitching_of(cycle, &p);
+    bool stitches = placer == &ebb_placer_search && swaps->count;
+    effort.enough_bytes = room_bytes(cycle, &p, effort.enough_bytes);
+    ebb_effort whole = effort;
+    whole.brief |= stitches;
+    ebb_placement placement = {.offsets_bytes = EBB_NEW(uint64_t, p.packing.items.count)};
+    placement.height_bytes = placer->place(&p.packing, &whole, placement.offsets_bytes);
+    if (stitches)
+        ebb_stitch(&stitching, &effort, &placement);
+    return conclude(cycle, &p, placement);
+}
+
+ebb_layout ebb_lay_out_once(const ebb_cycle *cycle, const ebb_swaps *swaps, ebb_stitch_pass *pass) {
+    problem p = pose(cycle, swaps);
+    ebb_stitching stitching = stitching_of(cycle, &p);
+    ebb_stitch_pass above_base = *pass;
+    above_base.ceiling_bytes = room_bytes(cycle, &p, pass->ceiling_bytes);
+    ebb_placement placement = ebb_stitch_once(&stitching, &above_base);
+    pass->over_bytes = above_base.over_bytes;
+    return conclude(cycle, &p, placement);
+}
+
+ebb_layout ebb_layout_unstitched(const ebb_cycle *cycle, const ebb_swaps *swaps,
+                                 const ebb_layout *layout) {
+    problem p = pose(cycle, swaps);
+    return conclude(cycle, &p, ebb_unstitched(&p.packing, &layout->placement));
+}
+
+uint64_t ebb_layout_height_within(const ebb_cycle *cycle, uint64_t most_bytes) {
+    uint64_t low = 0, high = most_bytes;
+    while (low < high) {
+        uint64_t middle = high - (high - low) / 2;
+        if (ebb_layout_footprint_bytes(cycle, middle) <= most_bytes)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low;
+}
+
+uint64_t ebb_layout_floor_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps) {
+    return ebb_layout_footprint_bytes(cycle, ebb_resident_peak_bytes(cycle, swaps, true));
+}
+
+/* `next` is the first piece of an item no earlier than this. */
+static void add_extents(const ebb_layout *layout, size_t item, ebb_extent whole, size_t *next,
+                        ebb_plan *plan) {
+    const ebb_placement *p = &layout->placement;
+    while (*next < p->pieces.count && p->pieces.at[*next].item < item)
+        ++*next;
+    size_t first = *next;
+    for (; *next < p->pieces.count && p->pieces.at[*next].item == item; ++*next)
+        EBB_PUSH(plan->extents, {whole.offset_bytes + p->pieces.at[*next].offset_bytes,
+                                 p->pieces.at[*next].size_bytes});
+    if (*next == first && whole.size_bytes)
+        EBB_PUSH(plan->extents, {whole.offset_bytes + p->offsets_bytes[item], whole.size_bytes});
+}
+
+void ebb_layout_apply(const ebb_layout *layout, ebb_plan *plan) {
+    const ebb_cycle *cycle = plan->cycle;
+    rules r = make_rules(cycle, &plan->swaps);
+    size_t next_item[EBB_MAX_TURNS] = {0}, next_piece[EBB_MAX_TURNS] = {0};
+    for (uint32_t block = 0; block < cycle->blocks.count; block++)
+        for (uint32_t turn = 0; is_packed(&r, block, turn); turn++)
+            for (uint32_t later = turn + 1; later < cycle->turns; later++)
+                next_item[later]++;
+
+    uint64_t base = base_bytes(&r, &plan->swaps), stacked_bytes = 0, height_bytes = base;
+    for (uint32_t block = 0; block < cycle->blocks.count; block++)
+        for (uint32_t turn = 0; turn < ebb_block_turns(cycle, &cycle->blocks.at[block]); turn++) {
+            uint32_t first = (uint32_t)plan->extents.count;
+            uint64_t size_bytes = held_bytes(&r, block);
+            if (!is_fixed(&r, block)) {
+                add_extents(layout, next_item[turn]++, (ebb_extent){base, size_bytes},
+                            &next_piece[turn], plan);
+            } else if (size_bytes) {
+                EBB_PUSH(plan->extents, {stacked_bytes, size_bytes});
+                stacked_bytes += size_bytes;
+            }
+            EBB_PUSH(plan->places, {block, turn, first, (uint32_t)plan->extents.count - first});
+        }
+    EBB_EACH (extent, plan->extents)
+        height_bytes = EBB_MAX(height_bytes, extent->offset_bytes + extent->size_bytes);
+    plan->footprint_bytes = layout->footprint_bytes;
+    plan->spare_bytes = spare_bytes(cycle, height_bytes);
+    free_rules(&r);
+}
+
+uint64_t ebb_whole_trace_bytes(const ebb_trace *trace, const ebb_placer *placer,
+                               ebb_effort effort) {
+    ebb_packing packing = {.length = (uint32_t)trace->events.count};
+    uint64_t unit = trace->origin.alignment_bytes;
+    EBB_EACH (block, trace->blocks) {
+        EBB_PUSH(packing.items,
+                 {ebb_round_up(block->size_bytes, unit), unit, (uint32_t)packing.spans.count, 0});
+        add_span(&packing, block->born, EBB_MIN(block->died, packing.length));
+    }
+    uint64_t *offsets_bytes = EBB_NEW(uint64_t, packing.items.count);
+    uint64_t height_bytes = placer->place(&packing, &effort, offsets_bytes);
+    free(offsets_bytes);
+    ebb_packing_free(&packing);
+    return height_bytes;
+}

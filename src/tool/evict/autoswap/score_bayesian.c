@@ -1,0 +1,58 @@
+/* AutoSwap's Bayesian mix: a weighted sum of the four standardised scores, with the weights that
+ * give the shortest step at this limit. Tries each score alone, then 20 points that a Gaussian
+ * process suggests. Costs up to 24 simulations. */
+#include "tool/evict/autoswap/gaussian_process.h"
+#include "tool/evict/autoswap/scheduler.h"
+
+#include <math.h>
+
+#define KAPPA 5.0
+
+static void add_standardised(ebb_round round, const double *part, double weight, double *scores) {
+    double count = (double)(round.end - round.begin), mean = 0, variance = 0;
+    for (size_t i = round.begin; i < round.end; i++)
+        mean += part[i] / count;
+    for (size_t i = round.begin; i < round.end; i++)
+        variance += (part[i] - mean) * (part[i] - mean) / count;
+    for (size_t i = round.begin; variance > 0 && i < round.end; i++)
+        scores[i] += weight * (part[i] - mean) / sqrt(variance);
+}
+
+static void mix(ebb_choice *choice, const ebb_point *weights, double *scores) {
+    const ebb_selector *parts[EBB_DIMENSIONS] = {&ebb_selector_aoa, &ebb_selector_doa,
+                                                 &ebb_selector_wdoa, &ebb_selector_swdoa};
+    for (size_t i = 0; i < choice->candidates.count; i++)
+        scores[i] = 0;
+    for (size_t part = 0; part < EBB_DIMENSIONS; part++)
+        EBB_EACH (round, choice->rounds)
+            add_standardised(*round, ebb_scores(choice, parts[part]), weights->at[part], scores);
+}
+
+static double step_ns_with(const ebb_choice *choice, const double *scores, uint64_t limit_bytes) {
+    ebb_selection selection = ebb_select(choice, scores, limit_bytes);
+    ebb_schedule schedule = ebb_stick_to_limit(choice, &selection, limit_bytes);
+    free(selection.at);
+    free(schedule.swaps.at);
+    return schedule.step_ns;
+}
+
+static void tune(ebb_choice *choice, uint64_t limit_bytes, uint64_t seed, double *scores) {
+    ebb_samples samples = {0};
+    size_t best = 0;
+    do {
+        ebb_point *weights = &samples.points[samples.count];
+        if (samples.count < EBB_DIMENSIONS)
+            weights->at[samples.count] = 1;
+        else
+            *weights = ebb_surrogate_suggest(&samples, KAPPA, &seed);
+        mix(choice, weights, scores);
+        samples.costs[samples.count] = step_ns_with(choice, scores, limit_bytes);
+        if (samples.costs[samples.count] < samples.costs[best])
+            best = samples.count;
+    } while (++samples.count < EBB_MAX_SAMPLES &&
+             samples.costs[best] > (double)choice->cycle->step_ns + 0.5 &&
+             ebb_now_ns() < choice->deadline_ns);
+    mix(choice, &samples.points[best], scores);
+}
+
+const ebb_selector ebb_selector_bayes = {.name = "bayes", .tune = tune};

@@ -1,0 +1,14 @@
+/* Lengthens absences where that costs no time, which leaves blocks easier to place. */
+#ifndef EBB_TOOL_EVICT_LENGTHEN_SWAPS_H
+#define EBB_TOOL_EVICT_LENGTHEN_SWAPS_H
+
+#include "tool/plan/plan.h"
+
+typedef struct {
+    ebb_swaps swaps; /* the caller's, sorted by ebb_swaps_sort */
+    double step_ns;  /* as simulated */
+} ebb_schedule;
+
+void ebb_tighten(const ebb_cycle *cycle, const ebb_link *link, ebb_schedule *schedule);
+
+#endif

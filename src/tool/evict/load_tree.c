@@ -1,0 +1,100 @@
+#include "tool/evict/load_tree.h"
+
+#include "base/alloc.h"
+#include "base/numbers.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+/* Moves what two siblings have in common into their parent. */
+static void lift(int64_t *excess, size_t parent) {
+    int64_t highest = EBB_MAX(excess[2 * parent], excess[2 * parent + 1]);
+    excess[2 * parent] -= highest;
+    excess[2 * parent + 1] -= highest;
+    excess[parent] += highest;
+}
+
+ebb_heights ebb_heights_make(const int64_t *values, uint32_t count) {
+    ebb_heights h = {count, 1, NULL};
+    while (h.leaves < count)
+        h.leaves *= 2;
+    h.excess = EBB_NEW(int64_t, 2 * (size_t)h.leaves);
+    memcpy(h.excess + h.leaves, values, count * sizeof *values);
+    for (size_t parent = h.leaves - 1; parent; parent--)
+        lift(h.excess, parent);
+    return h;
+}
+
+ebb_heights ebb_heights_copy(const ebb_heights *heights) {
+    ebb_heights copy = *heights;
+    size_t size = 2 * (size_t)copy.leaves * sizeof *copy.excess;
+    copy.excess = memcpy(ebb_zeroed(1, size), heights->excess, size);
+    return copy;
+}
+
+void ebb_heights_free(ebb_heights *heights) {
+    free(heights->excess);
+}
+
+static void add_straight(ebb_heights *h, uint32_t from, uint32_t to, int64_t change) {
+    if (from >= to)
+        return;
+    for (uint32_t a = from + h->leaves, b = to + h->leaves; a < b; a /= 2, b /= 2) {
+        if (a % 2)
+            h->excess[a++] += change;
+        if (b % 2)
+            h->excess[--b] += change;
+    }
+    for (uint32_t a = (from + h->leaves) / 2, b = (to - 1 + h->leaves) / 2; a; a /= 2, b /= 2) {
+        lift(h->excess, a);
+        lift(h->excess, b);
+    }
+}
+
+void ebb_heights_add(ebb_heights *h, uint32_t from, uint32_t to, int64_t change) {
+    uint32_t lap = from / h->count * h->count;
+    add_straight(h, from - lap, EBB_MIN(to - lap, h->count), change);
+    if (to - lap > h->count)
+        add_straight(h, 0, to - lap - h->count, change);
+}
+
+typedef struct {
+    const int64_t *excess;
+    uint32_t from, to;
+    bool last;
+} query;
+
+static uint32_t find(const query *q, uint32_t node, uint32_t low, uint32_t width, int64_t limit) {
+    limit -= q->excess[node];
+    if (limit >= 0 || low >= q->to || low + width <= q->from)
+        return EBB_NONE;
+    if (width == 1)
+        return low;
+    uint32_t half = width / 2, side = q->last;
+    uint32_t found = find(q, 2 * node + side, low + side * half, half, limit);
+    return found != EBB_NONE ? found : find(q, 2 * node + !side, low + !side * half, half, limit);
+}
+
+static uint32_t find_wrapping(const ebb_heights *h, uint32_t from, uint32_t to, int64_t limit,
+                              bool last) {
+    for (uint32_t i = 0; i < 2; i++) {
+        uint32_t lap = (from / h->count + (i != last)) * h->count;
+        if (to <= lap)
+            continue;
+        query q = {h->excess, EBB_MAX(from, lap) - lap, EBB_MIN(to - lap, h->count), last};
+        uint32_t found = find(&q, 1, 0, h->leaves, limit);
+        if (found != EBB_NONE)
+            return lap + found;
+    }
+    return EBB_NONE;
+}
+
+uint32_t ebb_heights_first_above(const ebb_heights *h, uint32_t from, uint32_t to, int64_t limit) {
+    uint32_t found = find_wrapping(h, from, to, limit, false);
+    return found == EBB_NONE ? to : found;
+}
+
+uint32_t ebb_heights_last_above(const ebb_heights *h, uint32_t from, uint32_t to, int64_t limit) {
+    uint32_t found = find_wrapping(h, from, to, limit, true);
+    return found == EBB_NONE ? from : found + 1;
+}

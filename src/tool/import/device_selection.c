@@ -1,0 +1,68 @@
+#include "tool/import/device_selection.h"
+
+#include <inttypes.h>
+
+static bool is_worse(const ebb_trace *a, const ebb_trace *b) {
+    if (ebb_is_profiled_host(a) != ebb_is_profiled_host(b))
+        return ebb_is_profiled_host(b);
+    bool failed = ebb_last_failure(&a->history);
+    if (failed != (ebb_last_failure(&b->history) != NULL))
+        return failed;
+    return a->peak_load_bytes != b->peak_load_bytes ? a->peak_load_bytes > b->peak_load_bytes
+                                                    : a->gpu.work.count > b->gpu.work.count;
+}
+
+static bool is_picked(const ebb_trace *trace, ebb_pick pick) {
+    return ebb_is_profiled_host(trace)
+               ? pick.memory == EBB_PICK_CPU
+               : pick.memory == EBB_PICK_GPU && trace->gpu.ordinal == pick.ordinal;
+}
+
+static ebb_status refuse(const char *title, const ebb_traces *found, ebb_error *err) {
+    ebb_error_set(err, "--device: %s holds only", title);
+    EBB_EACH (trace, *found)
+        if (ebb_is_profiled_host(trace))
+            ebb_error_set(err, "%s%s cpu", err->message, trace == found->at ? "" : " and");
+        else
+            ebb_error_set(err, "%s%s %" PRIu32, err->message, trace == found->at ? " GPU" : ",",
+                          trace->gpu.ordinal);
+    return EBB_BAD_INPUT;
+}
+
+static void note_others(ebb_trace *chosen, const ebb_traces *found) {
+    ebb_error list = {""};
+    EBB_EACH (other, *found)
+        if (other != chosen && !ebb_is_profiled_host(other))
+            ebb_error_set(&list, "%s%s%" PRIu32 " (peak %s%s)", list.message,
+                          *list.message ? ", " : "", other->gpu.ordinal,
+                          ebb_size_text(other->peak_load_bytes).text,
+                          ebb_last_failure(&other->history) ? ", out of memory" : "");
+    if (!*list.message || ebb_is_profiled_host(chosen))
+        return;
+    ebb_error_set(&list, "this is GPU %" PRIu32 "; --device picks %s", chosen->gpu.ordinal,
+                  list.message);
+    ebb_trace_note(chosen, list.message);
+}
+
+ebb_status ebb_pick_devices(const char *title, ebb_pick pick, ebb_traces *found, ebb_traces *picked,
+                            ebb_error *err) {
+    bool several = ebb_is_from_torch(found->at->origin.source);
+    ebb_trace *chosen = NULL;
+    EBB_EACH (trace, *found)
+        if (!several || is_picked(trace, pick) ||
+            (pick.memory == EBB_PICK_ANY && (!chosen || is_worse(trace, chosen))))
+            chosen = trace;
+    if (!chosen)
+        return refuse(title, found, err);
+    if (!chosen->blocks.count && !several)
+        return ebb_fail(err, EBB_BAD_INPUT, "%s holds no allocations", title);
+    if (several && !pick.every_device)
+        note_others(chosen, found);
+    EBB_EACH (trace, *found)
+        if (trace == chosen || !several || (pick.every_device && pick.memory == EBB_PICK_ANY)) {
+            trace->title = ebb_format("%s", title);
+            EBB_PUSH(*picked, *trace);
+            *trace = (ebb_trace){0};
+        }
+    return EBB_OK;
+}

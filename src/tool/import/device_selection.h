@@ -1,0 +1,12 @@
+/* A file from PyTorch may hold several devices. */
+#ifndef EBB_TOOL_IMPORT_DEVICE_SELECTION_H
+#define EBB_TOOL_IMPORT_DEVICE_SELECTION_H
+
+#include "tool/store/trace_tables.h"
+
+/* Moves the traces that are picked among those found in one input, and gives them its title. One
+ * that is picked among several gets a note of each of the others. */
+ebb_status ebb_pick_devices(const char *title, ebb_pick pick, ebb_traces *found, ebb_traces *picked,
+                            ebb_error *err);
+
+#endif

@@ -1,0 +1,157 @@
+#include "tool/import/imported_plan.h"
+
+#include "tool/import/input.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <string.h>
+
+static ebb_status read_saved(const char *path, ebb_listing *listing, ebb_error *err) {
+    ebb_cycle cycle;
+    ebb_plan plan;
+    EBB_TRY(ebb_input_plan(path, &cycle, &plan, err));
+    EBB_EACH (place, plan.places) {
+        char *id = ebb_place_id(&cycle, place);
+        EBB_PUSH(listing->places,
+                 {ebb_names_add(&listing->ids, id), 0, place->first_extent, place->extent_count});
+        free(id);
+    }
+    EBB_EACH (extent, plan.extents)
+        EBB_PUSH(listing->extents, *extent);
+    listing->swaps = ebb_swaps_copy(&plan.swaps);
+    EBB_EACH (swap, listing->swaps)
+        swap->block = ebb_names_add(&listing->ids,
+                                    ebb_name(&cycle.names, cycle.blocks.at[swap->block].label));
+    ebb_plan_free(&plan);
+    ebb_cycle_free(&cycle);
+    return EBB_OK;
+}
+
+ebb_status ebb_listing_read(const char *path, ebb_listing *listing, ebb_error *err) {
+    ebb_stream stream;
+    for (int i = 0; i < EBB_CLAIMS; i++)
+        listing->claims[i] = NAN;
+    ebb_status status = ebb_stream_open(&stream, path, err);
+    if (status == EBB_OK)
+        status = ebb_is_database(&stream) ? read_saved(path, listing, err)
+                                          : ebb_listing_read_json(&stream, listing, err);
+    ebb_stream_close(&stream);
+    return status;
+}
+
+void ebb_listing_free(ebb_listing *listing) {
+    ebb_names_free(&listing->ids);
+    free(listing->places.at);
+    free(listing->extents.at);
+    free(listing->swaps.at);
+    *listing = (ebb_listing){0};
+}
+
+typedef struct {
+    const ebb_listing *listing;
+    const ebb_cycle *cycle;
+    ebb_map block_of_label;
+    const ebb_place **listed; /* by block, then turn */
+} matcher;
+
+/* Our JSON spells the bytes of an id that is not UTF-8 as \xNN. */
+static void unescape(char *text) {
+    char *end = text;
+    for (; *text; text++, end++) {
+        *end = *text;
+        if (text[0] == '\\' && text[1] == 'x' && isxdigit((unsigned char)text[2]) &&
+            isxdigit((unsigned char)text[3])) {
+            *end = (char)strtoul((char[]){text[2], text[3], '\0'}, NULL, 16);
+            text += 3;
+        }
+    }
+    *end = '\0';
+}
+
+static uint32_t find_block(const matcher *m, const char *id, size_t length) {
+    char *label = ebb_format("%.*s", (int)length, id);
+    uint32_t block = ebb_map_get(&m->block_of_label, ebb_names_find(&m->cycle->names, label));
+    if (block == EBB_NONE) {
+        unescape(label);
+        block = ebb_map_get(&m->block_of_label, ebb_names_find(&m->cycle->names, label));
+    }
+    free(label);
+    return block;
+}
+
+static ebb_status refuse_id(const matcher *m, const char *id, ebb_error *err) {
+    bool whole = m->cycle->kind == EBB_STEPS_NONE || m->cycle->kind == EBB_STEPS_SINGLE;
+    return ebb_fail(err, EBB_BAD_INPUT, "block %.200s is not in the %s", id,
+                    whole ? "input" : "step that is planned, whose blocks 'plan --json' lists");
+}
+
+/* An id without a turn has one place for them all. */
+static ebb_status match_place(matcher *m, const ebb_place *place, ebb_error *err) {
+    const char *id = ebb_name(&m->listing->ids, place->block), *mark = strrchr(id, '#');
+    uint32_t block = find_block(m, id, strlen(id)), turn = 0, end = EBB_MAX_TURNS;
+    if (block == EBB_NONE && mark && isdigit((unsigned char)mark[1]) && !mark[2]) {
+        block = find_block(m, id, (size_t)(mark - id));
+        turn = (uint32_t)(mark[1] - '0');
+        end = turn + 1;
+    }
+    if (block == EBB_NONE || turn >= ebb_block_turns(m->cycle, &m->cycle->blocks.at[block]))
+        return refuse_id(m, id, err);
+    for (; turn < end; turn++) {
+        const ebb_place **slot = &m->listed[(size_t)block * EBB_MAX_TURNS + turn];
+        if (*slot)
+            return ebb_fail(err, EBB_BAD_INPUT, "block %.200s is listed twice", id);
+        *slot = place;
+    }
+    return EBB_OK;
+}
+
+static ebb_status add_swap(const matcher *m, ebb_swap swap, ebb_plan *plan, ebb_error *err) {
+    const char *id = ebb_name(&m->listing->ids, swap.block);
+    if ((swap.block = find_block(m, id, strlen(id))) == EBB_NONE)
+        return refuse_id(m, id, err);
+    /* A swap happens in every step, so it may be counted from any, unless its block is in two. */
+    uint32_t ops = (uint32_t)m->cycle->ops.count;
+    if (ops && m->cycle->blocks.at[swap.block].death <= m->cycle->tick_count &&
+        swap.out_after <= EBB_MIN(swap.out_by, EBB_MIN(swap.in_after, swap.in_by))) {
+        uint32_t laps = swap.out_after / ops * ops;
+        swap = (ebb_swap){swap.block, swap.out_after - laps, swap.out_by - laps,
+                          swap.in_after - laps, swap.in_by - laps};
+    }
+    EBB_PUSH(plan->swaps, swap);
+    return EBB_OK;
+}
+
+/* A block that is missing gets no place, which the validator reports. */
+static void add_place(const matcher *m, uint32_t block, uint32_t turn, ebb_plan *plan) {
+    const ebb_place *listed = m->listed[(size_t)block * EBB_MAX_TURNS + turn];
+    uint64_t size_bytes = m->cycle->blocks.at[block].size_bytes;
+    if (size_bytes && !listed)
+        return;
+    uint32_t count = size_bytes ? listed->extent_count : 0;
+    EBB_PUSH(plan->places, {block, turn, (uint32_t)plan->extents.count, count});
+    for (uint32_t i = 0; i < count; i++) {
+        ebb_extent extent = m->listing->extents.at[listed->first_extent + i];
+        if (count == 1 && extent.size_bytes >= size_bytes) /* no block can begin in the padding */
+            extent.size_bytes = ebb_round_up(extent.size_bytes, m->cycle->alignment_bytes);
+        EBB_PUSH(plan->extents, extent);
+    }
+}
+
+ebb_status ebb_listing_apply(const ebb_listing *listing, ebb_plan *plan, ebb_error *err) {
+    const ebb_cycle *cycle = plan->cycle;
+    matcher m = {
+        listing, cycle, {0}, EBB_NEW(const ebb_place *, cycle->blocks.count *EBB_MAX_TURNS)};
+    for (uint32_t block = 0; block < cycle->blocks.count; block++)
+        ebb_map_put(&m.block_of_label, cycle->blocks.at[block].label, block);
+    ebb_status status = EBB_OK;
+    for (size_t i = 0; status == EBB_OK && i < listing->places.count; i++)
+        status = match_place(&m, &listing->places.at[i], err);
+    for (size_t i = 0; status == EBB_OK && i < listing->swaps.count; i++)
+        status = add_swap(&m, listing->swaps.at[i], plan, err);
+    for (uint32_t block = 0; block < cycle->blocks.count; block++)
+        for (uint32_t turn = 0; turn < ebb_block_turns(cycle, &cycle->blocks.at[block]); turn++)
+            add_place(&m, block, turn, plan);
+    ebb_map_free(&m.block_of_label);
+    free(m.listed);
+    return status;
+}

@@ -1,0 +1,170 @@
+#include "tool/import/spool/stats.h"
+
+#include <string.h>
+
+enum { THREADS = 1024 };
+
+typedef struct {
+    uint64_t name;
+    int64_t begin_ns;
+    bool open;
+} open_op;
+
+typedef struct {
+    ebb_aggregates *out;
+    uint64_t after;
+    bool counting;
+    ebb_map name_of_hash, row_of_key;
+    ebb_map is_programs; /* by correlation id */
+    ebb_map size_at[2];  /* by address: an index in `sizes` */
+    ebb_map size_index;
+    EBB_VEC(uint64_t) sizes;
+    open_op ops[2][THREADS];
+    int64_t marked_ns[THREADS]; /* 0 if the thread's step has no known beginning */
+} reader;
+
+static void count_in(const reader *r, ebb_aggregate *a, int64_t amount) {
+    if (!r->counting)
+        return;
+    uint64_t value = (uint64_t)EBB_MAX(amount, 0);
+    a->least = a->count++ ? EBB_MIN(a->least, value) : value;
+    a->most = EBB_MAX(a->most, value);
+    a->total += value;
+}
+
+static void count_time(reader *r, ebb_timed_kind kind, bool on_device, uint64_t hash, int64_t ns) {
+    if (!r->counting)
+        return;
+    uint32_t name = ebb_map_get(&r->name_of_hash, hash);
+    name = name == EBB_NONE ? ebb_names_add(&r->out->names, "unknown") : name;
+    uint64_t key = (uint64_t)name << 8 | kind << 1 | on_device;
+    uint32_t row = ebb_map_get(&r->row_of_key, key);
+    if (row == EBB_NONE) {
+        row = (uint32_t)r->out->timed.count;
+        ebb_map_put(&r->row_of_key, key, row);
+        EBB_PUSH(r->out->timed, {kind, on_device, .name = name});
+    }
+    count_in(r, &r->out->timed.at[row].ns, ns);
+}
+
+static void add_block(reader *r, bool on_device, uint64_t address, uint64_t size_bytes) {
+    uint32_t index = ebb_map_get(&r->size_index, size_bytes);
+    if (index == EBB_NONE) {
+        index = (uint32_t)r->sizes.count;
+        ebb_map_put(&r->size_index, size_bytes, index);
+        EBB_PUSH(r->sizes, size_bytes);
+    }
+    ebb_map_put(&r->size_at[on_device], address, index);
+    ebb_memory_aggregates *memory = &r->out->memory[on_device];
+    memory->live_bytes += size_bytes;
+    memory->peak_bytes = EBB_MAX(memory->peak_bytes, memory->live_bytes);
+}
+
+/* Returns its size, or -1 for memory that the recorder never saw allocated. */
+static int64_t remove_block(reader *r, bool on_device, uint64_t address) {
+    uint32_t index = ebb_map_take(&r->size_at[on_device], address);
+    if (index == EBB_NONE)
+        return -1;
+    r->out->memory[on_device].live_bytes -= r->sizes.at[index];
+    return (int64_t)r->sizes.at[index];
+}
+
+static void take_event(reader *r, const ebb_record *record, unsigned kind, bool on_device) {
+    uint16_t thread = ebb_record_thread(record);
+    open_op *op = &r->ops[on_device][thread];
+    if (kind == EBB_EVENT_ALLOC) {
+        add_block(r, on_device, record->subject, ebb_record_value(record));
+        count_in(r, &r->out->memory[on_device].allocations, (int64_t)ebb_record_value(record));
+    } else if (kind == EBB_EVENT_FREE) {
+        int64_t size_bytes = remove_block(r, on_device, record->subject);
+        if (size_bytes >= 0)
+            count_in(r, &r->out->memory[on_device].frees, size_bytes);
+    } else if (kind == EBB_EVENT_OP) {
+        *op = (open_op){record->subject, record->time_ns, true};
+    } else if (kind == EBB_EVENT_OP_END && op->open) {
+        count_time(r, EBB_TIMED_OP, on_device, op->name, record->time_ns - op->begin_ns);
+        op->open = false;
+    } else if (kind == EBB_EVENT_STEP) {
+        if (r->marked_ns[thread])
+            count_in(r, &r->out->steps, record->time_ns - r->marked_ns[thread]);
+        r->marked_ns[thread] = record->time_ns;
+    }
+}
+
+static void take_work(reader *r, uint64_t name, const void *more) {
+    ebb_spooled_work work;
+    memcpy(&work, more, sizeof work);
+    if (ebb_map_get(&r->is_programs, work.correlation) != false)
+        count_time(r, work.kind == EBB_WORK_KERNEL ? EBB_TIMED_KERNEL : EBB_TIMED_COPY, true, name,
+                   work.end_ns - work.start_ns);
+}
+
+static void take_change(reader *r, const void *more) {
+    ebb_spooled_change change;
+    memcpy(&change, more, sizeof change);
+    if (change.kind == EBB_CHANGE_BIRTH)
+        add_block(r, change.memory != 0, change.address, change.size_bytes);
+    else if (change.kind == EBB_CHANGE_DEATH)
+        remove_block(r, change.memory != 0, change.address);
+}
+
+static void begin_counting(reader *r) {
+    r->counting = true;
+    for (size_t i = 0; i < EBB_LENGTH(r->out->memory); i++)
+        r->out->memory[i].peak_bytes = r->out->memory[i].live_bytes;
+}
+
+static void take(void *context, const ebb_record *record, const void *more, size_t more_bytes) {
+    reader *r = context;
+    unsigned kind = ebb_record_kind(record);
+    if (!r->counting && record->order > r->after)
+        begin_counting(r);
+    if (kind < EBB_EVENT_KINDS) {
+        take_event(r, record, kind, false);
+    } else if (kind - EBB_RECORD_ON_DEVICE < EBB_EVENT_STEP) {
+        take_event(r, record, kind - EBB_RECORD_ON_DEVICE, true);
+    } else if (kind == EBB_RECORD_NAME) {
+        char *text = ebb_format("%.*s", (int)more_bytes, (const char *)more);
+        ebb_map_put(&r->name_of_hash, record->subject, ebb_names_add(&r->out->names, text));
+        free(text);
+    } else if (kind == EBB_RECORD_CALL) {
+        if (ebb_record_value(record) || ebb_map_get(&r->is_programs, record->subject) == EBB_NONE)
+            ebb_map_put(&r->is_programs, record->subject, ebb_record_value(record) != 0);
+    } else if (kind == EBB_RECORD_WORK && more_bytes == sizeof(ebb_spooled_work)) {
+        take_work(r, record->subject, more);
+    } else if (kind == EBB_RECORD_CHANGE && more_bytes == sizeof(ebb_spooled_change)) {
+        take_change(r, more);
+    } else if (kind == EBB_RECORD_RESUME) {
+        memset(r->marked_ns, 0, sizeof r->marked_ns);
+    }
+}
+
+static int by_falling_total(const void *left, const void *right) {
+    const ebb_timed *a = left, *b = right;
+    EBB_ORDER_BY(b->ns.total, a->ns.total);
+    return EBB_COMPARE(a->name, b->name);
+}
+
+ebb_status ebb_aggregates_read(const ebb_spool_part *part, uint64_t after, ebb_aggregates *out,
+                               ebb_error *err) {
+    *out = (ebb_aggregates){0};
+    reader *r = EBB_NEW(reader, 1);
+    r->out = out;
+    r->after = after;
+    ebb_status status = ebb_spool_walk(part, take, r, err);
+    if (!r->counting)
+        begin_counting(r);
+    EBB_SORT(out->timed, by_falling_total);
+    ebb_map *maps[] = {&r->name_of_hash, &r->row_of_key, &r->is_programs,
+                       &r->size_at[0],   &r->size_at[1], &r->size_index};
+    for (size_t i = 0; i < EBB_LENGTH(maps); i++)
+        ebb_map_free(maps[i]);
+    free(r->sizes.at);
+    free(r);
+    return status;
+}
+
+void ebb_aggregates_free(ebb_aggregates *aggregates) {
+    free(aggregates->timed.at);
+    ebb_names_free(&aggregates->names);
+}

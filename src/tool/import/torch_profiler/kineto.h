@@ -1,0 +1,86 @@
+/* What is kept of a Chrome trace from torch.profiler, whose writer is called Kineto. */
+#ifndef EBB_TOOL_IMPORT_TORCH_PROFILER_KINETO_H
+#define EBB_TOOL_IMPORT_TORCH_PROFILER_KINETO_H
+
+#include "tool/import/common/json_reader.h"
+#include "tool/trace/trace.h"
+
+#define EBB_DEVICES (EBB_HOST_ORDINAL + 1)
+#define EBB_MAX_RECORDS (UINT32_C(1) << 28)
+#define EBB_MAX_DURATION_NS (INT64_C(1) << 52)
+
+/* Calls of one kind nest within a thread. Those of different kinds need not. */
+typedef enum { EBB_CALL_OP, EBB_CALL_ANNOTATION, EBB_CALL_PYTHON, EBB_CALL_KINDS } ebb_call_kind;
+
+typedef struct {
+    int64_t begin_ns, end_ns;
+    uint32_t name, thread;
+    uint32_t function_id; /* the low bits of the record function's; 0 if unknown */
+    uint32_t elements;    /* the low bits of the first argument's count; 0 if unknown */
+    uint32_t parent;      /* the call around it, or EBB_NONE */
+    uint32_t site;        /* the innermost Python line outside torch, or EBB_NONE */
+    uint8_t phases;       /* a bit for each that it, or a call around it, is a sign of */
+} ebb_call;
+
+typedef EBB_VEC(ebb_call) ebb_calls;
+
+typedef struct {
+    int64_t time_ns;
+    int64_t bytes;                           /* negative for a free */
+    int64_t allocated_bytes, reserved_bytes; /* afterwards; -1 if unknown */
+    uint64_t address;                        /* 0 if unknown */
+    uint32_t thread;
+    uint16_t device;
+    bool failed;
+} ebb_memory_record;
+
+/* A call to CUDA, which shares its correlation with the work that it queued. */
+typedef struct {
+    int64_t time_ns;
+    uint32_t correlation, thread;
+} ebb_launch_record;
+
+typedef struct {
+    ebb_gpu_work work;
+    ebb_launch_record launch; /* if unknown, at the work's start and on thread EBB_NONE */
+    uint16_t device;
+} ebb_work_record;
+
+typedef struct {
+    uint32_t name; /* valid if the capacity is not 0 */
+    uint64_t capacity_bytes;
+    uint64_t memory_records, work_records;
+} ebb_device_record;
+
+/* All zeros is empty. Once it is finished, times count from its first event. */
+typedef struct {
+    ebb_names names;
+    ebb_map threads;
+    ebb_calls calls[EBB_CALL_KINDS];   /* by thread, then time, the outer first */
+    EBB_VEC(ebb_memory_record) memory; /* by time */
+    EBB_VEC(ebb_launch_record) launches;
+    EBB_VEC(ebb_work_record) work; /* by time */
+    ebb_device_record devices[EBB_DEVICES];
+    int64_t first_ns;
+    uint64_t records;
+    uint64_t timed_records, untimed_records; /* among those of a kind that is kept */
+    bool is_trace;                           /* some record has a phase, as Chrome's do */
+} ebb_kineto;
+
+/* Take each item of the file's lists, and then finish: only that puts things in order. */
+ebb_status ebb_kineto_take_event(ebb_kineto *kineto, const ebb_datum *event, ebb_error *err);
+void ebb_kineto_take_gpu(ebb_kineto *kineto, const ebb_datum *properties);
+void ebb_kineto_finish(ebb_kineto *kineto);
+void ebb_kineto_free(ebb_kineto *kineto);
+
+/* Gives a device the work that is listed under another, if that is the only one with any. */
+void ebb_kineto_claim_work(ebb_kineto *kineto, uint32_t device);
+
+/* Fills an empty trace, which the caller frees whether or not this fails. */
+ebb_status ebb_kineto_trace(const ebb_kineto *kineto, uint32_t device, ebb_trace *trace,
+                            ebb_error *err);
+
+/* Adds a trace for each device that was used, or the host's if none was. The same holds. */
+ebb_status ebb_kineto_traces(const ebb_kineto *kineto, ebb_traces *traces, ebb_error *err);
+
+#endif

@@ -1,0 +1,343 @@
+/* A profiler trace gives each change of the allocated bytes, and the totals after it. What it frees
+ * without having allocated, and whatever else the totals hold, was there when it began. */
+#include "base/radix_sort.h"
+#include "tool/import/torch_profiler/call_stacks.h"
+
+#include <inttypes.h>
+
+/* What a free may end, beside a block that an earlier record allocated. */
+enum { INHERITED = EBB_MAX_RECORDS, NOTHING, FREED };
+
+enum { HOST_ALIGNMENT = 64, HOST_PAGE_BYTES = 1 << 16 };
+
+typedef struct {
+    const ebb_kineto *file;
+    ebb_trace *trace;
+    EBB_VEC(uint32_t) records; /* this device's, among the file's */
+    uint32_t *ends;            /* by record: the one whose block it ends */
+    uint32_t *blocks;          /* by record: the block that it allocated or inherited */
+    EBB_VEC(ebb_event) cuts;   /* the ends of steps, and both ends of ops */
+    size_t cuts_made;
+    int64_t reserved_bytes; /* -1 until known */
+    bool has_addresses, has_totals;
+} builder;
+
+static const ebb_memory_record *record_at(const builder *b, size_t i) {
+    return &b->file->memory.at[b->records.at[i]];
+}
+
+/* Without an address, a free ends the youngest block of its size. An allocation at an address that
+ * is taken ends the block there, whose free went unrecorded. */
+static void pair_records(builder *b) {
+    ebb_map live = {0};
+    for (uint32_t i = 0; i < b->records.count; i++) {
+        const ebb_memory_record *r = record_at(b, i);
+        uint64_t key = r->address ? r->address : (uint64_t)-llabs(r->bytes);
+        uint32_t latest = ebb_map_get(&live, key);
+        b->ends[i] = NOTHING;
+        if (r->failed)
+            continue;
+        b->has_addresses |= r->address != 0;
+        if (latest < INHERITED && (r->address || r->bytes < 0))
+            b->ends[i] = latest;
+        else if (r->bytes < 0 && (latest == EBB_NONE || !r->address))
+            b->ends[i] = INHERITED;
+        /* Until they are made, the blocks of one size are chained through this array. */
+        b->blocks[i] = latest < INHERITED && !r->address ? latest : FREED;
+        ebb_map_put(&live, key, r->bytes > 0 ? i : latest < INHERITED ? b->blocks[latest] : FREED);
+    }
+    ebb_map_free(&live);
+}
+
+static int64_t freed_bytes(const builder *b, size_t i) {
+    return b->ends[i] == INHERITED  ? -record_at(b, i)->bytes
+           : b->ends[i] < INHERITED ? record_at(b, b->ends[i])->bytes
+                                    : 0;
+}
+
+/* The bytes that only the totals show. Where events are missing, the peak is what must agree. */
+static ebb_status find_rest(builder *b, int64_t *rest_bytes, ebb_error *err) {
+    int64_t sum_bytes = 0, peak_sum_bytes = 0, inherited_bytes = 0, peak_total_bytes = 0;
+    int64_t least_bytes = INT64_MAX, most_bytes = INT64_MIN, moved_bytes = 0;
+    for (size_t i = 0; i < b->records.count; i++) {
+        const ebb_memory_record *r = record_at(b, i);
+        int64_t change_bytes = r->failed ? 0 : r->bytes;
+        if ((moved_bytes += llabs(change_bytes)) > INT64_C(1) << 60)
+            return ebb_fail(err, EBB_BAD_INPUT, "the sizes add up to over the limit of 512 PiB");
+        inherited_bytes += b->ends[i] == INHERITED ? -r->bytes : 0;
+        sum_bytes += EBB_MAX(change_bytes, 0) - freed_bytes(b, i);
+        peak_sum_bytes = EBB_MAX(peak_sum_bytes, sum_bytes);
+        if (r->allocated_bytes < 0)
+            continue;
+        b->has_totals = true;
+        peak_total_bytes =
+            EBB_MAX(peak_total_bytes, r->allocated_bytes - (i ? 0 : EBB_MIN(change_bytes, 0)));
+        least_bytes = EBB_MIN(least_bytes, r->allocated_bytes - sum_bytes);
+        most_bytes = EBB_MAX(most_bytes, r->allocated_bytes - sum_bytes);
+    }
+    *rest_bytes = EBB_MAX(peak_total_bytes - peak_sum_bytes - inherited_bytes, 0);
+    if (b->has_totals && (least_bytes != most_bytes || least_bytes < inherited_bytes)) {
+        int64_t start_bytes = inherited_bytes + *rest_bytes;
+        ebb_error note;
+        ebb_error_set(
+            &note,
+            "its memory events miss 'Total Allocated' by up to %s, so some are missing "
+            "or out of order; the profiler does not follow every thread",
+            ebb_size_text(EBB_MAX(most_bytes - start_bytes, start_bytes - least_bytes)).text);
+        ebb_trace_note(b->trace, note.message);
+    }
+    return EBB_OK;
+}
+
+static ebb_status add_block(builder *b, int64_t time_ns, uint64_t address, uint64_t size_bytes,
+                            ebb_error *err) {
+    if (b->has_addresses)
+        EBB_PUSH(b->trace->history.spots, {address, size_bytes});
+    return ebb_trace_alloc(b->trace, (ebb_event){.time_ns = time_ns}, size_bytes, EBB_NONE, err);
+}
+
+static ebb_status add_inherited(builder *b, ebb_error *err) {
+    int64_t rest_bytes;
+    EBB_TRY(find_rest(b, &rest_bytes, err));
+    if (rest_bytes)
+        EBB_TRY(add_block(b, 0, 0, rest_bytes, err));
+    for (size_t i = 0; i < b->records.count; i++)
+        if (b->ends[i] == INHERITED) {
+            b->blocks[i] = (uint32_t)b->trace->blocks.count;
+            EBB_TRY(add_block(b, 0, record_at(b, i)->address, freed_bytes(b, i), err));
+        }
+    b->trace->history.inherited_blocks = b->trace->blocks.count;
+    return EBB_OK;
+}
+
+static void add_change(builder *b, ebb_pool_kind kind, int64_t bytes, uint32_t site) {
+    EBB_PUSH(b->trace->history.changes, {0, llabs(bytes), -1, (uint32_t)b->trace->events.count,
+                                         .site = site, .kind = (uint8_t)kind});
+}
+
+static void follow_reserved(builder *b, int64_t bytes) {
+    if (bytes < 0 || bytes == b->reserved_bytes)
+        return;
+    add_change(b, bytes > b->reserved_bytes ? EBB_POOL_RESERVE : EBB_POOL_RELEASE,
+               bytes - EBB_MAX(b->reserved_bytes, 0), EBB_NONE);
+    b->reserved_bytes = bytes;
+}
+
+/* What happens as an op begins or ends is the op's. */
+static ebb_status add_cuts(builder *b, int64_t until_ns, ebb_error *err) {
+    for (; b->cuts_made < b->cuts.count; b->cuts_made++) {
+        ebb_event cut = b->cuts.at[b->cuts_made];
+        if (cut.time_ns - (cut.kind == EBB_EVENT_OP) >= until_ns)
+            break;
+        EBB_TRY(ebb_trace_add(b->trace, cut, err));
+    }
+    return EBB_OK;
+}
+
+static ebb_status take_record(builder *b, size_t i, ebb_error *err) {
+    ebb_trace *trace = b->trace;
+    const ebb_memory_record *r = record_at(b, i);
+    int64_t time_ns = r->time_ns;
+    EBB_TRY(add_cuts(b, time_ns, err));
+    follow_reserved(b, r->reserved_bytes);
+    if (b->ends[i] != NOTHING) {
+        uint32_t block = b->blocks[b->ends[i] == INHERITED ? i : b->ends[i]];
+        EBB_TRY(ebb_trace_add(trace, (ebb_event){time_ns, block, .kind = EBB_EVENT_FREE}, err));
+    }
+    if (r->bytes < 0 && !r->failed)
+        return EBB_OK;
+    ebb_block asked = ebb_calls_describe(b->file, r->thread, r->time_ns, trace);
+    if (r->failed) {
+        add_change(b, EBB_POOL_OOM, r->bytes, asked.site);
+        return EBB_OK;
+    }
+    b->blocks[i] = (uint32_t)trace->blocks.count;
+    EBB_TRY(add_block(b, time_ns, r->address, r->bytes, err));
+    trace->blocks.at[b->blocks[i]].site = asked.site;
+    trace->blocks.at[b->blocks[i]].phase = asked.phase;
+    return EBB_OK;
+}
+
+static int by_end(const void *left, const void *right) {
+    const ebb_period *a = left, *b = right;
+    EBB_ORDER_BY(a->end_ns, b->end_ns);
+    return EBB_COMPARE(a->begin_ns, b->begin_ns);
+}
+
+/* Of an optimizer's steps only the outermost count, since one may call its parent's. */
+static void add_annotations(builder *b) {
+    const ebb_kineto *k = b->file;
+    const ebb_calls *calls = &k->calls[EBB_CALL_ANNOTATION];
+    ebb_trace *trace = b->trace;
+    ebb_map seen = {0};
+    EBB_VEC(ebb_period) updates = {0};
+    const ebb_call *update = NULL;
+    EBB_EACH (call, *calls) {
+        const char *name = ebb_name(&k->names, call->name);
+        ebb_period period = {call->begin_ns, call->end_ns};
+        EBB_PUSH(trace->gpu.ranges, {period.begin_ns, period.end_ns,
+                                     ebb_names_add(&trace->names, name), call->thread});
+        if (ebb_has_prefix(name, EBB_STEP_PREFIX) && ebb_map_get(&seen, call->name) == EBB_NONE) {
+            ebb_map_put(&seen, call->name, 0);
+            EBB_PUSH(trace->history.steps, period);
+        } else if (ebb_has_prefix(name, EBB_UPDATE_PREFIX) &&
+                   (!update || update->thread != call->thread || update->end_ns < call->end_ns)) {
+            update = call;
+            EBB_PUSH(updates, period);
+        }
+    }
+    EBB_SORT(trace->history.steps, by_end);
+    EBB_SORT(updates, by_end);
+    EBB_EACH (step, trace->history.steps)
+        EBB_PUSH(b->cuts, {step->end_ns, .kind = EBB_EVENT_STEP});
+    for (size_t i = 0; !trace->history.steps.count && i < updates.count; i++)
+        EBB_PUSH(b->cuts, {updates.at[i].end_ns, .kind = EBB_EVENT_STEP});
+    ebb_map_free(&seen);
+    free(updates.at);
+}
+
+/* Each op stands first as its call's place among the file's. */
+static void add_work(const ebb_kineto *k, ebb_trace *trace) {
+    const ebb_calls *calls = &k->calls[EBB_CALL_OP];
+    EBB_EACH (record, k->work)
+        if (record->device == trace->gpu.ordinal) {
+            const ebb_call *op = ebb_call_root(
+                calls, ebb_call_at(calls, record->launch.thread, record->launch.time_ns));
+            ebb_gpu_work work = record->work;
+            work.name = ebb_names_add(&trace->names, ebb_name(&k->names, work.name));
+            work.op = op ? (uint32_t)(op - calls->at) : EBB_NONE;
+            EBB_PUSH(trace->gpu.work, work);
+        }
+}
+
+/* The ops are the outermost calls that gave the device work, less any that began beside another.
+ * They are merged with the ends of steps. */
+static void add_ops(builder *b) {
+    const ebb_calls *calls = &b->file->calls[EBB_CALL_OP];
+    ebb_trace *trace = b->trace;
+    uint32_t *numbers = EBB_NEW(uint32_t, calls->count); /* from 1 */
+    EBB_VEC(ebb_keyed) order = {0};
+    EBB_EACH (work, trace->gpu.work)
+        if (work->op != EBB_NONE)
+            numbers[work->op] = 1;
+    for (uint32_t i = 0; i < calls->count; i++) {
+        if (numbers[i] || (ebb_is_profiled_host(trace) && calls->at[i].parent == EBB_NONE))
+            EBB_PUSH(order, {calls->at[i].begin_ns, i});
+        numbers[i] = 0;
+    }
+    ebb_sort_keyed(order.at, order.count);
+    __typeof__(b->cuts) marks = b->cuts;
+    b->cuts = (__typeof__(marks)){0};
+    size_t marked = 0;
+    uint32_t count = 0;
+    int64_t done_ns = 0;
+    EBB_EACH (next, order) {
+        const ebb_call *call = &calls->at[next->index];
+        if (call->begin_ns < done_ns)
+            continue;
+        while (marked < marks.count && marks.at[marked].time_ns <= call->begin_ns)
+            EBB_PUSH(b->cuts, marks.at[marked++]);
+        done_ns =
+            marked < marks.count ? EBB_MIN(call->end_ns, marks.at[marked].time_ns) : call->end_ns;
+        const char *name = ebb_short_name(ebb_name(&b->file->names, call->name));
+        EBB_PUSH(b->cuts,
+                 {call->begin_ns, ebb_names_add(&trace->names, name), .kind = EBB_EVENT_OP});
+        EBB_PUSH(b->cuts, {done_ns, .kind = EBB_EVENT_OP_END});
+        numbers[next->index] = ++count;
+    }
+    while (marked < marks.count)
+        EBB_PUSH(b->cuts, marks.at[marked++]);
+    EBB_EACH (work, trace->gpu.work)
+        work->op = work->op == EBB_NONE ? EBB_NONE : numbers[work->op] - 1;
+    free(marks.at);
+    free(order.at);
+    free(numbers);
+}
+
+static void note_what_lacks(const builder *b) {
+    const ebb_kineto *k = b->file;
+    uint64_t host_records = b->trace->history.host_records;
+    bool on_host = ebb_is_profiled_host(b->trace);
+    ebb_error note = {""};
+    if (b->records.count && on_host)
+        ebb_error_set(&note, "this is the CPU's memory, where the profiler misses what was "
+                             "allocated before it began");
+    else if (b->records.count && !b->has_totals)
+        ebb_error_set(&note, "its memory events have no totals, so what was allocated before the "
+                             "trace began is not counted, and frees are matched by size");
+    else if (!b->records.count && k->memory.count > host_records)
+        ebb_error_set(&note, "none of its memory events is on this device");
+    else if (!b->records.count && host_records)
+        ebb_error_set(&note,
+                      "all of its %" PRIu64 " memory events are about host memory, which --device "
+                      "cpu shows, so the GPU's is unknown; try a memory snapshot",
+                      host_records);
+    else if (!b->records.count)
+        ebb_error_set(&note, "it has no memory events; record it with profile_memory=True");
+    if (*note.message)
+        ebb_trace_note(b->trace, note.message);
+    ebb_error_set(&note, "events with no valid time or duration are left out: %" PRIu64,
+                  k->untimed_records);
+    if (k->untimed_records)
+        ebb_trace_note(b->trace, note.message);
+}
+
+static ebb_status build(builder *b, ebb_error *err) {
+    ebb_trace *trace = b->trace;
+    add_annotations(b);
+    add_work(b->file, trace);
+    add_ops(b);
+    pair_records(b);
+    for (size_t i = 0; i < b->records.count && b->reserved_bytes < 0; i++)
+        follow_reserved(b, record_at(b, i)->reserved_bytes);
+    trace->history.inherited_changes = trace->history.changes.count;
+    EBB_TRY(add_inherited(b, err));
+    for (size_t i = 0; i < b->records.count; i++)
+        EBB_TRY(take_record(b, i, err));
+    EBB_TRY(add_cuts(b, INT64_MAX, err));
+    note_what_lacks(b);
+    return ebb_check_history(trace, err);
+}
+
+static void describe_device(const ebb_kineto *k, uint32_t ordinal, ebb_trace *trace) {
+    const ebb_device_record *device = &k->devices[ordinal];
+    bool on_host = ordinal == EBB_HOST_ORDINAL;
+    const char *name = device->capacity_bytes ? ebb_name(&k->names, device->name) : "";
+    trace->origin =
+        on_host ? (ebb_origin){EBB_SOURCE_PROFILE, HOST_ALIGNMENT, .page_bytes = HOST_PAGE_BYTES}
+                : (ebb_origin){EBB_SOURCE_PROFILE, EBB_GPU_ALIGNMENT, .page_bytes = 2 * EBB_MIB};
+    trace->gpu.ordinal = ordinal;
+    trace->gpu.name = ebb_names_add(&trace->names, on_host ? "CPU" : name);
+    trace->gpu.complete = true;
+    trace->history.capacity_bytes = device->capacity_bytes;
+    trace->history.records = k->records;
+    trace->history.host_records = on_host ? 0 : k->devices[EBB_HOST_ORDINAL].memory_records;
+}
+
+ebb_status ebb_kineto_trace(const ebb_kineto *kineto, uint32_t device, ebb_trace *trace,
+                            ebb_error *err) {
+    builder b = {kineto, trace, .reserved_bytes = -1};
+    describe_device(kineto, device, trace);
+    for (uint32_t i = 0; i < kineto->memory.count; i++)
+        if (kineto->memory.at[i].device == device)
+            EBB_PUSH(b.records, i);
+    b.ends = EBB_NEW(uint32_t, b.records.count);
+    b.blocks = EBB_NEW(uint32_t, b.records.count);
+    ebb_status status = build(&b, err);
+    free(b.records.at);
+    free(b.ends);
+    free(b.blocks);
+    free(b.cuts.at);
+    return status;
+}
+
+ebb_status ebb_kineto_traces(const ebb_kineto *kineto, ebb_traces *traces, ebb_error *err) {
+    size_t before = traces->count;
+    for (uint32_t i = 0; i < EBB_DEVICES; i++)
+        if (kineto->devices[i].memory_records || kineto->devices[i].work_records ||
+            (i == EBB_HOST_ORDINAL && traces->count == before)) {
+            EBB_PUSH(*traces, {0});
+            EBB_TRY(ebb_kineto_trace(kineto, i, &traces->at[traces->count - 1], err));
+        }
+    return EBB_OK;
+}

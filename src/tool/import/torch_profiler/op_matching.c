@@ -1,0 +1,220 @@
+/* Files of one run share ids since torch 2.3. Failing that, the two lists of names are aligned from
+ * a name that is rare in both, which finds one step in a profile of many. */
+#include "tool/import/torch_profiler/op_matching.h"
+
+#include "base/radix_sort.h"
+
+#include <string.h>
+
+enum {
+    ANCHORS = 3,
+    TRIES = 16,  /* places for each anchor */
+    REACH = 128, /* the most names that are passed over to fall into step again */
+    PROOF = 4,   /* names that must then agree */
+};
+
+/* Names as the profiler numbers them, each with its node or call, in the order of their beginnings.
+ */
+typedef struct {
+    uint32_t name, index;
+} token;
+
+typedef EBB_VEC(token) tokens;
+
+typedef struct {
+    const ebb_execution *execution;
+    const ebb_calls *calls;
+    tokens nodes, timed;
+    uint32_t *node_counts, *call_counts; /* by name */
+} matcher;
+
+static void list_tokens(matcher *m, const ebb_names *names) {
+    EBB_EACH (call, *m->calls)
+        m->call_counts[call->name]++;
+    EBB_EACH (node, m->execution->nodes) {
+        uint32_t name = ebb_names_find(names, ebb_name(&m->execution->names, node->name));
+        if (name == EBB_NONE || !m->call_counts[name])
+            continue;
+        m->node_counts[name]++;
+        EBB_PUSH(m->nodes, {name, (uint32_t)(node - m->execution->nodes.at)});
+    }
+    EBB_VEC(ebb_keyed) order = {0};
+    EBB_EACH (call, *m->calls)
+        if (m->node_counts[call->name])
+            EBB_PUSH(order, {call->begin_ns, (uint32_t)(call - m->calls->at)});
+    ebb_sort_keyed(order.at, order.count);
+    EBB_EACH (next, order)
+        EBB_PUSH(m->timed, {m->calls->at[next->index].name, next->index});
+    free(order.at);
+}
+
+/* Ids count from the start of a process, so another run's may coincide here and there. */
+static bool match_ids(const matcher *m, uint32_t *calls) {
+    ebb_map by_id = {0};
+    size_t found = 0, wrong = 0;
+    EBB_EACH (call, m->timed)
+        if (m->calls->at[call->index].function_id)
+            ebb_map_put(&by_id, m->calls->at[call->index].function_id, call->index);
+    EBB_EACH (node, m->nodes) {
+        uint32_t call = ebb_map_get(&by_id, m->execution->nodes.at[node->index].function_id);
+        bool same = call != EBB_NONE && m->calls->at[call].name == node->name;
+        calls[node->index] = same ? call : EBB_NONE;
+        found += same;
+        wrong += call != EBB_NONE && !same;
+    }
+    ebb_map_free(&by_id);
+    return found > 100 * wrong && 2 * found > EBB_MIN(m->nodes.count, m->timed.count);
+}
+
+/* A place in both lists. Going below 0 wraps round, and so is past the end. */
+typedef struct {
+    size_t node, call;
+} place;
+
+static bool is_inside(const matcher *m, place at) {
+    return at.node < m->nodes.count && at.call < m->timed.count;
+}
+
+static bool agrees(const matcher *m, place at, size_t way, size_t count) {
+    for (size_t i = 0; i < count; i++, at = (place){at.node + way, at.call + way})
+        if (!is_inside(m, at) || m->nodes.at[at.node].name != m->timed.at[at.call].name)
+            return false;
+    return true;
+}
+
+static bool fall_into_step(const matcher *m, place *at, size_t way) {
+    for (size_t passed = 1; passed <= REACH; passed++)
+        for (size_t nodes = 0; nodes <= passed; nodes++) {
+            place next = {at->node + way * nodes, at->call + way * (passed - nodes)};
+            if (agrees(m, next, way, PROOF)) {
+                *at = next;
+                return true;
+            }
+        }
+    return false;
+}
+
+/* Goes both ways from a place, and counts the names that agree. `calls` may be NULL. */
+static size_t align(const matcher *m, place from, uint32_t *calls) {
+    size_t count = 0;
+    for (int sign = -1; sign <= 1; sign += 2) {
+        size_t way = (size_t)sign;
+        for (place at = from;
+             is_inside(m, at) && (agrees(m, at, way, 1) || fall_into_step(m, &at, way));
+             at = (place){at.node + way, at.call + way}, count++)
+            if (calls)
+                calls[m->nodes.at[at.node].index] = m->timed.at[at.call].index;
+    }
+    return count;
+}
+
+static size_t take_anchor(matcher *m) {
+    size_t best = SIZE_MAX;
+    uint64_t least = UINT64_MAX;
+    for (size_t i = 0; i < m->nodes.count; i++) {
+        uint32_t name = m->nodes.at[i].name;
+        uint64_t count = (uint64_t)m->node_counts[name] * m->call_counts[name];
+        if (count && count < least) {
+            least = count;
+            best = i;
+        }
+    }
+    if (best != SIZE_MAX)
+        m->node_counts[m->nodes.at[best].name] = 0;
+    return best;
+}
+
+/* Of steps that agree equally well, the middle one is the likeliest to be steady. */
+static void match_names(matcher *m, uint32_t *calls) {
+    EBB_VEC(place) best = {0};
+    size_t most = 0;
+    for (size_t round = 0, anchor; round < ANCHORS && (anchor = take_anchor(m)) != SIZE_MAX;
+         round++) {
+        uint32_t name = m->nodes.at[anchor].name;
+        size_t every = ebb_divide_up(m->call_counts[name], TRIES), seen = 0, earlier_most = most;
+        for (place at = {anchor, 0}; at.call < m->timed.count; at.call++) {
+            if (m->timed.at[at.call].name != name || seen++ % every)
+                continue;
+            size_t count = align(m, at, NULL);
+            best.count = count > most ? 0 : best.count;
+            most = EBB_MAX(most, count);
+            if (count == most && count > earlier_most)
+                EBB_PUSH(best, at);
+        }
+    }
+    memset(calls, 0xff, m->execution->nodes.count * sizeof *calls);
+    if (best.count)
+        align(m, best.at[best.count / 2], calls);
+    free(best.at);
+}
+
+static void find_window(const matcher *m, ebb_matching *matching) {
+    ebb_period theirs = {INT64_MAX, 0};
+    for (uint32_t i = 0; i < m->execution->nodes.count; i++)
+        if (matching->calls[i] != EBB_NONE) {
+            const ebb_call *call = &m->calls->at[matching->calls[i]];
+            matching->begin = matching->end ? matching->begin : i;
+            matching->end = i + 1;
+            theirs.begin_ns = EBB_MIN(theirs.begin_ns, call->begin_ns);
+            theirs.end_ns = EBB_MAX(theirs.end_ns, call->end_ns);
+        }
+    matching->window = (ebb_period){0, INT64_MAX};
+    EBB_EACH (call, *m->calls) {
+        if (call->begin_ns < theirs.begin_ns)
+            matching->window.begin_ns = theirs.begin_ns;
+        if (call->begin_ns > theirs.end_ns)
+            matching->window.end_ns = EBB_MIN(matching->window.end_ns, call->begin_ns);
+    }
+}
+
+/* Either file may cover more steps than the other, but where both do they must agree. */
+static ebb_status check(const matcher *m, ebb_matching *matching, ebb_error *err) {
+    size_t spanned = 0, paired = 0, shaped = 0, reshaped = 0;
+    for (uint32_t i = 0; i < m->execution->nodes.count; i++) {
+        const ebb_node *node = &m->execution->nodes.at[i];
+        const ebb_call *call =
+            matching->calls[i] == EBB_NONE ? NULL : &m->calls->at[matching->calls[i]];
+        matching->operators += node->has_schema;
+        matching->matched += node->has_schema && call;
+        spanned += node->has_schema && i >= matching->begin && i < matching->end;
+        paired += call != NULL;
+        shaped += call && call->elements && node->elements;
+        reshaped += call && call->elements && node->elements && call->elements != node->elements;
+    }
+    if (!matching->operators)
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "the first has no operators; was its observer started?");
+    if (!m->calls->count)
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "the second has no operators; profile with ProfilerActivity.CPU too");
+    if (10 * matching->matched <= 8 * spanned ||
+        (10 * matching->matched < 8 * matching->operators && 10 * paired < 8 * m->calls->count))
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "only %zu of the first's %zu operators are in the second, in order; take "
+                        "both from one run",
+                        matching->matched, matching->operators);
+    if (10 * reshaped > shaped)
+        return ebb_fail(
+            err, EBB_BAD_INPUT,
+            "%zu of their operators have tensors of other sizes; take both from one run", reshaped);
+    return EBB_OK;
+}
+
+ebb_status ebb_match(const ebb_execution *execution, const ebb_kineto *kineto,
+                     ebb_matching *matching, ebb_error *err) {
+    size_t names = kineto->names.starts.count;
+    matcher m = {execution, &kineto->calls[EBB_CALL_OP], .node_counts = EBB_NEW(uint32_t, names),
+                 .call_counts = EBB_NEW(uint32_t, names)};
+    *matching = (ebb_matching){.calls = EBB_NEW(uint32_t, execution->nodes.count)};
+    memset(matching->calls, 0xff, execution->nodes.count * sizeof *matching->calls);
+    list_tokens(&m, &kineto->names);
+    if (!(matching->by_id = match_ids(&m, matching->calls)))
+        match_names(&m, matching->calls);
+    find_window(&m, matching);
+    ebb_status status = check(&m, matching, err);
+    free(m.nodes.at);
+    free(m.timed.at);
+    free(m.node_counts);
+    free(m.call_counts);
+    return status;
+}

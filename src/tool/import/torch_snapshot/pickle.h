@@ -1,0 +1,52 @@
+/* A Python pickle of plain data, protocols 2 to 5. Nothing in it is run: an opcode that names a
+ * class or a function is refused. The memo may bring back any earlier object, so the whole pickle
+ * is held, but compactly: a dict keeps only the keys that were asked for, and equal lists share. */
+#ifndef EBB_TOOL_IMPORT_TORCH_SNAPSHOT_PICKLE_H
+#define EBB_TOOL_IMPORT_TORCH_SNAPSHOT_PICKLE_H
+
+#include "base/string_table.h"
+#include "tool/import/common/file_reader.h"
+
+#include <stdbool.h>
+
+#define EBB_PICKLE_KEYS 32
+
+typedef uint64_t ebb_value; /* 0 is None, or absent */
+
+typedef struct {
+    const ebb_value *at;
+    size_t count;
+} ebb_items;
+
+typedef struct {
+    uint32_t first; /* in the values; or, of a long list, its index among those */
+    uint32_t shape; /* a list's length, or a bit for each key that a dict has */
+} ebb_container;
+
+typedef EBB_VEC(ebb_value) ebb_values;
+
+typedef struct {
+    ebb_value root;
+    uint64_t opcodes;
+    ebb_names texts;
+    EBB_VEC(ebb_container) containers;
+    ebb_values values;
+    EBB_VEC(ebb_values) long_lists;
+} ebb_pickle;
+
+bool ebb_is_pickle(const ebb_stream *stream);
+
+/* `words` are numbered as texts in that order, and the first key_count of them are the keys to
+ * keep. Free the pickle whether or not this fails. */
+ebb_status ebb_pickle_read(ebb_stream *stream, const char *const *words, size_t word_count,
+                           size_t key_count, ebb_pickle *pickle, ebb_error *err);
+void ebb_pickle_free(ebb_pickle *pickle);
+
+/* A value of another type has no keys, no items, no text and no number. Tuples and sets are lists,
+ * and booleans are numbers. */
+ebb_value ebb_pickle_get(const ebb_pickle *pickle, ebb_value dict, unsigned key);
+ebb_items ebb_pickle_items(const ebb_pickle *pickle, ebb_value list);
+uint32_t ebb_pickle_text(ebb_value value); /* its number among the texts, or EBB_NONE */
+int64_t ebb_pickle_number(ebb_value value, int64_t otherwise); /* within 60 bits */
+
+#endif

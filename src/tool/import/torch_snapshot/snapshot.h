@@ -1,0 +1,37 @@
+/* A PyTorch memory snapshot, as torch.cuda.memory._dump_snapshot writes it. */
+#ifndef EBB_TOOL_IMPORT_TORCH_SNAPSHOT_SNAPSHOT_H
+#define EBB_TOOL_IMPORT_TORCH_SNAPSHOT_SNAPSHOT_H
+
+#include "tool/import/torch_snapshot/pickle.h"
+#include "tool/trace/trace.h"
+
+/* Adds a trace for each device that was used. The caller frees them whether or not this fails. */
+ebb_status ebb_snapshot_read(ebb_stream *stream, ebb_traces *traces, ebb_error *err);
+
+/* For the files that implement this: the keys that are read, then the values that are compared. */
+// clang-format off
+#define EBB_SNAPSHOT_WORDS(X)                                                                      \
+    X(segments) X(device_traces) X(allocator_settings) X(external_annotations) X(device)           \
+    X(address) X(total_size) X(stream) X(is_expandable) X(segment_pool_id) X(blocks) X(size)       \
+    X(requested_size) X(state) X(frames) X(history) X(real_size) X(name) X(filename) X(line)       \
+    X(action) X(addr) X(time_us) X(device_free) X(stage) X(pool_id) X(PYTORCH_CUDA_ALLOC_CONF)     \
+    X(segment_alloc) X(segment_free) X(segment_map) X(segment_unmap) X(oom)                        \
+    X(alloc) X(free_requested) X(free_completed) X(inactive) X(START)
+// clang-format on
+
+#define EBB_AS_WORD(word) EBB_WORD_##word,
+enum { EBB_SNAPSHOT_WORDS(EBB_AS_WORD) EBB_WORDS };
+
+#define EBB_FIELD(pickle, dict, key) ebb_pickle_get(pickle, dict, EBB_WORD_##key)
+#define EBB_NUMBER(pickle, dict, key, otherwise)                                                   \
+    ebb_pickle_number(EBB_FIELD(pickle, dict, key), otherwise)
+#define EBB_ITEMS(pickle, dict, key) ebb_pickle_items(pickle, EBB_FIELD(pickle, dict, key))
+#define EBB_WORD(pickle, dict, key) ebb_pickle_text(EBB_FIELD(pickle, dict, key))
+
+/* Of an entry or an annotation; 0 if it has none. */
+static inline int64_t ebb_snapshot_time_ns(const ebb_pickle *pickle, ebb_value entry) {
+    int64_t time_us = EBB_NUMBER(pickle, entry, time_us, 0);
+    return time_us > 0 && time_us < EBB_MAX_TIME_NS / 1000 ? time_us * 1000 : 0;
+}
+
+#endif

@@ -1,0 +1,116 @@
+#include "tool/import/torch_snapshot/stack_frames.h"
+
+#include "tool/import/common/torch_names.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* Of a file's name or a function's. */
+enum {
+    SEEN = 1 << 0,
+    PYTHON = 1 << 1,
+    FRAMEWORK = 1 << 2,
+    OPTIMIZER = 1 << 3,
+    FORWARD = 1 << 4,
+    BACKWARD = 1 << 5,
+    SETUP = 1 << 6,
+    STEP = 1 << 7,
+};
+
+static bool is_one_of(const char *text, const char *const *words) {
+    while (*words && strcmp(text, *words) != 0)
+        words++;
+    return *words;
+}
+
+static uint16_t find_traits(const char *text) {
+    static const char *const forward[] = {"forward", "_call_impl", NULL};
+    static const char *const backward[] = {"backward", "_engine_run_backward", NULL};
+    static const char *const setup[] = {"__init__", "_apply", "from_pretrained", "load_state_dict",
+                                        NULL};
+    char *path = ebb_format("/%s", text);
+    for (char *slash = path; (slash = strchr(slash, '\\'));)
+        *slash = '/';
+    const char *base = strrchr(path, '/') + 1, *dot = strrchr(base, '.');
+    uint16_t traits = SEEN;
+    if ((dot && strcmp(dot, ".py") == 0) || (*text == '<' && !strstr(text, "frozen")))
+        traits |= PYTHON;
+    if (ebb_is_torchs_file(text, strlen(text)))
+        traits |= FRAMEWORK;
+    if (strstr(path, "/torch/optim/") || strcasestr(base, "optim"))
+        traits |= OPTIMIZER;
+    if (is_one_of(text, backward) || strstr(text, "torch::autograd::Engine::"))
+        traits |= BACKWARD;
+    traits |= is_one_of(text, forward) ? FORWARD : 0;
+    traits |= is_one_of(text, setup) ? SETUP : 0;
+    traits |= strcmp(text, "step") == 0 || strcmp(text, "wrapper") == 0 ? STEP : 0;
+    free(path);
+    return traits;
+}
+
+static uint16_t traits_of(ebb_stacks *s, uint32_t text) {
+    if (text == EBB_NONE)
+        return 0;
+    if (!s->traits)
+        s->traits = EBB_NEW(uint16_t, s->pickle->texts.starts.count);
+    if (!s->traits[text])
+        s->traits[text] = find_traits(ebb_name(&s->pickle->texts, text));
+    return s->traits[text];
+}
+
+static uint32_t name_site(ebb_stacks *s, ebb_value frame) {
+    const ebb_pickle *p = s->pickle;
+    const char *path = ebb_name(&p->texts, EBB_WORD(p, frame, filename));
+    uint32_t function = EBB_WORD(p, frame, name);
+    size_t length = strlen(path);
+    char *text =
+        ebb_format("%s:%" PRId64 " (%.*s)", path + length - EBB_MIN(length, EBB_SITE_PATH_BYTES),
+                   EBB_NUMBER(p, frame, line, 0), EBB_SITE_FUNCTION_BYTES,
+                   function == EBB_NONE ? "?" : ebb_name(&p->texts, function));
+    uint32_t site = ebb_names_add(&s->sites, text);
+    free(text);
+    return site;
+}
+
+/* The site is the innermost line outside torch. An optimizer may run the model in a closure, and
+ * the backward pass may run it again, so the inner of those activities wins. */
+static ebb_stack analyse(ebb_stacks *s, ebb_items frames) {
+    ebb_value own = 0, any = 0;
+    uint16_t seen = 0;
+    for (size_t i = 0; i < frames.count; i++) {
+        uint16_t file = traits_of(s, EBB_WORD(s->pickle, frames.at[i], filename));
+        uint16_t function = traits_of(s, EBB_WORD(s->pickle, frames.at[i], name));
+        seen |= function & BACKWARD;
+        if (!(file & PYTHON))
+            continue;
+        seen |= function & (FORWARD | SETUP);
+        seen |= file & OPTIMIZER && function & (STEP | SETUP) ? OPTIMIZER : 0;
+        any = any ? any : frames.at[i];
+        own = own || file & FRAMEWORK ? own : frames.at[i];
+    }
+    return (ebb_stack){any ? name_site(s, own ? own : any) : EBB_NONE,
+                       seen & BACKWARD    ? EBB_PHASE_BACKWARD
+                       : seen & FORWARD   ? EBB_PHASE_FORWARD
+                       : seen & OPTIMIZER ? EBB_PHASE_OPTIMIZER
+                       : seen & SETUP     ? EBB_PHASE_SETUP
+                                          : EBB_PHASE_UNKNOWN};
+}
+
+ebb_stack ebb_stack_read(ebb_stacks *stacks, ebb_items frames) {
+    if (!frames.count)
+        return (ebb_stack){EBB_NONE, EBB_PHASE_UNKNOWN};
+    uint32_t index = ebb_map_get(&stacks->by_frames, (uintptr_t)frames.at);
+    if (index == EBB_NONE) {
+        ebb_map_put(&stacks->by_frames, (uintptr_t)frames.at,
+                    index = (uint32_t)stacks->known.count);
+        EBB_PUSH(stacks->known, analyse(stacks, frames));
+    }
+    return stacks->known.at[index];
+}
+
+void ebb_stacks_free(ebb_stacks *stacks) {
+    ebb_names_free(&stacks->sites);
+    ebb_map_free(&stacks->by_frames);
+    free(stacks->known.at);
+    free(stacks->traits);
+}

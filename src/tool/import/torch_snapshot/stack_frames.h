@@ -1,0 +1,25 @@
+/* What a snapshot's stack says of an allocation: whose line asked for it, and in which phase. */
+#ifndef EBB_TOOL_IMPORT_TORCH_SNAPSHOT_STACK_FRAMES_H
+#define EBB_TOOL_IMPORT_TORCH_SNAPSHOT_STACK_FRAMES_H
+
+#include "tool/import/torch_snapshot/snapshot.h"
+
+typedef struct {
+    uint32_t site; /* as "model.py:12 (forward)", or EBB_NONE */
+    uint8_t phase;
+} ebb_stack;
+
+/* Begin with the pickle; the rest is zeros. */
+typedef struct {
+    const ebb_pickle *pickle;
+    ebb_names sites;
+    ebb_map by_frames;
+    EBB_VEC(ebb_stack) known;
+    uint16_t *traits; /* by text */
+} ebb_stacks;
+
+/* The innermost frame comes first. */
+ebb_stack ebb_stack_read(ebb_stacks *stacks, ebb_items frames);
+void ebb_stacks_free(ebb_stacks *stacks);
+
+#endif

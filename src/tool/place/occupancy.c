@@ -1,0 +1,295 @@
+/* A segment tree over time. Each node keeps two sets of merged address ranges: those taken for the
+ * whole of its time, and those taken for any of it. Time is first compressed to moments, and a leaf
+ * is a run of moments in which few spans begin or end. It lists those spans' ranges one by one.
+ *
+ * Where very many items are present, their ranges lie interleaved over a path of nodes and a walk
+ * must hop among them. So the busiest leaf of a slow walk gets the union of its path, which later
+ * walks leap over. It may fall behind: it only ever repeats what the nodes say. */
+#include "tool/place/occupancy.h"
+
+#include "tool/place/range_set.h"
+
+enum { LEAF_ENDS = 64, MAX_UNIONS = 256 /* each may be as large as the trace */ };
+
+/* A node is in use if some span covers it but not its parent. No other needs its sets. */
+typedef struct {
+    ebb_ranges *always, *ever;
+    uint32_t up;      /* its nearest ancestor in use, or 0 */
+    uint32_t busiest; /* the leaf below it with the most items present */
+    bool in_use;
+} node;
+
+typedef struct {
+    ebb_range range;
+    ebb_span span;
+} stay;
+
+typedef struct {
+    uint32_t from;         /* its first moment */
+    uint32_t items, parts; /* spans that meet it, and those of them that do not cover it */
+    uint32_t hops;         /* made by walks since the union was last formed */
+    EBB_VEC(stay) stays;   /* of the parts, by address */
+    ebb_ranges *path;      /* the union */
+} leaf;
+
+typedef struct {
+    const ebb_range *next, *end;
+} cursor;
+
+struct ebb_occupancy {
+    const ebb_packing *packing;
+    ebb_span *spans;   /* in moments */
+    uint32_t *leaf_at; /* by moment */
+    leaf *leaves;
+    size_t most_stays; /* of any leaf */
+    node *nodes;       /* the root is 1 */
+    uint32_t width;    /* a power of two: the node of leaf 0 */
+    const ebb_item *item;
+    uint32_t busiest; /* of the item's leaves */
+    uint32_t unions;
+    uint64_t floor_bytes; /* where the walk goes on */
+    EBB_VEC(cursor) cursors;
+    EBB_VEC(ebb_range) met; /* of the stays that the item meets */
+};
+
+/* How a span lies on the leaves. */
+typedef struct {
+    uint32_t first, last;
+    ebb_span whole;                /* those that it covers, perhaps none */
+    uint32_t parts[2], part_count; /* the others */
+} cover;
+
+static inline cover cover_of(const ebb_occupancy *o, ebb_span span) {
+    cover c = {.first = o->leaf_at[span.from], .last = o->leaf_at[span.to - 1]};
+    bool late = o->leaves[c.first].from < span.from, early = span.to < o->leaves[c.last + 1].from;
+    c.whole = (ebb_span){c.first + late, c.last + !early};
+    if (late)
+        c.parts[c.part_count++] = c.first;
+    if (early && !(late && c.first == c.last))
+        c.parts[c.part_count++] = c.last;
+    return c;
+}
+
+/* Visits the fewest nodes that make up a run of leaves. */
+static inline void each_node(ebb_occupancy *o, ebb_span whole,
+                             void (*visit)(ebb_occupancy *, uint32_t, ebb_range), ebb_range range) {
+    for (uint32_t a = whole.from + o->width, b = whole.to + o->width; a < b; a /= 2, b /= 2) {
+        if (a % 2)
+            visit(o, a++, range);
+        if (b % 2)
+            visit(o, --b, range);
+    }
+}
+
+static void make_leaves(ebb_occupancy *o, uint32_t moments) {
+    uint32_t *ends = o->leaf_at = EBB_NEW(uint32_t, (size_t)moments + 1), count = 0;
+    for (size_t i = 0; i < o->packing->spans.count; i++) {
+        ends[o->spans[i].from]++;
+        ends[o->spans[i].to]++;
+    }
+    for (uint32_t moment = 0, inside = 0; moment < moments; moment++) {
+        inside += ends[moment];
+        if (!moment || inside > LEAF_ENDS) {
+            count++;
+            inside = 0;
+        }
+        o->leaf_at[moment] = count - 1;
+    }
+    while (o->width < count)
+        o->width *= 2;
+    o->leaves = EBB_NEW(leaf, (size_t)o->width + 1);
+    o->leaves[count].from = moments;
+    for (uint32_t moment = moments; moment--;)
+        o->leaves[o->leaf_at[moment]].from = moment;
+}
+
+static uint32_t busier(const ebb_occupancy *o, uint32_t one, uint32_t other) {
+    return o->leaves[other].items > o->leaves[one].items ? other : one;
+}
+
+static void use_node(ebb_occupancy *o, uint32_t index, ebb_range unused) {
+    (void)unused;
+    o->nodes[index].in_use = true;
+}
+
+static void survey(ebb_occupancy *o) {
+    for (size_t i = 0; i < o->packing->spans.count; i++) {
+        cover c = cover_of(o, o->spans[i]);
+        o->leaves[c.first].items++;
+        o->leaves[c.last + 1].items--;
+        for (uint32_t k = 0; k < c.part_count; k++)
+            o->leaves[c.parts[k]].parts++;
+        each_node(o, c.whole, use_node, (ebb_range){0});
+    }
+    for (uint32_t i = 0; i < o->width; i++) {
+        o->leaves[i + 1].items += o->leaves[i].items;
+        o->nodes[o->width + i].busiest = i;
+    }
+    for (size_t i = o->width - 1; i; i--)
+        o->nodes[i].busiest = busier(o, o->nodes[2 * i].busiest, o->nodes[2 * i + 1].busiest);
+    for (uint32_t i = 2; i < 2 * o->width; i++)
+        o->nodes[i].up = o->nodes[i / 2].in_use ? i / 2 : o->nodes[i / 2].up;
+}
+
+ebb_occupancy *ebb_occupancy_new(const ebb_packing *packing) {
+    uint32_t moments;
+    ebb_occupancy *o = EBB_NEW(ebb_occupancy, 1);
+    *o = (ebb_occupancy){packing, ebb_packing_moments(packing, &moments), .width = 1};
+    make_leaves(o, moments);
+    o->nodes = EBB_NEW(node, 2 * (size_t)o->width);
+    survey(o);
+    return o;
+}
+
+void ebb_occupancy_free(ebb_occupancy *o) {
+    for (size_t i = 0; i < 2 * (size_t)o->width; i++) {
+        free(o->nodes[i].always);
+        free(o->nodes[i].ever);
+    }
+    for (size_t i = 0; i < o->width; i++) {
+        free(o->leaves[i].stays.at);
+        free(o->leaves[i].path);
+    }
+    free(o->nodes);
+    free(o->leaves);
+    free(o->leaf_at);
+    free(o->spans);
+    free(o->cursors.at);
+    free(o->met.at);
+    free(o);
+}
+
+/* A node's `ever` includes its descendants', so the climb ends where nothing is new. */
+static void climb(ebb_occupancy *o, uint32_t index, ebb_range taken) {
+    while (index && ebb_ranges_add(&o->nodes[index].ever, taken))
+        index = o->nodes[index].up;
+}
+
+static void take_node(ebb_occupancy *o, uint32_t index, ebb_range taken) {
+    if (index < o->width || o->leaves[index - o->width].parts)
+        ebb_ranges_add(&o->nodes[index].always, taken);
+    climb(o, index, taken);
+}
+
+static void take_part(ebb_occupancy *o, uint32_t index, stay added) {
+    leaf *l = &o->leaves[index];
+    EBB_RESERVE(l->stays, EBB_MAX(l->stays.count + 1, l->parts)); /* stitching takes several */
+    stay *at = l->stays.at + l->stays.count++;
+    o->most_stays = EBB_MAX(o->most_stays, l->stays.count);
+    for (; at > l->stays.at && at[-1].range.low > added.range.low; at--)
+        *at = at[-1];
+    *at = added;
+    const node *n = &o->nodes[o->width + index];
+    climb(o, n->in_use ? o->width + index : n->up, added.range);
+}
+
+void ebb_occupancy_take(ebb_occupancy *o, const ebb_item *item, uint64_t offset_bytes) {
+    ebb_range taken = {offset_bytes, offset_bytes + item->size_bytes};
+    for (uint32_t i = 0; item->size_bytes && i < item->span_count; i++) {
+        ebb_span span = o->spans[item->first_span + i];
+        cover c = cover_of(o, span);
+        for (uint32_t k = 0; k < c.part_count; k++)
+            take_part(o, c.parts[k], (stay){taken, span});
+        each_node(o, c.whole, take_node, taken);
+    }
+}
+
+static void watch(ebb_occupancy *o, const ebb_ranges *set) {
+    if (set)
+        EBB_PUSH(o->cursors, {set->at, set->at + set->count});
+}
+
+static void watch_within(ebb_occupancy *o, uint32_t index, ebb_range unused) {
+    (void)unused;
+    watch(o, o->nodes[index].ever);
+    o->busiest = busier(o, o->busiest, o->nodes[index].busiest);
+}
+
+static void watch_part(ebb_occupancy *o, uint32_t index, ebb_span span) {
+    const stay *stays = o->leaves[index].stays.at;
+    ebb_range *met = o->met.at + o->met.count;
+    size_t count = 0, last = 0;
+    for (size_t i = 0; i < o->leaves[index].stays.count; i++) {
+        met[count] = stays[i].range;
+        count += (stays[i].span.from < span.to) & (span.from < stays[i].span.to);
+    }
+    for (size_t i = 1; i < count; i++)
+        if (met[i].low > met[last].high)
+            met[++last] = met[i];
+        else
+            met[last].high = EBB_MAX(met[last].high, met[i].high);
+    if (count) {
+        EBB_PUSH(o->cursors, {met, met + last + 1});
+        o->met.count += last + 1;
+    }
+    watch(o, o->nodes[o->width + index].always);
+    o->busiest = busier(o, o->busiest, index);
+}
+
+static void watch_ancestors(ebb_occupancy *o, uint32_t first, uint32_t last) {
+    for (uint32_t a = o->nodes[o->width + first].up, b = o->nodes[o->width + last].up; a || b;) {
+        uint32_t lower = EBB_MAX(a, b);
+        watch(o, o->nodes[lower].always);
+        a = a == lower ? o->nodes[lower].up : a;
+        b = b == lower ? o->nodes[lower].up : b;
+    }
+}
+
+static void watch_busiest(ebb_occupancy *o) {
+    leaf *l = &o->leaves[o->busiest];
+    if (l->hops > l->items / 4 + 64 && o->unions < MAX_UNIONS + (l->path != NULL)) {
+        l->hops = 0;
+        o->unions += !l->path;
+        for (uint32_t index = o->width + o->busiest; index; index = o->nodes[index].up)
+            ebb_ranges_unite(&l->path, o->nodes[index].always);
+    }
+    watch(o, l->path);
+}
+
+void ebb_occupancy_look(ebb_occupancy *o, const ebb_item *item) {
+    o->item = item;
+    o->floor_bytes = o->cursors.count = o->met.count = 0;
+    if (!item->span_count)
+        return;
+    EBB_RESERVE(o->met, 2 * o->most_stays * item->span_count); /* cursors point into it */
+    o->busiest = o->leaf_at[o->spans[item->first_span].from];
+    for (uint32_t i = 0; i < item->span_count; i++) {
+        ebb_span span = o->spans[item->first_span + i];
+        cover c = cover_of(o, span);
+        for (uint32_t k = 0; k < c.part_count; k++)
+            watch_part(o, c.parts[k], span);
+        each_node(o, c.whole, watch_within, (ebb_range){0});
+        watch_ancestors(o, c.first, c.last);
+    }
+    watch_busiest(o);
+}
+
+uint64_t ebb_occupancy_next(ebb_occupancy *o, uint64_t *top) {
+    uint64_t size_bytes = o->item->size_bytes, unit = o->item->alignment_bytes;
+    uint64_t bottom = ebb_round_up(o->floor_bytes, unit);
+    uint32_t passes = 0;
+    for (bool moved = true; moved; passes++) {
+        moved = false;
+        *top = UINT64_MAX;
+        for (size_t i = 0; i < o->cursors.count;) {
+            cursor *c = &o->cursors.at[i];
+            if (c->next->high <= bottom)
+                c->next = ebb_range_above(c->next + 1, c->end, bottom);
+            for (; c->next < c->end && c->next->low < bottom + size_bytes; c->next++)
+                if (c->next->high > bottom) {
+                    bottom = (c->next->high + unit - 1) & ~(unit - 1);
+                    moved = true;
+                }
+            if (c->next == c->end) {
+                *c = o->cursors.at[--o->cursors.count];
+                continue;
+            }
+            *top = EBB_MIN(*top, c->next->low);
+            i++;
+        }
+    }
+    if (passes > 16)
+        o->leaves[o->busiest].hops += passes;
+    o->floor_bytes = *top;
+    return bottom;
+}

@@ -1,0 +1,60 @@
+#include "tool/place/range_set.h"
+
+#include "base/alloc.h"
+#include "base/numbers.h"
+
+#include <string.h>
+
+static ebb_ranges *with_room(ebb_ranges *set) {
+    if (set && set->count < set->capacity)
+        return set;
+    uint32_t count = set ? set->count : 0, capacity = 2 * count + 1;
+    ebb_ranges *grown = ebb_zeroed(1, sizeof *grown + capacity * sizeof(ebb_range));
+    *grown = (ebb_ranges){count, capacity};
+    if (set)
+        memcpy(grown->at, set->at, count * sizeof(ebb_range));
+    free(set);
+    return grown;
+}
+
+bool ebb_ranges_add(ebb_ranges **where, ebb_range added) {
+    ebb_ranges *set = *where ? *where : with_room(NULL);
+    size_t first = 0;
+    if (added.low)
+        first = (size_t)(ebb_range_above(set->at, set->at + set->count, added.low - 1) - set->at);
+    size_t end = first;
+    while (end < set->count && set->at[end].low <= added.high)
+        end++;
+    if (end == first) {
+        *where = set = with_room(set);
+    } else if (set->at[first].low <= added.low && added.high <= set->at[first].high) {
+        return false;
+    } else {
+        added.low = EBB_MIN(added.low, set->at[first].low);
+        added.high = EBB_MAX(added.high, set->at[end - 1].high);
+    }
+    if (end != first + 1)
+        memmove(&set->at[first + 1], &set->at[end], (set->count - end) * sizeof(ebb_range));
+    set->at[first] = added;
+    set->count = (uint32_t)(set->count + 1 - (end - first));
+    return true;
+}
+
+void ebb_ranges_unite(ebb_ranges **where, const ebb_ranges *other) {
+    if (!other)
+        return;
+    ebb_ranges *own = *where;
+    uint32_t own_count = own ? own->count : 0, capacity = own_count + other->count;
+    ebb_ranges *both = ebb_zeroed(1, sizeof *both + capacity * sizeof(ebb_range));
+    both->capacity = capacity;
+    for (uint32_t i = 0, k = 0; i + k < capacity;) {
+        bool ours = i < own_count && (k == other->count || own->at[i].low < other->at[k].low);
+        ebb_range next = ours ? own->at[i++] : other->at[k++];
+        if (both->count && next.low <= both->at[both->count - 1].high)
+            both->at[both->count - 1].high = EBB_MAX(both->at[both->count - 1].high, next.high);
+        else
+            both->at[both->count++] = next;
+    }
+    free(own);
+    *where = both;
+}

@@ -1,0 +1,10 @@
+/* The expensive stage of the search. */
+#ifndef EBB_TOOL_PLACE_REFINE_H
+#define EBB_TOOL_PLACE_REFINE_H
+
+#include "tool/place/reduced_problem.h"
+
+/* Lowers the problem's placement, and raises its bound where it can prove that. */
+void ebb_refine(ebb_problem *problem, const ebb_effort *effort);
+
+#endif

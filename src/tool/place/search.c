@@ -1,0 +1,18 @@
+/* An anytime search. Greedy passes give a first placement in about O(n log n); an exact search then
+ * lowers it, on the whole problem or on parts of it, until it meets the bound or the budget, or
+ * stops gaining. docs/placement.md has the outline. */
+#include "tool/place/greedy_portfolio.h"
+#include "tool/place/refine.h"
+
+static uint64_t place(const ebb_packing *packing, const ebb_effort *effort,
+                      uint64_t *offsets_bytes) {
+    ebb_problem problem = ebb_problem_new(packing);
+    ebb_place_greedily(&problem, effort);
+    if (!effort->brief)
+        ebb_refine(&problem, effort);
+    ebb_problem_answer(&problem, packing, offsets_bytes);
+    ebb_problem_free(&problem);
+    return ebb_packing_height_bytes(packing, offsets_bytes);
+}
+
+const ebb_placer ebb_placer_search = {"search", place};

@@ -1,0 +1,84 @@
+/* With one span an item and no rounding, any sweep through time meets the load exactly. Sweeps that
+ * begin at the peak do best with the rest, since they waste nothing where nothing is to spare. */
+#include "tool/place/stitch_order.h"
+
+#include "base/radix_sort.h"
+#include "tool/place/item_order.h"
+
+typedef enum { AFTER_PEAK, BEFORE_PEAK, NEAR_PEAK, BY_BIRTH, BY_KEYS } sweep;
+
+static const struct {
+    sweep sweep;
+    bool layered; /* first what cannot be stitched, then what must return to its pages */
+    bool eager;
+    const char *keys;
+} recipes[EBB_STITCH_RECIPES] = {
+    {NEAR_PEAK, false, false, NULL},   {BY_BIRTH, false, false, NULL},
+    {BY_KEYS, false, false, "W"},      {NEAR_PEAK, true, true, NULL},
+    {BEFORE_PEAK, false, false, NULL}, {AFTER_PEAK, false, false, NULL},
+    {BY_KEYS, false, false, "TZ"},     {BY_BIRTH, false, true, NULL},
+    {BY_KEYS, false, false, "TW"},     {BY_KEYS, true, true, "TZ"},
+};
+
+bool ebb_stitch_is_eager(unsigned recipe) {
+    return recipes[recipe].eager;
+}
+
+static uint32_t busiest_time(const ebb_packing *packing) {
+    uint64_t *loads = ebb_packing_loads(packing);
+    uint32_t busiest = 0;
+    for (uint32_t time = 0; time < packing->length; time++)
+        busiest = loads[time] > loads[busiest] ? time : busiest;
+    free(loads);
+    return busiest;
+}
+
+/* By how soon the sweep meets the item, and then the longest lived first. */
+static uint64_t sweep_key(const ebb_packing *p, const ebb_item *item, sweep way, uint64_t peak) {
+    uint64_t length = p->length, after = length, before = length, absent = length;
+    EBB_EACH_SPAN (span, p, item) {
+        bool holds = span->from <= peak && peak < span->to;
+        after = EBB_MIN(after, holds ? 0 : (span->from + length - peak) % length);
+        before = EBB_MIN(before, holds ? 0 : (peak + 1 + length - span->to) % length);
+        absent -= span->to - span->from;
+    }
+    uint64_t distance = way == AFTER_PEAK    ? after
+                        : way == BEFORE_PEAK ? before
+                                             : EBB_MIN(after, before);
+    return distance << 32 | absent;
+}
+
+static uint32_t *order_by_sweep(const ebb_packing *p, sweep way) {
+    uint32_t count = (uint32_t)p->items.count, *order = EBB_NEW(uint32_t, count);
+    uint32_t peak = way == BY_BIRTH ? 0 : busiest_time(p);
+    ebb_keyed *turns = EBB_NEW(ebb_keyed, count);
+    for (uint32_t i = 0; i < count; i++)
+        turns[i] = (ebb_keyed){way == BY_BIRTH ? 0 : sweep_key(p, &p->items.at[i], way, peak), i};
+    ebb_sort_keyed(turns, count);
+    for (uint32_t i = 0; i < count; i++)
+        order[i] = turns[i].index;
+    free(turns);
+    return order;
+}
+
+static int layer_of(const ebb_stitching *rules, uint32_t index) {
+    const ebb_item *item = &rules->packing->items.at[index];
+    if (!rules->allowed[index] || item->size_bytes <= rules->page_bytes)
+        return 0;
+    return item->span_count > 1 ? 1 : 2;
+}
+
+uint32_t *ebb_stitch_order(const ebb_stitching *rules, unsigned recipe) {
+    const ebb_packing *p = rules->packing;
+    uint32_t *order = recipes[recipe].sweep == BY_KEYS ? ebb_order_items(p, recipes[recipe].keys)
+                                                       : order_by_sweep(p, recipes[recipe].sweep);
+    if (!recipes[recipe].layered)
+        return order;
+    uint32_t *layered = EBB_NEW(uint32_t, p->items.count), *next = layered;
+    for (int layer = 0; layer < 3; layer++)
+        for (size_t i = 0; i < p->items.count; i++)
+            if (layer_of(rules, order[i]) == layer)
+                *next++ = order[i];
+    free(order);
+    return layered;
+}

@@ -1,0 +1,54 @@
+#include "tool/place/successor_set.h"
+
+#include "base/alloc.h"
+
+static uint64_t bit(uint32_t value) {
+    return UINT64_C(1) << value % 64;
+}
+
+ebb_marks ebb_marks_new(uint32_t largest) {
+    ebb_marks marks;
+    for (int level = 0; level < EBB_MARK_LEVELS; level++) {
+        largest /= 64;
+        marks.words[level] = EBB_NEW(uint64_t, largest + 1);
+    }
+    return marks;
+}
+
+void ebb_marks_free(ebb_marks *marks) {
+    for (int level = 0; level < EBB_MARK_LEVELS; level++)
+        free(marks->words[level]);
+}
+
+void ebb_marks_add(ebb_marks *marks, uint32_t value) {
+    for (int level = 0; level < EBB_MARK_LEVELS; level++, value /= 64)
+        marks->words[level][value / 64] |= bit(value);
+}
+
+void ebb_marks_remove(ebb_marks *marks, uint32_t value) {
+    for (int level = 0; level < EBB_MARK_LEVELS; level++, value /= 64)
+        if (marks->words[level][value / 64] &= ~bit(value))
+            return;
+}
+
+uint32_t ebb_marks_above(const ebb_marks *marks, uint32_t value) {
+    int level = 0;
+    uint64_t word;
+    for (; !(word = marks->words[level][value / 64] & ~(2 * bit(value) - 1)); level++)
+        value /= 64;
+    value = value / 64 * 64 + (uint32_t)__builtin_ctzll(word);
+    while (level--)
+        value = value * 64 + (uint32_t)__builtin_ctzll(marks->words[level][value]);
+    return value;
+}
+
+uint32_t ebb_marks_below(const ebb_marks *marks, uint32_t value) {
+    int level = 0;
+    uint64_t word;
+    for (; !(word = marks->words[level][value / 64] & (bit(value) - 1)); level++)
+        value /= 64;
+    value = value / 64 * 64 + 63 - (uint32_t)__builtin_clzll(word);
+    while (level--)
+        value = value * 64 + 63 - (uint32_t)__builtin_clzll(marks->words[level][value]);
+    return value;
+}

@@ -1,0 +1,83 @@
+#include "tool/plan/plan.h"
+
+static void free_lists(ebb_plan *part) {
+    free(part->swaps.at);
+    free(part->places.at);
+    free(part->extents.at);
+}
+
+void ebb_plan_free(ebb_plan *plan) {
+    free_lists(plan);
+    for (ebb_plan *part = plan->next, *next; part; part = next) {
+        next = part->next;
+        free_lists(part);
+        ebb_cycle_free((ebb_cycle *)part->cycle);
+        free((ebb_cycle *)part->cycle);
+        free(part);
+    }
+    *plan = (ebb_plan){0};
+}
+
+ebb_swaps ebb_swaps_copy(const ebb_swaps *swaps) {
+    ebb_swaps copy = {0};
+    EBB_RESERVE(copy, swaps->count);
+    EBB_EACH (swap, *swaps)
+        copy.at[copy.count++] = *swap;
+    return copy;
+}
+
+static int by_block_then_time(const void *left, const void *right) {
+    const ebb_swap *a = left, *b = right;
+    EBB_ORDER_BY(a->block, b->block);
+    return EBB_COMPARE(a->out_after, b->out_after);
+}
+
+void ebb_swaps_sort(ebb_swaps *swaps) {
+    EBB_SORT(*swaps, by_block_then_time);
+}
+
+bool *ebb_swapped_blocks(const ebb_cycle *cycle, const ebb_swaps *swaps) {
+    bool *swapped = EBB_NEW(bool, cycle->blocks.count);
+    EBB_EACH (swap, *swaps)
+        swapped[swap->block] = true;
+    return swapped;
+}
+
+uint64_t ebb_moved_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps) {
+    uint64_t moved_bytes = 0;
+    EBB_EACH (swap, *swaps)
+        moved_bytes += 2 * cycle->blocks.at[swap->block].size_bytes;
+    return moved_bytes;
+}
+
+uint64_t ebb_window_pages(const ebb_cycle *cycle, const ebb_swaps *swaps) {
+    bool *swapped = ebb_swapped_blocks(cycle, swaps);
+    uint64_t pages = 0;
+    EBB_EACH (block, cycle->blocks)
+        if (swapped[block - cycle->blocks.at])
+            pages +=
+                ebb_divide_up(block->size_bytes, cycle->page_bytes) * ebb_block_turns(cycle, block);
+    free(swapped);
+    return pages;
+}
+
+char *ebb_place_id(const ebb_cycle *cycle, const ebb_place *place) {
+    const ebb_cycle_block *block = &cycle->blocks.at[place->block];
+    const char *label = ebb_name(&cycle->names, block->label);
+    return ebb_block_turns(cycle, block) > 1 ? ebb_format("%s#%u", label, place->turn)
+                                             : ebb_format("%s", label);
+}
+
+bool ebb_part_swaps_scanned(const ebb_plan *part) {
+    EBB_EACH (swap, part->swaps)
+        if (part->cycle->blocks.at[swap->block].scanned)
+            return true;
+    return false;
+}
+
+bool ebb_plan_swaps_scanned(const ebb_plan *plan) {
+    EBB_EACH_PLAN (part, plan)
+        if (ebb_part_swaps_scanned(part))
+            return true;
+    return false;
+}

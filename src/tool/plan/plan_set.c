@@ -1,0 +1,25 @@
+#include "tool/plan/plan_set.h"
+
+ebb_plan *ebb_plan_of_rank(const ebb_plan_set *set, const ebb_rank *rank, uint32_t gpu) {
+    EBB_EACH (seat, set->seats)
+        if ((seat->rank == EBB_NONE || (rank->known && seat->rank == rank->number)) &&
+            (seat->gpu == EBB_NONE || seat->gpu == gpu))
+            return &set->plans.at[seat->plan];
+    EBB_EACH (seat, set->seats)
+        if (gpu != EBB_NONE && seat->gpu == gpu)
+            return &set->plans.at[seat->plan];
+    return set->plans.at;
+}
+
+void ebb_plan_set_free(ebb_plan_set *set) {
+    EBB_EACH (plan, set->plans) {
+        ebb_cycle *cycle = (ebb_cycle *)plan->cycle;
+        ebb_plan_free(plan);
+        if (cycle)
+            ebb_cycle_free(cycle);
+        free(cycle);
+    }
+    free(set->plans.at);
+    free(set->seats.at);
+    *set = (ebb_plan_set){0};
+}

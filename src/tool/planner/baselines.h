@@ -1,0 +1,11 @@
+/* What the models of online allocators need. */
+#ifndef EBB_TOOL_PLANNER_BASELINES_H
+#define EBB_TOOL_PLANNER_BASELINES_H
+
+#include "tool/planner/planner.h"
+
+/* Ranks a result for each model that the request wants, at each budget. */
+void ebb_add_baselines(const ebb_study *study, const ebb_request *request,
+                       ebb_comparison *comparison);
+
+#endif

@@ -1,0 +1,168 @@
+#include "tool/planner/external_plan.h"
+
+#include "tool/import/imported_plan.h"
+#include "tool/planner/result_ranking.h"
+#include "tool/sim/replay.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+/* The validator sees only the cycle, and so takes a block with no known use for an idle one. */
+static ebb_status check_swappable(const ebb_plan *plan, const ebb_study *study, ebb_error *err) {
+    EBB_EACH (swap, plan->swaps) {
+        const ebb_cycle_block *block = &study->cycle.blocks.at[swap->block];
+        const char *why = ebb_why_no_swaps(study);
+        if (!why && block->scanned && !study->swap_scanned)
+            why = "some blocks " EBB_SCANNED_ADVICE;
+        if (why)
+            return ebb_fail(err, EBB_BAD_INPUT, "block %s cannot be swapped, because %s",
+                            ebb_name(&study->cycle.names, block->label), why);
+    }
+    return EBB_OK;
+}
+
+/* Its maker may know nothing of the program's own copies, which an exported trace does not show. */
+static double step_on_own_link_ns(const ebb_plan *plan) {
+    ebb_cycle alone = *plan->cycle;
+    alone.ops.at = EBB_NEW(ebb_cycle_op, alone.ops.count);
+    for (size_t op = 0; op < alone.ops.count; op++)
+        alone.ops.at[op].duration_ns = plan->cycle->ops.at[op].duration_ns;
+    double step_ns = ebb_replay(&alone, &plan->swaps, &plan->link, NULL);
+    free(alone.ops.at);
+    return step_ns;
+}
+
+/* A plan need claim nothing, but what it does claim must be true, on its own link. */
+static ebb_status check_claims(const ebb_listing *listing, ebb_plan *plan, ebb_error *err) {
+    const double *claims = listing->claims;
+    uint64_t height_bytes = 0;
+    EBB_EACH (extent, listing->extents)
+        height_bytes = EBB_MAX(height_bytes, extent->offset_bytes + extent->size_bytes);
+    if (claims[EBB_CLAIM_FOOTPRINT] < (double)height_bytes)
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "it claims a footprint of %.0f bytes and needs %" PRIu64
+                        "; correct footprint_bytes, or leave it out",
+                        claims[EBB_CLAIM_FOOTPRINT], height_bytes);
+    double out = claims[EBB_CLAIM_OUT_RATE], in = claims[EBB_CLAIM_IN_RATE],
+           latency_ns = claims[EBB_CLAIM_LATENCY];
+    if (!plan->cycle->ops.count || isnan(out) || isnan(in) || isnan(latency_ns))
+        return EBB_OK;
+    if (fmin(out, in) < 1 || latency_ns < 0 || fmax(fmax(out, in), latency_ns) > 0x1p62)
+        return ebb_fail(err, EBB_BAD_INPUT, "its link is impossible");
+    plan->link = (ebb_link){.bytes_per_s = {llround(out), llround(in)},
+                            .duplex_bytes_per_s = {llround(out), llround(in)},
+                            .latency_ns = llround(latency_ns)};
+    double step_ns = step_on_own_link_ns(plan);
+    if (step_ns > claims[EBB_CLAIM_STEP] * 1.001)
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "it claims %.0f ns a step and takes %.0f on its own link; correct step_ns, "
+                        "or leave it out",
+                        claims[EBB_CLAIM_STEP], step_ns);
+    return EBB_OK;
+}
+
+static ebb_status adopt(const ebb_listing *listing, const ebb_study *study, ebb_plan *plan,
+                        ebb_error *err) {
+    uint64_t height_bytes = 0;
+    if (ebb_has_workers(&study->parts))
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "an outside plan has one arena, and this job has one for each thread");
+    plan->cycle = &study->cycle;
+    snprintf(plan->place_name, sizeof plan->place_name, "given");
+    EBB_TRY(ebb_listing_apply(listing, plan, err));
+    EBB_TRY(check_swappable(plan, study, err));
+    EBB_EACH (extent, plan->extents)
+        height_bytes = EBB_MAX(height_bytes, extent->offset_bytes + extent->size_bytes);
+    plan->footprint_bytes = ebb_layout_footprint_bytes(plan->cycle, height_bytes);
+    EBB_TRY(ebb_plan_validate(plan, err));
+    return check_claims(listing, plan, err);
+}
+
+static void note_other_link(const ebb_plan *plan, const ebb_link *link) {
+    const ebb_link *own = &plan->link;
+    if (plan->swaps.count && own->bytes_per_s[EBB_OUT] &&
+        (memcmp(own->bytes_per_s, link->bytes_per_s, sizeof own->bytes_per_s) != 0 ||
+         own->latency_ns != link->latency_ns))
+        ebb_say("note: %s was made for --link %gGB/s,%gus, and is scored on this report's link",
+                plan->swap_name, (double)own->bytes_per_s[EBB_OUT] / 1e9,
+                (double)own->latency_ns / 1e3);
+}
+
+ebb_status ebb_outside_read(ebb_outside *outside, const ebb_study *study, ebb_error *err) {
+    ebb_listing listing = {0};
+    ebb_status status = ebb_listing_read(outside->path, &listing, err);
+    if (status == EBB_OK && (status = adopt(&listing, study, &outside->plan, err)) != EBB_OK)
+        ebb_error_set(err, "%s: %s", outside->path, err->message);
+    ebb_listing_free(&listing);
+    return status;
+}
+
+/* Without swaps a footprint covers the whole trace. A plan lists one step, so we pack the rest, as
+ * well as we do for our own. */
+static uint64_t whole_bytes(const ebb_study *study, const ebb_request *request,
+                            uint64_t step_bytes) {
+    if (study->steps.kind != EBB_STEPS_MARKED && study->steps.kind != EBB_STEPS_REPEATED)
+        return 0;
+    const ebb_placer *placer = &ebb_placer_search;
+    for (size_t i = 0; request->place && i < EBB_PLACER_COUNT; i++)
+        placer = strcmp(request->place, ebb_placers[i]->name) == 0 ? ebb_placers[i] : placer;
+    uint64_t unit = ebb_is_recording(study->cycle.source) ? study->cycle.page_bytes : 1;
+    ebb_effort effort = {step_bytes, ebb_now_ns() + request->time_limit_ns, request->seed, false};
+    for (size_t i = request->budget_count; i-- > 0;)
+        if (request->budgets_bytes[i] >= study->trace.peak_load_bytes)
+            effort.enough_bytes = EBB_MAX(step_bytes, request->budgets_bytes[i] / unit * unit);
+    return ebb_round_up(ebb_whole_trace_bytes(&study->trace, placer, effort), unit);
+}
+
+static ebb_plan scored(const ebb_plan *given, const ebb_study *study, const ebb_request *request) {
+    const ebb_cycle *cycle = &study->cycle;
+    ebb_plan plan = {.cycle = cycle,
+                     .link = request->link,
+                     .footprint_bytes = given->footprint_bytes,
+                     .load_bytes = ebb_resident_peak_bytes(cycle, &given->swaps, false),
+                     .moved_bytes = ebb_moved_bytes(cycle, &given->swaps),
+                     .host_bytes = ebb_host_peak_bytes(cycle, &given->swaps),
+                     .step_ns = cycle->step_ns};
+    memcpy(plan.swap_name, given->swap_name, sizeof plan.swap_name);
+    memcpy(plan.place_name, given->place_name, sizeof plan.place_name);
+    if (given->swaps.count) {
+        plan.step_ns = llround(ebb_replay(cycle, &given->swaps, &plan.link, NULL));
+        plan.stall_ns = plan.step_ns - cycle->step_ns;
+    } else {
+        uint64_t bytes = whole_bytes(study, request, plan.footprint_bytes);
+        plan.footprint_bytes = EBB_MAX(plan.footprint_bytes, bytes);
+        plan.load_bytes = EBB_MAX(plan.load_bytes, study->trace.peak_load_bytes);
+    }
+    return plan;
+}
+
+void ebb_outside_rank(const ebb_outside *outside, const ebb_study *study,
+                      const ebb_request *request, ebb_comparison *comparison) {
+    const ebb_swaps *swaps = &outside->plan.swaps;
+    note_other_link(&outside->plan, &request->link);
+    ebb_plan plan = scored(&outside->plan, study, request);
+    double stall_ns = (double)plan.stall_ns, step_ns = (double)study->cycle.step_ns;
+    double allowed_ns = isinf(request->max_slowdown) ? INFINITY : step_ns * request->max_slowdown;
+    bool allowed = stall_ns <= allowed_ns && plan.host_bytes <= request->host_budget_bytes;
+    /* The smallest plan competes with all that stall as long as was allowed. */
+    if (!request->budgets_bytes[0] && isfinite(allowed_ns))
+        stall_ns = fmax(stall_ns, allowed_ns);
+    ebb_bounds bounds = {0};
+    if (swaps->count)
+        bounds = ebb_bounds_find(&study->cycle, &plan.link, stall_ns + 0.5);
+    plan.bound_bytes =
+        swaps->count ? ebb_footprint_bound(&bounds, stall_ns + 0.5) : plan.load_bytes;
+    for (size_t i = 0; i < request->budget_count; i++) {
+        uint64_t budget_bytes = plan.budget_bytes = request->budgets_bytes[i];
+        ebb_result result = {plan,
+                             allowed && (!budget_bytes || plan.footprint_bytes <= budget_bytes), -1,
+                             .outside = true};
+        if (budget_bytes && result.fits)
+            result.stall_bound_ns =
+                swaps->count ? (int64_t)ebb_stall_bound_ns(&bounds, budget_bytes) : 0;
+        result.plan.swaps = ebb_swaps_copy(swaps);
+        ebb_rank_among(comparison, result);
+    }
+}

@@ -1,0 +1,16 @@
+/* A published strategy has no answer until it has placed every block, so the time limit cannot cut
+ * it short. A placement takes up to 5 us a block, and the selections need 18 placements. */
+#include "tool/planner/omissions.h"
+
+#include <math.h>
+
+enum { PLACED_A_SECOND = 200000, SELECTED_A_SECOND = 20000, LEAST_SECONDS = 5 };
+
+ebb_omissions ebb_omissions_find(const ebb_study *study, const ebb_request *request) {
+    if (request->winner_only)
+        return (ebb_omissions){0};
+    double seconds = fmax((double)request->time_limit_ns / 1e9, LEAST_SECONDS);
+    return (ebb_omissions){
+        !request->swap && (double)study->cycle.blocks.count > seconds * SELECTED_A_SECOND,
+        !request->place && (double)study->trace.blocks.count > seconds * PLACED_A_SECOND};
+}

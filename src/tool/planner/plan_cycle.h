@@ -1,0 +1,15 @@
+/* Joins every selection strategy with every placement, for a study's own cycle. */
+#ifndef EBB_TOOL_PLANNER_PLAN_CYCLE_H
+#define EBB_TOOL_PLANNER_PLAN_CYCLE_H
+
+#include "tool/planner/planner.h"
+
+/* As ebb_compare, for names that are known, and with no baselines. */
+ebb_status ebb_compare_single(const ebb_study *study, const ebb_request *request,
+                              ebb_comparison *comparison, ebb_error *err);
+
+static inline ebb_plan *ebb_winning_plan(ebb_comparison *comparison) {
+    return &comparison->results.at[comparison->winner - comparison->results.at].plan;
+}
+
+#endif

@@ -1,0 +1,152 @@
+#include "tool/planner/result_ranking.h"
+
+#include "tool/planner/strategy_filter.h"
+#include "tool/sim/replay.h"
+
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+
+/* Among equals, what `plan` would choose comes first. */
+static int preference(const ebb_result *result) {
+    const ebb_plan *plan = &result->plan;
+    if (result->outside)
+        return INT_MAX;
+    int swap = strcmp(plan->swap_name, "none") == 0       ? 0
+               : strcmp(plan->swap_name, EBB_SEARCH) == 0 ? 1
+                                                          : 2;
+    return 2 * swap + (strcmp(plan->place_name, EBB_SEARCH) != 0);
+}
+
+static int by_merit(const ebb_result *a, const ebb_result *b) {
+    EBB_ORDER_BY(a->plan.budget_bytes, b->plan.budget_bytes);
+    EBB_ORDER_BY(b->fits, a->fits);
+    if (a->fits && a->plan.budget_bytes) {
+        EBB_ORDER_BY(a->plan.step_ns, b->plan.step_ns);
+        EBB_ORDER_BY(a->plan.moved_bytes, b->plan.moved_bytes);
+        EBB_ORDER_BY(preference(a), preference(b));
+    }
+    EBB_ORDER_BY(a->plan.footprint_bytes, b->plan.footprint_bytes);
+    EBB_ORDER_BY(a->plan.step_ns, b->plan.step_ns);
+    EBB_ORDER_BY(a->plan.moved_bytes, b->plan.moved_bytes);
+    return EBB_COMPARE(preference(a), preference(b));
+}
+
+static int best_first(const void *left, const void *right, void *results) {
+    size_t i = *(const size_t *)left, j = *(const size_t *)right;
+    int order = by_merit((const ebb_result *)results + i, (const ebb_result *)results + j);
+    return order ? order : EBB_COMPARE(i, j);
+}
+
+/* Results are completed best first. */
+static bool is_winner(const ebb_ranking *r, const ebb_result *result) {
+    return !r->out->winner && result->fits;
+}
+
+static void set_bounds(const ebb_ranking *r, ebb_result *result) {
+    ebb_plan *plan = &result->plan;
+    /* The smallest plan competes with all that stall as long as was allowed. */
+    double allowed_ns = r->request->max_slowdown * (double)plan->cycle->step_ns;
+    bool smallest = !plan->budget_bytes && isfinite(allowed_ns);
+    double stall_ns = (smallest ? allowed_ns : (double)plan->stall_ns) + 0.5;
+    /* Bounds are tighter for a known stall, but too slow to find for every result. */
+    ebb_bounds bounds = is_winner(r, result) && !smallest
+                            ? ebb_bounds_find(plan->cycle, &plan->link, stall_ns)
+                            : *r->bounds;
+    plan->bound_bytes = ebb_footprint_bound(&bounds, stall_ns);
+    if (result->stall_bound_ns == 0)
+        result->stall_bound_ns = (int64_t)ebb_stall_bound_ns(&bounds, plan->budget_bytes);
+}
+
+/* Strategies often end with the same trial. Its plan need be validated only once. */
+static bool is_new(ebb_map *validated, const ebb_layout *layout) {
+    size_t before = validated->count;
+    ebb_map_put(validated, (uintptr_t)layout->placement.offsets_bytes, 0);
+    return validated->count > before;
+}
+
+static ebb_status complete(const ebb_ranking *r, ebb_result *result, const ebb_layout *layout,
+                           ebb_map *validated, ebb_error *err) {
+    ebb_plan *plan = &result->plan;
+    const ebb_cycle *cycle = plan->cycle;
+    plan->load_bytes = ebb_resident_peak_bytes(cycle, &plan->swaps, false);
+    if (!plan->swaps.count)
+        plan->load_bytes = EBB_MAX(plan->load_bytes, r->study->trace.peak_load_bytes);
+    plan->bound_bytes = plan->load_bytes;
+    result->stall_bound_ns = plan->budget_bytes && result->fits ? 0 : -1;
+    if (plan->swaps.count)
+        set_bounds(r, result);
+    ebb_layout neater = {0};
+    if (is_winner(r, result) && layout->placement.pieces.count)
+        neater = ebb_layout_unstitched(cycle, &plan->swaps, layout);
+    ebb_layout_apply(ebb_is_placed(&neater) ? &neater : layout, plan);
+    ebb_placement_free(&neater.placement);
+    if ((is_winner(r, result) || is_new(validated, layout)) &&
+        ebb_plan_validate(plan, err) != EBB_OK)
+        return ebb_fail(err, EBB_BAD_INPUT, "a bug in ebbtide: %s with %s made an %s",
+                        plan->swap_name, plan->place_name, err->message);
+    return EBB_OK;
+}
+
+ebb_status ebb_rank_results(const ebb_ranking *r, ebb_error *err) {
+    ebb_comparison *out = r->out;
+    size_t count = out->results.count, *order = EBB_NEW(size_t, count), kept = 0;
+    for (size_t i = 0; i < count; i++)
+        order[i] = i;
+    qsort_r(order, count, sizeof *order, best_first, out->results.at);
+    ebb_result *ranked = EBB_NEW(ebb_result, count);
+    ebb_status status = EBB_OK;
+    ebb_map validated = {0};
+    for (size_t i = 0; i < count; i++) {
+        ebb_result *result = &out->results.at[order[i]];
+        if (status != EBB_OK || (r->request->winner_only && kept)) {
+            ebb_plan_free(&result->plan);
+            continue;
+        }
+        status = complete(r, result, &r->layouts[order[i]], &validated, err);
+        if (is_winner(r, result)) {
+            out->winner = &ranked[kept];
+        } else {
+            free(result->plan.places.at);
+            free(result->plan.extents.at);
+            memset(&result->plan.places, 0, sizeof result->plan.places);
+            memset(&result->plan.extents, 0, sizeof result->plan.extents);
+        }
+        ranked[kept++] = *result;
+    }
+    ebb_map_free(&validated);
+    free(order);
+    free(out->results.at);
+    out->results.at = ranked;
+    out->results.count = out->results.capacity = kept;
+    return status;
+}
+
+void ebb_rank_among(ebb_comparison *comparison, ebb_result result) {
+    size_t count = comparison->results.count, at = 0;
+    size_t winner = comparison->winner ? (size_t)(comparison->winner - comparison->results.at) : 0;
+    while (at < count && by_merit(&comparison->results.at[at], &result) <= 0)
+        at++;
+    EBB_PUSH(comparison->results, result);
+    ebb_result *all = comparison->results.at;
+    memmove(&all[at + 1], &all[at], (count - at) * sizeof *all);
+    all[at] = result;
+    if (comparison->winner)
+        comparison->winner = &all[winner + (winner >= at)];
+}
+
+void ebb_comparison_free(ebb_comparison *comparison) {
+    EBB_EACH (result, comparison->results)
+        ebb_plan_free(&result->plan);
+    free(comparison->results.at);
+    *comparison = (ebb_comparison){0};
+}
+
+const ebb_result *ebb_smallest_result(const ebb_comparison *comparison) {
+    const ebb_result *smallest = NULL;
+    EBB_EACH (result, comparison->results)
+        if (!result->baseline && !result->outside &&
+            (!smallest || result->plan.footprint_bytes < smallest->plan.footprint_bytes))
+            smallest = result;
+    return smallest;
+}

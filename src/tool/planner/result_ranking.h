@@ -1,0 +1,22 @@
+/* Puts results in order, gives them their bounds, validates them and picks the winner. */
+#ifndef EBB_TOOL_PLANNER_RESULT_RANKING_H
+#define EBB_TOOL_PLANNER_RESULT_RANKING_H
+
+#include "tool/evict/arena_layout.h"
+#include "tool/planner/planner.h"
+#include "tool/sim/lower_bounds.h"
+
+typedef struct {
+    const ebb_study *study;
+    const ebb_request *request;
+    const ebb_bounds *bounds;  /* for results that swap */
+    const ebb_layout *layouts; /* by result */
+    ebb_comparison *out;
+} ebb_ranking;
+
+ebb_status ebb_rank_results(const ebb_ranking *ranking, ebb_error *err);
+
+/* Takes over a result that is complete, and ranks it after its equals. The winner stays. */
+void ebb_rank_among(ebb_comparison *comparison, ebb_result result);
+
+#endif

@@ -1,0 +1,42 @@
+#include "tool/planner/strategy_filter.h"
+
+#include "tool/allocators/registry.h"
+#include "tool/evict/autoswap/selector.h"
+#include "tool/place/place.h"
+
+#include <string.h>
+
+bool ebb_is_wanted(const char *filter, const char *name) {
+    return !filter || strcmp(filter, name) == 0;
+}
+
+ebb_status ebb_check_names(const ebb_request *request, ebb_error *err) {
+    bool known = ebb_is_wanted(request->swap, "none") || ebb_is_wanted(request->swap, EBB_SEARCH);
+    ebb_error_set(err, "none");
+    for (size_t i = 0; i < EBB_SELECTOR_COUNT; i++) {
+        known |= ebb_is_wanted(request->swap, ebb_selectors[i]->name);
+        ebb_error_set(err, "%s, %s", err->message, ebb_selectors[i]->name);
+    }
+    if (!known)
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "'%s' is not a swap strategy; there are %s, " EBB_SEARCH, request->swap,
+                        err->message);
+    known = false;
+    for (size_t i = 0; i < EBB_PLACER_COUNT; i++) {
+        known |= ebb_is_wanted(request->place, ebb_placers[i]->name);
+        ebb_error_set(err, "%s%s%s", i ? err->message : "", i ? ", " : "", ebb_placers[i]->name);
+    }
+    for (const ebb_allocator *const *model = ebb_allocators; *model; model++) {
+        bool named = request->place && ebb_is_wanted(request->place, (*model)->name);
+        if (named && (request->winner_only || !ebb_is_wanted(request->swap, "none")))
+            return ebb_fail(err, EBB_BAD_INPUT,
+                            "%s is a baseline for 'report': it neither swaps nor makes a plan",
+                            request->place);
+        known |= named;
+        if (!request->winner_only)
+            ebb_error_set(err, "%s, %s", err->message, (*model)->name);
+    }
+    return known ? EBB_OK
+                 : ebb_fail(err, EBB_BAD_INPUT, "'%s' is not a placement strategy; there are %s",
+                            request->place, err->message);
+}

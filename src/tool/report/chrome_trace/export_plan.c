@@ -1,0 +1,180 @@
+/* A plan as a timeline: the last step of the replay that scored it. */
+#include "base/radix_sort.h"
+#include "tool/report/chrome_trace/event_writer.h"
+#include "tool/report/chrome_trace/export.h"
+#include "tool/sim/replay.h"
+
+#include <math.h>
+
+typedef struct {
+    ebb_chrome chrome;
+    const ebb_plan *plan;
+    const ebb_cycle *cycle;
+    ebb_timeline times;
+    double origin_ns; /* below 0 if a copy that this step awaits began in the one before */
+    int64_t begin_ns, end_ns;
+} writer;
+
+static int64_t shown_ns(const writer *w, double time_ns) {
+    return llround(EBB_MIN(time_ns - w->origin_ns, (double)EBB_MAX_TIME_NS));
+}
+
+static double op_end_ns(const writer *w, size_t op) {
+    return w->times.starts_ns[op] + (double)w->cycle->ops.at[op].duration_ns;
+}
+
+static const ebb_cycle_block *copied(const writer *w, uint32_t copy) {
+    return &w->cycle->blocks.at[w->plan->swaps.at[copy / 2].block];
+}
+
+static const char *copied_label(const writer *w, uint32_t copy) {
+    return ebb_name(&w->cycle->names, copied(w, copy)->label);
+}
+
+static uint32_t awaiting_op(const writer *w, uint32_t copy) {
+    const ebb_swap *swap = &w->plan->swaps.at[copy / 2];
+    return (copy % 2 ? swap->in_by : swap->out_by) % (uint32_t)w->cycle->ops.count;
+}
+
+static void put_ops(writer *w) {
+    ebb_lane lane = {.name = "Compute"};
+    for (size_t op = 0; op < w->cycle->ops.count; op++) {
+        ebb_chrome_slice(&w->chrome, &lane, "op",
+                         ebb_name(&w->cycle->names, w->cycle->ops.at[op].name),
+                         shown_ns(w, w->times.starts_ns[op]), shown_ns(w, op_end_ns(w, op)));
+        ebb_json_number(w->chrome.json, "op", (int64_t)op);
+        ebb_chrome_done(&w->chrome);
+    }
+    ebb_lane_free(&lane);
+}
+
+/* A stall is blamed on the copy that ended it. */
+static void put_stalls(writer *w) {
+    ebb_lane lane = {.name = "Stalls"};
+    ebb_map last_awaited = {0}; /* by op */
+    for (uint32_t copy = 0; copy < 2 * w->plan->swaps.count; copy++) {
+        uint32_t other = ebb_map_get(&last_awaited, awaiting_op(w, copy));
+        if (other == EBB_NONE || w->times.copies[other].end_ns < w->times.copies[copy].end_ns)
+            ebb_map_put(&last_awaited, awaiting_op(w, copy), copy);
+    }
+    for (uint32_t op = 0; op < w->cycle->ops.count; op++) {
+        uint32_t copy = ebb_map_get(&last_awaited, op);
+        int64_t begin_ns = op ? shown_ns(w, op_end_ns(w, op - 1)) : w->begin_ns;
+        int64_t end_ns = shown_ns(w, w->times.starts_ns[op]);
+        if (copy == EBB_NONE || end_ns <= begin_ns)
+            continue;
+        ebb_chrome_slice(&w->chrome, &lane, "stall",
+                         copy % 2 ? "Waits for a copy in" : "Waits for a copy out", begin_ns,
+                         end_ns);
+        ebb_json_number(w->chrome.json, "op", op);
+        ebb_json_text(w->chrome.json, "block", copied_label(w, copy));
+        ebb_chrome_done(&w->chrome);
+    }
+    ebb_map_free(&last_awaited);
+    ebb_lane_free(&lane);
+}
+
+static void put_copies(writer *w, ebb_way way) {
+    ebb_lane lane = {.name = way == EBB_OUT ? "Copies out" : "Copies in"};
+    EBB_VEC(ebb_keyed) order = {0};
+    for (uint32_t copy = way; copy < 2 * w->plan->swaps.count; copy += 2)
+        EBB_PUSH(order, {(uint64_t)shown_ns(w, w->times.copies[copy].begin_ns), copy});
+    ebb_sort_keyed(order.at, order.count);
+    EBB_EACH (next, order) {
+        uint32_t copy = next->index;
+        ebb_chrome_slice(&w->chrome, &lane, "copy", copied_label(w, copy), (int64_t)next->key,
+                         shown_ns(w, w->times.copies[copy].end_ns));
+        ebb_json_number(w->chrome.json, "bytes", copied(w, copy)->size_bytes);
+        ebb_json_number(w->chrome.json, "op", awaiting_op(w, copy));
+        ebb_chrome_done(&w->chrome);
+    }
+    free(order.at);
+    ebb_lane_free(&lane);
+}
+
+static void put_loads(writer *w, const char *name, const ebb_swaps *swaps) {
+    const ebb_cycle *cycle = w->cycle;
+    ebb_counter counter = {.name = name};
+    int64_t *loads = ebb_resident_loads(cycle, swaps);
+    for (uint32_t tick = 0, op = 0; tick < cycle->tick_count; tick++) {
+        op += op + 1 < cycle->ops.count && tick >= cycle->ops.at[op + 1].span;
+        int64_t time_ns = !cycle->ops.count               ? tick
+                          : tick < cycle->ops.at[0].span  ? w->begin_ns
+                          : tick <= cycle->ops.at[op].end ? shown_ns(w, w->times.starts_ns[op])
+                                                          : shown_ns(w, op_end_ns(w, op));
+        ebb_counter_set(&w->chrome, &counter, time_ns, loads[tick]);
+    }
+    ebb_counter_end(&w->chrome, &counter, w->end_ns);
+    free(loads);
+}
+
+static void put_level(writer *w, const char *name, uint64_t bytes) {
+    ebb_counter counter = {.name = name};
+    if (bytes)
+        ebb_counter_set(&w->chrome, &counter, w->begin_ns, (int64_t)bytes);
+    ebb_counter_end(&w->chrome, &counter, w->end_ns);
+}
+
+static void put_figures(const writer *w) {
+    yajl_gen json = w->chrome.json;
+    ebb_json_flag(json, "simulated", true);
+    ebb_json_text(json, "swap", w->plan->swap_name);
+    ebb_json_text(json, "place", w->plan->place_name);
+    ebb_json_number(json, "footprint_bytes", w->plan->footprint_bytes);
+    ebb_json_number(json, "moved_bytes", w->plan->moved_bytes);
+    if (w->cycle->ops.count) {
+        ebb_json_number(json, "step_ns", w->plan->step_ns);
+        ebb_json_number(json, "stall_ns", w->plan->stall_ns);
+    }
+}
+
+static void put_lanes(writer *w) {
+    const ebb_plan *plan = w->plan;
+    char *name = ebb_format("Simulated: %s + %s%s", plan->swap_name, plan->place_name,
+                            w->cycle->ops.count ? "" : " (in order, with no times)");
+    ebb_chrome_group(&w->chrome, name);
+    free(name);
+    ebb_lane lane = {.name = "Step"};
+    ebb_chrome_slice(&w->chrome, &lane, "step", "Simulated step", w->begin_ns, w->end_ns);
+    put_figures(w);
+    ebb_chrome_done(&w->chrome);
+    ebb_lane_free(&lane);
+    put_ops(w);
+    put_stalls(w);
+    put_copies(w, EBB_OUT);
+    put_copies(w, EBB_IN);
+    put_loads(w, "Resident", &plan->swaps);
+    if (plan->swaps.count)
+        put_loads(w, "Live", &(ebb_swaps){0});
+    put_level(w, "Footprint", plan->footprint_bytes);
+    put_level(w, "Budget", plan->budget_bytes);
+}
+
+void ebb_chrome_plan(const ebb_plan *plan, const char *title, const char *link_origin, FILE *file) {
+    const ebb_cycle *cycle = plan->cycle;
+    size_t ops = cycle->ops.count, copies = 2 * plan->swaps.count;
+    yajl_gen json = ebb_json_begin(file);
+    writer w = {{.json = json},
+                plan,
+                cycle,
+                .times = {EBB_NEW(double, ops + 1), EBB_NEW(ebb_copy_times, copies)}};
+    ebb_replay(cycle, &plan->swaps, &plan->link, &w.times);
+    for (size_t copy = 0; copy < copies; copy++)
+        w.origin_ns = fmin(w.origin_ns, floor(w.times.copies[copy].begin_ns));
+    w.begin_ns = shown_ns(&w, 0);
+    w.end_ns = ops ? shown_ns(&w, op_end_ns(&w, ops - 1)) : cycle->tick_count;
+
+    ebb_json_text(json, "displayTimeUnit", "ns");
+    ebb_json_object(json, "otherData");
+    ebb_json_text(json, "input", title);
+    ebb_json_text(json, "clock", ops ? "time" : "events");
+    put_figures(&w);
+    ebb_json_link(json, &plan->link, link_origin);
+    yajl_gen_map_close(json);
+    ebb_json_array(json, "traceEvents");
+    put_lanes(&w);
+    yajl_gen_array_close(json);
+    ebb_json_end(json);
+    free(w.times.starts_ns);
+    free(w.times.copies);
+}

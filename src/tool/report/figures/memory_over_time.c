@@ -1,0 +1,126 @@
+/* Memory over time: the whole trace as recorded, and a step under the plan. */
+#include "tool/report/figures/downsample.h"
+#include "tool/trace/pool_cursor.h"
+
+#include <string.h>
+
+EBB_EMBED(ebb_memory_script, "analysis/memory.gp");
+
+enum { DENSE_STEPS = EBB_COLUMNS / 10 }; /* too many to tell apart */
+
+static int64_t height_at(const ebb_outline *outline, size_t column, bool low) {
+    return low ? outline->columns[column].low_bytes : outline->columns[column].high_bytes;
+}
+
+/* The corners of a staircase. Returns its highest. */
+static uint64_t put_outline(ebb_sheet *sheet, const char *series, const ebb_outline *outline,
+                            bool low) {
+    int64_t top_bytes = 0;
+    for (size_t begin = 0, end = 0; begin < EBB_COLUMNS; begin = end) {
+        int64_t bytes = height_at(outline, begin, low);
+        while (end < EBB_COLUMNS && height_at(outline, end, low) == bytes)
+            end++;
+        for (size_t corner = begin; corner <= end; corner += end - begin)
+            EBB_ROW(sheet, EBB_TEXT_CELL(series), ebb_time_cell(&outline->axis, corner),
+                    ebb_position_cell(&outline->axis, corner), EBB_NUMBER_CELL(bytes));
+        top_bytes = EBB_MAX(top_bytes, bytes);
+    }
+    return (uint64_t)top_bytes;
+}
+
+static void put_pool(const ebb_trace *trace, const ebb_axis *axis, ebb_figure *figure) {
+    const ebb_pool_change *failure = ebb_last_failure(&trace->history);
+    ebb_outline outline = {.axis = *axis};
+    ebb_pool pool = {.trace = trace};
+    int64_t failed_bytes = 0;
+    for (bool changed = true;;) {
+        const ebb_pool_change *due = ebb_pool_due(&pool);
+        if (due && due == failure)
+            failed_bytes = pool.live_bytes;
+        if (ebb_pool_has_begun(&pool) && (changed || !outline.count))
+            ebb_outline_add(&outline, outline.count ? ebb_axis_at(axis, pool.event) : 0,
+                            pool.reserved_bytes, 0);
+        changed = due;
+        if (!ebb_pool_step(&pool))
+            break;
+    }
+    ebb_pool_free(&pool);
+    ebb_outline_finish(&outline);
+    ebb_set_size(figure, "reserved", put_outline(figure->data.at, "reserved", &outline, false));
+    if (!failure)
+        return;
+    ebb_set_size(figure, "request", failure->size_bytes);
+    ebb_set_size(figure, "failed_load", (uint64_t)failed_bytes);
+    ebb_set_place(figure, "failed_at", axis, ebb_axis_at(axis, failure->event));
+}
+
+static const char *put_whole(const ebb_study *study, ebb_figure *figure) {
+    const ebb_trace *trace = &study->trace;
+    ebb_outline outline;
+    ebb_outline_trace(trace, &outline);
+    ebb_set_axis(figure, "whole", &outline.axis);
+    ebb_set_size(figure, "peak", put_outline(figure->data.at, "whole", &outline, false));
+    ebb_set_place(figure, "peak_at", &outline.axis, ebb_axis_at(&outline.axis, trace->peak_event));
+    if (study->steps.count > DENSE_STEPS)
+        put_outline(figure->data.at, "least", &outline, true);
+    if (trace->history.changes.count)
+        put_pool(trace, &outline.axis, figure);
+    return ebb_axis_note(trace, &outline.axis);
+}
+
+static void put_step(const ebb_report *report, const ebb_plan *plan, ebb_figure *figure) {
+    ebb_outline outline;
+    ebb_outline_step(report, &(ebb_swaps){0}, &outline);
+    ebb_set_size(figure, "before", put_outline(figure->data.at, "before", &outline, false));
+    if (plan->swaps.count) {
+        ebb_outline_step(report, &plan->swaps, &outline);
+        ebb_set_size(figure, "after", put_outline(figure->data.at, "after", &outline, false));
+    }
+    ebb_set_axis(figure, "step", &outline.axis);
+}
+
+/* The default strategies need no naming. */
+static void name_plan(const ebb_result *shown, ebb_figure *figure) {
+    const char *swap = shown ? shown->plan.swap_name : "";
+    const char *place = shown ? shown->plan.place_name : "";
+    if (strcmp(place, "search") == 0 && (strcmp(swap, "search") == 0 || strcmp(swap, "none") == 0))
+        ebb_set_text(figure, "plan_name", "the plan");
+    else
+        ebb_set_text(figure, "plan_name", "%s + %s", swap, place);
+}
+
+bool ebb_make_memory(const ebb_report *report, ebb_figure *figure) {
+    static const ebb_column columns[] = {{"series", "", EBB_CELL_TEXT},
+                                         {"time_ns", "", EBB_CELL_NS},
+                                         {"position", "", EBB_CELL_COUNT},
+                                         {"bytes", "", EBB_CELL_BYTES}};
+    const ebb_study *study = report->study;
+    if (!ebb_has_history(&study->trace))
+        return false;
+    *figure = (ebb_figure){"Memory over time", .script = ebb_memory_script};
+    EBB_FIGURE(figure, study->trace.peak_load_bytes, columns);
+    const ebb_result *shown = ebb_shown_result(report);
+    const char *axis_note = put_whole(study, figure);
+    bool swaps = shown && shown->plan.swaps.count;
+    bool repeats = study->steps.count > 1 && (study->steps.kind == EBB_STEPS_MARKED ||
+                                              study->steps.kind == EBB_STEPS_REPEATED);
+    bool step = shown && (swaps || (repeats && !ebb_last_failure(&study->trace.history)));
+    bool whole = !swaps || repeats || study->trace.history.changes.count;
+    if (step)
+        put_step(report, &shown->plan, figure);
+    ebb_set_number(figure, "show_whole", whole);
+    if (report->profile && report->profile->diagnosis.failure.room_bytes > 0 &&
+        report->profile->diagnosis.cause != EBB_CAUSE_LIMIT)
+        ebb_set_size(figure, "room", (uint64_t)report->profile->diagnosis.failure.room_bytes);
+    ebb_set_size(figure, "budget", shown ? shown->plan.budget_bytes : 0);
+    ebb_set_size(figure, "footprint", shown ? shown->plan.footprint_bytes : 0);
+    name_plan(shown, figure);
+    figure->caption =
+        ebb_format("Each point is the highest of its stretch, so the peak is exact.%s%s%s",
+                   study->trace.history.changes.count
+                       ? " What is reserved but not live is rounding and the allocator's cache."
+                       : "",
+                   whole ? axis_note : "",
+                   swaps ? " Under the plan, the step is simulated and includes its stalls." : "");
+    return true;
+}

@@ -1,0 +1,152 @@
+/* Where the recorded allocator kept each block, and what it had reserved round them. */
+#include "tool/report/figures/address_grid.h"
+#include "tool/trace/pool_cursor.h"
+
+enum { CACHED = EBB_PHASES };
+static const char *const series[] = {"live", "setup", "forward", "backward", "optimizer", "cached"};
+
+/* Addresses that were ever in use, and where they lie once the rest are squeezed out. */
+typedef struct {
+    uint64_t begin, end, offset_bytes;
+} range;
+
+typedef struct {
+    const ebb_trace *trace;
+    ebb_canvas *canvas;
+    EBB_VEC(range) ranges;
+    bool has_segments;
+} mapper;
+
+static int by_begin(const void *left, const void *right) {
+    return EBB_COMPARE(((const range *)left)->begin, ((const range *)right)->begin);
+}
+
+/* A failure is seen as it was, in its own column or, if that holds the peak, in the next. */
+static void sample_failure(const ebb_trace *trace, ebb_outline *outline) {
+    const ebb_pool_change *failure = ebb_last_failure(&trace->history);
+    if (!failure || !failure->event)
+        return;
+    uint32_t moment = failure->event - 1;
+    size_t column = ebb_column_at(&outline->axis, ebb_axis_at(&outline->axis, moment));
+    column += outline->columns[column].moment == trace->peak_event && trace->peak_event < moment;
+    if (column < EBB_COLUMNS && outline->columns[column].moment != trace->peak_event &&
+        (column + 1 == EBB_COLUMNS || moment <= outline->columns[column + 1].moment))
+        outline->columns[column].moment = moment;
+}
+
+static bool find_columns(const mapper *m, size_t block, size_t *begin, size_t *end) {
+    *begin = ebb_column_from(m->canvas, m->trace->blocks.at[block].born);
+    *end = ebb_column_from(m->canvas, m->trace->blocks.at[block].died);
+    return *begin < *end && m->trace->history.spots.at[block].address;
+}
+
+/* The segments, or without them the blocks that will be seen. */
+static void find_ranges(mapper *m) {
+    const ebb_history *history = &m->trace->history;
+    EBB_EACH (change, history->changes)
+        if (change->address && ebb_reserved_change(change) > 0)
+            EBB_PUSH(m->ranges, {change->address, ebb_segment_end(change), 0});
+    m->has_segments = m->ranges.count;
+    for (size_t i = 0, begin, end; !m->has_segments && i < history->spots.count; i++) {
+        const ebb_spot *spot = &history->spots.at[i];
+        if (find_columns(m, i, &begin, &end))
+            EBB_PUSH(m->ranges, {spot->address, spot->address + spot->held_bytes, 0});
+    }
+    EBB_SORT(m->ranges, by_begin);
+    size_t kept = 0;
+    uint64_t reach = 0, height_bytes = 0;
+    EBB_EACH (next, m->ranges) {
+        if (!kept || next->begin > reach) {
+            reach = next->begin;
+            m->ranges.at[kept++] = (range){reach, next->end, height_bytes};
+        }
+        height_bytes += EBB_MAX(reach, next->end) - reach;
+        m->ranges.at[kept - 1].end = reach = EBB_MAX(reach, next->end);
+    }
+    m->ranges.count = kept;
+    m->canvas->height_bytes = height_bytes;
+}
+
+static uint64_t squeezed(const mapper *m, uint64_t address) {
+    size_t low = 0, high = m->ranges.count;
+    while (high - low > 1) {
+        size_t middle = (low + high) / 2;
+        *(m->ranges.at[middle].begin <= address ? &low : &high) = middle;
+    }
+    const range *r = &m->ranges.at[low];
+    return r->offset_bytes + EBB_MAX(r->begin, EBB_MIN(address, r->end)) - r->begin;
+}
+
+static ebb_extent squeezed_extent(const mapper *m, uint64_t address, uint64_t size_bytes) {
+    uint64_t offset_bytes = squeezed(m, address);
+    return (ebb_extent){offset_bytes, squeezed(m, address + size_bytes) - offset_bytes};
+}
+
+static void paint_segments(const mapper *m) {
+    const ebb_history *history = &m->trace->history;
+    ebb_segments segments = {0};
+    for (size_t begin = 0, end, next = 0; begin < EBB_COLUMNS; begin = end) {
+        uint32_t moment = m->canvas->outline.columns[begin].moment;
+        for (; next < history->changes.count &&
+               (history->changes.at[next].event <= moment || next < history->inherited_changes);
+             next++)
+            ebb_segments_apply(&segments, &history->changes.at[next], false);
+        end = next < history->changes.count
+                  ? ebb_column_from(m->canvas, history->changes.at[next].event)
+                  : EBB_COLUMNS;
+        EBB_EACH_SEGMENT (segment, &segments) {
+            ebb_extent extent = squeezed_extent(m, segment->address, segment->size_bytes);
+            ebb_paint(m->canvas, begin, end, extent, ebb_ink(CACHED, extent));
+        }
+    }
+    ebb_segments_free(&segments);
+}
+
+static void paint_blocks(const mapper *m) {
+    for (size_t i = 0, begin, end; i < m->trace->blocks.count; i++) {
+        if (!find_columns(m, i, &begin, &end))
+            continue;
+        const ebb_spot *spot = &m->trace->history.spots.at[i];
+        ebb_extent extent = squeezed_extent(m, spot->address, spot->held_bytes);
+        ebb_paint(m->canvas, begin, end, extent, ebb_ink(m->trace->blocks.at[i].phase, extent));
+    }
+}
+
+static void put_map(const mapper *m, ebb_figure *figure) {
+    const ebb_axis *axis = &m->canvas->outline.axis;
+    const ebb_pool_change *failure = ebb_last_failure(&m->trace->history);
+    *figure = (ebb_figure){.title = "Where PyTorch put each block"};
+    ebb_put_canvas(m->canvas, series, figure);
+    ebb_set_text(figure, "address_name", "address, less gaps");
+    if (failure)
+        ebb_set_place(figure, "failed_at", axis, ebb_axis_at(axis, failure->event));
+    bool lacking = false;
+    EBB_EACH (spot, m->trace->history.spots)
+        lacking |= !spot->address && spot->held_bytes;
+    figure->caption = ebb_format(
+        "As recorded, with blocks coloured by the phase that made them. %s%s%s",
+        m->has_segments ? "Yellow is reserved but free: where it lasts through the peak, the pool "
+                          "is fragmented. White is not reserved."
+                        : "The file has no segments, so white may be reserved or not.",
+        lacking ? " Blocks whose addresses it lacks are left out." : "",
+        ebb_axis_note(m->trace, axis));
+}
+
+bool ebb_make_pool_map(const ebb_report *report, ebb_figure *figure) {
+    const ebb_trace *trace = &report->study->trace;
+    if (!trace->history.spots.count || !ebb_has_history(trace))
+        return false;
+    mapper m = {trace, .canvas = EBB_NEW(ebb_canvas, 1)};
+    ebb_outline_trace(trace, &m.canvas->outline);
+    sample_failure(trace, &m.canvas->outline);
+    find_ranges(&m);
+    bool drawn = m.canvas->height_bytes;
+    if (drawn) {
+        paint_segments(&m);
+        paint_blocks(&m);
+        put_map(&m, figure);
+    }
+    free(m.ranges.at);
+    free(m.canvas);
+    return drawn;
+}

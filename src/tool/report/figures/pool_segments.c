@@ -1,0 +1,139 @@
+/* The allocator's segments at one moment, each with its blocks: why free bytes were of no use. */
+#include "tool/report/figures/internal.h"
+#include "tool/trace/segments.h"
+
+EBB_EMBED(ebb_segments_script, "analysis/segments.gp");
+
+enum { MOST_SEGMENTS = 12, SLICES = 150 };
+
+typedef struct {
+    uint64_t address, size_bytes, free_bytes;
+    size_t first, end; /* of the blocks */
+} segment;
+
+typedef struct {
+    const ebb_trace *trace;
+    const ebb_pool_change *failure;
+    EBB_VEC(ebb_spot) blocks;  /* by address */
+    EBB_VEC(segment) segments; /* emptiest first */
+} moment;
+
+static int by_address(const void *left, const void *right) {
+    return EBB_COMPARE(((const ebb_spot *)left)->address, ((const ebb_spot *)right)->address);
+}
+
+static int emptiest_first(const void *left, const void *right) {
+    const segment *a = left, *b = right;
+    EBB_ORDER_BY(b->free_bytes, a->free_bytes);
+    return EBB_COMPARE(a->address, b->address);
+}
+
+/* Mapped ranges that meet are one segment, since a block may lie across them. */
+static void list_segments(moment *m, size_t events) {
+    const ebb_history *history = &m->trace->history;
+    ebb_segments ranges = {0};
+    for (size_t i = 0; i < history->changes.count; i++)
+        if (m->failure ? &history->changes.at[i] < m->failure
+                       : history->changes.at[i].event < events || i < history->inherited_changes)
+            ebb_segments_apply(&ranges, &history->changes.at[i], false);
+    uint64_t mapped_to = 0;
+    EBB_EACH_SEGMENT (range, &ranges) {
+        if (!m->segments.count || range->kind != EBB_POOL_MAP || range->address != mapped_to)
+            EBB_PUSH(m->segments, {.address = range->address});
+        m->segments.at[m->segments.count - 1].size_bytes += range->size_bytes;
+        mapped_to = range->kind == EBB_POOL_MAP ? ebb_segment_end(range) : 0;
+    }
+    ebb_segments_free(&ranges);
+}
+
+static void fill_segments(moment *m, size_t events) {
+    const ebb_trace *trace = m->trace;
+    for (size_t i = 0; i < trace->history.spots.count; i++)
+        if (trace->blocks.at[i].born < events && trace->blocks.at[i].died >= events)
+            EBB_PUSH(m->blocks, trace->history.spots.at[i]);
+    EBB_SORT(m->blocks, by_address);
+    size_t next = 0;
+    EBB_EACH (s, m->segments) {
+        uint64_t limit = s->address + s->size_bytes;
+        while (next < m->blocks.count && m->blocks.at[next].address < s->address)
+            next++;
+        s->free_bytes = s->size_bytes;
+        for (s->first = next; next < m->blocks.count && m->blocks.at[next].address < limit; next++)
+            s->free_bytes -= EBB_MIN(s->free_bytes, m->blocks.at[next].held_bytes);
+        s->end = next;
+    }
+    EBB_SORT(m->segments, emptiest_first);
+}
+
+static void put_piece(ebb_sheet *sheet, const char *series, size_t row, uint64_t low_bytes,
+                      uint64_t high_bytes) {
+    if (low_bytes < high_bytes)
+        EBB_ROW(sheet, EBB_TEXT_CELL(series), EBB_NUMBER_CELL(row), EBB_NUMBER_CELL(low_bytes),
+                EBB_NUMBER_CELL(high_bytes));
+}
+
+/* Blocks within one slice of the segment are joined. */
+static void put_segment(const moment *m, const segment *s, size_t row, ebb_figure *figure) {
+    ebb_sheet *sheet = figure->data.at;
+    uint64_t low_bytes = 0, high_bytes = 0;
+    put_piece(sheet, "segment", row, 0, s->size_bytes);
+    for (size_t i = s->first; i < s->end; i++) {
+        uint64_t begin = m->blocks.at[i].address - s->address;
+        uint64_t end = EBB_MIN(begin + m->blocks.at[i].held_bytes, s->size_bytes);
+        if (low_bytes == high_bytes || end - low_bytes > s->size_bytes / SLICES) {
+            put_piece(sheet, "live", row, low_bytes, high_bytes);
+            low_bytes = begin;
+        }
+        high_bytes = end;
+    }
+    put_piece(sheet, "live", row, low_bytes, high_bytes);
+    ebb_set_text(figure, ebb_item("free", row).text, "%s", ebb_size_text(s->free_bytes).text);
+}
+
+static void put_segments(const moment *m, ebb_figure *figure) {
+    static const ebb_column columns[] = {{"series", "", EBB_CELL_TEXT},
+                                         {"row", "", EBB_CELL_COUNT},
+                                         {"low_bytes", "", EBB_CELL_BYTES},
+                                         {"high_bytes", "", EBB_CELL_BYTES}};
+    const ebb_pool_change *failure = m->failure;
+    size_t count = 0;
+    uint64_t widest_bytes = failure ? failure->size_bytes : 0, free_bytes = 0, shown_bytes = 0;
+    EBB_EACH (s, m->segments) {
+        free_bytes += s->free_bytes;
+        if (count == MOST_SEGMENTS || !s->free_bytes)
+            continue;
+        count++;
+        shown_bytes += s->free_bytes;
+        widest_bytes = EBB_MAX(widest_bytes, s->size_bytes);
+    }
+    *figure = (ebb_figure){failure                     ? "Segments when the request failed"
+                           : ebb_has_history(m->trace) ? "Segments at the peak"
+                                                       : "Segments",
+                           .script = ebb_segments_script};
+    EBB_FIGURE(figure, widest_bytes, columns);
+    for (size_t i = 0; i < count; i++)
+        put_segment(m, &m->segments.at[i], i + 1, figure);
+    ebb_set_number(figure, "rows", (double)count);
+    ebb_set_size(figure, "widest", widest_bytes);
+    ebb_set_size(figure, "request", failure ? failure->size_bytes : 0);
+    figure->caption = ebb_format(
+        "The pool has %s free, and the segments shown (%zu of %zu) have %.0f%% of that. A request "
+        "needs one "
+        "free stretch, and one live block keeps an ordinary segment from going back to the driver.",
+        ebb_size_text(free_bytes).text, count, m->segments.count,
+        ebb_percent(shown_bytes, free_bytes));
+}
+
+bool ebb_make_segments(const ebb_report *report, ebb_figure *figure) {
+    const ebb_trace *trace = &report->study->trace;
+    moment m = {trace, .failure = ebb_last_failure(&trace->history)};
+    size_t events = m.failure ? m.failure->event : trace->peak_event + 1;
+    list_segments(&m, events);
+    fill_segments(&m, events);
+    bool drawn = trace->history.spots.count && m.segments.count && m.segments.at[0].free_bytes;
+    if (drawn)
+        put_segments(&m, figure);
+    free(m.blocks.at);
+    free(m.segments.at);
+    return drawn;
+}

@@ -1,0 +1,195 @@
+#include "tool/report/profile/profile.h"
+
+#include "tool/report/profile/pauses.h"
+
+#include <inttypes.h>
+
+const char *const ebb_steps_kind_names[] = {"none", "marked", "repeated", "single"};
+
+void ebb_profile_make(const ebb_study *study, ebb_profile *profile) {
+    profile->study = study;
+    ebb_diagnose(&study->trace, &study->steps, &profile->diagnosis);
+    ebb_gpu_profile_make(&study->trace, EBB_SHEET_ROWS, &profile->gpu);
+}
+
+void ebb_profile_free(ebb_profile *profile) {
+    ebb_diagnosis_free(&profile->diagnosis);
+    ebb_gpu_profile_free(&profile->gpu);
+}
+
+uint64_t ebb_life_bytes(const ebb_cycle *cycle, ebb_life life) {
+    uint64_t total_bytes = 0;
+    EBB_EACH (block, cycle->blocks)
+        if (block->life == life && !ebb_is_handed_on(cycle, block))
+            total_bytes += block->size_bytes;
+    return total_bytes;
+}
+
+ebb_text ebb_trace_hash(const ebb_trace *trace) {
+    uint64_t hash = 0;
+    EBB_EACH (event, trace->events) {
+        uint64_t detail = ebb_names_block(event) ? event->subject : 0;
+        hash = ebb_roll(hash, ebb_mix((uint64_t)event->time_ns) ^ (detail << 3 | event->kind));
+    }
+    EBB_EACH (block, trace->blocks)
+        hash = ebb_roll(hash, block->size_bytes);
+    ebb_text out;
+    snprintf(out.text, sizeof out.text, "%016" PRIx64, ebb_mix(hash));
+    return out;
+}
+
+const char *ebb_site_name(const ebb_trace *trace, const ebb_block *block) {
+    if (block->site != EBB_NONE)
+        return ebb_name(&trace->names, block->site);
+    if (block->born < trace->history.inherited_blocks)
+        return "(before the trace)";
+    return block->phase == EBB_PHASE_BACKWARD ? "(the backward pass)" : "(no stack)";
+}
+
+void ebb_add_study_notes(const ebb_study *study, ebb_lines *notes) {
+    const ebb_trace *trace = &study->trace;
+    bool has_history = trace->blocks.count > trace->history.inherited_blocks;
+    if (ebb_is_cut_by_pauses(trace, &study->steps))
+        ebb_add_line(notes, EBB_NO_WHOLE_STEP ".");
+    else if (study->steps.kind == EBB_STEPS_NONE && trace->origin.source != EBB_SOURCE_BUFFERS &&
+             has_history)
+        ebb_add_line(notes, "no repeating step was found, so the whole trace is planned once.");
+    if (study->steps.irregular && has_history)
+        ebb_add_line(notes, "no two steps are alike, so one with the highest peak is planned. "
+                            "Recording more steps may show a pattern.");
+    if (ebb_life_bytes(&study->cycle, EBB_LIFE_LEAKED))
+        ebb_add_line(notes, "each step keeps %s for good, or for longer than a plan can follow.",
+                     ebb_size_text(ebb_life_bytes(&study->cycle, EBB_LIFE_LEAKED)).text);
+    if (ebb_is_recording(trace->origin.source) && !study->steps.irregular &&
+        ebb_guesses_lives(&study->cycle, &study->steps))
+        ebb_add_line(notes, "some blocks outlive the recording, and a plan guesses how long they "
+                            "live; record more steps.");
+    ebb_add_pause_note(trace, notes);
+    if (trace->paging_ns)
+        ebb_add_line(notes, "it was recorded under a budget; its times leave out %s of paging.",
+                     ebb_duration_text(trace->paging_ns).text);
+    if (trace->origin.lost_events)
+        ebb_add_line(notes, "the recording was cut short, and lacks its last %" PRIu64 " events.",
+                     trace->origin.lost_events);
+    if (trace->origin.source == EBB_SOURCE_CUDA && !trace->gpu.complete &&
+        trace->counts[EBB_EVENT_OP])
+        ebb_add_line(notes, "the recording lacks the GPU's times%s.",
+                     trace->gpu.work.count
+                         ? " for its last ops, so the earlier steps are timed"
+                         : ", so its times are those at which the host queued work");
+    if (trace->sibling_count)
+        ebb_add_line(notes, "this is process %" PRId64 ", one of %zu; --pid picks another.",
+                     trace->origin.pid, trace->sibling_count + 1);
+    EBB_EACH (note, trace->gpu.notes)
+        if (ebb_is_from_torch(trace->origin.source))
+            ebb_add_line(notes, "%s.", ebb_name(&trace->names, note->text));
+}
+
+static void add_memory_facts(const ebb_profile *p, ebb_brief *brief) {
+    const ebb_trace *trace = &p->study->trace;
+    const ebb_diagnosis *d = &p->diagnosis;
+    const ebb_accounts *accounts = &d->accounts;
+    size_t step = ebb_steps_before(&d->growth, trace->peak_event);
+    ebb_phase phase = ebb_phase_at(&d->kinds, trace->peak_event);
+    char in_step[48] = "";
+    if (step < d->growth.steps.count && d->growth.steps.count > 1)
+        snprintf(in_step, sizeof in_step, ", in step %" PRIu64, d->growth.steps.at[step].number);
+    ebb_add_fact(&brief->headline, "Peak load", "%s", ebb_size_text(trace->peak_load_bytes).text);
+    ebb_add_fact(&brief->facts, "Peak load", "%s (%" PRIu64 " bytes)%s%s%s%s",
+                 ebb_size_text(trace->peak_load_bytes).text, trace->peak_load_bytes, in_step,
+                 phase ? ", in the " : "", phase ? ebb_phase_names[phase] : "",
+                 phase ? " phase" : "");
+    if (accounts->fullest.reserved_bytes >= 0) {
+        ebb_text reserved = ebb_size_text((uint64_t)accounts->fullest.reserved_bytes);
+        ebb_add_fact(&brief->headline, "Peak reserved", "%s", reserved.text);
+        ebb_add_fact(&brief->facts, "Reserved", "%s at most, in the pool that holds the blocks",
+                     reserved.text);
+    }
+    size_t inherited = trace->history.inherited_blocks;
+    ebb_add_fact(&brief->facts, "Allocations", "%zu, of %s in all", trace->blocks.count - inherited,
+                 ebb_size_text(trace->allocated_bytes - (uint64_t)accounts->start.live_bytes).text);
+    if (inherited)
+        ebb_add_fact(&brief->facts, "At the start", "%s was live already",
+                     ebb_size_text((uint64_t)accounts->start.live_bytes).text);
+    if (trace->history.settings && *trace->history.settings)
+        ebb_add_fact(&brief->facts, "Settings", "%s", trace->history.settings);
+}
+
+static void add_step_facts(const ebb_study *study, ebb_brief *brief) {
+    const ebb_steps *steps = &study->steps;
+    bool folded = steps->kind != EBB_STEPS_NONE && study->trace.blocks.count;
+    if (study->trace.counts[EBB_EVENT_OP])
+        ebb_add_fact(&brief->facts, "Ops", "%zu", study->trace.counts[EBB_EVENT_OP]);
+    ebb_text time =
+        steps->step_ns < 0 ? (ebb_text){"unknown time"} : ebb_duration_text(steps->step_ns);
+    if (steps->step_ns >= 0)
+        ebb_add_fact(&brief->headline, "Step", "%s", time.text);
+    if (!folded && steps->count)
+        ebb_add_fact(&brief->facts, "Steps", "%zu, of %s", steps->count, time.text);
+    if (!folded)
+        return;
+    ebb_add_fact(&brief->facts, "Steps", "%zu (%s), of %s and %zu events", steps->count,
+                 ebb_steps_kind_names[steps->kind], time.text, steps->period_events);
+    ebb_add_fact(&brief->facts, "Steady step", "peaks at %s, of which %s outlives every step",
+                 ebb_size_text(ebb_cycle_peak_bytes(&study->cycle)).text,
+                 ebb_size_text(ebb_life_bytes(&study->cycle, EBB_LIFE_PERSISTENT)).text);
+}
+
+static void add_missing(const ebb_profile *p, ebb_brief *brief) {
+    const ebb_trace *trace = &p->study->trace;
+    const ebb_diagnosis *d = &p->diagnosis;
+    ebb_source source = trace->origin.source;
+    ebb_lines *missing = &brief->missing;
+    if (!ebb_is_from_torch(source) && source != EBB_SOURCE_CUDA && source != EBB_SOURCE_BUFFERS)
+        ebb_add_line(missing, "Python lines and the allocator's pool: only a recording of a GPU or "
+                              "a memory snapshot has them.");
+    if (!trace->blocks.count || source == EBB_SOURCE_BUFFERS)
+        return;
+    if (ebb_is_one_moment(trace))
+        ebb_add_line(missing, "The peak and any failure, since this is one moment with no history: "
+                              "call torch.cuda.memory._record_memory_history() first.");
+    else if (trace->history.inherited_blocks && source != EBB_SOURCE_EXECUTION)
+        ebb_add_line(missing, "What the memory from before the trace is: record from the start.");
+    if (source == EBB_SOURCE_PROFILE)
+        ebb_add_line(missing, "Rounding and free blocks, since a profiler gives rounded sizes and "
+                              "no segments: take a memory snapshot.");
+    if (ebb_is_from_torch(source) && !ebb_is_profiled_host(trace) &&
+        d->failure.ledger.outside_bytes <= 0)
+        ebb_add_line(missing, "Memory outside the pool (the CUDA context, NCCL, other processes), "
+                              "which nvidia-smi adds: 'ebbtide record' measures it.");
+    if (d->growth.step_bytes < 0)
+        ebb_add_line(missing, "Whether memory leaks: that takes three steps or more.");
+    if (source == EBB_SOURCE_SNAPSHOT || source == EBB_SOURCE_PROFILE)
+        ebb_add_line(missing,
+                     "What swapping would save and cost, which takes tensors' accesses: "
+                     "'ebbtide record' has them%s.",
+                     source == EBB_SOURCE_PROFILE ? ", as has an execution trace" : "");
+    if (source == EBB_SOURCE_SNAPSHOT)
+        ebb_add_line(missing, "Kernels and copies: a profiler's trace has them.");
+}
+
+void ebb_profile_brief(const ebb_profile *profile, ebb_brief *brief) {
+    static const char *const sources[EBB_SOURCES] = {
+        "a recording of CPU memory", "a GPU access trace",        "a buffer list",
+        "a recording of GPU memory", "a PyTorch memory snapshot", "a PyTorch profiler trace",
+        "a PyTorch execution trace",
+    };
+    const ebb_trace *trace = &profile->study->trace;
+    ebb_add_fact(&brief->facts, "Trace", "%s: %s", trace->title, sources[trace->origin.source]);
+    if (trace->command)
+        ebb_add_fact(&brief->facts, "Command", "%s", trace->command);
+    if (trace->ending)
+        ebb_add_fact(&brief->facts, "Ending", "%s", trace->ending);
+    if (trace->blocks.count)
+        add_memory_facts(profile, brief);
+    add_step_facts(profile->study, brief);
+    ebb_add_gpu_facts(&profile->gpu, &brief->facts);
+    ebb_add_memory_sheets(profile, &brief->sheets);
+    ebb_add_parts_sheet(profile->study, &brief->sheets);
+    ebb_add_work_sheets(profile, &brief->sheets);
+    ebb_add_study_notes(profile->study, &brief->notes);
+    add_missing(profile, brief);
+    ebb_cause cause = profile->diagnosis.cause;
+    if (profile->diagnosis.failure.change || cause == EBB_CAUSE_LEAK)
+        brief->tone = EBB_BAD_NEWS;
+}

@@ -1,0 +1,60 @@
+/* What a profile says of a job's threads, and of its further shapes of step. */
+#include "tool/report/profile/profile.h"
+
+#include <inttypes.h>
+
+static void add_row(ebb_sheet *sheet, const char *what, const ebb_steps *steps,
+                    const ebb_cycle *cycle) {
+    EBB_ROW(sheet, EBB_NUMBER_CELL(ebb_cycle_peak_bytes(cycle)), ebb_known_cell(steps->step_ns),
+            EBB_NUMBER_CELL(steps->period_events), EBB_NUMBER_CELL(steps->steady.count),
+            EBB_NUMBER_CELL(EBB_MAX(cycle->turnout.workers, 1)), EBB_TEXT_CELL(what));
+}
+
+static char *describe(const ebb_part *part) {
+    if (part->turnout.workers)
+        return ebb_format("a thread's own step");
+    if (part->turnout.mark_distance > 1)
+        return ebb_format("one step in %" PRIu32, part->turnout.mark_distance);
+    return ebb_format("a phase of its own");
+}
+
+void ebb_add_parts_sheet(const ebb_study *study, ebb_sheets *sheets) {
+    static const ebb_column columns[] = {
+        {"peak_load_bytes", "peak load", EBB_CELL_BYTES}, {"step_ns", "step", EBB_CELL_NS},
+        {"period_events", "events", EBB_CELL_COUNT},      {"repeats", "repeats", EBB_CELL_COUNT},
+        {"threads", "threads", EBB_CELL_COUNT},           {"what", "what", EBB_CELL_TEXT}};
+    if (!study->parts.list.count)
+        return;
+    ebb_sheet *sheet = EBB_SHEET(sheets, "shapes", "Shapes of step", columns);
+    if (!ebb_has_workers(&study->parts))
+        add_row(sheet, "the usual step", &study->steps, &study->cycle);
+    EBB_EACH (part, study->parts.list) {
+        ebb_cycle cycle;
+        char *what = describe(part);
+        ebb_part_fold(&study->trace, part, &cycle);
+        add_row(sheet, what, &part->steps, &cycle);
+        ebb_cycle_free(&cycle);
+        free(what);
+    }
+}
+
+void ebb_add_parts_notes(const ebb_study *study, const ebb_plan *plan, ebb_lines *notes) {
+    size_t found = study->parts.list.count, planned = 0;
+    uint64_t workers = 0;
+    EBB_EACH (part, study->parts.list)
+        workers += part->turnout.workers;
+    EBB_EACH_PLAN (part, plan ? plan->next : NULL)
+        planned++;
+    if (workers)
+        ebb_add_line(notes,
+                     "%" PRIu64 " training %s an arena and a share of the link, beside %s of "
+                     "shared blocks. Times and bytes moved are for one thread's step.",
+                     workers, workers == 1 ? "thread gets" : "threads each get",
+                     ebb_size_text(study->parts.shared_bytes).text);
+    else if (planned)
+        ebb_add_line(notes, "the plan holds %zu shapes of step; its times are the usual one's.",
+                     planned + 1);
+    if (!workers && plan && planned < found)
+        ebb_add_line(notes, "%zu of the %zu shapes of step did not fit, and will be paged.",
+                     found - planned, found + 1);
+}

@@ -1,0 +1,95 @@
+#include "tool/report/report.h"
+
+#include "base/version.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+char *ebb_link_text(const ebb_report *report) {
+    const ebb_link *link = &report->request->link;
+    return ebb_format("%.2f GB/s out, %.2f GB/s in, %s latency (%s)",
+                      (double)link->bytes_per_s[EBB_OUT] / 1e9,
+                      (double)link->bytes_per_s[EBB_IN] / 1e9,
+                      ebb_duration_text(link->latency_ns).text, report->link_origin);
+}
+
+static void add_headline(const ebb_report *report, ebb_facts *headline) {
+    const ebb_result *best = ebb_leading_result(report->comparison);
+    const ebb_failure *failure = &report->profile->diagnosis.failure;
+    if (failure->change) {
+        ebb_add_fact(headline, "Failed request", "%s",
+                     ebb_size_text(failure->change->size_bytes).text);
+        if (failure->largest_free_bytes >= 0)
+            ebb_add_fact(headline, "Largest free", "%s",
+                         ebb_size_text((uint64_t)failure->largest_free_bytes).text);
+    }
+    if (!best || report->study->least_bytes)
+        return;
+    const ebb_plan *plan = &best->plan;
+    ebb_add_fact(headline, "Planned", "%s", ebb_size_text(plan->footprint_bytes).text);
+    if (plan->budget_bytes)
+        ebb_add_fact(headline, "Headroom", "%s",
+                     ebb_size_text(plan->budget_bytes - plan->footprint_bytes).text);
+    if (!plan->swaps.count)
+        return;
+    ebb_add_fact(headline, "Slowdown", "%.1f%%",
+                 ebb_percent((uint64_t)plan->stall_ns, (uint64_t)plan->cycle->step_ns));
+    if (strcmp(report->link_origin, "assumed") == 0)
+        ebb_add_fact(headline, "Assumed link", "%.3g GB/s",
+                     (double)report->request->link.bytes_per_s[EBB_OUT] / 1e9);
+}
+
+static void add_origin(const char *command, ebb_facts *facts) {
+    ebb_add_fact(facts, "Version", "ebbtide " EBB_VERSION);
+    ebb_add_fact(facts, "Command", "%s", command);
+}
+
+static void add_provenance(const ebb_report *report, const char *command, ebb_facts *facts) {
+    const ebb_trace *trace = &report->study->trace;
+    const ebb_advice *advice = report->advice;
+    int64_t reserved_bytes = report->profile->diagnosis.accounts.fullest.reserved_bytes;
+    add_origin(command, facts);
+    ebb_add_fact(facts, "Trace hash", "%s", ebb_trace_hash(trace).text);
+    ebb_add_fact(facts, "Seed", "%" PRIu64 "; %s", report->request->seed,
+                 report->comparison->timed_out
+                     ? "the time limit cut the search, so a rerun may differ"
+                     : "a rerun gives the same plans");
+    char *link = ebb_link_text(report);
+    if (!ebb_why_no_swaps(report->study))
+        ebb_add_fact(facts, "Link", "%s", link);
+    free(link);
+    if (advice->settings.count && reserved_bytes >= 0)
+        ebb_add_fact(facts, "Model", "PyTorch reserves %s with no limit; the trace recorded %s",
+                     ebb_size_text(advice->settings.at->reserved_bytes).text,
+                     ebb_size_text((uint64_t)reserved_bytes).text);
+    if (ebb_is_recording(trace->origin.source))
+        ebb_add_fact(facts, "Lost events", "%" PRIu64, trace->origin.lost_events);
+    if (ebb_is_timed(trace))
+        ebb_add_fact(facts, "Times", "as recorded, the recorder's overhead included%s",
+                     ebb_why_no_swaps(report->study)
+                         ? ""
+                         : "; a plan's are simulated, and 'ebbtide run' prints the measured ones");
+}
+
+void ebb_report_brief(const ebb_report *report, const char *command, ebb_brief *brief) {
+    ebb_add_result_sheets(report, &brief->sheets);
+    ebb_add_swap_sheets(report, &brief->sheets);
+    if (report->study->least_bytes)
+        ebb_add_line(&brief->notes,
+                     "the strategies' footprints leave out the request that failed.");
+    ebb_add_plan_notes(report, &brief->notes);
+    ebb_profile_brief(report->profile, brief);
+    add_headline(report, &brief->headline);
+    ebb_add_verdict(report, brief);
+    ebb_job_brief(report->job, report->comparison, brief);
+    add_provenance(report, command, &brief->provenance);
+    if (!ebb_why_no_swaps(report->study) && report->request->budget_count == 1)
+        ebb_add_line(&brief->missing, "What each GiB saved costs: add --budget 40%%:100%%:5%%.");
+}
+
+void ebb_times_brief(const ebb_report *report, const char *command, ebb_brief *brief) {
+    ebb_add_cause(report->profile, &brief->verdict);
+    ebb_job_brief(report->job, NULL, brief);
+    ebb_profile_brief(report->profile, brief);
+    add_origin(command, &brief->provenance);
+}

@@ -1,0 +1,132 @@
+/* The comparison and the plan, for programs. */
+#include "tool/report/output/csv_and_json.h"
+#include "tool/report/report.h"
+
+static void put_context(yajl_gen json, const ebb_report *report) {
+    ebb_json_number(json, "peak_load_bytes", report->study->trace.peak_load_bytes);
+    ebb_json_text(json, "placement_only_because", ebb_why_no_swaps(report->study));
+    ebb_json_number(json, "kept_scanned_bytes", report->study->kept_bytes);
+    ebb_json_flag(json, "lengths_vary", report->study->cycle.lengths_vary);
+    ebb_json_flag(json, "timed_out", report->comparison->timed_out);
+    ebb_json_number(json, "seed", report->request->seed);
+    ebb_json_link(json, &report->request->link, report->link_origin);
+    ebb_job_json(report->job, report->comparison, json);
+}
+
+static void put_figures(yajl_gen json, const ebb_report *report, const ebb_result *result) {
+    const ebb_plan *plan = &result->plan;
+    bool timed = ebb_is_timed(&report->study->trace);
+    ebb_json_text(json, "swap", plan->swap_name);
+    ebb_json_text(json, "place", plan->place_name);
+    ebb_json_number(json, "budget_bytes", plan->budget_bytes ? (int64_t)plan->budget_bytes : -1);
+    ebb_json_flag(json, "fits", result->fits);
+    ebb_json_number(json, "footprint_bytes", plan->footprint_bytes);
+    ebb_json_number(json, "load_bytes", plan->load_bytes);
+    ebb_json_number(json, "bound_bytes", plan->bound_bytes);
+    ebb_json_number(json, "step_ns", timed ? plan->step_ns : -1);
+    ebb_json_number(json, "stall_ns", timed ? plan->stall_ns : -1);
+    ebb_json_number(json, "stall_bound_ns", timed ? result->stall_bound_ns : -1);
+    ebb_json_number(json, "moved_bytes", plan->moved_bytes);
+    ebb_json_number(json, "host_bytes", plan->host_bytes);
+    ebb_json_flag(json, "swaps_scanned", ebb_plan_swaps_scanned(plan));
+}
+
+static void put_advice(yajl_gen json, const ebb_report *report) {
+    const ebb_advice *advice = report->advice;
+    const ebb_setting *setting = ebb_suggested_setting(report);
+    if (!advice->settings.count) {
+        ebb_json_text(json, "advice", NULL);
+        return;
+    }
+    ebb_json_object(json, "advice");
+    ebb_json_number(json, "limit_bytes", advice->limit_bytes ? (int64_t)advice->limit_bytes : -1);
+    ebb_json_text(json, "setting", setting ? setting->text : NULL);
+    ebb_json_flag(json, "enough", ebb_setting_is_enough(report));
+    yajl_gen_map_close(json);
+}
+
+static void put_comparison(yajl_gen json, const ebb_report *report) {
+    put_context(json, report);
+    ebb_json_array(json, "results");
+    EBB_EACH (result, report->comparison->results) {
+        ebb_json_object(json, NULL);
+        put_figures(json, report, result);
+        ebb_json_flag(json, "baseline", result->baseline);
+        ebb_json_flag(json, "outside", result->outside);
+        ebb_json_flag(json, "winner", result == report->comparison->winner);
+        yajl_gen_map_close(json);
+    }
+    yajl_gen_array_close(json);
+    put_advice(json, report);
+}
+
+void ebb_comparison_json(const ebb_report *report, FILE *file) {
+    yajl_gen json = ebb_json_begin(file);
+    if (report->comparison) {
+        put_comparison(json, report);
+    } else {
+        ebb_json_number(json, "peak_load_bytes", -1);
+        ebb_json_array(json, "results");
+        yajl_gen_array_close(json);
+    }
+    ebb_diagnosis_json(report->profile, json);
+    ebb_brief_json(report->brief, json);
+    ebb_json_end(json);
+}
+
+static void put_place(yajl_gen json, const ebb_plan *plan, const ebb_place *place) {
+    char *id = ebb_place_id(plan->cycle, place);
+    ebb_json_object(json, NULL);
+    ebb_json_text(json, "id", id);
+    free(id);
+    ebb_json_array(json, "extents");
+    for (uint32_t i = 0; i < place->extent_count; i++) {
+        const ebb_extent *extent = &plan->extents.at[place->first_extent + i];
+        ebb_json_array(json, NULL);
+        ebb_json_number(json, NULL, extent->offset_bytes);
+        ebb_json_number(json, NULL, extent->size_bytes);
+        yajl_gen_array_close(json);
+    }
+    yajl_gen_array_close(json);
+    yajl_gen_map_close(json);
+}
+
+static void put_part(yajl_gen json, const ebb_plan *plan) {
+    const ebb_cycle *cycle = plan->cycle;
+    ebb_json_number(json, "threads", EBB_MAX(cycle->turnout.workers, 1));
+    ebb_json_number(json, "turns", cycle->turns);
+    ebb_json_array(json, "blocks");
+    EBB_EACH (place, plan->places)
+        put_place(json, plan, place);
+    yajl_gen_array_close(json);
+    ebb_json_array(json, "swaps");
+    EBB_EACH (swap, plan->swaps) {
+        ebb_json_object(json, NULL);
+        ebb_json_text(json, "block", ebb_name(&cycle->names, cycle->blocks.at[swap->block].label));
+        ebb_json_number(json, "out_after", swap->out_after);
+        ebb_json_number(json, "out_by", swap->out_by);
+        ebb_json_number(json, "in_after", swap->in_after);
+        ebb_json_number(json, "in_by", swap->in_by);
+        yajl_gen_map_close(json);
+    }
+    yajl_gen_array_close(json);
+}
+
+void ebb_plan_json(const ebb_report *report, FILE *file) {
+    const ebb_plan *plan = &report->comparison->winner->plan;
+    uint64_t page_bytes = plan->cycle->page_bytes;
+    yajl_gen json = ebb_json_begin(file);
+    put_context(json, report);
+    put_figures(json, report, report->comparison->winner);
+    ebb_json_number(json, "page_bytes", page_bytes ? (int64_t)page_bytes : -1);
+    put_part(json, plan);
+    ebb_json_array(json, "parts");
+    EBB_EACH_PLAN (part, plan->next) {
+        ebb_json_object(json, NULL);
+        put_figures(json, report, &(ebb_result){*part, .fits = true, .stall_bound_ns = -1});
+        put_part(json, part);
+        yajl_gen_map_close(json);
+    }
+    yajl_gen_array_close(json);
+    ebb_json_end(json);
+}

@@ -1,0 +1,115 @@
+/* The comparison and the plan, for people: the verdict, then the figures, then what to type. */
+#include "tool/report/output/terminal.h"
+#include "tool/report/report.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { SCREEN_LINES = 24, TIME_ROWS = 5, RANK_ROWS = 8 };
+
+static void print_heading(const ebb_report *report, const ebb_lines *verdict, FILE *file) {
+    const ebb_study *study = report->study;
+    bool timed = ebb_is_timed(&study->trace) && study->cycle.step_ns > 0 &&
+                 (study->steps.kind != EBB_STEPS_NONE || !ebb_why_no_swaps(study));
+    ebb_print_lines(verdict, "", file);
+    fputc('\n', file);
+    ebb_print_line(file, "Trace      %s: peak load %s%s%s", report->input,
+                   ebb_size_text(study->trace.peak_load_bytes).text, timed ? ", step " : "",
+                   timed ? ebb_duration_text(study->cycle.step_ns).text : "");
+    char *link = ebb_link_text(report);
+    if (!ebb_why_no_swaps(study))
+        fprintf(file, "Link       %s\n", link);
+    free(link);
+}
+
+static void print_ending(const ebb_lines *notes, const char *next, FILE *file) {
+    ebb_print_lines(notes, "Note: ", file);
+    if (next)
+        ebb_print_line(file, "Next: %s", next);
+}
+
+/* A screen has room for one table. One that was asked for comes first: a curve, or given plans. */
+static bool leads_with_difference(const ebb_report *report) {
+    EBB_EACH (result, report->comparison->results)
+        if (result->outside)
+            return false;
+    return report->request->budget_count == 1 &&
+           ebb_sheet_find(&report->brief->sheets, "difference");
+}
+
+/* It gets the lines that the rest of the text leaves. */
+static void print_digest(const ebb_report *report, FILE *file) {
+    enum { HEADING_LINES = 2, TITLE_LINES = 3, HINT_LINES = 2 };
+    const ebb_brief *brief = report->brief;
+    size_t lines = brief->verdict.count + HEADING_LINES + !ebb_why_no_swaps(report->study) +
+                   TITLE_LINES + HINT_LINES + brief->notes.count + (brief->next != NULL);
+    ebb_sheets digest = {0};
+    ebb_add_difference_digest(&brief->sheets, lines < SCREEN_LINES ? SCREEN_LINES - lines : 1,
+                              &digest);
+    ebb_print_sheet(digest.at, true, SIZE_MAX, file);
+    ebb_sheets_free(&digest);
+}
+
+void ebb_comparison_text(const ebb_report *report, FILE *file) {
+    const ebb_brief *brief = report->brief;
+    if (!report->comparison) {
+        ebb_print_profile(brief, report->all ? SIZE_MAX : TIME_ROWS, file);
+        return;
+    }
+    print_heading(report, &brief->verdict, file);
+    if (report->all) {
+        EBB_EACH (sheet, brief->sheets)
+            if (strcmp(sheet->name, "strategies") != 0)
+                ebb_print_sheet(sheet, true, SIZE_MAX, file);
+        ebb_print_missing(brief, file);
+        fputc('\n', file);
+        ebb_print_facts(&brief->provenance, file);
+    } else if (leads_with_difference(report)) {
+        print_digest(report, file);
+    } else {
+        bool curve = report->request->budget_count > 1;
+        ebb_print_sheet(ebb_sheet_find(&brief->sheets, curve ? "curve" : "strategies"), false,
+                        SIZE_MAX, file);
+        ebb_print_sheet(ebb_sheet_find(&brief->sheets, "ranks"), false, RANK_ROWS, file);
+    }
+    fputs(report->all ? "\n"
+                      : "\n--all adds every strategy and table, and what this input cannot tell.\n",
+          file);
+    print_ending(&brief->notes, brief->next, file);
+}
+
+void ebb_plan_text(const ebb_report *report, FILE *file) {
+    const ebb_plan *plan = &report->comparison->winner->plan;
+    int64_t stall_bound_ns = report->comparison->winner->stall_bound_ns;
+    ebb_brief brief = {0};
+    ebb_add_outcome(report, &brief.verdict);
+    ebb_job_brief(report->job, report->comparison, &brief);
+    ebb_add_plan_notes(report, &brief.notes);
+    ebb_add_study_notes(report->study, &brief.notes);
+    print_heading(report, &brief.verdict, file);
+    fprintf(file, "Strategy   --swap %s --place %s\n", plan->swap_name, plan->place_name);
+    fprintf(file, "Footprint  %s (%" PRIu64 " bytes), for a load of %s\n",
+            ebb_size_text(plan->footprint_bytes).text, plan->footprint_bytes,
+            ebb_size_text(plan->load_bytes).text);
+    fprintf(file, "Bound      %s: no %s is smaller, and this is %.2f%% above\n",
+            ebb_size_text(plan->bound_bytes).text, plan->swaps.count ? "plan as fast" : "placement",
+            ebb_percent(plan->footprint_bytes - EBB_MIN(plan->bound_bytes, plan->footprint_bytes),
+                        plan->bound_bytes));
+    if (plan->swaps.count) {
+        fprintf(file, "Step       %s, of which %s is stalls (simulated)\n",
+                ebb_duration_text(plan->step_ns).text, ebb_duration_text(plan->stall_ns).text);
+        if (plan->stall_ns && stall_bound_ns > 0)
+            fprintf(file, "           no plan within the budget stalls for less than %s\n",
+                    ebb_duration_text(stall_bound_ns).text);
+        fprintf(file, "Swaps      %zu, moving %s each way; at most %s in slow memory\n",
+                plan->swaps.count, ebb_size_text(plan->moved_bytes / 2).text,
+                ebb_size_text(plan->host_bytes).text);
+    }
+    const ebb_sheet *ranks = ebb_sheet_find(&brief.sheets, "ranks");
+    if (ranks && ebb_sheet_rows(ranks) <= RANK_ROWS) { /* `report` shows more */
+        ebb_print_sheet(ranks, false, RANK_ROWS, file);
+        fputc('\n', file);
+    }
+    print_ending(&brief.notes, report->next_command, file);
+    ebb_brief_free(&brief);
+}

@@ -1,0 +1,124 @@
+/* The tables that set strategies and settings side by side. */
+#include "tool/report/report.h"
+
+#include <string.h>
+
+#define NUMBER EBB_NUMBER_CELL
+#define TEXT EBB_TEXT_CELL
+
+static const ebb_column columns[] = {{"budget_bytes", "budget", EBB_CELL_BYTES},
+                                     {"swap", "swap", EBB_CELL_TEXT},
+                                     {"place", "place", EBB_CELL_TEXT},
+                                     {"footprint_bytes", "footprint", EBB_CELL_BYTES},
+                                     {"of_peak", "of peak", EBB_CELL_SHARE},
+                                     {"bound_bytes", "bound", EBB_CELL_BYTES},
+                                     {"above_bound", "above", EBB_CELL_SHARE},
+                                     {"step_ns", "step", EBB_CELL_NS},
+                                     {"slowdown", "slowdown", EBB_CELL_SHARE},
+                                     {"moved_bytes", "moved", EBB_CELL_BYTES},
+                                     {"remark", "", EBB_CELL_TEXT}};
+
+static const char *remark(const ebb_result *result) {
+    if (!result->fits)
+        return result->plan.budget_bytes ? "over budget" : "over a limit";
+    return result->baseline ? "baseline" : result->outside ? "given" : NULL;
+}
+
+/* A sheet may leave out the first column. */
+static void put_result(const ebb_report *report, const ebb_result *result, ebb_sheet *sheet) {
+    const ebb_plan *plan = &result->plan;
+    bool timed = !ebb_why_no_swaps(report->study);
+    double footprint_bytes = (double)plan->footprint_bytes, bound_bytes = (double)plan->bound_bytes;
+    ebb_cell row[] = {
+        ebb_known_cell(plan->budget_bytes ? (int64_t)plan->budget_bytes : -1),
+        TEXT(plan->swap_name),
+        TEXT(plan->place_name),
+        NUMBER(plan->footprint_bytes),
+        ebb_share_cell(footprint_bytes, (double)report->study->trace.peak_load_bytes),
+        NUMBER(plan->bound_bytes),
+        ebb_share_cell(footprint_bytes - bound_bytes, bound_bytes),
+        ebb_known_cell(timed ? plan->step_ns : -1),
+        ebb_share_cell((double)plan->stall_ns, timed ? (double)plan->cycle->step_ns : 0),
+        ebb_known_cell(timed ? (int64_t)plan->moved_bytes : -1),
+        TEXT(remark(result))};
+    ebb_sheet_put(sheet, row + (EBB_LENGTH(row) - sheet->width));
+    if (result == report->comparison->winner)
+        sheet->marked_row = ebb_sheet_rows(sheet);
+}
+
+static bool is_plan_of(const ebb_result *result, const char *swap) {
+    return !result->baseline && !result->outside && strcmp(result->plan.swap_name, swap) == 0;
+}
+
+/* At one budget. Where several strategies swap, each is listed with its best placement. */
+static void add_strategies(const ebb_report *report, ebb_sheets *sheets) {
+    const ebb_comparison *c = report->comparison;
+    const ebb_result *lead = ebb_leading_result(c), *first = c->results.at;
+    uint64_t budget_bytes = (lead ? lead : first + c->results.count - 1)->plan.budget_bytes;
+    bool several = false;
+    while (first->plan.budget_bytes != budget_bytes)
+        first++;
+    EBB_EACH (result, c->results)
+        several |= !report->request->swap && !result->outside &&
+                   strcmp(result->plan.swap_name, "none") != 0;
+    ebb_sheet *sheet = report->request->budget_count > 1
+                           ? EBB_SHEET(sheets, "strategies", "Strategies, at one budget", columns)
+                           : ebb_sheet_add(sheets, "strategies", "Strategies", columns + 1,
+                                           EBB_LENGTH(columns) - 1);
+    EBB_EACH (result, c->results) {
+        bool beaten = result->plan.budget_bytes != budget_bytes;
+        for (const ebb_result *better = first; several && !beaten && better < result; better++)
+            beaten = is_plan_of(result, better->plan.swap_name) &&
+                     is_plan_of(better, result->plan.swap_name);
+        if (!beaten)
+            put_result(report, result, sheet);
+    }
+}
+
+static void add_curve(const ebb_report *report, ebb_sheets *sheets) {
+    ebb_sheet *sheet = EBB_SHEET(sheets, "curve", "The best at each budget", columns);
+    bool has_plans = ebb_smallest_result(report->comparison);
+    const ebb_result *shown = NULL;
+    EBB_EACH (result, report->comparison->results)
+        if ((!shown || shown->plan.budget_bytes != result->plan.budget_bytes) &&
+            !(has_plans && (result->baseline || result->outside)))
+            put_result(report, shown = result, sheet);
+}
+
+static void add_settings(const ebb_report *report, ebb_sheets *sheets) {
+    static const ebb_column setting_columns[] = {
+        {"reserved_bytes", "reserves", EBB_CELL_BYTES},
+        {"least_bytes", "runs in", EBB_CELL_BYTES},
+        {"fits", "fits", EBB_CELL_TEXT},
+        {"flushes", "cache flushes", EBB_CELL_COUNT},
+        {"setting", "PYTORCH_CUDA_ALLOC_CONF", EBB_CELL_TEXT}};
+    ebb_sheet *sheet = EBB_SHEET(sheets, "settings",
+                                 "PyTorch's own allocator, by setting (modelled)", setting_columns);
+    const ebb_advice *advice = report->advice;
+    bool limited = advice->limit_bytes;
+    EBB_EACH (setting, advice->settings) {
+        EBB_ROW(sheet, NUMBER(setting->reserved_bytes),
+                ebb_known_cell(setting->least_bytes ? (int64_t)setting->least_bytes : -1),
+                TEXT(!limited        ? NULL
+                     : setting->fits ? "yes"
+                                     : "no"),
+                ebb_known_cell(limited && setting->fits ? (int64_t)setting->flushes : -1),
+                TEXT(*setting->text ? setting->text : "(the default)"));
+        if (setting == ebb_suggested_setting(report))
+            sheet->marked_row = ebb_sheet_rows(sheet);
+    }
+}
+
+void ebb_add_result_sheets(const ebb_report *report, ebb_sheets *sheets) {
+    add_strategies(report, sheets);
+    if (report->request->budget_count > 1)
+        add_curve(report, sheets);
+    if (report->all) {
+        size_t skipped = report->request->budget_count == 1;
+        ebb_sheet *sheet = ebb_sheet_add(sheets, "results", "Every strategy", columns + skipped,
+                                         EBB_LENGTH(columns) - skipped);
+        EBB_EACH (result, report->comparison->results)
+            put_result(report, result, sheet);
+    }
+    add_settings(report, sheets);
+}

@@ -1,0 +1,265 @@
+/* A comparison's answer, in sentences: the cheapest remedy comes first. */
+#include "tool/report/report.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+/* Swapping is not worth saving less, or slowing a step by more than recomputing commonly does. */
+enum { WORTH_PERCENT = 5, DEAR_PERCENT = 50 };
+
+static double slowdown_percent(const ebb_plan *plan) {
+    return ebb_percent((uint64_t)plan->stall_ns, (uint64_t)plan->cycle->step_ns);
+}
+
+static char *refusal(const ebb_report *report) {
+    const ebb_request *request = report->request;
+    const ebb_result *nearest = ebb_smallest_result(report->comparison);
+    const char *why = ebb_why_no_swaps(report->study);
+    uint64_t lowest_bytes =
+        (nearest ? nearest : report->comparison->results.at)->plan.footprint_bytes;
+    bool limited =
+        !why && (isfinite(request->max_slowdown) || request->host_budget_bytes < INT64_MAX);
+    const char *kept = report->study->kept_bytes ? ", since some blocks " EBB_SCANNED_ADVICE : "";
+    const char *caveat = report->comparison->timed_out ? " of the plans found within --time-limit"
+                         : nearest && lowest_bytes > nearest->plan.bound_bytes
+                             ? " of the plans found"
+                             : "";
+    if (why && report->study->least_bytes > lowest_bytes) {
+        lowest_bytes = report->study->least_bytes;
+        caveat = " as far as the request that failed";
+    }
+    return ebb_format("nothing fits in %s%s; the lowest possible budget is %" PRIu64
+                      " bytes (%s)%s%s%s",
+                      ebb_size_text(request->budgets_bytes[request->budget_count - 1]).text,
+                      limited ? " within the other limits given" : "", lowest_bytes,
+                      ebb_size_text(lowest_bytes).text, caveat,
+                      why ? ", with nothing swapped because " : "", why ? why : kept);
+}
+
+const ebb_result *ebb_leading_result(const ebb_comparison *comparison) {
+    const ebb_result *best = comparison->winner;
+    EBB_EACH (result, comparison->results)
+        best = !best && result->fits ? result : best;
+    return best;
+}
+
+char *ebb_verdict(const ebb_report *report) {
+    const ebb_result *best = ebb_leading_result(report->comparison);
+    if (!best)
+        return refusal(report);
+    const ebb_plan *plan = &best->plan;
+    ebb_text budget = ebb_size_text(plan->budget_bytes);
+    if (report->study->least_bytes)
+        return ebb_format(
+            "The trace ends at the failure, so it cannot tell whether a whole step "
+            "fits%s%s: unswapped, it needs at least %s",
+            plan->budget_bytes ? " in " : "", plan->budget_bytes ? budget.text : "",
+            ebb_size_text(EBB_MAX(report->study->least_bytes, report->study->trace.peak_load_bytes))
+                .text);
+    char cost[64] = "with nothing swapped";
+    if (plan->swaps.count && plan->stall_ns)
+        snprintf(cost, sizeof cost, "with steps %.1f%% slower (simulated)", slowdown_percent(plan));
+    else if (plan->swaps.count)
+        snprintf(cost, sizeof cost, "with no slowdown (simulated)");
+    uint64_t peak_bytes = report->study->trace.peak_load_bytes;
+    const char *own = plan->budget_bytes ? "ebbtide's plan" : "ebbtide's smallest plan";
+    return ebb_format("%s%s%s%s needs %s, %.1f%% of the peak load, %s",
+                      plan->budget_bytes ? "Fits in " : "", plan->budget_bytes ? budget.text : "",
+                      plan->budget_bytes ? ": " : "",
+                      best->baseline  ? plan->place_name
+                      : best->outside ? plan->swap_name
+                                      : own,
+                      ebb_size_text(plan->footprint_bytes).text,
+                      peak_bytes ? ebb_percent(plan->footprint_bytes, peak_bytes) : 100, cost);
+}
+
+void ebb_add_outcome(const ebb_report *report, ebb_lines *verdict) {
+    char *text = ebb_verdict(report);
+    bool refused = !ebb_leading_result(report->comparison);
+    ebb_add_line(verdict, "%c%s.", refused ? 'N' : text[0], text + 1);
+    free(text);
+}
+
+/* A setting would only put off the end. */
+static bool leaks(const ebb_report *report) {
+    return report->profile->diagnosis.cause == EBB_CAUSE_LEAK;
+}
+
+/* A program that fits as it is may do so only by emptying its cache, which stalls the GPU. */
+const ebb_setting *ebb_suggested_setting(const ebb_report *report) {
+    const ebb_advice *advice = report->advice;
+    const ebb_setting *first = advice->settings.at, *leanest = first;
+    if (leaks(report))
+        return NULL;
+    if (advice->best && advice->best != first)
+        return advice->best;
+    if (!first || (advice->limit_bytes && !(first->fits && first->flushes)))
+        return NULL;
+    EBB_EACH (setting, advice->settings)
+        leanest = setting->reserved_bytes < leanest->reserved_bytes ? setting : leanest;
+    if (advice->limit_bytes)
+        return leanest != first && leanest->fits && !leanest->flushes ? leanest : NULL;
+    uint64_t saved_bytes = first->reserved_bytes - leanest->reserved_bytes;
+    return ebb_percent(saved_bytes, first->reserved_bytes) >= WORTH_PERCENT ? leanest : NULL;
+}
+
+bool ebb_setting_is_enough(const ebb_report *report) {
+    const ebb_advice *advice = report->advice;
+    bool asked = report->request->budget_count == 1 && report->request->budgets_bytes[0];
+    return advice->limit_bytes && advice->best && !leaks(report) &&
+           (ebb_suggested_setting(report) || (asked && !report->study->least_bytes));
+}
+
+static void add_setting(const ebb_report *report, ebb_brief *brief) {
+    const ebb_advice *advice = report->advice;
+    ebb_lines *verdict = &brief->verdict;
+    const ebb_setting *first = advice->settings.at, *other = ebb_suggested_setting(report);
+    ebb_text limit = ebb_size_text(advice->limit_bytes);
+    const char *text = other && *other->text ? other->text : "the default";
+    bool tighter = other && other == advice->best && other->least_bytes && first->least_bytes;
+    if (!other)
+        ebb_add_line(verdict, "Fits in %s as it is, %s (modelled).", limit.text,
+                     first->flushes ? "though PyTorch must empty its cache to do so"
+                                    : "under PyTorch's own allocator");
+    else if (!advice->limit_bytes)
+        ebb_add_line(verdict, "A setting helps: with %s, PyTorch %s %s, not %s (modelled).", text,
+                     tighter ? "needs" : "reserves",
+                     ebb_size_text(tighter ? other->least_bytes : other->reserved_bytes).text,
+                     ebb_size_text(tighter ? first->least_bytes : first->reserved_bytes).text);
+    else
+        ebb_add_line(verdict, "A setting is enough: with %s, PyTorch %s in %s%s (modelled).", text,
+                     report->study->least_bytes ? "gets past the failure" : "fits", limit.text,
+                     first->fits    ? " without emptying its cache"
+                     : other->clear ? ""
+                                    : ", with little to spare");
+    if (tighter && !advice->limit_bytes && other->reserved_bytes >= first->least_bytes)
+        ebb_add_line(&brief->notes,
+                     "given the room, that setting caches more than it needs, "
+                     "and reserves %s.",
+                     ebb_size_text(other->reserved_bytes).text);
+}
+
+/* What is away at the peak must go out and come back within a step. */
+static void add_reach(const ebb_report *report, ebb_lines *verdict) {
+    const ebb_study *study = report->study;
+    const uint64_t *rates = report->request->link.bytes_per_s;
+    if (!ebb_is_from_torch(study->trace.origin.source) || study->steps.step_ns <= 0)
+        return;
+    double bytes = (double)study->steps.step_ns / 1e9 /
+                   (1 / (double)rates[EBB_OUT] + 1 / (double)rates[EBB_IN]);
+    if (bytes < (double)study->trace.peak_load_bytes * WORTH_PERCENT / 100)
+        ebb_add_line(
+            verdict,
+            "Swapping is not worth it: the link (%s) can save only %s in a step this short.",
+            report->link_origin, ebb_size_text((uint64_t)bytes).text);
+}
+
+/* A curve leads with its lowest budget, which is seldom the one to choose. */
+static void add_knee(const ebb_report *report, ebb_lines *verdict) {
+    const ebb_result *winner = report->comparison->winner;
+    uint64_t least_bytes = UINT64_MAX;
+    EBB_EACH (result, report->comparison->results)
+        if (!result->baseline && !result->outside && result->fits && !result->plan.stall_ns)
+            least_bytes = EBB_MIN(least_bytes, result->plan.footprint_bytes);
+    if (winner && winner->plan.stall_ns && least_bytes != UINT64_MAX)
+        ebb_add_line(verdict, "With no slowdown, it fits in %s, %.1f%% of the peak load.",
+                     ebb_size_text(least_bytes).text,
+                     ebb_percent(least_bytes, report->study->trace.peak_load_bytes));
+}
+
+static void add_worth(const ebb_report *report, ebb_lines *verdict) {
+    const ebb_request *request = report->request;
+    const ebb_result *winner = report->comparison->winner;
+    uint64_t unswapped_bytes = UINT64_MAX;
+    bool tried = false;
+    EBB_EACH (result, report->comparison->results) {
+        tried |= !result->outside && strcmp(result->plan.swap_name, "none") != 0;
+        if (!result->plan.swaps.count && !result->baseline)
+            unswapped_bytes = EBB_MIN(unswapped_bytes, result->plan.footprint_bytes);
+    }
+    if (ebb_why_no_swaps(report->study))
+        add_reach(report, verdict);
+    if (!winner || !tried || request->budget_count > 1)
+        return;
+    const ebb_plan *plan = &winner->plan;
+    uint64_t saved_bytes = unswapped_bytes - EBB_MIN(plan->footprint_bytes, unswapped_bytes);
+    if (!plan->budget_bytes && ebb_percent(saved_bytes, unswapped_bytes) < WORTH_PERCENT)
+        ebb_add_line(verdict,
+                     "Swapping is not worth it within a slowdown of %g%%: it saves %s. "
+                     "--max-slowdown allows more.",
+                     100 * request->max_slowdown,
+                     saved_bytes ? ebb_size_text(saved_bytes).text : "nothing");
+    else if (slowdown_percent(plan) > DEAR_PERCENT)
+        ebb_add_line(verdict, "Swapping is not worth it at this size if you can change the script: "
+                              "checkpointing or smaller batches are likely to cost less.");
+}
+
+void ebb_add_verdict(const ebb_report *report, ebb_brief *brief) {
+    const ebb_diagnosis *d = &report->profile->diagnosis;
+    ebb_lines *verdict = &brief->verdict;
+    bool enough = ebb_setting_is_enough(report), asked = report->request->budgets_bytes[0];
+    bool explains =
+        ebb_is_from_torch(report->study->trace.origin.source) || d->cause == EBB_CAUSE_LEAK;
+    bool cause_first = explains && (!asked || d->failure.change || leaks(report));
+    bool fits = ebb_leading_result(report->comparison) && !report->study->least_bytes;
+    bool helps = !report->advice->limit_bytes && ebb_suggested_setting(report);
+    if (enough)
+        add_setting(report, brief);
+    if (cause_first)
+        ebb_add_cause(report->profile, verdict);
+    if (helps && cause_first)
+        add_setting(report, brief);
+    ebb_add_outcome(report, verdict);
+    if (report->request->budget_count > 1 && fits)
+        add_knee(report, verdict);
+    if (helps && !cause_first)
+        add_setting(report, brief);
+    if (!enough)
+        add_worth(report, verdict);
+    if (explains && !cause_first)
+        ebb_add_cause(report->profile, verdict);
+    if (explains)
+        ebb_add_peak_summary(&brief->sheets, verdict);
+    if (enough || (asked && fits && d->cause != EBB_CAUSE_LEAK))
+        brief->tone = EBB_GOOD_NEWS;
+    else if (asked && !fits)
+        brief->tone = EBB_BAD_NEWS;
+}
+
+/* Says why the step that is planned is shorter than the one recorded. */
+static void add_time_note(const ebb_study *study, ebb_lines *notes) {
+    int64_t recorded_ns = ebb_steady_ns(&study->trace, &study->steps);
+    if (study->cycle.lengths_vary)
+        ebb_add_line(notes,
+                     "steps differ in length, so times and slowdowns are the shortest one's.");
+    else if (study->trace.gpu.stock_ns.count &&
+             study->cycle.step_ns < recorded_ns - recorded_ns / 10)
+        ebb_add_line(notes,
+                     "recording slowed a step to %s; the plan goes by the GPU's own, lower time.",
+                     ebb_duration_text(recorded_ns).text);
+}
+
+void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes) {
+    const ebb_result *winner = report->comparison->winner;
+    bool chosen = winner && !winner->outside && report->request->budget_count == 1;
+    ebb_add_parts_notes(report->study, chosen ? &winner->plan : NULL, notes);
+    if (ebb_why_no_swaps(report->study))
+        ebb_add_line(notes, "placement only, because %s.", ebb_why_no_swaps(report->study));
+    else if (report->study->kept_bytes)
+        ebb_add_line(notes, "blocks of %s in all stay, because they " EBB_SCANNED_ADVICE ".",
+                     ebb_size_text(report->study->kept_bytes).text);
+    if (winner && winner->plan.swaps.count)
+        add_time_note(report->study, notes);
+    if (winner && ebb_plan_swaps_scanned(&winner->plan))
+        ebb_add_line(
+            notes, "the plan swaps scanned blocks, so it must pass 'ebbtide run --validate' once.");
+    if (report->comparison->omitted.selectors)
+        ebb_add_line(notes, "the step is too long for the published selections; name one with "
+                            "--swap, or raise --time-limit.");
+    if (report->comparison->omitted.placers)
+        ebb_add_line(notes, "the trace is too long for SmartPool's placements; name one with "
+                            "--place, or raise --time-limit.");
+    if (report->comparison->timed_out || (report->advice && report->advice->timed_out))
+        ebb_add_line(notes, "the time limit cut the search short; --time-limit allows more.");
+}

@@ -1,0 +1,56 @@
+/* What a set of swaps leaves in each tier of memory. */
+#include "tool/sim/replay.h"
+
+/* Turns differences into values and returns the highest. */
+static uint64_t accumulate(int64_t *changes, uint32_t count) {
+    int64_t peak_bytes = changes[0];
+    for (uint32_t i = 1; i < count; i++) {
+        changes[i] += changes[i - 1];
+        peak_bytes = EBB_MAX(peak_bytes, changes[i]);
+    }
+    return (uint64_t)peak_bytes;
+}
+
+static int64_t *load_changes(const ebb_cycle *cycle, const ebb_swaps *swaps, bool rounded) {
+    uint32_t count = cycle->tick_count;
+    int64_t *changes = EBB_NEW(int64_t, count);
+    bool *swapped = ebb_swapped_blocks(cycle, swaps);
+    uint64_t units[] = {rounded ? cycle->alignment_bytes : 1, rounded ? cycle->page_bytes : 1};
+    EBB_EACH (block, cycle->blocks)
+        ebb_add_over(
+            changes, count, block->birth, block->death,
+            (int64_t)ebb_round_up(block->size_bytes, units[swapped[block - cycle->blocks.at]]));
+    EBB_EACH (swap, *swaps)
+        ebb_add_over(changes, count, ebb_span_tick(cycle, swap->out_by),
+                     ebb_span_tick(cycle, swap->in_after + 1),
+                     -(int64_t)ebb_round_up(cycle->blocks.at[swap->block].size_bytes, units[1]));
+    free(swapped);
+    return changes;
+}
+
+int64_t *ebb_resident_loads(const ebb_cycle *cycle, const ebb_swaps *swaps) {
+    int64_t *loads = load_changes(cycle, swaps, false);
+    accumulate(loads, cycle->tick_count);
+    return loads;
+}
+
+uint64_t ebb_resident_peak_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps, bool rounded) {
+    int64_t *changes = load_changes(cycle, swaps, rounded);
+    uint64_t peak_bytes = accumulate(changes, cycle->tick_count);
+    free(changes);
+    return peak_bytes;
+}
+
+uint64_t ebb_host_peak_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps) {
+    if (!swaps->count)
+        return 0;
+    uint32_t count = (uint32_t)cycle->ops.count;
+    int64_t *changes = EBB_NEW(int64_t, count);
+    EBB_EACH (swap, *swaps)
+        ebb_add_over(
+            changes, count, swap->out_after + 1, swap->in_by + 1,
+            (int64_t)ebb_round_up(cycle->blocks.at[swap->block].size_bytes, cycle->page_bytes));
+    uint64_t peak_bytes = accumulate(changes, count);
+    free(changes);
+    return peak_bytes;
+}

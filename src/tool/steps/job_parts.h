@@ -1,0 +1,45 @@
+/* The parts of a job that one cycle does not describe: threads that train side by side, and further
+ * shapes of step. Each part folds into a cycle of its own. */
+#ifndef EBB_TOOL_STEPS_JOB_PARTS_H
+#define EBB_TOOL_STEPS_JOB_PARTS_H
+
+#include "protocol/limits.h"
+#include "tool/steps/cycle.h"
+#include "tool/steps/subtrace.h"
+
+typedef struct {
+    ebb_cut cut;     /* the events of a worker that stands for its kind; empty for a shape */
+    ebb_steps steps; /* in the cut if there is one, else in the whole trace */
+    ebb_turnout turnout;
+} ebb_part;
+
+typedef struct {
+    EBB_VEC(ebb_part) list; /* the kinds of worker, largest first; or the shapes beside the usual */
+    uint64_t shared_bytes;  /* with workers, the most that blocks of none of them take at once */
+} ebb_parts;
+
+/* `steps` are those of the whole trace. If there are workers, they become the first worker's. */
+void ebb_parts_find(const ebb_trace *trace, ebb_steps *steps, ebb_parts *parts);
+void ebb_parts_free(ebb_parts *parts);
+
+/* Its two halves, each of which leaves `parts` empty if it finds nothing. */
+void ebb_workers_find(const ebb_trace *trace, const ebb_steps *steps, ebb_parts *parts);
+void ebb_phases_find(const ebb_trace *trace, const ebb_steps *steps, ebb_parts *parts);
+
+void ebb_part_fold(const ebb_trace *trace, const ebb_part *part, ebb_cycle *cycle);
+void ebb_part_free(ebb_part *part);
+
+static inline bool ebb_has_workers(const ebb_parts *parts) {
+    return parts->list.count && parts->list.at->turnout.workers;
+}
+
+/* A worker's block that another thread takes over has a leak's life, but is none. */
+static inline bool ebb_is_handed_on(const ebb_cycle *cycle, const ebb_cycle_block *block) {
+    return cycle->turnout.workers && block->life == EBB_LIFE_LEAKED && block->shared;
+}
+
+static inline const ebb_trace *ebb_part_trace(const ebb_trace *trace, const ebb_part *part) {
+    return part->turnout.workers ? &part->cut.trace : trace;
+}
+
+#endif

@@ -1,0 +1,138 @@
+#include "tool/steps/op_times.h"
+
+#include "tool/trace/time_correction.h"
+
+enum { MAX_TIMED_STEPS = 31 };
+enum { LENGTH_TOLERANCE = 50 }; /* steps differ in length if their bytes do, by one part in this */
+
+typedef EBB_VEC(ebb_stretch) stretches;
+
+static int64_t length_ns(const ebb_trace *trace, ebb_stretch stretch) {
+    ebb_stretch cuts = ebb_stretch_cuts(trace, stretch);
+    return EBB_MAX(ebb_stock_ns(trace, cuts.end) - ebb_stock_ns(trace, cuts.begin), 0);
+}
+
+static int64_t op_ns(const ebb_trace *trace, ebb_steps_kind kind, const ebb_reading *reading,
+                     ebb_stretch stretch, size_t op) {
+    const uint32_t *begins = reading->op_events.at;
+    size_t begin = stretch.begin + begins[op], end = begin;
+    int64_t next_ns;
+    if (op + 1 < reading->ops.count) {
+        next_ns = ebb_stock_ns(trace, stretch.begin + begins[op + 1]);
+    } else if (kind == EBB_STEPS_MARKED || kind == EBB_STEPS_REPEATED) {
+        next_ns = ebb_stock_ns(trace, stretch.begin + begins[0]) + length_ns(trace, stretch);
+    } else {
+        while (trace->events.at[end].kind != EBB_EVENT_OP_END && end + 1 < stretch.end)
+            end++;
+        next_ns = ebb_stock_ns(trace, end);
+    }
+    return EBB_MAX(next_ns - ebb_stock_ns(trace, begin), 0);
+}
+
+static uint64_t allocated_bytes(const ebb_trace *trace, ebb_stretch stretch) {
+    uint64_t bytes = 0;
+    for (size_t i = stretch.begin; i < stretch.end; i++)
+        if (trace->events.at[i].kind == EBB_EVENT_ALLOC)
+            bytes += trace->blocks.at[trace->events.at[i].subject].size_bytes;
+    return bytes;
+}
+
+static bool is_smaller(uint64_t bytes, uint64_t other_bytes) {
+    return bytes < other_bytes - other_bytes / LENGTH_TOLERANCE;
+}
+
+/* Returns whether some step is shorter than another, and lists the like steps that are. */
+static bool find_short_steps(const ebb_trace *trace, const ebb_steps *steps, size_t steady,
+                             stretches *alike) {
+    uint64_t least_bytes = UINT64_MAX, most_bytes = 0;
+    for (size_t i = 0; i < steady; i++) {
+        uint64_t bytes = allocated_bytes(trace, steps->steady.at[i]);
+        least_bytes = EBB_MIN(least_bytes, bytes);
+        most_bytes = EBB_MAX(most_bytes, bytes);
+    }
+    EBB_EACH (stretch, steps->alike)
+        if ((!trace->gpu.timed_events || stretch->end <= trace->gpu.timed_events) &&
+            is_smaller(allocated_bytes(trace, *stretch), most_bytes))
+            EBB_PUSH(*alike, *stretch);
+    return alike->count || is_smaller(least_bytes, most_bytes);
+}
+
+static int64_t total_ns(const ebb_cycle *cycle) {
+    int64_t sum_ns = 0;
+    EBB_EACH (op, cycle->ops)
+        sum_ns += op->duration_ns;
+    return sum_ns;
+}
+
+static void shorten_ops(const ebb_trace *trace, const ebb_reading *reading, ebb_stretch stretch,
+                        ebb_cycle *cycle) {
+    for (size_t i = 0; i < cycle->ops.count; i++)
+        cycle->ops.at[i].duration_ns =
+            EBB_MIN(cycle->ops.at[i].duration_ns, op_ns(trace, cycle->kind, reading, stretch, i));
+}
+
+static bool has_same_ops(const ebb_reading *a, const ebb_reading *b) {
+    bool same = a->ops.count == b->ops.count;
+    for (size_t i = 0; same && i < a->ops.count; i++)
+        same = a->ops.at[i].name == b->ops.at[i].name;
+    return same;
+}
+
+/* A step with other ops than the model's can only be compared as a whole. */
+static void shorten_to_like_step(const ebb_trace *trace, const ebb_reading *model,
+                                 ebb_stretch stretch, ebb_cycle *cycle) {
+    ebb_reading reading;
+    ebb_reading_make(trace, stretch, &reading);
+    int64_t step_ns = total_ns(cycle), own_ns = length_ns(trace, stretch);
+    if (has_same_ops(&reading, model))
+        shorten_ops(trace, &reading, stretch, cycle);
+    else if (own_ns < step_ns)
+        EBB_EACH (op, cycle->ops)
+            op->duration_ns = (int64_t)((double)op->duration_ns * (double)own_ns / (double)step_ns);
+    ebb_reading_free(&reading);
+}
+
+/* An op copies the most that it did in any steady step. One that ran beside a numbered op counts
+ * for that. */
+static void add_copies(const ebb_trace *trace, const ebb_steps *steps, const ebb_reading *reading,
+                       ebb_cycle *cycle) {
+    const ebb_gpu_transfer *next = trace->gpu.transfers.at;
+    size_t left = trace->gpu.transfers.count;
+    EBB_EACH (stretch, steps->steady)
+        for (size_t op = 0; left && next->event < stretch->end; next++, left--) {
+            if (next->event < stretch->begin)
+                continue;
+            while (op + 1 < cycle->ops.count &&
+                   stretch->begin + reading->op_events.at[op + 1] <= next->event)
+                op++;
+            uint64_t *bytes = cycle->ops.at[op].copied_bytes;
+            for (int way = EBB_OUT; way <= EBB_IN; way++)
+                bytes[way] = EBB_MAX(bytes[way], next->bytes[way]);
+        }
+}
+
+void ebb_time_ops(const ebb_trace *trace, const ebb_steps *steps, const ebb_reading *reading,
+                  ebb_cycle *cycle) {
+    if (!cycle->ops.count) {
+        cycle->step_ns = ebb_steady_ns(trace, steps);
+        return;
+    }
+    size_t steady = ebb_timed_stretches(trace, steps->steady.at, steps->steady.count);
+    size_t timed = EBB_MIN(steady, MAX_TIMED_STEPS);
+    for (size_t i = 0; i < cycle->ops.count; i++) {
+        int64_t times_ns[MAX_TIMED_STEPS];
+        for (size_t k = 0; k < timed; k++)
+            times_ns[k] =
+                op_ns(trace, cycle->kind, reading, steps->steady.at[k * steady / timed], i);
+        cycle->ops.at[i].duration_ns = ebb_median(times_ns, timed);
+    }
+    stretches alike = {0};
+    cycle->lengths_vary = find_short_steps(trace, steps, steady, &alike);
+    for (size_t i = 0; cycle->lengths_vary && i < steady; i++)
+        shorten_ops(trace, reading, steps->steady.at[i], cycle);
+    EBB_EACH (stretch, alike)
+        shorten_to_like_step(trace, reading, *stretch, cycle);
+    free(alike.at);
+    cycle->step_ns = total_ns(cycle);
+    add_copies(trace, steps, reading, cycle);
+}

@@ -1,0 +1,114 @@
+#include "tool/steps/step_index.h"
+
+static int by_block_then_op(const void *left, const void *right) {
+    const ebb_touch *a = left, *b = right;
+    EBB_ORDER_BY(a->block, b->block);
+    return EBB_COMPARE(a->op, b->op);
+}
+
+typedef struct {
+    ebb_reading *reading;
+    uint32_t span; /* of the next op, once known */
+    bool open;
+    uint16_t thread; /* of the open op, or the last */
+} reader;
+
+static void begin_op(reader *r, const ebb_event *event, uint32_t index, uint32_t name) {
+    uint32_t tick = r->reading->tick_count;
+    EBB_PUSH(r->reading->ops, {0, name, EBB_MIN(r->span, tick), tick, tick, {0}});
+    EBB_PUSH(r->reading->op_events, index);
+    r->span = EBB_NONE;
+    r->thread = event->thread;
+}
+
+static void touch(reader *r, const ebb_event *event) {
+    size_t count = r->reading->ops.count;
+    EBB_PUSH(r->reading->touches, {event->subject, (uint32_t)(count ? count - 1 : 0),
+                                   !count || event->thread != r->thread});
+}
+
+void ebb_reading_make(const ebb_trace *trace, ebb_stretch stretch, ebb_reading *reading) {
+    *reading = (ebb_reading){.ticks = EBB_NEW(uint32_t, stretch.end - stretch.begin)};
+    reader r = {reading, EBB_NONE, false, 0};
+    bool has_ops = trace->counts[EBB_EVENT_OP] > 0;
+    for (uint32_t i = 0; i < stretch.end - stretch.begin; i++) {
+        const ebb_event *event = &trace->events.at[stretch.begin + i];
+        uint32_t tick = reading->ticks[i] = reading->tick_count;
+        if (ebb_is_access(event)) {
+            if (!has_ops)
+                begin_op(&r, event, i, EBB_NONE);
+            touch(&r, event);
+            if (has_ops)
+                continue;
+        } else if (event->kind == EBB_EVENT_ALLOC && r.open) {
+            touch(&r, event);
+        } else if (event->kind == EBB_EVENT_ALLOC) {
+            r.span = EBB_MIN(r.span, tick);
+        } else if (event->kind == EBB_EVENT_OP && !r.open) {
+            begin_op(&r, event, i, event->subject);
+            r.open = true;
+        } else if (event->kind == EBB_EVENT_OP_END && r.open && event->thread == r.thread) {
+            reading->ops.at[reading->ops.count - 1].end = tick;
+            r.open = false;
+        } else if (event->kind == EBB_EVENT_STEP) {
+            EBB_PUSH(reading->marks, tick);
+        }
+        reading->tick_count++;
+    }
+    if (r.open)
+        reading->ops.at[reading->ops.count - 1].end = reading->tick_count - 1;
+    ebb_reading_sort(reading);
+}
+
+void ebb_reading_sort(ebb_reading *reading) {
+    EBB_SORT(reading->touches, by_block_then_op);
+}
+
+void ebb_reading_free(ebb_reading *reading) {
+    free(reading->ticks);
+    free(reading->ops.at);
+    free(reading->op_events.at);
+    free(reading->touches.at);
+    free(reading->marks.at);
+}
+
+size_t ebb_reading_find(const ebb_reading *reading, uint32_t block) {
+    size_t low = 0, high = reading->touches.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (reading->touches.at[middle].block < block)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+uint64_t ebb_widest_op_bytes(const ebb_trace *trace, uint64_t page_bytes) {
+    size_t *counted_in = EBB_NEW(size_t, trace->blocks.count), op = 1, open = 0;
+    uint64_t held_bytes = 0, widest_bytes = 0;
+    EBB_EACH (event, trace->events) {
+        if (event->kind == EBB_EVENT_OP_END && open)
+            open--;
+        if ((event->kind == EBB_EVENT_OP && !open++) || !open) {
+            op++;
+            held_bytes = 0;
+        }
+        if (!ebb_names_block(event))
+            continue;
+        /* A large block may straddle one more page; small ones share theirs. */
+        uint64_t bytes = trace->blocks.at[event->subject].size_bytes;
+        bytes = bytes >= page_bytes ? ebb_round_up(bytes, page_bytes) + page_bytes
+                                    : ebb_round_up(bytes, trace->origin.alignment_bytes);
+        bool counted = counted_in[event->subject] == op;
+        if (event->kind == EBB_EVENT_FREE) {
+            held_bytes -= counted ? bytes : 0;
+        } else if (!counted) {
+            counted_in[event->subject] = op;
+            held_bytes += bytes;
+            widest_bytes = EBB_MAX(widest_bytes, held_bytes);
+        }
+    }
+    free(counted_in);
+    return widest_bytes;
+}

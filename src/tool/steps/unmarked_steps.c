@@ -1,0 +1,219 @@
+/* Layers and evaluation loops repeat too, but only a training step brings the peak back. So the
+ * search is anchored at the peak: a period must carry it onto an equal event at an equal load. */
+#include "tool/steps/unmarked_steps.h"
+
+enum {
+    LEAK_DIVISOR = 10000, /* a step may leak this fraction of the peak and still repeat */
+    WORK_PER_EVENT = 64,  /* comparisons allowed, so that near misses cannot take quadratic time */
+};
+
+/* What tells one block from another. */
+typedef enum {
+    BY_IDENTITY, /* one that lives for most of the trace is like no other */
+    BY_SIZE,
+    BY_LIFE, /* those that live for most of it go by identity, and the rest are all of one size */
+} likeness;
+
+/* What steps are compared by, an element an event. */
+typedef struct {
+    size_t count;
+    uint64_t *token; /* a hash of the kind, and of the block's likeness or the op's name */
+    uint64_t *hash;  /* hash[i] is that of the first i tokens */
+    int64_t *load_bytes;
+} token_list;
+
+static void tokens_make(const ebb_trace *trace, likeness by, token_list *tokens) {
+    size_t count = trace->events.count;
+    *tokens = (token_list){count, EBB_NEW(uint64_t, count), EBB_NEW(uint64_t, count + 1),
+                           EBB_NEW(int64_t, count)};
+    int64_t load_bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        const ebb_event *event = &trace->events.at[i];
+        uint64_t detail = event->kind == EBB_EVENT_OP ? event->subject : 0;
+        if (ebb_names_block(event)) {
+            const ebb_block *block = &trace->blocks.at[event->subject];
+            bool lasting = by != BY_SIZE && 2 * (EBB_MIN(block->died, count) - block->born) > count;
+            uint64_t size_bytes = by == BY_LIFE ? 0 : block->size_bytes;
+            detail = lasting ? EBB_MAX_BLOCK_BYTES + 1 + event->subject : size_bytes;
+        }
+        int64_t change = ebb_load_change(trace, event);
+        tokens->token[i] = ebb_mix(detail * EBB_EVENT_KINDS + event->kind + 1);
+        tokens->hash[i + 1] = ebb_roll(tokens->hash[i], tokens->token[i]);
+        tokens->load_bytes[i] = load_bytes += by == BY_LIFE ? EBB_COMPARE(change, 0) : change;
+    }
+}
+
+static void tokens_free(token_list *tokens) {
+    free(tokens->token);
+    free(tokens->hash);
+    free(tokens->load_bytes);
+}
+
+static uint64_t tokens_hash(const token_list *tokens, ebb_stretch stretch) {
+    return tokens->hash[stretch.end] -
+           tokens->hash[stretch.begin] * ebb_roll_factor(stretch.end - stretch.begin);
+}
+
+static size_t tokens_peak(const token_list *tokens, ebb_stretch stretch) {
+    size_t peak = stretch.begin;
+    for (size_t i = stretch.begin; i < stretch.end; i++)
+        if (tokens->load_bytes[i] > tokens->load_bytes[peak])
+            peak = i;
+    return peak;
+}
+
+/* The longest stretch around `at` in which each token equals the one a period later, together
+ * with those later ones. */
+static ebb_stretch run_around(const token_list *tokens, size_t at, size_t period) {
+    const uint64_t *token = tokens->token;
+    ebb_stretch run = {at, at + period};
+    while (run.begin > 0 && token[run.begin - 1] == token[run.begin - 1 + period])
+        run.begin--;
+    while (run.end < tokens->count && token[run.end] == token[run.end - period])
+        run.end++;
+    return run;
+}
+
+static bool follows_an_op(const ebb_trace *trace, size_t last) {
+    while (last > 0 && trace->events.at[last].kind == EBB_EVENT_FREE)
+        last--;
+    return trace->events.at[last].kind == EBB_EVENT_OP_END;
+}
+
+/* Where in a run to cut: at the lowest load that loses no whole repeat. In a trace with ops only
+ * frees lie between an op's end and the cut, since that end is what the runtime can recognise. */
+static size_t choose_cut(const ebb_trace *trace, const token_list *tokens, ebb_stretch run,
+                         size_t period) {
+    size_t slack = (run.end - run.begin) % period, cut = SIZE_MAX;
+    for (size_t i = run.begin; i < run.begin + period; i++) {
+        if (cut != SIZE_MAX && i > run.begin + slack)
+            break;
+        size_t last = i + period - 1;
+        if (trace->counts[EBB_EVENT_OP] && !follows_an_op(trace, last))
+            continue;
+        if (cut == SIZE_MAX || tokens->load_bytes[last] < tokens->load_bytes[cut + period - 1])
+            cut = i;
+    }
+    return cut == SIZE_MAX ? run.begin : cut;
+}
+
+static void list_repeats(const ebb_pauses *pauses, const token_list *tokens, size_t cut,
+                         size_t period, ebb_steps *steps) {
+    uint64_t wanted = tokens_hash(tokens, (ebb_stretch){cut, cut + period});
+    uint64_t factor = ebb_roll_factor(period);
+    steps->steady.count = 0;
+    for (size_t i = 0; i + period <= tokens->count;)
+        if (tokens->hash[i + period] - tokens->hash[i] * factor == wanted &&
+            !ebb_is_paused_in(pauses, i, i + period + 1)) {
+            EBB_PUSH(steps->steady, {i, i + period});
+            i += period;
+        } else {
+            i++;
+        }
+}
+
+/* Within a single step, ops repeat too, and may hold the peak. But layers use other weights each
+ * time, and a stretch of like ops leaves the step's blocks waiting for what comes after it. */
+static bool is_part_of_a_step(const ebb_trace *trace, ebb_stretch run, size_t period) {
+    const ebb_event *events = trace->events.at;
+    bool *seen = EBB_NEW(bool, trace->blocks.count);
+    double same_bytes = 0, other_bytes = 0, waiting_bytes = 0;
+    bool allocates = false, goes_on = false;
+    for (size_t i = run.begin; i < trace->events.count; i++) {
+        allocates |= i < run.end && events[i].kind == EBB_EVENT_ALLOC;
+        goes_on |= i >= run.end && ebb_is_access(&events[i]);
+        if (!ebb_is_access(&events[i]))
+            continue;
+        const ebb_block *block = &trace->blocks.at[events[i].subject];
+        if (block->born >= run.begin || block->died < run.end)
+            continue;
+        double bytes = (double)block->size_bytes;
+        if (i + period < run.end)
+            *(events[i].subject == events[i + period].subject ? &same_bytes : &other_bytes) +=
+                bytes;
+        else if (i >= run.end && !seen[events[i].subject])
+            waiting_bytes += bytes;
+        seen[events[i].subject] = true;
+    }
+    free(seen);
+    /* A GPU's recording is of a whole program, so a loop that fills most of it is the main one,
+     * whatever is fetched or worked out afterwards. */
+    if (trace->origin.source == EBB_SOURCE_CUDA && 2 * (run.end - run.begin) > trace->events.count)
+        return other_bytes > same_bytes;
+    return other_bytes > same_bytes || (!allocates && goes_on) ||
+           4 * waiting_bytes > (double)trace->peak_load_bytes;
+}
+
+/* A step has a forward and a backward pass, or at least fetches its input outside the model. */
+static bool is_within_one_phase(const ebb_trace *trace, size_t begin, size_t period) {
+    unsigned phases = 0;
+    for (size_t i = begin; i < begin + period; i++)
+        if (trace->events.at[i].kind == EBB_EVENT_ALLOC)
+            phases |= 1U << trace->blocks.at[trace->events.at[i].subject].phase;
+    return phases > 1U << EBB_PHASE_UNKNOWN && !(phases & (phases - 1));
+}
+
+/* `share` is the least part of the trace that the repeats must make up. */
+static bool search(const ebb_trace *trace, const token_list *tokens, size_t peak, double share,
+                   ebb_steps *steps) {
+    size_t count = tokens->count, work = 0;
+    int64_t drift_bytes = tokens->load_bytes[peak] / LEAK_DIVISOR;
+    for (size_t period = 2; period <= count / 2 && work < WORK_PER_EVENT * count; period++)
+        for (int back = 0; back < 2; back++) {
+            if (back ? peak < period : peak + period >= count)
+                continue;
+            size_t at = back ? peak - period : peak;
+            int64_t growth_bytes = tokens->load_bytes[at + period] - tokens->load_bytes[at];
+            if (tokens->token[at] != tokens->token[at + period] || growth_bytes < 0 ||
+                growth_bytes > drift_bytes)
+                continue;
+            ebb_stretch run = run_around(tokens, at, period);
+            size_t repeats = (run.end - run.begin) / period;
+            work += run.end - run.begin - period;
+            if (repeats < 2 || (repeats == 2 && 2 * (run.end - run.begin) < count))
+                continue;
+            work += count;
+            if (is_within_one_phase(trace, run.begin, period) ||
+                (trace->counts[EBB_EVENT_OP] && is_part_of_a_step(trace, run, period)))
+                continue;
+            list_repeats(&trace->pauses, tokens, choose_cut(trace, tokens, run, period), period,
+                         steps);
+            if ((double)(steps->steady.count * period) >= share * (double)count)
+                return true;
+        }
+    steps->steady.count = 0;
+    return false;
+}
+
+static bool search_by(const ebb_trace *trace, likeness by, ebb_steps *steps) {
+    size_t count = trace->events.count;
+    if (count < 4)
+        return false;
+    token_list tokens;
+    tokens_make(trace, by, &tokens);
+    /* Set-up, or something done once at the end, may rise above the peak that recurs. */
+    size_t later_peak = tokens_peak(&tokens, (ebb_stretch){count / 2, count - count / 8});
+    bool found = (by != BY_LIFE && search(trace, &tokens, trace->peak_event, 0.25, steps)) ||
+                 search(trace, &tokens, later_peak, 0.5, steps);
+    tokens_free(&tokens);
+    return found;
+}
+
+/* A plain CUDA program may allocate everything once, and then launch one kernel on like blocks.
+ * Only which blocks they are tells its layers from its steps. Where sizes vary, some steps may be
+ * equal by chance, so a recording's ops are asked too, and those with more repeats win. */
+bool ebb_period_find(const ebb_trace *trace, ebb_steps *steps) {
+    bool found =
+        (trace->origin.source == EBB_SOURCE_CUDA && search_by(trace, BY_IDENTITY, steps)) ||
+        search_by(trace, BY_SIZE, steps);
+    ebb_steps varied = {0};
+    if (ebb_is_recording(trace->origin.source) && trace->counts[EBB_EVENT_OP] &&
+        search_by(trace, BY_LIFE, &varied) && varied.steady.count > steps->steady.count + 1) {
+        ebb_steps sized = *steps;
+        steps->steady = varied.steady;
+        varied.steady = sized.steady;
+        found = true;
+    }
+    ebb_steps_free(&varied);
+    return found;
+}

@@ -1,0 +1,15 @@
+/* When a recorded program waited for paging. The file has the true times, and a trace that is read
+ * from it has those with the waits cut out. */
+#ifndef EBB_TOOL_STORE_PAGING_TABLE_H
+#define EBB_TOOL_STORE_PAGING_TABLE_H
+
+#include "tool/store/trace_tables.h"
+#include "tool/trace/paging_time.h"
+
+void ebb_paging_table_open(ebb_writer *writer);
+void ebb_write_paging(ebb_writer *writer, uint32_t timeline, ebb_wait wait);
+
+/* After the events and the GPU's work have been read, and before the trace is retimed. */
+void ebb_paging_load(ebb_db *db, int64_t timeline, ebb_trace *trace);
+
+#endif

@@ -1,0 +1,321 @@
+#include "tool/store/plan_tables.h"
+
+#include "tool/steps/job_parts.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define MOST_BYTES (INT64_C(1) << 60)
+#define MOST_TICKS (INT64_C(2) * EBB_MAX_TURNS * EBB_MAX_EVENTS)
+
+/* Each plan of a set has EBB_MAX_PARTS numbers for its parts. */
+static const char parts_schema[] =
+    "CREATE TABLE parts (id INTEGER PRIMARY KEY, workers INTEGER,"
+    " first_mark INTEGER, mark_distance INTEGER);"
+    "CREATE TABLE ranks (rank INTEGER, part INTEGER, device INTEGER);";
+
+/* Each part has these tables, whose names have its prefix where there is an @. */
+static const char schema[] =
+    "CREATE TABLE @cycle (source INTEGER, kind INTEGER, alignment_bytes INTEGER,"
+    " page_bytes INTEGER, widest_op_bytes INTEGER, step_ns INTEGER, ticks INTEGER, turns INTEGER,"
+    " marks_before INTEGER, lengths_vary INTEGER);"
+    "CREATE TABLE @cycle_ops (id INTEGER PRIMARY KEY, duration_ns INTEGER, span_tick INTEGER,"
+    " begin_tick INTEGER, end_tick INTEGER, name TEXT, read_bytes INTEGER,"
+    " uploaded_bytes INTEGER);"
+    "CREATE TABLE @cycle_blocks (id INTEGER PRIMARY KEY, size_bytes INTEGER, birth_tick INTEGER,"
+    " death_tick INTEGER, ordinal INTEGER, life INTEGER, shared INTEGER,"
+    " scanned INTEGER, label TEXT);"
+    "CREATE TABLE @cycle_uses (block INTEGER, op INTEGER, PRIMARY KEY (block, op)) WITHOUT ROWID;"
+    "CREATE TABLE @cycle_marks (tick INTEGER PRIMARY KEY);"
+    "CREATE TABLE @plan (budget_bytes INTEGER, footprint_bytes INTEGER, spare_bytes INTEGER,"
+    " load_bytes INTEGER, bound_bytes INTEGER, moved_bytes INTEGER, host_bytes INTEGER,"
+    " step_ns INTEGER, stall_ns INTEGER, out_bytes_per_s INTEGER, in_bytes_per_s INTEGER,"
+    " duplex_out_bytes_per_s INTEGER, duplex_in_bytes_per_s INTEGER, latency_ns INTEGER,"
+    " swap TEXT, place TEXT);"
+    "CREATE TABLE @extents (block INTEGER, turn INTEGER, part INTEGER, offset_bytes INTEGER,"
+    " size_bytes INTEGER, PRIMARY KEY (block, turn, part)) WITHOUT ROWID;"
+    "CREATE TABLE @swaps (id INTEGER PRIMARY KEY, block INTEGER, out_after INTEGER,"
+    " out_by INTEGER, in_after INTEGER, in_by INTEGER);";
+
+static char *for_part(uint32_t part, const char *sql) {
+    char *prefix = part ? ebb_format("part%" PRIu32 "_", part) : ebb_format("%s", "");
+    char *text = ebb_format("%s", sql);
+    for (char *at; (at = strchr(text, '@'));) {
+        char *longer = ebb_format("%.*s%s%s", (int)(at - text), text, prefix, at + 1);
+        free(text);
+        text = longer;
+    }
+    free(prefix);
+    return text;
+}
+
+static sqlite3_stmt *prepare(ebb_db *db, uint32_t part, const char *sql) {
+    char *text = for_part(part, sql);
+    sqlite3_stmt *statement = ebb_db_prepare(db, text);
+    free(text);
+    return statement;
+}
+
+static void save_cycle(ebb_db *db, uint32_t part, const ebb_cycle *cycle) {
+    EBB_DB_PUT(db, prepare(db, part, "INSERT INTO @cycle VALUES (?,?,?,?,?,?,?,?,?,?)"),
+               cycle->source, cycle->kind, cycle->alignment_bytes, cycle->page_bytes,
+               cycle->widest_op_bytes, cycle->step_ns, cycle->tick_count, cycle->turns,
+               cycle->marks_before, cycle->lengths_vary);
+    sqlite3_stmt *ops =
+        prepare(db, part, "INSERT INTO @cycle_ops VALUES (?1,?2,?3,?4,?5,?8,?6,?7)");
+    EBB_EACH (op, cycle->ops) {
+        ebb_db_bind_text(ops, 8, ebb_name(&cycle->names, op->name));
+        EBB_DB_PUT(db, ops, op - cycle->ops.at, op->duration_ns, op->span, op->begin, op->end,
+                   op->copied_bytes[EBB_OUT], op->copied_bytes[EBB_IN]);
+    }
+    sqlite3_stmt *blocks =
+        prepare(db, part, "INSERT INTO @cycle_blocks VALUES (?,?,?,?,?,?,?,?,?)");
+    sqlite3_stmt *uses = prepare(db, part, "INSERT INTO @cycle_uses VALUES (?,?)");
+    EBB_EACH (block, cycle->blocks) {
+        int64_t id = block - cycle->blocks.at;
+        ebb_db_bind_text(blocks, 9, ebb_name(&cycle->names, block->label));
+        EBB_DB_PUT(db, blocks, id, block->size_bytes, block->birth, block->death, block->ordinal,
+                   block->life, block->shared, block->scanned);
+        for (uint32_t i = 0; i < block->use_count; i++)
+            EBB_DB_PUT(db, uses, id, cycle->uses.at[block->first_use + i]);
+    }
+    sqlite3_stmt *marks = prepare(db, part, "INSERT INTO @cycle_marks VALUES (?)");
+    EBB_EACH (mark, cycle->marks)
+        EBB_DB_PUT(db, marks, *mark);
+}
+
+ebb_text ebb_stamp_of(const ebb_plan *plan) {
+    uint64_t hash = 0;
+    EBB_EACH_PLAN (part, plan) {
+        hash += part->cycle->ops.count;
+        EBB_EACH (swap, part->swaps) {
+            uint32_t words[] = {swap->block, swap->out_after, swap->out_by, swap->in_after,
+                                swap->in_by};
+            for (size_t i = 0; i < EBB_LENGTH(words); i++)
+                hash = ebb_mix(hash + words[i] + 1);
+        }
+    }
+    ebb_text stamp;
+    snprintf(stamp.text, sizeof stamp.text, "%016" PRIx64, hash);
+    return stamp;
+}
+
+static void save_part(ebb_db *db, uint32_t part, const ebb_plan *plan) {
+    char *tables = for_part(part, schema);
+    ebb_db_execute(db, tables);
+    free(tables);
+    const ebb_turnout *turnout = &plan->cycle->turnout;
+    EBB_DB_PUT(db, ebb_db_prepare(db, "INSERT INTO parts VALUES (?,?,?,?)"), part, turnout->workers,
+               turnout->first_mark, turnout->mark_distance);
+    save_cycle(db, part, plan->cycle);
+    sqlite3_stmt *head =
+        prepare(db, part, "INSERT INTO @plan VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
+    ebb_db_bind_text(head, 15, plan->swap_name);
+    ebb_db_bind_text(head, 16, plan->place_name);
+    EBB_DB_PUT(db, head, plan->budget_bytes, plan->footprint_bytes, plan->spare_bytes,
+               plan->load_bytes, plan->bound_bytes, plan->moved_bytes, plan->host_bytes,
+               plan->step_ns, plan->stall_ns, EBB_LINK_VALUES(plan->link));
+    sqlite3_stmt *extents = prepare(db, part, "INSERT INTO @extents VALUES (?,?,?,?,?)");
+    EBB_EACH (place, plan->places)
+        for (uint32_t i = 0; i < place->extent_count; i++) {
+            const ebb_extent *extent = &plan->extents.at[place->first_extent + i];
+            EBB_DB_PUT(db, extents, place->block, place->turn, i, extent->offset_bytes,
+                       extent->size_bytes);
+        }
+    sqlite3_stmt *swaps = prepare(db, part, "INSERT INTO @swaps VALUES (NULL,?,?,?,?,?)");
+    EBB_EACH (swap, plan->swaps)
+        EBB_DB_PUT(db, swaps, swap->block, swap->out_after, swap->out_by, swap->in_after,
+                   swap->in_by);
+}
+
+static void save_plan(ebb_db *db, uint32_t first, const ebb_plan *plan) {
+    char *key = for_part(first, "@validated");
+    if (plan->stamped)
+        ebb_db_set_meta(db, key, ebb_stamp_of(plan).text);
+    free(key);
+    EBB_EACH_PLAN (part, plan)
+        save_part(db, first++, part);
+}
+
+ebb_status ebb_plan_set_save(const ebb_plan_set *set, const ebb_output *out, ebb_error *err) {
+    ebb_db db;
+    ebb_db_create(&db, out, "plan", parts_schema);
+    for (uint32_t i = 0; i < set->plans.count; i++)
+        save_plan(&db, i * EBB_MAX_PARTS, &set->plans.at[i]);
+    sqlite3_stmt *seats = ebb_db_prepare(&db, "INSERT INTO ranks VALUES (nullif(?, " EBB_SQL_NONE
+                                              "), ?, nullif(?, " EBB_SQL_NONE "))");
+    EBB_EACH (seat, set->seats)
+        EBB_DB_PUT(&db, seats, seat->rank, (int64_t)seat->plan * EBB_MAX_PARTS, seat->gpu);
+    return ebb_db_close(&db, err);
+}
+
+static uint32_t index_at(ebb_db *db, sqlite3_stmt *query, int column) {
+    return (uint32_t)ebb_db_number(db, query, column, MOST_TICKS);
+}
+
+static sqlite3_stmt *only_row(ebb_db *db, uint32_t part, const char *sql) {
+    sqlite3_stmt *query = prepare(db, part, sql);
+    if (ebb_db_next(db, query))
+        return query;
+    ebb_db_damaged(db, "a table is empty");
+    return NULL;
+}
+
+static void load_blocks(ebb_db *db, uint32_t part, ebb_cycle *cycle) {
+    sqlite3_stmt *row = prepare(db, part, "SELECT * FROM @cycle_blocks ORDER BY id");
+    sqlite3_stmt *use = prepare(db, part, "SELECT * FROM @cycle_uses ORDER BY block, op");
+    for (bool more = ebb_db_next(db, use); ebb_db_next(db, row);) {
+        ebb_cycle_block block = {
+            .size_bytes = ebb_db_number(db, row, 1, EBB_MAX_BLOCK_BYTES),
+            .birth = index_at(db, row, 2),
+            .death = index_at(db, row, 3),
+            .ordinal = index_at(db, row, 4),
+            .life = (uint8_t)ebb_db_number(db, row, 5, EBB_LIVES - 1),
+            .shared = ebb_db_number(db, row, 6, 1),
+            .scanned = ebb_db_number(db, row, 7, 1),
+            .label = ebb_names_add(&cycle->names, ebb_db_text(row, 8)),
+            .first_use = (uint32_t)cycle->uses.count,
+        };
+        if (index_at(db, row, 0) != cycle->blocks.count)
+            ebb_db_damaged(db, "a block is missing");
+        for (; more && index_at(db, use, 0) == cycle->blocks.count; more = ebb_db_next(db, use)) {
+            EBB_PUSH(cycle->uses, index_at(db, use, 1));
+            block.use_count++;
+        }
+        EBB_PUSH(cycle->blocks, block);
+    }
+}
+
+static void load_cycle(ebb_db *db, uint32_t part, ebb_cycle *cycle) {
+    sqlite3_stmt *row = only_row(db, part, "SELECT * FROM @cycle");
+    if (!row)
+        return;
+    *cycle = (ebb_cycle){
+        .source = (ebb_source)ebb_db_number(db, row, 0, EBB_SOURCES - 1),
+        .kind = (ebb_steps_kind)ebb_db_number(db, row, 1, EBB_STEPS_KINDS - 1),
+        .alignment_bytes = ebb_db_number(db, row, 2, EBB_MAX_BLOCK_BYTES),
+        .page_bytes = ebb_db_number(db, row, 3, EBB_MAX_BLOCK_BYTES),
+        .widest_op_bytes = ebb_db_number(db, row, 4, MOST_BYTES),
+        .step_ns = ebb_db_number(db, row, 5, INT64_MAX),
+        .tick_count = index_at(db, row, 6),
+        .turns = index_at(db, row, 7),
+        .marks_before = index_at(db, row, 8),
+        .lengths_vary = db->version > 2 && ebb_db_number(db, row, 9, 1),
+    };
+    for (row = prepare(db, part, "SELECT * FROM @cycle_ops ORDER BY id"); ebb_db_next(db, row);) {
+        if (index_at(db, row, 0) != cycle->ops.count)
+            ebb_db_damaged(db, "an op is missing");
+        ebb_cycle_op op = {ebb_db_number(db, row, 1, EBB_MAX_TIME_NS),
+                           ebb_names_add(&cycle->names, ebb_db_text(row, 5)), index_at(db, row, 2),
+                           index_at(db, row, 3), .end = index_at(db, row, 4)};
+        for (int way = EBB_OUT; db->version > 2 && way <= EBB_IN; way++)
+            op.copied_bytes[way] = ebb_db_number(db, row, 6 + way, EBB_MAX_BLOCK_BYTES);
+        EBB_PUSH(cycle->ops, op);
+    }
+    for (row = prepare(db, part, "SELECT * FROM @cycle_marks ORDER BY tick"); ebb_db_next(db, row);)
+        EBB_PUSH(cycle->marks, index_at(db, row, 0));
+    load_blocks(db, part, cycle);
+}
+
+static void load_places(ebb_db *db, uint32_t part, ebb_plan *plan) {
+    const ebb_cycle *cycle = plan->cycle;
+    sqlite3_stmt *row = prepare(db, part, "SELECT * FROM @extents ORDER BY block, turn, part");
+    bool more = ebb_db_next(db, row);
+    for (uint32_t block = 0; block < cycle->blocks.count; block++)
+        for (uint32_t turn = 0; turn < ebb_block_turns(cycle, &cycle->blocks.at[block]); turn++) {
+            ebb_place place = {block, turn, (uint32_t)plan->extents.count, 0};
+            for (; more && index_at(db, row, 0) == block && index_at(db, row, 1) == turn;
+                 more = ebb_db_next(db, row), place.extent_count++)
+                EBB_PUSH(plan->extents, {ebb_db_number(db, row, 3, MOST_BYTES),
+                                         ebb_db_number(db, row, 4, MOST_BYTES)});
+            EBB_PUSH(plan->places, place);
+        }
+    if (more)
+        ebb_db_damaged(db, "an extent belongs to no block");
+}
+
+static void load_part(ebb_db *db, uint32_t part, ebb_cycle *cycle, ebb_plan *plan) {
+    ebb_error err;
+    *cycle = (ebb_cycle){0};
+    *plan = (ebb_plan){.cycle = cycle};
+    load_cycle(db, part, cycle);
+    if (db->status == EBB_OK && ebb_cycle_check(cycle, &err) != EBB_OK)
+        ebb_db_damaged(db, err.message);
+    sqlite3_stmt *row = only_row(db, part, "SELECT * FROM @plan");
+    if (!row)
+        return;
+    *plan = (ebb_plan){
+        .cycle = cycle,
+        .budget_bytes = ebb_db_number(db, row, 0, INT64_MAX),
+        .footprint_bytes = ebb_db_number(db, row, 1, MOST_BYTES),
+        .spare_bytes = ebb_db_number(db, row, 2, MOST_BYTES),
+        .load_bytes = ebb_db_number(db, row, 3, MOST_BYTES),
+        .bound_bytes = ebb_db_number(db, row, 4, MOST_BYTES),
+        .moved_bytes = ebb_db_number(db, row, 5, INT64_MAX),
+        .host_bytes = ebb_db_number(db, row, 6, MOST_BYTES),
+        .step_ns = ebb_db_number(db, row, 7, INT64_MAX),
+        .stall_ns = ebb_db_number(db, row, 8, INT64_MAX),
+        .link = ebb_db_link(db, row, 9),
+    };
+    snprintf(plan->swap_name, sizeof plan->swap_name, "%s", ebb_db_text(row, 14));
+    snprintf(plan->place_name, sizeof plan->place_name, "%s", ebb_db_text(row, 15));
+    load_places(db, part, plan);
+    for (row = prepare(db, part, "SELECT * FROM @swaps ORDER BY id"); ebb_db_next(db, row);)
+        EBB_PUSH(plan->swaps, {index_at(db, row, 1), index_at(db, row, 2), index_at(db, row, 3),
+                               index_at(db, row, 4), index_at(db, row, 5)});
+    if (plan->swaps.count && !plan->link.bytes_per_s[EBB_OUT])
+        ebb_db_damaged(db, "it has swaps, and no link to make them on");
+}
+
+static void load_further_parts(ebb_db *db, uint32_t first, ebb_cycle *cycle, ebb_plan *plan) {
+    sqlite3_stmt *row = ebb_db_select(db, "SELECT * FROM parts WHERE id >= ? ORDER BY id", first);
+    uint32_t part = first;
+    for (; ebb_db_next(db, row) && index_at(db, row, 0) < first + EBB_MAX_PARTS; part++) {
+        if (index_at(db, row, 0) != part)
+            ebb_db_damaged(db, "a part is missing");
+        if (part > first) {
+            plan = plan->next = EBB_NEW(ebb_plan, 1);
+            load_part(db, part, cycle = EBB_NEW(ebb_cycle, 1), plan);
+        }
+        cycle->turnout = (ebb_turnout){ebb_db_index(db, row, 1, UINT16_MAX + 2),
+                                       index_at(db, row, 2), index_at(db, row, 3)};
+    }
+    if (part == first)
+        ebb_db_damaged(db, "a part is missing");
+}
+
+static void load_plan(ebb_db *db, uint32_t first, ebb_plan *plan) {
+    ebb_error err;
+    ebb_cycle *cycle = EBB_NEW(ebb_cycle, 1);
+    load_part(db, first, cycle, plan);
+    if (db->version > 1)
+        load_further_parts(db, first, cycle, plan);
+    if (db->status != EBB_OK)
+        return;
+    char *key = for_part(first, "@validated"), *stamp = ebb_db_meta(db, key);
+    plan->stamped = stamp && strcmp(stamp, ebb_stamp_of(plan).text) == 0;
+    free(stamp);
+    free(key);
+    if (db->status == EBB_OK && ebb_plan_validate(plan, &err) != EBB_OK)
+        ebb_db_damaged(db, err.message);
+}
+
+static bool has_part_from(ebb_db *db, int64_t first) {
+    return db->version > 1 &&
+           ebb_db_next(db, ebb_db_select(db, "SELECT 1 FROM parts WHERE id >= ?", first));
+}
+
+void ebb_plan_set_load(ebb_db *db, ebb_plan_set *set) {
+    uint32_t first = 0;
+    do {
+        EBB_PUSH(set->plans, {0});
+        load_plan(db, first, &set->plans.at[set->plans.count - 1]);
+        first += EBB_MAX_PARTS;
+    } while (has_part_from(db, first));
+    if (!ebb_db_has(db, "ranks"))
+        return;
+    for (sqlite3_stmt *row = ebb_db_prepare(db, "SELECT * FROM ranks"); ebb_db_next(db, row);)
+        EBB_PUSH(set->seats, {ebb_db_optional(db, row, 0, EBB_MAX_RANK + 1),
+                              ebb_db_optional(db, row, 2, EBB_HOST_ORDINAL),
+                              ebb_db_index(db, row, 1, first) / EBB_MAX_PARTS});
+}

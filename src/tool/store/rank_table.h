@@ -1,0 +1,18 @@
+/* Which rank of a job each timeline is. */
+#ifndef EBB_TOOL_STORE_RANK_TABLE_H
+#define EBB_TOOL_STORE_RANK_TABLE_H
+
+#include "tool/store/trace_tables.h"
+
+void ebb_rank_table_open(ebb_writer *writer);
+void ebb_write_rank(ebb_writer *writer, uint32_t timeline, const ebb_rank *rank);
+ebb_rank ebb_rank_load(ebb_db *db, int64_t timeline);
+
+typedef EBB_VEC(int64_t) ebb_pids;
+
+/* The processes to read, busiest first: one for each listed rank, and any that trained beside it
+ * under the same number. If the pick allows no timeline at all, its own pid. Release with free(at).
+ */
+ebb_pids ebb_pids_of_ranks(ebb_db *db, ebb_pick pick);
+
+#endif

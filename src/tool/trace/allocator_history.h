@@ -1,0 +1,80 @@
+/* What a file from PyTorch tells of its caching allocator, beside the trace's events. */
+#ifndef EBB_TOOL_TRACE_ALLOCATOR_HISTORY_H
+#define EBB_TOOL_TRACE_ALLOCATOR_HISTORY_H
+
+#include "base/alloc.h"
+
+#include <stdint.h>
+
+/* What the program was doing when it asked for a block. */
+typedef enum {
+    EBB_PHASE_UNKNOWN,
+    EBB_PHASE_SETUP,
+    EBB_PHASE_FORWARD,
+    EBB_PHASE_BACKWARD,
+    EBB_PHASE_OPTIMIZER,
+    EBB_PHASES
+} ebb_phase;
+
+extern const char *const ebb_phase_names[EBB_PHASES];
+
+/* Where the allocator put a block. */
+typedef struct {
+    uint64_t address;    /* 0 if unknown */
+    uint64_t held_bytes; /* the request, rounded, and any remainder that was not split off */
+} ebb_spot;
+
+typedef enum {
+    EBB_POOL_RESERVE, /* a segment from cudaMalloc */
+    EBB_POOL_RELEASE,
+    EBB_POOL_MAP, /* pages of an expandable segment */
+    EBB_POOL_UNMAP,
+    EBB_POOL_OOM, /* a request that failed */
+    EBB_POOL_KINDS
+} ebb_pool_kind;
+
+extern const char *const ebb_pool_names[EBB_POOL_KINDS];
+
+typedef struct {
+    uint64_t address; /* 0 if only the change in reserved bytes is known */
+    uint64_t size_bytes;
+    int64_t device_free_bytes; /* at a failure; else, or if unknown, -1 */
+    uint32_t event;            /* it came before this one, which may be one past the last */
+    uint32_t stream;           /* numbered as the blocks' are */
+    uint32_t site;             /* of a failure; else EBB_NONE */
+    uint8_t kind;
+    uint16_t private_pool; /* of a CUDA graph or a MemPool, numbered from 1; else 0 */
+} ebb_pool_change;
+
+typedef struct {
+    int64_t begin_ns, end_ns;
+} ebb_period;
+
+/* All zeros for a trace that is not from such a file. */
+typedef struct {
+    /* The first so many events allocate what was live when the file's history began, and the first
+     * so many changes reserve what the allocator had then. */
+    size_t inherited_blocks, inherited_changes;
+    EBB_VEC(ebb_spot) spots;          /* by block, or none at all */
+    EBB_VEC(ebb_pool_change) changes; /* in order; none if reserved bytes are unknown */
+    EBB_VEC(ebb_period) steps;        /* as a profiler timed them; each ends at a mark */
+    char *settings;                   /* as in PYTORCH_CUDA_ALLOC_CONF; NULL if unknown */
+    uint64_t capacity_bytes;          /* of the device; 0 if unknown */
+    uint64_t records;                 /* the file's own count of events */
+    uint64_t host_records;            /* those about host memory, which are left out */
+} ebb_history;
+
+static inline int64_t ebb_reserved_change(const ebb_pool_change *change) {
+    if (change->kind == EBB_POOL_OOM)
+        return 0;
+    return change->kind == EBB_POOL_RESERVE || change->kind == EBB_POOL_MAP
+               ? (int64_t)change->size_bytes
+               : -(int64_t)change->size_bytes;
+}
+
+/* The last request that failed, or NULL. */
+const ebb_pool_change *ebb_last_failure(const ebb_history *history);
+
+void ebb_history_free(ebb_history *history);
+
+#endif

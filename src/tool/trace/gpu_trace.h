@@ -1,0 +1,62 @@
+/* What a trace of a GPU holds beside its events. Names are the trace's, and ops are numbered
+ * from 0 in the order in which they began. */
+#ifndef EBB_TOOL_TRACE_GPU_TRACE_H
+#define EBB_TOOL_TRACE_GPU_TRACE_H
+
+#include "base/alloc.h"
+#include "protocol/gpu.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define EBB_HOST_ORDINAL 256 /* in a profiler's trace, the CPU is one more device */
+
+extern const char *const ebb_work_names[EBB_WORK_KINDS];
+extern const char *const ebb_stay_names[EBB_STAY_REASONS];
+
+typedef struct {
+    int64_t start_ns, end_ns; /* on the GPU */
+    uint64_t size_bytes;      /* 0 for a kernel */
+    uint32_t name, stream;
+    uint32_t op; /* that queued it, or EBB_NONE */
+    uint8_t kind;
+} ebb_gpu_work;
+
+typedef struct {
+    int64_t begin_ns, end_ns; /* on the host */
+    uint32_t name, thread;
+} ebb_gpu_range;
+
+/* A word among a launch's arguments that pointed into a block, and may have been stale. With
+ * EBB_NONE for the block, the launch was foreign: it may have used any escaped block. */
+typedef struct {
+    uint32_t op, block;
+} ebb_gpu_hit;
+
+/* What one of the program's own ops copied over the link. */
+typedef struct {
+    uint32_t event;    /* at which the op begins */
+    uint64_t bytes[2]; /* by ebb_way */
+} ebb_gpu_transfer;
+
+typedef struct {
+    uint32_t text;
+    bool is_gap; /* something was missed, so nothing may be swapped */
+} ebb_gpu_note;
+
+typedef struct {
+    uint32_t ordinal, name;
+    uint32_t others;     /* the further GPUs on which its process trained */
+    bool complete;       /* CUPTI handed over its last record */
+    size_t timed_events; /* if not, the events from this one on have only the host's times */
+    EBB_VEC(ebb_gpu_work) work;
+    EBB_VEC(ebb_gpu_range) ranges;
+    EBB_VEC(ebb_gpu_usage) usage;
+    EBB_VEC(ebb_gpu_hit) hits;
+    EBB_VEC(ebb_gpu_note) notes;
+    /* Worked out by ebb_trace_find_stock_times, and never stored. */
+    EBB_VEC(int64_t) stock_ns; /* by event */
+    EBB_VEC(ebb_gpu_transfer) transfers;
+} ebb_gpu_trace;
+
+#endif

@@ -1,0 +1,75 @@
+#include "tool/trace/paging_time.h"
+
+#include "base/numbers.h"
+
+typedef struct {
+    const ebb_wait *waits; /* in order, and apart */
+    int64_t *before_ns;    /* for each, the sum of the earlier ones */
+    size_t count;
+} cuts;
+
+static int by_beginning(const void *left, const void *right) {
+    return EBB_COMPARE(((const ebb_wait *)left)->begin_ns, ((const ebb_wait *)right)->begin_ns);
+}
+
+/* Leaves of each wait what follows the earlier ones and the work begun by then. Returns how many
+ * are left. */
+static size_t separate(const ebb_gpu_trace *gpu, ebb_wait *waits, size_t count) {
+    EBB_VEC(ebb_wait) busy = {0};
+    EBB_EACH (work, gpu->work)
+        EBB_PUSH(busy, {work->start_ns, work->end_ns});
+    EBB_SORT(busy, by_beginning);
+    qsort(waits, count, sizeof *waits, by_beginning);
+    size_t kept = 0;
+    int64_t from_ns = 0;
+    for (size_t i = 0, next = 0; i < count; i++) {
+        for (; next < busy.count && busy.at[next].begin_ns < waits[i].end_ns; next++)
+            from_ns = EBB_MAX(from_ns, busy.at[next].end_ns);
+        ebb_wait rest = {EBB_MAX(from_ns, waits[i].begin_ns), waits[i].end_ns};
+        if (rest.begin_ns < rest.end_ns) {
+            waits[kept++] = rest;
+            from_ns = rest.end_ns;
+        }
+    }
+    free(busy.at);
+    return kept;
+}
+
+static void move_back(const cuts *c, int64_t *time_ns) {
+    size_t begun = 0;
+    for (size_t end = c->count; begun < end;) {
+        size_t middle = begun + (end - begun) / 2;
+        if (c->waits[middle].begin_ns < *time_ns)
+            begun = middle + 1;
+        else
+            end = middle;
+    }
+    if (begun)
+        *time_ns = EBB_MAX(*time_ns, c->waits[begun - 1].end_ns) - c->before_ns[begun];
+}
+
+void ebb_trace_cut_paging(ebb_trace *trace, ebb_wait *waits, size_t count) {
+    if (!count)
+        return;
+    cuts c = {waits, EBB_NEW(int64_t, count + 1), separate(&trace->gpu, waits, count)};
+    for (size_t i = 0; i < c.count; i++)
+        c.before_ns[i + 1] = c.before_ns[i] + (waits[i].end_ns - waits[i].begin_ns);
+    trace->paging_ns += c.before_ns[c.count];
+    EBB_EACH (event, trace->events)
+        move_back(&c, &event->time_ns);
+    EBB_EACH (work, trace->gpu.work) {
+        move_back(&c, &work->start_ns);
+        move_back(&c, &work->end_ns);
+    }
+    EBB_EACH (range, trace->gpu.ranges) {
+        move_back(&c, &range->begin_ns);
+        move_back(&c, &range->end_ns);
+    }
+    EBB_EACH (usage, trace->gpu.usage)
+        move_back(&c, &usage->time_ns);
+    EBB_EACH (pause, trace->pauses.list) {
+        move_back(&c, &pause->begin_ns);
+        move_back(&c, &pause->end_ns);
+    }
+    free(c.before_ns);
+}

@@ -1,0 +1,168 @@
+/* A trace in memory: what one process did with one device's memory, as a list of events. */
+#ifndef EBB_TOOL_TRACE_TRACE_H
+#define EBB_TOOL_TRACE_TRACE_H
+
+#include "base/error.h"
+#include "base/link_speed.h"
+#include "base/rank.h"
+#include "base/string_table.h"
+#include "base/units.h"
+#include "protocol/events.h"
+#include "tool/trace/allocator_history.h"
+#include "tool/trace/gpu_trace.h"
+#include "tool/trace/pauses.h"
+
+#include <stdbool.h>
+
+#define EBB_UNSEEN                                                                                 \
+    "the program allocated nothing on a GPU, made no CPU tensor in torch and no call to "          \
+    "ebbtide's "                                                                                   \
+    "C API, unless in a forked child, which ebbtide leaves alone; or recording was paused "        \
+    "throughout"
+
+#define EBB_MAX_BLOCK_BYTES (UINT64_C(1) << 50)
+#define EBB_MAX_ADDRESS (INT64_C(1) << 59)
+#define EBB_MAX_TIME_NS (INT64_C(1) << 62)
+#define EBB_MAX_EVENTS (UINT32_C(1) << 28)
+
+extern const char *const ebb_event_names[EBB_EVENT_KINDS];
+
+typedef struct {
+    int64_t time_ns;
+    uint32_t subject; /* a block, or an op's name */
+    uint16_t thread;
+    uint8_t kind;
+} ebb_event;
+
+typedef struct {
+    uint64_t size_bytes;
+    uint32_t label;      /* the input's id for it; EBB_NONE if that is its index */
+    uint32_t born, died; /* event indices; died is EBB_NONE if it is never freed */
+    uint32_t site;       /* on a GPU, where the program asked for it; else EBB_NONE */
+    uint32_t stream;
+    uint8_t stays; /* a bit for each of the EBB_STAY_REASONS */
+    uint8_t phase; /* as a file from PyTorch tells it */
+} ebb_block;
+
+typedef enum {
+    EBB_SOURCE_HOST,      /* our recording of a program's CPU memory */
+    EBB_SOURCE_ACCESSES,  /* an access trace from a GPU */
+    EBB_SOURCE_BUFFERS,   /* a bare packing problem, whose times are positions */
+    EBB_SOURCE_CUDA,      /* our recording of a program's GPU memory */
+    EBB_SOURCE_SNAPSHOT,  /* a PyTorch memory snapshot */
+    EBB_SOURCE_PROFILE,   /* a PyTorch profiler's trace, whose sizes are already rounded */
+    EBB_SOURCE_EXECUTION, /* an execution trace joined with its profiler trace: it has accesses */
+    EBB_SOURCES
+} ebb_source;
+
+extern const char *const ebb_source_names[EBB_SOURCES];
+
+/* What is known of a trace beside its events. */
+typedef struct {
+    ebb_source source;
+    uint64_t alignment_bytes;
+    uint64_t page_bytes; /* the smallest that the device maps; 0 if it cannot */
+    int64_t pid;         /* 0 when unknown */
+    uint64_t lost_events;
+    ebb_link link; /* as measured */
+    ebb_rank rank;
+    bool page_is_fixed; /* the program is running on such pages, so a plan may not choose larger */
+} ebb_origin;
+
+/* All zeros is empty. Blocks are numbered in order of birth. */
+typedef struct {
+    ebb_origin origin;
+    char *title;            /* the input's path, or both of a pair */
+    char *command, *ending; /* of a recording; else NULL */
+    size_t sibling_count;   /* other processes in the same file */
+    int64_t paging_ns;      /* spent on paging, and cut out of its times */
+    ebb_names names;
+    EBB_VEC(ebb_event) events;
+    EBB_VEC(ebb_block) blocks;
+    size_t counts[EBB_EVENT_KINDS];
+    uint64_t allocated_bytes, load_bytes, peak_load_bytes;
+    size_t peak_event;   /* the first after which the load is at its peak */
+    ebb_gpu_trace gpu;   /* empty unless ebb_knows_gpu */
+    ebb_history history; /* empty unless ebb_is_from_torch */
+    ebb_pauses pauses;
+} ebb_trace;
+
+typedef EBB_VEC(ebb_trace) ebb_traces;
+
+/* Append an event, or say what is wrong with it. ebb_trace_alloc ignores the event's subject and
+ * kind; the new block is the last. */
+ebb_status ebb_trace_alloc(ebb_trace *trace, ebb_event event, uint64_t size_bytes, uint32_t label,
+                           ebb_error *err);
+ebb_status ebb_trace_add(ebb_trace *trace, ebb_event event, ebb_error *err);
+
+/* Something that a reader of this trace's figures should know: a sentence without its full stop. */
+void ebb_trace_note(ebb_trace *trace, const char *text);
+
+/* Checks that a history from a file is in order and in range, so that its sums cannot overflow. */
+ebb_status ebb_check_history(const ebb_trace *trace, ebb_error *err);
+
+void ebb_trace_free(ebb_trace *trace);
+void ebb_traces_free(ebb_traces *traces);
+
+/* Moves each event of a GPU's trace to when the work of the ops before it had ended, if that is
+ * later. An op then lasts as long as its kernels, and a step as long as it took the GPU. */
+void ebb_trace_retime(ebb_trace *trace);
+
+/* The first thing that the recording missed, or NULL. */
+const char *ebb_trace_gap(const ebb_trace *trace);
+
+/* The block's id in the input. May be stored in scratch. */
+const char *ebb_block_label(const ebb_trace *trace, uint32_t block, ebb_text *scratch);
+
+/* By how much an event changes the bytes live. */
+int64_t ebb_load_change(const ebb_trace *trace, const ebb_event *event);
+
+static inline bool ebb_is_access(const ebb_event *event) {
+    return event->kind == EBB_EVENT_READ || event->kind == EBB_EVENT_WRITE;
+}
+
+static inline bool ebb_names_block(const ebb_event *event) {
+    return event->kind <= EBB_EVENT_WRITE;
+}
+
+static inline bool ebb_is_live_at_peak(const ebb_trace *trace, const ebb_block *block) {
+    return block->born <= trace->peak_event && block->died > trace->peak_event;
+}
+
+/* Whether an alignment and a page size go together. */
+static inline bool ebb_is_geometry(uint64_t alignment_bytes, uint64_t page_bytes) {
+    return alignment_bytes && !(alignment_bytes & (alignment_bytes - 1)) &&
+           !(page_bytes & (page_bytes - 1)) && page_bytes % alignment_bytes == 0;
+}
+
+/* Whether this came from a program that ebbtide can also run. */
+static inline bool ebb_is_recording(ebb_source source) {
+    return source == EBB_SOURCE_HOST || source == EBB_SOURCE_CUDA;
+}
+
+static inline bool ebb_is_from_torch(ebb_source source) {
+    return source >= EBB_SOURCE_SNAPSHOT;
+}
+
+static inline bool ebb_is_profiled_host(const ebb_trace *trace) {
+    return trace->gpu.ordinal == EBB_HOST_ORDINAL;
+}
+
+static inline bool ebb_knows_gpu(ebb_source source) {
+    return source == EBB_SOURCE_CUDA || ebb_is_from_torch(source);
+}
+
+/* A snapshot that has no history. */
+static inline bool ebb_is_one_moment(const ebb_trace *trace) {
+    return trace->origin.source == EBB_SOURCE_SNAPSHOT &&
+           trace->blocks.count == trace->history.inherited_blocks;
+}
+
+/* A buffer list's times are positions, and an old snapshot's are all 0. */
+static inline bool ebb_is_timed(const ebb_trace *trace) {
+    if (trace->origin.source == EBB_SOURCE_SNAPSHOT)
+        return trace->events.count && trace->events.at[trace->events.count - 1].time_ns > 0;
+    return trace->origin.source != EBB_SOURCE_BUFFERS;
+}
+
+#endif

@@ -20,11 +20,11 @@ int main(int argc, char **argv) {
     print_status();
     clock_t began = clock();
     ebb_status status = ebb_input_traces((const char *const *)argv + 1, (size_t)argc - 1,
-                                         (ebb_pick){.every_device = true}, &traces, &err);
+                                         (ebb_trace_filter){.every_device = true}, &traces, &err);
     printf("Seconds: %.6f\n", (double)(clock() - began) / CLOCKS_PER_SEC);
     print_status();
     if (status != EBB_OK)
-        ebb_say("%s", err.message);
+        ebb_log("%s", err.message);
     ebb_traces_free(&traces);
     return status != EBB_OK;
 }

@@ -7,15 +7,15 @@
 #include <stdio.h>
 
 /* The program's exit handlers might call us, and wait for a lock that this thread holds. */
-void ebb_exhausted(void) {
-    ebb_say("out of memory for its own bookkeeping");
+void ebb_exit_out_of_memory(void) {
+    ebb_log("out of memory for its own bookkeeping");
     quick_exit(2);
 }
 
-void *ebb_zeroed(size_t count, size_t size) {
+void *ebb_calloc(size_t count, size_t size) {
     void *items = calloc(count ? count : 1, size);
     if (!items)
-        ebb_exhausted();
+        ebb_exit_out_of_memory();
     return items;
 }
 
@@ -26,21 +26,21 @@ char *ebb_format(const char *format, ...) {
     int length = vasprintf(&text, format, args);
     va_end(args);
     if (length < 0)
-        ebb_exhausted();
+        ebb_exit_out_of_memory();
     return text;
 }
 
 char *ebb_real_path(const char *path) {
     char *real = realpath(path, NULL);
     if (!real && errno == ENOMEM)
-        ebb_exhausted();
+        ebb_exit_out_of_memory();
     return real;
 }
 
-void *ebb_resized(void *items, size_t size) {
+void *ebb_realloc(void *items, size_t size) {
     void *resized = realloc(items, size ? size : 1);
     if (!resized)
-        ebb_exhausted();
+        ebb_exit_out_of_memory();
     return resized;
 }
 
@@ -49,6 +49,6 @@ void *ebb_vec_grow(void *items, size_t *capacity, size_t wanted, size_t size) {
     *capacity = wanted > doubled ? wanted : doubled;
     void *grown = reallocarray(items, *capacity, size);
     if (!grown)
-        ebb_exhausted();
+        ebb_exit_out_of_memory();
     return grown;
 }

@@ -7,17 +7,17 @@
 #include <stdlib.h>
 
 /* Says that memory has run out, and ends the process by quick_exit. */
-_Noreturn void ebb_exhausted(void);
+_Noreturn void ebb_exit_out_of_memory(void);
 
 /* As realloc, but never NULL. */
-void *ebb_resized(void *items, size_t size) __attribute__((returns_nonnull));
+void *ebb_realloc(void *items, size_t size) __attribute__((returns_nonnull));
 
 /* As realpath, but a lack of memory is not taken for a missing file. Release with free. */
 char *ebb_real_path(const char *path);
 
 /* Zeroed, never NULL; release with free. */
-void *ebb_zeroed(size_t count, size_t size) __attribute__((returns_nonnull, malloc));
-#define EBB_NEW(type, count) ((type *)ebb_zeroed(count, sizeof(type)))
+void *ebb_calloc(size_t count, size_t size) __attribute__((returns_nonnull, malloc));
+#define EBB_NEW(type, count) ((type *)ebb_calloc(count, sizeof(type)))
 
 /* A formatted string; release with free. */
 char *ebb_format(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));

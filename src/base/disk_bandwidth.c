@@ -12,7 +12,7 @@ enum { PIECE_BYTES = 4 << 20, PIECES = 8, SMALL_BYTES = 16 << 10, PATIENCE_NS = 
 
 typedef struct {
     const ebb_swap_file *file;
-    ebb_way way;
+    ebb_direction way;
     char *memory;
     uint64_t offset_bytes, size_bytes;
     size_t count;     /* of pieces to copy; then of those that there was time for */
@@ -68,7 +68,7 @@ static int measure(const ebb_swap_file *file, char *memory, ebb_link *link) {
     return out.cause ? out.cause : in.cause;
 }
 
-ebb_status ebb_swap_file_measure(ebb_link *link, ebb_error *err) {
+ebb_status ebb_measure_disk_bandwidth(ebb_link *link, ebb_error *err) {
     ebb_swap_file file;
     EBB_TRY(ebb_swap_file_open(&file, err));
     size_t size_bytes = (size_t)2 * PIECE_BYTES;

@@ -26,10 +26,10 @@ void ebb_error_set(ebb_error *err, const char *format, ...) __attribute__((forma
     } while (0)
 
 /* Writes "ebbtide: MESSAGE" to standard error in one write, with control characters replaced. */
-void ebb_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void ebb_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Set while a line of progress may be on the terminal, so that a message takes its place. */
-extern _Atomic _Bool ebb_say_erases;
+extern _Atomic _Bool ebb_log_erases_line;
 #define EBB_ERASE_LINE "\033[K" /* from the cursor on */
 
 /* Replaces control characters, so that text from a trace cannot drive a terminal. */

@@ -8,17 +8,18 @@
 typedef struct {
     ebb_tree by_offset; /* (offset, size) */
     ebb_tree by_size;   /* (size, offset) */
-} ebb_gaps;
+} ebb_free_ranges;
 
 /* Frees a range, merging it with its neighbours. */
-void ebb_gaps_give(ebb_gaps *gaps, uint64_t offset, uint64_t size);
+void ebb_free_ranges_add(ebb_free_ranges *gaps, uint64_t offset, uint64_t size);
 
 /* Takes the low end of the smallest gap that fits, the lowest among equals. */
-bool ebb_gaps_take(ebb_gaps *gaps, uint64_t size, uint64_t alignment, uint64_t *offset);
+bool ebb_free_ranges_take_best_fit(ebb_free_ranges *gaps, uint64_t size, uint64_t alignment,
+                                   uint64_t *offset);
 
 /* Takes the given range, which must be free. */
-void ebb_gaps_carve(ebb_gaps *gaps, uint64_t offset, uint64_t size);
+void ebb_free_ranges_take_at(ebb_free_ranges *gaps, uint64_t offset, uint64_t size);
 
-void ebb_gaps_free(ebb_gaps *gaps);
+void ebb_free_ranges_destroy(ebb_free_ranges *gaps);
 
 #endif

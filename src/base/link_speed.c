@@ -46,8 +46,8 @@ void ebb_share_link(ebb_link *link, uint64_t users) {
     }
 }
 
-ebb_link_phrase ebb_link_words(const ebb_link *link) {
-    ebb_link_phrase words;
+ebb_link_description ebb_describe_link(const ebb_link *link) {
+    ebb_link_description words;
     snprintf(words.text, sizeof words.text,
              "%.2f GB/s out, %.2f in; both at once %.2f and %.2f; %s latency",
              (double)link->bytes_per_s[EBB_OUT] / 1e9, (double)link->bytes_per_s[EBB_IN] / 1e9,

@@ -6,10 +6,10 @@
 
 #include <stdint.h>
 
-typedef enum { EBB_OUT, EBB_IN } ebb_way;
+typedef enum { EBB_OUT, EBB_IN } ebb_direction;
 
 typedef struct {
-    uint64_t bytes_per_s[2];        /* by ebb_way; zero when unknown */
+    uint64_t bytes_per_s[2];        /* by ebb_direction; zero when unknown */
     uint64_t duplex_bytes_per_s[2]; /* while the other channel is busy too */
     int64_t latency_ns;
 } ebb_link;
@@ -23,11 +23,11 @@ void ebb_share_link(ebb_link *link, uint64_t users);
 /* Every rate and the latency, for people. */
 typedef struct {
     char text[160];
-} ebb_link_phrase;
-ebb_link_phrase ebb_link_words(const ebb_link *link);
+} ebb_link_description;
+ebb_link_description ebb_describe_link(const ebb_link *link);
 
 /* One copy on an otherwise idle link. */
-static inline double ebb_copy_ns(const ebb_link *link, ebb_way way, uint64_t bytes) {
+static inline double ebb_copy_ns(const ebb_link *link, ebb_direction way, uint64_t bytes) {
     return (double)link->latency_ns + (double)bytes * 1e9 / (double)link->bytes_per_s[way];
 }
 

@@ -47,15 +47,15 @@ static inline uint64_t ebb_hash_text(const char *text, size_t most_bytes) {
 }
 
 /* Appends a token to a polynomial hash, from which a prefix can be subtracted again. */
-#define EBB_ROLL_BASE UINT64_C(0x9e3779b97f4a7c15)
-static inline uint64_t ebb_roll(uint64_t hash, uint64_t token) {
-    return hash * EBB_ROLL_BASE + token;
+#define EBB_ROLLING_HASH_BASE UINT64_C(0x9e3779b97f4a7c15)
+static inline uint64_t ebb_rolling_hash(uint64_t hash, uint64_t token) {
+    return hash * EBB_ROLLING_HASH_BASE + token;
 }
 
 /* The factor that a token has gained once `length` more have been appended. */
-static inline uint64_t ebb_roll_factor(size_t length) {
+static inline uint64_t ebb_rolling_hash_factor(size_t length) {
     uint64_t factor = 1;
-    for (uint64_t base = EBB_ROLL_BASE; length; length /= 2, base *= base)
+    for (uint64_t base = EBB_ROLLING_HASH_BASE; length; length /= 2, base *= base)
         if (length % 2)
             factor *= base;
     return factor;

@@ -23,11 +23,11 @@ static size_t length_of(const char *escape) {
     return end && end > escape + 3 ? (size_t)(end + 1 - escape) : 0;
 }
 
-bool ebb_has_escapes(const char *pattern) {
+bool ebb_is_path_template(const char *pattern) {
     return next_escape(pattern);
 }
 
-ebb_status ebb_check_pattern(const char *pattern, ebb_error *err) {
+ebb_status ebb_check_path_template(const char *pattern, ebb_error *err) {
     for (const char *at = pattern; (at = next_escape(at)); at += length_of(at))
         if (!length_of(at))
             return ebb_fail(err, EBB_BAD_INPUT,
@@ -76,12 +76,12 @@ static char *value_of(const char *escape, int pid, uint32_t rank, ebb_error *err
     return value;
 }
 
-char *ebb_expand(const char *pattern, ebb_error *err) {
-    return ebb_expand_for(pattern, getpid(), ebb_own_rank().number, err);
+char *ebb_expand_path(const char *pattern, ebb_error *err) {
+    return ebb_expand_path_for(pattern, getpid(), ebb_own_rank().number, err);
 }
 
-char *ebb_expand_for(const char *pattern, int pid, uint32_t rank, ebb_error *err) {
-    if (ebb_check_pattern(pattern, err) != EBB_OK)
+char *ebb_expand_path_for(const char *pattern, int pid, uint32_t rank, ebb_error *err) {
+    if (ebb_check_path_template(pattern, err) != EBB_OK)
         return NULL;
     char *name = ebb_format("%s", "");
     const char *rest = pattern;

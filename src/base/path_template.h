@@ -8,16 +8,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-bool ebb_has_escapes(const char *pattern);
+bool ebb_is_path_template(const char *pattern);
 
 /* Fails on an unknown escape. */
-ebb_status ebb_check_pattern(const char *pattern, ebb_error *err);
+ebb_status ebb_check_path_template(const char *pattern, ebb_error *err);
 
 /* For this process; release with free. NULL if an escape is unknown, or a variable is unset or
  * empty. */
-char *ebb_expand(const char *pattern, ebb_error *err);
+char *ebb_expand_path(const char *pattern, ebb_error *err);
 
 /* The same for any process of this user's on this host. */
-char *ebb_expand_for(const char *pattern, int pid, uint32_t rank, ebb_error *err);
+char *ebb_expand_path_for(const char *pattern, int pid, uint32_t rank, ebb_error *err);
 
 #endif

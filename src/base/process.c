@@ -9,12 +9,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-bool ebb_file_may_reach(uint64_t size_bytes) {
+bool ebb_file_size_allowed(uint64_t size_bytes) {
     struct rlimit limit;
     return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size_bytes <= limit.rlim_cur;
 }
 
-int ebb_own_descriptor(int fd) {
+int ebb_move_off_stdio(int fd) {
     if (fd < 0 || fd > STDERR_FILENO)
         return fd;
     int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), cause = errno;
@@ -23,25 +23,25 @@ int ebb_own_descriptor(int fd) {
     return moved;
 }
 
-bool ebb_keep(ebb_kept *kept, int fd) {
+bool ebb_checked_fd_adopt(ebb_checked_fd *kept, int fd) {
     struct stat info;
-    fd = ebb_own_descriptor(fd);
+    fd = ebb_move_off_stdio(fd);
     bool open = fd >= 0 && fstat(fd, &info) == 0;
-    *kept = open ? (ebb_kept){fd, info.st_dev, info.st_ino} : (ebb_kept){0};
+    *kept = open ? (ebb_checked_fd){fd, info.st_dev, info.st_ino} : (ebb_checked_fd){0};
     return open;
 }
 
-int ebb_kept_fd(const ebb_kept *kept) {
+int ebb_checked_fd_get(const ebb_checked_fd *kept) {
     struct stat info;
     bool same = kept->fd && fstat(kept->fd, &info) == 0 && info.st_dev == kept->device &&
                 info.st_ino == kept->inode;
     return same ? kept->fd : -1;
 }
 
-void ebb_kept_close(ebb_kept *kept) {
-    if (ebb_kept_fd(kept) >= 0)
+void ebb_checked_fd_close(ebb_checked_fd *kept) {
+    if (ebb_checked_fd_get(kept) >= 0)
         close(kept->fd);
-    *kept = (ebb_kept){0};
+    *kept = (ebb_checked_fd){0};
 }
 
 int ebb_start_thread(pthread_t *thread, void *(*run)(void *), void *context) {
@@ -53,11 +53,12 @@ int ebb_start_thread(pthread_t *thread, void *(*run)(void *), void *context) {
     return cause;
 }
 
-int ebb_run_helper(const char *const *argv, int input, int output) {
-    return ebb_run_helper_in(argv, environ, (const int[]){input, output, STDERR_FILENO});
+int ebb_run_subprocess(const char *const *argv, int input, int output) {
+    return ebb_run_subprocess_with_env(argv, environ, (const int[]){input, output, STDERR_FILENO});
 }
 
-int ebb_run_helper_in(const char *const *argv, char *const *environment, const int streams[3]) {
+int ebb_run_subprocess_with_env(const char *const *argv, char *const *environment,
+                                const int streams[3]) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     int cause = 0;

@@ -88,7 +88,7 @@ void ebb_progress_begin(const char *format, ...) {
     ebb_make_printable(line.work);
     line.done_bytes = line.total_bytes = 0;
     line.running = line.running || pthread_create(&line.thread, NULL, tick, NULL) == 0;
-    ebb_say_erases = line.running;
+    ebb_log_erases_line = line.running;
     draw_if_due();
     pthread_mutex_unlock(&line.lock);
 }
@@ -112,5 +112,5 @@ void ebb_progress_end(void) {
     pthread_join(line.thread, NULL);
     if (line.drawn)
         dprintf(STDERR_FILENO, EBB_ERASE_LINE);
-    ebb_say_erases = line.drawn = false;
+    ebb_log_erases_line = line.drawn = false;
 }

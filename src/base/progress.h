@@ -8,7 +8,7 @@
 /* Until this is called the others do nothing, as in a program that hosts the library. */
 void ebb_progress_allow(void);
 
-/* Names the work, in place of any other. Only ebb_say may print until it ends. */
+/* Names the work, in place of any other. Only ebb_log may print until it ends. */
 void ebb_progress_begin(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* How far the work has come. A total of 0 is unknown. */

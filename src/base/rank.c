@@ -109,7 +109,7 @@ ebb_status ebb_check_ranks(const char *list, ebb_error *err) {
                     "'%s' is not a list of ranks such as 0,4-7 or " LOCAL "0 or all", list);
 }
 
-bool ebb_is_listed(const char *list, const ebb_rank *rank) {
+bool ebb_rank_is_listed(const char *list, const ebb_rank *rank) {
     bool found = true;
     return !list || (search(list, rank, &found) && found);
 }

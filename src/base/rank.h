@@ -25,6 +25,6 @@ ebb_rank ebb_own_rank(void);
 ebb_status ebb_check_ranks(const char *list, ebb_error *err);
 
 /* NULL lists every rank. */
-bool ebb_is_listed(const char *list, const ebb_rank *rank);
+bool ebb_rank_is_listed(const char *list, const ebb_rank *rank);
 
 #endif

@@ -19,7 +19,7 @@ static uint64_t offset_of(size_t index, size_t slot_bytes) {
     return page_bytes + index * ebb_round_up(slot_bytes, page_bytes);
 }
 
-int ebb_board_make(void) {
+int ebb_shm_slots_create(void) {
     int board = memfd_create("ebbtide-board", 0);
     if (board >= 0)
         fchmod(board, 0600);
@@ -30,7 +30,7 @@ static char *address_of(long pid, long fd, const struct stat *info) {
     return ebb_format("%ld:%ld:%ju:%ju", pid, fd, (uintmax_t)info->st_dev, (uintmax_t)info->st_ino);
 }
 
-char *ebb_board_address(int board) {
+char *ebb_shm_slots_address(int board) {
     struct stat info = {0};
     fstat(board, &info);
     return address_of(getpid(), board, &info);
@@ -63,7 +63,7 @@ static int find(const char *address) {
 }
 
 static void *map(int board, uint64_t offset_bytes, size_t size_bytes) {
-    if (!ebb_file_may_reach(offset_bytes + size_bytes) ||
+    if (!ebb_file_size_allowed(offset_bytes + size_bytes) ||
         posix_fallocate(board, (off_t)offset_bytes, (off_t)size_bytes) != 0)
         return NULL;
     void *mapped =
@@ -71,8 +71,8 @@ static void *map(int board, uint64_t offset_bytes, size_t size_bytes) {
     return mapped == MAP_FAILED ? NULL : mapped;
 }
 
-void *ebb_board_take(const char *address, size_t slot_bytes) {
-    int board = ebb_own_descriptor(find(address));
+void *ebb_shm_slots_claim(const char *address, size_t slot_bytes) {
+    int board = ebb_move_off_stdio(find(address));
     if (board < 0)
         return NULL;
     atomic_uint *count = map(board, 0, sizeof *count);
@@ -85,7 +85,7 @@ void *ebb_board_take(const char *address, size_t slot_bytes) {
     return slot;
 }
 
-bool ebb_board_read(int board, size_t index, void *slot, size_t slot_bytes) {
+bool ebb_shm_slots_read(int board, size_t index, void *slot, size_t slot_bytes) {
     return pread(board, slot, slot_bytes, (off_t)offset_of(index, slot_bytes)) ==
            (ssize_t)slot_bytes;
 }

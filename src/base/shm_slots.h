@@ -7,15 +7,15 @@
 #include <stddef.h>
 
 /* Returns a descriptor that children inherit, or -1 with errno set. */
-int ebb_board_make(void);
+int ebb_shm_slots_create(void);
 
 /* What a descendant needs to find it; release with free. */
-char *ebb_board_address(int board);
+char *ebb_shm_slots_address(int board);
 
 /* A new slot of zeros, mapped for good. NULL if the board is gone or cannot grow. */
-void *ebb_board_take(const char *address, size_t slot_bytes);
+void *ebb_shm_slots_claim(const char *address, size_t slot_bytes);
 
 /* Copies a slot, counted from 0. False past the last. */
-bool ebb_board_read(int board, size_t index, void *slot, size_t slot_bytes);
+bool ebb_shm_slots_read(int board, size_t index, void *slot, size_t slot_bytes);
 
 #endif

@@ -28,7 +28,7 @@ static int open_nameless(const char *directory) {
 }
 
 ebb_status ebb_swap_file_open(ebb_swap_file *file, ebb_error *err) {
-    file->fd = ebb_own_descriptor(open_nameless(ebb_swap_directory()));
+    file->fd = ebb_move_off_stdio(open_nameless(ebb_swap_directory()));
     if (file->fd < 0)
         return ebb_fail(err, EBB_IO,
                         "cannot make a swap file in %s: %s; EBBTIDE_SWAP_DIR names another place",
@@ -37,9 +37,9 @@ ebb_status ebb_swap_file_open(ebb_swap_file *file, ebb_error *err) {
     return EBB_OK;
 }
 
-int ebb_swap_file_copy(const ebb_swap_file *file, ebb_way way, char *memory, uint64_t offset_bytes,
-                       uint64_t size_bytes) {
-    if (way == EBB_OUT && !ebb_file_may_reach(offset_bytes + size_bytes))
+int ebb_swap_file_copy(const ebb_swap_file *file, ebb_direction way, char *memory,
+                       uint64_t offset_bytes, uint64_t size_bytes) {
+    if (way == EBB_OUT && !ebb_file_size_allowed(offset_bytes + size_bytes))
         return EFBIG;
     for (uint64_t done = 0; done < size_bytes;) {
         off_t at = (off_t)(offset_bytes + done);
@@ -63,7 +63,7 @@ int ebb_swap_file_copy(const ebb_swap_file *file, ebb_way way, char *memory, uin
 }
 
 int ebb_swap_file_clear(const ebb_swap_file *file, uint64_t offset_bytes, uint64_t size_bytes) {
-    if (ebb_file_may_reach(offset_bytes + size_bytes) &&
+    if (ebb_file_size_allowed(offset_bytes + size_bytes) &&
         fallocate(file->fd, FALLOC_FL_ZERO_RANGE, (off_t)offset_bytes, (off_t)size_bytes) == 0)
         return 0;
     char *zeros = mmap(NULL, size_bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

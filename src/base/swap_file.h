@@ -19,13 +19,13 @@ const char *ebb_swap_directory(void);
 ebb_status ebb_swap_file_open(ebb_swap_file *file, ebb_error *err);
 
 /* Writes or reads whole system pages. Returns 0 or an errno. Safe from any thread. */
-int ebb_swap_file_copy(const ebb_swap_file *file, ebb_way way, char *memory, uint64_t offset_bytes,
-                       uint64_t size_bytes);
+int ebb_swap_file_copy(const ebb_swap_file *file, ebb_direction way, char *memory,
+                       uint64_t offset_bytes, uint64_t size_bytes);
 
 /* Takes disk space for whole system pages, and clears them. Returns 0 or an errno. */
 int ebb_swap_file_clear(const ebb_swap_file *file, uint64_t offset_bytes, uint64_t size_bytes);
 
 /* Times copies to and from such a file, for a fraction of a second. */
-ebb_status ebb_swap_file_measure(ebb_link *link, ebb_error *err);
+ebb_status ebb_measure_disk_bandwidth(ebb_link *link, ebb_error *err);
 
 #endif

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-size_t ebb_character_bytes(const char *at) {
+size_t ebb_utf8_char_bytes(const char *at) {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
     const unsigned char *text = (const unsigned char *)at;
     if (*text < 0xc0 || *text > 0xf4)
@@ -23,15 +23,15 @@ size_t ebb_character_bytes(const char *at) {
 
 bool ebb_is_utf8(const char *text) {
     for (size_t length; *text; text += length)
-        if (!(length = ebb_character_bytes(text)))
+        if (!(length = ebb_utf8_char_bytes(text)))
             return false;
     return true;
 }
 
-char *ebb_spelt_out(const char *text) {
+char *ebb_escape_invalid_utf8(const char *text) {
     char *spelt = EBB_NEW(char, 4 * strlen(text) + 1), *end = spelt;
     for (size_t length; *text; text += length ? length : 1)
-        if ((length = ebb_character_bytes(text)))
+        if ((length = ebb_utf8_char_bytes(text)))
             end = mempcpy(end, text, length);
         else
             end += snprintf(end, 5, "\\x%02x", (unsigned char)*text);

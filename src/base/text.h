@@ -16,10 +16,10 @@ static inline bool ebb_has_suffix(const char *text, const char *suffix) {
 
 /* The length of the UTF-8 character that begins here; 0 if there is none, as for a surrogate or an
  * overlong form. */
-size_t ebb_character_bytes(const char *at);
+size_t ebb_utf8_char_bytes(const char *at);
 bool ebb_is_utf8(const char *text);
 
 /* A new string in which each byte that is not of a character is spelt \xNN. */
-char *ebb_spelt_out(const char *text);
+char *ebb_escape_invalid_utf8(const char *text);
 
 #endif

@@ -8,7 +8,7 @@
 
 static inline void *ebb_json_resize(void *context, void *items, size_t size) {
     (void)context;
-    return ebb_resized(items, size);
+    return ebb_realloc(items, size);
 }
 
 static inline void *ebb_json_allocate(void *context, size_t size) {
@@ -20,7 +20,7 @@ static inline void ebb_json_release(void *context, void *items) {
     free(items);
 }
 
-#define EBB_JSON_MEMORY                                                                            \
+#define EBB_YAJL_ALLOCATOR                                                                         \
     (&(yajl_alloc_funcs){ebb_json_allocate, ebb_json_resize, ebb_json_release, NULL})
 
 #endif

@@ -10,28 +10,32 @@
 #include <inttypes.h>
 #include <stddef.h>
 
-#define EBB_SCRIPT_MAGIC UINT64_C(0x0174706972637365)
+#define EBB_COMPILED_PLAN_MAGIC UINT64_C(0x0174706972637365)
 
 /* What an op uses. The first two may be left out of a step, the second only as a last resort. */
-typedef enum { EBB_SLIGHT, EBB_PASSING, EBB_TRUNK } ebb_weight; /* small, transient, persistent */
+typedef enum {
+    EBB_OP_SMALL,
+    EBB_OP_TRANSIENT,
+    EBB_OP_PERSISTENT
+} ebb_op_class; /* small, transient, persistent */
 
 /* Cues at the same tick come in this order. */
 typedef enum {
-    EBB_CUE_FREE, /* the slot's block should be gone by now */
-    EBB_CUE_OUT_START,
-    EBB_CUE_OUT_WAIT,
-    EBB_CUE_IN_START,
-    EBB_CUE_IN_WAIT,
-    EBB_CUE_ALLOC, /* slot is EBB_NONE for a block that is never freed, and goes to the heap */
-    EBB_CUE_OP,    /* slot is its ebb_weight */
-    EBB_CUE_OP_END,
-    EBB_CUE_STEP, /* the last cue is always one of these */
-} ebb_cue_kind;
+    EBB_INSTR_FREE, /* the slot's block should be gone by now */
+    EBB_INSTR_OUT_START,
+    EBB_INSTR_OUT_WAIT,
+    EBB_INSTR_IN_START,
+    EBB_INSTR_IN_WAIT,
+    EBB_INSTR_ALLOC, /* slot is EBB_NONE for a block that is never freed, and goes to the heap */
+    EBB_INSTR_OP,    /* slot is its ebb_op_class */
+    EBB_INSTR_OP_END,
+    EBB_INSTR_STEP, /* the last cue is always one of these */
+} ebb_instr_kind;
 
 typedef struct {
     uint64_t value; /* an allocation's size, or the hash of an op's name */
     uint32_t kind, slot;
-} ebb_cue;
+} ebb_plan_instr;
 
 /* A place in the arena. Persistent blocks that are never swapped have none: they stay in the heap.
  */
@@ -40,29 +44,35 @@ typedef struct {
     uint32_t first_extent, extent_count;
     uint32_t window_pages; /* 0 unless it is swapped or stitched */
     uint32_t persistent;   /* its block brings its own address */
-} ebb_script_slot;
+} ebb_plan_slot;
 
-typedef enum { EBB_EMPTY, EBB_PRESENT, EBB_LEAVING, EBB_ABSENT, EBB_ARRIVING } ebb_presence;
+typedef enum {
+    EBB_SLOT_EMPTY,
+    EBB_RESIDENT,
+    EBB_SWAPPING_OUT,
+    EBB_SWAPPED,
+    EBB_SWAPPING_IN
+} ebb_residency;
 
 /* A block that is alive when the script begins. They are listed by size, then birth. */
 typedef struct {
     uint64_t size_bytes;
     uint32_t slot;    /* or EBB_NONE */
     uint32_t ordinal; /* of a persistent block, among the allocations of its size; else EBB_NONE */
-    uint32_t presence;
+    uint32_t residency;
     uint32_t
         whole_pages; /* some survivor of this size needs a window, so all get their own pages */
-} ebb_survivor;
+} ebb_live_in_block;
 
 typedef enum {
     EBB_BEGINS_AT_MARK,
     EBB_BEGINS_AFTER_OPS, /* when the last op_count names hash to ops_hash */
     EBB_BEGINS_AT_START,  /* and is followed once */
-} ebb_beginning;
+} ebb_step_boundary;
 
 /* The first part's total_bytes, footprint_bytes and swaps_scanned speak for all. */
 typedef struct {
-    uint64_t magic, total_bytes, part_bytes; /* the total is of this part and those after it */
+    uint64_t magic, total_bytes, variant_bytes; /* the total is of this part and those after it */
     uint64_t workers; /* the threads that follow this part, each for itself; 0 for one program */
     uint64_t first_mark, mark_distance; /* of a further shape: when it was seen, and how often */
     uint64_t page_bytes, alignment_bytes;
@@ -74,39 +84,40 @@ typedef struct {
     uint64_t lengths_vary;  /* and that for the shortest step */
     uint64_t swaps_scanned; /* it may swap blocks that only the argument scan vouches for */
     uint64_t on_device;     /* the plan is for a GPU, and not for host memory */
-    uint32_t beginning, op_count;
+    uint32_t boundary, op_count;
     uint32_t marks_per_cycle, mark_phase; /* it begins when marks % marks_per_cycle == mark_phase */
-    uint32_t slot_count, extent_count, survivor_count, cue_count;
-} ebb_script;
+    uint32_t slot_count, extent_count, live_in_count, instr_count;
+} ebb_compiled_plan;
 
-static inline const ebb_script *ebb_next_part(const ebb_script *part) {
-    return part->part_bytes < part->total_bytes
-               ? (const ebb_script *)((const char *)part + part->part_bytes)
+static inline const ebb_compiled_plan *ebb_next_compiled_variant(const ebb_compiled_plan *part) {
+    return part->variant_bytes < part->total_bytes
+               ? (const ebb_compiled_plan *)((const char *)part + part->variant_bytes)
                : NULL;
 }
 
-#define EBB_EACH_PART(part, script)                                                                \
-    for (const ebb_script *(part) = (script); (part); (part) = ebb_next_part(part))
+#define EBB_EACH_COMPILED_VARIANT(part, script)                                                    \
+    for (const ebb_compiled_plan *(part) = (script); (part);                                       \
+         (part) = ebb_next_compiled_variant(part))
 
-static inline const ebb_script_slot *ebb_script_slots(const ebb_script *script) {
-    return (const ebb_script_slot *)(script + 1);
+static inline const ebb_plan_slot *ebb_compiled_slots(const ebb_compiled_plan *script) {
+    return (const ebb_plan_slot *)(script + 1);
 }
 
-static inline const ebb_extent *ebb_script_extents(const ebb_script *script) {
-    return (const ebb_extent *)(ebb_script_slots(script) + script->slot_count);
+static inline const ebb_extent *ebb_compiled_extents(const ebb_compiled_plan *script) {
+    return (const ebb_extent *)(ebb_compiled_slots(script) + script->slot_count);
 }
 
-static inline const ebb_survivor *ebb_script_survivors(const ebb_script *script) {
-    return (const ebb_survivor *)(ebb_script_extents(script) + script->extent_count);
+static inline const ebb_live_in_block *ebb_compiled_live_ins(const ebb_compiled_plan *script) {
+    return (const ebb_live_in_block *)(ebb_compiled_extents(script) + script->extent_count);
 }
 
-static inline const ebb_cue *ebb_script_cues(const ebb_script *script) {
-    return (const ebb_cue *)(ebb_script_survivors(script) + script->survivor_count);
+static inline const ebb_plan_instr *ebb_compiled_instrs(const ebb_compiled_plan *script) {
+    return (const ebb_plan_instr *)(ebb_compiled_live_ins(script) + script->live_in_count);
 }
 
 /* A budget of 0 is none. */
-static inline ebb_status ebb_script_check_budget(const ebb_script *script, uint64_t budget_bytes,
-                                                 ebb_error *err) {
+static inline ebb_status ebb_compiled_plan_check_budget(const ebb_compiled_plan *script,
+                                                        uint64_t budget_bytes, ebb_error *err) {
     if (!budget_bytes || script->footprint_bytes <= budget_bytes)
         return EBB_OK;
     return ebb_fail(err, EBB_NO_FIT,

@@ -7,29 +7,29 @@
 #include "protocol/compiled_plan.h"
 #include "protocol/gpu.h"
 
-enum { EBB_COMMON_SCRIPT = EBB_MAX_GPUS };
+enum { EBB_DEFAULT_PLAN = EBB_MAX_GPUS };
 
 /* By GPU, and NULL for one that follows the common script. */
 typedef struct {
-    ebb_script *at[EBB_COMMON_SCRIPT + 1];
-} ebb_scripts;
+    ebb_compiled_plan *at[EBB_DEFAULT_PLAN + 1];
+} ebb_compiled_plan_set;
 
 typedef struct {
     uint64_t index, size_bytes;
 } ebb_script_label;
 
-static inline ebb_status ebb_scripts_check_budget(const ebb_scripts *scripts, uint64_t budget_bytes,
-                                                  ebb_error *err) {
-    for (size_t i = 0; i <= EBB_COMMON_SCRIPT; i++)
+static inline ebb_status ebb_compiled_plan_set_check_budget(const ebb_compiled_plan_set *scripts,
+                                                            uint64_t budget_bytes, ebb_error *err) {
+    for (size_t i = 0; i <= EBB_DEFAULT_PLAN; i++)
         if (scripts->at[i])
-            EBB_TRY(ebb_script_check_budget(scripts->at[i], budget_bytes, err));
+            EBB_TRY(ebb_compiled_plan_check_budget(scripts->at[i], budget_bytes, err));
     return EBB_OK;
 }
 
-static inline void ebb_scripts_free(ebb_scripts *scripts) {
-    for (size_t i = 0; i <= EBB_COMMON_SCRIPT; i++)
+static inline void ebb_compiled_plan_set_free(ebb_compiled_plan_set *scripts) {
+    for (size_t i = 0; i <= EBB_DEFAULT_PLAN; i++)
         free(scripts->at[i]);
-    *scripts = (ebb_scripts){0};
+    *scripts = (ebb_compiled_plan_set){0};
 }
 
 #endif

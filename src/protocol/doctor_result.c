@@ -4,8 +4,8 @@
 
 #include <stdarg.h>
 
-void ebb_put_finding(FILE *file, const char *name, const char *state, const char *remedy,
-                     const char *format, ...) {
+void ebb_doctor_print(FILE *file, const char *name, const char *state, const char *remedy,
+                      const char *format, ...) {
     ebb_error found;
     va_list arguments;
     va_start(arguments, format);

@@ -5,14 +5,14 @@
 
 #include <stdio.h>
 
-#define EBB_WORKS "ok"
-#define EBB_MISSING "missing" /* and ebbtide is of use without it */
-#define EBB_BROKEN "broken"
+#define EBB_DOCTOR_OK "ok"
+#define EBB_DOCTOR_MISSING "missing" /* and ebbtide is of use without it */
+#define EBB_DOCTOR_BROKEN "broken"
 
-void ebb_put_finding(FILE *file, const char *name, const char *state, const char *remedy,
-                     const char *format, ...) __attribute__((format(printf, 5, 6)));
+void ebb_doctor_print(FILE *file, const char *name, const char *state, const char *remedy,
+                      const char *format, ...) __attribute__((format(printf, 5, 6)));
 
 /* The library exports this for the command. It is no part of the API. */
-__attribute__((visibility("default"))) void ebb_examine_cuda(FILE *file);
+__attribute__((visibility("default"))) void ebb_doctor_check_cuda(FILE *file);
 
 #endif

@@ -15,7 +15,7 @@ static inline ebb_gpu_set ebb_gpu_bit(int device) {
     return device >= 0 && device < EBB_MAX_GPUS ? UINT32_C(1) << device : 0;
 }
 
-#define EBB_GAP_WARNING "warning: this recording will yield placement only: %s"
+#define EBB_MISSING_DATA_WARNING "warning: this recording will yield placement only: %s"
 #define EBB_BYPASS_TEXT "%.300s went round the interposer"
 
 /* The names of the copies that cross the link. */
@@ -24,16 +24,16 @@ static inline ebb_gpu_set ebb_gpu_bit(int device) {
 
 typedef enum { EBB_WORK_KERNEL, EBB_WORK_COPY, EBB_WORK_SET, EBB_WORK_KINDS } ebb_work_kind;
 
-/* Why a block stays on the device. They are those of ebb_hold, and the first four are final. */
-enum {
-    EBB_STAYS_STREAMS,
-    EBB_STAYS_GRAPH,
-    EBB_STAYS_EXPORTED,
-    EBB_STAYS_UNNAMED,
-    EBB_STAYS_SCANNED, /* unless the plan trusts the scan of launches' arguments */
-    EBB_STAYS_ESCAPED, /* during foreign launches */
-    EBB_STAY_REASONS
-};
+/* Why a block stays on the device. The first four always hold. */
+typedef enum {
+    EBB_NO_SWAP_STREAMS,
+    EBB_NO_SWAP_GRAPH,
+    EBB_NO_SWAP_EXPORTED,
+    EBB_NO_SWAP_UNNAMED,
+    EBB_NO_SWAP_SCANNED, /* unless the plan trusts the scan of launches' arguments */
+    EBB_NO_SWAP_ESCAPED, /* during foreign launches */
+    EBB_NO_SWAP_REASONS
+} ebb_no_swap_reason;
 
 typedef struct {
     int64_t time_ns;

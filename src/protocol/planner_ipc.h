@@ -10,7 +10,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#define EBB_CONSULTATION_MAGIC UINT64_C(0x01746c75736e6f63)
+#define EBB_PLANNER_MAGIC UINT64_C(0x01746c75736e6f63)
 
 typedef enum { EBB_PLANNING_OFF, EBB_PLANNING_BACKGROUND, EBB_PLANNING_WAIT } ebb_planning_mode;
 
@@ -34,28 +34,28 @@ typedef struct {
     uint32_t other_gpus; /* that the process uses, and that share the link */
     bool last_call;      /* watching longer would not help, so marked steps need not be alike */
     bool lengthy; /* it is several times as long as all before the first mark, which held a step */
-} ebb_question;
+} ebb_autoplan_request;
 
 typedef enum {
-    EBB_ANSWER_NONE,    /* the command did not get that far */
-    EBB_ANSWER_NOT_YET, /* the take has no steady steps so far */
-    EBB_ANSWER_REFUSED,
-    EBB_ANSWER_SCRIPT,
-} ebb_answer;
+    EBB_PLANNER_NO_REPLY,         /* the command did not get that far */
+    EBB_PLANNER_NEEDS_MORE_STEPS, /* the take has no steady steps so far */
+    EBB_PLANNER_FAILED,
+    EBB_PLANNER_SUCCEEDED,
+} ebb_planner_result;
 
 typedef struct {
     uint64_t magic;
     int64_t pid; /* of the program */
-    ebb_question question;
+    ebb_autoplan_request question;
     _Atomic bool heard; /* the take has been read, and had steps enough */
-    ebb_answer answer;
+    ebb_planner_result answer;
     uint64_t step_count; /* in the take */
     ebb_error why;       /* there is no script */
-} ebb_consultation;
+} ebb_planner_message;
 
 /* Only a block on pages of its own can be swapped where it lies. Before there is a plan to say
  * which will be, every block gets them that wastes at most an eighth by it. */
-static inline bool ebb_earns_whole_pages(uint64_t size_bytes, uint64_t page_bytes) {
+static inline bool ebb_gets_whole_pages(uint64_t size_bytes, uint64_t page_bytes) {
     return -size_bytes % page_bytes <= size_bytes / 8;
 }
 

@@ -8,15 +8,15 @@
 
 enum { SETTLING_STEPS = 3 }; /* so many may go by before any plan is joined */
 
-#define SAY(format, ...) ebb_say("%s" format, who, __VA_ARGS__)
+#define SAY(format, ...) ebb_log("%s" format, who, __VA_ARGS__)
 
-static void say_outside(const ebb_summary *s, const char *who) {
+static void say_outside(const ebb_run_stats *s, const char *who) {
     if (s->on_device)
         SAY("beside that, %s was in use on the GPU, and copies took %s of host memory",
             ebb_size_text(s->outside_bytes).text, ebb_size_text(s->host_bytes).text);
 }
 
-static void say_times(const ebb_summary *s, const char *who) {
+static void say_times(const ebb_run_stats *s, const char *who) {
     const ebb_step_times *times = &s->times;
     ebb_step_time median = ebb_median_step(times);
     SAY("%s step on plan took %s (predicted %s%s), of which %s went on swaps",
@@ -25,11 +25,10 @@ static void say_times(const ebb_summary *s, const char *who) {
         times->lengths_vary ? " for the shortest" : "", ebb_duration_text(median.stall_ns).text);
     if (times->count)
         SAY("apart from that, the first step on plan took %s, and joining the plan %s",
-            ebb_duration_text(times->first.step_ns).text,
-            ebb_duration_text(times->joining_ns).text);
+            ebb_duration_text(times->first.step_ns).text, ebb_duration_text(times->attach_ns).text);
 }
 
-static void say(const ebb_summary *s, const char *who, bool quiet) {
+static void say(const ebb_run_stats *s, const char *who, bool quiet) {
     int reason_length = sizeof s->reason;
     bool engaged = s->steps_on_plan || (s->allocations_on_plan && !s->reason[0]);
     if (s->predicted_bytes && !engaged)
@@ -61,18 +60,18 @@ static void say(const ebb_summary *s, const char *who, bool quiet) {
     say_outside(s, who);
     if (s->steps_on_plan)
         say_times(s, who);
-    if (engaged && s->reason[0] && s->joins > EBB_MAX(s->plans, 1))
-        SAY("it joined the plan %" PRIu64 " times; it was last off it because %.*s", s->joins,
+    if (engaged && s->reason[0] && s->attaches > EBB_MAX(s->plans, 1))
+        SAY("it joined the plan %" PRIu64 " times; it was last off it because %.*s", s->attaches,
             reason_length, s->reason);
     if (!s->plans && s->steps_off_plan > s->steps_on_plan + SETTLING_STEPS)
         SAY("%s", "most steps were off plan; a recording of more steps may give a better one");
 }
 
-void ebb_summary_say(const ebb_summary *s, bool quiet) {
+void ebb_run_stats_print(const ebb_run_stats *s, bool quiet) {
     say(s, "", quiet);
 }
 
-void ebb_summary_say_of_gpu(const ebb_summary *s, bool quiet) {
+void ebb_run_stats_print_gpu(const ebb_run_stats *s, bool quiet) {
     char who[32];
     snprintf(who, sizeof who, "GPU %" PRId64 ": ", s->gpu);
     say(s, who, quiet);

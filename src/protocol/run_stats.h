@@ -13,7 +13,7 @@
 #define EBB_LISTED_STEPS 64
 
 typedef struct {
-    uint64_t steps_on_plan, steps_off_plan, joins;
+    uint64_t steps_on_plan, steps_off_plan, attaches;
     uint64_t steps_on_part[EBB_MAX_PARTS];
     uint64_t allocations_on_plan, allocations_off_plan;
     uint64_t swapped_bytes, paged_bytes; /* moved both ways, by the plan and on demand */
@@ -37,16 +37,16 @@ typedef struct {
     int32_t pid;
     int32_t is_nameless; /* then `file` says why */
     char file[4096];     /* what the process made of a --summary with escapes */
-} ebb_summary;
+} ebb_run_stats;
 
-static inline void ebb_summary_count_off_plan(ebb_summary *s) {
+static inline void ebb_run_stats_count_off_plan(ebb_run_stats *s) {
     if (s->steps_off_plan < EBB_LISTED_STEPS)
         s->off_plan_steps[s->steps_off_plan] = s->steps_on_plan + s->steps_off_plan;
     s->steps_off_plan++;
 }
 
 /* Says what there is to say. With `quiet`, only what went wrong. */
-void ebb_summary_say(const ebb_summary *summary, bool quiet);
-void ebb_summary_say_of_gpu(const ebb_summary *summary, bool quiet); /* each line names it */
+void ebb_run_stats_print(const ebb_run_stats *summary, bool quiet);
+void ebb_run_stats_print_gpu(const ebb_run_stats *summary, bool quiet); /* each line names it */
 
 #endif

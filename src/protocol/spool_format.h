@@ -15,7 +15,7 @@
 #define EBB_SPOOL_SUFFIX ".chunk"
 #define EBB_SPOOL_NAME_SUFFIX ".name" /* of a file that holds the name of a destination */
 #define EBB_SPOOL_COMMAND "command"   /* the file that holds the recorded command line */
-#define EBB_SPOOL_SPENT "spent"       /* the same file, while the spool is being removed */
+#define EBB_SPOOL_REMOVING "spent"    /* the same file, while the spool is being removed */
 
 #define EBB_LONG_NAME_BYTES 4096 /* of a kernel's name, or of a note */
 
@@ -26,8 +26,8 @@ enum {
 
     EBB_RECORD_STREAM = 64, /* `value`: that of the thread's allocations from now on */
     EBB_RECORD_SITE,        /* `subject`: that of the thread's open op */
-    EBB_RECORD_HIT,         /* `subject`: an address, or 0 for all escaped; `value`: if sure */
-    EBB_RECORD_HOLD,        /* `subject`: an address; `value`: why */
+    EBB_RECORD_SCAN_HIT,    /* `subject`: an address, or 0 for all escaped; `value`: if sure */
+    EBB_RECORD_NO_SWAP,     /* `subject`: an address; `value`: why */
     EBB_RECORD_LOAN,        /* `subject`: an address on the host */
     EBB_RECORD_NOTE,        /* `subject`: its text; `value`: whether it is a gap */
     EBB_RECORD_CALL,        /* `subject`: a correlation id; `value`: whether the program's */
@@ -73,13 +73,14 @@ typedef struct {
     uint32_t begins, ends;
 } ebb_spooled_marker;
 
-enum { EBB_CHANGE_NONE, EBB_CHANGE_BIRTH, EBB_CHANGE_DEATH };
+enum { EBB_CHANGE_NONE, EBB_CHANGE_ALLOC, EBB_CHANGE_FREE };
 
 /* What a pause has done to a block, told as the pause ends. */
 typedef struct {
     uint64_t address, size_bytes;
-    uint64_t unseen; /* blocks of this size that came and went since the last one that was told */
-    uint64_t site;   /* a name, or 0 */
+    uint64_t transient_count; /* blocks of this size that came and went since the last one that was
+                                 told */
+    uint64_t site;            /* a name, or 0 */
     uint32_t stream;
     uint16_t thread;
     uint8_t kind, memory; /* 0 for the host's, or 1 + a GPU's number */
@@ -114,12 +115,12 @@ typedef struct {
     uint64_t alignment_bytes, page_bytes;
     _Atomic uint64_t lost_events; /* kept in the chunk that `is_first` */
     uint64_t is_first, size_bytes;
-    uint64_t destination; /* the file that it is for; 0 if there is only one */
+    uint64_t output_id; /* the file that it is for; 0 if there is only one */
     ebb_rank rank;
     ebb_record records[];
-} ebb_chunk;
+} ebb_spool_chunk;
 
-static inline uint64_t ebb_destination(const char *name) {
+static inline uint64_t ebb_output_id(const char *name) {
     return ebb_hash_text(name, SIZE_MAX) | 1;
 }
 

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/numbers.h"
 
-void ebb_step_times_add(ebb_step_times *t, const ebb_script *part, ebb_step_time time) {
+void ebb_step_times_add(ebb_step_times *t, const ebb_compiled_plan *part, ebb_step_time time) {
     t->pending.step_ns += time.step_ns;
     t->pending.stall_ns += time.stall_ns;
     int64_t marks = ++t->pending_marks;

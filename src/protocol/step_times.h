@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     bool begun; /* clear it for a new plan, whose first step then replaces all that is here */
     bool lengths_vary; /* the plan's prediction is for the shortest step */
-    int64_t joining_ns;
+    int64_t attach_ns;
     ebb_step_time first;
     uint64_t count;                          /* of the later steps */
     ebb_step_time sample[EBB_SAMPLED_STEPS]; /* all of those, or so many drawn evenly */
@@ -26,7 +26,7 @@ typedef struct {
 } ebb_step_times;
 
 /* Adds the time from one mark to the next. Where a cycle has several, a step is their mean. */
-void ebb_step_times_add(ebb_step_times *times, const ebb_script *part, ebb_step_time time);
+void ebb_step_times_add(ebb_step_times *times, const ebb_compiled_plan *part, ebb_step_time time);
 
 /* The upper median of each figure over the later steps, or the first step if there are none. */
 ebb_step_time ebb_median_step(const ebb_step_times *times);

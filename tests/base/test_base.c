@@ -80,25 +80,26 @@ START_TEST(gaps_give_the_best_fit) {
     uint64_t random = (uint64_t)_i;
     bool used[SPACE] = {0};
     ebb_pair held[24] = {0};
-    ebb_gaps gaps = {0};
-    ebb_gaps_give(&gaps, 0, SPACE);
+    ebb_free_ranges gaps = {0};
+    ebb_free_ranges_add(&gaps, 0, SPACE);
     for (int i = 0; i < 3000; i++) {
         ebb_pair *block = &held[below(&random, EBB_LENGTH(held))];
         if (block->second) {
-            ebb_gaps_give(&gaps, block->first, block->second);
+            ebb_free_ranges_add(&gaps, block->first, block->second);
             memset(used + block->first, false, block->second);
             block->second = 0;
             continue;
         }
         uint32_t size = 1 + below(&random, 30), alignment = 1U << below(&random, 4);
         uint32_t expected = best_fit(used, size, alignment);
-        EXPECT(ebb_gaps_take(&gaps, size, alignment, &block->first) == (expected != EBB_NONE));
+        EXPECT(ebb_free_ranges_take_best_fit(&gaps, size, alignment, &block->first) ==
+               (expected != EBB_NONE));
         if (expected != EBB_NONE) {
             EXPECT(block->first == expected);
             memset(used + expected, true, block->second = size);
         }
     }
-    ebb_gaps_free(&gaps);
+    ebb_free_ranges_destroy(&gaps);
 }
 END_TEST
 

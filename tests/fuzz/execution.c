@@ -7,6 +7,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
     if (!zero)
         return FUZZ_DROP;
     size_t first = (size_t)(zero - bytes);
-    ebb_stream files[] = {fuzz_file(bytes, first), fuzz_file(zero + 1, count - first - 1)};
+    ebb_file_reader files[] = {fuzz_file(bytes, first), fuzz_file(zero + 1, count - first - 1)};
     return fuzz_read(files, FUZZ_FILES, ebb_is_json);
 }

@@ -28,13 +28,14 @@ static void study(const ebb_trace *trace) {
                     (work->op == EBB_NONE || work->op < trace->counts[EBB_EVENT_OP]),
                 "a kernel or a copy is out of range");
     ebb_steps_find(trace, &steps);
-    ebb_cycle_fold(trace, &steps, &cycle);
+    ebb_cycle_build(trace, &steps, &cycle);
     require(ebb_cycle_check(&cycle, &err) == EBB_OK, err.message);
     ebb_cycle_free(&cycle);
     ebb_steps_free(&steps);
 }
 
-int fuzz_read(const ebb_stream *files, size_t count, bool (*is_of_kind)(const ebb_stream *)) {
+int fuzz_read(const ebb_file_reader *files, size_t count,
+              bool (*is_of_kind)(const ebb_file_reader *)) {
     if (!files->count || !is_of_kind(files))
         return FUZZ_DROP;
     int descriptors[FUZZ_FILES];
@@ -47,8 +48,8 @@ int fuzz_read(const ebb_stream *files, size_t count, bool (*is_of_kind)(const eb
     }
     ebb_error err = {""};
     ebb_traces traces = {0};
-    if (ebb_input_traces((const char *const *)paths, count, (ebb_pick){.every_device = true},
-                         &traces, &err) != EBB_OK)
+    if (ebb_input_traces((const char *const *)paths, count,
+                         (ebb_trace_filter){.every_device = true}, &traces, &err) != EBB_OK)
         require(*err.message, "an input was refused without a word");
     else
         EBB_EACH (trace, traces)

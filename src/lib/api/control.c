@@ -38,20 +38,20 @@ static bool is_self(const char *target) {
 
 /* The answer opens our own door. A program that is not recorded leaves the library asleep. */
 static bool is_recorded(void) {
-    return ebb_setting("EBBTIDE_SPOOL") && ebb_session_get()->recording;
+    return ebb_getenv("EBBTIDE_SPOOL") && ebb_host_session_get()->recording;
 }
 
 /* A program must not fail because its recording is over. */
 static bool has_stopped(const ebb_ctl_reply *reply) {
-    return reply->state >= EBB_STATE_FINISHED;
+    return reply->state >= EBB_RECORDER_FINISHED;
 }
 
-static ebb_status find(const char *target, ebb_addresses *found, ebb_error *err) {
+static ebb_status find(const char *target, ebb_ctl_addresses *found, ebb_error *err) {
     bool recording = is_recorded();
-    *found = (ebb_addresses){0};
+    *found = (ebb_ctl_addresses){0};
     if (is_self(target)) {
         if (recording)
-            ebb_doors_find(getpid(), found);
+            ebb_find_recorders(getpid(), found);
         if (recording && !found->count)
             return ebb_fail(err, EBB_IO, "this process's recorder has no socket");
         return EBB_OK;
@@ -71,8 +71,8 @@ static int ask_self(const ebb_ctl_request *request, ebb_error *err) {
     if (!is_recorded())
         return 0;
     ebb_ctl_reply *reply = EBB_NEW(ebb_ctl_reply, 1);
-    ebb_steer(request, reply);
-    ebb_error_set(err, "%s", has_stopped(reply) ? "" : reply->refusal);
+    ebb_recorder_handle_request(request, reply);
+    ebb_error_set(err, "%s", has_stopped(reply) ? "" : reply->error);
     int count = (int)reply->changed;
     free(reply);
     return err->message[0] ? -1 : count;
@@ -83,15 +83,15 @@ static int ask(const char *target, const ebb_ctl_request *request) {
     err->message[0] = '\0';
     if (is_self(target))
         return ask_self(request, err);
-    ebb_addresses found;
+    ebb_ctl_addresses found;
     ebb_status status = find(target, &found, err);
-    ebb_errands errands = ebb_errands_make(&found, request);
-    ebb_errands_run(&errands, EBB_PATIENCE_NS);
+    ebb_ctl_calls errands = ebb_ctl_calls_make(&found, request);
+    ebb_ctl_calls_run(&errands, EBB_CTL_TIMEOUT_NS);
     int count = 0;
     EBB_EACH (errand, errands) {
         count += (int)errand->reply.changed;
-        if (status == EBB_OK && errand->fault.message[0] && !has_stopped(&errand->reply))
-            status = ebb_fail(err, EBB_IO, "%s", errand->fault.message);
+        if (status == EBB_OK && errand->error.message[0] && !has_stopped(&errand->reply))
+            status = ebb_fail(err, EBB_IO, "%s", errand->error.message);
     }
     free(errands.at);
     free(found.at);
@@ -99,25 +99,25 @@ static int ask(const char *target, const ebb_ctl_request *request) {
 }
 
 int ebb_ctl_pause(const char *target) {
-    return ask(target, &(ebb_ctl_request){.ask = EBB_ASK_PAUSE});
+    return ask(target, &(ebb_ctl_request){.command = EBB_CTL_PAUSE});
 }
 
 int ebb_ctl_resume(const char *target) {
-    return ask(target, &(ebb_ctl_request){.ask = EBB_ASK_RESUME});
+    return ask(target, &(ebb_ctl_request){.command = EBB_CTL_RESUME});
 }
 
 int ebb_ctl_set(const char *target, const char *settings) {
-    ebb_ctl_request request = {.ask = EBB_ASK_SET};
+    ebb_ctl_request request = {.command = EBB_CTL_SET};
     char *text = ebb_format("%s", settings ? settings : ""), *rest;
     const char *word = strtok_r(text, " ", &rest);
-    ebb_status status = ebb_request_turn(&request, word ? word : "", own_error());
+    ebb_status status = ebb_ctl_parse_setting(&request, word ? word : "", own_error());
     while (status == EBB_OK && (word = strtok_r(NULL, " ", &rest)))
-        status = ebb_request_turn(&request, word, own_error());
+        status = ebb_ctl_parse_setting(&request, word, own_error());
     free(text);
     return status == EBB_OK ? ask(target, &request) : -1;
 }
 
-static char *list_pids(const ebb_addresses *found) {
+static char *list_pids(const ebb_ctl_addresses *found) {
     char *list = ebb_format("%s", "");
     EBB_EACH (address, *found) {
         char *longer = ebb_format("%s%spid:%d", list, *list ? "," : "", address->pid);
@@ -143,7 +143,7 @@ static char *read_answer(int fd, ebb_error *err) {
 static char *run_command(const char *target, const char *action, const char *flag,
                          const char *option) {
     ebb_error *err = own_error();
-    ebb_addresses found;
+    ebb_ctl_addresses found;
     err->message[0] = '\0';
     if (find(target, &found, err) != EBB_OK) {
         free(found.at);
@@ -159,8 +159,8 @@ static char *run_command(const char *target, const char *action, const char *fla
                            flag ? flag : option,
                            flag ? option : NULL,
                            NULL};
-    int fd = ebb_own_descriptor(memfd_create("ebbtide-answer", MFD_CLOEXEC));
-    if (fd < 0 || ebb_run_helper(words, -1, fd) < 0)
+    int fd = ebb_move_off_stdio(memfd_create("ebbtide-answer", MFD_CLOEXEC));
+    if (fd < 0 || ebb_run_subprocess(words, -1, fd) < 0)
         ebb_error_set(err, "cannot run %s: %s", command, strerror(errno));
     else
         document = read_answer(fd, err);

@@ -23,33 +23,34 @@ static char **copy_environment(void) {
     return copy.at;
 }
 
-static void release(ebb_consult *c) {
+static void release(ebb_background_planner *c) {
     for (char **entry = c->environment; *entry; entry++)
         free(*entry);
     free(c->environment);
-    ebb_kept_close(&c->take);
-    ebb_kept_close(&c->file);
+    ebb_checked_fd_close(&c->take);
+    ebb_checked_fd_close(&c->file);
 }
 
-static ebb_status hear_answer(ebb_consult *c, ebb_error *err) {
+static ebb_status hear_answer(ebb_background_planner *c, ebb_error *err) {
     char *command = ebb_command_path();
-    int status = ebb_run_helper_in((const char *[]){command, "consult", NULL}, c->environment,
-                                   (const int[]){ebb_kept_fd(&c->take), ebb_kept_fd(&c->file), -1});
+    int status = ebb_run_subprocess_with_env(
+        (const char *[]){command, "consult", NULL}, c->environment,
+        (const int[]){ebb_checked_fd_get(&c->take), ebb_checked_fd_get(&c->file), -1});
     if (status < 0)
         ebb_error_set(err, "cannot run %s to plan: %s", command, strerror(errno));
     free(command);
     if (status < 0)
         return EBB_IO;
-    if (c->shared->answer == EBB_ANSWER_NONE && WIFSIGNALED(status))
+    if (c->shared->answer == EBB_PLANNER_NO_REPLY && WIFSIGNALED(status))
         return ebb_fail(err, EBB_IO, "the planner was killed by signal %d", WTERMSIG(status));
-    if (c->shared->answer == EBB_ANSWER_NONE)
+    if (c->shared->answer == EBB_PLANNER_NO_REPLY)
         return ebb_fail(err, EBB_IO, "the planner gave no answer; is it from another build?");
-    if (c->shared->answer != EBB_ANSWER_SCRIPT)
+    if (c->shared->answer != EBB_PLANNER_SUCCEEDED)
         return EBB_OK;
-    ebb_script *script;
-    EBB_TRY(ebb_script_read(ebb_kept_fd(&c->file), sizeof *c->shared, &script, err));
+    ebb_compiled_plan *script;
+    EBB_TRY(ebb_script_read(ebb_checked_fd_get(&c->file), sizeof *c->shared, &script, err));
     bool suits = true;
-    EBB_EACH_PART (part, script)
+    EBB_EACH_COMPILED_VARIANT (part, script)
         suits &= part->page_bytes == c->shared->question.page_bytes;
     if (suits)
         c->script = script;
@@ -59,10 +60,10 @@ static ebb_status hear_answer(ebb_consult *c, ebb_error *err) {
 }
 
 static void *attend(void *argument) {
-    ebb_consult *c = argument;
+    ebb_background_planner *c = argument;
     int64_t began_ns = ebb_now_ns();
     if (hear_answer(c, &c->shared->why) != EBB_OK)
-        c->shared->answer = EBB_ANSWER_REFUSED;
+        c->shared->answer = EBB_PLANNER_FAILED;
     release(c);
     c->took_ns = ebb_now_ns() - began_ns;
     c->done = true;
@@ -70,11 +71,11 @@ static void *attend(void *argument) {
 }
 
 /* Returns 0 or an errno. */
-static int start(ebb_consult *c, const ebb_question *question) {
-    if (!ebb_keep(&c->take, ebb_take_share()) ||
-        !ebb_keep(&c->file, memfd_create("ebbtide-plan", MFD_CLOEXEC)))
+static int start(ebb_background_planner *c, const ebb_autoplan_request *question) {
+    if (!ebb_checked_fd_adopt(&c->take, ebb_memory_recording_dup()) ||
+        !ebb_checked_fd_adopt(&c->file, memfd_create("ebbtide-plan", MFD_CLOEXEC)))
         return errno;
-    int cause = ebb_file_may_reach(sizeof *c->shared)
+    int cause = ebb_file_size_allowed(sizeof *c->shared)
                     ? posix_fallocate(c->file.fd, 0, sizeof *c->shared)
                     : EFBIG;
     if (cause)
@@ -83,37 +84,38 @@ static int start(ebb_consult *c, const ebb_question *question) {
     if (shared == MAP_FAILED)
         return errno;
     c->shared = shared;
-    *c->shared = (ebb_consultation){EBB_CONSULTATION_MAGIC, getpid(), .question = *question};
+    *c->shared = (ebb_planner_message){EBB_PLANNER_MAGIC, getpid(), .question = *question};
     return ebb_start_thread(&c->thread, attend, c);
 }
 
-static void unshare_answer(ebb_consult *c) {
+static void unshare_answer(ebb_background_planner *c) {
     if (c->shared != &c->failure)
         munmap(c->shared, sizeof *c->shared);
     c->shared = &c->failure;
 }
 
-void ebb_consult_begin(ebb_consult *c, const ebb_question *question) {
-    *c = (ebb_consult){&c->failure, .environment = copy_environment()};
+void ebb_background_planner_begin(ebb_background_planner *c, const ebb_autoplan_request *question) {
+    *c = (ebb_background_planner){&c->failure, .environment = copy_environment()};
     int cause = start(c, question);
     c->running = !cause;
     if (c->running)
         return;
     release(c);
     unshare_answer(c);
-    c->failure.answer = EBB_ANSWER_REFUSED;
+    c->failure.answer = EBB_PLANNER_FAILED;
     ebb_error_set(&c->failure.why, "cannot start the planner: %s", strerror(cause));
     c->done = true;
 }
 
-void ebb_consult_wait(ebb_consult *c) {
+void ebb_background_planner_wait(ebb_background_planner *c) {
     if (c->running)
         pthread_join(c->thread, NULL);
     c->running = false;
 }
 
-ebb_script *ebb_consult_end(ebb_consult *c, ebb_consultation *outcome) {
-    ebb_consult_wait(c);
+ebb_compiled_plan *ebb_background_planner_end(ebb_background_planner *c,
+                                              ebb_planner_message *outcome) {
+    ebb_background_planner_wait(c);
     *outcome = *c->shared;
     unshare_answer(c);
     return c->script;

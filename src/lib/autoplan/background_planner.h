@@ -9,22 +9,24 @@
 #include <pthread.h>
 
 typedef struct {
-    ebb_consultation *shared; /* with the command; or `failure`, if that never started */
-    ebb_consultation failure;
-    ebb_kept take, file;
+    ebb_planner_message *shared; /* with the command; or `failure`, if that never started */
+    ebb_planner_message failure;
+    ebb_checked_fd take, file;
     char **environment;
     pthread_t thread;
     bool running; /* the thread has yet to be joined */
     _Atomic bool done;
-    ebb_script *script;
+    ebb_compiled_plan *script;
     int64_t took_ns;
-} ebb_consult;
+} ebb_background_planner;
 
 /* About the present take, which may go on growing. A failure becomes the answer. */
-void ebb_consult_begin(ebb_consult *consult, const ebb_question *question);
-void ebb_consult_wait(ebb_consult *consult); /* until it is done */
+void ebb_background_planner_begin(ebb_background_planner *consult,
+                                  const ebb_autoplan_request *question);
+void ebb_background_planner_wait(ebb_background_planner *consult); /* until it is done */
 
 /* Waits, and copies the outcome. Returns the script, if there is one; release it with free. */
-ebb_script *ebb_consult_end(ebb_consult *consult, ebb_consultation *outcome);
+ebb_compiled_plan *ebb_background_planner_end(ebb_background_planner *consult,
+                                              ebb_planner_message *outcome);
 
 #endif

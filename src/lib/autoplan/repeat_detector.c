@@ -19,7 +19,7 @@ static bool ends_in_repeats(const uint32_t *beats, size_t count) {
     return found;
 }
 
-bool ebb_cadence_repeats(ebb_cadence *c) {
+bool ebb_detect_repeats(ebb_repeat_detector *c) {
     size_t count = c->beats.count;
     if (count < FEWEST_BEATS || count < c->next_look)
         return false;

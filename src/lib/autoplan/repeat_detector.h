@@ -12,10 +12,10 @@
 typedef struct {
     EBB_VEC(uint32_t) beats; /* a hash of each op */
     size_t next_look;        /* so many beats */
-} ebb_cadence;
+} ebb_repeat_detector;
 
 /* Whether the later half or more of the beats are something that came over three times in a row.
  * It looks only when they have grown by an eighth, or by half after a yes, so a beat costs O(1). */
-bool ebb_cadence_repeats(ebb_cadence *cadence);
+bool ebb_detect_repeats(ebb_repeat_detector *cadence);
 
 #endif

@@ -15,11 +15,11 @@
 
 #define NOTHING (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 
-bool ebb_host_complain(ebb_host *host, const char *what, int cause) {
-    if (!host->complained)
-        ebb_say("warning: cannot %s: %s (the swap directory is %s)", what, strerror(cause),
+bool ebb_host_warn_once(ebb_host *host, const char *what, int cause) {
+    if (!host->warned)
+        ebb_log("warning: cannot %s: %s (the swap directory is %s)", what, strerror(cause),
                 ebb_swap_directory());
-    host->complained = true;
+    host->warned = true;
     return false;
 }
 
@@ -27,13 +27,14 @@ uint64_t ebb_host_identify(const ebb_host *host) {
     struct stat frames, file;
     if (fstat(host->frames_fd, &frames) != 0 || fstat(host->file.fd, &file) != 0)
         return 0;
-    return ebb_roll(ebb_roll(ebb_roll(frames.st_dev, frames.st_ino), file.st_dev), file.st_ino);
+    return ebb_rolling_hash(
+        ebb_rolling_hash(ebb_rolling_hash(frames.st_dev, frames.st_ino), file.st_dev), file.st_ino);
 }
 
 void ebb_host_check_files(const ebb_host *host) {
     if (ebb_host_identify(host) == host->identity)
         return;
-    ebb_say("the program has closed the files that hold its blocks; stopping, rather than go on "
+    ebb_log("the program has closed the files that hold its blocks; stopping, rather than go on "
             "with wrong data");
     abort();
 }
@@ -54,10 +55,10 @@ bool ebb_host_make_frames(ebb_host *host, ebb_pages pages) {
             EBB_MAX(needed_bytes, (pages.frames[i] + UINT64_C(1)) * host->backend.page_bytes);
     if (needed_bytes <= host->frames_bytes)
         return true;
-    if (!ebb_file_may_reach(needed_bytes))
-        return ebb_host_complain(host, "get more memory", EFBIG);
+    if (!ebb_file_size_allowed(needed_bytes))
+        return ebb_host_warn_once(host, "get more memory", EFBIG);
     if (ftruncate(host->frames_fd, (off_t)needed_bytes) != 0)
-        return ebb_host_complain(host, "get more memory", errno);
+        return ebb_host_warn_once(host, "get more memory", errno);
     host->frames_bytes = needed_bytes;
     return true;
 }
@@ -71,7 +72,7 @@ bool ebb_host_map(ebb_host *host, ebb_pages pages, int flags) {
                  flags | MAP_FIXED | MAP_NORESERVE, pages.frames ? host->frames_fd : host->file.fd,
                  (off_t)((pages.frames ? pages.frames[i] : pages.first) * page_bytes)) ==
             MAP_FAILED)
-            return ebb_host_complain(host, "map memory", errno);
+            return ebb_host_warn_once(host, "map memory", errno);
         /* Reading ahead would cache a neighbour's bytes while they are written round the cache. */
         if (!pages.frames)
             madvise(address, length * page_bytes, MADV_RANDOM);
@@ -91,7 +92,7 @@ bool ebb_host_map_slow(ebb_backend *backend, uint32_t first, uint32_t count) {
     ebb_host_check_files(host);
     int cause =
         ebb_swap_file_clear(&host->file, first * backend->page_bytes, count * backend->page_bytes);
-    return cause ? ebb_host_complain(host, "make room on disk", cause)
+    return cause ? ebb_host_warn_once(host, "make room on disk", cause)
                  : ebb_host_map(host, (ebb_pages){first, count, NULL}, MAP_SHARED);
 }
 
@@ -107,7 +108,7 @@ void ebb_host_read_ahead(const ebb_host *host, ebb_page_range range) {
 static void unmap(ebb_backend *backend, uint32_t first, uint32_t count) {
     if (mmap(backend->base + first * backend->page_bytes, count * backend->page_bytes, PROT_NONE,
              NOTHING | MAP_FIXED, -1, 0) == MAP_FAILED)
-        ebb_host_complain((ebb_host *)backend, "unmap memory", errno);
+        ebb_host_warn_once((ebb_host *)backend, "unmap memory", errno);
 }
 
 /* A terabyte of addresses, or what a limit on them leaves room for. */
@@ -136,7 +137,7 @@ ebb_status ebb_host_open(ebb_host *host, uint64_t page_bytes, ebb_error *err) {
                     .move = ebb_host_move,
                     .start = ebb_host_start,
                     .await = ebb_host_await},
-        .frames_fd = ebb_own_descriptor(memfd_create("ebbtide", MFD_CLOEXEC)),
+        .frames_fd = ebb_move_off_stdio(memfd_create("ebbtide", MFD_CLOEXEC)),
         .pagemap_fd = -1,
         .file.fd = -1,
     };
@@ -154,7 +155,7 @@ ebb_status ebb_host_open(ebb_host *host, uint64_t page_bytes, ebb_error *err) {
     }
     struct statfs info;
     if (fstatfs(host->file.fd, &info) == 0 && info.f_type == TMPFS_MAGIC)
-        ebb_say("warning: %s is itself in memory, so swapping there saves none; set "
+        ebb_log("warning: %s is itself in memory, so swapping there saves none; set "
                 "EBBTIDE_SWAP_DIR to a directory on a disk",
                 ebb_swap_directory());
     host->pagemap_fd = ebb_host_open_pagemap(host);
@@ -163,8 +164,8 @@ ebb_status ebb_host_open(ebb_host *host, uint64_t page_bytes, ebb_error *err) {
 }
 
 void ebb_host_close(ebb_host *host) {
-    ebb_channel_stop(&host->channels[EBB_OUT]);
-    ebb_channel_stop(&host->channels[EBB_IN]);
+    ebb_io_queue_stop(&host->channels[EBB_OUT]);
+    ebb_io_queue_stop(&host->channels[EBB_IN]);
     if (host->backend.base)
         munmap(host->backend.base, host->backend.reserved_bytes);
     int fds[] = {host->frames_fd, host->pagemap_fd, host->file.fd};

@@ -14,8 +14,8 @@ typedef struct {
     int pagemap_fd; /* -1 where the kernel does not tell which pages were written */
     ebb_swap_file file;
     uint64_t identity; /* of the files behind frames_fd and file */
-    ebb_channel channels[2];
-    bool complained;
+    ebb_io_queue channels[2];
+    bool warned;
     ebb_swap_file snapshot; /* during a fork */
     uint64_t snapshot_bytes;
     ebb_error snapshot_failure;
@@ -36,9 +36,9 @@ extern _Atomic bool ebb_host_has_readers;
 
 /* Frames are shared across a fork, so the child gets a copy: begin, add each range that holds
  * blocks, fork, and end in both processes. The child must not use the backend again. */
-void ebb_host_snapshot_begin(ebb_host *host);
-void ebb_host_snapshot_add(ebb_backend *backend, ebb_page_range range, bool slow);
-void ebb_host_snapshot_end(ebb_host *host, bool child);
+void ebb_host_fork_copy_begin(ebb_host *host);
+void ebb_host_fork_copy_add(ebb_backend *backend, ebb_page_range range, bool slow);
+void ebb_host_fork_copy_end(ebb_host *host, bool child);
 
 /* The rest is for the backend's own files. */
 
@@ -58,11 +58,11 @@ bool ebb_host_make_frames(ebb_host *host, ebb_pages pages);
 uint32_t ebb_host_run_length(ebb_pages pages, uint32_t index);
 
 /* Says what failed, the first time, and returns false. */
-bool ebb_host_complain(ebb_host *host, const char *what, int cause);
+bool ebb_host_warn_once(ebb_host *host, const char *what, int cause);
 
 int ebb_host_open_pagemap(const ebb_host *host);
-bool ebb_host_move(ebb_backend *backend, ebb_way way, ebb_pages pages);
-ebb_copy *ebb_host_start(ebb_backend *backend, ebb_way way, ebb_pages pages);
+bool ebb_host_move(ebb_backend *backend, ebb_direction way, ebb_pages pages);
+ebb_copy *ebb_host_start(ebb_backend *backend, ebb_direction way, ebb_pages pages);
 bool ebb_host_await(ebb_backend *backend, ebb_copy *copy);
 
 #endif

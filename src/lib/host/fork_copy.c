@@ -8,14 +8,14 @@
 
 enum { PIECE_BYTES = 4 << 20 };
 
-void ebb_host_snapshot_begin(ebb_host *host) {
+void ebb_host_fork_copy_begin(ebb_host *host) {
     ebb_host_check_files(host);
     host->snapshot_bytes = 0;
     host->snapshot_failure.message[0] = '\0';
     ebb_swap_file_open(&host->snapshot, &host->snapshot_failure);
 }
 
-void ebb_host_snapshot_add(ebb_backend *backend, ebb_page_range range, bool slow) {
+void ebb_host_fork_copy_add(ebb_backend *backend, ebb_page_range range, bool slow) {
     ebb_host *host = (ebb_host *)backend;
     uint64_t end = range.end * backend->page_bytes;
     if (host->snapshot_failure.message[0])
@@ -37,7 +37,7 @@ void ebb_host_snapshot_add(ebb_backend *backend, ebb_page_range range, bool slow
                       strerror(cause));
 }
 
-void ebb_host_snapshot_end(ebb_host *host, bool child) {
+void ebb_host_fork_copy_end(ebb_host *host, bool child) {
     char *base = host->backend.base;
     ebb_error *failure = &host->snapshot_failure;
     int flags = MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE;
@@ -51,7 +51,7 @@ void ebb_host_snapshot_end(ebb_host *host, bool child) {
                 MAP_FAILED)
             ebb_error_set(failure, "%s", strerror(errno));
         if (failure->message[0])
-            ebb_say("warning: a forked child has no copy of its parent's blocks, and will crash if "
+            ebb_log("warning: a forked child has no copy of its parent's blocks, and will crash if "
                     "it uses one: %s",
                     failure->message);
         close(host->frames_fd);

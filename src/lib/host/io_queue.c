@@ -3,10 +3,10 @@
 #include "base/process.h"
 
 static void *serve(void *argument) {
-    ebb_channel *c = argument;
+    ebb_io_queue *c = argument;
     pthread_mutex_lock(&c->lock);
     while (!c->stopping) {
-        ebb_job *job = c->first;
+        ebb_io_request *job = c->first;
         if (!job) {
             pthread_cond_wait(&c->changed, &c->lock);
             continue;
@@ -22,13 +22,13 @@ static void *serve(void *argument) {
     return NULL;
 }
 
-static void start(ebb_channel *c) {
+static void start(ebb_io_queue *c) {
     pthread_mutex_init(&c->lock, NULL);
     pthread_cond_init(&c->changed, NULL);
     c->started = ebb_start_thread(&c->thread, serve, c) == 0;
 }
 
-void ebb_channel_queue(ebb_channel *c, ebb_job *job) {
+void ebb_io_queue_submit(ebb_io_queue *c, ebb_io_request *job) {
     if (!c->started)
         start(c);
     if (!c->started) {
@@ -43,14 +43,14 @@ void ebb_channel_queue(ebb_channel *c, ebb_job *job) {
     pthread_mutex_unlock(&c->lock);
 }
 
-void ebb_channel_await(ebb_channel *c, const ebb_job *job) {
+void ebb_io_queue_wait(ebb_io_queue *c, const ebb_io_request *job) {
     pthread_mutex_lock(&c->lock);
     while (!job->done)
         pthread_cond_wait(&c->changed, &c->lock);
     pthread_mutex_unlock(&c->lock);
 }
 
-void ebb_channel_stop(ebb_channel *c) {
+void ebb_io_queue_stop(ebb_io_queue *c) {
     if (!c->started)
         return;
     pthread_mutex_lock(&c->lock);

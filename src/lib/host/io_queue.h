@@ -5,23 +5,23 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-typedef struct ebb_job {
-    void (*work)(struct ebb_job *job);
-    struct ebb_job *next;
+typedef struct ebb_io_request {
+    void (*work)(struct ebb_io_request *job);
+    struct ebb_io_request *next;
     bool done;
-} ebb_job;
+} ebb_io_request;
 
 typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     pthread_t thread;
-    ebb_job *first, *last;
+    ebb_io_request *first, *last;
     bool started, stopping;
-} ebb_channel;
+} ebb_io_queue;
 
 /* If no thread can be had, the job is done at once. */
-void ebb_channel_queue(ebb_channel *channel, ebb_job *job);
-void ebb_channel_await(ebb_channel *channel, const ebb_job *job);
-void ebb_channel_stop(ebb_channel *channel); /* once every job has been awaited */
+void ebb_io_queue_submit(ebb_io_queue *channel, ebb_io_request *job);
+void ebb_io_queue_wait(ebb_io_queue *channel, const ebb_io_request *job);
+void ebb_io_queue_stop(ebb_io_queue *channel); /* once every job has been awaited */
 
 #endif

@@ -21,9 +21,9 @@ enum { PIECE_BYTES = 4 << 20, ENTRIES = 512 };
 _Atomic bool ebb_host_has_readers;
 
 struct ebb_copy {
-    ebb_job job; /* first, so that the channel can take this for it */
+    ebb_io_request job; /* first, so that the channel can take this for it */
     ebb_host *host;
-    ebb_way way;
+    ebb_direction way;
     ebb_pages pages;
     int cause; /* of its failure */
 };
@@ -42,7 +42,7 @@ static bool read_entries(int fd, const char *address, uint64_t *entries, size_t 
 /* Some sandboxes have the file and fill it with zeros, so it is tried out. */
 int ebb_host_open_pagemap(const ebb_host *host) {
     size_t unit = (size_t)sysconf(_SC_PAGESIZE);
-    int fd = ebb_own_descriptor(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC));
+    int fd = ebb_move_off_stdio(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC));
     char *probe = MAP_FAILED;
     if (fd >= 0 && ftruncate(host->frames_fd, (off_t)(2 * unit)) == 0)
         probe = mmap(NULL, 2 * unit, PROT_READ | PROT_WRITE, MAP_PRIVATE, host->frames_fd, 0);
@@ -59,7 +59,7 @@ int ebb_host_open_pagemap(const ebb_host *host) {
     return fd;
 }
 
-static void transfer(ebb_job *job) {
+static void transfer(ebb_io_request *job) {
     ebb_copy *c = (ebb_copy *)job;
     uint64_t page_bytes = c->host->backend.page_bytes;
     uint32_t most = (uint32_t)EBB_MAX(PIECE_BYTES / page_bytes, 1);
@@ -118,7 +118,7 @@ static int merge(const ebb_copy *c, bool to_frames) {
 
 /* Neither place holds all of the block, so going on would compute with wrong bytes. */
 static _Noreturn void give_up(int cause) {
-    ebb_say("cannot finish moving a block: %s; stopping, rather than go on with wrong data",
+    ebb_log("cannot finish moving a block: %s; stopping, rather than go on with wrong data",
             strerror(cause));
     abort();
 }
@@ -144,7 +144,7 @@ static bool finish(ebb_copy *c) {
     uint64_t begin = c->pages.first * page_bytes, size_bytes = c->pages.count * page_bytes;
     bool to_frames = c->way == EBB_IN, tracked = host->pagemap_fd >= 0;
     ebb_host_check_files(host);
-    if (!ebb_bar_writes(host->backend.base + begin, size_bytes))
+    if (!ebb_write_barrier_begin(host->backend.base + begin, size_bytes))
         give_up(errno);
     if (!c->cause && tracked)
         c->cause = merge(c, to_frames);
@@ -158,13 +158,13 @@ static bool finish(ebb_copy *c) {
     }
     if (!ebb_host_map(host, side(c, to_frames), MAP_SHARED | (to_frames ? MAP_POPULATE : 0)))
         give_up(errno);
-    ebb_bar_lift();
+    ebb_write_barrier_end();
     if (!to_frames && ebb_host_has_readers)
         renew_frames(c);
     if (to_frames) /* whatever was touched while it was away */
         posix_fadvise(host->file.fd, (off_t)begin, (off_t)size_bytes, POSIX_FADV_DONTNEED);
     return !c->cause ||
-           ebb_host_complain(host, c->way == EBB_OUT ? "swap out" : "swap in", c->cause);
+           ebb_host_warn_once(host, c->way == EBB_OUT ? "swap out" : "swap in", c->cause);
 }
 
 /* Returns whether the bytes can be transferred ahead of `finish`. */
@@ -177,26 +177,26 @@ static bool begin(ebb_copy *c) {
     return !c->cause && c->host->pagemap_fd >= 0;
 }
 
-bool ebb_host_move(ebb_backend *backend, ebb_way way, ebb_pages pages) {
+bool ebb_host_move(ebb_backend *backend, ebb_direction way, ebb_pages pages) {
     ebb_copy copy = {.host = (ebb_host *)backend, way, pages};
     if (begin(&copy))
         transfer(&copy.job);
     return finish(&copy);
 }
 
-ebb_copy *ebb_host_start(ebb_backend *backend, ebb_way way, ebb_pages pages) {
+ebb_copy *ebb_host_start(ebb_backend *backend, ebb_direction way, ebb_pages pages) {
     ebb_copy *copy = EBB_NEW(ebb_copy, 1);
     *copy = (ebb_copy){.host = (ebb_host *)backend, way, pages};
     if (begin(copy)) {
         copy->job.work = transfer;
-        ebb_channel_queue(&copy->host->channels[way], &copy->job);
+        ebb_io_queue_submit(&copy->host->channels[way], &copy->job);
     }
     return copy;
 }
 
 bool ebb_host_await(ebb_backend *backend, ebb_copy *copy) {
     if (copy->job.work)
-        ebb_channel_await(&((ebb_host *)backend)->channels[copy->way], &copy->job);
+        ebb_io_queue_wait(&((ebb_host *)backend)->channels[copy->way], &copy->job);
     bool moved = finish(copy);
     free(copy);
     return moved;

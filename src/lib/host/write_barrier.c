@@ -40,7 +40,7 @@ static void on_fault(int number, siginfo_t *info, void *context) {
     errno = saved_errno;
 }
 
-bool ebb_bar_writes(char *memory, size_t size_bytes) {
+bool ebb_write_barrier_begin(char *memory, size_t size_bytes) {
     struct sigaction current; /* the program may have put its own in since */
     if (sigaction(SIGSEGV, NULL, &current) == 0 && current.sa_sigaction != on_fault) {
         previous = current;
@@ -65,14 +65,14 @@ bool ebb_bar_writes(char *memory, size_t size_bytes) {
     return mprotect(memory, size_bytes, PROT_READ) == 0;
 }
 
-void ebb_bar_lift(void) {
+void ebb_write_barrier_end(void) {
     sigset_t signals = signals_before;
     changes++;
     barring = false;
     pthread_sigmask(SIG_SETMASK, &signals, NULL);
 }
 
-bool ebb_bar_defer(void) {
+bool ebb_write_barrier_inhibit(void) {
     if (barring)
         return false;
     for (deferrals++; changes % 2; deferrals++) {
@@ -82,6 +82,6 @@ bool ebb_bar_defer(void) {
     return true;
 }
 
-void ebb_bar_allow(void) {
+void ebb_write_barrier_allow(void) {
     deferrals--;
 }

@@ -7,12 +7,12 @@
 #include <stddef.h>
 
 /* The caller must map the memory writable again before lifting the bar, also if this fails. */
-bool ebb_bar_writes(char *memory, size_t size_bytes);
-void ebb_bar_lift(void);
+bool ebb_write_barrier_begin(char *memory, size_t size_bytes);
+void ebb_write_barrier_end(void);
 
-/* Waits for any bar to be lifted, and makes the next wait for ebb_bar_allow. False, having done
- * nothing, in the thread whose bar stands. Both are safe in a signal handler. */
-bool ebb_bar_defer(void);
-void ebb_bar_allow(void);
+/* Waits for any bar to be lifted, and makes the next wait for ebb_write_barrier_allow. False,
+ * having done nothing, in the thread whose bar stands. Both are safe in a signal handler. */
+bool ebb_write_barrier_inhibit(void);
+void ebb_write_barrier_allow(void);
 
 #endif

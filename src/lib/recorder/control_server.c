@@ -13,7 +13,7 @@
 
 enum { PATIENCE_MS = 2000, ROUND_MS = 1000, THREADS_FIELD = 17 };
 
-static ebb_door door;
+static ebb_ctl_socket door;
 static int connection = -1;
 static pthread_mutex_t connecting = PTHREAD_MUTEX_INITIALIZER; /* so that a child knows of it */
 
@@ -33,7 +33,7 @@ static void hang_up(void) {
 
 static void in_child(void) {
     hang_up();
-    ebb_door_close(&door);
+    ebb_ctl_socket_close(&door);
     unlock();
 }
 
@@ -45,9 +45,9 @@ static void answer(int fd) {
     ebb_ctl_request request;
     ebb_ctl_reply reply;
     bool understood = recv(fd, &request, sizeof request, MSG_TRUNC) == sizeof request &&
-                      request.magic == EBB_CONTROL_MAGIC && request.ask < EBB_ASKS;
+                      request.magic == EBB_CONTROL_MAGIC && request.command < EBB_CTL_COMMANDS;
     if (understood)
-        ebb_steer(&request, &reply);
+        ebb_recorder_handle_request(&request, &reply);
     else
         reply.magic = EBB_CONTROL_MAGIC;
     send(fd, &reply, understood ? sizeof reply : sizeof reply.magic, MSG_NOSIGNAL);
@@ -56,7 +56,7 @@ static void answer(int fd) {
 /* If the main thread has left by pthread_exit, the process lasts until its last thread ends. */
 static bool is_last_thread(void) {
     char text[1024] = "";
-    int fd = ebb_own_descriptor(open("/proc/self/stat", O_RDONLY | O_CLOEXEC));
+    int fd = ebb_move_off_stdio(open("/proc/self/stat", O_RDONLY | O_CLOEXEC));
     if (fd < 0)
         return false;
     const char *at = read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
@@ -72,13 +72,13 @@ static void *listen_for_good(void *unused) {
     (void)unused;
     for (;;) {
         int ready = poll(&(struct pollfd){door.socket, POLLIN, 0}, 1, ROUND_MS);
-        if (!ebb_door_is_ours(&door) || (!ready && is_last_thread()))
+        if (!ebb_ctl_socket_is_ours(&door) || (!ready && is_last_thread()))
             return NULL;
         if (ready <= 0)
             continue;
         lock();
         connection =
-            ebb_own_descriptor(accept4(door.socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
+            ebb_move_off_stdio(accept4(door.socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
         unlock();
         if (connection >= 0)
             answer(connection);
@@ -100,16 +100,16 @@ static int start_thread(void) {
     return cause;
 }
 
-void ebb_listener_start(void) {
+void ebb_control_server_start(void) {
     ebb_error err;
-    ebb_badge badge = ebb_own_badge();
-    if (ebb_door_open(&door, &badge, &err) == EBB_OK) {
+    ebb_recorder_id badge = ebb_own_recorder_id();
+    if (ebb_ctl_socket_open(&door, &badge, &err) == EBB_OK) {
         pthread_atfork(lock, unlock, in_child);
         int cause = start_thread();
         if (!cause)
             return;
-        ebb_door_close(&door);
+        ebb_ctl_socket_close(&door);
         ebb_error_set(&err, "cannot start a thread: %s", strerror(cause));
     }
-    ebb_say("warning: 'ebbtide ctl' cannot reach process %d: %s", (int)getpid(), err.message);
+    ebb_log("warning: 'ebbtide ctl' cannot reach process %d: %s", (int)getpid(), err.message);
 }

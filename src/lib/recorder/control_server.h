@@ -4,6 +4,6 @@
 
 /* Called once, after ebb_recorder_start. If it cannot listen it says so, and recording goes on. A
  * forked child keeps neither the thread nor the socket. */
-void ebb_listener_start(void);
+void ebb_control_server_start(void);
 
 #endif

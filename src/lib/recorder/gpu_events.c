@@ -9,72 +9,70 @@
 #include <pthread.h>
 #include <string.h>
 
-_Static_assert((int)EBB_HOLD_ESCAPED == (int)EBB_STAYS_ESCAPED, "holds are reasons to stay");
-
 /* A word at a time, since each kernel's record has a name of some hundred bytes. */
 static uint64_t hash_long_text(const char *text) {
     size_t length = strnlen(text, EBB_LONG_NAME_BYTES), at = 0;
     uint64_t hash = length, word;
     for (; at + sizeof word <= length; at += sizeof word) {
         memcpy(&word, text + at, sizeof word);
-        hash = ebb_roll(hash ^ hash >> 29, word);
+        hash = ebb_rolling_hash(hash ^ hash >> 29, word);
     }
     return ebb_mix(hash) ^ ebb_hash_text(text + at, length - at);
 }
 
 static uint64_t put_text(const char *text) {
     uint64_t hash = hash_long_text(text);
-    ebb_put_name(text, hash, EBB_LONG_NAME_BYTES);
+    ebb_spool_put_name(text, hash, EBB_LONG_NAME_BYTES);
     return hash;
 }
 
 /* At the time of the thread's last record. */
 static inline bool put(unsigned kind, uint64_t subject, uint64_t value) {
-    ebb_pen *p = ebb_pen_for(1);
+    ebb_spool_writer *p = ebb_spool_reserve(1);
     if (p)
-        ebb_pen_put(p, kind, subject, value);
+        ebb_spool_put(p, kind, subject, value);
     return p;
 }
 
 static void put_even_if_finished(unsigned kind, uint64_t subject, uint64_t value) {
-    ebb_pen *p = ebb_pen_find_room(1);
+    ebb_spool_writer *p = ebb_spool_reserve_slow(1);
     if (p)
-        ebb_pen_put(p, kind, subject, value);
+        ebb_spool_put(p, kind, subject, value);
 }
 
 /* Whether the steps that were asked for are over, or the spool has failed. Calls are then no longer
  * recorded, but the work of earlier ones still is. */
 static bool has_stopped(void) {
-    return ebb_the_spool_state != EBB_WRITING;
+    return ebb_the_spool_state != EBB_SPOOL_WRITING;
 }
 
-void ebb_record_device(int gpu, const char *name, uint64_t page_bytes, const ebb_link *link) {
+void ebb_record_device_info(int gpu, const char *name, uint64_t page_bytes, const ebb_link *link) {
     ebb_spooled_device device = {(uint64_t)gpu, page_bytes, *link};
-    ebb_put_more(EBB_RECORD_DEVICE, put_text(name), &device, sizeof device);
+    ebb_spool_put_payload(EBB_RECORD_DEVICE, put_text(name), &device, sizeof device);
 }
 
 /* Inside an op the clock is not read again: the GPU's times are those that matter. */
 static void put_change(int gpu, ebb_event_kind kind, uint64_t address, uint64_t size_bytes) {
-    if (ebb_own_pen && ebb_own_pen->in_device_op & ebb_gpu_bit(gpu))
+    if (ebb_thread_writer && ebb_thread_writer->in_device_op & ebb_gpu_bit(gpu))
         put(EBB_RECORD_ON_DEVICE + kind, address, size_bytes);
     else
-        ebb_put_now(EBB_RECORD_ON_DEVICE + kind, address, size_bytes);
+        ebb_spool_put_now(EBB_RECORD_ON_DEVICE + kind, address, size_bytes);
 }
 
 void ebb_record_device_alloc(int gpu, uint64_t address, uint64_t size_bytes, uint32_t stream) {
     if (ebb_pause_takes_birth(1 + gpu, address, size_bytes, stream))
         return;
-    ebb_pen_turn_to(gpu);
-    if (stream != (ebb_own_pen ? ebb_own_pen->stream : EBB_NONE) &&
+    ebb_spool_select_gpu(gpu);
+    if (stream != (ebb_thread_writer ? ebb_thread_writer->stream : EBB_NONE) &&
         put(EBB_RECORD_STREAM, 0, stream))
-        ebb_own_pen->stream = stream;
+        ebb_thread_writer->stream = stream;
     put_change(gpu, EBB_EVENT_ALLOC, address, size_bytes);
 }
 
 void ebb_record_device_free(int gpu, uint64_t address) {
     if (ebb_pause_takes_death(1 + gpu, address))
         return;
-    ebb_pen_turn_to(gpu);
+    ebb_spool_select_gpu(gpu);
     put_change(gpu, EBB_EVENT_FREE, address, 0);
 }
 
@@ -83,48 +81,48 @@ void ebb_record_device_op(int gpu, const char *name, uint64_t name_hash, const c
         ebb_unseen_site = site && !has_stopped() ? put_text(site) : 0;
         return;
     }
-    ebb_pen_turn_to(gpu);
+    ebb_spool_select_gpu(gpu);
     if (!has_stopped())
-        ebb_put_name(name, name_hash, EBB_NAME_BYTES);
-    ebb_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_OP, name_hash, 0);
+        ebb_spool_put_name(name, name_hash, EBB_NAME_BYTES);
+    ebb_spool_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_OP, name_hash, 0);
     if (site && !has_stopped())
         put(EBB_RECORD_SITE, put_text(site), 0);
-    if (ebb_own_pen)
-        ebb_own_pen->in_device_op |= ebb_gpu_bit(gpu);
+    if (ebb_thread_writer)
+        ebb_thread_writer->in_device_op |= ebb_gpu_bit(gpu);
 }
 
 void ebb_record_device_accesses(int gpu, const ebb_access *accesses, size_t count) {
     if (ebb_pause_takes_access(1 + gpu))
         return;
-    ebb_pen_turn_to(gpu);
-    ebb_put_accesses(EBB_RECORD_ON_DEVICE, accesses, count);
+    ebb_spool_select_gpu(gpu);
+    ebb_spool_put_accesses(EBB_RECORD_ON_DEVICE, accesses, count);
 }
 
 void ebb_record_device_op_end(int gpu) {
     if (!ebb_pause_takes_op_end(1 + gpu)) {
-        ebb_pen_turn_to(gpu);
-        ebb_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_OP_END, 0, 0);
+        ebb_spool_select_gpu(gpu);
+        ebb_spool_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_OP_END, 0, 0);
     }
-    if (ebb_own_pen)
-        ebb_own_pen->in_device_op &= ~ebb_gpu_bit(gpu);
+    if (ebb_thread_writer)
+        ebb_thread_writer->in_device_op &= ~ebb_gpu_bit(gpu);
 }
 
 bool ebb_record_is_in_device_op(void) {
-    return ebb_in_unseen_op >> 1 || (ebb_own_pen && ebb_own_pen->in_device_op);
+    return ebb_in_unseen_op >> 1 || (ebb_thread_writer && ebb_thread_writer->in_device_op);
 }
 
-void ebb_record_device_hit(int gpu, uint64_t address, bool sure) {
+void ebb_record_device_scan_hit(int gpu, uint64_t address, bool sure) {
     if (ebb_pause_takes_access(1 + gpu))
         return;
-    ebb_pen_turn_to(gpu);
-    put(EBB_RECORD_HIT, address, sure);
+    ebb_spool_select_gpu(gpu);
+    put(EBB_RECORD_SCAN_HIT, address, sure);
 }
 
-void ebb_record_device_hold(int gpu, uint64_t address, ebb_hold why) {
+void ebb_record_device_no_swap(int gpu, uint64_t address, ebb_no_swap_reason why) {
     if (ebb_the_pause && ebb_pause_takes_hold(1 + gpu, address, why))
         return;
-    ebb_pen_turn_to(gpu);
-    put(EBB_RECORD_HOLD, address, why);
+    ebb_spool_select_gpu(gpu);
+    put(EBB_RECORD_NO_SWAP, address, why);
 }
 
 void ebb_record_device_usage(int gpu, uint64_t pool_bytes, uint64_t driver_bytes,
@@ -132,8 +130,8 @@ void ebb_record_device_usage(int gpu, uint64_t pool_bytes, uint64_t driver_bytes
     ebb_gpu_usage usage = {ebb_now_ns(), pool_bytes, driver_bytes, used_bytes};
     if (has_stopped() || ebb_the_pause)
         return;
-    ebb_pen_turn_to(gpu);
-    ebb_put_more(EBB_RECORD_USAGE, 0, &usage, sizeof usage);
+    ebb_spool_select_gpu(gpu);
+    ebb_spool_put_payload(EBB_RECORD_USAGE, 0, &usage, sizeof usage);
 }
 
 static bool put_note(const char *text, bool is_gap) {
@@ -141,8 +139,8 @@ static bool put_note(const char *text, bool is_gap) {
     static ebb_names kept[2];
     static unsigned take;
     pthread_mutex_lock(&lock);
-    if (take != ebb_the_take) {
-        take = ebb_the_take;
+    if (take != ebb_the_recording_id) {
+        take = ebb_the_recording_id;
         ebb_names_free(&kept[false]);
         ebb_names_free(&kept[true]);
     }
@@ -154,34 +152,34 @@ static bool put_note(const char *text, bool is_gap) {
     return fresh;
 }
 
-void ebb_record_device_gap(const char *what) {
+void ebb_record_missing_data(const char *what) {
     if (!has_stopped())
-        ebb_record_late_gap(what);
+        ebb_record_late_missing_data(what);
 }
 
-void ebb_record_late_gap(const char *what) {
-    if (put_note(what, true) && !ebb_the_take) /* for a take, the planner says it */
-        ebb_say(EBB_GAP_WARNING, what);
+void ebb_record_late_missing_data(const char *what) {
+    if (put_note(what, true) && !ebb_the_recording_id) /* for a take, the planner says it */
+        ebb_log(EBB_MISSING_DATA_WARNING, what);
 }
 
 void ebb_record_device_note(const char *what) {
     put_note(what, false);
 }
 
-bool ebb_record_call(uint32_t correlation, bool is_programs) {
+bool ebb_record_driver_call(uint32_t correlation, bool is_programs) {
     return (ebb_the_pause && ebb_pause_takes_call(correlation)) ||
            put(EBB_RECORD_CALL, correlation, is_programs);
 }
 
 void ebb_record_work(const char *name, const ebb_spooled_work *work) {
     if (!ebb_pause_took_call(work->correlation))
-        ebb_put_more(EBB_RECORD_WORK, put_text(name), work, sizeof *work);
+        ebb_spool_put_payload(EBB_RECORD_WORK, put_text(name), work, sizeof *work);
 }
 
 void ebb_record_marker(const char *name, const ebb_spooled_marker *marker) {
     if (!ebb_pause_took_time(marker->time_ns))
-        ebb_put_more(EBB_RECORD_MARKER, marker->begins ? put_text(name) : 0, marker,
-                     sizeof *marker);
+        ebb_spool_put_payload(EBB_RECORD_MARKER, marker->begins ? put_text(name) : 0, marker,
+                              sizeof *marker);
 }
 
 void ebb_record_work_complete(void) {

@@ -5,22 +5,13 @@
 
 #include "base/link_speed.h"
 #include "ebbtide/ebbtide.h"
+#include "protocol/gpu.h"
 
 #include <stdbool.h>
 
-/* Why a block may not be swapped freely. protocol/gpu.h says what each means. */
-typedef enum {
-    EBB_HOLD_STREAMS,
-    EBB_HOLD_GRAPH,
-    EBB_HOLD_EXPORTED,
-    EBB_HOLD_UNNAMED,
-    EBB_HOLD_SCANNED,
-    EBB_HOLD_ESCAPED
-} ebb_hold;
-
 /* Comes before the first block. The link is all zeros if it could not be measured. Its alignment is
  * 512 bytes. */
-void ebb_record_device(int gpu, const char *name, uint64_t page_bytes, const ebb_link *link);
+void ebb_record_device_info(int gpu, const char *name, uint64_t page_bytes, const ebb_link *link);
 
 /* Streams are numbered from 0 as they appear. A block's site is that of the thread's open op. */
 void ebb_record_device_alloc(int gpu, uint64_t address, uint64_t size_bytes, uint32_t stream);
@@ -33,14 +24,14 @@ void ebb_record_device_op_end(int gpu);
 
 /* The arguments of a launch in the open op hold this address, which the op has not named. That is
  * an access. Unless `sure`, it need not recur from step to step. */
-void ebb_record_device_hit(int gpu, uint64_t address, bool sure);
+void ebb_record_device_scan_hit(int gpu, uint64_t address, bool sure);
 
 /* The open op makes a launch that may use any escaped block. */
 static inline void ebb_record_device_foreign_launch(int gpu) {
-    ebb_record_device_hit(gpu, 0, false);
+    ebb_record_device_scan_hit(gpu, 0, false);
 }
 
-void ebb_record_device_hold(int gpu, uint64_t address, ebb_hold why);
+void ebb_record_device_no_swap(int gpu, uint64_t address, ebb_no_swap_reason why);
 
 /* Bytes of device memory at this moment: the pool that holds the blocks, what the program has from
  * the driver beside it, and all that the device has in use (0 if not looked at this time). */
@@ -48,7 +39,7 @@ void ebb_record_device_usage(int gpu, uint64_t pool_bytes, uint64_t driver_bytes
                              uint64_t used_bytes);
 
 /* Something was missed, so no GPU's trace yields a swap plan. Says so, once for each text. May come
- * before ebb_record_device. */
-void ebb_record_device_gap(const char *what);
+ * before ebb_record_device_info. */
+void ebb_record_missing_data(const char *what);
 
 #endif

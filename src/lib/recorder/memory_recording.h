@@ -10,18 +10,18 @@
 #include <stdint.h>
 
 /* In place of ebb_recorder_start. Between takes, nothing is recorded. */
-void ebb_recorder_stand_by(uint64_t page_bytes);
+void ebb_recorder_start_in_memory(uint64_t page_bytes);
 
 /* It stops by itself, and says nothing, if its file would pass `most_bytes`. */
-ebb_status ebb_take_begin(uint64_t most_bytes, ebb_error *err);
-bool ebb_take_is_full(void);
-unsigned ebb_take_number(void); /* each has another, and none has 0 */
-uint64_t ebb_take_order(void);  /* the number of its latest record */
+ebb_status ebb_memory_recording_begin(uint64_t most_bytes, ebb_error *err);
+bool ebb_memory_recording_is_full(void);
+unsigned ebb_memory_recording_id(void);         /* each has another, and none has 0 */
+uint64_t ebb_memory_recording_last_order(void); /* the number of its latest record */
 
 /* A new descriptor of the file, which may be read while it grows; or -1 with errno set. */
-int ebb_take_share(void);
+int ebb_memory_recording_dup(void);
 
 /* Gives its memory back. Whoever is reading it must have finished. */
-void ebb_take_close(void);
+void ebb_memory_recording_end(void);
 
 #endif

@@ -33,8 +33,8 @@ static ebb_status check(const char *name, ebb_error *err) {
 /* It appears whole, since `record` may be looking. */
 static ebb_status leave_name(const char *spool, const char *name, ebb_error *err) {
     char *draft = ebb_format("%s/XXXXXX", spool);
-    char *path = ebb_format("%s/%" PRIx64 EBB_SPOOL_NAME_SUFFIX, spool, ebb_destination(name));
-    int fd = ebb_own_descriptor(mkostemp(draft, O_CLOEXEC));
+    char *path = ebb_format("%s/%" PRIx64 EBB_SPOOL_NAME_SUFFIX, spool, ebb_output_id(name));
+    int fd = ebb_move_off_stdio(mkostemp(draft, O_CLOEXEC));
     bool left = fd >= 0 && write(fd, name, strlen(name)) == (ssize_t)strlen(name) &&
                 rename(draft, path) == 0;
     ebb_status status =
@@ -46,17 +46,17 @@ static ebb_status leave_name(const char *spool, const char *name, ebb_error *err
     return status;
 }
 
-uint64_t ebb_declare_destination(const char *spool) {
+uint64_t ebb_register_output(const char *spool) {
     const char *pattern = getenv("EBBTIDE_OUTPUT");
     if (!pattern)
         return 0;
     ebb_error err;
-    char *name = ebb_expand(pattern, &err);
+    char *name = ebb_expand_path(pattern, &err);
     if (!name || check(name, &err) != EBB_OK || leave_name(spool, name, &err) != EBB_OK) {
-        ebb_say("%s", err.message);
+        ebb_log("%s", err.message);
         _exit(EBB_EXIT_NOT_STARTED);
     }
-    uint64_t destination = ebb_destination(name);
+    uint64_t destination = ebb_output_id(name);
     free(name);
     return destination;
 }

@@ -6,6 +6,6 @@
 
 /* Leaves the name in the spool and returns its number, or 0 if all processes share one file. If the
  * file could not be written, says why and exits with status 125, before the program has trained. */
-uint64_t ebb_declare_destination(const char *spool);
+uint64_t ebb_register_output(const char *spool);
 
 #endif

@@ -44,7 +44,8 @@ _Thread_local uint64_t ebb_unseen_site __attribute__((tls_model("initial-exec"))
 /* A process that has nothing to record, such as a launcher, makes no file even so. */
 static void put_beginning(void) {
     if (!held.is_marked)
-        ebb_put_now(EBB_RECORD_PAUSE, (uint64_t)intervals.at[intervals.count - 1].begin_ns, 0);
+        ebb_spool_put_now(EBB_RECORD_PAUSE, (uint64_t)intervals.at[intervals.count - 1].begin_ns,
+                          0);
     held.is_marked = true;
 }
 
@@ -64,7 +65,7 @@ static size_class *class_of(const ebb_spooled_change *change) {
 }
 
 static void add_birth(ebb_spooled_change change) {
-    change.unseen = class_of(&change)->made++;
+    change.transient_count = class_of(&change)->made++;
     ebb_map_put(&held.birth_at, key_of(change.address, change.memory), (uint32_t)held.births.count);
     EBB_PUSH(held.births, {change, held.birth_count++, 0});
 }
@@ -85,15 +86,15 @@ static void add_death(ebb_spooled_change change) {
 }
 
 bool ebb_pause_takes_change(ebb_spooled_change change) {
-    if (!ebb_own_pen)
-        ebb_pen_find_room(0); /* for the thread's number */
-    change.thread = ebb_own_pen->thread;
+    if (!ebb_thread_writer)
+        ebb_spool_reserve_slow(0); /* for the thread's number */
+    change.thread = ebb_thread_writer->thread;
     change.site = change.memory && ebb_in_unseen_op >> change.memory & 1 ? ebb_unseen_site : 0;
     pthread_mutex_lock(&lock);
     bool paused = ebb_the_pause;
     if (paused)
         put_beginning();
-    if (paused && change.kind == EBB_CHANGE_BIRTH)
+    if (paused && change.kind == EBB_CHANGE_ALLOC)
         add_birth(change);
     else if (paused)
         add_death(change);
@@ -175,25 +176,25 @@ static int by_serial(const void *left, const void *right) {
 }
 
 static void put_change(ebb_spooled_change change) {
-    ebb_put_more(EBB_RECORD_CHANGE, 0, &change, sizeof change);
+    ebb_spool_put_payload(EBB_RECORD_CHANGE, 0, &change, sizeof change);
 }
 
 static void put_birth(birth b) {
     size_class *alike = class_of(&b.change);
-    b.change.unseen -= alike->told;
-    alike->told += b.change.unseen + 1;
+    b.change.transient_count -= alike->told;
+    alike->told += b.change.transient_count + 1;
     put_change(b.change);
     if (b.holds)
-        ebb_pen_turn_to(b.change.memory - 1);
+        ebb_spool_select_gpu(b.change.memory - 1);
     for (unsigned why = 0; b.holds >> why; why++)
         if (b.holds >> why & 1)
-            ebb_put_now(EBB_RECORD_HOLD, b.change.address, why);
+            ebb_spool_put_now(EBB_RECORD_NO_SWAP, b.change.address, why);
 }
 
 /* Frees come first, so the load never passes one that the program had. */
 static void put_changes(void) {
-    if (ebb_pen_for(1))
-        ebb_own_pen->time_ns = ebb_now_ns();
+    if (ebb_spool_reserve(1))
+        ebb_thread_writer->time_ns = ebb_now_ns();
     EBB_EACH (death, held.deaths)
         put_change(*death);
     EBB_SORT(held.births, by_serial);
@@ -202,7 +203,7 @@ static void put_changes(void) {
     EBB_EACH (alike, held.sizes)
         if (alike->made > alike->told)
             put_change((ebb_spooled_change){.size_bytes = alike->size_bytes,
-                                            .unseen = alike->made - alike->told,
+                                            .transient_count = alike->made - alike->told,
                                             .kind = EBB_CHANGE_NONE,
                                             .memory = alike->memory});
 }
@@ -212,7 +213,7 @@ void ebb_pause_end(uint64_t steps) {
     if (steps || ebb_the_spool_order) {
         put_beginning();
         put_changes();
-        ebb_put_now(EBB_RECORD_RESUME, steps, 0);
+        ebb_spool_put_now(EBB_RECORD_RESUME, steps, 0);
     }
     intervals.at[intervals.count - 1].end_ns = ebb_now_ns();
     ebb_the_pause = false;

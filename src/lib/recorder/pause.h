@@ -48,13 +48,13 @@ bool ebb_pause_takes_call(uint32_t correlation);
 static inline bool ebb_pause_takes_birth(unsigned memory, uint64_t address, uint64_t size_bytes,
                                          uint32_t stream) {
     return ebb_the_pause && ebb_pause_takes_change((ebb_spooled_change){
-                                address, size_bytes, .stream = stream, .kind = EBB_CHANGE_BIRTH,
+                                address, size_bytes, .stream = stream, .kind = EBB_CHANGE_ALLOC,
                                 .memory = (uint8_t)memory});
 }
 
 static inline bool ebb_pause_takes_death(unsigned memory, uint64_t address) {
     return ebb_the_pause && ebb_pause_takes_change((ebb_spooled_change){
-                                address, .kind = EBB_CHANGE_DEATH, .memory = (uint8_t)memory});
+                                address, .kind = EBB_CHANGE_FREE, .memory = (uint8_t)memory});
 }
 
 /* For what CUPTI hands over, perhaps long after the pause. */

@@ -25,30 +25,30 @@ static struct {
     uint64_t destination;
     pthread_key_t key;
     pthread_mutex_t lock; /* for the four below */
-    ebb_pen *spare;
+    ebb_spool_writer *spare;
     unsigned pen_count, chunk_count;
-    ebb_chunk *first;
+    ebb_spool_chunk *first;
 } recorder = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* Under the recorder's lock. */
 static struct {
-    ebb_kept file;
+    ebb_checked_fd file;
     uint64_t size_bytes, most_bytes;
     _Atomic bool full;
 } take;
 
 _Atomic ebb_spool_state ebb_the_spool_state;
 _Atomic uint64_t ebb_the_spool_order;
-_Atomic unsigned ebb_the_take;
-_Thread_local ebb_pen *ebb_own_pen __attribute__((tls_model("initial-exec")));
+_Atomic unsigned ebb_the_recording_id;
+_Thread_local ebb_spool_writer *ebb_thread_writer __attribute__((tls_model("initial-exec")));
 
 static void return_pen(void *used) {
     if (getpid() != recorder.pid) /* a forked child, where the lock may be held for good */
         return;
     pthread_mutex_lock(&recorder.lock);
-    ((ebb_pen *)used)->spare = recorder.spare;
+    ((ebb_spool_writer *)used)->spare = recorder.spare;
     recorder.spare = used;
-    ebb_own_pen = NULL;
+    ebb_thread_writer = NULL;
     pthread_mutex_unlock(&recorder.lock);
 }
 
@@ -59,63 +59,63 @@ void ebb_recorder_start(const char *directory, uint64_t steps, uint64_t page_byt
     recorder.rank = ebb_own_rank();
     recorder.began_ns = ebb_now_ns();
     pthread_key_create(&recorder.key, return_pen);
-    ebb_steering_start(recorder.directory, recorder.began_ns, steps);
+    ebb_recorder_control_init(recorder.directory, recorder.began_ns, steps);
 }
 
-void ebb_recorder_stand_by(uint64_t page_bytes) {
-    ebb_the_spool_state = EBB_FINISHED;
+void ebb_recorder_start_in_memory(uint64_t page_bytes) {
+    ebb_the_spool_state = EBB_SPOOL_FINISHED;
     ebb_recorder_start(NULL, 0, page_bytes);
 }
 
 bool ebb_recorder_is_writing(void) {
-    return ebb_the_spool_state == EBB_WRITING;
+    return ebb_the_spool_state == EBB_SPOOL_WRITING;
 }
 
-ebb_status ebb_take_begin(uint64_t most_bytes, ebb_error *err) {
-    ebb_kept file;
-    if (!ebb_keep(&file, memfd_create("ebbtide-take", MFD_CLOEXEC)))
+ebb_status ebb_memory_recording_begin(uint64_t most_bytes, ebb_error *err) {
+    ebb_checked_fd file;
+    if (!ebb_checked_fd_adopt(&file, memfd_create("ebbtide-take", MFD_CLOEXEC)))
         return ebb_fail(err, EBB_IO, "cannot watch the program: %s", strerror(errno));
     pthread_mutex_lock(&recorder.lock);
     take.file = file;
     take.size_bytes = 0;
     take.most_bytes = most_bytes;
     take.full = false;
-    ebb_the_take++;
-    ebb_the_spool_state = EBB_WRITING;
+    ebb_the_recording_id++;
+    ebb_the_spool_state = EBB_SPOOL_WRITING;
     pthread_mutex_unlock(&recorder.lock);
     return EBB_OK;
 }
 
-bool ebb_take_is_full(void) {
+bool ebb_memory_recording_is_full(void) {
     return take.full;
 }
 
-unsigned ebb_take_number(void) {
-    return ebb_the_take;
+unsigned ebb_memory_recording_id(void) {
+    return ebb_the_recording_id;
 }
 
-uint64_t ebb_take_order(void) {
+uint64_t ebb_memory_recording_last_order(void) {
     return ebb_the_spool_order;
 }
 
-int ebb_take_share(void) {
-    return fcntl(ebb_kept_fd(&take.file), F_DUPFD_CLOEXEC, 0);
+int ebb_memory_recording_dup(void) {
+    return fcntl(ebb_checked_fd_get(&take.file), F_DUPFD_CLOEXEC, 0);
 }
 
 /* Idle threads and forked children would keep the file, but they need not keep its pages. */
-void ebb_take_close(void) {
+void ebb_memory_recording_end(void) {
     pthread_mutex_lock(&recorder.lock);
-    ebb_the_spool_state = EBB_FINISHED;
-    ebb_the_take++;
-    fallocate(ebb_kept_fd(&take.file), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+    ebb_the_spool_state = EBB_SPOOL_FINISHED;
+    ebb_the_recording_id++;
+    fallocate(ebb_checked_fd_get(&take.file), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
               (off_t)take.size_bytes);
-    ebb_kept_close(&take.file);
+    ebb_checked_fd_close(&take.file);
     pthread_mutex_unlock(&recorder.lock);
 }
 
 /* The disk space is taken first: a mapped write to a full disk would kill the program. */
-static ebb_chunk *map_chunk(int fd, uint64_t offset_bytes, size_t size_bytes) {
-    errno = ebb_file_may_reach(offset_bytes + size_bytes)
+static ebb_spool_chunk *map_chunk(int fd, uint64_t offset_bytes, size_t size_bytes) {
+    errno = ebb_file_size_allowed(offset_bytes + size_bytes)
                 ? posix_fallocate(fd, (off_t)offset_bytes, (off_t)size_bytes)
                 : EFBIG;
     if (errno)
@@ -123,32 +123,33 @@ static ebb_chunk *map_chunk(int fd, uint64_t offset_bytes, size_t size_bytes) {
     return mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset_bytes);
 }
 
-static ebb_chunk *map_in_take(size_t size_bytes) {
+static ebb_spool_chunk *map_in_take(size_t size_bytes) {
     uint64_t offset_bytes = take.size_bytes;
     take.size_bytes += size_bytes;
     return take.size_bytes > take.most_bytes
                ? MAP_FAILED
-               : map_chunk(ebb_kept_fd(&take.file), offset_bytes, size_bytes);
+               : map_chunk(ebb_checked_fd_get(&take.file), offset_bytes, size_bytes);
 }
 
-static ebb_chunk *map_in_spool(size_t size_bytes) {
+static ebb_spool_chunk *map_in_spool(size_t size_bytes) {
     if (!recorder.chunk_count)
-        recorder.destination = ebb_declare_destination(recorder.directory);
+        recorder.destination = ebb_register_output(recorder.directory);
     char *path = ebb_format("%s/%d-%" PRId64 "-%u" EBB_SPOOL_SUFFIX, recorder.directory,
                             (int)getpid(), recorder.began_ns, recorder.chunk_count++);
-    int fd = ebb_own_descriptor(open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    int fd = ebb_move_off_stdio(open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     free(path);
     if (fd < 0)
         return MAP_FAILED;
-    ebb_chunk *chunk = map_chunk(fd, 0, size_bytes);
+    ebb_spool_chunk *chunk = map_chunk(fd, 0, size_bytes);
     int cause = errno;
     close(fd);
     errno = cause;
     return chunk;
 }
 
-static ebb_chunk *make_chunk(size_t size_bytes) {
-    ebb_chunk *chunk = recorder.directory ? map_in_spool(size_bytes) : map_in_take(size_bytes);
+static ebb_spool_chunk *make_chunk(size_t size_bytes) {
+    ebb_spool_chunk *chunk =
+        recorder.directory ? map_in_spool(size_bytes) : map_in_take(size_bytes);
     if (chunk == MAP_FAILED)
         return NULL;
 #ifdef MADV_POPULATE_WRITE
@@ -160,25 +161,25 @@ static ebb_chunk *make_chunk(size_t size_bytes) {
     chunk->page_bytes = recorder.page_bytes;
     chunk->is_first = !recorder.first;
     chunk->size_bytes = size_bytes;
-    chunk->destination = recorder.destination;
+    chunk->output_id = recorder.destination;
     chunk->rank = recorder.rank;
     chunk->magic = EBB_SPOOL_MAGIC;
     return chunk;
 }
 
-static void turn_page(ebb_pen *p) {
+static void turn_page(ebb_spool_writer *p) {
     size_t size_bytes =
         p->chunk ? EBB_MIN(2 * p->chunk_bytes, LARGEST_CHUNK_BYTES) : FIRST_CHUNK_BYTES;
-    ebb_chunk *chunk = make_chunk(size_bytes);
+    ebb_spool_chunk *chunk = make_chunk(size_bytes);
     if (!chunk && !recorder.directory) {
         take.full = true;
-        ebb_the_spool_state = EBB_FINISHED;
+        ebb_the_spool_state = EBB_SPOOL_FINISHED;
         return;
     }
     if (!chunk) {
-        ebb_say("warning: recording stops here: cannot write in %s: %s", recorder.directory,
+        ebb_log("warning: recording stops here: cannot write in %s: %s", recorder.directory,
                 strerror(errno));
-        ebb_the_spool_state = EBB_FAILED;
+        ebb_the_spool_state = EBB_SPOOL_FAILED;
         return;
     }
     if (p->chunk) {
@@ -195,57 +196,59 @@ static void turn_page(ebb_pen *p) {
     p->end = chunk->records + (size_bytes - sizeof *chunk) / sizeof(ebb_record) - 1;
 }
 
-static void renew(ebb_pen *p) {
+static void renew(ebb_spool_writer *p) {
     if (p->chunk)
         munmap(p->chunk, p->chunk_bytes);
     ebb_map_free(&p->named);
-    *p = (ebb_pen){.time_ns = p->time_ns,
-                   .thread = p->thread,
-                   .in_device_op = p->in_device_op,
-                   .take = ebb_the_take};
+    *p = (ebb_spool_writer){.time_ns = p->time_ns,
+                            .thread = p->thread,
+                            .in_device_op = p->in_device_op,
+                            .take = ebb_the_recording_id};
 }
 
 static bool is_writable(void) {
-    return recorder.directory ? ebb_the_spool_state != EBB_FAILED : take.file.fd && !take.full;
+    return recorder.directory ? ebb_the_spool_state != EBB_SPOOL_FAILED
+                              : take.file.fd && !take.full;
 }
 
-ebb_pen *ebb_pen_find_room(size_t count) {
+ebb_spool_writer *ebb_spool_reserve_slow(size_t count) {
     int saved_errno = errno;
     pthread_mutex_lock(&recorder.lock);
-    if (!ebb_own_pen) {
-        ebb_own_pen = recorder.spare ? recorder.spare : EBB_NEW(ebb_pen, 1);
+    if (!ebb_thread_writer) {
+        ebb_thread_writer = recorder.spare ? recorder.spare : EBB_NEW(ebb_spool_writer, 1);
         if (!recorder.spare)
-            ebb_own_pen->thread = (uint16_t)recorder.pen_count++;
-        recorder.spare = ebb_own_pen->spare;
-        pthread_setspecific(recorder.key, ebb_own_pen);
+            ebb_thread_writer->thread = (uint16_t)recorder.pen_count++;
+        recorder.spare = ebb_thread_writer->spare;
+        pthread_setspecific(recorder.key, ebb_thread_writer);
     }
-    if (ebb_own_pen->take != ebb_the_take)
-        renew(ebb_own_pen);
-    if (is_writable() && (size_t)(ebb_own_pen->end - ebb_own_pen->next) < count)
-        turn_page(ebb_own_pen);
-    if (ebb_the_spool_state == EBB_FAILED && recorder.first)
+    if (ebb_thread_writer->take != ebb_the_recording_id)
+        renew(ebb_thread_writer);
+    if (is_writable() && (size_t)(ebb_thread_writer->end - ebb_thread_writer->next) < count)
+        turn_page(ebb_thread_writer);
+    if (ebb_the_spool_state == EBB_SPOOL_FAILED && recorder.first)
         recorder.first->lost_events++;
-    ebb_pen *p = is_writable() ? ebb_own_pen : NULL;
+    ebb_spool_writer *p = is_writable() ? ebb_thread_writer : NULL;
     pthread_mutex_unlock(&recorder.lock);
     errno = saved_errno;
     return p;
 }
 
-void ebb_put_more(unsigned kind, uint64_t subject, const void *more, size_t size_bytes) {
+void ebb_spool_put_payload(unsigned kind, uint64_t subject, const void *more, size_t size_bytes) {
     size_t records = ebb_divide_up(size_bytes, sizeof(ebb_record));
-    ebb_pen *p = ebb_pen_for(1 + records);
-    if (!p && ebb_the_spool_state == EBB_FINISHED)
-        p = ebb_pen_find_room(1 + records);
+    ebb_spool_writer *p = ebb_spool_reserve(1 + records);
+    if (!p && ebb_the_spool_state == EBB_SPOOL_FINISHED)
+        p = ebb_spool_reserve_slow(1 + records);
     if (!p)
         return;
     memcpy(p->next + 1, more, size_bytes);
-    ebb_pen_put(p, kind, subject, size_bytes);
+    ebb_spool_put(p, kind, subject, size_bytes);
     p->next += records;
 }
 
-void ebb_put_packed_accesses(unsigned timeline, const ebb_access *accesses, size_t count) {
+void ebb_spool_put_packed_accesses(unsigned timeline, const ebb_access *accesses, size_t count) {
     uint64_t words[128];
-    for (size_t done = 0, used; done < count && ebb_the_spool_state != EBB_FINISHED; done += used) {
+    for (size_t done = 0, used; done < count && ebb_the_spool_state != EBB_SPOOL_FINISHED;
+         done += used) {
         used = EBB_MIN(count - done, EBB_LENGTH(words));
         for (size_t i = 0; i < used; i++) {
             const ebb_access *access = &accesses[done + i];
@@ -253,58 +256,58 @@ void ebb_put_packed_accesses(unsigned timeline, const ebb_access *accesses, size
                        (access->mode != EBB_WRITE ? EBB_ACCESS_READS : 0) |
                        (access->mode & EBB_WRITE ? EBB_ACCESS_WRITES : 0);
         }
-        ebb_put_more(EBB_RECORD_ACCESSES, timeline, words, used * sizeof *words);
+        ebb_spool_put_payload(EBB_RECORD_ACCESSES, timeline, words, used * sizeof *words);
     }
 }
 
-void ebb_put_new_name(const char *name, uint64_t hash, size_t most_bytes) {
-    if (ebb_the_spool_state == EBB_FAILED)
+void ebb_spool_put_new_name(const char *name, uint64_t hash, size_t most_bytes) {
+    if (ebb_the_spool_state == EBB_SPOOL_FAILED)
         return;
-    ebb_put_more(EBB_RECORD_NAME, hash, name, strnlen(name, most_bytes));
-    if (ebb_own_pen)
-        ebb_map_put(&ebb_own_pen->named, hash, 1);
+    ebb_spool_put_payload(EBB_RECORD_NAME, hash, name, strnlen(name, most_bytes));
+    if (ebb_thread_writer)
+        ebb_map_put(&ebb_thread_writer->named, hash, 1);
 }
 
 void ebb_record_alloc(const void *address, uint64_t size_bytes) {
     if (!ebb_pause_takes_birth(0, (uintptr_t)address, size_bytes, 0))
-        ebb_put_now(EBB_EVENT_ALLOC, (uintptr_t)address, size_bytes);
+        ebb_spool_put_now(EBB_EVENT_ALLOC, (uintptr_t)address, size_bytes);
 }
 
 void ebb_record_free(const void *address) {
     if (!ebb_pause_takes_death(0, (uintptr_t)address))
-        ebb_put_now(EBB_EVENT_FREE, (uintptr_t)address, 0);
+        ebb_spool_put_now(EBB_EVENT_FREE, (uintptr_t)address, 0);
 }
 
 void ebb_record_op(const char *name, uint64_t name_hash, const ebb_access *accesses, size_t count) {
     if (ebb_pause_takes_op(0))
         return;
-    if (ebb_the_spool_state == EBB_WRITING)
-        ebb_put_name(name, name_hash, EBB_NAME_BYTES);
-    ebb_put_now(EBB_EVENT_OP, name_hash, 0);
-    ebb_put_accesses(0, accesses, count);
+    if (ebb_the_spool_state == EBB_SPOOL_WRITING)
+        ebb_spool_put_name(name, name_hash, EBB_NAME_BYTES);
+    ebb_spool_put_now(EBB_EVENT_OP, name_hash, 0);
+    ebb_spool_put_accesses(0, accesses, count);
 }
 
 void ebb_record_accesses(const ebb_access *accesses, size_t count) {
     if (!ebb_pause_takes_access(0))
-        ebb_put_accesses(0, accesses, count);
+        ebb_spool_put_accesses(0, accesses, count);
 }
 
 void ebb_record_loan(const void *address) {
     if (!ebb_pause_takes_access(0))
-        ebb_put_now(EBB_RECORD_LOAN, (uintptr_t)address, 0);
+        ebb_spool_put_now(EBB_RECORD_LOAN, (uintptr_t)address, 0);
 }
 
 void ebb_record_loan_edge(const void *address, bool beginning) {
     if (!ebb_pause_takes_access(0))
-        ebb_put_now(EBB_RECORD_LOAN_EDGE, (uintptr_t)address, beginning);
+        ebb_spool_put_now(EBB_RECORD_LOAN_EDGE, (uintptr_t)address, beginning);
 }
 
 void ebb_record_op_end(void) {
     if (!ebb_pause_takes_op_end(0))
-        ebb_put_now(EBB_EVENT_OP_END, 0, 0);
+        ebb_spool_put_now(EBB_EVENT_OP_END, 0, 0);
 }
 
 void ebb_record_paging(int64_t began_ns) {
     if (recorder.pid && !ebb_the_pause)
-        ebb_put_now(EBB_RECORD_PAGING, (uint64_t)began_ns, 0);
+        ebb_spool_put_now(EBB_RECORD_PAGING, (uint64_t)began_ns, 0);
 }

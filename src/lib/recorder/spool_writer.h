@@ -12,9 +12,9 @@
 #include <stdbool.h>
 
 /* One thread's place in the spool. When the thread ends, the next new one takes it over. */
-typedef struct ebb_pen {
+typedef struct ebb_spool_writer {
     ebb_record *next, *end; /* one record is kept past the end, to say that the chunk is full */
-    ebb_chunk *chunk;
+    ebb_spool_chunk *chunk;
     size_t chunk_bytes;
     int64_t time_ns;
     uint16_t thread;
@@ -23,30 +23,31 @@ typedef struct ebb_pen {
     ebb_gpu_set in_device_op;
     ebb_map named; /* the hashes whose text it has written */
     unsigned take; /* that its chunk and its names belong to */
-    struct ebb_pen *spare;
-} ebb_pen;
+    struct ebb_spool_writer *spare;
+} ebb_spool_writer;
 
 /* Once the steps that were asked for are over, only what CUPTI still owes is written. */
-typedef enum { EBB_WRITING, EBB_FINISHED, EBB_FAILED } ebb_spool_state;
+typedef enum { EBB_SPOOL_WRITING, EBB_SPOOL_FINISHED, EBB_SPOOL_FAILED } ebb_spool_state;
 
 extern _Atomic ebb_spool_state ebb_the_spool_state;
 extern _Atomic uint64_t ebb_the_spool_order;
-extern _Atomic unsigned ebb_the_take; /* counted from 1; always 0 for a spool */
-extern _Thread_local ebb_pen *ebb_own_pen __attribute__((tls_model("initial-exec")));
+extern _Atomic unsigned ebb_the_recording_id; /* counted from 1; always 0 for a spool */
+extern _Thread_local ebb_spool_writer *ebb_thread_writer __attribute__((tls_model("initial-exec")));
 
 /* The thread's pen, with room for so many records; NULL once writing has failed. */
-ebb_pen *ebb_pen_find_room(size_t count);
+ebb_spool_writer *ebb_spool_reserve_slow(size_t count);
 
 /* The same, but NULL once the recording has finished too. */
-static inline ebb_pen *ebb_pen_for(size_t count) {
-    ebb_pen *p = ebb_own_pen;
-    if (ebb_the_spool_state == EBB_WRITING && p && p->take == ebb_the_take &&
+static inline ebb_spool_writer *ebb_spool_reserve(size_t count) {
+    ebb_spool_writer *p = ebb_thread_writer;
+    if (ebb_the_spool_state == EBB_SPOOL_WRITING && p && p->take == ebb_the_recording_id &&
         (size_t)(p->end - p->next) >= count)
         return p;
-    return ebb_the_spool_state == EBB_FINISHED ? NULL : ebb_pen_find_room(count);
+    return ebb_the_spool_state == EBB_SPOOL_FINISHED ? NULL : ebb_spool_reserve_slow(count);
 }
 
-static inline void ebb_pen_put(ebb_pen *p, unsigned kind, uint64_t subject, uint64_t value) {
+static inline void ebb_spool_put(ebb_spool_writer *p, unsigned kind, uint64_t subject,
+                                 uint64_t value) {
     ebb_record *record = p->next++;
     record->time_ns = p->time_ns;
     record->subject = subject;
@@ -55,50 +56,51 @@ static inline void ebb_pen_put(ebb_pen *p, unsigned kind, uint64_t subject, uint
     atomic_store_explicit(&record->order, order, memory_order_release);
 }
 
-static inline void ebb_put_now(unsigned kind, uint64_t subject, uint64_t value) {
-    ebb_pen *p = ebb_pen_for(1);
+static inline void ebb_spool_put_now(unsigned kind, uint64_t subject, uint64_t value) {
+    ebb_spool_writer *p = ebb_spool_reserve(1);
     if (!p)
         return;
     p->time_ns = ebb_now_ns();
-    ebb_pen_put(p, kind, subject, value);
+    ebb_spool_put(p, kind, subject, value);
 }
 
 /* The thread's next records are for this GPU. */
-static inline void ebb_pen_turn_to(int gpu) {
-    ebb_pen *p = ebb_pen_for(1);
+static inline void ebb_spool_select_gpu(int gpu) {
+    ebb_spool_writer *p = ebb_spool_reserve(1);
     if (!p || p->gpu == gpu)
         return;
-    ebb_pen_put(p, EBB_RECORD_GPU, 0, (uint64_t)gpu);
+    ebb_spool_put(p, EBB_RECORD_GPU, 0, (uint64_t)gpu);
     p->gpu = gpu;
     p->stream = EBB_NONE;
 }
 
 /* A record and the bytes that follow it. Written even after the recording has finished. */
-void ebb_put_more(unsigned kind, uint64_t subject, const void *more, size_t size_bytes);
+void ebb_spool_put_payload(unsigned kind, uint64_t subject, const void *more, size_t size_bytes);
 
 /* Writes at most so much of a name's text, unless this thread has. */
-void ebb_put_new_name(const char *name, uint64_t hash, size_t most_bytes);
+void ebb_spool_put_new_name(const char *name, uint64_t hash, size_t most_bytes);
 
-static inline void ebb_put_name(const char *name, uint64_t hash, size_t most_bytes) {
-    if (!ebb_own_pen || ebb_own_pen->take != ebb_the_take ||
-        ebb_map_get(&ebb_own_pen->named, hash) == EBB_NONE)
-        ebb_put_new_name(name, hash, most_bytes);
+static inline void ebb_spool_put_name(const char *name, uint64_t hash, size_t most_bytes) {
+    if (!ebb_thread_writer || ebb_thread_writer->take != ebb_the_recording_id ||
+        ebb_map_get(&ebb_thread_writer->named, hash) == EBB_NONE)
+        ebb_spool_put_new_name(name, hash, most_bytes);
 }
 
-void ebb_put_packed_accesses(unsigned timeline, const ebb_access *accesses, size_t count);
+void ebb_spool_put_packed_accesses(unsigned timeline, const ebb_access *accesses, size_t count);
 
 /* `timeline` is 0 or EBB_RECORD_ON_DEVICE. */
-static inline void ebb_put_accesses(unsigned timeline, const ebb_access *accesses, size_t count) {
+static inline void ebb_spool_put_accesses(unsigned timeline, const ebb_access *accesses,
+                                          size_t count) {
     if (count > 2) {
-        ebb_put_packed_accesses(timeline, accesses, count);
+        ebb_spool_put_packed_accesses(timeline, accesses, count);
         return;
     }
     for (size_t i = 0; i < count; i++) {
-        ebb_pen *p = ebb_pen_for(2);
+        ebb_spool_writer *p = ebb_spool_reserve(2);
         if (p && accesses[i].mode != EBB_WRITE)
-            ebb_pen_put(p, timeline + EBB_EVENT_READ, (uintptr_t)accesses[i].address, 0);
+            ebb_spool_put(p, timeline + EBB_EVENT_READ, (uintptr_t)accesses[i].address, 0);
         if (p && (accesses[i].mode & EBB_WRITE))
-            ebb_pen_put(p, timeline + EBB_EVENT_WRITE, (uintptr_t)accesses[i].address, 0);
+            ebb_spool_put(p, timeline + EBB_EVENT_WRITE, (uintptr_t)accesses[i].address, 0);
     }
 }
 

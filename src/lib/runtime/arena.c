@@ -1,6 +1,7 @@
 #include "lib/runtime/arena.h"
 
-void ebb_arena_init(ebb_arena *a, const ebb_script *script, ebb_pager *pager, ebb_heap *heap) {
+void ebb_arena_init(ebb_arena *a, const ebb_compiled_plan *script, ebb_pager *pager,
+                    ebb_heap *heap) {
     uint32_t page_count = (uint32_t)(script->arena_bytes / script->page_bytes);
     *a = (ebb_arena){script,
                      pager,
@@ -11,8 +12,8 @@ void ebb_arena_init(ebb_arena *a, const ebb_script *script, ebb_pager *pager, eb
                      .mapped = EBB_NEW(bool, page_count),
                      .slots = EBB_NEW(ebb_slot, script->slot_count)};
     for (uint32_t slot = 0; slot < script->slot_count; slot++)
-        if (ebb_planned(a, slot)->window_pages)
-            a->slots[slot].frames = EBB_NEW(uint32_t, ebb_planned(a, slot)->window_pages);
+        if (ebb_planned_slot(a, slot)->window_pages)
+            a->slots[slot].frames = EBB_NEW(uint32_t, ebb_planned_slot(a, slot)->window_pages);
 }
 
 void ebb_arena_free(ebb_arena *a) {
@@ -25,7 +26,7 @@ void ebb_arena_free(ebb_arena *a) {
 }
 
 static const ebb_extent *extents_of(const ebb_arena *a, uint32_t slot) {
-    return &ebb_script_extents(a->script)[ebb_planned(a, slot)->first_extent];
+    return &ebb_compiled_extents(a->script)[ebb_planned_slot(a, slot)->first_extent];
 }
 
 /* Counted from the arena's bottom. */
@@ -51,7 +52,7 @@ static uint32_t page_under_window(const ebb_arena *a, uint32_t slot, uint32_t in
 }
 
 static uint64_t held_bytes(const ebb_arena *a, uint32_t slot) {
-    uint32_t pages = ebb_planned(a, slot)->window_pages;
+    uint32_t pages = ebb_planned_slot(a, slot)->window_pages;
     return pages ? pages * a->script->page_bytes
                  : ebb_round_up(a->slots[slot].size_bytes, a->heap->alignment_bytes);
 }
@@ -84,7 +85,7 @@ static void label_window(ebb_arena *a, uint32_t slot, uint32_t label) {
 }
 
 static void reset_slot(ebb_arena *a, uint32_t slot) {
-    a->slots[slot] = (ebb_slot){a->offset_bytes + ebb_planned(a, slot)->offset_bytes,
+    a->slots[slot] = (ebb_slot){a->offset_bytes + ebb_planned_slot(a, slot)->offset_bytes,
                                 .frames = a->slots[slot].frames, .ordinal = EBB_NONE};
 }
 
@@ -92,7 +93,7 @@ static uint64_t region_bytes(const ebb_arena *a) {
     return EBB_MAX(a->script->arena_bytes + a->script->windows_bytes, a->script->page_bytes);
 }
 
-bool ebb_arena_holds(const ebb_arena *a, uint64_t offset_bytes) {
+bool ebb_arena_contains(const ebb_arena *a, uint64_t offset_bytes) {
     uint64_t page = offset_bytes >> a->pager->page_shift;
     uint32_t slot = page < a->pager->pages.count ? a->pager->pages.at[page].slot : EBB_NONE;
     return offset_bytes - a->offset_bytes < region_bytes(a) ||
@@ -101,11 +102,12 @@ bool ebb_arena_holds(const ebb_arena *a, uint64_t offset_bytes) {
 }
 
 bool ebb_arena_open(ebb_arena *a) {
-    if (!ebb_gaps_take(&a->heap->gaps, region_bytes(a), a->script->page_bytes, &a->offset_bytes))
+    if (!ebb_free_ranges_take_best_fit(&a->heap->gaps, region_bytes(a), a->script->page_bytes,
+                                       &a->offset_bytes))
         return false;
     ebb_page_range region = ebb_pager_range(a->pager, a->offset_bytes, region_bytes(a));
     if (ebb_backend_is_busy(a->pager->backend, region.first, region.end - region.first)) {
-        ebb_gaps_give(&a->heap->gaps, a->offset_bytes, region_bytes(a));
+        ebb_free_ranges_add(&a->heap->gaps, a->offset_bytes, region_bytes(a));
         return false;
     }
     ebb_pager_evict(a->pager, region);
@@ -115,7 +117,7 @@ bool ebb_arena_open(ebb_arena *a) {
     }
     for (uint32_t slot = 0; slot < a->script->slot_count; slot++) {
         reset_slot(a, slot);
-        if (ebb_planned(a, slot)->window_pages && !ebb_planned(a, slot)->persistent)
+        if (ebb_planned_slot(a, slot)->window_pages && !ebb_planned_slot(a, slot)->persistent)
             label_window(a, slot, slot);
     }
     return true;
@@ -123,7 +125,7 @@ bool ebb_arena_open(ebb_arena *a) {
 
 bool ebb_arena_adopt(ebb_arena *a, uint32_t slot, ebb_heap_block *block, bool absent) {
     uint64_t page_bytes = a->script->page_bytes;
-    uint32_t count = ebb_planned(a, slot)->window_pages;
+    uint32_t count = ebb_planned_slot(a, slot)->window_pages;
     if (block->offset_bytes % page_bytes || block->held_bytes != count * page_bytes ||
         block->anchored)
         return false;
@@ -139,7 +141,7 @@ bool ebb_arena_adopt(ebb_arena *a, uint32_t slot, ebb_heap_block *block, bool ab
                     s->frames,
                     .ordinal = block->ordinal,
                     .thread = block->thread,
-                    .presence = absent ? EBB_ABSENT : EBB_PRESENT,
+                    .presence = absent ? EBB_SWAPPED : EBB_RESIDENT,
                     .claimed_in = absent || a->pager->backend->remaps ? 0 : a->generation,
                     .adopted = true};
     for (uint32_t i = 0; i < count; i++) {
@@ -157,7 +159,7 @@ static bool give_frames(ebb_arena *a, ebb_page_range range) {
     for (uint32_t first = range.first, end; first < range.end; first = end + 1) {
         for (end = first; end < range.end && a->frames[end] == EBB_NONE;)
             end++;
-        if (end > first && !ebb_pager_take(a->pager, end - first, &a->frames[first], false))
+        if (end > first && !ebb_pager_alloc_frames(a->pager, end - first, &a->frames[first], false))
             return false;
     }
     return true;
@@ -188,8 +190,8 @@ static void unmap_plain(ebb_arena *a, ebb_page_range range) {
     }
 }
 
-bool ebb_arena_claim(ebb_arena *a, uint32_t slot) {
-    const ebb_script_slot *planned = ebb_planned(a, slot);
+bool ebb_arena_map_slot(ebb_arena *a, uint32_t slot) {
+    const ebb_plan_slot *planned = ebb_planned_slot(a, slot);
     ebb_backend *backend = a->pager->backend;
     ebb_slot *s = &a->slots[slot];
     for (uint32_t i = 0; i < planned->extent_count; i++) {
@@ -201,38 +203,38 @@ bool ebb_arena_claim(ebb_arena *a, uint32_t slot) {
     }
     for (uint32_t i = 0; i < planned->window_pages; i++)
         s->frames[i] = a->frames[page_under_window(a, slot, i)];
-    bool arrives_mapped = backend->remaps && s->presence == EBB_ABSENT;
+    bool arrives_mapped = backend->remaps && s->presence == EBB_SWAPPED;
     if (planned->window_pages && !arrives_mapped && !backend->map(backend, window_of(a, slot)))
         return false;
     s->claimed_in = planned->window_pages && backend->remaps ? 0 : a->generation;
     return true;
 }
 
-void ebb_arena_vacate(ebb_arena *a, uint32_t slot) {
+void ebb_arena_release_window(ebb_arena *a, uint32_t slot) {
     ebb_backend *backend = a->pager->backend;
     ebb_pages window = window_of(a, slot);
     if (a->slots[slot].adopted || backend->remaps)
         backend->unmap(backend, window.first, window.count);
     if (a->slots[slot].adopted) {
         label_window(a, slot, EBB_NONE);
-        ebb_gaps_give(&a->heap->gaps, a->slots[slot].offset_bytes, held_bytes(a, slot));
+        ebb_free_ranges_add(&a->heap->gaps, a->slots[slot].offset_bytes, held_bytes(a, slot));
         reset_slot(a, slot);
     }
 }
 
-bool ebb_arena_start(ebb_arena *a, uint32_t slot, ebb_way way) {
+bool ebb_arena_start(ebb_arena *a, uint32_t slot, ebb_direction way) {
     ebb_slot *s = &a->slots[slot];
-    if (s->presence != (way == EBB_OUT ? EBB_PRESENT : EBB_ABSENT))
+    if (s->presence != (way == EBB_OUT ? EBB_RESIDENT : EBB_SWAPPED))
         return true;
     if (ebb_pager_is_lent(a->pager, ebb_arena_pages(a, slot)))
         return false;
-    if (way == EBB_IN && !ebb_arena_is_ready(a, slot) && !ebb_arena_claim(a, slot))
+    if (way == EBB_IN && !ebb_arena_is_ready(a, slot) && !ebb_arena_map_slot(a, slot))
         return false;
     ebb_page_range range = filled_pages(a, slot);
     s->copy = a->pager->backend->start(
         a->pager->backend, way, (ebb_pages){range.first, range.end - range.first, s->frames});
     if (s->copy)
-        s->presence = way == EBB_OUT ? EBB_LEAVING : EBB_ARRIVING;
+        s->presence = way == EBB_OUT ? EBB_SWAPPING_OUT : EBB_SWAPPING_IN;
     return s->copy;
 }
 
@@ -242,14 +244,14 @@ bool ebb_arena_await(ebb_arena *a, uint32_t slot) {
         return true;
     bool copied = a->pager->backend->await(a->pager->backend, s->copy);
     s->copy = NULL;
-    s->presence = (s->presence == EBB_LEAVING) == copied ? EBB_ABSENT : EBB_PRESENT;
+    s->presence = (s->presence == EBB_SWAPPING_OUT) == copied ? EBB_SWAPPED : EBB_RESIDENT;
     a->pager->summary->swapped_bytes += copied ? s->size_bytes : 0;
     return copied;
 }
 
 bool ebb_arena_overlap(const ebb_arena *a, uint32_t slot, uint32_t other) {
-    for (uint32_t i = 0; i < ebb_planned(a, slot)->extent_count; i++)
-        for (uint32_t k = 0; k < ebb_planned(a, other)->extent_count; k++) {
+    for (uint32_t i = 0; i < ebb_planned_slot(a, slot)->extent_count; i++)
+        for (uint32_t k = 0; k < ebb_planned_slot(a, other)->extent_count; k++) {
             const ebb_extent *x = &extents_of(a, slot)[i], *y = &extents_of(a, other)[k];
             if (x->offset_bytes < y->offset_bytes + y->size_bytes &&
                 y->offset_bytes < x->offset_bytes + x->size_bytes)
@@ -269,11 +271,11 @@ static void disown(ebb_arena *a, uint32_t slot) {
     ebb_backend *backend = a->pager->backend;
     const ebb_slot *s = &a->slots[slot];
     ebb_page_range range = filled_pages(a, slot);
-    bool window = ebb_planned(a, slot)->window_pages;
-    if (s->presence == EBB_ABSENT && !backend->remaps)
+    bool window = ebb_planned_slot(a, slot)->window_pages;
+    if (s->presence == EBB_SWAPPED && !backend->remaps)
         backend->expose(backend, range.first, range.end - range.first);
     for (uint32_t page = range.first; page < range.end; page++) {
-        if (s->presence == EBB_ABSENT)
+        if (s->presence == EBB_SWAPPED)
             ebb_pager_attach(a->pager, page, EBB_SLOW);
         else if (!a->pager->pages.at[page].users)
             ebb_pager_attach(a->pager, page,
@@ -282,7 +284,7 @@ static void disown(ebb_arena *a, uint32_t slot) {
     }
     ebb_pager_use(a->pager, range);
     if (!s->adopted)
-        ebb_gaps_carve(&a->heap->gaps, s->offset_bytes, filled_bytes(a, slot));
+        ebb_free_ranges_take_at(&a->heap->gaps, s->offset_bytes, filled_bytes(a, slot));
     ebb_heap_add(a->heap, (ebb_heap_block){s->offset_bytes, filled_bytes(a, slot), s->size_bytes,
                                            s->birth, s->ordinal, 0, s->anchored, s->thread});
     label_window(a, slot, EBB_NONE);
@@ -296,9 +298,9 @@ static void leave_busy_frames_mapped(ebb_arena *a) {
             backend->is_busy(backend, bottom_page(a) + page))
             ebb_pager_attach(a->pager, bottom_page(a) + page, hand_over(a, page));
     for (uint32_t slot = 0; backend->is_busy && slot < a->script->slot_count; slot++) {
-        if (a->slots[slot].presence != EBB_EMPTY || !ebb_arena_is_ready(a, slot))
+        if (a->slots[slot].presence != EBB_SLOT_EMPTY || !ebb_arena_is_ready(a, slot))
             continue;
-        for (uint32_t i = 0; i < ebb_planned(a, slot)->window_pages; i++) {
+        for (uint32_t i = 0; i < ebb_planned_slot(a, slot)->window_pages; i++) {
             uint32_t page = window_of(a, slot).first + i, under = page_under_window(a, slot, i);
             if (a->frames[under] != EBB_NONE && backend->is_busy(backend, page))
                 ebb_pager_attach(a->pager, page, hand_over(a, under));
@@ -311,11 +313,11 @@ static bool is_the_pagers(const ebb_arena *a, uint32_t page) {
 }
 
 void ebb_arena_close(ebb_arena *a) {
-    ebb_gaps_give(&a->heap->gaps, a->offset_bytes, region_bytes(a));
+    ebb_free_ranges_add(&a->heap->gaps, a->offset_bytes, region_bytes(a));
     for (uint32_t slot = 0; slot < a->script->slot_count; slot++)
         ebb_arena_await(a, slot);
     for (uint32_t slot = 0; slot < a->script->slot_count; slot++)
-        if (a->slots[slot].presence != EBB_EMPTY)
+        if (a->slots[slot].presence != EBB_SLOT_EMPTY)
             disown(a, slot);
     ebb_page_range region = ebb_pager_range(a->pager, a->offset_bytes, region_bytes(a));
     leave_busy_frames_mapped(a);
@@ -329,6 +331,6 @@ void ebb_arena_close(ebb_arena *a) {
     }
     for (uint32_t page = a->page_count; page-- > 0;)
         if (a->frames[page] != EBB_NONE)
-            ebb_pager_give(a->pager, hand_over(a, page));
+            ebb_pager_free_frame(a->pager, hand_over(a, page));
     ebb_map_free(&a->occupants);
 }

@@ -23,7 +23,7 @@ typedef struct {
 } ebb_slot;
 
 typedef struct {
-    const ebb_script *script;
+    const ebb_compiled_plan *script;
     ebb_pager *pager;
     ebb_heap *heap;
     uint64_t offset_bytes; /* of the arena, which the windows follow */
@@ -35,7 +35,8 @@ typedef struct {
     ebb_map occupants; /* the slot of each block, by its offset */
 } ebb_arena;
 
-void ebb_arena_init(ebb_arena *arena, const ebb_script *script, ebb_pager *pager, ebb_heap *heap);
+void ebb_arena_init(ebb_arena *arena, const ebb_compiled_plan *script, ebb_pager *pager,
+                    ebb_heap *heap);
 void ebb_arena_free(ebb_arena *arena);
 
 /* Takes addresses from the heap, and begins with every slot empty. False if they have run out, or
@@ -53,25 +54,25 @@ static inline bool ebb_arena_is_ready(const ebb_arena *arena, uint32_t slot) {
 }
 
 /* Makes a slot ready to hold bytes. False if there are no frames for it. */
-bool ebb_arena_claim(ebb_arena *arena, uint32_t slot);
+bool ebb_arena_map_slot(ebb_arena *arena, uint32_t slot);
 
 /* What follows the end of a window's block, which must have been present. */
-void ebb_arena_vacate(ebb_arena *arena, uint32_t slot);
+void ebb_arena_release_window(ebb_arena *arena, uint32_t slot);
 
 /* Each does nothing to a slot in any other state. On failure the block stays where it was. */
-bool ebb_arena_start(ebb_arena *arena, uint32_t slot, ebb_way way); /* present, or absent */
-bool ebb_arena_await(ebb_arena *arena, uint32_t slot);              /* leaving or arriving */
+bool ebb_arena_start(ebb_arena *arena, uint32_t slot, ebb_direction way); /* present, or absent */
+bool ebb_arena_await(ebb_arena *arena, uint32_t slot);                    /* leaving or arriving */
 
 bool ebb_arena_overlap(const ebb_arena *arena, uint32_t slot, uint32_t other);
 
 /* Whether a byte is at one of its addresses. */
-bool ebb_arena_holds(const ebb_arena *arena, uint64_t offset_bytes);
+bool ebb_arena_contains(const ebb_arena *arena, uint64_t offset_bytes);
 
 /* The pages at a slot's address. */
 ebb_page_range ebb_arena_pages(const ebb_arena *arena, uint32_t slot);
 
-static inline const ebb_script_slot *ebb_planned(const ebb_arena *arena, uint32_t slot) {
-    return &ebb_script_slots(arena->script)[slot];
+static inline const ebb_plan_slot *ebb_planned_slot(const ebb_arena *arena, uint32_t slot) {
+    return &ebb_compiled_slots(arena->script)[slot];
 }
 
 #endif

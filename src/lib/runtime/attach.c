@@ -7,7 +7,7 @@ static int by_size_then_birth(const void *left, const void *right) {
 }
 
 typedef struct {
-    const ebb_survivor *survivors;
+    const ebb_live_in_block *survivors;
     ebb_heap_block **matches; /* by survivor */
     size_t count, persistent_count;
     ebb_heap_block **live; /* of the same size, by birth; those matched become NULL */
@@ -63,7 +63,7 @@ static size_t match_class(class_match *m, bool misleading) {
 static bool match_all(const ebb_arena *arena, int thread, bool first_step,
                       ebb_heap_block **matches) {
     const ebb_heap *heap = arena->heap;
-    const ebb_survivor *survivors = ebb_script_survivors(arena->script);
+    const ebb_live_in_block *survivors = ebb_compiled_live_ins(arena->script);
     EBB_VEC(ebb_heap_block *) live = {0};
     EBB_RESERVE(live, heap->blocks.count);
     EBB_EACH (block, heap->blocks)
@@ -73,10 +73,10 @@ static bool match_all(const ebb_arena *arena, int thread, bool first_step,
     EBB_VEC(class_match) classes = {0};
     bool misleading = false;
     size_t end = 0;
-    for (uint32_t next = 0; next < arena->script->survivor_count;) {
+    for (uint32_t next = 0; next < arena->script->live_in_count;) {
         class_match m = {&survivors[next], &matches[next], .count = 0};
         uint64_t size_bytes = m.survivors->size_bytes;
-        for (; next < arena->script->survivor_count && survivors[next].size_bytes == size_bytes;
+        for (; next < arena->script->live_in_count && survivors[next].size_bytes == size_bytes;
              next++, m.count++)
             m.persistent_count += survivors[next].ordinal != EBB_NONE;
         while (end < live.count && live.at[end]->size_bytes < size_bytes)
@@ -104,19 +104,19 @@ static bool is_lent(const ebb_arena *arena, const ebb_heap_block *block) {
 }
 
 static void adopt_all(ebb_arena *arena, ebb_heap_block **matches, bool absent) {
-    for (uint32_t i = 0; i < arena->script->survivor_count; i++) {
-        const ebb_survivor *survivor = &ebb_script_survivors(arena->script)[i];
+    for (uint32_t i = 0; i < arena->script->live_in_count; i++) {
+        const ebb_live_in_block *survivor = &ebb_compiled_live_ins(arena->script)[i];
         if (matches[i] && survivor->slot != EBB_NONE &&
-            ebb_planned(arena, survivor->slot)->window_pages &&
-            (survivor->presence == EBB_ABSENT) == absent && !is_lent(arena, matches[i]) &&
+            ebb_planned_slot(arena, survivor->slot)->window_pages &&
+            (survivor->residency == EBB_SWAPPED) == absent && !is_lent(arena, matches[i]) &&
             ebb_arena_adopt(arena, survivor->slot, matches[i], absent) &&
-            survivor->presence == EBB_LEAVING)
+            survivor->residency == EBB_SWAPPING_OUT)
             ebb_arena_start(arena, survivor->slot, EBB_OUT);
     }
 }
 
-const char *ebb_join(ebb_arena *arena, int thread, bool first_step) {
-    ebb_heap_block **matches = EBB_NEW(ebb_heap_block *, arena->script->survivor_count);
+const char *ebb_attach(ebb_arena *arena, int thread, bool first_step) {
+    ebb_heap_block **matches = EBB_NEW(ebb_heap_block *, arena->script->live_in_count);
     const char *refusal = NULL;
     if (!match_all(arena, thread, first_step, matches)) {
         refusal = "the blocks that outlive a step are not the plan's; is it for another model?";

@@ -7,6 +7,6 @@
  * and adopts those that the plan swaps. Returns NULL, or why the plan does not suit the program.
  * A wrong match is safe: it shows as a mismatch later. Unless thread is 0, only its blocks count.
  * `first_step` says that the program has made only one. */
-const char *ebb_join(ebb_arena *arena, int thread, bool first_step);
+const char *ebb_attach(ebb_arena *arena, int thread, bool first_step);
 
 #endif

@@ -33,11 +33,11 @@ struct ebb_backend {
 
     /* Copies between the frames and slow memory, and maps the addresses onto the destination. It
      * has ended on return, and is safe against any access, before or meanwhile. */
-    bool (*move)(ebb_backend *self, ebb_way way, ebb_pages pages);
+    bool (*move)(ebb_backend *self, ebb_direction way, ebb_pages pages);
 
     /* A planned copy: it begins after the work so far, and is first in, first out each way. Work
      * that comes after `await` comes after the copy. The frames are borrowed until then. */
-    ebb_copy *(*start)(ebb_backend *self, ebb_way way, ebb_pages pages);
+    ebb_copy *(*start)(ebb_backend *self, ebb_direction way, ebb_pages pages);
     bool (*await)(ebb_backend *self, ebb_copy *copy);
 
     /* Only without `remaps`: waits for its users, and maps an absent window onto its copy. */

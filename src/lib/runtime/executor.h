@@ -8,50 +8,52 @@
 
 #include "lib/runtime/arena.h"
 
-#define EBB_ANCHORED "a block that the plan swaps is used by code whose accesses cannot all be seen"
+#define EBB_NO_SWAP_MISMATCH                                                                       \
+    "a block that the plan swaps is used by code whose accesses cannot all be seen"
 
 typedef struct {
     ebb_arena arena;
-    const ebb_cue *cues, *next;
+    const ebb_plan_instr *cues, *next;
     EBB_VEC(uint32_t) overdue, pinned; /* slots */
     bool in_op;                        /* a matched op is open */
     int64_t stall_ns;
     const char *mismatch; /* set when the plan must be left */
-} ebb_follower;
+} ebb_executor;
 
-void ebb_follower_init(ebb_follower *f, const ebb_script *script, ebb_pager *pager, ebb_heap *heap);
-void ebb_follower_free(ebb_follower *f);
-void ebb_follower_rewind(ebb_follower *f); /* after joining */
+void ebb_executor_init(ebb_executor *f, const ebb_compiled_plan *script, ebb_pager *pager,
+                       ebb_heap *heap);
+void ebb_executor_free(ebb_executor *f);
+void ebb_executor_rewind(ebb_executor *f); /* after joining */
 
 /* The slot that the request now occupies. Else EBB_NONE, and `foreseen` says whether the plan
  * itself sends it to the heap. */
-uint32_t ebb_follow_alloc(ebb_follower *f, uint64_t size_bytes, uint64_t birth, bool *foreseen);
+uint32_t ebb_executor_alloc(ebb_executor *f, uint64_t size_bytes, uint64_t birth, bool *foreseen);
 
 /* False if the block has no slot, or cannot give it up. */
-bool ebb_follow_free(ebb_follower *f, uint64_t offset_bytes);
+bool ebb_executor_release(ebb_executor *f, uint64_t offset_bytes);
 
-/* Whether the op is the plan's next. If so, end it with ebb_follow_op_end. */
-bool ebb_follow_op(ebb_follower *f, uint64_t name_hash);
-void ebb_follow_op_end(ebb_follower *f);
+/* Whether the op is the plan's next. If so, end it with ebb_executor_op_end. */
+bool ebb_executor_op_begin(ebb_executor *f, uint64_t name_hash);
+void ebb_executor_op_end(ebb_executor *f);
 
 /* Last resorts, for a step that has left something out. The first is for an open op that has pinned
  * its blocks as a stray; the second looks among all that the matched op has yet to allocate. */
-bool ebb_follow_seek_op(ebb_follower *f, uint64_t name_hash);
-uint32_t ebb_follow_seek_alloc(ebb_follower *f, uint64_t size_bytes, uint64_t birth,
-                               bool *foreseen);
+bool ebb_executor_seek_op(ebb_executor *f, uint64_t name_hash);
+uint32_t ebb_executor_seek_alloc(ebb_executor *f, uint64_t size_bytes, uint64_t birth,
+                                 bool *foreseen);
 
-static inline bool ebb_follow_is_away(const ebb_follower *f, uint32_t slot) {
-    return f->arena.slots[slot].presence != EBB_PRESENT &&
-           f->arena.slots[slot].presence != EBB_EMPTY;
+static inline bool ebb_executor_is_swapped(const ebb_executor *f, uint32_t slot) {
+    return f->arena.slots[slot].presence != EBB_RESIDENT &&
+           f->arena.slots[slot].presence != EBB_SLOT_EMPTY;
 }
 
 /* The gate: an op names a slot's window. One that the plan does not know pins it until
- * ebb_follow_unpin. */
-void ebb_follow_access(ebb_follower *f, uint32_t index, bool matched);
-void ebb_follow_unpin(ebb_follower *f);
+ * ebb_executor_unpin. */
+void ebb_executor_access(ebb_executor *f, uint32_t index, bool matched);
+void ebb_executor_unpin(ebb_executor *f);
 
 /* Passes the end of a step, if no op is due before it; if the program marked it, none but
  * slight ones. */
-bool ebb_follow_step(ebb_follower *f, bool marked);
+bool ebb_executor_step(ebb_executor *f, bool marked);
 
 #endif

@@ -2,12 +2,12 @@
 
 #include "protocol/planner_ipc.h"
 
-void ebb_heap_init(ebb_heap *heap, const ebb_script *script, uint64_t reserved_bytes,
+void ebb_heap_init(ebb_heap *heap, const ebb_compiled_plan *script, uint64_t reserved_bytes,
                    uint64_t page_bytes, uint64_t alignment_bytes) {
     *heap = (ebb_heap){NULL, page_bytes, alignment_bytes,
                        .packed_bytes = script && !script->workers ? script->packed_bytes : 0};
     uint64_t bottom = ebb_round_up(heap->packed_bytes, page_bytes);
-    ebb_gaps_give(&heap->gaps, bottom, reserved_bytes - bottom);
+    ebb_free_ranges_add(&heap->gaps, bottom, reserved_bytes - bottom);
 }
 
 static ebb_size_class *class_for(ebb_heap *heap, uint64_t size_bytes) {
@@ -18,13 +18,13 @@ static ebb_size_class *class_for(ebb_heap *heap, uint64_t size_bytes) {
     return &heap->classes.at[ebb_map_get(&heap->class_of_size, size_bytes)];
 }
 
-void ebb_heap_expect(ebb_heap *heap, const ebb_script *script) {
+void ebb_heap_set_plan(ebb_heap *heap, const ebb_compiled_plan *script) {
     heap->script = script;
     EBB_EACH (alike, heap->classes)
         *alike = (ebb_size_class){.made = alike->made};
-    EBB_EACH_PART (part, script)
-        for (uint32_t i = 0; i < part->survivor_count; i++) {
-            const ebb_survivor *survivor = &ebb_script_survivors(part)[i];
+    EBB_EACH_COMPILED_VARIANT (part, script)
+        for (uint32_t i = 0; i < part->live_in_count; i++) {
+            const ebb_live_in_block *survivor = &ebb_compiled_live_ins(part)[i];
             ebb_size_class *alike = class_for(heap, survivor->size_bytes);
             alike->whole_pages |= survivor->whole_pages;
             if (part == script && !alike->survivor_count++)
@@ -33,7 +33,7 @@ void ebb_heap_expect(ebb_heap *heap, const ebb_script *script) {
 }
 
 void ebb_heap_free(ebb_heap *heap) {
-    ebb_gaps_free(&heap->gaps);
+    ebb_free_ranges_destroy(&heap->gaps);
     ebb_tree_free(&heap->by_offset);
     ebb_map_free(&heap->class_of_size);
     free(heap->blocks.at);
@@ -73,7 +73,7 @@ bool ebb_heap_expects_swap(const ebb_heap *heap, uint64_t size_bytes) {
 }
 
 static int by_ordinal(const void *ordinal, const void *survivor) {
-    return EBB_COMPARE(*(const uint32_t *)ordinal, ((const ebb_survivor *)survivor)->ordinal);
+    return EBB_COMPARE(*(const uint32_t *)ordinal, ((const ebb_live_in_block *)survivor)->ordinal);
 }
 
 ebb_heap_block *ebb_heap_alloc(ebb_heap *heap, uint64_t size_bytes, uint64_t birth) {
@@ -89,18 +89,19 @@ ebb_heap_block *ebb_heap_alloc(ebb_heap *heap, uint64_t size_bytes, uint64_t bir
             unit = heap->page_bytes;
         else if (alike->survivor_count)
             kept =
-                bsearch(&block.ordinal, &ebb_script_survivors(heap->script)[alike->first_survivor],
-                        alike->survivor_count, sizeof(ebb_survivor), by_ordinal);
+                bsearch(&block.ordinal, &ebb_compiled_live_ins(heap->script)[alike->first_survivor],
+                        alike->survivor_count, sizeof(ebb_live_in_block), by_ordinal);
     }
     if (heap->plans_late) {
         block.ordinal = EBB_NONE; /* it has not been counted from the start */
-        unit = ebb_earns_whole_pages(size_bytes, heap->page_bytes) ? heap->page_bytes : unit;
+        unit = ebb_gets_whole_pages(size_bytes, heap->page_bytes) ? heap->page_bytes : unit;
     }
     block.held_bytes = ebb_round_up(size_bytes, unit);
     if (kept && heap->kept_bytes + block.held_bytes <= heap->packed_bytes) {
         block.offset_bytes = heap->kept_bytes;
         heap->kept_bytes += block.held_bytes;
-    } else if (!ebb_gaps_take(&heap->gaps, block.held_bytes, unit, &block.offset_bytes)) {
+    } else if (!ebb_free_ranges_take_best_fit(&heap->gaps, block.held_bytes, unit,
+                                              &block.offset_bytes)) {
         return NULL;
     }
     return ebb_heap_add(heap, block);

@@ -24,11 +24,11 @@ typedef struct {
 } ebb_size_class;
 
 typedef struct {
-    const ebb_script *script; /* may be NULL */
+    const ebb_compiled_plan *script; /* may be NULL */
     uint64_t page_bytes, alignment_bytes;
     uint64_t packed_bytes, kept_bytes; /* at the bottom, for persistent blocks; and those used */
     bool plans_late; /* any script is made after the long-lived blocks, so it cannot place them */
-    ebb_gaps gaps;
+    ebb_free_ranges gaps;
     ebb_tree by_offset; /* (offset, record) */
     EBB_VEC(ebb_heap_block) blocks;
     EBB_VEC(uint32_t) unused;
@@ -36,12 +36,12 @@ typedef struct {
     ebb_map class_of_size;
 } ebb_heap;
 
-void ebb_heap_init(ebb_heap *heap, const ebb_script *script, uint64_t reserved_bytes,
+void ebb_heap_init(ebb_heap *heap, const ebb_compiled_plan *script, uint64_t reserved_bytes,
                    uint64_t page_bytes, uint64_t alignment_bytes);
 void ebb_heap_free(ebb_heap *heap);
 
 /* From now on it goes by this script, or by none. */
-void ebb_heap_expect(ebb_heap *heap, const ebb_script *script);
+void ebb_heap_set_plan(ebb_heap *heap, const ebb_compiled_plan *script);
 
 /* Records are valid until the next is added. NULL if the addresses have run out. */
 ebb_heap_block *ebb_heap_alloc(ebb_heap *heap, uint64_t size_bytes, uint64_t birth);

@@ -8,7 +8,7 @@ static ebb_worker *window_owner(const ebb_runtime *r, uint32_t page) {
         return NULL;
     EBB_EACH (w, r->workers)
         if ((*w)->on_plan &&
-            ebb_arena_holds(&(*w)->follower.arena, (uint64_t)page << r->pager.page_shift))
+            ebb_arena_contains(&(*w)->follower.arena, (uint64_t)page << r->pager.page_shift))
             return *w;
     return NULL;
 }
@@ -17,7 +17,7 @@ void ebb_loans_begin(ebb_runtime *r, ebb_page_range range, bool to_call) {
     for (uint32_t page = range.first; page < range.end; page++) {
         ebb_worker *w = window_owner(r, page);
         if (w && !ebb_arena_await(&w->follower.arena, r->pager.pages.at[page].slot))
-            ebb_worker_leave(r, w, "a swap could not be done");
+            ebb_worker_detach(r, w, "a swap could not be done");
     }
     ebb_pager_lend(&r->pager, range, to_call);
 }
@@ -26,8 +26,8 @@ void ebb_loans_begin(ebb_runtime *r, ebb_page_range range, bool to_call) {
 static bool would_crowd(const ebb_runtime *r, ebb_page_range range) {
     const ebb_pager *p = &r->pager;
     uint64_t kept = p->frame_limit / 2, lent = p->lent_frames;
-    if (r->script && !r->threaded)
-        kept = EBB_MIN(kept, r->script->arena_bytes >> p->page_shift);
+    if (r->plan && !r->threaded)
+        kept = EBB_MIN(kept, r->plan->arena_bytes >> p->page_shift);
     for (uint32_t page = range.first; page < range.end; page++)
         lent += !p->pages.at[page].loans;
     return lent + kept > p->frame_limit;
@@ -67,8 +67,8 @@ static bool is_slow(const ebb_runtime *r, uint32_t page) {
 bool ebb_loans_make_resident(ebb_runtime *r, ebb_page_range range) {
     for (uint32_t page = range.first; page < range.end; page++) {
         ebb_worker *w = window_owner(r, page);
-        if (w && ebb_follow_is_away(&w->follower, r->pager.pages.at[page].slot))
-            ebb_worker_leave(r, w, "a block that the plan had sent away was lent to a device");
+        if (w && ebb_executor_is_swapped(&w->follower, r->pager.pages.at[page].slot))
+            ebb_worker_detach(r, w, "a block that the plan had sent away was lent to a device");
     }
     bool resident = true;
     r->pager.epoch++;
@@ -77,7 +77,7 @@ bool ebb_loans_make_resident(ebb_runtime *r, ebb_page_range range) {
             end++;
         ebb_page_range run = {first, end};
         if (!ebb_pager_fetch_lent(&r->pager, run, false)) {
-            ebb_runtime_leave(r, "memory that was lent to a device did not fit beside the plan");
+            ebb_runtime_detach(r, "memory that was lent to a device did not fit beside the plan");
             ebb_pager_fetch_lent(&r->pager, run, true);
         }
         resident &= ebb_pager_pin(&r->pager, run);
@@ -94,14 +94,15 @@ static ebb_extent find_block(const ebb_runtime *r, uint64_t offset_bytes) {
         const ebb_arena *arena = &(*w)->follower.arena;
         for (uint32_t i = 0; (*w)->on_plan && i < arena->script->slot_count; i++) {
             const ebb_slot *slot = &arena->slots[i];
-            if (slot->presence != EBB_EMPTY && offset_bytes - slot->offset_bytes < slot->size_bytes)
+            if (slot->presence != EBB_SLOT_EMPTY &&
+                offset_bytes - slot->offset_bytes < slot->size_bytes)
                 return (ebb_extent){slot->offset_bytes, slot->size_bytes};
         }
     }
     return (ebb_extent){0, 0};
 }
 
-void ebb_loans_begin_for_life(ebb_runtime *r, uint64_t offset_bytes) {
+void ebb_loans_begin_until_freed(ebb_runtime *r, uint64_t offset_bytes) {
     ebb_extent block = find_block(r, offset_bytes);
     if (!block.size_bytes || ebb_map_get(&r->lent_for_life, block.offset_bytes) != EBB_NONE)
         return;
@@ -110,7 +111,7 @@ void ebb_loans_begin_for_life(ebb_runtime *r, uint64_t offset_bytes) {
     ebb_map_put(&r->lent_for_life, block.offset_bytes, range.end);
 }
 
-void ebb_loans_end_life(ebb_runtime *r, uint64_t block_offset_bytes) {
+void ebb_loans_end_at_free(ebb_runtime *r, uint64_t block_offset_bytes) {
     uint32_t first = (uint32_t)(block_offset_bytes >> r->pager.page_shift);
     uint32_t end = ebb_map_take(&r->lent_for_life, block_offset_bytes);
     if (end != EBB_NONE)

@@ -18,8 +18,8 @@ bool ebb_loans_place(ebb_runtime *runtime, uint64_t offset_bytes, ebb_page_range
 bool ebb_loans_make_resident(ebb_runtime *runtime, ebb_page_range range);
 
 /* Lends the whole block that holds a byte, once, until it is freed. */
-void ebb_loans_begin_for_life(ebb_runtime *runtime, uint64_t offset_bytes);
-void ebb_loans_end_life(ebb_runtime *runtime, uint64_t block_offset_bytes);
+void ebb_loans_begin_until_freed(ebb_runtime *runtime, uint64_t offset_bytes);
+void ebb_loans_end_at_free(ebb_runtime *runtime, uint64_t block_offset_bytes);
 
 /* Whether a heap block has a lent page in a frame. */
 bool ebb_loans_hold_frames(const ebb_runtime *runtime, const ebb_heap_block *block);

@@ -3,7 +3,7 @@
 #include "lib/recorder/recorder.h"
 
 void ebb_pager_init(ebb_pager *p, ebb_backend *backend, uint64_t limit_bytes,
-                    ebb_summary *summary) {
+                    ebb_run_stats *summary) {
     *p = (ebb_pager){backend,
                      summary,
                      .coldest = EBB_NONE,
@@ -16,7 +16,7 @@ void ebb_pager_init(ebb_pager *p, ebb_backend *backend, uint64_t limit_bytes,
 void ebb_pager_free(ebb_pager *p) {
     free(p->pages.at);
     free(p->frames.at);
-    free(p->vacant.at);
+    free(p->free_frames.at);
 }
 
 ebb_page_range ebb_pager_range(ebb_pager *p, uint64_t offset_bytes, uint64_t size_bytes) {
@@ -70,8 +70,8 @@ void ebb_pager_attach(ebb_pager *p, uint32_t page, uint32_t frame) {
         list_between(p, page, EBB_NONE, p->coldest, 0);
 }
 
-void ebb_pager_give(ebb_pager *p, uint32_t frame) {
-    EBB_PUSH(p->vacant, frame);
+void ebb_pager_free_frame(ebb_pager *p, uint32_t frame) {
+    EBB_PUSH(p->free_frames, frame);
 }
 
 void ebb_pager_use(ebb_pager *p, ebb_page_range range) {
@@ -162,7 +162,7 @@ static bool evict_run(ebb_pager *p, uint32_t first, uint32_t count) {
         p->backend->unmap(p->backend, first, count);
     for (uint32_t i = count; moved && i-- > 0;) {
         unlist(p, frames[i]);
-        ebb_pager_give(p, frames[i]);
+        ebb_pager_free_frame(p, frames[i]);
         set_frame(p, first + i, used ? EBB_SLOW : EBB_UNMAPPED);
         p->summary->paged_bytes += used ? p->backend->page_bytes : 0;
     }
@@ -213,25 +213,25 @@ static void reclaim(ebb_pager *p, size_t count) {
 }
 
 static void add_frames(ebb_pager *p, size_t wanted) {
-    while (p->vacant.count < wanted && p->frames.count < p->frame_limit) {
-        ebb_pager_give(p, (uint32_t)p->frames.count);
+    while (p->free_frames.count < wanted && p->frames.count < p->frame_limit) {
+        ebb_pager_free_frame(p, (uint32_t)p->frames.count);
         EBB_PUSH(p->frames, {0});
     }
     p->summary->peak_bytes = p->frames.count * p->backend->page_bytes;
 }
 
-bool ebb_pager_take(ebb_pager *p, uint32_t count, uint32_t *frames, bool grow) {
+bool ebb_pager_alloc_frames(ebb_pager *p, uint32_t count, uint32_t *frames, bool grow) {
     add_frames(p, count);
-    if (p->vacant.count < count)
-        reclaim(p, count - p->vacant.count);
-    if (p->vacant.count < count && grow) {
-        p->frame_limit += count - p->vacant.count;
+    if (p->free_frames.count < count)
+        reclaim(p, count - p->free_frames.count);
+    if (p->free_frames.count < count && grow) {
+        p->frame_limit += count - p->free_frames.count;
         add_frames(p, count);
     }
-    if (p->vacant.count < count)
+    if (p->free_frames.count < count)
         return false;
     for (uint32_t i = 0; i < count; i++)
-        frames[i] = p->vacant.at[--p->vacant.count];
+        frames[i] = p->free_frames.at[--p->free_frames.count];
     qsort(frames, count, sizeof *frames, ebb_compare_u32);
     return true;
 }
@@ -240,12 +240,12 @@ static bool fetch_run(ebb_pager *p, uint32_t first, uint32_t count, bool grow) {
     bool slow = p->pages.at[first].frame == EBB_SLOW;
     uint32_t *frames = EBB_NEW(uint32_t, count);
     ebb_pages pages = {first, count, frames};
-    bool taken = ebb_pager_take(p, count, frames, grow);
+    bool taken = ebb_pager_alloc_frames(p, count, frames, grow);
     bool mapped = taken && (slow ? p->backend->move(p->backend, EBB_IN, pages)
                                  : p->backend->map(p->backend, pages));
     for (uint32_t i = 0; taken && i < count; i++) {
         if (!mapped) {
-            ebb_pager_give(p, frames[i]);
+            ebb_pager_free_frame(p, frames[i]);
             continue;
         }
         set_frame(p, first + i, frames[i]);
@@ -302,7 +302,7 @@ bool ebb_pager_is_fetched(const ebb_pager *p, ebb_page_range range) {
 }
 
 bool ebb_pager_map_beside_loans(ebb_pager *p, ebb_page_range range) {
-    if (!p->lent_frames || count_unfetched(p, range) > p->vacant.count + p->lent_frames)
+    if (!p->lent_frames || count_unfetched(p, range) > p->free_frames.count + p->lent_frames)
         return false;
     for (uint32_t first = range.first, end; first < range.end; first = end + 1) {
         for (end = first; end < range.end && p->pages.at[end].frame == EBB_UNMAPPED;)

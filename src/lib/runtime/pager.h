@@ -27,10 +27,10 @@ typedef struct {
 
 typedef struct {
     ebb_backend *backend;
-    ebb_summary *summary;
+    ebb_run_stats *summary;
     EBB_VEC(ebb_page) pages;
     EBB_VEC(ebb_frame) frames;
-    EBB_VEC(uint32_t) vacant;
+    EBB_VEC(uint32_t) free_frames;
     uint32_t coldest, warmest; /* of the frames that belong to pages */
     uint64_t frame_limit, epoch;
     uint32_t slow_count;  /* of pages */
@@ -46,7 +46,7 @@ typedef struct {
 } ebb_page_range;
 
 void ebb_pager_init(ebb_pager *pager, ebb_backend *backend, uint64_t limit_bytes,
-                    ebb_summary *summary);
+                    ebb_run_stats *summary);
 void ebb_pager_free(ebb_pager *pager);
 
 /* The pages under some bytes. The table grows to hold them. */
@@ -88,8 +88,8 @@ bool ebb_pager_evict(ebb_pager *pager, ebb_page_range range);
 void ebb_pager_trim(ebb_pager *pager);
 
 /* Frames that belong to no page, in rising order, and their return. */
-bool ebb_pager_take(ebb_pager *pager, uint32_t count, uint32_t *frames, bool grow);
-void ebb_pager_give(ebb_pager *pager, uint32_t frame);
+bool ebb_pager_alloc_frames(ebb_pager *pager, uint32_t count, uint32_t *frames, bool grow);
+void ebb_pager_free_frame(ebb_pager *pager, uint32_t frame);
 
 /* Hand a page and its frame, or EBB_SLOW, from the pager to a plan and back. Nothing is mapped. */
 uint32_t ebb_pager_detach(ebb_pager *pager, uint32_t page);

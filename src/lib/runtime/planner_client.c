@@ -22,20 +22,20 @@ char *ebb_command_path(void) {
     return path;
 }
 
-static ebb_status check(const ebb_script *script, size_t size_bytes, ebb_error *err) {
-    if (script->magic != EBB_SCRIPT_MAGIC || script->total_bytes != size_bytes)
+static ebb_status check(const ebb_compiled_plan *script, size_t size_bytes, ebb_error *err) {
+    if (script->magic != EBB_COMPILED_PLAN_MAGIC || script->total_bytes != size_bytes)
         return ebb_fail(err, EBB_BAD_INPUT, DIFFERENT_BUILDS);
     if (script->page_bytes & (script->page_bytes - 1))
         return ebb_fail(err, EBB_BAD_INPUT, "the plan's page size is not a power of two");
     return EBB_OK;
 }
 
-static ebb_status read_until(int fd, uint64_t offset_bytes, off_t end, ebb_script **script,
+static ebb_status read_until(int fd, uint64_t offset_bytes, off_t end, ebb_compiled_plan **script,
                              ebb_error *err) {
     if (end < (off_t)(offset_bytes + sizeof **script))
         return ebb_fail(err, EBB_IO, "the command gave no plan");
     size_t size_bytes = (size_t)end - offset_bytes;
-    ebb_script *read = ebb_zeroed(1, size_bytes);
+    ebb_compiled_plan *read = ebb_calloc(1, size_bytes);
     ebb_status status = pread(fd, read, size_bytes, (off_t)offset_bytes) == (ssize_t)size_bytes
                             ? check(read, size_bytes, err)
                             : ebb_fail(err, EBB_IO, "the plan could not be read whole");
@@ -46,17 +46,18 @@ static ebb_status read_until(int fd, uint64_t offset_bytes, off_t end, ebb_scrip
     return status;
 }
 
-ebb_status ebb_script_read(int fd, uint64_t offset_bytes, ebb_script **script, ebb_error *err) {
+ebb_status ebb_script_read(int fd, uint64_t offset_bytes, ebb_compiled_plan **script,
+                           ebb_error *err) {
     return read_until(fd, offset_bytes, lseek(fd, 0, SEEK_END), script, err);
 }
 
-static ebb_status read_labelled(int fd, ebb_scripts *scripts, ebb_error *err) {
+static ebb_status read_labelled(int fd, ebb_compiled_plan_set *scripts, ebb_error *err) {
     off_t end = lseek(fd, 0, SEEK_END), at = 0;
-    for (ebb_script_label label; !scripts->at[EBB_COMMON_SCRIPT]; at += (off_t)label.size_bytes) {
+    for (ebb_script_label label; !scripts->at[EBB_DEFAULT_PLAN]; at += (off_t)label.size_bytes) {
         if (pread(fd, &label, sizeof label, at) != sizeof label)
             return ebb_fail(err, EBB_IO, "the command gave no plan");
         at += sizeof label;
-        if (label.index > EBB_COMMON_SCRIPT || label.size_bytes > (uint64_t)(end - at))
+        if (label.index > EBB_DEFAULT_PLAN || label.size_bytes > (uint64_t)(end - at))
             return ebb_fail(err, EBB_BAD_INPUT, DIFFERENT_BUILDS);
         EBB_TRY(read_until(fd, (uint64_t)at, at + (off_t)label.size_bytes,
                            &scripts->at[label.index], err));
@@ -73,20 +74,20 @@ static void take_complaint(int fd, ebb_error *err) {
         ebb_error_set(err, "%.*s", (int)strcspn(line, "\n"), line);
 }
 
-ebb_status ebb_scripts_of_plan(const char *path, ebb_scripts *scripts, ebb_error *err) {
-    *scripts = (ebb_scripts){0};
+ebb_status ebb_fetch_saved_plan(const char *path, ebb_compiled_plan_set *scripts, ebb_error *err) {
+    *scripts = (ebb_compiled_plan_set){0};
     char *command = ebb_command_path();
-    int output = ebb_own_descriptor(memfd_create("ebbtide-script", MFD_CLOEXEC));
-    int errors = ebb_own_descriptor(memfd_create("ebbtide-errors", MFD_CLOEXEC));
+    int output = ebb_move_off_stdio(memfd_create("ebbtide-script", MFD_CLOEXEC));
+    int errors = ebb_move_off_stdio(memfd_create("ebbtide-errors", MFD_CLOEXEC));
     bool ran = output >= 0 && errors >= 0 &&
-               ebb_run_helper_in((const char *[]){command, "script", path, NULL}, environ,
-                                 (const int[]){-1, output, errors}) >= 0;
+               ebb_run_subprocess_with_env((const char *[]){command, "script", path, NULL}, environ,
+                                           (const int[]){-1, output, errors}) >= 0;
     ebb_status status =
         ran ? read_labelled(output, scripts, err)
             : ebb_fail(err, EBB_IO, "cannot run %s to read the plan: %s", command, strerror(errno));
     if (ran && status != EBB_OK) {
         take_complaint(errors, err);
-        ebb_scripts_free(scripts);
+        ebb_compiled_plan_set_free(scripts);
     }
     if (output >= 0)
         close(output);

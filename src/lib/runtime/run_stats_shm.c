@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-static ebb_summary own_summaries[1 + EBB_MAX_GPUS]; /* the host's, then the GPUs' */
+static ebb_run_stats own_summaries[1 + EBB_MAX_GPUS]; /* the host's, then the GPUs' */
 static _Atomic pid_t summarised;
 
 static void say_summary(void) {
@@ -18,13 +18,13 @@ static void say_summary(void) {
         used += own_summaries[i].peak_bytes != 0;
     for (size_t i = used != 0; getpid() == summarised && i < EBB_LENGTH(own_summaries); i++)
         if (own_summaries[i].peak_bytes)
-            (used > 1 ? ebb_summary_say_of_gpu : ebb_summary_say)(&own_summaries[i], false);
+            (used > 1 ? ebb_run_stats_print_gpu : ebb_run_stats_print)(&own_summaries[i], false);
 }
 
-static void sign(ebb_summary *summary) {
-    const char *pattern = ebb_setting("EBBTIDE_SUMMARY_NAME");
+static void sign(ebb_run_stats *summary) {
+    const char *pattern = ebb_getenv("EBBTIDE_SUMMARY_NAME");
     ebb_error err = {0};
-    char *file = pattern ? ebb_expand(pattern, &err) : NULL;
+    char *file = pattern ? ebb_expand_path(pattern, &err) : NULL;
     snprintf(summary->file, sizeof summary->file, "%s", file ? file : err.message);
     summary->is_nameless = pattern && !file;
     summary->rank = ebb_own_rank();
@@ -32,9 +32,9 @@ static void sign(ebb_summary *summary) {
     free(file);
 }
 
-ebb_summary *ebb_summary_open(int gpu) {
-    const char *board = ebb_setting("EBBTIDE_SUMMARIES");
-    ebb_summary *summary = board ? ebb_board_take(board, sizeof *summary) : NULL;
+ebb_run_stats *ebb_run_stats_open(int gpu) {
+    const char *board = ebb_getenv("EBBTIDE_SUMMARIES");
+    ebb_run_stats *summary = board ? ebb_shm_slots_claim(board, sizeof *summary) : NULL;
     if (!summary) {
         summary = &own_summaries[1 + gpu];
         if (!atomic_exchange(&summarised, getpid()))

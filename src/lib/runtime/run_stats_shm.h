@@ -6,6 +6,6 @@
 
 /* A zeroed summary of a GPU, or with -1 of the host. It is on the board, for `ebbtide run` to read;
  * without one, it is said at exit. */
-ebb_summary *ebb_summary_open(int gpu);
+ebb_run_stats *ebb_run_stats_open(int gpu);
 
 #endif

@@ -4,38 +4,38 @@
 #include "lib/runtime/loans.h"
 #include "lib/runtime/worker_registry.h"
 
-void ebb_runtime_follow(ebb_runtime *r, const ebb_script *script) {
+void ebb_runtime_set_plan(ebb_runtime *r, const ebb_compiled_plan *script) {
     EBB_EACH (w, r->workers)
         ebb_worker_clear(*w);
-    r->script = script;
+    r->plan = script;
     r->threaded = script && script->workers;
-    ebb_heap_expect(&r->heap, script);
+    ebb_heap_set_plan(&r->heap, script);
     EBB_EACH (w, r->workers)
         if (r->threaded ? (*w)->thread : w == r->workers.at)
             ebb_worker_prepare(r, *w);
     if (!script)
         return;
-    r->summary->predicted_bytes = script->footprint_bytes;
-    r->summary->predicted_step_ns = script->step_ns;
-    uint64_t limit_bytes = r->summary->limit_bytes;
+    r->stats->predicted_bytes = script->footprint_bytes;
+    r->stats->predicted_step_ns = script->step_ns;
+    uint64_t limit_bytes = r->stats->limit_bytes;
     uint64_t over_bytes = limit_bytes - EBB_MIN(limit_bytes, script->footprint_bytes);
     r->room_bytes = script->spare_bytes + over_bytes / EBB_MAX(script->workers, 1);
 }
 
-void ebb_runtime_init(ebb_runtime *r, ebb_backend *backend, const ebb_script *script,
-                      uint64_t budget_bytes, ebb_summary *summary) {
+void ebb_runtime_init(ebb_runtime *r, ebb_backend *backend, const ebb_compiled_plan *script,
+                      uint64_t budget_bytes, ebb_run_stats *summary) {
     uint64_t limit_bytes = budget_bytes ? budget_bytes : script->footprint_bytes;
-    *r = (ebb_runtime){.summary = summary,
+    *r = (ebb_runtime){.stats = summary,
                        .strict = budget_bytes,
-                       .alarm_bytes = EBB_MAX(limit_bytes, script ? script->budget_bytes : 0)};
+                       .warn_above_bytes = EBB_MAX(limit_bytes, script ? script->budget_bytes : 0)};
     summary->limit_bytes = limit_bytes;
     ebb_pager_init(&r->pager, backend, limit_bytes, summary);
     ebb_heap_init(&r->heap, script, backend->reserved_bytes, backend->page_bytes,
                   backend->alignment_bytes);
     EBB_PUSH(r->workers, EBB_NEW(ebb_worker, 1));
-    ebb_runtime_follow(r, script);
-    if (script && script->beginning == EBB_BEGINS_AT_START)
-        ebb_worker_join(r, r->workers.at[0], 0);
+    ebb_runtime_set_plan(r, script);
+    if (script && script->boundary == EBB_BEGINS_AT_START)
+        ebb_worker_attach(r, r->workers.at[0], 0);
 }
 
 void ebb_runtime_free(ebb_runtime *r) {
@@ -53,7 +53,7 @@ void ebb_runtime_free(ebb_runtime *r) {
 
 void ebb_runtime_lift_limit(ebb_runtime *r) {
     r->strict = false;
-    r->alarm_bytes = UINT64_MAX;
+    r->warn_above_bytes = UINT64_MAX;
     r->pager.frame_limit = EBB_SLOW;
 }
 
@@ -70,15 +70,15 @@ static bool fetch(ebb_runtime *r, ebb_worker *w, ebb_page_range range) {
     do {
         if (ebb_pager_fetch(&r->pager, range, false))
             return true;
-    } while (ebb_crew_make_room(r, w));
+    } while (ebb_workers_make_room(r, w));
     if (ebb_pager_map_beside_loans(&r->pager, range))
         return true;
     bool fetched = !r->strict && ebb_pager_fetch(&r->pager, range, true);
-    if (r->summary->peak_bytes > r->alarm_bytes) {
-        ebb_say("warning: the program needs more than the plan's %s at once, and is being given "
+    if (r->stats->peak_bytes > r->warn_above_bytes) {
+        ebb_log("warning: the program needs more than the plan's %s at once, and is being given "
                 "it; --budget makes the limit strict",
-                ebb_size_text(r->alarm_bytes).text);
-        r->alarm_bytes = UINT64_MAX;
+                ebb_size_text(r->warn_above_bytes).text);
+        r->warn_above_bytes = UINT64_MAX;
     }
     return fetched;
 }
@@ -88,12 +88,12 @@ static void release(ebb_runtime *r, ebb_heap_block *block) {
     if (w && block->birth >= w->step_birth)
         w->stray_bytes -= EBB_MIN(block->size_bytes, w->stray_bytes);
     ebb_pager_release(&r->pager, pages_of(r, block));
-    ebb_gaps_give(&r->heap.gaps, block->offset_bytes, block->held_bytes);
+    ebb_free_ranges_add(&r->heap.gaps, block->offset_bytes, block->held_bytes);
     ebb_heap_remove(&r->heap, block);
 }
 
 static void count_block(ebb_runtime *r, ebb_worker *w, ebb_heap_block *block, bool stray) {
-    block->thread = ebb_own_thread();
+    block->thread = ebb_own_tid();
     if (w->thread && block->ordinal != EBB_NONE) {
         block->ordinal = ebb_map_get(&w->made, block->size_bytes) + 1; /* absent is -1 */
         ebb_map_put(&w->made, block->size_bytes, EBB_MIN(block->ordinal, EBB_NONE - 2));
@@ -119,11 +119,11 @@ static bool fetch_new(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op, ebb_
 
 static void *alloc_off_plan(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op,
                             uint64_t size_bytes, uint64_t birth, bool foreseen) {
-    ebb_leave_on_mismatch(r, w);
-    if (size_bytes > (r->strict ? r->summary->limit_bytes : r->pager.backend->reserved_bytes))
+    ebb_detach_on_mismatch(r, w);
+    if (size_bytes > (r->strict ? r->stats->limit_bytes : r->pager.backend->reserved_bytes))
         return NULL;
     if (!foreseen && overflows(r, w, size_bytes))
-        ebb_worker_leave(r, w, "the program asked for more than the plan foresaw");
+        ebb_worker_detach(r, w, "the program asked for more than the plan foresaw");
     ebb_heap_block *block = ebb_heap_alloc(&r->heap, size_bytes, birth);
     if (!block)
         return NULL;
@@ -134,7 +134,7 @@ static void *alloc_off_plan(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op
         release(r, ebb_heap_find(&r->heap, offset_bytes));
         return NULL;
     }
-    r->summary->allocations_off_plan++;
+    r->stats->allocations_off_plan++;
     return r->pager.backend->base + offset_bytes;
 }
 
@@ -144,7 +144,7 @@ static bool is_matched(const ebb_worker *w, const ebb_open_op *op) {
 
 static void end_stray(ebb_worker *w) {
     if (--w->open_strays == 0)
-        ebb_follow_unpin(&w->follower);
+        ebb_executor_unpin(&w->follower);
 }
 
 /* The plan would be left otherwise, so a wrong guess loses little. True if the op is matched. */
@@ -153,7 +153,7 @@ static bool seek_op(ebb_worker *w, ebb_open_op *op) {
         return false;
     if (is_matched(w, op))
         return true;
-    if (!ebb_follow_seek_op(&w->follower, op->name_hash))
+    if (!ebb_executor_seek_op(&w->follower, op->name_hash))
         return false;
     op->join = w->join;
     end_stray(w);
@@ -167,14 +167,14 @@ void *ebb_runtime_alloc(ebb_runtime *r, ebb_open_op *op, uint64_t size_bytes) {
     bool foreseen = false;
     r->pager.epoch += !op->open;
     if (op->open ? is_matched(w, op) : w->on_plan)
-        index = ebb_follow_alloc(&w->follower, size_bytes, birth, &foreseen);
+        index = ebb_executor_alloc(&w->follower, size_bytes, birth, &foreseen);
     if (index == EBB_NONE && !foreseen && overflows(r, w, size_bytes) && seek_op(w, op))
-        index = ebb_follow_seek_alloc(&w->follower, size_bytes, birth, &foreseen);
+        index = ebb_executor_seek_alloc(&w->follower, size_bytes, birth, &foreseen);
     if (index == EBB_NONE)
         return alloc_off_plan(r, w, op, size_bytes, birth, foreseen);
     ebb_slot *slot = &w->follower.arena.slots[index];
-    slot->thread = ebb_own_thread();
-    r->summary->allocations_on_plan++;
+    slot->thread = ebb_own_tid();
+    r->stats->allocations_on_plan++;
     return r->pager.backend->base + slot->offset_bytes;
 }
 
@@ -185,11 +185,11 @@ static uint64_t offset_of(const ebb_runtime *r, const void *address) {
 bool ebb_runtime_release(ebb_runtime *r, void *address) {
     uint64_t offset_bytes = offset_of(r, address);
     if (r->lent_for_life.count)
-        ebb_loans_end_life(r, offset_bytes);
+        ebb_loans_end_at_free(r, offset_bytes);
     EBB_EACH (w, r->workers) {
-        if ((*w)->on_plan && ebb_follow_free(&(*w)->follower, offset_bytes))
+        if ((*w)->on_plan && ebb_executor_release(&(*w)->follower, offset_bytes))
             return true;
-        ebb_leave_on_mismatch(r, *w);
+        ebb_detach_on_mismatch(r, *w);
     }
     ebb_heap_block *block = ebb_heap_find(&r->heap, offset_bytes);
     if (!block || block->offset_bytes != offset_bytes)
@@ -207,14 +207,14 @@ static inline const ebb_page *page_at(const ebb_runtime *r, uint64_t offset_byte
 static inline void pass_gate(ebb_runtime *r, ebb_worker *w, ebb_open_op *op,
                              uint64_t offset_bytes) {
     if (r->threaded || w->thread)
-        ebb_crew_share(r, w, offset_bytes);
+        ebb_workers_share_block(r, w, offset_bytes);
     const ebb_page *page = w->on_plan ? page_at(r, offset_bytes) : NULL;
     uint32_t slot = page ? page->slot : EBB_NONE;
     if (slot == EBB_NONE)
         return;
-    if (ebb_follow_is_away(&w->follower, slot))
+    if (ebb_executor_is_swapped(&w->follower, slot))
         seek_op(w, op);
-    ebb_follow_access(&w->follower, slot, is_matched(w, op));
+    ebb_executor_access(&w->follower, slot, is_matched(w, op));
 }
 
 /* Pins or fetches those of the blocks that are the heap's. Returns whether all are fetched. */
@@ -249,25 +249,25 @@ bool ebb_runtime_use(ebb_runtime *r, ebb_open_op *op, const ebb_extent *blocks, 
     ebb_worker *w = worker_of(r, op);
     for (size_t i = 0; i < count; i++)
         pass_gate(r, w, op, blocks[i].offset_bytes);
-    ebb_leave_on_mismatch(r, w);
+    ebb_detach_on_mismatch(r, w);
     if (w->on_plan && !r->pager.slow_count && op->needs_no_pins)
         return true;
     return hold_all(r, w, blocks, count);
 }
 
-void ebb_runtime_warn_of_crowding(ebb_runtime *r) {
-    if (r->alarm_bytes != UINT64_MAX)
-        ebb_say("warning: an op's blocks do not fit in %s together; it works on some of them in "
+void ebb_runtime_warn_op_too_large(ebb_runtime *r) {
+    if (r->warn_above_bytes != UINT64_MAX)
+        ebb_log("warning: an op's blocks do not fit in %s together; it works on some of them in "
                 "slow memory",
-                ebb_size_text(r->summary->limit_bytes).text);
-    r->alarm_bytes = UINT64_MAX;
+                ebb_size_text(r->stats->limit_bytes).text);
+    r->warn_above_bytes = UINT64_MAX;
 }
 
 void ebb_runtime_access(ebb_runtime *r, ebb_open_op *op, const ebb_access *accesses, size_t count) {
     ebb_worker *w = worker_of(r, op);
     for (size_t i = 0; i < count; i++)
         pass_gate(r, w, op, offset_of(r, accesses[i].address));
-    ebb_leave_on_mismatch(r, w);
+    ebb_detach_on_mismatch(r, w);
     r->named.count = 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t offset_bytes = offset_of(r, accesses[i].address);
@@ -278,10 +278,10 @@ void ebb_runtime_access(ebb_runtime *r, ebb_open_op *op, const ebb_access *acces
             EBB_PUSH(r->named, {block->offset_bytes, block->held_bytes});
     }
     if (!hold_all(r, w, r->named.at, r->named.count))
-        ebb_runtime_warn_of_crowding(r);
+        ebb_runtime_warn_op_too_large(r);
 }
 
-void ebb_runtime_anchor(ebb_runtime *r, const void *address) {
+void ebb_runtime_forbid_swap(ebb_runtime *r, const void *address) {
     uint64_t offset_bytes = offset_of(r, address);
     EBB_EACH (w, r->workers) {
         ebb_arena *arena = &(*w)->follower.arena;
@@ -289,8 +289,8 @@ void ebb_runtime_anchor(ebb_runtime *r, const void *address) {
         if (slot == EBB_NONE)
             continue;
         arena->slots[slot].anchored = true;
-        if (arena->slots[slot].presence != EBB_PRESENT)
-            ebb_worker_leave(r, *w, EBB_ANCHORED);
+        if (arena->slots[slot].presence != EBB_RESIDENT)
+            ebb_worker_detach(r, *w, EBB_NO_SWAP_MISMATCH);
         return;
     }
     ebb_heap_block *block = ebb_heap_find(&r->heap, offset_bytes);
@@ -298,34 +298,34 @@ void ebb_runtime_anchor(ebb_runtime *r, const void *address) {
         block->anchored = true;
 }
 
-void ebb_runtime_leave(ebb_runtime *r, const char *reason) {
+void ebb_runtime_detach(ebb_runtime *r, const char *reason) {
     EBB_EACH (w, r->workers)
         if ((*w)->on_plan)
-            ebb_worker_leave(r, *w, reason);
+            ebb_worker_detach(r, *w, reason);
 }
 
 void ebb_runtime_op_begin(ebb_runtime *r, ebb_open_op *op, uint64_t name_hash,
                           const ebb_access *accesses, size_t count) {
     ebb_worker *w = ebb_own_worker(r);
     r->pager.epoch++;
-    bool matched = w->on_plan && ebb_follow_op(&w->follower, name_hash);
+    bool matched = w->on_plan && ebb_executor_op_begin(&w->follower, name_hash);
     *op = (ebb_open_op){name_hash, matched ? w->join : 0, w, .open = true};
     op->own_epoch = r->open_ops++ ? 0 : r->pager.epoch;
     w->open_strays += !matched;
     if (count)
         ebb_runtime_access(r, op, accesses, count);
     else
-        ebb_leave_on_mismatch(r, w);
+        ebb_detach_on_mismatch(r, w);
 }
 
 void ebb_runtime_op_end(ebb_runtime *r, ebb_open_op *op) {
     ebb_worker *w = op->worker;
     bool matched = is_matched(w, op);
     if (matched)
-        ebb_follow_op_end(&w->follower);
+        ebb_executor_op_end(&w->follower);
     else
         end_stray(w);
-    ebb_leave_on_mismatch(r, w);
+    ebb_detach_on_mismatch(r, w);
     ebb_worker_note_op(r, w, op->name_hash, matched);
     *op = (ebb_open_op){0};
     r->open_ops--;
@@ -341,11 +341,11 @@ static void visit_arena(ebb_runtime *r, ebb_worker *w, visitor visit) {
     ebb_arena *arena = &w->follower.arena;
     for (uint32_t slot = 0; w->on_plan && slot < arena->script->slot_count; slot++)
         if (!ebb_arena_await(arena, slot))
-            ebb_worker_leave(r, w, "a swap could not be done");
+            ebb_worker_detach(r, w, "a swap could not be done");
     for (uint32_t slot = 0; w->on_plan && slot < arena->script->slot_count; slot++)
-        if (arena->slots[slot].presence != EBB_EMPTY)
+        if (arena->slots[slot].presence != EBB_SLOT_EMPTY)
             visit(r->pager.backend, ebb_arena_pages(arena, slot),
-                  arena->slots[slot].presence == EBB_ABSENT);
+                  arena->slots[slot].presence == EBB_SWAPPED);
 }
 
 void ebb_runtime_visit(ebb_runtime *r, visitor visit) {

@@ -20,15 +20,15 @@ typedef struct {
 } ebb_open_op;
 
 struct ebb_runtime {
-    const ebb_script *script; /* NULL without a plan */
-    ebb_summary *summary;
+    const ebb_compiled_plan *plan; /* NULL without a plan */
+    ebb_run_stats *stats;
     ebb_pager pager;
     ebb_heap heap;
     EBB_VEC(ebb_worker *) workers; /* the first is the whole program's, and the rest are threads' */
     bool threaded;                 /* the plan is for the latter */
     bool strict;                   /* the limit holds even if that means out of memory */
-    size_t joins_barred;           /* for as many reasons; the caller counts them */
-    uint64_t alarm_bytes;          /* a peak above this has yet to be reported */
+    size_t attach_inhibits;        /* for as many reasons; the caller counts them */
+    uint64_t warn_above_bytes;     /* a peak above this has yet to be reported */
     uint64_t births;
     size_t open_ops;
     uint64_t room_bytes;       /* for the requests of one worker that the plan does not foresee */
@@ -38,13 +38,13 @@ struct ebb_runtime {
 
 /* Borrows its arguments. With a budget of 0 the limit is the script's footprint, and gives way,
  * with a warning, to an op that needs more. */
-void ebb_runtime_init(ebb_runtime *runtime, ebb_backend *backend, const ebb_script *script,
-                      uint64_t budget_bytes, ebb_summary *summary);
+void ebb_runtime_init(ebb_runtime *runtime, ebb_backend *backend, const ebb_compiled_plan *script,
+                      uint64_t budget_bytes, ebb_run_stats *summary);
 void ebb_runtime_free(ebb_runtime *runtime);
 
 /* Leaves any plan, after which its script may be freed, and joins this one at a later boundary.
  * Its pages must be the backend's. NULL is for none. */
-void ebb_runtime_follow(ebb_runtime *runtime, const ebb_script *script);
+void ebb_runtime_set_plan(ebb_runtime *runtime, const ebb_compiled_plan *script);
 
 /* From now on the pool grows as needed, and pages in slow memory come back when they are used. */
 void ebb_runtime_lift_limit(ebb_runtime *runtime);
@@ -65,10 +65,10 @@ void ebb_runtime_access(ebb_runtime *runtime, ebb_open_op *op, const ebb_access 
 /* The same, for a caller that knows where the blocks lie in the backend's range. Returns whether
  * all are in fast memory. */
 bool ebb_runtime_use(ebb_runtime *runtime, ebb_open_op *op, const ebb_extent *blocks, size_t count);
-void ebb_runtime_warn_of_crowding(ebb_runtime *runtime); /* if they are not; it warns once */
+void ebb_runtime_warn_op_too_large(ebb_runtime *runtime); /* if they are not; it warns once */
 
 /* The block that begins here may be used at any time without notice, so no plan may swap it. */
-void ebb_runtime_anchor(ebb_runtime *runtime, const void *address);
+void ebb_runtime_forbid_swap(ebb_runtime *runtime, const void *address);
 
 /* Whether any worker is following a plan. */
 static inline bool ebb_runtime_is_on_plan(const ebb_runtime *runtime) {
@@ -79,7 +79,7 @@ static inline bool ebb_runtime_is_on_plan(const ebb_runtime *runtime) {
 }
 
 /* Afterwards every block's address leads to its bytes. It may join again at the next boundary. */
-void ebb_runtime_leave(ebb_runtime *runtime, const char *reason);
+void ebb_runtime_detach(ebb_runtime *runtime, const char *reason);
 
 void ebb_runtime_op_end(ebb_runtime *runtime, ebb_open_op *op);
 void ebb_runtime_step(ebb_runtime *runtime);

@@ -14,14 +14,14 @@
 
 static ebb_settings settings;
 
-const char *ebb_setting(const char *name) {
+const char *ebb_getenv(const char *name) {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
 }
 
-void ebb_refuse(const ebb_error *err) {
+void ebb_exit_with_error(const ebb_error *err) {
     if (err->message[0])
-        ebb_say("%s", err->message);
+        ebb_log("%s", err->message);
     _exit(EBB_EXIT_NOT_STARTED);
 }
 
@@ -33,30 +33,30 @@ static ebb_status read_limits(ebb_settings *s, const char *plan, const char *bud
         return ebb_fail(err, EBB_BAD_INPUT, "%s: '%s' is not a size such as 20GiB", budget_name,
                         budget);
     if (plan) {
-        EBB_TRY(ebb_scripts_of_plan(plan, &s->scripts, err));
-        s->script = s->scripts.at[EBB_COMMON_SCRIPT];
-        EBB_TRY(ebb_scripts_check_budget(&s->scripts, s->budget_bytes, err));
+        EBB_TRY(ebb_fetch_saved_plan(plan, &s->plans, err));
+        s->plan = s->plans.at[EBB_DEFAULT_PLAN];
+        EBB_TRY(ebb_compiled_plan_set_check_budget(&s->plans, s->budget_bytes, err));
     }
-    s->for_host = plan ? !s->script->on_device : s->budget_bytes != 0;
-    s->for_device = plan ? s->script->on_device : budget != NULL;
-    if (budget && !plan && !ebb_setting("EBBTIDE_SPOOL") &&
-        ebb_parse_planning(ebb_setting("EBBTIDE_PLANNING"), &s->planning, err) != EBB_OK)
+    s->for_host = plan ? !s->plan->on_device : s->budget_bytes != 0;
+    s->for_device = plan ? s->plan->on_device : budget != NULL;
+    if (budget && !plan && !ebb_getenv("EBBTIDE_SPOOL") &&
+        ebb_parse_planning(ebb_getenv("EBBTIDE_PLANNING"), &s->planning, err) != EBB_OK)
         return ebb_fail(err, EBB_BAD_INPUT, "EBBTIDE_PLANNING: %s", err->message);
-    const char *tier = ebb_setting("EBBTIDE_HOST_TIER");
+    const char *tier = ebb_getenv("EBBTIDE_HOST_TIER");
     if (s->for_device && tier && strcmp(tier, "pinned") != 0)
-        ebb_say("warning: EBBTIDE_HOST_TIER is ignored: '%s' is not pinned", tier);
+        ebb_log("warning: EBBTIDE_HOST_TIER is ignored: '%s' is not pinned", tier);
     return EBB_OK;
 }
 
-bool ebb_is_left_out(void) {
-    const char *list = ebb_setting("EBBTIDE_RANKS");
+bool ebb_rank_is_excluded(void) {
+    const char *list = ebb_getenv("EBBTIDE_RANKS");
     ebb_error err;
     if (list && ebb_check_ranks(list, &err) != EBB_OK) {
         ebb_error_set(&err, "EBBTIDE_RANKS: %s", err.message);
-        ebb_refuse(&err);
+        ebb_exit_with_error(&err);
     }
     ebb_rank rank = ebb_own_rank();
-    return !ebb_is_listed(list, &rank);
+    return !ebb_rank_is_listed(list, &rank);
 }
 
 ebb_status ebb_settings_enable(const char *plan, const char *budget, ebb_error *err) {
@@ -64,30 +64,30 @@ ebb_status ebb_settings_enable(const char *plan, const char *budget, ebb_error *
     return read_limits(&settings, plan, budget, "budget", err);
 }
 
-void ebb_settings_stand_by(void) {
+void ebb_settings_start_autoplan_recorder(void) {
     if (settings.planning)
-        ebb_recorder_stand_by((uint64_t)sysconf(_SC_PAGESIZE));
+        ebb_recorder_start_in_memory((uint64_t)sysconf(_SC_PAGESIZE));
 }
 
 static void read_settings(void) {
     ebb_error err = {0};
     settings.pid = getpid();
-    if (ebb_is_left_out())
+    if (ebb_rank_is_excluded())
         return;
-    if (read_limits(&settings, ebb_setting("EBBTIDE_PLAN"), ebb_setting("EBBTIDE_BUDGET"),
+    if (read_limits(&settings, ebb_getenv("EBBTIDE_PLAN"), ebb_getenv("EBBTIDE_BUDGET"),
                     "EBBTIDE_BUDGET", &err) != EBB_OK)
-        ebb_refuse(&err);
-    settings.validating = ebb_setting("EBBTIDE_VALIDATE");
-    settings.recording = ebb_setting("EBBTIDE_SPOOL");
-    const char *steps = ebb_setting("EBBTIDE_STEPS");
+        ebb_exit_with_error(&err);
+    settings.validating = ebb_getenv("EBBTIDE_VALIDATE");
+    settings.recording = ebb_getenv("EBBTIDE_SPOOL");
+    const char *steps = ebb_getenv("EBBTIDE_STEPS");
     if (settings.recording)
-        ebb_recorder_start(ebb_setting("EBBTIDE_SPOOL"), steps ? strtoull(steps, NULL, 10) : 0,
+        ebb_recorder_start(ebb_getenv("EBBTIDE_SPOOL"), steps ? strtoull(steps, NULL, 10) : 0,
                            (uint64_t)sysconf(_SC_PAGESIZE));
-    ebb_settings_stand_by();
-    if (settings.recording && ebb_setting("EBBTIDE_SKIP"))
-        ebb_steering_skip(strtoull(ebb_setting("EBBTIDE_SKIP"), NULL, 10));
+    ebb_settings_start_autoplan_recorder();
+    if (settings.recording && ebb_getenv("EBBTIDE_SKIP"))
+        ebb_recorder_skip_steps(strtoull(ebb_getenv("EBBTIDE_SKIP"), NULL, 10));
     if (settings.recording)
-        ebb_listener_start();
+        ebb_control_server_start();
 }
 
 ebb_settings *ebb_settings_get(void) {

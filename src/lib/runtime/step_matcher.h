@@ -7,15 +7,15 @@
 #include <stdbool.h>
 
 typedef struct {
-    const ebb_script *script;
+    const ebb_compiled_plan *script;
     uint64_t *names; /* a ring of the last op_count; NULL if the script begins some other way */
     uint64_t count, hash, oldest_factor;
-} ebb_rhythm;
+} ebb_step_matcher;
 
-void ebb_rhythm_init(ebb_rhythm *rhythm, const ebb_script *script);
-void ebb_rhythm_free(ebb_rhythm *rhythm);
+void ebb_step_matcher_init(ebb_step_matcher *rhythm, const ebb_compiled_plan *script);
+void ebb_step_matcher_free(ebb_step_matcher *rhythm);
 
 /* Notes an op's end. Returns whether the last ops were those of one whole step. */
-bool ebb_rhythm_note(ebb_rhythm *rhythm, uint64_t name_hash);
+bool ebb_step_matcher_note(ebb_step_matcher *rhythm, uint64_t name_hash);
 
 #endif

@@ -11,22 +11,22 @@
 #include <stdbool.h>
 
 typedef struct {
-    const ebb_script *part;
+    const ebb_compiled_plan *part;
     uint64_t last_mark, due_mark; /* that ended its last step, and that should begin its next */
     uint64_t distance;            /* between its last two */
-} ebb_shape;
+} ebb_variant_history;
 
 typedef struct {
-    EBB_VEC(ebb_shape) all; /* by part */
+    EBB_VEC(ebb_variant_history) all; /* by part */
     uint32_t usual;
     uint64_t ops_hash; /* of the step so far */
     bool strange;      /* the last step was of no part's shape */
-} ebb_shapes;
+} ebb_variant_predictor;
 
-void ebb_shapes_init(ebb_shapes *shapes, const ebb_script *script);
+void ebb_variant_predictor_init(ebb_variant_predictor *shapes, const ebb_compiled_plan *script);
 
 /* At a mark, counted from 1. `followed` is the part that the step kept to, or EBB_NONE. Returns the
  * part to follow next. */
-uint32_t ebb_shapes_pass(ebb_shapes *shapes, uint64_t mark, uint32_t followed);
+uint32_t ebb_predict_variant(ebb_variant_predictor *shapes, uint64_t mark, uint32_t followed);
 
 #endif

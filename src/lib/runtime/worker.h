@@ -14,10 +14,10 @@ typedef struct {
     bool on_plan;
     uint64_t join; /* the run's count of joins at its latest */
     uint32_t part;
-    ebb_follower follower; /* of that part */
-    ebb_shapes shapes;
-    EBB_VEC(ebb_rhythm) rhythms; /* by part, if the program marks no steps */
-    ebb_map made;                /* of a thread: how many blocks of each size */
+    ebb_executor follower; /* of that part */
+    ebb_variant_predictor shapes;
+    EBB_VEC(ebb_step_matcher) rhythms; /* by part, if the program marks no steps */
+    ebb_map made;                      /* of a thread: how many blocks of each size */
     uint64_t marks, ops_off_plan;
     uint64_t step_birth, stray_bytes; /* the strays born since this are live in so many bytes */
     uint32_t open_strays;             /* ops */
@@ -32,16 +32,16 @@ void ebb_worker_prepare(ebb_runtime *runtime, ebb_worker *worker);
 /* Leaves any plan, and frees what was prepared. */
 void ebb_worker_clear(ebb_worker *worker);
 
-void ebb_worker_join(ebb_runtime *runtime, ebb_worker *worker, uint32_t part);
-void ebb_worker_leave(ebb_runtime *runtime, ebb_worker *worker, const char *reason);
+void ebb_worker_attach(ebb_runtime *runtime, ebb_worker *worker, uint32_t part);
+void ebb_worker_detach(ebb_runtime *runtime, ebb_worker *worker, const char *reason);
 
 /* Boundaries: the end of an op, and a mark. */
 void ebb_worker_note_op(ebb_runtime *runtime, ebb_worker *worker, uint64_t name_hash, bool matched);
 void ebb_worker_step(ebb_runtime *runtime, ebb_worker *worker);
 
-static inline void ebb_leave_on_mismatch(ebb_runtime *runtime, ebb_worker *worker) {
+static inline void ebb_detach_on_mismatch(ebb_runtime *runtime, ebb_worker *worker) {
     if (worker->on_plan && worker->follower.mismatch)
-        ebb_worker_leave(runtime, worker, worker->follower.mismatch);
+        ebb_worker_detach(runtime, worker, worker->follower.mismatch);
 }
 
 #endif

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-int ebb_own_thread(void) {
+int ebb_own_tid(void) {
     static _Thread_local int thread __attribute__((tls_model("initial-exec")));
     return thread ? thread : (thread = gettid());
 }
@@ -25,8 +25,8 @@ static bool retire_ended(ebb_runtime *r) {
     return freed;
 }
 
-ebb_worker *ebb_crew_find(ebb_runtime *r) {
-    int thread = ebb_own_thread();
+ebb_worker *ebb_find_thread_worker(ebb_runtime *r) {
+    int thread = ebb_own_tid();
     EBB_EACH (w, r->workers)
         if ((*w)->thread == thread)
             return *w;
@@ -42,27 +42,27 @@ ebb_worker *ebb_crew_find(ebb_runtime *r) {
     return w;
 }
 
-void ebb_crew_share(ebb_runtime *r, const ebb_worker *worker, uint64_t offset_bytes) {
+void ebb_workers_share_block(ebb_runtime *r, const ebb_worker *worker, uint64_t offset_bytes) {
     ebb_heap_block *block = ebb_heap_find(&r->heap, offset_bytes);
     for (size_t i = 0; !block && i < r->workers.count; i++) {
         ebb_worker *other = r->workers.at[i];
         if (other == worker || !other->on_plan ||
-            !ebb_arena_holds(&other->follower.arena, offset_bytes))
+            !ebb_arena_contains(&other->follower.arena, offset_bytes))
             continue;
-        ebb_worker_leave(r, other, "a worker's block was used by another thread");
+        ebb_worker_detach(r, other, "a worker's block was used by another thread");
         block = ebb_heap_find(&r->heap, offset_bytes);
     }
     if (block && block->thread != worker->thread)
         block->thread = 0;
 }
 
-bool ebb_crew_make_room(ebb_runtime *r, ebb_worker *worker) {
+bool ebb_workers_make_room(ebb_runtime *r, ebb_worker *worker) {
     if (r->threaded && retire_ended(r))
         return true;
     for (size_t i = 0; !worker->on_plan && i < r->workers.count; i++)
         worker = r->workers.at[i];
     if (!worker->on_plan)
         return false;
-    ebb_worker_leave(r, worker, "an op needed more unplanned memory than the plan leaves free");
+    ebb_worker_detach(r, worker, "an op needed more unplanned memory than the plan leaves free");
     return true;
 }

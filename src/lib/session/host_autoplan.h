@@ -4,9 +4,9 @@
 
 #include "lib/session/host_session.h"
 
-void ebb_session_start_pilot(ebb_session *session);
+void ebb_host_start_autoplan(ebb_host_session *session);
 
-/* As ebb_pilot_steer. */
-void ebb_session_steer(ebb_session *session, bool at_mark);
+/* As ebb_autoplan_poll. */
+void ebb_host_poll_autoplan(ebb_host_session *session, bool at_mark);
 
 #endif

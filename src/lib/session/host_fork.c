@@ -6,23 +6,23 @@
 static bool copying; /* under the session's lock; another thread may start the runtime meanwhile */
 
 static void before_fork(void) {
-    ebb_session *s = &ebb_the_session;
-    ebb_session_lock(s);
+    ebb_host_session *s = &ebb_the_host;
+    ebb_host_lock(s);
     copying = s->started && s->running;
     if (!copying)
         return;
-    ebb_host_snapshot_begin(&s->host);
-    ebb_runtime_visit(&s->runtime, ebb_host_snapshot_add);
+    ebb_host_fork_copy_begin(&s->host);
+    ebb_runtime_visit(&s->runtime, ebb_host_fork_copy_add);
 }
 
 static void after_fork(bool child) {
-    ebb_session *s = &ebb_the_session;
+    ebb_host_session *s = &ebb_the_host;
     int saved_errno = errno;
     if (copying)
-        ebb_host_snapshot_end(&s->host, child);
+        ebb_host_fork_copy_end(&s->host, child);
     if (child)
         s->active = s->running = s->recording = false;
-    ebb_session_unlock(s);
+    ebb_host_unlock(s);
     errno = saved_errno;
 }
 

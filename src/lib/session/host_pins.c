@@ -13,38 +13,38 @@
 /* A device waits so long for a system call to finish with pages in the swap file. */
 enum { DEVICE_WAITS = 5000, DEVICE_WAIT_NS = 1000000 };
 
-static bool is_lendable(const ebb_session *s, const void *address) {
-    return ebb_is_in_runtime(address) && s->running;
+static bool is_lendable(const ebb_host_session *s, const void *address) {
+    return ebb_is_host_block_address(address) && s->running;
 }
 
-static uint64_t offset_of(const ebb_session *s, const void *address) {
+static uint64_t offset_of(const ebb_host_session *s, const void *address) {
     return (uintptr_t)address - s->base;
 }
 
-static ebb_page_range pages_of(const ebb_session *s, const void *address, size_t size_bytes) {
+static ebb_page_range pages_of(const ebb_host_session *s, const void *address, size_t size_bytes) {
     return ebb_pager_known_range(&s->runtime.pager, offset_of(s, address), size_bytes);
 }
 
 /* No block can exist before the session has started, and a GPU's program need never start it. */
-static bool is_recording(const ebb_session *s) {
+static bool is_recording(const ebb_host_session *s) {
     return s->started && s->recording;
 }
 
 void ebb_lend(const void *address, size_t size_bytes) {
-    ebb_session *s = &ebb_the_session;
-    bool in_op = ebb_this_thread.depth;
+    ebb_host_session *s = &ebb_the_host;
+    bool in_op = ebb_the_host_thread.depth;
     if (in_op) {
         ebb_op_begin(NULL, &(ebb_access){address, EBB_READ_WRITE}, 1);
         ebb_op_end();
     }
     if (is_lendable(s, address)) {
-        ebb_session_lock(s);
-        ebb_session_update_limit(s);
+        ebb_host_lock(s);
+        ebb_host_update_limit(s);
         ebb_page_range pages = pages_of(s, address, size_bytes);
         if (!in_op && ebb_loans_place(&s->runtime, offset_of(s, address), pages))
             ebb_host_read_ahead(&s->host, pages);
         ebb_loans_begin(&s->runtime, pages, false);
-        ebb_session_unlock(s);
+        ebb_host_unlock(s);
     }
     if (is_recording(s) && in_op)
         ebb_record_loan(address);
@@ -52,30 +52,30 @@ void ebb_lend(const void *address, size_t size_bytes) {
         ebb_record_loan_edge(address, true);
 }
 
-static void make_resident(ebb_session *s, const void *address, size_t size_bytes) {
-    const ebb_summary *summary = s->runtime.summary;
-    ebb_session_lock(s);
-    ebb_session_update_limit(s);
+static void make_resident(ebb_host_session *s, const void *address, size_t size_bytes) {
+    const ebb_run_stats *summary = s->runtime.stats;
+    ebb_host_lock(s);
+    ebb_host_update_limit(s);
     ebb_page_range pages = pages_of(s, address, size_bytes);
     ebb_loans_begin(&s->runtime, pages, false);
     for (int i = 0; !ebb_loans_make_resident(&s->runtime, pages) && i < DEVICE_WAITS; i++) {
-        ebb_session_unlock(s);
+        ebb_host_unlock(s);
         nanosleep(&(struct timespec){.tv_nsec = DEVICE_WAIT_NS}, NULL);
-        ebb_session_lock(s);
+        ebb_host_lock(s);
     }
     static bool warned;
     if (!warned && summary->peak_bytes > summary->limit_bytes && !s->settings->device_has_budget &&
         s->runtime.strict) {
-        ebb_say("warning: memory that is pinned for a device needs more than the budget of %s, and "
+        ebb_log("warning: memory that is pinned for a device needs more than the budget of %s, and "
                 "is being given it",
                 ebb_size_text(summary->limit_bytes).text);
         warned = true;
     }
-    ebb_session_unlock(s);
+    ebb_host_unlock(s);
 }
 
 void ebb_lend_to_device(const void *address, size_t size_bytes) {
-    ebb_session *s = &ebb_the_session;
+    ebb_host_session *s = &ebb_the_host;
     if (is_lendable(s, address))
         make_resident(s, address, size_bytes);
     if (is_recording(s))
@@ -83,37 +83,37 @@ void ebb_lend_to_device(const void *address, size_t size_bytes) {
 }
 
 void ebb_take_back(const void *address, size_t size_bytes) {
-    ebb_session *s = &ebb_the_session;
+    ebb_host_session *s = &ebb_the_host;
     if (is_recording(s))
         ebb_record_loan_edge(address, false);
     if (!is_lendable(s, address))
         return;
-    ebb_session_lock(s);
+    ebb_host_lock(s);
     ebb_pager_take_back(&s->runtime.pager, pages_of(s, address, size_bytes), false);
-    ebb_session_unlock(s);
+    ebb_host_unlock(s);
 }
 
-static void lend_for_life(ebb_session *s, const void *address) {
-    ebb_session_lock(s);
-    ebb_loans_begin_for_life(&s->runtime, offset_of(s, address));
-    ebb_session_unlock(s);
+static void lend_for_life(ebb_host_session *s, const void *address) {
+    ebb_host_lock(s);
+    ebb_loans_begin_until_freed(&s->runtime, offset_of(s, address));
+    ebb_host_unlock(s);
 }
 
 /* On the host, only a system call can come to harm, and the wrappers lend for each. */
 void ebb_escape(const void *address) {
-    ebb_session *s = &ebb_the_session;
-    if (is_lendable(s, address) && !s->sees_calls)
+    ebb_host_session *s = &ebb_the_host;
+    if (is_lendable(s, address) && !s->wraps_syscalls)
         lend_for_life(s, address);
     ebb_gpus_escape(address);
 }
 
-void ebb_record_resident_loans(ebb_session *s) {
-    ebb_session_lock(s);
+void ebb_host_record_resident_pins(ebb_host_session *s) {
+    ebb_host_lock(s);
     if (s->runtime.pager.lent_frames && ebb_recorder_is_writing())
         EBB_EACH (block, s->runtime.heap.blocks)
             if (ebb_loans_hold_frames(&s->runtime, block))
                 ebb_record_loan((const void *)(s->base + block->offset_bytes));
-    ebb_session_unlock(s);
+    ebb_host_unlock(s);
 }
 
 /* What the two would span together. */
@@ -139,23 +139,23 @@ static void restore_state(thread_state state) {
     errno = state.saved_errno;
 }
 
-void ebb_call_loan_add(ebb_call_loan *loan, const void *address, size_t size_bytes) {
-    ebb_session *s = &ebb_the_session;
+void ebb_syscall_pins_add(ebb_syscall_pins *loan, const void *address, size_t size_bytes) {
+    ebb_host_session *s = &ebb_the_host;
     if (!size_bytes || !s->running)
         return;
-    if (loan->lasting && !ebb_this_thread.locking) {
+    if (loan->permanent && !ebb_the_host_thread.locking) {
         thread_state state = save_state();
         lend_for_life(s, address);
         restore_state(state);
         return;
     }
     ebb_extent buffer = {offset_of(s, address), EBB_MIN(size_bytes, (size_t)s->reserved_bytes)};
-    if (loan->count < EBB_CALL_BUFFERS) {
+    if (loan->count < EBB_SYSCALL_BUFFERS) {
         loan->buffers[loan->count++] = buffer;
         return;
     }
     ebb_extent *nearest = loan->buffers;
-    for (ebb_extent *other = nearest + 1; other < loan->buffers + EBB_CALL_BUFFERS; other++)
+    for (ebb_extent *other = nearest + 1; other < loan->buffers + EBB_SYSCALL_BUFFERS; other++)
         if (join(*other, buffer).size_bytes - other->size_bytes <
             join(*nearest, buffer).size_bytes - nearest->size_bytes)
             nearest = other;
@@ -163,35 +163,35 @@ void ebb_call_loan_add(ebb_call_loan *loan, const void *address, size_t size_byt
 }
 
 /* A thread that is at the lock already is making a call of ours, or is in a signal handler. */
-void ebb_call_loan_begin(ebb_call_loan *loan) {
-    ebb_session *s = &ebb_the_session;
+void ebb_syscall_pins_begin(ebb_syscall_pins *loan) {
+    ebb_host_session *s = &ebb_the_host;
     thread_state state = save_state();
-    if (ebb_this_thread.locking) {
+    if (ebb_the_host_thread.locking) {
         loan->count = 0;
-        loan->deferred = ebb_bar_defer();
+        loan->defers_moves = ebb_write_barrier_inhibit();
     } else {
-        ebb_session_lock(s);
+        ebb_host_lock(s);
         for (size_t i = 0; i < loan->count; i++) {
             loan->pages[i] = ebb_pager_known_range(&s->runtime.pager, loan->buffers[i].offset_bytes,
                                                    loan->buffers[i].size_bytes);
             ebb_loans_begin(&s->runtime, loan->pages[i], true);
         }
-        ebb_session_unlock(s);
+        ebb_host_unlock(s);
     }
     restore_state(state);
 }
 
-void ebb_call_loan_end(void *argument) {
-    ebb_session *s = &ebb_the_session;
-    const ebb_call_loan *loan = argument;
-    if (loan->deferred)
-        ebb_bar_allow();
+void ebb_syscall_pins_end(void *argument) {
+    ebb_host_session *s = &ebb_the_host;
+    const ebb_syscall_pins *loan = argument;
+    if (loan->defers_moves)
+        ebb_write_barrier_allow();
     if (!loan->count)
         return;
     thread_state state = save_state();
-    ebb_session_lock(s);
+    ebb_host_lock(s);
     for (size_t i = 0; i < loan->count; i++)
         ebb_pager_take_back(&s->runtime.pager, loan->pages[i], true);
-    ebb_session_unlock(s);
+    ebb_host_unlock(s);
     restore_state(state);
 }

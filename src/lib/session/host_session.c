@@ -8,11 +8,11 @@
 
 enum { LOAD_PER_BUDGET = 4 };
 
-ebb_session ebb_the_session = {.lock = PTHREAD_MUTEX_INITIALIZER};
-_Thread_local ebb_session_thread ebb_this_thread __attribute__((tls_model("initial-exec")));
+ebb_host_session ebb_the_host = {.lock = PTHREAD_MUTEX_INITIALIZER};
+_Thread_local ebb_host_thread ebb_the_host_thread __attribute__((tls_model("initial-exec")));
 
-static ebb_status start_runtime(ebb_session *s, ebb_error *err) {
-    const ebb_script *script = s->settings->script;
+static ebb_status start_runtime(ebb_host_session *s, ebb_error *err) {
+    const ebb_compiled_plan *script = s->settings->plan;
     uint64_t budget_bytes = s->settings->budget_bytes;
     uint64_t page_bytes =
         script ? script->page_bytes
@@ -24,18 +24,18 @@ static ebb_status start_runtime(ebb_session *s, ebb_error *err) {
         ebb_host_close(&s->host); /* after ebb_enable, the program may go on */
         return ebb_fail(err, EBB_BAD_INPUT, "the plan does not suit this process's address space");
     }
-    ebb_runtime_init(&s->runtime, &s->host.backend, script, budget_bytes, ebb_summary_open(-1));
+    ebb_runtime_init(&s->runtime, &s->host.backend, script, budget_bytes, ebb_run_stats_open(-1));
     s->runtime.pager.map_slow = ebb_host_map_slow;
     if (s->settings->planning)
-        ebb_session_start_pilot(s);
-    s->sees_calls = ebb_wrap_syscalls();
+        ebb_host_start_autoplan(s);
+    s->wraps_syscalls = ebb_wrap_syscalls();
     s->running = true;
     s->base = (uintptr_t)s->host.backend.base;
     s->reserved_bytes = s->host.backend.reserved_bytes;
     return EBB_OK;
 }
 
-ebb_status ebb_session_activate(ebb_session *s, ebb_error *err) {
+ebb_status ebb_host_session_activate(ebb_host_session *s, ebb_error *err) {
     if (s->settings->pid != getpid()) /* a forked child */
         return EBB_OK;
     if (s->settings->for_host)
@@ -46,15 +46,15 @@ ebb_status ebb_session_activate(ebb_session *s, ebb_error *err) {
 }
 
 static void start_once(void) {
-    ebb_session *s = &ebb_the_session;
+    ebb_host_session *s = &ebb_the_host;
     ebb_error err = {0};
     s->settings = ebb_settings_get();
-    if (ebb_session_activate(s, &err) != EBB_OK)
-        ebb_refuse(&err);
+    if (ebb_host_session_activate(s, &err) != EBB_OK)
+        ebb_exit_with_error(&err);
     s->started = true;
 }
 
-void ebb_session_start(void) {
+void ebb_host_session_start(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_once);
 }

@@ -110,28 +110,28 @@ enum { CALLS(INDEX) CALL_COUNT, CALL_syscall = CALL_COUNT };
 #define DESCRIPTION(name, ...) {__VA_ARGS__},
 static const call calls[] = {CALLS(DESCRIPTION)};
 
-static void add(ebb_call_loan *loan, const void *address, size_t size_bytes) {
-    if (ebb_is_in_runtime(address))
-        ebb_call_loan_add(loan, address, size_bytes);
+static void add(ebb_syscall_pins *loan, const void *address, size_t size_bytes) {
+    if (ebb_is_host_block_address(address))
+        ebb_syscall_pins_add(loan, address, size_bytes);
 }
 
 /* The kernel refuses a longer one unread. */
-static void add_vector(ebb_call_loan *loan, const struct iovec *vector, size_t count) {
+static void add_vector(ebb_syscall_pins *loan, const struct iovec *vector, size_t count) {
     for (size_t i = 0; vector && count <= IOV_MAX && i < count; i++)
         add(loan, vector[i].iov_base, vector[i].iov_len);
 }
 
-static void add_message(ebb_call_loan *loan, const struct msghdr *message) {
+static void add_message(ebb_syscall_pins *loan, const struct msghdr *message) {
     if (message)
         add_vector(loan, message->msg_iov, message->msg_iovlen);
 }
 
-static void add_request(ebb_call_loan *loan, const struct aiocb *request) {
+static void add_request(ebb_syscall_pins *loan, const struct aiocb *request) {
     if (request)
         add(loan, (const void *)request->aio_buf, request->aio_nbytes);
 }
 
-static void add_kernel_request(ebb_call_loan *loan, const struct iocb *request) {
+static void add_kernel_request(ebb_syscall_pins *loan, const struct iocb *request) {
     int kind = request ? request->aio_lio_opcode : IOCB_CMD_NOOP;
     if (kind == IOCB_CMD_PREAD || kind == IOCB_CMD_PWRITE)
         add(loan, (const void *)request->aio_buf, request->aio_nbytes);
@@ -140,7 +140,7 @@ static void add_kernel_request(ebb_call_loan *loan, const struct iocb *request) 
 }
 
 /* `at` is the pointer among the arguments. The upper half of an int's word may hold anything. */
-static void add_buffers(ebb_call_loan *loan, layout how, const uintptr_t *at) {
+static void add_buffers(ebb_syscall_pins *loan, layout how, const uintptr_t *at) {
     const void *pointer = (const void *)at[0];
     switch (how) {
     case BYTES:
@@ -189,9 +189,9 @@ static bool is_direct(int fd) {
 }
 
 /* Lists the buffers that must be lent during the call, and lends those that must be for longer. */
-static void find_buffers(ebb_call_loan *loan, const call *c, const uintptr_t *arguments) {
+static void find_buffers(ebb_syscall_pins *loan, const call *c, const uintptr_t *arguments) {
     const uintptr_t *at = &arguments[c->pointer];
-    loan->lasting = c->term >= FOR_LIFE;
+    loan->permanent = c->term >= FOR_LIFE;
     if (c->term == WITH_PEERS)
         ebb_host_has_readers = true;
     if (c->term == IF_ZERO_COPY && !(at[c->layout == MESSAGE ? 1 : 2] & MSG_ZEROCOPY))
@@ -229,16 +229,16 @@ static uintptr_t dispatch(int index, const uintptr_t *words) {
     function *real = (function *)redirections[index].real;
     bool numbered = index == CALL_syscall;
     const call *c = numbered ? call_numbered((long)words[0]) : &calls[index];
-    ebb_call_loan loan;
+    ebb_syscall_pins loan;
     loan.count = 0;
-    loan.deferred = false;
+    loan.defers_moves = false;
     if (c)
         find_buffers(&loan, c, words + numbered);
     if (!loan.count)
         return real(WORDS(ELEMENT));
     struct _pthread_cleanup_buffer cleanup;
-    ebb_call_loan_begin(&loan);
-    push_cleanup(&cleanup, ebb_call_loan_end, &loan);
+    ebb_syscall_pins_begin(&loan);
+    push_cleanup(&cleanup, ebb_syscall_pins_end, &loan);
     uintptr_t result = real(WORDS(ELEMENT));
     pop_cleanup(&cleanup, 1);
     return result;
@@ -266,7 +266,7 @@ static pthread_once_t once = PTHREAD_ONCE_INIT;
 bool ebb_wrap_syscalls(void) {
     pthread_once(&once, redirect);
     if (failure)
-        ebb_say("warning: cannot follow the program's system calls: %s; so a block whose address "
+        ebb_log("warning: cannot follow the program's system calls: %s; so a block whose address "
                 "escapes is never swapped",
                 strerror(failure));
     return !failure;
@@ -274,6 +274,6 @@ bool ebb_wrap_syscalls(void) {
 
 /* Before the program can have looked a function up and kept the answer. */
 __attribute__((constructor)) static void wrap_early(void) {
-    if (ebb_setting("EBBTIDE_PLAN") || ebb_setting("EBBTIDE_BUDGET"))
+    if (ebb_getenv("EBBTIDE_PLAN") || ebb_getenv("EBBTIDE_BUDGET"))
         pthread_once(&once, redirect);
 }

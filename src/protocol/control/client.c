@@ -9,24 +9,25 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-ebb_errands ebb_errands_make(const ebb_addresses *addresses, const ebb_ctl_request *request) {
-    ebb_errands errands = {0};
+ebb_ctl_calls ebb_ctl_calls_make(const ebb_ctl_addresses *addresses,
+                                 const ebb_ctl_request *request) {
+    ebb_ctl_calls errands = {0};
     EBB_EACH (address, *addresses)
         EBB_PUSH(errands, {*address, .request = *request});
     return errands;
 }
 
-static void fail(ebb_errand *errand, int cause) {
+static void fail(ebb_ctl_call *errand, int cause) {
     if (cause == ENOENT || cause == ESRCH || cause == ECONNRESET || cause == EPIPE)
-        ebb_error_set(&errand->fault, "process %d has ended", errand->address.pid);
+        ebb_error_set(&errand->error, "process %d has ended", errand->address.pid);
     else
-        ebb_error_set(&errand->fault, "cannot reach process %d: %s", errand->address.pid,
+        ebb_error_set(&errand->error, "cannot reach process %d: %s", errand->address.pid,
                       strerror(cause));
 }
 
-static int send_request(ebb_errand *errand) {
+static int send_request(ebb_ctl_call *errand) {
     errand->request.magic = EBB_CONTROL_MAGIC;
-    int fd = ebb_door_knock(&errand->address);
+    int fd = ebb_ctl_connect(&errand->address);
     if (fd >= 0 && send(fd, &errand->request, sizeof errand->request, MSG_NOSIGNAL) > 0)
         return fd;
     fail(errand, errno);
@@ -44,38 +45,38 @@ static bool await(int fd, int64_t due_ns) {
     return ready > 0;
 }
 
-static void take_reply(ebb_errand *errand, int fd) {
+static void take_reply(ebb_ctl_call *errand, int fd) {
     ebb_ctl_reply reply;
     ssize_t size = recv(fd, &reply, sizeof reply, MSG_TRUNC);
     if (size <= 0) {
         fail(errand, size ? errno : ECONNRESET);
     } else if (size != sizeof reply || reply.magic != EBB_CONTROL_MAGIC ||
-               reply.state >= EBB_STATES) {
-        ebb_error_set(&errand->fault, "process %d is recorded by another build of ebbtide",
+               reply.state >= EBB_RECORDER_STATES) {
+        ebb_error_set(&errand->error, "process %d is recorded by another build of ebbtide",
                       errand->address.pid);
     } else {
-        reply.refusal[sizeof reply.refusal - 1] = reply.spool[sizeof reply.spool - 1] = '\0';
+        reply.error[sizeof reply.error - 1] = reply.spool[sizeof reply.spool - 1] = '\0';
         reply.output[sizeof reply.output - 1] = '\0';
         errand->reply = reply;
         errand->answered = true;
-        if (reply.refusal[0])
-            ebb_error_set(&errand->fault, "process %d: %s", errand->address.pid, reply.refusal);
+        if (reply.error[0])
+            ebb_error_set(&errand->error, "process %d: %s", errand->address.pid, reply.error);
     }
 }
 
-void ebb_errands_run(ebb_errands *errands, int64_t patience_ns) {
+void ebb_ctl_calls_run(ebb_ctl_calls *errands, int64_t patience_ns) {
     int *fds = EBB_NEW(int, errands->count);
     for (size_t i = 0; i < errands->count; i++)
-        fds[i] = errands->at[i].fault.message[0] ? -1 : send_request(&errands->at[i]);
+        fds[i] = errands->at[i].error.message[0] ? -1 : send_request(&errands->at[i]);
     int64_t due_ns = ebb_now_ns() + patience_ns;
     for (size_t i = 0; i < errands->count; i++) {
-        ebb_errand *errand = &errands->at[i];
+        ebb_ctl_call *errand = &errands->at[i];
         if (fds[i] < 0)
             continue;
         if (await(fds[i], due_ns))
             take_reply(errand, fds[i]);
         else
-            ebb_error_set(&errand->fault, "process %d did not answer within %s; is it stopped?",
+            ebb_error_set(&errand->error, "process %d did not answer within %s; is it stopped?",
                           errand->address.pid, ebb_duration_text(patience_ns).text);
         shutdown(fds[i], SHUT_RDWR); /* a forked child may hold it too */
         close(fds[i]);

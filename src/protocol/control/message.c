@@ -5,24 +5,24 @@
 
 enum { MAX_DIGITS = 14 };
 
-const char *const ebb_knob_names[] = {"steps", "pause-at", "resume-at"};
-const char *const ebb_state_names[] = {"recording", "paused", "finished", "failed"};
+const char *const ebb_ctl_setting_names[] = {"steps", "pause-at", "resume-at"};
+const char *const ebb_recorder_state_names[] = {"recording", "paused", "finished", "failed"};
 
-ebb_status ebb_request_turn(ebb_ctl_request *request, const char *text, ebb_error *err) {
+ebb_status ebb_ctl_parse_setting(ebb_ctl_request *request, const char *text, ebb_error *err) {
     size_t length = strcspn(text, "="), knob = 0;
-    while (knob < EBB_KNOBS && (strlen(ebb_knob_names[knob]) != length ||
-                                strncmp(ebb_knob_names[knob], text, length) != 0))
+    while (knob < EBB_SETTING_COUNT && (strlen(ebb_ctl_setting_names[knob]) != length ||
+                                        strncmp(ebb_ctl_setting_names[knob], text, length) != 0))
         knob++;
-    if (knob == EBB_KNOBS || !text[length])
+    if (knob == EBB_SETTING_COUNT || !text[length])
         return ebb_fail(err, EBB_BAD_INPUT,
                         "'%s' is not a setting; give steps=N, pause-at=N or resume-at=N", text);
     const char *value = text + length + 1, *digits = value + (*value == '+');
     size_t count = strspn(digits, "0123456789");
-    ebb_turn turn = {strtoull(digits, NULL, 10), true, *value == '+'};
+    ebb_ctl_value turn = {strtoull(digits, NULL, 10), true, *value == '+'};
     if (strcmp(value, "none") != 0 && (digits[count] || count > MAX_DIGITS || !turn.value))
         return ebb_fail(err, EBB_BAD_INPUT,
                         "%s: '%s' is not a number of steps from 1, +N for N from now, or none",
-                        ebb_knob_names[knob], value);
+                        ebb_ctl_setting_names[knob], value);
     request->turns[knob] = turn;
     return EBB_OK;
 }

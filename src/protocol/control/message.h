@@ -12,41 +12,46 @@
 #define EBB_CONTROL_MAGIC UINT64_C(0x016c74636262650a)
 
 typedef enum {
-    EBB_ASK_STATUS,
-    EBB_ASK_PAUSE,
-    EBB_ASK_RESUME,
-    EBB_ASK_SET,
-    EBB_ASK_FLUSH, /* the spool is about to be read, so CUPTI hands over what it has */
-    EBB_ASK_RESET, /* statistics begin after `order` */
-    EBB_ASKS
-} ebb_ask;
+    EBB_CTL_STATUS,
+    EBB_CTL_PAUSE,
+    EBB_CTL_RESUME,
+    EBB_CTL_SET,
+    EBB_CTL_FLUSH, /* the spool is about to be read, so CUPTI hands over what it has */
+    EBB_CTL_RESET, /* statistics begin after `order` */
+    EBB_CTL_COMMANDS
+} ebb_ctl_command;
 
-typedef enum { EBB_KNOB_STEPS, EBB_KNOB_PAUSE_AT, EBB_KNOB_RESUME_AT, EBB_KNOBS } ebb_knob;
+typedef enum {
+    EBB_SETTING_STEPS,
+    EBB_SETTING_PAUSE_AT,
+    EBB_SETTING_RESUME_AT,
+    EBB_SETTING_COUNT
+} ebb_ctl_setting;
 
-extern const char *const ebb_knob_names[EBB_KNOBS];
+extern const char *const ebb_ctl_setting_names[EBB_SETTING_COUNT];
 
 typedef struct {
     uint64_t value; /* 0 turns it off */
     uint32_t given, from_now;
-} ebb_turn;
+} ebb_ctl_value;
 
 typedef struct {
-    uint64_t magic, ask, order;
-    ebb_turn turns[EBB_KNOBS];
+    uint64_t magic, command, order;
+    ebb_ctl_value turns[EBB_SETTING_COUNT];
 } ebb_ctl_request;
 
 /* Adds KEY=VALUE to a request to set. */
-ebb_status ebb_request_turn(ebb_ctl_request *request, const char *text, ebb_error *err);
+ebb_status ebb_ctl_parse_setting(ebb_ctl_request *request, const char *text, ebb_error *err);
 
 typedef enum {
-    EBB_STATE_RECORDING,
-    EBB_STATE_PAUSED,
-    EBB_STATE_FINISHED,
-    EBB_STATE_FAILED,
-    EBB_STATES
+    EBB_RECORDER_RECORDING,
+    EBB_RECORDER_PAUSED,
+    EBB_RECORDER_FINISHED,
+    EBB_RECORDER_FAILED,
+    EBB_RECORDER_STATES
 } ebb_recorder_state;
 
-extern const char *const ebb_state_names[EBB_STATES];
+extern const char *const ebb_recorder_state_names[EBB_RECORDER_STATES];
 
 /* The recorder after the request. */
 typedef struct {
@@ -56,8 +61,8 @@ typedef struct {
     uint64_t order, stats_order; /* of its last record, and of the last before its statistics */
     uint64_t steps, recorded_steps, pauses;
     int64_t paused_ns;
-    uint64_t knobs[EBB_KNOBS];
-    char refusal[256]; /* empty if it obeyed */
+    uint64_t settings[EBB_SETTING_COUNT];
+    char error[256]; /* empty if it obeyed */
     char spool[PATH_MAX], output[PATH_MAX];
 } ebb_ctl_reply;
 

@@ -15,7 +15,7 @@
 
 enum { FIELDS = 6, HASH_SHIFT = 16 /* so that a badge fits in a socket's path */ };
 
-uint64_t ebb_badge_hash(const char *text) {
+uint64_t ebb_recorder_id_hash(const char *text) {
     return text && *text ? ebb_hash_text(text, PATH_MAX) >> HASH_SHIFT | 1 : 0;
 }
 
@@ -29,12 +29,12 @@ char *ebb_absolute_path(const char *path) {
     return absolute;
 }
 
-char *ebb_own_output(void) {
+char *ebb_own_output_path(void) {
     const char *pattern = getenv("EBBTIDE_OUTPUT"), *base = getenv("EBBTIDE_OUTPUT_BASE");
     const char *spool = getenv("EBBTIDE_SPOOL"), *suffix = spool ? strrchr(spool, '.') : NULL;
     if (!pattern || !base)
         return ebb_format("%.*s", suffix ? (int)(suffix - spool) : 0, suffix ? spool : "");
-    char *name = ebb_expand(pattern, &(ebb_error){0});
+    char *name = ebb_expand_path(pattern, &(ebb_error){0});
     if (!name)
         return ebb_format("%s", "");
     char *path = ebb_format("%s/%s", *name == '/' ? "" : base, name);
@@ -50,36 +50,36 @@ static uint64_t own_launch(void) {
                                            {"PMIX_NAMESPACE", "PMIX_NAMESPACE"},
                                            {"SLURM_JOB_ID", "SLURM_STEP_ID"}};
     for (size_t i = 0; i < EBB_LENGTH(pairs); i++) {
-        uint64_t first = ebb_badge_hash(getenv(pairs[i][0]));
-        uint64_t second = ebb_badge_hash(getenv(pairs[i][1]));
+        uint64_t first = ebb_recorder_id_hash(getenv(pairs[i][0]));
+        uint64_t second = ebb_recorder_id_hash(getenv(pairs[i][1]));
         if (first && second)
-            return ebb_mix(ebb_roll(first, second)) >> HASH_SHIFT | 1;
+            return ebb_mix(ebb_rolling_hash(first, second)) >> HASH_SHIFT | 1;
     }
     return 0;
 }
 
-ebb_badge ebb_own_badge(void) {
+ebb_recorder_id ebb_own_recorder_id(void) {
     ebb_rank rank = ebb_own_rank();
-    char *output = ebb_own_output();
-    ebb_badge badge = {getpid(),
-                       rank.known ? (int64_t)rank.number : -1,
-                       ebb_badge_hash(output),
-                       ebb_badge_hash(getenv("EBBTIDE_SPOOL")),
-                       ebb_badge_hash(getenv("EBBTIDE_JOB")),
-                       rank.known ? own_launch() : 0};
+    char *output = ebb_own_output_path();
+    ebb_recorder_id badge = {getpid(),
+                             rank.known ? (int64_t)rank.number : -1,
+                             ebb_recorder_id_hash(output),
+                             ebb_recorder_id_hash(getenv("EBBTIDE_SPOOL")),
+                             ebb_recorder_id_hash(getenv("EBBTIDE_JOB")),
+                             rank.known ? own_launch() : 0};
     free(output);
     return badge;
 }
 
-ebb_badge_text ebb_badge_write(const ebb_badge *badge) {
-    ebb_badge_text out;
+ebb_recorder_id_text ebb_recorder_id_format(const ebb_recorder_id *badge) {
+    ebb_recorder_id_text out;
     snprintf(out.text, sizeof out.text,
              PREFIX ".%" PRIx64 ".%" PRIx64 ".%" PRIx64 ".%" PRIx64 ".%" PRIx64 ".%" PRIx64,
              badge->pid, badge->rank + 1, badge->output, badge->spool, badge->job, badge->launch);
     return out;
 }
 
-bool ebb_badge_read(const char *link, ebb_badge *badge) {
+bool ebb_recorder_id_parse(const char *link, ebb_recorder_id *badge) {
     char *at = strrchr(link, '/');
     if (!at || strncmp(++at, PREFIX, strlen(PREFIX)) != 0)
         return false;
@@ -90,12 +90,12 @@ bool ebb_badge_read(const char *link, ebb_badge *badge) {
             return false;
         fields[i] = strtoull(at + 1, &at, 16);
     }
-    *badge = (ebb_badge){
+    *badge = (ebb_recorder_id){
         (int64_t)fields[0], (int64_t)(fields[1] - 1), fields[2], fields[3], fields[4], fields[5]};
     return strcmp(at, " (deleted)") == 0;
 }
 
-bool ebb_is_same_job(const ebb_badge *own, const ebb_badge *other) {
+bool ebb_is_same_job(const ebb_recorder_id *own, const ebb_recorder_id *other) {
     if (own->job)
         return own->job == other->job;
     return own->spool &&

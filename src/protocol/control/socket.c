@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 static int new_socket(void) {
-    return ebb_own_descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    return ebb_move_off_stdio(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 }
 
 static ino_t inode_of(int fd) {
@@ -23,22 +23,22 @@ static ino_t inode_of(int fd) {
 }
 
 /* Through the directory's descriptor, since a socket's path must be short. */
-static bool bind_in(ebb_door *door, int directory, const char *name) {
+static bool bind_in(ebb_ctl_socket *door, int directory, const char *name) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%.82s", directory, name);
     door->socket = new_socket();
     door->socket_inode = inode_of(door->socket);
     if (door->socket < 0 || bind(door->socket, (struct sockaddr *)&address, sizeof address) != 0)
         return false;
-    door->file = ebb_own_descriptor(openat(directory, name, O_PATH | O_CLOEXEC));
+    door->file = ebb_move_off_stdio(openat(directory, name, O_PATH | O_CLOEXEC));
     door->file_inode = inode_of(door->file);
     return door->file >= 0 && fchmodat(directory, name, 0600, 0) == 0 &&
            listen(door->socket, SOMAXCONN) == 0;
 }
 
 /* Returns 0, or the cause of failure. */
-static int open_under(ebb_door *door, const char *parent, const char *name) {
-    *door = (ebb_door){.socket = -1, .file = -1};
+static int open_under(ebb_ctl_socket *door, const char *parent, const char *name) {
+    *door = (ebb_ctl_socket){.socket = -1, .file = -1};
     char *path = ebb_format("%s/ebbtide-XXXXXX", parent);
     int cause = mkdtemp(path) ? 0 : errno;
     if (!cause) {
@@ -51,31 +51,32 @@ static int open_under(ebb_door *door, const char *parent, const char *name) {
         rmdir(path);
     }
     if (cause)
-        ebb_door_close(door);
+        ebb_ctl_socket_close(door);
     free(path);
     return cause;
 }
 
-ebb_status ebb_door_open(ebb_door *door, const ebb_badge *badge, ebb_error *err) {
+ebb_status ebb_ctl_socket_open(ebb_ctl_socket *door, const ebb_recorder_id *badge, ebb_error *err) {
     const char *parents[] = {"/dev/shm", "/tmp", getenv("TMPDIR")};
     int cause = 0;
     for (size_t i = 0; i < EBB_LENGTH(parents); i++)
-        if (parents[i] && !(cause = open_under(door, parents[i], ebb_badge_write(badge).text)))
+        if (parents[i] &&
+            !(cause = open_under(door, parents[i], ebb_recorder_id_format(badge).text)))
             return EBB_OK;
     return ebb_fail(err, EBB_IO, "cannot make a socket in /dev/shm, /tmp or TMPDIR: %s",
                     strerror(cause));
 }
 
-bool ebb_door_is_ours(const ebb_door *door) {
+bool ebb_ctl_socket_is_ours(const ebb_ctl_socket *door) {
     return door->socket_inode && inode_of(door->socket) == door->socket_inode;
 }
 
-void ebb_door_close(ebb_door *door) {
-    if (ebb_door_is_ours(door))
+void ebb_ctl_socket_close(ebb_ctl_socket *door) {
+    if (ebb_ctl_socket_is_ours(door))
         close(door->socket);
     if (door->file_inode && inode_of(door->file) == door->file_inode)
         close(door->file);
-    *door = (ebb_door){.socket = -1, .file = -1};
+    *door = (ebb_ctl_socket){.socket = -1, .file = -1};
 }
 
 bool ebb_is_own_user(int connection) {
@@ -102,16 +103,16 @@ static bool calls_itself(int pid, int64_t own_pid) {
     return same;
 }
 
-static void find_in(int pid, ebb_addresses *found) {
+static void find_in(int pid, ebb_ctl_addresses *found) {
     char path[48], link[PATH_MAX];
     struct stat info;
     snprintf(path, sizeof path, "/proc/%d/fd", pid);
     DIR *directory = stat(path, &info) == 0 && info.st_uid == geteuid() ? opendir(path) : NULL;
     for (const struct dirent *entry; directory && (entry = readdir(directory));) {
-        ebb_address address = {.pid = pid, .fd = (int)strtol(entry->d_name, NULL, 10)};
+        ebb_ctl_address address = {.pid = pid, .fd = (int)strtol(entry->d_name, NULL, 10)};
         ssize_t length = readlinkat(dirfd(directory), entry->d_name, link, sizeof link - 1);
         link[length < 0 ? 0 : length] = '\0';
-        if (ebb_badge_read(link, &address.badge) && calls_itself(pid, address.badge.pid)) {
+        if (ebb_recorder_id_parse(link, &address.id) && calls_itself(pid, address.id.pid)) {
             EBB_PUSH(*found, address);
             break;
         }
@@ -120,7 +121,7 @@ static void find_in(int pid, ebb_addresses *found) {
         closedir(directory);
 }
 
-void ebb_doors_find(int pid, ebb_addresses *found) {
+void ebb_find_recorders(int pid, ebb_ctl_addresses *found) {
     DIR *directory = pid ? NULL : opendir("/proc");
     if (pid)
         find_in(pid, found);
@@ -132,23 +133,23 @@ void ebb_doors_find(int pid, ebb_addresses *found) {
 }
 
 /* The descriptor may have changed hands since it was found, so it is held and looked at again. */
-static int hold_file(const ebb_address *address) {
+static int hold_file(const ebb_ctl_address *address) {
     char path[48], link[PATH_MAX] = "";
     snprintf(path, sizeof path, "/proc/%d/fd/%d", address->pid, address->fd);
     int file = open(path, O_PATH | O_CLOEXEC);
     if (file < 0)
         return -1;
-    ebb_badge badge;
+    ebb_recorder_id badge;
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
-    if (readlink(path, link, sizeof link - 1) > 0 && ebb_badge_read(link, &badge) &&
-        memcmp(&badge, &address->badge, sizeof badge) == 0)
+    if (readlink(path, link, sizeof link - 1) > 0 && ebb_recorder_id_parse(link, &badge) &&
+        memcmp(&badge, &address->id, sizeof badge) == 0)
         return file;
     close(file);
     errno = ENOENT;
     return -1;
 }
 
-int ebb_door_knock(const ebb_address *address) {
+int ebb_ctl_connect(const ebb_ctl_address *address) {
     int file = hold_file(address);
     if (file < 0)
         return -1;

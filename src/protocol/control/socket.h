@@ -13,15 +13,15 @@
 typedef struct {
     int socket, file; /* listening, and not blocking; and its file */
     ino_t socket_inode, file_inode;
-} ebb_door;
+} ebb_ctl_socket;
 
-ebb_status ebb_door_open(ebb_door *door, const ebb_badge *badge, ebb_error *err);
+ebb_status ebb_ctl_socket_open(ebb_ctl_socket *door, const ebb_recorder_id *badge, ebb_error *err);
 
 /* False once the program has closed the socket, whose number may now be one of its own. */
-bool ebb_door_is_ours(const ebb_door *door);
+bool ebb_ctl_socket_is_ours(const ebb_ctl_socket *door);
 
 /* Safe in a forked child. */
-void ebb_door_close(ebb_door *door);
+void ebb_ctl_socket_close(ebb_ctl_socket *door);
 
 /* Whether the other end of a connection has our user id. */
 bool ebb_is_own_user(int connection);
@@ -29,15 +29,15 @@ bool ebb_is_own_user(int connection);
 /* Someone else's door. */
 typedef struct {
     int pid, fd; /* as this process's /proc has them */
-    ebb_badge badge;
-} ebb_address;
+    ebb_recorder_id id;
+} ebb_ctl_address;
 
-typedef EBB_VEC(ebb_address) ebb_addresses;
+typedef EBB_VEC(ebb_ctl_address) ebb_ctl_addresses;
 
 /* Adds the door of one process, or with 0 those of all this user's. Connects to none. */
-void ebb_doors_find(int pid, ebb_addresses *found);
+void ebb_find_recorders(int pid, ebb_ctl_addresses *found);
 
 /* A connection that does not block, or -1 with errno set. */
-int ebb_door_knock(const ebb_address *address);
+int ebb_ctl_connect(const ebb_ctl_address *address);
 
 #endif

@@ -28,7 +28,7 @@ static int64_t take_number(const char **text) {
 
 static part recording_named(const char *name) {
     char *path = ebb_absolute_path(name);
-    part p = {RECORDING, .path = ebb_badge_hash(path), name};
+    part p = {RECORDING, .path = ebb_recorder_id_hash(path), name};
     free(path);
     return p;
 }
@@ -100,20 +100,20 @@ static bool descends(int pid, int64_t ancestor) {
     return pid;
 }
 
-static bool names(const part *p, const ebb_address *address, bool in_job) {
+static bool names(const part *p, const ebb_ctl_address *address, bool in_job) {
     if (p->kind == PID)
         return address->pid == p->first;
     if (p->kind == FAMILY)
         return descends(address->pid, p->first);
     if (p->kind == RECORDING)
-        return address->badge.output == p->path || address->badge.spool == p->path;
+        return address->id.output == p->path || address->id.spool == p->path;
     return in_job &&
-           (p->kind == ALL || (address->badge.rank >= p->first && address->badge.rank <= p->last));
+           (p->kind == ALL || (address->id.rank >= p->first && address->id.rank <= p->last));
 }
 
 static int by_rank(const void *left, const void *right) {
-    const ebb_address *a = left, *b = right;
-    EBB_ORDER_BY(a->badge.rank, b->badge.rank);
+    const ebb_ctl_address *a = left, *b = right;
+    EBB_ORDER_BY(a->id.rank, b->id.rank);
     return EBB_COMPARE(a->pid, b->pid);
 }
 
@@ -133,16 +133,17 @@ static void say_unmatched(const part *p, bool scoped, ebb_error *unmatched) {
                       scoped ? " of this job" : "", p->text + strcspn(p->text, "0123456789"));
 }
 
-static void choose(const parts *list, bool for_peers, ebb_addresses *found, ebb_error *unmatched) {
-    ebb_badge own = ebb_own_badge();
+static void choose(const parts *list, bool for_peers, ebb_ctl_addresses *found,
+                   ebb_error *unmatched) {
+    ebb_recorder_id own = ebb_own_recorder_id();
     bool scoped = for_peers || own.job || own.spool;
     bool one_pid = list->count == 1 && list->at->kind == PID;
-    ebb_doors_find(one_pid ? (int)list->at->first : 0, found);
+    ebb_find_recorders(one_pid ? (int)list->at->first : 0, found);
     bool *chosen = EBB_NEW(bool, found->count);
     EBB_EACH (p, *list) {
         bool any = false;
         for (size_t i = 0; i < found->count; i++)
-            if (names(p, &found->at[i], !scoped || ebb_is_same_job(&own, &found->at[i].badge)))
+            if (names(p, &found->at[i], !scoped || ebb_is_same_job(&own, &found->at[i].id)))
                 any = chosen[i] = true;
         if (!any && !(for_peers && !own.spool && p->kind == RANKS)) /* nobody is recording it */
             say_unmatched(p, scoped, unmatched);
@@ -156,11 +157,11 @@ static void choose(const parts *list, bool for_peers, ebb_addresses *found, ebb_
     EBB_SORT(*found, by_rank);
 }
 
-ebb_status ebb_target_find(const char *target, bool for_peers, ebb_addresses *found,
+ebb_status ebb_target_find(const char *target, bool for_peers, ebb_ctl_addresses *found,
                            ebb_error *unmatched, ebb_error *err) {
     char *text = ebb_format("%s", target);
     parts list = {0};
-    *found = (ebb_addresses){0};
+    *found = (ebb_ctl_addresses){0};
     unmatched->message[0] = '\0';
     ebb_status status = read_parts(text, &list, err);
     if (status == EBB_OK)

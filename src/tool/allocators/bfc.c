@@ -16,7 +16,7 @@ static uint32_t extend(allocator *a, uint64_t size_bytes) {
     bool was_enough = a->region_bytes >= size_bytes;
     while (a->region_bytes < size_bytes)
         a->region_bytes *= 2;
-    uint32_t chunk = ebb_chunks_open(&a->chunks, 0, 0, a->region_bytes);
+    uint32_t chunk = ebb_chunks_add_segment(&a->chunks, 0, 0, a->region_bytes);
     a->reserved_bytes += a->region_bytes;
     a->region_bytes *= was_enough ? 2 : 1;
     return chunk;
@@ -29,7 +29,7 @@ static uint32_t allocate(allocator *a, uint64_t size_bytes) {
         return 0;
     ebb_chunks_take(chunks, chunk);
     if (chunks->all.at[chunk].size_bytes - size_bytes >= EBB_MIN(size_bytes, MAX_SLACK_BYTES))
-        ebb_chunks_give(chunks, ebb_chunks_split(chunks, chunk, size_bytes), EBB_CHUNK_FREE);
+        ebb_chunks_release(chunks, ebb_chunks_split(chunks, chunk, size_bytes), EBB_CHUNK_FREE);
     return chunk;
 }
 
@@ -39,9 +39,10 @@ static uint64_t footprint_bytes(const ebb_trace *trace, uint64_t capacity_bytes)
                    FIRST_REGION_BYTES,
                    !capacity_bytes};
     EBB_PUSH(a.chunks.pools, {0});
-    uint32_t whole = a.reserved_bytes ? ebb_chunks_open(&a.chunks, 0, 0, a.reserved_bytes) : 0;
+    uint32_t whole =
+        a.reserved_bytes ? ebb_chunks_add_segment(&a.chunks, 0, 0, a.reserved_bytes) : 0;
     if (whole)
-        ebb_chunks_give(&a.chunks, whole, EBB_CHUNK_FREE);
+        ebb_chunks_release(&a.chunks, whole, EBB_CHUNK_FREE);
     uint32_t *chunks = EBB_NEW(uint32_t, trace->blocks.count);
     bool finished = true;
     EBB_EACH (event, trace->events) {
@@ -49,7 +50,7 @@ static uint64_t footprint_bytes(const ebb_trace *trace, uint64_t capacity_bytes)
             continue;
         uint64_t size_bytes = ebb_round_up(trace->blocks.at[event->subject].size_bytes, UNIT_BYTES);
         if (event->kind == EBB_EVENT_FREE)
-            ebb_chunks_give(&a.chunks, chunks[event->subject], EBB_CHUNK_FREE);
+            ebb_chunks_release(&a.chunks, chunks[event->subject], EBB_CHUNK_FREE);
         else if (!(finished = (chunks[event->subject] = allocate(&a, size_bytes)) != 0))
             break;
     }

@@ -3,7 +3,7 @@
 /* Invented addresses lie within half of this from it, clear of any that a trace may have. */
 #define MIDDLE (UINT64_C(1) << 62)
 
-static uint32_t add(ebb_chunks *chunks, ebb_chunk chunk) {
+static uint32_t add(ebb_chunks *chunks, ebb_pool_chunk chunk) {
     uint32_t index = chunks->spare;
     if (index) {
         chunks->spare = chunks->all.at[index].next;
@@ -28,7 +28,8 @@ static bool is_taken(const ebb_chunks *chunks, uint64_t address, uint64_t size_b
            below.first + below.second > address;
 }
 
-uint32_t ebb_chunks_open(ebb_chunks *chunks, uint32_t pool, uint64_t address, uint64_t size_bytes) {
+uint32_t ebb_chunks_add_segment(ebb_chunks *chunks, uint32_t pool, uint64_t address,
+                                uint64_t size_bytes) {
     uint64_t given = address;
     if (!address || chunks->by_age || is_taken(chunks, address, size_bytes)) {
         if (size_bytes > MIDDLE / 2 - chunks->invented_bytes)
@@ -41,11 +42,11 @@ uint32_t ebb_chunks_open(ebb_chunks *chunks, uint32_t pool, uint64_t address, ui
     uint64_t shift = given ? given - address : 0;
     if (shift)
         ebb_tree_insert(&chunks->shifted, (ebb_pair){given, address});
-    return add(chunks, (ebb_chunk){address, size_bytes, address, shift, .pool = pool});
+    return add(chunks, (ebb_pool_chunk){address, size_bytes, address, shift, .pool = pool});
 }
 
-void ebb_chunks_close(ebb_chunks *chunks, uint32_t chunk) {
-    const ebb_chunk *gone = &chunks->all.at[chunk];
+void ebb_chunks_remove_segment(ebb_chunks *chunks, uint32_t chunk) {
+    const ebb_pool_chunk *gone = &chunks->all.at[chunk];
     ebb_tree_remove(&chunks->segments, (ebb_pair){gone->address, gone->size_bytes});
     if (gone->shift)
         ebb_tree_remove(&chunks->shifted, (ebb_pair){gone->address + gone->shift, gone->address});
@@ -76,7 +77,7 @@ uint32_t ebb_chunks_largest(const ebb_chunks *chunks, uint32_t pool) {
 }
 
 void ebb_chunks_take(ebb_chunks *chunks, uint32_t chunk) {
-    ebb_chunk *taken = &chunks->all.at[chunk];
+    ebb_pool_chunk *taken = &chunks->all.at[chunk];
     ebb_chunk_pool *pool = &chunks->pools.at[taken->pool];
     if (taken->state == EBB_CHUNK_UNMAPPED) {
         ebb_tree_remove(&pool->unmapped, (ebb_pair){taken->address, chunk});
@@ -94,19 +95,19 @@ void ebb_chunks_take(ebb_chunks *chunks, uint32_t chunk) {
 }
 
 uint32_t ebb_chunks_split(ebb_chunks *chunks, uint32_t chunk, uint64_t size_bytes) {
-    ebb_chunk upper = chunks->all.at[chunk];
+    ebb_pool_chunk upper = chunks->all.at[chunk];
     upper.address += size_bytes;
     upper.size_bytes -= size_bytes;
     upper.prev = chunk;
     uint32_t rest = add(chunks, upper);
-    ebb_chunk *all = chunks->all.at;
+    ebb_pool_chunk *all = chunks->all.at;
     all[chunk].size_bytes = size_bytes;
     all[chunk].next = all[upper.next].prev = rest;
     return rest;
 }
 
 static void absorb(ebb_chunks *chunks, uint32_t chunk, uint32_t neighbour) {
-    ebb_chunk *all = chunks->all.at, gone = all[neighbour];
+    ebb_pool_chunk *all = chunks->all.at, gone = all[neighbour];
     ebb_chunks_take(chunks, neighbour);
     all[gone.prev].next = gone.next;
     all[gone.next].prev = gone.prev;
@@ -115,15 +116,15 @@ static void absorb(ebb_chunks *chunks, uint32_t chunk, uint32_t neighbour) {
     drop(chunks, neighbour);
 }
 
-static bool is_loose(const ebb_chunk *chunk, uint64_t page_bytes) {
+static bool is_loose(const ebb_pool_chunk *chunk, uint64_t page_bytes) {
     return page_bytes
                ? chunk->size_bytes >= page_bytes &&
                      chunk->size_bytes - page_bytes >= ebb_chunk_head_bytes(chunk, page_bytes)
                : ebb_is_segment(chunk);
 }
 
-void ebb_chunks_give(ebb_chunks *chunks, uint32_t chunk, ebb_chunk_state state) {
-    ebb_chunk *all = chunks->all.at, *given = &all[chunk];
+void ebb_chunks_release(ebb_chunks *chunks, uint32_t chunk, ebb_chunk_state state) {
+    ebb_pool_chunk *all = chunks->all.at, *given = &all[chunk];
     ebb_chunk_pool *pool = &chunks->pools.at[given->pool];
     if (all[given->prev].state == state)
         absorb(chunks, chunk, given->prev);

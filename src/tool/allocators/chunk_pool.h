@@ -17,7 +17,7 @@ typedef struct {
     uint32_t freed_at; /* by the clock */
     uint32_t loose;    /* one more than its place among those, or 0 */
     uint8_t state;
-} ebb_chunk;
+} ebb_pool_chunk;
 
 typedef struct {
     uint64_t page_bytes;   /* 0 if its segments are released only whole */
@@ -27,7 +27,7 @@ typedef struct {
 } ebb_chunk_pool;
 
 typedef struct {
-    EBB_VEC(ebb_chunk) all;
+    EBB_VEC(ebb_pool_chunk) all;
     EBB_VEC(ebb_chunk_pool) pools; /* the user adds them */
     EBB_VEC(uint32_t) loose; /* the free chunks that are a whole segment or hold a whole page */
     ebb_map free;            /* by address */
@@ -42,8 +42,10 @@ typedef struct {
 
 /* A new segment, as one busy chunk. An address is invented if the given one is 0 or is taken.
  * Gives 0 if there are none left. */
-uint32_t ebb_chunks_open(ebb_chunks *chunks, uint32_t pool, uint64_t address, uint64_t size_bytes);
-void ebb_chunks_close(ebb_chunks *chunks, uint32_t chunk); /* a busy chunk that is a segment */
+uint32_t ebb_chunks_add_segment(ebb_chunks *chunks, uint32_t pool, uint64_t address,
+                                uint64_t size_bytes);
+void ebb_chunks_remove_segment(ebb_chunks *chunks,
+                               uint32_t chunk); /* a busy chunk that is a segment */
 
 /* The free chunk that begins a segment at the driver's address, or 0. */
 uint32_t ebb_chunks_at(const ebb_chunks *chunks, uint64_t address);
@@ -59,16 +61,16 @@ void ebb_chunks_take(ebb_chunks *chunks, uint32_t chunk);
 uint32_t ebb_chunks_split(ebb_chunks *chunks, uint32_t chunk, uint64_t size_bytes);
 
 /* Puts a busy chunk in another state, and merges the neighbours in that state into it. */
-void ebb_chunks_give(ebb_chunks *chunks, uint32_t chunk, ebb_chunk_state state);
+void ebb_chunks_release(ebb_chunks *chunks, uint32_t chunk, ebb_chunk_state state);
 
 void ebb_chunks_free(ebb_chunks *chunks);
 
-static inline bool ebb_is_segment(const ebb_chunk *chunk) {
+static inline bool ebb_is_segment(const ebb_pool_chunk *chunk) {
     return !chunk->prev && !chunk->next;
 }
 
 /* The bytes before a chunk's first whole page. */
-static inline uint64_t ebb_chunk_head_bytes(const ebb_chunk *chunk, uint64_t page_bytes) {
+static inline uint64_t ebb_chunk_head_bytes(const ebb_pool_chunk *chunk, uint64_t page_bytes) {
     return (page_bytes - (chunk->address - chunk->base) % page_bytes) % page_bytes;
 }
 

@@ -14,14 +14,14 @@ enum { MAX_SPLITS = 5, WORTH_PERCENT = 3, WORTH_BYTES = 32 << 20, AS_GOOD_PERCEN
 
 typedef struct {
     ebb_advice *advice;
-    ebb_audition recorded, afresh;
+    ebb_config_trial recorded, afresh;
     char *kept;   /* the recorded options that are not varied */
     size_t tried; /* settings so far */
 } adviser;
 
 static void propose(adviser *a, const char *options) {
     char *text = ebb_format("%s%s%s", a->kept, *a->kept && *options ? "," : "", options);
-    ebb_tuning tuning = ebb_tuning_read(text), *was = &a->recorded.run.tuning;
+    ebb_torch_config tuning = ebb_torch_config_parse(text), *was = &a->recorded.run.config;
     if (tuning.expandable == was->expandable && tuning.max_split_bytes == was->max_split_bytes &&
         tuning.max_slack_bytes == was->max_slack_bytes &&
         tuning.collect_above == was->collect_above &&
@@ -40,7 +40,7 @@ static void propose_split(adviser *a, uint64_t split_bytes, const char *more) {
 /* The powers of two just below the sizes in which most bytes are asked for. */
 static void propose_splits(adviser *a) {
     const ebb_trace *trace = a->recorded.run.trace;
-    uint64_t least_bytes = a->recorded.run.tuning.large_segment_bytes + EBB_MIB, weights[64] = {0};
+    uint64_t least_bytes = a->recorded.run.config.large_segment_bytes + EBB_MIB, weights[64] = {0};
     EBB_EACH (block, trace->blocks)
         if (block->size_bytes >= least_bytes)
             weights[63 - __builtin_clzll(block->size_bytes)] += block->size_bytes;
@@ -57,41 +57,42 @@ static void propose_splits(adviser *a) {
 static void propose_pairs(adviser *a) {
     uint64_t split_bytes = 0, least_bytes = UINT64_MAX;
     EBB_EACH (setting, a->advice->settings) {
-        uint64_t bytes = ebb_tuning_read(setting->text).max_split_bytes;
-        if (bytes != UINT64_MAX && setting->least_bytes && setting->least_bytes < least_bytes) {
-            least_bytes = setting->least_bytes;
+        uint64_t bytes = ebb_torch_config_parse(setting->text).max_split_bytes;
+        if (bytes != UINT64_MAX && setting->min_capacity_bytes &&
+            setting->min_capacity_bytes < least_bytes) {
+            least_bytes = setting->min_capacity_bytes;
             split_bytes = bytes;
         }
     }
     if (!split_bytes)
         return;
-    if (a->recorded.run.tuning.large_segment_bytes < 512 * EBB_MIB)
+    if (a->recorded.run.config.large_segment_bytes < 512 * EBB_MIB)
         propose_split(a, split_bytes, ",max_non_split_rounding_mb:512");
     propose_split(a, split_bytes, ",roundup_power2_divisions:8");
 }
 
-static ebb_audition audition_of(const adviser *a, const ebb_setting *setting) {
+static ebb_config_trial audition_of(const adviser *a, const ebb_torch_setting *setting) {
     if (setting == a->advice->settings.at)
         return a->recorded;
-    ebb_audition audition = a->afresh;
-    audition.run.tuning = ebb_tuning_read(setting->text);
-    if (audition.run.tuning.expandable && !a->recorded.run.tuning.expandable)
+    ebb_config_trial audition = a->afresh;
+    audition.run.config = ebb_torch_config_parse(setting->text);
+    if (audition.run.config.expandable && !a->recorded.run.config.expandable)
         audition.added_room_bytes = 0;
     return audition;
 }
 
 static void try_one(void *context, size_t index) {
     const adviser *a = context;
-    ebb_setting *setting = &a->advice->settings.at[index];
-    ebb_audition audition = audition_of(a, setting);
-    ebb_setting_try(&audition, setting);
+    ebb_torch_setting *setting = &a->advice->settings.at[index];
+    ebb_config_trial audition = audition_of(a, setting);
+    ebb_torch_setting_evaluate(&audition, setting);
 }
 
 static void narrow_one(void *context, size_t index) {
     const adviser *a = context;
-    ebb_setting *setting = &a->advice->settings.at[index];
-    ebb_audition audition = audition_of(a, setting);
-    ebb_setting_narrow(&audition, setting);
+    ebb_torch_setting *setting = &a->advice->settings.at[index];
+    ebb_config_trial audition = audition_of(a, setting);
+    ebb_torch_setting_find_min_capacity(&audition, setting);
 }
 
 static void measure_one(void *context, size_t index) {
@@ -104,7 +105,7 @@ static void measure_one(void *context, size_t index) {
 
 /* Measures the settings that are new, and drops those for which no time was left. */
 static void measure(adviser *a) {
-    ebb_setting *settings = a->advice->settings.at;
+    ebb_torch_setting *settings = a->advice->settings.at;
     ebb_parallel(a->advice->settings.count - a->tried, measure_one, a);
     for (size_t i = a->tried; i < a->advice->settings.count; i++)
         if (settings[i].reserved_bytes)
@@ -120,40 +121,40 @@ static uint64_t excess_bytes(uint64_t bytes, uint64_t over_bytes) {
 
 /* Also corrects the peaks of the settings tried so far. False if time ran out. */
 static bool calibrate(adviser *a) {
-    const ebb_setting *first = a->advice->settings.at;
-    ebb_audition *afresh = &a->afresh;
-    ebb_setting control = {0};
-    if (ebb_now_ns() >= afresh->deadline_ns && !afresh->run.trace->history.inherited_blocks)
+    const ebb_torch_setting *first = a->advice->settings.at;
+    ebb_config_trial *afresh = &a->afresh;
+    ebb_torch_setting control = {0};
+    if (ebb_now_ns() >= afresh->deadline_ns && !afresh->run.trace->history.initial_blocks)
         return false;
-    ebb_setting_try(afresh, &control);
-    ebb_setting_narrow(afresh, &control);
+    ebb_torch_setting_evaluate(afresh, &control);
+    ebb_torch_setting_find_min_capacity(afresh, &control);
     afresh->added_peak_bytes = excess_bytes(first->reserved_bytes, control.reserved_bytes);
     for (size_t i = 1; afresh->added_peak_bytes && i < a->tried; i++)
         try_one(a, i);
-    if (!control.least_bytes)
+    if (!control.min_capacity_bytes)
         return false;
-    afresh->added_room_bytes = excess_bytes(first->least_bytes, control.least_bytes);
+    afresh->added_room_bytes = excess_bytes(first->min_capacity_bytes, control.min_capacity_bytes);
     /* A setting that changes nothing must not seem to help. */
-    while (!first->fits && ebb_audition_in(afresh, afresh->limit_bytes).finished)
-        afresh->added_room_bytes += ebb_room_step_bytes(a->advice->load_bytes);
+    while (!first->fits && ebb_config_trial_run(afresh, afresh->limit_bytes).finished)
+        afresh->added_room_bytes += ebb_capacity_step_bytes(a->advice->load_bytes);
     return true;
 }
 
-static size_t count_options(const ebb_setting *setting) {
+static size_t count_options(const ebb_torch_setting *setting) {
     size_t count = 0;
     for (const char *at = setting->text; *at; at++)
         count += *at == ':';
     return count;
 }
 
-static uint64_t room_bytes(const ebb_setting *setting) {
-    return setting->least_bytes ? setting->least_bytes : setting->reserved_bytes;
+static uint64_t room_bytes(const ebb_torch_setting *setting) {
+    return setting->min_capacity_bytes ? setting->min_capacity_bytes : setting->reserved_bytes;
 }
 
 /* Of two that fit. Where neither is clear, every byte to spare counts. */
-static int by_merit(const ebb_setting *a, const ebb_setting *b) {
-    EBB_ORDER_BY(b->clear, a->clear);
-    if (!a->clear)
+static int by_merit(const ebb_torch_setting *a, const ebb_torch_setting *b) {
+    EBB_ORDER_BY(b->fits_with_margin, a->fits_with_margin);
+    if (!a->fits_with_margin)
         EBB_ORDER_BY(room_bytes(a), room_bytes(b));
     EBB_ORDER_BY(a->flushes > 0, b->flushes > 0);
     EBB_ORDER_BY(count_options(a), count_options(b));
@@ -161,8 +162,8 @@ static int by_merit(const ebb_setting *a, const ebb_setting *b) {
     return EBB_COMPARE(a->reserved_bytes, b->reserved_bytes);
 }
 
-static const ebb_setting *choose(const ebb_advice *advice) {
-    const ebb_setting *first = advice->settings.at, *best = NULL;
+static const ebb_torch_setting *choose(const ebb_advice *advice) {
+    const ebb_torch_setting *first = advice->settings.at, *best = NULL;
     if (advice->limit_bytes && first->fits)
         return first;
     uint64_t most_bytes = UINT64_MAX;
@@ -182,14 +183,14 @@ static const ebb_setting *choose(const ebb_advice *advice) {
 
 static bool is_from_windows(const ebb_trace *trace) {
     EBB_EACH (block, trace->blocks)
-        if (block->site != EBB_NONE && ebb_knows_gpu(trace->origin.source))
+        if (block->site != EBB_NONE && ebb_has_gpu_data(trace->origin.source))
             return strchr(ebb_name(&trace->names, block->site), '\\');
     return false;
 }
 
 static void try_settings(adviser *a) {
     ebb_advice *advice = a->advice;
-    const ebb_tuning *recorded = &a->recorded.run.tuning;
+    const ebb_torch_config *recorded = &a->recorded.run.config;
     if (!advice->on_windows && !recorded->expandable)
         propose(a, "expandable_segments:True");
     ebb_parallel(a->tried = advice->settings.count, try_one, a);
@@ -215,31 +216,32 @@ void ebb_advise(const ebb_trace *trace, uint64_t limit_bytes, int64_t deadline_n
                                          "max_non_split_rounding_mb", "roundup_power2_divisions",
                                          NULL};
     *advice = (ebb_advice){.limit_bytes = limit_bytes};
-    if ((!ebb_knows_gpu(trace->origin.source) && trace->origin.source != EBB_SOURCE_ACCESSES) ||
+    if ((!ebb_has_gpu_data(trace->origin.source) && trace->origin.source != EBB_SOURCE_ACCESSES) ||
         ebb_is_profiled_host(trace))
         return;
-    ebb_pressure pressure;
-    ebb_pressure_find(trace, &pressure);
+    ebb_headroom pressure;
+    ebb_headroom_find(trace, &pressure);
     advice->limit_bytes = limit_bytes ? limit_bytes : pressure.room_bytes;
     advice->load_bytes = pressure.load_bytes;
     advice->on_windows = is_from_windows(trace);
     const char *text = trace->history.settings;
-    ebb_audition recorded = {ebb_torch_as_recorded(trace), advice->limit_bytes,
-                             .deadline_ns = deadline_ns};
-    recorded.run.pressure = &pressure;
+    ebb_config_trial recorded = {ebb_torch_as_recorded(trace), advice->limit_bytes,
+                                 .deadline_ns = deadline_ns};
+    recorded.run.headroom = &pressure;
     recorded.run.retries = true;
-    adviser a = {advice, recorded, recorded, .kept = ebb_tuning_without(text, varied)};
+    adviser a = {advice, recorded, recorded, .kept = ebb_torch_config_without(text, varied)};
     a.afresh.run.resumes = false;
     a.recorded.failed_bytes = pressure.room_bytes;
-    EBB_PUSH(advice->settings, {.text = ebb_tuning_without(text, (const char *[]){NULL})});
+    EBB_PUSH(advice->settings, {.text = ebb_torch_config_without(text, (const char *[]){NULL})});
     try_settings(&a);
     advice->timed_out = ebb_now_ns() >= deadline_ns;
-    if (!advice->limit_bytes && !advice->settings.at->least_bytes) /* compares like with like */
+    if (!advice->limit_bytes &&
+        !advice->settings.at->min_capacity_bytes) /* compares like with like */
         EBB_EACH (setting, advice->settings)
-            setting->least_bytes = 0;
+            setting->min_capacity_bytes = 0;
     advice->best = choose(advice);
     free(a.kept);
-    ebb_pressure_free(&pressure);
+    ebb_headroom_free(&pressure);
 }
 
 void ebb_advice_free(ebb_advice *advice) {

@@ -14,7 +14,7 @@ typedef struct {
 
 /* Begin with the first four; the rest is zeros. */
 typedef struct {
-    ebb_tuning tuning;
+    ebb_torch_config config;
     uint64_t capacity_bytes; /* the most that the driver gives; 0 for no limit */
     uint64_t allowed_bytes;  /* by a memory fraction; 0 if there is none */
     uint64_t device_bytes;   /* which sets the length of an expandable segment */
@@ -29,7 +29,7 @@ typedef struct {
  * what the driver would answer if it were asked for a segment, or 0. */
 uint32_t ebb_cache_alloc(ebb_cache *cache, ebb_cache_owner owner, uint64_t request_bytes,
                          uint64_t segment_address);
-void ebb_cache_give(ebb_cache *cache, uint32_t chunk);
+void ebb_cache_dealloc(ebb_cache *cache, uint32_t chunk);
 
 /* Releases what is idle, but of the private pools only in this one, which is no longer used. */
 void ebb_cache_empty(ebb_cache *cache, uint16_t private_pool);

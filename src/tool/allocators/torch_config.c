@@ -49,14 +49,14 @@ static size_t interval_of(uint64_t mebibytes) {
     return EBB_MIN(power, EBB_TORCH_INTERVALS - 1);
 }
 
-static void divide(ebb_tuning *tuning, size_t from, size_t to, const char *value) {
+static void divide(ebb_torch_config *tuning, size_t from, size_t to, const char *value) {
     uint64_t count = strtoull(value, NULL, 10);
     for (size_t i = from; i < to && !(count & (count - 1)); i++)
         tuning->divisions[i] = count;
 }
 
 /* "4", or "[256:1,512:2,>:8]". The first key also covers all below it. */
-static void read_divisions(const char *value, ebb_tuning *tuning) {
+static void read_divisions(const char *value, ebb_torch_config *tuning) {
     if (*value != '[') {
         divide(tuning, 0, EBB_TORCH_INTERVALS, value);
         return;
@@ -72,8 +72,8 @@ static void read_divisions(const char *value, ebb_tuning *tuning) {
     }
 }
 
-ebb_tuning ebb_tuning_read(const char *text) {
-    ebb_tuning tuning = {UINT64_MAX, .large_segment_bytes = 20 * EBB_MIB, .fraction = 1};
+ebb_torch_config ebb_torch_config_parse(const char *text) {
+    ebb_torch_config tuning = {UINT64_MAX, .large_segment_bytes = 20 * EBB_MIB, .fraction = 1};
     char *copy = squeeze(text), *rest = copy;
     for (const char *option, *value; (option = next_option(&rest));) {
         read_size(value_of(option, "max_split_size_mb"), 11, &tuning.max_split_bytes);
@@ -103,7 +103,7 @@ static bool is_kept(const char *option, const char *const *keys) {
     return *option;
 }
 
-char *ebb_tuning_without(const char *text, const char *const *keys) {
+char *ebb_torch_config_without(const char *text, const char *const *keys) {
     char *copy = squeeze(text), *rest = copy, *kept = EBB_NEW(char, strlen(copy) + 1), *end = kept;
     for (const char *option; (option = next_option(&rest));)
         if (is_kept(option, keys))
@@ -112,7 +112,7 @@ char *ebb_tuning_without(const char *text, const char *const *keys) {
     return kept;
 }
 
-uint64_t ebb_tuned_bytes(const ebb_tuning *tuning, uint64_t request_bytes) {
+uint64_t ebb_torch_block_bytes(const ebb_torch_config *tuning, uint64_t request_bytes) {
     uint64_t divisions = tuning->divisions[interval_of(request_bytes / EBB_MIB)];
     uint64_t unit = EBB_TORCH_UNIT_BYTES;
     if (divisions > 1 && request_bytes / unit >= divisions)
@@ -120,7 +120,7 @@ uint64_t ebb_tuned_bytes(const ebb_tuning *tuning, uint64_t request_bytes) {
     return (request_bytes + unit - 1) & ~(unit - 1);
 }
 
-uint64_t ebb_tuned_segment_bytes(const ebb_tuning *tuning, uint64_t block_bytes) {
+uint64_t ebb_torch_segment_bytes(const ebb_torch_config *tuning, uint64_t block_bytes) {
     if (block_bytes <= EBB_TORCH_SMALL_BYTES)
         return EBB_TORCH_SMALL_SEGMENT_BYTES;
     return block_bytes < 10 * EBB_MIB ? tuning->large_segment_bytes

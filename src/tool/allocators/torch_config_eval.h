@@ -12,18 +12,19 @@ typedef struct {
     /* Added to the peak, and to the room that it needs, for what the run does not show. */
     uint64_t added_peak_bytes, added_room_bytes;
     int64_t deadline_ns;
-} ebb_audition;
+} ebb_config_trial;
 
 /* Sets the peak, and whether and how it fits. Takes up to four replays. */
-void ebb_setting_try(const ebb_audition *audition, ebb_setting *setting);
+void ebb_torch_setting_evaluate(const ebb_config_trial *audition, ebb_torch_setting *setting);
 
 /* After that, sets least_bytes, unless the deadline passes. */
-void ebb_setting_narrow(const ebb_audition *audition, ebb_setting *setting);
+void ebb_torch_setting_find_min_capacity(const ebb_config_trial *audition,
+                                         ebb_torch_setting *setting);
 
-ebb_torch_outcome ebb_audition_in(const ebb_audition *audition, uint64_t room_bytes);
+ebb_torch_outcome ebb_config_trial_run(const ebb_config_trial *audition, uint64_t room_bytes);
 
 /* How finely the least room is sought. */
-static inline uint64_t ebb_room_step_bytes(uint64_t load_bytes) {
+static inline uint64_t ebb_capacity_step_bytes(uint64_t load_bytes) {
     return EBB_MAX(2 * EBB_MIB, load_bytes / 400);
 }
 

@@ -6,7 +6,7 @@
 
 typedef struct {
     ebb_cache *cache;
-    const ebb_history *history;
+    const ebb_allocator_history *history;
     uint32_t *chunks;
     size_t block, block_count; /* the next, and how many have addresses */
 } heir;
@@ -15,14 +15,15 @@ typedef struct {
 static void furnish(heir *h, uint32_t rest, uint64_t from, uint64_t to) {
     ebb_chunks *chunks = &h->cache->chunks;
     h->cache->reserved_bytes += to - from;
-    for (; h->block < h->block_count && h->history->spots.at[h->block].address < to; h->block++) {
-        const ebb_spot *spot = &h->history->spots.at[h->block];
+    for (; h->block < h->block_count && h->history->locations.at[h->block].address < to;
+         h->block++) {
+        const ebb_block_location *spot = &h->history->locations.at[h->block];
         if (spot->address < from || !spot->held_bytes || spot->held_bytes > to - spot->address)
             continue;
         if (spot->address > from) {
             uint32_t gap = rest;
             rest = ebb_chunks_split(chunks, gap, spot->address - from);
-            ebb_chunks_give(chunks, gap, EBB_CHUNK_FREE);
+            ebb_chunks_release(chunks, gap, EBB_CHUNK_FREE);
         }
         h->chunks[h->block] = rest;
         h->cache->allocated_bytes += spot->held_bytes;
@@ -30,7 +31,7 @@ static void furnish(heir *h, uint32_t rest, uint64_t from, uint64_t to) {
         rest = from < to ? ebb_chunks_split(chunks, rest, spot->held_bytes) : 0;
     }
     if (rest)
-        ebb_chunks_give(chunks, rest, EBB_CHUNK_FREE);
+        ebb_chunks_release(chunks, rest, EBB_CHUNK_FREE);
 }
 
 static bool is_inherited(const ebb_pool_change *change, ebb_pool_kind kind) {
@@ -40,15 +41,15 @@ static bool is_inherited(const ebb_pool_change *change, ebb_pool_kind kind) {
 /* Their ages are unknown, so they are opened in the order in which the driver gives addresses. */
 static void inherit_segments(heir *h) {
     const ebb_pool_change *changes = h->history->changes.at;
-    size_t count = h->history->inherited_changes;
+    size_t count = h->history->initial_changes;
     uint32_t *opened = EBB_NEW(uint32_t, count);
     for (size_t n = 0; n < count; n++) {
         size_t i = h->cache->chunks.rising ? n : count - 1 - n;
         if (is_inherited(&changes[i], EBB_POOL_RESERVE)) {
             bool large = changes[i].size_bytes > EBB_TORCH_SMALL_SEGMENT_BYTES;
             uint32_t pool = ebb_cache_pool(h->cache, ebb_owner_of(&changes[i]), large);
-            opened[i] =
-                ebb_chunks_open(&h->cache->chunks, pool, changes[i].address, changes[i].size_bytes);
+            opened[i] = ebb_chunks_add_segment(&h->cache->chunks, pool, changes[i].address,
+                                               changes[i].size_bytes);
         }
     }
     for (size_t i = 0; i < count; i++)
@@ -66,14 +67,14 @@ typedef struct {
 typedef EBB_VEC(stretch) stretches;
 
 static uint32_t pool_of(heir *h, const ebb_pool_change *change, const ebb_block *block) {
-    uint64_t size_bytes = ebb_tuned_bytes(&h->cache->tuning, block->size_bytes);
+    uint64_t size_bytes = ebb_torch_block_bytes(&h->cache->config, block->size_bytes);
     return ebb_cache_pool(h->cache, ebb_owner_of(change), size_bytes > EBB_TORCH_SMALL_BYTES);
 }
 
 /* A block in one tells whether its pool is small or large; without any, its length does. */
 static stretches find_stretches(heir *h, const ebb_trace *trace) {
     const ebb_pool_change *changes = h->history->changes.at;
-    size_t count = h->history->inherited_changes, block = 0;
+    size_t count = h->history->initial_changes, block = 0;
     stretches found = {0};
     for (size_t i = 0; i < count;) {
         const ebb_pool_change *first = &changes[i++];
@@ -82,10 +83,10 @@ static stretches find_stretches(heir *h, const ebb_trace *trace) {
         uint64_t from = first->address, to = ebb_segment_end(first);
         while (i < count && changes[i].address == to && changes[i].stream == first->stream)
             to = ebb_segment_end(&changes[i++]);
-        while (block < h->block_count && h->history->spots.at[block].address < from)
+        while (block < h->block_count && h->history->locations.at[block].address < from)
             block++;
-        bool large = (to - from) % h->cache->tuning.large_segment_bytes == 0;
-        uint32_t pool = block < h->block_count && h->history->spots.at[block].address < to
+        bool large = (to - from) % h->cache->config.large_segment_bytes == 0;
+        uint32_t pool = block < h->block_count && h->history->locations.at[block].address < to
                             ? pool_of(h, first, &trace->blocks.at[block])
                             : ebb_cache_pool(h->cache, ebb_owner_of(first), large);
         if ((to - from) % h->cache->chunks.pools.at[pool].page_bytes == 0)
@@ -115,8 +116,7 @@ static uint64_t *find_bases(heir *h, const ebb_trace *trace, const stretches *al
             &(ebb_pool_change){pages->from, pages->to - pages->from, .stream = pages->pool}, false);
         left_bytes[pages->pool] += pages->to - pages->from;
     }
-    for (size_t i = h->history->inherited_changes; all->count && i < h->history->changes.count;
-         i++) {
+    for (size_t i = h->history->initial_changes; all->count && i < h->history->changes.count; i++) {
         ebb_pool_change change = h->history->changes.at[i];
         const ebb_pool_change *home = ebb_segment_from(&mapped, change.address);
         uint32_t pool = asker_of(h, trace, &change);
@@ -145,7 +145,7 @@ static bool can_follow(const ebb_chunks *chunks, const stretch *pages, uint64_t 
  */
 static uint32_t map_stretch(heir *h, const stretch *pages, uint32_t hole, uint64_t base) {
     ebb_chunks *chunks = &h->cache->chunks;
-    ebb_chunk was = hole ? chunks->all.at[hole] : (ebb_chunk){0};
+    ebb_pool_chunk was = hole ? chunks->all.at[hole] : (ebb_pool_chunk){0};
     uint64_t from = was.address + was.shift, to = from + was.size_bytes;
     if (can_follow(chunks, pages, from, to)) {
         ebb_chunks_take(chunks, hole);
@@ -153,16 +153,16 @@ static uint32_t map_stretch(heir *h, const stretch *pages, uint32_t hole, uint64
         uint64_t span_bytes = ebb_cache_span_bytes(h->cache, pages->pool, pages->to - pages->from);
         from = !hole && can_follow(chunks, pages, base, base + span_bytes) ? base : pages->from;
         to = from + span_bytes;
-        if (!(hole = ebb_chunks_open(chunks, pages->pool, from, span_bytes)))
+        if (!(hole = ebb_chunks_add_segment(chunks, pages->pool, from, span_bytes)))
             return 0;
     }
     uint32_t mapped =
         from < pages->from ? ebb_chunks_split(chunks, hole, pages->from - from) : hole;
     uint32_t rest = pages->to < to ? ebb_chunks_split(chunks, mapped, pages->to - pages->from) : 0;
     if (mapped != hole)
-        ebb_chunks_give(chunks, hole, EBB_CHUNK_UNMAPPED);
+        ebb_chunks_release(chunks, hole, EBB_CHUNK_UNMAPPED);
     if (rest)
-        ebb_chunks_give(chunks, rest, EBB_CHUNK_UNMAPPED);
+        ebb_chunks_release(chunks, rest, EBB_CHUNK_UNMAPPED);
     furnish(h, mapped, pages->from, pages->to);
     return rest;
 }
@@ -178,10 +178,10 @@ static void inherit_pages(heir *h, const ebb_trace *trace) {
     free(bases);
 }
 
-bool ebb_inherit(ebb_cache *cache, const ebb_trace *trace, uint32_t *chunks) {
-    const ebb_history *history = &trace->history;
-    heir h = {cache, history, chunks, 0, history->spots.count ? history->inherited_blocks : 0};
-    if (cache->tuning.expandable)
+bool ebb_cache_restore_initial_state(ebb_cache *cache, const ebb_trace *trace, uint32_t *chunks) {
+    const ebb_allocator_history *history = &trace->history;
+    heir h = {cache, history, chunks, 0, history->locations.count ? history->initial_blocks : 0};
+    if (cache->config.expandable)
         inherit_pages(&h, trace);
     else
         inherit_segments(&h);

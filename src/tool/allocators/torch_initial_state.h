@@ -7,7 +7,7 @@
 
 /* Gives a new cache the inherited segments that have addresses, and sets `chunks`, by block, for
  * the blocks in them. False if they exceed its capacity even when it has been emptied. */
-bool ebb_inherit(ebb_cache *cache, const ebb_trace *trace, uint32_t *chunks);
+bool ebb_cache_restore_initial_state(ebb_cache *cache, const ebb_trace *trace, uint32_t *chunks);
 
 static inline ebb_cache_owner ebb_owner_of(const ebb_pool_change *change) {
     return (ebb_cache_owner){change->stream, change->private_pool};

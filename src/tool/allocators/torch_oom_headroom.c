@@ -8,20 +8,21 @@
 
 /* If the device had enough free, a memory fraction set the limit, which is known only to be no less
  * than the peak. */
-static void weigh_failures(const ebb_trace *trace, const ebb_tuning *tuning, ebb_pressure *found) {
-    ebb_pool pool = {.trace = trace};
+static void weigh_failures(const ebb_trace *trace, const ebb_torch_config *tuning,
+                           ebb_headroom *found) {
+    ebb_pool_cursor pool = {.trace = trace};
     do {
-        const ebb_pool_change *due = ebb_pool_due(&pool);
+        const ebb_pool_change *due = ebb_pool_cursor_next_change(&pool);
         if (!due || due->kind != EBB_POOL_OOM)
             continue;
         uint64_t free_bytes = (uint64_t)due->device_free_bytes;
-        bool full =
-            free_bytes < ebb_tuned_segment_bytes(tuning, ebb_tuned_bytes(tuning, due->size_bytes));
+        bool full = free_bytes <
+                    ebb_torch_segment_bytes(tuning, ebb_torch_block_bytes(tuning, due->size_bytes));
         found->room_bytes = full ? (uint64_t)EBB_MAX(pool.reserved_bytes, 0) + free_bytes
                                  : found->peak_reserved_bytes;
         found->load_bytes = EBB_MAX(found->load_bytes, (uint64_t)pool.live_bytes + due->size_bytes);
-    } while (ebb_pool_step(&pool));
-    ebb_pool_free(&pool);
+    } while (ebb_pool_cursor_advance(&pool));
+    ebb_pool_cursor_free(&pool);
 }
 
 static bool is_release(const ebb_pool_change *change) {
@@ -29,8 +30,8 @@ static bool is_release(const ebb_pool_change *change) {
 }
 
 /* Of the releases [first, end), with `spare_bytes` known to have been within its room. */
-static bool is_forced(const ebb_trace *trace, const ebb_tuning *tuning, size_t first, size_t end,
-                      int64_t spare_bytes) {
+static bool is_forced(const ebb_trace *trace, const ebb_torch_config *tuning, size_t first,
+                      size_t end, int64_t spare_bytes) {
     const ebb_pool_change *changes = trace->history.changes.at;
     uint32_t event = changes[first].event;
     int64_t added_bytes = 0;
@@ -44,8 +45,8 @@ static bool is_forced(const ebb_trace *trace, const ebb_tuning *tuning, size_t f
     if (event >= trace->events.count || trace->events.at[event].kind != EBB_EVENT_ALLOC)
         return false;
     const ebb_block *block = &trace->blocks.at[trace->events.at[event].subject];
-    uint64_t size_bytes = ebb_tuned_bytes(tuning, block->size_bytes);
-    int64_t segment_bytes = (int64_t)ebb_tuned_segment_bytes(tuning, size_bytes);
+    uint64_t size_bytes = ebb_torch_block_bytes(tuning, block->size_bytes);
+    int64_t segment_bytes = (int64_t)ebb_torch_segment_bytes(tuning, size_bytes);
     if (!changes[first].address) /* only the net change is known */
         return segment_bytes > spare_bytes;
     bool only_large = true;
@@ -53,23 +54,23 @@ static bool is_forced(const ebb_trace *trace, const ebb_tuning *tuning, size_t f
         bool large = changes[i].size_bytes > EBB_TORCH_SMALL_SEGMENT_BYTES;
         only_large &= large && changes[i].kind == EBB_POOL_RELEASE;
         if (changes[i].stream == block->stream && large == (size_bytes > EBB_TORCH_SMALL_BYTES) &&
-            ebb_tuning_allows(tuning, size_bytes, changes[i].size_bytes))
+            ebb_torch_may_reuse(tuning, size_bytes, changes[i].size_bytes))
             return false;
     }
     return added_bytes && (added_bytes > spare_bytes || (tuning->collect_above > 0 && only_large));
 }
 
-void ebb_pressure_find(const ebb_trace *trace, ebb_pressure *pressure) {
+void ebb_headroom_find(const ebb_trace *trace, ebb_headroom *pressure) {
     const ebb_pool_change *changes = trace->history.changes.at;
     size_t count = trace->history.changes.count;
-    ebb_tuning tuning = ebb_tuning_read(trace->history.settings);
+    ebb_torch_config tuning = ebb_torch_config_parse(trace->history.settings);
     int64_t reserved_bytes = 0, peak_bytes = 0;
     for (size_t i = 0; i < count; i++) {
         reserved_bytes += ebb_reserved_change(&changes[i]);
         peak_bytes = EBB_MAX(peak_bytes, reserved_bytes);
     }
-    *pressure = (ebb_pressure){peak_bytes, 0, trace->peak_load_bytes, EBB_NEW(bool, count)};
-    if (ebb_last_failure(&trace->history))
+    *pressure = (ebb_headroom){peak_bytes, 0, trace->peak_load_bytes, EBB_NEW(bool, count)};
+    if (ebb_last_oom(&trace->history))
         weigh_failures(trace, &tuning, pressure);
     int64_t room_bytes = pressure->room_bytes ? (int64_t)pressure->room_bytes : peak_bytes;
     reserved_bytes = 0;
@@ -85,6 +86,6 @@ void ebb_pressure_find(const ebb_trace *trace, ebb_pressure *pressure) {
     }
 }
 
-void ebb_pressure_free(ebb_pressure *pressure) {
+void ebb_headroom_free(ebb_headroom *pressure) {
     free(pressure->forced);
 }

@@ -9,9 +9,9 @@ typedef struct {
     uint64_t room_bytes;          /* the most that it could reserve at its last failure, or 0 */
     uint64_t load_bytes;          /* at the peak, had every request been met */
     bool *forced; /* by change: a release that a request brought on, and not empty_cache() */
-} ebb_pressure;
+} ebb_headroom;
 
-void ebb_pressure_find(const ebb_trace *trace, ebb_pressure *pressure);
-void ebb_pressure_free(ebb_pressure *pressure);
+void ebb_headroom_find(const ebb_trace *trace, ebb_headroom *pressure);
+void ebb_headroom_free(ebb_headroom *pressure);
 
 #endif

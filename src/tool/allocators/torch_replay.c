@@ -20,7 +20,7 @@ static bool retry(ebb_cache *cache, const ebb_pool_change *failure, uint64_t seg
     uint32_t chunk = ebb_cache_alloc(cache, ebb_owner_of(failure), EBB_MAX(failure->size_bytes, 1),
                                      segment_address);
     if (chunk)
-        ebb_cache_give(cache, chunk);
+        ebb_cache_dealloc(cache, chunk);
     return chunk;
 }
 
@@ -34,15 +34,15 @@ static void fail_again(replay *r, const ebb_pool_change *failure, uint64_t segme
 /* Takes the changes that came before an event. Of a new segment it gives only the address. */
 static bool follow(replay *r, size_t event, uint64_t *segment_address) {
     const ebb_torch_run *run = r->run;
-    const ebb_history *history = &run->trace->history;
-    bool repeats_pages = run->tuning.expandable && !run->pressure;
+    const ebb_allocator_history *history = &run->trace->history;
+    bool repeats_pages = run->config.expandable && !run->headroom;
     for (; r->change < history->changes.count && history->changes.at[r->change].event <= event;
          r->change++) {
         const ebb_pool_change *change = &history->changes.at[r->change];
         r->recorded_bytes += ebb_reserved_change(change);
         if (change->private_pool)
             ebb_segments_apply(&r->private, change, false);
-        if (r->change < history->inherited_changes)
+        if (r->change < history->initial_changes)
             continue;
         if (change->kind == EBB_POOL_RESERVE || change->kind == EBB_POOL_MAP) {
             *segment_address = run->resumes ? change->address : 0;
@@ -54,7 +54,7 @@ static bool follow(replay *r, size_t event, uint64_t *segment_address) {
             if (repeats_pages && *segment_address)
                 fail_again(r, change, *segment_address);
             *segment_address = 0;
-        } else if (run->pressure ? !run->pressure->forced[r->change]
+        } else if (run->headroom ? !run->headroom->forced[r->change]
                                  : !ebb_cache_release(&r->cache, change->address)) {
             ebb_cache_empty(&r->cache, change->private_pool);
         }
@@ -67,14 +67,15 @@ static bool allocate(replay *r, uint32_t index, uint64_t segment_address) {
     const ebb_block *block = &trace->blocks.at[index];
     if (r->chunks[index] || !block->size_bytes)
         return true;
-    uint64_t recorded = trace->history.spots.count ? trace->history.spots.at[index].address : 0;
+    uint64_t recorded =
+        trace->history.locations.count ? trace->history.locations.at[index].address : 0;
     const ebb_pool_change *home = ebb_segment_from(&r->private, recorded);
     ebb_cache_owner owner = {block->stream,
                              home && home->address <= recorded ? home->private_pool : 0};
     r->chunks[index] = ebb_cache_alloc(&r->cache, owner, block->size_bytes, segment_address);
     if (!r->chunks[index])
         return false;
-    const ebb_chunk *chunk = &r->cache.chunks.all.at[r->chunks[index]];
+    const ebb_pool_chunk *chunk = &r->cache.chunks.all.at[r->chunks[index]];
     r->strays += r->run->resumes && recorded && recorded != chunk->address + chunk->shift;
     if (r->run->addresses)
         r->run->addresses[index] = chunk->address + chunk->shift;
@@ -90,7 +91,7 @@ static bool play(replay *r, size_t count) {
             return true;
         const ebb_event *event = &r->run->trace->events.at[i];
         if (event->kind == EBB_EVENT_FREE && r->chunks[event->subject])
-            ebb_cache_give(&r->cache, r->chunks[event->subject]);
+            ebb_cache_dealloc(&r->cache, r->chunks[event->subject]);
         if (event->kind == EBB_EVENT_ALLOC && !allocate(r, event->subject, segment_address))
             return false;
     }
@@ -106,12 +107,13 @@ static uint64_t device_bytes(const ebb_torch_run *run) {
 
 static ebb_torch_outcome replay_first(const ebb_torch_run *run, size_t count) {
     replay r = {run,
-                {run->tuning, run->capacity_bytes,
-                 run->tuning.fraction < 1 ? run->capacity_bytes : 0, device_bytes(run),
+                {run->config, run->capacity_bytes,
+                 run->config.fraction < 1 ? run->capacity_bytes : 0, device_bytes(run),
                  .chunks = {.rising = run->rising, .by_age = run->by_age}},
                 .chunks = EBB_NEW(uint32_t, run->trace->blocks.count)};
     bool finished =
-        (!run->resumes || ebb_inherit(&r.cache, run->trace, r.chunks)) && play(&r, count);
+        (!run->resumes || ebb_cache_restore_initial_state(&r.cache, run->trace, r.chunks)) &&
+        play(&r, count);
     ebb_cache_free(&r.cache);
     ebb_segments_free(&r.private);
     free(r.chunks);
@@ -123,10 +125,10 @@ ebb_torch_outcome ebb_torch_replay(const ebb_torch_run *run) {
 }
 
 /* Some drivers mostly give rising addresses, and others falling ones. */
-static bool do_addresses_rise(const ebb_history *history) {
+static bool do_addresses_rise(const ebb_allocator_history *history) {
     int64_t balance = 0;
     uint64_t last = 0;
-    for (size_t i = history->inherited_changes; i < history->changes.count; i++)
+    for (size_t i = history->initial_changes; i < history->changes.count; i++)
         if (history->changes.at[i].kind == EBB_POOL_RESERVE) {
             balance += last ? EBB_COMPARE(history->changes.at[i].address, last) : 0;
             last = history->changes.at[i].address;
@@ -135,14 +137,14 @@ static bool do_addresses_rise(const ebb_history *history) {
 }
 
 ebb_torch_run ebb_torch_as_recorded(const ebb_trace *trace) {
-    ebb_torch_run run = {trace, NULL, ebb_tuning_read(trace->history.settings), .resumes = true,
-                         .rising = do_addresses_rise(&trace->history)};
+    ebb_torch_run run = {trace, NULL, ebb_torch_config_parse(trace->history.settings),
+                         .resumes = true, .rising = do_addresses_rise(&trace->history)};
     if (trace->origin.source != EBB_SOURCE_SNAPSHOT)
         return run;
-    size_t count = EBB_MIN(trace->events.count, trace->history.inherited_blocks + SAMPLE_EVENTS);
-    size_t strays = replay_first(&run, count).strays;
+    size_t count = EBB_MIN(trace->events.count, trace->history.initial_blocks + SAMPLE_EVENTS);
+    size_t strays = replay_first(&run, count).misplaced_blocks;
     run.by_age = true;
-    run.by_age = strays && replay_first(&run, count).strays < strays;
+    run.by_age = strays && replay_first(&run, count).misplaced_blocks < strays;
     return run;
 }
 
@@ -150,13 +152,13 @@ ebb_torch_run ebb_torch_as_recorded(const ebb_trace *trace) {
 static uint64_t footprint_bytes(const ebb_trace *trace, bool expandable, uint64_t capacity_bytes) {
     ebb_torch_run run = ebb_torch_as_recorded(trace);
     run.capacity_bytes = capacity_bytes;
-    ebb_pressure pressure;
-    ebb_pressure_find(trace, &pressure);
-    run.resumes = run.tuning.expandable == expandable;
-    run.tuning.expandable = expandable;
-    run.pressure = run.resumes && !capacity_bytes ? NULL : &pressure;
+    ebb_headroom pressure;
+    ebb_headroom_find(trace, &pressure);
+    run.resumes = run.config.expandable == expandable;
+    run.config.expandable = expandable;
+    run.headroom = run.resumes && !capacity_bytes ? NULL : &pressure;
     ebb_torch_outcome outcome = ebb_torch_replay(&run);
-    ebb_pressure_free(&pressure);
+    ebb_headroom_free(&pressure);
     return outcome.finished ? outcome.reserved_bytes : EBB_DOES_NOT_FINISH;
 }
 

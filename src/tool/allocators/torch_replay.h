@@ -7,8 +7,8 @@
 
 typedef struct {
     const ebb_trace *trace;
-    const ebb_pressure *pressure; /* to leave out the releases that were forced; or NULL */
-    ebb_tuning tuning;
+    const ebb_headroom *headroom; /* to leave out the releases that were forced; or NULL */
+    ebb_torch_config config;
     uint64_t capacity_bytes; /* 0 for no limit */
     bool resumes;            /* from the recorded state, with the recorded segments' addresses */
     bool retries;            /* makes the requests that failed too, and frees them at once */
@@ -21,7 +21,7 @@ typedef struct {
     bool finished;
     uint64_t reserved_bytes; /* the peak */
     size_t flushes;
-    size_t strays; /* blocks that a run which resumes put elsewhere than was recorded */
+    size_t misplaced_blocks; /* blocks that a run which resumes put elsewhere than was recorded */
 } ebb_torch_outcome;
 
 ebb_torch_outcome ebb_torch_replay(const ebb_torch_run *run);

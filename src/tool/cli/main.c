@@ -67,7 +67,7 @@ int main(int argc, char **argv) {
     }
     if (!strcmp(argv[1], "--version") || !strcmp(argv[1], "-V")) {
         puts("ebbtide " EBB_VERSION);
-        return ebb_finish(EBB_OK, &(ebb_error){0});
+        return ebb_finish_command(EBB_OK, &(ebb_error){0});
     }
     argp_err_exit_status = EBB_EXIT_BAD_INPUT;
     for (size_t i = 0; i < EBB_LENGTH(commands); i++)
@@ -81,6 +81,6 @@ int main(int argc, char **argv) {
             argv[1] = NULL;
             return status;
         }
-    ebb_say("'%s' is not a command; 'ebbtide --help' lists them", argv[1]);
+    ebb_log("'%s' is not a command; 'ebbtide --help' lists them", argv[1]);
     return EBB_EXIT_BAD_INPUT;
 }

@@ -20,10 +20,10 @@ extern const char *const ebb_cause_names[EBB_CAUSES];
 
 typedef struct {
     ebb_cause cause;
-    ebb_accounts accounts;
-    ebb_failure failure;
+    ebb_memory_summary memory;
+    ebb_oom oom;
     ebb_growth growth;
-    ebb_kinds kinds;
+    ebb_role_classifier roles;
 } ebb_diagnosis;
 
 /* It borrows the trace. */

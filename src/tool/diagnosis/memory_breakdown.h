@@ -8,17 +8,17 @@
 typedef struct {
     int64_t live_bytes, rounding_bytes, cached_bytes, reserved_bytes;
     int64_t outside_bytes;
-} ebb_ledger;
+} ebb_memory_breakdown;
 
 typedef struct {
-    ebb_ledger start, end;
-    ebb_ledger peak;    /* at the peak load */
-    ebb_ledger fullest; /* at the highest load while most was reserved */
+    ebb_memory_breakdown start, end;
+    ebb_memory_breakdown peak;          /* at the peak load */
+    ebb_memory_breakdown most_reserved; /* at the highest load while most was reserved */
     int64_t peak_held_bytes;
     size_t changes[EBB_POOL_KINDS]; /* made in the trace */
-} ebb_accounts;
+} ebb_memory_summary;
 
-ebb_ledger ebb_ledger_of(const ebb_pool *pool);
-void ebb_accounts_make(const ebb_trace *trace, ebb_accounts *accounts);
+ebb_memory_breakdown ebb_memory_breakdown_at(const ebb_pool_cursor *pool);
+void ebb_memory_summary_make(const ebb_trace *trace, ebb_memory_summary *accounts);
 
 #endif

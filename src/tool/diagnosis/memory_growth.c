@@ -3,23 +3,24 @@
 static void list_steps(const ebb_trace *trace, const ebb_steps *steps, ebb_growth *growth) {
     bool folded = steps->kind == EBB_STEPS_REPEATED || steps->kind == EBB_STEPS_SINGLE;
     bool profiled = trace->history.steps.count == trace->counts[EBB_EVENT_STEP];
-    ebb_step step = {0};
+    ebb_step_memory step = {0};
     for (size_t i = 0; i < trace->events.count; i++) {
         const ebb_event *event = &trace->events.at[i];
         size_t count = growth->steps.count;
         step.end_bytes += ebb_load_change(trace, event);
         step.peak_bytes = EBB_MAX(step.peak_bytes, step.end_bytes);
-        step.allocations += event->kind == EBB_EVENT_ALLOC && i >= trace->history.inherited_blocks;
+        step.allocations += event->kind == EBB_EVENT_ALLOC && i >= trace->history.initial_blocks;
         if (folded ? count == steps->steady.count || steps->steady.at[count].end != i + 1
                    : event->kind != EBB_EVENT_STEP)
             continue;
         if (folded)
-            step.time_ns = ebb_stretch_ns(trace, steps->steady.at[count]);
+            step.time_ns = ebb_event_range_ns(trace, steps->steady.at[count]);
         else if (profiled)
             step.time_ns =
                 trace->history.steps.at[count].end_ns - trace->history.steps.at[count].begin_ns;
         else
-            step.time_ns = count ? ebb_stretch_ns(trace, (ebb_stretch){step.end, i + 1}) : -1;
+            step.time_ns =
+                count ? ebb_event_range_ns(trace, (ebb_event_range){step.end, i + 1}) : -1;
         bool whole = folded || !ebb_is_paused_in(&trace->pauses, step.end, i + 1);
         step.time_ns = ebb_is_timed(trace) && whole ? step.time_ns : -1;
         step.number = count + 1 + ebb_skipped_steps(&trace->pauses, i);
@@ -30,8 +31,8 @@ static void list_steps(const ebb_trace *trace, const ebb_steps *steps, ebb_growt
     }
 }
 
-static const ebb_step *lowest(const ebb_step *from, const ebb_step *to) {
-    const ebb_step *found = from;
+static const ebb_step_memory *lowest(const ebb_step_memory *from, const ebb_step_memory *to) {
+    const ebb_step_memory *found = from;
     for (; from < to; from++)
         found = from->end_bytes < found->end_bytes ? from : found;
     return found;
@@ -42,19 +43,19 @@ static const ebb_step *lowest(const ebb_step *from, const ebb_step *to) {
 void ebb_growth_measure(const ebb_trace *trace, const ebb_steps *steps, ebb_growth *growth) {
     *growth = (ebb_growth){.step_bytes = -1, .total_bytes = -1};
     list_steps(trace, steps, growth);
-    const ebb_step *all = growth->steps.at;
+    const ebb_step_memory *all = growth->steps.at;
     size_t count = growth->steps.count, third = count / 3;
     if (!third)
         return;
-    const ebb_step *first = lowest(all, all + third);
-    const ebb_step *middle = lowest(all + third, all + count - third);
-    const ebb_step *last = lowest(all + count - third, all + count);
+    const ebb_step_memory *first = lowest(all, all + third);
+    const ebb_step_memory *middle = lowest(all + third, all + count - third);
+    const ebb_step_memory *last = lowest(all + count - third, all + count);
     growth->step_bytes = growth->total_bytes = 0;
     if (first->end_bytes >= middle->end_bytes || middle->end_bytes >= last->end_bytes)
         return;
     int64_t kept_bytes = 0; /* batches that merely grow keep nothing */
     EBB_EACH (block, trace->blocks)
-        kept_bytes += ebb_is_kept(growth, block) ? (int64_t)block->size_bytes : 0;
+        kept_bytes += ebb_is_retained(growth, block) ? (int64_t)block->size_bytes : 0;
     growth->step_bytes =
         EBB_MIN((last->end_bytes - first->end_bytes) / (int64_t)(last->number - first->number),
                 kept_bytes / (int64_t)(all[count - 2].number - all->number));
@@ -73,9 +74,9 @@ size_t ebb_steps_before(const ebb_growth *growth, size_t event) {
     return low;
 }
 
-bool ebb_is_kept(const ebb_growth *growth, const ebb_block *block) {
-    const ebb_step *all = growth->steps.at;
+bool ebb_is_retained(const ebb_growth *growth, const ebb_block *block) {
+    const ebb_step_memory *all = growth->steps.at;
     size_t count = growth->steps.count;
-    return count >= 3 && block->born >= all[0].end && block->born < all[count - 2].end &&
-           block->died >= all[count - 1].end;
+    return count >= 3 && block->alloc_event >= all[0].end &&
+           block->alloc_event < all[count - 2].end && block->free_event >= all[count - 1].end;
 }

@@ -11,10 +11,10 @@ typedef struct {
     int64_t time_ns; /* -1 if unknown */
     int64_t peak_bytes, end_bytes;
     uint64_t number; /* from 1, counting those that a pause hides */
-} ebb_step;
+} ebb_step_memory;
 
 typedef struct {
-    EBB_VEC(ebb_step) steps;
+    EBB_VEC(ebb_step_memory) steps;
     int64_t step_bytes, total_bytes; /* of a leak; 0 without one, -1 with under three steps */
 } ebb_growth;
 
@@ -24,6 +24,6 @@ void ebb_growth_measure(const ebb_trace *trace, const ebb_steps *steps, ebb_grow
 size_t ebb_steps_before(const ebb_growth *growth, size_t event);
 
 /* Born after the first step, and still there at the last step's end, a whole step later or more. */
-bool ebb_is_kept(const ebb_growth *growth, const ebb_block *block);
+bool ebb_is_retained(const ebb_growth *growth, const ebb_block *block);
 
 #endif

@@ -15,12 +15,12 @@ static bool is_fatal(const ebb_trace *trace, const ebb_pool_change *change) {
     enum { STRAY_ALLOCATIONS = 16 };
     size_t count = trace->blocks.count;
     return count <= STRAY_ALLOCATIONS ||
-           trace->blocks.at[count - 1 - STRAY_ALLOCATIONS].born < change->event;
+           trace->blocks.at[count - 1 - STRAY_ALLOCATIONS].alloc_event < change->event;
 }
 
-static void survey(const ebb_pool *pool, uint64_t begin, uint64_t end, ebb_failure *failure) {
-    const ebb_spot *spots = pool->trace->history.spots.at;
-    ebb_holder holder = {EBB_NONE, .segment_bytes = end - begin};
+static void survey(const ebb_pool_cursor *pool, uint64_t begin, uint64_t end, ebb_oom *failure) {
+    const ebb_block_location *spots = pool->trace->history.locations.at;
+    ebb_segment_holder holder = {EBB_NONE, .segment_bytes = end - begin};
     for (uint64_t at = begin; at < end;) {
         ebb_pair next;
         bool found = ebb_tree_ceiling(&pool->blocks, (ebb_pair){at, 0}, &next) && next.first < end;
@@ -38,31 +38,32 @@ static void survey(const ebb_pool *pool, uint64_t begin, uint64_t end, ebb_failu
 }
 
 static int by_falling_free(const void *left, const void *right) {
-    const ebb_holder *a = left, *b = right;
+    const ebb_segment_holder *a = left, *b = right;
     EBB_ORDER_BY(b->free_bytes, a->free_bytes);
     return EBB_COMPARE(a->block, b->block);
 }
 
-void ebb_failure_examine(const ebb_trace *trace, ebb_failure *failure) {
-    const ebb_pool_change *change = ebb_last_failure(&trace->history);
-    *failure = (ebb_failure){.change = change};
+void ebb_oom_analyze(const ebb_trace *trace, ebb_oom *failure) {
+    const ebb_pool_change *change = ebb_last_oom(&trace->history);
+    *failure = (ebb_oom){.change = change};
     if (!change)
         return;
     failure->fatal = is_fatal(trace, change);
-    ebb_pool pool = {trace, .maps = true};
-    while (ebb_pool_due(&pool) != change && ebb_pool_step(&pool))
+    ebb_pool_cursor pool = {trace, .tracks_addresses = true};
+    while (ebb_pool_cursor_next_change(&pool) != change && ebb_pool_cursor_advance(&pool))
         continue;
-    failure->ledger = ebb_ledger_of(&pool);
+    failure->breakdown = ebb_memory_breakdown_at(&pool);
     failure->need_bytes =
         pool.held_bytes + (int64_t)ebb_round_up(change->size_bytes, EBB_GPU_ALIGNMENT);
-    failure->room_bytes = failure->ledger.reserved_bytes + EBB_MAX(change->device_free_bytes, 0);
+    failure->available_bytes =
+        failure->breakdown.reserved_bytes + EBB_MAX(change->device_free_bytes, 0);
     if (change->device_free_bytes >= 0)
-        failure->ledger.outside_bytes =
-            EBB_MAX((int64_t)trace->history.capacity_bytes - failure->room_bytes, -1);
+        failure->breakdown.outside_bytes =
+            EBB_MAX((int64_t)trace->history.capacity_bytes - failure->available_bytes, -1);
     failure->largest_free_bytes = trace->origin.source == EBB_SOURCE_SNAPSHOT ? 0 : -1;
     uint64_t end = 0;
     for (const ebb_pool_change *first; (first = ebb_segment_from(&pool.segments, end));)
         survey(&pool, first->address, end = range_end(&pool.segments, first), failure);
     EBB_SORT(failure->holders, by_falling_free);
-    ebb_pool_free(&pool);
+    ebb_pool_cursor_free(&pool);
 }

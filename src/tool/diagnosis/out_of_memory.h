@@ -9,18 +9,18 @@ typedef struct {
     uint32_t block;       /* the largest in the segment */
     uint32_t block_count; /* in the segment */
     uint64_t segment_bytes, free_bytes;
-} ebb_holder;
+} ebb_segment_holder;
 
 typedef struct {
     const ebb_pool_change *change; /* NULL if none failed; the rest is then zeros */
     bool fatal;                    /* the program did no more work after it */
-    ebb_ledger ledger;
-    int64_t need_bytes;          /* the blocks and the request */
-    int64_t room_bytes;          /* the pool and what the device had free */
-    int64_t largest_free_bytes;  /* on any stream */
-    EBB_VEC(ebb_holder) holders; /* by falling free bytes */
-} ebb_failure;
+    ebb_memory_breakdown breakdown;
+    int64_t need_bytes;                  /* the blocks and the request */
+    int64_t available_bytes;             /* the pool and what the device had free */
+    int64_t largest_free_bytes;          /* on any stream */
+    EBB_VEC(ebb_segment_holder) holders; /* by falling free bytes */
+} ebb_oom;
 
-void ebb_failure_examine(const ebb_trace *trace, ebb_failure *failure);
+void ebb_oom_analyze(const ebb_trace *trace, ebb_oom *failure);
 
 #endif

@@ -4,17 +4,17 @@
 
 enum { BRIEF_ALLOCATIONS = 4 }; /* what dies before so many more are made is a temporary */
 
-const char *const ebb_kind_names[] = {
+const char *const ebb_role_names[] = {
     "weights",   "gradients",          "optimizer state",     "activations",
     "workspace", "from earlier steps", "older than the trace"};
 
 /* A few ops of a forward pass may have such names too. So the forward pass is taken to end with the
  * longest run of other names, of those that come before a tenth of the step's backward ops. */
-static size_t end_of_forward(const ebb_kinds *k, const bool *is_backward, size_t step) {
+static size_t end_of_forward(const ebb_role_classifier *k, const bool *is_backward, size_t step) {
     if (k->told) /* names are not used */
         return 0;
     const ebb_event *events = k->trace->events.at;
-    const ebb_step *steps = k->growth->steps.at;
+    const ebb_step_memory *steps = k->growth->steps.at;
     size_t begin = step ? steps[step - 1].end : 0, found = begin, named = 0;
     size_t end = step < k->growth->steps.count ? steps[step].end : k->trace->events.count;
     for (size_t i = begin; i < end; i++)
@@ -33,14 +33,14 @@ static size_t end_of_forward(const ebb_kinds *k, const bool *is_backward, size_t
     return found;
 }
 
-static void find_passes(ebb_kinds *k) {
+static void find_passes(ebb_role_classifier *k) {
     const ebb_trace *trace = k->trace;
     bool *is_backward = EBB_NEW(bool, trace->names.starts.count);
     for (uint32_t i = 0; !k->told && i < trace->names.starts.count; i++)
         is_backward[i] = strcasestr(ebb_name(&trace->names, i), "backward");
     bool open = false;
     size_t forward_end = end_of_forward(k, is_backward, 0);
-    for (size_t i = trace->history.inherited_blocks, step = 0; i < trace->events.count; i++) {
+    for (size_t i = trace->history.initial_blocks, step = 0; i < trace->events.count; i++) {
         const ebb_event *event = &trace->events.at[i];
         bool born = event->kind == EBB_EVENT_ALLOC;
         uint8_t phase = born ? trace->blocks.at[event->subject].phase : EBB_PHASE_UNKNOWN;
@@ -63,13 +63,13 @@ static void find_passes(ebb_kinds *k) {
 }
 
 /* An optimizer's block takes over from one of its size that dies before any other is born. */
-static void follow_weights(ebb_kinds *k) {
+static void follow_weights(ebb_role_classifier *k) {
     const ebb_trace *trace = k->trace;
     const ebb_block *blocks = trace->blocks.at;
     uint32_t latest = 0;
     EBB_EACH (event, trace->events) {
         uint32_t block = event->subject;
-        if (event->kind == EBB_EVENT_ALLOC && blocks[latest = block].born < k->first_forward)
+        if (event->kind == EBB_EVENT_ALLOC && blocks[latest = block].alloc_event < k->first_forward)
             ebb_map_put(&k->early_sizes, blocks[block].size_bytes, 0);
         if (event->kind == EBB_EVENT_FREE && blocks[latest].phase == EBB_PHASE_OPTIMIZER &&
             blocks[latest].size_bytes == blocks[block].size_bytes)
@@ -78,8 +78,9 @@ static void follow_weights(ebb_kinds *k) {
     }
 }
 
-void ebb_kinds_make(const ebb_trace *trace, const ebb_growth *growth, ebb_kinds *kinds) {
-    *kinds = (ebb_kinds){trace, growth, .first_forward = SIZE_MAX};
+void ebb_role_classifier_make(const ebb_trace *trace, const ebb_growth *growth,
+                              ebb_role_classifier *kinds) {
+    *kinds = (ebb_role_classifier){trace, growth, .first_forward = SIZE_MAX};
     EBB_EACH (block, trace->blocks)
         kinds->told |= block->phase != EBB_PHASE_UNKNOWN;
     find_passes(kinds);
@@ -88,18 +89,18 @@ void ebb_kinds_make(const ebb_trace *trace, const ebb_growth *growth, ebb_kinds 
         follow_weights(kinds);
 }
 
-void ebb_kinds_free(ebb_kinds *kinds) {
+void ebb_role_classifier_free(ebb_role_classifier *kinds) {
     free(kinds->passes.at);
     free(kinds->replaces_weights);
     ebb_map_free(&kinds->early_sizes);
 }
 
-bool ebb_knows_kinds(const ebb_kinds *kinds) {
+bool ebb_can_classify_roles(const ebb_role_classifier *kinds) {
     return kinds->told || kinds->growth->steps.count;
 }
 
 /* The first that has not ended by an event, or NULL. */
-static const ebb_stretch *pass_from(const ebb_kinds *k, size_t event) {
+static const ebb_event_range *pass_from(const ebb_role_classifier *k, size_t event) {
     size_t low = 0, high = k->passes.count;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -111,11 +112,11 @@ static const ebb_stretch *pass_from(const ebb_kinds *k, size_t event) {
     return low < k->passes.count ? &k->passes.at[low] : NULL;
 }
 
-ebb_phase ebb_phase_at(const ebb_kinds *kinds, size_t event) {
+ebb_phase ebb_phase_at(const ebb_role_classifier *kinds, size_t event) {
     const ebb_trace *trace = kinds->trace;
     for (size_t i = EBB_MIN(event + 1, trace->events.count); kinds->told && i-- > 0;)
         if (trace->events.at[i].kind == EBB_EVENT_ALLOC)
-            return i < trace->history.inherited_blocks
+            return i < trace->history.initial_blocks
                        ? EBB_PHASE_UNKNOWN
                        : (ebb_phase)trace->blocks.at[trace->events.at[i].subject].phase;
     return EBB_PHASE_UNKNOWN;
@@ -123,46 +124,48 @@ ebb_phase ebb_phase_at(const ebb_kinds *kinds, size_t event) {
 
 static bool is_brief(const ebb_trace *trace, uint32_t block) {
     size_t later = EBB_MIN(block + (size_t)BRIEF_ALLOCATIONS, trace->blocks.count - 1);
-    return trace->blocks.at[block].died < trace->blocks.at[later].born;
+    return trace->blocks.at[block].free_event < trace->blocks.at[later].alloc_event;
 }
 
-static ebb_kind kind_of_inherited(const ebb_block *block) {
-    static const ebb_kind by_phase[] = {EBB_KIND_EARLIER, EBB_KIND_WEIGHTS, EBB_KIND_ACTIVATIONS,
-                                        EBB_KIND_GRADIENTS, EBB_KIND_OPTIMIZER};
+static ebb_tensor_role kind_of_inherited(const ebb_block *block) {
+    static const ebb_tensor_role by_phase[] = {EBB_ROLE_BEFORE_TRACE, EBB_ROLE_WEIGHTS,
+                                               EBB_ROLE_ACTIVATIONS, EBB_ROLE_GRADIENTS,
+                                               EBB_ROLE_OPTIMIZER};
     return by_phase[block->phase];
 }
 
-ebb_kind ebb_kind_of(const ebb_kinds *kinds, uint32_t block) {
+ebb_tensor_role ebb_role_of(const ebb_role_classifier *kinds, uint32_t block) {
     const ebb_trace *trace = kinds->trace;
     const ebb_growth *growth = kinds->growth;
     const ebb_block *b = &trace->blocks.at[block];
-    const ebb_stretch *pass = pass_from(kinds, b->born);
-    bool stays = b->died == EBB_NONE, in_pass = pass && pass->begin <= b->born;
-    size_t step = ebb_steps_before(growth, b->born);
-    size_t outlived = ebb_steps_before(growth, b->died) - step; /* ends of steps */
+    const ebb_event_range *pass = pass_from(kinds, b->alloc_event);
+    bool stays = b->free_event == EBB_NONE, in_pass = pass && pass->begin <= b->alloc_event;
+    size_t step = ebb_steps_before(growth, b->alloc_event);
+    size_t outlived = ebb_steps_before(growth, b->free_event) - step; /* ends of steps */
     bool lasts = outlived >= 2 && step + outlived == growth->steps.count;
-    if (block < trace->history.inherited_blocks)
+    if (block < trace->history.initial_blocks)
         return kind_of_inherited(b);
     if (b->phase == EBB_PHASE_SETUP)
-        return is_brief(trace, block) ? EBB_KIND_WORKSPACE : EBB_KIND_WEIGHTS;
+        return is_brief(trace, block) ? EBB_ROLE_WORKSPACE : EBB_ROLE_WEIGHTS;
     if (kinds->replaces_weights[block])
-        return EBB_KIND_WEIGHTS;
-    bool meets_pass = pass && !in_pass && b->died > pass->begin; /* as if made by its constructor */
+        return EBB_ROLE_WEIGHTS;
+    bool meets_pass =
+        pass && !in_pass && b->free_event > pass->begin; /* as if made by its constructor */
     if (b->phase == EBB_PHASE_OPTIMIZER)
-        return stays || outlived || meets_pass ? EBB_KIND_OPTIMIZER : EBB_KIND_WORKSPACE;
-    if (ebb_is_kept(growth, b))
-        return EBB_KIND_KEPT;
+        return stays || outlived || meets_pass ? EBB_ROLE_OPTIMIZER : EBB_ROLE_WORKSPACE;
+    if (ebb_is_retained(growth, b))
+        return EBB_ROLE_RETAINED;
     if (in_pass && lasts && !kinds->told) /* names do not show where the optimizer begins */
-        return EBB_KIND_OPTIMIZER;
+        return EBB_ROLE_OPTIMIZER;
     /* A library such as cuBLAS keeps the workspace that it took in its first call. */
     if (lasts && (b->phase == EBB_PHASE_FORWARD ||
                   (in_pass && ebb_map_get(&kinds->early_sizes, b->size_bytes) == EBB_NONE)))
-        return EBB_KIND_WORKSPACE;
+        return EBB_ROLE_WORKSPACE;
     if (in_pass)
-        return b->died >= pass->end ? EBB_KIND_GRADIENTS : EBB_KIND_WORKSPACE;
-    bool early = kinds->told ? b->born < kinds->first_forward : growth->steps.count == 1;
+        return b->free_event >= pass->end ? EBB_ROLE_GRADIENTS : EBB_ROLE_WORKSPACE;
+    bool early = kinds->told ? b->alloc_event < kinds->first_forward : growth->steps.count == 1;
     if (lasts || (stays && early))
-        return EBB_KIND_WEIGHTS;
-    bool saved = pass ? b->died > pass->begin : !is_brief(trace, block);
-    return saved ? EBB_KIND_ACTIVATIONS : EBB_KIND_WORKSPACE;
+        return EBB_ROLE_WEIGHTS;
+    bool saved = pass ? b->free_event > pass->begin : !is_brief(trace, block);
+    return saved ? EBB_ROLE_ACTIVATIONS : EBB_ROLE_WORKSPACE;
 }

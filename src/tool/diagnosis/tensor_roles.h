@@ -6,39 +6,40 @@
 #include "tool/diagnosis/memory_growth.h"
 
 typedef enum {
-    EBB_KIND_WEIGHTS,
-    EBB_KIND_GRADIENTS,
-    EBB_KIND_OPTIMIZER,
-    EBB_KIND_ACTIVATIONS,
-    EBB_KIND_WORKSPACE,
-    EBB_KIND_KEPT,    /* from an earlier step */
-    EBB_KIND_EARLIER, /* from before the trace, with no stack */
-    EBB_KINDS
-} ebb_kind;
+    EBB_ROLE_WEIGHTS,
+    EBB_ROLE_GRADIENTS,
+    EBB_ROLE_OPTIMIZER,
+    EBB_ROLE_ACTIVATIONS,
+    EBB_ROLE_WORKSPACE,
+    EBB_ROLE_RETAINED,     /* from an earlier step */
+    EBB_ROLE_BEFORE_TRACE, /* from before the trace, with no stack */
+    EBB_ROLES
+} ebb_tensor_role;
 
-extern const char *const ebb_kind_names[EBB_KINDS];
+extern const char *const ebb_role_names[EBB_ROLES];
 
 typedef struct {
     const ebb_trace *trace;
     const ebb_growth *growth;
-    bool told;                   /* the file gave phases; else only ops' names hint at them */
-    size_t first_forward;        /* the event; SIZE_MAX if none is known */
-    EBB_VEC(ebb_stretch) passes; /* backward ones, each to its last allocation */
-    ebb_map early_sizes;         /* of the blocks from before the first forward pass */
-    bool *replaces_weights;      /* by block, as in p.data = p.data - step */
-} ebb_kinds;
+    bool told;                       /* the file gave phases; else only ops' names hint at them */
+    size_t first_forward;            /* the event; SIZE_MAX if none is known */
+    EBB_VEC(ebb_event_range) passes; /* backward ones, each to its last allocation */
+    ebb_map early_sizes;             /* of the blocks from before the first forward pass */
+    bool *replaces_weights;          /* by block, as in p.data = p.data - step */
+} ebb_role_classifier;
 
 /* It borrows both. */
-void ebb_kinds_make(const ebb_trace *trace, const ebb_growth *growth, ebb_kinds *kinds);
+void ebb_role_classifier_make(const ebb_trace *trace, const ebb_growth *growth,
+                              ebb_role_classifier *kinds);
 
-void ebb_kinds_free(ebb_kinds *kinds);
+void ebb_role_classifier_free(ebb_role_classifier *kinds);
 
 /* Whether the trace has anything to tell kinds by. */
-bool ebb_knows_kinds(const ebb_kinds *kinds);
+bool ebb_can_classify_roles(const ebb_role_classifier *kinds);
 
-ebb_kind ebb_kind_of(const ebb_kinds *kinds, uint32_t block);
+ebb_tensor_role ebb_role_of(const ebb_role_classifier *kinds, uint32_t block);
 
 /* That of the last allocation up to an event. */
-ebb_phase ebb_phase_at(const ebb_kinds *kinds, size_t event);
+ebb_phase ebb_phase_at(const ebb_role_classifier *kinds, size_t event);
 
 #endif

@@ -13,7 +13,7 @@ static rules make_rules(const ebb_cycle *cycle, const ebb_swaps *swaps) {
     EBB_EACH (swap, *swaps) {
         const ebb_cycle_block *block = &cycle->blocks.at[swap->block];
         if (ebb_is_recording(cycle->source) &&
-            (block->life == EBB_LIFE_PERSISTENT || block->death > cycle->tick_count))
+            (block->life == EBB_LIFE_PERSISTENT || block->death_tick > cycle->tick_count))
             ebb_map_put(&r.paged_sizes, block->size_bytes, 1);
     }
     return r;
@@ -29,7 +29,8 @@ static bool is_fixed(const rules *r, uint32_t block) {
 }
 
 static bool is_packed(const rules *r, uint32_t block, uint32_t turn) {
-    return !is_fixed(r, block) && turn < ebb_block_turns(r->cycle, &r->cycle->blocks.at[block]);
+    return !is_fixed(r, block) &&
+           turn < ebb_block_buffer_copies(r->cycle, &r->cycle->blocks.at[block]);
 }
 
 static uint64_t unit_bytes(const rules *r, uint32_t block) {
@@ -55,18 +56,20 @@ static uint64_t base_bytes(const rules *r, const ebb_swaps *swaps) {
 static uint64_t spare_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {
     if (!ebb_is_recording(cycle->source))
         return 0;
-    uint64_t page_bytes = cycle->page_bytes, bytes = ebb_stray_bytes(cycle, height_bytes);
-    if (!cycle->ceiling_bytes)
+    uint64_t page_bytes = cycle->page_bytes,
+             bytes = ebb_unplanned_allowance_bytes(cycle, height_bytes);
+    if (!cycle->max_footprint_bytes)
         return bytes;
     height_bytes = ebb_round_up(height_bytes, page_bytes);
-    uint64_t left_bytes = cycle->ceiling_bytes - EBB_MIN(cycle->ceiling_bytes, height_bytes);
+    uint64_t left_bytes =
+        cycle->max_footprint_bytes - EBB_MIN(cycle->max_footprint_bytes, height_bytes);
     return EBB_MIN(bytes, left_bytes / page_bytes * page_bytes);
 }
 
 /* The widest op is counted as if each of its blocks straddled a page, which is a margin too. */
 uint64_t ebb_layout_least_bytes(const ebb_cycle *cycle) {
     uint64_t bytes = cycle->widest_op_bytes;
-    return cycle->ceiling_bytes ? EBB_MIN(bytes, cycle->ceiling_bytes) : bytes;
+    return cycle->max_footprint_bytes ? EBB_MIN(bytes, cycle->max_footprint_bytes) : bytes;
 }
 
 uint64_t ebb_layout_footprint_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {
@@ -92,7 +95,7 @@ static void add_span(ebb_packing *packing, uint32_t from, uint32_t to) {
 static void add_residence(ebb_packing *packing, const ebb_cycle *cycle,
                           const ebb_cycle_block *block, uint32_t turn, const ebb_swap *first,
                           const ebb_swap *end) {
-    uint32_t shift = turn * cycle->tick_count, from = block->birth, to = block->death;
+    uint32_t shift = turn * cycle->tick_count, from = block->birth_tick, to = block->death_tick;
     if (block->life == EBB_LIFE_PERSISTENT && first < end) { /* from its first return to the next */
         from = ebb_span_tick(cycle, first->in_after + 1);
         to = ebb_span_tick(cycle, first->out_by) + cycle->tick_count;
@@ -108,22 +111,22 @@ static void add_residence(ebb_packing *packing, const ebb_cycle *cycle,
 /* Items come a turn at a time, so that they are listed by birth. */
 static ebb_packing make_packing(const rules *r, const ebb_swaps *swaps) {
     const ebb_cycle *cycle = r->cycle;
-    ebb_packing packing = {.length = cycle->turns * cycle->tick_count};
+    ebb_packing packing = {.length = cycle->buffer_copies * cycle->tick_count};
     static const ebb_swap none;
     const ebb_swap *all = swaps->count ? swaps->at : &none;
-    for (uint32_t turn = 0; turn < cycle->turns; turn++) {
+    for (uint32_t turn = 0; turn < cycle->buffer_copies; turn++) {
         const ebb_swap *end = all;
         for (uint32_t index = 0; index < cycle->blocks.count; index++) {
             const ebb_cycle_block *block = &cycle->blocks.at[index];
             const ebb_swap *first = end;
             while (end < all + swaps->count && end->block == index)
                 end++;
-            uint32_t turns = ebb_block_turns(cycle, block);
+            uint32_t turns = ebb_block_buffer_copies(cycle, block);
             if (!is_packed(r, index, turn))
                 continue;
             EBB_PUSH(packing.items, {held_bytes(r, index), unit_bytes(r, index),
                                      (uint32_t)packing.spans.count, 0});
-            for (uint32_t step = turn; step < cycle->turns; step += turns)
+            for (uint32_t step = turn; step < cycle->buffer_copies; step += turns)
                 add_residence(&packing, cycle, block, step, first, end);
         }
     }
@@ -133,8 +136,8 @@ static ebb_packing make_packing(const rules *r, const ebb_swaps *swaps) {
 /* A block that others may hold keeps one address, and a survivor has its own before it joins. */
 static bool may_stitch(const rules *r, uint32_t index) {
     const ebb_cycle_block *block = &r->cycle->blocks.at[index];
-    return r->swapped[index] || (!block->shared && block->life == EBB_LIFE_TRANSIENT &&
-                                 block->death <= r->cycle->tick_count);
+    return r->swapped[index] || (!block->unswappable && block->life == EBB_LIFE_TRANSIENT &&
+                                 block->death_tick <= r->cycle->tick_count);
 }
 
 /* A cycle and its swaps, as a problem for the placers. */
@@ -151,7 +154,7 @@ static problem pose(const ebb_cycle *cycle, const ebb_swaps *swaps) {
     problem p = {make_packing(&r, swaps), base_bytes(&r, swaps), NULL,
                  EBB_MAX_WINDOW_PAGES - EBB_MIN(pages, EBB_MAX_WINDOW_PAGES)};
     bool *next = p.stitchable = EBB_NEW(bool, p.packing.items.count);
-    for (uint32_t turn = 0; turn < cycle->turns; turn++)
+    for (uint32_t turn = 0; turn < cycle->buffer_copies; turn++)
         for (uint32_t block = 0; block < cycle->blocks.count; block++)
             if (is_packed(&r, block, turn))
                 *next++ = may_stitch(&r, block);
@@ -159,8 +162,8 @@ static problem pose(const ebb_cycle *cycle, const ebb_swaps *swaps) {
     return p;
 }
 
-static ebb_stitching stitching_of(const ebb_cycle *cycle, const problem *p) {
-    return (ebb_stitching){&p->packing, cycle->page_bytes, p->stitchable, p->spare_pages};
+static ebb_stitch_rules stitching_of(const ebb_cycle *cycle, const problem *p) {
+    return (ebb_stitch_rules){&p->packing, cycle->page_bytes, p->stitchable, p->spare_pages};
 }
 
 static uint64_t room_bytes(const ebb_cycle *cycle, const problem *p, uint64_t most_bytes) {
@@ -178,11 +181,11 @@ static ebb_layout conclude(const ebb_cycle *cycle, problem *p, ebb_placement pla
 ebb_layout ebb_lay_out(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_placer *placer,
                        ebb_effort effort) {
     problem p = pose(cycle, swaps);
-    ebb_stitching stitching = stitching_of(cycle, &p);
+    ebb_stitch_rules stitching = stitching_of(cycle, &p);
     bool stitches = placer == &ebb_placer_search && swaps->count;
-    effort.enough_bytes = room_bytes(cycle, &p, effort.enough_bytes);
+    effort.target_bytes = room_bytes(cycle, &p, effort.target_bytes);
     ebb_effort whole = effort;
-    whole.brief |= stitches;
+    whole.greedy_only |= stitches;
     ebb_placement placement = {.offsets_bytes = EBB_NEW(uint64_t, p.packing.items.count)};
     placement.height_bytes = placer->place(&p.packing, &whole, placement.offsets_bytes);
     if (stitches)
@@ -192,18 +195,18 @@ ebb_layout ebb_lay_out(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb
 
 ebb_layout ebb_lay_out_once(const ebb_cycle *cycle, const ebb_swaps *swaps, ebb_stitch_pass *pass) {
     problem p = pose(cycle, swaps);
-    ebb_stitching stitching = stitching_of(cycle, &p);
+    ebb_stitch_rules stitching = stitching_of(cycle, &p);
     ebb_stitch_pass above_base = *pass;
     above_base.ceiling_bytes = room_bytes(cycle, &p, pass->ceiling_bytes);
     ebb_placement placement = ebb_stitch_once(&stitching, &above_base);
-    pass->over_bytes = above_base.over_bytes;
+    pass->overflow_bytes = above_base.overflow_bytes;
     return conclude(cycle, &p, placement);
 }
 
 ebb_layout ebb_layout_unstitched(const ebb_cycle *cycle, const ebb_swaps *swaps,
                                  const ebb_layout *layout) {
     problem p = pose(cycle, swaps);
-    return conclude(cycle, &p, ebb_unstitched(&p.packing, &layout->placement));
+    return conclude(cycle, &p, ebb_unstitch(&p.packing, &layout->placement));
 }
 
 uint64_t ebb_layout_height_within(const ebb_cycle *cycle, uint64_t most_bytes) {
@@ -239,15 +242,16 @@ static void add_extents(const ebb_layout *layout, size_t item, ebb_extent whole,
 void ebb_layout_apply(const ebb_layout *layout, ebb_plan *plan) {
     const ebb_cycle *cycle = plan->cycle;
     rules r = make_rules(cycle, &plan->swaps);
-    size_t next_item[EBB_MAX_TURNS] = {0}, next_piece[EBB_MAX_TURNS] = {0};
+    size_t next_item[EBB_MAX_BUFFER_COPIES] = {0}, next_piece[EBB_MAX_BUFFER_COPIES] = {0};
     for (uint32_t block = 0; block < cycle->blocks.count; block++)
         for (uint32_t turn = 0; is_packed(&r, block, turn); turn++)
-            for (uint32_t later = turn + 1; later < cycle->turns; later++)
+            for (uint32_t later = turn + 1; later < cycle->buffer_copies; later++)
                 next_item[later]++;
 
     uint64_t base = base_bytes(&r, &plan->swaps), stacked_bytes = 0, height_bytes = base;
     for (uint32_t block = 0; block < cycle->blocks.count; block++)
-        for (uint32_t turn = 0; turn < ebb_block_turns(cycle, &cycle->blocks.at[block]); turn++) {
+        for (uint32_t turn = 0; turn < ebb_block_buffer_copies(cycle, &cycle->blocks.at[block]);
+             turn++) {
             uint32_t first = (uint32_t)plan->extents.count;
             uint64_t size_bytes = held_bytes(&r, block);
             if (!is_fixed(&r, block)) {
@@ -273,7 +277,7 @@ uint64_t ebb_whole_trace_bytes(const ebb_trace *trace, const ebb_placer *placer,
     EBB_EACH (block, trace->blocks) {
         EBB_PUSH(packing.items,
                  {ebb_round_up(block->size_bytes, unit), unit, (uint32_t)packing.spans.count, 0});
-        add_span(&packing, block->born, EBB_MIN(block->died, packing.length));
+        add_span(&packing, block->alloc_event, EBB_MIN(block->free_event, packing.length));
     }
     uint64_t *offsets_bytes = EBB_NEW(uint64_t, packing.items.count);
     uint64_t height_bytes = placer->place(&packing, &effort, offsets_bytes);

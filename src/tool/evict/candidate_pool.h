@@ -20,13 +20,14 @@ typedef struct {
     int64_t step_ns;
     bool common; /* it is found whatever the budget */
     ebb_layout layouts[EBB_PLACER_COUNT];
-} ebb_trial;
+} ebb_candidate_plan;
 
-ebb_trial *ebb_trial_new(const ebb_cycle *cycle, ebb_schedule schedule); /* takes its swaps */
-void ebb_trial_free(ebb_trial *trial);                                   /* accepts NULL */
+ebb_candidate_plan *ebb_candidate_plan_new(const ebb_cycle *cycle,
+                                           ebb_schedule schedule); /* takes its swaps */
+void ebb_candidate_plan_free(ebb_candidate_plan *trial);           /* accepts NULL */
 
 /* For the search placer, this is the lowest that any has made. */
-const ebb_layout *ebb_trial_layout(const ebb_trial *trial, size_t placer);
+const ebb_layout *ebb_candidate_plan_layout(const ebb_candidate_plan *trial, size_t placer);
 
 typedef struct {
     const ebb_cycle *cycle;
@@ -34,28 +35,30 @@ typedef struct {
     int64_t deadline_ns;
     bool optional; /* after the deadline, it need not have an answer at all */
     bool timed_out;
-    EBB_VEC(ebb_trial *) trials;
+    EBB_VEC(ebb_candidate_plan *) trials;
     ebb_map seen;
-} ebb_trials;
+} ebb_candidate_pool;
 
-bool ebb_trials_have_time(ebb_trials *trials); /* and notes it if not */
+bool ebb_candidate_pool_has_time(ebb_candidate_pool *trials); /* and notes it if not */
 
 /* Whether it swaps, within the host budget and the cap on mappings. */
-bool ebb_trials_admit(const ebb_trials *trials, const ebb_trial *trial);
+bool ebb_candidate_pool_accepts(const ebb_candidate_pool *trials, const ebb_candidate_plan *trial);
 
 /* Takes the trial, and drops it if it is not admitted, or is unplaced and nothing new. */
-void ebb_trials_add(ebb_trials *trials, ebb_trial *trial);
+void ebb_candidate_pool_add(ebb_candidate_pool *trials, ebb_candidate_plan *trial);
 
 /* Moves every trial, and frees none. */
-void ebb_trials_take_over(ebb_trials *trials, ebb_trials *other);
+void ebb_candidate_pool_merge(ebb_candidate_pool *trials, ebb_candidate_pool *other);
 
 /* The best trial so far under one placer, placed; NULL if none meets the goal. */
-const ebb_trial *ebb_trials_best(ebb_trials *trials, ebb_goal goal, size_t placer);
+const ebb_candidate_plan *ebb_candidate_pool_best(ebb_candidate_pool *trials, ebb_goal goal,
+                                                  size_t placer);
 
 /* The trial that comes nearest to a budget that none meets. Asking for its footprint as the budget
  * finds it again, time allowing. NULL if none is even fast enough. */
-const ebb_trial *ebb_trials_nearest(ebb_trials *trials, ebb_goal goal, size_t placer);
+const ebb_candidate_plan *ebb_candidate_pool_nearest(ebb_candidate_pool *trials, ebb_goal goal,
+                                                     size_t placer);
 
-void ebb_trials_free(ebb_trials *trials);
+void ebb_candidate_pool_free(ebb_candidate_pool *trials);
 
 #endif

@@ -15,7 +15,7 @@ typedef struct {
     const ebb_link *link;
     ebb_schedule *schedule;
     uint32_t op_count;
-    ebb_timeline timeline;
+    ebb_replay_times timeline;
 } tightener;
 
 static double start_ns(const tightener *t, uint32_t op) {
@@ -28,7 +28,7 @@ static double arrival_ns(const tightener *t, uint32_t op) {
 }
 
 /* On the clock of the swap's own op numbers. */
-static ebb_copy_times times_of(const tightener *t, size_t index, ebb_way way) {
+static ebb_copy_times times_of(const tightener *t, size_t index, ebb_direction way) {
     const ebb_swap *swap = &t->schedule->swaps.at[index];
     uint32_t by = way == EBB_OUT ? swap->out_by : swap->in_by;
     double shift_ns = start_ns(t, by) - start_ns(t, by % t->op_count);
@@ -36,7 +36,7 @@ static ebb_copy_times times_of(const tightener *t, size_t index, ebb_way way) {
     return (ebb_copy_times){times.begin_ns + shift_ns, times.end_ns + shift_ns};
 }
 
-static void replace_if_free(tightener *t, ebb_swaps swaps, const ebb_timeline *timeline) {
+static void replace_if_free(tightener *t, ebb_swaps swaps, const ebb_replay_times *timeline) {
     ebb_schedule *s = t->schedule,
                  tighter = {swaps, ebb_replay(t->cycle, &swaps, t->link, timeline)};
     bool free_of_cost = llround(tighter.step_ns) <= llround(s->step_ns);
@@ -78,7 +78,7 @@ static ebb_swaps with_later_returns(const tightener *t) {
         order[i] = i;
     qsort_r(order, swaps.count, sizeof *order, by_falling_end, t->timeline.copies);
     double *opens_ns = measure_openings(t);
-    uint32_t *copiers = ebb_next_copiers(t->cycle, EBB_IN);
+    uint32_t *copiers = ebb_next_copy_ops(t->cycle, EBB_IN);
     double due_ns = INFINITY; /* when the following copy must begin */
     for (int lap = 0; lap < 2; lap++) {
         due_ns += start_ns(t, t->op_count) - start_ns(t, 0);
@@ -87,7 +87,7 @@ static ebb_swaps with_later_returns(const tightener *t) {
             const ebb_copy_times *times = &t->timeline.copies[2 * order[i] + EBB_IN];
             /* One that is ahead of an upload of the program's stays clear of it. */
             uint32_t end = (uint32_t)EBB_MIN(
-                swap->in_by, ebb_next_copier(copiers, t->op_count, swap->in_after + 1));
+                swap->in_by, ebb_next_copy_op(copiers, t->op_count, swap->in_after + 1));
             double shift_ns = start_ns(t, swap->in_by) - start_ns(t, swap->in_by % t->op_count);
             due_ns = fmin(due_ns, start_ns(t, end) - shift_ns) - (times->end_ns - times->begin_ns);
             double begin_ns = due_ns + shift_ns + SAME_NS;
@@ -164,7 +164,7 @@ static ebb_swaps with_earlier_departures(const tightener *t) {
     return swaps;
 }
 
-void ebb_tighten(const ebb_cycle *cycle, const ebb_link *link, ebb_schedule *schedule) {
+void ebb_lengthen_swaps(const ebb_cycle *cycle, const ebb_link *link, ebb_schedule *schedule) {
     tightener t = {cycle,
                    link,
                    schedule,

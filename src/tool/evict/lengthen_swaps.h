@@ -9,6 +9,6 @@ typedef struct {
     double step_ns;  /* as simulated */
 } ebb_schedule;
 
-void ebb_tighten(const ebb_cycle *cycle, const ebb_link *link, ebb_schedule *schedule);
+void ebb_lengthen_swaps(const ebb_cycle *cycle, const ebb_link *link, ebb_schedule *schedule);
 
 #endif

@@ -14,8 +14,8 @@ static void lift(int64_t *excess, size_t parent) {
     excess[parent] += highest;
 }
 
-ebb_heights ebb_heights_make(const int64_t *values, uint32_t count) {
-    ebb_heights h = {count, 1, NULL};
+ebb_load_tree ebb_load_tree_make(const int64_t *values, uint32_t count) {
+    ebb_load_tree h = {count, 1, NULL};
     while (h.leaves < count)
         h.leaves *= 2;
     h.excess = EBB_NEW(int64_t, 2 * (size_t)h.leaves);
@@ -25,18 +25,18 @@ ebb_heights ebb_heights_make(const int64_t *values, uint32_t count) {
     return h;
 }
 
-ebb_heights ebb_heights_copy(const ebb_heights *heights) {
-    ebb_heights copy = *heights;
+ebb_load_tree ebb_load_tree_copy(const ebb_load_tree *heights) {
+    ebb_load_tree copy = *heights;
     size_t size = 2 * (size_t)copy.leaves * sizeof *copy.excess;
-    copy.excess = memcpy(ebb_zeroed(1, size), heights->excess, size);
+    copy.excess = memcpy(ebb_calloc(1, size), heights->excess, size);
     return copy;
 }
 
-void ebb_heights_free(ebb_heights *heights) {
+void ebb_load_tree_free(ebb_load_tree *heights) {
     free(heights->excess);
 }
 
-static void add_straight(ebb_heights *h, uint32_t from, uint32_t to, int64_t change) {
+static void add_straight(ebb_load_tree *h, uint32_t from, uint32_t to, int64_t change) {
     if (from >= to)
         return;
     for (uint32_t a = from + h->leaves, b = to + h->leaves; a < b; a /= 2, b /= 2) {
@@ -51,7 +51,7 @@ static void add_straight(ebb_heights *h, uint32_t from, uint32_t to, int64_t cha
     }
 }
 
-void ebb_heights_add(ebb_heights *h, uint32_t from, uint32_t to, int64_t change) {
+void ebb_load_tree_add(ebb_load_tree *h, uint32_t from, uint32_t to, int64_t change) {
     uint32_t lap = from / h->count * h->count;
     add_straight(h, from - lap, EBB_MIN(to - lap, h->count), change);
     if (to - lap > h->count)
@@ -75,7 +75,7 @@ static uint32_t find(const query *q, uint32_t node, uint32_t low, uint32_t width
     return found != EBB_NONE ? found : find(q, 2 * node + !side, low + !side * half, half, limit);
 }
 
-static uint32_t find_wrapping(const ebb_heights *h, uint32_t from, uint32_t to, int64_t limit,
+static uint32_t find_wrapping(const ebb_load_tree *h, uint32_t from, uint32_t to, int64_t limit,
                               bool last) {
     for (uint32_t i = 0; i < 2; i++) {
         uint32_t lap = (from / h->count + (i != last)) * h->count;
@@ -89,12 +89,14 @@ static uint32_t find_wrapping(const ebb_heights *h, uint32_t from, uint32_t to, 
     return EBB_NONE;
 }
 
-uint32_t ebb_heights_first_above(const ebb_heights *h, uint32_t from, uint32_t to, int64_t limit) {
+uint32_t ebb_load_tree_first_above(const ebb_load_tree *h, uint32_t from, uint32_t to,
+                                   int64_t limit) {
     uint32_t found = find_wrapping(h, from, to, limit, false);
     return found == EBB_NONE ? to : found;
 }
 
-uint32_t ebb_heights_last_above(const ebb_heights *h, uint32_t from, uint32_t to, int64_t limit) {
+uint32_t ebb_load_tree_last_above(const ebb_load_tree *h, uint32_t from, uint32_t to,
+                                  int64_t limit) {
     uint32_t found = find_wrapping(h, from, to, limit, true);
     return found == EBB_NONE ? from : found + 1;
 }

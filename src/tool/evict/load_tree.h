@@ -8,24 +8,24 @@
 typedef struct {
     uint32_t count, leaves;
     int64_t *excess; /* a node's highest value less its parent's; the root's is absolute */
-} ebb_heights;
+} ebb_load_tree;
 
-ebb_heights ebb_heights_make(const int64_t *values, uint32_t count);
-ebb_heights ebb_heights_copy(const ebb_heights *heights);
-void ebb_heights_free(ebb_heights *heights);
+ebb_load_tree ebb_load_tree_make(const int64_t *values, uint32_t count);
+ebb_load_tree ebb_load_tree_copy(const ebb_load_tree *heights);
+void ebb_load_tree_free(ebb_load_tree *heights);
 
-void ebb_heights_add(ebb_heights *heights, uint32_t from, uint32_t to, int64_t change);
+void ebb_load_tree_add(ebb_load_tree *heights, uint32_t from, uint32_t to, int64_t change);
 
-static inline int64_t ebb_heights_peak(const ebb_heights *heights) {
+static inline int64_t ebb_load_tree_peak(const ebb_load_tree *heights) {
     return heights->excess[1];
 }
 
 /* The first position in the range with a value above the limit, or `to`. */
-uint32_t ebb_heights_first_above(const ebb_heights *heights, uint32_t from, uint32_t to,
-                                 int64_t limit);
+uint32_t ebb_load_tree_first_above(const ebb_load_tree *heights, uint32_t from, uint32_t to,
+                                   int64_t limit);
 
 /* One past the last such position, or `from`. */
-uint32_t ebb_heights_last_above(const ebb_heights *heights, uint32_t from, uint32_t to,
-                                int64_t limit);
+uint32_t ebb_load_tree_last_above(const ebb_load_tree *heights, uint32_t from, uint32_t to,
+                                  int64_t limit);
 
 #endif

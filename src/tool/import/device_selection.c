@@ -5,17 +5,17 @@
 static bool is_worse(const ebb_trace *a, const ebb_trace *b) {
     if (ebb_is_profiled_host(a) != ebb_is_profiled_host(b))
         return ebb_is_profiled_host(b);
-    bool failed = ebb_last_failure(&a->history);
-    if (failed != (ebb_last_failure(&b->history) != NULL))
+    bool failed = ebb_last_oom(&a->history);
+    if (failed != (ebb_last_oom(&b->history) != NULL))
         return failed;
     return a->peak_load_bytes != b->peak_load_bytes ? a->peak_load_bytes > b->peak_load_bytes
                                                     : a->gpu.work.count > b->gpu.work.count;
 }
 
-static bool is_picked(const ebb_trace *trace, ebb_pick pick) {
+static bool is_picked(const ebb_trace *trace, ebb_trace_filter pick) {
     return ebb_is_profiled_host(trace)
-               ? pick.memory == EBB_PICK_CPU
-               : pick.memory == EBB_PICK_GPU && trace->gpu.ordinal == pick.ordinal;
+               ? pick.memory == EBB_FILTER_CPU
+               : pick.memory == EBB_FILTER_GPU && trace->gpu.ordinal == pick.ordinal;
 }
 
 static ebb_status refuse(const char *title, const ebb_traces *found, ebb_error *err) {
@@ -36,7 +36,7 @@ static void note_others(ebb_trace *chosen, const ebb_traces *found) {
             ebb_error_set(&list, "%s%s%" PRIu32 " (peak %s%s)", list.message,
                           *list.message ? ", " : "", other->gpu.ordinal,
                           ebb_size_text(other->peak_load_bytes).text,
-                          ebb_last_failure(&other->history) ? ", out of memory" : "");
+                          ebb_last_oom(&other->history) ? ", out of memory" : "");
     if (!*list.message || ebb_is_profiled_host(chosen))
         return;
     ebb_error_set(&list, "this is GPU %" PRIu32 "; --device picks %s", chosen->gpu.ordinal,
@@ -44,13 +44,13 @@ static void note_others(ebb_trace *chosen, const ebb_traces *found) {
     ebb_trace_note(chosen, list.message);
 }
 
-ebb_status ebb_pick_devices(const char *title, ebb_pick pick, ebb_traces *found, ebb_traces *picked,
-                            ebb_error *err) {
+ebb_status ebb_select_devices(const char *title, ebb_trace_filter pick, ebb_traces *found,
+                              ebb_traces *picked, ebb_error *err) {
     bool several = ebb_is_from_torch(found->at->origin.source);
     ebb_trace *chosen = NULL;
     EBB_EACH (trace, *found)
         if (!several || is_picked(trace, pick) ||
-            (pick.memory == EBB_PICK_ANY && (!chosen || is_worse(trace, chosen))))
+            (pick.memory == EBB_FILTER_ANY && (!chosen || is_worse(trace, chosen))))
             chosen = trace;
     if (!chosen)
         return refuse(title, found, err);
@@ -59,7 +59,7 @@ ebb_status ebb_pick_devices(const char *title, ebb_pick pick, ebb_traces *found,
     if (several && !pick.every_device)
         note_others(chosen, found);
     EBB_EACH (trace, *found)
-        if (trace == chosen || !several || (pick.every_device && pick.memory == EBB_PICK_ANY)) {
+        if (trace == chosen || !several || (pick.every_device && pick.memory == EBB_FILTER_ANY)) {
             trace->title = ebb_format("%s", title);
             EBB_PUSH(*picked, *trace);
             *trace = (ebb_trace){0};

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-static ebb_status read_saved(const char *path, ebb_listing *listing, ebb_error *err) {
+static ebb_status read_saved(const char *path, ebb_imported_plan *listing, ebb_error *err) {
     ebb_cycle cycle;
     ebb_plan plan;
     EBB_TRY(ebb_input_plan(path, &cycle, &plan, err));
@@ -27,28 +27,28 @@ static ebb_status read_saved(const char *path, ebb_listing *listing, ebb_error *
     return EBB_OK;
 }
 
-ebb_status ebb_listing_read(const char *path, ebb_listing *listing, ebb_error *err) {
-    ebb_stream stream;
+ebb_status ebb_imported_plan_read(const char *path, ebb_imported_plan *listing, ebb_error *err) {
+    ebb_file_reader stream;
     for (int i = 0; i < EBB_CLAIMS; i++)
         listing->claims[i] = NAN;
-    ebb_status status = ebb_stream_open(&stream, path, err);
+    ebb_status status = ebb_file_reader_open(&stream, path, err);
     if (status == EBB_OK)
         status = ebb_is_database(&stream) ? read_saved(path, listing, err)
-                                          : ebb_listing_read_json(&stream, listing, err);
-    ebb_stream_close(&stream);
+                                          : ebb_imported_plan_read_json(&stream, listing, err);
+    ebb_file_reader_close(&stream);
     return status;
 }
 
-void ebb_listing_free(ebb_listing *listing) {
+void ebb_imported_plan_free(ebb_imported_plan *listing) {
     ebb_names_free(&listing->ids);
     free(listing->places.at);
     free(listing->extents.at);
     free(listing->swaps.at);
-    *listing = (ebb_listing){0};
+    *listing = (ebb_imported_plan){0};
 }
 
 typedef struct {
-    const ebb_listing *listing;
+    const ebb_imported_plan *listing;
     const ebb_cycle *cycle;
     ebb_map block_of_label;
     const ebb_place **listed; /* by block, then turn */
@@ -88,16 +88,16 @@ static ebb_status refuse_id(const matcher *m, const char *id, ebb_error *err) {
 /* An id without a turn has one place for them all. */
 static ebb_status match_place(matcher *m, const ebb_place *place, ebb_error *err) {
     const char *id = ebb_name(&m->listing->ids, place->block), *mark = strrchr(id, '#');
-    uint32_t block = find_block(m, id, strlen(id)), turn = 0, end = EBB_MAX_TURNS;
+    uint32_t block = find_block(m, id, strlen(id)), turn = 0, end = EBB_MAX_BUFFER_COPIES;
     if (block == EBB_NONE && mark && isdigit((unsigned char)mark[1]) && !mark[2]) {
         block = find_block(m, id, (size_t)(mark - id));
         turn = (uint32_t)(mark[1] - '0');
         end = turn + 1;
     }
-    if (block == EBB_NONE || turn >= ebb_block_turns(m->cycle, &m->cycle->blocks.at[block]))
+    if (block == EBB_NONE || turn >= ebb_block_buffer_copies(m->cycle, &m->cycle->blocks.at[block]))
         return refuse_id(m, id, err);
     for (; turn < end; turn++) {
-        const ebb_place **slot = &m->listed[(size_t)block * EBB_MAX_TURNS + turn];
+        const ebb_place **slot = &m->listed[(size_t)block * EBB_MAX_BUFFER_COPIES + turn];
         if (*slot)
             return ebb_fail(err, EBB_BAD_INPUT, "block %.200s is listed twice", id);
         *slot = place;
@@ -111,7 +111,7 @@ static ebb_status add_swap(const matcher *m, ebb_swap swap, ebb_plan *plan, ebb_
         return refuse_id(m, id, err);
     /* A swap happens in every step, so it may be counted from any, unless its block is in two. */
     uint32_t ops = (uint32_t)m->cycle->ops.count;
-    if (ops && m->cycle->blocks.at[swap.block].death <= m->cycle->tick_count &&
+    if (ops && m->cycle->blocks.at[swap.block].death_tick <= m->cycle->tick_count &&
         swap.out_after <= EBB_MIN(swap.out_by, EBB_MIN(swap.in_after, swap.in_by))) {
         uint32_t laps = swap.out_after / ops * ops;
         swap = (ebb_swap){swap.block, swap.out_after - laps, swap.out_by - laps,
@@ -123,7 +123,7 @@ static ebb_status add_swap(const matcher *m, ebb_swap swap, ebb_plan *plan, ebb_
 
 /* A block that is missing gets no place, which the validator reports. */
 static void add_place(const matcher *m, uint32_t block, uint32_t turn, ebb_plan *plan) {
-    const ebb_place *listed = m->listed[(size_t)block * EBB_MAX_TURNS + turn];
+    const ebb_place *listed = m->listed[(size_t)block * EBB_MAX_BUFFER_COPIES + turn];
     uint64_t size_bytes = m->cycle->blocks.at[block].size_bytes;
     if (size_bytes && !listed)
         return;
@@ -137,10 +137,13 @@ static void add_place(const matcher *m, uint32_t block, uint32_t turn, ebb_plan 
     }
 }
 
-ebb_status ebb_listing_apply(const ebb_listing *listing, ebb_plan *plan, ebb_error *err) {
+ebb_status ebb_imported_plan_apply(const ebb_imported_plan *listing, ebb_plan *plan,
+                                   ebb_error *err) {
     const ebb_cycle *cycle = plan->cycle;
-    matcher m = {
-        listing, cycle, {0}, EBB_NEW(const ebb_place *, cycle->blocks.count *EBB_MAX_TURNS)};
+    matcher m = {listing,
+                 cycle,
+                 {0},
+                 EBB_NEW(const ebb_place *, cycle->blocks.count *EBB_MAX_BUFFER_COPIES)};
     for (uint32_t block = 0; block < cycle->blocks.count; block++)
         ebb_map_put(&m.block_of_label, cycle->blocks.at[block].label, block);
     ebb_status status = EBB_OK;
@@ -149,7 +152,8 @@ ebb_status ebb_listing_apply(const ebb_listing *listing, ebb_plan *plan, ebb_err
     for (size_t i = 0; status == EBB_OK && i < listing->swaps.count; i++)
         status = add_swap(&m, listing->swaps.at[i], plan, err);
     for (uint32_t block = 0; block < cycle->blocks.count; block++)
-        for (uint32_t turn = 0; turn < ebb_block_turns(cycle, &cycle->blocks.at[block]); turn++)
+        for (uint32_t turn = 0; turn < ebb_block_buffer_copies(cycle, &cycle->blocks.at[block]);
+             turn++)
             add_place(&m, block, turn, plan);
     ebb_map_free(&m.block_of_label);
     free(m.listed);

@@ -22,15 +22,17 @@ typedef struct {
     EBB_VEC(ebb_extent) extents;
     ebb_swaps swaps;
     double claims[EBB_CLAIMS]; /* NAN where it makes none */
-} ebb_listing;
+} ebb_imported_plan;
 
 /* Reads a saved plan, or the JSON that `plan --json` prints, into a listing that is all zeros. Free
  * it whether or not this fails. */
-ebb_status ebb_listing_read(const char *path, ebb_listing *listing, ebb_error *err);
-ebb_status ebb_listing_read_json(ebb_stream *stream, ebb_listing *listing, ebb_error *err);
-void ebb_listing_free(ebb_listing *listing);
+ebb_status ebb_imported_plan_read(const char *path, ebb_imported_plan *listing, ebb_error *err);
+ebb_status ebb_imported_plan_read_json(ebb_file_reader *stream, ebb_imported_plan *listing,
+                                       ebb_error *err);
+void ebb_imported_plan_free(ebb_imported_plan *listing);
 
 /* Fills in the places, extents and swaps of a plan that has only its cycle. It is not validated. */
-ebb_status ebb_listing_apply(const ebb_listing *listing, ebb_plan *plan, ebb_error *err);
+ebb_status ebb_imported_plan_apply(const ebb_imported_plan *listing, ebb_plan *plan,
+                                   ebb_error *err);
 
 #endif

@@ -27,7 +27,7 @@ static const struct {
 typedef enum { OBJECT, ARRAY, TEXT, NUMBER, NOTHING, FLAG } value_kind;
 
 typedef struct {
-    ebb_listing *listing;
+    ebb_imported_plan *listing;
     int depth, list, key; /* the keys of the plan and of the entry that the value is under */
     bool seen[OTHER];
     uint64_t values[OTHER], pair[2];
@@ -132,7 +132,7 @@ static int on_open(reader *r, value_kind kind) {
 }
 
 static int end_entry(reader *r) {
-    ebb_listing *listing = r->listing;
+    ebb_imported_plan *listing = r->listing;
     const uint64_t *v = r->values;
     for (int key = members[r->list].first; key < members[r->list].end; key++)
         if (!r->seen[key])
@@ -216,8 +216,8 @@ static int on_array(void *r) {
     return on_open(r, ARRAY);
 }
 
-static ebb_status check_limits(const reader *r, const ebb_stream *stream, ebb_error *err) {
-    const ebb_listing *all = r->listing;
+static ebb_status check_limits(const reader *r, const ebb_file_reader *stream, ebb_error *err) {
+    const ebb_imported_plan *all = r->listing;
     const char *limit = NULL;
     if (r->silent_bytes > MAX_TOKEN_BYTES)
         limit = "1 MiB for one value";
@@ -230,8 +230,8 @@ static ebb_status check_limits(const reader *r, const ebb_stream *stream, ebb_er
                  : EBB_OK;
 }
 
-static ebb_status parse(reader *r, yajl_handle parser, ebb_stream *stream, ebb_error *err) {
-    size_t line = 1, skip = ebb_utf8_mark_bytes(stream);
+static ebb_status parse(reader *r, yajl_handle parser, ebb_file_reader *stream, ebb_error *err) {
+    size_t line = 1, skip = ebb_utf8_bom_bytes(stream);
     for (;; skip = 0) {
         const unsigned char *bytes = (const unsigned char *)stream->bytes + skip;
         size_t count = stream->count - skip;
@@ -254,16 +254,17 @@ static ebb_status parse(reader *r, yajl_handle parser, ebb_stream *stream, ebb_e
         if (!stream->count)
             return EBB_OK;
         EBB_TRY(check_limits(r, stream, err));
-        EBB_TRY(ebb_stream_next(stream, err));
+        EBB_TRY(ebb_file_reader_next(stream, err));
     }
 }
 
-ebb_status ebb_listing_read_json(ebb_stream *stream, ebb_listing *listing, ebb_error *err) {
+ebb_status ebb_imported_plan_read_json(ebb_file_reader *stream, ebb_imported_plan *listing,
+                                       ebb_error *err) {
     static const yajl_callbacks callbacks = {on_null,   on_flag,  NULL,      NULL,
                                              on_number, on_text,  on_object, on_key,
                                              on_close,  on_array, on_close};
     reader r = {.listing = listing, .list = OTHER, .key = OTHER};
-    yajl_handle parser = yajl_alloc(&callbacks, EBB_JSON_MEMORY, &r);
+    yajl_handle parser = yajl_alloc(&callbacks, EBB_YAJL_ALLOCATOR, &r);
     ebb_status status = parse(&r, parser, stream, err);
     yajl_free(parser);
     if (status == EBB_OK && !r.seen[BLOCKS])

@@ -16,7 +16,7 @@ typedef struct {
 } part;
 
 static void add_to(part *p, const ebb_packing *from, uint32_t index, uint32_t whole_index) {
-    ebb_item item = from->items.at[index];
+    ebb_pack_item item = from->items.at[index];
     EBB_EACH_SPAN (span, from, &item)
         EBB_PUSH(p->packing.spans, *span);
     item.first_span = (uint32_t)p->packing.spans.count - item.span_count;
@@ -40,7 +40,7 @@ static uint64_t stack_constant(const part *core, part *rest, uint64_t *offsets_b
         unit_bytes = EBB_MAX(unit_bytes, item->alignment_bytes);
     bool *stacked = EBB_NEW(bool, reduced.items.count);
     for (size_t turn = 0; turn < core->indices.count; turn++) {
-        const ebb_item *item = &reduced.items.at[order[turn]];
+        const ebb_pack_item *item = &reduced.items.at[order[turn]];
         const ebb_span *span = ebb_item_spans(&reduced, item);
         if (span->to - span->from < reduced.length || item->size_bytes % unit_bytes)
             continue;
@@ -57,11 +57,11 @@ static uint64_t stack_constant(const part *core, part *rest, uint64_t *offsets_b
     return stack_bytes;
 }
 
-static ebb_decision solve_above(const part *p, uint64_t floor_bytes, ebb_attempt *attempt,
-                                uint64_t *offsets_bytes) {
+static ebb_fit_result solve_above(const part *p, uint64_t floor_bytes, ebb_attempt *attempt,
+                                  uint64_t *offsets_bytes) {
     uint64_t *found_bytes = EBB_NEW(uint64_t, p->indices.count);
     attempt->ceiling_bytes -= floor_bytes;
-    ebb_decision verdict = ebb_solve(&p->packing, NULL, attempt, found_bytes);
+    ebb_fit_result verdict = ebb_solve_exact(&p->packing, NULL, attempt, found_bytes);
     attempt->ceiling_bytes += floor_bytes;
     for (size_t i = 0; i < p->indices.count; i++)
         offsets_bytes[p->indices.at[i]] = floor_bytes + found_bytes[i];
@@ -70,15 +70,15 @@ static ebb_decision solve_above(const part *p, uint64_t floor_bytes, ebb_attempt
 }
 
 /* NULL stands for a core of every item. */
-static ebb_decision solve_core(const ebb_packing *whole, const bool *in_core, ebb_attempt *attempt,
-                               uint64_t *offsets_bytes) {
+static ebb_fit_result solve_core(const ebb_packing *whole, const bool *in_core,
+                                 ebb_attempt *attempt, uint64_t *offsets_bytes) {
     part core = {.packing.length = whole->length}, rest = core;
     for (uint32_t i = 0; i < whole->items.count; i++)
         if (!in_core || in_core[i])
             add_to(&core, whole, i, i);
     attempt->work += EBB_PASS_WORK / 10 * core.indices.count;
     uint64_t stack_bytes = stack_constant(&core, &rest, offsets_bytes);
-    ebb_decision verdict = solve_above(&rest, stack_bytes, attempt, offsets_bytes);
+    ebb_fit_result verdict = solve_above(&rest, stack_bytes, attempt, offsets_bytes);
     free_part(&core);
     free_part(&rest);
     return verdict;
@@ -96,10 +96,10 @@ static uint64_t fit_rest(const ebb_packing *whole, const uint32_t *order, bool *
         uint32_t index = order[turn];
         if (in_core[index])
             continue;
-        const ebb_item *item = &whole->items.at[index];
+        const ebb_pack_item *item = &whole->items.at[index];
         uint64_t gap_top_bytes;
-        ebb_occupancy_look(occupancy, item);
-        offsets_bytes[index] = ebb_occupancy_next(occupancy, &gap_top_bytes);
+        ebb_occupancy_begin_scan(occupancy, item);
+        offsets_bytes[index] = ebb_occupancy_next_gap(occupancy, &gap_top_bytes);
         ebb_occupancy_take(occupancy, item, offsets_bytes[index]);
         in_core[index] = offsets_bytes[index] + item->size_bytes > attempt->ceiling_bytes;
     }
@@ -110,19 +110,19 @@ static uint64_t fit_rest(const ebb_packing *whole, const uint32_t *order, bool *
 
 /* Where rounds are dear, a few must do, or the other tactics would never have their turn. */
 static bool may_go_on(const ebb_attempt *attempt, int round) {
-    bool cheap = round < MOST_ROUNDS && attempt->work < ROUNDS_WORK * attempt->stamina;
+    bool cheap = round < MOST_ROUNDS && attempt->work < ROUNDS_WORK * attempt->work_scale;
     return (round < FEW_ROUNDS || cheap) && !ebb_attempt_is_cut_off(attempt, 0);
 }
 
 /* It settles for a quarter of the way to the ceiling, so that the gain is not lost with a core
  * that grows too hard. */
-static ebb_decision grow(const ebb_problem *problem, bool *in_core, ebb_attempt *attempt,
-                         uint64_t *offsets_bytes) {
+static ebb_fit_result grow(const ebb_reduced_problem *problem, bool *in_core, ebb_attempt *attempt,
+                           uint64_t *offsets_bytes) {
     const ebb_packing *whole = &problem->packing;
     uint64_t wanted_bytes =
         problem->height_bytes - ebb_divide_up(problem->height_bytes - attempt->ceiling_bytes, 4);
     uint32_t *order = ebb_order_items(whole, "ZW");
-    ebb_decision verdict = EBB_UNDECIDED;
+    ebb_fit_result verdict = EBB_UNDECIDED;
     for (int round = 0; may_go_on(attempt, round); round++) {
         verdict = solve_core(whole, in_core, attempt, offsets_bytes);
         if (verdict != EBB_FITS ||
@@ -134,13 +134,13 @@ static ebb_decision grow(const ebb_problem *problem, bool *in_core, ebb_attempt 
     return verdict;
 }
 
-ebb_decision ebb_solve_whole(const ebb_problem *problem, ebb_attempt *attempt,
-                             uint64_t *offsets_bytes) {
+ebb_fit_result ebb_solve_whole(const ebb_reduced_problem *problem, ebb_attempt *attempt,
+                               uint64_t *offsets_bytes) {
     return solve_core(&problem->packing, NULL, attempt, offsets_bytes);
 }
 
-ebb_decision ebb_grow_from_peak(const ebb_problem *problem, ebb_attempt *attempt,
-                                uint64_t *offsets_bytes) {
+ebb_fit_result ebb_solve_peak_core(const ebb_reduced_problem *problem, ebb_attempt *attempt,
+                                   uint64_t *offsets_bytes) {
     const ebb_packing *whole = &problem->packing;
     uint64_t *loads_bytes = ebb_packing_loads(whole);
     uint32_t peak = 0;
@@ -151,13 +151,13 @@ ebb_decision ebb_grow_from_peak(const ebb_problem *problem, ebb_attempt *attempt
     for (size_t i = 0; i < whole->items.count; i++)
         EBB_EACH_SPAN (span, whole, &whole->items.at[i])
             in_core[i] |= span->from <= peak && peak < span->to;
-    ebb_decision verdict = grow(problem, in_core, attempt, offsets_bytes);
+    ebb_fit_result verdict = grow(problem, in_core, attempt, offsets_bytes);
     free(in_core);
     return verdict;
 }
 
-ebb_decision ebb_grow_from_largest(const ebb_problem *problem, ebb_attempt *attempt,
-                                   uint64_t *offsets_bytes) {
+ebb_fit_result ebb_solve_largest_core(const ebb_reduced_problem *problem, ebb_attempt *attempt,
+                                      uint64_t *offsets_bytes) {
     size_t count = problem->packing.items.count;
     size_t core_count =
         EBB_MIN(count, EBB_EXACT_ITEMS) / 2 >> ebb_random(&attempt->random) % CORE_SIZES;
@@ -166,7 +166,7 @@ ebb_decision ebb_grow_from_largest(const ebb_problem *problem, ebb_attempt *atte
     for (size_t rank = 0; rank < core_count; rank++)
         in_core[order[rank]] = true;
     free(order);
-    ebb_decision verdict = grow(problem, in_core, attempt, offsets_bytes);
+    ebb_fit_result verdict = grow(problem, in_core, attempt, offsets_bytes);
     free(in_core);
     return verdict;
 }

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-static uint64_t *node(const ebb_puzzle *p, size_t index) {
+static uint64_t *node(const ebb_exact_instance *p, size_t index) {
     return p->present + index * p->words;
 }
 
@@ -13,7 +13,7 @@ static void unite(uint64_t *set, const uint64_t *other, size_t words) {
         set[word] |= other[word];
 }
 
-static void list_present(ebb_puzzle *p) {
+static void list_present(ebb_exact_instance *p) {
     size_t length = p->packing.length;
     p->present = EBB_NEW(uint64_t, (2 * length + 1) * p->words);
     for (uint32_t item = 0; item < p->packing.items.count; item++)
@@ -27,7 +27,7 @@ static void list_present(ebb_puzzle *p) {
         unite(node(p, i / 2), node(p, i), p->words);
 }
 
-static void list_neighbours(ebb_puzzle *p, uint32_t item) {
+static void list_neighbours(ebb_exact_instance *p, uint32_t item) {
     uint64_t *set = p->neighbours + item * p->words;
     size_t length = p->packing.length;
     EBB_EACH_SPAN (span, &p->packing, &p->packing.items.at[item])
@@ -40,10 +40,10 @@ static void list_neighbours(ebb_puzzle *p, uint32_t item) {
     ebb_bits_flip(set, item);
 }
 
-ebb_puzzle ebb_puzzle_new(const ebb_packing *packing, const ebb_margins *margins) {
+ebb_exact_instance ebb_exact_instance_new(const ebb_packing *packing, const ebb_margins *margins) {
     size_t count = packing->items.count;
-    ebb_puzzle p = {ebb_packing_reduce(packing), EBB_NEW(ebb_margins, count),
-                    .words = ebb_divide_up(count, 64)};
+    ebb_exact_instance p = {ebb_packing_reduce(packing), EBB_NEW(ebb_margins, count),
+                            .words = ebb_divide_up(count, 64)};
     if (margins)
         memcpy(p.margins, margins, count * sizeof *margins);
     list_present(&p);
@@ -53,7 +53,7 @@ ebb_puzzle ebb_puzzle_new(const ebb_packing *packing, const ebb_margins *margins
     return p;
 }
 
-void ebb_puzzle_free(ebb_puzzle *p) {
+void ebb_exact_instance_free(ebb_exact_instance *p) {
     ebb_packing_free(&p->packing);
     free(p->margins);
     free(p->present);

@@ -16,17 +16,18 @@ typedef struct {
     size_t words;         /* of a set of items */
     uint64_t *present;    /* a tree of sets over time, whose leaves begin at the length */
     uint64_t *neighbours; /* a set for each item */
-} ebb_puzzle;
+} ebb_exact_instance;
 
 /* Every item must have a size and a span. The margins may be NULL. */
-ebb_puzzle ebb_puzzle_new(const ebb_packing *packing, const ebb_margins *margins);
-void ebb_puzzle_free(ebb_puzzle *puzzle);
+ebb_exact_instance ebb_exact_instance_new(const ebb_packing *packing, const ebb_margins *margins);
+void ebb_exact_instance_free(ebb_exact_instance *puzzle);
 
-static inline const uint64_t *ebb_puzzle_present(const ebb_puzzle *puzzle, uint32_t moment) {
+static inline const uint64_t *ebb_items_present_at(const ebb_exact_instance *puzzle,
+                                                   uint32_t moment) {
     return puzzle->present + ((size_t)puzzle->packing.length + moment) * puzzle->words;
 }
 
-static inline const uint64_t *ebb_puzzle_neighbours(const ebb_puzzle *puzzle, uint32_t item) {
+static inline const uint64_t *ebb_item_conflicts(const ebb_exact_instance *puzzle, uint32_t item) {
     return puzzle->neighbours + item * puzzle->words;
 }
 

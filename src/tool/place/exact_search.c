@@ -39,16 +39,16 @@ typedef struct {
 } moment;
 
 typedef struct {
-    const ebb_puzzle *puzzle;
-    const ebb_item *items;
+    const ebb_exact_instance *puzzle;
+    const ebb_pack_item *items;
     size_t words;
     int64_t *lows_bytes, *highs_bytes; /* the offsets left to each item */
     ebb_span *hulls;
     moment *moments;
     uint64_t *unplaced;
     EBB_VEC(decision) decisions;
-    EBB_VEC(ebb_claim) lifts;   /* the lows to go back to */
-    EBB_VEC(ebb_claim) reasons; /* the nogoods that reversed decisions */
+    EBB_VEC(ebb_offset_bound) lifts;   /* the lows to go back to */
+    EBB_VEC(ebb_offset_bound) reasons; /* the nogoods that reversed decisions */
     /* The nogood that explains the present dead end: its items, and how high it claims each. */
     uint64_t *blamed;
     int64_t *claims_bytes;
@@ -85,7 +85,7 @@ static void flip_placed(solver *s, uint32_t item) {
 
 static void undo(solver *s, const decision *d) {
     while (s->lifts.count > d->lifts) {
-        ebb_claim old = s->lifts.at[--s->lifts.count];
+        ebb_offset_bound old = s->lifts.at[--s->lifts.count];
         s->lows_bytes[old.item] = old.least_bytes;
     }
     if (!d->reversed)
@@ -109,7 +109,7 @@ static bool fits_moment(solver *s, uint32_t time) {
     if (m->room_bytes == m->ceiling_bytes ||
         (s->lows_bytes[m->witness] <= m->room_bytes && ebb_bits_has(s->unplaced, m->witness)))
         return true;
-    const uint64_t *present = ebb_puzzle_present(s->puzzle, time);
+    const uint64_t *present = ebb_items_present_at(s->puzzle, time);
     s->work += 8 + s->words;
     EBB_EACH_COMMON (item, s->unplaced, present, s->words) {
         s->work++;
@@ -124,7 +124,7 @@ static bool fits_moment(solver *s, uint32_t time) {
 }
 
 static bool breaks_nogood(solver *s, uint32_t item) {
-    ebb_nogood broken = ebb_nogoods_broken(s->nogoods, item, s->lows_bytes, &s->work);
+    ebb_nogood broken = ebb_nogoods_find_violated(s->nogoods, item, s->lows_bytes, &s->work);
     for (size_t i = 0; i < broken.count; i++)
         blame(s, broken.at[i].item, broken.at[i].least_bytes);
     return broken.at;
@@ -158,7 +158,7 @@ static bool is_dead_end(solver *s, size_t first) {
  * false if there is none, so that the decision played no part. */
 static bool reverse(solver *s, decision *d) {
     uint32_t lowest = EBB_NONE;
-    EBB_EACH_COMMON (item, s->blamed, ebb_puzzle_neighbours(s->puzzle, d->item), s->words) {
+    EBB_EACH_COMMON (item, s->blamed, ebb_item_conflicts(s->puzzle, d->item), s->words) {
         s->work++;
         if (s->claims_bytes[item] > s->lows_bytes[item] &&
             (lowest == EBB_NONE || top_bytes(s, item) < top_bytes(s, lowest)))
@@ -173,7 +173,7 @@ static bool reverse(solver *s, decision *d) {
     ebb_nogood reason = {s->reasons.at + d->reasons, s->reasons.count - d->reasons};
     s->work += 8 * reason.count;
     if (s->resolved)
-        ebb_nogoods_add(s->nogoods, reason, (ebb_claim){lowest, s->claims_bytes[lowest]});
+        ebb_nogoods_add(s->nogoods, reason, (ebb_offset_bound){lowest, s->claims_bytes[lowest]});
     d->reversed = true;
     lift(s, d->item, top_bytes(s, lowest));
     return true;
@@ -186,7 +186,7 @@ static void resolve(solver *s, const decision *d) {
     int64_t claim_bytes = s->claims_bytes[d->item];
     ebb_bits_flip(s->blamed, d->item);
     for (size_t i = d->reasons; i < s->reasons.count; i++) {
-        ebb_claim reason = s->reasons.at[i];
+        ebb_offset_bound reason = s->reasons.at[i];
         if (reason.least_bytes <= s->lows_bytes[reason.item]) {
             blame(s, reason.item, reason.least_bytes);
             continue;
@@ -246,10 +246,10 @@ static uint32_t choose_at_fullest(solver *s) {
     s->work += length;
     if (fullest == EBB_NONE)
         return EBB_NONE;
-    uint32_t item, beneath = lowest_of(s, ebb_puzzle_present(s->puzzle, fullest), INT64_MAX);
+    uint32_t item, beneath = lowest_of(s, ebb_items_present_at(s->puzzle, fullest), INT64_MAX);
     do {
         item = beneath;
-        beneath = lowest_of(s, ebb_puzzle_neighbours(s->puzzle, item), s->lows_bytes[item]);
+        beneath = lowest_of(s, ebb_item_conflicts(s->puzzle, item), s->lows_bytes[item]);
     } while (beneath != EBB_NONE);
     return item;
 }
@@ -262,16 +262,16 @@ static bool decide(solver *s) {
     EBB_PUSH(s->decisions, {item, false, s->lifts.count, s->reasons.count});
     flip_placed(s, item);
     int64_t end_bytes = top_bytes(s, item);
-    EBB_EACH_COMMON (other, s->unplaced, ebb_puzzle_neighbours(s->puzzle, item), s->words)
+    EBB_EACH_COMMON (other, s->unplaced, ebb_item_conflicts(s->puzzle, item), s->words)
         if (s->lows_bytes[other] < end_bytes)
             lift(s, other, end_bytes);
     return true;
 }
 
-static ebb_decision search(solver *s, const ebb_attempt *attempt) {
+static ebb_fit_result search(solver *s, const ebb_attempt *attempt) {
     uint64_t count = s->puzzle->packing.items.count + 32;
-    uint64_t most_work = attempt->stamina * PAIR_WORK * count * count;
-    most_work = EBB_MIN(most_work, attempt->most_work);
+    uint64_t most_work = attempt->work_scale * PAIR_WORK * count * count;
+    most_work = EBB_MIN(most_work, attempt->max_work);
     bool stuck = is_dead_end(s, 0);
     for (size_t turn = 1; stuck ? back_up(s) : decide(s); turn++) {
         s->work += DECISION_WORK;
@@ -287,10 +287,10 @@ static ebb_decision search(solver *s, const ebb_attempt *attempt) {
 static void take_style(solver *s, const ebb_packing *packing, ebb_attempt *attempt) {
     static const char *const keys[STYLES / 2] = {"WZ", "UTAW", "TWZ", "UAW"};
     size_t count = s->puzzle->packing.items.count;
-    uint32_t *order = ebb_order_items(packing, keys[attempt->style % STYLES / 2]);
-    s->by_level = attempt->style % 2;
+    uint32_t *order = ebb_order_items(packing, keys[attempt->heuristic_id % STYLES / 2]);
+    s->by_level = attempt->heuristic_id % 2;
     s->blame_reward = (uint64_t)s->by_level << 32;
-    uint64_t shake = attempt->style < STYLES ? 1 : count / 10 + 3;
+    uint64_t shake = attempt->heuristic_id < STYLES ? 1 : count / 10 + 3;
     for (size_t rank = 0; rank < count; rank++)
         s->priorities[order[rank]] = count - rank + ebb_random(&attempt->random) % shake;
     free(order);
@@ -310,7 +310,7 @@ static void add_item(solver *s, uint32_t item, int64_t ceiling_bytes) {
     lift(s, item, (int64_t)margins->below_bytes);
 }
 
-static solver make_solver(const ebb_puzzle *puzzle, uint64_t ceiling_bytes) {
+static solver make_solver(const ebb_exact_instance *puzzle, uint64_t ceiling_bytes) {
     size_t count = puzzle->packing.items.count;
     solver s = {.puzzle = puzzle,
                 .items = puzzle->packing.items.at,
@@ -344,19 +344,19 @@ static void free_solver(solver *s) {
     free(s->priorities);
 }
 
-ebb_decision ebb_solve(const ebb_packing *packing, const ebb_margins *margins, ebb_attempt *attempt,
-                       uint64_t *offsets_bytes) {
+ebb_fit_result ebb_solve_exact(const ebb_packing *packing, const ebb_margins *margins,
+                               ebb_attempt *attempt, uint64_t *offsets_bytes) {
     size_t count = packing->items.count;
     if (count > EBB_EXACT_ITEMS)
         return EBB_UNDECIDED;
-    ebb_puzzle puzzle = ebb_puzzle_new(packing, margins);
+    ebb_exact_instance puzzle = ebb_exact_instance_new(packing, margins);
     solver s = make_solver(&puzzle, attempt->ceiling_bytes);
     take_style(&s, packing, attempt);
-    ebb_decision verdict = search(&s, attempt);
+    ebb_fit_result verdict = search(&s, attempt);
     for (size_t item = 0; verdict == EBB_FITS && item < count; item++)
         offsets_bytes[item] = (uint64_t)s.lows_bytes[item];
     attempt->work += s.work + SETUP_WORK * count;
     free_solver(&s);
-    ebb_puzzle_free(&puzzle);
+    ebb_exact_instance_free(&puzzle);
     return verdict;
 }

@@ -7,26 +7,26 @@
 
 enum { EBB_EXACT_ITEMS = 4096 }; /* it decides nothing about more */
 
-typedef enum { EBB_UNDECIDED, EBB_FITS, EBB_CANNOT_FIT } ebb_decision;
+typedef enum { EBB_UNDECIDED, EBB_FITS, EBB_CANNOT_FIT } ebb_fit_result;
 
 /* One try at a ceiling. Its outcome depends on these fields alone, unless the cutoff ends it. */
 typedef struct {
     uint64_t ceiling_bytes;
-    uint64_t stamina; /* at 1, a search gives up after the work of a few descents */
-    uint64_t style;   /* each value searches in its own way */
+    uint64_t work_scale;   /* at 1, a search gives up after the work of a few descents */
+    uint64_t heuristic_id; /* each value searches in its own way */
     uint64_t random;
     const ebb_cutoff *cutoff;
-    uint64_t most_work, work; /* allowed, and done so far; a unit takes a nanosecond or two */
+    uint64_t max_work, work; /* allowed, and done so far; a unit takes a nanosecond or two */
 } ebb_attempt;
 
 static inline bool ebb_attempt_is_cut_off(const ebb_attempt *attempt, size_t turn) {
-    return attempt->work > attempt->most_work ||
+    return attempt->work > attempt->max_work ||
            ebb_is_cut_off(attempt->cutoff, attempt->ceiling_bytes, turn);
 }
 
 /* Fills in the offsets if it fits. Every item must have a size and a span. The margins may be
  * NULL. */
-ebb_decision ebb_solve(const ebb_packing *packing, const ebb_margins *margins, ebb_attempt *attempt,
-                       uint64_t *offsets_bytes);
+ebb_fit_result ebb_solve_exact(const ebb_packing *packing, const ebb_margins *margins,
+                               ebb_attempt *attempt, uint64_t *offsets_bytes);
 
 #endif

@@ -8,15 +8,15 @@
 
 enum { EXACT_GAPS = 10000000, FEW_GAPS = 8 };
 
-static uint64_t choose_gap(ebb_occupancy *occupancy, const ebb_item *item, bool best_fit,
+static uint64_t choose_gap(ebb_occupancy *occupancy, const ebb_pack_item *item, bool best_fit,
                            uint64_t *gaps_seen) {
     uint64_t top;
-    ebb_occupancy_look(occupancy, item);
-    uint64_t best = ebb_occupancy_next(occupancy, &top), best_bytes = top - best;
+    ebb_occupancy_begin_scan(occupancy, item);
+    uint64_t best = ebb_occupancy_next_gap(occupancy, &top), best_bytes = top - best;
     uint64_t most = !best_fit ? 1 : *gaps_seen < EXACT_GAPS ? UINT64_MAX : FEW_GAPS;
     for (uint64_t seen = 1; seen < most && top != UINT64_MAX && best_bytes > item->size_bytes;
          seen++, ++*gaps_seen) {
-        uint64_t bottom = ebb_occupancy_next(occupancy, &top);
+        uint64_t bottom = ebb_occupancy_next_gap(occupancy, &top);
         if (top - bottom < best_bytes) {
             best = bottom;
             best_bytes = top - bottom;
@@ -34,7 +34,7 @@ static uint64_t fit(const ebb_packing *packing, const uint32_t *order, const ebb
             height_bytes = EBB_NO_HEIGHT;
             break;
         }
-        const ebb_item *item = &packing->items.at[order[turn]];
+        const ebb_pack_item *item = &packing->items.at[order[turn]];
         uint64_t offset_bytes =
             item->size_bytes ? choose_gap(occupancy, item, best_fit, &gaps_seen) : 0;
         ebb_occupancy_take(occupancy, item, offset_bytes);

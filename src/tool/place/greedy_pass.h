@@ -21,10 +21,10 @@ static inline bool ebb_is_cut_off(const ebb_cutoff *cutoff, uint64_t height_byte
 }
 
 /* Fills in the offsets and returns the height, or EBB_NO_HEIGHT if it was cut off. */
-typedef uint64_t ebb_pass(const ebb_packing *packing, const uint32_t *order,
-                          const ebb_cutoff *cutoff, uint64_t *offsets_bytes);
+typedef uint64_t ebb_greedy_pass(const ebb_packing *packing, const uint32_t *order,
+                                 const ebb_cutoff *cutoff, uint64_t *offsets_bytes);
 
-ebb_pass ebb_first_fit, ebb_best_fit;
-ebb_pass ebb_skyline; /* every item must have a size and a span */
+ebb_greedy_pass ebb_first_fit, ebb_best_fit;
+ebb_greedy_pass ebb_skyline_fit; /* every item must have a size and a span */
 
 #endif

@@ -11,12 +11,12 @@
 #include <string.h>
 
 static const struct {
-    ebb_pass *pass;
+    ebb_greedy_pass *pass;
     const char *keys;
 } recipes[] = {
-    {ebb_skyline, "UTWZ"}, {ebb_skyline, "UAW"},    {ebb_first_fit, "Z"},
-    {ebb_best_fit, "Z"},   {ebb_first_fit, "UTZW"}, {ebb_skyline, "WZ"},
-    {ebb_skyline, "UZW"},  {ebb_first_fit, "TWZ"},  {ebb_first_fit, "UAW"},
+    {ebb_skyline_fit, "UTWZ"}, {ebb_skyline_fit, "UAW"}, {ebb_first_fit, "Z"},
+    {ebb_best_fit, "Z"},       {ebb_first_fit, "UTZW"},  {ebb_skyline_fit, "WZ"},
+    {ebb_skyline_fit, "UZW"},  {ebb_first_fit, "TWZ"},   {ebb_first_fit, "UAW"},
 };
 
 /* The first few, which include SmartPool's, always run. The others are spared when the height is
@@ -26,14 +26,14 @@ enum { MAX_RACING_SPANS = 2000000 }; /* since each pass needs some 100 bytes a s
 enum { GRACE_NS = 500000000, GRACE_NS_A_SPAN = 8000 };
 
 typedef struct {
-    ebb_problem *problem;
+    ebb_reduced_problem *problem;
     size_t first; /* of the recipes in this heat */
     ebb_cutoff cutoffs[RECIPES];
     pthread_mutex_t lock; /* of the problem's placement, and of lowering a ceiling */
 } race;
 
 static void offer(race *r, size_t index, uint64_t height_bytes, const uint64_t *offsets_bytes) {
-    ebb_problem *p = r->problem;
+    ebb_reduced_problem *p = r->problem;
     pthread_mutex_lock(&r->lock);
     if (height_bytes <= r->cutoffs[index].ceiling_bytes) {
         p->height_bytes = height_bytes;
@@ -48,7 +48,7 @@ static void offer(race *r, size_t index, uint64_t height_bytes, const uint64_t *
 static void run(void *context, size_t job) {
     race *r = context;
     size_t index = r->first + job;
-    const ebb_problem *p = r->problem;
+    const ebb_reduced_problem *p = r->problem;
     if (ebb_is_cut_off(&r->cutoffs[index], p->bound_bytes, 0))
         return;
     uint32_t *order = ebb_order_items(&p->packing, recipes[index].keys);
@@ -79,7 +79,7 @@ static int64_t first_deadline_ns(const ebb_packing *packing, int64_t deadline_ns
     return EBB_MAX(deadline_ns, fair_ns);
 }
 
-static void place_without_gaps(ebb_problem *p) {
+static void place_without_gaps(ebb_reduced_problem *p) {
     ebb_packing hulls = {.length = p->packing.length};
     EBB_EACH (item, p->packing.items) {
         EBB_PUSH(hulls.items,
@@ -88,13 +88,13 @@ static void place_without_gaps(ebb_problem *p) {
     }
     uint32_t *order = ebb_order_items(&hulls, recipes[0].keys);
     uint64_t height_bytes =
-        ebb_skyline(&hulls, order, &(ebb_cutoff){EBB_NO_HEIGHT, INT64_MAX}, p->offsets_bytes);
+        ebb_skyline_fit(&hulls, order, &(ebb_cutoff){EBB_NO_HEIGHT, INT64_MAX}, p->offsets_bytes);
     p->height_bytes = EBB_MAX(height_bytes, p->bound_bytes);
     free(order);
     ebb_packing_free(&hulls);
 }
 
-void ebb_place_greedily(ebb_problem *problem, const ebb_effort *effort) {
+void ebb_place_greedily(ebb_reduced_problem *problem, const ebb_effort *effort) {
     race r = {problem, .lock = PTHREAD_MUTEX_INITIALIZER};
     for (size_t i = 0; i < RECIPES; i++)
         r.cutoffs[i] = (ebb_cutoff){EBB_NO_HEIGHT, effort->deadline_ns};
@@ -103,7 +103,7 @@ void ebb_place_greedily(ebb_problem *problem, const ebb_effort *effort) {
     if (problem->height_bytes == EBB_NO_HEIGHT)
         place_without_gaps(problem);
     uint64_t near_bytes = problem->bound_bytes + problem->bound_bytes / HAIRS;
-    if (effort->brief || problem->height_bytes <= EBB_MAX(near_bytes, effort->enough_bytes))
+    if (effort->greedy_only || problem->height_bytes <= EBB_MAX(near_bytes, effort->target_bytes))
         return;
     run_heat(&r, FEW_RECIPES, RECIPES);
 }

@@ -5,6 +5,6 @@
 #include "tool/place/reduced_problem.h"
 
 /* Gives the problem its first placement. */
-void ebb_place_greedily(ebb_problem *problem, const ebb_effort *effort);
+void ebb_place_greedily(ebb_reduced_problem *problem, const ebb_effort *effort);
 
 #endif

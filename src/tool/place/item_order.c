@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-static uint64_t width(const ebb_packing *packing, const ebb_item *item) {
+static uint64_t width(const ebb_packing *packing, const ebb_pack_item *item) {
     uint64_t total = 0;
     EBB_EACH_SPAN (span, packing, item)
         total += span->to - span->from;
@@ -12,7 +12,7 @@ static uint64_t width(const ebb_packing *packing, const ebb_item *item) {
 }
 
 /* An area may not fit 64 bits. The bits of positive floats sort as their values do. */
-static uint64_t area(const ebb_packing *packing, const ebb_item *item) {
+static uint64_t area(const ebb_packing *packing, const ebb_pack_item *item) {
     float product = (float)item->size_bytes * (float)width(packing, item);
     uint32_t bits;
     memcpy(&bits, &product, sizeof bits);
@@ -30,7 +30,8 @@ static uint64_t *load_tree(const ebb_packing *packing) {
     return tree;
 }
 
-static uint64_t peak_bytes(const ebb_packing *packing, const ebb_item *item, const uint64_t *tree) {
+static uint64_t peak_bytes(const ebb_packing *packing, const ebb_pack_item *item,
+                           const uint64_t *tree) {
     uint64_t most_bytes = 0;
     size_t length = packing->length;
     EBB_EACH_SPAN (span, packing, item)

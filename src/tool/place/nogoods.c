@@ -12,7 +12,7 @@ typedef struct {
 typedef EBB_VEC(watch) watches;
 
 struct ebb_nogoods {
-    EBB_VEC(ebb_claim) claims;
+    EBB_VEC(ebb_offset_bound) claims;
     watches *by_item;
     size_t item_count;
 };
@@ -32,7 +32,7 @@ void ebb_nogoods_free(ebb_nogoods *n) {
     free(n);
 }
 
-void ebb_nogoods_add(ebb_nogoods *n, ebb_nogood added, ebb_claim false_claim) {
+void ebb_nogoods_add(ebb_nogoods *n, ebb_nogood added, ebb_offset_bound false_claim) {
     if (n->claims.count > MAX_CLAIMS) {
         n->claims.count = 0;
         for (size_t item = 0; item < n->item_count; item++)
@@ -44,15 +44,15 @@ void ebb_nogoods_add(ebb_nogoods *n, ebb_nogood added, ebb_claim false_claim) {
         EBB_PUSH(n->claims, added.at[i]);
 }
 
-ebb_nogood ebb_nogoods_broken(ebb_nogoods *n, uint32_t item, const int64_t *lows_bytes,
-                              uint64_t *work) {
+ebb_nogood ebb_nogoods_find_violated(ebb_nogoods *n, uint32_t item, const int64_t *lows_bytes,
+                                     uint64_t *work) {
     watches *list = &n->by_item[item];
     *work += list->count;
     for (size_t i = list->count; i--;) {
         watch w = list->at[i];
         if (lows_bytes[item] < w.least_bytes)
             continue;
-        const ebb_claim *first = n->claims.at + w.first, *claim = first;
+        const ebb_offset_bound *first = n->claims.at + w.first, *claim = first;
         while (claim < first + w.count && lows_bytes[claim->item] >= claim->least_bytes)
             claim++;
         *work += 8 + (uint64_t)(claim - first);

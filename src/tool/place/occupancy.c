@@ -13,14 +13,14 @@ enum { LEAF_ENDS = 64, MAX_UNIONS = 256 /* each may be as large as the trace */ 
 
 /* A node is in use if some span covers it but not its parent. No other needs its sets. */
 typedef struct {
-    ebb_ranges *always, *ever;
+    ebb_range_set *always, *ever;
     uint32_t up;      /* its nearest ancestor in use, or 0 */
     uint32_t busiest; /* the leaf below it with the most items present */
     bool in_use;
 } node;
 
 typedef struct {
-    ebb_range range;
+    ebb_offset_range range;
     ebb_span span;
 } stay;
 
@@ -29,11 +29,11 @@ typedef struct {
     uint32_t items, parts; /* spans that meet it, and those of them that do not cover it */
     uint32_t hops;         /* made by walks since the union was last formed */
     EBB_VEC(stay) stays;   /* of the parts, by address */
-    ebb_ranges *path;      /* the union */
+    ebb_range_set *path;   /* the union */
 } leaf;
 
 typedef struct {
-    const ebb_range *next, *end;
+    const ebb_offset_range *next, *end;
 } cursor;
 
 struct ebb_occupancy {
@@ -44,12 +44,12 @@ struct ebb_occupancy {
     size_t most_stays; /* of any leaf */
     node *nodes;       /* the root is 1 */
     uint32_t width;    /* a power of two: the node of leaf 0 */
-    const ebb_item *item;
+    const ebb_pack_item *item;
     uint32_t busiest; /* of the item's leaves */
     uint32_t unions;
     uint64_t floor_bytes; /* where the walk goes on */
     EBB_VEC(cursor) cursors;
-    EBB_VEC(ebb_range) met; /* of the stays that the item meets */
+    EBB_VEC(ebb_offset_range) met; /* of the stays that the item meets */
 };
 
 /* How a span lies on the leaves. */
@@ -72,7 +72,8 @@ static inline cover cover_of(const ebb_occupancy *o, ebb_span span) {
 
 /* Visits the fewest nodes that make up a run of leaves. */
 static inline void each_node(ebb_occupancy *o, ebb_span whole,
-                             void (*visit)(ebb_occupancy *, uint32_t, ebb_range), ebb_range range) {
+                             void (*visit)(ebb_occupancy *, uint32_t, ebb_offset_range),
+                             ebb_offset_range range) {
     for (uint32_t a = whole.from + o->width, b = whole.to + o->width; a < b; a /= 2, b /= 2) {
         if (a % 2)
             visit(o, a++, range);
@@ -107,7 +108,7 @@ static uint32_t busier(const ebb_occupancy *o, uint32_t one, uint32_t other) {
     return o->leaves[other].items > o->leaves[one].items ? other : one;
 }
 
-static void use_node(ebb_occupancy *o, uint32_t index, ebb_range unused) {
+static void use_node(ebb_occupancy *o, uint32_t index, ebb_offset_range unused) {
     (void)unused;
     o->nodes[index].in_use = true;
 }
@@ -119,7 +120,7 @@ static void survey(ebb_occupancy *o) {
         o->leaves[c.last + 1].items--;
         for (uint32_t k = 0; k < c.part_count; k++)
             o->leaves[c.parts[k]].parts++;
-        each_node(o, c.whole, use_node, (ebb_range){0});
+        each_node(o, c.whole, use_node, (ebb_offset_range){0});
     }
     for (uint32_t i = 0; i < o->width; i++) {
         o->leaves[i + 1].items += o->leaves[i].items;
@@ -160,14 +161,14 @@ void ebb_occupancy_free(ebb_occupancy *o) {
 }
 
 /* A node's `ever` includes its descendants', so the climb ends where nothing is new. */
-static void climb(ebb_occupancy *o, uint32_t index, ebb_range taken) {
-    while (index && ebb_ranges_add(&o->nodes[index].ever, taken))
+static void climb(ebb_occupancy *o, uint32_t index, ebb_offset_range taken) {
+    while (index && ebb_range_set_add(&o->nodes[index].ever, taken))
         index = o->nodes[index].up;
 }
 
-static void take_node(ebb_occupancy *o, uint32_t index, ebb_range taken) {
+static void take_node(ebb_occupancy *o, uint32_t index, ebb_offset_range taken) {
     if (index < o->width || o->leaves[index - o->width].parts)
-        ebb_ranges_add(&o->nodes[index].always, taken);
+        ebb_range_set_add(&o->nodes[index].always, taken);
     climb(o, index, taken);
 }
 
@@ -183,8 +184,8 @@ static void take_part(ebb_occupancy *o, uint32_t index, stay added) {
     climb(o, n->in_use ? o->width + index : n->up, added.range);
 }
 
-void ebb_occupancy_take(ebb_occupancy *o, const ebb_item *item, uint64_t offset_bytes) {
-    ebb_range taken = {offset_bytes, offset_bytes + item->size_bytes};
+void ebb_occupancy_take(ebb_occupancy *o, const ebb_pack_item *item, uint64_t offset_bytes) {
+    ebb_offset_range taken = {offset_bytes, offset_bytes + item->size_bytes};
     for (uint32_t i = 0; item->size_bytes && i < item->span_count; i++) {
         ebb_span span = o->spans[item->first_span + i];
         cover c = cover_of(o, span);
@@ -194,12 +195,12 @@ void ebb_occupancy_take(ebb_occupancy *o, const ebb_item *item, uint64_t offset_
     }
 }
 
-static void watch(ebb_occupancy *o, const ebb_ranges *set) {
+static void watch(ebb_occupancy *o, const ebb_range_set *set) {
     if (set)
         EBB_PUSH(o->cursors, {set->at, set->at + set->count});
 }
 
-static void watch_within(ebb_occupancy *o, uint32_t index, ebb_range unused) {
+static void watch_within(ebb_occupancy *o, uint32_t index, ebb_offset_range unused) {
     (void)unused;
     watch(o, o->nodes[index].ever);
     o->busiest = busier(o, o->busiest, o->nodes[index].busiest);
@@ -207,7 +208,7 @@ static void watch_within(ebb_occupancy *o, uint32_t index, ebb_range unused) {
 
 static void watch_part(ebb_occupancy *o, uint32_t index, ebb_span span) {
     const stay *stays = o->leaves[index].stays.at;
-    ebb_range *met = o->met.at + o->met.count;
+    ebb_offset_range *met = o->met.at + o->met.count;
     size_t count = 0, last = 0;
     for (size_t i = 0; i < o->leaves[index].stays.count; i++) {
         met[count] = stays[i].range;
@@ -241,12 +242,12 @@ static void watch_busiest(ebb_occupancy *o) {
         l->hops = 0;
         o->unions += !l->path;
         for (uint32_t index = o->width + o->busiest; index; index = o->nodes[index].up)
-            ebb_ranges_unite(&l->path, o->nodes[index].always);
+            ebb_range_set_union(&l->path, o->nodes[index].always);
     }
     watch(o, l->path);
 }
 
-void ebb_occupancy_look(ebb_occupancy *o, const ebb_item *item) {
+void ebb_occupancy_begin_scan(ebb_occupancy *o, const ebb_pack_item *item) {
     o->item = item;
     o->floor_bytes = o->cursors.count = o->met.count = 0;
     if (!item->span_count)
@@ -258,13 +259,13 @@ void ebb_occupancy_look(ebb_occupancy *o, const ebb_item *item) {
         cover c = cover_of(o, span);
         for (uint32_t k = 0; k < c.part_count; k++)
             watch_part(o, c.parts[k], span);
-        each_node(o, c.whole, watch_within, (ebb_range){0});
+        each_node(o, c.whole, watch_within, (ebb_offset_range){0});
         watch_ancestors(o, c.first, c.last);
     }
     watch_busiest(o);
 }
 
-uint64_t ebb_occupancy_next(ebb_occupancy *o, uint64_t *top) {
+uint64_t ebb_occupancy_next_gap(ebb_occupancy *o, uint64_t *top) {
     uint64_t size_bytes = o->item->size_bytes, unit = o->item->alignment_bytes;
     uint64_t bottom = ebb_round_up(o->floor_bytes, unit);
     uint32_t passes = 0;

@@ -19,7 +19,7 @@ typedef struct {
     uint32_t latest_from, earliest_to;
 } node;
 
-struct ebb_waiting {
+struct ebb_pending_spans {
     const ebb_span *spans;
     point *points;
     uint32_t *point_of_span;
@@ -50,7 +50,7 @@ static node summarize_bucket(const point *points) {
     return (node){points[best % BUCKET], latest_from, earliest_to};
 }
 
-static node summarize(const ebb_waiting *w, size_t index) {
+static node summarize(const ebb_pending_spans *w, size_t index) {
     if (index >= w->leaves)
         return summarize_bucket(w->points + (index - w->leaves) * BUCKET);
     const node *a = &w->nodes[2 * index], *b = a + 1;
@@ -63,16 +63,16 @@ static point make_point(const ebb_span *span, uint32_t rank) {
     return (point){rank, rank == EBB_NONE ? (ebb_span){0, UINT32_MAX} : *span};
 }
 
-ebb_waiting *ebb_waiting_new(const ebb_packing *packing, const uint32_t *ranks) {
+ebb_pending_spans *ebb_pending_spans_new(const ebb_packing *packing, const uint32_t *ranks) {
     size_t count = packing->spans.count, leaves = count / BUCKET + 1;
     const ebb_span *spans = packing->spans.at;
     ebb_keyed *curve = EBB_NEW(ebb_keyed, count);
     for (uint32_t i = 0; i < count; i++)
         curve[i] = (ebb_keyed){spread_bits(spans[i].from) << 1 | spread_bits(spans[i].to), i};
     ebb_sort_keyed(curve, count);
-    ebb_waiting *w = EBB_NEW(ebb_waiting, 1);
-    *w = (ebb_waiting){spans, EBB_NEW(point, leaves * BUCKET), EBB_NEW(uint32_t, count),
-                       EBB_NEW(node, 2 * leaves), leaves};
+    ebb_pending_spans *w = EBB_NEW(ebb_pending_spans, 1);
+    *w = (ebb_pending_spans){spans, EBB_NEW(point, leaves * BUCKET), EBB_NEW(uint32_t, count),
+                             EBB_NEW(node, 2 * leaves), leaves};
     for (uint32_t i = 0; i < count; i++) {
         w->point_of_span[curve[i].index] = i;
         w->points[i] = make_point(&spans[curve[i].index], ranks[curve[i].index]);
@@ -85,14 +85,14 @@ ebb_waiting *ebb_waiting_new(const ebb_packing *packing, const uint32_t *ranks) 
     return w;
 }
 
-void ebb_waiting_free(ebb_waiting *w) {
+void ebb_pending_spans_free(ebb_pending_spans *w) {
     free(w->points);
     free(w->point_of_span);
     free(w->nodes);
     free(w);
 }
 
-void ebb_waiting_set(ebb_waiting *w, uint32_t span, uint32_t rank) {
+void ebb_pending_spans_set(ebb_pending_spans *w, uint32_t span, uint32_t rank) {
     size_t at = w->point_of_span[span];
     w->points[at] = make_point(&w->spans[span], rank);
     for (size_t index = w->leaves + at / BUCKET; index; index /= 2) {
@@ -116,7 +116,7 @@ static bool may_hold(const node *n, ebb_span gap, uint32_t best) {
     return (n->best.rank < best) & (n->latest_from >= gap.from) & (n->earliest_to <= gap.to);
 }
 
-uint32_t ebb_waiting_best(const ebb_waiting *w, ebb_span gap) {
+uint32_t ebb_pending_spans_best(const ebb_pending_spans *w, ebb_span gap) {
     size_t stack[40], depth = 1;
     stack[0] = 1;
     uint32_t best = EBB_NONE;

@@ -4,16 +4,16 @@
 
 #include "tool/place/place.h"
 
-typedef struct ebb_waiting ebb_waiting;
+typedef struct ebb_pending_spans ebb_pending_spans;
 
 /* Borrows the packing. Takes a rank for each of its spans, or EBB_NONE for one that does not wait.
  */
-ebb_waiting *ebb_waiting_new(const ebb_packing *packing, const uint32_t *ranks);
-void ebb_waiting_free(ebb_waiting *waiting);
+ebb_pending_spans *ebb_pending_spans_new(const ebb_packing *packing, const uint32_t *ranks);
+void ebb_pending_spans_free(ebb_pending_spans *waiting);
 
-void ebb_waiting_set(ebb_waiting *waiting, uint32_t span, uint32_t rank);
+void ebb_pending_spans_set(ebb_pending_spans *waiting, uint32_t span, uint32_t rank);
 
 /* The lowest rank within the gap, or EBB_NONE. */
-uint32_t ebb_waiting_best(const ebb_waiting *waiting, ebb_span gap);
+uint32_t ebb_pending_spans_best(const ebb_pending_spans *waiting, ebb_span gap);
 
 #endif

@@ -14,21 +14,21 @@ typedef struct {
 typedef struct {
     uint64_t size_bytes, alignment_bytes; /* a power of two */
     uint32_t first_span, span_count;      /* when it is present; these do not overlap */
-} ebb_item;
+} ebb_pack_item;
 
 /* All zeros is empty. Items are listed by birth, which breaks ties. */
 typedef struct {
-    EBB_VEC(ebb_item) items;
+    EBB_VEC(ebb_pack_item) items;
     EBB_VEC(ebb_span) spans;
     uint32_t length; /* no span ends later */
 } ebb_packing;
 
 /* How hard to try. A strategy that makes one pass ignores it. */
 typedef struct {
-    uint64_t enough_bytes; /* a height that needs no more than the greedy passes to better it */
+    uint64_t target_bytes; /* a height that needs no more than the greedy passes to better it */
     int64_t deadline_ns;   /* one pass is made even after it */
     uint64_t seed;
-    bool brief; /* the greedy passes alone */
+    bool greedy_only; /* the greedy passes alone */
 } ebb_effort;
 
 typedef struct {
@@ -53,7 +53,8 @@ ebb_span *ebb_packing_moments(const ebb_packing *packing, uint32_t *moment_count
 /* The bytes present at each time. Release with free. */
 uint64_t *ebb_packing_loads(const ebb_packing *packing);
 
-static inline const ebb_span *ebb_item_spans(const ebb_packing *packing, const ebb_item *item) {
+static inline const ebb_span *ebb_item_spans(const ebb_packing *packing,
+                                             const ebb_pack_item *item) {
     return packing->spans.at + item->first_span;
 }
 
@@ -62,7 +63,7 @@ static inline const ebb_span *ebb_item_spans(const ebb_packing *packing, const e
                         *end_of_##span = (span) + (item)->span_count;                              \
          (span) < end_of_##span; (span)++)
 
-static inline uint64_t ebb_item_align(const ebb_item *item, uint64_t offset_bytes) {
+static inline uint64_t ebb_item_align(const ebb_pack_item *item, uint64_t offset_bytes) {
     return (offset_bytes + item->alignment_bytes - 1) & ~(item->alignment_bytes - 1);
 }
 

@@ -5,20 +5,20 @@
 
 #include <string.h>
 
-static ebb_ranges *with_room(ebb_ranges *set) {
+static ebb_range_set *with_room(ebb_range_set *set) {
     if (set && set->count < set->capacity)
         return set;
     uint32_t count = set ? set->count : 0, capacity = 2 * count + 1;
-    ebb_ranges *grown = ebb_zeroed(1, sizeof *grown + capacity * sizeof(ebb_range));
-    *grown = (ebb_ranges){count, capacity};
+    ebb_range_set *grown = ebb_calloc(1, sizeof *grown + capacity * sizeof(ebb_offset_range));
+    *grown = (ebb_range_set){count, capacity};
     if (set)
-        memcpy(grown->at, set->at, count * sizeof(ebb_range));
+        memcpy(grown->at, set->at, count * sizeof(ebb_offset_range));
     free(set);
     return grown;
 }
 
-bool ebb_ranges_add(ebb_ranges **where, ebb_range added) {
-    ebb_ranges *set = *where ? *where : with_room(NULL);
+bool ebb_range_set_add(ebb_range_set **where, ebb_offset_range added) {
+    ebb_range_set *set = *where ? *where : with_room(NULL);
     size_t first = 0;
     if (added.low)
         first = (size_t)(ebb_range_above(set->at, set->at + set->count, added.low - 1) - set->at);
@@ -34,22 +34,22 @@ bool ebb_ranges_add(ebb_ranges **where, ebb_range added) {
         added.high = EBB_MAX(added.high, set->at[end - 1].high);
     }
     if (end != first + 1)
-        memmove(&set->at[first + 1], &set->at[end], (set->count - end) * sizeof(ebb_range));
+        memmove(&set->at[first + 1], &set->at[end], (set->count - end) * sizeof(ebb_offset_range));
     set->at[first] = added;
     set->count = (uint32_t)(set->count + 1 - (end - first));
     return true;
 }
 
-void ebb_ranges_unite(ebb_ranges **where, const ebb_ranges *other) {
+void ebb_range_set_union(ebb_range_set **where, const ebb_range_set *other) {
     if (!other)
         return;
-    ebb_ranges *own = *where;
+    ebb_range_set *own = *where;
     uint32_t own_count = own ? own->count : 0, capacity = own_count + other->count;
-    ebb_ranges *both = ebb_zeroed(1, sizeof *both + capacity * sizeof(ebb_range));
+    ebb_range_set *both = ebb_calloc(1, sizeof *both + capacity * sizeof(ebb_offset_range));
     both->capacity = capacity;
     for (uint32_t i = 0, k = 0; i + k < capacity;) {
         bool ours = i < own_count && (k == other->count || own->at[i].low < other->at[k].low);
-        ebb_range next = ours ? own->at[i++] : other->at[k++];
+        ebb_offset_range next = ours ? own->at[i++] : other->at[k++];
         if (both->count && next.low <= both->at[both->count - 1].high)
             both->at[both->count - 1].high = EBB_MAX(both->at[both->count - 1].high, next.high);
         else

@@ -16,10 +16,11 @@
 /* Tactics, rungs and the search's styles have coprime periods, so every combination comes up. */
 enum { TACTICS = 5, RUNGS = 7, ATTEMPTS_A_STAMINA = 16, ROUND_ATTEMPTS = 256, SMALL_ITEMS = 1000 };
 
-static ebb_tactic *const small_tactics[TACTICS] = {
-    ebb_solve_whole, ebb_solve_whole, ebb_solve_whole, ebb_grow_from_largest, ebb_repair};
-static ebb_tactic *const large_tactics[TACTICS] = {
-    ebb_grow_from_peak, ebb_grow_from_largest, ebb_solve_whole, ebb_grow_from_largest, ebb_repair};
+static ebb_subproblem_solver *const small_tactics[TACTICS] = {
+    ebb_solve_whole, ebb_solve_whole, ebb_solve_whole, ebb_solve_largest_core, ebb_solve_windows};
+static ebb_subproblem_solver *const large_tactics[TACTICS] = {
+    ebb_solve_peak_core, ebb_solve_largest_core, ebb_solve_whole, ebb_solve_largest_core,
+    ebb_solve_windows};
 
 typedef struct {
     size_t attempts, tactic, rung;
@@ -29,13 +30,13 @@ typedef struct {
 typedef struct {
     ebb_cutoff cutoff;
     ebb_attempt attempt;
-    ebb_decision verdict;
+    ebb_fit_result verdict;
     uint64_t *offsets_bytes; /* if it fits */
     bool done;
 } job;
 
 typedef struct {
-    const ebb_problem *problem;
+    const ebb_reduced_problem *problem;
     const ebb_effort *effort;
     progress before;
     job jobs[ROUND_ATTEMPTS];
@@ -51,14 +52,14 @@ static uint64_t luby(uint64_t index) {
     return (index + 1) / 2;
 }
 
-static bool may_meet_budget(const ebb_problem *p, const ebb_effort *effort) {
-    return effort->enough_bytes >= p->bound_bytes;
+static bool may_meet_budget(const ebb_reduced_problem *p, const ebb_effort *effort) {
+    return effort->target_bytes >= p->bound_bytes;
 }
 
 /* The work that may pass without a gain. It is in proportion to what is left to gain: a few
  * seconds' worth for 1%, and less on a small problem. It never depends on the clock, so that
  * results repeat. */
-static uint64_t patience(const ebb_problem *p, const ebb_effort *effort) {
+static uint64_t patience(const ebb_reduced_problem *p, const ebb_effort *effort) {
     if (may_meet_budget(p, effort))
         return UINT64_MAX;
     double share = (double)(p->height_bytes - p->bound_bytes) / (double)p->height_bytes;
@@ -70,10 +71,10 @@ static uint64_t patience(const ebb_problem *p, const ebb_effort *effort) {
  * can prove the height optimal. Most attempts aim at the budget instead, if there is hope for it.
  */
 static uint64_t ceiling_bytes(const race *r, size_t index) {
-    const ebb_problem *p = r->problem;
+    const ebb_reduced_problem *p = r->problem;
     size_t number = r->before.attempts + index, rung = (r->before.rung + index) % RUNGS;
     if (may_meet_budget(p, r->effort) && number % 3 < 2)
-        return r->effort->enough_bytes;
+        return r->effort->target_bytes;
     uint64_t step_bytes =
         rung == RUNGS - 1 && number % 2 ? 1 : (p->height_bytes - p->bound_bytes) >> rung;
     return p->height_bytes - EBB_MAX(step_bytes, 1);
@@ -105,14 +106,14 @@ static void run(void *context, size_t index) {
     size_t number = r->before.attempts + index;
     size_t count = r->problem->packing.items.count;
     ebb_attempt attempt = {.ceiling_bytes = ceiling_bytes(r, index),
-                           .stamina = luby((r->before.failures + index) / ATTEMPTS_A_STAMINA),
-                           .style = number,
+                           .work_scale = luby((r->before.failures + index) / ATTEMPTS_A_STAMINA),
+                           .heuristic_id = number,
                            .random = ebb_mix(r->effort->seed) + ebb_mix(number),
                            .cutoff = &j->cutoff,
-                           .most_work = patience(r->problem, r->effort) - r->before.wasted_work,
+                           .max_work = patience(r->problem, r->effort) - r->before.wasted_work,
                            .work = EBB_PASS_WORK / 10 * count};
     uint64_t *offsets_bytes = EBB_NEW(uint64_t, count);
-    ebb_tactic *tactic =
+    ebb_subproblem_solver *tactic =
         (count <= SMALL_ITEMS ? small_tactics
                               : large_tactics)[(r->before.tactic + index) % TACTICS];
     j->verdict = tactic(r->problem, &attempt, offsets_bytes);
@@ -125,7 +126,7 @@ static void run(void *context, size_t index) {
 }
 
 /* After a gain, the next round begins with the same tactic, one rung bolder. */
-static progress conclude(const race *r, ebb_problem *p) {
+static progress conclude(const race *r, ebb_reduced_problem *p) {
     const job *last = &r->jobs[r->end - 1];
     progress after = {r->before.attempts + r->end, r->before.tactic + r->end,
                       (r->before.rung + r->end) % RUNGS, r->before.failures + r->end,
@@ -140,7 +141,7 @@ static progress conclude(const race *r, ebb_problem *p) {
     return (progress){after.attempts, after.tactic - 1, .rung = rung - (rung > 0)};
 }
 
-static progress run_round(ebb_problem *problem, const ebb_effort *effort, progress before) {
+static progress run_round(ebb_reduced_problem *problem, const ebb_effort *effort, progress before) {
     race r = {problem,
               effort,
               before,
@@ -156,13 +157,14 @@ static progress run_round(ebb_problem *problem, const ebb_effort *effort, progre
     return after;
 }
 
-static bool is_worth_a_round(const ebb_problem *p, const ebb_effort *effort, progress so_far) {
-    return p->height_bytes > EBB_MAX(p->bound_bytes, effort->enough_bytes) &&
+static bool is_worth_a_round(const ebb_reduced_problem *p, const ebb_effort *effort,
+                             progress so_far) {
+    return p->height_bytes > EBB_MAX(p->bound_bytes, effort->target_bytes) &&
            so_far.wasted_work + EBB_PASS_WORK * p->packing.items.count <= patience(p, effort) &&
            ebb_now_ns() < effort->deadline_ns;
 }
 
-void ebb_refine(ebb_problem *problem, const ebb_effort *effort) {
+void ebb_refine(ebb_reduced_problem *problem, const ebb_effort *effort) {
     for (progress so_far = {0}; is_worth_a_round(problem, effort, so_far);)
         so_far = run_round(problem, effort, so_far);
 }

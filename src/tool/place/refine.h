@@ -5,6 +5,6 @@
 #include "tool/place/reduced_problem.h"
 
 /* Lowers the problem's placement, and raises its bound where it can prove that. */
-void ebb_refine(ebb_problem *problem, const ebb_effort *effort);
+void ebb_refine(ebb_reduced_problem *problem, const ebb_effort *effort);
 
 #endif

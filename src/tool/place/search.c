@@ -6,12 +6,12 @@
 
 static uint64_t place(const ebb_packing *packing, const ebb_effort *effort,
                       uint64_t *offsets_bytes) {
-    ebb_problem problem = ebb_problem_new(packing);
+    ebb_reduced_problem problem = ebb_reduced_problem_new(packing);
     ebb_place_greedily(&problem, effort);
-    if (!effort->brief)
+    if (!effort->greedy_only)
         ebb_refine(&problem, effort);
-    ebb_problem_answer(&problem, packing, offsets_bytes);
-    ebb_problem_free(&problem);
+    ebb_reduced_problem_offsets(&problem, packing, offsets_bytes);
+    ebb_reduced_problem_free(&problem);
     return ebb_packing_height_bytes(packing, offsets_bytes);
 }
 

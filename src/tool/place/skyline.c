@@ -13,17 +13,17 @@ typedef struct {
     const ebb_packing *packing;
     const uint32_t *order;
     uint64_t *offsets_bytes;
-    ebb_waiting *waiting;
+    ebb_pending_spans *waiting;
     uint32_t *awaited; /* by rank: the span that it waits on */
-    ebb_roofs *roofs;
-    ebb_times openings; /* where a gap may hold something at this level */
+    ebb_skyline_segments *roofs;
+    ebb_time_list openings; /* where a gap may hold something at this level */
     uint64_t level_bytes, height_bytes;
     size_t placed;
 } skyline;
 
-static const ebb_span *covered_span(const skyline *s, const ebb_item *item) {
+static const ebb_span *covered_span(const skyline *s, const ebb_pack_item *item) {
     EBB_EACH_SPAN (span, s->packing, item) {
-        ebb_span gap = ebb_roofs_gap_at(s->roofs, span->from);
+        ebb_span gap = ebb_skyline_gap_at(s->roofs, span->from);
         if (gap.from > span->from || gap.to < span->to)
             return span;
     }
@@ -31,13 +31,13 @@ static const ebb_span *covered_span(const skyline *s, const ebb_item *item) {
 }
 
 static void place(skyline *s, uint32_t index, ebb_span gap) {
-    const ebb_item *item = &s->packing->items.at[index];
+    const ebb_pack_item *item = &s->packing->items.at[index];
     s->offsets_bytes[index] = ebb_item_align(item, s->level_bytes);
     uint64_t top_bytes = s->offsets_bytes[index] + item->size_bytes;
     s->height_bytes = EBB_MAX(s->height_bytes, top_bytes);
     s->placed++;
     EBB_EACH_SPAN (span, s->packing, item) {
-        ebb_roofs_add(s->roofs, *span, top_bytes);
+        ebb_skyline_add(s->roofs, *span, top_bytes);
         if (span->to != gap.to && span->to < s->packing->length)
             EBB_PUSH(s->openings, span->to);
         if (span->from != gap.from && span->from)
@@ -47,19 +47,19 @@ static void place(skyline *s, uint32_t index, ebb_span gap) {
 
 /* Places the best item, if any, in the gap at a time. */
 static void fill(skyline *s, uint32_t time) {
-    ebb_span gap = ebb_roofs_gap_at(s->roofs, time);
+    ebb_span gap = ebb_skyline_gap_at(s->roofs, time);
     if (gap.from > time)
         return;
-    for (uint32_t rank; (rank = ebb_waiting_best(s->waiting, gap)) != EBB_NONE;) {
-        const ebb_item *item = &s->packing->items.at[s->order[rank]];
+    for (uint32_t rank; (rank = ebb_pending_spans_best(s->waiting, gap)) != EBB_NONE;) {
+        const ebb_pack_item *item = &s->packing->items.at[s->order[rank]];
         const ebb_span *covered = item->span_count > 1 ? covered_span(s, item) : NULL;
-        ebb_waiting_set(s->waiting, s->awaited[rank], EBB_NONE);
+        ebb_pending_spans_set(s->waiting, s->awaited[rank], EBB_NONE);
         if (!covered) {
             place(s, s->order[rank], gap);
             return;
         }
         s->awaited[rank] = (uint32_t)(covered - s->packing->spans.at);
-        ebb_waiting_set(s->waiting, s->awaited[rank], rank);
+        ebb_pending_spans_set(s->waiting, s->awaited[rank], rank);
     }
 }
 
@@ -73,25 +73,25 @@ static void await_first_spans(skyline *s) {
         s->awaited[rank] = packing->items.at[s->order[rank]].first_span;
         ranks[s->awaited[rank]] = rank;
     }
-    s->waiting = ebb_waiting_new(packing, ranks);
+    s->waiting = ebb_pending_spans_new(packing, ranks);
     free(ranks);
 }
 
-uint64_t ebb_skyline(const ebb_packing *packing, const uint32_t *order, const ebb_cutoff *cutoff,
-                     uint64_t *offsets_bytes) {
+uint64_t ebb_skyline_fit(const ebb_packing *packing, const uint32_t *order,
+                         const ebb_cutoff *cutoff, uint64_t *offsets_bytes) {
     size_t count = packing->items.count;
     skyline s = {packing, order, .offsets_bytes = offsets_bytes,
-                 .roofs = ebb_roofs_new(packing->length, packing->spans.count > count)};
+                 .roofs = ebb_skyline_new(packing->length, packing->spans.count > count)};
     await_first_spans(&s);
     EBB_PUSH(s.openings, 0);
     for (size_t turn = 0; s.placed < count && !ebb_is_cut_off(cutoff, s.height_bytes, turn);
          turn++) {
         if (!s.openings.count)
-            s.level_bytes = ebb_roofs_take_off(s.roofs, &s.openings);
+            s.level_bytes = ebb_skyline_remove_next(s.roofs, &s.openings);
         fill(&s, s.openings.at[--s.openings.count]);
     }
-    ebb_waiting_free(s.waiting);
-    ebb_roofs_free(s.roofs);
+    ebb_pending_spans_free(s.waiting);
+    ebb_skyline_free(s.roofs);
     free(s.awaited);
     free(s.openings.at);
     return s.placed < count ? EBB_NO_HEIGHT : s.height_bytes;

@@ -4,21 +4,21 @@
 
 #include "tool/place/place.h"
 
-typedef struct ebb_roofs ebb_roofs;
-typedef EBB_VEC(uint32_t) ebb_times;
+typedef struct ebb_skyline_segments ebb_skyline_segments;
+typedef EBB_VEC(uint32_t) ebb_time_list;
 
 /* With `by_level`, roofs come off from the lowest up. Without it, the next is merely lower than its
  * neighbours and near the last, which is twice as fast on a large trace. */
-ebb_roofs *ebb_roofs_new(uint32_t length, bool by_level);
-void ebb_roofs_free(ebb_roofs *roofs);
+ebb_skyline_segments *ebb_skyline_new(uint32_t length, bool by_level);
+void ebb_skyline_free(ebb_skyline_segments *roofs);
 
-void ebb_roofs_add(ebb_roofs *roofs, ebb_span span, uint64_t top_bytes);
+void ebb_skyline_add(ebb_skyline_segments *roofs, ebb_span span, uint64_t top_bytes);
 
 /* Takes off the next roof and those level with it, and returns their top. Appends a time within
  * each gap that this opens. There must be a roof. */
-uint64_t ebb_roofs_take_off(ebb_roofs *roofs, ebb_times *openings);
+uint64_t ebb_skyline_remove_next(ebb_skyline_segments *roofs, ebb_time_list *openings);
 
 /* The gap that holds a time. If a roof covers the time, the result begins after it. */
-ebb_span ebb_roofs_gap_at(const ebb_roofs *roofs, uint32_t time);
+ebb_span ebb_skyline_gap_at(const ebb_skyline_segments *roofs, uint32_t time);
 
 #endif

@@ -3,7 +3,7 @@
 #include "tool/place/greedy_pass.h"
 #include "tool/place/item_order.h"
 
-static uint64_t place(const ebb_packing *packing, ebb_pass *pass, uint64_t *offsets_bytes) {
+static uint64_t place(const ebb_packing *packing, ebb_greedy_pass *pass, uint64_t *offsets_bytes) {
     uint32_t *order = ebb_order_items(packing, "Z");
     uint64_t height_bytes =
         pass(packing, order, &(ebb_cutoff){EBB_NO_HEIGHT, INT64_MAX}, offsets_bytes);

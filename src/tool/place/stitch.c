@@ -18,7 +18,7 @@ enum {
 };
 
 typedef struct {
-    const ebb_stitching *rules;
+    const ebb_stitch_rules *rules;
     ebb_stitch_pass *pass;
     ebb_occupancy *occupancy;
     uint64_t pages_left;
@@ -34,17 +34,18 @@ void ebb_placement_free(ebb_placement *placement) {
 }
 
 /* The lowest runs of free pages that are long enough for a few to make up the size. */
-static size_t gather(stitcher *s, const ebb_item *item, uint64_t size_bytes, ebb_range *runs) {
+static size_t gather(stitcher *s, const ebb_pack_item *item, uint64_t size_bytes,
+                     ebb_offset_range *runs) {
     uint64_t page_bytes = s->rules->page_bytes;
-    ebb_item page = {page_bytes, page_bytes, item->first_span, item->span_count};
-    ebb_occupancy_look(s->occupancy, &page);
+    ebb_pack_item page = {page_bytes, page_bytes, item->first_span, item->span_count};
+    ebb_occupancy_begin_scan(s->occupancy, &page);
     size_t count = 0;
     while (size_bytes) {
-        uint64_t top, bottom = ebb_occupancy_next(s->occupancy, &top);
+        uint64_t top, bottom = ebb_occupancy_next_gap(s->occupancy, &top);
         uint64_t length = EBB_MIN((top - bottom) / page_bytes * page_bytes, size_bytes);
         uint64_t left = EBB_MAX_EXTENTS - count;
         if (length * left * left >= size_bytes) {
-            runs[count++] = (ebb_range){bottom, bottom + length};
+            runs[count++] = (ebb_offset_range){bottom, bottom + length};
             size_bytes -= length;
         }
     }
@@ -53,18 +54,18 @@ static size_t gather(stitcher *s, const ebb_item *item, uint64_t size_bytes, ebb
 
 /* Returns its top, or 0 if stitching would not bring that below the given one. */
 static uint64_t put_stitched(stitcher *s, uint32_t index, uint64_t top) {
-    const ebb_item *item = &s->rules->packing->items.at[index];
+    const ebb_pack_item *item = &s->rules->packing->items.at[index];
     uint64_t page_bytes = s->rules->page_bytes, pages = ebb_divide_up(item->size_bytes, page_bytes);
     uint64_t new_pages = item->alignment_bytes == page_bytes ? 0 : pages;
     if (pages < 2 || !s->rules->allowed[index] || new_pages > s->pages_left)
         return 0;
-    ebb_range runs[EBB_MAX_EXTENTS] = {0};
+    ebb_offset_range runs[EBB_MAX_EXTENTS] = {0};
     size_t count = gather(s, item, pages * page_bytes, runs);
     if (count < 2 || runs[count - 1].high >= top)
         return 0;
     for (size_t i = 0; i < count; i++) {
-        ebb_item part = {runs[i].high - runs[i].low, page_bytes, item->first_span,
-                         item->span_count};
+        ebb_pack_item part = {runs[i].high - runs[i].low, page_bytes, item->first_span,
+                              item->span_count};
         ebb_occupancy_take(s->occupancy, &part, runs[i].low);
         EBB_PUSH(s->placement.pieces, {index, runs[i].low, part.size_bytes});
     }
@@ -75,16 +76,16 @@ static uint64_t put_stitched(stitcher *s, uint32_t index, uint64_t top) {
 /* Returns its top. */
 static uint64_t put(stitcher *s, uint32_t index) {
     enum { NEGLIGIBLE = 256 };
-    const ebb_item *item = &s->rules->packing->items.at[index];
+    const ebb_pack_item *item = &s->rules->packing->items.at[index];
     if (!item->size_bytes)
         return 0;
     uint64_t top;
-    ebb_occupancy_look(s->occupancy, item);
-    uint64_t offset_bytes = ebb_occupancy_next(s->occupancy, &top);
+    ebb_occupancy_begin_scan(s->occupancy, item);
+    uint64_t offset_bytes = ebb_occupancy_next_gap(s->occupancy, &top);
     uint64_t padding_bytes =
         ebb_round_up(item->size_bytes, s->rules->page_bytes) - item->size_bytes;
     bool eager =
-        ebb_stitch_is_eager(s->pass->recipe) && padding_bytes <= item->size_bytes / NEGLIGIBLE;
+        ebb_stitch_is_eager(s->pass->heuristic) && padding_bytes <= item->size_bytes / NEGLIGIBLE;
     top = offset_bytes + item->size_bytes;
     uint64_t stitched_top = eager || top > s->pass->ceiling_bytes ? put_stitched(s, index, top) : 0;
     if (stitched_top)
@@ -100,24 +101,24 @@ static int by_item(const void *left, const void *right) {
 }
 
 /* `through` gets the items that went through the ceiling. */
-static ebb_placement place_in_order(const ebb_stitching *rules, ebb_stitch_pass *pass,
+static ebb_placement place_in_order(const ebb_stitch_rules *rules, ebb_stitch_pass *pass,
                                     const uint32_t *order, turns *through) {
     const ebb_packing *packing = rules->packing;
     stitcher s = {rules,
                   pass,
                   ebb_occupancy_new(packing),
-                  rules->most_pages,
+                  rules->max_pages,
                   {.offsets_bytes = EBB_NEW(uint64_t, packing->items.count)}};
-    pass->over_bytes = through->count = 0;
+    pass->overflow_bytes = through->count = 0;
     for (uint32_t i = 0; i < packing->items.count && s.placement.offsets_bytes; i++) {
         uint64_t top = put(&s, order[i]);
         s.placement.height_bytes = EBB_MAX(s.placement.height_bytes, top);
         if (top > pass->ceiling_bytes) {
-            pass->over_bytes +=
+            pass->overflow_bytes +=
                 EBB_MIN(top - pass->ceiling_bytes, packing->items.at[order[i]].size_bytes);
             EBB_PUSH(*through, i);
         }
-        if (pass->over_bytes > pass->most_over_bytes ||
+        if (pass->overflow_bytes > pass->max_overflow_bytes ||
             (i % TURNS_A_LOOK == 0 && ebb_now_ns() >= pass->deadline_ns))
             ebb_placement_free(&s.placement);
     }
@@ -126,8 +127,8 @@ static ebb_placement place_in_order(const ebb_stitching *rules, ebb_stitch_pass 
     return s.placement;
 }
 
-ebb_placement ebb_stitch_once(const ebb_stitching *rules, ebb_stitch_pass *pass) {
-    uint32_t *order = ebb_stitch_order(rules, pass->recipe);
+ebb_placement ebb_stitch_once(const ebb_stitch_rules *rules, ebb_stitch_pass *pass) {
+    uint32_t *order = ebb_stitch_order(rules, pass->heuristic);
     turns through = {0};
     ebb_placement placement = place_in_order(rules, pass, order, &through);
     free(through.at);
@@ -162,11 +163,11 @@ static void promote(uint32_t *order, const turns *through, uint64_t *random) {
 }
 
 /* The ceiling is set a little below the best, and again whenever it is met. */
-static void reorder(const ebb_stitching *rules, ebb_stitch_pass pass, uint64_t aim_bytes,
+static void reorder(const ebb_stitch_rules *rules, ebb_stitch_pass pass, uint64_t aim_bytes,
                     uint64_t random, ebb_placement *best) {
     size_t count = rules->packing->items.count;
     size_t patience = EBB_MIN(REORDERED_ITEMS / count, MOST_REORDERINGS);
-    uint32_t *order = ebb_stitch_order(rules, pass.recipe), *trial = EBB_NEW(uint32_t, count);
+    uint32_t *order = ebb_stitch_order(rules, pass.heuristic), *trial = EBB_NEW(uint32_t, count);
     turns through = {0}, trial_through = {0};
     for (size_t idle = 0; idle < patience && best->height_bytes > aim_bytes; idle++) {
         memcpy(trial, order, count * sizeof *order);
@@ -174,7 +175,7 @@ static void reorder(const ebb_stitching *rules, ebb_stitch_pass pass, uint64_t a
             promote(trial, &through, &random);
         } else {
             pass.ceiling_bytes = best->height_bytes - 1 - (best->height_bytes - aim_bytes) / 4;
-            pass.most_over_bytes = UINT64_MAX;
+            pass.max_overflow_bytes = UINT64_MAX;
         }
         ebb_placement placement = place_in_order(rules, &pass, trial, &trial_through);
         if (!placement.offsets_bytes && ebb_now_ns() >= pass.deadline_ns)
@@ -185,7 +186,7 @@ static void reorder(const ebb_stitching *rules, ebb_stitch_pass pass, uint64_t a
         through.count = 0;
         EBB_EACH (turn, trial_through)
             EBB_PUSH(through, *turn);
-        pass.most_over_bytes = pass.over_bytes;
+        pass.max_overflow_bytes = pass.overflow_bytes;
         idle /= keep_lower(best, placement) ? 2 : 1;
     }
     free(order);
@@ -194,20 +195,20 @@ static void reorder(const ebb_stitching *rules, ebb_stitch_pass pass, uint64_t a
     free(trial_through.at);
 }
 
-void ebb_stitch(const ebb_stitching *rules, const ebb_effort *effort, ebb_placement *best) {
+void ebb_stitch(const ebb_stitch_rules *rules, const ebb_effort *effort, ebb_placement *best) {
     enum { HEADROOM = 512, HAIR = 4096 }; /* as shares of the load */
     uint64_t load_bytes = ebb_packing_load_bytes(rules->packing), lowest_bytes = UINT64_MAX;
-    uint64_t aim_bytes = EBB_MAX(effort->enough_bytes, load_bytes + load_bytes / HAIR);
-    ebb_stitch_pass pass = {0, effort->enough_bytes, UINT64_MAX, effort->deadline_ns, 0},
+    uint64_t aim_bytes = EBB_MAX(effort->target_bytes, load_bytes + load_bytes / HAIR);
+    ebb_stitch_pass pass = {0, effort->target_bytes, UINT64_MAX, effort->deadline_ns, 0},
                     chosen = pass;
-    if (effort->enough_bytes < load_bytes)
+    if (effort->target_bytes < load_bytes)
         pass.ceiling_bytes = load_bytes + load_bytes / HEADROOM;
     else
-        aim_bytes = effort->enough_bytes;
-    unsigned recipes = effort->brief ? BRIEF_RECIPES : EBB_STITCH_RECIPES;
-    for (;
-         pass.recipe < recipes && best->height_bytes > aim_bytes && ebb_now_ns() < pass.deadline_ns;
-         pass.recipe++) {
+        aim_bytes = effort->target_bytes;
+    unsigned recipes = effort->greedy_only ? BRIEF_RECIPES : EBB_STITCH_HEURISTICS;
+    for (; pass.heuristic < recipes && best->height_bytes > aim_bytes &&
+           ebb_now_ns() < pass.deadline_ns;
+         pass.heuristic++) {
         ebb_placement placement = ebb_stitch_once(rules, &pass);
         if (placement.offsets_bytes && placement.height_bytes < lowest_bytes) {
             lowest_bytes = placement.height_bytes;
@@ -215,6 +216,6 @@ void ebb_stitch(const ebb_stitching *rules, const ebb_effort *effort, ebb_placem
         }
         keep_lower(best, placement);
     }
-    if (!effort->brief && best->height_bytes > aim_bytes)
+    if (!effort->greedy_only && best->height_bytes > aim_bytes)
         reorder(rules, chosen, aim_bytes, effort->seed, best);
 }

@@ -5,14 +5,14 @@
 #include "tool/place/place.h"
 
 #define EBB_MAX_EXTENTS 16 /* of one item */
-#define EBB_STITCH_RECIPES 10
+#define EBB_STITCH_HEURISTICS 10
 
 typedef struct {
     const ebb_packing *packing;
     uint64_t page_bytes;
     const bool *allowed; /* by item */
-    uint64_t most_pages; /* in all the stitched items that are not aligned to pages anyway */
-} ebb_stitching;
+    uint64_t max_pages;  /* in all the stitched items that are not aligned to pages anyway */
+} ebb_stitch_rules;
 
 typedef struct {
     uint32_t item;
@@ -30,19 +30,19 @@ void ebb_placement_free(ebb_placement *placement); /* leaves none */
 
 /* One pass, which stitches what would else go through a ceiling. */
 typedef struct {
-    unsigned recipe;
+    unsigned heuristic;
     uint64_t ceiling_bytes;
-    uint64_t most_over_bytes; /* it gives up, and places nothing, beyond this */
-    int64_t deadline_ns;      /* or this */
-    uint64_t over_bytes;      /* the result: what lies above the ceiling, summed over the items */
+    uint64_t max_overflow_bytes; /* it gives up, and places nothing, beyond this */
+    int64_t deadline_ns;         /* or this */
+    uint64_t overflow_bytes; /* the result: what lies above the ceiling, summed over the items */
 } ebb_stitch_pass;
 
-ebb_placement ebb_stitch_once(const ebb_stitching *rules, ebb_stitch_pass *pass);
+ebb_placement ebb_stitch_once(const ebb_stitch_rules *rules, ebb_stitch_pass *pass);
 
 /* Replaces a placement if it finds a lower one. */
-void ebb_stitch(const ebb_stitching *rules, const ebb_effort *effort, ebb_placement *best);
+void ebb_stitch(const ebb_stitch_rules *rules, const ebb_effort *effort, ebb_placement *best);
 
 /* A new placement, no higher, with each item that can be in one piece put so. */
-ebb_placement ebb_unstitched(const ebb_packing *packing, const ebb_placement *from);
+ebb_placement ebb_unstitch(const ebb_packing *packing, const ebb_placement *from);
 
 #endif

@@ -12,7 +12,7 @@ static const struct {
     bool layered; /* first what cannot be stitched, then what must return to its pages */
     bool eager;
     const char *keys;
-} recipes[EBB_STITCH_RECIPES] = {
+} recipes[EBB_STITCH_HEURISTICS] = {
     {NEAR_PEAK, false, false, NULL},   {BY_BIRTH, false, false, NULL},
     {BY_KEYS, false, false, "W"},      {NEAR_PEAK, true, true, NULL},
     {BEFORE_PEAK, false, false, NULL}, {AFTER_PEAK, false, false, NULL},
@@ -34,7 +34,8 @@ static uint32_t busiest_time(const ebb_packing *packing) {
 }
 
 /* By how soon the sweep meets the item, and then the longest lived first. */
-static uint64_t sweep_key(const ebb_packing *p, const ebb_item *item, sweep way, uint64_t peak) {
+static uint64_t sweep_key(const ebb_packing *p, const ebb_pack_item *item, sweep way,
+                          uint64_t peak) {
     uint64_t length = p->length, after = length, before = length, absent = length;
     EBB_EACH_SPAN (span, p, item) {
         bool holds = span->from <= peak && peak < span->to;
@@ -61,14 +62,14 @@ static uint32_t *order_by_sweep(const ebb_packing *p, sweep way) {
     return order;
 }
 
-static int layer_of(const ebb_stitching *rules, uint32_t index) {
-    const ebb_item *item = &rules->packing->items.at[index];
+static int layer_of(const ebb_stitch_rules *rules, uint32_t index) {
+    const ebb_pack_item *item = &rules->packing->items.at[index];
     if (!rules->allowed[index] || item->size_bytes <= rules->page_bytes)
         return 0;
     return item->span_count > 1 ? 1 : 2;
 }
 
-uint32_t *ebb_stitch_order(const ebb_stitching *rules, unsigned recipe) {
+uint32_t *ebb_stitch_order(const ebb_stitch_rules *rules, unsigned recipe) {
     const ebb_packing *p = rules->packing;
     uint32_t *order = recipes[recipe].sweep == BY_KEYS ? ebb_order_items(p, recipes[recipe].keys)
                                                        : order_by_sweep(p, recipes[recipe].sweep);

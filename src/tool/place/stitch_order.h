@@ -5,7 +5,7 @@
 #include "tool/place/stitch.h"
 
 /* Release with free. */
-uint32_t *ebb_stitch_order(const ebb_stitching *rules, unsigned recipe);
+uint32_t *ebb_stitch_order(const ebb_stitch_rules *rules, unsigned recipe);
 
 /* Whether items take the lowest pages even where one gap would hold them. */
 bool ebb_stitch_is_eager(unsigned recipe);

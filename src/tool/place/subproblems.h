@@ -10,10 +10,10 @@ enum { EBB_PASS_WORK = 1500 }; /* an item's share of a greedy pass */
 /* The ceiling must be below the problem's height. EBB_FITS means that the offsets are a lower
  * placement than the problem's, though it may not reach the ceiling. The offsets are scratch space
  * otherwise. */
-typedef ebb_decision ebb_tactic(const ebb_problem *problem, ebb_attempt *attempt,
-                                uint64_t *offsets_bytes);
+typedef ebb_fit_result ebb_subproblem_solver(const ebb_reduced_problem *problem,
+                                             ebb_attempt *attempt, uint64_t *offsets_bytes);
 
-ebb_tactic ebb_solve_whole, ebb_grow_from_peak, ebb_grow_from_largest; /* core.c */
-ebb_tactic ebb_repair;
+ebb_subproblem_solver ebb_solve_whole, ebb_solve_peak_core, ebb_solve_largest_core; /* core.c */
+ebb_subproblem_solver ebb_solve_windows;
 
 #endif

@@ -6,32 +6,32 @@ static uint64_t bit(uint32_t value) {
     return UINT64_C(1) << value % 64;
 }
 
-ebb_marks ebb_marks_new(uint32_t largest) {
-    ebb_marks marks;
-    for (int level = 0; level < EBB_MARK_LEVELS; level++) {
+ebb_successor_set ebb_successor_set_new(uint32_t largest) {
+    ebb_successor_set marks;
+    for (int level = 0; level < EBB_SUCCESSOR_LEVELS; level++) {
         largest /= 64;
         marks.words[level] = EBB_NEW(uint64_t, largest + 1);
     }
     return marks;
 }
 
-void ebb_marks_free(ebb_marks *marks) {
-    for (int level = 0; level < EBB_MARK_LEVELS; level++)
+void ebb_successor_set_free(ebb_successor_set *marks) {
+    for (int level = 0; level < EBB_SUCCESSOR_LEVELS; level++)
         free(marks->words[level]);
 }
 
-void ebb_marks_add(ebb_marks *marks, uint32_t value) {
-    for (int level = 0; level < EBB_MARK_LEVELS; level++, value /= 64)
+void ebb_successor_set_add(ebb_successor_set *marks, uint32_t value) {
+    for (int level = 0; level < EBB_SUCCESSOR_LEVELS; level++, value /= 64)
         marks->words[level][value / 64] |= bit(value);
 }
 
-void ebb_marks_remove(ebb_marks *marks, uint32_t value) {
-    for (int level = 0; level < EBB_MARK_LEVELS; level++, value /= 64)
+void ebb_successor_set_remove(ebb_successor_set *marks, uint32_t value) {
+    for (int level = 0; level < EBB_SUCCESSOR_LEVELS; level++, value /= 64)
         if (marks->words[level][value / 64] &= ~bit(value))
             return;
 }
 
-uint32_t ebb_marks_above(const ebb_marks *marks, uint32_t value) {
+uint32_t ebb_successor(const ebb_successor_set *marks, uint32_t value) {
     int level = 0;
     uint64_t word;
     for (; !(word = marks->words[level][value / 64] & ~(2 * bit(value) - 1)); level++)
@@ -42,7 +42,7 @@ uint32_t ebb_marks_above(const ebb_marks *marks, uint32_t value) {
     return value;
 }
 
-uint32_t ebb_marks_below(const ebb_marks *marks, uint32_t value) {
+uint32_t ebb_predecessor(const ebb_successor_set *marks, uint32_t value) {
     int level = 0;
     uint64_t word;
     for (; !(word = marks->words[level][value / 64] & (bit(value) - 1)); level++)

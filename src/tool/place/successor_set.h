@@ -4,20 +4,20 @@
 
 #include <stdint.h>
 
-enum { EBB_MARK_LEVELS = 6 }; /* of 64 ways each, which covers 32 bits */
+enum { EBB_SUCCESSOR_LEVELS = 6 }; /* of 64 ways each, which covers 32 bits */
 
 typedef struct {
-    uint64_t *words[EBB_MARK_LEVELS]; /* a bit says that the word below it is not zero */
-} ebb_marks;
+    uint64_t *words[EBB_SUCCESSOR_LEVELS]; /* a bit says that the word below it is not zero */
+} ebb_successor_set;
 
-ebb_marks ebb_marks_new(uint32_t largest);
-void ebb_marks_free(ebb_marks *marks);
+ebb_successor_set ebb_successor_set_new(uint32_t largest);
+void ebb_successor_set_free(ebb_successor_set *marks);
 
-void ebb_marks_add(ebb_marks *marks, uint32_t value);
-void ebb_marks_remove(ebb_marks *marks, uint32_t value);
+void ebb_successor_set_add(ebb_successor_set *marks, uint32_t value);
+void ebb_successor_set_remove(ebb_successor_set *marks, uint32_t value);
 
 /* The nearest mark strictly above or below the value. There must be one. */
-uint32_t ebb_marks_above(const ebb_marks *marks, uint32_t value);
-uint32_t ebb_marks_below(const ebb_marks *marks, uint32_t value);
+uint32_t ebb_successor(const ebb_successor_set *marks, uint32_t value);
+uint32_t ebb_predecessor(const ebb_successor_set *marks, uint32_t value);
 
 #endif

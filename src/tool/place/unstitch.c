@@ -11,10 +11,10 @@ typedef struct {
     uint64_t *offsets_bytes;
     uint32_t *first_piece; /* by item, and one more */
     bool *joined;
-    EBB_VEC(ebb_range) taken;
+    EBB_VEC(ebb_offset_range) taken;
 } joiner;
 
-static bool meet(const ebb_packing *packing, const ebb_item *a, const ebb_item *b) {
+static bool meet(const ebb_packing *packing, const ebb_pack_item *a, const ebb_pack_item *b) {
     EBB_EACH_SPAN (x, packing, a)
         EBB_EACH_SPAN (y, packing, b)
             if (x->from < y->to && y->from < x->to)
@@ -38,11 +38,12 @@ static void add_ranges(joiner *j, uint32_t item) {
 }
 
 static int by_low(const void *left, const void *right) {
-    return EBB_COMPARE(((const ebb_range *)left)->low, ((const ebb_range *)right)->low);
+    return EBB_COMPARE(((const ebb_offset_range *)left)->low,
+                       ((const ebb_offset_range *)right)->low);
 }
 
 static void try_to_join(joiner *j, uint32_t index) {
-    const ebb_item *items = j->packing->items.at, *item = &items[index];
+    const ebb_pack_item *items = j->packing->items.at, *item = &items[index];
     j->taken.count = 0;
     for (uint32_t other = 0; other < j->packing->items.count; other++)
         if (other != index && items[other].size_bytes && meet(j->packing, item, &items[other]))
@@ -58,7 +59,7 @@ static void try_to_join(joiner *j, uint32_t index) {
     j->offsets_bytes[index] = offset_bytes;
 }
 
-ebb_placement ebb_unstitched(const ebb_packing *packing, const ebb_placement *from) {
+ebb_placement ebb_unstitch(const ebb_packing *packing, const ebb_placement *from) {
     uint32_t count = (uint32_t)packing->items.count;
     joiner j = {packing, from, EBB_NEW(uint64_t, count), EBB_NEW(uint32_t, count + 1),
                 .joined = EBB_NEW(bool, count)};

@@ -28,7 +28,7 @@ static uint64_t top_bytes(const repairer *r, uint32_t index) {
 }
 
 static void add_if_present(window *w, const repairer *r, uint32_t index, ebb_margins margins) {
-    ebb_item item = r->whole->items.at[index];
+    ebb_pack_item item = r->whole->items.at[index];
     uint32_t first = (uint32_t)w->packing.spans.count, from = w->time.from, to = w->time.to;
     EBB_EACH_SPAN (span, r->whole, &item)
         if (span->from < to && span->to > from)
@@ -62,7 +62,7 @@ static bool repair_window(const repairer *r, ebb_span time) {
     window w = open_window(r, time);
     uint64_t *found_bytes = EBB_NEW(uint64_t, w.indices.count);
     bool fits = w.indices.count <= WINDOW_ITEMS &&
-                ebb_solve(&w.packing, w.margins.at, r->attempt, found_bytes) == EBB_FITS;
+                ebb_solve_exact(&w.packing, w.margins.at, r->attempt, found_bytes) == EBB_FITS;
     for (size_t i = 0; fits && i < w.indices.count; i++)
         r->offsets_bytes[w.indices.at[i]] = found_bytes[i];
     free(found_bytes);
@@ -82,12 +82,13 @@ static bool repair_item(const repairer *r, uint32_t index) {
             return true;
         if (time.to - time.from == r->whole->length) /* another tactic searches the whole */
             break;
-        r->attempt->style++;
+        r->attempt->heuristic_id++;
     }
     return false;
 }
 
-ebb_decision ebb_repair(const ebb_problem *problem, ebb_attempt *attempt, uint64_t *offsets_bytes) {
+ebb_fit_result ebb_solve_windows(const ebb_reduced_problem *problem, ebb_attempt *attempt,
+                                 uint64_t *offsets_bytes) {
     repairer r = {&problem->packing, attempt, offsets_bytes};
     size_t count = problem->packing.items.count;
     memcpy(offsets_bytes, problem->offsets_bytes, count * sizeof *offsets_bytes);

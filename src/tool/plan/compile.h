@@ -5,6 +5,6 @@
 #include "tool/plan/plan.h"
 
 /* Validates a plan and writes it as a script, which the caller frees. */
-ebb_status ebb_plan_flatten(const ebb_plan *plan, ebb_script **script, ebb_error *err);
+ebb_status ebb_plan_compile(const ebb_plan *plan, ebb_compiled_plan **script, ebb_error *err);
 
 #endif

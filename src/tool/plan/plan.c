@@ -55,8 +55,8 @@ uint64_t ebb_window_pages(const ebb_cycle *cycle, const ebb_swaps *swaps) {
     uint64_t pages = 0;
     EBB_EACH (block, cycle->blocks)
         if (swapped[block - cycle->blocks.at])
-            pages +=
-                ebb_divide_up(block->size_bytes, cycle->page_bytes) * ebb_block_turns(cycle, block);
+            pages += ebb_divide_up(block->size_bytes, cycle->page_bytes) *
+                     ebb_block_buffer_copies(cycle, block);
     free(swapped);
     return pages;
 }
@@ -64,8 +64,9 @@ uint64_t ebb_window_pages(const ebb_cycle *cycle, const ebb_swaps *swaps) {
 char *ebb_place_id(const ebb_cycle *cycle, const ebb_place *place) {
     const ebb_cycle_block *block = &cycle->blocks.at[place->block];
     const char *label = ebb_name(&cycle->names, block->label);
-    return ebb_block_turns(cycle, block) > 1 ? ebb_format("%s#%u", label, place->turn)
-                                             : ebb_format("%s", label);
+    return ebb_block_buffer_copies(cycle, block) > 1
+               ? ebb_format("%s#%u", label, place->buffer_copy)
+               : ebb_format("%s", label);
 }
 
 bool ebb_part_swaps_scanned(const ebb_plan *part) {

@@ -23,7 +23,7 @@ typedef EBB_VEC(ebb_swap) ebb_swaps;
 /* Where a block lives. When some block outlives a step, the cycle has several turns and every
  * block that is born in it has one place a turn, used in rotation. */
 typedef struct {
-    uint32_t block, turn;
+    uint32_t block, buffer_copy;
     uint32_t first_extent, extent_count; /* a block of size 0 has none */
 } ebb_place;
 
@@ -44,7 +44,7 @@ typedef struct ebb_plan {
     uint64_t moved_bytes;     /* in a step, both ways */
     uint64_t host_bytes;      /* the most held in slow memory */
     int64_t step_ns, stall_ns;
-    bool stamped;          /* a run that unmapped its absent blocks has passed */
+    bool validated_by_run; /* a run that unmapped its absent blocks has passed */
     struct ebb_plan *next; /* owned */
 } ebb_plan;
 
@@ -71,12 +71,14 @@ char *ebb_place_id(const ebb_cycle *cycle, const ebb_place *place);
 bool ebb_plan_swaps_scanned(const ebb_plan *plan);
 bool ebb_part_swaps_scanned(const ebb_plan *part); /* that part alone */
 
-static inline uint32_t ebb_block_turns(const ebb_cycle *cycle, const ebb_cycle_block *block) {
-    return block->life == EBB_LIFE_PERSISTENT ? 1 : cycle->turns;
+static inline uint32_t ebb_block_buffer_copies(const ebb_cycle *cycle,
+                                               const ebb_cycle_block *block) {
+    return block->life == EBB_LIFE_PERSISTENT ? 1 : cycle->buffer_copies;
 }
 
 /* How much a step of an arena so high may ask for unforeseen, and stay on plan. */
-static inline uint64_t ebb_stray_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {
+static inline uint64_t ebb_unplanned_allowance_bytes(const ebb_cycle *cycle,
+                                                     uint64_t height_bytes) {
     return EBB_MIN_SPARE_PAGES * cycle->page_bytes +
            ebb_round_up(height_bytes / 100, cycle->page_bytes);
 }

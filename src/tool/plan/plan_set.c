@@ -1,11 +1,11 @@
 #include "tool/plan/plan_set.h"
 
 ebb_plan *ebb_plan_of_rank(const ebb_plan_set *set, const ebb_rank *rank, uint32_t gpu) {
-    EBB_EACH (seat, set->seats)
+    EBB_EACH (seat, set->assignments)
         if ((seat->rank == EBB_NONE || (rank->known && seat->rank == rank->number)) &&
             (seat->gpu == EBB_NONE || seat->gpu == gpu))
             return &set->plans.at[seat->plan];
-    EBB_EACH (seat, set->seats)
+    EBB_EACH (seat, set->assignments)
         if (gpu != EBB_NONE && seat->gpu == gpu)
             return &set->plans.at[seat->plan];
     return set->plans.at;
@@ -20,6 +20,6 @@ void ebb_plan_set_free(ebb_plan_set *set) {
         free(cycle);
     }
     free(set->plans.at);
-    free(set->seats.at);
+    free(set->assignments.at);
     *set = (ebb_plan_set){0};
 }

@@ -7,11 +7,11 @@
 typedef struct {
     uint32_t rank, gpu; /* EBB_NONE for any */
     uint32_t plan;
-} ebb_seat;
+} ebb_plan_assignment;
 
 typedef struct {
     EBB_VEC(ebb_plan) plans; /* each owns its cycle; the first is for any rank that has no seat */
-    EBB_VEC(ebb_seat) seats;
+    EBB_VEC(ebb_plan_assignment) assignments;
 } ebb_plan_set;
 
 /* A GPU without a seat takes that of the first GPU with its number, else the worst rank's plan.

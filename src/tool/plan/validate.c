@@ -38,14 +38,14 @@ static ebb_status check_swap(const validator *v, const ebb_swap *swap, ebb_error
     const ebb_cycle_block *block = &cycle->blocks.at[swap->block];
     uint64_t ops = cycle->ops.count;
     bool persistent = block->life == EBB_LIFE_PERSISTENT;
-    if (!ops || !cycle->page_bytes || block->shared || block->life == EBB_LIFE_LEAKED)
+    if (!ops || !cycle->page_bytes || block->unswappable || block->life == EBB_LIFE_LEAKED)
         return bad_swap(v, swap, "cannot be swapped", err);
     if (!(swap->out_after < swap->out_by && swap->out_by <= swap->in_after &&
           swap->in_after < swap->in_by && swap->in_by - swap->out_after <= ops))
         return bad_swap(v, swap, "has a swap whose ops are out of order", err);
     if (persistent ? swap->out_after >= ops
-                   : tick_of(cycle, (uint64_t)swap->out_after + 1, false) <= block->birth ||
-                         tick_of(cycle, swap->in_by, true) >= block->death)
+                   : tick_of(cycle, (uint64_t)swap->out_after + 1, false) <= block->birth_tick ||
+                         tick_of(cycle, swap->in_by, true) >= block->death_tick)
         return bad_swap(v, swap, "has a swap outside its life", err);
     for (uint32_t i = 0; i < block->use_count; i++) {
         uint64_t use = cycle->uses.at[block->first_use + i];
@@ -105,20 +105,21 @@ static void play_place(validator *v, uint32_t index, size_t first, size_t end) {
     const ebb_place *place = &v->plan->places.at[index];
     const ebb_cycle_block *block = &cycle->blocks.at[place->block];
     bool persistent = block->life == EBB_LIFE_PERSISTENT;
-    uint64_t steps = cycle->kind == EBB_STEPS_NONE ? 1 : 2 * (uint64_t)cycle->turns + 1;
+    uint64_t steps = cycle->kind == EBB_STEPS_NONE ? 1 : 2 * (uint64_t)cycle->buffer_copies + 1;
     uint64_t from = 0; /* persistent blocks join at their first swap's return */
     if (persistent && first < end)
         from = UINT64_MAX;
-    for (uint64_t step = place->turn; step < steps; step += ebb_block_turns(cycle, block)) {
+    for (uint64_t step = place->buffer_copy; step < steps;
+         step += ebb_block_buffer_copies(cycle, block)) {
         uint64_t base = step * cycle->tick_count;
         if (!persistent)
-            from = base + block->birth;
+            from = base + block->birth_tick;
         for (size_t i = first; i < end; i++) {
             reside(v, index, from, base + tick_of(cycle, v->swaps.at[i].out_by, false));
             from = base + tick_of(cycle, (uint64_t)v->swaps.at[i].in_after + 1, false);
         }
         if (!persistent)
-            reside(v, index, from, base + block->death);
+            reside(v, index, from, base + block->death_tick);
     }
     if (persistent)
         reside(v, index, from, steps * cycle->tick_count);
@@ -133,10 +134,10 @@ static ebb_status check_blocks(validator *v, ebb_error *err) {
         while (end < v->swaps.count && v->swaps.at[end].block == block)
             end++;
         EBB_TRY(check_swaps(v, first, end, err));
-        uint32_t turns = ebb_block_turns(v->cycle, &v->cycle->blocks.at[block]);
+        uint32_t turns = ebb_block_buffer_copies(v->cycle, &v->cycle->blocks.at[block]);
         for (uint32_t turn = 0; turn < turns; turn++, place++) {
             if (place == plan->places.count || plan->places.at[place].block != block ||
-                plan->places.at[place].turn != turn)
+                plan->places.at[place].buffer_copy != turn)
                 return fault(v, block, "has no place", err);
             EBB_TRY(check_extents(v, &plan->places.at[place], first < end, err));
             play_place(v, place, first, end);
@@ -195,14 +196,14 @@ static ebb_status check_part(const ebb_plan *plan, ebb_error *err) {
 
 static bool is_of_one_job(const ebb_cycle *a, const ebb_cycle *b) {
     return a->source == b->source && a->kind == b->kind && a->page_bytes == b->page_bytes &&
-           a->alignment_bytes == b->alignment_bytes && !a->turnout.workers == !b->turnout.workers &&
+           a->alignment_bytes == b->alignment_bytes && !a->usage.workers == !b->usage.workers &&
            (a->kind == EBB_STEPS_MARKED || a->kind == EBB_STEPS_REPEATED);
 }
 
 ebb_status ebb_plan_validate(const ebb_plan *plan, ebb_error *err) {
     EBB_EACH_PLAN (part, plan) {
         EBB_TRY(check_part(part, err));
-        if ((plan->next || plan->cycle->turnout.workers) &&
+        if ((plan->next || plan->cycle->usage.workers) &&
             (!is_of_one_job(plan->cycle, part->cycle) ||
              part->footprint_bytes > plan->footprint_bytes))
             return ebb_fail(err, EBB_BAD_INPUT, "invalid plan: its parts do not go together");

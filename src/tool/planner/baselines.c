@@ -16,7 +16,7 @@ enum { MAX_REPLAYED_EVENTS = 20 * 1000 * 1000 }; /* for one model's budgets toge
  * A long trace allows few runs. They go first to finding the lowest budget that is enough, and a
  * budget that gets none takes the run of the one below, to which a program can hold itself. */
 static uint64_t *footprints_of(const ebb_allocator *model, const ebb_trace *trace,
-                               const ebb_request *request) {
+                               const ebb_planner_config *request) {
     const uint64_t *budgets = request->budgets_bytes;
     uint64_t *bytes = EBB_NEW(uint64_t, request->budget_count); /* 0 until tried */
     uint64_t unlimited_bytes = model->footprint_bytes(trace, 0);
@@ -51,7 +51,7 @@ static uint64_t *footprints_of(const ebb_allocator *model, const ebb_trace *trac
 typedef struct {
     const ebb_allocator *model;
     const ebb_trace *trace;
-    const ebb_request *request;
+    const ebb_planner_config *request;
     uint64_t *footprints_bytes;
 } replay;
 
@@ -60,29 +60,29 @@ static void replay_one(void *replays, size_t index) {
     r->footprints_bytes = footprints_of(r->model, r->trace, r->request);
 }
 
-void ebb_add_baselines(const ebb_study *study, const ebb_request *request,
+void ebb_add_baselines(const ebb_analyzed_trace *study, const ebb_planner_config *request,
                        ebb_comparison *comparison) {
     ebb_progress_begin("replaying allocators");
     EBB_VEC(replay) replays = {0};
     for (const ebb_allocator *const *model = ebb_allocators; *model; model++)
-        if (ebb_is_wanted(request->place, (*model)->name))
+        if (ebb_filter_matches(request->place, (*model)->name))
             EBB_PUSH(replays, {*model, &study->trace, request, NULL});
     ebb_parallel(replays.count, replay_one, replays.at);
     EBB_EACH (r, replays) {
         uint64_t *bytes = r->footprints_bytes;
         for (size_t i = 0; i < request->budget_count; i++) {
             uint64_t budget_bytes = request->budgets_bytes[i];
-            bool fits = !budget_bytes || EBB_MAX(bytes[i], study->least_bytes) <= budget_bytes;
-            ebb_result result = {.plan = {&study->cycle, "none", .link = request->link,
-                                          .budget_bytes = budget_bytes, .footprint_bytes = bytes[i],
-                                          .load_bytes = study->trace.peak_load_bytes,
-                                          .bound_bytes = study->trace.peak_load_bytes,
-                                          .step_ns = study->cycle.step_ns},
-                                 .fits = fits,
-                                 .stall_bound_ns = budget_bytes && fits ? 0 : -1,
-                                 .baseline = true};
+            bool fits = !budget_bytes || EBB_MAX(bytes[i], study->oom_need_bytes) <= budget_bytes;
+            ebb_strategy_result result = {
+                .plan = {&study->cycle, "none", .link = request->link, .budget_bytes = budget_bytes,
+                         .footprint_bytes = bytes[i], .load_bytes = study->trace.peak_load_bytes,
+                         .bound_bytes = study->trace.peak_load_bytes,
+                         .step_ns = study->cycle.step_ns},
+                .fits = fits,
+                .stall_bound_ns = budget_bytes && fits ? 0 : -1,
+                .baseline = true};
             snprintf(result.plan.place_name, sizeof result.plan.place_name, "%s", r->model->name);
-            ebb_rank_among(comparison, result);
+            ebb_comparison_insert(comparison, result);
         }
         free(bytes);
     }

@@ -5,7 +5,7 @@
 #include "tool/planner/planner.h"
 
 /* Ranks a result for each model that the request wants, at each budget. */
-void ebb_add_baselines(const ebb_study *study, const ebb_request *request,
+void ebb_add_baselines(const ebb_analyzed_trace *study, const ebb_planner_config *request,
                        ebb_comparison *comparison);
 
 #endif

@@ -10,7 +10,8 @@
 #include <string.h>
 
 /* The validator sees only the cycle, and so takes a block with no known use for an idle one. */
-static ebb_status check_swappable(const ebb_plan *plan, const ebb_study *study, ebb_error *err) {
+static ebb_status check_swappable(const ebb_plan *plan, const ebb_analyzed_trace *study,
+                                  ebb_error *err) {
     EBB_EACH (swap, plan->swaps) {
         const ebb_cycle_block *block = &study->cycle.blocks.at[swap->block];
         const char *why = ebb_why_no_swaps(study);
@@ -35,7 +36,7 @@ static double step_on_own_link_ns(const ebb_plan *plan) {
 }
 
 /* A plan need claim nothing, but what it does claim must be true, on its own link. */
-static ebb_status check_claims(const ebb_listing *listing, ebb_plan *plan, ebb_error *err) {
+static ebb_status check_claims(const ebb_imported_plan *listing, ebb_plan *plan, ebb_error *err) {
     const double *claims = listing->claims;
     uint64_t height_bytes = 0;
     EBB_EACH (extent, listing->extents)
@@ -63,15 +64,15 @@ static ebb_status check_claims(const ebb_listing *listing, ebb_plan *plan, ebb_e
     return EBB_OK;
 }
 
-static ebb_status adopt(const ebb_listing *listing, const ebb_study *study, ebb_plan *plan,
-                        ebb_error *err) {
+static ebb_status adopt(const ebb_imported_plan *listing, const ebb_analyzed_trace *study,
+                        ebb_plan *plan, ebb_error *err) {
     uint64_t height_bytes = 0;
     if (ebb_has_workers(&study->parts))
         return ebb_fail(err, EBB_BAD_INPUT,
                         "an outside plan has one arena, and this job has one for each thread");
     plan->cycle = &study->cycle;
     snprintf(plan->place_name, sizeof plan->place_name, "given");
-    EBB_TRY(ebb_listing_apply(listing, plan, err));
+    EBB_TRY(ebb_imported_plan_apply(listing, plan, err));
     EBB_TRY(check_swappable(plan, study, err));
     EBB_EACH (extent, plan->extents)
         height_bytes = EBB_MAX(height_bytes, extent->offset_bytes + extent->size_bytes);
@@ -85,23 +86,24 @@ static void note_other_link(const ebb_plan *plan, const ebb_link *link) {
     if (plan->swaps.count && own->bytes_per_s[EBB_OUT] &&
         (memcmp(own->bytes_per_s, link->bytes_per_s, sizeof own->bytes_per_s) != 0 ||
          own->latency_ns != link->latency_ns))
-        ebb_say("note: %s was made for --link %gGB/s,%gus, and is scored on this report's link",
+        ebb_log("note: %s was made for --link %gGB/s,%gus, and is scored on this report's link",
                 plan->swap_name, (double)own->bytes_per_s[EBB_OUT] / 1e9,
                 (double)own->latency_ns / 1e3);
 }
 
-ebb_status ebb_outside_read(ebb_outside *outside, const ebb_study *study, ebb_error *err) {
-    ebb_listing listing = {0};
-    ebb_status status = ebb_listing_read(outside->path, &listing, err);
+ebb_status ebb_external_plan_read(ebb_external_plan *outside, const ebb_analyzed_trace *study,
+                                  ebb_error *err) {
+    ebb_imported_plan listing = {0};
+    ebb_status status = ebb_imported_plan_read(outside->path, &listing, err);
     if (status == EBB_OK && (status = adopt(&listing, study, &outside->plan, err)) != EBB_OK)
         ebb_error_set(err, "%s: %s", outside->path, err->message);
-    ebb_listing_free(&listing);
+    ebb_imported_plan_free(&listing);
     return status;
 }
 
 /* Without swaps a footprint covers the whole trace. A plan lists one step, so we pack the rest, as
  * well as we do for our own. */
-static uint64_t whole_bytes(const ebb_study *study, const ebb_request *request,
+static uint64_t whole_bytes(const ebb_analyzed_trace *study, const ebb_planner_config *request,
                             uint64_t step_bytes) {
     if (study->steps.kind != EBB_STEPS_MARKED && study->steps.kind != EBB_STEPS_REPEATED)
         return 0;
@@ -112,11 +114,12 @@ static uint64_t whole_bytes(const ebb_study *study, const ebb_request *request,
     ebb_effort effort = {step_bytes, ebb_now_ns() + request->time_limit_ns, request->seed, false};
     for (size_t i = request->budget_count; i-- > 0;)
         if (request->budgets_bytes[i] >= study->trace.peak_load_bytes)
-            effort.enough_bytes = EBB_MAX(step_bytes, request->budgets_bytes[i] / unit * unit);
+            effort.target_bytes = EBB_MAX(step_bytes, request->budgets_bytes[i] / unit * unit);
     return ebb_round_up(ebb_whole_trace_bytes(&study->trace, placer, effort), unit);
 }
 
-static ebb_plan scored(const ebb_plan *given, const ebb_study *study, const ebb_request *request) {
+static ebb_plan scored(const ebb_plan *given, const ebb_analyzed_trace *study,
+                       const ebb_planner_config *request) {
     const ebb_cycle *cycle = &study->cycle;
     ebb_plan plan = {.cycle = cycle,
                      .link = request->link,
@@ -138,8 +141,8 @@ static ebb_plan scored(const ebb_plan *given, const ebb_study *study, const ebb_
     return plan;
 }
 
-void ebb_outside_rank(const ebb_outside *outside, const ebb_study *study,
-                      const ebb_request *request, ebb_comparison *comparison) {
+void ebb_external_plan_score(const ebb_external_plan *outside, const ebb_analyzed_trace *study,
+                             const ebb_planner_config *request, ebb_comparison *comparison) {
     const ebb_swaps *swaps = &outside->plan.swaps;
     note_other_link(&outside->plan, &request->link);
     ebb_plan plan = scored(&outside->plan, study, request);
@@ -156,13 +159,13 @@ void ebb_outside_rank(const ebb_outside *outside, const ebb_study *study,
         swaps->count ? ebb_footprint_bound(&bounds, stall_ns + 0.5) : plan.load_bytes;
     for (size_t i = 0; i < request->budget_count; i++) {
         uint64_t budget_bytes = plan.budget_bytes = request->budgets_bytes[i];
-        ebb_result result = {plan,
-                             allowed && (!budget_bytes || plan.footprint_bytes <= budget_bytes), -1,
-                             .outside = true};
+        ebb_strategy_result result = {
+            plan, allowed && (!budget_bytes || plan.footprint_bytes <= budget_bytes), -1,
+            .external = true};
         if (budget_bytes && result.fits)
             result.stall_bound_ns =
                 swaps->count ? (int64_t)ebb_stall_bound_ns(&bounds, budget_bytes) : 0;
         result.plan.swaps = ebb_swaps_copy(swaps);
-        ebb_rank_among(comparison, result);
+        ebb_comparison_insert(comparison, result);
     }
 }

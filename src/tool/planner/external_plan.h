@@ -8,13 +8,14 @@
 typedef struct {
     const char *path; /* borrowed */
     ebb_plan plan;
-} ebb_outside;
+} ebb_external_plan;
 
 /* Reads the plan, and validates it against the study's cycle. */
-ebb_status ebb_outside_read(ebb_outside *outside, const ebb_study *study, ebb_error *err);
+ebb_status ebb_external_plan_read(ebb_external_plan *outside, const ebb_analyzed_trace *study,
+                                  ebb_error *err);
 
 /* Scores it, and adds it to the comparison once for each budget. */
-void ebb_outside_rank(const ebb_outside *outside, const ebb_study *study,
-                      const ebb_request *request, ebb_comparison *comparison);
+void ebb_external_plan_score(const ebb_external_plan *outside, const ebb_analyzed_trace *study,
+                             const ebb_planner_config *request, ebb_comparison *comparison);
 
 #endif

@@ -4,9 +4,9 @@
 
 #include "tool/planner/planner.h"
 
-/* As ebb_compare, for names that are known, and with no baselines. */
-ebb_status ebb_compare_single(const ebb_study *study, const ebb_request *request,
-                              ebb_comparison *comparison, ebb_error *err);
+/* As ebb_compare_strategies, for names that are known, and with no baselines. */
+ebb_status ebb_plan_cycle(const ebb_analyzed_trace *study, const ebb_planner_config *request,
+                          ebb_comparison *comparison, ebb_error *err);
 
 static inline ebb_plan *ebb_winning_plan(ebb_comparison *comparison) {
     return &comparison->results.at[comparison->winner - comparison->results.at].plan;

@@ -6,11 +6,11 @@
 
 #include "tool/planner/planner.h"
 
-/* As ebb_compare_single, into an empty comparison that the caller frees whether or not this fails.
+/* As ebb_plan_cycle, into an empty comparison that the caller frees whether or not this fails.
  * Shapes are planned at a single budget only. */
-ebb_status ebb_compare_shapes(const ebb_study *study, const ebb_request *request,
-                              ebb_comparison *out, ebb_error *err);
-ebb_status ebb_compare_workers(const ebb_study *study, const ebb_request *request,
-                               ebb_comparison *out, ebb_error *err);
+ebb_status ebb_plan_variants(const ebb_analyzed_trace *study, const ebb_planner_config *request,
+                             ebb_comparison *out, ebb_error *err);
+ebb_status ebb_plan_workers(const ebb_analyzed_trace *study, const ebb_planner_config *request,
+                            ebb_comparison *out, ebb_error *err);
 
 #endif

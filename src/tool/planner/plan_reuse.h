@@ -6,6 +6,6 @@
 
 /* It does if the steps have the same ops, lives and uses, the persistent blocks are the same, and
  * nothing is larger. */
-bool ebb_covers(const ebb_study *planned, const ebb_study *other);
+bool ebb_can_reuse_plan(const ebb_analyzed_trace *planned, const ebb_analyzed_trace *other);
 
 #endif

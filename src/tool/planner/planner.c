@@ -5,20 +5,21 @@
 #include "tool/planner/plan_parts.h"
 #include "tool/planner/strategy_filter.h"
 
-ebb_status ebb_compare(const ebb_study *study, const ebb_request *request,
-                       ebb_comparison *comparison, ebb_error *err) {
+ebb_status ebb_compare_strategies(const ebb_analyzed_trace *study,
+                                  const ebb_planner_config *request, ebb_comparison *comparison,
+                                  ebb_error *err) {
     *comparison = (ebb_comparison){0};
-    EBB_TRY(ebb_check_names(request, err));
+    EBB_TRY(ebb_check_strategy_names(request, err));
     ebb_status status;
     if (ebb_has_workers(&study->parts))
-        status = ebb_compare_workers(study, request, comparison, err);
+        status = ebb_plan_workers(study, request, comparison, err);
     else if (study->parts.list.count && request->budget_count == 1)
-        status = ebb_compare_shapes(study, request, comparison, err);
+        status = ebb_plan_variants(study, request, comparison, err);
     else
-        status = ebb_compare_single(study, request, comparison, err);
+        status = ebb_plan_cycle(study, request, comparison, err);
     if (status != EBB_OK)
         ebb_comparison_free(comparison);
-    else if (!request->winner_only && ebb_is_wanted(request->swap, "none"))
+    else if (!request->winner_only && ebb_filter_matches(request->swap, "none"))
         ebb_add_baselines(study, request, comparison);
     return status;
 }

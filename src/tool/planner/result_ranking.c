@@ -8,9 +8,9 @@
 #include <string.h>
 
 /* Among equals, what `plan` would choose comes first. */
-static int preference(const ebb_result *result) {
+static int preference(const ebb_strategy_result *result) {
     const ebb_plan *plan = &result->plan;
-    if (result->outside)
+    if (result->external)
         return INT_MAX;
     int swap = strcmp(plan->swap_name, "none") == 0       ? 0
                : strcmp(plan->swap_name, EBB_SEARCH) == 0 ? 1
@@ -18,7 +18,7 @@ static int preference(const ebb_result *result) {
     return 2 * swap + (strcmp(plan->place_name, EBB_SEARCH) != 0);
 }
 
-static int by_merit(const ebb_result *a, const ebb_result *b) {
+static int by_merit(const ebb_strategy_result *a, const ebb_strategy_result *b) {
     EBB_ORDER_BY(a->plan.budget_bytes, b->plan.budget_bytes);
     EBB_ORDER_BY(b->fits, a->fits);
     if (a->fits && a->plan.budget_bytes) {
@@ -34,16 +34,17 @@ static int by_merit(const ebb_result *a, const ebb_result *b) {
 
 static int best_first(const void *left, const void *right, void *results) {
     size_t i = *(const size_t *)left, j = *(const size_t *)right;
-    int order = by_merit((const ebb_result *)results + i, (const ebb_result *)results + j);
+    int order = by_merit((const ebb_strategy_result *)results + i,
+                         (const ebb_strategy_result *)results + j);
     return order ? order : EBB_COMPARE(i, j);
 }
 
 /* Results are completed best first. */
-static bool is_winner(const ebb_ranking *r, const ebb_result *result) {
+static bool is_winner(const ebb_ranking *r, const ebb_strategy_result *result) {
     return !r->out->winner && result->fits;
 }
 
-static void set_bounds(const ebb_ranking *r, ebb_result *result) {
+static void set_bounds(const ebb_ranking *r, ebb_strategy_result *result) {
     ebb_plan *plan = &result->plan;
     /* The smallest plan competes with all that stall as long as was allowed. */
     double allowed_ns = r->request->max_slowdown * (double)plan->cycle->step_ns;
@@ -65,8 +66,8 @@ static bool is_new(ebb_map *validated, const ebb_layout *layout) {
     return validated->count > before;
 }
 
-static ebb_status complete(const ebb_ranking *r, ebb_result *result, const ebb_layout *layout,
-                           ebb_map *validated, ebb_error *err) {
+static ebb_status complete(const ebb_ranking *r, ebb_strategy_result *result,
+                           const ebb_layout *layout, ebb_map *validated, ebb_error *err) {
     ebb_plan *plan = &result->plan;
     const ebb_cycle *cycle = plan->cycle;
     plan->load_bytes = ebb_resident_peak_bytes(cycle, &plan->swaps, false);
@@ -94,11 +95,11 @@ ebb_status ebb_rank_results(const ebb_ranking *r, ebb_error *err) {
     for (size_t i = 0; i < count; i++)
         order[i] = i;
     qsort_r(order, count, sizeof *order, best_first, out->results.at);
-    ebb_result *ranked = EBB_NEW(ebb_result, count);
+    ebb_strategy_result *ranked = EBB_NEW(ebb_strategy_result, count);
     ebb_status status = EBB_OK;
     ebb_map validated = {0};
     for (size_t i = 0; i < count; i++) {
-        ebb_result *result = &out->results.at[order[i]];
+        ebb_strategy_result *result = &out->results.at[order[i]];
         if (status != EBB_OK || (r->request->winner_only && kept)) {
             ebb_plan_free(&result->plan);
             continue;
@@ -122,13 +123,13 @@ ebb_status ebb_rank_results(const ebb_ranking *r, ebb_error *err) {
     return status;
 }
 
-void ebb_rank_among(ebb_comparison *comparison, ebb_result result) {
+void ebb_comparison_insert(ebb_comparison *comparison, ebb_strategy_result result) {
     size_t count = comparison->results.count, at = 0;
     size_t winner = comparison->winner ? (size_t)(comparison->winner - comparison->results.at) : 0;
     while (at < count && by_merit(&comparison->results.at[at], &result) <= 0)
         at++;
     EBB_PUSH(comparison->results, result);
-    ebb_result *all = comparison->results.at;
+    ebb_strategy_result *all = comparison->results.at;
     memmove(&all[at + 1], &all[at], (count - at) * sizeof *all);
     all[at] = result;
     if (comparison->winner)
@@ -142,10 +143,10 @@ void ebb_comparison_free(ebb_comparison *comparison) {
     *comparison = (ebb_comparison){0};
 }
 
-const ebb_result *ebb_smallest_result(const ebb_comparison *comparison) {
-    const ebb_result *smallest = NULL;
+const ebb_strategy_result *ebb_smallest_result(const ebb_comparison *comparison) {
+    const ebb_strategy_result *smallest = NULL;
     EBB_EACH (result, comparison->results)
-        if (!result->baseline && !result->outside &&
+        if (!result->baseline && !result->external &&
             (!smallest || result->plan.footprint_bytes < smallest->plan.footprint_bytes))
             smallest = result;
     return smallest;

@@ -7,8 +7,8 @@
 #include "tool/sim/lower_bounds.h"
 
 typedef struct {
-    const ebb_study *study;
-    const ebb_request *request;
+    const ebb_analyzed_trace *study;
+    const ebb_planner_config *request;
     const ebb_bounds *bounds;  /* for results that swap */
     const ebb_layout *layouts; /* by result */
     ebb_comparison *out;
@@ -17,6 +17,6 @@ typedef struct {
 ebb_status ebb_rank_results(const ebb_ranking *ranking, ebb_error *err);
 
 /* Takes over a result that is complete, and ranks it after its equals. The winner stays. */
-void ebb_rank_among(ebb_comparison *comparison, ebb_result result);
+void ebb_comparison_insert(ebb_comparison *comparison, ebb_strategy_result result);
 
 #endif

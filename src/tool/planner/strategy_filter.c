@@ -6,15 +6,16 @@
 
 #include <string.h>
 
-bool ebb_is_wanted(const char *filter, const char *name) {
+bool ebb_filter_matches(const char *filter, const char *name) {
     return !filter || strcmp(filter, name) == 0;
 }
 
-ebb_status ebb_check_names(const ebb_request *request, ebb_error *err) {
-    bool known = ebb_is_wanted(request->swap, "none") || ebb_is_wanted(request->swap, EBB_SEARCH);
+ebb_status ebb_check_strategy_names(const ebb_planner_config *request, ebb_error *err) {
+    bool known =
+        ebb_filter_matches(request->swap, "none") || ebb_filter_matches(request->swap, EBB_SEARCH);
     ebb_error_set(err, "none");
     for (size_t i = 0; i < EBB_SELECTOR_COUNT; i++) {
-        known |= ebb_is_wanted(request->swap, ebb_selectors[i]->name);
+        known |= ebb_filter_matches(request->swap, ebb_selectors[i]->name);
         ebb_error_set(err, "%s, %s", err->message, ebb_selectors[i]->name);
     }
     if (!known)
@@ -23,12 +24,12 @@ ebb_status ebb_check_names(const ebb_request *request, ebb_error *err) {
                         err->message);
     known = false;
     for (size_t i = 0; i < EBB_PLACER_COUNT; i++) {
-        known |= ebb_is_wanted(request->place, ebb_placers[i]->name);
+        known |= ebb_filter_matches(request->place, ebb_placers[i]->name);
         ebb_error_set(err, "%s%s%s", i ? err->message : "", i ? ", " : "", ebb_placers[i]->name);
     }
     for (const ebb_allocator *const *model = ebb_allocators; *model; model++) {
-        bool named = request->place && ebb_is_wanted(request->place, (*model)->name);
-        if (named && (request->winner_only || !ebb_is_wanted(request->swap, "none")))
+        bool named = request->place && ebb_filter_matches(request->place, (*model)->name);
+        if (named && (request->winner_only || !ebb_filter_matches(request->swap, "none")))
             return ebb_fail(err, EBB_BAD_INPUT,
                             "%s is a baseline for 'report': it neither swaps nor makes a plan",
                             request->place);

@@ -7,8 +7,8 @@
 #define EBB_SEARCH "search" /* both the selection and the placement */
 
 /* A filter of NULL wants all. */
-bool ebb_is_wanted(const char *filter, const char *name);
+bool ebb_filter_matches(const char *filter, const char *name);
 
-ebb_status ebb_check_names(const ebb_request *request, ebb_error *err);
+ebb_status ebb_check_strategy_names(const ebb_planner_config *request, ebb_error *err);
 
 #endif

@@ -5,28 +5,28 @@
 #include <inttypes.h>
 #include <string.h>
 
-static bool shares_a_file(const ebb_job *job, const ebb_member *member) {
+static bool shares_a_file(const ebb_rank_set *job, const ebb_rank_member *member) {
     EBB_EACH (other, job->members)
         if (other->pid != member->pid && strcmp(other->title, member->title) == 0)
             return true;
     return false;
 }
 
-static const char *members_word(const ebb_job *job) {
-    return job->by_gpu ? "GPUs" : "ranks";
+static const char *members_word(const ebb_rank_set *job) {
+    return job->multi_gpu ? "GPUs" : "ranks";
 }
 
-static char *process_name(const ebb_job *job, const ebb_member *member) {
-    if (job->numbered)
+static char *process_name(const ebb_rank_set *job, const ebb_rank_member *member) {
+    if (job->unique_ranks)
         return ebb_format("rank %" PRIu32, member->rank.number);
     return shares_a_file(job, member) ? ebb_format("process %" PRId64, member->pid)
                                       : ebb_format("%s", member->title);
 }
 
-char *ebb_member_name(const ebb_job *job, const ebb_member *member) {
+char *ebb_member_name(const ebb_rank_set *job, const ebb_rank_member *member) {
     if (member->gpu == EBB_NONE)
         return process_name(job, member);
-    if (job->seated && !job->numbered)
+    if (job->identifiable && !job->unique_ranks)
         return ebb_format("GPU %" PRIu32, member->gpu);
     char *process = process_name(job, member);
     char *name = ebb_format("GPU %" PRIu32 " of %s", member->gpu, process);
@@ -34,21 +34,22 @@ char *ebb_member_name(const ebb_job *job, const ebb_member *member) {
     return name;
 }
 
-char *ebb_worst_name(const ebb_job *job) {
+char *ebb_worst_name(const ebb_rank_set *job) {
     return ebb_worst_member(job) ? ebb_member_name(job, ebb_worst_member(job)) : NULL;
 }
 
-static ebb_cell gpu_cell(const ebb_member *member, bool known) {
+static ebb_cell gpu_cell(const ebb_rank_member *member, bool known) {
     return ebb_known_cell(known && member->gpu != EBB_NONE ? (int64_t)member->gpu : -1);
 }
 
-static const ebb_plan *plan_of(const ebb_job *job, const ebb_comparison *comparison, size_t group) {
+static const ebb_plan *plan_of(const ebb_rank_set *job, const ebb_comparison *comparison,
+                               size_t group) {
     comparison = group ? &job->groups.at[group].comparison : comparison;
     return comparison && comparison->winner ? &comparison->winner->plan : NULL;
 }
 
 /* A rank that was not recorded follows the worst rank's plan. -1 if some rank has none. */
-static int64_t most_host_bytes(const ebb_job *job, const ebb_comparison *comparison) {
+static int64_t most_host_bytes(const ebb_rank_set *job, const ebb_comparison *comparison) {
     const ebb_plan *first = plan_of(job, comparison, 0);
     uint64_t most_bytes =
         first && job->members.count < 2 ? job->local_count * first->host_bytes : 0;
@@ -59,12 +60,12 @@ static int64_t most_host_bytes(const ebb_job *job, const ebb_comparison *compari
             const ebb_plan *plan = plan_of(job, comparison, other->group);
             if (!plan || !first)
                 return -1;
-            if (ebb_share_a_host(member, other)) {
+            if (ebb_on_same_host(member, other)) {
                 bytes += plan->host_bytes;
                 count++;
             }
         }
-        uint32_t local_count = ebb_count_beside(job, member);
+        uint32_t local_count = ebb_count_on_host(job, member);
         bytes = local_count < count ? bytes / count * local_count
                                     : bytes + (local_count - count) * first->host_bytes;
         most_bytes = EBB_MAX(most_bytes, bytes);
@@ -72,7 +73,8 @@ static int64_t most_host_bytes(const ebb_job *job, const ebb_comparison *compari
     return first ? (int64_t)most_bytes : -1;
 }
 
-static void add_sheet(const ebb_job *job, const ebb_comparison *comparison, ebb_sheets *sheets) {
+static void add_sheet(const ebb_rank_set *job, const ebb_comparison *comparison,
+                      ebb_sheets *sheets) {
     static const ebb_column columns[] = {
         {"rank", "rank", EBB_CELL_COUNT},
         {"device", "GPU", EBB_CELL_COUNT},
@@ -87,25 +89,25 @@ static void add_sheet(const ebb_job *job, const ebb_comparison *comparison, ebb_
         {"footprint_bytes", "footprint", EBB_CELL_BYTES},
         {"stall_ns", "stalls", EBB_CELL_NS},
     };
-    ebb_sheet *sheet = EBB_SHEET(sheets, "ranks", job->by_gpu ? "GPUs" : "Ranks", columns);
+    ebb_sheet *sheet = EBB_SHEET(sheets, "ranks", job->multi_gpu ? "GPUs" : "Ranks", columns);
     EBB_EACH (m, job->members) {
         const ebb_plan *plan = plan_of(job, comparison, m->group);
-        const ebb_member *leader = &job->members.at[job->groups.at[m->group].leader];
+        const ebb_rank_member *leader = &job->members.at[job->groups.at[m->group].leader];
         plan = ebb_is_recording(job->source) || m == leader ? plan : NULL;
-        EBB_ROW(sheet, ebb_known_cell(job->numbered ? (int64_t)m->rank.number : -1),
+        EBB_ROW(sheet, ebb_known_cell(job->unique_ranks ? (int64_t)m->rank.number : -1),
                 gpu_cell(m, true), EBB_TEXT_CELL(m->title),
                 EBB_TEXT_CELL(m->rank.host[0] ? m->rank.host : NULL),
                 ebb_known_cell(m->pid ? m->pid : -1), EBB_NUMBER_CELL(m->step_count),
                 ebb_known_cell(m->step_ns), EBB_NUMBER_CELL(m->peak_load_bytes),
-                ebb_known_cell(plan && job->numbered ? (int64_t)leader->rank.number : -1),
+                ebb_known_cell(plan && job->unique_ranks ? (int64_t)leader->rank.number : -1),
                 gpu_cell(leader, plan), ebb_known_cell(plan ? (int64_t)plan->footprint_bytes : -1),
                 ebb_known_cell(plan ? plan->stall_ns : -1));
     }
     sheet->marked_row = job->groups.at->leader + 1;
 }
 
-static void add_worst(const ebb_job *job, ebb_lines *verdict) {
-    const ebb_member *worst = ebb_worst_member(job);
+static void add_worst(const ebb_rank_set *job, ebb_lines *verdict) {
+    const ebb_rank_member *worst = ebb_worst_member(job);
     uint64_t least_bytes = UINT64_MAX, most_bytes = 0;
     EBB_EACH (member, job->members) {
         least_bytes = EBB_MIN(least_bytes, member->peak_load_bytes);
@@ -113,7 +115,7 @@ static void add_worst(const ebb_job *job, ebb_lines *verdict) {
     }
     ebb_text peak = ebb_size_text(worst->peak_load_bytes);
     char *name = ebb_worst_name(job), *why;
-    if (worst->ran_out)
+    if (worst->out_of_memory)
         why = ebb_format("it ran out of memory");
     else if (worst->peak_load_bytes < most_bytes)
         why = ebb_format("it is furthest from fitting");
@@ -128,47 +130,49 @@ static void add_worst(const ebb_job *job, ebb_lines *verdict) {
     free(name);
 }
 
-static void add_sharing(const ebb_job *job, const ebb_comparison *comparison, ebb_lines *notes) {
-    const ebb_result *nearest = comparison->winner;
+static void add_sharing(const ebb_rank_set *job, const ebb_comparison *comparison,
+                        ebb_lines *notes) {
+    const ebb_strategy_result *nearest = comparison->winner;
     nearest = nearest ? nearest : ebb_smallest_result(comparison);
     int64_t host_bytes = most_host_bytes(job, comparison);
     if (job->link_count > 1 && nearest && nearest->plan.swaps.count)
         ebb_add_line(notes,
                      "%" PRIu32 " %s are taken to share the link, so its rates are one %s's "
                      "share; --link-ranks 1 gives each its own.",
-                     job->link_count, members_word(job), job->by_gpu ? "GPU" : "rank");
+                     job->link_count, members_word(job), job->multi_gpu ? "GPU" : "rank");
     if (job->local_count > 1 && host_bytes > 0)
         ebb_add_line(notes, "together, the %" PRIu32 " %s of a host keep up to %s in slow memory.",
                      job->local_count, members_word(job), ebb_size_text((uint64_t)host_bytes).text);
 }
 
 /* Of a job that is numbered, and so in order. */
-static size_t count_ranks(const ebb_job *job) {
+static size_t count_ranks(const ebb_rank_set *job) {
     size_t count = 0;
     EBB_EACH (member, job->members)
         count += member == job->members.at || member->rank.number != member[-1].rank.number;
     return count;
 }
 
-void ebb_job_brief(const ebb_job *job, const ebb_comparison *comparison, ebb_brief *brief) {
+void ebb_job_brief(const ebb_rank_set *job, const ebb_comparison *comparison, ebb_brief *brief) {
     if (job && comparison)
         add_sharing(job, comparison, &brief->notes);
     if (!job || !ebb_worst_member(job))
         return;
     add_worst(job, &brief->verdict);
     add_sheet(job, comparison, &brief->sheets);
-    if (job->uneven && comparison)
+    if (job->needs_rank_numbers && comparison)
         ebb_add_line(&brief->notes,
                      "the processes' steps differ, and no launcher numbered them, so all get the "
                      "worst one's plan; set RANK for each, and each gets its own.");
-    if (job->numbered && count_ranks(job) < job->members.at->rank.count)
+    if (job->unique_ranks && count_ranks(job) < job->members.at->rank.count)
         ebb_add_line(&brief->notes, "the job had %" PRIu32 " ranks%s.", job->members.at->rank.count,
                      comparison ? "; those that are not here get the worst rank's plan" : "");
 }
 
-void ebb_job_json(const ebb_job *job, const ebb_comparison *comparison, yajl_gen json) {
-    const ebb_member *worst = job ? ebb_worst_member(job) : NULL;
-    ebb_json_number(json, "worst_rank", worst && job->numbered ? (int64_t)worst->rank.number : -1);
+void ebb_job_json(const ebb_rank_set *job, const ebb_comparison *comparison, yajl_gen json) {
+    const ebb_rank_member *worst = job ? ebb_worst_member(job) : NULL;
+    ebb_json_number(json, "worst_rank",
+                    worst && job->unique_ranks ? (int64_t)worst->rank.number : -1);
     if (!worst && (!job || job->local_count < 2)) {
         ebb_json_text(json, "job", NULL);
         return;

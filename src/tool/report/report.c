@@ -14,8 +14,8 @@ char *ebb_link_text(const ebb_report *report) {
 }
 
 static void add_headline(const ebb_report *report, ebb_facts *headline) {
-    const ebb_result *best = ebb_leading_result(report->comparison);
-    const ebb_failure *failure = &report->profile->diagnosis.failure;
+    const ebb_strategy_result *best = ebb_leading_result(report->comparison);
+    const ebb_oom *failure = &report->profile->diagnosis.oom;
     if (failure->change) {
         ebb_add_fact(headline, "Failed request", "%s",
                      ebb_size_text(failure->change->size_bytes).text);
@@ -23,7 +23,7 @@ static void add_headline(const ebb_report *report, ebb_facts *headline) {
             ebb_add_fact(headline, "Largest free", "%s",
                          ebb_size_text((uint64_t)failure->largest_free_bytes).text);
     }
-    if (!best || report->study->least_bytes)
+    if (!best || report->study->oom_need_bytes)
         return;
     const ebb_plan *plan = &best->plan;
     ebb_add_fact(headline, "Planned", "%s", ebb_size_text(plan->footprint_bytes).text);
@@ -47,7 +47,7 @@ static void add_origin(const char *command, ebb_facts *facts) {
 static void add_provenance(const ebb_report *report, const char *command, ebb_facts *facts) {
     const ebb_trace *trace = &report->study->trace;
     const ebb_advice *advice = report->advice;
-    int64_t reserved_bytes = report->profile->diagnosis.accounts.fullest.reserved_bytes;
+    int64_t reserved_bytes = report->profile->diagnosis.memory.most_reserved.reserved_bytes;
     add_origin(command, facts);
     ebb_add_fact(facts, "Trace hash", "%s", ebb_trace_hash(trace).text);
     ebb_add_fact(facts, "Seed", "%" PRIu64 "; %s", report->request->seed,
@@ -74,7 +74,7 @@ static void add_provenance(const ebb_report *report, const char *command, ebb_fa
 void ebb_report_brief(const ebb_report *report, const char *command, ebb_brief *brief) {
     ebb_add_result_sheets(report, &brief->sheets);
     ebb_add_swap_sheets(report, &brief->sheets);
-    if (report->study->least_bytes)
+    if (report->study->oom_need_bytes)
         ebb_add_line(&brief->notes,
                      "the strategies' footprints leave out the request that failed.");
     ebb_add_plan_notes(report, &brief->notes);

@@ -10,12 +10,12 @@
 
 typedef struct {
     const char *input; /* the path, as given */
-    const ebb_study *study;
-    const ebb_request *request;
+    const ebb_analyzed_trace *study;
+    const ebb_planner_config *request;
     const ebb_comparison *comparison; /* NULL, like the request, if the trace has only times */
     const char *link_origin;          /* "given", "measured" or "assumed" */
     const char *next_command;         /* for a plan; may be NULL */
-    const ebb_job *job;               /* may be NULL */
+    const ebb_rank_set *job;          /* may be NULL */
     /* In the `report` command: */
     const ebb_profile *profile;
     const ebb_advice *advice;
@@ -42,13 +42,13 @@ void ebb_add_verdict(const ebb_report *report, ebb_brief *brief);
 void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes);
 
 /* The winner; else the best result that fits, of any kind; else NULL. */
-const ebb_result *ebb_leading_result(const ebb_comparison *comparison);
+const ebb_strategy_result *ebb_leading_result(const ebb_comparison *comparison);
 
 /* Whether PyTorch's own allocator, with some setting or as it is, meets the limit. */
 bool ebb_setting_is_enough(const ebb_report *report);
 
 /* The setting that is worth typing, or NULL. */
-const ebb_setting *ebb_suggested_setting(const ebb_report *report);
+const ebb_torch_setting *ebb_suggested_setting(const ebb_report *report);
 
 char *ebb_link_text(const ebb_report *report); /* release with free */
 

@@ -5,7 +5,7 @@
 static void put_context(yajl_gen json, const ebb_report *report) {
     ebb_json_number(json, "peak_load_bytes", report->study->trace.peak_load_bytes);
     ebb_json_text(json, "placement_only_because", ebb_why_no_swaps(report->study));
-    ebb_json_number(json, "kept_scanned_bytes", report->study->kept_bytes);
+    ebb_json_number(json, "kept_scanned_bytes", report->study->scanned_bytes);
     ebb_json_flag(json, "lengths_vary", report->study->cycle.lengths_vary);
     ebb_json_flag(json, "timed_out", report->comparison->timed_out);
     ebb_json_number(json, "seed", report->request->seed);
@@ -13,7 +13,8 @@ static void put_context(yajl_gen json, const ebb_report *report) {
     ebb_job_json(report->job, report->comparison, json);
 }
 
-static void put_figures(yajl_gen json, const ebb_report *report, const ebb_result *result) {
+static void put_figures(yajl_gen json, const ebb_report *report,
+                        const ebb_strategy_result *result) {
     const ebb_plan *plan = &result->plan;
     bool timed = ebb_is_timed(&report->study->trace);
     ebb_json_text(json, "swap", plan->swap_name);
@@ -33,7 +34,7 @@ static void put_figures(yajl_gen json, const ebb_report *report, const ebb_resul
 
 static void put_advice(yajl_gen json, const ebb_report *report) {
     const ebb_advice *advice = report->advice;
-    const ebb_setting *setting = ebb_suggested_setting(report);
+    const ebb_torch_setting *setting = ebb_suggested_setting(report);
     if (!advice->settings.count) {
         ebb_json_text(json, "advice", NULL);
         return;
@@ -52,7 +53,7 @@ static void put_comparison(yajl_gen json, const ebb_report *report) {
         ebb_json_object(json, NULL);
         put_figures(json, report, result);
         ebb_json_flag(json, "baseline", result->baseline);
-        ebb_json_flag(json, "outside", result->outside);
+        ebb_json_flag(json, "outside", result->external);
         ebb_json_flag(json, "winner", result == report->comparison->winner);
         yajl_gen_map_close(json);
     }
@@ -93,8 +94,8 @@ static void put_place(yajl_gen json, const ebb_plan *plan, const ebb_place *plac
 
 static void put_part(yajl_gen json, const ebb_plan *plan) {
     const ebb_cycle *cycle = plan->cycle;
-    ebb_json_number(json, "threads", EBB_MAX(cycle->turnout.workers, 1));
-    ebb_json_number(json, "turns", cycle->turns);
+    ebb_json_number(json, "threads", EBB_MAX(cycle->usage.workers, 1));
+    ebb_json_number(json, "turns", cycle->buffer_copies);
     ebb_json_array(json, "blocks");
     EBB_EACH (place, plan->places)
         put_place(json, plan, place);
@@ -123,7 +124,8 @@ void ebb_plan_json(const ebb_report *report, FILE *file) {
     ebb_json_array(json, "parts");
     EBB_EACH_PLAN (part, plan->next) {
         ebb_json_object(json, NULL);
-        put_figures(json, report, &(ebb_result){*part, .fits = true, .stall_bound_ns = -1});
+        put_figures(json, report,
+                    &(ebb_strategy_result){*part, .fits = true, .stall_bound_ns = -1});
         put_part(json, part);
         yajl_gen_map_close(json);
     }

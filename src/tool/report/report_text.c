@@ -8,7 +8,7 @@
 enum { SCREEN_LINES = 24, TIME_ROWS = 5, RANK_ROWS = 8 };
 
 static void print_heading(const ebb_report *report, const ebb_lines *verdict, FILE *file) {
-    const ebb_study *study = report->study;
+    const ebb_analyzed_trace *study = report->study;
     bool timed = ebb_is_timed(&study->trace) && study->cycle.step_ns > 0 &&
                  (study->steps.kind != EBB_STEPS_NONE || !ebb_why_no_swaps(study));
     ebb_print_lines(verdict, "", file);
@@ -31,7 +31,7 @@ static void print_ending(const ebb_lines *notes, const char *next, FILE *file) {
 /* A screen has room for one table. One that was asked for comes first: a curve, or given plans. */
 static bool leads_with_difference(const ebb_report *report) {
     EBB_EACH (result, report->comparison->results)
-        if (result->outside)
+        if (result->external)
             return false;
     return report->request->budget_count == 1 &&
            ebb_sheet_find(&report->brief->sheets, "difference");

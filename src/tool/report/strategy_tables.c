@@ -18,14 +18,15 @@ static const ebb_column columns[] = {{"budget_bytes", "budget", EBB_CELL_BYTES},
                                      {"moved_bytes", "moved", EBB_CELL_BYTES},
                                      {"remark", "", EBB_CELL_TEXT}};
 
-static const char *remark(const ebb_result *result) {
+static const char *remark(const ebb_strategy_result *result) {
     if (!result->fits)
         return result->plan.budget_bytes ? "over budget" : "over a limit";
-    return result->baseline ? "baseline" : result->outside ? "given" : NULL;
+    return result->baseline ? "baseline" : result->external ? "given" : NULL;
 }
 
 /* A sheet may leave out the first column. */
-static void put_result(const ebb_report *report, const ebb_result *result, ebb_sheet *sheet) {
+static void put_result(const ebb_report *report, const ebb_strategy_result *result,
+                       ebb_sheet *sheet) {
     const ebb_plan *plan = &result->plan;
     bool timed = !ebb_why_no_swaps(report->study);
     double footprint_bytes = (double)plan->footprint_bytes, bound_bytes = (double)plan->bound_bytes;
@@ -46,20 +47,20 @@ static void put_result(const ebb_report *report, const ebb_result *result, ebb_s
         sheet->marked_row = ebb_sheet_rows(sheet);
 }
 
-static bool is_plan_of(const ebb_result *result, const char *swap) {
-    return !result->baseline && !result->outside && strcmp(result->plan.swap_name, swap) == 0;
+static bool is_plan_of(const ebb_strategy_result *result, const char *swap) {
+    return !result->baseline && !result->external && strcmp(result->plan.swap_name, swap) == 0;
 }
 
 /* At one budget. Where several strategies swap, each is listed with its best placement. */
 static void add_strategies(const ebb_report *report, ebb_sheets *sheets) {
     const ebb_comparison *c = report->comparison;
-    const ebb_result *lead = ebb_leading_result(c), *first = c->results.at;
+    const ebb_strategy_result *lead = ebb_leading_result(c), *first = c->results.at;
     uint64_t budget_bytes = (lead ? lead : first + c->results.count - 1)->plan.budget_bytes;
     bool several = false;
     while (first->plan.budget_bytes != budget_bytes)
         first++;
     EBB_EACH (result, c->results)
-        several |= !report->request->swap && !result->outside &&
+        several |= !report->request->swap && !result->external &&
                    strcmp(result->plan.swap_name, "none") != 0;
     ebb_sheet *sheet = report->request->budget_count > 1
                            ? EBB_SHEET(sheets, "strategies", "Strategies, at one budget", columns)
@@ -67,7 +68,8 @@ static void add_strategies(const ebb_report *report, ebb_sheets *sheets) {
                                            EBB_LENGTH(columns) - 1);
     EBB_EACH (result, c->results) {
         bool beaten = result->plan.budget_bytes != budget_bytes;
-        for (const ebb_result *better = first; several && !beaten && better < result; better++)
+        for (const ebb_strategy_result *better = first; several && !beaten && better < result;
+             better++)
             beaten = is_plan_of(result, better->plan.swap_name) &&
                      is_plan_of(better, result->plan.swap_name);
         if (!beaten)
@@ -78,10 +80,10 @@ static void add_strategies(const ebb_report *report, ebb_sheets *sheets) {
 static void add_curve(const ebb_report *report, ebb_sheets *sheets) {
     ebb_sheet *sheet = EBB_SHEET(sheets, "curve", "The best at each budget", columns);
     bool has_plans = ebb_smallest_result(report->comparison);
-    const ebb_result *shown = NULL;
+    const ebb_strategy_result *shown = NULL;
     EBB_EACH (result, report->comparison->results)
         if ((!shown || shown->plan.budget_bytes != result->plan.budget_bytes) &&
-            !(has_plans && (result->baseline || result->outside)))
+            !(has_plans && (result->baseline || result->external)))
             put_result(report, shown = result, sheet);
 }
 
@@ -97,13 +99,14 @@ static void add_settings(const ebb_report *report, ebb_sheets *sheets) {
     const ebb_advice *advice = report->advice;
     bool limited = advice->limit_bytes;
     EBB_EACH (setting, advice->settings) {
-        EBB_ROW(sheet, NUMBER(setting->reserved_bytes),
-                ebb_known_cell(setting->least_bytes ? (int64_t)setting->least_bytes : -1),
-                TEXT(!limited        ? NULL
-                     : setting->fits ? "yes"
-                                     : "no"),
-                ebb_known_cell(limited && setting->fits ? (int64_t)setting->flushes : -1),
-                TEXT(*setting->text ? setting->text : "(the default)"));
+        EBB_ROW(
+            sheet, NUMBER(setting->reserved_bytes),
+            ebb_known_cell(setting->min_capacity_bytes ? (int64_t)setting->min_capacity_bytes : -1),
+            TEXT(!limited        ? NULL
+                 : setting->fits ? "yes"
+                                 : "no"),
+            ebb_known_cell(limited && setting->fits ? (int64_t)setting->flushes : -1),
+            TEXT(*setting->text ? setting->text : "(the default)"));
         if (setting == ebb_suggested_setting(report))
             sheet->marked_row = ebb_sheet_rows(sheet);
     }

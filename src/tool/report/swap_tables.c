@@ -94,11 +94,11 @@ static void add_links(const ebb_plan *plan, ebb_sheets *sheets) {
 }
 
 void ebb_add_swap_sheets(const ebb_report *report, ebb_sheets *sheets) {
-    const ebb_result *winner = report->comparison->winner;
+    const ebb_strategy_result *winner = report->comparison->winner;
     if (!winner || !winner->plan.swaps.count)
         return;
     const ebb_plan *plan = &winner->plan;
-    ebb_timeline timeline = {EBB_NEW(double, plan->cycle->ops.count + 1), NULL};
+    ebb_replay_times timeline = {EBB_NEW(double, plan->cycle->ops.count + 1), NULL};
     ebb_replay(plan->cycle, &plan->swaps, &plan->link, &timeline);
     add_moves(plan, timeline.starts_ns, sheets);
     add_stalls(plan, timeline.starts_ns, sheets);

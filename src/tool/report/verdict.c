@@ -13,20 +13,21 @@ static double slowdown_percent(const ebb_plan *plan) {
 }
 
 static char *refusal(const ebb_report *report) {
-    const ebb_request *request = report->request;
-    const ebb_result *nearest = ebb_smallest_result(report->comparison);
+    const ebb_planner_config *request = report->request;
+    const ebb_strategy_result *nearest = ebb_smallest_result(report->comparison);
     const char *why = ebb_why_no_swaps(report->study);
     uint64_t lowest_bytes =
         (nearest ? nearest : report->comparison->results.at)->plan.footprint_bytes;
     bool limited =
         !why && (isfinite(request->max_slowdown) || request->host_budget_bytes < INT64_MAX);
-    const char *kept = report->study->kept_bytes ? ", since some blocks " EBB_SCANNED_ADVICE : "";
+    const char *kept =
+        report->study->scanned_bytes ? ", since some blocks " EBB_SCANNED_ADVICE : "";
     const char *caveat = report->comparison->timed_out ? " of the plans found within --time-limit"
                          : nearest && lowest_bytes > nearest->plan.bound_bytes
                              ? " of the plans found"
                              : "";
-    if (why && report->study->least_bytes > lowest_bytes) {
-        lowest_bytes = report->study->least_bytes;
+    if (why && report->study->oom_need_bytes > lowest_bytes) {
+        lowest_bytes = report->study->oom_need_bytes;
         caveat = " as far as the request that failed";
     }
     return ebb_format("nothing fits in %s%s; the lowest possible budget is %" PRIu64
@@ -37,26 +38,26 @@ static char *refusal(const ebb_report *report) {
                       why ? ", with nothing swapped because " : "", why ? why : kept);
 }
 
-const ebb_result *ebb_leading_result(const ebb_comparison *comparison) {
-    const ebb_result *best = comparison->winner;
+const ebb_strategy_result *ebb_leading_result(const ebb_comparison *comparison) {
+    const ebb_strategy_result *best = comparison->winner;
     EBB_EACH (result, comparison->results)
         best = !best && result->fits ? result : best;
     return best;
 }
 
 char *ebb_verdict(const ebb_report *report) {
-    const ebb_result *best = ebb_leading_result(report->comparison);
+    const ebb_strategy_result *best = ebb_leading_result(report->comparison);
     if (!best)
         return refusal(report);
     const ebb_plan *plan = &best->plan;
     ebb_text budget = ebb_size_text(plan->budget_bytes);
-    if (report->study->least_bytes)
-        return ebb_format(
-            "The trace ends at the failure, so it cannot tell whether a whole step "
-            "fits%s%s: unswapped, it needs at least %s",
-            plan->budget_bytes ? " in " : "", plan->budget_bytes ? budget.text : "",
-            ebb_size_text(EBB_MAX(report->study->least_bytes, report->study->trace.peak_load_bytes))
-                .text);
+    if (report->study->oom_need_bytes)
+        return ebb_format("The trace ends at the failure, so it cannot tell whether a whole step "
+                          "fits%s%s: unswapped, it needs at least %s",
+                          plan->budget_bytes ? " in " : "", plan->budget_bytes ? budget.text : "",
+                          ebb_size_text(EBB_MAX(report->study->oom_need_bytes,
+                                                report->study->trace.peak_load_bytes))
+                              .text);
     char cost[64] = "with nothing swapped";
     if (plan->swaps.count && plan->stall_ns)
         snprintf(cost, sizeof cost, "with steps %.1f%% slower (simulated)", slowdown_percent(plan));
@@ -67,9 +68,9 @@ char *ebb_verdict(const ebb_report *report) {
     return ebb_format("%s%s%s%s needs %s, %.1f%% of the peak load, %s",
                       plan->budget_bytes ? "Fits in " : "", plan->budget_bytes ? budget.text : "",
                       plan->budget_bytes ? ": " : "",
-                      best->baseline  ? plan->place_name
-                      : best->outside ? plan->swap_name
-                                      : own,
+                      best->baseline   ? plan->place_name
+                      : best->external ? plan->swap_name
+                                       : own,
                       ebb_size_text(plan->footprint_bytes).text,
                       peak_bytes ? ebb_percent(plan->footprint_bytes, peak_bytes) : 100, cost);
 }
@@ -87,9 +88,9 @@ static bool leaks(const ebb_report *report) {
 }
 
 /* A program that fits as it is may do so only by emptying its cache, which stalls the GPU. */
-const ebb_setting *ebb_suggested_setting(const ebb_report *report) {
+const ebb_torch_setting *ebb_suggested_setting(const ebb_report *report) {
     const ebb_advice *advice = report->advice;
-    const ebb_setting *first = advice->settings.at, *leanest = first;
+    const ebb_torch_setting *first = advice->settings.at, *leanest = first;
     if (leaks(report))
         return NULL;
     if (advice->best && advice->best != first)
@@ -108,32 +109,34 @@ bool ebb_setting_is_enough(const ebb_report *report) {
     const ebb_advice *advice = report->advice;
     bool asked = report->request->budget_count == 1 && report->request->budgets_bytes[0];
     return advice->limit_bytes && advice->best && !leaks(report) &&
-           (ebb_suggested_setting(report) || (asked && !report->study->least_bytes));
+           (ebb_suggested_setting(report) || (asked && !report->study->oom_need_bytes));
 }
 
 static void add_setting(const ebb_report *report, ebb_brief *brief) {
     const ebb_advice *advice = report->advice;
     ebb_lines *verdict = &brief->verdict;
-    const ebb_setting *first = advice->settings.at, *other = ebb_suggested_setting(report);
+    const ebb_torch_setting *first = advice->settings.at, *other = ebb_suggested_setting(report);
     ebb_text limit = ebb_size_text(advice->limit_bytes);
     const char *text = other && *other->text ? other->text : "the default";
-    bool tighter = other && other == advice->best && other->least_bytes && first->least_bytes;
+    bool tighter =
+        other && other == advice->best && other->min_capacity_bytes && first->min_capacity_bytes;
     if (!other)
         ebb_add_line(verdict, "Fits in %s as it is, %s (modelled).", limit.text,
                      first->flushes ? "though PyTorch must empty its cache to do so"
                                     : "under PyTorch's own allocator");
     else if (!advice->limit_bytes)
-        ebb_add_line(verdict, "A setting helps: with %s, PyTorch %s %s, not %s (modelled).", text,
-                     tighter ? "needs" : "reserves",
-                     ebb_size_text(tighter ? other->least_bytes : other->reserved_bytes).text,
-                     ebb_size_text(tighter ? first->least_bytes : first->reserved_bytes).text);
+        ebb_add_line(
+            verdict, "A setting helps: with %s, PyTorch %s %s, not %s (modelled).", text,
+            tighter ? "needs" : "reserves",
+            ebb_size_text(tighter ? other->min_capacity_bytes : other->reserved_bytes).text,
+            ebb_size_text(tighter ? first->min_capacity_bytes : first->reserved_bytes).text);
     else
         ebb_add_line(verdict, "A setting is enough: with %s, PyTorch %s in %s%s (modelled).", text,
-                     report->study->least_bytes ? "gets past the failure" : "fits", limit.text,
-                     first->fits    ? " without emptying its cache"
-                     : other->clear ? ""
-                                    : ", with little to spare");
-    if (tighter && !advice->limit_bytes && other->reserved_bytes >= first->least_bytes)
+                     report->study->oom_need_bytes ? "gets past the failure" : "fits", limit.text,
+                     first->fits               ? " without emptying its cache"
+                     : other->fits_with_margin ? ""
+                                               : ", with little to spare");
+    if (tighter && !advice->limit_bytes && other->reserved_bytes >= first->min_capacity_bytes)
         ebb_add_line(&brief->notes,
                      "given the room, that setting caches more than it needs, "
                      "and reserves %s.",
@@ -142,7 +145,7 @@ static void add_setting(const ebb_report *report, ebb_brief *brief) {
 
 /* What is away at the peak must go out and come back within a step. */
 static void add_reach(const ebb_report *report, ebb_lines *verdict) {
-    const ebb_study *study = report->study;
+    const ebb_analyzed_trace *study = report->study;
     const uint64_t *rates = report->request->link.bytes_per_s;
     if (!ebb_is_from_torch(study->trace.origin.source) || study->steps.step_ns <= 0)
         return;
@@ -157,10 +160,10 @@ static void add_reach(const ebb_report *report, ebb_lines *verdict) {
 
 /* A curve leads with its lowest budget, which is seldom the one to choose. */
 static void add_knee(const ebb_report *report, ebb_lines *verdict) {
-    const ebb_result *winner = report->comparison->winner;
+    const ebb_strategy_result *winner = report->comparison->winner;
     uint64_t least_bytes = UINT64_MAX;
     EBB_EACH (result, report->comparison->results)
-        if (!result->baseline && !result->outside && result->fits && !result->plan.stall_ns)
+        if (!result->baseline && !result->external && result->fits && !result->plan.stall_ns)
             least_bytes = EBB_MIN(least_bytes, result->plan.footprint_bytes);
     if (winner && winner->plan.stall_ns && least_bytes != UINT64_MAX)
         ebb_add_line(verdict, "With no slowdown, it fits in %s, %.1f%% of the peak load.",
@@ -169,12 +172,12 @@ static void add_knee(const ebb_report *report, ebb_lines *verdict) {
 }
 
 static void add_worth(const ebb_report *report, ebb_lines *verdict) {
-    const ebb_request *request = report->request;
-    const ebb_result *winner = report->comparison->winner;
+    const ebb_planner_config *request = report->request;
+    const ebb_strategy_result *winner = report->comparison->winner;
     uint64_t unswapped_bytes = UINT64_MAX;
     bool tried = false;
     EBB_EACH (result, report->comparison->results) {
-        tried |= !result->outside && strcmp(result->plan.swap_name, "none") != 0;
+        tried |= !result->external && strcmp(result->plan.swap_name, "none") != 0;
         if (!result->plan.swaps.count && !result->baseline)
             unswapped_bytes = EBB_MIN(unswapped_bytes, result->plan.footprint_bytes);
     }
@@ -201,8 +204,8 @@ void ebb_add_verdict(const ebb_report *report, ebb_brief *brief) {
     bool enough = ebb_setting_is_enough(report), asked = report->request->budgets_bytes[0];
     bool explains =
         ebb_is_from_torch(report->study->trace.origin.source) || d->cause == EBB_CAUSE_LEAK;
-    bool cause_first = explains && (!asked || d->failure.change || leaks(report));
-    bool fits = ebb_leading_result(report->comparison) && !report->study->least_bytes;
+    bool cause_first = explains && (!asked || d->oom.change || leaks(report));
+    bool fits = ebb_leading_result(report->comparison) && !report->study->oom_need_bytes;
     bool helps = !report->advice->limit_bytes && ebb_suggested_setting(report);
     if (enough)
         add_setting(report, brief);
@@ -228,12 +231,12 @@ void ebb_add_verdict(const ebb_report *report, ebb_brief *brief) {
 }
 
 /* Says why the step that is planned is shorter than the one recorded. */
-static void add_time_note(const ebb_study *study, ebb_lines *notes) {
+static void add_time_note(const ebb_analyzed_trace *study, ebb_lines *notes) {
     int64_t recorded_ns = ebb_steady_ns(&study->trace, &study->steps);
     if (study->cycle.lengths_vary)
         ebb_add_line(notes,
                      "steps differ in length, so times and slowdowns are the shortest one's.");
-    else if (study->trace.gpu.stock_ns.count &&
+    else if (study->trace.gpu.corrected_ns.count &&
              study->cycle.step_ns < recorded_ns - recorded_ns / 10)
         ebb_add_line(notes,
                      "recording slowed a step to %s; the plan goes by the GPU's own, lower time.",
@@ -241,14 +244,14 @@ static void add_time_note(const ebb_study *study, ebb_lines *notes) {
 }
 
 void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes) {
-    const ebb_result *winner = report->comparison->winner;
-    bool chosen = winner && !winner->outside && report->request->budget_count == 1;
+    const ebb_strategy_result *winner = report->comparison->winner;
+    bool chosen = winner && !winner->external && report->request->budget_count == 1;
     ebb_add_parts_notes(report->study, chosen ? &winner->plan : NULL, notes);
     if (ebb_why_no_swaps(report->study))
         ebb_add_line(notes, "placement only, because %s.", ebb_why_no_swaps(report->study));
-    else if (report->study->kept_bytes)
+    else if (report->study->scanned_bytes)
         ebb_add_line(notes, "blocks of %s in all stay, because they " EBB_SCANNED_ADVICE ".",
-                     ebb_size_text(report->study->kept_bytes).text);
+                     ebb_size_text(report->study->scanned_bytes).text);
     if (winner && winner->plan.swaps.count)
         add_time_note(report->study, notes);
     if (winner && ebb_plan_swaps_scanned(&winner->plan))

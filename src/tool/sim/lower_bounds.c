@@ -18,7 +18,7 @@ typedef struct {
     uint32_t op_count;
     double *starts_ns; /* of three steps */
     double most_stall_ns, latency_ns, bytes_per_ns[2];
-    EBB_VEC(ebb_idle_bytes) gaps;
+    EBB_VEC(ebb_idle_block) gaps;
     /* By how many ops lie between the one in question and a block's use. Then, in place: the
      * most that can be away if only the blocks within so many depend on the link. */
     double *bytes[2];
@@ -26,20 +26,20 @@ typedef struct {
 
 static void list_gaps(bounder *b) {
     EBB_EACH (block, b->cycle->blocks) {
-        if (block->shared || block->life == EBB_LIFE_LEAKED)
+        if (block->unswappable || block->life == EBB_LIFE_LEAKED)
             continue;
-        ebb_gap first = ebb_gap_before_use(b->cycle, block);
+        ebb_op_interval first = ebb_idle_before_first_use(b->cycle, block);
         if (block->life == EBB_LIFE_PERSISTENT && !block->use_count)
             first.before = EBB_NONE;
         for (uint32_t i = 0; i <= block->use_count; i++) {
-            ebb_gap gap = i ? ebb_gap_after_use(b->cycle, block, i - 1) : first;
+            ebb_op_interval gap = i ? ebb_idle_after_use(b->cycle, block, i - 1) : first;
             if (gap.after + 1 < gap.before)
                 EBB_PUSH(b->gaps, {gap, block->size_bytes});
         }
     }
 }
 
-static double stretch_ns(const bounder *b, uint32_t op, ebb_way way, uint32_t ops) {
+static double stretch_ns(const bounder *b, uint32_t op, ebb_direction way, uint32_t ops) {
     const double *at_ns = &b->starts_ns[op + b->op_count];
     return way == EBB_OUT ? at_ns[0] - at_ns[-(int64_t)ops] : at_ns[1 + ops] - at_ns[1];
 }

@@ -17,13 +17,14 @@ static int64_t *load_changes(const ebb_cycle *cycle, const ebb_swaps *swaps, boo
     bool *swapped = ebb_swapped_blocks(cycle, swaps);
     uint64_t units[] = {rounded ? cycle->alignment_bytes : 1, rounded ? cycle->page_bytes : 1};
     EBB_EACH (block, cycle->blocks)
-        ebb_add_over(
-            changes, count, block->birth, block->death,
+        ebb_add_cyclic_range(
+            changes, count, block->birth_tick, block->death_tick,
             (int64_t)ebb_round_up(block->size_bytes, units[swapped[block - cycle->blocks.at]]));
     EBB_EACH (swap, *swaps)
-        ebb_add_over(changes, count, ebb_span_tick(cycle, swap->out_by),
-                     ebb_span_tick(cycle, swap->in_after + 1),
-                     -(int64_t)ebb_round_up(cycle->blocks.at[swap->block].size_bytes, units[1]));
+        ebb_add_cyclic_range(
+            changes, count, ebb_span_tick(cycle, swap->out_by),
+            ebb_span_tick(cycle, swap->in_after + 1),
+            -(int64_t)ebb_round_up(cycle->blocks.at[swap->block].size_bytes, units[1]));
     free(swapped);
     return changes;
 }
@@ -47,7 +48,7 @@ uint64_t ebb_host_peak_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps) {
     uint32_t count = (uint32_t)cycle->ops.count;
     int64_t *changes = EBB_NEW(int64_t, count);
     EBB_EACH (swap, *swaps)
-        ebb_add_over(
+        ebb_add_cyclic_range(
             changes, count, swap->out_after + 1, swap->in_by + 1,
             (int64_t)ebb_round_up(cycle->blocks.at[swap->block].size_bytes, cycle->page_bytes));
     uint64_t peak_bytes = accumulate(changes, count);

@@ -90,7 +90,7 @@ static double act(machine *m, const action *next, double due_ns) {
 /* The program's own copy goes behind those of ours that are on its channel. The op's duration
  * holds the time that it takes on an idle link, up to `most_ns`; the rest is returned as a stall.
  */
-static double copy_for_program(machine *m, ebb_way way, uint64_t bytes, double due_ns,
+static double copy_for_program(machine *m, ebb_direction way, uint64_t bytes, double due_ns,
                                double most_ns) {
     channel *c = &m->channels[way];
     while (m->now_ns < due_ns)
@@ -163,7 +163,7 @@ static agenda list_actions(const ebb_swaps *swaps, uint32_t op_count) {
 }
 
 double ebb_replay(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_link *link,
-                  const ebb_timeline *timeline) {
+                  const ebb_replay_times *timeline) {
     uint32_t op_count = (uint32_t)cycle->ops.count;
     double *starts_ns = timeline ? timeline->starts_ns : NULL;
     if (!op_count)

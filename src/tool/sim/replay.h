@@ -14,13 +14,13 @@ typedef struct {
 /* The last step of a replay. The arrays are the caller's. */
 typedef struct {
     double *starts_ns;      /* what ebb_op_starts gives, stalls included */
-    ebb_copy_times *copies; /* two a swap, by ebb_way; may be NULL */
-} ebb_timeline;
+    ebb_copy_times *copies; /* two a swap, by ebb_direction; may be NULL */
+} ebb_replay_times;
 
 /* The long-run mean step. Where the steps never settle into a pattern, an upper bound on it. The
  * timeline may be NULL. */
 double ebb_replay(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_link *link,
-                  const ebb_timeline *timeline);
+                  const ebb_replay_times *timeline);
 
 /* A new array of the requested bytes resident at each tick. */
 int64_t *ebb_resident_loads(const ebb_cycle *cycle, const ebb_swaps *swaps);

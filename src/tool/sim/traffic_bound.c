@@ -21,11 +21,11 @@ static int by_beginning(const void *left, const void *right) {
     return EBB_COMPARE(((const stretch *)left)->from, ((const stretch *)right)->from);
 }
 
-static cache make_cache(const int64_t *loads, uint32_t count, const ebb_idle_bytes *gaps,
+static cache make_cache(const int64_t *loads, uint32_t count, const ebb_idle_block *gaps,
                         size_t gap_count) {
     cache c = {count, EBB_NEW(int64_t, count), {0}};
     EBB_RESERVE(c.stretches, gap_count);
-    for (const ebb_idle_bytes *gap = gaps; gap < gaps + gap_count; gap++) {
+    for (const ebb_idle_block *gap = gaps; gap < gaps + gap_count; gap++) {
         int64_t size_bytes = (int64_t)gap->size_bytes;
         if (gap->ops.before == EBB_NONE) {
             c.loads[0] -= size_bytes;
@@ -35,7 +35,7 @@ static cache make_cache(const int64_t *loads, uint32_t count, const ebb_idle_byt
                  to = from + gap->ops.before - gap->ops.after - 1;
         EBB_PUSH(c.stretches, {from, EBB_MIN(to, count), size_bytes});
         if (to > count)
-            ebb_add_over(c.loads, count, count, to, -size_bytes);
+            ebb_add_cyclic_range(c.loads, count, count, to, -size_bytes);
     }
     for (int64_t op = 0, away_bytes = 0; op < count; op++) {
         away_bytes += c.loads[op];
@@ -73,7 +73,7 @@ static double least_traffic_bytes(const cache *c, int64_t limit_bytes) {
     return (double)total_bytes;
 }
 
-double ebb_traffic_bound(const int64_t *loads, uint32_t op_count, const ebb_idle_bytes *gaps,
+double ebb_traffic_bound(const int64_t *loads, uint32_t op_count, const ebb_idle_block *gaps,
                          size_t gap_count, double most_bytes, double known_bytes) {
     cache c = make_cache(loads, op_count, gaps, gap_count);
     int64_t low_bytes = (int64_t)known_bytes, step_bytes = 0;

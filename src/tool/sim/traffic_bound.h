@@ -5,13 +5,13 @@
 #include "tool/steps/cycle.h"
 
 typedef struct {
-    ebb_gap ops; /* before is EBB_NONE for a block that is never used */
+    ebb_op_interval ops; /* before is EBB_NONE for a block that is never used */
     uint64_t size_bytes;
-} ebb_idle_bytes;
+} ebb_idle_block;
 
 /* A footprint, no lower than the given one, below which more than most_bytes would have to go each
  * way. The loads are by op. */
-double ebb_traffic_bound(const int64_t *loads, uint32_t op_count, const ebb_idle_bytes *gaps,
+double ebb_traffic_bound(const int64_t *loads, uint32_t op_count, const ebb_idle_block *gaps,
                          size_t gap_count, double most_bytes, double known_bytes);
 
 #endif

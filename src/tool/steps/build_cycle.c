@@ -17,10 +17,10 @@ typedef EBB_VEC(crosser) crossers;
 
 typedef struct {
     const ebb_trace *trace;
-    ebb_stretch model;
-    ebb_stretch steady; /* the unbroken steady steps that the model is in */
-    ebb_map growth;     /* by size: the model's births less its deaths, plus NO_GROWTH */
-    ebb_reading reading;
+    ebb_event_range model;
+    ebb_event_range steady; /* the unbroken steady steps that the model is in */
+    ebb_map growth;         /* by size: the model's births less its deaths, plus NO_GROWTH */
+    ebb_step_index reading;
     uint32_t *role;        /* for a block that leaves alive, the one that entered in its place */
     uint8_t *stays;        /* by block */
     uint64_t *sizes_bytes; /* by block: the envelope */
@@ -57,9 +57,9 @@ static void count_growth(folder *f) {
  * though the trace may end first. Such is a batch that is fetched ahead. */
 static bool persists(const folder *f, const ebb_block *block) {
     if (f->cycle->kind == EBB_STEPS_SINGLE)
-        return block->died == EBB_NONE;
-    return block->born < f->model.begin && block->died >= f->steady.end &&
-           (block->born < f->steady.begin ||
+        return block->free_event == EBB_NONE;
+    return block->alloc_event < f->model.begin && block->free_event >= f->steady.end &&
+           (block->alloc_event < f->steady.begin ||
             growth_of(f, (uint32_t)(block - f->trace->blocks.at)) != NO_GROWTH);
 }
 
@@ -68,8 +68,8 @@ static crossers list_crossers(const folder *f, size_t event) {
     EBB_RESERVE(all, 1);
     for (uint32_t i = 0; i < f->trace->blocks.count; i++) {
         const ebb_block *block = &f->trace->blocks.at[i];
-        if (block->born < event && block->died >= event && !persists(f, block))
-            EBB_PUSH(all, {f->sizes_bytes[i], i, block->died, false});
+        if (block->alloc_event < event && block->free_event >= event && !persists(f, block))
+            EBB_PUSH(all, {f->sizes_bytes[i], i, block->free_event, false});
     }
     EBB_SORT(all, by_size_then_birth);
     return all;
@@ -129,15 +129,15 @@ static void match_roles(folder *f) {
 
 /* Adds the uses that a trace block has in the model, `turn` steps after the cycle block's birth. */
 static void add_uses(folder *f, ebb_cycle_block *into, uint32_t block, uint32_t turn) {
-    const ebb_reading *reading = &f->reading;
+    const ebb_step_index *reading = &f->reading;
     ebb_cycle *cycle = f->cycle;
-    into->scanned |= f->stays[block] >> EBB_STAYS_SCANNED & 1;
-    into->shared |= (f->stays[block] & ((1 << EBB_STAYS_SCANNED) - 1)) != 0;
-    for (size_t i = ebb_reading_find(reading, block);
+    into->scanned |= f->stays[block] >> EBB_NO_SWAP_SCANNED & 1;
+    into->unswappable |= (f->stays[block] & ((1 << EBB_NO_SWAP_SCANNED) - 1)) != 0;
+    for (size_t i = ebb_step_index_find(reading, block);
          reading->ops.count && i < reading->touches.count && reading->touches.at[i].block == block;
          i++) {
         uint32_t op = reading->touches.at[i].op + turn * (uint32_t)reading->ops.count;
-        into->shared |= reading->touches.at[i].shared;
+        into->unswappable |= reading->touches.at[i].shared;
         if (into->use_count && cycle->uses.at[cycle->uses.count - 1] == op)
             continue;
         EBB_PUSH(cycle->uses, op);
@@ -150,7 +150,7 @@ static ebb_cycle_block begin_block(folder *f, uint32_t block) {
     ebb_cycle_block fresh = {
         .size_bytes = f->sizes_bytes[block],
         .label = ebb_names_add(&f->cycle->names, ebb_block_label(f->trace, block, &scratch)),
-        .death = f->cycle->tick_count,
+        .death_tick = f->cycle->tick_count,
         .first_use = (uint32_t)f->cycle->uses.count,
     };
     add_uses(f, &fresh, block, 0);
@@ -161,7 +161,7 @@ static void add_persistent(folder *f) {
     ebb_map made = {0}; /* blocks so far of each size */
     size_t unseen = 0;
     for (uint32_t block = 0; block < f->trace->blocks.count; block++) {
-        ebb_count_unseen(&f->trace->pauses, block, &unseen, &made);
+        ebb_count_paused_allocations(&f->trace->pauses, block, &unseen, &made);
         const ebb_block *source = &f->trace->blocks.at[block];
         uint32_t ordinal = ebb_map_get(&made, source->size_bytes);
         ordinal = ordinal == EBB_NONE ? 0 : ordinal;
@@ -181,21 +181,22 @@ static void add_transient(folder *f, uint32_t block) {
     const ebb_block *blocks = f->trace->blocks.at;
     ebb_cycle *cycle = f->cycle;
     ebb_cycle_block fresh = begin_block(f, block);
-    fresh.birth = f->reading.ticks[blocks[block].born - f->model.begin];
+    fresh.birth_tick = f->reading.ticks[blocks[block].alloc_event - f->model.begin];
 
     uint32_t last = block, turn = 0;
-    for (; last != EBB_NONE && blocks[last].died >= f->model.end; turn++)
-        last = turn + 1 < EBB_MAX_TURNS ? f->role[last] : EBB_NONE;
+    for (; last != EBB_NONE && blocks[last].free_event >= f->model.end; turn++)
+        last = turn + 1 < EBB_MAX_BUFFER_COPIES ? f->role[last] : EBB_NONE;
     if (last != EBB_NONE) {
-        fresh.death =
-            turn * cycle->tick_count + f->reading.ticks[blocks[last].died - f->model.begin];
+        fresh.death_tick =
+            turn * cycle->tick_count + f->reading.ticks[blocks[last].free_event - f->model.begin];
         for (uint32_t later = 1; later <= turn; later++)
             add_uses(f, &fresh, block = f->role[block], later);
     } else if (cycle->kind != EBB_STEPS_NONE) {
         fresh.life = EBB_LIFE_LEAKED;
     }
-    uint32_t turns = (uint32_t)ebb_divide_up(fresh.death - fresh.birth, cycle->tick_count);
-    cycle->turns = EBB_MAX(cycle->turns, turns);
+    uint32_t turns =
+        (uint32_t)ebb_divide_up(fresh.death_tick - fresh.birth_tick, cycle->tick_count);
+    cycle->buffer_copies = EBB_MAX(cycle->buffer_copies, turns);
     EBB_PUSH(cycle->blocks, fresh);
 }
 
@@ -210,22 +211,23 @@ static void add_ops(folder *f, const ebb_steps *steps) {
     ebb_time_ops(f->trace, steps, &f->reading, cycle);
 }
 
-static ebb_stretch unbroken_run(const ebb_steps *steps) {
-    const ebb_stretch *steady = steps->steady.at;
-    ebb_stretch run = steady[steps->model];
-    for (size_t i = steps->model; i > 0 && steady[i - 1].end == run.begin; i--)
+static ebb_event_range unbroken_run(const ebb_steps *steps) {
+    const ebb_event_range *steady = steps->steady.at;
+    ebb_event_range run = steady[steps->reference];
+    for (size_t i = steps->reference; i > 0 && steady[i - 1].end == run.begin; i--)
         run.begin = steady[i - 1].begin;
-    for (size_t i = steps->model + 1; i < steps->steady.count && steady[i].begin == run.end; i++)
+    for (size_t i = steps->reference + 1; i < steps->steady.count && steady[i].begin == run.end;
+         i++)
         run.end = steady[i].end;
     return run;
 }
 
-void ebb_cycle_fold(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *cycle) {
-    folder f = {.trace = trace, .model = steps->steady.at[steps->model], .cycle = cycle};
+void ebb_cycle_build(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *cycle) {
+    folder f = {.trace = trace, .model = steps->steady.at[steps->reference], .cycle = cycle};
     f.steady = unbroken_run(steps);
-    ebb_reading_make(trace, f.model, &f.reading);
-    f.sizes_bytes = ebb_envelope_make(trace, steps);
-    f.stays = ebb_merge_steady(trace, steps, f.sizes_bytes, &f.reading);
+    ebb_step_index_make(trace, f.model, &f.reading);
+    f.sizes_bytes = ebb_max_block_sizes(trace, steps);
+    f.stays = ebb_merge_steady_steps(trace, steps, f.sizes_bytes, &f.reading);
 
     *cycle = (ebb_cycle){
         .source = trace->origin.source,
@@ -233,7 +235,7 @@ void ebb_cycle_fold(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *c
         .alignment_bytes = trace->origin.alignment_bytes,
         .page_bytes = trace->origin.page_bytes,
         .tick_count = EBB_MAX(f.reading.tick_count, 1),
-        .turns = 1,
+        .buffer_copies = 1,
         .marks_before =
             (uint32_t)(steps->marks_before + ebb_skipped_steps(&trace->pauses, f.model.begin)),
     };
@@ -254,18 +256,19 @@ void ebb_cycle_fold(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *c
     add_persistent(&f);
     for (uint32_t block = 0; block < trace->blocks.count; block++) {
         const ebb_block *source = &trace->blocks.at[block];
-        if (source->born >= f.model.begin && source->born < f.model.end && !persists(&f, source))
+        if (source->alloc_event >= f.model.begin && source->alloc_event < f.model.end &&
+            !persists(&f, source))
             add_transient(&f, block);
     }
-    ebb_outlast_flights(trace, f.model, cycle);
+    ebb_extend_collective_lifetimes(trace, f.model, cycle);
     ebb_map_free(&f.growth);
     free(f.role);
     free(f.stays);
     free(f.sizes_bytes);
-    ebb_reading_free(&f.reading);
+    ebb_step_index_free(&f.reading);
 }
 
-bool ebb_guesses_lives(const ebb_cycle *cycle, const ebb_steps *steps) {
+bool ebb_lifetimes_are_uncertain(const ebb_cycle *cycle, const ebb_steps *steps) {
     if (steps->kind == EBB_STEPS_NONE || steps->kind == EBB_STEPS_SINGLE)
         return false;
     ebb_map permanent = {0};
@@ -274,7 +277,7 @@ bool ebb_guesses_lives(const ebb_cycle *cycle, const ebb_steps *steps) {
         if (block->life == EBB_LIFE_PERSISTENT)
             ebb_map_put(&permanent, block->size_bytes, 0);
         guesses |= block->life == EBB_LIFE_TRANSIENT &&
-                   block->death / cycle->tick_count >= steps->steady.count &&
+                   block->death_tick / cycle->tick_count >= steps->steady.count &&
                    ebb_map_get(&permanent, block->size_bytes) != EBB_NONE;
     }
     ebb_map_free(&permanent);

@@ -21,7 +21,7 @@ static size_t read_step(const ebb_trace *trace, size_t begin, size_t marks, step
         if (event->kind > EBB_EVENT_FREE)
             continue;
         s->block_count += event->kind == EBB_EVENT_ALLOC;
-        if (!(trace->blocks.at[event->subject].stays >> EBB_STAYS_EXPORTED & 1))
+        if (!(trace->blocks.at[event->subject].no_swap_reasons >> EBB_NO_SWAP_EXPORTED & 1))
             continue;
         if (event->kind == EBB_EVENT_ALLOC) {
             ebb_map_put(&open, event->subject, (uint32_t)s->flights.count);
@@ -48,11 +48,12 @@ static void outlast(const step *model, const step *other, ebb_cycle *cycle) {
             continue;
         uint32_t death =
             seen->died < cycle->ops.count ? cycle->ops.at[seen->died].begin : cycle->tick_count - 1;
-        block->death = EBB_MAX(block->death, death);
+        block->death_tick = EBB_MAX(block->death_tick, death);
     }
 }
 
-void ebb_outlast_flights(const ebb_trace *trace, ebb_stretch stretch, ebb_cycle *cycle) {
+void ebb_extend_collective_lifetimes(const ebb_trace *trace, ebb_event_range stretch,
+                                     ebb_cycle *cycle) {
     size_t marks = cycle->marks.count;
     if (cycle->kind != EBB_STEPS_MARKED || !marks)
         return;

@@ -7,6 +7,7 @@
 
 /* Has each such block of a cycle, freshly folded from the stretch, live as long as it did in any
  * step with as many ops. */
-void ebb_outlast_flights(const ebb_trace *trace, ebb_stretch stretch, ebb_cycle *cycle);
+void ebb_extend_collective_lifetimes(const ebb_trace *trace, ebb_event_range stretch,
+                                     ebb_cycle *cycle);
 
 #endif

@@ -21,30 +21,32 @@ uint32_t ebb_ops_before(const ebb_cycle *cycle, uint32_t tick) {
     return tick / cycle->tick_count * count + low;
 }
 
-ebb_gap ebb_gap_after_use(const ebb_cycle *cycle, const ebb_cycle_block *block, uint32_t index) {
+ebb_op_interval ebb_idle_after_use(const ebb_cycle *cycle, const ebb_cycle_block *block,
+                                   uint32_t index) {
     const uint32_t *uses = &cycle->uses.at[block->first_use];
     if (index + 1 < block->use_count)
-        return (ebb_gap){uses[index], uses[index + 1]};
+        return (ebb_op_interval){uses[index], uses[index + 1]};
     if (block->life == EBB_LIFE_PERSISTENT)
-        return (ebb_gap){uses[index], uses[0] + (uint32_t)cycle->ops.count};
-    uint32_t begun = ebb_ops_before(cycle, block->death);
-    return (ebb_gap){uses[index], EBB_MAX(begun, uses[index] + 1) - 1};
+        return (ebb_op_interval){uses[index], uses[0] + (uint32_t)cycle->ops.count};
+    uint32_t begun = ebb_ops_before(cycle, block->death_tick);
+    return (ebb_op_interval){uses[index], EBB_MAX(begun, uses[index] + 1) - 1};
 }
 
-ebb_gap ebb_gap_before_use(const ebb_cycle *cycle, const ebb_cycle_block *block) {
+ebb_op_interval ebb_idle_before_first_use(const ebb_cycle *cycle, const ebb_cycle_block *block) {
     if (block->life == EBB_LIFE_PERSISTENT)
-        return (ebb_gap){0, block->use_count ? 0 : (uint32_t)cycle->ops.count};
-    uint32_t born = ebb_ops_before(cycle, block->birth),
-             begun = ebb_ops_before(cycle, block->death);
-    return (ebb_gap){born,
-                     block->use_count ? cycle->uses.at[block->first_use] : EBB_MAX(begun, 1) - 1};
+        return (ebb_op_interval){0, block->use_count ? 0 : (uint32_t)cycle->ops.count};
+    uint32_t born = ebb_ops_before(cycle, block->birth_tick),
+             begun = ebb_ops_before(cycle, block->death_tick);
+    return (ebb_op_interval){born, block->use_count ? cycle->uses.at[block->first_use]
+                                                    : EBB_MAX(begun, 1) - 1};
 }
 
 int64_t *ebb_tick_loads(const ebb_cycle *cycle) {
     uint32_t count = cycle->tick_count;
     int64_t *loads = EBB_NEW(int64_t, count);
     EBB_EACH (block, cycle->blocks)
-        ebb_add_over(loads, count, block->birth, block->death, (int64_t)block->size_bytes);
+        ebb_add_cyclic_range(loads, count, block->birth_tick, block->death_tick,
+                             (int64_t)block->size_bytes);
     for (uint32_t tick = 1; tick < count; tick++)
         loads[tick] += loads[tick - 1];
     return loads;
@@ -72,7 +74,7 @@ double *ebb_op_starts(const ebb_cycle *cycle) {
     return ebb_op_starts_over(cycle, 1);
 }
 
-uint32_t *ebb_next_copiers(const ebb_cycle *cycle, ebb_way way) {
+uint32_t *ebb_next_copy_ops(const ebb_cycle *cycle, ebb_direction way) {
     uint32_t count = (uint32_t)cycle->ops.count, next = 0;
     while (next < count && !cycle->ops.at[next].copied_bytes[way])
         next++;
@@ -95,13 +97,14 @@ uint64_t ebb_cycle_peak_bytes(const ebb_cycle *cycle) {
 
 static bool block_is_sound(const ebb_cycle *cycle, const ebb_cycle_block *block) {
     uint32_t ticks = cycle->tick_count;
-    if (block->size_bytes > EBB_MAX_BLOCK_BYTES || block->life >= EBB_LIVES ||
-        block->birth >= ticks || block->death <= block->birth ||
-        block->death - block->birth > cycle->turns * ticks)
+    if (block->size_bytes > EBB_MAX_BLOCK_BYTES || block->life >= EBB_LIFE_KINDS ||
+        block->birth_tick >= ticks || block->death_tick <= block->birth_tick ||
+        block->death_tick - block->birth_tick > cycle->buffer_copies * ticks)
         return false;
-    if (block->life == EBB_LIFE_PERSISTENT && (block->birth != 0 || block->death != ticks))
+    if (block->life == EBB_LIFE_PERSISTENT &&
+        (block->birth_tick != 0 || block->death_tick != ticks))
         return false;
-    uint32_t end = ebb_ops_before(cycle, block->death) + 1;
+    uint32_t end = ebb_ops_before(cycle, block->death_tick) + 1;
     for (uint32_t i = 0; i < block->use_count; i++) {
         const uint32_t *use = &cycle->uses.at[block->first_use + i];
         if (!cycle->ops.count || *use >= end || (i > 0 && *use <= use[-1]))
@@ -112,8 +115,9 @@ static bool block_is_sound(const ebb_cycle *cycle, const ebb_cycle_block *block)
 
 ebb_status ebb_cycle_check(const ebb_cycle *cycle, ebb_error *err) {
     if (cycle->source >= EBB_SOURCES || cycle->kind >= EBB_STEPS_KINDS || cycle->tick_count < 1 ||
-        cycle->tick_count > EBB_MAX_EVENTS || cycle->turns < 1 || cycle->turns > EBB_MAX_TURNS ||
-        !ebb_is_geometry(cycle->alignment_bytes, cycle->page_bytes))
+        cycle->tick_count > EBB_MAX_EVENTS || cycle->buffer_copies < 1 ||
+        cycle->buffer_copies > EBB_MAX_BUFFER_COPIES ||
+        !ebb_is_valid_alignment_and_page(cycle->alignment_bytes, cycle->page_bytes))
         return ebb_fail(err, EBB_BAD_INPUT, "the cycle's description is impossible");
     uint32_t free_from = 0;
     EBB_EACH (op, cycle->ops) {

@@ -6,24 +6,24 @@ static void take_steps(const ebb_trace *trace, const ebb_part *part, ebb_steps *
     *steps = part->steps;
     steps->steady.at = NULL;
     steps->steady.count = steps->steady.capacity = 0;
-    steps->alike.at = NULL;
-    steps->alike.count = steps->alike.capacity = 0;
+    steps->similar.at = NULL;
+    steps->similar.count = steps->similar.capacity = 0;
     EBB_EACH (stretch, part->steps.steady)
-        EBB_PUSH(steps->steady, ebb_cut_source(&part->cut, *stretch));
+        EBB_PUSH(steps->steady, ebb_subtrace_source_range(&part->subtrace, *stretch));
     steps->count = EBB_MAX(steps->count, trace->counts[EBB_EVENT_STEP]);
 }
 
 void ebb_parts_find(const ebb_trace *trace, ebb_steps *steps, ebb_parts *parts) {
     *parts = (ebb_parts){0};
-    ebb_workers_find(trace, steps, parts);
+    ebb_find_worker_threads(trace, steps, parts);
     if (parts->list.count)
         take_steps(trace, parts->list.at, steps);
     else
-        ebb_phases_find(trace, steps, parts);
+        ebb_find_step_variants(trace, steps, parts);
 }
 
 void ebb_part_free(ebb_part *part) {
-    ebb_cut_free(&part->cut);
+    ebb_subtrace_free(&part->subtrace);
     ebb_steps_free(&part->steps);
 }
 
@@ -37,26 +37,26 @@ void ebb_parts_free(ebb_parts *parts) {
 /* A block that another thread takes over in any step cannot have a slot, which is what a leak gets:
  * room in the heap. The blocks born in a step are the cycle's last, in order. */
 static void set_given_aside(const ebb_part *part, ebb_cycle *cycle) {
-    const ebb_event *events = part->cut.trace.events.at;
+    const ebb_event *events = part->subtrace.trace.events.at;
     EBB_EACH (stretch, part->steps.steady) {
         size_t index = cycle->blocks.count;
         for (size_t i = stretch->end; i-- > stretch->begin && index;) {
             if (events[i].kind != EBB_EVENT_ALLOC)
                 continue;
             ebb_cycle_block *block = &cycle->blocks.at[--index];
-            if (!part->cut.given[events[i].subject] || block->life != EBB_LIFE_TRANSIENT)
+            if (!part->subtrace.given[events[i].subject] || block->life != EBB_LIFE_TRANSIENT)
                 continue;
             block->life = EBB_LIFE_LEAKED;
-            block->death = cycle->tick_count;
+            block->death_tick = cycle->tick_count;
             block->use_count = 0;
-            block->shared = true;
+            block->unswappable = true;
         }
     }
 }
 
-void ebb_part_fold(const ebb_trace *trace, const ebb_part *part, ebb_cycle *cycle) {
-    ebb_cycle_fold(ebb_part_trace(trace, part), &part->steps, cycle);
-    cycle->turnout = part->turnout;
-    if (part->turnout.workers)
+void ebb_part_build_cycle(const ebb_trace *trace, const ebb_part *part, ebb_cycle *cycle) {
+    ebb_cycle_build(ebb_part_trace(trace, part), &part->steps, cycle);
+    cycle->usage = part->usage;
+    if (part->usage.workers)
         set_given_aside(part, cycle);
 }

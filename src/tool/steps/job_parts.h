@@ -8,9 +8,9 @@
 #include "tool/steps/subtrace.h"
 
 typedef struct {
-    ebb_cut cut;     /* the events of a worker that stands for its kind; empty for a shape */
-    ebb_steps steps; /* in the cut if there is one, else in the whole trace */
-    ebb_turnout turnout;
+    ebb_subtrace subtrace; /* the events of a worker that stands for its kind; empty for a shape */
+    ebb_steps steps;       /* in the cut if there is one, else in the whole trace */
+    ebb_cycle_usage usage;
 } ebb_part;
 
 typedef struct {
@@ -23,23 +23,24 @@ void ebb_parts_find(const ebb_trace *trace, ebb_steps *steps, ebb_parts *parts);
 void ebb_parts_free(ebb_parts *parts);
 
 /* Its two halves, each of which leaves `parts` empty if it finds nothing. */
-void ebb_workers_find(const ebb_trace *trace, const ebb_steps *steps, ebb_parts *parts);
-void ebb_phases_find(const ebb_trace *trace, const ebb_steps *steps, ebb_parts *parts);
+void ebb_find_worker_threads(const ebb_trace *trace, const ebb_steps *steps, ebb_parts *parts);
+void ebb_find_step_variants(const ebb_trace *trace, const ebb_steps *steps, ebb_parts *parts);
 
-void ebb_part_fold(const ebb_trace *trace, const ebb_part *part, ebb_cycle *cycle);
+void ebb_part_build_cycle(const ebb_trace *trace, const ebb_part *part, ebb_cycle *cycle);
 void ebb_part_free(ebb_part *part);
 
 static inline bool ebb_has_workers(const ebb_parts *parts) {
-    return parts->list.count && parts->list.at->turnout.workers;
+    return parts->list.count && parts->list.at->usage.workers;
 }
 
 /* A worker's block that another thread takes over has a leak's life, but is none. */
-static inline bool ebb_is_handed_on(const ebb_cycle *cycle, const ebb_cycle_block *block) {
-    return cycle->turnout.workers && block->life == EBB_LIFE_LEAKED && block->shared;
+static inline bool ebb_is_passed_to_other_thread(const ebb_cycle *cycle,
+                                                 const ebb_cycle_block *block) {
+    return cycle->usage.workers && block->life == EBB_LIFE_LEAKED && block->unswappable;
 }
 
 static inline const ebb_trace *ebb_part_trace(const ebb_trace *trace, const ebb_part *part) {
-    return part->turnout.workers ? &part->cut.trace : trace;
+    return part->usage.workers ? &part->subtrace.trace : trace;
 }
 
 #endif

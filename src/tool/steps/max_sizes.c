@@ -72,7 +72,7 @@ static void place_births(survey *s, const site *sites, size_t count, int side) {
 }
 
 /* An allocation outside any op is a site of its own. */
-static survey survey_make(const envelope *e, ebb_stretch stretch) {
+static survey survey_make(const envelope *e, ebb_event_range stretch) {
     survey s = {0};
     EBB_VEC(site) sites = {0};
     size_t open = 0;
@@ -150,9 +150,9 @@ static void take_counterparts(envelope *e) {
     }
 }
 
-static void add_steady(envelope *e, ebb_stretch model, ebb_stretch stretch) {
+static void add_steady(envelope *e, ebb_event_range model, ebb_event_range stretch) {
     for (size_t i = 0; i < e->model.births.count; i++) {
-        size_t offset = e->trace->blocks.at[e->model.births.at[i]].born - model.begin;
+        size_t offset = e->trace->blocks.at[e->model.births.at[i]].alloc_event - model.begin;
         e->members[i].counterpart = e->trace->events.at[stretch.begin + offset].subject;
     }
     take_counterparts(e);
@@ -160,7 +160,7 @@ static void add_steady(envelope *e, ebb_stretch model, ebb_stretch stretch) {
 
 /* Kin are paired from the last, since set-up and evaluation come ahead of a step's training. A
  * stretch that lacks much of the model is another kind of step. */
-static void add_other(envelope *e, ebb_stretch stretch) {
+static void add_other(envelope *e, ebb_event_range stretch) {
     survey s = survey_make(e, stretch);
     size_t found = 0;
     for (size_t i = 0; i < e->model.births.count; i++)
@@ -188,7 +188,7 @@ static void add_other(envelope *e, ebb_stretch stretch) {
 /* Those that end at a mark of the model's phase. The first takes in the set-up. */
 static void add_others(envelope *e, const ebb_steps *steps) {
     const ebb_event *events = e->trace->events.at;
-    ebb_stretch model = steps->steady.at[steps->model], stretch = {0};
+    ebb_event_range model = steps->steady.at[steps->reference], stretch = {0};
     const ebb_pauses *pauses = &e->trace->pauses;
     uint64_t before = steps->marks_before + ebb_skipped_steps(pauses, model.begin);
     size_t span = 0, marks = 0, steady = 0;
@@ -198,7 +198,7 @@ static void add_others(envelope *e, const ebb_steps *steps) {
         if (events[i].kind != EBB_EVENT_STEP ||
             (++marks + ebb_skipped_steps(pauses, i)) % span != before % span)
             continue;
-        stretch = (ebb_stretch){stretch.end, i + 1};
+        stretch = (ebb_event_range){stretch.end, i + 1};
         if (steady < steps->steady.count && steps->steady.at[steady].end == stretch.end)
             steady++;
         else if (!ebb_is_paused_in(pauses, stretch.begin, stretch.end))
@@ -223,14 +223,14 @@ static void raise_to_kin(envelope *e) {
         }
 }
 
-uint64_t *ebb_envelope_make(const ebb_trace *trace, const ebb_steps *steps) {
+uint64_t *ebb_max_block_sizes(const ebb_trace *trace, const ebb_steps *steps) {
     uint64_t *sizes_bytes = EBB_NEW(uint64_t, trace->blocks.count);
     for (size_t block = 0; block < trace->blocks.count; block++)
         sizes_bytes[block] = trace->blocks.at[block].size_bytes;
     if (steps->kind != EBB_STEPS_MARKED && steps->kind != EBB_STEPS_REPEATED)
         return sizes_bytes;
 
-    ebb_stretch model = steps->steady.at[steps->model];
+    ebb_event_range model = steps->steady.at[steps->reference];
     envelope e = {trace, ebb_trained_blocks(trace),
                   .member_of = EBB_NEW(uint32_t, trace->blocks.count)};
     for (size_t block = 0; block < trace->blocks.count; block++)

@@ -6,6 +6,6 @@
 
 /* A new array, by block, of the size to plan for. The blocks that stand in other steps where one
  * does in the model all get the same, and any other block keeps its own. */
-uint64_t *ebb_envelope_make(const ebb_trace *trace, const ebb_steps *steps);
+uint64_t *ebb_max_block_sizes(const ebb_trace *trace, const ebb_steps *steps);
 
 #endif

@@ -8,7 +8,7 @@
  * of escaped blocks, and their uses of blocks that outlast them. The sizes are the envelope's.
  * Returns a new array, by block, of the reasons to stay that it or its counterpart in another
  * steady step has. */
-uint8_t *ebb_merge_steady(const ebb_trace *trace, const ebb_steps *steps,
-                          const uint64_t *sizes_bytes, ebb_reading *reading);
+uint8_t *ebb_merge_steady_steps(const ebb_trace *trace, const ebb_steps *steps,
+                                const uint64_t *sizes_bytes, ebb_step_index *reading);
 
 #endif

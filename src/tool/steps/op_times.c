@@ -5,31 +5,31 @@
 enum { MAX_TIMED_STEPS = 31 };
 enum { LENGTH_TOLERANCE = 50 }; /* steps differ in length if their bytes do, by one part in this */
 
-typedef EBB_VEC(ebb_stretch) stretches;
+typedef EBB_VEC(ebb_event_range) stretches;
 
-static int64_t length_ns(const ebb_trace *trace, ebb_stretch stretch) {
-    ebb_stretch cuts = ebb_stretch_cuts(trace, stretch);
-    return EBB_MAX(ebb_stock_ns(trace, cuts.end) - ebb_stock_ns(trace, cuts.begin), 0);
+static int64_t length_ns(const ebb_trace *trace, ebb_event_range stretch) {
+    ebb_event_range cuts = ebb_step_boundaries(trace, stretch);
+    return EBB_MAX(ebb_corrected_ns(trace, cuts.end) - ebb_corrected_ns(trace, cuts.begin), 0);
 }
 
-static int64_t op_ns(const ebb_trace *trace, ebb_steps_kind kind, const ebb_reading *reading,
-                     ebb_stretch stretch, size_t op) {
+static int64_t op_ns(const ebb_trace *trace, ebb_steps_kind kind, const ebb_step_index *reading,
+                     ebb_event_range stretch, size_t op) {
     const uint32_t *begins = reading->op_events.at;
     size_t begin = stretch.begin + begins[op], end = begin;
     int64_t next_ns;
     if (op + 1 < reading->ops.count) {
-        next_ns = ebb_stock_ns(trace, stretch.begin + begins[op + 1]);
+        next_ns = ebb_corrected_ns(trace, stretch.begin + begins[op + 1]);
     } else if (kind == EBB_STEPS_MARKED || kind == EBB_STEPS_REPEATED) {
-        next_ns = ebb_stock_ns(trace, stretch.begin + begins[0]) + length_ns(trace, stretch);
+        next_ns = ebb_corrected_ns(trace, stretch.begin + begins[0]) + length_ns(trace, stretch);
     } else {
         while (trace->events.at[end].kind != EBB_EVENT_OP_END && end + 1 < stretch.end)
             end++;
-        next_ns = ebb_stock_ns(trace, end);
+        next_ns = ebb_corrected_ns(trace, end);
     }
-    return EBB_MAX(next_ns - ebb_stock_ns(trace, begin), 0);
+    return EBB_MAX(next_ns - ebb_corrected_ns(trace, begin), 0);
 }
 
-static uint64_t allocated_bytes(const ebb_trace *trace, ebb_stretch stretch) {
+static uint64_t allocated_bytes(const ebb_trace *trace, ebb_event_range stretch) {
     uint64_t bytes = 0;
     for (size_t i = stretch.begin; i < stretch.end; i++)
         if (trace->events.at[i].kind == EBB_EVENT_ALLOC)
@@ -50,7 +50,7 @@ static bool find_short_steps(const ebb_trace *trace, const ebb_steps *steps, siz
         least_bytes = EBB_MIN(least_bytes, bytes);
         most_bytes = EBB_MAX(most_bytes, bytes);
     }
-    EBB_EACH (stretch, steps->alike)
+    EBB_EACH (stretch, steps->similar)
         if ((!trace->gpu.timed_events || stretch->end <= trace->gpu.timed_events) &&
             is_smaller(allocated_bytes(trace, *stretch), most_bytes))
             EBB_PUSH(*alike, *stretch);
@@ -64,14 +64,14 @@ static int64_t total_ns(const ebb_cycle *cycle) {
     return sum_ns;
 }
 
-static void shorten_ops(const ebb_trace *trace, const ebb_reading *reading, ebb_stretch stretch,
-                        ebb_cycle *cycle) {
+static void shorten_ops(const ebb_trace *trace, const ebb_step_index *reading,
+                        ebb_event_range stretch, ebb_cycle *cycle) {
     for (size_t i = 0; i < cycle->ops.count; i++)
         cycle->ops.at[i].duration_ns =
             EBB_MIN(cycle->ops.at[i].duration_ns, op_ns(trace, cycle->kind, reading, stretch, i));
 }
 
-static bool has_same_ops(const ebb_reading *a, const ebb_reading *b) {
+static bool has_same_ops(const ebb_step_index *a, const ebb_step_index *b) {
     bool same = a->ops.count == b->ops.count;
     for (size_t i = 0; same && i < a->ops.count; i++)
         same = a->ops.at[i].name == b->ops.at[i].name;
@@ -79,23 +79,23 @@ static bool has_same_ops(const ebb_reading *a, const ebb_reading *b) {
 }
 
 /* A step with other ops than the model's can only be compared as a whole. */
-static void shorten_to_like_step(const ebb_trace *trace, const ebb_reading *model,
-                                 ebb_stretch stretch, ebb_cycle *cycle) {
-    ebb_reading reading;
-    ebb_reading_make(trace, stretch, &reading);
+static void shorten_to_like_step(const ebb_trace *trace, const ebb_step_index *model,
+                                 ebb_event_range stretch, ebb_cycle *cycle) {
+    ebb_step_index reading;
+    ebb_step_index_make(trace, stretch, &reading);
     int64_t step_ns = total_ns(cycle), own_ns = length_ns(trace, stretch);
     if (has_same_ops(&reading, model))
         shorten_ops(trace, &reading, stretch, cycle);
     else if (own_ns < step_ns)
         EBB_EACH (op, cycle->ops)
             op->duration_ns = (int64_t)((double)op->duration_ns * (double)own_ns / (double)step_ns);
-    ebb_reading_free(&reading);
+    ebb_step_index_free(&reading);
 }
 
 /* An op copies the most that it did in any steady step. One that ran beside a numbered op counts
  * for that. */
-static void add_copies(const ebb_trace *trace, const ebb_steps *steps, const ebb_reading *reading,
-                       ebb_cycle *cycle) {
+static void add_copies(const ebb_trace *trace, const ebb_steps *steps,
+                       const ebb_step_index *reading, ebb_cycle *cycle) {
     const ebb_gpu_transfer *next = trace->gpu.transfers.at;
     size_t left = trace->gpu.transfers.count;
     EBB_EACH (stretch, steps->steady)
@@ -111,13 +111,13 @@ static void add_copies(const ebb_trace *trace, const ebb_steps *steps, const ebb
         }
 }
 
-void ebb_time_ops(const ebb_trace *trace, const ebb_steps *steps, const ebb_reading *reading,
+void ebb_time_ops(const ebb_trace *trace, const ebb_steps *steps, const ebb_step_index *reading,
                   ebb_cycle *cycle) {
     if (!cycle->ops.count) {
         cycle->step_ns = ebb_steady_ns(trace, steps);
         return;
     }
-    size_t steady = ebb_timed_stretches(trace, steps->steady.at, steps->steady.count);
+    size_t steady = ebb_count_timed_steps(trace, steps->steady.at, steps->steady.count);
     size_t timed = EBB_MIN(steady, MAX_TIMED_STEPS);
     for (size_t i = 0; i < cycle->ops.count; i++) {
         int64_t times_ns[MAX_TIMED_STEPS];

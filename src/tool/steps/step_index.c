@@ -1,13 +1,13 @@
 #include "tool/steps/step_index.h"
 
 static int by_block_then_op(const void *left, const void *right) {
-    const ebb_touch *a = left, *b = right;
+    const ebb_access_ref *a = left, *b = right;
     EBB_ORDER_BY(a->block, b->block);
     return EBB_COMPARE(a->op, b->op);
 }
 
 typedef struct {
-    ebb_reading *reading;
+    ebb_step_index *reading;
     uint32_t span; /* of the next op, once known */
     bool open;
     uint16_t thread; /* of the open op, or the last */
@@ -27,8 +27,8 @@ static void touch(reader *r, const ebb_event *event) {
                                    !count || event->thread != r->thread});
 }
 
-void ebb_reading_make(const ebb_trace *trace, ebb_stretch stretch, ebb_reading *reading) {
-    *reading = (ebb_reading){.ticks = EBB_NEW(uint32_t, stretch.end - stretch.begin)};
+void ebb_step_index_make(const ebb_trace *trace, ebb_event_range stretch, ebb_step_index *reading) {
+    *reading = (ebb_step_index){.ticks = EBB_NEW(uint32_t, stretch.end - stretch.begin)};
     reader r = {reading, EBB_NONE, false, 0};
     bool has_ops = trace->counts[EBB_EVENT_OP] > 0;
     for (uint32_t i = 0; i < stretch.end - stretch.begin; i++) {
@@ -57,14 +57,14 @@ void ebb_reading_make(const ebb_trace *trace, ebb_stretch stretch, ebb_reading *
     }
     if (r.open)
         reading->ops.at[reading->ops.count - 1].end = reading->tick_count - 1;
-    ebb_reading_sort(reading);
+    ebb_step_index_sort(reading);
 }
 
-void ebb_reading_sort(ebb_reading *reading) {
+void ebb_step_index_sort(ebb_step_index *reading) {
     EBB_SORT(reading->touches, by_block_then_op);
 }
 
-void ebb_reading_free(ebb_reading *reading) {
+void ebb_step_index_free(ebb_step_index *reading) {
     free(reading->ticks);
     free(reading->ops.at);
     free(reading->op_events.at);
@@ -72,7 +72,7 @@ void ebb_reading_free(ebb_reading *reading) {
     free(reading->marks.at);
 }
 
-size_t ebb_reading_find(const ebb_reading *reading, uint32_t block) {
+size_t ebb_step_index_find(const ebb_step_index *reading, uint32_t block) {
     size_t low = 0, high = reading->touches.count;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -94,7 +94,7 @@ uint64_t ebb_widest_op_bytes(const ebb_trace *trace, uint64_t page_bytes) {
             op++;
             held_bytes = 0;
         }
-        if (!ebb_names_block(event))
+        if (!ebb_refers_to_block(event))
             continue;
         /* A large block may straddle one more page; small ones share theirs. */
         uint64_t bytes = trace->blocks.at[event->subject].size_bytes;

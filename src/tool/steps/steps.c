@@ -7,11 +7,12 @@ enum { MAX_MARKS_PER_CYCLE = 4096, MAX_MARKS_COMPARED = 4 * MAX_MARKS_PER_CYCLE 
 enum { LEAK_DIVISOR = 20 };
 
 /* Steps differ by no more than a leak: in bytes, or where their sizes vary, in blocks. */
-static bool ends_alike(const ebb_shape *step, const ebb_shape *earlier, int64_t leak_bytes) {
+static bool ends_alike(const ebb_step_signature *step, const ebb_step_signature *earlier,
+                       int64_t leak_bytes) {
     int64_t growth_bytes = step->end_bytes - earlier->end_bytes;
     int64_t growth = step->end_blocks - earlier->end_blocks;
     return (growth_bytes >= 0 && growth_bytes <= leak_bytes) ||
-           (step->hashes[EBB_VIEW_EXACT] != earlier->hashes[EBB_VIEW_EXACT] && growth >= 0 &&
+           (step->hashes[EBB_MATCH_EXACT] != earlier->hashes[EBB_MATCH_EXACT] && growth >= 0 &&
             growth <= earlier->end_blocks / LEAK_DIVISOR);
 }
 
@@ -19,9 +20,10 @@ static bool ends_alike(const ebb_shape *step, const ebb_shape *earlier, int64_t 
  * SIZE_MAX. An optimizer for each layer, run during the backward pass, makes like stretches too,
  * but they end at other loads. Once some step has repeated its neighbour, or if each updates the
  * same weights, a longer cycle needs better proof, since irregular steps may line up by chance. */
-static size_t least_span(const ebb_shapes *marked, ebb_view view, int64_t leak_bytes) {
+static size_t least_span(const ebb_step_signatures *marked, ebb_match_level view,
+                         int64_t leak_bytes) {
     size_t count = EBB_MIN(marked->count, MAX_MARKS_COMPARED);
-    const ebb_shape *last = marked->at + (marked->count - count);
+    const ebb_step_signature *last = marked->at + (marked->count - count);
     bool doubtful = false, whole = count > 1 && last->updates;
     for (size_t i = 1; i < count; i++)
         whole &= last[i].updates == last->updates;
@@ -40,29 +42,30 @@ static size_t least_span(const ebb_shapes *marked, ebb_view view, int64_t leak_b
 }
 
 /* Slight ops make no cycle, since the runtime stays on plan with them or without. */
-static size_t marks_per_cycle(const ebb_trace *trace, const ebb_shapes *marked) {
+static size_t marks_per_cycle(const ebb_trace *trace, const ebb_step_signatures *marked) {
     int64_t leak_bytes = (int64_t)trace->peak_load_bytes / LEAK_DIVISOR;
-    size_t span = least_span(marked, EBB_VIEW_OPS, leak_bytes);
-    size_t weighty = span > 1 ? least_span(marked, EBB_VIEW_WEIGHTY, leak_bytes) : span;
+    size_t span = least_span(marked, EBB_MATCH_OPS, leak_bytes);
+    size_t weighty = span > 1 ? least_span(marked, EBB_MATCH_MAJOR_OPS, leak_bytes) : span;
     span = EBB_MIN(span, weighty);
     if (span == SIZE_MAX)
-        span = least_span(marked, EBB_VIEW_TRUNK, leak_bytes);
+        span = least_span(marked, EBB_MATCH_WEIGHT_OPS, leak_bytes);
     return span == SIZE_MAX ? 1 : span;
 }
 
-static bool peaks_higher(const ebb_shape *a, const ebb_shape *b) {
+static bool peaks_higher(const ebb_step_signature *a, const ebb_step_signature *b) {
     return a->peak_bytes - b->peak_bytes > b->peak_bytes / 100;
 }
 
-static size_t length_of(const ebb_shape *shape) {
+static size_t length_of(const ebb_step_signature *shape) {
     return shape->stretch.end - shape->stretch.begin;
 }
 
 /* One of the commonest in a view. Among equals it is that with the highest peak; and where peaks
  * are within a hundredth, the shorter, since the other logs or checks something. */
-static ebb_shape commonest(const ebb_shapes *cycles, ebb_view view, uint32_t *best_count) {
+static ebb_step_signature commonest(const ebb_step_signatures *cycles, ebb_match_level view,
+                                    uint32_t *best_count) {
     ebb_map seen = {0};
-    ebb_shape best = {0};
+    ebb_step_signature best = {0};
     *best_count = 0;
     EBB_EACH (cycle, *cycles) {
         uint32_t count = ebb_map_get(&seen, cycle->hashes[view]);
@@ -80,58 +83,61 @@ static ebb_shape commonest(const ebb_shapes *cycles, ebb_view view, uint32_t *be
 }
 
 /* Those that differ in the view, but have the same ops or train the same weights, are set aside. */
-static void keep_alike(ebb_shapes *cycles, ebb_shape like, ebb_view view, ebb_steps *steps) {
+static void keep_alike(ebb_step_signatures *cycles, ebb_step_signature like, ebb_match_level view,
+                       ebb_steps *steps) {
     size_t kept = 0;
     EBB_EACH (cycle, *cycles)
         if (cycle->hashes[view] == like.hashes[view])
             cycles->at[kept++] = *cycle;
-        else if (cycle->hashes[EBB_VIEW_OPS] == like.hashes[EBB_VIEW_OPS] ||
-                 (like.updates && cycle->hashes[EBB_VIEW_TRUNK] == like.hashes[EBB_VIEW_TRUNK]))
-            EBB_PUSH(steps->alike, cycle->stretch);
+        else if (cycle->hashes[EBB_MATCH_OPS] == like.hashes[EBB_MATCH_OPS] ||
+                 (like.updates &&
+                  cycle->hashes[EBB_MATCH_WEIGHT_OPS] == like.hashes[EBB_MATCH_WEIGHT_OPS]))
+            EBB_PUSH(steps->similar, cycle->stretch);
     cycles->count = kept;
 }
 
 /* They are counted back from the last mark, and those that a pause cuts into are left out. */
-static ebb_shapes list_cycles(const ebb_pauses *pauses, const ebb_shapes *marked, size_t span) {
-    ebb_shapes cycles = {0};
+static ebb_step_signatures list_cycles(const ebb_pauses *pauses, const ebb_step_signatures *marked,
+                                       size_t span) {
+    ebb_step_signatures cycles = {0};
     uint64_t last =
         marked->count + ebb_skipped_steps(pauses, marked->at[marked->count - 1].stretch.end - 1);
     for (size_t i = 0; i + span <= marked->count; i++) {
         size_t begin = marked->at[i].stretch.begin, end = marked->at[i + span - 1].stretch.end;
         if ((last - i - ebb_skipped_steps(pauses, begin)) % span == 0 &&
             !ebb_is_paused_in(pauses, begin, end))
-            EBB_PUSH(cycles, ebb_shapes_join(&marked->at[i], span));
+            EBB_PUSH(cycles, ebb_step_signatures_combine(&marked->at[i], span));
     }
     return cycles;
 }
 
 /* Steps with the commonest ops are the steady ones. Where their sizes vary, so may the scratch that
  * an op allocates, and then it is the largest step's that needs planning. */
-static void choose_steady(ebb_shapes cycles, ebb_steps *steps) {
+static void choose_steady(ebb_step_signatures cycles, ebb_steps *steps) {
     uint32_t count, same_count;
-    ebb_shape chosen = commonest(&cycles, EBB_VIEW_OPS, &count);
+    ebb_step_signature chosen = commonest(&cycles, EBB_MATCH_OPS, &count);
     steps->irregular = count == 1 && cycles.count > 1;
-    keep_alike(&cycles, chosen, EBB_VIEW_OPS, steps);
-    chosen = commonest(&cycles, EBB_VIEW_EXACT, &same_count);
+    keep_alike(&cycles, chosen, EBB_MATCH_OPS, steps);
+    chosen = commonest(&cycles, EBB_MATCH_EXACT, &same_count);
     EBB_EACH (cycle, cycles)
         if (2 * same_count <= count && peaks_higher(cycle, &chosen))
             chosen = *cycle;
-    keep_alike(&cycles, chosen, EBB_VIEW_EVENTS, steps);
+    keep_alike(&cycles, chosen, EBB_MATCH_EVENTS, steps);
     EBB_EACH (cycle, cycles)
         EBB_PUSH(steps->steady, cycle->stretch);
 }
 
-size_t ebb_timed_stretches(const ebb_trace *trace, const ebb_stretch *all, size_t count) {
+size_t ebb_count_timed_steps(const ebb_trace *trace, const ebb_event_range *all, size_t count) {
     while (trace->gpu.timed_events && count > 1 && all[count - 1].end > trace->gpu.timed_events)
         count--;
     return count;
 }
 
-static int64_t median_ns(const ebb_trace *trace, const ebb_stretch *all, size_t count) {
-    count = ebb_timed_stretches(trace, all, count);
+static int64_t median_ns(const ebb_trace *trace, const ebb_event_range *all, size_t count) {
+    count = ebb_count_timed_steps(trace, all, count);
     int64_t *times_ns = EBB_NEW(int64_t, count);
     for (size_t i = 0; i < count; i++)
-        times_ns[i] = ebb_stretch_ns(trace, all[i]);
+        times_ns[i] = ebb_event_range_ns(trace, all[i]);
     int64_t median = ebb_median(times_ns, count);
     free(times_ns);
     return median;
@@ -139,13 +145,14 @@ static int64_t median_ns(const ebb_trace *trace, const ebb_stretch *all, size_t 
 
 /* What precedes the first mark includes set-up, and is not one of the steps compared. */
 static bool find_marked(const ebb_trace *trace, ebb_steps *steps) {
-    ebb_shapes marked = ebb_shapes_make(trace), whole = list_cycles(&trace->pauses, &marked, 1);
-    ebb_shapes cycles = whole.count
-                            ? list_cycles(&trace->pauses, &marked, marks_per_cycle(trace, &whole))
-                            : (ebb_shapes){0};
+    ebb_step_signatures marked = ebb_step_signatures_make(trace),
+                        whole = list_cycles(&trace->pauses, &marked, 1);
+    ebb_step_signatures cycles =
+        whole.count ? list_cycles(&trace->pauses, &marked, marks_per_cycle(trace, &whole))
+                    : (ebb_step_signatures){0};
     if (cycles.count) {
         choose_steady(cycles, steps);
-        ebb_stretch *all = EBB_NEW(ebb_stretch, whole.count);
+        ebb_event_range *all = EBB_NEW(ebb_event_range, whole.count);
         for (size_t i = 0; i < whole.count; i++)
             all[i] = whole.at[i].stretch;
         steps->step_ns = median_ns(trace, all, whole.count);
@@ -159,7 +166,7 @@ static bool find_marked(const ebb_trace *trace, ebb_steps *steps) {
 
 /* Blocks that cross a boundary show best in a stretch with steady neighbours. */
 static size_t choose_model(const ebb_steps *steps) {
-    const ebb_stretch *steady = steps->steady.at;
+    const ebb_event_range *steady = steps->steady.at;
     size_t count = steps->steady.count, model = 0;
     int best = -1;
     for (size_t i = 0; i < count; i++) {
@@ -173,19 +180,19 @@ static size_t choose_model(const ebb_steps *steps) {
     return model;
 }
 
-void ebb_steps_settle(const ebb_trace *trace, ebb_steps *steps) {
-    steps->model = choose_model(steps);
-    ebb_stretch model = steps->steady.at[steps->model];
+void ebb_steps_choose_reference(const ebb_trace *trace, ebb_steps *steps) {
+    steps->reference = choose_model(steps);
+    ebb_event_range model = steps->steady.at[steps->reference];
     for (size_t i = 0; i < model.end; i++) {
         const ebb_event *event = &trace->events.at[i];
         if (i < model.begin)
             steps->marks_before += event->kind == EBB_EVENT_STEP;
         else
-            steps->period_events += ebb_names_block(event);
+            steps->period_events += ebb_refers_to_block(event);
     }
 }
 
-static void take_profilers_steps(const ebb_history *history, ebb_steps *steps) {
+static void take_profilers_steps(const ebb_allocator_history *history, ebb_steps *steps) {
     int64_t *times_ns = EBB_NEW(int64_t, history->steps.count);
     for (size_t i = 0; i < history->steps.count; i++)
         times_ns[i] = history->steps.at[i].end_ns - history->steps.at[i].begin_ns;
@@ -199,7 +206,7 @@ void ebb_steps_find(const ebb_trace *trace, ebb_steps *steps) {
     if (steps->count >= 2 && find_marked(trace, steps)) {
         steps->kind = EBB_STEPS_MARKED;
     } else if (steps->count == 0 && trace->origin.source != EBB_SOURCE_BUFFERS &&
-               ebb_period_find(trace, steps)) {
+               ebb_find_unmarked_steps(trace, steps)) {
         steps->kind = EBB_STEPS_REPEATED;
         steps->count = steps->steady.count;
         steps->step_ns = ebb_steady_ns(trace, steps);
@@ -217,17 +224,17 @@ void ebb_steps_find(const ebb_trace *trace, ebb_steps *steps) {
         take_profilers_steps(&trace->history, steps);
     if (!ebb_is_timed(trace))
         steps->step_ns = -1;
-    ebb_steps_settle(trace, steps);
+    ebb_steps_choose_reference(trace, steps);
 }
 
 void ebb_steps_free(ebb_steps *steps) {
     free(steps->steady.at);
-    free(steps->alike.at);
+    free(steps->similar.at);
     *steps = (ebb_steps){0};
 }
 
 /* From one cut to the next: mark to mark, or else first event to the next stretch's first. */
-ebb_stretch ebb_stretch_cuts(const ebb_trace *trace, ebb_stretch stretch) {
+ebb_event_range ebb_step_boundaries(const ebb_trace *trace, ebb_event_range stretch) {
     size_t first = stretch.begin, last = EBB_MIN(stretch.end, trace->events.count - 1);
     if (first > 0 && trace->events.at[first - 1].kind == EBB_EVENT_STEP) {
         first--;
@@ -235,13 +242,13 @@ ebb_stretch ebb_stretch_cuts(const ebb_trace *trace, ebb_stretch stretch) {
     } else if (first > 0 && stretch.end == trace->events.count) {
         first--;
     }
-    return (ebb_stretch){first, last};
+    return (ebb_event_range){first, last};
 }
 
-int64_t ebb_stretch_ns(const ebb_trace *trace, ebb_stretch stretch) {
+int64_t ebb_event_range_ns(const ebb_trace *trace, ebb_event_range stretch) {
     if (stretch.begin == stretch.end)
         return 0;
-    ebb_stretch cuts = ebb_stretch_cuts(trace, stretch);
+    ebb_event_range cuts = ebb_step_boundaries(trace, stretch);
     return EBB_MAX(trace->events.at[cuts.end].time_ns - trace->events.at[cuts.begin].time_ns, 0);
 }
 

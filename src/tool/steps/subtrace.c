@@ -2,13 +2,13 @@
 
 typedef struct {
     const ebb_trace *whole;
-    ebb_cut *cut;
+    ebb_subtrace *cut;
     uint32_t *numbers; /* by block of the whole: its number in the cut, from 1; 0 if absent */
     size_t transfer;   /* the first of the whole that has not been passed */
 } cutter;
 
-static cutter begin(const ebb_trace *whole, ebb_cut *cut) {
-    *cut = (ebb_cut){.trace.origin = whole->origin};
+static cutter begin(const ebb_trace *whole, ebb_subtrace *cut) {
+    *cut = (ebb_subtrace){.trace.origin = whole->origin};
     for (uint32_t i = 0; i < whole->names.starts.count; i++)
         ebb_names_add(&cut->trace.names, ebb_name(&whole->names, i));
     /* All parts share one page table. */
@@ -40,26 +40,27 @@ static void copy(cutter *c, ebb_event event, size_t source) {
         uint32_t label =
             ebb_names_add(&trace->names, ebb_block_label(c->whole, event.subject, &scratch));
         ebb_trace_alloc(trace, event, block->size_bytes, label, &unused);
-        trace->blocks.at[trace->blocks.count - 1].stays = block->stays;
+        trace->blocks.at[trace->blocks.count - 1].no_swap_reasons = block->no_swap_reasons;
         trace->blocks.at[trace->blocks.count - 1].phase = block->phase;
         c->numbers[event.subject] = (uint32_t)trace->blocks.count;
     } else {
-        if (ebb_names_block(&event) && !c->numbers[event.subject])
+        if (ebb_refers_to_block(&event) && !c->numbers[event.subject])
             return;
-        if (ebb_names_block(&event))
+        if (ebb_refers_to_block(&event))
             event.subject = c->numbers[event.subject] - 1;
         ebb_trace_add(trace, event, &unused);
     }
     EBB_PUSH(c->cut->sources, (uint32_t)source);
-    if (c->whole->gpu.stock_ns.count)
-        EBB_PUSH(trace->gpu.stock_ns, c->whole->gpu.stock_ns.at[source]);
+    if (c->whole->gpu.corrected_ns.count)
+        EBB_PUSH(trace->gpu.corrected_ns, c->whole->gpu.corrected_ns.at[source]);
     if (event.kind == EBB_EVENT_OP)
         copy_transfer(c, source);
     if (source < c->whole->gpu.timed_events)
         trace->gpu.timed_events = trace->events.count;
 }
 
-void ebb_cut_thread(const ebb_trace *whole, uint16_t thread, const bool *given, ebb_cut *cut) {
+void ebb_subtrace_of_thread(const ebb_trace *whole, uint16_t thread, const bool *given,
+                            ebb_subtrace *cut) {
     cutter c = begin(whole, cut);
     EBB_VEC(uint32_t) ops = {0}; /* by op of the whole, as `numbers` */
     cut->given = EBB_NEW(bool, whole->blocks.count);
@@ -82,24 +83,26 @@ void ebb_cut_thread(const ebb_trace *whole, uint16_t thread, const bool *given, 
             EBB_PUSH(cut->trace.gpu.hits, {ops.at[hit->op] - 1, number ? number - 1 : EBB_NONE});
     }
     free(ops.at);
-    ebb_pauses_cut(&whole->pauses, cut->sources.at, cut->sources.count, &cut->trace.pauses);
+    ebb_pauses_for_subtrace(&whole->pauses, cut->sources.at, cut->sources.count,
+                            &cut->trace.pauses);
     free(c.numbers);
 }
 
-void ebb_cut_stretch(const ebb_trace *whole, ebb_stretch stretch, ebb_cut *cut) {
+void ebb_subtrace_of_range(const ebb_trace *whole, ebb_event_range stretch, ebb_subtrace *cut) {
     cutter c = begin(whole, cut);
     EBB_EACH (block, whole->blocks)
-        if (block->born < stretch.begin && block->died >= stretch.begin)
-            copy(&c, whole->events.at[block->born], block->born);
+        if (block->alloc_event < stretch.begin && block->free_event >= stretch.begin)
+            copy(&c, whole->events.at[block->alloc_event], block->alloc_event);
     for (size_t i = stretch.begin; i < stretch.end; i++)
         copy(&c, whole->events.at[i], i);
-    ebb_pauses_cut(&whole->pauses, cut->sources.at, cut->sources.count, &cut->trace.pauses);
+    ebb_pauses_for_subtrace(&whole->pauses, cut->sources.at, cut->sources.count,
+                            &cut->trace.pauses);
     free(c.numbers);
 }
 
-void ebb_cut_free(ebb_cut *cut) {
+void ebb_subtrace_free(ebb_subtrace *cut) {
     ebb_trace_free(&cut->trace);
     free(cut->sources.at);
     free(cut->given);
-    *cut = (ebb_cut){0};
+    *cut = (ebb_subtrace){0};
 }

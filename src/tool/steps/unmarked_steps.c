@@ -30,15 +30,16 @@ static void tokens_make(const ebb_trace *trace, likeness by, token_list *tokens)
     for (size_t i = 0; i < count; i++) {
         const ebb_event *event = &trace->events.at[i];
         uint64_t detail = event->kind == EBB_EVENT_OP ? event->subject : 0;
-        if (ebb_names_block(event)) {
+        if (ebb_refers_to_block(event)) {
             const ebb_block *block = &trace->blocks.at[event->subject];
-            bool lasting = by != BY_SIZE && 2 * (EBB_MIN(block->died, count) - block->born) > count;
+            bool lasting = by != BY_SIZE &&
+                           2 * (EBB_MIN(block->free_event, count) - block->alloc_event) > count;
             uint64_t size_bytes = by == BY_LIFE ? 0 : block->size_bytes;
             detail = lasting ? EBB_MAX_BLOCK_BYTES + 1 + event->subject : size_bytes;
         }
         int64_t change = ebb_load_change(trace, event);
         tokens->token[i] = ebb_mix(detail * EBB_EVENT_KINDS + event->kind + 1);
-        tokens->hash[i + 1] = ebb_roll(tokens->hash[i], tokens->token[i]);
+        tokens->hash[i + 1] = ebb_rolling_hash(tokens->hash[i], tokens->token[i]);
         tokens->load_bytes[i] = load_bytes += by == BY_LIFE ? EBB_COMPARE(change, 0) : change;
     }
 }
@@ -49,12 +50,12 @@ static void tokens_free(token_list *tokens) {
     free(tokens->load_bytes);
 }
 
-static uint64_t tokens_hash(const token_list *tokens, ebb_stretch stretch) {
+static uint64_t tokens_hash(const token_list *tokens, ebb_event_range stretch) {
     return tokens->hash[stretch.end] -
-           tokens->hash[stretch.begin] * ebb_roll_factor(stretch.end - stretch.begin);
+           tokens->hash[stretch.begin] * ebb_rolling_hash_factor(stretch.end - stretch.begin);
 }
 
-static size_t tokens_peak(const token_list *tokens, ebb_stretch stretch) {
+static size_t tokens_peak(const token_list *tokens, ebb_event_range stretch) {
     size_t peak = stretch.begin;
     for (size_t i = stretch.begin; i < stretch.end; i++)
         if (tokens->load_bytes[i] > tokens->load_bytes[peak])
@@ -64,9 +65,9 @@ static size_t tokens_peak(const token_list *tokens, ebb_stretch stretch) {
 
 /* The longest stretch around `at` in which each token equals the one a period later, together
  * with those later ones. */
-static ebb_stretch run_around(const token_list *tokens, size_t at, size_t period) {
+static ebb_event_range run_around(const token_list *tokens, size_t at, size_t period) {
     const uint64_t *token = tokens->token;
-    ebb_stretch run = {at, at + period};
+    ebb_event_range run = {at, at + period};
     while (run.begin > 0 && token[run.begin - 1] == token[run.begin - 1 + period])
         run.begin--;
     while (run.end < tokens->count && token[run.end] == token[run.end - period])
@@ -82,7 +83,7 @@ static bool follows_an_op(const ebb_trace *trace, size_t last) {
 
 /* Where in a run to cut: at the lowest load that loses no whole repeat. In a trace with ops only
  * frees lie between an op's end and the cut, since that end is what the runtime can recognise. */
-static size_t choose_cut(const ebb_trace *trace, const token_list *tokens, ebb_stretch run,
+static size_t choose_cut(const ebb_trace *trace, const token_list *tokens, ebb_event_range run,
                          size_t period) {
     size_t slack = (run.end - run.begin) % period, cut = SIZE_MAX;
     for (size_t i = run.begin; i < run.begin + period; i++) {
@@ -99,8 +100,8 @@ static size_t choose_cut(const ebb_trace *trace, const token_list *tokens, ebb_s
 
 static void list_repeats(const ebb_pauses *pauses, const token_list *tokens, size_t cut,
                          size_t period, ebb_steps *steps) {
-    uint64_t wanted = tokens_hash(tokens, (ebb_stretch){cut, cut + period});
-    uint64_t factor = ebb_roll_factor(period);
+    uint64_t wanted = tokens_hash(tokens, (ebb_event_range){cut, cut + period});
+    uint64_t factor = ebb_rolling_hash_factor(period);
     steps->steady.count = 0;
     for (size_t i = 0; i + period <= tokens->count;)
         if (tokens->hash[i + period] - tokens->hash[i] * factor == wanted &&
@@ -114,7 +115,7 @@ static void list_repeats(const ebb_pauses *pauses, const token_list *tokens, siz
 
 /* Within a single step, ops repeat too, and may hold the peak. But layers use other weights each
  * time, and a stretch of like ops leaves the step's blocks waiting for what comes after it. */
-static bool is_part_of_a_step(const ebb_trace *trace, ebb_stretch run, size_t period) {
+static bool is_part_of_a_step(const ebb_trace *trace, ebb_event_range run, size_t period) {
     const ebb_event *events = trace->events.at;
     bool *seen = EBB_NEW(bool, trace->blocks.count);
     double same_bytes = 0, other_bytes = 0, waiting_bytes = 0;
@@ -125,7 +126,7 @@ static bool is_part_of_a_step(const ebb_trace *trace, ebb_stretch run, size_t pe
         if (!ebb_is_access(&events[i]))
             continue;
         const ebb_block *block = &trace->blocks.at[events[i].subject];
-        if (block->born >= run.begin || block->died < run.end)
+        if (block->alloc_event >= run.begin || block->free_event < run.end)
             continue;
         double bytes = (double)block->size_bytes;
         if (i + period < run.end)
@@ -167,7 +168,7 @@ static bool search(const ebb_trace *trace, const token_list *tokens, size_t peak
             if (tokens->token[at] != tokens->token[at + period] || growth_bytes < 0 ||
                 growth_bytes > drift_bytes)
                 continue;
-            ebb_stretch run = run_around(tokens, at, period);
+            ebb_event_range run = run_around(tokens, at, period);
             size_t repeats = (run.end - run.begin) / period;
             work += run.end - run.begin - period;
             if (repeats < 2 || (repeats == 2 && 2 * (run.end - run.begin) < count))
@@ -192,7 +193,7 @@ static bool search_by(const ebb_trace *trace, likeness by, ebb_steps *steps) {
     token_list tokens;
     tokens_make(trace, by, &tokens);
     /* Set-up, or something done once at the end, may rise above the peak that recurs. */
-    size_t later_peak = tokens_peak(&tokens, (ebb_stretch){count / 2, count - count / 8});
+    size_t later_peak = tokens_peak(&tokens, (ebb_event_range){count / 2, count - count / 8});
     bool found = (by != BY_LIFE && search(trace, &tokens, trace->peak_event, 0.25, steps)) ||
                  search(trace, &tokens, later_peak, 0.5, steps);
     tokens_free(&tokens);
@@ -202,7 +203,7 @@ static bool search_by(const ebb_trace *trace, likeness by, ebb_steps *steps) {
 /* A plain CUDA program may allocate everything once, and then launch one kernel on like blocks.
  * Only which blocks they are tells its layers from its steps. Where sizes vary, some steps may be
  * equal by chance, so a recording's ops are asked too, and those with more repeats win. */
-bool ebb_period_find(const ebb_trace *trace, ebb_steps *steps) {
+bool ebb_find_unmarked_steps(const ebb_trace *trace, ebb_steps *steps) {
     bool found =
         (trace->origin.source == EBB_SOURCE_CUDA && search_by(trace, BY_IDENTITY, steps)) ||
         search_by(trace, BY_SIZE, steps);

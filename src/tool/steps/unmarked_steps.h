@@ -5,6 +5,6 @@
 #include "tool/steps/steps.h"
 
 /* Fills steps->steady with the repeats of the shortest period that holds the recurring peak. */
-bool ebb_period_find(const ebb_trace *trace, ebb_steps *steps);
+bool ebb_find_unmarked_steps(const ebb_trace *trace, ebb_steps *steps);
 
 #endif

@@ -20,7 +20,7 @@ typedef struct {
 } census;
 
 static uint16_t maker_of(const ebb_trace *trace, uint32_t block) {
-    return trace->events.at[trace->blocks.at[block].born].thread;
+    return trace->events.at[trace->blocks.at[block].alloc_event].thread;
 }
 
 /* Returns how many threads run ops. */
@@ -44,7 +44,7 @@ static void find_given(census *c) {
     c->given = EBB_NEW(bool, trace->blocks.count);
     for (size_t i = 0; i < trace->events.count; i++) {
         const ebb_event *event = &trace->events.at[i];
-        if (!ebb_names_block(event) || c->given[event->subject])
+        if (!ebb_refers_to_block(event) || c->given[event->subject])
             continue;
         uint16_t maker = maker_of(trace, event->subject);
         thread_life *life = &c->threads.at[maker];
@@ -59,17 +59,18 @@ static void find_given(census *c) {
 
 /* Blind to where in a period the cut fell. */
 static uint64_t key_of(const ebb_part *part) {
-    ebb_stretch model = part->steps.steady.at[part->steps.model];
+    ebb_event_range model = part->steps.steady.at[part->steps.reference];
     uint64_t key = 0;
     for (size_t i = model.begin; i < model.end; i++)
-        if (part->cut.trace.events.at[i].kind == EBB_EVENT_OP)
-            key += ebb_mix(part->cut.trace.events.at[i].subject + UINT64_C(1));
+        if (part->subtrace.trace.events.at[i].kind == EBB_EVENT_OP)
+            key += ebb_mix(part->subtrace.trace.events.at[i].subject + UINT64_C(1));
     return key;
 }
 
 /* A smaller request may take a planned slot, so the largest worker stands for its kind. */
 static bool stands_better(const ebb_part *a, const ebb_part *b) {
-    uint64_t a_bytes = a->cut.trace.peak_load_bytes, b_bytes = b->cut.trace.peak_load_bytes;
+    uint64_t a_bytes = a->subtrace.trace.peak_load_bytes,
+             b_bytes = b->subtrace.trace.peak_load_bytes;
     if (a_bytes > b_bytes + b_bytes / 100 || b_bytes > a_bytes + a_bytes / 100)
         return a_bytes > b_bytes;
     return a->steps.steady.count > b->steps.steady.count;
@@ -77,8 +78,8 @@ static bool stands_better(const ebb_part *a, const ebb_part *b) {
 
 static void examine(census *c, uint16_t thread) {
     ebb_part part = {0};
-    ebb_cut_thread(c->trace, thread, c->given, &part.cut);
-    ebb_steps_find(&part.cut.trace, &part.steps);
+    ebb_subtrace_of_thread(c->trace, thread, c->given, &part.subtrace);
+    ebb_steps_find(&part.subtrace.trace, &part.steps);
     bool repeats = part.steps.kind == EBB_STEPS_MARKED || part.steps.kind == EBB_STEPS_REPEATED;
     uint64_t key = repeats ? key_of(&part) : 0;
     size_t kind = 0;
@@ -126,14 +127,14 @@ static uint64_t shared_peak_bytes(const census *c) {
         load_bytes += event->kind == EBB_EVENT_ALLOC ? bytes : -bytes;
         peak_bytes = EBB_MAX(peak_bytes, load_bytes);
     }
-    return ebb_round_up(peak_bytes, c->parts->list.at->cut.trace.origin.page_bytes);
+    return ebb_round_up(peak_bytes, c->parts->list.at->subtrace.trace.origin.page_bytes);
 }
 
 static int largest_first(const void *left, const void *right) {
     const ebb_part *a = left, *b = right;
-    EBB_ORDER_BY(b->turnout.workers * b->cut.trace.peak_load_bytes,
-                 a->turnout.workers * a->cut.trace.peak_load_bytes);
-    return EBB_COMPARE(a->cut.sources.at[0], b->cut.sources.at[0]);
+    EBB_ORDER_BY(b->usage.workers * b->subtrace.trace.peak_load_bytes,
+                 a->usage.workers * a->subtrace.trace.peak_load_bytes);
+    return EBB_COMPARE(a->subtrace.sources.at[0], b->subtrace.sources.at[0]);
 }
 
 /* Whether other threads, such as one that fetches batches, hide a lone worker's regularity. */
@@ -150,7 +151,7 @@ static bool take_turns(const ebb_trace *trace, const ebb_steps *whole) {
         steady_events += stretch->end - stretch->begin;
     if (whole->kind != EBB_STEPS_REPEATED || steady_events <= trace->events.count / 2)
         return false;
-    ebb_stretch model = whole->steady.at[whole->model];
+    ebb_event_range model = whole->steady.at[whole->reference];
     const ebb_event *first_op = NULL;
     for (size_t i = model.begin; i < model.end; i++) {
         const ebb_event *event = &trace->events.at[i];
@@ -163,7 +164,7 @@ static bool take_turns(const ebb_trace *trace, const ebb_steps *whole) {
     return false;
 }
 
-void ebb_workers_find(const ebb_trace *trace, const ebb_steps *steps, ebb_parts *parts) {
+void ebb_find_worker_threads(const ebb_trace *trace, const ebb_steps *steps, ebb_parts *parts) {
     census c = {trace, .parts = parts};
     if (ebb_is_recording(trace->origin.source) && count_threads(&c) > 1 &&
         !take_turns(trace, steps)) {
@@ -179,7 +180,7 @@ void ebb_workers_find(const ebb_trace *trace, const ebb_steps *steps, ebb_parts 
                 examined++ < MAX_EXAMINED)
                 examine(&c, (uint16_t)(life - c.threads.at));
         EBB_EACH (part, parts->list)
-            part->turnout.workers = most_at_once(&c, (uint32_t)(part - parts->list.at) + 1);
+            part->usage.workers = most_at_once(&c, (uint32_t)(part - parts->list.at) + 1);
         EBB_SORT(parts->list, largest_first);
         if (most_at_once(&c, 0) > 1 || is_hidden(parts, steps))
             parts->shared_bytes = shared_peak_bytes(&c);

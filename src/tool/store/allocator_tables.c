@@ -15,14 +15,15 @@ void ebb_history_tables_create(ebb_db *db) {
 }
 
 void ebb_history_save(ebb_db *db, uint32_t timeline, const ebb_trace *trace) {
-    const ebb_history *history = &trace->history;
+    const ebb_allocator_history *history = &trace->history;
     sqlite3_stmt *row = ebb_db_prepare(db, "INSERT INTO histories VALUES (?,?,?,?,?,?,?)");
     ebb_db_bind_text(row, 7, history->settings);
-    EBB_DB_PUT(db, row, timeline, history->inherited_blocks, history->inherited_changes,
+    EBB_DB_PUT(db, row, timeline, history->initial_blocks, history->initial_changes,
                history->capacity_bytes, history->records, history->host_records);
     row = ebb_db_prepare(db, "INSERT INTO spots VALUES (?,?,?,?)");
-    EBB_EACH (spot, history->spots)
-        EBB_DB_PUT(db, row, timeline, spot - history->spots.at, spot->address, spot->held_bytes);
+    EBB_EACH (spot, history->locations)
+        EBB_DB_PUT(db, row, timeline, spot - history->locations.at, spot->address,
+                   spot->held_bytes);
     row = ebb_db_prepare(db, "INSERT INTO phases VALUES (?,?,?)");
     EBB_EACH (block, trace->blocks)
         if (block == trace->blocks.at || block->phase != block[-1].phase) {
@@ -44,48 +45,48 @@ void ebb_history_save(ebb_db *db, uint32_t timeline, const ebb_trace *trace) {
 
 /* A row holds from its block to the next row's. */
 static void load_phases(ebb_db *db, int64_t timeline, ebb_trace *trace) {
-    sqlite3_stmt *row = ebb_db_rows(db, "phases", timeline);
+    sqlite3_stmt *row = ebb_db_timeline_rows(db, "phases", timeline);
     uint8_t phase = EBB_PHASE_UNKNOWN;
     for (size_t block = 0; block < trace->blocks.count;) {
         bool more = ebb_db_next(db, row);
         size_t end = more ? ebb_db_index(db, row, 1, trace->blocks.count) : trace->blocks.count;
         for (; block < end; block++)
             trace->blocks.at[block].phase = phase;
-        phase = more ? ebb_db_word(db, row, 2, ebb_phase_names, EBB_PHASES) : phase;
+        phase = more ? ebb_db_enum(db, row, 2, ebb_phase_names, EBB_PHASES) : phase;
     }
 }
 
 void ebb_history_load(ebb_db *db, int64_t timeline, ebb_trace *trace) {
-    ebb_history *history = &trace->history;
-    sqlite3_stmt *row = ebb_db_rows(db, "histories", timeline);
+    ebb_allocator_history *history = &trace->history;
+    sqlite3_stmt *row = ebb_db_timeline_rows(db, "histories", timeline);
     if (!ebb_db_next(db, row)) {
-        ebb_db_damaged(db, "its history is missing");
+        ebb_db_fail_damaged(db, "its history is missing");
         return;
     }
-    history->inherited_blocks = ebb_db_number(db, row, 1, INT64_MAX);
-    history->inherited_changes = ebb_db_number(db, row, 2, INT64_MAX);
+    history->initial_blocks = ebb_db_number(db, row, 1, INT64_MAX);
+    history->initial_changes = ebb_db_number(db, row, 2, INT64_MAX);
     history->capacity_bytes = ebb_db_number(db, row, 3, EBB_MAX_BLOCK_BYTES);
     history->records = ebb_db_number(db, row, 4, INT64_MAX);
     history->host_records = ebb_db_number(db, row, 5, INT64_MAX);
     if (sqlite3_column_type(row, 6) != SQLITE_NULL)
         history->settings = ebb_format("%s", ebb_db_text(row, 6));
-    for (row = ebb_db_rows(db, "spots", timeline); ebb_db_next(db, row);)
-        EBB_PUSH(history->spots,
+    for (row = ebb_db_timeline_rows(db, "spots", timeline); ebb_db_next(db, row);)
+        EBB_PUSH(history->locations,
                  {ebb_db_number(db, row, 2, INT64_MAX), ebb_db_number(db, row, 3, INT64_MAX)});
     load_phases(db, timeline, trace);
-    for (row = ebb_db_rows(db, "pool", timeline); ebb_db_next(db, row);)
+    for (row = ebb_db_timeline_rows(db, "pool", timeline); ebb_db_next(db, row);)
         EBB_PUSH(
             history->changes,
             {ebb_db_number(db, row, 3, INT64_MAX), ebb_db_number(db, row, 4, INT64_MAX),
              sqlite3_column_type(row, 5) == SQLITE_NULL ? -1 : ebb_db_number(db, row, 5, INT64_MAX),
              ebb_db_index(db, row, 1, trace->events.count + 1), ebb_db_index(db, row, 2, EBB_NONE),
-             ebb_db_optional(db, row, 6, trace->names.starts.count),
-             ebb_db_word(db, row, 8, ebb_pool_names, EBB_POOL_KINDS),
+             ebb_db_optional_index(db, row, 6, trace->names.starts.count),
+             ebb_db_enum(db, row, 8, ebb_pool_names, EBB_POOL_KINDS),
              (uint16_t)ebb_db_number(db, row, 7, UINT16_MAX)});
-    for (row = ebb_db_rows(db, "steps", timeline); ebb_db_next(db, row);)
+    for (row = ebb_db_timeline_rows(db, "steps", timeline); ebb_db_next(db, row);)
         EBB_PUSH(history->steps, {ebb_db_number(db, row, 1, EBB_MAX_TIME_NS),
                                   ebb_db_number(db, row, 2, EBB_MAX_TIME_NS)});
     ebb_error err;
     if (db->status == EBB_OK && ebb_check_history(trace, &err) != EBB_OK)
-        ebb_db_damaged(db, err.message);
+        ebb_db_fail_damaged(db, err.message);
 }

@@ -43,7 +43,7 @@ static int sum_up(sealed *s) {
     return code;
 }
 
-int ebb_seal_apply(sqlite3 *handle) {
+int ebb_checksum_write(sqlite3 *handle) {
     sealed s;
     int code = look_at(handle, &s);
     s.header[CHANGES] = s.header[CHANGES_AGAIN] = htonl(MARK);
@@ -53,7 +53,7 @@ int ebb_seal_apply(sqlite3 *handle) {
                              : code;
 }
 
-int ebb_seal_check(sqlite3 *handle, bool *broken) {
+int ebb_checksum_verify(sqlite3 *handle, bool *broken) {
     sealed s;
     int code = look_at(handle, &s);
     *broken = false;

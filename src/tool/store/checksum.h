@@ -10,9 +10,9 @@
 #include <stdbool.h>
 
 /* Both return an SQLite code. This comes after the last commit. */
-int ebb_seal_apply(sqlite3 *handle);
+int ebb_checksum_write(sqlite3 *handle);
 
 /* A file that has no seal, or has been written since, is not broken. */
-int ebb_seal_check(sqlite3 *handle, bool *broken);
+int ebb_checksum_verify(sqlite3 *handle, bool *broken);
 
 #endif

@@ -10,7 +10,7 @@
 
 enum { APPLICATION_ID = 0x45424254 }; /* "EBBT" */
 
-void ebb_db_damaged(ebb_db *db, const char *what) {
+void ebb_db_fail_damaged(ebb_db *db, const char *what) {
     if (db->status == EBB_OK)
         db->status =
             ebb_fail(&db->err, EBB_BAD_INPUT, "%s is truncated or damaged: %s", db->name, what);
@@ -34,7 +34,7 @@ static bool check(ebb_db *db, int code) {
         db->status = ebb_fail(&db->err, EBB_IO, "cannot %s %s: %s", db->writing ? "write" : "read",
                               db->name, why);
     else
-        ebb_db_damaged(db, why);
+        ebb_db_fail_damaged(db, why);
     return false;
 }
 
@@ -53,9 +53,10 @@ static void connect_to(ebb_db *db, const char *path, int flags) {
 
 static void check_seal(ebb_db *db) {
     bool broken = false;
-    if (db->status == EBB_OK && check(db, ebb_seal_check(db->handle, &broken)) && broken)
-        ebb_db_damaged(db, "its checksum is wrong; to read what is left even so, run VACUUM on a "
-                           "copy with sqlite3");
+    if (db->status == EBB_OK && check(db, ebb_checksum_verify(db->handle, &broken)) && broken)
+        ebb_db_fail_damaged(db,
+                            "its checksum is wrong; to read what is left even so, run VACUUM on a "
+                            "copy with sqlite3");
 }
 
 /* Another program may leave a sound file in a state that cannot be read without locks. */
@@ -92,7 +93,7 @@ static void check_identity(ebb_db *db, const char *kind) {
                               db->name, version, EBB_FORMAT_VERSION);
     char *held = ebb_db_meta(db, "kind");
     if (!held)
-        ebb_db_damaged(db, "it does not say what it holds");
+        ebb_db_fail_damaged(db, "it does not say what it holds");
     else if (strcmp(held, kind) != 0)
         db->status =
             ebb_fail(&db->err, EBB_BAD_INPUT, "%s holds a %s, not a %s%s", db->name, held, kind,
@@ -106,7 +107,7 @@ void ebb_db_open(ebb_db *db, const char *path, const char *kind) {
     check_identity(db, kind);
 }
 
-void ebb_db_adopt(ebb_db *db, const char *name, void *bytes, size_t size, const char *kind) {
+void ebb_db_open_memory(ebb_db *db, const char *name, void *bytes, size_t size, const char *kind) {
     *db = (ebb_db){.name = name};
     connect_to(db, "", SQLITE_OPEN_READWRITE);
     if (db->status == EBB_OK)
@@ -126,7 +127,7 @@ void ebb_db_create(ebb_db *db, const ebb_output *out, const char *kind, const ch
         return;
     }
     if (out)
-        check(db, ebb_sqlite_open_descriptor(fileno(out->file), &db->handle));
+        check(db, ebb_sqlite_open_fd(fileno(out->file), &db->handle));
     else
         connect_to(db, "", SQLITE_OPEN_READWRITE);
     char *opening = ebb_format("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
@@ -146,7 +147,7 @@ ebb_status ebb_db_close(ebb_db *db, ebb_error *err) {
     if (db->writing)
         ebb_db_execute(db, "COMMIT");
     if (db->sealing && db->status == EBB_OK)
-        check(db, ebb_seal_apply(db->handle));
+        check(db, ebb_checksum_write(db->handle));
     sqlite3_close(db->handle);
     if (db->status != EBB_OK)
         *err = db->err;
@@ -168,14 +169,14 @@ sqlite3_stmt *ebb_db_select(ebb_db *db, const char *sql, int64_t value) {
     return query;
 }
 
-sqlite3_stmt *ebb_db_rows(ebb_db *db, const char *table, int64_t timeline) {
+sqlite3_stmt *ebb_db_timeline_rows(ebb_db *db, const char *table, int64_t timeline) {
     char *sql = ebb_format("SELECT * FROM %s WHERE timeline = ? ORDER BY rowid", table);
     sqlite3_stmt *rows = ebb_db_select(db, sql, timeline);
     free(sql);
     return rows;
 }
 
-bool ebb_db_has(ebb_db *db, const char *table) {
+bool ebb_db_has_table(ebb_db *db, const char *table) {
     sqlite3_stmt *query = ebb_db_prepare(db, "SELECT 1 FROM sqlite_master WHERE name = ?");
     ebb_db_bind_text(query, 1, table);
     return ebb_db_next(db, query);
@@ -206,7 +207,7 @@ int64_t ebb_db_number(ebb_db *db, sqlite3_stmt *query, int column, int64_t most)
     if (integer && value >= 0 && value <= most)
         return value;
     char *what = ebb_format("%s is out of range", sqlite3_column_name(query, column));
-    ebb_db_damaged(db, what);
+    ebb_db_fail_damaged(db, what);
     free(what);
     return 0;
 }
@@ -215,7 +216,7 @@ uint32_t ebb_db_index(ebb_db *db, sqlite3_stmt *query, int column, size_t count)
     return (uint32_t)ebb_db_number(db, query, column, (int64_t)count - 1);
 }
 
-uint32_t ebb_db_optional(ebb_db *db, sqlite3_stmt *query, int column, size_t count) {
+uint32_t ebb_db_optional_index(ebb_db *db, sqlite3_stmt *query, int column, size_t count) {
     return sqlite3_column_type(query, column) == SQLITE_NULL
                ? EBB_NONE
                : ebb_db_index(db, query, column, count);
@@ -224,17 +225,17 @@ uint32_t ebb_db_optional(ebb_db *db, sqlite3_stmt *query, int column, size_t cou
 const char *ebb_db_text(sqlite3_stmt *query, int column) {
     const char *text = (const char *)sqlite3_column_text(query, column);
     if (!text && query && sqlite3_errcode(sqlite3_db_handle(query)) == SQLITE_NOMEM)
-        ebb_exhausted();
+        ebb_exit_out_of_memory();
     return text ? text : "";
 }
 
-uint8_t ebb_db_word(ebb_db *db, sqlite3_stmt *query, int column, const char *const *words,
+uint8_t ebb_db_enum(ebb_db *db, sqlite3_stmt *query, int column, const char *const *words,
                     uint8_t count) {
     for (uint8_t i = 0; i < count; i++)
         if (strcmp(words[i], ebb_db_text(query, column)) == 0)
             return i;
     char *what = ebb_format("%s has no known value", sqlite3_column_name(query, column));
-    ebb_db_damaged(db, what);
+    ebb_db_fail_damaged(db, what);
     free(what);
     return 0;
 }
@@ -248,7 +249,7 @@ ebb_link ebb_db_link(ebb_db *db, sqlite3_stmt *query, int first) {
         known += (link.bytes_per_s[way] > 0) + (link.duplex_bytes_per_s[way] > 0);
     }
     if (known % 4)
-        ebb_db_damaged(db, "only some of the link's rates are given");
+        ebb_db_fail_damaged(db, "only some of the link's rates are given");
     return link;
 }
 

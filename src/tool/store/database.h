@@ -25,7 +25,7 @@ typedef struct {
 /* Opens a file, or takes over its bytes (from sqlite3_malloc64), for reading. `kind` is what it
  * must hold: "trace" or "plan". */
 void ebb_db_open(ebb_db *db, const char *path, const char *kind);
-void ebb_db_adopt(ebb_db *db, const char *name, void *bytes, size_t size, const char *kind);
+void ebb_db_open_memory(ebb_db *db, const char *name, void *bytes, size_t size, const char *kind);
 
 /* Begins a file in the output's draft, or with NULL a temporary one. */
 void ebb_db_create(ebb_db *db, const ebb_output *out, const char *kind, const char *schema);
@@ -40,10 +40,10 @@ sqlite3_stmt *ebb_db_prepare(ebb_db *db, const char *sql);
 sqlite3_stmt *ebb_db_select(ebb_db *db, const char *sql, int64_t value);
 
 /* Prepares a query for one timeline's rows of a table, whose first column is the timeline. */
-sqlite3_stmt *ebb_db_rows(ebb_db *db, const char *table, int64_t timeline);
+sqlite3_stmt *ebb_db_timeline_rows(ebb_db *db, const char *table, int64_t timeline);
 
 /* Whether the file has this table, which an older one may lack. */
-bool ebb_db_has(ebb_db *db, const char *table);
+bool ebb_db_has_table(ebb_db *db, const char *table);
 
 /* Runs statements that return nothing. */
 void ebb_db_execute(ebb_db *db, const char *sql);
@@ -66,12 +66,12 @@ int64_t ebb_db_number(ebb_db *db, sqlite3_stmt *query, int column, int64_t most)
 
 /* A column that must be below `count`; the second gives EBB_NONE for NULL. */
 uint32_t ebb_db_index(ebb_db *db, sqlite3_stmt *query, int column, size_t count);
-uint32_t ebb_db_optional(ebb_db *db, sqlite3_stmt *query, int column, size_t count);
+uint32_t ebb_db_optional_index(ebb_db *db, sqlite3_stmt *query, int column, size_t count);
 
 const char *ebb_db_text(sqlite3_stmt *query, int column); /* "" for NULL */
 
 /* A column that must be one of `count` words. */
-uint8_t ebb_db_word(ebb_db *db, sqlite3_stmt *query, int column, const char *const *words,
+uint8_t ebb_db_enum(ebb_db *db, sqlite3_stmt *query, int column, const char *const *words,
                     uint8_t count);
 
 /* Five columns from `first`: the four rates and the latency. */
@@ -86,6 +86,6 @@ void ebb_db_set_meta(ebb_db *db, const char *key, const char *value);
 char *ebb_db_meta(ebb_db *db, const char *key); /* NULL if absent; release with free */
 
 /* Fails the connection: the file's contents are impossible. */
-void ebb_db_damaged(ebb_db *db, const char *what);
+void ebb_db_fail_damaged(ebb_db *db, const char *what);
 
 #endif

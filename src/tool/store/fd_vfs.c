@@ -137,7 +137,7 @@ static void enrol(void) {
     sqlite3_vfs_register(&ours, 0);
 }
 
-int ebb_sqlite_open_descriptor(int fd, sqlite3 **handle) {
+int ebb_sqlite_open_fd(int fd, sqlite3 **handle) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     int code = sqlite3_initialize();
     if (code != SQLITE_OK)

@@ -6,6 +6,6 @@
 
 /* As sqlite3_open_v2, for reading and writing. Borrows the descriptor. SQLITE_FCNTL_LAST_ERRNO
  * gives the cause of a failed read or write. */
-int ebb_sqlite_open_descriptor(int fd, sqlite3 **handle);
+int ebb_sqlite_open_fd(int fd, sqlite3 **handle);
 
 #endif

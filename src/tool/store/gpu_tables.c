@@ -18,7 +18,7 @@ static const char schema[] =
     " WHERE kind = 'kernel';"
     "CREATE VIEW gaps AS SELECT timeline, text FROM notes WHERE is_gap;";
 
-void ebb_gpu_tables_open(ebb_writer *writer) {
+void ebb_gpu_tables_open(ebb_trace_writer *writer) {
     ebb_db *db = &writer->db;
     ebb_db_execute(db, schema);
     writer->work = ebb_db_prepare(
@@ -30,42 +30,43 @@ void ebb_gpu_tables_open(ebb_writer *writer) {
     writer->note = ebb_db_prepare(db, "INSERT INTO notes VALUES (?,?,?)");
 }
 
-void ebb_write_gpu(ebb_writer *writer, uint32_t timeline, uint32_t name, bool complete) {
+void ebb_write_gpu(ebb_trace_writer *writer, uint32_t timeline, uint32_t name, bool complete) {
     EBB_DB_PUT(&writer->db, ebb_db_prepare(&writer->db, "INSERT INTO gpus VALUES (?,?,?)"),
                timeline, name, complete);
 }
 
-void ebb_write_work(ebb_writer *writer, uint32_t timeline, const ebb_gpu_work *work) {
+void ebb_write_work(ebb_trace_writer *writer, uint32_t timeline, const ebb_gpu_work *work) {
     ebb_db_bind_text(writer->work, 8, ebb_work_names[work->kind]);
     EBB_DB_PUT(&writer->db, writer->work, timeline, work->name, work->stream, work->start_ns,
                work->end_ns, work->size_bytes, work->op);
 }
 
-void ebb_write_range(ebb_writer *writer, uint32_t timeline, const ebb_gpu_range *range) {
+void ebb_write_range(ebb_trace_writer *writer, uint32_t timeline, const ebb_gpu_range *range) {
     EBB_DB_PUT(&writer->db, writer->range, timeline, range->name, range->thread, range->begin_ns,
                range->end_ns);
 }
 
-void ebb_write_usage(ebb_writer *writer, uint32_t timeline, const ebb_gpu_usage *usage) {
+void ebb_write_usage(ebb_trace_writer *writer, uint32_t timeline, const ebb_gpu_usage *usage) {
     EBB_DB_PUT(&writer->db, writer->usage, timeline, usage->time_ns, usage->pool_bytes,
                usage->driver_bytes, usage->used_bytes);
 }
 
-void ebb_write_hit(ebb_writer *writer, uint32_t timeline, ebb_gpu_hit hit) {
+void ebb_write_hit(ebb_trace_writer *writer, uint32_t timeline, ebb_scan_hit hit) {
     EBB_DB_PUT(&writer->db, writer->hit, timeline, hit.op, hit.block);
 }
 
-void ebb_write_hold(ebb_writer *writer, uint32_t timeline, uint32_t block, unsigned reason) {
-    ebb_db_bind_text(writer->hold, 3, ebb_stay_names[reason]);
+void ebb_write_no_swap_reason(ebb_trace_writer *writer, uint32_t timeline, uint32_t block,
+                              unsigned reason) {
+    ebb_db_bind_text(writer->hold, 3, ebb_no_swap_names[reason]);
     EBB_DB_PUT(&writer->db, writer->hold, timeline, block);
 }
 
-void ebb_write_note(ebb_writer *writer, uint32_t timeline, const char *text, bool is_gap) {
+void ebb_write_note(ebb_trace_writer *writer, uint32_t timeline, const char *text, bool is_gap) {
     ebb_db_bind_text(writer->note, 3, text);
     EBB_DB_PUT(&writer->db, writer->note, timeline, is_gap);
 }
 
-void ebb_gpu_save(ebb_writer *writer, uint32_t timeline, const ebb_trace *trace) {
+void ebb_gpu_save(ebb_trace_writer *writer, uint32_t timeline, const ebb_trace *trace) {
     const ebb_gpu_trace *gpu = &trace->gpu;
     ebb_write_gpu(writer, timeline, gpu->name, gpu->complete);
     EBB_EACH (work, gpu->work)
@@ -80,32 +81,33 @@ void ebb_gpu_save(ebb_writer *writer, uint32_t timeline, const ebb_trace *trace)
         ebb_write_note(writer, timeline, ebb_name(&trace->names, note->text), note->is_gap);
 }
 
-void ebb_holds_save(ebb_writer *writer, uint32_t timeline, const ebb_trace *trace) {
+void ebb_no_swap_reasons_save(ebb_trace_writer *writer, uint32_t timeline, const ebb_trace *trace) {
     for (uint32_t block = 0; block < trace->blocks.count; block++)
-        for (unsigned reason = 0; reason < EBB_STAY_REASONS; reason++)
-            if (trace->blocks.at[block].stays >> reason & 1)
-                ebb_write_hold(writer, timeline, block, reason);
+        for (unsigned reason = 0; reason < EBB_NO_SWAP_REASONS; reason++)
+            if (trace->blocks.at[block].no_swap_reasons >> reason & 1)
+                ebb_write_no_swap_reason(writer, timeline, block, reason);
 }
 
 static int64_t time_at(ebb_db *db, sqlite3_stmt *row, int column, int64_t least_ns) {
     int64_t time_ns = ebb_db_number(db, row, column, EBB_MAX_TIME_NS);
     if (time_ns < least_ns)
-        ebb_db_damaged(db, "an activity or a range ends before it begins");
+        ebb_db_fail_damaged(db, "an activity or a range ends before it begins");
     return time_ns;
 }
 
 static void load_spans(ebb_db *db, int64_t timeline, ebb_trace *trace) {
     size_t names = trace->names.starts.count;
-    for (sqlite3_stmt *row = ebb_db_rows(db, "activities", timeline); ebb_db_next(db, row);) {
+    for (sqlite3_stmt *row = ebb_db_timeline_rows(db, "activities", timeline);
+         ebb_db_next(db, row);) {
         int64_t start_ns = time_at(db, row, 3, 0);
         EBB_PUSH(trace->gpu.work,
                  {start_ns, time_at(db, row, 4, start_ns),
                   ebb_db_number(db, row, 5, EBB_MAX_BLOCK_BYTES), ebb_db_index(db, row, 1, names),
                   (uint32_t)ebb_db_number(db, row, 2, UINT32_MAX),
-                  ebb_db_optional(db, row, 6, trace->counts[EBB_EVENT_OP]),
-                  ebb_db_word(db, row, 7, ebb_work_names, EBB_WORK_KINDS)});
+                  ebb_db_optional_index(db, row, 6, trace->counts[EBB_EVENT_OP]),
+                  ebb_db_enum(db, row, 7, ebb_work_names, EBB_WORK_KINDS)});
     }
-    for (sqlite3_stmt *row = ebb_db_rows(db, "ranges", timeline); ebb_db_next(db, row);) {
+    for (sqlite3_stmt *row = ebb_db_timeline_rows(db, "ranges", timeline); ebb_db_next(db, row);) {
         int64_t begin_ns = time_at(db, row, 3, 0);
         EBB_PUSH(trace->gpu.ranges,
                  {begin_ns, time_at(db, row, 4, begin_ns), ebb_db_index(db, row, 1, names),
@@ -115,34 +117,34 @@ static void load_spans(ebb_db *db, int64_t timeline, ebb_trace *trace) {
 
 void ebb_gpu_load(ebb_db *db, int64_t timeline, ebb_trace *trace) {
     ebb_gpu_trace *gpu = &trace->gpu;
-    sqlite3_stmt *row = ebb_db_rows(db, "gpus", timeline);
+    sqlite3_stmt *row = ebb_db_timeline_rows(db, "gpus", timeline);
     if (!ebb_db_next(db, row)) {
-        ebb_db_damaged(db, "its GPU is missing");
+        ebb_db_fail_damaged(db, "its GPU is missing");
         return;
     }
     gpu->name = ebb_db_index(db, row, 1, trace->names.starts.count);
     gpu->complete = ebb_db_number(db, row, 2, 1);
     load_spans(db, timeline, trace);
-    for (row = ebb_db_rows(db, "usage", timeline); ebb_db_next(db, row);)
+    for (row = ebb_db_timeline_rows(db, "usage", timeline); ebb_db_next(db, row);)
         EBB_PUSH(gpu->usage,
                  {time_at(db, row, 1, 0), ebb_db_number(db, row, 2, INT64_MAX),
                   ebb_db_number(db, row, 3, INT64_MAX), ebb_db_number(db, row, 4, INT64_MAX)});
-    for (row = ebb_db_rows(db, "hits", timeline); ebb_db_next(db, row);)
+    for (row = ebb_db_timeline_rows(db, "hits", timeline); ebb_db_next(db, row);)
         EBB_PUSH(gpu->hits, {ebb_db_index(db, row, 1, trace->counts[EBB_EVENT_OP]),
-                             ebb_db_optional(db, row, 2, trace->blocks.count)});
-    for (row = ebb_db_rows(db, "notes", timeline); ebb_db_next(db, row);)
+                             ebb_db_optional_index(db, row, 2, trace->blocks.count)});
+    for (row = ebb_db_timeline_rows(db, "notes", timeline); ebb_db_next(db, row);)
         EBB_PUSH(gpu->notes,
                  {ebb_names_add(&trace->names, ebb_db_text(row, 2)), ebb_db_number(db, row, 1, 1)});
     if (db->status == EBB_OK && db->version < 3)
-        ebb_trace_trust_inductor(trace);
+        ebb_trace_migrate_inductor(trace);
 }
 
-void ebb_holds_load(ebb_db *db, int64_t timeline, ebb_trace *trace) {
-    for (sqlite3_stmt *row = ebb_db_rows(db, "holds", timeline); ebb_db_next(db, row);) {
+void ebb_no_swap_reasons_load(ebb_db *db, int64_t timeline, ebb_trace *trace) {
+    for (sqlite3_stmt *row = ebb_db_timeline_rows(db, "holds", timeline); ebb_db_next(db, row);) {
         uint32_t block = ebb_db_index(db, row, 1, trace->blocks.count);
-        uint8_t reason = ebb_db_word(db, row, 2, ebb_stay_names, EBB_STAY_REASONS);
+        uint8_t reason = ebb_db_enum(db, row, 2, ebb_no_swap_names, EBB_NO_SWAP_REASONS);
         if (db->status == EBB_OK)
-            trace->blocks.at[block].stays |= (uint8_t)(1 << reason);
+            trace->blocks.at[block].no_swap_reasons |= (uint8_t)(1 << reason);
     }
 }
 

@@ -4,25 +4,26 @@
 
 #include "tool/store/trace_tables.h"
 
-void ebb_gpu_tables_open(ebb_writer *writer);
+void ebb_gpu_tables_open(ebb_trace_writer *writer);
 
 /* Names are numbers in the timeline's table of names. */
-void ebb_write_gpu(ebb_writer *writer, uint32_t timeline, uint32_t name, bool complete);
-void ebb_write_work(ebb_writer *writer, uint32_t timeline, const ebb_gpu_work *work);
-void ebb_write_range(ebb_writer *writer, uint32_t timeline, const ebb_gpu_range *range);
-void ebb_write_usage(ebb_writer *writer, uint32_t timeline, const ebb_gpu_usage *usage);
-void ebb_write_hit(ebb_writer *writer, uint32_t timeline, ebb_gpu_hit hit);
-void ebb_write_hold(ebb_writer *writer, uint32_t timeline, uint32_t block, unsigned reason);
-void ebb_write_note(ebb_writer *writer, uint32_t timeline, const char *text, bool is_gap);
+void ebb_write_gpu(ebb_trace_writer *writer, uint32_t timeline, uint32_t name, bool complete);
+void ebb_write_work(ebb_trace_writer *writer, uint32_t timeline, const ebb_gpu_work *work);
+void ebb_write_range(ebb_trace_writer *writer, uint32_t timeline, const ebb_gpu_range *range);
+void ebb_write_usage(ebb_trace_writer *writer, uint32_t timeline, const ebb_gpu_usage *usage);
+void ebb_write_hit(ebb_trace_writer *writer, uint32_t timeline, ebb_scan_hit hit);
+void ebb_write_no_swap_reason(ebb_trace_writer *writer, uint32_t timeline, uint32_t block,
+                              unsigned reason);
+void ebb_write_note(ebb_trace_writer *writer, uint32_t timeline, const char *text, bool is_gap);
 
-void ebb_gpu_save(ebb_writer *writer, uint32_t timeline, const ebb_trace *trace);
+void ebb_gpu_save(ebb_trace_writer *writer, uint32_t timeline, const ebb_trace *trace);
 
 /* Completes a trace whose names, blocks and events are loaded. Its times stay the host's. */
 void ebb_gpu_load(ebb_db *db, int64_t timeline, ebb_trace *trace);
 
 /* Why blocks stay, which the host's timelines have too. */
-void ebb_holds_save(ebb_writer *writer, uint32_t timeline, const ebb_trace *trace);
-void ebb_holds_load(ebb_db *db, int64_t timeline, ebb_trace *trace);
+void ebb_no_swap_reasons_save(ebb_trace_writer *writer, uint32_t timeline, const ebb_trace *trace);
+void ebb_no_swap_reasons_load(ebb_db *db, int64_t timeline, ebb_trace *trace);
 
 /* The GPUs on which a process trained, the busiest first. One that it only touched, as when a rank
  * strays onto another's, is left out. Release with free(at). */

@@ -6,8 +6,8 @@
 #include "tool/store/trace_tables.h"
 #include "tool/trace/paging_time.h"
 
-void ebb_paging_table_open(ebb_writer *writer);
-void ebb_write_paging(ebb_writer *writer, uint32_t timeline, ebb_wait wait);
+void ebb_paging_table_open(ebb_trace_writer *writer);
+void ebb_write_paging(ebb_trace_writer *writer, uint32_t timeline, ebb_paging_wait wait);
 
 /* After the events and the GPU's work have been read, and before the trace is retimed. */
 void ebb_paging_load(ebb_db *db, int64_t timeline, ebb_trace *trace);

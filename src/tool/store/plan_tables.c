@@ -6,7 +6,7 @@
 #include <string.h>
 
 #define MOST_BYTES (INT64_C(1) << 60)
-#define MOST_TICKS (INT64_C(2) * EBB_MAX_TURNS * EBB_MAX_EVENTS)
+#define MOST_TICKS (INT64_C(2) * EBB_MAX_BUFFER_COPIES * EBB_MAX_EVENTS)
 
 /* Each plan of a set has EBB_MAX_PARTS numbers for its parts. */
 static const char parts_schema[] =
@@ -59,7 +59,7 @@ static sqlite3_stmt *prepare(ebb_db *db, uint32_t part, const char *sql) {
 static void save_cycle(ebb_db *db, uint32_t part, const ebb_cycle *cycle) {
     EBB_DB_PUT(db, prepare(db, part, "INSERT INTO @cycle VALUES (?,?,?,?,?,?,?,?,?,?)"),
                cycle->source, cycle->kind, cycle->alignment_bytes, cycle->page_bytes,
-               cycle->widest_op_bytes, cycle->step_ns, cycle->tick_count, cycle->turns,
+               cycle->widest_op_bytes, cycle->step_ns, cycle->tick_count, cycle->buffer_copies,
                cycle->marks_before, cycle->lengths_vary);
     sqlite3_stmt *ops =
         prepare(db, part, "INSERT INTO @cycle_ops VALUES (?1,?2,?3,?4,?5,?8,?6,?7)");
@@ -74,8 +74,8 @@ static void save_cycle(ebb_db *db, uint32_t part, const ebb_cycle *cycle) {
     EBB_EACH (block, cycle->blocks) {
         int64_t id = block - cycle->blocks.at;
         ebb_db_bind_text(blocks, 9, ebb_name(&cycle->names, block->label));
-        EBB_DB_PUT(db, blocks, id, block->size_bytes, block->birth, block->death, block->ordinal,
-                   block->life, block->shared, block->scanned);
+        EBB_DB_PUT(db, blocks, id, block->size_bytes, block->birth_tick, block->death_tick,
+                   block->ordinal, block->life, block->unswappable, block->scanned);
         for (uint32_t i = 0; i < block->use_count; i++)
             EBB_DB_PUT(db, uses, id, cycle->uses.at[block->first_use + i]);
     }
@@ -84,7 +84,7 @@ static void save_cycle(ebb_db *db, uint32_t part, const ebb_cycle *cycle) {
         EBB_DB_PUT(db, marks, *mark);
 }
 
-ebb_text ebb_stamp_of(const ebb_plan *plan) {
+ebb_text ebb_plan_validation_hash(const ebb_plan *plan) {
     uint64_t hash = 0;
     EBB_EACH_PLAN (part, plan) {
         hash += part->cycle->ops.count;
@@ -104,7 +104,7 @@ static void save_part(ebb_db *db, uint32_t part, const ebb_plan *plan) {
     char *tables = for_part(part, schema);
     ebb_db_execute(db, tables);
     free(tables);
-    const ebb_turnout *turnout = &plan->cycle->turnout;
+    const ebb_cycle_usage *turnout = &plan->cycle->usage;
     EBB_DB_PUT(db, ebb_db_prepare(db, "INSERT INTO parts VALUES (?,?,?,?)"), part, turnout->workers,
                turnout->first_mark, turnout->mark_distance);
     save_cycle(db, part, plan->cycle);
@@ -119,7 +119,7 @@ static void save_part(ebb_db *db, uint32_t part, const ebb_plan *plan) {
     EBB_EACH (place, plan->places)
         for (uint32_t i = 0; i < place->extent_count; i++) {
             const ebb_extent *extent = &plan->extents.at[place->first_extent + i];
-            EBB_DB_PUT(db, extents, place->block, place->turn, i, extent->offset_bytes,
+            EBB_DB_PUT(db, extents, place->block, place->buffer_copy, i, extent->offset_bytes,
                        extent->size_bytes);
         }
     sqlite3_stmt *swaps = prepare(db, part, "INSERT INTO @swaps VALUES (NULL,?,?,?,?,?)");
@@ -130,8 +130,8 @@ static void save_part(ebb_db *db, uint32_t part, const ebb_plan *plan) {
 
 static void save_plan(ebb_db *db, uint32_t first, const ebb_plan *plan) {
     char *key = for_part(first, "@validated");
-    if (plan->stamped)
-        ebb_db_set_meta(db, key, ebb_stamp_of(plan).text);
+    if (plan->validated_by_run)
+        ebb_db_set_meta(db, key, ebb_plan_validation_hash(plan).text);
     free(key);
     EBB_EACH_PLAN (part, plan)
         save_part(db, first++, part);
@@ -144,7 +144,7 @@ ebb_status ebb_plan_set_save(const ebb_plan_set *set, const ebb_output *out, ebb
         save_plan(&db, i * EBB_MAX_PARTS, &set->plans.at[i]);
     sqlite3_stmt *seats = ebb_db_prepare(&db, "INSERT INTO ranks VALUES (nullif(?, " EBB_SQL_NONE
                                               "), ?, nullif(?, " EBB_SQL_NONE "))");
-    EBB_EACH (seat, set->seats)
+    EBB_EACH (seat, set->assignments)
         EBB_DB_PUT(&db, seats, seat->rank, (int64_t)seat->plan * EBB_MAX_PARTS, seat->gpu);
     return ebb_db_close(&db, err);
 }
@@ -157,7 +157,7 @@ static sqlite3_stmt *only_row(ebb_db *db, uint32_t part, const char *sql) {
     sqlite3_stmt *query = prepare(db, part, sql);
     if (ebb_db_next(db, query))
         return query;
-    ebb_db_damaged(db, "a table is empty");
+    ebb_db_fail_damaged(db, "a table is empty");
     return NULL;
 }
 
@@ -167,17 +167,17 @@ static void load_blocks(ebb_db *db, uint32_t part, ebb_cycle *cycle) {
     for (bool more = ebb_db_next(db, use); ebb_db_next(db, row);) {
         ebb_cycle_block block = {
             .size_bytes = ebb_db_number(db, row, 1, EBB_MAX_BLOCK_BYTES),
-            .birth = index_at(db, row, 2),
-            .death = index_at(db, row, 3),
+            .birth_tick = index_at(db, row, 2),
+            .death_tick = index_at(db, row, 3),
             .ordinal = index_at(db, row, 4),
-            .life = (uint8_t)ebb_db_number(db, row, 5, EBB_LIVES - 1),
-            .shared = ebb_db_number(db, row, 6, 1),
+            .life = (uint8_t)ebb_db_number(db, row, 5, EBB_LIFE_KINDS - 1),
+            .unswappable = ebb_db_number(db, row, 6, 1),
             .scanned = ebb_db_number(db, row, 7, 1),
             .label = ebb_names_add(&cycle->names, ebb_db_text(row, 8)),
             .first_use = (uint32_t)cycle->uses.count,
         };
         if (index_at(db, row, 0) != cycle->blocks.count)
-            ebb_db_damaged(db, "a block is missing");
+            ebb_db_fail_damaged(db, "a block is missing");
         for (; more && index_at(db, use, 0) == cycle->blocks.count; more = ebb_db_next(db, use)) {
             EBB_PUSH(cycle->uses, index_at(db, use, 1));
             block.use_count++;
@@ -198,13 +198,13 @@ static void load_cycle(ebb_db *db, uint32_t part, ebb_cycle *cycle) {
         .widest_op_bytes = ebb_db_number(db, row, 4, MOST_BYTES),
         .step_ns = ebb_db_number(db, row, 5, INT64_MAX),
         .tick_count = index_at(db, row, 6),
-        .turns = index_at(db, row, 7),
+        .buffer_copies = index_at(db, row, 7),
         .marks_before = index_at(db, row, 8),
         .lengths_vary = db->version > 2 && ebb_db_number(db, row, 9, 1),
     };
     for (row = prepare(db, part, "SELECT * FROM @cycle_ops ORDER BY id"); ebb_db_next(db, row);) {
         if (index_at(db, row, 0) != cycle->ops.count)
-            ebb_db_damaged(db, "an op is missing");
+            ebb_db_fail_damaged(db, "an op is missing");
         ebb_cycle_op op = {ebb_db_number(db, row, 1, EBB_MAX_TIME_NS),
                            ebb_names_add(&cycle->names, ebb_db_text(row, 5)), index_at(db, row, 2),
                            index_at(db, row, 3), .end = index_at(db, row, 4)};
@@ -222,7 +222,8 @@ static void load_places(ebb_db *db, uint32_t part, ebb_plan *plan) {
     sqlite3_stmt *row = prepare(db, part, "SELECT * FROM @extents ORDER BY block, turn, part");
     bool more = ebb_db_next(db, row);
     for (uint32_t block = 0; block < cycle->blocks.count; block++)
-        for (uint32_t turn = 0; turn < ebb_block_turns(cycle, &cycle->blocks.at[block]); turn++) {
+        for (uint32_t turn = 0; turn < ebb_block_buffer_copies(cycle, &cycle->blocks.at[block]);
+             turn++) {
             ebb_place place = {block, turn, (uint32_t)plan->extents.count, 0};
             for (; more && index_at(db, row, 0) == block && index_at(db, row, 1) == turn;
                  more = ebb_db_next(db, row), place.extent_count++)
@@ -231,7 +232,7 @@ static void load_places(ebb_db *db, uint32_t part, ebb_plan *plan) {
             EBB_PUSH(plan->places, place);
         }
     if (more)
-        ebb_db_damaged(db, "an extent belongs to no block");
+        ebb_db_fail_damaged(db, "an extent belongs to no block");
 }
 
 static void load_part(ebb_db *db, uint32_t part, ebb_cycle *cycle, ebb_plan *plan) {
@@ -240,7 +241,7 @@ static void load_part(ebb_db *db, uint32_t part, ebb_cycle *cycle, ebb_plan *pla
     *plan = (ebb_plan){.cycle = cycle};
     load_cycle(db, part, cycle);
     if (db->status == EBB_OK && ebb_cycle_check(cycle, &err) != EBB_OK)
-        ebb_db_damaged(db, err.message);
+        ebb_db_fail_damaged(db, err.message);
     sqlite3_stmt *row = only_row(db, part, "SELECT * FROM @plan");
     if (!row)
         return;
@@ -264,7 +265,7 @@ static void load_part(ebb_db *db, uint32_t part, ebb_cycle *cycle, ebb_plan *pla
         EBB_PUSH(plan->swaps, {index_at(db, row, 1), index_at(db, row, 2), index_at(db, row, 3),
                                index_at(db, row, 4), index_at(db, row, 5)});
     if (plan->swaps.count && !plan->link.bytes_per_s[EBB_OUT])
-        ebb_db_damaged(db, "it has swaps, and no link to make them on");
+        ebb_db_fail_damaged(db, "it has swaps, and no link to make them on");
 }
 
 static void load_further_parts(ebb_db *db, uint32_t first, ebb_cycle *cycle, ebb_plan *plan) {
@@ -272,16 +273,16 @@ static void load_further_parts(ebb_db *db, uint32_t first, ebb_cycle *cycle, ebb
     uint32_t part = first;
     for (; ebb_db_next(db, row) && index_at(db, row, 0) < first + EBB_MAX_PARTS; part++) {
         if (index_at(db, row, 0) != part)
-            ebb_db_damaged(db, "a part is missing");
+            ebb_db_fail_damaged(db, "a part is missing");
         if (part > first) {
             plan = plan->next = EBB_NEW(ebb_plan, 1);
             load_part(db, part, cycle = EBB_NEW(ebb_cycle, 1), plan);
         }
-        cycle->turnout = (ebb_turnout){ebb_db_index(db, row, 1, UINT16_MAX + 2),
-                                       index_at(db, row, 2), index_at(db, row, 3)};
+        cycle->usage = (ebb_cycle_usage){ebb_db_index(db, row, 1, UINT16_MAX + 2),
+                                         index_at(db, row, 2), index_at(db, row, 3)};
     }
     if (part == first)
-        ebb_db_damaged(db, "a part is missing");
+        ebb_db_fail_damaged(db, "a part is missing");
 }
 
 static void load_plan(ebb_db *db, uint32_t first, ebb_plan *plan) {
@@ -293,11 +294,11 @@ static void load_plan(ebb_db *db, uint32_t first, ebb_plan *plan) {
     if (db->status != EBB_OK)
         return;
     char *key = for_part(first, "@validated"), *stamp = ebb_db_meta(db, key);
-    plan->stamped = stamp && strcmp(stamp, ebb_stamp_of(plan).text) == 0;
+    plan->validated_by_run = stamp && strcmp(stamp, ebb_plan_validation_hash(plan).text) == 0;
     free(stamp);
     free(key);
     if (db->status == EBB_OK && ebb_plan_validate(plan, &err) != EBB_OK)
-        ebb_db_damaged(db, err.message);
+        ebb_db_fail_damaged(db, err.message);
 }
 
 static bool has_part_from(ebb_db *db, int64_t first) {
@@ -312,10 +313,10 @@ void ebb_plan_set_load(ebb_db *db, ebb_plan_set *set) {
         load_plan(db, first, &set->plans.at[set->plans.count - 1]);
         first += EBB_MAX_PARTS;
     } while (has_part_from(db, first));
-    if (!ebb_db_has(db, "ranks"))
+    if (!ebb_db_has_table(db, "ranks"))
         return;
     for (sqlite3_stmt *row = ebb_db_prepare(db, "SELECT * FROM ranks"); ebb_db_next(db, row);)
-        EBB_PUSH(set->seats, {ebb_db_optional(db, row, 0, EBB_MAX_RANK + 1),
-                              ebb_db_optional(db, row, 2, EBB_HOST_ORDINAL),
-                              ebb_db_index(db, row, 1, first) / EBB_MAX_PARTS});
+        EBB_PUSH(set->assignments, {ebb_db_optional_index(db, row, 0, EBB_MAX_RANK + 1),
+                                    ebb_db_optional_index(db, row, 2, EBB_HOST_ORDINAL),
+                                    ebb_db_index(db, row, 1, first) / EBB_MAX_PARTS});
 }

@@ -11,6 +11,6 @@ ebb_status ebb_plan_set_save(const ebb_plan_set *set, const ebb_output *out, ebb
 void ebb_plan_set_load(ebb_db *db, ebb_plan_set *set);
 
 /* Names what was validated, so that a stamp does not outlast an edit. */
-ebb_text ebb_stamp_of(const ebb_plan *plan);
+ebb_text ebb_plan_validation_hash(const ebb_plan *plan);
 
 #endif

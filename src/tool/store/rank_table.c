@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-void ebb_rank_table_open(ebb_writer *writer) {
+void ebb_rank_table_open(ebb_trace_writer *writer) {
     ebb_db_execute(&writer->db,
                    "CREATE TABLE ranks (timeline INTEGER PRIMARY KEY, host TEXT, rank INTEGER,"
                    " local_rank INTEGER, ranks INTEGER, local_ranks INTEGER)");
@@ -11,7 +11,7 @@ void ebb_rank_table_open(ebb_writer *writer) {
                                     " CASE WHEN ?2 THEN ?4 END, nullif(?5, 0), nullif(?6, 0))");
 }
 
-void ebb_write_rank(ebb_writer *writer, uint32_t timeline, const ebb_rank *rank) {
+void ebb_write_rank(ebb_trace_writer *writer, uint32_t timeline, const ebb_rank *rank) {
     if (!rank->known && !rank->host[0])
         return;
     ebb_db_bind_text(writer->rank, 7, rank->host);
@@ -20,12 +20,13 @@ void ebb_write_rank(ebb_writer *writer, uint32_t timeline, const ebb_rank *rank)
 }
 
 static uint32_t number_at(ebb_db *db, sqlite3_stmt *row, int column) {
-    uint32_t number = ebb_db_optional(db, row, column, EBB_MAX_RANK + 1);
+    uint32_t number = ebb_db_optional_index(db, row, column, EBB_MAX_RANK + 1);
     return number == EBB_NONE ? 0 : number;
 }
 
 ebb_rank ebb_rank_load(ebb_db *db, int64_t timeline) {
-    sqlite3_stmt *row = ebb_db_has(db, "ranks") ? ebb_db_rows(db, "ranks", timeline) : NULL;
+    sqlite3_stmt *row =
+        ebb_db_has_table(db, "ranks") ? ebb_db_timeline_rows(db, "ranks", timeline) : NULL;
     if (!row || !ebb_db_next(db, row))
         return (ebb_rank){0};
     ebb_rank rank = {sqlite3_column_type(row, 2) != SQLITE_NULL,
@@ -47,10 +48,10 @@ typedef EBB_VEC(process) processes;
 
 /* Those whose timelines are of the same kind as the best. A process that starts ranks may itself be
  * a task of an outer launcher, whose job has another size. */
-static processes list_processes(ebb_db *db, ebb_pick pick) {
+static processes list_processes(ebb_db *db, ebb_trace_filter pick) {
     processes all = {0};
     char source[16] = "";
-    sqlite3_stmt *row = ebb_select_picked(db, "SELECT id, pid, source," EBB_PICKED_SQL, pick);
+    sqlite3_stmt *row = ebb_select_timelines(db, "SELECT id, pid, source," EBB_FILTER_SQL, pick);
     while (ebb_db_next(db, row)) {
         process p = {sqlite3_column_int64(row, 0), ebb_db_number(db, row, 1, INT64_MAX),
                      ebb_rank_load(db, sqlite3_column_int64(row, 0))};
@@ -81,14 +82,14 @@ static bool trained_beside(ebb_db *db, const process *a, const process *b) {
     return ebb_db_next(db, query) && sqlite3_column_int(query, 0);
 }
 
-ebb_pids ebb_pids_of_ranks(ebb_db *db, ebb_pick pick) {
+ebb_pids ebb_pids_of_ranks(ebb_db *db, ebb_trace_filter pick) {
     processes all = list_processes(db, pick);
     ebb_pids pids = {0};
     EBB_EACH (p, all) {
         const process *first = all.at;
         while (first->rank.number != p->rank.number)
             first++;
-        if ((pick.every_rank || !pids.count) && ebb_is_listed(pick.ranks, &p->rank) &&
+        if ((pick.every_rank || !pids.count) && ebb_rank_is_listed(pick.ranks, &p->rank) &&
             (first == p || trained_beside(db, first, p)))
             EBB_PUSH(pids, p->pid);
     }

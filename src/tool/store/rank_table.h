@@ -4,8 +4,8 @@
 
 #include "tool/store/trace_tables.h"
 
-void ebb_rank_table_open(ebb_writer *writer);
-void ebb_write_rank(ebb_writer *writer, uint32_t timeline, const ebb_rank *rank);
+void ebb_rank_table_open(ebb_trace_writer *writer);
+void ebb_write_rank(ebb_trace_writer *writer, uint32_t timeline, const ebb_rank *rank);
 ebb_rank ebb_rank_load(ebb_db *db, int64_t timeline);
 
 typedef EBB_VEC(int64_t) ebb_pids;
@@ -13,6 +13,6 @@ typedef EBB_VEC(int64_t) ebb_pids;
 /* The processes to read, busiest first: one for each listed rank, and any that trained beside it
  * under the same number. If the pick allows no timeline at all, its own pid. Release with free(at).
  */
-ebb_pids ebb_pids_of_ranks(ebb_db *db, ebb_pick pick);
+ebb_pids ebb_pids_of_ranks(ebb_db *db, ebb_trace_filter pick);
 
 #endif

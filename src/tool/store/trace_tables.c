@@ -35,7 +35,7 @@ static const char schema[] =
     " FROM events e JOIN blocks b ON b.timeline = e.timeline AND b.id = e.subject"
     " WHERE e.kind <= 1;";
 
-void ebb_writer_open(ebb_writer *writer, const ebb_output *out) {
+void ebb_trace_writer_open(ebb_trace_writer *writer, const ebb_output *out) {
     ebb_db *db = &writer->db;
     ebb_db_create(db, out, "trace", schema);
     writer->timeline = ebb_db_prepare(db, "INSERT INTO timelines VALUES (?,?,?,?,?,?,?,?,?,?,?,?)");
@@ -59,7 +59,7 @@ void ebb_writer_open(ebb_writer *writer, const ebb_output *out) {
     free(sql);
 }
 
-void ebb_write_timeline(ebb_writer *writer, uint32_t timeline, const ebb_origin *origin,
+void ebb_write_timeline(ebb_trace_writer *writer, uint32_t timeline, const ebb_origin *origin,
                         uint32_t device) {
     ebb_db_bind_text(writer->timeline, 12, ebb_source_names[origin->source]);
     EBB_DB_PUT(&writer->db, writer->timeline, timeline, origin->pid, device,
@@ -68,19 +68,19 @@ void ebb_write_timeline(ebb_writer *writer, uint32_t timeline, const ebb_origin 
     ebb_write_rank(writer, timeline, &origin->rank);
 }
 
-void ebb_write_name(ebb_writer *writer, uint32_t timeline, uint32_t id, const char *text) {
+void ebb_write_name(ebb_trace_writer *writer, uint32_t timeline, uint32_t id, const char *text) {
     ebb_db_bind_text(writer->name, 3, text);
     EBB_DB_PUT(&writer->db, writer->name, timeline, id);
 }
 
-void ebb_write_block(ebb_writer *writer, uint32_t timeline, uint32_t id, const ebb_block *block,
-                     const char *label) {
+void ebb_write_block(ebb_trace_writer *writer, uint32_t timeline, uint32_t id,
+                     const ebb_block *block, const char *label) {
     ebb_db_bind_text(writer->block, 6, label);
     EBB_DB_PUT(&writer->db, writer->block, timeline, id, block->size_bytes, block->stream,
                block->site);
 }
 
-void ebb_write_event(ebb_writer *writer, uint32_t timeline, ebb_event event) {
+void ebb_write_event(ebb_trace_writer *writer, uint32_t timeline, ebb_event event) {
     int64_t row[] = {timeline, event.time_ns, event.thread, event.kind, event.subject};
     memcpy(writer->pending[writer->pending_count++], row, sizeof row);
     if (writer->pending_count < EBB_EVENT_BATCH)
@@ -90,19 +90,19 @@ void ebb_write_event(ebb_writer *writer, uint32_t timeline, ebb_event event) {
     writer->pending_count = 0;
 }
 
-void ebb_writer_flush(ebb_writer *writer) {
+void ebb_trace_writer_flush(ebb_trace_writer *writer) {
     for (size_t i = 0; i < writer->pending_count; i++)
         ebb_db_put(&writer->db, writer->event, writer->pending[i], EBB_EVENT_COLUMNS);
     writer->pending_count = 0;
 }
 
-static void save_timeline(ebb_writer *writer, uint32_t timeline, const ebb_trace *trace) {
+static void save_timeline(ebb_trace_writer *writer, uint32_t timeline, const ebb_trace *trace) {
     ebb_map ids = {0}; /* of the names that ops have; the rest are labels */
     ebb_write_timeline(writer, timeline, &trace->origin, trace->gpu.ordinal);
-    bool on_gpu = ebb_knows_gpu(trace->origin.source); /* it has no labels */
+    bool on_gpu = ebb_has_gpu_data(trace->origin.source); /* it has no labels */
     for (uint32_t id = 0; on_gpu && id < trace->names.starts.count; id++)
         ebb_write_name(writer, timeline, id, ebb_name(&trace->names, id));
-    ebb_holds_save(writer, timeline, trace);
+    ebb_no_swap_reasons_save(writer, timeline, trace);
     if (on_gpu)
         ebb_gpu_save(writer, timeline, trace);
     if (ebb_is_from_torch(trace->origin.source))
@@ -129,34 +129,34 @@ static void save_timeline(ebb_writer *writer, uint32_t timeline, const ebb_trace
 }
 
 ebb_status ebb_traces_save(const ebb_traces *traces, const ebb_output *out, ebb_error *err) {
-    ebb_writer writer;
-    ebb_writer_open(&writer, out);
+    ebb_trace_writer writer;
+    ebb_trace_writer_open(&writer, out);
     ebb_db_set_meta(&writer.db, "command", traces->at->command);
     ebb_db_set_meta(&writer.db, "ending", traces->at->ending);
     for (uint32_t i = 0; i < traces->count; i++)
         save_timeline(&writer, i, &traces->at[i]);
-    ebb_writer_flush(&writer);
+    ebb_trace_writer_flush(&writer);
     return ebb_db_close(&writer.db, err);
 }
 
-static void refuse_pick(ebb_db *db, ebb_pick pick) {
+static void refuse_pick(ebb_db *db, ebb_trace_filter pick) {
     char process[48] = "", memory[48] = "CPU memory";
     if (db->status != EBB_OK)
         return;
     if (pick.pid)
         snprintf(process, sizeof process, " for process %" PRId64, pick.pid);
-    if (pick.memory == EBB_PICK_GPU)
+    if (pick.memory == EBB_FILTER_GPU)
         snprintf(memory, sizeof memory, "GPU %" PRId64, pick.ordinal);
-    if (pick.memory != EBB_PICK_ANY)
+    if (pick.memory != EBB_FILTER_ANY)
         ebb_error_set(&db->err, "%s holds no recording of %s%s", db->name, memory, process);
     else if (pick.pid)
         ebb_error_set(&db->err, "%s holds no process %" PRId64, db->name, pick.pid);
     else
-        ebb_error_set(&db->err, "%s holds no events: " EBB_UNSEEN, db->name);
+        ebb_error_set(&db->err, "%s holds no events: " EBB_NO_EVENTS_TEXT, db->name);
     db->status = EBB_BAD_INPUT;
 }
 
-sqlite3_stmt *ebb_select_picked(ebb_db *db, const char *sql, ebb_pick pick) {
+sqlite3_stmt *ebb_select_timelines(ebb_db *db, const char *sql, ebb_trace_filter pick) {
     sqlite3_stmt *query = ebb_db_select(db, sql, pick.pid);
     if (query) {
         sqlite3_bind_int(query, 2, (int)pick.memory);
@@ -165,13 +165,13 @@ sqlite3_stmt *ebb_select_picked(ebb_db *db, const char *sql, ebb_pick pick) {
     return query;
 }
 
-static int64_t load_timeline(ebb_db *db, ebb_pick pick, ebb_trace *trace) {
+static int64_t load_timeline(ebb_db *db, ebb_trace_filter pick, ebb_trace *trace) {
     sqlite3_stmt *query =
-        ebb_select_picked(db,
-                          "SELECT id, pid, alignment_bytes, page_bytes, lost_events, source,"
-                          " (SELECT count(DISTINCT pid) - 1 FROM timelines), " EBB_LINK_COLUMNS
-                          ", device," EBB_PICKED_SQL,
-                          pick);
+        ebb_select_timelines(db,
+                             "SELECT id, pid, alignment_bytes, page_bytes, lost_events, source,"
+                             " (SELECT count(DISTINCT pid) - 1 FROM timelines), " EBB_LINK_COLUMNS
+                             ", device," EBB_FILTER_SQL,
+                             pick);
     if (!ebb_db_next(db, query)) {
         refuse_pick(db, pick);
         return 0;
@@ -189,8 +189,8 @@ static int64_t load_timeline(ebb_db *db, ebb_pick pick, ebb_trace *trace) {
            strcmp(ebb_source_names[origin->source], ebb_db_text(query, 5)) != 0)
         origin->source++;
     if (origin->source == EBB_SOURCES ||
-        !ebb_is_geometry(origin->alignment_bytes, origin->page_bytes))
-        ebb_db_damaged(db, "its timeline is impossible");
+        !ebb_is_valid_alignment_and_page(origin->alignment_bytes, origin->page_bytes))
+        ebb_db_fail_damaged(db, "its timeline is impossible");
     trace->sibling_count = ebb_db_number(db, query, 6, INT64_MAX);
     trace->gpu.ordinal = (uint32_t)ebb_db_number(db, query, 12, INT32_MAX);
     return sqlite3_column_int64(query, 0);
@@ -207,11 +207,11 @@ static ebb_status load_alloc(ebb_db *db, sqlite3_stmt *blocks, ebb_event event, 
     EBB_TRY(ebb_trace_alloc(trace, event, ebb_db_number(db, blocks, 1, INT64_MAX), label, err));
     ebb_block *block = &trace->blocks.at[event.subject];
     block->stream = (uint32_t)ebb_db_number(db, blocks, 3, UINT32_MAX);
-    block->site = ebb_db_optional(db, blocks, 4, trace->names.starts.count);
+    block->site = ebb_db_optional_index(db, blocks, 4, trace->names.starts.count);
     return EBB_OK;
 }
 
-static void load_trace(ebb_db *db, ebb_pick pick, ebb_trace *trace) {
+static void load_trace(ebb_db *db, ebb_trace_filter pick, ebb_trace *trace) {
     int64_t timeline = load_timeline(db, pick, trace);
     trace->command = ebb_db_meta(db, "command");
     trace->ending = ebb_db_meta(db, "ending");
@@ -220,7 +220,7 @@ static void load_trace(ebb_db *db, ebb_pick pick, ebb_trace *trace) {
         ebb_db_select(db, "SELECT id, text FROM names WHERE timeline = ? ORDER BY id", timeline);
     while (ebb_db_next(db, names))
         if (ebb_names_add(&trace->names, ebb_db_text(names, 1)) != sqlite3_column_int64(names, 0))
-            ebb_db_damaged(db, "a name is missing");
+            ebb_db_fail_damaged(db, "a name is missing");
 
     sqlite3_stmt *blocks = ebb_db_select(
         db, "SELECT id, size_bytes, label, stream, site FROM blocks WHERE timeline = ? ORDER BY id",
@@ -236,37 +236,38 @@ static void load_trace(ebb_db *db, ebb_pick pick, ebb_trace *trace) {
         ebb_error err;
         if ((event.kind == EBB_EVENT_ALLOC ? load_alloc(db, blocks, event, trace, &err)
                                            : ebb_trace_add(trace, event, &err)) != EBB_OK)
-            ebb_db_damaged(db, err.message);
+            ebb_db_fail_damaged(db, err.message);
     }
-    if (ebb_db_has(db, "holds"))
-        ebb_holds_load(db, timeline, trace);
-    if (ebb_knows_gpu(trace->origin.source))
+    if (ebb_db_has_table(db, "holds"))
+        ebb_no_swap_reasons_load(db, timeline, trace);
+    if (ebb_has_gpu_data(trace->origin.source))
         ebb_gpu_load(db, timeline, trace);
     ebb_pauses_load(db, timeline, trace);
     ebb_paging_load(db, timeline, trace);
     if (db->status == EBB_OK && trace->origin.source == EBB_SOURCE_CUDA) {
         ebb_trace_retime(trace);
-        ebb_trace_find_stock_times(trace);
+        ebb_trace_correct_times(trace);
     }
     if (ebb_is_from_torch(trace->origin.source))
         ebb_history_load(db, timeline, trace);
 }
 
-static void load_process(ebb_db *db, ebb_pick pick, ebb_traces *traces) {
+static void load_process(ebb_db *db, ebb_trace_filter pick, ebb_traces *traces) {
     ebb_ordinals gpus = ebb_gpus_of_process(db, pick.pid);
-    bool each = gpus.count > 1 && pick.every_rank && pick.memory == EBB_PICK_ANY;
+    bool each = gpus.count > 1 && pick.every_rank && pick.memory == EBB_FILTER_ANY;
     for (size_t i = 0; i < (each ? gpus.count : 1); i++) {
         EBB_PUSH(*traces, {0});
         ebb_trace *trace = &traces->at[traces->count - 1];
-        load_trace(db, each ? (ebb_pick){pick.pid, EBB_PICK_GPU, .ordinal = gpus.at[i]} : pick,
-                   trace);
+        load_trace(
+            db, each ? (ebb_trace_filter){pick.pid, EBB_FILTER_GPU, .ordinal = gpus.at[i]} : pick,
+            trace);
         if (gpus.count && trace->origin.source == EBB_SOURCE_CUDA)
             trace->gpu.others = (uint32_t)gpus.count - 1;
     }
     free(gpus.at);
 }
 
-void ebb_traces_load(ebb_db *db, ebb_pick pick, ebb_traces *traces) {
+void ebb_traces_load(ebb_db *db, ebb_trace_filter pick, ebb_traces *traces) {
     size_t before = traces->count;
     sqlite3_stmt *devices = ebb_db_prepare(
         db,
@@ -274,10 +275,10 @@ void ebb_traces_load(ebb_db *db, ebb_pick pick, ebb_traces *traces) {
         " ORDER BY device LIMIT 257");
     while (ebb_db_next(db, devices)) {
         EBB_PUSH(*traces, {0});
-        load_trace(
-            db,
-            (ebb_pick){pick.pid, EBB_PICK_GPU, .ordinal = ebb_db_number(db, devices, 0, INT32_MAX)},
-            &traces->at[traces->count - 1]);
+        load_trace(db,
+                   (ebb_trace_filter){pick.pid, EBB_FILTER_GPU,
+                                      .ordinal = ebb_db_number(db, devices, 0, INT32_MAX)},
+                   &traces->at[traces->count - 1]);
     }
     if (traces->count > before)
         return;

@@ -8,25 +8,26 @@
 
 enum { EBB_EVENT_COLUMNS = 5, EBB_EVENT_BATCH = 64 };
 
-/* Writes rows as they come. Finish with ebb_writer_flush and ebb_db_close. */
+/* Writes rows as they come. Finish with ebb_trace_writer_flush and ebb_db_close. */
 typedef struct {
     ebb_db db;
     sqlite3_stmt *timeline, *name, *block, *event, *batch, *paging, *rank;
     sqlite3_stmt *work, *range, *usage, *hit, *hold, *note; /* see gpus.h */
     int64_t pending[EBB_EVENT_BATCH][EBB_EVENT_COLUMNS]; /* one statement for many is much faster */
     size_t pending_count;
-} ebb_writer;
+} ebb_trace_writer;
 
-void ebb_writer_open(ebb_writer *writer, const ebb_output *out); /* NULL: a temporary file */
-void ebb_write_timeline(ebb_writer *writer, uint32_t timeline, const ebb_origin *origin,
+void ebb_trace_writer_open(ebb_trace_writer *writer,
+                           const ebb_output *out); /* NULL: a temporary file */
+void ebb_write_timeline(ebb_trace_writer *writer, uint32_t timeline, const ebb_origin *origin,
                         uint32_t device);
 
 /* Names and blocks are numbered from 0 within their timeline. The label may be NULL. */
-void ebb_write_name(ebb_writer *writer, uint32_t timeline, uint32_t id, const char *text);
-void ebb_write_block(ebb_writer *writer, uint32_t timeline, uint32_t id, const ebb_block *block,
-                     const char *label);
-void ebb_write_event(ebb_writer *writer, uint32_t timeline, ebb_event event);
-void ebb_writer_flush(ebb_writer *writer);
+void ebb_write_name(ebb_trace_writer *writer, uint32_t timeline, uint32_t id, const char *text);
+void ebb_write_block(ebb_trace_writer *writer, uint32_t timeline, uint32_t id,
+                     const ebb_block *block, const char *label);
+void ebb_write_event(ebb_trace_writer *writer, uint32_t timeline, ebb_event event);
+void ebb_trace_writer_flush(ebb_trace_writer *writer);
 
 /* A timeline for each. */
 ebb_status ebb_traces_save(const ebb_traces *traces, const ebb_output *out, ebb_error *err);
@@ -35,24 +36,24 @@ ebb_status ebb_traces_save(const ebb_traces *traces, const ebb_output *out, ebb_
  * one that ran out of memory, or else the one that allocated most. */
 typedef struct {
     int64_t pid;
-    enum { EBB_PICK_ANY, EBB_PICK_CPU, EBB_PICK_GPU } memory;
+    enum { EBB_FILTER_ANY, EBB_FILTER_CPU, EBB_FILTER_GPU } memory;
     int64_t ordinal;   /* of the GPU */
     bool every_device; /* of a file from PyTorch, unless one is picked */
     bool every_rank;   /* of a recording, and every GPU of each unless one is picked */
     const char *ranks; /* a list of those to read; NULL for all */
-} ebb_pick;
+} ebb_trace_filter;
 
 /* The timelines that a pick allows, best first. ?1 is its pid, ?2 its memory, ?3 its ordinal. */
-#define EBB_PICKED_SQL                                                                             \
+#define EBB_FILTER_SQL                                                                             \
     " (SELECT total(size_bytes) FROM blocks WHERE timeline = t.id) AS bytes"                       \
     " FROM timelines t WHERE ?1 IN (0, pid) AND CASE ?2 WHEN 0 THEN 1"                             \
     " WHEN 1 THEN source = 'host' ELSE source != 'host' AND device = ?3 END"                       \
     " ORDER BY source = 'cuda' AND bytes > 0 DESC, bytes DESC, device, id"
 
-sqlite3_stmt *ebb_select_picked(ebb_db *db, const char *sql, ebb_pick pick);
+sqlite3_stmt *ebb_select_timelines(ebb_db *db, const char *sql, ebb_trace_filter pick);
 
 /* Adds the timeline that is picked, or each rank's, which may be none; or, of an imported file from
  * PyTorch, every device's. Failures stay in db. */
-void ebb_traces_load(ebb_db *db, ebb_pick pick, ebb_traces *traces);
+void ebb_traces_load(ebb_db *db, ebb_trace_filter pick, ebb_traces *traces);
 
 #endif

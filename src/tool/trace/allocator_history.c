@@ -3,7 +3,7 @@
 const char *const ebb_phase_names[] = {"unknown", "set-up", "forward", "backward", "optimizer"};
 const char *const ebb_pool_names[] = {"reserve", "release", "map", "unmap", "oom"};
 
-const ebb_pool_change *ebb_last_failure(const ebb_history *history) {
+const ebb_pool_change *ebb_last_oom(const ebb_allocator_history *history) {
     for (size_t i = history->changes.count; i-- > 0;)
         if (history->changes.at[i].kind == EBB_POOL_OOM)
             return &history->changes.at[i];
@@ -16,15 +16,16 @@ static bool is_in_range(uint64_t address, uint64_t size_bytes, uint64_t *total_b
 }
 
 ebb_status ebb_check_history(const ebb_trace *trace, ebb_error *err) {
-    const ebb_history *h = &trace->history;
-    size_t inherited = h->inherited_blocks;
-    bool sound = inherited <= trace->blocks.count && h->inherited_changes <= h->changes.count &&
-                 (!inherited || trace->blocks.at[inherited - 1].born == inherited - 1) &&
-                 (!h->spots.count || h->spots.count == trace->blocks.count);
+    const ebb_allocator_history *h = &trace->history;
+    size_t inherited = h->initial_blocks;
+    bool sound = inherited <= trace->blocks.count && h->initial_changes <= h->changes.count &&
+                 (!inherited || trace->blocks.at[inherited - 1].alloc_event == inherited - 1) &&
+                 (!h->locations.count || h->locations.count == trace->blocks.count);
     uint64_t total_bytes = 0;
-    for (size_t i = 0; sound && i < h->spots.count; i++)
-        sound = is_in_range(h->spots.at[i].address, h->spots.at[i].held_bytes, &total_bytes) &&
-                h->spots.at[i].held_bytes >= trace->blocks.at[i].size_bytes;
+    for (size_t i = 0; sound && i < h->locations.count; i++)
+        sound =
+            is_in_range(h->locations.at[i].address, h->locations.at[i].held_bytes, &total_bytes) &&
+            h->locations.at[i].held_bytes >= trace->blocks.at[i].size_bytes;
     EBB_EACH (change, h->changes)
         sound = sound && is_in_range(change->address, change->size_bytes, &total_bytes) &&
                 change->device_free_bytes <= (int64_t)EBB_MAX_BLOCK_BYTES &&
@@ -35,8 +36,8 @@ ebb_status ebb_check_history(const ebb_trace *trace, ebb_error *err) {
                  : ebb_fail(err, EBB_BAD_INPUT, "its allocator's history is out of order or range");
 }
 
-void ebb_history_free(ebb_history *history) {
-    free(history->spots.at);
+void ebb_allocator_history_free(ebb_allocator_history *history) {
+    free(history->locations.at);
     free(history->changes.at);
     free(history->steps.at);
     free(history->settings);

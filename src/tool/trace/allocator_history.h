@@ -22,7 +22,7 @@ extern const char *const ebb_phase_names[EBB_PHASES];
 typedef struct {
     uint64_t address;    /* 0 if unknown */
     uint64_t held_bytes; /* the request, rounded, and any remainder that was not split off */
-} ebb_spot;
+} ebb_block_location;
 
 typedef enum {
     EBB_POOL_RESERVE, /* a segment from cudaMalloc */
@@ -48,21 +48,21 @@ typedef struct {
 
 typedef struct {
     int64_t begin_ns, end_ns;
-} ebb_period;
+} ebb_time_range;
 
 /* All zeros for a trace that is not from such a file. */
 typedef struct {
     /* The first so many events allocate what was live when the file's history began, and the first
      * so many changes reserve what the allocator had then. */
-    size_t inherited_blocks, inherited_changes;
-    EBB_VEC(ebb_spot) spots;          /* by block, or none at all */
-    EBB_VEC(ebb_pool_change) changes; /* in order; none if reserved bytes are unknown */
-    EBB_VEC(ebb_period) steps;        /* as a profiler timed them; each ends at a mark */
-    char *settings;                   /* as in PYTORCH_CUDA_ALLOC_CONF; NULL if unknown */
-    uint64_t capacity_bytes;          /* of the device; 0 if unknown */
-    uint64_t records;                 /* the file's own count of events */
-    uint64_t host_records;            /* those about host memory, which are left out */
-} ebb_history;
+    size_t initial_blocks, initial_changes;
+    EBB_VEC(ebb_block_location) locations; /* by block, or none at all */
+    EBB_VEC(ebb_pool_change) changes;      /* in order; none if reserved bytes are unknown */
+    EBB_VEC(ebb_time_range) steps;         /* as a profiler timed them; each ends at a mark */
+    char *settings;                        /* as in PYTORCH_CUDA_ALLOC_CONF; NULL if unknown */
+    uint64_t capacity_bytes;               /* of the device; 0 if unknown */
+    uint64_t records;                      /* the file's own count of events */
+    uint64_t host_records;                 /* those about host memory, which are left out */
+} ebb_allocator_history;
 
 static inline int64_t ebb_reserved_change(const ebb_pool_change *change) {
     if (change->kind == EBB_POOL_OOM)
@@ -73,8 +73,8 @@ static inline int64_t ebb_reserved_change(const ebb_pool_change *change) {
 }
 
 /* The last request that failed, or NULL. */
-const ebb_pool_change *ebb_last_failure(const ebb_history *history);
+const ebb_pool_change *ebb_last_oom(const ebb_allocator_history *history);
 
-void ebb_history_free(ebb_history *history);
+void ebb_allocator_history_free(ebb_allocator_history *history);
 
 #endif

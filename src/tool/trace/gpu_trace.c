@@ -1,8 +1,8 @@
 #include "tool/trace/trace.h"
 
 const char *const ebb_work_names[] = {"kernel", "copy", "set"};
-const char *const ebb_stay_names[] = {"streams", "graph",   "exported",
-                                      "unnamed", "scanned", "escaped"};
+const char *const ebb_no_swap_names[] = {"streams", "graph",   "exported",
+                                         "unnamed", "scanned", "escaped"};
 
 /* The host only queues work, and may be a whole step ahead of the GPU. */
 void ebb_trace_retime(ebb_trace *trace) {
@@ -28,7 +28,7 @@ void ebb_trace_retime(ebb_trace *trace) {
     free(ends_ns);
 }
 
-const char *ebb_trace_gap(const ebb_trace *trace) {
+const char *ebb_trace_missing_data(const ebb_trace *trace) {
     EBB_EACH (note, trace->gpu.notes)
         if (note->is_gap)
             return ebb_name(&trace->names, note->text);

@@ -12,7 +12,7 @@
 #define EBB_HOST_ORDINAL 256 /* in a profiler's trace, the CPU is one more device */
 
 extern const char *const ebb_work_names[EBB_WORK_KINDS];
-extern const char *const ebb_stay_names[EBB_STAY_REASONS];
+extern const char *const ebb_no_swap_names[EBB_NO_SWAP_REASONS];
 
 typedef struct {
     int64_t start_ns, end_ns; /* on the GPU */
@@ -31,12 +31,12 @@ typedef struct {
  * EBB_NONE for the block, the launch was foreign: it may have used any escaped block. */
 typedef struct {
     uint32_t op, block;
-} ebb_gpu_hit;
+} ebb_scan_hit;
 
 /* What one of the program's own ops copied over the link. */
 typedef struct {
     uint32_t event;    /* at which the op begins */
-    uint64_t bytes[2]; /* by ebb_way */
+    uint64_t bytes[2]; /* by ebb_direction */
 } ebb_gpu_transfer;
 
 typedef struct {
@@ -52,10 +52,10 @@ typedef struct {
     EBB_VEC(ebb_gpu_work) work;
     EBB_VEC(ebb_gpu_range) ranges;
     EBB_VEC(ebb_gpu_usage) usage;
-    EBB_VEC(ebb_gpu_hit) hits;
+    EBB_VEC(ebb_scan_hit) hits;
     EBB_VEC(ebb_gpu_note) notes;
-    /* Worked out by ebb_trace_find_stock_times, and never stored. */
-    EBB_VEC(int64_t) stock_ns; /* by event */
+    /* Worked out by ebb_trace_correct_times, and never stored. */
+    EBB_VEC(int64_t) corrected_ns; /* by event */
     EBB_VEC(ebb_gpu_transfer) transfers;
 } ebb_gpu_trace;
 

@@ -11,7 +11,7 @@ static uint8_t user_named(const char *name) {
     return ebb_has_prefix(name, "aten::") ? BY_ATEN : BY_OTHER;
 }
 
-void ebb_trace_trust_inductor(ebb_trace *trace) {
+void ebb_trace_migrate_inductor(ebb_trace *trace) {
     uint8_t *of_block = EBB_NEW(uint8_t, trace->blocks.count);
     uint8_t *of_thread = EBB_NEW(uint8_t, UINT16_MAX + 1);
     EBB_VEC(uint8_t) of_op = {0};
@@ -28,7 +28,7 @@ void ebb_trace_trust_inductor(ebb_trace *trace) {
             of_block[hit->block] |= of_op.at[hit->op] == BY_INDUCTOR ? BY_INDUCTOR : BY_OTHER;
     for (size_t i = 0; i < trace->blocks.count; i++)
         if (of_block[i] == BY_INDUCTOR)
-            trace->blocks.at[i].stays &= (uint8_t) ~(1 << EBB_STAYS_SCANNED);
+            trace->blocks.at[i].no_swap_reasons &= (uint8_t) ~(1 << EBB_NO_SWAP_SCANNED);
     free(of_op.at);
     free(of_thread);
     free(of_block);

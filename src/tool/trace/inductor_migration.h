@@ -6,6 +6,6 @@
 
 /* Such a recording calls a block scanned even if only Inductor's kernels were given it. This takes
  * the mark from those that nothing else but PyTorch's own operators used. */
-void ebb_trace_trust_inductor(ebb_trace *trace);
+void ebb_trace_migrate_inductor(ebb_trace *trace);
 
 #endif

@@ -3,19 +3,20 @@
 #include "base/numbers.h"
 
 typedef struct {
-    const ebb_wait *waits; /* in order, and apart */
-    int64_t *before_ns;    /* for each, the sum of the earlier ones */
+    const ebb_paging_wait *waits; /* in order, and apart */
+    int64_t *before_ns;           /* for each, the sum of the earlier ones */
     size_t count;
 } cuts;
 
 static int by_beginning(const void *left, const void *right) {
-    return EBB_COMPARE(((const ebb_wait *)left)->begin_ns, ((const ebb_wait *)right)->begin_ns);
+    return EBB_COMPARE(((const ebb_paging_wait *)left)->begin_ns,
+                       ((const ebb_paging_wait *)right)->begin_ns);
 }
 
 /* Leaves of each wait what follows the earlier ones and the work begun by then. Returns how many
  * are left. */
-static size_t separate(const ebb_gpu_trace *gpu, ebb_wait *waits, size_t count) {
-    EBB_VEC(ebb_wait) busy = {0};
+static size_t separate(const ebb_gpu_trace *gpu, ebb_paging_wait *waits, size_t count) {
+    EBB_VEC(ebb_paging_wait) busy = {0};
     EBB_EACH (work, gpu->work)
         EBB_PUSH(busy, {work->start_ns, work->end_ns});
     EBB_SORT(busy, by_beginning);
@@ -25,7 +26,7 @@ static size_t separate(const ebb_gpu_trace *gpu, ebb_wait *waits, size_t count) 
     for (size_t i = 0, next = 0; i < count; i++) {
         for (; next < busy.count && busy.at[next].begin_ns < waits[i].end_ns; next++)
             from_ns = EBB_MAX(from_ns, busy.at[next].end_ns);
-        ebb_wait rest = {EBB_MAX(from_ns, waits[i].begin_ns), waits[i].end_ns};
+        ebb_paging_wait rest = {EBB_MAX(from_ns, waits[i].begin_ns), waits[i].end_ns};
         if (rest.begin_ns < rest.end_ns) {
             waits[kept++] = rest;
             from_ns = rest.end_ns;
@@ -48,7 +49,7 @@ static void move_back(const cuts *c, int64_t *time_ns) {
         *time_ns = EBB_MAX(*time_ns, c->waits[begun - 1].end_ns) - c->before_ns[begun];
 }
 
-void ebb_trace_cut_paging(ebb_trace *trace, ebb_wait *waits, size_t count) {
+void ebb_trace_remove_paging_time(ebb_trace *trace, ebb_paging_wait *waits, size_t count) {
     if (!count)
         return;
     cuts c = {waits, EBB_NEW(int64_t, count + 1), separate(&trace->gpu, waits, count)};

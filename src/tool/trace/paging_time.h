@@ -7,11 +7,11 @@
 
 typedef struct {
     int64_t begin_ns, end_ns;
-} ebb_wait;
+} ebb_paging_wait;
 
 /* Moves every time of the trace back by the waits before it, and adds them to paging_ns. They may
  * overlap and come in any order, and are overwritten. Paging first waits for the GPU's work, and
  * that part stays in. */
-void ebb_trace_cut_paging(ebb_trace *trace, ebb_wait *waits, size_t count);
+void ebb_trace_remove_paging_time(ebb_trace *trace, ebb_paging_wait *waits, size_t count);
 
 #endif

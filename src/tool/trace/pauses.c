@@ -7,7 +7,7 @@ void ebb_pauses_add(ebb_pauses *pauses, ebb_pause pause) {
 
 void ebb_pauses_free(ebb_pauses *pauses) {
     free(pauses->list.at);
-    free(pauses->unseen.at);
+    free(pauses->allocations.at);
     *pauses = (ebb_pauses){0};
 }
 
@@ -33,17 +33,19 @@ uint64_t ebb_skipped_steps(const ebb_pauses *pauses, size_t event) {
     return count ? pauses->list.at[count - 1].steps_so_far : 0;
 }
 
-void ebb_count_unseen(const ebb_pauses *pauses, uint32_t block, size_t *next, ebb_map *made) {
-    for (; *next < pauses->unseen.count && pauses->unseen.at[*next].block <= block; ++*next) {
-        const ebb_unseen *unseen = &pauses->unseen.at[*next];
+void ebb_count_paused_allocations(const ebb_pauses *pauses, uint32_t block, size_t *next,
+                                  ebb_map *made) {
+    for (; *next < pauses->allocations.count && pauses->allocations.at[*next].block <= block;
+         ++*next) {
+        const ebb_paused_allocations *unseen = &pauses->allocations.at[*next];
         uint32_t count = ebb_map_get(made, unseen->size_bytes);
         uint64_t sum = unseen->count + (count == EBB_NONE ? 0 : count);
         ebb_map_put(made, unseen->size_bytes, (uint32_t)EBB_MIN(sum, INT32_MAX));
     }
 }
 
-void ebb_pauses_cut(const ebb_pauses *whole, const uint32_t *sources, size_t count,
-                    ebb_pauses *cut) {
+void ebb_pauses_for_subtrace(const ebb_pauses *whole, const uint32_t *sources, size_t count,
+                             ebb_pauses *cut) {
     uint32_t kept = 0;
     EBB_EACH (pause, whole->list) {
         ebb_pause same = *pause;

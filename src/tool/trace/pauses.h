@@ -21,12 +21,12 @@ typedef struct {
 typedef struct {
     uint32_t block;
     uint64_t size_bytes, count;
-} ebb_unseen;
+} ebb_paused_allocations;
 
 /* All zeros is none. Both lists are in order. */
 typedef struct {
     EBB_VEC(ebb_pause) list;
-    EBB_VEC(ebb_unseen) unseen;
+    EBB_VEC(ebb_paused_allocations) allocations;
 } ebb_pauses;
 
 void ebb_pauses_add(ebb_pauses *pauses, ebb_pause pause); /* fills in steps_so_far */
@@ -40,10 +40,11 @@ uint64_t ebb_skipped_steps(const ebb_pauses *pauses, size_t event);
 
 /* Adds to `made`, which counts blocks by size, the unseen ones before a block. `next` starts at 0,
  * and blocks are asked for in order. */
-void ebb_count_unseen(const ebb_pauses *pauses, uint32_t block, size_t *next, ebb_map *made);
+void ebb_count_paused_allocations(const ebb_pauses *pauses, uint32_t block, size_t *next,
+                                  ebb_map *made);
 
 /* The pauses of a trace that is made of these events of another. */
-void ebb_pauses_cut(const ebb_pauses *whole, const uint32_t *sources, size_t count,
-                    ebb_pauses *cut);
+void ebb_pauses_for_subtrace(const ebb_pauses *whole, const uint32_t *sources, size_t count,
+                             ebb_pauses *cut);
 
 #endif

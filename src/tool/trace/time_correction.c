@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
     progress end;
     uint64_t signature;   /* of its name and the sizes of its blocks */
-    uint64_t bytes[2];    /* that it copied over the link, by ebb_way */
+    uint64_t bytes[2];    /* that it copied over the link, by ebb_direction */
     uint32_t piece_count; /* of its work */
 } op_work;
 
@@ -35,7 +35,8 @@ static void sign_ops(const ebb_trace *trace, op_work *ops) {
             op = op ? op + 1 : ops;
             op->signature = ebb_mix(event->subject + 1);
         } else if (op && ebb_is_access(event)) {
-            op->signature = ebb_roll(op->signature, trace->blocks.at[event->subject].size_bytes);
+            op->signature =
+                ebb_rolling_hash(op->signature, trace->blocks.at[event->subject].size_bytes);
         }
     }
 }
@@ -149,15 +150,15 @@ static bool has_waited(const op_work *op, const ebb_event *end) {
     return (op->bytes[EBB_OUT] || op->bytes[EBB_IN]) && end->time_ns > op->end.recorded_ns;
 }
 
-void ebb_trace_find_stock_times(ebb_trace *trace) {
+void ebb_trace_correct_times(ebb_trace *trace) {
     ebb_gpu_trace *gpu = &trace->gpu;
-    gpu->stock_ns.count = gpu->transfers.count = 0;
+    gpu->corrected_ns.count = gpu->transfers.count = 0;
     if (!gpu->work.count)
         return;
     op_work *ops = EBB_NEW(op_work, trace->counts[EBB_EVENT_OP]);
     time_work(trace, ops);
     find_copies(trace, ops);
-    EBB_RESERVE(gpu->stock_ns, trace->events.count);
+    EBB_RESERVE(gpu->corrected_ns, trace->events.count);
     clocks c = {.trace = trace};
     int64_t latest_ns = trace->events.count ? trace->events.at->time_ns : 0;
     for (uint32_t i = 0; i < trace->events.count; i++) {
@@ -167,7 +168,7 @@ void ebb_trace_find_stock_times(ebb_trace *trace) {
         if (event->kind >= EBB_EVENT_OP)
             c.done_ns = c.queued_ns;
         c.idle_ns = EBB_MAX(c.idle_ns, c.host_ns - c.done_ns);
-        EBB_PUSH(gpu->stock_ns, c.done_ns + c.idle_ns);
+        EBB_PUSH(gpu->corrected_ns, c.done_ns + c.idle_ns);
         if (event->kind == EBB_EVENT_OP) {
             c.op = c.op ? c.op + 1 : ops;
             c.queued_ns = EBB_MAX(c.queued_ns, c.op->end.clock_ns);

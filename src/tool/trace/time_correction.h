@@ -7,12 +7,12 @@
 #include "tool/trace/trace.h"
 
 /* Fills in gpu.stock_ns and gpu.transfers of a retimed trace. A trace with no work gets neither. */
-void ebb_trace_find_stock_times(ebb_trace *trace);
+void ebb_trace_correct_times(ebb_trace *trace);
 
 /* An event's time on that clock, or as recorded if the trace has no such clock. */
-static inline int64_t ebb_stock_ns(const ebb_trace *trace, size_t event) {
-    return trace->gpu.stock_ns.count ? trace->gpu.stock_ns.at[event]
-                                     : trace->events.at[event].time_ns;
+static inline int64_t ebb_corrected_ns(const ebb_trace *trace, size_t event) {
+    return trace->gpu.corrected_ns.count ? trace->gpu.corrected_ns.at[event]
+                                         : trace->events.at[event].time_ns;
 }
 
 #endif

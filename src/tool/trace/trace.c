@@ -44,18 +44,18 @@ ebb_status ebb_trace_add(ebb_trace *trace, ebb_event event, ebb_error *err) {
         return ebb_fail(err, EBB_BAD_INPUT, "%d is not a kind of event", event.kind);
     if (event.kind == EBB_EVENT_OP && event.subject >= trace->names.starts.count)
         return ebb_fail(err, EBB_BAD_INPUT, "an op has no name");
-    if (ebb_names_block(&event)) {
+    if (ebb_refers_to_block(&event)) {
         ebb_text scratch;
         if (event.subject >= trace->blocks.count)
             return ebb_fail(err, EBB_BAD_INPUT, "%s of unknown block %" PRIu32,
                             ebb_event_names[event.kind], event.subject);
         ebb_block *block = &trace->blocks.at[event.subject];
-        if (block->died != EBB_NONE)
+        if (block->free_event != EBB_NONE)
             return ebb_fail(err, EBB_BAD_INPUT, "%s of block '%s', which is already freed",
                             ebb_event_names[event.kind],
                             ebb_block_label(trace, event.subject, &scratch));
         if (event.kind == EBB_EVENT_FREE)
-            block->died = (uint32_t)trace->events.count;
+            block->free_event = (uint32_t)trace->events.count;
     }
     return append(trace, event, err);
 }
@@ -72,7 +72,7 @@ void ebb_traces_free(ebb_traces *traces) {
 }
 
 void ebb_trace_free(ebb_trace *trace) {
-    ebb_history_free(&trace->history);
+    ebb_allocator_history_free(&trace->history);
     ebb_pauses_free(&trace->pauses);
     free(trace->title);
     free(trace->command);
@@ -84,7 +84,7 @@ void ebb_trace_free(ebb_trace *trace) {
     free(trace->gpu.usage.at);
     free(trace->gpu.hits.at);
     free(trace->gpu.notes.at);
-    free(trace->gpu.stock_ns.at);
+    free(trace->gpu.corrected_ns.at);
     free(trace->gpu.transfers.at);
     ebb_names_free(&trace->names);
     *trace = (ebb_trace){0};

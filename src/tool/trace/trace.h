@@ -14,7 +14,7 @@
 
 #include <stdbool.h>
 
-#define EBB_UNSEEN                                                                                 \
+#define EBB_NO_EVENTS_TEXT                                                                         \
     "the program allocated nothing on a GPU, made no CPU tensor in torch and no call to "          \
     "ebbtide's "                                                                                   \
     "C API, unless in a forked child, which ebbtide leaves alone; or recording was paused "        \
@@ -36,12 +36,12 @@ typedef struct {
 
 typedef struct {
     uint64_t size_bytes;
-    uint32_t label;      /* the input's id for it; EBB_NONE if that is its index */
-    uint32_t born, died; /* event indices; died is EBB_NONE if it is never freed */
-    uint32_t site;       /* on a GPU, where the program asked for it; else EBB_NONE */
+    uint32_t label;                   /* the input's id for it; EBB_NONE if that is its index */
+    uint32_t alloc_event, free_event; /* event indices; died is EBB_NONE if it is never freed */
+    uint32_t site;                    /* on a GPU, where the program asked for it; else EBB_NONE */
     uint32_t stream;
-    uint8_t stays; /* a bit for each of the EBB_STAY_REASONS */
-    uint8_t phase; /* as a file from PyTorch tells it */
+    uint8_t no_swap_reasons; /* a bit for each of the EBB_NO_SWAP_REASONS */
+    uint8_t phase;           /* as a file from PyTorch tells it */
 } ebb_block;
 
 typedef enum {
@@ -81,9 +81,9 @@ typedef struct {
     EBB_VEC(ebb_block) blocks;
     size_t counts[EBB_EVENT_KINDS];
     uint64_t allocated_bytes, load_bytes, peak_load_bytes;
-    size_t peak_event;   /* the first after which the load is at its peak */
-    ebb_gpu_trace gpu;   /* empty unless ebb_knows_gpu */
-    ebb_history history; /* empty unless ebb_is_from_torch */
+    size_t peak_event;             /* the first after which the load is at its peak */
+    ebb_gpu_trace gpu;             /* empty unless ebb_has_gpu_data */
+    ebb_allocator_history history; /* empty unless ebb_is_from_torch */
     ebb_pauses pauses;
 } ebb_trace;
 
@@ -109,7 +109,7 @@ void ebb_traces_free(ebb_traces *traces);
 void ebb_trace_retime(ebb_trace *trace);
 
 /* The first thing that the recording missed, or NULL. */
-const char *ebb_trace_gap(const ebb_trace *trace);
+const char *ebb_trace_missing_data(const ebb_trace *trace);
 
 /* The block's id in the input. May be stored in scratch. */
 const char *ebb_block_label(const ebb_trace *trace, uint32_t block, ebb_text *scratch);
@@ -121,16 +121,16 @@ static inline bool ebb_is_access(const ebb_event *event) {
     return event->kind == EBB_EVENT_READ || event->kind == EBB_EVENT_WRITE;
 }
 
-static inline bool ebb_names_block(const ebb_event *event) {
+static inline bool ebb_refers_to_block(const ebb_event *event) {
     return event->kind <= EBB_EVENT_WRITE;
 }
 
 static inline bool ebb_is_live_at_peak(const ebb_trace *trace, const ebb_block *block) {
-    return block->born <= trace->peak_event && block->died > trace->peak_event;
+    return block->alloc_event <= trace->peak_event && block->free_event > trace->peak_event;
 }
 
 /* Whether an alignment and a page size go together. */
-static inline bool ebb_is_geometry(uint64_t alignment_bytes, uint64_t page_bytes) {
+static inline bool ebb_is_valid_alignment_and_page(uint64_t alignment_bytes, uint64_t page_bytes) {
     return alignment_bytes && !(alignment_bytes & (alignment_bytes - 1)) &&
            !(page_bytes & (page_bytes - 1)) && page_bytes % alignment_bytes == 0;
 }
@@ -148,14 +148,14 @@ static inline bool ebb_is_profiled_host(const ebb_trace *trace) {
     return trace->gpu.ordinal == EBB_HOST_ORDINAL;
 }
 
-static inline bool ebb_knows_gpu(ebb_source source) {
+static inline bool ebb_has_gpu_data(ebb_source source) {
     return source == EBB_SOURCE_CUDA || ebb_is_from_torch(source);
 }
 
 /* A snapshot that has no history. */
-static inline bool ebb_is_one_moment(const ebb_trace *trace) {
+static inline bool ebb_is_snapshot_without_history(const ebb_trace *trace) {
     return trace->origin.source == EBB_SOURCE_SNAPSHOT &&
-           trace->blocks.count == trace->history.inherited_blocks;
+           trace->blocks.count == trace->history.initial_blocks;
 }
 
 /* A buffer list's times are positions, and an old snapshot's are all 0. */

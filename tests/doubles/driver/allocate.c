@@ -7,7 +7,7 @@
 enum { ALIGNMENT = 512 };
 
 static uint64_t heap;
-static ebb_gaps gaps;
+static ebb_free_ranges gaps;
 
 bool dbl_is_in_heap(uint64_t address) {
     return heap && address - heap < HEAP_BYTES;
@@ -26,11 +26,11 @@ static CUresult allocate(const dbl_context *context, CUdeviceptr *address, uint6
                          dbl_origin origin) {
     DBL_REQUIRE(address && size, INVALID_VALUE);
     if (!heap && (heap = dbl_reserve(HEAP_BYTES, 2 * EBB_MIB, 0)))
-        ebb_gaps_give(&gaps, heap, HEAP_BYTES);
+        ebb_free_ranges_add(&gaps, heap, HEAP_BYTES);
     dbl_memory *memory = dbl_memory_new((int)context->device, size, NULL);
     DBL_REQUIRE(memory, OUT_OF_MEMORY);
     uint64_t taken, alignment = size < 2 * EBB_MIB ? ALIGNMENT : 2 * EBB_MIB;
-    if (!ebb_gaps_take(&gaps, ebb_round_up(size, ALIGNMENT), alignment, &taken)) {
+    if (!ebb_free_ranges_take_best_fit(&gaps, ebb_round_up(size, ALIGNMENT), alignment, &taken)) {
         dbl_memory_release(memory);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
@@ -40,7 +40,8 @@ static CUresult allocate(const dbl_context *context, CUdeviceptr *address, uint6
 
 static void release(dbl_mapping *mapping) {
     if (mapping->memory->device >= 0)
-        ebb_gaps_give(&gaps, mapping->address, ebb_round_up(mapping->memory->size, ALIGNMENT));
+        ebb_free_ranges_add(&gaps, mapping->address,
+                            ebb_round_up(mapping->memory->size, ALIGNMENT));
     if (mapping->origin == DBL_REGISTERED)
         dbl_unpin(mapping->memory->bytes, dbl_pointer(mapping->address), mapping->memory->size);
     dbl_unmap(mapping);

@@ -211,7 +211,7 @@ DBL_ENTRY(cuThreadExchangeStreamCaptureMode, 10010, DBL_INIT, (CUstreamCaptureMo
 
 static dbl_work *copy_of(const dbl_work *node) {
     size_t size = sizeof *node + node->payload_bytes;
-    return memcpy(ebb_zeroed(1, size), node, size);
+    return memcpy(ebb_calloc(1, size), node, size);
 }
 
 DBL_ENTRY(cuGraphInstantiateWithFlags, 11040, DBL_CONTEXT,

@@ -39,7 +39,7 @@ static void run_first(lane *queue) {
     queue->first = work->next;
     queue->done = work->tick;
     pending--;
-    dbl_count.schedule = ebb_roll(dbl_count.schedule, work->lane + 1);
+    dbl_count.schedule = ebb_rolling_hash(dbl_count.schedule, work->lane + 1);
     if (!work->context->fault || work->record.kind == DBL_FREE) {
         dbl_running = work;
         cuda_double_forbid_calls(work->record.name);
@@ -186,7 +186,7 @@ const dbl_clock *dbl_stream_mark(dbl_stream *stream) {
 }
 
 dbl_work *dbl_work_new(dbl_work_kind kind, void (*run)(dbl_work *), size_t payload_bytes) {
-    dbl_work *work = ebb_zeroed(1, sizeof *work + payload_bytes);
+    dbl_work *work = ebb_calloc(1, sizeof *work + payload_bytes);
     work->run = run;
     work->record.kind = kind;
     work->record.name = dbl_the_call.name;

@@ -44,7 +44,7 @@ START_TEST(another_threads_writes_are_never_lost) {
     pthread_t thread;
     pthread_create(&thread, NULL, count_everywhere, (void *)words);
     for (int i = 0; i < 200 || rounds < 100; i++) {
-        ebb_way way = i % 2 ? EBB_IN : EBB_OUT;
+        ebb_direction way = i % 2 ? EBB_IN : EBB_OUT;
         EXPECT(i % 3 ? backend->await(backend, backend->start(backend, way, pages))
                      : backend->move(backend, way, pages));
     }
@@ -105,7 +105,7 @@ START_TEST(a_full_disk_leaves_the_block_in_memory) {
     int full = open("/dev/full", O_RDWR);
     ck_assert_int_ge(dup2(full, host.file.fd), 0);
     host.identity = ebb_host_identify(&host);
-    host.complained = true;
+    host.warned = true;
     words[0] = 1;
     ebb_copy *copy = backend->start(backend, EBB_OUT, pages);
     words[WORDS - 1] = 2;

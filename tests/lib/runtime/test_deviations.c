@@ -115,30 +115,31 @@ static program small_program(uint64_t seed) {
 }
 
 /* The one that swaps most. */
-static ebb_script *smallest_plan(const program *code, uint64_t seed) {
-    ebb_study s;
+static ebb_compiled_plan *smallest_plan(const program *code, uint64_t seed) {
+    ebb_analyzed_trace s;
     ebb_comparison c;
     ebb_error err;
-    ebb_script *script;
+    ebb_compiled_plan *script;
     uint64_t no_budget = 0;
-    ebb_request request = request_at(&no_budget, seed % 3 ? "aoa" : "search", true);
+    ebb_planner_config request = request_at(&no_budget, seed % 3 ? "aoa" : "search", true);
     request.max_slowdown = 100;
     program_study(code, 6, &s);
     compare(&s, &request, &c);
-    ck_assert_msg(ebb_plan_flatten(&c.winner->plan, &script, &err) == EBB_OK, "%s", err.message);
+    ck_assert_msg(ebb_plan_compile(&c.winner->plan, &script, &err) == EBB_OK, "%s", err.message);
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
     return script;
 }
 
 /* A step with one slip mostly stays on plan, where a wrong byte is likeliest; one with many leaves
  * it. Some runs also get the runner's surprises: stray marks, and another thread's ops. */
-static ebb_summary run(const program *code, const ebb_script *script, int kind, uint64_t seed) {
+static ebb_run_stats run(const program *code, const ebb_compiled_plan *script, int kind,
+                         uint64_t seed) {
     fixture r = {kind, seed, copy_of(code), .script = copy_of_script(script)};
     open_backend(&r);
     checked_runner *p = start(&r, r.script, script->footprint_bytes);
     p->every_byte = p->may_run_out = true;
-    p->runtime.alarm_bytes = UINT64_MAX;
+    p->runtime.warn_above_bytes = UINT64_MAX;
     runner_run(p, code, code->marked ? 1 : 2);
     p->hidden = kind != STATIC && below(&seed, 2);
     p->surprise_one_in = below(&seed, 4) ? 0 : 60;
@@ -149,7 +150,7 @@ static ebb_summary run(const program *code, const ebb_script *script, int kind, 
         runner_run(p, &strayed, 1);
         free(strayed.step.at);
     }
-    ebb_summary summary = p->summary;
+    ebb_run_stats summary = p->summary;
     EXPECT(summary.peak_bytes <= script->footprint_bytes);
     tear_down(&r);
     return summary;
@@ -158,29 +159,29 @@ static ebb_summary run(const program *code, const ebb_script *script, int kind, 
 /* Ten programs to a test. */
 START_TEST(straying_programs_never_read_a_wrong_byte) {
     uint64_t runs = (uint64_t)seeds(QUICK_RUNS, THOROUGH_RUNS);
-    ebb_summary sums[2] = {0};
+    ebb_run_stats sums[2] = {0};
     for (uint64_t seed = 10 * (uint64_t)_i; seed < 10 * (uint64_t)_i + 10; seed++) {
         program code = small_program(seed);
-        ebb_script *script = smallest_plan(&code, seed);
+        ebb_compiled_plan *script = smallest_plan(&code, seed);
         for (uint64_t i = 0; i < 2 * runs; i++) {
             int kind = i % 2 ? (i % 8 == 3 ? HOST_WITHOUT_PAGE_MAP : HOST) : STATIC;
-            ebb_summary one = run(&code, script, kind, seed * 2 * THOROUGH_RUNS + i);
+            ebb_run_stats one = run(&code, script, kind, seed * 2 * THOROUGH_RUNS + i);
             sums[i % 2].steps_on_plan += one.steps_on_plan;
-            sums[i % 2].joins += one.joins;
+            sums[i % 2].attaches += one.attaches;
             sums[i % 2].swapped_bytes += one.swapped_bytes;
         }
         free(script);
         free(code.step.at);
     }
     /* Without steps that kept to the plan, and others that left it, nothing would be proved. */
-    for (const ebb_summary *sum = sums; sum < sums + 2; sum++) {
+    for (const ebb_run_stats *sum = sums; sum < sums + 2; sum++) {
         if (runs == THOROUGH_RUNS)
             printf("%s: %" PRIu64 " runs, %" PRIu64 " steps on plan, %" PRIu64
                    " joins, %s swapped\n",
-                   sum == sums ? "static" : "host", 10 * runs, sum->steps_on_plan, sum->joins,
+                   sum == sums ? "static" : "host", 10 * runs, sum->steps_on_plan, sum->attaches,
                    ebb_size_text(sum->swapped_bytes).text);
         ck_assert_uint_gt(sum->steps_on_plan, 5 * runs);
-        ck_assert_uint_gt(sum->joins, 15 * runs);
+        ck_assert_uint_gt(sum->attaches, 15 * runs);
         ck_assert_uint_gt(sum->swapped_bytes, runs * EBB_MIB);
     }
 }

@@ -7,11 +7,11 @@
 
 enum { COMMON_SEEDS = 18 };
 
-static ebb_script *plan_for(const program *code, uint64_t seed) {
-    ebb_study s;
+static ebb_compiled_plan *plan_for(const program *code, uint64_t seed) {
+    ebb_analyzed_trace s;
     ebb_comparison c;
     ebb_error err;
-    ebb_script *script;
+    ebb_compiled_plan *script;
     const char *swap = seed % 4 ? "aoa" : "search";
     program_study(code, 5, &s);
     compare_at(&s, s.trace.peak_load_bytes / 100 * (35 + below(&seed, 40)), swap, true, &c);
@@ -22,15 +22,15 @@ static ebb_script *plan_for(const program *code, uint64_t seed) {
     }
     ebb_plan *plan = &c.results.at[0].plan;
     ck_assert_uint_gt(plan->swaps.count, 0);
-    ck_assert_msg(ebb_plan_flatten(plan, &script, &err) == EBB_OK, "%s", err.message);
+    ck_assert_msg(ebb_plan_compile(plan, &script, &err) == EBB_OK, "%s", err.message);
     ck_assert_uint_eq(script->footprint_bytes, plan->footprint_bytes);
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
     return script;
 }
 
 /* Most tests begin with the same few programs, so those are planned once, before Check forks. */
-static ebb_script *common_plans[COMMON_SEEDS];
+static ebb_compiled_plan *common_plans[COMMON_SEEDS];
 
 static void plan_common_programs(void) {
     for (uint64_t seed = 0; seed < COMMON_SEEDS; seed++) {
@@ -53,7 +53,7 @@ START_TEST(every_steady_step_is_on_plan_and_within_the_footprint) {
     set_up(&r, _i, true);
     checked_runner *p = start(&r, r.script, 0);
     runner_run(p, &r.code, 5);
-    ebb_summary before = p->summary;
+    ebb_run_stats before = p->summary;
     uint64_t mappings = r.device.mappings;
     runner_run(p, &r.code, 2);
     ck_assert_msg(p->summary.steps_on_plan == 6, "%s", p->summary.reason);
@@ -66,14 +66,14 @@ START_TEST(every_steady_step_is_on_plan_and_within_the_footprint) {
 }
 END_TEST
 
-static bool stitches_what_stays(const ebb_script *script) {
+static bool stitches_what_stays(const ebb_compiled_plan *script) {
     bool *leaves = EBB_NEW(bool, script->slot_count), found = false;
-    for (const ebb_cue *cue = ebb_script_cues(script);
-         cue < ebb_script_cues(script) + script->cue_count; cue++)
-        if (cue->kind == EBB_CUE_OUT_START)
+    for (const ebb_plan_instr *cue = ebb_compiled_instrs(script);
+         cue < ebb_compiled_instrs(script) + script->instr_count; cue++)
+        if (cue->kind == EBB_INSTR_OUT_START)
             leaves[cue->slot] = true;
     for (uint32_t slot = 0; slot < script->slot_count; slot++)
-        found |= !leaves[slot] && ebb_script_slots(script)[slot].extent_count > 1;
+        found |= !leaves[slot] && ebb_compiled_slots(script)[slot].extent_count > 1;
     free(leaves);
     return found;
 }
@@ -83,7 +83,7 @@ START_TEST(some_plans_stitch_blocks_that_are_never_swapped) {
     bool found = false;
     for (int index = _i; index < 45 && !found; index += KINDS) {
         program code = program_make((uint64_t)index, true);
-        ebb_script *script = plan_for(&code, (uint64_t)index);
+        ebb_compiled_plan *script = plan_for(&code, (uint64_t)index);
         found = stitches_what_stays(script);
         free(script);
         free(code.step.at);
@@ -122,14 +122,14 @@ END_TEST
 START_TEST(a_plan_with_its_spare_room_cut_is_kept_as_well) {
     fixture r = {
         .kind = _i % KINDS, .seed = (uint64_t)_i, .code = program_make((uint64_t)_i, true)};
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison c;
     ebb_error err;
     program_study(&r.code, 5, &s);
-    s.cycle.ceiling_bytes = s.trace.peak_load_bytes;
+    s.cycle.max_footprint_bytes = s.trace.peak_load_bytes;
     compare_at(&s, 0, "none", true, &c);
     ck_assert_uint_eq(c.winner->plan.spare_bytes, 0);
-    ck_assert_int_eq(ebb_plan_flatten(&c.winner->plan, &r.script, &err), EBB_OK);
+    ck_assert_int_eq(ebb_plan_compile(&c.winner->plan, &r.script, &err), EBB_OK);
     ck_assert_uint_eq(r.script->footprint_bytes, c.winner->plan.footprint_bytes);
     open_backend(&r);
     checked_runner *p = start(&r, r.script, 0);
@@ -140,14 +140,15 @@ START_TEST(a_plan_with_its_spare_room_cut_is_kept_as_well) {
 
     ebb_open_op log = {0};
     ebb_runtime_op_begin(&p->runtime, &log, ebb_hash_text("log", EBB_NAME_BYTES), NULL, 0);
-    void *stray = ebb_runtime_alloc(&p->runtime, &log, ebb_stray_bytes(&s.cycle, 1000));
+    void *stray =
+        ebb_runtime_alloc(&p->runtime, &log, ebb_unplanned_allowance_bytes(&s.cycle, 1000));
     ebb_runtime_op_end(&p->runtime, &log);
     ck_assert(ebb_runtime_release(&p->runtime, stray));
     runner_run(p, &r.code, 2);
     ck_assert_msg(p->summary.steps_on_plan == 8, "%s", p->summary.reason);
     ck_assert_uint_le(p->summary.peak_bytes, r.script->footprint_bytes);
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
     tear_down(&r);
 }
 END_TEST
@@ -230,21 +231,21 @@ START_TEST(erratic_programs_keep_their_bytes_under_the_smallest_plan) {
     fixture r = {.kind = _i % 5 ? STATIC : HOST,
                  .seed = (uint64_t)_i,
                  .code = program_make_erratic((uint64_t)_i)};
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison c;
     ebb_error err;
     uint64_t no_budget = 0;
-    ebb_request request = request_at(&no_budget, NULL, true);
+    ebb_planner_config request = request_at(&no_budget, NULL, true);
     request.max_slowdown = _i % 2 ? 0.1 : 2;
     program_study(&r.code, 6, &s);
     compare(&s, &request, &c);
-    ck_assert_msg(ebb_plan_flatten(&c.winner->plan, &r.script, &err) == EBB_OK, "%s", err.message);
+    ck_assert_msg(ebb_plan_compile(&c.winner->plan, &r.script, &err) == EBB_OK, "%s", err.message);
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
     open_backend(&r);
     checked_runner *p = start(&r, r.script, r.script->footprint_bytes);
     p->may_run_out = true;
-    p->runtime.alarm_bytes = UINT64_MAX;
+    p->runtime.warn_above_bytes = UINT64_MAX;
     runner_run(p, &r.code, 8);
     ck_assert_msg(p->summary.steps_on_plan >= 4, "%s", p->summary.reason);
     p->hidden = r.kind != STATIC;
@@ -286,7 +287,7 @@ START_TEST(a_long_spell_of_other_work_delays_no_join) {
     runner_run(p, &other, 14 + _i);
     runner_run(p, &r.code, 3);
     ck_assert_uint_ge(p->summary.steps_on_plan, 2 + 2);
-    ck_assert_uint_lt(p->summary.joins, 12);
+    ck_assert_uint_lt(p->summary.attaches, 12);
     tear_down(&r);
 }
 END_TEST
@@ -322,7 +323,7 @@ START_TEST(a_plan_for_another_model_is_refused) {
     set_up(&r, _i, true);
     program other = program_make(r.seed + 1000, true);
     checked_runner *p = start(&r, r.script, 0);
-    p->runtime.alarm_bytes = UINT64_MAX; /* keeps the expected warning out of the log */
+    p->runtime.warn_above_bytes = UINT64_MAX; /* keeps the expected warning out of the log */
     runner_run(p, &other, 4);
     ck_assert_uint_eq(p->summary.steps_on_plan, 0);
     ck_assert_ptr_nonnull(strstr(p->summary.reason, "another model"));
@@ -380,7 +381,7 @@ START_TEST(failing_device_calls_change_no_byte) {
     set_up(&r, _i * KINDS, true);
     checked_runner *p = start(&r, r.script, r.script->footprint_bytes);
     p->may_run_out = true;
-    p->runtime.alarm_bytes = UINT64_MAX;
+    p->runtime.warn_above_bytes = UINT64_MAX;
     runner_run(p, &r.code, 2);
     r.device.fail_one_in = 10 + below(&p->random, 100);
     runner_run(p, &r.code, 10);

@@ -18,8 +18,8 @@ static uint64_t next_number(char **text) {
 
 /* "a BLOCK BYTES STREAM POOL SEGMENT", "f BLOCK" or "e". */
 static void answer_calls(char **words) {
-    ebb_cache cache = {ebb_tuning_read(words[0]), next_number(&words[1]), next_number(&words[2]),
-                       .device_bytes = next_number(&words[3]),
+    ebb_cache cache = {ebb_torch_config_parse(words[0]), next_number(&words[1]),
+                       next_number(&words[2]), .device_bytes = next_number(&words[3]),
                        .chunks.by_age = next_number(&words[4])};
     ebb_map chunks = {0};
     for (char line[200]; fgets(line, sizeof line, stdin);) {
@@ -34,7 +34,7 @@ static void answer_calls(char **words) {
         else if (*line == 'e')
             ebb_cache_empty(&cache, 0);
         else if (*line == 'f' && ebb_map_get(&chunks, block))
-            ebb_cache_give(&cache, ebb_map_take(&chunks, block));
+            ebb_cache_dealloc(&cache, ebb_map_take(&chunks, block));
         printf("%" PRIu64 " %" PRIu64 " %" PRIu64 "\n",
                chunk ? cache.chunks.all.at[chunk].address + cache.chunks.all.at[chunk].shift : 0,
                cache.allocated_bytes, cache.reserved_bytes);
@@ -45,17 +45,17 @@ static void answer_calls(char **words) {
 
 /* The model is not shown how large the new segments were. */
 static void replay(ebb_trace *trace) {
-    ebb_history *history = &trace->history;
-    for (size_t i = history->inherited_changes; i < history->changes.count; i++)
+    ebb_allocator_history *history = &trace->history;
+    for (size_t i = history->initial_changes; i < history->changes.count; i++)
         if (history->changes.at[i].kind == EBB_POOL_RESERVE && !history->changes.at[i].private_pool)
             history->changes.at[i].size_bytes = 1;
     uint64_t *addresses = EBB_NEW(uint64_t, trace->blocks.count);
     ebb_torch_run run = ebb_torch_as_recorded(trace);
     run.addresses = addresses;
     ebb_torch_replay(&run);
-    for (size_t i = history->inherited_blocks; i < trace->blocks.count; i++)
-        printf("%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", history->spots.at[i].address, addresses[i],
-               history->spots.at[i].held_bytes);
+    for (size_t i = history->initial_blocks; i < trace->blocks.count; i++)
+        printf("%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", history->locations.at[i].address,
+               addresses[i], history->locations.at[i].held_bytes);
     free(addresses);
 }
 
@@ -69,7 +69,8 @@ static void advise(const ebb_trace *trace, uint64_t limit_bytes) {
         printf("%s\n{\"text\": \"%s\", \"reserved\": %" PRIu64 ", \"least\": %" PRIu64
                ", \"fits\": %d, \"clear\": %d, \"flushes\": %zu}",
                setting == advice.settings.at ? "" : ",", setting->text, setting->reserved_bytes,
-               setting->least_bytes, setting->fits, setting->clear, setting->flushes);
+               setting->min_capacity_bytes, setting->fits, setting->fits_with_margin,
+               setting->flushes);
     puts("]}");
     ebb_advice_free(&advice);
 }
@@ -83,12 +84,13 @@ int main(int count, char **words) {
         return 2;
     bool replays = strcmp(words[1], "replay") == 0;
     uint64_t number = next_number(&words[3]);
-    ebb_pick pick = {.memory = replays ? EBB_PICK_GPU : EBB_PICK_ANY, .ordinal = (int64_t)number};
+    ebb_trace_filter pick = {.memory = replays ? EBB_FILTER_GPU : EBB_FILTER_ANY,
+                             .ordinal = (int64_t)number};
     ebb_traces traces = {0};
     ebb_error err;
     ebb_status status = ebb_input_traces((const char *[]){words[2]}, 1, pick, &traces, &err);
     if (status != EBB_OK)
-        ebb_say("%s", err.message);
+        ebb_log("%s", err.message);
     else if (replays)
         replay(traces.at);
     else

@@ -139,7 +139,7 @@ void runner_run(checked_runner *p, const program *code, int steps) {
         end_other_op(p);
 }
 
-void runner_open(checked_runner *p, ebb_backend *backend, const ebb_script *script,
+void runner_open(checked_runner *p, ebb_backend *backend, const ebb_compiled_plan *script,
                  uint64_t budget_bytes, uint64_t seed) {
     *p = (checked_runner){.random = seed};
     ebb_runtime_init(&p->runtime, backend, script, budget_bytes, &p->summary);
@@ -152,13 +152,13 @@ void runner_close(checked_runner *p) {
         bind(p, &p->op, &p->variables[i], 0);
     }
     ebb_runtime *r = &p->runtime;
-    ebb_runtime_follow(r, NULL);
+    ebb_runtime_set_plan(r, NULL);
     size_t mapped = 0;
     EBB_EACH (page, r->pager.pages) {
         EXPECT(!page->users && page->frame != EBB_SLOW && page->slot == EBB_NONE);
         mapped += page->frame != EBB_UNMAPPED;
     }
-    EXPECT(mapped + r->pager.vacant.count == r->pager.frames.count);
+    EXPECT(mapped + r->pager.free_frames.count == r->pager.frames.count);
     EXPECT(r->heap.unused.count == r->heap.blocks.count && !r->workers.at[0]->open_strays);
     ebb_runtime_free(r);
 }

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-ebb_script *copy_of_script(const ebb_script *script) {
-    return memcpy(ebb_zeroed(1, script->total_bytes), script, script->total_bytes);
+ebb_compiled_plan *copy_of_script(const ebb_compiled_plan *script) {
+    return memcpy(ebb_calloc(1, script->total_bytes), script, script->total_bytes);
 }
 
 void open_backend(fixture *r) {
@@ -21,7 +21,7 @@ void open_backend(fixture *r) {
     }
 }
 
-checked_runner *start(fixture *r, const ebb_script *script, uint64_t budget_bytes) {
+checked_runner *start(fixture *r, const ebb_compiled_plan *script, uint64_t budget_bytes) {
     runner_open(&r->runner, r->kind == STATIC ? &r->device.backend : &r->host.backend, script,
                 budget_bytes, r->seed);
     return &r->runner;

@@ -12,18 +12,18 @@ typedef struct {
     int kind;
     uint64_t seed;
     program code;
-    ebb_script *script;
+    ebb_compiled_plan *script;
     static_backend device;
     ebb_host host;
     checked_runner runner;
 } fixture;
 
 void open_backend(fixture *r); /* of its kind, with the script's pages */
-checked_runner *start(fixture *r, const ebb_script *script, uint64_t budget_bytes);
+checked_runner *start(fixture *r, const ebb_compiled_plan *script, uint64_t budget_bytes);
 
 /* Closes the runner and the backend, and frees the program and the script. */
 void tear_down(fixture *r);
 
-ebb_script *copy_of_script(const ebb_script *script);
+ebb_compiled_plan *copy_of_script(const ebb_compiled_plan *script);
 
 #endif

@@ -134,9 +134,9 @@ static void trace_one(tracer *t, const instruction *next) {
     add(t, EBB_EVENT_FREE, old);
 }
 
-void program_study(const program *p, int steps, ebb_study *study) {
-    *study =
-        (ebb_study){.trace.origin = {EBB_SOURCE_HOST, .alignment_bytes = 64, .page_bytes = 4096}};
+void program_study(const program *p, int steps, ebb_analyzed_trace *study) {
+    *study = (ebb_analyzed_trace){
+        .trace.origin = {EBB_SOURCE_HOST, .alignment_bytes = 64, .page_bytes = 4096}};
     tracer t = {.trace = &study->trace};
     memset(t.blocks, 0xff, sizeof t.blocks);
     for (int step = 0; step < steps; step++) {
@@ -145,28 +145,30 @@ void program_study(const program *p, int steps, ebb_study *study) {
         if (p->marked)
             add(&t, EBB_EVENT_STEP, 0);
     }
-    ebb_study_make(study);
+    ebb_analyzed_trace_init(study);
 }
 
-ebb_request request_at(const uint64_t *budget_bytes, const char *swap, bool winner_only) {
-    return (ebb_request){budget_bytes,
-                         1,
-                         INFINITY,
-                         UINT64_MAX,
-                         .time_limit_ns = INT64_C(1000000000000),
-                         .work_ns = 200000000,
-                         .link = {{1000000000, 900000000}, {800000000, 700000000}, 10000},
-                         .swap = swap,
-                         .winner_only = winner_only};
+ebb_planner_config request_at(const uint64_t *budget_bytes, const char *swap, bool winner_only) {
+    return (ebb_planner_config){budget_bytes,
+                                1,
+                                INFINITY,
+                                UINT64_MAX,
+                                .time_limit_ns = INT64_C(1000000000000),
+                                .work_ns = 200000000,
+                                .link = {{1000000000, 900000000}, {800000000, 700000000}, 10000},
+                                .swap = swap,
+                                .winner_only = winner_only};
 }
 
-void compare(const ebb_study *study, const ebb_request *request, ebb_comparison *comparison) {
+void compare(const ebb_analyzed_trace *study, const ebb_planner_config *request,
+             ebb_comparison *comparison) {
     ebb_error err = {0};
-    ck_assert_msg(ebb_compare(study, request, comparison, &err) == EBB_OK, "%s", err.message);
+    ck_assert_msg(ebb_compare_strategies(study, request, comparison, &err) == EBB_OK, "%s",
+                  err.message);
 }
 
-void compare_at(const ebb_study *study, uint64_t budget_bytes, const char *swap, bool winner_only,
-                ebb_comparison *comparison) {
-    ebb_request request = request_at(&budget_bytes, swap, winner_only);
+void compare_at(const ebb_analyzed_trace *study, uint64_t budget_bytes, const char *swap,
+                bool winner_only, ebb_comparison *comparison) {
+    ebb_planner_config request = request_at(&budget_bytes, swap, winner_only);
     compare(study, &request, comparison);
 }

@@ -33,14 +33,15 @@ program program_make(uint64_t seed, bool marked);
 program program_make_erratic(uint64_t seed);
 
 /* Traces so many steps, as if recorded on the host, and studies them. */
-void program_study(const program *p, int steps, ebb_study *study);
+void program_study(const program *p, int steps, ebb_analyzed_trace *study);
 
 /* For one budget, on a link whose two ways slow each other. No search is ever cut short. */
-ebb_request request_at(const uint64_t *budget_bytes, const char *swap, bool winner_only);
-void compare(const ebb_study *study, const ebb_request *request, ebb_comparison *comparison);
+ebb_planner_config request_at(const uint64_t *budget_bytes, const char *swap, bool winner_only);
+void compare(const ebb_analyzed_trace *study, const ebb_planner_config *request,
+             ebb_comparison *comparison);
 
 /* Compares strategies (all, with NULL) at one budget. */
-void compare_at(const ebb_study *study, uint64_t budget_bytes, const char *swap, bool winner_only,
-                ebb_comparison *comparison);
+void compare_at(const ebb_analyzed_trace *study, uint64_t budget_bytes, const char *swap,
+                bool winner_only, ebb_comparison *comparison);
 
 #endif

@@ -8,7 +8,7 @@
 enum { SLOW, FAST, RESERVED_BYTES = 1 << 30 };
 
 struct ebb_copy {
-    ebb_way way;
+    ebb_direction way;
     ebb_pages pages;
     bool done;
 };
@@ -31,7 +31,7 @@ static void point(static_backend *b, int tier, ebb_pages pages) {
                     offset_in(b, tier, pages, i)) != MAP_FAILED);
 }
 
-static void transfer(static_backend *b, ebb_way way, ebb_pages pages) {
+static void transfer(static_backend *b, ebb_direction way, ebb_pages pages) {
     int from = way == EBB_OUT ? FAST : SLOW;
     size_t page_bytes = b->backend.page_bytes;
     char *page = EBB_NEW(char, page_bytes);
@@ -55,7 +55,7 @@ static void unmap(ebb_backend *self, uint32_t first, uint32_t count) {
            0);
 }
 
-static bool move(ebb_backend *self, ebb_way way, ebb_pages pages) {
+static bool move(ebb_backend *self, ebb_direction way, ebb_pages pages) {
     static_backend *b = (static_backend *)self;
     if (fails(b))
         return false;
@@ -64,7 +64,7 @@ static bool move(ebb_backend *self, ebb_way way, ebb_pages pages) {
     return true;
 }
 
-static ebb_copy *start(ebb_backend *self, ebb_way way, ebb_pages pages) {
+static ebb_copy *start(ebb_backend *self, ebb_direction way, ebb_pages pages) {
     static_backend *b = (static_backend *)self;
     if (fails(b))
         return NULL;

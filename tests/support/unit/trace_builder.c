@@ -24,7 +24,7 @@ static void draw(ebb_trace *trace, uint32_t *blocks, int64_t *time_ns, const cha
             uint32_t block = blocks[*++c - 'a'];
             EXPECT(block < trace->blocks.count);
             EBB_PUSH(trace->gpu.hits, {(uint32_t)trace->counts[EBB_EVENT_OP] - 1, block});
-            trace->blocks.at[block].stays |= 1 << EBB_STAYS_SCANNED;
+            trace->blocks.at[block].no_swap_reasons |= 1 << EBB_NO_SWAP_SCANNED;
             continue;
         } else if (*c == '^') {
             event.kind = EBB_EVENT_WRITE;
@@ -32,7 +32,7 @@ static void draw(ebb_trace *trace, uint32_t *blocks, int64_t *time_ns, const cha
         } else if (*c == '!') {
             uint32_t block = blocks[*++c - 'a'];
             EXPECT(block < trace->blocks.count);
-            trace->blocks.at[block].stays |= 1 << EBB_HOLD_GRAPH;
+            trace->blocks.at[block].no_swap_reasons |= 1 << EBB_NO_SWAP_GRAPH;
             continue;
         } else if (*c == '-' || *c == '~') {
             event.subject = *c == '-' ? blocks[c[1] - 'a'] : EBB_NONE;
@@ -54,24 +54,25 @@ static void draw(ebb_trace *trace, uint32_t *blocks, int64_t *time_ns, const cha
 }
 
 static void draw_all(ebb_source source, const char *setup, const char *step, int repeats,
-                     const char *ending, ebb_study *study) {
+                     const char *ending, ebb_analyzed_trace *study) {
     uint32_t blocks[26];
     int64_t time_ns = 0;
     memset(blocks, 0xff, sizeof blocks);
-    *study = (ebb_study){.trace.origin = {source, .alignment_bytes = 512, .page_bytes = EBB_MIB}};
+    *study = (ebb_analyzed_trace){
+        .trace.origin = {source, .alignment_bytes = 512, .page_bytes = EBB_MIB}};
     draw(&study->trace, blocks, &time_ns, setup);
     for (int i = 0; i < repeats; i++)
         draw(&study->trace, blocks, &time_ns, step);
     draw(&study->trace, blocks, &time_ns, ending);
-    ebb_study_make(study);
+    ebb_analyzed_trace_init(study);
 }
 
-void build_trace(const char *setup, const char *step, int repeats, ebb_study *study) {
+void build_trace(const char *setup, const char *step, int repeats, ebb_analyzed_trace *study) {
     draw_all(EBB_SOURCE_ACCESSES, setup, step, repeats, "", study);
 }
 
 void build_gpu_trace(const char *setup, const char *step, int repeats, const char *ending,
-                     ebb_study *study) {
+                     ebb_analyzed_trace *study) {
     draw_all(EBB_SOURCE_CUDA, setup, step, repeats, ending, study);
 }
 
@@ -93,7 +94,8 @@ uint32_t block_of(const ebb_cycle *cycle, uint64_t mebibytes) {
     return found;
 }
 
-void build_random_trace(uint64_t *random, uint32_t blocks, uint32_t ops, ebb_study *study) {
+void build_random_trace(uint64_t *random, uint32_t blocks, uint32_t ops,
+                        ebb_analyzed_trace *study) {
     char *text = NULL;
     size_t length = 0;
     FILE *file = open_memstream(&text, &length);

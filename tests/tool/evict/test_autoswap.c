@@ -13,13 +13,13 @@ START_TEST(heights_agree_with_an_array) {
     int64_t model[40] = {0};
     for (uint32_t i = 0; i < count; i++)
         model[i] = 1000 + below(&random, 100);
-    ebb_heights heights = ebb_heights_make(model, count);
+    ebb_load_tree heights = ebb_load_tree_make(model, count);
     for (int round = 0; round < 300; round++) {
         uint32_t from = below(&random, 3 * (uint64_t)count), to = from + below(&random, count + 1);
         int64_t change = (int64_t)below(&random, 21) - 10, limit = 1000 + below(&random, 120),
                 peak = 0;
         uint32_t first = to, last = from;
-        ebb_heights_add(&heights, from, to, change);
+        ebb_load_tree_add(&heights, from, to, change);
         for (uint32_t i = from; i < to; i++)
             if ((model[i % count] += change) > limit) {
                 first = EBB_MIN(first, i);
@@ -27,20 +27,20 @@ START_TEST(heights_agree_with_an_array) {
             }
         for (uint32_t i = 0; i < count; i++)
             peak = EBB_MAX(peak, model[i]);
-        EXPECT(ebb_heights_peak(&heights) == peak);
-        EXPECT(ebb_heights_first_above(&heights, from, to, limit) == first);
-        EXPECT(ebb_heights_last_above(&heights, from, to, limit) == last);
+        EXPECT(ebb_load_tree_peak(&heights) == peak);
+        EXPECT(ebb_load_tree_first_above(&heights, from, to, limit) == first);
+        EXPECT(ebb_load_tree_last_above(&heights, from, to, limit) == last);
     }
-    ebb_heights_free(&heights);
+    ebb_load_tree_free(&heights);
 }
 END_TEST
 
 /* Across the peak, a (1 MiB) is idle for 9 ops, b (2 MiB) for 8 and c (3 MiB) for 1. */
 START_TEST(scores_are_the_published_ones) {
-    ebb_study s;
-    ebb_choice choice;
+    ebb_analyzed_trace s;
+    ebb_candidate_set choice;
     build_trace("", "a1 b2 c3 (a) (b) () () (c) p9 (p) -p (c) () () () (ab) -a -b -c", 1, &s);
-    ebb_choice_make(&choice, &s.cycle, &simple, INT64_MAX);
+    ebb_candidate_set_init(&choice, &s.cycle, &simple, INT64_MAX);
     ck_assert_uint_eq(choice.rounds.at[0].end, 3);
     ck_assert_uint_eq(choice.lowest_bytes, 9 * EBB_MIB);
     double mib = EBB_MIB;
@@ -53,34 +53,34 @@ START_TEST(scores_are_the_published_ones) {
         /* Two ticks an op, and one each for p's birth and death; the load is 15 MiB for three. */
         {&ebb_selector_wdoa, {(20 * 6 + 27) * mib, (18 * 6 + 27) * mib, (4 * 6 + 27) * mib}},
         {&ebb_selector_swdoa, {(20 * 6 + 27) * mib, (18 * 5 + 27) * mib, (4 * 3 + 27) * mib}},
-        {&ebb_selector_vote, {-1, -2, -6}},
+        {&ebb_selector_rank_sum, {-1, -2, -6}},
     };
     for (size_t i = 0; i < EBB_LENGTH(cases); i++)
         for (size_t k = 0; k < 3; k++)
-            ck_assert_double_eq_tol(ebb_scores(&choice, cases[i].selector)[k], cases[i].scores[k],
-                                    1e-3);
+            ck_assert_double_eq_tol(ebb_selector_scores(&choice, cases[i].selector)[k],
+                                    cases[i].scores[k], 1e-3);
     ebb_selection chosen =
-        ebb_select(&choice, ebb_scores(&choice, &ebb_selector_doa), 13 * EBB_MIB);
+        ebb_select_by_score(&choice, ebb_selector_scores(&choice, &ebb_selector_doa), 13 * EBB_MIB);
     ck_assert_uint_eq(chosen.count, 2);
-    ebb_prune(&choice, &chosen, 13 * EBB_MIB);
+    ebb_selection_prune(&choice, &chosen, 13 * EBB_MIB);
     ck_assert(chosen.count == 1 && chosen.at[0] == 1);
     free(chosen.at);
-    ebb_choice_free(&choice);
-    ebb_study_free(&s);
+    ebb_candidate_set_free(&choice);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 START_TEST(the_surrogate_closes_in_on_a_minimum) {
     uint64_t random = (uint64_t)_i;
-    ebb_samples samples = {0};
+    ebb_gp_samples samples = {0};
     double best = INFINITY;
-    for (; samples.count < EBB_MAX_SAMPLES; samples.count++) {
-        ebb_point *point = &samples.points[samples.count];
-        if (samples.count < EBB_DIMENSIONS)
+    for (; samples.count < EBB_GP_MAX_SAMPLES; samples.count++) {
+        ebb_gp_point *point = &samples.points[samples.count];
+        if (samples.count < EBB_GP_DIMENSIONS)
             point->at[samples.count] = 1;
         else
-            *point = ebb_surrogate_suggest(&samples, 0.5, &random);
-        for (size_t i = 0; i < EBB_DIMENSIONS; i++)
+            *point = ebb_gp_suggest(&samples, 0.5, &random);
+        for (size_t i = 0; i < EBB_GP_DIMENSIONS; i++)
             samples.costs[samples.count] += (double)(i + 1) * point->at[i];
         best = fmin(best, samples.costs[samples.count]);
     }
@@ -88,19 +88,19 @@ START_TEST(the_surrogate_closes_in_on_a_minimum) {
 }
 END_TEST
 
-static uint64_t resident_bytes(const ebb_study *s, const ebb_schedule *schedule) {
+static uint64_t resident_bytes(const ebb_analyzed_trace *s, const ebb_schedule *schedule) {
     return ebb_resident_peak_bytes(&s->cycle, &schedule->swaps, false);
 }
 
 START_TEST(each_mode_keeps_its_promise) {
     uint64_t random = (uint64_t)_i;
     program p = program_make(random, true);
-    ebb_study s;
-    ebb_choice choice;
+    ebb_analyzed_trace s;
+    ebb_candidate_set choice;
     program_study(&p, 4, &s);
     if (_i >= 60)
         add_copies_at_random(&random, 10, &s.cycle);
-    ebb_choice_make(&choice, &s.cycle, &simple, INT64_MAX);
+    ebb_candidate_set_init(&choice, &s.cycle, &simple, INT64_MAX);
     uint64_t limit_bytes =
         choice.lowest_bytes + below(&random, s.trace.peak_load_bytes - choice.lowest_bytes);
     double *scores = EBB_NEW(double, choice.candidates.count), best_single_ns = INFINITY;
@@ -108,19 +108,19 @@ START_TEST(each_mode_keeps_its_promise) {
         const ebb_selector *selector = ebb_selectors[i];
         if (selector->tune)
             selector->tune(&choice, limit_bytes, random, scores);
-        ebb_selection chosen = ebb_select(
-            &choice, selector->tune ? scores : ebb_scores(&choice, selector), limit_bytes);
-        ebb_schedule easy = ebb_no_overhead(&choice, &chosen);
+        ebb_selection chosen = ebb_select_by_score(
+            &choice, selector->tune ? scores : ebb_selector_scores(&choice, selector), limit_bytes);
+        ebb_schedule easy = ebb_schedule_no_stalls(&choice, &chosen);
         ck_assert_double_eq_tol(easy.step_ns, (double)s.cycle.step_ns, 0.5);
-        ebb_schedule strict = ebb_stick_to_limit(&choice, &chosen, limit_bytes);
+        ebb_schedule strict = ebb_schedule_within_limit(&choice, &chosen, limit_bytes);
         uint64_t strict_bytes = resident_bytes(&s, &strict);
         double strict_ns = strict.step_ns;
         ck_assert_uint_le(strict_bytes, limit_bytes);
         if (selector == &ebb_selector_bayes)
             ck_assert_double_le(strict_ns, best_single_ns + 0.5);
-        else if (selector != &ebb_selector_vote)
+        else if (selector != &ebb_selector_rank_sum)
             best_single_ns = fmin(best_single_ns, strict_ns);
-        ebb_tighten(&s.cycle, &simple, &strict);
+        ebb_lengthen_swaps(&s.cycle, &simple, &strict);
         ck_assert(strict.step_ns <= strict_ns + 1 && resident_bytes(&s, &strict) <= strict_bytes);
         free(easy.swaps.at);
         free(strict.swaps.at);
@@ -128,8 +128,8 @@ START_TEST(each_mode_keeps_its_promise) {
     }
     free(scores);
     free(p.step.at);
-    ebb_choice_free(&choice);
-    ebb_study_free(&s);
+    ebb_candidate_set_free(&choice);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 

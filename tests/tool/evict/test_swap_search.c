@@ -15,7 +15,7 @@
 
 /* Like training, or like nothing; and with copies of its own, or without. Returns a link on which
  * copies take about as long as ops. */
-static ebb_link study_some(int index, uint64_t *random, ebb_study *study) {
+static ebb_link study_some(int index, uint64_t *random, ebb_analyzed_trace *study) {
     ebb_link link = {{4 * RATE, 3 * RATE}, {4 * RATE, 3 * RATE}, 50000};
     if (index % 2) {
         build_random_trace(random, 20, 24, study);
@@ -32,8 +32,8 @@ static ebb_link study_some(int index, uint64_t *random, ebb_study *study) {
 
 static void check_timetable(ebb_annealer *a, const ebb_link *link) {
     const ebb_cycle *cycle = a->draft.idles->cycle;
-    double stall_ns = ebb_timetable_fill(&a->table, a->mover.limit_bytes);
-    ebb_schedule schedule = {ebb_timetable_swaps(&a->table), 0};
+    double stall_ns = ebb_copy_scheduler_run(&a->table, a->mover.limit_bytes);
+    ebb_schedule schedule = {ebb_copy_scheduler_swaps(&a->table), 0};
     EBB_EACH (swap, schedule.swaps)
         EXPECT(swap->out_after < swap->out_by && swap->out_by <= swap->in_after &&
                swap->in_after < swap->in_by);
@@ -41,7 +41,7 @@ static void check_timetable(ebb_annealer *a, const ebb_link *link) {
     uint64_t load_bytes = ebb_resident_peak_bytes(cycle, &schedule.swaps, false);
     EXPECT(load_bytes <= (uint64_t)a->mover.limit_bytes);
     EXPECT(!a->table.exact || step_ns <= (double)cycle->step_ns + stall_ns + 0.01);
-    ebb_tighten(cycle, link, &schedule);
+    ebb_lengthen_swaps(cycle, link, &schedule);
     EXPECT(llround(schedule.step_ns) <= llround(step_ns));
     EXPECT(schedule.step_ns == ebb_replay(cycle, &schedule.swaps, link, NULL));
     EXPECT(ebb_resident_peak_bytes(cycle, &schedule.swaps, false) <= load_bytes);
@@ -50,54 +50,54 @@ static void check_timetable(ebb_annealer *a, const ebb_link *link) {
 
 START_TEST(every_move_keeps_the_limit_and_can_be_undone) {
     uint64_t random = (uint64_t)_i;
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_link link = study_some(_i, &random, &s);
-    ebb_idles idles;
-    ebb_idles_make(&idles, &s.cycle, &link, UINT64_MAX);
+    ebb_eviction_problem idles;
+    ebb_eviction_problem_init(&idles, &s.cycle, &link, UINT64_MAX);
     ebb_annealer *a = ebb_annealer_new(&idles, 1, random);
-    ebb_draft_greedily(&a->draft, idles.peak_bytes * (30 + below(&random, 60)) / 100,
+    ebb_solve_greedily(&a->draft, idles.peak_bytes * (30 + below(&random, 60)) / 100,
                        below(&random, EBB_GREEDY_RULES));
-    a->mover.limit_bytes = ebb_heights_peak(&a->draft.loads);
-    ebb_trips before = {0};
+    a->mover.limit_bytes = ebb_load_tree_peak(&a->draft.loads);
+    ebb_evictions before = {0};
     for (int move = 0; move < 300; move++) {
         check_timetable(a, &link);
-        ebb_mover_study(&a->mover, &a->table);
-        ebb_trips_assign(&before, &a->draft.trips);
-        if (ebb_move(&a->mover) && below(&random, 4))
+        ebb_move_note_stalls(&a->mover, &a->table);
+        ebb_evictions_assign(&before, &a->draft.trips);
+        if (ebb_move_random(&a->mover) && below(&random, 4))
             continue;
-        ebb_undo(&a->mover);
+        ebb_move_undo(&a->mover);
         EXPECT(before.count == a->draft.trips.count &&
                memcmp(before.at, a->draft.trips.at, before.count * sizeof *before.at) == 0);
     }
-    ebb_draft_set(&a->draft, &(ebb_trips){0});
-    ck_assert(ebb_heights_peak(&a->draft.loads) == idles.peak_bytes && !a->draft.window_pages);
+    ebb_solution_set(&a->draft, &(ebb_evictions){0});
+    ck_assert(ebb_load_tree_peak(&a->draft.loads) == idles.peak_bytes && !a->draft.window_pages);
     free(before.at);
     ebb_annealer_free(a);
-    ebb_idles_free(&idles);
-    ebb_study_free(&s);
+    ebb_eviction_problem_free(&idles);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 /* Op 3 would wait 2 ms for b. Op 1 may as well wait for a first, since b follows at once. */
 START_TEST(a_stall_is_taken_as_early_as_is_free) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("", "a1 b3 (ab) () () () () () () () () (a) (b) -a -b", 1, &s);
     ebb_schedule schedule = {{0}, 0};
     EBB_PUSH(schedule.swaps, {0, 0, 2, 3, 9});
     EBB_PUSH(schedule.swaps, {1, 0, 3, 3, 10});
-    ebb_tighten(&s.cycle, &simple, &schedule);
+    ebb_lengthen_swaps(&s.cycle, &simple, &schedule);
     ck_assert_double_eq_tol(schedule.step_ns, 13e6, 1e-3);
     ebb_swap expected[] = {{0, 0, 1, 5, 9}, {1, 0, 3, 6, 10}};
     ck_assert(memcmp(schedule.swaps.at, expected, sizeof expected) == 0);
     free(schedule.swaps.at);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
-static ebb_plan plan_sketch(const char *step, uint64_t budget_mib, ebb_study *s,
+static ebb_plan plan_sketch(const char *step, uint64_t budget_mib, ebb_analyzed_trace *s,
                             ebb_comparison *c) {
     uint64_t budget_bytes = budget_mib * EBB_MIB;
-    ebb_request request = request_at(&budget_bytes, NULL, true);
+    ebb_planner_config request = request_at(&budget_bytes, NULL, true);
     request.link = simple;
     build_trace("", step, 1, s);
     compare(s, &request, c);
@@ -118,19 +118,19 @@ START_TEST(any_gap_may_be_used) {
         /* The large block must come in ahead of the small one, though it is needed later. */
         {"a5 (a) () () () () () p6 (p) -p b1 (b) () q1 (q) -q () () () (b) -b (a) -a", 6, 2},
     };
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison c;
     ebb_plan plan = plan_sketch(cases[_i].step, cases[_i].budget_mib, &s, &c);
     ck_assert_uint_eq(plan.swaps.count, cases[_i].swaps);
     ck_assert_int_eq(plan.stall_ns, 0);
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 /* Swapping all that is idle would round the small blocks up to pages, and raise the peak. */
 START_TEST(padding_does_not_hide_a_saving) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison c;
     build_trace(
         "",
@@ -139,29 +139,30 @@ START_TEST(padding_does_not_hide_a_saving) {
         1, &s);
     s.cycle.page_bytes = 4 * EBB_MIB;
     uint64_t no_budget = 0;
-    ebb_request request = request_at(&no_budget, NULL, true);
+    ebb_planner_config request = request_at(&no_budget, NULL, true);
     request.link = simple;
     request.max_slowdown = 0;
     compare(&s, &request, &c);
     ck_assert_uint_eq(c.winner->plan.footprint_bytes, 24 * EBB_MIB);
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 START_TEST(a_gpu_block_that_no_op_has_named_stays) {
-    ebb_study s;
-    ebb_idles idles;
+    ebb_analyzed_trace s;
+    ebb_eviction_problem idles;
     build_gpu_trace("w8", "a8 b1 (b) -b () p9 (p) -p () (a) -a |", 4, "", &s);
-    ebb_idles_make(&idles, &s.cycle, &simple, UINT64_MAX);
+    ebb_eviction_problem_init(&idles, &s.cycle, &simple, UINT64_MAX);
     ck_assert_uint_eq(idles.gaps.count, 0);
-    ebb_idles_free(&idles);
-    ebb_study_free(&s);
+    ebb_eviction_problem_free(&idles);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
-static ebb_request some_request(int index, uint64_t *random, ebb_study *s, uint64_t *budget_bytes) {
-    ebb_request request = request_at(budget_bytes, NULL, false);
+static ebb_planner_config some_request(int index, uint64_t *random, ebb_analyzed_trace *s,
+                                       uint64_t *budget_bytes) {
+    ebb_planner_config request = request_at(budget_bytes, NULL, false);
     request.link = study_some(index, random, s);
     request.seed = ebb_random(random);
     *budget_bytes = below(random, 2) * s->trace.peak_load_bytes * (55 + below(random, 40)) / 100;
@@ -174,11 +175,11 @@ static ebb_request some_request(int index, uint64_t *random, ebb_study *s, uint6
 
 START_TEST(the_search_wins_within_every_limit) {
     uint64_t random = (uint64_t)_i, budget_bytes;
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison c;
-    ebb_request request = some_request(_i, &random, &s, &budget_bytes);
+    ebb_planner_config request = some_request(_i, &random, &s, &budget_bytes);
     compare(&s, &request, &c);
-    const ebb_result *search = c.results.at;
+    const ebb_strategy_result *search = c.results.at;
     while (strcmp(search->plan.swap_name, "search") != 0 ||
            strcmp(search->plan.place_name, "search") != 0)
         search++;
@@ -195,15 +196,15 @@ START_TEST(the_search_wins_within_every_limit) {
     }
     ck_assert(!c.timed_out);
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 START_TEST(no_published_strategy_does_better_by_itself) {
     uint64_t random = (uint64_t)_i + 1000, budget_bytes;
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison search, alone;
-    ebb_request request = some_request(_i, &random, &s, &budget_bytes);
+    ebb_planner_config request = some_request(_i, &random, &s, &budget_bytes);
     request.winner_only = true;
     compare(&s, &request, &search);
     for (size_t i = 0; i < (size_t)EBB_SELECTOR_COUNT * EBB_PLACER_COUNT; i++) {
@@ -218,15 +219,15 @@ START_TEST(no_published_strategy_does_better_by_itself) {
         ebb_comparison_free(&alone);
     }
     ebb_comparison_free(&search);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 START_TEST(a_larger_budget_is_never_slower) {
     uint64_t random = (uint64_t)_i, budgets_bytes[6] = {0};
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison c;
-    ebb_request request = request_at(budgets_bytes, "search", false);
+    ebb_planner_config request = request_at(budgets_bytes, "search", false);
     request.link = study_some(_i, &random, &s);
     request.place = "search";
     request.budget_count = EBB_LENGTH(budgets_bytes);
@@ -234,15 +235,15 @@ START_TEST(a_larger_budget_is_never_slower) {
         budgets_bytes[i] = s.trace.peak_load_bytes * (70 + 2 * i) / 100;
     compare(&s, &request, &c);
     ck_assert_uint_eq(c.results.count, request.budget_count);
-    for (const ebb_result *r = c.results.at; r + 1 < c.results.at + c.results.count; r++)
+    for (const ebb_strategy_result *r = c.results.at; r + 1 < c.results.at + c.results.count; r++)
         EXPECT(!r->fits || (r[1].fits && r[1].plan.step_ns <= r->plan.step_ns));
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
-static const ebb_plan *chosen_plan(const ebb_study *s, ebb_request request, uint64_t budget_bytes,
-                                   double max_slowdown, ebb_comparison *c) {
+static const ebb_plan *chosen_plan(const ebb_analyzed_trace *s, ebb_planner_config request,
+                                   uint64_t budget_bytes, double max_slowdown, ebb_comparison *c) {
     request.budgets_bytes = &budget_bytes;
     request.max_slowdown = max_slowdown;
     compare(s, &request, c);
@@ -253,9 +254,9 @@ static const ebb_plan *chosen_plan(const ebb_study *s, ebb_request request, uint
  * lists does. No swapping can then lower the footprint past that op's. */
 START_TEST(no_choice_is_slower_than_another_plan_and_no_smaller) {
     uint64_t random = (uint64_t)_i + 2000;
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison c;
-    ebb_request request = request_at(NULL, NULL, false);
+    ebb_planner_config request = request_at(NULL, NULL, false);
     request.link = study_some(_i, &random, &s);
     if (ebb_is_recording(s.cycle.source))
         s.cycle.widest_op_bytes = s.trace.peak_load_bytes * (70 + 15 * below(&random, 3)) / 100;
@@ -266,39 +267,39 @@ START_TEST(no_choice_is_slower_than_another_plan_and_no_smaller) {
         EXPECT(!chosen || other->baseline || other->plan.step_ns >= chosen->step_ns ||
                other->plan.footprint_bytes > chosen->footprint_bytes);
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 /* One op needs 103 MiB, with the pages that its blocks may straddle, and the peak is 118. Sending a
  * and b away is free. Sending c would lower the load, but not the footprint. */
 START_TEST(the_smallest_plan_swaps_no_more_than_lowers_its_footprint) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison c;
     build_gpu_trace("w25 x25 a8 b8 c2",
                     "(ab) () () () () () () () () () () () () () () () () (c) p50 (^w^xp) -p "
                     "(c) () () () () () () () () () () () () () () () () |",
                     4, "", &s);
-    ebb_request request = request_at(NULL, NULL, true);
+    ebb_planner_config request = request_at(NULL, NULL, true);
     request.link = simple;
     const ebb_plan *plan = chosen_plan(&s, request, 0, INFINITY, &c);
     ck_assert_uint_lt(plan->footprint_bytes, s.trace.peak_load_bytes);
     ck_assert_int_eq(plan->stall_ns, 0);
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 /* Sending c away would take a little off the spare room, and leave the footprint above the peak. */
 START_TEST(no_step_is_slowed_for_a_footprint_above_the_peak) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison c;
     build_gpu_trace("w100 x100 c5", "(c) p200 (^w^xp) -p (c) |", 4, "", &s);
-    ebb_request request = request_at(NULL, NULL, true);
+    ebb_planner_config request = request_at(NULL, NULL, true);
     request.link = simple;
     ck_assert_uint_eq(chosen_plan(&s, request, 0, INFINITY, &c)->swaps.count, 0);
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
@@ -309,19 +310,19 @@ START_TEST(no_margin_takes_placement_above_expandable_segments) {
         "a20 (w^a) b20 (x^b) (a^w) (b^x) -a -b |",
         "a20 (w^a) b20 (x^b) (ab^w^x) -a -b |",
     };
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison c;
-    ebb_script *script;
+    ebb_compiled_plan *script;
     ebb_error err;
     build_gpu_trace("w20 x20", steps[_i], 4, "", &s);
-    ck_assert_uint_eq(s.cycle.ceiling_bytes, 80 * EBB_MIB);
+    ck_assert_uint_eq(s.cycle.max_footprint_bytes, 80 * EBB_MIB);
     compare_at(&s, 0, "none", true, &c);
     ck_assert_uint_eq(c.winner->plan.footprint_bytes, 80 * EBB_MIB);
-    ck_assert_int_eq(ebb_plan_flatten(&c.winner->plan, &script, &err), EBB_OK);
+    ck_assert_int_eq(ebb_plan_compile(&c.winner->plan, &script, &err), EBB_OK);
     ck_assert_uint_eq(script->footprint_bytes, 80 * EBB_MIB);
     free(script);
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
@@ -331,9 +332,9 @@ END_TEST
 
 START_TEST(a_seed_gives_one_plan_on_any_cores) {
     uint64_t random = (uint64_t)_i, budget_bytes;
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison many, one;
-    ebb_request request = some_request(_i, &random, &s, &budget_bytes);
+    ebb_planner_config request = some_request(_i, &random, &s, &budget_bytes);
     request.winner_only = true;
     compare(&s, &request, &many);
     cpu_set_t all, single;
@@ -347,7 +348,7 @@ START_TEST(a_seed_gives_one_plan_on_any_cores) {
     ck_assert(SAME_ITEMS(a->swaps, b->swaps) && SAME_ITEMS(a->extents, b->extents));
     ebb_comparison_free(&many);
     ebb_comparison_free(&one);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 

@@ -15,7 +15,7 @@ typedef struct {
 } shape;
 
 /* Spans are laid from a random start round a circle, and cut where they wrap. */
-static void add_spans(ebb_packing *p, ebb_item *item, const shape *s, uint64_t *random) {
+static void add_spans(ebb_packing *p, ebb_pack_item *item, const shape *s, uint64_t *random) {
     uint32_t from = below(random, s->length), end = s->length;
     end += below(random, s->oddity) ? 0 : from;
     while (from < end) {
@@ -33,7 +33,7 @@ static void add_spans(ebb_packing *p, ebb_item *item, const shape *s, uint64_t *
 static ebb_packing random_packing(shape s, uint64_t seed) {
     ebb_packing p = {.length = s.length};
     for (uint32_t i = 0; i < s.items; i++) {
-        ebb_item item = {1 + below(&seed, s.largest_bytes), 1, (uint32_t)p.spans.count, 0};
+        ebb_pack_item item = {1 + below(&seed, s.largest_bytes), 1, (uint32_t)p.spans.count, 0};
         if (!below(&seed, s.oddity))
             item.alignment_bytes = 2U << below(&seed, 3);
         add_spans(&p, &item, &s, &seed);
@@ -43,7 +43,7 @@ static ebb_packing random_packing(shape s, uint64_t seed) {
 }
 
 static bool meet(const ebb_packing *p, size_t one, size_t other) {
-    const ebb_item *a = &p->items.at[one], *b = &p->items.at[other];
+    const ebb_pack_item *a = &p->items.at[one], *b = &p->items.at[other];
     for (uint32_t i = a->first_span; i < a->first_span + a->span_count; i++)
         for (uint32_t k = b->first_span; k < b->first_span + b->span_count; k++)
             if (p->spans.at[i].from < p->spans.at[k].to && p->spans.at[k].from < p->spans.at[i].to)
@@ -104,10 +104,10 @@ START_TEST(the_exact_search_agrees_with_brute_force) {
             margins[i] = (ebb_margins){below(&random, 8), below(&random, 8)};
         uint64_t least = least_height(&p, margins, offsets);
         for (uint64_t style = 0; style < 12; style++) {
-            ebb_attempt attempt = {least - 1, 1000, style, seed, &never, .most_work = UINT64_MAX};
-            EXPECT(ebb_solve(&p, margins, &attempt, offsets) == EBB_CANNOT_FIT);
+            ebb_attempt attempt = {least - 1, 1000, style, seed, &never, .max_work = UINT64_MAX};
+            EXPECT(ebb_solve_exact(&p, margins, &attempt, offsets) == EBB_CANNOT_FIT);
             attempt.ceiling_bytes = least;
-            EXPECT(ebb_solve(&p, margins, &attempt, offsets) == EBB_FITS);
+            EXPECT(ebb_solve_exact(&p, margins, &attempt, offsets) == EBB_FITS);
             valid_height(&p, offsets);
             for (size_t i = 0; i < FEW; i++)
                 EXPECT(offsets[i] >= margins[i].below_bytes &&
@@ -166,10 +166,10 @@ START_TEST(a_tiling_is_put_back_together) {
 END_TEST
 
 START_TEST(every_tactic_lowers_a_stack) {
-    static ebb_tactic *const tactics[] = {ebb_solve_whole, ebb_grow_from_peak,
-                                          ebb_grow_from_largest, ebb_repair};
+    static ebb_subproblem_solver *const tactics[] = {ebb_solve_whole, ebb_solve_peak_core,
+                                                     ebb_solve_largest_core, ebb_solve_windows};
     ebb_packing p = random_packing((shape){200, 300, 20, 50, 6}, (uint64_t)_i);
-    ebb_problem problem = ebb_problem_new(&p);
+    ebb_reduced_problem problem = ebb_reduced_problem_new(&p);
     problem.height_bytes = 0;
     for (size_t i = 0; i < p.items.count; i++) {
         problem.offsets_bytes[i] = ebb_round_up(problem.height_bytes, 8);
@@ -177,11 +177,11 @@ START_TEST(every_tactic_lowers_a_stack) {
     }
     uint64_t *offsets = EBB_NEW(uint64_t, p.items.count);
     ebb_attempt attempt = {problem.height_bytes / 2, 10, (uint64_t)_i, 0, &never,
-                           .most_work = UINT64_MAX};
+                           .max_work = UINT64_MAX};
     ck_assert(tactics[_i % EBB_LENGTH(tactics)](&problem, &attempt, offsets) == EBB_FITS);
     ck_assert_uint_lt(valid_height(&p, offsets), problem.height_bytes);
     free(offsets);
-    ebb_problem_free(&problem);
+    ebb_reduced_problem_free(&problem);
     ebb_packing_free(&p);
 }
 END_TEST

@@ -6,7 +6,7 @@
 
 enum { ITEMS = 300, HEIGHT = 8192 };
 
-static bool meet(const ebb_packing *p, const ebb_item *a, const ebb_item *b) {
+static bool meet(const ebb_packing *p, const ebb_pack_item *a, const ebb_pack_item *b) {
     for (uint32_t i = a->first_span; i < a->first_span + a->span_count; i++)
         for (uint32_t k = b->first_span; k < b->first_span + b->span_count; k++)
             if (p->spans.at[i].from < p->spans.at[k].to && p->spans.at[k].from < p->spans.at[i].to)
@@ -23,7 +23,7 @@ static void place_slowly(const ebb_packing *p, bool best_fit, uint64_t *offsets)
             if (!placed[i] &&
                 (next < 0 || p->items.at[i].size_bytes > p->items.at[next].size_bytes))
                 next = i;
-        const ebb_item *item = &p->items.at[next];
+        const ebb_pack_item *item = &p->items.at[next];
         bool used[HEIGHT] = {0};
         for (int i = 0; i < ITEMS; i++)
             if (placed[i] && meet(p, item, &p->items.at[i]))
@@ -48,8 +48,8 @@ START_TEST(smartpool_agrees_with_its_definition) {
     uint32_t length = 5U << _i / 2 % 10;
     ebb_packing p = {.length = length};
     for (int i = 0; i < ITEMS; i++) {
-        ebb_item item = {1 + below(&random, 24), 1U << below(&random, 3), (uint32_t)p.spans.count,
-                         0};
+        ebb_pack_item item = {1 + below(&random, 24), 1U << below(&random, 3),
+                              (uint32_t)p.spans.count, 0};
         for (uint32_t from = below(&random, length); from < length; item.span_count++) {
             uint32_t to = from + 1 + below(&random, below(&random, 4) ? 4 : length);
             EBB_PUSH(p.spans, {from, EBB_MIN(to, length)});

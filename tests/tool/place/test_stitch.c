@@ -8,7 +8,7 @@ enum { ITEMS = 50, LENGTH = 30, PAGE = 8, HEIGHT = 4096 };
 typedef struct {
     ebb_packing packing;
     bool allowed[ITEMS];
-    ebb_stitching rules;
+    ebb_stitch_rules rules;
     uint8_t owners[LENGTH][HEIGHT]; /* one more than the item */
 } fixture;
 
@@ -18,8 +18,8 @@ static fixture *make_rig(uint64_t *random, bool plain) {
     r->packing.length = LENGTH;
     for (int i = 0; i < ITEMS; i++) {
         bool window = plain || below(random, 3) == 0;
-        ebb_item item = {window ? PAGE * (1 + below(random, 8)) : below(random, 60),
-                         window ? PAGE : 2, (uint32_t)r->packing.spans.count, 0};
+        ebb_pack_item item = {window ? PAGE * (1 + below(random, 8)) : below(random, 60),
+                              window ? PAGE : 2, (uint32_t)r->packing.spans.count, 0};
         for (uint32_t from = below(random, LENGTH); from < LENGTH; item.span_count++) {
             uint32_t to = from + 1 + below(random, 12);
             EBB_PUSH(r->packing.spans, {from, EBB_MIN(to, LENGTH)});
@@ -28,7 +28,7 @@ static fixture *make_rig(uint64_t *random, bool plain) {
         r->allowed[i] = plain || below(random, 4);
         EBB_PUSH(r->packing.items, item);
     }
-    r->rules = (ebb_stitching){&r->packing, PAGE, r->allowed, below(random, 40)};
+    r->rules = (ebb_stitch_rules){&r->packing, PAGE, r->allowed, below(random, 40)};
     return r;
 }
 
@@ -57,7 +57,7 @@ static uint64_t paint(fixture *r, uint32_t item, uint64_t offset, uint64_t size)
 /* Returns the top of an item's pieces, or 0 if it has none. */
 static uint64_t paint_pieces(fixture *r, const ebb_placement *placement, uint32_t index,
                              uint64_t *pages) {
-    const ebb_item *item = &r->packing.items.at[index];
+    const ebb_pack_item *item = &r->packing.items.at[index];
     uint64_t count = 0, total = 0, top = 0;
     EBB_EACH (piece, placement->pieces)
         if (piece->item == index) {
@@ -77,7 +77,7 @@ static void check(fixture *r, const ebb_placement *placement) {
     uint64_t height = 0, pages = 0;
     memset(r->owners, 0, sizeof r->owners);
     for (uint32_t i = 0; i < ITEMS; i++) {
-        const ebb_item *item = &r->packing.items.at[i];
+        const ebb_pack_item *item = &r->packing.items.at[i];
         uint64_t top = paint_pieces(r, placement, i, &pages);
         if (!top) {
             EXPECT(placement->offsets_bytes[i] % item->alignment_bytes == 0);
@@ -85,7 +85,7 @@ static void check(fixture *r, const ebb_placement *placement) {
         }
         height = EBB_MAX(height, top);
     }
-    EXPECT(height == placement->height_bytes && pages <= r->rules.most_pages);
+    EXPECT(height == placement->height_bytes && pages <= r->rules.max_pages);
     EXPECT(height >= ebb_packing_load_bytes(&r->packing));
 }
 
@@ -101,12 +101,12 @@ static ebb_placement stitched(const fixture *r, uint64_t seed, uint64_t *whole_b
 START_TEST(every_recipe_keeps_the_rules) {
     uint64_t random = (uint64_t)_i;
     fixture *r = make_rig(&random, false);
-    for (unsigned recipe = 0; recipe < EBB_STITCH_RECIPES; recipe++) {
+    for (unsigned recipe = 0; recipe < EBB_STITCH_HEURISTICS; recipe++) {
         ebb_stitch_pass pass = {recipe, ebb_packing_load_bytes(&r->packing) + below(&random, 100),
                                 UINT64_MAX, INT64_MAX, 0};
         ebb_placement placement = ebb_stitch_once(&r->rules, &pass);
         check(r, &placement);
-        EXPECT((pass.over_bytes > 0) == (placement.height_bytes > pass.ceiling_bytes));
+        EXPECT((pass.overflow_bytes > 0) == (placement.height_bytes > pass.ceiling_bytes));
         ebb_placement_free(&placement);
     }
     free_rig(r);
@@ -119,11 +119,11 @@ START_TEST(stitching_gains_or_is_not_done) {
     ebb_placement best = stitched(r, random, &whole_bytes);
     check(r, &best);
     ck_assert_uint_le(best.height_bytes + (best.pieces.count > 0), whole_bytes);
-    ebb_placement neater = ebb_unstitched(&r->packing, &best);
+    ebb_placement neater = ebb_unstitch(&r->packing, &best);
     check(r, &neater);
     ck_assert_uint_le(neater.height_bytes, best.height_bytes);
     EBB_EACH (piece, neater.pieces) {
-        const ebb_item *item = &r->packing.items.at[piece->item];
+        const ebb_pack_item *item = &r->packing.items.at[piece->item];
         for (uint64_t at = 0; at + item->size_bytes <= neater.height_bytes;
              at += item->alignment_bytes)
             EXPECT(!is_free(r, piece->item, at, item->size_bytes));

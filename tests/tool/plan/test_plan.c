@@ -15,7 +15,7 @@ static void expect_fault(const ebb_plan *plan, const char *words) {
 }
 
 START_TEST(the_validator_names_each_kind_of_fault) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("", "a2 (a) () p2 (p) -p () (a) (a) -a", 1, &s);
     ebb_swap swap = {0, 0, 2, 2, 4};
     ebb_place places[] = {{0, 0, 0, 1}, {1, 0, 1, 1}};
@@ -49,12 +49,12 @@ START_TEST(the_validator_names_each_kind_of_fault) {
     extents[0] = extents[1];
     plan.places.count = 1;
     expect_fault(&plan, "has no place");
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 START_TEST(a_block_that_overlaps_its_successor_alternates) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison c;
     build_trace("", "b2 (b) |", 5, &s);
     compare_at(&s, 0, "none", true, &c);
@@ -64,14 +64,14 @@ START_TEST(a_block_that_overlaps_its_successor_alternates) {
     plan.extents.at[1] = plan.extents.at[0];
     expect_fault(&plan, "overlap");
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
-/* ebb_compare fails if the validator refuses any of them. */
+/* ebb_compare_strategies fails if the validator refuses any of them. */
 START_TEST(every_strategy_is_valid_and_above_the_bound) {
     program p = program_make((uint64_t)_i, _i % 3);
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison c;
     program_study(&p, 5, &s);
     uint64_t budget_bytes = s.trace.peak_load_bytes * 3 / 4;
@@ -85,14 +85,14 @@ START_TEST(every_strategy_is_valid_and_above_the_bound) {
         EXPECT(!result->fits || plan->step_ns >= c.winner->plan.step_ns);
     }
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
     free(p.step.at);
 }
 END_TEST
 
 START_TEST(the_lowest_possible_budget_is_possible) {
     program p = program_make((uint64_t)_i, true);
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison c;
     program_study(&p, 4, &s);
     const char *swap = _i % 2 ? "aoa" : "search";
@@ -103,7 +103,7 @@ START_TEST(the_lowest_possible_budget_is_possible) {
     compare_at(&s, lowest_bytes, swap, true, &c);
     ck_assert_ptr_nonnull(c.winner);
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
     free(p.step.at);
 }
 END_TEST
@@ -113,7 +113,7 @@ END_TEST
 
 START_TEST(a_plan_comes_back_from_its_file) {
     program p = program_make((uint64_t)_i, true);
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison c;
     program_study(&p, 4, &s);
     compare_at(&s, s.trace.peak_load_bytes * 3 / 4, "search", true, &c);
@@ -142,7 +142,7 @@ START_TEST(a_plan_comes_back_from_its_file) {
     ebb_plan_free(&plan);
     ebb_cycle_free(&cycle);
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
     free(p.step.at);
 }
 END_TEST

@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-static double replay_ms(const ebb_study *s, const ebb_link *link, ebb_swap swap) {
+static double replay_ms(const ebb_analyzed_trace *s, const ebb_link *link, ebb_swap swap) {
     return ebb_replay(&s->cycle, &(ebb_swaps){&swap, 1, 1}, link, NULL) / 1e6;
 }
 
@@ -16,24 +16,24 @@ static double replay_ms(const ebb_study *s, const ebb_link *link, ebb_swap swap)
 START_TEST(the_programs_copy_waits_for_ours_on_its_channel) {
     static const struct {
         uint32_t op;
-        ebb_way way;
+        ebb_direction way;
         double step_ms;
     } cases[] = {
         {0, EBB_OUT, 12}, {1, EBB_OUT, 15}, {3, EBB_OUT, 13}, {4, EBB_OUT, 12}, {9, EBB_OUT, 12},
         {2, EBB_IN, 12},  {7, EBB_IN, 12},  {8, EBB_IN, 15},  {10, EBB_IN, 13}, {11, EBB_IN, 12},
     };
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("", "a3 (a) () () () () () () () () () () (a) -a", 1, &s);
     s.cycle.ops.at[cases[_i].op].copied_bytes[cases[_i].way] = 4;
     ck_assert_double_eq_tol(replay_ms(&s, &simple, (ebb_swap){0, 0, 6, 7, 11}), cases[_i].step_ms,
                             1e-6);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 /* The upload takes its op's 1 ms alone, and twice that beside our copy out. */
 START_TEST(an_upload_and_a_copy_out_slow_each_other) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("", "a3 (a) () () () () () () () () () () (a) -a", 1, &s);
     s.cycle.ops.at[1].copied_bytes[EBB_IN] = EBB_MIB;
     ebb_link halved = {{RATE, RATE}, {RATE / 2, RATE / 2}, 0};
@@ -41,21 +41,21 @@ START_TEST(an_upload_and_a_copy_out_slow_each_other) {
     ck_assert_double_eq_tol(replay_ms(&s, &halved, (ebb_swap){0, 0, 6, 7, 11}), 13, 1e-6);
     ck_assert_double_eq_tol(replay_ms(&s, &halved, (ebb_swap){0, 0, 2, 7, 11}), 15, 1e-6);
     ck_assert_double_eq_tol(ebb_replay(&s.cycle, &(ebb_swaps){0}, &halved, NULL), 12e6, 1e-3);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 /* The weights could leave as the step ends, but the next one reads its loss and then a flag. They
  * could come back just in time, but for an upload. */
 START_TEST(every_strategy_keeps_clear_of_the_programs_copies) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison c;
     build_trace("w4", "() () () () () () () () p8 (p) -p () () () () () () () () (w) |", 4, &s);
     s.cycle.ops.at[0].copied_bytes[EBB_OUT] = 4;
     s.cycle.ops.at[2].copied_bytes[EBB_OUT] = 1;
     s.cycle.ops.at[15].copied_bytes[EBB_IN] = 8;
     uint64_t no_budget = 0;
-    ebb_request request =
+    ebb_planner_config request =
         request_at(&no_budget, _i < EBB_SELECTOR_COUNT ? ebb_selectors[_i]->name : "search", true);
     request.link = simple;
     request.max_slowdown = 0;
@@ -66,21 +66,21 @@ START_TEST(every_strategy_keeps_clear_of_the_programs_copies) {
     ck_assert_uint_eq(plan->swaps.at->out_after, 2);
     ck_assert_uint_le(plan->swaps.at->in_after, 10);
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
-static ebb_script *plan_with_copies(fixture *r, ebb_study *s, ebb_comparison *c) {
+static ebb_compiled_plan *plan_with_copies(fixture *r, ebb_analyzed_trace *s, ebb_comparison *c) {
     ebb_error err;
-    ebb_script *script;
+    ebb_compiled_plan *script;
     uint64_t random = r->seed, no_budget = 0;
     program_study(&r->code, 5, s);
     add_copies_at_random(&random, 8, &s->cycle);
-    ebb_request request = request_at(&no_budget, r->seed % 2 ? "aoa" : "search", true);
+    ebb_planner_config request = request_at(&no_budget, r->seed % 2 ? "aoa" : "search", true);
     request.max_slowdown = 10;
     compare(s, &request, c);
     ck_assert_uint_gt(c->winner->plan.swaps.count, 0);
-    ck_assert_msg(ebb_plan_flatten(&c->winner->plan, &script, &err) == EBB_OK, "%s", err.message);
+    ck_assert_msg(ebb_plan_compile(&c->winner->plan, &script, &err) == EBB_OK, "%s", err.message);
     return script;
 }
 
@@ -88,12 +88,12 @@ static ebb_script *plan_with_copies(fixture *r, ebb_study *s, ebb_comparison *c)
  */
 START_TEST(the_programs_copies_never_shorten_a_step) {
     fixture r = {.seed = (uint64_t)_i, .code = program_make((uint64_t)_i, true)};
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison c;
     free(plan_with_copies(&r, &s, &c));
     const ebb_swaps *swaps = &c.winner->plan.swaps;
     size_t ops = s.cycle.ops.count;
-    ebb_timeline t = {EBB_NEW(double, ops + 1), EBB_NEW(ebb_copy_times, 2 * swaps->count)};
+    ebb_replay_times t = {EBB_NEW(double, ops + 1), EBB_NEW(ebb_copy_times, 2 * swaps->count)};
     double shared_ns = ebb_replay(&s.cycle, swaps, &simple, &t);
     for (size_t i = 0; i < 2 * swaps->count; i++) {
         const ebb_swap *swap = &swaps->at[i / 2];
@@ -109,18 +109,18 @@ START_TEST(the_programs_copies_never_shorten_a_step) {
     free(t.copies);
     free(r.code.step.at);
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 static struct {
-    ebb_copy *(*start)(ebb_backend *self, ebb_way way, ebb_pages pages);
+    ebb_copy *(*start)(ebb_backend *self, ebb_direction way, ebb_pages pages);
     uint32_t ended_ops;
     int64_t *copies; /* by the ops that had ended in the step, then by way */
     uint64_t pages;
 } seen;
 
-static ebb_copy *watch_start(ebb_backend *self, ebb_way way, ebb_pages pages) {
+static ebb_copy *watch_start(ebb_backend *self, ebb_direction way, ebb_pages pages) {
     seen.copies[2 * seen.ended_ops + way]++;
     seen.pages += pages.count;
     return seen.start(self, way, pages);
@@ -140,7 +140,7 @@ static void watch_step(fixture *r, uint32_t op_count) {
 
 START_TEST(the_runtime_queues_each_copy_after_the_op_that_the_plan_names) {
     fixture r = {.kind = STATIC, .seed = (uint64_t)_i, .code = program_make((uint64_t)_i, true)};
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison c;
     r.script = plan_with_copies(&r, &s, &c);
     uint32_t ops = (uint32_t)s.cycle.ops.count;
@@ -166,7 +166,7 @@ START_TEST(the_runtime_queues_each_copy_after_the_op_that_the_plan_names) {
     r.device.backend.start = seen.start;
     free(seen.copies);
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
     tear_down(&r);
 }
 END_TEST

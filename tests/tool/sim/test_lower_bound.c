@@ -6,10 +6,10 @@
 #include <math.h>
 
 static double bound_mib(const char *step, double stall_ms) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("", step, 1, &s);
     ebb_bounds bounds = ebb_bounds_find(&s.cycle, &simple, stall_ms * 1e6);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
     return (double)ebb_footprint_bound(&bounds, stall_ms * 1e6) / EBB_MIB;
 }
 
@@ -35,17 +35,17 @@ END_TEST
 
 /* Each block could be away at any one op, but the link cannot move both at every turn. */
 START_TEST(the_link_must_carry_a_whole_step_of_traffic) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("a2 b2", "(a) (b) (a) (b) (a) (b) (a) (b) |", 4, &s);
     ebb_bounds bounds = ebb_bounds_find(&s.cycle, &simple, 4e6);
     ck_assert_double_eq_tol((double)ebb_footprint_bound(&bounds, 4e6) / EBB_MIB, 4 - (8 + 4) / 8.0,
                             1e-3);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 typedef struct {
-    ebb_study study;
+    ebb_analyzed_trace study;
     ebb_link link;
     EBB_VEC(ebb_swap) gaps; /* each from out_after to in_by */
     ebb_swaps swaps;
@@ -56,7 +56,8 @@ static void list_gaps(brute *b, uint32_t index) {
     const ebb_cycle *cycle = &b->study.cycle;
     const ebb_cycle_block *block = &cycle->blocks.at[index];
     for (uint32_t i = 0; i <= block->use_count; i++) {
-        ebb_gap gap = i ? ebb_gap_after_use(cycle, block, i - 1) : ebb_gap_before_use(cycle, block);
+        ebb_op_interval gap =
+            i ? ebb_idle_after_use(cycle, block, i - 1) : ebb_idle_before_first_use(cycle, block);
         if (gap.after + 1 < gap.before)
             EBB_PUSH(b->gaps, {index, gap.after, 0, 0, gap.before});
     }
@@ -91,7 +92,7 @@ START_TEST(no_plan_at_all_is_below_the_bound) {
     uint64_t out = RATE << below(&random, 3), in = RATE << below(&random, 3);
     brute b = {.link = {{out, in}, {out, in}, 100000 * (int64_t)below(&random, 2)}};
     for (uint64_t plans = 0; plans < 50 || plans > 5000;) {
-        ebb_study_free(&b.study);
+        ebb_analyzed_trace_free(&b.study);
         build_random_trace(&random, 5, 6, &b.study);
         b.gaps.count = 0;
         for (uint32_t block = 0; block < b.study.cycle.blocks.count; block++)
@@ -104,7 +105,7 @@ START_TEST(no_plan_at_all_is_below_the_bound) {
     ck_assert_uint_ge(b.plans, 50);
     free(b.gaps.at);
     free(b.swaps.at);
-    ebb_study_free(&b.study);
+    ebb_analyzed_trace_free(&b.study);
 }
 END_TEST
 

@@ -4,12 +4,13 @@
 #include "tool/allocators/torch_config.h"
 #include "tool/sim/replay.h"
 
-static double replay_ms(const ebb_study *s, const ebb_link *link, ebb_swap *at, size_t count) {
+static double replay_ms(const ebb_analyzed_trace *s, const ebb_link *link, ebb_swap *at,
+                        size_t count) {
     return ebb_replay(&s->cycle, &(ebb_swaps){at, count, count}, link, NULL) / 1e6;
 }
 
 START_TEST(an_op_waits_only_for_a_late_copy) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("", "a2 (a) () () () () () (a) -a", 1, &s);
     ck_assert_double_eq_tol(replay_ms(&s, &simple, &(ebb_swap){0, 0, 3, 3, 6}, 1), 7, 1e-6);
     ck_assert_double_eq_tol(replay_ms(&s, &simple, &(ebb_swap){0, 0, 2, 3, 6}, 1), 8, 1e-6);
@@ -18,61 +19,61 @@ START_TEST(an_op_waits_only_for_a_late_copy) {
     slow_to_start.latency_ns = 250000;
     ck_assert_double_eq_tol(replay_ms(&s, &slow_to_start, &(ebb_swap){0, 0, 3, 3, 6}, 1), 7.5,
                             1e-6);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 START_TEST(copies_share_a_channel_by_deadline) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("", "a2 b1 (ab) () () () () () () (ab) -a -b", 1, &s);
     ebb_swap swaps[] = {{0, 0, 4, 4, 7}, {1, 0, 2, 2, 7}};
     ck_assert_double_eq_tol(replay_ms(&s, &simple, swaps, 2), 8, 1e-6);
     swaps[0].out_by = 2;
     ck_assert_double_eq_tol(replay_ms(&s, &simple, swaps, 2), 10, 1e-6);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 START_TEST(both_ways_at_once_go_at_the_duplex_rate) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("", "a2 b2 (a) (b) (a) (ab) -a -b", 1, &s);
     ebb_swap swaps[] = {{0, 0, 1, 1, 2}, {1, 1, 2, 2, 3}};
     ebb_link halved = {{RATE, RATE}, {RATE / 2, RATE / 2}, 0};
     /* A copy out is awaited before a copy in is queued, so these never overlap. */
     ck_assert_double_eq_tol(replay_ms(&s, &halved, swaps, 2), 12, 1e-6);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
     build_trace("", "a2 b2 (a) (b) (a) () (b) -a -b", 1, &s);
     swaps[1] = (ebb_swap){1, 1, 3, 3, 4};
     ck_assert_double_eq_tol(replay_ms(&s, &simple, swaps, 2), 11, 1e-6);
     ck_assert_double_eq_tol(replay_ms(&s, &halved, swaps, 2), 13, 1e-6);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 /* Each copy out has nearly a step to end in, so the first hundreds of steps do not stall. */
 START_TEST(a_backlog_counts_before_it_stalls) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("", "a3 b3 (a) () () (b) () ()", 1, &s);
     ebb_swap swaps[] = {{0, 0, 5, 5, 6}, {1, 3, 8, 8, 9}};
     ebb_link link = {{RATE - RATE / 1000, 1000000 * RATE}, {RATE - RATE / 1000, 1000000 * RATE}, 0};
     ck_assert_double_eq_tol(replay_ms(&s, &link, swaps, 2), 6 / 0.999, 1e-4);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 START_TEST(cnmem_never_merges_across_segments) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("", "a200 b56 c10 d10 -c -d e20 -a -b f256", 1, &s);
     ck_assert_uint_eq(ebb_allocator_cnmem.footprint_bytes(&s.trace, 0), (256 + 40) * EBB_MIB);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 static uint64_t mebibytes_of(const ebb_allocator *model, const char *text, uint64_t mebibytes) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("", text, 1, &s);
     uint64_t bytes = model->footprint_bytes(&s.trace, mebibytes * EBB_MIB);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
     return bytes == EBB_DOES_NOT_FINISH ? 0 : bytes / EBB_MIB;
 }
 
@@ -102,7 +103,7 @@ END_TEST
 
 START_TEST(no_model_runs_in_less_than_the_load_or_takes_more_than_it_is_given) {
     uint64_t random = (uint64_t)_i;
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_random_trace(&random, 26, 40, &s);
     uint64_t load_bytes = s.trace.peak_load_bytes;
     for (const ebb_allocator *const *model = ebb_allocators; *model; model++) {
@@ -113,13 +114,13 @@ START_TEST(no_model_runs_in_less_than_the_load_or_takes_more_than_it_is_given) {
         uint64_t bytes = (*model)->footprint_bytes(&s.trace, room_bytes);
         ck_assert(bytes == EBB_DOES_NOT_FINISH || (load_bytes <= bytes && bytes <= room_bytes));
     }
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 START_TEST(a_setting_keeps_nothing_that_a_shell_would_run) {
-    char *kept = ebb_tuning_without(" a : 1,b:$(x),roundup_power2_divisions:[1:2, >:4],c:'',d:2",
-                                    (const char *[]){"d", NULL});
+    char *kept = ebb_torch_config_without(
+        " a : 1,b:$(x),roundup_power2_divisions:[1:2, >:4],c:'',d:2", (const char *[]){"d", NULL});
     ck_assert_str_eq(kept, "a:1,roundup_power2_divisions:[1:2,>:4]");
     free(kept);
 }

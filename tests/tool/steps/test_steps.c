@@ -6,7 +6,7 @@
 #include <string.h>
 
 START_TEST(marks_give_the_steps_and_the_first_is_not_steady) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("w1 t9 (wt) -t |", "a2 (wa) (a) -a |", 3, &s);
     ck_assert_int_eq(s.steps.kind, EBB_STEPS_MARKED);
     ck_assert_uint_eq(s.steps.count, 4);
@@ -14,21 +14,21 @@ START_TEST(marks_give_the_steps_and_the_first_is_not_steady) {
     ck_assert_int_eq(s.steps.step_ns, 2000000);
     ck_assert_uint_eq(s.trace.peak_load_bytes, 10 * EBB_MIB);
     ck_assert_uint_eq(ebb_cycle_peak_bytes(&s.cycle), 3 * EBB_MIB);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 START_TEST(two_optimizers_make_one_cycle) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("w1", "a2 (wa) -a | b3 (wb) (b) -b |", 4, &s);
     ck_assert_uint_eq(s.cycle.marks.count, 2);
     ck_assert_uint_eq(s.cycle.ops.count, 3);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 START_TEST(an_optimizer_for_each_layer_makes_one_cycle) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace(
         "w1",
         "a2 b2 c2 d2 e2 f2 g2 h2 i2 j2 k2 l2 m2 n2 o2 p2 q2 r2 (w) | (a) -a | (b) -b | (c) -c | "
@@ -37,34 +37,34 @@ START_TEST(an_optimizer_for_each_layer_makes_one_cycle) {
         3, &s);
     ck_assert_uint_eq(s.cycle.marks.count, 19);
     ck_assert_uint_eq(ebb_cycle_peak_bytes(&s.cycle), s.trace.peak_load_bytes);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 START_TEST(the_step_that_logs_is_not_the_steady_one) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("w1 | a2 (wa) -a |", "(w) a2 (wa) -a |", 1, &s);
     ck_assert_uint_eq(s.cycle.ops.count, 1);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 START_TEST(odd_steps_that_line_up_by_chance_make_no_cycle) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("w1 |",
                 "(w) | (w) | (ww) | (w) | (w) (w) | (www) | (w) | (ww) (w) | (w) | (w) (ww) |", 1,
                 &s);
     ck_assert_uint_eq(s.cycle.marks.count, 1);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
     build_trace("w1 |", "(w) | (w) | a2 (a) -a |", 3, &s);
     ck_assert_uint_eq(s.cycle.marks.count, 3);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 /* Logits outlive their step, and the largest `a` and the largest `b` come in different ones. */
 START_TEST(steps_that_differ_in_size_are_one_shape) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace(
         "w1 a2 (wa) b2 (ab) -a |",
         "a3 (wa) b9 (ab) -a | a7 (wa) b4 (ab) -a | a2 (wa) b3 (ab) -a | a5 (wa) b5 (ab) -a |",
@@ -76,18 +76,18 @@ START_TEST(steps_that_differ_in_size_are_one_shape) {
     ck_assert_uint_eq(s.cycle.blocks.at[block_of(&s.cycle, 7)].use_count, 2);
     const ebb_cycle_block *logits = &s.cycle.blocks.at[block_of(&s.cycle, 9)];
     ck_assert_int_eq(logits->life, EBB_LIFE_TRANSIENT);
-    ck_assert_uint_eq(logits->death - logits->birth, s.cycle.tick_count + 1);
-    ebb_study_free(&s);
+    ck_assert_uint_eq(logits->death_tick - logits->birth_tick, s.cycle.tick_count + 1);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
-static void expect_sizes(ebb_study *study, const char *expected) {
+static void expect_sizes(ebb_analyzed_trace *study, const char *expected) {
     char sizes[16] = "";
     ck_assert_uint_lt(study->cycle.blocks.count, sizeof sizes);
     for (size_t i = 0; i < study->cycle.blocks.count; i++)
         sizes[i] = (char)('0' + study->cycle.blocks.at[i].size_bytes / EBB_MIB);
     ck_assert_str_eq(sizes, expected);
-    ebb_study_free(study);
+    ebb_analyzed_trace_free(study);
 }
 
 #define PASS(size) "(w a" #size ") (v b" #size " a) -a -b "
@@ -106,21 +106,21 @@ START_TEST(the_largest_size_counts_wherever_it_came) {
         /* Two crops of one batch do not. */
         {PASS(8) PASS(4) UPDATE PASS(8) PASS(4) UPDATE PASS(4) PASS(2) UPDATE, "118844"},
     };
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("w1 v1", programs[_i].steps, 1, &s);
     expect_sizes(&s, programs[_i].sizes);
 }
 END_TEST
 
 START_TEST(like_steps_on_other_weights_are_not_one_shape) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("w1 v2 |", "a3 (^wa) -a | a4 (^va) -a |", 3, &s);
     expect_sizes(&s, "1234");
 }
 END_TEST
 
 START_TEST(sizes_may_vary_without_marks) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_gpu_trace("w1 v1",
                     PASS(2) "(wv) " PASS(5) "(wv) " PASS(3) "(wv) " PASS(3) "(wv) " PASS(
                         7) "(wv) " PASS(4) "(wv) ",
@@ -132,22 +132,22 @@ START_TEST(sizes_may_vary_without_marks) {
 END_TEST
 
 START_TEST(batches_made_ahead_are_all_in_use) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_gpu_trace("w1 a2 b3 |", "(w) (a) (w) | (w) (b) (w) |", 2, "", &s);
     ck_assert_uint_eq(s.cycle.marks.count, 1);
     for (uint64_t size = 2; size <= 3; size++)
         ck_assert_uint_eq(s.cycle.blocks.at[block_of(&s.cycle, size)].use_count, 1);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 START_TEST(a_layer_is_not_taken_for_the_step) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("w1", "t2 (t) -t t2 (t) -t t2 (t) -t t2 (t) -t t2 (t) -t p9 (pw) -p", 4, &s);
     ck_assert_int_eq(s.steps.kind, EBB_STEPS_REPEATED);
     ck_assert_uint_eq(s.steps.count, 4);
     ck_assert_uint_eq(s.steps.period_events, 19);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
@@ -157,25 +157,27 @@ START_TEST(repetition_inside_a_single_step_is_not_steps) {
         "a9 (a) t1 (t) -t t1 (t) -t t1 (t) -t t1 (t) -t (a) -a",
         "a1 w9 (a) (w) (w) (w) (w) (w) (w) (a) -a",
     };
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("", steps[_i], 1, &s);
     ck_assert_int_eq(s.steps.kind, EBB_STEPS_SINGLE);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 START_TEST(lives_are_cyclic) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace("w1", "b2 (bw) -g (b) g3 (gw) k4 ~k |", 5, &s);
     const ebb_cycle *c = &s.cycle;
     const ebb_cycle_block *batch = &c->blocks.at[block_of(c, 2)];
     const ebb_cycle_block *gradient = &c->blocks.at[block_of(c, 3)];
-    ck_assert_uint_eq(batch->death - batch->birth, c->tick_count + 1); /* overlaps its successor */
-    ck_assert_uint_eq(c->turns, 2);
-    ck_assert(gradient->death > c->tick_count && gradient->death - gradient->birth < c->tick_count);
+    ck_assert_uint_eq(batch->death_tick - batch->birth_tick,
+                      c->tick_count + 1); /* overlaps its successor */
+    ck_assert_uint_eq(c->buffer_copies, 2);
+    ck_assert(gradient->death_tick > c->tick_count &&
+              gradient->death_tick - gradient->birth_tick < c->tick_count);
     ck_assert_int_eq(c->blocks.at[block_of(c, 1)].life, EBB_LIFE_PERSISTENT);
     ck_assert_int_eq(c->blocks.at[c->blocks.count - 1].life, EBB_LIFE_LEAKED);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
@@ -185,19 +187,19 @@ START_TEST(a_life_may_be_longer_than_the_steady_steps_that_were_seen) {
     for (int step = 0; step < _i; step++)
         snprintf(text + strlen(text), sizeof text - strlen(text), " %c2 -%c (%cw) |", 'c' + step,
                  'a' + step, 'b' + step);
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_trace(text, "", 0, &s);
     const ebb_cycle *c = &s.cycle;
     const ebb_cycle_block *batch = &c->blocks.at[block_of(c, 2)];
-    ck_assert_uint_eq(batch->death - batch->birth, 2 * c->tick_count + 1);
-    ck_assert_uint_eq(c->turns, 3);
+    ck_assert_uint_eq(batch->death_tick - batch->birth_tick, 2 * c->tick_count + 1);
+    ck_assert_uint_eq(c->buffer_copies, 3);
     ck_assert_uint_eq(c->blocks.count, 2);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 START_TEST(marked_and_unmarked_runs_fold_alike) {
-    ebb_study studies[2];
+    ebb_analyzed_trace studies[2];
     ebb_error err;
     for (int marked = 0; marked < 2; marked++) {
         program p = program_make((uint64_t)_i, marked);
@@ -211,8 +213,8 @@ START_TEST(marked_and_unmarked_runs_fold_alike) {
     ck_assert_uint_eq(studies[0].steps.period_events, studies[1].steps.period_events);
     ck_assert_uint_eq(studies[0].cycle.blocks.count, studies[1].cycle.blocks.count);
     ck_assert_int_eq(studies[0].cycle.step_ns, studies[1].cycle.step_ns);
-    ebb_study_free(&studies[0]);
-    ebb_study_free(&studies[1]);
+    ebb_analyzed_trace_free(&studies[0]);
+    ebb_analyzed_trace_free(&studies[1]);
 }
 END_TEST
 
@@ -228,12 +230,12 @@ START_TEST(a_gpu_program_that_allocates_once_has_steps) {
         {"(ab) (ba)", "(a)", 2},                     /* two buffers change places */
         {"(ab) (ab) (ab) (ab) (ab) (cd)", "(d)", 6}, /* an inner loop */
     };
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_gpu_trace("w9 a2 b2 c2 d2", programs[_i].step, 8, programs[_i].ending, &s);
     ck_assert_int_eq(s.steps.kind, EBB_STEPS_REPEATED);
     ck_assert_uint_eq(s.cycle.ops.count, programs[_i].ops);
     ck_assert_uint_eq(s.steps.count, 8);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
@@ -246,7 +248,7 @@ static void expect_uses(const ebb_cycle *cycle, uint64_t mebibytes, const char *
 }
 
 START_TEST(doubtful_hits_and_holds_of_any_steady_step_count) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_gpu_trace("w1 v5 g3 |", "a2 (a) (w) -g b4 (bv) g3 (ag) -a -b |", 4,
                     "a2 (a?g) (w?a) -g b4 (bv?w) g3 (ag) !b -a -b |", &s);
     const ebb_cycle *c = &s.cycle;
@@ -257,16 +259,16 @@ START_TEST(doubtful_hits_and_holds_of_any_steady_step_count) {
     expect_uses(c, 5, "2");
     for (uint64_t size = 1; size <= 5; size++) {
         ck_assert_int_eq(c->blocks.at[block_of(c, size)].scanned, size <= 3);
-        ck_assert_int_eq(c->blocks.at[block_of(c, size)].shared, size == 4);
+        ck_assert_int_eq(c->blocks.at[block_of(c, size)].unswappable, size == 4);
     }
-    ck_assert_uint_eq(s.kept_bytes, 6 * EBB_MIB);
-    ebb_study_free(&s);
+    ck_assert_uint_eq(s.scanned_bytes, 6 * EBB_MIB);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 START_TEST(events_wait_for_the_gpu) {
     static const int64_t expected_ms[] = {0, 0, 0, 5, 5, 5, 5, 5, 9, 9, 20, 21};
-    ebb_study s;
+    ebb_analyzed_trace s;
     build_gpu_trace("a1 (a) () (a) -a", "", 0, "()", &s);
     ebb_trace *trace = &s.trace;
     ck_assert_uint_eq(trace->events.count, EBB_LENGTH(expected_ms));
@@ -279,7 +281,7 @@ START_TEST(events_wait_for_the_gpu) {
     ebb_trace_retime(trace);
     for (size_t i = 0; i < EBB_LENGTH(expected_ms); i++)
         ck_assert_int_eq(trace->events.at[i].time_ns, expected_ms[i] * 1000000);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 

@@ -87,8 +87,8 @@ static void record_step(recorder *r, const job *j, uint32_t weights, uint32_t le
     add(r, EBB_EVENT_STEP, 0);
 }
 
-static void study_job(const job *j, ebb_study *s) {
-    *s = (ebb_study){
+static void study_job(const job *j, ebb_analyzed_trace *s) {
+    *s = (ebb_analyzed_trace){
         .trace.origin = {EBB_SOURCE_CUDA, .alignment_bytes = 512, .page_bytes = EBB_MIB}};
     recorder r = {&s->trace, 1, 1};
     uint32_t weights = allocate(&r, EBB_MIB);
@@ -97,15 +97,15 @@ static void study_job(const job *j, ebb_study *s) {
     s->trace.gpu.complete = true;
     s->trace.paging_ns = j->paged;
     ebb_trace_retime(&s->trace);
-    ebb_trace_find_stock_times(&s->trace);
-    ebb_study_make(s);
+    ebb_trace_correct_times(&s->trace);
+    ebb_analyzed_trace_init(s);
 }
 
 static double step_ms(job j) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     study_job(&j, &s);
     double ms = (double)s.cycle.step_ns / 1e6;
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
     return ms;
 }
 
@@ -139,13 +139,13 @@ START_TEST(a_slow_loader_counts_as_far_as_the_gpu_waits_for_it) {
 END_TEST
 
 START_TEST(an_op_has_the_copies_that_it_made) {
-    ebb_study s;
+    ebb_analyzed_trace s;
     study_job(&(job){0}, &s);
     EBB_EACH (op, s.cycle.ops)
         EXPECT(op->copied_bytes[EBB_OUT] == (op - s.cycle.ops.at == KERNELS ? 4 : 0) &&
                !op->copied_bytes[EBB_IN]);
     ck_assert(!s.cycle.lengths_vary);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
@@ -157,12 +157,12 @@ START_TEST(no_step_is_slowed_more_than_predicted) {
         j.lengths[step] = j.masks ? 4 + below(&random, 4) : 2 + below(&random, 6);
     j.lengths[1 + below(&random, 2)] = 2;
     j.lengths[3 + below(&random, 3)] = 8;
-    ebb_study s;
+    ebb_analyzed_trace s;
     ebb_comparison c;
     study_job(&j, &s);
     ck_assert(s.cycle.lengths_vary);
     EXPECT_MS((double)s.cycle.step_ns / 1e6, 2 * KERNELS);
-    ebb_request request = request_at(&no_budget, NULL, true);
+    ebb_planner_config request = request_at(&no_budget, NULL, true);
     request.link = (ebb_link){{2 * RATE, 2 * RATE}, {2 * RATE, 2 * RATE}, 0};
     request.max_slowdown = 0.05;
     compare(&s, &request, &c);
@@ -176,13 +176,13 @@ START_TEST(no_step_is_slowed_more_than_predicted) {
         EXPECT(slowed_ns / (double)(j.lengths[step] * MS * KERNELS) <= predicted + 1e-3);
     }
     ebb_comparison_free(&c);
-    ebb_study_free(&s);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
 START_TEST(the_median_step_leaves_out_the_first) {
     ebb_step_times t = {0};
-    ebb_script part = {.marks_per_cycle = 1};
+    ebb_compiled_plan part = {.marks_per_cycle = 1};
     ebb_step_times_add(&t, &part, (ebb_step_time){1500, 900});
     ck_assert_int_eq(ebb_median_step(&t).step_ns, 1500);
     for (int64_t i = 0; i < 3; i++)

@@ -12,7 +12,7 @@
 #include <string.h>
 
 unsigned ebb_cuda_attach(void) {
-    if (!ebb_cuda_wake())
+    if (!ebb_cuda_read_settings())
         return 0;
     ebb_the_cuda.framework = true;
     return (ebb_settings_get()->recording ? EBB_CUDA_RECORDING : 0) |
@@ -28,14 +28,14 @@ static CUcontext context_of(const ebb_gpu *g, void *stream) {
     CUcontext context = NULL;
     if (ebb_the_cuda.present == 1 || !stream || stream == CU_STREAM_LEGACY ||
         stream == CU_STREAM_PER_THREAD)
-        return g->order.context;
-    EBB_EACH (known, g->order.line.streams)
+        return g->sync.context;
+    EBB_EACH (known, g->sync.tracker.streams)
         if (known->key.handle == stream)
             return known->key.context;
     if (!EBB_CU(cuStreamGetCtx, stream, &context) &&
         ebb_driver_last().result != CUDA_ERROR_NOT_SUPPORTED && ebb_the_cuda.running)
-        ebb_driver_give_up("learn which GPU a stream is on");
-    return context ? context : g->order.context;
+        ebb_driver_abort("learn which GPU a stream is on");
+    return context ? context : g->sync.context;
 }
 
 static uint32_t entry_of(ebb_gpu *g, void *stream) {
@@ -44,17 +44,17 @@ static uint32_t entry_of(ebb_gpu *g, void *stream) {
 
 static bool is_elsewhere(const ebb_gpu *g, CUcontext context) {
     CUdevice device;
-    return context != g->order.context &&
+    return context != g->sync.context &&
            (ebb_device_of(context, &device) != CUDA_SUCCESS || device != g->device);
 }
 
 /* The device, locked, if it takes blocks now. */
 static ebb_gpu *lock_for_blocks(int device, void *stream) {
-    ebb_gpu *g = ebb_gpu_numbered(device);
+    ebb_gpu *g = ebb_gpu_for_device(device);
     if (!g)
         return NULL;
     ebb_gpu_lock(g);
-    if ((g->open || !g->captures.count) && ebb_gpu_adopt(g, NULL) &&
+    if ((g->open || !g->captures.count) && ebb_gpu_ensure_open(g, NULL) &&
         !ebb_gpu_is_capturing(g, stream))
         return g;
     ebb_gpu_unlock(g);
@@ -77,11 +77,12 @@ ebb_cuda_answer ebb_cuda_alloc(int device, size_t size_bytes, void *stream, void
 
 static size_t free_block(const void *address, bool served) {
     ebb_gpu_block *block;
-    ebb_gpu *g = ebb_gpu_lock_holder((uintptr_t)address, &block);
+    ebb_gpu *g = ebb_gpu_lock_owner((uintptr_t)address, &block);
     if (!g)
         return 0;
-    size_t size_bytes =
-        block->address == (uintptr_t)address && block->served == served ? block->size_bytes : 0;
+    size_t size_bytes = block->address == (uintptr_t)address && block->from_runtime == served
+                            ? block->size_bytes
+                            : 0;
     if (size_bytes)
         ebb_block_free(g, block);
     ebb_gpu_unlock(g);
@@ -98,10 +99,10 @@ void ebb_cuda_note_free(const void *block) {
 
 size_t ebb_cuda_find(const void *address, void **beginning) {
     ebb_gpu_block *block;
-    ebb_gpu *g = ebb_gpu_lock_holder((uintptr_t)address, &block);
+    ebb_gpu *g = ebb_gpu_lock_owner((uintptr_t)address, &block);
     if (!g)
         return 0;
-    size_t size_bytes = block->served ? block->size_bytes : 0;
+    size_t size_bytes = block->from_runtime ? block->size_bytes : 0;
     if (size_bytes && beginning)
         *beginning = (void *)(uintptr_t)block->address;
     ebb_gpu_unlock(g);
@@ -109,30 +110,30 @@ size_t ebb_cuda_find(const void *address, void **beginning) {
 }
 
 int ebb_cuda_device_of(const void *address) {
-    const ebb_gpu *g = ebb_peers_server((uintptr_t)address);
+    const ebb_gpu *g = ebb_gpu_that_allocated((uintptr_t)address);
     return g ? g->device : -1;
 }
 
 void ebb_cuda_use_on(const void *address, void *stream) {
     ebb_gpu_block *block;
-    ebb_gpu *g = ebb_the_cuda.active ? ebb_gpu_lock_holder((uintptr_t)address, &block) : NULL;
+    ebb_gpu *g = ebb_the_cuda.active ? ebb_gpu_lock_owner((uintptr_t)address, &block) : NULL;
     if (!g)
         return;
     uint32_t entry = entry_of(g, stream);
-    if (is_elsewhere(g, ebb_order_at(&g->order, entry)->key.context))
-        ebb_block_keep(g, block, EBB_HOLD_EXPORTED);
+    if (is_elsewhere(g, ebb_sync_stream_at(&g->sync, entry)->key.context))
+        ebb_block_keep(g, block, EBB_NO_SWAP_EXPORTED);
     else if (block->streams & ~ebb_stream_bit(entry))
-        ebb_block_share(g, block);
+        ebb_block_mark_multi_stream(g, block);
     block->streams |= ebb_stream_bit(entry);
     ebb_gpu_unlock(g);
 }
 
 void ebb_cuda_keep(const void *address) {
     ebb_gpu_block *block;
-    ebb_gpu *g = ebb_the_cuda.active ? ebb_gpu_lock_holder((uintptr_t)address, &block) : NULL;
+    ebb_gpu *g = ebb_the_cuda.active ? ebb_gpu_lock_owner((uintptr_t)address, &block) : NULL;
     if (!g)
         return;
-    ebb_block_keep(g, block, EBB_HOLD_EXPORTED);
+    ebb_block_keep(g, block, EBB_NO_SWAP_EXPORTED);
     ebb_gpu_unlock(g);
 }
 
@@ -141,16 +142,16 @@ void ebb_cuda_note_alloc(int device, const void *block, size_t size_bytes, void 
     ebb_gpu *g = noting ? lock_for_blocks(device, stream) : NULL;
     if (!g)
         return;
-    ebb_block_note(g, (uintptr_t)block, size_bytes, entry_of(g, stream));
+    ebb_block_add_external(g, (uintptr_t)block, size_bytes, entry_of(g, stream));
     ebb_gpu_unlock(g);
 }
 
 void ebb_cuda_note_pool(int device, int64_t change_bytes) {
-    ebb_gpu *g = ebb_the_cuda.active && !ebb_the_cuda.running ? ebb_gpu_numbered(device) : NULL;
+    ebb_gpu *g = ebb_the_cuda.active && !ebb_the_cuda.running ? ebb_gpu_for_device(device) : NULL;
     if (!g)
         return;
     ebb_gpu_lock(g);
-    if (g->open || (!g->captures.count && ebb_gpu_adopt(g, NULL))) {
+    if (g->open || (!g->captures.count && ebb_gpu_ensure_open(g, NULL))) {
         g->pool_bytes += change_bytes;
         ebb_gpu_note_usage(g, false);
     }
@@ -159,20 +160,20 @@ void ebb_cuda_note_pool(int device, int64_t change_bytes) {
 
 static void name_own(ebb_gpu *g, ebb_gpu_block *block, const ebb_access *access, bool outermost,
                      uint32_t stream) {
-    ebb_gpu_op *op = ebb_op_own(g);
-    ebb_op_open(g, op);
-    if (ebb_the_cuda.recording &&
-        (outermost || !block->named || block->met_in != op->number || access->mode == EBB_WRITE))
+    ebb_gpu_op *op = ebb_gpu_op_current(g);
+    ebb_gpu_op_open(g, op);
+    if (ebb_the_cuda.recording && (outermost || !block->declared || block->last_op != op->number ||
+                                   access->mode == EBB_WRITE))
         EBB_PUSH(ebb_the_gpu_thread->accesses, *access);
-    block->named = true;
-    ebb_op_use(g, op, block);
-    ebb_op_note_kernel(g, block, stream);
+    block->declared = true;
+    ebb_gpu_op_use(g, op, block);
+    ebb_block_note_kernel_stream(g, block, stream);
 }
 
 /* The context is that of the op's stream, or NULL until a block has been met. */
 static void name_blocks(ebb_gpu *g, const ebb_cuda_op *given, size_t from, CUcontext *context) {
-    ebb_gpu_thread *t = ebb_gpu_thread_own();
-    ebb_gpu_op *op = ebb_op_own(g);
+    ebb_gpu_thread *t = ebb_gpu_thread_get();
+    ebb_gpu_op *op = ebb_gpu_op_current(g);
     uint32_t stream = EBB_NONE;
     bool capturing = ebb_gpu_is_capturing(g, given->stream), guest = false;
     bool outermost = t->depth == 1 || !op->number;
@@ -195,16 +196,16 @@ static void name_blocks(ebb_gpu *g, const ebb_cuda_op *given, size_t from, CUcon
         else
             name_own(g, block, &given->accesses[i], outermost, stream);
         if (guest) /* its launches need not show it */
-            ebb_block_keep(g, block, EBB_HOLD_EXPORTED);
+            ebb_block_keep(g, block, EBB_NO_SWAP_EXPORTED);
     }
     if (t->accesses.count)
         ebb_record_device_accesses(g->device, t->accesses.at, t->accesses.count);
     t->accesses.count = 0;
     if (stream == EBB_NONE || capturing)
         return;
-    t->visited |= guest ? ebb_gpu_bit(g->device) : 0;
-    ebb_op_gather(g, op);
-    ebb_op_work_on(g, op, stream);
+    t->peer_gpus |= guest ? ebb_gpu_bit(g->device) : 0;
+    ebb_gpu_op_make_resident(g, op);
+    ebb_gpu_op_use_stream(g, op, stream);
 }
 
 /* The GPU of the first block comes first, since an implicit stream is that one's. */
@@ -214,7 +215,7 @@ static void name_all(const ebb_cuda_op *given) {
     for (size_t i = 0; left && i < given->count; i++) {
         uint64_t address = (uintptr_t)given->accesses[i].address;
         EBB_EACH_GPU (g, left) {
-            if (!ebb_reach_has(&g->reach, address))
+            if (!ebb_address_bounds_contain(&g->bounds, address))
                 continue;
             ebb_gpu_lock(g);
             if (ebb_gpu_find(g, address)) {
@@ -233,7 +234,7 @@ static void keep_text(char kept[EBB_NAME_BYTES + 1], const char *text) {
 void ebb_cuda_op_begin(const ebb_cuda_op *given) {
     if (!ebb_the_cuda.active)
         return;
-    ebb_gpu_thread *t = ebb_gpu_thread_own();
+    ebb_gpu_thread *t = ebb_gpu_thread_get();
     if (t->depth++ == 0) {
         const char *name = given->name ? given->name : "op";
         t->name_hash = ebb_hash_text(name, EBB_NAME_BYTES);
@@ -248,20 +249,20 @@ void ebb_cuda_op_begin(const ebb_cuda_op *given) {
 void ebb_cuda_op_end(void) {
     if (!ebb_the_cuda.active)
         return;
-    ebb_gpu_thread *t = ebb_gpu_thread_own();
+    ebb_gpu_thread *t = ebb_gpu_thread_get();
     if (!t->depth || --t->depth)
         return;
     ebb_gpu_set open = t->open;
     EBB_EACH_GPU (g, open) {
         ebb_gpu_lock(g);
-        ebb_op_close(g, ebb_op_own(g));
+        ebb_gpu_op_close(g, ebb_gpu_op_current(g));
         ebb_gpu_unlock(g);
     }
-    EBB_EACH_GPU (g, t->visited)
-        ebb_op_own(g)->crowded_out = false;
-    t->visited = 0;
+    EBB_EACH_GPU (g, t->peer_gpus)
+        ebb_gpu_op_current(g)->unmapped_operand = false;
+    t->peer_gpus = 0;
     EBB_EACH_GPU (g, open)
-        ebb_gpu_steer(g);
+        ebb_gpu_poll_autoplan(g);
 }
 
 int ebb_cuda_wants_results(void) {
@@ -275,7 +276,7 @@ int ebb_cuda_wants_results(void) {
 void ebb_cuda_get_usage_on(int device, ebb_cuda_usage *usage) {
     *usage = (ebb_cuda_usage){.device = -1};
     EBB_EACH_GPU (g, ebb_the_cuda.open & ebb_gpu_bit(device))
-        *usage = (ebb_cuda_usage){device, g->cuda.space.held_bytes,
+        *usage = (ebb_cuda_usage){device, g->cuda.vmm.held_bytes,
                                   ebb_the_cuda.running ? g->summary->limit_bytes : 0};
 }
 
@@ -284,10 +285,10 @@ void ebb_cuda_get_usage(ebb_cuda_usage *usage) {
 }
 
 static void trim(ebb_gpu *g) {
-    ebb_visit visit = ebb_driver_enter(g->order.context);
+    ebb_context_guard visit = ebb_driver_enter(g->sync.context);
     ebb_pager_trim(&g->runtime.pager);
-    EBB_EACH (frame, g->runtime.pager.vacant)
-        ebb_space_release(&g->cuda.space, *frame);
+    EBB_EACH (frame, g->runtime.pager.free_frames)
+        ebb_vmm_release(&g->cuda.vmm, *frame);
     ebb_driver_leave(visit);
 }
 

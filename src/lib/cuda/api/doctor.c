@@ -24,9 +24,9 @@ static ebb_status measure(CUdevice device, ebb_link *link, ebb_error *err) {
     CUcontext context;
     if (!EBB_CU(cuDevicePrimaryCtxRetain, &context, device))
         return ebb_driver_fail(err, "use the GPU");
-    ebb_visit visit = ebb_driver_enter(context);
-    uint64_t granule_bytes = ebb_space_granule(device);
-    ebb_status status = granule_bytes ? ebb_measure_gpu_link(device, granule_bytes, link, err)
+    ebb_context_guard visit = ebb_driver_enter(context);
+    uint64_t granule_bytes = ebb_vmm_granularity(device);
+    ebb_status status = granule_bytes ? ebb_measure_pcie_bandwidth(device, granule_bytes, link, err)
                                       : ebb_driver_fail(err, "map the GPU's memory");
     ebb_driver_leave(visit);
     ebb_cu.cuDevicePrimaryCtxRelease(device);
@@ -40,41 +40,42 @@ static void examine_gpu(FILE *file) {
     ebb_error err;
     ebb_cu.cuDeviceGetName(name, sizeof name, 0);
     if (measure(0, &link, &err) == EBB_OK)
-        ebb_put_finding(file, "gpu link", EBB_WORKS, "", "%s: %s", name,
-                        ebb_link_words(&link).text);
+        ebb_doctor_print(file, "gpu link", EBB_DOCTOR_OK, "", "%s: %s", name,
+                         ebb_describe_link(&link).text);
     else
-        ebb_put_finding(file, "gpu link", EBB_BROKEN,
-                        "Free some of its memory, or pick another with CUDA_VISIBLE_DEVICES",
-                        "%s: %s", name, err.message);
+        ebb_doctor_print(file, "gpu link", EBB_DOCTOR_BROKEN,
+                         "Free some of its memory, or pick another with CUDA_VISIBLE_DEVICES",
+                         "%s: %s", name, err.message);
 }
 
 static void examine_cupti(FILE *file, bool needed) {
     const char *failure = ebb_cupti_load();
     uint32_t version = 0;
     if (!failure && ebb_cupti.cuptiGetVersion(&version) == CUPTI_SUCCESS)
-        ebb_put_finding(file, "cupti", EBB_WORKS, "", "version %u", version);
+        ebb_doctor_print(file, "cupti", EBB_DOCTOR_OK, "", "version %u", version);
     else
-        ebb_put_finding(file, "cupti", needed ? EBB_BROKEN : EBB_MISSING,
-                        "Recording a GPU needs it; torch's CUDA 13 wheels and the toolkit have one",
-                        "%s", failure ? failure : "it gives no version");
+        ebb_doctor_print(
+            file, "cupti", needed ? EBB_DOCTOR_BROKEN : EBB_DOCTOR_MISSING,
+            "Recording a GPU needs it; torch's CUDA 13 wheels and the toolkit have one", "%s",
+            failure ? failure : "it gives no version");
 }
 
-void ebb_examine_cuda(FILE *file) {
+void ebb_doctor_check_cuda(FILE *file) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
     int version = 0, count = 0;
     ebb_error err;
     if (!library)
-        ebb_put_finding(file, "driver", EBB_MISSING,
-                        NEWER_DRIVER "; analysis and CPU training need none", "%s", dlerror());
+        ebb_doctor_print(file, "driver", EBB_DOCTOR_MISSING,
+                         NEWER_DRIVER "; analysis and CPU training need none", "%s", dlerror());
     else if (start_driver(library, &version, &count, &err) == EBB_OK)
-        ebb_put_finding(file, "driver", EBB_WORKS, "", "CUDA %d.%d, with %d GPU%s", version / 1000,
-                        version % 1000 / 10, count, count == 1 ? "" : "s");
+        ebb_doctor_print(file, "driver", EBB_DOCTOR_OK, "", "CUDA %d.%d, with %d GPU%s",
+                         version / 1000, version % 1000 / 10, count, count == 1 ? "" : "s");
     else if (ebb_driver_last().result == CUDA_ERROR_NO_DEVICE)
-        ebb_put_finding(file, "driver", EBB_MISSING, "Check nvidia-smi and CUDA_VISIBLE_DEVICES",
-                        "it sees no GPU");
+        ebb_doctor_print(file, "driver", EBB_DOCTOR_MISSING,
+                         "Check nvidia-smi and CUDA_VISIBLE_DEVICES", "it sees no GPU");
     else
-        ebb_put_finding(file, "driver", EBB_BROKEN, NEWER_DRIVER ", and check nvidia-smi", "%s",
-                        err.message);
+        ebb_doctor_print(file, "driver", EBB_DOCTOR_BROKEN, NEWER_DRIVER ", and check nvidia-smi",
+                         "%s", err.message);
     if (count)
         examine_gpu(file);
     examine_cupti(file, count);

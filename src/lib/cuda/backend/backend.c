@@ -4,57 +4,58 @@
 #include "lib/cuda/device/gpu.h"
 
 struct ebb_copy {
-    ebb_ticket ticket;
+    ebb_copy_event ticket;
     ebb_pages pages;
 };
 
 static uint32_t *copies_of(ebb_cuda_backend *c, uint32_t first, uint32_t count) {
-    while (c->copies.count < first + count)
-        EBB_PUSH(c->copies, EBB_NONE);
-    return &c->copies.at[first];
+    while (c->host_copies.count < first + count)
+        EBB_PUSH(c->host_copies, EBB_NONE);
+    return &c->host_copies.at[first];
 }
 
 static void drop_copies(ebb_cuda_backend *c, uint32_t first, uint32_t count) {
-    for (uint32_t page = first; page < first + count && page < c->copies.count; page++) {
-        if (c->copies.at[page] != EBB_NONE)
-            ebb_tier_give(&c->tier, c->copies.at[page]);
-        c->copies.at[page] = EBB_NONE;
+    for (uint32_t page = first; page < first + count && page < c->host_copies.count; page++) {
+        if (c->host_copies.at[page] != EBB_NONE)
+            ebb_host_pool_free(&c->host_pool, c->host_copies.at[page]);
+        c->host_copies.at[page] = EBB_NONE;
     }
 }
 
 static bool make_copies(ebb_cuda_backend *c, ebb_pages pages) {
-    bool taken = ebb_tier_take(&c->tier, pages.count, copies_of(c, pages.first, pages.count));
-    c->gpu->summary->host_bytes = c->tier.pages.count * c->tier.page_bytes;
+    bool taken =
+        ebb_host_pool_alloc(&c->host_pool, pages.count, copies_of(c, pages.first, pages.count));
+    c->gpu->summary->host_bytes = c->host_pool.pages.count * c->host_pool.page_bytes;
     if (!taken)
-        ebb_driver_say("pin more host memory for copies");
+        ebb_driver_log("pin more host memory for copies");
     return taken;
 }
 
 static void clear(ebb_cuda_backend *c, uint32_t first, uint32_t count) {
-    if (!ebb_space_any_mapped(&c->space, first, count))
+    if (!ebb_vmm_any_mapped(&c->vmm, first, count))
         return;
-    ebb_pending_finish(c->gpu, first, count, false);
-    ebb_space_unmap(&c->space, first, count);
-    ebb_pending_note_mapping(c->gpu, (ebb_pages){first, count, NULL});
+    ebb_busy_pages_wait(c->gpu, first, count, false);
+    ebb_vmm_unmap(&c->vmm, first, count);
+    ebb_page_uses_note_mapping(c->gpu, (ebb_pages){first, count, NULL});
 }
 
 /* The lingering pages among these are unmapped whatever that takes, and the others if they can be.
  */
 static void sweep(ebb_cuda_backend *c, uint32_t first, uint32_t count) {
-    for (size_t i = c->lingering.count; i-- > 0;) {
-        uint32_t page = c->lingering.at[i];
-        if (page - first >= count && ebb_pending_is_busy(c->gpu, page, false))
+    for (size_t i = c->deferred_unmaps.count; i-- > 0;) {
+        uint32_t page = c->deferred_unmaps.at[i];
+        if (page - first >= count && ebb_busy_pages_contains(c->gpu, page, false))
             continue;
         clear(c, page, 1);
         drop_copies(c, page, 1);
-        c->lingering.at[i] = c->lingering.at[--c->lingering.count];
+        c->deferred_unmaps.at[i] = c->deferred_unmaps.at[--c->deferred_unmaps.count];
     }
 }
 
-void ebb_cuda_backend_sweep(ebb_cuda_backend *c) {
-    if (!c->lingering.count)
+void ebb_cuda_backend_unmap_deferred(ebb_cuda_backend *c) {
+    if (!c->deferred_unmaps.count)
         return;
-    ebb_visit visit = ebb_driver_enter(c->order->context);
+    ebb_context_guard visit = ebb_driver_enter(c->sync->context);
     sweep(c, 0, 0);
     ebb_driver_leave(visit);
 }
@@ -63,56 +64,56 @@ void ebb_cuda_backend_sweep(ebb_cuda_backend *c) {
 static bool map_onto_copies(ebb_cuda_backend *c, uint32_t first, uint32_t count) {
     const uint32_t *copies = copies_of(c, first, count);
     clear(c, first, count);
-    if (!c->tier.mappable || copies[0] == EBB_NONE)
+    if (!c->host_pool.mappable || copies[0] == EBB_NONE)
         return true;
-    ebb_handle *handles = EBB_NEW(ebb_handle, count);
+    ebb_vmm_handle *handles = EBB_NEW(ebb_vmm_handle, count);
     for (uint32_t i = 0; i < count; i++)
-        handles[i] = c->tier.pages.at[copies[i]].handle;
-    bool mapped = ebb_space_map(&c->space, first, count, handles);
+        handles[i] = c->host_pool.pages.at[copies[i]].handle;
+    bool mapped = ebb_vmm_map(&c->vmm, first, count, handles);
     free(handles);
     return mapped;
 }
 
 static void restore_copies(ebb_cuda_backend *c, uint32_t first, uint32_t count) {
     if (!map_onto_copies(c, first, count))
-        ebb_driver_give_up("map a block onto its copy in host memory");
+        ebb_driver_abort("map a block onto its copy in host memory");
 }
 
 /* On failure, pages whose bytes are in the tier are mapped there. */
 static bool map_onto_frames(ebb_cuda_backend *c, ebb_pages pages) {
-    ebb_handle *handles = EBB_NEW(ebb_handle, pages.count);
+    ebb_vmm_handle *handles = EBB_NEW(ebb_vmm_handle, pages.count);
     bool mapped = true;
     for (uint32_t i = 0; mapped && i < pages.count; i++)
-        mapped = ebb_space_frame(&c->space, pages.frames[i], &handles[i]);
+        mapped = ebb_vmm_frame(&c->vmm, pages.frames[i], &handles[i]);
     if (mapped) {
         clear(c, pages.first, pages.count);
-        mapped = ebb_space_map(&c->space, pages.first, pages.count, handles);
+        mapped = ebb_vmm_map(&c->vmm, pages.first, pages.count, handles);
     }
     free(handles);
     if (mapped) {
-        ebb_pending_note_mapping(c->gpu, pages);
-        ebb_tier_note_held(&c->tier, c->space.held_bytes);
+        ebb_page_uses_note_mapping(c->gpu, pages);
+        ebb_host_pool_note_gpu_bytes(&c->host_pool, c->vmm.held_bytes);
     } else {
-        ebb_driver_say("get memory on the GPU");
+        ebb_driver_log("get memory on the GPU");
         restore_copies(c, pages.first, pages.count);
     }
     return mapped;
 }
 
-static bool queue(ebb_cuda_backend *c, ebb_way way, ebb_pages pages) {
-    bool queued =
-        ebb_tier_copy(&c->tier, way, ebb_space_address(&c->space, pages.first), pages.count,
-                      copies_of(c, pages.first, pages.count), c->order->lanes[way].stream);
+static bool queue(ebb_cuda_backend *c, ebb_direction way, ebb_pages pages) {
+    bool queued = ebb_host_pool_copy(&c->host_pool, way, ebb_vmm_address(&c->vmm, pages.first),
+                                     pages.count, copies_of(c, pages.first, pages.count),
+                                     c->sync->copy_streams[way].stream);
     if (!queued)
-        ebb_driver_say("copy a block between the GPU and the host");
+        ebb_driver_log("copy a block between the GPU and the host");
     return queued;
 }
 
-static bool copy_now(ebb_cuda_backend *c, ebb_way way, ebb_pages pages) {
-    ebb_pending_finish(c->gpu, pages.first, pages.count, true);
-    ebb_order_begin_copy(c->order, way, NULL);
+static bool copy_now(ebb_cuda_backend *c, ebb_direction way, ebb_pages pages) {
+    ebb_busy_pages_wait(c->gpu, pages.first, pages.count, true);
+    ebb_sync_begin_copy(c->sync, way, NULL);
     bool queued = queue(c, way, pages);
-    ebb_order_finish_copies(c->order);
+    ebb_sync_finish_copies(c->sync);
     return queued;
 }
 
@@ -130,10 +131,10 @@ static bool move_out(ebb_cuda_backend *c, ebb_pages pages) {
         return false;
     if (map_onto_copies(c, pages.first, pages.count))
         return true;
-    ebb_driver_say("map a block onto its copy in host memory");
+    ebb_driver_log("map a block onto its copy in host memory");
     drop_copies(c, pages.first, pages.count);
     if (!map_onto_frames(c, pages))
-        ebb_driver_give_up("map a block back onto the GPU's memory");
+        ebb_driver_abort("map a block back onto the GPU's memory");
     return false;
 }
 
@@ -150,23 +151,24 @@ static bool move_in(ebb_cuda_backend *c, ebb_pages pages) {
 
 /* The window is unmapped for as long as a real run could find other bytes in it: from the start of
  * its copy out until its copy in is awaited. */
-static bool start_validating(ebb_cuda_backend *c, ebb_way way, ebb_pages pages) {
+static bool start_validating(ebb_cuda_backend *c, ebb_direction way, ebb_pages pages) {
     if (way == EBB_OUT && !copy_out_now(c, pages))
         return false;
     clear(c, pages.first, pages.count);
     return true;
 }
 
-static bool start_planned(ebb_cuda_backend *c, ebb_way way, ebb_pages pages, ebb_ticket *ticket) {
-    const ebb_stream *waiter;
-    if (!ebb_pending_allows_copy(c->gpu, way, pages, &waiter) ||
+static bool start_planned(ebb_cuda_backend *c, ebb_direction way, ebb_pages pages,
+                          ebb_copy_event *ticket) {
+    const ebb_stream_state *waiter;
+    if (!ebb_busy_pages_can_copy(c->gpu, way, pages, &waiter) ||
         (way == EBB_OUT && !make_copies(c, pages)))
         return false;
-    ebb_order_begin_copy(c->order, way, waiter);
+    ebb_sync_begin_copy(c->sync, way, waiter);
     bool queued = queue(c, way, pages);
     if (queued)
-        *ticket = ebb_order_end_copy(c->order, way);
-    ebb_pending_note_copy(c->gpu, way, pages);
+        *ticket = ebb_sync_end_copy(c->sync, way);
+    ebb_page_uses_note_copy(c->gpu, way, pages);
     if (queued)
         return true;
     if (way == EBB_OUT) /* what the part that was queued writes is never read */
@@ -174,10 +176,10 @@ static bool start_planned(ebb_cuda_backend *c, ebb_way way, ebb_pages pages, ebb
     return false;
 }
 
-static ebb_copy *start(ebb_backend *self, ebb_way way, ebb_pages pages) {
+static ebb_copy *start(ebb_backend *self, ebb_direction way, ebb_pages pages) {
     ebb_cuda_backend *c = (ebb_cuda_backend *)self;
-    ebb_ticket ticket = {.way = way};
-    ebb_visit visit = ebb_driver_enter(c->order->context);
+    ebb_copy_event ticket = {.way = way};
+    ebb_context_guard visit = ebb_driver_enter(c->sync->context);
     bool started =
         c->validating ? start_validating(c, way, pages) : start_planned(c, way, pages, &ticket);
     ebb_driver_leave(visit);
@@ -190,7 +192,7 @@ static ebb_copy *start(ebb_backend *self, ebb_way way, ebb_pages pages) {
 
 static bool map(ebb_backend *self, ebb_pages pages) {
     ebb_cuda_backend *c = (ebb_cuda_backend *)self;
-    ebb_visit visit = ebb_driver_enter(c->order->context);
+    ebb_context_guard visit = ebb_driver_enter(c->sync->context);
     sweep(c, pages.first, pages.count);
     bool mapped = map_onto_frames(c, pages);
     ebb_driver_leave(visit);
@@ -199,28 +201,28 @@ static bool map(ebb_backend *self, ebb_pages pages) {
 
 static void unmap(ebb_backend *self, uint32_t first, uint32_t count) {
     ebb_cuda_backend *c = (ebb_cuda_backend *)self;
-    ebb_visit visit = ebb_driver_enter(c->order->context);
-    for (size_t i = c->lingering.count; i-- > 0;)
-        if (c->lingering.at[i] - first < count)
-            c->lingering.at[i] = c->lingering.at[--c->lingering.count];
+    ebb_context_guard visit = ebb_driver_enter(c->sync->context);
+    for (size_t i = c->deferred_unmaps.count; i-- > 0;)
+        if (c->deferred_unmaps.at[i] - first < count)
+            c->deferred_unmaps.at[i] = c->deferred_unmaps.at[--c->deferred_unmaps.count];
     for (uint32_t from = first, end; from < first + count; from = end + 1) {
-        for (end = from; end < first + count && !ebb_pending_is_busy(c->gpu, end, false);)
+        for (end = from; end < first + count && !ebb_busy_pages_contains(c->gpu, end, false);)
             end++;
         clear(c, from, end - from);
         drop_copies(c, from, end - from);
         if (end < first + count)
-            EBB_PUSH(c->lingering, end);
+            EBB_PUSH(c->deferred_unmaps, end);
     }
     ebb_driver_leave(visit);
 }
 
 static bool is_busy(ebb_backend *self, uint32_t page) {
-    return ebb_pending_is_busy(((ebb_cuda_backend *)self)->gpu, page, true);
+    return ebb_busy_pages_contains(((ebb_cuda_backend *)self)->gpu, page, true);
 }
 
-static bool move(ebb_backend *self, ebb_way way, ebb_pages pages) {
+static bool move(ebb_backend *self, ebb_direction way, ebb_pages pages) {
     ebb_cuda_backend *c = (ebb_cuda_backend *)self;
-    ebb_visit visit = ebb_driver_enter(c->order->context);
+    ebb_context_guard visit = ebb_driver_enter(c->sync->context);
     bool moved = way == EBB_OUT ? move_out(c, pages) : move_in(c, pages);
     ebb_driver_leave(visit);
     return moved;
@@ -229,7 +231,7 @@ static bool move(ebb_backend *self, ebb_way way, ebb_pages pages) {
 static bool await(ebb_backend *self, ebb_copy *copy) {
     ebb_cuda_backend *c = (ebb_cuda_backend *)self;
     bool copied = true;
-    ebb_order_await(c->order, copy->ticket);
+    ebb_sync_await_copy(c->sync, copy->ticket);
     if (copy->ticket.way == EBB_IN && c->validating)
         copied = move(self, EBB_IN, copy->pages);
     else if (copy->ticket.way == EBB_IN)
@@ -240,22 +242,22 @@ static bool await(ebb_backend *self, ebb_copy *copy) {
 
 static void expose(ebb_backend *self, uint32_t first, uint32_t count) {
     ebb_cuda_backend *c = (ebb_cuda_backend *)self;
-    ebb_visit visit = ebb_driver_enter(c->order->context);
+    ebb_context_guard visit = ebb_driver_enter(c->sync->context);
     restore_copies(c, first, count);
     ebb_driver_leave(visit);
 }
 
 ebb_status ebb_cuda_backend_open(ebb_gpu *g, uint64_t page_bytes, ebb_error *err) {
     ebb_cuda_backend *c = &g->cuda;
-    *c = (ebb_cuda_backend){.gpu = g, .order = &g->order};
-    if (!ebb_space_open(&c->space, g->device, page_bytes))
+    *c = (ebb_cuda_backend){.gpu = g, .sync = &g->sync};
+    if (!ebb_vmm_open(&c->vmm, g->device, page_bytes))
         return ebb_driver_fail(err, "reserve addresses on the GPU");
-    if (!ebb_order_open_lanes(c->order))
+    if (!ebb_sync_open_copy_streams(c->sync))
         return ebb_driver_fail(err, "make streams for copies");
-    ebb_tier_open(&c->tier, c->order->context, g->device, page_bytes,
-                  c->order->lanes[EBB_OUT].stream);
-    c->backend = (ebb_backend){(char *)(uintptr_t)c->space.base,
-                               c->space.reserved_bytes,
+    ebb_host_pool_open(&c->host_pool, c->sync->context, g->device, page_bytes,
+                       c->sync->copy_streams[EBB_OUT].stream);
+    c->backend = (ebb_backend){(char *)(uintptr_t)c->vmm.base,
+                               c->vmm.reserved_bytes,
                                page_bytes,
                                EBB_GPU_ALIGNMENT,
                                .remaps = false,
@@ -270,8 +272,8 @@ ebb_status ebb_cuda_backend_open(ebb_gpu *g, uint64_t page_bytes, ebb_error *err
 }
 
 void ebb_cuda_backend_close(ebb_cuda_backend *c) {
-    ebb_space_close(&c->space);
-    ebb_tier_close(&c->tier);
-    free(c->copies.at);
-    free(c->lingering.at);
+    ebb_vmm_close(&c->vmm);
+    ebb_host_pool_close(&c->host_pool);
+    free(c->host_copies.at);
+    free(c->deferred_unmaps.at);
 }

@@ -14,19 +14,19 @@
 typedef struct {
     ebb_backend backend;
     ebb_gpu *gpu;
-    ebb_order *order;
-    ebb_space space;
-    ebb_tier tier;
-    EBB_VEC(uint32_t) copies;    /* by page: the tier's page that holds its bytes, or EBB_NONE */
-    EBB_VEC(uint32_t) lingering; /* pages that are to be unmapped once stuck work has ended */
-    bool validating;             /* an absent window is really unmapped, so that using it faults */
+    ebb_stream_sync *sync;
+    ebb_vmm vmm;
+    ebb_host_pool host_pool;
+    EBB_VEC(uint32_t) host_copies; /* by page: the tier's page that holds its bytes, or EBB_NONE */
+    EBB_VEC(uint32_t) deferred_unmaps; /* pages that are to be unmapped once stuck work has ended */
+    bool validating; /* an absent window is really unmapped, so that using it faults */
 } ebb_cuda_backend;
 
 /* Opens gpu->cuda. */
 ebb_status ebb_cuda_backend_open(ebb_gpu *gpu, uint64_t page_bytes, ebb_error *err);
 
 /* Unmaps the lingering pages that are no longer busy. */
-void ebb_cuda_backend_sweep(ebb_cuda_backend *cuda);
+void ebb_cuda_backend_unmap_deferred(ebb_cuda_backend *cuda);
 
 void ebb_cuda_backend_close(ebb_cuda_backend *cuda); /* after a drain */
 

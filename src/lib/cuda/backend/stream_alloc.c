@@ -5,13 +5,13 @@
 typedef EBB_VEC(ebb_extent) extents;
 
 static void withhold_page(ebb_gpu *g, uint32_t page, extents *withheld) {
-    ebb_gaps *gaps = &g->runtime.heap.gaps;
-    uint64_t begin = page * g->cuda.space.page_bytes, end = begin + g->cuda.space.page_bytes;
+    ebb_free_ranges *gaps = &g->runtime.heap.gaps;
+    uint64_t begin = page * g->cuda.vmm.page_bytes, end = begin + g->cuda.vmm.page_bytes;
     ebb_pair gap;
     while (ebb_tree_floor(&gaps->by_offset, (ebb_pair){end - 1, UINT64_MAX}, &gap) &&
            gap.first + gap.second > begin) {
         uint64_t from = EBB_MAX(gap.first, begin), to = EBB_MIN(gap.first + gap.second, end);
-        ebb_gaps_carve(gaps, from, to - from);
+        ebb_free_ranges_take_at(gaps, from, to - from);
         EBB_PUSH(*withheld, {from, to - from});
     }
 }
@@ -19,20 +19,20 @@ static void withhold_page(ebb_gpu *g, uint32_t page, extents *withheld) {
 /* Returns whether the block will do. If not, it has been given back. */
 static bool accept_block(ebb_gpu *g, void *block, uint64_t size_bytes, uint32_t entry,
                          extents *withheld) {
-    const ebb_stream *stream = entry == EBB_NONE ? NULL : ebb_order_at(&g->order, entry);
-    if (ebb_timeline_is_behind(&g->order.line, stream, &g->order.line.queued))
+    const ebb_stream_state *stream = entry == EBB_NONE ? NULL : ebb_sync_stream_at(&g->sync, entry);
+    if (ebb_tracker_has_deps(&g->sync.tracker, stream, &g->sync.tracker.queued_deps))
         return true;
     ebb_page_range range =
-        ebb_pager_range(&g->runtime.pager, (uintptr_t)block - g->cuda.space.base, size_bytes);
-    while (range.first < range.end && ebb_pending_suits(g, range.first, stream))
+        ebb_pager_range(&g->runtime.pager, (uintptr_t)block - g->cuda.vmm.base, size_bytes);
+    while (range.first < range.end && ebb_busy_pages_can_reuse(g, range.first, stream))
         range.first++;
     if (range.first == range.end)
         return true;
     ebb_runtime_release(&g->runtime, block);
-    ebb_runtime_leave(&g->runtime, "a block's place was in use by work that had not ended");
+    ebb_runtime_detach(&g->runtime, "a block's place was in use by work that had not ended");
     withhold_page(g, range.first, withheld);
     while (++range.first < range.end)
-        if (!ebb_pending_suits(g, range.first, stream))
+        if (!ebb_busy_pages_can_reuse(g, range.first, stream))
             withhold_page(g, range.first, withheld);
     return false;
 }
@@ -40,26 +40,26 @@ static bool accept_block(ebb_gpu *g, void *block, uint64_t size_bytes, uint32_t 
 static void *try_to_serve(ebb_gpu *g, ebb_gpu_op *op, uint64_t size_bytes, uint32_t stream) {
     extents withheld = {0};
     void *block;
-    ebb_cuda_backend_sweep(&g->cuda);
-    EBB_EACH (page, g->cuda.lingering)
+    ebb_cuda_backend_unmap_deferred(&g->cuda);
+    EBB_EACH (page, g->cuda.deferred_unmaps)
         withhold_page(g, *page, &withheld);
     do
         block = ebb_runtime_alloc(&g->runtime, &op->planned, size_bytes);
     while (block && !accept_block(g, block, size_bytes, stream, &withheld));
     EBB_EACH (extent, withheld)
-        ebb_gaps_give(&g->runtime.heap.gaps, extent->offset_bytes, extent->size_bytes);
+        ebb_free_ranges_add(&g->runtime.heap.gaps, extent->offset_bytes, extent->size_bytes);
     free(withheld.at);
     return block;
 }
 
 /* If stuck work holds the memory that is needed, there is nothing for it but to wait. */
-uint64_t ebb_serve_beside_blockers(ebb_gpu *g, ebb_gpu_op *op, uint64_t size_bytes,
-                                   uint32_t stream) {
+uint64_t ebb_stream_alloc_avoiding_busy(ebb_gpu *g, ebb_gpu_op *op, uint64_t size_bytes,
+                                        uint32_t stream) {
     for (;;) {
-        g->pending.refused = false;
+        g->pending.found_busy = false;
         void *block = try_to_serve(g, op, size_bytes, stream);
-        if (block || !g->pending.refused)
+        if (block || !g->pending.found_busy)
             return (uintptr_t)block;
-        ebb_pending_await_progress(g);
+        ebb_busy_pages_await_progress(g);
     }
 }

@@ -5,14 +5,14 @@
 
 #include "lib/cuda/device/thread_state.h"
 
-uint64_t ebb_serve_beside_blockers(ebb_gpu *gpu, ebb_gpu_op *op, uint64_t size_bytes,
-                                   uint32_t stream);
+uint64_t ebb_stream_alloc_avoiding_busy(ebb_gpu *gpu, ebb_gpu_op *op, uint64_t size_bytes,
+                                        uint32_t stream);
 
 /* The stream is an entry of gpu->order, or EBB_NONE for any. Gives 0 if there is no room. */
-static inline uint64_t ebb_serve(ebb_gpu *gpu, ebb_gpu_op *op, uint64_t size_bytes,
-                                 uint32_t stream) {
-    return gpu->order.line.blocked
-               ? ebb_serve_beside_blockers(gpu, op, size_bytes, stream)
+static inline uint64_t ebb_stream_alloc(ebb_gpu *gpu, ebb_gpu_op *op, uint64_t size_bytes,
+                                        uint32_t stream) {
+    return gpu->sync.tracker.has_pending_deps
+               ? ebb_stream_alloc_avoiding_busy(gpu, op, size_bytes, stream)
                : (uintptr_t)ebb_runtime_alloc(&gpu->runtime, &op->planned, size_bytes);
 }
 

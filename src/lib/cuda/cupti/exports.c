@@ -20,21 +20,21 @@ static const char *const names[WRAPPED] = {"cuptiSubscribe", "cuptiSubscribe_v2"
 static void *_Atomic looked_up[WRAPPED]; /* what the program's dlsym found */
 
 static bool is_recorded(void) {
-    return ebb_setting("EBBTIDE_SPOOL") && !ebb_is_left_out();
+    return ebb_getenv("EBBTIDE_SPOOL") && !ebb_rank_is_excluded();
 }
 
 /* A run with a bare budget times its first steps too. */
 static bool may_be_timed(void) {
-    return is_recorded() || ebb_take_number() || ebb_setting("EBBTIDE_BUDGET");
+    return is_recorded() || ebb_memory_recording_id() || ebb_getenv("EBBTIDE_BUDGET");
 }
 
 static void *announce(wrapped which, const void *return_address) {
     const char *user = ebb_object_at(return_address);
-    void *real = ebb_find_namesake(names[which], user, NULL);
+    void *real = ebb_find_real_function(names[which], user, NULL);
     real = real ? real : looked_up[which];
-    real = real ? real : ebb_find_namesake(names[which], NULL, "libcupti");
+    real = real ? real : ebb_find_real_function(names[which], NULL, "libcupti");
     if (real && may_be_timed())
-        ebb_activity_give_way(names[which], user && *user ? basename(user) : "the program");
+        ebb_cupti_yield_to(names[which], user && *user ? basename(user) : "the program");
     return real;
 }
 
@@ -65,14 +65,14 @@ cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc funcTimestamp
     PASS_ON(cuptiActivityRegisterTimestampCallback, REGISTER_CLOCK, funcTimestamp);
 }
 
-void *ebb_activity_substitute(const char *name, void *real) {
+void *ebb_cupti_substitute(const char *name, void *real) {
     void *const wrappers[WRAPPED] = {(void *)cuptiSubscribe, (void *)cuptiSubscribe_v2,
                                      (void *)cuptiActivityRegisterCallbacks,
                                      (void *)cuptiActivityRegisterTimestampCallback};
     for (wrapped which = 0; real && which < WRAPPED; which++) {
         if (strcmp(name, names[which]) != 0)
             continue;
-        if (ebb_is_ours(real)) /* the program may be asking whether CUPTI is loaded */
+        if (ebb_is_in_this_library(real)) /* the program may be asking whether CUPTI is loaded */
             real = ebb_real_dlsym(RTLD_NEXT, name);
         if (!real || !may_be_timed())
             return real;

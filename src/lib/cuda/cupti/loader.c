@@ -29,7 +29,7 @@ static void *open_in(const char *directory, const char *below) {
 /* A copy that the program has loaded comes first, since two would not share the driver. */
 static void *open_library(void) {
     void *library = dlopen(SONAME, RTLD_NOW | RTLD_NOLOAD);
-    const char *given = ebb_setting("EBBTIDE_CUPTI");
+    const char *given = ebb_getenv("EBBTIDE_CUPTI");
     if (!library && given) {
         struct stat info;
         bool is_directory = stat(given, &info) == 0 && S_ISDIR(info.st_mode);
@@ -39,7 +39,7 @@ static void *open_library(void) {
         return library;
     }
     library = library ? library : dlopen(SONAME, RTLD_NOW);
-    const char *homes[] = {ebb_setting("CUDA_HOME"), ebb_setting("CUDA_PATH"), "/usr/local/cuda",
+    const char *homes[] = {ebb_getenv("CUDA_HOME"), ebb_getenv("CUDA_PATH"), "/usr/local/cuda",
                            "/usr/local/cuda-13.0", "/opt/cuda"};
     static const char *const places[] = {"lib64/", "extras/CUPTI/lib64/", "lib/"};
     for (size_t home = 0; home < EBB_LENGTH(homes); home++)

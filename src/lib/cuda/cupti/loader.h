@@ -35,21 +35,21 @@ const char *ebb_cupti_load(void);
 ebb_status ebb_cupti_check(const char *name, CUptiResult result, ebb_error *err);
 
 /* activity_records.c: what CUPTI calls. They do nothing once silenced. */
-ebb_status ebb_activity_watch_calls(CUpti_SubscriberHandle subscriber, ebb_error *err);
-void ebb_activity_on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-                          const void *data);
-void ebb_activity_lend_buffer(uint8_t **buffer, size_t *size_bytes, size_t *most_records);
-void ebb_activity_take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer,
-                              size_t size_bytes, size_t valid_bytes);
-void ebb_activity_count_drops(CUcontext context, uint32_t stream);
-void ebb_activity_silence(void);
-void ebb_activity_listen(void);       /* afresh */
-void ebb_activity_note_started(void); /* every kind of record is on */
+ebb_status ebb_cupti_enable_callbacks(CUpti_SubscriberHandle subscriber, ebb_error *err);
+void ebb_cupti_on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                       const void *data);
+void ebb_cupti_buffer_requested(uint8_t **buffer, size_t *size_bytes, size_t *most_records);
+void ebb_cupti_buffer_completed(CUcontext context, uint32_t stream, uint8_t *buffer,
+                                size_t size_bytes, size_t valid_bytes);
+void ebb_cupti_count_drops(CUcontext context, uint32_t stream);
+void ebb_cupti_ignore_records(void);
+void ebb_cupti_accept_records(void); /* afresh */
+void ebb_cupti_note_started(void);   /* every kind of record is on */
 
 /* Whether recording has stopped, and the GPU has gone past the last work that it covers. */
-bool ebb_activity_is_over(void);
+bool ebb_cupti_is_past_recording(void);
 
 /* activity.c: the program is about to use CUPTI itself, which has room for one user. */
-void ebb_activity_give_way(const char *function, const char *user);
+void ebb_cupti_yield_to(const char *function, const char *user);
 
 #endif

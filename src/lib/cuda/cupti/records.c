@@ -52,39 +52,39 @@ static _Atomic int64_t stopped_ns = INT64_MAX;
 static _Atomic unsigned watched_take;     /* the last for which CUPTI was wholly started */
 static _Thread_local unsigned known_take; /* what that was before this thread's present call */
 
-void ebb_activity_listen(void) {
+void ebb_cupti_accept_records(void) {
     first_recorded = first_unrecorded = UINT32_MAX;
     stopped_ns = INT64_MAX;
     silent = over = false;
 }
 
-void ebb_activity_note_started(void) {
-    known_take = ebb_take_number();
+void ebb_cupti_note_started(void) {
+    known_take = ebb_memory_recording_id();
     watched_take = known_take;
 }
 
 /* A take begins while other threads are in the driver, and their work may be reported when their
  * calls were not. So it counts only from a call that is sure to have begun after CUPTI started. */
 static void find_first_call(uint32_t correlation) {
-    if (known_take == ebb_take_number() && correlation < first_recorded)
+    if (known_take == ebb_memory_recording_id() && correlation < first_recorded)
         first_recorded = correlation;
     known_take = watched_take;
 }
 
 static bool is_before_take(uint32_t correlation) {
-    unsigned take = ebb_take_number();
+    unsigned take = ebb_memory_recording_id();
     return take && (take != watched_take || correlation < first_recorded);
 }
 
-void ebb_activity_silence(void) {
+void ebb_cupti_ignore_records(void) {
     silent = true;
 }
 
-bool ebb_activity_is_over(void) {
+bool ebb_cupti_is_past_recording(void) {
     return over;
 }
 
-ebb_status ebb_activity_watch_calls(CUpti_SubscriberHandle subscriber, ebb_error *err) {
+ebb_status ebb_cupti_enable_callbacks(CUpti_SubscriberHandle subscriber, ebb_error *err) {
     size_t launches = 0;
     for (uint32_t id = 1; id < CALL_IDS; id++) {
         const char *name = NULL;
@@ -113,11 +113,11 @@ static void report_bypass(const CUpti_CallbackData *call, call_role role) {
     snprintf(text, sizeof text, EBB_BYPASS_TEXT "%s",
              role == LAUNCHES && call->symbolName ? call->symbolName : call->functionName,
              vouched_for ? ", inside an op that names its blocks" : "");
-    (vouched_for ? ebb_record_device_note : ebb_record_device_gap)(text);
+    (vouched_for ? ebb_record_device_note : ebb_record_missing_data)(text);
 }
 
-void ebb_activity_on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-                          const void *data) {
+void ebb_cupti_on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                       const void *data) {
     const CUpti_CallbackData *call = data;
     (void)unused;
     if (silent || domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= CALL_IDS ||
@@ -126,10 +126,10 @@ void ebb_activity_on_call(void *unused, CUpti_CallbackDomain domain, CUpti_Callb
     call_role role = role_of_call[id];
     bool is_programs = role != PREPARES && ebb_the_caller != EBB_CALLER_OURS;
     find_first_call(call->correlationId);
-    if (!ebb_record_call(call->correlationId, is_programs)) {
+    if (!ebb_record_driver_call(call->correlationId, is_programs)) {
         stopped_ns = EBB_MIN(stopped_ns, ebb_now_ns());
         first_unrecorded = EBB_MIN(first_unrecorded, call->correlationId);
-    } else if (is_programs && ebb_the_caller == EBB_CALLER_UNSEEN) {
+    } else if (is_programs && ebb_the_caller == EBB_CALLER_NONE) {
         report_bypass(call, role);
     }
 }
@@ -151,7 +151,7 @@ static void take_work(const char *name, ebb_spooled_work work, int64_t now_ns) {
     } else {
         snprintf(text, sizeof text, "CUPTI gave %s for %.300s",
                  work.start_ns && work.end_ns ? "impossible times" : "no times", name);
-        ebb_record_late_gap(text);
+        ebb_record_late_missing_data(text);
     }
 }
 
@@ -204,7 +204,7 @@ static void take_record(const CUpti_Activity *record, int64_t now_ns) {
     }
 }
 
-void ebb_activity_count_drops(CUcontext context, uint32_t stream) {
+void ebb_cupti_count_drops(CUcontext context, uint32_t stream) {
     size_t count = 0;
     ebb_error err;
     if (EBB_CUPTI(&err, cuptiActivityGetNumDroppedRecords, context, stream, &count) == EBB_OK)
@@ -212,11 +212,11 @@ void ebb_activity_count_drops(CUcontext context, uint32_t stream) {
     else
         count = 1;
     if (count && !over)
-        ebb_record_late_gap(err.message);
+        ebb_record_late_missing_data(err.message);
 }
 
 /* Without a buffer CUPTI drops records, and counts them. */
-void ebb_activity_lend_buffer(uint8_t **buffer, size_t *size_bytes, size_t *most_records) {
+void ebb_cupti_buffer_requested(uint8_t **buffer, size_t *size_bytes, size_t *most_records) {
     *buffer = malloc(BUFFER_BYTES);
     *size_bytes = *buffer ? BUFFER_BYTES : 0;
     *most_records = 0;
@@ -234,14 +234,14 @@ static void read_buffer(uint8_t *buffer, size_t valid_bytes) {
     if (result == CUPTI_ERROR_MAX_LIMIT_REACHED || result == CUPTI_ERROR_INVALID_KIND || over)
         return;
     ebb_cupti_check("cuptiActivityGetNextRecord", result, &err);
-    ebb_record_late_gap(err.message);
+    ebb_record_late_missing_data(err.message);
 }
 
-void ebb_activity_take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer,
-                              size_t size_bytes, size_t valid_bytes) {
+void ebb_cupti_buffer_completed(CUcontext context, uint32_t stream, uint8_t *buffer,
+                                size_t size_bytes, size_t valid_bytes) {
     (void)size_bytes;
     if (!silent) {
-        ebb_activity_count_drops(context, stream);
+        ebb_cupti_count_drops(context, stream);
         if (valid_bytes)
             read_buffer(buffer, valid_bytes);
     }

@@ -57,7 +57,7 @@ static void leave(void) {
 
 static void after_fork(void) {
     in_forked_child = true;
-    ebb_activity_silence();
+    ebb_cupti_ignore_records();
 }
 
 static uint64_t now_ns(void) {
@@ -69,14 +69,13 @@ static ebb_status subscribe(ebb_error *err) {
     CUpti_SubscriberParams params = {CUpti_SubscriberParams_STRUCT_SIZE, "ebbtide", other,
                                      sizeof other - 1};
     CUpti_SubscriberHandle subscriber;
-    CUptiResult result =
-        ebb_cupti.cuptiSubscribe_v2(&subscriber, ebb_activity_on_call, NULL, &params);
+    CUptiResult result = ebb_cupti.cuptiSubscribe_v2(&subscriber, ebb_cupti_on_call, NULL, &params);
     if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
         return ebb_fail(err, EBB_IO, "CUPTI has room for one user, and %s has it",
                         other[0] ? other : "another profiler or a debugger");
     EBB_TRY(ebb_cupti_check("cuptiSubscribe_v2", result, err));
     cupti.subscriber = subscriber;
-    return ebb_activity_watch_calls(subscriber, err);
+    return ebb_cupti_enable_callbacks(subscriber, err);
 }
 
 static ebb_status start(ebb_error *err) {
@@ -85,8 +84,8 @@ static ebb_status start(ebb_error *err) {
         return ebb_fail(err, EBB_IO, "%s", missing);
     EBB_TRY(subscribe(err));
     EBB_TRY(EBB_CUPTI(err, cuptiActivityRegisterTimestampCallback, now_ns));
-    EBB_TRY(EBB_CUPTI(err, cuptiActivityRegisterCallbacks, ebb_activity_lend_buffer,
-                      ebb_activity_take_buffer));
+    EBB_TRY(EBB_CUPTI(err, cuptiActivityRegisterCallbacks, ebb_cupti_buffer_requested,
+                      ebb_cupti_buffer_completed));
     cupti.has_buffers = true;
     for (; cupti.enabled < EBB_LENGTH(kinds); cupti.enabled++) {
         const char *lacking = kinds[cupti.enabled].lacking;
@@ -98,7 +97,7 @@ static ebb_status start(ebb_error *err) {
     }
     for (size_t i = 0; i < EBB_LENGTH(questions); i++) /* a refusal costs only time */
         ebb_cupti.cuptiActivityEnableDriverApi(questions[i], false);
-    ebb_activity_note_started();
+    ebb_cupti_note_started();
     return EBB_OK;
 }
 
@@ -114,56 +113,56 @@ static void stop(void) {
 static void flush(uint32_t flags) {
     ebb_error err;
     if (cupti.has_buffers && EBB_CUPTI(&err, cuptiActivityFlushAll, flags) != EBB_OK)
-        ebb_record_late_gap(err.message);
+        ebb_record_late_missing_data(err.message);
 }
 
 static void flush_for_good(void) {
     flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     if (cupti.has_buffers)
-        ebb_activity_count_drops(NULL, 0);
+        ebb_cupti_count_drops(NULL, 0);
     cupti.has_buffers = false;
-    ebb_activity_silence();
+    ebb_cupti_ignore_records();
 }
 
-void ebb_activity_start(void) {
+void ebb_cupti_start(void) {
     ebb_error err;
     if (!enter())
         return;
     if (!cupti.started)
         pthread_atfork(NULL, NULL, after_fork);
     cupti.started = true;
-    ebb_activity_listen();
-    ebb_steering_on_flush(ebb_activity_flush);
+    ebb_cupti_accept_records();
+    ebb_recorder_on_flush(ebb_cupti_flush);
     if (start(&err) != EBB_OK) {
-        ebb_record_device_gap(err.message);
+        ebb_record_missing_data(err.message);
         stop();
         flush_for_good();
     }
     leave();
 }
 
-void ebb_activity_flush(void) {
+void ebb_cupti_flush(void) {
     if (!enter())
         return;
     if (cupti.enabled)
         flush(0);
-    if (ebb_activity_is_over())
+    if (ebb_cupti_is_past_recording())
         stop();
     leave();
 }
 
 /* What is still running is handed over some time later, and ignored. */
-void ebb_activity_stop(void) {
+void ebb_cupti_stop(void) {
     if (!enter())
         return;
-    ebb_activity_silence();
+    ebb_cupti_ignore_records();
     stop();
     if (cupti.has_buffers)
         ebb_cupti.cuptiActivityFlushAll(0);
     leave();
 }
 
-void ebb_activity_finish(void) {
+void ebb_cupti_finish(void) {
     if (!enter())
         return;
     bool owed = cupti.has_buffers;
@@ -173,7 +172,7 @@ void ebb_activity_finish(void) {
     leave();
 }
 
-void ebb_activity_give_way(const char *function, const char *user) {
+void ebb_cupti_yield_to(const char *function, const char *user) {
     if (!enter())
         return;
     /* A subscriber that came first may be gone when we start, and if not CUPTI will name it. */
@@ -184,11 +183,11 @@ void ebb_activity_give_way(const char *function, const char *user) {
             "or any other profiler",
             user, function);
     if (cupti.has_buffers) {
-        if (!ebb_activity_is_over())
-            ebb_record_late_gap(cupti.rival.message);
+        if (!ebb_cupti_is_past_recording())
+            ebb_record_late_missing_data(cupti.rival.message);
         stop();
         flush(0);
-        ebb_activity_silence(); /* what is still running would only add a gap for each kernel */
+        ebb_cupti_ignore_records(); /* what is still running would only add a gap for each kernel */
         flush_for_good();
     }
     leave();

@@ -9,36 +9,38 @@
 
 #include <stdbool.h>
 
-enum { EBB_INDEX_BITS = 7, EBB_INDEX_LEAF_SHIFT = 8, EBB_INDEX_ROOT_SHIFT = 29 };
-#define EBB_INDEX_CHILD UINT32_C(0x80000000)
+enum { EBB_BLOCK_INDEX_BITS = 7, EBB_BLOCK_INDEX_LEAF_SHIFT = 8, EBB_BLOCK_INDEX_ROOT_SHIFT = 29 };
+#define EBB_BLOCK_INDEX_CHILD UINT32_C(0x80000000)
 
 typedef struct {
-    uint32_t entries[1 << EBB_INDEX_BITS]; /* 0, a block, or a node with EBB_INDEX_CHILD */
-} ebb_index_node;
+    uint32_t
+        entries[1 << EBB_BLOCK_INDEX_BITS]; /* 0, a block, or a node with EBB_BLOCK_INDEX_CHILD */
+} ebb_block_index_node;
 
 typedef struct {
     uint64_t lowest, span; /* all blocks so far lie within */
-    uint32_t *roots;       /* an entry for each 1 << EBB_INDEX_ROOT_SHIFT bytes of that */
-    EBB_VEC(ebb_index_node) nodes;
+    uint32_t *roots;       /* an entry for each 1 << EBB_BLOCK_INDEX_ROOT_SHIFT bytes of that */
+    EBB_VEC(ebb_block_index_node) nodes;
     EBB_VEC(uint32_t) spare;
-} ebb_index;
+} ebb_block_index;
 
 /* Gives the range to a block, numbered from 1; or with 0, to none. */
-void ebb_index_set(ebb_index *index, uint64_t address, uint64_t size_bytes, uint32_t block);
-void ebb_index_free(ebb_index *index);
+void ebb_block_index_set(ebb_block_index *index, uint64_t address, uint64_t size_bytes,
+                         uint32_t block);
+void ebb_block_index_free(ebb_block_index *index);
 
-static inline bool ebb_index_covers(const ebb_index *index, uint64_t address) {
+static inline bool ebb_block_index_covers(const ebb_block_index *index, uint64_t address) {
     return address - index->lowest < index->span;
 }
 
 /* The block, or 0. Its size counts as rounded up to 256 bytes. */
-static inline uint32_t ebb_index_find(const ebb_index *index, uint64_t address) {
-    if (!ebb_index_covers(index, address))
+static inline uint32_t ebb_block_index_find(const ebb_block_index *index, uint64_t address) {
+    if (!ebb_block_index_covers(index, address))
         return 0;
-    uint32_t entry = index->roots[(address - index->lowest) >> EBB_INDEX_ROOT_SHIFT];
-    for (int shift = EBB_INDEX_ROOT_SHIFT; entry & EBB_INDEX_CHILD;) {
-        const ebb_index_node *node = &index->nodes.at[entry ^ EBB_INDEX_CHILD];
-        shift -= EBB_INDEX_BITS;
+    uint32_t entry = index->roots[(address - index->lowest) >> EBB_BLOCK_INDEX_ROOT_SHIFT];
+    for (int shift = EBB_BLOCK_INDEX_ROOT_SHIFT; entry & EBB_BLOCK_INDEX_CHILD;) {
+        const ebb_block_index_node *node = &index->nodes.at[entry ^ EBB_BLOCK_INDEX_CHILD];
+        shift -= EBB_BLOCK_INDEX_BITS;
         entry = node->entries[(address >> shift) % EBB_LENGTH(node->entries)];
     }
     return entry;

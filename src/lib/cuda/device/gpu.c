@@ -17,7 +17,7 @@ CUresult ebb_context_of(CUstream stream, CUcontext *context) {
 
 CUresult ebb_device_of(CUcontext context, CUdevice *device) {
     EBB_EACH_GPU (g, ebb_the_cuda.open)
-        if (g->order.context == context) {
+        if (g->sync.context == context) {
             *device = g->device;
             return CUDA_SUCCESS;
         }
@@ -28,11 +28,11 @@ CUresult ebb_device_of(CUcontext context, CUdevice *device) {
 static ebb_gpu_set gpus_near(uint64_t address) {
     ebb_gpu_set near = 0;
     EBB_EACH_GPU (g, ebb_the_cuda.open)
-        near |= ebb_reach_has(&g->reach, address) ? ebb_gpu_bit(g->device) : 0;
+        near |= ebb_address_bounds_contain(&g->bounds, address) ? ebb_gpu_bit(g->device) : 0;
     return near;
 }
 
-ebb_gpu *ebb_gpu_lock_holder(uint64_t address, ebb_gpu_block **block) {
+ebb_gpu *ebb_gpu_lock_owner(uint64_t address, ebb_gpu_block **block) {
     EBB_EACH_GPU (g, gpus_near(address)) {
         ebb_gpu_lock(g);
         *block = ebb_gpu_find(g, address);
@@ -46,12 +46,12 @@ ebb_gpu *ebb_gpu_lock_holder(uint64_t address, ebb_gpu_block **block) {
 void ebb_gpu_note_usage(ebb_gpu *g, bool asking) {
     size_t free_bytes = 0, total_bytes = 0;
     if (asking && !g->captures.count) {
-        ebb_visit visit = ebb_driver_enter(g->order.context);
+        ebb_context_guard visit = ebb_driver_enter(g->sync.context);
         if (!EBB_CU(cuMemGetInfo, &free_bytes, &total_bytes))
             free_bytes = total_bytes = 0;
         ebb_driver_leave(visit);
     }
-    uint64_t used_bytes = total_bytes - free_bytes, held_bytes = g->cuda.space.held_bytes;
+    uint64_t used_bytes = total_bytes - free_bytes, held_bytes = g->cuda.vmm.held_bytes;
     if (ebb_the_cuda.running && used_bytes > held_bytes)
         g->summary->outside_bytes = EBB_MAX(g->summary->outside_bytes, used_bytes - held_bytes);
     if (ebb_the_cuda.recording)
@@ -60,18 +60,18 @@ void ebb_gpu_note_usage(ebb_gpu *g, bool asking) {
 }
 
 void ebb_gpu_note_fault(ebb_gpu *g) {
-    CUresult death = ebb_driver_death();
+    CUresult death = ebb_driver_sticky_error();
     if (ebb_the_cuda.running && death && death != CUDA_ERROR_DEINITIALIZED)
         snprintf(g->summary->fault, sizeof g->summary->fault, "%s", ebb_driver_error(death));
 }
 
 /* A plain run does not wait: a kernel that never ends must not keep the program from exiting. */
-void ebb_gpu_finish(ebb_gpu *g) {
+void ebb_gpu_at_exit(ebb_gpu *g) {
     ebb_gpu_lock(g);
     if (g->open && ebb_the_cuda.running) /* before the driver is torn down */
-        ebb_pinning_stop(&g->cuda.tier.pinning);
+        ebb_host_page_alloc_stop(&g->cuda.host_pool.allocator);
     if (g->open && !g->captures.count) {
-        ebb_visit visit = ebb_driver_enter(g->order.context);
+        ebb_context_guard visit = ebb_driver_enter(g->sync.context);
         if (ebb_settings_get()->recording || ebb_settings_get()->validating)
             EBB_CU(cuCtxSynchronize, );
         ebb_driver_leave(visit);
@@ -81,29 +81,29 @@ void ebb_gpu_finish(ebb_gpu *g) {
     ebb_gpu_unlock(g);
 }
 
-ebb_gpu *ebb_gpu_numbered(int device) {
+ebb_gpu *ebb_gpu_for_device(int device) {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
     if (device >= EBB_MAX_GPUS && !atomic_flag_test_and_set(&warned))
-        ebb_say("warning: only GPUs 0 to %d are looked after; the program's memory on others is "
+        ebb_log("warning: only GPUs 0 to %d are looked after; the program's memory on others is "
                 "neither recorded nor held to a budget",
                 EBB_MAX_GPUS - 1);
     return device >= 0 && device < EBB_MAX_GPUS ? &ebb_the_gpus[device] : NULL;
 }
 
-bool ebb_gpu_adopt(ebb_gpu *g, CUcontext context) {
+bool ebb_gpu_ensure_open(ebb_gpu *g, CUcontext context) {
     ebb_error err;
     if (!g->open)
         ebb_cuda_start(false);
     if (!ebb_the_cuda.active || !(ebb_the_cuda.present & ebb_gpu_bit(g->device)))
         return false;
     if (!g->open && !g->closed && ebb_gpu_open(g, context, &err) != EBB_OK) {
-        ebb_cuda_stand_down(&err);
+        ebb_cuda_disable(&err);
         return false;
     }
-    if (g->open && (!context || context == g->order.context))
+    if (g->open && (!context || context == g->sync.context))
         return true;
     if (!g->warned)
-        ebb_say("warning: only the first context used on GPU %d is looked after; the program's "
+        ebb_log("warning: only the first context used on GPU %d is looked after; the program's "
                 "memory in others is neither recorded nor held to a budget",
                 g->device);
     g->warned = true;
@@ -111,16 +111,16 @@ bool ebb_gpu_adopt(ebb_gpu *g, CUcontext context) {
 }
 
 void ebb_gpu_close(ebb_gpu *g) {
-    ebb_pilot_retire(&g->pilot);
+    ebb_autoplan_disable(&g->autoplan);
     ebb_gpu_lock(g);
-    ebb_visit visit = ebb_driver_enter(g->order.context);
-    ebb_order_drain(&g->order);
+    ebb_context_guard visit = ebb_driver_enter(g->sync.context);
+    ebb_sync_drain(&g->sync);
     ebb_gpu_note_usage(g, true);
     ebb_gpu_note_fault(g);
     if (ebb_the_cuda.running) {
         ebb_runtime_free(&g->runtime);
         ebb_cuda_backend_close(&g->cuda);
-        ebb_pending_free(&g->pending);
+        ebb_pending_uses_free(&g->pending);
     }
     ebb_the_cuda.open &= ~ebb_gpu_bit(g->device);
     g->open = false;
@@ -128,9 +128,9 @@ void ebb_gpu_close(ebb_gpu *g) {
     EBB_EACH (block, g->blocks)
         if (block->size_bytes)
             ebb_block_free(g, block);
-    ebb_order_close(&g->order);
+    ebb_sync_close(&g->sync);
     ebb_driver_leave(visit);
     ebb_gpu_unlock(g);
     if (ebb_the_cuda.recording && ebb_the_cuda.interposed)
-        ebb_activity_flush();
+        ebb_cupti_flush();
 }

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 ebb_cuda_process ebb_the_cuda = {
-    .first = -1, .reach.lowest = UINT64_MAX, .pinned.lowest = UINT64_MAX};
+    .first = -1, .bounds.lowest = UINT64_MAX, .pinned.lowest = UINT64_MAX};
 
 static void unlock_all(ebb_gpu_set held) {
     EBB_EACH_GPU (g, held)
@@ -56,12 +56,12 @@ static void heed_settings(void) {
 static void wake(void) {
     for (int device = 0; device < EBB_MAX_GPUS; device++)
         ebb_the_gpus[device] = (ebb_gpu){
-            .device = device, .reach.lowest = UINT64_MAX, .lock = PTHREAD_MUTEX_INITIALIZER};
+            .device = device, .bounds.lowest = UINT64_MAX, .lock = PTHREAD_MUTEX_INITIALIZER};
     heed_settings();
     pthread_atfork(before_fork, in_parent, in_child);
 }
 
-bool ebb_cuda_wake(void) {
+bool ebb_cuda_read_settings(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, wake);
     return ebb_the_cuda.active;
@@ -71,15 +71,15 @@ static void at_exit(void) {
     if (!ebb_the_cuda.active)
         return;
     EBB_EACH_GPU (g, ebb_the_cuda.open)
-        ebb_gpu_finish(g);
+        ebb_gpu_at_exit(g);
     if (ebb_the_cuda.recording && ebb_the_cuda.interposed)
-        ebb_activity_finish();
+        ebb_cupti_finish();
 }
 
-void ebb_cuda_stand_down(const ebb_error *err) {
+void ebb_cuda_disable(const ebb_error *err) {
     if (ebb_the_cuda.running)
-        ebb_refuse(err);
-    ebb_record_device_gap(err->message);
+        ebb_exit_with_error(err);
+    ebb_record_missing_data(err->message);
     ebb_the_cuda.active = false;
 }
 
@@ -87,15 +87,15 @@ static void start(bool seen) {
     ebb_error err;
     int count;
     if (ebb_driver_load(&err) != EBB_OK) {
-        ebb_cuda_stand_down(&err);
+        ebb_cuda_disable(&err);
         return;
     }
     bool few = EBB_CU(cuDeviceGetCount, &count) && count < EBB_MAX_GPUS;
     ebb_the_cuda.present = few ? ebb_gpu_bit(count) - 1 : EBB_ALL_GPUS;
-    ebb_the_cuda.interposed = seen && ebb_lookup_is_first();
+    ebb_the_cuda.interposed = seen && ebb_is_preloaded();
     ebb_the_cuda.started = true;
     if (ebb_settings_get()->recording && ebb_the_cuda.interposed)
-        ebb_activity_start();
+        ebb_cupti_start();
     atexit(at_exit); /* after CUPTI's, so that it runs before */
 }
 
@@ -111,12 +111,12 @@ void ebb_cuda_start(bool seen) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (seen)
         saw_init = true;
-    if (ebb_cuda_wake())
+    if (ebb_cuda_read_settings())
         pthread_once(&once, seen ? start_seen : start_unseen);
 }
 
 ebb_status ebb_cuda_check_enabling(ebb_error *err) {
-    return ebb_lookup_is_first()
+    return ebb_is_preloaded()
                ? EBB_OK
                : ebb_fail(err, EBB_BAD_INPUT,
                           "that is for a GPU, which needs libebbtide.so in LD_PRELOAD as the "
@@ -125,13 +125,13 @@ ebb_status ebb_cuda_check_enabling(ebb_error *err) {
 
 /* Asking whether there is a GPU initialises the driver, and does no more. */
 void ebb_cuda_enable(void) {
-    ebb_cuda_wake();
+    ebb_cuda_read_settings();
     heed_settings();
     if (saw_init)
         ebb_cuda_start(true);
 }
 
-void ebb_reach_extend(ebb_reach *reach, uint64_t address, uint64_t size_bytes) {
+void ebb_address_bounds_extend(ebb_address_bounds *reach, uint64_t address, uint64_t size_bytes) {
     for (uint64_t seen = reach->lowest; address < seen;)
         atomic_compare_exchange_weak(&reach->lowest, &seen, address);
     for (uint64_t seen = reach->end; address + size_bytes > seen;)

@@ -12,7 +12,7 @@
 /* Addresses among which all blocks so far have lain. It only grows. */
 typedef struct {
     _Atomic uint64_t lowest, end; /* the end is 0 while there are none */
-} ebb_reach;
+} ebb_address_bounds;
 
 typedef struct {
     _Atomic bool active;  /* recording or running; off in a forked child */
@@ -24,8 +24,8 @@ typedef struct {
 
     _Atomic ebb_gpu_set present, open; /* those that the driver has, and those looked after */
     _Atomic int first;                 /* the first to have been opened, or -1 */
-    ebb_reach reach;
-    ebb_reach pinned;            /* the same, of the host memory that the program has pinned */
+    ebb_address_bounds bounds;
+    ebb_address_bounds pinned;   /* the same, of the host memory that the program has pinned */
     _Atomic bool foreign_graphs; /* some graph has captured a foreign launch */
     _Atomic bool built_graphs;   /* node by node, so what they use is unknown */
     _Atomic unsigned unloads;    /* of modules, after which kernels' handles may be used again */
@@ -34,17 +34,17 @@ typedef struct {
 extern ebb_cuda_process ebb_the_cuda;
 
 /* Reads the settings, once. Returns `active`. */
-bool ebb_cuda_wake(void);
+bool ebb_cuda_read_settings(void);
 
 /* Loads the driver, once. With `seen`, the interposer has seen cuInit succeed. */
 void ebb_cuda_start(bool seen);
 
 /* A run is refused, and a recording gets a gap and goes no further. */
-void ebb_cuda_stand_down(const ebb_error *err);
+void ebb_cuda_disable(const ebb_error *err);
 
-void ebb_reach_extend(ebb_reach *reach, uint64_t address, uint64_t size_bytes);
+void ebb_address_bounds_extend(ebb_address_bounds *reach, uint64_t address, uint64_t size_bytes);
 
-static inline bool ebb_reach_has(const ebb_reach *reach, uint64_t address) {
+static inline bool ebb_address_bounds_contain(const ebb_address_bounds *reach, uint64_t address) {
     return address < reach->end && address >= reach->lowest;
 }
 

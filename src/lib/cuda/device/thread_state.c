@@ -9,13 +9,13 @@ static void release(void *ended) {
     ebb_the_gpu_thread = NULL;
     EBB_EACH_GPU (g, EBB_ALL_GPUS) {
         ebb_gpu_thread *marker = t;
-        atomic_compare_exchange_strong(&g->marker, &marker, NULL);
+        atomic_compare_exchange_strong(&g->step_thread, &marker, NULL);
         free(t->ops[g->device].entries.at);
         free(t->ops[g->device].used.at);
     }
-    ebb_kernels_forget(&t->kernels);
+    ebb_kernel_cache_clear(&t->kernels);
     free(t->kernels.all.at);
-    free(t->clues.at);
+    free(t->candidates.at);
     free(t->hits.at);
     free(t->accesses.at);
     free(t);
@@ -25,7 +25,7 @@ static void make_key(void) {
     pthread_key_create(&key, release);
 }
 
-ebb_gpu_thread *ebb_gpu_thread_make(void) {
+ebb_gpu_thread *ebb_gpu_thread_create(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_key);
     ebb_the_gpu_thread = EBB_NEW(ebb_gpu_thread, 1);

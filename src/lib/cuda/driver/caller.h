@@ -3,7 +3,7 @@
 #define EBB_LIB_CUDA_DRIVER_CALLER_H
 
 typedef enum {
-    EBB_CALLER_UNSEEN,  /* no wrapper is active: work queued now went round the interposer */
+    EBB_CALLER_NONE,    /* no wrapper is active: work queued now went round the interposer */
     EBB_CALLER_PROGRAM, /* a wrapper is passing on the program's call, inside its op */
     EBB_CALLER_OURS,    /* a swap, or the measuring of the link */
 } ebb_caller;

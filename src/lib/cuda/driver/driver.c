@@ -71,7 +71,7 @@ ebb_driver_failure ebb_driver_last(void) {
     return last;
 }
 
-CUresult ebb_driver_death(void) {
+CUresult ebb_driver_sticky_error(void) {
     return death;
 }
 
@@ -80,39 +80,39 @@ ebb_status ebb_driver_fail(ebb_error *err, const char *what) {
                     ebb_driver_error(last.result));
 }
 
-void ebb_driver_say(const char *what) {
+void ebb_driver_log(const char *what) {
     static _Thread_local const char *said; /* a lasting failure is met at every op */
     ebb_error err;
     ebb_driver_fail(&err, what);
     if (!death && what != said)
-        ebb_say("%s", err.message);
+        ebb_log("%s", err.message);
     said = what;
 }
 
-void ebb_driver_give_up(const char *what) {
+void ebb_driver_abort(const char *what) {
     ebb_error err;
     if (death)
         return;
     ebb_driver_fail(&err, what);
     ebb_error_set(&err, "%s; stopping, since results could be wrong from here on", err.message);
-    ebb_refuse(&err);
+    ebb_exit_with_error(&err);
 }
 
-ebb_visit ebb_driver_enter(CUcontext context) {
-    ebb_visit visit = {ebb_the_caller, false};
+ebb_context_guard ebb_driver_enter(CUcontext context) {
+    ebb_context_guard visit = {ebb_the_caller, false};
     CUcontext current = NULL;
     ebb_the_caller = EBB_CALLER_OURS;
     if (ebb_cu.cuCtxGetCurrent(&current) == CUDA_SUCCESS && current == context)
         return visit;
     visit.pushed = EBB_CU(cuCtxPushCurrent, context);
     if (!visit.pushed)
-        ebb_driver_give_up("use the GPU from this thread");
+        ebb_driver_abort("use the GPU from this thread");
     return visit;
 }
 
-void ebb_driver_leave(ebb_visit visit) {
+void ebb_driver_leave(ebb_context_guard visit) {
     CUcontext context;
     if (visit.pushed && !EBB_CU(cuCtxPopCurrent, &context))
-        ebb_driver_give_up("restore this thread's context");
+        ebb_driver_abort("restore this thread's context");
     ebb_the_caller = visit.caller;
 }

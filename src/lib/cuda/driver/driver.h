@@ -87,27 +87,27 @@ ebb_driver_failure ebb_driver_last(void);
 
 /* Sets the message to "cannot WHAT: CALL gave ERROR", or says that. */
 ebb_status ebb_driver_fail(ebb_error *err, const char *what);
-void ebb_driver_say(const char *what);
+void ebb_driver_log(const char *what);
 
 /* For when going on could give a wrong result: says it, and exits. But if the last failure means
  * that the context is dead, it returns: nothing will run any more, and the program will be told by
  * its own next call. */
-void ebb_driver_give_up(const char *what);
+void ebb_driver_abort(const char *what);
 
 /* What killed the context, or CUDA_SUCCESS. */
-CUresult ebb_driver_death(void);
+CUresult ebb_driver_sticky_error(void);
 
 /* What to tell a program that cannot be given memory: that, if it is the cause. */
-static inline CUresult ebb_driver_shortage(void) {
-    return ebb_driver_death() ? ebb_driver_death() : CUDA_ERROR_OUT_OF_MEMORY;
+static inline CUresult ebb_driver_alloc_error(void) {
+    return ebb_driver_sticky_error() ? ebb_driver_sticky_error() : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 /* Between these the context is current, and calls are ours. They nest. */
 typedef struct {
     ebb_caller caller;
     bool pushed;
-} ebb_visit;
-ebb_visit ebb_driver_enter(CUcontext context);
-void ebb_driver_leave(ebb_visit visit);
+} ebb_context_guard;
+ebb_context_guard ebb_driver_enter(CUcontext context);
+void ebb_driver_leave(ebb_context_guard visit);
 
 #endif

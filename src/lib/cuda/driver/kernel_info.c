@@ -6,7 +6,7 @@ enum { MOST_PARAMETER_BYTES = 32764 };
 
 /* The driver has no count to give: the first number that it calls invalid is the count. Returns
  * that, or -1. */
-static int list_parameters(ebb_kernel *kernel, void *handle, bool as_function) {
+static int list_parameters(ebb_kernel_info *kernel, void *handle, bool as_function) {
     kernel->parameters.count = 0;
     for (uint32_t number = 0; number <= MOST_PARAMETER_BYTES; number++) {
         size_t offset_bytes, size_bytes;
@@ -23,8 +23,8 @@ static int list_parameters(ebb_kernel *kernel, void *handle, bool as_function) {
 
 /* A call may find a handle of the other type invalid, so a count of 0 is believed only from a
  * family of calls that also knows the name, and only if the other has nothing better. */
-static ebb_kernel describe(void *handle) {
-    ebb_kernel kernel = {0};
+static ebb_kernel_info describe(void *handle) {
+    ebb_kernel_info kernel = {0};
     const char *name = NULL;
     bool named = ebb_cu.cuFuncGetName(&name, handle) == CUDA_SUCCESS;
     int count = list_parameters(&kernel, handle, true);
@@ -46,7 +46,7 @@ static ebb_kernel describe(void *handle) {
     return kernel;
 }
 
-const ebb_kernel *ebb_kernel_of(ebb_kernels *kernels, void *handle) {
+const ebb_kernel_info *ebb_kernel_cache_get(ebb_kernel_cache *kernels, void *handle) {
     uint32_t index = ebb_map_get(&kernels->by_handle, (uintptr_t)handle);
     if (index == EBB_NONE) {
         index = (uint32_t)kernels->all.count;
@@ -56,7 +56,7 @@ const ebb_kernel *ebb_kernel_of(ebb_kernels *kernels, void *handle) {
     return &kernels->all.at[index];
 }
 
-void ebb_kernels_forget(ebb_kernels *kernels) {
+void ebb_kernel_cache_clear(ebb_kernel_cache *kernels) {
     EBB_EACH (kernel, kernels->all) {
         free(kernel->name);
         free(kernel->parameters.at);

@@ -9,25 +9,25 @@
 /* Only those that are large enough for a pointer are kept. */
 typedef struct {
     uint32_t number, offset_bytes, size_bytes;
-} ebb_parameter;
+} ebb_kernel_param;
 
 typedef struct {
     char *name;
     uint64_t name_hash;
     bool known;                                     /* whether the parameters are */
     bool from_inductor, from_aten, has_stale_slots; /* as base/kernel_names.h tells them */
-    EBB_VEC(ebb_parameter) parameters;
-} ebb_kernel;
+    EBB_VEC(ebb_kernel_param) parameters;
+} ebb_kernel_info;
 
 typedef struct {
     ebb_map by_handle;
-    EBB_VEC(ebb_kernel) all;
-} ebb_kernels;
+    EBB_VEC(ebb_kernel_info) all;
+} ebb_kernel_cache;
 
 /* The handle is a CUfunction or a CUkernel. The result is valid until the next call. */
-const ebb_kernel *ebb_kernel_of(ebb_kernels *kernels, void *handle);
+const ebb_kernel_info *ebb_kernel_cache_get(ebb_kernel_cache *kernels, void *handle);
 
 /* Handles may be used again once a module is unloaded. */
-void ebb_kernels_forget(ebb_kernels *kernels);
+void ebb_kernel_cache_clear(ebb_kernel_cache *kernels);
 
 #endif

@@ -21,7 +21,7 @@ typedef void *lookup(void *handle, const char *name);
     "push %rdi\n .cfi_adjust_cfa_offset 8\n"                                                       \
     "push %rsi\n .cfi_adjust_cfa_offset 8\n"                                                       \
     "push %rsi\n .cfi_adjust_cfa_offset 8\n"                                                       \
-    "call ebb_choose_lookup\n"                                                                     \
+    "call ebb_choose_dlsym\n"                                                                      \
     "pop %rsi\n .cfi_adjust_cfa_offset -8\n"                                                       \
     "pop %rsi\n .cfi_adjust_cfa_offset -8\n"                                                       \
     "pop %rdi\n .cfi_adjust_cfa_offset -8\n"                                                       \
@@ -32,7 +32,7 @@ typedef void *lookup(void *handle, const char *name);
     "hint 34\n" /* bti c */                                                                        \
     "stp x29, x30, [sp, -32]!\n .cfi_adjust_cfa_offset 32\n .cfi_rel_offset x30, 8\n"              \
     "stp x0, x1, [sp, 16]\n"                                                                       \
-    "bl ebb_choose_lookup\n"                                                                       \
+    "bl ebb_choose_dlsym\n"                                                                        \
     "mov x16, x0\n"                                                                                \
     "ldp x0, x1, [sp, 16]\n"                                                                       \
     "ldp x29, x30, [sp], 32\n .cfi_adjust_cfa_offset -32\n .cfi_restore x30\n"                     \
@@ -62,7 +62,7 @@ __attribute__((noinline)) void *ebb_real_dlsym(void *handle, const char *name) {
     return found;
 }
 
-bool ebb_lookup_is_first(void) {
+bool ebb_is_preloaded(void) {
     return ebb_real_dlsym(RTLD_DEFAULT, "dlsym") != (void *)next_lookup();
 }
 
@@ -71,7 +71,7 @@ static void *look_past_us(void *handle, const char *name) {
     return ebb_real_dlsym(RTLD_NEXT, name);
 }
 
-bool ebb_is_ours(const void *function) {
+bool ebb_is_in_this_library(const void *function) {
     Dl_info its, ours;
     return dladdr(function, &its) && dladdr((void *)look_past_us, &ours) &&
            its.dli_fbase == ours.dli_fbase;
@@ -88,7 +88,7 @@ static void *find_in(const char *path, const char *name) {
     void *function = object ? ebb_real_dlsym(object, name) : NULL;
     if (object)
         dlclose(object);
-    return function && !ebb_is_ours(function) ? function : NULL;
+    return function && !ebb_is_in_this_library(function) ? function : NULL;
 }
 
 typedef struct {
@@ -105,7 +105,7 @@ static int note_object(struct dl_phdr_info *object, size_t size, void *context) 
     return 1;
 }
 
-void *ebb_find_namesake(const char *name, const char *user, const char *beginning) {
+void *ebb_find_real_function(const char *name, const char *user, const char *beginning) {
     void *real = ebb_real_dlsym(RTLD_NEXT, name);
     real = real ? real : find_in(user, name);
     search s = {beginning, NULL};
@@ -122,27 +122,28 @@ EARLY static bool begins(const char *name, const char *prefix) {
 }
 
 static bool is_hollow(const char *name) {
-    return begins(name, "nccl") ? ebb_nccl_is_hollow(name) : ebb_is_hollow(name);
+    return begins(name, "nccl") ? ebb_nccl_is_missing(name) : ebb_driver_is_missing(name);
 }
 
 static void *look_and_substitute(void *handle, const char *name) {
     void *found = ebb_real_dlsym(handle, name);
     if (!found)
         return NULL;
-    if (is_hollow(name) && ebb_is_ours(found)) /* through the handle of the whole program */
+    if (is_hollow(name) &&
+        ebb_is_in_this_library(found)) /* through the handle of the whole program */
         return look_past_us(handle, name);
     if (begins(name, "nccl"))
         found = ebb_nccl_substitute(name, found);
     else if (begins(name, "cupti"))
-        found = ebb_activity_substitute(name, found);
+        found = ebb_cupti_substitute(name, found);
     else
-        found = ebb_substitute(name, found);
+        found = ebb_driver_substitute(name, found);
     dlerror(); /* of our own searches */
     return found;
 }
 
 /* A program that looks for cuInit to learn whether it has a driver must not find ours. */
-EARLY __attribute__((used)) lookup *ebb_choose_lookup(void *handle, const char *name) {
+EARLY __attribute__((used)) lookup *ebb_choose_dlsym(void *handle, const char *name) {
     if (handle == RTLD_NEXT || !name)
         return next_lookup();
     bool cuda = begins(name, "cu") && ((name[2] >= 'A' && name[2] <= 'Z') || begins(name, "cupti"));

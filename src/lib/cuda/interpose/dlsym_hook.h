@@ -7,13 +7,13 @@
 #include <stdbool.h>
 
 /* The wrapper for a function of the driver's, or the function itself. */
-void *ebb_substitute(const char *name, void *function);
+void *ebb_driver_substitute(const char *name, void *function);
 
 /* Whether we export a wrapper of this name for a function that no loaded driver has. */
-bool ebb_is_hollow(const char *name);
+bool ebb_driver_is_missing(const char *name);
 
 /* Whether a function lies in this library. */
-bool ebb_is_ours(const void *function);
+bool ebb_is_in_this_library(const void *function);
 
 /* The path of the loaded object that holds an address, or NULL. */
 const char *ebb_object_at(const void *address);
@@ -21,9 +21,9 @@ const char *ebb_object_at(const void *address);
 /* The function that a caller of one of our exports meant, or NULL. It may be in a library that was
  * loaded privately, as Python's are: one that the object `user` depends on, or else one whose name
  * has this beginning. Either may be NULL. */
-void *ebb_find_namesake(const char *name, const char *user, const char *beginning);
+void *ebb_find_real_function(const char *name, const char *user, const char *beginning);
 
 /* Whether the process's calls of dlsym come to us, as they do when we are preloaded. */
-bool ebb_lookup_is_first(void);
+bool ebb_is_preloaded(void);
 
 #endif

@@ -5,25 +5,25 @@
 #include "lib/cuda/tracking/ops.h"
 
 /* Memory is allocated on the stream's GPU, which need not be the current one. */
-static CUresult locate(ebb_timing timing, CUcontext *context, ebb_gpu **gpu) {
+static CUresult locate(ebb_alloc_ordering timing, CUcontext *context, ebb_gpu **gpu) {
     CUdevice device = -1;
     CUresult result = ebb_context_of(timing.stream, context);
     if (result == CUDA_SUCCESS && *context)
         result = ebb_device_of(*context, &device);
-    *gpu = result == CUDA_SUCCESS ? ebb_gpu_numbered(device) : NULL;
+    *gpu = result == CUDA_SUCCESS ? ebb_gpu_for_device(device) : NULL;
     return result;
 }
 
 static bool makes_blocks(ebb_gpu *g, CUcontext context) {
-    return !ebb_the_cuda.framework && !g->captures.count && ebb_gpu_adopt(g, context);
+    return !ebb_the_cuda.framework && !g->captures.count && ebb_gpu_ensure_open(g, context);
 }
 
-static uint32_t entry_of(ebb_gpu *g, CUcontext context, ebb_timing timing) {
+static uint32_t entry_of(ebb_gpu *g, CUcontext context, ebb_alloc_ordering timing) {
     return timing.ordered ? ebb_gpu_stream(g, context, timing.stream, timing.per_thread) : EBB_NONE;
 }
 
-bool ebb_memory_alloc(CUdeviceptr *address, size_t size_bytes, ebb_timing timing,
-                      CUresult *result) {
+bool ebb_driver_mem_alloc(CUdeviceptr *address, size_t size_bytes, ebb_alloc_ordering timing,
+                          CUresult *result) {
     CUcontext context;
     ebb_gpu *g;
     if (!ebb_the_cuda.running || ebb_the_cuda.framework || !address || !size_bytes)
@@ -36,9 +36,9 @@ bool ebb_memory_alloc(CUdeviceptr *address, size_t size_bytes, ebb_timing timing
     if (served)
         *address = ebb_block_alloc(g, size_bytes, entry_of(g, context, timing));
     if (served && !*address) {
-        *result = ebb_driver_shortage();
-        if (!ebb_driver_death())
-            ebb_say("out of memory: no room for a block of %s within %s on GPU %d",
+        *result = ebb_driver_alloc_error();
+        if (!ebb_driver_sticky_error())
+            ebb_log("out of memory: no room for a block of %s within %s on GPU %d",
                     ebb_size_text(size_bytes).text, ebb_size_text(g->summary->limit_bytes).text,
                     g->device);
     }
@@ -54,25 +54,26 @@ static void count(ebb_gpu *g, ebb_map *map, uint64_t key, size_t size_bytes) {
     g->driver_bytes += ((int64_t)units - (before == EBB_NONE ? 0 : before)) * EBB_GPU_ALIGNMENT;
 }
 
-void ebb_memory_note(CUdeviceptr address, size_t size_bytes, ebb_timing timing, bool servable) {
+void ebb_driver_mem_note_alloc(CUdeviceptr address, size_t size_bytes, ebb_alloc_ordering timing,
+                               bool servable) {
     CUcontext context;
     ebb_gpu *g;
     if (!ebb_the_cuda.recording || !size_bytes || locate(timing, &context, &g) || !g)
         return;
     ebb_gpu_lock(g);
     if (servable && !ebb_the_cuda.running && makes_blocks(g, context)) {
-        ebb_block_note(g, address, size_bytes, entry_of(g, context, timing));
+        ebb_block_add_external(g, address, size_bytes, entry_of(g, context, timing));
         g->pool_bytes += (int64_t)ebb_round_up(size_bytes, EBB_GPU_ALIGNMENT);
     }
-    if (!g->open || context == g->order.context)
+    if (!g->open || context == g->sync.context)
         count(g, &g->allocations, address, size_bytes);
     if (g->open && !ebb_the_cuda.framework)
         ebb_gpu_note_usage(g, false);
     ebb_gpu_unlock(g);
 }
 
-void ebb_memory_note_handle(CUdevice device, uint64_t handle, size_t size_bytes) {
-    ebb_gpu *g = ebb_the_cuda.recording ? ebb_gpu_numbered(device) : NULL;
+void ebb_driver_mem_note_handle(CUdevice device, uint64_t handle, size_t size_bytes) {
+    ebb_gpu *g = ebb_the_cuda.recording ? ebb_gpu_for_device(device) : NULL;
     if (!g)
         return;
     ebb_gpu_lock(g);
@@ -88,47 +89,48 @@ static void strike(uint64_t key, bool is_handle) {
     }
 }
 
-void ebb_memory_note_release(uint64_t handle) {
+void ebb_driver_mem_note_release(uint64_t handle) {
     strike(handle, true);
 }
 
 /* cuMemFree waits for the GPU, and programs count on that. */
-static CUresult prepare_to_free(const ebb_gpu *g, ebb_timing timing, bool waiting,
+static CUresult prepare_to_free(const ebb_gpu *g, ebb_alloc_ordering timing, bool waiting,
                                 CUcontext *context) {
     if (timing.ordered)
         return ebb_context_of(timing.stream, context);
     if (!waiting)
         return CUDA_SUCCESS;
-    ebb_visit visit = ebb_driver_enter(g->order.context);
+    ebb_context_guard visit = ebb_driver_enter(g->sync.context);
     CUresult result = EBB_CU(cuCtxSynchronize, ) ? CUDA_SUCCESS : ebb_driver_last().result;
     ebb_driver_leave(visit);
     return result;
 }
 
-static void free_block(ebb_gpu *g, ebb_gpu_block *block, CUcontext context, ebb_timing timing) {
+static void free_block(ebb_gpu *g, ebb_gpu_block *block, CUcontext context,
+                       ebb_alloc_ordering timing) {
     if (timing.ordered) {
         ebb_stream_set stream =
-            ebb_stream_bit(entry_of(g, context ? context : g->order.context, timing));
+            ebb_stream_bit(entry_of(g, context ? context : g->sync.context, timing));
         block->streams |= stream;
-        if (block->served)
-            ebb_pending_note_use(g, block, stream);
+        if (block->from_runtime)
+            ebb_block_uses_add(g, block, stream);
     }
-    if (!block->served) {
+    if (!block->from_runtime) {
         g->pool_bytes -= (int64_t)ebb_round_up(block->size_bytes, EBB_GPU_ALIGNMENT);
         count(g, &g->allocations, block->address, 0);
     }
     ebb_block_free(g, block);
 }
 
-bool ebb_memory_free(CUdeviceptr address, ebb_timing timing, CUresult *result) {
+bool ebb_driver_mem_free(CUdeviceptr address, ebb_alloc_ordering timing, CUresult *result) {
     ebb_gpu_block *block;
     CUcontext context = NULL;
-    ebb_gpu *g = ebb_the_cuda.framework ? NULL : ebb_gpu_lock_holder(address, &block);
+    ebb_gpu *g = ebb_the_cuda.framework ? NULL : ebb_gpu_lock_owner(address, &block);
     if (!g) {
         strike(address, false);
         return false;
     }
-    bool served = block->served && block->address == address, capturing = g->captures.count;
+    bool served = block->from_runtime && block->address == address, capturing = g->captures.count;
     ebb_gpu_unlock(g);
     *result = prepare_to_free(g, timing, served && !capturing, &context);
     if (*result != CUDA_SUCCESS)
@@ -143,21 +145,21 @@ bool ebb_memory_free(CUdeviceptr address, ebb_timing timing, CUresult *result) {
     return served;
 }
 
-bool ebb_memory_export(CUdeviceptr address, const char *call) {
+bool ebb_driver_mem_export(CUdeviceptr address, const char *call) {
     ebb_gpu_block *block;
-    ebb_gpu *g = ebb_gpu_lock_holder(address, &block);
+    ebb_gpu *g = ebb_gpu_lock_owner(address, &block);
     if (!g)
         return true;
-    bool allowed = !block->served;
+    bool allowed = !block->from_runtime;
     if (allowed)
-        ebb_block_keep(g, block, EBB_HOLD_EXPORTED);
+        ebb_block_keep(g, block, EBB_NO_SWAP_EXPORTED);
     else
-        ebb_say("%s is refused: memory under a plan or a budget cannot be exported", call);
+        ebb_log("%s is refused: memory under a plan or a budget cannot be exported", call);
     ebb_gpu_unlock(g);
     return allowed;
 }
 
-void ebb_memory_describe(CUdeviceptr address) {
-    if (ebb_origin_now() == EBB_CUDA_FOREIGN)
+void ebb_driver_mem_note_tensor_map(CUdeviceptr address) {
+    if (ebb_current_origin() == EBB_CUDA_FOREIGN)
         ebb_cuda_keep((const void *)(uintptr_t)address);
 }

@@ -8,24 +8,24 @@
 /* An event that has lost its place in the table, or is another GPU's, is taken for a blocker. */
 enum { EVENT_BITS = 10 };
 
-static ebb_recorded_event *place_of(ebb_gpu *g, CUevent event) {
+static ebb_user_event *place_of(ebb_gpu *g, CUevent event) {
     if (!g->events)
-        g->events = EBB_NEW(ebb_recorded_event, 1 << EVENT_BITS);
-    return &g->events[(uintptr_t)event * EBB_ROLL_BASE >> (64 - EVENT_BITS)];
+        g->events = EBB_NEW(ebb_user_event, 1 << EVENT_BITS);
+    return &g->events[(uintptr_t)event * EBB_ROLLING_HASH_BASE >> (64 - EVENT_BITS)];
 }
 
-typedef void stream_note(ebb_gpu *g, ebb_stream *stream, CUevent event);
+typedef void stream_note(ebb_gpu *g, ebb_stream_state *stream, CUevent event);
 
-static void note_record(ebb_gpu *g, ebb_stream *stream, CUevent event) {
-    *place_of(g, event) = (ebb_recorded_event){event, stream->behind};
+static void note_record(ebb_gpu *g, ebb_stream_state *stream, CUevent event) {
+    *place_of(g, event) = (ebb_user_event){event, stream->deps};
 }
 
-static void note_wait(ebb_gpu *g, ebb_stream *stream, CUevent event) {
-    const ebb_recorded_event *recorded = event ? place_of(g, event) : NULL;
+static void note_wait(ebb_gpu *g, ebb_stream_state *stream, CUevent event) {
+    const ebb_user_event *recorded = event ? place_of(g, event) : NULL;
     if (recorded && recorded->event == event)
-        ebb_timeline_follow(&g->order.line, stream, &recorded->behind);
+        ebb_tracker_inherit_deps(&g->sync.tracker, stream, &recorded->behind);
     else
-        ebb_timeline_block(&g->order.line, stream, false);
+        ebb_tracker_add_host_dep(&g->sync.tracker, stream, false);
 }
 
 struct ebb_stream_call {
@@ -36,17 +36,18 @@ struct ebb_stream_call {
 };
 
 static uint32_t note_call(ebb_gpu *g, const ebb_stream_call *call) {
-    uint32_t entry = ebb_order_stream(&g->order, call->key, false);
-    ebb_timeline_resume(&g->order.line, ebb_order_at(&g->order, entry));
-    call->note(g, ebb_order_at(&g->order, entry), call->event);
+    uint32_t entry = ebb_sync_entry_for(&g->sync, call->key, false);
+    ebb_tracker_begin_work(&g->sync.tracker, ebb_sync_stream_at(&g->sync, entry));
+    call->note(g, ebb_sync_stream_at(&g->sync, entry), call->event);
     return entry;
 }
 
 /* The mark that should have gone before such a call lands behind it. Whoever waits for that mark
  * waits for more than it needs, and never for less. */
-void ebb_note_late_calls(ebb_gpu *g) {
+void ebb_gpu_apply_deferred_calls(ebb_gpu *g) {
     ebb_stream_call *oldest = NULL;
-    for (ebb_stream_call *call = atomic_exchange(&g->late_calls, NULL), *next; call; call = next) {
+    for (ebb_stream_call *call = atomic_exchange(&g->deferred_calls, NULL), *next; call;
+         call = next) {
         next = call->next;
         call->next = oldest;
         oldest = call;
@@ -62,7 +63,7 @@ void ebb_note_late_calls(ebb_gpu *g) {
 static void note_later(ebb_gpu *g, const ebb_stream_call *call) {
     ebb_stream_call *late = EBB_NEW(ebb_stream_call, 1);
     *late = *call;
-    while (!atomic_compare_exchange_weak(&g->late_calls, &late->next, late))
+    while (!atomic_compare_exchange_weak(&g->deferred_calls, &late->next, late))
         continue;
 }
 
@@ -74,17 +75,17 @@ static bool lock_if_soon(ebb_gpu *g) {
         clock_gettime(CLOCK_REALTIME, &until);
         until.tv_sec += (until.tv_nsec + PATIENCE_NS) / SECOND_NS;
         until.tv_nsec = (until.tv_nsec + PATIENCE_NS) % SECOND_NS;
-        if (g->late_calls || pthread_mutex_timedlock(&g->lock, &until) != 0)
+        if (g->deferred_calls || pthread_mutex_timedlock(&g->lock, &until) != 0)
             return false;
     }
-    if (g->late_calls)
-        ebb_note_late_calls(g);
+    if (g->deferred_calls)
+        ebb_gpu_apply_deferred_calls(g);
     return true;
 }
 
 static ebb_gpu *gpu_with(CUcontext context) {
     EBB_EACH_GPU (g, ebb_the_cuda.open)
-        if (g->order.context == context)
+        if (g->sync.context == context)
             return g;
     return NULL;
 }
@@ -103,7 +104,7 @@ static CUresult forward_noting(const ebb_hook *hook, const ebb_word *a, stream_n
     atomic_uint *launching = NULL;
     bool locked = lock_if_soon(g);
     if (locked && g->open && !g->captures.count) {
-        launching = &g->order.line.launching[note_call(g, &call) % EBB_STREAM_BITS];
+        launching = &g->sync.tracker.launches_in_progress[note_call(g, &call) % EBB_STREAM_BITS];
         atomic_fetch_add(launching, 1);
     }
     if (locked)
@@ -117,20 +118,20 @@ static CUresult forward_noting(const ebb_hook *hook, const ebb_word *a, stream_n
 }
 
 CUresult ebb_on_event_record(const ebb_hook *hook, ebb_word *a) {
-    return ebb_any_blocker ? forward_noting(hook, a, note_record, (CUevent)a[0])
-                           : ebb_forward(hook, a);
+    return ebb_any_host_dep ? forward_noting(hook, a, note_record, (CUevent)a[0])
+                            : ebb_forward(hook, a);
 }
 
 CUresult ebb_on_event_wait(const ebb_hook *hook, ebb_word *a) {
-    return ebb_any_blocker ? forward_noting(hook, a, note_wait, (CUevent)a[1])
-                           : ebb_forward(hook, a);
+    return ebb_any_host_dep ? forward_noting(hook, a, note_wait, (CUevent)a[1])
+                            : ebb_forward(hook, a);
 }
 
-CUresult ebb_on_blocker(const ebb_hook *hook, ebb_word *a) {
+CUresult ebb_on_host_dep(const ebb_hook *hook, ebb_word *a) {
     return forward_noting(hook, a, note_wait, NULL);
 }
 
-void ebb_expect_blocker(CUstream stream) {
+void ebb_expect_host_dep(CUstream stream) {
     CUcontext context = NULL;
     CUdevice device;
     if (!ebb_the_cuda.running || !ebb_the_cuda.started ||
@@ -141,12 +142,12 @@ void ebb_expect_blocker(CUstream stream) {
     EBB_EACH_GPU (g, ebb_gpu_bit(device) & ~ebb_the_cuda.open) {
         ebb_gpu_lock(g);
         if (!g->open && !g->closed && !g->captures.count)
-            ebb_gpu_adopt(g, context);
+            ebb_gpu_ensure_open(g, context);
         ebb_gpu_unlock(g);
     }
 }
 
 CUresult ebb_on_wait_value(const ebb_hook *hook, ebb_word *a) {
-    ebb_expect_blocker((CUstream)a[hook->stream]);
+    ebb_expect_host_dep((CUstream)a[hook->stream]);
     return ebb_on_transfer(hook, a);
 }

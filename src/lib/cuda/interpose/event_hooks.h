@@ -8,8 +8,8 @@
 /* The blockers that one of the program's events was recorded behind. */
 typedef struct {
     CUevent event;
-    ebb_blockers behind;
-} ebb_recorded_event;
+    ebb_host_deps behind;
+} ebb_user_event;
 
 /* A record, a wait or a host function. These never wait long for the GPU's lock: one that cannot
  * get it goes to the driver, and is left for the lock's next holder to note. */
@@ -17,10 +17,10 @@ typedef struct ebb_stream_call ebb_stream_call;
 typedef struct ebb_gpu ebb_gpu;
 
 /* Under the lock. It may add entries to the timeline. */
-void ebb_note_late_calls(ebb_gpu *gpu);
+void ebb_gpu_apply_deferred_calls(ebb_gpu *gpu);
 
 /* A blocker is about to be queued on the stream. Its GPU is opened now if it has had no block yet,
  * or the blocker would go unseen. This takes the lock. */
-void ebb_expect_blocker(CUstream stream);
+void ebb_expect_host_dep(CUstream stream);
 
 #endif

@@ -12,20 +12,20 @@
 
 enum { PITCH_BYTES = 512 };
 
-CUresult ebb_on_resolve(const ebb_hook *hook, ebb_word *a) {
+CUresult ebb_on_get_proc_address(const ebb_hook *hook, ebb_word *a) {
     CUresult result = ebb_forward(hook, a);
     void **function = (void **)a[1];
     if (result == CUDA_SUCCESS && function && *function)
-        *function = ebb_substitute((const char *)a[0], *function);
+        *function = ebb_driver_substitute((const char *)a[0], *function);
     return result;
 }
 
 CUresult ebb_on_init(const ebb_hook *hook, ebb_word *a) {
     CUresult result = ebb_forward(hook, a);
-    if (result == CUDA_SUCCESS && ebb_the_caller == EBB_CALLER_UNSEEN) {
+    if (result == CUDA_SUCCESS && ebb_the_caller == EBB_CALLER_NONE) {
         ebb_the_caller = EBB_CALLER_OURS; /* CUPTI calls cuInit as it starts */
         ebb_cuda_start(true);
-        ebb_the_caller = EBB_CALLER_UNSEEN;
+        ebb_the_caller = EBB_CALLER_NONE;
     }
     return result;
 }
@@ -39,26 +39,27 @@ static CUstream named_stream(const ebb_hook *hook, const ebb_word *a) {
     return stream || !hook->per_thread ? stream : CU_STREAM_PER_THREAD;
 }
 
-static CUresult pass(const ebb_hook *hook, const ebb_word *a, ebb_work *work) {
+static CUresult pass(const ebb_hook *hook, const ebb_word *a, ebb_gpu_launch *work) {
     work->name = hook->name;
     work->stream = stream_of(hook, a);
     work->per_thread = hook->per_thread;
-    CUresult result = ebb_work_begin(work);
+    CUresult result = ebb_launch_begin(work);
     if (result != CUDA_SUCCESS)
         return result;
     result = ebb_forward(hook, a);
-    ebb_work_end(work);
+    ebb_launch_end(work);
     return result;
 }
 
 CUresult ebb_on_launch(const ebb_hook *hook, ebb_word *a) {
-    return pass(
-        hook, a,
-        &(ebb_work){EBB_CALL_KERNEL, .function = (void *)a[0], (void **)a[9], (void **)a[10]});
+    return pass(hook, a,
+                &(ebb_gpu_launch){EBB_LAUNCH_KERNEL, .function = (void *)a[0], (void **)a[9],
+                                  (void **)a[10]});
 }
 
 CUresult ebb_on_launch_cooperative(const ebb_hook *hook, ebb_word *a) {
-    return pass(hook, a, &(ebb_work){EBB_CALL_KERNEL, .function = (void *)a[0], (void **)a[9]});
+    return pass(hook, a,
+                &(ebb_gpu_launch){EBB_LAUNCH_KERNEL, .function = (void *)a[0], (void **)a[9]});
 }
 
 /* A dependent launch starts before the kernel ahead of it ends, and a grid that is already running
@@ -82,27 +83,28 @@ CUresult ebb_on_launch_ex(const ebb_hook *hook, ebb_word *a) {
     const CUlaunchConfig *config = (const CUlaunchConfig *)a[0];
     if (!config)
         return ebb_forward(hook, a);
-    ebb_work work = {EBB_CALL_KERNEL, hook->name,    config->hStream,       hook->per_thread,
-                     (void *)a[1],    (void **)a[2], .extra = (void **)a[3]};
-    CUresult result = ebb_work_begin(&work);
+    ebb_gpu_launch work = {EBB_LAUNCH_KERNEL,     hook->name,   config->hStream,
+                           hook->per_thread,      (void *)a[1], (void **)a[2],
+                           .extra = (void **)a[3]};
+    CUresult result = ebb_launch_begin(&work);
     if (result != CUDA_SUCCESS)
         return result;
-    result = work.after_handover && config->numAttrs && config->attrs ? launch_in_turn(hook, a)
-                                                                      : ebb_forward(hook, a);
-    ebb_work_end(&work);
+    result = work.after_reuse && config->numAttrs && config->attrs ? launch_in_turn(hook, a)
+                                                                   : ebb_forward(hook, a);
+    ebb_launch_end(&work);
     return result;
 }
 
 CUresult ebb_on_launch_graph(const ebb_hook *hook, ebb_word *a) {
-    return pass(hook, a, &(ebb_work){.kind = EBB_CALL_GRAPH});
+    return pass(hook, a, &(ebb_gpu_launch){.kind = EBB_LAUNCH_GRAPH});
 }
 
 CUresult ebb_on_unknown(const ebb_hook *hook, ebb_word *a) {
-    return pass(hook, a, &(ebb_work){.kind = EBB_CALL_UNKNOWN});
+    return pass(hook, a, &(ebb_gpu_launch){.kind = EBB_LAUNCH_UNKNOWN});
 }
 
 CUresult ebb_on_transfer(const ebb_hook *hook, ebb_word *a) {
-    ebb_work work = {.kind = EBB_CALL_TRANSFER};
+    ebb_gpu_launch work = {.kind = EBB_LAUNCH_TRANSFER};
     size_t count = hook->count ? a[hook->count - 1] : 1, found = 0;
     count = hook->narrow_count ? (unsigned)count : count;
     for (unsigned left = hook->addresses | hook->arrays; left; left &= left - 1, found++) {
@@ -151,23 +153,23 @@ CUresult ebb_on_copy_batch(const ebb_hook *hook, ebb_word *a) {
  * stream's GPU has no access to, only if it is asked for a peer copy. */
 static CUresult copy_between(const ebb_hook *hook, ebb_word *a, ebb_handler *otherwise) {
     ebb_gpu_set open = ebb_the_cuda.running ? ebb_the_cuda.open : 0;
-    const ebb_gpu *to = open & (open - 1) ? ebb_peers_server(a[0]) : NULL;
-    const ebb_gpu *from = to ? ebb_peers_server(a[1]) : NULL;
+    const ebb_gpu *to = open & (open - 1) ? ebb_gpu_that_allocated(a[0]) : NULL;
+    const ebb_gpu *from = to ? ebb_gpu_that_allocated(a[1]) : NULL;
     if (!from)
         return otherwise(hook, a);
-    ebb_work work = {EBB_CALL_TRANSFER, hook->name, stream_of(hook, a), hook->per_thread,
-                     .operands = {{a, 2 * sizeof *a, true}}};
-    CUresult result = ebb_work_begin(&work);
+    ebb_gpu_launch work = {EBB_LAUNCH_TRANSFER, hook->name, stream_of(hook, a), hook->per_thread,
+                           .operands = {{a, 2 * sizeof *a, true}}};
+    CUresult result = ebb_launch_begin(&work);
     if (result != CUDA_SUCCESS)
         return result;
     if (ebb_peers_allow(to, work.device) && ebb_peers_allow(from, work.device))
         result = ebb_forward(hook, a);
     else if (hook->stream == EBB_NO_STREAM && !hook->per_thread)
-        result = ebb_cu.cuMemcpyPeer(a[0], to->order.context, a[1], from->order.context, a[2]);
+        result = ebb_cu.cuMemcpyPeer(a[0], to->sync.context, a[1], from->sync.context, a[2]);
     else
-        result = ebb_cu.cuMemcpyPeerAsync(a[0], to->order.context, a[1], from->order.context, a[2],
+        result = ebb_cu.cuMemcpyPeerAsync(a[0], to->sync.context, a[1], from->sync.context, a[2],
                                           named_stream(hook, a));
-    ebb_work_end(&work);
+    ebb_launch_end(&work);
     return result;
 }
 
@@ -179,42 +181,43 @@ CUresult ebb_on_device_copy(const ebb_hook *hook, ebb_word *a) {
     return copy_between(hook, a, ebb_on_transfer);
 }
 
-static ebb_timing timing_of(const ebb_hook *hook, const ebb_word *a) {
-    return (ebb_timing){hook->stream != EBB_NO_STREAM, hook->per_thread, stream_of(hook, a)};
+static ebb_alloc_ordering timing_of(const ebb_hook *hook, const ebb_word *a) {
+    return (ebb_alloc_ordering){hook->stream != EBB_NO_STREAM, hook->per_thread,
+                                stream_of(hook, a)};
 }
 
 CUresult ebb_on_alloc(const ebb_hook *hook, ebb_word *a) {
     CUdeviceptr *address = (CUdeviceptr *)a[0];
-    ebb_timing timing = timing_of(hook, a);
+    ebb_alloc_ordering timing = timing_of(hook, a);
     CUresult result;
-    if (ebb_memory_alloc(address, a[1], timing, &result))
+    if (ebb_driver_mem_alloc(address, a[1], timing, &result))
         return result;
     result = ebb_forward(hook, a);
     if (result == CUDA_SUCCESS && a[1])
-        ebb_memory_note(*address, a[1], timing, true);
+        ebb_driver_mem_note_alloc(*address, a[1], timing, true);
     return result;
 }
 
 CUresult ebb_on_alloc_pitch(const ebb_hook *hook, ebb_word *a) {
     CUdeviceptr *address = (CUdeviceptr *)a[0];
     size_t *pitch = (size_t *)a[1], own_pitch = ebb_round_up(a[2], PITCH_BYTES), size_bytes;
-    ebb_timing timing = timing_of(hook, a);
+    ebb_alloc_ordering timing = timing_of(hook, a);
     CUresult result;
     if (pitch && !__builtin_mul_overflow(own_pitch, a[3], &size_bytes) &&
-        ebb_memory_alloc(address, size_bytes, timing, &result)) {
+        ebb_driver_mem_alloc(address, size_bytes, timing, &result)) {
         *pitch = own_pitch;
         return result;
     }
     result = ebb_forward(hook, a);
     if (result == CUDA_SUCCESS && pitch)
-        ebb_memory_note(*address, *pitch * a[3], timing, true);
+        ebb_driver_mem_note_alloc(*address, *pitch * a[3], timing, true);
     return result;
 }
 
 CUresult ebb_on_alloc_other(const ebb_hook *hook, ebb_word *a) {
     CUresult result = ebb_forward(hook, a);
     if (result == CUDA_SUCCESS && a[1])
-        ebb_memory_note(*(const CUdeviceptr *)a[0], a[1], timing_of(hook, a), false);
+        ebb_driver_mem_note_alloc(*(const CUdeviceptr *)a[0], a[1], timing_of(hook, a), false);
     return result;
 }
 
@@ -227,28 +230,29 @@ CUresult ebb_on_alloc_pinned(const ebb_hook *hook, ebb_word *a) {
 
 CUresult ebb_on_free(const ebb_hook *hook, ebb_word *a) {
     CUresult result;
-    return ebb_memory_free(a[0], timing_of(hook, a), &result) ? result : ebb_forward(hook, a);
+    return ebb_driver_mem_free(a[0], timing_of(hook, a), &result) ? result : ebb_forward(hook, a);
 }
 
 CUresult ebb_on_create(const ebb_hook *hook, ebb_word *a) {
     CUresult result = ebb_forward(hook, a);
     const CUmemAllocationProp *kind = (const CUmemAllocationProp *)a[2];
     if (result == CUDA_SUCCESS && kind->location.type == CU_MEM_LOCATION_TYPE_DEVICE)
-        ebb_memory_note_handle(kind->location.id, *(const ebb_handle *)a[0], a[1]);
+        ebb_driver_mem_note_handle(kind->location.id, *(const ebb_vmm_handle *)a[0], a[1]);
     return result;
 }
 
 CUresult ebb_on_release(const ebb_hook *hook, ebb_word *a) {
-    ebb_memory_note_release(a[0]);
+    ebb_driver_mem_note_release(a[0]);
     return ebb_forward(hook, a);
 }
 
 CUresult ebb_on_export(const ebb_hook *hook, ebb_word *a) {
-    return ebb_memory_export(a[1], hook->name) ? ebb_forward(hook, a) : CUDA_ERROR_NOT_SUPPORTED;
+    return ebb_driver_mem_export(a[1], hook->name) ? ebb_forward(hook, a)
+                                                   : CUDA_ERROR_NOT_SUPPORTED;
 }
 
-CUresult ebb_on_describe(const ebb_hook *hook, ebb_word *a) {
-    ebb_memory_describe(a[__builtin_ctz(hook->addresses)]);
+CUresult ebb_on_tensor_map(const ebb_hook *hook, ebb_word *a) {
+    ebb_driver_mem_note_tensor_map(a[__builtin_ctz(hook->addresses)]);
     return ebb_forward(hook, a);
 }
 
@@ -275,7 +279,7 @@ CUresult ebb_on_peer(const ebb_hook *hook, ebb_word *a) {
     if (!EBB_CU(cuCtxGetDevice_v2, &owner, (CUcontext)a[0]) ||
         !EBB_CU(cuCtxGetDevice_v2, &peer, NULL))
         return ebb_driver_last().result;
-    ebb_gpu *g = ebb_gpu_numbered(owner);
+    ebb_gpu *g = ebb_gpu_for_device(owner);
     return g ? ebb_peers_grant(g, peer) : CUDA_SUCCESS;
 }
 
@@ -291,16 +295,16 @@ CUresult ebb_on_pool_access(const ebb_hook *hook, ebb_word *a) {
 
 CUresult ebb_on_capture_begin(const ebb_hook *hook, ebb_word *a) {
     if (!ebb_capture_begin(named_stream(hook, a)))
-        return ebb_driver_shortage();
+        return ebb_driver_alloc_error();
     CUresult result = ebb_forward(hook, a);
     if (result != CUDA_SUCCESS)
-        ebb_capture_review(named_stream(hook, a), false);
+        ebb_capture_check_ended(named_stream(hook, a), false);
     return result;
 }
 
 CUresult ebb_on_capture_end(const ebb_hook *hook, ebb_word *a) {
     CUresult result = ebb_forward(hook, a);
-    ebb_capture_review(named_stream(hook, a), result == CUDA_SUCCESS);
+    ebb_capture_check_ended(named_stream(hook, a), result == CUDA_SUCCESS);
     return result;
 }
 
@@ -312,7 +316,8 @@ CUresult ebb_on_graph_node(const ebb_hook *hook, ebb_word *a) {
 CUresult ebb_on_stream_destroy(const ebb_hook *hook, ebb_word *a) {
     EBB_EACH_GPU (g, a[0] ? ebb_the_cuda.open : 0) {
         ebb_gpu_lock(g);
-        ebb_order_retire(&g->order, (CUstream)a[0], ebb_the_cuda.running && !g->captures.count);
+        ebb_sync_stream_destroyed(&g->sync, (CUstream)a[0],
+                                  ebb_the_cuda.running && !g->captures.count);
         ebb_gpu_unlock(g);
     }
     return ebb_on_capture_end(hook, a);
@@ -327,13 +332,13 @@ CUresult ebb_on_unload(const ebb_hook *hook, ebb_word *a) {
 static CUresult end_context(const ebb_hook *hook, ebb_word *a, bool resetting) {
     EBB_EACH_GPU (g, ebb_the_cuda.open) {
         if (resetting ? g->primary && (CUdevice)a[0] == g->device
-                      : (CUcontext)a[0] == g->order.context) {
+                      : (CUcontext)a[0] == g->sync.context) {
             ebb_gpu_close(g);
             continue;
         }
         ebb_gpu_lock(g);
         if (g->open)
-            ebb_order_forget_others(&g->order, ebb_the_cuda.running && !g->captures.count);
+            ebb_sync_drop_other_contexts(&g->sync, ebb_the_cuda.running && !g->captures.count);
         ebb_gpu_unlock(g);
     }
     return ebb_on_unload(hook, a);

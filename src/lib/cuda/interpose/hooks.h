@@ -31,15 +31,15 @@ struct ebb_hook {
 CUresult ebb_forward(const ebb_hook *hook, const ebb_word *words);
 
 /* These run whether or not the process's GPUs are being recorded or run. */
-ebb_handler ebb_on_resolve, ebb_on_host_register, ebb_on_host_unregister, ebb_on_init;
+ebb_handler ebb_on_get_proc_address, ebb_on_host_register, ebb_on_host_unregister, ebb_on_init;
 
 ebb_handler ebb_on_launch, ebb_on_launch_cooperative, ebb_on_launch_ex, ebb_on_launch_graph,
     ebb_on_transfer, ebb_on_upload, ebb_on_copy, ebb_on_device_copy, ebb_on_copy_2d, ebb_on_copy_3d,
     ebb_on_copy_3d_batch, ebb_on_copy_batch, ebb_on_unknown;
 ebb_handler ebb_on_alloc, ebb_on_alloc_pitch, ebb_on_alloc_other, ebb_on_alloc_pinned, ebb_on_free,
     ebb_on_create, ebb_on_release, ebb_on_export, ebb_on_peer, ebb_on_pool_access;
-ebb_handler ebb_on_event_record, ebb_on_event_wait, ebb_on_wait_value, ebb_on_blocker;
-ebb_handler ebb_on_describe, ebb_on_texture_object, ebb_on_texture_reference;
+ebb_handler ebb_on_event_record, ebb_on_event_wait, ebb_on_wait_value, ebb_on_host_dep;
+ebb_handler ebb_on_tensor_map, ebb_on_texture_object, ebb_on_texture_reference;
 ebb_handler ebb_on_address_range, ebb_on_pointer_attribute, ebb_on_pointer_attributes;
 ebb_handler ebb_on_capture_begin, ebb_on_capture_end, ebb_on_graph_node, ebb_on_stream_destroy,
     ebb_on_unload, ebb_on_context_destroy, ebb_on_device_reset;

@@ -93,6 +93,6 @@ static int runtime_unregister(const void *address) {
 /* Without the preload the driver's calls are not seen, but a plan for the host may still be run. A
  * framework has loaded its CUDA runtime by the time that it loads this library. */
 __attribute__((constructor)) static void follow_runtime(void) {
-    if (!ebb_lookup_is_first())
+    if (!ebb_is_preloaded())
         ebb_redirect(runtime, EBB_LENGTH(runtime));
 }

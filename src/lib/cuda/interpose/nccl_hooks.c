@@ -29,7 +29,7 @@ struct call {
     void *_Atomic real;
 };
 
-_Thread_local bool ebb_in_collective, ebb_collective_is_named;
+_Thread_local bool ebb_in_collective, ebb_collective_declares_buffers;
 
 static _Atomic bool has_factors;
 
@@ -48,14 +48,14 @@ static int collective(const call *self, const ebb_word *words) {
         ebb_cuda_keep(accesses[i].address);
     void *stream = self->stream == NONE ? NULL : (void *)words[self->stream];
     if (self->stream != NONE)
-        ebb_expect_blocker(stream);
+        ebb_expect_host_dep(stream);
     ebb_cuda_op_begin(&(ebb_cuda_op){self->name, NULL, stream, accesses, count});
     bool nested = ebb_in_collective;
     ebb_in_collective = true;
-    ebb_collective_is_named = !nested && self->stream != NONE && !has_factors;
+    ebb_collective_declares_buffers = !nested && self->stream != NONE && !has_factors;
     int result = forward(self, words);
     ebb_in_collective = nested;
-    ebb_collective_is_named = false;
+    ebb_collective_declares_buffers = false;
     ebb_cuda_op_end();
     return result;
 }
@@ -79,7 +79,8 @@ static int registration(const call *self, const ebb_word *words) {
 }
 
 static int window(const call *self, const ebb_word *words) {
-    return ebb_memory_export(words[self->read], self->name) ? forward(self, words) : INVALID_USAGE;
+    return ebb_driver_mem_export(words[self->read], self->name) ? forward(self, words)
+                                                                : INVALID_USAGE;
 }
 
 // clang-format off
@@ -110,7 +111,7 @@ static call calls[CALL_COUNT] = {CALLS(ENTRY)};
 
 static int dispatch(call *self, const void *return_address, const ebb_word *words) {
     if (!self->real)
-        self->real = ebb_find_namesake(self->name, ebb_object_at(return_address), "libnccl");
+        self->real = ebb_find_real_function(self->name, ebb_object_at(return_address), "libnccl");
     if (!self->real)
         return SYSTEM_ERROR;
     return ebb_the_cuda.active ? self->handle(self, words) : forward(self, words);
@@ -130,18 +131,18 @@ static call *call_named(const char *name) {
     return NULL;
 }
 
-bool ebb_nccl_is_hollow(const char *name) {
+bool ebb_nccl_is_missing(const char *name) {
     return call_named(name) && !ebb_real_dlsym(RTLD_NEXT, name);
 }
 
 void *ebb_nccl_substitute(const char *name, void *function) {
     call *found = call_named(name);
     void *known = NULL;
-    if (!found || ebb_is_ours(function))
+    if (!found || ebb_is_in_this_library(function))
         return function;
     if (atomic_compare_exchange_strong(&found->real, &known, function) || known == function)
         return (void *)found->wrapper;
     if (ebb_the_cuda.active)
-        ebb_say("warning: the program has a second copy of NCCL, whose %s will not be seen", name);
+        ebb_log("warning: the program has a second copy of NCCL, whose %s will not be seen", name);
     return function;
 }

@@ -20,7 +20,7 @@ CUresult ebb_on_address_range(const ebb_hook *hook, ebb_word *a) {
 static bool answer(CUdeviceptr address, CUpointer_attribute attribute, void *value) {
     void *block;
     size_t size_bytes = value ? ebb_cuda_find((const void *)(uintptr_t)address, &block) : 0;
-    const ebb_gpu *g = size_bytes ? ebb_peers_server(address) : NULL;
+    const ebb_gpu *g = size_bytes ? ebb_gpu_that_allocated(address) : NULL;
     if (!g)
         return false;
     switch (attribute) {
@@ -34,7 +34,7 @@ static bool answer(CUdeviceptr address, CUpointer_attribute attribute, void *val
         *(int *)value = g->device;
         return true;
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-        *(CUcontext *)value = g->order.context;
+        *(CUcontext *)value = g->sync.context;
         return true;
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
         *(CUdeviceptr *)value = (uintptr_t)block;

@@ -79,11 +79,11 @@ static CUresult dispatch(int number, ebb_word *words) {
         return find_functions() ? CUDA_ERROR_NOT_FOUND : CUDA_ERROR_NOT_INITIALIZED;
     if (number <= HOOK_cuInit)
         return hook->handle(hook, words);
-    if (!ebb_the_cuda.active || !ebb_the_cuda.started || ebb_the_caller != EBB_CALLER_UNSEEN)
+    if (!ebb_the_cuda.active || !ebb_the_cuda.started || ebb_the_caller != EBB_CALLER_NONE)
         return ebb_forward(hook, words);
     ebb_the_caller = EBB_CALLER_PROGRAM;
     CUresult result = hook->handle(hook, words);
-    ebb_the_caller = EBB_CALLER_UNSEEN;
+    ebb_the_caller = EBB_CALLER_NONE;
     return result;
 }
 
@@ -98,14 +98,14 @@ static bool may_queue_work(const char *name) {
            ebb_has_prefix(name, "cuMemset") || ebb_has_prefix(name, "cuGraphLaunch");
 }
 
-void *ebb_substitute(const char *name, void *function) {
+void *ebb_driver_substitute(const char *name, void *function) {
     if (!find_functions())
         return function;
     for (int i = 0; i < HOOK_COUNT; i++)
         if (hooks[i].real == function || hooks[i].wrapper == function)
             return hooks[i].wrapper;
     if (strcmp(name, "cuInit") == 0)
-        ebb_say("warning: the program has been given a cuInit that libcuda.so.1 does not export, "
+        ebb_log("warning: the program has been given a cuInit that libcuda.so.1 does not export, "
                 "so its use of CUDA may not be seen");
     if (!may_queue_work(name))
         return function;
@@ -116,11 +116,11 @@ void *ebb_substitute(const char *name, void *function) {
             return hooks[i].wrapper;
         }
     }
-    ebb_say("warning: calls of %s will not be seen", name);
+    ebb_log("warning: calls of %s will not be seen", name);
     return function;
 }
 
-bool ebb_is_hollow(const char *name) {
+bool ebb_driver_is_missing(const char *name) {
     for (int i = 0; i < NAMED_COUNT; i++)
         if (strcmp(hooks[i].name, name) == 0)
             return !find_functions() || !hooks[i].real;

@@ -3,21 +3,22 @@
 #include <string.h>
 
 static inline void scan(ebb_gpu_thread *t, const char *bytes, size_t size_bytes, bool sure) {
-    size_t count = t->clues.count;
-    EBB_RESERVE(t->clues, count + size_bytes / sizeof(uint64_t));
-    uint64_t lowest = t->sought_lowest, span = t->sought_span;
-    ebb_clue *found = t->clues.at;
+    size_t count = t->candidates.count;
+    EBB_RESERVE(t->candidates, count + size_bytes / sizeof(uint64_t));
+    uint64_t lowest = t->scan_lowest, span = t->scan_span;
+    ebb_pointer_candidate *found = t->candidates.at;
     for (size_t at = 0; at + sizeof(uint64_t) <= size_bytes; at += sizeof(uint64_t)) {
         uint64_t word;
         memcpy(&word, bytes + at, sizeof word);
-        found[count] = (ebb_clue){word, sure};
+        found[count] = (ebb_pointer_candidate){word, sure};
         count += word - lowest < span;
     }
-    t->clues.count = count;
+    t->candidates.count = count;
 }
 
 /* Returns whether the arguments could be read. */
-static bool scan_kernel(ebb_gpu_thread *t, const ebb_work *work, const ebb_kernel *kernel) {
+static bool scan_kernel(ebb_gpu_thread *t, const ebb_gpu_launch *work,
+                        const ebb_kernel_info *kernel) {
     const char *buffer = NULL;
     size_t buffer_bytes = 0;
     for (void **pair = work->extra; pair && pair[0] != CU_LAUNCH_PARAM_END; pair += 2) {
@@ -44,46 +45,47 @@ static bool scan_kernel(ebb_gpu_thread *t, const ebb_work *work, const ebb_kerne
     return true;
 }
 
-bool ebb_scan(ebb_gpu_thread *t, const ebb_work *work, const ebb_kernel *kernel, bool foreign) {
-    uint64_t end = ebb_the_cuda.reach.end, lowest = ebb_the_cuda.reach.lowest;
+bool ebb_scan_arguments(ebb_gpu_thread *t, const ebb_gpu_launch *work,
+                        const ebb_kernel_info *kernel, bool foreign) {
+    uint64_t end = ebb_the_cuda.bounds.end, lowest = ebb_the_cuda.bounds.lowest;
     uint64_t pinned_end = foreign ? ebb_the_cuda.pinned.end : 0;
     if (pinned_end) {
         end = EBB_MAX(end, pinned_end);
         lowest = EBB_MIN(lowest, ebb_the_cuda.pinned.lowest);
     }
-    t->sought_lowest = lowest;
-    t->sought_span = end ? end - lowest : 0;
-    t->clues.count = 0;
+    t->scan_lowest = lowest;
+    t->scan_span = end ? end - lowest : 0;
+    t->candidates.count = 0;
     if (kernel)
         return scan_kernel(t, work, kernel);
-    if (work->kind == EBB_CALL_GRAPH)
+    if (work->kind == EBB_LAUNCH_GRAPH)
         return !ebb_the_cuda.built_graphs;
     for (size_t i = 0; i < EBB_LENGTH(work->operands); i++)
         if (work->operands[i].bytes)
             scan(t, work->operands[i].bytes, work->operands[i].size_bytes, work->operands[i].sure);
-    return work->kind != EBB_CALL_UNKNOWN;
+    return work->kind != EBB_LAUNCH_UNKNOWN;
 }
 
-static ebb_hits all_captured(ebb_gpu_thread *t, const ebb_gpu *g) {
+static ebb_block_hits all_captured(ebb_gpu_thread *t, const ebb_gpu *g) {
     t->hits.count = 0;
     EBB_EACH (number, g->captured)
         EBB_PUSH(t->hits, {&g->blocks.at[*number], true});
-    return (ebb_hits){t->hits.at, t->hits.count};
+    return (ebb_block_hits){t->hits.at, t->hits.count};
 }
 
-ebb_hits ebb_scan_hits(ebb_gpu_thread *t, const ebb_gpu *g, const ebb_work *work) {
-    if (work->kind == EBB_CALL_GRAPH)
+ebb_block_hits ebb_scan_hits(ebb_gpu_thread *t, const ebb_gpu *g, const ebb_gpu_launch *work) {
+    if (work->kind == EBB_LAUNCH_GRAPH)
         return all_captured(t, g);
-    size_t clue_count = g->blocks.count ? t->clues.count : 0, count = 0;
+    size_t clue_count = g->blocks.count ? t->candidates.count : 0, count = 0;
     EBB_RESERVE(t->hits, clue_count);
-    const ebb_clue *clues = t->clues.at;
-    ebb_hit *found = t->hits.at;
+    const ebb_pointer_candidate *clues = t->candidates.at;
+    ebb_block_hit *found = t->hits.at;
     for (size_t i = 0; i < clue_count; i++)
         ebb_gpu_prefetch(g, clues[i].address);
     for (size_t i = 0; i < clue_count; i++) {
         ebb_gpu_block *block = ebb_gpu_find(g, clues[i].address);
         if (block)
-            found[count++] = (ebb_hit){block, clues[i].sure};
+            found[count++] = (ebb_block_hit){block, clues[i].is_direct_arg};
     }
-    return (ebb_hits){found, count};
+    return (ebb_block_hits){found, count};
 }

@@ -6,16 +6,18 @@
 #include "lib/cuda/launch/launch_hook.h"
 
 typedef struct {
-    const ebb_hit *at;
+    const ebb_block_hit *at;
     size_t count;
-} ebb_hits;
+} ebb_block_hits;
 
 /* Fills the thread's clues, with no lock. The kernel is NULL for other work. Those of a foreign
  * launch may also point into pinned memory. Returns whether they are all that the work can be
  * using, but for escaped blocks and what graphs captured. */
-bool ebb_scan(ebb_gpu_thread *thread, const ebb_work *work, const ebb_kernel *kernel, bool foreign);
+bool ebb_scan_arguments(ebb_gpu_thread *thread, const ebb_gpu_launch *work,
+                        const ebb_kernel_info *kernel, bool foreign);
 
 /* What they lead to on one GPU, under its lock. The result is valid until the next call. */
-ebb_hits ebb_scan_hits(ebb_gpu_thread *thread, const ebb_gpu *gpu, const ebb_work *work);
+ebb_block_hits ebb_scan_hits(ebb_gpu_thread *thread, const ebb_gpu *gpu,
+                             const ebb_gpu_launch *work);
 
 #endif

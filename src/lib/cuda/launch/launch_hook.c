@@ -12,7 +12,7 @@
 /* What is known of a call before any lock is taken. */
 typedef struct {
     ebb_gpu_thread *thread;
-    const ebb_kernel *kernel;
+    const ebb_kernel_info *kernel;
     const char *name;
     bool vouched;     /* by a framework's op */
     bool foreign;     /* it runs code that nobody vouches for, which may use any escaped block */
@@ -21,16 +21,16 @@ typedef struct {
     bool stale_words; /* nor of any other block */
 } survey;
 
-static bool is_stale(const survey *s, const ebb_hit *hit) {
-    return !hit->sure && (s->stale_words || (s->stale_slots && hit->block->named));
+static bool is_stale(const survey *s, const ebb_block_hit *hit) {
+    return !hit->is_direct_arg && (s->stale_words || (s->stale_slots && hit->block->declared));
 }
 
 /* A hit on a block that no op has ever named shows a library's workspace. */
-static void take_hits_in_op(ebb_gpu *g, ebb_gpu_op *op, const survey *s, ebb_hits hits,
+static void take_hits_in_op(ebb_gpu *g, ebb_gpu_op *op, const survey *s, ebb_block_hits hits,
                             uint32_t stream) {
     EBB_EACH (h, hits) {
         ebb_gpu_block *block = h->block;
-        bool unnamed = block->met_in != op->number;
+        bool unnamed = block->last_op != op->number;
         if (unnamed && is_stale(s, h)) {
             if (ebb_the_cuda.running)
                 g->summary->stale_hits++;
@@ -38,10 +38,10 @@ static void take_hits_in_op(ebb_gpu *g, ebb_gpu_op *op, const survey *s, ebb_hit
         }
         block->streams |= ebb_stream_bit(stream);
         if (unnamed && ebb_the_cuda.recording)
-            ebb_record_device_hit(g->device, block->address, false);
-        if (unnamed && !block->named)
-            ebb_block_keep(g, block, EBB_HOLD_UNNAMED);
-        ebb_op_use(g, op, block);
+            ebb_record_device_scan_hit(g->device, block->address, false);
+        if (unnamed && !block->declared)
+            ebb_block_keep(g, block, EBB_NO_SWAP_UNNAMED);
+        ebb_gpu_op_use(g, op, block);
     }
 }
 
@@ -54,46 +54,46 @@ static void mark_scanned(ebb_gpu *g, ebb_gpu_block *block, bool by_kernel) {
         return;
     block->scanned = true;
     ebb_escaped_note_scan(g, block);
-    if (!block->anchored && (g->pilot.runtime || (g->swaps && !trusting))) {
-        block->anchored = true;
-        ebb_runtime_anchor(&g->runtime, (void *)(uintptr_t)block->address);
+    if (!block->swap_disabled && (g->autoplan.runtime || (g->plan_swaps && !trusting))) {
+        block->swap_disabled = true;
+        ebb_runtime_forbid_swap(&g->runtime, (void *)(uintptr_t)block->address);
     }
 }
 
-static void take_hits_alone(ebb_gpu *g, ebb_gpu_op *op, const survey *s, ebb_hits hits,
+static void take_hits_alone(ebb_gpu *g, ebb_gpu_op *op, const survey *s, ebb_block_hits hits,
                             uint32_t stream) {
     bool from_inductor = s->kernel && s->kernel->from_inductor;
     EBB_EACH (h, hits) {
         ebb_gpu_block *block = h->block;
-        if (ebb_the_cuda.recording && (h->sure || block->met_in != op->number))
-            ebb_record_device_hit(g->device, block->address, h->sure);
+        if (ebb_the_cuda.recording && (h->is_direct_arg || block->last_op != op->number))
+            ebb_record_device_scan_hit(g->device, block->address, h->is_direct_arg);
         block->streams |= ebb_stream_bit(stream);
-        block->named |= h->sure || from_inductor;
-        ebb_op_use(g, op, block);
-        if (ebb_the_cuda.recording && s->kernel && h->sure)
-            ebb_op_note_kernel(g, block, stream);
+        block->declared |= h->is_direct_arg || from_inductor;
+        ebb_gpu_op_use(g, op, block);
+        if (ebb_the_cuda.recording && s->kernel && h->is_direct_arg)
+            ebb_block_note_kernel_stream(g, block, stream);
         if (!from_inductor && !block->scanned)
             mark_scanned(g, block, s->kernel);
     }
 }
 
-static bool go_blind(ebb_gpu *g, ebb_work *work, const char *name, uint32_t stream) {
+static bool go_blind(ebb_gpu *g, ebb_gpu_launch *work, const char *name, uint32_t stream) {
     if (ebb_the_cuda.recording) {
         char *gap = ebb_format("the blocks that %s uses cannot be told", name);
-        ebb_record_device_gap(gap);
+        ebb_record_missing_data(gap);
         free(gap);
     }
-    g->blind_streams |= ebb_stream_bit(stream);
+    g->unknown_use_streams |= ebb_stream_bit(stream);
     if (!ebb_the_cuda.running)
         return true;
-    work->blind |= ebb_gpu_bit(g->device);
-    bool exposed = ebb_gpu_expose_all(g, "a launch's arguments could not be read");
-    if (work->kind == EBB_CALL_UNKNOWN)
-        ebb_order_drain(&g->order);
+    work->unknown_use |= ebb_gpu_bit(g->device);
+    bool exposed = ebb_gpu_make_all_accessible(g, "a launch's arguments could not be read");
+    if (work->kind == EBB_LAUNCH_UNKNOWN)
+        ebb_sync_drain(&g->sync);
     return exposed;
 }
 
-static void capture(ebb_gpu *g, const survey *s, ebb_hits hits, uint32_t stream) {
+static void capture(ebb_gpu *g, const survey *s, ebb_block_hits hits, uint32_t stream) {
     EBB_EACH (h, hits) {
         h->block->streams |= ebb_stream_bit(stream);
         ebb_capture_block(g, h->block);
@@ -103,37 +103,38 @@ static void capture(ebb_gpu *g, const survey *s, ebb_hits hits, uint32_t stream)
 }
 
 /* Returns whether the work may go on. */
-static bool let_through(ebb_gpu *g, ebb_work *work, const survey *s, bool whole, uint32_t stream) {
+static bool let_through(ebb_gpu *g, ebb_gpu_launch *work, const survey *s, bool whole,
+                        uint32_t stream) {
     ebb_gpu_op *op = &s->thread->ops[g->device];
-    ebb_op_use_again(g, op);
-    ebb_op_gather(g, op);
-    bool crowded_out = op->crowded_out;
-    op->crowded_out &= op->number != 0;
+    ebb_gpu_op_use_again(g, op);
+    ebb_gpu_op_make_resident(g, op);
+    bool crowded_out = op->unmapped_operand;
+    op->unmapped_operand &= op->number != 0;
     if (crowded_out || (!whole && !go_blind(g, work, s->name, stream)))
         return false;
-    ebb_op_note_call(g, work, s->vouched, stream);
-    ebb_op_work_on(g, op, stream);
-    ebb_stream *entry = ebb_order_at(&g->order, stream);
-    if (entry->lagging && (!whole || work->kind != EBB_CALL_TRANSFER)) {
-        ebb_unseen_blocks unseen = s->foreign ? EBB_UNSEEN_GIVEN : EBB_UNSEEN_KEPT;
-        ebb_pending_cover_unseen(g, entry, whole ? unseen : EBB_UNSEEN_ANY);
+    ebb_gpu_op_note_launch(g, work, s->vouched, stream);
+    ebb_gpu_op_use_stream(g, op, stream);
+    ebb_stream_state *entry = ebb_sync_stream_at(&g->sync, stream);
+    if (entry->skipped_copy_waits && (!whole || work->kind != EBB_LAUNCH_TRANSFER)) {
+        ebb_hidden_uses unseen = s->foreign ? EBB_HIDDEN_ESCAPED : EBB_HIDDEN_KEPT;
+        ebb_block_order_hidden_uses(g, entry, whole ? unseen : EBB_HIDDEN_ANY);
     }
     if (s->kernel && ebb_the_cuda.running) {
-        work->after_handover |= g->aliases && entry->launched_at < g->order.handover_at;
-        entry->launched_at = g->order.line.clock;
+        work->after_reuse |= g->has_aliases && entry->launched_at < g->sync.reused_at;
+        entry->launched_at = g->sync.tracker.clock;
     }
     work->counted |= ebb_the_cuda.running ? ebb_gpu_bit(g->device) : 0;
     return true;
 }
 
-static bool admit(ebb_gpu *g, ebb_work *work, const survey *s) {
+static bool admit(ebb_gpu *g, ebb_gpu_launch *work, const survey *s) {
     ebb_gpu_op *op = &s->thread->ops[g->device];
-    CUcontext context = work->context ? work->context : g->order.context;
-    ebb_hits hits = ebb_scan_hits(s->thread, g, work);
+    CUcontext context = work->context ? work->context : g->sync.context;
+    ebb_block_hits hits = ebb_scan_hits(s->thread, g, work);
     if (s->foreign && !ebb_tables_search_pinned(g, s->thread))
         return false;
     bool uses_escaped = s->foreign && g->escaped.count;
-    if (context != g->order.context && s->whole && !hits.count && !uses_escaped && !op->number)
+    if (context != g->sync.context && s->whole && !hits.count && !uses_escaped && !op->number)
         return true;
     uint32_t stream = ebb_gpu_stream(g, context, work->stream, work->per_thread);
     if (g->captures.count) {
@@ -143,11 +144,12 @@ static bool admit(ebb_gpu *g, ebb_work *work, const survey *s) {
         return true;
     }
     if (s->thread->depth) {
-        ebb_op_open(g, op);
+        ebb_gpu_op_open(g, op);
     } else {
         work->own_ops |= ebb_gpu_bit(g->device);
-        ebb_op_open_as(g, op, s->name,
-                       s->kernel ? s->kernel->name_hash : ebb_hash_text(s->name, EBB_NAME_BYTES));
+        ebb_gpu_op_open_as(g, op, s->name,
+                           s->kernel ? s->kernel->name_hash
+                                     : ebb_hash_text(s->name, EBB_NAME_BYTES));
     }
     if (s->vouched)
         take_hits_in_op(g, op, s, hits, stream);
@@ -159,33 +161,33 @@ static bool admit(ebb_gpu *g, ebb_work *work, const survey *s) {
 }
 
 /* A kernel can use another GPU's memory only as a peer. */
-static bool can_reach(const ebb_gpu *g, const ebb_work *work) {
-    return work->kind != EBB_CALL_KERNEL || ebb_peers_allow(g, work->device);
+static bool can_reach(const ebb_gpu *g, const ebb_gpu_launch *work) {
+    return work->kind != EBB_LAUNCH_KERNEL || ebb_peers_allow(g, work->device);
 }
 
-static bool is_meant(const ebb_gpu *g, const survey *s, const ebb_hit *hit) {
+static bool is_meant(const ebb_gpu *g, const survey *s, const ebb_block_hit *hit) {
     const ebb_gpu_block *block = hit->block;
     uint64_t op = s->thread->ops[g->device].number;
-    return !is_stale(s, hit) || block->kept || block->visited || (op && block->met_in == op);
+    return !is_stale(s, hit) || block->kept || block->peer_accessed || (op && block->last_op == op);
 }
 
-static ebb_stream_key key_of(const ebb_work *work) {
+static ebb_stream_key key_of(const ebb_gpu_launch *work) {
     return ebb_stream_key_of(work->context, work->stream, work->per_thread);
 }
 
-static bool admit_guest(ebb_gpu *g, ebb_work *work, const survey *s) {
-    ebb_hits hits = ebb_scan_hits(s->thread, g, work);
+static bool admit_guest(ebb_gpu *g, ebb_gpu_launch *work, const survey *s) {
+    ebb_block_hits hits = ebb_scan_hits(s->thread, g, work);
     bool whole = s->whole || !can_reach(g, work);
     bool foreign = s->foreign && can_reach(g, work);
     if (foreign && !ebb_tables_search_pinned(g, s->thread))
         return false;
     bool uses =
-        !whole || (foreign && g->escaped.count) || s->thread->visited & ebb_gpu_bit(g->device);
+        !whole || (foreign && g->escaped.count) || s->thread->peer_gpus & ebb_gpu_bit(g->device);
     EBB_EACH (h, hits)
         uses |= is_meant(g, s, h);
     if (!uses)
         return true;
-    uint32_t stream = ebb_order_stream(&g->order, key_of(work), whole);
+    uint32_t stream = ebb_sync_entry_for(&g->sync, key_of(work), whole);
     if (g->captures.count) {
         capture(g, s, hits, stream);
         return true;
@@ -195,54 +197,57 @@ static bool admit_guest(ebb_gpu *g, ebb_work *work, const survey *s) {
             ebb_peers_use(g, h->block, stream);
     for (size_t i = 0; foreign && i < g->escaped.count; i++)
         ebb_peers_use(g, &g->blocks.at[g->escaped.at[i]], stream);
-    work->visited |= ebb_gpu_bit(g->device);
+    work->peer_gpus |= ebb_gpu_bit(g->device);
     return let_through(g, work, s, whole, stream);
 }
 
 /* Its own GPU, and those whose blocks it may use. */
-static ebb_gpu_set reach_of(const ebb_work *work, const survey *s) {
+static ebb_gpu_set reach_of(const ebb_gpu_launch *work, const survey *s) {
     ebb_gpu_set open = ebb_the_cuda.open;
-    ebb_gpu_set reached = work->context ? ebb_gpu_bit(work->device) | s->thread->visited : open;
+    ebb_gpu_set reached = work->context ? ebb_gpu_bit(work->device) | s->thread->peer_gpus : open;
     EBB_EACH_GPU (g, open & ~reached) {
-        bool near = work->kind == EBB_CALL_GRAPH && g->graphed, can = can_reach(g, work);
+        bool near = work->kind == EBB_LAUNCH_GRAPH && g->has_captured, can = can_reach(g, work);
         bool seeks_escaped = can && s->foreign;
         near |= seeks_escaped && g->has_escaped;
-        EBB_EACH (clue, s->thread->clues)
-            near |= ((can || clue->sure) && ebb_reach_has(&g->reach, clue->address)) ||
-                    (seeks_escaped && ebb_reach_has(&ebb_the_cuda.pinned, clue->address));
+        EBB_EACH (clue, s->thread->candidates)
+            near |=
+                ((can || clue->is_direct_arg) &&
+                 ebb_address_bounds_contain(&g->bounds, clue->address)) ||
+                (seeks_escaped && ebb_address_bounds_contain(&ebb_the_cuda.pinned, clue->address));
         if (near || (can && !s->whole))
             reached |= ebb_gpu_bit(g->device);
     }
     return reached & open;
 }
 
-static survey look_over(const ebb_work *work) {
-    survey s = {ebb_gpu_thread_own(), .name = work->name};
+static survey look_over(const ebb_gpu_launch *work) {
+    survey s = {ebb_gpu_thread_get(), .name = work->name};
     unsigned unloads = ebb_the_cuda.unloads;
     if (s.thread->unloads != unloads)
-        ebb_kernels_forget(&s.thread->kernels);
+        ebb_kernel_cache_clear(&s.thread->kernels);
     s.thread->unloads = unloads;
-    if (work->kind == EBB_CALL_KERNEL) {
-        s.kernel = ebb_kernel_of(&s.thread->kernels, work->function);
+    if (work->kind == EBB_LAUNCH_KERNEL) {
+        s.kernel = ebb_kernel_cache_get(&s.thread->kernels, work->function);
         s.name = s.kernel->name;
     }
-    ebb_cuda_origin origin = work->kind == EBB_CALL_GRAPH ? EBB_CUDA_FOREIGN : ebb_origin_now();
+    ebb_cuda_origin origin =
+        work->kind == EBB_LAUNCH_GRAPH ? EBB_CUDA_FOREIGN : ebb_current_origin();
     s.vouched = origin != EBB_CUDA_FOREIGN;
     if (s.kernel) {
         s.foreign = !s.vouched && !s.kernel->from_inductor;
         s.stale_slots = s.vouched && s.kernel->has_stale_slots;
         s.stale_words = origin == EBB_CUDA_OWN_PLAIN && s.kernel->from_aten;
     } else {
-        s.foreign = work->kind == EBB_CALL_GRAPH && ebb_the_cuda.foreign_graphs;
+        s.foreign = work->kind == EBB_LAUNCH_GRAPH && ebb_the_cuda.foreign_graphs;
     }
-    s.whole = ebb_scan(s.thread, work, s.kernel, s.foreign) ||
-              (s.vouched && work->kind != EBB_CALL_UNKNOWN);
+    s.whole = ebb_scan_arguments(s.thread, work, s.kernel, s.foreign) ||
+              (s.vouched && work->kind != EBB_LAUNCH_UNKNOWN);
     return s;
 }
 
 /* A drain holds its lock while it waits for the calls that are counted, so none is counted until it
  * has all its locks, and each is struck off before it takes another. */
-CUresult ebb_work_begin(ebb_work *work) {
+CUresult ebb_launch_begin(ebb_gpu_launch *work) {
     if (!ebb_the_cuda.open)
         return CUDA_SUCCESS;
     CUresult result = ebb_context_of(work->stream, &work->context);
@@ -260,37 +265,38 @@ CUresult ebb_work_begin(ebb_work *work) {
     }
     EBB_EACH_GPU (g, reached) {
         if (admitted && work->counted & ebb_gpu_bit(g->device))
-            atomic_fetch_add(ebb_op_launching(g), 1);
-        if (admitted && work->counted & work->visited & ebb_gpu_bit(g->device))
-            ebb_order_see_in(&g->order, key_of(work));
-        if (admitted && work->blind & ebb_gpu_bit(g->device))
-            g->runtime.joins_barred++; /* or another thread could swap before it is queued */
+            atomic_fetch_add(ebb_gpu_op_launches_in_progress(g), 1);
+        if (admitted && work->counted & work->peer_gpus & ebb_gpu_bit(g->device))
+            ebb_sync_peer_work_begin(&g->sync, key_of(work));
+        if (admitted && work->unknown_use & ebb_gpu_bit(g->device))
+            g->runtime.attach_inhibits++; /* or another thread could swap before it is queued */
         if (!admitted && work->own_ops & ebb_gpu_bit(g->device))
-            ebb_op_close(g, ebb_op_own(g));
+            ebb_gpu_op_close(g, ebb_gpu_op_current(g));
         ebb_gpu_unlock(g);
     }
-    return admitted ? CUDA_SUCCESS : ebb_driver_shortage();
+    return admitted ? CUDA_SUCCESS : ebb_driver_alloc_error();
 }
 
-void ebb_work_end(const ebb_work *work) {
+void ebb_launch_end(const ebb_gpu_launch *work) {
     EBB_EACH_GPU (g, work->counted)
-        atomic_fetch_sub(ebb_op_launching(g), 1);
-    ebb_gpu_set draining = work->kind == EBB_CALL_UNKNOWN ? work->counted : 0;
-    ebb_gpu_set leaving = work->visited & work->counted;
-    EBB_EACH_GPU (g, work->own_ops | work->blind | draining | leaving) {
+        atomic_fetch_sub(ebb_gpu_op_launches_in_progress(g), 1);
+    ebb_gpu_set draining = work->kind == EBB_LAUNCH_UNKNOWN ? work->counted : 0;
+    ebb_gpu_set leaving = work->peer_gpus & work->counted;
+    EBB_EACH_GPU (g, work->own_ops | work->unknown_use | draining | leaving) {
         ebb_gpu_set own = ebb_gpu_bit(g->device);
         ebb_gpu_lock(g);
         bool free_to_call = g->open && !g->captures.count;
         if (g->open && leaving & own)
-            ebb_order_see_off(&g->order, key_of(work), free_to_call);
+            ebb_sync_peer_work_end(&g->sync, key_of(work), free_to_call);
         if (free_to_call && draining & own)
-            ebb_order_drain(&g->order);
-        if (work->blind & own && g->runtime.joins_barred) /* a reset may have made it anew */
-            g->runtime.joins_barred--;
+            ebb_sync_drain(&g->sync);
+        if (work->unknown_use & own &&
+            g->runtime.attach_inhibits) /* a reset may have made it anew */
+            g->runtime.attach_inhibits--;
         if (work->own_ops & own)
-            ebb_op_close(g, ebb_op_own(g));
+            ebb_gpu_op_close(g, ebb_gpu_op_current(g));
         ebb_gpu_unlock(g);
     }
     EBB_EACH_GPU (g, work->own_ops)
-        ebb_gpu_steer(g);
+        ebb_gpu_poll_autoplan(g);
 }

@@ -10,14 +10,14 @@
 #include <stdint.h>
 
 typedef enum {
-    EBB_CALL_KERNEL,
-    EBB_CALL_TRANSFER,
-    EBB_CALL_GRAPH,
-    EBB_CALL_UNKNOWN, /* even its stream is */
-} ebb_call_kind;
+    EBB_LAUNCH_KERNEL,
+    EBB_LAUNCH_TRANSFER,
+    EBB_LAUNCH_GRAPH,
+    EBB_LAUNCH_UNKNOWN, /* even its stream is */
+} ebb_launch_kind;
 
 typedef struct {
-    ebb_call_kind kind;
+    ebb_launch_kind kind;
     const char *name; /* of the driver's function */
     CUstream stream;
     bool per_thread; /* what a NULL stream means */
@@ -29,16 +29,16 @@ typedef struct {
         bool sure; /* each word is an address that will be used, and not a struct's leftovers */
     } operands[2];
 
-    /* Set by ebb_work_begin. */
+    /* Set by ebb_launch_begin. */
     CUcontext context; /* the stream's */
     CUdevice device;
-    ebb_gpu_set counted, own_ops, visited; /* the last are those where it is a guest */
-    ebb_gpu_set blind;                     /* where it may be using any block */
-    bool after_handover; /* it must not start before the kernel ahead of it has ended */
-} ebb_work;
+    ebb_gpu_set counted, own_ops, peer_gpus; /* the last are those where it is a guest */
+    ebb_gpu_set unknown_use;                 /* where it may be using any block */
+    bool after_reuse; /* it must not start before the kernel ahead of it has ended */
+} ebb_gpu_launch;
 
 /* If the first gives CUDA_SUCCESS, call the driver and then the second. */
-CUresult ebb_work_begin(ebb_work *work);
-void ebb_work_end(const ebb_work *work);
+CUresult ebb_launch_begin(ebb_gpu_launch *work);
+void ebb_launch_end(const ebb_gpu_launch *work);
 
 #endif

@@ -5,12 +5,12 @@
 #include "lib/cuda/device/gpu.h"
 
 /* Under the lock, once the runtime has been started. */
-void ebb_gpu_start_pilot(ebb_gpu *gpu);
+void ebb_gpu_start_autoplan(ebb_gpu *gpu);
 
 /* Not under the lock, after an op has been closed. */
-static inline void ebb_gpu_steer(ebb_gpu *gpu) {
-    if (gpu->steer_due && atomic_exchange(&gpu->steer_due, false))
-        ebb_pilot_steer(&gpu->pilot, false);
+static inline void ebb_gpu_poll_autoplan(ebb_gpu *gpu) {
+    if (gpu->autoplan_due && atomic_exchange(&gpu->autoplan_due, false))
+        ebb_autoplan_poll(&gpu->autoplan, false);
 }
 
 #endif

@@ -13,28 +13,28 @@
 #define MOST_MARGIN_BYTES (1024 * EBB_MIB)
 enum { FREE_PER_MARGIN = 8 };
 
-static bool has_swaps(const ebb_script *script) {
-    EBB_EACH_PART (part, script)
-        for (uint32_t i = 0; i < part->cue_count; i++)
-            if (ebb_script_cues(part)[i].kind == EBB_CUE_OUT_START)
+static bool has_swaps(const ebb_compiled_plan *script) {
+    EBB_EACH_COMPILED_VARIANT (part, script)
+        for (uint32_t i = 0; i < part->instr_count; i++)
+            if (ebb_compiled_instrs(part)[i].kind == EBB_INSTR_OUT_START)
                 return true;
     return false;
 }
 
 /* Pages that had two addresses under an earlier script may have changed hands just now. */
-void ebb_gpu_note_script(ebb_gpu *g, const ebb_script *script) {
-    g->swaps = has_swaps(script);
-    EBB_EACH_PART (part, script)
-        g->aliases |= g->swaps || part->windows_bytes;
-    ebb_tier_expect(&g->cuda.tier, script, g->cuda.space.held_bytes);
+void ebb_gpu_note_plan(ebb_gpu *g, const ebb_compiled_plan *script) {
+    g->plan_swaps = has_swaps(script);
+    EBB_EACH_COMPILED_VARIANT (part, script)
+        g->has_aliases |= g->plan_swaps || part->windows_bytes;
+    ebb_host_pool_expect_plan(&g->cuda.host_pool, script, g->cuda.vmm.held_bytes);
 }
 
 /* Without the interposer nothing can be kept from running, so nothing may move. */
-static ebb_status choose_limits(ebb_gpu *g, const ebb_script **script, uint64_t *budget_bytes,
-                                ebb_error *err) {
+static ebb_status choose_limits(ebb_gpu *g, const ebb_compiled_plan **script,
+                                uint64_t *budget_bytes, ebb_error *err) {
     const ebb_settings *settings = ebb_settings_get();
     size_t free_bytes = 0, total_bytes = 0;
-    *script = settings->scripts.at[g->device] ? settings->scripts.at[g->device] : settings->script;
+    *script = settings->plans.at[g->device] ? settings->plans.at[g->device] : settings->plan;
     *budget_bytes = settings->budget_bytes;
     if (!EBB_CU(cuMemGetInfo, &free_bytes, &total_bytes))
         return ebb_driver_fail(err, "learn how much of the GPU is free");
@@ -42,16 +42,16 @@ static ebb_status choose_limits(ebb_gpu *g, const ebb_script **script, uint64_t 
     if (settings->auto_budget)
         *budget_bytes = free_bytes - EBB_MIN(free_bytes / FREE_PER_MARGIN, MOST_MARGIN_BYTES);
     if (!ebb_the_cuda.interposed) {
-        ebb_say("warning: blocks are placed, but neither swapped nor held to a budget: "
+        ebb_log("warning: blocks are placed, but neither swapped nor held to a budget: "
                 "libebbtide.so was not preloaded; start the program with `ebbtide run`");
         *script = has_swaps(*script) ? NULL : *script;
         *budget_bytes = total_bytes;
     }
-    return *script ? ebb_script_check_budget(*script, *budget_bytes, err) : EBB_OK;
+    return *script ? ebb_compiled_plan_check_budget(*script, *budget_bytes, err) : EBB_OK;
 }
 
 static ebb_status start_runtime(ebb_gpu *g, uint64_t granule_bytes, ebb_error *err) {
-    const ebb_script *script;
+    const ebb_compiled_plan *script;
     uint64_t budget_bytes;
     EBB_TRY(choose_limits(g, &script, &budget_bytes, err));
     uint64_t page_bytes =
@@ -61,35 +61,35 @@ static ebb_status start_runtime(ebb_gpu *g, uint64_t granule_bytes, ebb_error *e
         return ebb_fail(err, EBB_BAD_INPUT,
                         "the plan's pages of %s do not suit this GPU's, of %s; record on this one",
                         ebb_size_text(page_bytes).text, ebb_size_text(granule_bytes).text);
-    g->summary = ebb_summary_open(g->device);
+    g->summary = ebb_run_stats_open(g->device);
     EBB_TRY(ebb_cuda_backend_open(g, page_bytes, err));
     if (script && script->footprint_bytes >= g->cuda.backend.reserved_bytes)
         return ebb_fail(err, EBB_BAD_INPUT, "the plan is too large for any GPU");
-    if (!ebb_peers_admit(g))
+    if (!ebb_peers_apply_grants(g))
         return ebb_driver_fail(err, "let another GPU use this one's blocks");
     g->cuda.validating = ebb_settings_get()->validating;
-    ebb_gpu_note_script(g, script);
+    ebb_gpu_note_plan(g, script);
     ebb_runtime_init(&g->runtime, &g->cuda.backend, script, budget_bytes, g->summary);
     if (ebb_settings_get()->planning && ebb_the_cuda.interposed)
-        ebb_gpu_start_pilot(g);
+        ebb_gpu_start_autoplan(g);
     ebb_settings_get()->device_has_budget = true;
     return EBB_OK;
 }
 
-void ebb_gpu_introduce(const ebb_gpu *g) {
-    ebb_record_device(g->device, g->name, g->granule_bytes, &g->link);
+void ebb_gpu_record_info(const ebb_gpu *g) {
+    ebb_record_device_info(g->device, g->name, g->granularity_bytes, &g->link);
 }
 
 static void start_recording(ebb_gpu *g, uint64_t granule_bytes) {
     ebb_error err;
     if (!EBB_CU(cuDeviceGetName, g->name, sizeof g->name, g->device))
         snprintf(g->name, sizeof g->name, "unknown");
-    if (ebb_measure_gpu_link(g->device, granule_bytes, &g->link, &err) != EBB_OK)
-        ebb_say("warning: %s", err.message);
-    g->granule_bytes = granule_bytes;
-    ebb_gpu_introduce(g);
+    if (ebb_measure_pcie_bandwidth(g->device, granule_bytes, &g->link, &err) != EBB_OK)
+        ebb_log("warning: %s", err.message);
+    g->granularity_bytes = granule_bytes;
+    ebb_gpu_record_info(g);
     if (!ebb_the_cuda.interposed)
-        ebb_record_device_gap("libebbtide.so was not preloaded, so no launch was seen");
+        ebb_record_missing_data("libebbtide.so was not preloaded, so no launch was seen");
 }
 
 /* The primary context is retained, so that it outlives the program's last release of it. */
@@ -107,15 +107,15 @@ static ebb_status choose_context(ebb_gpu *g, CUcontext context, ebb_error *err) 
         return ebb_driver_fail(err, "use the GPU");
     if (context && primary && context != primary)
         ebb_cu.cuDevicePrimaryCtxRelease(g->device);
-    g->order.context = context ? context : primary;
-    g->primary = g->order.context == primary;
+    g->sync.context = context ? context : primary;
+    g->primary = g->sync.context == primary;
     return EBB_OK;
 }
 
 ebb_status ebb_gpu_open(ebb_gpu *g, CUcontext context, ebb_error *err) {
     EBB_TRY(choose_context(g, context, err));
-    ebb_visit visit = ebb_driver_enter(g->order.context);
-    uint64_t granule_bytes = ebb_space_granule(g->device);
+    ebb_context_guard visit = ebb_driver_enter(g->sync.context);
+    uint64_t granule_bytes = ebb_vmm_granularity(g->device);
     ebb_status status = granule_bytes ? EBB_OK : ebb_driver_fail(err, "map the GPU's memory");
     if (granule_bytes && ebb_the_cuda.recording)
         start_recording(g, granule_bytes);
@@ -124,7 +124,7 @@ ebb_status ebb_gpu_open(ebb_gpu *g, CUcontext context, ebb_error *err) {
     ebb_driver_leave(visit);
     EBB_TRY(status);
     int none = -1;
-    g->guesses = EBB_NEW(uint32_t, 1 << EBB_GUESS_BITS);
+    g->block_cache = EBB_NEW(uint32_t, 1 << EBB_BLOCK_CACHE_BITS);
     g->open = true;
     ebb_the_cuda.open |= ebb_gpu_bit(g->device);
     atomic_compare_exchange_strong(&ebb_the_cuda.first, &none, g->device);

@@ -8,9 +8,9 @@
 ebb_status ebb_gpu_open(ebb_gpu *gpu, CUcontext context, ebb_error *err);
 
 /* Tells the recorder of the device: as it is opened, and again for each take. */
-void ebb_gpu_introduce(const ebb_gpu *gpu);
+void ebb_gpu_record_info(const ebb_gpu *gpu);
 
 /* The runtime follows this from now on. It may be NULL. */
-void ebb_gpu_note_script(ebb_gpu *gpu, const ebb_script *script);
+void ebb_gpu_note_plan(ebb_gpu *gpu, const ebb_compiled_plan *script);
 
 #endif

@@ -7,9 +7,9 @@
 #include "lib/cuda/tracking/graph_capture.h"
 
 void ebb_cuda_end_step_on(int device) {
-    const ebb_gpu *g = ebb_the_cuda.active ? ebb_gpu_numbered(device) : NULL;
+    const ebb_gpu *g = ebb_the_cuda.active ? ebb_gpu_for_device(device) : NULL;
     if (g)
-        ebb_gpu_thread_own()->named |= ebb_gpu_bit(device);
+        ebb_gpu_thread_get()->step_gpus |= ebb_gpu_bit(device);
 }
 
 /* A thread that uses no GPU may be directing those that do; or it may be a worker like them, whose
@@ -17,22 +17,22 @@ void ebb_cuda_end_step_on(int device) {
 static ebb_gpu_set marked_from_afar(const ebb_gpu_thread *t) {
     ebb_gpu_set marked = 0;
     EBB_EACH_GPU (g, ebb_the_cuda.open)
-        if (g->marker == t || (!g->marker && g->stirred))
+        if (g->step_thread == t || (!g->step_thread && g->active_since_step))
             marked |= ebb_gpu_bit(g->device);
     return marked;
 }
 
-ebb_gpu_set ebb_gpus_marked(void) {
+ebb_gpu_set ebb_gpus_ending_step(void) {
     static _Atomic ebb_gpu_set ever_named;
     if (!ebb_the_cuda.active)
         return 0;
-    ebb_gpu_thread *t = ebb_gpu_thread_own();
-    ebb_gpu_set own = t->named ? t->named | (t->worked & ~ever_named) : t->worked;
-    ever_named |= t->named;
+    ebb_gpu_thread *t = ebb_gpu_thread_get();
+    ebb_gpu_set own = t->step_gpus ? t->step_gpus | (t->used_gpus & ~ever_named) : t->used_gpus;
+    ever_named |= t->step_gpus;
     own &= ebb_the_cuda.open;
-    t->named = t->worked = 0;
+    t->step_gpus = t->used_gpus = 0;
     EBB_EACH_GPU (g, own)
-        g->marker = t;
+        g->step_thread = t;
     return own ? own : marked_from_afar(t);
 }
 
@@ -40,12 +40,12 @@ static bool pass_boundary(ebb_gpu *g) {
     if (!g->open || ebb_gpu_is_capturing(g, NULL))
         return false;
     EBB_EACH (block, g->blocks)
-        if (block->size_bytes && !block->named && ebb_the_cuda.framework)
-            ebb_block_keep(g, block, EBB_HOLD_UNNAMED);
+        if (block->size_bytes && !block->declared && ebb_the_cuda.framework)
+            ebb_block_keep(g, block, EBB_NO_SWAP_UNNAMED);
     if (ebb_the_cuda.running)
         ebb_runtime_step(&g->runtime);
     g->step_count++;
-    g->stirred = false;
+    g->active_since_step = false;
     ebb_gpu_note_usage(g, !(g->step_count & (g->step_count - 1))); /* asking is slow */
     ebb_gpu_note_fault(g);
     return true;
@@ -67,11 +67,11 @@ static bool is_flush_due(void) {
 void ebb_gpus_step(ebb_gpu_set gpus) {
     bool passed = false;
     EBB_EACH_GPU (g, gpus) {
-        ebb_pilot_steer(&g->pilot, true);
+        ebb_autoplan_poll(&g->autoplan, true);
         ebb_gpu_lock(g);
         passed |= pass_boundary(g);
         ebb_gpu_unlock(g);
     }
     if (passed && ebb_the_cuda.recording && ebb_the_cuda.interposed && is_flush_due())
-        ebb_activity_flush();
+        ebb_cupti_flush();
 }

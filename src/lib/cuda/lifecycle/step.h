@@ -5,7 +5,7 @@
 #include "protocol/gpu.h"
 
 /* Those whose step the calling thread's mark ends. Called once for each mark. */
-ebb_gpu_set ebb_gpus_marked(void);
+ebb_gpu_set ebb_gpus_ending_step(void);
 
 void ebb_gpus_step(ebb_gpu_set gpus);
 

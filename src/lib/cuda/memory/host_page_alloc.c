@@ -13,13 +13,13 @@ enum { SAMPLE_BYTES = 4096 };
 /* Made at a time. Whoever is short of pages, or is exiting, waits for one piece. */
 #define PIECE_BYTES (128 * EBB_MIB)
 
-static bool allow_access(const ebb_pinning *p, CUdeviceptr address, size_t count) {
+static bool allow_access(const ebb_host_page_alloc *p, CUdeviceptr address, size_t count) {
     CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, p->device},
                               CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     return EBB_CU(cuMemSetAccess, address, count * p->page_bytes, &access, 1);
 }
 
-static bool make_handle(const ebb_pinning *p, CUmemLocation location, ebb_host_page *page) {
+static bool make_handle(const ebb_host_page_alloc *p, CUmemLocation location, ebb_host_page *page) {
     CUmemAllocationProp kind = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location};
     if (!EBB_CU(cuMemCreate, &page->handle, p->page_bytes, &kind, 0))
         return false;
@@ -29,16 +29,17 @@ static bool make_handle(const ebb_pinning *p, CUmemLocation location, ebb_host_p
     return false;
 }
 
-static void drop_handle(const ebb_pinning *p, const ebb_host_page *page) {
+static void drop_handle(const ebb_host_page_alloc *p, const ebb_host_page *page) {
     ebb_cu.cuMemUnmap(page->address, p->page_bytes);
     ebb_cu.cuMemRelease(page->handle);
 }
 
 /* This and the next make all of the pages from number `first` on, or none. */
-static bool make_handles(const ebb_pinning *p, size_t first, size_t count, ebb_host_page *pages) {
+static bool make_handles(const ebb_host_page_alloc *p, size_t first, size_t count,
+                         ebb_host_page *pages) {
     size_t done = 0;
     for (; done < count; done++) {
-        pages[done] = (ebb_host_page){.address = p->mirror + (first + done) * p->page_bytes};
+        pages[done] = (ebb_host_page){.address = p->base + (first + done) * p->page_bytes};
         if (!make_handle(p, (CUmemLocation){p->location, 0}, &pages[done]))
             break;
     }
@@ -49,19 +50,21 @@ static bool make_handles(const ebb_pinning *p, size_t first, size_t count, ebb_h
     return false;
 }
 
-static bool make_pages(const ebb_pinning *p, size_t first, size_t count, ebb_host_page *pages) {
+static bool make_pages(const ebb_host_page_alloc *p, size_t first, size_t count,
+                       ebb_host_page *pages) {
     void *memory;
     if (p->mappable)
         return make_handles(p, first, count, pages);
     if (!EBB_CU(cuMemHostAlloc, &memory, count * p->page_bytes, CU_MEMHOSTALLOC_PORTABLE))
         return false;
     for (size_t i = 0; i < count; i++)
-        pages[i] = (ebb_host_page){(uintptr_t)memory + i * p->page_bytes, .begins = i == 0};
+        pages[i] =
+            (ebb_host_page){(uintptr_t)memory + i * p->page_bytes, .starts_allocation = i == 0};
     return true;
 }
 
 /* The lock is held, but not meanwhile. */
-static bool add_pages(ebb_pinning *p, size_t count) {
+static bool add_pages(ebb_host_page_alloc *p, size_t count) {
     size_t first = p->made_count;
     ebb_host_page *pages = EBB_NEW(ebb_host_page, count);
     pthread_mutex_unlock(&p->lock);
@@ -75,7 +78,7 @@ static bool add_pages(ebb_pinning *p, size_t count) {
 }
 
 /* Does what eviction will: gives a page a second address, and copies to it and back. */
-static bool copies_work(const ebb_pinning *p, const ebb_host_page *page, CUstream stream) {
+static bool copies_work(const ebb_host_page_alloc *p, const ebb_host_page *page, CUstream stream) {
     CUdeviceptr alias = page->address + p->page_bytes;
     ebb_host_page sample = {.address = alias + p->page_bytes};
     if (!EBB_CU(cuMemMap, alias, p->page_bytes, 0, page->handle, 0))
@@ -85,26 +88,26 @@ static bool copies_work(const ebb_pinning *p, const ebb_host_page *page, CUstrea
                  EBB_CU(cuMemcpyAsync, page->address, sample.address, SAMPLE_BYTES, stream) &&
                  EBB_CU(cuMemcpyAsync, sample.address, page->address, SAMPLE_BYTES, stream);
     if (!EBB_CU(cuStreamSynchronize, stream))
-        ebb_driver_give_up("wait for the GPU");
+        ebb_driver_abort("wait for the GPU");
     if (!EBB_CU(cuMemUnmap, alias, p->page_bytes) ||
         (sampled && !EBB_CU(cuMemUnmap, sample.address, p->page_bytes)))
-        ebb_driver_give_up("unmap a page");
+        ebb_driver_abort("unmap a page");
     if (sampled)
         ebb_cu.cuMemRelease(sample.handle);
     return works;
 }
 
-void ebb_pinning_open(ebb_pinning *p, CUcontext context, CUdevice device, uint64_t page_bytes,
-                      CUstream stream) {
+void ebb_host_page_alloc_open(ebb_host_page_alloc *p, CUcontext context, CUdevice device,
+                              uint64_t page_bytes, CUstream stream) {
     static const CUmemLocationType locations[] = {CU_MEM_LOCATION_TYPE_HOST,
                                                   CU_MEM_LOCATION_TYPE_HOST_NUMA};
-    const char *forced = ebb_setting("EBBTIDE_HOST_TIER");
-    *p = (ebb_pinning){context, device, page_bytes, .lock = PTHREAD_MUTEX_INITIALIZER,
-                       .changed = PTHREAD_COND_INITIALIZER};
+    const char *forced = ebb_getenv("EBBTIDE_HOST_TIER");
+    *p = (ebb_host_page_alloc){context, device, page_bytes, .lock = PTHREAD_MUTEX_INITIALIZER,
+                               .changed = PTHREAD_COND_INITIALIZER};
     if (forced && strcmp(forced, "pinned") == 0)
         return;
-    if (!EBB_CU(cuMemAddressReserve, &p->mirror, MIRROR_BYTES, page_bytes, 0, 0)) {
-        p->mirror = 0;
+    if (!EBB_CU(cuMemAddressReserve, &p->base, MIRROR_BYTES, page_bytes, 0, 0)) {
+        p->base = 0;
         return;
     }
     for (size_t i = 0; i < EBB_LENGTH(locations) && !p->mappable; i++) {
@@ -117,23 +120,23 @@ void ebb_pinning_open(ebb_pinning *p, CUcontext context, CUdevice device, uint64
     }
 }
 
-void ebb_pinning_close(ebb_pinning *p, ebb_host_pages *pages) {
-    ebb_pinning_stop(p);
-    ebb_pinning_collect(p, pages, 0);
+void ebb_host_page_alloc_close(ebb_host_page_alloc *p, ebb_host_pages *pages) {
+    ebb_host_page_alloc_stop(p);
+    ebb_host_page_alloc_collect(p, pages, 0);
     EBB_EACH (page, *pages) {
         if (p->mappable)
             drop_handle(p, page);
-        else if (page->begins)
+        else if (page->starts_allocation)
             ebb_cu.cuMemFreeHost((void *)(uintptr_t)page->address);
     }
-    if (p->mirror)
-        ebb_cu.cuMemAddressFree(p->mirror, MIRROR_BYTES);
+    if (p->base)
+        ebb_cu.cuMemAddressFree(p->base, MIRROR_BYTES);
     free(p->ready.at);
 }
 
 /* In the relaxed mode, its calls do no harm to a capture by another thread. */
 static void *work_ahead(void *pinning) {
-    ebb_pinning *p = pinning;
+    ebb_host_page_alloc *p = pinning;
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     size_t piece_count = EBB_MAX(PIECE_BYTES / p->page_bytes, 1);
     ebb_the_caller = EBB_CALLER_OURS;
@@ -150,13 +153,13 @@ static void *work_ahead(void *pinning) {
     return NULL;
 }
 
-static void join_thread(ebb_pinning *p) {
+static void join_thread(ebb_host_page_alloc *p) {
     if (p->joinable)
         pthread_join(p->thread, NULL);
     p->joinable = false;
 }
 
-void ebb_pinning_make_ahead(ebb_pinning *p, size_t count) {
+void ebb_host_page_alloc_ahead(ebb_host_page_alloc *p, size_t count) {
     pthread_mutex_lock(&p->lock);
     p->wanted_count = count;
     if (!p->working && p->made_count < count) {
@@ -166,12 +169,12 @@ void ebb_pinning_make_ahead(ebb_pinning *p, size_t count) {
     pthread_mutex_unlock(&p->lock);
 }
 
-void ebb_pinning_stop(ebb_pinning *p) {
-    ebb_pinning_make_ahead(p, 0);
+void ebb_host_page_alloc_stop(ebb_host_page_alloc *p) {
+    ebb_host_page_alloc_ahead(p, 0);
     join_thread(p);
 }
 
-bool ebb_pinning_collect(ebb_pinning *p, ebb_host_pages *pages, size_t count) {
+bool ebb_host_page_alloc_collect(ebb_host_page_alloc *p, ebb_host_pages *pages, size_t count) {
     pthread_mutex_lock(&p->lock);
     while (p->working && p->made_count < count)
         pthread_cond_wait(&p->changed, &p->lock);

@@ -17,8 +17,8 @@
 typedef struct {
     CUdeviceptr address;
     CUmemGenericAllocationHandle handle; /* if it is mappable */
-    bool begins;                         /* a pinned allocation, out of which no copy may run */
-    bool taken;
+    bool starts_allocation;              /* a pinned allocation, out of which no copy may run */
+    bool in_use;
 } ebb_host_page;
 
 typedef EBB_VEC(ebb_host_page) ebb_host_pages;
@@ -29,7 +29,7 @@ typedef struct {
     uint64_t page_bytes;
     bool mappable;
     CUmemLocationType location;
-    CUdeviceptr mirror; /* where the handles are mapped */
+    CUdeviceptr base; /* where the handles are mapped */
     pthread_t thread;
     bool joinable;
 
@@ -38,24 +38,24 @@ typedef struct {
     bool working;
     size_t made_count, wanted_count;
     ebb_host_pages ready; /* made, and not yet collected */
-} ebb_pinning;
+} ebb_host_page_alloc;
 
 /* Tries which kind of page the driver has, with copies on the stream. */
-void ebb_pinning_open(ebb_pinning *pinning, CUcontext context, CUdevice device, uint64_t page_bytes,
-                      CUstream stream);
+void ebb_host_page_alloc_open(ebb_host_page_alloc *pinning, CUcontext context, CUdevice device,
+                              uint64_t page_bytes, CUstream stream);
 
 /* Releases all pages, of which these have been collected. */
-void ebb_pinning_close(ebb_pinning *pinning, ebb_host_pages *pages);
+void ebb_host_page_alloc_close(ebb_host_page_alloc *pinning, ebb_host_pages *pages);
 
 /* Has pages made in the background until there are so many in all. If the driver refuses, that
  * stops without a word. */
-void ebb_pinning_make_ahead(ebb_pinning *pinning, size_t count);
+void ebb_host_page_alloc_ahead(ebb_host_page_alloc *pinning, size_t count);
 
 /* Returns once the thread has ended. This needs no context. */
-void ebb_pinning_stop(ebb_pinning *pinning);
+void ebb_host_page_alloc_stop(ebb_host_page_alloc *pinning);
 
 /* Adds the pages that are ready to those collected so far; and waits for more, or makes them, until
  * there are `count`. False if the host has no more to pin. */
-bool ebb_pinning_collect(ebb_pinning *pinning, ebb_host_pages *pages, size_t count);
+bool ebb_host_page_alloc_collect(ebb_host_page_alloc *pinning, ebb_host_pages *pages, size_t count);
 
 #endif

@@ -6,7 +6,7 @@
 enum { PAGES = 16, ROUNDS = 3, COPIES_A_ROUND = 2, SMALL_COPIES = 16, SMALL_BYTES = 256 };
 
 typedef struct {
-    ebb_tier tier;
+    ebb_host_pool tier;
     struct {
         CUdeviceptr memory;
         uint32_t pages[PAGES];
@@ -18,7 +18,7 @@ typedef struct {
 static bool prepare(probe *p) {
     for (int way = EBB_OUT; way <= EBB_IN; way++)
         if (!EBB_CU(cuMemAlloc, &p->ways[way].memory, PAGES * p->tier.page_bytes) ||
-            !ebb_tier_take(&p->tier, PAGES, p->ways[way].pages) ||
+            !ebb_host_pool_alloc(&p->tier, PAGES, p->ways[way].pages) ||
             !EBB_CU(cuStreamCreate, &p->ways[way].stream, CU_STREAM_NON_BLOCKING) ||
             !EBB_CU(cuEventCreate, &p->ways[way].began, CU_EVENT_DEFAULT) ||
             !EBB_CU(cuEventCreate, &p->ways[way].ended, CU_EVENT_DEFAULT))
@@ -39,18 +39,18 @@ static void finish(probe *p) {
         if (p->ways[way].ended)
             ebb_cu.cuEventDestroy(p->ways[way].ended);
     }
-    ebb_tier_close(&p->tier);
+    ebb_host_pool_close(&p->tier);
 }
 
-static bool queue(probe *p, ebb_way way, int copies) {
+static bool queue(probe *p, ebb_direction way, int copies) {
     bool queued = true;
     for (int i = 0; i < copies; i++)
-        queued &= ebb_tier_copy(&p->tier, way, p->ways[way].memory, PAGES, p->ways[way].pages,
-                                p->ways[way].stream);
+        queued &= ebb_host_pool_copy(&p->tier, way, p->ways[way].memory, PAGES, p->ways[way].pages,
+                                     p->ways[way].stream);
     return queued;
 }
 
-static bool elapsed(probe *p, ebb_way way, int64_t *ns) {
+static bool elapsed(probe *p, ebb_direction way, int64_t *ns) {
     float ms = 0;
     bool timed = EBB_CU(cuEventRecord, p->ways[way].ended, p->ways[way].stream) &&
                  EBB_CU(cuCtxSynchronize, ) &&
@@ -60,7 +60,7 @@ static bool elapsed(probe *p, ebb_way way, int64_t *ns) {
 }
 
 /* In duplex the other way starts first and has twice as much to do, so it is busy throughout. */
-static bool measure_rate(probe *p, ebb_way way, bool duplex, uint64_t *bytes_per_s) {
+static bool measure_rate(probe *p, ebb_direction way, bool duplex, uint64_t *bytes_per_s) {
     int64_t times_ns[ROUNDS];
     for (int round = 0; round < ROUNDS; round++)
         if (!queue(p, !way, duplex ? 2 * COPIES_A_ROUND : 0) ||
@@ -83,11 +83,11 @@ static bool measure_latency(probe *p, int64_t *latency_ns) {
     return timed;
 }
 
-ebb_status ebb_measure_gpu_link(CUdevice device, uint64_t page_bytes, ebb_link *link,
-                                ebb_error *err) {
+ebb_status ebb_measure_pcie_bandwidth(CUdevice device, uint64_t page_bytes, ebb_link *link,
+                                      ebb_error *err) {
     probe p = {0};
     ebb_link found = {0};
-    ebb_tier_open(&p.tier, NULL, device, page_bytes, CU_STREAM_LEGACY);
+    ebb_host_pool_open(&p.tier, NULL, device, page_bytes, CU_STREAM_LEGACY);
     bool measured = prepare(&p);
     for (int way = EBB_OUT; measured && way <= EBB_IN; way++) {
         measured = measure_rate(&p, way, false, &found.bytes_per_s[way]) &&

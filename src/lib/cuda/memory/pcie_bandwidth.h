@@ -6,7 +6,7 @@
 
 /* Times copies of the kind that swaps are, each way alone and both at once, in the current context.
  * It leaves nothing behind. */
-ebb_status ebb_measure_gpu_link(CUdevice device, uint64_t page_bytes, ebb_link *link,
-                                ebb_error *err);
+ebb_status ebb_measure_pcie_bandwidth(CUdevice device, uint64_t page_bytes, ebb_link *link,
+                                      ebb_error *err);
 
 #endif

@@ -7,7 +7,7 @@ static CUmemAllocationProp on_device(CUdevice device) {
                                  .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}};
 }
 
-uint64_t ebb_space_granule(CUdevice device) {
+uint64_t ebb_vmm_granularity(CUdevice device) {
     CUmemAllocationProp kind = on_device(device);
     size_t granule_bytes;
     return EBB_CU(cuMemGetAllocationGranularity, &granule_bytes, &kind,
@@ -16,33 +16,33 @@ uint64_t ebb_space_granule(CUdevice device) {
                : 0;
 }
 
-static void add_user(ebb_space *s, CUdevice device) {
-    EBB_PUSH(s->users, {on_device(device).location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE});
+static void add_user(ebb_vmm *s, CUdevice device) {
+    EBB_PUSH(s->access, {on_device(device).location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE});
 }
 
-bool ebb_space_open(ebb_space *s, CUdevice device, uint64_t page_bytes) {
-    *s = (ebb_space){.reserved_bytes = RESERVED_BYTES, .page_bytes = page_bytes};
+bool ebb_vmm_open(ebb_vmm *s, CUdevice device, uint64_t page_bytes) {
+    *s = (ebb_vmm){.reserved_bytes = RESERVED_BYTES, .page_bytes = page_bytes};
     add_user(s, device);
     return EBB_CU(cuMemAddressReserve, &s->base, s->reserved_bytes, page_bytes, 0, 0);
 }
 
-void ebb_space_close(ebb_space *s) {
-    ebb_space_unmap(s, 0, (uint32_t)s->mapped.count);
+void ebb_vmm_close(ebb_vmm *s) {
+    ebb_vmm_unmap(s, 0, (uint32_t)s->mapped.count);
     for (uint32_t frame = 0; frame < s->frames.count; frame++)
-        ebb_space_release(s, frame);
+        ebb_vmm_release(s, frame);
     ebb_cu.cuMemAddressFree(s->base, s->reserved_bytes);
-    free(s->users.at);
+    free(s->access.at);
     free(s->mapped.at);
     free(s->frames.at);
-    *s = (ebb_space){0};
+    *s = (ebb_vmm){0};
 }
 
-bool ebb_space_frame(ebb_space *s, uint32_t number, ebb_handle *handle) {
+bool ebb_vmm_frame(ebb_vmm *s, uint32_t number, ebb_vmm_handle *handle) {
     while (s->frames.count <= number)
         EBB_PUSH(s->frames, {0});
-    struct ebb_space_frame *frame = &s->frames.at[number];
+    struct ebb_vmm_frame *frame = &s->frames.at[number];
     if (!frame->made) {
-        CUmemAllocationProp kind = on_device(s->users.at[0].location.id);
+        CUmemAllocationProp kind = on_device(s->access.at[0].location.id);
         frame->made = EBB_CU(cuMemCreate, &frame->handle, s->page_bytes, &kind, 0);
         s->held_bytes += frame->made ? s->page_bytes : 0;
     }
@@ -50,7 +50,7 @@ bool ebb_space_frame(ebb_space *s, uint32_t number, ebb_handle *handle) {
     return frame->made;
 }
 
-void ebb_space_release(ebb_space *s, uint32_t number) {
+void ebb_vmm_release(ebb_vmm *s, uint32_t number) {
     if (number >= s->frames.count || !s->frames.at[number].made ||
         !EBB_CU(cuMemRelease, s->frames.at[number].handle))
         return;
@@ -58,51 +58,50 @@ void ebb_space_release(ebb_space *s, uint32_t number) {
     s->held_bytes -= s->page_bytes;
 }
 
-static bool is_mapped(const ebb_space *s, uint32_t page) {
+static bool is_mapped(const ebb_vmm *s, uint32_t page) {
     return page < s->mapped.count && s->mapped.at[page];
 }
 
-bool ebb_space_any_mapped(const ebb_space *s, uint32_t first, uint32_t count) {
+bool ebb_vmm_any_mapped(const ebb_vmm *s, uint32_t first, uint32_t count) {
     for (uint32_t page = first; page < first + count; page++)
         if (is_mapped(s, page))
             return true;
     return false;
 }
 
-static bool open_to_users(const ebb_space *s, uint32_t first, uint32_t count) {
-    return EBB_CU(cuMemSetAccess, ebb_space_address(s, first), count * s->page_bytes, s->users.at,
-                  s->users.count);
+static bool open_to_users(const ebb_vmm *s, uint32_t first, uint32_t count) {
+    return EBB_CU(cuMemSetAccess, ebb_vmm_address(s, first), count * s->page_bytes, s->access.at,
+                  s->access.count);
 }
 
-bool ebb_space_map(ebb_space *s, uint32_t first, uint32_t count, const ebb_handle *handles) {
+bool ebb_vmm_map(ebb_vmm *s, uint32_t first, uint32_t count, const ebb_vmm_handle *handles) {
     while (s->mapped.count < first + count)
         EBB_PUSH(s->mapped, false);
     uint32_t done = 0;
     for (; done < count; done++) {
-        if (!EBB_CU(cuMemMap, ebb_space_address(s, first + done), s->page_bytes, 0, handles[done],
-                    0))
+        if (!EBB_CU(cuMemMap, ebb_vmm_address(s, first + done), s->page_bytes, 0, handles[done], 0))
             break;
         s->mapped.at[first + done] = true;
     }
     if (done == count && open_to_users(s, first, count))
         return true;
-    ebb_space_unmap(s, first, done);
+    ebb_vmm_unmap(s, first, done);
     return false;
 }
 
 /* A page at a time: the driver promises no more than to unmap one whole mapping. */
-void ebb_space_unmap(ebb_space *s, uint32_t first, uint32_t count) {
+void ebb_vmm_unmap(ebb_vmm *s, uint32_t first, uint32_t count) {
     for (uint32_t page = first; page < first + count; page++) {
         if (!is_mapped(s, page))
             continue;
-        if (!EBB_CU(cuMemUnmap, ebb_space_address(s, page), s->page_bytes))
-            ebb_driver_give_up("unmap a page");
+        if (!EBB_CU(cuMemUnmap, ebb_vmm_address(s, page), s->page_bytes))
+            ebb_driver_abort("unmap a page");
         s->mapped.at[page] = false;
     }
 }
 
-bool ebb_space_share(ebb_space *s, CUdevice peer) {
-    EBB_EACH (user, s->users)
+bool ebb_vmm_grant_access(ebb_vmm *s, CUdevice peer) {
+    EBB_EACH (user, s->access)
         if (user->location.id == peer)
             return true;
     add_user(s, peer);
@@ -110,7 +109,7 @@ bool ebb_space_share(ebb_space *s, CUdevice peer) {
         for (end = first; is_mapped(s, end);)
             end++;
         if (end > first && !open_to_users(s, first, end - first)) {
-            s->users.count--;
+            s->access.count--;
             return false;
         }
     }

@@ -6,42 +6,42 @@
 #include "base/alloc.h"
 #include "lib/cuda/driver/driver.h"
 
-typedef CUmemGenericAllocationHandle ebb_handle;
+typedef CUmemGenericAllocationHandle ebb_vmm_handle;
 
 typedef struct {
     CUdeviceptr base;
     uint64_t reserved_bytes, page_bytes;
-    EBB_VEC(CUmemAccessDesc) users; /* our device, then its peers */
-    EBB_VEC(bool) mapped;           /* by page */
-    EBB_VEC(struct ebb_space_frame {
-        ebb_handle handle;
+    EBB_VEC(CUmemAccessDesc) access; /* our device, then its peers */
+    EBB_VEC(bool) mapped;            /* by page */
+    EBB_VEC(struct ebb_vmm_frame {
+        ebb_vmm_handle handle;
         bool made;
     }) frames;
     _Atomic uint64_t held_bytes; /* in frames that are made */
-} ebb_space;
+} ebb_vmm;
 
 /* The least page that the device maps, or 0 if the driver will not say. */
-uint64_t ebb_space_granule(CUdevice device);
+uint64_t ebb_vmm_granularity(CUdevice device);
 
-bool ebb_space_open(ebb_space *space, CUdevice device, uint64_t page_bytes);
-void ebb_space_close(ebb_space *space);
+bool ebb_vmm_open(ebb_vmm *space, CUdevice device, uint64_t page_bytes);
+void ebb_vmm_close(ebb_vmm *space);
 
 /* Makes the frame if need be. */
-bool ebb_space_frame(ebb_space *space, uint32_t number, ebb_handle *handle);
-void ebb_space_release(ebb_space *space, uint32_t number); /* which is mapped nowhere */
+bool ebb_vmm_frame(ebb_vmm *space, uint32_t number, ebb_vmm_handle *handle);
+void ebb_vmm_release(ebb_vmm *space, uint32_t number); /* which is mapped nowhere */
 
-bool ebb_space_any_mapped(const ebb_space *space, uint32_t first, uint32_t count);
+bool ebb_vmm_any_mapped(const ebb_vmm *space, uint32_t first, uint32_t count);
 
 /* Maps all of these unmapped pages, or none. */
-bool ebb_space_map(ebb_space *space, uint32_t first, uint32_t count, const ebb_handle *handles);
+bool ebb_vmm_map(ebb_vmm *space, uint32_t first, uint32_t count, const ebb_vmm_handle *handles);
 
 /* Those that are mapped. */
-void ebb_space_unmap(ebb_space *space, uint32_t first, uint32_t count);
+void ebb_vmm_unmap(ebb_vmm *space, uint32_t first, uint32_t count);
 
 /* Lets another device use every page, now and later. */
-bool ebb_space_share(ebb_space *space, CUdevice peer);
+bool ebb_vmm_grant_access(ebb_vmm *space, CUdevice peer);
 
-static inline CUdeviceptr ebb_space_address(const ebb_space *space, uint32_t page) {
+static inline CUdeviceptr ebb_vmm_address(const ebb_vmm *space, uint32_t page) {
     return space->base + page * space->page_bytes;
 }
 

@@ -9,103 +9,107 @@
 #define PATIENCE_NS INT64_C(250000000)
 enum { QUICK_POLLS = 16, NAP_NS = 20000 };
 
-bool ebb_order_open_lanes(ebb_order *o) {
+bool ebb_sync_open_copy_streams(ebb_stream_sync *o) {
     for (int way = EBB_OUT; way <= EBB_IN; way++) {
-        if (!EBB_CU(cuStreamCreate, &o->lanes[way].stream, CU_STREAM_NON_BLOCKING))
+        if (!EBB_CU(cuStreamCreate, &o->copy_streams[way].stream, CU_STREAM_NON_BLOCKING))
             return false;
-        ebb_timeline_add(&o->line, (ebb_stream_key){o->context, o->lanes[way].stream, 0}, true);
+        ebb_tracker_add(&o->tracker, (ebb_stream_key){o->context, o->copy_streams[way].stream, 0},
+                        true);
     }
     return true;
 }
 
-static uint32_t entry_of(const ebb_order *o, const ebb_stream *stream) {
-    return (uint32_t)(stream - o->line.streams.at);
+static uint32_t entry_of(const ebb_stream_sync *o, const ebb_stream_state *stream) {
+    return (uint32_t)(stream - o->tracker.streams.at);
 }
 
-static bool is_lane(const ebb_order *o, const ebb_stream *stream) {
-    return o->lanes[EBB_OUT].stream && entry_of(o, stream) < EBB_LANES;
+static bool is_lane(const ebb_stream_sync *o, const ebb_stream_state *stream) {
+    return o->copy_streams[EBB_OUT].stream && entry_of(o, stream) < EBB_COPY_STREAMS;
 }
 
-static void set_due(ebb_order *o, ebb_lane *lane, CUevent event) {
-    if (lane->due)
-        EBB_PUSH(o->spare, lane->due);
-    lane->due = event;
+static void set_due(ebb_stream_sync *o, ebb_copy_stream *lane, CUevent event) {
+    if (lane->awaited)
+        EBB_PUSH(o->spare_events, lane->awaited);
+    lane->awaited = event;
 }
 
-void ebb_order_close(ebb_order *o) {
-    EBB_EACH (stream, o->line.streams)
-        ebb_timeline_forget(&o->line, stream, is_lane(o, stream));
+void ebb_sync_close(ebb_stream_sync *o) {
+    EBB_EACH (stream, o->tracker.streams)
+        ebb_tracker_remove(&o->tracker, stream, is_lane(o, stream));
     for (int way = EBB_OUT; way <= EBB_IN; way++) {
-        set_due(o, &o->lanes[way], NULL);
-        if (o->lanes[way].stream)
-            ebb_cu.cuStreamDestroy(o->lanes[way].stream);
-        o->lanes[way].stream = NULL;
+        set_due(o, &o->copy_streams[way], NULL);
+        if (o->copy_streams[way].stream)
+            ebb_cu.cuStreamDestroy(o->copy_streams[way].stream);
+        o->copy_streams[way].stream = NULL;
     }
-    while (o->spare.count)
-        ebb_cu.cuEventDestroy(o->spare.at[--o->spare.count]);
+    while (o->spare_events.count)
+        ebb_cu.cuEventDestroy(o->spare_events.at[--o->spare_events.count]);
 }
 
-static bool is(const ebb_stream *stream, ebb_stream_key key) {
+static bool is(const ebb_stream_state *stream, ebb_stream_key key) {
     return stream->key.handle == key.handle && stream->key.context == key.context &&
            stream->key.thread == key.thread;
 }
 
-uint32_t ebb_order_stream(ebb_order *o, ebb_stream_key key, bool guest) {
-    uint32_t entry = o->line.busiest;
-    if (entry >= o->line.streams.count || !is(ebb_order_at(o, entry), key))
-        for (entry = 0; entry < o->line.streams.count && !is(ebb_order_at(o, entry), key);)
+uint32_t ebb_sync_entry_for(ebb_stream_sync *o, ebb_stream_key key, bool guest) {
+    uint32_t entry = o->tracker.busiest;
+    if (entry >= o->tracker.streams.count || !is(ebb_sync_stream_at(o, entry), key))
+        for (entry = 0; entry < o->tracker.streams.count && !is(ebb_sync_stream_at(o, entry), key);)
             entry++;
-    if (entry == o->line.streams.count) {
-        entry = ebb_timeline_add(&o->line, key, false);
-        ebb_order_at(o, entry)->guest = guest;
+    if (entry == o->tracker.streams.count) {
+        entry = ebb_tracker_add(&o->tracker, key, false);
+        ebb_sync_stream_at(o, entry)->is_peer = guest;
     }
-    ebb_stream *stream = ebb_order_at(o, entry);
-    stream->guest &= guest;
-    if (!stream->busy)
-        ebb_timeline_suspect(&o->line, stream);
+    ebb_stream_state *stream = ebb_sync_stream_at(o, entry);
+    stream->is_peer &= guest;
+    if (!stream->has_unfenced_work)
+        ebb_tracker_assume_work(&o->tracker, stream);
     return entry;
 }
 
 static void synchronize(CUcontext context) {
-    ebb_visit visit = ebb_driver_enter(context);
+    ebb_context_guard visit = ebb_driver_enter(context);
     if (!EBB_CU(cuCtxSynchronize, ))
-        ebb_driver_give_up("wait for the GPU");
+        ebb_driver_abort("wait for the GPU");
     ebb_driver_leave(visit);
 }
 
-static bool is_launching(const ebb_order *o, const ebb_stream *stream) {
-    return atomic_load(&o->line.launching[entry_of(o, stream) % EBB_STREAM_BITS]);
+static bool is_launching(const ebb_stream_sync *o, const ebb_stream_state *stream) {
+    return atomic_load(&o->tracker.launches_in_progress[entry_of(o, stream) % EBB_STREAM_BITS]);
 }
 
-static void wait_for_launches(const ebb_order *o, const ebb_stream *stream) {
+static void wait_for_launches(const ebb_stream_sync *o, const ebb_stream_state *stream) {
     while (is_launching(o, stream))
         sched_yield();
 }
 
-static void finish_mark(const ebb_stream *stream, const ebb_mark *mark) {
+static void finish_mark(const ebb_stream_state *stream, const ebb_fence *mark) {
     if (!mark || !mark->recorded || !EBB_CU(cuEventSynchronize, mark->event))
         synchronize(stream->key.context);
 }
 
-static void finish_foreign(const ebb_order *o) {
-    EBB_EACH (stream, o->line.streams)
-        if (stream->key.context != o->context && (stream->busy || stream->marks.count))
-            finish_mark(stream, stream->busy ? NULL : stream->marks.at[stream->marks.count - 1]);
+static void finish_foreign(const ebb_stream_sync *o) {
+    EBB_EACH (stream, o->tracker.streams)
+        if (stream->key.context != o->context &&
+            (stream->has_unfenced_work || stream->fences.count))
+            finish_mark(stream, stream->has_unfenced_work
+                                    ? NULL
+                                    : stream->fences.at[stream->fences.count - 1]);
 }
 
-void ebb_order_drain(ebb_order *o) {
-    EBB_EACH (stream, o->line.streams)
+void ebb_sync_drain(ebb_stream_sync *o) {
+    EBB_EACH (stream, o->tracker.streams)
         wait_for_launches(o, stream);
     synchronize(o->context);
     finish_foreign(o);
-    ebb_timeline_pass_all(&o->line);
+    ebb_tracker_complete_all(&o->tracker);
     for (int way = EBB_OUT; way <= EBB_IN; way++)
-        set_due(o, &o->lanes[way], NULL);
+        set_due(o, &o->copy_streams[way], NULL);
 }
 
-static void pass_oldest(ebb_order *o, ebb_stream *stream) {
-    finish_mark(stream, stream->marks.at[0]);
-    ebb_timeline_pass(&o->line, stream);
+static void pass_oldest(ebb_stream_sync *o, ebb_stream_state *stream) {
+    finish_mark(stream, stream->fences.at[0]);
+    ebb_tracker_complete_oldest(&o->tracker, stream);
 }
 
 static void nap(void) {
@@ -114,16 +118,17 @@ static void nap(void) {
 
 /* Returns whether the stream's oldest mark has ended. A query that fails is no reason to think that
  * the work is stuck, so then the host waits outright. */
-static bool try_oldest(ebb_order *o, ebb_stream *stream) {
-    ebb_mark *mark = stream->marks.at[0];
-    int64_t until_ns = ebb_timeline_is_overdue(&o->line, mark) ? 0 : ebb_now_ns() + PATIENCE_NS;
-    bool asking = mark->recorded && !ebb_timeline_is_behind(&o->line, NULL, &mark->behind);
+static bool try_oldest(ebb_stream_sync *o, ebb_stream_state *stream) {
+    ebb_fence *mark = stream->fences.at[0];
+    int64_t until_ns =
+        ebb_tracker_has_timed_out(&o->tracker, mark) ? 0 : ebb_now_ns() + PATIENCE_NS;
+    bool asking = mark->recorded && !ebb_tracker_has_deps(&o->tracker, NULL, &mark->deps);
     for (int polls = 1; asking && ebb_cu.cuEventQuery(mark->event) == CUDA_ERROR_NOT_READY;
          polls++) {
         if (polls < QUICK_POLLS)
             continue;
         if (ebb_now_ns() >= until_ns) {
-            mark->overdue |= until_ns != 0;
+            mark->timed_out |= until_ns != 0;
             return false;
         }
         nap();
@@ -133,235 +138,240 @@ static bool try_oldest(ebb_order *o, ebb_stream *stream) {
 }
 
 /* A call may stay in the driver for as long as its stream is behind a blocker. */
-static bool stays_in_a_call(const ebb_order *o, const ebb_stream *stream) {
-    int64_t until_ns = stream->stuck ? 0 : ebb_now_ns() + PATIENCE_NS;
+static bool stays_in_a_call(const ebb_stream_sync *o, const ebb_stream_state *stream) {
+    int64_t until_ns = stream->blocked ? 0 : ebb_now_ns() + PATIENCE_NS;
     while (is_launching(o, stream) && ebb_now_ns() < until_ns)
         sched_yield();
     return is_launching(o, stream);
 }
 
-static void settle_stream(ebb_order *o, ebb_stream *stream) {
+static void settle_stream(ebb_stream_sync *o, ebb_stream_state *stream) {
     do {
-        stream->stuck = stays_in_a_call(o, stream);
-        ebb_timeline_seal(&o->line, stream);
-        while (stream->marks.count && try_oldest(o, stream))
+        stream->blocked = stays_in_a_call(o, stream);
+        ebb_tracker_fence_all_work(&o->tracker, stream);
+        while (stream->fences.count && try_oldest(o, stream))
             continue;
-    } while (stream->stuck && ebb_timeline_is_behind(&o->line, NULL, &stream->behind));
-    stream->stuck |= stream->marks.count > 0;
+    } while (stream->blocked && ebb_tracker_has_deps(&o->tracker, NULL, &stream->deps));
+    stream->blocked |= stream->fences.count > 0;
 }
 
-bool ebb_order_settle(ebb_order *o) {
+bool ebb_sync_try_drain(ebb_stream_sync *o) {
     bool stuck = false;
-    if (o->line.blocked)
-        EBB_EACH (stream, o->line.streams) {
+    if (o->tracker.has_pending_deps)
+        EBB_EACH (stream, o->tracker.streams) {
             settle_stream(o, stream);
-            stuck |= stream->stuck;
+            stuck |= stream->blocked;
         }
     if (!stuck)
-        ebb_order_drain(o); /* for work that went round the interposer too */
+        ebb_sync_drain(o); /* for work that went round the interposer too */
     return !stuck;
 }
 
-bool ebb_order_is_stuck(const ebb_order *o, const ebb_uses *uses) {
-    EBB_EACH (stream, o->line.streams)
-        if (stream->stuck && ebb_uses_latest(uses, entry_of(o, stream)) > stream->ended_through)
+bool ebb_sync_is_blocked(const ebb_stream_sync *o, const ebb_use_times *uses) {
+    EBB_EACH (stream, o->tracker.streams)
+        if (stream->blocked &&
+            ebb_use_times_latest(uses, entry_of(o, stream)) > stream->completed_through)
             return true;
     return false;
 }
 
-void ebb_order_await_progress(ebb_order *o) {
+void ebb_sync_await_progress(ebb_stream_sync *o) {
     for (;; nap()) {
-        ebb_stream *last = NULL;
+        ebb_stream_state *last = NULL;
         size_t count = 0;
-        EBB_EACH (stream, o->line.streams) {
-            if (!stream->stuck)
+        EBB_EACH (stream, o->tracker.streams) {
+            if (!stream->blocked)
                 continue;
-            if (stream->marks.count ? try_oldest(o, stream) : !is_launching(o, stream))
+            if (stream->fences.count ? try_oldest(o, stream) : !is_launching(o, stream))
                 return;
             last = stream;
             count++;
         }
-        if (count == 1 && last->marks.count)
+        if (count == 1 && last->fences.count)
             pass_oldest(o, last);
         if (count <= 1)
             return;
     }
 }
 
-void ebb_order_finish_copies(ebb_order *o) {
+void ebb_sync_finish_copies(ebb_stream_sync *o) {
     for (int way = EBB_OUT; way <= EBB_IN; way++) {
-        ebb_stream *lane = ebb_order_at(o, way);
-        ebb_timeline_seal(&o->line, lane);
-        while (lane->marks.count)
+        ebb_stream_state *lane = ebb_sync_stream_at(o, way);
+        ebb_tracker_fence_all_work(&o->tracker, lane);
+        while (lane->fences.count)
             pass_oldest(o, lane);
-        lane->stuck = false;
+        lane->blocked = false;
     }
 }
 
-void ebb_order_see_in(ebb_order *o, ebb_stream_key key) {
-    ebb_order_at(o, ebb_order_stream(o, key, true))->open_ops++;
+void ebb_sync_peer_work_begin(ebb_stream_sync *o, ebb_stream_key key) {
+    ebb_sync_stream_at(o, ebb_sync_entry_for(o, key, true))->open_ops++;
 }
 
 /* Another thread's call on the same stream could land behind the mark, so the last one makes it. */
-void ebb_order_see_off(ebb_order *o, ebb_stream_key key, bool marking) {
-    ebb_stream *stream = ebb_order_at(o, ebb_order_stream(o, key, true));
+void ebb_sync_peer_work_end(ebb_stream_sync *o, ebb_stream_key key, bool marking) {
+    ebb_stream_state *stream = ebb_sync_stream_at(o, ebb_sync_entry_for(o, key, true));
     stream->open_ops -= stream->open_ops > 0;
-    stream->busy = true;
-    if (marking && stream->guest && !stream->open_ops)
-        ebb_timeline_seal(&o->line, stream);
+    stream->has_unfenced_work = true;
+    if (marking && stream->is_peer && !stream->open_ops)
+        ebb_tracker_fence_all_work(&o->tracker, stream);
 }
 
-static void wait_for_event(ebb_order *o, const ebb_stream *waiter, CUevent event) {
+static void wait_for_event(ebb_stream_sync *o, const ebb_stream_state *waiter, CUevent event) {
     if (event && !EBB_CU(cuStreamWaitEvent, waiter->key.handle, event, 0))
-        ebb_order_drain(o);
+        ebb_sync_drain(o);
 }
 
 /* As far as `proxy` could: the waiter itself, or for a lane the stream that will wait for it. */
-static void wait_for_stream(ebb_order *o, ebb_stream *waiter, const ebb_stream *proxy,
-                            ebb_stream *stream) {
-    const ebb_mark *mark = ebb_timeline_safe_mark(&o->line, proxy, stream);
-    uint64_t *followed = &waiter->followed[entry_of(o, stream) % EBB_STREAM_BITS];
-    if (!mark || mark->made_at == *followed)
+static void wait_for_stream(ebb_stream_sync *o, ebb_stream_state *waiter,
+                            const ebb_stream_state *proxy, ebb_stream_state *stream) {
+    const ebb_fence *mark = ebb_tracker_safe_fence(&o->tracker, proxy, stream);
+    uint64_t *followed = &waiter->awaited_fences[entry_of(o, stream) % EBB_STREAM_BITS];
+    if (!mark || mark->recorded_at == *followed)
         return;
-    *followed = mark->made_at;
-    ebb_timeline_follow(&o->line, waiter, &mark->behind);
+    *followed = mark->recorded_at;
+    ebb_tracker_inherit_deps(&o->tracker, waiter, &mark->deps);
     if (mark->recorded)
         wait_for_event(o, waiter, mark->event);
     else
-        ebb_order_drain(o);
+        ebb_sync_drain(o);
 }
 
-static bool has_ended(ebb_order *o, ebb_stream *retired, bool asking) {
-    while (asking && retired->marks.count && ebb_timeline_poll(&o->line, retired))
+static bool has_ended(ebb_stream_sync *o, ebb_stream_state *retired, bool asking) {
+    while (asking && retired->fences.count && ebb_tracker_poll(&o->tracker, retired))
         continue;
-    return !retired->busy && !retired->marks.count && !retired->open_ops;
+    return !retired->has_unfenced_work && !retired->fences.count && !retired->open_ops;
 }
 
-void ebb_order_retire(ebb_order *o, CUstream handle, bool marking) {
-    bool recording_only = !o->lanes[EBB_OUT].stream;
-    EBB_EACH (stream, o->line.streams) {
+void ebb_sync_stream_destroyed(ebb_stream_sync *o, CUstream handle, bool marking) {
+    bool recording_only = !o->copy_streams[EBB_OUT].stream;
+    EBB_EACH (stream, o->tracker.streams) {
         if (stream->key.handle == handle) {
             if (marking)
-                ebb_timeline_seal(&o->line, stream);
+                ebb_tracker_fence_all_work(&o->tracker, stream);
             stream->key.handle = NULL;
         }
         if (!stream->key.handle && (recording_only || has_ended(o, stream, marking)))
-            ebb_timeline_forget(&o->line, stream, false);
+            ebb_tracker_remove(&o->tracker, stream, false);
     }
 }
 
-void ebb_order_forget_others(ebb_order *o, bool draining) {
-    if (draining && !ebb_order_settle(o))
+void ebb_sync_drop_other_contexts(ebb_stream_sync *o, bool draining) {
+    if (draining && !ebb_sync_try_drain(o))
         finish_foreign(o);
-    EBB_EACH (stream, o->line.streams)
+    EBB_EACH (stream, o->tracker.streams)
         if (stream->key.context != o->context)
-            ebb_timeline_forget(&o->line, stream, false);
+            ebb_tracker_remove(&o->tracker, stream, false);
 }
 
-void ebb_order_give(ebb_order *o, ebb_stream_set streams) {
-    o->line.clock++;
-    for (uint32_t entry = EBB_LANES; entry < o->line.streams.count; entry++) {
-        ebb_stream *stream = ebb_order_at(o, entry);
+void ebb_sync_note_free(ebb_stream_sync *o, ebb_stream_set streams) {
+    o->tracker.clock++;
+    for (uint32_t entry = EBB_COPY_STREAMS; entry < o->tracker.streams.count; entry++) {
+        ebb_stream_state *stream = ebb_sync_stream_at(o, entry);
         if (!(streams & ebb_stream_bit(entry)))
             continue;
-        stream->gave_at = o->line.clock;
-        if (!stream->busy) /* not all work passes the gate */
-            ebb_timeline_suspect(&o->line, stream);
+        stream->freed_at = o->tracker.clock;
+        if (!stream->has_unfenced_work) /* not all work passes the gate */
+            ebb_tracker_assume_work(&o->tracker, stream);
     }
 }
 
-static const ebb_blockers *ahead_of_due(const ebb_order *o, ebb_way way) {
-    return ebb_timeline_ahead_of(ebb_order_at(o, way), o->lanes[way].due_queued_at);
+static const ebb_host_deps *ahead_of_due(const ebb_stream_sync *o, ebb_direction way) {
+    return ebb_tracker_deps_of_use(ebb_sync_stream_at(o, way),
+                                   o->copy_streams[way].awaited_queued_at);
 }
 
-static void wait_for_due(ebb_order *o, ebb_stream *waiter, ebb_way way) {
-    const ebb_blockers *ahead = o->line.blocked ? ahead_of_due(o, way) : NULL;
+static void wait_for_due(ebb_stream_sync *o, ebb_stream_state *waiter, ebb_direction way) {
+    const ebb_host_deps *ahead = o->tracker.has_pending_deps ? ahead_of_due(o, way) : NULL;
     if (ahead)
-        ebb_timeline_follow(&o->line, waiter, ahead);
-    wait_for_event(o, waiter, o->lanes[way].due);
+        ebb_tracker_inherit_deps(&o->tracker, waiter, ahead);
+    wait_for_event(o, waiter, o->copy_streams[way].awaited);
 }
 
-static void catch_up_with_lane(ebb_order *o, ebb_stream *stream, ebb_way way) {
-    const ebb_blockers *ahead = o->line.blocked ? ahead_of_due(o, way) : NULL;
-    if (!ahead || ebb_timeline_is_behind(&o->line, stream, ahead)) {
+static void catch_up_with_lane(ebb_stream_sync *o, ebb_stream_state *stream, ebb_direction way) {
+    const ebb_host_deps *ahead = o->tracker.has_pending_deps ? ahead_of_due(o, way) : NULL;
+    if (!ahead || ebb_tracker_has_deps(&o->tracker, stream, ahead)) {
         wait_for_due(o, stream, way);
     } else {
-        wait_for_stream(o, stream, stream, ebb_order_at(o, way));
-        stream->lagging = true;
+        wait_for_stream(o, stream, stream, ebb_sync_stream_at(o, way));
+        stream->skipped_copy_waits = true;
     }
 }
 
 /* Returns whether it stopped short of nothing. */
-static bool catch_up_since(ebb_order *o, ebb_stream *stream, uint64_t since) {
+static bool catch_up_since(ebb_stream_sync *o, ebb_stream_state *stream, uint64_t since) {
     bool whole = true;
-    stream->lagging = false;
-    EBB_EACH (other, o->line.streams)
-        if (other != stream && other->gave_at > since) {
-            whole &= !(other->busy || other->marks.count) ||
-                     ebb_timeline_is_behind(&o->line, stream, &other->behind);
+    stream->skipped_copy_waits = false;
+    EBB_EACH (other, o->tracker.streams)
+        if (other != stream && other->freed_at > since) {
+            whole &= !(other->has_unfenced_work || other->fences.count) ||
+                     ebb_tracker_has_deps(&o->tracker, stream, &other->deps);
             wait_for_stream(o, stream, stream, other);
         }
     for (int way = EBB_OUT; way <= EBB_IN; way++)
-        if (o->lanes[way].due_at > since)
+        if (o->copy_streams[way].awaited_at > since)
             catch_up_with_lane(o, stream, way);
-    return whole && !stream->lagging;
+    return whole && !stream->skipped_copy_waits;
 }
 
 /* A stream that stops short of a copy tries again before its next work. One that stops short of
  * another does so after a handover, or once the timeline has cleared caught_up_at because more is
  * in reach. Making a mark here can have that effect, by finding that a blocker has ended. */
-void ebb_order_catch_up_now(ebb_order *o, ebb_stream *stream) {
-    uint64_t since = stream->followed_all_at, now = o->line.clock;
-    bool behind = o->lanes[EBB_OUT].due_at > since || o->lanes[EBB_IN].due_at > since;
-    for (uint32_t entry = EBB_LANES; entry < o->line.streams.count; entry++)
-        behind |= ebb_order_at(o, entry) != stream && ebb_order_at(o, entry)->gave_at > since;
+void ebb_sync_update_waits_now(ebb_stream_sync *o, ebb_stream_state *stream) {
+    uint64_t since = stream->waits_complete_at, now = o->tracker.clock;
+    bool behind =
+        o->copy_streams[EBB_OUT].awaited_at > since || o->copy_streams[EBB_IN].awaited_at > since;
+    for (uint32_t entry = EBB_COPY_STREAMS; entry < o->tracker.streams.count; entry++)
+        behind |= ebb_sync_stream_at(o, entry) != stream &&
+                  ebb_sync_stream_at(o, entry)->freed_at > since;
     if (!behind) {
-        stream->caught_up_at = stream->followed_all_at = now;
+        stream->waits_updated_at = stream->waits_complete_at = now;
         return;
     }
     bool whole;
-    ebb_visit visit = ebb_driver_enter(stream->key.context);
+    ebb_context_guard visit = ebb_driver_enter(stream->key.context);
     do {
-        stream->caught_up_at = now;
+        stream->waits_updated_at = now;
         whole = catch_up_since(o, stream, since);
-    } while (!whole && !stream->caught_up_at);
-    stream->followed_all_at = whole ? now : since;
-    stream->caught_up_at = stream->lagging ? 0 : now;
-    stream->busy = true; /* even after a drain */
+    } while (!whole && !stream->waits_updated_at);
+    stream->waits_complete_at = whole ? now : since;
+    stream->waits_updated_at = stream->skipped_copy_waits ? 0 : now;
+    stream->has_unfenced_work = true; /* even after a drain */
     ebb_driver_leave(visit);
 }
 
-static bool is_out_of_reach(const ebb_order *o, const ebb_stream *waiter, const ebb_stream *stream,
-                            uint64_t at) {
-    const ebb_blockers *ahead = ebb_timeline_ahead_of(stream, at);
-    return ahead && !ebb_timeline_is_behind(&o->line, waiter, ahead);
+static bool is_out_of_reach(const ebb_stream_sync *o, const ebb_stream_state *waiter,
+                            const ebb_stream_state *stream, uint64_t at) {
+    const ebb_host_deps *ahead = ebb_tracker_deps_of_use(stream, at);
+    return ahead && !ebb_tracker_has_deps(&o->tracker, waiter, ahead);
 }
 
-void ebb_order_follow_uses(ebb_order *o, ebb_stream *stream, const ebb_uses *uses,
-                           ebb_stream_set streams) {
-    EBB_EACH (other, o->line.streams) {
-        uint64_t at = ebb_uses_latest(uses, entry_of(o, other));
+void ebb_sync_wait_for_uses(ebb_stream_sync *o, ebb_stream_state *stream, const ebb_use_times *uses,
+                            ebb_stream_set streams) {
+    EBB_EACH (other, o->tracker.streams) {
+        uint64_t at = ebb_use_times_latest(uses, entry_of(o, other));
         if (!(streams & ebb_stream_bit(entry_of(o, other))) ||
             !is_out_of_reach(o, stream, other, at))
             continue;
-        ebb_timeline_follow(&o->line, stream, ebb_timeline_ahead_of(other, at));
-        ebb_order_catch_up_now(o, stream);
+        ebb_tracker_inherit_deps(&o->tracker, stream, ebb_tracker_deps_of_use(other, at));
+        ebb_sync_update_waits_now(o, stream);
     }
 }
 
-bool ebb_order_can_follow(ebb_order *o, const ebb_stream *waiter, const ebb_uses *uses) {
+bool ebb_sync_can_order_after(ebb_stream_sync *o, const ebb_stream_state *waiter,
+                              const ebb_use_times *uses) {
     ebb_stream_set used = 0;
     for (size_t i = 0; i < EBB_USE_GROUPS; i++)
         used |= uses->groups[i].streams;
-    EBB_EACH (stream, o->line.streams) {
+    EBB_EACH (stream, o->tracker.streams) {
         if (stream == waiter || !(used & ebb_stream_bit(entry_of(o, stream))))
             continue;
-        uint64_t at = ebb_uses_latest(uses, entry_of(o, stream));
+        uint64_t at = ebb_use_times_latest(uses, entry_of(o, stream));
         if (!is_out_of_reach(o, waiter, stream, at))
             continue;
-        ebb_timeline_seal(&o->line, stream);
+        ebb_tracker_fence_all_work(&o->tracker, stream);
         while (is_out_of_reach(o, waiter, stream, at))
-            if (!stream->marks.count || !try_oldest(o, stream))
+            if (!stream->fences.count || !try_oldest(o, stream))
                 return false;
     }
     return true;
@@ -369,38 +379,38 @@ bool ebb_order_can_follow(ebb_order *o, const ebb_stream *waiter, const ebb_uses
 
 /* A copy in follows the copies out of its own bytes and of those that it overwrites. A copy out
  * follows the copies in whose host pages it takes over. */
-void ebb_order_begin_copy(ebb_order *o, ebb_way way, const ebb_stream *waiter) {
-    ebb_stream *lane = ebb_order_at(o, way);
-    for (uint32_t entry = EBB_LANES; entry < o->line.streams.count; entry++)
-        wait_for_stream(o, lane, waiter, ebb_order_at(o, entry));
+void ebb_sync_begin_copy(ebb_stream_sync *o, ebb_direction way, const ebb_stream_state *waiter) {
+    ebb_stream_state *lane = ebb_sync_stream_at(o, way);
+    for (uint32_t entry = EBB_COPY_STREAMS; entry < o->tracker.streams.count; entry++)
+        wait_for_stream(o, lane, waiter, ebb_sync_stream_at(o, entry));
     wait_for_due(o, lane, !way);
-    lane->busy = true;
+    lane->has_unfenced_work = true;
 }
 
-ebb_ticket ebb_order_end_copy(ebb_order *o, ebb_way way) {
-    ebb_ticket ticket = {NULL, ++o->line.clock, way};
-    if (o->spare.count)
-        ticket.event = o->spare.at[--o->spare.count];
+ebb_copy_event ebb_sync_end_copy(ebb_stream_sync *o, ebb_direction way) {
+    ebb_copy_event ticket = {NULL, ++o->tracker.clock, way};
+    if (o->spare_events.count)
+        ticket.event = o->spare_events.at[--o->spare_events.count];
     else if (!EBB_CU(cuEventCreate, &ticket.event, CU_EVENT_DISABLE_TIMING))
         ticket.event = NULL;
-    if (ticket.event && !EBB_CU(cuEventRecord, ticket.event, o->lanes[way].stream)) {
-        EBB_PUSH(o->spare, ticket.event);
+    if (ticket.event && !EBB_CU(cuEventRecord, ticket.event, o->copy_streams[way].stream)) {
+        EBB_PUSH(o->spare_events, ticket.event);
         ticket.event = NULL;
     }
     if (!ticket.event)
-        ebb_order_drain(o);
+        ebb_sync_drain(o);
     return ticket;
 }
 
 /* A lane is first in, first out, so its latest awaited copy stands for all before it. */
-void ebb_order_await(ebb_order *o, ebb_ticket ticket) {
-    ebb_lane *lane = &o->lanes[ticket.way];
-    if (ticket.queued_at > lane->due_queued_at) {
+void ebb_sync_await_copy(ebb_stream_sync *o, ebb_copy_event ticket) {
+    ebb_copy_stream *lane = &o->copy_streams[ticket.way];
+    if (ticket.queued_at > lane->awaited_queued_at) {
         set_due(o, lane, ticket.event);
-        lane->due_queued_at = ticket.queued_at;
-        ebb_order_hand_over(o);
-        lane->due_at = o->line.clock;
+        lane->awaited_queued_at = ticket.queued_at;
+        ebb_sync_note_reuse(o);
+        lane->awaited_at = o->tracker.clock;
     } else if (ticket.event) {
-        EBB_PUSH(o->spare, ticket.event);
+        EBB_PUSH(o->spare_events, ticket.event);
     }
 }

@@ -38,52 +38,53 @@ ebb_stream_key ebb_stream_key_of(CUcontext context, CUstream stream, bool per_th
 /* By each stream's bit, the time of its latest blocker that something comes after. */
 typedef struct {
     uint64_t at[EBB_STREAM_BITS];
-} ebb_blockers;
+} ebb_host_deps;
 
 typedef struct {
     CUevent event;
-    uint64_t made_at;
+    uint64_t recorded_at;
     uint64_t through; /* it follows the stream's uses up to this time */
     bool recorded;    /* false if the driver refused; whoever needs it drains */
     bool exact;       /* no call was on its way to the driver, so it does follow its blockers */
-    bool overdue;     /* the host has waited for it once, and given up */
+    bool timed_out;   /* the host has waited for it once, and given up */
     bool fixed;       /* it shows when its blockers end, so it is not moved behind later work */
-    ebb_blockers behind;
-} ebb_mark;
+    ebb_host_deps deps;
+} ebb_fence;
 
 typedef struct {
     ebb_stream_key key; /* all zeros when the entry is unused; no handle once it is destroyed */
     uint32_t number;
     uint32_t open_ops;  /* and a guest's calls; each may queue work at any moment */
     uint64_t opened_at; /* the earliest of those */
-    uint64_t ended_through, work_count;
-    uint64_t gave_at, caught_up_at, followed_all_at, launched_at;
-    bool busy;          /* it may have work after its last mark */
-    bool changed;       /* it has gained a blocker since then */
-    bool after_blocker; /* it has had no other work since it gained one that was not merged */
-    bool stuck;         /* the host could not wait for all of its work, when it last tried */
-    bool guest;    /* it is another GPU's, and only work that passed the gate used our blocks */
+    uint64_t completed_through, work_count;
+    uint64_t freed_at, waits_updated_at, waits_complete_at, launched_at;
+    bool has_unfenced_work; /* it may have work after its last mark */
+    bool deps_changed;      /* it has gained a blocker since then */
+    bool after_host_dep;    /* it has had no other work since it gained one that was not merged */
+    bool blocked;           /* the host could not wait for all of its work, when it last tried */
+    bool is_peer;  /* it is another GPU's, and only work that passed the gate used our blocks */
     bool blocking; /* it takes turns with its context's legacy stream */
-    bool lagging;  /* it has not followed every copy that is due */
-    EBB_VEC(ebb_mark *) marks, spare; /* the first are not known to have ended; oldest first */
+    bool skipped_copy_waits; /* it has not followed every copy that is due */
+    EBB_VEC(ebb_fence *) fences,
+        spare_fences; /* the first are not known to have ended; oldest first */
     struct {
         uint64_t after;      /* its only work since this time; 0 if other work has followed */
         uint64_t work_count; /* as of the latest of them */
     } collectives;           /* whose ops name all their buffers */
-    ebb_blockers behind;
-    uint64_t followed[EBB_STREAM_BITS]; /* the mark of each other that it last waited for */
-} ebb_stream;
+    ebb_host_deps deps;
+    uint64_t awaited_fences[EBB_STREAM_BITS]; /* the mark of each other that it last waited for */
+} ebb_stream_state;
 
 typedef struct {
-    EBB_VEC(ebb_stream) streams;
-    uint32_t numbered, program_streams;
+    EBB_VEC(ebb_stream_state) streams;
+    uint32_t next_number, program_streams;
     uint32_t busiest; /* the entry that has had the most work */
     uint64_t clock;
-    bool blocked; /* some blocker is not known to have ended */
-    ebb_blockers queued, ended;
-    atomic_uint
-        launching[EBB_STREAM_BITS]; /* calls that have passed the gate, and queued nothing */
-} ebb_timeline;
+    bool has_pending_deps; /* some blocker is not known to have ended */
+    ebb_host_deps queued_deps, completed_deps;
+    atomic_uint launches_in_progress[EBB_STREAM_BITS]; /* calls that have passed the gate, and
+                                                          queued nothing */
+} ebb_stream_tracker;
 
 /* When some bytes were last used on each stream. With many streams, some times are too late. */
 enum { EBB_USE_GROUPS = 4 };
@@ -92,13 +93,13 @@ typedef struct {
         ebb_stream_set streams;
         uint64_t at;
     } groups[EBB_USE_GROUPS];
-} ebb_uses;
+} ebb_use_times;
 
-void ebb_uses_add_any(ebb_uses *uses, ebb_stream_set streams, uint64_t at);
+void ebb_use_times_add_slow(ebb_use_times *uses, ebb_stream_set streams, uint64_t at);
 
-static inline void ebb_uses_add(ebb_uses *uses, ebb_stream_set streams, uint64_t at) {
+static inline void ebb_use_times_add(ebb_use_times *uses, ebb_stream_set streams, uint64_t at) {
     if (uses->groups[0].streams & ~streams || uses->groups[0].at > at) {
-        ebb_uses_add_any(uses, streams, at);
+        ebb_use_times_add_slow(uses, streams, at);
         return;
     }
     uses->groups[0].streams = streams;
@@ -106,56 +107,58 @@ static inline void ebb_uses_add(ebb_uses *uses, ebb_stream_set streams, uint64_t
 }
 
 /* Uses that are behind no blocker may be dropped, since every wait covers them. */
-void ebb_uses_merge(const ebb_timeline *timeline, ebb_uses *uses, const ebb_uses *others);
-uint64_t ebb_uses_latest(const ebb_uses *uses, uint32_t entry); /* 0 for none */
+void ebb_use_times_merge(const ebb_stream_tracker *timeline, ebb_use_times *uses,
+                         const ebb_use_times *others);
+uint64_t ebb_use_times_latest(const ebb_use_times *uses, uint32_t entry); /* 0 for none */
 
 /* Whether any GPU of the process has had a blocker. */
-extern _Atomic bool ebb_any_blocker;
+extern _Atomic bool ebb_any_host_dep;
 
 /* Adds one of the program's streams, or one of ours; and gives an entry up. */
-uint32_t ebb_timeline_add(ebb_timeline *timeline, ebb_stream_key key, bool ours);
-void ebb_timeline_forget(ebb_timeline *timeline, ebb_stream *stream, bool ours);
+uint32_t ebb_tracker_add(ebb_stream_tracker *timeline, ebb_stream_key key, bool ours);
+void ebb_tracker_remove(ebb_stream_tracker *timeline, ebb_stream_state *stream, bool ours);
 
 /* Work is about to be queued on the stream. */
-void ebb_timeline_resume(ebb_timeline *timeline, ebb_stream *stream);
+void ebb_tracker_begin_work(ebb_stream_tracker *timeline, ebb_stream_state *stream);
 
 /* Work may have been queued on it unseen. Nothing is called. */
-void ebb_timeline_suspect(const ebb_timeline *timeline, ebb_stream *stream);
+void ebb_tracker_assume_work(const ebb_stream_tracker *timeline, ebb_stream_state *stream);
 
 /* Its next work is a blocker. If `merging`, that may share a mark with the blocker before. */
-void ebb_timeline_block(ebb_timeline *timeline, ebb_stream *stream, bool merging);
+void ebb_tracker_add_host_dep(ebb_stream_tracker *timeline, ebb_stream_state *stream, bool merging);
 
 /* Its next work is the first since a blocker. A mark here lets the host see the blocker end without
  * waiting for that work too. */
-void ebb_timeline_mark_blockers_end(ebb_timeline *timeline, ebb_stream *stream);
+void ebb_tracker_fence_host_dep(ebb_stream_tracker *timeline, ebb_stream_state *stream);
 
 /* Its next work comes after these. */
-void ebb_timeline_follow(ebb_timeline *timeline, ebb_stream *stream, const ebb_blockers *blockers);
+void ebb_tracker_inherit_deps(ebb_stream_tracker *timeline, ebb_stream_state *stream,
+                              const ebb_host_deps *blockers);
 
 /* A mark after all of its work so far, or NULL if that has ended. With the second, it is no longer
  * busy, unless it has an open op. */
-ebb_mark *ebb_timeline_mark(ebb_timeline *timeline, ebb_stream *stream);
-ebb_mark *ebb_timeline_seal(ebb_timeline *timeline, ebb_stream *stream);
+ebb_fence *ebb_tracker_record_fence(ebb_stream_tracker *timeline, ebb_stream_state *stream);
+ebb_fence *ebb_tracker_fence_all_work(ebb_stream_tracker *timeline, ebb_stream_state *stream);
 
 /* The blockers ahead of a use, or NULL if it has ended. */
-const ebb_blockers *ebb_timeline_ahead_of(const ebb_stream *stream, uint64_t at);
+const ebb_host_deps *ebb_tracker_deps_of_use(const ebb_stream_state *stream, uint64_t at);
 
 /* Whether the waiter, which is NULL for the host, comes after all of these that have not ended. */
-bool ebb_timeline_is_behind(const ebb_timeline *timeline, const ebb_stream *waiter,
-                            const ebb_blockers *blockers);
+bool ebb_tracker_has_deps(const ebb_stream_tracker *timeline, const ebb_stream_state *waiter,
+                          const ebb_host_deps *blockers);
 
 /* Whether the host has given up on this mark, or on one whose blockers it is behind too. */
-bool ebb_timeline_is_overdue(const ebb_timeline *timeline, const ebb_mark *mark);
+bool ebb_tracker_has_timed_out(const ebb_stream_tracker *timeline, const ebb_fence *mark);
 
 /* The latest mark that the waiter can wait for, or NULL. It is made if need be. */
-ebb_mark *ebb_timeline_safe_mark(ebb_timeline *timeline, const ebb_stream *waiter,
-                                 ebb_stream *stream);
+ebb_fence *ebb_tracker_safe_fence(ebb_stream_tracker *timeline, const ebb_stream_state *waiter,
+                                  ebb_stream_state *stream);
 
 /* The host has seen the end of the stream's oldest mark; or of all work. */
-void ebb_timeline_pass(ebb_timeline *timeline, ebb_stream *stream);
-void ebb_timeline_pass_all(ebb_timeline *timeline);
+void ebb_tracker_complete_oldest(ebb_stream_tracker *timeline, ebb_stream_state *stream);
+void ebb_tracker_complete_all(ebb_stream_tracker *timeline);
 
 /* Asks the driver whether the oldest mark has ended, and passes it if so. */
-bool ebb_timeline_poll(ebb_timeline *timeline, ebb_stream *stream);
+bool ebb_tracker_poll(ebb_stream_tracker *timeline, ebb_stream_state *stream);
 
 #endif

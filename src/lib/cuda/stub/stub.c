@@ -11,18 +11,18 @@
 
 #define ADVICE "this ebbtide was built without CUDA; run make again where CUDA 13's headers are"
 
-void ebb_examine_cuda(FILE *file) {
-    ebb_put_finding(file, "driver", EBB_MISSING,
-                    "Install with pip, or run make with CUDA_HOME set to a CUDA 13 toolkit",
-                    "this ebbtide was built without CUDA's headers, so it cannot use a GPU");
+void ebb_doctor_check_cuda(FILE *file) {
+    ebb_doctor_print(file, "driver", EBB_DOCTOR_MISSING,
+                     "Install with pip, or run make with CUDA_HOME set to a CUDA 13 toolkit",
+                     "this ebbtide was built without CUDA's headers, so it cannot use a GPU");
 }
 
 unsigned ebb_cuda_attach(void) {
     const ebb_settings *settings = ebb_settings_get();
     if (settings->for_device && !settings->for_host)
-        ebb_refuse(&(ebb_error){ADVICE});
+        ebb_exit_with_error(&(ebb_error){ADVICE});
     if (settings->recording || settings->for_device)
-        ebb_say("warning: memory on a GPU is not seen: " ADVICE);
+        ebb_log("warning: memory on a GPU is not seen: " ADVICE);
     return 0;
 }
 
@@ -61,7 +61,7 @@ int ebb_cuda_device_of(const void *address) {
     return -1;
 }
 
-ebb_gpu_set ebb_gpus_marked(void) {
+ebb_gpu_set ebb_gpus_ending_step(void) {
     return 0;
 }
 

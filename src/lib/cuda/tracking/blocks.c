@@ -16,20 +16,21 @@ static ebb_gpu_block *add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uin
     g->blocks.at[number] = (ebb_gpu_block){address,
                                            size_bytes,
                                            stream == EBB_NONE ? 0 : ebb_stream_bit(stream),
-                                           ebb_op_own(g)->number,
+                                           ebb_gpu_op_current(g)->number,
                                            EBB_NONE,
-                                           .served = served,
+                                           .from_runtime = served,
                                            .used_on = (uint8_t)(stream % EBB_STREAM_BITS),
-                                           .born_on = (uint16_t)stream,
-                                           .born_at = g->order.line.clock};
-    ebb_index_set(&g->index, address, size_bytes, number);
-    *ebb_gpu_guess(g, address) = number;
-    ebb_reach_extend(&g->reach, address, size_bytes);
-    ebb_reach_extend(&ebb_the_cuda.reach, address, size_bytes);
-    ebb_gpu_stir(g);
+                                           .allocated_on = (uint16_t)stream,
+                                           .allocated_at = g->sync.tracker.clock};
+    ebb_block_index_set(&g->index, address, size_bytes, number);
+    *ebb_gpu_cached_block(g, address) = number;
+    ebb_address_bounds_extend(&g->bounds, address, size_bytes);
+    ebb_address_bounds_extend(&ebb_the_cuda.bounds, address, size_bytes);
+    ebb_gpu_note_activity(g);
     if (ebb_the_cuda.recording)
         ebb_record_device_alloc(g->device, address, size_bytes,
-                                stream == EBB_NONE ? 0 : ebb_order_at(&g->order, stream)->number);
+                                stream == EBB_NONE ? 0
+                                                   : ebb_sync_stream_at(&g->sync, stream)->number);
     if (!ebb_the_cuda.framework) /* the program has its address, and every kernel is foreign */
         ebb_block_record_scanned(g, &g->blocks.at[number]);
     ebb_tables_note_alloc(g, &g->blocks.at[number]);
@@ -37,36 +38,36 @@ static ebb_gpu_block *add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uin
 }
 
 uint64_t ebb_block_alloc(ebb_gpu *g, uint64_t size_bytes, uint32_t stream) {
-    ebb_gpu_op *op = ebb_op_own(g);
-    ebb_op_open(g, op);
+    ebb_gpu_op *op = ebb_gpu_op_current(g);
+    ebb_gpu_op_open(g, op);
     if (size_bytes > g->total_bytes)
         return 0;
     uint64_t planned = g->summary->allocations_on_plan;
-    uint64_t address = ebb_serve(g, op, size_bytes, stream);
+    uint64_t address = ebb_stream_alloc(g, op, size_bytes, stream);
     if (address) {
-        ebb_order_hand_over(&g->order);
+        ebb_sync_note_reuse(&g->sync);
         ebb_gpu_block *block = add(g, address, size_bytes, stream, true);
         /* A library's workspace would have no slot. */
-        block->named =
+        block->declared =
             g->summary->allocations_on_plan > planned && ebb_runtime_is_on_plan(&g->runtime);
         if (op->number || stream != EBB_NONE)
-            ebb_op_note_block(g, op, block);
+            ebb_gpu_op_note_block(g, op, block);
     }
     if (stream != EBB_NONE)
-        ebb_op_work_on(g, op, stream);
+        ebb_gpu_op_use_stream(g, op, stream);
     return address;
 }
 
-void ebb_block_note(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t stream) {
+void ebb_block_add_external(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t stream) {
     ebb_gpu_block *stale = ebb_gpu_find(g, address); /* as when a graph has freed it */
     if (stale)
         ebb_block_free(g, stale);
-    ebb_op_open(g, ebb_op_own(g));
+    ebb_gpu_op_open(g, ebb_gpu_op_current(g));
     add(g, address, size_bytes, stream, false);
 }
 
 static void give_back(ebb_gpu *g, const ebb_gpu_block *block) {
-    ebb_order_give(&g->order, block->streams | g->blind_streams);
+    ebb_sync_note_free(&g->sync, block->streams | g->unknown_use_streams);
     ebb_runtime_release(&g->runtime, (void *)(uintptr_t)block->address);
 }
 
@@ -87,11 +88,11 @@ void ebb_block_free(ebb_gpu *g, ebb_gpu_block *block) {
         strike(&g->kept, number);
     ebb_escaped_remove(g, block);
     ebb_tables_note_free(block);
-    bool returning = block->served && ebb_the_cuda.running && g->open;
-    if (returning && g->order.line.blocked)
-        ebb_pending_note_free(g, block);
+    bool returning = block->from_runtime && ebb_the_cuda.running && g->open;
+    if (returning && g->sync.tracker.has_pending_deps)
+        ebb_block_uses_note_free(g, block);
     if (returning && g->captures.count)
-        EBB_PUSH(g->deferred, *block);
+        EBB_PUSH(g->deferred_frees, *block);
     else if (returning)
         give_back(g, block);
     block->size_bytes = 0; /* so its entries in the index lead to no block */
@@ -99,19 +100,19 @@ void ebb_block_free(ebb_gpu *g, ebb_gpu_block *block) {
 }
 
 void ebb_blocks_free_deferred(ebb_gpu *g) {
-    EBB_EACH (block, g->deferred)
+    EBB_EACH (block, g->deferred_frees)
         give_back(g, block);
-    g->deferred.count = 0;
+    g->deferred_frees.count = 0;
 }
 
-static void hold(ebb_gpu *g, const ebb_gpu_block *block, ebb_hold why) {
+static void hold(ebb_gpu *g, const ebb_gpu_block *block, ebb_no_swap_reason why) {
     if (ebb_the_cuda.recording)
-        ebb_record_device_hold(g->device, block->address, why);
-    if (block->served)
-        ebb_runtime_anchor(&g->runtime, (void *)(uintptr_t)block->address);
+        ebb_record_device_no_swap(g->device, block->address, why);
+    if (block->from_runtime)
+        ebb_runtime_forbid_swap(&g->runtime, (void *)(uintptr_t)block->address);
 }
 
-void ebb_block_keep(ebb_gpu *g, ebb_gpu_block *block, ebb_hold why) {
+void ebb_block_keep(ebb_gpu *g, ebb_gpu_block *block, ebb_no_swap_reason why) {
     if (block->kept)
         return;
     block->kept = true;
@@ -121,18 +122,18 @@ void ebb_block_keep(ebb_gpu *g, ebb_gpu_block *block, ebb_hold why) {
 
 void ebb_block_record_scanned(ebb_gpu *g, ebb_gpu_block *block) {
     if (ebb_the_cuda.recording && !block->scan_recorded)
-        ebb_record_device_hold(g->device, block->address, EBB_HOLD_SCANNED);
+        ebb_record_device_no_swap(g->device, block->address, EBB_NO_SWAP_SCANNED);
     block->scan_recorded = true;
 }
 
-void ebb_block_visit(ebb_gpu *g, ebb_gpu_block *block) {
-    if (!block->visited)
-        hold(g, block, EBB_HOLD_EXPORTED);
-    block->visited = true;
+void ebb_block_mark_peer(ebb_gpu *g, ebb_gpu_block *block) {
+    if (!block->peer_accessed)
+        hold(g, block, EBB_NO_SWAP_EXPORTED);
+    block->peer_accessed = true;
 }
 
-void ebb_block_share(ebb_gpu *g, ebb_gpu_block *block) {
-    if (!block->shared && ebb_the_cuda.recording)
-        ebb_record_device_hold(g->device, block->address, EBB_HOLD_STREAMS);
-    block->shared = true;
+void ebb_block_mark_multi_stream(ebb_gpu *g, ebb_gpu_block *block) {
+    if (!block->multi_stream && ebb_the_cuda.recording)
+        ebb_record_device_no_swap(g->device, block->address, EBB_NO_SWAP_STREAMS);
+    block->multi_stream = true;
 }

@@ -7,7 +7,7 @@
  * unless a validated plan has shown that the scan finds all its uses. But it can be evicted, and
  * then its address may lead nowhere. */
 static bool tracks_scanned(const ebb_gpu *g) {
-    return ebb_the_cuda.running && !g->cuda.tier.mappable && !ebb_gpu_trusts_scan(g);
+    return ebb_the_cuda.running && !g->cuda.host_pool.mappable && !ebb_gpu_trusts_scan(g);
 }
 
 void ebb_escape_block(ebb_gpu *g, ebb_gpu_block *block) {
@@ -35,7 +35,7 @@ void ebb_escaped_note_scan(ebb_gpu *g, ebb_gpu_block *block) {
 
 bool ebb_escape_address(uint64_t address) {
     ebb_gpu_block *block;
-    ebb_gpu *g = ebb_gpu_lock_holder(address, &block);
+    ebb_gpu *g = ebb_gpu_lock_owner(address, &block);
     if (!g)
         return false;
     ebb_escape_block(g, block);
@@ -52,15 +52,16 @@ void ebb_gpus_escape(const void *address) {
  * evicted block's address leads to its bytes, so it need not come back, if host memory can be
  * mapped. */
 void ebb_escaped_use(ebb_gpu *g, ebb_gpu_op *op, uint32_t stream) {
-    bool may_be_away = ebb_the_cuda.running && (!g->cuda.tier.mappable ||
-                                                (g->swaps && ebb_runtime_is_on_plan(&g->runtime)));
+    bool may_be_away =
+        ebb_the_cuda.running &&
+        (!g->cuda.host_pool.mappable || (g->plan_swaps && ebb_runtime_is_on_plan(&g->runtime)));
     EBB_EACH (number, g->escaped) {
         ebb_gpu_block *block = &g->blocks.at[*number];
         block->streams |= ebb_stream_bit(stream);
         if (may_be_away)
-            ebb_op_use(g, op, block);
+            ebb_gpu_op_use(g, op, block);
         if (ebb_the_cuda.recording && !block->escape_recorded)
-            ebb_record_device_hold(g->device, block->address, EBB_HOLD_ESCAPED);
+            ebb_record_device_no_swap(g->device, block->address, EBB_NO_SWAP_ESCAPED);
         block->escape_recorded = true;
     }
     if (ebb_the_cuda.recording && g->escaped.count)

@@ -17,7 +17,8 @@ void ebb_escape_block(ebb_gpu *gpu, ebb_gpu_block *block);
 void ebb_escaped_remove(ebb_gpu *gpu, ebb_gpu_block *block);
 void ebb_escaped_note_scan(ebb_gpu *gpu, ebb_gpu_block *block);
 
-/* The open op makes a foreign launch on this entry of gpu->order. Follow with ebb_op_gather. */
+/* The open op makes a foreign launch on this entry of gpu->order. Follow with
+ * ebb_gpu_op_make_resident. */
 void ebb_escaped_use(ebb_gpu *gpu, ebb_gpu_op *op, uint32_t stream);
 
 #endif

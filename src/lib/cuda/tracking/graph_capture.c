@@ -2,10 +2,10 @@
 
 #include "lib/cuda/tracking/blocks.h"
 
-bool ebb_gpu_expose_all(ebb_gpu *g, const char *reason) {
-    if (g->swaps)
-        ebb_runtime_leave(&g->runtime, reason);
-    if (g->cuda.tier.mappable || !g->cuda.tier.taken_count)
+bool ebb_gpu_make_all_accessible(ebb_gpu *g, const char *reason) {
+    if (g->plan_swaps)
+        ebb_runtime_detach(&g->runtime, reason);
+    if (g->cuda.host_pool.mappable || !g->cuda.host_pool.used_count)
         return true;
     EBB_VEC(ebb_extent) all = {0};
     EBB_EACH (block, g->blocks)
@@ -14,7 +14,7 @@ bool ebb_gpu_expose_all(ebb_gpu *g, const char *reason) {
     bool exposed = ebb_runtime_use(&g->runtime, &(ebb_open_op){0}, all.at, all.count);
     free(all.at);
     if (!exposed)
-        ebb_say("out of memory: %s, and the blocks do not all fit in %s", reason,
+        ebb_log("out of memory: %s, and the blocks do not all fit in %s", reason,
                 ebb_size_text(g->summary->limit_bytes).text);
     return exposed;
 }
@@ -24,12 +24,12 @@ static bool begin_capture(ebb_gpu *g, CUstream stream) {
     ebb_gpu_lock(g);
     bool allowed = true;
     if (g->open && ebb_the_cuda.running && !g->captures.count) {
-        ebb_runtime_leave(&g->runtime, reason);
-        allowed = ebb_gpu_expose_all(g, reason);
-        if (!ebb_order_settle(&g->order))
-            ebb_order_finish_copies(&g->order);
+        ebb_runtime_detach(&g->runtime, reason);
+        allowed = ebb_gpu_make_all_accessible(g, reason);
+        if (!ebb_sync_try_drain(&g->sync))
+            ebb_sync_finish_copies(&g->sync);
     }
-    EBB_EACH (known, g->order.line.streams) /* work beside a capture is not noted */
+    EBB_EACH (known, g->sync.tracker.streams) /* work beside a capture is not noted */
         known->collectives.after = 0;
     EBB_PUSH(g->captures, {stream, pthread_self()});
     ebb_gpu_unlock(g);
@@ -41,7 +41,7 @@ bool ebb_capture_begin(CUstream stream) {
     EBB_EACH_GPU (g, ebb_the_cuda.present)
         allowed &= begin_capture(g, stream);
     if (!allowed)
-        ebb_capture_review(stream, false);
+        ebb_capture_check_ended(stream, false);
     return allowed;
 }
 
@@ -62,7 +62,7 @@ static void end_capture(ebb_gpu *g, CUstream stream) {
         ebb_blocks_free_deferred(g);
 }
 
-void ebb_capture_review(CUstream stream, bool ended) {
+void ebb_capture_check_ended(CUstream stream, bool ended) {
     EBB_EACH_GPU (g, ebb_the_cuda.present) {
         ebb_gpu_lock(g);
         if (g->captures.count && (ended || !is_captured(stream)))
@@ -84,10 +84,11 @@ bool ebb_gpu_is_capturing(ebb_gpu *g, CUstream stream) {
 void ebb_capture_block(ebb_gpu *g, ebb_gpu_block *block) {
     if (!block->captured)
         EBB_PUSH(g->captured, (uint32_t)(block - g->blocks.at));
-    for (uint32_t entry = 0; entry < g->order.line.streams.count; entry++)
-        ebb_order_at(&g->order, entry)->busy |= /* not all work is captured */
-            block->streams & ebb_stream_bit(entry) && ebb_order_at(&g->order, entry)->key.handle;
+    for (uint32_t entry = 0; entry < g->sync.tracker.streams.count; entry++)
+        ebb_sync_stream_at(&g->sync, entry)->has_unfenced_work |= /* not all work is captured */
+            block->streams & ebb_stream_bit(entry) &&
+            ebb_sync_stream_at(&g->sync, entry)->key.handle;
     block->captured = true;
-    g->graphed = true;
-    ebb_block_keep(g, block, EBB_HOLD_GRAPH);
+    g->has_captured = true;
+    ebb_block_keep(g, block, EBB_NO_SWAP_GRAPH);
 }

@@ -9,7 +9,7 @@
 bool ebb_capture_begin(CUstream stream);
 
 /* After a call that may have ended the stream's capture, or failed to begin it. */
-void ebb_capture_review(CUstream stream, bool ended);
+void ebb_capture_check_ended(CUstream stream, bool ended);
 
 /* The rest are under the lock. */
 
@@ -20,6 +20,6 @@ bool ebb_gpu_is_capturing(ebb_gpu *gpu, CUstream stream);
 void ebb_capture_block(ebb_gpu *gpu, ebb_gpu_block *block);
 
 /* Brings every block back, for work that could use any. False if some is left mapped nowhere. */
-bool ebb_gpu_expose_all(ebb_gpu *gpu, const char *reason);
+bool ebb_gpu_make_all_accessible(ebb_gpu *gpu, const char *reason);
 
 #endif

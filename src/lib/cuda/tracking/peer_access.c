@@ -4,19 +4,19 @@
 #include "lib/cuda/tracking/ops.h"
 
 /* Peer access covers cuMemAlloc's memory by itself, but not mappings. */
-bool ebb_peers_admit(ebb_gpu *g) {
+bool ebb_peers_apply_grants(ebb_gpu *g) {
     bool admitted = true;
     EBB_EACH_GPU (peer, g->peers)
-        admitted &= ebb_space_share(&g->cuda.space, peer->device);
+        admitted &= ebb_vmm_grant_access(&g->cuda.vmm, peer->device);
     return admitted;
 }
 
 CUresult ebb_peers_grant(ebb_gpu *g, CUdevice peer) {
     ebb_gpu_lock(g);
     g->peers |= ebb_gpu_bit(peer);
-    bool shared = !g->open || !ebb_the_cuda.running || ebb_peers_admit(g);
+    bool shared = !g->open || !ebb_the_cuda.running || ebb_peers_apply_grants(g);
     if (!shared)
-        ebb_driver_say("let another GPU use this one's blocks");
+        ebb_driver_log("let another GPU use this one's blocks");
     ebb_gpu_unlock(g);
     return shared ? CUDA_SUCCESS : ebb_driver_last().result;
 }
@@ -33,21 +33,21 @@ CUresult ebb_peers_grant_all(CUdevice peer) {
     return result;
 }
 
-const ebb_gpu *ebb_peers_server(uint64_t address) {
+const ebb_gpu *ebb_gpu_that_allocated(uint64_t address) {
     ebb_gpu_block *block;
-    ebb_gpu *g = ebb_gpu_lock_holder(address, &block);
+    ebb_gpu *g = ebb_gpu_lock_owner(address, &block);
     if (!g)
         return NULL;
-    bool served = block->served;
+    bool served = block->from_runtime;
     ebb_gpu_unlock(g);
     return served ? g : NULL;
 }
 
 void ebb_peers_use(ebb_gpu *g, ebb_gpu_block *block, uint32_t stream) {
     block->streams |= ebb_stream_bit(stream);
-    ebb_block_visit(g, block);
-    if (block->served) {
-        EBB_PUSH(g->due, ebb_gpu_extent(g, block));
-        ebb_op_note_block(g, ebb_op_own(g), block);
+    ebb_block_mark_peer(g, block);
+    if (block->from_runtime) {
+        EBB_PUSH(g->to_fetch, ebb_gpu_extent(g, block));
+        ebb_gpu_op_note_block(g, ebb_gpu_op_current(g), block);
     }
 }

@@ -12,7 +12,7 @@ CUresult ebb_peers_grant(ebb_gpu *g, CUdevice peer);
 CUresult ebb_peers_grant_all(CUdevice peer);
 
 /* The GPU whose runtime gave out the block that holds an address, or NULL. */
-const ebb_gpu *ebb_peers_server(uint64_t address);
+const ebb_gpu *ebb_gpu_that_allocated(uint64_t address);
 
 static inline bool ebb_peers_allow(const ebb_gpu *owner, CUdevice device) {
     return device == owner->device || (owner->peers & ebb_gpu_bit(device));
@@ -21,9 +21,9 @@ static inline bool ebb_peers_allow(const ebb_gpu *owner, CUdevice device) {
 /* The rest are under the lock. */
 
 /* Opens the runtime's pages to all that have been granted them. */
-bool ebb_peers_admit(ebb_gpu *owner);
+bool ebb_peers_apply_grants(ebb_gpu *owner);
 
-/* A guest uses a block on this entry of g->order. Follow with ebb_op_gather. */
+/* A guest uses a block on this entry of g->order. Follow with ebb_gpu_op_make_resident. */
 void ebb_peers_use(ebb_gpu *g, ebb_gpu_block *block, uint32_t stream);
 
 #endif

@@ -87,7 +87,7 @@ static bool is_pinned(const memory_range *range) {
 /* An evicted page of ours is host memory to the driver, and yet the host cannot read it. */
 static bool is_served(uint64_t address) {
     EBB_EACH_GPU (g, ebb_the_cuda.running ? ebb_the_cuda.open : 0)
-        if (address - g->cuda.space.base < g->cuda.backend.reserved_bytes)
+        if (address - g->cuda.vmm.base < g->cuda.backend.reserved_bytes)
             return true;
     return false;
 }
@@ -98,7 +98,7 @@ typedef struct {
 } side;
 
 static void search_row(uint64_t destination, uint64_t source, size_t size_bytes) {
-    uint64_t end = ebb_the_cuda.reach.end, lowest = ebb_the_cuda.reach.lowest;
+    uint64_t end = ebb_the_cuda.bounds.end, lowest = ebb_the_cuda.bounds.lowest;
     forget(destination, size_bytes);
     for (size_t at = 0; at + sizeof source <= size_bytes; at += sizeof source) {
         uint64_t word = word_at(source + at);
@@ -108,8 +108,8 @@ static void search_row(uint64_t destination, uint64_t source, size_t size_bytes)
 }
 
 static CUresult search(side to, side from, CUextent3D size) {
-    if (!ebb_the_cuda.reach.end || !from.address || size.width < sizeof(uint64_t) || !size.height ||
-        !size.depth || size.width > MOST_TABLE_BYTES / size.height / size.depth ||
+    if (!ebb_the_cuda.bounds.end || !from.address || size.width < sizeof(uint64_t) ||
+        !size.height || !size.depth || size.width > MOST_TABLE_BYTES / size.height / size.depth ||
         is_served(from.address))
         return CUDA_SUCCESS;
     memory_range range;
@@ -178,7 +178,7 @@ CUresult ebb_tables_note_batched_3d(const CUDA_MEMCPY3D_BATCH_OP *c) {
 }
 
 void ebb_note_pinned(uint64_t address, uint64_t size_bytes) {
-    ebb_reach_extend(&ebb_the_cuda.pinned, address, size_bytes);
+    ebb_address_bounds_extend(&ebb_the_cuda.pinned, address, size_bytes);
 }
 
 static void search_pinned(ebb_gpu *g, uint64_t table, const memory_range *range) {
@@ -191,10 +191,10 @@ static void search_pinned(ebb_gpu *g, uint64_t table, const memory_range *range)
 }
 
 bool ebb_tables_search_pinned(ebb_gpu *g, const ebb_gpu_thread *t) {
-    for (size_t i = 0; ebb_the_cuda.pinned.end && i < t->clues.count; i++) {
-        uint64_t address = t->clues.at[i].address;
+    for (size_t i = 0; ebb_the_cuda.pinned.end && i < t->candidates.count; i++) {
+        uint64_t address = t->candidates.at[i].address;
         memory_range range;
-        if (!ebb_reach_has(&ebb_the_cuda.pinned, address) || is_served(address) ||
+        if (!ebb_address_bounds_contain(&ebb_the_cuda.pinned, address) || is_served(address) ||
             ebb_gpu_find(g, address))
             continue;
         if (!find_range(address, &range))

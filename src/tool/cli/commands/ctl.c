@@ -12,10 +12,10 @@ typedef enum { STATUS, PAUSE, RESUME, DUMP, STATS, SET, ACTIONS } action;
 
 static const struct {
     const char *name;
-    ebb_ask ask;
-} actions[ACTIONS] = {{"status", EBB_ASK_STATUS}, {"pause", EBB_ASK_PAUSE},
-                      {"resume", EBB_ASK_RESUME}, {"dump", EBB_ASK_FLUSH},
-                      {"stats", EBB_ASK_FLUSH},   {"set", EBB_ASK_SET}};
+    ebb_ctl_command ask;
+} actions[ACTIONS] = {{"status", EBB_CTL_STATUS}, {"pause", EBB_CTL_PAUSE},
+                      {"resume", EBB_CTL_RESUME}, {"dump", EBB_CTL_FLUSH},
+                      {"stats", EBB_CTL_FLUSH},   {"set", EBB_CTL_SET}};
 
 #define ACTION_LIST "status, pause, resume, dump, stats or set"
 
@@ -26,9 +26,9 @@ typedef struct {
     int64_t patience_ns;
     bool force, json, all, reset;
     bool for_library; /* which is given either the document or what went wrong */
-    ebb_errands errands;
+    ebb_ctl_calls errands;
     ebb_dumps dumps;
-    ebb_aggregates *stats; /* by errand */
+    ebb_spool_stats *stats; /* by errand */
 } control;
 
 static void parse_word(control *c, const char *text, struct argp_state *state) {
@@ -41,7 +41,7 @@ static void parse_word(control *c, const char *text, struct argp_state *state) {
         if (c->action == ACTIONS)
             argp_error(state, "'%s' is not an action; give " ACTION_LIST, text);
     } else if (c->action == SET) {
-        ebb_check_option("set", ebb_request_turn(&c->request, text, &err), &err);
+        ebb_check_option("set", ebb_ctl_parse_setting(&c->request, text, &err), &err);
     } else if (c->action == DUMP && !c->output) {
         c->output = text;
     } else {
@@ -60,7 +60,7 @@ static void check_words(const control *c, struct argp_state *state) {
     if (c->action != STATS && (c->reset || c->all))
         argp_error(state, "--reset and --all belong to stats");
     if (c->output && !c->for_library)
-        ebb_check_option("dump", ebb_check_pattern(c->output, &err), &err);
+        ebb_check_option("dump", ebb_check_path_template(c->output, &err), &err);
 }
 
 static error_t parse(int key, char *text, struct argp_state *state) {
@@ -89,22 +89,22 @@ static error_t parse(int key, char *text, struct argp_state *state) {
 }
 
 static void read_stats(control *c) {
-    c->stats = EBB_NEW(ebb_aggregates, c->errands.count);
+    c->stats = EBB_NEW(ebb_spool_stats, c->errands.count);
     for (size_t i = 0; i < c->errands.count; i++) {
-        ebb_errand *errand = &c->errands.at[i];
-        ebb_spool_part part = ebb_part_written(errand);
+        ebb_ctl_call *errand = &c->errands.at[i];
+        ebb_spool_prefix part = ebb_part_written(errand);
         ebb_error err;
         if (ebb_has_obeyed(errand) &&
-            ebb_aggregates_read(&part, errand->reply.stats_order, &c->stats[i], &err) != EBB_OK)
-            errand->fault = err;
+            ebb_spool_stats_read(&part, errand->reply.stats_order, &c->stats[i], &err) != EBB_OK)
+            errand->error = err;
     }
 }
 
 /* Only up to what has been shown, so each event is counted in one reading and no other. */
 static void reset_stats(control *c) {
     EBB_EACH (errand, c->errands)
-        errand->request = (ebb_ctl_request){.ask = EBB_ASK_RESET, .order = errand->reply.order};
-    ebb_errands_run(&c->errands, c->patience_ns);
+        errand->request = (ebb_ctl_request){.command = EBB_CTL_RESET, .order = errand->reply.order};
+    ebb_ctl_calls_run(&c->errands, c->patience_ns);
 }
 
 static void print_text(const control *c) {
@@ -138,14 +138,14 @@ static void print_json(const control *c) {
     ebb_json_end(json);
 }
 
-static const ebb_error *first_fault(const ebb_errands *errands) {
+static const ebb_error *first_fault(const ebb_ctl_calls *errands) {
     EBB_EACH (errand, *errands)
         if (!ebb_has_obeyed(errand))
-            return &errand->fault;
+            return &errand->error;
     return NULL;
 }
 
-static bool has_any_obeyed(const ebb_errands *errands) {
+static bool has_any_obeyed(const ebb_ctl_calls *errands) {
     EBB_EACH (errand, *errands)
         if (ebb_has_obeyed(errand))
             return true;
@@ -166,21 +166,21 @@ static ebb_status show(control *c, ebb_status status, const ebb_error *missed, e
     if (c->reset && fflush(stdout) == 0 && !ferror(stdout))
         reset_stats(c);
     if (missed->message[0])
-        ebb_say("%s", missed->message);
+        ebb_log("%s", missed->message);
     EBB_EACH (errand, c->errands)
         if (!ebb_has_obeyed(errand))
-            ebb_say("%s", errand->fault.message);
+            ebb_log("%s", errand->error.message);
     bool failed = missed->message[0] || first_fault(&c->errands);
     return status == EBB_OK && failed ? ebb_fail(err, EBB_NO_FIT, "%s", "") : status;
 }
 
 static ebb_status act(control *c, ebb_error *err) {
-    ebb_addresses found = {0};
+    ebb_ctl_addresses found = {0};
     ebb_error missed = {0};
     if (*c->target || !c->for_library)
         EBB_TRY(ebb_target_find(c->target, false, &found, &missed, err));
-    c->request.ask = actions[c->action].ask;
-    c->errands = ebb_errands_make(&found, &c->request);
+    c->request.command = actions[c->action].ask;
+    c->errands = ebb_ctl_calls_make(&found, &c->request);
     free(found.at);
     if (!c->errands.count && !missed.message[0] && !c->for_library) {
         if (c->action != STATUS)
@@ -188,7 +188,7 @@ static ebb_status act(control *c, ebb_error *err) {
         else if (!c->json)
             puts("No recorder is running.");
     }
-    ebb_errands_run(&c->errands, c->patience_ns);
+    ebb_ctl_calls_run(&c->errands, c->patience_ns);
     ebb_status status = EBB_OK;
     if (c->action == DUMP && has_any_obeyed(&c->errands))
         status = ebb_dumps_write(&c->errands, c->output, c->force, &c->dumps, err);
@@ -220,15 +220,15 @@ int ebb_command_ctl(int argc, char **argv) {
                "rank:N-M, or the file being recorded; commas join several.\n\n"
                "KEY is steps (stop for good once N are recorded), pause-at or resume-at (when the "
                "program's step N ends). +N counts from now, and none clears."};
-    control c = {.patience_ns = EBB_PATIENCE_NS};
+    control c = {.patience_ns = EBB_CTL_TIMEOUT_NS};
     ebb_parse_command(&parser, argc, argv, 0, &c);
 
     ebb_error err;
     ebb_status status = act(&c, &err);
     for (size_t i = 0; c.stats && i < c.errands.count; i++)
-        ebb_aggregates_free(&c.stats[i]);
+        ebb_spool_stats_free(&c.stats[i]);
     free(c.stats);
     ebb_dumps_free(&c.dumps);
     free(c.errands.at);
-    return ebb_finish(status, &err);
+    return ebb_finish_command(status, &err);
 }

@@ -7,23 +7,23 @@
 #include "tool/import/spool/stats.h"
 #include "tool/report/output/json_writer.h"
 
-static inline bool ebb_has_obeyed(const ebb_errand *errand) {
-    return !errand->fault.message[0];
+static inline bool ebb_has_obeyed(const ebb_ctl_call *errand) {
+    return !errand->error.message[0];
 }
 
 /* All that the recorder had written when it answered. Borrows from the errand. */
-static inline ebb_spool_part ebb_part_written(const ebb_errand *errand) {
+static inline ebb_spool_prefix ebb_part_written(const ebb_ctl_call *errand) {
     const ebb_ctl_reply *reply = &errand->reply;
-    return (ebb_spool_part){reply->spool, reply->pid, reply->began_ns, reply->order};
+    return (ebb_spool_prefix){reply->spool, reply->pid, reply->began_ns, reply->order};
 }
 
-void ebb_recorders_print(const ebb_errands *errands);
-void ebb_recorder_json(const ebb_errand *errand, yajl_gen json); /* its keys, in an open object */
+void ebb_recorders_print(const ebb_ctl_calls *errands);
+void ebb_recorder_json(const ebb_ctl_call *errand, yajl_gen json); /* its keys, in an open object */
 
 typedef struct {
     char *path;
     uint64_t event_count;
-    EBB_VEC(ebb_spool_part) parts;
+    EBB_VEC(ebb_spool_prefix) parts;
     EBB_VEC(int) pids;
 } ebb_dump;
 
@@ -31,13 +31,13 @@ typedef EBB_VEC(ebb_dump) ebb_dumps;
 
 /* Writes a file for each name that the recorders make of `pattern`; with NULL, one beside each
  * recording. A file that fails is left out, and the first failure is returned. */
-ebb_status ebb_dumps_write(const ebb_errands *errands, const char *pattern, bool force,
+ebb_status ebb_dumps_write(const ebb_ctl_calls *errands, const char *pattern, bool force,
                            ebb_dumps *dumps, ebb_error *err);
 void ebb_dumps_print(const ebb_dumps *dumps);
 void ebb_dumps_json(const ebb_dumps *dumps, yajl_gen json);
 void ebb_dumps_free(ebb_dumps *dumps);
 
-void ebb_stats_print(const ebb_errand *errand, const ebb_aggregates *stats, bool all);
-void ebb_stats_json(const ebb_aggregates *stats, yajl_gen json);
+void ebb_stats_print(const ebb_ctl_call *errand, const ebb_spool_stats *stats, bool all);
+void ebb_stats_json(const ebb_spool_stats *stats, yajl_gen json);
 
 #endif

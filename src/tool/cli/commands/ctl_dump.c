@@ -32,15 +32,16 @@ static char *take_name_beside(const char *recording, ebb_error *err) {
 }
 
 static ebb_status fold(ebb_dump *dump, const ebb_output *out, ebb_link *link, ebb_error *err) {
-    ebb_writer writer = {0};
-    ebb_writer_open(&writer, out);
-    ebb_folder *folder = ebb_folder_open_parts(dump->parts.at, dump->parts.count, &writer);
-    if (!link->bytes_per_s[EBB_OUT] && writer.db.status == EBB_OK && !ebb_folder_has_gpu(folder) &&
-        ebb_swap_file_measure(link, err) != EBB_OK) {
-        ebb_say("warning: %s", err->message);
+    ebb_trace_writer writer = {0};
+    ebb_trace_writer_open(&writer, out);
+    ebb_spool_importer *folder =
+        ebb_spool_importer_open_prefixes(dump->parts.at, dump->parts.count, &writer);
+    if (!link->bytes_per_s[EBB_OUT] && writer.db.status == EBB_OK &&
+        !ebb_spool_importer_has_gpu(folder) && ebb_measure_disk_bandwidth(link, err) != EBB_OK) {
+        ebb_log("warning: %s", err->message);
         *link = (ebb_link){0};
     }
-    dump->event_count = ebb_folder_close(folder, link, "still running when it was dumped");
+    dump->event_count = ebb_spool_importer_close(folder, link, "still running when it was dumped");
     EBB_TRY(ebb_db_close(&writer.db, err));
     if (!dump->event_count)
         return ebb_fail(err, EBB_NO_FIT, "process %d has recorded nothing yet", dump->pids.at[0]);
@@ -73,10 +74,10 @@ static bool is_same_file(const char *path, const char *absolute) {
     return same;
 }
 
-static ebb_status add_part(ebb_dumps *dumps, const ebb_errands *errands, const ebb_errand *errand,
-                           const char *pattern, ebb_error *err) {
-    uint32_t rank = (uint32_t)EBB_MAX(errand->address.badge.rank, 0);
-    char *path = pattern ? ebb_expand_for(pattern, errand->address.pid, rank, err)
+static ebb_status add_part(ebb_dumps *dumps, const ebb_ctl_calls *errands,
+                           const ebb_ctl_call *errand, const char *pattern, ebb_error *err) {
+    uint32_t rank = (uint32_t)EBB_MAX(errand->address.id.rank, 0);
+    char *path = pattern ? ebb_expand_path_for(pattern, errand->address.pid, rank, err)
                          : ebb_format("%s", errand->reply.output);
     if (!path)
         return EBB_BAD_INPUT;
@@ -103,7 +104,7 @@ static void free_dump(ebb_dump *dump) {
     free(dump->pids.at);
 }
 
-ebb_status ebb_dumps_write(const ebb_errands *errands, const char *pattern, bool force,
+ebb_status ebb_dumps_write(const ebb_ctl_calls *errands, const char *pattern, bool force,
                            ebb_dumps *dumps, ebb_error *err) {
     ebb_status status = EBB_OK;
     ebb_dumps wanted = {0};

@@ -9,11 +9,11 @@ enum { TOP_ROWS = 10 };
 static const char *const memories[] = {"cpu", "gpu"};
 static const char *const timed_keys[EBB_TIMED_KINDS] = {"ops", "kernels", "copies"};
 
-static bool is_used(const ebb_memory_aggregates *memory) {
+static bool is_used(const ebb_spool_memory_stats *memory) {
     return memory->peak_bytes || memory->allocations.count;
 }
 
-static int64_t mean_of(const ebb_aggregate *a) {
+static int64_t mean_of(const ebb_spool_stat *a) {
     return a->count ? (int64_t)(a->total / a->count) : -1;
 }
 
@@ -28,14 +28,14 @@ static void add_sheet(ebb_sheets *sheets, ebb_column *columns, size_t width, con
     ebb_sheet_add(sheets, heading, heading, columns, width);
 }
 
-static void add_row(ebb_sheet *sheet, const char *name, const char *on, const ebb_aggregate *a) {
+static void add_row(ebb_sheet *sheet, const char *name, const char *on, const ebb_spool_stat *a) {
     if (a->count)
         EBB_ROW(sheet, EBB_TEXT_CELL(name), EBB_TEXT_CELL(on), EBB_NUMBER_CELL(a->count),
-                EBB_NUMBER_CELL(a->total), EBB_NUMBER_CELL(a->least), EBB_NUMBER_CELL(mean_of(a)),
-                EBB_NUMBER_CELL(a->most));
+                EBB_NUMBER_CELL(a->total), EBB_NUMBER_CELL(a->min), EBB_NUMBER_CELL(mean_of(a)),
+                EBB_NUMBER_CELL(a->max));
 }
 
-static void print_sheets(const ebb_aggregates *stats, bool all) {
+static void print_sheets(const ebb_spool_stats *stats, bool all) {
     enum { BLOCKS, STEPS, TIMED, SHEETS = TIMED + EBB_TIMED_KINDS, WIDTH = 7 };
     static const char *const headings[SHEETS] = {"Blocks", "Marks", "Op", "Kernel", "Copy or set"};
     ebb_column columns[SHEETS][WIDTH];
@@ -47,7 +47,7 @@ static void print_sheets(const ebb_aggregates *stats, bool all) {
         add_row(&sheets.at[BLOCKS], "freed", memories[i], &stats->memory[i].frees);
     }
     add_row(&sheets.at[STEPS], "whole steps", NULL, &stats->steps);
-    EBB_EACH (row, stats->timed)
+    EBB_EACH (row, stats->timings)
         add_row(&sheets.at[TIMED + row->kind], ebb_name(&stats->names, row->name),
                 memories[row->on_device], &row->ns);
     EBB_EACH (sheet, sheets) {
@@ -58,11 +58,11 @@ static void print_sheets(const ebb_aggregates *stats, bool all) {
     ebb_sheets_free(&sheets);
 }
 
-void ebb_stats_print(const ebb_errand *errand, const ebb_aggregates *stats, bool all) {
+void ebb_stats_print(const ebb_ctl_call *errand, const ebb_spool_stats *stats, bool all) {
     printf("Process %d", errand->address.pid);
-    if (errand->address.badge.rank >= 0)
-        printf(", rank %" PRId64, errand->address.badge.rank);
-    printf(", %s: %s since %s\n", ebb_state_names[errand->reply.state],
+    if (errand->address.id.rank >= 0)
+        printf(", rank %" PRId64, errand->address.id.rank);
+    printf(", %s: %s since %s\n", ebb_recorder_state_names[errand->reply.state],
            errand->reply.order > errand->reply.stats_order ? "statistics" : "nothing",
            errand->reply.stats_order ? "the last reset" : "it began");
     for (size_t i = 0; i < EBB_LENGTH(memories); i++)
@@ -73,9 +73,9 @@ void ebb_stats_print(const ebb_errand *errand, const ebb_aggregates *stats, bool
     print_sheets(stats, all);
 }
 
-static void put_figures(yajl_gen json, const ebb_aggregate *a, const char *unit) {
+static void put_figures(yajl_gen json, const ebb_spool_stat *a, const char *unit) {
     static const char *const keys[] = {"total", "min", "mean", "max"};
-    int64_t figures[] = {(int64_t)a->total, (int64_t)a->least, mean_of(a), (int64_t)a->most};
+    int64_t figures[] = {(int64_t)a->total, (int64_t)a->min, mean_of(a), (int64_t)a->max};
     ebb_json_number(json, "count", (int64_t)a->count);
     for (size_t i = 0; i < EBB_LENGTH(keys); i++) {
         char key[16];
@@ -84,18 +84,18 @@ static void put_figures(yajl_gen json, const ebb_aggregate *a, const char *unit)
     }
 }
 
-static void put_aggregate(yajl_gen json, const char *key, const ebb_aggregate *a,
+static void put_aggregate(yajl_gen json, const char *key, const ebb_spool_stat *a,
                           const char *unit) {
     ebb_json_object(json, key);
     put_figures(json, a, unit);
     yajl_gen_map_close(json);
 }
 
-void ebb_stats_json(const ebb_aggregates *stats, yajl_gen json) {
+void ebb_stats_json(const ebb_spool_stats *stats, yajl_gen json) {
     ebb_json_object(json, "stats");
     put_aggregate(json, "steps", &stats->steps, "ns");
     for (size_t i = 0; i < EBB_LENGTH(memories); i++) {
-        const ebb_memory_aggregates *memory = &stats->memory[i];
+        const ebb_spool_memory_stats *memory = &stats->memory[i];
         ebb_json_object(json, memories[i]);
         put_aggregate(json, "allocations", &memory->allocations, "bytes");
         put_aggregate(json, "frees", &memory->frees, "bytes");
@@ -103,9 +103,9 @@ void ebb_stats_json(const ebb_aggregates *stats, yajl_gen json) {
         ebb_json_number(json, "peak_bytes", (int64_t)memory->peak_bytes);
         yajl_gen_map_close(json);
     }
-    for (ebb_timed_kind kind = 0; kind < EBB_TIMED_KINDS; kind++) {
+    for (ebb_spool_timing_kind kind = 0; kind < EBB_TIMED_KINDS; kind++) {
         ebb_json_array(json, timed_keys[kind]);
-        EBB_EACH (row, stats->timed) {
+        EBB_EACH (row, stats->timings) {
             if (row->kind != kind)
                 continue;
             ebb_json_object(json, NULL);

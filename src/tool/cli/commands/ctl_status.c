@@ -3,11 +3,11 @@
 #include "tool/cli/commands/ctl.h"
 #include "tool/report/output/terminal.h"
 
-static int64_t knob_of(const ebb_ctl_reply *reply, ebb_knob knob) {
-    return reply->knobs[knob] ? (int64_t)reply->knobs[knob] : -1;
+static int64_t knob_of(const ebb_ctl_reply *reply, ebb_ctl_setting knob) {
+    return reply->settings[knob] ? (int64_t)reply->settings[knob] : -1;
 }
 
-void ebb_recorders_print(const ebb_errands *errands) {
+void ebb_recorders_print(const ebb_ctl_calls *errands) {
     static const ebb_column columns[] = {
         {"", "Pid", EBB_CELL_COUNT},       {"", "Rank", EBB_CELL_COUNT},
         {"", "State", EBB_CELL_TEXT},      {"", "Steps", EBB_CELL_COUNT},
@@ -22,13 +22,13 @@ void ebb_recorders_print(const ebb_errands *errands) {
         const ebb_ctl_reply *r = &errand->reply;
         if (errand->answered)
             EBB_ROW(sheet, EBB_NUMBER_CELL(errand->address.pid),
-                    ebb_known_cell(errand->address.badge.rank),
-                    EBB_TEXT_CELL(ebb_state_names[r->state]), EBB_NUMBER_CELL(r->steps),
+                    ebb_known_cell(errand->address.id.rank),
+                    EBB_TEXT_CELL(ebb_recorder_state_names[r->state]), EBB_NUMBER_CELL(r->steps),
                     EBB_NUMBER_CELL(r->recorded_steps), EBB_NUMBER_CELL(r->order),
                     ebb_known_cell(r->pauses ? r->paused_ns : -1),
-                    ebb_known_cell(knob_of(r, EBB_KNOB_STEPS)),
-                    ebb_known_cell(knob_of(r, EBB_KNOB_PAUSE_AT)),
-                    ebb_known_cell(knob_of(r, EBB_KNOB_RESUME_AT)),
+                    ebb_known_cell(knob_of(r, EBB_SETTING_STEPS)),
+                    ebb_known_cell(knob_of(r, EBB_SETTING_PAUSE_AT)),
+                    ebb_known_cell(knob_of(r, EBB_SETTING_RESUME_AT)),
                     EBB_TEXT_CELL(r->output[0] ? r->output : NULL));
     }
     if (ebb_sheet_rows(sheet))
@@ -37,14 +37,14 @@ void ebb_recorders_print(const ebb_errands *errands) {
     ebb_sheets_free(&sheets);
 }
 
-void ebb_recorder_json(const ebb_errand *errand, yajl_gen json) {
-    static const char *const knob_keys[EBB_KNOBS] = {"step_limit", "pause_at", "resume_at"};
+void ebb_recorder_json(const ebb_ctl_call *errand, yajl_gen json) {
+    static const char *const knob_keys[EBB_SETTING_COUNT] = {"step_limit", "pause_at", "resume_at"};
     const ebb_ctl_reply *r = &errand->reply;
     bool known = errand->answered;
     ebb_json_number(json, "pid", errand->address.pid);
-    ebb_json_number(json, "rank", errand->address.badge.rank);
-    ebb_json_text(json, "error", ebb_has_obeyed(errand) ? NULL : errand->fault.message);
-    ebb_json_text(json, "state", known ? ebb_state_names[r->state] : NULL);
+    ebb_json_number(json, "rank", errand->address.id.rank);
+    ebb_json_text(json, "error", ebb_has_obeyed(errand) ? NULL : errand->error.message);
+    ebb_json_text(json, "state", known ? ebb_recorder_state_names[r->state] : NULL);
     ebb_json_text(json, "recording", r->output[0] ? r->output : NULL);
     ebb_json_text(json, "spool", known ? r->spool : NULL);
     ebb_json_number(json, "steps", known ? (int64_t)r->steps : -1);
@@ -52,6 +52,6 @@ void ebb_recorder_json(const ebb_errand *errand, yajl_gen json) {
     ebb_json_number(json, "records", known ? (int64_t)r->order : -1);
     ebb_json_number(json, "pauses", known ? (int64_t)r->pauses : -1);
     ebb_json_number(json, "paused_ns", known ? r->paused_ns : -1);
-    for (ebb_knob knob = 0; knob < EBB_KNOBS; knob++)
+    for (ebb_ctl_setting knob = 0; knob < EBB_SETTING_COUNT; knob++)
         ebb_json_number(json, knob_keys[knob], knob_of(r, knob));
 }

@@ -40,32 +40,35 @@ static void examine_home(FILE *file, const options *o) {
     ebb_error err;
     (void)o;
     if (ebb_check_home(&err) == EBB_OK)
-        ebb_put_finding(file, "ebbtide", EBB_WORKS, "", "version " EBB_VERSION);
+        ebb_doctor_print(file, "ebbtide", EBB_DOCTOR_OK, "", "version " EBB_VERSION);
     else
-        ebb_put_finding(file, "ebbtide", EBB_BROKEN, "Install it again", "%s", err.message);
+        ebb_doctor_print(file, "ebbtide", EBB_DOCTOR_BROKEN, "Install it again", "%s", err.message);
 }
 
 static void examine_python(FILE *file, const options *o) {
     ebb_offer_adapter();
-    int status = ebb_run_helper((const char *[]){o->python, "-m", "ebbtide_torch.doctor", NULL}, -1,
-                                fileno(file));
+    int status = ebb_run_subprocess((const char *[]){o->python, "-m", "ebbtide_torch.doctor", NULL},
+                                    -1, fileno(file));
     if (status < 0)
-        ebb_put_finding(file, "torch", EBB_MISSING, "--python names the one that you train with",
-                        "cannot run %s: %s", o->python, strerror(errno));
+        ebb_doctor_print(file, "torch", EBB_DOCTOR_MISSING,
+                         "--python names the one that you train with", "cannot run %s: %s",
+                         o->python, strerror(errno));
     else if (status)
-        ebb_put_finding(file, "torch", EBB_BROKEN, "ebbtide needs Python 3.10 or later",
-                        "%s failed while it was being examined", o->python);
+        ebb_doctor_print(file, "torch", EBB_DOCTOR_BROKEN, "ebbtide needs Python 3.10 or later",
+                         "%s failed while it was being examined", o->python);
 }
 
 static void examine_cuda(FILE *file, const options *o) {
     char *path = ebb_library_path();
     void *library = dlopen(path, RTLD_NOW);
-    __typeof__(ebb_examine_cuda) *examine = library ? dlsym(library, "ebb_examine_cuda") : NULL;
+    __typeof__(ebb_doctor_check_cuda) *examine =
+        library ? dlsym(library, "ebb_doctor_check_cuda") : NULL;
     (void)o;
     if (examine)
         examine(file);
     else
-        ebb_put_finding(file, "driver", EBB_BROKEN, "Install ebbtide again", "%s", dlerror());
+        ebb_doctor_print(file, "driver", EBB_DOCTOR_BROKEN, "Install ebbtide again", "%s",
+                         dlerror());
     free(path);
 }
 
@@ -74,13 +77,15 @@ static void examine_gnuplot(FILE *file, const options *o) {
     FILE *answer = tmpfile();
     (void)o;
     if (answer &&
-        ebb_run_helper((const char *[]){"gnuplot", "--version", NULL}, -1, fileno(answer)) == 0 &&
+        ebb_run_subprocess((const char *[]){"gnuplot", "--version", NULL}, -1, fileno(answer)) ==
+            0 &&
         pread(fileno(answer), version, sizeof version - 1, 0) > 0)
-        ebb_put_finding(file, "gnuplot", EBB_WORKS, "", "%.*s", (int)strcspn(version, "\n"),
-                        version);
+        ebb_doctor_print(file, "gnuplot", EBB_DOCTOR_OK, "", "%.*s", (int)strcspn(version, "\n"),
+                         version);
     else
-        ebb_put_finding(file, "gnuplot", EBB_MISSING, "Install gnuplot (gnuplot-nox on Debian)",
-                        "it does not run, so reports have tables but no figures");
+        ebb_doctor_print(file, "gnuplot", EBB_DOCTOR_MISSING,
+                         "Install gnuplot (gnuplot-nox on Debian)",
+                         "it does not run, so reports have tables but no figures");
     if (answer)
         fclose(answer);
 }
@@ -91,18 +96,18 @@ static void examine_swap(FILE *file, const options *o) {
     ebb_link link;
     ebb_error err;
     (void)o;
-    if (ebb_swap_file_measure(&link, &err) != EBB_OK) {
-        ebb_put_finding(file, "swap", EBB_BROKEN, OTHER_DIRECTORY, "%s", err.message);
+    if (ebb_measure_disk_bandwidth(&link, &err) != EBB_OK) {
+        ebb_doctor_print(file, "swap", EBB_DOCTOR_BROKEN, OTHER_DIRECTORY, "%s", err.message);
     } else if (statfs(directory, &info) != 0) {
-        ebb_put_finding(file, "swap", EBB_BROKEN, OTHER_DIRECTORY, "cannot examine %s: %s",
-                        directory, strerror(errno));
+        ebb_doctor_print(file, "swap", EBB_DOCTOR_BROKEN, OTHER_DIRECTORY, "cannot examine %s: %s",
+                         directory, strerror(errno));
     } else if (info.f_type == TMPFS_MAGIC) {
-        ebb_put_finding(file, "swap", EBB_MISSING, OTHER_DIRECTORY,
-                        "%s is itself in memory, so swapping there saves none", directory);
+        ebb_doctor_print(file, "swap", EBB_DOCTOR_MISSING, OTHER_DIRECTORY,
+                         "%s is itself in memory, so swapping there saves none", directory);
     } else {
-        ebb_put_finding(file, "swap", EBB_WORKS, "", "%s, with %s free", directory,
-                        ebb_size_text(info.f_bavail * (uint64_t)info.f_bsize).text);
-        ebb_put_finding(file, "swap link", EBB_WORKS, "", "%s", ebb_link_words(&link).text);
+        ebb_doctor_print(file, "swap", EBB_DOCTOR_OK, "", "%s, with %s free", directory,
+                         ebb_size_text(info.f_bavail * (uint64_t)info.f_bsize).text);
+        ebb_doctor_print(file, "swap link", EBB_DOCTOR_OK, "", "%s", ebb_describe_link(&link).text);
     }
 }
 
@@ -137,7 +142,7 @@ static bool show(char *line, yajl_gen json) {
         if (*fields[REMEDY])
             printf("%23s%s.\n", "", fields[REMEDY]);
     }
-    return strcmp(fields[STATE], EBB_BROKEN) == 0;
+    return strcmp(fields[STATE], EBB_DOCTOR_BROKEN) == 0;
 }
 
 /* In a child, since a driver that is broken may crash whoever calls it. */
@@ -150,7 +155,8 @@ static bool run_probe(size_t index, const options *o, FILE *findings, yajl_gen j
         _exit(0);
     }
     if (child < 0 || waitpid(child, &status, 0) != child || status)
-        ebb_put_finding(findings, probes[index].name, EBB_BROKEN, "", "examining it crashed");
+        ebb_doctor_print(findings, probes[index].name, EBB_DOCTOR_BROKEN, "",
+                         "examining it crashed");
     rewind(findings);
     bool broken = false;
     char *line = NULL;
@@ -191,6 +197,6 @@ int ebb_command_doctor(int argc, char **argv) {
         yajl_gen_array_close(json);
         ebb_json_end(json);
     }
-    int exit_status = ebb_finish(status, &err);
+    int exit_status = ebb_finish_command(status, &err);
     return exit_status || !broken ? exit_status : EXIT_BROKEN;
 }

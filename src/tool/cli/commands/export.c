@@ -61,18 +61,18 @@ static ebb_status export_csv(export_options *options, FILE *file, ebb_error *err
                         "%s holds no allocations on a GPU; --format chrome shows its kernels",
                         trace->title);
     if (trace->pauses.list.count)
-        ebb_say("warning: %s was paused, and CSV cannot show where", trace->title);
+        ebb_log("warning: %s was paused, and CSV cannot show where", trace->title);
     bool buffers = options->form ? strcmp(options->form, "buffers") == 0
                                  : trace->origin.source == EBB_SOURCE_BUFFERS;
     show_progress(&p->common);
-    (buffers ? ebb_buffers_write : ebb_accesses_write)(trace, file);
+    (buffers ? ebb_buffer_csv_write : ebb_access_csv_write)(trace, file);
     return EBB_OK;
 }
 
-static bool is_picked(const ebb_seat *seat, ebb_pick pick) {
-    bool by_gpu = pick.memory == EBB_PICK_GPU && seat->gpu != EBB_NONE;
+static bool is_picked(const ebb_plan_assignment *seat, ebb_trace_filter pick) {
+    bool by_gpu = pick.memory == EBB_FILTER_GPU && seat->gpu != EBB_NONE;
     ebb_rank rank = {true, .number = seat->rank == EBB_NONE ? 0 : seat->rank};
-    return (pick.ranks || by_gpu) && ebb_is_listed(pick.ranks, &rank) &&
+    return (pick.ranks || by_gpu) && ebb_rank_is_listed(pick.ranks, &rank) &&
            (!by_gpu || seat->gpu == pick.ordinal);
 }
 
@@ -80,7 +80,7 @@ static ebb_status export_saved_plan(const ebb_analysis *options, FILE *file, ebb
     ebb_plan_set set;
     EBB_TRY(ebb_input_plans(*options->inputs, &set, err));
     const ebb_plan *plan = NULL;
-    EBB_EACH (seat, set.seats)
+    EBB_EACH (seat, set.assignments)
         if (!plan && is_picked(seat, options->pick))
             plan = &set.plans.at[seat->plan];
     ebb_chrome_plan(plan ? plan : set.plans.at, *options->inputs, "saved", file);
@@ -93,9 +93,10 @@ static ebb_status export_plan(ebb_planning *p, FILE *file, ebb_error *err) {
         return ebb_fail(err, EBB_BAD_INPUT, "--with: a timeline shows one plan");
     p->request.winner_only = true;
     EBB_TRY(ebb_planning_run(p, err));
-    const ebb_result *shown = p->outside.count ? p->comparison.results.at : p->comparison.winner;
+    const ebb_strategy_result *shown =
+        p->outside.count ? p->comparison.results.at : p->comparison.winner;
     if (!shown)
-        return ebb_planning_refuse(p, err);
+        return ebb_planning_fail_no_fit(p, err);
     ebb_chrome_plan(&shown->plan, p->report.input, p->report.link_origin, file);
     return EBB_OK;
 }
@@ -122,7 +123,7 @@ static ebb_status export_to(export_options *options, FILE *file, ebb_error *err)
 }
 
 static ebb_status export_gzipped(export_options *options, const ebb_output *out, ebb_error *err) {
-    FILE *file = ebb_gzip_into(out->file);
+    FILE *file = ebb_gzip_writer_open(out->file);
     ebb_status status = file ? export_to(options, file, err) : EBB_OK;
     if ((!file || fclose(file) != 0) && status == EBB_OK)
         return ebb_fail(err, EBB_IO, "cannot write %s: %s", out->path, strerror(errno));
@@ -163,5 +164,5 @@ int ebb_command_export(int argc, char **argv) {
         status = export_to(&options, out.file ? out.file : stdout, &err);
     ebb_progress_end();
     ebb_planning_free(&options.planning);
-    return ebb_finish(ebb_output_close(&out, status, &err), &err);
+    return ebb_finish_command(ebb_output_close(&out, status, &err), &err);
 }

@@ -5,16 +5,17 @@
 #include <string.h>
 
 static ebb_status import(const ebb_analysis *options, const ebb_output *out, ebb_error *err) {
-    bool picked = options->pick.pid || options->pick.ranks || options->pick.memory != EBB_PICK_ANY;
+    bool picked =
+        options->pick.pid || options->pick.ranks || options->pick.memory != EBB_FILTER_ANY;
     if (options->input_count == 1 && ebb_is_directory(*options->inputs) &&
         !picked) { /* keeps every timeline */
-        ebb_writer writer;
-        ebb_writer_open(&writer, out);
+        ebb_trace_writer writer;
+        ebb_trace_writer_open(&writer, out);
         ebb_spool_recover(*options->inputs, &writer);
         return ebb_db_close(&writer.db, err);
     }
     ebb_traces traces = {0};
-    ebb_pick pick = options->pick;
+    ebb_trace_filter pick = options->pick;
     pick.every_device = true;
     ebb_status status = ebb_input_traces(options->inputs, options->input_count, pick, &traces, err);
     /* The devices of one file, or of one pair, rise in number and share a title. */
@@ -23,10 +24,10 @@ static ebb_status import(const ebb_analysis *options, const ebb_output *out, ebb
             traces.at[i].gpu.ordinal <= traces.at[i - 1].gpu.ordinal)
             status = ebb_fail(err, EBB_BAD_INPUT, EBB_ONE_INPUT);
     if (status == EBB_OK && traces.at->sibling_count && !pick.pid)
-        ebb_say("%s holds %zu processes; only the busiest is copied", traces.at->title,
+        ebb_log("%s holds %zu processes; only the busiest is copied", traces.at->title,
                 traces.at->sibling_count + 1);
-    if (status == EBB_OK && traces.at->gpu.others && pick.memory == EBB_PICK_ANY)
-        ebb_say("%s holds several GPUs; only GPU %" PRIu32 " is copied", traces.at->title,
+    if (status == EBB_OK && traces.at->gpu.others && pick.memory == EBB_FILTER_ANY)
+        ebb_log("%s holds several GPUs; only GPU %" PRIu32 " is copied", traces.at->title,
                 traces.at->gpu.ordinal);
     if (status == EBB_OK)
         status = ebb_traces_save(&traces, out, err);
@@ -46,10 +47,10 @@ int ebb_command_import(int argc, char **argv) {
 
     ebb_error err;
     if (!options.output)
-        return ebb_finish(ebb_fail(&err, EBB_BAD_INPUT, "import needs -o FILE"), &err);
+        return ebb_finish_command(ebb_fail(&err, EBB_BAD_INPUT, "import needs -o FILE"), &err);
     ebb_output out;
     ebb_status status = ebb_output_open(&out, options.output, options.force, &err);
     if (status == EBB_OK)
         status = import(&options, &out, &err);
-    return ebb_finish(ebb_output_close(&out, status, &err), &err);
+    return ebb_finish_command(ebb_output_close(&out, status, &err), &err);
 }

@@ -15,7 +15,7 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     return ebb_parse_analysis(key, text, state);
 }
 
-static void print_json(const ebb_profiling *p, const ebb_job *job) {
+static void print_json(const ebb_profiling *p, const ebb_rank_set *job) {
     yajl_gen json = ebb_json_begin(stdout);
     ebb_profile_json(&p->profile, json);
     if (p->compares) {
@@ -42,11 +42,11 @@ int ebb_command_info(int argc, char **argv) {
     ebb_parse_command(&parser, argc, argv, 0, &o);
 
     ebb_error err;
-    ebb_study study = {0};
-    ebb_job job = {0};
+    ebb_analyzed_trace study = {0};
+    ebb_rank_set job = {0};
     ebb_status status = ebb_profiling_read(p, &o.common, &job, &study.trace, &err);
     if (status == EBB_OK) {
-        ebb_study_make(&study);
+        ebb_analyzed_trace_init(&study);
         ebb_profile_make(&study, &p->profile);
         ebb_add_cause(&p->profile, &p->brief.verdict);
         ebb_job_brief(&job, NULL, &p->brief);
@@ -58,7 +58,7 @@ int ebb_command_info(int argc, char **argv) {
     else if (status == EBB_OK)
         ebb_print_profile(&p->brief, p->all ? SIZE_MAX : TOP_ROWS, stdout);
     ebb_profiling_free(p);
-    ebb_study_free(&study);
-    ebb_job_free(&job);
-    return ebb_finish(status, &err);
+    ebb_analyzed_trace_free(&study);
+    ebb_rank_set_free(&job);
+    return ebb_finish_command(status, &err);
 }

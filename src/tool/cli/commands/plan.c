@@ -5,7 +5,7 @@ static char *next_command(const ebb_planning *p) {
         return NULL;
     if (!p->common.output)
         return ebb_format("add -o plan.db to save this plan");
-    char *plan = ebb_quoted(p->common.output);
+    char *plan = ebb_shell_quote(p->common.output);
     const char *program = p->study.trace.command;
     bool unproven = ebb_plan_swaps_scanned(&p->comparison.winner->plan);
     char *line = ebb_format("ebbtide run %s--plan %s -- %s", unproven ? "--validate " : "", plan,
@@ -35,7 +35,7 @@ int ebb_command_plan(int argc, char **argv) {
     if (status == EBB_OK)
         status = ebb_planning_run(&p, &err);
     if (status == EBB_OK && !p.comparison.winner)
-        status = ebb_planning_refuse(&p, &err);
+        status = ebb_planning_fail_no_fit(&p, &err);
     if (status == EBB_OK && out.file)
         status = ebb_job_save(&p.job, &p.comparison.winner->plan, &out, &err);
     status = ebb_output_close(&out, status, &err);
@@ -46,5 +46,5 @@ int ebb_command_plan(int argc, char **argv) {
         free(next);
     }
     ebb_planning_free(&p);
-    return ebb_finish(status, &err);
+    return ebb_finish_command(status, &err);
 }

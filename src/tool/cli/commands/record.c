@@ -53,7 +53,7 @@ int ebb_command_record(int argc, char **argv) {
     if (ebb_recordings_open(&files, r.output, &r.launch, &err) == EBB_OK)
         ending = ebb_launch_program(&r.launch, ebb_recordings_catch_up, &files);
     else
-        ebb_say("%s", err.message);
+        ebb_log("%s", err.message);
     ebb_recordings_close(&files, &ending);
     return ending.status;
 }

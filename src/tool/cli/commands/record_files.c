@@ -19,7 +19,7 @@ static ebb_status add_file(ebb_recordings *r, const char *name) {
     EBB_PUSH(r->files, file);
     file->name = ebb_format("%s", name);
     EBB_TRY(ebb_output_open(&file->out, file->name, r->launch->force, &file->err));
-    ebb_writer_open(&file->writer, &file->out);
+    ebb_trace_writer_open(&file->writer, &file->out);
     if (file->writer.db.status != EBB_OK)
         return ebb_output_close(&file->out, ebb_db_close(&file->writer.db, &file->err), &file->err);
     return EBB_OK;
@@ -32,7 +32,7 @@ static void add_named_files(ebb_recordings *r) {
         if (!strstr(entry->d_name, EBB_SPOOL_NAME_SUFFIX) ||
             ebb_names_find(&r->seen, entry->d_name) != EBB_NONE)
             continue;
-        char *name = ebb_spool_text(r->spool, entry->d_name);
+        char *name = ebb_spool_read_file(r->spool, entry->d_name);
         if (name) {
             ebb_names_add(&r->seen, entry->d_name);
             add_file(r, name);
@@ -48,7 +48,7 @@ static void add_named_files(ebb_recordings *r) {
 /* Beside the files, as far as we can tell where they will be. Other tasks may have the same
  * pattern, so it has a name of its own. */
 static char *late_spool(const char *pattern, const ebb_rank *rank) {
-    char *near = ebb_expand(pattern, &(ebb_error){0});
+    char *near = ebb_expand_path(pattern, &(ebb_error){0});
     const char *directory = near ? dirname(near) : NULL;
     if (!directory || !ebb_is_directory(directory)) {
         free(near);
@@ -62,7 +62,7 @@ static char *late_spool(const char *pattern, const ebb_rank *rank) {
 
 static ebb_status write_command(const ebb_recordings *r, ebb_error *err) {
     char *path = ebb_format("%s/" EBB_SPOOL_COMMAND, r->spool);
-    char *line = ebb_command_line(r->launch->command);
+    char *line = ebb_shell_join(r->launch->command);
     FILE *file = fopen(path, "we");
     bool whole = file && fputs(line, file) >= 0;
     whole &= file && fclose(file) == 0;
@@ -80,12 +80,12 @@ static void abandon_spool(void) {
     if (r && !ebb_has_launched())
         ebb_spool_remove(r->spool);
     else if (r)
-        ebb_say("the recording is kept in %s, for 'ebbtide import'", r->spool);
+        ebb_log("the recording is kept in %s, for 'ebbtide import'", r->spool);
 }
 
 /* Among several tasks, a spool that is in the way may be another's, and in use. */
 static ebb_status make_spool(ebb_recordings *r, bool among_tasks, ebb_error *err) {
-    if (!among_tasks && (r->launch->force || ebb_spool_is_spent(r->spool)))
+    if (!among_tasks && (r->launch->force || ebb_spool_is_partly_removed(r->spool)))
         ebb_spool_remove(r->spool);
     if (mkdir(r->spool, 0700) != 0)
         return errno == EEXIST
@@ -116,8 +116,9 @@ ebb_status ebb_recordings_open(ebb_recordings *r, const char *output, const ebb_
     bool among_tasks = rank.count > 1;
     output = output ? output : among_tasks ? "ebbtide.%r.db" : "ebbtide.db";
     *r = (ebb_recordings){launch, output,
-                          .named_late = ebb_has_escapes(output) || (among_tasks && launch->ranks)};
-    EBB_TRY(ebb_check_pattern(output, err));
+                          .named_late =
+                              ebb_is_path_template(output) || (among_tasks && launch->ranks)};
+    EBB_TRY(ebb_check_path_template(output, err));
     unsetenv("EBBTIDE_OUTPUT");
     unsetenv("EBBTIDE_OUTPUT_FORCE");
     r->spool = r->named_late ? late_spool(output, &rank) : ebb_format("%s.spool", output);
@@ -135,11 +136,11 @@ void ebb_recordings_catch_up(void *recordings) {
     EBB_EACH (each, r->files) {
         ebb_recording *file = *each;
         if (file->out.file && !file->folder) {
-            file->folder = ebb_folder_open(r->spool, &file->writer);
-            ebb_folder_select(file->folder, r->named_late ? ebb_destination(file->name) : 0);
+            file->folder = ebb_spool_importer_open(r->spool, &file->writer);
+            ebb_spool_importer_select(file->folder, r->named_late ? ebb_output_id(file->name) : 0);
         }
         if (file->folder)
-            ebb_folder_catch_up(file->folder);
+            ebb_spool_importer_poll(file->folder);
     }
 }
 
@@ -149,20 +150,20 @@ static ebb_link measure_link(const ebb_recordings *r) {
     ebb_error err;
     bool wanted = false;
     EBB_EACH (file, r->files)
-        wanted |= (*file)->folder && !ebb_folder_has_gpu((*file)->folder);
-    if (!wanted || ebb_swap_file_measure(&link, &err) == EBB_OK)
+        wanted |= (*file)->folder && !ebb_spool_importer_has_gpu((*file)->folder);
+    if (!wanted || ebb_measure_disk_bandwidth(&link, &err) == EBB_OK)
         return link;
-    ebb_say("warning: %s", err.message);
+    ebb_log("warning: %s", err.message);
     return (ebb_link){0};
 }
 
 static void say_unseen(const ebb_recordings *r, const char *name, const char *outcome) {
     ebb_rank rank = ebb_own_rank();
     const char *list = r->launch->ranks;
-    if (list && (rank.count <= 1 || ebb_is_listed(list, &rank)))
-        ebb_say("warning: %s %s: no rank among %s allocated anything", name, outcome, list);
+    if (list && (rank.count <= 1 || ebb_rank_is_listed(list, &rank)))
+        ebb_log("warning: %s %s: no rank among %s allocated anything", name, outcome, list);
     else if (!list)
-        ebb_say("warning: %s %s: " EBB_UNSEEN, name, outcome);
+        ebb_log("warning: %s %s: " EBB_NO_EVENTS_TEXT, name, outcome);
 }
 
 /* Returns whether the spool has nothing more for it. */
@@ -170,7 +171,7 @@ static bool close_file(const ebb_recordings *r, ebb_recording *file, const ebb_l
                        const ebb_ending *ending) {
     ebb_status status = EBB_IO;
     if (file->folder)
-        file->event_count = ebb_folder_close(file->folder, link, ending->words);
+        file->event_count = ebb_spool_importer_close(file->folder, link, ending->words);
     struct stat info;
     bool spared = !file->event_count && stat(file->name, &info) == 0 && info.st_size;
     if (file->out.file) {
@@ -183,13 +184,13 @@ static bool close_file(const ebb_recordings *r, ebb_recording *file, const ebb_l
     if (!ending->started)
         return true;
     if (status != EBB_OK) {
-        ebb_say("%s; the recording is kept in %s, for 'ebbtide import'", file->err.message,
+        ebb_log("%s; the recording is kept in %s, for 'ebbtide import'", file->err.message,
                 r->spool);
         file->event_count = 0;
     } else if (!file->event_count) {
         say_unseen(r, file->name, spared ? "was not replaced" : "holds no events");
     } else if (!r->launch->quiet && stat(file->name, &info) == 0) {
-        ebb_say("recorded %" PRIu64 " events in %s (%s); the program %s%s", file->event_count,
+        ebb_log("recorded %" PRIu64 " events in %s (%s); the program %s%s", file->event_count,
                 file->name, ebb_size_text((uint64_t)info.st_size).text, ebb_ending_verb(ending),
                 ending->words);
     }
@@ -202,9 +203,9 @@ static void say_next(const ebb_recordings *r) {
         if ((*file)->event_count)
             EBB_PUSH(names, (*file)->name);
     EBB_PUSH(names, NULL);
-    char *line = names.count > 1 ? ebb_command_line(names.at) : NULL;
+    char *line = names.count > 1 ? ebb_shell_join(names.at) : NULL;
     if (line && !r->launch->quiet)
-        ebb_say("next: ebbtide report %s%s --budget 50%%", line,
+        ebb_log("next: ebbtide report %s%s --budget 50%%", line,
                 names.count == 3 ? " --ranks all" : "");
     free(line);
     free(names.at);
@@ -222,7 +223,7 @@ void ebb_recordings_close(ebb_recordings *r, const ebb_ending *ending) {
         link = measure_link(r);
     }
     if (r->unread)
-        ebb_say("cannot read %s: %s; the recording is kept there, for 'ebbtide import'", r->spool,
+        ebb_log("cannot read %s: %s; the recording is kept there, for 'ebbtide import'", r->spool,
                 strerror(r->unread));
     else if (ending->started && !r->files.count && !ending->status)
         say_unseen(r, r->output, "was not written");

@@ -9,8 +9,9 @@
 typedef struct {
     char *name;
     ebb_output out;
-    ebb_writer writer;
-    ebb_folder *folder; /* NULL before the program starts, or if the file could not be begun */
+    ebb_trace_writer writer;
+    ebb_spool_importer
+        *folder; /* NULL before the program starts, or if the file could not be begun */
     ebb_error err;
     uint64_t event_count; /* once it is saved */
 } ebb_recording;

@@ -23,7 +23,7 @@ static error_t parse(int key, char *text, struct argp_state *state) {
 
 /* The `plan` command that gives the winner, or else the smallest plan there is. */
 static char *plan_command(const ebb_planning *p, size_t first_input) {
-    const ebb_result *best = p->comparison.winner;
+    const ebb_strategy_result *best = p->comparison.winner;
     best = best ? best : ebb_smallest_result(&p->comparison);
     if (!best)
         return NULL;
@@ -43,10 +43,10 @@ static char *plan_command(const ebb_planning *p, size_t first_input) {
         EBB_PUSH(words, "--pid");
         EBB_PUSH(words, pid);
     }
-    if (p->common.pick.memory != EBB_PICK_ANY) {
+    if (p->common.pick.memory != EBB_FILTER_ANY) {
         snprintf(ordinal, sizeof ordinal, "%" PRId64, p->common.pick.ordinal);
         EBB_PUSH(words, "--device");
-        EBB_PUSH(words, p->common.pick.memory == EBB_PICK_CPU ? "cpu" : ordinal);
+        EBB_PUSH(words, p->common.pick.memory == EBB_FILTER_CPU ? "cpu" : ordinal);
     }
     if (p->common.pick.ranks) {
         EBB_PUSH(words, "--ranks");
@@ -55,7 +55,7 @@ static char *plan_command(const ebb_planning *p, size_t first_input) {
     if (p->study.swap_scanned)
         EBB_PUSH(words, "--swap-scanned");
     EBB_PUSH(words, NULL);
-    char *middle = ebb_command_line((char *const *)words.at);
+    char *middle = ebb_shell_join((char *const *)words.at);
     char *line = ebb_format("ebbtide plan %s -o plan.db", middle);
     free(middle);
     free(words.at);
@@ -69,9 +69,9 @@ static char *next_command(const report_options *o) {
     const char *program = trace->command ? trace->command : "COMMAND";
     bool foreign = ebb_is_from_torch(trace->origin.source),
          enough = ebb_setting_is_enough(&p->report);
-    const ebb_setting *suggested = ebb_suggested_setting(&p->report);
+    const ebb_torch_setting *suggested = ebb_suggested_setting(&p->report);
     if (suggested && (enough || (foreign && !p->budget_parts))) {
-        char *setting = ebb_quoted(suggested->text);
+        char *setting = ebb_shell_quote(suggested->text);
         char *line = ebb_format("PYTORCH_CUDA_ALLOC_CONF=%s %s", setting, program);
         free(setting);
         return line;
@@ -80,7 +80,7 @@ static char *next_command(const report_options *o) {
         return NULL;
     if (foreign)
         return ebb_format("ebbtide record %s-o run.db -- COMMAND",
-                          p->study.least_bytes ? "--budget auto " : "");
+                          p->study.oom_need_bytes ? "--budget auto " : "");
     return plan_command(p, o->profiling.compares ? p->common.input_count - 1 : 0);
 }
 
@@ -104,7 +104,7 @@ static ebb_status report_times(report_options *o, const char *command, ebb_error
     p->report = (ebb_report){p->study.trace.title,           &p->study,
                              .profile = &profiling->profile, .brief = &profiling->brief,
                              .all = profiling->all,          .job = &p->job};
-    ebb_study_make(&p->study);
+    ebb_analyzed_trace_init(&p->study);
     ebb_profile_make(&p->study, &profiling->profile);
     ebb_times_brief(&p->report, command, &profiling->brief);
     return ebb_profiling_finish(profiling, p->common.force, err);
@@ -113,7 +113,7 @@ static ebb_status report_times(report_options *o, const char *command, ebb_error
 static ebb_status make_report(report_options *o, const char *command, ebb_error *err) {
     ebb_planning *p = &o->planning;
     ebb_profiling *profiling = &o->profiling;
-    const ebb_request *request = &p->request;
+    const ebb_planner_config *request = &p->request;
     EBB_TRY(ebb_profiling_read(profiling, &p->common, &p->job, &p->study.trace, err));
     if (has_only_times(p))
         return report_times(o, command, err);
@@ -150,7 +150,7 @@ int ebb_command_report(int argc, char **argv) {
         .children = children};
     report_options o = {0};
     ebb_planning *p = &o.planning;
-    char *words = argc > 1 ? ebb_command_line(argv + 1) : NULL; /* before argp reorders them */
+    char *words = argc > 1 ? ebb_shell_join(argv + 1) : NULL; /* before argp reorders them */
     ebb_parse_command(&parser, argc, argv, 0, &o);
     char *command = ebb_format("%s %s", argv[0], words ? words : "");
 
@@ -172,5 +172,5 @@ int ebb_command_report(int argc, char **argv) {
     ebb_advice_free(&o.advice);
     ebb_profiling_free(&o.profiling);
     ebb_planning_free(p);
-    return ebb_finish(status, &err);
+    return ebb_finish_command(status, &err);
 }

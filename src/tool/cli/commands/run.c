@@ -22,7 +22,7 @@ typedef struct {
     int board; /* where each process keeps its summary */
     ebb_output out;
     ebb_summaries all;
-    ebb_summary summary; /* of the worst rank, or else the process that did most */
+    ebb_run_stats summary; /* of the worst rank, or else the process that did most */
     size_t process_count, rank_count;
     bool validating, on_device; /* the plan or the budget is a GPU's */
     uint64_t steps_to_validate;
@@ -58,15 +58,15 @@ static ebb_status prepare_plan(run *r, ebb_error *err) {
         ebb_set_variable("EBBTIDE_VALIDATE", "1");
         EBB_TRY(ebb_stamp_open(&r->stamp, r->plan, err));
     }
-    ebb_scripts scripts;
-    EBB_TRY(ebb_load_scripts(r->plan, r->launch.command, &scripts, err));
-    ebb_status status = ebb_scripts_check_budget(&scripts, r->launch.budget_bytes, err);
-    const ebb_script *script = scripts.at[EBB_COMMON_SCRIPT];
+    ebb_compiled_plan_set scripts;
+    EBB_TRY(ebb_load_compiled_plans(r->plan, r->launch.command, &scripts, err));
+    ebb_status status = ebb_compiled_plan_set_check_budget(&scripts, r->launch.budget_bytes, err);
+    const ebb_compiled_plan *script = scripts.at[EBB_DEFAULT_PLAN];
     r->summary.predicted_bytes = script->footprint_bytes;
     r->summary.predicted_step_ns = script->step_ns;
     r->on_device = script->on_device;
     r->steps_to_validate = (uint64_t)CYCLES_TO_VALIDATE * script->marks_per_cycle;
-    ebb_scripts_free(&scripts);
+    ebb_compiled_plan_set_free(&scripts);
     EBB_TRY(status);
     if (!r->on_device && (r->validating || r->launch.auto_budget))
         return ebb_fail(err, EBB_BAD_INPUT,
@@ -81,10 +81,10 @@ static ebb_status prepare_summary(run *r, ebb_error *err) {
     unsetenv("EBBTIDE_SUMMARY_NAME");
     if (!path)
         return EBB_OK;
-    if (!ebb_has_escapes(path) && !(r->launch.ranks && ebb_own_rank().count > 1))
+    if (!ebb_is_path_template(path) && !(r->launch.ranks && ebb_own_rank().count > 1))
         return ebb_output_open(&r->out, path, r->launch.force, err);
     ebb_set_variable("EBBTIDE_SUMMARY_NAME", path);
-    return ebb_check_pattern(path, err);
+    return ebb_check_path_template(path, err);
 }
 
 /* Finds whatever would stop the run, before the program has spent any time. */
@@ -102,10 +102,10 @@ static ebb_status prepare(run *r, ebb_error *err) {
         close(file.fd);
     }
     EBB_TRY(prepare_summary(r, err));
-    r->board = ebb_board_make();
+    r->board = ebb_shm_slots_create();
     if (r->board < 0)
         return ebb_fail(err, EBB_IO, "cannot make a memfd: %s", strerror(errno));
-    char *address = ebb_board_address(r->board);
+    char *address = ebb_shm_slots_address(r->board);
     ebb_set_variable("EBBTIDE_SUMMARIES", address);
     free(address);
     return EBB_OK;
@@ -138,7 +138,7 @@ static void write_summary(const run *r, const ebb_ending *ending, FILE *file) {
 /* One for each name that the processes made of the pattern. */
 static void write_named_summaries(const run *r, const ebb_ending *ending) {
     for (size_t i = 0; i < r->all.count; i++) {
-        const ebb_summary *s = &r->all.at[i];
+        const ebb_run_stats *s = &r->all.at[i];
         run some = *r;
         some.all = ebb_summaries_for_file(&r->all, i);
         sum_up(&some);
@@ -151,7 +151,7 @@ static void write_named_summaries(const run *r, const ebb_ending *ending) {
             ebb_output_close(&some.out, EBB_OK, &err);
         }
         if (err.message[0])
-            ebb_say("%s", err.message);
+            ebb_log("%s", err.message);
         free(some.all.at);
     }
 }
@@ -161,23 +161,23 @@ static void conclude(run *r, const ebb_ending *ending) {
     sum_up(r);
     ebb_rank own = ebb_own_rank();
     if (!r->all.count && r->launch.ranks) {
-        if (own.count <= 1 || ebb_is_listed(r->launch.ranks, &own))
-            ebb_say("warning: nothing was applied: no rank among %s allocated anything",
+        if (own.count <= 1 || ebb_rank_is_listed(r->launch.ranks, &own))
+            ebb_log("warning: nothing was applied: no rank among %s allocated anything",
                     r->launch.ranks);
     } else if (r->on_device && !r->summary.on_device)
-        ebb_say("warning: nothing was applied: the %s is for a GPU, and the program allocated "
+        ebb_log("warning: nothing was applied: the %s is for a GPU, and the program allocated "
                 "nothing on one",
                 r->plan ? "plan" : "budget");
     else if (r->process_count)
         ebb_gpus_say(&r->all, &r->summary, r->launch.quiet);
     else
-        ebb_say("warning: nothing was applied: " EBB_UNSEEN);
+        ebb_log("warning: nothing was applied: " EBB_NO_EVENTS_TEXT);
     if (r->rank_count > 1 && !r->launch.quiet)
-        ebb_say("those figures are for rank %" PRIu32
+        ebb_log("those figures are for rank %" PRIu32
                 ", the worst of %zu, each with its own budget",
                 r->summary.rank.number, r->rank_count);
     else if (r->process_count > 1 && !r->launch.quiet)
-        ebb_say("those figures are for the busiest of %zu processes, each with its own budget",
+        ebb_log("those figures are for the busiest of %zu processes, each with its own budget",
                 r->process_count);
     if (r->out.file)
         write_summary(r, ending, r->out.file);
@@ -186,7 +186,7 @@ static void conclude(run *r, const ebb_ending *ending) {
 }
 
 static ebb_status judge(const run *r, const ebb_ending *ending, ebb_error *err) {
-    const ebb_summary *s = &r->summary;
+    const ebb_run_stats *s = &r->summary;
     uint64_t steps = ebb_most_steps_on_a_gpu(&r->all, s);
     if (s->fault[0])
         return ebb_fail(err, EBB_BAD_INPUT,
@@ -207,11 +207,11 @@ static int conclude_validation(run *r, const ebb_ending *ending) {
     ebb_error err;
     if (judge(r, ending, &err) != EBB_OK ||
         ebb_stamp_apply(&r->stamp, &r->all, r->steps_to_validate, &err) != EBB_OK) {
-        ebb_say("%s is not validated: %s", r->plan, err.message);
+        ebb_log("%s is not validated: %s", r->plan, err.message);
         return ending->status ? ending->status : EXIT_NOT_VALIDATED;
     }
     if (!r->launch.quiet)
-        ebb_say("%s is validated: no kernel used a block that was away", r->plan);
+        ebb_log("%s is validated: no kernel used a block that was away", r->plan);
     return 0;
 }
 
@@ -249,7 +249,7 @@ int ebb_command_run(int argc, char **argv) {
     ebb_stamp_free(&r.stamp);
     if (ebb_output_close(&r.out, ending.started ? EBB_OK : EBB_IO, &err) != EBB_OK &&
         err.message[0])
-        ebb_say("%s", err.message);
+        ebb_log("%s", err.message);
     free(r.all.at);
     return ending.status;
 }

@@ -11,14 +11,15 @@
 static uint64_t identity_of(const ebb_plan_set *set) {
     uint64_t hash = 0;
     EBB_EACH (plan, set->plans)
-        hash = ebb_roll(hash, ebb_hash_text(ebb_stamp_of(plan).text, sizeof(ebb_text)));
+        hash = ebb_rolling_hash(
+            hash, ebb_hash_text(ebb_plan_validation_hash(plan).text, sizeof(ebb_text)));
     return hash;
 }
 
 static size_t count_stamps(const ebb_plan_set *set) {
     size_t count = 0;
     EBB_EACH (plan, set->plans)
-        count += plan->stamped;
+        count += plan->validated_by_run;
     return count;
 }
 
@@ -29,12 +30,12 @@ ebb_status ebb_stamp_open(ebb_stamp *stamp, const char *path, ebb_error *err) {
     if (!S_ISREG(stamp->before.st_mode))
         return ebb_fail(err, EBB_BAD_INPUT, "--validate stamps the plan, so %s must be a file",
                         path);
-    ebb_stream stream;
-    ebb_status status = ebb_stream_open(&stream, path, err);
+    ebb_file_reader stream;
+    ebb_status status = ebb_file_reader_open(&stream, path, err);
     if (status == EBB_OK && !gzdirect(stream.file))
         status = ebb_fail(err, EBB_BAD_INPUT,
                           "--validate stamps the plan, and %s is gzipped; gunzip it first", path);
-    ebb_stream_close(&stream);
+    ebb_file_reader_close(&stream);
     EBB_TRY(status);
     ebb_plan_set set;
     EBB_TRY(ebb_input_plans(path, &set, err));
@@ -53,7 +54,7 @@ static bool is_unchanged(const ebb_stamp *stamp) {
 }
 
 /* The first part that swaps scanned blocks and was followed for no whole cycle, or EBB_NONE. */
-static uint32_t untried_part(const ebb_plan *plan, const ebb_summary *s) {
+static uint32_t untried_part(const ebb_plan *plan, const ebb_run_stats *s) {
     uint32_t number = 0;
     EBB_EACH_PLAN (part, plan) {
         if (ebb_part_swaps_scanned(part) &&
@@ -75,7 +76,7 @@ static ebb_status stamp_followed(ebb_plan_set *set, const ebb_summaries *all, ui
         ebb_plan *plan = ebb_plan_of_rank(set, &s->rank, (uint32_t)s->gpu);
         uint32_t part = untried_part(plan, s);
         if (part == EBB_NONE) {
-            plan->stamped = true;
+            plan->validated_by_run = true;
             passed++;
         } else {
             untried = part;
@@ -105,9 +106,9 @@ ebb_status ebb_stamp_apply(ebb_stamp *stamp, const ebb_summaries *all, uint64_t 
     }
     size_t lacking = 0;
     EBB_EACH (plan, set.plans)
-        lacking += !plan->stamped && ebb_plan_swaps_scanned(plan);
+        lacking += !plan->validated_by_run && ebb_plan_swaps_scanned(plan);
     if (status == EBB_OK && lacking)
-        ebb_say("warning: %zu of the %zu plans in %s, for other ranks or GPUs, have yet to be "
+        ebb_log("warning: %zu of the %zu plans in %s, for other ranks or GPUs, have yet to be "
                 "validated",
                 lacking, set.plans.count, stamp->path);
     ebb_plan_set_free(&set);

@@ -5,11 +5,11 @@
 
 #include <string.h>
 
-static uint64_t allocations(const ebb_summary *s) {
+static uint64_t allocations(const ebb_run_stats *s) {
     return s->allocations_on_plan + s->allocations_off_plan;
 }
 
-static int by_trouble(const ebb_summary *a, const ebb_summary *b) {
+static int by_trouble(const ebb_run_stats *a, const ebb_run_stats *b) {
     EBB_ORDER_BY(b->steps_off_plan, a->steps_off_plan);
     EBB_ORDER_BY(b->peak_bytes, a->peak_bytes);
     EBB_ORDER_BY(a->rank.number, b->rank.number);
@@ -17,27 +17,27 @@ static int by_trouble(const ebb_summary *a, const ebb_summary *b) {
 }
 
 static int by_work(const void *left, const void *right) {
-    const ebb_summary *a = left, *b = right;
+    const ebb_run_stats *a = left, *b = right;
     EBB_ORDER_BY(b->on_device, a->on_device);
     EBB_ORDER_BY(b->steps_on_plan + b->steps_off_plan, a->steps_on_plan + a->steps_off_plan);
     return EBB_COMPARE(allocations(b), allocations(a));
 }
 
 static int by_rank(const void *left, const void *right) {
-    const ebb_summary *a = left, *b = right;
+    const ebb_run_stats *a = left, *b = right;
     return EBB_COMPARE(a->rank.number, b->rank.number);
 }
 
 static int by_gpu(const void *left, const void *right) {
-    return EBB_COMPARE(((const ebb_summary *)left)->gpu, ((const ebb_summary *)right)->gpu);
+    return EBB_COMPARE(((const ebb_run_stats *)left)->gpu, ((const ebb_run_stats *)right)->gpu);
 }
 
 #define END_TEXT(array) ((array)[sizeof(array) - 1] = '\0')
 
 ebb_summaries ebb_summaries_read(int board) {
     ebb_summaries all = {0};
-    ebb_summary s;
-    for (size_t i = 0; ebb_board_read(board, i, &s, sizeof s); i++) {
+    ebb_run_stats s;
+    for (size_t i = 0; ebb_shm_slots_read(board, i, &s, sizeof s); i++) {
         if (!allocations(&s))
             continue;
         END_TEXT(s.fault);
@@ -64,7 +64,7 @@ ebb_summaries ebb_summaries_for_file(const ebb_summaries *all, size_t index) {
 }
 
 /* Those of the GPUs of the same process as `one`, in order. */
-static ebb_summaries gpus_beside(const ebb_summaries *all, const ebb_summary *one) {
+static ebb_summaries gpus_beside(const ebb_summaries *all, const ebb_run_stats *one) {
     ebb_summaries gpus = {0};
     EBB_EACH (s, *all)
         if (s->pid == one->pid && s->on_device && one->on_device)
@@ -73,14 +73,14 @@ static ebb_summaries gpus_beside(const ebb_summaries *all, const ebb_summary *on
     return gpus;
 }
 
-ebb_summary ebb_summary_of_process(const ebb_summaries *all, const ebb_summary *one) {
+ebb_run_stats ebb_summary_of_process(const ebb_summaries *all, const ebb_run_stats *one) {
     ebb_summaries gpus = gpus_beside(all, one);
-    ebb_summary worst = gpus.count ? *ebb_worst_summary(&gpus) : *one;
+    ebb_run_stats worst = gpus.count ? *ebb_worst_summary(&gpus) : *one;
     free(gpus.at);
     return worst;
 }
 
-uint64_t ebb_most_steps_on_a_gpu(const ebb_summaries *all, const ebb_summary *one) {
+uint64_t ebb_most_steps_on_a_gpu(const ebb_summaries *all, const ebb_run_stats *one) {
     ebb_summaries gpus = gpus_beside(all, one);
     uint64_t most = 0;
     EBB_EACH (s, gpus)
@@ -93,7 +93,7 @@ size_t ebb_count_processes(const ebb_summaries *all, bool on_device) {
     size_t count = 0;
     EBB_EACH (s, *all) {
         bool first = !s->on_device == !on_device;
-        for (const ebb_summary *other = all->at; first && other < s; other++)
+        for (const ebb_run_stats *other = all->at; first && other < s; other++)
             first = other->pid != s->pid || other->on_device != s->on_device;
         count += first;
     }
@@ -115,14 +115,14 @@ ebb_summaries ebb_summaries_by_rank(const ebb_summaries *all) {
     return ranks;
 }
 
-const ebb_summary *ebb_worst_summary(const ebb_summaries *summaries) {
-    const ebb_summary *worst = NULL;
+const ebb_run_stats *ebb_worst_summary(const ebb_summaries *summaries) {
+    const ebb_run_stats *worst = NULL;
     EBB_EACH (s, *summaries)
         worst = !worst || by_trouble(s, worst) < 0 ? s : worst;
     return worst;
 }
 
-static void put_figures(const ebb_summary *s, yajl_gen json) {
+static void put_figures(const ebb_run_stats *s, yajl_gen json) {
     int64_t steps = (int64_t)s->steps_on_plan;
     ebb_json_number(json, "device", s->on_device ? s->gpu : -1);
     ebb_json_number(json, "steps_on_plan", steps);
@@ -137,10 +137,10 @@ static void put_figures(const ebb_summary *s, yajl_gen json) {
     ebb_json_number(json, "median_step_ns", steps ? median.step_ns : -1);
     ebb_json_number(json, "median_stall_ns", steps ? median.stall_ns : -1);
     ebb_json_number(json, "first_step_ns", steps ? s->times.first.step_ns : -1);
-    ebb_json_number(json, "joining_ns", s->times.joining_ns);
+    ebb_json_number(json, "joining_ns", s->times.attach_ns);
 }
 
-static void put_details(const ebb_summary *s, yajl_gen json) {
+static void put_details(const ebb_run_stats *s, yajl_gen json) {
     ebb_json_number(json, "paged_bytes", s->paged_bytes);
     ebb_json_number(json, "plans_made", s->plans);
     ebb_json_number(json, "host_bytes", s->on_device ? (int64_t)s->host_bytes : -1);
@@ -164,7 +164,7 @@ static void put_ranks(const ebb_summaries *all, yajl_gen json) {
     free(ranks.at);
 }
 
-static void put_gpus(const ebb_summaries *all, const ebb_summary *chosen, yajl_gen json) {
+static void put_gpus(const ebb_summaries *all, const ebb_run_stats *chosen, yajl_gen json) {
     ebb_summaries gpus = gpus_beside(all, chosen);
     ebb_json_array(json, "devices");
     EBB_EACH (s, gpus) {
@@ -177,7 +177,7 @@ static void put_gpus(const ebb_summaries *all, const ebb_summary *chosen, yajl_g
     free(gpus.at);
 }
 
-void ebb_summaries_json(const ebb_summaries *all, const ebb_summary *s, yajl_gen json) {
+void ebb_summaries_json(const ebb_summaries *all, const ebb_run_stats *s, yajl_gen json) {
     put_figures(s, json);
     put_details(s, json);
     ebb_json_array(json, "off_plan_steps");
@@ -186,7 +186,7 @@ void ebb_summaries_json(const ebb_summaries *all, const ebb_summary *s, yajl_gen
     yajl_gen_array_close(json);
     ebb_json_number(json, "allocations_on_plan", s->allocations_on_plan);
     ebb_json_number(json, "allocations_off_plan", s->allocations_off_plan);
-    ebb_json_number(json, "joins", s->joins);
+    ebb_json_number(json, "joins", s->attaches);
     ebb_json_number(json, "predicted_step_ns", s->predicted_bytes ? s->predicted_step_ns : -1);
     ebb_json_number(json, "planning_ns", s->planning_ns);
     ebb_json_text(json, "no_plan_because", s->no_plan[0] ? s->no_plan : NULL);
@@ -196,11 +196,11 @@ void ebb_summaries_json(const ebb_summaries *all, const ebb_summary *s, yajl_gen
     put_ranks(all, json);
 }
 
-void ebb_gpus_say(const ebb_summaries *all, const ebb_summary *chosen, bool quiet) {
+void ebb_gpus_say(const ebb_summaries *all, const ebb_run_stats *chosen, bool quiet) {
     ebb_summaries gpus = gpus_beside(all, chosen);
     if (gpus.count < 2)
-        ebb_summary_say(chosen, quiet);
+        ebb_run_stats_print(chosen, quiet);
     for (size_t i = 0; gpus.count > 1 && i < gpus.count; i++)
-        ebb_summary_say_of_gpu(&gpus.at[i], quiet);
+        ebb_run_stats_print_gpu(&gpus.at[i], quiet);
     free(gpus.at);
 }

@@ -24,14 +24,14 @@ static const struct argp_option options[] = {
 
 const struct argp ebb_profiling_parser = {.options = options, parse};
 
-ebb_status ebb_profiling_read(ebb_profiling *p, const ebb_analysis *o, ebb_job *job,
+ebb_status ebb_profiling_read(ebb_profiling *p, const ebb_analysis *o, ebb_rank_set *job,
                               ebb_trace *trace, ebb_error *err) {
     EBB_TRY(ebb_read_job(o, job, trace, &p->before.trace, err));
     if (p->tables && mkdir(p->tables, 0777) != 0 && !ebb_is_directory(p->tables))
         return ebb_fail(err, EBB_IO, "cannot make %s: %s", p->tables, strerror(errno));
     p->compares = p->before.trace.title;
     if (p->compares) {
-        ebb_study_make(&p->before);
+        ebb_analyzed_trace_init(&p->before);
         ebb_profile_make(&p->before, &p->earlier);
     }
     return EBB_OK;
@@ -70,5 +70,5 @@ void ebb_profiling_free(ebb_profiling *p) {
     ebb_brief_free(&p->brief);
     ebb_profile_free(&p->profile);
     ebb_profile_free(&p->earlier);
-    ebb_study_free(&p->before);
+    ebb_analyzed_trace_free(&p->before);
 }

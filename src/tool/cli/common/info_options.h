@@ -8,7 +8,7 @@ typedef struct {
     const char *tables; /* a directory, or NULL */
     bool all;
     bool compares; /* there were two traces, and `before` is the first */
-    ebb_study before;
+    ebb_analyzed_trace before;
     ebb_profile earlier, profile;
     ebb_brief brief;
 } ebb_profiling;
@@ -17,8 +17,8 @@ typedef struct {
 extern const struct argp ebb_profiling_parser;
 
 /* As ebb_read_job, keeping any trace to compare with. */
-ebb_status ebb_profiling_read(ebb_profiling *profiling, const ebb_analysis *options, ebb_job *job,
-                              ebb_trace *trace, ebb_error *err);
+ebb_status ebb_profiling_read(ebb_profiling *profiling, const ebb_analysis *options,
+                              ebb_rank_set *job, ebb_trace *trace, ebb_error *err);
 
 /* Once the profile and its brief are made: adds any difference, and writes the tables. */
 ebb_status ebb_profiling_finish(ebb_profiling *profiling, bool force, ebb_error *err);

@@ -49,7 +49,7 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     case ARGP_KEY_SUCCESS:
         if (ebb_check_home(&err) == EBB_OK)
             return 0;
-        ebb_say("%s", err.message);
+        ebb_log("%s", err.message);
         exit(EBB_EXIT_NOT_STARTED);
     case ARGP_KEY_NO_ARGS:
         argp_error(state, "give the program to run after --");
@@ -174,7 +174,7 @@ ebb_ending ebb_launch_program(const ebb_launch *launch, void (*tick)(void *conte
         posix_spawnp(&child, launch->command[0], NULL, &attributes, launch->command, environ);
     posix_spawnattr_destroy(&attributes);
     if (cause) {
-        ebb_say("cannot run %s: %s", launch->command[0], strerror(cause));
+        ebb_log("cannot run %s: %s", launch->command[0], strerror(cause));
         return (ebb_ending){.status = cause == ENOENT ? 127 : 126};
     }
     launched = true;

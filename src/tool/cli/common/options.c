@@ -11,12 +11,12 @@
 void ebb_parse_command(const struct argp *parser, int argc, char **argv, unsigned flags,
                        void *input) {
     if (argp_parse(parser, argc, argv, flags, NULL, input) != 0) /* it exits on a mistake */
-        ebb_exhausted();
+        ebb_exit_out_of_memory();
 }
 
 void ebb_set_variable(const char *name, const char *value) {
     if (setenv(name, value, 1) != 0)
-        ebb_exhausted();
+        ebb_exit_out_of_memory();
 }
 
 void ebb_default_variable(const char *name, const char *value) {
@@ -27,7 +27,7 @@ void ebb_default_variable(const char *name, const char *value) {
 void ebb_check_option(const char *option, ebb_status status, const ebb_error *err) {
     if (status == EBB_OK)
         return;
-    ebb_say("%s: %s", option, err->message);
+    ebb_log("%s: %s", option, err->message);
     exit(argp_err_exit_status);
 }
 
@@ -63,10 +63,10 @@ static error_t parse_input(int key, char *text, struct argp_state *state) {
         options->pick.pid = ebb_count_option("--pid", text);
         return 0;
     case EBB_OPTION_DEVICE:
-        options->pick.memory = strcmp(text, "cpu") == 0 ? EBB_PICK_CPU : EBB_PICK_GPU;
-        if (options->pick.memory == EBB_PICK_GPU && (!*text || text[strspn(text, "0123456789")]))
+        options->pick.memory = strcmp(text, "cpu") == 0 ? EBB_FILTER_CPU : EBB_FILTER_GPU;
+        if (options->pick.memory == EBB_FILTER_GPU && (!*text || text[strspn(text, "0123456789")]))
             argp_error(state, "--device: give cpu, or a GPU's number");
-        if (options->pick.memory == EBB_PICK_GPU)
+        if (options->pick.memory == EBB_FILTER_GPU)
             options->pick.ordinal = ebb_count_option("--device", text);
         return 0;
     case EBB_OPTION_RANKS:
@@ -106,8 +106,8 @@ ebb_status ebb_read_input(const ebb_analysis *options, ebb_trace *trace, ebb_err
         status = ebb_fail(err, EBB_BAD_INPUT, EBB_ONE_INPUT);
     if (status == EBB_OK)
         *trace = traces.at[--traces.count];
-    if (status == EBB_OK && trace->gpu.others && options->pick.memory == EBB_PICK_ANY)
-        ebb_say("%s holds several GPUs; this is GPU %" PRIu32 ", and --device picks another",
+    if (status == EBB_OK && trace->gpu.others && options->pick.memory == EBB_FILTER_ANY)
+        ebb_log("%s holds several GPUs; this is GPU %" PRIu32 ", and --device picks another",
                 trace->title, trace->gpu.ordinal);
     ebb_traces_free(&traces);
     return status;
@@ -133,17 +133,17 @@ error_t ebb_parse_analysis(int key, char *text, struct argp_state *state) {
     }
 }
 
-int ebb_finish(ebb_status status, ebb_error *err) {
+int ebb_finish_command(ebb_status status, ebb_error *err) {
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == EBB_OK)
         status = ebb_fail(err, EBB_IO, "cannot write to standard output: %s", strerror(errno));
     if (status == EBB_OK)
         return 0;
     if (err->message[0])
-        ebb_say("%s", err->message);
+        ebb_log("%s", err->message);
     return status == EBB_NO_FIT ? EBB_EXIT_NO_FIT : EBB_EXIT_BAD_INPUT;
 }
 
-char *ebb_quoted(const char *word) {
+char *ebb_shell_quote(const char *word) {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
                                 "%+,-./:=@_";
     if (*word && !word[strspn(word, plain)])
@@ -159,10 +159,10 @@ char *ebb_quoted(const char *word) {
     return quoted;
 }
 
-char *ebb_command_line(char *const *words) {
-    char *line = ebb_quoted(*words);
+char *ebb_shell_join(char *const *words) {
+    char *line = ebb_shell_quote(*words);
     while (*++words) {
-        char *word = ebb_quoted(*words), *longer = ebb_format("%s %s", line, word);
+        char *word = ebb_shell_quote(*words), *longer = ebb_format("%s %s", line, word);
         free(word);
         free(line);
         line = longer;

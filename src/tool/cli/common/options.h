@@ -53,7 +53,7 @@ enum {
 typedef struct {
     const char *const *inputs, *output;
     size_t input_count;
-    ebb_pick pick;
+    ebb_trace_filter pick;
     bool force, json;
 } ebb_analysis;
 
@@ -86,10 +86,10 @@ int64_t ebb_count_option(const char *option, const char *text);
 char *ebb_size_argument(const char *text, struct argp_state *state);
 
 /* Prints the message, if there is one, and returns the exit status. Checks standard output too. */
-int ebb_finish(ebb_status status, ebb_error *err);
+int ebb_finish_command(ebb_status status, ebb_error *err);
 
 /* The words as a shell would need them typed. Release with free. */
-char *ebb_quoted(const char *word);
-char *ebb_command_line(char *const *words);
+char *ebb_shell_quote(const char *word);
+char *ebb_shell_join(char *const *words);
 
 #endif

@@ -7,7 +7,7 @@
 /* Reads, validates and flattens this rank's plans. Refuses one that lacks a stamp that it needs,
  * unless EBBTIDE_VALIDATE is 1; the program's command, or NULL, is for saying what to type. On
  * failure none is left to free. */
-ebb_status ebb_load_scripts(const char *path, char *const *command, ebb_scripts *scripts,
-                            ebb_error *err);
+ebb_status ebb_load_compiled_plans(const char *path, char *const *command,
+                                   ebb_compiled_plan_set *scripts, ebb_error *err);
 
 #endif

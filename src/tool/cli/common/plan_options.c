@@ -57,7 +57,7 @@ static ebb_status parse_budget(ebb_planning *p, const char *text, ebb_error *err
 static ebb_status parse_with(ebb_planning *p, const char *text, ebb_error *err) {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
                                 " ()+-._";
-    ebb_outside outside = {0};
+    ebb_external_plan outside = {0};
     size_t length = strcspn(text, "=");
     if (p->request.winner_only)
         return ebb_fail(err, EBB_BAD_INPUT, "only 'report' and 'export' take an outside plan");
@@ -77,7 +77,7 @@ static ebb_status parse_with(ebb_planning *p, const char *text, ebb_error *err) 
 }
 
 static ebb_status parse_value(ebb_planning *p, int key, const char *text, ebb_error *err) {
-    ebb_request *request = &p->request;
+    ebb_planner_config *request = &p->request;
     switch (key) {
     case EBB_OPTION_BUDGET:
         return parse_budget(p, text, err);
@@ -176,20 +176,20 @@ ebb_status ebb_planning_compare(ebb_planning *p, ebb_error *err) {
     }
     if (!link->bytes_per_s[EBB_OUT])
         EBB_TRY(ebb_parse_link("pcie4", link, err));
-    ebb_job_share(&p->job, trace, &p->request);
+    ebb_rank_set_divide_host(&p->job, trace, &p->request);
     p->report.job = &p->job;
-    ebb_study_make(&p->study);
-    if (ebb_is_cut_by_pauses(trace, &p->study.steps))
-        return ebb_fail(err, EBB_BAD_INPUT, "%s: " EBB_NO_WHOLE_STEP, trace->title);
+    ebb_analyzed_trace_init(&p->study);
+    if (ebb_pauses_leave_no_step(trace, &p->study.steps))
+        return ebb_fail(err, EBB_BAD_INPUT, "%s: " EBB_NO_WHOLE_STEP_TEXT, trace->title);
     EBB_EACH (outside, p->outside)
-        EBB_TRY(ebb_outside_read(outside, &p->study, err));
+        EBB_TRY(ebb_external_plan_read(outside, &p->study, err));
     if (!p->outside.count)
-        EBB_TRY(ebb_job_compare(&p->job, &p->study, &p->request, &p->comparison, err));
+        EBB_TRY(ebb_rank_set_plan(&p->job, &p->study, &p->request, &p->comparison, err));
     else if (!p->request.winner_only)
-        EBB_TRY(ebb_compare(&p->study, &p->request, &p->comparison, err));
+        EBB_TRY(ebb_compare_strategies(&p->study, &p->request, &p->comparison, err));
     p->report.input = trace->title;
     EBB_EACH (outside, p->outside)
-        ebb_outside_rank(outside, &p->study, &p->request, &p->comparison);
+        ebb_external_plan_score(outside, &p->study, &p->request, &p->comparison);
     return EBB_OK;
 }
 
@@ -198,7 +198,7 @@ ebb_status ebb_planning_run(ebb_planning *p, ebb_error *err) {
     return ebb_planning_compare(p, err);
 }
 
-ebb_status ebb_planning_refuse(const ebb_planning *p, ebb_error *err) {
+ebb_status ebb_planning_fail_no_fit(const ebb_planning *p, ebb_error *err) {
     char *verdict = ebb_verdict(&p->report);
     char *worst = ebb_worst_name(&p->job);
     ebb_error_set(err, "%s%s%s", worst ? worst : "", worst ? ": " : "", verdict);
@@ -209,8 +209,8 @@ ebb_status ebb_planning_refuse(const ebb_planning *p, ebb_error *err) {
 
 void ebb_planning_free(ebb_planning *p) {
     ebb_comparison_free(&p->comparison);
-    ebb_study_free(&p->study);
-    ebb_job_free(&p->job);
+    ebb_analyzed_trace_free(&p->study);
+    ebb_rank_set_free(&p->job);
     EBB_EACH (word, p->repeated)
         free(*word);
     EBB_EACH (outside, p->outside)

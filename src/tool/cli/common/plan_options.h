@@ -13,15 +13,15 @@ typedef struct {
 
 typedef struct {
     ebb_analysis common; /* first, so that ebb_parse_analysis can take this for it */
-    ebb_request request;
+    ebb_planner_config request;
     ebb_amount budget[3]; /* from, to, step */
     size_t budget_parts;
     bool slowdown_given;
     EBB_VEC(char *) repeated; /* the options that a suggested `plan` command must repeat */
     EBB_VEC(uint64_t) budgets_bytes;
-    EBB_VEC(ebb_outside) outside;
-    ebb_job job;
-    ebb_study study; /* of its worst rank */
+    EBB_VEC(ebb_external_plan) outside;
+    ebb_rank_set job;
+    ebb_analyzed_trace study; /* of its worst rank */
     ebb_comparison comparison;
     ebb_report report;
 } ebb_planning;
@@ -37,7 +37,7 @@ ebb_status ebb_planning_compare(ebb_planning *planning, ebb_error *err);
 ebb_status ebb_planning_run(ebb_planning *planning, ebb_error *err);
 
 /* Says why nothing fits. */
-ebb_status ebb_planning_refuse(const ebb_planning *planning, ebb_error *err);
+ebb_status ebb_planning_fail_no_fit(const ebb_planning *planning, ebb_error *err);
 void ebb_planning_free(ebb_planning *planning);
 
 #endif

@@ -7,15 +7,15 @@
 /* Two inputs may be two jobs, so their traces wait until it is known whether a third comes. */
 typedef struct {
     const ebb_analysis *options;
-    ebb_job *job;
+    ebb_rank_set *job;
     ebb_traces waiting[2];
     size_t input_count;
 } reading;
 
-static ebb_status add_all(ebb_job *job, ebb_traces *traces, ebb_error *err) {
+static ebb_status add_all(ebb_rank_set *job, ebb_traces *traces, ebb_error *err) {
     ebb_status status = EBB_OK;
     EBB_EACH (trace, *traces)
-        status = status == EBB_OK ? ebb_job_add(job, trace, err) : status;
+        status = status == EBB_OK ? ebb_rank_set_add(job, trace, err) : status;
     ebb_traces_free(traces);
     *traces = (ebb_traces){0};
     return status;
@@ -61,13 +61,13 @@ static bool are_one_job(const reading *r) {
     return true;
 }
 
-static ebb_status settle(ebb_job *job, ebb_traces *traces, ebb_trace *worst, ebb_error *err) {
+static ebb_status settle(ebb_rank_set *job, ebb_traces *traces, ebb_trace *worst, ebb_error *err) {
     if (traces->count == 1 && !job->members.count) {
         *worst = traces->at[--traces->count];
         return EBB_OK;
     }
     EBB_TRY(add_all(job, traces, err));
-    ebb_job_settle(job, worst);
+    ebb_rank_set_finish(job, worst);
     return EBB_OK;
 }
 
@@ -77,9 +77,9 @@ static ebb_status conclude(reading *r, ebb_trace *trace, ebb_trace *before, ebb_
     if (are_one_job(r)) {
         EBB_TRY(add_all(r->job, &r->waiting[0], err));
     } else if (before) {
-        ebb_job earlier = {0};
+        ebb_rank_set earlier = {0};
         ebb_status status = settle(&earlier, &r->waiting[0], before, err);
-        ebb_job_free(&earlier);
+        ebb_rank_set_free(&earlier);
         EBB_TRY(status);
     } else {
         return ebb_fail(err, EBB_BAD_INPUT, EBB_ONE_INPUT ", or the ranks of one job%s",
@@ -88,12 +88,13 @@ static ebb_status conclude(reading *r, ebb_trace *trace, ebb_trace *before, ebb_
     return settle(r->job, &r->waiting[1], trace, err);
 }
 
-ebb_status ebb_read_job(const ebb_analysis *options, ebb_job *job, ebb_trace *trace,
+ebb_status ebb_read_job(const ebb_analysis *options, ebb_rank_set *job, ebb_trace *trace,
                         ebb_trace *before, ebb_error *err) {
     reading r = {.options = options, job};
-    ebb_pick pick = options->pick;
+    ebb_trace_filter pick = options->pick;
     pick.every_rank = true;
-    ebb_status status = ebb_input_each(options->inputs, options->input_count, pick, take, &r, err);
+    ebb_status status =
+        ebb_input_for_each(options->inputs, options->input_count, pick, take, &r, err);
     if (status == EBB_OK)
         status = conclude(&r, trace, before, err);
     ebb_traces_free(&r.waiting[0]);
@@ -101,7 +102,7 @@ ebb_status ebb_read_job(const ebb_analysis *options, ebb_job *job, ebb_trace *tr
     return status;
 }
 
-ebb_status ebb_job_save(const ebb_job *job, const ebb_plan *plan, const ebb_output *out,
+ebb_status ebb_job_save(const ebb_rank_set *job, const ebb_plan *plan, const ebb_output *out,
                         ebb_error *err) {
     for (size_t i = 1; i < job->groups.count; i++) {
         if (job->groups.at[i].comparison.winner)
@@ -116,11 +117,11 @@ ebb_status ebb_job_save(const ebb_job *job, const ebb_plan *plan, const ebb_outp
     for (size_t i = 1; i < job->groups.count; i++)
         EBB_PUSH(set.plans, job->groups.at[i].comparison.winner->plan);
     EBB_EACH (member, job->members)
-        if (job->seated)
-            EBB_PUSH(set.seats, {job->numbered ? member->rank.number : EBB_NONE, member->gpu,
-                                 (uint32_t)member->group});
+        if (job->identifiable)
+            EBB_PUSH(set.assignments, {job->unique_ranks ? member->rank.number : EBB_NONE,
+                                       member->gpu, (uint32_t)member->group});
     ebb_status status = ebb_plan_set_save(&set, out, err);
     free(set.plans.at);
-    free(set.seats.at);
+    free(set.assignments.at);
     return status;
 }

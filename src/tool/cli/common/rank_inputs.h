@@ -8,11 +8,11 @@
 /* Gives the one trace that there is, or else fills the job and gives its worst rank's. If `before`
  * is given and there are two inputs that are not ranks of one job, it gets the same of the first.
  * The caller frees all three whether or not this fails. */
-ebb_status ebb_read_job(const ebb_analysis *options, ebb_job *job, ebb_trace *trace,
+ebb_status ebb_read_job(const ebb_analysis *options, ebb_rank_set *job, ebb_trace *trace,
                         ebb_trace *before, ebb_error *err);
 
 /* The plan is the worst rank's. */
-ebb_status ebb_job_save(const ebb_job *job, const ebb_plan *plan, const ebb_output *out,
+ebb_status ebb_job_save(const ebb_rank_set *job, const ebb_plan *plan, const ebb_output *out,
                         ebb_error *err);
 
 #endif

@@ -2,17 +2,17 @@
 
 #include <assert.h>
 
-typedef EBB_VEC(ebb_candidate) candidates;
+typedef EBB_VEC(ebb_swap_candidate) candidates;
 
-static candidates list_gaps(const ebb_choice *choice) {
+static candidates list_gaps(const ebb_candidate_set *choice) {
     const ebb_cycle *cycle = choice->cycle;
     size_t count = cycle->ops.count;
     candidates gaps = {0};
     EBB_EACH (block, cycle->blocks) {
-        if (!ebb_is_movable(cycle, block) || (block->scanned && !cycle->swap_scanned))
+        if (!ebb_is_swappable(cycle, block) || (block->scanned && !cycle->swap_scanned))
             continue;
         for (uint32_t i = 0; i < block->use_count; i++) {
-            ebb_gap ops = ebb_gap_after_use(cycle, block, i);
+            ebb_op_interval ops = ebb_idle_after_use(cycle, block, i);
             if (ops.before - ops.after < 2 || ops.before - ops.after > count)
                 continue;
             double idle_ns = ebb_start_ns(choice->starts_ns, count, ops.before) -
@@ -24,8 +24,8 @@ static candidates list_gaps(const ebb_choice *choice) {
     return gaps;
 }
 
-void ebb_candidate_ticks(const ebb_cycle *cycle, const ebb_candidate *candidate, uint32_t *from,
-                         uint32_t *to) {
+void ebb_swap_candidate_ticks(const ebb_cycle *cycle, const ebb_swap_candidate *candidate,
+                              uint32_t *from, uint32_t *to) {
     assert(cycle->tick_count > 0);
     uint32_t first = ebb_span_tick(cycle, candidate->ops.after + 1);
     *from = first % cycle->tick_count;
@@ -33,7 +33,8 @@ void ebb_candidate_ticks(const ebb_cycle *cycle, const ebb_candidate *candidate,
 }
 
 /* Moves the gaps across an op into a new round. Returns whether there were any. */
-static bool add_round(ebb_choice *choice, candidates *gaps, uint32_t op, uint64_t least_bytes) {
+static bool add_round(ebb_candidate_set *choice, candidates *gaps, uint32_t op,
+                      uint64_t least_bytes) {
     uint32_t count = (uint32_t)choice->cycle->ops.count;
     size_t begin = choice->candidates.count, kept = 0;
     EBB_EACH (gap, *gaps) {
@@ -51,62 +52,64 @@ static bool add_round(ebb_choice *choice, candidates *gaps, uint32_t op, uint64_
 }
 
 /* Gives the newest round its areas, and then takes it out of the loads, which are differences. */
-static void measure_round(ebb_choice *choice, int64_t *changes, double *areas) {
+static void measure_round(ebb_candidate_set *choice, int64_t *changes, double *areas) {
     uint32_t ticks = choice->cycle->tick_count;
     int64_t load_bytes = 0;
     for (uint32_t tick = 0; tick < ticks; tick++) {
         load_bytes += changes[tick];
         areas[tick + 1] = areas[tick] + (double)load_bytes;
     }
-    ebb_round round = choice->rounds.at[choice->rounds.count - 1];
+    ebb_candidate_round round = choice->rounds.at[choice->rounds.count - 1];
     for (size_t i = round.begin; i < round.end; i++) {
-        ebb_candidate *candidate = &choice->candidates.at[i];
+        ebb_swap_candidate *candidate = &choice->candidates.at[i];
         uint32_t from, to;
-        ebb_candidate_ticks(choice->cycle, candidate, &from, &to);
+        ebb_swap_candidate_ticks(choice->cycle, candidate, &from, &to);
         candidate->area = areas[to % ticks] - areas[from] + (to >= ticks ? areas[ticks] : 0);
-        ebb_add_over(changes, ticks, from, to, -(int64_t)candidate->size_bytes);
+        ebb_add_cyclic_range(changes, ticks, from, to, -(int64_t)candidate->size_bytes);
     }
 }
 
-void ebb_choice_make(ebb_choice *choice, const ebb_cycle *cycle, const ebb_link *link,
-                     int64_t deadline_ns) {
+void ebb_candidate_set_init(ebb_candidate_set *choice, const ebb_cycle *cycle, const ebb_link *link,
+                            int64_t deadline_ns) {
     uint32_t count = (uint32_t)cycle->ops.count;
     int64_t *op_loads = ebb_op_loads(cycle), *changes = ebb_tick_loads(cycle);
     for (uint32_t tick = cycle->tick_count - 1; tick; tick--)
         changes[tick] -= changes[tick - 1];
-    *choice = (ebb_choice){cycle,
-                           *link,
-                           deadline_ns,
-                           ebb_op_starts(cycle),
-                           {ebb_next_copiers(cycle, EBB_OUT), ebb_next_copiers(cycle, EBB_IN)},
-                           .loads = ebb_heights_make(op_loads, count)};
-    ebb_heights lowered = ebb_heights_copy(&choice->loads);
+    *choice =
+        (ebb_candidate_set){cycle,
+                            *link,
+                            deadline_ns,
+                            ebb_op_starts(cycle),
+                            {ebb_next_copy_ops(cycle, EBB_OUT), ebb_next_copy_ops(cycle, EBB_IN)},
+                            .loads = ebb_load_tree_make(op_loads, count)};
+    ebb_load_tree lowered = ebb_load_tree_copy(&choice->loads);
     double *areas = EBB_NEW(double, (size_t)cycle->tick_count + 1);
     candidates gaps = list_gaps(choice);
     do {
-        uint32_t peak = ebb_heights_first_above(&lowered, 0, count, ebb_heights_peak(&lowered) - 1);
+        uint32_t peak =
+            ebb_load_tree_first_above(&lowered, 0, count, ebb_load_tree_peak(&lowered) - 1);
         size_t begin = choice->candidates.count;
         if (!add_round(choice, &gaps, peak, EBB_MIB) && !add_round(choice, &gaps, peak, 0))
             break;
         measure_round(choice, changes, areas);
         for (size_t i = begin; i < choice->candidates.count; i++) {
-            const ebb_candidate *added = &choice->candidates.at[i];
-            ebb_heights_add(&lowered, added->ops.after + 1, added->ops.before,
-                            -(int64_t)added->size_bytes);
+            const ebb_swap_candidate *added = &choice->candidates.at[i];
+            ebb_load_tree_add(&lowered, added->ops.after + 1, added->ops.before,
+                              -(int64_t)added->size_bytes);
         }
     } while (ebb_now_ns() < deadline_ns);
-    choice->lowest_bytes = (uint64_t)ebb_heights_peak(&lowered);
-    ebb_heights_free(&lowered);
+    choice->lowest_bytes = (uint64_t)ebb_load_tree_peak(&lowered);
+    ebb_load_tree_free(&lowered);
     free(gaps.at);
     free(areas);
     free(changes);
     free(op_loads);
 }
 
-void ebb_choice_free(ebb_choice *choice) {
+void ebb_candidate_set_free(ebb_candidate_set *choice) {
     for (size_t i = 0; i < EBB_SELECTOR_COUNT; i++)
         free(choice->scores[i]);
-    ebb_heights_free(&choice->loads);
+    ebb_load_tree_free(&choice->loads);
     free(choice->starts_ns);
     free(choice->copiers[EBB_OUT]);
     free(choice->copiers[EBB_IN]);

@@ -11,16 +11,16 @@
 
 typedef struct {
     uint32_t block;
-    ebb_gap ops;
+    ebb_op_interval ops;
     uint32_t pivot; /* the op in the gap that was its round's peak */
     uint64_t size_bytes;
     double idle_ns; /* from the end of the use before to the next use */
     double area;    /* the load, summed over its ticks, as the earlier rounds left it */
-} ebb_candidate;
+} ebb_swap_candidate;
 
 typedef struct {
     size_t begin, end;
-} ebb_round;
+} ebb_candidate_round;
 
 #define EBB_SELECTOR_COUNT 6
 
@@ -29,21 +29,21 @@ typedef struct {
     ebb_link link;
     int64_t deadline_ns; /* long searches give what they have by then */
     double *starts_ns;
-    uint32_t *copiers[2]; /* by ebb_way: ebb_next_copiers */
-    ebb_heights loads;    /* by op, with nothing away */
-    EBB_VEC(ebb_candidate) candidates;
-    EBB_VEC(ebb_round) rounds;
+    uint32_t *copiers[2]; /* by ebb_direction: ebb_next_copy_ops */
+    ebb_load_tree loads;  /* by op, with nothing away */
+    EBB_VEC(ebb_swap_candidate) candidates;
+    EBB_VEC(ebb_candidate_round) rounds;
     uint64_t lowest_bytes;              /* the peak with every candidate away */
-    double *scores[EBB_SELECTOR_COUNT]; /* see ebb_scores */
-} ebb_choice;
+    double *scores[EBB_SELECTOR_COUNT]; /* see ebb_selector_scores */
+} ebb_candidate_set;
 
 /* The cycle must have ops and pages. */
-void ebb_choice_make(ebb_choice *choice, const ebb_cycle *cycle, const ebb_link *link,
-                     int64_t deadline_ns);
-void ebb_choice_free(ebb_choice *choice);
+void ebb_candidate_set_init(ebb_candidate_set *choice, const ebb_cycle *cycle, const ebb_link *link,
+                            int64_t deadline_ns);
+void ebb_candidate_set_free(ebb_candidate_set *choice);
 
 /* The ticks [from, to) for which a candidate can be away; from lies in the first step. */
-void ebb_candidate_ticks(const ebb_cycle *cycle, const ebb_candidate *candidate, uint32_t *from,
-                         uint32_t *to);
+void ebb_swap_candidate_ticks(const ebb_cycle *cycle, const ebb_swap_candidate *candidate,
+                              uint32_t *from, uint32_t *to);
 
 #endif

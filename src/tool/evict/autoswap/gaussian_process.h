@@ -5,21 +5,21 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define EBB_DIMENSIONS 4
-#define EBB_MAX_SAMPLES 24
+#define EBB_GP_DIMENSIONS 4
+#define EBB_GP_MAX_SAMPLES 24
 
 typedef struct {
-    double at[EBB_DIMENSIONS];
-} ebb_point;
+    double at[EBB_GP_DIMENSIONS];
+} ebb_gp_point;
 
 typedef struct {
-    ebb_point points[EBB_MAX_SAMPLES];
-    double costs[EBB_MAX_SAMPLES];
+    ebb_gp_point points[EBB_GP_MAX_SAMPLES];
+    double costs[EBB_GP_MAX_SAMPLES];
     size_t count; /* at least 1 */
-} ebb_samples;
+} ebb_gp_samples;
 
 /* Of some random points, the one whose cost has the lowest confidence bound: the predicted mean
  * less kappa deviations. */
-ebb_point ebb_surrogate_suggest(const ebb_samples *samples, double kappa, uint64_t *random);
+ebb_gp_point ebb_gp_suggest(const ebb_gp_samples *samples, double kappa, uint64_t *random);
 
 #endif

@@ -7,13 +7,13 @@
 #include "tool/evict/candidate_pool.h"
 
 typedef struct {
-    const ebb_choice *choice; /* only read, so that ladders may be climbed at once */
+    const ebb_candidate_set *choice; /* only read, so that ladders may be climbed at once */
     const ebb_selector *selector;
     const bool *placers; /* those to place the best with; the trials do not depend on them */
     const ebb_goal *goals;
     size_t goal_count;
-} ebb_ladder;
+} ebb_limit_sweep;
 
-void ebb_climb(const ebb_ladder *ladder, ebb_trials *trials);
+void ebb_sweep_limits(const ebb_limit_sweep *ladder, ebb_candidate_pool *trials);
 
 #endif

@@ -19,7 +19,7 @@ typedef struct {
 } trip;
 
 typedef struct {
-    const ebb_choice *choice;
+    const ebb_candidate_set *choice;
     uint32_t op_count;
     EBB_VEC(trip) trips;
 } scheduler;
@@ -40,14 +40,14 @@ static uint32_t first_after(const scheduler *s, uint32_t from, uint32_t to, doub
     return from;
 }
 
-static double copy_ns(const scheduler *s, ebb_way way, const trip *t) {
+static double copy_ns(const scheduler *s, ebb_direction way, const trip *t) {
     const ebb_link *link = &s->choice->link;
     uint64_t rate = EBB_MIN(link->bytes_per_s[way], link->duplex_bytes_per_s[way]);
     return (double)link->latency_ns + (double)t->size_bytes * 1e9 / (double)rate;
 }
 
-static int64_t next_copier(const scheduler *s, ebb_way way, uint32_t op) {
-    return ebb_next_copier(s->choice->copiers[way], s->op_count, op);
+static int64_t next_copier(const scheduler *s, ebb_direction way, uint32_t op) {
+    return ebb_next_copy_op(s->choice->copiers[way], s->op_count, op);
 }
 
 /* Sets when a copy out is queued, as far as its pivot allows. Returns when it ends. */
@@ -135,15 +135,16 @@ static void time_ins(scheduler *s, bool drop) {
 
 /* Gives each copy as much of its time as the limit has room for, the most urgent first. A channel
  * is first in, first out, so a copy in is not queued ahead of one that is needed sooner. */
-static void keep_within(scheduler *s, ebb_heights *loads, int64_t limit_bytes) {
+static void keep_within(scheduler *s, ebb_load_tree *loads, int64_t limit_bytes) {
     uint32_t lead = EBB_NONE, due = 0; /* of the copy before */
     sort_by_next_use(s);
     EBB_EACH (t, s->trips) {
         int64_t size_bytes = (int64_t)t->size_bytes;
         if (lead != EBB_NONE && t->before - t->returns > lead + t->before % s->op_count - due)
             t->returns = t->before - (lead + t->before % s->op_count - due);
-        t->returns = ebb_heights_last_above(loads, t->returns, t->before, limit_bytes - size_bytes);
-        ebb_heights_add(loads, t->returns, t->before, size_bytes);
+        t->returns =
+            ebb_load_tree_last_above(loads, t->returns, t->before, limit_bytes - size_bytes);
+        ebb_load_tree_add(loads, t->returns, t->before, size_bytes);
         lead = t->before - t->returns;
         due = t->before % s->op_count;
     }
@@ -152,17 +153,17 @@ static void keep_within(scheduler *s, ebb_heights *loads, int64_t limit_bytes) {
         trip *t = &s->trips.at[i];
         int64_t size_bytes = (int64_t)t->size_bytes;
         t->leaves =
-            ebb_heights_first_above(loads, t->after + 1, t->leaves, limit_bytes - size_bytes);
-        ebb_heights_add(loads, t->after + 1, t->leaves, size_bytes);
+            ebb_load_tree_first_above(loads, t->after + 1, t->leaves, limit_bytes - size_bytes);
+        ebb_load_tree_add(loads, t->after + 1, t->leaves, size_bytes);
         if (t->leaves < t->sent)
             t->sent = t->after + 1;
     }
 }
 
-static scheduler begin(const ebb_choice *choice, const ebb_selection *selection) {
+static scheduler begin(const ebb_candidate_set *choice, const ebb_selection *selection) {
     scheduler s = {choice, (uint32_t)choice->cycle->ops.count, {0}};
     EBB_EACH (index, *selection) {
-        const ebb_candidate *c = &choice->candidates.at[*index];
+        const ebb_swap_candidate *c = &choice->candidates.at[*index];
         add_trip(&s, c->block, c->ops.after, c->pivot, c->ops.before);
     }
     return s;
@@ -183,11 +184,12 @@ static ebb_swaps finish(scheduler *s) {
     return swaps;
 }
 
-static ebb_schedule simulated(const ebb_choice *choice, ebb_swaps swaps) {
+static ebb_schedule simulated(const ebb_candidate_set *choice, ebb_swaps swaps) {
     return (ebb_schedule){swaps, ebb_replay(choice->cycle, &swaps, &choice->link, NULL)};
 }
 
-ebb_schedule ebb_no_overhead(const ebb_choice *choice, const ebb_selection *selection) {
+ebb_schedule ebb_schedule_no_stalls(const ebb_candidate_set *choice,
+                                    const ebb_selection *selection) {
     scheduler s = begin(choice, selection);
     time_outs(&s, true);
     time_ins(&s, true);
@@ -195,13 +197,13 @@ ebb_schedule ebb_no_overhead(const ebb_choice *choice, const ebb_selection *sele
     return simulated(choice, finish(&s));
 }
 
-ebb_schedule ebb_stick_to_limit(const ebb_choice *choice, const ebb_selection *selection,
-                                uint64_t limit_bytes) {
+ebb_schedule ebb_schedule_within_limit(const ebb_candidate_set *choice,
+                                       const ebb_selection *selection, uint64_t limit_bytes) {
     scheduler s = begin(choice, selection);
-    ebb_heights loads = ebb_lowered(choice, selection);
+    ebb_load_tree loads = ebb_selection_loads(choice, selection);
     time_outs(&s, false);
     time_ins(&s, false);
     keep_within(&s, &loads, (int64_t)limit_bytes);
-    ebb_heights_free(&loads);
+    ebb_load_tree_free(&loads);
     return simulated(choice, finish(&s));
 }

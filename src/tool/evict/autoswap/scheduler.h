@@ -6,10 +6,11 @@
 #include "tool/evict/lengthen_swaps.h"
 
 /* Compute never waits, so the limit may be missed. Blocks that cannot be away in time stay. */
-ebb_schedule ebb_no_overhead(const ebb_choice *choice, const ebb_selection *selection);
+ebb_schedule ebb_schedule_no_stalls(const ebb_candidate_set *choice,
+                                    const ebb_selection *selection);
 
 /* The load keeps within the limit, if the selection allows that, and compute waits as it must. */
-ebb_schedule ebb_stick_to_limit(const ebb_choice *choice, const ebb_selection *selection,
-                                uint64_t limit_bytes);
+ebb_schedule ebb_schedule_within_limit(const ebb_candidate_set *choice,
+                                       const ebb_selection *selection, uint64_t limit_bytes);
 
 #endif

@@ -8,7 +8,8 @@
 
 #define KAPPA 5.0
 
-static void add_standardised(ebb_round round, const double *part, double weight, double *scores) {
+static void add_standardised(ebb_candidate_round round, const double *part, double weight,
+                             double *scores) {
     double count = (double)(round.end - round.begin), mean = 0, variance = 0;
     for (size_t i = round.begin; i < round.end; i++)
         mean += part[i] / count;
@@ -18,38 +19,40 @@ static void add_standardised(ebb_round round, const double *part, double weight,
         scores[i] += weight * (part[i] - mean) / sqrt(variance);
 }
 
-static void mix(ebb_choice *choice, const ebb_point *weights, double *scores) {
-    const ebb_selector *parts[EBB_DIMENSIONS] = {&ebb_selector_aoa, &ebb_selector_doa,
-                                                 &ebb_selector_wdoa, &ebb_selector_swdoa};
+static void mix(ebb_candidate_set *choice, const ebb_gp_point *weights, double *scores) {
+    const ebb_selector *parts[EBB_GP_DIMENSIONS] = {&ebb_selector_aoa, &ebb_selector_doa,
+                                                    &ebb_selector_wdoa, &ebb_selector_swdoa};
     for (size_t i = 0; i < choice->candidates.count; i++)
         scores[i] = 0;
-    for (size_t part = 0; part < EBB_DIMENSIONS; part++)
+    for (size_t part = 0; part < EBB_GP_DIMENSIONS; part++)
         EBB_EACH (round, choice->rounds)
-            add_standardised(*round, ebb_scores(choice, parts[part]), weights->at[part], scores);
+            add_standardised(*round, ebb_selector_scores(choice, parts[part]), weights->at[part],
+                             scores);
 }
 
-static double step_ns_with(const ebb_choice *choice, const double *scores, uint64_t limit_bytes) {
-    ebb_selection selection = ebb_select(choice, scores, limit_bytes);
-    ebb_schedule schedule = ebb_stick_to_limit(choice, &selection, limit_bytes);
+static double step_ns_with(const ebb_candidate_set *choice, const double *scores,
+                           uint64_t limit_bytes) {
+    ebb_selection selection = ebb_select_by_score(choice, scores, limit_bytes);
+    ebb_schedule schedule = ebb_schedule_within_limit(choice, &selection, limit_bytes);
     free(selection.at);
     free(schedule.swaps.at);
     return schedule.step_ns;
 }
 
-static void tune(ebb_choice *choice, uint64_t limit_bytes, uint64_t seed, double *scores) {
-    ebb_samples samples = {0};
+static void tune(ebb_candidate_set *choice, uint64_t limit_bytes, uint64_t seed, double *scores) {
+    ebb_gp_samples samples = {0};
     size_t best = 0;
     do {
-        ebb_point *weights = &samples.points[samples.count];
-        if (samples.count < EBB_DIMENSIONS)
+        ebb_gp_point *weights = &samples.points[samples.count];
+        if (samples.count < EBB_GP_DIMENSIONS)
             weights->at[samples.count] = 1;
         else
-            *weights = ebb_surrogate_suggest(&samples, KAPPA, &seed);
+            *weights = ebb_gp_suggest(&samples, KAPPA, &seed);
         mix(choice, weights, scores);
         samples.costs[samples.count] = step_ns_with(choice, scores, limit_bytes);
         if (samples.costs[samples.count] < samples.costs[best])
             best = samples.count;
-    } while (++samples.count < EBB_MAX_SAMPLES &&
+    } while (++samples.count < EBB_GP_MAX_SAMPLES &&
              samples.costs[best] > (double)choice->cycle->step_ns + 0.5 &&
              ebb_now_ns() < choice->deadline_ns);
     mix(choice, &samples.points[best], scores);

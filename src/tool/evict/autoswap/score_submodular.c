@@ -16,12 +16,13 @@ static int64_t ticks_in_common(const waiting *a, const waiting *b, int64_t ticks
     return common;
 }
 
-static void score(ebb_choice *choice, ebb_round round, double *scores) {
+static void score(ebb_candidate_set *choice, ebb_candidate_round round, double *scores) {
     size_t count = round.end - round.begin;
     waiting *rest = EBB_NEW(waiting, count);
     for (size_t i = 0; i < count; i++) {
-        const ebb_candidate *candidate = &choice->candidates.at[rest[i].index = round.begin + i];
-        ebb_candidate_ticks(choice->cycle, candidate, &rest[i].from, &rest[i].to);
+        const ebb_swap_candidate *candidate =
+            &choice->candidates.at[rest[i].index = round.begin + i];
+        ebb_swap_candidate_ticks(choice->cycle, candidate, &rest[i].from, &rest[i].to);
         scores[rest[i].index] = candidate->area;
     }
     while (count > 1 && (count < 1000 || ebb_now_ns() < choice->deadline_ns)) {

@@ -1,10 +1,10 @@
 #include "tool/evict/autoswap/selector.h"
 
-const ebb_selector *const ebb_selectors[] = {&ebb_selector_doa,  &ebb_selector_aoa,
-                                             &ebb_selector_wdoa, &ebb_selector_swdoa,
-                                             &ebb_selector_vote, &ebb_selector_bayes};
+const ebb_selector *const ebb_selectors[] = {&ebb_selector_doa,      &ebb_selector_aoa,
+                                             &ebb_selector_wdoa,     &ebb_selector_swdoa,
+                                             &ebb_selector_rank_sum, &ebb_selector_bayes};
 
-const double *ebb_scores(ebb_choice *choice, const ebb_selector *selector) {
+const double *ebb_selector_scores(ebb_candidate_set *choice, const ebb_selector *selector) {
     size_t index = 0;
     while (ebb_selectors[index] != selector)
         index++;
@@ -17,7 +17,7 @@ const double *ebb_scores(ebb_choice *choice, const ebb_selector *selector) {
 }
 
 typedef struct {
-    const ebb_candidate *candidates;
+    const ebb_swap_candidate *candidates;
     const double *scores;
 } ranking;
 
@@ -30,26 +30,27 @@ static int by_score_then_longest_idle(const void *left, const void *right, void 
     return EBB_COMPARE(a, b);
 }
 
-void ebb_order_by_score(const ebb_choice *choice, ebb_round round, const double *scores,
-                        uint32_t *order) {
+void ebb_order_by_score(const ebb_candidate_set *choice, ebb_candidate_round round,
+                        const double *scores, uint32_t *order) {
     for (size_t i = round.begin; i < round.end; i++)
         order[i] = (uint32_t)i;
     qsort_r(order + round.begin, round.end - round.begin, sizeof *order, by_score_then_longest_idle,
             &(ranking){choice->candidates.at, scores});
 }
 
-static void add_over_gap(ebb_heights *loads, const ebb_candidate *candidate, int64_t sign) {
-    ebb_heights_add(loads, candidate->ops.after + 1, candidate->ops.before,
-                    sign * (int64_t)candidate->size_bytes);
+static void add_over_gap(ebb_load_tree *loads, const ebb_swap_candidate *candidate, int64_t sign) {
+    ebb_load_tree_add(loads, candidate->ops.after + 1, candidate->ops.before,
+                      sign * (int64_t)candidate->size_bytes);
 }
 
-ebb_selection ebb_select(const ebb_choice *choice, const double *scores, uint64_t limit_bytes) {
-    ebb_heights loads = ebb_heights_copy(&choice->loads);
+ebb_selection ebb_select_by_score(const ebb_candidate_set *choice, const double *scores,
+                                  uint64_t limit_bytes) {
+    ebb_load_tree loads = ebb_load_tree_copy(&choice->loads);
     ebb_selection chosen = {0};
     EBB_RESERVE(chosen, choice->candidates.count);
-    const ebb_round *round = choice->rounds.at;
-    for (;
-         chosen.count < choice->candidates.count && ebb_heights_peak(&loads) > (int64_t)limit_bytes;
+    const ebb_candidate_round *round = choice->rounds.at;
+    for (; chosen.count < choice->candidates.count &&
+           ebb_load_tree_peak(&loads) > (int64_t)limit_bytes;
          chosen.count++) {
         if (chosen.count == round->end)
             round++;
@@ -57,23 +58,24 @@ ebb_selection ebb_select(const ebb_choice *choice, const double *scores, uint64_
             ebb_order_by_score(choice, *round, scores, chosen.at);
         add_over_gap(&loads, &choice->candidates.at[chosen.at[chosen.count]], -1);
     }
-    ebb_heights_free(&loads);
+    ebb_load_tree_free(&loads);
     return chosen;
 }
 
-ebb_heights ebb_lowered(const ebb_choice *choice, const ebb_selection *selection) {
-    ebb_heights loads = ebb_heights_copy(&choice->loads);
+ebb_load_tree ebb_selection_loads(const ebb_candidate_set *choice, const ebb_selection *selection) {
+    ebb_load_tree loads = ebb_load_tree_copy(&choice->loads);
     EBB_EACH (index, *selection)
         add_over_gap(&loads, &choice->candidates.at[*index], -1);
     return loads;
 }
 
-void ebb_prune(const ebb_choice *choice, ebb_selection *selection, uint64_t limit_bytes) {
-    ebb_heights loads = ebb_lowered(choice, selection);
+void ebb_selection_prune(const ebb_candidate_set *choice, ebb_selection *selection,
+                         uint64_t limit_bytes) {
+    ebb_load_tree loads = ebb_selection_loads(choice, selection);
     for (size_t i = selection->count; i-- > 0;) {
-        const ebb_candidate *c = &choice->candidates.at[selection->at[i]];
+        const ebb_swap_candidate *c = &choice->candidates.at[selection->at[i]];
         int64_t room_bytes = (int64_t)limit_bytes - (int64_t)c->size_bytes;
-        if (ebb_heights_first_above(&loads, c->ops.after + 1, c->ops.before, room_bytes) ==
+        if (ebb_load_tree_first_above(&loads, c->ops.after + 1, c->ops.before, room_bytes) ==
             c->ops.before) {
             add_over_gap(&loads, c, 1);
             selection->at[i] = EBB_NONE;
@@ -84,5 +86,5 @@ void ebb_prune(const ebb_choice *choice, ebb_selection *selection, uint64_t limi
         if (*index != EBB_NONE)
             selection->at[kept++] = *index;
     selection->count = kept;
-    ebb_heights_free(&loads);
+    ebb_load_tree_free(&loads);
 }

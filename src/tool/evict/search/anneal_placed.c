@@ -11,13 +11,14 @@
 typedef struct {
     ebb_annealer *annealer;
     const ebb_cycle *cycle;
-    const ebb_joint_round *round;
+    const ebb_placed_round *round;
     ebb_stitch_pass pass;
     double ns_per_byte, work_ns;
-    ebb_trial *best;
+    ebb_candidate_plan *best;
 } joint;
 
-bool ebb_trial_beats(const ebb_trial *trial, const ebb_trial *other, ebb_goal goal, size_t placer) {
+bool ebb_candidate_plan_is_better(const ebb_candidate_plan *trial, const ebb_candidate_plan *other,
+                                  ebb_goal goal, size_t placer) {
     uint64_t bytes = trial->layouts[placer].footprint_bytes;
     if ((double)trial->step_ns > goal.max_step_ns ||
         (goal.budget_bytes && bytes > goal.budget_bytes))
@@ -30,21 +31,21 @@ bool ebb_trial_beats(const ebb_trial *trial, const ebb_trial *other, ebb_goal go
                                             : trial->moved_bytes < other->moved_bytes;
 }
 
-void ebb_joint_state_assign(ebb_joint_state *into, const ebb_joint_state *from) {
-    ebb_proposal_assign(&into->proposal, &from->proposal);
+void ebb_placed_state_assign(ebb_placed_state *into, const ebb_placed_state *from) {
+    ebb_saved_solution_assign(&into->proposal, &from->proposal);
     into->recipe = from->recipe;
     into->reached_bytes = from->reached_bytes;
 }
 
-static uint64_t ceiling_bytes(const ebb_joint_round *round, uint64_t reached_bytes) {
+static uint64_t ceiling_bytes(const ebb_placed_round *round, uint64_t reached_bytes) {
     double way_bytes = (double)(reached_bytes - EBB_MIN(reached_bytes, round->floor_bytes));
     return round->goal.budget_bytes ? round->goal.budget_bytes
                                     : reached_bytes - 1 - (uint64_t)(round->stride * way_bytes);
 }
 
-double ebb_joint_work_ns(const ebb_idles *idles, size_t trips) {
+double ebb_placement_work_ns(const ebb_eviction_problem *idles, size_t trips) {
     const ebb_cycle *cycle = idles->cycle;
-    return 750.0 * (double)(cycle->blocks.count * cycle->turns) + 20.0 * cycle->tick_count +
+    return 750.0 * (double)(cycle->blocks.count * cycle->buffer_copies) + 20.0 * cycle->tick_count +
            3500.0 * (double)trips;
 }
 
@@ -60,37 +61,38 @@ static double surcharge(const joint *j, double stall_ns) {
 
 /* Takes the schedule and the layout. */
 static void offer(joint *j, ebb_schedule schedule, ebb_layout layout) {
-    ebb_trial glance = {.moved_bytes = ebb_moved_bytes(j->cycle, &schedule.swaps),
-                        .step_ns = llround(schedule.step_ns)};
+    ebb_candidate_plan glance = {.moved_bytes = ebb_moved_bytes(j->cycle, &schedule.swaps),
+                                 .step_ns = llround(schedule.step_ns)};
     glance.layouts[EBB_SEARCH_PLACER] = layout;
-    if (!ebb_is_placed(&layout) || ebb_draft_excess_bytes(&j->annealer->draft) ||
-        !ebb_trial_beats(&glance, j->best, j->round->goal, EBB_SEARCH_PLACER)) {
+    if (!ebb_is_placed(&layout) || ebb_solution_excess_bytes(&j->annealer->draft) ||
+        !ebb_candidate_plan_is_better(&glance, j->best, j->round->goal, EBB_SEARCH_PLACER)) {
         ebb_placement_free(&layout.placement);
         free(schedule.swaps.at);
         return;
     }
-    ebb_trial_free(j->best);
-    j->best = ebb_trial_new(j->cycle, schedule);
+    ebb_candidate_plan_free(j->best);
+    j->best = ebb_candidate_plan_new(j->cycle, schedule);
     j->best->layouts[EBB_SEARCH_PLACER] = layout;
 }
 
 /* The draft's cost, or infinity as soon as that is known to be above the most. */
 static double evaluate(joint *j, double most) {
     ebb_annealer *a = j->annealer;
-    double stall_ns, cost = ebb_estimate(a, &stall_ns);
+    double stall_ns, cost = ebb_anneal_cost(a, &stall_ns);
     j->work_ns += ebb_move_work_ns(a);
     if (cost + surcharge(j, stall_ns) > most)
         return INFINITY;
-    ebb_schedule schedule = {ebb_timetable_swaps(&a->table), 0};
-    ebb_tighten(j->cycle, &a->draft.idles->link, &schedule);
+    ebb_schedule schedule = {ebb_copy_scheduler_swaps(&a->table), 0};
+    ebb_lengthen_swaps(j->cycle, &a->draft.idles->link, &schedule);
     cost -= stall_ns;
     stall_ns = schedule.step_ns - (double)j->cycle->step_ns;
     cost += stall_ns + surcharge(j, stall_ns);
-    j->pass.most_over_bytes = (uint64_t)fmin(fmax(most - cost, 0) / j->ns_per_byte, 0x1p62);
+    j->pass.max_overflow_bytes = (uint64_t)fmin(fmax(most - cost, 0) / j->ns_per_byte, 0x1p62);
     ebb_layout layout = ebb_lay_out_once(j->cycle, &schedule.swaps, &j->pass);
-    j->work_ns += ebb_joint_work_ns(a->draft.idles, schedule.swaps.count);
+    j->work_ns += ebb_placement_work_ns(a->draft.idles, schedule.swaps.count);
     offer(j, schedule, layout);
-    return ebb_is_placed(&layout) ? cost + (double)j->pass.over_bytes * j->ns_per_byte : INFINITY;
+    return ebb_is_placed(&layout) ? cost + (double)j->pass.overflow_bytes * j->ns_per_byte
+                                  : INFINITY;
 }
 
 static int64_t highest_limit_bytes(const joint *j) {
@@ -99,46 +101,47 @@ static int64_t highest_limit_bytes(const joint *j) {
 }
 
 static bool move(joint *j) {
-    ebb_mover *mover = &j->annealer->mover;
+    ebb_move_state *mover = &j->annealer->mover;
     double kind = ebb_random_unit(&mover->random);
     if (kind < RECIPE_MOVES) {
-        j->pass.recipe = (unsigned)(ebb_random(&mover->random) % EBB_STITCH_RECIPES);
+        j->pass.heuristic = (unsigned)(ebb_random(&mover->random) % EBB_STITCH_HEURISTICS);
         return ebb_move_limit(mover, mover->limit_bytes);
     }
     if (kind > RECIPE_MOVES + LIMIT_MOVES)
-        return ebb_move(mover);
+        return ebb_move_random(mover);
     double change = pow(1e-3, ebb_random_unit(&mover->random)) * (double)mover->limit_bytes / 16;
     int64_t limit_bytes =
         mover->limit_bytes + (int64_t)(ebb_random(&mover->random) % 2 ? change : -change);
     return ebb_move_limit(mover, EBB_MIN(limit_bytes, highest_limit_bytes(j)));
 }
 
-static void keep(const joint *j, double cost, ebb_joint_state *state) {
+static void keep(const joint *j, double cost, ebb_placed_state *state) {
     const ebb_annealer *a = j->annealer;
-    ebb_proposal_assign(&state->proposal,
-                        &(ebb_proposal){a->draft.trips, a->mover.limit_bytes, .cost = cost});
-    state->recipe = j->pass.recipe;
+    ebb_saved_solution_assign(
+        &state->proposal,
+        &(ebb_saved_solution){a->draft.trips, a->mover.limit_bytes, .cost = cost});
+    state->recipe = j->pass.heuristic;
 }
 
 /* Takes up the draft under the ceiling as it now is. Returns its cost. */
-static double take_up(joint *j, ebb_joint_state *state) {
-    ebb_mover *mover = &j->annealer->mover;
+static double take_up(joint *j, ebb_placed_state *state) {
+    ebb_move_state *mover = &j->annealer->mover;
     if (mover->limit_bytes > highest_limit_bytes(j) &&
         !ebb_move_limit(mover, highest_limit_bytes(j)))
-        ebb_undo(mover);
+        ebb_move_undo(mover);
     double cost = evaluate(j, INFINITY);
-    ebb_mover_study(mover, &j->annealer->table);
+    ebb_move_note_stalls(mover, &j->annealer->table);
     keep(j, cost, state);
     return cost;
 }
 
-static void choose_recipe(joint *j, ebb_joint_state *state) {
-    for (j->pass.recipe = 0; j->pass.recipe < EBB_STITCH_RECIPES; j->pass.recipe++) {
+static void choose_recipe(joint *j, ebb_placed_state *state) {
+    for (j->pass.heuristic = 0; j->pass.heuristic < EBB_STITCH_HEURISTICS; j->pass.heuristic++) {
         double cost = evaluate(j, state->proposal.cost);
         if (cost < state->proposal.cost)
             keep(j, cost, state);
     }
-    j->pass.recipe = state->recipe;
+    j->pass.heuristic = state->recipe;
 }
 
 static uint64_t best_bytes(const joint *j) {
@@ -152,9 +155,9 @@ static bool lower_ceiling(joint *j) {
     return true;
 }
 
-ebb_trial *ebb_anneal_jointly(ebb_annealer *a, const ebb_joint_round *round,
-                              ebb_joint_state *state) {
-    const ebb_idles *idles = a->draft.idles;
+ebb_candidate_plan *ebb_anneal_placed(ebb_annealer *a, const ebb_placed_round *round,
+                                      ebb_placed_state *state) {
+    const ebb_eviction_problem *idles = a->draft.idles;
     joint j = {a,
                idles->cycle,
                round,
@@ -162,7 +165,7 @@ ebb_trial *ebb_anneal_jointly(ebb_annealer *a, const ebb_joint_round *round,
                 .deadline_ns = round->deadline_ns},
                .ns_per_byte = round->over_weight * 1e9 / (double)idles->link.bytes_per_s[EBB_OUT]};
     bool fresh = isinf(state->proposal.cost);
-    ebb_draft_set(&a->draft, &state->proposal.trips);
+    ebb_solution_set(&a->draft, &state->proposal.trips);
     a->mover.limit_bytes = state->proposal.limit_bytes;
     take_up(&j, state);
     if (fresh)
@@ -175,17 +178,17 @@ ebb_trial *ebb_anneal_jointly(ebb_annealer *a, const ebb_joint_round *round,
             cost = take_up(&j, state);
             continue;
         }
-        unsigned recipe = j.pass.recipe;
+        unsigned recipe = j.pass.heuristic;
         double cooled_ns = heat_ns * (1 - j.work_ns / round->work_ns);
         double most = cost - cooled_ns * log(1 - ebb_random_unit(&a->mover.random));
         j.work_ns += ebb_move_work_ns(a) / 2;
         double next = move(&j) ? evaluate(&j, most) : INFINITY;
         if (next > most) {
-            ebb_undo(&a->mover);
-            j.pass.recipe = recipe;
+            ebb_move_undo(&a->mover);
+            j.pass.heuristic = recipe;
             continue;
         }
-        ebb_mover_study(&a->mover, &a->table);
+        ebb_move_note_stalls(&a->mover, &a->table);
         if ((cost = next) < state->proposal.cost)
             keep(&j, cost, state);
     }

@@ -7,12 +7,12 @@
 #include "tool/evict/search/anneal.h"
 
 typedef struct {
-    ebb_proposal proposal; /* its cost counts what lies above the ceiling */
+    ebb_saved_solution proposal; /* its cost counts what lies above the ceiling */
     unsigned recipe;
     uint64_t reached_bytes; /* the least footprint that has met the goal, or UINT64_MAX */
-} ebb_joint_state;
+} ebb_placed_state;
 
-void ebb_joint_state_assign(ebb_joint_state *into, const ebb_joint_state *from);
+void ebb_placed_state_assign(ebb_placed_state *into, const ebb_placed_state *from);
 
 typedef struct {
     ebb_goal goal;
@@ -23,16 +23,17 @@ typedef struct {
     uint64_t floor_bytes;
     double work_ns; /* by a model of what moves cost */
     int64_t deadline_ns;
-} ebb_joint_round;
+} ebb_placed_round;
 
 /* About how long it takes to place a draft of so many trips. */
-double ebb_joint_work_ns(const ebb_idles *idles, size_t trips);
+double ebb_placement_work_ns(const ebb_eviction_problem *idles, size_t trips);
 
 /* Leaves the best state that it met. Returns the best placed trial that meets the goal, or NULL. */
-ebb_trial *ebb_anneal_jointly(ebb_annealer *annealer, const ebb_joint_round *round,
-                              ebb_joint_state *state);
+ebb_candidate_plan *ebb_anneal_placed(ebb_annealer *annealer, const ebb_placed_round *round,
+                                      ebb_placed_state *state);
 
 /* Whether a placed trial meets the goal better than another, which may be NULL. */
-bool ebb_trial_beats(const ebb_trial *trial, const ebb_trial *other, ebb_goal goal, size_t placer);
+bool ebb_candidate_plan_is_better(const ebb_candidate_plan *trial, const ebb_candidate_plan *other,
+                                  ebb_goal goal, size_t placer);
 
 #endif

@@ -18,30 +18,30 @@ typedef struct {
 } ebb_timed_copy;
 
 typedef struct {
-    ebb_way way;
+    ebb_direction way;
     uint32_t place; /* in its queue */
     double stall_ns;
 } ebb_stall;
 
 typedef struct {
-    const ebb_draft *draft;    /* borrowed */
-    ebb_timed_copy *queues[2]; /* by ebb_way, each as long as the draft's trips */
+    const ebb_solution *draft; /* borrowed */
+    ebb_timed_copy *queues[2]; /* by ebb_direction, each as long as the draft's trips */
     uint32_t *places[2];       /* by trip */
     EBB_VEC(ebb_stall) stalls;
     double busy_ns; /* of both channels, in a step */
     bool exact;     /* no copies cross between steps or slow each other */
     int64_t *room_bytes, *sums_bytes;
     uint32_t *counts;
-} ebb_timetable;
+} ebb_copy_scheduler;
 
-void ebb_timetable_make(ebb_timetable *table, const ebb_draft *draft);
-void ebb_timetable_free(ebb_timetable *table);
+void ebb_copy_scheduler_init(ebb_copy_scheduler *table, const ebb_solution *draft);
+void ebb_copy_scheduler_free(ebb_copy_scheduler *table);
 
 /* The draft's loads must be within the limit. Returns a step's stalls: as ebb_replay finds them
  * if `exact`, and else an estimate. */
-double ebb_timetable_fill(ebb_timetable *table, int64_t limit_bytes);
+double ebb_copy_scheduler_run(ebb_copy_scheduler *table, int64_t limit_bytes);
 
 /* As last filled; sorted by ebb_swaps_sort. */
-ebb_swaps ebb_timetable_swaps(const ebb_timetable *table);
+ebb_swaps ebb_copy_scheduler_swaps(const ebb_copy_scheduler *table);
 
 #endif

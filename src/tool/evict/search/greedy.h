@@ -7,6 +7,6 @@
 #define EBB_GREEDY_RULES 4
 
 /* Replaces the trips by some that keep the load within the limit, or as near as can be. */
-void ebb_draft_greedily(ebb_draft *draft, int64_t limit_bytes, unsigned rule);
+void ebb_solve_greedily(ebb_solution *draft, int64_t limit_bytes, unsigned rule);
 
 #endif

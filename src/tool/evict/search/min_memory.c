@@ -3,70 +3,72 @@
 #include "base/parallel.h"
 #include "tool/evict/search/goal_search.h"
 
-static bool improves(const ebb_hunt *h, const ebb_proposal *next, const ebb_proposal *reached) {
-    return next->stall_ns <= ebb_hunt_allowed_stall_ns(h) && !next->breaks_limits &&
+static bool improves(const ebb_goal_search *h, const ebb_saved_solution *next,
+                     const ebb_saved_solution *reached) {
+    return next->stall_ns <= ebb_goal_search_allowed_stall_ns(h) && !next->breaks_limits &&
            next->limit_bytes < reached->limit_bytes;
 }
 
-static void bisect(ebb_hunt *h, ebb_chain *c) {
+static void bisect(ebb_goal_search *h, ebb_chain *c) {
     enum { CLOSE = 512 }; /* one part in so many */
-    ebb_proposal *reached = &c->state.proposal, next = {0};
+    ebb_saved_solution *reached = &c->state.proposal, next = {0};
     reached->limit_bytes = h->idles->peak_bytes;
-    ebb_propose(c->annealer, h->floor_bytes, &next);
+    ebb_anneal_start(c->annealer, h->floor_bytes, &next);
     int64_t low_bytes = h->floor_bytes;
     for (int64_t limit_bytes = low_bytes;;) {
         if (improves(h, &next, reached))
-            ebb_proposal_assign(reached, &next);
+            ebb_saved_solution_assign(reached, &next);
         else
             low_bytes = limit_bytes;
         if (reached->limit_bytes - low_bytes <= reached->limit_bytes / CLOSE + 1 ||
-            !ebb_hunt_has_time(h))
+            !ebb_goal_search_has_time(h))
             break;
         limit_bytes = (low_bytes + reached->limit_bytes) / 2;
         next.limit_bytes = 0;
-        ebb_propose(c->annealer, limit_bytes, &next);
+        ebb_anneal_start(c->annealer, limit_bytes, &next);
     }
     free(next.trips.at);
 }
 
 static void descend(void *context, size_t index) {
-    ebb_hunt *h = context;
+    ebb_goal_search *h = context;
     ebb_chain *c = &h->chains[index];
-    ebb_proposal *reached = &c->state.proposal, next = {0};
+    ebb_saved_solution *reached = &c->state.proposal, next = {0};
     int64_t before_bytes = reached->limit_bytes, drop_bytes = before_bytes - c->limit_bytes;
     double work_ns = ebb_chain_work_ns(h, c);
     while (work_ns > 0 && reached->limit_bytes > h->floor_bytes && ebb_now_ns() < h->deadline_ns) {
-        ebb_proposal_assign(&next, reached);
-        ebb_propose(c->annealer, EBB_MAX(reached->limit_bytes - drop_bytes, h->floor_bytes), &next);
-        work_ns -= ebb_propose_work_ns(c->annealer);
-        work_ns -=
-            ebb_anneal(c->annealer, work_ns, ebb_hunt_allowed_stall_ns(h), h->deadline_ns, &next);
+        ebb_saved_solution_assign(&next, reached);
+        ebb_anneal_start(c->annealer, EBB_MAX(reached->limit_bytes - drop_bytes, h->floor_bytes),
+                         &next);
+        work_ns -= ebb_anneal_start_work_ns(c->annealer);
+        work_ns -= ebb_anneal(c->annealer, work_ns, ebb_goal_search_allowed_stall_ns(h),
+                              h->deadline_ns, &next);
         if (!improves(h, &next, reached))
             break;
-        ebb_proposal_assign(reached, &next);
+        ebb_saved_solution_assign(reached, &next);
     }
     if (reached->limit_bytes < before_bytes && ebb_now_ns() < h->deadline_ns)
         ebb_chain_place(h, c);
     free(next.trips.at);
 }
 
-static ebb_joint_state *lowest(ebb_hunt *h) {
-    ebb_joint_state *best = &h->chains->state;
+static ebb_placed_state *lowest(ebb_goal_search *h) {
+    ebb_placed_state *best = &h->chains->state;
     for (ebb_chain *c = h->chains; c < h->chains + EBB_CHAINS; c++)
         best = c->state.proposal.limit_bytes < best->proposal.limit_bytes ? &c->state : best;
     return best;
 }
 
-void ebb_hunt_smallest(ebb_hunt *h) {
+void ebb_minimize_load(ebb_goal_search *h) {
     bisect(h, h->chains);
     ebb_chain_place(h, h->chains);
-    ebb_hunt_collect(h, h->chains);
+    ebb_goal_search_collect(h, h->chains);
     for (size_t i = 1; i < EBB_CHAINS; i++)
-        ebb_joint_state_assign(&h->chains[i].state, &h->chains->state);
+        ebb_placed_state_assign(&h->chains[i].state, &h->chains->state);
     for (int round = 0, idle = 0; round < EBB_LOAD_ROUNDS && idle < EBB_PATIENCE; round++) {
         int64_t before_bytes = lowest(h)->proposal.limit_bytes,
-                hair_bytes = before_bytes / EBB_HAIR;
-        if (before_bytes - h->floor_bytes <= hair_bytes || !ebb_hunt_has_time(h))
+                hair_bytes = before_bytes / EBB_MIN_GAIN_DIVISOR;
+        if (before_bytes - h->floor_bytes <= hair_bytes || !ebb_goal_search_has_time(h))
             break;
         for (int i = 0; i < EBB_CHAINS; i++) { /* long strides and short ones, by turns */
             int64_t limit_bytes = h->chains[i].state.proposal.limit_bytes;
@@ -76,10 +78,10 @@ void ebb_hunt_smallest(ebb_hunt *h) {
         }
         ebb_parallel(EBB_CHAINS, descend, h);
         for (size_t i = 0; i < EBB_CHAINS; i++)
-            ebb_hunt_collect(h, &h->chains[i]);
+            ebb_goal_search_collect(h, &h->chains[i]);
         idle = before_bytes - lowest(h)->proposal.limit_bytes > hair_bytes ? 0 : idle + 1;
     }
     for (ebb_chain *c = h->chains; c < h->chains + EBB_CHAINS; c++)
         if (!c->state.proposal.trips.count && lowest(h)->proposal.trips.count)
-            ebb_joint_state_assign(&c->state, lowest(h));
+            ebb_placed_state_assign(&c->state, lowest(h));
 }

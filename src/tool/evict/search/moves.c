@@ -4,28 +4,28 @@
 
 enum { MOST_SPARED = 16, MOST_EDITS = 256 }; /* in a move */
 
-static uint32_t below(ebb_mover *m, uint64_t bound) {
+static uint32_t below(ebb_move_state *m, uint64_t bound) {
     return (uint32_t)((ebb_random(&m->random) >> 32) * bound >> 32);
 }
 
 /* In [0, bound), small numbers being likelier. */
-static uint32_t few(ebb_mover *m, uint32_t bound) {
+static uint32_t few(ebb_move_state *m, uint32_t bound) {
     return (uint32_t)pow(bound + 1, ebb_random_unit(&m->random)) - 1;
 }
 
-void ebb_mover_free(ebb_mover *m) {
+void ebb_move_state_free(ebb_move_state *m) {
     free(m->hitches.at);
     free(m->edits.at);
     free(m->open.at);
 }
 
-static uint32_t gap_at(const ebb_timetable *table, ebb_way way, size_t place) {
-    const ebb_trips *trips = &table->draft->trips;
+static uint32_t gap_at(const ebb_copy_scheduler *table, ebb_direction way, size_t place) {
+    const ebb_evictions *trips = &table->draft->trips;
     return trips->at[table->queues[way][place % trips->count].trip].gap;
 }
 
 /* The last copy in that is under way at an op. */
-static uint32_t early_at(const ebb_timetable *table, int32_t op) {
+static uint32_t early_at(const ebb_copy_scheduler *table, int32_t op) {
     const ebb_timed_copy *ins = table->queues[EBB_IN];
     size_t low = 0, high = table->draft->trips.count;
     while (low < high) {
@@ -38,14 +38,14 @@ static uint32_t early_at(const ebb_timetable *table, int32_t op) {
     return low && ins[low - 1].awaited > op ? gap_at(table, EBB_IN, low - 1) : EBB_NONE;
 }
 
-void ebb_mover_study(ebb_mover *m, const ebb_timetable *table) {
+void ebb_move_note_stalls(ebb_move_state *m, const ebb_copy_scheduler *table) {
     uint32_t ops = m->draft->idles->op_count, count = (uint32_t)m->draft->trips.count;
     double until_ns = 0;
     m->hitches.count = 0;
     EBB_EACH (stall, table->stalls) {
         const ebb_timed_copy *queue = table->queues[stall->way], *copy = &queue[stall->place];
-        ebb_hitch hitch = {stall->way, .gap = gap_at(table, stall->way, stall->place),
-                           .until_ns = until_ns += stall->stall_ns};
+        ebb_stall_cause hitch = {stall->way, .gap = gap_at(table, stall->way, stall->place),
+                                 .until_ns = until_ns += stall->stall_ns};
         uint32_t ahead = stall->place - few(m, stall->place + 1);
         hitch.ahead = gap_at(table, stall->way, ahead);
         if (stall->way == EBB_OUT) {
@@ -59,44 +59,45 @@ void ebb_mover_study(ebb_mover *m, const ebb_timetable *table) {
     }
 }
 
-static void add(ebb_mover *m, ebb_trip trip) {
-    ebb_draft_add(m->draft, trip);
+static void add(ebb_move_state *m, ebb_eviction trip) {
+    ebb_solution_add(m->draft, trip);
     EBB_PUSH(m->edits, {trip, true});
 }
 
-static ebb_trip drop(ebb_mover *m, uint32_t gap) {
-    ebb_trip trip = ebb_draft_remove(m->draft, ebb_draft_find(m->draft, gap));
+static ebb_eviction drop(ebb_move_state *m, uint32_t gap) {
+    ebb_eviction trip = ebb_solution_remove(m->draft, ebb_solution_find(m->draft, gap));
     EBB_PUSH(m->edits, {trip, false});
     return trip;
 }
 
-static void begin_move(ebb_mover *m) {
+static void begin_move(ebb_move_state *m) {
     m->edits.count = 0;
     m->limit_before_bytes = m->limit_bytes;
 }
 
-void ebb_undo(ebb_mover *m) {
+void ebb_move_undo(ebb_move_state *m) {
     m->limit_bytes = m->limit_before_bytes;
     while (m->edits.count) {
         const ebb_edit *edit = &m->edits.at[--m->edits.count];
         if (edit->added)
-            ebb_draft_remove(m->draft, ebb_draft_find(m->draft, edit->trip.gap));
+            ebb_solution_remove(m->draft, ebb_solution_find(m->draft, edit->trip.gap));
         else
-            ebb_draft_add(m->draft, edit->trip);
+            ebb_solution_add(m->draft, edit->trip);
     }
 }
 
-static const ebb_trip *trip_in(const ebb_mover *m, uint32_t gap) {
-    return &m->draft->trips.at[ebb_draft_find(m->draft, gap)];
+static const ebb_eviction *trip_in(const ebb_move_state *m, uint32_t gap) {
+    return &m->draft->trips.at[ebb_solution_find(m->draft, gap)];
 }
 
 /* How well a gap would serve at an op, by one of several views. */
-static double merit(const ebb_mover *m, const ebb_idle *gap, uint32_t op, uint32_t view) {
-    const ebb_idles *idles = m->draft->idles;
-    op = ebb_op_from(idles, gap->from, op);
-    double out_ns = ebb_idles_start_ns(idles, op) - ebb_idles_start_ns(idles, gap->from);
-    double in_ns = ebb_idles_start_ns(idles, gap->to) - ebb_idles_start_ns(idles, op + 1);
-    int64_t over_bytes = ebb_heights_peak(&m->draft->loads) - m->limit_bytes;
+static double merit(const ebb_move_state *m, const ebb_evictable_interval *gap, uint32_t op,
+                    uint32_t view) {
+    const ebb_eviction_problem *idles = m->draft->idles;
+    op = ebb_unwrap_op(idles, gap->from, op);
+    double out_ns = ebb_problem_op_start_ns(idles, op) - ebb_problem_op_start_ns(idles, gap->from);
+    double in_ns = ebb_problem_op_start_ns(idles, gap->to) - ebb_problem_op_start_ns(idles, op + 1);
+    int64_t over_bytes = ebb_load_tree_peak(&m->draft->loads) - m->limit_bytes;
     switch (view) {
     case 0:
         return fmin(out_ns - gap->copy_ns[EBB_OUT], in_ns - gap->copy_ns[EBB_IN]);
@@ -112,15 +113,15 @@ static double merit(const ebb_mover *m, const ebb_idle *gap, uint32_t op, uint32
 }
 
 /* Adds a trip that is away at an op, the best of a few. Returns false if there is none. */
-static bool add_across(ebb_mover *m, uint32_t op, uint32_t barred) {
-    const ebb_idles *idles = m->draft->idles;
+static bool add_across(ebb_move_state *m, uint32_t op, uint32_t barred) {
+    const ebb_eviction_problem *idles = m->draft->idles;
     EBB_RESERVE(m->open, idles->gaps.count + 1);
     size_t count = 0;
     for (uint32_t i = 0; i < idles->gaps.count; i++) {
-        const ebb_idle *gap = &idles->gaps.at[i];
+        const ebb_evictable_interval *gap = &idles->gaps.at[i];
         m->open.at[count] = i;
         count +=
-            (ebb_op_from(idles, gap->from, op) < gap->to) & !m->draft->taken[i] & (i != barred);
+            (ebb_unwrap_op(idles, gap->from, op) < gap->to) & !m->draft->taken[i] & (i != barred);
     }
     uint32_t best = EBB_NONE, view = below(m, 4);
     double best_merit = -INFINITY;
@@ -133,25 +134,26 @@ static bool add_across(ebb_mover *m, uint32_t op, uint32_t barred) {
         }
     }
     if (count)
-        add(m, ebb_whole_trip(idles, best));
+        add(m, ebb_full_eviction(idles, best));
     return count;
 }
 
-static bool mend_without(ebb_mover *m, uint32_t barred) {
-    const ebb_heights *loads = &m->draft->loads;
-    for (int64_t peak_bytes; (peak_bytes = ebb_heights_peak(loads)) > m->limit_bytes;)
+static bool mend_without(ebb_move_state *m, uint32_t barred) {
+    const ebb_load_tree *loads = &m->draft->loads;
+    for (int64_t peak_bytes; (peak_bytes = ebb_load_tree_peak(loads)) > m->limit_bytes;)
         if (m->edits.count > MOST_EDITS ||
-            !add_across(m, ebb_heights_first_above(loads, 0, loads->count, peak_bytes - 1), barred))
+            !add_across(m, ebb_load_tree_first_above(loads, 0, loads->count, peak_bytes - 1),
+                        barred))
             return false;
     return true;
 }
 
-bool ebb_mend(ebb_mover *m) {
+bool ebb_move_repair(ebb_move_state *m) {
     begin_move(m);
     return mend_without(m, EBB_NONE);
 }
 
-static bool was_edited(const ebb_mover *m, uint32_t gap) {
+static bool was_edited(const ebb_move_state *m, uint32_t gap) {
     EBB_EACH (edit, m->edits)
         if (edit->trip.gap == gap)
             return true;
@@ -159,17 +161,17 @@ static bool was_edited(const ebb_mover *m, uint32_t gap) {
 }
 
 /* Drops some of the trips that the move has made needless. */
-static void spare_some(ebb_mover *m) {
-    const ebb_trips *trips = &m->draft->trips;
+static void spare_some(ebb_move_state *m) {
+    const ebb_evictions *trips = &m->draft->trips;
     for (uint32_t tries = below(m, MOST_SPARED); tries && trips->count > 1; tries--) {
         uint32_t index = below(m, trips->count), gap = trips->at[index].gap;
-        if (!was_edited(m, gap) && ebb_draft_can_spare(m->draft, index, m->limit_bytes))
+        if (!was_edited(m, gap) && ebb_solution_can_drop(m->draft, index, m->limit_bytes))
             drop(m, gap);
     }
 }
 
 /* Returns false if the trip would never be away. */
-static bool reshape(ebb_mover *m, ebb_trip trip) {
+static bool reshape(ebb_move_state *m, ebb_eviction trip) {
     if (trip.from >= trip.to)
         return false;
     trip.hold = EBB_MIN(EBB_MAX(trip.hold, trip.from + 1), trip.to);
@@ -179,9 +181,9 @@ static bool reshape(ebb_mover *m, ebb_trip trip) {
 }
 
 /* Lets a copy out go behind the next few, or a copy in ahead of the last few. */
-static bool requeue(ebb_mover *m, uint32_t gap, ebb_way way) {
-    const ebb_idle *whole = &m->draft->idles->gaps.at[gap];
-    ebb_trip trip = *trip_in(m, gap);
+static bool requeue(ebb_move_state *m, uint32_t gap, ebb_direction way) {
+    const ebb_evictable_interval *whole = &m->draft->idles->gaps.at[gap];
+    ebb_eviction trip = *trip_in(m, gap);
     uint32_t ops = few(m, whole->to - whole->from);
     if (way == EBB_OUT)
         trip.from = whole->from + ops;
@@ -191,22 +193,22 @@ static bool requeue(ebb_mover *m, uint32_t gap, ebb_way way) {
 }
 
 /* Puts a copy in just ahead of another in the queue. */
-static bool overtake(ebb_mover *m, uint32_t gap, uint32_t other) {
+static bool overtake(ebb_move_state *m, uint32_t gap, uint32_t other) {
     uint32_t ops = m->draft->idles->op_count;
-    ebb_trip trip = *trip_in(m, gap);
+    ebb_eviction trip = *trip_in(m, gap);
     uint32_t lead = (trip.to + 2 * ops - trip_in(m, other)->to) % ops + 1;
     trip.to -= EBB_MIN(lead, trip.to);
     return reshape(m, trip);
 }
 
-static bool hold_past(ebb_mover *m, uint32_t gap, uint32_t op) {
-    ebb_trip trip = *trip_in(m, gap);
-    trip.hold = ebb_op_from(m->draft->idles, trip.from, op) + 1 + few(m, 4);
+static bool hold_past(ebb_move_state *m, uint32_t gap, uint32_t op) {
+    ebb_eviction trip = *trip_in(m, gap);
+    trip.hold = ebb_unwrap_op(m->draft->idles, trip.from, op) + 1 + few(m, 4);
     return reshape(m, trip);
 }
 
 /* A trip that makes room for a late copy in is no help if its own return holds that up. */
-static bool make_room(ebb_mover *m, const ebb_hitch *hitch) {
+static bool make_room(ebb_move_state *m, const ebb_stall_cause *hitch) {
     if (!add_across(m, hitch->op, EBB_NONE))
         return false;
     uint32_t added = m->edits.at[m->edits.count - 1].trip.gap;
@@ -215,13 +217,13 @@ static bool make_room(ebb_mover *m, const ebb_hitch *hitch) {
 
 /* A block that is swapped anyway meets fewer others with each further trip, which eases placing
  * even where the load has no need of it. Takes the longest of a few such gaps. */
-static bool add_again(ebb_mover *m) {
+static bool add_again(ebb_move_state *m) {
     enum { TRIES = 64 };
-    const ebb_idles *idles = m->draft->idles;
+    const ebb_eviction_problem *idles = m->draft->idles;
     uint32_t best = EBB_NONE, best_ops = 0;
     for (int i = 0; i < TRIES; i++) {
         uint32_t index = below(m, idles->gaps.count);
-        const ebb_idle *gap = &idles->gaps.at[index];
+        const ebb_evictable_interval *gap = &idles->gaps.at[index];
         if (!m->draft->taken[index] && m->draft->block_trips[gap->block] &&
             gap->to - gap->from > best_ops) {
             best = index;
@@ -229,12 +231,12 @@ static bool add_again(ebb_mover *m) {
         }
     }
     if (best_ops)
-        add(m, ebb_whole_trip(idles, best));
+        add(m, ebb_full_eviction(idles, best));
     return best_ops;
 }
 
-static const ebb_hitch *pick_hitch(ebb_mover *m) {
-    const ebb_hitch *hitch = m->hitches.at;
+static const ebb_stall_cause *pick_hitch(ebb_move_state *m) {
+    const ebb_stall_cause *hitch = m->hitches.at;
     double at_ns = ebb_random_unit(&m->random) * hitch[m->hitches.count - 1].until_ns;
     while (hitch->until_ns < at_ns)
         hitch++;
@@ -243,10 +245,10 @@ static const ebb_hitch *pick_hitch(ebb_mover *m) {
 
 /* Mostly at a stall, and else anywhere. In sixteenths: 7 drop a trip, 4 add one, and the rest move
  * one in its queue. */
-static bool change(ebb_mover *m, uint32_t *barred) {
-    const ebb_trips *trips = &m->draft->trips;
-    const ebb_trip *any = &trips->at[below(m, trips->count)];
-    ebb_hitch hitch = {
+static bool change(ebb_move_state *m, uint32_t *barred) {
+    const ebb_evictions *trips = &m->draft->trips;
+    const ebb_eviction *any = &trips->at[below(m, trips->count)];
+    ebb_stall_cause hitch = {
         below(m, 2), (any->from + below(m, any->to - any->from)) % m->draft->idles->op_count,
         any->gap,    any->gap,
         EBB_NONE,    0};
@@ -260,14 +262,14 @@ static bool change(ebb_mover *m, uint32_t *barred) {
     if (kind < 11)
         return make_room(m, &hitch);
     if (kind < 12)
-        return reshape(m, ebb_whole_trip(m->draft->idles, gap));
+        return reshape(m, ebb_full_eviction(m->draft->idles, gap));
     if (kind < 14 || hitch.rival == EBB_NONE)
         return requeue(m, gap, hitch.way);
     return hitch.way == EBB_OUT ? hold_past(m, hitch.rival, hitch.op)
                                 : overtake(m, hitch.ahead, hitch.rival);
 }
 
-bool ebb_move_limit(ebb_mover *m, int64_t limit_bytes) {
+bool ebb_move_limit(ebb_move_state *m, int64_t limit_bytes) {
     begin_move(m);
     m->limit_bytes = limit_bytes;
     if (limit_bytes > m->limit_before_bytes)
@@ -275,7 +277,7 @@ bool ebb_move_limit(ebb_mover *m, int64_t limit_bytes) {
     return mend_without(m, EBB_NONE);
 }
 
-bool ebb_move(ebb_mover *m) {
+bool ebb_move_random(ebb_move_state *m) {
     uint32_t barred = EBB_NONE;
     begin_move(m);
     bool changed = (below(m, 4) == 0 && add_again(m)) || change(m, &barred);

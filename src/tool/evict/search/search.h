@@ -13,9 +13,9 @@ typedef struct {
     size_t goal_count;
     /* Sets how much work is done. That is counted and not timed, so a seed gives one result. */
     int64_t time_limit_ns;
-} ebb_pursuit;
+} ebb_eviction_search;
 
 /* Returns whether it met every goal. */
-bool ebb_pursue(const ebb_pursuit *pursuit, ebb_trials *trials);
+bool ebb_search_evictions(const ebb_eviction_search *pursuit, ebb_candidate_pool *trials);
 
 #endif

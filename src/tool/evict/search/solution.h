@@ -11,47 +11,47 @@ typedef struct {
     uint32_t gap;
     uint32_t from, to; /* within the gap's */
     uint32_t hold;     /* the copy in is queued no sooner than before this op; in (from, to] */
-} ebb_trip;
+} ebb_eviction;
 
-typedef EBB_VEC(ebb_trip) ebb_trips;
+typedef EBB_VEC(ebb_eviction) ebb_evictions;
 
 typedef struct {
-    const ebb_idles *idles; /* borrowed */
-    ebb_trips trips;        /* by gap */
-    bool *taken;            /* by gap */
+    const ebb_eviction_problem *idles; /* borrowed */
+    ebb_evictions trips;               /* by gap */
+    bool *taken;                       /* by gap */
     uint32_t *block_trips;
-    ebb_heights loads; /* as if copies took no time */
-    int64_t *changes;  /* what the trips add to the loads, as differences */
+    ebb_load_tree loads; /* as if copies took no time */
+    int64_t *changes;    /* what the trips add to the loads, as differences */
     uint64_t window_pages;
-} ebb_draft;
+} ebb_solution;
 
-void ebb_draft_make(ebb_draft *draft, const ebb_idles *idles); /* with no trips */
-void ebb_draft_free(ebb_draft *draft);
+void ebb_solution_init(ebb_solution *draft, const ebb_eviction_problem *idles); /* with no trips */
+void ebb_solution_free(ebb_solution *draft);
 
-static inline ebb_trip ebb_whole_trip(const ebb_idles *idles, uint32_t gap) {
-    const ebb_idle *whole = &idles->gaps.at[gap];
-    return (ebb_trip){gap, whole->from, whole->to, whole->from + 1};
+static inline ebb_eviction ebb_full_eviction(const ebb_eviction_problem *idles, uint32_t gap) {
+    const ebb_evictable_interval *whole = &idles->gaps.at[gap];
+    return (ebb_eviction){gap, whole->from, whole->to, whole->from + 1};
 }
 
 /* The place in `trips` that a gap's trip has, or would have. */
-size_t ebb_draft_find(const ebb_draft *draft, uint32_t gap);
+size_t ebb_solution_find(const ebb_solution *draft, uint32_t gap);
 
-void ebb_draft_add(ebb_draft *draft, ebb_trip trip); /* in a gap that is not taken */
-ebb_trip ebb_draft_remove(ebb_draft *draft, size_t index);
-void ebb_draft_set(ebb_draft *draft, const ebb_trips *trips);
+void ebb_solution_add(ebb_solution *draft, ebb_eviction trip); /* in a gap that is not taken */
+ebb_eviction ebb_solution_remove(ebb_solution *draft, size_t index);
+void ebb_solution_set(ebb_solution *draft, const ebb_evictions *trips);
 
 /* To take many whole gaps without keeping the trips in order meanwhile. Until the draft is settled,
  * only its loads and `taken` are good. Settling drops, from the last on, what the limit can spare.
  */
-void ebb_draft_take(ebb_draft *draft, uint32_t gap);
-void ebb_draft_settle(ebb_draft *draft, int64_t limit_bytes);
+void ebb_solution_add_unsorted(ebb_solution *draft, uint32_t gap);
+void ebb_solution_sort_and_prune(ebb_solution *draft, int64_t limit_bytes);
 
 /* Whether the load would keep within a limit without this trip. */
-bool ebb_draft_can_spare(const ebb_draft *draft, size_t index, int64_t limit_bytes);
+bool ebb_solution_can_drop(const ebb_solution *draft, size_t index, int64_t limit_bytes);
 
 /* How far it is over the host budget and the cap on mappings, together. */
-uint64_t ebb_draft_excess_bytes(const ebb_draft *draft);
+uint64_t ebb_solution_excess_bytes(const ebb_solution *draft);
 
-void ebb_trips_assign(ebb_trips *into, const ebb_trips *from);
+void ebb_evictions_assign(ebb_evictions *into, const ebb_evictions *from);
 
 #endif

@@ -13,12 +13,12 @@
 /* Real traces shrink some 40 times at most, and deflate can reach 1,032. */
 enum { BUFFER_BYTES = 1 << 16, MAX_RATIO = 400, MAX_EXCESS_BYTES = 32 << 20 };
 
-static ebb_status cannot_read(const ebb_stream *stream, int error, ebb_error *err) {
+static ebb_status cannot_read(const ebb_file_reader *stream, int error, ebb_error *err) {
     return ebb_fail(err, EBB_IO, "cannot read %s: %s", stream->path, strerror(error));
 }
 
-ebb_status ebb_stream_open(ebb_stream *stream, const char *path, ebb_error *err) {
-    *stream = (ebb_stream){path, .bytes = EBB_NEW(char, BUFFER_BYTES)};
+ebb_status ebb_file_reader_open(ebb_file_reader *stream, const char *path, ebb_error *err) {
+    *stream = (ebb_file_reader){path, .bytes = EBB_NEW(char, BUFFER_BYTES)};
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     struct stat info;
     if (fd < 0)
@@ -34,12 +34,12 @@ ebb_status ebb_stream_open(ebb_stream *stream, const char *path, ebb_error *err)
     }
     if (!isatty(stream->relay ? stream->relay->from : fd)) /* where someone may be typing */
         ebb_progress_begin("reading %s", basename(path));
-    EBB_TRY(ebb_stream_next(stream, err));
+    EBB_TRY(ebb_file_reader_next(stream, err));
     return stream->count ? EBB_OK : ebb_fail(err, EBB_BAD_INPUT, "%s is empty", path);
 }
 
 /* The limit holds for every stretch of the file, so a sound beginning earns a bomb no time. */
-static ebb_status check_ratio(ebb_stream *stream, ebb_error *err) {
+static ebb_status check_ratio(ebb_file_reader *stream, ebb_error *err) {
     int64_t before_bytes = stream->packed_bytes;
     stream->packed_bytes = stream->relay ? stream->relay->passed_bytes : gzoffset(stream->file);
     if (before_bytes) /* SQLite may take over after the first buffer */
@@ -55,7 +55,7 @@ static ebb_status check_ratio(ebb_stream *stream, ebb_error *err) {
                     stream->path, MAX_RATIO);
 }
 
-ebb_status ebb_stream_next(ebb_stream *stream, ebb_error *err) {
+ebb_status ebb_file_reader_next(ebb_file_reader *stream, ebb_error *err) {
     int count = gzread(stream->file, stream->bytes, BUFFER_BYTES), code;
     gzerror(stream->file, &code);
     stream->count = count > 0 ? (size_t)count : 0;
@@ -72,7 +72,7 @@ ebb_status ebb_stream_next(ebb_stream *stream, ebb_error *err) {
     return check_ratio(stream, err);
 }
 
-void ebb_stream_close(ebb_stream *stream) {
+void ebb_file_reader_close(ebb_file_reader *stream) {
     if (stream->file)
         gzclose(stream->file);
     ebb_relay_stop(stream->relay);

@@ -16,15 +16,15 @@ typedef struct {
     ebb_relay *relay;                 /* if the file cannot seek */
     int64_t file_bytes, packed_bytes; /* its size, or 0 if unknown; and how much has been read */
     int64_t excess_bytes; /* by which its latest stretch has unpacked to more than it may */
-} ebb_stream;
+} ebb_file_reader;
 
 /* Opens the file and reads the first buffer. Close it whether or not this fails. */
-ebb_status ebb_stream_open(ebb_stream *stream, const char *path, ebb_error *err);
-ebb_status ebb_stream_next(ebb_stream *stream, ebb_error *err);
-void ebb_stream_close(ebb_stream *stream);
+ebb_status ebb_file_reader_open(ebb_file_reader *stream, const char *path, ebb_error *err);
+ebb_status ebb_file_reader_next(ebb_file_reader *stream, ebb_error *err);
+void ebb_file_reader_close(ebb_file_reader *stream);
 
 /* The length of the byte order mark that begins the buffer, or 0. */
-static inline size_t ebb_utf8_mark_bytes(const ebb_stream *stream) {
+static inline size_t ebb_utf8_bom_bytes(const ebb_file_reader *stream) {
     return stream->count >= 3 && memcmp(stream->bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 }
 

@@ -14,7 +14,7 @@ static int finish(void *packed) {
     return gzclose(packed) == Z_OK && earlier == Z_OK ? 0 : EOF;
 }
 
-FILE *ebb_gzip_into(FILE *file) {
+FILE *ebb_gzip_writer_open(FILE *file) {
     int fd = fcntl(fileno(file), F_DUPFD_CLOEXEC, 0);
     gzFile packed = gzdopen(fd, "wb");
     FILE *stream =

@@ -6,6 +6,6 @@
 
 /* A stream that compresses into `file`, which has nothing buffered and stays open. Closing it fails
  * if any write did. NULL, with errno, if it cannot be made. */
-FILE *ebb_gzip_into(FILE *file);
+FILE *ebb_gzip_writer_open(FILE *file);
 
 #endif

@@ -18,17 +18,17 @@ enum {
 };
 
 #define AS_TEXT(name, text) text,
-const char *const ebb_key_names[] = {EBB_KEY_LIST(AS_TEXT)};
+const char *const ebb_profiler_key_names[] = {EBB_KEY_LIST(AS_TEXT)};
 
 typedef struct {
-    ebb_datum_taker take;
+    ebb_json_visitor take;
     void *context;
     ebb_error *err;
     ebb_status status;
     struct {
         uint8_t key, length; /* the length is 0 if it is vacant */
     } slots[SLOTS];
-    EBB_VEC(ebb_datum) item;
+    EBB_VEC(ebb_json_value) item;
     EBB_VEC(char) texts;      /* of each value of the item in turn */
     EBB_VEC(uint32_t) starts; /* of those texts */
     uint32_t open[MAX_DEPTH]; /* by depth, within the item */
@@ -42,8 +42,9 @@ typedef struct {
 
 static size_t find_slot(const parser *p, const unsigned char *text, size_t length) {
     size_t slot = length ? (length * 37 + (size_t)text[0] * 11 + text[length - 1]) % SLOTS : 0;
-    while (p->slots[slot].length && (p->slots[slot].length != length ||
-                                     memcmp(ebb_key_names[p->slots[slot].key], text, length) != 0))
+    while (p->slots[slot].length &&
+           (p->slots[slot].length != length ||
+            memcmp(ebb_profiler_key_names[p->slots[slot].key], text, length) != 0))
         slot = (slot + 1) % SLOTS;
     return slot;
 }
@@ -67,7 +68,7 @@ static int deliver(parser *p) {
     return p->status == EBB_OK;
 }
 
-static bool keep(parser *p, ebb_datum_type type, const void *text, size_t length) {
+static bool keep(parser *p, ebb_json_type type, const void *text, size_t length) {
     if (p->item.count == MAX_ITEM_VALUES || p->texts.count > MAX_ITEM_MIB * EBB_MIB) {
         p->status = ebb_fail(p->err, EBB_BAD_INPUT,
                              "one item is over the limit of %d values or %d MiB of text",
@@ -83,7 +84,7 @@ static bool keep(parser *p, ebb_datum_type type, const void *text, size_t length
     return true;
 }
 
-static int on_scalar(parser *p, ebb_datum_type type, const void *text, size_t length) {
+static int on_scalar(parser *p, ebb_json_type type, const void *text, size_t length) {
     bool going = p->skipped_from || p->unwanted || p->depth < p->item_depth ||
                  (keep(p, type, text, length) && (p->depth > p->item_depth || deliver(p)));
     p->progressed = true;
@@ -93,7 +94,7 @@ static int on_scalar(parser *p, ebb_datum_type type, const void *text, size_t le
 }
 
 static int on_null(void *context) {
-    return on_scalar(context, EBB_DATUM_OTHER, "", 0);
+    return on_scalar(context, EBB_JSON_OTHER, "", 0);
 }
 
 static int on_boolean(void *context, int value) {
@@ -102,24 +103,24 @@ static int on_boolean(void *context, int value) {
 }
 
 static int on_number(void *context, const char *text, size_t length) {
-    return on_scalar(context, EBB_DATUM_NUMBER, text, length);
+    return on_scalar(context, EBB_JSON_NUMBER, text, length);
 }
 
 static int on_string(void *context, const unsigned char *text, size_t length) {
-    return on_scalar(context, EBB_DATUM_TEXT, text, length);
+    return on_scalar(context, EBB_JSON_STRING, text, length);
 }
 
-static int on_open(parser *p, ebb_datum_type type) {
+static int on_open(parser *p, ebb_json_type type) {
     if (p->depth == MAX_DEPTH) {
         p->status = ebb_fail(p->err, EBB_BAD_INPUT,
                              "values nest deeper than the limit of %d levels", MAX_DEPTH);
         return false;
     }
     if (!p->depth)
-        p->item_depth = type == EBB_DATUM_LIST ? 1 : 2;
+        p->item_depth = type == EBB_JSON_ARRAY ? 1 : 2;
     if (p->depth + 1 == p->item_depth) {
         p->list = p->depth ? p->key : EBB_KEY_EVENTS;
-        p->unwanted |= type != EBB_DATUM_LIST;
+        p->unwanted |= type != EBB_JSON_ARRAY;
     }
     if (p->unwanted && !p->skipped_from)
         p->skipped_from = p->depth + 1;
@@ -133,11 +134,11 @@ static int on_open(parser *p, ebb_datum_type type) {
 }
 
 static int on_object(void *context) {
-    return on_open(context, EBB_DATUM_OTHER);
+    return on_open(context, EBB_JSON_OTHER);
 }
 
 static int on_list(void *context) {
-    return on_open(context, EBB_DATUM_LIST);
+    return on_open(context, EBB_JSON_ARRAY);
 }
 
 static int on_close(void *context) {
@@ -153,15 +154,15 @@ static int on_close(void *context) {
 }
 
 /* Past the buffer's end it is 0. */
-static char next_letter(const ebb_stream *stream, size_t *at) {
+static char next_letter(const ebb_file_reader *stream, size_t *at) {
     while (*at < stream->count && isspace((unsigned char)stream->bytes[*at]))
         ++*at;
     return *at < stream->count ? stream->bytes[(*at)++] : (char)0;
 }
 
 /* The second letter tells it from a table whose title is in brackets. */
-bool ebb_is_json(const ebb_stream *stream) {
-    size_t at = ebb_utf8_mark_bytes(stream);
+bool ebb_is_json(const ebb_file_reader *stream) {
+    size_t at = ebb_utf8_bom_bytes(stream);
     char first = next_letter(stream, &at), second = next_letter(stream, &at);
     return (first == '{' && strchr("\"'}", second)) || (first == '[' && strchr("{[]", second));
 }
@@ -174,7 +175,7 @@ static uint64_t count_lines(const char *bytes, size_t count) {
 }
 
 /* The fault is so many bytes into the stream's buffer. */
-static ebb_status refuse(parser *p, yajl_handle yajl, const ebb_stream *stream, size_t bytes) {
+static ebb_status refuse(parser *p, yajl_handle yajl, const ebb_file_reader *stream, size_t bytes) {
     if (p->status == EBB_OK) {
         unsigned char *why = yajl_get_error(yajl, false, NULL, 0);
         /* Some versions of the profiler do not escape the names in Python's stacks. */
@@ -191,9 +192,9 @@ static ebb_status refuse(parser *p, yajl_handle yajl, const ebb_stream *stream, 
                     p->err->message);
 }
 
-static ebb_status parse(parser *p, yajl_handle yajl, ebb_stream *stream) {
+static ebb_status parse(parser *p, yajl_handle yajl, ebb_file_reader *stream) {
     uint64_t idle_bytes = 0;
-    for (size_t from = ebb_utf8_mark_bytes(stream); stream->count; from = 0) {
+    for (size_t from = ebb_utf8_bom_bytes(stream); stream->count; from = 0) {
         p->progressed = false;
         if (yajl_parse(yajl, (unsigned char *)stream->bytes + from, stream->count - from))
             return refuse(p, yajl, stream,
@@ -207,7 +208,7 @@ static ebb_status parse(parser *p, yajl_handle yajl, ebb_stream *stream) {
         }
         p->offset += stream->count;
         p->lines += count_lines(stream->bytes, stream->count);
-        EBB_TRY(ebb_stream_next(stream, p->err));
+        EBB_TRY(ebb_file_reader_next(stream, p->err));
     }
     if (p->depth)
         return ebb_fail(p->err, EBB_BAD_INPUT,
@@ -217,18 +218,19 @@ static ebb_status parse(parser *p, yajl_handle yajl, ebb_stream *stream) {
     return yajl_complete_parse(yajl) ? refuse(p, yajl, stream, 0) : EBB_OK;
 }
 
-ebb_status ebb_data_read(ebb_stream *stream, ebb_datum_taker take, void *context, ebb_error *err) {
+ebb_status ebb_json_read(ebb_file_reader *stream, ebb_json_visitor take, void *context,
+                         ebb_error *err) {
     static const yajl_callbacks callbacks = {on_null,   on_boolean, NULL,      NULL,
                                              on_number, on_string,  on_object, on_key,
                                              on_close,  on_list,    on_close};
     parser p = {take, context, err, .item_depth = 1, .key = EBB_KEYS};
     for (size_t key = 0; key < EBB_KEYS; key++) {
-        size_t length = strlen(ebb_key_names[key]);
-        size_t slot = find_slot(&p, (const unsigned char *)ebb_key_names[key], length);
+        size_t length = strlen(ebb_profiler_key_names[key]);
+        size_t slot = find_slot(&p, (const unsigned char *)ebb_profiler_key_names[key], length);
         p.slots[slot].key = (uint8_t)key;
         p.slots[slot].length = (uint8_t)length;
     }
-    yajl_handle yajl = yajl_alloc(&callbacks, EBB_JSON_MEMORY, &p);
+    yajl_handle yajl = yajl_alloc(&callbacks, EBB_YAJL_ALLOCATOR, &p);
     yajl_config(yajl, yajl_dont_validate_strings, 1); /* the profiler copies names byte for byte */
     ebb_status status = parse(&p, yajl, stream);
     yajl_free(yajl);
@@ -238,7 +240,7 @@ ebb_status ebb_data_read(ebb_stream *stream, ebb_datum_taker take, void *context
     return status;
 }
 
-int64_t ebb_datum_scaled(const ebb_datum *datum, int shift, int64_t otherwise) {
+int64_t ebb_json_scaled_int(const ebb_json_value *datum, int shift, int64_t otherwise) {
     const int64_t most = INT64_C(1) << 62;
     if (!datum)
         return otherwise;

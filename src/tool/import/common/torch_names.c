@@ -12,7 +12,7 @@ static bool is_directory(const char *text, const char *end, const char *name) {
     return begins(text, end - 1, name) && is_slash(text[strlen(name)]);
 }
 
-bool ebb_is_torchs_file(const char *path, size_t length) {
+bool ebb_is_torch_source(const char *path, size_t length) {
     for (const char *at = path, *end = path + length; at < end; at++)
         if ((at == path || is_slash(at[-1])) &&
             (is_directory(at, end, "torch") || is_directory(at, end, "einops") ||

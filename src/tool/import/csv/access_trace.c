@@ -24,7 +24,7 @@ static ebb_status take_alloc(reader *r, ebb_event event, const char *id, uint64_
     ebb_trace *trace = r->trace;
     uint32_t name = ebb_names_add(&trace->names, id), label = name;
     uint32_t earlier = ebb_map_get(&r->block_of_label, name);
-    if (earlier != EBB_NONE && trace->blocks.at[earlier].died == EBB_NONE)
+    if (earlier != EBB_NONE && trace->blocks.at[earlier].free_event == EBB_NONE)
         return ebb_fail(err, EBB_BAD_INPUT, "alloc of block '%s', which is still live", id);
     /* Ids that are addresses come back after a free; a plan needs each to name one block. */
     for (size_t suffix = trace->blocks.count; ebb_map_get(&r->block_of_label, label) != EBB_NONE;
@@ -57,14 +57,14 @@ static ebb_status take_row(void *context, const char *const *fields, ebb_error *
     reader *r = context;
     ebb_event event = {0};
     int64_t size;
-    EBB_TRY(ebb_table_number(fields[0], "time_ns", &event.time_ns, err));
+    EBB_TRY(ebb_csv_parse_number(fields[0], "time_ns", &event.time_ns, err));
     while (event.kind <= EBB_EVENT_OP && strcasecmp(fields[1], ebb_event_names[event.kind]) != 0)
         event.kind++;
     if (event.kind > EBB_EVENT_OP)
         return ebb_fail(err, EBB_BAD_INPUT, "event '%.40s' is not alloc, free, read, write or op",
                         fields[1]);
-    EBB_TRY(event.kind == EBB_EVENT_OP ? ebb_table_number(fields[3], "size", &size, err)
-                                       : ebb_table_size(fields[3], &size, err));
+    EBB_TRY(event.kind == EBB_EVENT_OP ? ebb_csv_parse_number(fields[3], "size", &size, err)
+                                       : ebb_csv_parse_size(fields[3], &size, err));
     if (!*fields[2])
         return ebb_fail(err, EBB_BAD_INPUT, "block is empty");
     if (event.time_ns < r->time_ns)
@@ -85,13 +85,13 @@ static ebb_status take_row(void *context, const char *const *fields, ebb_error *
     return ebb_trace_add(r->trace, event, err);
 }
 
-const ebb_table ebb_accesses_table = {{"time_ns", "event", "block", "size"}, take_row};
+const ebb_csv_schema ebb_access_csv_schema = {{"time_ns", "event", "block", "size"}, take_row};
 
-ebb_status ebb_accesses_read(ebb_stream *stream, ebb_trace *trace, ebb_error *err) {
+ebb_status ebb_access_csv_read(ebb_file_reader *stream, ebb_trace *trace, ebb_error *err) {
     reader r = {.trace = trace, .op_end_ns = -1};
     trace->origin = (ebb_origin){
         .source = EBB_SOURCE_ACCESSES, .alignment_bytes = 512, .page_bytes = 2 * EBB_MIB};
-    ebb_status status = ebb_table_read(&ebb_accesses_table, stream, &r, err);
+    ebb_status status = ebb_csv_read_rows(&ebb_access_csv_schema, stream, &r, err);
     ebb_map_free(&r.block_of_label);
     return status == EBB_OK ? end_op(&r, INT64_MAX, err) : status;
 }
@@ -103,7 +103,7 @@ static int64_t op_duration_ns(const ebb_trace *trace, const ebb_event *op) {
     return end->time_ns - op->time_ns;
 }
 
-void ebb_accesses_write(const ebb_trace *trace, FILE *file) {
+void ebb_access_csv_write(const ebb_trace *trace, FILE *file) {
     fputs("time_ns,event,block,size\n", file);
     EBB_EACH (event, trace->events) {
         if (event->kind > EBB_EVENT_OP)
@@ -113,7 +113,7 @@ void ebb_accesses_write(const ebb_trace *trace, FILE *file) {
         fprintf(file, "%" PRId64 ",%s,", event->time_ns, ebb_event_names[event->kind]);
         const char *name = op ? ebb_name(&trace->names, event->subject)
                               : ebb_block_label(trace, event->subject, &scratch);
-        ebb_table_write_text(file, name[strspn(name, " \t\r\n")] ? name : "(unnamed)");
+        ebb_csv_write_field(file, name[strspn(name, " \t\r\n")] ? name : "(unnamed)");
         fprintf(file, ",%" PRId64 "\n",
                 op ? op_duration_ns(trace, event)
                    : (int64_t)trace->blocks.at[event->subject].size_bytes);

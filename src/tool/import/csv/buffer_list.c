@@ -23,14 +23,14 @@ static void add_edge(reader *r, int64_t time, unsigned kind, uint32_t row) {
 static ebb_status take_row(void *context, const char *const *fields, ebb_error *err) {
     reader *r = context;
     int64_t lower, upper, size_bytes;
-    EBB_TRY(ebb_table_size(fields[3], &size_bytes, err));
+    EBB_TRY(ebb_csv_parse_size(fields[3], &size_bytes, err));
     if (strncasecmp(fields[0], "total", 5) == 0 && r->edges.count > 2 &&
         (uint64_t)size_bytes == r->total_bytes) {
-        ebb_say("note: the row '%s' is the sum of those above it, and is left out", fields[0]);
+        ebb_log("note: the row '%s' is the sum of those above it, and is left out", fields[0]);
         return EBB_OK;
     }
-    EBB_TRY(ebb_table_number(fields[1], "lower", &lower, err));
-    EBB_TRY(ebb_table_number(fields[2], "upper", &upper, err));
+    EBB_TRY(ebb_csv_parse_number(fields[1], "lower", &lower, err));
+    EBB_TRY(ebb_csv_parse_number(fields[2], "upper", &upper, err));
     r->total_bytes += (uint64_t)size_bytes;
     if (upper < lower)
         return ebb_fail(err, EBB_BAD_INPUT, "upper %" PRId64 " is below lower %" PRId64, upper,
@@ -50,7 +50,7 @@ static ebb_status take_row(void *context, const char *const *fields, ebb_error *
     return EBB_OK;
 }
 
-const ebb_table ebb_buffers_table = {{"id", "lower", "upper", "size"}, take_row};
+const ebb_csv_schema ebb_buffer_csv_schema = {{"id", "lower", "upper", "size"}, take_row};
 
 static ebb_status add_events(reader *r, uint32_t *block_of_row, ebb_error *err) {
     ebb_sort_keyed(r->edges.at, r->edges.count);
@@ -68,10 +68,10 @@ static ebb_status add_events(reader *r, uint32_t *block_of_row, ebb_error *err) 
     return EBB_OK;
 }
 
-ebb_status ebb_buffers_read(ebb_stream *stream, ebb_trace *trace, ebb_error *err) {
+ebb_status ebb_buffer_csv_read(ebb_file_reader *stream, ebb_trace *trace, ebb_error *err) {
     reader r = {.trace = trace};
     trace->origin = (ebb_origin){.source = EBB_SOURCE_BUFFERS, .alignment_bytes = 1};
-    ebb_status status = ebb_table_read(&ebb_buffers_table, stream, &r, err);
+    ebb_status status = ebb_csv_read_rows(&ebb_buffer_csv_schema, stream, &r, err);
     uint32_t *block_of_row = EBB_NEW(uint32_t, trace->names.starts.count);
     if (status == EBB_OK && (status = add_events(&r, block_of_row, err)) != EBB_OK)
         ebb_error_set(err, "%s: %s", stream->path, err->message);
@@ -88,13 +88,13 @@ static int64_t position(const ebb_trace *trace, uint32_t event) {
     return trace->origin.source == EBB_SOURCE_BUFFERS ? trace->events.at[event].time_ns : event;
 }
 
-void ebb_buffers_write(const ebb_trace *trace, FILE *file) {
+void ebb_buffer_csv_write(const ebb_trace *trace, FILE *file) {
     fputs("id,lower,upper,size\n", file);
     for (uint32_t index = 0; index < trace->blocks.count; index++) {
         const ebb_block *block = &trace->blocks.at[index];
         ebb_text scratch;
-        ebb_table_write_text(file, ebb_block_label(trace, index, &scratch));
-        fprintf(file, ",%" PRId64 ",%" PRId64 ",%" PRIu64 "\n", position(trace, block->born),
-                position(trace, block->died), block->size_bytes);
+        ebb_csv_write_field(file, ebb_block_label(trace, index, &scratch));
+        fprintf(file, ",%" PRId64 ",%" PRId64 ",%" PRIu64 "\n", position(trace, block->alloc_event),
+                position(trace, block->free_event), block->size_bytes);
     }
 }

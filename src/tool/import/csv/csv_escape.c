@@ -31,7 +31,7 @@ static bool is_plain(const char *text) {
     return !needs_guard(text);
 }
 
-void ebb_table_write_text(FILE *file, const char *text) {
+void ebb_csv_write_field(FILE *file, const char *text) {
     if (is_plain(text)) {
         fputs(text, file);
         return;
@@ -51,7 +51,7 @@ void ebb_table_write_text(FILE *file, const char *text) {
     free(cell);
 }
 
-void ebb_table_unguard(char *text) {
+void ebb_csv_unescape(char *text) {
     char *end = text;
     for (size_t length; *text; text += length, end += length) {
         text += *text == '\'' && needs_guard(text);

@@ -6,9 +6,9 @@
 #include <stdio.h>
 
 /* Writes a field, guarded and quoted as it needs. A terminal gets no control characters. */
-void ebb_table_write_text(FILE *file, const char *text);
+void ebb_csv_write_field(FILE *file, const char *text);
 
 /* Removes the guards, in place. */
-void ebb_table_unguard(char *text);
+void ebb_csv_unescape(char *text);
 
 #endif

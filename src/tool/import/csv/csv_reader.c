@@ -12,14 +12,14 @@
 enum { MAX_ROW_BYTES = 1 << 20 };
 
 typedef struct {
-    const ebb_table *table;
+    const ebb_csv_schema *table;
     void *context; /* NULL while only looking for the header */
     struct csv_parser parser;
     EBB_VEC(char) text;
     EBB_VEC(size_t) starts; /* of the row's fields */
-    size_t positions[EBB_TABLE_COLUMNS];
-    size_t width;      /* of the header; 0 until it is found */
-    ebb_header header; /* the row that has come nearest */
+    size_t positions[EBB_CSV_COLUMNS];
+    size_t width;          /* of the header; 0 until it is found */
+    ebb_csv_header header; /* the row that has come nearest */
     size_t line, row_line, row_bytes;
     char last;                     /* the byte before */
     bool has_null, has_apostrophe; /* in the row */
@@ -66,8 +66,8 @@ static bool is_named(const char *field, const char *column) {
 
 static ebb_status try_header(reader *r) {
     const char *repeated = NULL;
-    ebb_header header = {.line = r->row_line};
-    for (size_t column = 0; column < EBB_TABLE_COLUMNS; column++) {
+    ebb_csv_header header = {.line = r->row_line};
+    for (size_t column = 0; column < EBB_CSV_COLUMNS; column++) {
         size_t found = 0;
         for (size_t i = 0; i < r->starts.count; i++)
             if (is_named(field_at(r, i), r->table->columns[column]) && !found++)
@@ -88,16 +88,16 @@ static ebb_status try_header(reader *r) {
 }
 
 static ebb_status take_row(reader *r) {
-    const char *fields[EBB_TABLE_COLUMNS];
+    const char *fields[EBB_CSV_COLUMNS];
     size_t count = r->starts.count;
-    for (size_t column = 0; column < EBB_TABLE_COLUMNS; column++) {
+    for (size_t column = 0; column < EBB_CSV_COLUMNS; column++) {
         if (r->positions[column] >= count)
             return ebb_fail(&r->err, EBB_BAD_INPUT,
                             "the row has %zu of %zu fields; is the file truncated?", count,
                             r->width);
         char *field = field_at(r, r->positions[column]);
         if (r->has_apostrophe)
-            ebb_table_unguard(field);
+            ebb_csv_unescape(field);
         fields[column] = field;
     }
     if (r->has_null)
@@ -160,14 +160,14 @@ static int is_space(unsigned char c) {
     return c == ' '; /* libcsv's own test would swallow tabs that separate fields */
 }
 
-static void begin(reader *r, const ebb_table *table, const ebb_stream *stream, char separator,
-                  void *context) {
+static void begin(reader *r, const ebb_csv_schema *table, const ebb_file_reader *stream,
+                  char separator, void *context) {
     *r = (reader){.table = table, .context = context, .line = 1};
     csv_init(&r->parser, CSV_REPALL_NL);
-    csv_set_realloc_func(&r->parser, ebb_resized);
+    csv_set_realloc_func(&r->parser, ebb_realloc);
     csv_set_delim(&r->parser, (unsigned char)separator);
     csv_set_space_func(&r->parser, is_space);
-    size_t mark = ebb_utf8_mark_bytes(stream);
+    size_t mark = ebb_utf8_bom_bytes(stream);
     feed(r, stream->bytes + mark, stream->count - mark);
 }
 
@@ -180,8 +180,8 @@ static void end(reader *r) {
     free(r->starts.at);
 }
 
-ebb_header ebb_table_header(const ebb_table *table, const ebb_stream *stream) {
-    ebb_header best = {.missing = table->columns[0]};
+ebb_csv_header ebb_csv_find_header(const ebb_csv_schema *table, const ebb_file_reader *stream) {
+    ebb_csv_header best = {.missing = table->columns[0]};
     for (const char *separator = ",;\t|"; *separator && best.missing; separator++) {
         reader r;
         begin(&r, table, stream, *separator, NULL);
@@ -193,9 +193,9 @@ ebb_header ebb_table_header(const ebb_table *table, const ebb_stream *stream) {
     return best;
 }
 
-ebb_status ebb_table_read(const ebb_table *table, ebb_stream *stream, void *context,
-                          ebb_error *err) {
-    ebb_header header = ebb_table_header(table, stream);
+ebb_status ebb_csv_read_rows(const ebb_csv_schema *table, ebb_file_reader *stream, void *context,
+                             ebb_error *err) {
+    ebb_csv_header header = ebb_csv_find_header(table, stream);
     const char *const *columns = table->columns;
     if (header.missing)
         return ebb_fail(err, EBB_BAD_INPUT,
@@ -205,7 +205,8 @@ ebb_status ebb_table_read(const ebb_table *table, ebb_stream *stream, void *cont
     reader r;
     begin(&r, table, stream, header.separator, context);
     ebb_status status = EBB_OK;
-    while (r.status == EBB_OK && (status = ebb_stream_next(stream, err)) == EBB_OK && stream->count)
+    while (r.status == EBB_OK && (status = ebb_file_reader_next(stream, err)) == EBB_OK &&
+           stream->count)
         feed(&r, stream->bytes, stream->count);
     end(&r);
     if (status == EBB_OK && r.status != EBB_OK)
@@ -228,7 +229,8 @@ static ebb_status read_scientific(const char *field, const char *column, long do
     return EBB_OK;
 }
 
-ebb_status ebb_table_number(const char *field, const char *column, int64_t *value, ebb_error *err) {
+ebb_status ebb_csv_parse_number(const char *field, const char *column, int64_t *value,
+                                ebb_error *err) {
     char *rest;
     errno = 0;
     *value = strtoll(field, &rest, 10);
@@ -253,9 +255,9 @@ ebb_status ebb_table_number(const char *field, const char *column, int64_t *valu
     return EBB_OK;
 }
 
-ebb_status ebb_table_size(const char *field, int64_t *bytes, ebb_error *err) {
+ebb_status ebb_csv_parse_size(const char *field, int64_t *bytes, ebb_error *err) {
     uint64_t typed_bytes;
-    if (ebb_table_number(field, "size", bytes, err) == EBB_OK)
+    if (ebb_csv_parse_number(field, "size", bytes, err) == EBB_OK)
         return EBB_OK;
     if (!field[strspn(field, "0123456789. ")] ||
         ebb_parse_size(field, &typed_bytes, &(ebb_error){0}) != EBB_OK)

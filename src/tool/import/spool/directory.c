@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-char *ebb_spool_text(const char *directory, const char *name) {
+char *ebb_spool_read_file(const char *directory, const char *name) {
     char *path = ebb_format("%s/%s", directory, name), *text = NULL;
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     struct stat info;
@@ -27,8 +27,8 @@ char *ebb_spool_text(const char *directory, const char *name) {
     return text;
 }
 
-bool ebb_spool_is_spent(const char *directory) {
-    char *path = ebb_format("%s/" EBB_SPOOL_SPENT, directory);
+bool ebb_spool_is_partly_removed(const char *directory) {
+    char *path = ebb_format("%s/" EBB_SPOOL_REMOVING, directory);
     bool spent = access(path, F_OK) == 0;
     free(path);
     return spent;
@@ -39,16 +39,16 @@ void ebb_spool_remove(const char *directory) {
     int files = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (files < 0)
         return;
-    renameat(files, EBB_SPOOL_COMMAND, files, EBB_SPOOL_SPENT);
+    renameat(files, EBB_SPOOL_COMMAND, files, EBB_SPOOL_REMOVING);
     _Alignas(struct dirent64) char entries[4096];
     for (ssize_t count; (count = getdents64(files, entries, sizeof entries)) > 0;)
         for (ssize_t at = 0; at < count;) {
             const struct dirent64 *entry = (const void *)(entries + at);
-            if (strcmp(entry->d_name, EBB_SPOOL_SPENT) != 0)
+            if (strcmp(entry->d_name, EBB_SPOOL_REMOVING) != 0)
                 unlinkat(files, entry->d_name, 0);
             at += entry->d_reclen;
         }
-    unlinkat(files, EBB_SPOOL_SPENT, 0);
+    unlinkat(files, EBB_SPOOL_REMOVING, 0);
     close(files);
     rmdir(directory);
 }

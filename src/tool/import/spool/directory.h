@@ -5,11 +5,11 @@
 #include <stdbool.h>
 
 /* What a small file in a spool holds, or NULL. Release with free. */
-char *ebb_spool_text(const char *directory, const char *name);
+char *ebb_spool_read_file(const char *directory, const char *name);
 
 /* A spool is spent from the moment that its removal begins, so that what a kill leaves of it is
  * never taken for a recording. */
 void ebb_spool_remove(const char *directory);
-bool ebb_spool_is_spent(const char *directory);
+bool ebb_spool_is_partly_removed(const char *directory);
 
 #endif

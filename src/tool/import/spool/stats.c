@@ -11,7 +11,7 @@ typedef struct {
 } open_op;
 
 typedef struct {
-    ebb_aggregates *out;
+    ebb_spool_stats *out;
     uint64_t after;
     bool counting;
     ebb_map name_of_hash, row_of_key;
@@ -23,16 +23,17 @@ typedef struct {
     int64_t marked_ns[THREADS]; /* 0 if the thread's step has no known beginning */
 } reader;
 
-static void count_in(const reader *r, ebb_aggregate *a, int64_t amount) {
+static void count_in(const reader *r, ebb_spool_stat *a, int64_t amount) {
     if (!r->counting)
         return;
     uint64_t value = (uint64_t)EBB_MAX(amount, 0);
-    a->least = a->count++ ? EBB_MIN(a->least, value) : value;
-    a->most = EBB_MAX(a->most, value);
+    a->min = a->count++ ? EBB_MIN(a->min, value) : value;
+    a->max = EBB_MAX(a->max, value);
     a->total += value;
 }
 
-static void count_time(reader *r, ebb_timed_kind kind, bool on_device, uint64_t hash, int64_t ns) {
+static void count_time(reader *r, ebb_spool_timing_kind kind, bool on_device, uint64_t hash,
+                       int64_t ns) {
     if (!r->counting)
         return;
     uint32_t name = ebb_map_get(&r->name_of_hash, hash);
@@ -40,11 +41,11 @@ static void count_time(reader *r, ebb_timed_kind kind, bool on_device, uint64_t 
     uint64_t key = (uint64_t)name << 8 | kind << 1 | on_device;
     uint32_t row = ebb_map_get(&r->row_of_key, key);
     if (row == EBB_NONE) {
-        row = (uint32_t)r->out->timed.count;
+        row = (uint32_t)r->out->timings.count;
         ebb_map_put(&r->row_of_key, key, row);
-        EBB_PUSH(r->out->timed, {kind, on_device, .name = name});
+        EBB_PUSH(r->out->timings, {kind, on_device, .name = name});
     }
-    count_in(r, &r->out->timed.at[row].ns, ns);
+    count_in(r, &r->out->timings.at[row].ns, ns);
 }
 
 static void add_block(reader *r, bool on_device, uint64_t address, uint64_t size_bytes) {
@@ -55,7 +56,7 @@ static void add_block(reader *r, bool on_device, uint64_t address, uint64_t size
         EBB_PUSH(r->sizes, size_bytes);
     }
     ebb_map_put(&r->size_at[on_device], address, index);
-    ebb_memory_aggregates *memory = &r->out->memory[on_device];
+    ebb_spool_memory_stats *memory = &r->out->memory[on_device];
     memory->live_bytes += size_bytes;
     memory->peak_bytes = EBB_MAX(memory->peak_bytes, memory->live_bytes);
 }
@@ -102,9 +103,9 @@ static void take_work(reader *r, uint64_t name, const void *more) {
 static void take_change(reader *r, const void *more) {
     ebb_spooled_change change;
     memcpy(&change, more, sizeof change);
-    if (change.kind == EBB_CHANGE_BIRTH)
+    if (change.kind == EBB_CHANGE_ALLOC)
         add_block(r, change.memory != 0, change.address, change.size_bytes);
-    else if (change.kind == EBB_CHANGE_DEATH)
+    else if (change.kind == EBB_CHANGE_FREE)
         remove_block(r, change.memory != 0, change.address);
 }
 
@@ -140,21 +141,21 @@ static void take(void *context, const ebb_record *record, const void *more, size
 }
 
 static int by_falling_total(const void *left, const void *right) {
-    const ebb_timed *a = left, *b = right;
+    const ebb_spool_timing *a = left, *b = right;
     EBB_ORDER_BY(b->ns.total, a->ns.total);
     return EBB_COMPARE(a->name, b->name);
 }
 
-ebb_status ebb_aggregates_read(const ebb_spool_part *part, uint64_t after, ebb_aggregates *out,
-                               ebb_error *err) {
-    *out = (ebb_aggregates){0};
+ebb_status ebb_spool_stats_read(const ebb_spool_prefix *part, uint64_t after, ebb_spool_stats *out,
+                                ebb_error *err) {
+    *out = (ebb_spool_stats){0};
     reader *r = EBB_NEW(reader, 1);
     r->out = out;
     r->after = after;
     ebb_status status = ebb_spool_walk(part, take, r, err);
     if (!r->counting)
         begin_counting(r);
-    EBB_SORT(out->timed, by_falling_total);
+    EBB_SORT(out->timings, by_falling_total);
     ebb_map *maps[] = {&r->name_of_hash, &r->row_of_key, &r->is_programs,
                        &r->size_at[0],   &r->size_at[1], &r->size_index};
     for (size_t i = 0; i < EBB_LENGTH(maps); i++)
@@ -164,7 +165,7 @@ ebb_status ebb_aggregates_read(const ebb_spool_part *part, uint64_t after, ebb_a
     return status;
 }
 
-void ebb_aggregates_free(ebb_aggregates *aggregates) {
-    free(aggregates->timed.at);
+void ebb_spool_stats_free(ebb_spool_stats *aggregates) {
+    free(aggregates->timings.at);
     ebb_names_free(&aggregates->names);
 }

@@ -14,7 +14,7 @@ typedef struct {
     bool fresh;   /* an output whose storage is not among the inputs */
     bool widened; /* an output that reaches further than the input that it is a view of */
     bool written;
-} ebb_tensor;
+} ebb_execution_tensor;
 
 typedef struct {
     int64_t id, parent_id;
@@ -23,19 +23,20 @@ typedef struct {
     uint32_t first_tensor, tensor_count;
     uint32_t parent, last; /* the node around it, or EBB_NONE; and the last within it, or itself */
     bool has_schema;       /* it went through the dispatcher */
-} ebb_node;
+} ebb_execution_node;
 
 /* All zeros is empty. */
 typedef struct {
     ebb_names names;
-    EBB_VEC(ebb_node) nodes; /* in the order in which they began */
-    EBB_VEC(ebb_tensor) tensors;
-    size_t tensor_counts[EBB_DEVICES];
-} ebb_execution;
+    EBB_VEC(ebb_execution_node) nodes; /* in the order in which they began */
+    EBB_VEC(ebb_execution_tensor) tensors;
+    size_t tensor_counts[EBB_KINETO_DEVICES];
+} ebb_execution_trace;
 
 /* Take each of the file's nodes, and then finish. */
-ebb_status ebb_execution_take(ebb_execution *execution, const ebb_datum *node, ebb_error *err);
-void ebb_execution_finish(ebb_execution *execution);
-void ebb_execution_free(ebb_execution *execution);
+ebb_status ebb_execution_trace_add_node(ebb_execution_trace *execution, const ebb_json_value *node,
+                                        ebb_error *err);
+void ebb_execution_trace_finish(ebb_execution_trace *execution);
+void ebb_execution_trace_free(ebb_execution_trace *execution);
 
 #endif

@@ -5,12 +5,17 @@
 #include "tool/import/common/json_reader.h"
 #include "tool/trace/trace.h"
 
-#define EBB_DEVICES (EBB_HOST_ORDINAL + 1)
-#define EBB_MAX_RECORDS (UINT32_C(1) << 28)
-#define EBB_MAX_DURATION_NS (INT64_C(1) << 52)
+#define EBB_KINETO_DEVICES (EBB_HOST_ORDINAL + 1)
+#define EBB_KINETO_MAX_RECORDS (UINT32_C(1) << 28)
+#define EBB_KINETO_MAX_DURATION_NS (INT64_C(1) << 52)
 
 /* Calls of one kind nest within a thread. Those of different kinds need not. */
-typedef enum { EBB_CALL_OP, EBB_CALL_ANNOTATION, EBB_CALL_PYTHON, EBB_CALL_KINDS } ebb_call_kind;
+typedef enum {
+    EBB_KINETO_CALL_OP,
+    EBB_KINETO_CALL_ANNOTATION,
+    EBB_KINETO_CALL_PYTHON,
+    EBB_KINETO_CALL_KINDS
+} ebb_kineto_call_kind;
 
 typedef struct {
     int64_t begin_ns, end_ns;
@@ -20,9 +25,9 @@ typedef struct {
     uint32_t parent;      /* the call around it, or EBB_NONE */
     uint32_t site;        /* the innermost Python line outside torch, or EBB_NONE */
     uint8_t phases;       /* a bit for each that it, or a call around it, is a sign of */
-} ebb_call;
+} ebb_kineto_call;
 
-typedef EBB_VEC(ebb_call) ebb_calls;
+typedef EBB_VEC(ebb_kineto_call) ebb_kineto_calls;
 
 typedef struct {
     int64_t time_ns;
@@ -32,35 +37,35 @@ typedef struct {
     uint32_t thread;
     uint16_t device;
     bool failed;
-} ebb_memory_record;
+} ebb_kineto_memory_event;
 
 /* A call to CUDA, which shares its correlation with the work that it queued. */
 typedef struct {
     int64_t time_ns;
     uint32_t correlation, thread;
-} ebb_launch_record;
+} ebb_kineto_launch;
 
 typedef struct {
     ebb_gpu_work work;
-    ebb_launch_record launch; /* if unknown, at the work's start and on thread EBB_NONE */
+    ebb_kineto_launch launch; /* if unknown, at the work's start and on thread EBB_NONE */
     uint16_t device;
-} ebb_work_record;
+} ebb_kineto_work;
 
 typedef struct {
     uint32_t name; /* valid if the capacity is not 0 */
     uint64_t capacity_bytes;
     uint64_t memory_records, work_records;
-} ebb_device_record;
+} ebb_kineto_device;
 
 /* All zeros is empty. Once it is finished, times count from its first event. */
 typedef struct {
     ebb_names names;
     ebb_map threads;
-    ebb_calls calls[EBB_CALL_KINDS];   /* by thread, then time, the outer first */
-    EBB_VEC(ebb_memory_record) memory; /* by time */
-    EBB_VEC(ebb_launch_record) launches;
-    EBB_VEC(ebb_work_record) work; /* by time */
-    ebb_device_record devices[EBB_DEVICES];
+    ebb_kineto_calls calls[EBB_KINETO_CALL_KINDS]; /* by thread, then time, the outer first */
+    EBB_VEC(ebb_kineto_memory_event) memory;       /* by time */
+    EBB_VEC(ebb_kineto_launch) launches;
+    EBB_VEC(ebb_kineto_work) work; /* by time */
+    ebb_kineto_device devices[EBB_KINETO_DEVICES];
     int64_t first_ns;
     uint64_t records;
     uint64_t timed_records, untimed_records; /* among those of a kind that is kept */
@@ -68,19 +73,19 @@ typedef struct {
 } ebb_kineto;
 
 /* Take each item of the file's lists, and then finish: only that puts things in order. */
-ebb_status ebb_kineto_take_event(ebb_kineto *kineto, const ebb_datum *event, ebb_error *err);
-void ebb_kineto_take_gpu(ebb_kineto *kineto, const ebb_datum *properties);
+ebb_status ebb_kineto_add_event(ebb_kineto *kineto, const ebb_json_value *event, ebb_error *err);
+void ebb_kineto_add_gpu(ebb_kineto *kineto, const ebb_json_value *properties);
 void ebb_kineto_finish(ebb_kineto *kineto);
 void ebb_kineto_free(ebb_kineto *kineto);
 
 /* Gives a device the work that is listed under another, if that is the only one with any. */
-void ebb_kineto_claim_work(ebb_kineto *kineto, uint32_t device);
+void ebb_kineto_reassign_work(ebb_kineto *kineto, uint32_t device);
 
 /* Fills an empty trace, which the caller frees whether or not this fails. */
-ebb_status ebb_kineto_trace(const ebb_kineto *kineto, uint32_t device, ebb_trace *trace,
-                            ebb_error *err);
+ebb_status ebb_kineto_to_trace(const ebb_kineto *kineto, uint32_t device, ebb_trace *trace,
+                               ebb_error *err);
 
 /* Adds a trace for each device that was used, or the host's if none was. The same holds. */
-ebb_status ebb_kineto_traces(const ebb_kineto *kineto, ebb_traces *traces, ebb_error *err);
+ebb_status ebb_kineto_to_traces(const ebb_kineto *kineto, ebb_traces *traces, ebb_error *err);
 
 #endif

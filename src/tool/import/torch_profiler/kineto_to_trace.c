@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 /* What a free may end, beside a block that an earlier record allocated. */
-enum { INHERITED = EBB_MAX_RECORDS, NOTHING, FREED };
+enum { INHERITED = EBB_KINETO_MAX_RECORDS, NOTHING, FREED };
 
 enum { HOST_ALIGNMENT = 64, HOST_PAGE_BYTES = 1 << 16 };
 
@@ -22,7 +22,7 @@ typedef struct {
     bool has_addresses, has_totals;
 } builder;
 
-static const ebb_memory_record *record_at(const builder *b, size_t i) {
+static const ebb_kineto_memory_event *record_at(const builder *b, size_t i) {
     return &b->file->memory.at[b->records.at[i]];
 }
 
@@ -31,7 +31,7 @@ static const ebb_memory_record *record_at(const builder *b, size_t i) {
 static void pair_records(builder *b) {
     ebb_map live = {0};
     for (uint32_t i = 0; i < b->records.count; i++) {
-        const ebb_memory_record *r = record_at(b, i);
+        const ebb_kineto_memory_event *r = record_at(b, i);
         uint64_t key = r->address ? r->address : (uint64_t)-llabs(r->bytes);
         uint32_t latest = ebb_map_get(&live, key);
         b->ends[i] = NOTHING;
@@ -60,7 +60,7 @@ static ebb_status find_rest(builder *b, int64_t *rest_bytes, ebb_error *err) {
     int64_t sum_bytes = 0, peak_sum_bytes = 0, inherited_bytes = 0, peak_total_bytes = 0;
     int64_t least_bytes = INT64_MAX, most_bytes = INT64_MIN, moved_bytes = 0;
     for (size_t i = 0; i < b->records.count; i++) {
-        const ebb_memory_record *r = record_at(b, i);
+        const ebb_kineto_memory_event *r = record_at(b, i);
         int64_t change_bytes = r->failed ? 0 : r->bytes;
         if ((moved_bytes += llabs(change_bytes)) > INT64_C(1) << 60)
             return ebb_fail(err, EBB_BAD_INPUT, "the sizes add up to over the limit of 512 PiB");
@@ -92,7 +92,7 @@ static ebb_status find_rest(builder *b, int64_t *rest_bytes, ebb_error *err) {
 static ebb_status add_block(builder *b, int64_t time_ns, uint64_t address, uint64_t size_bytes,
                             ebb_error *err) {
     if (b->has_addresses)
-        EBB_PUSH(b->trace->history.spots, {address, size_bytes});
+        EBB_PUSH(b->trace->history.locations, {address, size_bytes});
     return ebb_trace_alloc(b->trace, (ebb_event){.time_ns = time_ns}, size_bytes, EBB_NONE, err);
 }
 
@@ -106,7 +106,7 @@ static ebb_status add_inherited(builder *b, ebb_error *err) {
             b->blocks[i] = (uint32_t)b->trace->blocks.count;
             EBB_TRY(add_block(b, 0, record_at(b, i)->address, freed_bytes(b, i), err));
         }
-    b->trace->history.inherited_blocks = b->trace->blocks.count;
+    b->trace->history.initial_blocks = b->trace->blocks.count;
     return EBB_OK;
 }
 
@@ -136,7 +136,7 @@ static ebb_status add_cuts(builder *b, int64_t until_ns, ebb_error *err) {
 
 static ebb_status take_record(builder *b, size_t i, ebb_error *err) {
     ebb_trace *trace = b->trace;
-    const ebb_memory_record *r = record_at(b, i);
+    const ebb_kineto_memory_event *r = record_at(b, i);
     int64_t time_ns = r->time_ns;
     EBB_TRY(add_cuts(b, time_ns, err));
     follow_reserved(b, r->reserved_bytes);
@@ -146,7 +146,7 @@ static ebb_status take_record(builder *b, size_t i, ebb_error *err) {
     }
     if (r->bytes < 0 && !r->failed)
         return EBB_OK;
-    ebb_block asked = ebb_calls_describe(b->file, r->thread, r->time_ns, trace);
+    ebb_block asked = ebb_kineto_site_and_phase(b->file, r->thread, r->time_ns, trace);
     if (r->failed) {
         add_change(b, EBB_POOL_OOM, r->bytes, asked.site);
         return EBB_OK;
@@ -159,7 +159,7 @@ static ebb_status take_record(builder *b, size_t i, ebb_error *err) {
 }
 
 static int by_end(const void *left, const void *right) {
-    const ebb_period *a = left, *b = right;
+    const ebb_time_range *a = left, *b = right;
     EBB_ORDER_BY(a->end_ns, b->end_ns);
     return EBB_COMPARE(a->begin_ns, b->begin_ns);
 }
@@ -167,20 +167,21 @@ static int by_end(const void *left, const void *right) {
 /* Of an optimizer's steps only the outermost count, since one may call its parent's. */
 static void add_annotations(builder *b) {
     const ebb_kineto *k = b->file;
-    const ebb_calls *calls = &k->calls[EBB_CALL_ANNOTATION];
+    const ebb_kineto_calls *calls = &k->calls[EBB_KINETO_CALL_ANNOTATION];
     ebb_trace *trace = b->trace;
     ebb_map seen = {0};
-    EBB_VEC(ebb_period) updates = {0};
-    const ebb_call *update = NULL;
+    EBB_VEC(ebb_time_range) updates = {0};
+    const ebb_kineto_call *update = NULL;
     EBB_EACH (call, *calls) {
         const char *name = ebb_name(&k->names, call->name);
-        ebb_period period = {call->begin_ns, call->end_ns};
+        ebb_time_range period = {call->begin_ns, call->end_ns};
         EBB_PUSH(trace->gpu.ranges, {period.begin_ns, period.end_ns,
                                      ebb_names_add(&trace->names, name), call->thread});
-        if (ebb_has_prefix(name, EBB_STEP_PREFIX) && ebb_map_get(&seen, call->name) == EBB_NONE) {
+        if (ebb_has_prefix(name, EBB_PROFILER_STEP_PREFIX) &&
+            ebb_map_get(&seen, call->name) == EBB_NONE) {
             ebb_map_put(&seen, call->name, 0);
             EBB_PUSH(trace->history.steps, period);
-        } else if (ebb_has_prefix(name, EBB_UPDATE_PREFIX) &&
+        } else if (ebb_has_prefix(name, EBB_OPTIMIZER_STEP_PREFIX) &&
                    (!update || update->thread != call->thread || update->end_ns < call->end_ns)) {
             update = call;
             EBB_PUSH(updates, period);
@@ -198,11 +199,11 @@ static void add_annotations(builder *b) {
 
 /* Each op stands first as its call's place among the file's. */
 static void add_work(const ebb_kineto *k, ebb_trace *trace) {
-    const ebb_calls *calls = &k->calls[EBB_CALL_OP];
+    const ebb_kineto_calls *calls = &k->calls[EBB_KINETO_CALL_OP];
     EBB_EACH (record, k->work)
         if (record->device == trace->gpu.ordinal) {
-            const ebb_call *op = ebb_call_root(
-                calls, ebb_call_at(calls, record->launch.thread, record->launch.time_ns));
+            const ebb_kineto_call *op = ebb_kineto_call_root(
+                calls, ebb_kineto_call_at(calls, record->launch.thread, record->launch.time_ns));
             ebb_gpu_work work = record->work;
             work.name = ebb_names_add(&trace->names, ebb_name(&k->names, work.name));
             work.op = op ? (uint32_t)(op - calls->at) : EBB_NONE;
@@ -213,7 +214,7 @@ static void add_work(const ebb_kineto *k, ebb_trace *trace) {
 /* The ops are the outermost calls that gave the device work, less any that began beside another.
  * They are merged with the ends of steps. */
 static void add_ops(builder *b) {
-    const ebb_calls *calls = &b->file->calls[EBB_CALL_OP];
+    const ebb_kineto_calls *calls = &b->file->calls[EBB_KINETO_CALL_OP];
     ebb_trace *trace = b->trace;
     uint32_t *numbers = EBB_NEW(uint32_t, calls->count); /* from 1 */
     EBB_VEC(ebb_keyed) order = {0};
@@ -232,14 +233,14 @@ static void add_ops(builder *b) {
     uint32_t count = 0;
     int64_t done_ns = 0;
     EBB_EACH (next, order) {
-        const ebb_call *call = &calls->at[next->index];
+        const ebb_kineto_call *call = &calls->at[next->index];
         if (call->begin_ns < done_ns)
             continue;
         while (marked < marks.count && marks.at[marked].time_ns <= call->begin_ns)
             EBB_PUSH(b->cuts, marks.at[marked++]);
         done_ns =
             marked < marks.count ? EBB_MIN(call->end_ns, marks.at[marked].time_ns) : call->end_ns;
-        const char *name = ebb_short_name(ebb_name(&b->file->names, call->name));
+        const char *name = ebb_strip_autograd_prefix(ebb_name(&b->file->names, call->name));
         EBB_PUSH(b->cuts,
                  {call->begin_ns, ebb_names_add(&trace->names, name), .kind = EBB_EVENT_OP});
         EBB_PUSH(b->cuts, {done_ns, .kind = EBB_EVENT_OP_END});
@@ -290,7 +291,7 @@ static ebb_status build(builder *b, ebb_error *err) {
     pair_records(b);
     for (size_t i = 0; i < b->records.count && b->reserved_bytes < 0; i++)
         follow_reserved(b, record_at(b, i)->reserved_bytes);
-    trace->history.inherited_changes = trace->history.changes.count;
+    trace->history.initial_changes = trace->history.changes.count;
     EBB_TRY(add_inherited(b, err));
     for (size_t i = 0; i < b->records.count; i++)
         EBB_TRY(take_record(b, i, err));
@@ -300,7 +301,7 @@ static ebb_status build(builder *b, ebb_error *err) {
 }
 
 static void describe_device(const ebb_kineto *k, uint32_t ordinal, ebb_trace *trace) {
-    const ebb_device_record *device = &k->devices[ordinal];
+    const ebb_kineto_device *device = &k->devices[ordinal];
     bool on_host = ordinal == EBB_HOST_ORDINAL;
     const char *name = device->capacity_bytes ? ebb_name(&k->names, device->name) : "";
     trace->origin =
@@ -314,8 +315,8 @@ static void describe_device(const ebb_kineto *k, uint32_t ordinal, ebb_trace *tr
     trace->history.host_records = on_host ? 0 : k->devices[EBB_HOST_ORDINAL].memory_records;
 }
 
-ebb_status ebb_kineto_trace(const ebb_kineto *kineto, uint32_t device, ebb_trace *trace,
-                            ebb_error *err) {
+ebb_status ebb_kineto_to_trace(const ebb_kineto *kineto, uint32_t device, ebb_trace *trace,
+                               ebb_error *err) {
     builder b = {kineto, trace, .reserved_bytes = -1};
     describe_device(kineto, device, trace);
     for (uint32_t i = 0; i < kineto->memory.count; i++)
@@ -331,13 +332,13 @@ ebb_status ebb_kineto_trace(const ebb_kineto *kineto, uint32_t device, ebb_trace
     return status;
 }
 
-ebb_status ebb_kineto_traces(const ebb_kineto *kineto, ebb_traces *traces, ebb_error *err) {
+ebb_status ebb_kineto_to_traces(const ebb_kineto *kineto, ebb_traces *traces, ebb_error *err) {
     size_t before = traces->count;
-    for (uint32_t i = 0; i < EBB_DEVICES; i++)
+    for (uint32_t i = 0; i < EBB_KINETO_DEVICES; i++)
         if (kineto->devices[i].memory_records || kineto->devices[i].work_records ||
             (i == EBB_HOST_ORDINAL && traces->count == before)) {
             EBB_PUSH(*traces, {0});
-            EBB_TRY(ebb_kineto_trace(kineto, i, &traces->at[traces->count - 1], err));
+            EBB_TRY(ebb_kineto_to_trace(kineto, i, &traces->at[traces->count - 1], err));
         }
     return EBB_OK;
 }

@@ -6,7 +6,7 @@
 enum { BIRTH, DEATH, MARK, CHANGE, KINDS };
 
 typedef struct {
-    ebb_join *join;
+    ebb_merge *join;
     ebb_trace *trace;
     EBB_VEC(ebb_keyed) happenings, uses;
     uint32_t *numbers;    /* by the join's block: the trace's, or EBB_NONE before its birth */
@@ -16,7 +16,7 @@ typedef struct {
     int64_t now_ns;
 } writer;
 
-static void schedule(writer *w, ebb_moment moment, size_t subject, uint32_t kind) {
+static void schedule(writer *w, ebb_merge_position moment, size_t subject, uint32_t kind) {
     EBB_PUSH(w->happenings, {moment, (uint32_t)subject * KINDS + kind});
 }
 
@@ -24,11 +24,12 @@ static size_t schedule_marks(writer *w) {
     const ebb_trace *profile = &w->join->profile;
     size_t count = 0;
     EBB_EACH (event, profile->events)
-        if (event->kind == EBB_EVENT_STEP && ebb_join_covers(w->join, event->time_ns - 1)) {
-            uint32_t slot = ebb_join_slot(w->join, event->time_ns - 1);
-            uint32_t rank = ebb_join_has_lives(w->join) ? (uint32_t)(event - profile->events.at) + 1
-                                                        : UINT32_MAX;
-            schedule(w, EBB_MOMENT(slot + slot % 2, rank), 0, MARK);
+        if (event->kind == EBB_EVENT_STEP && ebb_merge_covers(w->join, event->time_ns - 1)) {
+            uint32_t slot = ebb_merge_slot_at(w->join, event->time_ns - 1);
+            uint32_t rank = ebb_merge_has_lifetimes(w->join)
+                                ? (uint32_t)(event - profile->events.at) + 1
+                                : UINT32_MAX;
+            schedule(w, EBB_MERGE_POSITION(slot + slot % 2, rank), 0, MARK);
             count++;
         }
     return count;
@@ -41,15 +42,16 @@ static void schedule_changes(writer *w) {
         const ebb_pool_change *change = &profile->history.changes.at[i];
         int64_t time_ns =
             profile->events.at[EBB_MIN(change->event, profile->events.count - 1)].time_ns;
-        if (i < profile->history.inherited_changes || time_ns < w->join->matching->window.begin_ns)
+        if (i < profile->history.initial_changes || time_ns < w->join->matching->window.begin_ns)
             start_bytes += ebb_reserved_change(change);
-        else if (ebb_join_covers(w->join, time_ns))
-            schedule(w, EBB_MOMENT(ebb_join_slot(w->join, time_ns), change->event + 1), i, CHANGE);
+        else if (ebb_merge_covers(w->join, time_ns))
+            schedule(w, EBB_MERGE_POSITION(ebb_merge_slot_at(w->join, time_ns), change->event + 1),
+                     i, CHANGE);
     }
     if (start_bytes > 0)
         EBB_PUSH(w->trace->history.changes,
                  {0, start_bytes, -1, .site = EBB_NONE, .kind = EBB_POOL_RESERVE});
-    w->trace->history.inherited_changes = w->trace->history.changes.count;
+    w->trace->history.initial_changes = w->trace->history.changes.count;
 }
 
 /* In a single step, what is never freed counts for all of it. Gradients and the like are freed at
@@ -60,9 +62,10 @@ static void schedule_blocks(writer *w, bool single) {
         bool ends = single && block->born && block->phase != EBB_PHASE_OPTIMIZER;
         if (block->size_bytes)
             schedule(w, block->born, index, BIRTH);
-        if (block->size_bytes && (ends || block->died != EBB_NEVER))
-            schedule(w, EBB_MIN(block->died, EBB_MOMENT(2 * w->join->ops.count, UINT32_MAX)), index,
-                     DEATH);
+        if (block->size_bytes && (ends || block->died != EBB_MERGE_NEVER))
+            schedule(w,
+                     EBB_MIN(block->died, EBB_MERGE_POSITION(2 * w->join->ops.count, UINT32_MAX)),
+                     index, DEATH);
     }
 }
 
@@ -70,9 +73,10 @@ static ebb_status add_event(writer *w, uint32_t subject, ebb_event_kind kind, eb
     return ebb_trace_add(w->trace, (ebb_event){w->now_ns, subject, .kind = (uint8_t)kind}, err);
 }
 
-static ebb_status add_use(writer *w, ebb_joined_use use, ebb_error *err) {
+static ebb_status add_use(writer *w, ebb_merged_use use, ebb_error *err) {
     uint32_t number = w->numbers[use.block], *touched = &w->touched[use.written][use.block];
-    if (number == EBB_NONE || w->trace->blocks.at[number].died != EBB_NONE || *touched > use.op)
+    if (number == EBB_NONE || w->trace->blocks.at[number].free_event != EBB_NONE ||
+        *touched > use.op)
         return EBB_OK;
     *touched = use.op + 1;
     return add_event(w, number, use.written ? EBB_EVENT_WRITE : EBB_EVENT_READ, err);
@@ -80,7 +84,7 @@ static ebb_status add_use(writer *w, ebb_joined_use use, ebb_error *err) {
 
 static ebb_status reach_slot(writer *w, uint32_t slot, ebb_error *err) {
     for (; w->slot < slot; w->slot++) {
-        const ebb_joined_op *op = &w->join->ops.at[w->slot / 2];
+        const ebb_merged_op *op = &w->join->ops.at[w->slot / 2];
         bool ends = w->slot % 2;
         w->now_ns = op->start_ns + (ends ? op->duration_ns : 0);
         EBB_TRY(add_event(w, ends ? 0 : op->name, ends ? EBB_EVENT_OP_END : EBB_EVENT_OP, err));
@@ -92,7 +96,7 @@ static ebb_status reach_slot(writer *w, uint32_t slot, ebb_error *err) {
 }
 
 static ebb_status add_birth(writer *w, uint32_t index, ebb_error *err) {
-    const ebb_joined_block *from = &w->join->blocks.at[index];
+    const ebb_merged_block *from = &w->join->blocks.at[index];
     ebb_trace *trace = w->trace;
     w->numbers[index] = (uint32_t)trace->blocks.count;
     EBB_TRY(
@@ -100,9 +104,9 @@ static ebb_status add_birth(writer *w, uint32_t index, ebb_error *err) {
     ebb_block *block = &trace->blocks.at[w->numbers[index]];
     block->site = from->site;
     block->phase = from->phase;
-    block->stays = from->stays;
-    trace->history.inherited_blocks += !from->born;
-    return w->slot % 2 ? add_use(w, (ebb_joined_use){w->slot / 2, index, true}, err) : EBB_OK;
+    block->no_swap_reasons = from->stays;
+    trace->history.initial_blocks += !from->born;
+    return w->slot % 2 ? add_use(w, (ebb_merged_use){w->slot / 2, index, true}, err) : EBB_OK;
 }
 
 static ebb_status add_happening(writer *w, ebb_keyed happening, ebb_error *err) {
@@ -125,7 +129,7 @@ static ebb_status add_happening(writer *w, ebb_keyed happening, ebb_error *err) 
 }
 
 static ebb_status add_events(writer *w, ebb_error *err) {
-    const ebb_join *join = w->join;
+    const ebb_merge *join = w->join;
     for (size_t i = 0; i < join->blocks.count; i++)
         w->numbers[i] = EBB_NONE;
     for (uint32_t i = 0; i < join->uses.count; i++)
@@ -150,10 +154,10 @@ static ebb_status add_events(writer *w, ebb_error *err) {
     return ebb_check_history(w->trace, err);
 }
 
-static void add_notes(const ebb_join *join, ebb_trace *trace) {
-    const ebb_matching *matching = join->matching;
+static void add_notes(const ebb_merge *join, ebb_trace *trace) {
+    const ebb_op_matching *matching = join->matching;
     ebb_error note;
-    if (!ebb_join_has_lives(join))
+    if (!ebb_merge_has_lifetimes(join))
         ebb_trace_note(trace,
                        "the profiler trace has no memory events here, so a block is freed after "
                        "its last use and the real peak may be higher; profile_memory=True "
@@ -179,7 +183,7 @@ static void add_notes(const ebb_join *join, ebb_trace *trace) {
         ebb_trace_note(trace, note.message);
 }
 
-static ebb_status write_trace(ebb_join *join, ebb_trace *trace, ebb_error *err) {
+static ebb_status write_trace(ebb_merge *join, ebb_trace *trace, ebb_error *err) {
     ebb_trace *profile = &join->profile;
     *trace = (ebb_trace){profile->origin, .names = profile->names,
                          .gpu = {profile->gpu.ordinal, profile->gpu.name, .complete = true},
@@ -201,11 +205,11 @@ static ebb_status write_trace(ebb_join *join, ebb_trace *trace, ebb_error *err) 
     return status;
 }
 
-static ebb_status join_device(ebb_join join, uint32_t device, ebb_traces *traces, ebb_error *err) {
-    ebb_status status = ebb_kineto_trace(join.kineto, device, &join.profile, err);
+static ebb_status join_device(ebb_merge join, uint32_t device, ebb_traces *traces, ebb_error *err) {
+    ebb_status status = ebb_kineto_to_trace(join.kineto, device, &join.profile, err);
     if (status == EBB_OK) {
-        ebb_join_ops(&join);
-        ebb_join_blocks(&join);
+        ebb_merge_ops(&join);
+        ebb_merge_blocks(&join);
     }
     if (status == EBB_OK && join.uses.count) {
         EBB_PUSH(*traces, {0});
@@ -220,20 +224,20 @@ static ebb_status join_device(ebb_join join, uint32_t device, ebb_traces *traces
     return status;
 }
 
-ebb_status ebb_join_traces(const ebb_execution *execution, ebb_kineto *kineto, ebb_traces *traces,
-                           ebb_error *err) {
+ebb_status ebb_merge_traces(const ebb_execution_trace *execution, ebb_kineto *kineto,
+                            ebb_traces *traces, ebb_error *err) {
     uint32_t busiest = 0;
     for (uint32_t gpu = 0; gpu < EBB_HOST_ORDINAL; gpu++)
         if (execution->tensor_counts[gpu] > execution->tensor_counts[busiest])
             busiest = gpu;
     if (execution->tensor_counts[busiest])
-        ebb_kineto_claim_work(kineto, busiest);
+        ebb_kineto_reassign_work(kineto, busiest);
     size_t before = traces->count;
-    ebb_matching matching;
-    ebb_status status = ebb_match(execution, kineto, &matching, err);
-    for (uint32_t device = 0; status == EBB_OK && device < EBB_DEVICES; device++)
+    ebb_op_matching matching;
+    ebb_status status = ebb_match_ops(execution, kineto, &matching, err);
+    for (uint32_t device = 0; status == EBB_OK && device < EBB_KINETO_DEVICES; device++)
         if (execution->tensor_counts[device])
-            status = join_device((ebb_join){execution, kineto, .matching = &matching}, device,
+            status = join_device((ebb_merge){execution, kineto, .matching = &matching}, device,
                                  traces, err);
     free(matching.calls);
     return status == EBB_OK && traces->count == before

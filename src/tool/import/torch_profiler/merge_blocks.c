@@ -6,12 +6,12 @@
 
 #include "base/btree.h"
 
-enum { STAYS_STREAMS = 1 << EBB_STAYS_STREAMS, STAYS_UNNAMED = 1 << EBB_STAYS_UNNAMED };
+enum { STAYS_STREAMS = 1 << EBB_NO_SWAP_STREAMS, STAYS_UNNAMED = 1 << EBB_NO_SWAP_UNNAMED };
 enum { MOST_CANDIDATES = 256 };
 
 /* Beside each of the join's blocks. */
 typedef struct {
-    ebb_period life;     /* as recorded; or, if it was not, from its first mention to its last */
+    ebb_time_range life; /* as recorded; or, if it was not, from its first mention to its last */
     uint32_t maker;      /* the node whose output it was, or EBB_NONE */
     uint32_t stands_for; /* itself, or the recorded block that a stranger turned out to be */
     uint32_t updates;    /* that had ended before its birth */
@@ -21,17 +21,17 @@ typedef struct {
 } story;
 
 typedef struct {
-    ebb_join *join;
+    ebb_merge *join;
     EBB_VEC(story) stories;
     size_t recorded; /* the first so many blocks are the profiler's, by birth */
     ebb_map by_storage;
-    const ebb_call **calls; /* by node: its own, or else the latest before it */
-    uint32_t slot, rank;    /* of what is being read */
+    const ebb_kineto_call **calls; /* by node: its own, or else the latest before it */
+    uint32_t slot, rank;           /* of what is being read */
     uint32_t updates;
     bool updating;
 } binder;
 
-static uint32_t add_block(binder *b, ebb_joined_block block, ebb_period life) {
+static uint32_t add_block(binder *b, ebb_merged_block block, ebb_time_range life) {
     uint32_t index = (uint32_t)b->stories.count;
     EBB_PUSH(b->join->blocks, block);
     EBB_PUSH(b->stories,
@@ -40,23 +40,26 @@ static uint32_t add_block(binder *b, ebb_joined_block block, ebb_period life) {
 }
 
 static void add_recorded(binder *b) {
-    const ebb_join *join = b->join;
+    const ebb_merge *join = b->join;
     const ebb_trace *profile = &join->profile;
-    ebb_period window = join->matching->window;
+    ebb_time_range window = join->matching->window;
     EBB_EACH (block, profile->blocks) {
-        ebb_period life = {block->born < profile->history.inherited_blocks
-                               ? -1
-                               : profile->events.at[block->born].time_ns,
-                           block->died == EBB_NONE ? INT64_MAX
-                                                   : profile->events.at[block->died].time_ns};
+        ebb_time_range life = {block->alloc_event < profile->history.initial_blocks
+                                   ? -1
+                                   : profile->events.at[block->alloc_event].time_ns,
+                               block->free_event == EBB_NONE
+                                   ? INT64_MAX
+                                   : profile->events.at[block->free_event].time_ns};
         if (life.begin_ns >= window.end_ns || life.end_ns < window.begin_ns)
             continue;
-        ebb_moment born = EBB_MOMENT(ebb_join_slot(join, life.begin_ns), block->born + 1);
-        ebb_moment died = EBB_MOMENT(ebb_join_slot(join, life.end_ns), block->died + 1);
+        ebb_merge_position born =
+            EBB_MERGE_POSITION(ebb_merge_slot_at(join, life.begin_ns), block->alloc_event + 1);
+        ebb_merge_position died =
+            EBB_MERGE_POSITION(ebb_merge_slot_at(join, life.end_ns), block->free_event + 1);
         add_block(b,
-                  (ebb_joined_block){block->size_bytes, life.begin_ns < window.begin_ns ? 0 : born,
-                                     life.end_ns >= window.end_ns ? EBB_NEVER : died, block->site,
-                                     .phase = block->phase},
+                  (ebb_merged_block){block->size_bytes, life.begin_ns < window.begin_ns ? 0 : born,
+                                     life.end_ns >= window.end_ns ? EBB_MERGE_NEVER : died,
+                                     block->site, .phase = block->phase},
                   life);
     }
     b->recorded = b->stories.count;
@@ -64,7 +67,7 @@ static void add_recorded(binder *b) {
 
 /* The smallest that was allocated in a period and outlived it, and then the first. The allocator
  * may round a request up to a power of two. */
-static uint32_t find_allocated(const binder *b, ebb_period period, uint64_t extent_bytes) {
+static uint32_t find_allocated(const binder *b, ebb_time_range period, uint64_t extent_bytes) {
     size_t low = 0, high = b->recorded;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -88,29 +91,30 @@ static uint32_t find_allocated(const binder *b, ebb_period period, uint64_t exte
 }
 
 /* Its storage's earlier block must have died by now. */
-static uint32_t add_inferred(binder *b, const ebb_call *call, uint32_t earlier) {
-    ebb_join *join = b->join;
+static uint32_t add_inferred(binder *b, const ebb_kineto_call *call, uint32_t earlier) {
+    ebb_merge *join = b->join;
     if (earlier != EBB_NONE) {
-        ebb_joined_block *old = &join->blocks.at[earlier];
-        ebb_moment now = EBB_MOMENT(b->slot, ++b->rank);
+        ebb_merged_block *old = &join->blocks.at[earlier];
+        ebb_merge_position now = EBB_MERGE_POSITION(b->slot, ++b->rank);
         old->died = EBB_MAX(EBB_MIN(old->died, now), old->born + 1);
     }
     ebb_block asked =
-        ebb_calls_describe(join->kineto, call->thread, call->begin_ns, &join->profile);
-    ebb_moment born = EBB_MOMENT(b->slot, b->rank += 2);
-    return add_block(b, (ebb_joined_block){0, born, born + 1, asked.site, .phase = asked.phase},
-                     (ebb_period){0});
+        ebb_kineto_site_and_phase(join->kineto, call->thread, call->begin_ns, &join->profile);
+    ebb_merge_position born = EBB_MERGE_POSITION(b->slot, b->rank += 2);
+    return add_block(b, (ebb_merged_block){0, born, born + 1, asked.site, .phase = asked.phase},
+                     (ebb_time_range){0});
 }
 
 /* The new block of a fresh output, or EBB_NONE if a node within has made it already. */
-static uint32_t make_output(binder *b, uint32_t node, const ebb_tensor *tensor, uint32_t earlier) {
-    const ebb_call *call = b->calls[node];
+static uint32_t make_output(binder *b, uint32_t node, const ebb_execution_tensor *tensor,
+                            uint32_t earlier) {
+    const ebb_kineto_call *call = b->calls[node];
     const story *old = earlier == EBB_NONE ? NULL : &b->stories.at[earlier];
     bool within = old && old->maker != EBB_NONE && old->maker >= node;
-    if (ebb_join_has_lives(b->join))
+    if (ebb_merge_has_lifetimes(b->join))
         return within && old->life.end_ns >= call->end_ns
                    ? EBB_NONE
-                   : find_allocated(b, (ebb_period){call->begin_ns, call->end_ns},
+                   : find_allocated(b, (ebb_time_range){call->begin_ns, call->end_ns},
                                     tensor->extent_bytes);
     return within || (old && !b->join->execution->nodes.at[node].has_schema)
                ? EBB_NONE
@@ -118,39 +122,41 @@ static uint32_t make_output(binder *b, uint32_t node, const ebb_tensor *tensor, 
 }
 
 /* Many operators allocate with no node to show for it, and pass the tensor to one within them. */
-static uint32_t make_input(binder *b, uint32_t node, const ebb_tensor *tensor, uint32_t earlier) {
-    const ebb_join *join = b->join;
+static uint32_t make_input(binder *b, uint32_t node, const ebb_execution_tensor *tensor,
+                           uint32_t earlier) {
+    const ebb_merge *join = b->join;
     uint32_t op = join->node_ops[node], parent = join->execution->nodes.at[node].parent;
     if (op == EBB_NONE || parent == EBB_NONE || join->node_ops[parent] != op ||
         !join->ops.at[op].declared)
         return EBB_NONE;
     const story *old = earlier == EBB_NONE ? NULL : &b->stories.at[earlier];
-    ebb_period since = {join->ops.at[op].host.begin_ns, b->calls[node]->begin_ns};
+    ebb_time_range since = {join->ops.at[op].host.begin_ns, b->calls[node]->begin_ns};
     if (old && (earlier < b->recorded ? old->life.end_ns >= since.end_ns : old->last_op == op))
         return EBB_NONE;
-    return ebb_join_has_lives(join) ? find_allocated(b, since, tensor->extent_bytes)
-                                    : add_inferred(b, b->calls[node], earlier);
+    return ebb_merge_has_lifetimes(join) ? find_allocated(b, since, tensor->extent_bytes)
+                                         : add_inferred(b, b->calls[node], earlier);
 }
 
 /* What the optimizer finds again in a later step is its state. A stranger that it writes is state
  * too, or else a weight. */
-static void stretch_block(binder *b, uint32_t index, const ebb_tensor *tensor, int64_t time_ns) {
-    ebb_joined_block *block = &b->join->blocks.at[index];
+static void stretch_block(binder *b, uint32_t index, const ebb_execution_tensor *tensor,
+                          int64_t time_ns) {
+    ebb_merged_block *block = &b->join->blocks.at[index];
     story *s = &b->stories.at[index];
     s->life.end_ns = EBB_MAX(s->life.end_ns, time_ns);
     s->widened |= tensor->widened;
     if (!tensor->doubtful || !s->widened)
         block->size_bytes = EBB_MAX(block->size_bytes, tensor->extent_bytes);
-    ebb_moment after = EBB_MOMENT(b->slot + b->slot % 2, ++b->rank);
+    ebb_merge_position after = EBB_MERGE_POSITION(b->slot + b->slot % 2, ++b->rank);
     bool is_state = block->phase == EBB_PHASE_OPTIMIZER && b->updating && b->updates > s->updates;
     if (!block->born && !block->phase && b->updating && tensor->written)
         block->phase = s->updated_first ? EBB_PHASE_OPTIMIZER : EBB_PHASE_SETUP;
-    block->died = is_state ? EBB_NEVER : EBB_MAX(block->died, after);
+    block->died = is_state ? EBB_MERGE_NEVER : EBB_MAX(block->died, after);
 }
 
-static void mention(binder *b, uint32_t node, const ebb_tensor *tensor) {
-    ebb_join *join = b->join;
-    const ebb_node *from = &join->execution->nodes.at[node];
+static void mention(binder *b, uint32_t node, const ebb_execution_tensor *tensor) {
+    ebb_merge *join = b->join;
+    const ebb_execution_node *from = &join->execution->nodes.at[node];
     int64_t time_ns = b->calls[node]->begin_ns;
     uint32_t op = join->node_ops[node], block = ebb_map_get(&b->by_storage, tensor->storage);
     uint32_t made = tensor->fresh       ? make_output(b, node, tensor, block)
@@ -160,9 +166,9 @@ static void mention(binder *b, uint32_t node, const ebb_tensor *tensor) {
         b->stories.at[block = made].maker = node;
     else if (block == EBB_NONE ||
              (block < b->recorded && b->stories.at[block].life.end_ns < time_ns))
-        block =
-            add_block(b, (ebb_joined_block){.died = EBB_NEVER, .site = EBB_NONE},
-                      (ebb_period){tensor->is_output ? b->calls[node]->end_ns : time_ns, time_ns});
+        block = add_block(
+            b, (ebb_merged_block){.died = EBB_MERGE_NEVER, .site = EBB_NONE},
+            (ebb_time_range){tensor->is_output ? b->calls[node]->end_ns : time_ns, time_ns});
     ebb_map_put(&b->by_storage, tensor->storage, block);
     b->stories.at[block].named = true;
     b->stories.at[block].last_op = op;
@@ -172,27 +178,27 @@ static void mention(binder *b, uint32_t node, const ebb_tensor *tensor) {
         EBB_PUSH(join->uses, {op, block, tensor->written || tensor->fresh});
         join->blocks.at[block].stays |= join->ops.at[op].aside ? STAYS_STREAMS : 0;
     } else if (op == EBB_NONE && from->has_schema && join->matching->calls[node] == EBB_NONE &&
-               !tensor->is_output && ebb_join_is_active(join, from)) {
+               !tensor->is_output && ebb_merge_node_does_work(join, from)) {
         join->blocks.at[block].stays |= STAYS_UNNAMED; /* it was used at some unknown time */
     }
 }
 
 static void read_side(binder *b, uint32_t node, bool outputs, uint32_t ops_begun) {
-    const ebb_join *join = b->join;
-    const ebb_node *from = &join->execution->nodes.at[node];
+    const ebb_merge *join = b->join;
+    const ebb_execution_node *from = &join->execution->nodes.at[node];
     b->slot = join->node_ops[node] == EBB_NONE ? 2 * ops_begun : 2 * join->node_ops[node] + 1;
     for (size_t i = 0; i < from->tensor_count; i++) {
-        const ebb_tensor *tensor = &join->execution->tensors.at[from->first_tensor + i];
+        const ebb_execution_tensor *tensor = &join->execution->tensors.at[from->first_tensor + i];
         if (tensor->is_output == outputs && tensor->device == join->profile.gpu.ordinal)
             mention(b, node, tensor);
     }
 }
 
-static void follow_optimizer(binder *b, const ebb_call *call) {
+static void follow_optimizer(binder *b, const ebb_kineto_call *call) {
     const ebb_kineto *k = b->join->kineto;
-    const ebb_calls *annotations = &k->calls[EBB_CALL_ANNOTATION];
-    const ebb_call *around = ebb_call_at(annotations, call->thread, call->begin_ns);
-    while (around && !ebb_has_prefix(ebb_name(&k->names, around->name), EBB_UPDATE_PREFIX))
+    const ebb_kineto_calls *annotations = &k->calls[EBB_KINETO_CALL_ANNOTATION];
+    const ebb_kineto_call *around = ebb_kineto_call_at(annotations, call->thread, call->begin_ns);
+    while (around && !ebb_has_prefix(ebb_name(&k->names, around->name), EBB_OPTIMIZER_STEP_PREFIX))
         around = around->parent == EBB_NONE ? NULL : &annotations->at[around->parent];
     b->updates += b->updating && !around;
     b->updating = around;
@@ -200,13 +206,13 @@ static void follow_optimizer(binder *b, const ebb_call *call) {
 
 /* A node's inputs are read as it begins, and its outputs once the last node within it has ended. */
 static void read_nodes(binder *b) {
-    const ebb_join *join = b->join;
-    const ebb_matching *matching = join->matching;
-    const ebb_node *nodes = join->execution->nodes.at;
+    const ebb_merge *join = b->join;
+    const ebb_op_matching *matching = join->matching;
+    const ebb_execution_node *nodes = join->execution->nodes.at;
     for (uint32_t i = matching->begin, ops_begun = 0; i < matching->end; i++) {
         b->calls[i] = matching->calls[i] == EBB_NONE
                           ? b->calls[i - 1]
-                          : &join->kineto->calls[EBB_CALL_OP].at[matching->calls[i]];
+                          : &join->kineto->calls[EBB_KINETO_CALL_OP].at[matching->calls[i]];
         if (join->node_ops[i] == ops_begun) {
             ops_begun++;
             follow_optimizer(b, b->calls[i]);
@@ -222,7 +228,7 @@ static void read_nodes(binder *b) {
 /* Among blocks of (size, index) that no node made: one of its size that lived while it was named.
  * A large block may have up to a mebibyte that was not split off. */
 static uint32_t find_unnamed(const binder *b, ebb_tree *unnamed, uint32_t stranger) {
-    ebb_period named = b->stories.at[stranger].life;
+    ebb_time_range named = b->stories.at[stranger].life;
     uint64_t size_bytes = b->join->blocks.at[stranger].size_bytes;
     uint64_t most_bytes = ebb_round_up(size_bytes, b->join->profile.origin.alignment_bytes) +
                           (size_bytes > EBB_MIB ? EBB_MIB : 0);
@@ -242,7 +248,7 @@ static uint32_t find_unnamed(const binder *b, ebb_tree *unnamed, uint32_t strang
 
 /* A stranger is a recorded block, or else a part of what only the profiler's totals show. */
 static void place_strangers(binder *b) {
-    ebb_joined_block *blocks = b->join->blocks.at;
+    ebb_merged_block *blocks = b->join->blocks.at;
     bool has_rest =
         b->recorded && b->stories.at->life.begin_ns < 0 && b->stories.at->life.end_ns == INT64_MAX;
     ebb_tree unnamed = {0};
@@ -267,13 +273,13 @@ static void place_strangers(binder *b) {
     ebb_tree_free(&unnamed);
 }
 
-void ebb_join_blocks(ebb_join *join) {
-    binder b = {join, .calls = EBB_NEW(const ebb_call *, join->execution->nodes.count)};
+void ebb_merge_blocks(ebb_merge *join) {
+    binder b = {join, .calls = EBB_NEW(const ebb_kineto_call *, join->execution->nodes.count)};
     EBB_RESERVE(b.stories, join->profile.blocks.count);
-    if (ebb_join_has_lives(join))
+    if (ebb_merge_has_lifetimes(join))
         add_recorded(&b);
     read_nodes(&b);
-    if (ebb_join_has_lives(join))
+    if (ebb_merge_has_lifetimes(join))
         place_strangers(&b);
     EBB_EACH (use, join->uses)
         use->block = b.stories.at[use->block].stands_for;

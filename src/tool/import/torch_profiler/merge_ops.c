@@ -9,17 +9,17 @@
 enum { HAS_WORK = 1, ASIDE = 2 };
 
 typedef struct {
-    ebb_join *join;
-    const ebb_calls *calls;
+    ebb_merge *join;
+    const ebb_kineto_calls *calls;
     uint32_t *call_nodes; /* by call, or EBB_NONE */
     uint32_t *launchers;  /* by work: the innermost node that queued it, or EBB_NONE */
     uint8_t *traits;      /* by node */
     uint32_t main_stream;
 } finder;
 
-static bool is_ours(const ebb_join *join, const ebb_work_record *record) {
+static bool is_ours(const ebb_merge *join, const ebb_kineto_work *record) {
     return record->device == join->profile.gpu.ordinal &&
-           ebb_join_covers(join, record->launch.time_ns);
+           ebb_merge_covers(join, record->launch.time_ns);
 }
 
 static void find_main_stream(finder *f) {
@@ -38,7 +38,7 @@ static void find_main_stream(finder *f) {
 }
 
 static void find_launchers(finder *f) {
-    const ebb_join *join = f->join;
+    const ebb_merge *join = f->join;
     memset(f->call_nodes, 0xff, f->calls->count * sizeof *f->call_nodes);
     for (uint32_t node = join->matching->begin; node < join->matching->end; node++)
         if (join->matching->calls[node] != EBB_NONE)
@@ -47,10 +47,11 @@ static void find_launchers(finder *f) {
         if (f->call_nodes[i] == EBB_NONE && f->calls->at[i].parent != EBB_NONE)
             f->call_nodes[i] = f->call_nodes[f->calls->at[i].parent];
     for (size_t i = 0; i < join->kineto->work.count; i++) {
-        const ebb_work_record *record = &join->kineto->work.at[i];
-        const ebb_call *call = is_ours(join, record) ? ebb_call_at(f->calls, record->launch.thread,
-                                                                   record->launch.time_ns)
-                                                     : NULL;
+        const ebb_kineto_work *record = &join->kineto->work.at[i];
+        const ebb_kineto_call *call =
+            is_ours(join, record)
+                ? ebb_kineto_call_at(f->calls, record->launch.thread, record->launch.time_ns)
+                : NULL;
         f->launchers[i] = call ? f->call_nodes[call - f->calls->at] : EBB_NONE;
         if (f->launchers[i] != EBB_NONE)
             f->traits[f->launchers[i]] |=
@@ -58,10 +59,10 @@ static void find_launchers(finder *f) {
     }
 }
 
-bool ebb_join_is_active(const ebb_join *join, const ebb_node *node) {
+bool ebb_merge_node_does_work(const ebb_merge *join, const ebb_execution_node *node) {
     bool here = false, views = false, changes = false;
     for (size_t i = 0; i < node->tensor_count; i++) {
-        const ebb_tensor *tensor = &join->execution->tensors.at[node->first_tensor + i];
+        const ebb_execution_tensor *tensor = &join->execution->tensors.at[node->first_tensor + i];
         here |= tensor->device == join->profile.gpu.ordinal;
         views |= tensor->is_output && !tensor->fresh;
         changes |= tensor->fresh || tensor->written;
@@ -72,9 +73,9 @@ bool ebb_join_is_active(const ebb_join *join, const ebb_node *node) {
 /* A node with no schema is an operator if it queues work itself, as one for a Triton kernel does.
  */
 static void list_ops(finder *f) {
-    ebb_join *join = f->join;
-    const ebb_matching *matching = join->matching;
-    const ebb_node *nodes = join->execution->nodes.at;
+    ebb_merge *join = f->join;
+    const ebb_op_matching *matching = join->matching;
+    const ebb_execution_node *nodes = join->execution->nodes.at;
     uint32_t *outer = join->node_ops; /* at first, each op is known by its node */
     for (uint32_t i = matching->begin; i < matching->end; i++) {
         outer[i] = nodes[i].parent == EBB_NONE ? EBB_NONE : outer[nodes[i].parent];
@@ -88,9 +89,11 @@ static void list_ops(finder *f) {
     for (uint32_t i = matching->begin; i < matching->end; i++) {
         if (outer[i] != i) {
             outer[i] = outer[i] == EBB_NONE ? EBB_NONE : outer[outer[i]];
-        } else if (join->timed_by_host ? ebb_join_is_active(join, &nodes[i]) : f->traits[i] != 0) {
-            const ebb_call *call = &f->calls->at[matching->calls[i]];
-            const char *name = ebb_short_name(ebb_name(&join->kineto->names, call->name));
+        } else if (join->timed_by_host ? ebb_merge_node_does_work(join, &nodes[i])
+                                       : f->traits[i] != 0) {
+            const ebb_kineto_call *call = &f->calls->at[matching->calls[i]];
+            const char *name =
+                ebb_strip_autograd_prefix(ebb_name(&join->kineto->names, call->name));
             outer[i] = (uint32_t)join->ops.count;
             done_ns = EBB_MAX(done_ns, call->end_ns);
             EBB_PUSH(join->ops, {{call->begin_ns, done_ns},
@@ -105,7 +108,7 @@ static void list_ops(finder *f) {
     }
 }
 
-uint32_t ebb_join_slot(const ebb_join *join, int64_t time_ns) {
+uint32_t ebb_merge_slot_at(const ebb_merge *join, int64_t time_ns) {
     size_t low = 0, high = join->ops.count;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -125,20 +128,20 @@ static int64_t later(int64_t time_ns, int64_t more_ns) {
 
 /* Work that no node queued goes to the op before it. */
 static void time_ops(finder *f) {
-    ebb_join *join = f->join;
+    ebb_merge *join = f->join;
     EBB_VEC(ebb_keyed) order = {0};
     for (uint32_t i = 0; join->ops.count && i < join->kineto->work.count; i++) {
-        const ebb_work_record *record = &join->kineto->work.at[i];
+        const ebb_kineto_work *record = &join->kineto->work.at[i];
         uint32_t op = f->launchers[i] == EBB_NONE ? EBB_NONE : join->node_ops[f->launchers[i]];
         if (op == EBB_NONE)
-            op = (EBB_MAX(ebb_join_slot(join, record->launch.time_ns), 1) - 1) / 2;
+            op = (EBB_MAX(ebb_merge_slot_at(join, record->launch.time_ns), 1) - 1) / 2;
         if (is_ours(join, record))
             EBB_PUSH(order, {op, i});
     }
     ebb_sort_keyed(order.at, order.count);
     int64_t now_ns = 0;
     for (size_t i = 0, next = 0; i < join->ops.count; i++) {
-        ebb_joined_op *op = &join->ops.at[i];
+        ebb_merged_op *op = &join->ops.at[i];
         op->start_ns = now_ns;
         now_ns = later(now_ns, op->duration_ns);
         for (; next < order.count && order.at[next].key == i; next++) {
@@ -156,8 +159,8 @@ static void time_ops(finder *f) {
     free(order.at);
 }
 
-void ebb_join_ops(ebb_join *join) {
-    const ebb_calls *calls = &join->kineto->calls[EBB_CALL_OP];
+void ebb_merge_ops(ebb_merge *join) {
+    const ebb_kineto_calls *calls = &join->kineto->calls[EBB_KINETO_CALL_OP];
     size_t node_count = join->execution->nodes.count;
     finder f = {join,
                 calls,

@@ -22,8 +22,8 @@ typedef struct {
 typedef EBB_VEC(token) tokens;
 
 typedef struct {
-    const ebb_execution *execution;
-    const ebb_calls *calls;
+    const ebb_execution_trace *execution;
+    const ebb_kineto_calls *calls;
     tokens nodes, timed;
     uint32_t *node_counts, *call_counts; /* by name */
 } matcher;
@@ -148,17 +148,17 @@ static void match_names(matcher *m, uint32_t *calls) {
     free(best.at);
 }
 
-static void find_window(const matcher *m, ebb_matching *matching) {
-    ebb_period theirs = {INT64_MAX, 0};
+static void find_window(const matcher *m, ebb_op_matching *matching) {
+    ebb_time_range theirs = {INT64_MAX, 0};
     for (uint32_t i = 0; i < m->execution->nodes.count; i++)
         if (matching->calls[i] != EBB_NONE) {
-            const ebb_call *call = &m->calls->at[matching->calls[i]];
+            const ebb_kineto_call *call = &m->calls->at[matching->calls[i]];
             matching->begin = matching->end ? matching->begin : i;
             matching->end = i + 1;
             theirs.begin_ns = EBB_MIN(theirs.begin_ns, call->begin_ns);
             theirs.end_ns = EBB_MAX(theirs.end_ns, call->end_ns);
         }
-    matching->window = (ebb_period){0, INT64_MAX};
+    matching->window = (ebb_time_range){0, INT64_MAX};
     EBB_EACH (call, *m->calls) {
         if (call->begin_ns < theirs.begin_ns)
             matching->window.begin_ns = theirs.begin_ns;
@@ -168,11 +168,11 @@ static void find_window(const matcher *m, ebb_matching *matching) {
 }
 
 /* Either file may cover more steps than the other, but where both do they must agree. */
-static ebb_status check(const matcher *m, ebb_matching *matching, ebb_error *err) {
+static ebb_status check(const matcher *m, ebb_op_matching *matching, ebb_error *err) {
     size_t spanned = 0, paired = 0, shaped = 0, reshaped = 0;
     for (uint32_t i = 0; i < m->execution->nodes.count; i++) {
-        const ebb_node *node = &m->execution->nodes.at[i];
-        const ebb_call *call =
+        const ebb_execution_node *node = &m->execution->nodes.at[i];
+        const ebb_kineto_call *call =
             matching->calls[i] == EBB_NONE ? NULL : &m->calls->at[matching->calls[i]];
         matching->operators += node->has_schema;
         matching->matched += node->has_schema && call;
@@ -200,12 +200,12 @@ static ebb_status check(const matcher *m, ebb_matching *matching, ebb_error *err
     return EBB_OK;
 }
 
-ebb_status ebb_match(const ebb_execution *execution, const ebb_kineto *kineto,
-                     ebb_matching *matching, ebb_error *err) {
+ebb_status ebb_match_ops(const ebb_execution_trace *execution, const ebb_kineto *kineto,
+                         ebb_op_matching *matching, ebb_error *err) {
     size_t names = kineto->names.starts.count;
-    matcher m = {execution, &kineto->calls[EBB_CALL_OP], .node_counts = EBB_NEW(uint32_t, names),
-                 .call_counts = EBB_NEW(uint32_t, names)};
-    *matching = (ebb_matching){.calls = EBB_NEW(uint32_t, execution->nodes.count)};
+    matcher m = {execution, &kineto->calls[EBB_KINETO_CALL_OP],
+                 .node_counts = EBB_NEW(uint32_t, names), .call_counts = EBB_NEW(uint32_t, names)};
+    *matching = (ebb_op_matching){.calls = EBB_NEW(uint32_t, execution->nodes.count)};
     memset(matching->calls, 0xff, execution->nodes.count * sizeof *matching->calls);
     list_tokens(&m, &kineto->names);
     if (!(matching->by_id = match_ids(&m, matching->calls)))

@@ -7,13 +7,13 @@
 typedef struct {
     uint32_t *calls;           /* by node: among the operators' calls, or EBB_NONE */
     uint32_t begin, end;       /* the nodes from the first that has one to the last */
-    ebb_period window;         /* from their first call to the next that is not theirs */
+    ebb_time_range window;     /* from their first call to the next that is not theirs */
     size_t operators, matched; /* among all the nodes that have a schema */
     bool by_id;
-} ebb_matching;
+} ebb_op_matching;
 
 /* Fails if the two are not of the same steps. Free `calls` either way. */
-ebb_status ebb_match(const ebb_execution *execution, const ebb_kineto *kineto,
-                     ebb_matching *matching, ebb_error *err);
+ebb_status ebb_match_ops(const ebb_execution_trace *execution, const ebb_kineto *kineto,
+                         ebb_op_matching *matching, ebb_error *err);
 
 #endif

@@ -2,18 +2,20 @@
 
 #include "tool/import/torch_profiler/merge.h"
 
-static ebb_status take_item(void *context, ebb_key list, const ebb_datum *item, ebb_error *err) {
+static ebb_status take_item(void *context, ebb_profiler_key list, const ebb_json_value *item,
+                            ebb_error *err) {
     ebb_profiler_file *file = context;
     if (list == EBB_KEY_EVENTS)
-        return ebb_kineto_take_event(&file->kineto, item, err);
+        return ebb_kineto_add_event(&file->kineto, item, err);
     if (list == EBB_KEY_DEVICES)
-        ebb_kineto_take_gpu(&file->kineto, item);
-    return list == EBB_KEY_NODES ? ebb_execution_take(&file->execution, item, err) : EBB_OK;
+        ebb_kineto_add_gpu(&file->kineto, item);
+    return list == EBB_KEY_NODES ? ebb_execution_trace_add_node(&file->execution, item, err)
+                                 : EBB_OK;
 }
 
-ebb_status ebb_profiler_read(ebb_stream *stream, ebb_profiler_file *file, ebb_error *err) {
+ebb_status ebb_profiler_read(ebb_file_reader *stream, ebb_profiler_file *file, ebb_error *err) {
     *file = (ebb_profiler_file){.path = stream->path};
-    EBB_TRY(ebb_data_read(stream, take_item, file, err));
+    EBB_TRY(ebb_json_read(stream, take_item, file, err));
     file->is_execution = !file->kineto.is_trace;
     if (file->is_execution && !file->execution.nodes.count)
         return ebb_fail(err, EBB_BAD_INPUT,
@@ -26,31 +28,31 @@ ebb_status ebb_profiler_read(ebb_stream *stream, ebb_profiler_file *file, ebb_er
                         "memory events; did its schedule reach an active step?",
                         file->path);
     ebb_kineto_finish(&file->kineto);
-    ebb_execution_finish(&file->execution);
+    ebb_execution_trace_finish(&file->execution);
     return EBB_OK;
 }
 
 void ebb_profiler_free(ebb_profiler_file *file) {
     ebb_kineto_free(&file->kineto);
-    ebb_execution_free(&file->execution);
+    ebb_execution_trace_free(&file->execution);
     file->path = NULL;
 }
 
-ebb_status ebb_profiler_traces(ebb_profiler_file *file, ebb_profiler_file *partner,
-                               ebb_traces *traces, ebb_error *err) {
+ebb_status ebb_profiler_to_traces(ebb_profiler_file *file, ebb_profiler_file *partner,
+                                  ebb_traces *traces, ebb_error *err) {
     if (!partner && file->is_execution)
         return ebb_fail(err, EBB_BAD_INPUT,
                         "%s is an execution trace, which has no times: give the profiler trace of "
                         "the same run (from export_chrome_trace) beside it",
                         file->path);
     if (!partner) {
-        ebb_status status = ebb_kineto_traces(&file->kineto, traces, err);
+        ebb_status status = ebb_kineto_to_traces(&file->kineto, traces, err);
         return status == EBB_OK ? status
                                 : ebb_fail(err, status, "%s: %s", file->path, err->message);
     }
     ebb_profiler_file *nodes = file->is_execution ? file : partner;
     ebb_profiler_file *times = file->is_execution ? partner : file;
-    ebb_status status = ebb_join_traces(&nodes->execution, &times->kineto, traces, err);
+    ebb_status status = ebb_merge_traces(&nodes->execution, &times->kineto, traces, err);
     return status == EBB_OK
                ? status
                : ebb_fail(err, status, "cannot join execution trace %s with profiler trace %s: %s",

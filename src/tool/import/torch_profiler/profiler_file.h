@@ -10,20 +10,21 @@ typedef struct {
     const char *path; /* borrowed */
     bool is_execution;
     ebb_kineto kineto;
-    ebb_execution execution;
+    ebb_execution_trace execution;
 } ebb_profiler_file;
 
 /* Free the file whether or not this fails. */
-ebb_status ebb_profiler_read(ebb_stream *stream, ebb_profiler_file *file, ebb_error *err);
+ebb_status ebb_profiler_read(ebb_file_reader *stream, ebb_profiler_file *file, ebb_error *err);
 void ebb_profiler_free(ebb_profiler_file *file);
 
-static inline bool ebb_are_partners(const ebb_profiler_file *a, const ebb_profiler_file *b) {
+static inline bool ebb_profiler_files_pair_up(const ebb_profiler_file *a,
+                                              const ebb_profiler_file *b) {
     return a->path && b->path && a->is_execution != b->is_execution;
 }
 
 /* Adds a trace for each device; the partner may be NULL. The caller frees them whether or not this
  * fails. */
-ebb_status ebb_profiler_traces(ebb_profiler_file *file, ebb_profiler_file *partner,
-                               ebb_traces *traces, ebb_error *err);
+ebb_status ebb_profiler_to_traces(ebb_profiler_file *file, ebb_profiler_file *partner,
+                                  ebb_traces *traces, ebb_error *err);
 
 #endif

@@ -5,11 +5,11 @@
 
 #include "tool/import/torch_snapshot/stack_frames.h"
 
-typedef EBB_VEC(ebb_period) ebb_periods;
+typedef EBB_VEC(ebb_time_range) ebb_time_ranges;
 
 /* In the file's clock, by time. */
 typedef struct {
-    ebb_periods updates, fetches;
+    ebb_time_ranges updates, fetches;
 } ebb_annotations;
 
 void ebb_annotations_read(const ebb_pickle *pickle, ebb_annotations *annotations);
@@ -17,22 +17,27 @@ void ebb_annotations_free(ebb_annotations *annotations);
 
 /* Follows one device's history. */
 typedef struct {
-    const ebb_periods *updates, *fetches; /* the second is NULL unless it is the sign */
-    size_t next;                          /* in whichever is the sign */
-    uint8_t closing;                      /* the phase that is the sign, if one is */
-    uint8_t phase;                        /* of the latest allocation */
-    bool begun;                           /* this step has reached its forward pass */
-} ebb_pacer;
+    const ebb_time_ranges *updates, *fetches; /* the second is NULL unless it is the sign */
+    size_t next;                              /* in whichever is the sign */
+    uint8_t closing;                          /* the phase that is the sign, if one is */
+    uint8_t phase;                            /* of the latest allocation */
+    bool begun;                               /* this step has reached its forward pass */
+} ebb_snapshot_step_finder;
 
-ebb_pacer ebb_pacer_make(const ebb_annotations *annotations, ebb_stacks *stacks, ebb_items entries);
+ebb_snapshot_step_finder ebb_snapshot_step_finder_make(const ebb_annotations *annotations,
+                                                       ebb_stack_cache *stacks,
+                                                       ebb_pickle_list entries);
 
 /* Whether a step has ended before an entry. *end_ns is then when, if that is known better. */
-bool ebb_pacer_by_time(ebb_pacer *pacer, int64_t time_ns, int64_t *end_ns);
+bool ebb_snapshot_step_ends_by_time(ebb_snapshot_step_finder *pacer, int64_t time_ns,
+                                    int64_t *end_ns);
 
 /* The same for an allocation, whose phase it may correct. */
-bool ebb_pacer_by_phase(ebb_pacer *pacer, bool has_frames, int64_t time_ns, uint8_t *phase);
+bool ebb_snapshot_step_ends_by_phase(ebb_snapshot_step_finder *pacer, bool has_frames,
+                                     int64_t time_ns, uint8_t *phase);
 
 /* The same at the end of the history. */
-bool ebb_pacer_finish(ebb_pacer *pacer, bool failed, int64_t *end_ns);
+bool ebb_snapshot_step_ends_at_last_entry(ebb_snapshot_step_finder *pacer, bool failed,
+                                          int64_t *end_ns);
 
 #endif

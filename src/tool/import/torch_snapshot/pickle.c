@@ -12,12 +12,12 @@ enum { MAX_STACK = 1 << 20, MAX_MARKS = 1000, MAX_TEXT_BYTES = 1 << 20, MAX_HELD
 #define LONG_LIST UINT32_MAX /* in place of a length */
 
 typedef struct {
-    ebb_stream *stream;
+    ebb_file_reader *stream;
     size_t at;
     uint64_t passed_bytes; /* in earlier buffers */
     size_t key_count;
     ebb_pickle *pickle;
-    ebb_values stack, memo;
+    ebb_pickle_values stack, memo;
     size_t marks[MAX_MARKS], mark_count;
     ebb_map run_of_hash;
     EBB_VEC(char) text;
@@ -25,39 +25,39 @@ typedef struct {
     ebb_error *err;
 } machine;
 
-static ebb_value make(unsigned type, uint64_t payload) {
+static ebb_pickle_value make(unsigned type, uint64_t payload) {
     return payload << TYPE_BITS | type;
 }
 
-static unsigned type_of(ebb_value value) {
+static unsigned type_of(ebb_pickle_value value) {
     return value & ((1 << TYPE_BITS) - 1);
 }
 
-ebb_value ebb_pickle_get(const ebb_pickle *pickle, ebb_value dict, unsigned key) {
+ebb_pickle_value ebb_pickle_get(const ebb_pickle *pickle, ebb_pickle_value dict, unsigned key) {
     if (type_of(dict) != DICT)
         return 0;
-    ebb_container held = pickle->containers.at[dict >> TYPE_BITS];
+    ebb_pickle_container held = pickle->containers.at[dict >> TYPE_BITS];
     uint32_t bit = UINT32_C(1) << key;
     return held.shape & bit
                ? pickle->values.at[held.first + __builtin_popcount(held.shape & (bit - 1))]
                : 0;
 }
 
-ebb_items ebb_pickle_items(const ebb_pickle *pickle, ebb_value list) {
+ebb_pickle_list ebb_pickle_items(const ebb_pickle *pickle, ebb_pickle_value list) {
     if (type_of(list) != LIST)
-        return (ebb_items){0};
-    ebb_container held = pickle->containers.at[list >> TYPE_BITS];
+        return (ebb_pickle_list){0};
+    ebb_pickle_container held = pickle->containers.at[list >> TYPE_BITS];
     if (held.shape != LONG_LIST)
-        return (ebb_items){pickle->values.at + held.first, held.shape};
-    const ebb_values *own = &pickle->long_lists.at[held.first];
-    return (ebb_items){own->at, own->count};
+        return (ebb_pickle_list){pickle->values.at + held.first, held.shape};
+    const ebb_pickle_values *own = &pickle->long_lists.at[held.first];
+    return (ebb_pickle_list){own->at, own->count};
 }
 
-uint32_t ebb_pickle_text(ebb_value value) {
+uint32_t ebb_pickle_text(ebb_pickle_value value) {
     return type_of(value) == TEXT ? (uint32_t)(value >> TYPE_BITS) : EBB_NONE;
 }
 
-int64_t ebb_pickle_number(ebb_value value, int64_t otherwise) {
+int64_t ebb_pickle_number(ebb_pickle_value value, int64_t otherwise) {
     return type_of(value) == NUMBER ? (int64_t)value >> TYPE_BITS : otherwise;
 }
 
@@ -68,7 +68,7 @@ static void refuse(machine *m, const char *why) {
 }
 
 static void read_across(machine *m, char *into, size_t count) {
-    ebb_stream *stream = m->stream;
+    ebb_file_reader *stream = m->stream;
     memset(into, 0, count);
     while (count && m->status == EBB_OK) {
         size_t part = EBB_MIN(count, stream->count - m->at);
@@ -80,7 +80,7 @@ static void read_across(machine *m, char *into, size_t count) {
             break;
         m->passed_bytes += stream->count;
         m->at = 0;
-        m->status = ebb_stream_next(stream, m->err);
+        m->status = ebb_file_reader_next(stream, m->err);
         if (!stream->count)
             refuse(m, "the pickle ends too soon; is the file truncated?");
     }
@@ -112,35 +112,35 @@ static char *read_bytes(machine *m, uint64_t *count) {
     return m->text.at;
 }
 
-static ebb_value read_text(machine *m, uint64_t count) {
+static ebb_pickle_value read_text(machine *m, uint64_t count) {
     char *text = read_bytes(m, &count);
     for (char *end = text; (end += strlen(end)) < text + count;)
         *end = '?';
     return make(TEXT, ebb_names_add(&m->pickle->texts, text));
 }
 
-static ebb_value read_other(machine *m, uint64_t count) {
+static ebb_pickle_value read_other(machine *m, uint64_t count) {
     read_bytes(m, &count);
     return OTHER;
 }
 
-static ebb_value read_long(machine *m, uint64_t count) {
+static ebb_pickle_value read_long(machine *m, uint64_t count) {
     if (count > 8)
         return read_other(m, count);
     unsigned spare = count ? 64 - 8 * (unsigned)count : 0;
     int64_t number = (int64_t)(read_number(m, count) << spare) >> spare;
-    ebb_value value = make(NUMBER, (uint64_t)number);
+    ebb_pickle_value value = make(NUMBER, (uint64_t)number);
     return ebb_pickle_number(value, 0) == number ? value : OTHER;
 }
 
-static inline void push(machine *m, ebb_value value) {
+static inline void push(machine *m, ebb_pickle_value value) {
     if (m->stack.count == MAX_STACK)
         refuse(m, "the pickle is over the limit of 1,048,576 values waiting for a container");
     else
         EBB_PUSH(m->stack, value);
 }
 
-static ebb_value top(machine *m) {
+static ebb_pickle_value top(machine *m) {
     if (m->stack.count > (m->mark_count ? m->marks[m->mark_count - 1] : 0))
         return m->stack.at[m->stack.count - 1];
     refuse(m, "the pickle is damaged: a value is missing");
@@ -148,24 +148,24 @@ static ebb_value top(machine *m) {
 }
 
 /* The items stay readable until the next push. */
-static ebb_items pop(machine *m, size_t count) {
+static ebb_pickle_list pop(machine *m, size_t count) {
     for (size_t i = 0; i < count; i++) {
         top(m);
         if (m->status != EBB_OK)
-            return (ebb_items){0};
+            return (ebb_pickle_list){0};
         m->stack.count--;
     }
-    return (ebb_items){m->stack.at + m->stack.count, count};
+    return (ebb_pickle_list){m->stack.at + m->stack.count, count};
 }
 
-static ebb_items pop_to_mark(machine *m) {
+static ebb_pickle_list pop_to_mark(machine *m) {
     if (!m->mark_count) {
         refuse(m, "the pickle is damaged: a mark is missing");
-        return (ebb_items){0};
+        return (ebb_pickle_list){0};
     }
     size_t count = m->stack.count - m->marks[--m->mark_count];
     m->stack.count -= count;
-    return (ebb_items){m->stack.at + m->stack.count, count};
+    return (ebb_pickle_list){m->stack.at + m->stack.count, count};
 }
 
 static void check_room(machine *m, size_t count) {
@@ -173,7 +173,7 @@ static void check_room(machine *m, size_t count) {
         refuse(m, "the pickle is over the limit of 1,073,741,824 values");
 }
 
-static void extend(machine *m, ebb_values *values, ebb_items items) {
+static void extend(machine *m, ebb_pickle_values *values, ebb_pickle_list items) {
     check_room(m, values->count + items.count);
     EBB_RESERVE(*values, values->count + items.count);
     if (items.count)
@@ -181,18 +181,18 @@ static void extend(machine *m, ebb_values *values, ebb_items items) {
     values->count += items.count;
 }
 
-static ebb_value new_container(machine *m, unsigned type) {
+static ebb_pickle_value new_container(machine *m, unsigned type) {
     check_room(m, m->pickle->containers.count);
     EBB_PUSH(m->pickle->containers, {0, 0});
     return make(type, m->pickle->containers.count - 1);
 }
 
 /* Each event has a list of frames of its own, though there are few different ones. */
-static uint32_t share_run(machine *m, ebb_items items) {
-    ebb_values *values = &m->pickle->values;
+static uint32_t share_run(machine *m, ebb_pickle_list items) {
+    ebb_pickle_values *values = &m->pickle->values;
     uint64_t hash = items.count;
     for (size_t i = 0; i < items.count; i++)
-        hash = ebb_roll(hash, items.at[i]);
+        hash = ebb_rolling_hash(hash, items.at[i]);
     uint32_t first = ebb_map_get(&m->run_of_hash, hash);
     if (first != EBB_NONE && first + items.count <= values->count &&
         memcmp(values->at + first, items.at, items.count * sizeof *items.at) == 0)
@@ -203,35 +203,35 @@ static uint32_t share_run(machine *m, ebb_items items) {
     return first;
 }
 
-static ebb_value append(machine *m, ebb_value list, ebb_items items) {
+static ebb_pickle_value append(machine *m, ebb_pickle_value list, ebb_pickle_list items) {
     ebb_pickle *pickle = m->pickle;
     if (type_of(list) != LIST)
         refuse(m, "the pickle is damaged: it appends to what is no list");
     if (m->status != EBB_OK || !items.count)
         return list;
-    ebb_container *held = &pickle->containers.at[list >> TYPE_BITS];
+    ebb_pickle_container *held = &pickle->containers.at[list >> TYPE_BITS];
     if (!held->shape) {
-        *held = (ebb_container){share_run(m, items), (uint32_t)items.count};
+        *held = (ebb_pickle_container){share_run(m, items), (uint32_t)items.count};
         return list;
     }
     if (held->shape != LONG_LIST) {
-        ebb_values own = {0};
+        ebb_pickle_values own = {0};
         extend(m, &own, ebb_pickle_items(pickle, list));
-        *held = (ebb_container){(uint32_t)pickle->long_lists.count, LONG_LIST};
+        *held = (ebb_pickle_container){(uint32_t)pickle->long_lists.count, LONG_LIST};
         EBB_PUSH(pickle->long_lists, own);
     }
     extend(m, &pickle->long_lists.at[held->first], items);
     return list;
 }
 
-static ebb_value set_items(machine *m, ebb_value dict, ebb_items items) {
+static ebb_pickle_value set_items(machine *m, ebb_pickle_value dict, ebb_pickle_list items) {
     ebb_pickle *pickle = m->pickle;
     if (type_of(dict) != DICT || items.count % 2)
         refuse(m, "the pickle is damaged: it sets items of what is no dict");
     if (m->status != EBB_OK)
         return dict;
-    ebb_container *held = &pickle->containers.at[dict >> TYPE_BITS];
-    ebb_value by_key[EBB_PICKLE_KEYS], packed[EBB_PICKLE_KEYS];
+    ebb_pickle_container *held = &pickle->containers.at[dict >> TYPE_BITS];
+    ebb_pickle_value by_key[EBB_PICKLE_KEYS], packed[EBB_PICKLE_KEYS];
     uint32_t shape = held->shape, count = 0;
     assert(m->key_count <= EBB_PICKLE_KEYS);
     for (uint32_t rest = shape; rest; rest &= rest - 1)
@@ -246,14 +246,14 @@ static ebb_value set_items(machine *m, ebb_value dict, ebb_items items) {
     count = 0;
     for (uint32_t rest = shape; rest; rest &= rest - 1)
         packed[count++] = by_key[__builtin_ctz(rest)];
-    *held = (ebb_container){(uint32_t)pickle->values.count, shape};
-    extend(m, &pickle->values, (ebb_items){packed, count});
+    *held = (ebb_pickle_container){(uint32_t)pickle->values.count, shape};
+    extend(m, &pickle->values, (ebb_pickle_list){packed, count});
     return dict;
 }
 
 /* Python numbers its memo in order, from 0 or 1. */
 static void remember(machine *m, uint64_t index) {
-    ebb_value value = top(m);
+    ebb_pickle_value value = top(m);
     check_room(m, m->memo.count);
     if (index > m->memo.count + 1)
         refuse(m, "the pickle is damaged: its memo skips numbers");
@@ -271,11 +271,11 @@ static void recall(machine *m, uint64_t index) {
         refuse(m, "the pickle is damaged: it recalls what it never stored");
 }
 
-static void add_to_top(machine *m, unsigned type, ebb_items items) {
+static void add_to_top(machine *m, unsigned type, ebb_pickle_list items) {
     (type == LIST ? append : set_items)(m, top(m), items);
 }
 
-static void push_new(machine *m, unsigned type, ebb_items items) {
+static void push_new(machine *m, unsigned type, ebb_pickle_list items) {
     push(m, (type == LIST ? append : set_items)(m, new_container(m, type), items));
 }
 
@@ -330,12 +330,12 @@ static void execute(machine *m, uint64_t opcode) {
     }
 }
 
-bool ebb_is_pickle(const ebb_stream *stream) {
+bool ebb_is_pickle(const ebb_file_reader *stream) {
     return stream->count >= 2 && stream->bytes[0] == '\x80' && stream->bytes[1] >= 2 &&
            stream->bytes[1] <= 5;
 }
 
-ebb_status ebb_pickle_read(ebb_stream *stream, const char *const *words, size_t word_count,
+ebb_status ebb_pickle_read(ebb_file_reader *stream, const char *const *words, size_t word_count,
                            size_t key_count, ebb_pickle *pickle, ebb_error *err) {
     *pickle = (ebb_pickle){0};
     machine m = {.stream = stream, .key_count = key_count, .pickle = pickle, .err = err};
@@ -348,7 +348,7 @@ ebb_status ebb_pickle_read(ebb_stream *stream, const char *const *words, size_t 
         execute(&m, opcode);
     pickle->root = top(&m);
     while (m.status == EBB_OK && stream->count) /* gzip's checksum comes last */
-        m.status = ebb_stream_next(stream, err);
+        m.status = ebb_file_reader_next(stream, err);
     free(m.stack.at);
     free(m.memo.at);
     free(m.text.at);

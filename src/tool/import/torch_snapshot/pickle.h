@@ -11,42 +11,42 @@
 
 #define EBB_PICKLE_KEYS 32
 
-typedef uint64_t ebb_value; /* 0 is None, or absent */
+typedef uint64_t ebb_pickle_value; /* 0 is None, or absent */
 
 typedef struct {
-    const ebb_value *at;
+    const ebb_pickle_value *at;
     size_t count;
-} ebb_items;
+} ebb_pickle_list;
 
 typedef struct {
     uint32_t first; /* in the values; or, of a long list, its index among those */
     uint32_t shape; /* a list's length, or a bit for each key that a dict has */
-} ebb_container;
+} ebb_pickle_container;
 
-typedef EBB_VEC(ebb_value) ebb_values;
+typedef EBB_VEC(ebb_pickle_value) ebb_pickle_values;
 
 typedef struct {
-    ebb_value root;
+    ebb_pickle_value root;
     uint64_t opcodes;
     ebb_names texts;
-    EBB_VEC(ebb_container) containers;
-    ebb_values values;
-    EBB_VEC(ebb_values) long_lists;
+    EBB_VEC(ebb_pickle_container) containers;
+    ebb_pickle_values values;
+    EBB_VEC(ebb_pickle_values) long_lists;
 } ebb_pickle;
 
-bool ebb_is_pickle(const ebb_stream *stream);
+bool ebb_is_pickle(const ebb_file_reader *stream);
 
 /* `words` are numbered as texts in that order, and the first key_count of them are the keys to
  * keep. Free the pickle whether or not this fails. */
-ebb_status ebb_pickle_read(ebb_stream *stream, const char *const *words, size_t word_count,
+ebb_status ebb_pickle_read(ebb_file_reader *stream, const char *const *words, size_t word_count,
                            size_t key_count, ebb_pickle *pickle, ebb_error *err);
 void ebb_pickle_free(ebb_pickle *pickle);
 
 /* A value of another type has no keys, no items, no text and no number. Tuples and sets are lists,
  * and booleans are numbers. */
-ebb_value ebb_pickle_get(const ebb_pickle *pickle, ebb_value dict, unsigned key);
-ebb_items ebb_pickle_items(const ebb_pickle *pickle, ebb_value list);
-uint32_t ebb_pickle_text(ebb_value value); /* its number among the texts, or EBB_NONE */
-int64_t ebb_pickle_number(ebb_value value, int64_t otherwise); /* within 60 bits */
+ebb_pickle_value ebb_pickle_get(const ebb_pickle *pickle, ebb_pickle_value dict, unsigned key);
+ebb_pickle_list ebb_pickle_items(const ebb_pickle *pickle, ebb_pickle_value list);
+uint32_t ebb_pickle_text(ebb_pickle_value value); /* its number among the texts, or EBB_NONE */
+int64_t ebb_pickle_number(ebb_pickle_value value, int64_t otherwise); /* within 60 bits */
 
 #endif

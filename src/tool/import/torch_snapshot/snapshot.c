@@ -16,20 +16,20 @@ typedef struct {
     uint64_t address, size_bytes;
     uint64_t held_bytes; /* 0 if it is gone by the end */
     int64_t stream;
-    ebb_stack stack;
+    ebb_stack_info stack;
 } old_block;
 
 typedef struct {
     const ebb_pickle *pickle;
-    ebb_items segments; /* of every device */
-    ebb_stacks stacks;
+    ebb_pickle_list segments; /* of every device */
+    ebb_stack_cache stacks;
     ebb_annotations annotations;
 } snapshot;
 
 typedef struct {
     snapshot *file;
     int64_t device;
-    ebb_items entries;
+    ebb_pickle_list entries;
     uint32_t frees; /* the action that ends a block's life */
     ebb_trace *trace;
     EBB_VEC(old_block) at_end, at_start;
@@ -45,7 +45,7 @@ static uint32_t number_stream(reader *r, int64_t stream) {
     return ebb_map_get(&r->streams, (uint64_t)stream);
 }
 
-static uint16_t number_pool(reader *r, ebb_items id) {
+static uint16_t number_pool(reader *r, ebb_pickle_list id) {
     uint64_t key = 0;
     for (size_t i = 0; i < EBB_MIN(id.count, 2); i++)
         key = key << 32 ^ (uint64_t)ebb_pickle_number(id.at[i], 0);
@@ -67,23 +67,25 @@ static bool is_range(int64_t address, int64_t size_bytes) {
 }
 
 /* The oldest files give no addresses, and keep a block's request and stack under `history`. */
-static ebb_status read_blocks(reader *r, ebb_value segment, int64_t address, ebb_error *err) {
+static ebb_status read_blocks(reader *r, ebb_pickle_value segment, int64_t address,
+                              ebb_error *err) {
     const ebb_pickle *p = r->file->pickle;
-    ebb_items blocks = EBB_ITEMS(p, segment, blocks);
+    ebb_pickle_list blocks = EBB_SNAPSHOT_LIST(p, segment, blocks);
     for (size_t i = 0; i < blocks.count; i++) {
-        ebb_value block = blocks.at[i];
-        ebb_items past = EBB_ITEMS(p, block, history);
-        ebb_value latest = past.count ? past.at[0] : block;
-        int64_t held_bytes = EBB_NUMBER(p, block, size, -1);
-        int64_t size_bytes =
-            EBB_NUMBER(p, block, requested_size, EBB_NUMBER(p, latest, real_size, held_bytes));
-        address = EBB_NUMBER(p, block, address, address);
+        ebb_pickle_value block = blocks.at[i];
+        ebb_pickle_list past = EBB_SNAPSHOT_LIST(p, block, history);
+        ebb_pickle_value latest = past.count ? past.at[0] : block;
+        int64_t held_bytes = EBB_SNAPSHOT_NUMBER(p, block, size, -1);
+        int64_t size_bytes = EBB_SNAPSHOT_NUMBER(
+            p, block, requested_size, EBB_SNAPSHOT_NUMBER(p, latest, real_size, held_bytes));
+        address = EBB_SNAPSHOT_NUMBER(p, block, address, address);
         if (!is_range(address, held_bytes) || !is_range(address, size_bytes))
             return ebb_fail(err, EBB_BAD_INPUT, "a block has no valid address and size");
-        if (EBB_WORD(p, block, state) != EBB_WORD_inactive)
-            EBB_PUSH(r->at_end, {address, size_bytes, EBB_MAX(held_bytes, size_bytes),
-                                 EBB_NUMBER(p, segment, stream, 0),
-                                 ebb_stack_read(&r->file->stacks, EBB_ITEMS(p, latest, frames))});
+        if (EBB_SNAPSHOT_WORD(p, block, state) != EBB_WORD_inactive)
+            EBB_PUSH(r->at_end,
+                     {address, size_bytes, EBB_MAX(held_bytes, size_bytes),
+                      EBB_SNAPSHOT_NUMBER(p, segment, stream, 0),
+                      ebb_stack_analyze(&r->file->stacks, EBB_SNAPSHOT_LIST(p, latest, frames))});
         address += held_bytes;
     }
     return EBB_OK;
@@ -92,21 +94,22 @@ static ebb_status read_blocks(reader *r, ebb_value segment, int64_t address, ebb
 static ebb_status read_end(reader *r, ebb_error *err) {
     const ebb_pickle *p = r->file->pickle;
     for (size_t i = 0; i < r->file->segments.count; i++) {
-        ebb_value segment = r->file->segments.at[i];
-        if (EBB_NUMBER(p, segment, device, 0) != r->device)
+        ebb_pickle_value segment = r->file->segments.at[i];
+        if (EBB_SNAPSHOT_NUMBER(p, segment, device, 0) != r->device)
             continue;
-        int64_t address = EBB_NUMBER(p, segment, address, 0);
-        int64_t size_bytes = EBB_NUMBER(p, segment, total_size, -1);
+        int64_t address = EBB_SNAPSHOT_NUMBER(p, segment, address, 0);
+        int64_t size_bytes = EBB_SNAPSHOT_NUMBER(p, segment, total_size, -1);
         if (!is_range(address, size_bytes))
             return ebb_fail(err, EBB_BAD_INPUT, "segment %zu has no valid address and size", i);
         ebb_pool_change change = {
             address,
             size_bytes,
             -1,
-            .stream = number_stream(r, EBB_NUMBER(p, segment, stream, 0)),
+            .stream = number_stream(r, EBB_SNAPSHOT_NUMBER(p, segment, stream, 0)),
             .site = EBB_NONE,
-            .kind = EBB_NUMBER(p, segment, is_expandable, 0) ? EBB_POOL_MAP : EBB_POOL_RESERVE,
-            .private_pool = number_pool(r, EBB_ITEMS(p, segment, segment_pool_id))};
+            .kind =
+                EBB_SNAPSHOT_NUMBER(p, segment, is_expandable, 0) ? EBB_POOL_MAP : EBB_POOL_RESERVE,
+            .private_pool = number_pool(r, EBB_SNAPSHOT_LIST(p, segment, segment_pool_id))};
         ebb_segments_apply(&r->segments, &change, false);
         if (change.private_pool)
             ebb_segments_apply(&r->private_at_end, &change, false);
@@ -124,34 +127,34 @@ static ebb_status check_entries(reader *r, ebb_error *err) {
     const ebb_pickle *p = r->file->pickle;
     r->frees = EBB_WORD_free_requested;
     for (size_t i = 0; i < r->entries.count; i++) {
-        ebb_value entry = r->entries.at[i];
-        uint32_t action = EBB_WORD(p, entry, action);
+        ebb_pickle_value entry = r->entries.at[i];
+        uint32_t action = EBB_SNAPSHOT_WORD(p, entry, action);
         if (action == EBB_NONE)
             return ebb_fail(err, EBB_BAD_INPUT, "event %zu has no action", i);
         if (action >= EBB_WORD_segment_alloc && action <= EBB_WORD_free_completed &&
-            !is_range(action == EBB_WORD_oom ? 1 : EBB_NUMBER(p, entry, addr, 0),
-                      EBB_NUMBER(p, entry, size, -1)))
+            !is_range(action == EBB_WORD_oom ? 1 : EBB_SNAPSHOT_NUMBER(p, entry, addr, 0),
+                      EBB_SNAPSHOT_NUMBER(p, entry, size, -1)))
             return ebb_fail(err, EBB_BAD_INPUT, "event %zu has no valid addr and size", i);
         r->frees = action == EBB_WORD_free_completed ? action : r->frees;
     }
     return EBB_OK;
 }
 
-static ebb_pool_change read_change(reader *r, ebb_value entry) {
+static ebb_pool_change read_change(reader *r, ebb_pickle_value entry) {
     const ebb_pickle *p = r->file->pickle;
-    uint8_t kind = (uint8_t)(EBB_WORD(p, entry, action) - EBB_WORD_segment_alloc);
-    ebb_pool_change change = {kind == EBB_POOL_OOM ? 0 : EBB_NUMBER(p, entry, addr, 0),
-                              EBB_NUMBER(p, entry, size, 0),
+    uint8_t kind = (uint8_t)(EBB_SNAPSHOT_WORD(p, entry, action) - EBB_WORD_segment_alloc);
+    ebb_pool_change change = {kind == EBB_POOL_OOM ? 0 : EBB_SNAPSHOT_NUMBER(p, entry, addr, 0),
+                              EBB_SNAPSHOT_NUMBER(p, entry, size, 0),
                               -1,
                               (uint32_t)r->trace->events.count,
-                              number_stream(r, EBB_NUMBER(p, entry, stream, 0)),
+                              number_stream(r, EBB_SNAPSHOT_NUMBER(p, entry, stream, 0)),
                               EBB_NONE,
                               kind,
-                              number_pool(r, EBB_ITEMS(p, entry, pool_id))};
+                              number_pool(r, EBB_SNAPSHOT_LIST(p, entry, pool_id))};
     if (kind == EBB_POOL_OOM) {
-        change.device_free_bytes = EBB_MAX(EBB_NUMBER(p, entry, device_free, -1), -1);
-        change.site =
-            number_site(r, ebb_stack_read(&r->file->stacks, EBB_ITEMS(p, entry, frames)).site);
+        change.device_free_bytes = EBB_MAX(EBB_SNAPSHOT_NUMBER(p, entry, device_free, -1), -1);
+        change.site = number_site(
+            r, ebb_stack_analyze(&r->file->stacks, EBB_SNAPSHOT_LIST(p, entry, frames)).site);
     }
     return change;
 }
@@ -164,14 +167,14 @@ static void find_start(reader *r) {
     const ebb_pickle *p = r->file->pickle;
     ebb_map seen = {0};
     for (size_t i = 0; i < r->entries.count; i++) {
-        ebb_value entry = r->entries.at[i];
-        uint32_t action = EBB_WORD(p, entry, action);
-        uint64_t address = EBB_NUMBER(p, entry, addr, 0);
+        ebb_pickle_value entry = r->entries.at[i];
+        uint32_t action = EBB_SNAPSHOT_WORD(p, entry, action);
+        uint64_t address = EBB_SNAPSHOT_NUMBER(p, entry, addr, 0);
         if (action == r->frees && ebb_map_get(&seen, address) == EBB_NONE)
             EBB_PUSH(r->at_start, {address,
-                                   EBB_NUMBER(p, entry, size, 0),
+                                   EBB_SNAPSHOT_NUMBER(p, entry, size, 0),
                                    0,
-                                   EBB_NUMBER(p, entry, stream, 0),
+                                   EBB_SNAPSHOT_NUMBER(p, entry, stream, 0),
                                    {.site = EBB_NONE}});
         if (action == r->frees || action == EBB_WORD_alloc)
             ebb_map_put(&seen, address, action == r->frees ? FREED : LIVE);
@@ -186,7 +189,7 @@ static void find_start(reader *r) {
     ebb_map_free(&seen);
     EBB_SORT(r->at_start, by_address);
     for (size_t i = r->entries.count; i-- > 0;)
-        if (changes_pool(EBB_WORD(p, r->entries.at[i], action))) {
+        if (changes_pool(EBB_SNAPSHOT_WORD(p, r->entries.at[i], action))) {
             ebb_pool_change change = read_change(r, r->entries.at[i]);
             ebb_segments_apply(&r->segments, &change, true);
         }
@@ -203,7 +206,7 @@ static ebb_status add_block(reader *r, const old_block *from, ebb_error *err) {
     if (earlier != EBB_NONE)
         EBB_TRY(add_free(r, earlier, err));
     ebb_map_put(&r->live, from->address, (uint32_t)trace->blocks.count);
-    EBB_PUSH(trace->history.spots, {from->address, 0});
+    EBB_PUSH(trace->history.locations, {from->address, 0});
     EBB_TRY(ebb_trace_alloc(trace, (ebb_event){.time_ns = r->time_ns}, from->size_bytes, EBB_NONE,
                             err));
     ebb_block *block = &trace->blocks.at[trace->blocks.count - 1];
@@ -219,19 +222,20 @@ static void advance(reader *r, int64_t file_ns) {
 }
 
 static ebb_status add_mark(reader *r, int64_t file_ns, ebb_error *err) {
-    if (r->trace->events.count == r->trace->history.inherited_blocks)
+    if (r->trace->events.count == r->trace->history.initial_blocks)
         return EBB_OK;
     advance(r, file_ns);
     return ebb_trace_add(r->trace, (ebb_event){r->time_ns, .kind = EBB_EVENT_STEP}, err);
 }
 
-static ebb_status take_entry(reader *r, ebb_pacer *pacer, ebb_value entry, ebb_error *err) {
+static ebb_status take_entry(reader *r, ebb_snapshot_step_finder *pacer, ebb_pickle_value entry,
+                             ebb_error *err) {
     const ebb_pickle *p = r->file->pickle;
-    uint32_t action = EBB_WORD(p, entry, action);
+    uint32_t action = EBB_SNAPSHOT_WORD(p, entry, action);
     if (action != EBB_WORD_alloc && action != r->frees && !changes_pool(action))
         return EBB_OK;
     int64_t file_ns = ebb_snapshot_time_ns(p, entry), end_ns = 0;
-    if (ebb_pacer_by_time(pacer, file_ns, &end_ns))
+    if (ebb_snapshot_step_ends_by_time(pacer, file_ns, &end_ns))
         EBB_TRY(add_mark(r, end_ns, err));
     advance(r, file_ns);
     if (changes_pool(action)) {
@@ -239,19 +243,20 @@ static ebb_status take_entry(reader *r, ebb_pacer *pacer, ebb_value entry, ebb_e
         EBB_PUSH(r->trace->history.changes, change);
         return EBB_OK;
     }
-    uint64_t address = EBB_NUMBER(p, entry, addr, 0);
+    uint64_t address = EBB_SNAPSHOT_NUMBER(p, entry, addr, 0);
     if (action == r->frees) {
         uint32_t block = ebb_map_take(&r->live, address);
         r->inconsistent |= block == EBB_NONE;
         return block == EBB_NONE ? EBB_OK : add_free(r, block, err);
     }
-    ebb_items frames = EBB_ITEMS(p, entry, frames);
-    old_block block = {address, EBB_NUMBER(p, entry, size, 0), 0, EBB_NUMBER(p, entry, stream, 0),
-                       ebb_stack_read(&r->file->stacks, frames)};
-    if (ebb_pacer_by_phase(pacer, frames.count, file_ns, &block.stack.phase)) {
-        ebb_history *history = &r->trace->history;
+    ebb_pickle_list frames = EBB_SNAPSHOT_LIST(p, entry, frames);
+    old_block block = {address, EBB_SNAPSHOT_NUMBER(p, entry, size, 0), 0,
+                       EBB_SNAPSHOT_NUMBER(p, entry, stream, 0),
+                       ebb_stack_analyze(&r->file->stacks, frames)};
+    if (ebb_snapshot_step_ends_by_phase(pacer, frames.count, file_ns, &block.stack.phase)) {
+        ebb_allocator_history *history = &r->trace->history;
         for (size_t i = history->changes.count; /* they were made for this block */
-             i-- > history->inherited_changes &&
+             i-- > history->initial_changes &&
              history->changes.at[i].event == r->trace->events.count;)
             history->changes.at[i].event++;
         EBB_TRY(add_mark(r, file_ns, err));
@@ -260,23 +265,24 @@ static ebb_status take_entry(reader *r, ebb_pacer *pacer, ebb_value entry, ebb_e
 }
 
 static ebb_status play(reader *r, ebb_error *err) {
-    ebb_history *history = &r->trace->history;
+    ebb_allocator_history *history = &r->trace->history;
     EBB_EACH_SEGMENT (segment, &r->segments)
         EBB_PUSH(history->changes, *segment);
     EBB_EACH (block, r->at_start)
         EBB_TRY(add_block(r, block, err));
-    history->inherited_changes = history->changes.count;
-    history->inherited_blocks = r->trace->blocks.count;
-    ebb_pacer pacer = ebb_pacer_make(&r->file->annotations, &r->file->stacks, r->entries);
+    history->initial_changes = history->changes.count;
+    history->initial_blocks = r->trace->blocks.count;
+    ebb_snapshot_step_finder pacer =
+        ebb_snapshot_step_finder_make(&r->file->annotations, &r->file->stacks, r->entries);
     for (size_t i = 0; i < r->entries.count; i++)
         EBB_TRY(take_entry(r, &pacer, r->entries.at[i], err));
     int64_t end_ns = 0;
-    if (ebb_pacer_finish(&pacer, ebb_last_failure(history), &end_ns))
+    if (ebb_snapshot_step_ends_at_last_entry(&pacer, ebb_last_oom(history), &end_ns))
         EBB_TRY(add_mark(r, end_ns, err));
     EBB_EACH (block, r->at_end) {
         uint32_t index = ebb_map_get(&r->live, block->address);
         if (index != EBB_NONE && block->held_bytes >= r->trace->blocks.at[index].size_bytes)
-            history->spots.at[index].held_bytes = block->held_bytes;
+            history->locations.at[index].held_bytes = block->held_bytes;
     }
     r->inconsistent |= r->live.count != r->at_end.count;
     return EBB_OK;
@@ -284,8 +290,8 @@ static ebb_status play(reader *r, ebb_error *err) {
 
 /* Older files name the pool only of the segments that are left at the end. */
 static void mark_private(reader *r) {
-    ebb_history *history = &r->trace->history;
-    for (size_t i = history->changes.count; i-- > history->inherited_changes;) {
+    ebb_allocator_history *history = &r->trace->history;
+    for (size_t i = history->changes.count; i-- > history->initial_changes;) {
         ebb_pool_change *change = &history->changes.at[i];
         const ebb_pool_change *left = ebb_segment_from(&r->private_at_end, change->address);
         if (ebb_reserved_change(change) > 0 && left && left->address <= change->address) {
@@ -298,8 +304,8 @@ static void mark_private(reader *r) {
 /* Older files keep no settings, but an expandable segment shows. */
 static char *read_settings(const reader *r) {
     const ebb_pickle *p = r->file->pickle;
-    uint32_t given =
-        EBB_WORD(p, EBB_FIELD(p, p->root, allocator_settings), PYTORCH_CUDA_ALLOC_CONF);
+    uint32_t given = EBB_SNAPSHOT_WORD(p, EBB_SNAPSHOT_FIELD(p, p->root, allocator_settings),
+                                       PYTORCH_CUDA_ALLOC_CONF);
     const char *text = given == EBB_NONE ? "" : ebb_name(&p->texts, given);
     EBB_EACH (change, r->trace->history.changes)
         if (change->kind == EBB_POOL_MAP && !strstr(text, "expandable_segments"))
@@ -331,7 +337,7 @@ static ebb_status read_device(reader *r, ebb_error *err) {
 }
 
 /* A real file shares no list, so this bounds the work that a small one can ask for. */
-static ebb_status count_devices(const snapshot *s, ebb_items histories, size_t *count,
+static ebb_status count_devices(const snapshot *s, ebb_pickle_list histories, size_t *count,
                                 ebb_error *err) {
     const ebb_pickle *p = s->pickle;
     uint64_t entries = 0;
@@ -339,8 +345,8 @@ static ebb_status count_devices(const snapshot *s, ebb_items histories, size_t *
     for (size_t i = 0; i < histories.count; i++)
         entries += ebb_pickle_items(p, histories.at[i]).count;
     for (size_t i = 0; i < s->segments.count; i++) {
-        int64_t device = EBB_NUMBER(p, s->segments.at[i], device, 0);
-        entries += EBB_ITEMS(p, s->segments.at[i], blocks).count;
+        int64_t device = EBB_SNAPSHOT_NUMBER(p, s->segments.at[i], device, 0);
+        entries += EBB_SNAPSHOT_LIST(p, s->segments.at[i], blocks).count;
         *count = EBB_MAX(*count, (size_t)(device < 0 ? MAX_DEVICES : device) + 1);
     }
     if (*count > MAX_DEVICES)
@@ -352,7 +358,7 @@ static ebb_status count_devices(const snapshot *s, ebb_items histories, size_t *
 
 static ebb_status read_devices(snapshot *s, ebb_traces *traces, ebb_error *err) {
     const ebb_pickle *p = s->pickle;
-    ebb_items histories = EBB_ITEMS(p, p->root, device_traces);
+    ebb_pickle_list histories = EBB_SNAPSHOT_LIST(p, p->root, device_traces);
     size_t count, before = traces->count;
     EBB_TRY(count_devices(s, histories, &count, err));
     for (size_t device = 0; device < count; device++) {
@@ -379,28 +385,29 @@ static ebb_status read_devices(snapshot *s, ebb_traces *traces, ebb_error *err) 
     if (traces->count > before)
         return EBB_OK;
     return ebb_fail(err, EBB_BAD_INPUT, "%s",
-                    EBB_FIELD(p, p->root, segments)
+                    EBB_SNAPSHOT_FIELD(p, p->root, segments)
                         ? "the snapshot is empty: nothing had been allocated on a GPU"
                         : "it is a pickle, but no PyTorch memory snapshot: it has no 'segments'");
 }
 
 #define AS_TEXT(word) #word,
 
-ebb_status ebb_snapshot_read(ebb_stream *stream, ebb_traces *traces, ebb_error *err) {
+ebb_status ebb_snapshot_read(ebb_file_reader *stream, ebb_traces *traces, ebb_error *err) {
     static const char *const words[] = {EBB_SNAPSHOT_WORDS(AS_TEXT)};
     _Static_assert(EBB_WORD_segment_alloc <= EBB_PICKLE_KEYS, "a dict keeps a bit for each key");
     ebb_pickle pickle;
-    ebb_status status =
-        ebb_pickle_read(stream, words, EBB_WORDS, EBB_WORD_segment_alloc, &pickle, err);
+    ebb_status status = ebb_pickle_read(stream, words, EBB_SNAPSHOT_WORD_COUNT,
+                                        EBB_WORD_segment_alloc, &pickle, err);
     if (status == EBB_OK) {
-        snapshot s = {&pickle, EBB_ITEMS(&pickle, pickle.root, segments), .stacks.pickle = &pickle};
+        snapshot s = {&pickle, EBB_SNAPSHOT_LIST(&pickle, pickle.root, segments),
+                      .stacks.pickle = &pickle};
         if (!s.segments.count) /* torch.cuda.memory_snapshot() gives the bare list */
             s.segments = ebb_pickle_items(&pickle, pickle.root);
         ebb_annotations_read(&pickle, &s.annotations);
         if ((status = read_devices(&s, traces, err)) != EBB_OK)
             ebb_error_set(err, "%s: %s", stream->path, err->message);
         ebb_annotations_free(&s.annotations);
-        ebb_stacks_free(&s.stacks);
+        ebb_stack_cache_free(&s.stacks);
     }
     ebb_pickle_free(&pickle);
     return status;

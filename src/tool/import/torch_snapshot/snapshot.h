@@ -6,7 +6,7 @@
 #include "tool/trace/trace.h"
 
 /* Adds a trace for each device that was used. The caller frees them whether or not this fails. */
-ebb_status ebb_snapshot_read(ebb_stream *stream, ebb_traces *traces, ebb_error *err);
+ebb_status ebb_snapshot_read(ebb_file_reader *stream, ebb_traces *traces, ebb_error *err);
 
 /* For the files that implement this: the keys that are read, then the values that are compared. */
 // clang-format off
@@ -20,17 +20,18 @@ ebb_status ebb_snapshot_read(ebb_stream *stream, ebb_traces *traces, ebb_error *
 // clang-format on
 
 #define EBB_AS_WORD(word) EBB_WORD_##word,
-enum { EBB_SNAPSHOT_WORDS(EBB_AS_WORD) EBB_WORDS };
+enum { EBB_SNAPSHOT_WORDS(EBB_AS_WORD) EBB_SNAPSHOT_WORD_COUNT };
 
-#define EBB_FIELD(pickle, dict, key) ebb_pickle_get(pickle, dict, EBB_WORD_##key)
-#define EBB_NUMBER(pickle, dict, key, otherwise)                                                   \
-    ebb_pickle_number(EBB_FIELD(pickle, dict, key), otherwise)
-#define EBB_ITEMS(pickle, dict, key) ebb_pickle_items(pickle, EBB_FIELD(pickle, dict, key))
-#define EBB_WORD(pickle, dict, key) ebb_pickle_text(EBB_FIELD(pickle, dict, key))
+#define EBB_SNAPSHOT_FIELD(pickle, dict, key) ebb_pickle_get(pickle, dict, EBB_WORD_##key)
+#define EBB_SNAPSHOT_NUMBER(pickle, dict, key, otherwise)                                          \
+    ebb_pickle_number(EBB_SNAPSHOT_FIELD(pickle, dict, key), otherwise)
+#define EBB_SNAPSHOT_LIST(pickle, dict, key)                                                       \
+    ebb_pickle_items(pickle, EBB_SNAPSHOT_FIELD(pickle, dict, key))
+#define EBB_SNAPSHOT_WORD(pickle, dict, key) ebb_pickle_text(EBB_SNAPSHOT_FIELD(pickle, dict, key))
 
 /* Of an entry or an annotation; 0 if it has none. */
-static inline int64_t ebb_snapshot_time_ns(const ebb_pickle *pickle, ebb_value entry) {
-    int64_t time_us = EBB_NUMBER(pickle, entry, time_us, 0);
+static inline int64_t ebb_snapshot_time_ns(const ebb_pickle *pickle, ebb_pickle_value entry) {
+    int64_t time_us = EBB_SNAPSHOT_NUMBER(pickle, entry, time_us, 0);
     return time_us > 0 && time_us < EBB_MAX_TIME_NS / 1000 ? time_us * 1000 : 0;
 }
 

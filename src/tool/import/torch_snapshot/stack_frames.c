@@ -35,7 +35,7 @@ static uint16_t find_traits(const char *text) {
     uint16_t traits = SEEN;
     if ((dot && strcmp(dot, ".py") == 0) || (*text == '<' && !strstr(text, "frozen")))
         traits |= PYTHON;
-    if (ebb_is_torchs_file(text, strlen(text)))
+    if (ebb_is_torch_source(text, strlen(text)))
         traits |= FRAMEWORK;
     if (strstr(path, "/torch/optim/") || strcasestr(base, "optim"))
         traits |= OPTIMIZER;
@@ -48,7 +48,7 @@ static uint16_t find_traits(const char *text) {
     return traits;
 }
 
-static uint16_t traits_of(ebb_stacks *s, uint32_t text) {
+static uint16_t traits_of(ebb_stack_cache *s, uint32_t text) {
     if (text == EBB_NONE)
         return 0;
     if (!s->traits)
@@ -58,14 +58,14 @@ static uint16_t traits_of(ebb_stacks *s, uint32_t text) {
     return s->traits[text];
 }
 
-static uint32_t name_site(ebb_stacks *s, ebb_value frame) {
+static uint32_t name_site(ebb_stack_cache *s, ebb_pickle_value frame) {
     const ebb_pickle *p = s->pickle;
-    const char *path = ebb_name(&p->texts, EBB_WORD(p, frame, filename));
-    uint32_t function = EBB_WORD(p, frame, name);
+    const char *path = ebb_name(&p->texts, EBB_SNAPSHOT_WORD(p, frame, filename));
+    uint32_t function = EBB_SNAPSHOT_WORD(p, frame, name);
     size_t length = strlen(path);
     char *text =
         ebb_format("%s:%" PRId64 " (%.*s)", path + length - EBB_MIN(length, EBB_SITE_PATH_BYTES),
-                   EBB_NUMBER(p, frame, line, 0), EBB_SITE_FUNCTION_BYTES,
+                   EBB_SNAPSHOT_NUMBER(p, frame, line, 0), EBB_SITE_FUNCTION_BYTES,
                    function == EBB_NONE ? "?" : ebb_name(&p->texts, function));
     uint32_t site = ebb_names_add(&s->sites, text);
     free(text);
@@ -74,12 +74,12 @@ static uint32_t name_site(ebb_stacks *s, ebb_value frame) {
 
 /* The site is the innermost line outside torch. An optimizer may run the model in a closure, and
  * the backward pass may run it again, so the inner of those activities wins. */
-static ebb_stack analyse(ebb_stacks *s, ebb_items frames) {
-    ebb_value own = 0, any = 0;
+static ebb_stack_info analyse(ebb_stack_cache *s, ebb_pickle_list frames) {
+    ebb_pickle_value own = 0, any = 0;
     uint16_t seen = 0;
     for (size_t i = 0; i < frames.count; i++) {
-        uint16_t file = traits_of(s, EBB_WORD(s->pickle, frames.at[i], filename));
-        uint16_t function = traits_of(s, EBB_WORD(s->pickle, frames.at[i], name));
+        uint16_t file = traits_of(s, EBB_SNAPSHOT_WORD(s->pickle, frames.at[i], filename));
+        uint16_t function = traits_of(s, EBB_SNAPSHOT_WORD(s->pickle, frames.at[i], name));
         seen |= function & BACKWARD;
         if (!(file & PYTHON))
             continue;
@@ -88,17 +88,17 @@ static ebb_stack analyse(ebb_stacks *s, ebb_items frames) {
         any = any ? any : frames.at[i];
         own = own || file & FRAMEWORK ? own : frames.at[i];
     }
-    return (ebb_stack){any ? name_site(s, own ? own : any) : EBB_NONE,
-                       seen & BACKWARD    ? EBB_PHASE_BACKWARD
-                       : seen & FORWARD   ? EBB_PHASE_FORWARD
-                       : seen & OPTIMIZER ? EBB_PHASE_OPTIMIZER
-                       : seen & SETUP     ? EBB_PHASE_SETUP
-                                          : EBB_PHASE_UNKNOWN};
+    return (ebb_stack_info){any ? name_site(s, own ? own : any) : EBB_NONE,
+                            seen & BACKWARD    ? EBB_PHASE_BACKWARD
+                            : seen & FORWARD   ? EBB_PHASE_FORWARD
+                            : seen & OPTIMIZER ? EBB_PHASE_OPTIMIZER
+                            : seen & SETUP     ? EBB_PHASE_SETUP
+                                               : EBB_PHASE_UNKNOWN};
 }
 
-ebb_stack ebb_stack_read(ebb_stacks *stacks, ebb_items frames) {
+ebb_stack_info ebb_stack_analyze(ebb_stack_cache *stacks, ebb_pickle_list frames) {
     if (!frames.count)
-        return (ebb_stack){EBB_NONE, EBB_PHASE_UNKNOWN};
+        return (ebb_stack_info){EBB_NONE, EBB_PHASE_UNKNOWN};
     uint32_t index = ebb_map_get(&stacks->by_frames, (uintptr_t)frames.at);
     if (index == EBB_NONE) {
         ebb_map_put(&stacks->by_frames, (uintptr_t)frames.at,
@@ -108,7 +108,7 @@ ebb_stack ebb_stack_read(ebb_stacks *stacks, ebb_items frames) {
     return stacks->known.at[index];
 }
 
-void ebb_stacks_free(ebb_stacks *stacks) {
+void ebb_stack_cache_free(ebb_stack_cache *stacks) {
     ebb_names_free(&stacks->sites);
     ebb_map_free(&stacks->by_frames);
     free(stacks->known.at);

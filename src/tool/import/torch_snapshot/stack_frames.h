@@ -7,19 +7,19 @@
 typedef struct {
     uint32_t site; /* as "model.py:12 (forward)", or EBB_NONE */
     uint8_t phase;
-} ebb_stack;
+} ebb_stack_info;
 
 /* Begin with the pickle; the rest is zeros. */
 typedef struct {
     const ebb_pickle *pickle;
     ebb_names sites;
     ebb_map by_frames;
-    EBB_VEC(ebb_stack) known;
+    EBB_VEC(ebb_stack_info) known;
     uint16_t *traits; /* by text */
-} ebb_stacks;
+} ebb_stack_cache;
 
 /* The innermost frame comes first. */
-ebb_stack ebb_stack_read(ebb_stacks *stacks, ebb_items frames);
-void ebb_stacks_free(ebb_stacks *stacks);
+ebb_stack_info ebb_stack_analyze(ebb_stack_cache *stacks, ebb_pickle_list frames);
+void ebb_stack_cache_free(ebb_stack_cache *stacks);
 
 #endif

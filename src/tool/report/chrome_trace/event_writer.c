@@ -45,15 +45,16 @@ void ebb_chrome_group(ebb_chrome *chrome, const char *name) {
     put_label(chrome, true, chrome->group, name);
 }
 
-static bool has_room(const ebb_lane *lane, ebb_lane_row *row, int64_t begin_ns, int64_t end_ns) {
+static bool has_room(const ebb_chrome_track *lane, ebb_chrome_track_row *row, int64_t begin_ns,
+                     int64_t end_ns) {
     while (row->ends_ns.count && row->ends_ns.at[row->ends_ns.count - 1] <= begin_ns)
         row->ends_ns.count--;
     return !row->ends_ns.count ||
            (lane->nests && end_ns <= row->ends_ns.at[row->ends_ns.count - 1]);
 }
 
-static ebb_lane_row *find_row(ebb_chrome *chrome, ebb_lane *lane, int64_t begin_ns,
-                              int64_t end_ns) {
+static ebb_chrome_track_row *find_row(ebb_chrome *chrome, ebb_chrome_track *lane, int64_t begin_ns,
+                                      int64_t end_ns) {
     EBB_EACH (row, lane->rows)
         if (has_room(lane, row, begin_ns, end_ns))
             return row;
@@ -66,16 +67,16 @@ static ebb_lane_row *find_row(ebb_chrome *chrome, ebb_lane *lane, int64_t begin_
     return &lane->rows.at[lane->rows.count - 1];
 }
 
-void ebb_lane_free(ebb_lane *lane) {
+void ebb_chrome_track_free(ebb_chrome_track *lane) {
     EBB_EACH (row, lane->rows)
         free(row->ends_ns.at);
     free(lane->rows.at);
 }
 
-void ebb_chrome_slice(ebb_chrome *chrome, ebb_lane *lane, const char *category, const char *name,
-                      int64_t begin_ns, int64_t end_ns) {
+void ebb_chrome_slice(ebb_chrome *chrome, ebb_chrome_track *lane, const char *category,
+                      const char *name, int64_t begin_ns, int64_t end_ns) {
     end_ns = EBB_MAX(begin_ns, end_ns);
-    ebb_lane_row *row = find_row(chrome, lane, begin_ns, end_ns);
+    ebb_chrome_track_row *row = find_row(chrome, lane, begin_ns, end_ns);
     EBB_PUSH(row->ends_ns, end_ns);
     begin_event(chrome, "X", name, row->id, begin_ns);
     put_time(chrome->json, "dur", end_ns - begin_ns);
@@ -83,7 +84,8 @@ void ebb_chrome_slice(ebb_chrome *chrome, ebb_lane *lane, const char *category, 
     ebb_json_object(chrome->json, "args");
 }
 
-void ebb_chrome_instant(ebb_chrome *chrome, ebb_lane *lane, const char *name, int64_t time_ns) {
+void ebb_chrome_instant(ebb_chrome *chrome, ebb_chrome_track *lane, const char *name,
+                        int64_t time_ns) {
     begin_event(chrome, "i", name, find_row(chrome, lane, time_ns, time_ns)->id, time_ns);
     ebb_json_text(chrome->json, "s", "t");
     ebb_json_text(chrome->json, "cat", "mark");

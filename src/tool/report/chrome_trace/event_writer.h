@@ -17,24 +17,25 @@ void ebb_chrome_group(ebb_chrome *chrome, const char *name);
 typedef struct {
     int64_t id;
     EBB_VEC(int64_t) ends_ns; /* of the slices that are open, outermost first */
-} ebb_lane_row;
+} ebb_chrome_track_row;
 
 /* Viewers drop a slice that only partly overlaps another, so a lane takes as many rows as it needs.
  * It appears with its first slice. Begin with the name, which is borrowed, and `nests`. */
 typedef struct {
     const char *name;
     bool nests; /* a slice may lie within another on the same row */
-    EBB_VEC(ebb_lane_row) rows;
+    EBB_VEC(ebb_chrome_track_row) rows;
     size_t rows_made;
-} ebb_lane;
+} ebb_chrome_track;
 
-void ebb_lane_free(ebb_lane *lane);
+void ebb_chrome_track_free(ebb_chrome_track *lane);
 
 /* These leave the event's arguments open until ebb_chrome_done. A lane's slices must come by their
  * beginning, the longer first. */
-void ebb_chrome_slice(ebb_chrome *chrome, ebb_lane *lane, const char *category, const char *name,
-                      int64_t begin_ns, int64_t end_ns);
-void ebb_chrome_instant(ebb_chrome *chrome, ebb_lane *lane, const char *name, int64_t time_ns);
+void ebb_chrome_slice(ebb_chrome *chrome, ebb_chrome_track *lane, const char *category,
+                      const char *name, int64_t begin_ns, int64_t end_ns);
+void ebb_chrome_instant(ebb_chrome *chrome, ebb_chrome_track *lane, const char *name,
+                        int64_t time_ns);
 
 /* For slices that overlap freely and come in any order. Viewers give each name a track. */
 void ebb_chrome_life(ebb_chrome *chrome, const char *name, uint32_t id, int64_t begin_ns);

@@ -10,7 +10,7 @@ typedef struct {
     ebb_chrome chrome;
     const ebb_plan *plan;
     const ebb_cycle *cycle;
-    ebb_timeline times;
+    ebb_replay_times times;
     double origin_ns; /* below 0 if a copy that this step awaits began in the one before */
     int64_t begin_ns, end_ns;
 } writer;
@@ -37,7 +37,7 @@ static uint32_t awaiting_op(const writer *w, uint32_t copy) {
 }
 
 static void put_ops(writer *w) {
-    ebb_lane lane = {.name = "Compute"};
+    ebb_chrome_track lane = {.name = "Compute"};
     for (size_t op = 0; op < w->cycle->ops.count; op++) {
         ebb_chrome_slice(&w->chrome, &lane, "op",
                          ebb_name(&w->cycle->names, w->cycle->ops.at[op].name),
@@ -45,12 +45,12 @@ static void put_ops(writer *w) {
         ebb_json_number(w->chrome.json, "op", (int64_t)op);
         ebb_chrome_done(&w->chrome);
     }
-    ebb_lane_free(&lane);
+    ebb_chrome_track_free(&lane);
 }
 
 /* A stall is blamed on the copy that ended it. */
 static void put_stalls(writer *w) {
-    ebb_lane lane = {.name = "Stalls"};
+    ebb_chrome_track lane = {.name = "Stalls"};
     ebb_map last_awaited = {0}; /* by op */
     for (uint32_t copy = 0; copy < 2 * w->plan->swaps.count; copy++) {
         uint32_t other = ebb_map_get(&last_awaited, awaiting_op(w, copy));
@@ -71,11 +71,11 @@ static void put_stalls(writer *w) {
         ebb_chrome_done(&w->chrome);
     }
     ebb_map_free(&last_awaited);
-    ebb_lane_free(&lane);
+    ebb_chrome_track_free(&lane);
 }
 
-static void put_copies(writer *w, ebb_way way) {
-    ebb_lane lane = {.name = way == EBB_OUT ? "Copies out" : "Copies in"};
+static void put_copies(writer *w, ebb_direction way) {
+    ebb_chrome_track lane = {.name = way == EBB_OUT ? "Copies out" : "Copies in"};
     EBB_VEC(ebb_keyed) order = {0};
     for (uint32_t copy = way; copy < 2 * w->plan->swaps.count; copy += 2)
         EBB_PUSH(order, {(uint64_t)shown_ns(w, w->times.copies[copy].begin_ns), copy});
@@ -89,7 +89,7 @@ static void put_copies(writer *w, ebb_way way) {
         ebb_chrome_done(&w->chrome);
     }
     free(order.at);
-    ebb_lane_free(&lane);
+    ebb_chrome_track_free(&lane);
 }
 
 static void put_loads(writer *w, const char *name, const ebb_swaps *swaps) {
@@ -134,11 +134,11 @@ static void put_lanes(writer *w) {
                             w->cycle->ops.count ? "" : " (in order, with no times)");
     ebb_chrome_group(&w->chrome, name);
     free(name);
-    ebb_lane lane = {.name = "Step"};
+    ebb_chrome_track lane = {.name = "Step"};
     ebb_chrome_slice(&w->chrome, &lane, "step", "Simulated step", w->begin_ns, w->end_ns);
     put_figures(w);
     ebb_chrome_done(&w->chrome);
-    ebb_lane_free(&lane);
+    ebb_chrome_track_free(&lane);
     put_ops(w);
     put_stalls(w);
     put_copies(w, EBB_OUT);

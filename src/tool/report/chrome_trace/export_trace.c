@@ -46,7 +46,7 @@ static void put_site(const writer *w, uint32_t site) {
         ebb_json_text(w->chrome.json, "site", ebb_name(&w->trace->names, site));
 }
 
-static void put_failure(writer *w, ebb_lane *lane, const ebb_pool *pool,
+static void put_failure(writer *w, ebb_chrome_track *lane, const ebb_pool_cursor *pool,
                         const ebb_pool_change *failure) {
     yajl_gen json = w->chrome.json;
     ebb_chrome_instant(&w->chrome, lane, "Out of memory", time_of(w, failure->event));
@@ -63,12 +63,12 @@ static void put_pool(writer *w) {
     const ebb_trace *trace = w->trace;
     ebb_counter live = {.name = "Live"}, held = {.name = "Allocated"},
                 reserved = {.name = "Reserved"};
-    ebb_lane marks = {.name = "Marks"};
-    ebb_pool pool = {.trace = trace};
+    ebb_chrome_track marks = {.name = "Marks"};
+    ebb_pool_cursor pool = {.trace = trace};
     for (;;) {
-        const ebb_pool_change *change = ebb_pool_due(&pool);
+        const ebb_pool_change *change = ebb_pool_cursor_next_change(&pool);
         int64_t time_ns = time_of(w, pool.event);
-        if (!ebb_pool_step(&pool))
+        if (!ebb_pool_cursor_advance(&pool))
             break;
         if (change && change->kind == EBB_POOL_OOM)
             put_failure(w, &marks, &pool, change);
@@ -77,7 +77,7 @@ static void put_pool(writer *w) {
             ebb_json_number(w->chrome.json, "live_bytes", pool.live_bytes);
             ebb_chrome_done(&w->chrome);
         }
-        if (!ebb_pool_has_begun(&pool))
+        if (!ebb_pool_cursor_is_initialized(&pool))
             continue;
         ebb_counter_set(&w->chrome, &live, time_ns, pool.live_bytes);
         if (trace->origin.source == EBB_SOURCE_SNAPSHOT)
@@ -88,8 +88,8 @@ static void put_pool(writer *w) {
     ebb_counter *all[] = {&live, &held, &reserved};
     for (size_t i = 0; i < EBB_LENGTH(all); i++)
         ebb_counter_end(&w->chrome, all[i], time_of(w, SIZE_MAX));
-    ebb_lane_free(&marks);
-    ebb_pool_free(&pool);
+    ebb_chrome_track_free(&marks);
+    ebb_pool_cursor_free(&pool);
 }
 
 static void put_usage(writer *w) {
@@ -104,7 +104,8 @@ static void put_usage(writer *w) {
         ebb_counter_end(&w->chrome, &all[i], time_of(w, SIZE_MAX));
 }
 
-static void put_step(writer *w, ebb_lane *lane, size_t number, int64_t begin_ns, int64_t end_ns) {
+static void put_step(writer *w, ebb_chrome_track *lane, size_t number, int64_t begin_ns,
+                     int64_t end_ns) {
     char name[32];
     snprintf(name, sizeof name, "Step %zu", number);
     ebb_chrome_slice(&w->chrome, lane, "step", name, begin_ns, end_ns);
@@ -113,7 +114,7 @@ static void put_step(writer *w, ebb_lane *lane, size_t number, int64_t begin_ns,
 
 static void put_steps(writer *w) {
     const ebb_trace *trace = w->trace;
-    ebb_lane lane = {.name = "Steps"};
+    ebb_chrome_track lane = {.name = "Steps"};
     ebb_steps steps = {0};
     size_t count = 0;
     EBB_EACH (step, trace->history.steps)
@@ -131,19 +132,19 @@ static void put_steps(writer *w) {
         put_step(w, &lane, i + 1, time_of(w, steps.steady.at[i].begin),
                  time_of(w, steps.steady.at[i].end));
     ebb_steps_free(&steps);
-    ebb_lane_free(&lane);
+    ebb_chrome_track_free(&lane);
 }
 
 /* Or else they would look like idle time. */
 static void put_pauses(writer *w) {
-    ebb_lane lane = {.name = "Recorder"};
+    ebb_chrome_track lane = {.name = "Recorder"};
     EBB_EACH (pause, w->trace->pauses.list) {
         int64_t begin_ns = EBB_MAX(pause->begin_ns - w->origin_ns, 0);
         ebb_chrome_slice(&w->chrome, &lane, "pause", "Paused", begin_ns,
                          EBB_MAX(pause->end_ns - w->origin_ns, begin_ns));
         ebb_chrome_done(&w->chrome);
     }
-    ebb_lane_free(&lane);
+    ebb_chrome_track_free(&lane);
 }
 
 /* An op, a range or a piece of the GPU's work. */
@@ -171,7 +172,7 @@ static void put_spans(writer *w, spans *list, const char *lane_name, bool nests)
     for (size_t i = 0; i < list->count;) {
         uint32_t number = list->at[i].lane;
         char *name = ebb_format("%s %" PRIu32, lane_name, number);
-        ebb_lane lane = {.name = name, .nests = nests};
+        ebb_chrome_track lane = {.name = name, .nests = nests};
         for (; i < list->count && list->at[i].lane == number; i++) {
             const span *s = &list->at[i];
             ebb_chrome_slice(&w->chrome, &lane, s->category, ebb_name(&w->trace->names, s->name),
@@ -182,7 +183,7 @@ static void put_spans(writer *w, spans *list, const char *lane_name, bool nests)
                 ebb_json_number(w->chrome.json, "bytes", s->size_bytes);
             ebb_chrome_done(&w->chrome);
         }
-        ebb_lane_free(&lane);
+        ebb_chrome_track_free(&lane);
         free(name);
     }
     free(list->at);
@@ -236,13 +237,13 @@ static void put_block(writer *w, uint32_t index) {
     const ebb_block *block = &trace->blocks.at[index];
     const char *name = block->site == EBB_NONE ? "No site" : ebb_name(&trace->names, block->site);
     ebb_text scratch;
-    ebb_chrome_life(&w->chrome, name, index, time_of(w, block->born));
+    ebb_chrome_life(&w->chrome, name, index, time_of(w, block->alloc_event));
     ebb_json_text(w->chrome.json, "block", ebb_block_label(trace, index, &scratch));
     ebb_json_number(w->chrome.json, "bytes", block->size_bytes);
     if (block->phase != EBB_PHASE_UNKNOWN)
         ebb_json_text(w->chrome.json, "phase", ebb_phase_names[block->phase]);
     ebb_chrome_done(&w->chrome);
-    ebb_chrome_life_end(&w->chrome, name, index, time_of(w, block->died));
+    ebb_chrome_life_end(&w->chrome, name, index, time_of(w, block->free_event));
 }
 
 static void put_context(const writer *w) {

@@ -15,7 +15,7 @@ typedef struct {
 typedef EBB_VEC(box) boxes;
 
 uint8_t ebb_ink(size_t series, ebb_extent extent) {
-    uint64_t shade = ebb_mix(ebb_roll(extent.offset_bytes, extent.size_bytes)) % SHADES;
+    uint64_t shade = ebb_mix(ebb_rolling_hash(extent.offset_bytes, extent.size_bytes)) % SHADES;
     return (uint8_t)((series + 1) * SHADES + shade);
 }
 

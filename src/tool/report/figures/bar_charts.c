@@ -61,7 +61,7 @@ bool ebb_make_top_sites(const ebb_report *report, ebb_figure *figure) {
 
 /* For when nothing swaps, so that every strategy takes the same time. */
 bool ebb_make_footprints(const ebb_report *report, ebb_figure *figure) {
-    const ebb_result *shown = ebb_shown_result(report);
+    const ebb_strategy_result *shown = ebb_shown_result(report);
     uint64_t peak_bytes = report->study->trace.peak_load_bytes, widest_bytes = peak_bytes;
     if (!shown || !peak_bytes)
         return false;
@@ -78,16 +78,16 @@ bool ebb_make_footprints(const ebb_report *report, ebb_figure *figure) {
     EBB_EACH (result, report->comparison->results) {
         const ebb_plan *plan = &result->plan;
         if (plan->budget_bytes != shown->plan.budget_bytes ||
-            (!result->outside && strcmp(plan->swap_name, shown->plan.swap_name) != 0 &&
+            (!result->external && strcmp(plan->swap_name, shown->plan.swap_name) != 0 &&
              !result->baseline))
             continue;
         char *note =
             ebb_format("+%.1f%%", 100 * ((double)plan->footprint_bytes / (double)peak_bytes - 1));
         put_bar(figure,
-                result->baseline  ? "model"
-                : result->outside ? "given"
-                                  : "plan",
-                plan->footprint_bytes, result->outside ? plan->swap_name : plan->place_name, note);
+                result->baseline   ? "model"
+                : result->external ? "given"
+                                   : "plan",
+                plan->footprint_bytes, result->external ? plan->swap_name : plan->place_name, note);
         free(note);
         widest_bytes = EBB_MAX(widest_bytes, plan->footprint_bytes);
     }
@@ -95,7 +95,7 @@ bool ebb_make_footprints(const ebb_report *report, ebb_figure *figure) {
     figure->caption = ebb_format(
         "With nothing swapped, no placement needs less than the peak load. "
         "Percentages are above that.%s",
-        report->study->least_bytes ? " The trace ends at a failure, so a whole step needs more."
-                                   : "");
+        report->study->oom_need_bytes ? " The trace ends at a failure, so a whole step needs more."
+                                      : "");
     return true;
 }

@@ -55,13 +55,13 @@ bool ebb_make_lanes(const ebb_report *report, ebb_figure *figure) {
                                          {"end_ns", "", EBB_CELL_NS},
                                          {"busy_ns", "", EBB_CELL_NS},
                                          {"bytes", "", EBB_CELL_BYTES}};
-    const ebb_result *shown = ebb_shown_result(report);
+    const ebb_strategy_result *shown = ebb_shown_result(report);
     if (!shown || !shown->plan.swaps.count || shown->plan.step_ns <= 0)
         return false;
     const ebb_plan *plan = &shown->plan;
     const ebb_cycle *cycle = plan->cycle;
-    ebb_timeline t = {EBB_NEW(double, cycle->ops.count + 1),
-                      EBB_NEW(ebb_copy_times, 2 * plan->swaps.count)};
+    ebb_replay_times t = {EBB_NEW(double, cycle->ops.count + 1),
+                          EBB_NEW(ebb_copy_times, 2 * plan->swaps.count)};
     ebb_replay(cycle, &plan->swaps, &plan->link, &t);
     double zero_ns = t.starts_ns[0], step_ns = fmax(t.starts_ns[cycle->ops.count] - zero_ns, 1);
     bars stalls = {0}, copies[2] = {0};

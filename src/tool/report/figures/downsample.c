@@ -17,7 +17,7 @@ size_t ebb_column_at(const ebb_axis *axis, int64_t place) {
     return (size_t)EBB_MAX(0, EBB_MIN(column, EBB_COLUMNS - 1));
 }
 
-static ebb_axis axis_over(const ebb_trace *trace, ebb_stretch stretch, ebb_measure measure) {
+static ebb_axis axis_over(const ebb_trace *trace, ebb_event_range stretch, ebb_measure measure) {
     ebb_axis axis = {measure, 0, trace->events.at, stretch};
     axis.length = ebb_axis_at(&axis, stretch.end);
     if (!axis.length || measure == EBB_BY_EVENT) {
@@ -36,8 +36,8 @@ static ebb_measure natural_measure(const ebb_trace *trace) {
 /* The whole of a trace. It counts events where there are no times, or where idle time would squeeze
  * the events into a sliver. */
 static ebb_axis whole_axis(const ebb_trace *trace) {
-    size_t inherited = trace->history.inherited_blocks;
-    ebb_stretch whole = {inherited ? inherited - 1 : 0, trace->events.count};
+    size_t inherited = trace->history.initial_blocks;
+    ebb_event_range whole = {inherited ? inherited - 1 : 0, trace->events.count};
     ebb_axis axis = axis_over(trace, whole, natural_measure(trace));
     size_t count = whole.end - whole.begin, busy = 0, last = 0, widest = 0;
     if (axis.measure != EBB_BY_TIME || !ebb_is_from_torch(trace->origin.source))
@@ -123,9 +123,9 @@ static void outline_ops(const ebb_report *report, const ebb_swaps *swaps, const 
     const ebb_cycle *cycle = &report->study->cycle;
     size_t count = cycle->ops.count;
     double *starts_ns = EBB_NEW(double, count + 1);
-    const ebb_result *best = ebb_leading_result(report->comparison);
+    const ebb_strategy_result *best = ebb_leading_result(report->comparison);
     const ebb_link *link = best ? &best->plan.link : &report->request->link; /* maybe a share */
-    ebb_replay(cycle, swaps, link, &(ebb_timeline){starts_ns, NULL});
+    ebb_replay(cycle, swaps, link, &(ebb_replay_times){starts_ns, NULL});
     *outline =
         (ebb_outline){.axis = {EBB_BY_TIME, .length = llround(starts_ns[count] - starts_ns[0])}};
     for (uint32_t op = 0, tick = 0; op < count; op++) {
@@ -139,15 +139,15 @@ static void outline_ops(const ebb_report *report, const ebb_swaps *swaps, const 
 }
 
 void ebb_outline_step(const ebb_report *report, const ebb_swaps *swaps, ebb_outline *outline) {
-    const ebb_study *study = report->study;
+    const ebb_analyzed_trace *study = report->study;
     const ebb_cycle *cycle = &study->cycle;
     int64_t *loads = ebb_resident_loads(cycle, swaps);
     if (cycle->ops.count && cycle->step_ns) {
         outline_ops(report, swaps, loads, outline);
     } else { /* without ops, each event is a tick */
-        ebb_stretch model = study->steps.steady.at[study->steps.model];
+        ebb_event_range model = study->steps.steady.at[study->steps.reference];
         bool counted = cycle->ops.count || whole_axis(&study->trace).measure == EBB_BY_EVENT;
-        ebb_stretch ticks = {model.begin, model.begin + cycle->tick_count};
+        ebb_event_range ticks = {model.begin, model.begin + cycle->tick_count};
         *outline = (ebb_outline){
             .axis = axis_over(&study->trace, ticks,
                               counted ? EBB_BY_EVENT : natural_measure(&study->trace))};

@@ -14,7 +14,7 @@ typedef struct {
     ebb_measure measure;
     int64_t length;
     const ebb_event *events; /* NULL for a replay */
-    ebb_stretch stretch;
+    ebb_event_range stretch;
 } ebb_axis;
 
 typedef struct {

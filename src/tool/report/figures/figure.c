@@ -13,11 +13,11 @@ const ebb_drawing ebb_drawings[] = {
     {"plan-map", ebb_make_plan_map},     {"lanes", ebb_make_lanes},
 };
 
-const ebb_result *ebb_shown_result(const ebb_report *report) {
+const ebb_strategy_result *ebb_shown_result(const ebb_report *report) {
     const ebb_comparison *comparison = report->comparison;
     if (!comparison || !comparison->results.count)
         return NULL;
-    const ebb_result *shown =
+    const ebb_strategy_result *shown =
         comparison->winner ? comparison->winner : ebb_smallest_result(comparison);
     return shown ? shown : comparison->results.at;
 }

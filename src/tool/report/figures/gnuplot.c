@@ -25,8 +25,8 @@ static ebb_status run_gnuplot(const ebb_figure *figure, const char *format, int 
     if (fseek(script, 0, SEEK_SET) != 0 || ferror(script))
         return no_scratch(err);
     int status =
-        ebb_run_helper((const char *[]){"gnuplot", "--default-settings", "/dev/stdin", NULL},
-                       fileno(script), fileno(picture));
+        ebb_run_subprocess((const char *[]){"gnuplot", "--default-settings", "/dev/stdin", NULL},
+                           fileno(script), fileno(picture));
     if (status < 0)
         return ebb_fail(err, errno == ENOMEM ? EBB_NO_MEMORY : EBB_IO,
                         "figures need gnuplot, which did not start: %s", strerror(errno));

@@ -46,10 +46,10 @@ static ebb_status draw(const ebb_figure *figure, int width, char **svg, ebb_erro
     size_t size_bytes;
     FILE *file = open_memstream(svg, &size_bytes);
     if (!file)
-        ebb_exhausted();
+        ebb_exit_out_of_memory();
     ebb_status status = ebb_figure_draw(figure, "svg", width, file, err);
     if (fclose(file) != 0 || !*svg || status == EBB_NO_MEMORY)
-        ebb_exhausted();
+        ebb_exit_out_of_memory();
     if (status == EBB_OK && !strstr(*svg, "</svg>"))
         status = ebb_fail(err, EBB_IO, "gnuplot gave no SVG for '%s'", figure->title);
     return status;
@@ -67,7 +67,7 @@ static void draw_all(page *p) {
         svgs[0] = svgs[1] = NULL;
     }
     if (*p->trouble.message)
-        ebb_say("%s; the page has its tables all the same", p->trouble.message);
+        ebb_log("%s; the page has its tables all the same", p->trouble.message);
 }
 
 static void put_element(const page *p, const char *open, const char *text, const char *close) {

@@ -32,11 +32,11 @@ void ebb_set_size(ebb_figure *figure, const char *name, uint64_t bytes);
 ebb_text ebb_item(const char *name, size_t number);
 
 /* The winner, or else the nearest there is to one; NULL if nothing was compared. */
-const ebb_result *ebb_shown_result(const ebb_report *report);
+const ebb_strategy_result *ebb_shown_result(const ebb_report *report);
 
 /* False for a snapshot of one moment. */
 static inline bool ebb_has_history(const ebb_trace *trace) {
-    return trace->blocks.count && trace->events.count > trace->history.inherited_blocks;
+    return trace->blocks.count && trace->events.count > trace->history.initial_blocks;
 }
 
 #endif

@@ -29,22 +29,22 @@ static uint64_t put_outline(ebb_sheet *sheet, const char *series, const ebb_outl
 }
 
 static void put_pool(const ebb_trace *trace, const ebb_axis *axis, ebb_figure *figure) {
-    const ebb_pool_change *failure = ebb_last_failure(&trace->history);
+    const ebb_pool_change *failure = ebb_last_oom(&trace->history);
     ebb_outline outline = {.axis = *axis};
-    ebb_pool pool = {.trace = trace};
+    ebb_pool_cursor pool = {.trace = trace};
     int64_t failed_bytes = 0;
     for (bool changed = true;;) {
-        const ebb_pool_change *due = ebb_pool_due(&pool);
+        const ebb_pool_change *due = ebb_pool_cursor_next_change(&pool);
         if (due && due == failure)
             failed_bytes = pool.live_bytes;
-        if (ebb_pool_has_begun(&pool) && (changed || !outline.count))
+        if (ebb_pool_cursor_is_initialized(&pool) && (changed || !outline.count))
             ebb_outline_add(&outline, outline.count ? ebb_axis_at(axis, pool.event) : 0,
                             pool.reserved_bytes, 0);
         changed = due;
-        if (!ebb_pool_step(&pool))
+        if (!ebb_pool_cursor_advance(&pool))
             break;
     }
-    ebb_pool_free(&pool);
+    ebb_pool_cursor_free(&pool);
     ebb_outline_finish(&outline);
     ebb_set_size(figure, "reserved", put_outline(figure->data.at, "reserved", &outline, false));
     if (!failure)
@@ -54,7 +54,7 @@ static void put_pool(const ebb_trace *trace, const ebb_axis *axis, ebb_figure *f
     ebb_set_place(figure, "failed_at", axis, ebb_axis_at(axis, failure->event));
 }
 
-static const char *put_whole(const ebb_study *study, ebb_figure *figure) {
+static const char *put_whole(const ebb_analyzed_trace *study, ebb_figure *figure) {
     const ebb_trace *trace = &study->trace;
     ebb_outline outline;
     ebb_outline_trace(trace, &outline);
@@ -80,7 +80,7 @@ static void put_step(const ebb_report *report, const ebb_plan *plan, ebb_figure 
 }
 
 /* The default strategies need no naming. */
-static void name_plan(const ebb_result *shown, ebb_figure *figure) {
+static void name_plan(const ebb_strategy_result *shown, ebb_figure *figure) {
     const char *swap = shown ? shown->plan.swap_name : "";
     const char *place = shown ? shown->plan.place_name : "";
     if (strcmp(place, "search") == 0 && (strcmp(swap, "search") == 0 || strcmp(swap, "none") == 0))
@@ -94,24 +94,24 @@ bool ebb_make_memory(const ebb_report *report, ebb_figure *figure) {
                                          {"time_ns", "", EBB_CELL_NS},
                                          {"position", "", EBB_CELL_COUNT},
                                          {"bytes", "", EBB_CELL_BYTES}};
-    const ebb_study *study = report->study;
+    const ebb_analyzed_trace *study = report->study;
     if (!ebb_has_history(&study->trace))
         return false;
     *figure = (ebb_figure){"Memory over time", .script = ebb_memory_script};
     EBB_FIGURE(figure, study->trace.peak_load_bytes, columns);
-    const ebb_result *shown = ebb_shown_result(report);
+    const ebb_strategy_result *shown = ebb_shown_result(report);
     const char *axis_note = put_whole(study, figure);
     bool swaps = shown && shown->plan.swaps.count;
     bool repeats = study->steps.count > 1 && (study->steps.kind == EBB_STEPS_MARKED ||
                                               study->steps.kind == EBB_STEPS_REPEATED);
-    bool step = shown && (swaps || (repeats && !ebb_last_failure(&study->trace.history)));
+    bool step = shown && (swaps || (repeats && !ebb_last_oom(&study->trace.history)));
     bool whole = !swaps || repeats || study->trace.history.changes.count;
     if (step)
         put_step(report, &shown->plan, figure);
     ebb_set_number(figure, "show_whole", whole);
-    if (report->profile && report->profile->diagnosis.failure.room_bytes > 0 &&
+    if (report->profile && report->profile->diagnosis.oom.available_bytes > 0 &&
         report->profile->diagnosis.cause != EBB_CAUSE_LIMIT)
-        ebb_set_size(figure, "room", (uint64_t)report->profile->diagnosis.failure.room_bytes);
+        ebb_set_size(figure, "room", (uint64_t)report->profile->diagnosis.oom.available_bytes);
     ebb_set_size(figure, "budget", shown ? shown->plan.budget_bytes : 0);
     ebb_set_size(figure, "footprint", shown ? shown->plan.footprint_bytes : 0);
     name_plan(shown, figure);

@@ -55,16 +55,17 @@ static void put_bound(ebb_figure *figure, const ebb_plan *plan, int64_t most_sta
 }
 
 static int fastest_first(const void *left, const void *right) {
-    const ebb_result *a = *(const ebb_result *const *)left, *b = *(const ebb_result *const *)right;
+    const ebb_strategy_result *a = *(const ebb_strategy_result *const *)left,
+                              *b = *(const ebb_strategy_result *const *)right;
     EBB_ORDER_BY(a->plan.step_ns, b->plan.step_ns);
     EBB_ORDER_BY(a->plan.footprint_bytes, b->plan.footprint_bytes);
     return EBB_COMPARE(a, b);
 }
 
-typedef EBB_VEC(const ebb_result *) results;
+typedef EBB_VEC(const ebb_strategy_result *) results;
 
-static bool is_alike(const ebb_result *a, const ebb_result *b) {
-    return a->outside == b->outside && strcmp(a->plan.swap_name, b->plan.swap_name) == 0;
+static bool is_alike(const ebb_strategy_result *a, const ebb_strategy_result *b) {
+    return a->external == b->external && strcmp(a->plan.swap_name, b->plan.swap_name) == 0;
 }
 
 /* A group is a selection strategy, or a plan from outside. It shows those of its plans that no
@@ -81,7 +82,7 @@ static int64_t put_groups(const results *all, ebb_figure *figure) {
             EBB_PUSH(groups, *result);
     }
     for (size_t group = 1; group <= groups.count; group++) {
-        const ebb_result *first = groups.at[group - 1];
+        const ebb_strategy_result *first = groups.at[group - 1];
         uint64_t least_bytes = UINT64_MAX;
         EBB_EACH (result, *all) {
             const ebb_plan *plan = &(*result)->plan;
@@ -93,7 +94,7 @@ static int64_t put_groups(const results *all, ebb_figure *figure) {
             put_point(figure->data.at, "plan", plan, group);
         }
         ebb_set_text(figure, ebb_item("name", group).text, "%s", first->plan.swap_name);
-        ebb_set_number(figure, ebb_item("given", group).text, first->outside);
+        ebb_set_number(figure, ebb_item("given", group).text, first->external);
     }
     ebb_set_number(figure, "groups", (double)groups.count);
     ebb_set_size(figure, "highest", highest_bytes);
@@ -122,8 +123,8 @@ bool ebb_make_tradeoff(const ebb_report *report, ebb_figure *figure) {
                                          {"group", "", EBB_CELL_COUNT},
                                          {"swap", "", EBB_CELL_TEXT},
                                          {"place", "", EBB_CELL_TEXT}};
-    const ebb_result *shown = ebb_shown_result(report);
-    const ebb_study *study = report->study;
+    const ebb_strategy_result *shown = ebb_shown_result(report);
+    const ebb_analyzed_trace *study = report->study;
     if (!shown || study->cycle.step_ns <= 0)
         return false;
     results all = {0};

@@ -14,9 +14,9 @@ typedef struct {
 /* The step shown is one of turn 0. What reaches into it from earlier steps is of earlier turns. */
 static void paint_stay(const painter *p, int64_t from, int64_t to) {
     const ebb_cycle *cycle = p->plan->cycle;
-    uint32_t turns = ebb_block_turns(cycle, &cycle->blocks.at[p->place->block]);
+    uint32_t turns = ebb_block_buffer_copies(cycle, &cycle->blocks.at[p->place->block]);
     for (uint32_t ago = 0; to > 0; ago++, from -= cycle->tick_count, to -= cycle->tick_count) {
-        if ((p->place->turn + ago) % turns)
+        if ((p->place->buffer_copy + ago) % turns)
             continue;
         size_t begin = ebb_column_from(p->canvas, from), end = ebb_column_from(p->canvas, to);
         for (uint32_t i = 0; begin < end && i < p->place->extent_count; i++) {
@@ -30,7 +30,7 @@ static void paint_place(painter *p, const ebb_swaps *swaps, size_t first) {
     const ebb_cycle *cycle = p->plan->cycle;
     const ebb_cycle_block *block = &cycle->blocks.at[p->place->block];
     bool persistent = block->life == EBB_LIFE_PERSISTENT;
-    int64_t from = block->birth, death = block->death;
+    int64_t from = block->birth_tick, death = block->death_tick;
     p->series = persistent ? PERSISTENT : TRANSIENT;
     for (size_t i = first; i < swaps->count && swaps->at[i].block == p->place->block; i++) {
         int64_t gone = ebb_span_tick(cycle, swaps->at[i].out_by);
@@ -45,7 +45,7 @@ static void paint_place(painter *p, const ebb_swaps *swaps, size_t first) {
 }
 
 bool ebb_make_plan_map(const ebb_report *report, ebb_figure *figure) {
-    const ebb_result *winner = report->comparison ? report->comparison->winner : NULL;
+    const ebb_strategy_result *winner = report->comparison ? report->comparison->winner : NULL;
     if (!winner || !winner->plan.extents.count || !ebb_has_history(&report->study->trace))
         return false;
     const ebb_plan *plan = &winner->plan;

@@ -23,7 +23,7 @@ static int by_begin(const void *left, const void *right) {
 
 /* A failure is seen as it was, in its own column or, if that holds the peak, in the next. */
 static void sample_failure(const ebb_trace *trace, ebb_outline *outline) {
-    const ebb_pool_change *failure = ebb_last_failure(&trace->history);
+    const ebb_pool_change *failure = ebb_last_oom(&trace->history);
     if (!failure || !failure->event)
         return;
     uint32_t moment = failure->event - 1;
@@ -35,20 +35,20 @@ static void sample_failure(const ebb_trace *trace, ebb_outline *outline) {
 }
 
 static bool find_columns(const mapper *m, size_t block, size_t *begin, size_t *end) {
-    *begin = ebb_column_from(m->canvas, m->trace->blocks.at[block].born);
-    *end = ebb_column_from(m->canvas, m->trace->blocks.at[block].died);
-    return *begin < *end && m->trace->history.spots.at[block].address;
+    *begin = ebb_column_from(m->canvas, m->trace->blocks.at[block].alloc_event);
+    *end = ebb_column_from(m->canvas, m->trace->blocks.at[block].free_event);
+    return *begin < *end && m->trace->history.locations.at[block].address;
 }
 
 /* The segments, or without them the blocks that will be seen. */
 static void find_ranges(mapper *m) {
-    const ebb_history *history = &m->trace->history;
+    const ebb_allocator_history *history = &m->trace->history;
     EBB_EACH (change, history->changes)
         if (change->address && ebb_reserved_change(change) > 0)
             EBB_PUSH(m->ranges, {change->address, ebb_segment_end(change), 0});
     m->has_segments = m->ranges.count;
-    for (size_t i = 0, begin, end; !m->has_segments && i < history->spots.count; i++) {
-        const ebb_spot *spot = &history->spots.at[i];
+    for (size_t i = 0, begin, end; !m->has_segments && i < history->locations.count; i++) {
+        const ebb_block_location *spot = &history->locations.at[i];
         if (find_columns(m, i, &begin, &end))
             EBB_PUSH(m->ranges, {spot->address, spot->address + spot->held_bytes, 0});
     }
@@ -83,12 +83,12 @@ static ebb_extent squeezed_extent(const mapper *m, uint64_t address, uint64_t si
 }
 
 static void paint_segments(const mapper *m) {
-    const ebb_history *history = &m->trace->history;
+    const ebb_allocator_history *history = &m->trace->history;
     ebb_segments segments = {0};
     for (size_t begin = 0, end, next = 0; begin < EBB_COLUMNS; begin = end) {
         uint32_t moment = m->canvas->outline.columns[begin].moment;
         for (; next < history->changes.count &&
-               (history->changes.at[next].event <= moment || next < history->inherited_changes);
+               (history->changes.at[next].event <= moment || next < history->initial_changes);
              next++)
             ebb_segments_apply(&segments, &history->changes.at[next], false);
         end = next < history->changes.count
@@ -106,7 +106,7 @@ static void paint_blocks(const mapper *m) {
     for (size_t i = 0, begin, end; i < m->trace->blocks.count; i++) {
         if (!find_columns(m, i, &begin, &end))
             continue;
-        const ebb_spot *spot = &m->trace->history.spots.at[i];
+        const ebb_block_location *spot = &m->trace->history.locations.at[i];
         ebb_extent extent = squeezed_extent(m, spot->address, spot->held_bytes);
         ebb_paint(m->canvas, begin, end, extent, ebb_ink(m->trace->blocks.at[i].phase, extent));
     }
@@ -114,14 +114,14 @@ static void paint_blocks(const mapper *m) {
 
 static void put_map(const mapper *m, ebb_figure *figure) {
     const ebb_axis *axis = &m->canvas->outline.axis;
-    const ebb_pool_change *failure = ebb_last_failure(&m->trace->history);
+    const ebb_pool_change *failure = ebb_last_oom(&m->trace->history);
     *figure = (ebb_figure){.title = "Where PyTorch put each block"};
     ebb_put_canvas(m->canvas, series, figure);
     ebb_set_text(figure, "address_name", "address, less gaps");
     if (failure)
         ebb_set_place(figure, "failed_at", axis, ebb_axis_at(axis, failure->event));
     bool lacking = false;
-    EBB_EACH (spot, m->trace->history.spots)
+    EBB_EACH (spot, m->trace->history.locations)
         lacking |= !spot->address && spot->held_bytes;
     figure->caption = ebb_format(
         "As recorded, with blocks coloured by the phase that made them. %s%s%s",
@@ -134,7 +134,7 @@ static void put_map(const mapper *m, ebb_figure *figure) {
 
 bool ebb_make_pool_map(const ebb_report *report, ebb_figure *figure) {
     const ebb_trace *trace = &report->study->trace;
-    if (!trace->history.spots.count || !ebb_has_history(trace))
+    if (!trace->history.locations.count || !ebb_has_history(trace))
         return false;
     mapper m = {trace, .canvas = EBB_NEW(ebb_canvas, 1)};
     ebb_outline_trace(trace, &m.canvas->outline);

@@ -14,12 +14,13 @@ typedef struct {
 typedef struct {
     const ebb_trace *trace;
     const ebb_pool_change *failure;
-    EBB_VEC(ebb_spot) blocks;  /* by address */
-    EBB_VEC(segment) segments; /* emptiest first */
+    EBB_VEC(ebb_block_location) blocks; /* by address */
+    EBB_VEC(segment) segments;          /* emptiest first */
 } moment;
 
 static int by_address(const void *left, const void *right) {
-    return EBB_COMPARE(((const ebb_spot *)left)->address, ((const ebb_spot *)right)->address);
+    return EBB_COMPARE(((const ebb_block_location *)left)->address,
+                       ((const ebb_block_location *)right)->address);
 }
 
 static int emptiest_first(const void *left, const void *right) {
@@ -30,11 +31,11 @@ static int emptiest_first(const void *left, const void *right) {
 
 /* Mapped ranges that meet are one segment, since a block may lie across them. */
 static void list_segments(moment *m, size_t events) {
-    const ebb_history *history = &m->trace->history;
+    const ebb_allocator_history *history = &m->trace->history;
     ebb_segments ranges = {0};
     for (size_t i = 0; i < history->changes.count; i++)
         if (m->failure ? &history->changes.at[i] < m->failure
-                       : history->changes.at[i].event < events || i < history->inherited_changes)
+                       : history->changes.at[i].event < events || i < history->initial_changes)
             ebb_segments_apply(&ranges, &history->changes.at[i], false);
     uint64_t mapped_to = 0;
     EBB_EACH_SEGMENT (range, &ranges) {
@@ -48,9 +49,9 @@ static void list_segments(moment *m, size_t events) {
 
 static void fill_segments(moment *m, size_t events) {
     const ebb_trace *trace = m->trace;
-    for (size_t i = 0; i < trace->history.spots.count; i++)
-        if (trace->blocks.at[i].born < events && trace->blocks.at[i].died >= events)
-            EBB_PUSH(m->blocks, trace->history.spots.at[i]);
+    for (size_t i = 0; i < trace->history.locations.count; i++)
+        if (trace->blocks.at[i].alloc_event < events && trace->blocks.at[i].free_event >= events)
+            EBB_PUSH(m->blocks, trace->history.locations.at[i]);
     EBB_SORT(m->blocks, by_address);
     size_t next = 0;
     EBB_EACH (s, m->segments) {
@@ -126,11 +127,11 @@ static void put_segments(const moment *m, ebb_figure *figure) {
 
 bool ebb_make_segments(const ebb_report *report, ebb_figure *figure) {
     const ebb_trace *trace = &report->study->trace;
-    moment m = {trace, .failure = ebb_last_failure(&trace->history)};
+    moment m = {trace, .failure = ebb_last_oom(&trace->history)};
     size_t events = m.failure ? m.failure->event : trace->peak_event + 1;
     list_segments(&m, events);
     fill_segments(&m, events);
-    bool drawn = trace->history.spots.count && m.segments.count && m.segments.at[0].free_bytes;
+    bool drawn = trace->history.locations.count && m.segments.count && m.segments.at[0].free_bytes;
     if (drawn)
         put_segments(&m, figure);
     free(m.blocks.at);

@@ -17,8 +17,8 @@ static ebb_text number_text(int64_t number, ebb_cell_type type) {
 }
 
 static void write_text(const char *text, FILE *file) {
-    char *spelt = ebb_spelt_out(text);
-    ebb_table_write_text(file, spelt);
+    char *spelt = ebb_escape_invalid_utf8(text);
+    ebb_csv_write_field(file, spelt);
     free(spelt);
 }
 

@@ -15,7 +15,7 @@ static void put(yajl_gen json, const char *text) {
 }
 
 yajl_gen ebb_json_begin(FILE *file) {
-    yajl_gen json = yajl_gen_alloc(EBB_JSON_MEMORY);
+    yajl_gen json = yajl_gen_alloc(EBB_YAJL_ALLOCATOR);
     yajl_gen_config(json, yajl_gen_print_callback, print, file);
     yajl_gen_map_open(json);
     ebb_json_number(json, "version", 1);
@@ -53,7 +53,7 @@ void ebb_json_text(yajl_gen json, const char *key, const char *text) {
     } else if (ebb_is_utf8(text)) { /* yajl's own check lets surrogates through */
         put(json, text);
     } else { /* JSON has no way to hold raw bytes */
-        char *spelt = ebb_spelt_out(text);
+        char *spelt = ebb_escape_invalid_utf8(text);
         put(json, spelt);
         free(spelt);
     }

@@ -10,7 +10,7 @@ static ebb_text size(int64_t bytes) {
 }
 
 static void explain_failure(const ebb_diagnosis *d, ebb_lines *verdict) {
-    const ebb_failure *f = &d->failure;
+    const ebb_oom *f = &d->oom;
     ebb_text request = ebb_size_text(f->change->size_bytes);
     switch (d->cause) {
     case EBB_CAUSE_LIMIT:
@@ -18,7 +18,7 @@ static void explain_failure(const ebb_diagnosis *d, ebb_lines *verdict) {
             verdict,
             "Out of memory at a limit of its own, such as set_per_process_memory_fraction: "
             "the pool had %s.",
-            size(f->ledger.reserved_bytes).text);
+            size(f->breakdown.reserved_bytes).text);
         break;
     case EBB_CAUSE_LEAK:
         ebb_add_line(verdict, "Out of memory from a leak: each step keeps %s more, %s in all.",
@@ -27,18 +27,18 @@ static void explain_failure(const ebb_diagnosis *d, ebb_lines *verdict) {
     case EBB_CAUSE_FRAGMENTATION:
         ebb_add_line(verdict,
                      "Out of memory from fragmentation: %s was cached, but not in one piece.",
-                     size(f->ledger.cached_bytes).text);
+                     size(f->breakdown.cached_bytes).text);
         break;
     case EBB_CAUSE_OUTSIDE:
         ebb_add_line(verdict,
                      "Out of memory because %s was in use outside the pool, by other processes or "
                      "libraries.",
-                     size(f->ledger.outside_bytes).text);
+                     size(f->breakdown.outside_bytes).text);
         break;
     default:
         ebb_add_line(verdict,
                      "Out of memory from too much live data: it needed %s, and had room for %s.",
-                     size(f->need_bytes).text, size(f->room_bytes).text);
+                     size(f->need_bytes).text, size(f->available_bytes).text);
     }
     char largest[64] = "", device[64] = "";
     if (f->largest_free_bytes >= 0)
@@ -97,14 +97,14 @@ static void explain_leak(const ebb_growth *growth, ebb_lines *verdict) {
 
 void ebb_add_cause(const ebb_profile *profile, ebb_lines *verdict) {
     const ebb_diagnosis *d = &profile->diagnosis;
-    const ebb_accounts *a = &d->accounts;
-    int64_t reserved_bytes = a->fullest.reserved_bytes, live_bytes = a->peak.live_bytes;
+    const ebb_memory_summary *a = &d->memory;
+    int64_t reserved_bytes = a->most_reserved.reserved_bytes, live_bytes = a->peak.live_bytes;
     double live_percent = ebb_percent((uint64_t)live_bytes, (uint64_t)reserved_bytes);
-    if (d->failure.change)
+    if (d->oom.change)
         explain_failure(d, verdict);
     else if (d->cause == EBB_CAUSE_NONE)
         ebb_add_line(verdict, "This trace has no allocations on a GPU, so it shows no peak.");
-    else if (ebb_is_one_moment(&profile->study->trace))
+    else if (ebb_is_snapshot_without_history(&profile->study->trace))
         ebb_add_line(verdict,
                      "This snapshot has no history, so its peak is only the moment of the dump: "
                      "%s live, in %s reserved.",

@@ -63,7 +63,7 @@ void ebb_add_gpu_facts(const ebb_gpu_profile *profile, ebb_facts *facts) {
     const ebb_origin *origin = &profile->trace->origin;
     const ebb_link *link = &origin->link;
     const ebb_tallies *work = profile->work;
-    if (!ebb_knows_gpu(origin->source))
+    if (!ebb_has_gpu_data(origin->source))
         return;
     const char *name = name_of(profile, gpu->name);
     if (ebb_is_profiled_host(profile->trace)) {
@@ -89,7 +89,7 @@ void ebb_add_gpu_facts(const ebb_gpu_profile *profile, ebb_facts *facts) {
                      size_or_unknown(profile->outside_bytes).text,
                      size_or_unknown(profile->driver_bytes).text);
     if (link->bytes_per_s[EBB_OUT])
-        ebb_add_fact(facts, "Measured", "%s", ebb_link_words(link).text);
+        ebb_add_fact(facts, "Measured", "%s", ebb_describe_link(link).text);
     EBB_EACH (note, gpu->notes)
         ebb_add_fact(facts, note->is_gap ? "Gap" : "Seen", "%s", name_of(profile, note->text));
 }
@@ -125,7 +125,7 @@ void ebb_gpu_json(const ebb_gpu_profile *profile, yajl_gen json) {
     const ebb_trace *trace = profile->trace;
     const ebb_tallies *work = profile->work;
     bool counted = profile->kernel_count >= 0;
-    if (!ebb_knows_gpu(trace->origin.source)) {
+    if (!ebb_has_gpu_data(trace->origin.source)) {
         ebb_json_text(json, "gpu", NULL);
         return;
     }

@@ -20,7 +20,7 @@ static void add_failure(const ebb_profile *p, ebb_sheets *sheets) {
                                                 {"block_bytes", "largest", EBB_CELL_BYTES},
                                                 {"site", "allocated at", EBB_CELL_PLACE}};
     const ebb_trace *trace = &p->study->trace;
-    const ebb_failure *f = &p->diagnosis.failure;
+    const ebb_oom *f = &p->diagnosis.oom;
     if (!f->change)
         return;
     EBB_ROW(EBB_SHEET(sheets, "failure", "The request that failed", failure_columns),
@@ -30,7 +30,7 @@ static void add_failure(const ebb_profile *p, ebb_sheets *sheets) {
     ebb_sheet *sheet =
         EBB_SHEET(sheets, "holders", "Blocks that held segments open then", holder_columns);
     for (size_t i = 0; i < EBB_MIN(f->holders.count, EBB_SHEET_ROWS); i++) {
-        const ebb_holder *holder = &f->holders.at[i];
+        const ebb_segment_holder *holder = &f->holders.at[i];
         const ebb_block *block = &trace->blocks.at[holder->block];
         EBB_ROW(sheet, NUMBER(holder->free_bytes), NUMBER(holder->segment_bytes),
                 NUMBER(holder->block_count), NUMBER(block->size_bytes),
@@ -38,7 +38,8 @@ static void add_failure(const ebb_profile *p, ebb_sheets *sheets) {
     }
 }
 
-static void put_ledger(ebb_sheet *sheet, const char *when, const ebb_ledger *l, bool rounded) {
+static void put_ledger(ebb_sheet *sheet, const char *when, const ebb_memory_breakdown *l,
+                       bool rounded) {
     EBB_ROW(sheet, TEXT(when), NUMBER(l->live_bytes),
             ebb_known_cell(rounded ? -1 : l->rounding_bytes), ebb_known_cell(l->cached_bytes),
             NUMBER(l->reserved_bytes), ebb_known_cell(l->outside_bytes),
@@ -53,16 +54,16 @@ static void add_ledger(const ebb_profile *p, ebb_sheets *sheets) {
                                          {"reserved_bytes", "= reserved", EBB_CELL_BYTES},
                                          {"outside_bytes", "+ outside", EBB_CELL_BYTES},
                                          {"used_bytes", "= in use", EBB_CELL_BYTES}};
-    const ebb_accounts *a = &p->diagnosis.accounts;
+    const ebb_memory_summary *a = &p->diagnosis.memory;
     bool rounded = p->study->trace.origin.source == EBB_SOURCE_PROFILE;
     if (a->peak.reserved_bytes < 0)
         return;
     ebb_sheet *sheet = EBB_SHEET(sheets, "ledger", "Where the memory went", columns);
     put_ledger(sheet, "peak load", &a->peak, rounded);
-    if (a->fullest.reserved_bytes != a->peak.reserved_bytes)
-        put_ledger(sheet, "peak reserved", &a->fullest, rounded);
-    if (p->diagnosis.failure.change)
-        put_ledger(sheet, "failure", &p->diagnosis.failure.ledger, rounded);
+    if (a->most_reserved.reserved_bytes != a->peak.reserved_bytes)
+        put_ledger(sheet, "peak reserved", &a->most_reserved, rounded);
+    if (p->diagnosis.oom.change)
+        put_ledger(sheet, "failure", &p->diagnosis.oom.breakdown, rounded);
 }
 
 static const ebb_column site_columns[] = {{"bytes", "size", EBB_CELL_BYTES},
@@ -79,20 +80,22 @@ static void add_sites(const ebb_profile *p, ebb_sheet *sheet, bool kept) {
     ebb_names names = {0};
     bool named = kept;
     EBB_EACH (block, trace->blocks)
-        if (kept ? ebb_is_kept(&d->growth, block) : ebb_is_live_at_peak(trace, block)) {
+        if (kept ? ebb_is_retained(&d->growth, block) : ebb_is_live_at_peak(trace, block)) {
             uint64_t site = ebb_names_add(&names, ebb_site_name(trace, block));
             uint32_t index = (uint32_t)(block - trace->blocks.at);
-            ebb_kind kind = ebb_knows_kinds(&d->kinds) ? ebb_kind_of(&d->kinds, index) : 0;
-            ebb_count_in(&sites, site * EBB_KINDS + kind, block->size_bytes, 0);
+            ebb_tensor_role kind =
+                ebb_can_classify_roles(&d->roles) ? ebb_role_of(&d->roles, index) : 0;
+            ebb_count_in(&sites, site * EBB_ROLES + kind, block->size_bytes, 0);
             named |= block->site != EBB_NONE;
         }
     ebb_keep_top(&sites, named ? EBB_SHEET_ROWS : 0);
     assert(names.starts.at || !sites.rows.count);
     EBB_EACH (row, sites.rows)
-        EBB_ROW(sheet, NUMBER(row->total),
-                ebb_share_cell((double)row->total, (double)sites.all.total), NUMBER(row->count),
-                TEXT(ebb_knows_kinds(&d->kinds) ? ebb_kind_names[row->key % EBB_KINDS] : NULL),
-                TEXT(ebb_name(&names, (uint32_t)(row->key / EBB_KINDS))));
+        EBB_ROW(
+            sheet, NUMBER(row->total), ebb_share_cell((double)row->total, (double)sites.all.total),
+            NUMBER(row->count),
+            TEXT(ebb_can_classify_roles(&d->roles) ? ebb_role_names[row->key % EBB_ROLES] : NULL),
+            TEXT(ebb_name(&names, (uint32_t)(row->key / EBB_ROLES))));
     free(sites.rows.at);
     ebb_names_free(&names);
 }
@@ -103,7 +106,7 @@ static void add_peak(const ebb_profile *p, ebb_sheets *sheets) {
                                               {"blocks", "blocks", EBB_CELL_COUNT},
                                               {"block_bytes", "each", EBB_CELL_BYTES}};
     const ebb_trace *trace = &p->study->trace;
-    const ebb_kinds *classifier = &p->diagnosis.kinds;
+    const ebb_role_classifier *classifier = &p->diagnosis.roles;
     double peak_bytes = (double)trace->peak_load_bytes;
     ebb_tallies kinds = {0}, sizes = {0};
     for (uint32_t i = 0; i < trace->blocks.count; i++) {
@@ -111,16 +114,16 @@ static void add_peak(const ebb_profile *p, ebb_sheets *sheets) {
         if (!ebb_is_live_at_peak(trace, &trace->blocks.at[i]))
             continue;
         ebb_count_in(&sizes, size_bytes, size_bytes, 0);
-        if (ebb_knows_kinds(classifier))
-            ebb_count_in(&kinds, ebb_kind_of(classifier, i), size_bytes, 0);
+        if (ebb_can_classify_roles(classifier))
+            ebb_count_in(&kinds, ebb_role_of(classifier, i), size_bytes, 0);
     }
-    ebb_keep_top(&kinds, EBB_KINDS);
+    ebb_keep_top(&kinds, EBB_ROLES);
     ebb_keep_top(&sizes, EBB_SHEET_ROWS);
     ebb_sheet *sheet = ebb_sheet_add(sheets, "kinds", "Live at the peak, by kind (inferred)",
                                      site_columns, EBB_LENGTH(site_columns) - 1);
     EBB_EACH (row, kinds.rows)
         EBB_ROW(sheet, NUMBER(row->total), ebb_share_cell((double)row->total, peak_bytes),
-                NUMBER(row->count), TEXT(ebb_kind_names[row->key]));
+                NUMBER(row->count), TEXT(ebb_role_names[row->key]));
     add_sites(p, EBB_SHEET(sheets, "sites", "Live at the peak, by site", site_columns), false);
     sheet = EBB_SHEET(sheets, "sizes", "Live at the peak, by block size", size_columns);
     EBB_EACH (row, sizes.rows)
@@ -139,7 +142,7 @@ static void add_steps(const ebb_profile *p, ebb_sheets *sheets) {
                                          {"end_bytes", "at its end", EBB_CELL_BYTES},
                                          {"growth_bytes", "growth", EBB_CELL_BYTES}};
     const ebb_growth *growth = &p->diagnosis.growth;
-    const ebb_step *all = growth->steps.at;
+    const ebb_step_memory *all = growth->steps.at;
     size_t count = growth->steps.count, worst = 0;
     if (count < 2 || !p->study->trace.blocks.count)
         return;
@@ -163,7 +166,7 @@ static void add_allocations(const ebb_trace *trace, ebb_sheets *sheets) {
                                          {"bytes", "in all", EBB_CELL_BYTES}};
     enum { CLASSES = 12, CLASS_BITS = 4 };
     ebb_tally classes[CLASSES] = {0};
-    size_t first = trace->history.inherited_blocks;
+    size_t first = trace->history.initial_blocks;
     for (size_t i = first; i < trace->blocks.count; i++) {
         size_t rank = 0;
         while (trace->blocks.at[i].size_bytes > UINT64_C(256) << CLASS_BITS * rank)

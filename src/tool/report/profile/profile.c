@@ -6,7 +6,7 @@
 
 const char *const ebb_steps_kind_names[] = {"none", "marked", "repeated", "single"};
 
-void ebb_profile_make(const ebb_study *study, ebb_profile *profile) {
+void ebb_profile_make(const ebb_analyzed_trace *study, ebb_profile *profile) {
     profile->study = study;
     ebb_diagnose(&study->trace, &study->steps, &profile->diagnosis);
     ebb_gpu_profile_make(&study->trace, EBB_SHEET_ROWS, &profile->gpu);
@@ -17,10 +17,10 @@ void ebb_profile_free(ebb_profile *profile) {
     ebb_gpu_profile_free(&profile->gpu);
 }
 
-uint64_t ebb_life_bytes(const ebb_cycle *cycle, ebb_life life) {
+uint64_t ebb_life_bytes(const ebb_cycle *cycle, ebb_lifetime_kind life) {
     uint64_t total_bytes = 0;
     EBB_EACH (block, cycle->blocks)
-        if (block->life == life && !ebb_is_handed_on(cycle, block))
+        if (block->life == life && !ebb_is_passed_to_other_thread(cycle, block))
             total_bytes += block->size_bytes;
     return total_bytes;
 }
@@ -28,11 +28,12 @@ uint64_t ebb_life_bytes(const ebb_cycle *cycle, ebb_life life) {
 ebb_text ebb_trace_hash(const ebb_trace *trace) {
     uint64_t hash = 0;
     EBB_EACH (event, trace->events) {
-        uint64_t detail = ebb_names_block(event) ? event->subject : 0;
-        hash = ebb_roll(hash, ebb_mix((uint64_t)event->time_ns) ^ (detail << 3 | event->kind));
+        uint64_t detail = ebb_refers_to_block(event) ? event->subject : 0;
+        hash =
+            ebb_rolling_hash(hash, ebb_mix((uint64_t)event->time_ns) ^ (detail << 3 | event->kind));
     }
     EBB_EACH (block, trace->blocks)
-        hash = ebb_roll(hash, block->size_bytes);
+        hash = ebb_rolling_hash(hash, block->size_bytes);
     ebb_text out;
     snprintf(out.text, sizeof out.text, "%016" PRIx64, ebb_mix(hash));
     return out;
@@ -41,16 +42,16 @@ ebb_text ebb_trace_hash(const ebb_trace *trace) {
 const char *ebb_site_name(const ebb_trace *trace, const ebb_block *block) {
     if (block->site != EBB_NONE)
         return ebb_name(&trace->names, block->site);
-    if (block->born < trace->history.inherited_blocks)
+    if (block->alloc_event < trace->history.initial_blocks)
         return "(before the trace)";
     return block->phase == EBB_PHASE_BACKWARD ? "(the backward pass)" : "(no stack)";
 }
 
-void ebb_add_study_notes(const ebb_study *study, ebb_lines *notes) {
+void ebb_add_study_notes(const ebb_analyzed_trace *study, ebb_lines *notes) {
     const ebb_trace *trace = &study->trace;
-    bool has_history = trace->blocks.count > trace->history.inherited_blocks;
-    if (ebb_is_cut_by_pauses(trace, &study->steps))
-        ebb_add_line(notes, EBB_NO_WHOLE_STEP ".");
+    bool has_history = trace->blocks.count > trace->history.initial_blocks;
+    if (ebb_pauses_leave_no_step(trace, &study->steps))
+        ebb_add_line(notes, EBB_NO_WHOLE_STEP_TEXT ".");
     else if (study->steps.kind == EBB_STEPS_NONE && trace->origin.source != EBB_SOURCE_BUFFERS &&
              has_history)
         ebb_add_line(notes, "no repeating step was found, so the whole trace is planned once.");
@@ -61,7 +62,7 @@ void ebb_add_study_notes(const ebb_study *study, ebb_lines *notes) {
         ebb_add_line(notes, "each step keeps %s for good, or for longer than a plan can follow.",
                      ebb_size_text(ebb_life_bytes(&study->cycle, EBB_LIFE_LEAKED)).text);
     if (ebb_is_recording(trace->origin.source) && !study->steps.irregular &&
-        ebb_guesses_lives(&study->cycle, &study->steps))
+        ebb_lifetimes_are_uncertain(&study->cycle, &study->steps))
         ebb_add_line(notes, "some blocks outlive the recording, and a plan guesses how long they "
                             "live; record more steps.");
     ebb_add_pause_note(trace, notes);
@@ -88,9 +89,9 @@ void ebb_add_study_notes(const ebb_study *study, ebb_lines *notes) {
 static void add_memory_facts(const ebb_profile *p, ebb_brief *brief) {
     const ebb_trace *trace = &p->study->trace;
     const ebb_diagnosis *d = &p->diagnosis;
-    const ebb_accounts *accounts = &d->accounts;
+    const ebb_memory_summary *accounts = &d->memory;
     size_t step = ebb_steps_before(&d->growth, trace->peak_event);
-    ebb_phase phase = ebb_phase_at(&d->kinds, trace->peak_event);
+    ebb_phase phase = ebb_phase_at(&d->roles, trace->peak_event);
     char in_step[48] = "";
     if (step < d->growth.steps.count && d->growth.steps.count > 1)
         snprintf(in_step, sizeof in_step, ", in step %" PRIu64, d->growth.steps.at[step].number);
@@ -99,13 +100,13 @@ static void add_memory_facts(const ebb_profile *p, ebb_brief *brief) {
                  ebb_size_text(trace->peak_load_bytes).text, trace->peak_load_bytes, in_step,
                  phase ? ", in the " : "", phase ? ebb_phase_names[phase] : "",
                  phase ? " phase" : "");
-    if (accounts->fullest.reserved_bytes >= 0) {
-        ebb_text reserved = ebb_size_text((uint64_t)accounts->fullest.reserved_bytes);
+    if (accounts->most_reserved.reserved_bytes >= 0) {
+        ebb_text reserved = ebb_size_text((uint64_t)accounts->most_reserved.reserved_bytes);
         ebb_add_fact(&brief->headline, "Peak reserved", "%s", reserved.text);
         ebb_add_fact(&brief->facts, "Reserved", "%s at most, in the pool that holds the blocks",
                      reserved.text);
     }
-    size_t inherited = trace->history.inherited_blocks;
+    size_t inherited = trace->history.initial_blocks;
     ebb_add_fact(&brief->facts, "Allocations", "%zu, of %s in all", trace->blocks.count - inherited,
                  ebb_size_text(trace->allocated_bytes - (uint64_t)accounts->start.live_bytes).text);
     if (inherited)
@@ -115,7 +116,7 @@ static void add_memory_facts(const ebb_profile *p, ebb_brief *brief) {
         ebb_add_fact(&brief->facts, "Settings", "%s", trace->history.settings);
 }
 
-static void add_step_facts(const ebb_study *study, ebb_brief *brief) {
+static void add_step_facts(const ebb_analyzed_trace *study, ebb_brief *brief) {
     const ebb_steps *steps = &study->steps;
     bool folded = steps->kind != EBB_STEPS_NONE && study->trace.blocks.count;
     if (study->trace.counts[EBB_EVENT_OP])
@@ -145,16 +146,16 @@ static void add_missing(const ebb_profile *p, ebb_brief *brief) {
                               "a memory snapshot has them.");
     if (!trace->blocks.count || source == EBB_SOURCE_BUFFERS)
         return;
-    if (ebb_is_one_moment(trace))
+    if (ebb_is_snapshot_without_history(trace))
         ebb_add_line(missing, "The peak and any failure, since this is one moment with no history: "
                               "call torch.cuda.memory._record_memory_history() first.");
-    else if (trace->history.inherited_blocks && source != EBB_SOURCE_EXECUTION)
+    else if (trace->history.initial_blocks && source != EBB_SOURCE_EXECUTION)
         ebb_add_line(missing, "What the memory from before the trace is: record from the start.");
     if (source == EBB_SOURCE_PROFILE)
         ebb_add_line(missing, "Rounding and free blocks, since a profiler gives rounded sizes and "
                               "no segments: take a memory snapshot.");
     if (ebb_is_from_torch(source) && !ebb_is_profiled_host(trace) &&
-        d->failure.ledger.outside_bytes <= 0)
+        d->oom.breakdown.outside_bytes <= 0)
         ebb_add_line(missing, "Memory outside the pool (the CUDA context, NCCL, other processes), "
                               "which nvidia-smi adds: 'ebbtide record' measures it.");
     if (d->growth.step_bytes < 0)
@@ -190,6 +191,6 @@ void ebb_profile_brief(const ebb_profile *profile, ebb_brief *brief) {
     ebb_add_study_notes(profile->study, &brief->notes);
     add_missing(profile, brief);
     ebb_cause cause = profile->diagnosis.cause;
-    if (profile->diagnosis.failure.change || cause == EBB_CAUSE_LEAK)
+    if (profile->diagnosis.oom.change || cause == EBB_CAUSE_LEAK)
         brief->tone = EBB_BAD_NEWS;
 }

@@ -14,12 +14,12 @@ enum { EBB_SITE_BYTES, EBB_SITE_SHARE, EBB_SITE_BLOCKS, EBB_SITE_KIND, EBB_SITE_
 
 /* It borrows the study, and must not be moved. */
 typedef struct {
-    const ebb_study *study;
+    const ebb_analyzed_trace *study;
     ebb_diagnosis diagnosis;
     ebb_gpu_profile gpu;
 } ebb_profile;
 
-void ebb_profile_make(const ebb_study *study, ebb_profile *profile);
+void ebb_profile_make(const ebb_analyzed_trace *study, ebb_profile *profile);
 void ebb_profile_free(ebb_profile *profile);
 
 /* Adds all but the verdict. */
@@ -28,13 +28,13 @@ void ebb_profile_brief(const ebb_profile *profile, ebb_brief *brief);
 /* Its parts. */
 void ebb_add_cause(const ebb_profile *profile, ebb_lines *verdict);
 void ebb_add_peak_summary(const ebb_sheets *sheets, ebb_lines *verdict);
-void ebb_add_study_notes(const ebb_study *study, ebb_lines *notes);
+void ebb_add_study_notes(const ebb_analyzed_trace *study, ebb_lines *notes);
 void ebb_add_memory_sheets(const ebb_profile *profile, ebb_sheets *sheets);
 void ebb_add_work_sheets(const ebb_profile *profile, ebb_sheets *sheets);
-void ebb_add_parts_sheet(const ebb_study *study, ebb_sheets *sheets);
+void ebb_add_parts_sheet(const ebb_analyzed_trace *study, ebb_sheets *sheets);
 
 /* `plan` is the winner at a single budget, or NULL. */
-void ebb_add_parts_notes(const ebb_study *study, const ebb_plan *plan, ebb_lines *notes);
+void ebb_add_parts_notes(const ebb_analyzed_trace *study, const ebb_plan *plan, ebb_lines *notes);
 
 /* Adds what changed between two traces; the verdict gets one line. */
 void ebb_add_difference(const ebb_profile *before, const ebb_profile *after, ebb_brief *brief);
@@ -50,7 +50,7 @@ void ebb_diagnosis_json(const ebb_profile *profile, yajl_gen json);
 /* Of its events, so it is the same for a file and its import. */
 ebb_text ebb_trace_hash(const ebb_trace *trace);
 
-uint64_t ebb_life_bytes(const ebb_cycle *cycle, ebb_life life);
+uint64_t ebb_life_bytes(const ebb_cycle *cycle, ebb_lifetime_kind life);
 
 /* A site's name, or else what is known of where such a block came from. */
 const char *ebb_site_name(const ebb_trace *trace, const ebb_block *block);

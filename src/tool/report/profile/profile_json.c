@@ -2,14 +2,14 @@
 #include "tool/report/profile/pauses.h"
 #include "tool/report/profile/profile.h"
 
-static int64_t held_bytes(const ebb_ledger *ledger) {
+static int64_t held_bytes(const ebb_memory_breakdown *ledger) {
     return ledger->live_bytes + ledger->rounding_bytes;
 }
 
 static void put_pool(const ebb_profile *profile, yajl_gen json) {
     const ebb_trace *trace = &profile->study->trace;
-    const ebb_history *history = &trace->history;
-    const ebb_accounts *a = &profile->diagnosis.accounts;
+    const ebb_allocator_history *history = &trace->history;
+    const ebb_memory_summary *a = &profile->diagnosis.memory;
     if (!ebb_is_from_torch(trace->origin.source)) {
         ebb_json_text(json, "history", NULL);
         return;
@@ -19,8 +19,7 @@ static void put_pool(const ebb_profile *profile, yajl_gen json) {
     ebb_json_object(json, "history");
     ebb_json_number(json, "records", history->records);
     ebb_json_number(json, "host_memory_records", history->host_records);
-    ebb_json_flag(json, "complete",
-                  any && !history->inherited_blocks && !history->inherited_changes);
+    ebb_json_flag(json, "complete", any && !history->initial_blocks && !history->initial_changes);
     ebb_json_text(json, "settings", history->settings);
     ebb_json_number(json, "capacity_bytes",
                     history->capacity_bytes ? (int64_t)history->capacity_bytes : -1);
@@ -29,7 +28,7 @@ static void put_pool(const ebb_profile *profile, yajl_gen json) {
     ebb_json_number(json, "segments_released",
                     segments ? (int64_t)(changes[EBB_POOL_RELEASE] + changes[EBB_POOL_UNMAP]) : -1);
     ebb_json_number(json, "failures", changes[EBB_POOL_OOM]);
-    ebb_json_number(json, "start_blocks", segments ? (int64_t)history->inherited_blocks : -1);
+    ebb_json_number(json, "start_blocks", segments ? (int64_t)history->initial_blocks : -1);
     ebb_json_number(json, "start_load_bytes", any ? a->start.live_bytes : -1);
     ebb_json_number(json, "start_reserved_bytes", a->start.reserved_bytes);
     ebb_json_number(json, "end_allocated_bytes", any ? held_bytes(&a->end) : -1);
@@ -41,14 +40,14 @@ void ebb_diagnosis_json(const ebb_profile *profile, yajl_gen json) {
     const ebb_trace *trace = &profile->study->trace;
     const ebb_diagnosis *d = &profile->diagnosis;
     size_t step = ebb_steps_before(&d->growth, trace->peak_event);
-    ebb_phase phase = ebb_phase_at(&d->kinds, trace->peak_event);
+    ebb_phase phase = ebb_phase_at(&d->roles, trace->peak_event);
     ebb_json_text(json, "trace_hash", ebb_trace_hash(trace).text);
     ebb_json_object(json, "diagnosis");
     ebb_json_text(json, "cause", ebb_cause_names[d->cause]);
-    ebb_json_flag(json, "out_of_memory", d->failure.change);
-    ebb_json_flag(json, "fatal", d->failure.fatal);
-    ebb_json_number(json, "need_bytes", d->failure.change ? d->failure.need_bytes : -1);
-    ebb_json_number(json, "room_bytes", d->failure.change ? d->failure.room_bytes : -1);
+    ebb_json_flag(json, "out_of_memory", d->oom.change);
+    ebb_json_flag(json, "fatal", d->oom.fatal);
+    ebb_json_number(json, "need_bytes", d->oom.change ? d->oom.need_bytes : -1);
+    ebb_json_number(json, "room_bytes", d->oom.change ? d->oom.available_bytes : -1);
     ebb_json_number(json, "growth_bytes", trace->blocks.count ? d->growth.step_bytes : -1);
     ebb_json_number(json, "peak_step",
                     trace->blocks.count && step < d->growth.steps.count
@@ -59,10 +58,10 @@ void ebb_diagnosis_json(const ebb_profile *profile, yajl_gen json) {
 }
 
 void ebb_profile_json(const ebb_profile *profile, yajl_gen json) {
-    const ebb_study *study = profile->study;
+    const ebb_analyzed_trace *study = profile->study;
     const ebb_trace *trace = &study->trace;
     const ebb_steps *steps = &study->steps;
-    const ebb_accounts *accounts = &profile->diagnosis.accounts;
+    const ebb_memory_summary *accounts = &profile->diagnosis.memory;
     bool any = trace->blocks.count, stepped = any && steps->kind != EBB_STEPS_NONE;
     int64_t ops = trace->counts[EBB_EVENT_OP] ? (int64_t)trace->counts[EBB_EVENT_OP] : -1;
     ebb_json_text(json, "source", ebb_source_names[trace->origin.source]);
@@ -73,18 +72,18 @@ void ebb_profile_json(const ebb_profile *profile, yajl_gen json) {
     ebb_json_number(json, "lost_events", trace->origin.lost_events);
     ebb_json_number(json, "paging_ns", trace->paging_ns);
     ebb_pauses_json(trace, json);
-    ebb_json_number(json, "allocations", trace->blocks.count - trace->history.inherited_blocks);
+    ebb_json_number(json, "allocations", trace->blocks.count - trace->history.initial_blocks);
     ebb_json_number(json, "frees", trace->counts[EBB_EVENT_FREE]);
     ebb_json_number(json, "ops", ops);
     ebb_json_number(json, "kernels",
-                    ebb_knows_gpu(trace->origin.source) ? profile->gpu.kernel_count : ops);
+                    ebb_has_gpu_data(trace->origin.source) ? profile->gpu.kernel_count : ops);
     ebb_json_number(json, "steps", steps->count);
     ebb_json_text(json, "steps_kind", ebb_steps_kind_names[steps->kind]);
     ebb_json_number(json, "period_events", stepped ? (int64_t)steps->period_events : -1);
     ebb_json_number(json, "step_ns", steps->step_ns);
     ebb_json_number(json, "peak_load_bytes", any ? (int64_t)trace->peak_load_bytes : -1);
     ebb_json_number(json, "peak_allocated_bytes", any ? accounts->peak_held_bytes : -1);
-    ebb_json_number(json, "peak_reserved_bytes", accounts->fullest.reserved_bytes);
+    ebb_json_number(json, "peak_reserved_bytes", accounts->most_reserved.reserved_bytes);
     ebb_json_number(json, "step_peak_load_bytes",
                     any ? (int64_t)ebb_cycle_peak_bytes(&study->cycle) : -1);
     ebb_json_number(json, "persistent_bytes",

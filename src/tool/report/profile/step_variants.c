@@ -7,18 +7,18 @@ static void add_row(ebb_sheet *sheet, const char *what, const ebb_steps *steps,
                     const ebb_cycle *cycle) {
     EBB_ROW(sheet, EBB_NUMBER_CELL(ebb_cycle_peak_bytes(cycle)), ebb_known_cell(steps->step_ns),
             EBB_NUMBER_CELL(steps->period_events), EBB_NUMBER_CELL(steps->steady.count),
-            EBB_NUMBER_CELL(EBB_MAX(cycle->turnout.workers, 1)), EBB_TEXT_CELL(what));
+            EBB_NUMBER_CELL(EBB_MAX(cycle->usage.workers, 1)), EBB_TEXT_CELL(what));
 }
 
 static char *describe(const ebb_part *part) {
-    if (part->turnout.workers)
+    if (part->usage.workers)
         return ebb_format("a thread's own step");
-    if (part->turnout.mark_distance > 1)
-        return ebb_format("one step in %" PRIu32, part->turnout.mark_distance);
+    if (part->usage.mark_distance > 1)
+        return ebb_format("one step in %" PRIu32, part->usage.mark_distance);
     return ebb_format("a phase of its own");
 }
 
-void ebb_add_parts_sheet(const ebb_study *study, ebb_sheets *sheets) {
+void ebb_add_parts_sheet(const ebb_analyzed_trace *study, ebb_sheets *sheets) {
     static const ebb_column columns[] = {
         {"peak_load_bytes", "peak load", EBB_CELL_BYTES}, {"step_ns", "step", EBB_CELL_NS},
         {"period_events", "events", EBB_CELL_COUNT},      {"repeats", "repeats", EBB_CELL_COUNT},
@@ -31,18 +31,18 @@ void ebb_add_parts_sheet(const ebb_study *study, ebb_sheets *sheets) {
     EBB_EACH (part, study->parts.list) {
         ebb_cycle cycle;
         char *what = describe(part);
-        ebb_part_fold(&study->trace, part, &cycle);
+        ebb_part_build_cycle(&study->trace, part, &cycle);
         add_row(sheet, what, &part->steps, &cycle);
         ebb_cycle_free(&cycle);
         free(what);
     }
 }
 
-void ebb_add_parts_notes(const ebb_study *study, const ebb_plan *plan, ebb_lines *notes) {
+void ebb_add_parts_notes(const ebb_analyzed_trace *study, const ebb_plan *plan, ebb_lines *notes) {
     size_t found = study->parts.list.count, planned = 0;
     uint64_t workers = 0;
     EBB_EACH (part, study->parts.list)
-        workers += part->turnout.workers;
+        workers += part->usage.workers;
     EBB_EACH_PLAN (part, plan ? plan->next : NULL)
         planned++;
     if (workers)

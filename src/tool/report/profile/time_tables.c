@@ -47,7 +47,7 @@ static void add_copies(const ebb_gpu_profile *gpu, ebb_sheets *sheets) {
 }
 
 void ebb_add_work_sheets(const ebb_profile *profile, ebb_sheets *sheets) {
-    const ebb_study *study = profile->study;
+    const ebb_analyzed_trace *study = profile->study;
     const ebb_gpu_profile *gpu = &profile->gpu;
     const ebb_names *names = &study->trace.names;
     ebb_tallies ops = {0};

@@ -40,7 +40,7 @@ static void count_peak(const ebb_profile *profile, size_t side, bool by_kind, sh
         if (!ebb_is_live_at_peak(trace, block))
             continue;
         uint32_t name = ebb_names_add(
-            &s->names, by_kind ? ebb_kind_names[ebb_kind_of(&profile->diagnosis.kinds, i)]
+            &s->names, by_kind ? ebb_role_names[ebb_role_of(&profile->diagnosis.roles, i)]
                                : ebb_site_name(trace, block));
         if (name >= s->all.count)
             EBB_PUSH(s->all, {.name = name});
@@ -74,13 +74,13 @@ enum { LOAD, RESERVED, GROWTH, STEP, KERNEL_TIME, ALLOCATIONS, KERNELS, STEPS, F
 static void list_figures(const ebb_profile *p, int64_t *figures) {
     const ebb_trace *trace = &p->study->trace;
     figures[LOAD] = trace->blocks.count ? (int64_t)trace->peak_load_bytes : -1;
-    figures[RESERVED] = p->diagnosis.accounts.fullest.reserved_bytes;
+    figures[RESERVED] = p->diagnosis.memory.most_reserved.reserved_bytes;
     figures[GROWTH] = trace->blocks.count ? p->diagnosis.growth.step_bytes : -1;
     figures[STEP] = p->study->steps.step_ns;
     figures[KERNELS] = p->gpu.kernel_count;
     figures[KERNEL_TIME] =
         figures[KERNELS] < 0 ? -1 : (int64_t)p->gpu.work[EBB_WORK_KERNEL].all.total;
-    figures[ALLOCATIONS] = (int64_t)(trace->blocks.count - trace->history.inherited_blocks);
+    figures[ALLOCATIONS] = (int64_t)(trace->blocks.count - trace->history.initial_blocks);
     figures[STEPS] = (int64_t)p->study->steps.count;
 }
 
@@ -93,7 +93,8 @@ void ebb_add_difference(const ebb_profile *before, const ebb_profile *after, ebb
     list_figures(after, is);
     ebb_add_fact(&brief->facts, "Before", "%s", before->study->trace.title);
     if (was[LOAD] >= 0 && is[LOAD] >= 0) {
-        if (ebb_knows_kinds(&before->diagnosis.kinds) && ebb_knows_kinds(&after->diagnosis.kinds))
+        if (ebb_can_classify_roles(&before->diagnosis.roles) &&
+            ebb_can_classify_roles(&after->diagnosis.roles))
             add_shares(before, after, true,
                        EBB_SHEET(&brief->sheets, "kind_changes", "The change at the peak, by kind",
                                  columns));

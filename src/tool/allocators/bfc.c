@@ -8,7 +8,7 @@ enum { UNIT_BYTES = 256, FIRST_REGION_BYTES = 2 << 20, MAX_SLACK_BYTES = 128 << 
 
 typedef struct {
     ebb_chunks chunks;
-    uint64_t reserved_bytes, region_bytes; /* the latter of the next */
+    uint64_t reserved_bytes, region_bytes; /* region_bytes is the next region's size */
     bool grows;
 } allocator;
 

@@ -1,15 +1,15 @@
 #include "tool/allocators/chunk_pool.h"
 
-/* Invented addresses lie within half of this from it, clear of any that a trace may have. */
-#define MIDDLE (UINT64_C(1) << 62)
+/* Synthetic addresses lie between half and 1.5 times this, above any address in a trace. */
+#define SYNTHETIC_BASE (UINT64_C(1) << 62)
 
-static uint32_t add(ebb_chunks *chunks, ebb_pool_chunk chunk) {
+static uint32_t new_chunk(ebb_chunks *chunks, ebb_pool_chunk chunk) {
     uint32_t index = chunks->spare;
     if (index) {
         chunks->spare = chunks->all.at[index].next;
     } else {
         if (!chunks->all.count)
-            EBB_PUSH(chunks->all, {0}); /* none, which passes for a busy neighbour */
+            EBB_PUSH(chunks->all, {0}); /* index 0 acts as a busy neighbour */
         index = (uint32_t)chunks->all.count;
         EBB_PUSH(chunks->all, {0});
     }
@@ -17,7 +17,7 @@ static uint32_t add(ebb_chunks *chunks, ebb_pool_chunk chunk) {
     return index;
 }
 
-static void drop(ebb_chunks *chunks, uint32_t index) {
+static void delete_chunk(ebb_chunks *chunks, uint32_t index) {
     chunks->all.at[index].next = chunks->spare;
     chunks->spare = index;
 }
@@ -32,25 +32,27 @@ uint32_t ebb_chunks_add_segment(ebb_chunks *chunks, uint32_t pool, uint64_t addr
                                 uint64_t size_bytes) {
     uint64_t given = address;
     if (!address || chunks->by_age || is_taken(chunks, address, size_bytes)) {
-        if (size_bytes > MIDDLE / 2 - chunks->invented_bytes)
+        if (size_bytes > SYNTHETIC_BASE / 2 - chunks->synthetic_bytes)
             return 0;
-        address = chunks->rising || chunks->by_age ? MIDDLE + chunks->invented_bytes
-                                                   : MIDDLE - chunks->invented_bytes - size_bytes;
-        chunks->invented_bytes += size_bytes;
+        address = chunks->rising || chunks->by_age
+                      ? SYNTHETIC_BASE + chunks->synthetic_bytes
+                      : SYNTHETIC_BASE - chunks->synthetic_bytes - size_bytes;
+        chunks->synthetic_bytes += size_bytes;
     }
     ebb_tree_insert(&chunks->segments, (ebb_pair){address, size_bytes});
     uint64_t shift = given ? given - address : 0;
     if (shift)
         ebb_tree_insert(&chunks->shifted, (ebb_pair){given, address});
-    return add(chunks, (ebb_pool_chunk){address, size_bytes, address, shift, .pool = pool});
+    return new_chunk(chunks, (ebb_pool_chunk){address, size_bytes, address, shift, .pool = pool});
 }
 
 void ebb_chunks_remove_segment(ebb_chunks *chunks, uint32_t chunk) {
-    const ebb_pool_chunk *gone = &chunks->all.at[chunk];
-    ebb_tree_remove(&chunks->segments, (ebb_pair){gone->address, gone->size_bytes});
-    if (gone->shift)
-        ebb_tree_remove(&chunks->shifted, (ebb_pair){gone->address + gone->shift, gone->address});
-    drop(chunks, chunk);
+    const ebb_pool_chunk *removed = &chunks->all.at[chunk];
+    ebb_tree_remove(&chunks->segments, (ebb_pair){removed->address, removed->size_bytes});
+    if (removed->shift)
+        ebb_tree_remove(&chunks->shifted,
+                        (ebb_pair){removed->address + removed->shift, removed->address});
+    delete_chunk(chunks, chunk);
 }
 
 uint32_t ebb_chunks_at(const ebb_chunks *chunks, uint64_t address) {
@@ -85,11 +87,11 @@ void ebb_chunks_take(ebb_chunks *chunks, uint32_t chunk) {
         ebb_tree_remove(&pool->free, (ebb_pair){taken->size_bytes, taken->address});
         ebb_map_take(&chunks->free, taken->address);
     }
-    if (taken->loose) {
-        uint32_t last = chunks->loose.at[--chunks->loose.count];
-        chunks->loose.at[taken->loose - 1] = last;
-        chunks->all.at[last].loose = taken->loose;
-        taken->loose = 0;
+    if (taken->releasable) {
+        uint32_t last = chunks->releasable.at[--chunks->releasable.count];
+        chunks->releasable.at[taken->releasable - 1] = last;
+        chunks->all.at[last].releasable = taken->releasable;
+        taken->releasable = 0;
     }
     taken->state = EBB_CHUNK_BUSY;
 }
@@ -99,24 +101,24 @@ uint32_t ebb_chunks_split(ebb_chunks *chunks, uint32_t chunk, uint64_t size_byte
     upper.address += size_bytes;
     upper.size_bytes -= size_bytes;
     upper.prev = chunk;
-    uint32_t rest = add(chunks, upper);
+    uint32_t rest = new_chunk(chunks, upper);
     ebb_pool_chunk *all = chunks->all.at;
     all[chunk].size_bytes = size_bytes;
     all[chunk].next = all[upper.next].prev = rest;
     return rest;
 }
 
-static void absorb(ebb_chunks *chunks, uint32_t chunk, uint32_t neighbour) {
-    ebb_pool_chunk *all = chunks->all.at, gone = all[neighbour];
+static void merge_neighbour(ebb_chunks *chunks, uint32_t chunk, uint32_t neighbour) {
+    ebb_pool_chunk *all = chunks->all.at, removed = all[neighbour];
     ebb_chunks_take(chunks, neighbour);
-    all[gone.prev].next = gone.next;
-    all[gone.next].prev = gone.prev;
-    all[chunk].address = EBB_MIN(all[chunk].address, gone.address);
-    all[chunk].size_bytes += gone.size_bytes;
-    drop(chunks, neighbour);
+    all[removed.prev].next = removed.next;
+    all[removed.next].prev = removed.prev;
+    all[chunk].address = EBB_MIN(all[chunk].address, removed.address);
+    all[chunk].size_bytes += removed.size_bytes;
+    delete_chunk(chunks, neighbour);
 }
 
-static bool is_loose(const ebb_pool_chunk *chunk, uint64_t page_bytes) {
+static bool is_releasable(const ebb_pool_chunk *chunk, uint64_t page_bytes) {
     return page_bytes
                ? chunk->size_bytes >= page_bytes &&
                      chunk->size_bytes - page_bytes >= ebb_chunk_head_bytes(chunk, page_bytes)
@@ -127,9 +129,9 @@ void ebb_chunks_release(ebb_chunks *chunks, uint32_t chunk, ebb_chunk_state stat
     ebb_pool_chunk *all = chunks->all.at, *given = &all[chunk];
     ebb_chunk_pool *pool = &chunks->pools.at[given->pool];
     if (all[given->prev].state == state)
-        absorb(chunks, chunk, given->prev);
+        merge_neighbour(chunks, chunk, given->prev);
     if (all[given->next].state == state)
-        absorb(chunks, chunk, given->next);
+        merge_neighbour(chunks, chunk, given->next);
     given->state = (uint8_t)state;
     if (state == EBB_CHUNK_UNMAPPED) {
         ebb_tree_insert(&pool->unmapped, (ebb_pair){given->address, chunk});
@@ -138,9 +140,9 @@ void ebb_chunks_release(ebb_chunks *chunks, uint32_t chunk, ebb_chunk_state stat
     given->freed_at = chunks->clock;
     ebb_tree_insert(&pool->free, (ebb_pair){given->size_bytes, given->address});
     ebb_map_put(&chunks->free, given->address, chunk);
-    if (is_loose(given, pool->page_bytes)) {
-        EBB_PUSH(chunks->loose, chunk);
-        given->loose = (uint32_t)chunks->loose.count;
+    if (is_releasable(given, pool->page_bytes)) {
+        EBB_PUSH(chunks->releasable, chunk);
+        given->releasable = (uint32_t)chunks->releasable.count;
     }
 }
 
@@ -151,7 +153,7 @@ void ebb_chunks_free(ebb_chunks *chunks) {
     }
     free(chunks->all.at);
     free(chunks->pools.at);
-    free(chunks->loose.at);
+    free(chunks->releasable.at);
     ebb_map_free(&chunks->free);
     ebb_tree_free(&chunks->segments);
     ebb_tree_free(&chunks->shifted);

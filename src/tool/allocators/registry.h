@@ -1,5 +1,5 @@
-/* Models of allocators that know nothing of the future. They are baselines: each replays a whole
- * trace and gives a footprint, but no plan. */
+/* The list of models of online allocators, which serve requests without knowing the future. They
+ * are baselines: each replays a whole trace and gives a footprint, but no plan. */
 #ifndef EBB_TOOL_ALLOCATORS_REGISTRY_H
 #define EBB_TOOL_ALLOCATORS_REGISTRY_H
 
@@ -9,9 +9,10 @@
 
 typedef struct {
     const char *name;
-    /* The most that it reserves on a device of this capacity, which is 0 for no limit. */
+    /* Its peak reserved bytes on a device of this capacity (0 for no limit), or
+     * EBB_DOES_NOT_FINISH. */
     uint64_t (*footprint_bytes)(const ebb_trace *trace, uint64_t capacity_bytes);
-    bool adapts; /* it may finish in less than it takes without a limit */
+    bool adapts; /* under a limit, it may need less than its unlimited peak */
 } ebb_allocator;
 
 extern const ebb_allocator ebb_allocator_cnmem, ebb_allocator_torch, ebb_allocator_torch_expandable,

@@ -1,7 +1,8 @@
-/* The recorded setting resumes from the recorded state. Any other must start afresh, with the
- * inherited blocks neatly packed, which would flatter it. So the recorded setting is run afresh
- * too, and what it gains by that alone is added to the others. With expandable segments it is
- * added only to the peak, since they give back the pages of old holes when room is short. */
+/* The recorded setting is replayed from the recorded state. Any other must start from an empty
+ * cache, where the initial blocks pack tightly, which makes it look better than it is. So the
+ * recorded setting is also replayed from empty, and the difference is added to the others. With
+ * expandable segments it is added only to the peak, since they unmap old holes when memory is
+ * short. */
 #include "tool/allocators/torch_advice.h"
 
 #include "base/parallel.h"
@@ -10,22 +11,22 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MAX_SPLITS = 5, WORTH_PERCENT = 3, WORTH_BYTES = 32 << 20, AS_GOOD_PERCENT = 3 };
+enum { MAX_SPLITS = 5, MIN_SAVING_PERCENT = 3, MIN_SAVING_BYTES = 32 << 20, TIE_PERCENT = 3 };
 
 typedef struct {
     ebb_advice *advice;
-    ebb_config_trial recorded, afresh;
+    ebb_config_trial recorded, from_empty;
     char *kept;   /* the recorded options that are not varied */
     size_t tried; /* settings so far */
 } adviser;
 
 static void propose(adviser *a, const char *options) {
     char *text = ebb_format("%s%s%s", a->kept, *a->kept && *options ? "," : "", options);
-    ebb_torch_config tuning = ebb_torch_config_parse(text), *was = &a->recorded.run.config;
-    if (tuning.expandable == was->expandable && tuning.max_split_bytes == was->max_split_bytes &&
-        tuning.max_slack_bytes == was->max_slack_bytes &&
-        tuning.collect_above == was->collect_above &&
-        memcmp(tuning.divisions, was->divisions, sizeof tuning.divisions) == 0)
+    ebb_torch_config config = ebb_torch_config_parse(text), *was = &a->recorded.run.config;
+    if (config.expandable == was->expandable && config.max_split_bytes == was->max_split_bytes &&
+        config.max_slack_bytes == was->max_slack_bytes &&
+        config.collect_above == was->collect_above &&
+        memcmp(config.divisions, was->divisions, sizeof config.divisions) == 0)
         free(text);
     else
         EBB_PUSH(a->advice->settings, {.text = text});
@@ -37,30 +38,31 @@ static void propose_split(adviser *a, uint64_t split_bytes, const char *more) {
     free(options);
 }
 
-/* The powers of two just below the sizes in which most bytes are asked for. */
+/* Proposes max_split_size_mb at the powers of two just below the sizes that account for most
+ * requested bytes. */
 static void propose_splits(adviser *a) {
     const ebb_trace *trace = a->recorded.run.trace;
-    uint64_t least_bytes = a->recorded.run.config.large_segment_bytes + EBB_MIB, weights[64] = {0};
+    uint64_t min_bytes = a->recorded.run.config.large_segment_bytes + EBB_MIB, weights[64] = {0};
     EBB_EACH (block, trace->blocks)
-        if (block->size_bytes >= least_bytes)
+        if (block->size_bytes >= min_bytes)
             weights[63 - __builtin_clzll(block->size_bytes)] += block->size_bytes;
     for (size_t power = 64; power-- > 0;) {
         size_t heavier = 0;
         for (size_t i = 0; i < 64; i++)
             heavier += weights[i] > weights[power] || (weights[i] == weights[power] && i < power);
         if (weights[power] && heavier < MAX_SPLITS)
-            propose_split(a, EBB_MAX(UINT64_C(1) << power, least_bytes), "");
+            propose_split(a, EBB_MAX(UINT64_C(1) << power, min_bytes), "");
     }
 }
 
-/* Joins the best size to split at with the options that let more requests share a block. */
+/* Combines the best max_split_size_mb with the options that let more requests share a block. */
 static void propose_pairs(adviser *a) {
-    uint64_t split_bytes = 0, least_bytes = UINT64_MAX;
+    uint64_t split_bytes = 0, min_bytes = UINT64_MAX;
     EBB_EACH (setting, a->advice->settings) {
         uint64_t bytes = ebb_torch_config_parse(setting->text).max_split_bytes;
         if (bytes != UINT64_MAX && setting->min_capacity_bytes &&
-            setting->min_capacity_bytes < least_bytes) {
-            least_bytes = setting->min_capacity_bytes;
+            setting->min_capacity_bytes < min_bytes) {
+            min_bytes = setting->min_capacity_bytes;
             split_bytes = bytes;
         }
     }
@@ -71,36 +73,36 @@ static void propose_pairs(adviser *a) {
     propose_split(a, split_bytes, ",roundup_power2_divisions:8");
 }
 
-static ebb_config_trial audition_of(const adviser *a, const ebb_torch_setting *setting) {
+static ebb_config_trial trial_for(const adviser *a, const ebb_torch_setting *setting) {
     if (setting == a->advice->settings.at)
         return a->recorded;
-    ebb_config_trial audition = a->afresh;
-    audition.run.config = ebb_torch_config_parse(setting->text);
-    if (audition.run.config.expandable && !a->recorded.run.config.expandable)
-        audition.added_room_bytes = 0;
-    return audition;
+    ebb_config_trial trial = a->from_empty;
+    trial.run.config = ebb_torch_config_parse(setting->text);
+    if (trial.run.config.expandable && !a->recorded.run.config.expandable)
+        trial.added_capacity_bytes = 0;
+    return trial;
 }
 
-static void try_one(void *context, size_t index) {
+static void evaluate_one(void *context, size_t index) {
     const adviser *a = context;
     ebb_torch_setting *setting = &a->advice->settings.at[index];
-    ebb_config_trial audition = audition_of(a, setting);
-    ebb_torch_setting_evaluate(&audition, setting);
+    ebb_config_trial trial = trial_for(a, setting);
+    ebb_torch_setting_evaluate(&trial, setting);
 }
 
-static void narrow_one(void *context, size_t index) {
+static void minimize_one(void *context, size_t index) {
     const adviser *a = context;
     ebb_torch_setting *setting = &a->advice->settings.at[index];
-    ebb_config_trial audition = audition_of(a, setting);
-    ebb_torch_setting_find_min_capacity(&audition, setting);
+    ebb_config_trial trial = trial_for(a, setting);
+    ebb_torch_setting_find_min_capacity(&trial, setting);
 }
 
 static void measure_one(void *context, size_t index) {
     const adviser *a = context;
-    if (ebb_now_ns() >= a->afresh.deadline_ns)
+    if (ebb_now_ns() >= a->from_empty.deadline_ns)
         return;
-    try_one(context, a->tried + index);
-    narrow_one(context, a->tried + index);
+    evaluate_one(context, a->tried + index);
+    minimize_one(context, a->tried + index);
 }
 
 /* Measures the settings that are new, and drops those for which no time was left. */
@@ -119,24 +121,26 @@ static uint64_t excess_bytes(uint64_t bytes, uint64_t over_bytes) {
     return bytes > over_bytes ? bytes - over_bytes : 0;
 }
 
-/* Also corrects the peaks of the settings tried so far. False if time ran out. */
+/* Measures the bias of starting from empty, and corrects the settings tried so far. False if time
+ * ran out. */
 static bool calibrate(adviser *a) {
     const ebb_torch_setting *first = a->advice->settings.at;
-    ebb_config_trial *afresh = &a->afresh;
+    ebb_config_trial *from_empty = &a->from_empty;
     ebb_torch_setting control = {0};
-    if (ebb_now_ns() >= afresh->deadline_ns && !afresh->run.trace->history.initial_blocks)
+    if (ebb_now_ns() >= from_empty->deadline_ns && !from_empty->run.trace->history.initial_blocks)
         return false;
-    ebb_torch_setting_evaluate(afresh, &control);
-    ebb_torch_setting_find_min_capacity(afresh, &control);
-    afresh->added_peak_bytes = excess_bytes(first->reserved_bytes, control.reserved_bytes);
-    for (size_t i = 1; afresh->added_peak_bytes && i < a->tried; i++)
-        try_one(a, i);
+    ebb_torch_setting_evaluate(from_empty, &control);
+    ebb_torch_setting_find_min_capacity(from_empty, &control);
+    from_empty->added_peak_bytes = excess_bytes(first->reserved_bytes, control.reserved_bytes);
+    for (size_t i = 1; from_empty->added_peak_bytes && i < a->tried; i++)
+        evaluate_one(a, i);
     if (!control.min_capacity_bytes)
         return false;
-    afresh->added_room_bytes = excess_bytes(first->min_capacity_bytes, control.min_capacity_bytes);
+    from_empty->added_capacity_bytes =
+        excess_bytes(first->min_capacity_bytes, control.min_capacity_bytes);
     /* A setting that changes nothing must not seem to help. */
-    while (!first->fits && ebb_config_trial_run(afresh, afresh->limit_bytes).finished)
-        afresh->added_room_bytes += ebb_capacity_step_bytes(a->advice->load_bytes);
+    while (!first->fits && ebb_config_trial_run(from_empty, from_empty->limit_bytes).finished)
+        from_empty->added_capacity_bytes += ebb_capacity_step_bytes(a->advice->load_bytes);
     return true;
 }
 
@@ -147,15 +151,15 @@ static size_t count_options(const ebb_torch_setting *setting) {
     return count;
 }
 
-static uint64_t room_bytes(const ebb_torch_setting *setting) {
+static uint64_t needed_bytes(const ebb_torch_setting *setting) {
     return setting->min_capacity_bytes ? setting->min_capacity_bytes : setting->reserved_bytes;
 }
 
-/* Of two that fit. Where neither is clear, every byte to spare counts. */
-static int by_merit(const ebb_torch_setting *a, const ebb_torch_setting *b) {
+/* Compares two settings that fit. If neither has a safe margin, the one that needs less wins. */
+static int best_first(const ebb_torch_setting *a, const ebb_torch_setting *b) {
     EBB_ORDER_BY(b->fits_with_margin, a->fits_with_margin);
     if (!a->fits_with_margin)
-        EBB_ORDER_BY(room_bytes(a), room_bytes(b));
+        EBB_ORDER_BY(needed_bytes(a), needed_bytes(b));
     EBB_ORDER_BY(a->flushes > 0, b->flushes > 0);
     EBB_ORDER_BY(count_options(a), count_options(b));
     EBB_ORDER_BY(a->flushes, b->flushes);
@@ -166,17 +170,18 @@ static const ebb_torch_setting *choose(const ebb_advice *advice) {
     const ebb_torch_setting *first = advice->settings.at, *best = NULL;
     if (advice->limit_bytes && first->fits)
         return first;
-    uint64_t most_bytes = UINT64_MAX;
+    uint64_t max_bytes = UINT64_MAX;
     if (!advice->limit_bytes) {
         EBB_EACH (setting, advice->settings)
-            most_bytes = EBB_MIN(most_bytes, room_bytes(setting));
-        most_bytes += most_bytes / 100 * AS_GOOD_PERCENT;
-        uint64_t worth_bytes = EBB_MAX(room_bytes(first) / 100 * WORTH_PERCENT, WORTH_BYTES);
-        most_bytes = EBB_MIN(most_bytes, excess_bytes(room_bytes(first), worth_bytes));
+            max_bytes = EBB_MIN(max_bytes, needed_bytes(setting));
+        max_bytes += max_bytes / 100 * TIE_PERCENT;
+        uint64_t min_saving_bytes =
+            EBB_MAX(needed_bytes(first) / 100 * MIN_SAVING_PERCENT, MIN_SAVING_BYTES);
+        max_bytes = EBB_MIN(max_bytes, excess_bytes(needed_bytes(first), min_saving_bytes));
     }
     EBB_EACH (setting, advice->settings)
-        if (setting != first && setting->fits && room_bytes(setting) <= most_bytes &&
-            (!best || by_merit(setting, best) < 0))
+        if (setting != first && setting->fits && needed_bytes(setting) <= max_bytes &&
+            (!best || best_first(setting, best) < 0))
             best = setting;
     return best;
 }
@@ -193,8 +198,8 @@ static void try_settings(adviser *a) {
     const ebb_torch_config *recorded = &a->recorded.run.config;
     if (!advice->on_windows && !recorded->expandable)
         propose(a, "expandable_segments:True");
-    ebb_parallel(a->tried = advice->settings.count, try_one, a);
-    ebb_parallel(a->tried, narrow_one, a);
+    ebb_parallel(a->tried = advice->settings.count, evaluate_one, a);
+    ebb_parallel(a->tried, minimize_one, a);
     if (!calibrate(a))
         return;
     propose(a, "");
@@ -219,19 +224,19 @@ void ebb_advise(const ebb_trace *trace, uint64_t limit_bytes, int64_t deadline_n
     if ((!ebb_has_gpu_data(trace->origin.source) && trace->origin.source != EBB_SOURCE_ACCESSES) ||
         ebb_is_profiled_host(trace))
         return;
-    ebb_headroom pressure;
-    ebb_headroom_find(trace, &pressure);
-    advice->limit_bytes = limit_bytes ? limit_bytes : pressure.room_bytes;
-    advice->load_bytes = pressure.load_bytes;
+    ebb_headroom headroom;
+    ebb_headroom_find(trace, &headroom);
+    advice->limit_bytes = limit_bytes ? limit_bytes : headroom.room_bytes;
+    advice->load_bytes = headroom.load_bytes;
     advice->on_windows = is_from_windows(trace);
     const char *text = trace->history.settings;
     ebb_config_trial recorded = {ebb_torch_as_recorded(trace), advice->limit_bytes,
                                  .deadline_ns = deadline_ns};
-    recorded.run.headroom = &pressure;
+    recorded.run.headroom = &headroom;
     recorded.run.retries = true;
     adviser a = {advice, recorded, recorded, .kept = ebb_torch_config_without(text, varied)};
-    a.afresh.run.resumes = false;
-    a.recorded.failed_bytes = pressure.room_bytes;
+    a.from_empty.run.resumes = false;
+    a.recorded.failed_bytes = headroom.room_bytes;
     EBB_PUSH(advice->settings, {.text = ebb_torch_config_without(text, (const char *[]){NULL})});
     try_settings(&a);
     advice->timed_out = ebb_now_ns() >= deadline_ns;
@@ -241,7 +246,7 @@ void ebb_advise(const ebb_trace *trace, uint64_t limit_bytes, int64_t deadline_n
             setting->min_capacity_bytes = 0;
     advice->best = choose(advice);
     free(a.kept);
-    ebb_headroom_free(&pressure);
+    ebb_headroom_free(&headroom);
 }
 
 void ebb_advice_free(ebb_advice *advice) {

@@ -29,14 +29,14 @@ static uint64_t release(ebb_cache *cache, uint32_t chunk) {
 
 bool ebb_cache_release(ebb_cache *cache, uint64_t address) {
     uint32_t chunk = ebb_chunks_at(&cache->chunks, address);
-    return chunk && !cache->config.expandable && cache->chunks.all.at[chunk].loose &&
+    return chunk && !cache->config.expandable && cache->chunks.all.at[chunk].releasable &&
            release(cache, chunk);
 }
 
 void ebb_cache_empty(ebb_cache *cache, uint16_t private_pool) {
     const ebb_chunks *chunks = &cache->chunks;
-    for (size_t i = chunks->loose.count; i-- > 0;) {
-        uint32_t chunk = chunks->loose.at[i];
+    for (size_t i = chunks->releasable.count; i-- > 0;) {
+        uint32_t chunk = chunks->releasable.at[i];
         uint16_t owner = chunks->pools.at[chunks->all.at[chunk].pool].private_pool;
         if (owner && owner != private_pool)
             continue;
@@ -53,34 +53,34 @@ static void collect_garbage(ebb_cache *cache) {
     uint64_t goal_bytes = (uint64_t)(cache->config.collect_above * (double)cache->allowed_bytes);
     while (cache->reserved_bytes > goal_bytes) {
         uint64_t ages = 0, count = 0;
-        EBB_EACH (loose, chunks->loose)
-            if (is_shared_and_large(chunks, chunks->all.at[*loose].pool)) {
-                ages += chunks->clock - chunks->all.at[*loose].freed_at;
+        EBB_EACH (releasable, chunks->releasable)
+            if (is_shared_and_large(chunks, chunks->all.at[*releasable].pool)) {
+                ages += chunks->clock - chunks->all.at[*releasable].freed_at;
                 count++;
             }
         if (!count)
             return;
-        for (size_t i = chunks->loose.count; i-- > 0;) {
-            const ebb_pool_chunk *chunk = &chunks->all.at[chunks->loose.at[i]];
+        for (size_t i = chunks->releasable.count; i-- > 0;) {
+            const ebb_pool_chunk *chunk = &chunks->all.at[chunks->releasable.at[i]];
             if (is_shared_and_large(chunks, chunk->pool) &&
                 (chunks->clock - chunk->freed_at) * count >= ages)
-                release(cache, chunks->loose.at[i]);
+                release(cache, chunks->releasable.at[i]);
         }
     }
 }
 
-/* One segment too large to split that is enough, or else several, from the largest down. */
+/* Releases one oversize segment that is large enough, or else several, from the largest down. */
 static bool release_oversize(ebb_cache *cache, uint32_t pool, uint64_t size_bytes) {
     const ebb_chunks *chunks = &cache->chunks;
-    uint64_t least_bytes = cache->config.max_split_bytes, released_bytes = 0;
-    if (least_bytes == UINT64_MAX || cache->config.expandable)
+    uint64_t min_bytes = cache->config.max_split_bytes, released_bytes = 0;
+    if (min_bytes == UINT64_MAX || cache->config.expandable)
         return false;
-    size_bytes = EBB_MAX(size_bytes, least_bytes);
+    size_bytes = EBB_MAX(size_bytes, min_bytes);
     uint32_t chunk = ebb_chunks_fit(chunks, pool, (ebb_pair){size_bytes, 0});
     for (; released_bytes < size_bytes; chunk = 0) {
         chunk = chunk ? chunk : ebb_chunks_largest(chunks, pool);
-        if (!chunk || chunks->all.at[chunk].size_bytes < least_bytes ||
-            !chunks->all.at[chunk].loose)
+        if (!chunk || chunks->all.at[chunk].size_bytes < min_bytes ||
+            !chunks->all.at[chunk].releasable)
             return false;
         released_bytes += release(cache, chunk);
     }
@@ -98,7 +98,8 @@ static uint32_t grow(ebb_cache *cache, uint32_t pool, uint64_t size_bytes, uint6
                : 0;
 }
 
-static uint32_t miss(ebb_cache *cache, uint32_t pool, uint64_t size_bytes, uint64_t address) {
+static uint32_t serve_cache_miss(ebb_cache *cache, uint32_t pool, uint64_t size_bytes,
+                                 uint64_t address) {
     if (cache->allowed_bytes && cache->config.collect_above > 0 && !cache->config.expandable)
         collect_garbage(cache);
     uint32_t chunk = grow(cache, pool, size_bytes, address);
@@ -123,7 +124,7 @@ uint32_t ebb_cache_alloc(ebb_cache *cache, ebb_cache_owner owner, uint64_t reque
         chunk = ebb_expandable_prefer(chunks, chunk);
     if (!chunk ||
         !ebb_torch_may_reuse(&cache->config, size_bytes, chunks->all.at[chunk].size_bytes))
-        chunk = miss(cache, pool, size_bytes, segment_address);
+        chunk = serve_cache_miss(cache, pool, size_bytes, segment_address);
     if (!chunk)
         return 0;
     ebb_chunks_take(chunks, chunk);

@@ -1,5 +1,4 @@
-/* PyTorch's CUDA caching allocator for one device, call by call. docs/allocators.md has the rules.
- */
+/* A model of PyTorch's CUDA caching allocator for one device. docs/allocators.md has the rules. */
 #ifndef EBB_TOOL_ALLOCATORS_TORCH_CACHING_H
 #define EBB_TOOL_ALLOCATORS_TORCH_CACHING_H
 
@@ -12,26 +11,26 @@ typedef struct {
     uint16_t private_pool; /* of a CUDA graph or a MemPool; 0 for none */
 } ebb_cache_owner;
 
-/* Begin with the first four; the rest is zeros. */
+/* Set the first four fields; zero the rest. */
 typedef struct {
     ebb_torch_config config;
     uint64_t capacity_bytes; /* the most that the driver gives; 0 for no limit */
-    uint64_t allowed_bytes;  /* by a memory fraction; 0 if there is none */
+    uint64_t allowed_bytes;  /* the memory fraction's limit; 0 if there is none */
     uint64_t device_bytes;   /* which sets the length of an expandable segment */
     uint64_t allocated_bytes, reserved_bytes, peak_reserved_bytes;
     size_t flushes; /* requests for which it had to release memory and try again */
     bool retrying;  /* the next request has missed already, and does not search the cache again */
     ebb_chunks chunks;
-    ebb_map owners; /* to the small pool, which is even; the large one follows it */
+    ebb_map owners; /* owner to its small pool (even); the large one is next */
 } ebb_cache;
 
-/* Gives a chunk for a request of more than 0 bytes, or 0 when out of memory. `segment_address` is
- * what the driver would answer if it were asked for a segment, or 0. */
+/* Returns a chunk for a request of more than 0 bytes, or 0 when out of memory. `segment_address` is
+ * the address for a new segment if one is needed, or 0 if unknown. */
 uint32_t ebb_cache_alloc(ebb_cache *cache, ebb_cache_owner owner, uint64_t request_bytes,
                          uint64_t segment_address);
 void ebb_cache_dealloc(ebb_cache *cache, uint32_t chunk);
 
-/* Releases what is idle, but of the private pools only in this one, which is no longer used. */
+/* As empty_cache(). Private pools are skipped, except the given one, which is no longer in use. */
 void ebb_cache_empty(ebb_cache *cache, uint16_t private_pool);
 
 /* Releases the segment at an address. False if it is not there, or not wholly free. */
@@ -42,8 +41,8 @@ void ebb_cache_free(ebb_cache *cache);
 
 /* The length of an expandable segment. */
 static inline uint64_t ebb_cache_span_bytes(const ebb_cache *cache, uint32_t pool,
-                                            uint64_t least_bytes) {
-    return ebb_round_up(EBB_MAX(cache->device_bytes + cache->device_bytes / 8, least_bytes),
+                                            uint64_t min_bytes) {
+    return ebb_round_up(EBB_MAX(cache->device_bytes + cache->device_bytes / 8, min_bytes),
                         cache->chunks.pools.at[pool].page_bytes);
 }
 

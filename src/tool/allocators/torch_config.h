@@ -1,4 +1,5 @@
-/* The settings of PyTorch's caching allocator, and the sizes that follow from them. */
+/* Parses PYTORCH_CUDA_ALLOC_CONF, and computes the block and segment sizes that PyTorch's caching
+ * allocator uses under it. */
 #ifndef EBB_TOOL_ALLOCATORS_TORCH_CONFIG_H
 #define EBB_TOOL_ALLOCATORS_TORCH_CONFIG_H
 
@@ -23,33 +24,33 @@ typedef struct {
     bool expandable;
 } ebb_torch_config;
 
-/* Reads the syntax of PYTORCH_CUDA_ALLOC_CONF; NULL is the default. The text is what a program ran
- * with, so other keys, and values that PyTorch would refuse, are passed over. */
+/* NULL gives the defaults. Unknown keys, and values that PyTorch would refuse, are ignored, since
+ * the text is what a program actually ran with. */
 ebb_torch_config ebb_torch_config_parse(const char *text);
 
-/* A new string of the text's options, less those whose keys are in the list, which ends with NULL.
- * It has only letters, digits and `_.:,[]>`: an option with any other character is left out. */
+/* Returns a new string of the options, without those whose keys are in the NULL-terminated list. An
+ * option is also dropped if it has a character other than letters, digits and `_.:,[]>`. */
 char *ebb_torch_config_without(const char *text, const char *const *keys);
 
-/* The block that a request needs, and the segment that is reserved for such a block. */
-uint64_t ebb_torch_block_bytes(const ebb_torch_config *tuning, uint64_t request_bytes);
-uint64_t ebb_torch_segment_bytes(const ebb_torch_config *tuning, uint64_t block_bytes);
+/* A request's rounded block size, and the size of the segment reserved for such a block. */
+uint64_t ebb_torch_block_bytes(const ebb_torch_config *config, uint64_t request_bytes);
+uint64_t ebb_torch_segment_bytes(const ebb_torch_config *config, uint64_t block_bytes);
 
 /* Whether a free block may be used for one of this size. */
-static inline bool ebb_torch_may_reuse(const ebb_torch_config *tuning, uint64_t block_bytes,
+static inline bool ebb_torch_may_reuse(const ebb_torch_config *config, uint64_t block_bytes,
                                        uint64_t free_bytes) {
-    return free_bytes >= block_bytes && (block_bytes < tuning->max_split_bytes
-                                             ? free_bytes < tuning->max_split_bytes
-                                             : free_bytes - block_bytes < tuning->max_slack_bytes);
+    return free_bytes >= block_bytes && (block_bytes < config->max_split_bytes
+                                             ? free_bytes < config->max_split_bytes
+                                             : free_bytes - block_bytes < config->max_slack_bytes);
 }
 
-/* The most that is left on a block of this size, rather than split off. */
-static inline uint64_t ebb_torch_max_unsplit_bytes(const ebb_torch_config *tuning,
+/* The largest remainder that stays attached to a block of this size, instead of being split off. */
+static inline uint64_t ebb_torch_max_unsplit_bytes(const ebb_torch_config *config,
                                                    uint64_t block_bytes) {
-    if (block_bytes <= EBB_TORCH_SMALL_BYTES || tuning->expandable)
+    if (block_bytes <= EBB_TORCH_SMALL_BYTES || config->expandable)
         return EBB_TORCH_UNIT_BYTES - 1;
-    return block_bytes < tuning->max_split_bytes ? EBB_TORCH_SMALL_BYTES
-                                                 : tuning->max_slack_bytes - 1;
+    return block_bytes < config->max_split_bytes ? EBB_TORCH_SMALL_BYTES
+                                                 : config->max_slack_bytes - 1;
 }
 
 #endif

@@ -1,17 +1,17 @@
 /* As in PyTorch, growing visits each hole that unmapping has left in the pool. */
 #include "tool/allocators/torch_expandable.h"
 
-static uint64_t reach_bytes(const ebb_pool_chunk *all, uint32_t chunk) {
+static uint64_t expandable_bytes(const ebb_pool_chunk *all, uint32_t chunk) {
     const ebb_pool_chunk *next = &all[all[chunk].next];
     return all[chunk].size_bytes + (next->state == EBB_CHUNK_UNMAPPED ? next->size_bytes : 0);
 }
 
 uint32_t ebb_expandable_prefer(const ebb_chunks *chunks, uint32_t best) {
     const ebb_pool_chunk *all = chunks->all.at;
-    while (reach_bytes(all, best) > all[best].size_bytes) {
+    while (expandable_bytes(all, best) > all[best].size_bytes) {
         uint32_t next = ebb_chunks_fit(chunks, all[best].pool,
                                        (ebb_pair){all[best].size_bytes, all[best].address + 1});
-        if (!next || reach_bytes(all, next) >= reach_bytes(all, best))
+        if (!next || expandable_bytes(all, next) >= expandable_bytes(all, best))
             break;
         best = next;
     }

@@ -1,4 +1,5 @@
-/* What a recorded history tells of the room that its program had. */
+/* Infers from PyTorch's allocator history how much memory the program could use, and which releases
+ * were forced by running out of it. */
 #ifndef EBB_TOOL_ALLOCATORS_TORCH_OOM_HEADROOM_H
 #define EBB_TOOL_ALLOCATORS_TORCH_OOM_HEADROOM_H
 
@@ -6,12 +7,12 @@
 
 typedef struct {
     uint64_t peak_reserved_bytes; /* as recorded; 0 if unknown */
-    uint64_t room_bytes;          /* the most that it could reserve at its last failure, or 0 */
-    uint64_t load_bytes;          /* at the peak, had every request been met */
-    bool *forced; /* by change: a release that a request brought on, and not empty_cache() */
+    uint64_t room_bytes;          /* the most it could reserve at its last OOM, or 0 */
+    uint64_t load_bytes;          /* the peak load if every request had succeeded */
+    bool *forced; /* by change: a release caused by a request, not by empty_cache() */
 } ebb_headroom;
 
-void ebb_headroom_find(const ebb_trace *trace, ebb_headroom *pressure);
-void ebb_headroom_free(ebb_headroom *pressure);
+void ebb_headroom_find(const ebb_trace *trace, ebb_headroom *headroom);
+void ebb_headroom_free(ebb_headroom *headroom);
 
 #endif

@@ -11,9 +11,9 @@ typedef struct {
     ebb_cache cache;
     uint32_t *chunks;       /* by block */
     size_t change;          /* the next */
-    ebb_segments private;   /* as recorded: a block there was asked of that pool */
+    ebb_segments private;   /* recorded segments of private pools */
     int64_t recorded_bytes; /* reserved so far */
-    size_t strays;
+    size_t misplaced_blocks;
 } replay;
 
 static bool retry(ebb_cache *cache, const ebb_pool_change *failure, uint64_t segment_address) {
@@ -31,8 +31,9 @@ static void fail_again(replay *r, const ebb_pool_change *failure, uint64_t segme
     r->cache.capacity_bytes = r->run->capacity_bytes;
 }
 
-/* Takes the changes that came before an event. Of a new segment it gives only the address. */
-static bool follow(replay *r, size_t event, uint64_t *segment_address) {
+/* Applies the recorded changes that precede an event. For a new segment it only returns the
+ * address. */
+static bool apply_changes(replay *r, size_t event, uint64_t *segment_address) {
     const ebb_torch_run *run = r->run;
     const ebb_allocator_history *history = &run->trace->history;
     bool repeats_pages = run->config.expandable && !run->headroom;
@@ -69,23 +70,23 @@ static bool allocate(replay *r, uint32_t index, uint64_t segment_address) {
         return true;
     uint64_t recorded =
         trace->history.locations.count ? trace->history.locations.at[index].address : 0;
-    const ebb_pool_change *home = ebb_segment_from(&r->private, recorded);
+    const ebb_pool_change *segment = ebb_segment_from(&r->private, recorded);
     ebb_cache_owner owner = {block->stream,
-                             home && home->address <= recorded ? home->private_pool : 0};
+                             segment && segment->address <= recorded ? segment->private_pool : 0};
     r->chunks[index] = ebb_cache_alloc(&r->cache, owner, block->size_bytes, segment_address);
     if (!r->chunks[index])
         return false;
     const ebb_pool_chunk *chunk = &r->cache.chunks.all.at[r->chunks[index]];
-    r->strays += r->run->resumes && recorded && recorded != chunk->address + chunk->shift;
+    r->misplaced_blocks += r->run->resumes && recorded && recorded != chunk->address + chunk->shift;
     if (r->run->addresses)
         r->run->addresses[index] = chunk->address + chunk->shift;
     return true;
 }
 
-static bool play(replay *r, size_t count) {
+static bool replay_events(replay *r, size_t count) {
     for (size_t i = 0;; i++) {
         uint64_t segment_address = 0;
-        if (!follow(r, i, &segment_address))
+        if (!apply_changes(r, i, &segment_address))
             return false;
         if (i == count)
             return true;
@@ -97,7 +98,8 @@ static bool play(replay *r, size_t count) {
     }
 }
 
-/* Without a capacity, it is one on which an expandable segment seldom runs out of addresses. */
+/* With no capacity given, assumes a device on which an expandable segment seldom runs out of
+ * addresses. */
 static uint64_t device_bytes(const ebb_torch_run *run) {
     uint64_t bytes = run->capacity_bytes ? run->capacity_bytes
                                          : 4 * run->trace->peak_load_bytes + 1024 * EBB_MIB;
@@ -105,7 +107,7 @@ static uint64_t device_bytes(const ebb_torch_run *run) {
     return EBB_MIN(bytes, EBB_MAX_BLOCK_BYTES);
 }
 
-static ebb_torch_outcome replay_first(const ebb_torch_run *run, size_t count) {
+static ebb_torch_outcome replay_prefix(const ebb_torch_run *run, size_t count) {
     replay r = {run,
                 {run->config, run->capacity_bytes,
                  run->config.fraction < 1 ? run->capacity_bytes : 0, device_bytes(run),
@@ -113,15 +115,16 @@ static ebb_torch_outcome replay_first(const ebb_torch_run *run, size_t count) {
                 .chunks = EBB_NEW(uint32_t, run->trace->blocks.count)};
     bool finished =
         (!run->resumes || ebb_cache_restore_initial_state(&r.cache, run->trace, r.chunks)) &&
-        play(&r, count);
+        replay_events(&r, count);
     ebb_cache_free(&r.cache);
     ebb_segments_free(&r.private);
     free(r.chunks);
-    return (ebb_torch_outcome){finished, r.cache.peak_reserved_bytes, r.cache.flushes, r.strays};
+    return (ebb_torch_outcome){finished, r.cache.peak_reserved_bytes, r.cache.flushes,
+                               r.misplaced_blocks};
 }
 
 ebb_torch_outcome ebb_torch_replay(const ebb_torch_run *run) {
-    return replay_first(run, run->trace->events.count);
+    return replay_prefix(run, run->trace->events.count);
 }
 
 /* Some drivers mostly give rising addresses, and others falling ones. */
@@ -142,27 +145,27 @@ ebb_torch_run ebb_torch_as_recorded(const ebb_trace *trace) {
     if (trace->origin.source != EBB_SOURCE_SNAPSHOT)
         return run;
     size_t count = EBB_MIN(trace->events.count, trace->history.initial_blocks + SAMPLE_EVENTS);
-    size_t strays = replay_first(&run, count).misplaced_blocks;
+    size_t misplaced_blocks = replay_prefix(&run, count).misplaced_blocks;
     run.by_age = true;
-    run.by_age = strays && replay_first(&run, count).misplaced_blocks < strays;
+    run.by_age = misplaced_blocks && replay_prefix(&run, count).misplaced_blocks < misplaced_blocks;
     return run;
 }
 
-/* Only the run that was recorded repeats the releases that were forced on it. */
+/* Forced releases are repeated only when reproducing the recorded run. */
 static uint64_t footprint_bytes(const ebb_trace *trace, bool expandable, uint64_t capacity_bytes) {
     ebb_torch_run run = ebb_torch_as_recorded(trace);
     run.capacity_bytes = capacity_bytes;
-    ebb_headroom pressure;
-    ebb_headroom_find(trace, &pressure);
+    ebb_headroom headroom;
+    ebb_headroom_find(trace, &headroom);
     run.resumes = run.config.expandable == expandable;
     run.config.expandable = expandable;
-    run.headroom = run.resumes && !capacity_bytes ? NULL : &pressure;
+    run.headroom = run.resumes && !capacity_bytes ? NULL : &headroom;
     ebb_torch_outcome outcome = ebb_torch_replay(&run);
-    ebb_headroom_free(&pressure);
+    ebb_headroom_free(&headroom);
     return outcome.finished ? outcome.reserved_bytes : EBB_DOES_NOT_FINISH;
 }
 
-static uint64_t ordinary_bytes(const ebb_trace *trace, uint64_t capacity_bytes) {
+static uint64_t default_bytes(const ebb_trace *trace, uint64_t capacity_bytes) {
     return footprint_bytes(trace, false, capacity_bytes);
 }
 
@@ -170,5 +173,5 @@ static uint64_t expandable_bytes(const ebb_trace *trace, uint64_t capacity_bytes
     return footprint_bytes(trace, true, capacity_bytes);
 }
 
-const ebb_allocator ebb_allocator_torch = {"torch", ordinary_bytes, true};
+const ebb_allocator ebb_allocator_torch = {"torch", default_bytes, true};
 const ebb_allocator ebb_allocator_torch_expandable = {"torch-expandable", expandable_bytes, true};

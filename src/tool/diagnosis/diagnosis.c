@@ -7,34 +7,33 @@ const char *const ebb_cause_names[] = {NULL, "live", "fragmentation", "leak", "o
 #define SEGMENT_SLACK_BYTES (20 << 20)
 #define USUAL_OUTSIDE_BYTES (INT64_C(1) << 30)
 
-static ebb_cause cause_of_failure(const ebb_diagnosis *d) {
-    const ebb_oom *failure = &d->oom;
-    int64_t short_bytes = failure->need_bytes - failure->available_bytes;
-    if (failure->change->device_free_bytes >=
-        (int64_t)failure->change->size_bytes + SEGMENT_SLACK_BYTES)
+static ebb_cause cause_of_oom(const ebb_diagnosis *d) {
+    const ebb_oom *oom = &d->oom;
+    int64_t shortfall_bytes = oom->need_bytes - oom->available_bytes;
+    if (oom->change->device_free_bytes >= (int64_t)oom->change->size_bytes + SEGMENT_SLACK_BYTES)
         return EBB_CAUSE_LIMIT;
-    if (d->growth.total_bytes > EBB_MAX(short_bytes, failure->breakdown.live_bytes / 20))
+    if (d->growth.total_bytes > EBB_MAX(shortfall_bytes, oom->breakdown.live_bytes / 20))
         return EBB_CAUSE_LEAK;
-    /* Spare bytes that are fewer than a new segment would waste are no fragmentation. */
-    if (short_bytes <= 0 && failure->breakdown.cached_bytes >= failure->available_bytes / 200)
+    /* Cached bytes under 0.5% of the available memory do not count as fragmentation. */
+    if (shortfall_bytes <= 0 && oom->breakdown.cached_bytes >= oom->available_bytes / 200)
         return EBB_CAUSE_FRAGMENTATION;
-    int64_t unusual_bytes = failure->breakdown.outside_bytes - USUAL_OUTSIDE_BYTES;
-    return unusual_bytes > EBB_MAX(short_bytes, failure->available_bytes / 10) ? EBB_CAUSE_OUTSIDE
+    int64_t unusual_bytes = oom->breakdown.outside_bytes - USUAL_OUTSIDE_BYTES;
+    return unusual_bytes > EBB_MAX(shortfall_bytes, oom->available_bytes / 10) ? EBB_CAUSE_OUTSIDE
                                                                                : EBB_CAUSE_LIVE;
 }
 
 static ebb_cause find_cause(const ebb_trace *trace, const ebb_diagnosis *d) {
-    const ebb_memory_summary *accounts = &d->memory;
+    const ebb_memory_summary *memory = &d->memory;
     if (d->oom.change)
-        return cause_of_failure(d);
+        return cause_of_oom(d);
     if (!trace->blocks.count)
         return EBB_CAUSE_NONE;
     if (d->growth.step_bytes > (int64_t)trace->peak_load_bytes / 1000)
         return EBB_CAUSE_LEAK;
-    /* A pool that never grew may be as large as it is for something before the trace. */
-    int64_t reserved_bytes = accounts->most_reserved.reserved_bytes;
-    return reserved_bytes > accounts->start.reserved_bytes &&
-                   reserved_bytes - accounts->peak_held_bytes > reserved_bytes / 6
+    /* If the pool never grew, its size may be due to something before the trace. */
+    int64_t reserved_bytes = memory->most_reserved.reserved_bytes;
+    return reserved_bytes > memory->start.reserved_bytes &&
+                   reserved_bytes - memory->peak_held_bytes > reserved_bytes / 6
                ? EBB_CAUSE_FRAGMENTATION
                : EBB_CAUSE_LIVE;
 }

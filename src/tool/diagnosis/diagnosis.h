@@ -1,4 +1,5 @@
-/* Why a program needed the memory that it did. Figures are -1 when the input does not tell. */
+/* Diagnoses why a program needed as much memory as it did: live tensors, fragmentation, a leak,
+ * memory outside the allocator, or a limit. Figures are -1 when the input does not give them. */
 #ifndef EBB_TOOL_DIAGNOSIS_DIAGNOSIS_H
 #define EBB_TOOL_DIAGNOSIS_DIAGNOSIS_H
 
@@ -7,7 +8,7 @@
 #include "tool/diagnosis/tensor_roles.h"
 
 typedef enum {
-    EBB_CAUSE_NONE, /* no allocations to go by */
+    EBB_CAUSE_NONE, /* the trace has no allocations */
     EBB_CAUSE_LIVE,
     EBB_CAUSE_FRAGMENTATION,
     EBB_CAUSE_LEAK,
@@ -26,7 +27,7 @@ typedef struct {
     ebb_role_classifier roles;
 } ebb_diagnosis;
 
-/* It borrows the trace. */
+/* The diagnosis borrows the trace. */
 void ebb_diagnose(const ebb_trace *trace, const ebb_steps *steps, ebb_diagnosis *diagnosis);
 void ebb_diagnosis_free(ebb_diagnosis *diagnosis);
 

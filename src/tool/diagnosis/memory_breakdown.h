@@ -1,4 +1,5 @@
-/* Where the device's memory went, in parts that add up. Figures are -1 when unknown. */
+/* Splits the device's memory into live, rounding, cached and outside bytes, at key points of a
+ * trace. Figures are -1 when unknown. */
 #ifndef EBB_TOOL_DIAGNOSIS_MEMORY_BREAKDOWN_H
 #define EBB_TOOL_DIAGNOSIS_MEMORY_BREAKDOWN_H
 
@@ -15,10 +16,10 @@ typedef struct {
     ebb_memory_breakdown peak;          /* at the peak load */
     ebb_memory_breakdown most_reserved; /* at the highest load while most was reserved */
     int64_t peak_held_bytes;
-    size_t changes[EBB_POOL_KINDS]; /* made in the trace */
+    size_t changes[EBB_POOL_KINDS]; /* counts, excluding the initial state */
 } ebb_memory_summary;
 
 ebb_memory_breakdown ebb_memory_breakdown_at(const ebb_pool_cursor *pool);
-void ebb_memory_summary_make(const ebb_trace *trace, ebb_memory_summary *accounts);
+void ebb_memory_summary_make(const ebb_trace *trace, ebb_memory_summary *memory);
 
 #endif

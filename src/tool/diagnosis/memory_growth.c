@@ -1,7 +1,7 @@
 #include "tool/diagnosis/memory_growth.h"
 
 static void list_steps(const ebb_trace *trace, const ebb_steps *steps, ebb_growth *growth) {
-    bool folded = steps->kind == EBB_STEPS_REPEATED || steps->kind == EBB_STEPS_SINGLE;
+    bool unmarked = steps->kind == EBB_STEPS_REPEATED || steps->kind == EBB_STEPS_SINGLE;
     bool profiled = trace->history.steps.count == trace->counts[EBB_EVENT_STEP];
     ebb_step_memory step = {0};
     for (size_t i = 0; i < trace->events.count; i++) {
@@ -10,10 +10,10 @@ static void list_steps(const ebb_trace *trace, const ebb_steps *steps, ebb_growt
         step.end_bytes += ebb_load_change(trace, event);
         step.peak_bytes = EBB_MAX(step.peak_bytes, step.end_bytes);
         step.allocations += event->kind == EBB_EVENT_ALLOC && i >= trace->history.initial_blocks;
-        if (folded ? count == steps->steady.count || steps->steady.at[count].end != i + 1
-                   : event->kind != EBB_EVENT_STEP)
+        if (unmarked ? count == steps->steady.count || steps->steady.at[count].end != i + 1
+                     : event->kind != EBB_EVENT_STEP)
             continue;
-        if (folded)
+        if (unmarked)
             step.time_ns = ebb_event_range_ns(trace, steps->steady.at[count]);
         else if (profiled)
             step.time_ns =
@@ -21,7 +21,7 @@ static void list_steps(const ebb_trace *trace, const ebb_steps *steps, ebb_growt
         else
             step.time_ns =
                 count ? ebb_event_range_ns(trace, (ebb_event_range){step.end, i + 1}) : -1;
-        bool whole = folded || !ebb_is_paused_in(&trace->pauses, step.end, i + 1);
+        bool whole = unmarked || !ebb_is_paused_in(&trace->pauses, step.end, i + 1);
         step.time_ns = ebb_is_timed(trace) && whole ? step.time_ns : -1;
         step.number = count + 1 + ebb_skipped_steps(&trace->pauses, i);
         step.end = i + 1;
@@ -38,8 +38,8 @@ static const ebb_step_memory *lowest(const ebb_step_memory *from, const ebb_step
     return found;
 }
 
-/* Steps may end at different loads, with longer batches or several optimizers. A leak lifts even
- * the lowest of them, in each third of the trace. */
+/* Steps may end at different loads, with longer batches or several optimizers. A leak raises even
+ * the lowest of those, from each third of the trace to the next. */
 void ebb_growth_measure(const ebb_trace *trace, const ebb_steps *steps, ebb_growth *growth) {
     *growth = (ebb_growth){.step_bytes = -1, .total_bytes = -1};
     list_steps(trace, steps, growth);
@@ -53,12 +53,12 @@ void ebb_growth_measure(const ebb_trace *trace, const ebb_steps *steps, ebb_grow
     growth->step_bytes = growth->total_bytes = 0;
     if (first->end_bytes >= middle->end_bytes || middle->end_bytes >= last->end_bytes)
         return;
-    int64_t kept_bytes = 0; /* batches that merely grow keep nothing */
+    int64_t retained_bytes = 0; /* growing batches retain nothing */
     EBB_EACH (block, trace->blocks)
-        kept_bytes += ebb_is_retained(growth, block) ? (int64_t)block->size_bytes : 0;
+        retained_bytes += ebb_is_retained(growth, block) ? (int64_t)block->size_bytes : 0;
     growth->step_bytes =
         EBB_MIN((last->end_bytes - first->end_bytes) / (int64_t)(last->number - first->number),
-                kept_bytes / (int64_t)(all[count - 2].number - all->number));
+                retained_bytes / (int64_t)(all[count - 2].number - all->number));
     growth->total_bytes = growth->step_bytes * (int64_t)(all[count - 1].number - all->number);
 }
 

@@ -1,16 +1,16 @@
-/* How memory changes from step to step. */
+/* Memory use by training step, and leak detection. */
 #ifndef EBB_TOOL_DIAGNOSIS_MEMORY_GROWTH_H
 #define EBB_TOOL_DIAGNOSIS_MEMORY_GROWTH_H
 
 #include "tool/steps/steps.h"
 
-/* From the end of the one before, so the first holds any set-up. */
+/* A step starts where the previous one ended, so the first includes set-up. */
 typedef struct {
     size_t end; /* one past its last event */
     size_t allocations;
     int64_t time_ns; /* -1 if unknown */
     int64_t peak_bytes, end_bytes;
-    uint64_t number; /* from 1, counting those that a pause hides */
+    uint64_t number; /* from 1, counting steps skipped by pauses */
 } ebb_step_memory;
 
 typedef struct {
@@ -23,7 +23,8 @@ void ebb_growth_measure(const ebb_trace *trace, const ebb_steps *steps, ebb_grow
 /* How many steps had ended before an event. */
 size_t ebb_steps_before(const ebb_growth *growth, size_t event);
 
-/* Born after the first step, and still there at the last step's end, a whole step later or more. */
+/* Whether a block was allocated after the first step, and is still live at the end of the last
+ * step, at least one whole step later. */
 bool ebb_is_retained(const ebb_growth *growth, const ebb_block *block);
 
 #endif

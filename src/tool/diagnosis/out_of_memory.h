@@ -1,4 +1,4 @@
-/* The pool at the last request that failed. Figures are -1 when unknown. */
+/* The state of the allocator at a trace's last out-of-memory error. Figures are -1 when unknown. */
 #ifndef EBB_TOOL_DIAGNOSIS_OUT_OF_MEMORY_H
 #define EBB_TOOL_DIAGNOSIS_OUT_OF_MEMORY_H
 
@@ -21,6 +21,6 @@ typedef struct {
     EBB_VEC(ebb_segment_holder) holders; /* by falling free bytes */
 } ebb_oom;
 
-void ebb_oom_analyze(const ebb_trace *trace, ebb_oom *failure);
+void ebb_oom_analyze(const ebb_trace *trace, ebb_oom *oom);
 
 #endif

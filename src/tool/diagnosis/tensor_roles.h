@@ -1,4 +1,5 @@
-/* What a block is for, inferred from the phase in which it was born and from what it outlives. */
+/* Classifies blocks as weights, gradients, optimizer state, activations or workspace, from the
+ * phase in which each was allocated and how long it lived. */
 #ifndef EBB_TOOL_DIAGNOSIS_TENSOR_ROLES_H
 #define EBB_TOOL_DIAGNOSIS_TENSOR_ROLES_H
 
@@ -21,25 +22,25 @@ extern const char *const ebb_role_names[EBB_ROLES];
 typedef struct {
     const ebb_trace *trace;
     const ebb_growth *growth;
-    bool told;                       /* the file gave phases; else only ops' names hint at them */
-    size_t first_forward;            /* the event; SIZE_MAX if none is known */
-    EBB_VEC(ebb_event_range) passes; /* backward ones, each to its last allocation */
-    ebb_map early_sizes;             /* of the blocks from before the first forward pass */
-    bool *replaces_weights;          /* by block, as in p.data = p.data - step */
+    bool has_phases;                          /* else phases are guessed from op names */
+    size_t first_forward;                     /* the event; SIZE_MAX if none is known */
+    EBB_VEC(ebb_event_range) backward_passes; /* each ends at its last allocation */
+    ebb_map early_sizes;                      /* of the blocks from before the first forward pass */
+    bool *replaces_weights;                   /* by block, as in p.data = p.data - step */
 } ebb_role_classifier;
 
-/* It borrows both. */
+/* The classifier borrows `trace` and `growth`. */
 void ebb_role_classifier_make(const ebb_trace *trace, const ebb_growth *growth,
-                              ebb_role_classifier *kinds);
+                              ebb_role_classifier *roles);
 
-void ebb_role_classifier_free(ebb_role_classifier *kinds);
+void ebb_role_classifier_free(ebb_role_classifier *roles);
 
-/* Whether the trace has anything to tell kinds by. */
-bool ebb_can_classify_roles(const ebb_role_classifier *kinds);
+/* Whether the trace has phases or steps to classify by. */
+bool ebb_can_classify_roles(const ebb_role_classifier *roles);
 
-ebb_tensor_role ebb_role_of(const ebb_role_classifier *kinds, uint32_t block);
+ebb_tensor_role ebb_role_of(const ebb_role_classifier *roles, uint32_t block);
 
-/* That of the last allocation up to an event. */
-ebb_phase ebb_phase_at(const ebb_role_classifier *kinds, size_t event);
+/* The phase of the last allocation up to an event. */
+ebb_phase ebb_phase_at(const ebb_role_classifier *roles, size_t event);
 
 #endif

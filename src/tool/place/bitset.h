@@ -1,4 +1,4 @@
-/* Sets of item indices, as arrays of words. */
+/* Bit sets of item indices, stored as arrays of 64-bit words. */
 #ifndef EBB_TOOL_PLACE_BITSET_H
 #define EBB_TOOL_PLACE_BITSET_H
 

@@ -1,4 +1,5 @@
-/* A packing that is small enough for the exact search, with its conflicts listed. */
+/* The input of the exact search: a small placement problem, with bit sets of the items present at
+ * each moment and of each item's conflicts. */
 #ifndef EBB_TOOL_PLACE_EXACT_INSTANCE_H
 #define EBB_TOOL_PLACE_EXACT_INSTANCE_H
 
@@ -9,7 +10,7 @@ typedef struct {
     uint64_t below_bytes, above_bytes;
 } ebb_margins;
 
-/* Its memory is quadratic. */
+/* Takes memory quadratic in the number of items. */
 typedef struct {
     ebb_packing packing; /* reduced */
     ebb_margins *margins;
@@ -20,15 +21,16 @@ typedef struct {
 
 /* Every item must have a size and a span. The margins may be NULL. */
 ebb_exact_instance ebb_exact_instance_new(const ebb_packing *packing, const ebb_margins *margins);
-void ebb_exact_instance_free(ebb_exact_instance *puzzle);
+void ebb_exact_instance_free(ebb_exact_instance *instance);
 
-static inline const uint64_t *ebb_items_present_at(const ebb_exact_instance *puzzle,
+static inline const uint64_t *ebb_items_present_at(const ebb_exact_instance *instance,
                                                    uint32_t moment) {
-    return puzzle->present + ((size_t)puzzle->packing.length + moment) * puzzle->words;
+    return instance->present + ((size_t)instance->packing.length + moment) * instance->words;
 }
 
-static inline const uint64_t *ebb_item_conflicts(const ebb_exact_instance *puzzle, uint32_t item) {
-    return puzzle->neighbours + item * puzzle->words;
+static inline const uint64_t *ebb_item_conflicts(const ebb_exact_instance *instance,
+                                                 uint32_t item) {
+    return instance->neighbours + item * instance->words;
 }
 
 #endif

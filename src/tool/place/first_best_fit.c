@@ -1,5 +1,6 @@
-/* Take the items in order, and put each at the bottom of a gap among those already placed that are
- * present with it: the smallest gap that fits, or the lowest. About O(n log n) on training traces.
+/* The first-fit and best-fit passes. Each item in order goes at the bottom of a gap among the
+ * placed items that overlap it in time: the lowest gap that fits, or the smallest. About O(n log n)
+ * on training traces.
  *
  * Best fit looks at every gap, which is quadratic when tens of thousands of items are present at
  * once. After EXACT_GAPS in all, each item takes the best of its lowest FEW_GAPS. */
@@ -29,16 +30,16 @@ static uint64_t fit(const ebb_packing *packing, const uint32_t *order, const ebb
                     uint64_t *offsets_bytes, bool best_fit) {
     ebb_occupancy *occupancy = ebb_occupancy_new(packing);
     uint64_t height_bytes = 0, gaps_seen = 0;
-    for (size_t turn = 0; turn < packing->items.count; turn++) {
-        if (ebb_is_cut_off(cutoff, height_bytes, turn)) {
+    for (size_t iteration = 0; iteration < packing->items.count; iteration++) {
+        if (ebb_is_cut_off(cutoff, height_bytes, iteration)) {
             height_bytes = EBB_NO_HEIGHT;
             break;
         }
-        const ebb_pack_item *item = &packing->items.at[order[turn]];
+        const ebb_pack_item *item = &packing->items.at[order[iteration]];
         uint64_t offset_bytes =
             item->size_bytes ? choose_gap(occupancy, item, best_fit, &gaps_seen) : 0;
         ebb_occupancy_take(occupancy, item, offset_bytes);
-        offsets_bytes[order[turn]] = offset_bytes;
+        offsets_bytes[order[iteration]] = offset_bytes;
         height_bytes = EBB_MAX(height_bytes, offset_bytes + item->size_bytes);
     }
     ebb_occupancy_free(occupancy);

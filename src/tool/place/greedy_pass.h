@@ -1,4 +1,5 @@
-/* Greedy passes: each places every item once, favouring those that come early in an order. */
+/* The greedy placement passes. Each places every item once, preferring those that come early in a
+ * given order. */
 #ifndef EBB_TOOL_PLACE_GREEDY_PASS_H
 #define EBB_TOOL_PLACE_GREEDY_PASS_H
 
@@ -14,10 +15,11 @@ typedef struct {
     int64_t deadline_ns;
 } ebb_cutoff;
 
-static inline bool ebb_is_cut_off(const ebb_cutoff *cutoff, uint64_t height_bytes, size_t turn) {
-    enum { TURNS_A_LOOK = 256 }; /* at the clock */
+static inline bool ebb_is_cut_off(const ebb_cutoff *cutoff, uint64_t height_bytes,
+                                  size_t iteration) {
+    enum { CLOCK_INTERVAL = 256 }; /* iterations between clock reads */
     return height_bytes > atomic_load_explicit(&cutoff->ceiling_bytes, memory_order_relaxed) ||
-           (turn % TURNS_A_LOOK == 0 && ebb_now_ns() >= cutoff->deadline_ns);
+           (iteration % CLOCK_INTERVAL == 0 && ebb_now_ns() >= cutoff->deadline_ns);
 }
 
 /* Fills in the offsets and returns the height, or EBB_NO_HEIGHT if it was cut off. */

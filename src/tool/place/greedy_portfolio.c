@@ -1,6 +1,6 @@
-/* No one pass is best on every trace, so several race. The lowest wins, and the earliest in the
- * list breaks a tie. A pass is cut off only once it cannot win, so the winner does not depend on
- * which thread is faster. */
+/* No one pass is best on every trace, so several run. The lowest wins, and the earliest in the list
+ * breaks a tie. A pass is cut off only once it cannot win, so the winner does not depend on which
+ * thread is faster. */
 #include "tool/place/greedy_portfolio.h"
 
 #include "base/parallel.h"
@@ -13,70 +13,72 @@
 static const struct {
     ebb_greedy_pass *pass;
     const char *keys;
-} recipes[] = {
+} heuristics[] = {
     {ebb_skyline_fit, "UTWZ"}, {ebb_skyline_fit, "UAW"}, {ebb_first_fit, "Z"},
     {ebb_best_fit, "Z"},       {ebb_first_fit, "UTZW"},  {ebb_skyline_fit, "WZ"},
     {ebb_skyline_fit, "UZW"},  {ebb_first_fit, "TWZ"},   {ebb_first_fit, "UAW"},
 };
 
-/* The first few, which include SmartPool's, always run. The others are spared when the height is
- * within a hair of the bound. */
-enum { FEW_RECIPES = 5, RECIPES = EBB_LENGTH(recipes), HAIRS = 10000 };
-enum { MAX_RACING_SPANS = 2000000 }; /* since each pass needs some 100 bytes a span */
-enum { GRACE_NS = 500000000, GRACE_NS_A_SPAN = 8000 };
+/* The first batch, which includes SmartPool's passes, always runs. The rest are skipped if the
+ * height is within 0.01% of the lower bound. */
+enum { FIRST_BATCH = 5, HEURISTICS = EBB_LENGTH(heuristics), NEAR_BOUND_DIVISOR = 10000 };
+enum { MAX_PARALLEL_SPANS = 2000000 }; /* since each pass needs some 100 bytes a span */
+enum { GRACE_NS = 500000000, GRACE_NS_PER_SPAN = 8000 };
 
 typedef struct {
     ebb_reduced_problem *problem;
-    size_t first; /* of the recipes in this heat */
-    ebb_cutoff cutoffs[RECIPES];
-    pthread_mutex_t lock; /* of the problem's placement, and of lowering a ceiling */
-} race;
+    size_t first; /* the first heuristic of this batch */
+    ebb_cutoff cutoffs[HEURISTICS];
+    pthread_mutex_t lock; /* guards the problem's placement and the ceilings */
+} portfolio;
 
-static void offer(race *r, size_t index, uint64_t height_bytes, const uint64_t *offsets_bytes) {
-    ebb_reduced_problem *p = r->problem;
-    pthread_mutex_lock(&r->lock);
-    if (height_bytes <= r->cutoffs[index].ceiling_bytes) {
+static void submit_result(portfolio *all, size_t index, uint64_t height_bytes,
+                          const uint64_t *offsets_bytes) {
+    ebb_reduced_problem *p = all->problem;
+    pthread_mutex_lock(&all->lock);
+    if (height_bytes <= all->cutoffs[index].ceiling_bytes) {
         p->height_bytes = height_bytes;
         memcpy(p->offsets_bytes, offsets_bytes, p->packing.items.count * sizeof *offsets_bytes);
         uint64_t lower_bytes = height_bytes > p->bound_bytes ? height_bytes - 1 : 0;
-        for (size_t i = 0; i < RECIPES; i++)
-            r->cutoffs[i].ceiling_bytes = i < index ? height_bytes : lower_bytes;
+        for (size_t i = 0; i < HEURISTICS; i++)
+            all->cutoffs[i].ceiling_bytes = i < index ? height_bytes : lower_bytes;
     }
-    pthread_mutex_unlock(&r->lock);
+    pthread_mutex_unlock(&all->lock);
 }
 
 static void run(void *context, size_t job) {
-    race *r = context;
-    size_t index = r->first + job;
-    const ebb_reduced_problem *p = r->problem;
-    if (ebb_is_cut_off(&r->cutoffs[index], p->bound_bytes, 0))
+    portfolio *all = context;
+    size_t index = all->first + job;
+    const ebb_reduced_problem *p = all->problem;
+    if (ebb_is_cut_off(&all->cutoffs[index], p->bound_bytes, 0))
         return;
-    uint32_t *order = ebb_order_items(&p->packing, recipes[index].keys);
+    uint32_t *order = ebb_order_items(&p->packing, heuristics[index].keys);
     uint64_t *offsets_bytes = EBB_NEW(uint64_t, p->packing.items.count);
     uint64_t height_bytes =
-        recipes[index].pass(&p->packing, order, &r->cutoffs[index], offsets_bytes);
+        heuristics[index].pass(&p->packing, order, &all->cutoffs[index], offsets_bytes);
     if (height_bytes != EBB_NO_HEIGHT)
-        offer(r, index, EBB_MAX(height_bytes, p->bound_bytes), offsets_bytes);
+        submit_result(all, index, EBB_MAX(height_bytes, p->bound_bytes), offsets_bytes);
     free(offsets_bytes);
     free(order);
 }
 
-static void run_heat(race *r, size_t first, size_t end) {
-    r->first = first;
-    if (r->problem->packing.spans.count <= MAX_RACING_SPANS)
-        ebb_parallel(end - first, run, r);
+static void run_batch(portfolio *all, size_t first, size_t end) {
+    all->first = first;
+    if (all->problem->packing.spans.count <= MAX_PARALLEL_SPANS)
+        ebb_parallel(end - first, run, all);
     else
         for (size_t job = 0; job < end - first; job++)
-            run(r, job);
+            run(all, job);
 }
 
-/* The first pass may outlast the deadline. Only items with gaps can make it slow, so only with them
- * is there a limit to that. */
+/* The first pass may run past the deadline. Only items with several spans can make it slow, so only
+ * then does it get a time limit. */
 static int64_t first_deadline_ns(const ebb_packing *packing, int64_t deadline_ns) {
     if (packing->spans.count == packing->items.count)
         return INT64_MAX;
-    int64_t fair_ns = ebb_now_ns() + GRACE_NS + GRACE_NS_A_SPAN * (int64_t)packing->spans.count;
-    return EBB_MAX(deadline_ns, fair_ns);
+    int64_t grace_end_ns =
+        ebb_now_ns() + GRACE_NS + GRACE_NS_PER_SPAN * (int64_t)packing->spans.count;
+    return EBB_MAX(deadline_ns, grace_end_ns);
 }
 
 static void place_without_gaps(ebb_reduced_problem *p) {
@@ -86,7 +88,7 @@ static void place_without_gaps(ebb_reduced_problem *p) {
                  {item->size_bytes, item->alignment_bytes, (uint32_t)hulls.spans.count, 1});
         EBB_PUSH(hulls.spans, ebb_item_hull(&p->packing, item));
     }
-    uint32_t *order = ebb_order_items(&hulls, recipes[0].keys);
+    uint32_t *order = ebb_order_items(&hulls, heuristics[0].keys);
     uint64_t height_bytes =
         ebb_skyline_fit(&hulls, order, &(ebb_cutoff){EBB_NO_HEIGHT, INT64_MAX}, p->offsets_bytes);
     p->height_bytes = EBB_MAX(height_bytes, p->bound_bytes);
@@ -95,15 +97,15 @@ static void place_without_gaps(ebb_reduced_problem *p) {
 }
 
 void ebb_place_greedily(ebb_reduced_problem *problem, const ebb_effort *effort) {
-    race r = {problem, .lock = PTHREAD_MUTEX_INITIALIZER};
-    for (size_t i = 0; i < RECIPES; i++)
-        r.cutoffs[i] = (ebb_cutoff){EBB_NO_HEIGHT, effort->deadline_ns};
-    r.cutoffs[0].deadline_ns = first_deadline_ns(&problem->packing, effort->deadline_ns);
-    run_heat(&r, 0, FEW_RECIPES);
+    portfolio all = {problem, .lock = PTHREAD_MUTEX_INITIALIZER};
+    for (size_t i = 0; i < HEURISTICS; i++)
+        all.cutoffs[i] = (ebb_cutoff){EBB_NO_HEIGHT, effort->deadline_ns};
+    all.cutoffs[0].deadline_ns = first_deadline_ns(&problem->packing, effort->deadline_ns);
+    run_batch(&all, 0, FIRST_BATCH);
     if (problem->height_bytes == EBB_NO_HEIGHT)
         place_without_gaps(problem);
-    uint64_t near_bytes = problem->bound_bytes + problem->bound_bytes / HAIRS;
+    uint64_t near_bytes = problem->bound_bytes + problem->bound_bytes / NEAR_BOUND_DIVISOR;
     if (effort->greedy_only || problem->height_bytes <= EBB_MAX(near_bytes, effort->target_bytes))
         return;
-    run_heat(&r, FEW_RECIPES, RECIPES);
+    run_batch(&all, FIRST_BATCH, HEURISTICS);
 }

@@ -1,4 +1,4 @@
-/* A portfolio of greedy passes. */
+/* Runs several greedy placement passes in parallel, and keeps the lowest result. */
 #ifndef EBB_TOOL_PLACE_GREEDY_PORTFOLIO_H
 #define EBB_TOOL_PLACE_GREEDY_PORTFOLIO_H
 

@@ -1,10 +1,11 @@
-/* A segment tree over time. Each node keeps two sets of merged address ranges: those taken for the
+/* A segment tree over time. Each node keeps two sets of merged offset ranges: those taken for the
  * whole of its time, and those taken for any of it. Time is first compressed to moments, and a leaf
- * is a run of moments in which few spans begin or end. It lists those spans' ranges one by one.
+ * is a run of moments in which few spans begin or end. A leaf lists those spans' ranges one by one.
  *
- * Where very many items are present, their ranges lie interleaved over a path of nodes and a walk
- * must hop among them. So the busiest leaf of a slow walk gets the union of its path, which later
- * walks leap over. It may fall behind: it only ever repeats what the nodes say. */
+ * When very many items are present, their ranges are interleaved across the nodes of a path, and a
+ * scan must alternate between them. So the busiest leaf of a slow scan caches the union of its
+ * path, which lets later scans skip ahead. The cache may be out of date, since it only repeats what
+ * the nodes hold. */
 #include "tool/place/occupancy.h"
 
 #include "tool/place/range_set.h"
@@ -22,14 +23,14 @@ typedef struct {
 typedef struct {
     ebb_offset_range range;
     ebb_span span;
-} stay;
+} partial_span;
 
 typedef struct {
-    uint32_t from;         /* its first moment */
-    uint32_t items, parts; /* spans that meet it, and those of them that do not cover it */
-    uint32_t hops;         /* made by walks since the union was last formed */
-    EBB_VEC(stay) stays;   /* of the parts, by address */
-    ebb_range_set *path;   /* the union */
+    uint32_t from;                  /* its first moment */
+    uint32_t items, parts;          /* spans that meet it, and those of them that do not cover it */
+    uint32_t scan_passes;           /* since the union was last computed */
+    EBB_VEC(partial_span) partials; /* of the parts, by address */
+    ebb_range_set *path;            /* the union */
 } leaf;
 
 typedef struct {
@@ -41,15 +42,15 @@ struct ebb_occupancy {
     ebb_span *spans;   /* in moments */
     uint32_t *leaf_at; /* by moment */
     leaf *leaves;
-    size_t most_stays; /* of any leaf */
-    node *nodes;       /* the root is 1 */
-    uint32_t width;    /* a power of two: the node of leaf 0 */
+    size_t max_partials; /* of any leaf */
+    node *nodes;         /* the root is 1 */
+    uint32_t width;      /* a power of two: the node of leaf 0 */
     const ebb_pack_item *item;
     uint32_t busiest; /* of the item's leaves */
     uint32_t unions;
-    uint64_t floor_bytes; /* where the walk goes on */
+    uint64_t floor_bytes; /* where the scan continues */
     EBB_VEC(cursor) cursors;
-    EBB_VEC(ebb_offset_range) met; /* of the stays that the item meets */
+    EBB_VEC(ebb_offset_range) overlapping; /* ranges of partials that overlap the item */
 };
 
 /* How a span lies on the leaves. */
@@ -113,7 +114,7 @@ static void use_node(ebb_occupancy *o, uint32_t index, ebb_offset_range unused) 
     o->nodes[index].in_use = true;
 }
 
-static void survey(ebb_occupancy *o) {
+static void init_nodes(ebb_occupancy *o) {
     for (size_t i = 0; i < o->packing->spans.count; i++) {
         cover c = cover_of(o, o->spans[i]);
         o->leaves[c.first].items++;
@@ -138,7 +139,7 @@ ebb_occupancy *ebb_occupancy_new(const ebb_packing *packing) {
     *o = (ebb_occupancy){packing, ebb_packing_moments(packing, &moments), .width = 1};
     make_leaves(o, moments);
     o->nodes = EBB_NEW(node, 2 * (size_t)o->width);
-    survey(o);
+    init_nodes(o);
     return o;
 }
 
@@ -148,7 +149,7 @@ void ebb_occupancy_free(ebb_occupancy *o) {
         free(o->nodes[i].ever);
     }
     for (size_t i = 0; i < o->width; i++) {
-        free(o->leaves[i].stays.at);
+        free(o->leaves[i].partials.at);
         free(o->leaves[i].path);
     }
     free(o->nodes);
@@ -156,12 +157,12 @@ void ebb_occupancy_free(ebb_occupancy *o) {
     free(o->leaf_at);
     free(o->spans);
     free(o->cursors.at);
-    free(o->met.at);
+    free(o->overlapping.at);
     free(o);
 }
 
 /* A node's `ever` includes its descendants', so the climb ends where nothing is new. */
-static void climb(ebb_occupancy *o, uint32_t index, ebb_offset_range taken) {
+static void add_to_ancestors(ebb_occupancy *o, uint32_t index, ebb_offset_range taken) {
     while (index && ebb_range_set_add(&o->nodes[index].ever, taken))
         index = o->nodes[index].up;
 }
@@ -169,19 +170,20 @@ static void climb(ebb_occupancy *o, uint32_t index, ebb_offset_range taken) {
 static void take_node(ebb_occupancy *o, uint32_t index, ebb_offset_range taken) {
     if (index < o->width || o->leaves[index - o->width].parts)
         ebb_range_set_add(&o->nodes[index].always, taken);
-    climb(o, index, taken);
+    add_to_ancestors(o, index, taken);
 }
 
-static void take_part(ebb_occupancy *o, uint32_t index, stay added) {
+static void take_part(ebb_occupancy *o, uint32_t index, partial_span added) {
     leaf *l = &o->leaves[index];
-    EBB_RESERVE(l->stays, EBB_MAX(l->stays.count + 1, l->parts)); /* stitching takes several */
-    stay *at = l->stays.at + l->stays.count++;
-    o->most_stays = EBB_MAX(o->most_stays, l->stays.count);
-    for (; at > l->stays.at && at[-1].range.low > added.range.low; at--)
+    EBB_RESERVE(l->partials,
+                EBB_MAX(l->partials.count + 1, l->parts)); /* stitching takes several */
+    partial_span *at = l->partials.at + l->partials.count++;
+    o->max_partials = EBB_MAX(o->max_partials, l->partials.count);
+    for (; at > l->partials.at && at[-1].range.low > added.range.low; at--)
         *at = at[-1];
     *at = added;
     const node *n = &o->nodes[o->width + index];
-    climb(o, n->in_use ? o->width + index : n->up, added.range);
+    add_to_ancestors(o, n->in_use ? o->width + index : n->up, added.range);
 }
 
 void ebb_occupancy_take(ebb_occupancy *o, const ebb_pack_item *item, uint64_t offset_bytes) {
@@ -190,79 +192,79 @@ void ebb_occupancy_take(ebb_occupancy *o, const ebb_pack_item *item, uint64_t of
         ebb_span span = o->spans[item->first_span + i];
         cover c = cover_of(o, span);
         for (uint32_t k = 0; k < c.part_count; k++)
-            take_part(o, c.parts[k], (stay){taken, span});
+            take_part(o, c.parts[k], (partial_span){taken, span});
         each_node(o, c.whole, take_node, taken);
     }
 }
 
-static void watch(ebb_occupancy *o, const ebb_range_set *set) {
+static void add_cursor(ebb_occupancy *o, const ebb_range_set *set) {
     if (set)
         EBB_PUSH(o->cursors, {set->at, set->at + set->count});
 }
 
-static void watch_within(ebb_occupancy *o, uint32_t index, ebb_offset_range unused) {
+static void scan_subtree(ebb_occupancy *o, uint32_t index, ebb_offset_range unused) {
     (void)unused;
-    watch(o, o->nodes[index].ever);
+    add_cursor(o, o->nodes[index].ever);
     o->busiest = busier(o, o->busiest, o->nodes[index].busiest);
 }
 
-static void watch_part(ebb_occupancy *o, uint32_t index, ebb_span span) {
-    const stay *stays = o->leaves[index].stays.at;
-    ebb_offset_range *met = o->met.at + o->met.count;
+static void scan_partials(ebb_occupancy *o, uint32_t index, ebb_span span) {
+    const partial_span *partials = o->leaves[index].partials.at;
+    ebb_offset_range *overlapping = o->overlapping.at + o->overlapping.count;
     size_t count = 0, last = 0;
-    for (size_t i = 0; i < o->leaves[index].stays.count; i++) {
-        met[count] = stays[i].range;
-        count += (stays[i].span.from < span.to) & (span.from < stays[i].span.to);
+    for (size_t i = 0; i < o->leaves[index].partials.count; i++) {
+        overlapping[count] = partials[i].range;
+        count += (partials[i].span.from < span.to) & (span.from < partials[i].span.to);
     }
     for (size_t i = 1; i < count; i++)
-        if (met[i].low > met[last].high)
-            met[++last] = met[i];
+        if (overlapping[i].low > overlapping[last].high)
+            overlapping[++last] = overlapping[i];
         else
-            met[last].high = EBB_MAX(met[last].high, met[i].high);
+            overlapping[last].high = EBB_MAX(overlapping[last].high, overlapping[i].high);
     if (count) {
-        EBB_PUSH(o->cursors, {met, met + last + 1});
-        o->met.count += last + 1;
+        EBB_PUSH(o->cursors, {overlapping, overlapping + last + 1});
+        o->overlapping.count += last + 1;
     }
-    watch(o, o->nodes[o->width + index].always);
+    add_cursor(o, o->nodes[o->width + index].always);
     o->busiest = busier(o, o->busiest, index);
 }
 
-static void watch_ancestors(ebb_occupancy *o, uint32_t first, uint32_t last) {
+static void scan_ancestors(ebb_occupancy *o, uint32_t first, uint32_t last) {
     for (uint32_t a = o->nodes[o->width + first].up, b = o->nodes[o->width + last].up; a || b;) {
         uint32_t lower = EBB_MAX(a, b);
-        watch(o, o->nodes[lower].always);
+        add_cursor(o, o->nodes[lower].always);
         a = a == lower ? o->nodes[lower].up : a;
         b = b == lower ? o->nodes[lower].up : b;
     }
 }
 
-static void watch_busiest(ebb_occupancy *o) {
+static void scan_busiest_union(ebb_occupancy *o) {
     leaf *l = &o->leaves[o->busiest];
-    if (l->hops > l->items / 4 + 64 && o->unions < MAX_UNIONS + (l->path != NULL)) {
-        l->hops = 0;
+    if (l->scan_passes > l->items / 4 + 64 && o->unions < MAX_UNIONS + (l->path != NULL)) {
+        l->scan_passes = 0;
         o->unions += !l->path;
         for (uint32_t index = o->width + o->busiest; index; index = o->nodes[index].up)
             ebb_range_set_union(&l->path, o->nodes[index].always);
     }
-    watch(o, l->path);
+    add_cursor(o, l->path);
 }
 
 void ebb_occupancy_begin_scan(ebb_occupancy *o, const ebb_pack_item *item) {
     o->item = item;
-    o->floor_bytes = o->cursors.count = o->met.count = 0;
+    o->floor_bytes = o->cursors.count = o->overlapping.count = 0;
     if (!item->span_count)
         return;
-    EBB_RESERVE(o->met, 2 * o->most_stays * item->span_count); /* cursors point into it */
+    EBB_RESERVE(o->overlapping, 2 * o->max_partials * item->span_count); /* cursors point into it */
     o->busiest = o->leaf_at[o->spans[item->first_span].from];
     for (uint32_t i = 0; i < item->span_count; i++) {
         ebb_span span = o->spans[item->first_span + i];
         cover c = cover_of(o, span);
         for (uint32_t k = 0; k < c.part_count; k++)
-            watch_part(o, c.parts[k], span);
-        each_node(o, c.whole, watch_within, (ebb_offset_range){0});
-        watch_ancestors(o, c.first, c.last);
+            scan_partials(o, c.parts[k], span);
+        each_node(o, c.whole, scan_subtree, (ebb_offset_range){0});
+        scan_ancestors(o, c.first, c.last);
     }
-    watch_busiest(o);
+    scan_busiest_union(o);
 }
 
 uint64_t ebb_occupancy_next_gap(ebb_occupancy *o, uint64_t *top) {
@@ -290,7 +292,7 @@ uint64_t ebb_occupancy_next_gap(ebb_occupancy *o, uint64_t *top) {
         }
     }
     if (passes > 16)
-        o->leaves[o->busiest].hops += passes;
+        o->leaves[o->busiest].scan_passes += passes;
     o->floor_bytes = *top;
     return bottom;
 }

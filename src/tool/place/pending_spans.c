@@ -1,6 +1,7 @@
-/* A span is a point (from, to), and a gap is a quadrant. The points lie along a Z-order curve under
- * a binary tree of buckets, so that each subtree is a compact patch. A look-up skips those that lie
- * outside the quadrant or hold no better rank, and takes about O(log n) on training traces. */
+/* A span is a point (from, to), and a gap is a quadrant. The points are sorted along a Z-order
+ * curve under a binary tree of buckets, so that each subtree covers a compact region. A query skips
+ * subtrees that lie outside the quadrant or hold no better rank, and takes about O(log n) on
+ * training traces. */
 #include "tool/place/pending_spans.h"
 
 #include "base/radix_sort.h"
@@ -58,7 +59,7 @@ static node summarize(const ebb_pending_spans *w, size_t index) {
                   EBB_MIN(a->earliest_to, b->earliest_to)};
 }
 
-/* One that does not wait lies within no gap, and widens no patch. */
+/* A span that is not pending lies within no gap, and does not widen its subtree's bounds. */
 static point make_point(const ebb_span *span, uint32_t rank) {
     return (point){rank, rank == EBB_NONE ? (ebb_span){0, UINT32_MAX} : *span};
 }

@@ -1,4 +1,5 @@
-/* Placement: giving offsets to items so that no two that are present together overlap. */
+/* Placement: assigns an offset to each item (a block with a size and time spans) so that items
+ * present at the same time do not overlap. The height of a placement is its highest end offset. */
 #ifndef EBB_TOOL_PLACE_PLACE_H
 #define EBB_TOOL_PLACE_PLACE_H
 
@@ -12,11 +13,11 @@ typedef struct {
 } ebb_span;
 
 typedef struct {
-    uint64_t size_bytes, alignment_bytes; /* a power of two */
+    uint64_t size_bytes, alignment_bytes; /* the alignment is a power of two */
     uint32_t first_span, span_count;      /* when it is present; these do not overlap */
 } ebb_pack_item;
 
-/* All zeros is empty. Items are listed by birth, which breaks ties. */
+/* A placement problem. All zeros is empty. Items are in allocation order, which breaks ties. */
 typedef struct {
     EBB_VEC(ebb_pack_item) items;
     EBB_VEC(ebb_span) spans;
@@ -25,10 +26,10 @@ typedef struct {
 
 /* How hard to try. A strategy that makes one pass ignores it. */
 typedef struct {
-    uint64_t target_bytes; /* a height that needs no more than the greedy passes to better it */
+    uint64_t target_bytes; /* the costly search stops at this height */
     int64_t deadline_ns;   /* one pass is made even after it */
     uint64_t seed;
-    bool greedy_only; /* the greedy passes alone */
+    bool greedy_only; /* skip the costly search */
 } ebb_effort;
 
 typedef struct {
@@ -46,8 +47,8 @@ extern const ebb_placer *const ebb_placers[EBB_PLACER_COUNT];
 /* The most bytes present at once. No placement is lower. */
 uint64_t ebb_packing_load_bytes(const ebb_packing *packing);
 
-/* The spans with time compressed to the moments at which a maximal set of items is present, since
- * only those can show a conflict. Release with free. */
+/* Returns the spans with time compressed to moments: the times at which a maximal set of items is
+ * present. Only those can show a conflict. Release with free. */
 ebb_span *ebb_packing_moments(const ebb_packing *packing, uint32_t *moment_count);
 
 /* The bytes present at each time. Release with free. */

@@ -1,4 +1,4 @@
-/* A set of address ranges, merged where they touch. NULL is empty; release with free. */
+/* A sorted set of offset ranges, merged where they touch. NULL is empty; release with free. */
 #ifndef EBB_TOOL_PLACE_RANGE_SET_H
 #define EBB_TOOL_PLACE_RANGE_SET_H
 

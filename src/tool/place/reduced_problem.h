@@ -1,4 +1,5 @@
-/* A packing reduced to what can conflict, and the best placement of it so far. */
+/* A placement problem reduced to the items and times that can conflict, with its best placement so
+ * far. */
 #ifndef EBB_TOOL_PLACE_REDUCED_PROBLEM_H
 #define EBB_TOOL_PLACE_REDUCED_PROBLEM_H
 

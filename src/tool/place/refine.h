@@ -1,4 +1,5 @@
-/* The expensive stage of the search. */
+/* The expensive stage of the placement search: improves a greedy placement by repeated runs of the
+ * exact search. */
 #ifndef EBB_TOOL_PLACE_REFINE_H
 #define EBB_TOOL_PLACE_REFINE_H
 

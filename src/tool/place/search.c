@@ -1,6 +1,6 @@
-/* An anytime search. Greedy passes give a first placement in about O(n log n); an exact search then
- * lowers it, on the whole problem or on parts of it, until it meets the bound or the budget, or
- * stops gaining. docs/placement.md has the outline. */
+/* The `search` placement strategy, which can be stopped at any time. Greedy passes give a first
+ * placement in about O(n log n). An exact search then lowers it, on the whole problem or on parts
+ * of it, until it meets the lower bound or the budget, or stops improving. */
 #include "tool/place/greedy_portfolio.h"
 #include "tool/place/refine.h"
 

@@ -13,9 +13,9 @@ typedef struct {
     const ebb_packing *packing;
     const uint32_t *order;
     uint64_t *offsets_bytes;
-    ebb_pending_spans *waiting;
+    ebb_pending_spans *pending;
     uint32_t *awaited; /* by rank: the span that it waits on */
-    ebb_skyline_segments *roofs;
+    ebb_skyline_segments *segments;
     ebb_time_list openings; /* where a gap may hold something at this level */
     uint64_t level_bytes, height_bytes;
     size_t placed;
@@ -23,7 +23,7 @@ typedef struct {
 
 static const ebb_span *covered_span(const skyline *s, const ebb_pack_item *item) {
     EBB_EACH_SPAN (span, s->packing, item) {
-        ebb_span gap = ebb_skyline_gap_at(s->roofs, span->from);
+        ebb_span gap = ebb_skyline_gap_at(s->segments, span->from);
         if (gap.from > span->from || gap.to < span->to)
             return span;
     }
@@ -37,7 +37,7 @@ static void place(skyline *s, uint32_t index, ebb_span gap) {
     s->height_bytes = EBB_MAX(s->height_bytes, top_bytes);
     s->placed++;
     EBB_EACH_SPAN (span, s->packing, item) {
-        ebb_skyline_add(s->roofs, *span, top_bytes);
+        ebb_skyline_add(s->segments, *span, top_bytes);
         if (span->to != gap.to && span->to < s->packing->length)
             EBB_PUSH(s->openings, span->to);
         if (span->from != gap.from && span->from)
@@ -47,19 +47,19 @@ static void place(skyline *s, uint32_t index, ebb_span gap) {
 
 /* Places the best item, if any, in the gap at a time. */
 static void fill(skyline *s, uint32_t time) {
-    ebb_span gap = ebb_skyline_gap_at(s->roofs, time);
+    ebb_span gap = ebb_skyline_gap_at(s->segments, time);
     if (gap.from > time)
         return;
-    for (uint32_t rank; (rank = ebb_pending_spans_best(s->waiting, gap)) != EBB_NONE;) {
+    for (uint32_t rank; (rank = ebb_pending_spans_best(s->pending, gap)) != EBB_NONE;) {
         const ebb_pack_item *item = &s->packing->items.at[s->order[rank]];
         const ebb_span *covered = item->span_count > 1 ? covered_span(s, item) : NULL;
-        ebb_pending_spans_set(s->waiting, s->awaited[rank], EBB_NONE);
+        ebb_pending_spans_set(s->pending, s->awaited[rank], EBB_NONE);
         if (!covered) {
             place(s, s->order[rank], gap);
             return;
         }
         s->awaited[rank] = (uint32_t)(covered - s->packing->spans.at);
-        ebb_pending_spans_set(s->waiting, s->awaited[rank], rank);
+        ebb_pending_spans_set(s->pending, s->awaited[rank], rank);
     }
 }
 
@@ -73,7 +73,7 @@ static void await_first_spans(skyline *s) {
         s->awaited[rank] = packing->items.at[s->order[rank]].first_span;
         ranks[s->awaited[rank]] = rank;
     }
-    s->waiting = ebb_pending_spans_new(packing, ranks);
+    s->pending = ebb_pending_spans_new(packing, ranks);
     free(ranks);
 }
 
@@ -81,17 +81,17 @@ uint64_t ebb_skyline_fit(const ebb_packing *packing, const uint32_t *order,
                          const ebb_cutoff *cutoff, uint64_t *offsets_bytes) {
     size_t count = packing->items.count;
     skyline s = {packing, order, .offsets_bytes = offsets_bytes,
-                 .roofs = ebb_skyline_new(packing->length, packing->spans.count > count)};
+                 .segments = ebb_skyline_new(packing->length, packing->spans.count > count)};
     await_first_spans(&s);
     EBB_PUSH(s.openings, 0);
-    for (size_t turn = 0; s.placed < count && !ebb_is_cut_off(cutoff, s.height_bytes, turn);
-         turn++) {
+    for (size_t iteration = 0;
+         s.placed < count && !ebb_is_cut_off(cutoff, s.height_bytes, iteration); iteration++) {
         if (!s.openings.count)
-            s.level_bytes = ebb_skyline_remove_next(s.roofs, &s.openings);
+            s.level_bytes = ebb_skyline_remove_next(s.segments, &s.openings);
         fill(&s, s.openings.at[--s.openings.count]);
     }
-    ebb_pending_spans_free(s.waiting);
-    ebb_skyline_free(s.roofs);
+    ebb_pending_spans_free(s.pending);
+    ebb_skyline_free(s.segments);
     free(s.awaited);
     free(s.openings.at);
     return s.placed < count ? EBB_NO_HEIGHT : s.height_bytes;

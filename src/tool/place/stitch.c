@@ -1,6 +1,6 @@
-/* First fit under a ceiling, where an item that finds no gap takes free pages from several. Several
- * orders are tried, and then the items that went through the ceiling are moved earlier, again and
- * again, as in squeaky-wheel optimisation. A pass is about O(n log n). */
+/* First fit under a ceiling, where an item that fits in no gap takes free pages from several.
+ * Several orders are tried. Then the items that exceeded the ceiling are repeatedly moved earlier,
+ * as in squeaky-wheel optimisation. A pass is about O(n log n). */
 #include "tool/place/stitch.h"
 
 #include "tool/place/occupancy.h"
@@ -11,10 +11,10 @@
 #include <string.h>
 
 enum {
-    BRIEF_RECIPES = 6,
-    TURNS_A_LOOK = 1024,      /* at the clock */
+    QUICK_HEURISTICS = 6,
+    CLOCK_INTERVAL = 1024,    /* items between clock reads */
     REORDERED_ITEMS = 200000, /* placed in all, while reordering gains nothing */
-    MOST_REORDERINGS = 300,
+    MAX_REORDERINGS = 300,
 };
 
 typedef struct {
@@ -25,7 +25,7 @@ typedef struct {
     ebb_placement placement;
 } stitcher;
 
-typedef EBB_VEC(uint32_t) turns; /* places in an order */
+typedef EBB_VEC(uint32_t) positions; /* indices into an order */
 
 void ebb_placement_free(ebb_placement *placement) {
     free(placement->offsets_bytes);
@@ -34,8 +34,8 @@ void ebb_placement_free(ebb_placement *placement) {
 }
 
 /* The lowest runs of free pages that are long enough for a few to make up the size. */
-static size_t gather(stitcher *s, const ebb_pack_item *item, uint64_t size_bytes,
-                     ebb_offset_range *runs) {
+static size_t find_page_runs(stitcher *s, const ebb_pack_item *item, uint64_t size_bytes,
+                             ebb_offset_range *runs) {
     uint64_t page_bytes = s->rules->page_bytes;
     ebb_pack_item page = {page_bytes, page_bytes, item->first_span, item->span_count};
     ebb_occupancy_begin_scan(s->occupancy, &page);
@@ -60,7 +60,7 @@ static uint64_t put_stitched(stitcher *s, uint32_t index, uint64_t top) {
     if (pages < 2 || !s->rules->allowed[index] || new_pages > s->pages_left)
         return 0;
     ebb_offset_range runs[EBB_MAX_EXTENTS] = {0};
-    size_t count = gather(s, item, pages * page_bytes, runs);
+    size_t count = find_page_runs(s, item, pages * page_bytes, runs);
     if (count < 2 || runs[count - 1].high >= top)
         return 0;
     for (size_t i = 0; i < count; i++) {
@@ -100,26 +100,26 @@ static int by_item(const void *left, const void *right) {
     return EBB_COMPARE(a->offset_bytes, b->offset_bytes);
 }
 
-/* `through` gets the items that went through the ceiling. */
+/* `overflowed` receives the positions of the items that exceeded the ceiling. */
 static ebb_placement place_in_order(const ebb_stitch_rules *rules, ebb_stitch_pass *pass,
-                                    const uint32_t *order, turns *through) {
+                                    const uint32_t *order, positions *overflowed) {
     const ebb_packing *packing = rules->packing;
     stitcher s = {rules,
                   pass,
                   ebb_occupancy_new(packing),
                   rules->max_pages,
                   {.offsets_bytes = EBB_NEW(uint64_t, packing->items.count)}};
-    pass->overflow_bytes = through->count = 0;
+    pass->overflow_bytes = overflowed->count = 0;
     for (uint32_t i = 0; i < packing->items.count && s.placement.offsets_bytes; i++) {
         uint64_t top = put(&s, order[i]);
         s.placement.height_bytes = EBB_MAX(s.placement.height_bytes, top);
         if (top > pass->ceiling_bytes) {
             pass->overflow_bytes +=
                 EBB_MIN(top - pass->ceiling_bytes, packing->items.at[order[i]].size_bytes);
-            EBB_PUSH(*through, i);
+            EBB_PUSH(*overflowed, i);
         }
         if (pass->overflow_bytes > pass->max_overflow_bytes ||
-            (i % TURNS_A_LOOK == 0 && ebb_now_ns() >= pass->deadline_ns))
+            (i % CLOCK_INTERVAL == 0 && ebb_now_ns() >= pass->deadline_ns))
             ebb_placement_free(&s.placement);
     }
     ebb_occupancy_free(s.occupancy);
@@ -129,14 +129,14 @@ static ebb_placement place_in_order(const ebb_stitch_rules *rules, ebb_stitch_pa
 
 ebb_placement ebb_stitch_once(const ebb_stitch_rules *rules, ebb_stitch_pass *pass) {
     uint32_t *order = ebb_stitch_order(rules, pass->heuristic);
-    turns through = {0};
-    ebb_placement placement = place_in_order(rules, pass, order, &through);
-    free(through.at);
+    positions overflowed = {0};
+    ebb_placement placement = place_in_order(rules, pass, order, &overflowed);
+    free(overflowed.at);
     free(order);
     return placement;
 }
 
-/* Takes the placement. Returns whether it was the lower. */
+/* Takes ownership of the placement. Returns whether it was lower than the best. */
 static bool keep_lower(ebb_placement *best, ebb_placement placement) {
     if (!placement.offsets_bytes || placement.height_bytes >= best->height_bytes) {
         ebb_placement_free(&placement);
@@ -149,13 +149,13 @@ static bool keep_lower(ebb_placement *best, ebb_placement placement) {
     return true;
 }
 
-/* Moves one of them to a random earlier turn, and a random share of the rest. */
-static void promote(uint32_t *order, const turns *through, uint64_t *random) {
-    double share = pow(1 / (double)through->count, ebb_random_unit(random));
-    size_t sure = ebb_random(random) % through->count;
-    for (size_t i = 0; i < through->count; i++)
-        if (i == sure || ebb_random_unit(random) < share) {
-            uint32_t from = through->at[i], to = (uint32_t)(ebb_random(random) % (from + 1));
+/* Moves one overflowed item, and a random fraction of the others, to random earlier positions. */
+static void promote(uint32_t *order, const positions *overflowed, uint64_t *random) {
+    double share = pow(1 / (double)overflowed->count, ebb_random_unit(random));
+    size_t forced = ebb_random(random) % overflowed->count;
+    for (size_t i = 0; i < overflowed->count; i++)
+        if (i == forced || ebb_random_unit(random) < share) {
+            uint32_t from = overflowed->at[i], to = (uint32_t)(ebb_random(random) % (from + 1));
             uint32_t item = order[from];
             memmove(&order[to + 1], &order[to], (from - to) * sizeof item);
             order[to] = item;
@@ -163,50 +163,50 @@ static void promote(uint32_t *order, const turns *through, uint64_t *random) {
 }
 
 /* The ceiling is set a little below the best, and again whenever it is met. */
-static void reorder(const ebb_stitch_rules *rules, ebb_stitch_pass pass, uint64_t aim_bytes,
+static void reorder(const ebb_stitch_rules *rules, ebb_stitch_pass pass, uint64_t goal_bytes,
                     uint64_t random, ebb_placement *best) {
     size_t count = rules->packing->items.count;
-    size_t patience = EBB_MIN(REORDERED_ITEMS / count, MOST_REORDERINGS);
+    size_t max_idle = EBB_MIN(REORDERED_ITEMS / count, MAX_REORDERINGS);
     uint32_t *order = ebb_stitch_order(rules, pass.heuristic), *trial = EBB_NEW(uint32_t, count);
-    turns through = {0}, trial_through = {0};
-    for (size_t idle = 0; idle < patience && best->height_bytes > aim_bytes; idle++) {
+    positions overflowed = {0}, trial_overflowed = {0};
+    for (size_t idle = 0; idle < max_idle && best->height_bytes > goal_bytes; idle++) {
         memcpy(trial, order, count * sizeof *order);
-        if (through.count) {
-            promote(trial, &through, &random);
+        if (overflowed.count) {
+            promote(trial, &overflowed, &random);
         } else {
-            pass.ceiling_bytes = best->height_bytes - 1 - (best->height_bytes - aim_bytes) / 4;
+            pass.ceiling_bytes = best->height_bytes - 1 - (best->height_bytes - goal_bytes) / 4;
             pass.max_overflow_bytes = UINT64_MAX;
         }
-        ebb_placement placement = place_in_order(rules, &pass, trial, &trial_through);
+        ebb_placement placement = place_in_order(rules, &pass, trial, &trial_overflowed);
         if (!placement.offsets_bytes && ebb_now_ns() >= pass.deadline_ns)
             break;
         if (!placement.offsets_bytes)
             continue;
         memcpy(order, trial, count * sizeof *order);
-        through.count = 0;
-        EBB_EACH (turn, trial_through)
-            EBB_PUSH(through, *turn);
+        overflowed.count = 0;
+        EBB_EACH (position, trial_overflowed)
+            EBB_PUSH(overflowed, *position);
         pass.max_overflow_bytes = pass.overflow_bytes;
         idle /= keep_lower(best, placement) ? 2 : 1;
     }
     free(order);
     free(trial);
-    free(through.at);
-    free(trial_through.at);
+    free(overflowed.at);
+    free(trial_overflowed.at);
 }
 
 void ebb_stitch(const ebb_stitch_rules *rules, const ebb_effort *effort, ebb_placement *best) {
-    enum { HEADROOM = 512, HAIR = 4096 }; /* as shares of the load */
+    enum { HEADROOM = 512, TOLERANCE = 4096 }; /* divisors of the load */
     uint64_t load_bytes = ebb_packing_load_bytes(rules->packing), lowest_bytes = UINT64_MAX;
-    uint64_t aim_bytes = EBB_MAX(effort->target_bytes, load_bytes + load_bytes / HAIR);
+    uint64_t goal_bytes = EBB_MAX(effort->target_bytes, load_bytes + load_bytes / TOLERANCE);
     ebb_stitch_pass pass = {0, effort->target_bytes, UINT64_MAX, effort->deadline_ns, 0},
                     chosen = pass;
     if (effort->target_bytes < load_bytes)
         pass.ceiling_bytes = load_bytes + load_bytes / HEADROOM;
     else
-        aim_bytes = effort->target_bytes;
-    unsigned recipes = effort->greedy_only ? BRIEF_RECIPES : EBB_STITCH_HEURISTICS;
-    for (; pass.heuristic < recipes && best->height_bytes > aim_bytes &&
+        goal_bytes = effort->target_bytes;
+    unsigned heuristics = effort->greedy_only ? QUICK_HEURISTICS : EBB_STITCH_HEURISTICS;
+    for (; pass.heuristic < heuristics && best->height_bytes > goal_bytes &&
            ebb_now_ns() < pass.deadline_ns;
          pass.heuristic++) {
         ebb_placement placement = ebb_stitch_once(rules, &pass);
@@ -216,6 +216,6 @@ void ebb_stitch(const ebb_stitch_rules *rules, const ebb_effort *effort, ebb_pla
         }
         keep_lower(best, placement);
     }
-    if (!effort->greedy_only && best->height_bytes > aim_bytes)
-        reorder(rules, chosen, aim_bytes, effort->seed, best);
+    if (!effort->greedy_only && best->height_bytes > goal_bytes)
+        reorder(rules, chosen, goal_bytes, effort->seed, best);
 }

@@ -1,4 +1,5 @@
-/* Placement in which a large item may be made of several runs of whole pages. */
+/* Stitching: placement in which a large item may be split over several runs of whole pages, which
+ * the runtime maps to one contiguous address range. */
 #ifndef EBB_TOOL_PLACE_STITCH_H
 #define EBB_TOOL_PLACE_STITCH_H
 
@@ -11,7 +12,7 @@ typedef struct {
     const ebb_packing *packing;
     uint64_t page_bytes;
     const bool *allowed; /* by item */
-    uint64_t max_pages;  /* in all the stitched items that are not aligned to pages anyway */
+    uint64_t max_pages;  /* total, over stitched items not already page-aligned */
 } ebb_stitch_rules;
 
 typedef struct {
@@ -19,22 +20,22 @@ typedef struct {
     uint64_t offset_bytes, size_bytes;
 } ebb_piece;
 
-/* An item that has pieces has no offset. All zeros is none. */
+/* An item that has pieces has no offset. All zeros is empty. */
 typedef struct {
     uint64_t height_bytes;
     uint64_t *offsets_bytes;
     EBB_VEC(ebb_piece) pieces; /* by item */
 } ebb_placement;
 
-void ebb_placement_free(ebb_placement *placement); /* leaves none */
+void ebb_placement_free(ebb_placement *placement); /* leaves it empty */
 
-/* One pass, which stitches what would else go through a ceiling. */
+/* One pass, which stitches the items that would otherwise exceed a ceiling. */
 typedef struct {
     unsigned heuristic;
     uint64_t ceiling_bytes;
-    uint64_t max_overflow_bytes; /* it gives up, and places nothing, beyond this */
+    uint64_t max_overflow_bytes; /* beyond this it gives up and places nothing */
     int64_t deadline_ns;         /* or this */
-    uint64_t overflow_bytes; /* the result: what lies above the ceiling, summed over the items */
+    uint64_t overflow_bytes;     /* result: bytes above the ceiling, summed over items */
 } ebb_stitch_pass;
 
 ebb_placement ebb_stitch_once(const ebb_stitch_rules *rules, ebb_stitch_pass *pass);
@@ -42,7 +43,7 @@ ebb_placement ebb_stitch_once(const ebb_stitch_rules *rules, ebb_stitch_pass *pa
 /* Replaces a placement if it finds a lower one. */
 void ebb_stitch(const ebb_stitch_rules *rules, const ebb_effort *effort, ebb_placement *best);
 
-/* A new placement, no higher, with each item that can be in one piece put so. */
+/* Returns a new placement, no higher, in which every item that can fit in one piece does. */
 ebb_placement ebb_unstitch(const ebb_packing *packing, const ebb_placement *from);
 
 #endif

@@ -1,9 +1,9 @@
-/* A pass stitches an item without knowing what comes after it. With everything placed, many turn
- * out to fit in one piece. O(n) for each stitched item. */
+/* Undoes needless stitching. A pass stitches an item without knowing what comes after it; with
+ * everything placed, many turn out to fit in one piece. O(n) for each stitched item. */
 #include "tool/place/range_set.h"
 #include "tool/place/stitch.h"
 
-#define MOST_LOOKS 100000000 /* at one item on behalf of another */
+#define MAX_COMPARISONS 100000000 /* of one item with another */
 
 typedef struct {
     const ebb_packing *packing;
@@ -14,7 +14,8 @@ typedef struct {
     EBB_VEC(ebb_offset_range) taken;
 } joiner;
 
-static bool meet(const ebb_packing *packing, const ebb_pack_item *a, const ebb_pack_item *b) {
+static bool overlap_in_time(const ebb_packing *packing, const ebb_pack_item *a,
+                            const ebb_pack_item *b) {
     EBB_EACH_SPAN (x, packing, a)
         EBB_EACH_SPAN (y, packing, b)
             if (x->from < y->to && y->from < x->to)
@@ -46,7 +47,8 @@ static void try_to_join(joiner *j, uint32_t index) {
     const ebb_pack_item *items = j->packing->items.at, *item = &items[index];
     j->taken.count = 0;
     for (uint32_t other = 0; other < j->packing->items.count; other++)
-        if (other != index && items[other].size_bytes && meet(j->packing, item, &items[other]))
+        if (other != index && items[other].size_bytes &&
+            overlap_in_time(j->packing, item, &items[other]))
             add_ranges(j, other);
     EBB_SORT(j->taken, by_low);
     uint64_t offset_bytes = 0;
@@ -69,12 +71,12 @@ ebb_placement ebb_unstitch(const ebb_packing *packing, const ebb_placement *from
         j.first_piece[item + 1] += j.first_piece[item];
         j.offsets_bytes[item] = from->offsets_bytes[item];
     }
-    for (uint32_t item = 0, looks = 0, unchanged = 0; unchanged < count && looks < MOST_LOOKS;
-         item = (item + 1) % count, unchanged++)
+    for (uint32_t item = 0, comparisons = 0, unchanged = 0;
+         unchanged < count && comparisons < MAX_COMPARISONS; item = (item + 1) % count, unchanged++)
         if (is_stitched(&j, item)) {
             try_to_join(&j, item);
             unchanged = j.joined[item] ? 0 : unchanged;
-            looks += count;
+            comparisons += count;
         }
     ebb_placement result = {.offsets_bytes = j.offsets_bytes};
     j.taken.count = 0;

@@ -1,14 +1,13 @@
-/* Local repair, for a long trace that is tight in many places. Items above the ceiling are taken
- * out. For each in turn, the exact search places afresh all that lies within a window of time
- * around it, while the items that cross the window's edges stay where they are. A window that fails
- * is widened.
+/* Local repair, for a long trace that is tight in many places. Items above the ceiling are removed.
+ * For each in turn, the exact search places again everything within a time window around it, while
+ * items that cross the window's edges stay fixed. A window that fails is widened.
  *
  * A window costs a scan of the items and a search of those in it. */
 #include "tool/place/subproblems.h"
 
 #include <string.h>
 
-enum { TRIES = 24, LEAST_REACH = 8, REACHES = 6, WINDOW_ITEMS = 2000, SCAN_WORK = 4 };
+enum { TRIES = 24, MIN_MARGIN_MOMENTS = 8, WINDOW_SIZES = 6, WINDOW_ITEMS = 2000, SCAN_WORK = 4 };
 
 typedef struct {
     ebb_span time;
@@ -75,12 +74,12 @@ static bool repair_window(const repairer *r, ebb_span time) {
 static bool repair_item(const repairer *r, uint32_t index) {
     ebb_span hull = ebb_item_hull(r->whole, &r->whole->items.at[index]);
     for (uint32_t tries = 0; tries < TRIES && !ebb_attempt_is_cut_off(r->attempt, 0); tries++) {
-        uint32_t reach = LEAST_REACH << tries / (TRIES / REACHES);
-        ebb_span time = {hull.from - EBB_MIN(reach, hull.from),
-                         hull.to + EBB_MIN(reach, r->whole->length - hull.to)};
+        uint32_t margin = MIN_MARGIN_MOMENTS << tries / (TRIES / WINDOW_SIZES);
+        ebb_span time = {hull.from - EBB_MIN(margin, hull.from),
+                         hull.to + EBB_MIN(margin, r->whole->length - hull.to)};
         if (repair_window(r, time))
             return true;
-        if (time.to - time.from == r->whole->length) /* another tactic searches the whole */
+        if (time.to - time.from == r->whole->length) /* ebb_solve_whole covers this */
             break;
         r->attempt->heuristic_id++;
     }

@@ -1,4 +1,4 @@
-/* What no plan can beat. */
+/* Lower bounds on the memory footprint and the stall time of any swap plan for a cycle. */
 #ifndef EBB_TOOL_SIM_LOWER_BOUNDS_H
 #define EBB_TOOL_SIM_LOWER_BOUNDS_H
 
@@ -13,8 +13,8 @@ typedef struct {
     ebb_bound_line lines[4];
 } ebb_bounds;
 
-/* They hold for plans that stall at most so long in a step, which may be infinite. */
-ebb_bounds ebb_bounds_find(const ebb_cycle *cycle, const ebb_link *link, double most_stall_ns);
+/* The bounds hold for plans that stall at most `max_stall_ns` a step, which may be infinite. */
+ebb_bounds ebb_bounds_find(const ebb_cycle *cycle, const ebb_link *link, double max_stall_ns);
 
 /* No plan that stalls at most this long is smaller. */
 uint64_t ebb_footprint_bound(const ebb_bounds *bounds, double stall_ns);

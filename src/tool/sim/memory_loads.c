@@ -1,4 +1,4 @@
-/* What a set of swaps leaves in each tier of memory. */
+
 #include "tool/sim/replay.h"
 
 /* Turns differences into values and returns the highest. */

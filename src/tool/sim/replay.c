@@ -12,7 +12,7 @@ typedef struct {
 typedef struct {
     uint32_t *queue; /* a ring: a copy is awaited before it is queued again */
     size_t head, tail;
-    double latency_ns, bytes; /* left of the copy at the head */
+    double latency_ns, bytes; /* remaining, of the copy at the head */
 } channel;
 
 typedef struct {
@@ -21,8 +21,8 @@ typedef struct {
     const ebb_link *link;
     channel channels[2];
     double now_ns;
-    double *begun_ns, *done_ns; /* by copy; not done, but infinite, while it is in flight */
-} machine;
+    double *begun_ns, *done_ns; /* by copy; done_ns is infinite while it is in flight */
+} simulator;
 
 static int by_order_between_ops(const void *left, const void *right) {
     const action *a = left, *b = right;
@@ -37,7 +37,7 @@ static bool is_busy(const channel *c) {
     return c->head != c->tail;
 }
 
-static void begin_head(const machine *m, channel *c, double at_ns) {
+static void start_next_copy(const simulator *m, channel *c, double at_ns) {
     uint32_t copy = c->queue[c->head % m->swaps->count], swap = copy / 2;
     m->begun_ns[copy] = at_ns;
     c->latency_ns = (double)m->link->latency_ns;
@@ -45,33 +45,34 @@ static void begin_head(const machine *m, channel *c, double at_ns) {
 }
 
 /* Runs the link until a copy ends, or until the given time if that is sooner. */
-static void run_link(machine *m, double until_ns) {
+static void run_link(simulator *m, double until_ns) {
     bool duplex = is_busy(&m->channels[EBB_OUT]) && is_busy(&m->channels[EBB_IN]);
     const uint64_t *rates = duplex ? m->link->duplex_bytes_per_s : m->link->bytes_per_s;
     double ends_ns[2];
-    for (int way = 0; way < 2; way++) {
-        const channel *c = &m->channels[way];
-        ends_ns[way] =
-            is_busy(c) ? m->now_ns + c->latency_ns + c->bytes * 1e9 / (double)rates[way] : INFINITY;
-        until_ns = EBB_MIN(until_ns, ends_ns[way]);
+    for (int direction = 0; direction < 2; direction++) {
+        const channel *c = &m->channels[direction];
+        ends_ns[direction] =
+            is_busy(c) ? m->now_ns + c->latency_ns + c->bytes * 1e9 / (double)rates[direction]
+                       : INFINITY;
+        until_ns = EBB_MIN(until_ns, ends_ns[direction]);
     }
-    for (int way = 0; way < 2; way++) {
-        channel *c = &m->channels[way];
-        if (ends_ns[way] <= until_ns) {
+    for (int direction = 0; direction < 2; direction++) {
+        channel *c = &m->channels[direction];
+        if (ends_ns[direction] <= until_ns) {
             m->done_ns[c->queue[c->head++ % m->swaps->count]] = until_ns;
             if (is_busy(c))
-                begin_head(m, c, until_ns);
+                start_next_copy(m, c, until_ns);
         } else if (is_busy(c)) {
             double moving_ns = until_ns - m->now_ns - c->latency_ns;
             c->latency_ns = EBB_MAX(-moving_ns, 0);
-            c->bytes -= EBB_MAX(moving_ns, 0) * (double)rates[way] / 1e9;
+            c->bytes -= EBB_MAX(moving_ns, 0) * (double)rates[direction] / 1e9;
         }
     }
     m->now_ns = until_ns;
 }
 
 /* Returns the stall. */
-static double act(machine *m, const action *next, double due_ns) {
+static double run_action(simulator *m, const action *next, double due_ns) {
     while (m->now_ns < due_ns)
         run_link(m, due_ns);
     channel *c = &m->channels[next->copy % 2 ? EBB_IN : EBB_OUT];
@@ -83,16 +84,15 @@ static double act(machine *m, const action *next, double due_ns) {
     m->done_ns[next->copy] = INFINITY;
     c->queue[c->tail++ % m->swaps->count] = next->copy;
     if (c->tail - c->head == 1)
-        begin_head(m, c, m->now_ns);
+        start_next_copy(m, c, m->now_ns);
     return 0;
 }
 
-/* The program's own copy goes behind those of ours that are on its channel. The op's duration
- * holds the time that it takes on an idle link, up to `most_ns`; the rest is returned as a stall.
- */
-static double copy_for_program(machine *m, ebb_direction way, uint64_t bytes, double due_ns,
-                               double most_ns) {
-    channel *c = &m->channels[way];
+/* The program's own copy queues behind the swap copies on its channel. The op's duration already
+ * includes the copy's time on an idle link, up to `max_ns`; any extra is returned as a stall. */
+static double copy_for_program(simulator *m, ebb_direction direction, uint64_t bytes, double due_ns,
+                               double max_ns) {
+    channel *c = &m->channels[direction];
     while (m->now_ns < due_ns)
         run_link(m, due_ns);
     double begin_ns = due_ns;
@@ -100,10 +100,10 @@ static double copy_for_program(machine *m, ebb_direction way, uint64_t bytes, do
         run_link(m, INFINITY);
         begin_ns = m->now_ns;
     }
-    if (!is_busy(&m->channels[!way]))
+    if (!is_busy(&m->channels[!direction]))
         return begin_ns - due_ns;
-    double rate = (double)m->link->bytes_per_s[way] / 1e9;
-    double alone_ns = EBB_MIN((double)bytes / rate, most_ns), from_ns = m->now_ns;
+    double rate = (double)m->link->bytes_per_s[direction] / 1e9;
+    double alone_ns = EBB_MIN((double)bytes / rate, max_ns), from_ns = m->now_ns;
     c->queue[c->tail++ % m->swaps->count] = (uint32_t)(2 * m->swaps->count);
     c->latency_ns = 0;
     c->bytes = alone_ns * rate;
@@ -113,20 +113,21 @@ static double copy_for_program(machine *m, ebb_direction way, uint64_t bytes, do
 }
 
 /* Returns the stall. An op that copies both ways reads first, and gives each half its time. */
-static double copy_for_op(machine *m, const ebb_cycle_op *op, double due_ns) {
+static double copy_for_op(simulator *m, const ebb_cycle_op *op, double due_ns) {
     bool both = op->copied_bytes[EBB_OUT] && op->copied_bytes[EBB_IN];
-    double stall_ns = 0, most_ns = (double)op->duration_ns / (both ? 2 : 1);
-    for (int way = EBB_OUT; way <= EBB_IN; way++)
-        if (op->copied_bytes[way])
-            stall_ns += copy_for_program(m, way, op->copied_bytes[way], due_ns + stall_ns, most_ns);
+    double stall_ns = 0, max_ns = (double)op->duration_ns / (both ? 2 : 1);
+    for (int direction = EBB_OUT; direction <= EBB_IN; direction++)
+        if (op->copied_bytes[direction])
+            stall_ns += copy_for_program(m, direction, op->copied_bytes[direction],
+                                         due_ns + stall_ns, max_ns);
     return stall_ns;
 }
 
-/* A step's state is the time at which it began and those at which the copies that crossed into it
- * ended. No time can grow faster in the long run than the fastest grew over any stretch of steps,
- * so a backlog that has yet to stall anything is counted too. */
+/* Estimates the step time. A step's state is its start time and the end times of the copies that
+ * crossed into it. In the long run no time can grow faster than the fastest did over any run of
+ * steps, so a backlog counts even before it stalls an op. */
 static double growth_ns(const double *states, size_t width, size_t last, bool *settled) {
-    double least_ns = INFINITY;
+    double min_ns = INFINITY;
     for (size_t from = 0; from < last; from++) {
         double low_ns = INFINITY, high_ns = 0;
         for (size_t i = 0; i < width; i++) {
@@ -136,19 +137,19 @@ static double growth_ns(const double *states, size_t width, size_t last, bool *s
             high_ns = EBB_MAX(high_ns, rise_ns);
         }
         *settled |= high_ns - low_ns < 0.25;
-        least_ns = EBB_MIN(least_ns, high_ns);
+        min_ns = EBB_MIN(min_ns, high_ns);
     }
-    return least_ns;
+    return min_ns;
 }
 
 typedef struct {
     EBB_VEC(action) actions;
-    uint32_t *column; /* by copy: its place in a state, or 0 if it does not cross a boundary */
+    uint32_t *column; /* by copy: its index in a state, or 0 if it stays within a step */
     size_t width;
-} agenda;
+} action_list;
 
-static agenda list_actions(const ebb_swaps *swaps, uint32_t op_count) {
-    agenda list = {.column = EBB_NEW(uint32_t, 2 * swaps->count), .width = 1};
+static action_list list_actions(const ebb_swaps *swaps, uint32_t op_count) {
+    action_list list = {.column = EBB_NEW(uint32_t, 2 * swaps->count), .width = 1};
     for (uint32_t copy = 0; copy < 2 * swaps->count; copy++) {
         const ebb_swap *swap = &swaps->at[copy / 2];
         uint32_t after = copy % 2 ? swap->in_after : swap->out_after;
@@ -163,17 +164,17 @@ static agenda list_actions(const ebb_swaps *swaps, uint32_t op_count) {
 }
 
 double ebb_replay(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_link *link,
-                  const ebb_replay_times *timeline) {
+                  const ebb_replay_times *times) {
     uint32_t op_count = (uint32_t)cycle->ops.count;
-    double *starts_ns = timeline ? timeline->starts_ns : NULL;
+    double *starts_ns = times ? times->starts_ns : NULL;
     if (!op_count)
         return (double)cycle->step_ns;
-    agenda list = list_actions(swaps, op_count);
-    machine m = {.cycle = cycle, .swaps = swaps, .link = link};
+    action_list list = list_actions(swaps, op_count);
+    simulator m = {.cycle = cycle, .swaps = swaps, .link = link};
     m.begun_ns = EBB_NEW(double, 2 * swaps->count);
     m.done_ns = EBB_NEW(double, 2 * swaps->count + 1); /* the last is for the program's copies */
-    for (int way = 0; way < 2; way++)
-        m.channels[way].queue = EBB_NEW(uint32_t, swaps->count);
+    for (int direction = 0; direction < 2; direction++)
+        m.channels[direction].queue = EBB_NEW(uint32_t, swaps->count);
     double *states = EBB_NEW(double, MAX_STEPS *list.width), time_ns = 0, step_ns = 0;
     bool settled = false;
     for (size_t step = 0; step < MAX_STEPS && !settled; step++) {
@@ -183,12 +184,12 @@ double ebb_replay(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_link
         for (uint32_t op = 0; op < op_count; op++) {
             for (; next < list.actions.count && list.actions.at[next].op == op; next++) {
                 const action *a = &list.actions.at[next];
-                time_ns += act(&m, a, time_ns);
+                time_ns += run_action(&m, a, time_ns);
                 if (a->waits && list.column[a->copy])
                     state[list.column[a->copy]] = m.done_ns[a->copy];
-                if (a->waits && timeline && timeline->copies)
-                    timeline->copies[a->copy] = (ebb_copy_times){m.begun_ns[a->copy] - state[0],
-                                                                 m.done_ns[a->copy] - state[0]};
+                if (a->waits && times && times->copies)
+                    times->copies[a->copy] = (ebb_copy_times){m.begun_ns[a->copy] - state[0],
+                                                              m.done_ns[a->copy] - state[0]};
             }
             const ebb_cycle_op *own = &cycle->ops.at[op];
             if (own->copied_bytes[EBB_OUT] | own->copied_bytes[EBB_IN])

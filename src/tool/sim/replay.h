@@ -1,31 +1,32 @@
-/* The simulator: a cycle replayed in time, with one compute stream and one copy channel each way.
- * The program's own copies wait in those channels too. It scores every strategy and draws every
- * plot. */
+/* The simulator: replays a cycle and its swaps in time, with one compute stream and one copy
+ * channel in each direction. The program's own copies use the same channels. It gives every plan's
+ * predicted step time. */
 #ifndef EBB_TOOL_SIM_REPLAY_H
 #define EBB_TOOL_SIM_REPLAY_H
 
 #include "tool/plan/plan.h"
 
-/* From the beginning of the step in which the copy is awaited. */
+/* Relative to the start of the step in which the copy is awaited. */
 typedef struct {
     double begin_ns, end_ns;
 } ebb_copy_times;
 
-/* The last step of a replay. The arrays are the caller's. */
+/* The times of a replay's last step. The caller provides the arrays. */
 typedef struct {
-    double *starts_ns;      /* what ebb_op_starts gives, stalls included */
-    ebb_copy_times *copies; /* two a swap, by ebb_direction; may be NULL */
+    double *starts_ns;      /* as ebb_op_starts, with stalls included */
+    ebb_copy_times *copies; /* two for each swap, by direction; may be NULL */
 } ebb_replay_times;
 
-/* The long-run mean step. Where the steps never settle into a pattern, an upper bound on it. The
- * timeline may be NULL. */
+/* Returns the long-run mean step time, or an upper bound on it if the steps never settle into a
+ * pattern. `times` may be NULL. */
 double ebb_replay(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_link *link,
-                  const ebb_replay_times *timeline);
+                  const ebb_replay_times *times);
 
 /* A new array of the requested bytes resident at each tick. */
 int64_t *ebb_resident_loads(const ebb_cycle *cycle, const ebb_swaps *swaps);
 
-/* The most of those; with `rounded`, of the bytes that alignment and whole pages make of them. */
+/* The peak of those. With `rounded`, sizes are rounded up to the alignment, or to whole pages for
+ * swapped blocks. */
 uint64_t ebb_resident_peak_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps, bool rounded);
 
 /* The most bytes in slow memory at once. */

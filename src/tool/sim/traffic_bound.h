@@ -1,4 +1,5 @@
-/* The least that must cross the link in a step for the load to keep within a limit. */
+/* A lower bound on the footprint, from the bytes that must be copied in each step to keep the load
+ * within it. */
 #ifndef EBB_TOOL_SIM_TRAFFIC_BOUND_H
 #define EBB_TOOL_SIM_TRAFFIC_BOUND_H
 
@@ -9,9 +10,9 @@ typedef struct {
     uint64_t size_bytes;
 } ebb_idle_block;
 
-/* A footprint, no lower than the given one, below which more than most_bytes would have to go each
- * way. The loads are by op. */
-double ebb_traffic_bound(const int64_t *loads, uint32_t op_count, const ebb_idle_block *gaps,
-                         size_t gap_count, double most_bytes, double known_bytes);
+/* Returns a footprint, at least `known_bytes`, below which more than `max_bytes` would have to be
+ * copied in each direction. `loads` is by op. */
+double ebb_traffic_bound(const int64_t *loads, uint32_t op_count, const ebb_idle_block *intervals,
+                         size_t interval_count, double max_bytes, double known_bytes);
 
 #endif

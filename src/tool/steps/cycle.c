@@ -35,10 +35,10 @@ ebb_op_interval ebb_idle_after_use(const ebb_cycle *cycle, const ebb_cycle_block
 ebb_op_interval ebb_idle_before_first_use(const ebb_cycle *cycle, const ebb_cycle_block *block) {
     if (block->life == EBB_LIFE_PERSISTENT)
         return (ebb_op_interval){0, block->use_count ? 0 : (uint32_t)cycle->ops.count};
-    uint32_t born = ebb_ops_before(cycle, block->birth_tick),
+    uint32_t first_op = ebb_ops_before(cycle, block->birth_tick),
              begun = ebb_ops_before(cycle, block->death_tick);
-    return (ebb_op_interval){born, block->use_count ? cycle->uses.at[block->first_use]
-                                                    : EBB_MAX(begun, 1) - 1};
+    return (ebb_op_interval){first_op, block->use_count ? cycle->uses.at[block->first_use]
+                                                        : EBB_MAX(begun, 1) - 1};
 }
 
 int64_t *ebb_tick_loads(const ebb_cycle *cycle) {
@@ -74,17 +74,17 @@ double *ebb_op_starts(const ebb_cycle *cycle) {
     return ebb_op_starts_over(cycle, 1);
 }
 
-uint32_t *ebb_next_copy_ops(const ebb_cycle *cycle, ebb_direction way) {
+uint32_t *ebb_next_copy_ops(const ebb_cycle *cycle, ebb_direction direction) {
     uint32_t count = (uint32_t)cycle->ops.count, next = 0;
-    while (next < count && !cycle->ops.at[next].copied_bytes[way])
+    while (next < count && !cycle->ops.at[next].copied_bytes[direction])
         next++;
     if (next == count)
         return NULL;
-    uint32_t *copiers = EBB_NEW(uint32_t, count);
+    uint32_t *copy_ops = EBB_NEW(uint32_t, count);
     next += count;
     for (uint32_t op = count; op-- > 0;)
-        copiers[op] = next = cycle->ops.at[op].copied_bytes[way] ? op : next;
-    return copiers;
+        copy_ops[op] = next = cycle->ops.at[op].copied_bytes[direction] ? op : next;
+    return copy_ops;
 }
 
 uint64_t ebb_cycle_peak_bytes(const ebb_cycle *cycle) {
@@ -95,7 +95,7 @@ uint64_t ebb_cycle_peak_bytes(const ebb_cycle *cycle) {
     return (uint64_t)peak_bytes;
 }
 
-static bool block_is_sound(const ebb_cycle *cycle, const ebb_cycle_block *block) {
+static bool block_is_valid(const ebb_cycle *cycle, const ebb_cycle_block *block) {
     uint32_t ticks = cycle->tick_count;
     if (block->size_bytes > EBB_MAX_BLOCK_BYTES || block->life >= EBB_LIFE_KINDS ||
         block->birth_tick >= ticks || block->death_tick <= block->birth_tick ||
@@ -133,7 +133,7 @@ ebb_status ebb_cycle_check(const ebb_cycle *cycle, ebb_error *err) {
         (!cycle->marks.count || cycle->marks.at[cycle->marks.count - 1] != cycle->tick_count - 1))
         return ebb_fail(err, EBB_BAD_INPUT, "the cycle does not end with a step mark");
     EBB_EACH (block, cycle->blocks)
-        if (!block_is_sound(cycle, block))
+        if (!block_is_valid(cycle, block))
             return ebb_fail(err, EBB_BAD_INPUT, "block %s has an impossible life",
                             ebb_name(&cycle->names, block->label));
     return EBB_OK;

@@ -1,14 +1,16 @@
-/* What differs between steady steps, gathered onto the model step. */
+/* Merges into the reference step the block uses and no-swap reasons seen in the other steady
+ * steps. */
 #ifndef EBB_TOOL_STEPS_MERGE_STEPS_H
 #define EBB_TOOL_STEPS_MERGE_STEPS_H
 
 #include "tool/steps/step_index.h"
 
-/* Adds to the model's reading the doubtful hits of every steady step, their foreign launches' uses
- * of escaped blocks, and their uses of blocks that outlast them. The sizes are the envelope's.
- * Returns a new array, by block, of the reasons to stay that it or its counterpart in another
- * steady step has. */
+/* Adds to the reference step's index, from every steady step: possible uses found by scanning
+ * launch arguments, uses of escaped blocks by launches from outside the framework, and uses of
+ * blocks that outlive all the steps. `sizes_bytes` is from ebb_max_block_sizes.
+ *
+ * Returns a new array, by block, of the no-swap reasons of the block and its counterparts. */
 uint8_t *ebb_merge_steady_steps(const ebb_trace *trace, const ebb_steps *steps,
-                                const uint64_t *sizes_bytes, ebb_step_index *reading);
+                                const uint64_t *sizes_bytes, ebb_step_index *step_index);
 
 #endif

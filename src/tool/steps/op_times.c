@@ -3,35 +3,35 @@
 #include "tool/trace/time_correction.h"
 
 enum { MAX_TIMED_STEPS = 31 };
-enum { LENGTH_TOLERANCE = 50 }; /* steps differ in length if their bytes do, by one part in this */
+enum { LENGTH_TOLERANCE = 50 }; /* steps differ in size if their bytes differ by 1/50 */
 
-typedef EBB_VEC(ebb_event_range) stretches;
+typedef EBB_VEC(ebb_event_range) event_ranges;
 
-static int64_t length_ns(const ebb_trace *trace, ebb_event_range stretch) {
-    ebb_event_range cuts = ebb_step_boundaries(trace, stretch);
+static int64_t length_ns(const ebb_trace *trace, ebb_event_range range) {
+    ebb_event_range cuts = ebb_step_boundaries(trace, range);
     return EBB_MAX(ebb_corrected_ns(trace, cuts.end) - ebb_corrected_ns(trace, cuts.begin), 0);
 }
 
-static int64_t op_ns(const ebb_trace *trace, ebb_steps_kind kind, const ebb_step_index *reading,
-                     ebb_event_range stretch, size_t op) {
-    const uint32_t *begins = reading->op_events.at;
-    size_t begin = stretch.begin + begins[op], end = begin;
+static int64_t op_ns(const ebb_trace *trace, ebb_steps_kind kind, const ebb_step_index *step_index,
+                     ebb_event_range range, size_t op) {
+    const uint32_t *begins = step_index->op_events.at;
+    size_t begin = range.begin + begins[op], end = begin;
     int64_t next_ns;
-    if (op + 1 < reading->ops.count) {
-        next_ns = ebb_corrected_ns(trace, stretch.begin + begins[op + 1]);
+    if (op + 1 < step_index->ops.count) {
+        next_ns = ebb_corrected_ns(trace, range.begin + begins[op + 1]);
     } else if (kind == EBB_STEPS_MARKED || kind == EBB_STEPS_REPEATED) {
-        next_ns = ebb_corrected_ns(trace, stretch.begin + begins[0]) + length_ns(trace, stretch);
+        next_ns = ebb_corrected_ns(trace, range.begin + begins[0]) + length_ns(trace, range);
     } else {
-        while (trace->events.at[end].kind != EBB_EVENT_OP_END && end + 1 < stretch.end)
+        while (trace->events.at[end].kind != EBB_EVENT_OP_END && end + 1 < range.end)
             end++;
         next_ns = ebb_corrected_ns(trace, end);
     }
     return EBB_MAX(next_ns - ebb_corrected_ns(trace, begin), 0);
 }
 
-static uint64_t allocated_bytes(const ebb_trace *trace, ebb_event_range stretch) {
+static uint64_t allocated_bytes(const ebb_trace *trace, ebb_event_range range) {
     uint64_t bytes = 0;
-    for (size_t i = stretch.begin; i < stretch.end; i++)
+    for (size_t i = range.begin; i < range.end; i++)
         if (trace->events.at[i].kind == EBB_EVENT_ALLOC)
             bytes += trace->blocks.at[trace->events.at[i].subject].size_bytes;
     return bytes;
@@ -41,20 +41,20 @@ static bool is_smaller(uint64_t bytes, uint64_t other_bytes) {
     return bytes < other_bytes - other_bytes / LENGTH_TOLERANCE;
 }
 
-/* Returns whether some step is shorter than another, and lists the like steps that are. */
+/* Returns whether some step allocates less than another, and lists the similar steps that do. */
 static bool find_short_steps(const ebb_trace *trace, const ebb_steps *steps, size_t steady,
-                             stretches *alike) {
-    uint64_t least_bytes = UINT64_MAX, most_bytes = 0;
+                             event_ranges *similar) {
+    uint64_t min_bytes = UINT64_MAX, max_bytes = 0;
     for (size_t i = 0; i < steady; i++) {
         uint64_t bytes = allocated_bytes(trace, steps->steady.at[i]);
-        least_bytes = EBB_MIN(least_bytes, bytes);
-        most_bytes = EBB_MAX(most_bytes, bytes);
+        min_bytes = EBB_MIN(min_bytes, bytes);
+        max_bytes = EBB_MAX(max_bytes, bytes);
     }
-    EBB_EACH (stretch, steps->similar)
-        if ((!trace->gpu.timed_events || stretch->end <= trace->gpu.timed_events) &&
-            is_smaller(allocated_bytes(trace, *stretch), most_bytes))
-            EBB_PUSH(*alike, *stretch);
-    return alike->count || is_smaller(least_bytes, most_bytes);
+    EBB_EACH (range, steps->similar)
+        if ((!trace->gpu.timed_events || range->end <= trace->gpu.timed_events) &&
+            is_smaller(allocated_bytes(trace, *range), max_bytes))
+            EBB_PUSH(*similar, *range);
+    return similar->count || is_smaller(min_bytes, max_bytes);
 }
 
 static int64_t total_ns(const ebb_cycle *cycle) {
@@ -64,11 +64,11 @@ static int64_t total_ns(const ebb_cycle *cycle) {
     return sum_ns;
 }
 
-static void shorten_ops(const ebb_trace *trace, const ebb_step_index *reading,
-                        ebb_event_range stretch, ebb_cycle *cycle) {
+static void shorten_ops(const ebb_trace *trace, const ebb_step_index *step_index,
+                        ebb_event_range range, ebb_cycle *cycle) {
     for (size_t i = 0; i < cycle->ops.count; i++)
         cycle->ops.at[i].duration_ns =
-            EBB_MIN(cycle->ops.at[i].duration_ns, op_ns(trace, cycle->kind, reading, stretch, i));
+            EBB_MIN(cycle->ops.at[i].duration_ns, op_ns(trace, cycle->kind, step_index, range, i));
 }
 
 static bool has_same_ops(const ebb_step_index *a, const ebb_step_index *b) {
@@ -78,40 +78,40 @@ static bool has_same_ops(const ebb_step_index *a, const ebb_step_index *b) {
     return same;
 }
 
-/* A step with other ops than the model's can only be compared as a whole. */
-static void shorten_to_like_step(const ebb_trace *trace, const ebb_step_index *model,
-                                 ebb_event_range stretch, ebb_cycle *cycle) {
-    ebb_step_index reading;
-    ebb_step_index_make(trace, stretch, &reading);
-    int64_t step_ns = total_ns(cycle), own_ns = length_ns(trace, stretch);
-    if (has_same_ops(&reading, model))
-        shorten_ops(trace, &reading, stretch, cycle);
+/* A step with different ops from the reference can only be compared as a whole. */
+static void shorten_to_similar_step(const ebb_trace *trace, const ebb_step_index *reference,
+                                    ebb_event_range range, ebb_cycle *cycle) {
+    ebb_step_index step_index;
+    ebb_step_index_make(trace, range, &step_index);
+    int64_t step_ns = total_ns(cycle), own_ns = length_ns(trace, range);
+    if (has_same_ops(&step_index, reference))
+        shorten_ops(trace, &step_index, range, cycle);
     else if (own_ns < step_ns)
         EBB_EACH (op, cycle->ops)
             op->duration_ns = (int64_t)((double)op->duration_ns * (double)own_ns / (double)step_ns);
-    ebb_step_index_free(&reading);
+    ebb_step_index_free(&step_index);
 }
 
-/* An op copies the most that it did in any steady step. One that ran beside a numbered op counts
- * for that. */
+/* An op gets the most bytes that it copied in any steady step. A concurrent op's copies count for
+ * the numbered op that it overlapped. */
 static void add_copies(const ebb_trace *trace, const ebb_steps *steps,
-                       const ebb_step_index *reading, ebb_cycle *cycle) {
+                       const ebb_step_index *step_index, ebb_cycle *cycle) {
     const ebb_gpu_transfer *next = trace->gpu.transfers.at;
     size_t left = trace->gpu.transfers.count;
-    EBB_EACH (stretch, steps->steady)
-        for (size_t op = 0; left && next->event < stretch->end; next++, left--) {
-            if (next->event < stretch->begin)
+    EBB_EACH (range, steps->steady)
+        for (size_t op = 0; left && next->event < range->end; next++, left--) {
+            if (next->event < range->begin)
                 continue;
             while (op + 1 < cycle->ops.count &&
-                   stretch->begin + reading->op_events.at[op + 1] <= next->event)
+                   range->begin + step_index->op_events.at[op + 1] <= next->event)
                 op++;
             uint64_t *bytes = cycle->ops.at[op].copied_bytes;
-            for (int way = EBB_OUT; way <= EBB_IN; way++)
-                bytes[way] = EBB_MAX(bytes[way], next->bytes[way]);
+            for (int direction = EBB_OUT; direction <= EBB_IN; direction++)
+                bytes[direction] = EBB_MAX(bytes[direction], next->bytes[direction]);
         }
 }
 
-void ebb_time_ops(const ebb_trace *trace, const ebb_steps *steps, const ebb_step_index *reading,
+void ebb_time_ops(const ebb_trace *trace, const ebb_steps *steps, const ebb_step_index *step_index,
                   ebb_cycle *cycle) {
     if (!cycle->ops.count) {
         cycle->step_ns = ebb_steady_ns(trace, steps);
@@ -123,16 +123,16 @@ void ebb_time_ops(const ebb_trace *trace, const ebb_steps *steps, const ebb_step
         int64_t times_ns[MAX_TIMED_STEPS];
         for (size_t k = 0; k < timed; k++)
             times_ns[k] =
-                op_ns(trace, cycle->kind, reading, steps->steady.at[k * steady / timed], i);
+                op_ns(trace, cycle->kind, step_index, steps->steady.at[k * steady / timed], i);
         cycle->ops.at[i].duration_ns = ebb_median(times_ns, timed);
     }
-    stretches alike = {0};
-    cycle->lengths_vary = find_short_steps(trace, steps, steady, &alike);
+    event_ranges similar = {0};
+    cycle->lengths_vary = find_short_steps(trace, steps, steady, &similar);
     for (size_t i = 0; cycle->lengths_vary && i < steady; i++)
-        shorten_ops(trace, reading, steps->steady.at[i], cycle);
-    EBB_EACH (stretch, alike)
-        shorten_to_like_step(trace, reading, *stretch, cycle);
-    free(alike.at);
+        shorten_ops(trace, step_index, steps->steady.at[i], cycle);
+    EBB_EACH (range, similar)
+        shorten_to_similar_step(trace, step_index, *range, cycle);
+    free(similar.at);
     cycle->step_ns = total_ns(cycle);
-    add_copies(trace, steps, reading, cycle);
+    add_copies(trace, steps, step_index, cycle);
 }

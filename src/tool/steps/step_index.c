@@ -7,76 +7,77 @@ static int by_block_then_op(const void *left, const void *right) {
 }
 
 typedef struct {
-    ebb_step_index *reading;
+    ebb_step_index *step_index;
     uint32_t span; /* of the next op, once known */
     bool open;
     uint16_t thread; /* of the open op, or the last */
 } reader;
 
 static void begin_op(reader *r, const ebb_event *event, uint32_t index, uint32_t name) {
-    uint32_t tick = r->reading->tick_count;
-    EBB_PUSH(r->reading->ops, {0, name, EBB_MIN(r->span, tick), tick, tick, {0}});
-    EBB_PUSH(r->reading->op_events, index);
+    uint32_t tick = r->step_index->tick_count;
+    EBB_PUSH(r->step_index->ops, {0, name, EBB_MIN(r->span, tick), tick, tick, {0}});
+    EBB_PUSH(r->step_index->op_events, index);
     r->span = EBB_NONE;
     r->thread = event->thread;
 }
 
-static void touch(reader *r, const ebb_event *event) {
-    size_t count = r->reading->ops.count;
-    EBB_PUSH(r->reading->touches, {event->subject, (uint32_t)(count ? count - 1 : 0),
-                                   !count || event->thread != r->thread});
+static void add_access(reader *r, const ebb_event *event) {
+    size_t count = r->step_index->ops.count;
+    EBB_PUSH(r->step_index->accesses, {event->subject, (uint32_t)(count ? count - 1 : 0),
+                                       !count || event->thread != r->thread});
 }
 
-void ebb_step_index_make(const ebb_trace *trace, ebb_event_range stretch, ebb_step_index *reading) {
-    *reading = (ebb_step_index){.ticks = EBB_NEW(uint32_t, stretch.end - stretch.begin)};
-    reader r = {reading, EBB_NONE, false, 0};
+void ebb_step_index_make(const ebb_trace *trace, ebb_event_range range,
+                         ebb_step_index *step_index) {
+    *step_index = (ebb_step_index){.ticks = EBB_NEW(uint32_t, range.end - range.begin)};
+    reader r = {step_index, EBB_NONE, false, 0};
     bool has_ops = trace->counts[EBB_EVENT_OP] > 0;
-    for (uint32_t i = 0; i < stretch.end - stretch.begin; i++) {
-        const ebb_event *event = &trace->events.at[stretch.begin + i];
-        uint32_t tick = reading->ticks[i] = reading->tick_count;
+    for (uint32_t i = 0; i < range.end - range.begin; i++) {
+        const ebb_event *event = &trace->events.at[range.begin + i];
+        uint32_t tick = step_index->ticks[i] = step_index->tick_count;
         if (ebb_is_access(event)) {
             if (!has_ops)
                 begin_op(&r, event, i, EBB_NONE);
-            touch(&r, event);
+            add_access(&r, event);
             if (has_ops)
                 continue;
         } else if (event->kind == EBB_EVENT_ALLOC && r.open) {
-            touch(&r, event);
+            add_access(&r, event);
         } else if (event->kind == EBB_EVENT_ALLOC) {
             r.span = EBB_MIN(r.span, tick);
         } else if (event->kind == EBB_EVENT_OP && !r.open) {
             begin_op(&r, event, i, event->subject);
             r.open = true;
         } else if (event->kind == EBB_EVENT_OP_END && r.open && event->thread == r.thread) {
-            reading->ops.at[reading->ops.count - 1].end = tick;
+            step_index->ops.at[step_index->ops.count - 1].end = tick;
             r.open = false;
         } else if (event->kind == EBB_EVENT_STEP) {
-            EBB_PUSH(reading->marks, tick);
+            EBB_PUSH(step_index->marks, tick);
         }
-        reading->tick_count++;
+        step_index->tick_count++;
     }
     if (r.open)
-        reading->ops.at[reading->ops.count - 1].end = reading->tick_count - 1;
-    ebb_step_index_sort(reading);
+        step_index->ops.at[step_index->ops.count - 1].end = step_index->tick_count - 1;
+    ebb_step_index_sort(step_index);
 }
 
-void ebb_step_index_sort(ebb_step_index *reading) {
-    EBB_SORT(reading->touches, by_block_then_op);
+void ebb_step_index_sort(ebb_step_index *step_index) {
+    EBB_SORT(step_index->accesses, by_block_then_op);
 }
 
-void ebb_step_index_free(ebb_step_index *reading) {
-    free(reading->ticks);
-    free(reading->ops.at);
-    free(reading->op_events.at);
-    free(reading->touches.at);
-    free(reading->marks.at);
+void ebb_step_index_free(ebb_step_index *step_index) {
+    free(step_index->ticks);
+    free(step_index->ops.at);
+    free(step_index->op_events.at);
+    free(step_index->accesses.at);
+    free(step_index->marks.at);
 }
 
-size_t ebb_step_index_find(const ebb_step_index *reading, uint32_t block) {
-    size_t low = 0, high = reading->touches.count;
+size_t ebb_step_index_find(const ebb_step_index *step_index, uint32_t block) {
+    size_t low = 0, high = step_index->accesses.count;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (reading->touches.at[middle].block < block)
+        if (step_index->accesses.at[middle].block < block)
             low = middle + 1;
         else
             high = middle;

@@ -1,4 +1,4 @@
-/* One stretch of a trace, read as ticks and ops. */
+/* An index of one step of a trace: each event's tick, the ops, and which ops access each block. */
 #ifndef EBB_TOOL_STEPS_STEP_INDEX_H
 #define EBB_TOOL_STEPS_STEP_INDEX_H
 
@@ -6,28 +6,28 @@
 
 typedef struct {
     uint32_t block, op;
-    bool shared; /* made by an op that ran beside this one */
+    bool concurrent; /* made by a concurrent op of another thread */
 } ebb_access_ref;
 
 typedef struct {
     uint32_t tick_count;
-    uint32_t *ticks;                 /* of each event in the stretch */
-    EBB_VEC(ebb_cycle_op) ops;       /* names are the trace's; no durations yet */
-    EBB_VEC(uint32_t) op_events;     /* where each op begins, from the stretch's beginning */
-    EBB_VEC(ebb_access_ref) touches; /* by block, then op */
+    uint32_t *ticks;                  /* by event, from the start of the range */
+    EBB_VEC(ebb_cycle_op) ops;        /* names are the trace's; no durations yet */
+    EBB_VEC(uint32_t) op_events;      /* each op's first event, from the start of the range */
+    EBB_VEC(ebb_access_ref) accesses; /* by block, then op */
     EBB_VEC(uint32_t) marks;
 } ebb_step_index;
 
-/* An op touches the blocks it names and those allocated inside it. In a trace without ops each
- * access is one. An op that begins while another is open is not numbered. */
-void ebb_step_index_make(const ebb_trace *trace, ebb_event_range stretch, ebb_step_index *reading);
-void ebb_step_index_sort(ebb_step_index *reading); /* after adding touches */
-void ebb_step_index_free(ebb_step_index *reading);
+/* An op accesses the blocks that it reads, writes or allocates. In a trace without ops, each access
+ * counts as an op. An op that begins inside another gets no number. */
+void ebb_step_index_make(const ebb_trace *trace, ebb_event_range range, ebb_step_index *step_index);
+void ebb_step_index_sort(ebb_step_index *step_index); /* call after adding accesses */
+void ebb_step_index_free(ebb_step_index *step_index);
 
-/* The index of a block's first touch, or of where it would be. */
-size_t ebb_step_index_find(const ebb_step_index *reading, uint32_t block);
+/* The index of a block's first access, or of where it would be. */
+size_t ebb_step_index_find(const ebb_step_index *step_index, uint32_t block);
 
-/* The most bytes that any one op of the trace holds at once, when blocks lie on pages. */
+/* The most bytes that any one op of the trace needs resident, allowing for whole pages. */
 uint64_t ebb_widest_op_bytes(const ebb_trace *trace, uint64_t page_bytes);
 
 #endif

@@ -1,29 +1,30 @@
-/* Further shapes of step. Only those are worth a cycle that the runtime can see coming: a phase of
- * like steps, such as evaluation, or a longer step that comes at a fixed distance. */
+/* Finds variants of the usual step that deserve a cycle of their own. The runtime must be able to
+ * predict one, so it is either a run of matching steps, such as evaluation, or a longer step that
+ * recurs at a fixed interval. */
 #include "tool/steps/job_parts.h"
 #include "tool/steps/step_signature.h"
 #include "tool/steps/unmarked_steps.h"
 
 #include <string.h>
 
-enum { MAX_SHAPES = 3, LEAST_REPEATS = 3 };
-enum { RARE_DIVISOR = 50 }; /* a shape with less than this share of the events is left to paging */
+enum { MAX_VARIANTS = 3, MIN_REPEATS = 3 };
+enum { RARE_DIVISOR = 50 }; /* a variant with fewer than 1/50 of the events is left to paging */
 
-static size_t length_of(ebb_event_range stretch) {
-    return stretch.end - stretch.begin;
+static size_t length_of(ebb_event_range range) {
+    return range.end - range.begin;
 }
 
 static size_t events_in(const ebb_part *part) {
     return part->steps.steady.count * length_of(part->steps.steady.at[0]);
 }
 
-static int busiest_first(const void *left, const void *right) {
+static int most_events_first(const void *left, const void *right) {
     const ebb_part *a = left, *b = right;
     EBB_ORDER_BY(events_in(b), events_in(a));
     return EBB_COMPARE(a->steps.steady.at->begin, b->steps.steady.at->begin);
 }
 
-static void offer(const ebb_trace *trace, ebb_part part, ebb_parts *parts) {
+static void add_variant(const ebb_trace *trace, ebb_part part, ebb_parts *parts) {
     if (part.steps.steady.count < 2 || events_in(&part) < trace->events.count / RARE_DIVISOR) {
         ebb_part_free(&part);
         return;
@@ -32,41 +33,42 @@ static void offer(const ebb_trace *trace, ebb_part part, ebb_parts *parts) {
     part.steps.step_ns = ebb_is_timed(trace) ? ebb_steady_ns(trace, &part.steps) : -1;
     ebb_steps_choose_reference(trace, &part.steps);
     EBB_PUSH(parts->list, part);
-    EBB_SORT(parts->list, busiest_first);
-    if (parts->list.count > MAX_SHAPES)
+    EBB_SORT(parts->list, most_events_first);
+    if (parts->list.count > MAX_VARIANTS)
         ebb_part_free(&parts->list.at[--parts->list.count]);
 }
 
 static uint32_t marks_before(const ebb_trace *trace, const ebb_step_signatures *marked,
                              uint32_t step) {
-    return step + 1 + (uint32_t)ebb_skipped_steps(&trace->pauses, marked->at[step].stretch.begin);
+    return step + 1 + (uint32_t)ebb_skipped_steps(&trace->pauses, marked->at[step].range.begin);
 }
 
 /* `later` links each step to the next with the same ops. */
-static void offer_marked(const ebb_trace *trace, const ebb_step_signatures *marked,
-                         const uint32_t *later, uint32_t first, const ebb_step_signature *usual,
-                         ebb_parts *parts) {
+static void try_marked_variant(const ebb_trace *trace, const ebb_step_signatures *marked,
+                               const uint32_t *later, uint32_t first,
+                               const ebb_step_signature *usual, ebb_parts *parts) {
     const ebb_step_signature *largest = &marked->at[first];
     uint32_t distance =
         marks_before(trace, marked, later[first]) - marks_before(trace, marked, first);
-    size_t count = 1, adjoining = 0, even = 0;
+    size_t count = 1, adjacent = 0, evenly_spaced = 0;
     for (uint32_t i = first; later[i]; i = later[i], count++) {
-        adjoining += later[i] == i + 1;
-        even += marks_before(trace, marked, later[i]) - marks_before(trace, marked, i) == distance;
+        adjacent += later[i] == i + 1;
+        evenly_spaced +=
+            marks_before(trace, marked, later[i]) - marks_before(trace, marked, i) == distance;
         if (marked->at[later[i]].peak_bytes > largest->peak_bytes)
             largest = &marked->at[later[i]];
     }
-    bool phase = count >= LEAST_REPEATS && 2 * adjoining >= count;
-    bool longer = 10 * length_of(largest->stretch) > 11 * length_of(usual->stretch);
-    if (!(phase || (longer && count > 1 && even + 1 == count)) ||
+    bool phase = count >= MIN_REPEATS && 2 * adjacent >= count;
+    bool longer = 10 * length_of(largest->range) > 11 * length_of(usual->range);
+    if (!(phase || (longer && count > 1 && evenly_spaced + 1 == count)) ||
         largest->hashes[EBB_MATCH_MAJOR_OPS] == usual->hashes[EBB_MATCH_MAJOR_OPS])
         return;
     ebb_part part = {.steps.kind = EBB_STEPS_MARKED,
                      .usage = {0, marks_before(trace, marked, first), phase ? 1 : distance}};
     for (uint32_t i = first; count--; i = later[i])
         if (marked->at[i].hashes[EBB_MATCH_EVENTS] == largest->hashes[EBB_MATCH_EVENTS])
-            EBB_PUSH(part.steps.steady, marked->at[i].stretch);
-    offer(trace, part, parts);
+            EBB_PUSH(part.steps.steady, marked->at[i].range);
+    add_variant(trace, part, parts);
 }
 
 static void find_marked(const ebb_trace *trace, const ebb_steps *steps, ebb_parts *parts) {
@@ -80,11 +82,11 @@ static void find_marked(const ebb_trace *trace, const ebb_steps *steps, ebb_part
         ebb_map_put(&earliest, marked.at[i].hashes[EBB_MATCH_OPS], i);
     }
     /* Where a cycle has several marks, the runtime cannot change over at each. */
-    bool single = usual->stretch.end == steps->steady.at[steps->reference].end;
+    bool single = usual->range.end == steps->steady.at[steps->reference].end;
     for (uint32_t i = 0; single && i < marked.count; i++)
         if (ebb_map_get(&earliest, marked.at[i].hashes[EBB_MATCH_OPS]) == i &&
             marked.at[i].hashes[EBB_MATCH_OPS] != usual->hashes[EBB_MATCH_OPS])
-            offer_marked(trace, &marked, later, i, usual, parts);
+            try_marked_variant(trace, &marked, later, i, usual, parts);
     ebb_map_free(&earliest);
     free(later);
     free(marked.at);
@@ -98,12 +100,13 @@ static uint64_t token(const ebb_trace *trace, size_t index) {
     return ebb_mix(detail * EBB_EVENT_KINDS + event->kind + 1);
 }
 
-/* Lists the stretches like the model among the events not yet covered, and covers them. */
-static void cover_repeats(const ebb_trace *trace, ebb_event_range model, bool *covered,
+/* Lists the ranges that match the reference among the events not yet covered, and marks them
+ * covered. */
+static void cover_repeats(const ebb_trace *trace, ebb_event_range reference, bool *covered,
                           ebb_steps *steps) {
-    size_t period = length_of(model), from = 0;
+    size_t period = length_of(reference), from = 0;
     uint64_t wanted = 0, hash = 0, factor = ebb_rolling_hash_factor(period);
-    for (size_t i = model.begin; i < model.end; i++)
+    for (size_t i = reference.begin; i < reference.end; i++)
         wanted = ebb_rolling_hash(wanted, token(trace, i));
     for (size_t i = 0; i < trace->events.count; i++) {
         if (!covered[i]) {
@@ -119,7 +122,7 @@ static void cover_repeats(const ebb_trace *trace, ebb_event_range model, bool *c
     }
 }
 
-/* What precedes every step is set-up, whose layers repeat too. */
+/* The search starts at the first step, because set-up has repeating layers too. */
 static ebb_event_range longest_gap(const bool *covered, size_t from, size_t count) {
     ebb_event_range longest = {0};
     for (size_t i = from, begin = from; i < count; i++) {
@@ -130,34 +133,34 @@ static ebb_event_range longest_gap(const bool *covered, size_t from, size_t coun
     return longest;
 }
 
-/* Stragglers of the usual step, with another size here or there, are no shape of their own. */
-static bool is_distinct(ebb_event_range model, ebb_event_range usual) {
-    return length_of(model) % length_of(usual) != 0;
+/* A usual step with a few different sizes is not a variant. */
+static bool is_distinct(ebb_event_range reference, ebb_event_range usual) {
+    return length_of(reference) % length_of(usual) != 0;
 }
 
 static void find_unmarked(const ebb_trace *trace, const ebb_steps *steps, ebb_parts *parts) {
     size_t count = trace->events.count;
     bool *covered = EBB_NEW(bool, count);
-    EBB_EACH (stretch, steps->steady)
-        memset(&covered[stretch->begin], true, length_of(*stretch));
-    for (int tries = 0; tries < MAX_SHAPES; tries++) {
+    EBB_EACH (range, steps->steady)
+        memset(&covered[range->begin], true, length_of(*range));
+    for (int tries = 0; tries < MAX_VARIANTS; tries++) {
         ebb_event_range gap = longest_gap(covered, steps->steady.at->begin, count);
-        if (!length_of(gap) || length_of(gap) < count / RARE_DIVISOR / LEAST_REPEATS)
+        if (!length_of(gap) || length_of(gap) < count / RARE_DIVISOR / MIN_REPEATS)
             break;
-        ebb_subtrace cut;
+        ebb_subtrace subtrace;
         ebb_steps found = {0};
-        ebb_subtrace_of_range(trace, gap, &cut);
+        ebb_subtrace_of_range(trace, gap, &subtrace);
         ebb_part part = {.steps.kind = EBB_STEPS_REPEATED};
-        if (ebb_find_unmarked_steps(&cut.trace, &found) && found.steady.count >= LEAST_REPEATS) {
-            ebb_event_range model =
-                ebb_subtrace_source_range(&cut, found.steady.at[found.steady.count / 2]);
-            if (model.begin >= gap.begin && is_distinct(model, steps->steady.at[0]))
-                cover_repeats(trace, model, covered, &part.steps);
+        if (ebb_find_unmarked_steps(&subtrace.trace, &found) && found.steady.count >= MIN_REPEATS) {
+            ebb_event_range reference =
+                ebb_subtrace_source_range(&subtrace, found.steady.at[found.steady.count / 2]);
+            if (reference.begin >= gap.begin && is_distinct(reference, steps->steady.at[0]))
+                cover_repeats(trace, reference, covered, &part.steps);
         }
-        offer(trace, part, parts);
+        add_variant(trace, part, parts);
         memset(&covered[gap.begin], true, length_of(gap));
         ebb_steps_free(&found);
-        ebb_subtrace_free(&cut);
+        ebb_subtrace_free(&subtrace);
     }
     free(covered);
 }

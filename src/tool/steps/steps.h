@@ -1,4 +1,6 @@
-/* Finding the training steps of a trace. */
+/* Finds the training steps of a trace, from its step marks or from repetition. The steady steps are
+ * those with the most common sequence of events; one of them, the reference step, is the template
+ * for the cycle that gets planned. */
 #ifndef EBB_TOOL_STEPS_STEPS_H
 #define EBB_TOOL_STEPS_STEPS_H
 
@@ -19,37 +21,38 @@ typedef struct {
 
 typedef struct {
     ebb_steps_kind kind;
-    size_t count;                     /* marked, else steady repeats */
-    EBB_VEC(ebb_event_range) steady;  /* at least one; all have the same events, but for sizes */
+    size_t count;                     /* step marks, or else steady repeats */
+    EBB_VEC(ebb_event_range) steady;  /* at least one; same events, maybe other sizes */
     EBB_VEC(ebb_event_range) similar; /* other marked steps that do the same training */
-    size_t reference;                 /* the steady stretch that stands for all */
-    size_t marks_before;              /* marks ahead of the model */
-    bool irregular;                   /* marked, but no two steps are alike */
-    size_t period_events;             /* allocations, frees and accesses in a stretch */
+    size_t reference;                 /* an index into `steady` */
+    size_t marks_before;              /* step marks before the reference step */
+    bool irregular;                   /* marked, but no two steps match */
+    size_t period_events;             /* allocations, frees and accesses in a steady step */
     int64_t step_ns;                  /* upper median; -1 when unknown */
 } ebb_steps;
 
 void ebb_steps_find(const ebb_trace *trace, ebb_steps *steps);
 void ebb_steps_free(ebb_steps *steps);
 
-/* Chooses the model among the steady stretches, and counts what depends on it. */
+/* Chooses the reference among the steady steps, and sets marks_before and period_events. */
 void ebb_steps_choose_reference(const ebb_trace *trace, ebb_steps *steps);
 
-/* The events from whose time to whose time a stretch lasts. */
-ebb_event_range ebb_step_boundaries(const ebb_trace *trace, ebb_event_range stretch);
-int64_t ebb_event_range_ns(const ebb_trace *trace, ebb_event_range stretch);
+/* The two events whose times bound a step: mark to mark, or else first event to the next step's
+ * first. */
+ebb_event_range ebb_step_boundaries(const ebb_trace *trace, ebb_event_range range);
+int64_t ebb_event_range_ns(const ebb_trace *trace, ebb_event_range range);
 
-/* How many of the first stretches have times to go by; at least one. A program that was killed
- * takes the GPU's times for its last steps with it. */
+/* How many of the leading steps have GPU times; at least one. A program that was killed loses the
+ * GPU times of its last steps. */
 size_t ebb_count_timed_steps(const ebb_trace *trace, const ebb_event_range *all, size_t count);
 
-/* The upper median over the steady stretches. */
+/* The upper median duration of the steady steps. */
 int64_t ebb_steady_ns(const ebb_trace *trace, const ebb_steps *steps);
 
 #define EBB_NO_WHOLE_STEP_TEXT                                                                     \
     "no whole step was found between its pauses; record three or more in a row"
 
-/* Whether pauses have left nothing to plan for. */
+/* Whether pauses leave no complete step to plan for. */
 static inline bool ebb_pauses_leave_no_step(const ebb_trace *trace, const ebb_steps *steps) {
     return steps->kind == EBB_STEPS_NONE && trace->pauses.list.count;
 }

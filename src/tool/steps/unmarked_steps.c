@@ -1,5 +1,5 @@
-/* Layers and evaluation loops repeat too, but only a training step brings the peak back. So the
- * search is anchored at the peak: a period must carry it onto an equal event at an equal load. */
+/* Layers and evaluation loops repeat too, but only a training step returns to the peak load. So the
+ * search starts at the peak: one period away there must be an equal event at an equal load. */
 #include "tool/steps/unmarked_steps.h"
 
 enum {
@@ -7,22 +7,22 @@ enum {
     WORK_PER_EVENT = 64,  /* comparisons allowed, so that near misses cannot take quadratic time */
 };
 
-/* What tells one block from another. */
+/* How blocks are compared. A long-lived block is one that lives for most of the trace. */
 typedef enum {
-    BY_IDENTITY, /* one that lives for most of the trace is like no other */
+    BY_IDENTITY, /* long-lived blocks by identity, the rest by size */
     BY_SIZE,
-    BY_LIFE, /* those that live for most of it go by identity, and the rest are all of one size */
-} likeness;
+    BY_LIFETIME, /* long-lived blocks by identity, the rest all equal */
+} block_key;
 
-/* What steps are compared by, an element an event. */
+/* The trace as a string to search, with one token an event. */
 typedef struct {
     size_t count;
-    uint64_t *token; /* a hash of the kind, and of the block's likeness or the op's name */
+    uint64_t *token; /* a hash of the event's kind, and its block's key or op's name */
     uint64_t *hash;  /* hash[i] is that of the first i tokens */
     int64_t *load_bytes;
 } token_list;
 
-static void tokens_make(const ebb_trace *trace, likeness by, token_list *tokens) {
+static void tokens_make(const ebb_trace *trace, block_key by, token_list *tokens) {
     size_t count = trace->events.count;
     *tokens = (token_list){count, EBB_NEW(uint64_t, count), EBB_NEW(uint64_t, count + 1),
                            EBB_NEW(int64_t, count)};
@@ -32,15 +32,15 @@ static void tokens_make(const ebb_trace *trace, likeness by, token_list *tokens)
         uint64_t detail = event->kind == EBB_EVENT_OP ? event->subject : 0;
         if (ebb_refers_to_block(event)) {
             const ebb_block *block = &trace->blocks.at[event->subject];
-            bool lasting = by != BY_SIZE &&
-                           2 * (EBB_MIN(block->free_event, count) - block->alloc_event) > count;
-            uint64_t size_bytes = by == BY_LIFE ? 0 : block->size_bytes;
-            detail = lasting ? EBB_MAX_BLOCK_BYTES + 1 + event->subject : size_bytes;
+            bool long_lived = by != BY_SIZE &&
+                              2 * (EBB_MIN(block->free_event, count) - block->alloc_event) > count;
+            uint64_t size_bytes = by == BY_LIFETIME ? 0 : block->size_bytes;
+            detail = long_lived ? EBB_MAX_BLOCK_BYTES + 1 + event->subject : size_bytes;
         }
         int64_t change = ebb_load_change(trace, event);
         tokens->token[i] = ebb_mix(detail * EBB_EVENT_KINDS + event->kind + 1);
         tokens->hash[i + 1] = ebb_rolling_hash(tokens->hash[i], tokens->token[i]);
-        tokens->load_bytes[i] = load_bytes += by == BY_LIFE ? EBB_COMPARE(change, 0) : change;
+        tokens->load_bytes[i] = load_bytes += by == BY_LIFETIME ? EBB_COMPARE(change, 0) : change;
     }
 }
 
@@ -50,21 +50,20 @@ static void tokens_free(token_list *tokens) {
     free(tokens->load_bytes);
 }
 
-static uint64_t tokens_hash(const token_list *tokens, ebb_event_range stretch) {
-    return tokens->hash[stretch.end] -
-           tokens->hash[stretch.begin] * ebb_rolling_hash_factor(stretch.end - stretch.begin);
+static uint64_t tokens_hash(const token_list *tokens, ebb_event_range range) {
+    return tokens->hash[range.end] -
+           tokens->hash[range.begin] * ebb_rolling_hash_factor(range.end - range.begin);
 }
 
-static size_t tokens_peak(const token_list *tokens, ebb_event_range stretch) {
-    size_t peak = stretch.begin;
-    for (size_t i = stretch.begin; i < stretch.end; i++)
+static size_t tokens_peak(const token_list *tokens, ebb_event_range range) {
+    size_t peak = range.begin;
+    for (size_t i = range.begin; i < range.end; i++)
         if (tokens->load_bytes[i] > tokens->load_bytes[peak])
             peak = i;
     return peak;
 }
 
-/* The longest stretch around `at` in which each token equals the one a period later, together
- * with those later ones. */
+/* The longest range around `at` that repeats with this period. */
 static ebb_event_range run_around(const token_list *tokens, size_t at, size_t period) {
     const uint64_t *token = tokens->token;
     ebb_event_range run = {at, at + period};
@@ -81,26 +80,27 @@ static bool follows_an_op(const ebb_trace *trace, size_t last) {
     return trace->events.at[last].kind == EBB_EVENT_OP_END;
 }
 
-/* Where in a run to cut: at the lowest load that loses no whole repeat. In a trace with ops only
- * frees lie between an op's end and the cut, since that end is what the runtime can recognise. */
-static size_t choose_cut(const ebb_trace *trace, const token_list *tokens, ebb_event_range run,
-                         size_t period) {
-    size_t slack = (run.end - run.begin) % period, cut = SIZE_MAX;
+/* Where a step should start within a repeating run: at the lowest load that loses no whole repeat.
+ * In a trace with ops, only frees may lie between an op's end and the start, since the runtime
+ * recognises a step by that op's end. */
+static size_t choose_start(const ebb_trace *trace, const token_list *tokens, ebb_event_range run,
+                           size_t period) {
+    size_t slack = (run.end - run.begin) % period, start = SIZE_MAX;
     for (size_t i = run.begin; i < run.begin + period; i++) {
-        if (cut != SIZE_MAX && i > run.begin + slack)
+        if (start != SIZE_MAX && i > run.begin + slack)
             break;
         size_t last = i + period - 1;
         if (trace->counts[EBB_EVENT_OP] && !follows_an_op(trace, last))
             continue;
-        if (cut == SIZE_MAX || tokens->load_bytes[last] < tokens->load_bytes[cut + period - 1])
-            cut = i;
+        if (start == SIZE_MAX || tokens->load_bytes[last] < tokens->load_bytes[start + period - 1])
+            start = i;
     }
-    return cut == SIZE_MAX ? run.begin : cut;
+    return start == SIZE_MAX ? run.begin : start;
 }
 
-static void list_repeats(const ebb_pauses *pauses, const token_list *tokens, size_t cut,
+static void list_repeats(const ebb_pauses *pauses, const token_list *tokens, size_t start,
                          size_t period, ebb_steps *steps) {
-    uint64_t wanted = tokens_hash(tokens, (ebb_event_range){cut, cut + period});
+    uint64_t wanted = tokens_hash(tokens, (ebb_event_range){start, start + period});
     uint64_t factor = ebb_rolling_hash_factor(period);
     steps->steady.count = 0;
     for (size_t i = 0; i + period <= tokens->count;)
@@ -113,16 +113,16 @@ static void list_repeats(const ebb_pauses *pauses, const token_list *tokens, siz
         }
 }
 
-/* Within a single step, ops repeat too, and may hold the peak. But layers use other weights each
- * time, and a stretch of like ops leaves the step's blocks waiting for what comes after it. */
+/* Ops also repeat within one step, and may contain the peak. But repeated layers use different
+ * weights each time, and a run of similar ops leaves earlier blocks live for later use. */
 static bool is_part_of_a_step(const ebb_trace *trace, ebb_event_range run, size_t period) {
     const ebb_event *events = trace->events.at;
     bool *seen = EBB_NEW(bool, trace->blocks.count);
     double same_bytes = 0, other_bytes = 0, waiting_bytes = 0;
-    bool allocates = false, goes_on = false;
+    bool allocates = false, continues = false;
     for (size_t i = run.begin; i < trace->events.count; i++) {
         allocates |= i < run.end && events[i].kind == EBB_EVENT_ALLOC;
-        goes_on |= i >= run.end && ebb_is_access(&events[i]);
+        continues |= i >= run.end && ebb_is_access(&events[i]);
         if (!ebb_is_access(&events[i]))
             continue;
         const ebb_block *block = &trace->blocks.at[events[i].subject];
@@ -137,11 +137,11 @@ static bool is_part_of_a_step(const ebb_trace *trace, ebb_event_range run, size_
         seen[events[i].subject] = true;
     }
     free(seen);
-    /* A GPU's recording is of a whole program, so a loop that fills most of it is the main one,
-     * whatever is fetched or worked out afterwards. */
+    /* A GPU recording covers a whole program, so a loop that fills most of it is the main loop,
+     * whatever runs afterwards. */
     if (trace->origin.source == EBB_SOURCE_CUDA && 2 * (run.end - run.begin) > trace->events.count)
         return other_bytes > same_bytes;
-    return other_bytes > same_bytes || (!allocates && goes_on) ||
+    return other_bytes > same_bytes || (!allocates && continues) ||
            4 * waiting_bytes > (double)trace->peak_load_bytes;
 }
 
@@ -154,9 +154,9 @@ static bool is_within_one_phase(const ebb_trace *trace, size_t begin, size_t per
     return phases > 1U << EBB_PHASE_UNKNOWN && !(phases & (phases - 1));
 }
 
-/* `share` is the least part of the trace that the repeats must make up. */
-static bool search(const ebb_trace *trace, const token_list *tokens, size_t peak, double share,
-                   ebb_steps *steps) {
+/* The repeats must cover at least `min_fraction` of the trace. */
+static bool search(const ebb_trace *trace, const token_list *tokens, size_t peak,
+                   double min_fraction, ebb_steps *steps) {
     size_t count = tokens->count, work = 0;
     int64_t drift_bytes = tokens->load_bytes[peak] / LEAK_DIVISOR;
     for (size_t period = 2; period <= count / 2 && work < WORK_PER_EVENT * count; period++)
@@ -177,16 +177,16 @@ static bool search(const ebb_trace *trace, const token_list *tokens, size_t peak
             if (is_within_one_phase(trace, run.begin, period) ||
                 (trace->counts[EBB_EVENT_OP] && is_part_of_a_step(trace, run, period)))
                 continue;
-            list_repeats(&trace->pauses, tokens, choose_cut(trace, tokens, run, period), period,
+            list_repeats(&trace->pauses, tokens, choose_start(trace, tokens, run, period), period,
                          steps);
-            if ((double)(steps->steady.count * period) >= share * (double)count)
+            if ((double)(steps->steady.count * period) >= min_fraction * (double)count)
                 return true;
         }
     steps->steady.count = 0;
     return false;
 }
 
-static bool search_by(const ebb_trace *trace, likeness by, ebb_steps *steps) {
+static bool search_by(const ebb_trace *trace, block_key by, ebb_steps *steps) {
     size_t count = trace->events.count;
     if (count < 4)
         return false;
@@ -194,22 +194,22 @@ static bool search_by(const ebb_trace *trace, likeness by, ebb_steps *steps) {
     tokens_make(trace, by, &tokens);
     /* Set-up, or something done once at the end, may rise above the peak that recurs. */
     size_t later_peak = tokens_peak(&tokens, (ebb_event_range){count / 2, count - count / 8});
-    bool found = (by != BY_LIFE && search(trace, &tokens, trace->peak_event, 0.25, steps)) ||
+    bool found = (by != BY_LIFETIME && search(trace, &tokens, trace->peak_event, 0.25, steps)) ||
                  search(trace, &tokens, later_peak, 0.5, steps);
     tokens_free(&tokens);
     return found;
 }
 
-/* A plain CUDA program may allocate everything once, and then launch one kernel on like blocks.
- * Only which blocks they are tells its layers from its steps. Where sizes vary, some steps may be
- * equal by chance, so a recording's ops are asked too, and those with more repeats win. */
+/* A plain CUDA program may allocate everything once and then launch one kernel on equal-sized
+ * blocks, so only block identity separates its layers from its steps. If sizes vary, some steps may
+ * be equal by chance, so a recording is also searched ignoring sizes, and more repeats win. */
 bool ebb_find_unmarked_steps(const ebb_trace *trace, ebb_steps *steps) {
     bool found =
         (trace->origin.source == EBB_SOURCE_CUDA && search_by(trace, BY_IDENTITY, steps)) ||
         search_by(trace, BY_SIZE, steps);
     ebb_steps varied = {0};
     if (ebb_is_recording(trace->origin.source) && trace->counts[EBB_EVENT_OP] &&
-        search_by(trace, BY_LIFE, &varied) && varied.steady.count > steps->steady.count + 1) {
+        search_by(trace, BY_LIFETIME, &varied) && varied.steady.count > steps->steady.count + 1) {
         ebb_steps sized = *steps;
         steps->steady = varied.steady;
         varied.steady = sized.steady;

@@ -18,21 +18,21 @@ static bool is_in_range(uint64_t address, uint64_t size_bytes, uint64_t *total_b
 ebb_status ebb_check_history(const ebb_trace *trace, ebb_error *err) {
     const ebb_allocator_history *h = &trace->history;
     size_t inherited = h->initial_blocks;
-    bool sound = inherited <= trace->blocks.count && h->initial_changes <= h->changes.count &&
+    bool valid = inherited <= trace->blocks.count && h->initial_changes <= h->changes.count &&
                  (!inherited || trace->blocks.at[inherited - 1].alloc_event == inherited - 1) &&
                  (!h->locations.count || h->locations.count == trace->blocks.count);
     uint64_t total_bytes = 0;
-    for (size_t i = 0; sound && i < h->locations.count; i++)
-        sound =
+    for (size_t i = 0; valid && i < h->locations.count; i++)
+        valid =
             is_in_range(h->locations.at[i].address, h->locations.at[i].held_bytes, &total_bytes) &&
             h->locations.at[i].held_bytes >= trace->blocks.at[i].size_bytes;
     EBB_EACH (change, h->changes)
-        sound = sound && is_in_range(change->address, change->size_bytes, &total_bytes) &&
+        valid = valid && is_in_range(change->address, change->size_bytes, &total_bytes) &&
                 change->device_free_bytes <= (int64_t)EBB_MAX_BLOCK_BYTES &&
                 (change == h->changes.at || change->event >= change[-1].event);
     EBB_EACH (step, h->steps)
-        sound = sound && step->begin_ns <= step->end_ns;
-    return sound ? EBB_OK
+        valid = valid && step->begin_ns <= step->end_ns;
+    return valid ? EBB_OK
                  : ebb_fail(err, EBB_BAD_INPUT, "its allocator's history is out of order or range");
 }
 

@@ -1,4 +1,5 @@
-/* What a file from PyTorch tells of its caching allocator, beside the trace's events. */
+/* What a PyTorch snapshot or profile records about the caching allocator: block addresses, segments
+ * reserved and released, failed requests and settings. */
 #ifndef EBB_TOOL_TRACE_ALLOCATOR_HISTORY_H
 #define EBB_TOOL_TRACE_ALLOCATOR_HISTORY_H
 
@@ -6,7 +7,7 @@
 
 #include <stdint.h>
 
-/* What the program was doing when it asked for a block. */
+/* The phase of training in which a block was allocated. */
 typedef enum {
     EBB_PHASE_UNKNOWN,
     EBB_PHASE_SETUP,
@@ -21,7 +22,7 @@ extern const char *const ebb_phase_names[EBB_PHASES];
 /* Where the allocator put a block. */
 typedef struct {
     uint64_t address;    /* 0 if unknown */
-    uint64_t held_bytes; /* the request, rounded, and any remainder that was not split off */
+    uint64_t held_bytes; /* the rounded request, plus any remainder not split off */
 } ebb_block_location;
 
 typedef enum {
@@ -38,10 +39,10 @@ extern const char *const ebb_pool_names[EBB_POOL_KINDS];
 typedef struct {
     uint64_t address; /* 0 if only the change in reserved bytes is known */
     uint64_t size_bytes;
-    int64_t device_free_bytes; /* at a failure; else, or if unknown, -1 */
-    uint32_t event;            /* it came before this one, which may be one past the last */
-    uint32_t stream;           /* numbered as the blocks' are */
-    uint32_t site;             /* of a failure; else EBB_NONE */
+    int64_t device_free_bytes; /* at EBB_POOL_OOM, if known; else -1 */
+    uint32_t event;            /* it precedes this event, which may be one past the last */
+    uint32_t stream;           /* numbered like ebb_block.stream */
+    uint32_t site;             /* the source line at EBB_POOL_OOM; else EBB_NONE */
     uint8_t kind;
     uint16_t private_pool; /* of a CUDA graph or a MemPool, numbered from 1; else 0 */
 } ebb_pool_change;
@@ -50,18 +51,19 @@ typedef struct {
     int64_t begin_ns, end_ns;
 } ebb_time_range;
 
-/* All zeros for a trace that is not from such a file. */
+/* All zeros for a trace that is not from PyTorch. */
 typedef struct {
-    /* The first so many events allocate what was live when the file's history began, and the first
-     * so many changes reserve what the allocator had then. */
+    /* The initial state. The first initial_blocks events allocate the blocks that were live when
+     * the history began, and the first initial_changes changes reserve the segments that existed
+     * then. */
     size_t initial_blocks, initial_changes;
-    EBB_VEC(ebb_block_location) locations; /* by block, or none at all */
+    EBB_VEC(ebb_block_location) locations; /* by block; or empty */
     EBB_VEC(ebb_pool_change) changes;      /* in order; none if reserved bytes are unknown */
     EBB_VEC(ebb_time_range) steps;         /* as a profiler timed them; each ends at a mark */
     char *settings;                        /* as in PYTORCH_CUDA_ALLOC_CONF; NULL if unknown */
     uint64_t capacity_bytes;               /* of the device; 0 if unknown */
     uint64_t records;                      /* the file's own count of events */
-    uint64_t host_records;                 /* those about host memory, which are left out */
+    uint64_t host_records;                 /* records about host memory, which are skipped */
 } ebb_allocator_history;
 
 static inline int64_t ebb_reserved_change(const ebb_pool_change *change) {

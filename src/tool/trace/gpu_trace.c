@@ -1,3 +1,4 @@
+/* The names of a GPU trace's enumerations, and its notes about missing data. */
 #include "tool/trace/trace.h"
 
 const char *const ebb_work_names[] = {"kernel", "copy", "set"};

@@ -1,5 +1,5 @@
-/* What a trace of a GPU holds beside its events. Names are the trace's, and ops are numbered
- * from 0 in the order in which they began. */
+/* The GPU-specific part of a trace: kernel and copy timings, memory usage samples and notes. Names
+ * are indices into the trace's names. Ops are numbered from 0 in the order they began. */
 #ifndef EBB_TOOL_TRACE_GPU_TRACE_H
 #define EBB_TOOL_TRACE_GPU_TRACE_H
 
@@ -18,7 +18,7 @@ typedef struct {
     int64_t start_ns, end_ns; /* on the GPU */
     uint64_t size_bytes;      /* 0 for a kernel */
     uint32_t name, stream;
-    uint32_t op; /* that queued it, or EBB_NONE */
+    uint32_t op; /* the op that launched it, or EBB_NONE */
     uint8_t kind;
 } ebb_gpu_work;
 
@@ -27,13 +27,14 @@ typedef struct {
     uint32_t name, thread;
 } ebb_gpu_range;
 
-/* A word among a launch's arguments that pointed into a block, and may have been stale. With
- * EBB_NONE for the block, the launch was foreign: it may have used any escaped block. */
+/* A word in a launch's arguments that pointed into a block; it may have been a stale value. If
+ * `block` is EBB_NONE, the launch came from outside the framework, and may have used any block
+ * whose address had escaped. */
 typedef struct {
     uint32_t op, block;
 } ebb_scan_hit;
 
-/* What one of the program's own ops copied over the link. */
+/* The bytes that one of the program's own ops copied between host and device. */
 typedef struct {
     uint32_t event;    /* at which the op begins */
     uint64_t bytes[2]; /* by ebb_direction */
@@ -41,20 +42,20 @@ typedef struct {
 
 typedef struct {
     uint32_t text;
-    bool is_gap; /* something was missed, so nothing may be swapped */
+    bool is_gap; /* the recording missed something, so nothing may be swapped */
 } ebb_gpu_note;
 
 typedef struct {
     uint32_t ordinal, name;
-    uint32_t others;     /* the further GPUs on which its process trained */
-    bool complete;       /* CUPTI handed over its last record */
-    size_t timed_events; /* if not, the events from this one on have only the host's times */
+    uint32_t others;     /* the other GPUs that its process used */
+    bool complete;       /* CUPTI delivered all its records */
+    size_t timed_events; /* if not, events from this index on have only host times */
     EBB_VEC(ebb_gpu_work) work;
     EBB_VEC(ebb_gpu_range) ranges;
     EBB_VEC(ebb_gpu_usage) usage;
     EBB_VEC(ebb_scan_hit) hits;
     EBB_VEC(ebb_gpu_note) notes;
-    /* Worked out by ebb_trace_correct_times, and never stored. */
+    /* Computed by ebb_trace_correct_times, and never stored. */
     EBB_VEC(int64_t) corrected_ns; /* by event */
     EBB_VEC(ebb_gpu_transfer) transfers;
 } ebb_gpu_trace;

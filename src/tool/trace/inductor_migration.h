@@ -1,11 +1,11 @@
-/* The migration of a GPU recording from before format 3, for jobs under torch.compile. */
+/* Upgrades a GPU recording of a torch.compile job that was saved before format 3. */
 #ifndef EBB_TOOL_TRACE_INDUCTOR_MIGRATION_H
 #define EBB_TOOL_TRACE_INDUCTOR_MIGRATION_H
 
 #include "tool/trace/trace.h"
 
-/* Such a recording calls a block scanned even if only Inductor's kernels were given it. This takes
- * the mark from those that nothing else but PyTorch's own operators used. */
+/* Such a recording sets EBB_NO_SWAP_SCANNED even on blocks that were passed only to Inductor's
+ * kernels. This clears it on blocks used only by those kernels and by ATen operators. */
 void ebb_trace_migrate_inductor(ebb_trace *trace);
 
 #endif

@@ -3,24 +3,24 @@
 #include "base/numbers.h"
 
 typedef struct {
-    const ebb_paging_wait *waits; /* in order, and apart */
+    const ebb_paging_wait *waits; /* sorted and disjoint */
     int64_t *before_ns;           /* for each, the sum of the earlier ones */
     size_t count;
-} cuts;
+} wait_list;
 
-static int by_beginning(const void *left, const void *right) {
+static int by_begin_time(const void *left, const void *right) {
     return EBB_COMPARE(((const ebb_paging_wait *)left)->begin_ns,
                        ((const ebb_paging_wait *)right)->begin_ns);
 }
 
-/* Leaves of each wait what follows the earlier ones and the work begun by then. Returns how many
- * are left. */
-static size_t separate(const ebb_gpu_trace *gpu, ebb_paging_wait *waits, size_t count) {
+/* Trims each wait to the part after earlier waits and after the GPU work that had started. Returns
+ * how many waits remain. */
+static size_t make_disjoint(const ebb_gpu_trace *gpu, ebb_paging_wait *waits, size_t count) {
     EBB_VEC(ebb_paging_wait) busy = {0};
     EBB_EACH (work, gpu->work)
         EBB_PUSH(busy, {work->start_ns, work->end_ns});
-    EBB_SORT(busy, by_beginning);
-    qsort(waits, count, sizeof *waits, by_beginning);
+    EBB_SORT(busy, by_begin_time);
+    qsort(waits, count, sizeof *waits, by_begin_time);
     size_t kept = 0;
     int64_t from_ns = 0;
     for (size_t i = 0, next = 0; i < count; i++) {
@@ -36,7 +36,7 @@ static size_t separate(const ebb_gpu_trace *gpu, ebb_paging_wait *waits, size_t 
     return kept;
 }
 
-static void move_back(const cuts *c, int64_t *time_ns) {
+static void shift_time(const wait_list *c, int64_t *time_ns) {
     size_t begun = 0;
     for (size_t end = c->count; begun < end;) {
         size_t middle = begun + (end - begun) / 2;
@@ -52,25 +52,25 @@ static void move_back(const cuts *c, int64_t *time_ns) {
 void ebb_trace_remove_paging_time(ebb_trace *trace, ebb_paging_wait *waits, size_t count) {
     if (!count)
         return;
-    cuts c = {waits, EBB_NEW(int64_t, count + 1), separate(&trace->gpu, waits, count)};
+    wait_list c = {waits, EBB_NEW(int64_t, count + 1), make_disjoint(&trace->gpu, waits, count)};
     for (size_t i = 0; i < c.count; i++)
         c.before_ns[i + 1] = c.before_ns[i] + (waits[i].end_ns - waits[i].begin_ns);
     trace->paging_ns += c.before_ns[c.count];
     EBB_EACH (event, trace->events)
-        move_back(&c, &event->time_ns);
+        shift_time(&c, &event->time_ns);
     EBB_EACH (work, trace->gpu.work) {
-        move_back(&c, &work->start_ns);
-        move_back(&c, &work->end_ns);
+        shift_time(&c, &work->start_ns);
+        shift_time(&c, &work->end_ns);
     }
     EBB_EACH (range, trace->gpu.ranges) {
-        move_back(&c, &range->begin_ns);
-        move_back(&c, &range->end_ns);
+        shift_time(&c, &range->begin_ns);
+        shift_time(&c, &range->end_ns);
     }
     EBB_EACH (usage, trace->gpu.usage)
-        move_back(&c, &usage->time_ns);
+        shift_time(&c, &usage->time_ns);
     EBB_EACH (pause, trace->pauses.list) {
-        move_back(&c, &pause->begin_ns);
-        move_back(&c, &pause->end_ns);
+        shift_time(&c, &pause->begin_ns);
+        shift_time(&c, &pause->end_ns);
     }
     free(c.before_ns);
 }

@@ -34,28 +34,28 @@ uint64_t ebb_skipped_steps(const ebb_pauses *pauses, size_t event) {
 }
 
 void ebb_count_paused_allocations(const ebb_pauses *pauses, uint32_t block, size_t *next,
-                                  ebb_map *made) {
+                                  ebb_map *counts) {
     for (; *next < pauses->allocations.count && pauses->allocations.at[*next].block <= block;
          ++*next) {
-        const ebb_paused_allocations *unseen = &pauses->allocations.at[*next];
-        uint32_t count = ebb_map_get(made, unseen->size_bytes);
-        uint64_t sum = unseen->count + (count == EBB_NONE ? 0 : count);
-        ebb_map_put(made, unseen->size_bytes, (uint32_t)EBB_MIN(sum, INT32_MAX));
+        const ebb_paused_allocations *paused = &pauses->allocations.at[*next];
+        uint32_t count = ebb_map_get(counts, paused->size_bytes);
+        uint64_t sum = paused->count + (count == EBB_NONE ? 0 : count);
+        ebb_map_put(counts, paused->size_bytes, (uint32_t)EBB_MIN(sum, INT32_MAX));
     }
 }
 
 void ebb_pauses_for_subtrace(const ebb_pauses *whole, const uint32_t *sources, size_t count,
-                             ebb_pauses *cut) {
+                             ebb_pauses *mapped) {
     uint32_t kept = 0;
     EBB_EACH (pause, whole->list) {
-        ebb_pause same = *pause;
+        ebb_pause copy = *pause;
         while (kept < count && sources[kept] < pause->begin)
             kept++;
-        same.begin = kept;
+        copy.begin = kept;
         while (kept < count && sources[kept] < pause->end)
             kept++;
-        same.end = kept;
-        same.steps = 0; /* they may have been any thread's */
-        ebb_pauses_add(cut, same);
+        copy.end = kept;
+        copy.steps = 0; /* they may have been any thread's */
+        ebb_pauses_add(mapped, copy);
     }
 }

@@ -1,6 +1,6 @@
 #include "tool/trace/pool_cursor.h"
 
-/* What a block takes of the pool. Where that was not recorded, its size, aligned. */
+/* A block's size in the pool. If that was not recorded, its aligned size. */
 static uint64_t held_bytes(const ebb_trace *trace, uint32_t block) {
     return trace->history.locations.count
                ? trace->history.locations.at[block].held_bytes
@@ -20,16 +20,16 @@ bool ebb_pool_cursor_is_initialized(const ebb_pool_cursor *pool) {
            pool->change >= pool->trace->history.initial_changes;
 }
 
-static void take_event(ebb_pool_cursor *pool, const ebb_event *event) {
+static void apply_event(ebb_pool_cursor *pool, const ebb_event *event) {
     const ebb_trace *trace = pool->trace;
-    bool born = event->kind == EBB_EVENT_ALLOC;
+    bool is_alloc = event->kind == EBB_EVENT_ALLOC;
     pool->live_bytes += ebb_load_change(trace, event);
-    pool->held_bytes += (born ? 1 : -1) * (int64_t)held_bytes(trace, event->subject);
+    pool->held_bytes += (is_alloc ? 1 : -1) * (int64_t)held_bytes(trace, event->subject);
     if (!pool->tracks_addresses || !trace->history.locations.count)
         return;
-    ebb_pair spot = {trace->history.locations.at[event->subject].address, event->subject};
-    if (spot.first)
-        (born ? ebb_tree_insert : ebb_tree_remove)(&pool->blocks, spot);
+    ebb_pair location = {trace->history.locations.at[event->subject].address, event->subject};
+    if (location.first)
+        (is_alloc ? ebb_tree_insert : ebb_tree_remove)(&pool->blocks, location);
 }
 
 bool ebb_pool_cursor_advance(ebb_pool_cursor *pool) {
@@ -45,7 +45,7 @@ bool ebb_pool_cursor_advance(ebb_pool_cursor *pool) {
         return false;
     const ebb_event *event = &pool->trace->events.at[pool->event++];
     if (event->kind <= EBB_EVENT_FREE)
-        take_event(pool, event);
+        apply_event(pool, event);
     return true;
 }
 

@@ -1,27 +1,28 @@
-/* A walk through a trace that follows its allocator's pool, as it was recorded. */
+/* Iterates over a trace's events and its allocator's segment changes together, tracking the
+ * recorded state of the memory pool. */
 #ifndef EBB_TOOL_TRACE_POOL_CURSOR_H
 #define EBB_TOOL_TRACE_POOL_CURSOR_H
 
 #include "tool/trace/segments.h"
 #include "tool/trace/trace.h"
 
-/* Begin with the trace, and `maps` if wanted; the rest is zeros. */
+/* Set `trace`, and optionally `tracks_addresses`; zero the rest. */
 typedef struct {
     const ebb_trace *trace;
-    bool tracks_addresses; /* keep the segments and blocks that have addresses, which is slower */
+    bool tracks_addresses; /* maintain `segments` and `blocks`, which is slower */
     size_t event, change;  /* the next of each */
     int64_t live_bytes, held_bytes, reserved_bytes;
     ebb_segments segments;
     ebb_tree blocks; /* (address, block) */
 } ebb_pool_cursor;
 
-/* Takes the next change or event, whichever came first. False at the end. */
+/* Applies the next change or event, whichever came first. False at the end. */
 bool ebb_pool_cursor_advance(ebb_pool_cursor *pool);
 
-/* The change that the next step will take, or NULL if it will take none. */
+/* The change that the next advance will apply, or NULL if an event comes first. */
 const ebb_pool_change *ebb_pool_cursor_next_change(const ebb_pool_cursor *pool);
 
-/* Whether the state in which the history began is yet whole. */
+/* Whether the cursor has passed the blocks and segments that existed when the history began. */
 bool ebb_pool_cursor_is_initialized(const ebb_pool_cursor *pool);
 
 void ebb_pool_cursor_free(ebb_pool_cursor *pool);

@@ -10,14 +10,14 @@ const ebb_pool_change *ebb_segment_from(const ebb_segments *segments, uint64_t a
                : NULL;
 }
 
-static void keep(ebb_segments *segments, ebb_pool_change like, uint64_t begin, uint64_t end) {
+static void insert(ebb_segments *segments, ebb_pool_change segment, uint64_t begin, uint64_t end) {
     if (begin >= end)
         return;
-    like.address = begin;
-    like.size_bytes = end - begin;
-    like.kind = like.kind < EBB_POOL_MAP ? EBB_POOL_RESERVE : EBB_POOL_MAP;
+    segment.address = begin;
+    segment.size_bytes = end - begin;
+    segment.kind = segment.kind < EBB_POOL_MAP ? EBB_POOL_RESERVE : EBB_POOL_MAP;
     ebb_tree_insert(&segments->by_address, (ebb_pair){begin, segments->all.count});
-    EBB_PUSH(segments->all, like);
+    EBB_PUSH(segments->all, segment);
 }
 
 void ebb_segments_apply(ebb_segments *segments, const ebb_pool_change *change, bool undo) {
@@ -26,14 +26,14 @@ void ebb_segments_apply(ebb_segments *segments, const ebb_pool_change *change, b
     uint64_t begin = change->address, end = ebb_segment_end(change);
     for (const ebb_pool_change *at;
          (at = ebb_segment_from(segments, begin)) && at->address < end;) {
-        ebb_pool_change cut = *at;
+        ebb_pool_change overlapped = *at;
         ebb_tree_remove(&segments->by_address,
-                        (ebb_pair){cut.address, (uint64_t)(at - segments->all.at)});
-        keep(segments, cut, cut.address, begin);
-        keep(segments, cut, end, ebb_segment_end(&cut));
+                        (ebb_pair){overlapped.address, (uint64_t)(at - segments->all.at)});
+        insert(segments, overlapped, overlapped.address, begin);
+        insert(segments, overlapped, end, ebb_segment_end(&overlapped));
     }
     if ((ebb_reserved_change(change) > 0) != undo)
-        keep(segments, *change, begin, end);
+        insert(segments, *change, begin, end);
 }
 
 void ebb_segments_free(ebb_segments *segments) {

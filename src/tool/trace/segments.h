@@ -1,5 +1,6 @@
-/* The address ranges that an allocator has from the driver. Neighbours stay apart. A file's ranges
- * may overlap or be missing, so nothing here has a precondition. All zeros has none. */
+/* The set of address ranges (segments) that an allocator has reserved from the driver. Adjacent
+ * ranges are not merged. Ranges from a file may overlap or be missing, so any input is accepted.
+ * All zeros is empty. */
 #ifndef EBB_TOOL_TRACE_SEGMENTS_H
 #define EBB_TOOL_TRACE_SEGMENTS_H
 
@@ -11,12 +12,12 @@ typedef struct {
     EBB_VEC(ebb_pool_change) all;
 } ebb_segments;
 
-/* Adds or removes a change's range; with `undo`, the reverse. What is kept has the kind of a change
- * that would add it. */
+/* Adds or removes a change's range; with `undo`, the reverse. Stored ranges have the kind
+ * EBB_POOL_RESERVE or EBB_POOL_MAP. */
 void ebb_segments_apply(ebb_segments *segments, const ebb_pool_change *change, bool undo);
 
-/* The one that holds an address, or else the next above it; NULL if there is none. Valid until the
- * next change. */
+/* The segment that contains an address, or else the next above it; NULL if there is none. Valid
+ * until the next change. */
 const ebb_pool_change *ebb_segment_from(const ebb_segments *segments, uint64_t address);
 
 static inline uint64_t ebb_segment_end(const ebb_pool_change *segment) {

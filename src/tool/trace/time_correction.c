@@ -1,6 +1,6 @@
-/* The GPU's clock is its work with the idle time taken out. The host's clock counts only delays
- * that are too long to be ours, and catches up with the GPU's wherever the program waits for a
- * copy. When the host's clock is ahead, the GPU idles. */
+/* Two clocks are simulated. The GPU clock is the recorded work with idle time removed. The host
+ * clock counts only delays too long to be recording overhead, and catches up with the GPU clock
+ * wherever the program waits for a copy. When the host clock is ahead, the GPU idles. */
 #include "tool/trace/time_correction.h"
 
 #include "base/numbers.h"
@@ -8,27 +8,27 @@
 
 #include <string.h>
 
-/* About the least that a GPU takes between two kernels that are already queued. */
+/* Roughly the minimum gap between two kernels that are already queued. */
 #define LAUNCH_GAP_NS INT64_C(1000)
 
-/* Our longest delays come ahead of an op with thousands of tensors, and at a mark, where they grow
- * with the step. Both limits are well above those, whatever an op costs to record. */
-#define OUR_DELAY_NS INT64_C(2000000)
-enum { OPS_TIME_PER_OUR_DELAY = 10 };
+/* The recorder's longest delays come before an op with thousands of tensors, and at a step mark,
+ * where they grow with the step. Both limits are well above those delays. */
+#define RECORDER_DELAY_NS INT64_C(2000000)
+enum { RECORDER_DELAY_DIVISOR = 10 };
 
-/* By when some work had all ended: as recorded, and on the GPU's clock. */
+/* When some work ended: as recorded, and on the simulated GPU clock. */
 typedef struct {
     int64_t recorded_ns, clock_ns;
-} progress;
+} end_time;
 
 typedef struct {
-    progress end;
-    uint64_t signature;   /* of its name and the sizes of its blocks */
-    uint64_t bytes[2];    /* that it copied over the link, by ebb_direction */
-    uint32_t piece_count; /* of its work */
+    end_time end;
+    uint64_t signature;  /* a hash of its name and its blocks' sizes */
+    uint64_t bytes[2];   /* copied between host and device, by direction */
+    uint32_t work_count; /* kernels, copies and sets */
 } op_work;
 
-static void sign_ops(const ebb_trace *trace, op_work *ops) {
+static void compute_signatures(const ebb_trace *trace, op_work *ops) {
     op_work *op = NULL;
     EBB_EACH (event, trace->events) {
         if (event->kind == EBB_EVENT_OP) {
@@ -49,13 +49,14 @@ static bool may_be_slowed(const ebb_trace *trace, const ebb_gpu_work *work) {
                                  strcasestr(ebb_name(&trace->names, work->name), "nccl")));
 }
 
-/* A new array, by work. What may have been slowed gets the least time of any work like it. */
+/* Returns a new array of durations, by work item. An item that may have been slowed gets the
+ * minimum over all matching items. */
 static int64_t *measure_work(const ebb_trace *trace, op_work *ops) {
     size_t count = trace->gpu.work.count;
     int64_t *lengths_ns = EBB_NEW(int64_t, count);
     for (size_t i = 0; i < count; i++)
         lengths_ns[i] = trace->gpu.work.at[i].end_ns - trace->gpu.work.at[i].start_ns;
-    sign_ops(trace, ops);
+    compute_signatures(trace, ops);
     uint64_t *keys = EBB_NEW(uint64_t, count);
     ebb_map fastest = {0};
     for (uint32_t i = 0; i < count; i++) {
@@ -63,7 +64,7 @@ static int64_t *measure_work(const ebb_trace *trace, op_work *ops) {
         if (!may_be_slowed(trace, work))
             continue;
         op_work *op = &ops[work->op];
-        keys[i] = ebb_mix(ebb_mix(ebb_mix(op->signature) + op->piece_count++) + work->name) +
+        keys[i] = ebb_mix(ebb_mix(ebb_mix(op->signature) + op->work_count++) + work->name) +
                   work->size_bytes;
         uint32_t other = ebb_map_get(&fastest, keys[i]);
         if (other == EBB_NONE || lengths_ns[i] < lengths_ns[other])
@@ -77,12 +78,12 @@ static int64_t *measure_work(const ebb_trace *trace, op_work *ops) {
     return lengths_ns;
 }
 
-static int64_t start_after(const progress *before, const ebb_gpu_work *work) {
+static int64_t start_after(const end_time *before, const ebb_gpu_work *work) {
     return before->clock_ns + EBB_MIN(work->start_ns - before->recorded_ns, LAUNCH_GAP_NS);
 }
 
-static void advance(progress *p, progress end) {
-    *p = (progress){EBB_MAX(p->recorded_ns, end.recorded_ns), EBB_MAX(p->clock_ns, end.clock_ns)};
+static void advance(end_time *p, end_time end) {
+    *p = (end_time){EBB_MAX(p->recorded_ns, end.recorded_ns), EBB_MAX(p->clock_ns, end.clock_ns)};
 }
 
 /* Work that overlapped on several streams still overlaps by as much. */
@@ -93,15 +94,15 @@ static void time_work(const ebb_trace *trace, op_work *ops) {
         if (trace->gpu.work.at[i].op != EBB_NONE)
             EBB_PUSH(order, {(uint64_t)trace->gpu.work.at[i].start_ns, i});
     ebb_sort_keyed(order.at, order.count);
-    progress whole = {0}, *streams = EBB_NEW(progress, order.count);
+    end_time whole = {0}, *streams = EBB_NEW(end_time, order.count);
     ebb_map stream_numbers = {0};
     EBB_EACH (next, order) {
         const ebb_gpu_work *work = &trace->gpu.work.at[next->index];
         if (ebb_map_get(&stream_numbers, work->stream) == EBB_NONE)
             ebb_map_put(&stream_numbers, work->stream, (uint32_t)stream_numbers.count);
-        progress *stream = &streams[ebb_map_get(&stream_numbers, work->stream)];
+        end_time *stream = &streams[ebb_map_get(&stream_numbers, work->stream)];
         int64_t start_ns = EBB_MAX(start_after(&whole, work), start_after(stream, work));
-        progress end = {work->end_ns, EBB_MAX(start_ns, 0) + lengths_ns[next->index]};
+        end_time end = {work->end_ns, EBB_MAX(start_ns, 0) + lengths_ns[next->index]};
         advance(&whole, end);
         advance(stream, end);
         advance(&ops[work->op].end, end);
@@ -116,12 +117,13 @@ static void find_copies(const ebb_trace *trace, op_work *ops) {
     uint32_t names[] = {[EBB_OUT] = ebb_names_find(&trace->names, EBB_COPY_TO_HOST),
                         [EBB_IN] = ebb_names_find(&trace->names, EBB_COPY_TO_DEVICE)};
     EBB_EACH (work, trace->gpu.work)
-        for (int way = EBB_OUT; way <= EBB_IN; way++) {
-            if (work->kind != EBB_WORK_COPY || work->name != names[way] || work->op == EBB_NONE)
+        for (int direction = EBB_OUT; direction <= EBB_IN; direction++) {
+            if (work->kind != EBB_WORK_COPY || work->name != names[direction] ||
+                work->op == EBB_NONE)
                 continue;
             op_work *op = &ops[work->op];
-            op->bytes[way] =
-                EBB_MIN(op->bytes[way] + EBB_MAX(work->size_bytes, 1), EBB_MAX_BLOCK_BYTES);
+            op->bytes[direction] =
+                EBB_MIN(op->bytes[direction] + EBB_MAX(work->size_bytes, 1), EBB_MAX_BLOCK_BYTES);
         }
 }
 
@@ -129,19 +131,19 @@ typedef struct {
     const ebb_trace *trace;
     const op_work *op; /* the latest to begin, or NULL */
     size_t open_ops;
-    int64_t queued_ns, done_ns; /* on the GPU's clock, with the latest op and without */
-    int64_t host_ns, idle_ns;   /* the host's clock, and how long the GPU has waited for it */
+    int64_t queued_ns, done_ns; /* GPU clock, with and without the latest op */
+    int64_t host_ns, idle_ns;   /* host clock, and total GPU time waiting for it */
     int64_t in_ops_ns[2];       /* as recorded: in this step so far, and in the last */
 } clocks;
 
-/* Outside ops, retimed events are apart only while the GPU has nothing to do, so a wait for the GPU
- * is never taken for the host's own work. Paging may cost time anywhere. */
-static void pass_host_time(clocks *c, int64_t passed_ns) {
+/* Outside ops, time passes between retimed events only while the GPU is idle, so a wait for the GPU
+ * is never counted as host work. With paging, no host time can be trusted. */
+static void advance_host_clock(clocks *c, int64_t passed_ns) {
     if (c->open_ops) {
         c->in_ops_ns[0] += c->trace->counts[EBB_EVENT_STEP] ? passed_ns : 0;
     } else if (!c->trace->paging_ns) {
-        int64_t ours_ns = EBB_MAX(c->in_ops_ns[0], c->in_ops_ns[1]) / OPS_TIME_PER_OUR_DELAY;
-        c->host_ns += EBB_MAX(passed_ns - EBB_MAX(ours_ns, OUR_DELAY_NS), 0);
+        int64_t recorder_ns = EBB_MAX(c->in_ops_ns[0], c->in_ops_ns[1]) / RECORDER_DELAY_DIVISOR;
+        c->host_ns += EBB_MAX(passed_ns - EBB_MAX(recorder_ns, RECORDER_DELAY_NS), 0);
     }
 }
 
@@ -163,7 +165,7 @@ void ebb_trace_correct_times(ebb_trace *trace) {
     int64_t latest_ns = trace->events.count ? trace->events.at->time_ns : 0;
     for (uint32_t i = 0; i < trace->events.count; i++) {
         const ebb_event *event = &trace->events.at[i];
-        pass_host_time(&c, EBB_MAX(event->time_ns - latest_ns, 0));
+        advance_host_clock(&c, EBB_MAX(event->time_ns - latest_ns, 0));
         latest_ns = EBB_MAX(latest_ns, event->time_ns);
         if (event->kind >= EBB_EVENT_OP)
             c.done_ns = c.queued_ns;

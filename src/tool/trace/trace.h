@@ -1,4 +1,5 @@
-/* A trace in memory: what one process did with one device's memory, as a list of events. */
+/* A trace in memory: one process's allocations, frees, accesses and ops on one device, in order.
+ * The load at an event is the total size of the blocks that are live then. */
 #ifndef EBB_TOOL_TRACE_TRACE_H
 #define EBB_TOOL_TRACE_TRACE_H
 
@@ -36,52 +37,52 @@ typedef struct {
 
 typedef struct {
     uint64_t size_bytes;
-    uint32_t label;                   /* the input's id for it; EBB_NONE if that is its index */
-    uint32_t alloc_event, free_event; /* event indices; died is EBB_NONE if it is never freed */
-    uint32_t site;                    /* on a GPU, where the program asked for it; else EBB_NONE */
+    uint32_t label;                   /* its id in the input file; EBB_NONE if that is its index */
+    uint32_t alloc_event, free_event; /* free_event is EBB_NONE if it is never freed */
+    uint32_t site;                    /* the source line that allocated it, or EBB_NONE */
     uint32_t stream;
     uint8_t no_swap_reasons; /* a bit for each of the EBB_NO_SWAP_REASONS */
-    uint8_t phase;           /* as a file from PyTorch tells it */
+    uint8_t phase;           /* an ebb_phase; only files from PyTorch have it */
 } ebb_block;
 
 typedef enum {
     EBB_SOURCE_HOST,      /* our recording of a program's CPU memory */
     EBB_SOURCE_ACCESSES,  /* an access trace from a GPU */
-    EBB_SOURCE_BUFFERS,   /* a bare packing problem, whose times are positions */
+    EBB_SOURCE_BUFFERS,   /* a list of buffers, whose times are only an order */
     EBB_SOURCE_CUDA,      /* our recording of a program's GPU memory */
     EBB_SOURCE_SNAPSHOT,  /* a PyTorch memory snapshot */
     EBB_SOURCE_PROFILE,   /* a PyTorch profiler's trace, whose sizes are already rounded */
-    EBB_SOURCE_EXECUTION, /* an execution trace joined with its profiler trace: it has accesses */
+    EBB_SOURCE_EXECUTION, /* an execution trace merged with its profiler trace */
     EBB_SOURCES
 } ebb_source;
 
 extern const char *const ebb_source_names[EBB_SOURCES];
 
-/* What is known of a trace beside its events. */
+/* Where a trace came from: its format, device and process. */
 typedef struct {
     ebb_source source;
     uint64_t alignment_bytes;
-    uint64_t page_bytes; /* the smallest that the device maps; 0 if it cannot */
+    uint64_t page_bytes; /* the device's smallest page; 0 if it cannot map pages */
     int64_t pid;         /* 0 when unknown */
     uint64_t lost_events;
     ebb_link link; /* as measured */
     ebb_rank rank;
-    bool page_is_fixed; /* the program is running on such pages, so a plan may not choose larger */
+    bool page_is_fixed; /* the program is running, so a plan must keep its page size */
 } ebb_origin;
 
-/* All zeros is empty. Blocks are numbered in order of birth. */
+/* All zeros is empty. Blocks are numbered in allocation order. */
 typedef struct {
     ebb_origin origin;
     char *title;            /* the input's path, or both of a pair */
     char *command, *ending; /* of a recording; else NULL */
     size_t sibling_count;   /* other processes in the same file */
-    int64_t paging_ns;      /* spent on paging, and cut out of its times */
+    int64_t paging_ns;      /* time spent on paging, which the event times exclude */
     ebb_names names;
     EBB_VEC(ebb_event) events;
     EBB_VEC(ebb_block) blocks;
     size_t counts[EBB_EVENT_KINDS];
     uint64_t allocated_bytes, load_bytes, peak_load_bytes;
-    size_t peak_event;             /* the first after which the load is at its peak */
+    size_t peak_event;             /* the first event after which the load is at its peak */
     ebb_gpu_trace gpu;             /* empty unless ebb_has_gpu_data */
     ebb_allocator_history history; /* empty unless ebb_is_from_torch */
     ebb_pauses pauses;
@@ -89,16 +90,17 @@ typedef struct {
 
 typedef EBB_VEC(ebb_trace) ebb_traces;
 
-/* Append an event, or say what is wrong with it. ebb_trace_alloc ignores the event's subject and
+/* These append an event, or fail if it is invalid. ebb_trace_alloc ignores the event's subject and
  * kind; the new block is the last. */
 ebb_status ebb_trace_alloc(ebb_trace *trace, ebb_event event, uint64_t size_bytes, uint32_t label,
                            ebb_error *err);
 ebb_status ebb_trace_add(ebb_trace *trace, ebb_event event, ebb_error *err);
 
-/* Something that a reader of this trace's figures should know: a sentence without its full stop. */
+/* Adds a note for reports: a sentence without its full stop. */
 void ebb_trace_note(ebb_trace *trace, const char *text);
 
-/* Checks that a history from a file is in order and in range, so that its sums cannot overflow. */
+/* Checks that an allocator history read from a file is in order, and that its sums cannot
+ * overflow. */
 ebb_status ebb_check_history(const ebb_trace *trace, ebb_error *err);
 
 void ebb_trace_free(ebb_trace *trace);
@@ -108,13 +110,13 @@ void ebb_traces_free(ebb_traces *traces);
  * later. An op then lasts as long as its kernels, and a step as long as it took the GPU. */
 void ebb_trace_retime(ebb_trace *trace);
 
-/* The first thing that the recording missed, or NULL. */
+/* The first note about data that the recording missed, or NULL. */
 const char *ebb_trace_missing_data(const ebb_trace *trace);
 
 /* The block's id in the input. May be stored in scratch. */
 const char *ebb_block_label(const ebb_trace *trace, uint32_t block, ebb_text *scratch);
 
-/* By how much an event changes the bytes live. */
+/* The change in live bytes that an event makes. */
 int64_t ebb_load_change(const ebb_trace *trace, const ebb_event *event);
 
 static inline bool ebb_is_access(const ebb_event *event) {
@@ -129,13 +131,13 @@ static inline bool ebb_is_live_at_peak(const ebb_trace *trace, const ebb_block *
     return block->alloc_event <= trace->peak_event && block->free_event > trace->peak_event;
 }
 
-/* Whether an alignment and a page size go together. */
+/* Both must be powers of two, and the page a multiple of the alignment or 0. */
 static inline bool ebb_is_valid_alignment_and_page(uint64_t alignment_bytes, uint64_t page_bytes) {
     return alignment_bytes && !(alignment_bytes & (alignment_bytes - 1)) &&
            !(page_bytes & (page_bytes - 1)) && page_bytes % alignment_bytes == 0;
 }
 
-/* Whether this came from a program that ebbtide can also run. */
+/* Whether ebbtide recorded it, and so can apply a plan to the same program. */
 static inline bool ebb_is_recording(ebb_source source) {
     return source == EBB_SOURCE_HOST || source == EBB_SOURCE_CUDA;
 }
@@ -152,13 +154,14 @@ static inline bool ebb_has_gpu_data(ebb_source source) {
     return source == EBB_SOURCE_CUDA || ebb_is_from_torch(source);
 }
 
-/* A snapshot that has no history. */
+/* Such a snapshot shows only the blocks that were live when it was dumped. */
 static inline bool ebb_is_snapshot_without_history(const ebb_trace *trace) {
     return trace->origin.source == EBB_SOURCE_SNAPSHOT &&
            trace->blocks.count == trace->history.initial_blocks;
 }
 
-/* A buffer list's times are positions, and an old snapshot's are all 0. */
+/* Whether events have real times. A buffer list has only an order, and an old snapshot's times are
+ * all 0. */
 static inline bool ebb_is_timed(const ebb_trace *trace) {
     if (trace->origin.source == EBB_SOURCE_SNAPSHOT)
         return trace->events.count && trace->events.at[trace->events.count - 1].time_ns > 0;

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-static bool is_worse(const ebb_trace *a, const ebb_trace *b) {
+static bool is_better_default(const ebb_trace *a, const ebb_trace *b) {
     if (ebb_is_profiled_host(a) != ebb_is_profiled_host(b))
         return ebb_is_profiled_host(b);
     bool failed = ebb_last_oom(&a->history);
@@ -12,13 +12,13 @@ static bool is_worse(const ebb_trace *a, const ebb_trace *b) {
                                                     : a->gpu.work.count > b->gpu.work.count;
 }
 
-static bool is_picked(const ebb_trace *trace, ebb_trace_filter pick) {
+static bool matches_filter(const ebb_trace *trace, ebb_trace_filter filter) {
     return ebb_is_profiled_host(trace)
-               ? pick.memory == EBB_FILTER_CPU
-               : pick.memory == EBB_FILTER_GPU && trace->gpu.ordinal == pick.ordinal;
+               ? filter.memory == EBB_FILTER_CPU
+               : filter.memory == EBB_FILTER_GPU && trace->gpu.ordinal == filter.ordinal;
 }
 
-static ebb_status refuse(const char *title, const ebb_traces *found, ebb_error *err) {
+static ebb_status refuse_device(const char *title, const ebb_traces *found, ebb_error *err) {
     ebb_error_set(err, "--device: %s holds only", title);
     EBB_EACH (trace, *found)
         if (ebb_is_profiled_host(trace))
@@ -29,7 +29,7 @@ static ebb_status refuse(const char *title, const ebb_traces *found, ebb_error *
     return EBB_BAD_INPUT;
 }
 
-static void note_others(ebb_trace *chosen, const ebb_traces *found) {
+static void note_other_devices(ebb_trace *chosen, const ebb_traces *found) {
     ebb_error list = {""};
     EBB_EACH (other, *found)
         if (other != chosen && !ebb_is_profiled_host(other))
@@ -44,24 +44,25 @@ static void note_others(ebb_trace *chosen, const ebb_traces *found) {
     ebb_trace_note(chosen, list.message);
 }
 
-ebb_status ebb_select_devices(const char *title, ebb_trace_filter pick, ebb_traces *found,
-                              ebb_traces *picked, ebb_error *err) {
-    bool several = ebb_is_from_torch(found->at->origin.source);
+ebb_status ebb_select_devices(const char *title, ebb_trace_filter filter, ebb_traces *found,
+                              ebb_traces *selected, ebb_error *err) {
+    bool from_torch = ebb_is_from_torch(found->at->origin.source);
     ebb_trace *chosen = NULL;
     EBB_EACH (trace, *found)
-        if (!several || is_picked(trace, pick) ||
-            (pick.memory == EBB_FILTER_ANY && (!chosen || is_worse(trace, chosen))))
+        if (!from_torch || matches_filter(trace, filter) ||
+            (filter.memory == EBB_FILTER_ANY && (!chosen || is_better_default(trace, chosen))))
             chosen = trace;
     if (!chosen)
-        return refuse(title, found, err);
-    if (!chosen->blocks.count && !several)
+        return refuse_device(title, found, err);
+    if (!chosen->blocks.count && !from_torch)
         return ebb_fail(err, EBB_BAD_INPUT, "%s holds no allocations", title);
-    if (several && !pick.every_device)
-        note_others(chosen, found);
+    if (from_torch && !filter.every_device)
+        note_other_devices(chosen, found);
     EBB_EACH (trace, *found)
-        if (trace == chosen || !several || (pick.every_device && pick.memory == EBB_FILTER_ANY)) {
+        if (trace == chosen || !from_torch ||
+            (filter.every_device && filter.memory == EBB_FILTER_ANY)) {
             trace->title = ebb_format("%s", title);
-            EBB_PUSH(*picked, *trace);
+            EBB_PUSH(*selected, *trace);
             *trace = (ebb_trace){0};
         }
     return EBB_OK;

@@ -1,12 +1,13 @@
-/* A file from PyTorch may hold several devices. */
+/* Chooses among the devices in a PyTorch snapshot or profiler trace, following --device or else
+ * taking the GPU that ran out of memory or peaked highest. */
 #ifndef EBB_TOOL_IMPORT_DEVICE_SELECTION_H
 #define EBB_TOOL_IMPORT_DEVICE_SELECTION_H
 
 #include "tool/store/trace_tables.h"
 
-/* Moves the traces that are picked among those found in one input, and gives them its title. One
- * that is picked among several gets a note of each of the others. */
-ebb_status ebb_select_devices(const char *title, ebb_trace_filter pick, ebb_traces *found,
-                              ebb_traces *picked, ebb_error *err);
+/* Moves the selected traces of one input from `found` to `selected`, and gives them the title. If
+ * one GPU is chosen among several, it gets a note that lists the others. */
+ebb_status ebb_select_devices(const char *title, ebb_trace_filter filter, ebb_traces *found,
+                              ebb_traces *selected, ebb_error *err);
 
 #endif

@@ -6,55 +6,55 @@
 #include <math.h>
 #include <string.h>
 
-static ebb_status read_saved(const char *path, ebb_imported_plan *listing, ebb_error *err) {
+static ebb_status read_saved(const char *path, ebb_imported_plan *imported, ebb_error *err) {
     ebb_cycle cycle;
     ebb_plan plan;
     EBB_TRY(ebb_input_plan(path, &cycle, &plan, err));
     EBB_EACH (place, plan.places) {
         char *id = ebb_place_id(&cycle, place);
-        EBB_PUSH(listing->places,
-                 {ebb_names_add(&listing->ids, id), 0, place->first_extent, place->extent_count});
+        EBB_PUSH(imported->places,
+                 {ebb_names_add(&imported->ids, id), 0, place->first_extent, place->extent_count});
         free(id);
     }
     EBB_EACH (extent, plan.extents)
-        EBB_PUSH(listing->extents, *extent);
-    listing->swaps = ebb_swaps_copy(&plan.swaps);
-    EBB_EACH (swap, listing->swaps)
-        swap->block = ebb_names_add(&listing->ids,
+        EBB_PUSH(imported->extents, *extent);
+    imported->swaps = ebb_swaps_copy(&plan.swaps);
+    EBB_EACH (swap, imported->swaps)
+        swap->block = ebb_names_add(&imported->ids,
                                     ebb_name(&cycle.names, cycle.blocks.at[swap->block].label));
     ebb_plan_free(&plan);
     ebb_cycle_free(&cycle);
     return EBB_OK;
 }
 
-ebb_status ebb_imported_plan_read(const char *path, ebb_imported_plan *listing, ebb_error *err) {
-    ebb_file_reader stream;
+ebb_status ebb_imported_plan_read(const char *path, ebb_imported_plan *imported, ebb_error *err) {
+    ebb_file_reader input;
     for (int i = 0; i < EBB_CLAIMS; i++)
-        listing->claims[i] = NAN;
-    ebb_status status = ebb_file_reader_open(&stream, path, err);
+        imported->claims[i] = NAN;
+    ebb_status status = ebb_file_reader_open(&input, path, err);
     if (status == EBB_OK)
-        status = ebb_is_database(&stream) ? read_saved(path, listing, err)
-                                          : ebb_imported_plan_read_json(&stream, listing, err);
-    ebb_file_reader_close(&stream);
+        status = ebb_is_database(&input) ? read_saved(path, imported, err)
+                                         : ebb_imported_plan_read_json(&input, imported, err);
+    ebb_file_reader_close(&input);
     return status;
 }
 
-void ebb_imported_plan_free(ebb_imported_plan *listing) {
-    ebb_names_free(&listing->ids);
-    free(listing->places.at);
-    free(listing->extents.at);
-    free(listing->swaps.at);
-    *listing = (ebb_imported_plan){0};
+void ebb_imported_plan_free(ebb_imported_plan *imported) {
+    ebb_names_free(&imported->ids);
+    free(imported->places.at);
+    free(imported->extents.at);
+    free(imported->swaps.at);
+    *imported = (ebb_imported_plan){0};
 }
 
 typedef struct {
-    const ebb_imported_plan *listing;
+    const ebb_imported_plan *imported;
     const ebb_cycle *cycle;
     ebb_map block_of_label;
-    const ebb_place **listed; /* by block, then turn */
+    const ebb_place **listed; /* by block, then buffer copy */
 } matcher;
 
-/* Our JSON spells the bytes of an id that is not UTF-8 as \xNN. */
+/* Our JSON output writes the bytes of an id that is not UTF-8 as \xNN. */
 static void unescape(char *text) {
     char *end = text;
     for (; *text; text++, end++) {
@@ -80,24 +80,25 @@ static uint32_t find_block(const matcher *m, const char *id, size_t length) {
 }
 
 static ebb_status refuse_id(const matcher *m, const char *id, ebb_error *err) {
-    bool whole = m->cycle->kind == EBB_STEPS_NONE || m->cycle->kind == EBB_STEPS_SINGLE;
+    bool is_whole_trace = m->cycle->kind == EBB_STEPS_NONE || m->cycle->kind == EBB_STEPS_SINGLE;
     return ebb_fail(err, EBB_BAD_INPUT, "block %.200s is not in the %s", id,
-                    whole ? "input" : "step that is planned, whose blocks 'plan --json' lists");
+                    is_whole_trace ? "input"
+                                   : "step that is planned, whose blocks 'plan --json' lists");
 }
 
-/* An id without a turn has one place for them all. */
+/* An id with no "#N" gives one place to all the block's buffer copies. */
 static ebb_status match_place(matcher *m, const ebb_place *place, ebb_error *err) {
-    const char *id = ebb_name(&m->listing->ids, place->block), *mark = strrchr(id, '#');
-    uint32_t block = find_block(m, id, strlen(id)), turn = 0, end = EBB_MAX_BUFFER_COPIES;
-    if (block == EBB_NONE && mark && isdigit((unsigned char)mark[1]) && !mark[2]) {
-        block = find_block(m, id, (size_t)(mark - id));
-        turn = (uint32_t)(mark[1] - '0');
-        end = turn + 1;
+    const char *id = ebb_name(&m->imported->ids, place->block), *hash_sign = strrchr(id, '#');
+    uint32_t block = find_block(m, id, strlen(id)), copy = 0, end = EBB_MAX_BUFFER_COPIES;
+    if (block == EBB_NONE && hash_sign && isdigit((unsigned char)hash_sign[1]) && !hash_sign[2]) {
+        block = find_block(m, id, (size_t)(hash_sign - id));
+        copy = (uint32_t)(hash_sign[1] - '0');
+        end = copy + 1;
     }
-    if (block == EBB_NONE || turn >= ebb_block_buffer_copies(m->cycle, &m->cycle->blocks.at[block]))
+    if (block == EBB_NONE || copy >= ebb_block_buffer_copies(m->cycle, &m->cycle->blocks.at[block]))
         return refuse_id(m, id, err);
-    for (; turn < end; turn++) {
-        const ebb_place **slot = &m->listed[(size_t)block * EBB_MAX_BUFFER_COPIES + turn];
+    for (; copy < end; copy++) {
+        const ebb_place **slot = &m->listed[(size_t)block * EBB_MAX_BUFFER_COPIES + copy];
         if (*slot)
             return ebb_fail(err, EBB_BAD_INPUT, "block %.200s is listed twice", id);
         *slot = place;
@@ -106,55 +107,57 @@ static ebb_status match_place(matcher *m, const ebb_place *place, ebb_error *err
 }
 
 static ebb_status add_swap(const matcher *m, ebb_swap swap, ebb_plan *plan, ebb_error *err) {
-    const char *id = ebb_name(&m->listing->ids, swap.block);
+    const char *id = ebb_name(&m->imported->ids, swap.block);
     if ((swap.block = find_block(m, id, strlen(id))) == EBB_NONE)
         return refuse_id(m, id, err);
-    /* A swap happens in every step, so it may be counted from any, unless its block is in two. */
+    /* A swap repeats every step, so its ops may be numbered from any step, unless its block lives
+     * into the next one. */
     uint32_t ops = (uint32_t)m->cycle->ops.count;
     if (ops && m->cycle->blocks.at[swap.block].death_tick <= m->cycle->tick_count &&
         swap.out_after <= EBB_MIN(swap.out_by, EBB_MIN(swap.in_after, swap.in_by))) {
-        uint32_t laps = swap.out_after / ops * ops;
-        swap = (ebb_swap){swap.block, swap.out_after - laps, swap.out_by - laps,
-                          swap.in_after - laps, swap.in_by - laps};
+        uint32_t whole_steps_ops = swap.out_after / ops * ops;
+        swap =
+            (ebb_swap){swap.block, swap.out_after - whole_steps_ops, swap.out_by - whole_steps_ops,
+                       swap.in_after - whole_steps_ops, swap.in_by - whole_steps_ops};
     }
     EBB_PUSH(plan->swaps, swap);
     return EBB_OK;
 }
 
 /* A block that is missing gets no place, which the validator reports. */
-static void add_place(const matcher *m, uint32_t block, uint32_t turn, ebb_plan *plan) {
-    const ebb_place *listed = m->listed[(size_t)block * EBB_MAX_BUFFER_COPIES + turn];
+static void add_place(const matcher *m, uint32_t block, uint32_t copy, ebb_plan *plan) {
+    const ebb_place *listed = m->listed[(size_t)block * EBB_MAX_BUFFER_COPIES + copy];
     uint64_t size_bytes = m->cycle->blocks.at[block].size_bytes;
     if (size_bytes && !listed)
         return;
     uint32_t count = size_bytes ? listed->extent_count : 0;
-    EBB_PUSH(plan->places, {block, turn, (uint32_t)plan->extents.count, count});
+    EBB_PUSH(plan->places, {block, copy, (uint32_t)plan->extents.count, count});
     for (uint32_t i = 0; i < count; i++) {
-        ebb_extent extent = m->listing->extents.at[listed->first_extent + i];
+        ebb_extent extent = m->imported->extents.at[listed->first_extent + i];
         if (count == 1 && extent.size_bytes >= size_bytes) /* no block can begin in the padding */
             extent.size_bytes = ebb_round_up(extent.size_bytes, m->cycle->alignment_bytes);
         EBB_PUSH(plan->extents, extent);
     }
 }
 
-ebb_status ebb_imported_plan_apply(const ebb_imported_plan *listing, ebb_plan *plan,
+ebb_status ebb_imported_plan_apply(const ebb_imported_plan *imported, ebb_plan *plan,
                                    ebb_error *err) {
     const ebb_cycle *cycle = plan->cycle;
-    matcher m = {listing,
+    matcher m = {imported,
                  cycle,
                  {0},
                  EBB_NEW(const ebb_place *, cycle->blocks.count *EBB_MAX_BUFFER_COPIES)};
     for (uint32_t block = 0; block < cycle->blocks.count; block++)
         ebb_map_put(&m.block_of_label, cycle->blocks.at[block].label, block);
     ebb_status status = EBB_OK;
-    for (size_t i = 0; status == EBB_OK && i < listing->places.count; i++)
-        status = match_place(&m, &listing->places.at[i], err);
-    for (size_t i = 0; status == EBB_OK && i < listing->swaps.count; i++)
-        status = add_swap(&m, listing->swaps.at[i], plan, err);
+    for (size_t i = 0; status == EBB_OK && i < imported->places.count; i++)
+        status = match_place(&m, &imported->places.at[i], err);
+    for (size_t i = 0; status == EBB_OK && i < imported->swaps.count; i++)
+        status = add_swap(&m, imported->swaps.at[i], plan, err);
     for (uint32_t block = 0; block < cycle->blocks.count; block++)
-        for (uint32_t turn = 0; turn < ebb_block_buffer_copies(cycle, &cycle->blocks.at[block]);
-             turn++)
-            add_place(&m, block, turn, plan);
+        for (uint32_t copy = 0; copy < ebb_block_buffer_copies(cycle, &cycle->blocks.at[block]);
+             copy++)
+            add_place(&m, block, copy, plan);
     ebb_map_free(&m.block_of_label);
     free(m.listed);
     return status;

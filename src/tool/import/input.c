@@ -15,96 +15,97 @@ bool ebb_is_directory(const char *path) {
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
-bool ebb_is_database(const ebb_file_reader *stream) {
-    return stream->count >= sizeof EBB_SQLITE_MAGIC &&
-           memcmp(stream->bytes, EBB_SQLITE_MAGIC, sizeof EBB_SQLITE_MAGIC) == 0;
+bool ebb_is_database(const ebb_file_reader *input) {
+    return input->count >= sizeof EBB_SQLITE_MAGIC &&
+           memcmp(input->bytes, EBB_SQLITE_MAGIC, sizeof EBB_SQLITE_MAGIC) == 0;
 }
 
-/* SQLite reads a plain file in place; from gzip or a pipe it needs the bytes in memory. */
-static ebb_status open_database(ebb_file_reader *stream, const char *kind, ebb_db *db,
+/* SQLite reads a regular file in place. From gzip or a pipe it needs the bytes in memory. */
+static ebb_status open_database(ebb_file_reader *input, const char *kind, ebb_db *db,
                                 ebb_error *err) {
     struct stat info;
-    if (gzdirect(stream->file) && stat(stream->path, &info) == 0 && S_ISREG(info.st_mode)) {
-        ebb_db_open(db, stream->path, kind);
+    if (gzdirect(input->file) && stat(input->path, &info) == 0 && S_ISREG(info.st_mode)) {
+        ebb_db_open(db, input->path, kind);
         return EBB_OK;
     }
     sqlite3_str *bytes = sqlite3_str_new(NULL);
     ebb_status status = EBB_OK;
-    for (; status == EBB_OK && stream->count; status = ebb_file_reader_next(stream, err))
-        sqlite3_str_append(bytes, stream->bytes, (int)stream->count);
+    for (; status == EBB_OK && input->count; status = ebb_file_reader_next(input, err))
+        sqlite3_str_append(bytes, input->bytes, (int)input->count);
     if (sqlite3_str_errcode(bytes) == SQLITE_NOMEM)
         ebb_exit_out_of_memory();
     if (status == EBB_OK && sqlite3_str_errcode(bytes) != SQLITE_OK)
         status = ebb_fail(err, EBB_NO_MEMORY, "%s is too large to read this way; unpack it first",
-                          stream->path);
+                          input->path);
     size_t size = (size_t)sqlite3_str_length(bytes);
     char *whole = sqlite3_str_finish(bytes);
     if (status == EBB_OK)
-        ebb_db_open_memory(db, stream->path, whole, size, kind);
+        ebb_db_open_memory(db, input->path, whole, size, kind);
     else
         sqlite3_free(whole);
     return status;
 }
 
-static ebb_status read_table(ebb_file_reader *stream, ebb_trace_filter pick, ebb_trace *trace,
-                             ebb_error *err) {
-    if (!ebb_is_csv(stream))
+static ebb_status read_csv(ebb_file_reader *input, ebb_trace_filter filter, ebb_trace *trace,
+                           ebb_error *err) {
+    if (!ebb_is_csv(input))
         return ebb_fail(
             err, EBB_BAD_INPUT,
             "%s is not a trace: expected an ebbtide recording, a PyTorch memory snapshot "
             "or profiler trace, or UTF-8 CSV with the "
             "columns time_ns,event,block,size or id,lower,upper,size",
-            stream->path);
-    if (pick.memory == EBB_FILTER_CPU || pick.ordinal)
+            input->path);
+    if (filter.memory == EBB_FILTER_CPU || filter.ordinal)
         return ebb_fail(err, EBB_BAD_INPUT, "--device: %s is no recording, and has only device 0",
-                        stream->path);
-    return ebb_csv_read_trace(stream, trace, err);
+                        input->path);
+    return ebb_csv_read_trace(input, trace, err);
 }
 
-/* A file from the profiler is left in `json`, since the next may be its other half. */
-static ebb_status read_file(ebb_file_reader *stream, ebb_trace_filter pick, ebb_traces *found,
+/* A profiler file is returned in `json`, because the next input may be the other of its pair. */
+static ebb_status read_file(ebb_file_reader *input, ebb_trace_filter filter, ebb_traces *found,
                             ebb_profiler_file *json, ebb_error *err) {
-    if (ebb_is_database(stream)) {
+    if (ebb_is_database(input)) {
         ebb_db db;
-        EBB_TRY(open_database(stream, "trace", &db, err));
-        ebb_traces_load(&db, pick, found);
+        EBB_TRY(open_database(input, "trace", &db, err));
+        ebb_traces_load(&db, filter, found);
         return ebb_db_close(&db, err);
     }
-    if (ebb_is_pickle(stream))
-        return ebb_snapshot_read(stream, found, err);
-    if (ebb_is_json(stream))
-        return ebb_profiler_read(stream, json, err);
+    if (ebb_is_pickle(input))
+        return ebb_snapshot_read(input, found, err);
+    if (ebb_is_json(input))
+        return ebb_profiler_read(input, json, err);
     EBB_PUSH(*found, {0});
-    return read_table(stream, pick, found->at, err);
+    return read_csv(input, filter, found->at, err);
 }
 
-static ebb_status read_path(const char *path, ebb_trace_filter pick, ebb_traces *found,
+static ebb_status read_path(const char *path, ebb_trace_filter filter, ebb_traces *found,
                             ebb_profiler_file *json, ebb_error *err) {
     if (ebb_is_directory(path)) {
         ebb_trace_writer writer;
         ebb_trace_writer_open(&writer, NULL);
         ebb_spool_recover(path, &writer);
         writer.db.name = path;
-        ebb_traces_load(&writer.db, pick, found);
+        ebb_traces_load(&writer.db, filter, found);
         return ebb_db_close(&writer.db, err);
     }
-    ebb_file_reader stream;
-    ebb_status status = ebb_file_reader_open(&stream, path, err);
+    ebb_file_reader input;
+    ebb_status status = ebb_file_reader_open(&input, path, err);
     if (status == EBB_OK)
-        status = read_file(&stream, pick, found, json, err);
-    ebb_file_reader_close(&stream);
+        status = read_file(&input, filter, found, json, err);
+    ebb_file_reader_close(&input);
     return status;
 }
 
-/* Leaves both files empty. */
-static ebb_status pick_profiled(ebb_profiler_file *file, ebb_profiler_file *partner,
-                                ebb_trace_filter pick, ebb_traces *traces, ebb_error *err) {
+/* Frees both files. */
+static ebb_status select_profiler_traces(ebb_profiler_file *file, ebb_profiler_file *partner,
+                                         ebb_trace_filter filter, ebb_traces *traces,
+                                         ebb_error *err) {
     ebb_traces found = {0};
     char *title =
         partner ? ebb_format("%s + %s", file->path, partner->path) : ebb_format("%s", file->path);
     ebb_status status = ebb_profiler_to_traces(file, partner, &found, err);
     if (status == EBB_OK)
-        status = ebb_select_devices(title, pick, &found, traces, err);
+        status = ebb_select_devices(title, filter, &found, traces, err);
     ebb_traces_free(&found);
     ebb_profiler_free(file);
     if (partner)
@@ -114,51 +115,56 @@ static ebb_status pick_profiled(ebb_profiler_file *file, ebb_profiler_file *part
 }
 
 typedef struct {
-    ebb_traces_visitor *take;
+    ebb_traces_visitor *visit;
     void *context;
     const char *ranks;
     ebb_traces traces;
-    bool any;
-} handover;
+    bool visited_any;
+} visit_state;
 
-/* A recording's ranks were picked as it was read. */
-static ebb_status hand_over(handover *h, ebb_status status, ebb_error *err) {
-    if (status == EBB_OK && h->traces.count &&
-        ebb_rank_is_listed(h->ranks, &h->traces.at->origin.rank)) {
-        h->any = true;
-        status = h->take(h->context, &h->traces, err);
+/* A recording was already filtered by rank as it was read; other inputs are filtered here. */
+static ebb_status visit_traces(visit_state *state, ebb_status status, ebb_error *err) {
+    if (status == EBB_OK && state->traces.count &&
+        ebb_rank_is_listed(state->ranks, &state->traces.at->origin.rank)) {
+        state->visited_any = true;
+        status = state->visit(state->context, &state->traces, err);
     }
-    ebb_traces_free(&h->traces);
-    h->traces = (ebb_traces){0};
+    ebb_traces_free(&state->traces);
+    state->traces = (ebb_traces){0};
     return status;
 }
 
-ebb_status ebb_input_for_each(const char *const *paths, size_t count, ebb_trace_filter pick,
-                              ebb_traces_visitor *take, void *context, ebb_error *err) {
+ebb_status ebb_input_for_each(const char *const *paths, size_t count, ebb_trace_filter filter,
+                              ebb_traces_visitor *visit, void *context, ebb_error *err) {
     ebb_status status = EBB_OK;
-    ebb_profiler_file waiting = {0};
-    handover h = {take, context, .ranks = pick.ranks};
+    ebb_profiler_file unpaired = {0};
+    visit_state state = {visit, context, .ranks = filter.ranks};
     for (size_t i = 0; status == EBB_OK && i < count; i++) {
         ebb_traces found = {0};
         ebb_profiler_file json = {0};
-        status = read_path(paths[i], pick, &found, &json, err);
+        status = read_path(paths[i], filter, &found, &json, err);
         ebb_profiler_file *partner =
-            status == EBB_OK && waiting.path && ebb_profiler_files_pair_up(&waiting, &json) ? &json
-                                                                                            : NULL;
-        if (status == EBB_OK && waiting.path)
-            status = hand_over(&h, pick_profiled(&waiting, partner, pick, &h.traces, err), err);
+            status == EBB_OK && unpaired.path && ebb_profiler_files_pair_up(&unpaired, &json)
+                ? &json
+                : NULL;
+        if (status == EBB_OK && unpaired.path)
+            status = visit_traces(
+                &state, select_profiler_traces(&unpaired, partner, filter, &state.traces, err),
+                err);
         if (status == EBB_OK && found.count)
-            status = hand_over(&h, ebb_select_devices(paths[i], pick, &found, &h.traces, err), err);
+            status = visit_traces(
+                &state, ebb_select_devices(paths[i], filter, &found, &state.traces, err), err);
         ebb_traces_free(&found);
-        ebb_profiler_free(&waiting);
-        waiting = json;
+        ebb_profiler_free(&unpaired);
+        unpaired = json;
     }
-    if (status == EBB_OK && waiting.path)
-        status = hand_over(&h, pick_profiled(&waiting, NULL, pick, &h.traces, err), err);
-    ebb_profiler_free(&waiting);
-    if (status == EBB_OK && !h.any)
+    if (status == EBB_OK && unpaired.path)
+        status = visit_traces(
+            &state, select_profiler_traces(&unpaired, NULL, filter, &state.traces, err), err);
+    ebb_profiler_free(&unpaired);
+    if (status == EBB_OK && !state.visited_any)
         return ebb_fail(err, EBB_BAD_INPUT, "--ranks: %s no rank among %s",
-                        count > 1 ? "the inputs hold" : "the input holds", pick.ranks);
+                        count > 1 ? "the inputs hold" : "the input holds", filter.ranks);
     return status;
 }
 
@@ -170,9 +176,9 @@ static ebb_status append(void *context, ebb_traces *traces, ebb_error *err) {
     return EBB_OK;
 }
 
-ebb_status ebb_input_traces(const char *const *paths, size_t count, ebb_trace_filter pick,
+ebb_status ebb_input_traces(const char *const *paths, size_t count, ebb_trace_filter filter,
                             ebb_traces *traces, ebb_error *err) {
-    return ebb_input_for_each(paths, count, pick, append, traces, err);
+    return ebb_input_for_each(paths, count, filter, append, traces, err);
 }
 
 ebb_status ebb_is_saved_plan(const char *path, bool *saved, ebb_error *err) {
@@ -180,31 +186,31 @@ ebb_status ebb_is_saved_plan(const char *path, bool *saved, ebb_error *err) {
     *saved = false;
     if (stat(path, &info) != 0 || !S_ISREG(info.st_mode))
         return EBB_OK;
-    ebb_file_reader stream;
+    ebb_file_reader input;
     ebb_db db;
-    ebb_status status = ebb_file_reader_open(&stream, path, err);
-    if (status == EBB_OK && ebb_is_database(&stream) &&
-        (status = open_database(&stream, "plan", &db, err)) == EBB_OK) {
+    ebb_status status = ebb_file_reader_open(&input, path, err);
+    if (status == EBB_OK && ebb_is_database(&input) &&
+        (status = open_database(&input, "plan", &db, err)) == EBB_OK) {
         status = ebb_db_close(&db, err);
         *saved = status == EBB_OK;
     }
-    ebb_file_reader_close(&stream);
+    ebb_file_reader_close(&input);
     return status == EBB_BAD_INPUT ? EBB_OK : status;
 }
 
 ebb_status ebb_input_plans(const char *path, ebb_plan_set *set, ebb_error *err) {
-    ebb_file_reader stream;
+    ebb_file_reader input;
     ebb_db db;
     *set = (ebb_plan_set){0};
-    ebb_status status = ebb_file_reader_open(&stream, path, err);
-    if (status == EBB_OK && !ebb_is_database(&stream))
+    ebb_status status = ebb_file_reader_open(&input, path, err);
+    if (status == EBB_OK && !ebb_is_database(&input))
         status = ebb_fail(err, EBB_BAD_INPUT, "%s is not a plan; 'ebbtide plan -o FILE' saves one",
                           path);
-    if (status == EBB_OK && (status = open_database(&stream, "plan", &db, err)) == EBB_OK) {
+    if (status == EBB_OK && (status = open_database(&input, "plan", &db, err)) == EBB_OK) {
         ebb_plan_set_load(&db, set);
         status = ebb_db_close(&db, err);
     }
-    ebb_file_reader_close(&stream);
+    ebb_file_reader_close(&input);
     if (status != EBB_OK)
         ebb_plan_set_free(set);
     return status;

@@ -43,7 +43,7 @@ void ebb_history_save(ebb_db *db, uint32_t timeline, const ebb_trace *trace) {
         EBB_DB_PUT(db, row, timeline, step->begin_ns, step->end_ns);
 }
 
-/* A row holds from its block to the next row's. */
+/* A row applies from its block up to the next row's. */
 static void load_phases(ebb_db *db, int64_t timeline, ebb_trace *trace) {
     sqlite3_stmt *row = ebb_db_timeline_rows(db, "phases", timeline);
     uint8_t phase = EBB_PHASE_UNKNOWN;

@@ -6,18 +6,19 @@
 #include <arpa/inet.h>
 #include <zlib.h>
 
-/* Places in the header, in words. SQLite keeps the count of changes twice. */
-enum { CHANGES = 6, COOKIE = 10, CHANGES_AGAIN = 23, HEADER_WORDS = 25 };
-enum { MARK = 0x45420000, PIECE_BYTES = 1 << 16 };
+/* Offsets in SQLite's header, in 32-bit words. The version-valid-for number repeats the change
+ * counter. */
+enum { CHANGE_COUNTER = 6, SCHEMA_COOKIE = 10, VERSION_VALID_FOR = 23, HEADER_WORDS = 25 };
+enum { HAS_CHECKSUM = 0x45420000, BUFFER_BYTES = 1 << 16 };
 
 typedef struct {
     sqlite3_file *file;
     sqlite3_int64 size_bytes;
     uint32_t header[HEADER_WORDS]; /* zeros if the file is shorter */
-} sealed;
+} db_file;
 
-static int look_at(sqlite3 *handle, sealed *s) {
-    *s = (sealed){0};
+static int read_header(sqlite3 *handle, db_file *s) {
+    *s = (db_file){0};
     int code = sqlite3_file_control(handle, "main", SQLITE_FCNTL_FILE_POINTER, (void *)&s->file);
     if (code == SQLITE_OK)
         code = s->file->pMethods->xFileSize(s->file, &s->size_bytes);
@@ -26,42 +27,42 @@ static int look_at(sqlite3 *handle, sealed *s) {
     return code;
 }
 
-/* Puts in the header the cookie that it should have. */
-static int sum_up(sealed *s) {
-    s->header[COOKIE] = 0;
+/* Sets the schema cookie in our copy of the header to the file's CRC-32. */
+static int compute_checksum(db_file *s) {
+    s->header[SCHEMA_COOKIE] = 0;
     uLong sum = crc32(0, (const Bytef *)s->header, sizeof s->header);
-    Bytef *piece = EBB_NEW(Bytef, PIECE_BYTES);
+    Bytef *buffer = EBB_NEW(Bytef, BUFFER_BYTES);
     int code = SQLITE_OK;
     for (sqlite3_int64 at = sizeof s->header; code == SQLITE_OK && at < s->size_bytes;
-         at += PIECE_BYTES) {
-        int size = (int)EBB_MIN(s->size_bytes - at, PIECE_BYTES);
-        code = s->file->pMethods->xRead(s->file, piece, size, at);
-        sum = crc32(sum, piece, (uInt)size);
+         at += BUFFER_BYTES) {
+        int size = (int)EBB_MIN(s->size_bytes - at, BUFFER_BYTES);
+        code = s->file->pMethods->xRead(s->file, buffer, size, at);
+        sum = crc32(sum, buffer, (uInt)size);
     }
-    free(piece);
-    s->header[COOKIE] = htonl((uint32_t)sum);
+    free(buffer);
+    s->header[SCHEMA_COOKIE] = htonl((uint32_t)sum);
     return code;
 }
 
 int ebb_checksum_write(sqlite3 *handle) {
-    sealed s;
-    int code = look_at(handle, &s);
-    s.header[CHANGES] = s.header[CHANGES_AGAIN] = htonl(MARK);
+    db_file s;
+    int code = read_header(handle, &s);
+    s.header[CHANGE_COUNTER] = s.header[VERSION_VALID_FOR] = htonl(HAS_CHECKSUM);
     if (code == SQLITE_OK)
-        code = sum_up(&s);
+        code = compute_checksum(&s);
     return code == SQLITE_OK ? s.file->pMethods->xWrite(s.file, s.header, sizeof s.header, 0)
                              : code;
 }
 
-int ebb_checksum_verify(sqlite3 *handle, bool *broken) {
-    sealed s;
-    int code = look_at(handle, &s);
-    *broken = false;
-    if (code != SQLITE_OK ||
-        (s.header[CHANGES] != htonl(MARK) && s.header[CHANGES_AGAIN] != htonl(MARK)))
+int ebb_checksum_verify(sqlite3 *handle, bool *mismatch) {
+    db_file s;
+    int code = read_header(handle, &s);
+    *mismatch = false;
+    if (code != SQLITE_OK || (s.header[CHANGE_COUNTER] != htonl(HAS_CHECKSUM) &&
+                              s.header[VERSION_VALID_FOR] != htonl(HAS_CHECKSUM)))
         return code;
-    uint32_t stored = s.header[COOKIE];
-    code = sum_up(&s);
-    *broken = code == SQLITE_OK && s.header[COOKIE] != stored;
+    uint32_t stored = s.header[SCHEMA_COOKIE];
+    code = compute_checksum(&s);
+    *mismatch = code == SQLITE_OK && s.header[SCHEMA_COOKIE] != stored;
     return code;
 }

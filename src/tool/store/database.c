@@ -19,7 +19,7 @@ void ebb_db_fail_damaged(ebb_db *db, const char *what) {
 static bool check(ebb_db *db, int code) {
     if (db->status != EBB_OK || code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE)
         return db->status == EBB_OK;
-    code &= 0xff; /* without its detail */
+    code &= 0xff; /* the primary result code */
     if (code == SQLITE_ERROR && sqlite3_errcode(db->handle) == SQLITE_NOMEM)
         code = SQLITE_NOMEM; /* which sqlite3_deserialize hides */
     int cause = 0;
@@ -43,24 +43,24 @@ void ebb_db_execute(ebb_db *db, const char *sql) {
         check(db, sqlite3_exec(db->handle, sql, NULL, NULL, NULL));
 }
 
-/* Files are written once and then only read, so they need no locks, which some file systems lack.
- */
-static void connect_to(ebb_db *db, const char *path, int flags) {
+/* Files are written once and then only read, so they are opened without locks, which some file
+ * systems lack. */
+static void open_path(ebb_db *db, const char *path, int flags) {
     char *plain = ebb_format("%s%s", *path && *path != '/' ? "./" : "", path); /* never a URI */
     check(db, sqlite3_open_v2(plain, &db->handle, flags | SQLITE_OPEN_NOMUTEX, "unix-none"));
     free(plain);
 }
 
-static void check_seal(ebb_db *db) {
-    bool broken = false;
-    if (db->status == EBB_OK && check(db, ebb_checksum_verify(db->handle, &broken)) && broken)
+static void verify_checksum(ebb_db *db) {
+    bool mismatch = false;
+    if (db->status == EBB_OK && check(db, ebb_checksum_verify(db->handle, &mismatch)) && mismatch)
         ebb_db_fail_damaged(db,
                             "its checksum is wrong; to read what is left even so, run VACUUM on a "
                             "copy with sqlite3");
 }
 
-/* Another program may leave a sound file in a state that cannot be read without locks. */
-static void check_state(ebb_db *db) {
+/* Another program may leave a valid file in a state that cannot be read without locks. */
+static void check_readable(ebb_db *db) {
     if (db->status != EBB_OK)
         return;
     int code = sqlite3_exec(db->handle, "PRAGMA schema_version", NULL, NULL, NULL);
@@ -69,7 +69,7 @@ static void check_state(ebb_db *db) {
                               "%s is in the middle of a change; commit it, or if its program has "
                               "died, undo it by running VACUUM with sqlite3",
                               db->name);
-    check_seal(db);
+    verify_checksum(db);
     if (code == SQLITE_CANTOPEN && db->status == EBB_OK)
         db->status = ebb_fail(&db->err, EBB_BAD_INPUT,
                               "%s has been put in WAL mode; run 'PRAGMA journal_mode = DELETE' on "
@@ -78,7 +78,7 @@ static void check_state(ebb_db *db) {
 }
 
 static void check_identity(ebb_db *db, const char *kind) {
-    check_state(db);
+    check_readable(db);
     sqlite3_stmt *query =
         ebb_db_prepare(db, "SELECT * FROM pragma_application_id, pragma_user_version");
     if (!ebb_db_next(db, query))
@@ -87,29 +87,30 @@ static void check_identity(ebb_db *db, const char *kind) {
     if (sqlite3_column_int(query, 0) != APPLICATION_ID)
         db->status = ebb_fail(&db->err, EBB_BAD_INPUT,
                               "%s is an SQLite database, but not one of ebbtide's", db->name);
-    else if (version < 1 || version > EBB_FORMAT_VERSION) /* each only added to the last */
+    else if (version < 1 ||
+             version > EBB_FORMAT_VERSION) /* each version only added to the one before */
         db->status = ebb_fail(&db->err, EBB_BAD_INPUT,
                               "%s has format version %d, and this ebbtide reads up to version %d",
                               db->name, version, EBB_FORMAT_VERSION);
-    char *held = ebb_db_meta(db, "kind");
-    if (!held)
+    char *actual_kind = ebb_db_meta(db, "kind");
+    if (!actual_kind)
         ebb_db_fail_damaged(db, "it does not say what it holds");
-    else if (strcmp(held, kind) != 0)
+    else if (strcmp(actual_kind, kind) != 0)
         db->status =
-            ebb_fail(&db->err, EBB_BAD_INPUT, "%s holds a %s, not a %s%s", db->name, held, kind,
-                     strcmp(kind, "plan") == 0 ? "; make one with 'ebbtide plan'" : "");
-    free(held);
+            ebb_fail(&db->err, EBB_BAD_INPUT, "%s holds a %s, not a %s%s", db->name, actual_kind,
+                     kind, strcmp(kind, "plan") == 0 ? "; make one with 'ebbtide plan'" : "");
+    free(actual_kind);
 }
 
 void ebb_db_open(ebb_db *db, const char *path, const char *kind) {
     *db = (ebb_db){.name = path};
-    connect_to(db, path, SQLITE_OPEN_READONLY);
+    open_path(db, path, SQLITE_OPEN_READONLY);
     check_identity(db, kind);
 }
 
 void ebb_db_open_memory(ebb_db *db, const char *name, void *bytes, size_t size, const char *kind) {
     *db = (ebb_db){.name = name};
-    connect_to(db, "", SQLITE_OPEN_READWRITE);
+    open_path(db, "", SQLITE_OPEN_READWRITE);
     if (db->status == EBB_OK)
         check(db,
               sqlite3_deserialize(db->handle, "main", bytes, (int64_t)size, (int64_t)size,
@@ -120,7 +121,8 @@ void ebb_db_open_memory(ebb_db *db, const char *name, void *bytes, size_t size, 
 }
 
 void ebb_db_create(ebb_db *db, const ebb_output *out, const char *kind, const char *schema) {
-    *db = (ebb_db){.name = out ? out->path : "a temporary file", .writing = true, .sealing = out};
+    *db = (ebb_db){
+        .name = out ? out->path : "a temporary file", .writing = true, .wants_checksum = out};
     if (out && !out->is_draft) {
         db->status = ebb_fail(&db->err, EBB_IO,
                               "cannot write %s: a database must be a regular file", out->path);
@@ -129,7 +131,7 @@ void ebb_db_create(ebb_db *db, const ebb_output *out, const char *kind, const ch
     if (out)
         check(db, ebb_sqlite_open_fd(fileno(out->file), &db->handle));
     else
-        connect_to(db, "", SQLITE_OPEN_READWRITE);
+        open_path(db, "", SQLITE_OPEN_READWRITE);
     char *opening = ebb_format("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
                                "PRAGMA application_id = %d; PRAGMA user_version = %d; BEGIN;"
                                "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);",
@@ -146,7 +148,7 @@ ebb_status ebb_db_close(ebb_db *db, ebb_error *err) {
     free(db->statements.at);
     if (db->writing)
         ebb_db_execute(db, "COMMIT");
-    if (db->sealing && db->status == EBB_OK)
+    if (db->wants_checksum && db->status == EBB_OK)
         check(db, ebb_checksum_write(db->handle));
     sqlite3_close(db->handle);
     if (db->status != EBB_OK)
@@ -201,10 +203,10 @@ bool ebb_db_next(ebb_db *db, sqlite3_stmt *query) {
     return check(db, code) && code == SQLITE_ROW;
 }
 
-int64_t ebb_db_number(ebb_db *db, sqlite3_stmt *query, int column, int64_t most) {
+int64_t ebb_db_number(ebb_db *db, sqlite3_stmt *query, int column, int64_t max) {
     bool integer = sqlite3_column_type(query, column) == SQLITE_INTEGER;
     int64_t value = sqlite3_column_int64(query, column);
-    if (integer && value >= 0 && value <= most)
+    if (integer && value >= 0 && value <= max)
         return value;
     char *what = ebb_format("%s is out of range", sqlite3_column_name(query, column));
     ebb_db_fail_damaged(db, what);
@@ -243,10 +245,11 @@ uint8_t ebb_db_enum(ebb_db *db, sqlite3_stmt *query, int column, const char *con
 ebb_link ebb_db_link(ebb_db *db, sqlite3_stmt *query, int first) {
     ebb_link link = {.latency_ns = ebb_db_number(db, query, first + 4, INT64_MAX)};
     int known = 0;
-    for (int way = EBB_OUT; way <= EBB_IN; way++) {
-        link.bytes_per_s[way] = ebb_db_number(db, query, first + way, INT64_MAX);
-        link.duplex_bytes_per_s[way] = ebb_db_number(db, query, first + 2 + way, INT64_MAX);
-        known += (link.bytes_per_s[way] > 0) + (link.duplex_bytes_per_s[way] > 0);
+    for (int direction = EBB_OUT; direction <= EBB_IN; direction++) {
+        link.bytes_per_s[direction] = ebb_db_number(db, query, first + direction, INT64_MAX);
+        link.duplex_bytes_per_s[direction] =
+            ebb_db_number(db, query, first + 2 + direction, INT64_MAX);
+        known += (link.bytes_per_s[direction] > 0) + (link.duplex_bytes_per_s[direction] > 0);
     }
     if (known % 4)
         ebb_db_fail_damaged(db, "only some of the link's rates are given");

@@ -1,5 +1,5 @@
-/* An ebbtide file as an SQLite connection. The first failure sticks: later calls do nothing, and
- * ebb_db_close reports it. */
+/* A SQLite connection to a trace or plan file, with range-checked column readers. It keeps the
+ * first failure: later calls do nothing, and ebb_db_close reports it. */
 #ifndef EBB_TOOL_STORE_DATABASE_H
 #define EBB_TOOL_STORE_DATABASE_H
 
@@ -17,20 +17,20 @@ typedef struct {
     const char *name; /* borrowed; for messages */
     EBB_VEC(sqlite3_stmt *) statements;
     int version; /* of a file that is read */
-    bool writing, sealing;
+    bool writing, wants_checksum;
     ebb_status status;
     ebb_error err;
 } ebb_db;
 
-/* Opens a file, or takes over its bytes (from sqlite3_malloc64), for reading. `kind` is what it
- * must hold: "trace" or "plan". */
+/* Open for reading, from a path or from bytes that came from sqlite3_malloc64 and are freed on
+ * close. `kind` is what the file must hold: "trace" or "plan". */
 void ebb_db_open(ebb_db *db, const char *path, const char *kind);
 void ebb_db_open_memory(ebb_db *db, const char *name, void *bytes, size_t size, const char *kind);
 
-/* Begins a file in the output's draft, or with NULL a temporary one. */
+/* Creates a database in the output file, or a temporary one if `out` is NULL. */
 void ebb_db_create(ebb_db *db, const ebb_output *out, const char *kind, const char *schema);
 
-/* Commits what was written. */
+/* Commits any writes, closes the connection and returns its first failure. */
 ebb_status ebb_db_close(ebb_db *db, ebb_error *err);
 
 /* The statement belongs to the connection. NULL after a failure. */
@@ -60,7 +60,7 @@ void ebb_db_bind_text(sqlite3_stmt *statement, int parameter, const char *text);
 bool ebb_db_next(ebb_db *db, sqlite3_stmt *query);
 
 /* A column that must be an integer in [0, most]. */
-int64_t ebb_db_number(ebb_db *db, sqlite3_stmt *query, int column, int64_t most);
+int64_t ebb_db_number(ebb_db *db, sqlite3_stmt *query, int column, int64_t max);
 
 #define EBB_SQL_NONE "4294967295" /* EBB_NONE, which is stored as NULL */
 
@@ -85,7 +85,7 @@ ebb_link ebb_db_link(ebb_db *db, sqlite3_stmt *query, int first);
 void ebb_db_set_meta(ebb_db *db, const char *key, const char *value);
 char *ebb_db_meta(ebb_db *db, const char *key); /* NULL if absent; release with free */
 
-/* Fails the connection: the file's contents are impossible. */
+/* Records that the file's contents are invalid. */
 void ebb_db_fail_damaged(ebb_db *db, const char *what);
 
 #endif

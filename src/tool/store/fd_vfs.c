@@ -12,18 +12,18 @@
 
 typedef struct {
     sqlite3_file base;
-    int fd, cause;
-} open_file;
+    int fd, last_errno;
+} fd_file;
 
-static sqlite3_vfs ours, *usual;
+static sqlite3_vfs fd_vfs, *default_vfs;
 
-static int fail(open_file *file, int code) {
-    file->cause = errno;
+static int fail(fd_file *file, int code) {
+    file->last_errno = errno;
     return code;
 }
 
 static int read_at(sqlite3_file *base, void *bytes, int size, sqlite3_int64 offset) {
-    open_file *file = (open_file *)base;
+    fd_file *file = (fd_file *)base;
     for (ssize_t done = 0, count; done < size; done += EBB_MAX(count, 0)) {
         count = pread(file->fd, (char *)bytes + done, (size_t)(size - done), offset + done);
         if (count < 0 && errno != EINTR)
@@ -37,7 +37,7 @@ static int read_at(sqlite3_file *base, void *bytes, int size, sqlite3_int64 offs
 }
 
 static int write_at(sqlite3_file *base, const void *bytes, int size, sqlite3_int64 offset) {
-    open_file *file = (open_file *)base;
+    fd_file *file = (fd_file *)base;
     for (ssize_t done = 0, count; done < size; done += EBB_MAX(count, 0)) {
         count = pwrite(file->fd, (const char *)bytes + done, (size_t)(size - done), offset + done);
         if (count < 0 && errno != EINTR)
@@ -47,12 +47,12 @@ static int write_at(sqlite3_file *base, const void *bytes, int size, sqlite3_int
 }
 
 static int truncate_at(sqlite3_file *base, sqlite3_int64 size) {
-    open_file *file = (open_file *)base;
+    fd_file *file = (fd_file *)base;
     return ftruncate(file->fd, size) == 0 ? SQLITE_OK : fail(file, SQLITE_IOERR_TRUNCATE);
 }
 
 static int get_size(sqlite3_file *base, sqlite3_int64 *size) {
-    open_file *file = (open_file *)base;
+    fd_file *file = (fd_file *)base;
     struct stat info;
     if (fstat(file->fd, &info) != 0)
         return fail(file, SQLITE_IOERR_FSTAT);
@@ -60,81 +60,81 @@ static int get_size(sqlite3_file *base, sqlite3_int64 *size) {
     return SQLITE_OK;
 }
 
-static int control(sqlite3_file *base, int request, void *answer) {
+static int file_control(sqlite3_file *base, int request, void *answer) {
     if (request != SQLITE_FCNTL_LAST_ERRNO)
         return SQLITE_NOTFOUND;
-    *(int *)answer = ((open_file *)base)->cause;
+    *(int *)answer = ((fd_file *)base)->last_errno;
     return SQLITE_OK;
 }
 
-static int nothing(sqlite3_file *base) {
+static int return_zero(sqlite3_file *base) {
     (void)base;
     return 0;
 }
 
-static int ignore(sqlite3_file *base, int how) {
+static int ignore_request(sqlite3_file *base, int how) {
     (void)how;
-    return nothing(base);
+    return return_zero(base);
 }
 
 static int is_reserved(sqlite3_file *base, int *reserved) {
     *reserved = 0;
-    return nothing(base);
+    return return_zero(base);
 }
 
-/* The name is the descriptor's number. Temporary files are SQLite's own affair. */
-static int open_named(sqlite3_vfs *vfs, const char *name, sqlite3_file *base, int flags,
-                      int *granted) {
+/* The main database's name is the descriptor's number. Temporary files go to the default VFS. */
+static int open_fd(sqlite3_vfs *vfs, const char *name, sqlite3_file *base, int flags,
+                   int *granted) {
     static const sqlite3_io_methods methods = {.iVersion = 1,
-                                               .xClose = nothing,
+                                               .xClose = return_zero,
                                                .xRead = read_at,
                                                .xWrite = write_at,
                                                .xTruncate = truncate_at,
-                                               .xSync = ignore,
+                                               .xSync = ignore_request,
                                                .xFileSize = get_size,
-                                               .xLock = ignore,
-                                               .xUnlock = ignore,
+                                               .xLock = ignore_request,
+                                               .xUnlock = ignore_request,
                                                .xCheckReservedLock = is_reserved,
-                                               .xFileControl = control,
-                                               .xSectorSize = nothing,
-                                               .xDeviceCharacteristics = nothing};
+                                               .xFileControl = file_control,
+                                               .xSectorSize = return_zero,
+                                               .xDeviceCharacteristics = return_zero};
     (void)vfs;
     base->pMethods = NULL;
     if (!(flags & SQLITE_OPEN_MAIN_DB))
-        return name ? SQLITE_CANTOPEN : usual->xOpen(usual, NULL, base, flags, granted);
-    *(open_file *)base = (open_file){{&methods}, .fd = (int)strtol(name, NULL, 10)};
+        return name ? SQLITE_CANTOPEN : default_vfs->xOpen(default_vfs, NULL, base, flags, granted);
+    *(fd_file *)base = (fd_file){{&methods}, .fd = (int)strtol(name, NULL, 10)};
     if (granted)
         *granted = flags;
     return SQLITE_OK;
 }
 
-static int keep_name(sqlite3_vfs *vfs, const char *name, int size, char *whole) {
+static int copy_name(sqlite3_vfs *vfs, const char *name, int size, char *full_name) {
     (void)vfs;
-    snprintf(whole, (size_t)size, "%s", name);
+    snprintf(full_name, (size_t)size, "%s", name);
     return SQLITE_OK;
 }
 
-static int is_there(sqlite3_vfs *vfs, const char *name, int flags, int *there) {
+static int report_absent(sqlite3_vfs *vfs, const char *name, int flags, int *exists) {
     (void)vfs, (void)name, (void)flags;
-    *there = 0;
+    *exists = 0;
     return SQLITE_OK;
 }
 
-static int remove_nothing(sqlite3_vfs *vfs, const char *name, int sync) {
+static int ignore_delete(sqlite3_vfs *vfs, const char *name, int sync) {
     (void)vfs, (void)name, (void)sync;
     return SQLITE_OK;
 }
 
-static void enrol(void) {
-    usual = sqlite3_vfs_find("unix-none");
-    ours = *usual;
-    ours.zName = "ebbtide-descriptor";
-    ours.szOsFile = EBB_MAX(ours.szOsFile, (int)sizeof(open_file));
-    ours.xOpen = open_named;
-    ours.xFullPathname = keep_name;
-    ours.xAccess = is_there;
-    ours.xDelete = remove_nothing;
-    sqlite3_vfs_register(&ours, 0);
+static void register_vfs(void) {
+    default_vfs = sqlite3_vfs_find("unix-none");
+    fd_vfs = *default_vfs;
+    fd_vfs.zName = "ebbtide-descriptor";
+    fd_vfs.szOsFile = EBB_MAX(fd_vfs.szOsFile, (int)sizeof(fd_file));
+    fd_vfs.xOpen = open_fd;
+    fd_vfs.xFullPathname = copy_name;
+    fd_vfs.xAccess = report_absent;
+    fd_vfs.xDelete = ignore_delete;
+    sqlite3_vfs_register(&fd_vfs, 0);
 }
 
 int ebb_sqlite_open_fd(int fd, sqlite3 **handle) {
@@ -142,8 +142,8 @@ int ebb_sqlite_open_fd(int fd, sqlite3 **handle) {
     int code = sqlite3_initialize();
     if (code != SQLITE_OK)
         return code;
-    pthread_once(&once, enrol);
+    pthread_once(&once, register_vfs);
     char name[16];
     snprintf(name, sizeof name, "%d", fd);
-    return sqlite3_open_v2(name, handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, ours.zName);
+    return sqlite3_open_v2(name, handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, fd_vfs.zName);
 }

@@ -1,4 +1,7 @@
-/* SQLite on an open file, since a draft has no name. It takes no locks and keeps no journal. */
+/* A SQLite VFS that writes a database to an open file descriptor, with no locks and no journal. An
+ * output has no name until it is complete (O_TMPFILE), and SQLite's own VFS cannot open such a
+ * file: it resolves /proc/self/fd/N as a symbolic link. Building the database elsewhere and copying
+ * it would need twice the disk space. */
 #ifndef EBB_TOOL_STORE_FD_VFS_H
 #define EBB_TOOL_STORE_FD_VFS_H
 

@@ -88,14 +88,14 @@ void ebb_no_swap_reasons_save(ebb_trace_writer *writer, uint32_t timeline, const
                 ebb_write_no_swap_reason(writer, timeline, block, reason);
 }
 
-static int64_t time_at(ebb_db *db, sqlite3_stmt *row, int column, int64_t least_ns) {
+static int64_t time_at(ebb_db *db, sqlite3_stmt *row, int column, int64_t min_ns) {
     int64_t time_ns = ebb_db_number(db, row, column, EBB_MAX_TIME_NS);
-    if (time_ns < least_ns)
+    if (time_ns < min_ns)
         ebb_db_fail_damaged(db, "an activity or a range ends before it begins");
     return time_ns;
 }
 
-static void load_spans(ebb_db *db, int64_t timeline, ebb_trace *trace) {
+static void load_activities_and_ranges(ebb_db *db, int64_t timeline, ebb_trace *trace) {
     size_t names = trace->names.starts.count;
     for (sqlite3_stmt *row = ebb_db_timeline_rows(db, "activities", timeline);
          ebb_db_next(db, row);) {
@@ -124,7 +124,7 @@ void ebb_gpu_load(ebb_db *db, int64_t timeline, ebb_trace *trace) {
     }
     gpu->name = ebb_db_index(db, row, 1, trace->names.starts.count);
     gpu->complete = ebb_db_number(db, row, 2, 1);
-    load_spans(db, timeline, trace);
+    load_activities_and_ranges(db, timeline, trace);
     for (row = ebb_db_timeline_rows(db, "usage", timeline); ebb_db_next(db, row);)
         EBB_PUSH(gpu->usage,
                  {time_at(db, row, 1, 0), ebb_db_number(db, row, 2, INT64_MAX),
@@ -149,7 +149,7 @@ void ebb_no_swap_reasons_load(ebb_db *db, int64_t timeline, ebb_trace *trace) {
 }
 
 ebb_ordinals ebb_gpus_of_process(ebb_db *db, int64_t pid) {
-    enum { BUSIEST_PER_SLIGHT = 16 };
+    enum { MINOR_USE_RATIO = 16 };
     ebb_ordinals ordinals = {0};
     sqlite3_stmt *row = ebb_db_select(
         db,
@@ -157,10 +157,10 @@ ebb_ordinals ebb_gpus_of_process(ebb_db *db, int64_t pid) {
         " FROM timelines t WHERE pid = ? AND source = 'cuda' AND bytes > 0 GROUP BY device"
         " ORDER BY bytes DESC, device LIMIT 256",
         pid);
-    for (double most_bytes = 0; ebb_db_next(db, row);) {
+    for (double max_bytes = 0; ebb_db_next(db, row);) {
         double bytes = sqlite3_column_double(row, 2);
-        most_bytes = EBB_MAX(most_bytes, bytes);
-        if (bytes * BUSIEST_PER_SLIGHT >= most_bytes ||
+        max_bytes = EBB_MAX(max_bytes, bytes);
+        if (bytes * MINOR_USE_RATIO >= max_bytes ||
             ebb_db_next(db, ebb_db_select(db,
                                           "SELECT 1 FROM events WHERE timeline = ? AND kind = 6"
                                           " LIMIT 1 OFFSET 2",

@@ -1,4 +1,5 @@
-/* The tables that only a GPU's timeline fills. docs/formats.md gives the schema. */
+/* Reads and writes the SQLite tables of GPU data in a trace: kernels and copies, NVTX ranges,
+ * memory usage, scan hits, notes, and the reasons that blocks cannot be swapped. */
 #ifndef EBB_TOOL_STORE_GPU_TABLES_H
 #define EBB_TOOL_STORE_GPU_TABLES_H
 
@@ -18,15 +19,15 @@ void ebb_write_note(ebb_trace_writer *writer, uint32_t timeline, const char *tex
 
 void ebb_gpu_save(ebb_trace_writer *writer, uint32_t timeline, const ebb_trace *trace);
 
-/* Completes a trace whose names, blocks and events are loaded. Its times stay the host's. */
+/* Call after names, blocks and events are loaded. Event times are still the host's afterwards. */
 void ebb_gpu_load(ebb_db *db, int64_t timeline, ebb_trace *trace);
 
-/* Why blocks stay, which the host's timelines have too. */
+/* The `holds` table: why blocks cannot be swapped. Host timelines have it too. */
 void ebb_no_swap_reasons_save(ebb_trace_writer *writer, uint32_t timeline, const ebb_trace *trace);
 void ebb_no_swap_reasons_load(ebb_db *db, int64_t timeline, ebb_trace *trace);
 
-/* The GPUs on which a process trained, the busiest first. One that it only touched, as when a rank
- * strays onto another's, is left out. Release with free(at). */
+/* The GPUs on which a process trained, busiest first. One that it barely used, such as another
+ * rank's, is left out. Release with free(at). */
 typedef EBB_VEC(uint32_t) ebb_ordinals;
 ebb_ordinals ebb_gpus_of_process(ebb_db *db, int64_t pid);
 

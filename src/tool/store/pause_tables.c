@@ -1,6 +1,6 @@
 #include "tool/store/pause_tables.h"
 
-#define MOST_STEPS (INT64_C(1) << 48)
+#define MAX_STEPS (INT64_C(1) << 48)
 
 void ebb_pause_tables_create(ebb_db *db) {
     ebb_db_execute(db, "CREATE TABLE pauses (timeline INTEGER, begin_ns INTEGER, end_ns INTEGER,"
@@ -28,7 +28,7 @@ static ebb_pause read_pause(ebb_db *db, sqlite3_stmt *row, const ebb_trace *trac
                        ended ? ebb_db_number(db, row, 2, EBB_MAX_TIME_NS) : -1,
                        ebb_db_index(db, row, 3, trace->events.count + 1),
                        ebb_db_index(db, row, 4, trace->events.count + 1),
-                       .steps = ebb_db_number(db, row, 5, MOST_STEPS)};
+                       .steps = ebb_db_number(db, row, 5, MAX_STEPS)};
 }
 
 void ebb_pauses_load(ebb_db *db, int64_t timeline, ebb_trace *trace) {
@@ -40,7 +40,7 @@ void ebb_pauses_load(ebb_db *db, int64_t timeline, ebb_trace *trace) {
         ebb_pause pause = read_pause(db, row, trace);
         if (pause.begin < last.end || pause.end < pause.begin || last.end_ns < 0 ||
             pause.begin_ns < last.end_ns || (pause.end_ns >= 0 && pause.end_ns < pause.begin_ns) ||
-            ebb_skipped_steps(pauses, SIZE_MAX) > MOST_STEPS)
+            ebb_skipped_steps(pauses, SIZE_MAX) > MAX_STEPS)
             ebb_db_fail_damaged(db, "its pauses are out of order");
         ebb_pauses_add(pauses, last = pause);
     }

@@ -5,16 +5,16 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define MOST_BYTES (INT64_C(1) << 60)
-#define MOST_TICKS (INT64_C(2) * EBB_MAX_BUFFER_COPIES * EBB_MAX_EVENTS)
+#define MAX_BYTES (INT64_C(1) << 60)
+#define MAX_TICKS (INT64_C(2) * EBB_MAX_BUFFER_COPIES * EBB_MAX_EVENTS)
 
-/* Each plan of a set has EBB_MAX_PARTS numbers for its parts. */
+/* Each plan of a set has a range of EBB_MAX_PARTS part numbers. */
 static const char parts_schema[] =
     "CREATE TABLE parts (id INTEGER PRIMARY KEY, workers INTEGER,"
     " first_mark INTEGER, mark_distance INTEGER);"
     "CREATE TABLE ranks (rank INTEGER, part INTEGER, device INTEGER);";
 
-/* Each part has these tables, whose names have its prefix where there is an @. */
+/* Each part has these tables. An @ stands for the part's prefix. */
 static const char schema[] =
     "CREATE TABLE @cycle (source INTEGER, kind INTEGER, alignment_bytes INTEGER,"
     " page_bytes INTEGER, widest_op_bytes INTEGER, step_ns INTEGER, ticks INTEGER, turns INTEGER,"
@@ -37,7 +37,7 @@ static const char schema[] =
     "CREATE TABLE @swaps (id INTEGER PRIMARY KEY, block INTEGER, out_after INTEGER,"
     " out_by INTEGER, in_after INTEGER, in_by INTEGER);";
 
-static char *for_part(uint32_t part, const char *sql) {
+static char *with_part_prefix(uint32_t part, const char *sql) {
     char *prefix = part ? ebb_format("part%" PRIu32 "_", part) : ebb_format("%s", "");
     char *text = ebb_format("%s", sql);
     for (char *at; (at = strchr(text, '@'));) {
@@ -50,7 +50,7 @@ static char *for_part(uint32_t part, const char *sql) {
 }
 
 static sqlite3_stmt *prepare(ebb_db *db, uint32_t part, const char *sql) {
-    char *text = for_part(part, sql);
+    char *text = with_part_prefix(part, sql);
     sqlite3_stmt *statement = ebb_db_prepare(db, text);
     free(text);
     return statement;
@@ -95,18 +95,18 @@ ebb_text ebb_plan_validation_hash(const ebb_plan *plan) {
                 hash = ebb_mix(hash + words[i] + 1);
         }
     }
-    ebb_text stamp;
-    snprintf(stamp.text, sizeof stamp.text, "%016" PRIx64, hash);
-    return stamp;
+    ebb_text hash_text;
+    snprintf(hash_text.text, sizeof hash_text.text, "%016" PRIx64, hash);
+    return hash_text;
 }
 
 static void save_part(ebb_db *db, uint32_t part, const ebb_plan *plan) {
-    char *tables = for_part(part, schema);
+    char *tables = with_part_prefix(part, schema);
     ebb_db_execute(db, tables);
     free(tables);
-    const ebb_cycle_usage *turnout = &plan->cycle->usage;
-    EBB_DB_PUT(db, ebb_db_prepare(db, "INSERT INTO parts VALUES (?,?,?,?)"), part, turnout->workers,
-               turnout->first_mark, turnout->mark_distance);
+    const ebb_cycle_usage *usage = &plan->cycle->usage;
+    EBB_DB_PUT(db, ebb_db_prepare(db, "INSERT INTO parts VALUES (?,?,?,?)"), part, usage->workers,
+               usage->first_mark, usage->mark_distance);
     save_cycle(db, part, plan->cycle);
     sqlite3_stmt *head =
         prepare(db, part, "INSERT INTO @plan VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
@@ -129,7 +129,7 @@ static void save_part(ebb_db *db, uint32_t part, const ebb_plan *plan) {
 }
 
 static void save_plan(ebb_db *db, uint32_t first, const ebb_plan *plan) {
-    char *key = for_part(first, "@validated");
+    char *key = with_part_prefix(first, "@validated");
     if (plan->validated_by_run)
         ebb_db_set_meta(db, key, ebb_plan_validation_hash(plan).text);
     free(key);
@@ -142,15 +142,17 @@ ebb_status ebb_plan_set_save(const ebb_plan_set *set, const ebb_output *out, ebb
     ebb_db_create(&db, out, "plan", parts_schema);
     for (uint32_t i = 0; i < set->plans.count; i++)
         save_plan(&db, i * EBB_MAX_PARTS, &set->plans.at[i]);
-    sqlite3_stmt *seats = ebb_db_prepare(&db, "INSERT INTO ranks VALUES (nullif(?, " EBB_SQL_NONE
-                                              "), ?, nullif(?, " EBB_SQL_NONE "))");
-    EBB_EACH (seat, set->assignments)
-        EBB_DB_PUT(&db, seats, seat->rank, (int64_t)seat->plan * EBB_MAX_PARTS, seat->gpu);
+    sqlite3_stmt *assignments_insert =
+        ebb_db_prepare(&db, "INSERT INTO ranks VALUES (nullif(?, " EBB_SQL_NONE
+                            "), ?, nullif(?, " EBB_SQL_NONE "))");
+    EBB_EACH (assignment, set->assignments)
+        EBB_DB_PUT(&db, assignments_insert, assignment->rank,
+                   (int64_t)assignment->plan * EBB_MAX_PARTS, assignment->gpu);
     return ebb_db_close(&db, err);
 }
 
 static uint32_t index_at(ebb_db *db, sqlite3_stmt *query, int column) {
-    return (uint32_t)ebb_db_number(db, query, column, MOST_TICKS);
+    return (uint32_t)ebb_db_number(db, query, column, MAX_TICKS);
 }
 
 static sqlite3_stmt *only_row(ebb_db *db, uint32_t part, const char *sql) {
@@ -195,7 +197,7 @@ static void load_cycle(ebb_db *db, uint32_t part, ebb_cycle *cycle) {
         .kind = (ebb_steps_kind)ebb_db_number(db, row, 1, EBB_STEPS_KINDS - 1),
         .alignment_bytes = ebb_db_number(db, row, 2, EBB_MAX_BLOCK_BYTES),
         .page_bytes = ebb_db_number(db, row, 3, EBB_MAX_BLOCK_BYTES),
-        .widest_op_bytes = ebb_db_number(db, row, 4, MOST_BYTES),
+        .widest_op_bytes = ebb_db_number(db, row, 4, MAX_BYTES),
         .step_ns = ebb_db_number(db, row, 5, INT64_MAX),
         .tick_count = index_at(db, row, 6),
         .buffer_copies = index_at(db, row, 7),
@@ -208,8 +210,8 @@ static void load_cycle(ebb_db *db, uint32_t part, ebb_cycle *cycle) {
         ebb_cycle_op op = {ebb_db_number(db, row, 1, EBB_MAX_TIME_NS),
                            ebb_names_add(&cycle->names, ebb_db_text(row, 5)), index_at(db, row, 2),
                            index_at(db, row, 3), .end = index_at(db, row, 4)};
-        for (int way = EBB_OUT; db->version > 2 && way <= EBB_IN; way++)
-            op.copied_bytes[way] = ebb_db_number(db, row, 6 + way, EBB_MAX_BLOCK_BYTES);
+        for (int direction = EBB_OUT; db->version > 2 && direction <= EBB_IN; direction++)
+            op.copied_bytes[direction] = ebb_db_number(db, row, 6 + direction, EBB_MAX_BLOCK_BYTES);
         EBB_PUSH(cycle->ops, op);
     }
     for (row = prepare(db, part, "SELECT * FROM @cycle_marks ORDER BY tick"); ebb_db_next(db, row);)
@@ -222,13 +224,13 @@ static void load_places(ebb_db *db, uint32_t part, ebb_plan *plan) {
     sqlite3_stmt *row = prepare(db, part, "SELECT * FROM @extents ORDER BY block, turn, part");
     bool more = ebb_db_next(db, row);
     for (uint32_t block = 0; block < cycle->blocks.count; block++)
-        for (uint32_t turn = 0; turn < ebb_block_buffer_copies(cycle, &cycle->blocks.at[block]);
-             turn++) {
-            ebb_place place = {block, turn, (uint32_t)plan->extents.count, 0};
-            for (; more && index_at(db, row, 0) == block && index_at(db, row, 1) == turn;
+        for (uint32_t copy = 0; copy < ebb_block_buffer_copies(cycle, &cycle->blocks.at[block]);
+             copy++) {
+            ebb_place place = {block, copy, (uint32_t)plan->extents.count, 0};
+            for (; more && index_at(db, row, 0) == block && index_at(db, row, 1) == copy;
                  more = ebb_db_next(db, row), place.extent_count++)
-                EBB_PUSH(plan->extents, {ebb_db_number(db, row, 3, MOST_BYTES),
-                                         ebb_db_number(db, row, 4, MOST_BYTES)});
+                EBB_PUSH(plan->extents, {ebb_db_number(db, row, 3, MAX_BYTES),
+                                         ebb_db_number(db, row, 4, MAX_BYTES)});
             EBB_PUSH(plan->places, place);
         }
     if (more)
@@ -248,12 +250,12 @@ static void load_part(ebb_db *db, uint32_t part, ebb_cycle *cycle, ebb_plan *pla
     *plan = (ebb_plan){
         .cycle = cycle,
         .budget_bytes = ebb_db_number(db, row, 0, INT64_MAX),
-        .footprint_bytes = ebb_db_number(db, row, 1, MOST_BYTES),
-        .spare_bytes = ebb_db_number(db, row, 2, MOST_BYTES),
-        .load_bytes = ebb_db_number(db, row, 3, MOST_BYTES),
-        .bound_bytes = ebb_db_number(db, row, 4, MOST_BYTES),
+        .footprint_bytes = ebb_db_number(db, row, 1, MAX_BYTES),
+        .spare_bytes = ebb_db_number(db, row, 2, MAX_BYTES),
+        .load_bytes = ebb_db_number(db, row, 3, MAX_BYTES),
+        .bound_bytes = ebb_db_number(db, row, 4, MAX_BYTES),
         .moved_bytes = ebb_db_number(db, row, 5, INT64_MAX),
-        .host_bytes = ebb_db_number(db, row, 6, MOST_BYTES),
+        .host_bytes = ebb_db_number(db, row, 6, MAX_BYTES),
         .step_ns = ebb_db_number(db, row, 7, INT64_MAX),
         .stall_ns = ebb_db_number(db, row, 8, INT64_MAX),
         .link = ebb_db_link(db, row, 9),
@@ -293,9 +295,10 @@ static void load_plan(ebb_db *db, uint32_t first, ebb_plan *plan) {
         load_further_parts(db, first, cycle, plan);
     if (db->status != EBB_OK)
         return;
-    char *key = for_part(first, "@validated"), *stamp = ebb_db_meta(db, key);
-    plan->validated_by_run = stamp && strcmp(stamp, ebb_plan_validation_hash(plan).text) == 0;
-    free(stamp);
+    char *key = with_part_prefix(first, "@validated"), *hash_text = ebb_db_meta(db, key);
+    plan->validated_by_run =
+        hash_text && strcmp(hash_text, ebb_plan_validation_hash(plan).text) == 0;
+    free(hash_text);
     free(key);
     if (db->status == EBB_OK && ebb_plan_validate(plan, &err) != EBB_OK)
         ebb_db_fail_damaged(db, err.message);

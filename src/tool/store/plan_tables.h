@@ -1,4 +1,5 @@
-/* Plans in SQLite, each with the cycle that it is for. docs/formats.md gives the schema. */
+/* Saves and loads plan files: SQLite databases that hold one or more plans, each with the cycle
+ * that it was made for. docs/formats.md gives the schema. */
 #ifndef EBB_TOOL_STORE_PLAN_TABLES_H
 #define EBB_TOOL_STORE_PLAN_TABLES_H
 
@@ -7,10 +8,11 @@
 
 ebb_status ebb_plan_set_save(const ebb_plan_set *set, const ebb_output *out, ebb_error *err);
 
-/* Loads and validates into an empty set. Free it whether or not db has failed. */
+/* Loads and validates plans into an empty set. Free the set even if `db` has failed. */
 void ebb_plan_set_load(ebb_db *db, ebb_plan_set *set);
 
-/* Names what was validated, so that a stamp does not outlast an edit. */
+/* A hash of a plan's swaps. It is stored when `run --validate` passes, so that editing the plan
+ * cancels the validation. */
 ebb_text ebb_plan_validation_hash(const ebb_plan *plan);
 
 #endif

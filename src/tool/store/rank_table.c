@@ -46,12 +46,12 @@ typedef struct {
 
 typedef EBB_VEC(process) processes;
 
-/* Those whose timelines are of the same kind as the best. A process that starts ranks may itself be
- * a task of an outer launcher, whose job has another size. */
-static processes list_processes(ebb_db *db, ebb_trace_filter pick) {
+/* The processes whose timelines have the same source as the best one. The job size must match too,
+ * because the process that starts the ranks may itself be a task of an outer launcher. */
+static processes list_processes(ebb_db *db, ebb_trace_filter filter) {
     processes all = {0};
     char source[16] = "";
-    sqlite3_stmt *row = ebb_select_timelines(db, "SELECT id, pid, source," EBB_FILTER_SQL, pick);
+    sqlite3_stmt *row = ebb_select_timelines(db, "SELECT id, pid, source," EBB_FILTER_SQL, filter);
     while (ebb_db_next(db, row)) {
         process p = {sqlite3_column_int64(row, 0), ebb_db_number(db, row, 1, INT64_MAX),
                      ebb_rank_load(db, sqlite3_column_int64(row, 0))};
@@ -68,8 +68,9 @@ static processes list_processes(ebb_db *db, ebb_trace_filter pick) {
     return all;
 }
 
-/* Unlike a data loader's worker, or a program that a script runs next. */
-static bool trained_beside(ebb_db *db, const process *a, const process *b) {
+/* Whether both marked steps and overlapped in time, unlike a data loader's worker or a later
+ * program. */
+static bool trained_concurrently(ebb_db *db, const process *a, const process *b) {
     sqlite3_stmt *query = ebb_db_select(
         db,
         "SELECT count(*) = 2 AND max(first_ns) < min(last_ns) FROM (SELECT min(time_ns) AS "
@@ -82,19 +83,19 @@ static bool trained_beside(ebb_db *db, const process *a, const process *b) {
     return ebb_db_next(db, query) && sqlite3_column_int(query, 0);
 }
 
-ebb_pids ebb_pids_of_ranks(ebb_db *db, ebb_trace_filter pick) {
-    processes all = list_processes(db, pick);
+ebb_pids ebb_pids_of_ranks(ebb_db *db, ebb_trace_filter filter) {
+    processes all = list_processes(db, filter);
     ebb_pids pids = {0};
     EBB_EACH (p, all) {
         const process *first = all.at;
         while (first->rank.number != p->rank.number)
             first++;
-        if ((pick.every_rank || !pids.count) && ebb_rank_is_listed(pick.ranks, &p->rank) &&
-            (first == p || trained_beside(db, first, p)))
+        if ((filter.every_rank || !pids.count) && ebb_rank_is_listed(filter.ranks, &p->rank) &&
+            (first == p || trained_concurrently(db, first, p)))
             EBB_PUSH(pids, p->pid);
     }
     if (!all.count)
-        EBB_PUSH(pids, pick.pid);
+        EBB_PUSH(pids, filter.pid);
     free(all.at);
     return pids;
 }

@@ -97,7 +97,7 @@ void ebb_trace_writer_flush(ebb_trace_writer *writer) {
 }
 
 static void save_timeline(ebb_trace_writer *writer, uint32_t timeline, const ebb_trace *trace) {
-    ebb_map ids = {0}; /* of the names that ops have; the rest are labels */
+    ebb_map ids = {0}; /* of op names; the other names are block labels */
     ebb_write_timeline(writer, timeline, &trace->origin, trace->gpu.ordinal);
     bool on_gpu = ebb_has_gpu_data(trace->origin.source); /* it has no labels */
     for (uint32_t id = 0; on_gpu && id < trace->names.starts.count; id++)
@@ -139,41 +139,41 @@ ebb_status ebb_traces_save(const ebb_traces *traces, const ebb_output *out, ebb_
     return ebb_db_close(&writer.db, err);
 }
 
-static void refuse_pick(ebb_db *db, ebb_trace_filter pick) {
+static void refuse_filter(ebb_db *db, ebb_trace_filter filter) {
     char process[48] = "", memory[48] = "CPU memory";
     if (db->status != EBB_OK)
         return;
-    if (pick.pid)
-        snprintf(process, sizeof process, " for process %" PRId64, pick.pid);
-    if (pick.memory == EBB_FILTER_GPU)
-        snprintf(memory, sizeof memory, "GPU %" PRId64, pick.ordinal);
-    if (pick.memory != EBB_FILTER_ANY)
+    if (filter.pid)
+        snprintf(process, sizeof process, " for process %" PRId64, filter.pid);
+    if (filter.memory == EBB_FILTER_GPU)
+        snprintf(memory, sizeof memory, "GPU %" PRId64, filter.ordinal);
+    if (filter.memory != EBB_FILTER_ANY)
         ebb_error_set(&db->err, "%s holds no recording of %s%s", db->name, memory, process);
-    else if (pick.pid)
-        ebb_error_set(&db->err, "%s holds no process %" PRId64, db->name, pick.pid);
+    else if (filter.pid)
+        ebb_error_set(&db->err, "%s holds no process %" PRId64, db->name, filter.pid);
     else
         ebb_error_set(&db->err, "%s holds no events: " EBB_NO_EVENTS_TEXT, db->name);
     db->status = EBB_BAD_INPUT;
 }
 
-sqlite3_stmt *ebb_select_timelines(ebb_db *db, const char *sql, ebb_trace_filter pick) {
-    sqlite3_stmt *query = ebb_db_select(db, sql, pick.pid);
+sqlite3_stmt *ebb_select_timelines(ebb_db *db, const char *sql, ebb_trace_filter filter) {
+    sqlite3_stmt *query = ebb_db_select(db, sql, filter.pid);
     if (query) {
-        sqlite3_bind_int(query, 2, (int)pick.memory);
-        sqlite3_bind_int64(query, 3, pick.ordinal);
+        sqlite3_bind_int(query, 2, (int)filter.memory);
+        sqlite3_bind_int64(query, 3, filter.ordinal);
     }
     return query;
 }
 
-static int64_t load_timeline(ebb_db *db, ebb_trace_filter pick, ebb_trace *trace) {
+static int64_t load_timeline(ebb_db *db, ebb_trace_filter filter, ebb_trace *trace) {
     sqlite3_stmt *query =
         ebb_select_timelines(db,
                              "SELECT id, pid, alignment_bytes, page_bytes, lost_events, source,"
                              " (SELECT count(DISTINCT pid) - 1 FROM timelines), " EBB_LINK_COLUMNS
                              ", device," EBB_FILTER_SQL,
-                             pick);
+                             filter);
     if (!ebb_db_next(db, query)) {
-        refuse_pick(db, pick);
+        refuse_filter(db, filter);
         return 0;
     }
     ebb_origin *origin = &trace->origin;
@@ -211,8 +211,8 @@ static ebb_status load_alloc(ebb_db *db, sqlite3_stmt *blocks, ebb_event event, 
     return EBB_OK;
 }
 
-static void load_trace(ebb_db *db, ebb_trace_filter pick, ebb_trace *trace) {
-    int64_t timeline = load_timeline(db, pick, trace);
+static void load_trace(ebb_db *db, ebb_trace_filter filter, ebb_trace *trace) {
+    int64_t timeline = load_timeline(db, filter, trace);
     trace->command = ebb_db_meta(db, "command");
     trace->ending = ebb_db_meta(db, "ending");
 
@@ -252,22 +252,23 @@ static void load_trace(ebb_db *db, ebb_trace_filter pick, ebb_trace *trace) {
         ebb_history_load(db, timeline, trace);
 }
 
-static void load_process(ebb_db *db, ebb_trace_filter pick, ebb_traces *traces) {
-    ebb_ordinals gpus = ebb_gpus_of_process(db, pick.pid);
-    bool each = gpus.count > 1 && pick.every_rank && pick.memory == EBB_FILTER_ANY;
+static void load_process(ebb_db *db, ebb_trace_filter filter, ebb_traces *traces) {
+    ebb_ordinals gpus = ebb_gpus_of_process(db, filter.pid);
+    bool each = gpus.count > 1 && filter.every_rank && filter.memory == EBB_FILTER_ANY;
     for (size_t i = 0; i < (each ? gpus.count : 1); i++) {
         EBB_PUSH(*traces, {0});
         ebb_trace *trace = &traces->at[traces->count - 1];
-        load_trace(
-            db, each ? (ebb_trace_filter){pick.pid, EBB_FILTER_GPU, .ordinal = gpus.at[i]} : pick,
-            trace);
+        load_trace(db,
+                   each ? (ebb_trace_filter){filter.pid, EBB_FILTER_GPU, .ordinal = gpus.at[i]}
+                        : filter,
+                   trace);
         if (gpus.count && trace->origin.source == EBB_SOURCE_CUDA)
             trace->gpu.others = (uint32_t)gpus.count - 1;
     }
     free(gpus.at);
 }
 
-void ebb_traces_load(ebb_db *db, ebb_trace_filter pick, ebb_traces *traces) {
+void ebb_traces_load(ebb_db *db, ebb_trace_filter filter, ebb_traces *traces) {
     size_t before = traces->count;
     sqlite3_stmt *devices = ebb_db_prepare(
         db,
@@ -276,16 +277,16 @@ void ebb_traces_load(ebb_db *db, ebb_trace_filter pick, ebb_traces *traces) {
     while (ebb_db_next(db, devices)) {
         EBB_PUSH(*traces, {0});
         load_trace(db,
-                   (ebb_trace_filter){pick.pid, EBB_FILTER_GPU,
+                   (ebb_trace_filter){filter.pid, EBB_FILTER_GPU,
                                       .ordinal = ebb_db_number(db, devices, 0, INT32_MAX)},
                    &traces->at[traces->count - 1]);
     }
     if (traces->count > before)
         return;
-    ebb_pids pids = ebb_pids_of_ranks(db, pick);
+    ebb_pids pids = ebb_pids_of_ranks(db, filter);
     EBB_EACH (pid, pids) {
-        pick.pid = *pid;
-        load_process(db, pick, traces);
+        filter.pid = *pid;
+        load_process(db, filter, traces);
     }
     free(pids.at);
 }

@@ -64,9 +64,9 @@ static inline const ebb_json_value *ebb_json_next(const ebb_json_value *whole,
 
 static inline const ebb_json_value *ebb_json_get(const ebb_json_value *object,
                                                  ebb_profiler_key key) {
-    EBB_JSON_EACH(member, object)
-    if (member->key == key)
-        return member;
+    EBB_JSON_EACH (member, object)
+        if (member->key == key)
+            return member;
     return NULL;
 }
 

@@ -1,4 +1,5 @@
-/* An access trace from a GPU: one row an event. An op's row gives its name and its duration. */
+/* Reads and writes an access trace in CSV: one row per allocation, free, read, write or op. An op's
+ * row gives its name and duration. */
 #include "tool/import/csv/trace_csv.h"
 
 #include <inttypes.h>
@@ -6,7 +7,7 @@
 
 typedef struct {
     ebb_trace *trace;
-    ebb_map block_of_label; /* the latest */
+    ebb_map block_of_label; /* the most recent block with each id */
     int64_t time_ns;
     int64_t op_end_ns; /* of the open op; -1 if there is none */
 } reader;
@@ -19,14 +20,14 @@ static ebb_status end_op(reader *r, int64_t latest_ns, ebb_error *err) {
     return ebb_trace_add(r->trace, (ebb_event){.time_ns = end_ns, .kind = EBB_EVENT_OP_END}, err);
 }
 
-static ebb_status take_alloc(reader *r, ebb_event event, const char *id, uint64_t size_bytes,
+static ebb_status read_alloc(reader *r, ebb_event event, const char *id, uint64_t size_bytes,
                              ebb_error *err) {
     ebb_trace *trace = r->trace;
     uint32_t name = ebb_names_add(&trace->names, id), label = name;
     uint32_t earlier = ebb_map_get(&r->block_of_label, name);
     if (earlier != EBB_NONE && trace->blocks.at[earlier].free_event == EBB_NONE)
         return ebb_fail(err, EBB_BAD_INPUT, "alloc of block '%s', which is still live", id);
-    /* Ids that are addresses come back after a free; a plan needs each to name one block. */
+    /* An id that is an address is reused after a free, but a plan needs unique ids. */
     for (size_t suffix = trace->blocks.count; ebb_map_get(&r->block_of_label, label) != EBB_NONE;
          suffix++) {
         char *unique = ebb_format("%s~%zu", id, suffix);
@@ -38,22 +39,22 @@ static ebb_status take_alloc(reader *r, ebb_event event, const char *id, uint64_
     return ebb_trace_alloc(trace, event, size_bytes, label, err);
 }
 
-static ebb_status take_use(reader *r, ebb_event event, const char *id, uint64_t size_bytes,
-                           ebb_error *err) {
+static ebb_status read_access_or_free(reader *r, ebb_event event, const char *id,
+                                      uint64_t size_bytes, ebb_error *err) {
     const char *verb = ebb_event_names[event.kind];
     event.subject = ebb_map_get(&r->block_of_label, ebb_names_find(&r->trace->names, id));
     if (event.subject == EBB_NONE)
         return ebb_fail(err, EBB_BAD_INPUT, "%s of unknown block '%s'", verb, id);
-    uint64_t born_bytes = r->trace->blocks.at[event.subject].size_bytes;
-    if (size_bytes != born_bytes)
+    uint64_t allocated_bytes = r->trace->blocks.at[event.subject].size_bytes;
+    if (size_bytes != allocated_bytes)
         return ebb_fail(err, EBB_BAD_INPUT,
                         "%s of block '%s' gives size %" PRIu64
                         ", but it was allocated with %" PRIu64 "; is the file truncated?",
-                        verb, id, size_bytes, born_bytes);
+                        verb, id, size_bytes, allocated_bytes);
     return ebb_trace_add(r->trace, event, err);
 }
 
-static ebb_status take_row(void *context, const char *const *fields, ebb_error *err) {
+static ebb_status read_row(void *context, const char *const *fields, ebb_error *err) {
     reader *r = context;
     ebb_event event = {0};
     int64_t size;
@@ -75,9 +76,9 @@ static ebb_status take_row(void *context, const char *const *fields, ebb_error *
         EBB_TRY(end_op(r, event.time_ns, err));
     r->time_ns = event.time_ns;
     if (event.kind == EBB_EVENT_ALLOC)
-        return take_alloc(r, event, fields[2], size, err);
+        return read_alloc(r, event, fields[2], size, err);
     if (event.kind != EBB_EVENT_OP)
-        return take_use(r, event, fields[2], size, err);
+        return read_access_or_free(r, event, fields[2], size, err);
     if (size > EBB_MAX_TIME_NS - event.time_ns)
         return ebb_fail(err, EBB_BAD_INPUT, "the op ends too late to be counted in nanoseconds");
     r->op_end_ns = event.time_ns + size;
@@ -85,13 +86,13 @@ static ebb_status take_row(void *context, const char *const *fields, ebb_error *
     return ebb_trace_add(r->trace, event, err);
 }
 
-const ebb_csv_schema ebb_access_csv_schema = {{"time_ns", "event", "block", "size"}, take_row};
+const ebb_csv_schema ebb_access_csv_schema = {{"time_ns", "event", "block", "size"}, read_row};
 
-ebb_status ebb_access_csv_read(ebb_file_reader *stream, ebb_trace *trace, ebb_error *err) {
+ebb_status ebb_access_csv_read(ebb_file_reader *input, ebb_trace *trace, ebb_error *err) {
     reader r = {.trace = trace, .op_end_ns = -1};
     trace->origin = (ebb_origin){
         .source = EBB_SOURCE_ACCESSES, .alignment_bytes = 512, .page_bytes = 2 * EBB_MIB};
-    ebb_status status = ebb_csv_read_rows(&ebb_access_csv_schema, stream, &r, err);
+    ebb_status status = ebb_csv_read_rows(&ebb_access_csv_schema, input, &r, err);
     ebb_map_free(&r.block_of_label);
     return status == EBB_OK ? end_op(&r, INT64_MAX, err) : status;
 }

@@ -1,12 +1,13 @@
-/* A buffer list: a bare packing problem, one row a buffer, live over [lower, upper). */
+/* Reads and writes a buffer list in CSV: a placement problem with one row per buffer, which is live
+ * over [lower, upper). */
 #include "base/radix_sort.h"
 #include "tool/import/csv/trace_csv.h"
 
 #include <inttypes.h>
 #include <strings.h>
 
-/* An edge's key is its time and then its kind. Its index is its row, which is also its label: ids
- * are the only names, and none repeats. */
+/* An edge is the start or end of a lifetime, sorted by time and then kind. Its index is its row,
+ * which is also its label, because ids are unique and are the trace's only names. */
 enum { ENDS, IS_EMPTY, BEGINS, EDGE_KINDS };
 
 typedef struct {
@@ -20,7 +21,7 @@ static void add_edge(reader *r, int64_t time, unsigned kind, uint32_t row) {
     EBB_PUSH(r->edges, {(uint64_t)time * EDGE_KINDS + kind, row});
 }
 
-static ebb_status take_row(void *context, const char *const *fields, ebb_error *err) {
+static ebb_status read_row(void *context, const char *const *fields, ebb_error *err) {
     reader *r = context;
     int64_t lower, upper, size_bytes;
     EBB_TRY(ebb_csv_parse_size(fields[3], &size_bytes, err));
@@ -50,7 +51,7 @@ static ebb_status take_row(void *context, const char *const *fields, ebb_error *
     return EBB_OK;
 }
 
-const ebb_csv_schema ebb_buffer_csv_schema = {{"id", "lower", "upper", "size"}, take_row};
+const ebb_csv_schema ebb_buffer_csv_schema = {{"id", "lower", "upper", "size"}, read_row};
 
 static ebb_status add_events(reader *r, uint32_t *block_of_row, ebb_error *err) {
     ebb_sort_keyed(r->edges.at, r->edges.count);
@@ -68,20 +69,20 @@ static ebb_status add_events(reader *r, uint32_t *block_of_row, ebb_error *err) 
     return EBB_OK;
 }
 
-ebb_status ebb_buffer_csv_read(ebb_file_reader *stream, ebb_trace *trace, ebb_error *err) {
+ebb_status ebb_buffer_csv_read(ebb_file_reader *input, ebb_trace *trace, ebb_error *err) {
     reader r = {.trace = trace};
     trace->origin = (ebb_origin){.source = EBB_SOURCE_BUFFERS, .alignment_bytes = 1};
-    ebb_status status = ebb_csv_read_rows(&ebb_buffer_csv_schema, stream, &r, err);
+    ebb_status status = ebb_csv_read_rows(&ebb_buffer_csv_schema, input, &r, err);
     uint32_t *block_of_row = EBB_NEW(uint32_t, trace->names.starts.count);
     if (status == EBB_OK && (status = add_events(&r, block_of_row, err)) != EBB_OK)
-        ebb_error_set(err, "%s: %s", stream->path, err->message);
+        ebb_error_set(err, "%s: %s", input->path, err->message);
     free(block_of_row);
     free(r.edges.at);
     free(r.sizes_bytes.at);
     return status;
 }
 
-/* Clock times tie, so other traces give the event's number instead. */
+/* Timestamps can be equal, so traces from other sources use the event's index as its time. */
 static int64_t position(const ebb_trace *trace, uint32_t event) {
     if (event == EBB_NONE)
         return (int64_t)trace->events.count;

@@ -12,16 +12,16 @@
 enum { MAX_ROW_BYTES = 1 << 20 };
 
 typedef struct {
-    const ebb_csv_schema *table;
-    void *context; /* NULL while only looking for the header */
+    const ebb_csv_schema *schema;
+    void *context; /* NULL when only looking for the header */
     struct csv_parser parser;
     EBB_VEC(char) text;
     EBB_VEC(size_t) starts; /* of the row's fields */
     size_t positions[EBB_CSV_COLUMNS];
     size_t width;          /* of the header; 0 until it is found */
-    ebb_csv_header header; /* the row that has come nearest */
+    ebb_csv_header header; /* the best match so far */
     size_t line, row_line, row_bytes;
-    char last;                     /* the byte before */
+    char last;                     /* the previous byte */
     bool has_null, has_apostrophe; /* in the row */
     ebb_status status;
     ebb_error err;
@@ -52,8 +52,8 @@ static void on_field(void *data, size_t length, void *context) {
     r->text.at[r->text.count++] = '\0';
 }
 
-/* `Time NS` and `time-ns` are time_ns. */
-static bool is_named(const char *field, const char *column) {
+/* Ignores case, spaces, hyphens and underscores: `Time NS` and `time-ns` match time_ns. */
+static bool matches_column(const char *field, const char *column) {
     for (;; field++, column++) {
         field += strspn(field, " -_");
         column += *column == '_';
@@ -70,13 +70,13 @@ static ebb_status try_header(reader *r) {
     for (size_t column = 0; column < EBB_CSV_COLUMNS; column++) {
         size_t found = 0;
         for (size_t i = 0; i < r->starts.count; i++)
-            if (is_named(field_at(r, i), r->table->columns[column]) && !found++)
+            if (matches_column(field_at(r, i), r->schema->columns[column]) && !found++)
                 r->positions[column] = i;
         header.found += found > 0;
         if (!found && !header.missing)
-            header.missing = r->table->columns[column];
+            header.missing = r->schema->columns[column];
         if (found > 1)
-            repeated = r->table->columns[column];
+            repeated = r->schema->columns[column];
     }
     if (header.found > r->header.found)
         r->header = header;
@@ -87,7 +87,7 @@ static ebb_status try_header(reader *r) {
                     : EBB_OK;
 }
 
-static ebb_status take_row(reader *r) {
+static ebb_status read_row(reader *r) {
     const char *fields[EBB_CSV_COLUMNS];
     size_t count = r->starts.count;
     for (size_t column = 0; column < EBB_CSV_COLUMNS; column++) {
@@ -107,7 +107,7 @@ static ebb_status take_row(reader *r) {
     if (count > r->width)
         return ebb_fail(&r->err, EBB_BAD_INPUT, "the row has %zu fields and the header %zu", count,
                         r->width);
-    return r->table->take_row(r->context, fields, &r->err);
+    return r->schema->read_row(r->context, fields, &r->err);
 }
 
 static void on_row(int ending, void *context) {
@@ -115,7 +115,7 @@ static void on_row(int ending, void *context) {
     (void)ending;
     bool blank = r->text.count == r->starts.count;
     if (r->status == EBB_OK && !blank && (!r->width || r->context))
-        r->status = r->width ? take_row(r) : try_header(r);
+        r->status = r->width ? read_row(r) : try_header(r);
     r->text.count = r->starts.count = r->row_bytes = 0;
     r->has_null = r->has_apostrophe = false;
 }
@@ -125,8 +125,8 @@ static void refuse_quote(reader *r) {
                          "a quote opens in this row and is not closed at the end of its field");
 }
 
-/* A stray quote within a line is text. One that runs on could swallow rows, so a row of several
- * lines is held to the letter of the format. */
+/* A stray quote within a line is ordinary text. An unclosed one could swallow later rows, so a row
+ * that spans lines is parsed strictly. */
 static void feed_line(reader *r, const char *bytes, size_t count) {
     if (!r->row_bytes)
         r->row_line = r->line;
@@ -157,18 +157,18 @@ static void feed(reader *r, const char *bytes, size_t count) {
 }
 
 static int is_space(unsigned char c) {
-    return c == ' '; /* libcsv's own test would swallow tabs that separate fields */
+    return c == ' '; /* libcsv's default would also strip tabs that separate fields */
 }
 
-static void begin(reader *r, const ebb_csv_schema *table, const ebb_file_reader *stream,
+static void begin(reader *r, const ebb_csv_schema *schema, const ebb_file_reader *input,
                   char separator, void *context) {
-    *r = (reader){.table = table, .context = context, .line = 1};
+    *r = (reader){.schema = schema, .context = context, .line = 1};
     csv_init(&r->parser, CSV_REPALL_NL);
     csv_set_realloc_func(&r->parser, ebb_realloc);
     csv_set_delim(&r->parser, (unsigned char)separator);
     csv_set_space_func(&r->parser, is_space);
-    size_t mark = ebb_utf8_bom_bytes(stream);
-    feed(r, stream->bytes + mark, stream->count - mark);
+    size_t mark = ebb_utf8_bom_bytes(input);
+    feed(r, input->bytes + mark, input->count - mark);
 }
 
 static void end(reader *r) {
@@ -180,11 +180,11 @@ static void end(reader *r) {
     free(r->starts.at);
 }
 
-ebb_csv_header ebb_csv_find_header(const ebb_csv_schema *table, const ebb_file_reader *stream) {
-    ebb_csv_header best = {.missing = table->columns[0]};
+ebb_csv_header ebb_csv_find_header(const ebb_csv_schema *schema, const ebb_file_reader *input) {
+    ebb_csv_header best = {.missing = schema->columns[0]};
     for (const char *separator = ",;\t|"; *separator && best.missing; separator++) {
         reader r;
-        begin(&r, table, stream, *separator, NULL);
+        begin(&r, schema, input, *separator, NULL);
         end(&r);
         r.header.separator = *separator;
         if (r.header.found > best.found)
@@ -193,28 +193,28 @@ ebb_csv_header ebb_csv_find_header(const ebb_csv_schema *table, const ebb_file_r
     return best;
 }
 
-ebb_status ebb_csv_read_rows(const ebb_csv_schema *table, ebb_file_reader *stream, void *context,
+ebb_status ebb_csv_read_rows(const ebb_csv_schema *schema, ebb_file_reader *input, void *context,
                              ebb_error *err) {
-    ebb_csv_header header = ebb_csv_find_header(table, stream);
-    const char *const *columns = table->columns;
+    ebb_csv_header header = ebb_csv_find_header(schema, input);
+    const char *const *columns = schema->columns;
     if (header.missing)
         return ebb_fail(err, EBB_BAD_INPUT,
                         "%s, line %zu: the header has no column '%s'; it needs %s, %s, %s and %s",
-                        stream->path, header.line, header.missing, columns[0], columns[1],
+                        input->path, header.line, header.missing, columns[0], columns[1],
                         columns[2], columns[3]);
     reader r;
-    begin(&r, table, stream, header.separator, context);
+    begin(&r, schema, input, header.separator, context);
     ebb_status status = EBB_OK;
-    while (r.status == EBB_OK && (status = ebb_file_reader_next(stream, err)) == EBB_OK &&
-           stream->count)
-        feed(&r, stream->bytes, stream->count);
+    while (r.status == EBB_OK && (status = ebb_file_reader_next(input, err)) == EBB_OK &&
+           input->count)
+        feed(&r, input->bytes, input->count);
     end(&r);
     if (status == EBB_OK && r.status != EBB_OK)
-        return ebb_fail(err, r.status, "%s, line %zu: %s", stream->path, r.row_line, r.err.message);
+        return ebb_fail(err, r.status, "%s, line %zu: %s", input->path, r.row_line, r.err.message);
     return status;
 }
 
-/* 1.024E+03 has all its digits. 1.02E+03 is what a spreadsheet makes of it in a narrow column. */
+/* 1.024E+03 is exact. 1.02E+03, which a spreadsheet writes for a narrow column, has lost digits. */
 static ebb_status read_scientific(const char *field, const char *column, long double number,
                                   int64_t *value, ebb_error *err) {
     const char *exponent = strpbrk(field, "eE"), *point = strchr(field, '.');
@@ -241,7 +241,7 @@ ebb_status ebb_csv_parse_number(const char *field, const char *column, int64_t *
         if (!*end && number == floorl(number))
             return read_scientific(field, column, number, value, err);
     }
-    /* Data frames write 12 as 12.0. Three zeros could be a thousand. */
+    /* Data frames write 12 as 12.0. But 12.000 could mean twelve thousand. */
     if (strcmp(rest, ".0") == 0 || strcmp(rest, ".00") == 0)
         rest += strlen(rest);
     if (!*field)
@@ -261,7 +261,8 @@ ebb_status ebb_csv_parse_size(const char *field, int64_t *bytes, ebb_error *err)
         return EBB_OK;
     if (!field[strspn(field, "0123456789. ")] ||
         ebb_parse_size(field, &typed_bytes, &(ebb_error){0}) != EBB_OK)
-        return EBB_BAD_INPUT; /* without a unit, 1.024 could be a thousand and more */
+        return EBB_BAD_INPUT; /* without a unit, the point in 1.024 could be a thousands separator
+                               */
     *bytes = (int64_t)typed_bytes;
     return EBB_OK;
 }

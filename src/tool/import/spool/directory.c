@@ -29,12 +29,12 @@ char *ebb_spool_read_file(const char *directory, const char *name) {
 
 bool ebb_spool_is_partly_removed(const char *directory) {
     char *path = ebb_format("%s/" EBB_SPOOL_REMOVING, directory);
-    bool spent = access(path, F_OK) == 0;
+    bool partly_removed = access(path, F_OK) == 0;
     free(path);
-    return spent;
+    return partly_removed;
 }
 
-/* It is called when memory has run out, too, and opendir needs some. */
+/* Avoids opendir, which allocates, because this also runs when memory is exhausted. */
 void ebb_spool_remove(const char *directory) {
     int files = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (files < 0)

@@ -1,4 +1,5 @@
-/* Folding a spool into SQLite, while it grows or afterwards. */
+/* Imports a spool, the directory of chunk files that a recorded program writes, into a SQLite
+ * trace. Merges the threads' records by sequence number, while the program runs or afterwards. */
 #ifndef EBB_TOOL_IMPORT_SPOOL_IMPORTER_H
 #define EBB_TOOL_IMPORT_SPOOL_IMPORTER_H
 
@@ -7,44 +8,44 @@
 
 typedef struct ebb_spool_importer ebb_spool_importer;
 
-/* Borrows both arguments. Failures stay in the writer. */
+/* Borrows both arguments. Failures are stored in the writer. */
 ebb_spool_importer *ebb_spool_importer_open(const char *directory, ebb_trace_writer *writer);
 
-/* Has it take only the chunks for one of several files. */
-void ebb_spool_importer_select(ebb_spool_importer *folder, uint64_t destination);
+/* Restricts the import to the chunks of one output file, when a spool feeds several. */
+void ebb_spool_importer_select(ebb_spool_importer *importer, uint64_t output_id);
 
-/* The records that a running process has written, as far as one that it has named. */
+/* The records of one running process, up to and including sequence number `order`. */
 typedef struct {
     const char *directory;
     int64_t pid, began_ns;
     uint64_t order;
 } ebb_spool_prefix;
 
-/* A folder that has written these, and takes no more. Borrows as ebb_spool_importer_open does. */
-ebb_spool_importer *ebb_spool_importer_open_prefixes(const ebb_spool_prefix *parts, size_t count,
+/* Imports exactly these prefixes and nothing later. Borrows its arguments. */
+ebb_spool_importer *ebb_spool_importer_open_prefixes(const ebb_spool_prefix *prefixes, size_t count,
                                                      ebb_trace_writer *writer);
 
-/* Shows each record in turn, with the bytes that follow it. */
-typedef void ebb_record_visitor(void *context, const ebb_record *record, const void *more,
-                                size_t more_bytes);
-ebb_status ebb_spool_walk(const ebb_spool_prefix *part, ebb_record_visitor *visit, void *context,
+/* Visits each record of a prefix in order, with its payload, and writes no rows. */
+typedef void ebb_record_visitor(void *context, const ebb_record *record, const void *payload,
+                                size_t payload_bytes);
+ebb_status ebb_spool_walk(const ebb_spool_prefix *prefix, ebb_record_visitor *visit, void *context,
                           ebb_error *err);
 
-/* Writes the events that are ready. */
-void ebb_spool_importer_poll(ebb_spool_importer *folder);
+/* Imports the records that are ready so far. */
+void ebb_spool_importer_poll(ebb_spool_importer *importer);
 
-/* Whether a block on a GPU has been written. */
-bool ebb_spool_importer_has_gpu(const ebb_spool_importer *folder);
+/* Whether any GPU allocation has been imported. */
+bool ebb_spool_importer_has_gpu(const ebb_spool_importer *importer);
 
-/* Writes the rest and frees the folder. Returns the number of events. The link is that of the
- * host's timelines, and may be NULL. */
-uint64_t ebb_spool_importer_close(ebb_spool_importer *folder, const ebb_link *link,
+/* Imports the remaining records and frees the importer. Returns the number of events. `link` is the
+ * measured swap speed for host memory, or NULL. */
+uint64_t ebb_spool_importer_close(ebb_spool_importer *importer, const ebb_link *link,
                                   const char *ending);
 
-/* Folds a take, which is a file of chunks end to end, as far as a record's number. */
+/* Imports an in-memory recording, a file of consecutive chunks, up to a sequence number. */
 void ebb_import_memory_recording(int fd, uint64_t last_order, ebb_trace_writer *writer);
 
-/* Folds a spool whose `record` command is gone. */
+/* Imports a spool that `record` left behind. */
 void ebb_spool_recover(const char *directory, ebb_trace_writer *writer);
 
 #endif

@@ -1,62 +1,62 @@
-/* Which of the loans that were made outside ops keep a block from being swapped. Only a long one,
- * during which an op began, can meet a swap. It counts if steps repeat it: the block is one that
- * dies while the program works, or it is lent so again. A lasting block that is lent once is
- * planned as any other. The runtime leaves it out of the plan for that time, so it need not fit. */
+/* Decides which pins made outside ops forbid swapping a block. Only a long pin, one that is open
+ * when an op begins, can conflict with a swap. It counts if it recurs every step: the block is
+ * freed before the last op, or is long-pinned again. A persistent block that is pinned once is
+ * planned normally; the runtime leaves it out of the plan while it is pinned. */
 #include "tool/import/spool/process_importer.h"
 #include "tool/store/gpu_tables.h"
 
-static ebb_pin_history *find(const ebb_process_importer *t, uint32_t block) {
-    uint32_t index = ebb_map_get(&t->lent_of_block, block);
-    return index == EBB_NONE ? NULL : &t->lent.at[index];
+static ebb_pin_history *find_pinned(const ebb_process_importer *process, uint32_t block) {
+    uint32_t index = ebb_map_get(&process->pinned_of_block, block);
+    return index == EBB_NONE ? NULL : &process->pinned.at[index];
 }
 
-static void end_loans(const ebb_process_importer *t, ebb_pin_history *lent) {
-    if (lent->open_count && lent->lent_at != t->host.op_count) {
-        lent->long_count++;
-        lent->ended_at = t->host.op_count;
+static void end_pins(const ebb_process_importer *process, ebb_pin_history *pinned) {
+    if (pinned->open_count && pinned->pinned_at != process->host.op_count) {
+        pinned->long_count++;
+        pinned->ended_at = process->host.op_count;
     }
-    lent->open_count = 0;
+    pinned->open_count = 0;
 }
 
-void ebb_importer_add_pin(ebb_process_importer *t, const ebb_record *record) {
-    uint32_t block = ebb_importer_block_at(&t->host, record->subject);
+void ebb_importer_add_pin(ebb_process_importer *process, const ebb_record *record) {
+    uint32_t block = ebb_importer_block_at(&process->host, record->subject);
     if (block == EBB_NONE)
         return;
-    if (!find(t, block)) {
-        ebb_map_put(&t->lent_of_block, block, (uint32_t)t->lent.count);
-        EBB_PUSH(t->lent, {block, .ended_at = EBB_NONE, .freed_at = EBB_NONE});
+    if (!find_pinned(process, block)) {
+        ebb_map_put(&process->pinned_of_block, block, (uint32_t)process->pinned.count);
+        EBB_PUSH(process->pinned, {block, .ended_at = EBB_NONE, .freed_at = EBB_NONE});
     }
-    ebb_pin_history *lent = find(t, block);
+    ebb_pin_history *pinned = find_pinned(process, block);
     if (ebb_record_value(record)) {
-        if (lent->open_count++ == 0)
-            lent->lent_at = t->host.op_count;
-    } else if (lent->open_count > 1) {
-        lent->open_count--;
+        if (pinned->open_count++ == 0)
+            pinned->pinned_at = process->host.op_count;
+    } else if (pinned->open_count > 1) {
+        pinned->open_count--;
     } else {
-        end_loans(t, lent);
+        end_pins(process, pinned);
     }
 }
 
-void ebb_importer_free_pinned(ebb_process_importer *t, uint32_t block) {
-    ebb_pin_history *lent = find(t, block);
-    if (!lent)
+void ebb_importer_free_pinned(ebb_process_importer *process, uint32_t block) {
+    ebb_pin_history *pinned = find_pinned(process, block);
+    if (!pinned)
         return;
-    end_loans(t, lent);
-    lent->freed_at = t->host.op_count;
+    end_pins(process, pinned);
+    pinned->freed_at = process->host.op_count;
 }
 
-/* What happens after the last op is the program's ending, and no part of a step. */
-static bool is_repeated(const ebb_pin_history *lent, uint32_t op_count) {
-    uint32_t long_count = lent->long_count - (lent->ended_at == op_count);
-    return long_count > 1 || (long_count && lent->freed_at < op_count);
+/* Whatever follows the last op is the program's shutdown, not part of a step. */
+static bool is_repeated(const ebb_pin_history *pinned, uint32_t op_count) {
+    uint32_t long_count = pinned->long_count - (pinned->ended_at == op_count);
+    return long_count > 1 || (long_count && pinned->freed_at < op_count);
 }
 
-void ebb_importer_finish_pins(ebb_process_importer *t) {
-    EBB_EACH (lent, t->lent)
-        if (is_repeated(lent, t->host.op_count) &&
-            !(t->host.blocks.at[lent->block].stays >> EBB_NO_SWAP_EXPORTED & 1))
-            ebb_write_no_swap_reason(t->tables->writer, t->host.id, lent->block,
+void ebb_importer_finish_pins(ebb_process_importer *process) {
+    EBB_EACH (pinned, process->pinned)
+        if (is_repeated(pinned, process->host.op_count) &&
+            !(process->host.blocks.at[pinned->block].no_swap_reasons >> EBB_NO_SWAP_EXPORTED & 1))
+            ebb_write_no_swap_reason(process->output->writer, process->host.id, pinned->block,
                                      EBB_NO_SWAP_EXPORTED);
-    free(t->lent.at);
-    ebb_map_free(&t->lent_of_block);
+    free(process->pinned.at);
+    ebb_map_free(&process->pinned_of_block);
 }

@@ -1,5 +1,5 @@
-/* Statistics of a recording that is under way, read straight from its spool, so that the program
- * pays nothing to keep them. What a pause hides is not counted. */
+/* Statistics for `ebbtide ctl stats`, computed from the spool of a recording in progress so that
+ * they cost the program nothing. Events during a pause are not counted. */
 #ifndef EBB_TOOL_IMPORT_SPOOL_STATS_H
 #define EBB_TOOL_IMPORT_SPOOL_STATS_H
 
@@ -22,22 +22,22 @@ typedef enum {
 } ebb_spool_timing_kind;
 
 typedef struct {
-    ebb_spool_timing_kind kind; /* a set counts as a copy */
+    ebb_spool_timing_kind kind; /* a memset counts as a copy */
     bool on_device;
     uint32_t name;
     ebb_spool_stat ns;
 } ebb_spool_timing;
 
 typedef struct {
-    ebb_spool_stat steps;              /* of nanoseconds between two marks */
-    ebb_spool_memory_stats memory[2];  /* the host's, and all the GPUs' */
-    EBB_VEC(ebb_spool_timing) timings; /* by falling total */
+    ebb_spool_stat steps;              /* of nanoseconds between step marks */
+    ebb_spool_memory_stats memory[2];  /* host memory, then all GPUs together */
+    EBB_VEC(ebb_spool_timing) timings; /* longest total first */
     ebb_names names;
 } ebb_spool_stats;
 
-/* Of what ended after record `after`. The caller frees them whether or not this fails. */
+/* Counts what ended after record number `after`. Free the result even if this fails. */
 ebb_status ebb_spool_stats_read(const ebb_spool_prefix *part, uint64_t after, ebb_spool_stats *out,
                                 ebb_error *err);
-void ebb_spool_stats_free(ebb_spool_stats *aggregates);
+void ebb_spool_stats_free(ebb_spool_stats *stats);
 
 #endif

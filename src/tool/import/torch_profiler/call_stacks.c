@@ -31,7 +31,7 @@ uint32_t ebb_site_of_frames(ebb_names *names, const char *frames) {
 }
 
 static uint8_t find_phases(ebb_kineto_call_kind kind, const char *name) {
-    if (kind == EBB_KINETO_CALL_OP) /* before torch 1.10 the engine's own call was not recorded */
+    if (kind == EBB_KINETO_CALL_OP) /* torch before 1.10 did not record the engine's own call */
         return ebb_has_prefix(name, "autograd::engine::") ||
                        ebb_has_prefix(name, "torch::autograd::") || strstr(name, "Backward")
                    ? BACKWARD
@@ -53,7 +53,7 @@ static int by_thread_then_time(const void *left, const void *right) {
     EBB_ORDER_BY(a->thread, b->thread);
     EBB_ORDER_BY(a->begin_ns, b->begin_ns);
     EBB_ORDER_BY(b->end_ns, a->end_ns);
-    return EBB_COMPARE(a->parent, b->parent); /* still its place in the file */
+    return EBB_COMPARE(a->parent, b->parent); /* still holds the call's position in the file */
 }
 
 void ebb_kineto_nest_calls(ebb_kineto *kineto, ebb_kineto_call_kind kind) {
@@ -70,7 +70,7 @@ void ebb_kineto_nest_calls(ebb_kineto *kineto, ebb_kineto_call_kind kind) {
             ebb_map_put(&first_named, call->name, i);
             own_phases[call->name] = find_phases(kind, ebb_name(&kineto->names, call->name));
         }
-        /* The cap on the depth bounds the search for the call at a moment. */
+        /* Limiting the depth bounds the cost of ebb_kineto_call_at. */
         for (; depth && (calls->at[open].thread != call->thread ||
                          calls->at[open].end_ns < call->end_ns || depth == MAX_NESTING);
              depth--)
@@ -114,8 +114,8 @@ const char *ebb_strip_autograd_prefix(const char *name) {
     return name + (ebb_has_prefix(name, ENGINE_PREFIX) ? strlen(ENGINE_PREFIX) : 0);
 }
 
-/* An optimizer may run the model in a closure, and the backward pass may run it again, so the
- * inner of those activities wins. Any other operator is taken for the forward pass. */
+/* An optimizer may run the model in a closure, and the backward pass may rerun the forward pass, so
+ * backward wins over forward and forward over optimizer. Any other operator counts as forward. */
 ebb_block ebb_kineto_site_and_phase(const ebb_kineto *kineto, uint32_t thread, int64_t time_ns,
                                     ebb_trace *trace) {
     const ebb_kineto_call *op = NULL;

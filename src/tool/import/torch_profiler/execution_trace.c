@@ -10,9 +10,9 @@ enum { TENSOR_ID, STORAGE, OFFSET, ELEMENTS, ELEMENT_BYTES, DEVICE, TENSOR_FIELD
 
 static const ebb_json_value *find_attribute(const ebb_json_value *node, ebb_profiler_key key) {
     const ebb_json_value *attributes = ebb_json_get(node, EBB_KEY_ATTRS);
-    EBB_JSON_EACH(attribute, attributes)
-    if (strcmp(ebb_json_get_text(attribute, EBB_KEY_NAME), ebb_profiler_key_names[key]) == 0)
-        return ebb_json_get(attribute, EBB_KEY_VALUE);
+    EBB_JSON_EACH (attribute, attributes)
+        if (strcmp(ebb_json_get_text(attribute, EBB_KEY_NAME), ebb_profiler_key_names[key]) == 0)
+            return ebb_json_get(attribute, EBB_KEY_VALUE);
     return ebb_json_get(node, key);
 }
 
@@ -29,13 +29,13 @@ static double field_of(const ebb_json_value *tensor, size_t field) {
     return (double)ebb_json_scaled_int(&tensor[field + 1], 0, 0);
 }
 
-/* From the first element to the last; or 0 if unknown, as it is unless the shape and the strides
- * are counts that go with the tensor. A double is exact up to the limit on sizes. */
+/* The number of elements from the tensor's first to its last. Returns 0 unless the shape and
+ * strides are valid and match the tensor. A double is exact up to the size limit. */
 static double spanned_elements(const ebb_json_value *tensor, const ebb_json_value *shape,
                                const ebb_json_value *strides) {
     double count = 1, elements = 1;
     const ebb_json_value *stride = NULL;
-    EBB_JSON_EACH(member, shape) {
+    EBB_JSON_EACH (member, shape) {
         stride = ebb_json_next(strides, stride);
         int64_t length = ebb_json_scaled_int(member, 0, 0),
                 step = ebb_json_scaled_int(stride, 0, -1);
@@ -67,21 +67,21 @@ static ebb_status add_tensor(ebb_execution_trace *e, const ebb_json_value *value
                         EBB_KINETO_MAX_RECORDS);
     tensor.extent_bytes = (uint64_t)bytes;
     tensor.device = (uint16_t)ordinal;
-    tensor.doubtful = spanned <= 0;
+    tensor.extent_uncertain = spanned <= 0;
     e->tensor_counts[ordinal]++;
     EBB_PUSH(e->tensors, tensor);
     return EBB_OK;
 }
 
-/* Moves past an argument of a schema like "add_(Tensor(a!) self, int[2] size=[1, 1]) -> ...", and
- * tells whether it is written. */
-static bool take_argument(const char **schema) {
+/* Skips one argument of a schema like "add_(Tensor(a!) self, int[2] size=[1, 1]) -> ...", and
+ * returns whether the operator writes it. */
+static bool skip_argument(const char **schema) {
     bool written = false;
     for (int depth = 0; **schema && depth >= 0;) {
-        char letter = *(*schema)++;
-        depth += (letter == '(' || letter == '[') - (letter == ')' || letter == ']');
-        written |= letter == '!';
-        if (letter == ',' && !depth) {
+        char character = *(*schema)++;
+        depth += (character == '(' || character == '[') - (character == ')' || character == ']');
+        written |= character == '!';
+        if (character == ',' && !depth) {
             *schema += ebb_has_prefix(*schema, " *,") ? strlen(" *,") : 0;
             return written;
         }
@@ -92,15 +92,15 @@ static bool take_argument(const char **schema) {
 
 static ebb_status add_values(ebb_execution_trace *e, const ebb_json_value *values,
                              const ebb_json_value *shapes, const ebb_json_value *strides,
-                             const char *arguments, ebb_execution_tensor like, ebb_error *err) {
+                             const char *arguments, ebb_execution_tensor defaults, ebb_error *err) {
     const ebb_json_value *shape = ebb_json_next(shapes, NULL),
                          *stride = ebb_json_next(strides, NULL);
-    EBB_JSON_EACH(value, values) {
+    EBB_JSON_EACH (value, values) {
         if (arguments)
-            like.written = take_argument(&arguments);
+            defaults.written = skip_argument(&arguments);
         EBB_TRY(is_tensor(value)
-                    ? add_tensor(e, value, spanned_elements(value, shape, stride), like, err)
-                    : add_values(e, value, shape, stride, NULL, like, err));
+                    ? add_tensor(e, value, spanned_elements(value, shape, stride), defaults, err)
+                    : add_values(e, value, shape, stride, NULL, defaults, err));
         shape = shape ? ebb_json_next(shapes, shape) : NULL;
         stride = stride ? ebb_json_next(strides, stride) : NULL;
     }
@@ -111,14 +111,14 @@ static const ebb_json_value *values_of(const ebb_json_value *side) {
     return side && side->type == EBB_JSON_ARRAY ? side : ebb_json_get(side, EBB_KEY_VALUES);
 }
 
-static ebb_status add_side(ebb_execution_trace *e, const ebb_json_value *side,
-                           const char *arguments, ebb_error *err) {
+static ebb_status add_inputs_or_outputs(ebb_execution_trace *e, const ebb_json_value *side,
+                                        const char *arguments, ebb_error *err) {
     return add_values(e, values_of(side), ebb_json_get(side, EBB_KEY_SHAPES),
                       ebb_json_get(side, EBB_KEY_STRIDES), arguments,
                       (ebb_execution_tensor){.is_output = !arguments}, err);
 }
 
-static void find_fresh(ebb_execution_trace *e, size_t first) {
+static void mark_new_storages(ebb_execution_trace *e, size_t first) {
     ebb_map inputs = {0};
     for (size_t i = first; i < e->tensors.count; i++) {
         ebb_execution_tensor *tensor = &e->tensors.at[i];
@@ -126,7 +126,7 @@ static void find_fresh(ebb_execution_trace *e, size_t first) {
         if (!tensor->is_output)
             ebb_map_put(&inputs, tensor->storage, (uint32_t)i);
         else if (input == EBB_NONE)
-            tensor->fresh = true;
+            tensor->is_new_storage = true;
         else
             tensor->widened = tensor->extent_bytes > e->tensors.at[input].extent_bytes;
     }
@@ -140,15 +140,15 @@ ebb_status ebb_execution_trace_add_node(ebb_execution_trace *execution, const eb
     const ebb_json_value *first = ebb_json_next(values_of(inputs), NULL);
     const char *arguments = schema ? strchr(schema->text, '(') : NULL;
     int64_t id = ebb_json_get_int(node, EBB_KEY_ID, -1);
-    if (id < 0 || !inputs) /* some other kind of graph */
+    if (id < 0 || !inputs) /* not an execution trace's node */
         return EBB_OK;
     if (execution->nodes.count == EBB_KINETO_MAX_RECORDS)
         return ebb_fail(err, EBB_BAD_INPUT, "it is over the limit of %" PRIu32 " nodes",
                         EBB_KINETO_MAX_RECORDS);
     size_t before = execution->tensors.count;
-    EBB_TRY(add_side(execution, inputs, arguments ? arguments + 1 : "", err));
-    EBB_TRY(add_side(execution, ebb_json_get(node, EBB_KEY_OUTPUTS), NULL, err));
-    find_fresh(execution, before);
+    EBB_TRY(add_inputs_or_outputs(execution, inputs, arguments ? arguments + 1 : "", err));
+    EBB_TRY(add_inputs_or_outputs(execution, ebb_json_get(node, EBB_KEY_OUTPUTS), NULL, err));
+    mark_new_storages(execution, before);
     EBB_PUSH(execution->nodes,
              {id,
               ebb_json_get_int(node, EBB_KEY_CTRL_DEPS, ebb_json_get_int(node, EBB_KEY_PARENT, -1)),

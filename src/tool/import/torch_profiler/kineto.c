@@ -1,4 +1,4 @@
-/* The file's events come in no order, so the few fields that matter are kept until the end. */
+/* Events come in any order, so the few fields that matter are kept and sorted at the end. */
 #include "tool/import/torch_profiler/kineto.h"
 
 #include "base/radix_sort.h"
@@ -10,7 +10,7 @@ enum { NAME_BYTES = 4096 };
 
 typedef enum { CALL, WORK, LAUNCH } role;
 
-/* The capitalised ones are from before torch 1.12, and the oldest files name none. */
+/* The capitalised categories are from before torch 1.12. The oldest files have none. */
 static const struct {
     const char *name;
     role role;
@@ -33,7 +33,7 @@ static const struct {
 };
 
 /* An id is compared as text, since one file may write it both as a number and as a string. */
-static uint32_t number_thread(ebb_kineto *k, const ebb_json_value *event) {
+static uint32_t intern_thread(ebb_kineto *k, const ebb_json_value *event) {
     uint64_t key = ebb_mix(ebb_hash_text(ebb_json_get_text(event, EBB_KEY_PID), SIZE_MAX)) +
                    ebb_hash_text(ebb_json_get_text(event, EBB_KEY_TID), SIZE_MAX);
     if (ebb_map_get(&k->threads, key) == EBB_NONE)
@@ -41,7 +41,7 @@ static uint32_t number_thread(ebb_kineto *k, const ebb_json_value *event) {
     return ebb_map_get(&k->threads, key);
 }
 
-static uint32_t number_name(ebb_kineto *k, const char *text) {
+static uint32_t intern_name(ebb_kineto *k, const char *text) {
     char cut[NAME_BYTES];
     if (strlen(text) < sizeof cut)
         return ebb_names_add(&k->names, text);
@@ -50,11 +50,11 @@ static uint32_t number_name(ebb_kineto *k, const char *text) {
     return ebb_names_add(&k->names, cut);
 }
 
-static void count_time(ebb_kineto *k, int64_t time_ns) {
+static void track_first_time(ebb_kineto *k, int64_t time_ns) {
     k->first_ns = k->timed_records++ ? EBB_MIN(k->first_ns, time_ns) : time_ns;
 }
 
-static ebb_status number_gpu(int64_t number, uint16_t *device, ebb_error *err) {
+static ebb_status check_gpu_ordinal(int64_t number, uint16_t *device, ebb_error *err) {
     if (number >= EBB_HOST_ORDINAL)
         return ebb_fail(err, EBB_BAD_INPUT, "device %" PRId64 " is over the limit of %d devices",
                         number, EBB_HOST_ORDINAL);
@@ -66,14 +66,14 @@ static bool is_size(int64_t bytes) {
     return llabs(bytes) <= (int64_t)EBB_MAX_BLOCK_BYTES;
 }
 
-/* -1 if it is absent, and no size if it is unreadable. */
+/* Returns -1 if it is absent, and an invalid size if it is not a number. */
 static int64_t read_total(const ebb_json_value *args, ebb_profiler_key key) {
     const ebb_json_value *total = ebb_json_get(args, key);
     return total ? ebb_json_scaled_int(total, 0, INT64_MAX) : -1;
 }
 
-static ebb_status take_memory(ebb_kineto *k, const ebb_json_value *event, bool failed,
-                              ebb_error *err) {
+static ebb_status add_memory_event(ebb_kineto *k, const ebb_json_value *event, bool failed,
+                                   ebb_error *err) {
     const ebb_json_value *args = ebb_json_get(event, EBB_KEY_ARGS);
     int64_t type = ebb_json_get_int(args, EBB_KEY_DEVICE_TYPE, -1);
     int64_t address = ebb_json_get_int(args, EBB_KEY_ADDRESS, 0);
@@ -82,7 +82,7 @@ static ebb_status take_memory(ebb_kineto *k, const ebb_json_value *event, bool f
                                       read_total(args, EBB_KEY_ALLOCATED),
                                       read_total(args, EBB_KEY_RESERVED),
                                       address > 0 && address < EBB_MAX_ADDRESS ? address : 0,
-                                      number_thread(k, event),
+                                      intern_thread(k, event),
                                       EBB_HOST_ORDINAL,
                                       failed};
     ebb_profiler_key wrong = type < 0                           ? EBB_KEY_DEVICE_TYPE
@@ -95,32 +95,33 @@ static ebb_status take_memory(ebb_kineto *k, const ebb_json_value *event, bool f
         return ebb_fail(err, EBB_BAD_INPUT, "a memory event's '%s' is missing or out of range",
                         ebb_profiler_key_names[wrong]);
     if (type)
-        EBB_TRY(number_gpu(ebb_json_get_int(args, EBB_KEY_DEVICE_ID, 0), &record.device, err));
-    else /* the host's totals count only what the profiler has seen */
+        EBB_TRY(
+            check_gpu_ordinal(ebb_json_get_int(args, EBB_KEY_DEVICE_ID, 0), &record.device, err));
+    else /* CPU totals count only what the profiler has seen */
         record.allocated_bytes = record.reserved_bytes = -1;
     k->devices[record.device].memory_records++;
-    count_time(k, record.time_ns);
+    track_first_time(k, record.time_ns);
     if (record.bytes || failed)
         EBB_PUSH(k->memory, record);
     return EBB_OK;
 }
 
-static ebb_status take_work(ebb_kineto *k, const ebb_json_value *event, ebb_time_range period,
-                            uint8_t kind, ebb_error *err) {
+static ebb_status add_work(ebb_kineto *k, const ebb_json_value *event, ebb_time_range period,
+                           uint8_t kind, ebb_error *err) {
     const ebb_json_value *args = ebb_json_get(event, EBB_KEY_ARGS);
     int64_t bytes = ebb_json_get_int(args, EBB_KEY_COPIED, 0);
     ebb_kineto_work record = {
         {period.begin_ns, period.end_ns,
          kind != EBB_WORK_KERNEL && bytes > 0 && is_size(bytes) ? bytes : 0,
-         number_name(k, ebb_json_get_text(event, EBB_KEY_NAME)),
+         intern_name(k, ebb_json_get_text(event, EBB_KEY_NAME)),
          (uint32_t)ebb_json_get_int(args, EBB_KEY_STREAM, ebb_json_get_int(event, EBB_KEY_TID, 0)),
          EBB_NONE, kind},
         .launch = {period.begin_ns, (uint32_t)ebb_json_get_int(args, EBB_KEY_CORRELATION, 0),
                    EBB_NONE}};
     /* A copy between two GPUs has no device among its arguments. */
-    EBB_TRY(
-        number_gpu(ebb_json_get_int(args, EBB_KEY_DEVICE, ebb_json_get_int(event, EBB_KEY_PID, 0)),
-                   &record.device, err));
+    EBB_TRY(check_gpu_ordinal(
+        ebb_json_get_int(args, EBB_KEY_DEVICE, ebb_json_get_int(event, EBB_KEY_PID, 0)),
+        &record.device, err));
     k->devices[record.device].work_records++;
     EBB_PUSH(k->work, record);
     return EBB_OK;
@@ -128,13 +129,13 @@ static ebb_status take_work(ebb_kineto *k, const ebb_json_value *event, ebb_time
 
 static uint32_t count_elements(const ebb_json_value *shape) {
     uint32_t count = ebb_json_next(shape, NULL) != NULL;
-    EBB_JSON_EACH(length, shape)
-    count *= (uint32_t)ebb_json_scaled_int(length, 0, 0);
+    EBB_JSON_EACH (length, shape)
+        count *= (uint32_t)ebb_json_scaled_int(length, 0, 0);
     return count;
 }
 
-static void take_call(ebb_kineto *k, const ebb_json_value *event, ebb_time_range period,
-                      uint8_t kind) {
+static void add_call(ebb_kineto *k, const ebb_json_value *event, ebb_time_range period,
+                     uint8_t kind) {
     const ebb_json_value *args = ebb_json_get(event, EBB_KEY_ARGS);
     const char *name = ebb_json_get_text(event, EBB_KEY_NAME);
     /* The oldest files time each operator twice, and before torch 1.12 annotations are operators.
@@ -146,14 +147,14 @@ static void take_call(ebb_kineto *k, const ebb_json_value *event, ebb_time_range
     const char *frames =
         kind == EBB_KINETO_CALL_PYTHON ? name : ebb_json_get_text(args, EBB_KEY_STACK);
     EBB_PUSH(k->calls[kind],
-             {period.begin_ns, period.end_ns, number_name(k, name), number_thread(k, event),
+             {period.begin_ns, period.end_ns, intern_name(k, name), intern_thread(k, event),
               (uint32_t)ebb_json_get_int(args, EBB_KEY_FUNCTION_ID, 0),
               count_elements(ebb_json_next(ebb_json_get(args, EBB_KEY_DIMS), NULL)),
               .site = kind == EBB_KINETO_CALL_ANNOTATION ? EBB_NONE
                                                          : ebb_site_of_frames(&k->names, frames)});
 }
 
-static ebb_status take_period(ebb_kineto *k, const ebb_json_value *event, ebb_error *err) {
+static ebb_status add_duration_event(ebb_kineto *k, const ebb_json_value *event, ebb_error *err) {
     const char *category = ebb_json_get_text(event, EBB_KEY_CAT);
     size_t i = 0;
     while (i < EBB_LENGTH(categories) && strcmp(categories[i].name, category) != 0)
@@ -161,23 +162,23 @@ static ebb_status take_period(ebb_kineto *k, const ebb_json_value *event, ebb_er
     if (i == EBB_LENGTH(categories))
         return EBB_OK;
     int64_t begin_ns = ebb_json_scaled_int(ebb_json_get(event, EBB_KEY_TS), 3, -1);
-    int64_t took_ns = ebb_json_scaled_int(ebb_json_get(event, EBB_KEY_DUR), 3, -1);
-    if (begin_ns < 0 || took_ns < 0 || took_ns > EBB_KINETO_MAX_DURATION_NS ||
-        begin_ns > EBB_MAX_TIME_NS - took_ns) {
+    int64_t duration_ns = ebb_json_scaled_int(ebb_json_get(event, EBB_KEY_DUR), 3, -1);
+    if (begin_ns < 0 || duration_ns < 0 || duration_ns > EBB_KINETO_MAX_DURATION_NS ||
+        begin_ns > EBB_MAX_TIME_NS - duration_ns) {
         k->untimed_records++;
         return EBB_OK;
     }
-    count_time(k, begin_ns);
-    ebb_time_range period = {begin_ns, begin_ns + took_ns};
+    track_first_time(k, begin_ns);
+    ebb_time_range period = {begin_ns, begin_ns + duration_ns};
     if (categories[i].role == WORK)
-        return take_work(k, event, period, categories[i].kind, err);
+        return add_work(k, event, period, categories[i].kind, err);
     if (categories[i].role == CALL) {
-        take_call(k, event, period, categories[i].kind);
+        add_call(k, event, period, categories[i].kind);
         return EBB_OK;
     }
     int64_t correlation =
         ebb_json_get_int(ebb_json_get(event, EBB_KEY_ARGS), EBB_KEY_CORRELATION, 0);
-    EBB_PUSH(k->launches, {begin_ns, (uint32_t)correlation, number_thread(k, event)});
+    EBB_PUSH(k->launches, {begin_ns, (uint32_t)correlation, intern_thread(k, event)});
     return EBB_OK;
 }
 
@@ -189,9 +190,9 @@ ebb_status ebb_kineto_add_event(ebb_kineto *kineto, const ebb_json_value *event,
     const char *name = ebb_json_get_text(event, EBB_KEY_NAME);
     kineto->is_trace |= *phase != 0;
     if (*phase == 'X')
-        return take_period(kineto, event, err);
+        return add_duration_event(kineto, event, err);
     bool failed = strcmp(name, "[OutOfMemory]") == 0;
-    return failed || strcmp(name, "[memory]") == 0 ? take_memory(kineto, event, failed, err)
+    return failed || strcmp(name, "[memory]") == 0 ? add_memory_event(kineto, event, failed, err)
                                                    : EBB_OK;
 }
 
@@ -200,11 +201,11 @@ void ebb_kineto_add_gpu(ebb_kineto *kineto, const ebb_json_value *properties) {
     int64_t bytes = ebb_json_get_int(properties, EBB_KEY_CAPACITY, 0);
     if (id < 0 || id >= EBB_HOST_ORDINAL || bytes < 0 || !is_size(bytes))
         return;
-    kineto->devices[id].name = number_name(kineto, ebb_json_get_text(properties, EBB_KEY_NAME));
+    kineto->devices[id].name = intern_name(kineto, ebb_json_get_text(properties, EBB_KEY_NAME));
     kineto->devices[id].capacity_bytes = bytes;
 }
 
-/* In place, since these may be most of the memory that we use. Ties keep the file's order. */
+/* Sorts in place, because these records may be most of our memory. Ties keep the file's order. */
 static void sort_memory(ebb_kineto_memory_event *records, size_t count) {
     ebb_keyed *order = EBB_NEW(ebb_keyed, count);
     for (uint32_t i = 0; i < count; i++)
@@ -241,7 +242,7 @@ static void find_launches(ebb_kineto *k) {
     ebb_map_free(&launches);
 }
 
-static void count_from_first(ebb_kineto *k) {
+static void make_times_relative(ebb_kineto *k) {
     EBB_EACH (record, k->memory)
         record->time_ns -= k->first_ns;
     EBB_EACH (record, k->work) {
@@ -256,7 +257,7 @@ static void count_from_first(ebb_kineto *k) {
         }
 }
 
-/* ROCm numbers the processors before the GPUs, but only in its records of work. */
+/* ROCm numbers CPUs before GPUs, but only in its kernel and copy events. */
 void ebb_kineto_reassign_work(ebb_kineto *kineto, uint32_t device) {
     if (!kineto->work.count)
         return;
@@ -271,7 +272,7 @@ void ebb_kineto_reassign_work(ebb_kineto *kineto, uint32_t device) {
 
 void ebb_kineto_finish(ebb_kineto *kineto) {
     find_launches(kineto);
-    count_from_first(kineto);
+    make_times_relative(kineto);
     sort_memory(kineto->memory.at, kineto->memory.count);
     EBB_SORT(kineto->work, by_start);
     for (ebb_kineto_call_kind kind = 0; kind < EBB_KINETO_CALL_KINDS; kind++)

@@ -1,4 +1,5 @@
-/* What is kept of a Chrome trace from torch.profiler, whose writer is called Kineto. */
+/* The parts of a torch.profiler Chrome trace that ebbtide uses, and their conversion to traces.
+ * Kineto is the library in PyTorch that writes these files. */
 #ifndef EBB_TOOL_IMPORT_TORCH_PROFILER_KINETO_H
 #define EBB_TOOL_IMPORT_TORCH_PROFILER_KINETO_H
 
@@ -20,11 +21,11 @@ typedef enum {
 typedef struct {
     int64_t begin_ns, end_ns;
     uint32_t name, thread;
-    uint32_t function_id; /* the low bits of the record function's; 0 if unknown */
-    uint32_t elements;    /* the low bits of the first argument's count; 0 if unknown */
-    uint32_t parent;      /* the call around it, or EBB_NONE */
+    uint32_t function_id; /* low bits of the "Record function id"; 0 if unknown */
+    uint32_t elements;    /* low bits of the first argument's element count; 0 if unknown */
+    uint32_t parent;      /* the enclosing call, or EBB_NONE */
     uint32_t site;        /* the innermost Python line outside torch, or EBB_NONE */
-    uint8_t phases;       /* a bit for each that it, or a call around it, is a sign of */
+    uint8_t phases;       /* a bit for each phase that it or an enclosing call indicates */
 } ebb_kineto_call;
 
 typedef EBB_VEC(ebb_kineto_call) ebb_kineto_calls;
@@ -32,14 +33,14 @@ typedef EBB_VEC(ebb_kineto_call) ebb_kineto_calls;
 typedef struct {
     int64_t time_ns;
     int64_t bytes;                           /* negative for a free */
-    int64_t allocated_bytes, reserved_bytes; /* afterwards; -1 if unknown */
+    int64_t allocated_bytes, reserved_bytes; /* totals after the event; -1 if unknown */
     uint64_t address;                        /* 0 if unknown */
     uint32_t thread;
     uint16_t device;
     bool failed;
 } ebb_kineto_memory_event;
 
-/* A call to CUDA, which shares its correlation with the work that it queued. */
+/* A CUDA API call. It has the same correlation id as the work that it queued. */
 typedef struct {
     int64_t time_ns;
     uint32_t correlation, thread;
@@ -57,7 +58,7 @@ typedef struct {
     uint64_t memory_records, work_records;
 } ebb_kineto_device;
 
-/* All zeros is empty. Once it is finished, times count from its first event. */
+/* All zeros is empty. After ebb_kineto_finish, times count from the first event. */
 typedef struct {
     ebb_names names;
     ebb_map threads;
@@ -69,23 +70,24 @@ typedef struct {
     int64_t first_ns;
     uint64_t records;
     uint64_t timed_records, untimed_records; /* among those of a kind that is kept */
-    bool is_trace;                           /* some record has a phase, as Chrome's do */
+    bool is_trace; /* some event has a "ph" key, as Chrome trace events do */
 } ebb_kineto;
 
-/* Take each item of the file's lists, and then finish: only that puts things in order. */
+/* Add each element of "traceEvents" and "deviceProperties", then call finish, which sorts them. */
 ebb_status ebb_kineto_add_event(ebb_kineto *kineto, const ebb_json_value *event, ebb_error *err);
 void ebb_kineto_add_gpu(ebb_kineto *kineto, const ebb_json_value *properties);
 void ebb_kineto_finish(ebb_kineto *kineto);
 void ebb_kineto_free(ebb_kineto *kineto);
 
-/* Gives a device the work that is listed under another, if that is the only one with any. */
+/* If all GPU work is listed under one device that has no memory events, moves it to `device`. */
 void ebb_kineto_reassign_work(ebb_kineto *kineto, uint32_t device);
 
-/* Fills an empty trace, which the caller frees whether or not this fails. */
+/* Fills an empty trace with one device's events. Free it even if this fails. */
 ebb_status ebb_kineto_to_trace(const ebb_kineto *kineto, uint32_t device, ebb_trace *trace,
                                ebb_error *err);
 
-/* Adds a trace for each device that was used, or the host's if none was. The same holds. */
+/* Adds a trace for each GPU that was used, and for the CPU if it has memory events or no GPU was
+ * used. Free them even if this fails. */
 ebb_status ebb_kineto_to_traces(const ebb_kineto *kineto, ebb_traces *traces, ebb_error *err);
 
 #endif

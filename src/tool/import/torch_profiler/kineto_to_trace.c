@@ -1,23 +1,24 @@
-/* A profiler trace gives each change of the allocated bytes, and the totals after it. What it frees
- * without having allocated, and whatever else the totals hold, was there when it began. */
+/* Converts one device of a profiler trace into a trace. The profiler records each allocation and
+ * free with the totals after it. Blocks that are freed without being allocated, and any remainder
+ * in the totals, existed before profiling began. */
 #include "base/radix_sort.h"
 #include "tool/import/torch_profiler/call_stacks.h"
 
 #include <inttypes.h>
 
-/* What a free may end, beside a block that an earlier record allocated. */
-enum { INHERITED = EBB_KINETO_MAX_RECORDS, NOTHING, FREED };
+/* Values of `freed_record` other than the index of an allocating record. */
+enum { PREEXISTING = EBB_KINETO_MAX_RECORDS, NOTHING, FREED };
 
 enum { HOST_ALIGNMENT = 64, HOST_PAGE_BYTES = 1 << 16 };
 
 typedef struct {
     const ebb_kineto *file;
     ebb_trace *trace;
-    EBB_VEC(uint32_t) records; /* this device's, among the file's */
-    uint32_t *ends;            /* by record: the one whose block it ends */
-    uint32_t *blocks;          /* by record: the block that it allocated or inherited */
-    EBB_VEC(ebb_event) cuts;   /* the ends of steps, and both ends of ops */
-    size_t cuts_made;
+    EBB_VEC(uint32_t) records; /* indexes of this device's memory events */
+    uint32_t *freed_record;    /* by record: the record that allocated the block that it frees */
+    uint32_t *blocks;          /* by record: the block that it allocates, or frees if preexisting */
+    EBB_VEC(ebb_event) boundaries; /* step marks, and the start and end of each op */
+    size_t boundaries_added;
     int64_t reserved_bytes; /* -1 until known */
     bool has_addresses, has_totals;
 } builder;
@@ -26,45 +27,48 @@ static const ebb_kineto_memory_event *record_at(const builder *b, size_t i) {
     return &b->file->memory.at[b->records.at[i]];
 }
 
-/* Without an address, a free ends the youngest block of its size. An allocation at an address that
- * is taken ends the block there, whose free went unrecorded. */
+/* A free with no address ends the newest block of its size. An allocation at an address in use ends
+ * the block there, whose free was not recorded. */
 static void pair_records(builder *b) {
     ebb_map live = {0};
     for (uint32_t i = 0; i < b->records.count; i++) {
         const ebb_kineto_memory_event *r = record_at(b, i);
         uint64_t key = r->address ? r->address : (uint64_t)-llabs(r->bytes);
         uint32_t latest = ebb_map_get(&live, key);
-        b->ends[i] = NOTHING;
+        b->freed_record[i] = NOTHING;
         if (r->failed)
             continue;
         b->has_addresses |= r->address != 0;
-        if (latest < INHERITED && (r->address || r->bytes < 0))
-            b->ends[i] = latest;
+        if (latest < PREEXISTING && (r->address || r->bytes < 0))
+            b->freed_record[i] = latest;
         else if (r->bytes < 0 && (latest == EBB_NONE || !r->address))
-            b->ends[i] = INHERITED;
-        /* Until they are made, the blocks of one size are chained through this array. */
-        b->blocks[i] = latest < INHERITED && !r->address ? latest : FREED;
-        ebb_map_put(&live, key, r->bytes > 0 ? i : latest < INHERITED ? b->blocks[latest] : FREED);
+            b->freed_record[i] = PREEXISTING;
+        /* Until blocks are created, this array chains the live records of each size. */
+        b->blocks[i] = latest < PREEXISTING && !r->address ? latest : FREED;
+        ebb_map_put(&live, key,
+                    r->bytes > 0           ? i
+                    : latest < PREEXISTING ? b->blocks[latest]
+                                           : FREED);
     }
     ebb_map_free(&live);
 }
 
 static int64_t freed_bytes(const builder *b, size_t i) {
-    return b->ends[i] == INHERITED  ? -record_at(b, i)->bytes
-           : b->ends[i] < INHERITED ? record_at(b, b->ends[i])->bytes
-                                    : 0;
+    return b->freed_record[i] == PREEXISTING  ? -record_at(b, i)->bytes
+           : b->freed_record[i] < PREEXISTING ? record_at(b, b->freed_record[i])->bytes
+                                              : 0;
 }
 
-/* The bytes that only the totals show. Where events are missing, the peak is what must agree. */
-static ebb_status find_rest(builder *b, int64_t *rest_bytes, ebb_error *err) {
-    int64_t sum_bytes = 0, peak_sum_bytes = 0, inherited_bytes = 0, peak_total_bytes = 0;
-    int64_t least_bytes = INT64_MAX, most_bytes = INT64_MIN, moved_bytes = 0;
+/* Finds the bytes that only the totals show. If events are missing, it makes the peaks agree. */
+static ebb_status find_remainder(builder *b, int64_t *remainder_bytes, ebb_error *err) {
+    int64_t sum_bytes = 0, peak_sum_bytes = 0, preexisting_bytes = 0, peak_total_bytes = 0;
+    int64_t min_bytes = INT64_MAX, max_bytes = INT64_MIN, moved_bytes = 0;
     for (size_t i = 0; i < b->records.count; i++) {
         const ebb_kineto_memory_event *r = record_at(b, i);
         int64_t change_bytes = r->failed ? 0 : r->bytes;
         if ((moved_bytes += llabs(change_bytes)) > INT64_C(1) << 60)
             return ebb_fail(err, EBB_BAD_INPUT, "the sizes add up to over the limit of 512 PiB");
-        inherited_bytes += b->ends[i] == INHERITED ? -r->bytes : 0;
+        preexisting_bytes += b->freed_record[i] == PREEXISTING ? -r->bytes : 0;
         sum_bytes += EBB_MAX(change_bytes, 0) - freed_bytes(b, i);
         peak_sum_bytes = EBB_MAX(peak_sum_bytes, sum_bytes);
         if (r->allocated_bytes < 0)
@@ -72,18 +76,18 @@ static ebb_status find_rest(builder *b, int64_t *rest_bytes, ebb_error *err) {
         b->has_totals = true;
         peak_total_bytes =
             EBB_MAX(peak_total_bytes, r->allocated_bytes - (i ? 0 : EBB_MIN(change_bytes, 0)));
-        least_bytes = EBB_MIN(least_bytes, r->allocated_bytes - sum_bytes);
-        most_bytes = EBB_MAX(most_bytes, r->allocated_bytes - sum_bytes);
+        min_bytes = EBB_MIN(min_bytes, r->allocated_bytes - sum_bytes);
+        max_bytes = EBB_MAX(max_bytes, r->allocated_bytes - sum_bytes);
     }
-    *rest_bytes = EBB_MAX(peak_total_bytes - peak_sum_bytes - inherited_bytes, 0);
-    if (b->has_totals && (least_bytes != most_bytes || least_bytes < inherited_bytes)) {
-        int64_t start_bytes = inherited_bytes + *rest_bytes;
+    *remainder_bytes = EBB_MAX(peak_total_bytes - peak_sum_bytes - preexisting_bytes, 0);
+    if (b->has_totals && (min_bytes != max_bytes || min_bytes < preexisting_bytes)) {
+        int64_t start_bytes = preexisting_bytes + *remainder_bytes;
         ebb_error note;
         ebb_error_set(
             &note,
             "its memory events miss 'Total Allocated' by up to %s, so some are missing "
             "or out of order; the profiler does not follow every thread",
-            ebb_size_text(EBB_MAX(most_bytes - start_bytes, start_bytes - least_bytes)).text);
+            ebb_size_text(EBB_MAX(max_bytes - start_bytes, start_bytes - min_bytes)).text);
         ebb_trace_note(b->trace, note.message);
     }
     return EBB_OK;
@@ -96,13 +100,13 @@ static ebb_status add_block(builder *b, int64_t time_ns, uint64_t address, uint6
     return ebb_trace_alloc(b->trace, (ebb_event){.time_ns = time_ns}, size_bytes, EBB_NONE, err);
 }
 
-static ebb_status add_inherited(builder *b, ebb_error *err) {
-    int64_t rest_bytes;
-    EBB_TRY(find_rest(b, &rest_bytes, err));
-    if (rest_bytes)
-        EBB_TRY(add_block(b, 0, 0, rest_bytes, err));
+static ebb_status add_preexisting(builder *b, ebb_error *err) {
+    int64_t remainder_bytes;
+    EBB_TRY(find_remainder(b, &remainder_bytes, err));
+    if (remainder_bytes)
+        EBB_TRY(add_block(b, 0, 0, remainder_bytes, err));
     for (size_t i = 0; i < b->records.count; i++)
-        if (b->ends[i] == INHERITED) {
+        if (b->freed_record[i] == PREEXISTING) {
             b->blocks[i] = (uint32_t)b->trace->blocks.count;
             EBB_TRY(add_block(b, 0, record_at(b, i)->address, freed_bytes(b, i), err));
         }
@@ -115,7 +119,7 @@ static void add_change(builder *b, ebb_pool_kind kind, int64_t bytes, uint32_t s
                                          .site = site, .kind = (uint8_t)kind});
 }
 
-static void follow_reserved(builder *b, int64_t bytes) {
+static void track_reserved(builder *b, int64_t bytes) {
     if (bytes < 0 || bytes == b->reserved_bytes)
         return;
     add_change(b, bytes > b->reserved_bytes ? EBB_POOL_RESERVE : EBB_POOL_RELEASE,
@@ -123,10 +127,10 @@ static void follow_reserved(builder *b, int64_t bytes) {
     b->reserved_bytes = bytes;
 }
 
-/* What happens as an op begins or ends is the op's. */
-static ebb_status add_cuts(builder *b, int64_t until_ns, ebb_error *err) {
-    for (; b->cuts_made < b->cuts.count; b->cuts_made++) {
-        ebb_event cut = b->cuts.at[b->cuts_made];
+/* An event at the exact start or end of an op belongs to the op. */
+static ebb_status add_boundaries(builder *b, int64_t until_ns, ebb_error *err) {
+    for (; b->boundaries_added < b->boundaries.count; b->boundaries_added++) {
+        ebb_event cut = b->boundaries.at[b->boundaries_added];
         if (cut.time_ns - (cut.kind == EBB_EVENT_OP) >= until_ns)
             break;
         EBB_TRY(ebb_trace_add(b->trace, cut, err));
@@ -134,27 +138,27 @@ static ebb_status add_cuts(builder *b, int64_t until_ns, ebb_error *err) {
     return EBB_OK;
 }
 
-static ebb_status take_record(builder *b, size_t i, ebb_error *err) {
+static ebb_status add_memory_record(builder *b, size_t i, ebb_error *err) {
     ebb_trace *trace = b->trace;
     const ebb_kineto_memory_event *r = record_at(b, i);
     int64_t time_ns = r->time_ns;
-    EBB_TRY(add_cuts(b, time_ns, err));
-    follow_reserved(b, r->reserved_bytes);
-    if (b->ends[i] != NOTHING) {
-        uint32_t block = b->blocks[b->ends[i] == INHERITED ? i : b->ends[i]];
+    EBB_TRY(add_boundaries(b, time_ns, err));
+    track_reserved(b, r->reserved_bytes);
+    if (b->freed_record[i] != NOTHING) {
+        uint32_t block = b->blocks[b->freed_record[i] == PREEXISTING ? i : b->freed_record[i]];
         EBB_TRY(ebb_trace_add(trace, (ebb_event){time_ns, block, .kind = EBB_EVENT_FREE}, err));
     }
     if (r->bytes < 0 && !r->failed)
         return EBB_OK;
-    ebb_block asked = ebb_kineto_site_and_phase(b->file, r->thread, r->time_ns, trace);
+    ebb_block origin = ebb_kineto_site_and_phase(b->file, r->thread, r->time_ns, trace);
     if (r->failed) {
-        add_change(b, EBB_POOL_OOM, r->bytes, asked.site);
+        add_change(b, EBB_POOL_OOM, r->bytes, origin.site);
         return EBB_OK;
     }
     b->blocks[i] = (uint32_t)trace->blocks.count;
     EBB_TRY(add_block(b, time_ns, r->address, r->bytes, err));
-    trace->blocks.at[b->blocks[i]].site = asked.site;
-    trace->blocks.at[b->blocks[i]].phase = asked.phase;
+    trace->blocks.at[b->blocks[i]].site = origin.site;
+    trace->blocks.at[b->blocks[i]].phase = origin.phase;
     return EBB_OK;
 }
 
@@ -164,7 +168,7 @@ static int by_end(const void *left, const void *right) {
     return EBB_COMPARE(a->begin_ns, b->begin_ns);
 }
 
-/* Of an optimizer's steps only the outermost count, since one may call its parent's. */
+/* Only the outermost optimizer step counts, because one may call its base class's. */
 static void add_annotations(builder *b) {
     const ebb_kineto *k = b->file;
     const ebb_kineto_calls *calls = &k->calls[EBB_KINETO_CALL_ANNOTATION];
@@ -190,14 +194,14 @@ static void add_annotations(builder *b) {
     EBB_SORT(trace->history.steps, by_end);
     EBB_SORT(updates, by_end);
     EBB_EACH (step, trace->history.steps)
-        EBB_PUSH(b->cuts, {step->end_ns, .kind = EBB_EVENT_STEP});
+        EBB_PUSH(b->boundaries, {step->end_ns, .kind = EBB_EVENT_STEP});
     for (size_t i = 0; !trace->history.steps.count && i < updates.count; i++)
-        EBB_PUSH(b->cuts, {updates.at[i].end_ns, .kind = EBB_EVENT_STEP});
+        EBB_PUSH(b->boundaries, {updates.at[i].end_ns, .kind = EBB_EVENT_STEP});
     ebb_map_free(&seen);
     free(updates.at);
 }
 
-/* Each op stands first as its call's place among the file's. */
+/* Until add_ops runs, a work item's `op` is the index of its call. */
 static void add_work(const ebb_kineto *k, ebb_trace *trace) {
     const ebb_kineto_calls *calls = &k->calls[EBB_KINETO_CALL_OP];
     EBB_EACH (record, k->work)
@@ -211,8 +215,8 @@ static void add_work(const ebb_kineto *k, ebb_trace *trace) {
         }
 }
 
-/* The ops are the outermost calls that gave the device work, less any that began beside another.
- * They are merged with the ends of steps. */
+/* The ops are the outermost calls that gave the device work, except those that start during
+ * another. They are merged in time order with the step marks. */
 static void add_ops(builder *b) {
     const ebb_kineto_calls *calls = &b->file->calls[EBB_KINETO_CALL_OP];
     ebb_trace *trace = b->trace;
@@ -227,8 +231,8 @@ static void add_ops(builder *b) {
         numbers[i] = 0;
     }
     ebb_sort_keyed(order.at, order.count);
-    __typeof__(b->cuts) marks = b->cuts;
-    b->cuts = (__typeof__(marks)){0};
+    __typeof__(b->boundaries) marks = b->boundaries;
+    b->boundaries = (__typeof__(marks)){0};
     size_t marked = 0;
     uint32_t count = 0;
     int64_t done_ns = 0;
@@ -237,17 +241,17 @@ static void add_ops(builder *b) {
         if (call->begin_ns < done_ns)
             continue;
         while (marked < marks.count && marks.at[marked].time_ns <= call->begin_ns)
-            EBB_PUSH(b->cuts, marks.at[marked++]);
+            EBB_PUSH(b->boundaries, marks.at[marked++]);
         done_ns =
             marked < marks.count ? EBB_MIN(call->end_ns, marks.at[marked].time_ns) : call->end_ns;
         const char *name = ebb_strip_autograd_prefix(ebb_name(&b->file->names, call->name));
-        EBB_PUSH(b->cuts,
+        EBB_PUSH(b->boundaries,
                  {call->begin_ns, ebb_names_add(&trace->names, name), .kind = EBB_EVENT_OP});
-        EBB_PUSH(b->cuts, {done_ns, .kind = EBB_EVENT_OP_END});
+        EBB_PUSH(b->boundaries, {done_ns, .kind = EBB_EVENT_OP_END});
         numbers[next->index] = ++count;
     }
     while (marked < marks.count)
-        EBB_PUSH(b->cuts, marks.at[marked++]);
+        EBB_PUSH(b->boundaries, marks.at[marked++]);
     EBB_EACH (work, trace->gpu.work)
         work->op = work->op == EBB_NONE ? EBB_NONE : numbers[work->op] - 1;
     free(marks.at);
@@ -255,7 +259,7 @@ static void add_ops(builder *b) {
     free(numbers);
 }
 
-static void note_what_lacks(const builder *b) {
+static void note_missing_data(const builder *b) {
     const ebb_kineto *k = b->file;
     uint64_t host_records = b->trace->history.host_records;
     bool on_host = ebb_is_profiled_host(b->trace);
@@ -290,13 +294,13 @@ static ebb_status build(builder *b, ebb_error *err) {
     add_ops(b);
     pair_records(b);
     for (size_t i = 0; i < b->records.count && b->reserved_bytes < 0; i++)
-        follow_reserved(b, record_at(b, i)->reserved_bytes);
+        track_reserved(b, record_at(b, i)->reserved_bytes);
     trace->history.initial_changes = trace->history.changes.count;
-    EBB_TRY(add_inherited(b, err));
+    EBB_TRY(add_preexisting(b, err));
     for (size_t i = 0; i < b->records.count; i++)
-        EBB_TRY(take_record(b, i, err));
-    EBB_TRY(add_cuts(b, INT64_MAX, err));
-    note_what_lacks(b);
+        EBB_TRY(add_memory_record(b, i, err));
+    EBB_TRY(add_boundaries(b, INT64_MAX, err));
+    note_missing_data(b);
     return ebb_check_history(trace, err);
 }
 
@@ -322,13 +326,13 @@ ebb_status ebb_kineto_to_trace(const ebb_kineto *kineto, uint32_t device, ebb_tr
     for (uint32_t i = 0; i < kineto->memory.count; i++)
         if (kineto->memory.at[i].device == device)
             EBB_PUSH(b.records, i);
-    b.ends = EBB_NEW(uint32_t, b.records.count);
+    b.freed_record = EBB_NEW(uint32_t, b.records.count);
     b.blocks = EBB_NEW(uint32_t, b.records.count);
     ebb_status status = build(&b, err);
     free(b.records.at);
-    free(b.ends);
+    free(b.freed_record);
     free(b.blocks);
-    free(b.cuts.at);
+    free(b.boundaries.at);
     return status;
 }
 

@@ -1,5 +1,6 @@
-/* Files of one run share ids since torch 2.3. Failing that, the two lists of names are aligned from
- * a name that is rare in both, which finds one step in a profile of many. */
+/* Since torch 2.3, the two files of a run share record function ids. Without those, the two
+ * sequences of names are aligned starting from a name that is rare in both, which can find one step
+ * in a profile of many. */
 #include "tool/import/torch_profiler/op_matching.h"
 
 #include "base/radix_sort.h"
@@ -8,27 +9,27 @@
 
 enum {
     ANCHORS = 3,
-    TRIES = 16,  /* places for each anchor */
-    REACH = 128, /* the most names that are passed over to fall into step again */
-    PROOF = 4,   /* names that must then agree */
+    TRIES = 16,         /* positions tried for each anchor */
+    MAX_SKIP = 128,     /* names that may be skipped to resynchronize */
+    RESYNC_MATCHES = 4, /* names that must then agree */
 };
 
-/* Names as the profiler numbers them, each with its node or call, in the order of their beginnings.
- */
+/* A node or call, with its name as numbered in the profiler trace. Lists are in order of start
+ * time. */
 typedef struct {
     uint32_t name, index;
-} token;
+} named_item;
 
-typedef EBB_VEC(token) tokens;
+typedef EBB_VEC(named_item) named_items;
 
 typedef struct {
     const ebb_execution_trace *execution;
     const ebb_kineto_calls *calls;
-    tokens nodes, timed;
+    named_items nodes, timed;
     uint32_t *node_counts, *call_counts; /* by name */
 } matcher;
 
-static void list_tokens(matcher *m, const ebb_names *names) {
+static void list_names(matcher *m, const ebb_names *names) {
     EBB_EACH (call, *m->calls)
         m->call_counts[call->name]++;
     EBB_EACH (node, m->execution->nodes) {
@@ -48,7 +49,7 @@ static void list_tokens(matcher *m, const ebb_names *names) {
     free(order.at);
 }
 
-/* Ids count from the start of a process, so another run's may coincide here and there. */
+/* Ids restart in every process, so some may match those of another run by chance. */
 static bool match_ids(const matcher *m, uint32_t *calls) {
     ebb_map by_id = {0};
     size_t found = 0, wrong = 0;
@@ -66,27 +67,27 @@ static bool match_ids(const matcher *m, uint32_t *calls) {
     return found > 100 * wrong && 2 * found > EBB_MIN(m->nodes.count, m->timed.count);
 }
 
-/* A place in both lists. Going below 0 wraps round, and so is past the end. */
+/* A position in both lists. Going below 0 wraps around, and so is out of range. */
 typedef struct {
     size_t node, call;
-} place;
+} cursor;
 
-static bool is_inside(const matcher *m, place at) {
+static bool is_inside(const matcher *m, cursor at) {
     return at.node < m->nodes.count && at.call < m->timed.count;
 }
 
-static bool agrees(const matcher *m, place at, size_t way, size_t count) {
-    for (size_t i = 0; i < count; i++, at = (place){at.node + way, at.call + way})
+static bool agrees(const matcher *m, cursor at, size_t direction, size_t count) {
+    for (size_t i = 0; i < count; i++, at = (cursor){at.node + direction, at.call + direction})
         if (!is_inside(m, at) || m->nodes.at[at.node].name != m->timed.at[at.call].name)
             return false;
     return true;
 }
 
-static bool fall_into_step(const matcher *m, place *at, size_t way) {
-    for (size_t passed = 1; passed <= REACH; passed++)
-        for (size_t nodes = 0; nodes <= passed; nodes++) {
-            place next = {at->node + way * nodes, at->call + way * (passed - nodes)};
-            if (agrees(m, next, way, PROOF)) {
+static bool resynchronize(const matcher *m, cursor *at, size_t direction) {
+    for (size_t skipped = 1; skipped <= MAX_SKIP; skipped++)
+        for (size_t nodes = 0; nodes <= skipped; nodes++) {
+            cursor next = {at->node + direction * nodes, at->call + direction * (skipped - nodes)};
+            if (agrees(m, next, direction, RESYNC_MATCHES)) {
                 *at = next;
                 return true;
             }
@@ -94,28 +95,29 @@ static bool fall_into_step(const matcher *m, place *at, size_t way) {
     return false;
 }
 
-/* Goes both ways from a place, and counts the names that agree. `calls` may be NULL. */
-static size_t align(const matcher *m, place from, uint32_t *calls) {
+/* Aligns in both directions from a position, and counts the names that match. `calls` may be NULL.
+ */
+static size_t align(const matcher *m, cursor from, uint32_t *calls) {
     size_t count = 0;
     for (int sign = -1; sign <= 1; sign += 2) {
-        size_t way = (size_t)sign;
-        for (place at = from;
-             is_inside(m, at) && (agrees(m, at, way, 1) || fall_into_step(m, &at, way));
-             at = (place){at.node + way, at.call + way}, count++)
+        size_t direction = (size_t)sign;
+        for (cursor at = from;
+             is_inside(m, at) && (agrees(m, at, direction, 1) || resynchronize(m, &at, direction));
+             at = (cursor){at.node + direction, at.call + direction}, count++)
             if (calls)
                 calls[m->nodes.at[at.node].index] = m->timed.at[at.call].index;
     }
     return count;
 }
 
-static size_t take_anchor(matcher *m) {
+static size_t next_anchor(matcher *m) {
     size_t best = SIZE_MAX;
-    uint64_t least = UINT64_MAX;
+    uint64_t min_count = UINT64_MAX;
     for (size_t i = 0; i < m->nodes.count; i++) {
         uint32_t name = m->nodes.at[i].name;
         uint64_t count = (uint64_t)m->node_counts[name] * m->call_counts[name];
-        if (count && count < least) {
-            least = count;
+        if (count && count < min_count) {
+            min_count = count;
             best = i;
         }
     }
@@ -124,21 +126,22 @@ static size_t take_anchor(matcher *m) {
     return best;
 }
 
-/* Of steps that agree equally well, the middle one is the likeliest to be steady. */
+/* Among steps that match equally well, the middle one is most likely to be in steady state. */
 static void match_names(matcher *m, uint32_t *calls) {
-    EBB_VEC(place) best = {0};
-    size_t most = 0;
-    for (size_t round = 0, anchor; round < ANCHORS && (anchor = take_anchor(m)) != SIZE_MAX;
+    EBB_VEC(cursor) best = {0};
+    size_t best_count = 0;
+    for (size_t round = 0, anchor; round < ANCHORS && (anchor = next_anchor(m)) != SIZE_MAX;
          round++) {
         uint32_t name = m->nodes.at[anchor].name;
-        size_t every = ebb_divide_up(m->call_counts[name], TRIES), seen = 0, earlier_most = most;
-        for (place at = {anchor, 0}; at.call < m->timed.count; at.call++) {
-            if (m->timed.at[at.call].name != name || seen++ % every)
+        size_t stride = ebb_divide_up(m->call_counts[name], TRIES), seen = 0,
+               earlier_best_count = best_count;
+        for (cursor at = {anchor, 0}; at.call < m->timed.count; at.call++) {
+            if (m->timed.at[at.call].name != name || seen++ % stride)
                 continue;
             size_t count = align(m, at, NULL);
-            best.count = count > most ? 0 : best.count;
-            most = EBB_MAX(most, count);
-            if (count == most && count > earlier_most)
+            best.count = count > best_count ? 0 : best.count;
+            best_count = EBB_MAX(best_count, count);
+            if (count == best_count && count > earlier_best_count)
                 EBB_PUSH(best, at);
         }
     }
@@ -149,27 +152,27 @@ static void match_names(matcher *m, uint32_t *calls) {
 }
 
 static void find_window(const matcher *m, ebb_op_matching *matching) {
-    ebb_time_range theirs = {INT64_MAX, 0};
+    ebb_time_range matched_range = {INT64_MAX, 0};
     for (uint32_t i = 0; i < m->execution->nodes.count; i++)
         if (matching->calls[i] != EBB_NONE) {
             const ebb_kineto_call *call = &m->calls->at[matching->calls[i]];
             matching->begin = matching->end ? matching->begin : i;
             matching->end = i + 1;
-            theirs.begin_ns = EBB_MIN(theirs.begin_ns, call->begin_ns);
-            theirs.end_ns = EBB_MAX(theirs.end_ns, call->end_ns);
+            matched_range.begin_ns = EBB_MIN(matched_range.begin_ns, call->begin_ns);
+            matched_range.end_ns = EBB_MAX(matched_range.end_ns, call->end_ns);
         }
     matching->window = (ebb_time_range){0, INT64_MAX};
     EBB_EACH (call, *m->calls) {
-        if (call->begin_ns < theirs.begin_ns)
-            matching->window.begin_ns = theirs.begin_ns;
-        if (call->begin_ns > theirs.end_ns)
+        if (call->begin_ns < matched_range.begin_ns)
+            matching->window.begin_ns = matched_range.begin_ns;
+        if (call->begin_ns > matched_range.end_ns)
             matching->window.end_ns = EBB_MIN(matching->window.end_ns, call->begin_ns);
     }
 }
 
 /* Either file may cover more steps than the other, but where both do they must agree. */
-static ebb_status check(const matcher *m, ebb_op_matching *matching, ebb_error *err) {
-    size_t spanned = 0, paired = 0, shaped = 0, reshaped = 0;
+static ebb_status check_same_run(const matcher *m, ebb_op_matching *matching, ebb_error *err) {
+    size_t spanned = 0, paired = 0, sizes_compared = 0, size_mismatches = 0;
     for (uint32_t i = 0; i < m->execution->nodes.count; i++) {
         const ebb_execution_node *node = &m->execution->nodes.at[i];
         const ebb_kineto_call *call =
@@ -178,8 +181,9 @@ static ebb_status check(const matcher *m, ebb_op_matching *matching, ebb_error *
         matching->matched += node->has_schema && call;
         spanned += node->has_schema && i >= matching->begin && i < matching->end;
         paired += call != NULL;
-        shaped += call && call->elements && node->elements;
-        reshaped += call && call->elements && node->elements && call->elements != node->elements;
+        sizes_compared += call && call->elements && node->elements;
+        size_mismatches +=
+            call && call->elements && node->elements && call->elements != node->elements;
     }
     if (!matching->operators)
         return ebb_fail(err, EBB_BAD_INPUT,
@@ -193,10 +197,11 @@ static ebb_status check(const matcher *m, ebb_op_matching *matching, ebb_error *
                         "only %zu of the first's %zu operators are in the second, in order; take "
                         "both from one run",
                         matching->matched, matching->operators);
-    if (10 * reshaped > shaped)
+    if (10 * size_mismatches > sizes_compared)
         return ebb_fail(
             err, EBB_BAD_INPUT,
-            "%zu of their operators have tensors of other sizes; take both from one run", reshaped);
+            "%zu of their operators have tensors of other sizes; take both from one run",
+            size_mismatches);
     return EBB_OK;
 }
 
@@ -207,11 +212,11 @@ ebb_status ebb_match_ops(const ebb_execution_trace *execution, const ebb_kineto 
                  .node_counts = EBB_NEW(uint32_t, names), .call_counts = EBB_NEW(uint32_t, names)};
     *matching = (ebb_op_matching){.calls = EBB_NEW(uint32_t, execution->nodes.count)};
     memset(matching->calls, 0xff, execution->nodes.count * sizeof *matching->calls);
-    list_tokens(&m, &kineto->names);
+    list_names(&m, &kineto->names);
     if (!(matching->by_id = match_ids(&m, matching->calls)))
         match_names(&m, matching->calls);
     find_window(&m, matching);
-    ebb_status status = check(&m, matching, err);
+    ebb_status status = check_same_run(&m, matching, err);
     free(m.nodes.at);
     free(m.timed.at);
     free(m.node_counts);

@@ -2,7 +2,7 @@
 
 #include "tool/import/torch_profiler/merge.h"
 
-static ebb_status take_item(void *context, ebb_profiler_key list, const ebb_json_value *item,
+static ebb_status read_item(void *context, ebb_profiler_key list, const ebb_json_value *item,
                             ebb_error *err) {
     ebb_profiler_file *file = context;
     if (list == EBB_KEY_EVENTS)
@@ -13,9 +13,9 @@ static ebb_status take_item(void *context, ebb_profiler_key list, const ebb_json
                                  : EBB_OK;
 }
 
-ebb_status ebb_profiler_read(ebb_file_reader *stream, ebb_profiler_file *file, ebb_error *err) {
-    *file = (ebb_profiler_file){.path = stream->path};
-    EBB_TRY(ebb_json_read(stream, take_item, file, err));
+ebb_status ebb_profiler_read(ebb_file_reader *input, ebb_profiler_file *file, ebb_error *err) {
+    *file = (ebb_profiler_file){.path = input->path};
+    EBB_TRY(ebb_json_read(input, read_item, file, err));
     file->is_execution = !file->kineto.is_trace;
     if (file->is_execution && !file->execution.nodes.count)
         return ebb_fail(err, EBB_BAD_INPUT,

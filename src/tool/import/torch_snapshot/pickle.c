@@ -4,28 +4,28 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* A value's low bits. OTHER is a float, a byte string or a huge number, which nothing reads. */
-enum { NOTHING, NUMBER, TEXT, LIST, DICT, OTHER, TYPE_BITS = 3 };
+/* The type tag in a value's low bits. OTHER is a float, bytes or a huge integer; none is needed. */
+enum { NONE, NUMBER, TEXT, LIST, DICT, OTHER, TYPE_BITS = 3 };
 
-enum { MAX_STACK = 1 << 20, MAX_MARKS = 1000, MAX_TEXT_BYTES = 1 << 20, MAX_HELD = 1 << 30 };
+enum { MAX_STACK = 1 << 20, MAX_MARKS = 1000, MAX_TEXT_BYTES = 1 << 20, MAX_VALUES = 1 << 30 };
 
 #define LONG_LIST UINT32_MAX /* in place of a length */
 
 typedef struct {
-    ebb_file_reader *stream;
+    ebb_file_reader *input;
     size_t at;
-    uint64_t passed_bytes; /* in earlier buffers */
+    uint64_t buffer_offset; /* in the file */
     size_t key_count;
     ebb_pickle *pickle;
     ebb_pickle_values stack, memo;
     size_t marks[MAX_MARKS], mark_count;
-    ebb_map run_of_hash;
+    ebb_map list_of_hash;
     EBB_VEC(char) text;
-    ebb_status status; /* the first failure sticks, and reads then give zeros */
+    ebb_status status; /* keeps the first failure, after which reads return zeros */
     ebb_error *err;
-} machine;
+} unpickler;
 
-static ebb_pickle_value make(unsigned type, uint64_t payload) {
+static ebb_pickle_value make_value(unsigned type, uint64_t payload) {
     return payload << TYPE_BITS | type;
 }
 
@@ -36,20 +36,21 @@ static unsigned type_of(ebb_pickle_value value) {
 ebb_pickle_value ebb_pickle_get(const ebb_pickle *pickle, ebb_pickle_value dict, unsigned key) {
     if (type_of(dict) != DICT)
         return 0;
-    ebb_pickle_container held = pickle->containers.at[dict >> TYPE_BITS];
+    ebb_pickle_container container = pickle->containers.at[dict >> TYPE_BITS];
     uint32_t bit = UINT32_C(1) << key;
-    return held.shape & bit
-               ? pickle->values.at[held.first + __builtin_popcount(held.shape & (bit - 1))]
+    return container.shape & bit
+               ? pickle->values
+                     .at[container.first + __builtin_popcount(container.shape & (bit - 1))]
                : 0;
 }
 
 ebb_pickle_list ebb_pickle_items(const ebb_pickle *pickle, ebb_pickle_value list) {
     if (type_of(list) != LIST)
         return (ebb_pickle_list){0};
-    ebb_pickle_container held = pickle->containers.at[list >> TYPE_BITS];
-    if (held.shape != LONG_LIST)
-        return (ebb_pickle_list){pickle->values.at + held.first, held.shape};
-    const ebb_pickle_values *own = &pickle->long_lists.at[held.first];
+    ebb_pickle_container container = pickle->containers.at[list >> TYPE_BITS];
+    if (container.shape != LONG_LIST)
+        return (ebb_pickle_list){pickle->values.at + container.first, container.shape};
+    const ebb_pickle_values *own = &pickle->long_lists.at[container.first];
     return (ebb_pickle_list){own->at, own->count};
 }
 
@@ -61,38 +62,38 @@ int64_t ebb_pickle_number(ebb_pickle_value value, int64_t otherwise) {
     return type_of(value) == NUMBER ? (int64_t)value >> TYPE_BITS : otherwise;
 }
 
-static void refuse(machine *m, const char *why) {
+static void refuse(unpickler *m, const char *why) {
     if (m->status == EBB_OK)
-        m->status = ebb_fail(m->err, EBB_BAD_INPUT, "%s, byte %" PRIu64 ": %s", m->stream->path,
-                             m->passed_bytes + m->at, why);
+        m->status = ebb_fail(m->err, EBB_BAD_INPUT, "%s, byte %" PRIu64 ": %s", m->input->path,
+                             m->buffer_offset + m->at, why);
 }
 
-static void read_across(machine *m, char *into, size_t count) {
-    ebb_file_reader *stream = m->stream;
+static void read_across_buffers(unpickler *m, char *into, size_t count) {
+    ebb_file_reader *input = m->input;
     memset(into, 0, count);
     while (count && m->status == EBB_OK) {
-        size_t part = EBB_MIN(count, stream->count - m->at);
-        memcpy(into, stream->bytes + m->at, part);
+        size_t part = EBB_MIN(count, input->count - m->at);
+        memcpy(into, input->bytes + m->at, part);
         into += part;
         count -= part;
         m->at += part;
         if (!count)
             break;
-        m->passed_bytes += stream->count;
+        m->buffer_offset += input->count;
         m->at = 0;
-        m->status = ebb_file_reader_next(stream, m->err);
-        if (!stream->count)
+        m->status = ebb_file_reader_next(input, m->err);
+        if (!input->count)
             refuse(m, "the pickle ends too soon; is the file truncated?");
     }
 }
 
-static inline uint64_t read_number(machine *m, size_t bytes) {
+static inline uint64_t read_number(unpickler *m, size_t bytes) {
     unsigned char across[8];
-    const unsigned char *from = (const unsigned char *)m->stream->bytes + m->at;
-    if (m->at + bytes <= m->stream->count) {
+    const unsigned char *from = (const unsigned char *)m->input->bytes + m->at;
+    if (m->at + bytes <= m->input->count) {
         m->at += bytes;
     } else {
-        read_across(m, (char *)across, bytes);
+        read_across_buffers(m, (char *)across, bytes);
         from = across;
     }
     uint64_t value = 0;
@@ -101,46 +102,46 @@ static inline uint64_t read_number(machine *m, size_t bytes) {
     return value;
 }
 
-static char *read_bytes(machine *m, uint64_t *count) {
+static char *read_bytes(unpickler *m, uint64_t *count) {
     if (*count > MAX_TEXT_BYTES) {
         refuse(m, "a string is over the limit of 1 MiB");
         *count = 0;
     }
     EBB_RESERVE(m->text, *count + 1);
-    read_across(m, m->text.at, *count);
+    read_across_buffers(m, m->text.at, *count);
     m->text.at[*count] = '\0';
     return m->text.at;
 }
 
-static ebb_pickle_value read_text(machine *m, uint64_t count) {
+static ebb_pickle_value read_text(unpickler *m, uint64_t count) {
     char *text = read_bytes(m, &count);
     for (char *end = text; (end += strlen(end)) < text + count;)
         *end = '?';
-    return make(TEXT, ebb_names_add(&m->pickle->texts, text));
+    return make_value(TEXT, ebb_names_add(&m->pickle->texts, text));
 }
 
-static ebb_pickle_value read_other(machine *m, uint64_t count) {
+static ebb_pickle_value skip_value(unpickler *m, uint64_t count) {
     read_bytes(m, &count);
     return OTHER;
 }
 
-static ebb_pickle_value read_long(machine *m, uint64_t count) {
+static ebb_pickle_value read_long(unpickler *m, uint64_t count) {
     if (count > 8)
-        return read_other(m, count);
-    unsigned spare = count ? 64 - 8 * (unsigned)count : 0;
-    int64_t number = (int64_t)(read_number(m, count) << spare) >> spare;
-    ebb_pickle_value value = make(NUMBER, (uint64_t)number);
+        return skip_value(m, count);
+    unsigned unused_bits = count ? 64 - 8 * (unsigned)count : 0;
+    int64_t number = (int64_t)(read_number(m, count) << unused_bits) >> unused_bits;
+    ebb_pickle_value value = make_value(NUMBER, (uint64_t)number);
     return ebb_pickle_number(value, 0) == number ? value : OTHER;
 }
 
-static inline void push(machine *m, ebb_pickle_value value) {
+static inline void push(unpickler *m, ebb_pickle_value value) {
     if (m->stack.count == MAX_STACK)
         refuse(m, "the pickle is over the limit of 1,048,576 values waiting for a container");
     else
         EBB_PUSH(m->stack, value);
 }
 
-static ebb_pickle_value top(machine *m) {
+static ebb_pickle_value top(unpickler *m) {
     if (m->stack.count > (m->mark_count ? m->marks[m->mark_count - 1] : 0))
         return m->stack.at[m->stack.count - 1];
     refuse(m, "the pickle is damaged: a value is missing");
@@ -148,7 +149,7 @@ static ebb_pickle_value top(machine *m) {
 }
 
 /* The items stay readable until the next push. */
-static ebb_pickle_list pop(machine *m, size_t count) {
+static ebb_pickle_list pop(unpickler *m, size_t count) {
     for (size_t i = 0; i < count; i++) {
         top(m);
         if (m->status != EBB_OK)
@@ -158,7 +159,7 @@ static ebb_pickle_list pop(machine *m, size_t count) {
     return (ebb_pickle_list){m->stack.at + m->stack.count, count};
 }
 
-static ebb_pickle_list pop_to_mark(machine *m) {
+static ebb_pickle_list pop_to_mark(unpickler *m) {
     if (!m->mark_count) {
         refuse(m, "the pickle is damaged: a mark is missing");
         return (ebb_pickle_list){0};
@@ -168,74 +169,74 @@ static ebb_pickle_list pop_to_mark(machine *m) {
     return (ebb_pickle_list){m->stack.at + m->stack.count, count};
 }
 
-static void check_room(machine *m, size_t count) {
-    if (count >= MAX_HELD)
+static void check_value_limit(unpickler *m, size_t count) {
+    if (count >= MAX_VALUES)
         refuse(m, "the pickle is over the limit of 1,073,741,824 values");
 }
 
-static void extend(machine *m, ebb_pickle_values *values, ebb_pickle_list items) {
-    check_room(m, values->count + items.count);
+static void extend(unpickler *m, ebb_pickle_values *values, ebb_pickle_list items) {
+    check_value_limit(m, values->count + items.count);
     EBB_RESERVE(*values, values->count + items.count);
     if (items.count)
         memcpy(values->at + values->count, items.at, items.count * sizeof *items.at);
     values->count += items.count;
 }
 
-static ebb_pickle_value new_container(machine *m, unsigned type) {
-    check_room(m, m->pickle->containers.count);
+static ebb_pickle_value new_container(unpickler *m, unsigned type) {
+    check_value_limit(m, m->pickle->containers.count);
     EBB_PUSH(m->pickle->containers, {0, 0});
-    return make(type, m->pickle->containers.count - 1);
+    return make_value(type, m->pickle->containers.count - 1);
 }
 
-/* Each event has a list of frames of its own, though there are few different ones. */
-static uint32_t share_run(machine *m, ebb_pickle_list items) {
+/* Every event has its own list of frames, but few are distinct, so equal lists share storage. */
+static uint32_t intern_list(unpickler *m, ebb_pickle_list items) {
     ebb_pickle_values *values = &m->pickle->values;
     uint64_t hash = items.count;
     for (size_t i = 0; i < items.count; i++)
         hash = ebb_rolling_hash(hash, items.at[i]);
-    uint32_t first = ebb_map_get(&m->run_of_hash, hash);
+    uint32_t first = ebb_map_get(&m->list_of_hash, hash);
     if (first != EBB_NONE && first + items.count <= values->count &&
         memcmp(values->at + first, items.at, items.count * sizeof *items.at) == 0)
         return first;
     first = (uint32_t)values->count;
-    ebb_map_put(&m->run_of_hash, hash, first);
+    ebb_map_put(&m->list_of_hash, hash, first);
     extend(m, values, items);
     return first;
 }
 
-static ebb_pickle_value append(machine *m, ebb_pickle_value list, ebb_pickle_list items) {
+static ebb_pickle_value append(unpickler *m, ebb_pickle_value list, ebb_pickle_list items) {
     ebb_pickle *pickle = m->pickle;
     if (type_of(list) != LIST)
         refuse(m, "the pickle is damaged: it appends to what is no list");
     if (m->status != EBB_OK || !items.count)
         return list;
-    ebb_pickle_container *held = &pickle->containers.at[list >> TYPE_BITS];
-    if (!held->shape) {
-        *held = (ebb_pickle_container){share_run(m, items), (uint32_t)items.count};
+    ebb_pickle_container *container = &pickle->containers.at[list >> TYPE_BITS];
+    if (!container->shape) {
+        *container = (ebb_pickle_container){intern_list(m, items), (uint32_t)items.count};
         return list;
     }
-    if (held->shape != LONG_LIST) {
+    if (container->shape != LONG_LIST) {
         ebb_pickle_values own = {0};
         extend(m, &own, ebb_pickle_items(pickle, list));
-        *held = (ebb_pickle_container){(uint32_t)pickle->long_lists.count, LONG_LIST};
+        *container = (ebb_pickle_container){(uint32_t)pickle->long_lists.count, LONG_LIST};
         EBB_PUSH(pickle->long_lists, own);
     }
-    extend(m, &pickle->long_lists.at[held->first], items);
+    extend(m, &pickle->long_lists.at[container->first], items);
     return list;
 }
 
-static ebb_pickle_value set_items(machine *m, ebb_pickle_value dict, ebb_pickle_list items) {
+static ebb_pickle_value set_items(unpickler *m, ebb_pickle_value dict, ebb_pickle_list items) {
     ebb_pickle *pickle = m->pickle;
     if (type_of(dict) != DICT || items.count % 2)
         refuse(m, "the pickle is damaged: it sets items of what is no dict");
     if (m->status != EBB_OK)
         return dict;
-    ebb_pickle_container *held = &pickle->containers.at[dict >> TYPE_BITS];
+    ebb_pickle_container *container = &pickle->containers.at[dict >> TYPE_BITS];
     ebb_pickle_value by_key[EBB_PICKLE_KEYS], packed[EBB_PICKLE_KEYS];
-    uint32_t shape = held->shape, count = 0;
+    uint32_t shape = container->shape, count = 0;
     assert(m->key_count <= EBB_PICKLE_KEYS);
     for (uint32_t rest = shape; rest; rest &= rest - 1)
-        by_key[__builtin_ctz(rest)] = pickle->values.at[held->first + count++];
+        by_key[__builtin_ctz(rest)] = pickle->values.at[container->first + count++];
     for (size_t i = 0; i < items.count; i += 2) {
         uint32_t key = ebb_pickle_text(items.at[i]);
         if (key < m->key_count) {
@@ -246,15 +247,15 @@ static ebb_pickle_value set_items(machine *m, ebb_pickle_value dict, ebb_pickle_
     count = 0;
     for (uint32_t rest = shape; rest; rest &= rest - 1)
         packed[count++] = by_key[__builtin_ctz(rest)];
-    *held = (ebb_pickle_container){(uint32_t)pickle->values.count, shape};
+    *container = (ebb_pickle_container){(uint32_t)pickle->values.count, shape};
     extend(m, &pickle->values, (ebb_pickle_list){packed, count});
     return dict;
 }
 
 /* Python numbers its memo in order, from 0 or 1. */
-static void remember(machine *m, uint64_t index) {
+static void memo_put(unpickler *m, uint64_t index) {
     ebb_pickle_value value = top(m);
-    check_room(m, m->memo.count);
+    check_value_limit(m, m->memo.count);
     if (index > m->memo.count + 1)
         refuse(m, "the pickle is damaged: its memo skips numbers");
     if (m->status != EBB_OK)
@@ -264,48 +265,48 @@ static void remember(machine *m, uint64_t index) {
     m->memo.at[index] = value;
 }
 
-static void recall(machine *m, uint64_t index) {
+static void memo_get(unpickler *m, uint64_t index) {
     if (index < m->memo.count)
         push(m, m->memo.at[index]);
     else
         refuse(m, "the pickle is damaged: it recalls what it never stored");
 }
 
-static void add_to_top(machine *m, unsigned type, ebb_pickle_list items) {
+static void add_to_top(unpickler *m, unsigned type, ebb_pickle_list items) {
     (type == LIST ? append : set_items)(m, top(m), items);
 }
 
-static void push_new(machine *m, unsigned type, ebb_pickle_list items) {
+static void push_new(unpickler *m, unsigned type, ebb_pickle_list items) {
     push(m, (type == LIST ? append : set_items)(m, new_container(m, type), items));
 }
 
-/* The names are those of Python's pickletools. */
-static void execute(machine *m, uint64_t opcode) {
+/* The opcode names are those of Python's pickletools. */
+static void execute(unpickler *m, uint64_t opcode) {
     // clang-format off
     switch (opcode) {
     case 0x80: read_number(m, 1); break;                                    /* PROTO */
     case 0x95: read_number(m, 8); break;                                    /* FRAME */
-    case 0x94: remember(m, m->memo.count); break;                           /* MEMOIZE */
-    case 'q': remember(m, read_number(m, 1)); break;                        /* BINPUT */
-    case 'r': remember(m, read_number(m, 4)); break;                        /* LONG_BINPUT */
-    case 'h': recall(m, read_number(m, 1)); break;                          /* BINGET */
-    case 'j': recall(m, read_number(m, 4)); break;                          /* LONG_BINGET */
+    case 0x94: memo_put(m, m->memo.count); break;                           /* MEMOIZE */
+    case 'q': memo_put(m, read_number(m, 1)); break;                        /* BINPUT */
+    case 'r': memo_put(m, read_number(m, 4)); break;                        /* LONG_BINPUT */
+    case 'h': memo_get(m, read_number(m, 1)); break;                          /* BINGET */
+    case 'j': memo_get(m, read_number(m, 4)); break;                          /* LONG_BINGET */
     case '0': pop(m, 1); break;                                             /* POP */
     case '1': pop_to_mark(m); break;                                        /* POP_MARK */
-    case 'N': push(m, NOTHING); break;                                      /* NONE */
-    case 0x88: case 0x89: push(m, make(NUMBER, opcode == 0x88)); break;     /* NEWTRUE, NEWFALSE */
-    case 'K': push(m, make(NUMBER, read_number(m, 1))); break;              /* BININT1 */
-    case 'M': push(m, make(NUMBER, read_number(m, 2))); break;              /* BININT2 */
+    case 'N': push(m, NONE); break;                                      /* NONE */
+    case 0x88: case 0x89: push(m, make_value(NUMBER, opcode == 0x88)); break;     /* NEWTRUE, NEWFALSE */
+    case 'K': push(m, make_value(NUMBER, read_number(m, 1))); break;              /* BININT1 */
+    case 'M': push(m, make_value(NUMBER, read_number(m, 2))); break;              /* BININT2 */
     case 'J': push(m, read_long(m, 4)); break;                              /* BININT */
     case 0x8a: push(m, read_long(m, read_number(m, 1))); break;             /* LONG1 */
     case 0x8b: push(m, read_long(m, read_number(m, 4))); break;             /* LONG4 */
-    case 'G': push(m, read_other(m, 8)); break;                             /* BINFLOAT */
+    case 'G': push(m, skip_value(m, 8)); break;                             /* BINFLOAT */
     case 0x8c: case 'U': push(m, read_text(m, read_number(m, 1))); break;   /* SHORT_BINUNICODE */
     case 'X': case 'T': push(m, read_text(m, read_number(m, 4))); break;    /* BINUNICODE */
     case 0x8d: push(m, read_text(m, read_number(m, 8))); break;             /* BINUNICODE8 */
-    case 'C': push(m, read_other(m, read_number(m, 1))); break;             /* SHORT_BINBYTES */
-    case 'B': push(m, read_other(m, read_number(m, 4))); break;             /* BINBYTES */
-    case 0x8e: case 0x96: push(m, read_other(m, read_number(m, 8))); break; /* BINBYTES8 */
+    case 'C': push(m, skip_value(m, read_number(m, 1))); break;             /* SHORT_BINBYTES */
+    case 'B': push(m, skip_value(m, read_number(m, 4))); break;             /* BINBYTES */
+    case 0x8e: case 0x96: push(m, skip_value(m, read_number(m, 8))); break; /* BINBYTES8 */
     case ']': case ')': case 0x8f: push(m, new_container(m, LIST)); break;  /* EMPTY_LIST */
     case '}': push(m, new_container(m, DICT)); break;                       /* EMPTY_DICT */
     case 0x85: case 0x86: case 0x87: push_new(m, LIST, pop(m, opcode - 0x84)); break; /* TUPLE1 */
@@ -330,15 +331,15 @@ static void execute(machine *m, uint64_t opcode) {
     }
 }
 
-bool ebb_is_pickle(const ebb_file_reader *stream) {
-    return stream->count >= 2 && stream->bytes[0] == '\x80' && stream->bytes[1] >= 2 &&
-           stream->bytes[1] <= 5;
+bool ebb_is_pickle(const ebb_file_reader *input) {
+    return input->count >= 2 && input->bytes[0] == '\x80' && input->bytes[1] >= 2 &&
+           input->bytes[1] <= 5;
 }
 
-ebb_status ebb_pickle_read(ebb_file_reader *stream, const char *const *words, size_t word_count,
+ebb_status ebb_pickle_read(ebb_file_reader *input, const char *const *words, size_t word_count,
                            size_t key_count, ebb_pickle *pickle, ebb_error *err) {
     *pickle = (ebb_pickle){0};
-    machine m = {.stream = stream, .key_count = key_count, .pickle = pickle, .err = err};
+    unpickler m = {.input = input, .key_count = key_count, .pickle = pickle, .err = err};
     EBB_RESERVE(m.stack, 1);
     EBB_RESERVE(pickle->values, 1);
     for (size_t i = 0; i < word_count; i++)
@@ -347,12 +348,12 @@ ebb_status ebb_pickle_read(ebb_file_reader *stream, const char *const *words, si
          pickle->opcodes++)
         execute(&m, opcode);
     pickle->root = top(&m);
-    while (m.status == EBB_OK && stream->count) /* gzip's checksum comes last */
-        m.status = ebb_file_reader_next(stream, err);
+    while (m.status == EBB_OK && input->count) /* read on to verify gzip's checksum */
+        m.status = ebb_file_reader_next(input, err);
     free(m.stack.at);
     free(m.memo.at);
     free(m.text.at);
-    ebb_map_free(&m.run_of_hash);
+    ebb_map_free(&m.list_of_hash);
     return m.status;
 }
 

@@ -1,6 +1,6 @@
-/* A snapshot gives the allocator's state at the end, and a ring of the latest events. What the
- * events free without having allocated, and what is left that they never allocated, was there when
- * they began. */
+/* A snapshot has the allocator's final state and a ring buffer of its latest events. A block that
+ * the events never allocate, but which they free or which is live at the end, existed before them.
+ */
 #include "tool/import/torch_snapshot/snapshot.h"
 
 #include "tool/allocators/torch_block_sizes.h"
@@ -14,10 +14,10 @@ enum { MAX_DEVICES = 256, FREED = 0, LIVE = 1 };
 
 typedef struct {
     uint64_t address, size_bytes;
-    uint64_t held_bytes; /* 0 if it is gone by the end */
+    uint64_t held_bytes; /* the allocator's rounded size; 0 if freed before the end */
     int64_t stream;
     ebb_stack_info stack;
-} old_block;
+} snapshot_block;
 
 typedef struct {
     const ebb_pickle *pickle;
@@ -30,22 +30,22 @@ typedef struct {
     snapshot *file;
     int64_t device;
     ebb_pickle_list entries;
-    uint32_t frees; /* the action that ends a block's life */
+    uint32_t free_action;
     ebb_trace *trace;
-    EBB_VEC(old_block) at_end, at_start;
+    EBB_VEC(snapshot_block) at_end, at_start;
     ebb_segments segments, private_at_end;
-    ebb_map streams, pools, sites, live; /* to the trace's numbers; the last by address */
+    ebb_map streams, pools, sites, live; /* to the trace's numbers; `live` is keyed by address */
     int64_t first_ns, time_ns;
     bool inconsistent;
 } reader;
 
-static uint32_t number_stream(reader *r, int64_t stream) {
+static uint32_t intern_stream(reader *r, int64_t stream) {
     if (ebb_map_get(&r->streams, (uint64_t)stream) == EBB_NONE)
         ebb_map_put(&r->streams, (uint64_t)stream, (uint32_t)r->streams.count);
     return ebb_map_get(&r->streams, (uint64_t)stream);
 }
 
-static uint16_t number_pool(reader *r, ebb_pickle_list id) {
+static uint16_t intern_pool(reader *r, ebb_pickle_list id) {
     uint64_t key = 0;
     for (size_t i = 0; i < EBB_MIN(id.count, 2); i++)
         key = key << 32 ^ (uint64_t)ebb_pickle_number(id.at[i], 0);
@@ -54,14 +54,14 @@ static uint16_t number_pool(reader *r, ebb_pickle_list id) {
     return key ? (uint16_t)ebb_map_get(&r->pools, key) : 0;
 }
 
-static uint32_t number_site(reader *r, uint32_t site) {
+static uint32_t intern_site(reader *r, uint32_t site) {
     if (site != EBB_NONE && ebb_map_get(&r->sites, site) == EBB_NONE)
         ebb_map_put(&r->sites, site,
                     ebb_names_add(&r->trace->names, ebb_name(&r->file->stacks.sites, site)));
     return ebb_map_get(&r->sites, site);
 }
 
-static bool is_range(int64_t address, int64_t size_bytes) {
+static bool is_valid_range(int64_t address, int64_t size_bytes) {
     return address > 0 && address < EBB_MAX_ADDRESS && size_bytes >= 0 &&
            (uint64_t)size_bytes <= EBB_MAX_BLOCK_BYTES;
 }
@@ -73,13 +73,13 @@ static ebb_status read_blocks(reader *r, ebb_pickle_value segment, int64_t addre
     ebb_pickle_list blocks = EBB_SNAPSHOT_LIST(p, segment, blocks);
     for (size_t i = 0; i < blocks.count; i++) {
         ebb_pickle_value block = blocks.at[i];
-        ebb_pickle_list past = EBB_SNAPSHOT_LIST(p, block, history);
-        ebb_pickle_value latest = past.count ? past.at[0] : block;
+        ebb_pickle_list block_history = EBB_SNAPSHOT_LIST(p, block, history);
+        ebb_pickle_value latest = block_history.count ? block_history.at[0] : block;
         int64_t held_bytes = EBB_SNAPSHOT_NUMBER(p, block, size, -1);
         int64_t size_bytes = EBB_SNAPSHOT_NUMBER(
             p, block, requested_size, EBB_SNAPSHOT_NUMBER(p, latest, real_size, held_bytes));
         address = EBB_SNAPSHOT_NUMBER(p, block, address, address);
-        if (!is_range(address, held_bytes) || !is_range(address, size_bytes))
+        if (!is_valid_range(address, held_bytes) || !is_valid_range(address, size_bytes))
             return ebb_fail(err, EBB_BAD_INPUT, "a block has no valid address and size");
         if (EBB_SNAPSHOT_WORD(p, block, state) != EBB_WORD_inactive)
             EBB_PUSH(r->at_end,
@@ -91,7 +91,7 @@ static ebb_status read_blocks(reader *r, ebb_pickle_value segment, int64_t addre
     return EBB_OK;
 }
 
-static ebb_status read_end(reader *r, ebb_error *err) {
+static ebb_status read_final_state(reader *r, ebb_error *err) {
     const ebb_pickle *p = r->file->pickle;
     for (size_t i = 0; i < r->file->segments.count; i++) {
         ebb_pickle_value segment = r->file->segments.at[i];
@@ -99,17 +99,17 @@ static ebb_status read_end(reader *r, ebb_error *err) {
             continue;
         int64_t address = EBB_SNAPSHOT_NUMBER(p, segment, address, 0);
         int64_t size_bytes = EBB_SNAPSHOT_NUMBER(p, segment, total_size, -1);
-        if (!is_range(address, size_bytes))
+        if (!is_valid_range(address, size_bytes))
             return ebb_fail(err, EBB_BAD_INPUT, "segment %zu has no valid address and size", i);
         ebb_pool_change change = {
             address,
             size_bytes,
             -1,
-            .stream = number_stream(r, EBB_SNAPSHOT_NUMBER(p, segment, stream, 0)),
+            .stream = intern_stream(r, EBB_SNAPSHOT_NUMBER(p, segment, stream, 0)),
             .site = EBB_NONE,
             .kind =
                 EBB_SNAPSHOT_NUMBER(p, segment, is_expandable, 0) ? EBB_POOL_MAP : EBB_POOL_RESERVE,
-            .private_pool = number_pool(r, EBB_SNAPSHOT_LIST(p, segment, segment_pool_id))};
+            .private_pool = intern_pool(r, EBB_SNAPSHOT_LIST(p, segment, segment_pool_id))};
         ebb_segments_apply(&r->segments, &change, false);
         if (change.private_pool)
             ebb_segments_apply(&r->private_at_end, &change, false);
@@ -122,20 +122,20 @@ static bool changes_pool(uint32_t action) {
     return action >= EBB_WORD_segment_alloc && action <= EBB_WORD_oom;
 }
 
-/* Recording may have been told to skip either kind of free. */
+/* The history may have been configured to skip either kind of free event. */
 static ebb_status check_entries(reader *r, ebb_error *err) {
     const ebb_pickle *p = r->file->pickle;
-    r->frees = EBB_WORD_free_requested;
+    r->free_action = EBB_WORD_free_requested;
     for (size_t i = 0; i < r->entries.count; i++) {
         ebb_pickle_value entry = r->entries.at[i];
         uint32_t action = EBB_SNAPSHOT_WORD(p, entry, action);
         if (action == EBB_NONE)
             return ebb_fail(err, EBB_BAD_INPUT, "event %zu has no action", i);
         if (action >= EBB_WORD_segment_alloc && action <= EBB_WORD_free_completed &&
-            !is_range(action == EBB_WORD_oom ? 1 : EBB_SNAPSHOT_NUMBER(p, entry, addr, 0),
-                      EBB_SNAPSHOT_NUMBER(p, entry, size, -1)))
+            !is_valid_range(action == EBB_WORD_oom ? 1 : EBB_SNAPSHOT_NUMBER(p, entry, addr, 0),
+                            EBB_SNAPSHOT_NUMBER(p, entry, size, -1)))
             return ebb_fail(err, EBB_BAD_INPUT, "event %zu has no valid addr and size", i);
-        r->frees = action == EBB_WORD_free_completed ? action : r->frees;
+        r->free_action = action == EBB_WORD_free_completed ? action : r->free_action;
     }
     return EBB_OK;
 }
@@ -147,37 +147,38 @@ static ebb_pool_change read_change(reader *r, ebb_pickle_value entry) {
                               EBB_SNAPSHOT_NUMBER(p, entry, size, 0),
                               -1,
                               (uint32_t)r->trace->events.count,
-                              number_stream(r, EBB_SNAPSHOT_NUMBER(p, entry, stream, 0)),
+                              intern_stream(r, EBB_SNAPSHOT_NUMBER(p, entry, stream, 0)),
                               EBB_NONE,
                               kind,
-                              number_pool(r, EBB_SNAPSHOT_LIST(p, entry, pool_id))};
+                              intern_pool(r, EBB_SNAPSHOT_LIST(p, entry, pool_id))};
     if (kind == EBB_POOL_OOM) {
         change.device_free_bytes = EBB_MAX(EBB_SNAPSHOT_NUMBER(p, entry, device_free, -1), -1);
-        change.site = number_site(
+        change.site = intern_site(
             r, ebb_stack_analyze(&r->file->stacks, EBB_SNAPSHOT_LIST(p, entry, frames)).site);
     }
     return change;
 }
 
 static int by_address(const void *left, const void *right) {
-    return EBB_COMPARE(((const old_block *)left)->address, ((const old_block *)right)->address);
+    return EBB_COMPARE(((const snapshot_block *)left)->address,
+                       ((const snapshot_block *)right)->address);
 }
 
-static void find_start(reader *r) {
+static void find_initial_state(reader *r) {
     const ebb_pickle *p = r->file->pickle;
     ebb_map seen = {0};
     for (size_t i = 0; i < r->entries.count; i++) {
         ebb_pickle_value entry = r->entries.at[i];
         uint32_t action = EBB_SNAPSHOT_WORD(p, entry, action);
         uint64_t address = EBB_SNAPSHOT_NUMBER(p, entry, addr, 0);
-        if (action == r->frees && ebb_map_get(&seen, address) == EBB_NONE)
+        if (action == r->free_action && ebb_map_get(&seen, address) == EBB_NONE)
             EBB_PUSH(r->at_start, {address,
                                    EBB_SNAPSHOT_NUMBER(p, entry, size, 0),
                                    0,
                                    EBB_SNAPSHOT_NUMBER(p, entry, stream, 0),
                                    {.site = EBB_NONE}});
-        if (action == r->frees || action == EBB_WORD_alloc)
-            ebb_map_put(&seen, address, action == r->frees ? FREED : LIVE);
+        if (action == r->free_action || action == EBB_WORD_alloc)
+            ebb_map_put(&seen, address, action == r->free_action ? FREED : LIVE);
     }
     EBB_EACH (block, r->at_end) {
         r->inconsistent |= ebb_map_get(&seen, block->address) == FREED;
@@ -199,7 +200,7 @@ static ebb_status add_free(reader *r, uint32_t block, ebb_error *err) {
     return ebb_trace_add(r->trace, (ebb_event){r->time_ns, block, .kind = EBB_EVENT_FREE}, err);
 }
 
-static ebb_status add_block(reader *r, const old_block *from, ebb_error *err) {
+static ebb_status add_block(reader *r, const snapshot_block *from, ebb_error *err) {
     ebb_trace *trace = r->trace;
     uint32_t earlier = ebb_map_get(&r->live, from->address);
     r->inconsistent |= earlier != EBB_NONE;
@@ -210,8 +211,8 @@ static ebb_status add_block(reader *r, const old_block *from, ebb_error *err) {
     EBB_TRY(ebb_trace_alloc(trace, (ebb_event){.time_ns = r->time_ns}, from->size_bytes, EBB_NONE,
                             err));
     ebb_block *block = &trace->blocks.at[trace->blocks.count - 1];
-    block->stream = number_stream(r, from->stream);
-    block->site = number_site(r, from->stack.site);
+    block->stream = intern_stream(r, from->stream);
+    block->site = intern_site(r, from->stack.site);
     block->phase = from->stack.phase;
     return EBB_OK;
 }
@@ -228,14 +229,14 @@ static ebb_status add_mark(reader *r, int64_t file_ns, ebb_error *err) {
     return ebb_trace_add(r->trace, (ebb_event){r->time_ns, .kind = EBB_EVENT_STEP}, err);
 }
 
-static ebb_status take_entry(reader *r, ebb_snapshot_step_finder *pacer, ebb_pickle_value entry,
-                             ebb_error *err) {
+static ebb_status add_entry(reader *r, ebb_snapshot_step_finder *step_finder,
+                            ebb_pickle_value entry, ebb_error *err) {
     const ebb_pickle *p = r->file->pickle;
     uint32_t action = EBB_SNAPSHOT_WORD(p, entry, action);
-    if (action != EBB_WORD_alloc && action != r->frees && !changes_pool(action))
+    if (action != EBB_WORD_alloc && action != r->free_action && !changes_pool(action))
         return EBB_OK;
     int64_t file_ns = ebb_snapshot_time_ns(p, entry), end_ns = 0;
-    if (ebb_snapshot_step_ends_by_time(pacer, file_ns, &end_ns))
+    if (ebb_snapshot_step_ends_by_time(step_finder, file_ns, &end_ns))
         EBB_TRY(add_mark(r, end_ns, err));
     advance(r, file_ns);
     if (changes_pool(action)) {
@@ -244,18 +245,18 @@ static ebb_status take_entry(reader *r, ebb_snapshot_step_finder *pacer, ebb_pic
         return EBB_OK;
     }
     uint64_t address = EBB_SNAPSHOT_NUMBER(p, entry, addr, 0);
-    if (action == r->frees) {
+    if (action == r->free_action) {
         uint32_t block = ebb_map_take(&r->live, address);
         r->inconsistent |= block == EBB_NONE;
         return block == EBB_NONE ? EBB_OK : add_free(r, block, err);
     }
     ebb_pickle_list frames = EBB_SNAPSHOT_LIST(p, entry, frames);
-    old_block block = {address, EBB_SNAPSHOT_NUMBER(p, entry, size, 0), 0,
-                       EBB_SNAPSHOT_NUMBER(p, entry, stream, 0),
-                       ebb_stack_analyze(&r->file->stacks, frames)};
-    if (ebb_snapshot_step_ends_by_phase(pacer, frames.count, file_ns, &block.stack.phase)) {
+    snapshot_block block = {address, EBB_SNAPSHOT_NUMBER(p, entry, size, 0), 0,
+                            EBB_SNAPSHOT_NUMBER(p, entry, stream, 0),
+                            ebb_stack_analyze(&r->file->stacks, frames)};
+    if (ebb_snapshot_step_ends_by_phase(step_finder, frames.count, file_ns, &block.stack.phase)) {
         ebb_allocator_history *history = &r->trace->history;
-        for (size_t i = history->changes.count; /* they were made for this block */
+        for (size_t i = history->changes.count; /* these segments were added for this block */
              i-- > history->initial_changes &&
              history->changes.at[i].event == r->trace->events.count;)
             history->changes.at[i].event++;
@@ -264,7 +265,7 @@ static ebb_status take_entry(reader *r, ebb_snapshot_step_finder *pacer, ebb_pic
     return add_block(r, &block, err);
 }
 
-static ebb_status play(reader *r, ebb_error *err) {
+static ebb_status add_history(reader *r, ebb_error *err) {
     ebb_allocator_history *history = &r->trace->history;
     EBB_EACH_SEGMENT (segment, &r->segments)
         EBB_PUSH(history->changes, *segment);
@@ -272,12 +273,12 @@ static ebb_status play(reader *r, ebb_error *err) {
         EBB_TRY(add_block(r, block, err));
     history->initial_changes = history->changes.count;
     history->initial_blocks = r->trace->blocks.count;
-    ebb_snapshot_step_finder pacer =
+    ebb_snapshot_step_finder step_finder =
         ebb_snapshot_step_finder_make(&r->file->annotations, &r->file->stacks, r->entries);
     for (size_t i = 0; i < r->entries.count; i++)
-        EBB_TRY(take_entry(r, &pacer, r->entries.at[i], err));
+        EBB_TRY(add_entry(r, &step_finder, r->entries.at[i], err));
     int64_t end_ns = 0;
-    if (ebb_snapshot_step_ends_at_last_entry(&pacer, ebb_last_oom(history), &end_ns))
+    if (ebb_snapshot_step_ends_at_last_entry(&step_finder, ebb_last_oom(history), &end_ns))
         EBB_TRY(add_mark(r, end_ns, err));
     EBB_EACH (block, r->at_end) {
         uint32_t index = ebb_map_get(&r->live, block->address);
@@ -319,11 +320,11 @@ static ebb_status read_device(reader *r, ebb_error *err) {
     trace->gpu.ordinal = (uint32_t)r->device;
     trace->gpu.name = ebb_names_add(&trace->names, "");
     trace->history.records = r->entries.count;
-    number_stream(r, 0);
-    EBB_TRY(read_end(r, err));
+    intern_stream(r, 0);
+    EBB_TRY(read_final_state(r, err));
     EBB_TRY(check_entries(r, err));
-    find_start(r);
-    EBB_TRY(play(r, err));
+    find_initial_state(r);
+    EBB_TRY(add_history(r, err));
     mark_private(r);
     trace->history.settings = read_settings(r);
     ebb_infer_held_bytes(trace);
@@ -336,7 +337,7 @@ static ebb_status read_device(reader *r, ebb_error *err) {
     return ebb_check_history(trace, err);
 }
 
-/* A real file shares no list, so this bounds the work that a small one can ask for. */
+/* A real file never reuses a list, so this bounds the work that a small file can cause. */
 static ebb_status count_devices(const snapshot *s, ebb_pickle_list histories, size_t *count,
                                 ebb_error *err) {
     const ebb_pickle *p = s->pickle;

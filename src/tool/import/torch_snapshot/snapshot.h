@@ -1,14 +1,15 @@
-/* A PyTorch memory snapshot, as torch.cuda.memory._dump_snapshot writes it. */
+/* Imports a PyTorch memory snapshot, the pickle that torch.cuda.memory._dump_snapshot writes. */
 #ifndef EBB_TOOL_IMPORT_TORCH_SNAPSHOT_SNAPSHOT_H
 #define EBB_TOOL_IMPORT_TORCH_SNAPSHOT_SNAPSHOT_H
 
 #include "tool/import/torch_snapshot/pickle.h"
 #include "tool/trace/trace.h"
 
-/* Adds a trace for each device that was used. The caller frees them whether or not this fails. */
-ebb_status ebb_snapshot_read(ebb_file_reader *stream, ebb_traces *traces, ebb_error *err);
+/* Adds a trace for each device that was used. Free them even if this fails. */
+ebb_status ebb_snapshot_read(ebb_file_reader *input, ebb_traces *traces, ebb_error *err);
 
-/* For the files that implement this: the keys that are read, then the values that are compared. */
+/* Internal from here on. The dict keys that are read, then the strings that values are compared
+ * with. */
 // clang-format off
 #define EBB_SNAPSHOT_WORDS(X)                                                                      \
     X(segments) X(device_traces) X(allocator_settings) X(external_annotations) X(device)           \
@@ -29,7 +30,7 @@ enum { EBB_SNAPSHOT_WORDS(EBB_AS_WORD) EBB_SNAPSHOT_WORD_COUNT };
     ebb_pickle_items(pickle, EBB_SNAPSHOT_FIELD(pickle, dict, key))
 #define EBB_SNAPSHOT_WORD(pickle, dict, key) ebb_pickle_text(EBB_SNAPSHOT_FIELD(pickle, dict, key))
 
-/* Of an entry or an annotation; 0 if it has none. */
+/* The time of a history entry or annotation, or 0 if it has none. */
 static inline int64_t ebb_snapshot_time_ns(const ebb_pickle *pickle, ebb_pickle_value entry) {
     int64_t time_us = EBB_SNAPSHOT_NUMBER(pickle, entry, time_us, 0);
     return time_us > 0 && time_us < EBB_MAX_TIME_NS / 1000 ? time_us * 1000 : 0;

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Of a file's name or a function's. */
+/* What a file name or function name indicates. */
 enum {
     SEEN = 1 << 0,
     PYTHON = 1 << 1,
@@ -23,7 +23,7 @@ static bool is_one_of(const char *text, const char *const *words) {
     return *words;
 }
 
-static uint16_t find_traits(const char *text) {
+static uint16_t classify_name(const char *text) {
     static const char *const forward[] = {"forward", "_call_impl", NULL};
     static const char *const backward[] = {"backward", "_engine_run_backward", NULL};
     static const char *const setup[] = {"__init__", "_apply", "from_pretrained", "load_state_dict",
@@ -32,30 +32,30 @@ static uint16_t find_traits(const char *text) {
     for (char *slash = path; (slash = strchr(slash, '\\'));)
         *slash = '/';
     const char *base = strrchr(path, '/') + 1, *dot = strrchr(base, '.');
-    uint16_t traits = SEEN;
+    uint16_t flags = SEEN;
     if ((dot && strcmp(dot, ".py") == 0) || (*text == '<' && !strstr(text, "frozen")))
-        traits |= PYTHON;
+        flags |= PYTHON;
     if (ebb_is_torch_source(text, strlen(text)))
-        traits |= FRAMEWORK;
+        flags |= FRAMEWORK;
     if (strstr(path, "/torch/optim/") || strcasestr(base, "optim"))
-        traits |= OPTIMIZER;
+        flags |= OPTIMIZER;
     if (is_one_of(text, backward) || strstr(text, "torch::autograd::Engine::"))
-        traits |= BACKWARD;
-    traits |= is_one_of(text, forward) ? FORWARD : 0;
-    traits |= is_one_of(text, setup) ? SETUP : 0;
-    traits |= strcmp(text, "step") == 0 || strcmp(text, "wrapper") == 0 ? STEP : 0;
+        flags |= BACKWARD;
+    flags |= is_one_of(text, forward) ? FORWARD : 0;
+    flags |= is_one_of(text, setup) ? SETUP : 0;
+    flags |= strcmp(text, "step") == 0 || strcmp(text, "wrapper") == 0 ? STEP : 0;
     free(path);
-    return traits;
+    return flags;
 }
 
-static uint16_t traits_of(ebb_stack_cache *s, uint32_t text) {
+static uint16_t flags_of(ebb_stack_cache *s, uint32_t text) {
     if (text == EBB_NONE)
         return 0;
-    if (!s->traits)
-        s->traits = EBB_NEW(uint16_t, s->pickle->texts.starts.count);
-    if (!s->traits[text])
-        s->traits[text] = find_traits(ebb_name(&s->pickle->texts, text));
-    return s->traits[text];
+    if (!s->flags)
+        s->flags = EBB_NEW(uint16_t, s->pickle->texts.starts.count);
+    if (!s->flags[text])
+        s->flags[text] = classify_name(ebb_name(&s->pickle->texts, text));
+    return s->flags[text];
 }
 
 static uint32_t name_site(ebb_stack_cache *s, ebb_pickle_value frame) {
@@ -73,22 +73,24 @@ static uint32_t name_site(ebb_stack_cache *s, ebb_pickle_value frame) {
 }
 
 /* The site is the innermost line outside torch. An optimizer may run the model in a closure, and
- * the backward pass may run it again, so the inner of those activities wins. */
-static ebb_stack_info analyse(ebb_stack_cache *s, ebb_pickle_list frames) {
-    ebb_pickle_value own = 0, any = 0;
+ * the backward pass may rerun the forward pass, so backward wins over forward and forward over
+ * optimizer. */
+static ebb_stack_info analyze_frames(ebb_stack_cache *s, ebb_pickle_list frames) {
+    ebb_pickle_value user_frame = 0, python_frame = 0;
     uint16_t seen = 0;
     for (size_t i = 0; i < frames.count; i++) {
-        uint16_t file = traits_of(s, EBB_SNAPSHOT_WORD(s->pickle, frames.at[i], filename));
-        uint16_t function = traits_of(s, EBB_SNAPSHOT_WORD(s->pickle, frames.at[i], name));
+        uint16_t file = flags_of(s, EBB_SNAPSHOT_WORD(s->pickle, frames.at[i], filename));
+        uint16_t function = flags_of(s, EBB_SNAPSHOT_WORD(s->pickle, frames.at[i], name));
         seen |= function & BACKWARD;
         if (!(file & PYTHON))
             continue;
         seen |= function & (FORWARD | SETUP);
         seen |= file & OPTIMIZER && function & (STEP | SETUP) ? OPTIMIZER : 0;
-        any = any ? any : frames.at[i];
-        own = own || file & FRAMEWORK ? own : frames.at[i];
+        python_frame = python_frame ? python_frame : frames.at[i];
+        user_frame = user_frame || file & FRAMEWORK ? user_frame : frames.at[i];
     }
-    return (ebb_stack_info){any ? name_site(s, own ? own : any) : EBB_NONE,
+    return (ebb_stack_info){python_frame ? name_site(s, user_frame ? user_frame : python_frame)
+                                         : EBB_NONE,
                             seen & BACKWARD    ? EBB_PHASE_BACKWARD
                             : seen & FORWARD   ? EBB_PHASE_FORWARD
                             : seen & OPTIMIZER ? EBB_PHASE_OPTIMIZER
@@ -102,15 +104,15 @@ ebb_stack_info ebb_stack_analyze(ebb_stack_cache *stacks, ebb_pickle_list frames
     uint32_t index = ebb_map_get(&stacks->by_frames, (uintptr_t)frames.at);
     if (index == EBB_NONE) {
         ebb_map_put(&stacks->by_frames, (uintptr_t)frames.at,
-                    index = (uint32_t)stacks->known.count);
-        EBB_PUSH(stacks->known, analyse(stacks, frames));
+                    index = (uint32_t)stacks->results.count);
+        EBB_PUSH(stacks->results, analyze_frames(stacks, frames));
     }
-    return stacks->known.at[index];
+    return stacks->results.at[index];
 }
 
 void ebb_stack_cache_free(ebb_stack_cache *stacks) {
     ebb_names_free(&stacks->sites);
     ebb_map_free(&stacks->by_frames);
-    free(stacks->known.at);
-    free(stacks->traits);
+    free(stacks->results.at);
+    free(stacks->flags);
 }

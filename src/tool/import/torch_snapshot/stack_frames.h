@@ -1,4 +1,5 @@
-/* What a snapshot's stack says of an allocation: whose line asked for it, and in which phase. */
+/* Finds an allocation's source line and training phase from its stack trace in a memory snapshot.
+ */
 #ifndef EBB_TOOL_IMPORT_TORCH_SNAPSHOT_STACK_FRAMES_H
 #define EBB_TOOL_IMPORT_TORCH_SNAPSHOT_STACK_FRAMES_H
 
@@ -9,13 +10,13 @@ typedef struct {
     uint8_t phase;
 } ebb_stack_info;
 
-/* Begin with the pickle; the rest is zeros. */
+/* Caches the result for each distinct stack. Initialize `pickle` and zero the rest. */
 typedef struct {
     const ebb_pickle *pickle;
     ebb_names sites;
     ebb_map by_frames;
-    EBB_VEC(ebb_stack_info) known;
-    uint16_t *traits; /* by text */
+    EBB_VEC(ebb_stack_info) results;
+    uint16_t *flags; /* by text */
 } ebb_stack_cache;
 
 /* The innermost frame comes first. */

@@ -5,7 +5,7 @@
 typedef struct {
     const ebb_cycle *cycle;
     bool *swapped;
-    ebb_map paged_sizes; /* the runtime gives whole pages to every survivor of these sizes */
+    ebb_map paged_sizes; /* the runtime gives whole pages to every live-in block of these sizes */
 } rules;
 
 static rules make_rules(const ebb_cycle *cycle, const ebb_swaps *swaps) {
@@ -28,9 +28,9 @@ static bool is_fixed(const rules *r, uint32_t block) {
     return r->cycle->blocks.at[block].life == EBB_LIFE_PERSISTENT && !r->swapped[block];
 }
 
-static bool is_packed(const rules *r, uint32_t block, uint32_t turn) {
+static bool is_packed(const rules *r, uint32_t block, uint32_t copy) {
     return !is_fixed(r, block) &&
-           turn < ebb_block_buffer_copies(r->cycle, &r->cycle->blocks.at[block]);
+           copy < ebb_block_buffer_copies(r->cycle, &r->cycle->blocks.at[block]);
 }
 
 static uint64_t unit_bytes(const rules *r, uint32_t block) {
@@ -40,19 +40,19 @@ static uint64_t unit_bytes(const rules *r, uint32_t block) {
     return paged ? r->cycle->page_bytes : r->cycle->alignment_bytes;
 }
 
-static uint64_t held_bytes(const rules *r, uint32_t block) {
+static uint64_t padded_bytes(const rules *r, uint32_t block) {
     return ebb_round_up(r->cycle->blocks.at[block].size_bytes, unit_bytes(r, block));
 }
 
 static uint64_t base_bytes(const rules *r, const ebb_swaps *swaps) {
     uint64_t total_bytes = 0;
     for (uint32_t block = 0; block < r->cycle->blocks.count; block++)
-        total_bytes += is_fixed(r, block) ? held_bytes(r, block) : 0;
+        total_bytes += is_fixed(r, block) ? padded_bytes(r, block) : 0;
     bool paged = swaps->count || ebb_is_recording(r->cycle->source);
     return paged ? ebb_round_up(total_bytes, r->cycle->page_bytes) : total_bytes;
 }
 
-/* A live program needs room for the unforeseen; an imported trace is only ever simulated. */
+/* A running program needs room for unplanned allocations; an imported trace is only simulated. */
 static uint64_t spare_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {
     if (!ebb_is_recording(cycle->source))
         return 0;
@@ -80,23 +80,23 @@ uint64_t ebb_layout_footprint_bytes(const ebb_cycle *cycle, uint64_t height_byte
     return height_bytes + spare_bytes(cycle, height_bytes);
 }
 
-/* Adds a span to the newest item, cut where it wraps round the circle. */
+/* Adds a span to the last item, split where it wraps around the end of the cycle. */
 static void add_span(ebb_packing *packing, uint32_t from, uint32_t to) {
     while (from < to) {
-        uint32_t lap = from / packing->length * packing->length;
-        uint32_t end = EBB_MIN(to, lap + packing->length);
-        EBB_PUSH(packing->spans, {from - lap, end - lap});
+        uint32_t wrap_start = from / packing->length * packing->length;
+        uint32_t end = EBB_MIN(to, wrap_start + packing->length);
+        EBB_PUSH(packing->spans, {from - wrap_start, end - wrap_start});
         packing->items.at[packing->items.count - 1].span_count++;
         from = end;
     }
 }
 
-/* One step's residence of a block whose swaps are [first, end). */
-static void add_residence(ebb_packing *packing, const ebb_cycle *cycle,
-                          const ebb_cycle_block *block, uint32_t turn, const ebb_swap *first,
-                          const ebb_swap *end) {
-    uint32_t shift = turn * cycle->tick_count, from = block->birth_tick, to = block->death_tick;
-    if (block->life == EBB_LIFE_PERSISTENT && first < end) { /* from its first return to the next */
+/* The spans of one step in which a block is resident, given its swaps [first, end). */
+static void add_resident_spans(ebb_packing *packing, const ebb_cycle *cycle,
+                               const ebb_cycle_block *block, uint32_t copy, const ebb_swap *first,
+                               const ebb_swap *end) {
+    uint32_t shift = copy * cycle->tick_count, from = block->birth_tick, to = block->death_tick;
+    if (block->life == EBB_LIFE_PERSISTENT && first < end) { /* start at its first swap-in */
         from = ebb_span_tick(cycle, first->in_after + 1);
         to = ebb_span_tick(cycle, first->out_by) + cycle->tick_count;
         first++;
@@ -108,32 +108,33 @@ static void add_residence(ebb_packing *packing, const ebb_cycle *cycle,
     add_span(packing, shift + from, shift + to);
 }
 
-/* Items come a turn at a time, so that they are listed by birth. */
+/* Items are added one buffer copy at a time, so that they are in allocation order. */
 static ebb_packing make_packing(const rules *r, const ebb_swaps *swaps) {
     const ebb_cycle *cycle = r->cycle;
     ebb_packing packing = {.length = cycle->buffer_copies * cycle->tick_count};
     static const ebb_swap none;
     const ebb_swap *all = swaps->count ? swaps->at : &none;
-    for (uint32_t turn = 0; turn < cycle->buffer_copies; turn++) {
+    for (uint32_t copy = 0; copy < cycle->buffer_copies; copy++) {
         const ebb_swap *end = all;
         for (uint32_t index = 0; index < cycle->blocks.count; index++) {
             const ebb_cycle_block *block = &cycle->blocks.at[index];
             const ebb_swap *first = end;
             while (end < all + swaps->count && end->block == index)
                 end++;
-            uint32_t turns = ebb_block_buffer_copies(cycle, block);
-            if (!is_packed(r, index, turn))
+            uint32_t copies = ebb_block_buffer_copies(cycle, block);
+            if (!is_packed(r, index, copy))
                 continue;
-            EBB_PUSH(packing.items, {held_bytes(r, index), unit_bytes(r, index),
+            EBB_PUSH(packing.items, {padded_bytes(r, index), unit_bytes(r, index),
                                      (uint32_t)packing.spans.count, 0});
-            for (uint32_t step = turn; step < cycle->buffer_copies; step += turns)
-                add_residence(&packing, cycle, block, step, first, end);
+            for (uint32_t step = copy; step < cycle->buffer_copies; step += copies)
+                add_resident_spans(&packing, cycle, block, step, first, end);
         }
     }
     return packing;
 }
 
-/* A block that others may hold keeps one address, and a survivor has its own before it joins. */
+/* An unswappable block must keep one address, and a block that outlives the step already has its
+ * address when the runtime attaches. */
 static bool may_stitch(const rules *r, uint32_t index) {
     const ebb_cycle_block *block = &r->cycle->blocks.at[index];
     return r->swapped[index] || (!block->unswappable && block->life == EBB_LIFE_TRANSIENT &&
@@ -145,33 +146,33 @@ typedef struct {
     ebb_packing packing;
     uint64_t base_bytes;
     bool *stitchable;
-    uint64_t spare_pages; /* of mappings */
+    uint64_t spare_pages; /* mappings still available */
 } problem;
 
-static problem pose(const ebb_cycle *cycle, const ebb_swaps *swaps) {
+static problem make_problem(const ebb_cycle *cycle, const ebb_swaps *swaps) {
     rules r = make_rules(cycle, swaps);
     uint64_t pages = ebb_window_pages(cycle, swaps);
     problem p = {make_packing(&r, swaps), base_bytes(&r, swaps), NULL,
                  EBB_MAX_WINDOW_PAGES - EBB_MIN(pages, EBB_MAX_WINDOW_PAGES)};
     bool *next = p.stitchable = EBB_NEW(bool, p.packing.items.count);
-    for (uint32_t turn = 0; turn < cycle->buffer_copies; turn++)
+    for (uint32_t copy = 0; copy < cycle->buffer_copies; copy++)
         for (uint32_t block = 0; block < cycle->blocks.count; block++)
-            if (is_packed(&r, block, turn))
+            if (is_packed(&r, block, copy))
                 *next++ = may_stitch(&r, block);
     free_rules(&r);
     return p;
 }
 
-static ebb_stitch_rules stitching_of(const ebb_cycle *cycle, const problem *p) {
+static ebb_stitch_rules stitch_rules_of(const ebb_cycle *cycle, const problem *p) {
     return (ebb_stitch_rules){&p->packing, cycle->page_bytes, p->stitchable, p->spare_pages};
 }
 
-static uint64_t room_bytes(const ebb_cycle *cycle, const problem *p, uint64_t most_bytes) {
-    uint64_t height_bytes = ebb_layout_height_within(cycle, most_bytes);
+static uint64_t room_bytes(const ebb_cycle *cycle, const problem *p, uint64_t max_bytes) {
+    uint64_t height_bytes = ebb_layout_height_within(cycle, max_bytes);
     return height_bytes - EBB_MIN(height_bytes, p->base_bytes);
 }
 
-static ebb_layout conclude(const ebb_cycle *cycle, problem *p, ebb_placement placement) {
+static ebb_layout finish_layout(const ebb_cycle *cycle, problem *p, ebb_placement placement) {
     ebb_packing_free(&p->packing);
     free(p->stitchable);
     return (ebb_layout){placement,
@@ -180,8 +181,8 @@ static ebb_layout conclude(const ebb_cycle *cycle, problem *p, ebb_placement pla
 
 ebb_layout ebb_lay_out(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_placer *placer,
                        ebb_effort effort) {
-    problem p = pose(cycle, swaps);
-    ebb_stitch_rules stitching = stitching_of(cycle, &p);
+    problem p = make_problem(cycle, swaps);
+    ebb_stitch_rules stitching = stitch_rules_of(cycle, &p);
     bool stitches = placer == &ebb_placer_search && swaps->count;
     effort.target_bytes = room_bytes(cycle, &p, effort.target_bytes);
     ebb_effort whole = effort;
@@ -190,30 +191,30 @@ ebb_layout ebb_lay_out(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb
     placement.height_bytes = placer->place(&p.packing, &whole, placement.offsets_bytes);
     if (stitches)
         ebb_stitch(&stitching, &effort, &placement);
-    return conclude(cycle, &p, placement);
+    return finish_layout(cycle, &p, placement);
 }
 
 ebb_layout ebb_lay_out_once(const ebb_cycle *cycle, const ebb_swaps *swaps, ebb_stitch_pass *pass) {
-    problem p = pose(cycle, swaps);
-    ebb_stitch_rules stitching = stitching_of(cycle, &p);
+    problem p = make_problem(cycle, swaps);
+    ebb_stitch_rules stitching = stitch_rules_of(cycle, &p);
     ebb_stitch_pass above_base = *pass;
     above_base.ceiling_bytes = room_bytes(cycle, &p, pass->ceiling_bytes);
     ebb_placement placement = ebb_stitch_once(&stitching, &above_base);
     pass->overflow_bytes = above_base.overflow_bytes;
-    return conclude(cycle, &p, placement);
+    return finish_layout(cycle, &p, placement);
 }
 
 ebb_layout ebb_layout_unstitched(const ebb_cycle *cycle, const ebb_swaps *swaps,
                                  const ebb_layout *layout) {
-    problem p = pose(cycle, swaps);
-    return conclude(cycle, &p, ebb_unstitch(&p.packing, &layout->placement));
+    problem p = make_problem(cycle, swaps);
+    return finish_layout(cycle, &p, ebb_unstitch(&p.packing, &layout->placement));
 }
 
-uint64_t ebb_layout_height_within(const ebb_cycle *cycle, uint64_t most_bytes) {
-    uint64_t low = 0, high = most_bytes;
+uint64_t ebb_layout_height_within(const ebb_cycle *cycle, uint64_t max_bytes) {
+    uint64_t low = 0, high = max_bytes;
     while (low < high) {
         uint64_t middle = high - (high - low) / 2;
-        if (ebb_layout_footprint_bytes(cycle, middle) <= most_bytes)
+        if (ebb_layout_footprint_bytes(cycle, middle) <= max_bytes)
             low = middle;
         else
             high = middle - 1;
@@ -244,24 +245,24 @@ void ebb_layout_apply(const ebb_layout *layout, ebb_plan *plan) {
     rules r = make_rules(cycle, &plan->swaps);
     size_t next_item[EBB_MAX_BUFFER_COPIES] = {0}, next_piece[EBB_MAX_BUFFER_COPIES] = {0};
     for (uint32_t block = 0; block < cycle->blocks.count; block++)
-        for (uint32_t turn = 0; is_packed(&r, block, turn); turn++)
-            for (uint32_t later = turn + 1; later < cycle->buffer_copies; later++)
+        for (uint32_t copy = 0; is_packed(&r, block, copy); copy++)
+            for (uint32_t later = copy + 1; later < cycle->buffer_copies; later++)
                 next_item[later]++;
 
     uint64_t base = base_bytes(&r, &plan->swaps), stacked_bytes = 0, height_bytes = base;
     for (uint32_t block = 0; block < cycle->blocks.count; block++)
-        for (uint32_t turn = 0; turn < ebb_block_buffer_copies(cycle, &cycle->blocks.at[block]);
-             turn++) {
+        for (uint32_t copy = 0; copy < ebb_block_buffer_copies(cycle, &cycle->blocks.at[block]);
+             copy++) {
             uint32_t first = (uint32_t)plan->extents.count;
-            uint64_t size_bytes = held_bytes(&r, block);
+            uint64_t size_bytes = padded_bytes(&r, block);
             if (!is_fixed(&r, block)) {
-                add_extents(layout, next_item[turn]++, (ebb_extent){base, size_bytes},
-                            &next_piece[turn], plan);
+                add_extents(layout, next_item[copy]++, (ebb_extent){base, size_bytes},
+                            &next_piece[copy], plan);
             } else if (size_bytes) {
                 EBB_PUSH(plan->extents, {stacked_bytes, size_bytes});
                 stacked_bytes += size_bytes;
             }
-            EBB_PUSH(plan->places, {block, turn, first, (uint32_t)plan->extents.count - first});
+            EBB_PUSH(plan->places, {block, copy, first, (uint32_t)plan->extents.count - first});
         }
     EBB_EACH (extent, plan->extents)
         height_bytes = EBB_MAX(height_bytes, extent->offset_bytes + extent->size_bytes);

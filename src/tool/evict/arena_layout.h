@@ -1,5 +1,6 @@
-/* From a cycle and its swaps to a packing problem, and from the offsets back to a plan. Blocks that
- * never die or move are stacked at the bottom; the rest are packed above them. */
+/* Gives every block an address once the swaps are chosen: builds the packing problem, runs a
+ * placement strategy, and writes the offsets into a plan. Blocks that are never freed or swapped
+ * are stacked at the bottom of the arena, and the rest are packed above them. */
 #ifndef EBB_TOOL_EVICT_ARENA_LAYOUT_H
 #define EBB_TOOL_EVICT_ARENA_LAYOUT_H
 
@@ -7,7 +8,7 @@
 #include "tool/plan/plan.h"
 
 typedef struct {
-    ebb_placement placement; /* the caller's */
+    ebb_placement placement; /* owned by the caller */
     uint64_t footprint_bytes;
 } ebb_layout;
 
@@ -15,34 +16,35 @@ static inline bool ebb_is_placed(const ebb_layout *layout) {
     return layout->placement.offsets_bytes;
 }
 
-/* Swaps are sorted by ebb_swaps_sort. What the effort calls enough is a footprint. Only the search
- * stitches, and only where there are swaps, so that in other plans no page has two addresses. */
+/* The swaps must be sorted by ebb_swaps_sort. The effort's target is a footprint. Only the `search`
+ * placer stitches, and only if there are swaps, so in other plans no page has two addresses. */
 ebb_layout ebb_lay_out(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_placer *placer,
                        ebb_effort effort);
 
-/* One pass of stitching, whose ceiling is a footprint. It may leave the layout unplaced. */
+/* One stitching pass, whose ceiling is a footprint. It may give up and leave the layout
+ * unplaced. */
 ebb_layout ebb_lay_out_once(const ebb_cycle *cycle, const ebb_swaps *swaps, ebb_stitch_pass *pass);
 
 /* A new layout, no larger, that stitches only where it must. */
 ebb_layout ebb_layout_unstitched(const ebb_cycle *cycle, const ebb_swaps *swaps,
                                  const ebb_layout *layout);
 
-/* What the widest op needs, however low the arena is. */
+/* The memory that the largest single op needs, which no footprint can be below. */
 uint64_t ebb_layout_least_bytes(const ebb_cycle *cycle);
 
-/* What an arena of this height needs, with a live program's spare pages. */
+/* The footprint of an arena of this height, including a recording's spare pages. */
 uint64_t ebb_layout_footprint_bytes(const ebb_cycle *cycle, uint64_t height_bytes);
 
-/* The highest load that could be placed within a footprint. */
-uint64_t ebb_layout_height_within(const ebb_cycle *cycle, uint64_t most_bytes);
+/* The largest arena height whose footprint is at most max_bytes. */
+uint64_t ebb_layout_height_within(const ebb_cycle *cycle, uint64_t max_bytes);
 
-/* No layout of these swaps has a smaller footprint. */
+/* A lower bound on the footprint of any layout of these swaps. */
 uint64_t ebb_layout_floor_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps);
 
 /* Fills in the places, extents and footprint of a plan that has its cycle and swaps. */
 void ebb_layout_apply(const ebb_layout *layout, ebb_plan *plan);
 
-/* The height of a whole trace, set-up included, packed with nothing swapped. */
+/* The arena height for a whole trace, set-up included, with nothing swapped. */
 uint64_t ebb_whole_trace_bytes(const ebb_trace *trace, const ebb_placer *placer, ebb_effort effort);
 
 #endif

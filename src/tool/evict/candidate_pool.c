@@ -5,27 +5,27 @@
 #include <math.h>
 
 ebb_candidate_plan *ebb_candidate_plan_new(const ebb_cycle *cycle, ebb_schedule schedule) {
-    ebb_candidate_plan *trial = EBB_NEW(ebb_candidate_plan, 1);
-    *trial = (ebb_candidate_plan){schedule.swaps, .step_ns = llround(schedule.step_ns),
-                                  .floor_bytes = ebb_layout_floor_bytes(cycle, &schedule.swaps),
-                                  .moved_bytes = ebb_moved_bytes(cycle, &schedule.swaps),
-                                  .host_bytes = ebb_host_peak_bytes(cycle, &schedule.swaps)};
-    return trial;
+    ebb_candidate_plan *candidate = EBB_NEW(ebb_candidate_plan, 1);
+    *candidate = (ebb_candidate_plan){schedule.swaps, .step_ns = llround(schedule.step_ns),
+                                      .floor_bytes = ebb_layout_floor_bytes(cycle, &schedule.swaps),
+                                      .moved_bytes = ebb_moved_bytes(cycle, &schedule.swaps),
+                                      .host_bytes = ebb_host_peak_bytes(cycle, &schedule.swaps)};
+    return candidate;
 }
 
-void ebb_candidate_plan_free(ebb_candidate_plan *trial) {
-    if (!trial)
+void ebb_candidate_plan_free(ebb_candidate_plan *candidate) {
+    if (!candidate)
         return;
     for (size_t placer = 0; placer < EBB_PLACER_COUNT; placer++)
-        ebb_placement_free(&trial->layouts[placer].placement);
-    free(trial->swaps.at);
-    free(trial);
+        ebb_placement_free(&candidate->layouts[placer].placement);
+    free(candidate->swaps.at);
+    free(candidate);
 }
 
-const ebb_layout *ebb_candidate_plan_layout(const ebb_candidate_plan *trial, size_t placer) {
-    const ebb_layout *best = &trial->layouts[placer];
+const ebb_layout *ebb_candidate_plan_layout(const ebb_candidate_plan *candidate, size_t placer) {
+    const ebb_layout *best = &candidate->layouts[placer];
     for (size_t i = 0; placer == EBB_SEARCH_PLACER && i < EBB_PLACER_COUNT; i++) {
-        const ebb_layout *other = &trial->layouts[i];
+        const ebb_layout *other = &candidate->layouts[i];
         if (ebb_is_placed(other) &&
             (!ebb_is_placed(best) || other->footprint_bytes < best->footprint_bytes))
             best = other;
@@ -33,38 +33,39 @@ const ebb_layout *ebb_candidate_plan_layout(const ebb_candidate_plan *trial, siz
     return best;
 }
 
-bool ebb_candidate_pool_has_time(ebb_candidate_pool *t) {
-    bool late = ebb_now_ns() >= t->deadline_ns;
-    t->timed_out |= late;
+bool ebb_candidate_pool_has_time(ebb_candidate_pool *pool) {
+    bool late = ebb_now_ns() >= pool->deadline_ns;
+    pool->timed_out |= late;
     return !late;
 }
 
-bool ebb_candidate_pool_accepts(const ebb_candidate_pool *t, const ebb_candidate_plan *trial) {
-    return trial->swaps.count && trial->host_bytes <= t->host_budget_bytes &&
-           ebb_window_pages(t->cycle, &trial->swaps) <= EBB_MAX_WINDOW_PAGES;
+bool ebb_candidate_pool_accepts(const ebb_candidate_pool *pool,
+                                const ebb_candidate_plan *candidate) {
+    return candidate->swaps.count && candidate->host_bytes <= pool->host_budget_bytes &&
+           ebb_window_pages(pool->cycle, &candidate->swaps) <= EBB_MAX_WINDOW_PAGES;
 }
 
-void ebb_candidate_pool_add(ebb_candidate_pool *t, ebb_candidate_plan *trial) {
+void ebb_candidate_pool_add(ebb_candidate_pool *pool, ebb_candidate_plan *candidate) {
     uint64_t hash = 0;
-    EBB_EACH (swap, trial->swaps) {
+    EBB_EACH (swap, candidate->swaps) {
         hash = ebb_mix(ebb_rolling_hash(hash, (uint64_t)swap->block << 32 | swap->out_by)) +
                swap->in_after;
         hash = ebb_rolling_hash(hash, (uint64_t)swap->out_after << 32 | swap->in_by);
     }
-    bool placed = ebb_is_placed(ebb_candidate_plan_layout(trial, EBB_SEARCH_PLACER));
-    if (!ebb_candidate_pool_accepts(t, trial) ||
-        (!placed && ebb_map_get(&t->seen, hash) != EBB_NONE)) {
-        ebb_candidate_plan_free(trial);
+    bool placed = ebb_is_placed(ebb_candidate_plan_layout(candidate, EBB_SEARCH_PLACER));
+    if (!ebb_candidate_pool_accepts(pool, candidate) ||
+        (!placed && ebb_map_get(&pool->seen, hash) != EBB_NONE)) {
+        ebb_candidate_plan_free(candidate);
         return;
     }
-    ebb_map_put(&t->seen, hash, 1);
-    EBB_PUSH(t->trials, trial);
+    ebb_map_put(&pool->seen, hash, 1);
+    EBB_PUSH(pool->candidates, candidate);
 }
 
-void ebb_candidate_pool_merge(ebb_candidate_pool *t, ebb_candidate_pool *other) {
-    EBB_EACH (trial, other->trials)
-        EBB_PUSH(t->trials, *trial);
-    other->trials.count = 0;
+void ebb_candidate_pool_merge(ebb_candidate_pool *pool, ebb_candidate_pool *other) {
+    EBB_EACH (candidate, other->candidates)
+        EBB_PUSH(pool->candidates, *candidate);
+    other->candidates.count = 0;
 }
 
 static int by_floor(const void *left, const void *right) {
@@ -85,76 +86,79 @@ static int by_speed(const void *left, const void *right) {
 }
 
 /* UINT64_MAX if it has not been placed. */
-static uint64_t known_bytes(const ebb_candidate_plan *trial, size_t placer) {
-    const ebb_layout *layout = ebb_candidate_plan_layout(trial, placer);
+static uint64_t known_bytes(const ebb_candidate_plan *candidate, size_t placer) {
+    const ebb_layout *layout = ebb_candidate_plan_layout(candidate, placer);
     return ebb_is_placed(layout) ? layout->footprint_bytes : UINT64_MAX;
 }
 
-/* The same, after placing it if there is time. */
-static uint64_t footprint_bytes(ebb_candidate_pool *t, ebb_candidate_plan *trial, size_t placer,
-                                bool urgent) {
-    ebb_layout *layout = &trial->layouts[placer];
-    if (!ebb_is_placed(layout) && (ebb_candidate_pool_has_time(t) || (urgent && !t->optional)))
-        *layout = ebb_lay_out(t->cycle, &trial->swaps, ebb_placers[placer],
-                              (ebb_effort){0, t->deadline_ns, t->seed, true});
-    return known_bytes(trial, placer);
+/* As known_bytes, after placing it if there is time. */
+static uint64_t footprint_bytes(ebb_candidate_pool *pool, ebb_candidate_plan *candidate,
+                                size_t placer, bool required) {
+    ebb_layout *layout = &candidate->layouts[placer];
+    if (!ebb_is_placed(layout) &&
+        (ebb_candidate_pool_has_time(pool) || (required && !pool->optional)))
+        *layout = ebb_lay_out(pool->cycle, &candidate->swaps, ebb_placers[placer],
+                              (ebb_effort){0, pool->deadline_ns, pool->seed, true});
+    return known_bytes(candidate, placer);
 }
 
-static bool is_eligible(const ebb_candidate_plan *trial, double max_step_ns, bool common) {
-    return (double)trial->step_ns <= max_step_ns && (trial->common || !common);
+static bool is_eligible(const ebb_candidate_plan *candidate, double max_step_ns,
+                        bool budget_independent) {
+    return (double)candidate->step_ns <= max_step_ns &&
+           (candidate->budget_independent || !budget_independent);
 }
 
-static const ebb_candidate_plan *smallest(ebb_candidate_pool *t, double max_step_ns, size_t placer,
-                                          bool common) {
+static const ebb_candidate_plan *smallest(ebb_candidate_pool *pool, double max_step_ns,
+                                          size_t placer, bool budget_independent) {
     const ebb_candidate_plan *best = NULL;
     uint64_t best_bytes = UINT64_MAX;
-    EBB_SORT(t->trials, by_floor);
+    EBB_SORT(pool->candidates, by_floor);
     for (int placing = 0; placing < 2; placing++)
-        EBB_EACH (at, t->trials) {
-            ebb_candidate_plan *trial = *at;
-            if (trial->floor_bytes > best_bytes)
+        EBB_EACH (at, pool->candidates) {
+            ebb_candidate_plan *candidate = *at;
+            if (candidate->floor_bytes > best_bytes)
                 break;
-            if (!is_eligible(trial, max_step_ns, common) ||
-                (best && trial->floor_bytes == best_bytes && by_speed(&trial, &best) >= 0))
+            if (!is_eligible(candidate, max_step_ns, budget_independent) ||
+                (best && candidate->floor_bytes == best_bytes && by_speed(&candidate, &best) >= 0))
                 continue;
-            uint64_t bytes =
-                placing ? footprint_bytes(t, trial, placer, !best) : known_bytes(trial, placer);
+            uint64_t bytes = placing ? footprint_bytes(pool, candidate, placer, !best)
+                                     : known_bytes(candidate, placer);
             if (bytes < best_bytes ||
-                (best && bytes == best_bytes && by_speed(&trial, &best) < 0)) {
-                best = trial;
+                (best && bytes == best_bytes && by_speed(&candidate, &best) < 0)) {
+                best = candidate;
                 best_bytes = bytes;
             }
         }
     return best;
 }
 
-static const ebb_candidate_plan *fastest(ebb_candidate_pool *t, ebb_goal goal, size_t placer) {
-    EBB_SORT(t->trials, by_speed);
-    EBB_EACH (at, t->trials)
+static const ebb_candidate_plan *fastest(ebb_candidate_pool *pool, ebb_goal goal, size_t placer) {
+    EBB_SORT(pool->candidates, by_speed);
+    EBB_EACH (at, pool->candidates)
         if (is_eligible(*at, goal.max_step_ns, false) && (*at)->floor_bytes <= goal.budget_bytes &&
-            footprint_bytes(t, *at, placer, false) <= goal.budget_bytes)
+            footprint_bytes(pool, *at, placer, false) <= goal.budget_bytes)
             return *at;
     return NULL;
 }
 
-const ebb_candidate_plan *ebb_candidate_pool_nearest(ebb_candidate_pool *t, ebb_goal goal,
+const ebb_candidate_plan *ebb_candidate_pool_nearest(ebb_candidate_pool *pool, ebb_goal goal,
                                                      size_t placer) {
-    return smallest(t, goal.max_step_ns, placer, true);
+    return smallest(pool, goal.max_step_ns, placer, true);
 }
 
-const ebb_candidate_plan *ebb_candidate_pool_best(ebb_candidate_pool *t, ebb_goal goal,
+const ebb_candidate_plan *ebb_candidate_pool_best(ebb_candidate_pool *pool, ebb_goal goal,
                                                   size_t placer) {
     if (!goal.budget_bytes)
-        return smallest(t, goal.max_step_ns, placer, false);
-    const ebb_candidate_plan *best = fastest(t, goal, placer);
+        return smallest(pool, goal.max_step_ns, placer, false);
+    const ebb_candidate_plan *best = fastest(pool, goal, placer);
     if (!best) /* time may have run out */
-        best = ebb_candidate_pool_nearest(t, goal, placer);
+        best = ebb_candidate_pool_nearest(pool, goal, placer);
     return best && known_bytes(best, placer) <= goal.budget_bytes ? best : NULL;
 }
 
-void ebb_candidate_pool_free(ebb_candidate_pool *t) {
-    EBB_EACH (trial, t->trials)
-        ebb_candidate_plan_free(*trial);
-    free(t->trials.at);
-    ebb_map_free(&t->seen);
+void ebb_candidate_pool_free(ebb_candidate_pool *pool) {
+    EBB_EACH (candidate, pool->candidates)
+        ebb_candidate_plan_free(*candidate);
+    free(pool->candidates.at);
+    ebb_map_free(&pool->seen);
 }

@@ -1,6 +1,6 @@
-/* Stalls give the link time, so copies in may be queued later than the recorded times suggest. And
- * a wait for copies out may be taken early, so long as their channel does not run dry: the step is
- * no longer, and the blocks are gone by an earlier op. */
+/* Two changes are tried, and each is kept if the step is no slower. Stalls give the link extra
+ * time, so copies in can be queued later than the recorded times suggest. And the wait for a copy
+ * out can move to an earlier op, as long as the channel never goes idle because of it. */
 #include "tool/evict/lengthen_swaps.h"
 
 #include "tool/sim/replay.h"
@@ -15,146 +15,152 @@ typedef struct {
     const ebb_link *link;
     ebb_schedule *schedule;
     uint32_t op_count;
-    ebb_replay_times timeline;
-} tightener;
+    ebb_replay_times replay;
+} lengthener;
 
-static double start_ns(const tightener *t, uint32_t op) {
-    return ebb_start_ns(t->timeline.starts_ns, t->op_count, op);
+static double start_ns(const lengthener *pass, uint32_t op) {
+    return ebb_start_ns(pass->replay.starts_ns, pass->op_count, op);
 }
 
-/* When the op before has ended. */
-static double arrival_ns(const tightener *t, uint32_t op) {
-    return start_ns(t, op - 1) + (double)t->cycle->ops.at[(op - 1) % t->op_count].duration_ns;
+/* When the previous op ends. */
+static double ready_ns(const lengthener *pass, uint32_t op) {
+    return start_ns(pass, op - 1) +
+           (double)pass->cycle->ops.at[(op - 1) % pass->op_count].duration_ns;
 }
 
-/* On the clock of the swap's own op numbers. */
-static ebb_copy_times times_of(const tightener *t, size_t index, ebb_direction way) {
-    const ebb_swap *swap = &t->schedule->swaps.at[index];
-    uint32_t by = way == EBB_OUT ? swap->out_by : swap->in_by;
-    double shift_ns = start_ns(t, by) - start_ns(t, by % t->op_count);
-    ebb_copy_times times = t->timeline.copies[2 * index + way];
+/* A copy's times, in the step that the swap's op numbers refer to. */
+static ebb_copy_times times_of(const lengthener *pass, size_t index, ebb_direction direction) {
+    const ebb_swap *swap = &pass->schedule->swaps.at[index];
+    uint32_t by = direction == EBB_OUT ? swap->out_by : swap->in_by;
+    double shift_ns = start_ns(pass, by) - start_ns(pass, by % pass->op_count);
+    ebb_copy_times times = pass->replay.copies[2 * index + direction];
     return (ebb_copy_times){times.begin_ns + shift_ns, times.end_ns + shift_ns};
 }
 
-static void replace_if_free(tightener *t, ebb_swaps swaps, const ebb_replay_times *timeline) {
-    ebb_schedule *s = t->schedule,
-                 tighter = {swaps, ebb_replay(t->cycle, &swaps, t->link, timeline)};
-    bool free_of_cost = llround(tighter.step_ns) <= llround(s->step_ns);
-    free(free_of_cost ? s->swaps.at : swaps.at);
-    if (free_of_cost)
-        *s = tighter;
-    else if (timeline)
-        ebb_replay(t->cycle, &s->swaps, t->link, timeline);
+static void replace_if_no_slower(lengthener *pass, ebb_swaps swaps,
+                                 const ebb_replay_times *replay) {
+    ebb_schedule *s = pass->schedule,
+                 changed = {swaps, ebb_replay(pass->cycle, &swaps, pass->link, replay)};
+    bool no_slower = llround(changed.step_ns) <= llround(s->step_ns);
+    free(no_slower ? s->swaps.at : swaps.at);
+    if (no_slower)
+        *s = changed;
+    else if (replay)
+        ebb_replay(pass->cycle, &s->swaps, pass->link, replay);
 }
 
-static int by_falling_end(const void *left, const void *right, void *times) {
+static int by_end_descending(const void *left, const void *right, void *times) {
     const ebb_copy_times *copies = times;
     return EBB_COMPARE(copies[2 * *(const size_t *)right + EBB_IN].end_ns,
                        copies[2 * *(const size_t *)left + EBB_IN].end_ns);
 }
 
-/* A new array: when copies in can be queued ahead of each op, the copies out due there being over.
- */
-static double *measure_openings(const tightener *t) {
-    uint32_t count = t->op_count;
+/* A new array: the earliest time at which a copy in can be queued before each op, which is after
+ * the copies out that the op waits for. */
+static double *find_queue_times(const lengthener *pass) {
+    uint32_t count = pass->op_count;
     assert(count > 0);
-    double *opens_ns = EBB_NEW(double, count + 1);
+    double *queue_times_ns = EBB_NEW(double, count + 1);
     for (uint32_t op = 1; op <= count; op++)
-        opens_ns[op] = arrival_ns(t, op);
-    opens_ns[0] = opens_ns[count] - (start_ns(t, count) - start_ns(t, 0));
-    for (size_t i = 0; i < t->schedule->swaps.count; i++) {
-        double *at = &opens_ns[t->schedule->swaps.at[i].out_by % count];
-        *at = fmax(*at, t->timeline.copies[2 * i + EBB_OUT].end_ns);
+        queue_times_ns[op] = ready_ns(pass, op);
+    queue_times_ns[0] = queue_times_ns[count] - (start_ns(pass, count) - start_ns(pass, 0));
+    for (size_t i = 0; i < pass->schedule->swaps.count; i++) {
+        double *at = &queue_times_ns[pass->schedule->swaps.at[i].out_by % count];
+        *at = fmax(*at, pass->replay.copies[2 * i + EBB_OUT].end_ns);
     }
-    opens_ns[count] = opens_ns[0] + (start_ns(t, count) - start_ns(t, 0));
-    return opens_ns;
+    queue_times_ns[count] = queue_times_ns[0] + (start_ns(pass, count) - start_ns(pass, 0));
+    return queue_times_ns;
 }
 
-/* The first lap only finds the backlog that the second begins with. */
-static ebb_swaps with_later_returns(const tightener *t) {
-    ebb_swaps swaps = ebb_swaps_copy(&t->schedule->swaps);
+/* The first lap computes the backlog carried over from the previous step. */
+static ebb_swaps delay_copies_in(const lengthener *pass) {
+    ebb_swaps swaps = ebb_swaps_copy(&pass->schedule->swaps);
     size_t *order = EBB_NEW(size_t, swaps.count);
     for (size_t i = 0; i < swaps.count; i++)
         order[i] = i;
-    qsort_r(order, swaps.count, sizeof *order, by_falling_end, t->timeline.copies);
-    double *opens_ns = measure_openings(t);
-    uint32_t *copiers = ebb_next_copy_ops(t->cycle, EBB_IN);
+    qsort_r(order, swaps.count, sizeof *order, by_end_descending, pass->replay.copies);
+    double *queue_times_ns = find_queue_times(pass);
+    uint32_t *copy_ops = ebb_next_copy_ops(pass->cycle, EBB_IN);
     double due_ns = INFINITY; /* when the following copy must begin */
     for (int lap = 0; lap < 2; lap++) {
-        due_ns += start_ns(t, t->op_count) - start_ns(t, 0);
+        due_ns += start_ns(pass, pass->op_count) - start_ns(pass, 0);
         for (size_t i = 0; i < swaps.count; i++) {
             ebb_swap *swap = &swaps.at[order[i]];
-            const ebb_copy_times *times = &t->timeline.copies[2 * order[i] + EBB_IN];
-            /* One that is ahead of an upload of the program's stays clear of it. */
+            const ebb_copy_times *times = &pass->replay.copies[2 * order[i] + EBB_IN];
+            /* A copy queued before one of the program's uploads must also end before it. */
             uint32_t end = (uint32_t)EBB_MIN(
-                swap->in_by, ebb_next_copy_op(copiers, t->op_count, swap->in_after + 1));
-            double shift_ns = start_ns(t, swap->in_by) - start_ns(t, swap->in_by % t->op_count);
-            due_ns = fmin(due_ns, start_ns(t, end) - shift_ns) - (times->end_ns - times->begin_ns);
+                swap->in_by, ebb_next_copy_op(copy_ops, pass->op_count, swap->in_after + 1));
+            double shift_ns =
+                start_ns(pass, swap->in_by) - start_ns(pass, swap->in_by % pass->op_count);
+            due_ns =
+                fmin(due_ns, start_ns(pass, end) - shift_ns) - (times->end_ns - times->begin_ns);
             double begin_ns = due_ns + shift_ns + SAME_NS;
             while (lap && swap->in_after + 1 < end) {
                 uint32_t middle = (swap->in_after + end + 1) / 2;
-                if (ebb_start_ns(opens_ns, t->op_count, middle + 1) <= begin_ns)
+                if (ebb_start_ns(queue_times_ns, pass->op_count, middle + 1) <= begin_ns)
                     swap->in_after = middle;
                 else
                     end = middle;
             }
         }
     }
-    free(copiers);
-    free(opens_ns);
+    free(copy_ops);
+    free(queue_times_ns);
     free(order);
     return swaps;
 }
 
-/* A new array: by how much each op could begin later, with every copy beginning when it did. */
-static double *measure_slack(const tightener *t) {
-    uint32_t count = t->op_count;
+/* A new array: how much later each op could begin without delaying any copy. */
+static double *find_slack(const lengthener *pass) {
+    uint32_t count = pass->op_count;
     assert(count > 0);
     double *slack_ns = EBB_NEW(double, count);
     for (uint32_t op = 0; op < count; op++)
         slack_ns[op] = INFINITY;
-    for (size_t i = 0; i < t->schedule->swaps.count; i++) {
-        const ebb_swap *swap = &t->schedule->swaps.at[i];
+    for (size_t i = 0; i < pass->schedule->swaps.count; i++) {
+        const ebb_swap *swap = &pass->schedule->swaps.at[i];
         double *out = &slack_ns[swap->out_after % count], *in = &slack_ns[swap->in_after % count];
-        *out = fmin(*out, times_of(t, i, EBB_OUT).begin_ns - arrival_ns(t, swap->out_after + 1));
-        *in = fmin(*in, times_of(t, i, EBB_IN).begin_ns - arrival_ns(t, swap->in_after + 1));
+        *out =
+            fmin(*out, times_of(pass, i, EBB_OUT).begin_ns - ready_ns(pass, swap->out_after + 1));
+        *in = fmin(*in, times_of(pass, i, EBB_IN).begin_ns - ready_ns(pass, swap->in_after + 1));
     }
     double later_ns = INFINITY;
     for (int lap = 0; lap < 2; lap++)
         for (uint32_t op = count; op-- > 0;) {
-            const double *starts_ns = &t->timeline.starts_ns[op];
-            later_ns += starts_ns[1] - starts_ns[0] - (double)t->cycle->ops.at[op].duration_ns;
+            const double *starts_ns = &pass->replay.starts_ns[op];
+            later_ns += starts_ns[1] - starts_ns[0] - (double)pass->cycle->ops.at[op].duration_ns;
             slack_ns[op] = later_ns = fmax(fmin(slack_ns[op], later_ns), 0);
         }
     return slack_ns;
 }
 
-/* A new array: the latest that a copy out may end, if it is to be awaited ahead of each op. */
-static double *measure_deadlines(const tightener *t) {
-    uint32_t count = t->op_count;
+/* A new array: for each op, the latest that a copy out may end if that op waits for it. */
+static double *find_deadlines(const lengthener *pass) {
+    uint32_t count = pass->op_count;
     assert(count > 0);
-    double *slack_ns = measure_slack(t), *ends_ns = EBB_NEW(double, count + 1);
+    double *slack_ns = find_slack(pass), *ends_ns = EBB_NEW(double, count + 1);
     for (uint32_t op = 0; op < count; op++)
-        ends_ns[op] = t->timeline.starts_ns[op] + slack_ns[op];
-    for (size_t i = 0; i < t->schedule->swaps.count; i++) {
-        uint32_t op = t->schedule->swaps.at[i].in_after + 1;
-        double shift_ns = start_ns(t, op) - start_ns(t, op % count);
-        ends_ns[op % count] = fmin(ends_ns[op % count], times_of(t, i, EBB_IN).begin_ns - shift_ns);
+        ends_ns[op] = pass->replay.starts_ns[op] + slack_ns[op];
+    for (size_t i = 0; i < pass->schedule->swaps.count; i++) {
+        uint32_t op = pass->schedule->swaps.at[i].in_after + 1;
+        double shift_ns = start_ns(pass, op) - start_ns(pass, op % count);
+        ends_ns[op % count] =
+            fmin(ends_ns[op % count], times_of(pass, i, EBB_IN).begin_ns - shift_ns);
     }
-    ends_ns[count] = ends_ns[0] + (start_ns(t, count) - start_ns(t, 0));
+    ends_ns[count] = ends_ns[0] + (start_ns(pass, count) - start_ns(pass, 0));
     free(slack_ns);
     return ends_ns;
 }
 
-static ebb_swaps with_earlier_departures(const tightener *t) {
-    ebb_swaps swaps = ebb_swaps_copy(&t->schedule->swaps);
-    double *ends_ns = measure_deadlines(t);
+static ebb_swaps advance_waits_out(const lengthener *pass) {
+    ebb_swaps swaps = ebb_swaps_copy(&pass->schedule->swaps);
+    double *ends_ns = find_deadlines(pass);
     for (size_t i = 0; i < swaps.count; i++) {
         ebb_swap *swap = &swaps.at[i];
-        double end_ns = times_of(t, i, EBB_OUT).end_ns - SAME_NS;
+        double end_ns = times_of(pass, i, EBB_OUT).end_ns - SAME_NS;
         for (uint32_t low = swap->out_after + 1; low < swap->out_by;) {
             uint32_t middle = (low + swap->out_by) / 2;
-            if (ebb_start_ns(ends_ns, t->op_count, middle) >= end_ns)
+            if (ebb_start_ns(ends_ns, pass->op_count, middle) >= end_ns)
                 swap->out_by = middle;
             else
                 low = middle + 1;
@@ -165,15 +171,15 @@ static ebb_swaps with_earlier_departures(const tightener *t) {
 }
 
 void ebb_lengthen_swaps(const ebb_cycle *cycle, const ebb_link *link, ebb_schedule *schedule) {
-    tightener t = {cycle,
-                   link,
-                   schedule,
-                   (uint32_t)cycle->ops.count,
-                   {EBB_NEW(double, cycle->ops.count + 1),
-                    EBB_NEW(ebb_copy_times, 2 * schedule->swaps.count)}};
-    schedule->step_ns = ebb_replay(cycle, &schedule->swaps, link, &t.timeline);
-    replace_if_free(&t, with_later_returns(&t), &t.timeline);
-    replace_if_free(&t, with_earlier_departures(&t), NULL);
-    free(t.timeline.starts_ns);
-    free(t.timeline.copies);
+    lengthener pass = {cycle,
+                       link,
+                       schedule,
+                       (uint32_t)cycle->ops.count,
+                       {EBB_NEW(double, cycle->ops.count + 1),
+                        EBB_NEW(ebb_copy_times, 2 * schedule->swaps.count)}};
+    schedule->step_ns = ebb_replay(cycle, &schedule->swaps, link, &pass.replay);
+    replace_if_no_slower(&pass, delay_copies_in(&pass), &pass.replay);
+    replace_if_no_slower(&pass, advance_waits_out(&pass), NULL);
+    free(pass.replay.starts_ns);
+    free(pass.replay.copies);
 }

@@ -1,4 +1,5 @@
-/* Lengthens absences where that costs no time, which leaves blocks easier to place. */
+/* A pass over a finished schedule that keeps each swapped block out of memory for as long as
+ * possible without slowing the step. Shorter residency makes blocks easier to place. */
 #ifndef EBB_TOOL_EVICT_LENGTHEN_SWAPS_H
 #define EBB_TOOL_EVICT_LENGTHEN_SWAPS_H
 

@@ -1,13 +1,13 @@
 #include "tool/plan/plan_set.h"
 
 ebb_plan *ebb_plan_of_rank(const ebb_plan_set *set, const ebb_rank *rank, uint32_t gpu) {
-    EBB_EACH (seat, set->assignments)
-        if ((seat->rank == EBB_NONE || (rank->known && seat->rank == rank->number)) &&
-            (seat->gpu == EBB_NONE || seat->gpu == gpu))
-            return &set->plans.at[seat->plan];
-    EBB_EACH (seat, set->assignments)
-        if (gpu != EBB_NONE && seat->gpu == gpu)
-            return &set->plans.at[seat->plan];
+    EBB_EACH (assignment, set->assignments)
+        if ((assignment->rank == EBB_NONE || (rank->known && assignment->rank == rank->number)) &&
+            (assignment->gpu == EBB_NONE || assignment->gpu == gpu))
+            return &set->plans.at[assignment->plan];
+    EBB_EACH (assignment, set->assignments)
+        if (gpu != EBB_NONE && assignment->gpu == gpu)
+            return &set->plans.at[assignment->plan];
     return set->plans.at;
 }
 

@@ -1,6 +1,6 @@
-/* The validator plays the plan from a cold start, for long enough that every pair of places has
- * met, and keeps the ranges in use in address order. It never reasons on a circle, as the
- * strategies do. */
+/* The plan validator. It simulates the plan from the first step, for long enough that every pair of
+ * places has been live together, and keeps the resident ranges in address order. The strategies
+ * instead treat lifetimes as wrapping around one step, so the two do not share mistakes. */
 #include "base/btree.h"
 #include "base/radix_sort.h"
 #include "tool/plan/plan.h"
@@ -9,14 +9,14 @@ typedef struct {
     const ebb_plan *plan;
     const ebb_cycle *cycle;
     ebb_swaps swaps;            /* by block, then time */
-    EBB_VEC(ebb_keyed) changes; /* of places, keyed by twice the tick, plus 1 for an arrival */
+    EBB_VEC(ebb_keyed) changes; /* of places; key: 2 * tick, plus 1 on becoming resident */
 } validator;
 
 static const char *label(const validator *v, uint32_t block) {
     return ebb_name(&v->cycle->names, v->cycle->blocks.at[block].label);
 }
 
-static ebb_status fault(const validator *v, uint32_t block, const char *what, ebb_error *err) {
+static ebb_status bad_block(const validator *v, uint32_t block, const char *what, ebb_error *err) {
     return ebb_fail(err, EBB_BAD_INPUT, "block %s %s", label(v, block), what);
 }
 
@@ -27,7 +27,7 @@ static ebb_status bad_swap(const validator *v, const ebb_swap *swap, const char 
         label(v, swap->block), what, swap->out_after, swap->out_by, swap->in_after, swap->in_by);
 }
 
-/* The first tick of an op's span, or with `begin` of the op itself, counting on through steps. */
+/* The first tick of an op's span, or with `begin` of the op itself. The op may be in any step. */
 static uint64_t tick_of(const ebb_cycle *cycle, uint64_t op, bool begin) {
     const ebb_cycle_op *at = &cycle->ops.at[op % cycle->ops.count];
     return op / cycle->ops.count * cycle->tick_count + (begin ? at->begin : at->span);
@@ -81,32 +81,33 @@ static ebb_status check_extents(const validator *v, const ebb_place *place, bool
         const ebb_extent *extent = &plan->extents.at[place->first_extent + i];
         if (!unit || !extent->size_bytes || extent->offset_bytes % unit ||
             extent->size_bytes % unit)
-            return fault(v, place->block, window ? "is not on whole pages" : "is misaligned", err);
+            return bad_block(v, place->block, window ? "is not on whole pages" : "is misaligned",
+                             err);
         if (extent->size_bytes > plan->footprint_bytes ||
             extent->offset_bytes > plan->footprint_bytes - extent->size_bytes)
-            return fault(v, place->block, "lies beyond the footprint", err);
+            return bad_block(v, place->block, "lies beyond the footprint", err);
         total_bytes += extent->size_bytes;
     }
     if (total_bytes < v->cycle->blocks.at[place->block].size_bytes)
-        return fault(v, place->block, "is larger than its place", err);
+        return bad_block(v, place->block, "is larger than its place", err);
     return EBB_OK;
 }
 
-static void reside(validator *v, uint32_t place, uint64_t from, uint64_t to) {
+static void add_resident_range(validator *v, uint32_t place, uint64_t from, uint64_t to) {
     if (from >= to)
         return;
     EBB_PUSH(v->changes, {2 * from + 1, place});
     EBB_PUSH(v->changes, {2 * to, place});
 }
 
-/* Lists when a place is in use, given its block's swaps [first, end). */
-static void play_place(validator *v, uint32_t index, size_t first, size_t end) {
+/* Lists when a place is resident, given its block's swaps [first, end). */
+static void simulate_place(validator *v, uint32_t index, size_t first, size_t end) {
     const ebb_cycle *cycle = v->cycle;
     const ebb_place *place = &v->plan->places.at[index];
     const ebb_cycle_block *block = &cycle->blocks.at[place->block];
     bool persistent = block->life == EBB_LIFE_PERSISTENT;
     uint64_t steps = cycle->kind == EBB_STEPS_NONE ? 1 : 2 * (uint64_t)cycle->buffer_copies + 1;
-    uint64_t from = 0; /* persistent blocks join at their first swap's return */
+    uint64_t from = 0; /* a swapped persistent block starts at its first swap-in */
     if (persistent && first < end)
         from = UINT64_MAX;
     for (uint64_t step = place->buffer_copy; step < steps;
@@ -115,14 +116,14 @@ static void play_place(validator *v, uint32_t index, size_t first, size_t end) {
         if (!persistent)
             from = base + block->birth_tick;
         for (size_t i = first; i < end; i++) {
-            reside(v, index, from, base + tick_of(cycle, v->swaps.at[i].out_by, false));
+            add_resident_range(v, index, from, base + tick_of(cycle, v->swaps.at[i].out_by, false));
             from = base + tick_of(cycle, (uint64_t)v->swaps.at[i].in_after + 1, false);
         }
         if (!persistent)
-            reside(v, index, from, base + block->death_tick);
+            add_resident_range(v, index, from, base + block->death_tick);
     }
     if (persistent)
-        reside(v, index, from, steps * cycle->tick_count);
+        add_resident_range(v, index, from, steps * cycle->tick_count);
 }
 
 static ebb_status check_blocks(validator *v, ebb_error *err) {
@@ -134,13 +135,13 @@ static ebb_status check_blocks(validator *v, ebb_error *err) {
         while (end < v->swaps.count && v->swaps.at[end].block == block)
             end++;
         EBB_TRY(check_swaps(v, first, end, err));
-        uint32_t turns = ebb_block_buffer_copies(v->cycle, &v->cycle->blocks.at[block]);
-        for (uint32_t turn = 0; turn < turns; turn++, place++) {
+        uint32_t copies = ebb_block_buffer_copies(v->cycle, &v->cycle->blocks.at[block]);
+        for (uint32_t copy = 0; copy < copies; copy++, place++) {
             if (place == plan->places.count || plan->places.at[place].block != block ||
-                plan->places.at[place].buffer_copy != turn)
-                return fault(v, block, "has no place", err);
+                plan->places.at[place].buffer_copy != copy)
+                return bad_block(v, block, "has no place", err);
             EBB_TRY(check_extents(v, &plan->places.at[place], first < end, err));
-            play_place(v, place, first, end);
+            simulate_place(v, place, first, end);
         }
     }
     if (place != plan->places.count || end != v->swaps.count)
@@ -194,7 +195,7 @@ static ebb_status check_part(const ebb_plan *plan, ebb_error *err) {
     return status == EBB_OK ? status : ebb_fail(err, status, "invalid plan: %s", err->message);
 }
 
-static bool is_of_one_job(const ebb_cycle *a, const ebb_cycle *b) {
+static bool are_compatible(const ebb_cycle *a, const ebb_cycle *b) {
     return a->source == b->source && a->kind == b->kind && a->page_bytes == b->page_bytes &&
            a->alignment_bytes == b->alignment_bytes && !a->usage.workers == !b->usage.workers &&
            (a->kind == EBB_STEPS_MARKED || a->kind == EBB_STEPS_REPEATED);
@@ -204,7 +205,7 @@ ebb_status ebb_plan_validate(const ebb_plan *plan, ebb_error *err) {
     EBB_EACH_PLAN (part, plan) {
         EBB_TRY(check_part(part, err));
         if ((plan->next || plan->cycle->usage.workers) &&
-            (!is_of_one_job(plan->cycle, part->cycle) ||
+            (!are_compatible(plan->cycle, part->cycle) ||
              part->footprint_bytes > plan->footprint_bytes))
             return ebb_fail(err, EBB_BAD_INPUT, "invalid plan: its parts do not go together");
     }

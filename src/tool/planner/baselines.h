@@ -1,11 +1,12 @@
-/* What the models of online allocators need. */
+/* Baselines for a report: the memory that models of online allocators, such as PyTorch's, need for
+ * the same trace. */
 #ifndef EBB_TOOL_PLANNER_BASELINES_H
 #define EBB_TOOL_PLANNER_BASELINES_H
 
 #include "tool/planner/planner.h"
 
-/* Ranks a result for each model that the request wants, at each budget. */
-void ebb_add_baselines(const ebb_analyzed_trace *study, const ebb_planner_config *request,
+/* Inserts a result for each requested model at each budget. */
+void ebb_add_baselines(const ebb_analyzed_trace *analyzed, const ebb_planner_config *config,
                        ebb_comparison *comparison);
 
 #endif

@@ -9,22 +9,22 @@
 #include <stdio.h>
 #include <string.h>
 
-/* The validator sees only the cycle, and so takes a block with no known use for an idle one. */
-static ebb_status check_swappable(const ebb_plan *plan, const ebb_analyzed_trace *study,
+/* The validator sees only the cycle, so it would treat a block with no known uses as idle. */
+static ebb_status check_swappable(const ebb_plan *plan, const ebb_analyzed_trace *analyzed,
                                   ebb_error *err) {
     EBB_EACH (swap, plan->swaps) {
-        const ebb_cycle_block *block = &study->cycle.blocks.at[swap->block];
-        const char *why = ebb_why_no_swaps(study);
-        if (!why && block->scanned && !study->swap_scanned)
+        const ebb_cycle_block *block = &analyzed->cycle.blocks.at[swap->block];
+        const char *why = ebb_why_no_swaps(analyzed);
+        if (!why && block->scanned && !analyzed->swap_scanned)
             why = "some blocks " EBB_SCANNED_ADVICE;
         if (why)
             return ebb_fail(err, EBB_BAD_INPUT, "block %s cannot be swapped, because %s",
-                            ebb_name(&study->cycle.names, block->label), why);
+                            ebb_name(&analyzed->cycle.names, block->label), why);
     }
     return EBB_OK;
 }
 
-/* Its maker may know nothing of the program's own copies, which an exported trace does not show. */
+/* Ignores the program's own copies: an exported trace does not show them to the plan's author. */
 static double step_on_own_link_ns(const ebb_plan *plan) {
     ebb_cycle alone = *plan->cycle;
     alone.ops.at = EBB_NEW(ebb_cycle_op, alone.ops.count);
@@ -35,7 +35,7 @@ static double step_on_own_link_ns(const ebb_plan *plan) {
     return step_ns;
 }
 
-/* A plan need claim nothing, but what it does claim must be true, on its own link. */
+/* A plan's stated footprint and step time are optional, but must be true, on its own link. */
 static ebb_status check_claims(const ebb_imported_plan *listing, ebb_plan *plan, ebb_error *err) {
     const double *claims = listing->claims;
     uint64_t height_bytes = 0;
@@ -64,16 +64,17 @@ static ebb_status check_claims(const ebb_imported_plan *listing, ebb_plan *plan,
     return EBB_OK;
 }
 
-static ebb_status adopt(const ebb_imported_plan *listing, const ebb_analyzed_trace *study,
-                        ebb_plan *plan, ebb_error *err) {
+static ebb_status apply_and_validate(const ebb_imported_plan *listing,
+                                     const ebb_analyzed_trace *analyzed, ebb_plan *plan,
+                                     ebb_error *err) {
     uint64_t height_bytes = 0;
-    if (ebb_has_workers(&study->parts))
+    if (ebb_has_workers(&analyzed->parts))
         return ebb_fail(err, EBB_BAD_INPUT,
                         "an outside plan has one arena, and this job has one for each thread");
-    plan->cycle = &study->cycle;
+    plan->cycle = &analyzed->cycle;
     snprintf(plan->place_name, sizeof plan->place_name, "given");
     EBB_TRY(ebb_imported_plan_apply(listing, plan, err));
-    EBB_TRY(check_swappable(plan, study, err));
+    EBB_TRY(check_swappable(plan, analyzed, err));
     EBB_EACH (extent, plan->extents)
         height_bytes = EBB_MAX(height_bytes, extent->offset_bytes + extent->size_bytes);
     plan->footprint_bytes = ebb_layout_footprint_bytes(plan->cycle, height_bytes);
@@ -91,38 +92,39 @@ static void note_other_link(const ebb_plan *plan, const ebb_link *link) {
                 (double)own->latency_ns / 1e3);
 }
 
-ebb_status ebb_external_plan_read(ebb_external_plan *outside, const ebb_analyzed_trace *study,
+ebb_status ebb_external_plan_read(ebb_external_plan *external, const ebb_analyzed_trace *analyzed,
                                   ebb_error *err) {
     ebb_imported_plan listing = {0};
-    ebb_status status = ebb_imported_plan_read(outside->path, &listing, err);
-    if (status == EBB_OK && (status = adopt(&listing, study, &outside->plan, err)) != EBB_OK)
-        ebb_error_set(err, "%s: %s", outside->path, err->message);
+    ebb_status status = ebb_imported_plan_read(external->path, &listing, err);
+    if (status == EBB_OK &&
+        (status = apply_and_validate(&listing, analyzed, &external->plan, err)) != EBB_OK)
+        ebb_error_set(err, "%s: %s", external->path, err->message);
     ebb_imported_plan_free(&listing);
     return status;
 }
 
-/* Without swaps a footprint covers the whole trace. A plan lists one step, so we pack the rest, as
- * well as we do for our own. */
-static uint64_t whole_bytes(const ebb_analyzed_trace *study, const ebb_planner_config *request,
+/* Without swaps, a footprint covers the whole trace. A plan lists only one step, so the rest is
+ * packed as it is for the planner's own plans. */
+static uint64_t whole_bytes(const ebb_analyzed_trace *analyzed, const ebb_planner_config *config,
                             uint64_t step_bytes) {
-    if (study->steps.kind != EBB_STEPS_MARKED && study->steps.kind != EBB_STEPS_REPEATED)
+    if (analyzed->steps.kind != EBB_STEPS_MARKED && analyzed->steps.kind != EBB_STEPS_REPEATED)
         return 0;
     const ebb_placer *placer = &ebb_placer_search;
-    for (size_t i = 0; request->place && i < EBB_PLACER_COUNT; i++)
-        placer = strcmp(request->place, ebb_placers[i]->name) == 0 ? ebb_placers[i] : placer;
-    uint64_t unit = ebb_is_recording(study->cycle.source) ? study->cycle.page_bytes : 1;
-    ebb_effort effort = {step_bytes, ebb_now_ns() + request->time_limit_ns, request->seed, false};
-    for (size_t i = request->budget_count; i-- > 0;)
-        if (request->budgets_bytes[i] >= study->trace.peak_load_bytes)
-            effort.target_bytes = EBB_MAX(step_bytes, request->budgets_bytes[i] / unit * unit);
-    return ebb_round_up(ebb_whole_trace_bytes(&study->trace, placer, effort), unit);
+    for (size_t i = 0; config->place && i < EBB_PLACER_COUNT; i++)
+        placer = strcmp(config->place, ebb_placers[i]->name) == 0 ? ebb_placers[i] : placer;
+    uint64_t unit = ebb_is_recording(analyzed->cycle.source) ? analyzed->cycle.page_bytes : 1;
+    ebb_effort effort = {step_bytes, ebb_now_ns() + config->time_limit_ns, config->seed, false};
+    for (size_t i = config->budget_count; i-- > 0;)
+        if (config->budgets_bytes[i] >= analyzed->trace.peak_load_bytes)
+            effort.target_bytes = EBB_MAX(step_bytes, config->budgets_bytes[i] / unit * unit);
+    return ebb_round_up(ebb_whole_trace_bytes(&analyzed->trace, placer, effort), unit);
 }
 
-static ebb_plan scored(const ebb_plan *given, const ebb_analyzed_trace *study,
-                       const ebb_planner_config *request) {
-    const ebb_cycle *cycle = &study->cycle;
+static ebb_plan scored(const ebb_plan *given, const ebb_analyzed_trace *analyzed,
+                       const ebb_planner_config *config) {
+    const ebb_cycle *cycle = &analyzed->cycle;
     ebb_plan plan = {.cycle = cycle,
-                     .link = request->link,
+                     .link = config->link,
                      .footprint_bytes = given->footprint_bytes,
                      .load_bytes = ebb_resident_peak_bytes(cycle, &given->swaps, false),
                      .moved_bytes = ebb_moved_bytes(cycle, &given->swaps),
@@ -134,31 +136,31 @@ static ebb_plan scored(const ebb_plan *given, const ebb_analyzed_trace *study,
         plan.step_ns = llround(ebb_replay(cycle, &given->swaps, &plan.link, NULL));
         plan.stall_ns = plan.step_ns - cycle->step_ns;
     } else {
-        uint64_t bytes = whole_bytes(study, request, plan.footprint_bytes);
+        uint64_t bytes = whole_bytes(analyzed, config, plan.footprint_bytes);
         plan.footprint_bytes = EBB_MAX(plan.footprint_bytes, bytes);
-        plan.load_bytes = EBB_MAX(plan.load_bytes, study->trace.peak_load_bytes);
+        plan.load_bytes = EBB_MAX(plan.load_bytes, analyzed->trace.peak_load_bytes);
     }
     return plan;
 }
 
-void ebb_external_plan_score(const ebb_external_plan *outside, const ebb_analyzed_trace *study,
-                             const ebb_planner_config *request, ebb_comparison *comparison) {
-    const ebb_swaps *swaps = &outside->plan.swaps;
-    note_other_link(&outside->plan, &request->link);
-    ebb_plan plan = scored(&outside->plan, study, request);
-    double stall_ns = (double)plan.stall_ns, step_ns = (double)study->cycle.step_ns;
-    double allowed_ns = isinf(request->max_slowdown) ? INFINITY : step_ns * request->max_slowdown;
-    bool allowed = stall_ns <= allowed_ns && plan.host_bytes <= request->host_budget_bytes;
-    /* The smallest plan competes with all that stall as long as was allowed. */
-    if (!request->budgets_bytes[0] && isfinite(allowed_ns))
+void ebb_external_plan_score(const ebb_external_plan *external, const ebb_analyzed_trace *analyzed,
+                             const ebb_planner_config *config, ebb_comparison *comparison) {
+    const ebb_swaps *swaps = &external->plan.swaps;
+    note_other_link(&external->plan, &config->link);
+    ebb_plan plan = scored(&external->plan, analyzed, config);
+    double stall_ns = (double)plan.stall_ns, step_ns = (double)analyzed->cycle.step_ns;
+    double allowed_ns = isinf(config->max_slowdown) ? INFINITY : step_ns * config->max_slowdown;
+    bool allowed = stall_ns <= allowed_ns && plan.host_bytes <= config->host_budget_bytes;
+    /* With no budget, the bound covers every plan within the allowed stall. */
+    if (!config->budgets_bytes[0] && isfinite(allowed_ns))
         stall_ns = fmax(stall_ns, allowed_ns);
     ebb_bounds bounds = {0};
     if (swaps->count)
-        bounds = ebb_bounds_find(&study->cycle, &plan.link, stall_ns + 0.5);
+        bounds = ebb_bounds_find(&analyzed->cycle, &plan.link, stall_ns + 0.5);
     plan.bound_bytes =
         swaps->count ? ebb_footprint_bound(&bounds, stall_ns + 0.5) : plan.load_bytes;
-    for (size_t i = 0; i < request->budget_count; i++) {
-        uint64_t budget_bytes = plan.budget_bytes = request->budgets_bytes[i];
+    for (size_t i = 0; i < config->budget_count; i++) {
+        uint64_t budget_bytes = plan.budget_bytes = config->budgets_bytes[i];
         ebb_strategy_result result = {
             plan, allowed && (!budget_bytes || plan.footprint_bytes <= budget_bytes), -1,
             .external = true};

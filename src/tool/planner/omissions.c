@@ -6,12 +6,12 @@
 
 enum { PLACED_A_SECOND = 200000, SELECTED_A_SECOND = 20000, LEAST_SECONDS = 5 };
 
-ebb_skipped_strategies ebb_strategies_to_skip(const ebb_analyzed_trace *study,
-                                              const ebb_planner_config *request) {
-    if (request->winner_only)
+ebb_skipped_strategies ebb_strategies_to_skip(const ebb_analyzed_trace *analyzed,
+                                              const ebb_planner_config *config) {
+    if (config->winner_only)
         return (ebb_skipped_strategies){0};
-    double seconds = fmax((double)request->time_limit_ns / 1e9, LEAST_SECONDS);
+    double seconds = fmax((double)config->time_limit_ns / 1e9, LEAST_SECONDS);
     return (ebb_skipped_strategies){
-        !request->swap && (double)study->cycle.blocks.count > seconds * SELECTED_A_SECOND,
-        !request->place && (double)study->trace.blocks.count > seconds * PLACED_A_SECOND};
+        !config->swap && (double)analyzed->cycle.blocks.count > seconds * SELECTED_A_SECOND,
+        !config->place && (double)analyzed->trace.blocks.count > seconds * PLACED_A_SECOND};
 }

@@ -8,9 +8,9 @@
 
 /* As ebb_plan_cycle, into an empty comparison that the caller frees whether or not this fails.
  * Shapes are planned at a single budget only. */
-ebb_status ebb_plan_variants(const ebb_analyzed_trace *study, const ebb_planner_config *request,
+ebb_status ebb_plan_variants(const ebb_analyzed_trace *analyzed, const ebb_planner_config *config,
                              ebb_comparison *out, ebb_error *err);
-ebb_status ebb_plan_workers(const ebb_analyzed_trace *study, const ebb_planner_config *request,
+ebb_status ebb_plan_workers(const ebb_analyzed_trace *analyzed, const ebb_planner_config *config,
                             ebb_comparison *out, ebb_error *err);
 
 #endif

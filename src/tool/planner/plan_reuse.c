@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { MAX_SHRINK = 16 }; /* a rank with smaller blocks than this has other work to do */
+enum { MAX_SHRINK = 16 }; /* blocks this many times smaller mean a different workload */
 
 static bool are_same(const uint32_t *a, const uint32_t *b, size_t count) {
     return !count || memcmp(a, b, count * sizeof *a) == 0;

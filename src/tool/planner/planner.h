@@ -1,4 +1,5 @@
-/* Joins every selection strategy with every placement, and picks the winner. */
+/* The planner's entry point: runs the requested selection strategies (what to swap) with the
+ * requested placement strategies (where blocks go), and ranks the results. */
 #ifndef EBB_TOOL_PLANNER_PLANNER_H
 #define EBB_TOOL_PLANNER_PLANNER_H
 
@@ -21,35 +22,35 @@ typedef struct {
     ebb_parts parts;
 } ebb_analyzed_trace;
 
-void ebb_analyzed_trace_init(ebb_analyzed_trace *study); /* from its trace */
-void ebb_analyzed_trace_free(ebb_analyzed_trace *study);
+void ebb_analyzed_trace_init(ebb_analyzed_trace *analyzed); /* from its trace */
+void ebb_analyzed_trace_free(ebb_analyzed_trace *analyzed);
 
 /* Why only placement can be planned, or NULL. */
-const char *ebb_why_no_swaps(const ebb_analyzed_trace *study);
+const char *ebb_why_no_swaps(const ebb_analyzed_trace *analyzed);
 
 typedef struct {
-    const uint64_t *budgets_bytes; /* rising; a single 0 asks for the smallest plan */
+    const uint64_t *budgets_bytes; /* increasing; a single 0 asks for the smallest plan */
     size_t budget_count;
     double max_slowdown; /* a fraction; may be infinite */
     uint64_t host_budget_bytes, seed;
     int64_t time_limit_ns;
     ebb_link link;
-    const char *swap, *place; /* NULL for all; or for the search, if only the winner is wanted */
-    bool winner_only;         /* leaves out baselines and whatever cannot win */
-    /* Only the C tests set this. If not 0, it sizes the search in place of the time limit, so that
-     * a short search can have a deadline that no slow machine reaches. */
+    const char *swap, *place; /* strategy names; NULL means all, or `search` if winner_only */
+    bool winner_only;         /* skips the baselines and whatever cannot win */
+    /* If not 0, it sets the search's amount of work instead of the time limit. The unit tests use
+     * it to run a short search with a deadline that no slow machine reaches. */
     int64_t work_ns;
 } ebb_planner_config;
 
 typedef struct {
     ebb_plan plan;          /* validated; only the comparison's winner keeps its places */
-    bool fits;              /* if not, the plan is the nearest that the strategy came */
-    int64_t stall_bound_ns; /* no plan within its budget stalls less; -1 without one that it fits */
-    bool baseline;          /* an online allocator: figures, but nothing to run */
-    bool external; /* given with --with, under its swap_name: scored, but never the winner */
+    bool fits;              /* if not, the plan is the closest that the strategy came */
+    int64_t stall_bound_ns; /* lower bound on the stall in its budget; -1 unless it fits one */
+    bool baseline;          /* a model of an online allocator: numbers only, no plan to run */
+    bool external;          /* given with --with and named by swap_name; never the winner */
 } ebb_strategy_result;
 
-/* The published strategies that a report leaves out, since they would far outlast its limit. */
+/* The published strategies that a report skips because they would far exceed its time limit. */
 typedef struct {
     bool selectors, placers;
 } ebb_skipped_strategies;
@@ -62,14 +63,14 @@ typedef struct {
     bool timed_out;
 } ebb_comparison;
 
-/* Fails on an unknown name. The results borrow the study. At a single budget, the winner has the
- * job's further parts. */
-ebb_status ebb_compare_strategies(const ebb_analyzed_trace *study,
-                                  const ebb_planner_config *request, ebb_comparison *comparison,
+/* Fails on an unknown strategy name. The results borrow the trace. With a single budget, the winner
+ * includes the parts for other workers or step variants. */
+ebb_status ebb_compare_strategies(const ebb_analyzed_trace *analyzed,
+                                  const ebb_planner_config *config, ebb_comparison *comparison,
                                   ebb_error *err);
 void ebb_comparison_free(ebb_comparison *comparison);
 
-/* Of the plans, fitting or not, the one with the smallest footprint; NULL if there are none. */
+/* Our plan with the smallest footprint, whether or not it fits; NULL if there is none. */
 const ebb_strategy_result *ebb_smallest_result(const ebb_comparison *comparison);
 
 #endif

@@ -18,7 +18,7 @@ static int preference(const ebb_strategy_result *result) {
     return 2 * swap + (strcmp(plan->place_name, EBB_SEARCH) != 0);
 }
 
-static int by_merit(const ebb_strategy_result *a, const ebb_strategy_result *b) {
+static int compare_results(const ebb_strategy_result *a, const ebb_strategy_result *b) {
     EBB_ORDER_BY(a->plan.budget_bytes, b->plan.budget_bytes);
     EBB_ORDER_BY(b->fits, a->fits);
     if (a->fits && a->plan.budget_bytes) {
@@ -34,8 +34,8 @@ static int by_merit(const ebb_strategy_result *a, const ebb_strategy_result *b) 
 
 static int best_first(const void *left, const void *right, void *results) {
     size_t i = *(const size_t *)left, j = *(const size_t *)right;
-    int order = by_merit((const ebb_strategy_result *)results + i,
-                         (const ebb_strategy_result *)results + j);
+    int order = compare_results((const ebb_strategy_result *)results + i,
+                                (const ebb_strategy_result *)results + j);
     return order ? order : EBB_COMPARE(i, j);
 }
 
@@ -46,8 +46,8 @@ static bool is_winner(const ebb_ranking *r, const ebb_strategy_result *result) {
 
 static void set_bounds(const ebb_ranking *r, ebb_strategy_result *result) {
     ebb_plan *plan = &result->plan;
-    /* The smallest plan competes with all that stall as long as was allowed. */
-    double allowed_ns = r->request->max_slowdown * (double)plan->cycle->step_ns;
+    /* With no budget, the bound covers every plan within the allowed stall. */
+    double allowed_ns = r->config->max_slowdown * (double)plan->cycle->step_ns;
     bool smallest = !plan->budget_bytes && isfinite(allowed_ns);
     double stall_ns = (smallest ? allowed_ns : (double)plan->stall_ns) + 0.5;
     /* Bounds are tighter for a known stall, but too slow to find for every result. */
@@ -59,7 +59,7 @@ static void set_bounds(const ebb_ranking *r, ebb_strategy_result *result) {
         result->stall_bound_ns = (int64_t)ebb_stall_bound_ns(&bounds, plan->budget_bytes);
 }
 
-/* Strategies often end with the same trial. Its plan need be validated only once. */
+/* Strategies often end with the same candidate, which needs validating only once. */
 static bool is_new(ebb_map *validated, const ebb_layout *layout) {
     size_t before = validated->count;
     ebb_map_put(validated, (uintptr_t)layout->placement.offsets_bytes, 0);
@@ -72,16 +72,16 @@ static ebb_status complete(const ebb_ranking *r, ebb_strategy_result *result,
     const ebb_cycle *cycle = plan->cycle;
     plan->load_bytes = ebb_resident_peak_bytes(cycle, &plan->swaps, false);
     if (!plan->swaps.count)
-        plan->load_bytes = EBB_MAX(plan->load_bytes, r->study->trace.peak_load_bytes);
+        plan->load_bytes = EBB_MAX(plan->load_bytes, r->analyzed->trace.peak_load_bytes);
     plan->bound_bytes = plan->load_bytes;
     result->stall_bound_ns = plan->budget_bytes && result->fits ? 0 : -1;
     if (plan->swaps.count)
         set_bounds(r, result);
-    ebb_layout neater = {0};
+    ebb_layout unstitched = {0};
     if (is_winner(r, result) && layout->placement.pieces.count)
-        neater = ebb_layout_unstitched(cycle, &plan->swaps, layout);
-    ebb_layout_apply(ebb_is_placed(&neater) ? &neater : layout, plan);
-    ebb_placement_free(&neater.placement);
+        unstitched = ebb_layout_unstitched(cycle, &plan->swaps, layout);
+    ebb_layout_apply(ebb_is_placed(&unstitched) ? &unstitched : layout, plan);
+    ebb_placement_free(&unstitched.placement);
     if ((is_winner(r, result) || is_new(validated, layout)) &&
         ebb_plan_validate(plan, err) != EBB_OK)
         return ebb_fail(err, EBB_BAD_INPUT, "a bug in ebbtide: %s with %s made an %s",
@@ -100,7 +100,7 @@ ebb_status ebb_rank_results(const ebb_ranking *r, ebb_error *err) {
     ebb_map validated = {0};
     for (size_t i = 0; i < count; i++) {
         ebb_strategy_result *result = &out->results.at[order[i]];
-        if (status != EBB_OK || (r->request->winner_only && kept)) {
+        if (status != EBB_OK || (r->config->winner_only && kept)) {
             ebb_plan_free(&result->plan);
             continue;
         }
@@ -126,7 +126,7 @@ ebb_status ebb_rank_results(const ebb_ranking *r, ebb_error *err) {
 void ebb_comparison_insert(ebb_comparison *comparison, ebb_strategy_result result) {
     size_t count = comparison->results.count, at = 0;
     size_t winner = comparison->winner ? (size_t)(comparison->winner - comparison->results.at) : 0;
-    while (at < count && by_merit(&comparison->results.at[at], &result) <= 0)
+    while (at < count && compare_results(&comparison->results.at[at], &result) <= 0)
         at++;
     EBB_PUSH(comparison->results, result);
     ebb_strategy_result *all = comparison->results.at;

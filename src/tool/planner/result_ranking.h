@@ -1,4 +1,5 @@
-/* Puts results in order, gives them their bounds, validates them and picks the winner. */
+/* Sorts the strategies' results, computes their lower bounds, validates them and picks the
+ * winner. */
 #ifndef EBB_TOOL_PLANNER_RESULT_RANKING_H
 #define EBB_TOOL_PLANNER_RESULT_RANKING_H
 
@@ -7,8 +8,8 @@
 #include "tool/sim/lower_bounds.h"
 
 typedef struct {
-    const ebb_analyzed_trace *study;
-    const ebb_planner_config *request;
+    const ebb_analyzed_trace *analyzed;
+    const ebb_planner_config *config;
     const ebb_bounds *bounds;  /* for results that swap */
     const ebb_layout *layouts; /* by result */
     ebb_comparison *out;
@@ -16,7 +17,8 @@ typedef struct {
 
 ebb_status ebb_rank_results(const ebb_ranking *ranking, ebb_error *err);
 
-/* Takes over a result that is complete, and ranks it after its equals. The winner stays. */
+/* Takes ownership of a complete result and inserts it after its equals. The winner does not
+ * change. */
 void ebb_comparison_insert(ebb_comparison *comparison, ebb_strategy_result result);
 
 #endif

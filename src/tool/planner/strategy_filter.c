@@ -10,34 +10,34 @@ bool ebb_filter_matches(const char *filter, const char *name) {
     return !filter || strcmp(filter, name) == 0;
 }
 
-ebb_status ebb_check_strategy_names(const ebb_planner_config *request, ebb_error *err) {
+ebb_status ebb_check_strategy_names(const ebb_planner_config *config, ebb_error *err) {
     bool known =
-        ebb_filter_matches(request->swap, "none") || ebb_filter_matches(request->swap, EBB_SEARCH);
+        ebb_filter_matches(config->swap, "none") || ebb_filter_matches(config->swap, EBB_SEARCH);
     ebb_error_set(err, "none");
     for (size_t i = 0; i < EBB_SELECTOR_COUNT; i++) {
-        known |= ebb_filter_matches(request->swap, ebb_selectors[i]->name);
+        known |= ebb_filter_matches(config->swap, ebb_selectors[i]->name);
         ebb_error_set(err, "%s, %s", err->message, ebb_selectors[i]->name);
     }
     if (!known)
         return ebb_fail(err, EBB_BAD_INPUT,
-                        "'%s' is not a swap strategy; there are %s, " EBB_SEARCH, request->swap,
+                        "'%s' is not a swap strategy; there are %s, " EBB_SEARCH, config->swap,
                         err->message);
     known = false;
     for (size_t i = 0; i < EBB_PLACER_COUNT; i++) {
-        known |= ebb_filter_matches(request->place, ebb_placers[i]->name);
+        known |= ebb_filter_matches(config->place, ebb_placers[i]->name);
         ebb_error_set(err, "%s%s%s", i ? err->message : "", i ? ", " : "", ebb_placers[i]->name);
     }
     for (const ebb_allocator *const *model = ebb_allocators; *model; model++) {
-        bool named = request->place && ebb_filter_matches(request->place, (*model)->name);
-        if (named && (request->winner_only || !ebb_filter_matches(request->swap, "none")))
+        bool named = config->place && ebb_filter_matches(config->place, (*model)->name);
+        if (named && (config->winner_only || !ebb_filter_matches(config->swap, "none")))
             return ebb_fail(err, EBB_BAD_INPUT,
                             "%s is a baseline for 'report': it neither swaps nor makes a plan",
-                            request->place);
+                            config->place);
         known |= named;
-        if (!request->winner_only)
+        if (!config->winner_only)
             ebb_error_set(err, "%s, %s", err->message, (*model)->name);
     }
     return known ? EBB_OK
                  : ebb_fail(err, EBB_BAD_INPUT, "'%s' is not a placement strategy; there are %s",
-                            request->place, err->message);
+                            config->place, err->message);
 }

@@ -9,6 +9,6 @@
 /* A filter of NULL wants all. */
 bool ebb_filter_matches(const char *filter, const char *name);
 
-ebb_status ebb_check_strategy_names(const ebb_planner_config *request, ebb_error *err);
+ebb_status ebb_check_strategy_names(const ebb_planner_config *config, ebb_error *err);
 
 #endif

@@ -38,11 +38,11 @@ END_TEST
 /* Across the peak, a (1 MiB) is idle for 9 ops, b (2 MiB) for 8 and c (3 MiB) for 1. */
 START_TEST(scores_are_the_published_ones) {
     ebb_analyzed_trace s;
-    ebb_candidate_set choice;
+    ebb_candidate_set set;
     build_trace("", "a1 b2 c3 (a) (b) () () (c) p9 (p) -p (c) () () () (ab) -a -b -c", 1, &s);
-    ebb_candidate_set_init(&choice, &s.cycle, &simple, INT64_MAX);
-    ck_assert_uint_eq(choice.rounds.at[0].end, 3);
-    ck_assert_uint_eq(choice.lowest_bytes, 9 * EBB_MIB);
+    ebb_candidate_set_init(&set, &s.cycle, &simple, INT64_MAX);
+    ck_assert_uint_eq(set.rounds.at[0].end, 3);
+    ck_assert_uint_eq(set.lowest_bytes, 9 * EBB_MIB);
     double mib = EBB_MIB;
     const struct {
         const ebb_selector *selector;
@@ -57,15 +57,15 @@ START_TEST(scores_are_the_published_ones) {
     };
     for (size_t i = 0; i < EBB_LENGTH(cases); i++)
         for (size_t k = 0; k < 3; k++)
-            ck_assert_double_eq_tol(ebb_selector_scores(&choice, cases[i].selector)[k],
+            ck_assert_double_eq_tol(ebb_selector_scores(&set, cases[i].selector)[k],
                                     cases[i].scores[k], 1e-3);
     ebb_selection chosen =
-        ebb_select_by_score(&choice, ebb_selector_scores(&choice, &ebb_selector_doa), 13 * EBB_MIB);
+        ebb_select_by_score(&set, ebb_selector_scores(&set, &ebb_selector_doa), 13 * EBB_MIB);
     ck_assert_uint_eq(chosen.count, 2);
-    ebb_selection_prune(&choice, &chosen, 13 * EBB_MIB);
+    ebb_selection_prune(&set, &chosen, 13 * EBB_MIB);
     ck_assert(chosen.count == 1 && chosen.at[0] == 1);
     free(chosen.at);
-    ebb_candidate_set_free(&choice);
+    ebb_candidate_set_free(&set);
     ebb_analyzed_trace_free(&s);
 }
 END_TEST
@@ -96,23 +96,23 @@ START_TEST(each_mode_keeps_its_promise) {
     uint64_t random = (uint64_t)_i;
     program p = program_make(random, true);
     ebb_analyzed_trace s;
-    ebb_candidate_set choice;
+    ebb_candidate_set set;
     program_study(&p, 4, &s);
     if (_i >= 60)
         add_copies_at_random(&random, 10, &s.cycle);
-    ebb_candidate_set_init(&choice, &s.cycle, &simple, INT64_MAX);
+    ebb_candidate_set_init(&set, &s.cycle, &simple, INT64_MAX);
     uint64_t limit_bytes =
-        choice.lowest_bytes + below(&random, s.trace.peak_load_bytes - choice.lowest_bytes);
-    double *scores = EBB_NEW(double, choice.candidates.count), best_single_ns = INFINITY;
+        set.lowest_bytes + below(&random, s.trace.peak_load_bytes - set.lowest_bytes);
+    double *scores = EBB_NEW(double, set.candidates.count), best_single_ns = INFINITY;
     for (size_t i = 0; i < EBB_SELECTOR_COUNT; i++) {
         const ebb_selector *selector = ebb_selectors[i];
         if (selector->tune)
-            selector->tune(&choice, limit_bytes, random, scores);
+            selector->tune(&set, limit_bytes, random, scores);
         ebb_selection chosen = ebb_select_by_score(
-            &choice, selector->tune ? scores : ebb_selector_scores(&choice, selector), limit_bytes);
-        ebb_schedule easy = ebb_schedule_no_stalls(&choice, &chosen);
+            &set, selector->tune ? scores : ebb_selector_scores(&set, selector), limit_bytes);
+        ebb_schedule easy = ebb_schedule_no_stalls(&set, &chosen);
         ck_assert_double_eq_tol(easy.step_ns, (double)s.cycle.step_ns, 0.5);
-        ebb_schedule strict = ebb_schedule_within_limit(&choice, &chosen, limit_bytes);
+        ebb_schedule strict = ebb_schedule_within_limit(&set, &chosen, limit_bytes);
         uint64_t strict_bytes = resident_bytes(&s, &strict);
         double strict_ns = strict.step_ns;
         ck_assert_uint_le(strict_bytes, limit_bytes);
@@ -128,7 +128,7 @@ START_TEST(each_mode_keeps_its_promise) {
     }
     free(scores);
     free(p.step.at);
-    ebb_candidate_set_free(&choice);
+    ebb_candidate_set_free(&set);
     ebb_analyzed_trace_free(&s);
 }
 END_TEST

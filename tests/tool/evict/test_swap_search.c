@@ -31,16 +31,16 @@ static ebb_link study_some(int index, uint64_t *random, ebb_analyzed_trace *stud
 }
 
 static void check_timetable(ebb_annealer *a, const ebb_link *link) {
-    const ebb_cycle *cycle = a->draft.idles->cycle;
-    double stall_ns = ebb_copy_scheduler_run(&a->table, a->mover.limit_bytes);
-    ebb_schedule schedule = {ebb_copy_scheduler_swaps(&a->table), 0};
+    const ebb_cycle *cycle = a->solution.problem->cycle;
+    double stall_ns = ebb_copy_scheduler_run(&a->scheduler, a->moves.limit_bytes);
+    ebb_schedule schedule = {ebb_copy_scheduler_swaps(&a->scheduler), 0};
     EBB_EACH (swap, schedule.swaps)
         EXPECT(swap->out_after < swap->out_by && swap->out_by <= swap->in_after &&
                swap->in_after < swap->in_by);
     double step_ns = ebb_replay(cycle, &schedule.swaps, link, NULL);
     uint64_t load_bytes = ebb_resident_peak_bytes(cycle, &schedule.swaps, false);
-    EXPECT(load_bytes <= (uint64_t)a->mover.limit_bytes);
-    EXPECT(!a->table.exact || step_ns <= (double)cycle->step_ns + stall_ns + 0.01);
+    EXPECT(load_bytes <= (uint64_t)a->moves.limit_bytes);
+    EXPECT(!a->scheduler.exact || step_ns <= (double)cycle->step_ns + stall_ns + 0.01);
     ebb_lengthen_swaps(cycle, link, &schedule);
     EXPECT(llround(schedule.step_ns) <= llround(step_ns));
     EXPECT(schedule.step_ns == ebb_replay(cycle, &schedule.swaps, link, NULL));
@@ -52,28 +52,29 @@ START_TEST(every_move_keeps_the_limit_and_can_be_undone) {
     uint64_t random = (uint64_t)_i;
     ebb_analyzed_trace s;
     ebb_link link = study_some(_i, &random, &s);
-    ebb_eviction_problem idles;
-    ebb_eviction_problem_init(&idles, &s.cycle, &link, UINT64_MAX);
-    ebb_annealer *a = ebb_annealer_new(&idles, 1, random);
-    ebb_solve_greedily(&a->draft, idles.peak_bytes * (30 + below(&random, 60)) / 100,
+    ebb_eviction_problem problem;
+    ebb_eviction_problem_init(&problem, &s.cycle, &link, UINT64_MAX);
+    ebb_annealer *a = ebb_annealer_new(&problem, 1, random);
+    ebb_solve_greedily(&a->solution, problem.peak_bytes * (30 + below(&random, 60)) / 100,
                        below(&random, EBB_GREEDY_RULES));
-    a->mover.limit_bytes = ebb_load_tree_peak(&a->draft.loads);
+    a->moves.limit_bytes = ebb_load_tree_peak(&a->solution.loads);
     ebb_evictions before = {0};
     for (int move = 0; move < 300; move++) {
         check_timetable(a, &link);
-        ebb_move_note_stalls(&a->mover, &a->table);
-        ebb_evictions_assign(&before, &a->draft.trips);
-        if (ebb_move_random(&a->mover) && below(&random, 4))
+        ebb_move_note_stalls(&a->moves, &a->scheduler);
+        ebb_evictions_assign(&before, &a->solution.evictions);
+        if (ebb_move_random(&a->moves) && below(&random, 4))
             continue;
-        ebb_move_undo(&a->mover);
-        EXPECT(before.count == a->draft.trips.count &&
-               memcmp(before.at, a->draft.trips.at, before.count * sizeof *before.at) == 0);
+        ebb_move_undo(&a->moves);
+        EXPECT(before.count == a->solution.evictions.count &&
+               memcmp(before.at, a->solution.evictions.at, before.count * sizeof *before.at) == 0);
     }
-    ebb_solution_set(&a->draft, &(ebb_evictions){0});
-    ck_assert(ebb_load_tree_peak(&a->draft.loads) == idles.peak_bytes && !a->draft.window_pages);
+    ebb_solution_set(&a->solution, &(ebb_evictions){0});
+    ck_assert(ebb_load_tree_peak(&a->solution.loads) == problem.peak_bytes &&
+              !a->solution.window_pages);
     free(before.at);
     ebb_annealer_free(a);
-    ebb_eviction_problem_free(&idles);
+    ebb_eviction_problem_free(&problem);
     ebb_analyzed_trace_free(&s);
 }
 END_TEST
@@ -151,11 +152,11 @@ END_TEST
 
 START_TEST(a_gpu_block_that_no_op_has_named_stays) {
     ebb_analyzed_trace s;
-    ebb_eviction_problem idles;
+    ebb_eviction_problem problem;
     build_gpu_trace("w8", "a8 b1 (b) -b () p9 (p) -p () (a) -a |", 4, "", &s);
-    ebb_eviction_problem_init(&idles, &s.cycle, &simple, UINT64_MAX);
-    ck_assert_uint_eq(idles.gaps.count, 0);
-    ebb_eviction_problem_free(&idles);
+    ebb_eviction_problem_init(&problem, &s.cycle, &simple, UINT64_MAX);
+    ck_assert_uint_eq(problem.intervals.count, 0);
+    ebb_eviction_problem_free(&problem);
     ebb_analyzed_trace_free(&s);
 }
 END_TEST

@@ -1,8 +1,9 @@
-/* The idle gaps that a selection strategy chooses among.
+/* The candidates that a selection strategy chooses among: intervals between two uses of a block.
  *
- * The first round is AutoSwap's: blocks of at least 1 MiB that are idle across the peak. With all
- * of those away the peak lies elsewhere, and the gaps across that one are the next round, and so
- * on. A strategy orders each round; a round is begun only when those before it are used up. */
+ * The first round of candidates is AutoSwap's: blocks of at least 1 MiB that are idle across the
+ * peak load. With all of those swapped out the peak is elsewhere, and the intervals across the new
+ * peak form the next round, and so on. A strategy orders the candidates within each round, and a
+ * round is used only when the earlier ones are exhausted. */
 #ifndef EBB_TOOL_EVICT_AUTOSWAP_CANDIDATES_H
 #define EBB_TOOL_EVICT_AUTOSWAP_CANDIDATES_H
 
@@ -12,10 +13,10 @@
 typedef struct {
     uint32_t block;
     ebb_op_interval ops;
-    uint32_t pivot; /* the op in the gap that was its round's peak */
+    uint32_t peak_op; /* the op in the interval that was its round's peak */
     uint64_t size_bytes;
-    double idle_ns; /* from the end of the use before to the next use */
-    double area;    /* the load, summed over its ticks, as the earlier rounds left it */
+    double idle_ns; /* from the end of one use to the next use */
+    double area;    /* the load left by the earlier rounds, summed over its ticks */
 } ebb_swap_candidate;
 
 typedef struct {
@@ -27,22 +28,22 @@ typedef struct {
 typedef struct {
     const ebb_cycle *cycle; /* borrowed */
     ebb_link link;
-    int64_t deadline_ns; /* long searches give what they have by then */
+    int64_t deadline_ns; /* slow strategies return what they have by then */
     double *starts_ns;
-    uint32_t *copiers[2]; /* by ebb_direction: ebb_next_copy_ops */
-    ebb_load_tree loads;  /* by op, with nothing away */
+    uint32_t *copy_ops[2]; /* by ebb_direction: ebb_next_copy_ops */
+    ebb_load_tree loads;   /* by op, with nothing swapped */
     EBB_VEC(ebb_swap_candidate) candidates;
     EBB_VEC(ebb_candidate_round) rounds;
-    uint64_t lowest_bytes;              /* the peak with every candidate away */
+    uint64_t lowest_bytes;              /* the peak with every candidate swapped */
     double *scores[EBB_SELECTOR_COUNT]; /* see ebb_selector_scores */
 } ebb_candidate_set;
 
 /* The cycle must have ops and pages. */
-void ebb_candidate_set_init(ebb_candidate_set *choice, const ebb_cycle *cycle, const ebb_link *link,
+void ebb_candidate_set_init(ebb_candidate_set *set, const ebb_cycle *cycle, const ebb_link *link,
                             int64_t deadline_ns);
-void ebb_candidate_set_free(ebb_candidate_set *choice);
+void ebb_candidate_set_free(ebb_candidate_set *set);
 
-/* The ticks [from, to) for which a candidate can be away; from lies in the first step. */
+/* The ticks [from, to) in which a candidate can be swapped out; `from` is in the first step. */
 void ebb_swap_candidate_ticks(const ebb_cycle *cycle, const ebb_swap_candidate *candidate,
                               uint32_t *from, uint32_t *to);
 

@@ -1,4 +1,5 @@
-/* A Gaussian process over [-1, 1]^4, for minimising a cost that is dear to evaluate. */
+/* Bayesian optimisation with a Gaussian process over [-1, 1]^4, to minimise an expensive
+ * function. */
 #ifndef EBB_TOOL_EVICT_AUTOSWAP_GAUSSIAN_PROCESS_H
 #define EBB_TOOL_EVICT_AUTOSWAP_GAUSSIAN_PROCESS_H
 
@@ -18,8 +19,8 @@ typedef struct {
     size_t count; /* at least 1 */
 } ebb_gp_samples;
 
-/* Of some random points, the one whose cost has the lowest confidence bound: the predicted mean
- * less kappa deviations. */
+/* Among random points, the one with the lowest confidence bound: the predicted mean cost minus
+ * kappa standard deviations. */
 ebb_gp_point ebb_gp_suggest(const ebb_gp_samples *samples, double kappa, uint64_t *random);
 
 #endif

@@ -1,5 +1,6 @@
-/* Annealing in which every draft is tightened, simulated and placed. A swapped block returns to its
- * own pages, so two drafts of one load can need arenas a tenth apart. */
+/* Simulated annealing of a set of evictions in which every solution is also simulated and placed.
+ * This is slow but needed: a swapped block returns to the same pages, so two solutions with the
+ * same peak load can need arenas that differ by 10%. */
 #ifndef EBB_TOOL_EVICT_SEARCH_ANNEAL_PLACED_H
 #define EBB_TOOL_EVICT_SEARCH_ANNEAL_PLACED_H
 
@@ -7,33 +8,34 @@
 #include "tool/evict/search/anneal.h"
 
 typedef struct {
-    ebb_saved_solution proposal; /* its cost counts what lies above the ceiling */
-    unsigned recipe;
-    uint64_t reached_bytes; /* the least footprint that has met the goal, or UINT64_MAX */
+    ebb_saved_solution saved; /* its cost includes the bytes placed above the ceiling */
+    unsigned heuristic;
+    uint64_t reached_bytes; /* the smallest footprint that met the goal, or UINT64_MAX */
 } ebb_placed_state;
 
 void ebb_placed_state_assign(ebb_placed_state *into, const ebb_placed_state *from);
 
 typedef struct {
     ebb_goal goal;
-    double over_weight; /* of a byte above the ceiling, in times that it takes to copy */
-    /* The ceiling is the budget, or else lies this share of the way from the least footprint yet
-     * to the floor. */
+    double overflow_weight; /* the cost of a byte above the ceiling, in units of its copy time */
+    /* The ceiling is the budget. With no budget, it is this fraction of the way from the smallest
+     * footprint so far down to floor_bytes. */
     double stride;
     uint64_t floor_bytes;
-    double work_ns; /* by a model of what moves cost */
+    double work_ns; /* counted, not timed */
     int64_t deadline_ns;
 } ebb_placed_round;
 
-/* About how long it takes to place a draft of so many trips. */
-double ebb_placement_work_ns(const ebb_eviction_problem *idles, size_t trips);
+/* The modelled time to place a solution with this many evictions. */
+double ebb_placement_work_ns(const ebb_eviction_problem *problem, size_t evictions);
 
-/* Leaves the best state that it met. Returns the best placed trial that meets the goal, or NULL. */
+/* Runs one round, and leaves the best state found in `state`. Returns the best placed candidate
+ * that meets the goal, or NULL. */
 ebb_candidate_plan *ebb_anneal_placed(ebb_annealer *annealer, const ebb_placed_round *round,
                                       ebb_placed_state *state);
 
 /* Whether a placed trial meets the goal better than another, which may be NULL. */
-bool ebb_candidate_plan_is_better(const ebb_candidate_plan *trial, const ebb_candidate_plan *other,
-                                  ebb_goal goal, size_t placer);
+bool ebb_candidate_plan_is_better(const ebb_candidate_plan *candidate,
+                                  const ebb_candidate_plan *other, ebb_goal goal, size_t placer);
 
 #endif

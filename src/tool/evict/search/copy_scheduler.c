@@ -5,360 +5,369 @@
 #include <math.h>
 #include <string.h>
 
-void ebb_copy_scheduler_init(ebb_copy_scheduler *t, const ebb_solution *draft) {
-    size_t gaps = draft->idles->gaps.count, ops = draft->idles->op_count;
-    *t = (ebb_copy_scheduler){draft,
-                              {EBB_NEW(ebb_timed_copy, gaps), EBB_NEW(ebb_timed_copy, gaps)},
-                              {EBB_NEW(uint32_t, gaps), EBB_NEW(uint32_t, gaps)},
-                              .room_bytes = EBB_NEW(int64_t, ops),
-                              .sums_bytes = EBB_NEW(int64_t, ops),
-                              .counts = EBB_NEW(uint32_t, ops + 1)};
-    EBB_RESERVE(t->stalls, 4 * gaps);
+void ebb_copy_scheduler_init(ebb_copy_scheduler *s, const ebb_solution *solution) {
+    size_t intervals = solution->problem->intervals.count, ops = solution->problem->op_count;
+    *s = (ebb_copy_scheduler){
+        solution,
+        {EBB_NEW(ebb_timed_copy, intervals), EBB_NEW(ebb_timed_copy, intervals)},
+        {EBB_NEW(uint32_t, intervals), EBB_NEW(uint32_t, intervals)},
+        .room_bytes = EBB_NEW(int64_t, ops),
+        .sums_bytes = EBB_NEW(int64_t, ops),
+        .counts = EBB_NEW(uint32_t, ops + 1)};
+    EBB_RESERVE(s->stalls, 4 * intervals);
 }
 
-void ebb_copy_scheduler_free(ebb_copy_scheduler *t) {
-    for (int way = EBB_OUT; way <= EBB_IN; way++) {
-        free(t->queues[way]);
-        free(t->places[way]);
+void ebb_copy_scheduler_free(ebb_copy_scheduler *s) {
+    for (int direction = EBB_OUT; direction <= EBB_IN; direction++) {
+        free(s->queues[direction]);
+        free(s->places[direction]);
     }
-    free(t->stalls.at);
-    free(t->room_bytes);
-    free(t->sums_bytes);
-    free(t->counts);
+    free(s->stalls.at);
+    free(s->room_bytes);
+    free(s->sums_bytes);
+    free(s->counts);
 }
 
-static int32_t op_count(const ebb_copy_scheduler *t) {
-    return (int32_t)t->draft->idles->op_count;
+static int32_t op_count(const ebb_copy_scheduler *s) {
+    return (int32_t)s->solution->problem->op_count;
 }
 
-static uint32_t trip_count(const ebb_copy_scheduler *t) {
-    return (uint32_t)t->draft->trips.count;
+static uint32_t eviction_count(const ebb_copy_scheduler *s) {
+    return (uint32_t)s->solution->evictions.count;
 }
 
-/* Where a trip's copy out is queued, or its copy in awaited, within a step. */
-static int32_t fixed_op(const ebb_copy_scheduler *t, const ebb_eviction *trip, ebb_direction way) {
-    int32_t op = (int32_t)(way == EBB_OUT ? trip->from : trip->to);
-    return op < op_count(t) ? op : op - op_count(t);
+/* The op, within a step, at which an eviction's copy out is queued or its copy in is awaited. */
+static int32_t fixed_op(const ebb_copy_scheduler *s, const ebb_eviction *eviction,
+                        ebb_direction direction) {
+    int32_t op = (int32_t)(direction == EBB_OUT ? eviction->from : eviction->to);
+    return op < op_count(s) ? op : op - op_count(s);
 }
 
 /* A counting sort. Returns the bytes that the queue moves in a step. */
-static int64_t line_up(ebb_copy_scheduler *t, ebb_direction way) {
-    const ebb_evictions *trips = &t->draft->trips;
-    int32_t ops = op_count(t);
+static int64_t sort_queue(ebb_copy_scheduler *s, ebb_direction direction) {
+    const ebb_evictions *evictions = &s->solution->evictions;
+    int32_t ops = op_count(s);
     int64_t total_bytes = 0;
-    memset(t->counts, 0, ((size_t)ops + 1) * sizeof *t->counts);
-    EBB_EACH (trip, *trips)
-        t->counts[fixed_op(t, trip, way) + 1]++;
+    memset(s->counts, 0, ((size_t)ops + 1) * sizeof *s->counts);
+    EBB_EACH (eviction, *evictions)
+        s->counts[fixed_op(s, eviction, direction) + 1]++;
     for (int32_t op = 1; op < ops; op++)
-        t->counts[op] += t->counts[op - 1];
-    for (uint32_t i = 0; i < trips->count; i++) {
-        const ebb_evictable_interval *gap = &t->draft->idles->gaps.at[trips->at[i].gap];
-        int32_t op = fixed_op(t, &trips->at[i], way);
-        ebb_timed_copy *copy = &t->queues[way][t->places[way][i] = t->counts[op]++];
-        copy->trip = i;
+        s->counts[op] += s->counts[op - 1];
+    for (uint32_t i = 0; i < evictions->count; i++) {
+        const ebb_evictable_interval *interval =
+            &s->solution->problem->intervals.at[evictions->at[i].interval];
+        int32_t op = fixed_op(s, &evictions->at[i], direction);
+        ebb_timed_copy *copy = &s->queues[direction][s->places[direction][i] = s->counts[op]++];
+        copy->eviction = i;
         copy->queued = copy->awaited = op;
-        copy->held_bytes = gap->held_bytes;
-        copy->copy_ns = gap->copy_ns[way];
-        copy->duplex_ns = gap->duplex_ns[way];
-        total_bytes += gap->held_bytes;
-        t->busy_ns += copy->copy_ns;
+        copy->padded_bytes = interval->padded_bytes;
+        copy->copy_ns = interval->copy_ns[direction];
+        copy->duplex_ns = interval->duplex_ns[direction];
+        total_bytes += interval->padded_bytes;
+        s->busy_ns += copy->copy_ns;
     }
     return total_bytes;
 }
 
-static void measure_room(ebb_copy_scheduler *t, int64_t limit_bytes) {
-    const int64_t *changes = t->draft->changes, *loads = t->draft->idles->loads;
-    for (int32_t op = 0, ops = op_count(t); op < ops; op++) {
+static void measure_room(ebb_copy_scheduler *s, int64_t limit_bytes) {
+    const int64_t *changes = s->solution->changes, *loads = s->solution->problem->loads;
+    for (int32_t op = 0, ops = op_count(s); op < ops; op++) {
         limit_bytes -= changes[op];
-        t->room_bytes[op] = limit_bytes - loads[op];
+        s->room_bytes[op] = limit_bytes - loads[op];
     }
 }
 
-/* When a copy in must begin so as to end by a time, and not be under way when the program uploads.
- * It may be queued no sooner than before op `earliest`. */
-static double latest_beginning(const ebb_eviction_problem *idles, const ebb_timed_copy *copy,
-                               int32_t earliest, double end_ns) {
-    int32_t ops = (int32_t)idles->op_count;
+/* When a copy in must start to end by end_ns without overlapping one of the program's uploads. It
+ * cannot be queued before op `earliest`. */
+static double latest_start_ns(const ebb_eviction_problem *problem, const ebb_timed_copy *copy,
+                              int32_t earliest, double end_ns) {
+    int32_t ops = (int32_t)problem->op_count;
     double begin_ns = end_ns - copy->duplex_ns, clear_ns = begin_ns;
-    int32_t copier = ebb_problem_next_program_copy(idles, EBB_IN, EBB_MAX(earliest, -ops));
-    if (copier >= copy->awaited)
+    int32_t copy_op = ebb_problem_next_program_copy(problem, EBB_IN, EBB_MAX(earliest, -ops));
+    if (copy_op >= copy->awaited)
         return begin_ns;
-    for (int32_t op = copy->awaited - 1; op >= copier; op--) {
-        if (ebb_problem_op_start_ns(idles, op + 1) <= clear_ns)
+    for (int32_t op = copy->awaited - 1; op >= copy_op; op--) {
+        if (ebb_problem_op_start_ns(problem, op + 1) <= clear_ns)
             break;
-        if (ebb_problem_next_program_copy(idles, EBB_IN, op) == op)
-            clear_ns = EBB_MIN(clear_ns, ebb_problem_op_start_ns(idles, op) - copy->duplex_ns);
+        if (ebb_problem_next_program_copy(problem, EBB_IN, op) == op)
+            clear_ns = EBB_MIN(clear_ns, ebb_problem_op_start_ns(problem, op) - copy->duplex_ns);
     }
-    return clear_ns >= ebb_problem_op_start_ns(idles, EBB_MAX(earliest, -ops)) ? clear_ns
-                                                                               : begin_ns;
+    return clear_ns >= ebb_problem_op_start_ns(problem, EBB_MAX(earliest, -ops)) ? clear_ns
+                                                                                 : begin_ns;
 }
 
 /* Backwards through the queue; a second lap is needed if copies reach into the step before. */
-static void queue_just_in_time(ebb_copy_scheduler *t) {
-    const ebb_eviction_problem *idles = t->draft->idles;
-    double step_ns = ebb_problem_op_start_ns(idles, 0), due_ns = INFINITY;
-    int32_t ops = op_count(t);
+static void queue_just_in_time(ebb_copy_scheduler *s) {
+    const ebb_eviction_problem *problem = s->solution->problem;
+    double step_ns = ebb_problem_op_start_ns(problem, 0), due_ns = INFINITY;
+    int32_t ops = op_count(s);
     for (int lap = 0; lap < 2 && (!lap || due_ns < step_ns); lap++) {
         due_ns += step_ns;
         int32_t op = ops;
-        for (uint32_t i = trip_count(t); i-- > 0;) {
-            ebb_timed_copy *copy = &t->queues[EBB_IN][i];
-            const ebb_eviction *trip = &t->draft->trips.at[copy->trip];
-            int32_t earliest = copy->awaited - (int32_t)(trip->to - trip->hold);
+        for (uint32_t i = eviction_count(s); i-- > 0;) {
+            ebb_timed_copy *copy = &s->queues[EBB_IN][i];
+            const ebb_eviction *eviction = &s->solution->evictions.at[copy->eviction];
+            int32_t earliest = copy->awaited - (int32_t)(eviction->to - eviction->earliest_in);
             due_ns =
-                latest_beginning(idles, copy, earliest,
-                                 EBB_MIN(due_ns, ebb_problem_op_start_ns(idles, copy->awaited)));
+                latest_start_ns(problem, copy, earliest,
+                                EBB_MIN(due_ns, ebb_problem_op_start_ns(problem, copy->awaited)));
             op = EBB_MIN(op, copy->awaited);
-            while (op > -ops && ebb_problem_op_start_ns(idles, op) > due_ns)
+            while (op > -ops && ebb_problem_op_start_ns(problem, op) > due_ns)
                 op--;
             copy->queued = EBB_MAX(op, earliest);
         }
     }
 }
 
-/* Puts copies in off until they fit, and takes what they then hold out of the room. */
-static void queue_within_room(ebb_copy_scheduler *t, int64_t total_bytes) {
-    ebb_timed_copy *queue = t->queues[EBB_IN];
-    int32_t ops = op_count(t);
-    uint32_t count = trip_count(t);
-    /* The most bytes that may have been queued by each op: those awaited, and the room, at it or
-     * any later one. */
-    int64_t *most_bytes = t->sums_bytes, least_bytes = INT64_MAX, awaited_bytes = total_bytes;
+/* Delays each copy in until there is room for it. */
+static void queue_within_room(ebb_copy_scheduler *s, int64_t total_bytes) {
+    ebb_timed_copy *queue = s->queues[EBB_IN];
+    int32_t ops = op_count(s);
+    uint32_t count = eviction_count(s);
+    /* The most bytes that may have been queued by each op: the minimum, over it and all later ops,
+     * of the bytes awaited plus the room. */
+    int64_t *max_bytes = s->sums_bytes, min_bytes = INT64_MAX, awaited_bytes = total_bytes;
     for (int32_t op = ops - 1, i = (int32_t)count - 1; op >= 0; op--) {
         for (; i >= 0 && queue[i].awaited > op; i--)
-            awaited_bytes -= queue[i].held_bytes;
-        least_bytes = EBB_MIN(least_bytes, awaited_bytes + t->room_bytes[op]);
-        most_bytes[op] = least_bytes;
+            awaited_bytes -= queue[i].padded_bytes;
+        min_bytes = EBB_MIN(min_bytes, awaited_bytes + s->room_bytes[op]);
+        max_bytes[op] = min_bytes;
     }
     int32_t op = -ops;
     for (int lap = 0; lap < 2 && (!lap || op > queue->queued); lap++, op -= ops) {
         int64_t queued_bytes = 0;
         for (uint32_t i = 0; i < count; i++) {
-            queued_bytes += queue[i].held_bytes;
+            queued_bytes += queue[i].padded_bytes;
             op = EBB_MAX(op, queue[i].queued);
-            if (queued_bytes > least_bytes)
+            if (queued_bytes > min_bytes)
                 op = EBB_MAX(op, 0);
-            while (op < 0 ? most_bytes[op + ops] - total_bytes < queued_bytes
-                          : most_bytes[op] < queued_bytes)
+            while (op < 0 ? max_bytes[op + ops] - total_bytes < queued_bytes
+                          : max_bytes[op] < queued_bytes)
                 op++;
             queue[i].queued = op;
         }
     }
 }
 
-/* The first op at which each copy out must be over, if the room that copies in leave is to hold. */
-static void await_when_needed(ebb_copy_scheduler *t, int64_t total_bytes) {
-    ebb_timed_copy *outs = t->queues[EBB_OUT], *ins = t->queues[EBB_IN];
-    int32_t ops = op_count(t);
-    uint32_t count = trip_count(t);
-    int64_t *over_bytes = memset(t->sums_bytes, 0, (size_t)ops * sizeof *over_bytes);
+/* Awaits each copy out at the first op that needs its memory, given the copies in. */
+static void await_when_needed(ebb_copy_scheduler *s, int64_t total_bytes) {
+    ebb_timed_copy *outs = s->queues[EBB_OUT], *ins = s->queues[EBB_IN];
+    int32_t ops = op_count(s);
+    uint32_t count = eviction_count(s);
+    int64_t *over_bytes = memset(s->sums_bytes, 0, (size_t)ops * sizeof *over_bytes);
     for (uint32_t i = 0; i < count; i++) {
-        over_bytes[outs[i].queued] += outs[i].held_bytes;
-        over_bytes[ins[i].awaited] -= ins[i].held_bytes;
-        over_bytes[ins[i].queued < 0 ? ins[i].queued + ops : ins[i].queued] += ins[i].held_bytes;
-        over_bytes[0] += ins[i].queued < 0 ? ins[i].held_bytes : 0;
+        over_bytes[outs[i].queued] += outs[i].padded_bytes;
+        over_bytes[ins[i].awaited] -= ins[i].padded_bytes;
+        over_bytes[ins[i].queued < 0 ? ins[i].queued + ops : ins[i].queued] += ins[i].padded_bytes;
+        over_bytes[0] += ins[i].queued < 0 ? ins[i].padded_bytes : 0;
     }
     for (int64_t op = 0, sum_bytes = 0; op < ops; op++) {
         sum_bytes += over_bytes[op];
-        over_bytes[op] = sum_bytes - t->room_bytes[op];
+        over_bytes[op] = sum_bytes - s->room_bytes[op];
     }
-    int64_t gone_bytes = 0;
-    for (int32_t i = 0, op = 0; i < (int32_t)count; gone_bytes += outs[i++].held_bytes) {
-        const ebb_eviction *trip = &t->draft->trips.at[outs[i].trip];
-        const ebb_timed_copy *in = &ins[t->places[EBB_IN][outs[i].trip]];
-        int32_t last =
-            outs[i].queued + (int32_t)(trip->to - trip->from) - (in->awaited - in->queued) - 1;
+    int64_t freed_bytes = 0;
+    for (int32_t i = 0, op = 0; i < (int32_t)count; freed_bytes += outs[i++].padded_bytes) {
+        const ebb_eviction *eviction = &s->solution->evictions.at[outs[i].eviction];
+        const ebb_timed_copy *in = &ins[s->places[EBB_IN][outs[i].eviction]];
+        int32_t last = outs[i].queued + (int32_t)(eviction->to - eviction->from) -
+                       (in->awaited - in->queued) - 1;
         op = EBB_MAX(op, outs[i].queued);
         while (op < last &&
-               (op < ops ? over_bytes[op] : over_bytes[op - ops] + total_bytes) <= gone_bytes)
+               (op < ops ? over_bytes[op] : over_bytes[op - ops] + total_bytes) <= freed_bytes)
             op++;
         outs[i].awaited = EBB_MIN(op, last);
     }
-    /* A copy is over before the one behind it, so it may as well be awaited by then. */
+    /* A copy ends before the next in its queue, so it can be awaited no later than that one. */
     for (int32_t lap = 0, latest = INT32_MAX; lap < 2; lap++, latest += ops)
         for (uint32_t i = count; i-- > 0 && (!lap || outs[i].awaited > latest);)
             latest = outs[i].awaited = EBB_MIN(outs[i].awaited, latest);
 }
 
-/* Notes when each copy of a queue must begin, if neither it nor one behind it is to be late. */
-static void measure_urgency(ebb_copy_scheduler *t, ebb_direction way) {
+/* Sets the latest start of each copy that makes neither it nor a later one late. */
+static void set_latest_starts(ebb_copy_scheduler *s, ebb_direction direction) {
     double due_ns = INFINITY;
-    for (uint32_t i = trip_count(t); i-- > 0;) {
-        ebb_timed_copy *copy = &t->queues[way][i];
-        due_ns = EBB_MIN(due_ns, ebb_problem_op_start_ns(t->draft->idles, copy->awaited));
+    for (uint32_t i = eviction_count(s); i-- > 0;) {
+        ebb_timed_copy *copy = &s->queues[direction][i];
+        due_ns = EBB_MIN(due_ns, ebb_problem_op_start_ns(s->solution->problem, copy->awaited));
         copy->latest_ns = due_ns -= copy->duplex_ns;
     }
 }
 
-/* Puts a copy off until after each op that would wait for it, unless being late would then cost
- * more than that wait. Returns when its channel is free again, on a clock that stalls do not move.
- */
-static double give_way(const ebb_eviction_problem *idles, ebb_direction way, ebb_timed_copy *copy,
-                       double free_ns) {
+/* Delays a copy past each op that would wait for it, unless being late would cost more than that
+ * wait. Returns when its channel is free again, ignoring stalls. */
+static double avoid_program_copy(const ebb_eviction_problem *problem, ebb_direction direction,
+                                 ebb_timed_copy *copy, double free_ns) {
     for (;;) {
         double end_ns =
-            EBB_MAX(free_ns, ebb_problem_op_start_ns(idles, copy->queued)) + copy->duplex_ns;
-        int32_t copier = ebb_problem_next_program_copy(idles, way, copy->queued);
-        if (copier >= copy->awaited)
-            return EBB_MIN(end_ns, ebb_problem_op_start_ns(idles, copy->awaited));
-        double wait_ns = end_ns - ebb_problem_op_start_ns(idles, copier);
-        double late_ns = ebb_problem_op_start_ns(idles, copier + 1) - copy->latest_ns;
+            EBB_MAX(free_ns, ebb_problem_op_start_ns(problem, copy->queued)) + copy->duplex_ns;
+        int32_t copy_op = ebb_problem_next_program_copy(problem, direction, copy->queued);
+        if (copy_op >= copy->awaited)
+            return EBB_MIN(end_ns, ebb_problem_op_start_ns(problem, copy->awaited));
+        double wait_ns = end_ns - ebb_problem_op_start_ns(problem, copy_op);
+        double late_ns = ebb_problem_op_start_ns(problem, copy_op + 1) - copy->latest_ns;
         if (wait_ns <= 0 || wait_ns < EBB_MIN(late_ns, copy->duplex_ns) - 1)
-            return EBB_MIN(end_ns, ebb_problem_op_start_ns(idles, copier));
-        copy->queued = copier + 1;
+            return EBB_MIN(end_ns, ebb_problem_op_start_ns(problem, copy_op));
+        copy->queued = copy_op + 1;
     }
 }
 
-/* The first lap finds the backlog that the second begins with. The queue keeps its order, also
- * across the step's end. */
-static void give_way_to_program(ebb_copy_scheduler *t, ebb_direction way) {
-    const ebb_eviction_problem *idles = t->draft->idles;
-    if (!idles->copiers[way])
+/* The first lap computes the backlog carried over from the previous step. The queue keeps its
+ * order, across the end of the step too. */
+static void avoid_program_copies(ebb_copy_scheduler *s, ebb_direction direction) {
+    const ebb_eviction_problem *problem = s->solution->problem;
+    if (!problem->copy_ops[direction])
         return;
-    measure_urgency(t, way);
-    ebb_timed_copy *queue = t->queues[way], *end = queue + trip_count(t);
+    set_latest_starts(s, direction);
+    ebb_timed_copy *queue = s->queues[direction], *end = queue + eviction_count(s);
     double free_ns = -INFINITY;
     int32_t op = queue->queued;
     for (int lap = 0; lap < 2 && (!lap || op > queue->queued ||
-                                  free_ns > ebb_problem_op_start_ns(idles, queue->queued));
+                                  free_ns > ebb_problem_op_start_ns(problem, queue->queued));
          lap++) {
         for (ebb_timed_copy *copy = queue; copy < end; op = copy++->queued) {
             copy->queued = EBB_MAX(copy->queued, op);
-            free_ns = give_way(idles, way, copy, free_ns);
+            free_ns = avoid_program_copy(problem, direction, copy, free_ns);
         }
-        op -= op_count(t);
-        free_ns -= ebb_problem_op_start_ns(idles, 0);
+        op -= op_count(s);
+        free_ns -= ebb_problem_op_start_ns(problem, 0);
     }
     for (ebb_timed_copy *copy = queue; copy < end && copy->queued < op; copy++)
         copy->queued = op;
 }
 
-/* The queuing or the awaiting of one channel's copies, step after step. */
+/* A position in one channel's sequence of queue events or of await events. */
 typedef struct {
     uint32_t place, step;
     int32_t op;
 } cursor;
 
 typedef struct {
-    cursor cursors[4];  /* as between two ops: queue out, await out, queue in, await in */
-    int32_t copiers[2]; /* by ebb_direction: the next op that will wait for all that is queued */
+    cursor cursors[4];   /* in their order between ops: queue out, await out, queue in, await in */
+    int32_t copy_ops[2]; /* by ebb_direction: the next op that will wait for all that is queued */
     double free_ns[2], stall_ns;
-} run;
+} simulation;
 
-static int32_t op_of(const ebb_copy_scheduler *t, const cursor *c, int kind) {
-    const ebb_timed_copy *copy = &t->queues[kind / 2][c->place];
-    return (kind % 2 ? copy->awaited : copy->queued) + (int32_t)c->step * op_count(t);
+static int32_t op_of(const ebb_copy_scheduler *s, const cursor *c, int kind) {
+    const ebb_timed_copy *copy = &s->queues[kind / 2][c->place];
+    return (kind % 2 ? copy->awaited : copy->queued) + (int32_t)c->step * op_count(s);
 }
 
-static void act(ebb_copy_scheduler *t, run *r, int kind) {
-    cursor *c = &r->cursors[kind];
-    ebb_direction way = kind / 2;
-    ebb_timed_copy *copy = &t->queues[way][c->place];
-    double now_ns = ebb_problem_op_start_ns(t->draft->idles, c->op) + r->stall_ns;
+static void process_event(ebb_copy_scheduler *s, simulation *sim, int kind) {
+    cursor *c = &sim->cursors[kind];
+    ebb_direction direction = kind / 2;
+    ebb_timed_copy *copy = &s->queues[direction][c->place];
+    double now_ns = ebb_problem_op_start_ns(s->solution->problem, c->op) + sim->stall_ns;
     double *done_ns = &copy->done_ns[c->step % 4];
     if (kind % 2 == 0) {
-        double begin_ns = EBB_MAX(now_ns, r->free_ns[way]);
-        bool shares = r->free_ns[!way] > begin_ns;
-        *done_ns = r->free_ns[way] = begin_ns + (shares ? copy->duplex_ns : copy->copy_ns);
-        r->copiers[way] = ebb_problem_next_program_copy(t->draft->idles, way, c->op);
+        double begin_ns = EBB_MAX(now_ns, sim->free_ns[direction]);
+        bool shares = sim->free_ns[!direction] > begin_ns;
+        *done_ns = sim->free_ns[direction] = begin_ns + (shares ? copy->duplex_ns : copy->copy_ns);
+        sim->copy_ops[direction] =
+            ebb_problem_next_program_copy(s->solution->problem, direction, c->op);
     } else if (*done_ns > now_ns) {
-        r->stall_ns += *done_ns - now_ns;
-        t->stalls.at[t->stalls.count++] = (ebb_stall){way, c->place, *done_ns - now_ns};
+        sim->stall_ns += *done_ns - now_ns;
+        s->stalls.at[s->stalls.count++] = (ebb_stall){direction, c->place, *done_ns - now_ns};
     }
-    if (++c->place == trip_count(t)) {
+    if (++c->place == eviction_count(s)) {
         c->place = 0;
         c->step++;
     }
-    c->op = op_of(t, c, kind);
+    c->op = op_of(s, c, kind);
 }
 
-static void copy_for_program(ebb_copy_scheduler *t, run *r, ebb_direction way) {
-    double stall_ns =
-        r->free_ns[way] - ebb_problem_op_start_ns(t->draft->idles, r->copiers[way]) - r->stall_ns;
-    uint32_t next = r->cursors[2 * (size_t)way].place, last = (next ? next : trip_count(t)) - 1;
-    r->copiers[way] = INT32_MAX;
+static void process_program_copy(ebb_copy_scheduler *s, simulation *sim, ebb_direction direction) {
+    double stall_ns = sim->free_ns[direction] -
+                      ebb_problem_op_start_ns(s->solution->problem, sim->copy_ops[direction]) -
+                      sim->stall_ns;
+    uint32_t next = sim->cursors[2 * (size_t)direction].place,
+             last = (next ? next : eviction_count(s)) - 1;
+    sim->copy_ops[direction] = INT32_MAX;
     if (stall_ns <= 0)
         return;
-    r->stall_ns += stall_ns;
-    t->stalls.at[t->stalls.count++] = (ebb_stall){way, last, stall_ns};
+    sim->stall_ns += stall_ns;
+    s->stalls.at[s->stalls.count++] = (ebb_stall){direction, last, stall_ns};
 }
 
-static void run_until(ebb_copy_scheduler *t, run *r, int32_t end) {
-    t->stalls.count = 0;
+static void run_until(ebb_copy_scheduler *s, simulation *sim, int32_t end) {
+    s->stalls.count = 0;
     for (;;) {
-        const cursor *c = r->cursors;
+        const cursor *c = sim->cursors;
         int out = c[1].op < c[0].op, in = 2 + (c[3].op < c[2].op);
         int kind = c[in].op < c[out].op ? in : out;
-        ebb_direction way = r->copiers[EBB_IN] < r->copiers[EBB_OUT] ? EBB_IN : EBB_OUT;
-        if (r->copiers[way] < EBB_MIN(c[kind].op, end))
-            copy_for_program(t, r, way);
+        ebb_direction direction = sim->copy_ops[EBB_IN] < sim->copy_ops[EBB_OUT] ? EBB_IN : EBB_OUT;
+        if (sim->copy_ops[direction] < EBB_MIN(c[kind].op, end))
+            process_program_copy(s, sim, direction);
         else if (c[kind].op < end)
-            act(t, r, kind);
+            process_event(s, sim, kind);
         else
             return;
     }
 }
 
 /* The time by which each channel has finished, or the step has ended if that is later. */
-static void read_clocks(const ebb_copy_scheduler *t, const run *r, int32_t op, double *clocks_ns) {
-    double now_ns = ebb_problem_op_start_ns(t->draft->idles, op) + r->stall_ns;
-    for (int way = EBB_OUT; way <= EBB_IN; way++)
-        clocks_ns[way] =
-            fmax(now_ns, r->free_ns[way]) - ebb_problem_op_start_ns(t->draft->idles, op);
+static void read_clocks(const ebb_copy_scheduler *s, const simulation *sim, int32_t op,
+                        double *clocks_ns) {
+    double now_ns = ebb_problem_op_start_ns(s->solution->problem, op) + sim->stall_ns;
+    for (int direction = EBB_OUT; direction <= EBB_IN; direction++)
+        clocks_ns[direction] = fmax(now_ns, sim->free_ns[direction]) -
+                               ebb_problem_op_start_ns(s->solution->problem, op);
 }
 
-static double simulate(ebb_copy_scheduler *t) {
-    int32_t ops = op_count(t);
-    run r = {.copiers = {INT32_MAX, INT32_MAX}};
+static double simulate(ebb_copy_scheduler *s) {
+    int32_t ops = op_count(s);
+    simulation sim = {.copy_ops = {INT32_MAX, INT32_MAX}};
     for (int kind = 0; kind < 4; kind++)
-        r.cursors[kind].op = op_of(t, &r.cursors[kind], kind);
-    bool crosses = r.cursors[2].op < 0 || t->queues[EBB_OUT][trip_count(t) - 1].awaited >= ops;
-    run_until(t, &r, ops);
-    const ebb_link *link = &t->draft->idles->link;
-    t->exact =
+        sim.cursors[kind].op = op_of(s, &sim.cursors[kind], kind);
+    bool crosses =
+        sim.cursors[2].op < 0 || s->queues[EBB_OUT][eviction_count(s) - 1].awaited >= ops;
+    run_until(s, &sim, ops);
+    const ebb_link *link = &s->solution->problem->link;
+    s->exact =
         !crosses && !memcmp(link->bytes_per_s, link->duplex_bytes_per_s, sizeof link->bytes_per_s);
     if (!crosses)
-        return r.stall_ns;
-    double first_ns = r.stall_ns, before_ns[2], after_ns[2];
-    read_clocks(t, &r, ops, before_ns);
-    run_until(t, &r, 2 * ops);
-    read_clocks(t, &r, 2 * ops, after_ns);
-    return fmax(r.stall_ns - first_ns,
+        return sim.stall_ns;
+    double first_ns = sim.stall_ns, before_ns[2], after_ns[2];
+    read_clocks(s, &sim, ops, before_ns);
+    run_until(s, &sim, 2 * ops);
+    read_clocks(s, &sim, 2 * ops, after_ns);
+    return fmax(sim.stall_ns - first_ns,
                 fmax(after_ns[EBB_OUT] - before_ns[EBB_OUT], after_ns[EBB_IN] - before_ns[EBB_IN]));
 }
 
-double ebb_copy_scheduler_run(ebb_copy_scheduler *t, int64_t limit_bytes) {
-    t->busy_ns = 0;
-    t->exact = true;
-    t->stalls.count = 0;
-    if (!trip_count(t))
+double ebb_copy_scheduler_run(ebb_copy_scheduler *s, int64_t limit_bytes) {
+    s->busy_ns = 0;
+    s->exact = true;
+    s->stalls.count = 0;
+    if (!eviction_count(s))
         return 0;
-    line_up(t, EBB_OUT);
-    int64_t total_bytes = line_up(t, EBB_IN);
-    measure_room(t, limit_bytes);
-    queue_just_in_time(t);
-    queue_within_room(t, total_bytes);
-    give_way_to_program(t, EBB_IN);
-    await_when_needed(t, total_bytes);
-    give_way_to_program(t, EBB_OUT);
-    return simulate(t);
+    sort_queue(s, EBB_OUT);
+    int64_t total_bytes = sort_queue(s, EBB_IN);
+    measure_room(s, limit_bytes);
+    queue_just_in_time(s);
+    queue_within_room(s, total_bytes);
+    avoid_program_copies(s, EBB_IN);
+    await_when_needed(s, total_bytes);
+    avoid_program_copies(s, EBB_OUT);
+    return simulate(s);
 }
 
-ebb_swaps ebb_copy_scheduler_swaps(const ebb_copy_scheduler *t) {
+ebb_swaps ebb_copy_scheduler_swaps(const ebb_copy_scheduler *s) {
     ebb_swaps swaps = {0};
-    for (uint32_t i = 0; i < trip_count(t); i++) {
-        const ebb_eviction *trip = &t->draft->trips.at[i];
-        const ebb_evictable_interval *gap = &t->draft->idles->gaps.at[trip->gap];
-        const ebb_timed_copy *out = &t->queues[EBB_OUT][t->places[EBB_OUT][i]];
-        const ebb_timed_copy *in = &t->queues[EBB_IN][t->places[EBB_IN][i]];
-        uint32_t put_off = (uint32_t)(out->queued - fixed_op(t, trip, EBB_OUT));
-        uint32_t from = trip->from + put_off + gap->shift, to = trip->to + gap->shift;
-        if (t->draft->idles->cycle->blocks.at[gap->block].life == EBB_LIFE_PERSISTENT) {
-            uint32_t laps = (from - 1) / (uint32_t)op_count(t) * (uint32_t)op_count(t);
+    for (uint32_t i = 0; i < eviction_count(s); i++) {
+        const ebb_eviction *eviction = &s->solution->evictions.at[i];
+        const ebb_evictable_interval *interval =
+            &s->solution->problem->intervals.at[eviction->interval];
+        const ebb_timed_copy *out = &s->queues[EBB_OUT][s->places[EBB_OUT][i]];
+        const ebb_timed_copy *in = &s->queues[EBB_IN][s->places[EBB_IN][i]];
+        uint32_t delay_ops = (uint32_t)(out->queued - fixed_op(s, eviction, EBB_OUT));
+        uint32_t from = eviction->from + delay_ops + interval->shift,
+                 to = eviction->to + interval->shift;
+        if (s->solution->problem->cycle->blocks.at[interval->block].life == EBB_LIFE_PERSISTENT) {
+            uint32_t laps = (from - 1) / (uint32_t)op_count(s) * (uint32_t)op_count(s);
             from -= laps;
             to -= laps;
         }
-        EBB_PUSH(swaps, {gap->block, from - 1, from + (uint32_t)(out->awaited - out->queued),
+        EBB_PUSH(swaps, {interval->block, from - 1, from + (uint32_t)(out->awaited - out->queued),
                          to - (uint32_t)(in->awaited - in->queued) - 1, to});
     }
     ebb_swaps_sort(&swaps);

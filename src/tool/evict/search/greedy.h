@@ -1,4 +1,4 @@
-/* First drafts for the search. */
+/* Greedy starting solutions for the eviction search. */
 #ifndef EBB_TOOL_EVICT_SEARCH_GREEDY_H
 #define EBB_TOOL_EVICT_SEARCH_GREEDY_H
 
@@ -6,7 +6,8 @@
 
 #define EBB_GREEDY_RULES 4
 
-/* Replaces the trips by some that keep the load within the limit, or as near as can be. */
-void ebb_solve_greedily(ebb_solution *draft, int64_t limit_bytes, unsigned rule);
+/* Replaces the evictions with ones that keep the load within the limit, or as close to it as
+ * possible. Each rule in [0, EBB_GREEDY_RULES) prefers different intervals. */
+void ebb_solve_greedily(ebb_solution *solution, int64_t limit_bytes, unsigned rule);
 
 #endif

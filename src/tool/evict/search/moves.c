@@ -2,32 +2,33 @@
 
 #include <math.h>
 
-enum { MOST_SPARED = 16, MOST_EDITS = 256 }; /* in a move */
+enum { MAX_DROP_TRIES = 16, MAX_EDITS = 256 }; /* per move */
 
-static uint32_t below(ebb_move_state *m, uint64_t bound) {
+static uint32_t random_below(ebb_move_state *m, uint64_t bound) {
     return (uint32_t)((ebb_random(&m->random) >> 32) * bound >> 32);
 }
 
-/* In [0, bound), small numbers being likelier. */
-static uint32_t few(ebb_move_state *m, uint32_t bound) {
+/* Log-uniform in [0, bound). */
+static uint32_t random_small(ebb_move_state *m, uint32_t bound) {
     return (uint32_t)pow(bound + 1, ebb_random_unit(&m->random)) - 1;
 }
 
 void ebb_move_state_free(ebb_move_state *m) {
-    free(m->hitches.at);
+    free(m->causes.at);
     free(m->edits.at);
     free(m->open.at);
 }
 
-static uint32_t gap_at(const ebb_copy_scheduler *table, ebb_direction way, size_t place) {
-    const ebb_evictions *trips = &table->draft->trips;
-    return trips->at[table->queues[way][place % trips->count].trip].gap;
+static uint32_t interval_at(const ebb_copy_scheduler *scheduler, ebb_direction direction,
+                            size_t place) {
+    const ebb_evictions *evictions = &scheduler->solution->evictions;
+    return evictions->at[scheduler->queues[direction][place % evictions->count].eviction].interval;
 }
 
 /* The last copy in that is under way at an op. */
-static uint32_t early_at(const ebb_copy_scheduler *table, int32_t op) {
-    const ebb_timed_copy *ins = table->queues[EBB_IN];
-    size_t low = 0, high = table->draft->trips.count;
+static uint32_t copy_in_running_at(const ebb_copy_scheduler *scheduler, int32_t op) {
+    const ebb_timed_copy *ins = scheduler->queues[EBB_IN];
+    size_t low = 0, high = scheduler->solution->evictions.count;
     while (low < high) {
         size_t middle = (low + high) / 2;
         if (ins[middle].queued <= op)
@@ -35,39 +36,42 @@ static uint32_t early_at(const ebb_copy_scheduler *table, int32_t op) {
         else
             high = middle;
     }
-    return low && ins[low - 1].awaited > op ? gap_at(table, EBB_IN, low - 1) : EBB_NONE;
+    return low && ins[low - 1].awaited > op ? interval_at(scheduler, EBB_IN, low - 1) : EBB_NONE;
 }
 
-void ebb_move_note_stalls(ebb_move_state *m, const ebb_copy_scheduler *table) {
-    uint32_t ops = m->draft->idles->op_count, count = (uint32_t)m->draft->trips.count;
-    double until_ns = 0;
-    m->hitches.count = 0;
-    EBB_EACH (stall, table->stalls) {
-        const ebb_timed_copy *queue = table->queues[stall->way], *copy = &queue[stall->place];
-        ebb_stall_cause hitch = {stall->way, .gap = gap_at(table, stall->way, stall->place),
-                                 .until_ns = until_ns += stall->stall_ns};
-        uint32_t ahead = stall->place - few(m, stall->place + 1);
-        hitch.ahead = gap_at(table, stall->way, ahead);
-        if (stall->way == EBB_OUT) {
-            hitch.op = (uint32_t)copy->awaited % ops;
-            hitch.rival = early_at(table, (int32_t)hitch.op);
+void ebb_move_note_stalls(ebb_move_state *m, const ebb_copy_scheduler *scheduler) {
+    uint32_t ops = m->solution->problem->op_count, count = (uint32_t)m->solution->evictions.count;
+    double cumulative_ns = 0;
+    m->causes.count = 0;
+    EBB_EACH (stall, scheduler->stalls) {
+        const ebb_timed_copy *queue = scheduler->queues[stall->direction],
+                             *copy = &queue[stall->place];
+        ebb_stall_cause cause = {stall->direction,
+                                 .interval = interval_at(scheduler, stall->direction, stall->place),
+                                 .cumulative_ns = cumulative_ns += stall->stall_ns};
+        uint32_t ahead = stall->place - random_small(m, stall->place + 1);
+        cause.ahead = interval_at(scheduler, stall->direction, ahead);
+        if (stall->direction == EBB_OUT) {
+            cause.op = (uint32_t)copy->awaited % ops;
+            cause.competitor = copy_in_running_at(scheduler, (int32_t)cause.op);
         } else {
-            hitch.op = (uint32_t)(queue[ahead].queued - 1 + 2 * (int32_t)ops) % ops;
-            hitch.rival = gap_at(table, EBB_IN, ahead + count - 1);
+            cause.op = (uint32_t)(queue[ahead].queued - 1 + 2 * (int32_t)ops) % ops;
+            cause.competitor = interval_at(scheduler, EBB_IN, ahead + count - 1);
         }
-        EBB_PUSH(m->hitches, hitch);
+        EBB_PUSH(m->causes, cause);
     }
 }
 
-static void add(ebb_move_state *m, ebb_eviction trip) {
-    ebb_solution_add(m->draft, trip);
-    EBB_PUSH(m->edits, {trip, true});
+static void add(ebb_move_state *m, ebb_eviction eviction) {
+    ebb_solution_add(m->solution, eviction);
+    EBB_PUSH(m->edits, {eviction, true});
 }
 
-static ebb_eviction drop(ebb_move_state *m, uint32_t gap) {
-    ebb_eviction trip = ebb_solution_remove(m->draft, ebb_solution_find(m->draft, gap));
-    EBB_PUSH(m->edits, {trip, false});
-    return trip;
+static ebb_eviction drop(ebb_move_state *m, uint32_t interval) {
+    ebb_eviction eviction =
+        ebb_solution_remove(m->solution, ebb_solution_find(m->solution, interval));
+    EBB_PUSH(m->edits, {eviction, false});
+    return eviction;
 }
 
 static void begin_move(ebb_move_state *m) {
@@ -80,209 +84,222 @@ void ebb_move_undo(ebb_move_state *m) {
     while (m->edits.count) {
         const ebb_edit *edit = &m->edits.at[--m->edits.count];
         if (edit->added)
-            ebb_solution_remove(m->draft, ebb_solution_find(m->draft, edit->trip.gap));
+            ebb_solution_remove(m->solution,
+                                ebb_solution_find(m->solution, edit->eviction.interval));
         else
-            ebb_solution_add(m->draft, edit->trip);
+            ebb_solution_add(m->solution, edit->eviction);
     }
 }
 
-static const ebb_eviction *trip_in(const ebb_move_state *m, uint32_t gap) {
-    return &m->draft->trips.at[ebb_solution_find(m->draft, gap)];
+static const ebb_eviction *eviction_of(const ebb_move_state *m, uint32_t interval) {
+    return &m->solution->evictions.at[ebb_solution_find(m->solution, interval)];
 }
 
-/* How well a gap would serve at an op, by one of several views. */
-static double merit(const ebb_move_state *m, const ebb_evictable_interval *gap, uint32_t op,
-                    uint32_t view) {
-    const ebb_eviction_problem *idles = m->draft->idles;
-    op = ebb_unwrap_op(idles, gap->from, op);
-    double out_ns = ebb_problem_op_start_ns(idles, op) - ebb_problem_op_start_ns(idles, gap->from);
-    double in_ns = ebb_problem_op_start_ns(idles, gap->to) - ebb_problem_op_start_ns(idles, op + 1);
-    int64_t over_bytes = ebb_load_tree_peak(&m->draft->loads) - m->limit_bytes;
-    switch (view) {
+/* How good an interval is to evict at an op, by one of several rules. */
+static double priority(const ebb_move_state *m, const ebb_evictable_interval *interval, uint32_t op,
+                       uint32_t rule) {
+    const ebb_eviction_problem *problem = m->solution->problem;
+    op = ebb_unwrap_op(problem, interval->from, op);
+    double out_ns =
+        ebb_problem_op_start_ns(problem, op) - ebb_problem_op_start_ns(problem, interval->from);
+    double in_ns =
+        ebb_problem_op_start_ns(problem, interval->to) - ebb_problem_op_start_ns(problem, op + 1);
+    int64_t over_bytes = ebb_load_tree_peak(&m->solution->loads) - m->limit_bytes;
+    switch (rule) {
     case 0:
-        return fmin(out_ns - gap->copy_ns[EBB_OUT], in_ns - gap->copy_ns[EBB_IN]);
+        return fmin(out_ns - interval->copy_ns[EBB_OUT], in_ns - interval->copy_ns[EBB_IN]);
     case 1:
         return out_ns + in_ns;
     case 2:
         return fmin(out_ns, in_ns) *
-               (double)(gap->held_bytes - 2 * idles->paddings[gap->block].bytes) /
-               gap->copy_ns[EBB_OUT];
+               (double)(interval->padded_bytes - 2 * problem->paddings[interval->block].bytes) /
+               interval->copy_ns[EBB_OUT];
     default:
-        return -fabs((double)(gap->held_bytes - over_bytes));
+        return -fabs((double)(interval->padded_bytes - over_bytes));
     }
 }
 
-/* Adds a trip that is away at an op, the best of a few. Returns false if there is none. */
-static bool add_across(ebb_move_state *m, uint32_t op, uint32_t barred) {
-    const ebb_eviction_problem *idles = m->draft->idles;
-    EBB_RESERVE(m->open, idles->gaps.count + 1);
+/* Adds an eviction that spans an op, the best of a random sample. Returns false if there is
+ * none. */
+static bool add_across(ebb_move_state *m, uint32_t op, uint32_t excluded) {
+    const ebb_eviction_problem *problem = m->solution->problem;
+    EBB_RESERVE(m->open, problem->intervals.count + 1);
     size_t count = 0;
-    for (uint32_t i = 0; i < idles->gaps.count; i++) {
-        const ebb_evictable_interval *gap = &idles->gaps.at[i];
+    for (uint32_t i = 0; i < problem->intervals.count; i++) {
+        const ebb_evictable_interval *interval = &problem->intervals.at[i];
         m->open.at[count] = i;
-        count +=
-            (ebb_unwrap_op(idles, gap->from, op) < gap->to) & !m->draft->taken[i] & (i != barred);
+        count += (ebb_unwrap_op(problem, interval->from, op) < interval->to) &
+                 !m->solution->chosen[i] & (i != excluded);
     }
-    uint32_t best = EBB_NONE, view = below(m, 4);
-    double best_merit = -INFINITY;
-    for (uint32_t tries = 1U << below(m, 7); count && tries; tries--) {
-        uint32_t gap = m->open.at[below(m, count)];
-        double value = merit(m, &idles->gaps.at[gap], op, view);
-        if (value > best_merit) {
-            best = gap;
-            best_merit = value;
+    uint32_t best = EBB_NONE, rule = random_below(m, 4);
+    double best_priority = -INFINITY;
+    for (uint32_t tries = 1U << random_below(m, 7); count && tries; tries--) {
+        uint32_t interval = m->open.at[random_below(m, count)];
+        double value = priority(m, &problem->intervals.at[interval], op, rule);
+        if (value > best_priority) {
+            best = interval;
+            best_priority = value;
         }
     }
     if (count)
-        add(m, ebb_full_eviction(idles, best));
+        add(m, ebb_full_eviction(problem, best));
     return count;
 }
 
-static bool mend_without(ebb_move_state *m, uint32_t barred) {
-    const ebb_load_tree *loads = &m->draft->loads;
+static bool repair_without(ebb_move_state *m, uint32_t excluded) {
+    const ebb_load_tree *loads = &m->solution->loads;
     for (int64_t peak_bytes; (peak_bytes = ebb_load_tree_peak(loads)) > m->limit_bytes;)
-        if (m->edits.count > MOST_EDITS ||
+        if (m->edits.count > MAX_EDITS ||
             !add_across(m, ebb_load_tree_first_above(loads, 0, loads->count, peak_bytes - 1),
-                        barred))
+                        excluded))
             return false;
     return true;
 }
 
 bool ebb_move_repair(ebb_move_state *m) {
     begin_move(m);
-    return mend_without(m, EBB_NONE);
+    return repair_without(m, EBB_NONE);
 }
 
-static bool was_edited(const ebb_move_state *m, uint32_t gap) {
+static bool was_edited(const ebb_move_state *m, uint32_t interval) {
     EBB_EACH (edit, m->edits)
-        if (edit->trip.gap == gap)
+        if (edit->eviction.interval == interval)
             return true;
     return false;
 }
 
-/* Drops some of the trips that the move has made needless. */
-static void spare_some(ebb_move_state *m) {
-    const ebb_evictions *trips = &m->draft->trips;
-    for (uint32_t tries = below(m, MOST_SPARED); tries && trips->count > 1; tries--) {
-        uint32_t index = below(m, trips->count), gap = trips->at[index].gap;
-        if (!was_edited(m, gap) && ebb_solution_can_drop(m->draft, index, m->limit_bytes))
-            drop(m, gap);
+/* Drops some of the evictions that the move has made unnecessary. */
+static void drop_unneeded(ebb_move_state *m) {
+    const ebb_evictions *evictions = &m->solution->evictions;
+    for (uint32_t tries = random_below(m, MAX_DROP_TRIES); tries && evictions->count > 1; tries--) {
+        uint32_t index = random_below(m, evictions->count),
+                 interval = evictions->at[index].interval;
+        if (!was_edited(m, interval) && ebb_solution_can_drop(m->solution, index, m->limit_bytes))
+            drop(m, interval);
     }
 }
 
-/* Returns false if the trip would never be away. */
-static bool reshape(ebb_move_state *m, ebb_eviction trip) {
-    if (trip.from >= trip.to)
+/* Replaces the eviction in the same interval. Returns false if the new one is empty. */
+static bool replace(ebb_move_state *m, ebb_eviction eviction) {
+    if (eviction.from >= eviction.to)
         return false;
-    trip.hold = EBB_MIN(EBB_MAX(trip.hold, trip.from + 1), trip.to);
-    drop(m, trip.gap);
-    add(m, trip);
+    eviction.earliest_in = EBB_MIN(EBB_MAX(eviction.earliest_in, eviction.from + 1), eviction.to);
+    drop(m, eviction.interval);
+    add(m, eviction);
     return true;
 }
 
-/* Lets a copy out go behind the next few, or a copy in ahead of the last few. */
-static bool requeue(ebb_move_state *m, uint32_t gap, ebb_direction way) {
-    const ebb_evictable_interval *whole = &m->draft->idles->gaps.at[gap];
-    ebb_eviction trip = *trip_in(m, gap);
-    uint32_t ops = few(m, whole->to - whole->from);
-    if (way == EBB_OUT)
-        trip.from = whole->from + ops;
+/* Moves a copy out a little later in its queue, or a copy in a little earlier. */
+static bool requeue(ebb_move_state *m, uint32_t interval, ebb_direction direction) {
+    const ebb_evictable_interval *whole = &m->solution->problem->intervals.at[interval];
+    ebb_eviction eviction = *eviction_of(m, interval);
+    uint32_t ops = random_small(m, whole->to - whole->from);
+    if (direction == EBB_OUT)
+        eviction.from = whole->from + ops;
     else
-        trip.to = whole->to - ops;
-    return reshape(m, trip);
+        eviction.to = whole->to - ops;
+    return replace(m, eviction);
 }
 
 /* Puts a copy in just ahead of another in the queue. */
-static bool overtake(ebb_move_state *m, uint32_t gap, uint32_t other) {
-    uint32_t ops = m->draft->idles->op_count;
-    ebb_eviction trip = *trip_in(m, gap);
-    uint32_t lead = (trip.to + 2 * ops - trip_in(m, other)->to) % ops + 1;
-    trip.to -= EBB_MIN(lead, trip.to);
-    return reshape(m, trip);
+static bool move_ahead_of(ebb_move_state *m, uint32_t interval, uint32_t other) {
+    uint32_t ops = m->solution->problem->op_count;
+    ebb_eviction eviction = *eviction_of(m, interval);
+    uint32_t lead = (eviction.to + 2 * ops - eviction_of(m, other)->to) % ops + 1;
+    eviction.to -= EBB_MIN(lead, eviction.to);
+    return replace(m, eviction);
 }
 
-static bool hold_past(ebb_move_state *m, uint32_t gap, uint32_t op) {
-    ebb_eviction trip = *trip_in(m, gap);
-    trip.hold = ebb_unwrap_op(m->draft->idles, trip.from, op) + 1 + few(m, 4);
-    return reshape(m, trip);
+static bool delay_copy_in_past(ebb_move_state *m, uint32_t interval, uint32_t op) {
+    ebb_eviction eviction = *eviction_of(m, interval);
+    eviction.earliest_in =
+        ebb_unwrap_op(m->solution->problem, eviction.from, op) + 1 + random_small(m, 4);
+    return replace(m, eviction);
 }
 
-/* A trip that makes room for a late copy in is no help if its own return holds that up. */
-static bool make_room(ebb_move_state *m, const ebb_stall_cause *hitch) {
-    if (!add_across(m, hitch->op, EBB_NONE))
+/* An eviction that makes room for a late copy in does not help if its own copy in then delays that
+ * one, so the two are sometimes reordered. */
+static bool make_room(ebb_move_state *m, const ebb_stall_cause *cause) {
+    if (!add_across(m, cause->op, EBB_NONE))
         return false;
-    uint32_t added = m->edits.at[m->edits.count - 1].trip.gap;
-    return hitch->way == EBB_OUT || below(m, 2) || overtake(m, hitch->ahead, added);
+    uint32_t added = m->edits.at[m->edits.count - 1].eviction.interval;
+    return cause->direction == EBB_OUT || random_below(m, 2) ||
+           move_ahead_of(m, cause->ahead, added);
 }
 
-/* A block that is swapped anyway meets fewer others with each further trip, which eases placing
- * even where the load has no need of it. Takes the longest of a few such gaps. */
-static bool add_again(ebb_move_state *m) {
+/* Evicting an already swapped block again makes it overlap fewer others, which helps placement even
+ * where the load does not need it. Takes the longest of a random sample of such intervals. */
+static bool evict_same_block_again(ebb_move_state *m) {
     enum { TRIES = 64 };
-    const ebb_eviction_problem *idles = m->draft->idles;
+    const ebb_eviction_problem *problem = m->solution->problem;
     uint32_t best = EBB_NONE, best_ops = 0;
     for (int i = 0; i < TRIES; i++) {
-        uint32_t index = below(m, idles->gaps.count);
-        const ebb_evictable_interval *gap = &idles->gaps.at[index];
-        if (!m->draft->taken[index] && m->draft->block_trips[gap->block] &&
-            gap->to - gap->from > best_ops) {
+        uint32_t index = random_below(m, problem->intervals.count);
+        const ebb_evictable_interval *interval = &problem->intervals.at[index];
+        if (!m->solution->chosen[index] && m->solution->block_evictions[interval->block] &&
+            interval->to - interval->from > best_ops) {
             best = index;
-            best_ops = gap->to - gap->from;
+            best_ops = interval->to - interval->from;
         }
     }
     if (best_ops)
-        add(m, ebb_full_eviction(idles, best));
+        add(m, ebb_full_eviction(problem, best));
     return best_ops;
 }
 
-static const ebb_stall_cause *pick_hitch(ebb_move_state *m) {
-    const ebb_stall_cause *hitch = m->hitches.at;
-    double at_ns = ebb_random_unit(&m->random) * hitch[m->hitches.count - 1].until_ns;
-    while (hitch->until_ns < at_ns)
-        hitch++;
-    return hitch;
+static const ebb_stall_cause *pick_stall(ebb_move_state *m) {
+    const ebb_stall_cause *cause = m->causes.at;
+    double at_ns = ebb_random_unit(&m->random) * cause[m->causes.count - 1].cumulative_ns;
+    while (cause->cumulative_ns < at_ns)
+        cause++;
+    return cause;
 }
 
-/* Mostly at a stall, and else anywhere. In sixteenths: 7 drop a trip, 4 add one, and the rest move
- * one in its queue. */
-static bool change(ebb_move_state *m, uint32_t *barred) {
-    const ebb_evictions *trips = &m->draft->trips;
-    const ebb_eviction *any = &trips->at[below(m, trips->count)];
-    ebb_stall_cause hitch = {
-        below(m, 2), (any->from + below(m, any->to - any->from)) % m->draft->idles->op_count,
-        any->gap,    any->gap,
-        EBB_NONE,    0};
-    if (m->hitches.count && below(m, 3))
-        hitch = *pick_hitch(m);
-    uint32_t gap = below(m, 4) ? hitch.ahead : hitch.gap, kind = below(m, 16);
+/* Usually aimed at a stall, otherwise at any eviction. Out of 16 moves, 7 drop an eviction, 4 add
+ * one, and 5 move one in its queue. */
+static bool random_change(ebb_move_state *m, uint32_t *excluded) {
+    const ebb_evictions *evictions = &m->solution->evictions;
+    const ebb_eviction *any = &evictions->at[random_below(m, evictions->count)];
+    ebb_stall_cause cause = {random_below(m, 2),
+                             (any->from + random_below(m, any->to - any->from)) %
+                                 m->solution->problem->op_count,
+                             any->interval,
+                             any->interval,
+                             EBB_NONE,
+                             0};
+    if (m->causes.count && random_below(m, 3))
+        cause = *pick_stall(m);
+    uint32_t interval = random_below(m, 4) ? cause.ahead : cause.interval,
+             kind = random_below(m, 16);
     if (kind < 7) {
-        drop(m, *barred = gap);
+        drop(m, *excluded = interval);
         return true;
     }
     if (kind < 11)
-        return make_room(m, &hitch);
+        return make_room(m, &cause);
     if (kind < 12)
-        return reshape(m, ebb_full_eviction(m->draft->idles, gap));
-    if (kind < 14 || hitch.rival == EBB_NONE)
-        return requeue(m, gap, hitch.way);
-    return hitch.way == EBB_OUT ? hold_past(m, hitch.rival, hitch.op)
-                                : overtake(m, hitch.ahead, hitch.rival);
+        return replace(m, ebb_full_eviction(m->solution->problem, interval));
+    if (kind < 14 || cause.competitor == EBB_NONE)
+        return requeue(m, interval, cause.direction);
+    return cause.direction == EBB_OUT ? delay_copy_in_past(m, cause.competitor, cause.op)
+                                      : move_ahead_of(m, cause.ahead, cause.competitor);
 }
 
 bool ebb_move_limit(ebb_move_state *m, int64_t limit_bytes) {
     begin_move(m);
     m->limit_bytes = limit_bytes;
     if (limit_bytes > m->limit_before_bytes)
-        spare_some(m);
-    return mend_without(m, EBB_NONE);
+        drop_unneeded(m);
+    return repair_without(m, EBB_NONE);
 }
 
 bool ebb_move_random(ebb_move_state *m) {
-    uint32_t barred = EBB_NONE;
+    uint32_t excluded = EBB_NONE;
     begin_move(m);
-    bool changed = (below(m, 4) == 0 && add_again(m)) || change(m, &barred);
-    if (!changed || !mend_without(m, barred))
+    bool changed =
+        (random_below(m, 4) == 0 && evict_same_block_again(m)) || random_change(m, &excluded);
+    if (!changed || !repair_without(m, excluded))
         return false;
-    spare_some(m);
-    return m->draft->trips.count;
+    drop_unneeded(m);
+    return m->solution->evictions.count;
 }

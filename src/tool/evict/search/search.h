@@ -1,4 +1,5 @@
-/* The `search` selection strategy: blocks, copy order and placement, chosen together. */
+/* The entry point of the `search` strategy, which chooses the evictions, the order of their copies
+ * and the placement together, by simulated annealing. */
 #ifndef EBB_TOOL_EVICT_SEARCH_SEARCH_H
 #define EBB_TOOL_EVICT_SEARCH_SEARCH_H
 
@@ -9,13 +10,14 @@ typedef struct {
     ebb_link link;
     size_t placer;
     const ebb_bounds *bounds;
-    const ebb_goal *goals; /* by rising budget, alike in the rest */
+    const ebb_goal *goals; /* by increasing budget, and otherwise equal */
     size_t goal_count;
-    /* Sets how much work is done. That is counted and not timed, so a seed gives one result. */
+    /* Sets the amount of work. Work is counted and not timed, so a seed always gives the same
+     * result. */
     int64_t time_limit_ns;
 } ebb_eviction_search;
 
-/* Returns whether it met every goal. */
-bool ebb_search_evictions(const ebb_eviction_search *pursuit, ebb_candidate_pool *trials);
+/* Adds the plans that it finds to the pool. Returns whether it met every goal. */
+bool ebb_search_evictions(const ebb_eviction_search *search, ebb_candidate_pool *pool);
 
 #endif

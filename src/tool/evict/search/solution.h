@@ -1,56 +1,60 @@
-/* A choice of gaps, and the load that it leaves at each op, under quick changes. */
+/* The search's current solution: a set of evictions and the load that they leave at each op. Adding
+ * or removing an eviction updates the load incrementally. */
 #ifndef EBB_TOOL_EVICT_SEARCH_SOLUTION_H
 #define EBB_TOOL_EVICT_SEARCH_SOLUTION_H
 
 #include "tool/evict/load_tree.h"
 #include "tool/evict/search/problem.h"
 
-/* One block's journey out and back. Copies go out in order of `from` and come in in order of `to`,
- * so using less than the whole gap changes a trip's place in either queue. */
+/* One block evicted over ops [from, to). Copies out are queued in order of `from` and copies in in
+ * order of `to`, so using only part of the interval reorders the queues. */
 typedef struct {
-    uint32_t gap;
-    uint32_t from, to; /* within the gap's */
-    uint32_t hold;     /* the copy in is queued no sooner than before this op; in (from, to] */
+    uint32_t interval;
+    uint32_t from, to;    /* within the interval */
+    uint32_t earliest_in; /* the copy in is queued before this op at the earliest; in (from, to] */
 } ebb_eviction;
 
 typedef EBB_VEC(ebb_eviction) ebb_evictions;
 
 typedef struct {
-    const ebb_eviction_problem *idles; /* borrowed */
-    ebb_evictions trips;               /* by gap */
-    bool *taken;                       /* by gap */
-    uint32_t *block_trips;
+    const ebb_eviction_problem *problem; /* borrowed */
+    ebb_evictions evictions;             /* by interval */
+    bool *chosen;                        /* by interval */
+    uint32_t *block_evictions;
     ebb_load_tree loads; /* as if copies took no time */
-    int64_t *changes;    /* what the trips add to the loads, as differences */
+    int64_t *changes;    /* the evictions' effect on the loads, as differences */
     uint64_t window_pages;
 } ebb_solution;
 
-void ebb_solution_init(ebb_solution *draft, const ebb_eviction_problem *idles); /* with no trips */
-void ebb_solution_free(ebb_solution *draft);
+void ebb_solution_init(ebb_solution *solution,
+                       const ebb_eviction_problem *problem); /* with no evictions */
+void ebb_solution_free(ebb_solution *solution);
 
-static inline ebb_eviction ebb_full_eviction(const ebb_eviction_problem *idles, uint32_t gap) {
-    const ebb_evictable_interval *whole = &idles->gaps.at[gap];
-    return (ebb_eviction){gap, whole->from, whole->to, whole->from + 1};
+static inline ebb_eviction ebb_full_eviction(const ebb_eviction_problem *problem,
+                                             uint32_t interval) {
+    const ebb_evictable_interval *whole = &problem->intervals.at[interval];
+    return (ebb_eviction){interval, whole->from, whole->to, whole->from + 1};
 }
 
-/* The place in `trips` that a gap's trip has, or would have. */
-size_t ebb_solution_find(const ebb_solution *draft, uint32_t gap);
+/* The index in `evictions` that an interval's eviction has, or would have. */
+size_t ebb_solution_find(const ebb_solution *solution, uint32_t interval);
 
-void ebb_solution_add(ebb_solution *draft, ebb_eviction trip); /* in a gap that is not taken */
-ebb_eviction ebb_solution_remove(ebb_solution *draft, size_t index);
-void ebb_solution_set(ebb_solution *draft, const ebb_evictions *trips);
+void ebb_solution_add(ebb_solution *solution,
+                      ebb_eviction eviction); /* its interval must not be chosen yet */
+ebb_eviction ebb_solution_remove(ebb_solution *solution, size_t index);
+void ebb_solution_set(ebb_solution *solution, const ebb_evictions *evictions);
 
-/* To take many whole gaps without keeping the trips in order meanwhile. Until the draft is settled,
- * only its loads and `taken` are good. Settling drops, from the last on, what the limit can spare.
- */
-void ebb_solution_add_unsorted(ebb_solution *draft, uint32_t gap);
-void ebb_solution_sort_and_prune(ebb_solution *draft, int64_t limit_bytes);
+/* Bulk insertion of full evictions. Until the solution is sorted, only `loads` and `chosen` are
+ * valid. Pruning drops, last first, the evictions that are not needed to meet the limit. */
+void ebb_solution_add_unsorted(ebb_solution *solution, uint32_t interval);
+void ebb_solution_sort_and_prune(ebb_solution *solution, int64_t limit_bytes);
 
-/* Whether the load would keep within a limit without this trip. */
-bool ebb_solution_can_drop(const ebb_solution *draft, size_t index, int64_t limit_bytes);
+/* Whether the load would stay within the limit without this eviction. */
+bool ebb_solution_can_drop(const ebb_solution *solution, size_t index, int64_t limit_bytes);
 
-/* How far it is over the host budget and the cap on mappings, together. */
-uint64_t ebb_solution_excess_bytes(const ebb_solution *draft);
+/* The bytes by which it exceeds the host budget, plus those by which it exceeds the limit on
+ * mappings. */
+uint64_t ebb_solution_excess_bytes(const ebb_solution *solution);
 
 void ebb_evictions_assign(ebb_evictions *into, const ebb_evictions *from);
 

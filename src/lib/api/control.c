@@ -1,4 +1,5 @@
-/* The public API for driving recorders. What needs SQLite or JSON is left to the command. */
+/* The public API that controls recorders (ebbtide/control.h). Requests that need SQLite or JSON run
+ * `ebbtide ctl` in a subprocess. */
 #include "ebbtide/control.h"
 
 #include "base/process.h"
@@ -19,7 +20,7 @@ static void make_key(void) {
     pthread_key_create(&error_key, free);
 }
 
-static ebb_error *own_error(void) {
+static ebb_error *thread_error(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_key);
     ebb_error *err = pthread_getspecific(error_key);
@@ -29,19 +30,20 @@ static ebb_error *own_error(void) {
 }
 
 const char *ebb_ctl_error(void) {
-    return own_error()->message;
+    return thread_error()->message;
 }
 
 static bool is_self(const char *target) {
     return !target || strcmp(target, "self") == 0;
 }
 
-/* The answer opens our own door. A program that is not recorded leaves the library asleep. */
+/* As a side effect, this opens our own control socket. It starts nothing in a program that is not
+ * being recorded. */
 static bool is_recorded(void) {
     return ebb_getenv("EBBTIDE_SPOOL") && ebb_host_session_get()->recording;
 }
 
-/* A program must not fail because its recording is over. */
+/* A program must not fail just because its recording has finished. */
 static bool has_stopped(const ebb_ctl_reply *reply) {
     return reply->state >= EBB_RECORDER_FINISHED;
 }
@@ -67,7 +69,7 @@ static ebb_status find(const char *target, ebb_ctl_addresses *found, ebb_error *
     return missed.message[0] ? ebb_fail(err, EBB_NO_FIT, "%s", missed.message) : EBB_OK;
 }
 
-static int ask_self(const ebb_ctl_request *request, ebb_error *err) {
+static int send_to_self(const ebb_ctl_request *request, ebb_error *err) {
     if (!is_recorded())
         return 0;
     ebb_ctl_reply *reply = EBB_NEW(ebb_ctl_reply, 1);
@@ -78,43 +80,43 @@ static int ask_self(const ebb_ctl_request *request, ebb_error *err) {
     return err->message[0] ? -1 : count;
 }
 
-static int ask(const char *target, const ebb_ctl_request *request) {
-    ebb_error *err = own_error();
+static int send_request(const char *target, const ebb_ctl_request *request) {
+    ebb_error *err = thread_error();
     err->message[0] = '\0';
     if (is_self(target))
-        return ask_self(request, err);
+        return send_to_self(request, err);
     ebb_ctl_addresses found;
     ebb_status status = find(target, &found, err);
-    ebb_ctl_calls errands = ebb_ctl_calls_make(&found, request);
-    ebb_ctl_calls_run(&errands, EBB_CTL_TIMEOUT_NS);
+    ebb_ctl_calls calls = ebb_ctl_calls_make(&found, request);
+    ebb_ctl_calls_run(&calls, EBB_CTL_TIMEOUT_NS);
     int count = 0;
-    EBB_EACH (errand, errands) {
-        count += (int)errand->reply.changed;
-        if (status == EBB_OK && errand->error.message[0] && !has_stopped(&errand->reply))
-            status = ebb_fail(err, EBB_IO, "%s", errand->error.message);
+    EBB_EACH (call, calls) {
+        count += (int)call->reply.changed;
+        if (status == EBB_OK && call->error.message[0] && !has_stopped(&call->reply))
+            status = ebb_fail(err, EBB_IO, "%s", call->error.message);
     }
-    free(errands.at);
+    free(calls.at);
     free(found.at);
     return status == EBB_OK ? count : -1;
 }
 
 int ebb_ctl_pause(const char *target) {
-    return ask(target, &(ebb_ctl_request){.command = EBB_CTL_PAUSE});
+    return send_request(target, &(ebb_ctl_request){.command = EBB_CTL_PAUSE});
 }
 
 int ebb_ctl_resume(const char *target) {
-    return ask(target, &(ebb_ctl_request){.command = EBB_CTL_RESUME});
+    return send_request(target, &(ebb_ctl_request){.command = EBB_CTL_RESUME});
 }
 
 int ebb_ctl_set(const char *target, const char *settings) {
     ebb_ctl_request request = {.command = EBB_CTL_SET};
     char *text = ebb_format("%s", settings ? settings : ""), *rest;
     const char *word = strtok_r(text, " ", &rest);
-    ebb_status status = ebb_ctl_parse_setting(&request, word ? word : "", own_error());
+    ebb_status status = ebb_ctl_parse_setting(&request, word ? word : "", thread_error());
     while (status == EBB_OK && (word = strtok_r(NULL, " ", &rest)))
-        status = ebb_ctl_parse_setting(&request, word, own_error());
+        status = ebb_ctl_parse_setting(&request, word, thread_error());
     free(text);
-    return status == EBB_OK ? ask(target, &request) : -1;
+    return status == EBB_OK ? send_request(target, &request) : -1;
 }
 
 static char *list_pids(const ebb_ctl_addresses *found) {
@@ -127,8 +129,9 @@ static char *list_pids(const ebb_ctl_addresses *found) {
     return list;
 }
 
-/* The command prints a document or else what went wrong. Its status may be lost to the program. */
-static char *read_answer(int fd, ebb_error *err) {
+/* The command prints either JSON or an error message. Its exit status is not used, since the
+ * program may reap it first. */
+static char *read_output(int fd, ebb_error *err) {
     off_t size_bytes = lseek(fd, 0, SEEK_END);
     char *text = EBB_NEW(char, (size_t)EBB_MAX(size_bytes, 0) + 1);
     if (size_bytes > 0 && pread(fd, text, (size_t)size_bytes, 0) == size_bytes && *text == '{' &&
@@ -139,10 +142,10 @@ static char *read_answer(int fd, ebb_error *err) {
     return NULL;
 }
 
-/* The options may be NULL. */
+/* `flag` and `option` may be NULL. */
 static char *run_command(const char *target, const char *action, const char *flag,
                          const char *option) {
-    ebb_error *err = own_error();
+    ebb_error *err = thread_error();
     ebb_ctl_addresses found;
     err->message[0] = '\0';
     if (find(target, &found, err) != EBB_OK) {
@@ -163,7 +166,7 @@ static char *run_command(const char *target, const char *action, const char *fla
     if (fd < 0 || ebb_run_subprocess(words, -1, fd) < 0)
         ebb_error_set(err, "cannot run %s: %s", command, strerror(errno));
     else
-        document = read_answer(fd, err);
+        document = read_output(fd, err);
     if (fd >= 0)
         close(fd);
     free(pids);

@@ -1,5 +1,5 @@
-/* Turning the runtime on from inside the program. Until then, the library has done nothing that
- * needs undoing. */
+/* ebb_enable: applying a plan or a budget from inside the program. Before this call, the library
+ * has done nothing that needs undoing. */
 #include "lib/cuda/lifecycle/enable.h"
 #include "lib/session/host_session.h"
 

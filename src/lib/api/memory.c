@@ -1,4 +1,5 @@
-/* The public C API: one stream of events, passed to the recorder and to the runtime. */
+/* The public C API for host memory, ops and steps. Each call becomes an event of the host's
+ * session. */
 #include "base/units.h"
 #include "lib/cuda/lifecycle/step.h"
 #include "lib/recorder/recorder.h"

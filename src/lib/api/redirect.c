@@ -1,4 +1,5 @@
-/* For the PyTorch adapter alone, which redirects a function of torch's. */
+/* Exports ebb_redirect for the PyTorch adapter, which uses it to intercept a function in
+ * libtorch. */
 #include "base/symbol_redirect.h"
 
 #include "ebbtide/ebbtide.h"

@@ -2,17 +2,17 @@
 
 #include "lib/recorder/recorder.h"
 
-static bool lock(ebb_autoplan *pilot) {
-    ebb_host_lock(pilot->context);
+static bool lock(ebb_autoplan *autoplan) {
+    ebb_host_lock(autoplan->context);
     return true;
 }
 
-static void unlock(ebb_autoplan *pilot) {
-    ebb_host_unlock(pilot->context);
+static void unlock(ebb_autoplan *autoplan) {
+    ebb_host_unlock(autoplan->context);
 }
 
-static void record_block(ebb_autoplan *pilot, void *address, uint64_t size_bytes) {
-    (void)pilot;
+static void record_block(ebb_autoplan *autoplan, void *address, uint64_t size_bytes) {
+    (void)autoplan;
     ebb_record_alloc(address, size_bytes);
 }
 
@@ -22,9 +22,9 @@ void ebb_host_start_autoplan(ebb_host_session *s) {
                       s->settings->planning == EBB_PLANNING_WAIT);
 }
 
-void ebb_host_poll_autoplan(ebb_host_session *s, bool at_mark) {
+void ebb_host_poll_autoplan(ebb_host_session *s, bool at_step) {
     if (s->settings->device_has_budget)
         ebb_autoplan_disable(&s->autoplan);
     else
-        ebb_autoplan_poll(&s->autoplan, at_mark);
+        ebb_autoplan_poll(&s->autoplan, at_step);
 }

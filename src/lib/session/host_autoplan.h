@@ -7,6 +7,6 @@
 void ebb_host_start_autoplan(ebb_host_session *session);
 
 /* As ebb_autoplan_poll. */
-void ebb_host_poll_autoplan(ebb_host_session *session, bool at_mark);
+void ebb_host_poll_autoplan(ebb_host_session *session, bool at_step);
 
 #endif

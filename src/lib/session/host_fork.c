@@ -1,9 +1,10 @@
-/* A forked child gets a private copy of the blocks, and ordinary memory from then on. */
+/* fork handlers for host memory. The child gets a private copy of the blocks, and uses malloc from
+ * then on. */
 #include "lib/session/host_session.h"
 
 #include <errno.h>
 
-static bool copying; /* under the session's lock; another thread may start the runtime meanwhile */
+static bool copying; /* under the host lock; another thread may start the runtime during the fork */
 
 static void before_fork(void) {
     ebb_host_session *s = &ebb_the_host;
@@ -34,8 +35,8 @@ static void in_child(void) {
     after_fork(true);
 }
 
-/* The earliest handlers run nearest the fork. Any that ran nearer than ours would write blocks
- * after they were copied, or in the child would write its parent's. */
+/* Handlers that are registered first run closest to the fork. One that ran closer than ours could
+ * write to blocks after they were copied or, in the child, write to the parent's. */
 __attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(before_fork, in_parent, in_child);
 }

@@ -1,4 +1,3 @@
-/* Lending host memory: to the program's own background work, to a device, or to a system call. */
 #include "lib/session/host_pins.h"
 
 #include "base/units.h"
@@ -10,10 +9,10 @@
 #include <errno.h>
 #include <time.h>
 
-/* A device waits so long for a system call to finish with pages in the swap file. */
+/* Pinning for a device waits this long for a system call that is using swapped-out pages. */
 enum { DEVICE_WAITS = 5000, DEVICE_WAIT_NS = 1000000 };
 
-static bool is_lendable(const ebb_host_session *s, const void *address) {
+static bool is_pinnable(const ebb_host_session *s, const void *address) {
     return ebb_is_host_block_address(address) && s->running;
 }
 
@@ -25,7 +24,7 @@ static ebb_page_range pages_of(const ebb_host_session *s, const void *address, s
     return ebb_pager_known_range(&s->runtime.pager, offset_of(s, address), size_bytes);
 }
 
-/* No block can exist before the session has started, and a GPU's program need never start it. */
+/* No block exists before the session starts, and a GPU program may never start it. */
 static bool is_recording(const ebb_host_session *s) {
     return s->started && s->recording;
 }
@@ -37,7 +36,7 @@ void ebb_lend(const void *address, size_t size_bytes) {
         ebb_op_begin(NULL, &(ebb_access){address, EBB_READ_WRITE}, 1);
         ebb_op_end();
     }
-    if (is_lendable(s, address)) {
+    if (is_pinnable(s, address)) {
         ebb_host_lock(s);
         ebb_host_update_limit(s);
         ebb_page_range pages = pages_of(s, address, size_bytes);
@@ -53,7 +52,7 @@ void ebb_lend(const void *address, size_t size_bytes) {
 }
 
 static void make_resident(ebb_host_session *s, const void *address, size_t size_bytes) {
-    const ebb_run_stats *summary = s->runtime.stats;
+    const ebb_run_stats *stats = s->runtime.stats;
     ebb_host_lock(s);
     ebb_host_update_limit(s);
     ebb_page_range pages = pages_of(s, address, size_bytes);
@@ -64,11 +63,11 @@ static void make_resident(ebb_host_session *s, const void *address, size_t size_
         ebb_host_lock(s);
     }
     static bool warned;
-    if (!warned && summary->peak_bytes > summary->limit_bytes && !s->settings->device_has_budget &&
+    if (!warned && stats->peak_bytes > stats->limit_bytes && !s->settings->device_has_budget &&
         s->runtime.strict) {
         ebb_log("warning: memory that is pinned for a device needs more than the budget of %s, and "
                 "is being given it",
-                ebb_size_text(summary->limit_bytes).text);
+                ebb_size_text(stats->limit_bytes).text);
         warned = true;
     }
     ebb_host_unlock(s);
@@ -76,7 +75,7 @@ static void make_resident(ebb_host_session *s, const void *address, size_t size_
 
 void ebb_lend_to_device(const void *address, size_t size_bytes) {
     ebb_host_session *s = &ebb_the_host;
-    if (is_lendable(s, address))
+    if (is_pinnable(s, address))
         make_resident(s, address, size_bytes);
     if (is_recording(s))
         ebb_record_loan(address);
@@ -86,24 +85,25 @@ void ebb_take_back(const void *address, size_t size_bytes) {
     ebb_host_session *s = &ebb_the_host;
     if (is_recording(s))
         ebb_record_loan_edge(address, false);
-    if (!is_lendable(s, address))
+    if (!is_pinnable(s, address))
         return;
     ebb_host_lock(s);
     ebb_pager_take_back(&s->runtime.pager, pages_of(s, address, size_bytes), false);
     ebb_host_unlock(s);
 }
 
-static void lend_for_life(ebb_host_session *s, const void *address) {
+static void pin_until_freed(ebb_host_session *s, const void *address) {
     ebb_host_lock(s);
     ebb_loans_begin_until_freed(&s->runtime, offset_of(s, address));
     ebb_host_unlock(s);
 }
 
-/* On the host, only a system call can come to harm, and the wrappers lend for each. */
+/* On the host an escaped address can only break a system call, and the wrappers pin for each call.
+ * Without them, the block stays pinned. */
 void ebb_escape(const void *address) {
     ebb_host_session *s = &ebb_the_host;
-    if (is_lendable(s, address) && !s->wraps_syscalls)
-        lend_for_life(s, address);
+    if (is_pinnable(s, address) && !s->wraps_syscalls)
+        pin_until_freed(s, address);
     ebb_gpus_escape(address);
 }
 
@@ -116,14 +116,14 @@ void ebb_host_record_resident_pins(ebb_host_session *s) {
     ebb_host_unlock(s);
 }
 
-/* What the two would span together. */
-static ebb_extent join(ebb_extent a, ebb_extent b) {
+/* The smallest extent that covers both. */
+static ebb_extent cover(ebb_extent a, ebb_extent b) {
     uint64_t first = EBB_MIN(a.offset_bytes, b.offset_bytes);
     uint64_t end = EBB_MAX(a.offset_bytes + a.size_bytes, b.offset_bytes + b.size_bytes);
     return (ebb_extent){first, end - first};
 }
 
-/* The runtime may wait for the disk, where a cancelled thread would end with the lock held. */
+/* The runtime may wait for the disk, and a thread cancelled there would exit holding the lock. */
 typedef struct {
     int cancellation, saved_errno;
 } thread_state;
@@ -139,42 +139,43 @@ static void restore_state(thread_state state) {
     errno = state.saved_errno;
 }
 
-void ebb_syscall_pins_add(ebb_syscall_pins *loan, const void *address, size_t size_bytes) {
+void ebb_syscall_pins_add(ebb_syscall_pins *pins, const void *address, size_t size_bytes) {
     ebb_host_session *s = &ebb_the_host;
     if (!size_bytes || !s->running)
         return;
-    if (loan->permanent && !ebb_the_host_thread.locking) {
+    if (pins->permanent && !ebb_the_host_thread.locking) {
         thread_state state = save_state();
-        lend_for_life(s, address);
+        pin_until_freed(s, address);
         restore_state(state);
         return;
     }
     ebb_extent buffer = {offset_of(s, address), EBB_MIN(size_bytes, (size_t)s->reserved_bytes)};
-    if (loan->count < EBB_SYSCALL_BUFFERS) {
-        loan->buffers[loan->count++] = buffer;
+    if (pins->count < EBB_SYSCALL_BUFFERS) {
+        pins->buffers[pins->count++] = buffer;
         return;
     }
-    ebb_extent *nearest = loan->buffers;
-    for (ebb_extent *other = nearest + 1; other < loan->buffers + EBB_SYSCALL_BUFFERS; other++)
-        if (join(*other, buffer).size_bytes - other->size_bytes <
-            join(*nearest, buffer).size_bytes - nearest->size_bytes)
+    ebb_extent *nearest = pins->buffers;
+    for (ebb_extent *other = nearest + 1; other < pins->buffers + EBB_SYSCALL_BUFFERS; other++)
+        if (cover(*other, buffer).size_bytes - other->size_bytes <
+            cover(*nearest, buffer).size_bytes - nearest->size_bytes)
             nearest = other;
-    *nearest = join(*nearest, buffer);
+    *nearest = cover(*nearest, buffer);
 }
 
-/* A thread that is at the lock already is making a call of ours, or is in a signal handler. */
-void ebb_syscall_pins_begin(ebb_syscall_pins *loan) {
+/* If this thread already holds or wants the lock, the call is the library's own or comes from a
+ * signal handler. */
+void ebb_syscall_pins_begin(ebb_syscall_pins *pins) {
     ebb_host_session *s = &ebb_the_host;
     thread_state state = save_state();
     if (ebb_the_host_thread.locking) {
-        loan->count = 0;
-        loan->defers_moves = ebb_write_barrier_inhibit();
+        pins->count = 0;
+        pins->defers_moves = ebb_write_barrier_inhibit();
     } else {
         ebb_host_lock(s);
-        for (size_t i = 0; i < loan->count; i++) {
-            loan->pages[i] = ebb_pager_known_range(&s->runtime.pager, loan->buffers[i].offset_bytes,
-                                                   loan->buffers[i].size_bytes);
-            ebb_loans_begin(&s->runtime, loan->pages[i], true);
+        for (size_t i = 0; i < pins->count; i++) {
+            pins->pages[i] = ebb_pager_known_range(&s->runtime.pager, pins->buffers[i].offset_bytes,
+                                                   pins->buffers[i].size_bytes);
+            ebb_loans_begin(&s->runtime, pins->pages[i], true);
         }
         ebb_host_unlock(s);
     }
@@ -183,15 +184,15 @@ void ebb_syscall_pins_begin(ebb_syscall_pins *loan) {
 
 void ebb_syscall_pins_end(void *argument) {
     ebb_host_session *s = &ebb_the_host;
-    const ebb_syscall_pins *loan = argument;
-    if (loan->defers_moves)
+    const ebb_syscall_pins *pins = argument;
+    if (pins->defers_moves)
         ebb_write_barrier_allow();
-    if (!loan->count)
+    if (!pins->count)
         return;
     thread_state state = save_state();
     ebb_host_lock(s);
-    for (size_t i = 0; i < loan->count; i++)
-        ebb_pager_take_back(&s->runtime.pager, loan->pages[i], true);
+    for (size_t i = 0; i < pins->count; i++)
+        ebb_pager_take_back(&s->runtime.pager, pins->pages[i], true);
     ebb_host_unlock(s);
     restore_state(state);
 }

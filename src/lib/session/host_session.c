@@ -12,19 +12,19 @@ ebb_host_session ebb_the_host = {.lock = PTHREAD_MUTEX_INITIALIZER};
 _Thread_local ebb_host_thread ebb_the_host_thread __attribute__((tls_model("initial-exec")));
 
 static ebb_status start_runtime(ebb_host_session *s, ebb_error *err) {
-    const ebb_compiled_plan *script = s->settings->plan;
+    const ebb_compiled_plan *plan = s->settings->plan;
     uint64_t budget_bytes = s->settings->budget_bytes;
     uint64_t page_bytes =
-        script ? script->page_bytes
-               : ebb_page_for_load((uint64_t)sysconf(_SC_PAGESIZE),
-                                   LOAD_PER_BUDGET * EBB_MIN(budget_bytes, UINT64_C(1) << 38));
+        plan ? plan->page_bytes
+             : ebb_page_for_load((uint64_t)sysconf(_SC_PAGESIZE),
+                                 LOAD_PER_BUDGET * EBB_MIN(budget_bytes, UINT64_C(1) << 38));
     EBB_TRY(ebb_host_open(&s->host, page_bytes, err));
-    if (script && (script->footprint_bytes >= s->host.backend.reserved_bytes ||
-                   script->alignment_bytes % EBB_ALIGNMENT)) {
-        ebb_host_close(&s->host); /* after ebb_enable, the program may go on */
+    if (plan && (plan->footprint_bytes >= s->host.backend.reserved_bytes ||
+                 plan->alignment_bytes % EBB_ALIGNMENT)) {
+        ebb_host_close(&s->host); /* the program may continue after a failed ebb_enable */
         return ebb_fail(err, EBB_BAD_INPUT, "the plan does not suit this process's address space");
     }
-    ebb_runtime_init(&s->runtime, &s->host.backend, script, budget_bytes, ebb_run_stats_open(-1));
+    ebb_runtime_init(&s->runtime, &s->host.backend, plan, budget_bytes, ebb_run_stats_open(-1));
     s->runtime.pager.map_slow = ebb_host_map_slow;
     if (s->settings->planning)
         ebb_host_start_autoplan(s);

@@ -1,6 +1,7 @@
-/* The kernel cannot wait for a barred page as a thread does: the call fails, or stops short. And it
- * pins pages for direct I/O, and goes on using them when their address has moved. So a buffer in a
- * block is lent for the call. A call that only copies from its buffer is in no danger. */
+/* A thread that writes to a write-protected page waits in our fault handler, but a system call
+ * fails or transfers too little. Direct I/O also keeps using the physical pages after their address
+ * has been remapped. So a buffer in a block is pinned during the call. A call that only copies from
+ * its buffer needs no pin. */
 #include "lib/session/syscall_wrappers.h"
 
 #include "base/symbol_redirect.h"
@@ -16,13 +17,13 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-/* How the arguments give the buffers: by a pointer, and mostly a count in the next. */
+/* How the arguments describe the buffers: a pointer, usually followed by a count. */
 typedef enum {
     BYTES,
-    ITEMS,         /* fread's: a size and a count */
+    ITEMS,         /* as in fread: a size and a count */
     CHECKED_ITEMS, /* the same, after the size of the whole buffer */
-    SECOND_BYTES,  /* the count is the next but one */
-    TYPED_BYTES,   /* a long, and then so many bytes */
+    SECOND_BYTES,  /* the count is two arguments after the pointer */
+    TYPED_BYTES,   /* a long, followed by that many bytes */
     VECTOR,
     MESSAGE,
     MESSAGES,
@@ -33,16 +34,15 @@ typedef enum {
 
 typedef enum {
     IN_CALL,
-    IF_DIRECT,    /* in the call, if its descriptor has O_DIRECT */
-    WITH_PEERS,   /* in the call; and a process that reaches into others is reached into */
-    FOR_LIFE,     /* the kernel or a thread of libc's uses them after it has returned */
-    IF_ZERO_COPY, /* for life, if the flags that follow have MSG_ZEROCOPY */
-} term;
+    IF_DIRECT,     /* during the call, if its descriptor has O_DIRECT */
+    CROSS_PROCESS, /* during the call; other processes probably access our memory too */
+    UNTIL_FREED,   /* the kernel or a libc thread uses them after the call returns */
+    IF_ZERO_COPY,  /* until freed, if the flags that follow have MSG_ZEROCOPY */
+} pin_duration;
 
 enum { NO_NUMBER = -1 };
 
-/* The name, its number for syscall(), the layout, the argument that is the pointer, and the term.
- */
+/* Columns: name, number for syscall(), layout, index of the pointer argument, pin duration. */
 // clang-format off
 #define CALLS(X)                                                           \
     X(read, SYS_read, BYTES, 1, IN_CALL)                                   \
@@ -72,8 +72,8 @@ enum { NO_NUMBER = -1 };
     X(getrandom, SYS_getrandom, BYTES, 0, IN_CALL)                         \
     X(getentropy, NO_NUMBER, BYTES, 0, IN_CALL)                            \
     X(arc4random_buf, NO_NUMBER, BYTES, 0, IN_CALL)                        \
-    X(process_vm_readv, SYS_process_vm_readv, VECTOR, 1, WITH_PEERS)       \
-    X(process_vm_writev, SYS_process_vm_writev, VECTOR, 1, WITH_PEERS)     \
+    X(process_vm_readv, SYS_process_vm_readv, VECTOR, 1, CROSS_PROCESS)       \
+    X(process_vm_writev, SYS_process_vm_writev, VECTOR, 1, CROSS_PROCESS)     \
     X(write, SYS_write, BYTES, 1, IF_DIRECT)                               \
     X(pwrite, SYS_pwrite64, BYTES, 1, IF_DIRECT)                           \
     X(pwrite64, NO_NUMBER, BYTES, 1, IF_DIRECT)                            \
@@ -86,22 +86,22 @@ enum { NO_NUMBER = -1 };
     X(sendto, SYS_sendto, BYTES, 1, IF_ZERO_COPY)                          \
     X(sendmsg, SYS_sendmsg, MESSAGE, 1, IF_ZERO_COPY)                      \
     X(sendmmsg, SYS_sendmmsg, MESSAGES, 1, IF_ZERO_COPY)                   \
-    X(vmsplice, SYS_vmsplice, VECTOR, 1, FOR_LIFE)                         \
-    X(setvbuf, NO_NUMBER, SECOND_BYTES, 1, FOR_LIFE)                       \
-    X(aio_read, NO_NUMBER, REQUEST, 0, FOR_LIFE)                           \
-    X(aio_read64, NO_NUMBER, REQUEST, 0, FOR_LIFE)                         \
-    X(aio_write, NO_NUMBER, REQUEST, 0, FOR_LIFE)                          \
-    X(aio_write64, NO_NUMBER, REQUEST, 0, FOR_LIFE)                        \
-    X(lio_listio, NO_NUMBER, REQUESTS, 1, FOR_LIFE)                        \
-    X(lio_listio64, NO_NUMBER, REQUESTS, 1, FOR_LIFE)                      \
-    X(io_submit, SYS_io_submit, KERNEL_REQUESTS, 2, FOR_LIFE)
+    X(vmsplice, SYS_vmsplice, VECTOR, 1, UNTIL_FREED)                         \
+    X(setvbuf, NO_NUMBER, SECOND_BYTES, 1, UNTIL_FREED)                       \
+    X(aio_read, NO_NUMBER, REQUEST, 0, UNTIL_FREED)                           \
+    X(aio_read64, NO_NUMBER, REQUEST, 0, UNTIL_FREED)                         \
+    X(aio_write, NO_NUMBER, REQUEST, 0, UNTIL_FREED)                          \
+    X(aio_write64, NO_NUMBER, REQUEST, 0, UNTIL_FREED)                        \
+    X(lio_listio, NO_NUMBER, REQUESTS, 1, UNTIL_FREED)                        \
+    X(lio_listio64, NO_NUMBER, REQUESTS, 1, UNTIL_FREED)                      \
+    X(io_submit, SYS_io_submit, KERNEL_REQUESTS, 2, UNTIL_FREED)
 // clang-format on
 
 typedef struct {
     long number;
     layout layout;
     int pointer;
-    term term;
+    pin_duration pin_duration;
 } call;
 
 #define INDEX(name, ...) CALL_##name,
@@ -110,74 +110,74 @@ enum { CALLS(INDEX) CALL_COUNT, CALL_syscall = CALL_COUNT };
 #define DESCRIPTION(name, ...) {__VA_ARGS__},
 static const call calls[] = {CALLS(DESCRIPTION)};
 
-static void add(ebb_syscall_pins *loan, const void *address, size_t size_bytes) {
+static void add(ebb_syscall_pins *pins, const void *address, size_t size_bytes) {
     if (ebb_is_host_block_address(address))
-        ebb_syscall_pins_add(loan, address, size_bytes);
+        ebb_syscall_pins_add(pins, address, size_bytes);
 }
 
-/* The kernel refuses a longer one unread. */
-static void add_vector(ebb_syscall_pins *loan, const struct iovec *vector, size_t count) {
+/* The kernel rejects a vector longer than IOV_MAX without reading it. */
+static void add_vector(ebb_syscall_pins *pins, const struct iovec *vector, size_t count) {
     for (size_t i = 0; vector && count <= IOV_MAX && i < count; i++)
-        add(loan, vector[i].iov_base, vector[i].iov_len);
+        add(pins, vector[i].iov_base, vector[i].iov_len);
 }
 
-static void add_message(ebb_syscall_pins *loan, const struct msghdr *message) {
+static void add_message(ebb_syscall_pins *pins, const struct msghdr *message) {
     if (message)
-        add_vector(loan, message->msg_iov, message->msg_iovlen);
+        add_vector(pins, message->msg_iov, message->msg_iovlen);
 }
 
-static void add_request(ebb_syscall_pins *loan, const struct aiocb *request) {
+static void add_request(ebb_syscall_pins *pins, const struct aiocb *request) {
     if (request)
-        add(loan, (const void *)request->aio_buf, request->aio_nbytes);
+        add(pins, (const void *)request->aio_buf, request->aio_nbytes);
 }
 
-static void add_kernel_request(ebb_syscall_pins *loan, const struct iocb *request) {
+static void add_kernel_request(ebb_syscall_pins *pins, const struct iocb *request) {
     int kind = request ? request->aio_lio_opcode : IOCB_CMD_NOOP;
     if (kind == IOCB_CMD_PREAD || kind == IOCB_CMD_PWRITE)
-        add(loan, (const void *)request->aio_buf, request->aio_nbytes);
+        add(pins, (const void *)request->aio_buf, request->aio_nbytes);
     else if (kind == IOCB_CMD_PREADV || kind == IOCB_CMD_PWRITEV)
-        add_vector(loan, (const struct iovec *)request->aio_buf, request->aio_nbytes);
+        add_vector(pins, (const struct iovec *)request->aio_buf, request->aio_nbytes);
 }
 
-/* `at` is the pointer among the arguments. The upper half of an int's word may hold anything. */
-static void add_buffers(ebb_syscall_pins *loan, layout how, const uintptr_t *at) {
+/* `at` points to the pointer argument. The upper half of an int's word may hold anything. */
+static void add_buffers(ebb_syscall_pins *pins, layout how, const uintptr_t *at) {
     const void *pointer = (const void *)at[0];
     switch (how) {
     case BYTES:
-        add(loan, pointer, at[1]);
+        add(pins, pointer, at[1]);
         break;
     case ITEMS:
-        add(loan, pointer, at[1] * at[2]);
+        add(pins, pointer, at[1] * at[2]);
         break;
     case CHECKED_ITEMS:
-        add(loan, pointer, at[2] * at[3]);
+        add(pins, pointer, at[2] * at[3]);
         break;
     case SECOND_BYTES:
-        add(loan, pointer, at[2]);
+        add(pins, pointer, at[2]);
         break;
     case TYPED_BYTES:
-        add(loan, pointer, sizeof(long) + at[1]);
+        add(pins, pointer, sizeof(long) + at[1]);
         break;
     case VECTOR:
-        add_vector(loan, pointer, (unsigned)at[1]);
+        add_vector(pins, pointer, (unsigned)at[1]);
         break;
     case MESSAGE:
-        add_message(loan, pointer);
+        add_message(pins, pointer);
         break;
     case MESSAGES:
         for (unsigned i = 0; pointer && i < EBB_MIN((unsigned)at[1], IOV_MAX); i++)
-            add_message(loan, &((const struct mmsghdr *)pointer)[i].msg_hdr);
+            add_message(pins, &((const struct mmsghdr *)pointer)[i].msg_hdr);
         break;
     case REQUEST:
-        add_request(loan, pointer);
+        add_request(pins, pointer);
         break;
     case REQUESTS:
         for (int i = 0; pointer && i < (int)at[1]; i++)
-            add_request(loan, ((const struct aiocb *const *)pointer)[i]);
+            add_request(pins, ((const struct aiocb *const *)pointer)[i]);
         break;
     case KERNEL_REQUESTS:
         for (long i = 0; pointer && i < (long)at[-1]; i++)
-            add_kernel_request(loan, ((const struct iocb *const *)pointer)[i]);
+            add_kernel_request(pins, ((const struct iocb *const *)pointer)[i]);
         break;
     }
 }
@@ -188,17 +188,17 @@ static bool is_direct(int fd) {
     return flags >= 0 && flags & O_DIRECT;
 }
 
-/* Lists the buffers that must be lent during the call, and lends those that must be for longer. */
-static void find_buffers(ebb_syscall_pins *loan, const call *c, const uintptr_t *arguments) {
+/* Lists the buffers to pin during the call, and pins those that need it for longer. */
+static void find_buffers(ebb_syscall_pins *pins, const call *c, const uintptr_t *arguments) {
     const uintptr_t *at = &arguments[c->pointer];
-    loan->permanent = c->term >= FOR_LIFE;
-    if (c->term == WITH_PEERS)
+    pins->permanent = c->pin_duration >= UNTIL_FREED;
+    if (c->pin_duration == CROSS_PROCESS)
         ebb_host_has_readers = true;
-    if (c->term == IF_ZERO_COPY && !(at[c->layout == MESSAGE ? 1 : 2] & MSG_ZEROCOPY))
+    if (c->pin_duration == IF_ZERO_COPY && !(at[c->layout == MESSAGE ? 1 : 2] & MSG_ZEROCOPY))
         return;
-    add_buffers(loan, c->layout, at);
-    if (c->term == IF_DIRECT && loan->count && !is_direct((int)arguments[0]))
-        loan->count = 0;
+    add_buffers(pins, c->layout, at);
+    if (c->pin_duration == IF_DIRECT && pins->count && !is_direct((int)arguments[0]))
+        pins->count = 0;
 }
 
 /* Every function here takes only integers and pointers, and syscall takes the most. Words that the
@@ -229,16 +229,16 @@ static uintptr_t dispatch(int index, const uintptr_t *words) {
     function *real = (function *)redirections[index].real;
     bool numbered = index == CALL_syscall;
     const call *c = numbered ? call_numbered((long)words[0]) : &calls[index];
-    ebb_syscall_pins loan;
-    loan.count = 0;
-    loan.defers_moves = false;
+    ebb_syscall_pins pins;
+    pins.count = 0;
+    pins.defers_moves = false;
     if (c)
-        find_buffers(&loan, c, words + numbered);
-    if (!loan.count)
+        find_buffers(&pins, c, words + numbered);
+    if (!pins.count)
         return real(WORDS(ELEMENT));
     struct _pthread_cleanup_buffer cleanup;
-    ebb_syscall_pins_begin(&loan);
-    push_cleanup(&cleanup, ebb_syscall_pins_end, &loan);
+    ebb_syscall_pins_begin(&pins);
+    push_cleanup(&cleanup, ebb_syscall_pins_end, &pins);
     uintptr_t result = real(WORDS(ELEMENT));
     pop_cleanup(&cleanup, 1);
     return result;
@@ -272,7 +272,7 @@ bool ebb_wrap_syscalls(void) {
     return !failure;
 }
 
-/* Before the program can have looked a function up and kept the answer. */
+/* Installs the wrappers before the program can look a function up and cache its address. */
 __attribute__((constructor)) static void wrap_early(void) {
     if (ebb_getenv("EBBTIDE_PLAN") || ebb_getenv("EBBTIDE_BUDGET"))
         pthread_once(&once, redirect);

@@ -20,8 +20,8 @@ SOURCES = [
 ]
 CUDA = ROOT / "src" / "lib" / "cuda"
 WAIT = re.compile(
-    r"(?<!void )\b(wait_for_\w+|\w*finish_\w+|ebb_pending_finish|ebb_order_(drain|settle)"
-    r"|synchronize|\w+_follow_(uses|earlier)|launch_in_turn)\([^;]*?\)(?=;|\s+:|\)\n)"
+    r"(?<!void )\b(wait_for_\w+|\w*finish_\w+|ebb_busy_pages_wait|ebb_sync_(try_)?drain"
+    r"|synchronize|\w+_wait_for_\w+|launch_serialized)\([^;]*?\)(?=;|\s+:|\)\n)"
     r"|EBB_CU\((cuStreamWaitEvent|cu(Ctx|Event|Stream)Synchronize)[^)]*\)"
 )
 
@@ -38,8 +38,8 @@ def mutations():
                 continue
             nothing = {
                 "EBB_CU": "true",
-                "ebb_order_settle": "true",
-                "launch_in_turn": "ebb_forward(hook, a)",
+                "ebb_sync_try_drain": "true",
+                "launch_serialized": "ebb_forward(hook, a)",
             }.get(found[0].partition("(")[0], "0")
             changed = source[: found.start()] + nothing + source[found.end() :]
             yield pytest.param(file, changed, id=f"{file}:{line}")

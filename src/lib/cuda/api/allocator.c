@@ -1,4 +1,4 @@
-/* The public API for frameworks. */
+/* The public API (ebbtide/cuda.h) through which a framework allocates or reports its GPU blocks. */
 #include "ebbtide/cuda.h"
 
 #include "lib/cuda/lifecycle/autoplan_hooks.h"
@@ -23,8 +23,8 @@ void ebb_cuda_set_origin_callback(ebb_cuda_origin (*origin)(void)) {
     ebb_the_cuda.origin = origin;
 }
 
-/* Asking the driver at every op would be slow, so it is asked only where there is a choice. */
-static CUcontext context_of(const ebb_gpu *g, void *stream) {
+/* Querying the driver at every op would be slow, so it is done only if there are several GPUs. */
+static CUcontext ebb_gpu_stream_context(const ebb_gpu *g, void *stream) {
     CUcontext context = NULL;
     if (ebb_the_cuda.present == 1 || !stream || stream == CU_STREAM_LEGACY ||
         stream == CU_STREAM_PER_THREAD)
@@ -39,16 +39,16 @@ static CUcontext context_of(const ebb_gpu *g, void *stream) {
 }
 
 static uint32_t entry_of(ebb_gpu *g, void *stream) {
-    return ebb_gpu_stream(g, context_of(g, stream), stream, false);
+    return ebb_gpu_stream(g, ebb_gpu_stream_context(g, stream), stream, false);
 }
 
-static bool is_elsewhere(const ebb_gpu *g, CUcontext context) {
+static bool ebb_gpu_is_peer_context(const ebb_gpu *g, CUcontext context) {
     CUdevice device;
     return context != g->sync.context &&
            (ebb_device_of(context, &device) != CUDA_SUCCESS || device != g->device);
 }
 
-/* The device, locked, if it takes blocks now. */
+/* The GPU, locked, if it accepts new blocks now; otherwise NULL. */
 static ebb_gpu *lock_for_blocks(int device, void *stream) {
     ebb_gpu *g = ebb_gpu_for_device(device);
     if (!g)
@@ -63,8 +63,8 @@ static ebb_gpu *lock_for_blocks(int device, void *stream) {
 
 ebb_cuda_answer ebb_cuda_alloc(int device, size_t size_bytes, void *stream, void **block) {
     *block = NULL;
-    bool serving = ebb_the_cuda.active && ebb_the_cuda.running && size_bytes;
-    ebb_gpu *g = serving ? lock_for_blocks(device, stream) : NULL;
+    bool allocating = ebb_the_cuda.active && ebb_the_cuda.running && size_bytes;
+    ebb_gpu *g = allocating ? lock_for_blocks(device, stream) : NULL;
     if (!g)
         return EBB_CUDA_DECLINED;
     *block = (void *)(uintptr_t)ebb_block_alloc(g, size_bytes, entry_of(g, stream));
@@ -75,12 +75,12 @@ ebb_cuda_answer ebb_cuda_alloc(int device, size_t size_bytes, void *stream, void
     return *block ? EBB_CUDA_SERVED : EBB_CUDA_EXHAUSTED;
 }
 
-static size_t free_block(const void *address, bool served) {
+static size_t free_block(const void *address, bool from_runtime) {
     ebb_gpu_block *block;
     ebb_gpu *g = ebb_gpu_lock_owner((uintptr_t)address, &block);
     if (!g)
         return 0;
-    size_t size_bytes = block->address == (uintptr_t)address && block->from_runtime == served
+    size_t size_bytes = block->address == (uintptr_t)address && block->from_runtime == from_runtime
                             ? block->size_bytes
                             : 0;
     if (size_bytes)
@@ -120,7 +120,7 @@ void ebb_cuda_use_on(const void *address, void *stream) {
     if (!g)
         return;
     uint32_t entry = entry_of(g, stream);
-    if (is_elsewhere(g, ebb_sync_stream_at(&g->sync, entry)->key.context))
+    if (ebb_gpu_is_peer_context(g, ebb_sync_stream_at(&g->sync, entry)->key.context))
         ebb_block_keep(g, block, EBB_NO_SWAP_EXPORTED);
     else if (block->streams & ~ebb_stream_bit(entry))
         ebb_block_mark_multi_stream(g, block);
@@ -158,8 +158,8 @@ void ebb_cuda_note_pool(int device, int64_t change_bytes) {
     ebb_gpu_unlock(g);
 }
 
-static void name_own(ebb_gpu *g, ebb_gpu_block *block, const ebb_access *access, bool outermost,
-                     uint32_t stream) {
+static void declare_own(ebb_gpu *g, ebb_gpu_block *block, const ebb_access *access, bool outermost,
+                        uint32_t stream) {
     ebb_gpu_op *op = ebb_gpu_op_current(g);
     ebb_gpu_op_open(g, op);
     if (ebb_the_cuda.recording && (outermost || !block->declared || block->last_op != op->number ||
@@ -170,12 +170,12 @@ static void name_own(ebb_gpu *g, ebb_gpu_block *block, const ebb_access *access,
     ebb_block_note_kernel_stream(g, block, stream);
 }
 
-/* The context is that of the op's stream, or NULL until a block has been met. */
-static void name_blocks(ebb_gpu *g, const ebb_cuda_op *given, size_t from, CUcontext *context) {
+/* `context` is that of the op's stream, or NULL until the first block is found. */
+static void declare_blocks(ebb_gpu *g, const ebb_cuda_op *given, size_t from, CUcontext *context) {
     ebb_gpu_thread *t = ebb_gpu_thread_get();
     ebb_gpu_op *op = ebb_gpu_op_current(g);
     uint32_t stream = EBB_NONE;
-    bool capturing = ebb_gpu_is_capturing(g, given->stream), guest = false;
+    bool capturing = ebb_gpu_is_capturing(g, given->stream), is_peer = false;
     bool outermost = t->depth == 1 || !op->number;
     for (size_t i = from + 1; i < given->count; i++)
         ebb_gpu_prefetch(g, (uintptr_t)given->accesses[i].address);
@@ -184,18 +184,18 @@ static void name_blocks(ebb_gpu *g, const ebb_cuda_op *given, size_t from, CUcon
         if (!block)
             continue;
         if (stream == EBB_NONE) {
-            *context = *context ? *context : context_of(g, given->stream);
+            *context = *context ? *context : ebb_gpu_stream_context(g, given->stream);
             stream = ebb_gpu_stream(g, *context, given->stream, false);
-            guest = is_elsewhere(g, *context);
+            is_peer = ebb_gpu_is_peer_context(g, *context);
         }
         block->streams |= ebb_stream_bit(stream);
         if (capturing)
             ebb_capture_block(g, block);
-        else if (guest)
+        else if (is_peer)
             ebb_peers_use(g, block, stream);
         else
-            name_own(g, block, &given->accesses[i], outermost, stream);
-        if (guest) /* its launches need not show it */
+            declare_own(g, block, &given->accesses[i], outermost, stream);
+        if (is_peer) /* the peer's launches may not show it */
             ebb_block_keep(g, block, EBB_NO_SWAP_EXPORTED);
     }
     if (t->accesses.count)
@@ -203,13 +203,13 @@ static void name_blocks(ebb_gpu *g, const ebb_cuda_op *given, size_t from, CUcon
     t->accesses.count = 0;
     if (stream == EBB_NONE || capturing)
         return;
-    t->peer_gpus |= guest ? ebb_gpu_bit(g->device) : 0;
+    t->peer_gpus |= is_peer ? ebb_gpu_bit(g->device) : 0;
     ebb_gpu_op_make_resident(g, op);
     ebb_gpu_op_use_stream(g, op, stream);
 }
 
-/* The GPU of the first block comes first, since an implicit stream is that one's. */
-static void name_all(const ebb_cuda_op *given) {
+/* The first block's GPU is handled first, since a NULL stream refers to that GPU. */
+static void declare_all(const ebb_cuda_op *given) {
     CUcontext context = NULL;
     ebb_gpu_set left = ebb_the_cuda.open;
     for (size_t i = 0; left && i < given->count; i++) {
@@ -219,7 +219,7 @@ static void name_all(const ebb_cuda_op *given) {
                 continue;
             ebb_gpu_lock(g);
             if (ebb_gpu_find(g, address)) {
-                name_blocks(g, given, i, &context);
+                declare_blocks(g, given, i, &context);
                 left &= ~ebb_gpu_bit(g->device);
             }
             ebb_gpu_unlock(g);
@@ -227,8 +227,8 @@ static void name_all(const ebb_cuda_op *given) {
     }
 }
 
-static void keep_text(char kept[EBB_NAME_BYTES + 1], const char *text) {
-    *(char *)mempcpy(kept, text, strnlen(text, EBB_NAME_BYTES)) = '\0';
+static void copy_text(char copy[EBB_NAME_BYTES + 1], const char *text) {
+    *(char *)mempcpy(copy, text, strnlen(text, EBB_NAME_BYTES)) = '\0';
 }
 
 void ebb_cuda_op_begin(const ebb_cuda_op *given) {
@@ -239,11 +239,11 @@ void ebb_cuda_op_begin(const ebb_cuda_op *given) {
         const char *name = given->name ? given->name : "op";
         t->name_hash = ebb_hash_text(name, EBB_NAME_BYTES);
         if (ebb_the_cuda.recording) {
-            keep_text(t->name, name);
-            keep_text(t->site, given->site ? given->site : "");
+            copy_text(t->name, name);
+            copy_text(t->site, given->site ? given->site : "");
         }
     }
-    name_all(given);
+    declare_all(given);
 }
 
 void ebb_cuda_op_end(void) {
@@ -277,7 +277,7 @@ void ebb_cuda_get_usage_on(int device, ebb_cuda_usage *usage) {
     *usage = (ebb_cuda_usage){.device = -1};
     EBB_EACH_GPU (g, ebb_the_cuda.open & ebb_gpu_bit(device))
         *usage = (ebb_cuda_usage){device, g->cuda.vmm.held_bytes,
-                                  ebb_the_cuda.running ? g->summary->limit_bytes : 0};
+                                  ebb_the_cuda.running ? g->stats->limit_bytes : 0};
 }
 
 void ebb_cuda_get_usage(ebb_cuda_usage *usage) {
@@ -285,11 +285,11 @@ void ebb_cuda_get_usage(ebb_cuda_usage *usage) {
 }
 
 static void trim(ebb_gpu *g) {
-    ebb_context_guard visit = ebb_driver_enter(g->sync.context);
+    ebb_context_guard guard = ebb_driver_enter(g->sync.context);
     ebb_pager_trim(&g->runtime.pager);
     EBB_EACH (frame, g->runtime.pager.free_frames)
         ebb_vmm_release(&g->cuda.vmm, *frame);
-    ebb_driver_leave(visit);
+    ebb_driver_leave(guard);
 }
 
 void ebb_cuda_trim(void) {

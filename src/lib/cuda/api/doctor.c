@@ -1,4 +1,4 @@
-/* What `ebbtide doctor` says of the driver, the GPUs and CUPTI. */
+/* The checks that `ebbtide doctor` runs on the CUDA driver, the first GPU and CUPTI. */
 #include "base/units.h"
 #include "lib/cuda/cupti/loader.h"
 #include "lib/cuda/memory/pcie_bandwidth.h"
@@ -24,17 +24,18 @@ static ebb_status measure(CUdevice device, ebb_link *link, ebb_error *err) {
     CUcontext context;
     if (!EBB_CU(cuDevicePrimaryCtxRetain, &context, device))
         return ebb_driver_fail(err, "use the GPU");
-    ebb_context_guard visit = ebb_driver_enter(context);
-    uint64_t granule_bytes = ebb_vmm_granularity(device);
-    ebb_status status = granule_bytes ? ebb_measure_pcie_bandwidth(device, granule_bytes, link, err)
-                                      : ebb_driver_fail(err, "map the GPU's memory");
-    ebb_driver_leave(visit);
+    ebb_context_guard guard = ebb_driver_enter(context);
+    uint64_t granularity_bytes = ebb_vmm_granularity(device);
+    ebb_status status = granularity_bytes
+                            ? ebb_measure_pcie_bandwidth(device, granularity_bytes, link, err)
+                            : ebb_driver_fail(err, "map the GPU's memory");
+    ebb_driver_leave(guard);
     ebb_cu.cuDevicePrimaryCtxRelease(device);
     return status;
 }
 
-/* Only the first is tried, since a context takes memory from whatever job has the others. */
-static void examine_gpu(FILE *file) {
+/* Only GPU 0 is tested, since a context on the others would take memory from jobs running there. */
+static void check_gpu(FILE *file) {
     char name[128] = "";
     ebb_link link;
     ebb_error err;
@@ -48,7 +49,7 @@ static void examine_gpu(FILE *file) {
                          "%s: %s", name, err.message);
 }
 
-static void examine_cupti(FILE *file, bool needed) {
+static void check_cupti(FILE *file, bool needed) {
     const char *failure = ebb_cupti_load();
     uint32_t version = 0;
     if (!failure && ebb_cupti.cuptiGetVersion(&version) == CUPTI_SUCCESS)
@@ -77,6 +78,6 @@ void ebb_doctor_check_cuda(FILE *file) {
         ebb_doctor_print(file, "driver", EBB_DOCTOR_BROKEN, NEWER_DRIVER ", and check nvidia-smi",
                          "%s", err.message);
     if (count)
-        examine_gpu(file);
-    examine_cupti(file, count);
+        check_gpu(file);
+    check_cupti(file, count);
 }

@@ -23,14 +23,14 @@ void ebb_page_uses_note_mapping(ebb_gpu *g, ebb_pages pages) {
     }
 }
 
-static ebb_page_range pages_of(const ebb_gpu *g, const ebb_gpu_block *block) {
+static ebb_page_range ebb_block_pages(const ebb_gpu *g, const ebb_gpu_block *block) {
     uint64_t offset_bytes = ebb_gpu_extent(g, block).offset_bytes;
     int shift = g->runtime.pager.page_shift;
     return (ebb_page_range){(uint32_t)(offset_bytes >> shift),
                             (uint32_t)((offset_bytes + block->size_bytes - 1) >> shift) + 1};
 }
 
-static ebb_use_times seen_uses(const ebb_gpu *g, const ebb_gpu_block *block) {
+static ebb_use_times known_uses(const ebb_gpu *g, const ebb_gpu_block *block) {
     ebb_use_times uses = {0};
     if (block->has_earlier_uses)
         uses = g->pending.blocks.at[block - g->blocks.at];
@@ -42,7 +42,7 @@ static ebb_use_times seen_uses(const ebb_gpu *g, const ebb_gpu_block *block) {
 void ebb_block_uses_add(ebb_gpu *g, ebb_gpu_block *block, ebb_stream_set streams) {
     if (block->used_at || streams & (streams - 1)) {
         size_t number = (size_t)(block - g->blocks.at);
-        ebb_use_times uses = seen_uses(g, block);
+        ebb_use_times uses = known_uses(g, block);
         ebb_use_times_add(&uses, streams, g->sync.tracker.clock);
         while (g->pending.blocks.count <= number)
             EBB_PUSH(g->pending.blocks, {0});
@@ -53,8 +53,8 @@ void ebb_block_uses_add(ebb_gpu *g, ebb_gpu_block *block, ebb_stream_set streams
     block->used_at = g->sync.tracker.clock;
 }
 
-static void add_unvouched(const ebb_gpu *g, const ebb_gpu_block *block, ebb_stream_set streams,
-                          ebb_use_times *uses) {
+static void add_undeclared_kernels(const ebb_gpu *g, const ebb_gpu_block *block,
+                                   ebb_stream_set streams, ebb_use_times *uses) {
     for (size_t i = 0; i < EBB_USE_GROUPS; i++) {
         __typeof__(*uses->groups) group = g->pending.undeclared_kernels.groups[i];
         if (group.streams & streams && group.at >= block->allocated_at)
@@ -62,50 +62,50 @@ static void add_unvouched(const ebb_gpu *g, const ebb_gpu_block *block, ebb_stre
     }
 }
 
-/* Collectives that name their buffers use no block unseen. For those of the streams whose latest
- * work is such, adds a use just before it. Returns those streams. */
-static ebb_stream_set date_before_collectives(const ebb_gpu *g, ebb_stream_set streams,
-                                              ebb_use_times *uses) {
-    const ebb_stream_tracker *line = &g->sync.tracker;
-    ebb_stream_set dated = 0;
-    size_t count = line->streams.count <= EBB_STREAM_BITS ? line->streams.count : 0;
+/* Collectives that declare their buffers use no other block. For each stream whose latest work is
+ * such collectives, adds a use just before them. Returns those streams. */
+static ebb_stream_set add_use_before_collectives(const ebb_gpu *g, ebb_stream_set streams,
+                                                 ebb_use_times *uses) {
+    const ebb_stream_tracker *tracker = &g->sync.tracker;
+    ebb_stream_set added = 0;
+    size_t count = tracker->streams.count <= EBB_STREAM_BITS ? tracker->streams.count : 0;
     for (uint32_t entry = EBB_COPY_STREAMS; entry < count; entry++) {
-        const ebb_stream_state *stream = &line->streams.at[entry];
+        const ebb_stream_state *stream = &tracker->streams.at[entry];
         if (!(streams & ebb_stream_bit(entry)) || !stream->collectives.after ||
             stream->collectives.work_count != stream->work_count)
             continue;
         ebb_use_times_add(uses, ebb_stream_bit(entry), stream->collectives.after);
-        dated |= ebb_stream_bit(entry);
+        added |= ebb_stream_bit(entry);
     }
-    return dated;
+    return added;
 }
 
-/* What its next owner must follow. A stream on which it may be used unseen is using it now. */
-static ebb_use_times uses_of(const ebb_gpu *g, const ebb_gpu_block *block) {
-    ebb_use_times uses = seen_uses(g, block);
+/* A stream that may use the block without our knowledge counts as using it now. */
+static ebb_use_times ebb_block_uses(const ebb_gpu *g, const ebb_gpu_block *block) {
+    ebb_use_times uses = known_uses(g, block);
     ebb_stream_set seen = 0;
     bool all_seen =
         !block->kept && !block->peer_accessed && (block->declared || !ebb_the_cuda.framework);
     for (size_t i = 0; all_seen && i < EBB_USE_GROUPS; i++)
         seen |= uses.groups[i].streams;
-    add_unvouched(g, block, block->streams, &uses);
+    add_undeclared_kernels(g, block, block->streams, &uses);
     ebb_stream_set now = (block->streams & ~seen) | g->unknown_use_streams;
-    if (block->kept && ebb_the_cuda.framework) /* its own stream orders the uses on any other */
-        now &= ~date_before_collectives(
+    if (block->kept && ebb_the_cuda.framework) /* its own stream orders its uses on others */
+        now &= ~add_use_before_collectives(
             g, now & ~g->unknown_use_streams & ~ebb_stream_bit(block->allocated_on), &uses);
     if (now)
         ebb_use_times_add(&uses, now, g->sync.tracker.clock);
     return uses;
 }
 
-/* While it lives, any work may use a kept block. A foreign kernel may use any older block that is
- * scanned, as all are without a framework to say which addresses have been given away. */
-static ebb_use_times uses_while_live(const ebb_gpu *g, const ebb_gpu_block *block) {
-    ebb_use_times uses = uses_of(g, block);
+/* Any work may use a live kept block. A foreign kernel may use any older scanned block; without a
+ * framework to report escapes, that means any older block. */
+static ebb_use_times ebb_block_uses_while_live(const ebb_gpu *g, const ebb_gpu_block *block) {
+    ebb_use_times uses = ebb_block_uses(g, block);
     if (block->kept)
         ebb_use_times_add(&uses, EBB_ALL_STREAMS, g->sync.tracker.clock);
     else if (block->scanned || !ebb_the_cuda.framework)
-        add_unvouched(g, block, EBB_ALL_STREAMS, &uses);
+        add_undeclared_kernels(g, block, EBB_ALL_STREAMS, &uses);
     return uses;
 }
 
@@ -120,24 +120,24 @@ static void note_uses(ebb_gpu *g, ebb_page_range range, const ebb_use_times *use
 }
 
 void ebb_block_uses_note_free(ebb_gpu *g, const ebb_gpu_block *block) {
-    ebb_use_times uses = uses_of(g, block);
-    note_uses(g, pages_of(g, block), &uses);
+    ebb_use_times uses = ebb_block_uses(g, block);
+    note_uses(g, ebb_block_pages(g, block), &uses);
 }
 
-void ebb_page_uses_note_copy(ebb_gpu *g, ebb_direction way, ebb_pages pages) {
+void ebb_page_uses_note_copy(ebb_gpu *g, ebb_direction direction, ebb_pages pages) {
     if (g->sync.tracker.has_pending_deps)
         note_uses(g, (ebb_page_range){pages.first, pages.first + pages.count},
-                  &(ebb_use_times){{{ebb_stream_bit(way), g->sync.tracker.clock}}});
+                  &(ebb_use_times){{{ebb_stream_bit(direction), g->sync.tracker.clock}}});
 }
 
-/* Of the bytes that the page leads to now. */
-static const ebb_use_times *uses_under(ebb_pending_uses *p, uint32_t number) {
+/* The uses of the memory that the page is mapped onto now. */
+static const ebb_use_times *ebb_page_uses_of_memory(ebb_pending_uses *p, uint32_t number) {
     const ebb_page_uses *page = page_at(p, number);
     return page->frame == EBB_NONE ? &page->uses : &p->frames.at[page->frame];
 }
 
 bool ebb_busy_pages_can_reuse(ebb_gpu *g, uint32_t page, const ebb_stream_state *stream) {
-    return ebb_sync_can_order_after(&g->sync, stream, uses_under(&g->pending, page));
+    return ebb_sync_can_order_after(&g->sync, stream, ebb_page_uses_of_memory(&g->pending, page));
 }
 
 static ebb_stream_state *last_user(const ebb_gpu *g, const ebb_gpu_block *block) {
@@ -145,83 +145,90 @@ static ebb_stream_state *last_user(const ebb_gpu *g, const ebb_gpu_block *block)
                               block && block->used_at ? block->used_on : g->sync.tracker.busiest);
 }
 
-/* The lanes are shared, so they get behind no blocker that the busiest stream is not behind. */
-bool ebb_busy_pages_can_copy(ebb_gpu *g, ebb_direction way, ebb_pages pages,
+/* All streams share the copy streams, so those may gain no host dependency that the busiest stream
+ * lacks. */
+bool ebb_busy_pages_can_copy(ebb_gpu *g, ebb_direction direction, ebb_pages pages,
                              const ebb_stream_state **waiter) {
-    ebb_stream_tracker *line = &g->sync.tracker;
-    const ebb_stream_state *busiest = *waiter = ebb_sync_stream_at(&g->sync, line->busiest);
-    if (!line->has_pending_deps || (line->program_streams == 1 && busiest->work_count))
+    ebb_stream_tracker *tracker = &g->sync.tracker;
+    const ebb_stream_state *busiest = *waiter = ebb_sync_stream_at(&g->sync, tracker->busiest);
+    if (!tracker->has_pending_deps || (tracker->program_streams == 1 && busiest->work_count))
         return true;
     const ebb_gpu_block *block = ebb_gpu_find(g, ebb_vmm_address(&g->cuda.vmm, pages.first));
     const ebb_stream_state *user = last_user(g, block);
-    ebb_use_times own = block && way == EBB_OUT ? uses_of(g, block) : (ebb_use_times){0};
-    ebb_use_times lanes = {{{EBB_COPY_STREAM_BITS, line->clock}}};
-    /* The block of a stream that is not behind those goes only by lanes that are behind none. */
-    if (!ebb_tracker_has_deps(line, user, &busiest->deps))
+    ebb_use_times own =
+        block && direction == EBB_OUT ? ebb_block_uses(g, block) : (ebb_use_times){0};
+    ebb_use_times copy_streams = {{{EBB_COPY_STREAM_BITS, tracker->clock}}};
+    /* If the block's stream lacks those dependencies, the copy may have none at all. */
+    if (!ebb_tracker_has_deps(tracker, user, &busiest->deps))
         *waiter = NULL;
     bool allowed = ebb_sync_can_order_after(&g->sync, *waiter, &own) &&
-                   ebb_sync_can_order_after(&g->sync, *waiter, &lanes);
+                   ebb_sync_can_order_after(&g->sync, *waiter, &copy_streams);
     for (uint32_t i = 0; allowed && i < pages.count; i++)
         allowed = ebb_busy_pages_can_reuse(g, pages.first + i, *waiter);
     return allowed;
 }
 
-/* Its bytes were safe for the stream that it was allocated on, and perhaps only for that. */
+/* The block's memory was safe for the stream that it was allocated on, but perhaps not for
+ * others. */
 void ebb_block_wait_for_earlier_uses(ebb_gpu *g, const ebb_gpu_block *block,
                                      ebb_stream_state *stream) {
     ebb_stream_set streams = stream->skipped_copy_waits ? EBB_COPY_STREAM_BITS : 0;
-    const ebb_host_deps *at_birth =
+    const ebb_host_deps *at_allocation =
         block->allocated_on < g->sync.tracker.streams.count
             ? ebb_tracker_deps_of_use(ebb_sync_stream_at(&g->sync, block->allocated_on),
                                       block->allocated_at)
             : NULL;
-    if (at_birth && !ebb_tracker_has_deps(&g->sync.tracker, stream, at_birth))
+    if (at_allocation && !ebb_tracker_has_deps(&g->sync.tracker, stream, at_allocation))
         streams = EBB_ALL_STREAMS;
-    for (ebb_page_range range = pages_of(g, block); streams && range.first < range.end;
+    for (ebb_page_range range = ebb_block_pages(g, block); streams && range.first < range.end;
          range.first++)
-        ebb_sync_wait_for_uses(&g->sync, stream, uses_under(&g->pending, range.first), streams);
+        ebb_sync_wait_for_uses(&g->sync, stream, ebb_page_uses_of_memory(&g->pending, range.first),
+                               streams);
 }
 
-static void follow_copies(ebb_gpu *g, const ebb_gpu_block *block, ebb_stream_state *stream,
-                          uint64_t since) {
-    for (ebb_page_range range = pages_of(g, block);
+static void order_after_copies(ebb_gpu *g, const ebb_gpu_block *block, ebb_stream_state *stream,
+                               uint64_t since) {
+    for (ebb_page_range range = ebb_block_pages(g, block);
          stream->skipped_copy_waits && range.first < range.end; range.first++) {
-        const ebb_use_times *uses = uses_under(&g->pending, range.first);
+        const ebb_use_times *uses = ebb_page_uses_of_memory(&g->pending, range.first);
         if (EBB_MAX(ebb_use_times_latest(uses, EBB_OUT), ebb_use_times_latest(uses, EBB_IN)) >
             since)
             ebb_sync_wait_for_uses(&g->sync, stream, uses, EBB_COPY_STREAM_BITS);
     }
 }
 
-static bool may_use_unseen(const ebb_gpu_block *block, ebb_hidden_uses unseen) {
-    bool given_away = block->escaped_at || block->scanned || !ebb_the_cuda.framework;
-    return block->kept || unseen == EBB_HIDDEN_ANY || (unseen == EBB_HIDDEN_ESCAPED && given_away);
+static bool may_have_hidden_use(const ebb_gpu_block *block, ebb_hidden_uses hidden) {
+    bool escaped = block->escaped_at || block->scanned || !ebb_the_cuda.framework;
+    return block->kept || hidden == EBB_HIDDEN_ANY || (hidden == EBB_HIDDEN_ESCAPED && escaped);
 }
 
-/* Vouched work follows only a kept block's own copies, or each new buffer of a collective could put
- * every stream behind a blocker. */
-void ebb_block_order_hidden_uses(ebb_gpu *g, ebb_stream_state *stream, ebb_hidden_uses unseen) {
-    bool vouched = unseen == EBB_HIDDEN_KEPT;
-    size_t count = vouched ? g->kept.count : g->blocks.count;
+/* A launch with declared operands waits only for a kept block's own copies. Otherwise each new
+ * buffer of a collective could give every stream a host dependency. */
+void ebb_block_order_hidden_uses(ebb_gpu *g, ebb_stream_state *stream, ebb_hidden_uses hidden) {
+    bool operands_declared = hidden == EBB_HIDDEN_KEPT;
+    size_t count = operands_declared ? g->kept.count : g->blocks.count;
     for (size_t i = 0; stream->skipped_copy_waits && i < count; i++) {
-        const ebb_gpu_block *block = &g->blocks.at[vouched ? g->kept.at[i] : i];
-        if (block->size_bytes && block->from_runtime && may_use_unseen(block, unseen))
-            follow_copies(g, block, stream, vouched ? block->allocated_at : 0);
+        const ebb_gpu_block *block = &g->blocks.at[operands_declared ? g->kept.at[i] : i];
+        if (block->size_bytes && block->from_runtime && may_have_hidden_use(block, hidden))
+            order_after_copies(g, block, stream, operands_declared ? block->allocated_at : 0);
     }
 }
 
-static void survey(ebb_gpu *g) {
-    bool settled = ebb_sync_try_drain(&g->sync);
+static void refresh(ebb_gpu *g) {
+    bool drained = ebb_sync_try_drain(&g->sync);
     g->pending.refreshed_at = g->sync.tracker.clock;
-    if (settled) /* so no blocker is pending, and no page is asked about until the next survey */
+    if (drained) /* no host dependency is pending, so the flags are not read until the next refresh
+                  */
         return;
     EBB_EACH (page, g->pending.pages)
         page->has_blocked_block = false;
     EBB_EACH (block, g->blocks) {
-        ebb_use_times uses = block->size_bytes ? uses_while_live(g, block) : (ebb_use_times){0};
+        ebb_use_times uses =
+            block->size_bytes ? ebb_block_uses_while_live(g, block) : (ebb_use_times){0};
         if (!block->from_runtime || !ebb_sync_is_blocked(&g->sync, &uses))
             continue;
-        for (ebb_page_range range = pages_of(g, block); range.first < range.end; range.first++)
+        for (ebb_page_range range = ebb_block_pages(g, block); range.first < range.end;
+             range.first++)
             page_at(&g->pending, range.first)->has_blocked_block = true;
     }
 }
@@ -230,14 +237,15 @@ static bool is_busy(ebb_gpu *g, uint32_t number, bool aliases) {
     const ebb_page_uses *page = page_at(&g->pending, number);
     return g->sync.tracker.has_pending_deps && ebb_vmm_any_mapped(&g->cuda.vmm, number, 1) &&
            (page->has_blocked_block || ebb_sync_is_blocked(&g->sync, &page->uses) ||
-            (aliases && ebb_sync_is_blocked(&g->sync, uses_under(&g->pending, number))));
+            (aliases &&
+             ebb_sync_is_blocked(&g->sync, ebb_page_uses_of_memory(&g->pending, number))));
 }
 
 bool ebb_busy_pages_contains(ebb_gpu *g, uint32_t page, bool aliases) {
     if (!g->sync.tracker.has_pending_deps || !ebb_vmm_any_mapped(&g->cuda.vmm, page, 1))
         return false;
     if (g->pending.refreshed_at != g->sync.tracker.clock)
-        survey(g);
+        refresh(g);
     bool busy = is_busy(g, page, aliases);
     g->pending.found_busy |= busy;
     return busy;
@@ -246,11 +254,11 @@ bool ebb_busy_pages_contains(ebb_gpu *g, uint32_t page, bool aliases) {
 void ebb_busy_pages_await_progress(ebb_gpu *g) {
     ebb_sync_await_progress(&g->sync);
     ebb_gpu_apply_deferred_calls(g);
-    survey(g);
+    refresh(g);
 }
 
 void ebb_busy_pages_wait(ebb_gpu *g, uint32_t first, uint32_t count, bool aliases) {
-    survey(g);
+    refresh(g);
     for (uint32_t page = first; page < first + count; page++)
         while (is_busy(g, page, aliases))
             ebb_busy_pages_await_progress(g);

@@ -1,5 +1,5 @@
-/* The runtime knows nothing of streams. If the block that it gives will not do, that is given back,
- * the pages in the way are taken out of the heap for the moment, and it is asked again. */
+/* The runtime knows nothing about streams. If it returns a block on a busy page, we release the
+ * block, take the busy pages out of the heap temporarily, and ask again. */
 #include "lib/cuda/backend/stream_alloc.h"
 
 typedef EBB_VEC(ebb_extent) extents;
@@ -16,7 +16,7 @@ static void withhold_page(ebb_gpu *g, uint32_t page, extents *withheld) {
     }
 }
 
-/* Returns whether the block will do. If not, it has been given back. */
+/* Returns whether the block is usable. If it is not, it has been released. */
 static bool accept_block(ebb_gpu *g, void *block, uint64_t size_bytes, uint32_t entry,
                          extents *withheld) {
     const ebb_stream_state *stream = entry == EBB_NONE ? NULL : ebb_sync_stream_at(&g->sync, entry);
@@ -37,7 +37,7 @@ static bool accept_block(ebb_gpu *g, void *block, uint64_t size_bytes, uint32_t 
     return false;
 }
 
-static void *try_to_serve(ebb_gpu *g, ebb_gpu_op *op, uint64_t size_bytes, uint32_t stream) {
+static void *try_alloc(ebb_gpu *g, ebb_gpu_op *op, uint64_t size_bytes, uint32_t stream) {
     extents withheld = {0};
     void *block;
     ebb_cuda_backend_unmap_deferred(&g->cuda);
@@ -52,12 +52,12 @@ static void *try_to_serve(ebb_gpu *g, ebb_gpu_op *op, uint64_t size_bytes, uint3
     return block;
 }
 
-/* If stuck work holds the memory that is needed, there is nothing for it but to wait. */
+/* If blocked work holds the memory that is needed, the only option is to wait for it. */
 uint64_t ebb_stream_alloc_avoiding_busy(ebb_gpu *g, ebb_gpu_op *op, uint64_t size_bytes,
                                         uint32_t stream) {
     for (;;) {
         g->pending.found_busy = false;
-        void *block = try_to_serve(g, op, size_bytes, stream);
+        void *block = try_alloc(g, op, size_bytes, stream);
         if (block || !g->pending.found_busy)
             return (uintptr_t)block;
         ebb_busy_pages_await_progress(g);

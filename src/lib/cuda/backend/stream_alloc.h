@@ -1,5 +1,5 @@
-/* Getting a block from the runtime on bytes that its stream can take over without waiting behind a
- * blocker. Under the lock. */
+/* Stream-aware allocation: gets a block from the runtime in memory that its stream can reuse
+ * without waiting for work that depends on the host. Call under the GPU's lock. */
 #ifndef EBB_LIB_CUDA_BACKEND_STREAM_ALLOC_H
 #define EBB_LIB_CUDA_BACKEND_STREAM_ALLOC_H
 
@@ -8,7 +8,7 @@
 uint64_t ebb_stream_alloc_avoiding_busy(ebb_gpu *gpu, ebb_gpu_op *op, uint64_t size_bytes,
                                         uint32_t stream);
 
-/* The stream is an entry of gpu->order, or EBB_NONE for any. Gives 0 if there is no room. */
+/* `stream` is an entry of gpu->sync, or EBB_NONE for any stream. Returns 0 if there is no room. */
 static inline uint64_t ebb_stream_alloc(ebb_gpu *gpu, ebb_gpu_op *op, uint64_t size_bytes,
                                         uint32_t stream) {
     return gpu->sync.tracker.has_pending_deps

@@ -1,5 +1,5 @@
-/* What the library exports for CUPTI's sake: NVTX's way in, and the calls by which another user
- * would silently take CUPTI from us. Those are passed on to whichever CUPTI was meant. */
+/* CUPTI symbols that this library exports: NVTX's injection entry point, and the functions with
+ * which another profiler would silently take CUPTI over. Those are forwarded to the real CUPTI. */
 #include "lib/cuda/cupti/tracing.h"
 
 #include "ebbtide/ebbtide.h"
@@ -23,46 +23,46 @@ static bool is_recorded(void) {
     return ebb_getenv("EBBTIDE_SPOOL") && !ebb_rank_is_excluded();
 }
 
-/* A run with a bare budget times its first steps too. */
-static bool may_be_timed(void) {
+/* Auto-planning, which a budget with no plan turns on, uses CUPTI too. */
+static bool may_use_cupti(void) {
     return is_recorded() || ebb_memory_recording_id() || ebb_getenv("EBBTIDE_BUDGET");
 }
 
-static void *announce(wrapped which, const void *return_address) {
+static void *yield_and_find(wrapped which, const void *return_address) {
     const char *user = ebb_object_at(return_address);
     void *real = ebb_find_real_function(names[which], user, NULL);
     real = real ? real : looked_up[which];
     real = real ? real : ebb_find_real_function(names[which], NULL, "libcupti");
-    if (real && may_be_timed())
+    if (real && may_use_cupti())
         ebb_cupti_yield_to(names[which], user && *user ? basename(user) : "the program");
     return real;
 }
 
-#define PASS_ON(name, which, ...)                                                                  \
-    void *real = announce(which, __builtin_return_address(0));                                     \
+#define FORWARD(name, which, ...)                                                                  \
+    void *real = yield_and_find(which, __builtin_return_address(0));                               \
     return real ? ((__typeof__(name) *)real)(__VA_ARGS__) : CUPTI_ERROR_NOT_INITIALIZED
 
 EBB_API CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback,
                                    void *userdata) {
-    PASS_ON(cuptiSubscribe, SUBSCRIBE, subscriber, callback, userdata);
+    FORWARD(cuptiSubscribe, SUBSCRIBE, subscriber, callback, userdata);
 }
 
 EBB_API CUptiResult cuptiSubscribe_v2(CUpti_SubscriberHandle *subscriber,
                                       CUpti_CallbackFunc callback, void *userdata,
                                       CUpti_SubscriberParams *pParams) {
-    PASS_ON(cuptiSubscribe_v2, SUBSCRIBE_V2, subscriber, callback, userdata, pParams);
+    FORWARD(cuptiSubscribe_v2, SUBSCRIBE_V2, subscriber, callback, userdata, pParams);
 }
 
 EBB_API CUptiResult
 cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc funcBufferRequested,
                                CUpti_BuffersCallbackCompleteFunc funcBufferCompleted) {
-    PASS_ON(cuptiActivityRegisterCallbacks, REGISTER_BUFFERS, funcBufferRequested,
+    FORWARD(cuptiActivityRegisterCallbacks, REGISTER_BUFFERS, funcBufferRequested,
             funcBufferCompleted);
 }
 
 EBB_API CUptiResult
 cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc funcTimestamp) {
-    PASS_ON(cuptiActivityRegisterTimestampCallback, REGISTER_CLOCK, funcTimestamp);
+    FORWARD(cuptiActivityRegisterTimestampCallback, REGISTER_CLOCK, funcTimestamp);
 }
 
 void *ebb_cupti_substitute(const char *name, void *real) {
@@ -72,9 +72,9 @@ void *ebb_cupti_substitute(const char *name, void *real) {
     for (wrapped which = 0; real && which < WRAPPED; which++) {
         if (strcmp(name, names[which]) != 0)
             continue;
-        if (ebb_is_in_this_library(real)) /* the program may be asking whether CUPTI is loaded */
+        if (ebb_is_in_this_library(real)) /* the program may be checking whether CUPTI is loaded */
             real = ebb_real_dlsym(RTLD_NEXT, name);
-        if (!real || !may_be_timed())
+        if (!real || !may_use_cupti())
             return real;
         looked_up[which] = real;
         return wrappers[which];

@@ -10,8 +10,8 @@
 
 #define SONAME "libcupti.so.13"
 
-/* The library decides how records are laid out. In these versions' headers, every field that we
- * read lies where it does in 13.0's. */
+/* The library's version decides the layout of records. In these versions, every field that we read
+ * is at the same offset as in 13.0. */
 enum { OLDEST_VERSION = 130000, NEWEST_VERSION = 130599 };
 
 ebb_cupti_calls ebb_cupti;
@@ -26,7 +26,7 @@ static void *open_in(const char *directory, const char *below) {
     return library;
 }
 
-/* A copy that the program has loaded comes first, since two would not share the driver. */
+/* Prefers a copy that the program has loaded, since two copies cannot share the driver. */
 static void *open_library(void) {
     void *library = dlopen(SONAME, RTLD_NOW | RTLD_NOLOAD);
     const char *given = ebb_getenv("EBBTIDE_CUPTI");

@@ -1,4 +1,4 @@
-/* CUPTI itself, and what the files of the activity recorder share. */
+/* Loads libcupti at run time, and checks that its records have the layout that we expect. */
 #ifndef EBB_LIB_CUDA_CUPTI_LOADER_H
 #define EBB_LIB_CUDA_CUPTI_LOADER_H
 
@@ -27,14 +27,14 @@ typedef struct {
 
 extern ebb_cupti_calls ebb_cupti;
 
-/* Fills ebb_cupti, once. Returns NULL, or why there is no CUPTI that we can read. */
+/* Fills ebb_cupti, once. Returns NULL, or the reason why no usable CUPTI was found. */
 const char *ebb_cupti_load(void);
 
 /* Fails with "CUPTI's NAME gave ERROR" unless the result is success. */
 #define EBB_CUPTI(err, name, ...) ebb_cupti_check(#name, ebb_cupti.name(__VA_ARGS__), err)
 ebb_status ebb_cupti_check(const char *name, CUptiResult result, ebb_error *err);
 
-/* activity_records.c: what CUPTI calls. They do nothing once silenced. */
+/* CUPTI's callbacks. They do nothing after ebb_cupti_ignore_records. */
 ebb_status ebb_cupti_enable_callbacks(CUpti_SubscriberHandle subscriber, ebb_error *err);
 void ebb_cupti_on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                        const void *data);
@@ -43,13 +43,13 @@ void ebb_cupti_buffer_completed(CUcontext context, uint32_t stream, uint8_t *buf
                                 size_t size_bytes, size_t valid_bytes);
 void ebb_cupti_count_drops(CUcontext context, uint32_t stream);
 void ebb_cupti_ignore_records(void);
-void ebb_cupti_accept_records(void); /* afresh */
-void ebb_cupti_note_started(void);   /* every kind of record is on */
+void ebb_cupti_accept_records(void); /* resets the state for a new recording */
+void ebb_cupti_note_started(void);   /* every kind of record is enabled */
 
-/* Whether recording has stopped, and the GPU has gone past the last work that it covers. */
+/* Whether recording has stopped and the GPU has finished the last recorded work. */
 bool ebb_cupti_is_past_recording(void);
 
-/* activity.c: the program is about to use CUPTI itself, which has room for one user. */
+/* The program is about to use CUPTI itself. CUPTI allows only one user, so we stop. */
 void ebb_cupti_yield_to(const char *function, const char *user);
 
 #endif

@@ -1,5 +1,3 @@
-/* What CUPTI tells us: each driver call as it is made, and later the work that it queued. Nothing
- * here may call CUDA. */
 #include "base/alloc.h"
 #include "base/numbers.h"
 #include "lib/cuda/cupti/loader.h"
@@ -12,15 +10,15 @@
 #include <string.h>
 
 enum {
-    BUFFER_BYTES = 1 << 20, /* a program that is killed loses the one that it was filling */
-    CALL_IDS = 2048,        /* beyond the header's, for a newer CUPTI's calls */
+    BUFFER_BYTES = 1 << 20, /* a killed program loses the buffer being filled */
+    CALL_IDS = 2048,        /* more than the header defines, for newer versions */
 };
 
 #define DAY_NS (INT64_C(86400) * 1000000000)
 
-typedef enum { UNWATCHED, LAUNCHES, QUEUES, PREPARES } call_role;
+typedef enum { UNTRACED, LAUNCHES, QUEUES, SETS_UP } call_role;
 
-/* The driver may copy and set memory for itself while it prepares something. */
+/* The driver may copy and set memory for its own purposes during a setup call. */
 static const struct {
     const char *prefix;
     call_role role;
@@ -33,55 +31,56 @@ static const struct {
     {"cuMemcpy", QUEUES},
     {"cuMemset", QUEUES},
     {"cuMemBatchDecompress", QUEUES},
-    {"cuCtxCreate", PREPARES},
-    {"cuDevicePrimaryCtxRetain", PREPARES},
-    {"cuGraphInstantiate", PREPARES},
-    {"cuGraphUpload", PREPARES},
-    {"cuKernelGetFunction", PREPARES},
-    {"cuLibrary", PREPARES},
-    {"cuMemAlloc", PREPARES},
-    {"cuMemCreate", PREPARES},
-    {"cuModule", PREPARES},
+    {"cuCtxCreate", SETS_UP},
+    {"cuDevicePrimaryCtxRetain", SETS_UP},
+    {"cuGraphInstantiate", SETS_UP},
+    {"cuGraphUpload", SETS_UP},
+    {"cuKernelGetFunction", SETS_UP},
+    {"cuLibrary", SETS_UP},
+    {"cuMemAlloc", SETS_UP},
+    {"cuMemCreate", SETS_UP},
+    {"cuModule", SETS_UP},
 };
 
 static uint8_t role_of_call[CALL_IDS];
-static _Atomic bool silent, over;
+static _Atomic bool ignoring, past_recording;
 static _Atomic uint32_t first_unrecorded = UINT32_MAX; /* correlation id */
-static _Atomic uint32_t first_recorded = UINT32_MAX;   /* work before it is an earlier take's */
+static _Atomic uint32_t first_recorded = UINT32_MAX; /* earlier work is from an earlier recording */
 static _Atomic int64_t stopped_ns = INT64_MAX;
-static _Atomic unsigned watched_take;     /* the last for which CUPTI was wholly started */
-static _Thread_local unsigned known_take; /* what that was before this thread's present call */
+static _Atomic unsigned traced_recording;      /* the last for which CUPTI was fully started */
+static _Thread_local unsigned known_recording; /* its value before this thread's current call */
 
 void ebb_cupti_accept_records(void) {
     first_recorded = first_unrecorded = UINT32_MAX;
     stopped_ns = INT64_MAX;
-    silent = over = false;
+    ignoring = past_recording = false;
 }
 
 void ebb_cupti_note_started(void) {
-    known_take = ebb_memory_recording_id();
-    watched_take = known_take;
+    known_recording = ebb_memory_recording_id();
+    traced_recording = known_recording;
 }
 
-/* A take begins while other threads are in the driver, and their work may be reported when their
- * calls were not. So it counts only from a call that is sure to have begun after CUPTI started. */
+/* An in-memory recording can begin while other threads are in the driver, so their work may be
+ * reported without their calls. It therefore counts only from a call that certainly began after
+ * CUPTI started. */
 static void find_first_call(uint32_t correlation) {
-    if (known_take == ebb_memory_recording_id() && correlation < first_recorded)
+    if (known_recording == ebb_memory_recording_id() && correlation < first_recorded)
         first_recorded = correlation;
-    known_take = watched_take;
+    known_recording = traced_recording;
 }
 
-static bool is_before_take(uint32_t correlation) {
-    unsigned take = ebb_memory_recording_id();
-    return take && (take != watched_take || correlation < first_recorded);
+static bool is_before_recording(uint32_t correlation) {
+    unsigned recording = ebb_memory_recording_id();
+    return recording && (recording != traced_recording || correlation < first_recorded);
 }
 
 void ebb_cupti_ignore_records(void) {
-    silent = true;
+    ignoring = true;
 }
 
 bool ebb_cupti_is_past_recording(void) {
-    return over;
+    return past_recording;
 }
 
 ebb_status ebb_cupti_enable_callbacks(CUpti_SubscriberHandle subscriber, ebb_error *err) {
@@ -95,7 +94,7 @@ ebb_status ebb_cupti_enable_callbacks(CUpti_SubscriberHandle subscriber, ebb_err
                 role_of_call[id] = (uint8_t)roles[i].role;
         if (!role_of_call[id])
             continue;
-        /* Work of another call that cannot be watched shows as a gap, should there be any. */
+        /* If another call cannot be traced, any work that it queues is reported as missing data. */
         ebb_status status =
             EBB_CUPTI(err, cuptiEnableCallback, 1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
         if (role_of_call[id] == LAUNCHES) {
@@ -106,25 +105,25 @@ ebb_status ebb_cupti_enable_callbacks(CUpti_SubscriberHandle subscriber, ebb_err
     return launches ? EBB_OK : ebb_fail(err, EBB_IO, "CUPTI does not know cuLaunchKernel");
 }
 
-/* An op that is open without a wrapper is a framework's, which has named the blocks. */
+/* An op that is open outside any wrapper is a framework's, which has declared its blocks. */
 static void report_bypass(const CUpti_CallbackData *call, call_role role) {
     char text[512];
-    bool vouched_for = ebb_record_is_in_device_op();
+    bool in_op = ebb_record_is_in_device_op();
     snprintf(text, sizeof text, EBB_BYPASS_TEXT "%s",
              role == LAUNCHES && call->symbolName ? call->symbolName : call->functionName,
-             vouched_for ? ", inside an op that names its blocks" : "");
-    (vouched_for ? ebb_record_device_note : ebb_record_missing_data)(text);
+             in_op ? ", inside an op that names its blocks" : "");
+    (in_op ? ebb_record_device_note : ebb_record_missing_data)(text);
 }
 
 void ebb_cupti_on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                        const void *data) {
     const CUpti_CallbackData *call = data;
     (void)unused;
-    if (silent || domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= CALL_IDS ||
+    if (ignoring || domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= CALL_IDS ||
         call->callbackSite != CUPTI_API_ENTER)
         return;
     call_role role = role_of_call[id];
-    bool is_programs = role != PREPARES && ebb_the_caller != EBB_CALLER_OURS;
+    bool is_programs = role != SETS_UP && ebb_the_caller != EBB_CALLER_OURS;
     find_first_call(call->correlationId);
     if (!ebb_record_driver_call(call->correlationId, is_programs)) {
         stopped_ns = EBB_MIN(stopped_ns, ebb_now_ns());
@@ -134,18 +133,18 @@ void ebb_cupti_on_call(void *unused, CUpti_CallbackDomain domain, CUpti_Callback
     }
 }
 
-static bool is_our_time(uint64_t time_ns, int64_t now_ns) {
+static bool is_valid_time(uint64_t time_ns, int64_t now_ns) {
     return time_ns && time_ns < (uint64_t)(now_ns + DAY_NS);
 }
 
-static void take_work(const char *name, ebb_spooled_work work, int64_t now_ns) {
+static void record_work(const char *name, ebb_spooled_work work, int64_t now_ns) {
     char text[512];
     name = name ? name : "an unnamed kernel";
-    if (is_before_take(work.correlation))
+    if (is_before_recording(work.correlation))
         return;
     if (work.correlation >= first_unrecorded) {
-        over = over || work.end_ns;
-    } else if (is_our_time(work.start_ns, now_ns) && is_our_time(work.end_ns, now_ns) &&
+        past_recording = past_recording || work.end_ns;
+    } else if (is_valid_time(work.start_ns, now_ns) && is_valid_time(work.end_ns, now_ns) &&
                work.start_ns <= work.end_ns) {
         ebb_record_work(name, &work);
     } else {
@@ -166,7 +165,7 @@ static const char *copy_name(uint8_t kind) {
     return kind < EBB_LENGTH(names) && names[kind] ? names[kind] : "other copy";
 }
 
-static void take_marker(const CUpti_ActivityMarker2 *marker, int64_t now_ns) {
+static void record_marker(const CUpti_ActivityMarker2 *marker, int64_t now_ns) {
     bool instant = marker->flags & CUPTI_ACTIVITY_FLAG_MARKER_INSTANTANEOUS;
     ebb_spooled_marker spooled = {
         .time_ns = (int64_t)marker->timestamp,
@@ -176,7 +175,7 @@ static void take_marker(const CUpti_ActivityMarker2 *marker, int64_t now_ns) {
         .begins = instant || (marker->flags & CUPTI_ACTIVITY_FLAG_MARKER_START),
         .ends = instant || (marker->flags & CUPTI_ACTIVITY_FLAG_MARKER_END),
     };
-    if (is_our_time(marker->timestamp, now_ns) && spooled.time_ns < stopped_ns)
+    if (is_valid_time(marker->timestamp, now_ns) && spooled.time_ns < stopped_ns)
         ebb_record_marker(spooled.begins && marker->name ? marker->name : "", &spooled);
 }
 
@@ -186,21 +185,21 @@ static void take_marker(const CUpti_ActivityMarker2 *marker, int64_t now_ns) {
             (record)->correlationId, kind, (record)->deviceId                                      \
     }
 
-static void take_record(const CUpti_Activity *record, int64_t now_ns) {
+static void read_record(const CUpti_Activity *record, int64_t now_ns) {
     if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
         const CUpti_ActivityKernel10 *kernel = (const void *)record;
-        take_work(kernel->name, WORK(kernel, 0, EBB_WORK_KERNEL), now_ns);
+        record_work(kernel->name, WORK(kernel, 0, EBB_WORK_KERNEL), now_ns);
     } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
         const CUpti_ActivityMemcpy6 *copy = (const void *)record;
-        take_work(copy_name(copy->copyKind), WORK(copy, copy->bytes, EBB_WORK_COPY), now_ns);
+        record_work(copy_name(copy->copyKind), WORK(copy, copy->bytes, EBB_WORK_COPY), now_ns);
     } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
         const CUpti_ActivityMemcpyPtoP4 *copy = (const void *)record;
-        take_work(copy_name(copy->copyKind), WORK(copy, copy->bytes, EBB_WORK_COPY), now_ns);
+        record_work(copy_name(copy->copyKind), WORK(copy, copy->bytes, EBB_WORK_COPY), now_ns);
     } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMSET) {
         const CUpti_ActivityMemset4 *set = (const void *)record;
-        take_work("memset", WORK(set, set->bytes, EBB_WORK_SET), now_ns);
+        record_work("memset", WORK(set, set->bytes, EBB_WORK_SET), now_ns);
     } else if (record->kind == CUPTI_ACTIVITY_KIND_MARKER) {
-        take_marker((const void *)record, now_ns);
+        record_marker((const void *)record, now_ns);
     }
 }
 
@@ -211,7 +210,7 @@ void ebb_cupti_count_drops(CUcontext context, uint32_t stream) {
         ebb_error_set(&err, "CUPTI dropped %zu records", count);
     else
         count = 1;
-    if (count && !over)
+    if (count && !past_recording)
         ebb_record_late_missing_data(err.message);
 }
 
@@ -229,9 +228,10 @@ static void read_buffer(uint8_t *buffer, size_t valid_bytes) {
     CUptiResult result;
     while ((result = ebb_cupti.cuptiActivityGetNextRecord(buffer, valid_bytes, &record)) ==
            CUPTI_SUCCESS)
-        take_record(record, now_ns);
-    /* The second is a record that was still being written when the buffer was flushed by force. */
-    if (result == CUPTI_ERROR_MAX_LIMIT_REACHED || result == CUPTI_ERROR_INVALID_KIND || over)
+        read_record(record, now_ns);
+    /* INVALID_KIND is a record that was still being written when the buffer was force-flushed. */
+    if (result == CUPTI_ERROR_MAX_LIMIT_REACHED || result == CUPTI_ERROR_INVALID_KIND ||
+        past_recording)
         return;
     ebb_cupti_check("cuptiActivityGetNextRecord", result, &err);
     ebb_record_late_missing_data(err.message);
@@ -240,7 +240,7 @@ static void read_buffer(uint8_t *buffer, size_t valid_bytes) {
 void ebb_cupti_buffer_completed(CUcontext context, uint32_t stream, uint8_t *buffer,
                                 size_t size_bytes, size_t valid_bytes) {
     (void)size_bytes;
-    if (!silent) {
+    if (!ignoring) {
         ebb_cupti_count_drops(context, stream);
         if (valid_bytes)
             read_buffer(buffer, valid_bytes);

@@ -15,7 +15,8 @@
 /* Correlation ids exist only while API calls are traced. Plain KERNEL would serialise kernels. */
 static const struct {
     CUpti_ActivityKind kind;
-    const char *lacking; /* what to note if it cannot be had; NULL if we cannot do without */
+    const char
+        *note_if_missing; /* the note to record if it is unavailable; NULL if it is required */
 } kinds[] = {
     {CUPTI_ACTIVITY_KIND_DRIVER, NULL},
     {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, NULL},
@@ -25,19 +26,19 @@ static const struct {
     {CUPTI_ACTIVITY_KIND_MARKER, "CUPTI would not record NVTX ranges"},
 };
 
-/* These queue nothing, and come several times for each launch. torch.profiler leaves them out too.
- */
-static const CUpti_CallbackId questions[] = {CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent,
-                                             CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState,
-                                             CUPTI_DRIVER_TRACE_CBID_cuKernelGetAttribute};
+/* These queue nothing and are called several times for each launch. torch.profiler skips them
+ * too. */
+static const CUpti_CallbackId untraced_calls[] = {
+    CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent, CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState,
+    CUPTI_DRIVER_TRACE_CBID_cuKernelGetAttribute};
 
 static struct {
     pthread_mutex_t lock;
     bool started;
     CUpti_SubscriberHandle subscriber;
-    size_t enabled;   /* so many of the kinds */
-    bool has_buffers; /* CUPTI may hold some of ours */
-    ebb_error rival;  /* one that came before we started */
+    size_t enabled;       /* how many of `kinds` */
+    bool has_buffers;     /* CUPTI may hold some of ours */
+    ebb_error other_user; /* describes another user of CUPTI, if there is one */
 } cupti = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static _Atomic bool in_forked_child;
@@ -79,7 +80,7 @@ static ebb_status subscribe(ebb_error *err) {
 }
 
 static ebb_status start(ebb_error *err) {
-    const char *missing = cupti.rival.message[0] ? cupti.rival.message : ebb_cupti_load();
+    const char *missing = cupti.other_user.message[0] ? cupti.other_user.message : ebb_cupti_load();
     if (missing)
         return ebb_fail(err, EBB_IO, "%s", missing);
     EBB_TRY(subscribe(err));
@@ -88,15 +89,15 @@ static ebb_status start(ebb_error *err) {
                       ebb_cupti_buffer_completed));
     cupti.has_buffers = true;
     for (; cupti.enabled < EBB_LENGTH(kinds); cupti.enabled++) {
-        const char *lacking = kinds[cupti.enabled].lacking;
+        const char *note_if_missing = kinds[cupti.enabled].note_if_missing;
         ebb_status status = EBB_CUPTI(err, cuptiActivityEnable, kinds[cupti.enabled].kind);
-        if (status != EBB_OK && !lacking)
+        if (status != EBB_OK && !note_if_missing)
             return status;
-        if (status != EBB_OK && *lacking)
-            ebb_record_device_note(lacking);
+        if (status != EBB_OK && *note_if_missing)
+            ebb_record_device_note(note_if_missing);
     }
-    for (size_t i = 0; i < EBB_LENGTH(questions); i++) /* a refusal costs only time */
-        ebb_cupti.cuptiActivityEnableDriverApi(questions[i], false);
+    for (size_t i = 0; i < EBB_LENGTH(untraced_calls); i++) /* a failure costs only time */
+        ebb_cupti.cuptiActivityEnableDriverApi(untraced_calls[i], false);
     ebb_cupti_note_started();
     return EBB_OK;
 }
@@ -116,7 +117,7 @@ static void flush(uint32_t flags) {
         ebb_record_late_missing_data(err.message);
 }
 
-static void flush_for_good(void) {
+static void flush_final(void) {
     flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     if (cupti.has_buffers)
         ebb_cupti_count_drops(NULL, 0);
@@ -136,7 +137,7 @@ void ebb_cupti_start(void) {
     if (start(&err) != EBB_OK) {
         ebb_record_missing_data(err.message);
         stop();
-        flush_for_good();
+        flush_final();
     }
     leave();
 }
@@ -151,7 +152,7 @@ void ebb_cupti_flush(void) {
     leave();
 }
 
-/* What is still running is handed over some time later, and ignored. */
+/* Records of work that is still running arrive later, and are ignored. */
 void ebb_cupti_stop(void) {
     if (!enter())
         return;
@@ -165,9 +166,9 @@ void ebb_cupti_stop(void) {
 void ebb_cupti_finish(void) {
     if (!enter())
         return;
-    bool owed = cupti.has_buffers;
-    flush_for_good();
-    if (owed)
+    bool had_buffers = cupti.has_buffers;
+    flush_final();
+    if (had_buffers)
         ebb_record_work_complete();
     leave();
 }
@@ -175,20 +176,20 @@ void ebb_cupti_finish(void) {
 void ebb_cupti_yield_to(const char *function, const char *user) {
     if (!enter())
         return;
-    /* A subscriber that came first may be gone when we start, and if not CUPTI will name it. */
+    /* An earlier subscriber may be gone by the time we start. If it is not, CUPTI names it. */
     if (cupti.started || !strstr(function, "Subscribe"))
         ebb_error_set(
-            &cupti.rival,
+            &cupti.other_user,
             "CUPTI has room for one user, and %s called %s; record without torch.profiler "
             "or any other profiler",
             user, function);
     if (cupti.has_buffers) {
         if (!ebb_cupti_is_past_recording())
-            ebb_record_late_missing_data(cupti.rival.message);
+            ebb_record_late_missing_data(cupti.other_user.message);
         stop();
         flush(0);
-        ebb_cupti_ignore_records(); /* what is still running would only add a gap for each kernel */
-        flush_for_good();
+        ebb_cupti_ignore_records(); /* or each running kernel would be reported as missing data */
+        flush_final();
     }
     leave();
 }

@@ -1,6 +1,6 @@
-/* Which block holds an address, in a few loads: every word of every launch's arguments is looked
- * up. A radix tree, whose entries name a block as soon as it covers their whole range. Blocks begin
- * on multiples of 256 bytes. All zeros is empty. */
+/* Finds the block that holds an address in a few loads, since every word of every launch's
+ * arguments is looked up. It is a radix tree, in which an entry names a block if that block covers
+ * its whole range. Blocks are aligned to 256 bytes. A zeroed index is empty. */
 #ifndef EBB_LIB_CUDA_DEVICE_BLOCK_INDEX_H
 #define EBB_LIB_CUDA_DEVICE_BLOCK_INDEX_H
 
@@ -24,7 +24,7 @@ typedef struct {
     EBB_VEC(uint32_t) spare;
 } ebb_block_index;
 
-/* Gives the range to a block, numbered from 1; or with 0, to none. */
+/* Assigns the range to a block, numbered from 1; 0 clears it. */
 void ebb_block_index_set(ebb_block_index *index, uint64_t address, uint64_t size_bytes,
                          uint32_t block);
 void ebb_block_index_free(ebb_block_index *index);

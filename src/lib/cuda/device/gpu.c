@@ -24,16 +24,16 @@ CUresult ebb_device_of(CUcontext context, CUdevice *device) {
     return ebb_cu.cuCtxGetDevice_v2(device, context);
 }
 
-/* Those that could hold an address. It takes no lock, and gives at most one under a runtime. */
-static ebb_gpu_set gpus_near(uint64_t address) {
-    ebb_gpu_set near = 0;
+/* The GPUs that could hold an address. It takes no lock, and finds at most one under a runtime. */
+static ebb_gpu_set gpus_bounding(uint64_t address) {
+    ebb_gpu_set gpus = 0;
     EBB_EACH_GPU (g, ebb_the_cuda.open)
-        near |= ebb_address_bounds_contain(&g->bounds, address) ? ebb_gpu_bit(g->device) : 0;
-    return near;
+        gpus |= ebb_address_bounds_contain(&g->bounds, address) ? ebb_gpu_bit(g->device) : 0;
+    return gpus;
 }
 
 ebb_gpu *ebb_gpu_lock_owner(uint64_t address, ebb_gpu_block **block) {
-    EBB_EACH_GPU (g, gpus_near(address)) {
+    EBB_EACH_GPU (g, gpus_bounding(address)) {
         ebb_gpu_lock(g);
         *block = ebb_gpu_find(g, address);
         if (*block)
@@ -43,38 +43,39 @@ ebb_gpu *ebb_gpu_lock_owner(uint64_t address, ebb_gpu_block **block) {
     return NULL;
 }
 
-void ebb_gpu_note_usage(ebb_gpu *g, bool asking) {
+void ebb_gpu_note_usage(ebb_gpu *g, bool query_driver) {
     size_t free_bytes = 0, total_bytes = 0;
-    if (asking && !g->captures.count) {
-        ebb_context_guard visit = ebb_driver_enter(g->sync.context);
+    if (query_driver && !g->captures.count) {
+        ebb_context_guard guard = ebb_driver_enter(g->sync.context);
         if (!EBB_CU(cuMemGetInfo, &free_bytes, &total_bytes))
             free_bytes = total_bytes = 0;
-        ebb_driver_leave(visit);
+        ebb_driver_leave(guard);
     }
     uint64_t used_bytes = total_bytes - free_bytes, held_bytes = g->cuda.vmm.held_bytes;
     if (ebb_the_cuda.running && used_bytes > held_bytes)
-        g->summary->outside_bytes = EBB_MAX(g->summary->outside_bytes, used_bytes - held_bytes);
+        g->stats->outside_bytes = EBB_MAX(g->stats->outside_bytes, used_bytes - held_bytes);
     if (ebb_the_cuda.recording)
         ebb_record_device_usage(g->device, held_bytes + (uint64_t)EBB_MAX(g->pool_bytes, 0),
                                 (uint64_t)EBB_MAX(g->driver_bytes - g->pool_bytes, 0), used_bytes);
 }
 
 void ebb_gpu_note_fault(ebb_gpu *g) {
-    CUresult death = ebb_driver_sticky_error();
-    if (ebb_the_cuda.running && death && death != CUDA_ERROR_DEINITIALIZED)
-        snprintf(g->summary->fault, sizeof g->summary->fault, "%s", ebb_driver_error(death));
+    CUresult sticky_error = ebb_driver_sticky_error();
+    if (ebb_the_cuda.running && sticky_error && sticky_error != CUDA_ERROR_DEINITIALIZED)
+        snprintf(g->stats->fault, sizeof g->stats->fault, "%s", ebb_driver_error(sticky_error));
 }
 
-/* A plain run does not wait: a kernel that never ends must not keep the program from exiting. */
+/* A normal run does not synchronize: a kernel that never ends must not keep the program from
+ * exiting. */
 void ebb_gpu_at_exit(ebb_gpu *g) {
     ebb_gpu_lock(g);
     if (g->open && ebb_the_cuda.running) /* before the driver is torn down */
         ebb_host_page_alloc_stop(&g->cuda.host_pool.allocator);
     if (g->open && !g->captures.count) {
-        ebb_context_guard visit = ebb_driver_enter(g->sync.context);
+        ebb_context_guard guard = ebb_driver_enter(g->sync.context);
         if (ebb_settings_get()->recording || ebb_settings_get()->validating)
             EBB_CU(cuCtxSynchronize, );
-        ebb_driver_leave(visit);
+        ebb_driver_leave(guard);
         ebb_gpu_note_usage(g, true);
         ebb_gpu_note_fault(g);
     }
@@ -113,7 +114,7 @@ bool ebb_gpu_ensure_open(ebb_gpu *g, CUcontext context) {
 void ebb_gpu_close(ebb_gpu *g) {
     ebb_autoplan_disable(&g->autoplan);
     ebb_gpu_lock(g);
-    ebb_context_guard visit = ebb_driver_enter(g->sync.context);
+    ebb_context_guard guard = ebb_driver_enter(g->sync.context);
     ebb_sync_drain(&g->sync);
     ebb_gpu_note_usage(g, true);
     ebb_gpu_note_fault(g);
@@ -129,7 +130,7 @@ void ebb_gpu_close(ebb_gpu *g) {
         if (block->size_bytes)
             ebb_block_free(g, block);
     ebb_sync_close(&g->sync);
-    ebb_driver_leave(visit);
+    ebb_driver_leave(guard);
     ebb_gpu_unlock(g);
     if (ebb_the_cuda.recording && ebb_the_cuda.interposed)
         ebb_cupti_flush();

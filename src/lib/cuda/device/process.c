@@ -16,7 +16,8 @@ static void unlock_all(ebb_gpu_set held) {
         ebb_gpu_unlock(g);
 }
 
-/* It holds no lock while it waits for one, whose holder may be waiting for another GPU's work. */
+/* Takes every GPU's lock. It holds none while it waits for one, whose holder may be waiting for
+ * another GPU's work. */
 static void before_fork(void) {
     for (ebb_gpu *busy = ebb_the_gpus; busy;) {
         ebb_gpu_set held = ebb_gpu_bit(busy->device);
@@ -44,7 +45,7 @@ static void in_child(void) {
 
 static _Atomic bool saw_init;
 
-static void heed_settings(void) {
+static void apply_settings(void) {
     const ebb_settings *settings = ebb_settings_get();
     if (settings->pid != getpid())
         return;
@@ -53,17 +54,17 @@ static void heed_settings(void) {
     ebb_the_cuda.active = settings->recording || settings->for_device;
 }
 
-static void wake(void) {
+static void init(void) {
     for (int device = 0; device < EBB_MAX_GPUS; device++)
         ebb_the_gpus[device] = (ebb_gpu){
             .device = device, .bounds.lowest = UINT64_MAX, .lock = PTHREAD_MUTEX_INITIALIZER};
-    heed_settings();
+    apply_settings();
     pthread_atfork(before_fork, in_parent, in_child);
 }
 
 bool ebb_cuda_read_settings(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, wake);
+    pthread_once(&once, init);
     return ebb_the_cuda.active;
 }
 
@@ -96,14 +97,14 @@ static void start(bool seen) {
     ebb_the_cuda.started = true;
     if (ebb_settings_get()->recording && ebb_the_cuda.interposed)
         ebb_cupti_start();
-    atexit(at_exit); /* after CUPTI's, so that it runs before */
+    atexit(at_exit); /* registered after CUPTI's handler, so that it runs first */
 }
 
-static void start_seen(void) {
+static void start_after_init(void) {
     start(true);
 }
 
-static void start_unseen(void) {
+static void start_without_init(void) {
     start(false);
 }
 
@@ -112,7 +113,7 @@ void ebb_cuda_start(bool seen) {
     if (seen)
         saw_init = true;
     if (ebb_cuda_read_settings())
-        pthread_once(&once, seen ? start_seen : start_unseen);
+        pthread_once(&once, seen ? start_after_init : start_without_init);
 }
 
 ebb_status ebb_cuda_check_enabling(ebb_error *err) {
@@ -123,17 +124,17 @@ ebb_status ebb_cuda_check_enabling(ebb_error *err) {
                           "program starts");
 }
 
-/* Asking whether there is a GPU initialises the driver, and does no more. */
+/* The program may have called cuInit already, only to check that there is a GPU. */
 void ebb_cuda_enable(void) {
     ebb_cuda_read_settings();
-    heed_settings();
+    apply_settings();
     if (saw_init)
         ebb_cuda_start(true);
 }
 
-void ebb_address_bounds_extend(ebb_address_bounds *reach, uint64_t address, uint64_t size_bytes) {
-    for (uint64_t seen = reach->lowest; address < seen;)
-        atomic_compare_exchange_weak(&reach->lowest, &seen, address);
-    for (uint64_t seen = reach->end; address + size_bytes > seen;)
-        atomic_compare_exchange_weak(&reach->end, &seen, address + size_bytes);
+void ebb_address_bounds_extend(ebb_address_bounds *bounds, uint64_t address, uint64_t size_bytes) {
+    for (uint64_t seen = bounds->lowest; address < seen;)
+        atomic_compare_exchange_weak(&bounds->lowest, &seen, address);
+    for (uint64_t seen = bounds->end; address + size_bytes > seen;)
+        atomic_compare_exchange_weak(&bounds->end, &seen, address + size_bytes);
 }

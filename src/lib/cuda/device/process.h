@@ -1,5 +1,5 @@
-/* What the GPUs of a process have in common. Each GPU has a lock of its own, so that waiting for
- * one never keeps work from another; all that is here is read without any. */
+/* The CUDA state that a process's GPUs share, which is read without a lock. Each GPU has its own
+ * lock, so that waiting for one GPU never holds up work on another. */
 #ifndef EBB_LIB_CUDA_DEVICE_PROCESS_H
 #define EBB_LIB_CUDA_DEVICE_PROCESS_H
 
@@ -9,7 +9,7 @@
 
 #include <stdatomic.h>
 
-/* Addresses among which all blocks so far have lain. It only grows. */
+/* The bounds of all the ranges added so far. They only grow. */
 typedef struct {
     _Atomic uint64_t lowest, end; /* the end is 0 while there are none */
 } ebb_address_bounds;
@@ -22,30 +22,30 @@ typedef struct {
     bool interposed; /* every launch is seen */
     ebb_cuda_origin (*origin)(void); /* the framework's, or NULL */
 
-    _Atomic ebb_gpu_set present, open; /* those that the driver has, and those looked after */
+    _Atomic ebb_gpu_set present, open; /* the GPUs that exist, and those in use */
     _Atomic int first;                 /* the first to have been opened, or -1 */
     ebb_address_bounds bounds;
-    ebb_address_bounds pinned;   /* the same, of the host memory that the program has pinned */
+    ebb_address_bounds pinned;   /* of the host memory that the program has pinned */
     _Atomic bool foreign_graphs; /* some graph has captured a foreign launch */
-    _Atomic bool built_graphs;   /* node by node, so what they use is unknown */
-    _Atomic unsigned unloads;    /* of modules, after which kernels' handles may be used again */
+    _Atomic bool built_graphs;   /* some graph was built node by node, so its blocks are unknown */
+    _Atomic unsigned unloads;    /* counts module unloads, which invalidate kernel handles */
 } ebb_cuda_process;
 
 extern ebb_cuda_process ebb_the_cuda;
 
-/* Reads the settings, once. Returns `active`. */
+/* Reads the settings, once. Returns whether there is anything to do on a GPU. */
 bool ebb_cuda_read_settings(void);
 
-/* Loads the driver, once. With `seen`, the interposer has seen cuInit succeed. */
+/* Loads the driver, once. `saw_init` means that the interposer saw cuInit succeed. */
 void ebb_cuda_start(bool seen);
 
-/* A run is refused, and a recording gets a gap and goes no further. */
+/* After a failure: a run exits, and a recording notes the missing data and ignores the GPUs. */
 void ebb_cuda_disable(const ebb_error *err);
 
-void ebb_address_bounds_extend(ebb_address_bounds *reach, uint64_t address, uint64_t size_bytes);
+void ebb_address_bounds_extend(ebb_address_bounds *bounds, uint64_t address, uint64_t size_bytes);
 
-static inline bool ebb_address_bounds_contain(const ebb_address_bounds *reach, uint64_t address) {
-    return address < reach->end && address >= reach->lowest;
+static inline bool ebb_address_bounds_contain(const ebb_address_bounds *bounds, uint64_t address) {
+    return address < bounds->end && address >= bounds->lowest;
 }
 
 #endif

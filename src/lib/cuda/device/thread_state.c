@@ -8,8 +8,8 @@ static void release(void *ended) {
     ebb_gpu_thread *t = ended;
     ebb_the_gpu_thread = NULL;
     EBB_EACH_GPU (g, EBB_ALL_GPUS) {
-        ebb_gpu_thread *marker = t;
-        atomic_compare_exchange_strong(&g->step_thread, &marker, NULL);
+        ebb_gpu_thread *step_thread = t;
+        atomic_compare_exchange_strong(&g->step_thread, &step_thread, NULL);
         free(t->ops[g->device].entries.at);
         free(t->ops[g->device].used.at);
     }

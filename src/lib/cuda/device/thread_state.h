@@ -1,27 +1,27 @@
-/* What a thread is doing on the GPUs. Only that thread uses it. */
+/* Per-thread CUDA state: the thread's open op on each GPU, and scratch space for scanning launch
+ * arguments. Only the owning thread uses it. */
 #ifndef EBB_LIB_CUDA_DEVICE_THREAD_STATE_H
 #define EBB_LIB_CUDA_DEVICE_THREAD_STATE_H
 
 #include "lib/cuda/device/gpu.h"
 #include "lib/cuda/driver/kernel_info.h"
 
-/* Its op on one GPU. */
+/* A thread's op on one GPU. */
 typedef struct {
     uint64_t number; /* 0 until it is open */
     ebb_open_op planned;
     ebb_stream_set streams;
     EBB_VEC(uint32_t) entries; /* of those streams */
-    uint32_t stream;           /* the latest that it worked on */
+    uint32_t stream;           /* the entry that it used last */
     ebb_block_list used;       /* the runtime's blocks that its work may use */
-    size_t noted_count;        /* so many of them have had the use noted */
-    bool unmapped_operand;     /* one of its blocks is mapped nowhere */
+    size_t noted_count;        /* how many of those have had their use noted */
+    bool unmapped_operand;     /* one of its blocks could not be mapped */
 } ebb_gpu_op;
 
 /* A word among a call's arguments that may point into a block. */
 typedef struct {
     uint64_t address;
-    bool
-        is_direct_arg; /* it stood by itself, and not in a struct, which may hold stale addresses */
+    bool is_direct_arg; /* a whole argument, not part of a struct that may hold stale addresses */
 } ebb_pointer_candidate;
 
 typedef struct {
@@ -30,18 +30,18 @@ typedef struct {
 } ebb_block_hit;
 
 struct ebb_gpu_thread {
-    unsigned depth; /* of a framework's ops */
+    unsigned depth; /* nesting of framework ops */
     uint64_t name_hash;
-    ebb_gpu_set open;      /* where that op is */
-    ebb_gpu_set peer_gpus; /* those whose blocks it has named for another GPU's stream */
-    ebb_gpu_set used_gpus; /* on, since its last mark */
-    ebb_gpu_set step_gpus; /* for its next */
+    ebb_gpu_set open;      /* where the op is open */
+    ebb_gpu_set peer_gpus; /* those whose blocks the op declared for another GPU's stream */
+    ebb_gpu_set used_gpus; /* since its last ebb_step */
+    ebb_gpu_set step_gpus; /* named by ebb_cuda_end_step_on for its next */
     ebb_kernel_cache kernels;
-    unsigned unloads;                          /* when those were learnt */
-    uint64_t scan_lowest, scan_span;           /* the words that the scan is looking for */
-    EBB_VEC(ebb_pointer_candidate) candidates; /* the scan's */
+    unsigned unloads;                /* the process's count when the cache was last valid */
+    uint64_t scan_lowest, scan_span; /* the range of addresses that the scan looks for */
+    EBB_VEC(ebb_pointer_candidate) candidates; /* what it found */
     EBB_VEC(ebb_block_hit) hits;
-    EBB_VEC(ebb_access) accesses; /* that are about to be recorded together */
+    EBB_VEC(ebb_access) accesses; /* to be recorded together */
     ebb_gpu_op ops[EBB_MAX_GPUS];
     char name[EBB_NAME_BYTES + 1], site[EBB_NAME_BYTES + 1]; /* only when recording */
 };
@@ -54,7 +54,7 @@ static inline ebb_gpu_thread *ebb_gpu_thread_get(void) {
     return ebb_the_gpu_thread ? ebb_the_gpu_thread : ebb_gpu_thread_create();
 }
 
-/* Whose code the calling thread is running. */
+/* Whether the calling thread is running a framework's own code or foreign code. */
 static inline ebb_cuda_origin ebb_current_origin(void) {
     if (!ebb_gpu_thread_get()->depth)
         return EBB_CUDA_FOREIGN;

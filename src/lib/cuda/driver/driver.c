@@ -9,7 +9,7 @@ ebb_driver_calls ebb_cu;
 _Thread_local ebb_caller ebb_the_caller;
 
 static _Thread_local ebb_driver_failure last;
-static _Atomic CUresult death;
+static _Atomic CUresult sticky_error;
 
 /* No lock and no pthread_once: a constructor may get here while it holds the loader's lock. */
 void *ebb_driver_library(void) {
@@ -41,7 +41,7 @@ const char *ebb_driver_error(CUresult result) {
     return ebb_cu.cuGetErrorName(result, &name) == CUDA_SUCCESS ? name : "an unknown error";
 }
 
-static bool is_deadly(CUresult result) {
+static bool is_sticky(CUresult result) {
     switch (result) {
     case CUDA_ERROR_DEINITIALIZED:
     case CUDA_ERROR_ECC_UNCORRECTABLE:
@@ -62,8 +62,8 @@ bool ebb_driver_check(const char *name, CUresult result) {
     if (result == CUDA_SUCCESS)
         return true;
     last = (ebb_driver_failure){name, result};
-    if (!death && is_deadly(result))
-        death = result;
+    if (!sticky_error && is_sticky(result))
+        sticky_error = result;
     return false;
 }
 
@@ -72,7 +72,7 @@ ebb_driver_failure ebb_driver_last(void) {
 }
 
 CUresult ebb_driver_sticky_error(void) {
-    return death;
+    return sticky_error;
 }
 
 ebb_status ebb_driver_fail(ebb_error *err, const char *what) {
@@ -81,17 +81,17 @@ ebb_status ebb_driver_fail(ebb_error *err, const char *what) {
 }
 
 void ebb_driver_log(const char *what) {
-    static _Thread_local const char *said; /* a lasting failure is met at every op */
+    static _Thread_local const char *logged; /* a persistent failure recurs at every op */
     ebb_error err;
     ebb_driver_fail(&err, what);
-    if (!death && what != said)
+    if (!sticky_error && what != logged)
         ebb_log("%s", err.message);
-    said = what;
+    logged = what;
 }
 
 void ebb_driver_abort(const char *what) {
     ebb_error err;
-    if (death)
+    if (sticky_error)
         return;
     ebb_driver_fail(&err, what);
     ebb_error_set(&err, "%s; stopping, since results could be wrong from here on", err.message);
@@ -99,20 +99,20 @@ void ebb_driver_abort(const char *what) {
 }
 
 ebb_context_guard ebb_driver_enter(CUcontext context) {
-    ebb_context_guard visit = {ebb_the_caller, false};
+    ebb_context_guard guard = {ebb_the_caller, false};
     CUcontext current = NULL;
     ebb_the_caller = EBB_CALLER_OURS;
     if (ebb_cu.cuCtxGetCurrent(&current) == CUDA_SUCCESS && current == context)
-        return visit;
-    visit.pushed = EBB_CU(cuCtxPushCurrent, context);
-    if (!visit.pushed)
+        return guard;
+    guard.pushed = EBB_CU(cuCtxPushCurrent, context);
+    if (!guard.pushed)
         ebb_driver_abort("use the GPU from this thread");
-    return visit;
+    return guard;
 }
 
-void ebb_driver_leave(ebb_context_guard visit) {
+void ebb_driver_leave(ebb_context_guard guard) {
     CUcontext context;
-    if (visit.pushed && !EBB_CU(cuCtxPopCurrent, &context))
+    if (guard.pushed && !EBB_CU(cuCtxPopCurrent, &context))
         ebb_driver_abort("restore this thread's context");
-    ebb_the_caller = visit.caller;
+    ebb_the_caller = guard.caller;
 }

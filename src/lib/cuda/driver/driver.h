@@ -1,4 +1,4 @@
-/* The real driver, as we call it ourselves. */
+/* Our own calls to the CUDA driver, which is loaded at run time, and their error handling. */
 #ifndef EBB_LIB_CUDA_DRIVER_DRIVER_H
 #define EBB_LIB_CUDA_DRIVER_DRIVER_H
 
@@ -8,7 +8,7 @@
 #include <cuda.h>
 #include <stdbool.h>
 
-/* cuda.h turns each name into that of its current version, here and wherever one is called. */
+/* cuda.h maps each name to its current version, here and at each call. */
 // clang-format off
 #define EBB_DRIVER_CALLS(X)            \
     X(cuCtxGetCurrent)                 \
@@ -75,7 +75,7 @@ ebb_status ebb_driver_load(ebb_error *err);
 
 const char *ebb_driver_error(CUresult result);
 
-/* Calls the driver. A failure is kept for this thread's ebb_driver_failure, and gives false. */
+/* Calls the driver. On failure it returns false, and saves the error for ebb_driver_last. */
 #define EBB_CU(name, ...) ebb_driver_check(#name, ebb_cu.name(__VA_ARGS__))
 bool ebb_driver_check(const char *name, CUresult result);
 
@@ -85,29 +85,29 @@ typedef struct {
 } ebb_driver_failure;
 ebb_driver_failure ebb_driver_last(void);
 
-/* Sets the message to "cannot WHAT: CALL gave ERROR", or says that. */
+/* Sets `err` to "cannot WHAT: CALL gave ERROR"; or logs that message. */
 ebb_status ebb_driver_fail(ebb_error *err, const char *what);
 void ebb_driver_log(const char *what);
 
-/* For when going on could give a wrong result: says it, and exits. But if the last failure means
- * that the context is dead, it returns: nothing will run any more, and the program will be told by
- * its own next call. */
+/* For when continuing could give a wrong result: logs the error and exits. It returns if the
+ * context has a sticky error, since then nothing more will run and the program's next call will
+ * fail. */
 void ebb_driver_abort(const char *what);
 
-/* What killed the context, or CUDA_SUCCESS. */
+/* The error that made the context unusable, or CUDA_SUCCESS. */
 CUresult ebb_driver_sticky_error(void);
 
-/* What to tell a program that cannot be given memory: that, if it is the cause. */
+/* The error to return for a failed allocation. */
 static inline CUresult ebb_driver_alloc_error(void) {
     return ebb_driver_sticky_error() ? ebb_driver_sticky_error() : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-/* Between these the context is current, and calls are ours. They nest. */
+/* Between these the context is current, and driver calls count as ours. They nest. */
 typedef struct {
     ebb_caller caller;
     bool pushed;
 } ebb_context_guard;
 ebb_context_guard ebb_driver_enter(CUcontext context);
-void ebb_driver_leave(ebb_context_guard visit);
+void ebb_driver_leave(ebb_context_guard guard);
 
 #endif

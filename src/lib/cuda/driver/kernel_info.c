@@ -4,8 +4,8 @@
 
 enum { MOST_PARAMETER_BYTES = 32764 };
 
-/* The driver has no count to give: the first number that it calls invalid is the count. Returns
- * that, or -1. */
+/* The driver cannot report the number of parameters; it is the first index that the driver rejects.
+ * Returns that, or -1. */
 static int list_parameters(ebb_kernel_info *kernel, void *handle, bool as_function) {
     kernel->parameters.count = 0;
     for (uint32_t number = 0; number <= MOST_PARAMETER_BYTES; number++) {
@@ -21,8 +21,8 @@ static int list_parameters(ebb_kernel_info *kernel, void *handle, bool as_functi
     return -1;
 }
 
-/* A call may find a handle of the other type invalid, so a count of 0 is believed only from a
- * family of calls that also knows the name, and only if the other has nothing better. */
+/* The cuFunc calls may reject a CUkernel, and the other way round. So a count of 0 is trusted only
+ * if the same family of calls also knows the name, and the other family finds no parameters. */
 static ebb_kernel_info describe(void *handle) {
     ebb_kernel_info kernel = {0};
     const char *name = NULL;

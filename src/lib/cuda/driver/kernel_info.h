@@ -1,4 +1,5 @@
-/* What the driver says of each kernel: its name, and where its parameters lie. */
+/* A cache of what the driver reports about each kernel: its name and the layout of its
+ * parameters. */
 #ifndef EBB_LIB_CUDA_DRIVER_KERNEL_INFO_H
 #define EBB_LIB_CUDA_DRIVER_KERNEL_INFO_H
 
@@ -6,7 +7,7 @@
 #include "base/hash_map.h"
 #include "lib/cuda/driver/driver.h"
 
-/* Only those that are large enough for a pointer are kept. */
+/* Only parameters large enough to hold a pointer are listed. */
 typedef struct {
     uint32_t number, offset_bytes, size_bytes;
 } ebb_kernel_param;
@@ -14,8 +15,8 @@ typedef struct {
 typedef struct {
     char *name;
     uint64_t name_hash;
-    bool known;                                     /* whether the parameters are */
-    bool from_inductor, from_aten, has_stale_slots; /* as base/kernel_names.h tells them */
+    bool known;                                     /* the driver described its parameters */
+    bool from_inductor, from_aten, has_stale_slots; /* judged from its name */
     EBB_VEC(ebb_kernel_param) parameters;
 } ebb_kernel_info;
 
@@ -27,7 +28,7 @@ typedef struct {
 /* The handle is a CUfunction or a CUkernel. The result is valid until the next call. */
 const ebb_kernel_info *ebb_kernel_cache_get(ebb_kernel_cache *kernels, void *handle);
 
-/* Handles may be used again once a module is unloaded. */
+/* Call when a module is unloaded, since its handles may be reused. */
 void ebb_kernel_cache_clear(ebb_kernel_cache *kernels);
 
 #endif

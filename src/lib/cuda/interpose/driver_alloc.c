@@ -5,9 +5,9 @@
 #include "lib/cuda/tracking/ops.h"
 
 /* Memory is allocated on the stream's GPU, which need not be the current one. */
-static CUresult locate(ebb_alloc_ordering timing, CUcontext *context, ebb_gpu **gpu) {
+static CUresult locate(ebb_alloc_ordering ordering, CUcontext *context, ebb_gpu **gpu) {
     CUdevice device = -1;
-    CUresult result = ebb_context_of(timing.stream, context);
+    CUresult result = ebb_context_of(ordering.stream, context);
     if (result == CUDA_SUCCESS && *context)
         result = ebb_device_of(*context, &device);
     *gpu = result == CUDA_SUCCESS ? ebb_gpu_for_device(device) : NULL;
@@ -18,32 +18,33 @@ static bool makes_blocks(ebb_gpu *g, CUcontext context) {
     return !ebb_the_cuda.framework && !g->captures.count && ebb_gpu_ensure_open(g, context);
 }
 
-static uint32_t entry_of(ebb_gpu *g, CUcontext context, ebb_alloc_ordering timing) {
-    return timing.ordered ? ebb_gpu_stream(g, context, timing.stream, timing.per_thread) : EBB_NONE;
+static uint32_t entry_of(ebb_gpu *g, CUcontext context, ebb_alloc_ordering ordering) {
+    return ordering.ordered ? ebb_gpu_stream(g, context, ordering.stream, ordering.per_thread)
+                            : EBB_NONE;
 }
 
-bool ebb_driver_mem_alloc(CUdeviceptr *address, size_t size_bytes, ebb_alloc_ordering timing,
+bool ebb_driver_mem_alloc(CUdeviceptr *address, size_t size_bytes, ebb_alloc_ordering ordering,
                           CUresult *result) {
     CUcontext context;
     ebb_gpu *g;
     if (!ebb_the_cuda.running || ebb_the_cuda.framework || !address || !size_bytes)
         return false;
-    *result = locate(timing, &context, &g);
+    *result = locate(ordering, &context, &g);
     if (!g)
         return *result != CUDA_SUCCESS;
     ebb_gpu_lock(g);
-    bool served = makes_blocks(g, context);
-    if (served)
-        *address = ebb_block_alloc(g, size_bytes, entry_of(g, context, timing));
-    if (served && !*address) {
+    bool from_runtime = makes_blocks(g, context);
+    if (from_runtime)
+        *address = ebb_block_alloc(g, size_bytes, entry_of(g, context, ordering));
+    if (from_runtime && !*address) {
         *result = ebb_driver_alloc_error();
         if (!ebb_driver_sticky_error())
             ebb_log("out of memory: no room for a block of %s within %s on GPU %d",
-                    ebb_size_text(size_bytes).text, ebb_size_text(g->summary->limit_bytes).text,
+                    ebb_size_text(size_bytes).text, ebb_size_text(g->stats->limit_bytes).text,
                     g->device);
     }
     ebb_gpu_unlock(g);
-    return served;
+    return from_runtime;
 }
 
 static void count(ebb_gpu *g, ebb_map *map, uint64_t key, size_t size_bytes) {
@@ -54,15 +55,15 @@ static void count(ebb_gpu *g, ebb_map *map, uint64_t key, size_t size_bytes) {
     g->driver_bytes += ((int64_t)units - (before == EBB_NONE ? 0 : before)) * EBB_GPU_ALIGNMENT;
 }
 
-void ebb_driver_mem_note_alloc(CUdeviceptr address, size_t size_bytes, ebb_alloc_ordering timing,
-                               bool servable) {
+void ebb_driver_mem_note_alloc(CUdeviceptr address, size_t size_bytes, ebb_alloc_ordering ordering,
+                               bool can_be_block) {
     CUcontext context;
     ebb_gpu *g;
-    if (!ebb_the_cuda.recording || !size_bytes || locate(timing, &context, &g) || !g)
+    if (!ebb_the_cuda.recording || !size_bytes || locate(ordering, &context, &g) || !g)
         return;
     ebb_gpu_lock(g);
-    if (servable && !ebb_the_cuda.running && makes_blocks(g, context)) {
-        ebb_block_add_external(g, address, size_bytes, entry_of(g, context, timing));
+    if (can_be_block && !ebb_the_cuda.running && makes_blocks(g, context)) {
+        ebb_block_add_external(g, address, size_bytes, entry_of(g, context, ordering));
         g->pool_bytes += (int64_t)ebb_round_up(size_bytes, EBB_GPU_ALIGNMENT);
     }
     if (!g->open || context == g->sync.context)
@@ -81,7 +82,7 @@ void ebb_driver_mem_note_handle(CUdevice device, uint64_t handle, size_t size_by
     ebb_gpu_unlock(g);
 }
 
-static void strike(uint64_t key, bool is_handle) {
+static void uncount(uint64_t key, bool is_handle) {
     EBB_EACH_GPU (g, ebb_the_cuda.recording ? ebb_the_cuda.present : 0) {
         ebb_gpu_lock(g);
         count(g, is_handle ? &g->handles : &g->allocations, key, 0);
@@ -90,27 +91,27 @@ static void strike(uint64_t key, bool is_handle) {
 }
 
 void ebb_driver_mem_note_release(uint64_t handle) {
-    strike(handle, true);
+    uncount(handle, true);
 }
 
-/* cuMemFree waits for the GPU, and programs count on that. */
-static CUresult prepare_to_free(const ebb_gpu *g, ebb_alloc_ordering timing, bool waiting,
+/* cuMemFree synchronizes with the GPU, and programs rely on that. */
+static CUresult prepare_to_free(const ebb_gpu *g, ebb_alloc_ordering ordering, bool waiting,
                                 CUcontext *context) {
-    if (timing.ordered)
-        return ebb_context_of(timing.stream, context);
+    if (ordering.ordered)
+        return ebb_context_of(ordering.stream, context);
     if (!waiting)
         return CUDA_SUCCESS;
-    ebb_context_guard visit = ebb_driver_enter(g->sync.context);
+    ebb_context_guard guard = ebb_driver_enter(g->sync.context);
     CUresult result = EBB_CU(cuCtxSynchronize, ) ? CUDA_SUCCESS : ebb_driver_last().result;
-    ebb_driver_leave(visit);
+    ebb_driver_leave(guard);
     return result;
 }
 
 static void free_block(ebb_gpu *g, ebb_gpu_block *block, CUcontext context,
-                       ebb_alloc_ordering timing) {
-    if (timing.ordered) {
+                       ebb_alloc_ordering ordering) {
+    if (ordering.ordered) {
         ebb_stream_set stream =
-            ebb_stream_bit(entry_of(g, context ? context : g->sync.context, timing));
+            ebb_stream_bit(entry_of(g, context ? context : g->sync.context, ordering));
         block->streams |= stream;
         if (block->from_runtime)
             ebb_block_uses_add(g, block, stream);
@@ -122,27 +123,28 @@ static void free_block(ebb_gpu *g, ebb_gpu_block *block, CUcontext context,
     ebb_block_free(g, block);
 }
 
-bool ebb_driver_mem_free(CUdeviceptr address, ebb_alloc_ordering timing, CUresult *result) {
+bool ebb_driver_mem_free(CUdeviceptr address, ebb_alloc_ordering ordering, CUresult *result) {
     ebb_gpu_block *block;
     CUcontext context = NULL;
     ebb_gpu *g = ebb_the_cuda.framework ? NULL : ebb_gpu_lock_owner(address, &block);
     if (!g) {
-        strike(address, false);
+        uncount(address, false);
         return false;
     }
-    bool served = block->from_runtime && block->address == address, capturing = g->captures.count;
+    bool from_runtime = block->from_runtime && block->address == address,
+         capturing = g->captures.count;
     ebb_gpu_unlock(g);
-    *result = prepare_to_free(g, timing, served && !capturing, &context);
+    *result = prepare_to_free(g, ordering, from_runtime && !capturing, &context);
     if (*result != CUDA_SUCCESS)
         return true;
     ebb_gpu_lock(g);
     block = ebb_block_at(g, address);
-    if (block && capturing && !timing.ordered)
+    if (block && capturing && !ordering.ordered)
         block->streams = EBB_ALL_STREAMS;
     if (block)
-        free_block(g, block, context, timing);
+        free_block(g, block, context, ordering);
     ebb_gpu_unlock(g);
-    return served;
+    return from_runtime;
 }
 
 bool ebb_driver_mem_export(CUdeviceptr address, const char *call) {

@@ -5,10 +5,11 @@
 
 #include <time.h>
 
-/* An event that has lost its place in the table, or is another GPU's, is taken for a blocker. */
+/* A wait for an event that has been evicted from the table, or that is another GPU's, counts as a
+ * host dependency. */
 enum { EVENT_BITS = 10 };
 
-static ebb_user_event *place_of(ebb_gpu *g, CUevent event) {
+static ebb_user_event *slot_of(ebb_gpu *g, CUevent event) {
     if (!g->events)
         g->events = EBB_NEW(ebb_user_event, 1 << EVENT_BITS);
     return &g->events[(uintptr_t)event * EBB_ROLLING_HASH_BASE >> (64 - EVENT_BITS)];
@@ -17,11 +18,11 @@ static ebb_user_event *place_of(ebb_gpu *g, CUevent event) {
 typedef void stream_note(ebb_gpu *g, ebb_stream_state *stream, CUevent event);
 
 static void note_record(ebb_gpu *g, ebb_stream_state *stream, CUevent event) {
-    *place_of(g, event) = (ebb_user_event){event, stream->deps};
+    *slot_of(g, event) = (ebb_user_event){event, stream->deps};
 }
 
 static void note_wait(ebb_gpu *g, ebb_stream_state *stream, CUevent event) {
-    const ebb_user_event *recorded = event ? place_of(g, event) : NULL;
+    const ebb_user_event *recorded = event ? slot_of(g, event) : NULL;
     if (recorded && recorded->event == event)
         ebb_tracker_inherit_deps(&g->sync.tracker, stream, &recorded->behind);
     else
@@ -42,8 +43,8 @@ static uint32_t note_call(ebb_gpu *g, const ebb_stream_call *call) {
     return entry;
 }
 
-/* The mark that should have gone before such a call lands behind it. Whoever waits for that mark
- * waits for more than it needs, and never for less. */
+/* The fence that should have preceded a deferred call is recorded after it. Whoever waits for that
+ * fence waits for more than it needs, and never for less. */
 void ebb_gpu_apply_deferred_calls(ebb_gpu *g) {
     ebb_stream_call *oldest = NULL;
     for (ebb_stream_call *call = atomic_exchange(&g->deferred_calls, NULL), *next; call;
@@ -60,21 +61,21 @@ void ebb_gpu_apply_deferred_calls(ebb_gpu *g) {
     }
 }
 
-static void note_later(ebb_gpu *g, const ebb_stream_call *call) {
-    ebb_stream_call *late = EBB_NEW(ebb_stream_call, 1);
-    *late = *call;
-    while (!atomic_compare_exchange_weak(&g->deferred_calls, &late->next, late))
+static void defer_call(ebb_gpu *g, const ebb_stream_call *call) {
+    ebb_stream_call *deferred = EBB_NEW(ebb_stream_call, 1);
+    *deferred = *call;
+    while (!atomic_compare_exchange_weak(&g->deferred_calls, &deferred->next, deferred))
         continue;
 }
 
-/* The lock's holder may be waiting for work that this thread is about to release. */
-static bool lock_if_soon(ebb_gpu *g) {
-    enum { PATIENCE_NS = 20000000, SECOND_NS = 1000000000 };
+/* The lock's holder may be waiting for GPU work that this very call would unblock. */
+static bool lock_with_timeout(ebb_gpu *g) {
+    enum { TIMEOUT_NS = 20000000, SECOND_NS = 1000000000 };
     if (pthread_mutex_trylock(&g->lock) != 0) {
         struct timespec until;
         clock_gettime(CLOCK_REALTIME, &until);
-        until.tv_sec += (until.tv_nsec + PATIENCE_NS) / SECOND_NS;
-        until.tv_nsec = (until.tv_nsec + PATIENCE_NS) % SECOND_NS;
+        until.tv_sec += (until.tv_nsec + TIMEOUT_NS) / SECOND_NS;
+        until.tv_nsec = (until.tv_nsec + TIMEOUT_NS) % SECOND_NS;
         if (g->deferred_calls || pthread_mutex_timedlock(&g->lock, &until) != 0)
             return false;
     }
@@ -90,9 +91,9 @@ static ebb_gpu *gpu_with(CUcontext context) {
     return NULL;
 }
 
-/* The call is counted as a launch is, so that no mark is taken to follow it before it does. */
-static CUresult forward_noting(const ebb_hook *hook, const ebb_word *a, stream_note *note,
-                               CUevent event) {
+/* The call counts as a launch in progress, so that no fence is assumed to cover it too early. */
+static CUresult track_and_forward(const ebb_hook *hook, const ebb_word *a, stream_note *note,
+                                  CUevent event) {
     CUstream handle = (CUstream)a[hook->stream];
     CUcontext context = NULL;
     bool known = ebb_the_cuda.running && ebb_context_of(handle, &context) == CUDA_SUCCESS;
@@ -101,34 +102,34 @@ static CUresult forward_noting(const ebb_hook *hook, const ebb_word *a, stream_n
         return ebb_forward(hook, a);
     ebb_stream_call call = {NULL, note, ebb_stream_key_of(context, handle, hook->per_thread),
                             event};
-    atomic_uint *launching = NULL;
-    bool locked = lock_if_soon(g);
+    atomic_uint *in_progress = NULL;
+    bool locked = lock_with_timeout(g);
     if (locked && g->open && !g->captures.count) {
-        launching = &g->sync.tracker.launches_in_progress[note_call(g, &call) % EBB_STREAM_BITS];
-        atomic_fetch_add(launching, 1);
+        in_progress = &g->sync.tracker.launches_in_progress[note_call(g, &call) % EBB_STREAM_BITS];
+        atomic_fetch_add(in_progress, 1);
     }
     if (locked)
         ebb_gpu_unlock(g);
     CUresult result = ebb_forward(hook, a);
-    if (launching)
-        atomic_fetch_sub(launching, 1);
+    if (in_progress)
+        atomic_fetch_sub(in_progress, 1);
     if (!locked && result == CUDA_SUCCESS)
-        note_later(g, &call);
+        defer_call(g, &call);
     return result;
 }
 
 CUresult ebb_on_event_record(const ebb_hook *hook, ebb_word *a) {
-    return ebb_any_host_dep ? forward_noting(hook, a, note_record, (CUevent)a[0])
+    return ebb_any_host_dep ? track_and_forward(hook, a, note_record, (CUevent)a[0])
                             : ebb_forward(hook, a);
 }
 
 CUresult ebb_on_event_wait(const ebb_hook *hook, ebb_word *a) {
-    return ebb_any_host_dep ? forward_noting(hook, a, note_wait, (CUevent)a[1])
+    return ebb_any_host_dep ? track_and_forward(hook, a, note_wait, (CUevent)a[1])
                             : ebb_forward(hook, a);
 }
 
 CUresult ebb_on_host_dep(const ebb_hook *hook, ebb_word *a) {
-    return forward_noting(hook, a, note_wait, NULL);
+    return track_and_forward(hook, a, note_wait, NULL);
 }
 
 void ebb_expect_host_dep(CUstream stream) {

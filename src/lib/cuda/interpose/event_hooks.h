@@ -19,8 +19,8 @@ typedef struct ebb_gpu ebb_gpu;
 /* Under the lock. It may add entries to the timeline. */
 void ebb_gpu_apply_deferred_calls(ebb_gpu *gpu);
 
-/* A blocker is about to be queued on the stream. Its GPU is opened now if it has had no block yet,
- * or the blocker would go unseen. This takes the lock. */
+/* Call before queueing a host dependency on the stream. Opens its GPU if that has had no block yet,
+ * so that the dependency is tracked. Takes the GPU's lock. */
 void ebb_expect_host_dep(CUstream stream);
 
 #endif

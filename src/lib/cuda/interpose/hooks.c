@@ -30,41 +30,41 @@ CUresult ebb_on_init(const ebb_hook *hook, ebb_word *a) {
     return result;
 }
 
-static CUstream stream_of(const ebb_hook *hook, const ebb_word *a) {
+static CUstream ebb_hook_stream(const ebb_hook *hook, const ebb_word *a) {
     return hook->stream == EBB_NO_STREAM ? NULL : (CUstream)a[hook->stream];
 }
 
-static CUstream named_stream(const ebb_hook *hook, const ebb_word *a) {
-    CUstream stream = stream_of(hook, a);
+static CUstream ebb_hook_explicit_stream(const ebb_hook *hook, const ebb_word *a) {
+    CUstream stream = ebb_hook_stream(hook, a);
     return stream || !hook->per_thread ? stream : CU_STREAM_PER_THREAD;
 }
 
-static CUresult pass(const ebb_hook *hook, const ebb_word *a, ebb_gpu_launch *work) {
-    work->name = hook->name;
-    work->stream = stream_of(hook, a);
-    work->per_thread = hook->per_thread;
-    CUresult result = ebb_launch_begin(work);
+static CUresult ebb_hook_launch(const ebb_hook *hook, const ebb_word *a, ebb_gpu_launch *launch) {
+    launch->name = hook->name;
+    launch->stream = ebb_hook_stream(hook, a);
+    launch->per_thread = hook->per_thread;
+    CUresult result = ebb_launch_begin(launch);
     if (result != CUDA_SUCCESS)
         return result;
     result = ebb_forward(hook, a);
-    ebb_launch_end(work);
+    ebb_launch_end(launch);
     return result;
 }
 
 CUresult ebb_on_launch(const ebb_hook *hook, ebb_word *a) {
-    return pass(hook, a,
-                &(ebb_gpu_launch){EBB_LAUNCH_KERNEL, .function = (void *)a[0], (void **)a[9],
-                                  (void **)a[10]});
+    return ebb_hook_launch(hook, a,
+                           &(ebb_gpu_launch){EBB_LAUNCH_KERNEL, .function = (void *)a[0],
+                                             (void **)a[9], (void **)a[10]});
 }
 
 CUresult ebb_on_launch_cooperative(const ebb_hook *hook, ebb_word *a) {
-    return pass(hook, a,
-                &(ebb_gpu_launch){EBB_LAUNCH_KERNEL, .function = (void *)a[0], (void **)a[9]});
+    return ebb_hook_launch(
+        hook, a, &(ebb_gpu_launch){EBB_LAUNCH_KERNEL, .function = (void *)a[0], (void **)a[9]});
 }
 
-/* A dependent launch starts before the kernel ahead of it ends, and a grid that is already running
- * need not see what that one writes through another address of the same page. */
-static CUresult launch_in_turn(const ebb_hook *hook, ebb_word *a) {
+/* A programmatic dependent launch starts before the previous kernel ends, and may miss what that
+ * kernel writes through another address of the same page. This launches without that attribute. */
+static CUresult launch_serialized(const ebb_hook *hook, ebb_word *a) {
     CUlaunchConfig config = *(const CUlaunchConfig *)a[0];
     CUlaunchAttribute *attributes = EBB_NEW(CUlaunchAttribute, config.numAttrs);
     for (unsigned i = 0; i < config.numAttrs; i++) {
@@ -83,37 +83,37 @@ CUresult ebb_on_launch_ex(const ebb_hook *hook, ebb_word *a) {
     const CUlaunchConfig *config = (const CUlaunchConfig *)a[0];
     if (!config)
         return ebb_forward(hook, a);
-    ebb_gpu_launch work = {EBB_LAUNCH_KERNEL,     hook->name,   config->hStream,
-                           hook->per_thread,      (void *)a[1], (void **)a[2],
-                           .extra = (void **)a[3]};
-    CUresult result = ebb_launch_begin(&work);
+    ebb_gpu_launch launch = {EBB_LAUNCH_KERNEL,     hook->name,   config->hStream,
+                             hook->per_thread,      (void *)a[1], (void **)a[2],
+                             .extra = (void **)a[3]};
+    CUresult result = ebb_launch_begin(&launch);
     if (result != CUDA_SUCCESS)
         return result;
-    result = work.after_reuse && config->numAttrs && config->attrs ? launch_in_turn(hook, a)
-                                                                   : ebb_forward(hook, a);
-    ebb_launch_end(&work);
+    result = launch.after_reuse && config->numAttrs && config->attrs ? launch_serialized(hook, a)
+                                                                     : ebb_forward(hook, a);
+    ebb_launch_end(&launch);
     return result;
 }
 
 CUresult ebb_on_launch_graph(const ebb_hook *hook, ebb_word *a) {
-    return pass(hook, a, &(ebb_gpu_launch){.kind = EBB_LAUNCH_GRAPH});
+    return ebb_hook_launch(hook, a, &(ebb_gpu_launch){.kind = EBB_LAUNCH_GRAPH});
 }
 
 CUresult ebb_on_unknown(const ebb_hook *hook, ebb_word *a) {
-    return pass(hook, a, &(ebb_gpu_launch){.kind = EBB_LAUNCH_UNKNOWN});
+    return ebb_hook_launch(hook, a, &(ebb_gpu_launch){.kind = EBB_LAUNCH_UNKNOWN});
 }
 
 CUresult ebb_on_transfer(const ebb_hook *hook, ebb_word *a) {
-    ebb_gpu_launch work = {.kind = EBB_LAUNCH_TRANSFER};
+    ebb_gpu_launch launch = {.kind = EBB_LAUNCH_TRANSFER};
     size_t count = hook->count ? a[hook->count - 1] : 1, found = 0;
     count = hook->narrow_count ? (unsigned)count : count;
     for (unsigned left = hook->addresses | hook->arrays; left; left &= left - 1, found++) {
         const ebb_word *word = &a[__builtin_ctz(left)];
-        work.operands[found].bytes = hook->arrays ? (const void *)*word : word;
-        work.operands[found].size_bytes = hook->arrays ? count * hook->item_bytes : sizeof *word;
-        work.operands[found].sure = hook->item_bytes <= sizeof *word;
+        launch.operands[found].bytes = hook->arrays ? (const void *)*word : word;
+        launch.operands[found].size_bytes = hook->arrays ? count * hook->item_bytes : sizeof *word;
+        launch.operands[found].is_direct_arg = hook->item_bytes <= sizeof *word;
     }
-    return pass(hook, a, &work);
+    return ebb_hook_launch(hook, a, &launch);
 }
 
 CUresult ebb_on_upload(const ebb_hook *hook, ebb_word *a) {
@@ -149,27 +149,27 @@ CUresult ebb_on_copy_batch(const ebb_hook *hook, ebb_word *a) {
     return result == CUDA_SUCCESS ? ebb_on_transfer(hook, a) : result;
 }
 
-/* The driver finds a way between any two GPUs for cuMemAlloc's memory; but for mappings that the
- * stream's GPU has no access to, only if it is asked for a peer copy. */
+/* The driver copies between any two GPUs for memory from cuMemAlloc. For mappings that the stream's
+ * GPU cannot access, it does so only in a peer copy. */
 static CUresult copy_between(const ebb_hook *hook, ebb_word *a, ebb_handler *otherwise) {
     ebb_gpu_set open = ebb_the_cuda.running ? ebb_the_cuda.open : 0;
     const ebb_gpu *to = open & (open - 1) ? ebb_gpu_that_allocated(a[0]) : NULL;
     const ebb_gpu *from = to ? ebb_gpu_that_allocated(a[1]) : NULL;
     if (!from)
         return otherwise(hook, a);
-    ebb_gpu_launch work = {EBB_LAUNCH_TRANSFER, hook->name, stream_of(hook, a), hook->per_thread,
-                           .operands = {{a, 2 * sizeof *a, true}}};
-    CUresult result = ebb_launch_begin(&work);
+    ebb_gpu_launch launch = {EBB_LAUNCH_TRANSFER, hook->name, ebb_hook_stream(hook, a),
+                             hook->per_thread, .operands = {{a, 2 * sizeof *a, true}}};
+    CUresult result = ebb_launch_begin(&launch);
     if (result != CUDA_SUCCESS)
         return result;
-    if (ebb_peers_allow(to, work.device) && ebb_peers_allow(from, work.device))
+    if (ebb_peers_allow(to, launch.device) && ebb_peers_allow(from, launch.device))
         result = ebb_forward(hook, a);
     else if (hook->stream == EBB_NO_STREAM && !hook->per_thread)
         result = ebb_cu.cuMemcpyPeer(a[0], to->sync.context, a[1], from->sync.context, a[2]);
     else
         result = ebb_cu.cuMemcpyPeerAsync(a[0], to->sync.context, a[1], from->sync.context, a[2],
-                                          named_stream(hook, a));
-    ebb_launch_end(&work);
+                                          ebb_hook_explicit_stream(hook, a));
+    ebb_launch_end(&launch);
     return result;
 }
 
@@ -181,43 +181,43 @@ CUresult ebb_on_device_copy(const ebb_hook *hook, ebb_word *a) {
     return copy_between(hook, a, ebb_on_transfer);
 }
 
-static ebb_alloc_ordering timing_of(const ebb_hook *hook, const ebb_word *a) {
+static ebb_alloc_ordering ordering_of(const ebb_hook *hook, const ebb_word *a) {
     return (ebb_alloc_ordering){hook->stream != EBB_NO_STREAM, hook->per_thread,
-                                stream_of(hook, a)};
+                                ebb_hook_stream(hook, a)};
 }
 
 CUresult ebb_on_alloc(const ebb_hook *hook, ebb_word *a) {
     CUdeviceptr *address = (CUdeviceptr *)a[0];
-    ebb_alloc_ordering timing = timing_of(hook, a);
+    ebb_alloc_ordering ordering = ordering_of(hook, a);
     CUresult result;
-    if (ebb_driver_mem_alloc(address, a[1], timing, &result))
+    if (ebb_driver_mem_alloc(address, a[1], ordering, &result))
         return result;
     result = ebb_forward(hook, a);
     if (result == CUDA_SUCCESS && a[1])
-        ebb_driver_mem_note_alloc(*address, a[1], timing, true);
+        ebb_driver_mem_note_alloc(*address, a[1], ordering, true);
     return result;
 }
 
 CUresult ebb_on_alloc_pitch(const ebb_hook *hook, ebb_word *a) {
     CUdeviceptr *address = (CUdeviceptr *)a[0];
     size_t *pitch = (size_t *)a[1], own_pitch = ebb_round_up(a[2], PITCH_BYTES), size_bytes;
-    ebb_alloc_ordering timing = timing_of(hook, a);
+    ebb_alloc_ordering ordering = ordering_of(hook, a);
     CUresult result;
     if (pitch && !__builtin_mul_overflow(own_pitch, a[3], &size_bytes) &&
-        ebb_driver_mem_alloc(address, size_bytes, timing, &result)) {
+        ebb_driver_mem_alloc(address, size_bytes, ordering, &result)) {
         *pitch = own_pitch;
         return result;
     }
     result = ebb_forward(hook, a);
     if (result == CUDA_SUCCESS && pitch)
-        ebb_driver_mem_note_alloc(*address, *pitch * a[3], timing, true);
+        ebb_driver_mem_note_alloc(*address, *pitch * a[3], ordering, true);
     return result;
 }
 
 CUresult ebb_on_alloc_other(const ebb_hook *hook, ebb_word *a) {
     CUresult result = ebb_forward(hook, a);
     if (result == CUDA_SUCCESS && a[1])
-        ebb_driver_mem_note_alloc(*(const CUdeviceptr *)a[0], a[1], timing_of(hook, a), false);
+        ebb_driver_mem_note_alloc(*(const CUdeviceptr *)a[0], a[1], ordering_of(hook, a), false);
     return result;
 }
 
@@ -230,7 +230,7 @@ CUresult ebb_on_alloc_pinned(const ebb_hook *hook, ebb_word *a) {
 
 CUresult ebb_on_free(const ebb_hook *hook, ebb_word *a) {
     CUresult result;
-    return ebb_driver_mem_free(a[0], timing_of(hook, a), &result) ? result : ebb_forward(hook, a);
+    return ebb_driver_mem_free(a[0], ordering_of(hook, a), &result) ? result : ebb_forward(hook, a);
 }
 
 CUresult ebb_on_create(const ebb_hook *hook, ebb_word *a) {
@@ -256,7 +256,8 @@ CUresult ebb_on_tensor_map(const ebb_hook *hook, ebb_word *a) {
     return ebb_forward(hook, a);
 }
 
-/* A kernel that reads a texture is given no address, so no scan finds the block under it. */
+/* A kernel that reads a texture is given no address, so scanning its arguments cannot find the
+ * block. */
 CUresult ebb_on_texture_object(const ebb_hook *hook, ebb_word *a) {
     const CUDA_RESOURCE_DESC *resource = (const CUDA_RESOURCE_DESC *)a[1];
     if (resource && resource->resType == CU_RESOURCE_TYPE_LINEAR)
@@ -283,7 +284,7 @@ CUresult ebb_on_peer(const ebb_hook *hook, ebb_word *a) {
     return g ? ebb_peers_grant(g, peer) : CUDA_SUCCESS;
 }
 
-/* cuMemAllocAsync's memory would have come from a pool. */
+/* We replace cuMemAllocAsync, so access granted to its pool must apply to our pages. */
 CUresult ebb_on_pool_access(const ebb_hook *hook, ebb_word *a) {
     const CUmemAccessDesc *accesses = (const CUmemAccessDesc *)a[1];
     CUresult result = ebb_forward(hook, a);
@@ -294,17 +295,17 @@ CUresult ebb_on_pool_access(const ebb_hook *hook, ebb_word *a) {
 }
 
 CUresult ebb_on_capture_begin(const ebb_hook *hook, ebb_word *a) {
-    if (!ebb_capture_begin(named_stream(hook, a)))
+    if (!ebb_capture_begin(ebb_hook_explicit_stream(hook, a)))
         return ebb_driver_alloc_error();
     CUresult result = ebb_forward(hook, a);
     if (result != CUDA_SUCCESS)
-        ebb_capture_check_ended(named_stream(hook, a), false);
+        ebb_capture_check_ended(ebb_hook_explicit_stream(hook, a), false);
     return result;
 }
 
 CUresult ebb_on_capture_end(const ebb_hook *hook, ebb_word *a) {
     CUresult result = ebb_forward(hook, a);
-    ebb_capture_check_ended(named_stream(hook, a), result == CUDA_SUCCESS);
+    ebb_capture_check_ended(ebb_hook_explicit_stream(hook, a), result == CUDA_SUCCESS);
     return result;
 }
 
@@ -328,7 +329,7 @@ CUresult ebb_on_unload(const ebb_hook *hook, ebb_word *a) {
     return ebb_forward(hook, a);
 }
 
-/* A reset is of a device's primary context. */
+/* A reset destroys the device's primary context. */
 static CUresult end_context(const ebb_hook *hook, ebb_word *a, bool resetting) {
     EBB_EACH_GPU (g, ebb_the_cuda.open) {
         if (resetting ? g->primary && (CUdevice)a[0] == g->device

@@ -1,5 +1,6 @@
-/* A wrapper's job. Every function that we wrap takes only integers and pointers, so one wrapper
- * that passes on sixteen words fits them all; those that the caller did not give are never used. */
+/* The description of a wrapped driver function, and the handlers that run in its place. Every such
+ * function takes only integers and pointers, so one wrapper that forwards sixteen words fits them
+ * all. Words that the caller did not pass are never used. */
 #ifndef EBB_LIB_CUDA_INTERPOSE_HOOKS_H
 #define EBB_LIB_CUDA_INTERPOSE_HOOKS_H
 
@@ -17,20 +18,20 @@ struct ebb_hook {
     const char *name;
     void *wrapper;
     ebb_handler *handle;
-    bool per_thread;    /* a NULL stream means the thread's own */
-    int stream;         /* the argument that is one */
+    bool per_thread;    /* a NULL stream means the per-thread stream */
+    int stream;         /* the index of the stream argument */
     unsigned addresses; /* a bit for each argument that is a device address */
-    unsigned arrays;    /* or that points to structs, or to addresses */
-    size_t item_bytes;  /* of each of those */
-    int count;          /* 1 + the argument that says how many; 0 if there is one */
-    bool narrow_count;  /* that is an unsigned int */
+    unsigned arrays;    /* the same, for pointers to structs or to addresses */
+    size_t item_bytes;  /* the size of each of those */
+    int count;          /* 1 + the index of the count argument; 0 for one item */
+    bool narrow_count;  /* the count is an unsigned int */
     void *_Atomic real;
 };
 
-/* Calls the driver's own function. */
+/* Calls the real function. */
 CUresult ebb_forward(const ebb_hook *hook, const ebb_word *words);
 
-/* These run whether or not the process's GPUs are being recorded or run. */
+/* These run even when nothing is being recorded or allocated on a GPU. */
 ebb_handler ebb_on_get_proc_address, ebb_on_host_register, ebb_on_host_unregister, ebb_on_init;
 
 ebb_handler ebb_on_launch, ebb_on_launch_cooperative, ebb_on_launch_ex, ebb_on_launch_graph,

@@ -1,8 +1,7 @@
-/* Host memory that the program registers. The driver pins its pages, and the GPU goes on using
- * those wherever their address leads later. So any of it that lies in a host block is lent
- * meanwhile.
+/* Hooks for cuMemHostRegister and cudaHostRegister. The GPU keeps using the registered physical
+ * pages even if their address is remapped, so a host block is pinned while it is registered.
  *
- * Pageable memory needs nothing: the driver copies it through a buffer of its own, with the CPU. */
+ * Pageable memory needs nothing: the driver copies it through a staging buffer, with the CPU. */
 #include "base/alloc.h"
 #include "base/symbol_redirect.h"
 #include "ebbtide/ebbtide.h"
@@ -18,7 +17,7 @@ typedef struct {
 } registration;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static EBB_VEC(registration) registered; /* since unregistering gives no size */
+static EBB_VEC(registration) registered; /* because unregistering passes no size */
 
 static void remember(registration one) {
     pthread_mutex_lock(&lock);
@@ -39,11 +38,12 @@ static registration forget(const void *address) {
     return found;
 }
 
-/* The driver's calls and the runtime's are alike, and both give 0 for success. */
+/* The driver's and the CUDA runtime's functions have the same signatures, and return 0 on
+ * success. */
 typedef int register_call(const void *address, size_t size_bytes, unsigned flags);
 typedef int unregister_call(const void *address);
 
-static int lend_and_register(register_call *real, registration wanted, unsigned flags) {
+static int pin_and_register(register_call *real, registration wanted, unsigned flags) {
     ebb_lend_to_device(wanted.address, wanted.size_bytes);
     int result = real(wanted.address, wanted.size_bytes, flags);
     if (result != 0) {
@@ -55,8 +55,9 @@ static int lend_and_register(register_call *real, registration wanted, unsigned 
     return 0;
 }
 
-/* It is forgotten first, since another thread may register the address as soon as it is free. */
-static int unregister_and_take_back(unregister_call *real, const void *address) {
+/* The entry is removed first, since another thread may register the address as soon as it is
+ * free. */
+static int unregister_and_unpin(unregister_call *real, const void *address) {
     registration known = forget(address);
     int result = real(address);
     if (known.size_bytes && result == 0)
@@ -68,11 +69,11 @@ static int unregister_and_take_back(unregister_call *real, const void *address) 
 
 CUresult ebb_on_host_register(const ebb_hook *hook, ebb_word *a) {
     registration wanted = {(const void *)a[0], a[1]};
-    return (CUresult)lend_and_register((register_call *)hook->real, wanted, (unsigned)a[2]);
+    return (CUresult)pin_and_register((register_call *)hook->real, wanted, (unsigned)a[2]);
 }
 
 CUresult ebb_on_host_unregister(const ebb_hook *hook, ebb_word *a) {
-    return (CUresult)unregister_and_take_back((unregister_call *)hook->real, (const void *)a[0]);
+    return (CUresult)unregister_and_unpin((unregister_call *)hook->real, (const void *)a[0]);
 }
 
 static register_call runtime_register;
@@ -82,17 +83,17 @@ static ebb_redirection runtime[] = {{"cudaHostRegister", (void *)runtime_registe
                                     {"cudaHostUnregister", (void *)runtime_unregister, NULL}};
 
 static int runtime_register(const void *address, size_t size_bytes, unsigned flags) {
-    return lend_and_register((register_call *)runtime[0].real, (registration){address, size_bytes},
-                             flags);
+    return pin_and_register((register_call *)runtime[0].real, (registration){address, size_bytes},
+                            flags);
 }
 
 static int runtime_unregister(const void *address) {
-    return unregister_and_take_back((unregister_call *)runtime[1].real, address);
+    return unregister_and_unpin((unregister_call *)runtime[1].real, address);
 }
 
-/* Without the preload the driver's calls are not seen, but a plan for the host may still be run. A
- * framework has loaded its CUDA runtime by the time that it loads this library. */
-__attribute__((constructor)) static void follow_runtime(void) {
+/* Without LD_PRELOAD we do not see driver calls, but a plan for the host may still run. A framework
+ * has loaded its CUDA runtime before it loads this library. */
+__attribute__((constructor)) static void redirect_cuda_runtime(void) {
     if (!ebb_is_preloaded())
         ebb_redirect(runtime, EBB_LENGTH(runtime));
 }

@@ -1,6 +1,6 @@
-/* NCCL's collectives as ops. Its kernels read their operands from a queue in device memory, where
- * no scan finds them, and within a group they are launched only at the end. So the buffers are
- * learnt from the calls, and kept.
+/* NCCL's kernels read their operands from a queue in device memory, so scanning their arguments
+ * finds nothing, and within a group they are launched only at the end. So the buffers are taken
+ * from the calls, and never swapped.
  *
  * Each function takes only integers and pointers, at most eight. */
 #include "lib/cuda/interpose/nccl_hooks.h"
@@ -25,7 +25,7 @@ struct call {
     const char *name;
     nccl_function *wrapper;
     int (*handle)(const call *self, const ebb_word *words);
-    int read, written, stream; /* the arguments that are these */
+    int read, written, stream; /* argument indexes */
     void *_Atomic real;
 };
 
@@ -67,8 +67,8 @@ static int reduction(const call *self, const ebb_word *words) {
     return forward(self, words);
 }
 
-/* A network card would go on using the pages that were under a registered buffer. Registering only
- * saves a copy, and NCCL itself gives a null handle when it is switched off. */
+/* A network card would keep using the physical pages of a registered buffer. Registering only saves
+ * a copy, and NCCL itself returns a null handle when the feature is off. */
 static int registration(const call *self, const ebb_word *words) {
     const void *buffer = (const void *)words[self->read];
     ebb_cuda_keep(buffer);

@@ -1,5 +1,5 @@
-/* Questions about an address in one of the runtime's blocks. The driver would answer for the page
- * under it, which may be the host's or unmapped until the launch that the caller is preparing. */
+/* Hooks for queries about an address in one of the runtime's blocks. The driver would describe the
+ * page under it, which may be in host memory or unmapped until the block's next launch. */
 #include "ebbtide/cuda.h"
 #include "lib/cuda/interpose/hooks.h"
 #include "lib/cuda/tracking/peer_access.h"

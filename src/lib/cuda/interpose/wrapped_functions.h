@@ -20,7 +20,7 @@
 #define ARG(number) (1U << (number))
 #define NO_STREAM EBB_NO_STREAM
 
-/* With its twin, for which a NULL stream is the thread's own. */
+/* Also wraps the variant in which a NULL stream is the per-thread stream. */
 #define ASYNC(name, ...)                                                                           \
     HOOK(name, __VA_ARGS__, .per_thread = false) HOOK(name##_ptsz, __VA_ARGS__, .per_thread = true)
 #define SYNC(name, handler, ...)                                                                   \

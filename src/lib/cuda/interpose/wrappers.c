@@ -1,4 +1,3 @@
-/* The exported wrappers, and the table that leads from the driver's functions to them. */
 #include "base/alloc.h"
 #include "base/text.h"
 #include "lib/cuda/device/gpu.h"
@@ -34,7 +33,7 @@ enum {
 
 static CUresult dispatch(int number, ebb_word *words);
 
-/* cuda.h has declared these names with their true types, so the symbols are named apart. */
+/* cuda.h declares these names with their real types, so the symbols are defined by asm labels. */
 #define WRAPPER(function, number)                                                                  \
     static CUresult function(WORDS(PARAMETER)) {                                                   \
         return dispatch(number, (ebb_word[]){WORDS(ARGUMENT)});                                    \
@@ -87,7 +86,7 @@ static CUresult dispatch(int number, ebb_word *words) {
     return result;
 }
 
-/* Host functions, and copies between arrays and the host, reach no block. */
+/* Host functions, and copies between CUDA arrays and the host, use no block. */
 static bool may_queue_work(const char *name) {
     static const char *const harmless[] = {"cuLaunchHostFunc", "cuMemcpyAtoH", "cuMemcpyHtoA",
                                            "cuMemcpyAtoA"};

@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-static inline void scan(ebb_gpu_thread *t, const char *bytes, size_t size_bytes, bool sure) {
+static inline void scan(ebb_gpu_thread *t, const char *bytes, size_t size_bytes,
+                        bool is_direct_arg) {
     size_t count = t->candidates.count;
     EBB_RESERVE(t->candidates, count + size_bytes / sizeof(uint64_t));
     uint64_t lowest = t->scan_lowest, span = t->scan_span;
@@ -10,24 +11,24 @@ static inline void scan(ebb_gpu_thread *t, const char *bytes, size_t size_bytes,
     for (size_t at = 0; at + sizeof(uint64_t) <= size_bytes; at += sizeof(uint64_t)) {
         uint64_t word;
         memcpy(&word, bytes + at, sizeof word);
-        found[count] = (ebb_pointer_candidate){word, sure};
+        found[count] = (ebb_pointer_candidate){word, is_direct_arg};
         count += word - lowest < span;
     }
     t->candidates.count = count;
 }
 
 /* Returns whether the arguments could be read. */
-static bool scan_kernel(ebb_gpu_thread *t, const ebb_gpu_launch *work,
+static bool scan_kernel(ebb_gpu_thread *t, const ebb_gpu_launch *launch,
                         const ebb_kernel_info *kernel) {
     const char *buffer = NULL;
     size_t buffer_bytes = 0;
-    for (void **pair = work->extra; pair && pair[0] != CU_LAUNCH_PARAM_END; pair += 2) {
+    for (void **pair = launch->extra; pair && pair[0] != CU_LAUNCH_PARAM_END; pair += 2) {
         if (pair[0] == CU_LAUNCH_PARAM_BUFFER_POINTER)
             buffer = pair[1];
         else if (pair[0] == CU_LAUNCH_PARAM_BUFFER_SIZE && pair[1])
             buffer_bytes = *(const size_t *)pair[1];
     }
-    if (!buffer && !work->parameters)
+    if (!buffer && !launch->parameters)
         return true;
     if (!kernel->known && buffer)
         scan(t, buffer, buffer_bytes, false);
@@ -38,14 +39,14 @@ static bool scan_kernel(ebb_gpu_thread *t, const ebb_gpu_launch *work,
         if (buffer && parameter->offset_bytes + size_bytes > buffer_bytes)
             size_bytes = buffer_bytes - EBB_MIN(buffer_bytes, parameter->offset_bytes);
         const char *bytes =
-            buffer ? buffer + parameter->offset_bytes : work->parameters[parameter->number];
+            buffer ? buffer + parameter->offset_bytes : launch->parameters[parameter->number];
         if (bytes && size_bytes > padding)
             scan(t, bytes + padding, size_bytes - padding, size_bytes == sizeof(uint64_t));
     }
     return true;
 }
 
-bool ebb_scan_arguments(ebb_gpu_thread *t, const ebb_gpu_launch *work,
+bool ebb_scan_arguments(ebb_gpu_thread *t, const ebb_gpu_launch *launch,
                         const ebb_kernel_info *kernel, bool foreign) {
     uint64_t end = ebb_the_cuda.bounds.end, lowest = ebb_the_cuda.bounds.lowest;
     uint64_t pinned_end = foreign ? ebb_the_cuda.pinned.end : 0;
@@ -57,13 +58,14 @@ bool ebb_scan_arguments(ebb_gpu_thread *t, const ebb_gpu_launch *work,
     t->scan_span = end ? end - lowest : 0;
     t->candidates.count = 0;
     if (kernel)
-        return scan_kernel(t, work, kernel);
-    if (work->kind == EBB_LAUNCH_GRAPH)
+        return scan_kernel(t, launch, kernel);
+    if (launch->kind == EBB_LAUNCH_GRAPH)
         return !ebb_the_cuda.built_graphs;
-    for (size_t i = 0; i < EBB_LENGTH(work->operands); i++)
-        if (work->operands[i].bytes)
-            scan(t, work->operands[i].bytes, work->operands[i].size_bytes, work->operands[i].sure);
-    return work->kind != EBB_LAUNCH_UNKNOWN;
+    for (size_t i = 0; i < EBB_LENGTH(launch->operands); i++)
+        if (launch->operands[i].bytes)
+            scan(t, launch->operands[i].bytes, launch->operands[i].size_bytes,
+                 launch->operands[i].is_direct_arg);
+    return launch->kind != EBB_LAUNCH_UNKNOWN;
 }
 
 static ebb_block_hits all_captured(ebb_gpu_thread *t, const ebb_gpu *g) {
@@ -73,19 +75,19 @@ static ebb_block_hits all_captured(ebb_gpu_thread *t, const ebb_gpu *g) {
     return (ebb_block_hits){t->hits.at, t->hits.count};
 }
 
-ebb_block_hits ebb_scan_hits(ebb_gpu_thread *t, const ebb_gpu *g, const ebb_gpu_launch *work) {
-    if (work->kind == EBB_LAUNCH_GRAPH)
+ebb_block_hits ebb_scan_hits(ebb_gpu_thread *t, const ebb_gpu *g, const ebb_gpu_launch *launch) {
+    if (launch->kind == EBB_LAUNCH_GRAPH)
         return all_captured(t, g);
-    size_t clue_count = g->blocks.count ? t->candidates.count : 0, count = 0;
-    EBB_RESERVE(t->hits, clue_count);
-    const ebb_pointer_candidate *clues = t->candidates.at;
+    size_t candidate_count = g->blocks.count ? t->candidates.count : 0, count = 0;
+    EBB_RESERVE(t->hits, candidate_count);
+    const ebb_pointer_candidate *candidates = t->candidates.at;
     ebb_block_hit *found = t->hits.at;
-    for (size_t i = 0; i < clue_count; i++)
-        ebb_gpu_prefetch(g, clues[i].address);
-    for (size_t i = 0; i < clue_count; i++) {
-        ebb_gpu_block *block = ebb_gpu_find(g, clues[i].address);
+    for (size_t i = 0; i < candidate_count; i++)
+        ebb_gpu_prefetch(g, candidates[i].address);
+    for (size_t i = 0; i < candidate_count; i++) {
+        ebb_gpu_block *block = ebb_gpu_find(g, candidates[i].address);
         if (block)
-            found[count++] = (ebb_block_hit){block, clues[i].is_direct_arg};
+            found[count++] = (ebb_block_hit){block, candidates[i].is_direct_arg};
     }
     return (ebb_block_hits){found, count};
 }

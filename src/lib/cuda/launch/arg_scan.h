@@ -1,4 +1,5 @@
-/* Finding the blocks in a call's arguments: every aligned word that lies in one counts. */
+/* Scans a launch's arguments for pointers to blocks. Every aligned word that points into one
+ * counts. */
 #ifndef EBB_LIB_CUDA_LAUNCH_ARG_SCAN_H
 #define EBB_LIB_CUDA_LAUNCH_ARG_SCAN_H
 
@@ -10,14 +11,15 @@ typedef struct {
     size_t count;
 } ebb_block_hits;
 
-/* Fills the thread's clues, with no lock. The kernel is NULL for other work. Those of a foreign
- * launch may also point into pinned memory. Returns whether they are all that the work can be
- * using, but for escaped blocks and what graphs captured. */
-bool ebb_scan_arguments(ebb_gpu_thread *thread, const ebb_gpu_launch *work,
+/* Fills the thread's pointer candidates, with no lock. `kernel` is NULL for other work. For a
+ * foreign launch, pointers into pinned host memory are included. Returns whether the candidates
+ * cover all that the launch can use, apart from escaped blocks and those that graphs captured. */
+bool ebb_scan_arguments(ebb_gpu_thread *thread, const ebb_gpu_launch *launch,
                         const ebb_kernel_info *kernel, bool foreign);
 
-/* What they lead to on one GPU, under its lock. The result is valid until the next call. */
+/* The blocks of one GPU that the candidates point into. Call under its lock. The result is valid
+ * until the next call. */
 ebb_block_hits ebb_scan_hits(ebb_gpu_thread *thread, const ebb_gpu *gpu,
-                             const ebb_gpu_launch *work);
+                             const ebb_gpu_launch *launch);
 
 #endif

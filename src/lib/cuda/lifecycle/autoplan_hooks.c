@@ -5,9 +5,9 @@
 #include "lib/cuda/tracking/blocks.h"
 #include "lib/runtime/settings.h"
 
-/* Leaving a plan waits and maps, which would spoil a capture. */
-static bool lock(ebb_autoplan *pilot) {
-    ebb_gpu *g = pilot->context;
+/* Changing the plan waits and maps, which would invalidate a graph capture. */
+static bool lock(ebb_autoplan *autoplan) {
+    ebb_gpu *g = autoplan->context;
     ebb_gpu_lock(g);
     if (g->open && !g->captures.count)
         return true;
@@ -15,16 +15,16 @@ static bool lock(ebb_autoplan *pilot) {
     return false;
 }
 
-static void unlock(ebb_autoplan *pilot) {
-    ebb_gpu_unlock(pilot->context);
+static void unlock(ebb_autoplan *autoplan) {
+    ebb_gpu_unlock(autoplan->context);
 }
 
-static void take_begun(ebb_autoplan *pilot) {
-    ebb_gpu_record_info(pilot->context);
+static void recording_begun(ebb_autoplan *autoplan) {
+    ebb_gpu_record_info(autoplan->context);
 }
 
-static void record_block(ebb_autoplan *pilot, void *address, uint64_t size_bytes) {
-    const ebb_gpu *g = pilot->context;
+static void record_block(ebb_autoplan *autoplan, void *address, uint64_t size_bytes) {
+    const ebb_gpu *g = autoplan->context;
     const ebb_gpu_block *block = ebb_block_at(g, (uintptr_t)address);
     if (!block)
         return;
@@ -41,29 +41,29 @@ static void record_block(ebb_autoplan *pilot, void *address, uint64_t size_bytes
         ebb_record_device_no_swap(g->device, block->address, EBB_NO_SWAP_ESCAPED);
 }
 
-static void script_changed(ebb_autoplan *pilot) {
-    ebb_gpu_note_plan(pilot->context, pilot->runtime->plan);
+static void plan_changed(ebb_autoplan *autoplan) {
+    ebb_gpu_note_plan(autoplan->context, autoplan->runtime->plan);
 }
 
-static void time_work(ebb_autoplan *pilot, bool on) {
-    (void)pilot;
+static void time_work(ebb_autoplan *autoplan, bool on) {
+    (void)autoplan;
     (on ? ebb_cupti_start : ebb_cupti_stop)();
 }
 
-static void collect_times(ebb_autoplan *pilot) {
-    ebb_gpu *g = pilot->context;
-    if (pilot->waits && lock(pilot)) {
-        ebb_context_guard visit = ebb_driver_enter(g->sync.context);
+static void collect_times(ebb_autoplan *autoplan) {
+    ebb_gpu *g = autoplan->context;
+    if (autoplan->waits && lock(autoplan)) {
+        ebb_context_guard guard = ebb_driver_enter(g->sync.context);
         ebb_sync_try_drain(&g->sync);
-        ebb_driver_leave(visit);
-        unlock(pilot);
+        ebb_driver_leave(guard);
+        unlock(autoplan);
     }
     ebb_cupti_flush();
 }
 
 void ebb_gpu_start_autoplan(ebb_gpu *g) {
-    static const ebb_autoplan_hooks hooks = {lock,           unlock,    record_block, take_begun,
-                                             script_changed, time_work, collect_times};
+    static const ebb_autoplan_hooks hooks = {lock,         unlock,    record_block, recording_begun,
+                                             plan_changed, time_work, collect_times};
     ebb_autoplan_init(&g->autoplan, &g->runtime, &hooks, g, g->device,
                       ebb_settings_get()->planning == EBB_PLANNING_WAIT);
 }

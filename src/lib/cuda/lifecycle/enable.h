@@ -4,10 +4,10 @@
 
 #include "base/error.h"
 
-/* Whether a GPU could be held to a plan or a budget in this process. */
+/* Whether a plan or a budget could be applied to a GPU in this process. */
 ebb_status ebb_cuda_check_enabling(ebb_error *err);
 
-/* The settings have changed, from asking for nothing. */
+/* Call once ebb_enable has changed the settings, which asked for nothing before. */
 void ebb_cuda_enable(void);
 
 #endif

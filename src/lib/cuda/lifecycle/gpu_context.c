@@ -13,28 +13,29 @@
 #define MOST_MARGIN_BYTES (1024 * EBB_MIB)
 enum { FREE_PER_MARGIN = 8 };
 
-static bool has_swaps(const ebb_compiled_plan *script) {
-    EBB_EACH_COMPILED_VARIANT (part, script)
-        for (uint32_t i = 0; i < part->instr_count; i++)
-            if (ebb_compiled_instrs(part)[i].kind == EBB_INSTR_OUT_START)
+static bool has_swaps(const ebb_compiled_plan *plan) {
+    EBB_EACH_COMPILED_VARIANT (variant, plan)
+        for (uint32_t i = 0; i < variant->instr_count; i++)
+            if (ebb_compiled_instrs(variant)[i].kind == EBB_INSTR_OUT_START)
                 return true;
     return false;
 }
 
-/* Pages that had two addresses under an earlier script may have changed hands just now. */
-void ebb_gpu_note_plan(ebb_gpu *g, const ebb_compiled_plan *script) {
-    g->plan_swaps = has_swaps(script);
-    EBB_EACH_COMPILED_VARIANT (part, script)
-        g->has_aliases |= g->plan_swaps || part->windows_bytes;
-    ebb_host_pool_expect_plan(&g->cuda.host_pool, script, g->cuda.vmm.held_bytes);
+/* Pages that had two addresses under an earlier plan may have just been reused, so `has_aliases` is
+ * never cleared. */
+void ebb_gpu_note_plan(ebb_gpu *g, const ebb_compiled_plan *plan) {
+    g->plan_swaps = has_swaps(plan);
+    EBB_EACH_COMPILED_VARIANT (variant, plan)
+        g->has_aliases |= g->plan_swaps || variant->windows_bytes;
+    ebb_host_pool_expect_plan(&g->cuda.host_pool, plan, g->cuda.vmm.held_bytes);
 }
 
-/* Without the interposer nothing can be kept from running, so nothing may move. */
-static ebb_status choose_limits(ebb_gpu *g, const ebb_compiled_plan **script,
-                                uint64_t *budget_bytes, ebb_error *err) {
+/* Without the interposer, launches cannot be made to wait, so no block may move. */
+static ebb_status choose_limits(ebb_gpu *g, const ebb_compiled_plan **plan, uint64_t *budget_bytes,
+                                ebb_error *err) {
     const ebb_settings *settings = ebb_settings_get();
     size_t free_bytes = 0, total_bytes = 0;
-    *script = settings->plans.at[g->device] ? settings->plans.at[g->device] : settings->plan;
+    *plan = settings->plans.at[g->device] ? settings->plans.at[g->device] : settings->plan;
     *budget_bytes = settings->budget_bytes;
     if (!EBB_CU(cuMemGetInfo, &free_bytes, &total_bytes))
         return ebb_driver_fail(err, "learn how much of the GPU is free");
@@ -44,32 +45,32 @@ static ebb_status choose_limits(ebb_gpu *g, const ebb_compiled_plan **script,
     if (!ebb_the_cuda.interposed) {
         ebb_log("warning: blocks are placed, but neither swapped nor held to a budget: "
                 "libebbtide.so was not preloaded; start the program with `ebbtide run`");
-        *script = has_swaps(*script) ? NULL : *script;
+        *plan = has_swaps(*plan) ? NULL : *plan;
         *budget_bytes = total_bytes;
     }
-    return *script ? ebb_compiled_plan_check_budget(*script, *budget_bytes, err) : EBB_OK;
+    return *plan ? ebb_compiled_plan_check_budget(*plan, *budget_bytes, err) : EBB_OK;
 }
 
-static ebb_status start_runtime(ebb_gpu *g, uint64_t granule_bytes, ebb_error *err) {
-    const ebb_compiled_plan *script;
+static ebb_status start_runtime(ebb_gpu *g, uint64_t granularity_bytes, ebb_error *err) {
+    const ebb_compiled_plan *plan;
     uint64_t budget_bytes;
-    EBB_TRY(choose_limits(g, &script, &budget_bytes, err));
+    EBB_TRY(choose_limits(g, &plan, &budget_bytes, err));
     uint64_t page_bytes =
-        script ? script->page_bytes
-               : ebb_page_for_load(granule_bytes, EBB_MIN(budget_bytes, UINT64_C(1) << 38));
-    if (page_bytes % granule_bytes || (script && script->alignment_bytes % EBB_GPU_ALIGNMENT))
+        plan ? plan->page_bytes
+             : ebb_page_for_load(granularity_bytes, EBB_MIN(budget_bytes, UINT64_C(1) << 38));
+    if (page_bytes % granularity_bytes || (plan && plan->alignment_bytes % EBB_GPU_ALIGNMENT))
         return ebb_fail(err, EBB_BAD_INPUT,
                         "the plan's pages of %s do not suit this GPU's, of %s; record on this one",
-                        ebb_size_text(page_bytes).text, ebb_size_text(granule_bytes).text);
-    g->summary = ebb_run_stats_open(g->device);
+                        ebb_size_text(page_bytes).text, ebb_size_text(granularity_bytes).text);
+    g->stats = ebb_run_stats_open(g->device);
     EBB_TRY(ebb_cuda_backend_open(g, page_bytes, err));
-    if (script && script->footprint_bytes >= g->cuda.backend.reserved_bytes)
+    if (plan && plan->footprint_bytes >= g->cuda.backend.reserved_bytes)
         return ebb_fail(err, EBB_BAD_INPUT, "the plan is too large for any GPU");
     if (!ebb_peers_apply_grants(g))
         return ebb_driver_fail(err, "let another GPU use this one's blocks");
     g->cuda.validating = ebb_settings_get()->validating;
-    ebb_gpu_note_plan(g, script);
-    ebb_runtime_init(&g->runtime, &g->cuda.backend, script, budget_bytes, g->summary);
+    ebb_gpu_note_plan(g, plan);
+    ebb_runtime_init(&g->runtime, &g->cuda.backend, plan, budget_bytes, g->stats);
     if (ebb_settings_get()->planning && ebb_the_cuda.interposed)
         ebb_gpu_start_autoplan(g);
     ebb_settings_get()->device_has_budget = true;
@@ -80,13 +81,13 @@ void ebb_gpu_record_info(const ebb_gpu *g) {
     ebb_record_device_info(g->device, g->name, g->granularity_bytes, &g->link);
 }
 
-static void start_recording(ebb_gpu *g, uint64_t granule_bytes) {
+static void start_recording(ebb_gpu *g, uint64_t granularity_bytes) {
     ebb_error err;
     if (!EBB_CU(cuDeviceGetName, g->name, sizeof g->name, g->device))
         snprintf(g->name, sizeof g->name, "unknown");
-    if (ebb_measure_pcie_bandwidth(g->device, granule_bytes, &g->link, &err) != EBB_OK)
+    if (ebb_measure_pcie_bandwidth(g->device, granularity_bytes, &g->link, &err) != EBB_OK)
         ebb_log("warning: %s", err.message);
-    g->granularity_bytes = granule_bytes;
+    g->granularity_bytes = granularity_bytes;
     ebb_gpu_record_info(g);
     if (!ebb_the_cuda.interposed)
         ebb_record_missing_data("libebbtide.so was not preloaded, so no launch was seen");
@@ -114,14 +115,14 @@ static ebb_status choose_context(ebb_gpu *g, CUcontext context, ebb_error *err) 
 
 ebb_status ebb_gpu_open(ebb_gpu *g, CUcontext context, ebb_error *err) {
     EBB_TRY(choose_context(g, context, err));
-    ebb_context_guard visit = ebb_driver_enter(g->sync.context);
-    uint64_t granule_bytes = ebb_vmm_granularity(g->device);
-    ebb_status status = granule_bytes ? EBB_OK : ebb_driver_fail(err, "map the GPU's memory");
-    if (granule_bytes && ebb_the_cuda.recording)
-        start_recording(g, granule_bytes);
-    if (granule_bytes && ebb_the_cuda.running)
-        status = start_runtime(g, granule_bytes, err);
-    ebb_driver_leave(visit);
+    ebb_context_guard guard = ebb_driver_enter(g->sync.context);
+    uint64_t granularity_bytes = ebb_vmm_granularity(g->device);
+    ebb_status status = granularity_bytes ? EBB_OK : ebb_driver_fail(err, "map the GPU's memory");
+    if (granularity_bytes && ebb_the_cuda.recording)
+        start_recording(g, granularity_bytes);
+    if (granularity_bytes && ebb_the_cuda.running)
+        status = start_runtime(g, granularity_bytes, err);
+    ebb_driver_leave(guard);
     EBB_TRY(status);
     int none = -1;
     g->block_cache = EBB_NEW(uint32_t, 1 << EBB_BLOCK_CACHE_BITS);

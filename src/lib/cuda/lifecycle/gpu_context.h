@@ -11,6 +11,6 @@ ebb_status ebb_gpu_open(ebb_gpu *gpu, CUcontext context, ebb_error *err);
 void ebb_gpu_record_info(const ebb_gpu *gpu);
 
 /* The runtime follows this from now on. It may be NULL. */
-void ebb_gpu_note_plan(ebb_gpu *gpu, const ebb_compiled_plan *script);
+void ebb_gpu_note_plan(ebb_gpu *gpu, const ebb_compiled_plan *plan);
 
 #endif

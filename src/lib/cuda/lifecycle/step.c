@@ -12,14 +12,14 @@ void ebb_cuda_end_step_on(int device) {
         ebb_gpu_thread_get()->step_gpus |= ebb_gpu_bit(device);
 }
 
-/* A thread that uses no GPU may be directing those that do; or it may be a worker like them, whose
- * steps are nothing to a GPU that has a thread of its own to mark it. */
-static ebb_gpu_set marked_from_afar(const ebb_gpu_thread *t) {
-    ebb_gpu_set marked = 0;
+/* For a thread that used no GPU. It may be coordinating the threads that do, or be a worker like
+ * them. So its steps apply only to GPUs on which no other thread ends steps. */
+static ebb_gpu_set gpus_without_step_thread(const ebb_gpu_thread *t) {
+    ebb_gpu_set gpus = 0;
     EBB_EACH_GPU (g, ebb_the_cuda.open)
         if (g->step_thread == t || (!g->step_thread && g->active_since_step))
-            marked |= ebb_gpu_bit(g->device);
-    return marked;
+            gpus |= ebb_gpu_bit(g->device);
+    return gpus;
 }
 
 ebb_gpu_set ebb_gpus_ending_step(void) {
@@ -33,10 +33,10 @@ ebb_gpu_set ebb_gpus_ending_step(void) {
     t->step_gpus = t->used_gpus = 0;
     EBB_EACH_GPU (g, own)
         g->step_thread = t;
-    return own ? own : marked_from_afar(t);
+    return own ? own : gpus_without_step_thread(t);
 }
 
-static bool pass_boundary(ebb_gpu *g) {
+static bool end_step(ebb_gpu *g) {
     if (!g->open || ebb_gpu_is_capturing(g, NULL))
         return false;
     EBB_EACH (block, g->blocks)
@@ -46,13 +46,13 @@ static bool pass_boundary(ebb_gpu *g) {
         ebb_runtime_step(&g->runtime);
     g->step_count++;
     g->active_since_step = false;
-    ebb_gpu_note_usage(g, !(g->step_count & (g->step_count - 1))); /* asking is slow */
+    ebb_gpu_note_usage(g, !(g->step_count & (g->step_count - 1))); /* querying the driver is slow */
     ebb_gpu_note_fault(g);
     return true;
 }
 
-/* A program that is killed loses the times that CUPTI has not handed over. But asking for them
- * wakes its thread and waits for it, which short steps would feel. */
+/* A killed program loses the records that CUPTI has not delivered. But a flush wakes CUPTI's thread
+ * and waits for it, which would slow short steps. */
 static bool is_flush_due(void) {
     enum { FIRST_FLUSHES = 8, FLUSH_INTERVAL_NS = 50000000 };
     static _Atomic int64_t flushed_ns, flushes;
@@ -65,13 +65,13 @@ static bool is_flush_due(void) {
 }
 
 void ebb_gpus_step(ebb_gpu_set gpus) {
-    bool passed = false;
+    bool ended = false;
     EBB_EACH_GPU (g, gpus) {
         ebb_autoplan_poll(&g->autoplan, true);
         ebb_gpu_lock(g);
-        passed |= pass_boundary(g);
+        ended |= end_step(g);
         ebb_gpu_unlock(g);
     }
-    if (passed && ebb_the_cuda.recording && ebb_the_cuda.interposed && is_flush_due())
+    if (ended && ebb_the_cuda.recording && ebb_the_cuda.interposed && is_flush_due())
         ebb_cupti_flush();
 }

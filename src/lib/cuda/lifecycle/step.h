@@ -4,7 +4,7 @@
 
 #include "protocol/gpu.h"
 
-/* Those whose step the calling thread's mark ends. Called once for each mark. */
+/* The GPUs on which the calling thread's ebb_step ends a step. Call once for each ebb_step. */
 ebb_gpu_set ebb_gpus_ending_step(void);
 
 void ebb_gpus_step(ebb_gpu_set gpus);

@@ -8,9 +8,9 @@
 
 enum { SAMPLE_BYTES = 4096 };
 
-#define MIRROR_BYTES (UINT64_C(1) << 41)
+#define RESERVED_BYTES (UINT64_C(1) << 41)
 
-/* Made at a time. Whoever is short of pages, or is exiting, waits for one piece. */
+/* Allocated at a time. A thread that needs pages, or is exiting, waits for at most one piece. */
 #define PIECE_BYTES (128 * EBB_MIB)
 
 static bool allow_access(const ebb_host_page_alloc *p, CUdeviceptr address, size_t count) {
@@ -34,7 +34,7 @@ static void drop_handle(const ebb_host_page_alloc *p, const ebb_host_page *page)
     ebb_cu.cuMemRelease(page->handle);
 }
 
-/* This and the next make all of the pages from number `first` on, or none. */
+/* This and the next allocate `count` pages, numbered from `first`: all or none. */
 static bool make_handles(const ebb_host_page_alloc *p, size_t first, size_t count,
                          ebb_host_page *pages) {
     size_t done = 0;
@@ -63,7 +63,7 @@ static bool make_pages(const ebb_host_page_alloc *p, size_t first, size_t count,
     return true;
 }
 
-/* The lock is held, but not meanwhile. */
+/* Call under the lock, which it releases while it allocates. */
 static bool add_pages(ebb_host_page_alloc *p, size_t count) {
     size_t first = p->made_count;
     ebb_host_page *pages = EBB_NEW(ebb_host_page, count);
@@ -77,7 +77,7 @@ static bool add_pages(ebb_host_page_alloc *p, size_t count) {
     return made;
 }
 
-/* Does what eviction will: gives a page a second address, and copies to it and back. */
+/* Tests what eviction needs: maps a page at a second address, and copies to it and back. */
 static bool copies_work(const ebb_host_page_alloc *p, const ebb_host_page *page, CUstream stream) {
     CUdeviceptr alias = page->address + p->page_bytes;
     ebb_host_page sample = {.address = alias + p->page_bytes};
@@ -106,7 +106,7 @@ void ebb_host_page_alloc_open(ebb_host_page_alloc *p, CUcontext context, CUdevic
                                .changed = PTHREAD_COND_INITIALIZER};
     if (forced && strcmp(forced, "pinned") == 0)
         return;
-    if (!EBB_CU(cuMemAddressReserve, &p->base, MIRROR_BYTES, page_bytes, 0, 0)) {
+    if (!EBB_CU(cuMemAddressReserve, &p->base, RESERVED_BYTES, page_bytes, 0, 0)) {
         p->base = 0;
         return;
     }
@@ -130,13 +130,13 @@ void ebb_host_page_alloc_close(ebb_host_page_alloc *p, ebb_host_pages *pages) {
             ebb_cu.cuMemFreeHost((void *)(uintptr_t)page->address);
     }
     if (p->base)
-        ebb_cu.cuMemAddressFree(p->base, MIRROR_BYTES);
+        ebb_cu.cuMemAddressFree(p->base, RESERVED_BYTES);
     free(p->ready.at);
 }
 
-/* In the relaxed mode, its calls do no harm to a capture by another thread. */
-static void *work_ahead(void *pinning) {
-    ebb_host_page_alloc *p = pinning;
+/* In relaxed capture mode, this thread's calls do not invalidate another thread's graph capture. */
+static void *allocate_ahead(void *allocator) {
+    ebb_host_page_alloc *p = allocator;
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     size_t piece_count = EBB_MAX(PIECE_BYTES / p->page_bytes, 1);
     ebb_the_caller = EBB_CALLER_OURS;
@@ -164,7 +164,7 @@ void ebb_host_page_alloc_ahead(ebb_host_page_alloc *p, size_t count) {
     p->wanted_count = count;
     if (!p->working && p->made_count < count) {
         join_thread(p);
-        p->working = p->joinable = ebb_start_thread(&p->thread, work_ahead, p) == 0;
+        p->working = p->joinable = ebb_start_thread(&p->thread, allocate_ahead, p) == 0;
     }
     pthread_mutex_unlock(&p->lock);
 }

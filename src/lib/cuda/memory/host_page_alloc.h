@@ -1,11 +1,12 @@
-/* Making the slow tier's host pages, which takes far longer than copying to them: on an H100, 0.3
- * to 0.5 ms for each MiB. So those that a plan will need are made ahead, by a thread of our own.
+/* Allocates the pinned host pages that swapped blocks are copied to. That takes far longer than the
+ * copies (0.3 to 0.5 ms a MiB on an H100), so a background thread allocates ahead what a plan
+ * needs.
  *
- * They are host-located handles, which a block's address can be mapped onto; or, where the driver
- * has none, pinned memory. A handle can be mapped only as a whole, so each is one page. They lie in
- * order in one range of addresses, where a copy may span any number.
+ * A page is a cuMemCreate handle in host memory, onto which a block's address can be mapped; or, if
+ * the driver has no such handles, memory from cuMemHostAlloc. A handle can only be mapped whole, so
+ * each is one page. Handles are mapped in order in one address range, so a copy may span many.
  *
- * Calls come one at a time, with our context current. */
+ * Call one function at a time, with our context current. */
 #ifndef EBB_LIB_CUDA_MEMORY_HOST_PAGE_ALLOC_H
 #define EBB_LIB_CUDA_MEMORY_HOST_PAGE_ALLOC_H
 
@@ -17,7 +18,7 @@
 typedef struct {
     CUdeviceptr address;
     CUmemGenericAllocationHandle handle; /* if it is mappable */
-    bool starts_allocation;              /* a pinned allocation, out of which no copy may run */
+    bool starts_allocation; /* first page of a cuMemHostAlloc; no copy may span two of those */
     bool in_use;
 } ebb_host_page;
 
@@ -37,25 +38,26 @@ typedef struct {
     pthread_cond_t changed;
     bool working;
     size_t made_count, wanted_count;
-    ebb_host_pages ready; /* made, and not yet collected */
+    ebb_host_pages ready; /* allocated, and not yet collected */
 } ebb_host_page_alloc;
 
-/* Tries which kind of page the driver has, with copies on the stream. */
-void ebb_host_page_alloc_open(ebb_host_page_alloc *pinning, CUcontext context, CUdevice device,
+/* Finds out which kind of page the driver supports, with test copies on the stream. */
+void ebb_host_page_alloc_open(ebb_host_page_alloc *allocator, CUcontext context, CUdevice device,
                               uint64_t page_bytes, CUstream stream);
 
-/* Releases all pages, of which these have been collected. */
-void ebb_host_page_alloc_close(ebb_host_page_alloc *pinning, ebb_host_pages *pages);
+/* Releases all pages. `pages` are those collected so far. */
+void ebb_host_page_alloc_close(ebb_host_page_alloc *allocator, ebb_host_pages *pages);
 
-/* Has pages made in the background until there are so many in all. If the driver refuses, that
- * stops without a word. */
-void ebb_host_page_alloc_ahead(ebb_host_page_alloc *pinning, size_t count);
+/* Allocates pages in the background until there are `count` in all. It stops silently if the driver
+ * fails. */
+void ebb_host_page_alloc_ahead(ebb_host_page_alloc *allocator, size_t count);
 
 /* Returns once the thread has ended. This needs no context. */
-void ebb_host_page_alloc_stop(ebb_host_page_alloc *pinning);
+void ebb_host_page_alloc_stop(ebb_host_page_alloc *allocator);
 
-/* Adds the pages that are ready to those collected so far; and waits for more, or makes them, until
- * there are `count`. False if the host has no more to pin. */
-bool ebb_host_page_alloc_collect(ebb_host_page_alloc *pinning, ebb_host_pages *pages, size_t count);
+/* Appends the pages that are ready to `pages`, waiting for more or allocating them until there are
+ * `count`. Returns false if the host can pin no more. */
+bool ebb_host_page_alloc_collect(ebb_host_page_alloc *allocator, ebb_host_pages *pages,
+                                 size_t count);
 
 #endif

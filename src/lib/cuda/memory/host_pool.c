@@ -17,40 +17,40 @@ void ebb_host_pool_close(ebb_host_pool *t) {
     *t = (ebb_host_pool){0};
 }
 
-/* As the planner counts them: from the start of a copy out to the end of the op that needs the
- * block back. The first of two steps finds the blocks that are away as a step begins. */
-static size_t most_pages_held(const ebb_compiled_plan *part) {
-    const ebb_plan_slot *slots = ebb_compiled_slots(part);
-    bool *away = EBB_NEW(bool, part->slot_count);
+/* Counts as the planner does: from the start of a copy out to the end of the op that needs the
+ * block back. It plays two steps, to include the blocks that are swapped out when a step begins. */
+static size_t most_pages_held(const ebb_compiled_plan *variant) {
+    const ebb_plan_slot *slots = ebb_compiled_slots(variant);
+    bool *swapped_out = EBB_NEW(bool, variant->slot_count);
     size_t held = 0, returned = 0, most = 0;
-    for (uint64_t i = 0; i < 2 * (uint64_t)part->instr_count; i++) {
-        const ebb_plan_instr *cue = &ebb_compiled_instrs(part)[i % part->instr_count];
-        if (cue->kind == EBB_INSTR_OUT_START && !away[cue->slot]) {
-            away[cue->slot] = true;
-            held += slots[cue->slot].window_pages;
-        } else if (cue->kind == EBB_INSTR_IN_WAIT && away[cue->slot]) {
-            away[cue->slot] = false;
-            returned += slots[cue->slot].window_pages;
-        } else if (cue->kind == EBB_INSTR_OP_END) {
+    for (uint64_t i = 0; i < 2 * (uint64_t)variant->instr_count; i++) {
+        const ebb_plan_instr *instr = &ebb_compiled_instrs(variant)[i % variant->instr_count];
+        if (instr->kind == EBB_INSTR_OUT_START && !swapped_out[instr->slot]) {
+            swapped_out[instr->slot] = true;
+            held += slots[instr->slot].window_pages;
+        } else if (instr->kind == EBB_INSTR_IN_WAIT && swapped_out[instr->slot]) {
+            swapped_out[instr->slot] = false;
+            returned += slots[instr->slot].window_pages;
+        } else if (instr->kind == EBB_INSTR_OP_END) {
             most = EBB_MAX(most, held);
             held -= returned;
             returned = 0;
         }
     }
-    free(away);
+    free(swapped_out);
     return most;
 }
 
-/* Workers follow their parts side by side, and a whole program one part at a time. */
-void ebb_host_pool_expect_plan(ebb_host_pool *t, const ebb_compiled_plan *script,
+/* Threads run their variants concurrently, whereas a whole program runs one at a time. */
+void ebb_host_pool_expect_plan(ebb_host_pool *t, const ebb_compiled_plan *plan,
                                uint64_t held_bytes) {
     size_t count = 0;
-    EBB_EACH_COMPILED_VARIANT (part, script) {
-        size_t held = most_pages_held(part);
-        count = part->workers ? count + part->workers * held : EBB_MAX(count, held);
+    EBB_EACH_COMPILED_VARIANT (variant, plan) {
+        size_t held = most_pages_held(variant);
+        count = variant->workers ? count + variant->workers * held : EBB_MAX(count, held);
     }
     t->expected_count = count;
-    t->starting_bytes = script ? script->footprint_bytes / FOOTPRINT_PER_START : 0;
+    t->starting_bytes = plan ? plan->footprint_bytes / FOOTPRINT_PER_START : 0;
     ebb_host_pool_note_gpu_bytes(t, held_bytes);
 }
 
@@ -61,7 +61,7 @@ void ebb_host_pool_note_gpu_bytes(ebb_host_pool *t, uint64_t held_bytes) {
     t->expected_count = 0;
 }
 
-/* The first page of the lowest vacant run that is long enough; failing that, the lowest vacant. */
+/* The first page of the lowest free run that is long enough; failing that, the lowest free page. */
 static size_t find_run(const ebb_host_pool *t, uint32_t count) {
     for (size_t page = t->lowest_free, length = 0; page < t->pages.count; page++) {
         length = t->pages.at[page].in_use              ? 0
@@ -93,7 +93,7 @@ void ebb_host_pool_free(ebb_host_pool *t, uint32_t page) {
     t->lowest_free = EBB_MIN(t->lowest_free, page);
 }
 
-bool ebb_host_pool_copy(const ebb_host_pool *t, ebb_direction way, CUdeviceptr address,
+bool ebb_host_pool_copy(const ebb_host_pool *t, ebb_direction direction, CUdeviceptr address,
                         uint32_t count, const uint32_t *pages, CUstream stream) {
     for (uint32_t first = 0, end; first < count; first = end) {
         for (end = first + 1; end < count && pages[end] == pages[end - 1] + 1 &&
@@ -101,8 +101,8 @@ bool ebb_host_pool_copy(const ebb_host_pool *t, ebb_direction way, CUdeviceptr a
             end++;
         CUdeviceptr fast = address + first * t->page_bytes,
                     slow = t->pages.at[pages[first]].address;
-        if (!EBB_CU(cuMemcpyAsync, way == EBB_OUT ? slow : fast, way == EBB_OUT ? fast : slow,
-                    (end - first) * t->page_bytes, stream))
+        if (!EBB_CU(cuMemcpyAsync, direction == EBB_OUT ? slow : fast,
+                    direction == EBB_OUT ? fast : slow, (end - first) * t->page_bytes, stream))
             return false;
     }
     return true;

@@ -4,8 +4,8 @@
 #include "base/link_speed.h"
 #include "lib/cuda/driver/driver.h"
 
-/* Times copies of the kind that swaps are, each way alone and both at once, in the current context.
- * It leaves nothing behind. */
+/* Times swap-like copies in each direction, alone and both at once, in the current context. It
+ * frees all that it allocates. */
 ebb_status ebb_measure_pcie_bandwidth(CUdevice device, uint64_t page_bytes, ebb_link *link,
                                       ebb_error *err);
 

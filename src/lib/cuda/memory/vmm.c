@@ -9,20 +9,20 @@ static CUmemAllocationProp on_device(CUdevice device) {
 
 uint64_t ebb_vmm_granularity(CUdevice device) {
     CUmemAllocationProp kind = on_device(device);
-    size_t granule_bytes;
-    return EBB_CU(cuMemGetAllocationGranularity, &granule_bytes, &kind,
+    size_t granularity_bytes;
+    return EBB_CU(cuMemGetAllocationGranularity, &granularity_bytes, &kind,
                   CU_MEM_ALLOC_GRANULARITY_MINIMUM)
-               ? granule_bytes
+               ? granularity_bytes
                : 0;
 }
 
-static void add_user(ebb_vmm *s, CUdevice device) {
+static void add_access(ebb_vmm *s, CUdevice device) {
     EBB_PUSH(s->access, {on_device(device).location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE});
 }
 
 bool ebb_vmm_open(ebb_vmm *s, CUdevice device, uint64_t page_bytes) {
     *s = (ebb_vmm){.reserved_bytes = RESERVED_BYTES, .page_bytes = page_bytes};
-    add_user(s, device);
+    add_access(s, device);
     return EBB_CU(cuMemAddressReserve, &s->base, s->reserved_bytes, page_bytes, 0, 0);
 }
 
@@ -69,7 +69,7 @@ bool ebb_vmm_any_mapped(const ebb_vmm *s, uint32_t first, uint32_t count) {
     return false;
 }
 
-static bool open_to_users(const ebb_vmm *s, uint32_t first, uint32_t count) {
+static bool set_access(const ebb_vmm *s, uint32_t first, uint32_t count) {
     return EBB_CU(cuMemSetAccess, ebb_vmm_address(s, first), count * s->page_bytes, s->access.at,
                   s->access.count);
 }
@@ -83,13 +83,13 @@ bool ebb_vmm_map(ebb_vmm *s, uint32_t first, uint32_t count, const ebb_vmm_handl
             break;
         s->mapped.at[first + done] = true;
     }
-    if (done == count && open_to_users(s, first, count))
+    if (done == count && set_access(s, first, count))
         return true;
     ebb_vmm_unmap(s, first, done);
     return false;
 }
 
-/* A page at a time: the driver promises no more than to unmap one whole mapping. */
+/* One page at a time: the driver only guarantees to unmap a single whole mapping. */
 void ebb_vmm_unmap(ebb_vmm *s, uint32_t first, uint32_t count) {
     for (uint32_t page = first; page < first + count; page++) {
         if (!is_mapped(s, page))
@@ -101,14 +101,14 @@ void ebb_vmm_unmap(ebb_vmm *s, uint32_t first, uint32_t count) {
 }
 
 bool ebb_vmm_grant_access(ebb_vmm *s, CUdevice peer) {
-    EBB_EACH (user, s->access)
-        if (user->location.id == peer)
+    EBB_EACH (access, s->access)
+        if (access->location.id == peer)
             return true;
-    add_user(s, peer);
+    add_access(s, peer);
     for (uint32_t first = 0, end; first < s->mapped.count; first = end + 1) {
         for (end = first; is_mapped(s, end);)
             end++;
-        if (end > first && !open_to_users(s, first, end - first)) {
+        if (end > first && !set_access(s, first, end - first)) {
             s->access.count--;
             return false;
         }

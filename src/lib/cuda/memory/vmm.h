@@ -1,5 +1,6 @@
-/* Our range of the GPU's addresses, and the frames under it, by the virtual memory API. Mapping is
- * not ordered with any stream: whoever unmaps has waited. Every call is in our context. */
+/* Our range of GPU virtual addresses and the physical frames under it, through CUDA's virtual
+ * memory management API. Mapping is not stream-ordered, so the caller must wait before it unmaps.
+ * Our context must be current for every call. */
 #ifndef EBB_LIB_CUDA_MEMORY_VMM_H
 #define EBB_LIB_CUDA_MEMORY_VMM_H
 
@@ -17,32 +18,32 @@ typedef struct {
         ebb_vmm_handle handle;
         bool made;
     }) frames;
-    _Atomic uint64_t held_bytes; /* in frames that are made */
+    _Atomic uint64_t held_bytes; /* in allocated frames */
 } ebb_vmm;
 
-/* The least page that the device maps, or 0 if the driver will not say. */
+/* The smallest page that the device can map, or 0 if the query fails. */
 uint64_t ebb_vmm_granularity(CUdevice device);
 
-bool ebb_vmm_open(ebb_vmm *space, CUdevice device, uint64_t page_bytes);
-void ebb_vmm_close(ebb_vmm *space);
+bool ebb_vmm_open(ebb_vmm *vmm, CUdevice device, uint64_t page_bytes);
+void ebb_vmm_close(ebb_vmm *vmm);
 
-/* Makes the frame if need be. */
-bool ebb_vmm_frame(ebb_vmm *space, uint32_t number, ebb_vmm_handle *handle);
-void ebb_vmm_release(ebb_vmm *space, uint32_t number); /* which is mapped nowhere */
+/* Allocates the frame if necessary. */
+bool ebb_vmm_frame(ebb_vmm *vmm, uint32_t number, ebb_vmm_handle *handle);
+void ebb_vmm_release(ebb_vmm *vmm, uint32_t number); /* a frame that is not mapped */
 
-bool ebb_vmm_any_mapped(const ebb_vmm *space, uint32_t first, uint32_t count);
+bool ebb_vmm_any_mapped(const ebb_vmm *vmm, uint32_t first, uint32_t count);
 
 /* Maps all of these unmapped pages, or none. */
-bool ebb_vmm_map(ebb_vmm *space, uint32_t first, uint32_t count, const ebb_vmm_handle *handles);
+bool ebb_vmm_map(ebb_vmm *vmm, uint32_t first, uint32_t count, const ebb_vmm_handle *handles);
 
-/* Those that are mapped. */
-void ebb_vmm_unmap(ebb_vmm *space, uint32_t first, uint32_t count);
+/* Skips pages that are not mapped. */
+void ebb_vmm_unmap(ebb_vmm *vmm, uint32_t first, uint32_t count);
 
 /* Lets another device use every page, now and later. */
-bool ebb_vmm_grant_access(ebb_vmm *space, CUdevice peer);
+bool ebb_vmm_grant_access(ebb_vmm *vmm, CUdevice peer);
 
-static inline CUdeviceptr ebb_vmm_address(const ebb_vmm *space, uint32_t page) {
-    return space->base + page * space->page_bytes;
+static inline CUdeviceptr ebb_vmm_address(const ebb_vmm *vmm, uint32_t page) {
+    return vmm->base + page * vmm->page_bytes;
 }
 
 #endif

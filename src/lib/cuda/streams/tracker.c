@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { MARKS_KEPT_UNASKED = 16 };
+enum { MOST_UNPOLLED_FENCES = 16 };
 
 _Atomic bool ebb_any_host_dep;
 
@@ -19,7 +19,7 @@ ebb_stream_key ebb_stream_key_of(CUcontext context, CUstream stream, bool per_th
     return (ebb_stream_key){context, stream, stream == CU_STREAM_PER_THREAD ? own_thread : 0};
 }
 
-/* With no group free, the oldest gives its streams to the next oldest. */
+/* If no group is free, the two oldest are merged, with the later time. */
 void ebb_use_times_add_slow(ebb_use_times *uses, ebb_stream_set streams, uint64_t at) {
     __typeof__(*uses->groups) all[EBB_USE_GROUPS + 1];
     size_t count = 0;
@@ -42,12 +42,12 @@ void ebb_use_times_add_slow(ebb_use_times *uses, ebb_stream_set streams, uint64_
     memcpy(uses->groups, all, count * sizeof *all);
 }
 
-static void drop_unblocked(const ebb_stream_tracker *t, ebb_use_times *uses) {
+static void drop_independent(const ebb_stream_tracker *t, ebb_use_times *uses) {
     ebb_use_times kept = {0};
     for (uint32_t entry = 0; entry < t->streams.count; entry++) {
         uint64_t at = ebb_use_times_latest(uses, entry);
-        const ebb_host_deps *ahead = ebb_tracker_deps_of_use(&t->streams.at[entry], at);
-        if (ahead && !ebb_tracker_has_deps(t, NULL, ahead))
+        const ebb_host_deps *deps = ebb_tracker_deps_of_use(&t->streams.at[entry], at);
+        if (deps && !ebb_tracker_has_deps(t, NULL, deps))
             ebb_use_times_add(&kept, ebb_stream_bit(entry), at);
     }
     *uses = kept;
@@ -57,7 +57,7 @@ void ebb_use_times_merge(const ebb_stream_tracker *t, ebb_use_times *uses,
                          const ebb_use_times *others) {
     for (size_t i = 0; i < EBB_USE_GROUPS && others->groups[i].streams; i++) {
         if (uses->groups[EBB_USE_GROUPS - 1].streams)
-            drop_unblocked(t, uses);
+            drop_independent(t, uses);
         ebb_use_times_add(uses, others->groups[i].streams, others->groups[i].at);
     }
 }
@@ -78,10 +78,9 @@ static size_t bit_of(const ebb_stream_tracker *t, const ebb_stream_state *stream
     return (size_t)(stream - t->streams.at) % EBB_STREAM_BITS;
 }
 
-static void join(const ebb_stream_tracker *t, ebb_host_deps *blockers,
-                 const ebb_host_deps *others) {
+static void join(const ebb_stream_tracker *t, ebb_host_deps *deps, const ebb_host_deps *others) {
     for (size_t i = 0; i < width(t); i++)
-        blockers->at[i] = EBB_MAX(blockers->at[i], others->at[i]);
+        deps->at[i] = EBB_MAX(deps->at[i], others->at[i]);
 }
 
 static bool covers(const ebb_stream_tracker *t, const ebb_host_deps *some,
@@ -93,31 +92,31 @@ static bool covers(const ebb_stream_tracker *t, const ebb_host_deps *some,
 }
 
 bool ebb_tracker_has_deps(const ebb_stream_tracker *t, const ebb_stream_state *waiter,
-                          const ebb_host_deps *blockers) {
-    return covers(t, waiter ? &waiter->deps : &t->completed_deps, blockers);
+                          const ebb_host_deps *deps) {
+    return covers(t, waiter ? &waiter->deps : &t->completed_deps, deps);
 }
 
-bool ebb_tracker_has_timed_out(const ebb_stream_tracker *t, const ebb_fence *mark) {
+bool ebb_tracker_has_timed_out(const ebb_stream_tracker *t, const ebb_fence *fence) {
     EBB_EACH (stream, t->streams) {
         const ebb_fence *oldest = stream->fences.count ? stream->fences.at[0] : NULL;
         if (oldest && oldest->timed_out && !covers(t, &t->completed_deps, &oldest->deps) &&
-            covers(t, &mark->deps, &oldest->deps))
+            covers(t, &fence->deps, &oldest->deps))
             return true;
     }
     return false;
 }
 
-/* It can now wait for more. If it stopped short of something, it catches up again. */
-static void widen_reach(ebb_stream_state *stream) {
+/* More waits have become safe. If the stream skipped any, it must update its waits again. */
+static void retry_skipped_waits(ebb_stream_state *stream) {
     if (stream->waits_complete_at < stream->waits_updated_at)
         stream->waits_updated_at = 0;
 }
 
-static void note_ended(ebb_stream_tracker *t, const ebb_host_deps *blockers) {
-    if (!covers(t, &t->completed_deps, blockers))
+static void note_completed(ebb_stream_tracker *t, const ebb_host_deps *deps) {
+    if (!covers(t, &t->completed_deps, deps))
         EBB_EACH (stream, t->streams)
-            widen_reach(stream);
-    join(t, &t->completed_deps, blockers);
+            retry_skipped_waits(stream);
+    join(t, &t->completed_deps, deps);
     t->has_pending_deps = !ebb_tracker_has_deps(t, NULL, &t->queued_deps);
 }
 
@@ -143,7 +142,7 @@ uint32_t ebb_tracker_add(ebb_stream_tracker *t, ebb_stream_key key, bool ours) {
     return entry;
 }
 
-static void pass_marks(ebb_stream_state *stream, size_t count) {
+static void retire_fences(ebb_stream_state *stream, size_t count) {
     for (size_t i = 0; i < count; i++)
         EBB_PUSH(stream->spare_fences, stream->fences.at[i]);
     stream->fences.count -= count;
@@ -155,25 +154,25 @@ static void pass_marks(ebb_stream_state *stream, size_t count) {
 void ebb_tracker_remove(ebb_stream_tracker *t, ebb_stream_state *stream, bool ours) {
     if (!stream->key.context)
         return;
-    pass_marks(stream, stream->fences.count);
-    EBB_EACH (mark, stream->spare_fences) {
-        if ((*mark)->event)
-            ebb_cu.cuEventDestroy((*mark)->event);
-        free(*mark);
+    retire_fences(stream, stream->fences.count);
+    EBB_EACH (fence, stream->spare_fences) {
+        if ((*fence)->event)
+            ebb_cu.cuEventDestroy((*fence)->event);
+        free(*fence);
     }
     free(stream->fences.at);
     free(stream->spare_fences.at);
-    note_ended(t, &stream->deps);
+    note_completed(t, &stream->deps);
     t->program_streams -= !ours;
     *stream = (ebb_stream_state){0};
 }
 
 void ebb_tracker_complete_oldest(ebb_stream_tracker *t, ebb_stream_state *stream) {
-    const ebb_fence *mark = stream->fences.at[0];
-    stream->completed_through = EBB_MAX(stream->completed_through, mark->through);
-    if (mark->exact)
-        note_ended(t, &mark->deps);
-    pass_marks(stream, 1);
+    const ebb_fence *fence = stream->fences.at[0];
+    stream->completed_through = EBB_MAX(stream->completed_through, fence->through);
+    if (fence->exact)
+        note_completed(t, &fence->deps);
+    retire_fences(stream, 1);
 }
 
 static uint64_t queued_through(const ebb_stream_tracker *t, const ebb_stream_state *stream) {
@@ -182,110 +181,111 @@ static uint64_t queued_through(const ebb_stream_tracker *t, const ebb_stream_sta
 
 void ebb_tracker_complete_all(ebb_stream_tracker *t) {
     EBB_EACH (stream, t->streams) {
-        pass_marks(stream, stream->fences.count);
+        retire_fences(stream, stream->fences.count);
         stream->completed_through = EBB_MAX(stream->completed_through, queued_through(t, stream));
         stream->has_unfenced_work = stream->open_ops && stream->key.handle;
         stream->blocked = false;
     }
-    note_ended(t, &t->queued_deps);
+    note_completed(t, &t->queued_deps);
     t->clock++;
 }
 
 bool ebb_tracker_poll(ebb_stream_tracker *t, ebb_stream_state *stream) {
-    const ebb_fence *mark = stream->fences.at[0];
-    if (!mark->recorded || ebb_cu.cuEventQuery(mark->event) != CUDA_SUCCESS)
+    const ebb_fence *fence = stream->fences.at[0];
+    if (!fence->recorded || ebb_cu.cuEventQuery(fence->event) != CUDA_SUCCESS)
         return false;
     ebb_tracker_complete_oldest(t, stream);
     return true;
 }
 
-static ebb_fence *last_mark(const ebb_stream_state *stream) {
+static ebb_fence *last_fence(const ebb_stream_state *stream) {
     return stream->fences.count ? stream->fences.at[stream->fences.count - 1] : NULL;
 }
 
-static ebb_fence *add_mark(ebb_stream_tracker *t, ebb_stream_state *stream) {
-    while (stream->fences.count >= MARKS_KEPT_UNASKED && ebb_tracker_poll(t, stream))
+static ebb_fence *add_fence(ebb_stream_tracker *t, ebb_stream_state *stream) {
+    while (stream->fences.count >= MOST_UNPOLLED_FENCES && ebb_tracker_poll(t, stream))
         continue;
-    ebb_fence *mark = stream->spare_fences.count
-                          ? stream->spare_fences.at[--stream->spare_fences.count]
-                          : EBB_NEW(ebb_fence, 1);
-    mark->timed_out = mark->fixed = false;
-    mark->deps = stream->deps;
-    EBB_PUSH(stream->fences, mark);
+    ebb_fence *fence = stream->spare_fences.count
+                           ? stream->spare_fences.at[--stream->spare_fences.count]
+                           : EBB_NEW(ebb_fence, 1);
+    fence->timed_out = fence->fixed = false;
+    fence->deps = stream->deps;
+    EBB_PUSH(stream->fences, fence);
     stream->deps_changed = false;
-    return mark;
+    return fence;
 }
 
-/* Another thread's own stream cannot be named, but the legacy stream follows it. */
-static bool record(const ebb_stream_state *stream, ebb_fence *mark) {
-    bool nameless = stream->key.thread && stream->key.thread != own_thread;
-    if (!mark->event && !EBB_CU(cuEventCreate, &mark->event, CU_EVENT_DISABLE_TIMING))
-        mark->event = NULL;
-    return mark->event &&
-           EBB_CU(cuEventRecord, mark->event, nameless ? CU_STREAM_LEGACY : stream->key.handle);
+/* Another thread's per-thread stream cannot be named, but the legacy stream waits for it. */
+static bool record(const ebb_stream_state *stream, ebb_fence *fence) {
+    bool other_threads = stream->key.thread && stream->key.thread != own_thread;
+    if (!fence->event && !EBB_CU(cuEventCreate, &fence->event, CU_EVENT_DISABLE_TIMING))
+        fence->event = NULL;
+    return fence->event && EBB_CU(cuEventRecord, fence->event,
+                                  other_threads ? CU_STREAM_LEGACY : stream->key.handle);
 }
 
 ebb_fence *ebb_tracker_record_fence(ebb_stream_tracker *t, ebb_stream_state *stream) {
     if (!stream->has_unfenced_work)
-        return last_mark(stream);
-    ebb_context_guard visit = ebb_driver_enter(stream->key.context);
-    ebb_fence *mark = last_mark(stream);
-    if (!mark || mark->fixed || stream->deps_changed)
-        mark = add_mark(t, stream);
-    mark->exact = !atomic_load(&t->launches_in_progress[bit_of(t, stream)]);
-    mark->recorded = stream->key.handle && record(stream, mark);
-    mark->through = queued_through(t, stream);
-    mark->recorded_at = ++t->clock;
-    ebb_driver_leave(visit);
-    return mark;
+        return last_fence(stream);
+    ebb_context_guard guard = ebb_driver_enter(stream->key.context);
+    ebb_fence *fence = last_fence(stream);
+    if (!fence || fence->fixed || stream->deps_changed)
+        fence = add_fence(t, stream);
+    fence->exact = !atomic_load(&t->launches_in_progress[bit_of(t, stream)]);
+    fence->recorded = stream->key.handle && record(stream, fence);
+    fence->through = queued_through(t, stream);
+    fence->recorded_at = ++t->clock;
+    ebb_driver_leave(guard);
+    return fence;
 }
 
 ebb_fence *ebb_tracker_fence_all_work(ebb_stream_tracker *t, ebb_stream_state *stream) {
-    ebb_fence *mark = ebb_tracker_record_fence(t, stream);
+    ebb_fence *fence = ebb_tracker_record_fence(t, stream);
     stream->has_unfenced_work &= stream->open_ops > 0;
-    return mark;
+    return fence;
 }
 
-static bool take_turns(const ebb_stream_state *a, const ebb_stream_state *b) {
+static bool sync_implicitly(const ebb_stream_state *a, const ebb_stream_state *b) {
     return a->key.context == b->key.context &&
            ((a->key.handle == CU_STREAM_LEGACY && b->blocking) ||
             (b->key.handle == CU_STREAM_LEGACY && a->blocking));
 }
 
-static void gain(ebb_stream_tracker *t, ebb_stream_state *stream, const ebb_host_deps *blockers) {
-    join(t, &stream->deps, blockers);
+static void add_deps(ebb_stream_tracker *t, ebb_stream_state *stream, const ebb_host_deps *deps) {
+    join(t, &stream->deps, deps);
     stream->deps_changed = stream->after_host_dep = stream->has_unfenced_work = true;
-    widen_reach(stream);
+    retry_skipped_waits(stream);
 }
 
-/* A mark on a stream that takes turns with this one would land behind the blockers too. */
-static void seal_for_blockers(ebb_stream_tracker *t, ebb_stream_state *stream) {
+/* A later fence on a stream that synchronizes implicitly with this one would inherit the
+ * dependencies too. */
+static void fence_before_deps(ebb_stream_tracker *t, ebb_stream_state *stream) {
     ebb_tracker_fence_all_work(t, stream);
     EBB_EACH (other, t->streams)
-        if (take_turns(stream, other))
+        if (sync_implicitly(stream, other))
             ebb_tracker_fence_all_work(t, other);
 }
 
-static void pass_on_blockers(ebb_stream_tracker *t, const ebb_stream_state *stream) {
+static void propagate_deps(ebb_stream_tracker *t, const ebb_stream_state *stream) {
     EBB_EACH (other, t->streams)
-        if (other->has_unfenced_work && take_turns(stream, other))
-            gain(t, other, &stream->deps);
+        if (other->has_unfenced_work && sync_implicitly(stream, other))
+            add_deps(t, other, &stream->deps);
 }
 
 void ebb_tracker_inherit_deps(ebb_stream_tracker *t, ebb_stream_state *stream,
-                              const ebb_host_deps *blockers) {
-    if (ebb_tracker_has_deps(t, stream, blockers))
+                              const ebb_host_deps *deps) {
+    if (ebb_tracker_has_deps(t, stream, deps))
         return;
-    ebb_host_deps gained = *blockers; /* they may be those of a mark that sealing uses again */
-    seal_for_blockers(t, stream);
-    gain(t, stream, &gained);
-    pass_on_blockers(t, stream);
+    ebb_host_deps gained = *deps; /* they may belong to a fence that is about to be reused */
+    fence_before_deps(t, stream);
+    add_deps(t, stream, &gained);
+    propagate_deps(t, stream);
 }
 
 void ebb_tracker_begin_work(ebb_stream_tracker *t, ebb_stream_state *stream) {
     if (t->has_pending_deps && !stream->has_unfenced_work)
         EBB_EACH (other, t->streams)
-            if (take_turns(stream, other))
+            if (sync_implicitly(stream, other))
                 ebb_tracker_inherit_deps(t, stream, &other->deps);
     stream->has_unfenced_work = true;
 }
@@ -294,16 +294,16 @@ void ebb_tracker_assume_work(const ebb_stream_tracker *t, ebb_stream_state *stre
     if (stream->has_unfenced_work || stream->is_peer || !stream->key.handle)
         return;
     EBB_EACH (other, t->streams)
-        if (take_turns(stream, other) && !ebb_tracker_has_deps(t, stream, &other->deps))
+        if (sync_implicitly(stream, other) && !ebb_tracker_has_deps(t, stream, &other->deps))
             return;
     stream->has_unfenced_work = true;
 }
 
-/* Work that some waiter has been told it can follow is never merged with a later blocker. */
+/* Work that some waiter has been told it can wait for is never merged with a later dependency. */
 void ebb_tracker_add_host_dep(ebb_stream_tracker *t, ebb_stream_state *stream, bool merging) {
     size_t bit = bit_of(t, stream);
     if (!merging || !stream->deps_changed || stream->deps.at[bit] <= t->completed_deps.at[bit])
-        seal_for_blockers(t, stream);
+        fence_before_deps(t, stream);
     if (!ebb_any_host_dep)
         ebb_any_host_dep = true;
     ebb_tracker_begin_work(t, stream);
@@ -313,22 +313,22 @@ void ebb_tracker_add_host_dep(ebb_stream_tracker *t, ebb_stream_state *stream, b
     if (merging)
         return;
     stream->after_host_dep = true;
-    if (t->streams.count > EBB_STREAM_BITS) /* it stands for those of others with its bit */
-        widen_reach(stream);
-    pass_on_blockers(t, stream);
+    if (t->streams.count > EBB_STREAM_BITS) /* its bit is shared with other streams */
+        retry_skipped_waits(stream);
+    propagate_deps(t, stream);
 }
 
 void ebb_tracker_fence_host_dep(ebb_stream_tracker *t, ebb_stream_state *stream) {
-    ebb_fence *mark =
+    ebb_fence *fence =
         ebb_tracker_has_deps(t, NULL, &stream->deps) ? NULL : ebb_tracker_record_fence(t, stream);
-    if (mark)
-        mark->fixed = true;
+    if (fence)
+        fence->fixed = true;
 }
 
 const ebb_host_deps *ebb_tracker_deps_of_use(const ebb_stream_state *stream, uint64_t at) {
     if (at <= stream->completed_through)
         return NULL;
-    if (stream->fences.count && (at <= last_mark(stream)->through || !stream->has_unfenced_work)) {
+    if (stream->fences.count && (at <= last_fence(stream)->through || !stream->has_unfenced_work)) {
         size_t i = stream->fences.count - 1;
         while (i && at <= stream->fences.at[i - 1]->through)
             i--;

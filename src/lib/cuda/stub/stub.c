@@ -1,4 +1,5 @@
-/* The CUDA API of a build that had no CUDA headers: a framework keeps its own allocator. */
+/* Replaces all the CUDA code in a build without CUDA's headers. A framework keeps its own
+ * allocator. */
 #include "ebbtide/cuda.h"
 #include "lib/cuda/lifecycle/enable.h"
 #include "lib/cuda/lifecycle/step.h"

@@ -6,7 +6,7 @@
 #include "lib/cuda/tracking/pointer_tables.h"
 
 static ebb_gpu_block *add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t stream,
-                          bool served) {
+                          bool from_runtime) {
     while (!g->unused.count) {
         if (g->blocks.count)
             EBB_PUSH(g->unused, (uint32_t)g->blocks.count);
@@ -18,7 +18,7 @@ static ebb_gpu_block *add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uin
                                            stream == EBB_NONE ? 0 : ebb_stream_bit(stream),
                                            ebb_gpu_op_current(g)->number,
                                            EBB_NONE,
-                                           .from_runtime = served,
+                                           .from_runtime = from_runtime,
                                            .used_on = (uint8_t)(stream % EBB_STREAM_BITS),
                                            .allocated_on = (uint16_t)stream,
                                            .allocated_at = g->sync.tracker.clock};
@@ -42,14 +42,14 @@ uint64_t ebb_block_alloc(ebb_gpu *g, uint64_t size_bytes, uint32_t stream) {
     ebb_gpu_op_open(g, op);
     if (size_bytes > g->total_bytes)
         return 0;
-    uint64_t planned = g->summary->allocations_on_plan;
+    uint64_t planned = g->stats->allocations_on_plan;
     uint64_t address = ebb_stream_alloc(g, op, size_bytes, stream);
     if (address) {
         ebb_sync_note_reuse(&g->sync);
         ebb_gpu_block *block = add(g, address, size_bytes, stream, true);
-        /* A library's workspace would have no slot. */
+        /* A library's workspace would have no slot in the plan. */
         block->declared =
-            g->summary->allocations_on_plan > planned && ebb_runtime_is_on_plan(&g->runtime);
+            g->stats->allocations_on_plan > planned && ebb_runtime_is_on_plan(&g->runtime);
         if (op->number || stream != EBB_NONE)
             ebb_gpu_op_note_block(g, op, block);
     }
@@ -59,19 +59,19 @@ uint64_t ebb_block_alloc(ebb_gpu *g, uint64_t size_bytes, uint32_t stream) {
 }
 
 void ebb_block_add_external(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t stream) {
-    ebb_gpu_block *stale = ebb_gpu_find(g, address); /* as when a graph has freed it */
+    ebb_gpu_block *stale = ebb_gpu_find(g, address); /* a graph may have freed it unseen */
     if (stale)
         ebb_block_free(g, stale);
     ebb_gpu_op_open(g, ebb_gpu_op_current(g));
     add(g, address, size_bytes, stream, false);
 }
 
-static void give_back(ebb_gpu *g, const ebb_gpu_block *block) {
+static void release(ebb_gpu *g, const ebb_gpu_block *block) {
     ebb_sync_note_free(&g->sync, block->streams | g->unknown_use_streams);
     ebb_runtime_release(&g->runtime, (void *)(uintptr_t)block->address);
 }
 
-static void strike(ebb_block_list *list, uint32_t number) {
+static void remove_from(ebb_block_list *list, uint32_t number) {
     size_t i = list->count - 1;
     while (list->at[i] != number)
         i--;
@@ -83,29 +83,29 @@ void ebb_block_free(ebb_gpu *g, ebb_gpu_block *block) {
     if (ebb_the_cuda.recording)
         ebb_record_device_free(g->device, block->address);
     if (block->captured)
-        strike(&g->captured, number);
+        remove_from(&g->captured, number);
     if (block->kept)
-        strike(&g->kept, number);
+        remove_from(&g->kept, number);
     ebb_escaped_remove(g, block);
     ebb_tables_note_free(block);
-    bool returning = block->from_runtime && ebb_the_cuda.running && g->open;
-    if (returning && g->sync.tracker.has_pending_deps)
+    bool releasing = block->from_runtime && ebb_the_cuda.running && g->open;
+    if (releasing && g->sync.tracker.has_pending_deps)
         ebb_block_uses_note_free(g, block);
-    if (returning && g->captures.count)
+    if (releasing && g->captures.count)
         EBB_PUSH(g->deferred_frees, *block);
-    else if (returning)
-        give_back(g, block);
-    block->size_bytes = 0; /* so its entries in the index lead to no block */
+    else if (releasing)
+        release(g, block);
+    block->size_bytes = 0; /* so its stale entries in the index match no address */
     EBB_PUSH(g->unused, number);
 }
 
 void ebb_blocks_free_deferred(ebb_gpu *g) {
     EBB_EACH (block, g->deferred_frees)
-        give_back(g, block);
+        release(g, block);
     g->deferred_frees.count = 0;
 }
 
-static void hold(ebb_gpu *g, const ebb_gpu_block *block, ebb_no_swap_reason why) {
+static void forbid_swap(ebb_gpu *g, const ebb_gpu_block *block, ebb_no_swap_reason why) {
     if (ebb_the_cuda.recording)
         ebb_record_device_no_swap(g->device, block->address, why);
     if (block->from_runtime)
@@ -117,7 +117,7 @@ void ebb_block_keep(ebb_gpu *g, ebb_gpu_block *block, ebb_no_swap_reason why) {
         return;
     block->kept = true;
     EBB_PUSH(g->kept, (uint32_t)(block - g->blocks.at));
-    hold(g, block, why);
+    forbid_swap(g, block, why);
 }
 
 void ebb_block_record_scanned(ebb_gpu *g, ebb_gpu_block *block) {
@@ -128,7 +128,7 @@ void ebb_block_record_scanned(ebb_gpu *g, ebb_gpu_block *block) {
 
 void ebb_block_mark_peer(ebb_gpu *g, ebb_gpu_block *block) {
     if (!block->peer_accessed)
-        hold(g, block, EBB_NO_SWAP_EXPORTED);
+        forbid_swap(g, block, EBB_NO_SWAP_EXPORTED);
     block->peer_accessed = true;
 }
 

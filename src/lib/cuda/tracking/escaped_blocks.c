@@ -3,9 +3,9 @@
 #include "lib/cuda/tracking/escape.h"
 #include "lib/cuda/tracking/ops.h"
 
-/* Whether foreign launches look after an escaped block that is scanned too. It is not swapped,
- * unless a validated plan has shown that the scan finds all its uses. But it can be evicted, and
- * then its address may lead nowhere. */
+/* Whether a scanned block must stay in the list of escaped blocks. It is not swapped, unless a
+ * validated plan has shown that the scan finds all its uses. But the pager can evict it, which
+ * unmaps it if host pages cannot be mapped. */
 static bool tracks_scanned(const ebb_gpu *g) {
     return ebb_the_cuda.running && !g->cuda.host_pool.mappable && !ebb_gpu_trusts_scan(g);
 }
@@ -48,17 +48,16 @@ void ebb_gpus_escape(const void *address) {
         ebb_escape_address((uintptr_t)address);
 }
 
-/* An escape is recorded only now, so a job with no foreign launch pays nothing for it. Off plan, an
- * evicted block's address leads to its bytes, so it need not come back, if host memory can be
- * mapped. */
+/* Escapes are recorded only here, so a job with no foreign launch pays nothing for them. Off plan,
+ * an evicted block is still readable if host pages can be mapped, so it need not be fetched. */
 void ebb_escaped_use(ebb_gpu *g, ebb_gpu_op *op, uint32_t stream) {
-    bool may_be_away =
+    bool may_be_invalid =
         ebb_the_cuda.running &&
         (!g->cuda.host_pool.mappable || (g->plan_swaps && ebb_runtime_is_on_plan(&g->runtime)));
     EBB_EACH (number, g->escaped) {
         ebb_gpu_block *block = &g->blocks.at[*number];
         block->streams |= ebb_stream_bit(stream);
-        if (may_be_away)
+        if (may_be_invalid)
             ebb_gpu_op_use(g, op, block);
         if (ebb_the_cuda.recording && !block->escape_recorded)
             ebb_record_device_no_swap(g->device, block->address, EBB_NO_SWAP_ESCAPED);

@@ -11,12 +11,12 @@ bool ebb_gpu_make_all_accessible(ebb_gpu *g, const char *reason) {
     EBB_EACH (block, g->blocks)
         if (block->size_bytes)
             EBB_PUSH(all, ebb_gpu_extent(g, block));
-    bool exposed = ebb_runtime_use(&g->runtime, &(ebb_open_op){0}, all.at, all.count);
+    bool accessible = ebb_runtime_use(&g->runtime, &(ebb_open_op){0}, all.at, all.count);
     free(all.at);
-    if (!exposed)
+    if (!accessible)
         ebb_log("out of memory: %s, and the blocks do not all fit in %s", reason,
-                ebb_size_text(g->summary->limit_bytes).text);
-    return exposed;
+                ebb_size_text(g->stats->limit_bytes).text);
+    return accessible;
 }
 
 static bool begin_capture(ebb_gpu *g, CUstream stream) {
@@ -29,7 +29,7 @@ static bool begin_capture(ebb_gpu *g, CUstream stream) {
         if (!ebb_sync_try_drain(&g->sync))
             ebb_sync_finish_copies(&g->sync);
     }
-    EBB_EACH (known, g->sync.tracker.streams) /* work beside a capture is not noted */
+    EBB_EACH (known, g->sync.tracker.streams) /* other work is not tracked during a capture */
         known->collectives.after = 0;
     EBB_PUSH(g->captures, {stream, pthread_self()});
     ebb_gpu_unlock(g);

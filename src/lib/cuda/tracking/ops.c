@@ -28,17 +28,18 @@ void ebb_gpu_op_open(ebb_gpu *g, ebb_gpu_op *op) {
         ebb_gpu_op_open_as(g, op, t->name, t->name_hash);
 }
 
-/* Work that went round the interposer may have been queued since another thread drained. A thread's
- * own stream is marked by that thread, since another could do so only through the legacy stream. */
+/* Work that bypassed the interposer may have been queued since another thread drained the GPU. A
+ * per-thread stream is fenced by its own thread, since others can reach it only through the legacy
+ * stream. */
 static void leave_streams(ebb_gpu *g, const ebb_gpu_op *op) {
-    ebb_stream_tracker *line = &g->sync.tracker;
+    ebb_stream_tracker *tracker = &g->sync.tracker;
     EBB_EACH (entry, op->entries) {
         ebb_stream_state *stream = ebb_sync_stream_at(&g->sync, *entry);
         stream->open_ops -= stream->open_ops > 0;
         stream->has_unfenced_work |= stream->key.handle != NULL;
-        if (stream->key.thread && line->has_pending_deps && line->program_streams > 1 &&
+        if (stream->key.thread && tracker->has_pending_deps && tracker->program_streams > 1 &&
             !g->captures.count)
-            ebb_tracker_fence_all_work(line, stream);
+            ebb_tracker_fence_all_work(tracker, stream);
     }
 }
 
@@ -47,7 +48,7 @@ void ebb_gpu_op_close(ebb_gpu *g, ebb_gpu_op *op) {
         ebb_record_device_op_end(g->device);
     if (ebb_the_cuda.running && g->open) {
         leave_streams(g, op);
-        g->runtime.attach_inhibits += g->captures.count; /* joining would wait and map */
+        g->runtime.attach_inhibits += g->captures.count; /* attaching would wait and map */
         if (ebb_autoplan_note_op(&g->autoplan, op->planned.name_hash))
             g->autoplan_due = true;
         ebb_runtime_op_end(&g->runtime, &op->planned);
@@ -71,8 +72,8 @@ void ebb_gpu_op_use_again(ebb_gpu *g, const ebb_gpu_op *op) {
         EBB_PUSH(g->to_fetch, ebb_gpu_extent(g, &g->blocks.at[g->kept.at[i]]));
 }
 
-/* Where a page that is away is mapped nowhere, the op must wait for stuck work to make room. */
-static bool fetch_due(ebb_gpu *g, ebb_gpu_op *op) {
+/* If evicted pages are unmapped, the op must wait for blocked work to make room. */
+static bool fetch_listed(ebb_gpu *g, ebb_gpu_op *op) {
     for (;;) {
         g->pending.found_busy = false;
         if (ebb_runtime_use(&g->runtime, &op->planned, g->to_fetch.at, g->to_fetch.count))
@@ -84,64 +85,68 @@ static bool fetch_due(ebb_gpu *g, ebb_gpu_op *op) {
 }
 
 void ebb_gpu_op_make_resident(ebb_gpu *g, ebb_gpu_op *op) {
-    g->runtime.pager.epoch += !op->number; /* a guest opens no op to end the last one's pins */
-    if (g->to_fetch.count && !fetch_due(g, op)) {
+    g->runtime.pager.epoch +=
+        !op->number; /* peer access opens no op to release the last op's pages */
+    if (g->to_fetch.count && !fetch_listed(g, op)) {
         op->unmapped_operand = !g->cuda.host_pool.mappable;
         if (op->unmapped_operand && !ebb_driver_sticky_error())
             ebb_log("out of memory: an op's blocks do not fit in %s together on GPU %d",
-                    ebb_size_text(g->summary->limit_bytes).text, g->device);
+                    ebb_size_text(g->stats->limit_bytes).text, g->device);
         else if (!ebb_driver_sticky_error())
             ebb_runtime_warn_op_too_large(&g->runtime);
     }
     g->to_fetch.count = 0;
 }
 
-static bool waits_for_a_value(const ebb_gpu_launch *work) {
-    return work->kind == EBB_LAUNCH_TRANSFER && (ebb_has_prefix(work->name, "cuStreamWaitValue") ||
-                                                 ebb_has_prefix(work->name, "cuStreamBatchMemOp"));
+static bool waits_for_a_value(const ebb_gpu_launch *launch) {
+    return launch->kind == EBB_LAUNCH_TRANSFER &&
+           (ebb_has_prefix(launch->name, "cuStreamWaitValue") ||
+            ebb_has_prefix(launch->name, "cuStreamBatchMemOp"));
 }
 
-/* Another op since the last collective may have queued work that went round the interposer. */
-static void note_collective(ebb_stream_tracker *line, ebb_stream_state *stream) {
+/* Another op since the last collective may have queued work that bypassed the interposer. */
+static void note_collective(ebb_stream_tracker *tracker, ebb_stream_state *stream) {
     uint64_t after = stream->collectives.after;
     if (!after || stream->work_count > stream->collectives.work_count + 1)
         after = EBB_MAX(stream->opened_at - 1, stream->launched_at);
-    ebb_tracker_add_host_dep(line, stream, false);
+    ebb_tracker_add_host_dep(tracker, stream, false);
     stream->collectives.after = after;
     stream->collectives.work_count = stream->work_count;
 }
 
-/* A guest may be behind blockers on its own GPU. A program that is on plan with one stream pays for
- * no mark between one unvouched kernel and the next. */
-void ebb_gpu_op_note_launch(ebb_gpu *g, const ebb_gpu_launch *work, bool vouched, uint32_t entry) {
+/* A peer's stream may have host dependencies on its own GPU. A program that is on plan with one
+ * stream pays for no fence between consecutive undeclared kernels. */
+void ebb_gpu_op_note_launch(ebb_gpu *g, const ebb_gpu_launch *launch, bool operands_declared,
+                            uint32_t entry) {
     if (!ebb_the_cuda.running)
         return;
-    ebb_stream_tracker *line = &g->sync.tracker;
+    ebb_stream_tracker *tracker = &g->sync.tracker;
     ebb_stream_state *stream = ebb_sync_stream_at(&g->sync, entry);
-    if (!vouched && work->kind != EBB_LAUNCH_TRANSFER) {
-        bool alone = line->program_streams == 1 && g->runtime.workers.at[0]->on_plan;
-        ebb_tracker_add_host_dep(line, stream, alone);
-        ebb_use_times_add(&g->pending.undeclared_kernels, ebb_stream_bit(entry), line->clock + 1);
+    if (!operands_declared && launch->kind != EBB_LAUNCH_TRANSFER) {
+        bool alone = tracker->program_streams == 1 && g->runtime.workers.at[0]->on_plan;
+        ebb_tracker_add_host_dep(tracker, stream, alone);
+        ebb_use_times_add(&g->pending.undeclared_kernels, ebb_stream_bit(entry),
+                          tracker->clock + 1);
     } else if (ebb_in_collective && ebb_collective_declares_buffers && stream->open_ops) {
-        note_collective(line, stream);
-    } else if (ebb_in_collective || waits_for_a_value(work) ||
+        note_collective(tracker, stream);
+    } else if (ebb_in_collective || waits_for_a_value(launch) ||
                (stream->key.context != g->sync.context && ebb_any_host_dep)) {
-        ebb_tracker_add_host_dep(line, stream, false);
+        ebb_tracker_add_host_dep(tracker, stream, false);
     } else if (stream->after_host_dep) {
-        if (line->program_streams > 1 || !g->runtime.workers.at[0]->on_plan)
-            ebb_tracker_fence_host_dep(line, stream);
+        if (tracker->program_streams > 1 || !g->runtime.workers.at[0]->on_plan)
+            ebb_tracker_fence_host_dep(tracker, stream);
         stream->after_host_dep = false;
         stream->collectives.after = 0;
     }
 }
 
 static void enter_stream(ebb_gpu *g, ebb_gpu_op *op, uint32_t entry) {
-    ebb_stream_tracker *line = &g->sync.tracker;
+    ebb_stream_tracker *tracker = &g->sync.tracker;
     ebb_stream_state *stream = ebb_sync_stream_at(&g->sync, entry);
     if (!stream->open_ops)
-        stream->opened_at = line->clock;
-    if (++stream->work_count > ebb_sync_stream_at(&g->sync, line->busiest)->work_count)
-        line->busiest = entry;
+        stream->opened_at = tracker->clock;
+    if (++stream->work_count > ebb_sync_stream_at(&g->sync, tracker->busiest)->work_count)
+        tracker->busiest = entry;
     op->noted_count = 0;
     if (!op->number)
         return;
@@ -157,8 +162,9 @@ static bool has_entered(const ebb_gpu_op *op, uint32_t entry) {
     return false;
 }
 
-/* No mark is taken to follow an open op, so the time of a first use in it serves for all. */
-static void date_uses(ebb_gpu *g, const ebb_gpu_op *op, ebb_stream_set streams) {
+/* No fence counts as covering an open op, so the time of a block's first use in the op serves for
+ * all its uses there. */
+static void note_new_uses(ebb_gpu *g, const ebb_gpu_op *op, ebb_stream_set streams) {
     uint64_t now = g->sync.tracker.clock;
     for (size_t i = op->noted_count; i < op->used.count; i++) {
         ebb_gpu_block *block = &g->blocks.at[op->used.at[i]];
@@ -172,17 +178,17 @@ static void date_uses(ebb_gpu *g, const ebb_gpu_op *op, ebb_stream_set streams) 
 void ebb_gpu_op_use_stream(ebb_gpu *g, ebb_gpu_op *op, uint32_t entry) {
     if (!ebb_the_cuda.running)
         return;
-    ebb_stream_tracker *line = &g->sync.tracker;
+    ebb_stream_tracker *tracker = &g->sync.tracker;
     ebb_stream_state *stream = ebb_sync_stream_at(&g->sync, entry);
     if (!stream->has_unfenced_work)
-        ebb_tracker_begin_work(line, stream);
-    line->clock++;
+        ebb_tracker_begin_work(tracker, stream);
+    tracker->clock++;
     if (!has_entered(op, entry))
         enter_stream(g, op, entry);
     if (op->stream != entry)
         op->noted_count = 0;
     op->stream = entry;
-    date_uses(g, op, op->streams | ebb_stream_bit(entry));
+    note_new_uses(g, op, op->streams | ebb_stream_bit(entry));
     ebb_sync_update_waits(&g->sync, stream);
     for (size_t i = op->noted_count; ebb_sync_has_skipped_waits(stream) && i < op->used.count; i++)
         if (g->blocks.at[op->used.at[i]].size_bytes)

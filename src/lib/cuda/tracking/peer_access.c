@@ -3,12 +3,12 @@
 #include "lib/cuda/tracking/blocks.h"
 #include "lib/cuda/tracking/ops.h"
 
-/* Peer access covers cuMemAlloc's memory by itself, but not mappings. */
+/* Enabling peer access covers memory from cuMemAlloc, but not from cuMemMap. */
 bool ebb_peers_apply_grants(ebb_gpu *g) {
-    bool admitted = true;
+    bool granted = true;
     EBB_EACH_GPU (peer, g->peers)
-        admitted &= ebb_vmm_grant_access(&g->cuda.vmm, peer->device);
-    return admitted;
+        granted &= ebb_vmm_grant_access(&g->cuda.vmm, peer->device);
+    return granted;
 }
 
 CUresult ebb_peers_grant(ebb_gpu *g, CUdevice peer) {
@@ -38,9 +38,9 @@ const ebb_gpu *ebb_gpu_that_allocated(uint64_t address) {
     ebb_gpu *g = ebb_gpu_lock_owner(address, &block);
     if (!g)
         return NULL;
-    bool served = block->from_runtime;
+    bool from_runtime = block->from_runtime;
     ebb_gpu_unlock(g);
-    return served ? g : NULL;
+    return from_runtime ? g : NULL;
 }
 
 void ebb_peers_use(ebb_gpu *g, ebb_gpu_block *block, uint32_t stream) {

@@ -7,11 +7,11 @@
 
 enum { MOST_TABLE_BYTES = 256 << 10 }; /* that are searched for addresses */
 
-/* The pointers that have been uploaded, until their places are freed or uploaded to again. A table
- * may point to another GPU, so all share these. No other lock is taken under this one. */
+/* Each uploaded pointer, until its location is freed or overwritten by another upload. A table may
+ * point to another GPU, so all GPUs share this. No other lock is taken under this one. */
 static struct {
     pthread_mutex_t lock;
-    ebb_tree by_place, by_target; /* each has the other second */
+    ebb_tree by_place, by_target; /* (place, target) and (target, place) */
     _Atomic size_t count;
 } uploaded = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -84,8 +84,8 @@ static bool is_pinned(const memory_range *range) {
     return range->type == CU_MEMORYTYPE_HOST && range->on_host;
 }
 
-/* An evicted page of ours is host memory to the driver, and yet the host cannot read it. */
-static bool is_served(uint64_t address) {
+/* The driver reports an evicted page of ours as host memory, but the host cannot read it. */
+static bool is_runtime_address(uint64_t address) {
     EBB_EACH_GPU (g, ebb_the_cuda.running ? ebb_the_cuda.open : 0)
         if (address - g->cuda.vmm.base < g->cuda.backend.reserved_bytes)
             return true;
@@ -94,7 +94,7 @@ static bool is_served(uint64_t address) {
 
 /* One end of a copy. */
 typedef struct {
-    uint64_t address, row_bytes, layer_bytes; /* the last two are from one to the next */
+    uint64_t address, row_bytes, layer_bytes; /* the last two are strides */
 } side;
 
 static void search_row(uint64_t destination, uint64_t source, size_t size_bytes) {
@@ -110,7 +110,7 @@ static void search_row(uint64_t destination, uint64_t source, size_t size_bytes)
 static CUresult search(side to, side from, CUextent3D size) {
     if (!ebb_the_cuda.bounds.end || !from.address || size.width < sizeof(uint64_t) ||
         !size.height || !size.depth || size.width > MOST_TABLE_BYTES / size.height / size.depth ||
-        is_served(from.address))
+        is_runtime_address(from.address))
         return CUDA_SUCCESS;
     memory_range range;
     if (!find_range(from.address, &range))
@@ -194,8 +194,8 @@ bool ebb_tables_search_pinned(ebb_gpu *g, const ebb_gpu_thread *t) {
     for (size_t i = 0; ebb_the_cuda.pinned.end && i < t->candidates.count; i++) {
         uint64_t address = t->candidates.at[i].address;
         memory_range range;
-        if (!ebb_address_bounds_contain(&ebb_the_cuda.pinned, address) || is_served(address) ||
-            ebb_gpu_find(g, address))
+        if (!ebb_address_bounds_contain(&ebb_the_cuda.pinned, address) ||
+            is_runtime_address(address) || ebb_gpu_find(g, address))
             continue;
         if (!find_range(address, &range))
             return false;

@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and the README leads to every page."""
+"""The manual's links resolve, and its commands and options match the real command's."""
 
 import re
 from collections import Counter
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT
+from support import ROOT, ebbtide
 
 README = ROOT / "README.md"
 MANUAL = sorted((ROOT / "docs").rglob("*.md"))
@@ -62,3 +62,45 @@ def test_a_broken_link_would_be_found():
     text = "".join(f"[two\n`lines`]({link}) " for link in good + bad)
     Path("a.md").write_text(f'# Here\n{text} `[code](d.md)` <img src="e.png">')
     assert broken(Path("a.md")) == [*bad, "e.png"]
+
+
+def options_by_command():
+    commands = re.findall(r"^  ([a-z]+)  ", ebbtide("--help").stdout, re.M)
+    assert "record" in commands
+    return {
+        name: set(re.findall(r"^ +(?:-\S, )?(--[a-z-]+)", ebbtide(name, "--help").stdout, re.M))
+        for name in commands
+    }
+
+
+def test_the_reference_has_every_command_and_option():
+    reference = (ROOT / "docs" / "commands.md").read_text()
+    documented = {"--usage", *re.findall(r"--[a-z-]+", reference)}
+    for name, options in options_by_command().items():
+        assert f"| `{name} " in reference
+        assert options - documented == set()
+
+
+def test_every_example_uses_options_that_its_command_has():
+    options = options_by_command()
+    example = rf"(?:`|ebbtide )({'|'.join(options)}) ([^`#\n]*)"
+    unknown = [
+        (page.name, name, option)
+        for page in PAGES
+        for name, arguments in re.findall(example, page.read_text())
+        for option in re.findall(r"--[a-z-]+", arguments.partition(" -- ")[0])
+        if option not in options[name]
+    ]
+    assert unknown == []
+
+
+def test_every_page_that_the_source_names_exists():
+    missing = [
+        (str(path.relative_to(ROOT)), page)
+        for top in ("src", "include", "packaging", *OTHERS)
+        for path in (ROOT / top).rglob("*")
+        if path.suffix in {".c", ".cpp", ".h", ".mk", ".py"}
+        for page in re.findall(r"docs/[\w-]+\.md", path.read_text())
+        if not (ROOT / page).exists()
+    ]
+    assert missing == []

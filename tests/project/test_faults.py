@@ -1,4 +1,4 @@
-"""Kills, full disks, failing calls and damaged files: see docs/faults.md."""
+"""Kills, full disks, failing calls and damaged files: see docs/troubleshooting.md."""
 
 import gzip
 import json

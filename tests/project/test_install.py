@@ -67,7 +67,8 @@ def check_the_loop(prefix, python):
     assert str(prefix) in run("ldd", "mlp").stdout
     assert run(command, "run", "--budget", "4MiB", "--", "./mlp").stdout == run(MLP).stdout
     manual = list((prefix / "share" / "doc" / "ebbtide").rglob("*.md"))
-    assert len(manual) > 20 and not [link for page in manual for link in broken(page)]
+    assert {page.name for page in manual} >= {page.name for page in (ROOT / "docs").glob("*.md")}
+    assert not [link for page in manual for link in broken(page)]
     return script
 
 

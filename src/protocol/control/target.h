@@ -1,4 +1,4 @@
-/* Which recorders a TARGET names. docs/control.md has the forms. */
+/* Which recorders a TARGET names. docs/commands.md has the forms. */
 #ifndef EBB_PROTOCOL_CONTROL_TARGET_H
 #define EBB_PROTOCOL_CONTROL_TARGET_H
 

@@ -1,4 +1,4 @@
-/* A model of PyTorch's CUDA caching allocator for one device. docs/allocators.md has the rules. */
+/* A model of PyTorch's CUDA caching allocator for one device. docs/strategies.md has the rules. */
 #ifndef EBB_TOOL_ALLOCATORS_TORCH_CACHING_H
 #define EBB_TOOL_ALLOCATORS_TORCH_CACHING_H
 

@@ -19,7 +19,7 @@ typedef struct {
     enum { EBB_NEUTRAL, EBB_GOOD_NEWS, EBB_BAD_NEWS } tone;
     ebb_facts headline;   /* a few short figures, such as "Peak load": "651.1 MiB" */
     ebb_facts facts;      /* of the trace and the link */
-    ebb_sheets sheets;    /* docs/profile.md lists them; some may have no rows */
+    ebb_sheets sheets;    /* docs/commands.md lists them; some may have no rows */
     ebb_lines notes;      /* what to beware of */
     ebb_lines missing;    /* what this input cannot answer, and what would */
     char *next;           /* a command to type, or NULL */

@@ -1,6 +1,6 @@
 #include "tool/evict/arena_layout.h"
 
-#include "tool/sim/replay.h"
+#include "tool/sim/memory_loads.h"
 
 typedef struct {
     const ebb_cycle *cycle;

@@ -1,6 +1,6 @@
 #include "tool/evict/candidate_pool.h"
 
-#include "tool/sim/replay.h"
+#include "tool/sim/memory_loads.h"
 
 #include <math.h>
 

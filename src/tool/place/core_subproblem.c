@@ -145,11 +145,7 @@ ebb_fit_result ebb_solve_whole(const ebb_reduced_problem *problem, ebb_attempt *
 ebb_fit_result ebb_solve_peak_core(const ebb_reduced_problem *problem, ebb_attempt *attempt,
                                    uint64_t *offsets_bytes) {
     const ebb_packing *whole = &problem->packing;
-    uint64_t *loads_bytes = ebb_packing_loads(whole);
-    uint32_t peak = 0;
-    for (uint32_t time = 0; time < whole->length; time++)
-        peak = loads_bytes[time] > loads_bytes[peak] ? time : peak;
-    free(loads_bytes);
+    uint32_t peak = ebb_packing_peak_time(whole);
     bool *in_core = EBB_NEW(bool, whole->items.count);
     for (size_t i = 0; i < whole->items.count; i++)
         EBB_EACH_SPAN (span, whole, &whole->items.at[i])

@@ -47,6 +47,15 @@ uint64_t ebb_packing_load_bytes(const ebb_packing *packing) {
     return most_bytes;
 }
 
+uint32_t ebb_packing_peak_time(const ebb_packing *packing) {
+    uint64_t *loads = ebb_packing_loads(packing);
+    uint32_t peak = 0;
+    for (uint32_t time = 0; time < packing->length; time++)
+        peak = loads[time] > loads[peak] ? time : peak;
+    free(loads);
+    return peak;
+}
+
 uint64_t ebb_packing_height_bytes(const ebb_packing *packing, const uint64_t *offsets_bytes) {
     uint64_t height_bytes = 0;
     for (size_t i = 0; i < packing->items.count; i++)

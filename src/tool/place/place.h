@@ -54,6 +54,9 @@ ebb_span *ebb_packing_moments(const ebb_packing *packing, uint32_t *moment_count
 /* The bytes present at each time. Release with free. */
 uint64_t *ebb_packing_loads(const ebb_packing *packing);
 
+/* The first time at which the most bytes are present. */
+uint32_t ebb_packing_peak_time(const ebb_packing *packing);
+
 static inline const ebb_span *ebb_item_spans(const ebb_packing *packing,
                                              const ebb_pack_item *item) {
     return packing->spans.at + item->first_span;

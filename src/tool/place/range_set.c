@@ -5,20 +5,18 @@
 
 #include <string.h>
 
-static ebb_range_set *with_room(ebb_range_set *set) {
+static ebb_range_set *reserve_one(ebb_range_set *set) {
     if (set && set->count < set->capacity)
         return set;
     uint32_t count = set ? set->count : 0, capacity = 2 * count + 1;
-    ebb_range_set *grown = ebb_calloc(1, sizeof *grown + capacity * sizeof(ebb_offset_range));
-    *grown = (ebb_range_set){count, capacity};
-    if (set)
-        memcpy(grown->at, set->at, count * sizeof(ebb_offset_range));
-    free(set);
-    return grown;
+    set = ebb_realloc(set, sizeof *set + capacity * sizeof(ebb_offset_range));
+    set->count = count;
+    set->capacity = capacity;
+    return set;
 }
 
 bool ebb_range_set_add(ebb_range_set **where, ebb_offset_range added) {
-    ebb_range_set *set = *where ? *where : with_room(NULL);
+    ebb_range_set *set = *where ? *where : reserve_one(NULL);
     size_t first = 0;
     if (added.low)
         first = (size_t)(ebb_range_above(set->at, set->at + set->count, added.low - 1) - set->at);
@@ -26,7 +24,7 @@ bool ebb_range_set_add(ebb_range_set **where, ebb_offset_range added) {
     while (end < set->count && set->at[end].low <= added.high)
         end++;
     if (end == first) {
-        *where = set = with_room(set);
+        *where = set = reserve_one(set);
     } else if (set->at[first].low <= added.low && added.high <= set->at[first].high) {
         return false;
     } else {

@@ -25,15 +25,6 @@ bool ebb_stitch_is_eager(unsigned heuristic) {
     return heuristics[heuristic].eager;
 }
 
-static uint32_t busiest_time(const ebb_packing *packing) {
-    uint64_t *loads = ebb_packing_loads(packing);
-    uint32_t busiest = 0;
-    for (uint32_t time = 0; time < packing->length; time++)
-        busiest = loads[time] > loads[busiest] ? time : busiest;
-    free(loads);
-    return busiest;
-}
-
 /* By how soon the sweep meets the item, and then the longest lived first. */
 static uint64_t sweep_key(const ebb_packing *p, const ebb_pack_item *item, sweep kind,
                           uint64_t peak) {
@@ -52,7 +43,7 @@ static uint64_t sweep_key(const ebb_packing *p, const ebb_pack_item *item, sweep
 
 static uint32_t *order_by_sweep(const ebb_packing *p, sweep kind) {
     uint32_t count = (uint32_t)p->items.count, *order = EBB_NEW(uint32_t, count);
-    uint32_t peak = kind == BY_INDEX ? 0 : busiest_time(p);
+    uint32_t peak = kind == BY_INDEX ? 0 : ebb_packing_peak_time(p);
     ebb_keyed *keyed = EBB_NEW(ebb_keyed, count);
     for (uint32_t i = 0; i < count; i++)
         keyed[i] = (ebb_keyed){kind == BY_INDEX ? 0 : sweep_key(p, &p->items.at[i], kind, peak), i};

@@ -2,6 +2,7 @@
 
 #include "tool/import/imported_plan.h"
 #include "tool/planner/result_ranking.h"
+#include "tool/sim/memory_loads.h"
 #include "tool/sim/replay.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "tool/planner/result_ranking.h"
 
 #include "tool/planner/strategy_filter.h"
-#include "tool/sim/replay.h"
+#include "tool/sim/memory_loads.h"
 
 #include <limits.h>
 #include <math.h>

@@ -1,5 +1,4 @@
-
-#include "tool/sim/replay.h"
+#include "tool/sim/memory_loads.h"
 
 /* Turns differences into values and returns the highest. */
 static uint64_t accumulate(int64_t *changes, uint32_t count) {

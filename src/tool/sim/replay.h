@@ -22,14 +22,4 @@ typedef struct {
 double ebb_replay(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_link *link,
                   const ebb_replay_times *times);
 
-/* A new array of the requested bytes resident at each tick. */
-int64_t *ebb_resident_loads(const ebb_cycle *cycle, const ebb_swaps *swaps);
-
-/* The peak of those. With `rounded`, sizes are rounded up to the alignment, or to whole pages for
- * swapped blocks. */
-uint64_t ebb_resident_peak_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps, bool rounded);
-
-/* The most bytes in slow memory at once. */
-uint64_t ebb_host_peak_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps);
-
 #endif

@@ -229,6 +229,36 @@ static ebb_event_range consecutive_steady_steps(const ebb_steps *steps) {
     return run;
 }
 
+/* The most bytes that any one op of the trace needs resident, allowing for whole pages. */
+static uint64_t widest_op_bytes(const ebb_trace *trace, uint64_t page_bytes) {
+    size_t *counted_in = EBB_NEW(size_t, trace->blocks.count), op = 1, open = 0;
+    uint64_t held_bytes = 0, widest_bytes = 0;
+    EBB_EACH (event, trace->events) {
+        if (event->kind == EBB_EVENT_OP_END && open)
+            open--;
+        if ((event->kind == EBB_EVENT_OP && !open++) || !open) {
+            op++;
+            held_bytes = 0;
+        }
+        if (!ebb_refers_to_block(event))
+            continue;
+        /* A large block may straddle one more page; small ones share theirs. */
+        uint64_t bytes = trace->blocks.at[event->subject].size_bytes;
+        bytes = bytes >= page_bytes ? ebb_round_up(bytes, page_bytes) + page_bytes
+                                    : ebb_round_up(bytes, trace->origin.alignment_bytes);
+        bool counted = counted_in[event->subject] == op;
+        if (event->kind == EBB_EVENT_FREE) {
+            held_bytes -= counted ? bytes : 0;
+        } else if (!counted) {
+            counted_in[event->subject] = op;
+            held_bytes += bytes;
+            widest_bytes = EBB_MAX(widest_bytes, held_bytes);
+        }
+    }
+    free(counted_in);
+    return widest_bytes;
+}
+
 void ebb_cycle_build(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *cycle) {
     builder b = {.trace = trace, .reference = steps->steady.at[steps->reference], .cycle = cycle};
     b.steady = consecutive_steady_steps(steps);
@@ -249,7 +279,7 @@ void ebb_cycle_build(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *
     if (ebb_is_recording(cycle->source)) {
         if (!trace->origin.page_is_fixed)
             cycle->page_bytes = ebb_page_for_load(cycle->page_bytes, trace->peak_load_bytes);
-        cycle->widest_op_bytes = ebb_widest_op_bytes(trace, cycle->page_bytes);
+        cycle->widest_op_bytes = widest_op_bytes(trace, cycle->page_bytes);
     }
     EBB_EACH (mark, b.step_index.marks)
         EBB_PUSH(cycle->marks, *mark);

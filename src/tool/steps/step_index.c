@@ -84,32 +84,3 @@ size_t ebb_step_index_find(const ebb_step_index *step_index, uint32_t block) {
     }
     return low;
 }
-
-uint64_t ebb_widest_op_bytes(const ebb_trace *trace, uint64_t page_bytes) {
-    size_t *counted_in = EBB_NEW(size_t, trace->blocks.count), op = 1, open = 0;
-    uint64_t held_bytes = 0, widest_bytes = 0;
-    EBB_EACH (event, trace->events) {
-        if (event->kind == EBB_EVENT_OP_END && open)
-            open--;
-        if ((event->kind == EBB_EVENT_OP && !open++) || !open) {
-            op++;
-            held_bytes = 0;
-        }
-        if (!ebb_refers_to_block(event))
-            continue;
-        /* A large block may straddle one more page; small ones share theirs. */
-        uint64_t bytes = trace->blocks.at[event->subject].size_bytes;
-        bytes = bytes >= page_bytes ? ebb_round_up(bytes, page_bytes) + page_bytes
-                                    : ebb_round_up(bytes, trace->origin.alignment_bytes);
-        bool counted = counted_in[event->subject] == op;
-        if (event->kind == EBB_EVENT_FREE) {
-            held_bytes -= counted ? bytes : 0;
-        } else if (!counted) {
-            counted_in[event->subject] = op;
-            held_bytes += bytes;
-            widest_bytes = EBB_MAX(widest_bytes, held_bytes);
-        }
-    }
-    free(counted_in);
-    return widest_bytes;
-}

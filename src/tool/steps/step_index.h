@@ -27,7 +27,4 @@ void ebb_step_index_free(ebb_step_index *step_index);
 /* The index of a block's first access, or of where it would be. */
 size_t ebb_step_index_find(const ebb_step_index *step_index, uint32_t block);
 
-/* The most bytes that any one op of the trace needs resident, allowing for whole pages. */
-uint64_t ebb_widest_op_bytes(const ebb_trace *trace, uint64_t page_bytes);
-
 #endif

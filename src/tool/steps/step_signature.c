@@ -28,10 +28,6 @@ typedef struct {
     uint64_t weight_hash; /* of its uses of trained blocks */
 } hasher;
 
-static uint64_t token(const ebb_event *event, uint64_t detail) {
-    return ebb_mix(detail * EBB_EVENT_KINDS + event->kind + 1);
-}
-
 static void hash_token(hasher *h, ebb_match_level level, uint64_t value) {
     h->signature.hashes[level] = ebb_rolling_hash(h->signature.hashes[level], value);
 }
@@ -39,7 +35,7 @@ static void hash_token(hasher *h, ebb_match_level level, uint64_t value) {
 static void hash_op(hasher *h, const ebb_event *event) {
     bool begins = event->kind == EBB_EVENT_OP;
     for (int level = 0; level <= EBB_MATCH_OPS; level++)
-        hash_token(h, level, token(event, begins ? event->subject : 0));
+        hash_token(h, level, ebb_event_token(event, begins ? event->subject : 0));
     if (begins && !h->open_ops++)
         h->name = event->subject;
     if (begins || !h->open_ops || --h->open_ops)
@@ -54,8 +50,8 @@ static void hash_op(hasher *h, const ebb_event *event) {
 static void hash_block(hasher *h, const ebb_event *event) {
     uint64_t size_bytes = h->trace->blocks.at[event->subject].size_bytes;
     bool trained = h->trained[event->subject];
-    uint64_t sizeless = token(event, trained ? size_bytes : 0);
-    hash_token(h, EBB_MATCH_EXACT, token(event, size_bytes));
+    uint64_t sizeless = ebb_event_token(event, trained ? size_bytes : 0);
+    hash_token(h, EBB_MATCH_EXACT, ebb_event_token(event, size_bytes));
     hash_token(h, EBB_MATCH_EVENTS, sizeless);
     h->signature.end_bytes += ebb_load_change(h->trace, event);
     h->signature.end_blocks += (event->kind == EBB_EVENT_ALLOC) - (event->kind == EBB_EVENT_FREE);

@@ -24,6 +24,11 @@ typedef struct {
 
 typedef EBB_VEC(ebb_step_signature) ebb_step_signatures;
 
+/* A hash of an event's kind and one detail of it, such as its block's size or its op's name. */
+static inline uint64_t ebb_event_token(const ebb_event *event, uint64_t detail) {
+    return ebb_mix(detail * EBB_EVENT_KINDS + event->kind + 1);
+}
+
 /* Returns a new array, by block: whether it is trained, meaning that it lives from the first mark
  * to the last and is written in between. Weights are; a dataset is not. */
 bool *ebb_trained_blocks(const ebb_trace *trace);

@@ -10,12 +10,8 @@
 enum { MAX_VARIANTS = 3, MIN_REPEATS = 3 };
 enum { RARE_DIVISOR = 50 }; /* a variant with fewer than 1/50 of the events is left to paging */
 
-static size_t length_of(ebb_event_range range) {
-    return range.end - range.begin;
-}
-
 static size_t events_in(const ebb_part *part) {
-    return part->steps.steady.count * length_of(part->steps.steady.at[0]);
+    return part->steps.steady.count * ebb_event_count(part->steps.steady.at[0]);
 }
 
 static int most_events_first(const void *left, const void *right) {
@@ -59,7 +55,7 @@ static void try_marked_variant(const ebb_trace *trace, const ebb_step_signatures
             largest = &marked->at[later[i]];
     }
     bool phase = count >= MIN_REPEATS && 2 * adjacent >= count;
-    bool longer = 10 * length_of(largest->range) > 11 * length_of(usual->range);
+    bool longer = 10 * ebb_event_count(largest->range) > 11 * ebb_event_count(usual->range);
     if (!(phase || (longer && count > 1 && evenly_spaced + 1 == count)) ||
         largest->hashes[EBB_MATCH_MAJOR_OPS] == usual->hashes[EBB_MATCH_MAJOR_OPS])
         return;
@@ -97,14 +93,14 @@ static uint64_t token(const ebb_trace *trace, size_t index) {
     uint64_t detail = ebb_refers_to_block(event)    ? trace->blocks.at[event->subject].size_bytes
                       : event->kind == EBB_EVENT_OP ? event->subject
                                                     : 0;
-    return ebb_mix(detail * EBB_EVENT_KINDS + event->kind + 1);
+    return ebb_event_token(event, detail);
 }
 
 /* Lists the ranges that match the reference among the events not yet covered, and marks them
  * covered. */
 static void cover_repeats(const ebb_trace *trace, ebb_event_range reference, bool *covered,
                           ebb_steps *steps) {
-    size_t period = length_of(reference), from = 0;
+    size_t period = ebb_event_count(reference), from = 0;
     uint64_t wanted = 0, hash = 0, factor = ebb_rolling_hash_factor(period);
     for (size_t i = reference.begin; i < reference.end; i++)
         wanted = ebb_rolling_hash(wanted, token(trace, i));
@@ -127,7 +123,7 @@ static ebb_event_range longest_gap(const bool *covered, size_t from, size_t coun
     ebb_event_range longest = {0};
     for (size_t i = from, begin = from; i < count; i++) {
         begin = covered[i] ? i + 1 : begin;
-        if (i + 1 - begin > length_of(longest))
+        if (i + 1 - begin > ebb_event_count(longest))
             longest = (ebb_event_range){begin, i + 1};
     }
     return longest;
@@ -135,17 +131,17 @@ static ebb_event_range longest_gap(const bool *covered, size_t from, size_t coun
 
 /* A usual step with a few different sizes is not a variant. */
 static bool is_distinct(ebb_event_range reference, ebb_event_range usual) {
-    return length_of(reference) % length_of(usual) != 0;
+    return ebb_event_count(reference) % ebb_event_count(usual) != 0;
 }
 
 static void find_unmarked(const ebb_trace *trace, const ebb_steps *steps, ebb_parts *parts) {
     size_t count = trace->events.count;
     bool *covered = EBB_NEW(bool, count);
     EBB_EACH (range, steps->steady)
-        memset(&covered[range->begin], true, length_of(*range));
+        memset(&covered[range->begin], true, ebb_event_count(*range));
     for (int tries = 0; tries < MAX_VARIANTS; tries++) {
         ebb_event_range gap = longest_gap(covered, steps->steady.at->begin, count);
-        if (!length_of(gap) || length_of(gap) < count / RARE_DIVISOR / MIN_REPEATS)
+        if (!ebb_event_count(gap) || ebb_event_count(gap) < count / RARE_DIVISOR / MIN_REPEATS)
             break;
         ebb_subtrace subtrace;
         ebb_steps found = {0};
@@ -158,7 +154,7 @@ static void find_unmarked(const ebb_trace *trace, const ebb_steps *steps, ebb_pa
                 cover_repeats(trace, reference, covered, &part.steps);
         }
         add_variant(trace, part, parts);
-        memset(&covered[gap.begin], true, length_of(gap));
+        memset(&covered[gap.begin], true, ebb_event_count(gap));
         ebb_steps_free(&found);
         ebb_subtrace_free(&subtrace);
     }

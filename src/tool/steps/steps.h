@@ -19,6 +19,10 @@ typedef struct {
     size_t begin, end; /* event indices */
 } ebb_event_range;
 
+static inline size_t ebb_event_count(ebb_event_range range) {
+    return range.end - range.begin;
+}
+
 typedef struct {
     ebb_steps_kind kind;
     size_t count;                     /* step marks, or else steady repeats */
@@ -46,7 +50,8 @@ int64_t ebb_event_range_ns(const ebb_trace *trace, ebb_event_range range);
  * GPU times of its last steps. */
 size_t ebb_count_timed_steps(const ebb_trace *trace, const ebb_event_range *all, size_t count);
 
-/* The upper median duration of the steady steps. */
+/* The upper median duration of some steps, and of the steady ones. */
+int64_t ebb_median_step_ns(const ebb_trace *trace, const ebb_event_range *all, size_t count);
 int64_t ebb_steady_ns(const ebb_trace *trace, const ebb_steps *steps);
 
 #define EBB_NO_WHOLE_STEP_TEXT                                                                     \

@@ -2,6 +2,8 @@
  * search starts at the peak: one period away there must be an equal event at an equal load. */
 #include "tool/steps/unmarked_steps.h"
 
+#include "tool/steps/step_signature.h"
+
 enum {
     LEAK_DIVISOR = 10000, /* a step may leak this fraction of the peak and still repeat */
     WORK_PER_EVENT = 64,  /* comparisons allowed, so that near misses cannot take quadratic time */
@@ -38,7 +40,7 @@ static void tokens_make(const ebb_trace *trace, block_key by, token_list *tokens
             detail = long_lived ? EBB_MAX_BLOCK_BYTES + 1 + event->subject : size_bytes;
         }
         int64_t change = ebb_load_change(trace, event);
-        tokens->token[i] = ebb_mix(detail * EBB_EVENT_KINDS + event->kind + 1);
+        tokens->token[i] = ebb_event_token(event, detail);
         tokens->hash[i + 1] = ebb_rolling_hash(tokens->hash[i], tokens->token[i]);
         tokens->load_bytes[i] = load_bytes += by == BY_LIFETIME ? EBB_COMPARE(change, 0) : change;
     }

@@ -6,6 +6,10 @@
 
 #include "tool/trace/trace.h"
 
+/* Moves each event of a GPU's trace to when the work of the ops before it had ended, if that is
+ * later. An op then lasts as long as its kernels, and a step as long as it took the GPU. */
+void ebb_trace_retime(ebb_trace *trace);
+
 /* Fills in gpu.corrected_ns and gpu.transfers, after ebb_trace_retime. Both stay empty if the trace
  * has no GPU work. */
 void ebb_trace_correct_times(ebb_trace *trace);

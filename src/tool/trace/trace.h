@@ -106,10 +106,6 @@ ebb_status ebb_check_history(const ebb_trace *trace, ebb_error *err);
 void ebb_trace_free(ebb_trace *trace);
 void ebb_traces_free(ebb_traces *traces);
 
-/* Moves each event of a GPU's trace to when the work of the ops before it had ended, if that is
- * later. An op then lasts as long as its kernels, and a step as long as it took the GPU. */
-void ebb_trace_retime(ebb_trace *trace);
-
 /* The first note about data that the recording missed, or NULL. */
 const char *ebb_trace_missing_data(const ebb_trace *trace);
 

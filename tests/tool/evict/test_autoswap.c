@@ -3,7 +3,7 @@
 #include "support/unit/trace_builder.h"
 #include "tool/evict/autoswap/gaussian_process.h"
 #include "tool/evict/autoswap/scheduler.h"
-#include "tool/sim/replay.h"
+#include "tool/sim/memory_loads.h"
 
 #include <math.h>
 

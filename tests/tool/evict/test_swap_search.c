@@ -7,6 +7,7 @@
 #include "tool/evict/search/greedy.h"
 #include "tool/place/place.h"
 #include "tool/plan/compile.h"
+#include "tool/sim/memory_loads.h"
 #include "tool/sim/replay.h"
 
 #include <math.h>

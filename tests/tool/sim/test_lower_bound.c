@@ -1,6 +1,7 @@
 #include "support/unit/suites.h"
 #include "support/unit/trace_builder.h"
 #include "tool/sim/lower_bounds.h"
+#include "tool/sim/memory_loads.h"
 #include "tool/sim/replay.h"
 
 #include <math.h>

@@ -1,6 +1,7 @@
 #include "support/unit/random_program.h"
 #include "support/unit/suites.h"
 #include "support/unit/trace_builder.h"
+#include "tool/trace/time_correction.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -2,6 +2,7 @@
 #include "base/radix_sort.h"
 #include "tool/report/chrome_trace/event_writer.h"
 #include "tool/report/chrome_trace/export.h"
+#include "tool/sim/memory_loads.h"
 #include "tool/sim/replay.h"
 
 #include <math.h>

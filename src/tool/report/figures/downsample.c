@@ -1,5 +1,6 @@
 #include "tool/report/figures/downsample.h"
 
+#include "tool/sim/memory_loads.h"
 #include "tool/sim/replay.h"
 
 #include <math.h>

@@ -1,0 +1,17 @@
+/* How many bytes a cycle keeps in device memory and in host memory, given its swaps. */
+#ifndef EBB_TOOL_SIM_MEMORY_LOADS_H
+#define EBB_TOOL_SIM_MEMORY_LOADS_H
+
+#include "tool/plan/plan.h"
+
+/* A new array of the requested bytes resident at each tick. */
+int64_t *ebb_resident_loads(const ebb_cycle *cycle, const ebb_swaps *swaps);
+
+/* The peak of those. With `rounded`, sizes are rounded up to the alignment, or to whole pages for
+ * swapped blocks. */
+uint64_t ebb_resident_peak_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps, bool rounded);
+
+/* The most bytes in slow memory at once. */
+uint64_t ebb_host_peak_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps);
+
+#endif

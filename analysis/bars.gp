@@ -8,7 +8,7 @@ eval canvas(rows * pitch + (keyed ? (narrow ? 104 : 80) : 52))
 left = beside ? 170 : 6
 right = keyed ? 136 : 166
 if (has("plan")) { eval key_box("planned", blue) }
-if (has("given")) { eval key_box("given with --with", purple) }
+if (has("given")) { eval key_box("your plan (--with)", purple) }
 if (has("model")) { eval key_box("model of an allocator", grey) }
 if (keyed) { eval key_line("peak load ".bound_text, ink, 1) } else { key_y = -14 }
 eval panel(height)

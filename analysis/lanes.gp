@@ -4,13 +4,13 @@ eval canvas(narrow ? 220 : 200)
 left = 62
 eval key_box("running", grey)
 eval key_box(has("stall") ? "stalled, ".stall_text : "never stalled", red)
-eval key_box(sprintf("out, %.0f%% busy", 100 * out_share), orange)
-eval key_box(sprintf("in, %.0f%% busy", 100 * in_share), teal)
+eval key_box(sprintf("offload, %.0f%% busy", 100 * out_share), orange)
+eval key_box(sprintf("prefetch, %.0f%% busy", 100 * in_share), teal)
 eval panel(height)
 eval x_axis(step_end, step_measure)
 set border 1
 set yrange [3.6:0.5]
-set ytics ("program" 1, "copy out" 2, "copy in" 3) scale 0
+set ytics ("program" 1, "offload" 2, "prefetch" 3) scale 0
 set object rectangle from 0, 0.64 to last, 1.36 fillcolor rgb grey fillstyle solid 1 noborder back
 
 # A bar is as wide as the time that it is busy. Neighbours differ in shade.

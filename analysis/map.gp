@@ -5,7 +5,7 @@ phases = has("setup") || has("forward") || has("backward") || has("optimizer")
 array Series[9] = ["cached", "live", "setup", "forward", "backward", "optimizer", \
                    "persistent", "transient", "swapped"]
 array Names[9] = ["reserved but free", phases ? "phase unknown" : "live", "set-up", "forward", \
-                  "backward", "optimizer", "outlives every step", \
+                  "backward", "optimizer", "persists across steps", \
                   exists("transient_name") ? transient_name : "", "swapped"]
 array Colours[9] = [yellow, phases ? 0x7b8794 : blue, 0x3e4c59, blue, teal, purple, \
                     0x52606d, blue, orange]

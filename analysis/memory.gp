@@ -24,7 +24,7 @@ if (show_whole) {
     top = peak
     halo = 1
     eval key_box("live", blue)
-    if (has("least")) { eval key_box("least live", navy) }
+    if (has("least")) { eval key_box("minimum live", navy) }
     eval key_point("peak ".peak_text, ink, 7, 0.7)
     if (has("reserved")) {
         top = max(top, reserved)
@@ -37,7 +37,7 @@ if (show_whole) {
     if (exists("room")) {
         top = max(top, room)
         eval rule(room, muted, 1.2).'dashtype (4, 3)'
-        eval key_line("room then, ".room_text, muted, 1)
+        eval key_line("available at the failure, ".room_text, muted, 1)
     }
     eval with_budget
     if (panels == 1 && !has("reserved")) { eval with_footprint }

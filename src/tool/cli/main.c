@@ -13,17 +13,21 @@ static const struct {
     const char *summary;  /* NULL for one that only the library calls */
     bool shares_terminal; /* with a program, so it shows no progress */
 } commands[] = {
-    {"record", ebb_command_record, "Record a program's allocations and ops into SQLite", true},
-    {"import", ebb_command_import, "Store a foreign trace, or an orphaned spool, in SQLite", false},
-    {"info", ebb_command_info, "Show a trace's steps, its peak and what is live at it", false},
-    {"report", ebb_command_report,
-     "Say why a job needs its memory, and compare settings and strategies", false},
-    {"plan", ebb_command_plan, "Choose and save the best plan", false},
-    {"run", ebb_command_run, "Run a program under a plan", true},
-    {"export", ebb_command_export, "Write a trace or a plan as a timeline, or a trace as CSV",
+    {"record", ebb_command_record, "Record a program's tensor allocations and ops into a trace",
+     true},
+    {"import", ebb_command_import,
+     "Convert a PyTorch or CSV trace, or recover an interrupted recording", false},
+    {"info", ebb_command_info,
+     "Show a trace's steps, its peak memory and what is in use at the peak", false},
+    {"report", ebb_command_report, "Explain a job's memory use, and compare ways to reduce it",
      false},
-    {"ctl", ebb_command_ctl, "Pause, resume, dump or question running recorders", true},
-    {"doctor", ebb_command_doctor, "Say what works on this machine, and how to mend the rest",
+    {"plan", ebb_command_plan, "Plan which tensors to swap, when, and where each one is placed",
+     false},
+    {"run", ebb_command_run, "Run a program with a plan, or within a memory budget", true},
+    {"export", ebb_command_export,
+     "Write a trace or a plan as a Perfetto timeline, or a trace as CSV", false},
+    {"ctl", ebb_command_ctl, "Pause, resume, dump or inspect a recording in progress", true},
+    {"doctor", ebb_command_doctor, "Check this machine's setup, and say how to fix what is wrong",
      true},
     {"script", ebb_command_script, NULL, true},
     {"consult", ebb_command_consult, NULL, true},
@@ -31,19 +35,19 @@ static const struct {
 
 static void print_usage(FILE *file) {
     fputs("Usage: ebbtide COMMAND [OPTION...]\n"
-          "Train in less memory, without changing the program.\n\n",
+          "Train in less memory, without changing the program. ebbtide swaps tensors:\n"
+          "it offloads them while they are idle, and prefetches them before their next use.\n\n",
           file);
     for (size_t i = 0; i < EBB_LENGTH(commands); i++)
         if (commands[i].summary)
             fprintf(file, "  %-8s %s\n", commands[i].name, commands[i].summary);
     fputs("\nOut of memory? With a file from torch.cuda.memory._dump_snapshot():\n"
           "  ebbtide report oom.pickle -o oom.html\n\n"
-          "The whole loop:\n"
+          "To train in half the memory, record a few steps, plan, and run:\n"
           "  ebbtide record -o run.db -- python train.py\n"
           "  ebbtide plan run.db --budget 50% -o plan.db\n"
           "  ebbtide run --plan plan.db -- python train.py\n\n"
-          "'ebbtide COMMAND --help' lists a command's options, and 'ebbtide --version' the "
-          "release.\n",
+          "'ebbtide COMMAND --help' lists its options. 'ebbtide --version' shows the version.\n",
           file);
 }
 

@@ -122,7 +122,7 @@ static void add_worst(const ebb_rank_set *job, ebb_lines *verdict) {
     else if (least_bytes == most_bytes)
         why = ebb_format("all have a peak load of %s", peak.text);
     else
-        why = ebb_format("its peak load is %s, and the least is %s", peak.text,
+        why = ebb_format("its peak load is %s, and the lowest is %s", peak.text,
                          ebb_size_text(least_bytes).text);
     ebb_add_line(verdict, "These figures are for %s, the worst of %zu %s: %s.", name,
                  job->members.count, members_word(job), why);
@@ -137,11 +137,11 @@ static void add_sharing(const ebb_rank_set *job, const ebb_comparison *compariso
     int64_t host_bytes = most_host_bytes(job, comparison);
     if (job->link_count > 1 && nearest && nearest->plan.swaps.count)
         ebb_add_line(notes,
-                     "%" PRIu32 " %s are taken to share the link, so its rates are one %s's "
-                     "share; --link-ranks 1 gives each its own.",
+                     "%" PRIu32 " %s are assumed to share the link, so the bandwidth shown is one "
+                                "%s's share; use --link-ranks 1 if each has its own.",
                      job->link_count, members_word(job), job->multi_gpu ? "GPU" : "rank");
     if (job->local_count > 1 && host_bytes > 0)
-        ebb_add_line(notes, "together, the %" PRIu32 " %s of a host keep up to %s in slow memory.",
+        ebb_add_line(notes, "together, the %" PRIu32 " %s of a host offload up to %s at a time.",
                      job->local_count, members_word(job), ebb_size_text((uint64_t)host_bytes).text);
 }
 
@@ -166,7 +166,7 @@ void ebb_job_brief(const ebb_rank_set *job, const ebb_comparison *comparison, eb
                      "worst one's plan; set RANK for each, and each gets its own.");
     if (job->unique_ranks && count_ranks(job) < job->members.at->rank.count)
         ebb_add_line(&brief->notes, "the job had %" PRIu32 " ranks%s.", job->members.at->rank.count,
-                     comparison ? "; those that are not here get the worst rank's plan" : "");
+                     comparison ? "; those that were not recorded get the worst rank's plan" : "");
 }
 
 void ebb_job_json(const ebb_rank_set *job, const ebb_comparison *comparison, yajl_gen json) {

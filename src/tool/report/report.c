@@ -59,7 +59,8 @@ static void add_provenance(const ebb_report *report, const char *command, ebb_fa
         ebb_add_fact(facts, "Link", "%s", link);
     free(link);
     if (advice->settings.count && reserved_bytes >= 0)
-        ebb_add_fact(facts, "Model", "PyTorch reserves %s with no limit; the trace recorded %s",
+        ebb_add_fact(facts, "Allocator",
+                     "modelled with no limit, PyTorch reserves %s; the trace recorded %s",
                      ebb_size_text(advice->settings.at->reserved_bytes).text,
                      ebb_size_text((uint64_t)reserved_bytes).text);
     if (ebb_is_recording(trace->origin.source))
@@ -84,7 +85,8 @@ void ebb_report_brief(const ebb_report *report, const char *command, ebb_brief *
     ebb_job_brief(report->job, report->comparison, brief);
     add_provenance(report, command, &brief->provenance);
     if (!ebb_why_no_swaps(report->study) && report->request->budget_count == 1)
-        ebb_add_line(&brief->missing, "What each GiB saved costs: add --budget 40%%:100%%:5%%.");
+        ebb_add_line(&brief->missing,
+                     "The slowdown at other budgets: add --budget 40%%:100%%:5%%.");
 }
 
 void ebb_times_brief(const ebb_report *report, const char *command, ebb_brief *brief) {

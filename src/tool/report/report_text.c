@@ -72,8 +72,9 @@ void ebb_comparison_text(const ebb_report *report, FILE *file) {
                         SIZE_MAX, file);
         ebb_print_sheet(ebb_sheet_find(&brief->sheets, "ranks"), false, RANK_ROWS, file);
     }
-    fputs(report->all ? "\n"
-                      : "\n--all adds every strategy and table, and what this input cannot tell.\n",
+    fputs(report->all
+              ? "\n"
+              : "\nAdd --all for every strategy and table, and for what this input cannot tell.\n",
           file);
     print_ending(&brief->notes, brief->next, file);
 }
@@ -88,20 +89,23 @@ void ebb_plan_text(const ebb_report *report, FILE *file) {
     ebb_add_study_notes(report->study, &brief.notes);
     print_heading(report, &brief.verdict, file);
     fprintf(file, "Strategy   --swap %s --place %s\n", plan->swap_name, plan->place_name);
-    fprintf(file, "Footprint  %s (%" PRIu64 " bytes), for a load of %s\n",
+    fprintf(file, "Footprint  %s (%" PRIu64 " bytes), holding at most %s of live data\n",
             ebb_size_text(plan->footprint_bytes).text, plan->footprint_bytes,
             ebb_size_text(plan->load_bytes).text);
-    fprintf(file, "Bound      %s: no %s is smaller, and this is %.2f%% above\n",
-            ebb_size_text(plan->bound_bytes).text, plan->swaps.count ? "plan as fast" : "placement",
+    fprintf(file, "Bound      %s: no %s can be smaller; this one is %.2f%% larger\n",
+            ebb_size_text(plan->bound_bytes).text,
+            plan->swaps.count ? "equally fast plan" : "placement",
             ebb_percent(plan->footprint_bytes - EBB_MIN(plan->bound_bytes, plan->footprint_bytes),
                         plan->bound_bytes));
     if (plan->swaps.count) {
-        fprintf(file, "Step       %s, of which %s is stalls (simulated)\n",
+        fprintf(file, "Step       %s, of which %s is stalls waiting for copies (simulated)\n",
                 ebb_duration_text(plan->step_ns).text, ebb_duration_text(plan->stall_ns).text);
         if (plan->stall_ns && stall_bound_ns > 0)
             fprintf(file, "           no plan within the budget stalls for less than %s\n",
                     ebb_duration_text(stall_bound_ns).text);
-        fprintf(file, "Swaps      %zu, moving %s each way; at most %s in slow memory\n",
+        fprintf(file,
+                "Swaps      %zu, offloading and prefetching %s a step; at most %s is offloaded at "
+                "a time\n",
                 plan->swaps.count, ebb_size_text(plan->moved_bytes / 2).text,
                 ebb_size_text(plan->host_bytes).text);
     }

@@ -16,10 +16,10 @@ static char *op_name(const ebb_cycle *cycle, uint32_t op) {
 
 static void add_moves(const ebb_plan *plan, const double *starts_ns, ebb_sheets *sheets) {
     static const ebb_column columns[] = {{"bytes", "size", EBB_CELL_BYTES},
-                                         {"away_ns", "away for", EBB_CELL_NS},
+                                         {"away_ns", "out for", EBB_CELL_NS},
                                          {"block", "block", EBB_CELL_TEXT},
-                                         {"out_after", "leaves after", EBB_CELL_TEXT},
-                                         {"in_by", "is back for", EBB_CELL_TEXT}};
+                                         {"out_after", "offloaded after", EBB_CELL_TEXT},
+                                         {"in_by", "prefetched for", EBB_CELL_TEXT}};
     const ebb_cycle *cycle = plan->cycle;
     ebb_tallies swaps = {0};
     for (size_t i = 0; i < plan->swaps.count; i++)

@@ -22,13 +22,13 @@ static char *refusal(const ebb_report *report) {
         !why && (isfinite(request->max_slowdown) || request->host_budget_bytes < INT64_MAX);
     const char *kept =
         report->study->scanned_bytes ? ", since some blocks " EBB_SCANNED_ADVICE : "";
-    const char *caveat = report->comparison->timed_out ? " of the plans found within --time-limit"
-                         : nearest && lowest_bytes > nearest->plan.bound_bytes
-                             ? " of the plans found"
-                             : "";
+    const char *caveat =
+        report->comparison->timed_out ? " among the plans found within --time-limit"
+        : nearest && lowest_bytes > nearest->plan.bound_bytes ? " among the plans found"
+                                                              : "";
     if (why && report->study->oom_need_bytes > lowest_bytes) {
         lowest_bytes = report->study->oom_need_bytes;
-        caveat = " as far as the request that failed";
+        caveat = " just to get past the request that failed";
     }
     return ebb_format("nothing fits in %s%s; the lowest possible budget is %" PRIu64
                       " bytes (%s)%s%s%s",
@@ -53,7 +53,7 @@ char *ebb_verdict(const ebb_report *report) {
     ebb_text budget = ebb_size_text(plan->budget_bytes);
     if (report->study->oom_need_bytes)
         return ebb_format("The trace ends at the failure, so it cannot tell whether a whole step "
-                          "fits%s%s: unswapped, it needs at least %s",
+                          "fits%s%s: without swapping, it needs at least %s",
                           plan->budget_bytes ? " in " : "", plan->budget_bytes ? budget.text : "",
                           ebb_size_text(EBB_MAX(report->study->oom_need_bytes,
                                                 report->study->trace.peak_load_bytes))
@@ -137,10 +137,10 @@ static void add_setting(const ebb_report *report, ebb_brief *brief) {
                      : other->fits_with_margin ? ""
                                                : ", with little to spare");
     if (tighter && !advice->limit_bytes && other->reserved_bytes >= first->min_capacity_bytes)
-        ebb_add_line(&brief->notes,
-                     "given the room, that setting caches more than it needs, "
-                     "and reserves %s.",
-                     ebb_size_text(other->reserved_bytes).text);
+        ebb_add_line(
+            &brief->notes,
+            "with no memory limit, that setting caches more than it needs, and reserves %s.",
+            ebb_size_text(other->reserved_bytes).text);
 }
 
 /* What is away at the peak must go out and come back within a step. */
@@ -189,8 +189,8 @@ static void add_worth(const ebb_report *report, ebb_lines *verdict) {
     uint64_t saved_bytes = unswapped_bytes - EBB_MIN(plan->footprint_bytes, unswapped_bytes);
     if (!plan->budget_bytes && ebb_percent(saved_bytes, unswapped_bytes) < WORTH_PERCENT)
         ebb_add_line(verdict,
-                     "Swapping is not worth it within a slowdown of %g%%: it saves %s. "
-                     "--max-slowdown allows more.",
+                     "Swapping is not worth it within a slowdown of %g%%: it saves %s. Raise "
+                     "--max-slowdown to save more.",
                      100 * request->max_slowdown,
                      saved_bytes ? ebb_size_text(saved_bytes).text : "nothing");
     else if (slowdown_percent(plan) > DEAR_PERCENT)
@@ -234,12 +234,11 @@ void ebb_add_verdict(const ebb_report *report, ebb_brief *brief) {
 static void add_time_note(const ebb_analyzed_trace *study, ebb_lines *notes) {
     int64_t recorded_ns = ebb_steady_ns(&study->trace, &study->steps);
     if (study->cycle.lengths_vary)
-        ebb_add_line(notes,
-                     "steps differ in length, so times and slowdowns are the shortest one's.");
+        ebb_add_line(notes, "steps differ in length, so times and slowdowns are for the shortest.");
     else if (study->trace.gpu.corrected_ns.count &&
              study->cycle.step_ns < recorded_ns - recorded_ns / 10)
         ebb_add_line(notes,
-                     "recording slowed a step to %s; the plan goes by the GPU's own, lower time.",
+                     "recording slowed a step to %s; the plan uses the GPU's own, shorter time.",
                      ebb_duration_text(recorded_ns).text);
 }
 
@@ -248,9 +247,11 @@ void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes) {
     bool chosen = winner && !winner->external && report->request->budget_count == 1;
     ebb_add_parts_notes(report->study, chosen ? &winner->plan : NULL, notes);
     if (ebb_why_no_swaps(report->study))
-        ebb_add_line(notes, "placement only, because %s.", ebb_why_no_swaps(report->study));
+        ebb_add_line(notes, "placement only (no swapping), because %s.",
+                     ebb_why_no_swaps(report->study));
     else if (report->study->scanned_bytes)
-        ebb_add_line(notes, "blocks of %s in all stay, because they " EBB_SCANNED_ADVICE ".",
+        ebb_add_line(notes,
+                     "blocks totalling %s are never swapped, because they " EBB_SCANNED_ADVICE ".",
                      ebb_size_text(report->study->scanned_bytes).text);
     if (winner && winner->plan.swaps.count)
         add_time_note(report->study, notes);
@@ -258,11 +259,12 @@ void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes) {
         ebb_add_line(
             notes, "the plan swaps scanned blocks, so it must pass 'ebbtide run --validate' once.");
     if (report->comparison->omitted.selectors)
-        ebb_add_line(notes, "the step is too long for the published selections; name one with "
+        ebb_add_line(notes, "the step is too long to try the AutoSwap strategies; name one with "
                             "--swap, or raise --time-limit.");
     if (report->comparison->omitted.placers)
-        ebb_add_line(notes, "the trace is too long for SmartPool's placements; name one with "
+        ebb_add_line(notes, "the trace is too long to try the SmartPool strategies; name one with "
                             "--place, or raise --time-limit.");
     if (report->comparison->timed_out || (report->advice && report->advice->timed_out))
-        ebb_add_line(notes, "the time limit cut the search short; --time-limit allows more.");
+        ebb_add_line(notes,
+                     "the time limit cut the search short; raise --time-limit to search longer.");
 }

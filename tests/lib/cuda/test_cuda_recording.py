@@ -193,8 +193,8 @@ def test_validation_catches_a_use_through_device_memory():
     ("command", "status", "words"),
     [
         ([PROGRAM, "fail"], 3, "the program exited with status 3"),
-        ([PROGRAM, "structs"], 1, "it takes 2 steps on plan, and there were 0"),
-        (["true"], 1, "it takes 2 steps on plan, and there were 0"),
+        ([PROGRAM, "structs"], 1, "validation needs 2 steps on plan, and the program ran 0"),
+        (["true"], 1, "validation needs 2 steps on plan, and the program ran 0"),
         (["sh", "-c", f'"{PROGRAM}" && touch -d 2001-01-01 plan.db'], 1, "changed while"),
     ],
 )
@@ -288,7 +288,7 @@ def test_cupti_is_found_where_it_is_said_to_be():
     assert "cannot load CUPTI from EBBTIDE_CUPTI: /absent" in done.stderr
     info = document("info", "gpu.db")
     assert info["kernels"] is None and info["gpu"]["gaps"] and info["steps"] == STEPS
-    assert "at which the host queued work" in ebbtide("info", "gpu.db").stdout
+    assert "at which the CPU launched the work" in ebbtide("info", "gpu.db").stdout
 
 
 @pytest.mark.parametrize("way", ["subscribe", "register", "dlsym", "nvtx"])

@@ -165,6 +165,9 @@ def test_the_tables_as_csv_are_those_of_the_json(command):
 
 def test_what_an_input_cannot_tell_is_named():
     missing = " ".join(document("report", "live.pickle")["missing"])
-    assert all(words in missing for words in ("outside the pool", "leaks", "swapping", "Kernels"))
+    assert all(
+        words in missing
+        for words in ("outside PyTorch's allocator", "leaks", "swapping", "Kernels")
+    )
     assert "leaks" not in " ".join(document("info", "healthy.pickle")["missing"])
-    assert "Python lines" in ebbtide("info", write_rows("in.csv", one_step())).stdout
+    assert "Python source lines" in ebbtide("info", write_rows("in.csv", one_step())).stdout

@@ -101,7 +101,7 @@ def test_the_search_is_the_default_and_says_how_near_the_bound_it_is():
     assert 0 < plan["stall_bound_ns"] <= plan["stall_ns"]
     text = ebbtide(*options).stdout
     above = 100 * (plan["footprint_bytes"] / plan["bound_bytes"] - 1)
-    assert f"this is {above:.2f}% above" in text and "stalls for less than" in text
+    assert f"this one is {above:.2f}% larger" in text and "stalls for less than" in text
     assert document("plan", "in.csv")["stall_bound_ns"] is None
 
 

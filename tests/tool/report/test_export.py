@@ -229,7 +229,7 @@ def test_bad_usage():
     assert "exists" in refused("export", "in.csv", "-o", "out.json")
     assert "--format chrome" in refused("export", "in.csv", "--budget", "50%")
     chrome = ("export", "in.csv", "--format", "chrome")
-    assert "--form goes with" in refused(*chrome, "--form", "buffers")
+    assert "--form works only with" in refused(*chrome, "--form", "buffers")
     assert "one plan" in refused(*chrome, "--with", "a=x", "--with", "b=x")
     assert "one budget" in refused(*chrome, "--budget", "50%:60%:5%")
     assert "nothing fits" in refused(*chrome, "--budget", "1M", "-o", "none.json", status=1)

@@ -223,7 +223,9 @@ def test_the_curve_marks_its_two_ends_and_stays_above_the_bound():
 def test_a_failure_shows_the_request_beside_the_pieces_that_were_free():
     draw(fragmented().save())
     assert drawn() == {"memory", "footprints", "top-sites", "segments", "pool-map", "plan-map"}
-    assert {"out of memory, asking for 16.00 MiB", "room then, 41.00 MiB"} <= set(labels("memory"))
+    assert {"out of memory, asking for 16.00 MiB", "available at the failure, 41.00 MiB"} <= set(
+        labels("memory")
+    )
     assert max(corner["bytes"] for corner in series("memory")["reserved"]) == 40 * MIB
 
     pieces = [(p["row"], p["low_bytes"], p["high_bytes"]) for p in series("segments")["live"]]

@@ -45,7 +45,7 @@ static void parse_word(control *c, const char *text, struct argp_state *state) {
     } else if (c->action == DUMP && !c->output) {
         c->output = text;
     } else {
-        argp_error(state, "'%s' is one word too many for %s", text, actions[c->action].name);
+        argp_error(state, "unexpected argument '%s' for %s", text, actions[c->action].name);
     }
 }
 
@@ -56,9 +56,9 @@ static void check_words(const control *c, struct argp_state *state) {
     if (c->action == SET && state->arg_num == 2)
         argp_error(state, "give what to set: steps=N, pause-at=N or resume-at=N");
     if (c->action != DUMP && (c->output || c->force))
-        argp_error(state, "--output and --force belong to dump");
+        argp_error(state, "--output and --force work only with dump");
     if (c->action != STATS && (c->reset || c->all))
-        argp_error(state, "--reset and --all belong to stats");
+        argp_error(state, "--reset and --all work only with stats");
     if (c->output && !c->for_library)
         ebb_check_option("dump", ebb_check_path_template(c->output, &err), &err);
 }
@@ -200,13 +200,13 @@ static ebb_status act(control *c, ebb_error *err) {
 int ebb_command_ctl(int argc, char **argv) {
     static const struct argp_option own[] = {
         {"output", 'o', "FILE", 0,
-         "Where to dump (default: beside the recording). Each process puts its host, pid, rank and "
-         "variables for %h, %p, %r and %q{VAR}",
+         "Where dump writes (default: next to the recording). In the name, %h is the host, %p the "
+         "pid, %r the rank and %q{VAR} an environment variable",
          0},
-        {"reset", OPTION_RESET, NULL, 0, "Begin the statistics again once they are shown", 0},
+        {"reset", OPTION_RESET, NULL, 0, "Reset the statistics after showing them", 0},
         {"all", EBB_OPTION_ALL, NULL, 0, "Show every row of the statistics", 0},
         {"job", OPTION_JOB, "NAME", 0,
-         "Let all and rank:N mean only recorders started with EBBTIDE_JOB=NAME", 0},
+         "Limit 'all' and 'rank:N' to programs started with EBBTIDE_JOB=NAME", 0},
         {"timeout", OPTION_TIMEOUT, "TIME", 0, "How long to wait for answers (default: 10s)", 0},
         {"for-library", OPTION_FOR_LIBRARY, NULL, OPTION_HIDDEN, NULL, 0},
         EBB_FORCE_OPTION,
@@ -215,11 +215,13 @@ int ebb_command_ctl(int argc, char **argv) {
     };
     static const struct argp parser = {
         own, parse, "TARGET status|pause|resume|stats\nTARGET dump [FILE]\nTARGET set KEY=N...",
-        .doc = "Drive the recorders that you are running on this machine.\v"
-               "TARGET is all, a pid (with the processes below it), pid:N (without), rank:N, "
-               "rank:N-M, or the file being recorded; commas join several.\n\n"
-               "KEY is steps (stop for good once N are recorded), pause-at or resume-at (when the "
-               "program's step N ends). +N counts from now, and none clears."};
+        .doc = "Control the programs that you are running under 'ebbtide record' on this machine. "
+               "dump writes the trace so far, and recording continues.\v"
+               "TARGET is all, a pid (with its child processes), pid:N (that process alone), "
+               "rank:N, rank:N-M, or the file being recorded. Separate several with commas.\n\n"
+               "KEY is steps (stop recording once N steps are recorded), pause-at or resume-at "
+               "(when the program's step N ends). +N counts from the current step, and 'none' "
+               "clears the setting."};
     control c = {.patience_ns = EBB_CTL_TIMEOUT_NS};
     ebb_parse_command(&parser, argc, argv, 0, &c);
 

@@ -19,7 +19,7 @@ static int64_t mean_of(const ebb_spool_stat *a) {
 
 static void add_sheet(ebb_sheets *sheets, ebb_column *columns, size_t width, const char *heading,
                       ebb_cell_type type) {
-    static const char *const headings[] = {NULL, "On", "Count", "Total", "Least", "Mean", "Most"};
+    static const char *const headings[] = {NULL, "On", "Count", "Total", "Min", "Mean", "Max"};
     for (size_t i = 0; i < width; i++)
         columns[i] = (ebb_column){"", i ? headings[i] : heading,
                                   i < 2    ? EBB_CELL_TEXT
@@ -37,7 +37,8 @@ static void add_row(ebb_sheet *sheet, const char *name, const char *on, const eb
 
 static void print_sheets(const ebb_spool_stats *stats, bool all) {
     enum { BLOCKS, STEPS, TIMED, SHEETS = TIMED + EBB_TIMED_KINDS, WIDTH = 7 };
-    static const char *const headings[SHEETS] = {"Blocks", "Marks", "Op", "Kernel", "Copy or set"};
+    static const char *const headings[SHEETS] = {"Blocks", "Steps", "Op", "Kernel",
+                                                 "Copy or memset"};
     ebb_column columns[SHEETS][WIDTH];
     ebb_sheets sheets = {0};
     for (size_t i = 0; i < SHEETS; i++)
@@ -67,7 +68,7 @@ void ebb_stats_print(const ebb_ctl_call *errand, const ebb_spool_stats *stats, b
            errand->reply.stats_order ? "the last reset" : "it began");
     for (size_t i = 0; i < EBB_LENGTH(memories); i++)
         if (is_used(&stats->memory[i]))
-            printf("  Live on the %s: %s, and %s at most\n", i ? "GPU" : "CPU",
+            printf("  Live on the %s: %s, peak %s\n", i ? "GPU" : "CPU",
                    ebb_size_text(stats->memory[i].live_bytes).text,
                    ebb_size_text(stats->memory[i].peak_bytes).text);
     print_sheets(stats, all);

@@ -18,7 +18,8 @@ enum { NAME, STATE, FOUND, REMEDY, FIELDS };
 
 /* A line with this name is no finding: it says where torch's own CUPTI is. */
 #define CUPTI_HINT "EBBTIDE_CUPTI"
-#define OTHER_DIRECTORY "Set EBBTIDE_SWAP_DIR to a directory on a local disk; a GPU needs none"
+#define OTHER_DIRECTORY                                                                            \
+    "Set EBBTIDE_SWAP_DIR to a directory on a local disk; only CPU training needs it"
 
 typedef struct {
     const char *python;
@@ -42,7 +43,8 @@ static void examine_home(FILE *file, const options *o) {
     if (ebb_check_home(&err) == EBB_OK)
         ebb_doctor_print(file, "ebbtide", EBB_DOCTOR_OK, "", "version " EBB_VERSION);
     else
-        ebb_doctor_print(file, "ebbtide", EBB_DOCTOR_BROKEN, "Install it again", "%s", err.message);
+        ebb_doctor_print(file, "ebbtide", EBB_DOCTOR_BROKEN, "Reinstall ebbtide", "%s",
+                         err.message);
 }
 
 static void examine_python(FILE *file, const options *o) {
@@ -51,11 +53,11 @@ static void examine_python(FILE *file, const options *o) {
                                     -1, fileno(file));
     if (status < 0)
         ebb_doctor_print(file, "torch", EBB_DOCTOR_MISSING,
-                         "--python names the one that you train with", "cannot run %s: %s",
+                         "Pass --python with the Python that you train with", "cannot run %s: %s",
                          o->python, strerror(errno));
     else if (status)
         ebb_doctor_print(file, "torch", EBB_DOCTOR_BROKEN, "ebbtide needs Python 3.10 or later",
-                         "%s failed while it was being examined", o->python);
+                         "%s failed during the check", o->python);
 }
 
 static void examine_cuda(FILE *file, const options *o) {
@@ -67,8 +69,7 @@ static void examine_cuda(FILE *file, const options *o) {
     if (examine)
         examine(file);
     else
-        ebb_doctor_print(file, "driver", EBB_DOCTOR_BROKEN, "Install ebbtide again", "%s",
-                         dlerror());
+        ebb_doctor_print(file, "driver", EBB_DOCTOR_BROKEN, "Reinstall ebbtide", "%s", dlerror());
     free(path);
 }
 
@@ -99,11 +100,11 @@ static void examine_swap(FILE *file, const options *o) {
     if (ebb_measure_disk_bandwidth(&link, &err) != EBB_OK) {
         ebb_doctor_print(file, "swap", EBB_DOCTOR_BROKEN, OTHER_DIRECTORY, "%s", err.message);
     } else if (statfs(directory, &info) != 0) {
-        ebb_doctor_print(file, "swap", EBB_DOCTOR_BROKEN, OTHER_DIRECTORY, "cannot examine %s: %s",
+        ebb_doctor_print(file, "swap", EBB_DOCTOR_BROKEN, OTHER_DIRECTORY, "cannot check %s: %s",
                          directory, strerror(errno));
     } else if (info.f_type == TMPFS_MAGIC) {
         ebb_doctor_print(file, "swap", EBB_DOCTOR_MISSING, OTHER_DIRECTORY,
-                         "%s is itself in memory, so swapping there saves none", directory);
+                         "%s is in RAM (tmpfs), so swapping there saves no memory", directory);
     } else {
         ebb_doctor_print(file, "swap", EBB_DOCTOR_OK, "", "%s, with %s free", directory,
                          ebb_size_text(info.f_bavail * (uint64_t)info.f_bsize).text);
@@ -155,8 +156,7 @@ static bool run_probe(size_t index, const options *o, FILE *findings, yajl_gen j
         _exit(0);
     }
     if (child < 0 || waitpid(child, &status, 0) != child || status)
-        ebb_doctor_print(findings, probes[index].name, EBB_DOCTOR_BROKEN, "",
-                         "examining it crashed");
+        ebb_doctor_print(findings, probes[index].name, EBB_DOCTOR_BROKEN, "", "the check crashed");
     rewind(findings);
     bool broken = false;
     char *line = NULL;
@@ -168,12 +168,15 @@ static bool run_probe(size_t index, const options *o, FILE *findings, yajl_gen j
 
 int ebb_command_doctor(int argc, char **argv) {
     static const struct argp_option own[] = {
-        {"python", OPTION_PYTHON, "PROGRAM", 0, "The Python that trains (default: python3)", 0},
+        {"python", OPTION_PYTHON, "PROGRAM", 0, "The Python that you train with (default: python3)",
+         0},
         EBB_JSON_OPTION,
         {0},
     };
-    static const struct argp parser = {
-        own, parse, .doc = "Say what works on this machine, and how to mend what does not."};
+    static const struct argp parser = {own, parse,
+                                       .doc =
+                                           "Check PyTorch, the CUDA driver, CUPTI, gnuplot and the "
+                                           "swap directory, and say how to fix what is wrong."};
     options o = {.python = "python3"};
     ebb_parse_command(&parser, argc, argv, 0, &o);
     signal(SIGCHLD, SIG_DFL);

@@ -104,7 +104,7 @@ static ebb_status export_plan(ebb_planning *p, FILE *file, ebb_error *err) {
 static ebb_status export_chrome(export_options *options, FILE *file, ebb_error *err) {
     ebb_planning *p = &options->planning;
     if (options->form)
-        return ebb_fail(err, EBB_BAD_INPUT, "--form goes with --format csv");
+        return ebb_fail(err, EBB_BAD_INPUT, "--form works only with --format csv");
     if (wants_plan(p))
         return export_plan(p, file, err);
     bool saved = false;
@@ -133,10 +133,12 @@ static ebb_status export_gzipped(export_options *options, const ebb_output *out,
 int ebb_command_export(int argc, char **argv) {
     static const struct argp_option own[] = {
         {"format", OPTION_FORMAT, "chrome|csv", 0,
-         "A timeline for Perfetto, or a table (default: csv, unless FILE ends in .json)", 0},
+         "chrome is a timeline for Perfetto, and csv a table (default: csv, unless FILE ends in "
+         ".json)",
+         0},
         {"form", OPTION_FORM, "FORM", 0,
-         "Of CSV: buffers (id,lower,upper,size) or accesses (time_ns,event,block,size); by "
-         "default, buffers only for a buffer list",
+         "The CSV columns: buffers (id,lower,upper,size) or accesses (time_ns,event,block,size). "
+         "The default is accesses, unless INPUT is a buffer list",
          0},
         {"output", 'o', "FILE", 0,
          "Write here instead of to standard output; gzipped if FILE ends in .gz", 0},
@@ -146,8 +148,9 @@ int ebb_command_export(int argc, char **argv) {
     static const struct argp_child children[] = {{.argp = &ebb_planning_parser}, {0}};
     static const struct argp parser = {
         own, parse,
-        .doc = "Write a trace as a timeline or as CSV. With a planning option, or a saved plan as "
-               "INPUT, the timeline is of a simulated step under that plan.",
+        .doc =
+            "Write a trace as a Perfetto timeline or as CSV. With a planning option, or a saved "
+            "plan as INPUT, the timeline shows one simulated step of that plan.\v" EBB_INPUT_HELP,
         .children = children};
     export_options options = {0};
     const ebb_analysis *common = &options.planning.common;

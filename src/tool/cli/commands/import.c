@@ -24,8 +24,9 @@ static ebb_status import(const ebb_analysis *options, const ebb_output *out, ebb
             traces.at[i].gpu.ordinal <= traces.at[i - 1].gpu.ordinal)
             status = ebb_fail(err, EBB_BAD_INPUT, EBB_ONE_INPUT);
     if (status == EBB_OK && traces.at->sibling_count && !pick.pid)
-        ebb_log("%s holds %zu processes; only the busiest is copied", traces.at->title,
-                traces.at->sibling_count + 1);
+        ebb_log("%s holds %zu processes; only the one that allocated most is copied, and --pid "
+                "picks another",
+                traces.at->title, traces.at->sibling_count + 1);
     if (status == EBB_OK && traces.at->gpu.others && pick.memory == EBB_FILTER_ANY)
         ebb_log("%s holds several GPUs; only GPU %" PRIu32 " is copied", traces.at->title,
                 traces.at->gpu.ordinal);
@@ -40,7 +41,9 @@ int ebb_command_import(int argc, char **argv) {
         {"output", 'o', "FILE", 0, "The database to write (required)", 0}, EBB_FORCE_OPTION, {0}};
     static const struct argp_child children[] = {{.argp = &ebb_input_parser}, {0}};
     static const struct argp parser = {
-        own, ebb_parse_analysis, .doc = "Store a foreign trace, or an orphaned spool, in SQLite.",
+        own, ebb_parse_analysis,
+        .doc = "Convert a trace to ebbtide's SQLite format. To recover an interrupted recording, "
+               "give its FILE.spool directory as INPUT.\v" EBB_INPUT_HELP,
         .children = children};
     ebb_analysis options = {0};
     ebb_parse_command(&parser, argc, argv, 0, &options);

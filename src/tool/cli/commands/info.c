@@ -34,8 +34,8 @@ int ebb_command_info(int argc, char **argv) {
         {.argp = &ebb_input_parser}, {.argp = &ebb_profiling_parser}, {0}};
     static const struct argp parser = {
         own, parse,
-        .doc = "Show a trace's steps, its peak, what is live at it and why it ran out of memory. "
-               "Two traces give their difference.",
+        .doc = "Show a trace's steps, its peak memory, what is in use at the peak and, if it ran "
+               "out of memory, why. With two traces, show what changed.\v" EBB_INPUT_HELP,
         .children = children};
     info_options o = {0};
     ebb_profiling *p = &o.profiling;

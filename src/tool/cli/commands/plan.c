@@ -22,8 +22,11 @@ int ebb_command_plan(int argc, char **argv) {
         {0},
     };
     static const struct argp_child children[] = {{.argp = &ebb_planning_parser}, {0}};
-    static const struct argp parser = {
-        own, ebb_parse_analysis, .doc = "Choose and save the best plan.", .children = children};
+    static const struct argp parser = {own, ebb_parse_analysis,
+                                       .doc = "Plan which tensors to swap, when, and where each "
+                                              "one is placed in memory.\v" EBB_INPUT_HELP
+                                              "\n\n" EBB_SWAP_HELP,
+                                       .children = children};
     ebb_planning p = {.request.winner_only = true};
     ebb_parse_command(&parser, argc, argv, 0, &p);
 

@@ -29,20 +29,23 @@ static error_t parse(int key, char *text, struct argp_state *state) {
 int ebb_command_record(int argc, char **argv) {
     static const struct argp_option own[] = {
         {"output", 'o', "FILE", 0,
-         "The database to write (default: ebbtide.db). Each process puts its host, pid, rank and "
-         "variables for %h, %p, %r and %q{VAR}",
+         "The trace to write (default: ebbtide.db). In the name, %h is the host, %p the pid, %r "
+         "the rank and %q{VAR} an environment variable",
          0},
-        {"steps", OPTION_STEPS, "N", 0, "Stop recording after N marked steps; the program goes on",
+        {"steps", OPTION_STEPS, "N", 0, "Stop recording after N steps; the program keeps running",
          0},
-        {"skip", OPTION_SKIP, "N", 0, "Begin paused, and resume after N marked steps", 0},
+        {"skip", OPTION_SKIP, "N", 0, "Skip the first N steps", 0},
         {"paused", OPTION_PAUSED, NULL, 0,
-         "Begin paused, until 'ebbtide ctl' or the program resumes", 0},
+         "Start paused, until 'ebbtide ctl' or the program resumes recording", 0},
         {0},
     };
     static const struct argp_child children[] = {{.argp = &ebb_launch_parser}, {0}};
-    static const struct argp parser = {own, parse,
-                                       .doc = "Record a program's allocations and ops into SQLite.",
-                                       .children = children};
+    static const struct argp parser = {
+        own, parse,
+        .doc = "Run a program and record its tensor allocations and ops into a trace, which is a "
+               "SQLite file.\vRecord at least three steps. A step ends at each optimizer step, or "
+               "at each call of ebb_step(). If the job does not fit in memory, add --budget.",
+        .children = children};
     recording r = {.launch.recording = true};
     argp_err_exit_status = EBB_EXIT_NOT_STARTED;
     ebb_parse_command(&parser, argc, argv, ARGP_IN_ORDER, &r);

@@ -80,7 +80,7 @@ static void abandon_spool(void) {
     if (r && !ebb_has_launched())
         ebb_spool_remove(r->spool);
     else if (r)
-        ebb_log("the recording is kept in %s, for 'ebbtide import'", r->spool);
+        ebb_log("the recording is kept in %s; 'ebbtide import' recovers it", r->spool);
 }
 
 /* Among several tasks, a spool that is in the way may be another's, and in use. */
@@ -90,8 +90,8 @@ static ebb_status make_spool(ebb_recordings *r, bool among_tasks, ebb_error *err
     if (mkdir(r->spool, 0700) != 0)
         return errno == EEXIST
                    ? ebb_fail(err, EBB_IO,
-                              "%s holds a recording that is under way or was interrupted; 'ebbtide "
-                              "import' recovers it, and %s",
+                              "%s holds a recording that is in progress or was interrupted; "
+                              "'ebbtide import' recovers it, and %s",
                               r->spool,
                               among_tasks ? "%r in the name gives each rank a file of its own"
                                           : "--force discards it")
@@ -184,7 +184,7 @@ static bool close_file(const ebb_recordings *r, ebb_recording *file, const ebb_l
     if (!ending->started)
         return true;
     if (status != EBB_OK) {
-        ebb_log("%s; the recording is kept in %s, for 'ebbtide import'", file->err.message,
+        ebb_log("%s; the recording is kept in %s; 'ebbtide import' recovers it", file->err.message,
                 r->spool);
         file->event_count = 0;
     } else if (!file->event_count) {
@@ -223,8 +223,8 @@ void ebb_recordings_close(ebb_recordings *r, const ebb_ending *ending) {
         link = measure_link(r);
     }
     if (r->unread)
-        ebb_log("cannot read %s: %s; the recording is kept there, for 'ebbtide import'", r->spool,
-                strerror(r->unread));
+        ebb_log("cannot read %s: %s; the recording is kept there, and 'ebbtide import' recovers it",
+                r->spool, strerror(r->unread));
     else if (ending->started && !r->files.count && !ending->status)
         say_unseen(r, r->output, "was not written");
     EBB_SORT(r->files, by_name);

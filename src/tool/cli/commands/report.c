@@ -144,9 +144,9 @@ int ebb_command_report(int argc, char **argv) {
                                                  {0}};
     static const struct argp parser = {
         own, parse,
-        .doc = "Say why a trace needs its memory, and compare every strategy and setting on it. Of "
-               "two traces, the second is planned and set beside the first. Of a job's ranks, the "
-               "worst is shown.",
+        .doc = "Explain a job's memory use, and compare swap plans and PyTorch allocator settings "
+               "that reduce it. With two traces, show what changed and plan for the second. With "
+               "several ranks, show the worst.\v" EBB_INPUT_HELP "\n\n" EBB_SWAP_HELP,
         .children = children};
     report_options o = {0};
     ebb_planning *p = &o.planning;

@@ -67,10 +67,13 @@ static error_t parse(int key, char *text, struct argp_state *state) {
 
 static const struct argp_option options[] = {
     {"output", 'o', "FILE", 0,
-     "Also write a page (.html), or the picture of memory over time (.svg, .png, .pdf)", 0},
+     "Also write the report as a web page (.html), or a figure of memory over time (.svg, .png, "
+     ".pdf)",
+     0},
     {"figures", OPTION_FIGURES, "DIR", 0,
      "Also write each figure here, with its data and its gnuplot script", 0},
-    {"figure-format", OPTION_FORMAT, "LIST", 0, "Some of svg (the default), png and pdf", 0},
+    {"figure-format", OPTION_FORMAT, "LIST", 0,
+     "Formats for --figures: svg (the default), png or pdf, separated by commas", 0},
     {0},
 };
 
@@ -108,10 +111,10 @@ static ebb_status write_page(const ebb_pictures *o, const ebb_report *report,
         return EBB_OK;
     }
     if (!figures[EBB_MEMORY_DRAWING].title)
-        return ebb_fail(err, EBB_BAD_INPUT,
-                        "%s has no history to draw over time; -o FILE.html and --figures show "
-                        "what it has",
-                        report->input);
+        return ebb_fail(
+            err, EBB_BAD_INPUT,
+            "%s has no history to draw over time; use -o FILE.html or --figures instead",
+            report->input);
     return write_figure(&figures[EBB_MEMORY_DRAWING], kind_of(o->output), o->page.file, err);
 }
 

@@ -173,11 +173,11 @@ static void conclude(run *r, const ebb_ending *ending) {
     else
         ebb_log("warning: nothing was applied: " EBB_NO_EVENTS_TEXT);
     if (r->rank_count > 1 && !r->launch.quiet)
-        ebb_log("those figures are for rank %" PRIu32
+        ebb_log("these figures are for rank %" PRIu32
                 ", the worst of %zu, each with its own budget",
                 r->summary.rank.number, r->rank_count);
     else if (r->process_count > 1 && !r->launch.quiet)
-        ebb_log("those figures are for the busiest of %zu processes, each with its own budget",
+        ebb_log("these figures are for the busiest of %zu processes, each with its own budget",
                 r->process_count);
     if (r->out.file)
         write_summary(r, ending, r->out.file);
@@ -189,15 +189,16 @@ static ebb_status judge(const run *r, const ebb_ending *ending, ebb_error *err) 
     const ebb_run_stats *s = &r->summary;
     uint64_t steps = ebb_most_steps_on_a_gpu(&r->all, s);
     if (s->fault[0])
-        return ebb_fail(err, EBB_BAD_INPUT,
-                        "the GPU faulted (%s), as it does when a kernel uses a block that is away",
-                        s->fault);
+        return ebb_fail(
+            err, EBB_BAD_INPUT,
+            "the GPU faulted (%s), probably because a kernel used a block that was swapped out",
+            s->fault);
     if (ending->status)
         return ebb_fail(err, EBB_BAD_INPUT, "the program %s%s", ebb_ending_verb(ending),
                         ending->words);
     if (steps < r->steps_to_validate)
         return ebb_fail(err, EBB_BAD_INPUT,
-                        "it takes %" PRIu64 " steps on plan, and there were %" PRIu64,
+                        "validation needs %" PRIu64 " steps on plan, and the program ran %" PRIu64,
                         r->steps_to_validate, steps);
     return EBB_OK;
 }
@@ -211,7 +212,7 @@ static int conclude_validation(run *r, const ebb_ending *ending) {
         return ending->status ? ending->status : EXIT_NOT_VALIDATED;
     }
     if (!r->launch.quiet)
-        ebb_log("%s is validated: no kernel used a block that was away", r->plan);
+        ebb_log("%s is validated: no kernel used a block that was swapped out", r->plan);
     return 0;
 }
 
@@ -219,20 +220,27 @@ int ebb_command_run(int argc, char **argv) {
     static const struct argp_option own[] = {
         {"plan", OPTION_PLAN, "FILE", 0, "The plan to apply (default: $EBBTIDE_PLAN)", 0},
         {"summary", OPTION_SUMMARY, "FILE", 0,
-         "Write what happened here, as JSON; the name may have %h, %p, %r and %q{VAR}", 0},
+         "Write the run's statistics as JSON. In the name, %h is the host, %p the pid, %r the rank "
+         "and %q{VAR} an environment variable",
+         0},
         {"planning", OPTION_PLANNING, "HOW", 0,
-         "With a budget and no plan, one is made as the program runs: in the background (default), "
-         "while it has to wait, or off",
+         "With --budget and no --plan, how a plan is made during the run: 'background' (the "
+         "default), 'wait' (the program waits for it) or 'off' (only page on demand)",
          0},
         {"validate", OPTION_VALIDATE, NULL, 0,
-         "On a GPU, unmap the blocks that are away, so that using one faults; stamp the plan if "
-         "nothing does",
+         "Test a plan made with --swap-scanned: unmap GPU memory while it is swapped out, so that "
+         "any use of it faults. If none does, mark the plan as validated",
          0},
         {0},
     };
     static const struct argp_child children[] = {{.argp = &ebb_launch_parser}, {0}};
     static const struct argp parser = {
-        own, parse, .doc = "Run a program under a plan, or within a budget.", .children = children};
+        own, parse,
+        .doc = "Run a program in less memory, with a saved plan or with just a budget.\vOn plan, "
+               "idle tensors are offloaded and then prefetched before their next use. A step that "
+               "differs from the plan runs off plan: memory is paged on demand, which is slower "
+               "and gives the same results.",
+        .children = children};
     const char *inherited = getenv("EBBTIDE_PLAN");
     run r = {.plan = inherited && *inherited ? inherited : NULL};
     argp_err_exit_status = EBB_EXIT_NOT_STARTED;

@@ -28,13 +28,13 @@ ebb_status ebb_stamp_open(ebb_stamp *stamp, const char *path, ebb_error *err) {
     if (!stamp->path || stat(stamp->path, &stamp->before) != 0)
         return ebb_fail(err, EBB_IO, "cannot find %s: %s", path, strerror(errno));
     if (!S_ISREG(stamp->before.st_mode))
-        return ebb_fail(err, EBB_BAD_INPUT, "--validate stamps the plan, so %s must be a file",
-                        path);
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "--validate updates the plan, so %s must be a regular file", path);
     ebb_file_reader stream;
     ebb_status status = ebb_file_reader_open(&stream, path, err);
     if (status == EBB_OK && !gzdirect(stream.file))
         status = ebb_fail(err, EBB_BAD_INPUT,
-                          "--validate stamps the plan, and %s is gzipped; gunzip it first", path);
+                          "--validate updates the plan, and %s is gzipped; gunzip it first", path);
     ebb_file_reader_close(&stream);
     EBB_TRY(status);
     ebb_plan_set set;
@@ -85,8 +85,9 @@ static ebb_status stamp_followed(ebb_plan_set *set, const ebb_summaries *all, ui
     if (passed || untried == EBB_NONE)
         return EBB_OK;
     return ebb_fail(err, EBB_BAD_INPUT,
-                    "part %" PRIu32 " of the plan, for another kind of thread or shape of step, "
-                    "swaps scanned blocks and was never followed",
+                    "part %" PRIu32
+                    " of the plan, for another kind of thread or step, swaps scanned blocks and "
+                    "was never followed; validate with a run that reaches it",
                     untried);
 }
 

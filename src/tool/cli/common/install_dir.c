@@ -42,8 +42,8 @@ ebb_status ebb_check_home(ebb_error *err) {
         char *path = installed(parts[i], "");
         if (access(path, R_OK) != 0)
             status = ebb_fail(err, EBB_IO,
-                              "cannot read %s: %s; the command needs lib/ beside its bin/, so "
-                              "install it whole or link to it",
+                              "cannot read %s: %s; ebbtide needs lib/ next to its bin/, so "
+                              "reinstall it, or use a symlink instead of a copy of the command",
                               path, strerror(errno));
         free(path);
     }

@@ -25,7 +25,7 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         ebb_check_option("--budget", ebb_parse_size(text, &launch->budget_bytes, &err), &err);
         free(text);
         if (!launch->budget_bytes)
-            argp_error(state, "--budget: nothing runs in 0 bytes");
+            argp_error(state, "--budget: give a size above 0");
         return 0;
     case EBB_OPTION_RANKS:
         ebb_check_option("--ranks", ebb_check_ranks(text, &err), &err);
@@ -61,11 +61,11 @@ static error_t parse(int key, char *text, struct argp_state *state) {
 
 static const struct argp_option options[] = {
     {"budget", EBB_OPTION_BUDGET, "SIZE", 0,
-     "Never hold more than this of the program's blocks in memory; page out the coldest. On a "
-     "GPU, auto takes what is free",
+     "Keep at most this much tensor data in memory, such as 20GiB, and offload the rest. On a GPU, "
+     "'auto' uses the memory that is free",
      0},
     {"ranks", EBB_OPTION_RANKS, "LIST", 0,
-     "Only these ranks, as in 0,4-7 or local:0; the others run as they would without ebbtide", 0},
+     "Apply only to these ranks, such as 0,4-7 or local:0. The others run without ebbtide", 0},
     {"quiet", 'q', NULL, 0, "Print only warnings and errors", 0},
     EBB_FORCE_OPTION,
     {0},

@@ -88,11 +88,14 @@ static error_t parse_input(int key, char *text, struct argp_state *state) {
 }
 
 static const struct argp_option input_options[] = {
-    {"pid", EBB_OPTION_PID, "N", 0, "Read this process of a recording (default: the busiest)", 0},
+    {"pid", EBB_OPTION_PID, "N", 0,
+     "Read this process of a recording (default: the one that allocated most)", 0},
     {"ranks", EBB_OPTION_RANKS, "LIST", 0,
-     "Read only these ranks, as in 0,4-7 or local:0; all takes any inputs as one job's ranks", 0},
+     "Read only these ranks, such as 0,4-7 or local:0. 'all' treats the inputs as the ranks of one "
+     "job",
+     0},
     {"device", EBB_OPTION_DEVICE, "cpu|N", 0,
-     "Read this memory of a recording (default: the GPUs', if there are any)", 0},
+     "Read the CPU's memory or that of GPU N (default: the GPUs, if the program used any)", 0},
     {0},
 };
 
@@ -144,8 +147,8 @@ int ebb_finish_command(ebb_status status, ebb_error *err) {
 }
 
 char *ebb_shell_quote(const char *word) {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-                                "%+,-./:=@_";
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:=@_";
     if (*word && !word[strspn(word, plain)])
         return ebb_format("%s", word);
     char *quoted = EBB_NEW(char, 4 * strlen(word) + 3), *end = quoted;

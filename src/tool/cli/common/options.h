@@ -49,6 +49,15 @@ enum {
 
 #define EBB_ONE_INPUT "give one INPUT, or an execution trace and its profiler trace"
 
+/* Paragraphs that end the --help of several commands. */
+#define EBB_INPUT_HELP                                                                             \
+    "INPUT is a trace from 'ebbtide record', a PyTorch memory snapshot or profiler trace, or a "   \
+    "CSV trace. Its peak load is the most tensor memory that is live at once."
+#define EBB_SWAP_HELP                                                                              \
+    "To swap a tensor is to offload it while it is idle (from a GPU to host memory, or from the "  \
+    "CPU to disk) and to prefetch it before its next use. A plan's footprint is the memory that "  \
+    "it needs."
+
 /* The options of every command that reads a trace. */
 typedef struct {
     const char *const *inputs, *output;
@@ -63,9 +72,9 @@ extern const struct argp ebb_input_parser; /* INPUT and what to pick, into an eb
 ebb_status ebb_read_input(const ebb_analysis *options, ebb_trace *trace, ebb_error *err);
 
 #define EBB_FORCE_OPTION                                                                           \
-    { "force", 'f', NULL, 0, "Overwrite files that exist", 0 }
+    { "force", 'f', NULL, 0, "Overwrite existing files", 0 }
 #define EBB_JSON_OPTION                                                                            \
-    { "json", EBB_OPTION_JSON, NULL, 0, "Print one JSON document", 0 }
+    { "json", EBB_OPTION_JSON, NULL, 0, "Print JSON instead of text", 0 }
 
 /* A parser function for -o, --force and --json, whose input is an ebb_analysis. It passes that to
  * its first child. */

@@ -7,32 +7,36 @@ enum { MAX_BUDGETS = 200 };
 
 static const struct argp_option options[] = {
     {"budget", EBB_OPTION_BUDGET, "SIZE", 0,
-     "The fastest plan that fits in 20GiB, or in 60% of the peak load; report also takes "
-     "FROM:TO:STEP",
+     "Find the fastest plan that fits in SIZE, such as 20GiB, or 60% of the peak load. report also "
+     "takes a range, such as 40%:100%:5%",
      0},
     {"max-slowdown", EBB_OPTION_SLOWDOWN, "PERCENT", 0,
-     "The smallest plan that slows a step by at most this (default without a budget: 1%)", 0},
+     "Find the smallest plan that slows a step by at most this much (default without a budget: 1%)",
+     0},
     {"host-budget", EBB_OPTION_HOST_BUDGET, "SIZE", 0,
-     "The most that the ranks of one host together keep in slow memory", 0},
+     "Offload at most this much at a time, over all the ranks of one host", 0},
     {"link", EBB_OPTION_LINK, "LINK", 0,
-     "pcie3, pcie4, pcie5 or RATE[,LATENCY], as in 12GB/s,10us (default: as recorded, else pcie4)",
+     "The bandwidth for swapping: pcie3, pcie4, pcie5, or RATE[,LATENCY] such as 12GB/s,10us "
+     "(default: as measured when recording, else pcie4)",
      0},
     {"link-ranks", EBB_OPTION_LINK_RANKS, "N", 0,
-     "So many ranks share the link (default: all that are on one host)", 0},
+     "How many ranks share that bandwidth (default: all the ranks of one host)", 0},
     {"swap", EBB_OPTION_SWAP, "NAME", 0,
-     "Only this selection strategy, or none (default for plan: search)", 0},
+     "Use only this strategy to choose what to swap; 'none' swaps nothing (default: search, and "
+     "report tries all)",
+     0},
     {"swap-scanned", EBB_OPTION_SWAP_SCANNED, NULL, 0,
-     "On a GPU, also swap blocks whose uses are known only from kernels' arguments; such a plan "
-     "must pass 'run --validate'",
+     "On a GPU, also swap memory whose uses were found only by scanning kernel arguments. The plan "
+     "must then pass 'ebbtide run --validate'",
      0},
     {"place", EBB_OPTION_PLACE, "NAME", 0,
-     "Only this placement strategy (default for plan: search)", 0},
-    {"time-limit", EBB_OPTION_TIME_LIMIT, "TIME", 0, "Stop searching after this (default: 5s)", 0},
-    {"seed", EBB_OPTION_SEED, "N", 0, "For the strategies that draw random numbers (default: 0)",
+     "Use only this strategy to assign addresses (default: search, and report tries all)", 0},
+    {"time-limit", EBB_OPTION_TIME_LIMIT, "TIME", 0, "Stop searching after this long (default: 5s)",
      0},
+    {"seed", EBB_OPTION_SEED, "N", 0, "The random seed for the search (default: 0)", 0},
     {"with", EBB_OPTION_WITH, "NAME=PLAN", 0,
-     "A plan of your own, in the form that 'plan --json' prints: report scores each beside ours, "
-     "and export shows one",
+     "Your own plan, in the format of 'ebbtide plan --json'. report compares it with ebbtide's, "
+     "and export draws it",
      0},
     {0},
 };
@@ -55,12 +59,12 @@ static ebb_status parse_budget(ebb_planning *p, const char *text, ebb_error *err
 
 /* The name heads rows and legends, so it is short and plain. */
 static ebb_status parse_with(ebb_planning *p, const char *text, ebb_error *err) {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-                                " ()+-._";
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 ()+-._";
     ebb_external_plan outside = {0};
     size_t length = strcspn(text, "=");
     if (p->request.winner_only)
-        return ebb_fail(err, EBB_BAD_INPUT, "only 'report' and 'export' take an outside plan");
+        return ebb_fail(err, EBB_BAD_INPUT, "only 'report' and 'export' take a plan of your own");
     if (!length || !text[length] || !text[length + 1])
         return ebb_fail(err, EBB_BAD_INPUT, "give NAME=PLAN, as in mine=plan.json");
     if (length >= sizeof outside.plan.swap_name || strspn(text, plain) < length)
@@ -145,7 +149,8 @@ static ebb_status list_budgets(ebb_planning *p, ebb_error *err) {
         return ebb_fail(err, EBB_BAD_INPUT,
                         "--budget: a plan has one budget; 'report' takes a range");
     if (!(steps >= 0 && steps < MAX_BUDGETS))
-        return ebb_fail(err, EBB_BAD_INPUT, "--budget: a range must rise, in at most %d steps",
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "--budget: a range must go from low to high, in at most %d steps",
                         MAX_BUDGETS);
     for (int i = 0; i <= (int)steps; i++) { /* a budget of 0 would mean none */
         double budget_bytes = fmin(bytes[0] + i * bytes[2] + 1e-3, 0x1p62);
@@ -164,7 +169,9 @@ ebb_status ebb_planning_compare(ebb_planning *p, ebb_error *err) {
         (ebb_report){trace->title, &p->study, &p->request, &p->comparison, .link_origin = "given"};
     if (!trace->blocks.count && trace->origin.source == EBB_SOURCE_PROFILE &&
         trace->gpu.notes.count)
-        return ebb_fail(err, EBB_BAD_INPUT, "%s has only times, which 'ebbtide info' shows: %s",
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "%s has timings but no allocations, so there is nothing to plan ('ebbtide "
+                        "info' shows the timings): %s",
                         trace->title, ebb_name(&trace->names, trace->gpu.notes.at->text));
     if (!trace->blocks.count)
         return ebb_fail(err, EBB_BAD_INPUT, "%s holds no allocations on a GPU", trace->title);

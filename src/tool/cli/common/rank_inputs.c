@@ -36,7 +36,8 @@ static ebb_status take(void *context, ebb_traces *traces, ebb_error *err) {
     }
     if (!r->options->pick.ranks && !ebb_is_recording(source) && !ebb_is_from_torch(source))
         return ebb_fail(err, EBB_BAD_INPUT,
-                        "give one trace, or two to compare; --ranks all takes more as one job's");
+                        "give one trace, or two to compare; if these are the ranks of one job, add "
+                        "--ranks all");
     EBB_TRY(add_waiting(r, err));
     return add_all(r->job, traces, err);
 }

@@ -43,7 +43,8 @@ bool ebb_make_top_sites(const ebb_report *report, ebb_figure *figure) {
     if (!sites)
         return false;
     uint64_t widest_bytes = (uint64_t)cell_of(sites, 0, "bytes").number, shown_bytes = 0;
-    *figure = (ebb_figure){"The lines that hold most at the peak", .script = ebb_bars_script};
+    *figure = (ebb_figure){"The source lines that hold the most memory at the peak",
+                           .script = ebb_bars_script};
     EBB_FIGURE(figure, widest_bytes, columns);
     for (size_t row = 0; row < EBB_MIN(ebb_sheet_rows(sites), MOST_SITES); row++) {
         uint64_t bytes = (uint64_t)cell_of(sites, row, "bytes").number;
@@ -53,9 +54,9 @@ bool ebb_make_top_sites(const ebb_report *report, ebb_figure *figure) {
         shown_bytes += bytes;
     }
     finish_bars(figure, widest_bytes, 0);
-    figure->caption =
-        ebb_format("These hold %s of the %s that is live then.", ebb_size_text(shown_bytes).text,
-                   ebb_size_text(report->study->trace.peak_load_bytes).text);
+    figure->caption = ebb_format("These lines hold %s of the %s that is live at the peak.",
+                                 ebb_size_text(shown_bytes).text,
+                                 ebb_size_text(report->study->trace.peak_load_bytes).text);
     return true;
 }
 
@@ -92,10 +93,10 @@ bool ebb_make_footprints(const ebb_report *report, ebb_figure *figure) {
         widest_bytes = EBB_MAX(widest_bytes, plan->footprint_bytes);
     }
     finish_bars(figure, widest_bytes, peak_bytes);
-    figure->caption = ebb_format(
-        "With nothing swapped, no placement needs less than the peak load. "
-        "Percentages are above that.%s",
-        report->study->oom_need_bytes ? " The trace ends at a failure, so a whole step needs more."
-                                      : "");
+    figure->caption = ebb_format("With nothing swapped, no placement needs less than the peak "
+                                 "load. The percentages show how much more each needs.%s",
+                                 report->study->oom_need_bytes
+                                     ? " The trace ends at a failure, so a whole step needs more."
+                                     : "");
     return true;
 }

@@ -85,9 +85,8 @@ bool ebb_make_lanes(const ebb_report *report, ebb_figure *figure) {
                    put_lane(sheet, "out", &copies[EBB_OUT], step_ns) / step_ns);
     ebb_set_number(figure, "in_share", put_lane(sheet, "in", &copies[EBB_IN], step_ns) / step_ns);
     ebb_set_axis(figure, "step", &(ebb_axis){EBB_BY_TIME, .length = llround(step_ns)});
-    figure->caption = ebb_format("Simulated, for --swap %s --place %s: %zu swaps move %s each way. "
-                                 "In a stall, the program waits "
-                                 "for a copy to end.",
+    figure->caption = ebb_format("Simulated, for --swap %s --place %s: %zu swaps offload and "
+                                 "prefetch %s. In a stall, the program waits for a copy to finish.",
                                  plan->swap_name, plan->place_name, plan->swaps.count,
                                  ebb_size_text(plan->moved_bytes / 2).text);
     return true;

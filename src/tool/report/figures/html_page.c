@@ -27,7 +27,7 @@ static const section sections[] = {
     {"remedies", "What would save memory", "Strategies",
      .parts = {"settings", "tradeoff", "footprints", "curve", "strategies", "results"}},
     {"peak", "What is live at the peak", "Peak", .parts = {"top-sites", "kinds", "sizes", "sites"}},
-    {"pool", "PyTorch's pool", "Pool", .parts = {"pool-map", "segments"}},
+    {"pool", "PyTorch's memory pool", "Pool", .parts = {"pool-map", "segments"}},
     {"plan", "The plan", "Plan", .parts = {"plan-map", "lanes", "links", "stalls", "moves"}},
     {"statistics", "Statistics", "Statistics", .parts = {"steps", "allocations"}},
 };
@@ -67,7 +67,7 @@ static void draw_all(page *p) {
         svgs[0] = svgs[1] = NULL;
     }
     if (*p->trouble.message)
-        ebb_log("%s; the page has its tables all the same", p->trouble.message);
+        ebb_log("%s; the page has its tables but not all its figures", p->trouble.message);
 }
 
 static void put_element(const page *p, const char *open, const char *text, const char *close) {
@@ -179,8 +179,8 @@ void ebb_report_html(const ebb_report *report, const ebb_figure *figures, FILE *
     draw_all(&p);
     fputs("<!doctype html>\n<html lang=en>\n<head>\n<meta charset=utf-8>\n"
           "<meta name=viewport content='width=device-width, initial-scale=1'>\n"
-          "<meta http-equiv=Content-Security-Policy "
-          "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n",
+          "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src "
+          "'unsafe-inline'\">\n",
           file);
     put_element(&p, "<title>ebbtide: ", report->input, "</title>\n");
     fprintf(file, "<style>\n%s</style>\n</head>\n<body>\n", ebb_page_style);
@@ -194,10 +194,10 @@ void ebb_report_html(const ebb_report *report, const ebb_figure *figures, FILE *
         fputs("</div>\n</section>\n", file);
     }
     fputs("<section id=about>\n<h2>About this report</h2>\n", file);
-    put_lines(&p, "What it does not tell", &p.brief->missing);
+    put_lines(&p, "What this input cannot tell", &p.brief->missing);
     fputs("<h3>The trace</h3>\n", file);
     put_facts(&p, "facts", &p.brief->facts);
-    fputs("<h3>To repeat it</h3>\n", file);
+    fputs("<h3>To reproduce it</h3>\n", file);
     put_facts(&p, "facts", &p.brief->provenance);
     fputs("</section>\n</body>\n</html>\n", file);
     for (size_t i = 0; i < EBB_DRAWING_COUNT; i++) {

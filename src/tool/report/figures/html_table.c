@@ -62,18 +62,19 @@ static void put_common(const ebb_sheet *sheet, const look *looks, FILE *file) {
 static void put_legend(const ebb_sheet *sheet, FILE *file) {
     static const char *const legends[][2] = {
         {"strategies",
-         "A strategy is a way to choose what to <dfn>swap</dfn> and a way to <dfn>place</dfn> "
-         "the rest; a baseline is a model of an ordinary allocator. The "
-         "<dfn>footprint</dfn> is what the device must have free. No plan as fast needs "
-         "less than the <dfn>bound</dfn>, and <dfn>above</dfn> is the distance from it."},
-        {"settings",
-         "The first row is the trace's own setting. Under each, PyTorch "
-         "<dfn>reserves</dfn> so much when nothing limits it, and <dfn>runs in</dfn> less by "
-         "emptying its cache, which stalls the GPU."},
-        {"ledger", "<dfn>Live</dfn> is what tensors asked for. With <dfn>rounding</dfn> it is "
-                   "memory_allocated(), and with what is <dfn>cached</dfn> for reuse, "
-                   "memory_reserved(). nvidia-smi adds what is outside the pool."},
-        {"holders", "A row is a segment, with its largest block and the line that made it."},
+         "<dfn>Swap</dfn> is the strategy that chooses which tensors to offload and prefetch, and "
+         "<dfn>place</dfn> the one that assigns addresses. A baseline is a model of an ordinary "
+         "allocator. The <dfn>footprint</dfn> is the memory that the device must have free. No "
+         "equally fast plan needs less than the <dfn>lower bound</dfn>, and <dfn>above</dfn> is "
+         "how much more this one needs."},
+        {"settings", "The first row is the trace's own setting. <dfn>Reserves</dfn> is what "
+                     "PyTorch takes when nothing limits it. <dfn>Runs in</dfn> is the least that "
+                     "it needs if it empties its cache, which stalls the GPU."},
+        {"ledger",
+         "<dfn>Live</dfn> is what tensors asked for. With <dfn>rounding</dfn> it is "
+         "memory_allocated(), and with what is <dfn>cached</dfn> for reuse, memory_reserved(). "
+         "nvidia-smi also counts what is <dfn>outside</dfn> the allocator."},
+        {"holders", "A row is a segment, with its largest block and the line that allocated it."},
     };
     for (size_t i = 0; i < EBB_LENGTH(legends); i++)
         if (strcmp(legends[i][0], sheet->name) == 0)

@@ -116,7 +116,7 @@ bool ebb_make_memory(const ebb_report *report, ebb_figure *figure) {
     ebb_set_size(figure, "footprint", shown ? shown->plan.footprint_bytes : 0);
     name_plan(shown, figure);
     figure->caption =
-        ebb_format("Each point is the highest of its stretch, so the peak is exact.%s%s%s",
+        ebb_format("Each point is the maximum over its interval, so the peak is exact.%s%s%s",
                    study->trace.history.changes.count
                        ? " What is reserved but not live is rounding and the allocator's cache."
                        : "",

@@ -147,10 +147,10 @@ bool ebb_make_tradeoff(const ebb_report *report, ebb_figure *figure) {
         ebb_set_size(figure, "peak", top_bytes);
         ebb_set_size(figure, "budget", curve ? 0 : shown->plan.budget_bytes);
         ebb_set_number(figure, "step", (double)study->cycle.step_ns / 1e6);
-        figure->caption = ebb_format("Each point is a valid plan, with its step simulated; lower "
-                                     "and further left is better. "
-                                     "No plan can lie in the grey.%s",
-                                     curve ? "" : " For whole curves, add --budget 40%:100%:5%.");
+        figure->caption =
+            ebb_format("Each point is a valid plan, with its step simulated; lower and further "
+                       "left is better. No plan can reach the grey area.%s",
+                       curve ? "" : " For whole curves, add --budget 40%:100%:5%.");
     }
     free(all.at);
     return swaps;

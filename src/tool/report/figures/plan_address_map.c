@@ -66,15 +66,14 @@ bool ebb_make_plan_map(const ebb_report *report, ebb_figure *figure) {
     *figure = (ebb_figure){.title = "Where the plan puts each block"};
     ebb_put_canvas(canvas, series, figure);
     ebb_set_text(figure, "address_name", "offset");
-    ebb_set_text(figure, "transient_name", "%s", once ? "live" : "made in each step");
+    ebb_set_text(figure, "transient_name", "%s", once ? "live" : "allocated in each step");
     ebb_set_size(figure, "footprint", plan->footprint_bytes);
     figure->caption =
         ebb_format("The plan of --swap %s --place %s, over %s. White is unused.%s", plan->swap_name,
                    plan->place_name, once ? "the whole trace" : "one step",
-                   plan->swaps.count
-                       ? " A swapped block lends its pages to others while it is away, and comes "
-                         "back to the same ones. Times are simulated."
-                       : "");
+                   plan->swaps.count ? " While a block is swapped out, other blocks use its pages; "
+                                       "it returns to the same ones. Times are simulated."
+                                     : "");
     free(canvas);
     return true;
 }

@@ -117,19 +117,19 @@ static void put_map(const mapper *m, ebb_figure *figure) {
     const ebb_pool_change *failure = ebb_last_oom(&m->trace->history);
     *figure = (ebb_figure){.title = "Where PyTorch put each block"};
     ebb_put_canvas(m->canvas, series, figure);
-    ebb_set_text(figure, "address_name", "address, less gaps");
+    ebb_set_text(figure, "address_name", "address, gaps removed");
     if (failure)
         ebb_set_place(figure, "failed_at", axis, ebb_axis_at(axis, failure->event));
     bool lacking = false;
     EBB_EACH (spot, m->trace->history.locations)
         lacking |= !spot->address && spot->held_bytes;
-    figure->caption = ebb_format(
-        "As recorded, with blocks coloured by the phase that made them. %s%s%s",
-        m->has_segments ? "Yellow is reserved but free: where it lasts through the peak, the pool "
-                          "is fragmented. White is not reserved."
-                        : "The file has no segments, so white may be reserved or not.",
-        lacking ? " Blocks whose addresses it lacks are left out." : "",
-        ebb_axis_note(m->trace, axis));
+    figure->caption =
+        ebb_format("As recorded, with blocks coloured by the phase that allocated them. %s%s%s",
+                   m->has_segments ? "Yellow is reserved but free: where it lasts through the "
+                                     "peak, the pool is fragmented. White is not reserved."
+                                   : "The file has no segments, so white may be reserved or not.",
+                   lacking ? " Blocks with no recorded address are left out." : "",
+                   ebb_axis_note(m->trace, axis));
 }
 
 bool ebb_make_pool_map(const ebb_report *report, ebb_figure *figure) {

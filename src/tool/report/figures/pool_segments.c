@@ -117,12 +117,12 @@ static void put_segments(const moment *m, ebb_figure *figure) {
     ebb_set_number(figure, "rows", (double)count);
     ebb_set_size(figure, "widest", widest_bytes);
     ebb_set_size(figure, "request", failure ? failure->size_bytes : 0);
-    figure->caption = ebb_format(
-        "The pool has %s free, and the segments shown (%zu of %zu) have %.0f%% of that. A request "
-        "needs one "
-        "free stretch, and one live block keeps an ordinary segment from going back to the driver.",
-        ebb_size_text(free_bytes).text, count, m->segments.count,
-        ebb_percent(shown_bytes, free_bytes));
+    figure->caption =
+        ebb_format("The pool has %s free, and the segments shown (%zu of %zu) have %.0f%% of that. "
+                   "A request needs one contiguous free range, and a single live block keeps a "
+                   "non-expandable segment from being released to the driver.",
+                   ebb_size_text(free_bytes).text, count, m->segments.count,
+                   ebb_percent(shown_bytes, free_bytes));
 }
 
 bool ebb_make_segments(const ebb_report *report, ebb_figure *figure) {

@@ -14,11 +14,10 @@ static void explain_failure(const ebb_diagnosis *d, ebb_lines *verdict) {
     ebb_text request = ebb_size_text(f->change->size_bytes);
     switch (d->cause) {
     case EBB_CAUSE_LIMIT:
-        ebb_add_line(
-            verdict,
-            "Out of memory at a limit of its own, such as set_per_process_memory_fraction: "
-            "the pool had %s.",
-            size(f->breakdown.reserved_bytes).text);
+        ebb_add_line(verdict,
+                     "Out of memory at a per-process limit, such as "
+                     "set_per_process_memory_fraction: PyTorch had reserved %s.",
+                     size(f->breakdown.reserved_bytes).text);
         break;
     case EBB_CAUSE_LEAK:
         ebb_add_line(verdict, "Out of memory from a leak: each step keeps %s more, %s in all.",
@@ -31,8 +30,8 @@ static void explain_failure(const ebb_diagnosis *d, ebb_lines *verdict) {
         break;
     case EBB_CAUSE_OUTSIDE:
         ebb_add_line(verdict,
-                     "Out of memory because %s was in use outside the pool, by other processes or "
-                     "libraries.",
+                     "Out of memory because %s was in use outside PyTorch's allocator, by other "
+                     "processes or libraries.",
                      size(f->breakdown.outside_bytes).text);
         break;
     default:
@@ -49,7 +48,7 @@ static void explain_failure(const ebb_diagnosis *d, ebb_lines *verdict) {
                  size(f->change->device_free_bytes).text);
     ebb_add_line(verdict, "It asked for %s%s%s.", request.text, largest, device);
     if (!f->fatal)
-        ebb_add_line(verdict, "The program caught the error, and went on.");
+        ebb_add_line(verdict, "The program caught the error and continued.");
 }
 
 /* The first row of a sheet of sites. */
@@ -77,7 +76,8 @@ void ebb_add_peak_summary(const ebb_sheets *sheets, ebb_lines *verdict) {
     if (*list)
         ebb_add_line(verdict, "At the peak: %s.", list);
     if (!ebb_sheet_find(sheets, "leaks"))
-        name_top_site(ebb_sheet_find(sheets, "sites"), "The most comes from", verdict);
+        name_top_site(ebb_sheet_find(sheets, "sites"), "The largest share is allocated at",
+                      verdict);
     name_top_site(ebb_sheet_find(sheets, "leaks"), "Look for what holds on to tensors from",
                   verdict);
 }
@@ -91,8 +91,8 @@ static void explain_leak(const ebb_growth *growth, ebb_lines *verdict) {
                      size(growth->step_bytes).text);
     else
         ebb_add_line(verdict,
-                     "Memory may leak: it rose in %zu of %zu steps, by %s a step over all.", rises,
-                     later, size(growth->step_bytes).text);
+                     "Memory may leak: it rose in %zu of %zu steps, by %s a step on average.",
+                     rises, later, size(growth->step_bytes).text);
 }
 
 void ebb_add_cause(const ebb_profile *profile, ebb_lines *verdict) {
@@ -106,8 +106,8 @@ void ebb_add_cause(const ebb_profile *profile, ebb_lines *verdict) {
         ebb_add_line(verdict, "This trace has no allocations on a GPU, so it shows no peak.");
     else if (ebb_is_snapshot_without_history(&profile->study->trace))
         ebb_add_line(verdict,
-                     "This snapshot has no history, so its peak is only the moment of the dump: "
-                     "%s live, in %s reserved.",
+                     "This snapshot has no history, so its peak is only the moment of the dump: %s "
+                     "live, in %s reserved.",
                      size(live_bytes).text, size(reserved_bytes).text);
     else if (d->cause == EBB_CAUSE_LEAK)
         explain_leak(&d->growth, verdict);
@@ -116,11 +116,12 @@ void ebb_add_cause(const ebb_profile *profile, ebb_lines *verdict) {
                      "The pool is fragmented: it grew to %s, for at most %s live (%.0f%%).",
                      size(reserved_bytes).text, size(live_bytes).text, live_percent);
     else if (reserved_bytes >= live_bytes && live_percent >= 75)
-        ebb_add_line(verdict, "Live data sets the need: %s at the peak, %.0f%% of the %s reserved.",
+        ebb_add_line(verdict,
+                     "Most of the memory is live data: %s at the peak, %.0f%% of the %s reserved.",
                      size(live_bytes).text, live_percent, size(reserved_bytes).text);
     else if (reserved_bytes >= live_bytes)
         ebb_add_line(verdict,
-                     "Live data peaks at %s; the pool had reserved %s, which this trace does not "
-                     "explain.",
+                     "Live data peaks at %s; the allocator had reserved %s, and this trace does "
+                     "not show why.",
                      size(live_bytes).text, size(reserved_bytes).text);
 }

@@ -74,7 +74,7 @@ void ebb_add_gpu_facts(const ebb_gpu_profile *profile, ebb_facts *facts) {
     if (profile->kernel_count >= 0)
         ebb_add_fact(
             facts, "Kernels",
-            "%" PRId64 ", taking %s; %" PRIu64 " copies and %" PRIu64 " sets; streams: %" PRIu64,
+            "%" PRId64 ", taking %s; %" PRIu64 " copies and %" PRIu64 " memsets; streams: %" PRIu64,
             profile->kernel_count, ebb_duration_text((int64_t)work[EBB_WORK_KERNEL].all.total).text,
             work[EBB_WORK_COPY].all.count, work[EBB_WORK_SET].all.count, profile->streams.all.key);
     if (profile->collectives.count)
@@ -83,15 +83,18 @@ void ebb_add_gpu_facts(const ebb_gpu_profile *profile, ebb_facts *facts) {
                      ebb_duration_text((int64_t)profile->collectives.total).text);
     if (origin->source != EBB_SOURCE_CUDA)
         return;
-    ebb_add_fact(facts, "Pages", "%s", ebb_size_text(origin->page_bytes).text);
+    ebb_add_fact(facts, "Page size", "%s", ebb_size_text(origin->page_bytes).text);
     if (profile->pool_bytes >= 0)
-        ebb_add_fact(facts, "Outside", "%s beside the pool; the program took %s from the driver",
-                     size_or_unknown(profile->outside_bytes).text,
-                     size_or_unknown(profile->driver_bytes).text);
+        ebb_add_fact(
+            facts, "Outside",
+            "%s in use outside the allocator; the program took %s of it directly from the driver",
+            size_or_unknown(profile->outside_bytes).text,
+            size_or_unknown(profile->driver_bytes).text);
     if (link->bytes_per_s[EBB_OUT])
-        ebb_add_fact(facts, "Measured", "%s", ebb_describe_link(link).text);
+        ebb_add_fact(facts, "Link", "%s", ebb_describe_link(link).text);
     EBB_EACH (note, gpu->notes)
-        ebb_add_fact(facts, note->is_gap ? "Gap" : "Seen", "%s", name_of(profile, note->text));
+        ebb_add_fact(facts, note->is_gap ? "Missing data" : "Noted", "%s",
+                     name_of(profile, note->text));
 }
 
 static void put_table(const ebb_gpu_profile *p, const char *key, const ebb_tallies *t,

@@ -13,7 +13,7 @@ static void add_failure(const ebb_profile *p, ebb_sheets *sheets) {
         {"request_bytes", "request", EBB_CELL_BYTES},
         {"largest_free_bytes", "largest free block", EBB_CELL_BYTES},
         {"device_free_bytes", "device free", EBB_CELL_BYTES},
-        {"site", "asked for at", EBB_CELL_PLACE}};
+        {"site", "requested at", EBB_CELL_PLACE}};
     static const ebb_column holder_columns[] = {{"free_bytes", "free", EBB_CELL_BYTES},
                                                 {"segment_bytes", "segment", EBB_CELL_BYTES},
                                                 {"blocks", "blocks", EBB_CELL_COUNT},
@@ -27,8 +27,8 @@ static void add_failure(const ebb_profile *p, ebb_sheets *sheets) {
             NUMBER(f->change->size_bytes), ebb_known_cell(f->largest_free_bytes),
             ebb_known_cell(f->change->device_free_bytes),
             TEXT(f->change->site == EBB_NONE ? NULL : ebb_name(&trace->names, f->change->site)));
-    ebb_sheet *sheet =
-        EBB_SHEET(sheets, "holders", "Blocks that held segments open then", holder_columns);
+    ebb_sheet *sheet = EBB_SHEET(sheets, "holders", "Blocks that kept segments from being released",
+                                 holder_columns);
     for (size_t i = 0; i < EBB_MIN(f->holders.count, EBB_SHEET_ROWS); i++) {
         const ebb_segment_holder *holder = &f->holders.at[i];
         const ebb_block *block = &trace->blocks.at[holder->block];
@@ -124,7 +124,8 @@ static void add_peak(const ebb_profile *p, ebb_sheets *sheets) {
     EBB_EACH (row, kinds.rows)
         EBB_ROW(sheet, NUMBER(row->total), ebb_share_cell((double)row->total, peak_bytes),
                 NUMBER(row->count), TEXT(ebb_role_names[row->key]));
-    add_sites(p, EBB_SHEET(sheets, "sites", "Live at the peak, by site", site_columns), false);
+    add_sites(p, EBB_SHEET(sheets, "sites", "Live at the peak, by source line", site_columns),
+              false);
     sheet = EBB_SHEET(sheets, "sizes", "Live at the peak, by block size", size_columns);
     EBB_EACH (row, sizes.rows)
         EBB_ROW(sheet, NUMBER(row->total), ebb_share_cell((double)row->total, peak_bytes),
@@ -139,7 +140,7 @@ static void add_steps(const ebb_profile *p, ebb_sheets *sheets) {
                                          {"time_ns", "time", EBB_CELL_NS},
                                          {"allocations", "allocations", EBB_CELL_COUNT},
                                          {"peak_bytes", "peak", EBB_CELL_BYTES},
-                                         {"end_bytes", "at its end", EBB_CELL_BYTES},
+                                         {"end_bytes", "live at end", EBB_CELL_BYTES},
                                          {"growth_bytes", "growth", EBB_CELL_BYTES}};
     const ebb_growth *growth = &p->diagnosis.growth;
     const ebb_step_memory *all = growth->steps.at;
@@ -163,7 +164,7 @@ static void add_allocations(const ebb_trace *trace, ebb_sheets *sheets) {
     static const ebb_column columns[] = {{"most_bytes", "up to", EBB_CELL_BYTES},
                                          {"count", "count", EBB_CELL_COUNT},
                                          {"share", "share", EBB_CELL_SHARE},
-                                         {"bytes", "in all", EBB_CELL_BYTES}};
+                                         {"bytes", "total", EBB_CELL_BYTES}};
     enum { CLASSES = 12, CLASS_BITS = 4 };
     ebb_tally classes[CLASSES] = {0};
     size_t first = trace->history.initial_blocks;

@@ -17,15 +17,14 @@ void ebb_add_pause_note(const ebb_trace *trace, ebb_lines *notes) {
         if (count > 1)
             snprintf(times, sizeof times, "%zu times", count);
         if (steps)
-            snprintf(marks, sizeof marks, " and %" PRIu64 " step mark%s", steps,
-                     steps > 1 ? "s" : "");
+            snprintf(marks, sizeof marks, " and %" PRIu64 " step%s", steps, steps > 1 ? "s" : "");
         ebb_add_line(notes,
-                     "recording was paused %s, for %s%s. Steps that a pause cuts into are left "
-                     "out, and memory may have peaked unseen.",
+                     "recording was paused %s, for %s%s. Partly recorded steps are left out, and "
+                     "the true peak may lie in a pause.",
                      times, ebb_duration_text(total_ns).text, marks);
     }
     if (open)
-        ebb_add_line(notes, "the trace ends in a pause, so the program went on beyond it.");
+        ebb_add_line(notes, "the trace ends in a pause, so the rest of the run is missing.");
 }
 
 void ebb_pauses_json(const ebb_trace *trace, yajl_gen json) {

@@ -59,15 +59,17 @@ void ebb_add_study_notes(const ebb_analyzed_trace *study, ebb_lines *notes) {
         ebb_add_line(notes, "no two steps are alike, so one with the highest peak is planned. "
                             "Recording more steps may show a pattern.");
     if (ebb_life_bytes(&study->cycle, EBB_LIFE_LEAKED))
-        ebb_add_line(notes, "each step keeps %s for good, or for longer than a plan can follow.",
-                     ebb_size_text(ebb_life_bytes(&study->cycle, EBB_LIFE_LEAKED)).text);
+        ebb_add_line(
+            notes,
+            "each step keeps %s that is never freed, or is freed too late for a plan to track.",
+            ebb_size_text(ebb_life_bytes(&study->cycle, EBB_LIFE_LEAKED)).text);
     if (ebb_is_recording(trace->origin.source) && !study->steps.irregular &&
         ebb_lifetimes_are_uncertain(&study->cycle, &study->steps))
         ebb_add_line(notes, "some blocks outlive the recording, and a plan guesses how long they "
                             "live; record more steps.");
     ebb_add_pause_note(trace, notes);
     if (trace->paging_ns)
-        ebb_add_line(notes, "it was recorded under a budget; its times leave out %s of paging.",
+        ebb_add_line(notes, "this was recorded under a budget; its times leave out %s of paging.",
                      ebb_duration_text(trace->paging_ns).text);
     if (trace->origin.lost_events)
         ebb_add_line(notes, "the recording was cut short, and lacks its last %" PRIu64 " events.",
@@ -77,7 +79,7 @@ void ebb_add_study_notes(const ebb_analyzed_trace *study, ebb_lines *notes) {
         ebb_add_line(notes, "the recording lacks the GPU's times%s.",
                      trace->gpu.work.count
                          ? " for its last ops, so the earlier steps are timed"
-                         : ", so its times are those at which the host queued work");
+                         : ", so it uses the times at which the CPU launched the work");
     if (trace->sibling_count)
         ebb_add_line(notes, "this is process %" PRId64 ", one of %zu; --pid picks another.",
                      trace->origin.pid, trace->sibling_count + 1);
@@ -103,11 +105,10 @@ static void add_memory_facts(const ebb_profile *p, ebb_brief *brief) {
     if (accounts->most_reserved.reserved_bytes >= 0) {
         ebb_text reserved = ebb_size_text((uint64_t)accounts->most_reserved.reserved_bytes);
         ebb_add_fact(&brief->headline, "Peak reserved", "%s", reserved.text);
-        ebb_add_fact(&brief->facts, "Reserved", "%s at most, in the pool that holds the blocks",
-                     reserved.text);
+        ebb_add_fact(&brief->facts, "Reserved", "%s at most, by the allocator", reserved.text);
     }
     size_t inherited = trace->history.initial_blocks;
-    ebb_add_fact(&brief->facts, "Allocations", "%zu, of %s in all", trace->blocks.count - inherited,
+    ebb_add_fact(&brief->facts, "Allocations", "%zu, totalling %s", trace->blocks.count - inherited,
                  ebb_size_text(trace->allocated_bytes - (uint64_t)accounts->start.live_bytes).text);
     if (inherited)
         ebb_add_fact(&brief->facts, "At the start", "%s was live already",
@@ -126,12 +127,12 @@ static void add_step_facts(const ebb_analyzed_trace *study, ebb_brief *brief) {
     if (steps->step_ns >= 0)
         ebb_add_fact(&brief->headline, "Step", "%s", time.text);
     if (!folded && steps->count)
-        ebb_add_fact(&brief->facts, "Steps", "%zu, of %s", steps->count, time.text);
+        ebb_add_fact(&brief->facts, "Steps", "%zu, each taking %s", steps->count, time.text);
     if (!folded)
         return;
-    ebb_add_fact(&brief->facts, "Steps", "%zu (%s), of %s and %zu events", steps->count,
+    ebb_add_fact(&brief->facts, "Steps", "%zu (%s), each taking %s, with %zu events", steps->count,
                  ebb_steps_kind_names[steps->kind], time.text, steps->period_events);
-    ebb_add_fact(&brief->facts, "Steady step", "peaks at %s, of which %s outlives every step",
+    ebb_add_fact(&brief->facts, "Steady step", "peaks at %s, of which %s persists across steps",
                  ebb_size_text(ebb_cycle_peak_bytes(&study->cycle)).text,
                  ebb_size_text(ebb_life_bytes(&study->cycle, EBB_LIFE_PERSISTENT)).text);
 }
@@ -142,31 +143,33 @@ static void add_missing(const ebb_profile *p, ebb_brief *brief) {
     ebb_source source = trace->origin.source;
     ebb_lines *missing = &brief->missing;
     if (!ebb_is_from_torch(source) && source != EBB_SOURCE_CUDA && source != EBB_SOURCE_BUFFERS)
-        ebb_add_line(missing, "Python lines and the allocator's pool: only a recording of a GPU or "
-                              "a memory snapshot has them.");
+        ebb_add_line(
+            missing,
+            "Python source lines and reserved memory: use a GPU recording or a memory snapshot.");
     if (!trace->blocks.count || source == EBB_SOURCE_BUFFERS)
         return;
     if (ebb_is_snapshot_without_history(trace))
         ebb_add_line(missing, "The peak and any failure, since this is one moment with no history: "
                               "call torch.cuda.memory._record_memory_history() first.");
     else if (trace->history.initial_blocks && source != EBB_SOURCE_EXECUTION)
-        ebb_add_line(missing, "What the memory from before the trace is: record from the start.");
+        ebb_add_line(missing, "What was allocated before the trace began: record from the start.");
     if (source == EBB_SOURCE_PROFILE)
         ebb_add_line(missing, "Rounding and free blocks, since a profiler gives rounded sizes and "
                               "no segments: take a memory snapshot.");
     if (ebb_is_from_torch(source) && !ebb_is_profiled_host(trace) &&
         d->oom.breakdown.outside_bytes <= 0)
-        ebb_add_line(missing, "Memory outside the pool (the CUDA context, NCCL, other processes), "
-                              "which nvidia-smi adds: 'ebbtide record' measures it.");
+        ebb_add_line(missing,
+                     "Memory outside PyTorch's allocator (the CUDA context, NCCL, other "
+                     "processes), which nvidia-smi includes: 'ebbtide record' measures it.");
     if (d->growth.step_bytes < 0)
-        ebb_add_line(missing, "Whether memory leaks: that takes three steps or more.");
+        ebb_add_line(missing, "Whether memory leaks: record three steps or more.");
     if (source == EBB_SOURCE_SNAPSHOT || source == EBB_SOURCE_PROFILE)
         ebb_add_line(missing,
-                     "What swapping would save and cost, which takes tensors' accesses: "
-                     "'ebbtide record' has them%s.",
-                     source == EBB_SOURCE_PROFILE ? ", as has an execution trace" : "");
+                     "What swapping (offloading) would save and cost, which needs tensor accesses: "
+                     "use 'ebbtide record'%s.",
+                     source == EBB_SOURCE_PROFILE ? ", or add an execution trace" : "");
     if (source == EBB_SOURCE_SNAPSHOT)
-        ebb_add_line(missing, "Kernels and copies: a profiler's trace has them.");
+        ebb_add_line(missing, "Kernels and copies: use a profiler trace.");
 }
 
 void ebb_profile_brief(const ebb_profile *profile, ebb_brief *brief) {
@@ -180,7 +183,7 @@ void ebb_profile_brief(const ebb_profile *profile, ebb_brief *brief) {
     if (trace->command)
         ebb_add_fact(&brief->facts, "Command", "%s", trace->command);
     if (trace->ending)
-        ebb_add_fact(&brief->facts, "Ending", "%s", trace->ending);
+        ebb_add_fact(&brief->facts, "Exit", "%s", trace->ending);
     if (trace->blocks.count)
         add_memory_facts(profile, brief);
     add_step_facts(profile->study, brief);

@@ -25,7 +25,7 @@ void ebb_add_parts_sheet(const ebb_analyzed_trace *study, ebb_sheets *sheets) {
         {"threads", "threads", EBB_CELL_COUNT},           {"what", "what", EBB_CELL_TEXT}};
     if (!study->parts.list.count)
         return;
-    ebb_sheet *sheet = EBB_SHEET(sheets, "shapes", "Shapes of step", columns);
+    ebb_sheet *sheet = EBB_SHEET(sheets, "shapes", "Kinds of step", columns);
     if (!ebb_has_workers(&study->parts))
         add_row(sheet, "the usual step", &study->steps, &study->cycle);
     EBB_EACH (part, study->parts.list) {
@@ -47,14 +47,15 @@ void ebb_add_parts_notes(const ebb_analyzed_trace *study, const ebb_plan *plan, 
         planned++;
     if (workers)
         ebb_add_line(notes,
-                     "%" PRIu64 " training %s an arena and a share of the link, beside %s of "
-                     "shared blocks. Times and bytes moved are for one thread's step.",
+                     "%" PRIu64 " training %s its own memory and a share of the link; another %s "
+                                "is shared. Times and bytes moved are for one thread's step.",
                      workers, workers == 1 ? "thread gets" : "threads each get",
                      ebb_size_text(study->parts.shared_bytes).text);
     else if (planned)
-        ebb_add_line(notes, "the plan holds %zu shapes of step; its times are the usual one's.",
+        ebb_add_line(notes, "the plan covers %zu kinds of step; the times are for the usual one.",
                      planned + 1);
     if (!workers && plan && planned < found)
-        ebb_add_line(notes, "%zu of the %zu shapes of step did not fit, and will be paged.",
+        ebb_add_line(notes,
+                     "%zu of the %zu kinds of step did not fit, and will be paged on demand.",
                      found - planned, found + 1);
 }

@@ -60,8 +60,7 @@ void ebb_add_work_sheets(const ebb_profile *profile, ebb_sheets *sheets) {
     add_times(EBB_SHEET(sheets, "kernels", "Kernels in the whole trace", columns),
               &gpu->work[EBB_WORK_KERNEL], names);
     add_copies(gpu, sheets);
-    add_times(EBB_SHEET(sheets, "streams", "Streams, by CUPTI's numbers", columns), &gpu->streams,
-              NULL);
-    add_times(EBB_SHEET(sheets, "ranges", "Annotated ranges, by the host's time", columns),
-              &gpu->ranges, names);
+    add_times(EBB_SHEET(sheets, "streams", "Streams, by CUPTI's id", columns), &gpu->streams, NULL);
+    add_times(EBB_SHEET(sheets, "ranges", "Annotated ranges, by CPU time", columns), &gpu->ranges,
+              names);
 }

@@ -98,9 +98,9 @@ void ebb_add_difference(const ebb_profile *before, const ebb_profile *after, ebb
             add_shares(before, after, true,
                        EBB_SHEET(&brief->sheets, "kind_changes", "The change at the peak, by kind",
                                  columns));
-        add_shares(
-            before, after, false,
-            EBB_SHEET(&brief->sheets, "site_changes", "The change at the peak, by site", columns));
+        add_shares(before, after, false,
+                   EBB_SHEET(&brief->sheets, "site_changes",
+                             "The change at the peak, by source line", columns));
         ebb_add_line(&brief->verdict, "The peak load went from %s to %s (%+.1f%%).",
                      ebb_size_text((uint64_t)was[LOAD]).text,
                      ebb_size_text((uint64_t)is[LOAD]).text,

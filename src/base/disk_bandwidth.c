@@ -1,4 +1,4 @@
-/* The link of the host backend: how fast the swap directory takes and gives back bytes. */
+/* Measures the read and write bandwidth of the swap directory, for planning swaps of CPU memory. */
 #include "base/numbers.h"
 #include "base/swap_file.h"
 
@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { PIECE_BYTES = 4 << 20, PIECES = 8, SMALL_BYTES = 16 << 10, PATIENCE_NS = 150000000 };
+enum { PIECE_BYTES = 4 << 20, PIECES = 8, SMALL_BYTES = 16 << 10, PASS_LIMIT_NS = 150000000 };
 
 typedef struct {
     const ebb_swap_file *file;
@@ -18,10 +18,10 @@ typedef struct {
     size_t count;     /* of pieces to copy; then of those that there was time for */
     int64_t piece_ns; /* the median */
     int cause;
-} pass;
+} timed_pass;
 
 static void *run_pass(void *argument) {
-    pass *p = argument;
+    timed_pass *p = argument;
     int64_t times_ns[PIECES], began_ns = ebb_now_ns(), now_ns = began_ns;
     size_t done = 0;
     do {
@@ -29,13 +29,13 @@ static void *run_pass(void *argument) {
                                       p->offset_bytes + done * PIECE_BYTES, p->size_bytes);
         times_ns[done] = ebb_now_ns() - now_ns;
         now_ns += times_ns[done];
-    } while (++done < p->count && !p->cause && now_ns - began_ns < PATIENCE_NS);
+    } while (++done < p->count && !p->cause && now_ns - began_ns < PASS_LIMIT_NS);
     p->count = done;
     p->piece_ns = ebb_median(times_ns, done) + 1;
     return NULL;
 }
 
-static uint64_t rate_of(const pass *p) {
+static uint64_t rate_of(const timed_pass *p) {
     return (uint64_t)((double)p->size_bytes * 1e9 / (double)p->piece_ns) + 1;
 }
 
@@ -43,13 +43,14 @@ static int measure(const ebb_swap_file *file, char *memory, ebb_link *link) {
     uint64_t random = 0; /* so that a file system that compresses gains nothing */
     for (size_t i = 0; i < PIECE_BYTES / sizeof random; i++)
         ((uint64_t *)memory)[i] = ebb_random(&random);
-    pass out = {file, EBB_OUT, memory, 0, PIECE_BYTES, .count = PIECES};
-    run_pass(&out); /* takes the disk space, which a steady step does not have to */
+    timed_pass out = {file, EBB_OUT, memory, 0, PIECE_BYTES, .count = PIECES};
+    run_pass(&out); /* allocates the disk space, which a steady step need not */
     if (!out.cause)
         run_pass(&out);
     if (out.cause)
         return out.cause;
-    pass in = {file, EBB_IN, memory + PIECE_BYTES, 0, PIECE_BYTES, .count = out.count}, small = in;
+    timed_pass in = {file, EBB_IN, memory + PIECE_BYTES, 0, PIECE_BYTES, .count = out.count},
+               small = in;
     small.size_bytes = SMALL_BYTES;
     run_pass(&in);
     run_pass(&small);

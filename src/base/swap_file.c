@@ -14,8 +14,8 @@ const char *ebb_swap_directory(void) {
     return directory && *directory ? directory : "/var/tmp";
 }
 
-/* Where a file system has no nameless files, it has a name for a moment. */
-static int open_nameless(const char *directory) {
+/* Without O_TMPFILE support, the file briefly has a name. */
+static int open_unnamed(const char *directory) {
     int fd = open(directory, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
     if (fd >= 0)
         return fd;
@@ -28,7 +28,7 @@ static int open_nameless(const char *directory) {
 }
 
 ebb_status ebb_swap_file_open(ebb_swap_file *file, ebb_error *err) {
-    file->fd = ebb_move_off_stdio(open_nameless(ebb_swap_directory()));
+    file->fd = ebb_move_off_stdio(open_unnamed(ebb_swap_directory()));
     if (file->fd < 0)
         return ebb_fail(err, EBB_IO,
                         "cannot make a swap file in %s: %s; EBBTIDE_SWAP_DIR names another place",

@@ -1,3 +1,4 @@
+/* A range of bytes, as an offset and a size. */
 #ifndef EBB_PROTOCOL_EXTENT_H
 #define EBB_PROTOCOL_EXTENT_H
 

@@ -5,9 +5,9 @@
 #include <stdint.h>
 
 #define EBB_GPU_ALIGNMENT 512
-#define EBB_MAX_NOTES 50 /* of gaps, and of other notes */
+#define EBB_MAX_NOTES 50 /* of missing data, and of other notes */
 
-#define EBB_MAX_GPUS 32 /* that a live process can have looked after */
+#define EBB_MAX_GPUS 32 /* in one process */
 #define EBB_ALL_GPUS UINT32_MAX
 typedef uint32_t ebb_gpu_set;
 
@@ -24,14 +24,15 @@ static inline ebb_gpu_set ebb_gpu_bit(int device) {
 
 typedef enum { EBB_WORK_KERNEL, EBB_WORK_COPY, EBB_WORK_SET, EBB_WORK_KINDS } ebb_work_kind;
 
-/* Why a block stays on the device. The first four always hold. */
+/* Why a block cannot be swapped; a block has a bit set of these. The first four are
+ * unconditional. */
 typedef enum {
-    EBB_NO_SWAP_STREAMS,
-    EBB_NO_SWAP_GRAPH,
-    EBB_NO_SWAP_EXPORTED,
-    EBB_NO_SWAP_UNNAMED,
-    EBB_NO_SWAP_SCANNED, /* unless the plan trusts the scan of launches' arguments */
-    EBB_NO_SWAP_ESCAPED, /* during foreign launches */
+    EBB_NO_SWAP_STREAMS,  /* used on several streams */
+    EBB_NO_SWAP_GRAPH,    /* captured in a CUDA graph */
+    EBB_NO_SWAP_EXPORTED, /* its address was given to another process, or lent */
+    EBB_NO_SWAP_UNNAMED,  /* used at times that the recording cannot see */
+    EBB_NO_SWAP_SCANNED,  /* unless the plan trusts the scan of launches' arguments */
+    EBB_NO_SWAP_ESCAPED,  /* during foreign launches */
     EBB_NO_SWAP_REASONS
 } ebb_no_swap_reason;
 

@@ -30,10 +30,11 @@ typedef struct {
     uint64_t marks_before; /* that the program had made when the take began */
     uint64_t last_order;   /* of the take's records so far; it goes on growing */
     int64_t time_limit_ns;
-    int64_t device;      /* a GPU's ordinal, or -1 for host memory */
-    uint32_t other_gpus; /* that the process uses, and that share the link */
-    bool last_call;      /* watching longer would not help, so marked steps need not be alike */
-    bool lengthy; /* it is several times as long as all before the first mark, which held a step */
+    int64_t device;         /* a GPU's ordinal, or -1 for host memory */
+    uint32_t other_gpus;    /* that the process uses, and that share the link */
+    bool final_attempt;     /* watching longer would not help, so marked steps need not be alike */
+    bool covers_whole_step; /* it is several times as long as all before the first mark, which held
+                               a step */
 } ebb_autoplan_request;
 
 typedef enum {
@@ -46,9 +47,9 @@ typedef enum {
 typedef struct {
     uint64_t magic;
     int64_t pid; /* of the program */
-    ebb_autoplan_request question;
-    _Atomic bool heard; /* the take has been read, and had steps enough */
-    ebb_planner_result answer;
+    ebb_autoplan_request request;
+    _Atomic bool recording_read; /* the take has been read, and had steps enough */
+    ebb_planner_result result;
     uint64_t step_count; /* in the take */
     ebb_error why;       /* there is no script */
 } ebb_planner_message;

@@ -6,73 +6,74 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { SETTLING_STEPS = 3 }; /* so many may go by before any plan is joined */
+enum { SETTLING_STEPS = 3 }; /* this many may run before a plan is attached */
 
-#define SAY(format, ...) ebb_log("%s" format, who, __VA_ARGS__)
+#define PRINT(format, ...) ebb_log("%s" format, prefix, __VA_ARGS__)
 
-static void say_outside(const ebb_run_stats *s, const char *who) {
+static void print_other_memory(const ebb_run_stats *s, const char *prefix) {
     if (s->on_device)
-        SAY("beside that, %s was in use on the GPU, and copies took %s of host memory",
-            ebb_size_text(s->outside_bytes).text, ebb_size_text(s->host_bytes).text);
+        PRINT("beside that, %s was in use on the GPU, and copies took %s of host memory",
+              ebb_size_text(s->outside_bytes).text, ebb_size_text(s->host_bytes).text);
 }
 
-static void say_times(const ebb_run_stats *s, const char *who) {
+static void print_times(const ebb_run_stats *s, const char *prefix) {
     const ebb_step_times *times = &s->times;
     ebb_step_time median = ebb_median_step(times);
-    SAY("%s step on plan took %s (predicted %s%s), of which %s went on swaps",
-        times->count ? "the median" : "the first", ebb_duration_text(median.step_ns).text,
-        ebb_duration_text(s->predicted_step_ns).text,
-        times->lengths_vary ? " for the shortest" : "", ebb_duration_text(median.stall_ns).text);
+    PRINT("%s step on plan took %s (predicted %s%s), of which %s went on swaps",
+          times->count ? "the median" : "the first", ebb_duration_text(median.step_ns).text,
+          ebb_duration_text(s->predicted_step_ns).text,
+          times->lengths_vary ? " for the shortest" : "", ebb_duration_text(median.stall_ns).text);
     if (times->count)
-        SAY("apart from that, the first step on plan took %s, and joining the plan %s",
-            ebb_duration_text(times->first.step_ns).text, ebb_duration_text(times->attach_ns).text);
+        PRINT("apart from that, the first step on plan took %s, and joining the plan %s",
+              ebb_duration_text(times->first.step_ns).text,
+              ebb_duration_text(times->attach_ns).text);
 }
 
-static void say(const ebb_run_stats *s, const char *who, bool quiet) {
+static void print_stats(const ebb_run_stats *s, const char *prefix, bool quiet) {
     int reason_length = sizeof s->reason;
-    bool engaged = s->steps_on_plan || (s->allocations_on_plan && !s->reason[0]);
-    if (s->predicted_bytes && !engaged)
-        SAY("warning: no step ran on plan: %.*s", reason_length,
-            s->reason[0] ? s->reason
-            : s->plans   ? "the program ended just after its plan was made"
-                         : "the program never finished a step like the plan's");
+    bool used_plan = s->steps_on_plan || (s->allocations_on_plan && !s->reason[0]);
+    if (s->predicted_bytes && !used_plan)
+        PRINT("warning: no step ran on plan: %.*s", reason_length,
+              s->reason[0] ? s->reason
+              : s->plans   ? "the program ended just after its plan was made"
+                           : "the program never finished a step like the plan's");
     if (s->fault[0])
-        SAY("warning: the GPU reported %.*s", (int)sizeof s->fault, s->fault);
+        PRINT("warning: the GPU reported %.*s", (int)sizeof s->fault, s->fault);
     if (quiet)
         return;
     if (!s->predicted_bytes) {
-        SAY("%" PRIu64 " steps with no plan; peak %s of a budget of %s; %s paged",
-            s->steps_off_plan, ebb_size_text(s->peak_bytes).text,
-            ebb_size_text(s->limit_bytes).text, ebb_size_text(s->paged_bytes).text);
+        PRINT("%" PRIu64 " steps with no plan; peak %s of a budget of %s; %s paged",
+              s->steps_off_plan, ebb_size_text(s->peak_bytes).text,
+              ebb_size_text(s->limit_bytes).text, ebb_size_text(s->paged_bytes).text);
         if (s->no_plan[0])
-            SAY("there was no plan because %.*s", (int)sizeof s->no_plan, s->no_plan);
-        say_outside(s, who);
+            PRINT("there was no plan because %.*s", (int)sizeof s->no_plan, s->no_plan);
+        print_other_memory(s, prefix);
         return;
     }
-    SAY("%" PRIu64 " steps on plan, %" PRIu64 " off; %s swapped by the plan, %s paged",
-        s->steps_on_plan, s->steps_off_plan, ebb_size_text(s->swapped_bytes).text,
-        ebb_size_text(s->paged_bytes).text);
+    PRINT("%" PRIu64 " steps on plan, %" PRIu64 " off; %s swapped by the plan, %s paged",
+          s->steps_on_plan, s->steps_off_plan, ebb_size_text(s->swapped_bytes).text,
+          ebb_size_text(s->paged_bytes).text);
     if (s->plans)
-        SAY("made %" PRIu64 " plan%s as it ran, in %s", s->plans, s->plans > 1 ? "s" : "",
-            ebb_duration_text(s->planning_ns).text);
-    SAY("peak %s (predicted %s)", ebb_size_text(s->peak_bytes).text,
-        ebb_size_text(s->predicted_bytes).text);
-    say_outside(s, who);
+        PRINT("made %" PRIu64 " plan%s as it ran, in %s", s->plans, s->plans > 1 ? "s" : "",
+              ebb_duration_text(s->planning_ns).text);
+    PRINT("peak %s (predicted %s)", ebb_size_text(s->peak_bytes).text,
+          ebb_size_text(s->predicted_bytes).text);
+    print_other_memory(s, prefix);
     if (s->steps_on_plan)
-        say_times(s, who);
-    if (engaged && s->reason[0] && s->attaches > EBB_MAX(s->plans, 1))
-        SAY("it joined the plan %" PRIu64 " times; it was last off it because %.*s", s->attaches,
-            reason_length, s->reason);
+        print_times(s, prefix);
+    if (used_plan && s->reason[0] && s->attaches > EBB_MAX(s->plans, 1))
+        PRINT("it joined the plan %" PRIu64 " times; it was last off it because %.*s", s->attaches,
+              reason_length, s->reason);
     if (!s->plans && s->steps_off_plan > s->steps_on_plan + SETTLING_STEPS)
-        SAY("%s", "most steps were off plan; a recording of more steps may give a better one");
+        PRINT("%s", "most steps were off plan; a recording of more steps may give a better one");
 }
 
 void ebb_run_stats_print(const ebb_run_stats *s, bool quiet) {
-    say(s, "", quiet);
+    print_stats(s, "", quiet);
 }
 
 void ebb_run_stats_print_gpu(const ebb_run_stats *s, bool quiet) {
-    char who[32];
-    snprintf(who, sizeof who, "GPU %" PRId64 ": ", s->gpu);
-    say(s, who, quiet);
+    char prefix[32];
+    snprintf(prefix, sizeof prefix, "GPU %" PRId64 ": ", s->gpu);
+    print_stats(s, prefix, quiet);
 }

@@ -1,5 +1,6 @@
-/* What a run has done so far. Under `ebbtide run` it lives in a slot of a board, and so outlives
- * any ending. It passes between the library and the command of one build. */
+/* The counters of one runtime, shown in the closing message and by --summary. Under `ebbtide run`
+ * they live in shared memory, so they survive a crash. The library and the command must be from the
+ * same build. */
 #ifndef EBB_PROTOCOL_RUN_STATS_H
 #define EBB_PROTOCOL_RUN_STATS_H
 
@@ -23,20 +24,20 @@ typedef struct {
     int64_t on_plan_ns, stall_ns; /* summed over the steps on plan */
     ebb_step_times times;
     int64_t gpu;            /* -1 for the host */
-    uint64_t on_device;     /* it is a GPU's; the three below are set only then */
-    uint64_t host_bytes;    /* the most that held copies */
-    uint64_t outside_bytes; /* the most seen in use on the device beside the budget */
-    uint64_t stale_hits;    /* blocks in an op's launch arguments that it had not named */
-    char fault[120];        /* what the driver said, if a kernel or a copy faulted */
-    char reason[120];       /* why it last left the plan, or could not join it */
-    uint64_t plans;         /* that were made as it ran */
+    uint64_t on_device;     /* the three below are set only for a GPU */
+    uint64_t host_bytes;    /* peak host memory for swapped blocks */
+    uint64_t outside_bytes; /* peak device memory in use outside the budget */
+    uint64_t stale_hits;    /* blocks found in an op's launch arguments but not declared */
+    char fault[120];        /* the driver's error, if a kernel or a copy faulted */
+    char reason[120];       /* why the plan was last detached, or could not be attached */
+    uint64_t plans;         /* made by automatic planning */
     int64_t planning_ns;
-    char no_plan[512];                         /* why the latest watching has not led to one */
-    uint64_t off_plan_steps[EBB_LISTED_STEPS]; /* the numbers of the first, from 0 */
+    char no_plan[512];                         /* why automatic planning last failed */
+    uint64_t off_plan_steps[EBB_LISTED_STEPS]; /* the indices of the first steps off plan */
     ebb_rank rank;
     int32_t pid;
-    int32_t is_nameless; /* then `file` says why */
-    char file[4096];     /* what the process made of a --summary with escapes */
+    int32_t is_nameless; /* the template could not be expanded; `file` says why */
+    char file[4096];     /* the --summary path template, expanded */
 } ebb_run_stats;
 
 static inline void ebb_run_stats_count_off_plan(ebb_run_stats *s) {
@@ -45,8 +46,8 @@ static inline void ebb_run_stats_count_off_plan(ebb_run_stats *s) {
     s->steps_off_plan++;
 }
 
-/* Says what there is to say. With `quiet`, only what went wrong. */
-void ebb_run_stats_print(const ebb_run_stats *summary, bool quiet);
-void ebb_run_stats_print_gpu(const ebb_run_stats *summary, bool quiet); /* each line names it */
+/* Prints the closing message to standard error. With `quiet`, only warnings. */
+void ebb_run_stats_print(const ebb_run_stats *stats, bool quiet);
+void ebb_run_stats_print_gpu(const ebb_run_stats *stats, bool quiet); /* with the GPU's number */
 
 #endif

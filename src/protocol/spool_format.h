@@ -1,5 +1,6 @@
-/* The spool: a directory of chunk files that recorded threads map and append to. The kernel keeps
- * what they wrote however they end. It passes between the library and the command of one build. */
+/* The format of the spool: a directory of chunk files that the recorded program's threads map and
+ * append to, and that the command imports into SQLite. The kernel keeps the data even if the
+ * program crashes. The library and the command must be from the same build. */
 #ifndef EBB_PROTOCOL_SPOOL_FORMAT_H
 #define EBB_PROTOCOL_SPOOL_FORMAT_H
 
@@ -13,30 +14,30 @@
 
 #define EBB_SPOOL_MAGIC UINT64_C(0x026c6f6f70736265)
 #define EBB_SPOOL_SUFFIX ".chunk"
-#define EBB_SPOOL_NAME_SUFFIX ".name" /* of a file that holds the name of a destination */
+#define EBB_SPOOL_NAME_SUFFIX ".name" /* of a file that holds an output path */
 #define EBB_SPOOL_COMMAND "command"   /* the file that holds the recorded command line */
 #define EBB_SPOOL_REMOVING "spent"    /* the same file, while the spool is being removed */
 
 #define EBB_LONG_NAME_BYTES 4096 /* of a kernel's name, or of a note */
 
-/* Beside the kinds of ebb_event_kind, which are the host's. A step mark is also for the GPUs in
- * its `subject`. */
+/* Record kinds in addition to ebb_event_kind, whose events are on the host. A step mark also
+ * applies to the GPUs in its `subject`. */
 enum {
     EBB_RECORD_ON_DEVICE = 32, /* added to a kind of event */
 
-    EBB_RECORD_STREAM = 64, /* `value`: that of the thread's allocations from now on */
-    EBB_RECORD_SITE,        /* `subject`: that of the thread's open op */
-    EBB_RECORD_SCAN_HIT,    /* `subject`: an address, or 0 for all escaped; `value`: if sure */
-    EBB_RECORD_NO_SWAP,     /* `subject`: an address; `value`: why */
+    EBB_RECORD_STREAM = 64, /* `value`: the stream of the thread's next allocations */
+    EBB_RECORD_SITE,        /* `subject`: the call site of the thread's open op */
+    EBB_RECORD_SCAN_HIT,    /* `subject`: an address (0: all escaped); `value`: if direct */
+    EBB_RECORD_NO_SWAP,     /* `subject`: an address; `value`: an ebb_no_swap_reason */
     EBB_RECORD_LOAN,        /* `subject`: an address on the host */
-    EBB_RECORD_NOTE,        /* `subject`: its text; `value`: whether it is a gap */
+    EBB_RECORD_NOTE,        /* `subject`: its text; `value`: whether data is missing */
     EBB_RECORD_CALL,        /* `subject`: a correlation id; `value`: whether the program's */
-    EBB_RECORD_COMPLETE,    /* CUPTI has no more */
-    EBB_RECORD_GPU,         /* `value`: that of the thread's records from now on; at first, 0 */
+    EBB_RECORD_COMPLETE,    /* CUPTI has delivered its last record */
+    EBB_RECORD_GPU,         /* `value`: the GPU of the thread's next records; at first 0 */
 
-    EBB_RECORD_PAGING = 80, /* the thread has waited for it since the time in `subject` */
+    EBB_RECORD_PAGING = 80, /* the thread waited for paging since the time in `subject` */
     EBB_RECORD_PAUSE,       /* `subject`: when it began */
-    EBB_RECORD_RESUME,      /* `subject`: how many marks went by */
+    EBB_RECORD_RESUME,      /* `subject`: how many step marks were skipped */
     EBB_RECORD_LOAN_EDGE,   /* `subject`: an address on the host; `value`: whether it begins */
 
     /* After each of these come `value` bytes, padded to whole records. The subject is a name. */
@@ -75,11 +76,10 @@ typedef struct {
 
 enum { EBB_CHANGE_NONE, EBB_CHANGE_ALLOC, EBB_CHANGE_FREE };
 
-/* What a pause has done to a block, told as the pause ends. */
+/* An allocation or free that happened during a pause, written when the pause ends. */
 typedef struct {
     uint64_t address, size_bytes;
-    uint64_t transient_count; /* blocks of this size that came and went since the last one that was
-                                 told */
+    uint64_t transient_count; /* blocks of this size allocated and freed since the last change */
     uint64_t site;            /* a name, or 0 */
     uint32_t stream;
     uint16_t thread;
@@ -111,11 +111,11 @@ static inline uint64_t ebb_record_value(const ebb_record *record) {
 
 typedef struct {
     _Atomic uint64_t magic; /* stored last */
-    int64_t pid, began_ns;  /* together they name the process */
+    int64_t pid, began_ns;  /* together they identify the process */
     uint64_t alignment_bytes, page_bytes;
     _Atomic uint64_t lost_events; /* kept in the chunk that `is_first` */
     uint64_t is_first, size_bytes;
-    uint64_t output_id; /* the file that it is for; 0 if there is only one */
+    uint64_t output_id; /* of its output path; 0 if all processes share one */
     ebb_rank rank;
     ebb_record records[];
 } ebb_spool_chunk;

@@ -1,5 +1,5 @@
-/* How long the steps on a plan take. The first also makes the plan's mappings and host pages, so it
- * is kept apart. */
+/* The durations of steps on plan. The first is kept separately, because it also creates the plan's
+ * mappings and host pages. */
 #ifndef EBB_PROTOCOL_STEP_TIMES_H
 #define EBB_PROTOCOL_STEP_TIMES_H
 
@@ -20,13 +20,14 @@ typedef struct {
     int64_t attach_ns;
     ebb_step_time first;
     uint64_t count;                          /* of the later steps */
-    ebb_step_time sample[EBB_SAMPLED_STEPS]; /* all of those, or so many drawn evenly */
+    ebb_step_time sample[EBB_SAMPLED_STEPS]; /* all of those, or a uniform sample */
     ebb_step_time pending;                   /* the sum of a cycle's marks so far */
     uint32_t pending_marks;
 } ebb_step_times;
 
 /* Adds the time from one mark to the next. Where a cycle has several, a step is their mean. */
-void ebb_step_times_add(ebb_step_times *times, const ebb_compiled_plan *part, ebb_step_time time);
+void ebb_step_times_add(ebb_step_times *times, const ebb_compiled_plan *variant,
+                        ebb_step_time time);
 
 /* The upper median of each figure over the later steps, or the first step if there are none. */
 ebb_step_time ebb_median_step(const ebb_step_times *times);

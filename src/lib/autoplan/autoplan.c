@@ -8,141 +8,146 @@
 #include <stdio.h>
 #include <string.h>
 
-#define TAKE_BYTES (128 * EBB_MIB)
+#define MAX_RECORDING_BYTES (128 * EBB_MIB)
 #define TIME_LIMIT_NS INT64_C(5000000000)
 
 enum {
     FIRST_MARKS = 3, /* which is two whole steps, to compare */
-    LAST_CALL_MARKS = 12,
-    MOST_MARKS = 48,
-    FIRST_PATIENCE = 5,
-    MOST_PATIENCE = 1280,
-    WINDOW_PER_PATIENCE = 10,
-    MOST_REFINEMENTS = 2,
-    REST_PER_TAKE = 8,
-    MOST_DOUBLINGS = 3, /* of the time limit */
-    BUDGET_PER_USE = 8, /* an unmarked process that needs less, as a loader does, is left alone */
+    FINAL_ATTEMPT_MARKS = 12,
+    MAX_MARKS = 48,
+    FIRST_MISS_LIMIT = 5,
+    MAX_MISS_LIMIT = 1280,
+    WINDOW_PER_MISS_LIMIT = 10,
+    MAX_REFINEMENTS = 2,
+    BACKOFF_FACTOR = 8,
+    MAX_DOUBLINGS = 3,  /* of the time limit */
+    BUDGET_PER_USE = 8, /* an unmarked process that uses less (a loader) gets no plan */
 };
 
-enum { IDLE_MARKS = 4, IDLE_STEERS = 1024 };
+enum { IDLE_MARKS = 4, IDLE_POLLS = 1024 };
 
-static pthread_mutex_t steering = PTHREAD_MUTEX_INITIALIZER;
-static ebb_autoplan *taker; /* the recorder makes one take at a time */
+static pthread_mutex_t shared_lock = PTHREAD_MUTEX_INITIALIZER;
+static ebb_autoplan *recorder_owner; /* the recorder makes one recording at a time */
 static _Atomic uint32_t gpu_count;
 
-static void explain(const ebb_autoplan *p, const char *why) {
-    ebb_run_stats *s = p->runtime->stats;
+static void set_no_plan_reason(const ebb_autoplan *a, const char *why) {
+    ebb_run_stats *s = a->runtime->stats;
     snprintf(s->no_plan, sizeof s->no_plan, "%.*s", (int)sizeof s->no_plan - 1, why);
 }
 
-void ebb_autoplan_init(ebb_autoplan *p, ebb_runtime *runtime, const ebb_autoplan_hooks *hooks,
+void ebb_autoplan_init(ebb_autoplan *a, ebb_runtime *runtime, const ebb_autoplan_hooks *hooks,
                        void *context, int device, bool waits) {
-    *p = (ebb_autoplan){runtime,
+    *a = (ebb_autoplan){runtime,
                         hooks,
                         context,
                         device,
                         waits,
-                        .watch_marks = FIRST_MARKS,
-                        .patience = FIRST_PATIENCE,
-                        .rested_bytes = UINT64_MAX};
+                        .marks_to_record = FIRST_MARKS,
+                        .miss_limit = FIRST_MISS_LIMIT,
+                        .backoff_paged_bytes = UINT64_MAX};
     runtime->heap.plans_late = true;
     gpu_count += device >= 0;
-    explain(p, "the program marked no step, and needed little of the budget");
+    set_no_plan_reason(a, "the program marked no step, and needed little of the budget");
 }
 
-static ebb_step_counts counts_of(const ebb_autoplan *p) {
-    return (ebb_step_counts){p->runtime->stats->steps_on_plan, p->runtime->stats->steps_off_plan};
+static ebb_step_counts counts_of(const ebb_autoplan *a) {
+    return (ebb_step_counts){a->runtime->stats->steps_on_plan, a->runtime->stats->steps_off_plan};
 }
 
 /* The functions from here to `decide` are under the runtime's lock. */
 
-static void follow(ebb_autoplan *p, const ebb_compiled_plan *script) {
-    ebb_runtime_set_plan(p->runtime, script);
-    if (p->hooks->plan_changed)
-        p->hooks->plan_changed(p);
-    p->last_on = p->window = counts_of(p);
-    p->last_on_beats = p->beats;
+static void install_plan(ebb_autoplan *a, const ebb_compiled_plan *plan) {
+    ebb_runtime_set_plan(a->runtime, plan);
+    if (a->hooks->plan_changed)
+        a->hooks->plan_changed(a);
+    a->last_on = a->window = counts_of(a);
+    a->last_on_events = a->event_count;
 }
 
-static int by_birth(const void *left, const void *right) {
-    return EBB_COMPARE(((const ebb_heap_block *)left)->birth,
-                       ((const ebb_heap_block *)right)->birth);
+static int by_alloc_order(const void *left, const void *right) {
+    return EBB_COMPARE(((const ebb_heap_block *)left)->alloc_order,
+                       ((const ebb_heap_block *)right)->alloc_order);
 }
 
-static void record_live_blocks(ebb_autoplan *p) {
+static void record_live_blocks(ebb_autoplan *a) {
     EBB_VEC(ebb_heap_block) live = {0};
     EBB_RESERVE(live, 1);
-    EBB_EACH (block, p->runtime->heap.blocks)
+    EBB_EACH (block, a->runtime->heap.blocks)
         if (block->size_bytes)
             EBB_PUSH(live, *block);
-    EBB_SORT(live, by_birth);
+    EBB_SORT(live, by_alloc_order);
     EBB_EACH (block, live)
-        p->hooks->record_block(p, p->runtime->pager.backend->base + block->offset_bytes,
+        a->hooks->record_block(a, a->runtime->pager.backend->base + block->offset_bytes,
                                block->size_bytes);
     free(live.at);
 }
 
-static void end_take(ebb_autoplan *p) {
-    if (taker == p) {
+static void end_recording(ebb_autoplan *a) {
+    if (recorder_owner == a) {
         ebb_memory_recording_end();
-        taker = NULL;
+        recorder_owner = NULL;
     }
-    p->listening = false;
-    ebb_map_free(&p->markers);
-    free(p->cadence.beats.at);
-    p->cadence = (ebb_repeat_detector){0};
+    a->detecting = false;
+    ebb_map_free(&a->marking_threads);
+    free(a->detector.op_hashes.at);
+    a->detector = (ebb_repeat_detector){0};
 }
 
-/* Goes back to any earlier plan, and tries again later and later. */
-static void give_up(ebb_autoplan *p, const char *why) {
-    end_take(p);
-    char whose[32] = "";
-    if (p->device >= 0 && gpu_count > 1)
-        snprintf(whose, sizeof whose, " for GPU %d", p->device);
-    if (!p->failures)
-        ebb_log("warning: no %splan was made%s, so %s: %s", p->script ? "new " : "", whose,
-                p->script ? "the last one stays" : "the program is paged on demand", why);
-    explain(p, why);
-    uint64_t rest = (p->beats - p->take.beats + EBB_OPS_PER_POLL) * REST_PER_TAKE;
-    p->due_beats = p->beats + (rest << EBB_MIN(p->failures, 16));
-    p->failures++;
-    p->rested_bytes = p->runtime->stats->paged_bytes;
-    p->state = p->script ? EBB_AUTOPLAN_APPLYING : EBB_AUTOPLAN_BACKOFF;
-    follow(p, p->script);
+/* Returns to the previous plan, if any, and retries with exponential backoff. */
+static void back_off(ebb_autoplan *a, const char *why) {
+    end_recording(a);
+    char gpu_text[32] = "";
+    if (a->device >= 0 && gpu_count > 1)
+        snprintf(gpu_text, sizeof gpu_text, " for GPU %d", a->device);
+    if (!a->failures)
+        ebb_log("warning: no %splan was made%s, so %s: %s", a->plan ? "new " : "", gpu_text,
+                a->plan ? "the last one stays" : "the program is paged on demand", why);
+    set_no_plan_reason(a, why);
+    uint64_t backoff =
+        (a->event_count - a->recording.event_count + EBB_OPS_PER_POLL) * BACKOFF_FACTOR;
+    a->backoff_until = a->event_count + (backoff << EBB_MIN(a->failures, 16));
+    a->failures++;
+    a->backoff_paged_bytes = a->runtime->stats->paged_bytes;
+    a->state = a->plan ? EBB_AUTOPLAN_APPLYING : EBB_AUTOPLAN_BACKOFF;
+    install_plan(a, a->plan);
 }
 
-/* A GPU's pilot takes the recorder from the host's, whose budget it has taken too. */
-static bool begin_take(ebb_autoplan *p, bool at_mark) {
+/* A GPU takes the recorder over from the host, as it has taken over the budget. */
+static bool begin_recording(ebb_autoplan *a, bool at_mark) {
     ebb_error err;
-    taker = p;
-    end_take(p);
-    p->take = (__typeof__(p->take)){p->beats, p->runtime->births, at_mark, p->watch_marks, 0};
-    follow(p, NULL);
-    if (ebb_memory_recording_begin(TAKE_BYTES, &err) != EBB_OK) {
-        give_up(p, err.message);
+    recorder_owner = a;
+    end_recording(a);
+    a->recording = (__typeof__(a->recording)){a->event_count, a->runtime->alloc_count, at_mark,
+                                              a->marks_to_record, 0};
+    install_plan(a, NULL);
+    if (ebb_memory_recording_begin(MAX_RECORDING_BYTES, &err) != EBB_OK) {
+        back_off(a, err.message);
         return false;
     }
-    taker = p;
-    p->state = EBB_AUTOPLAN_RECORDING;
-    p->listening = !p->marked;
-    p->question.marks_before = p->runtime->workers.at[0]->marks; /* not yet with this mark */
-    if (p->hooks->recording_begun)
-        p->hooks->recording_begun(p);
-    record_live_blocks(p);
+    recorder_owner = a;
+    a->state = EBB_AUTOPLAN_RECORDING;
+    a->detecting = !a->marked;
+    a->request.marks_before = a->runtime->workers.at[0]->marks; /* not yet with this mark */
+    if (a->hooks->recording_begun)
+        a->hooks->recording_begun(a);
+    record_live_blocks(a);
     if (at_mark)
-        ebb_record_step(ebb_gpu_bit(p->device));
-    if (!p->failures)
-        explain(p, "the program ended before its steps were seen to repeat");
+        ebb_record_step(ebb_gpu_bit(a->device));
+    if (!a->failures)
+        set_no_plan_reason(a, "the program ended before its steps were seen to repeat");
     return true;
 }
 
-/* A plan expects its long-lived blocks to be packed together, and these were placed before it. */
-static uint64_t slack_bytes(const ebb_autoplan *p) {
-    const ebb_runtime *r = p->runtime;
-    uint64_t young = p->take.births + (r->births - p->take.births) / 2, pages = 0, bytes = 0;
+/* A plan expects long-lived blocks to be packed together, but these were placed before it existed.
+ * Returns the bytes that they waste. */
+static uint64_t slack_bytes(const ebb_autoplan *a) {
+    const ebb_runtime *r = a->runtime;
+    uint64_t first_young =
+                 a->recording.alloc_count + (r->alloc_count - a->recording.alloc_count) / 2,
+             pages = 0, bytes = 0;
     bool *held = EBB_NEW(bool, r->pager.pages.count);
     EBB_EACH (block, r->heap.blocks) {
-        if (!block->size_bytes || block->birth >= young)
+        if (!block->size_bytes || block->alloc_order >= first_young)
             continue;
         uint64_t last = (block->offset_bytes + block->held_bytes - 1) >> r->pager.page_shift;
         for (uint64_t page = block->offset_bytes >> r->pager.page_shift; page <= last; page++) {
@@ -155,244 +160,250 @@ static uint64_t slack_bytes(const ebb_autoplan *p) {
     return (pages - EBB_MIN(pages, ebb_divide_up(bytes, r->heap.page_bytes))) * r->heap.page_bytes;
 }
 
-/* Workers that mark their own steps must each have had time, and they begin out of step. */
-static uint64_t marks_each(const ebb_autoplan *p) {
-    uint64_t each = p->take.marks / EBB_MAX(p->markers.count, 1);
-    return each - (each && p->markers.count > 1);
+/* Threads that mark their own steps each need enough marks, and do not start together. */
+static uint64_t marks_per_thread(const ebb_autoplan *a) {
+    uint64_t each = a->recording.marks / EBB_MAX(a->marking_threads.count, 1);
+    return each - (each && a->marking_threads.count > 1);
 }
 
-static bool put_question(ebb_autoplan *p) {
-    uint64_t marks = marks_each(p);
+static bool prepare_request(ebb_autoplan *a) {
+    uint64_t marks = marks_per_thread(a);
     bool full = ebb_memory_recording_is_full();
-    if (!full && !(p->marked ? marks >= p->take.due_marks : ebb_detect_repeats(&p->cadence)))
+    if (!full && !(a->marked ? marks >= a->recording.due_marks : ebb_detect_repeats(&a->detector)))
         return false;
-    p->question = (ebb_autoplan_request){
-        .budget_bytes = p->runtime->stats->limit_bytes,
-        .page_bytes = p->runtime->heap.page_bytes,
-        .slack_bytes = slack_bytes(p),
-        .marks_before = p->question.marks_before,
-        .time_limit_ns = TIME_LIMIT_NS << EBB_MIN(p->failures, MOST_DOUBLINGS),
-        .device = p->device,
-        .other_gpus = p->device < 0 ? 0 : gpu_count - 1,
-        .last_call = full || marks >= LAST_CALL_MARKS,
-        .lengthy = full || p->beats - p->take.beats >= FIRST_MARKS * p->first_beats,
+    a->request = (ebb_autoplan_request){
+        .budget_bytes = a->runtime->stats->limit_bytes,
+        .page_bytes = a->runtime->heap.page_bytes,
+        .slack_bytes = slack_bytes(a),
+        .marks_before = a->request.marks_before,
+        .time_limit_ns = TIME_LIMIT_NS << EBB_MIN(a->failures, MAX_DOUBLINGS),
+        .device = a->device,
+        .other_gpus = a->device < 0 ? 0 : gpu_count - 1,
+        .final_attempt = full || marks >= FINAL_ATTEMPT_MARKS,
+        .covers_whole_step =
+            full || a->event_count - a->recording.event_count >= FIRST_MARKS * a->first_mark_events,
     };
-    p->take.due_marks = marks + marks / 2 + 1;
-    p->take.asked_beats = p->beats;
+    a->recording.due_marks = marks + marks / 2 + 1;
+    a->recording.requested_events = a->event_count;
     return true;
 }
 
-/* With no script the runtime could not count the steps of a program that marks none. */
-static void count_unmarked_steps(ebb_autoplan *p, uint64_t watched) {
-    uint64_t since = (p->beats - p->take.asked_beats) / EBB_MAX(p->script->op_count, 1);
-    for (uint64_t step = 0; step < watched + since; step++)
-        ebb_run_stats_count_off_plan(p->runtime->stats);
+/* Without a plan, the runtime could not count the steps of a program that marks none. */
+static void count_unmarked_steps(ebb_autoplan *a, uint64_t recorded) {
+    uint64_t since =
+        (a->event_count - a->recording.requested_events) / EBB_MAX(a->plan->op_count, 1);
+    for (uint64_t step = 0; step < recorded + since; step++)
+        ebb_run_stats_count_off_plan(a->runtime->stats);
 }
 
-static void take_answer(ebb_autoplan *p, ebb_compiled_plan *script,
-                        const ebb_planner_message *outcome) {
-    ebb_run_stats *s = p->runtime->stats;
-    s->planning_ns += p->consult.took_ns;
-    if (p->outdated) {
-        free(script);
-        end_take(p);
-        p->outdated = false;
-        p->state = EBB_AUTOPLAN_BACKOFF;
-    } else if (script) {
-        end_take(p);
-        free(p->script);
-        p->script = script;
-        if (!p->marked)
-            count_unmarked_steps(p, outcome->step_count);
-        follow(p, script);
-        p->applied = counts_of(p);
-        p->state = EBB_AUTOPLAN_APPLYING;
-        p->failures = 0;
+static void handle_reply(ebb_autoplan *a, ebb_compiled_plan *plan,
+                         const ebb_planner_message *reply) {
+    ebb_run_stats *s = a->runtime->stats;
+    s->planning_ns += a->planner.took_ns;
+    if (a->outdated) {
+        free(plan);
+        end_recording(a);
+        a->outdated = false;
+        a->state = EBB_AUTOPLAN_BACKOFF;
+    } else if (plan) {
+        end_recording(a);
+        free(a->plan);
+        a->plan = plan;
+        if (!a->marked)
+            count_unmarked_steps(a, reply->step_count);
+        install_plan(a, plan);
+        a->applied = counts_of(a);
+        a->state = EBB_AUTOPLAN_APPLYING;
+        a->failures = 0;
         s->plans++;
         s->times.begun = false;
-        explain(p, "");
-    } else if (outcome->answer == EBB_PLANNER_NEEDS_MORE_STEPS && taker == p &&
+        set_no_plan_reason(a, "");
+    } else if (reply->result == EBB_PLANNER_NEEDS_MORE_STEPS && recorder_owner == a &&
                !ebb_memory_recording_is_full()) {
-        p->state = EBB_AUTOPLAN_RECORDING;
-        explain(p, outcome->why.message);
+        a->state = EBB_AUTOPLAN_RECORDING;
+        set_no_plan_reason(a, reply->why.message);
     } else {
-        give_up(p, outcome->why.message);
+        back_off(a, reply->why.message);
     }
 }
 
-/* Patience only grows, so that a program which goes to and fro, as between training and a long
- * evaluation, soon keeps one plan. A plan that misses now and then has seen too few steps. */
-static bool needs_new_plan(ebb_autoplan *p) {
-    ebb_step_counts now = counts_of(p);
-    if (now.on != p->last_on.on) {
-        p->last_on = now;
-        p->last_on_beats = p->beats;
+/* The miss limit only grows, so a program that alternates, say between training and a long
+ * evaluation, soon keeps one plan. A plan that misses occasionally was made from too few steps. */
+static bool needs_new_plan(ebb_autoplan *a) {
+    ebb_step_counts now = counts_of(a);
+    if (now.on != a->last_on.on) {
+        a->last_on = now;
+        a->last_on_events = a->event_count;
     }
-    /* Without marks, a plan with room to spare is never left, and just waits for its next op. */
-    uint64_t missed = p->marked ? now.off - p->last_on.off
-                                : (p->beats - p->last_on_beats) / EBB_MAX(p->script->op_count, 1);
-    uint64_t off = now.off - p->window.off, all = off + now.on - p->window.on;
-    bool weighed = all >= WINDOW_PER_PATIENCE * p->patience;
-    if (weighed)
-        p->window = now;
-    if (p->beats < p->due_beats)
+    /* Without marks, a plan with spare room is never detached; it keeps waiting for its next op. */
+    uint64_t missed = a->marked
+                          ? now.off - a->last_on.off
+                          : (a->event_count - a->last_on_events) / EBB_MAX(a->plan->op_count, 1);
+    uint64_t off = now.off - a->window.off, all = off + now.on - a->window.on;
+    bool window_full = all >= WINDOW_PER_MISS_LIMIT * a->miss_limit;
+    if (window_full)
+        a->window = now;
+    if (a->event_count < a->backoff_until)
         return false;
-    if (missed >= p->patience || (weighed && 2 * off > all)) {
-        bool served = now.on - p->applied.on >= FIRST_MARKS - 1;
-        p->watch_marks = served ? FIRST_MARKS : EBB_MIN(2 * p->watch_marks, MOST_MARKS);
-        p->patience = EBB_MIN(2 * p->patience, MOST_PATIENCE);
+    if (missed >= a->miss_limit || (window_full && 2 * off > all)) {
+        bool was_useful = now.on - a->applied.on >= FIRST_MARKS - 1;
+        a->marks_to_record = was_useful ? FIRST_MARKS : EBB_MIN(2 * a->marks_to_record, MAX_MARKS);
+        a->miss_limit = EBB_MIN(2 * a->miss_limit, MAX_MISS_LIMIT);
         return true;
     }
-    if (!weighed || WINDOW_PER_PATIENCE * off <= all || !p->marked ||
-        p->refinements == MOST_REFINEMENTS)
+    if (!window_full || WINDOW_PER_MISS_LIMIT * off <= all || !a->marked ||
+        a->refinements == MAX_REFINEMENTS)
         return false;
-    p->watch_marks = MOST_MARKS / (MOST_REFINEMENTS - p->refinements++);
+    a->marks_to_record = MAX_MARKS / (MAX_REFINEMENTS - a->refinements++);
     return true;
 }
 
-/* What repeated before it was set-up, or a part of the step. */
-static void take_first_mark(ebb_autoplan *p) {
-    ebb_run_stats *s = p->runtime->stats;
-    p->marked = true;
-    p->first_beats = p->beats;
-    p->outdated = p->state == EBB_AUTOPLAN_PLANNING;
-    end_take(p);
-    follow(p, NULL);
-    free(p->script);
-    p->script = NULL;
-    p->state = p->outdated ? EBB_AUTOPLAN_PLANNING : EBB_AUTOPLAN_BACKOFF;
-    p->patience = FIRST_PATIENCE;
-    p->due_beats = p->failures = 0;
-    p->rested_bytes = UINT64_MAX;
+/* Whatever repeated before the first mark was setup or part of a step, so start over. */
+static void handle_first_mark(ebb_autoplan *a) {
+    ebb_run_stats *s = a->runtime->stats;
+    a->marked = true;
+    a->first_mark_events = a->event_count;
+    a->outdated = a->state == EBB_AUTOPLAN_PLANNING;
+    end_recording(a);
+    install_plan(a, NULL);
+    free(a->plan);
+    a->plan = NULL;
+    a->state = a->outdated ? EBB_AUTOPLAN_PLANNING : EBB_AUTOPLAN_BACKOFF;
+    a->miss_limit = FIRST_MISS_LIMIT;
+    a->backoff_until = a->failures = 0;
+    a->backoff_paged_bytes = UINT64_MAX;
     s->plans = s->steps_on_plan = s->steps_off_plan = s->attaches = s->predicted_bytes = 0;
     s->on_plan_ns = s->stall_ns = 0;
     s->times = (ebb_step_times){0};
     s->reason[0] = '\0';
 }
 
-static bool is_rested(const ebb_autoplan *p) {
-    const ebb_run_stats *s = p->runtime->stats;
-    return p->runtime->births && p->beats >= p->due_beats && s->paged_bytes != p->rested_bytes &&
-           (p->marked || s->peak_bytes >= s->limit_bytes / BUDGET_PER_USE);
+static bool should_record(const ebb_autoplan *a) {
+    const ebb_run_stats *s = a->runtime->stats;
+    return a->runtime->alloc_count && a->event_count >= a->backoff_until &&
+           s->paged_bytes != a->backoff_paged_bytes &&
+           (a->marked || s->peak_bytes >= s->limit_bytes / BUDGET_PER_USE);
 }
 
-/* GPUs are watched in turn. One that has fallen idle loses its turn, unless the planner has yet to
- * read its take. */
-static bool may_take(const ebb_autoplan *p) {
-    if (!taker || taker == p || taker->device < 0)
+/* GPUs are recorded one at a time. An idle one loses the recorder, unless the planner has yet to
+ * read its recording. */
+static bool may_record(const ebb_autoplan *a) {
+    if (!recorder_owner || recorder_owner == a || recorder_owner->device < 0)
         return true;
-    if (p->state == EBB_AUTOPLAN_BACKOFF && !p->failures)
-        explain(p, "another GPU was being watched");
-    return p->device >= 0 && p->idle_marks >= (p->marked ? IDLE_MARKS : IDLE_STEERS) &&
-           (taker->state != EBB_AUTOPLAN_PLANNING || taker->consult.shared->heard);
+    if (a->state == EBB_AUTOPLAN_BACKOFF && !a->failures)
+        set_no_plan_reason(a, "another GPU was being watched");
+    return a->device >= 0 && a->idle_marks >= (a->marked ? IDLE_MARKS : IDLE_POLLS) &&
+           (recorder_owner->state != EBB_AUTOPLAN_PLANNING ||
+            recorder_owner->planner.shared->recording_read);
 }
 
-/* Counts this one's marks, or steers without any, since the taker's last turn. */
-static void count_turn(ebb_autoplan *p, bool at_mark) {
-    static uint64_t taker_turns;
-    taker_turns += !taker || taker == p;
-    p->idle_marks = p->taker_turns == taker_turns ? p->idle_marks + (at_mark || !p->marked) : 0;
-    p->taker_turns = taker_turns;
+/* Counts this instance's marks (or polls, without marks) since the recorder's owner last polled. */
+static void count_idle_polls(ebb_autoplan *a, bool at_mark) {
+    static uint64_t owner_polls;
+    owner_polls += !recorder_owner || recorder_owner == a;
+    a->idle_marks = a->owner_polls == owner_polls ? a->idle_marks + (at_mark || !a->marked) : 0;
+    a->owner_polls = owner_polls;
 }
 
-/* Returns whether to ask the planner. */
-static bool decide(ebb_autoplan *p, bool at_mark) {
-    if (p->state == EBB_AUTOPLAN_PLANNING && p->consult.done) {
-        ebb_planner_message outcome;
-        ebb_compiled_plan *script = ebb_background_planner_end(&p->consult, &outcome);
-        take_answer(p, script, &outcome);
-    } else if (p->state == EBB_AUTOPLAN_PLANNING && p->consult.shared->heard) {
-        end_take(p);
+/* Returns whether to start the planner. */
+static bool decide(ebb_autoplan *a, bool at_mark) {
+    if (a->state == EBB_AUTOPLAN_PLANNING && a->planner.done) {
+        ebb_planner_message reply;
+        ebb_compiled_plan *plan = ebb_background_planner_end(&a->planner, &reply);
+        handle_reply(a, plan, &reply);
+    } else if (a->state == EBB_AUTOPLAN_PLANNING && a->planner.shared->recording_read) {
+        end_recording(a);
     }
-    if (p->marked && !at_mark)
+    if (a->marked && !at_mark)
         return false;
-    if (p->state == EBB_AUTOPLAN_RECORDING && taker == p)
-        return put_question(p);
-    if (p->state == EBB_AUTOPLAN_RECORDING) /* it has lost its turn */
-        end_take(p);
-    if (!may_take(p))
+    if (a->state == EBB_AUTOPLAN_RECORDING && recorder_owner == a)
+        return prepare_request(a);
+    if (a->state == EBB_AUTOPLAN_RECORDING) /* another instance has taken the recorder */
+        end_recording(a);
+    if (!may_record(a))
         return false;
-    if (p->state == EBB_AUTOPLAN_RECORDING || (p->state == EBB_AUTOPLAN_BACKOFF && is_rested(p)) ||
-        (p->state == EBB_AUTOPLAN_APPLYING && needs_new_plan(p)))
-        begin_take(p, at_mark);
+    if (a->state == EBB_AUTOPLAN_RECORDING ||
+        (a->state == EBB_AUTOPLAN_BACKOFF && should_record(a)) ||
+        (a->state == EBB_AUTOPLAN_APPLYING && needs_new_plan(a)))
+        begin_recording(a, at_mark);
     return false;
 }
 
-static unsigned timed_take(void) {
-    return taker && taker->hooks->time_work ? ebb_memory_recording_id() : 0;
+static unsigned timed_recording_id(void) {
+    return recorder_owner && recorder_owner->hooks->time_work ? ebb_memory_recording_id() : 0;
 }
 
-/* `beat` is 1 for a mark that has yet to be counted. */
-static bool turn(ebb_autoplan *p, bool at_mark, unsigned beat) {
-    unsigned take = timed_take();
-    if (!p->hooks->lock(p))
+/* `new_marks` is 1 for a mark that has not been counted yet. */
+static bool advance(ebb_autoplan *a, bool at_mark, unsigned new_marks) {
+    unsigned recording = timed_recording_id();
+    if (!a->hooks->lock(a))
         return false;
-    p->beats += beat;
-    p->take.marks += beat;
-    count_turn(p, at_mark);
-    if (beat && taker == p)
-        ebb_map_put(&p->markers, (uint64_t)ebb_own_tid(), 1);
-    if (at_mark && !p->marked)
-        take_first_mark(p);
-    bool asking = decide(p, at_mark);
-    p->hooks->unlock(p);
-    unsigned next = timed_take();
-    if (p->hooks->time_work && take && next != take)
-        p->hooks->time_work(p, false);
-    if (p->hooks->time_work && next && next != take)
-        p->hooks->time_work(p, true);
-    return asking;
+    a->event_count += new_marks;
+    a->recording.marks += new_marks;
+    count_idle_polls(a, at_mark);
+    if (new_marks && recorder_owner == a)
+        ebb_map_put(&a->marking_threads, (uint64_t)ebb_own_tid(), 1);
+    if (at_mark && !a->marked)
+        handle_first_mark(a);
+    bool should_plan = decide(a, at_mark);
+    a->hooks->unlock(a);
+    unsigned next = timed_recording_id();
+    if (a->hooks->time_work && recording && next != recording)
+        a->hooks->time_work(a, false);
+    if (a->hooks->time_work && next && next != recording)
+        a->hooks->time_work(a, true);
+    return should_plan;
 }
 
-static void ask(ebb_autoplan *p) {
-    if (p->hooks->collect_times)
-        p->hooks->collect_times(p);
-    if (!p->failures)
-        explain(p, "the program ended while its plan was being made");
-    p->state = EBB_AUTOPLAN_PLANNING;
-    p->question.last_order = ebb_memory_recording_last_order();
-    ebb_background_planner_begin(&p->consult, &p->question);
-    if (p->waits)
-        ebb_background_planner_wait(&p->consult);
+static void start_planner(ebb_autoplan *a) {
+    if (a->hooks->collect_times)
+        a->hooks->collect_times(a);
+    if (!a->failures)
+        set_no_plan_reason(a, "the program ended while its plan was being made");
+    a->state = EBB_AUTOPLAN_PLANNING;
+    a->request.last_order = ebb_memory_recording_last_order();
+    ebb_background_planner_begin(&a->planner, &a->request);
+    if (a->waits)
+        ebb_background_planner_wait(&a->planner);
 }
 
-/* Another pilot may be waiting for its GPU, and that for work which this thread has yet to queue.
- * So a GPU's pilot gives up its turn, unless the program is meant to stand still. */
-static bool take_helm(const ebb_autoplan *p) {
-    return !(p->device < 0 || p->waits ? pthread_mutex_lock : pthread_mutex_trylock)(&steering);
+/* The lock's holder may be waiting for its GPU, and that GPU for work which this thread has yet to
+ * queue. So a GPU skips the poll rather than block, unless the user asked to wait for planning. */
+static bool acquire_shared_lock(const ebb_autoplan *a) {
+    return !(a->device < 0 || a->waits ? pthread_mutex_lock : pthread_mutex_trylock)(&shared_lock);
 }
 
-void ebb_autoplan_poll(ebb_autoplan *p, bool at_mark) {
-    if (!p->runtime || !take_helm(p))
+void ebb_autoplan_poll(ebb_autoplan *a, bool at_mark) {
+    if (!a->runtime || !acquire_shared_lock(a))
         return;
-    int saved_errno = errno, cancelling;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
-    if (p->state != EBB_AUTOPLAN_DISABLED && turn(p, at_mark, at_mark)) {
-        ask(p);
-        turn(p, at_mark, 0);
+    int saved_errno = errno, cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    if (a->state != EBB_AUTOPLAN_DISABLED && advance(a, at_mark, at_mark)) {
+        start_planner(a);
+        advance(a, at_mark, 0);
     }
-    pthread_mutex_unlock(&steering);
-    pthread_setcancelstate(cancelling, NULL);
+    pthread_mutex_unlock(&shared_lock);
+    pthread_setcancelstate(cancel_state, NULL);
     errno = saved_errno;
 }
 
-/* A planner that is at work is left to end by itself. */
-void ebb_autoplan_disable(ebb_autoplan *p) {
-    if (!p->runtime || p->state == EBB_AUTOPLAN_DISABLED)
+/* A running planner is left to exit by itself. */
+void ebb_autoplan_disable(ebb_autoplan *a) {
+    if (!a->runtime || a->state == EBB_AUTOPLAN_DISABLED)
         return;
-    pthread_mutex_lock(&steering);
-    if (p->state != EBB_AUTOPLAN_DISABLED && p->hooks->lock(p)) {
-        bool timing = taker == p && p->hooks->time_work;
-        end_take(p);
-        follow(p, NULL);
-        p->hooks->unlock(p);
+    pthread_mutex_lock(&shared_lock);
+    if (a->state != EBB_AUTOPLAN_DISABLED && a->hooks->lock(a)) {
+        bool timing = recorder_owner == a && a->hooks->time_work;
+        end_recording(a);
+        install_plan(a, NULL);
+        a->hooks->unlock(a);
         if (timing)
-            p->hooks->time_work(p, false);
+            a->hooks->time_work(a, false);
     }
-    if (taker == p) {
+    if (recorder_owner == a) {
         ebb_memory_recording_end();
-        taker = NULL;
+        recorder_owner = NULL;
     }
-    p->state = EBB_AUTOPLAN_DISABLED;
-    pthread_mutex_unlock(&steering);
+    a->state = EBB_AUTOPLAN_DISABLED;
+    pthread_mutex_unlock(&shared_lock);
 }

@@ -1,6 +1,6 @@
-/* Running within a budget with no plan given. A pilot watches its runtime's steps in a take, has
- * the command plan for them, hands the runtime the script, and starts over when the steps change
- * for good. Whatever goes wrong here, the runtime goes on paging. */
+/* Automatic planning, for a run with a budget and no plan. It records a few steps in memory, runs
+ * the planner in a subprocess and installs the plan. It plans again if the steps change
+ * permanently. After any failure the runtime keeps paging on demand. */
 #ifndef EBB_LIB_AUTOPLAN_AUTOPLAN_H
 #define EBB_LIB_AUTOPLAN_AUTOPLAN_H
 
@@ -14,20 +14,20 @@ typedef struct ebb_autoplan ebb_autoplan;
 
 /* What differs between host memory and a GPU's. */
 typedef struct {
-    /* The runtime's lock. False, with nothing locked, if its plan may not be changed just now. */
-    bool (*lock)(ebb_autoplan *pilot);
-    void (*unlock)(ebb_autoplan *pilot);
+    /* Takes the runtime's lock. False, with nothing locked, if the plan may not be changed now. */
+    bool (*lock)(ebb_autoplan *autoplan);
+    void (*unlock)(ebb_autoplan *autoplan);
 
-    /* Under the lock. A take begins with the blocks that are alive, as if they were new. */
-    void (*record_block)(ebb_autoplan *pilot, void *address, uint64_t size_bytes);
+    /* Under the lock. A recording begins with an allocation for each live block. */
+    void (*record_block)(ebb_autoplan *autoplan, void *address, uint64_t size_bytes);
 
     /* The rest may be NULL. Under the lock: */
-    void (*recording_begun)(ebb_autoplan *pilot); /* before its first block */
-    void (*plan_changed)(ebb_autoplan *pilot);
+    void (*recording_begun)(ebb_autoplan *autoplan); /* before its first block */
+    void (*plan_changed)(ebb_autoplan *autoplan);
 
-    /* Not under the lock, for a device that has a clock of its own. */
-    void (*time_work)(ebb_autoplan *pilot, bool on);
-    void (*collect_times)(ebb_autoplan *pilot);
+    /* Not under the lock. For a device whose work is timed separately from the host. */
+    void (*time_work)(ebb_autoplan *autoplan, bool on);
+    void (*collect_times)(ebb_autoplan *autoplan);
 } ebb_autoplan_hooks;
 
 typedef enum {
@@ -48,55 +48,57 @@ struct ebb_autoplan {
     const ebb_autoplan_hooks *hooks;
     void *context;
     int device; /* a GPU's ordinal, or -1 */
-    bool waits; /* the program stands still while the planner works */
+    bool waits; /* the program blocks while the planner runs */
 
     /* Under the runtime's lock. */
-    uint64_t beats; /* ops and marks so far */
-    uint64_t births;
-    bool listening; /* the cadence is being kept */
-    ebb_repeat_detector cadence;
+    uint64_t event_count; /* ops and marks so far */
+    uint64_t alloc_count;
+    bool detecting; /* ops are being added to the detector */
+    ebb_repeat_detector detector;
 
-    /* Under the lock that all pilots share. */
+    /* Under the lock that all instances share. */
     _Atomic ebb_autoplan_state state;
-    ebb_background_planner consult;
-    ebb_autoplan_request question;
-    ebb_compiled_plan *script; /* the latest, which is set aside while watching */
-    bool marked;               /* the program has marked a step */
-    bool outdated;             /* it did so only after the planner had been asked */
-    uint64_t first_beats;      /* up to that mark */
+    ebb_background_planner planner;
+    ebb_autoplan_request request;
+    ebb_compiled_plan *plan;    /* the latest; not in use while recording */
+    bool marked;                /* the program has marked a step */
+    bool outdated;              /* the first mark came after the planner had started */
+    uint64_t first_mark_events; /* up to that mark */
     struct {
-        uint64_t beats, births; /* when it began */
-        uint64_t marks, due_marks, asked_beats;
-    } take;
-    ebb_map markers;       /* the threads that have marked a step in it */
-    uint64_t watch_marks;  /* how many the next take waits for */
-    uint64_t patience;     /* so many steps off plan in a row are a change for good */
-    uint64_t due_beats;    /* the end of a rest */
-    uint64_t rested_bytes; /* paged when it began */
-    uint64_t last_on_beats;
-    uint64_t taker_turns, idle_marks; /* how long another's take has stood still */
+        uint64_t event_count, alloc_count; /* when it began */
+        uint64_t marks, due_marks, requested_events;
+    } recording;
+    ebb_map marking_threads;      /* the threads that have marked a step in the recording */
+    uint64_t marks_to_record;     /* how many marks the next recording waits for */
+    uint64_t miss_limit;          /* this many steps off plan in a row trigger replanning */
+    uint64_t backoff_until;       /* when the backoff ends */
+    uint64_t backoff_paged_bytes; /* paged bytes when the backoff began */
+    uint64_t last_on_events;
+    uint64_t owner_polls, idle_marks; /* how long another instance's recording has been idle */
     unsigned failures, refinements;
-    ebb_step_counts applied, last_on, window; /* the summary's counts at those moments */
+    ebb_step_counts applied, last_on, window; /* the run's step counts at those moments */
 };
 
-/* The runtime has a budget and no script, and has made no block yet. */
-void ebb_autoplan_init(ebb_autoplan *pilot, ebb_runtime *runtime, const ebb_autoplan_hooks *hooks,
-                       void *context, int device, bool waits);
+/* The runtime must have a budget, no plan and no blocks yet. */
+void ebb_autoplan_init(ebb_autoplan *autoplan, ebb_runtime *runtime,
+                       const ebb_autoplan_hooks *hooks, void *context, int device, bool waits);
 
-/* Under the lock, as an op ends. Returns whether to steer. */
-static inline bool ebb_autoplan_note_op(ebb_autoplan *p, uint64_t name_hash) {
-    if (!p->runtime)
+/* Call under the lock as an op ends. Returns whether it is time to poll. */
+static inline bool ebb_autoplan_note_op(ebb_autoplan *a, uint64_t name_hash) {
+    if (!a->runtime)
         return false;
-    if (p->listening)
-        EBB_PUSH(p->cadence.beats, (uint32_t)ebb_mix(name_hash + p->runtime->births - p->births));
-    p->births = p->runtime->births;
-    return ++p->beats % EBB_OPS_PER_POLL == 0;
+    if (a->detecting)
+        EBB_PUSH(a->detector.op_hashes,
+                 (uint32_t)ebb_mix(name_hash + a->runtime->alloc_count - a->alloc_count));
+    a->alloc_count = a->runtime->alloc_count;
+    return ++a->event_count % EBB_OPS_PER_POLL == 0;
 }
 
-/* Not under the lock. At a mark, call it between recording the mark and the runtime's step. */
-void ebb_autoplan_poll(ebb_autoplan *pilot, bool at_mark);
+/* Advances the state machine. Not under the lock. At a step mark, call it after recording the mark
+ * and before ebb_runtime_step. */
+void ebb_autoplan_poll(ebb_autoplan *autoplan, bool at_mark);
 
-/* Not under the lock: the runtime has gone, or has nothing more to do. */
-void ebb_autoplan_disable(ebb_autoplan *pilot);
+/* Stops planning permanently. Not under the lock. */
+void ebb_autoplan_disable(ebb_autoplan *autoplan);
 
 #endif

@@ -41,21 +41,21 @@ static ebb_status hear_answer(ebb_background_planner *c, ebb_error *err) {
     free(command);
     if (status < 0)
         return EBB_IO;
-    if (c->shared->answer == EBB_PLANNER_NO_REPLY && WIFSIGNALED(status))
+    if (c->shared->result == EBB_PLANNER_NO_REPLY && WIFSIGNALED(status))
         return ebb_fail(err, EBB_IO, "the planner was killed by signal %d", WTERMSIG(status));
-    if (c->shared->answer == EBB_PLANNER_NO_REPLY)
+    if (c->shared->result == EBB_PLANNER_NO_REPLY)
         return ebb_fail(err, EBB_IO, "the planner gave no answer; is it from another build?");
-    if (c->shared->answer != EBB_PLANNER_SUCCEEDED)
+    if (c->shared->result != EBB_PLANNER_SUCCEEDED)
         return EBB_OK;
-    ebb_compiled_plan *script;
-    EBB_TRY(ebb_script_read(ebb_checked_fd_get(&c->file), sizeof *c->shared, &script, err));
+    ebb_compiled_plan *plan;
+    EBB_TRY(ebb_script_read(ebb_checked_fd_get(&c->file), sizeof *c->shared, &plan, err));
     bool suits = true;
-    EBB_EACH_COMPILED_VARIANT (part, script)
-        suits &= part->page_bytes == c->shared->question.page_bytes;
+    EBB_EACH_COMPILED_VARIANT (variant, plan)
+        suits &= variant->page_bytes == c->shared->request.page_bytes;
     if (suits)
-        c->script = script;
+        c->plan = plan;
     else
-        free(script);
+        free(plan);
     return suits ? EBB_OK : ebb_fail(err, EBB_BAD_INPUT, "the plan was for pages of another size");
 }
 
@@ -63,7 +63,7 @@ static void *attend(void *argument) {
     ebb_background_planner *c = argument;
     int64_t began_ns = ebb_now_ns();
     if (hear_answer(c, &c->shared->why) != EBB_OK)
-        c->shared->answer = EBB_PLANNER_FAILED;
+        c->shared->result = EBB_PLANNER_FAILED;
     release(c);
     c->took_ns = ebb_now_ns() - began_ns;
     c->done = true;
@@ -71,7 +71,7 @@ static void *attend(void *argument) {
 }
 
 /* Returns 0 or an errno. */
-static int start(ebb_background_planner *c, const ebb_autoplan_request *question) {
+static int start(ebb_background_planner *c, const ebb_autoplan_request *request) {
     if (!ebb_checked_fd_adopt(&c->take, ebb_memory_recording_dup()) ||
         !ebb_checked_fd_adopt(&c->file, memfd_create("ebbtide-plan", MFD_CLOEXEC)))
         return errno;
@@ -84,7 +84,7 @@ static int start(ebb_background_planner *c, const ebb_autoplan_request *question
     if (shared == MAP_FAILED)
         return errno;
     c->shared = shared;
-    *c->shared = (ebb_planner_message){EBB_PLANNER_MAGIC, getpid(), .question = *question};
+    *c->shared = (ebb_planner_message){EBB_PLANNER_MAGIC, getpid(), .request = *request};
     return ebb_start_thread(&c->thread, attend, c);
 }
 
@@ -94,15 +94,15 @@ static void unshare_answer(ebb_background_planner *c) {
     c->shared = &c->failure;
 }
 
-void ebb_background_planner_begin(ebb_background_planner *c, const ebb_autoplan_request *question) {
+void ebb_background_planner_begin(ebb_background_planner *c, const ebb_autoplan_request *request) {
     *c = (ebb_background_planner){&c->failure, .environment = copy_environment()};
-    int cause = start(c, question);
+    int cause = start(c, request);
     c->running = !cause;
     if (c->running)
         return;
     release(c);
     unshare_answer(c);
-    c->failure.answer = EBB_PLANNER_FAILED;
+    c->failure.result = EBB_PLANNER_FAILED;
     ebb_error_set(&c->failure.why, "cannot start the planner: %s", strerror(cause));
     c->done = true;
 }
@@ -118,5 +118,5 @@ ebb_compiled_plan *ebb_background_planner_end(ebb_background_planner *c,
     ebb_background_planner_wait(c);
     *outcome = *c->shared;
     unshare_answer(c);
-    return c->script;
+    return c->plan;
 }

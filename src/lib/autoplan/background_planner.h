@@ -16,13 +16,13 @@ typedef struct {
     pthread_t thread;
     bool running; /* the thread has yet to be joined */
     _Atomic bool done;
-    ebb_compiled_plan *script;
+    ebb_compiled_plan *plan;
     int64_t took_ns;
 } ebb_background_planner;
 
 /* About the present take, which may go on growing. A failure becomes the answer. */
 void ebb_background_planner_begin(ebb_background_planner *consult,
-                                  const ebb_autoplan_request *question);
+                                  const ebb_autoplan_request *request);
 void ebb_background_planner_wait(ebb_background_planner *consult); /* until it is done */
 
 /* Waits, and copies the outcome. Returns the script, if there is one; release it with free. */

@@ -1,11 +1,11 @@
 #include "lib/autoplan/repeat_detector.h"
 
-enum { FEWEST_BEATS = 32, REPEATS = 3 };
+enum { MIN_OPS = 32, REPEATS = 3 };
 
-/* Knuth, Morris and Pratt's borders, of the beats read backwards: an ending of some length with a
- * border has the difference as its shortest period. */
-static bool ends_in_repeats(const uint32_t *beats, size_t count) {
-    const uint32_t *last = beats + count - 1;
+/* Knuth-Morris-Pratt borders of the reversed sequence: a suffix's shortest period is its length
+ * minus its longest border. */
+static bool ends_in_repeats(const uint32_t *op_hashes, size_t count) {
+    const uint32_t *last = op_hashes + count - 1;
     uint32_t *borders = EBB_NEW(uint32_t, count);
     bool found = false;
     for (size_t i = 1, border = 0; !found && i < count; i++) {
@@ -19,11 +19,11 @@ static bool ends_in_repeats(const uint32_t *beats, size_t count) {
     return found;
 }
 
-bool ebb_detect_repeats(ebb_repeat_detector *c) {
-    size_t count = c->beats.count;
-    if (count < FEWEST_BEATS || count < c->next_look)
+bool ebb_detect_repeats(ebb_repeat_detector *detector) {
+    size_t count = detector->op_hashes.count;
+    if (count < MIN_OPS || count < detector->next_check)
         return false;
-    bool found = ends_in_repeats(c->beats.at, count);
-    c->next_look = count + count / (found ? 2 : 8);
+    bool found = ends_in_repeats(detector->op_hashes.at, count);
+    detector->next_check = count + count / (found ? 2 : 8);
     return found;
 }

@@ -13,7 +13,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#define NOTHING (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
+#define RESERVE_FLAGS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 
 bool ebb_host_warn_once(ebb_host *host, const char *what, int cause) {
     if (!host->warned)
@@ -73,7 +73,7 @@ bool ebb_host_map(ebb_host *host, ebb_pages pages, int flags) {
                  (off_t)((pages.frames ? pages.frames[i] : pages.first) * page_bytes)) ==
             MAP_FAILED)
             return ebb_host_warn_once(host, "map memory", errno);
-        /* Reading ahead would cache a neighbour's bytes while they are written round the cache. */
+        /* Read-ahead would cache a neighbour's bytes while direct I/O is writing them. */
         if (!pages.frames)
             madvise(address, length * page_bytes, MADV_RANDOM);
     }
@@ -86,7 +86,7 @@ static bool map(ebb_backend *backend, ebb_pages pages) {
            ebb_host_map(host, pages, MAP_SHARED | MAP_POPULATE);
 }
 
-/* The disk space is taken first: a mapped write to a full disk would kill the program. */
+/* Disk space is allocated first: a mapped write to a full disk would kill the program. */
 bool ebb_host_map_slow(ebb_backend *backend, uint32_t first, uint32_t count) {
     ebb_host *host = (ebb_host *)backend;
     ebb_host_check_files(host);
@@ -107,18 +107,18 @@ void ebb_host_read_ahead(const ebb_host *host, ebb_page_range range) {
 
 static void unmap(ebb_backend *backend, uint32_t first, uint32_t count) {
     if (mmap(backend->base + first * backend->page_bytes, count * backend->page_bytes, PROT_NONE,
-             NOTHING | MAP_FIXED, -1, 0) == MAP_FAILED)
+             RESERVE_FLAGS | MAP_FIXED, -1, 0) == MAP_FAILED)
         ebb_host_warn_once((ebb_host *)backend, "unmap memory", errno);
 }
 
-/* A terabyte of addresses, or what a limit on them leaves room for. */
+/* Reserves 1 TiB of addresses, or less if RLIMIT_AS requires. */
 static ebb_status reserve(ebb_backend *backend, ebb_error *err) {
     struct rlimit limit;
     backend->reserved_bytes = UINT64_C(1) << 40;
     while (getrlimit(RLIMIT_AS, &limit) == 0 && backend->reserved_bytes > limit.rlim_cur / 2)
         backend->reserved_bytes /= 2;
     for (; backend->reserved_bytes >= 64 * backend->page_bytes; backend->reserved_bytes /= 2) {
-        void *base = mmap(NULL, backend->reserved_bytes, PROT_NONE, NOTHING, -1, 0);
+        void *base = mmap(NULL, backend->reserved_bytes, PROT_NONE, RESERVE_FLAGS, -1, 0);
         if (base != MAP_FAILED) {
             backend->base = base;
             return EBB_OK;
@@ -164,8 +164,8 @@ ebb_status ebb_host_open(ebb_host *host, uint64_t page_bytes, ebb_error *err) {
 }
 
 void ebb_host_close(ebb_host *host) {
-    ebb_io_queue_stop(&host->channels[EBB_OUT]);
-    ebb_io_queue_stop(&host->channels[EBB_IN]);
+    ebb_io_queue_stop(&host->io_queues[EBB_OUT]);
+    ebb_io_queue_stop(&host->io_queues[EBB_IN]);
     if (host->backend.base)
         munmap(host->backend.base, host->backend.reserved_bytes);
     int fds[] = {host->frames_fd, host->pagemap_fd, host->file.fd};

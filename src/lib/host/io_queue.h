@@ -1,4 +1,5 @@
-/* A thread that does jobs first in, first out. All zeros is idle, with no thread yet. */
+/* A thread that runs I/O requests in FIFO order. All zeros is an empty queue; the thread starts on
+ * first use. */
 #ifndef EBB_LIB_HOST_IO_QUEUE_H
 #define EBB_LIB_HOST_IO_QUEUE_H
 
@@ -6,7 +7,7 @@
 #include <stdbool.h>
 
 typedef struct ebb_io_request {
-    void (*work)(struct ebb_io_request *job);
+    void (*work)(struct ebb_io_request *request);
     struct ebb_io_request *next;
     bool done;
 } ebb_io_request;
@@ -19,9 +20,9 @@ typedef struct {
     bool started, stopping;
 } ebb_io_queue;
 
-/* If no thread can be had, the job is done at once. */
-void ebb_io_queue_submit(ebb_io_queue *channel, ebb_io_request *job);
-void ebb_io_queue_wait(ebb_io_queue *channel, const ebb_io_request *job);
-void ebb_io_queue_stop(ebb_io_queue *channel); /* once every job has been awaited */
+/* If the thread cannot be started, the request runs synchronously. */
+void ebb_io_queue_submit(ebb_io_queue *queue, ebb_io_request *request);
+void ebb_io_queue_wait(ebb_io_queue *queue, const ebb_io_request *request);
+void ebb_io_queue_stop(ebb_io_queue *queue); /* after waiting for every request */
 
 #endif

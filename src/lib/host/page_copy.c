@@ -1,11 +1,11 @@
-/* Moving pages while the program may be using them unannounced, through NumPy or another thread.
- * A system call would fail on a barred page, so the pages that one is using are lent, and never
- * come here.
+/* Copies pages between memory and the swap file while the program may be using them unreported,
+ * through NumPy or another thread. A system call would fail on a write-protected page, so pages
+ * that one is using are lent, and are never copied.
  *
- * During a copy the addresses are a private mapping of the source: reads work, and a write makes a
- * page of its own, so the source holds still. At the end writes are barred for a moment, the pages
- * that were written (the kernel's page map tells) are copied too, and the addresses are mapped on
- * the destination. Without a page map, writes are barred for the whole copy. */
+ * During a copy the addresses are a private mapping of the source: reads work, and a write is
+ * copy-on-write, so the source does not change. At the end writes are blocked briefly, the pages
+ * that were written (per /proc/self/pagemap) are copied too, and the addresses are mapped onto the
+ * destination. Without a pagemap, writes are blocked for the whole copy. */
 #include "base/process.h"
 #include "lib/host/backend.h"
 #include "lib/host/write_barrier.h"
@@ -21,9 +21,9 @@ enum { PIECE_BYTES = 4 << 20, ENTRIES = 512 };
 _Atomic bool ebb_host_has_readers;
 
 struct ebb_copy {
-    ebb_io_request job; /* first, so that the channel can take this for it */
+    ebb_io_request request; /* first, so that a pointer to it is one to the copy */
     ebb_host *host;
-    ebb_direction way;
+    ebb_direction direction;
     ebb_pages pages;
     int cause; /* of its failure */
 };
@@ -39,7 +39,7 @@ static bool read_entries(int fd, const char *address, uint64_t *entries, size_t 
     return pread(fd, entries, size, (off_t)(index * sizeof *entries)) == (ssize_t)size;
 }
 
-/* Some sandboxes have the file and fill it with zeros, so it is tried out. */
+/* Some sandboxes provide the file but fill it with zeros, so it is tested. */
 int ebb_host_open_pagemap(const ebb_host *host) {
     size_t unit = (size_t)sysconf(_SC_PAGESIZE);
     int fd = ebb_move_off_stdio(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC));
@@ -59,12 +59,12 @@ int ebb_host_open_pagemap(const ebb_host *host) {
     return fd;
 }
 
-static void transfer(ebb_io_request *job) {
-    ebb_copy *c = (ebb_copy *)job;
+static void transfer(ebb_io_request *request) {
+    ebb_copy *c = (ebb_copy *)request;
     uint64_t page_bytes = c->host->backend.page_bytes;
-    uint32_t most = (uint32_t)EBB_MAX(PIECE_BYTES / page_bytes, 1);
+    uint32_t max_pages = (uint32_t)EBB_MAX(PIECE_BYTES / page_bytes, 1);
     for (uint32_t i = 0, length; i < c->pages.count && !c->cause; i += length) {
-        ebb_pages piece = {0, EBB_MIN(c->pages.count - i, most), c->pages.frames + i};
+        ebb_pages piece = {0, EBB_MIN(c->pages.count - i, max_pages), c->pages.frames + i};
         length = ebb_host_run_length(piece, 0);
         size_t size_bytes = length * page_bytes;
         char *memory = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE,
@@ -73,7 +73,7 @@ static void transfer(ebb_io_request *job) {
             c->cause = errno;
             return;
         }
-        c->cause = ebb_swap_file_copy(&c->host->file, c->way, memory,
+        c->cause = ebb_swap_file_copy(&c->host->file, c->direction, memory,
                                       (c->pages.first + i) * page_bytes, size_bytes);
         munmap(memory, size_bytes);
     }
@@ -117,7 +117,7 @@ static int merge(const ebb_copy *c, bool to_frames) {
 }
 
 /* Neither place holds all of the block, so going on would compute with wrong bytes. */
-static _Noreturn void give_up(int cause) {
+static _Noreturn void abort_copy(int cause) {
     ebb_log("cannot finish moving a block: %s; stopping, rather than go on with wrong data",
             strerror(cause));
     abort();
@@ -127,9 +127,9 @@ static ebb_pages side(const ebb_copy *c, bool frames) {
     return (ebb_pages){c->pages.first, c->pages.count, frames ? c->pages.frames : NULL};
 }
 
-/* Another process may have pinned the frames, and be about to read them. So it keeps their memory,
- * and whoever has the frames next gets new memory. */
-static void renew_frames(const ebb_copy *c) {
+/* Another process may have pinned the frames in order to read them. Punching a hole leaves it the
+ * old memory, and gives the frames' next user new memory. */
+static void replace_frame_memory(const ebb_copy *c) {
     uint64_t page_bytes = c->host->backend.page_bytes;
     for (uint32_t i = 0, length; i < c->pages.count; i += length) {
         length = ebb_host_run_length(c->pages, i);
@@ -142,29 +142,29 @@ static bool finish(ebb_copy *c) {
     ebb_host *host = c->host;
     uint64_t page_bytes = host->backend.page_bytes;
     uint64_t begin = c->pages.first * page_bytes, size_bytes = c->pages.count * page_bytes;
-    bool to_frames = c->way == EBB_IN, tracked = host->pagemap_fd >= 0;
+    bool to_frames = c->direction == EBB_IN, tracked = host->pagemap_fd >= 0;
     ebb_host_check_files(host);
     if (!ebb_write_barrier_begin(host->backend.base + begin, size_bytes))
-        give_up(errno);
+        abort_copy(errno);
     if (!c->cause && tracked)
         c->cause = merge(c, to_frames);
     else if (!c->cause)
-        transfer(&c->job);
+        transfer(&c->request);
     if (c->cause) { /* back to the source */
         to_frames = !to_frames;
         int cause = tracked ? merge(c, to_frames) : 0;
         if (cause)
-            give_up(cause);
+            abort_copy(cause);
     }
     if (!ebb_host_map(host, side(c, to_frames), MAP_SHARED | (to_frames ? MAP_POPULATE : 0)))
-        give_up(errno);
+        abort_copy(errno);
     ebb_write_barrier_end();
     if (!to_frames && ebb_host_has_readers)
-        renew_frames(c);
-    if (to_frames) /* whatever was touched while it was away */
+        replace_frame_memory(c);
+    if (to_frames) /* drop what was cached while it was swapped out */
         posix_fadvise(host->file.fd, (off_t)begin, (off_t)size_bytes, POSIX_FADV_DONTNEED);
     return !c->cause ||
-           ebb_host_warn_once(host, c->way == EBB_OUT ? "swap out" : "swap in", c->cause);
+           ebb_host_warn_once(host, c->direction == EBB_OUT ? "swap out" : "swap in", c->cause);
 }
 
 /* Returns whether the bytes can be transferred ahead of `finish`. */
@@ -172,31 +172,31 @@ static bool begin(ebb_copy *c) {
     if (!ebb_host_make_frames(c->host, c->pages))
         c->cause = ENOMEM;
     else if (c->host->pagemap_fd >= 0 &&
-             !ebb_host_map(c->host, side(c, c->way == EBB_OUT), MAP_PRIVATE))
+             !ebb_host_map(c->host, side(c, c->direction == EBB_OUT), MAP_PRIVATE))
         c->cause = errno ? errno : ENOMEM;
     return !c->cause && c->host->pagemap_fd >= 0;
 }
 
-bool ebb_host_move(ebb_backend *backend, ebb_direction way, ebb_pages pages) {
-    ebb_copy copy = {.host = (ebb_host *)backend, way, pages};
+bool ebb_host_move(ebb_backend *backend, ebb_direction direction, ebb_pages pages) {
+    ebb_copy copy = {.host = (ebb_host *)backend, direction, pages};
     if (begin(&copy))
-        transfer(&copy.job);
+        transfer(&copy.request);
     return finish(&copy);
 }
 
-ebb_copy *ebb_host_start(ebb_backend *backend, ebb_direction way, ebb_pages pages) {
+ebb_copy *ebb_host_start(ebb_backend *backend, ebb_direction direction, ebb_pages pages) {
     ebb_copy *copy = EBB_NEW(ebb_copy, 1);
-    *copy = (ebb_copy){.host = (ebb_host *)backend, way, pages};
+    *copy = (ebb_copy){.host = (ebb_host *)backend, direction, pages};
     if (begin(copy)) {
-        copy->job.work = transfer;
-        ebb_io_queue_submit(&copy->host->channels[way], &copy->job);
+        copy->request.work = transfer;
+        ebb_io_queue_submit(&copy->host->io_queues[direction], &copy->request);
     }
     return copy;
 }
 
 bool ebb_host_await(ebb_backend *backend, ebb_copy *copy) {
-    if (copy->job.work)
-        ebb_io_queue_wait(&((ebb_host *)backend)->channels[copy->way], &copy->job);
+    if (copy->request.work)
+        ebb_io_queue_wait(&((ebb_host *)backend)->io_queues[copy->direction], &copy->request);
     bool moved = finish(copy);
     free(copy);
     return moved;

@@ -7,28 +7,28 @@
 #include <sys/mman.h>
 #include <time.h>
 
-static _Atomic uint64_t changes;                        /* odd while a bar stands */
-static _Atomic uintptr_t lowest = UINTPTR_MAX, highest; /* of all that was ever barred */
-static _Atomic unsigned deferrals;
+static _Atomic uint64_t generation;                     /* odd while a barrier is active */
+static _Atomic uintptr_t lowest = UINTPTR_MAX, highest; /* of all ranges ever protected */
+static _Atomic unsigned inhibitors;
 static struct sigaction previous;
-static sigset_t signals_before; /* of the thread whose bar stands */
-static _Thread_local bool barring __attribute__((tls_model("initial-exec")));
+static sigset_t signals_before; /* of the thread that holds the barrier */
+static _Thread_local bool holds_barrier __attribute__((tls_model("initial-exec")));
 static _Thread_local uint64_t retried_at __attribute__((tls_model("initial-exec")));
 
 static void pause_briefly(void) {
     nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
 }
 
-/* A signal may arrive after its bar has gone, so a fault is only the program's own when it comes
- * again with no bar in between. Then it goes to the handler that we displaced. */
+/* A signal may arrive after its barrier has ended, so a fault is the program's own only if it
+ * repeats with no barrier in between. It then goes to the previous handler. */
 static void on_fault(int number, siginfo_t *info, void *context) {
     (void)context;
     int saved_errno = errno;
     uintptr_t address = (uintptr_t)info->si_addr;
     bool faulted = info->si_code > 0;
-    if (faulted && address >= lowest && address < highest && retried_at != changes) {
-        uint64_t seen = changes;
-        while (seen % 2 && changes == seen)
+    if (faulted && address >= lowest && address < highest && retried_at != generation) {
+        uint64_t seen = generation;
+        while (seen % 2 && generation == seen)
             pause_briefly();
         retried_at = seen + seen % 2;
     } else {
@@ -41,7 +41,7 @@ static void on_fault(int number, siginfo_t *info, void *context) {
 }
 
 bool ebb_write_barrier_begin(char *memory, size_t size_bytes) {
-    struct sigaction current; /* the program may have put its own in since */
+    struct sigaction current; /* the program may have installed its own since */
     if (sigaction(SIGSEGV, NULL, &current) == 0 && current.sa_sigaction != on_fault) {
         previous = current;
         sigaction(
@@ -58,30 +58,30 @@ bool ebb_write_barrier_begin(char *memory, size_t size_bytes) {
     sigdelset(&signals, SIGSEGV);
     sigdelset(&signals, SIGBUS);
     pthread_sigmask(SIG_BLOCK, &signals, &signals_before);
-    barring = true;
-    changes++;
-    while (deferrals)
+    holds_barrier = true;
+    generation++;
+    while (inhibitors)
         pause_briefly();
     return mprotect(memory, size_bytes, PROT_READ) == 0;
 }
 
 void ebb_write_barrier_end(void) {
     sigset_t signals = signals_before;
-    changes++;
-    barring = false;
+    generation++;
+    holds_barrier = false;
     pthread_sigmask(SIG_SETMASK, &signals, NULL);
 }
 
 bool ebb_write_barrier_inhibit(void) {
-    if (barring)
+    if (holds_barrier)
         return false;
-    for (deferrals++; changes % 2; deferrals++) {
-        deferrals--;
+    for (inhibitors++; generation % 2; inhibitors++) {
+        inhibitors--;
         pause_briefly();
     }
     return true;
 }
 
 void ebb_write_barrier_allow(void) {
-    deferrals--;
+    inhibitors--;
 }

@@ -1,4 +1,5 @@
-/* Recording what CUPTI reports, for the device's timeline. Safe from any thread. */
+/* Records the kernels, copies and NVTX ranges that CUPTI reports. Thread-safe. Implemented in
+ * gpu_events.c. */
 #ifndef EBB_LIB_RECORDER_GPU_ACTIVITY_H
 #define EBB_LIB_RECORDER_GPU_ACTIVITY_H
 
@@ -7,18 +8,19 @@
 
 bool ebb_record_is_in_device_op(void); /* this thread */
 
-/* This thread is making a driver call that may queue work. The program's is timed with the thread's
- * open op, and any other is left out. False once the recording has stopped. */
+/* This thread is making a driver call that may queue work. The program's work is attributed to the
+ * thread's open op; ebbtide's own is left out. False once recording has stopped. */
 bool ebb_record_driver_call(uint32_t correlation, bool is_programs);
 
 void ebb_record_work(const char *name, const ebb_spooled_work *work);
 void ebb_record_marker(const char *name, const ebb_spooled_marker *marker);
 void ebb_record_work_complete(void);
 
-/* A gap in what was recorded, which may come to light after recording has stopped. */
+/* As ebb_record_missing_data, but also after recording has stopped. */
 void ebb_record_late_missing_data(const char *what);
 
-/* Something worth knowing that is not a gap. Kept once for each text, and not said. */
+/* A note for the trace that does not prevent swapping. Stored once for each text, and not
+ * printed. */
 void ebb_record_device_note(const char *what);
 
 #endif

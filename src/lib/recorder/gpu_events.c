@@ -28,20 +28,20 @@ static uint64_t put_text(const char *text) {
 
 /* At the time of the thread's last record. */
 static inline bool put(unsigned kind, uint64_t subject, uint64_t value) {
-    ebb_spool_writer *p = ebb_spool_reserve(1);
-    if (p)
-        ebb_spool_put(p, kind, subject, value);
-    return p;
+    ebb_spool_writer *w = ebb_spool_reserve(1);
+    if (w)
+        ebb_spool_put(w, kind, subject, value);
+    return w;
 }
 
 static void put_even_if_finished(unsigned kind, uint64_t subject, uint64_t value) {
-    ebb_spool_writer *p = ebb_spool_reserve_slow(1);
-    if (p)
-        ebb_spool_put(p, kind, subject, value);
+    ebb_spool_writer *w = ebb_spool_reserve_slow(1);
+    if (w)
+        ebb_spool_put(w, kind, subject, value);
 }
 
-/* Whether the steps that were asked for are over, or the spool has failed. Calls are then no longer
- * recorded, but the work of earlier ones still is. */
+/* Whether the step limit was reached or the spool failed. Driver calls are then not recorded, but
+ * the GPU work of earlier ones still is. */
 static bool has_stopped(void) {
     return ebb_the_spool_state != EBB_SPOOL_WRITING;
 }
@@ -60,7 +60,7 @@ static void put_change(int gpu, ebb_event_kind kind, uint64_t address, uint64_t 
 }
 
 void ebb_record_device_alloc(int gpu, uint64_t address, uint64_t size_bytes, uint32_t stream) {
-    if (ebb_pause_takes_birth(1 + gpu, address, size_bytes, stream))
+    if (ebb_pause_defers_alloc(1 + gpu, address, size_bytes, stream))
         return;
     ebb_spool_select_gpu(gpu);
     if (stream != (ebb_thread_writer ? ebb_thread_writer->stream : EBB_NONE) &&
@@ -70,15 +70,15 @@ void ebb_record_device_alloc(int gpu, uint64_t address, uint64_t size_bytes, uin
 }
 
 void ebb_record_device_free(int gpu, uint64_t address) {
-    if (ebb_pause_takes_death(1 + gpu, address))
+    if (ebb_pause_defers_free(1 + gpu, address))
         return;
     ebb_spool_select_gpu(gpu);
     put_change(gpu, EBB_EVENT_FREE, address, 0);
 }
 
 void ebb_record_device_op(int gpu, const char *name, uint64_t name_hash, const char *site) {
-    if (ebb_pause_takes_op(1 + gpu)) {
-        ebb_unseen_site = site && !has_stopped() ? put_text(site) : 0;
+    if (ebb_pause_skips_op(1 + gpu)) {
+        ebb_skipped_op_site = site && !has_stopped() ? put_text(site) : 0;
         return;
     }
     ebb_spool_select_gpu(gpu);
@@ -92,14 +92,14 @@ void ebb_record_device_op(int gpu, const char *name, uint64_t name_hash, const c
 }
 
 void ebb_record_device_accesses(int gpu, const ebb_access *accesses, size_t count) {
-    if (ebb_pause_takes_access(1 + gpu))
+    if (ebb_pause_skips_access(1 + gpu))
         return;
     ebb_spool_select_gpu(gpu);
     ebb_spool_put_accesses(EBB_RECORD_ON_DEVICE, accesses, count);
 }
 
 void ebb_record_device_op_end(int gpu) {
-    if (!ebb_pause_takes_op_end(1 + gpu)) {
+    if (!ebb_pause_skips_op_end(1 + gpu)) {
         ebb_spool_select_gpu(gpu);
         ebb_spool_put_now(EBB_RECORD_ON_DEVICE + EBB_EVENT_OP_END, 0, 0);
     }
@@ -108,21 +108,21 @@ void ebb_record_device_op_end(int gpu) {
 }
 
 bool ebb_record_is_in_device_op(void) {
-    return ebb_in_unseen_op >> 1 || (ebb_thread_writer && ebb_thread_writer->in_device_op);
+    return ebb_in_skipped_op >> 1 || (ebb_thread_writer && ebb_thread_writer->in_device_op);
 }
 
-void ebb_record_device_scan_hit(int gpu, uint64_t address, bool sure) {
-    if (ebb_pause_takes_access(1 + gpu))
+void ebb_record_device_scan_hit(int gpu, uint64_t address, bool is_direct_arg) {
+    if (ebb_pause_skips_access(1 + gpu))
         return;
     ebb_spool_select_gpu(gpu);
-    put(EBB_RECORD_SCAN_HIT, address, sure);
+    put(EBB_RECORD_SCAN_HIT, address, is_direct_arg);
 }
 
-void ebb_record_device_no_swap(int gpu, uint64_t address, ebb_no_swap_reason why) {
-    if (ebb_the_pause && ebb_pause_takes_hold(1 + gpu, address, why))
+void ebb_record_device_no_swap(int gpu, uint64_t address, ebb_no_swap_reason reason) {
+    if (ebb_the_pause && ebb_pause_defers_no_swap(1 + gpu, address, reason))
         return;
     ebb_spool_select_gpu(gpu);
-    put(EBB_RECORD_NO_SWAP, address, why);
+    put(EBB_RECORD_NO_SWAP, address, reason);
 }
 
 void ebb_record_device_usage(int gpu, uint64_t pool_bytes, uint64_t driver_bytes,
@@ -134,22 +134,22 @@ void ebb_record_device_usage(int gpu, uint64_t pool_bytes, uint64_t driver_bytes
     ebb_spool_put_payload(EBB_RECORD_USAGE, 0, &usage, sizeof usage);
 }
 
-static bool put_note(const char *text, bool is_gap) {
+static bool put_note(const char *text, bool is_missing_data) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static ebb_names kept[2];
-    static unsigned take;
+    static ebb_names seen[2];
+    static unsigned recording_id;
     pthread_mutex_lock(&lock);
-    if (take != ebb_the_recording_id) {
-        take = ebb_the_recording_id;
-        ebb_names_free(&kept[false]);
-        ebb_names_free(&kept[true]);
+    if (recording_id != ebb_the_recording_id) {
+        recording_id = ebb_the_recording_id;
+        ebb_names_free(&seen[false]);
+        ebb_names_free(&seen[true]);
     }
-    size_t count = kept[is_gap].starts.count;
-    bool fresh = count < EBB_MAX_NOTES && ebb_names_add(&kept[is_gap], text) == count;
+    size_t count = seen[is_missing_data].starts.count;
+    bool is_new = count < EBB_MAX_NOTES && ebb_names_add(&seen[is_missing_data], text) == count;
     pthread_mutex_unlock(&lock);
-    if (fresh)
-        put_even_if_finished(EBB_RECORD_NOTE, put_text(text), is_gap);
-    return fresh;
+    if (is_new)
+        put_even_if_finished(EBB_RECORD_NOTE, put_text(text), is_missing_data);
+    return is_new;
 }
 
 void ebb_record_missing_data(const char *what) {
@@ -158,7 +158,7 @@ void ebb_record_missing_data(const char *what) {
 }
 
 void ebb_record_late_missing_data(const char *what) {
-    if (put_note(what, true) && !ebb_the_recording_id) /* for a take, the planner says it */
+    if (put_note(what, true) && !ebb_the_recording_id) /* else the planner reports it */
         ebb_log(EBB_MISSING_DATA_WARNING, what);
 }
 
@@ -167,17 +167,17 @@ void ebb_record_device_note(const char *what) {
 }
 
 bool ebb_record_driver_call(uint32_t correlation, bool is_programs) {
-    return (ebb_the_pause && ebb_pause_takes_call(correlation)) ||
+    return (ebb_the_pause && ebb_pause_skips_call(correlation)) ||
            put(EBB_RECORD_CALL, correlation, is_programs);
 }
 
 void ebb_record_work(const char *name, const ebb_spooled_work *work) {
-    if (!ebb_pause_took_call(work->correlation))
+    if (!ebb_pause_contains_call(work->correlation))
         ebb_spool_put_payload(EBB_RECORD_WORK, put_text(name), work, sizeof *work);
 }
 
 void ebb_record_marker(const char *name, const ebb_spooled_marker *marker) {
-    if (!ebb_pause_took_time(marker->time_ns))
+    if (!ebb_pause_contains_time(marker->time_ns))
         ebb_spool_put_payload(EBB_RECORD_MARKER, marker->begins ? put_text(name) : 0, marker,
                               sizeof *marker);
 }

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 /* The program may have changed directory. */
-static ebb_status check(const char *name, ebb_error *err) {
+static ebb_status check_writable(const char *name, ebb_error *err) {
     const char *base = getenv("EBBTIDE_OUTPUT_BASE");
     char *path = base && *name != '/' ? ebb_format("%s/%s", base, name) : ebb_format("%s", name);
     struct stat info;
@@ -30,33 +30,34 @@ static ebb_status check(const char *name, ebb_error *err) {
     return status;
 }
 
-/* It appears whole, since `record` may be looking. */
-static ebb_status leave_name(const char *spool, const char *name, ebb_error *err) {
-    char *draft = ebb_format("%s/XXXXXX", spool);
+/* Written atomically, since `record` may be reading the spool. */
+static ebb_status write_name_file(const char *spool, const char *name, ebb_error *err) {
+    char *temporary = ebb_format("%s/XXXXXX", spool);
     char *path = ebb_format("%s/%" PRIx64 EBB_SPOOL_NAME_SUFFIX, spool, ebb_output_id(name));
-    int fd = ebb_move_off_stdio(mkostemp(draft, O_CLOEXEC));
-    bool left = fd >= 0 && write(fd, name, strlen(name)) == (ssize_t)strlen(name) &&
-                rename(draft, path) == 0;
+    int fd = ebb_move_off_stdio(mkostemp(temporary, O_CLOEXEC));
+    bool written = fd >= 0 && write(fd, name, strlen(name)) == (ssize_t)strlen(name) &&
+                   rename(temporary, path) == 0;
     ebb_status status =
-        left ? EBB_OK : ebb_fail(err, EBB_IO, "cannot write in %s: %s", spool, strerror(errno));
+        written ? EBB_OK : ebb_fail(err, EBB_IO, "cannot write in %s: %s", spool, strerror(errno));
     if (fd >= 0)
         close(fd);
     free(path);
-    free(draft);
+    free(temporary);
     return status;
 }
 
 uint64_t ebb_register_output(const char *spool) {
-    const char *pattern = getenv("EBBTIDE_OUTPUT");
-    if (!pattern)
+    const char *path_template = getenv("EBBTIDE_OUTPUT");
+    if (!path_template)
         return 0;
     ebb_error err;
-    char *name = ebb_expand_path(pattern, &err);
-    if (!name || check(name, &err) != EBB_OK || leave_name(spool, name, &err) != EBB_OK) {
+    char *name = ebb_expand_path(path_template, &err);
+    if (!name || check_writable(name, &err) != EBB_OK ||
+        write_name_file(spool, name, &err) != EBB_OK) {
         ebb_log("%s", err.message);
         _exit(EBB_EXIT_NOT_STARTED);
     }
-    uint64_t destination = ebb_output_id(name);
+    uint64_t id = ebb_output_id(name);
     free(name);
-    return destination;
+    return id;
 }

@@ -18,36 +18,36 @@
 enum { FIRST_CHUNK_BYTES = 64 << 10, LARGEST_CHUNK_BYTES = 4 << 20 };
 
 static struct {
-    char *directory; /* NULL for takes */
+    char *directory; /* NULL for memory recordings */
     uint64_t page_bytes;
     int64_t pid, began_ns;
     ebb_rank rank;
-    uint64_t destination;
+    uint64_t output_id;
     pthread_key_t key;
     pthread_mutex_t lock; /* for the four below */
-    ebb_spool_writer *spare;
-    unsigned pen_count, chunk_count;
+    ebb_spool_writer *unused;
+    unsigned writer_count, chunk_count;
     ebb_spool_chunk *first;
 } recorder = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* Under the recorder's lock. */
 static struct {
     ebb_checked_fd file;
-    uint64_t size_bytes, most_bytes;
+    uint64_t size_bytes, max_bytes;
     _Atomic bool full;
-} take;
+} in_memory;
 
 _Atomic ebb_spool_state ebb_the_spool_state;
 _Atomic uint64_t ebb_the_spool_order;
 _Atomic unsigned ebb_the_recording_id;
 _Thread_local ebb_spool_writer *ebb_thread_writer __attribute__((tls_model("initial-exec")));
 
-static void return_pen(void *used) {
-    if (getpid() != recorder.pid) /* a forked child, where the lock may be held for good */
+static void release_writer(void *used) {
+    if (getpid() != recorder.pid) /* a forked child, where the lock may never be released */
         return;
     pthread_mutex_lock(&recorder.lock);
-    ((ebb_spool_writer *)used)->spare = recorder.spare;
-    recorder.spare = used;
+    ((ebb_spool_writer *)used)->next_unused = recorder.unused;
+    recorder.unused = used;
     ebb_thread_writer = NULL;
     pthread_mutex_unlock(&recorder.lock);
 }
@@ -58,7 +58,7 @@ void ebb_recorder_start(const char *directory, uint64_t steps, uint64_t page_byt
     recorder.pid = getpid();
     recorder.rank = ebb_own_rank();
     recorder.began_ns = ebb_now_ns();
-    pthread_key_create(&recorder.key, return_pen);
+    pthread_key_create(&recorder.key, release_writer);
     ebb_recorder_control_init(recorder.directory, recorder.began_ns, steps);
 }
 
@@ -71,15 +71,15 @@ bool ebb_recorder_is_writing(void) {
     return ebb_the_spool_state == EBB_SPOOL_WRITING;
 }
 
-ebb_status ebb_memory_recording_begin(uint64_t most_bytes, ebb_error *err) {
+ebb_status ebb_memory_recording_begin(uint64_t max_bytes, ebb_error *err) {
     ebb_checked_fd file;
     if (!ebb_checked_fd_adopt(&file, memfd_create("ebbtide-take", MFD_CLOEXEC)))
         return ebb_fail(err, EBB_IO, "cannot watch the program: %s", strerror(errno));
     pthread_mutex_lock(&recorder.lock);
-    take.file = file;
-    take.size_bytes = 0;
-    take.most_bytes = most_bytes;
-    take.full = false;
+    in_memory.file = file;
+    in_memory.size_bytes = 0;
+    in_memory.max_bytes = max_bytes;
+    in_memory.full = false;
     ebb_the_recording_id++;
     ebb_the_spool_state = EBB_SPOOL_WRITING;
     pthread_mutex_unlock(&recorder.lock);
@@ -87,7 +87,7 @@ ebb_status ebb_memory_recording_begin(uint64_t most_bytes, ebb_error *err) {
 }
 
 bool ebb_memory_recording_is_full(void) {
-    return take.full;
+    return in_memory.full;
 }
 
 unsigned ebb_memory_recording_id(void) {
@@ -99,7 +99,7 @@ uint64_t ebb_memory_recording_last_order(void) {
 }
 
 int ebb_memory_recording_dup(void) {
-    return fcntl(ebb_checked_fd_get(&take.file), F_DUPFD_CLOEXEC, 0);
+    return fcntl(ebb_checked_fd_get(&in_memory.file), F_DUPFD_CLOEXEC, 0);
 }
 
 /* Idle threads and forked children would keep the file, but they need not keep its pages. */
@@ -107,13 +107,13 @@ void ebb_memory_recording_end(void) {
     pthread_mutex_lock(&recorder.lock);
     ebb_the_spool_state = EBB_SPOOL_FINISHED;
     ebb_the_recording_id++;
-    fallocate(ebb_checked_fd_get(&take.file), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
-              (off_t)take.size_bytes);
-    ebb_checked_fd_close(&take.file);
+    fallocate(ebb_checked_fd_get(&in_memory.file), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+              (off_t)in_memory.size_bytes);
+    ebb_checked_fd_close(&in_memory.file);
     pthread_mutex_unlock(&recorder.lock);
 }
 
-/* The disk space is taken first: a mapped write to a full disk would kill the program. */
+/* Disk space is allocated first: a mapped write to a full disk would kill the program. */
 static ebb_spool_chunk *map_chunk(int fd, uint64_t offset_bytes, size_t size_bytes) {
     errno = ebb_file_size_allowed(offset_bytes + size_bytes)
                 ? posix_fallocate(fd, (off_t)offset_bytes, (off_t)size_bytes)
@@ -123,17 +123,17 @@ static ebb_spool_chunk *map_chunk(int fd, uint64_t offset_bytes, size_t size_byt
     return mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset_bytes);
 }
 
-static ebb_spool_chunk *map_in_take(size_t size_bytes) {
-    uint64_t offset_bytes = take.size_bytes;
-    take.size_bytes += size_bytes;
-    return take.size_bytes > take.most_bytes
+static ebb_spool_chunk *map_in_memory(size_t size_bytes) {
+    uint64_t offset_bytes = in_memory.size_bytes;
+    in_memory.size_bytes += size_bytes;
+    return in_memory.size_bytes > in_memory.max_bytes
                ? MAP_FAILED
-               : map_chunk(ebb_checked_fd_get(&take.file), offset_bytes, size_bytes);
+               : map_chunk(ebb_checked_fd_get(&in_memory.file), offset_bytes, size_bytes);
 }
 
 static ebb_spool_chunk *map_in_spool(size_t size_bytes) {
     if (!recorder.chunk_count)
-        recorder.destination = ebb_register_output(recorder.directory);
+        recorder.output_id = ebb_register_output(recorder.directory);
     char *path = ebb_format("%s/%d-%" PRId64 "-%u" EBB_SPOOL_SUFFIX, recorder.directory,
                             (int)getpid(), recorder.began_ns, recorder.chunk_count++);
     int fd = ebb_move_off_stdio(open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
@@ -149,7 +149,7 @@ static ebb_spool_chunk *map_in_spool(size_t size_bytes) {
 
 static ebb_spool_chunk *make_chunk(size_t size_bytes) {
     ebb_spool_chunk *chunk =
-        recorder.directory ? map_in_spool(size_bytes) : map_in_take(size_bytes);
+        recorder.directory ? map_in_spool(size_bytes) : map_in_memory(size_bytes);
     if (chunk == MAP_FAILED)
         return NULL;
 #ifdef MADV_POPULATE_WRITE
@@ -161,18 +161,18 @@ static ebb_spool_chunk *make_chunk(size_t size_bytes) {
     chunk->page_bytes = recorder.page_bytes;
     chunk->is_first = !recorder.first;
     chunk->size_bytes = size_bytes;
-    chunk->output_id = recorder.destination;
+    chunk->output_id = recorder.output_id;
     chunk->rank = recorder.rank;
     chunk->magic = EBB_SPOOL_MAGIC;
     return chunk;
 }
 
-static void turn_page(ebb_spool_writer *p) {
+static void next_chunk(ebb_spool_writer *w) {
     size_t size_bytes =
-        p->chunk ? EBB_MIN(2 * p->chunk_bytes, LARGEST_CHUNK_BYTES) : FIRST_CHUNK_BYTES;
+        w->chunk ? EBB_MIN(2 * w->chunk_bytes, LARGEST_CHUNK_BYTES) : FIRST_CHUNK_BYTES;
     ebb_spool_chunk *chunk = make_chunk(size_bytes);
     if (!chunk && !recorder.directory) {
-        take.full = true;
+        in_memory.full = true;
         ebb_the_spool_state = EBB_SPOOL_FINISHED;
         return;
     }
@@ -182,67 +182,68 @@ static void turn_page(ebb_spool_writer *p) {
         ebb_the_spool_state = EBB_SPOOL_FAILED;
         return;
     }
-    if (p->chunk) {
-        p->next->packed = ebb_record_pack(EBB_RECORD_FULL, p->thread, 0);
-        p->next->order = UINT64_MAX;
-        if (p->chunk != recorder.first)
-            munmap(p->chunk, p->chunk_bytes);
+    if (w->chunk) {
+        w->next->packed = ebb_record_pack(EBB_RECORD_FULL, w->thread, 0);
+        w->next->order = UINT64_MAX;
+        if (w->chunk != recorder.first)
+            munmap(w->chunk, w->chunk_bytes);
     }
     if (!recorder.first && recorder.directory)
         recorder.first = chunk;
-    p->chunk = chunk;
-    p->chunk_bytes = size_bytes;
-    p->next = chunk->records;
-    p->end = chunk->records + (size_bytes - sizeof *chunk) / sizeof(ebb_record) - 1;
+    w->chunk = chunk;
+    w->chunk_bytes = size_bytes;
+    w->next = chunk->records;
+    w->end = chunk->records + (size_bytes - sizeof *chunk) / sizeof(ebb_record) - 1;
 }
 
-static void renew(ebb_spool_writer *p) {
-    if (p->chunk)
-        munmap(p->chunk, p->chunk_bytes);
-    ebb_map_free(&p->named);
-    *p = (ebb_spool_writer){.time_ns = p->time_ns,
-                            .thread = p->thread,
-                            .in_device_op = p->in_device_op,
-                            .take = ebb_the_recording_id};
+static void reset_writer(ebb_spool_writer *w) {
+    if (w->chunk)
+        munmap(w->chunk, w->chunk_bytes);
+    ebb_map_free(&w->named);
+    *w = (ebb_spool_writer){.time_ns = w->time_ns,
+                            .thread = w->thread,
+                            .in_device_op = w->in_device_op,
+                            .recording_id = ebb_the_recording_id};
 }
 
 static bool is_writable(void) {
     return recorder.directory ? ebb_the_spool_state != EBB_SPOOL_FAILED
-                              : take.file.fd && !take.full;
+                              : in_memory.file.fd && !in_memory.full;
 }
 
 ebb_spool_writer *ebb_spool_reserve_slow(size_t count) {
     int saved_errno = errno;
     pthread_mutex_lock(&recorder.lock);
     if (!ebb_thread_writer) {
-        ebb_thread_writer = recorder.spare ? recorder.spare : EBB_NEW(ebb_spool_writer, 1);
-        if (!recorder.spare)
-            ebb_thread_writer->thread = (uint16_t)recorder.pen_count++;
-        recorder.spare = ebb_thread_writer->spare;
+        ebb_thread_writer = recorder.unused ? recorder.unused : EBB_NEW(ebb_spool_writer, 1);
+        if (!recorder.unused)
+            ebb_thread_writer->thread = (uint16_t)recorder.writer_count++;
+        recorder.unused = ebb_thread_writer->next_unused;
         pthread_setspecific(recorder.key, ebb_thread_writer);
     }
-    if (ebb_thread_writer->take != ebb_the_recording_id)
-        renew(ebb_thread_writer);
+    if (ebb_thread_writer->recording_id != ebb_the_recording_id)
+        reset_writer(ebb_thread_writer);
     if (is_writable() && (size_t)(ebb_thread_writer->end - ebb_thread_writer->next) < count)
-        turn_page(ebb_thread_writer);
+        next_chunk(ebb_thread_writer);
     if (ebb_the_spool_state == EBB_SPOOL_FAILED && recorder.first)
         recorder.first->lost_events++;
-    ebb_spool_writer *p = is_writable() ? ebb_thread_writer : NULL;
+    ebb_spool_writer *w = is_writable() ? ebb_thread_writer : NULL;
     pthread_mutex_unlock(&recorder.lock);
     errno = saved_errno;
-    return p;
+    return w;
 }
 
-void ebb_spool_put_payload(unsigned kind, uint64_t subject, const void *more, size_t size_bytes) {
+void ebb_spool_put_payload(unsigned kind, uint64_t subject, const void *payload,
+                           size_t size_bytes) {
     size_t records = ebb_divide_up(size_bytes, sizeof(ebb_record));
-    ebb_spool_writer *p = ebb_spool_reserve(1 + records);
-    if (!p && ebb_the_spool_state == EBB_SPOOL_FINISHED)
-        p = ebb_spool_reserve_slow(1 + records);
-    if (!p)
+    ebb_spool_writer *w = ebb_spool_reserve(1 + records);
+    if (!w && ebb_the_spool_state == EBB_SPOOL_FINISHED)
+        w = ebb_spool_reserve_slow(1 + records);
+    if (!w)
         return;
-    memcpy(p->next + 1, more, size_bytes);
-    ebb_spool_put(p, kind, subject, size_bytes);
-    p->next += records;
+    memcpy(w->next + 1, payload, size_bytes);
+    ebb_spool_put(w, kind, subject, size_bytes);
+    w->next += records;
 }
 
 void ebb_spool_put_packed_accesses(unsigned timeline, const ebb_access *accesses, size_t count) {
@@ -260,26 +261,26 @@ void ebb_spool_put_packed_accesses(unsigned timeline, const ebb_access *accesses
     }
 }
 
-void ebb_spool_put_new_name(const char *name, uint64_t hash, size_t most_bytes) {
+void ebb_spool_put_new_name(const char *name, uint64_t hash, size_t max_bytes) {
     if (ebb_the_spool_state == EBB_SPOOL_FAILED)
         return;
-    ebb_spool_put_payload(EBB_RECORD_NAME, hash, name, strnlen(name, most_bytes));
+    ebb_spool_put_payload(EBB_RECORD_NAME, hash, name, strnlen(name, max_bytes));
     if (ebb_thread_writer)
         ebb_map_put(&ebb_thread_writer->named, hash, 1);
 }
 
 void ebb_record_alloc(const void *address, uint64_t size_bytes) {
-    if (!ebb_pause_takes_birth(0, (uintptr_t)address, size_bytes, 0))
+    if (!ebb_pause_defers_alloc(0, (uintptr_t)address, size_bytes, 0))
         ebb_spool_put_now(EBB_EVENT_ALLOC, (uintptr_t)address, size_bytes);
 }
 
 void ebb_record_free(const void *address) {
-    if (!ebb_pause_takes_death(0, (uintptr_t)address))
+    if (!ebb_pause_defers_free(0, (uintptr_t)address))
         ebb_spool_put_now(EBB_EVENT_FREE, (uintptr_t)address, 0);
 }
 
 void ebb_record_op(const char *name, uint64_t name_hash, const ebb_access *accesses, size_t count) {
-    if (ebb_pause_takes_op(0))
+    if (ebb_pause_skips_op(0))
         return;
     if (ebb_the_spool_state == EBB_SPOOL_WRITING)
         ebb_spool_put_name(name, name_hash, EBB_NAME_BYTES);
@@ -288,22 +289,22 @@ void ebb_record_op(const char *name, uint64_t name_hash, const ebb_access *acces
 }
 
 void ebb_record_accesses(const ebb_access *accesses, size_t count) {
-    if (!ebb_pause_takes_access(0))
+    if (!ebb_pause_skips_access(0))
         ebb_spool_put_accesses(0, accesses, count);
 }
 
 void ebb_record_loan(const void *address) {
-    if (!ebb_pause_takes_access(0))
+    if (!ebb_pause_skips_access(0))
         ebb_spool_put_now(EBB_RECORD_LOAN, (uintptr_t)address, 0);
 }
 
 void ebb_record_loan_edge(const void *address, bool beginning) {
-    if (!ebb_pause_takes_access(0))
+    if (!ebb_pause_skips_access(0))
         ebb_spool_put_now(EBB_RECORD_LOAN_EDGE, (uintptr_t)address, beginning);
 }
 
 void ebb_record_op_end(void) {
-    if (!ebb_pause_takes_op_end(0))
+    if (!ebb_pause_skips_op_end(0))
         ebb_spool_put_now(EBB_EVENT_OP_END, 0, 0);
 }
 

@@ -1,5 +1,6 @@
-/* The recorder inside the program. It only appends records to the spool. If it cannot, it says so
- * once and counts what it loses, so a trace is always a true beginning of what happened. */
+/* Records the program's host allocations, ops and steps by appending to the spool. If writing
+ * fails, it warns once and counts the lost events, so a trace is always a complete prefix of the
+ * run, except for marked pauses. */
 #ifndef EBB_LIB_RECORDER_RECORDER_H
 #define EBB_LIB_RECORDER_RECORDER_H
 
@@ -7,18 +8,17 @@
 #include "protocol/gpu.h"
 
 #include <stdbool.h>
-
 #include <stdint.h>
 
-/* Stops by itself after `steps` marks of the host or of any one GPU, unless that is 0. Makes no
- * file until the first event. */
+/* Stops after `steps` marks of the host or of any one GPU, unless that is 0. Creates no file until
+ * the first event. */
 void ebb_recorder_start(const char *directory, uint64_t steps, uint64_t page_bytes);
 
-/* Whether it would keep a record now. It keeps none between takes. */
+/* Whether a record would be written now. False between memory recordings. */
 bool ebb_recorder_is_writing(void);
 
-/* These are safe from any thread. Record an allocation after it and a free before it, so that an
- * address has one owner at a time. */
+/* These are thread-safe. Record an allocation after making it and a free before making it, so that
+ * an address has one owner at a time. */
 void ebb_record_alloc(const void *address, uint64_t size_bytes);
 void ebb_record_free(const void *address);
 void ebb_record_op(const char *name, uint64_t name_hash, const ebb_access *accesses, size_t count);

@@ -1,44 +1,43 @@
 #include "lib/runtime/arena.h"
 
-void ebb_arena_init(ebb_arena *a, const ebb_compiled_plan *script, ebb_pager *pager,
-                    ebb_heap *heap) {
-    uint32_t page_count = (uint32_t)(script->arena_bytes / script->page_bytes);
-    *a = (ebb_arena){script,
+void ebb_arena_init(ebb_arena *a, const ebb_compiled_plan *plan, ebb_pager *pager, ebb_heap *heap) {
+    uint32_t page_count = (uint32_t)(plan->arena_bytes / plan->page_bytes);
+    *a = (ebb_arena){plan,
                      pager,
                      heap,
                      .generation = 1,
                      .page_count = page_count,
                      .frames = EBB_NEW(uint32_t, page_count),
                      .mapped = EBB_NEW(bool, page_count),
-                     .slots = EBB_NEW(ebb_slot, script->slot_count)};
-    for (uint32_t slot = 0; slot < script->slot_count; slot++)
+                     .slots = EBB_NEW(ebb_slot, plan->slot_count)};
+    for (uint32_t slot = 0; slot < plan->slot_count; slot++)
         if (ebb_planned_slot(a, slot)->window_pages)
             a->slots[slot].frames = EBB_NEW(uint32_t, ebb_planned_slot(a, slot)->window_pages);
 }
 
 void ebb_arena_free(ebb_arena *a) {
-    for (uint32_t slot = 0; a->script && slot < a->script->slot_count; slot++)
+    for (uint32_t slot = 0; a->plan && slot < a->plan->slot_count; slot++)
         free(a->slots[slot].frames);
     free(a->slots);
     free(a->frames);
     free(a->mapped);
-    ebb_map_free(&a->occupants);
+    ebb_map_free(&a->slot_by_offset);
 }
 
 static const ebb_extent *extents_of(const ebb_arena *a, uint32_t slot) {
-    return &ebb_compiled_extents(a->script)[ebb_planned_slot(a, slot)->first_extent];
+    return &ebb_compiled_extents(a->plan)[ebb_planned_slot(a, slot)->first_extent];
 }
 
-/* Counted from the arena's bottom. */
+/* Relative to the start of the arena. */
 static ebb_page_range pages_under(const ebb_arena *a, const ebb_extent *extent) {
-    uint64_t page_bytes = a->script->page_bytes;
+    uint64_t page_bytes = a->plan->page_bytes;
     return (ebb_page_range){
         (uint32_t)(extent->offset_bytes / page_bytes),
         (uint32_t)ebb_divide_up(extent->offset_bytes + extent->size_bytes, page_bytes)};
 }
 
-static uint32_t bottom_page(const ebb_arena *a) {
-    return (uint32_t)(a->offset_bytes / a->script->page_bytes);
+static uint32_t first_page(const ebb_arena *a) {
+    return (uint32_t)(a->offset_bytes / a->plan->page_bytes);
 }
 
 /* The arena page that a window's page lies on. */
@@ -53,7 +52,7 @@ static uint32_t page_under_window(const ebb_arena *a, uint32_t slot, uint32_t in
 
 static uint64_t held_bytes(const ebb_arena *a, uint32_t slot) {
     uint32_t pages = ebb_planned_slot(a, slot)->window_pages;
-    return pages ? pages * a->script->page_bytes
+    return pages ? pages * a->plan->page_bytes
                  : ebb_round_up(a->slots[slot].size_bytes, a->heap->alignment_bytes);
 }
 
@@ -71,17 +70,17 @@ static uint64_t filled_bytes(const ebb_arena *a, uint32_t slot) {
     if (a->slots[slot].adopted)
         return held_bytes(a, slot);
     return EBB_MIN(held_bytes(a, slot),
-                   ebb_round_up(a->slots[slot].size_bytes, a->script->page_bytes));
+                   ebb_round_up(a->slots[slot].size_bytes, a->plan->page_bytes));
 }
 
 static ebb_page_range filled_pages(const ebb_arena *a, uint32_t slot) {
     return ebb_pager_range(a->pager, a->slots[slot].offset_bytes, filled_bytes(a, slot));
 }
 
-static void label_window(ebb_arena *a, uint32_t slot, uint32_t label) {
+static void set_window_slot(ebb_arena *a, uint32_t slot, uint32_t value) {
     ebb_page_range range = ebb_arena_pages(a, slot);
     for (uint32_t page = range.first; page < range.end; page++)
-        a->pager->pages.at[page].slot = label;
+        a->pager->pages.at[page].slot = value;
 }
 
 static void reset_slot(ebb_arena *a, uint32_t slot) {
@@ -90,19 +89,19 @@ static void reset_slot(ebb_arena *a, uint32_t slot) {
 }
 
 static uint64_t region_bytes(const ebb_arena *a) {
-    return EBB_MAX(a->script->arena_bytes + a->script->windows_bytes, a->script->page_bytes);
+    return EBB_MAX(a->plan->arena_bytes + a->plan->windows_bytes, a->plan->page_bytes);
 }
 
 bool ebb_arena_contains(const ebb_arena *a, uint64_t offset_bytes) {
     uint64_t page = offset_bytes >> a->pager->page_shift;
     uint32_t slot = page < a->pager->pages.count ? a->pager->pages.at[page].slot : EBB_NONE;
     return offset_bytes - a->offset_bytes < region_bytes(a) ||
-           (slot < a->script->slot_count && a->slots[slot].adopted &&
+           (slot < a->plan->slot_count && a->slots[slot].adopted &&
             offset_bytes - a->slots[slot].offset_bytes < held_bytes(a, slot));
 }
 
 bool ebb_arena_open(ebb_arena *a) {
-    if (!ebb_free_ranges_take_best_fit(&a->heap->gaps, region_bytes(a), a->script->page_bytes,
+    if (!ebb_free_ranges_take_best_fit(&a->heap->gaps, region_bytes(a), a->plan->page_bytes,
                                        &a->offset_bytes))
         return false;
     ebb_page_range region = ebb_pager_range(a->pager, a->offset_bytes, region_bytes(a));
@@ -115,47 +114,47 @@ bool ebb_arena_open(ebb_arena *a) {
         a->frames[page] = EBB_NONE;
         a->mapped[page] = false;
     }
-    for (uint32_t slot = 0; slot < a->script->slot_count; slot++) {
+    for (uint32_t slot = 0; slot < a->plan->slot_count; slot++) {
         reset_slot(a, slot);
         if (ebb_planned_slot(a, slot)->window_pages && !ebb_planned_slot(a, slot)->persistent)
-            label_window(a, slot, slot);
+            set_window_slot(a, slot, slot);
     }
     return true;
 }
 
-bool ebb_arena_adopt(ebb_arena *a, uint32_t slot, ebb_heap_block *block, bool absent) {
-    uint64_t page_bytes = a->script->page_bytes;
+bool ebb_arena_adopt(ebb_arena *a, uint32_t slot, ebb_heap_block *block, bool swapped) {
+    uint64_t page_bytes = a->plan->page_bytes;
     uint32_t count = ebb_planned_slot(a, slot)->window_pages;
     if (block->offset_bytes % page_bytes || block->held_bytes != count * page_bytes ||
-        block->anchored)
+        block->no_swap)
         return false;
     ebb_page_range range = ebb_pager_range(a->pager, block->offset_bytes, block->held_bytes);
     a->pager->epoch++;
-    if (!(absent ? ebb_pager_evict(a->pager, range)
-                 : ebb_pager_fetch(a->pager, range, false) && ebb_pager_pin(a->pager, range)))
+    if (!(swapped ? ebb_pager_evict(a->pager, range)
+                  : ebb_pager_fetch(a->pager, range, false) && ebb_pager_pin(a->pager, range)))
         return false;
     ebb_slot *s = &a->slots[slot];
     *s = (ebb_slot){block->offset_bytes,
                     block->size_bytes,
-                    block->birth,
+                    block->alloc_order,
                     s->frames,
                     .ordinal = block->ordinal,
                     .thread = block->thread,
-                    .presence = absent ? EBB_SWAPPED : EBB_RESIDENT,
-                    .claimed_in = absent || a->pager->backend->remaps ? 0 : a->generation,
+                    .residency = swapped ? EBB_SWAPPED : EBB_RESIDENT,
+                    .mapped_in = swapped || a->pager->backend->remaps ? 0 : a->generation,
                     .adopted = true};
     for (uint32_t i = 0; i < count; i++) {
         s->frames[i] = ebb_pager_detach(a->pager, range.first + i);
-        if (!absent) /* the plan's page numbers are only names */
+        if (!swapped) /* any frame can back an arena page */
             a->frames[page_under_window(a, slot, i)] = s->frames[i];
     }
-    label_window(a, slot, slot);
-    ebb_map_put(&a->occupants, s->offset_bytes, slot);
+    set_window_slot(a, slot, slot);
+    ebb_map_put(&a->slot_by_offset, s->offset_bytes, slot);
     ebb_heap_remove(a->heap, block);
     return true;
 }
 
-static bool give_frames(ebb_arena *a, ebb_page_range range) {
+static bool assign_frames(ebb_arena *a, ebb_page_range range) {
     for (uint32_t first = range.first, end; first < range.end; first = end + 1) {
         for (end = first; end < range.end && a->frames[end] == EBB_NONE;)
             end++;
@@ -170,7 +169,7 @@ static bool map_plain(ebb_arena *a, ebb_page_range range) {
     for (uint32_t first = range.first, end; first < range.end; first = end + 1) {
         for (end = first; end < range.end && !a->mapped[end];)
             end++;
-        if (end > first && !backend->map(backend, (ebb_pages){bottom_page(a) + first, end - first,
+        if (end > first && !backend->map(backend, (ebb_pages){first_page(a) + first, end - first,
                                                               &a->frames[first]}))
             return false;
         for (uint32_t page = first; page < end; page++)
@@ -185,7 +184,7 @@ static void unmap_plain(ebb_arena *a, ebb_page_range range) {
             a->mapped[end] = false;
         if (end == first)
             continue;
-        a->pager->backend->unmap(a->pager->backend, bottom_page(a) + first, end - first);
+        a->pager->backend->unmap(a->pager->backend, first_page(a) + first, end - first);
         a->generation++;
     }
 }
@@ -196,17 +195,17 @@ bool ebb_arena_map_slot(ebb_arena *a, uint32_t slot) {
     ebb_slot *s = &a->slots[slot];
     for (uint32_t i = 0; i < planned->extent_count; i++) {
         ebb_page_range range = pages_under(a, &extents_of(a, slot)[i]);
-        if (!give_frames(a, range) || (!planned->window_pages && !map_plain(a, range)))
+        if (!assign_frames(a, range) || (!planned->window_pages && !map_plain(a, range)))
             return false;
         if (planned->window_pages && backend->remaps)
             unmap_plain(a, range);
     }
     for (uint32_t i = 0; i < planned->window_pages; i++)
         s->frames[i] = a->frames[page_under_window(a, slot, i)];
-    bool arrives_mapped = backend->remaps && s->presence == EBB_SWAPPED;
+    bool arrives_mapped = backend->remaps && s->residency == EBB_SWAPPED;
     if (planned->window_pages && !arrives_mapped && !backend->map(backend, window_of(a, slot)))
         return false;
-    s->claimed_in = planned->window_pages && backend->remaps ? 0 : a->generation;
+    s->mapped_in = planned->window_pages && backend->remaps ? 0 : a->generation;
     return true;
 }
 
@@ -216,25 +215,25 @@ void ebb_arena_release_window(ebb_arena *a, uint32_t slot) {
     if (a->slots[slot].adopted || backend->remaps)
         backend->unmap(backend, window.first, window.count);
     if (a->slots[slot].adopted) {
-        label_window(a, slot, EBB_NONE);
+        set_window_slot(a, slot, EBB_NONE);
         ebb_free_ranges_add(&a->heap->gaps, a->slots[slot].offset_bytes, held_bytes(a, slot));
         reset_slot(a, slot);
     }
 }
 
-bool ebb_arena_start(ebb_arena *a, uint32_t slot, ebb_direction way) {
+bool ebb_arena_start(ebb_arena *a, uint32_t slot, ebb_direction direction) {
     ebb_slot *s = &a->slots[slot];
-    if (s->presence != (way == EBB_OUT ? EBB_RESIDENT : EBB_SWAPPED))
+    if (s->residency != (direction == EBB_OUT ? EBB_RESIDENT : EBB_SWAPPED))
         return true;
     if (ebb_pager_is_lent(a->pager, ebb_arena_pages(a, slot)))
         return false;
-    if (way == EBB_IN && !ebb_arena_is_ready(a, slot) && !ebb_arena_map_slot(a, slot))
+    if (direction == EBB_IN && !ebb_arena_is_ready(a, slot) && !ebb_arena_map_slot(a, slot))
         return false;
     ebb_page_range range = filled_pages(a, slot);
     s->copy = a->pager->backend->start(
-        a->pager->backend, way, (ebb_pages){range.first, range.end - range.first, s->frames});
+        a->pager->backend, direction, (ebb_pages){range.first, range.end - range.first, s->frames});
     if (s->copy)
-        s->presence = way == EBB_OUT ? EBB_SWAPPING_OUT : EBB_SWAPPING_IN;
+        s->residency = direction == EBB_OUT ? EBB_SWAPPING_OUT : EBB_SWAPPING_IN;
     return s->copy;
 }
 
@@ -244,8 +243,8 @@ bool ebb_arena_await(ebb_arena *a, uint32_t slot) {
         return true;
     bool copied = a->pager->backend->await(a->pager->backend, s->copy);
     s->copy = NULL;
-    s->presence = (s->presence == EBB_SWAPPING_OUT) == copied ? EBB_SWAPPED : EBB_RESIDENT;
-    a->pager->summary->swapped_bytes += copied ? s->size_bytes : 0;
+    s->residency = (s->residency == EBB_SWAPPING_OUT) == copied ? EBB_SWAPPED : EBB_RESIDENT;
+    a->pager->stats->swapped_bytes += copied ? s->size_bytes : 0;
     return copied;
 }
 
@@ -260,77 +259,77 @@ bool ebb_arena_overlap(const ebb_arena *a, uint32_t slot, uint32_t other) {
     return false;
 }
 
-/* The frame of an arena page, which from now on is the pager's. */
-static uint32_t hand_over(ebb_arena *a, uint32_t page) {
+/* Removes an arena page's frame, for the caller to give to the pager. */
+static uint32_t remove_frame(ebb_arena *a, uint32_t page) {
     uint32_t frame = a->frames[page];
     a->frames[page] = EBB_NONE;
     return frame;
 }
 
-static void disown(ebb_arena *a, uint32_t slot) {
+static void move_to_heap(ebb_arena *a, uint32_t slot) {
     ebb_backend *backend = a->pager->backend;
     const ebb_slot *s = &a->slots[slot];
     ebb_page_range range = filled_pages(a, slot);
     bool window = ebb_planned_slot(a, slot)->window_pages;
-    if (s->presence == EBB_SWAPPED && !backend->remaps)
+    if (s->residency == EBB_SWAPPED && !backend->remaps)
         backend->expose(backend, range.first, range.end - range.first);
     for (uint32_t page = range.first; page < range.end; page++) {
-        if (s->presence == EBB_SWAPPED)
+        if (s->residency == EBB_SWAPPED)
             ebb_pager_attach(a->pager, page, EBB_SLOW);
         else if (!a->pager->pages.at[page].users)
             ebb_pager_attach(a->pager, page,
-                             hand_over(a, window ? page_under_window(a, slot, page - range.first)
-                                                 : page - bottom_page(a)));
+                             remove_frame(a, window ? page_under_window(a, slot, page - range.first)
+                                                    : page - first_page(a)));
     }
     ebb_pager_use(a->pager, range);
     if (!s->adopted)
         ebb_free_ranges_take_at(&a->heap->gaps, s->offset_bytes, filled_bytes(a, slot));
     ebb_heap_add(a->heap, (ebb_heap_block){s->offset_bytes, filled_bytes(a, slot), s->size_bytes,
-                                           s->birth, s->ordinal, 0, s->anchored, s->thread});
-    label_window(a, slot, EBB_NONE);
+                                           s->alloc_order, s->ordinal, 0, s->no_swap, s->thread});
+    set_window_slot(a, slot, EBB_NONE);
 }
 
-/* A frame that is busy must not be filled again, so it goes to the pager under an unused page. */
+/* A busy frame must not be reused yet, so the pager gets it as the frame of an unused page. */
 static void leave_busy_frames_mapped(ebb_arena *a) {
     ebb_backend *backend = a->pager->backend;
     for (uint32_t page = 0; backend->is_busy && page < a->page_count; page++)
         if (a->mapped[page] && a->frames[page] != EBB_NONE &&
-            backend->is_busy(backend, bottom_page(a) + page))
-            ebb_pager_attach(a->pager, bottom_page(a) + page, hand_over(a, page));
-    for (uint32_t slot = 0; backend->is_busy && slot < a->script->slot_count; slot++) {
-        if (a->slots[slot].presence != EBB_SLOT_EMPTY || !ebb_arena_is_ready(a, slot))
+            backend->is_busy(backend, first_page(a) + page))
+            ebb_pager_attach(a->pager, first_page(a) + page, remove_frame(a, page));
+    for (uint32_t slot = 0; backend->is_busy && slot < a->plan->slot_count; slot++) {
+        if (a->slots[slot].residency != EBB_SLOT_EMPTY || !ebb_arena_is_ready(a, slot))
             continue;
         for (uint32_t i = 0; i < ebb_planned_slot(a, slot)->window_pages; i++) {
             uint32_t page = window_of(a, slot).first + i, under = page_under_window(a, slot, i);
             if (a->frames[under] != EBB_NONE && backend->is_busy(backend, page))
-                ebb_pager_attach(a->pager, page, hand_over(a, under));
+                ebb_pager_attach(a->pager, page, remove_frame(a, under));
         }
     }
 }
 
-static bool is_the_pagers(const ebb_arena *a, uint32_t page) {
+static bool belongs_to_pager(const ebb_arena *a, uint32_t page) {
     return a->pager->pages.at[page].users || a->pager->pages.at[page].frame != EBB_UNMAPPED;
 }
 
 void ebb_arena_close(ebb_arena *a) {
     ebb_free_ranges_add(&a->heap->gaps, a->offset_bytes, region_bytes(a));
-    for (uint32_t slot = 0; slot < a->script->slot_count; slot++)
+    for (uint32_t slot = 0; slot < a->plan->slot_count; slot++)
         ebb_arena_await(a, slot);
-    for (uint32_t slot = 0; slot < a->script->slot_count; slot++)
-        if (a->slots[slot].presence != EBB_SLOT_EMPTY)
-            disown(a, slot);
+    for (uint32_t slot = 0; slot < a->plan->slot_count; slot++)
+        if (a->slots[slot].residency != EBB_SLOT_EMPTY)
+            move_to_heap(a, slot);
     ebb_page_range region = ebb_pager_range(a->pager, a->offset_bytes, region_bytes(a));
     leave_busy_frames_mapped(a);
     for (uint32_t page = region.first; page < region.end; page++)
         a->pager->pages.at[page].slot = EBB_NONE;
     for (uint32_t first = region.first, end; first < region.end; first = end + 1) {
-        for (end = first; end < region.end && !is_the_pagers(a, end);)
+        for (end = first; end < region.end && !belongs_to_pager(a, end);)
             end++;
         if (end > first)
             a->pager->backend->unmap(a->pager->backend, first, end - first);
     }
     for (uint32_t page = a->page_count; page-- > 0;)
         if (a->frames[page] != EBB_NONE)
-            ebb_pager_free_frame(a->pager, hand_over(a, page));
-    ebb_map_free(&a->occupants);
+            ebb_pager_free_frame(a->pager, remove_frame(a, page));
+    ebb_map_free(&a->slot_by_offset);
 }

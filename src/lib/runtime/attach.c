@@ -1,26 +1,26 @@
 #include "lib/runtime/attach.h"
 
-static int by_size_then_birth(const void *left, const void *right) {
+static int by_size_then_age(const void *left, const void *right) {
     const ebb_heap_block *a = *(ebb_heap_block *const *)left, *b = *(ebb_heap_block *const *)right;
     EBB_ORDER_BY(a->size_bytes, b->size_bytes);
-    return EBB_COMPARE(a->birth, b->birth);
+    return EBB_COMPARE(a->alloc_order, b->alloc_order);
 }
 
 typedef struct {
-    const ebb_live_in_block *survivors;
-    ebb_heap_block **matches; /* by survivor */
+    const ebb_live_in_block *live_ins;
+    ebb_heap_block **matches; /* by live-in block */
     size_t count, persistent_count;
-    ebb_heap_block **live; /* of the same size, by birth; those matched become NULL */
+    ebb_heap_block **live; /* of the same size, oldest first; those matched become NULL */
     size_t live_count;
 } class_match;
 
-/* After the first step, birth order misleads: the optimizer's state is younger than gradients that
- * it will outlive. But so long as the program allocates as it did when recorded, each persistent
- * block is known by how many of its size came before it. */
+/* After the first step, allocation order misleads: optimizer state is younger than gradients that
+ * it will outlive. But if the program allocates as it did when recorded, each persistent block is
+ * identified by its ordinal: how many blocks of its size came before it. */
 static bool match_by_ordinal(class_match *m, bool commit) {
     size_t found = 0;
     for (size_t i = 0; i < m->live_count && found < m->persistent_count; i++) {
-        if (m->live[i]->ordinal != m->survivors[found].ordinal)
+        if (m->live[i]->ordinal != m->live_ins[found].ordinal)
             continue;
         if (commit) {
             m->matches[found] = m->live[i];
@@ -31,24 +31,24 @@ static bool match_by_ordinal(class_match *m, bool commit) {
     return found == m->persistent_count;
 }
 
-/* Whether the count shows some persistent block to be younger than one that is not. */
+/* Whether the ordinals show a persistent block to be younger than a transient one. */
 static bool order_misleads(class_match *m) {
     return m->persistent_count && match_by_ordinal(m, false) &&
            m->live[m->persistent_count - 1]->ordinal !=
-               m->survivors[m->persistent_count - 1].ordinal;
+               m->live_ins[m->persistent_count - 1].ordinal;
 }
 
-/* Failing the count, the persistent are the oldest, and the rest the youngest. But a first batch of
- * another length may upset the count for one size, while other sizes show that the order misleads.
- * Then the weights came before the upset, and the optimizer's state came last of all. Returns how
- * many persistent matched. */
+/* If the ordinals do not match, the oldest blocks are taken as persistent and the youngest as the
+ * rest. But a first batch of another length may shift the ordinals of one size, while other sizes
+ * show that the order misleads. Then the weights came before the shift, and the optimizer state
+ * came last. Returns how many persistent blocks matched. */
 static size_t match_class(class_match *m, bool misleading) {
     size_t matched = EBB_MIN(m->persistent_count, m->live_count), skipped = 0;
     if (match_by_ordinal(m, false))
         match_by_ordinal(m, true);
     else
         for (size_t i = 0; i < matched; i++) {
-            if (misleading && !skipped && m->live[i]->ordinal != m->survivors[i].ordinal)
+            if (misleading && !skipped && m->live[i]->ordinal != m->live_ins[i].ordinal)
                 skipped = m->live_count - matched;
             m->matches[i] = m->live[i + skipped];
             m->live[i + skipped] = NULL;
@@ -63,22 +63,22 @@ static size_t match_class(class_match *m, bool misleading) {
 static bool match_all(const ebb_arena *arena, int thread, bool first_step,
                       ebb_heap_block **matches) {
     const ebb_heap *heap = arena->heap;
-    const ebb_live_in_block *survivors = ebb_compiled_live_ins(arena->script);
+    const ebb_live_in_block *live_ins = ebb_compiled_live_ins(arena->plan);
     EBB_VEC(ebb_heap_block *) live = {0};
     EBB_RESERVE(live, heap->blocks.count);
     EBB_EACH (block, heap->blocks)
         if (block->size_bytes && (!thread || block->thread == thread))
             live.at[live.count++] = block;
-    EBB_SORT(live, by_size_then_birth);
+    EBB_SORT(live, by_size_then_age);
     EBB_VEC(class_match) classes = {0};
     bool misleading = false;
     size_t end = 0;
-    for (uint32_t next = 0; next < arena->script->live_in_count;) {
-        class_match m = {&survivors[next], &matches[next], .count = 0};
-        uint64_t size_bytes = m.survivors->size_bytes;
-        for (; next < arena->script->live_in_count && survivors[next].size_bytes == size_bytes;
+    for (uint32_t next = 0; next < arena->plan->live_in_count;) {
+        class_match m = {&live_ins[next], &matches[next], .count = 0};
+        uint64_t size_bytes = m.live_ins->size_bytes;
+        for (; next < arena->plan->live_in_count && live_ins[next].size_bytes == size_bytes;
              next++, m.count++)
-            m.persistent_count += survivors[next].ordinal != EBB_NONE;
+            m.persistent_count += live_ins[next].ordinal != EBB_NONE;
         while (end < live.count && live.at[end]->size_bytes < size_bytes)
             end++;
         for (m.live = &live.at[end]; end < live.count && live.at[end]->size_bytes == size_bytes;
@@ -89,8 +89,8 @@ static bool match_all(const ebb_arena *arena, int thread, bool first_step,
     }
     uint64_t wanted_bytes = 0, found_bytes = 0;
     EBB_EACH (m, classes) {
-        found_bytes += m->survivors->size_bytes * match_class(m, misleading);
-        wanted_bytes += m->survivors->size_bytes * m->persistent_count;
+        found_bytes += m->live_ins->size_bytes * match_class(m, misleading);
+        wanted_bytes += m->live_ins->size_bytes * m->persistent_count;
     }
     free(classes.at);
     free(live.at);
@@ -103,29 +103,29 @@ static bool is_lent(const ebb_arena *arena, const ebb_heap_block *block) {
         arena->pager, ebb_pager_known_range(arena->pager, block->offset_bytes, block->held_bytes));
 }
 
-static void adopt_all(ebb_arena *arena, ebb_heap_block **matches, bool absent) {
-    for (uint32_t i = 0; i < arena->script->live_in_count; i++) {
-        const ebb_live_in_block *survivor = &ebb_compiled_live_ins(arena->script)[i];
-        if (matches[i] && survivor->slot != EBB_NONE &&
-            ebb_planned_slot(arena, survivor->slot)->window_pages &&
-            (survivor->residency == EBB_SWAPPED) == absent && !is_lent(arena, matches[i]) &&
-            ebb_arena_adopt(arena, survivor->slot, matches[i], absent) &&
-            survivor->residency == EBB_SWAPPING_OUT)
-            ebb_arena_start(arena, survivor->slot, EBB_OUT);
+static void adopt_all(ebb_arena *arena, ebb_heap_block **matches, bool swapped) {
+    for (uint32_t i = 0; i < arena->plan->live_in_count; i++) {
+        const ebb_live_in_block *live_in = &ebb_compiled_live_ins(arena->plan)[i];
+        if (matches[i] && live_in->slot != EBB_NONE &&
+            ebb_planned_slot(arena, live_in->slot)->window_pages &&
+            (live_in->residency == EBB_SWAPPED) == swapped && !is_lent(arena, matches[i]) &&
+            ebb_arena_adopt(arena, live_in->slot, matches[i], swapped) &&
+            live_in->residency == EBB_SWAPPING_OUT)
+            ebb_arena_start(arena, live_in->slot, EBB_OUT);
     }
 }
 
 const char *ebb_attach(ebb_arena *arena, int thread, bool first_step) {
-    ebb_heap_block **matches = EBB_NEW(ebb_heap_block *, arena->script->live_in_count);
-    const char *refusal = NULL;
+    ebb_heap_block **matches = EBB_NEW(ebb_heap_block *, arena->plan->live_in_count);
+    const char *failure = NULL;
     if (!match_all(arena, thread, first_step, matches)) {
-        refusal = "the blocks that outlive a step are not the plan's; is it for another model?";
+        failure = "the blocks that outlive a step are not the plan's; is it for another model?";
     } else if (!ebb_arena_open(arena)) {
-        refusal = "there were no free addresses for the arena";
+        failure = "there were no free addresses for the arena";
     } else {
         adopt_all(arena, matches, true); /* first, since it frees frames */
         adopt_all(arena, matches, false);
     }
     free(matches);
-    return refusal;
+    return failure;
 }

@@ -1,7 +1,8 @@
-/* What the runtime needs of a device. It reserves one range of addresses, whose pages are mapped
- * onto numbered frames of fast memory. Each page also has a place of its own in slow memory.
+/* The interface between the runtime and a kind of memory (host or GPU). A backend reserves one
+ * address range, whose pages are mapped onto numbered frames of fast memory. Each page also has its
+ * own place in slow memory.
  *
- * Calls come one at a time. A call that fails has said why, and has lost nothing. */
+ * Calls are serialized. A call that fails has logged the cause and lost no data. */
 #ifndef EBB_LIB_RUNTIME_BACKEND_H
 #define EBB_LIB_RUNTIME_BACKEND_H
 
@@ -22,29 +23,32 @@ struct ebb_backend {
     char *base;
     uint64_t reserved_bytes, page_bytes, alignment_bytes; /* the last two are powers of two */
 
-    /* Whether mapping is cheap. If so, a planned copy takes the addresses along, so that an access
-     * which we miss is still right, and a frame has one address at a time, so that it is counted
-     * once as resident. If not, a window stays on its frames, and a steady step maps nothing. */
+    /* Whether mapping is cheap. If so, a planned copy also remaps the addresses, so an unreported
+     * access is still correct, and a frame has one address at a time, so it counts once as
+     * resident. If not, a swapped block's addresses stay on its frames, and a steady step maps
+     * nothing. */
     bool remaps;
 
-    /* Frames come into being when first mapped. A frame may be mapped at several addresses. */
+    /* A frame is allocated when first mapped. It may be mapped at several addresses. */
     bool (*map)(ebb_backend *self, ebb_pages pages);
     void (*unmap)(ebb_backend *self, uint32_t first, uint32_t count);
 
-    /* Copies between the frames and slow memory, and maps the addresses onto the destination. It
-     * has ended on return, and is safe against any access, before or meanwhile. */
-    bool (*move)(ebb_backend *self, ebb_direction way, ebb_pages pages);
+    /* Copies between the frames and slow memory, and maps the addresses onto the destination.
+     * Synchronous, and safe against any earlier or concurrent access. */
+    bool (*move)(ebb_backend *self, ebb_direction direction, ebb_pages pages);
 
-    /* A planned copy: it begins after the work so far, and is first in, first out each way. Work
-     * that comes after `await` comes after the copy. The frames are borrowed until then. */
-    ebb_copy *(*start)(ebb_backend *self, ebb_direction way, ebb_pages pages);
+    /* An asynchronous copy. It is ordered after all work so far, and is FIFO in each direction.
+     * Work submitted after `await` is ordered after the copy. The frames are borrowed until
+     * then. */
+    ebb_copy *(*start)(ebb_backend *self, ebb_direction direction, ebb_pages pages);
     bool (*await)(ebb_backend *self, ebb_copy *copy);
 
-    /* Only without `remaps`: waits for its users, and maps an absent window onto its copy. */
+    /* Only without `remaps`: waits for a swapped block's users, and maps its addresses onto slow
+     * memory. */
     void (*expose)(ebb_backend *self, uint32_t first, uint32_t count);
 
-    /* Optional: whether work that may never end is using the page or its frame, so that moving it
-     * would hang. Unmapping such a page is put off until the work has ended. */
+    /* Optional: whether work that may never finish is using the page or its frame, so that moving
+     * it would hang. Unmapping such a page is deferred until the work finishes. */
     bool (*is_busy)(ebb_backend *self, uint32_t page);
 };
 

@@ -1,213 +1,220 @@
 #include "lib/runtime/executor.h"
 
-/* A request may take a larger slot, as in a short batch; but not one this many times its size. */
+/* An allocation may use a larger slot, as in a short batch, up to this many times its size. */
 enum { MAX_SHRINK = 256 };
 
-/* So many slight ops in a row may fail to come, as when the recorded step logged its loss. */
+/* This many consecutive ops on small blocks may be missing, as when the recorded step logged its
+ * loss. */
 enum { MAX_SKIPPED_OPS = 32 };
 
-/* And so many of any but the trunk, as when it built a mask that this batch does not need. */
-enum { MAX_SOUGHT_OPS = 256 };
+/* When seeking, this many ops that use no persistent block may be missing, as when the recorded
+ * step built a mask that this batch does not need. */
+enum { MAX_SEEK_OPS = 256 };
 
-void ebb_executor_init(ebb_executor *f, const ebb_compiled_plan *script, ebb_pager *pager,
+void ebb_executor_init(ebb_executor *e, const ebb_compiled_plan *plan, ebb_pager *pager,
                        ebb_heap *heap) {
-    *f = (ebb_executor){.cues = ebb_compiled_instrs(script)};
-    ebb_arena_init(&f->arena, script, pager, heap);
+    *e = (ebb_executor){.instrs = ebb_compiled_instrs(plan)};
+    ebb_arena_init(&e->arena, plan, pager, heap);
 }
 
-void ebb_executor_free(ebb_executor *f) {
-    ebb_arena_free(&f->arena);
-    free(f->overdue.at);
-    free(f->pinned.at);
+void ebb_executor_free(ebb_executor *e) {
+    ebb_arena_free(&e->arena);
+    free(e->late_free.at);
+    free(e->pinned.at);
 }
 
-void ebb_executor_rewind(ebb_executor *f) {
-    f->next = f->cues;
-    f->overdue.count = f->pinned.count = 0;
-    f->in_op = false;
-    f->mismatch = NULL;
+void ebb_executor_rewind(ebb_executor *e) {
+    e->next = e->instrs;
+    e->late_free.count = e->pinned.count = 0;
+    e->in_op = false;
+    e->mismatch = NULL;
 }
 
-static bool is_blocked(const ebb_executor *f, uint32_t slot) {
-    EBB_EACH (other, f->overdue)
-        if (ebb_arena_overlap(&f->arena, slot, *other))
+static bool is_blocked(const ebb_executor *e, uint32_t slot) {
+    EBB_EACH (other, e->late_free)
+        if (ebb_arena_overlap(&e->arena, slot, *other))
             return true;
     return false;
 }
 
-static void swap(ebb_executor *f, const ebb_plan_instr *cue) {
-    const ebb_slot *slot = &f->arena.slots[cue->slot];
-    ebb_direction way = cue->kind <= EBB_INSTR_OUT_WAIT ? EBB_OUT : EBB_IN;
-    bool waits = cue->kind == EBB_INSTR_OUT_WAIT || cue->kind == EBB_INSTR_IN_WAIT;
-    if (slot->presence == EBB_SLOT_EMPTY || slot->overdue)
+static void swap(ebb_executor *e, const ebb_plan_instr *instr) {
+    const ebb_slot *slot = &e->arena.slots[instr->slot];
+    ebb_direction direction = instr->kind <= EBB_INSTR_OUT_WAIT ? EBB_OUT : EBB_IN;
+    bool waits = instr->kind == EBB_INSTR_OUT_WAIT || instr->kind == EBB_INSTR_IN_WAIT;
+    if (slot->residency == EBB_SLOT_EMPTY || slot->late_free)
         return;
     int64_t began_ns = ebb_now_ns();
-    if (slot->anchored)
-        f->mismatch = EBB_NO_SWAP_MISMATCH;
-    else if (way == EBB_OUT && slot->pinned)
-        f->mismatch = "another thread was using a block that was due to leave";
-    else if (way == EBB_IN && slot->presence == EBB_SWAPPED && is_blocked(f, cue->slot))
-        f->mismatch = "a block lived longer than planned";
-    else if (!ebb_arena_start(&f->arena, cue->slot, way) ||
-             (waits && !ebb_arena_await(&f->arena, cue->slot)))
-        f->mismatch = "a swap could not be done";
-    f->stall_ns += ebb_now_ns() - began_ns;
+    if (slot->no_swap)
+        e->mismatch = EBB_NO_SWAP_MISMATCH;
+    else if (direction == EBB_OUT && slot->pinned)
+        e->mismatch = "another thread was using a block that was due to leave";
+    else if (direction == EBB_IN && slot->residency == EBB_SWAPPED && is_blocked(e, instr->slot))
+        e->mismatch = "a block lived longer than planned";
+    else if (!ebb_arena_start(&e->arena, instr->slot, direction) ||
+             (waits && !ebb_arena_await(&e->arena, instr->slot)))
+        e->mismatch = "a swap could not be done";
+    e->stall_ns += ebb_now_ns() - began_ns;
 }
 
-/* Acts on the cues ahead of `matched`, and passes it. Allocations that never came are skipped. */
-static inline bool advance(ebb_executor *f, const ebb_plan_instr *matched) {
-    for (const ebb_plan_instr *cue = f->next; cue < matched; cue++) {
-        if (cue->kind == EBB_INSTR_FREE) {
-            ebb_slot *slot = &f->arena.slots[cue->slot];
-            if (slot->presence != EBB_SLOT_EMPTY && !slot->overdue) {
-                slot->overdue = true;
-                EBB_PUSH(f->overdue, cue->slot);
+/* Runs the instructions before `matched`, and moves past it. Allocations that did not happen are
+ * skipped. */
+static inline bool advance(ebb_executor *e, const ebb_plan_instr *matched) {
+    for (const ebb_plan_instr *instr = e->next; instr < matched; instr++) {
+        if (instr->kind == EBB_INSTR_FREE) {
+            ebb_slot *slot = &e->arena.slots[instr->slot];
+            if (slot->residency != EBB_SLOT_EMPTY && !slot->late_free) {
+                slot->late_free = true;
+                EBB_PUSH(e->late_free, instr->slot);
             }
-        } else if (cue->kind < EBB_INSTR_ALLOC) {
-            swap(f, cue);
-            if (f->mismatch)
+        } else if (instr->kind < EBB_INSTR_ALLOC) {
+            swap(e, instr);
+            if (e->mismatch)
                 return false;
         }
     }
-    f->next = matched + 1 == f->cues + f->arena.script->instr_count ? f->cues : matched + 1;
-    if (f->next->kind <= EBB_INSTR_ALLOC && f->next->slot != EBB_NONE)
-        __builtin_prefetch(&f->arena.slots[f->next->slot], 1);
+    e->next = matched + 1 == e->instrs + e->arena.plan->instr_count ? e->instrs : matched + 1;
+    if (e->next->kind <= EBB_INSTR_ALLOC && e->next->slot != EBB_NONE)
+        __builtin_prefetch(&e->arena.slots[e->next->slot], 1);
     return true;
 }
 
-/* The last cue is a step's end, which no search passes. */
-static const ebb_plan_instr *first_from(const ebb_plan_instr *cue, ebb_instr_kind least) {
-    while (cue->kind < least)
-        cue++;
-    return cue;
+/* The last instruction ends a step, so every search stops there. */
+static const ebb_plan_instr *first_from(const ebb_plan_instr *instr, ebb_instr_kind least) {
+    while (instr->kind < least)
+        instr++;
+    return instr;
 }
 
-static bool suits(const ebb_plan_instr *cue, ebb_instr_kind kind, uint64_t value) {
-    if (cue->kind != kind || kind != EBB_INSTR_ALLOC)
-        return cue->kind == kind && cue->value == value;
-    return value <= cue->value && value >= cue->value / MAX_SHRINK;
+static bool matches(const ebb_plan_instr *instr, ebb_instr_kind kind, uint64_t value) {
+    if (instr->kind != kind || kind != EBB_INSTR_ALLOC)
+        return instr->kind == kind && instr->value == value;
+    return value <= instr->value && value >= instr->value / MAX_SHRINK;
 }
 
-/* The next cue for an event, looking past some ops no heavier than `skipped`; or NULL. */
-static inline const ebb_plan_instr *find(const ebb_executor *f, ebb_instr_kind kind, uint64_t value,
+/* The next instruction that matches an event, skipping at most `skips` ops of class `skipped` or
+ * lower; or NULL. */
+static inline const ebb_plan_instr *find(const ebb_executor *e, ebb_instr_kind kind, uint64_t value,
                                          int skips, ebb_op_class skipped) {
     ebb_instr_kind least = EBB_MIN(kind, EBB_INSTR_OP);
-    const ebb_plan_instr *cue = first_from(f->next, least);
-    for (; !suits(cue, kind, value); skips--) {
-        if (!skips || cue->kind != EBB_INSTR_OP || cue->slot > skipped)
+    const ebb_plan_instr *instr = first_from(e->next, least);
+    for (; !matches(instr, kind, value); skips--) {
+        if (!skips || instr->kind != EBB_INSTR_OP || instr->slot > skipped)
             return NULL;
-        cue = first_from(cue, EBB_INSTR_OP_END);
-        cue = first_from(cue + (cue->kind == EBB_INSTR_OP_END), least);
+        instr = first_from(instr, EBB_INSTR_OP_END);
+        instr = first_from(instr + (instr->kind == EBB_INSTR_OP_END), least);
     }
-    return cue;
+    return instr;
 }
 
-static inline uint32_t take_slot(ebb_executor *f, const ebb_plan_instr *cue, uint64_t size_bytes,
-                                 uint64_t birth, bool *foreseen) {
-    if (!cue || !advance(f, cue))
+static inline uint32_t occupy_slot(ebb_executor *e, const ebb_plan_instr *instr,
+                                   uint64_t size_bytes, uint64_t alloc_order, bool *expected) {
+    if (!instr || !advance(e, instr))
         return EBB_NONE;
-    *foreseen = cue->slot == EBB_NONE;
-    if (*foreseen || is_blocked(f, cue->slot))
+    *expected = instr->slot == EBB_NONE;
+    if (*expected || is_blocked(e, instr->slot))
         return EBB_NONE;
-    ebb_slot *slot = &f->arena.slots[cue->slot];
-    if (!ebb_arena_is_ready(&f->arena, cue->slot) && !ebb_arena_map_slot(&f->arena, cue->slot)) {
-        f->mismatch = "the arena did not fit beside the other blocks";
+    ebb_slot *slot = &e->arena.slots[instr->slot];
+    if (!ebb_arena_is_ready(&e->arena, instr->slot) &&
+        !ebb_arena_map_slot(&e->arena, instr->slot)) {
+        e->mismatch = "the arena did not fit beside the other blocks";
         return EBB_NONE;
     }
-    slot->presence = EBB_RESIDENT;
+    slot->residency = EBB_RESIDENT;
     slot->size_bytes = size_bytes;
-    slot->birth = birth;
-    slot->anchored = false;
-    ebb_map_put(&f->arena.occupants, slot->offset_bytes, cue->slot);
-    return cue->slot;
+    slot->alloc_order = alloc_order;
+    slot->no_swap = false;
+    ebb_map_put(&e->arena.slot_by_offset, slot->offset_bytes, instr->slot);
+    return instr->slot;
 }
 
-uint32_t ebb_executor_alloc(ebb_executor *f, uint64_t size_bytes, uint64_t birth, bool *foreseen) {
-    int skips = size_bytes >= f->arena.script->page_bytes ? MAX_SKIPPED_OPS : 0;
-    const ebb_plan_instr *cue = find(f, EBB_INSTR_ALLOC, size_bytes, skips, EBB_OP_SMALL);
-    return take_slot(f, cue, size_bytes, birth, foreseen);
+uint32_t ebb_executor_alloc(ebb_executor *e, uint64_t size_bytes, uint64_t alloc_order,
+                            bool *expected) {
+    int skips = size_bytes >= e->arena.plan->page_bytes ? MAX_SKIPPED_OPS : 0;
+    const ebb_plan_instr *instr = find(e, EBB_INSTR_ALLOC, size_bytes, skips, EBB_OP_SMALL);
+    return occupy_slot(e, instr, size_bytes, alloc_order, expected);
 }
 
-uint32_t ebb_executor_seek_alloc(ebb_executor *f, uint64_t size_bytes, uint64_t birth,
-                                 bool *foreseen) {
-    for (const ebb_plan_instr *cue = f->next; cue->kind < EBB_INSTR_OP; cue++)
-        if (suits(cue, EBB_INSTR_ALLOC, size_bytes))
-            return take_slot(f, cue, size_bytes, birth, foreseen);
+uint32_t ebb_executor_seek_alloc(ebb_executor *e, uint64_t size_bytes, uint64_t alloc_order,
+                                 bool *expected) {
+    for (const ebb_plan_instr *instr = e->next; instr->kind < EBB_INSTR_OP; instr++)
+        if (matches(instr, EBB_INSTR_ALLOC, size_bytes))
+            return occupy_slot(e, instr, size_bytes, alloc_order, expected);
     return EBB_NONE;
 }
 
-bool ebb_executor_release(ebb_executor *f, uint64_t offset_bytes) {
-    uint32_t index = ebb_map_take(&f->arena.occupants, offset_bytes);
+bool ebb_executor_release(ebb_executor *e, uint64_t offset_bytes) {
+    uint32_t index = ebb_map_take(&e->arena.slot_by_offset, offset_bytes);
     if (index == EBB_NONE)
         return false;
-    ebb_slot *slot = &f->arena.slots[index];
-    /* It may be due back only for a slight op that has not come. */
-    for (int skips = MAX_SKIPPED_OPS; slot->presence != EBB_RESIDENT && skips && !f->in_op;
+    ebb_slot *slot = &e->arena.slots[index];
+    /* Its swap-in may be scheduled for a small op that did not run. */
+    for (int skips = MAX_SKIPPED_OPS; slot->residency != EBB_RESIDENT && skips && !e->in_op;
          skips--) {
-        const ebb_plan_instr *op = first_from(f->next, EBB_INSTR_OP),
+        const ebb_plan_instr *op = first_from(e->next, EBB_INSTR_OP),
                              *end = first_from(op, EBB_INSTR_OP_END);
         if (op->kind != EBB_INSTR_OP || op->slot != EBB_OP_SMALL || end->kind != EBB_INSTR_OP_END)
             break;
-        if (!advance(f, end))
+        if (!advance(e, end))
             return false;
     }
-    if (slot->presence != EBB_RESIDENT) {
-        f->mismatch = "a block was freed while it was away";
+    if (slot->residency != EBB_RESIDENT) {
+        e->mismatch = "a block was freed while it was away";
         return false;
     }
-    for (size_t i = 0; slot->overdue; i++)
-        if (f->overdue.at[i] == index) {
-            f->overdue.at[i] = f->overdue.at[--f->overdue.count];
-            slot->overdue = false;
+    for (size_t i = 0; slot->late_free; i++)
+        if (e->late_free.at[i] == index) {
+            e->late_free.at[i] = e->late_free.at[--e->late_free.count];
+            slot->late_free = false;
         }
-    slot->presence = EBB_SLOT_EMPTY;
+    slot->residency = EBB_SLOT_EMPTY;
     if (slot->frames)
-        ebb_arena_release_window(&f->arena, index);
+        ebb_arena_release_window(&e->arena, index);
     return true;
 }
 
-static inline bool enter_op(ebb_executor *f, uint64_t name_hash, int skips, ebb_op_class skipped) {
-    const ebb_plan_instr *cue = f->in_op ? NULL : find(f, EBB_INSTR_OP, name_hash, skips, skipped);
-    if (!cue)
+static inline bool enter_op(ebb_executor *e, uint64_t name_hash, int skips, ebb_op_class skipped) {
+    const ebb_plan_instr *instr =
+        e->in_op ? NULL : find(e, EBB_INSTR_OP, name_hash, skips, skipped);
+    if (!instr)
         return false;
-    return f->in_op = advance(f, cue);
+    return e->in_op = advance(e, instr);
 }
 
-bool ebb_executor_op_begin(ebb_executor *f, uint64_t name_hash) {
-    return enter_op(f, name_hash, MAX_SKIPPED_OPS, EBB_OP_SMALL);
+bool ebb_executor_op_begin(ebb_executor *e, uint64_t name_hash) {
+    return enter_op(e, name_hash, MAX_SKIPPED_OPS, EBB_OP_SMALL);
 }
 
-bool ebb_executor_seek_op(ebb_executor *f, uint64_t name_hash) {
-    return enter_op(f, name_hash, MAX_SOUGHT_OPS, EBB_OP_TRANSIENT);
+bool ebb_executor_seek_op(ebb_executor *e, uint64_t name_hash) {
+    return enter_op(e, name_hash, MAX_SEEK_OPS, EBB_OP_TRANSIENT);
 }
 
-void ebb_executor_op_end(ebb_executor *f) {
-    const ebb_plan_instr *cue = first_from(f->next, EBB_INSTR_OP);
-    f->in_op = false;
-    if (cue->kind == EBB_INSTR_OP_END)
-        advance(f, cue);
+void ebb_executor_op_end(ebb_executor *e) {
+    const ebb_plan_instr *instr = first_from(e->next, EBB_INSTR_OP);
+    e->in_op = false;
+    if (instr->kind == EBB_INSTR_OP_END)
+        advance(e, instr);
     else
-        f->mismatch = "an op ended sooner than planned";
+        e->mismatch = "an op ended sooner than planned";
 }
 
-void ebb_executor_access(ebb_executor *f, uint32_t index, bool matched) {
-    ebb_slot *slot = &f->arena.slots[index];
-    if (ebb_executor_is_swapped(f, index)) {
-        f->mismatch = "an op used a block that the plan had sent away";
+void ebb_executor_access(ebb_executor *e, uint32_t index, bool matched) {
+    ebb_slot *slot = &e->arena.slots[index];
+    if (ebb_executor_is_swapped(e, index)) {
+        e->mismatch = "an op used a block that the plan had sent away";
     } else if (!matched && !slot->pinned) {
         slot->pinned = true;
-        EBB_PUSH(f->pinned, index);
+        EBB_PUSH(e->pinned, index);
     }
 }
 
-void ebb_executor_unpin(ebb_executor *f) {
-    EBB_EACH (index, f->pinned)
-        f->arena.slots[*index].pinned = false;
-    f->pinned.count = 0;
+void ebb_executor_unpin(ebb_executor *e) {
+    EBB_EACH (index, e->pinned)
+        e->arena.slots[*index].pinned = false;
+    e->pinned.count = 0;
 }
 
-bool ebb_executor_step(ebb_executor *f, bool marked) {
-    const ebb_plan_instr *cue =
-        find(f, EBB_INSTR_STEP, 0, marked ? MAX_SKIPPED_OPS : 0, EBB_OP_SMALL);
-    return cue && advance(f, cue);
+bool ebb_executor_step(ebb_executor *e, bool marked) {
+    const ebb_plan_instr *instr =
+        find(e, EBB_INSTR_STEP, 0, marked ? MAX_SKIPPED_OPS : 0, EBB_OP_SMALL);
+    return instr && advance(e, instr);
 }

@@ -1,8 +1,9 @@
-/* Following a script: matching what the program does with its cues, and acting on those between.
+/* Executes a compiled plan: matches the program's allocations and ops with the plan's instructions,
+ * and runs the swap instructions between them.
  *
- * The plan is valid, so slots cannot collide while cues are taken in order and blocks die in time.
- * A block that does not is listed as overdue, and nothing that overlaps it is filled. Whatever
- * cannot be done safely is refused, and the caller leaves the plan. */
+ * The plan is validated, so slots cannot collide as long as instructions run in order and blocks
+ * are freed on time. A block that is freed late is listed, and no slot that overlaps it is used.
+ * Anything that cannot be done safely sets `mismatch`, and the caller falls back to paging. */
 #ifndef EBB_LIB_RUNTIME_EXECUTOR_H
 #define EBB_LIB_RUNTIME_EXECUTOR_H
 
@@ -13,47 +14,49 @@
 
 typedef struct {
     ebb_arena arena;
-    const ebb_plan_instr *cues, *next;
-    EBB_VEC(uint32_t) overdue, pinned; /* slots */
-    bool in_op;                        /* a matched op is open */
+    const ebb_plan_instr *instrs, *next;
+    EBB_VEC(uint32_t) late_free, pinned; /* slots */
+    bool in_op;                          /* a matched op is open */
     int64_t stall_ns;
-    const char *mismatch; /* set when the plan must be left */
+    const char *mismatch; /* why the plan cannot continue, or NULL */
 } ebb_executor;
 
-void ebb_executor_init(ebb_executor *f, const ebb_compiled_plan *script, ebb_pager *pager,
+void ebb_executor_init(ebb_executor *e, const ebb_compiled_plan *plan, ebb_pager *pager,
                        ebb_heap *heap);
-void ebb_executor_free(ebb_executor *f);
-void ebb_executor_rewind(ebb_executor *f); /* after joining */
+void ebb_executor_free(ebb_executor *e);
+void ebb_executor_rewind(ebb_executor *e); /* after attaching */
 
-/* The slot that the request now occupies. Else EBB_NONE, and `foreseen` says whether the plan
- * itself sends it to the heap. */
-uint32_t ebb_executor_alloc(ebb_executor *f, uint64_t size_bytes, uint64_t birth, bool *foreseen);
+/* Returns the allocation's slot. Else EBB_NONE, and `expected` says whether the plan itself puts it
+ * in the heap. */
+uint32_t ebb_executor_alloc(ebb_executor *e, uint64_t size_bytes, uint64_t alloc_order,
+                            bool *expected);
 
-/* False if the block has no slot, or cannot give it up. */
-bool ebb_executor_release(ebb_executor *f, uint64_t offset_bytes);
+/* Frees a block. False if it has no slot, or cannot release it. */
+bool ebb_executor_release(ebb_executor *e, uint64_t offset_bytes);
 
 /* Whether the op is the plan's next. If so, end it with ebb_executor_op_end. */
-bool ebb_executor_op_begin(ebb_executor *f, uint64_t name_hash);
-void ebb_executor_op_end(ebb_executor *f);
+bool ebb_executor_op_begin(ebb_executor *e, uint64_t name_hash);
+void ebb_executor_op_end(ebb_executor *e);
 
-/* Last resorts, for a step that has left something out. The first is for an open op that has pinned
- * its blocks as a stray; the second looks among all that the matched op has yet to allocate. */
-bool ebb_executor_seek_op(ebb_executor *f, uint64_t name_hash);
-uint32_t ebb_executor_seek_alloc(ebb_executor *f, uint64_t size_bytes, uint64_t birth,
-                                 bool *foreseen);
+/* Resynchronize with a step that has skipped something, when the plan would otherwise be detached.
+ * The first searches further ahead for an open, unmatched op. The second searches all the
+ * allocations that the matched op has yet to make. */
+bool ebb_executor_seek_op(ebb_executor *e, uint64_t name_hash);
+uint32_t ebb_executor_seek_alloc(ebb_executor *e, uint64_t size_bytes, uint64_t alloc_order,
+                                 bool *expected);
 
-static inline bool ebb_executor_is_swapped(const ebb_executor *f, uint32_t slot) {
-    return f->arena.slots[slot].presence != EBB_RESIDENT &&
-           f->arena.slots[slot].presence != EBB_SLOT_EMPTY;
+static inline bool ebb_executor_is_swapped(const ebb_executor *e, uint32_t slot) {
+    return e->arena.slots[slot].residency != EBB_RESIDENT &&
+           e->arena.slots[slot].residency != EBB_SLOT_EMPTY;
 }
 
-/* The gate: an op names a slot's window. One that the plan does not know pins it until
+/* Call when an op accesses a slot's window. An op that is not in the plan pins the slot until
  * ebb_executor_unpin. */
-void ebb_executor_access(ebb_executor *f, uint32_t index, bool matched);
-void ebb_executor_unpin(ebb_executor *f);
+void ebb_executor_access(ebb_executor *e, uint32_t index, bool matched);
+void ebb_executor_unpin(ebb_executor *e);
 
-/* Passes the end of a step, if no op is due before it; if the program marked it, none but
- * slight ones. */
-bool ebb_executor_step(ebb_executor *f, bool marked);
+/* Advances past the end of a step. False if a planned op has not run yet; if the program marked the
+ * step, ops on small blocks may be missing. */
+bool ebb_executor_step(ebb_executor *e, bool marked);
 
 #endif

@@ -2,10 +2,10 @@
 
 #include "protocol/planner_ipc.h"
 
-void ebb_heap_init(ebb_heap *heap, const ebb_compiled_plan *script, uint64_t reserved_bytes,
+void ebb_heap_init(ebb_heap *heap, const ebb_compiled_plan *plan, uint64_t reserved_bytes,
                    uint64_t page_bytes, uint64_t alignment_bytes) {
     *heap = (ebb_heap){NULL, page_bytes, alignment_bytes,
-                       .packed_bytes = script && !script->workers ? script->packed_bytes : 0};
+                       .packed_bytes = plan && !plan->workers ? plan->packed_bytes : 0};
     uint64_t bottom = ebb_round_up(heap->packed_bytes, page_bytes);
     ebb_free_ranges_add(&heap->gaps, bottom, reserved_bytes - bottom);
 }
@@ -18,17 +18,17 @@ static ebb_size_class *class_for(ebb_heap *heap, uint64_t size_bytes) {
     return &heap->classes.at[ebb_map_get(&heap->class_of_size, size_bytes)];
 }
 
-void ebb_heap_set_plan(ebb_heap *heap, const ebb_compiled_plan *script) {
-    heap->script = script;
-    EBB_EACH (alike, heap->classes)
-        *alike = (ebb_size_class){.made = alike->made};
-    EBB_EACH_COMPILED_VARIANT (part, script)
-        for (uint32_t i = 0; i < part->live_in_count; i++) {
-            const ebb_live_in_block *survivor = &ebb_compiled_live_ins(part)[i];
-            ebb_size_class *alike = class_for(heap, survivor->size_bytes);
-            alike->whole_pages |= survivor->whole_pages;
-            if (part == script && !alike->survivor_count++)
-                alike->first_survivor = i;
+void ebb_heap_set_plan(ebb_heap *heap, const ebb_compiled_plan *plan) {
+    heap->plan = plan;
+    EBB_EACH (size_class, heap->classes)
+        *size_class = (ebb_size_class){.allocated = size_class->allocated};
+    EBB_EACH_COMPILED_VARIANT (variant, plan)
+        for (uint32_t i = 0; i < variant->live_in_count; i++) {
+            const ebb_live_in_block *live_in = &ebb_compiled_live_ins(variant)[i];
+            ebb_size_class *size_class = class_for(heap, live_in->size_bytes);
+            size_class->whole_pages |= live_in->whole_pages;
+            if (variant == plan && !size_class->live_in_count++)
+                size_class->first_live_in = i;
         }
 }
 
@@ -72,34 +72,35 @@ bool ebb_heap_expects_swap(const ebb_heap *heap, uint64_t size_bytes) {
     return index != EBB_NONE && heap->classes.at[index].whole_pages;
 }
 
-static int by_ordinal(const void *ordinal, const void *survivor) {
-    return EBB_COMPARE(*(const uint32_t *)ordinal, ((const ebb_live_in_block *)survivor)->ordinal);
+static int by_ordinal(const void *ordinal, const void *live_in) {
+    return EBB_COMPARE(*(const uint32_t *)ordinal, ((const ebb_live_in_block *)live_in)->ordinal);
 }
 
-ebb_heap_block *ebb_heap_alloc(ebb_heap *heap, uint64_t size_bytes, uint64_t birth) {
-    ebb_heap_block block = {.size_bytes = size_bytes, .birth = birth, .ordinal = EBB_NONE};
+ebb_heap_block *ebb_heap_alloc(ebb_heap *heap, uint64_t size_bytes, uint64_t alloc_order) {
+    ebb_heap_block block = {
+        .size_bytes = size_bytes, .alloc_order = alloc_order, .ordinal = EBB_NONE};
     uint64_t unit = heap->alignment_bytes;
-    bool kept = false;
+    bool persistent = false;
     uint32_t index = ebb_map_get(&heap->class_of_size, size_bytes);
     if (index != EBB_NONE) {
-        ebb_size_class *alike = &heap->classes.at[index];
-        block.ordinal = alike->made;
-        alike->made += alike->made < EBB_NONE - 1;
-        if (alike->whole_pages)
+        ebb_size_class *size_class = &heap->classes.at[index];
+        block.ordinal = size_class->allocated;
+        size_class->allocated += size_class->allocated < EBB_NONE - 1;
+        if (size_class->whole_pages)
             unit = heap->page_bytes;
-        else if (alike->survivor_count)
-            kept =
-                bsearch(&block.ordinal, &ebb_compiled_live_ins(heap->script)[alike->first_survivor],
-                        alike->survivor_count, sizeof(ebb_live_in_block), by_ordinal);
+        else if (size_class->live_in_count)
+            persistent = bsearch(&block.ordinal,
+                                 &ebb_compiled_live_ins(heap->plan)[size_class->first_live_in],
+                                 size_class->live_in_count, sizeof(ebb_live_in_block), by_ordinal);
     }
     if (heap->plans_late) {
         block.ordinal = EBB_NONE; /* it has not been counted from the start */
         unit = ebb_gets_whole_pages(size_bytes, heap->page_bytes) ? heap->page_bytes : unit;
     }
     block.held_bytes = ebb_round_up(size_bytes, unit);
-    if (kept && heap->kept_bytes + block.held_bytes <= heap->packed_bytes) {
-        block.offset_bytes = heap->kept_bytes;
-        heap->kept_bytes += block.held_bytes;
+    if (persistent && heap->packed_used_bytes + block.held_bytes <= heap->packed_bytes) {
+        block.offset_bytes = heap->packed_used_bytes;
+        heap->packed_used_bytes += block.held_bytes;
     } else if (!ebb_free_ranges_take_best_fit(&heap->gaps, block.held_bytes, unit,
                                               &block.offset_bytes)) {
         return NULL;

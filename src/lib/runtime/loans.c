@@ -8,7 +8,7 @@ static ebb_worker *window_owner(const ebb_runtime *r, uint32_t page) {
         return NULL;
     EBB_EACH (w, r->workers)
         if ((*w)->on_plan &&
-            ebb_arena_contains(&(*w)->follower.arena, (uint64_t)page << r->pager.page_shift))
+            ebb_arena_contains(&(*w)->executor.arena, (uint64_t)page << r->pager.page_shift))
             return *w;
     return NULL;
 }
@@ -16,21 +16,21 @@ static ebb_worker *window_owner(const ebb_runtime *r, uint32_t page) {
 void ebb_loans_begin(ebb_runtime *r, ebb_page_range range, bool to_call) {
     for (uint32_t page = range.first; page < range.end; page++) {
         ebb_worker *w = window_owner(r, page);
-        if (w && !ebb_arena_await(&w->follower.arena, r->pager.pages.at[page].slot))
+        if (w && !ebb_arena_await(&w->executor.arena, r->pager.pages.at[page].slot))
             ebb_worker_detach(r, w, "a swap could not be done");
     }
     ebb_pager_lend(&r->pager, range, to_call);
 }
 
 /* Loans may take half of the pool, or all that a plan leaves beside its arena. */
-static bool would_crowd(const ebb_runtime *r, ebb_page_range range) {
+static bool exceeds_loan_limit(const ebb_runtime *r, ebb_page_range range) {
     const ebb_pager *p = &r->pager;
-    uint64_t kept = p->frame_limit / 2, lent = p->lent_frames;
+    uint64_t reserved = p->frame_limit / 2, lent = p->lent_frames;
     if (r->plan && !r->threaded)
-        kept = EBB_MIN(kept, r->plan->arena_bytes >> p->page_shift);
+        reserved = EBB_MIN(reserved, r->plan->arena_bytes >> p->page_shift);
     for (uint32_t page = range.first; page < range.end; page++)
         lent += !p->pages.at[page].loans;
-    return lent + kept > p->frame_limit;
+    return lent + reserved > p->frame_limit;
 }
 
 static bool evict_unlent(ebb_pager *p, ebb_page_range range) {
@@ -46,15 +46,15 @@ static bool evict_unlent(ebb_pager *p, ebb_page_range range) {
     return p->slow_count > slow_before;
 }
 
-/* A plan has room for what is resident while it is followed. Until then, a block that it swaps must
- * not be lent in frames that it counts on. */
+/* An attached plan has room for whatever is resident. Before it is attached, a block that it swaps
+ * must not be lent in frames that it will need. */
 bool ebb_loans_place(ebb_runtime *r, uint64_t offset_bytes, ebb_page_range range) {
     const ebb_heap_block *block = ebb_heap_find(&r->heap, offset_bytes);
     if (!block || ebb_runtime_is_on_plan(r))
         return false;
     ebb_page_range own = ebb_pager_known_range(&r->pager, block->offset_bytes, block->held_bytes);
     range.end = EBB_MIN(range.end, own.end);
-    if (would_crowd(r, range) || ebb_heap_expects_swap(&r->heap, block->size_bytes))
+    if (exceeds_loan_limit(r, range) || ebb_heap_expects_swap(&r->heap, block->size_bytes))
         return evict_unlent(&r->pager, range);
     ebb_pager_fetch(&r->pager, range, false);
     return false;
@@ -67,7 +67,7 @@ static bool is_slow(const ebb_runtime *r, uint32_t page) {
 bool ebb_loans_make_resident(ebb_runtime *r, ebb_page_range range) {
     for (uint32_t page = range.first; page < range.end; page++) {
         ebb_worker *w = window_owner(r, page);
-        if (w && ebb_executor_is_swapped(&w->follower, r->pager.pages.at[page].slot))
+        if (w && ebb_executor_is_swapped(&w->executor, r->pager.pages.at[page].slot))
             ebb_worker_detach(r, w, "a block that the plan had sent away was lent to a device");
     }
     bool resident = true;
@@ -91,10 +91,10 @@ static ebb_extent find_block(const ebb_runtime *r, uint64_t offset_bytes) {
     if (block)
         return (ebb_extent){block->offset_bytes, block->size_bytes};
     EBB_EACH (w, r->workers) {
-        const ebb_arena *arena = &(*w)->follower.arena;
-        for (uint32_t i = 0; (*w)->on_plan && i < arena->script->slot_count; i++) {
+        const ebb_arena *arena = &(*w)->executor.arena;
+        for (uint32_t i = 0; (*w)->on_plan && i < arena->plan->slot_count; i++) {
             const ebb_slot *slot = &arena->slots[i];
-            if (slot->presence != EBB_SLOT_EMPTY &&
+            if (slot->residency != EBB_SLOT_EMPTY &&
                 offset_bytes - slot->offset_bytes < slot->size_bytes)
                 return (ebb_extent){slot->offset_bytes, slot->size_bytes};
         }
@@ -104,16 +104,16 @@ static ebb_extent find_block(const ebb_runtime *r, uint64_t offset_bytes) {
 
 void ebb_loans_begin_until_freed(ebb_runtime *r, uint64_t offset_bytes) {
     ebb_extent block = find_block(r, offset_bytes);
-    if (!block.size_bytes || ebb_map_get(&r->lent_for_life, block.offset_bytes) != EBB_NONE)
+    if (!block.size_bytes || ebb_map_get(&r->lent_until_freed, block.offset_bytes) != EBB_NONE)
         return;
     ebb_page_range range = ebb_pager_range(&r->pager, block.offset_bytes, block.size_bytes);
     ebb_loans_begin(r, range, false);
-    ebb_map_put(&r->lent_for_life, block.offset_bytes, range.end);
+    ebb_map_put(&r->lent_until_freed, block.offset_bytes, range.end);
 }
 
 void ebb_loans_end_at_free(ebb_runtime *r, uint64_t block_offset_bytes) {
     uint32_t first = (uint32_t)(block_offset_bytes >> r->pager.page_shift);
-    uint32_t end = ebb_map_take(&r->lent_for_life, block_offset_bytes);
+    uint32_t end = ebb_map_take(&r->lent_until_freed, block_offset_bytes);
     if (end != EBB_NONE)
         ebb_pager_take_back(&r->pager, (ebb_page_range){first, end}, false);
 }

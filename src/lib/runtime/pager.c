@@ -3,9 +3,9 @@
 #include "lib/recorder/recorder.h"
 
 void ebb_pager_init(ebb_pager *p, ebb_backend *backend, uint64_t limit_bytes,
-                    ebb_run_stats *summary) {
+                    ebb_run_stats *stats) {
     *p = (ebb_pager){backend,
-                     summary,
+                     stats,
                      .coldest = EBB_NONE,
                      .warmest = EBB_NONE,
                      .frame_limit = limit_bytes / backend->page_bytes,
@@ -39,7 +39,7 @@ static void set_frame(ebb_pager *p, uint32_t page, uint32_t frame) {
     p->pages.at[page].frame = frame;
 }
 
-static void unlist(ebb_pager *p, uint32_t index) {
+static void lru_remove(ebb_pager *p, uint32_t index) {
     const ebb_frame *frame = &p->frames.at[index];
     *(frame->colder == EBB_NONE ? &p->coldest : &p->frames.at[frame->colder].warmer) =
         frame->warmer;
@@ -47,8 +47,8 @@ static void unlist(ebb_pager *p, uint32_t index) {
         frame->colder;
 }
 
-static void list_between(ebb_pager *p, uint32_t page, uint32_t colder, uint32_t warmer,
-                         uint64_t epoch) {
+static void lru_insert(ebb_pager *p, uint32_t page, uint32_t colder, uint32_t warmer,
+                       uint64_t epoch) {
     uint32_t index = p->pages.at[page].frame;
     p->frames.at[index] = (ebb_frame){page, colder, warmer, epoch};
     *(colder == EBB_NONE ? &p->coldest : &p->frames.at[colder].warmer) = index;
@@ -58,7 +58,7 @@ static void list_between(ebb_pager *p, uint32_t page, uint32_t colder, uint32_t 
 uint32_t ebb_pager_detach(ebb_pager *p, uint32_t page) {
     uint32_t frame = p->pages.at[page].frame;
     if (is_resident(p, page))
-        unlist(p, frame);
+        lru_remove(p, frame);
     set_frame(p, page, EBB_UNMAPPED);
     p->pages.at[page].users = 0;
     return frame;
@@ -67,7 +67,7 @@ uint32_t ebb_pager_detach(ebb_pager *p, uint32_t page) {
 void ebb_pager_attach(ebb_pager *p, uint32_t page, uint32_t frame) {
     set_frame(p, page, frame);
     if (is_resident(p, page)) /* not pinned, so it goes where eviction will reach it */
-        list_between(p, page, EBB_NONE, p->coldest, 0);
+        lru_insert(p, page, EBB_NONE, p->coldest, 0);
 }
 
 void ebb_pager_free_frame(ebb_pager *p, uint32_t frame) {
@@ -80,7 +80,7 @@ void ebb_pager_use(ebb_pager *p, ebb_page_range range) {
 }
 
 void ebb_pager_release(ebb_pager *p, ebb_page_range range) {
-    uint32_t dropped = 0; /* slow pages just before this one, which nothing needs now */
+    uint32_t dropped = 0; /* unused slow pages just before this one */
     for (uint32_t page = range.first; page <= range.end; page++) {
         ebb_page *entry = page < range.end ? &p->pages.at[page] : NULL;
         if (entry && --entry->users == 0 && entry->frame == EBB_SLOW) {
@@ -105,8 +105,8 @@ bool ebb_pager_pin(ebb_pager *p, ebb_page_range range) {
         if (!is_resident(p, page)) {
             all = false;
         } else if (p->frames.at[p->pages.at[page].frame].epoch != p->epoch) {
-            unlist(p, p->pages.at[page].frame);
-            list_between(p, page, p->warmest, EBB_NONE, p->epoch);
+            lru_remove(p, p->pages.at[page].frame);
+            lru_insert(p, page, p->warmest, EBB_NONE, p->epoch);
         }
     }
     return all;
@@ -161,10 +161,10 @@ static bool evict_run(ebb_pager *p, uint32_t first, uint32_t count) {
     else
         p->backend->unmap(p->backend, first, count);
     for (uint32_t i = count; moved && i-- > 0;) {
-        unlist(p, frames[i]);
+        lru_remove(p, frames[i]);
         ebb_pager_free_frame(p, frames[i]);
         set_frame(p, first + i, used ? EBB_SLOW : EBB_UNMAPPED);
-        p->summary->paged_bytes += used ? p->backend->page_bytes : 0;
+        p->stats->paged_bytes += used ? p->backend->page_bytes : 0;
     }
     free(frames);
     return moved;
@@ -217,7 +217,7 @@ static void add_frames(ebb_pager *p, size_t wanted) {
         ebb_pager_free_frame(p, (uint32_t)p->frames.count);
         EBB_PUSH(p->frames, {0});
     }
-    p->summary->peak_bytes = p->frames.count * p->backend->page_bytes;
+    p->stats->peak_bytes = p->frames.count * p->backend->page_bytes;
 }
 
 bool ebb_pager_alloc_frames(ebb_pager *p, uint32_t count, uint32_t *frames, bool grow) {
@@ -249,14 +249,14 @@ static bool fetch_run(ebb_pager *p, uint32_t first, uint32_t count, bool grow) {
             continue;
         }
         set_frame(p, first + i, frames[i]);
-        list_between(p, first + i, p->warmest, EBB_NONE, p->epoch);
-        p->summary->paged_bytes += slow ? p->backend->page_bytes : 0;
+        lru_insert(p, first + i, p->warmest, EBB_NONE, p->epoch);
+        p->stats->paged_bytes += slow ? p->backend->page_bytes : 0;
     }
     free(frames);
     return mapped;
 }
 
-static bool stays_away(const ebb_pager *p, uint32_t page, bool moves_lent) {
+static bool is_stuck_in_slow(const ebb_pager *p, uint32_t page, bool moves_lent) {
     const ebb_page *entry = &p->pages.at[page];
     return entry->frame == EBB_SLOW &&
            ((moves_lent ? entry->calls : entry->loans) || ebb_backend_is_busy(p->backend, page, 1));
@@ -269,10 +269,10 @@ static bool fetch(ebb_pager *p, ebb_page_range range, bool grow, bool moves_lent
     bool fetched = true, paged = false;
     for (uint32_t first = range.first, end; fetched && first < range.end; first = end) {
         end = first + 1;
-        if (is_resident(p, first) || stays_away(p, first, moves_lent))
+        if (is_resident(p, first) || is_stuck_in_slow(p, first, moves_lent))
             continue;
         while (end < range.end && p->pages.at[end].frame == p->pages.at[first].frame &&
-               !stays_away(p, end, moves_lent))
+               !is_stuck_in_slow(p, end, moves_lent))
             end++;
         fetched = fetch_run(p, first, end - first, grow);
         paged = true;
@@ -293,7 +293,7 @@ bool ebb_pager_fetch_lent(ebb_pager *p, ebb_page_range range, bool grow) {
 static uint32_t count_unfetched(const ebb_pager *p, ebb_page_range range) {
     uint32_t count = 0;
     for (uint32_t page = range.first; page < range.end; page++)
-        count += !is_resident(p, page) && !stays_away(p, page, false);
+        count += !is_resident(p, page) && !is_stuck_in_slow(p, page, false);
     return count;
 }
 
@@ -311,7 +311,7 @@ bool ebb_pager_map_beside_loans(ebb_pager *p, ebb_page_range range) {
             return false;
         for (uint32_t page = first; page < end; page++)
             set_frame(p, page, EBB_SLOW);
-        p->summary->paged_bytes += (end - first) * p->backend->page_bytes;
+        p->stats->paged_bytes += (end - first) * p->backend->page_bytes;
     }
     return true;
 }

@@ -1,5 +1,6 @@
-/* The page table, and the budget as a pool of frames. When the pool is empty the coldest pages go
- * to slow memory, where their addresses still work. So pins serve speed and never correctness. */
+/* Demand paging: the page table, and the memory budget as a pool of frames. When the pool is empty,
+ * the least recently used pages are evicted to slow memory, where their addresses still work.
+ * Pinning a page only keeps it from eviction, so it affects speed and never correctness. */
 #ifndef EBB_LIB_RUNTIME_PAGER_H
 #define EBB_LIB_RUNTIME_PAGER_H
 
@@ -11,33 +12,33 @@
 #define EBB_UNMAPPED EBB_NONE
 #define EBB_SLOW (EBB_NONE - 1)
 
-/* The pages that a plan is using look unmapped and unused here. */
+/* Pages that belong to an attached plan appear unmapped and unused here. */
 typedef struct {
     uint32_t frame; /* or EBB_UNMAPPED, or EBB_SLOW */
-    uint32_t users; /* heap blocks that lie on it; it stays mapped after the last has gone */
+    uint32_t users; /* heap blocks on it; it stays mapped after the last is freed */
     uint32_t slot;  /* of the plan's window that it is part of, or EBB_NONE */
-    uint32_t loans; /* while it has any, its bytes do not move, either way */
-    uint32_t calls; /* those of the loans that are to a system call under way */
+    uint32_t loans; /* while nonzero, the page moves in neither direction */
+    uint32_t calls; /* how many of the loans are to a system call in progress */
 } ebb_page;
 
 typedef struct {
     uint32_t page, colder, warmer;
-    uint64_t epoch; /* pinned while this is the pager's */
+    uint64_t epoch; /* pinned while this equals the pager's epoch */
 } ebb_frame;
 
 typedef struct {
     ebb_backend *backend;
-    ebb_run_stats *summary;
+    ebb_run_stats *stats;
     EBB_VEC(ebb_page) pages;
     EBB_VEC(ebb_frame) frames;
     EBB_VEC(uint32_t) free_frames;
-    uint32_t coldest, warmest; /* of the frames that belong to pages */
+    uint32_t coldest, warmest; /* the ends of the LRU list of frames */
     uint64_t frame_limit, epoch;
     uint32_t slow_count;  /* of pages */
     uint32_t lent_frames; /* that belong to lent pages */
     int page_shift;
 
-    /* Maps pages that hold nothing yet onto slow memory. Whoever lends pages sets it. */
+    /* Maps empty pages onto slow memory. Must be set if pages are lent. */
     bool (*map_slow)(ebb_backend *backend, uint32_t first, uint32_t count);
 } ebb_pager;
 
@@ -46,7 +47,7 @@ typedef struct {
 } ebb_page_range;
 
 void ebb_pager_init(ebb_pager *pager, ebb_backend *backend, uint64_t limit_bytes,
-                    ebb_run_stats *summary);
+                    ebb_run_stats *stats);
 void ebb_pager_free(ebb_pager *pager);
 
 /* The pages under some bytes. The table grows to hold them. */
@@ -68,30 +69,31 @@ void ebb_pager_take_back(ebb_pager *pager, ebb_page_range range, bool from_call)
 bool ebb_pager_is_lent(const ebb_pager *pager, ebb_page_range range); /* any of them */
 
 /* Makes pages that are in use resident, and pins them; those lent in slow memory stay there. With
- * `grow`, the limit gives way if all else is pinned or cannot be evicted. */
+ * `grow`, the limit is raised if nothing can be evicted. */
 bool ebb_pager_fetch(ebb_pager *pager, ebb_page_range range, bool grow);
 
-/* The same, but of the loans only those to a system call keep a page in slow memory. */
+/* The same, but only a loan to a system call keeps a page in slow memory. */
 bool ebb_pager_fetch_lent(ebb_pager *pager, ebb_page_range range, bool grow);
 
 /* Whether each page is resident, or lent in slow memory. */
 bool ebb_pager_is_fetched(const ebb_pager *pager, ebb_page_range range);
 
-/* After a fetch has failed. If the pages would have fitted but for loans, those that are not mapped
- * yet are mapped onto slow memory, and it returns true. */
+/* Call after a failed fetch. If only loans kept the pages from fitting, maps the unmapped ones onto
+ * slow memory and returns true. */
 bool ebb_pager_map_beside_loans(ebb_pager *pager, ebb_page_range range);
 
 /* Sends the pages in use to slow memory, and unmaps the rest. */
 bool ebb_pager_evict(ebb_pager *pager, ebb_page_range range);
 
-/* Unmaps the pages that are not in use, which makes their frames vacant. */
+/* Unmaps the pages that are not in use, which frees their frames. */
 void ebb_pager_trim(ebb_pager *pager);
 
-/* Frames that belong to no page, in rising order, and their return. */
+/* Allocate frames that belong to no page, in ascending order, and free one. */
 bool ebb_pager_alloc_frames(ebb_pager *pager, uint32_t count, uint32_t *frames, bool grow);
 void ebb_pager_free_frame(ebb_pager *pager, uint32_t frame);
 
-/* Hand a page and its frame, or EBB_SLOW, from the pager to a plan and back. Nothing is mapped. */
+/* Transfer a page and its frame, or EBB_SLOW, from the pager to a plan and back. No mapping
+ * changes. */
 uint32_t ebb_pager_detach(ebb_pager *pager, uint32_t page);
 void ebb_pager_attach(ebb_pager *pager, uint32_t page, uint32_t frame);
 

@@ -22,17 +22,17 @@ char *ebb_command_path(void) {
     return path;
 }
 
-static ebb_status check(const ebb_compiled_plan *script, size_t size_bytes, ebb_error *err) {
-    if (script->magic != EBB_COMPILED_PLAN_MAGIC || script->total_bytes != size_bytes)
+static ebb_status check(const ebb_compiled_plan *plan, size_t size_bytes, ebb_error *err) {
+    if (plan->magic != EBB_COMPILED_PLAN_MAGIC || plan->total_bytes != size_bytes)
         return ebb_fail(err, EBB_BAD_INPUT, DIFFERENT_BUILDS);
-    if (script->page_bytes & (script->page_bytes - 1))
+    if (plan->page_bytes & (plan->page_bytes - 1))
         return ebb_fail(err, EBB_BAD_INPUT, "the plan's page size is not a power of two");
     return EBB_OK;
 }
 
-static ebb_status read_until(int fd, uint64_t offset_bytes, off_t end, ebb_compiled_plan **script,
+static ebb_status read_until(int fd, uint64_t offset_bytes, off_t end, ebb_compiled_plan **plan,
                              ebb_error *err) {
-    if (end < (off_t)(offset_bytes + sizeof **script))
+    if (end < (off_t)(offset_bytes + sizeof **plan))
         return ebb_fail(err, EBB_IO, "the command gave no plan");
     size_t size_bytes = (size_t)end - offset_bytes;
     ebb_compiled_plan *read = ebb_calloc(1, size_bytes);
@@ -40,27 +40,27 @@ static ebb_status read_until(int fd, uint64_t offset_bytes, off_t end, ebb_compi
                             ? check(read, size_bytes, err)
                             : ebb_fail(err, EBB_IO, "the plan could not be read whole");
     if (status == EBB_OK)
-        *script = read;
+        *plan = read;
     else
         free(read);
     return status;
 }
 
-ebb_status ebb_script_read(int fd, uint64_t offset_bytes, ebb_compiled_plan **script,
+ebb_status ebb_script_read(int fd, uint64_t offset_bytes, ebb_compiled_plan **plan,
                            ebb_error *err) {
-    return read_until(fd, offset_bytes, lseek(fd, 0, SEEK_END), script, err);
+    return read_until(fd, offset_bytes, lseek(fd, 0, SEEK_END), plan, err);
 }
 
-static ebb_status read_labelled(int fd, ebb_compiled_plan_set *scripts, ebb_error *err) {
+static ebb_status read_labelled(int fd, ebb_compiled_plan_set *plans, ebb_error *err) {
     off_t end = lseek(fd, 0, SEEK_END), at = 0;
-    for (ebb_script_label label; !scripts->at[EBB_DEFAULT_PLAN]; at += (off_t)label.size_bytes) {
+    for (ebb_script_label label; !plans->at[EBB_DEFAULT_PLAN]; at += (off_t)label.size_bytes) {
         if (pread(fd, &label, sizeof label, at) != sizeof label)
             return ebb_fail(err, EBB_IO, "the command gave no plan");
         at += sizeof label;
         if (label.index > EBB_DEFAULT_PLAN || label.size_bytes > (uint64_t)(end - at))
             return ebb_fail(err, EBB_BAD_INPUT, DIFFERENT_BUILDS);
-        EBB_TRY(read_until(fd, (uint64_t)at, at + (off_t)label.size_bytes,
-                           &scripts->at[label.index], err));
+        EBB_TRY(read_until(fd, (uint64_t)at, at + (off_t)label.size_bytes, &plans->at[label.index],
+                           err));
     }
     return EBB_OK;
 }
@@ -74,8 +74,8 @@ static void take_complaint(int fd, ebb_error *err) {
         ebb_error_set(err, "%.*s", (int)strcspn(line, "\n"), line);
 }
 
-ebb_status ebb_fetch_saved_plan(const char *path, ebb_compiled_plan_set *scripts, ebb_error *err) {
-    *scripts = (ebb_compiled_plan_set){0};
+ebb_status ebb_fetch_saved_plan(const char *path, ebb_compiled_plan_set *plans, ebb_error *err) {
+    *plans = (ebb_compiled_plan_set){0};
     char *command = ebb_command_path();
     int output = ebb_move_off_stdio(memfd_create("ebbtide-script", MFD_CLOEXEC));
     int errors = ebb_move_off_stdio(memfd_create("ebbtide-errors", MFD_CLOEXEC));
@@ -83,11 +83,11 @@ ebb_status ebb_fetch_saved_plan(const char *path, ebb_compiled_plan_set *scripts
                ebb_run_subprocess_with_env((const char *[]){command, "script", path, NULL}, environ,
                                            (const int[]){-1, output, errors}) >= 0;
     ebb_status status =
-        ran ? read_labelled(output, scripts, err)
+        ran ? read_labelled(output, plans, err)
             : ebb_fail(err, EBB_IO, "cannot run %s to read the plan: %s", command, strerror(errno));
     if (ran && status != EBB_OK) {
         take_complaint(errors, err);
-        ebb_compiled_plan_set_free(scripts);
+        ebb_compiled_plan_set_free(plans);
     }
     if (output >= 0)
         close(output);

@@ -9,39 +9,39 @@
 #include <stdio.h>
 #include <unistd.h>
 
-static ebb_run_stats own_summaries[1 + EBB_MAX_GPUS]; /* the host's, then the GPUs' */
-static _Atomic pid_t summarised;
+static ebb_run_stats private_stats[1 + EBB_MAX_GPUS]; /* the host's, then the GPUs' */
+static _Atomic pid_t printing_pid;
 
-static void say_summary(void) {
+static void print_at_exit(void) {
     size_t used = 0;
-    for (size_t i = 1; i < EBB_LENGTH(own_summaries); i++)
-        used += own_summaries[i].peak_bytes != 0;
-    for (size_t i = used != 0; getpid() == summarised && i < EBB_LENGTH(own_summaries); i++)
-        if (own_summaries[i].peak_bytes)
-            (used > 1 ? ebb_run_stats_print_gpu : ebb_run_stats_print)(&own_summaries[i], false);
+    for (size_t i = 1; i < EBB_LENGTH(private_stats); i++)
+        used += private_stats[i].peak_bytes != 0;
+    for (size_t i = used != 0; getpid() == printing_pid && i < EBB_LENGTH(private_stats); i++)
+        if (private_stats[i].peak_bytes)
+            (used > 1 ? ebb_run_stats_print_gpu : ebb_run_stats_print)(&private_stats[i], false);
 }
 
-static void sign(ebb_run_stats *summary) {
-    const char *pattern = ebb_getenv("EBBTIDE_SUMMARY_NAME");
+static void identify_process(ebb_run_stats *stats) {
+    const char *path_template = ebb_getenv("EBBTIDE_SUMMARY_NAME");
     ebb_error err = {0};
-    char *file = pattern ? ebb_expand_path(pattern, &err) : NULL;
-    snprintf(summary->file, sizeof summary->file, "%s", file ? file : err.message);
-    summary->is_nameless = pattern && !file;
-    summary->rank = ebb_own_rank();
-    summary->pid = getpid();
+    char *file = path_template ? ebb_expand_path(path_template, &err) : NULL;
+    snprintf(stats->file, sizeof stats->file, "%s", file ? file : err.message);
+    stats->is_nameless = path_template && !file;
+    stats->rank = ebb_own_rank();
+    stats->pid = getpid();
     free(file);
 }
 
 ebb_run_stats *ebb_run_stats_open(int gpu) {
-    const char *board = ebb_getenv("EBBTIDE_SUMMARIES");
-    ebb_run_stats *summary = board ? ebb_shm_slots_claim(board, sizeof *summary) : NULL;
-    if (!summary) {
-        summary = &own_summaries[1 + gpu];
-        if (!atomic_exchange(&summarised, getpid()))
-            atexit(say_summary);
+    const char *address = ebb_getenv("EBBTIDE_SUMMARIES");
+    ebb_run_stats *stats = address ? ebb_shm_slots_claim(address, sizeof *stats) : NULL;
+    if (!stats) {
+        stats = &private_stats[1 + gpu];
+        if (!atomic_exchange(&printing_pid, getpid()))
+            atexit(print_at_exit);
     }
-    summary->on_device = gpu >= 0;
-    summary->gpu = gpu;
-    sign(summary);
-    return summary;
+    stats->on_device = gpu >= 0;
+    stats->gpu = gpu;
+    identify_process(stats);
+    return stats;
 }

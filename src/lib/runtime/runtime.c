@@ -4,37 +4,37 @@
 #include "lib/runtime/loans.h"
 #include "lib/runtime/worker_registry.h"
 
-void ebb_runtime_set_plan(ebb_runtime *r, const ebb_compiled_plan *script) {
+void ebb_runtime_set_plan(ebb_runtime *r, const ebb_compiled_plan *plan) {
     EBB_EACH (w, r->workers)
         ebb_worker_clear(*w);
-    r->plan = script;
-    r->threaded = script && script->workers;
-    ebb_heap_set_plan(&r->heap, script);
+    r->plan = plan;
+    r->threaded = plan && plan->workers;
+    ebb_heap_set_plan(&r->heap, plan);
     EBB_EACH (w, r->workers)
         if (r->threaded ? (*w)->thread : w == r->workers.at)
             ebb_worker_prepare(r, *w);
-    if (!script)
+    if (!plan)
         return;
-    r->stats->predicted_bytes = script->footprint_bytes;
-    r->stats->predicted_step_ns = script->step_ns;
+    r->stats->predicted_bytes = plan->footprint_bytes;
+    r->stats->predicted_step_ns = plan->step_ns;
     uint64_t limit_bytes = r->stats->limit_bytes;
-    uint64_t over_bytes = limit_bytes - EBB_MIN(limit_bytes, script->footprint_bytes);
-    r->room_bytes = script->spare_bytes + over_bytes / EBB_MAX(script->workers, 1);
+    uint64_t over_bytes = limit_bytes - EBB_MIN(limit_bytes, plan->footprint_bytes);
+    r->unplanned_limit_bytes = plan->spare_bytes + over_bytes / EBB_MAX(plan->workers, 1);
 }
 
-void ebb_runtime_init(ebb_runtime *r, ebb_backend *backend, const ebb_compiled_plan *script,
-                      uint64_t budget_bytes, ebb_run_stats *summary) {
-    uint64_t limit_bytes = budget_bytes ? budget_bytes : script->footprint_bytes;
-    *r = (ebb_runtime){.stats = summary,
+void ebb_runtime_init(ebb_runtime *r, ebb_backend *backend, const ebb_compiled_plan *plan,
+                      uint64_t budget_bytes, ebb_run_stats *stats) {
+    uint64_t limit_bytes = budget_bytes ? budget_bytes : plan->footprint_bytes;
+    *r = (ebb_runtime){.stats = stats,
                        .strict = budget_bytes,
-                       .warn_above_bytes = EBB_MAX(limit_bytes, script ? script->budget_bytes : 0)};
-    summary->limit_bytes = limit_bytes;
-    ebb_pager_init(&r->pager, backend, limit_bytes, summary);
-    ebb_heap_init(&r->heap, script, backend->reserved_bytes, backend->page_bytes,
+                       .warn_above_bytes = EBB_MAX(limit_bytes, plan ? plan->budget_bytes : 0)};
+    stats->limit_bytes = limit_bytes;
+    ebb_pager_init(&r->pager, backend, limit_bytes, stats);
+    ebb_heap_init(&r->heap, plan, backend->reserved_bytes, backend->page_bytes,
                   backend->alignment_bytes);
     EBB_PUSH(r->workers, EBB_NEW(ebb_worker, 1));
-    ebb_runtime_set_plan(r, script);
-    if (script && script->boundary == EBB_BEGINS_AT_START)
+    ebb_runtime_set_plan(r, plan);
+    if (plan && plan->boundary == EBB_BEGINS_AT_START)
         ebb_worker_attach(r, r->workers.at[0], 0);
 }
 
@@ -48,7 +48,7 @@ void ebb_runtime_free(ebb_runtime *r) {
     ebb_heap_free(&r->heap);
     ebb_pager_free(&r->pager);
     free(r->named.at);
-    ebb_map_free(&r->lent_for_life);
+    ebb_map_free(&r->lent_until_freed);
 }
 
 void ebb_runtime_lift_limit(ebb_runtime *r) {
@@ -65,7 +65,7 @@ static ebb_page_range pages_of(ebb_runtime *r, const ebb_heap_block *block) {
     return ebb_pager_range(&r->pager, block->offset_bytes, block->held_bytes);
 }
 
-/* The plans' frames are given up before the limit is. Loans cost time, and never memory. */
+/* Plans are detached before the limit is raised. Loans cost time, never memory. */
 static bool fetch(ebb_runtime *r, ebb_worker *w, ebb_page_range range) {
     do {
         if (ebb_pager_fetch(&r->pager, range, false))
@@ -84,30 +84,31 @@ static bool fetch(ebb_runtime *r, ebb_worker *w, ebb_page_range range) {
 }
 
 static void release(ebb_runtime *r, ebb_heap_block *block) {
-    ebb_worker *w = block->stray ? r->workers.at[block->stray - 1] : NULL;
-    if (w && block->birth >= w->step_birth)
-        w->stray_bytes -= EBB_MIN(block->size_bytes, w->stray_bytes);
+    ebb_worker *w = block->unplanned ? r->workers.at[block->unplanned - 1] : NULL;
+    if (w && block->alloc_order >= w->step_alloc_order)
+        w->unplanned_bytes -= EBB_MIN(block->size_bytes, w->unplanned_bytes);
     ebb_pager_release(&r->pager, pages_of(r, block));
     ebb_free_ranges_add(&r->heap.gaps, block->offset_bytes, block->held_bytes);
     ebb_heap_remove(&r->heap, block);
 }
 
-static void count_block(ebb_runtime *r, ebb_worker *w, ebb_heap_block *block, bool stray) {
+static void count_block(ebb_runtime *r, ebb_worker *w, ebb_heap_block *block, bool unplanned) {
     block->thread = ebb_own_tid();
     if (w->thread && block->ordinal != EBB_NONE) {
-        block->ordinal = ebb_map_get(&w->made, block->size_bytes) + 1; /* absent is -1 */
-        ebb_map_put(&w->made, block->size_bytes, EBB_MIN(block->ordinal, EBB_NONE - 2));
+        block->ordinal = ebb_map_get(&w->allocated, block->size_bytes) + 1; /* absent is -1 */
+        ebb_map_put(&w->allocated, block->size_bytes, EBB_MIN(block->ordinal, EBB_NONE - 2));
     }
-    for (uint32_t i = 0; stray && i < r->workers.count; i++)
-        block->stray = r->workers.at[i] == w ? i + 1 : block->stray;
-    w->stray_bytes += stray ? block->size_bytes : 0;
+    for (uint32_t i = 0; unplanned && i < r->workers.count; i++)
+        block->unplanned = r->workers.at[i] == w ? i + 1 : block->unplanned;
+    w->unplanned_bytes += unplanned ? block->size_bytes : 0;
 }
 
-static bool overflows(const ebb_runtime *r, const ebb_worker *w, uint64_t size_bytes) {
-    return w->on_plan && w->stray_bytes + size_bytes > r->room_bytes;
+static bool exceeds_unplanned_limit(const ebb_runtime *r, const ebb_worker *w,
+                                    uint64_t size_bytes) {
+    return w->on_plan && w->unplanned_bytes + size_bytes > r->unplanned_limit_bytes;
 }
 
-/* Ops that overlap share their pins. Only its own may be the reason why an op is refused. */
+/* Concurrent ops share their pins, but only an op's own pins may make its allocation fail. */
 static bool fetch_new(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op, ebb_page_range range) {
     if (fetch(r, w, range))
         return true;
@@ -118,17 +119,17 @@ static bool fetch_new(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op, ebb_
 }
 
 static void *alloc_off_plan(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op,
-                            uint64_t size_bytes, uint64_t birth, bool foreseen) {
+                            uint64_t size_bytes, uint64_t alloc_order, bool expected) {
     ebb_detach_on_mismatch(r, w);
     if (size_bytes > (r->strict ? r->stats->limit_bytes : r->pager.backend->reserved_bytes))
         return NULL;
-    if (!foreseen && overflows(r, w, size_bytes))
+    if (!expected && exceeds_unplanned_limit(r, w, size_bytes))
         ebb_worker_detach(r, w, "the program asked for more than the plan foresaw");
-    ebb_heap_block *block = ebb_heap_alloc(&r->heap, size_bytes, birth);
+    ebb_heap_block *block = ebb_heap_alloc(&r->heap, size_bytes, alloc_order);
     if (!block)
         return NULL;
-    count_block(r, w, block, w->on_plan && !foreseen);
-    uint64_t offset_bytes = block->offset_bytes; /* leaving the plan moves the records */
+    count_block(r, w, block, w->on_plan && !expected);
+    uint64_t offset_bytes = block->offset_bytes; /* detaching the plan moves the records */
     ebb_pager_use(&r->pager, pages_of(r, block));
     if (!fetch_new(r, w, op, pages_of(r, block))) {
         release(r, ebb_heap_find(&r->heap, offset_bytes));
@@ -139,40 +140,42 @@ static void *alloc_off_plan(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op
 }
 
 static bool is_matched(const ebb_worker *w, const ebb_open_op *op) {
-    return w->on_plan && op->join == w->join;
+    return w->on_plan && op->attach_id == w->attach_id;
 }
 
-static void end_stray(ebb_worker *w) {
-    if (--w->open_strays == 0)
-        ebb_executor_unpin(&w->follower);
+static void end_unplanned_op(ebb_worker *w) {
+    if (--w->open_unplanned_ops == 0)
+        ebb_executor_unpin(&w->executor);
 }
 
-/* The plan would be left otherwise, so a wrong guess loses little. True if the op is matched. */
+/* The plan would be detached otherwise, so a wrong guess costs little. True if the op is
+ * matched. */
 static bool seek_op(ebb_worker *w, ebb_open_op *op) {
-    if (!op->open || w->follower.mismatch)
+    if (!op->open || w->executor.mismatch)
         return false;
     if (is_matched(w, op))
         return true;
-    if (!ebb_executor_seek_op(&w->follower, op->name_hash))
+    if (!ebb_executor_seek_op(&w->executor, op->name_hash))
         return false;
-    op->join = w->join;
-    end_stray(w);
+    op->attach_id = w->attach_id;
+    end_unplanned_op(w);
     return true;
 }
 
 void *ebb_runtime_alloc(ebb_runtime *r, ebb_open_op *op, uint64_t size_bytes) {
     ebb_worker *w = worker_of(r, op);
-    uint64_t birth = r->births++;
+    uint64_t alloc_order = r->alloc_count++;
     uint32_t index = EBB_NONE;
-    bool foreseen = false;
+    bool expected = false;
     r->pager.epoch += !op->open;
     if (op->open ? is_matched(w, op) : w->on_plan)
-        index = ebb_executor_alloc(&w->follower, size_bytes, birth, &foreseen);
-    if (index == EBB_NONE && !foreseen && overflows(r, w, size_bytes) && seek_op(w, op))
-        index = ebb_executor_seek_alloc(&w->follower, size_bytes, birth, &foreseen);
+        index = ebb_executor_alloc(&w->executor, size_bytes, alloc_order, &expected);
+    if (index == EBB_NONE && !expected && exceeds_unplanned_limit(r, w, size_bytes) &&
+        seek_op(w, op))
+        index = ebb_executor_seek_alloc(&w->executor, size_bytes, alloc_order, &expected);
     if (index == EBB_NONE)
-        return alloc_off_plan(r, w, op, size_bytes, birth, foreseen);
-    ebb_slot *slot = &w->follower.arena.slots[index];
+        return alloc_off_plan(r, w, op, size_bytes, alloc_order, expected);
+    ebb_slot *slot = &w->executor.arena.slots[index];
     slot->thread = ebb_own_tid();
     r->stats->allocations_on_plan++;
     return r->pager.backend->base + slot->offset_bytes;
@@ -184,10 +187,10 @@ static uint64_t offset_of(const ebb_runtime *r, const void *address) {
 
 bool ebb_runtime_release(ebb_runtime *r, void *address) {
     uint64_t offset_bytes = offset_of(r, address);
-    if (r->lent_for_life.count)
+    if (r->lent_until_freed.count)
         ebb_loans_end_at_free(r, offset_bytes);
     EBB_EACH (w, r->workers) {
-        if ((*w)->on_plan && ebb_executor_release(&(*w)->follower, offset_bytes))
+        if ((*w)->on_plan && ebb_executor_release(&(*w)->executor, offset_bytes))
             return true;
         ebb_detach_on_mismatch(r, *w);
     }
@@ -203,23 +206,23 @@ static inline const ebb_page *page_at(const ebb_runtime *r, uint64_t offset_byte
     return page < r->pager.pages.count ? &r->pager.pages.at[page] : NULL;
 }
 
-/* Once the others have given way, any window at the address is this worker's. */
-static inline void pass_gate(ebb_runtime *r, ebb_worker *w, ebb_open_op *op,
-                             uint64_t offset_bytes) {
+/* After any other owner has been detached, a window at the address is this worker's. */
+static inline void check_access(ebb_runtime *r, ebb_worker *w, ebb_open_op *op,
+                                uint64_t offset_bytes) {
     if (r->threaded || w->thread)
         ebb_workers_share_block(r, w, offset_bytes);
     const ebb_page *page = w->on_plan ? page_at(r, offset_bytes) : NULL;
     uint32_t slot = page ? page->slot : EBB_NONE;
     if (slot == EBB_NONE)
         return;
-    if (ebb_executor_is_swapped(&w->follower, slot))
+    if (ebb_executor_is_swapped(&w->executor, slot))
         seek_op(w, op);
-    ebb_executor_access(&w->follower, slot, is_matched(w, op));
+    ebb_executor_access(&w->executor, slot, is_matched(w, op));
 }
 
-/* Pins or fetches those of the blocks that are the heap's. Returns whether all are fetched. */
-static bool hold_blocks(ebb_runtime *r, ebb_worker *w, const ebb_extent *blocks, size_t count,
-                        bool fetching) {
+/* Pins or fetches those blocks that are in the heap. Returns whether all are fetched. */
+static bool pin_blocks(ebb_runtime *r, ebb_worker *w, const ebb_extent *blocks, size_t count,
+                       bool fetching) {
     bool all = true;
     for (size_t i = 0; i < count; i++) {
         const ebb_page *page = page_at(r, blocks[i].offset_bytes);
@@ -233,26 +236,26 @@ static bool hold_blocks(ebb_runtime *r, ebb_worker *w, const ebb_extent *blocks,
     return all;
 }
 
-/* All are pinned before any is fetched, so that none is evicted for another. A fetch may leave the
- * plan, which makes the heap's of blocks that were not, so it may take a second round. */
-static bool hold_all(ebb_runtime *r, ebb_worker *w, const ebb_extent *blocks, size_t count) {
+/* All are pinned before any is fetched, so that none is evicted for another. A fetch may detach the
+ * plan, which moves more blocks to the heap, so a second round may be needed. */
+static bool make_resident(ebb_runtime *r, ebb_worker *w, const ebb_extent *blocks, size_t count) {
     for (int round = 0; round < 2; round++) {
-        if (hold_blocks(r, w, blocks, count, false))
+        if (pin_blocks(r, w, blocks, count, false))
             return true;
-        if (!hold_blocks(r, w, blocks, count, true))
+        if (!pin_blocks(r, w, blocks, count, true))
             break;
     }
-    return hold_blocks(r, w, blocks, count, false);
+    return pin_blocks(r, w, blocks, count, false);
 }
 
 bool ebb_runtime_use(ebb_runtime *r, ebb_open_op *op, const ebb_extent *blocks, size_t count) {
     ebb_worker *w = worker_of(r, op);
     for (size_t i = 0; i < count; i++)
-        pass_gate(r, w, op, blocks[i].offset_bytes);
+        check_access(r, w, op, blocks[i].offset_bytes);
     ebb_detach_on_mismatch(r, w);
     if (w->on_plan && !r->pager.slow_count && op->needs_no_pins)
         return true;
-    return hold_all(r, w, blocks, count);
+    return make_resident(r, w, blocks, count);
 }
 
 void ebb_runtime_warn_op_too_large(ebb_runtime *r) {
@@ -266,7 +269,7 @@ void ebb_runtime_warn_op_too_large(ebb_runtime *r) {
 void ebb_runtime_access(ebb_runtime *r, ebb_open_op *op, const ebb_access *accesses, size_t count) {
     ebb_worker *w = worker_of(r, op);
     for (size_t i = 0; i < count; i++)
-        pass_gate(r, w, op, offset_of(r, accesses[i].address));
+        check_access(r, w, op, offset_of(r, accesses[i].address));
     ebb_detach_on_mismatch(r, w);
     r->named.count = 0;
     for (size_t i = 0; i < count; i++) {
@@ -277,25 +280,26 @@ void ebb_runtime_access(ebb_runtime *r, ebb_open_op *op, const ebb_access *acces
         if (block)
             EBB_PUSH(r->named, {block->offset_bytes, block->held_bytes});
     }
-    if (!hold_all(r, w, r->named.at, r->named.count))
+    if (!make_resident(r, w, r->named.at, r->named.count))
         ebb_runtime_warn_op_too_large(r);
 }
 
 void ebb_runtime_forbid_swap(ebb_runtime *r, const void *address) {
     uint64_t offset_bytes = offset_of(r, address);
     EBB_EACH (w, r->workers) {
-        ebb_arena *arena = &(*w)->follower.arena;
-        uint32_t slot = (*w)->on_plan ? ebb_map_get(&arena->occupants, offset_bytes) : EBB_NONE;
+        ebb_arena *arena = &(*w)->executor.arena;
+        uint32_t slot =
+            (*w)->on_plan ? ebb_map_get(&arena->slot_by_offset, offset_bytes) : EBB_NONE;
         if (slot == EBB_NONE)
             continue;
-        arena->slots[slot].anchored = true;
-        if (arena->slots[slot].presence != EBB_RESIDENT)
+        arena->slots[slot].no_swap = true;
+        if (arena->slots[slot].residency != EBB_RESIDENT)
             ebb_worker_detach(r, *w, EBB_NO_SWAP_MISMATCH);
         return;
     }
     ebb_heap_block *block = ebb_heap_find(&r->heap, offset_bytes);
     if (block)
-        block->anchored = true;
+        block->no_swap = true;
 }
 
 void ebb_runtime_detach(ebb_runtime *r, const char *reason) {
@@ -308,10 +312,10 @@ void ebb_runtime_op_begin(ebb_runtime *r, ebb_open_op *op, uint64_t name_hash,
                           const ebb_access *accesses, size_t count) {
     ebb_worker *w = ebb_own_worker(r);
     r->pager.epoch++;
-    bool matched = w->on_plan && ebb_executor_op_begin(&w->follower, name_hash);
-    *op = (ebb_open_op){name_hash, matched ? w->join : 0, w, .open = true};
+    bool matched = w->on_plan && ebb_executor_op_begin(&w->executor, name_hash);
+    *op = (ebb_open_op){name_hash, matched ? w->attach_id : 0, w, .open = true};
     op->own_epoch = r->open_ops++ ? 0 : r->pager.epoch;
-    w->open_strays += !matched;
+    w->open_unplanned_ops += !matched;
     if (count)
         ebb_runtime_access(r, op, accesses, count);
     else
@@ -322,9 +326,9 @@ void ebb_runtime_op_end(ebb_runtime *r, ebb_open_op *op) {
     ebb_worker *w = op->worker;
     bool matched = is_matched(w, op);
     if (matched)
-        ebb_executor_op_end(&w->follower);
+        ebb_executor_op_end(&w->executor);
     else
-        end_stray(w);
+        end_unplanned_op(w);
     ebb_detach_on_mismatch(r, w);
     ebb_worker_note_op(r, w, op->name_hash, matched);
     *op = (ebb_open_op){0};
@@ -338,14 +342,14 @@ void ebb_runtime_step(ebb_runtime *r) {
 typedef void (*visitor)(ebb_backend *backend, ebb_page_range range, bool slow);
 
 static void visit_arena(ebb_runtime *r, ebb_worker *w, visitor visit) {
-    ebb_arena *arena = &w->follower.arena;
-    for (uint32_t slot = 0; w->on_plan && slot < arena->script->slot_count; slot++)
+    ebb_arena *arena = &w->executor.arena;
+    for (uint32_t slot = 0; w->on_plan && slot < arena->plan->slot_count; slot++)
         if (!ebb_arena_await(arena, slot))
             ebb_worker_detach(r, w, "a swap could not be done");
-    for (uint32_t slot = 0; w->on_plan && slot < arena->script->slot_count; slot++)
-        if (arena->slots[slot].presence != EBB_SLOT_EMPTY)
+    for (uint32_t slot = 0; w->on_plan && slot < arena->plan->slot_count; slot++)
+        if (arena->slots[slot].residency != EBB_SLOT_EMPTY)
             visit(r->pager.backend, ebb_arena_pages(arena, slot),
-                  arena->slots[slot].presence == EBB_SWAPPED);
+                  arena->slots[slot].residency == EBB_SWAPPED);
 }
 
 void ebb_runtime_visit(ebb_runtime *r, visitor visit) {

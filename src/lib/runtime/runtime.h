@@ -1,6 +1,6 @@
-/* The runtime: an allocator that keeps a program within a limit. It follows a plan whenever the
- * program does what the plan expects, and pages on demand whenever it does not. One thread at a
- * time. */
+/* The runtime: an allocator that keeps a program within a memory limit. It executes a plan while
+ * the program does what the plan expects, and pages on demand otherwise. Not thread-safe: the
+ * caller holds a lock. */
 #ifndef EBB_LIB_RUNTIME_RUNTIME_H
 #define EBB_LIB_RUNTIME_RUNTIME_H
 
@@ -10,13 +10,13 @@
 /* A thread's open op. All zeros when it has none. */
 typedef struct {
     uint64_t name_hash;
-    uint64_t join; /* the count of joins when it matched the plan; 0 if it did not */
+    uint64_t attach_id; /* the worker's attach_id when the op matched; 0 if it did not */
     ebb_worker *worker;
     bool open;
-    /* The caller may promise, once it is open, that it allocates nothing; or that its blocks will
-     * be used again if any page is evicted meanwhile, and are right even so. */
+    /* The caller may set this once the op is open, if the op allocates nothing, or if its blocks
+     * will be reported again after any eviction and are correct either way. */
     bool needs_no_pins;
-    uint64_t own_epoch; /* of the pager, if no other op was open as this one began it; or 0 */
+    uint64_t own_epoch; /* the pager's epoch, if no other op was open when this began; or 0 */
 } ebb_open_op;
 
 struct ebb_runtime {
@@ -27,24 +27,24 @@ struct ebb_runtime {
     EBB_VEC(ebb_worker *) workers; /* the first is the whole program's, and the rest are threads' */
     bool threaded;                 /* the plan is for the latter */
     bool strict;                   /* the limit holds even if that means out of memory */
-    size_t attach_inhibits;        /* for as many reasons; the caller counts them */
-    uint64_t warn_above_bytes;     /* a peak above this has yet to be reported */
-    uint64_t births;
+    size_t attach_inhibits;        /* while nonzero no plan is attached; the caller counts */
+    uint64_t warn_above_bytes;     /* warn once when the peak exceeds this */
+    uint64_t alloc_count;
     size_t open_ops;
-    uint64_t room_bytes;       /* for the requests of one worker that the plan does not foresee */
-    EBB_VEC(ebb_extent) named; /* scratch */
-    ebb_map lent_for_life;     /* the page that ends each such block, by the block's offset */
+    uint64_t unplanned_limit_bytes; /* per worker and step */
+    EBB_VEC(ebb_extent) named;      /* scratch */
+    ebb_map lent_until_freed;       /* each such block's end page, by its offset */
 };
 
-/* Borrows its arguments. With a budget of 0 the limit is the script's footprint, and gives way,
- * with a warning, to an op that needs more. */
-void ebb_runtime_init(ebb_runtime *runtime, ebb_backend *backend, const ebb_compiled_plan *script,
-                      uint64_t budget_bytes, ebb_run_stats *summary);
+/* Borrows its arguments. With a budget of 0, the limit is the plan's footprint, and is raised with
+ * a warning if an op needs more. */
+void ebb_runtime_init(ebb_runtime *runtime, ebb_backend *backend, const ebb_compiled_plan *plan,
+                      uint64_t budget_bytes, ebb_run_stats *stats);
 void ebb_runtime_free(ebb_runtime *runtime);
 
-/* Leaves any plan, after which its script may be freed, and joins this one at a later boundary.
- * Its pages must be the backend's. NULL is for none. */
-void ebb_runtime_set_plan(ebb_runtime *runtime, const ebb_compiled_plan *script);
+/* Detaches the current plan, which may then be freed, and attaches this one at a later step
+ * boundary. Its page size must be the backend's. NULL is no plan. */
+void ebb_runtime_set_plan(ebb_runtime *runtime, const ebb_compiled_plan *plan);
 
 /* From now on the pool grows as needed, and pages in slow memory come back when they are used. */
 void ebb_runtime_lift_limit(ebb_runtime *runtime);
@@ -58,19 +58,19 @@ bool ebb_runtime_release(ebb_runtime *runtime, void *address);
 void ebb_runtime_op_begin(ebb_runtime *runtime, ebb_open_op *op, uint64_t name_hash,
                           const ebb_access *accesses, size_t count);
 
-/* The open op turns out to use more. */
+/* Adds accesses to the open op. */
 void ebb_runtime_access(ebb_runtime *runtime, ebb_open_op *op, const ebb_access *accesses,
                         size_t count);
 
 /* The same, for a caller that knows where the blocks lie in the backend's range. Returns whether
  * all are in fast memory. */
 bool ebb_runtime_use(ebb_runtime *runtime, ebb_open_op *op, const ebb_extent *blocks, size_t count);
-void ebb_runtime_warn_op_too_large(ebb_runtime *runtime); /* if they are not; it warns once */
+void ebb_runtime_warn_op_too_large(ebb_runtime *runtime); /* if not; warns once */
 
 /* The block that begins here may be used at any time without notice, so no plan may swap it. */
 void ebb_runtime_forbid_swap(ebb_runtime *runtime, const void *address);
 
-/* Whether any worker is following a plan. */
+/* Whether any worker is executing a plan. */
 static inline bool ebb_runtime_is_on_plan(const ebb_runtime *runtime) {
     EBB_EACH (worker, runtime->workers)
         if ((*worker)->on_plan)
@@ -78,13 +78,14 @@ static inline bool ebb_runtime_is_on_plan(const ebb_runtime *runtime) {
     return false;
 }
 
-/* Afterwards every block's address leads to its bytes. It may join again at the next boundary. */
+/* Falls back to paging, so that every block's address is valid. The plan may be attached again at
+ * the next step boundary. */
 void ebb_runtime_detach(ebb_runtime *runtime, const char *reason);
 
 void ebb_runtime_op_end(ebb_runtime *runtime, ebb_open_op *op);
 void ebb_runtime_step(ebb_runtime *runtime);
 
-/* Ends the copies in flight, and visits all pages that hold blocks, some more than once. */
+/* Waits for all copies, and visits all pages that hold blocks, some more than once. */
 void ebb_runtime_visit(ebb_runtime *runtime,
                        void (*visit)(ebb_backend *backend, ebb_page_range range, bool slow));
 

@@ -60,7 +60,7 @@ bool ebb_rank_is_excluded(void) {
 }
 
 ebb_status ebb_settings_enable(const char *plan, const char *budget, ebb_error *err) {
-    settings.pid = getpid(); /* a parent that was idle has left a forked child nothing to avoid */
+    settings.pid = getpid(); /* a forked child of an inactive parent may be enabled */
     return read_limits(&settings, plan, budget, "budget", err);
 }
 

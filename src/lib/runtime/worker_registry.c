@@ -9,8 +9,8 @@ int ebb_own_tid(void) {
     return thread ? thread : (thread = gettid());
 }
 
-/* Threads end without telling us. Returns whether one of them was on plan. */
-static bool retire_ended(ebb_runtime *r) {
+/* Threads exit without notice. Returns whether one of them was on plan. */
+static bool remove_exited(ebb_runtime *r) {
     int saved_errno = errno;
     bool freed = false;
     EBB_EACH (each, r->workers) {
@@ -30,7 +30,7 @@ ebb_worker *ebb_find_thread_worker(ebb_runtime *r) {
     EBB_EACH (w, r->workers)
         if ((*w)->thread == thread)
             return *w;
-    retire_ended(r);
+    remove_exited(r);
     size_t index = 1;
     while (index < r->workers.count && r->workers.at[index]->thread)
         index++;
@@ -47,7 +47,7 @@ void ebb_workers_share_block(ebb_runtime *r, const ebb_worker *worker, uint64_t 
     for (size_t i = 0; !block && i < r->workers.count; i++) {
         ebb_worker *other = r->workers.at[i];
         if (other == worker || !other->on_plan ||
-            !ebb_arena_contains(&other->follower.arena, offset_bytes))
+            !ebb_arena_contains(&other->executor.arena, offset_bytes))
             continue;
         ebb_worker_detach(r, other, "a worker's block was used by another thread");
         block = ebb_heap_find(&r->heap, offset_bytes);
@@ -57,7 +57,7 @@ void ebb_workers_share_block(ebb_runtime *r, const ebb_worker *worker, uint64_t 
 }
 
 bool ebb_workers_make_room(ebb_runtime *r, ebb_worker *worker) {
-    if (r->threaded && retire_ended(r))
+    if (r->threaded && remove_exited(r))
         return true;
     for (size_t i = 0; !worker->on_plan && i < r->workers.count; i++)
         worker = r->workers.at[i];

@@ -1,4 +1,5 @@
-/* Putting a request to recorders. */
+/* Sends a control request to recorders and collects their replies. Used by `ebbtide ctl` and by the
+ * library's control API. */
 #ifndef EBB_PROTOCOL_CONTROL_CLIENT_H
 #define EBB_PROTOCOL_CONTROL_CLIENT_H
 
@@ -12,17 +13,17 @@ typedef struct {
     ebb_ctl_request request;
     bool answered;
     ebb_ctl_reply reply;
-    ebb_error error; /* why it did not answer or obey; else empty */
+    ebb_error error; /* why the call failed; else empty */
 } ebb_ctl_call;
 
 typedef EBB_VEC(ebb_ctl_call) ebb_ctl_calls;
 
-/* One for each address. Release with free(errands.at). */
+/* One call for each address. Release with free(calls.at). */
 ebb_ctl_calls ebb_ctl_calls_make(const ebb_ctl_addresses *addresses,
                                  const ebb_ctl_request *request);
 
-/* Sends every request that has no fault yet before it waits for any, so that ranks obey together.
- * A recorder that comes to a request after we have given up ignores it. */
-void ebb_ctl_calls_run(ebb_ctl_calls *errands, int64_t patience_ns);
+/* Sends every call that has no error yet before waiting for any, so that ranks act together. A
+ * recorder ignores a request that has already timed out. */
+void ebb_ctl_calls_run(ebb_ctl_calls *calls, int64_t timeout_ns);
 
 #endif

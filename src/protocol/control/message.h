@@ -1,5 +1,5 @@
-/* What passes between a recorder and whoever controls it: one request and one reply for each
- * connection, between programs of one build. */
+/* The control messages of `ebbtide ctl`: one request to a recorder and one reply for each
+ * connection. Both ends must be from the same build. */
 #ifndef EBB_PROTOCOL_CONTROL_MESSAGE_H
 #define EBB_PROTOCOL_CONTROL_MESSAGE_H
 
@@ -16,7 +16,7 @@ typedef enum {
     EBB_CTL_PAUSE,
     EBB_CTL_RESUME,
     EBB_CTL_SET,
-    EBB_CTL_FLUSH, /* the spool is about to be read, so CUPTI hands over what it has */
+    EBB_CTL_FLUSH, /* flushes CUPTI's buffers before the spool is read */
     EBB_CTL_RESET, /* statistics begin after `order` */
     EBB_CTL_COMMANDS
 } ebb_ctl_command;
@@ -37,10 +37,10 @@ typedef struct {
 
 typedef struct {
     uint64_t magic, command, order;
-    ebb_ctl_value turns[EBB_SETTING_COUNT];
+    ebb_ctl_value values[EBB_SETTING_COUNT];
 } ebb_ctl_request;
 
-/* Adds KEY=VALUE to a request to set. */
+/* Adds KEY=VALUE to an EBB_CTL_SET request. */
 ebb_status ebb_ctl_parse_setting(ebb_ctl_request *request, const char *text, ebb_error *err);
 
 typedef enum {
@@ -53,7 +53,7 @@ typedef enum {
 
 extern const char *const ebb_recorder_state_names[EBB_RECORDER_STATES];
 
-/* The recorder after the request. */
+/* The recorder's state after the request. */
 typedef struct {
     uint64_t magic, state;
     uint64_t changed;            /* the request paused it, resumed it or set something */
@@ -62,7 +62,7 @@ typedef struct {
     uint64_t steps, recorded_steps, pauses;
     int64_t paused_ns;
     uint64_t settings[EBB_SETTING_COUNT];
-    char error[256]; /* empty if it obeyed */
+    char error[256]; /* empty on success */
     char spool[PATH_MAX], output[PATH_MAX];
 } ebb_ctl_reply;
 

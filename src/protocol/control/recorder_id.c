@@ -13,7 +13,7 @@
 
 #define PREFIX "ebbtide"
 
-enum { FIELDS = 6, HASH_SHIFT = 16 /* so that a badge fits in a socket's path */ };
+enum { FIELDS = 6, HASH_SHIFT = 16 /* so that an id fits in a socket's path */ };
 
 uint64_t ebb_recorder_id_hash(const char *text) {
     return text && *text ? ebb_hash_text(text, PATH_MAX) >> HASH_SHIFT | 1 : 0;
@@ -44,7 +44,7 @@ char *ebb_own_output_path(void) {
     return absolute;
 }
 
-/* What the ranks of one launch have in common, when each has a `record` command of its own. */
+/* A hash that all ranks of one launch share, for when each has its own `record` command. */
 static uint64_t own_launch(void) {
     static const char *const pairs[][2] = {{"MASTER_ADDR", "MASTER_PORT"},
                                            {"PMIX_NAMESPACE", "PMIX_NAMESPACE"},
@@ -61,25 +61,25 @@ static uint64_t own_launch(void) {
 ebb_recorder_id ebb_own_recorder_id(void) {
     ebb_rank rank = ebb_own_rank();
     char *output = ebb_own_output_path();
-    ebb_recorder_id badge = {getpid(),
-                             rank.known ? (int64_t)rank.number : -1,
-                             ebb_recorder_id_hash(output),
-                             ebb_recorder_id_hash(getenv("EBBTIDE_SPOOL")),
-                             ebb_recorder_id_hash(getenv("EBBTIDE_JOB")),
-                             rank.known ? own_launch() : 0};
+    ebb_recorder_id id = {getpid(),
+                          rank.known ? (int64_t)rank.number : -1,
+                          ebb_recorder_id_hash(output),
+                          ebb_recorder_id_hash(getenv("EBBTIDE_SPOOL")),
+                          ebb_recorder_id_hash(getenv("EBBTIDE_JOB")),
+                          rank.known ? own_launch() : 0};
     free(output);
-    return badge;
+    return id;
 }
 
-ebb_recorder_id_text ebb_recorder_id_format(const ebb_recorder_id *badge) {
+ebb_recorder_id_text ebb_recorder_id_format(const ebb_recorder_id *id) {
     ebb_recorder_id_text out;
     snprintf(out.text, sizeof out.text,
              PREFIX ".%" PRIx64 ".%" PRIx64 ".%" PRIx64 ".%" PRIx64 ".%" PRIx64 ".%" PRIx64,
-             badge->pid, badge->rank + 1, badge->output, badge->spool, badge->job, badge->launch);
+             id->pid, id->rank + 1, id->output, id->spool, id->job, id->launch);
     return out;
 }
 
-bool ebb_recorder_id_parse(const char *link, ebb_recorder_id *badge) {
+bool ebb_recorder_id_parse(const char *link, ebb_recorder_id *id) {
     char *at = strrchr(link, '/');
     if (!at || strncmp(++at, PREFIX, strlen(PREFIX)) != 0)
         return false;
@@ -90,7 +90,7 @@ bool ebb_recorder_id_parse(const char *link, ebb_recorder_id *badge) {
             return false;
         fields[i] = strtoull(at + 1, &at, 16);
     }
-    *badge = (ebb_recorder_id){
+    *id = (ebb_recorder_id){
         (int64_t)fields[0], (int64_t)(fields[1] - 1), fields[2], fields[3], fields[4], fields[5]};
     return strcmp(at, " (deleted)") == 0;
 }

@@ -23,27 +23,28 @@ static ino_t inode_of(int fd) {
 }
 
 /* Through the directory's descriptor, since a socket's path must be short. */
-static bool bind_in(ebb_ctl_socket *door, int directory, const char *name) {
+static bool bind_in(ebb_ctl_socket *listener, int directory, const char *name) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%.82s", directory, name);
-    door->socket = new_socket();
-    door->socket_inode = inode_of(door->socket);
-    if (door->socket < 0 || bind(door->socket, (struct sockaddr *)&address, sizeof address) != 0)
+    listener->socket = new_socket();
+    listener->socket_inode = inode_of(listener->socket);
+    if (listener->socket < 0 ||
+        bind(listener->socket, (struct sockaddr *)&address, sizeof address) != 0)
         return false;
-    door->file = ebb_move_off_stdio(openat(directory, name, O_PATH | O_CLOEXEC));
-    door->file_inode = inode_of(door->file);
-    return door->file >= 0 && fchmodat(directory, name, 0600, 0) == 0 &&
-           listen(door->socket, SOMAXCONN) == 0;
+    listener->file = ebb_move_off_stdio(openat(directory, name, O_PATH | O_CLOEXEC));
+    listener->file_inode = inode_of(listener->file);
+    return listener->file >= 0 && fchmodat(directory, name, 0600, 0) == 0 &&
+           listen(listener->socket, SOMAXCONN) == 0;
 }
 
 /* Returns 0, or the cause of failure. */
-static int open_under(ebb_ctl_socket *door, const char *parent, const char *name) {
-    *door = (ebb_ctl_socket){.socket = -1, .file = -1};
+static int open_under(ebb_ctl_socket *listener, const char *parent, const char *name) {
+    *listener = (ebb_ctl_socket){.socket = -1, .file = -1};
     char *path = ebb_format("%s/ebbtide-XXXXXX", parent);
     int cause = mkdtemp(path) ? 0 : errno;
     if (!cause) {
         int directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        cause = directory >= 0 && bind_in(door, directory, name) ? 0 : errno;
+        cause = directory >= 0 && bind_in(listener, directory, name) ? 0 : errno;
         if (directory >= 0) {
             unlinkat(directory, name, 0);
             close(directory);
@@ -51,32 +52,33 @@ static int open_under(ebb_ctl_socket *door, const char *parent, const char *name
         rmdir(path);
     }
     if (cause)
-        ebb_ctl_socket_close(door);
+        ebb_ctl_socket_close(listener);
     free(path);
     return cause;
 }
 
-ebb_status ebb_ctl_socket_open(ebb_ctl_socket *door, const ebb_recorder_id *badge, ebb_error *err) {
+ebb_status ebb_ctl_socket_open(ebb_ctl_socket *listener, const ebb_recorder_id *id,
+                               ebb_error *err) {
     const char *parents[] = {"/dev/shm", "/tmp", getenv("TMPDIR")};
     int cause = 0;
     for (size_t i = 0; i < EBB_LENGTH(parents); i++)
         if (parents[i] &&
-            !(cause = open_under(door, parents[i], ebb_recorder_id_format(badge).text)))
+            !(cause = open_under(listener, parents[i], ebb_recorder_id_format(id).text)))
             return EBB_OK;
     return ebb_fail(err, EBB_IO, "cannot make a socket in /dev/shm, /tmp or TMPDIR: %s",
                     strerror(cause));
 }
 
-bool ebb_ctl_socket_is_ours(const ebb_ctl_socket *door) {
-    return door->socket_inode && inode_of(door->socket) == door->socket_inode;
+bool ebb_ctl_socket_is_ours(const ebb_ctl_socket *listener) {
+    return listener->socket_inode && inode_of(listener->socket) == listener->socket_inode;
 }
 
-void ebb_ctl_socket_close(ebb_ctl_socket *door) {
-    if (ebb_ctl_socket_is_ours(door))
-        close(door->socket);
-    if (door->file_inode && inode_of(door->file) == door->file_inode)
-        close(door->file);
-    *door = (ebb_ctl_socket){.socket = -1, .file = -1};
+void ebb_ctl_socket_close(ebb_ctl_socket *listener) {
+    if (ebb_ctl_socket_is_ours(listener))
+        close(listener->socket);
+    if (listener->file_inode && inode_of(listener->file) == listener->file_inode)
+        close(listener->file);
+    *listener = (ebb_ctl_socket){.socket = -1, .file = -1};
 }
 
 bool ebb_is_own_user(int connection) {
@@ -86,9 +88,9 @@ bool ebb_is_own_user(int connection) {
            peer.uid == geteuid();
 }
 
-/* A child holds its parent's door from the fork until it has closed it. A process in a container
- * knows itself by another number, the last on this line. */
-static bool calls_itself(int pid, int64_t own_pid) {
+/* A forked child briefly holds its parent's socket, so the pid must be checked. In a pid namespace,
+ * a process's own pid is the last on the NSpid line. */
+static bool has_own_pid(int pid, int64_t own_pid) {
     if (pid == own_pid)
         return true;
     char path[48], line[512];
@@ -112,7 +114,7 @@ static void find_in(int pid, ebb_ctl_addresses *found) {
         ebb_ctl_address address = {.pid = pid, .fd = (int)strtol(entry->d_name, NULL, 10)};
         ssize_t length = readlinkat(dirfd(directory), entry->d_name, link, sizeof link - 1);
         link[length < 0 ? 0 : length] = '\0';
-        if (ebb_recorder_id_parse(link, &address.id) && calls_itself(pid, address.id.pid)) {
+        if (ebb_recorder_id_parse(link, &address.id) && has_own_pid(pid, address.id.pid)) {
             EBB_PUSH(*found, address);
             break;
         }
@@ -132,17 +134,17 @@ void ebb_find_recorders(int pid, ebb_ctl_addresses *found) {
         closedir(directory);
 }
 
-/* The descriptor may have changed hands since it was found, so it is held and looked at again. */
-static int hold_file(const ebb_ctl_address *address) {
+/* The descriptor may have been reused since it was found, so it is opened and checked again. */
+static int open_socket_file(const ebb_ctl_address *address) {
     char path[48], link[PATH_MAX] = "";
     snprintf(path, sizeof path, "/proc/%d/fd/%d", address->pid, address->fd);
     int file = open(path, O_PATH | O_CLOEXEC);
     if (file < 0)
         return -1;
-    ebb_recorder_id badge;
+    ebb_recorder_id id;
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
-    if (readlink(path, link, sizeof link - 1) > 0 && ebb_recorder_id_parse(link, &badge) &&
-        memcmp(&badge, &address->id, sizeof badge) == 0)
+    if (readlink(path, link, sizeof link - 1) > 0 && ebb_recorder_id_parse(link, &id) &&
+        memcmp(&id, &address->id, sizeof id) == 0)
         return file;
     close(file);
     errno = ENOENT;
@@ -150,7 +152,7 @@ static int hold_file(const ebb_ctl_address *address) {
 }
 
 int ebb_ctl_connect(const ebb_ctl_address *address) {
-    int file = hold_file(address);
+    int file = open_socket_file(address);
     if (file < 0)
         return -1;
     struct sockaddr_un to = {.sun_family = AF_UNIX};

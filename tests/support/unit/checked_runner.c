@@ -159,6 +159,6 @@ void runner_close(checked_runner *p) {
         mapped += page->frame != EBB_UNMAPPED;
     }
     EXPECT(mapped + r->pager.free_frames.count == r->pager.frames.count);
-    EXPECT(r->heap.unused.count == r->heap.blocks.count && !r->workers.at[0]->open_strays);
+    EXPECT(r->heap.unused.count == r->heap.blocks.count && !r->workers.at[0]->open_unplanned_ops);
     ebb_runtime_free(r);
 }

@@ -61,13 +61,14 @@ static const char *why_not_yet(const ebb_autoplan_request *q, const ebb_trace *t
         return "no step was seen to repeat";
     ebb_event_range model = steps->steady.at[steps->reference];
     bool few = steps->irregular || steps->steady.count < 2;
-    if (steps->kind == EBB_STEPS_MARKED && few && !q->last_call)
+    if (steps->kind == EBB_STEPS_MARKED && few && !q->final_attempt)
         return "no two of the steps that were watched were alike";
     if (steps->kind == EBB_STEPS_MARKED && !ends_as_it_began(trace, model))
         return "no step ended with the memory that it began with";
-    if (steps->kind == EBB_STEPS_MARKED && !q->lengthy && may_be_part_of_a_step(trace, model))
+    if (steps->kind == EBB_STEPS_MARKED && !q->covers_whole_step &&
+        may_be_part_of_a_step(trace, model))
         return "what was watched used too little of the memory to be a whole step";
-    if (q->device >= 0 && !ebb_trace_missing_data(trace) && !q->last_call &&
+    if (q->device >= 0 && !ebb_trace_missing_data(trace) && !q->final_attempt &&
         trace->gpu.timed_events < steps->steady.at[0].begin + (model.end - model.begin) / 2)
         return "CUPTI had not yet handed over the times of a step";
     return NULL;
@@ -134,8 +135,8 @@ static ebb_status write_script(const ebb_autoplan_request *q, const ebb_plan *pl
     return status;
 }
 
-static ebb_planner_result answer(ebb_planner_message *c, ebb_planning *p) {
-    const ebb_autoplan_request *q = &c->question;
+static ebb_planner_result result(ebb_planner_message *c, ebb_planning *p) {
+    const ebb_autoplan_request *q = &c->request;
     ebb_trace *trace = &p->study.trace;
     if (read_take(q, trace, &c->why) != EBB_OK)
         return EBB_PLANNER_FAILED;
@@ -155,7 +156,7 @@ static ebb_planner_result answer(ebb_planner_message *c, ebb_planning *p) {
         ebb_error_set(&c->why, "%s", why);
         return EBB_PLANNER_NEEDS_MORE_STEPS;
     }
-    c->heard = true;
+    c->recording_read = true;
     bool planned = make_plan(q, p, &c->why) == EBB_OK &&
                    write_script(q, &p->comparison.winner->plan, &c->why) == EBB_OK;
     return planned ? EBB_PLANNER_SUCCEEDED : EBB_PLANNER_FAILED;
@@ -184,7 +185,7 @@ int ebb_command_consult(int argc, char **argv) {
     syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0);
 #endif
     ebb_planning p = {0};
-    c->answer = answer(c, &p);
+    c->result = result(c, &p);
     ebb_planning_free(&p);
     return 0;
 }

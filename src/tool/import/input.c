@@ -24,7 +24,7 @@ bool ebb_is_database(const ebb_file_reader *input) {
 static ebb_status open_database(ebb_file_reader *input, const char *kind, ebb_db *db,
                                 ebb_error *err) {
     struct stat info;
-    if (gzdirect(input->file) && stat(input->path, &info) == 0 && S_ISREG(info.st_mode)) {
+    if (!input->is_gzip && stat(input->path, &info) == 0 && S_ISREG(info.st_mode)) {
         ebb_db_open(db, input->path, kind);
         return EBB_OK;
     }

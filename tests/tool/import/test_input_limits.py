@@ -129,3 +129,19 @@ def test_a_pickle_at_the_limits_is_read():
     whole = pickle.dumps(snapshot([ALLOC]), 2)
     Path("in.pickle").write_bytes(whole[:2] + b"(" + extra + b"1" + whole[2:])
     assert document("info", "in.pickle")["peak_load_bytes"] == 512
+
+
+@pytest.mark.parametrize("first_bytes", [1000, 65_535, 65_536, 65_537])
+def test_gzip_members_are_joined_and_padding_is_ignored(first_bytes):
+    """The first member ends on either side of the reader's 64 KiB buffer."""
+    data = Path(write_rows("in.csv", one_step(2000))).read_bytes()
+    split = first_bytes - len(gzip.compress(b"", 0))
+    first, rest = gzip.compress(data[:split], 0), gzip.compress(data[split:])
+    assert len(first) == first_bytes
+    Path("in.gz").write_bytes(first + gzip.compress(b"") + rest + bytes(512))
+    assert ebbtide("export", "in.gz").stdout == ebbtide("export", "in.csv").stdout
+    for cut in (2, 20, len(rest) - 1):
+        Path("in.gz").write_bytes(first + rest[:cut])
+        assert "truncated" in refused("info", "in.gz")
+    Path("in.gz").write_bytes(first + rest[:-8] + bytes(4) + rest[-4:])
+    assert "damaged" in refused("info", "in.gz")

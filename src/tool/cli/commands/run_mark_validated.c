@@ -32,7 +32,7 @@ ebb_status ebb_stamp_open(ebb_stamp *stamp, const char *path, ebb_error *err) {
                         "--validate updates the plan, so %s must be a regular file", path);
     ebb_file_reader stream;
     ebb_status status = ebb_file_reader_open(&stream, path, err);
-    if (status == EBB_OK && !gzdirect(stream.file))
+    if (status == EBB_OK && stream.is_gzip)
         status = ebb_fail(err, EBB_BAD_INPUT,
                           "--validate updates the plan, and %s is gzipped; gunzip it first", path);
     ebb_file_reader_close(&stream);

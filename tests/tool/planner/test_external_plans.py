@@ -183,8 +183,13 @@ def test_ids_may_be_numbers_or_raw_bytes_and_empty_blocks_need_no_place():
         (', "in_by": 5', "", "swaps[0], block x0: in_by is missing"),
         ('"id": "x1", ', "", "blocks[2]: id is missing"),
         ('"blocks"', '"places"', "it has no 'blocks'"),
-        ('"swaps": [', '\n\n"swaps": ([', "line 3: not a plan in UTF-8 JSON"),
-        ("}]}", "}]", "premature EOF"),
+        ('"swaps": [', '\n\n"swaps": ([', "line 3, byte 197: not valid JSON"),
+        ("}]}", "}]", "is truncated: its JSON stops after"),
+        ('"id": "x1"', '"id": "x1\\u0000"', "a string holds a null character"),
+        ('"id": "x1"', '"id": ["x1"]', "blocks[2]: id must be a string or a number"),
+        ('"blocks": [', '"blocks": [7, ', "blocks[0]: an entry must be an object"),
+        ('"swaps": [', '"swaps": {}, "x": [', "swaps must be a list"),
+        ('"swaps"', '"blocks"', "blocks is given twice"),
         pytest.param('"swaps"', '"x": ' + "[" * 100_000, "limit of 64", id="deep"),
         pytest.param('"swaps"', '"' + "x" * 2 * MIB + '"', "limit of 1 MiB", id="long"),
     ],
@@ -194,6 +199,18 @@ def test_a_bad_plan_is_refused_by_its_fault(old, new, words):
     assert old in text
     line = refused("report", "in.csv", "--with", save(text.replace(old, new)), "-o", "page.html")
     assert "mine.json" in line and words in line
+
+
+def test_a_bad_value_is_reported_at_its_own_line():
+    plan = {"padding": list(range(20_000))} | stacked()
+    plan["swaps"][0]["out_by"] = -7
+    text = json.dumps(plan, indent=1)
+    line = text[: text.index("-7")].count("\n") + 1
+    assert f"line {line}: swaps[0], block x0: out_by" in refused(
+        "report", "in.csv", "--with", save(text)
+    )
+    for text in ("[]", "7"):
+        assert "a plan must be an object" in refused("report", "in.csv", "--with", save(text))
 
 
 def test_bad_usage():

@@ -1,4 +1,6 @@
-/* JSON of any size, read an item at a time. The file is an object of lists, or one bare list. */
+/* Streams a JSON file of any size through yajl, holding one item in memory at a time. An item is a
+ * member of the top-level object or, if that member is an array, one of its elements. Values under
+ * keys that the caller did not list are skipped. */
 #ifndef EBB_TOOL_IMPORT_COMMON_JSON_READER_H
 #define EBB_TOOL_IMPORT_COMMON_JSON_READER_H
 
@@ -7,75 +9,83 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The keys that are read from PyTorch's traces; what any other holds is skipped. */
-// clang-format off
-#define EBB_KEY_LIST(X)                                                                            \
-    X(EVENTS, "traceEvents") X(DEVICES, "deviceProperties") X(NODES, "nodes")                      \
-    X(ID, "id") X(NAME, "name") X(CAPACITY, "totalGlobalMem") X(PH, "ph") X(CAT, "cat")            \
-    X(PID, "pid") X(TID, "tid") X(TS, "ts") X(DUR, "dur") X(ARGS, "args") X(DEVICE, "device")      \
-    X(STREAM, "stream") X(CORRELATION, "correlation") X(COPIED, "bytes") X(BYTES, "Bytes")         \
-    X(ADDRESS, "Addr") X(ALLOCATED, "Total Allocated") X(RESERVED, "Total Reserved")               \
-    X(DEVICE_TYPE, "Device Type") X(DEVICE_ID, "Device Id") X(STACK, "Call stack")                 \
-    X(FUNCTION_ID, "Record function id") X(DIMS, "Input Dims")                                     \
-    X(PARENT, "parent") X(CTRL_DEPS, "ctrl_deps") X(RF_ID, "rf_id") X(SCHEMA, "op_schema")         \
-    X(INPUTS, "inputs") X(OUTPUTS, "outputs") X(VALUES, "values") X(SHAPES, "shapes")              \
-    X(STRIDES, "strides") X(ATTRS, "attrs") X(VALUE, "value")
-// clang-format on
+enum { EBB_JSON_MAX_KEYS = 128, EBB_JSON_NO_KEY = UINT8_MAX };
 
-#define EBB_AS_KEY(name, text) EBB_KEY_##name,
-typedef enum { EBB_KEY_LIST(EBB_AS_KEY) EBB_KEYS } ebb_profiler_key;
+typedef enum {
+    EBB_JSON_NULL,
+    EBB_JSON_BOOLEAN,
+    EBB_JSON_NUMBER,
+    EBB_JSON_STRING,
+    EBB_JSON_ARRAY,
+    EBB_JSON_OBJECT,
+} ebb_json_type;
 
-extern const char *const ebb_profiler_key_names[EBB_KEYS];
-
-typedef enum { EBB_JSON_OTHER, EBB_JSON_NUMBER, EBB_JSON_STRING, EBB_JSON_ARRAY } ebb_json_type;
-
-/* A value, followed in memory by all that it holds. Every function takes NULL for one that is
- * absent. */
+/* A value, followed in memory by everything nested in it. The functions below accept NULL for a
+ * value that is absent. */
 typedef struct {
-    const char *text; /* of a string, or a number as written; else empty */
-    uint32_t span;    /* 1, and 1 for each value inside */
-    uint8_t type, key;
+    const char *text; /* a string's contents, or a number as written; otherwise empty */
+    uint32_t span;    /* 1, plus 1 for each nested value */
+    uint8_t type;
+    uint8_t key; /* an index in the format's keys, or EBB_JSON_NO_KEY */
 } ebb_json_value;
 
-/* Takes an item of the list under a key; a bare list counts as EBB_KEY_EVENTS. The item is gone
- * after the call. */
-typedef ebb_status (*ebb_json_visitor)(void *context, ebb_profiler_key list,
-                                       const ebb_json_value *item, ebb_error *err);
+typedef struct {
+    unsigned key; /* of the top-level member */
+    /* An array is visited first as an empty array with this false, then once for each element. */
+    bool is_element;
+    const ebb_json_value *value;     /* valid only during the visit */
+    const ebb_json_value *bad_value; /* a failing visitor may set this; see `strict` */
+} ebb_json_item;
 
-bool ebb_is_json(const ebb_file_reader *stream);
-ebb_status ebb_json_read(ebb_file_reader *stream, ebb_json_visitor take, void *context,
-                         ebb_error *err);
+/* The reader adds the path and position to the message of a failure. */
+typedef ebb_status ebb_json_visitor(void *context, ebb_json_item *item, ebb_error *err);
 
-/* A number times 10 to the power of `shift`, without its fraction and with no loss on the way; or
- * `otherwise` if it is no number or needs over 62 bits. It may be written as a string. */
-int64_t ebb_json_scaled_int(const ebb_json_value *datum, int shift, int64_t otherwise);
+typedef struct {
+    const char *const *keys; /* the keys to keep, at any depth */
+    size_t key_count;        /* at most EBB_JSON_MAX_KEYS */
+    uint8_t root_key;        /* a file that is not an object counts as the member with this key */
+    unsigned max_token_mib;
+    unsigned max_file_gib; /* 0 for no limit */
+    /* Strings must be UTF-8 with no null character, and an error gives the line of `bad_value`. */
+    bool strict;
+    const char *lexical_hint; /* appended to the message for a malformed token */
+} ebb_json_format;
 
-/* The member of a list or an object that follows `member`, or with NULL the first. */
-static inline const ebb_json_value *ebb_json_next(const ebb_json_value *whole,
-                                                  const ebb_json_value *member) {
-    if (!whole)
+/* Whether the first buffer looks like an object, or an array of objects or arrays. */
+bool ebb_is_json(const ebb_file_reader *file);
+
+ebb_status ebb_json_read(ebb_file_reader *file, const ebb_json_format *format,
+                         ebb_json_visitor *visit, void *context, ebb_error *err);
+
+/* A number, or a string that holds one, times 10^shift and truncated to an integer, with no
+ * floating-point rounding. Returns `otherwise` if it is not a number or needs over 62 bits. */
+int64_t ebb_json_scaled_int(const ebb_json_value *value, int shift, int64_t otherwise);
+
+/* The child of an array or object after `child`, or the first if `child` is NULL. */
+static inline const ebb_json_value *ebb_json_next(const ebb_json_value *parent,
+                                                  const ebb_json_value *child) {
+    if (!parent)
         return NULL;
-    member = member ? member + member->span : whole + 1;
-    return member < whole + whole->span ? member : NULL;
+    child = child ? child + child->span : parent + 1;
+    return child < parent + parent->span ? child : NULL;
 }
 
-#define EBB_JSON_EACH(member, whole)                                                               \
-    for (const ebb_json_value *(member) = NULL; ((member) = ebb_json_next(whole, member));)
+#define EBB_JSON_EACH(child, parent)                                                               \
+    for (const ebb_json_value *(child) = NULL; ((child) = ebb_json_next(parent, child));)
 
-static inline const ebb_json_value *ebb_json_get(const ebb_json_value *object,
-                                                 ebb_profiler_key key) {
+static inline const ebb_json_value *ebb_json_get(const ebb_json_value *object, unsigned key) {
     EBB_JSON_EACH (member, object)
         if (member->key == key)
             return member;
     return NULL;
 }
 
-static inline const char *ebb_json_get_text(const ebb_json_value *object, ebb_profiler_key key) {
+static inline const char *ebb_json_get_text(const ebb_json_value *object, unsigned key) {
     const ebb_json_value *member = ebb_json_get(object, key);
     return member ? member->text : "";
 }
 
-static inline int64_t ebb_json_get_int(const ebb_json_value *object, ebb_profiler_key key,
+static inline int64_t ebb_json_get_int(const ebb_json_value *object, unsigned key,
                                        int64_t otherwise) {
     return ebb_json_scaled_int(ebb_json_get(object, key), 0, otherwise);
 }

@@ -4,6 +4,7 @@
 #define EBB_TOOL_IMPORT_TORCH_PROFILER_KINETO_H
 
 #include "tool/import/common/json_reader.h"
+#include "tool/import/torch_profiler/json_keys.h"
 #include "tool/trace/trace.h"
 
 #define EBB_KINETO_DEVICES (EBB_HOST_ORDINAL + 1)

@@ -2,20 +2,33 @@
 
 #include "tool/import/torch_profiler/merge.h"
 
-static ebb_status read_item(void *context, ebb_profiler_key list, const ebb_json_value *item,
-                            ebb_error *err) {
+/* Not strict, because the profiler copies names byte for byte. Some versions do not even escape the
+ * names in Python stacks. */
+static const ebb_json_format format = {
+    .keys = ebb_profiler_key_names,
+    .key_count = EBB_KEYS,
+    .root_key = EBB_KEY_EVENTS,
+    .max_token_mib = 4,
+    .lexical_hint = " If it is a bare inf or nan, replace it with a number. If it is a name with a "
+                    "quote or a backslash, profile without with_stack=True.",
+};
+
+static ebb_status read_item(void *context, ebb_json_item *item, ebb_error *err) {
     ebb_profiler_file *file = context;
-    if (list == EBB_KEY_EVENTS)
-        return ebb_kineto_add_event(&file->kineto, item, err);
-    if (list == EBB_KEY_DEVICES)
-        ebb_kineto_add_gpu(&file->kineto, item);
-    return list == EBB_KEY_NODES ? ebb_execution_trace_add_node(&file->execution, item, err)
-                                 : EBB_OK;
+    if (!item->is_element)
+        return EBB_OK;
+    if (item->key == EBB_KEY_EVENTS)
+        return ebb_kineto_add_event(&file->kineto, item->value, err);
+    if (item->key == EBB_KEY_NODES)
+        return ebb_execution_trace_add_node(&file->execution, item->value, err);
+    if (item->key == EBB_KEY_DEVICES)
+        ebb_kineto_add_gpu(&file->kineto, item->value);
+    return EBB_OK;
 }
 
 ebb_status ebb_profiler_read(ebb_file_reader *input, ebb_profiler_file *file, ebb_error *err) {
     *file = (ebb_profiler_file){.path = input->path};
-    EBB_TRY(ebb_json_read(input, read_item, file, err));
+    EBB_TRY(ebb_json_read(input, &format, read_item, file, err));
     file->is_execution = !file->kineto.is_trace;
     if (file->is_execution && !file->execution.nodes.count)
         return ebb_fail(err, EBB_BAD_INPUT,

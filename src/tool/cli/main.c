@@ -1,3 +1,4 @@
+/* The entry point of the `ebbtide` command: top-level help, and dispatch to a subcommand. */
 #include "tool/cli/common/options.h"
 
 #include "base/progress.h"
@@ -10,8 +11,8 @@
 static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
-    const char *summary;  /* NULL for one that only the library calls */
-    bool shares_terminal; /* with a program, so it shows no progress */
+    const char *summary;  /* NULL for an internal command that only the library runs */
+    bool shares_terminal; /* with the user's program, so it shows no progress line */
 } commands[] = {
     {"record", ebb_command_record, "Record a program's tensor allocations and ops into a trace",
      true},
@@ -51,8 +52,8 @@ static void print_usage(FILE *file) {
           file);
 }
 
-/* A closed standard stream is held open, so that no output takes its number. It cannot be written,
- * and a program that we run finds it closed. */
+/* Reopens a closed standard stream on /dev/null, so that no output file gets its descriptor. It
+ * stays unwritable, and a program that we run finds it closed. */
 static void hold_standard_streams(void) {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0)

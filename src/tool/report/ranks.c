@@ -23,7 +23,7 @@ static char *process_name(const ebb_rank_set *job, const ebb_rank_member *member
                                       : ebb_format("%s", member->title);
 }
 
-char *ebb_member_name(const ebb_rank_set *job, const ebb_rank_member *member) {
+char *ebb_rank_member_name(const ebb_rank_set *job, const ebb_rank_member *member) {
     if (member->gpu == EBB_NONE)
         return process_name(job, member);
     if (job->identifiable && !job->unique_ranks)
@@ -34,12 +34,12 @@ char *ebb_member_name(const ebb_rank_set *job, const ebb_rank_member *member) {
     return name;
 }
 
-char *ebb_worst_name(const ebb_rank_set *job) {
-    return ebb_worst_member(job) ? ebb_member_name(job, ebb_worst_member(job)) : NULL;
+char *ebb_worst_rank_name(const ebb_rank_set *job) {
+    return ebb_worst_member(job) ? ebb_rank_member_name(job, ebb_worst_member(job)) : NULL;
 }
 
 static ebb_cell gpu_cell(const ebb_rank_member *member, bool known) {
-    return ebb_known_cell(known && member->gpu != EBB_NONE ? (int64_t)member->gpu : -1);
+    return ebb_optional_cell(known && member->gpu != EBB_NONE ? (int64_t)member->gpu : -1);
 }
 
 static const ebb_plan *plan_of(const ebb_rank_set *job, const ebb_comparison *comparison,
@@ -73,12 +73,12 @@ static int64_t most_host_bytes(const ebb_rank_set *job, const ebb_comparison *co
     return first ? (int64_t)most_bytes : -1;
 }
 
-static void add_sheet(const ebb_rank_set *job, const ebb_comparison *comparison,
-                      ebb_sheets *sheets) {
+static void add_table(const ebb_rank_set *job, const ebb_comparison *comparison,
+                      ebb_table_list *tables) {
     static const ebb_column columns[] = {
         {"rank", "rank", EBB_CELL_COUNT},
         {"device", "GPU", EBB_CELL_COUNT},
-        {"file", "file", EBB_CELL_PLACE},
+        {"file", "file", EBB_CELL_PATH},
         {"host", "host", EBB_CELL_TEXT},
         {"pid", "pid", EBB_CELL_COUNT},
         {"steps", "steps", EBB_CELL_COUNT},
@@ -89,21 +89,22 @@ static void add_sheet(const ebb_rank_set *job, const ebb_comparison *comparison,
         {"footprint_bytes", "footprint", EBB_CELL_BYTES},
         {"stall_ns", "stalls", EBB_CELL_NS},
     };
-    ebb_sheet *sheet = EBB_SHEET(sheets, "ranks", job->multi_gpu ? "GPUs" : "Ranks", columns);
+    ebb_table *table = EBB_ADD_TABLE(tables, "ranks", job->multi_gpu ? "GPUs" : "Ranks", columns);
     EBB_EACH (m, job->members) {
         const ebb_plan *plan = plan_of(job, comparison, m->group);
         const ebb_rank_member *leader = &job->members.at[job->groups.at[m->group].leader];
         plan = ebb_is_recording(job->source) || m == leader ? plan : NULL;
-        EBB_ROW(sheet, ebb_known_cell(job->unique_ranks ? (int64_t)m->rank.number : -1),
-                gpu_cell(m, true), EBB_TEXT_CELL(m->title),
-                EBB_TEXT_CELL(m->rank.host[0] ? m->rank.host : NULL),
-                ebb_known_cell(m->pid ? m->pid : -1), EBB_NUMBER_CELL(m->step_count),
-                ebb_known_cell(m->step_ns), EBB_NUMBER_CELL(m->peak_load_bytes),
-                ebb_known_cell(plan && job->unique_ranks ? (int64_t)leader->rank.number : -1),
-                gpu_cell(leader, plan), ebb_known_cell(plan ? (int64_t)plan->footprint_bytes : -1),
-                ebb_known_cell(plan ? plan->stall_ns : -1));
+        EBB_ADD_ROW(
+            table, ebb_optional_cell(job->unique_ranks ? (int64_t)m->rank.number : -1),
+            gpu_cell(m, true), EBB_TEXT_CELL(m->title),
+            EBB_TEXT_CELL(m->rank.host[0] ? m->rank.host : NULL),
+            ebb_optional_cell(m->pid ? m->pid : -1), EBB_NUMBER_CELL(m->step_count),
+            ebb_optional_cell(m->step_ns), EBB_NUMBER_CELL(m->peak_load_bytes),
+            ebb_optional_cell(plan && job->unique_ranks ? (int64_t)leader->rank.number : -1),
+            gpu_cell(leader, plan), ebb_optional_cell(plan ? (int64_t)plan->footprint_bytes : -1),
+            ebb_optional_cell(plan ? plan->stall_ns : -1));
     }
-    sheet->marked_row = job->groups.at->leader + 1;
+    table->marked_row = job->groups.at->leader + 1;
 }
 
 static void add_worst(const ebb_rank_set *job, ebb_lines *verdict) {
@@ -114,7 +115,7 @@ static void add_worst(const ebb_rank_set *job, ebb_lines *verdict) {
         most_bytes = EBB_MAX(most_bytes, member->peak_load_bytes);
     }
     ebb_text peak = ebb_size_text(worst->peak_load_bytes);
-    char *name = ebb_worst_name(job), *why;
+    char *name = ebb_worst_rank_name(job), *why;
     if (worst->out_of_memory)
         why = ebb_format("it ran out of memory");
     else if (worst->peak_load_bytes < most_bytes)
@@ -138,14 +139,14 @@ static void add_sharing(const ebb_rank_set *job, const ebb_comparison *compariso
     if (job->link_count > 1 && nearest && nearest->plan.swaps.count)
         ebb_add_line(notes,
                      "%" PRIu32 " %s are assumed to share the link, so the bandwidth shown is one "
-                                "%s's share; use --link-ranks 1 if each has its own.",
+                     "%s's share; use --link-ranks 1 if each has its own.",
                      job->link_count, members_word(job), job->multi_gpu ? "GPU" : "rank");
     if (job->local_count > 1 && host_bytes > 0)
         ebb_add_line(notes, "together, the %" PRIu32 " %s of a host offload up to %s at a time.",
                      job->local_count, members_word(job), ebb_size_text((uint64_t)host_bytes).text);
 }
 
-/* Of a job that is numbered, and so in order. */
+/* Needs numbered ranks, which are sorted. */
 static size_t count_ranks(const ebb_rank_set *job) {
     size_t count = 0;
     EBB_EACH (member, job->members)
@@ -153,23 +154,25 @@ static size_t count_ranks(const ebb_rank_set *job) {
     return count;
 }
 
-void ebb_job_brief(const ebb_rank_set *job, const ebb_comparison *comparison, ebb_brief *brief) {
+void ebb_add_ranks_section(const ebb_rank_set *job, const ebb_comparison *comparison,
+                           ebb_document *document) {
     if (job && comparison)
-        add_sharing(job, comparison, &brief->notes);
+        add_sharing(job, comparison, &document->notes);
     if (!job || !ebb_worst_member(job))
         return;
-    add_worst(job, &brief->verdict);
-    add_sheet(job, comparison, &brief->sheets);
+    add_worst(job, &document->verdict);
+    add_table(job, comparison, &document->tables);
     if (job->needs_rank_numbers && comparison)
-        ebb_add_line(&brief->notes,
+        ebb_add_line(&document->notes,
                      "the processes' steps differ, and no launcher numbered them, so all get the "
                      "worst one's plan; set RANK for each, and each gets its own.");
     if (job->unique_ranks && count_ranks(job) < job->members.at->rank.count)
-        ebb_add_line(&brief->notes, "the job had %" PRIu32 " ranks%s.", job->members.at->rank.count,
+        ebb_add_line(&document->notes, "the job had %" PRIu32 " ranks%s.",
+                     job->members.at->rank.count,
                      comparison ? "; those that were not recorded get the worst rank's plan" : "");
 }
 
-void ebb_job_json(const ebb_rank_set *job, const ebb_comparison *comparison, yajl_gen json) {
+void ebb_ranks_json(const ebb_rank_set *job, const ebb_comparison *comparison, yajl_gen json) {
     const ebb_rank_member *worst = job ? ebb_worst_member(job) : NULL;
     ebb_json_number(json, "worst_rank",
                     worst && job->unique_ranks ? (int64_t)worst->rank.number : -1);
@@ -177,8 +180,8 @@ void ebb_job_json(const ebb_rank_set *job, const ebb_comparison *comparison, yaj
         ebb_json_text(json, "job", NULL);
         return;
     }
-    ebb_sheets sheets = {0};
-    char *name = worst ? ebb_worst_name(job) : NULL;
+    ebb_table_list tables = {0};
+    char *name = worst ? ebb_worst_rank_name(job) : NULL;
     ebb_json_object(json, "job");
     ebb_json_text(json, "worst", name);
     ebb_json_number(json, "worst_device",
@@ -188,11 +191,11 @@ void ebb_job_json(const ebb_rank_set *job, const ebb_comparison *comparison, yaj
     ebb_json_number(json, "host_bytes", most_host_bytes(job, comparison));
     ebb_json_array(json, "ranks");
     if (worst) {
-        add_sheet(job, comparison, &sheets);
-        ebb_sheet_json(sheets.at, json);
+        add_table(job, comparison, &tables);
+        ebb_table_json(tables.at, json);
     }
     yajl_gen_array_close(json);
     yajl_gen_map_close(json);
-    ebb_sheets_free(&sheets);
+    ebb_table_list_free(&tables);
     free(name);
 }

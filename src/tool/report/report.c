@@ -14,7 +14,7 @@ char *ebb_link_text(const ebb_report *report) {
 }
 
 static void add_headline(const ebb_report *report, ebb_facts *headline) {
-    const ebb_strategy_result *best = ebb_leading_result(report->comparison);
+    const ebb_strategy_result *best = ebb_best_fitting_result(report->comparison);
     const ebb_oom *failure = &report->profile->diagnosis.oom;
     if (failure->change) {
         ebb_add_fact(headline, "Failed request", "%s",
@@ -72,26 +72,26 @@ static void add_provenance(const ebb_report *report, const char *command, ebb_fa
                          : "; a plan's are simulated, and 'ebbtide run' prints the measured ones");
 }
 
-void ebb_report_brief(const ebb_report *report, const char *command, ebb_brief *brief) {
-    ebb_add_result_sheets(report, &brief->sheets);
-    ebb_add_swap_sheets(report, &brief->sheets);
+void ebb_report_document(const ebb_report *report, const char *command, ebb_document *document) {
+    ebb_add_strategy_tables(report, &document->tables);
+    ebb_add_swap_tables(report, &document->tables);
     if (report->study->oom_need_bytes)
-        ebb_add_line(&brief->notes,
+        ebb_add_line(&document->notes,
                      "the strategies' footprints leave out the request that failed.");
-    ebb_add_plan_notes(report, &brief->notes);
-    ebb_profile_brief(report->profile, brief);
-    add_headline(report, &brief->headline);
-    ebb_add_verdict(report, brief);
-    ebb_job_brief(report->job, report->comparison, brief);
-    add_provenance(report, command, &brief->provenance);
+    ebb_add_plan_notes(report, &document->notes);
+    ebb_add_profile_sections(report->profile, document);
+    add_headline(report, &document->headline);
+    ebb_add_verdict(report, document);
+    ebb_add_ranks_section(report->job, report->comparison, document);
+    add_provenance(report, command, &document->provenance);
     if (!ebb_why_no_swaps(report->study) && report->request->budget_count == 1)
-        ebb_add_line(&brief->missing,
+        ebb_add_line(&document->missing,
                      "The slowdown at other budgets: add --budget 40%%:100%%:5%%.");
 }
 
-void ebb_times_brief(const ebb_report *report, const char *command, ebb_brief *brief) {
-    ebb_add_cause(report->profile, &brief->verdict);
-    ebb_job_brief(report->job, NULL, brief);
-    ebb_profile_brief(report->profile, brief);
-    add_origin(command, &brief->provenance);
+void ebb_timings_document(const ebb_report *report, const char *command, ebb_document *document) {
+    ebb_add_diagnosis(report->profile, &document->verdict);
+    ebb_add_ranks_section(report->job, NULL, document);
+    ebb_add_profile_sections(report->profile, document);
+    add_origin(command, &document->provenance);
 }

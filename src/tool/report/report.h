@@ -1,4 +1,5 @@
-/* What `report` and `plan` say of a comparison. Write errors are left in the FILE. */
+/* The output of `ebbtide report` and `ebbtide plan`: the planner's results as a verdict and tables,
+ * in text or JSON. Write errors are left in the FILE. */
 #ifndef EBB_TOOL_REPORT_REPORT_H
 #define EBB_TOOL_REPORT_REPORT_H
 
@@ -19,7 +20,7 @@ typedef struct {
     /* In the `report` command: */
     const ebb_profile *profile;
     const ebb_advice *advice;
-    const ebb_brief *brief;
+    const ebb_document *document;
     bool all; /* every result and table */
 } ebb_report;
 
@@ -29,31 +30,31 @@ char *ebb_verdict(const ebb_report *report);
 /* The same as a sentence. */
 void ebb_add_outcome(const ebb_report *report, ebb_lines *verdict);
 
-/* Fills an empty brief, but for its next command. */
-void ebb_report_brief(const ebb_report *report, const char *command, ebb_brief *brief);
+/* Fills an empty document, except for its next command. */
+void ebb_report_document(const ebb_report *report, const char *command, ebb_document *document);
 
 /* The same for a trace that has only times. */
-void ebb_times_brief(const ebb_report *report, const char *command, ebb_brief *brief);
+void ebb_timings_document(const ebb_report *report, const char *command, ebb_document *document);
 
-/* Its parts. The verdict goes by the sheets. */
-void ebb_add_result_sheets(const ebb_report *report, ebb_sheets *sheets);
-void ebb_add_swap_sheets(const ebb_report *report, ebb_sheets *sheets);
-void ebb_add_verdict(const ebb_report *report, ebb_brief *brief);
+/* Individual sections. The verdict reads the tables, so add those first. */
+void ebb_add_strategy_tables(const ebb_report *report, ebb_table_list *tables);
+void ebb_add_swap_tables(const ebb_report *report, ebb_table_list *tables);
+void ebb_add_verdict(const ebb_report *report, ebb_document *document);
 void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes);
 
 /* The winner; else the best result that fits, of any kind; else NULL. */
-const ebb_strategy_result *ebb_leading_result(const ebb_comparison *comparison);
+const ebb_strategy_result *ebb_best_fitting_result(const ebb_comparison *comparison);
 
-/* Whether PyTorch's own allocator, with some setting or as it is, meets the limit. */
+/* Whether PyTorch's own allocator meets the limit, as it is or with some setting. */
 bool ebb_setting_is_enough(const ebb_report *report);
 
-/* The setting that is worth typing, or NULL. */
+/* The PYTORCH_CUDA_ALLOC_CONF setting to recommend, or NULL. */
 const ebb_torch_setting *ebb_suggested_setting(const ebb_report *report);
 
 char *ebb_link_text(const ebb_report *report); /* release with free */
 
-void ebb_comparison_text(const ebb_report *report, FILE *file);
-void ebb_comparison_json(const ebb_report *report, FILE *file);
+void ebb_report_text(const ebb_report *report, FILE *file);
+void ebb_report_json(const ebb_report *report, FILE *file);
 
 /* These need a winner. */
 void ebb_plan_text(const ebb_report *report, FILE *file);

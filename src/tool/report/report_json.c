@@ -1,4 +1,4 @@
-/* The comparison and the plan, for programs. */
+/* The output of `ebbtide report --json` and `ebbtide plan --json`. */
 #include "tool/report/output/csv_and_json.h"
 #include "tool/report/report.h"
 
@@ -10,7 +10,7 @@ static void put_context(yajl_gen json, const ebb_report *report) {
     ebb_json_flag(json, "timed_out", report->comparison->timed_out);
     ebb_json_number(json, "seed", report->request->seed);
     ebb_json_link(json, &report->request->link, report->link_origin);
-    ebb_job_json(report->job, report->comparison, json);
+    ebb_ranks_json(report->job, report->comparison, json);
 }
 
 static void put_figures(yajl_gen json, const ebb_report *report,
@@ -61,7 +61,7 @@ static void put_comparison(yajl_gen json, const ebb_report *report) {
     put_advice(json, report);
 }
 
-void ebb_comparison_json(const ebb_report *report, FILE *file) {
+void ebb_report_json(const ebb_report *report, FILE *file) {
     yajl_gen json = ebb_json_begin(file);
     if (report->comparison) {
         put_comparison(json, report);
@@ -71,7 +71,7 @@ void ebb_comparison_json(const ebb_report *report, FILE *file) {
         yajl_gen_array_close(json);
     }
     ebb_diagnosis_json(report->profile, json);
-    ebb_brief_json(report->brief, json);
+    ebb_document_json(report->document, json);
     ebb_json_end(json);
 }
 

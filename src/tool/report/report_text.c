@@ -1,4 +1,5 @@
-/* The comparison and the plan, for people: the verdict, then the figures, then what to type. */
+/* The terminal output of `ebbtide report` and `ebbtide plan`: the verdict, the figures, then the
+ * next command. */
 #include "tool/report/output/terminal.h"
 #include "tool/report/report.h"
 
@@ -28,66 +29,67 @@ static void print_ending(const ebb_lines *notes, const char *next, FILE *file) {
         ebb_print_line(file, "Next: %s", next);
 }
 
-/* A screen has room for one table. One that was asked for comes first: a curve, or given plans. */
+/* One table fits on a screen. A budget curve or a --with plan was asked for, so it wins over the
+ * difference. */
 static bool leads_with_difference(const ebb_report *report) {
     EBB_EACH (result, report->comparison->results)
         if (result->external)
             return false;
     return report->request->budget_count == 1 &&
-           ebb_sheet_find(&report->brief->sheets, "difference");
+           ebb_table_find(&report->document->tables, "difference");
 }
 
-/* It gets the lines that the rest of the text leaves. */
-static void print_digest(const ebb_report *report, FILE *file) {
+/* The summary gets the screen lines that the rest of the text leaves free. */
+static void print_difference_summary(const ebb_report *report, FILE *file) {
     enum { HEADING_LINES = 2, TITLE_LINES = 3, HINT_LINES = 2 };
-    const ebb_brief *brief = report->brief;
-    size_t lines = brief->verdict.count + HEADING_LINES + !ebb_why_no_swaps(report->study) +
-                   TITLE_LINES + HINT_LINES + brief->notes.count + (brief->next != NULL);
-    ebb_sheets digest = {0};
-    ebb_add_difference_digest(&brief->sheets, lines < SCREEN_LINES ? SCREEN_LINES - lines : 1,
-                              &digest);
-    ebb_print_sheet(digest.at, true, SIZE_MAX, file);
-    ebb_sheets_free(&digest);
+    const ebb_document *document = report->document;
+    size_t lines = document->verdict.count + HEADING_LINES + !ebb_why_no_swaps(report->study) +
+                   TITLE_LINES + HINT_LINES + document->notes.count + (document->next != NULL);
+    ebb_table_list summary = {0};
+    ebb_add_difference_summary(&document->tables, lines < SCREEN_LINES ? SCREEN_LINES - lines : 1,
+                               &summary);
+    ebb_print_table(summary.at, true, SIZE_MAX, file);
+    ebb_table_list_free(&summary);
 }
 
-void ebb_comparison_text(const ebb_report *report, FILE *file) {
-    const ebb_brief *brief = report->brief;
+void ebb_report_text(const ebb_report *report, FILE *file) {
+    const ebb_document *document = report->document;
     if (!report->comparison) {
-        ebb_print_profile(brief, report->all ? SIZE_MAX : TIME_ROWS, file);
+        ebb_print_profile(document, report->all ? SIZE_MAX : TIME_ROWS, file);
         return;
     }
-    print_heading(report, &brief->verdict, file);
+    print_heading(report, &document->verdict, file);
     if (report->all) {
-        EBB_EACH (sheet, brief->sheets)
-            if (strcmp(sheet->name, "strategies") != 0)
-                ebb_print_sheet(sheet, true, SIZE_MAX, file);
-        ebb_print_missing(brief, file);
+        EBB_EACH (table, document->tables)
+            if (strcmp(table->name, "strategies") != 0)
+                ebb_print_table(table, true, SIZE_MAX, file);
+        ebb_print_missing(document, file);
         fputc('\n', file);
-        ebb_print_facts(&brief->provenance, file);
+        ebb_print_facts(&document->provenance, file);
     } else if (leads_with_difference(report)) {
-        print_digest(report, file);
+        print_difference_summary(report, file);
     } else {
         bool curve = report->request->budget_count > 1;
-        ebb_print_sheet(ebb_sheet_find(&brief->sheets, curve ? "curve" : "strategies"), false,
+        ebb_print_table(ebb_table_find(&document->tables, curve ? "curve" : "strategies"), false,
                         SIZE_MAX, file);
-        ebb_print_sheet(ebb_sheet_find(&brief->sheets, "ranks"), false, RANK_ROWS, file);
+        ebb_print_table(ebb_table_find(&document->tables, "ranks"), false, RANK_ROWS, file);
     }
     fputs(report->all
               ? "\n"
               : "\nAdd --all for every strategy and table, and for what this input cannot tell.\n",
           file);
-    print_ending(&brief->notes, brief->next, file);
+    print_ending(&document->notes, document->next, file);
 }
 
 void ebb_plan_text(const ebb_report *report, FILE *file) {
     const ebb_plan *plan = &report->comparison->winner->plan;
     int64_t stall_bound_ns = report->comparison->winner->stall_bound_ns;
-    ebb_brief brief = {0};
-    ebb_add_outcome(report, &brief.verdict);
-    ebb_job_brief(report->job, report->comparison, &brief);
-    ebb_add_plan_notes(report, &brief.notes);
-    ebb_add_study_notes(report->study, &brief.notes);
-    print_heading(report, &brief.verdict, file);
+    ebb_document document = {0};
+    ebb_add_outcome(report, &document.verdict);
+    ebb_add_ranks_section(report->job, report->comparison, &document);
+    ebb_add_plan_notes(report, &document.notes);
+    ebb_add_trace_notes(report->study, &document.notes);
+    print_heading(report, &document.verdict, file);
     fprintf(file, "Strategy   --swap %s --place %s\n", plan->swap_name, plan->place_name);
     fprintf(file, "Footprint  %s (%" PRIu64 " bytes), holding at most %s of live data\n",
             ebb_size_text(plan->footprint_bytes).text, plan->footprint_bytes,
@@ -109,11 +111,11 @@ void ebb_plan_text(const ebb_report *report, FILE *file) {
                 plan->swaps.count, ebb_size_text(plan->moved_bytes / 2).text,
                 ebb_size_text(plan->host_bytes).text);
     }
-    const ebb_sheet *ranks = ebb_sheet_find(&brief.sheets, "ranks");
-    if (ranks && ebb_sheet_rows(ranks) <= RANK_ROWS) { /* `report` shows more */
-        ebb_print_sheet(ranks, false, RANK_ROWS, file);
+    const ebb_table *ranks = ebb_table_find(&document.tables, "ranks");
+    if (ranks && ebb_table_rows(ranks) <= RANK_ROWS) { /* `report` shows more */
+        ebb_print_table(ranks, false, RANK_ROWS, file);
         fputc('\n', file);
     }
-    print_ending(&brief.notes, report->next_command, file);
-    ebb_brief_free(&brief);
+    print_ending(&document.notes, report->next_command, file);
+    ebb_document_free(&document);
 }

@@ -1,4 +1,4 @@
-/* The tables that set strategies and settings side by side. */
+/* The tables that compare strategies, budgets and PyTorch allocator settings. */
 #include "tool/report/report.h"
 
 #include <string.h>
@@ -24,27 +24,27 @@ static const char *remark(const ebb_strategy_result *result) {
     return result->baseline ? "baseline" : result->external ? "given" : NULL;
 }
 
-/* A sheet may leave out the first column. */
+/* A table may leave out the first column. */
 static void put_result(const ebb_report *report, const ebb_strategy_result *result,
-                       ebb_sheet *sheet) {
+                       ebb_table *table) {
     const ebb_plan *plan = &result->plan;
     bool timed = !ebb_why_no_swaps(report->study);
     double footprint_bytes = (double)plan->footprint_bytes, bound_bytes = (double)plan->bound_bytes;
     ebb_cell row[] = {
-        ebb_known_cell(plan->budget_bytes ? (int64_t)plan->budget_bytes : -1),
+        ebb_optional_cell(plan->budget_bytes ? (int64_t)plan->budget_bytes : -1),
         TEXT(plan->swap_name),
         TEXT(plan->place_name),
         NUMBER(plan->footprint_bytes),
         ebb_share_cell(footprint_bytes, (double)report->study->trace.peak_load_bytes),
         NUMBER(plan->bound_bytes),
         ebb_share_cell(footprint_bytes - bound_bytes, bound_bytes),
-        ebb_known_cell(timed ? plan->step_ns : -1),
+        ebb_optional_cell(timed ? plan->step_ns : -1),
         ebb_share_cell((double)plan->stall_ns, timed ? (double)plan->cycle->step_ns : 0),
-        ebb_known_cell(timed ? (int64_t)plan->moved_bytes : -1),
+        ebb_optional_cell(timed ? (int64_t)plan->moved_bytes : -1),
         TEXT(remark(result))};
-    ebb_sheet_put(sheet, row + (EBB_LENGTH(row) - sheet->width));
+    ebb_table_add_row(table, row + (EBB_LENGTH(row) - table->width));
     if (result == report->comparison->winner)
-        sheet->marked_row = ebb_sheet_rows(sheet);
+        table->marked_row = ebb_table_rows(table);
 }
 
 static bool is_plan_of(const ebb_strategy_result *result, const char *swap) {
@@ -52,9 +52,9 @@ static bool is_plan_of(const ebb_strategy_result *result, const char *swap) {
 }
 
 /* At one budget. Where several strategies swap, each is listed with its best placement. */
-static void add_strategies(const ebb_report *report, ebb_sheets *sheets) {
+static void add_strategies(const ebb_report *report, ebb_table_list *tables) {
     const ebb_comparison *c = report->comparison;
-    const ebb_strategy_result *lead = ebb_leading_result(c), *first = c->results.at;
+    const ebb_strategy_result *lead = ebb_best_fitting_result(c), *first = c->results.at;
     uint64_t budget_bytes = (lead ? lead : first + c->results.count - 1)->plan.budget_bytes;
     bool several = false;
     while (first->plan.budget_bytes != budget_bytes)
@@ -62,10 +62,11 @@ static void add_strategies(const ebb_report *report, ebb_sheets *sheets) {
     EBB_EACH (result, c->results)
         several |= !report->request->swap && !result->external &&
                    strcmp(result->plan.swap_name, "none") != 0;
-    ebb_sheet *sheet = report->request->budget_count > 1
-                           ? EBB_SHEET(sheets, "strategies", "Strategies, at one budget", columns)
-                           : ebb_sheet_add(sheets, "strategies", "Strategies", columns + 1,
-                                           EBB_LENGTH(columns) - 1);
+    ebb_table *table =
+        report->request->budget_count > 1
+            ? EBB_ADD_TABLE(tables, "strategies", "Strategies, at one budget", columns)
+            : ebb_table_add(tables, "strategies", "Strategies", columns + 1,
+                            EBB_LENGTH(columns) - 1);
     EBB_EACH (result, c->results) {
         bool beaten = result->plan.budget_bytes != budget_bytes;
         for (const ebb_strategy_result *better = first; several && !beaten && better < result;
@@ -73,55 +74,55 @@ static void add_strategies(const ebb_report *report, ebb_sheets *sheets) {
             beaten = is_plan_of(result, better->plan.swap_name) &&
                      is_plan_of(better, result->plan.swap_name);
         if (!beaten)
-            put_result(report, result, sheet);
+            put_result(report, result, table);
     }
 }
 
-static void add_curve(const ebb_report *report, ebb_sheets *sheets) {
-    ebb_sheet *sheet = EBB_SHEET(sheets, "curve", "The best at each budget", columns);
+static void add_curve(const ebb_report *report, ebb_table_list *tables) {
+    ebb_table *table = EBB_ADD_TABLE(tables, "curve", "The best at each budget", columns);
     bool has_plans = ebb_smallest_result(report->comparison);
     const ebb_strategy_result *shown = NULL;
     EBB_EACH (result, report->comparison->results)
         if ((!shown || shown->plan.budget_bytes != result->plan.budget_bytes) &&
             !(has_plans && (result->baseline || result->external)))
-            put_result(report, shown = result, sheet);
+            put_result(report, shown = result, table);
 }
 
-static void add_settings(const ebb_report *report, ebb_sheets *sheets) {
+static void add_settings(const ebb_report *report, ebb_table_list *tables) {
     static const ebb_column setting_columns[] = {
         {"reserved_bytes", "reserves", EBB_CELL_BYTES},
         {"least_bytes", "runs in", EBB_CELL_BYTES},
         {"fits", "fits", EBB_CELL_TEXT},
         {"flushes", "cache flushes", EBB_CELL_COUNT},
         {"setting", "PYTORCH_CUDA_ALLOC_CONF", EBB_CELL_TEXT}};
-    ebb_sheet *sheet = EBB_SHEET(sheets, "settings",
-                                 "PyTorch's own allocator, by setting (modelled)", setting_columns);
+    ebb_table *table = EBB_ADD_TABLE(
+        tables, "settings", "PyTorch's own allocator, by setting (modelled)", setting_columns);
     const ebb_advice *advice = report->advice;
     bool limited = advice->limit_bytes;
     EBB_EACH (setting, advice->settings) {
-        EBB_ROW(
-            sheet, NUMBER(setting->reserved_bytes),
-            ebb_known_cell(setting->min_capacity_bytes ? (int64_t)setting->min_capacity_bytes : -1),
-            TEXT(!limited        ? NULL
-                 : setting->fits ? "yes"
-                                 : "no"),
-            ebb_known_cell(limited && setting->fits ? (int64_t)setting->flushes : -1),
-            TEXT(*setting->text ? setting->text : "(the default)"));
+        EBB_ADD_ROW(table, NUMBER(setting->reserved_bytes),
+                    ebb_optional_cell(
+                        setting->min_capacity_bytes ? (int64_t)setting->min_capacity_bytes : -1),
+                    TEXT(!limited        ? NULL
+                         : setting->fits ? "yes"
+                                         : "no"),
+                    ebb_optional_cell(limited && setting->fits ? (int64_t)setting->flushes : -1),
+                    TEXT(*setting->text ? setting->text : "(the default)"));
         if (setting == ebb_suggested_setting(report))
-            sheet->marked_row = ebb_sheet_rows(sheet);
+            table->marked_row = ebb_table_rows(table);
     }
 }
 
-void ebb_add_result_sheets(const ebb_report *report, ebb_sheets *sheets) {
-    add_strategies(report, sheets);
+void ebb_add_strategy_tables(const ebb_report *report, ebb_table_list *tables) {
+    add_strategies(report, tables);
     if (report->request->budget_count > 1)
-        add_curve(report, sheets);
+        add_curve(report, tables);
     if (report->all) {
         size_t skipped = report->request->budget_count == 1;
-        ebb_sheet *sheet = ebb_sheet_add(sheets, "results", "Every strategy", columns + skipped,
+        ebb_table *table = ebb_table_add(tables, "results", "Every strategy", columns + skipped,
                                          EBB_LENGTH(columns) - skipped);
         EBB_EACH (result, report->comparison->results)
-            put_result(report, result, sheet);
+            put_result(report, result, table);
     }
-    add_settings(report, sheets);
+    add_settings(report, tables);
 }

@@ -1,18 +1,20 @@
-/* A comparison's answer, in sentences: the cheapest remedy comes first. */
+/* The opening sentences of a report (whether the job fits, and how) and its notes. The cheapest
+ * remedy comes first. */
 #include "tool/report/report.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-/* Swapping is not worth saving less, or slowing a step by more than recomputing commonly does. */
-enum { WORTH_PERCENT = 5, DEAR_PERCENT = 50 };
+/* Swapping is not worthwhile if it saves less than the first, or slows a step by more than the
+ * second, which is more than activation checkpointing usually costs. */
+enum { MIN_SAVING_PERCENT = 5, MAX_SLOWDOWN_PERCENT = 50 };
 
 static double slowdown_percent(const ebb_plan *plan) {
     return ebb_percent((uint64_t)plan->stall_ns, (uint64_t)plan->cycle->step_ns);
 }
 
-static char *refusal(const ebb_report *report) {
+static char *no_fit_message(const ebb_report *report) {
     const ebb_planner_config *request = report->request;
     const ebb_strategy_result *nearest = ebb_smallest_result(report->comparison);
     const char *why = ebb_why_no_swaps(report->study);
@@ -38,7 +40,7 @@ static char *refusal(const ebb_report *report) {
                       why ? ", with nothing swapped because " : "", why ? why : kept);
 }
 
-const ebb_strategy_result *ebb_leading_result(const ebb_comparison *comparison) {
+const ebb_strategy_result *ebb_best_fitting_result(const ebb_comparison *comparison) {
     const ebb_strategy_result *best = comparison->winner;
     EBB_EACH (result, comparison->results)
         best = !best && result->fits ? result : best;
@@ -46,9 +48,9 @@ const ebb_strategy_result *ebb_leading_result(const ebb_comparison *comparison) 
 }
 
 char *ebb_verdict(const ebb_report *report) {
-    const ebb_strategy_result *best = ebb_leading_result(report->comparison);
+    const ebb_strategy_result *best = ebb_best_fitting_result(report->comparison);
     if (!best)
-        return refusal(report);
+        return no_fit_message(report);
     const ebb_plan *plan = &best->plan;
     ebb_text budget = ebb_size_text(plan->budget_bytes);
     if (report->study->oom_need_bytes)
@@ -77,12 +79,12 @@ char *ebb_verdict(const ebb_report *report) {
 
 void ebb_add_outcome(const ebb_report *report, ebb_lines *verdict) {
     char *text = ebb_verdict(report);
-    bool refused = !ebb_leading_result(report->comparison);
-    ebb_add_line(verdict, "%c%s.", refused ? 'N' : text[0], text + 1);
+    bool no_fit = !ebb_best_fitting_result(report->comparison);
+    ebb_add_line(verdict, "%c%s.", no_fit ? 'N' : text[0], text + 1);
     free(text);
 }
 
-/* A setting would only put off the end. */
+/* With a leak, a setting would only delay the failure. */
 static bool leaks(const ebb_report *report) {
     return report->profile->diagnosis.cause == EBB_CAUSE_LEAK;
 }
@@ -90,7 +92,7 @@ static bool leaks(const ebb_report *report) {
 /* A program that fits as it is may do so only by emptying its cache, which stalls the GPU. */
 const ebb_torch_setting *ebb_suggested_setting(const ebb_report *report) {
     const ebb_advice *advice = report->advice;
-    const ebb_torch_setting *first = advice->settings.at, *leanest = first;
+    const ebb_torch_setting *first = advice->settings.at, *smallest = first;
     if (leaks(report))
         return NULL;
     if (advice->best && advice->best != first)
@@ -98,11 +100,11 @@ const ebb_torch_setting *ebb_suggested_setting(const ebb_report *report) {
     if (!first || (advice->limit_bytes && !(first->fits && first->flushes)))
         return NULL;
     EBB_EACH (setting, advice->settings)
-        leanest = setting->reserved_bytes < leanest->reserved_bytes ? setting : leanest;
+        smallest = setting->reserved_bytes < smallest->reserved_bytes ? setting : smallest;
     if (advice->limit_bytes)
-        return leanest != first && leanest->fits && !leanest->flushes ? leanest : NULL;
-    uint64_t saved_bytes = first->reserved_bytes - leanest->reserved_bytes;
-    return ebb_percent(saved_bytes, first->reserved_bytes) >= WORTH_PERCENT ? leanest : NULL;
+        return smallest != first && smallest->fits && !smallest->flushes ? smallest : NULL;
+    uint64_t saved_bytes = first->reserved_bytes - smallest->reserved_bytes;
+    return ebb_percent(saved_bytes, first->reserved_bytes) >= MIN_SAVING_PERCENT ? smallest : NULL;
 }
 
 bool ebb_setting_is_enough(const ebb_report *report) {
@@ -112,9 +114,9 @@ bool ebb_setting_is_enough(const ebb_report *report) {
            (ebb_suggested_setting(report) || (asked && !report->study->oom_need_bytes));
 }
 
-static void add_setting(const ebb_report *report, ebb_brief *brief) {
+static void add_setting(const ebb_report *report, ebb_document *document) {
     const ebb_advice *advice = report->advice;
-    ebb_lines *verdict = &brief->verdict;
+    ebb_lines *verdict = &document->verdict;
     const ebb_torch_setting *first = advice->settings.at, *other = ebb_suggested_setting(report);
     ebb_text limit = ebb_size_text(advice->limit_bytes);
     const char *text = other && *other->text ? other->text : "the default";
@@ -138,28 +140,28 @@ static void add_setting(const ebb_report *report, ebb_brief *brief) {
                                                : ", with little to spare");
     if (tighter && !advice->limit_bytes && other->reserved_bytes >= first->min_capacity_bytes)
         ebb_add_line(
-            &brief->notes,
+            &document->notes,
             "with no memory limit, that setting caches more than it needs, and reserves %s.",
             ebb_size_text(other->reserved_bytes).text);
 }
 
-/* What is away at the peak must go out and come back within a step. */
-static void add_reach(const ebb_report *report, ebb_lines *verdict) {
+/* Whatever is swapped out at the peak must cross the link both ways within one step. */
+static void add_link_limit(const ebb_report *report, ebb_lines *verdict) {
     const ebb_analyzed_trace *study = report->study;
     const uint64_t *rates = report->request->link.bytes_per_s;
     if (!ebb_is_from_torch(study->trace.origin.source) || study->steps.step_ns <= 0)
         return;
     double bytes = (double)study->steps.step_ns / 1e9 /
                    (1 / (double)rates[EBB_OUT] + 1 / (double)rates[EBB_IN]);
-    if (bytes < (double)study->trace.peak_load_bytes * WORTH_PERCENT / 100)
+    if (bytes < (double)study->trace.peak_load_bytes * MIN_SAVING_PERCENT / 100)
         ebb_add_line(
             verdict,
             "Swapping is not worth it: the link (%s) can save only %s in a step this short.",
             report->link_origin, ebb_size_text((uint64_t)bytes).text);
 }
 
-/* A curve leads with its lowest budget, which is seldom the one to choose. */
-static void add_knee(const ebb_report *report, ebb_lines *verdict) {
+/* A range of budgets leads with its lowest, which is seldom the one to choose. */
+static void add_no_slowdown_size(const ebb_report *report, ebb_lines *verdict) {
     const ebb_strategy_result *winner = report->comparison->winner;
     uint64_t least_bytes = UINT64_MAX;
     EBB_EACH (result, report->comparison->results)
@@ -171,7 +173,7 @@ static void add_knee(const ebb_report *report, ebb_lines *verdict) {
                      ebb_percent(least_bytes, report->study->trace.peak_load_bytes));
 }
 
-static void add_worth(const ebb_report *report, ebb_lines *verdict) {
+static void add_swap_advice(const ebb_report *report, ebb_lines *verdict) {
     const ebb_planner_config *request = report->request;
     const ebb_strategy_result *winner = report->comparison->winner;
     uint64_t unswapped_bytes = UINT64_MAX;
@@ -182,55 +184,55 @@ static void add_worth(const ebb_report *report, ebb_lines *verdict) {
             unswapped_bytes = EBB_MIN(unswapped_bytes, result->plan.footprint_bytes);
     }
     if (ebb_why_no_swaps(report->study))
-        add_reach(report, verdict);
+        add_link_limit(report, verdict);
     if (!winner || !tried || request->budget_count > 1)
         return;
     const ebb_plan *plan = &winner->plan;
     uint64_t saved_bytes = unswapped_bytes - EBB_MIN(plan->footprint_bytes, unswapped_bytes);
-    if (!plan->budget_bytes && ebb_percent(saved_bytes, unswapped_bytes) < WORTH_PERCENT)
+    if (!plan->budget_bytes && ebb_percent(saved_bytes, unswapped_bytes) < MIN_SAVING_PERCENT)
         ebb_add_line(verdict,
                      "Swapping is not worth it within a slowdown of %g%%: it saves %s. Raise "
                      "--max-slowdown to save more.",
                      100 * request->max_slowdown,
                      saved_bytes ? ebb_size_text(saved_bytes).text : "nothing");
-    else if (slowdown_percent(plan) > DEAR_PERCENT)
+    else if (slowdown_percent(plan) > MAX_SLOWDOWN_PERCENT)
         ebb_add_line(verdict, "Swapping is not worth it at this size if you can change the script: "
                               "checkpointing or smaller batches are likely to cost less.");
 }
 
-void ebb_add_verdict(const ebb_report *report, ebb_brief *brief) {
+void ebb_add_verdict(const ebb_report *report, ebb_document *document) {
     const ebb_diagnosis *d = &report->profile->diagnosis;
-    ebb_lines *verdict = &brief->verdict;
+    ebb_lines *verdict = &document->verdict;
     bool enough = ebb_setting_is_enough(report), asked = report->request->budgets_bytes[0];
     bool explains =
         ebb_is_from_torch(report->study->trace.origin.source) || d->cause == EBB_CAUSE_LEAK;
     bool cause_first = explains && (!asked || d->oom.change || leaks(report));
-    bool fits = ebb_leading_result(report->comparison) && !report->study->oom_need_bytes;
+    bool fits = ebb_best_fitting_result(report->comparison) && !report->study->oom_need_bytes;
     bool helps = !report->advice->limit_bytes && ebb_suggested_setting(report);
     if (enough)
-        add_setting(report, brief);
+        add_setting(report, document);
     if (cause_first)
-        ebb_add_cause(report->profile, verdict);
+        ebb_add_diagnosis(report->profile, verdict);
     if (helps && cause_first)
-        add_setting(report, brief);
+        add_setting(report, document);
     ebb_add_outcome(report, verdict);
     if (report->request->budget_count > 1 && fits)
-        add_knee(report, verdict);
+        add_no_slowdown_size(report, verdict);
     if (helps && !cause_first)
-        add_setting(report, brief);
+        add_setting(report, document);
     if (!enough)
-        add_worth(report, verdict);
+        add_swap_advice(report, verdict);
     if (explains && !cause_first)
-        ebb_add_cause(report->profile, verdict);
+        ebb_add_diagnosis(report->profile, verdict);
     if (explains)
-        ebb_add_peak_summary(&brief->sheets, verdict);
+        ebb_add_peak_summary(&document->tables, verdict);
     if (enough || (asked && fits && d->cause != EBB_CAUSE_LEAK))
-        brief->tone = EBB_GOOD_NEWS;
+        document->tone = EBB_GOOD_NEWS;
     else if (asked && !fits)
-        brief->tone = EBB_BAD_NEWS;
+        document->tone = EBB_BAD_NEWS;
 }
 
-/* Says why the step that is planned is shorter than the one recorded. */
+/* Says why the planned step is shorter than the recorded one. */
 static void add_time_note(const ebb_analyzed_trace *study, ebb_lines *notes) {
     int64_t recorded_ns = ebb_steady_ns(&study->trace, &study->steps);
     if (study->cycle.lengths_vary)
@@ -245,7 +247,7 @@ static void add_time_note(const ebb_analyzed_trace *study, ebb_lines *notes) {
 void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes) {
     const ebb_strategy_result *winner = report->comparison->winner;
     bool chosen = winner && !winner->external && report->request->budget_count == 1;
-    ebb_add_parts_notes(report->study, chosen ? &winner->plan : NULL, notes);
+    ebb_add_variants_notes(report->study, chosen ? &winner->plan : NULL, notes);
     if (ebb_why_no_swaps(report->study))
         ebb_add_line(notes, "placement only (no swapping), because %s.",
                      ebb_why_no_swaps(report->study));

@@ -1,3 +1,4 @@
+/* `ebbtide ctl`: sends a request to running recorders, and prints their replies. */
 #include "tool/cli/commands/ctl.h"
 
 #include "base/path_template.h"
@@ -6,7 +7,7 @@
 
 #include <string.h>
 
-enum { OPTION_RESET = EBB_OPTION_OWN, OPTION_JOB, OPTION_TIMEOUT, OPTION_FOR_LIBRARY };
+enum { OPTION_RESET = EBB_OPTION_FIRST_LOCAL, OPTION_JOB, OPTION_TIMEOUT, OPTION_FOR_LIBRARY };
 
 typedef enum { STATUS, PAUSE, RESUME, DUMP, STATS, SET, ACTIONS } action;
 
@@ -23,15 +24,15 @@ typedef struct {
     const char *target, *output;
     action action;
     ebb_ctl_request request;
-    int64_t patience_ns;
+    int64_t timeout_ns;
     bool force, json, all, reset;
-    bool for_library; /* which is given either the document or what went wrong */
-    ebb_ctl_calls errands;
+    bool for_library; /* run by the library, which reads either the JSON or an error message */
+    ebb_ctl_calls calls;
     ebb_dumps dumps;
-    ebb_spool_stats *stats; /* by errand */
-} control;
+    ebb_spool_stats *stats; /* one for each call */
+} ctl_state;
 
-static void parse_word(control *c, const char *text, struct argp_state *state) {
+static void parse_argument(ctl_state *c, const char *text, struct argp_state *state) {
     ebb_error err;
     if (state->arg_num == 0) {
         c->target = text;
@@ -49,7 +50,7 @@ static void parse_word(control *c, const char *text, struct argp_state *state) {
     }
 }
 
-static void check_words(const control *c, struct argp_state *state) {
+static void check_arguments(const ctl_state *c, struct argp_state *state) {
     ebb_error err;
     if (state->arg_num < 2)
         argp_error(state, "give a TARGET, such as all, and then " ACTION_LIST);
@@ -64,7 +65,7 @@ static void check_words(const control *c, struct argp_state *state) {
 }
 
 static error_t parse(int key, char *text, struct argp_state *state) {
-    control *c = state->input;
+    ctl_state *c = state->input;
     ebb_error err;
     c->force |= key == 'f';
     c->json |= key == EBB_OPTION_JSON;
@@ -76,58 +77,58 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     else if (key == OPTION_JOB && !*text)
         argp_error(state, "--job: give a name");
     else if (key == OPTION_JOB)
-        ebb_set_variable("EBBTIDE_JOB", text);
+        ebb_setenv("EBBTIDE_JOB", text);
     else if (key == OPTION_TIMEOUT)
-        ebb_check_option("--timeout", ebb_parse_duration(text, &c->patience_ns, &err), &err);
+        ebb_check_option("--timeout", ebb_parse_duration(text, &c->timeout_ns, &err), &err);
     else if (key == ARGP_KEY_ARG)
-        parse_word(c, text, state);
+        parse_argument(c, text, state);
     else if (key == ARGP_KEY_END)
-        check_words(c, state);
+        check_arguments(c, state);
     else if (key <= 0 || key > OPTION_FOR_LIBRARY)
         return ARGP_ERR_UNKNOWN;
     return 0;
 }
 
-static void read_stats(control *c) {
-    c->stats = EBB_NEW(ebb_spool_stats, c->errands.count);
-    for (size_t i = 0; i < c->errands.count; i++) {
-        ebb_ctl_call *errand = &c->errands.at[i];
-        ebb_spool_prefix part = ebb_part_written(errand);
+static void read_stats(ctl_state *c) {
+    c->stats = EBB_NEW(ebb_spool_stats, c->calls.count);
+    for (size_t i = 0; i < c->calls.count; i++) {
+        ebb_ctl_call *call = &c->calls.at[i];
+        ebb_spool_prefix part = ebb_written_prefix(call);
         ebb_error err;
-        if (ebb_has_obeyed(errand) &&
-            ebb_spool_stats_read(&part, errand->reply.stats_order, &c->stats[i], &err) != EBB_OK)
-            errand->error = err;
+        if (ebb_call_succeeded(call) &&
+            ebb_spool_stats_read(&part, call->reply.stats_order, &c->stats[i], &err) != EBB_OK)
+            call->error = err;
     }
 }
 
-/* Only up to what has been shown, so each event is counted in one reading and no other. */
-static void reset_stats(control *c) {
-    EBB_EACH (errand, c->errands)
-        errand->request = (ebb_ctl_request){.command = EBB_CTL_RESET, .order = errand->reply.order};
-    ebb_ctl_calls_run(&c->errands, c->patience_ns);
+/* Resets only the events that were shown, so that each event is counted exactly once. */
+static void reset_stats(ctl_state *c) {
+    EBB_EACH (call, c->calls)
+        call->request = (ebb_ctl_request){.command = EBB_CTL_RESET, .order = call->reply.order};
+    ebb_ctl_calls_run(&c->calls, c->timeout_ns);
 }
 
-static void print_text(const control *c) {
+static void print_text(const ctl_state *c) {
     if (c->action == DUMP)
         ebb_dumps_print(&c->dumps);
     else if (c->action != STATS)
-        ebb_recorders_print(&c->errands);
-    for (size_t i = 0, shown = 0; c->stats && i < c->errands.count; i++)
-        if (ebb_has_obeyed(&c->errands.at[i])) {
+        ebb_recorders_print(&c->calls);
+    for (size_t i = 0, shown = 0; c->stats && i < c->calls.count; i++)
+        if (ebb_call_succeeded(&c->calls.at[i])) {
             fputs(shown++ ? "\n" : "", stdout);
-            ebb_stats_print(&c->errands.at[i], &c->stats[i], c->all);
+            ebb_recorder_stats_print(&c->calls.at[i], &c->stats[i], c->all);
         }
 }
 
-static void print_json(const control *c) {
+static void print_json(const ctl_state *c) {
     yajl_gen json = ebb_json_begin(stdout);
     ebb_json_text(json, "host", ebb_own_rank().host);
     ebb_json_array(json, "recorders");
-    for (size_t i = 0; i < c->errands.count; i++) {
+    for (size_t i = 0; i < c->calls.count; i++) {
         ebb_json_object(json, NULL);
-        ebb_recorder_json(&c->errands.at[i], json);
-        if (c->stats && ebb_has_obeyed(&c->errands.at[i]))
-            ebb_stats_json(&c->stats[i], json);
+        ebb_recorder_json(&c->calls.at[i], json);
+        if (c->stats && ebb_call_succeeded(&c->calls.at[i]))
+            ebb_recorder_stats_json(&c->stats[i], json);
         else if (c->stats)
             ebb_json_text(json, "stats", NULL);
         yajl_gen_map_close(json);
@@ -138,23 +139,24 @@ static void print_json(const control *c) {
     ebb_json_end(json);
 }
 
-static const ebb_error *first_fault(const ebb_ctl_calls *errands) {
-    EBB_EACH (errand, *errands)
-        if (!ebb_has_obeyed(errand))
-            return &errand->error;
+static const ebb_error *first_error(const ebb_ctl_calls *calls) {
+    EBB_EACH (call, *calls)
+        if (!ebb_call_succeeded(call))
+            return &call->error;
     return NULL;
 }
 
-static bool has_any_obeyed(const ebb_ctl_calls *errands) {
-    EBB_EACH (errand, *errands)
-        if (ebb_has_obeyed(errand))
+static bool any_succeeded(const ebb_ctl_calls *calls) {
+    EBB_EACH (call, *calls)
+        if (ebb_call_succeeded(call))
             return true;
     return false;
 }
 
-/* `missed` is what the target named in vain, if anything. */
-static ebb_status show(control *c, ebb_status status, const ebb_error *missed, ebb_error *err) {
-    const ebb_error *fault = missed->message[0] ? missed : first_fault(&c->errands);
+/* `missed` has a message if part of the target matched no recorder. */
+static ebb_status print_results(ctl_state *c, ebb_status status, const ebb_error *missed,
+                                ebb_error *err) {
+    const ebb_error *fault = missed->message[0] ? missed : first_error(&c->calls);
     if (c->for_library && (status != EBB_OK || fault)) {
         fputs(status == EBB_OK ? fault->message : err->message, stdout);
         return ebb_fail(err, EBB_NO_FIT, "%s", "");
@@ -167,34 +169,34 @@ static ebb_status show(control *c, ebb_status status, const ebb_error *missed, e
         reset_stats(c);
     if (missed->message[0])
         ebb_log("%s", missed->message);
-    EBB_EACH (errand, c->errands)
-        if (!ebb_has_obeyed(errand))
-            ebb_log("%s", errand->error.message);
-    bool failed = missed->message[0] || first_fault(&c->errands);
+    EBB_EACH (call, c->calls)
+        if (!ebb_call_succeeded(call))
+            ebb_log("%s", call->error.message);
+    bool failed = missed->message[0] || first_error(&c->calls);
     return status == EBB_OK && failed ? ebb_fail(err, EBB_NO_FIT, "%s", "") : status;
 }
 
-static ebb_status act(control *c, ebb_error *err) {
+static ebb_status run_action(ctl_state *c, ebb_error *err) {
     ebb_ctl_addresses found = {0};
     ebb_error missed = {0};
     if (*c->target || !c->for_library)
         EBB_TRY(ebb_target_find(c->target, false, &found, &missed, err));
     c->request.command = actions[c->action].ask;
-    c->errands = ebb_ctl_calls_make(&found, &c->request);
+    c->calls = ebb_ctl_calls_make(&found, &c->request);
     free(found.at);
-    if (!c->errands.count && !missed.message[0] && !c->for_library) {
+    if (!c->calls.count && !missed.message[0] && !c->for_library) {
         if (c->action != STATUS)
             ebb_error_set(&missed, "no recorder is running");
         else if (!c->json)
             puts("No recorder is running.");
     }
-    ebb_ctl_calls_run(&c->errands, c->patience_ns);
+    ebb_ctl_calls_run(&c->calls, c->timeout_ns);
     ebb_status status = EBB_OK;
-    if (c->action == DUMP && has_any_obeyed(&c->errands))
-        status = ebb_dumps_write(&c->errands, c->output, c->force, &c->dumps, err);
+    if (c->action == DUMP && any_succeeded(&c->calls))
+        status = ebb_dumps_write(&c->calls, c->output, c->force, &c->dumps, err);
     if (c->action == STATS)
         read_stats(c);
-    return show(c, status, &missed, err);
+    return print_results(c, status, &missed, err);
 }
 
 int ebb_command_ctl(int argc, char **argv) {
@@ -222,15 +224,15 @@ int ebb_command_ctl(int argc, char **argv) {
                "KEY is steps (stop recording once N steps are recorded), pause-at or resume-at "
                "(when the program's step N ends). +N counts from the current step, and 'none' "
                "clears the setting."};
-    control c = {.patience_ns = EBB_CTL_TIMEOUT_NS};
+    ctl_state c = {.timeout_ns = EBB_CTL_TIMEOUT_NS};
     ebb_parse_command(&parser, argc, argv, 0, &c);
 
     ebb_error err;
-    ebb_status status = act(&c, &err);
-    for (size_t i = 0; c.stats && i < c.errands.count; i++)
+    ebb_status status = run_action(&c, &err);
+    for (size_t i = 0; c.stats && i < c.calls.count; i++)
         ebb_spool_stats_free(&c.stats[i]);
     free(c.stats);
     ebb_dumps_free(&c.dumps);
-    free(c.errands.at);
+    free(c.calls.at);
     return ebb_finish_command(status, &err);
 }

@@ -1,4 +1,4 @@
-/* What the files of `ctl` share. */
+/* The output of `ebbtide ctl`: recorder status, statistics and dumped traces. */
 #ifndef EBB_TOOL_CLI_COMMANDS_CTL_H
 #define EBB_TOOL_CLI_COMMANDS_CTL_H
 
@@ -7,37 +7,37 @@
 #include "tool/import/spool/stats.h"
 #include "tool/report/output/json_writer.h"
 
-static inline bool ebb_has_obeyed(const ebb_ctl_call *errand) {
-    return !errand->error.message[0];
+static inline bool ebb_call_succeeded(const ebb_ctl_call *call) {
+    return !call->error.message[0];
 }
 
-/* All that the recorder had written when it answered. Borrows from the errand. */
-static inline ebb_spool_prefix ebb_part_written(const ebb_ctl_call *errand) {
-    const ebb_ctl_reply *reply = &errand->reply;
+/* The part of the spool that the recorder had written when it replied. Borrows from the call. */
+static inline ebb_spool_prefix ebb_written_prefix(const ebb_ctl_call *call) {
+    const ebb_ctl_reply *reply = &call->reply;
     return (ebb_spool_prefix){reply->spool, reply->pid, reply->began_ns, reply->order};
 }
 
-void ebb_recorders_print(const ebb_ctl_calls *errands);
-void ebb_recorder_json(const ebb_ctl_call *errand, yajl_gen json); /* its keys, in an open object */
+void ebb_recorders_print(const ebb_ctl_calls *calls);
+void ebb_recorder_json(const ebb_ctl_call *call, yajl_gen json); /* into an open object */
 
 typedef struct {
     char *path;
     uint64_t event_count;
-    EBB_VEC(ebb_spool_prefix) parts;
+    EBB_VEC(ebb_spool_prefix) prefixes;
     EBB_VEC(int) pids;
 } ebb_dump;
 
 typedef EBB_VEC(ebb_dump) ebb_dumps;
 
-/* Writes a file for each name that the recorders make of `pattern`; with NULL, one beside each
+/* Writes one trace for each distinct expansion of `path_template`; with NULL, one next to each
  * recording. A file that fails is left out, and the first failure is returned. */
-ebb_status ebb_dumps_write(const ebb_ctl_calls *errands, const char *pattern, bool force,
+ebb_status ebb_dumps_write(const ebb_ctl_calls *calls, const char *path_template, bool force,
                            ebb_dumps *dumps, ebb_error *err);
 void ebb_dumps_print(const ebb_dumps *dumps);
 void ebb_dumps_json(const ebb_dumps *dumps, yajl_gen json);
 void ebb_dumps_free(ebb_dumps *dumps);
 
-void ebb_stats_print(const ebb_ctl_call *errand, const ebb_spool_stats *stats, bool all);
-void ebb_stats_json(const ebb_spool_stats *stats, yajl_gen json);
+void ebb_recorder_stats_print(const ebb_ctl_call *call, const ebb_spool_stats *stats, bool all);
+void ebb_recorder_stats_json(const ebb_spool_stats *stats, yajl_gen json);
 
 #endif

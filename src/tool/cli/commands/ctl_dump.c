@@ -1,4 +1,5 @@
-/* A dump is folded here, from the spool, so the program is not held up. */
+/* `ebbtide ctl dump`: writes the trace so far. The spool is imported here and not in the recorded
+ * program, which therefore never waits. */
 #include "tool/cli/commands/ctl.h"
 
 #include "base/path_template.h"
@@ -11,9 +12,9 @@
 #include <string.h>
 #include <unistd.h>
 
-/* run.db gives run.dump-1.db, or the first number that is free. The name is taken at once, by an
- * empty file, since several ranks may be asking. */
-static char *take_name_beside(const char *recording, ebb_error *err) {
+/* run.db gives run.dump-1.db, or the first free number. An empty file reserves the name at once,
+ * since several ranks may dump at the same time. */
+static char *reserve_dump_name(const char *recording, ebb_error *err) {
     const char *dot = strrchr(recording, '.');
     if (!dot || strcmp(dot, ".db") != 0)
         dot = strchr(recording, '\0');
@@ -31,38 +32,40 @@ static char *take_name_beside(const char *recording, ebb_error *err) {
     }
 }
 
-static ebb_status fold(ebb_dump *dump, const ebb_output *out, ebb_link *link, ebb_error *err) {
+static ebb_status import_prefixes(ebb_dump *dump, const ebb_output *out, ebb_link *link,
+                                  ebb_error *err) {
     ebb_trace_writer writer = {0};
     ebb_trace_writer_open(&writer, out);
-    ebb_spool_importer *folder =
-        ebb_spool_importer_open_prefixes(dump->parts.at, dump->parts.count, &writer);
+    ebb_spool_importer *importer =
+        ebb_spool_importer_open_prefixes(dump->prefixes.at, dump->prefixes.count, &writer);
     if (!link->bytes_per_s[EBB_OUT] && writer.db.status == EBB_OK &&
-        !ebb_spool_importer_has_gpu(folder) && ebb_measure_disk_bandwidth(link, err) != EBB_OK) {
+        !ebb_spool_importer_has_gpu(importer) && ebb_measure_disk_bandwidth(link, err) != EBB_OK) {
         ebb_log("warning: %s", err->message);
         *link = (ebb_link){0};
     }
-    dump->event_count = ebb_spool_importer_close(folder, link, "still running when it was dumped");
+    dump->event_count =
+        ebb_spool_importer_close(importer, link, "still running when it was dumped");
     EBB_TRY(ebb_db_close(&writer.db, err));
     if (!dump->event_count)
         return ebb_fail(err, EBB_NO_FIT, "process %d has recorded nothing yet", dump->pids.at[0]);
     return EBB_OK;
 }
 
-static ebb_status write_dump(ebb_dump *dump, bool beside, bool force, ebb_link *link,
+static ebb_status write_dump(ebb_dump *dump, bool default_name, bool force, ebb_link *link,
                              ebb_error *err) {
-    if (beside) {
-        char *path = take_name_beside(dump->path, err);
+    if (default_name) {
+        char *path = reserve_dump_name(dump->path, err);
         if (!path)
             return EBB_IO;
         free(dump->path);
         dump->path = path;
     }
     ebb_output out;
-    ebb_status status = ebb_output_open(&out, dump->path, force || beside, err);
+    ebb_status status = ebb_output_open(&out, dump->path, force || default_name, err);
     if (status == EBB_OK)
-        status = fold(dump, &out, link, err);
+        status = import_prefixes(dump, &out, link, err);
     status = ebb_output_close(&out, status, err);
-    if (status != EBB_OK && beside)
+    if (status != EBB_OK && default_name)
         unlink(dump->path);
     return status;
 }
@@ -74,11 +77,11 @@ static bool is_same_file(const char *path, const char *absolute) {
     return same;
 }
 
-static ebb_status add_part(ebb_dumps *dumps, const ebb_ctl_calls *errands,
-                           const ebb_ctl_call *errand, const char *pattern, ebb_error *err) {
-    uint32_t rank = (uint32_t)EBB_MAX(errand->address.id.rank, 0);
-    char *path = pattern ? ebb_expand_path_for(pattern, errand->address.pid, rank, err)
-                         : ebb_format("%s", errand->reply.output);
+static ebb_status add_prefix(ebb_dumps *dumps, const ebb_ctl_calls *calls, const ebb_ctl_call *call,
+                             const char *path_template, ebb_error *err) {
+    uint32_t rank = (uint32_t)EBB_MAX(call->address.id.rank, 0);
+    char *path = path_template ? ebb_expand_path_for(path_template, call->address.pid, rank, err)
+                               : ebb_format("%s", call->reply.output);
     if (!path)
         return EBB_BAD_INPUT;
     size_t i = 0;
@@ -89,10 +92,10 @@ static ebb_status add_part(ebb_dumps *dumps, const ebb_ctl_calls *errands,
     else
         free(path);
     ebb_dump *dump = &dumps->at[i];
-    EBB_PUSH(dump->parts, ebb_part_written(errand));
-    EBB_PUSH(dump->pids, errand->address.pid);
-    for (size_t k = 0; pattern && k < errands->count; k++)
-        if (is_same_file(dump->path, errands->at[k].reply.output))
+    EBB_PUSH(dump->prefixes, ebb_written_prefix(call));
+    EBB_PUSH(dump->pids, call->address.pid);
+    for (size_t k = 0; path_template && k < calls->count; k++)
+        if (is_same_file(dump->path, calls->at[k].reply.output))
             return ebb_fail(err, EBB_BAD_INPUT, "%s is the recording itself; give another name",
                             dump->path);
     return EBB_OK;
@@ -100,24 +103,24 @@ static ebb_status add_part(ebb_dumps *dumps, const ebb_ctl_calls *errands,
 
 static void free_dump(ebb_dump *dump) {
     free(dump->path);
-    free(dump->parts.at);
+    free(dump->prefixes.at);
     free(dump->pids.at);
 }
 
-ebb_status ebb_dumps_write(const ebb_ctl_calls *errands, const char *pattern, bool force,
+ebb_status ebb_dumps_write(const ebb_ctl_calls *calls, const char *path_template, bool force,
                            ebb_dumps *dumps, ebb_error *err) {
     ebb_status status = EBB_OK;
     ebb_dumps wanted = {0};
-    EBB_EACH (errand, *errands)
-        if (status == EBB_OK && ebb_has_obeyed(errand) && errand->reply.order)
-            status = add_part(&wanted, errands, errand, pattern, err);
+    EBB_EACH (call, *calls)
+        if (status == EBB_OK && ebb_call_succeeded(call) && call->reply.order)
+            status = add_prefix(&wanted, calls, call, path_template, err);
     if (status == EBB_OK && !wanted.count)
         return ebb_fail(err, EBB_NO_FIT, "nothing has been recorded yet");
     bool named = status == EBB_OK;
     ebb_link link = {0};
     EBB_EACH (dump, wanted) {
         ebb_error own;
-        ebb_status written = named ? write_dump(dump, !pattern, force, &link, &own) : status;
+        ebb_status written = named ? write_dump(dump, !path_template, force, &link, &own) : status;
         if (written == EBB_OK)
             EBB_PUSH(*dumps, *dump);
         else

@@ -1,3 +1,5 @@
+/* `ebbtide doctor`: checks the installation, PyTorch, CUDA, gnuplot and the swap directory. Each
+ * check writes its results as lines of tab-separated fields. */
 #include "base/process.h"
 #include "base/swap_file.h"
 #include "base/version.h"
@@ -13,10 +15,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { OPTION_PYTHON = EBB_OPTION_OWN, EXIT_BROKEN = 1 };
+enum { OPTION_PYTHON = EBB_OPTION_FIRST_LOCAL, EXIT_BROKEN = 1 };
 enum { NAME, STATE, FOUND, REMEDY, FIELDS };
 
-/* A line with this name is no finding: it says where torch's own CUPTI is. */
+/* A line with this name is not a result: it gives the path of torch's own CUPTI. */
 #define CUPTI_HINT "EBBTIDE_CUPTI"
 #define OTHER_DIRECTORY                                                                            \
     "Set EBBTIDE_SWAP_DIR to a directory on a local disk; only CPU training needs it"
@@ -24,10 +26,10 @@ enum { NAME, STATE, FOUND, REMEDY, FIELDS };
 typedef struct {
     const char *python;
     bool json;
-} options;
+} doctor_options;
 
 static error_t parse(int key, char *text, struct argp_state *state) {
-    options *o = state->input;
+    doctor_options *o = state->input;
     if (key == OPTION_PYTHON)
         o->python = text;
     else if (key == EBB_OPTION_JSON)
@@ -37,18 +39,18 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     return 0;
 }
 
-static void examine_home(FILE *file, const options *o) {
+static void check_install(FILE *file, const doctor_options *o) {
     ebb_error err;
     (void)o;
-    if (ebb_check_home(&err) == EBB_OK)
+    if (ebb_check_install(&err) == EBB_OK)
         ebb_doctor_print(file, "ebbtide", EBB_DOCTOR_OK, "", "version " EBB_VERSION);
     else
         ebb_doctor_print(file, "ebbtide", EBB_DOCTOR_BROKEN, "Reinstall ebbtide", "%s",
                          err.message);
 }
 
-static void examine_python(FILE *file, const options *o) {
-    ebb_offer_adapter();
+static void check_python(FILE *file, const doctor_options *o) {
+    ebb_add_adapter_to_pythonpath();
     int status = ebb_run_subprocess((const char *[]){o->python, "-m", "ebbtide_torch.doctor", NULL},
                                     -1, fileno(file));
     if (status < 0)
@@ -60,20 +62,20 @@ static void examine_python(FILE *file, const options *o) {
                          "%s failed during the check", o->python);
 }
 
-static void examine_cuda(FILE *file, const options *o) {
+static void check_cuda(FILE *file, const doctor_options *o) {
     char *path = ebb_library_path();
     void *library = dlopen(path, RTLD_NOW);
-    __typeof__(ebb_doctor_check_cuda) *examine =
+    __typeof__(ebb_doctor_check_cuda) *check =
         library ? dlsym(library, "ebb_doctor_check_cuda") : NULL;
     (void)o;
-    if (examine)
-        examine(file);
+    if (check)
+        check(file);
     else
         ebb_doctor_print(file, "driver", EBB_DOCTOR_BROKEN, "Reinstall ebbtide", "%s", dlerror());
     free(path);
 }
 
-static void examine_gnuplot(FILE *file, const options *o) {
+static void check_gnuplot(FILE *file, const doctor_options *o) {
     char version[128] = "";
     FILE *answer = tmpfile();
     (void)o;
@@ -91,7 +93,7 @@ static void examine_gnuplot(FILE *file, const options *o) {
         fclose(answer);
 }
 
-static void examine_swap(FILE *file, const options *o) {
+static void check_swap(FILE *file, const doctor_options *o) {
     const char *directory = ebb_swap_directory();
     struct statfs info;
     ebb_link link;
@@ -114,22 +116,22 @@ static void examine_swap(FILE *file, const options *o) {
 
 static const struct {
     const char *name;
-    void (*examine)(FILE *file, const options *o);
-} probes[] = {{"ebbtide", examine_home},
-              {"torch", examine_python},
-              {"driver", examine_cuda},
-              {"gnuplot", examine_gnuplot},
-              {"swap", examine_swap}};
+    void (*check)(FILE *file, const doctor_options *o);
+} checks[] = {{"ebbtide", check_install},
+              {"torch", check_python},
+              {"driver", check_cuda},
+              {"gnuplot", check_gnuplot},
+              {"swap", check_swap}};
 
-/* Returns whether it is broken. */
-static bool show(char *line, yajl_gen json) {
+/* Prints one result line. Returns whether it reports a failure. */
+static bool print_result(char *line, yajl_gen json) {
     static const char *const keys[FIELDS] = {"name", "state", "found", "remedy"};
     char *fields[FIELDS];
     for (int i = 0; i < FIELDS; i++)
         if (!(fields[i] = strsep(&line, "\t\n")) || !line)
             return false; /* something else that Python printed */
     if (strcmp(fields[NAME], CUPTI_HINT) == 0) {
-        ebb_set_variable(CUPTI_HINT, fields[FOUND]);
+        ebb_setenv(CUPTI_HINT, fields[FOUND]);
         return false;
     }
     if (json) {
@@ -146,22 +148,22 @@ static bool show(char *line, yajl_gen json) {
     return strcmp(fields[STATE], EBB_DOCTOR_BROKEN) == 0;
 }
 
-/* In a child, since a driver that is broken may crash whoever calls it. */
-static bool run_probe(size_t index, const options *o, FILE *findings, yajl_gen json) {
+/* Runs in a child process, since a broken driver may crash its caller. */
+static bool run_check(size_t index, const doctor_options *o, FILE *results, yajl_gen json) {
     int status = -1;
     fflush(stdout);
     pid_t child = fork();
     if (child == 0) {
-        probes[index].examine(findings, o);
+        checks[index].check(results, o);
         _exit(0);
     }
     if (child < 0 || waitpid(child, &status, 0) != child || status)
-        ebb_doctor_print(findings, probes[index].name, EBB_DOCTOR_BROKEN, "", "the check crashed");
-    rewind(findings);
+        ebb_doctor_print(results, checks[index].name, EBB_DOCTOR_BROKEN, "", "the check crashed");
+    rewind(results);
     bool broken = false;
     char *line = NULL;
-    for (size_t capacity = 0; getline(&line, &capacity, findings) > 0;)
-        broken |= show(line, json);
+    for (size_t capacity = 0; getline(&line, &capacity, results) > 0;)
+        broken |= print_result(line, json);
     free(line);
     return broken;
 }
@@ -177,7 +179,7 @@ int ebb_command_doctor(int argc, char **argv) {
                                        .doc =
                                            "Check PyTorch, the CUDA driver, CUPTI, gnuplot and the "
                                            "swap directory, and say how to fix what is wrong."};
-    options o = {.python = "python3"};
+    doctor_options o = {.python = "python3"};
     ebb_parse_command(&parser, argc, argv, 0, &o);
     signal(SIGCHLD, SIG_DFL);
 
@@ -187,11 +189,11 @@ int ebb_command_doctor(int argc, char **argv) {
     yajl_gen json = o.json ? ebb_json_begin(stdout) : NULL;
     if (json)
         ebb_json_array(json, "checks");
-    for (size_t i = 0; i < EBB_LENGTH(probes) && status == EBB_OK; i++) {
-        FILE *findings = tmpfile();
-        if (findings) {
-            broken |= run_probe(i, &o, findings, json);
-            fclose(findings);
+    for (size_t i = 0; i < EBB_LENGTH(checks) && status == EBB_OK; i++) {
+        FILE *results = tmpfile();
+        if (results) {
+            broken |= run_check(i, &o, results, json);
+            fclose(results);
         } else {
             status = ebb_fail(&err, EBB_IO, "cannot make a temporary file: %s", strerror(errno));
         }

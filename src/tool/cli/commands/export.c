@@ -1,3 +1,4 @@
+/* `ebbtide export`: writes a trace or a plan as a Chrome trace for Perfetto, or a trace as CSV. */
 #include "tool/report/chrome_trace/export.h"
 #include "base/progress.h"
 #include "base/text.h"
@@ -9,10 +10,10 @@
 #include <errno.h>
 #include <string.h>
 
-enum { OPTION_FORMAT = EBB_OPTION_OWN, OPTION_FORM };
+enum { OPTION_FORMAT = EBB_OPTION_FIRST_LOCAL, OPTION_FORM };
 
 typedef struct {
-    ebb_planning planning; /* first, so that the shared parsers can take this for it */
+    ebb_planning planning; /* first, so that the shared parsers can cast to it */
     const char *format, *form;
 } export_options;
 
@@ -27,7 +28,7 @@ static error_t parse(int key, char *text, struct argp_state *state) {
             argp_error(state, "--form: give buffers or accesses");
         options->form = text;
     } else {
-        return ebb_parse_analysis(key, text, state);
+        return ebb_parse_common_option(key, text, state);
     }
     return 0;
 }
@@ -44,8 +45,8 @@ static bool wants_chrome(const export_options *options) {
            (ebb_has_suffix(output, ".json") || ebb_has_suffix(output, ".json.gz"));
 }
 
-/* Standard output may be the terminal that would show it. */
-static void show_progress(const ebb_analysis *options) {
+/* Only when writing a file: standard output may share the terminal with the progress line. */
+static void show_progress(const ebb_common_options *options) {
     if (options->output)
         ebb_progress_begin("writing %s", options->output);
 }
@@ -69,21 +70,21 @@ static ebb_status export_csv(export_options *options, FILE *file, ebb_error *err
     return EBB_OK;
 }
 
-static bool is_picked(const ebb_plan_assignment *seat, ebb_trace_filter pick) {
-    bool by_gpu = pick.memory == EBB_FILTER_GPU && seat->gpu != EBB_NONE;
-    ebb_rank rank = {true, .number = seat->rank == EBB_NONE ? 0 : seat->rank};
+static bool matches_filter(const ebb_plan_assignment *assignment, ebb_trace_filter pick) {
+    bool by_gpu = pick.memory == EBB_FILTER_GPU && assignment->gpu != EBB_NONE;
+    ebb_rank rank = {true, .number = assignment->rank == EBB_NONE ? 0 : assignment->rank};
     return (pick.ranks || by_gpu) && ebb_rank_is_listed(pick.ranks, &rank) &&
-           (!by_gpu || seat->gpu == pick.ordinal);
+           (!by_gpu || assignment->gpu == pick.ordinal);
 }
 
-static ebb_status export_saved_plan(const ebb_analysis *options, FILE *file, ebb_error *err) {
+static ebb_status export_saved_plan(const ebb_common_options *options, FILE *file, ebb_error *err) {
     ebb_plan_set set;
     EBB_TRY(ebb_input_plans(*options->inputs, &set, err));
     const ebb_plan *plan = NULL;
-    EBB_EACH (seat, set.assignments)
-        if (!plan && is_picked(seat, options->pick))
-            plan = &set.plans.at[seat->plan];
-    ebb_chrome_plan(plan ? plan : set.plans.at, *options->inputs, "saved", file);
+    EBB_EACH (assignment, set.assignments)
+        if (!plan && matches_filter(assignment, options->pick))
+            plan = &set.plans.at[assignment->plan];
+    ebb_chrome_export_plan(plan ? plan : set.plans.at, *options->inputs, "saved", file);
     ebb_plan_set_free(&set);
     return EBB_OK;
 }
@@ -97,7 +98,7 @@ static ebb_status export_plan(ebb_planning *p, FILE *file, ebb_error *err) {
         p->outside.count ? p->comparison.results.at : p->comparison.winner;
     if (!shown)
         return ebb_planning_fail_no_fit(p, err);
-    ebb_chrome_plan(&shown->plan, p->report.input, p->report.link_origin, file);
+    ebb_chrome_export_plan(&shown->plan, p->report.input, p->report.link_origin, file);
     return EBB_OK;
 }
 
@@ -114,7 +115,7 @@ static ebb_status export_chrome(export_options *options, FILE *file, ebb_error *
         return export_saved_plan(&p->common, file, err);
     EBB_TRY(ebb_read_input(&p->common, &p->study.trace, err));
     show_progress(&p->common);
-    ebb_chrome_trace(&p->study.trace, file);
+    ebb_chrome_export_trace(&p->study.trace, file);
     return EBB_OK;
 }
 
@@ -153,7 +154,7 @@ int ebb_command_export(int argc, char **argv) {
             "plan as INPUT, the timeline shows one simulated step of that plan.\v" EBB_INPUT_HELP,
         .children = children};
     export_options options = {0};
-    const ebb_analysis *common = &options.planning.common;
+    const ebb_common_options *common = &options.planning.common;
     ebb_parse_command(&parser, argc, argv, 0, &options);
 
     ebb_error err;

@@ -1,14 +1,15 @@
+/* `ebbtide import`: converts any supported input to a SQLite trace, or recovers a spool. */
 #include "tool/cli/common/options.h"
 #include "tool/import/input.h"
 #include "tool/import/spool/importer.h"
 
 #include <string.h>
 
-static ebb_status import(const ebb_analysis *options, const ebb_output *out, ebb_error *err) {
-    bool picked =
+static ebb_status import(const ebb_common_options *options, const ebb_output *out, ebb_error *err) {
+    bool filtered =
         options->pick.pid || options->pick.ranks || options->pick.memory != EBB_FILTER_ANY;
     if (options->input_count == 1 && ebb_is_directory(*options->inputs) &&
-        !picked) { /* keeps every timeline */
+        !filtered) { /* keeps every timeline */
         ebb_trace_writer writer;
         ebb_trace_writer_open(&writer, out);
         ebb_spool_recover(*options->inputs, &writer);
@@ -22,7 +23,7 @@ static ebb_status import(const ebb_analysis *options, const ebb_output *out, ebb
     for (size_t i = 1; status == EBB_OK && i < traces.count; i++)
         if (strcmp(traces.at[i].title, traces.at->title) != 0 ||
             traces.at[i].gpu.ordinal <= traces.at[i - 1].gpu.ordinal)
-            status = ebb_fail(err, EBB_BAD_INPUT, EBB_ONE_INPUT);
+            status = ebb_fail(err, EBB_BAD_INPUT, EBB_ONE_INPUT_TEXT);
     if (status == EBB_OK && traces.at->sibling_count && !pick.pid)
         ebb_log("%s holds %zu processes; only the one that allocated most is copied, and --pid "
                 "picks another",
@@ -41,11 +42,11 @@ int ebb_command_import(int argc, char **argv) {
         {"output", 'o', "FILE", 0, "The database to write (required)", 0}, EBB_FORCE_OPTION, {0}};
     static const struct argp_child children[] = {{.argp = &ebb_input_parser}, {0}};
     static const struct argp parser = {
-        own, ebb_parse_analysis,
+        own, ebb_parse_common_option,
         .doc = "Convert a trace to ebbtide's SQLite format. To recover an interrupted recording, "
                "give its FILE.spool directory as INPUT.\v" EBB_INPUT_HELP,
         .children = children};
-    ebb_analysis options = {0};
+    ebb_common_options options = {0};
     ebb_parse_command(&parser, argc, argv, 0, &options);
 
     ebb_error err;

@@ -1,3 +1,4 @@
+/* `ebbtide plan`: finds the best plan for a trace, prints it, and saves it with -o. */
 #include "tool/cli/common/plan_options.h"
 
 static char *next_command(const ebb_planning *p) {
@@ -22,7 +23,7 @@ int ebb_command_plan(int argc, char **argv) {
         {0},
     };
     static const struct argp_child children[] = {{.argp = &ebb_planning_parser}, {0}};
-    static const struct argp parser = {own, ebb_parse_analysis,
+    static const struct argp parser = {own, ebb_parse_common_option,
                                        .doc = "Plan which tensors to swap, when, and where each "
                                               "one is placed in memory.\v" EBB_INPUT_HELP
                                               "\n\n" EBB_SWAP_HELP,
@@ -40,7 +41,7 @@ int ebb_command_plan(int argc, char **argv) {
     if (status == EBB_OK && !p.comparison.winner)
         status = ebb_planning_fail_no_fit(&p, &err);
     if (status == EBB_OK && out.file)
-        status = ebb_job_save(&p.job, &p.comparison.winner->plan, &out, &err);
+        status = ebb_save_rank_plans(&p.job, &p.comparison.winner->plan, &out, &err);
     status = ebb_output_close(&out, status, &err);
     if (status == EBB_OK) {
         char *next = next_command(&p);

@@ -1,26 +1,27 @@
+/* `ebbtide record`: runs a program and records it into one or more traces. */
 #include "tool/cli/commands/record_files.h"
 
-enum { OPTION_STEPS = EBB_OPTION_OWN, OPTION_SKIP, OPTION_PAUSED };
+enum { OPTION_STEPS = EBB_OPTION_FIRST_LOCAL, OPTION_SKIP, OPTION_PAUSED };
 
 typedef struct {
     ebb_launch launch;
     const char *output;
-} recording;
+} record_options;
 
 static error_t parse(int key, char *text, struct argp_state *state) {
-    recording *r = state->input;
+    record_options *r = state->input;
     if (key == ARGP_KEY_INIT)
         state->child_inputs[0] = &r->launch;
     else if (key == 'o')
         r->output = text;
-    else if (key == OPTION_STEPS && ebb_count_option("--steps", text) < 2)
+    else if (key == OPTION_STEPS && ebb_parse_count_option("--steps", text) < 2)
         argp_error(state, "--steps: give at least 2, since the first step includes set-up");
     else if (key == OPTION_STEPS)
-        ebb_set_variable("EBBTIDE_STEPS", text);
-    else if (key == OPTION_SKIP && ebb_count_option("--skip", text))
-        ebb_set_variable("EBBTIDE_SKIP", text);
+        ebb_setenv("EBBTIDE_STEPS", text);
+    else if (key == OPTION_SKIP && ebb_parse_count_option("--skip", text))
+        ebb_setenv("EBBTIDE_SKIP", text);
     else if (key == OPTION_PAUSED)
-        ebb_default_variable("EBBTIDE_SKIP", "0");
+        ebb_setenv_default("EBBTIDE_SKIP", "0");
     else if (key != OPTION_SKIP)
         return ARGP_ERR_UNKNOWN;
     return 0;
@@ -46,17 +47,17 @@ int ebb_command_record(int argc, char **argv) {
                "SQLite file.\vRecord at least three steps. A step ends at each optimizer step, or "
                "at each call of ebb_step(). If the job does not fit in memory, add --budget.",
         .children = children};
-    recording r = {.launch.recording = true};
+    record_options r = {.launch.recording = true};
     argp_err_exit_status = EBB_EXIT_NOT_STARTED;
     ebb_parse_command(&parser, argc, argv, ARGP_IN_ORDER, &r);
 
     ebb_error err;
-    ebb_recordings files;
-    ebb_ending ending = {.status = EBB_EXIT_NOT_STARTED};
-    if (ebb_recordings_open(&files, r.output, &r.launch, &err) == EBB_OK)
-        ending = ebb_launch_program(&r.launch, ebb_recordings_catch_up, &files);
+    ebb_record_files files;
+    ebb_exit_info exit_info = {.status = EBB_EXIT_NOT_STARTED};
+    if (ebb_record_files_open(&files, r.output, &r.launch, &err) == EBB_OK)
+        exit_info = ebb_launch_program(&r.launch, ebb_record_files_poll, &files);
     else
         ebb_log("%s", err.message);
-    ebb_recordings_close(&files, &ending);
-    return ending.status;
+    ebb_record_files_close(&files, &exit_info);
+    return exit_info.status;
 }

@@ -1,5 +1,6 @@
-/* The files that one `record` writes: one for all processes, or one for each name that they make of
- * a pattern. They are folded from one spool. */
+/* The trace files that `ebbtide record` writes: one for all processes, or one for each expansion of
+ * a name pattern such as run.%r.db. All are imported from one spool, the directory to which the
+ * program appends its events. */
 #ifndef EBB_TOOL_CLI_COMMANDS_RECORD_FILES_H
 #define EBB_TOOL_CLI_COMMANDS_RECORD_FILES_H
 
@@ -11,32 +12,32 @@ typedef struct {
     ebb_output out;
     ebb_trace_writer writer;
     ebb_spool_importer
-        *folder; /* NULL before the program starts, or if the file could not be begun */
+        *importer; /* NULL before the program starts, or if the file failed to open */
     ebb_error err;
     uint64_t event_count; /* once it is saved */
-} ebb_recording;
+} ebb_record_file;
 
 typedef struct {
     const ebb_launch *launch;
     const char *output;
     char *spool;
     bool owns_spool;
-    bool named_late; /* by the processes */
-    int unread;      /* why the last look for their names may have missed one */
-    ebb_names seen;  /* the spool's files of names */
-    EBB_VEC(ebb_recording *) files;
-} ebb_recordings;
+    bool uses_template; /* each process expands the pattern itself */
+    int scan_errno;     /* an errno, if the last scan for their names may have missed one */
+    ebb_names seen;     /* the name files already read from the spool */
+    EBB_VEC(ebb_record_file *) files;
+} ebb_record_files;
 
-/* Checks the name, makes the spool, and sets the environment. A NULL output is the default. Borrows
- * its arguments. Close it whether or not this fails. */
-ebb_status ebb_recordings_open(ebb_recordings *recordings, const char *output,
-                               const ebb_launch *launch, ebb_error *err);
+/* Checks the name, creates the spool, and sets the environment. A NULL output means the default.
+ * Borrows its arguments. Close it even if this fails. */
+ebb_status ebb_record_files_open(ebb_record_files *recordings, const char *output,
+                                 const ebb_launch *launch, ebb_error *err);
 
-/* Takes an ebb_recordings, and writes the events that are ready. */
-void ebb_recordings_catch_up(void *recordings);
+/* Imports the events written so far. The argument is an ebb_record_files. */
+void ebb_record_files_poll(void *recordings);
 
-/* Keeps the files if the program was started, and says what became of each. The spool is removed
- * unless it holds what a file does not. */
-void ebb_recordings_close(ebb_recordings *recordings, const ebb_ending *ending);
+/* Keeps the files if the program was started, and reports on each. The spool is removed unless it
+ * holds events that were not saved. */
+void ebb_record_files_close(ebb_record_files *recordings, const ebb_exit_info *exit_info);
 
 #endif

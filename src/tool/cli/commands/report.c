@@ -1,3 +1,5 @@
+/* `ebbtide report`: diagnoses a trace, compares every strategy and allocator setting on it, and
+ * suggests the next command. */
 #include "tool/cli/commands/report_figures.h"
 #include "tool/cli/common/info_options.h"
 #include "tool/cli/common/plan_options.h"
@@ -6,19 +8,19 @@
 #include <string.h>
 
 typedef struct {
-    ebb_planning planning; /* first, so that the shared parsers can take this for it */
-    ebb_pictures pictures;
-    ebb_profiling profiling;
+    ebb_planning planning; /* first, so that the shared parsers can cast to it */
+    ebb_figure_output figure_output;
+    ebb_trace_info trace_info;
     ebb_advice advice;
 } report_options;
 
 static error_t parse(int key, char *text, struct argp_state *state) {
     report_options *o = state->input;
     if (key == ARGP_KEY_INIT) {
-        state->child_inputs[1] = &o->pictures;
-        state->child_inputs[2] = &o->profiling;
+        state->child_inputs[1] = &o->figure_output;
+        state->child_inputs[2] = &o->trace_info;
     }
-    return ebb_parse_analysis(key, text, state);
+    return ebb_parse_common_option(key, text, state);
 }
 
 /* The `plan` command that gives the winner, or else the smallest plan there is. */
@@ -62,37 +64,37 @@ static char *plan_command(const ebb_planning *p, size_t first_input) {
     return line;
 }
 
-/* A plan that is made from a foreign file cannot be run, so the way on is a recording. */
+/* A plan made from PyTorch's own files cannot be run, so for those the next step is to record. */
 static char *next_command(const report_options *o) {
     const ebb_planning *p = &o->planning;
     const ebb_trace *trace = &p->study.trace;
     const char *program = trace->command ? trace->command : "COMMAND";
-    bool foreign = ebb_is_from_torch(trace->origin.source),
+    bool from_torch_file = ebb_is_from_torch(trace->origin.source),
          enough = ebb_setting_is_enough(&p->report);
     const ebb_torch_setting *suggested = ebb_suggested_setting(&p->report);
-    if (suggested && (enough || (foreign && !p->budget_parts))) {
+    if (suggested && (enough || (from_torch_file && !p->budget_parts))) {
         char *setting = ebb_shell_quote(suggested->text);
         char *line = ebb_format("PYTORCH_CUDA_ALLOC_CONF=%s %s", setting, program);
         free(setting);
         return line;
     }
-    if (enough || (foreign && o->profiling.profile.diagnosis.cause == EBB_CAUSE_LEAK))
+    if (enough || (from_torch_file && o->trace_info.profile.diagnosis.cause == EBB_CAUSE_LEAK))
         return NULL;
-    if (foreign)
+    if (from_torch_file)
         return ebb_format("ebbtide record %s-o run.db -- COMMAND",
                           p->study.oom_need_bytes ? "--budget auto " : "");
-    return plan_command(p, o->profiling.compares ? p->common.input_count - 1 : 0);
+    return plan_command(p, o->trace_info.compares ? p->common.input_count - 1 : 0);
 }
 
-/* Only a program that runs on PyTorch has its settings. */
-static bool is_of_torch(const ebb_trace *trace) {
+/* PYTORCH_CUDA_ALLOC_CONF applies only to PyTorch programs. */
+static bool uses_torch(const ebb_trace *trace) {
     for (uint32_t i = 0; i < trace->names.starts.count; i++)
         if (strncmp(ebb_name(&trace->names, i), "aten::", strlen("aten::")) == 0)
             return true;
     return ebb_is_from_torch(trace->origin.source);
 }
 
-/* A profile without memory events still has its times to show, unless a plan is asked for. */
+/* A profiler trace without memory events still has timings to show, unless a plan is asked for. */
 static bool has_only_times(const ebb_planning *p) {
     return !p->study.trace.blocks.count && p->study.trace.origin.source == EBB_SOURCE_PROFILE &&
            !p->budget_parts && !p->outside.count;
@@ -100,36 +102,39 @@ static bool has_only_times(const ebb_planning *p) {
 
 static ebb_status report_times(report_options *o, const char *command, ebb_error *err) {
     ebb_planning *p = &o->planning;
-    ebb_profiling *profiling = &o->profiling;
-    p->report = (ebb_report){p->study.trace.title,           &p->study,
-                             .profile = &profiling->profile, .brief = &profiling->brief,
-                             .all = profiling->all,          .job = &p->job};
+    ebb_trace_info *trace_info = &o->trace_info;
+    p->report = (ebb_report){p->study.trace.title,
+                             &p->study,
+                             .profile = &trace_info->profile,
+                             .document = &trace_info->document,
+                             .all = trace_info->all,
+                             .job = &p->job};
     ebb_analyzed_trace_init(&p->study);
-    ebb_profile_make(&p->study, &profiling->profile);
-    ebb_times_brief(&p->report, command, &profiling->brief);
-    return ebb_profiling_finish(profiling, p->common.force, err);
+    ebb_profile_make(&p->study, &trace_info->profile);
+    ebb_timings_document(&p->report, command, &trace_info->document);
+    return ebb_trace_info_finish(trace_info, p->common.force, err);
 }
 
 static ebb_status make_report(report_options *o, const char *command, ebb_error *err) {
     ebb_planning *p = &o->planning;
-    ebb_profiling *profiling = &o->profiling;
+    ebb_trace_info *trace_info = &o->trace_info;
     const ebb_planner_config *request = &p->request;
-    EBB_TRY(ebb_profiling_read(profiling, &p->common, &p->job, &p->study.trace, err));
+    EBB_TRY(ebb_trace_info_read(trace_info, &p->common, &p->job, &p->study.trace, err));
     if (has_only_times(p))
         return report_times(o, command, err);
     EBB_TRY(ebb_planning_compare(p, err));
-    if (is_of_torch(&p->study.trace))
+    if (uses_torch(&p->study.trace))
         ebb_advise(&p->study.trace, request->budget_count == 1 ? request->budgets_bytes[0] : 0,
                    ebb_now_ns() + request->time_limit_ns, &o->advice);
-    ebb_profile_make(&p->study, &profiling->profile);
-    p->report.profile = &profiling->profile;
+    ebb_profile_make(&p->study, &trace_info->profile);
+    p->report.profile = &trace_info->profile;
     p->report.advice = &o->advice;
-    p->report.brief = &profiling->brief;
-    p->report.all = profiling->all || profiling->tables;
-    ebb_report_brief(&p->report, command, &profiling->brief);
-    p->report.all = profiling->all;
-    p->report.next_command = profiling->brief.next = next_command(o);
-    return ebb_profiling_finish(profiling, p->common.force, err);
+    p->report.document = &trace_info->document;
+    p->report.all = trace_info->all || trace_info->tables;
+    ebb_report_document(&p->report, command, &trace_info->document);
+    p->report.all = trace_info->all;
+    p->report.next_command = trace_info->document.next = next_command(o);
+    return ebb_trace_info_finish(trace_info, p->common.force, err);
 }
 
 int ebb_command_report(int argc, char **argv) {
@@ -139,8 +144,8 @@ int ebb_command_report(int argc, char **argv) {
         {0},
     };
     static const struct argp_child children[] = {{.argp = &ebb_planning_parser},
-                                                 {.argp = &ebb_pictures_parser},
-                                                 {.argp = &ebb_profiling_parser},
+                                                 {.argp = &ebb_figure_output_parser},
+                                                 {.argp = &ebb_info_parser},
                                                  {0}};
     static const struct argp parser = {
         own, parse,
@@ -155,13 +160,13 @@ int ebb_command_report(int argc, char **argv) {
     char *command = ebb_format("%s %s", argv[0], words ? words : "");
 
     ebb_error err = {0};
-    ebb_status status = ebb_pictures_open(&o.pictures, p->common.force, &err);
+    ebb_status status = ebb_figure_output_open(&o.figure_output, p->common.force, &err);
     if (status == EBB_OK)
         status = make_report(&o, command, &err);
     if (status == EBB_OK)
-        (p->common.json ? ebb_comparison_json : ebb_comparison_text)(&p->report, stdout);
-    status = ebb_pictures_close(&o.pictures, &p->report, status, &err);
-    if (status == EBB_OK && p->report.comparison && !ebb_leading_result(&p->comparison) &&
+        (p->common.json ? ebb_report_json : ebb_report_text)(&p->report, stdout);
+    status = ebb_figure_output_close(&o.figure_output, &p->report, status, &err);
+    if (status == EBB_OK && p->report.comparison && !ebb_best_fitting_result(&p->comparison) &&
         !ebb_setting_is_enough(&p->report)) { /* the text has said so already */
         char *verdict = ebb_verdict(&p->report);
         status = ebb_fail(&err, EBB_NO_FIT, "%s", p->common.json ? verdict : "");
@@ -170,7 +175,7 @@ int ebb_command_report(int argc, char **argv) {
     free(words);
     free(command);
     ebb_advice_free(&o.advice);
-    ebb_profiling_free(&o.profiling);
+    ebb_trace_info_free(&o.trace_info);
     ebb_planning_free(p);
     return ebb_finish_command(status, &err);
 }

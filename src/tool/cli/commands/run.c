@@ -1,3 +1,4 @@
+/* `ebbtide run`: runs a program with a plan or a budget, then reports how it went. */
 #include "base/path_template.h"
 #include "base/shm_slots.h"
 #include "base/swap_file.h"
@@ -13,31 +14,31 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { OPTION_PLAN = EBB_OPTION_OWN, OPTION_SUMMARY, OPTION_VALIDATE, OPTION_PLANNING };
+enum { OPTION_PLAN = EBB_OPTION_FIRST_LOCAL, OPTION_SUMMARY, OPTION_VALIDATE, OPTION_PLANNING };
 enum { CYCLES_TO_VALIDATE = 2, EXIT_NOT_VALIDATED = 1 };
 
 typedef struct {
     ebb_launch launch;
     const char *plan, *summary_path;
-    int board; /* where each process keeps its summary */
+    int stats_fd; /* shared memory in which each process keeps its statistics */
     ebb_output out;
-    ebb_summaries all;
+    ebb_run_summary all;
     ebb_run_stats summary; /* of the worst rank, or else the process that did most */
     size_t process_count, rank_count;
     bool validating, on_device; /* the plan or the budget is a GPU's */
     uint64_t steps_to_validate;
-    ebb_stamp stamp;
-} run;
+    ebb_plan_marker marker;
+} run_state;
 
 static void choose_planning(const char *text) {
     ebb_planning_mode mode;
     ebb_error err;
     ebb_check_option("--planning", ebb_parse_planning(text, &mode, &err), &err);
-    ebb_set_variable("EBBTIDE_PLANNING", text);
+    ebb_setenv("EBBTIDE_PLANNING", text);
 }
 
 static error_t parse(int key, char *text, struct argp_state *state) {
-    run *r = state->input;
+    run_state *r = state->input;
     if (key == ARGP_KEY_INIT)
         state->child_inputs[0] = &r->launch;
     else if (key == OPTION_PLAN)
@@ -53,42 +54,42 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     return 0;
 }
 
-static ebb_status prepare_plan(run *r, ebb_error *err) {
+static ebb_status prepare_plan(run_state *r, ebb_error *err) {
     if (r->validating) {
-        ebb_set_variable("EBBTIDE_VALIDATE", "1");
-        EBB_TRY(ebb_stamp_open(&r->stamp, r->plan, err));
+        ebb_setenv("EBBTIDE_VALIDATE", "1");
+        EBB_TRY(ebb_plan_marker_open(&r->marker, r->plan, err));
     }
-    ebb_compiled_plan_set scripts;
-    EBB_TRY(ebb_load_compiled_plans(r->plan, r->launch.command, &scripts, err));
-    ebb_status status = ebb_compiled_plan_set_check_budget(&scripts, r->launch.budget_bytes, err);
-    const ebb_compiled_plan *script = scripts.at[EBB_DEFAULT_PLAN];
-    r->summary.predicted_bytes = script->footprint_bytes;
-    r->summary.predicted_step_ns = script->step_ns;
-    r->on_device = script->on_device;
-    r->steps_to_validate = (uint64_t)CYCLES_TO_VALIDATE * script->marks_per_cycle;
-    ebb_compiled_plan_set_free(&scripts);
+    ebb_compiled_plan_set plans;
+    EBB_TRY(ebb_load_compiled_plans(r->plan, r->launch.command, &plans, err));
+    ebb_status status = ebb_compiled_plan_set_check_budget(&plans, r->launch.budget_bytes, err);
+    const ebb_compiled_plan *plan = plans.at[EBB_DEFAULT_PLAN];
+    r->summary.predicted_bytes = plan->footprint_bytes;
+    r->summary.predicted_step_ns = plan->step_ns;
+    r->on_device = plan->on_device;
+    r->steps_to_validate = (uint64_t)CYCLES_TO_VALIDATE * plan->marks_per_cycle;
+    ebb_compiled_plan_set_free(&plans);
     EBB_TRY(status);
     if (!r->on_device && (r->validating || r->launch.auto_budget))
         return ebb_fail(err, EBB_BAD_INPUT,
                         "%s is for a GPU, and %s was not planned from a recording of one",
                         r->validating ? "--validate" : "--budget auto", r->plan);
-    return ebb_set_path_variable("EBBTIDE_PLAN", r->plan, err);
+    return ebb_setenv_path("EBBTIDE_PLAN", r->plan, err);
 }
 
-/* A task whose rank is left out must not take the name. */
-static ebb_status prepare_summary(run *r, ebb_error *err) {
+/* A task that --ranks excludes must not create the summary file. */
+static ebb_status prepare_summary(run_state *r, ebb_error *err) {
     const char *path = r->summary_path;
     unsetenv("EBBTIDE_SUMMARY_NAME");
     if (!path)
         return EBB_OK;
     if (!ebb_is_path_template(path) && !(r->launch.ranks && ebb_own_rank().count > 1))
         return ebb_output_open(&r->out, path, r->launch.force, err);
-    ebb_set_variable("EBBTIDE_SUMMARY_NAME", path);
+    ebb_setenv("EBBTIDE_SUMMARY_NAME", path);
     return ebb_check_path_template(path, err);
 }
 
-/* Finds whatever would stop the run, before the program has spent any time. */
-static ebb_status prepare(run *r, ebb_error *err) {
+/* Checks everything that could fail the run, before the program is started. */
+static ebb_status prepare(run_state *r, ebb_error *err) {
     if (!r->plan && r->validating)
         return ebb_fail(err, EBB_BAD_INPUT, "--validate needs --plan FILE");
     if (!r->plan && !r->launch.budget_bytes && !r->launch.auto_budget)
@@ -102,22 +103,23 @@ static ebb_status prepare(run *r, ebb_error *err) {
         close(file.fd);
     }
     EBB_TRY(prepare_summary(r, err));
-    r->board = ebb_shm_slots_create();
-    if (r->board < 0)
+    r->stats_fd = ebb_shm_slots_create();
+    if (r->stats_fd < 0)
         return ebb_fail(err, EBB_IO, "cannot make a memfd: %s", strerror(errno));
-    char *address = ebb_shm_slots_address(r->board);
-    ebb_set_variable("EBBTIDE_SUMMARIES", address);
+    char *address = ebb_shm_slots_address(r->stats_fd);
+    ebb_setenv("EBBTIDE_SUMMARIES", address);
     free(address);
     return EBB_OK;
 }
 
-/* A process may leave two summaries, so once there is a GPU's, the host's no longer count. */
-static void sum_up(run *r) {
+/* A process may have statistics for both the CPU and a GPU. If any GPU has some, the CPU's are
+ * ignored. */
+static void select_worst(run_state *r) {
     if (!r->all.count)
         return;
-    ebb_summaries ranks = ebb_summaries_by_rank(&r->all);
+    ebb_run_summary ranks = ebb_run_summary_by_rank(&r->all);
     r->summary =
-        ranks.count ? *ebb_worst_summary(&ranks) : ebb_summary_of_process(&r->all, r->all.at);
+        ranks.count ? *ebb_worst_stats(&ranks) : ebb_worst_stats_of_process(&r->all, r->all.at);
     r->rank_count = ranks.count;
     r->process_count = ebb_count_processes(&r->all, r->summary.on_device);
     EBB_EACH (s, r->all) {
@@ -127,27 +129,27 @@ static void sum_up(run *r) {
     free(ranks.at);
 }
 
-static void write_summary(const run *r, const ebb_ending *ending, FILE *file) {
+static void write_summary(const run_state *r, const ebb_exit_info *exit_info, FILE *file) {
     yajl_gen json = ebb_json_begin(file);
-    ebb_summaries_json(&r->all, &r->summary, json);
+    ebb_run_summary_json(&r->all, &r->summary, json);
     ebb_json_number(json, "processes", r->process_count);
-    ebb_json_text(json, "ending", ending->words);
+    ebb_json_text(json, "ending", exit_info->words);
     ebb_json_end(json);
 }
 
-/* One for each name that the processes made of the pattern. */
-static void write_named_summaries(const run *r, const ebb_ending *ending) {
+/* Writes one file for each distinct expansion of the --summary pattern. */
+static void write_named_summaries(const run_state *r, const ebb_exit_info *exit_info) {
     for (size_t i = 0; i < r->all.count; i++) {
         const ebb_run_stats *s = &r->all.at[i];
-        run some = *r;
-        some.all = ebb_summaries_for_file(&r->all, i);
-        sum_up(&some);
+        run_state some = *r;
+        some.all = ebb_run_summary_for_file(&r->all, i);
+        select_worst(&some);
         ebb_error err = {0};
         if (some.all.count && s->is_nameless) {
             ebb_error_set(&err, "no summary was written: %s", s->file);
         } else if (some.all.count && s->file[0] &&
                    ebb_output_open(&some.out, s->file, r->launch.force, &err) == EBB_OK) {
-            write_summary(&some, ending, some.out.file);
+            write_summary(&some, exit_info, some.out.file);
             ebb_output_close(&some.out, EBB_OK, &err);
         }
         if (err.message[0])
@@ -156,9 +158,9 @@ static void write_named_summaries(const run *r, const ebb_ending *ending) {
     }
 }
 
-static void conclude(run *r, const ebb_ending *ending) {
-    r->all = ebb_summaries_read(r->board);
-    sum_up(r);
+static void report_run(run_state *r, const ebb_exit_info *exit_info) {
+    r->all = ebb_run_summary_read(r->stats_fd);
+    select_worst(r);
     ebb_rank own = ebb_own_rank();
     if (!r->all.count && r->launch.ranks) {
         if (own.count <= 1 || ebb_rank_is_listed(r->launch.ranks, &own))
@@ -169,7 +171,7 @@ static void conclude(run *r, const ebb_ending *ending) {
                 "nothing on one",
                 r->plan ? "plan" : "budget");
     else if (r->process_count)
-        ebb_gpus_say(&r->all, &r->summary, r->launch.quiet);
+        ebb_run_summary_print(&r->all, &r->summary, r->launch.quiet);
     else
         ebb_log("warning: nothing was applied: " EBB_NO_EVENTS_TEXT);
     if (r->rank_count > 1 && !r->launch.quiet)
@@ -180,12 +182,13 @@ static void conclude(run *r, const ebb_ending *ending) {
         ebb_log("these figures are for the busiest of %zu processes, each with its own budget",
                 r->process_count);
     if (r->out.file)
-        write_summary(r, ending, r->out.file);
+        write_summary(r, exit_info, r->out.file);
     else
-        write_named_summaries(r, ending);
+        write_named_summaries(r, exit_info);
 }
 
-static ebb_status judge(const run *r, const ebb_ending *ending, ebb_error *err) {
+static ebb_status check_validation_run(const run_state *r, const ebb_exit_info *exit_info,
+                                       ebb_error *err) {
     const ebb_run_stats *s = &r->summary;
     uint64_t steps = ebb_most_steps_on_a_gpu(&r->all, s);
     if (s->fault[0])
@@ -193,9 +196,9 @@ static ebb_status judge(const run *r, const ebb_ending *ending, ebb_error *err) 
             err, EBB_BAD_INPUT,
             "the GPU faulted (%s), probably because a kernel used a block that was swapped out",
             s->fault);
-    if (ending->status)
-        return ebb_fail(err, EBB_BAD_INPUT, "the program %s%s", ebb_ending_verb(ending),
-                        ending->words);
+    if (exit_info->status)
+        return ebb_fail(err, EBB_BAD_INPUT, "the program %s%s", ebb_exit_verb(exit_info),
+                        exit_info->words);
     if (steps < r->steps_to_validate)
         return ebb_fail(err, EBB_BAD_INPUT,
                         "validation needs %" PRIu64 " steps on plan, and the program ran %" PRIu64,
@@ -204,12 +207,12 @@ static ebb_status judge(const run *r, const ebb_ending *ending, ebb_error *err) 
 }
 
 /* Returns the exit status. */
-static int conclude_validation(run *r, const ebb_ending *ending) {
+static int finish_validation(run_state *r, const ebb_exit_info *exit_info) {
     ebb_error err;
-    if (judge(r, ending, &err) != EBB_OK ||
-        ebb_stamp_apply(&r->stamp, &r->all, r->steps_to_validate, &err) != EBB_OK) {
+    if (check_validation_run(r, exit_info, &err) != EBB_OK ||
+        ebb_mark_validated(&r->marker, &r->all, r->steps_to_validate, &err) != EBB_OK) {
         ebb_log("%s is not validated: %s", r->plan, err.message);
-        return ending->status ? ending->status : EXIT_NOT_VALIDATED;
+        return exit_info->status ? exit_info->status : EXIT_NOT_VALIDATED;
     }
     if (!r->launch.quiet)
         ebb_log("%s is validated: no kernel used a block that was swapped out", r->plan);
@@ -242,22 +245,22 @@ int ebb_command_run(int argc, char **argv) {
                "and gives the same results.",
         .children = children};
     const char *inherited = getenv("EBBTIDE_PLAN");
-    run r = {.plan = inherited && *inherited ? inherited : NULL};
+    run_state r = {.plan = inherited && *inherited ? inherited : NULL};
     argp_err_exit_status = EBB_EXIT_NOT_STARTED;
     ebb_parse_command(&parser, argc, argv, ARGP_IN_ORDER, &r);
 
     ebb_error err = {0};
-    ebb_ending ending = {.status = EBB_EXIT_NOT_STARTED};
+    ebb_exit_info exit_info = {.status = EBB_EXIT_NOT_STARTED};
     if (prepare(&r, &err) == EBB_OK)
-        ending = ebb_launch_program(&r.launch, NULL, NULL);
-    if (ending.started)
-        conclude(&r, &ending);
-    if (ending.started && r.validating)
-        ending.status = conclude_validation(&r, &ending);
-    ebb_stamp_free(&r.stamp);
-    if (ebb_output_close(&r.out, ending.started ? EBB_OK : EBB_IO, &err) != EBB_OK &&
+        exit_info = ebb_launch_program(&r.launch, NULL, NULL);
+    if (exit_info.started)
+        report_run(&r, &exit_info);
+    if (exit_info.started && r.validating)
+        exit_info.status = finish_validation(&r, &exit_info);
+    ebb_plan_marker_free(&r.marker);
+    if (ebb_output_close(&r.out, exit_info.started ? EBB_OK : EBB_IO, &err) != EBB_OK &&
         err.message[0])
         ebb_log("%s", err.message);
     free(r.all.at);
-    return ending.status;
+    return exit_info.status;
 }

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-static uint64_t identity_of(const ebb_plan_set *set) {
+static uint64_t hash_plans(const ebb_plan_set *set) {
     uint64_t hash = 0;
     EBB_EACH (plan, set->plans)
         hash = ebb_rolling_hash(
@@ -16,18 +16,18 @@ static uint64_t identity_of(const ebb_plan_set *set) {
     return hash;
 }
 
-static size_t count_stamps(const ebb_plan_set *set) {
+static size_t count_validated(const ebb_plan_set *set) {
     size_t count = 0;
     EBB_EACH (plan, set->plans)
         count += plan->validated_by_run;
     return count;
 }
 
-ebb_status ebb_stamp_open(ebb_stamp *stamp, const char *path, ebb_error *err) {
-    stamp->path = realpath(path, NULL);
-    if (!stamp->path || stat(stamp->path, &stamp->before) != 0)
+ebb_status ebb_plan_marker_open(ebb_plan_marker *marker, const char *path, ebb_error *err) {
+    marker->path = realpath(path, NULL);
+    if (!marker->path || stat(marker->path, &marker->before) != 0)
         return ebb_fail(err, EBB_IO, "cannot find %s: %s", path, strerror(errno));
-    if (!S_ISREG(stamp->before.st_mode))
+    if (!S_ISREG(marker->before.st_mode))
         return ebb_fail(err, EBB_BAD_INPUT,
                         "--validate updates the plan, so %s must be a regular file", path);
     ebb_file_reader stream;
@@ -39,22 +39,22 @@ ebb_status ebb_stamp_open(ebb_stamp *stamp, const char *path, ebb_error *err) {
     EBB_TRY(status);
     ebb_plan_set set;
     EBB_TRY(ebb_input_plans(path, &set, err));
-    stamp->identity = identity_of(&set);
-    stamp->stamp_count = count_stamps(&set);
+    marker->plans_hash = hash_plans(&set);
+    marker->validated_count = count_validated(&set);
     ebb_plan_set_free(&set);
-    return ebb_output_open(&stamp->out, stamp->path, true, err);
+    return ebb_output_open(&marker->out, marker->path, true, err);
 }
 
-static bool is_unchanged(const ebb_stamp *stamp) {
-    const struct stat *before = &stamp->before;
+static bool is_unchanged(const ebb_plan_marker *marker) {
+    const struct stat *before = &marker->before;
     struct stat now;
-    return stat(stamp->path, &now) == 0 && now.st_ino == before->st_ino &&
+    return stat(marker->path, &now) == 0 && now.st_ino == before->st_ino &&
            now.st_size == before->st_size && now.st_mtim.tv_sec == before->st_mtim.tv_sec &&
            now.st_mtim.tv_nsec == before->st_mtim.tv_nsec;
 }
 
 /* The first part that swaps scanned blocks and was followed for no whole cycle, or EBB_NONE. */
-static uint32_t untried_part(const ebb_plan *plan, const ebb_run_stats *s) {
+static uint32_t untested_variant(const ebb_plan *plan, const ebb_run_stats *s) {
     uint32_t number = 0;
     EBB_EACH_PLAN (part, plan) {
         if (ebb_part_swaps_scanned(part) &&
@@ -65,59 +65,59 @@ static uint32_t untried_part(const ebb_plan *plan, const ebb_run_stats *s) {
     return EBB_NONE;
 }
 
-/* An untried part is a failure only if it leaves no GPU's plan passed. */
-static ebb_status stamp_followed(ebb_plan_set *set, const ebb_summaries *all, uint64_t steps,
-                                 ebb_error *err) {
-    uint32_t untried = EBB_NONE;
+/* An untested part is a failure only if no GPU's plan passed. */
+static ebb_status mark_followed_plans(ebb_plan_set *set, const ebb_run_summary *all, uint64_t steps,
+                                      ebb_error *err) {
+    uint32_t untested = EBB_NONE;
     size_t passed = 0;
     EBB_EACH (s, *all) {
         if (!s->on_device || s->steps_on_plan < steps)
             continue;
         ebb_plan *plan = ebb_plan_of_rank(set, &s->rank, (uint32_t)s->gpu);
-        uint32_t part = untried_part(plan, s);
+        uint32_t part = untested_variant(plan, s);
         if (part == EBB_NONE) {
             plan->validated_by_run = true;
             passed++;
         } else {
-            untried = part;
+            untested = part;
         }
     }
-    if (passed || untried == EBB_NONE)
+    if (passed || untested == EBB_NONE)
         return EBB_OK;
     return ebb_fail(err, EBB_BAD_INPUT,
                     "part %" PRIu32
                     " of the plan, for another kind of thread or step, swaps scanned blocks and "
                     "was never followed; validate with a run that reaches it",
-                    untried);
+                    untested);
 }
 
-ebb_status ebb_stamp_apply(ebb_stamp *stamp, const ebb_summaries *all, uint64_t steps,
-                           ebb_error *err) {
+ebb_status ebb_mark_validated(ebb_plan_marker *marker, const ebb_run_summary *all, uint64_t steps,
+                              ebb_error *err) {
     ebb_plan_set set;
-    ebb_status status = ebb_input_plans(stamp->path, &set, err);
-    size_t before = count_stamps(&set);
-    if (!is_unchanged(stamp) &&
-        (identity_of(&set) != stamp->identity || before <= stamp->stamp_count))
-        status = ebb_fail(err, EBB_BAD_INPUT, "%s changed while the program ran", stamp->path);
+    ebb_status status = ebb_input_plans(marker->path, &set, err);
+    size_t before = count_validated(&set);
+    if (!is_unchanged(marker) &&
+        (hash_plans(&set) != marker->plans_hash || before <= marker->validated_count))
+        status = ebb_fail(err, EBB_BAD_INPUT, "%s changed while the program ran", marker->path);
     if (status == EBB_OK)
-        status = stamp_followed(&set, all, steps, err);
-    if (status == EBB_OK && count_stamps(&set) > before) {
-        status = ebb_plan_set_save(&set, &stamp->out, err);
-        status = ebb_output_close(&stamp->out, status, err);
+        status = mark_followed_plans(&set, all, steps, err);
+    if (status == EBB_OK && count_validated(&set) > before) {
+        status = ebb_plan_set_save(&set, &marker->out, err);
+        status = ebb_output_close(&marker->out, status, err);
     }
-    size_t lacking = 0;
+    size_t unvalidated = 0;
     EBB_EACH (plan, set.plans)
-        lacking += !plan->validated_by_run && ebb_plan_swaps_scanned(plan);
-    if (status == EBB_OK && lacking)
+        unvalidated += !plan->validated_by_run && ebb_plan_swaps_scanned(plan);
+    if (status == EBB_OK && unvalidated)
         ebb_log("warning: %zu of the %zu plans in %s, for other ranks or GPUs, have yet to be "
                 "validated",
-                lacking, set.plans.count, stamp->path);
+                unvalidated, set.plans.count, marker->path);
     ebb_plan_set_free(&set);
     return status;
 }
 
-void ebb_stamp_free(ebb_stamp *stamp) {
+void ebb_plan_marker_free(ebb_plan_marker *marker) {
     ebb_error unused;
-    ebb_output_close(&stamp->out, EBB_IO, &unused);
-    free(stamp->path);
+    ebb_output_close(&marker->out, EBB_IO, &unused);
+    free(marker->path);
 }

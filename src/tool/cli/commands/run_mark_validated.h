@@ -1,4 +1,4 @@
-/* Stamping a plan file that has passed `run --validate`. */
+/* Marks a plan file as validated once it has passed `ebbtide run --validate`. */
 #ifndef EBB_TOOL_CLI_COMMANDS_RUN_MARK_VALIDATED_H
 #define EBB_TOOL_CLI_COMMANDS_RUN_MARK_VALIDATED_H
 
@@ -10,19 +10,20 @@
 typedef struct {
     char *path; /* with links resolved */
     struct stat before;
-    uint64_t identity; /* of its plans, apart from their stamps */
-    size_t stamp_count;
+    uint64_t plans_hash; /* a hash of its plans, ignoring whether they are validated */
+    size_t validated_count;
     ebb_output out;
-} ebb_stamp;
+} ebb_plan_marker;
 
-/* Before the run: fails if the file could not be stamped afterwards. */
-ebb_status ebb_stamp_open(ebb_stamp *stamp, const char *path, ebb_error *err);
+/* Call before the run. Fails if the file could not be updated afterwards. */
+ebb_status ebb_plan_marker_open(ebb_plan_marker *marker, const char *path, ebb_error *err);
 
-/* Stamps each plan that some process followed for so many steps on a GPU, and replaces the file in
- * one step. Fails if it has changed since ebb_stamp_open, other than by another task's stamp. */
-ebb_status ebb_stamp_apply(ebb_stamp *stamp, const ebb_summaries *all, uint64_t steps,
-                           ebb_error *err);
+/* Marks each plan that some process followed on a GPU for at least `steps` steps, and replaces the
+ * file atomically. Fails if the file has changed since it was opened, other than by another task
+ * marking it. */
+ebb_status ebb_mark_validated(ebb_plan_marker *marker, const ebb_run_summary *all, uint64_t steps,
+                              ebb_error *err);
 
-void ebb_stamp_free(ebb_stamp *stamp); /* accepts all zeros */
+void ebb_plan_marker_free(ebb_plan_marker *marker); /* accepts all zeros */
 
 #endif

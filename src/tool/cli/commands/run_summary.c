@@ -9,14 +9,14 @@ static uint64_t allocations(const ebb_run_stats *s) {
     return s->allocations_on_plan + s->allocations_off_plan;
 }
 
-static int by_trouble(const ebb_run_stats *a, const ebb_run_stats *b) {
+static int worst_first(const ebb_run_stats *a, const ebb_run_stats *b) {
     EBB_ORDER_BY(b->steps_off_plan, a->steps_off_plan);
     EBB_ORDER_BY(b->peak_bytes, a->peak_bytes);
     EBB_ORDER_BY(a->rank.number, b->rank.number);
     return EBB_COMPARE(a->gpu, b->gpu);
 }
 
-static int by_work(const void *left, const void *right) {
+static int busiest_first(const void *left, const void *right) {
     const ebb_run_stats *a = left, *b = right;
     EBB_ORDER_BY(b->on_device, a->on_device);
     EBB_ORDER_BY(b->steps_on_plan + b->steps_off_plan, a->steps_on_plan + a->steps_off_plan);
@@ -32,27 +32,27 @@ static int by_gpu(const void *left, const void *right) {
     return EBB_COMPARE(((const ebb_run_stats *)left)->gpu, ((const ebb_run_stats *)right)->gpu);
 }
 
-#define END_TEXT(array) ((array)[sizeof(array) - 1] = '\0')
+#define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
 
-ebb_summaries ebb_summaries_read(int board) {
-    ebb_summaries all = {0};
+ebb_run_summary ebb_run_summary_read(int stats_fd) {
+    ebb_run_summary all = {0};
     ebb_run_stats s;
-    for (size_t i = 0; ebb_shm_slots_read(board, i, &s, sizeof s); i++) {
+    for (size_t i = 0; ebb_shm_slots_read(stats_fd, i, &s, sizeof s); i++) {
         if (!allocations(&s))
             continue;
-        END_TEXT(s.fault);
-        END_TEXT(s.reason);
-        END_TEXT(s.no_plan);
-        END_TEXT(s.rank.host);
-        END_TEXT(s.file);
+        TERMINATE(s.fault);
+        TERMINATE(s.reason);
+        TERMINATE(s.no_plan);
+        TERMINATE(s.rank.host);
+        TERMINATE(s.file);
         EBB_PUSH(all, s);
     }
-    EBB_SORT(all, by_work);
+    EBB_SORT(all, busiest_first);
     return all;
 }
 
-ebb_summaries ebb_summaries_for_file(const ebb_summaries *all, size_t index) {
-    ebb_summaries same = {0};
+ebb_run_summary ebb_run_summary_for_file(const ebb_run_summary *all, size_t index) {
+    ebb_run_summary same = {0};
     for (size_t i = 0; i < all->count; i++) {
         if (strcmp(all->at[i].file, all->at[index].file) != 0)
             continue;
@@ -63,9 +63,9 @@ ebb_summaries ebb_summaries_for_file(const ebb_summaries *all, size_t index) {
     return same;
 }
 
-/* Those of the GPUs of the same process as `one`, in order. */
-static ebb_summaries gpus_beside(const ebb_summaries *all, const ebb_run_stats *one) {
-    ebb_summaries gpus = {0};
+/* The entries for the GPUs of the same process as `one`, by ordinal. */
+static ebb_run_summary gpus_of_process(const ebb_run_summary *all, const ebb_run_stats *one) {
+    ebb_run_summary gpus = {0};
     EBB_EACH (s, *all)
         if (s->pid == one->pid && s->on_device && one->on_device)
             EBB_PUSH(gpus, *s);
@@ -73,15 +73,15 @@ static ebb_summaries gpus_beside(const ebb_summaries *all, const ebb_run_stats *
     return gpus;
 }
 
-ebb_run_stats ebb_summary_of_process(const ebb_summaries *all, const ebb_run_stats *one) {
-    ebb_summaries gpus = gpus_beside(all, one);
-    ebb_run_stats worst = gpus.count ? *ebb_worst_summary(&gpus) : *one;
+ebb_run_stats ebb_worst_stats_of_process(const ebb_run_summary *all, const ebb_run_stats *one) {
+    ebb_run_summary gpus = gpus_of_process(all, one);
+    ebb_run_stats worst = gpus.count ? *ebb_worst_stats(&gpus) : *one;
     free(gpus.at);
     return worst;
 }
 
-uint64_t ebb_most_steps_on_a_gpu(const ebb_summaries *all, const ebb_run_stats *one) {
-    ebb_summaries gpus = gpus_beside(all, one);
+uint64_t ebb_most_steps_on_a_gpu(const ebb_run_summary *all, const ebb_run_stats *one) {
+    ebb_run_summary gpus = gpus_of_process(all, one);
     uint64_t most = 0;
     EBB_EACH (s, gpus)
         most = EBB_MAX(most, s->steps_on_plan);
@@ -89,7 +89,7 @@ uint64_t ebb_most_steps_on_a_gpu(const ebb_summaries *all, const ebb_run_stats *
     return most;
 }
 
-size_t ebb_count_processes(const ebb_summaries *all, bool on_device) {
+size_t ebb_count_processes(const ebb_run_summary *all, bool on_device) {
     size_t count = 0;
     EBB_EACH (s, *all) {
         bool first = !s->on_device == !on_device;
@@ -100,25 +100,26 @@ size_t ebb_count_processes(const ebb_summaries *all, bool on_device) {
     return count;
 }
 
-/* A process that starts ranks may be a task of an outer launcher, whose job is smaller. */
-ebb_summaries ebb_summaries_by_rank(const ebb_summaries *all) {
-    ebb_summaries ranks = {0};
+/* Ranks of another world size are skipped: a process that starts ranks may itself be a task of an
+ * outer launcher. */
+ebb_run_summary ebb_run_summary_by_rank(const ebb_run_summary *all) {
+    ebb_run_summary ranks = {0};
     EBB_EACH (s, *all) {
         bool wanted = s->rank.known && s->rank.count == all->at->rank.count &&
                       s->on_device == all->at->on_device;
         EBB_EACH (other, ranks)
             wanted &= other->rank.number != s->rank.number;
         if (wanted)
-            EBB_PUSH(ranks, ebb_summary_of_process(all, s));
+            EBB_PUSH(ranks, ebb_worst_stats_of_process(all, s));
     }
     EBB_SORT(ranks, by_rank);
     return ranks;
 }
 
-const ebb_run_stats *ebb_worst_summary(const ebb_summaries *summaries) {
+const ebb_run_stats *ebb_worst_stats(const ebb_run_summary *summaries) {
     const ebb_run_stats *worst = NULL;
     EBB_EACH (s, *summaries)
-        worst = !worst || by_trouble(s, worst) < 0 ? s : worst;
+        worst = !worst || worst_first(s, worst) < 0 ? s : worst;
     return worst;
 }
 
@@ -147,10 +148,10 @@ static void put_details(const ebb_run_stats *s, yajl_gen json) {
     ebb_json_number(json, "outside_bytes", s->on_device ? (int64_t)s->outside_bytes : -1);
 }
 
-static void put_ranks(const ebb_summaries *all, yajl_gen json) {
-    ebb_summaries ranks = ebb_summaries_by_rank(all);
+static void put_ranks(const ebb_run_summary *all, yajl_gen json) {
+    ebb_run_summary ranks = ebb_run_summary_by_rank(all);
     ebb_json_number(json, "worst_rank",
-                    ranks.count ? (int64_t)ebb_worst_summary(&ranks)->rank.number : -1);
+                    ranks.count ? (int64_t)ebb_worst_stats(&ranks)->rank.number : -1);
     ebb_json_array(json, "ranks");
     EBB_EACH (s, ranks) {
         ebb_json_object(json, NULL);
@@ -164,8 +165,8 @@ static void put_ranks(const ebb_summaries *all, yajl_gen json) {
     free(ranks.at);
 }
 
-static void put_gpus(const ebb_summaries *all, const ebb_run_stats *chosen, yajl_gen json) {
-    ebb_summaries gpus = gpus_beside(all, chosen);
+static void put_gpus(const ebb_run_summary *all, const ebb_run_stats *chosen, yajl_gen json) {
+    ebb_run_summary gpus = gpus_of_process(all, chosen);
     ebb_json_array(json, "devices");
     EBB_EACH (s, gpus) {
         ebb_json_object(json, NULL);
@@ -177,7 +178,7 @@ static void put_gpus(const ebb_summaries *all, const ebb_run_stats *chosen, yajl
     free(gpus.at);
 }
 
-void ebb_summaries_json(const ebb_summaries *all, const ebb_run_stats *s, yajl_gen json) {
+void ebb_run_summary_json(const ebb_run_summary *all, const ebb_run_stats *s, yajl_gen json) {
     put_figures(s, json);
     put_details(s, json);
     ebb_json_array(json, "off_plan_steps");
@@ -196,8 +197,8 @@ void ebb_summaries_json(const ebb_summaries *all, const ebb_run_stats *s, yajl_g
     put_ranks(all, json);
 }
 
-void ebb_gpus_say(const ebb_summaries *all, const ebb_run_stats *chosen, bool quiet) {
-    ebb_summaries gpus = gpus_beside(all, chosen);
+void ebb_run_summary_print(const ebb_run_summary *all, const ebb_run_stats *chosen, bool quiet) {
+    ebb_run_summary gpus = gpus_of_process(all, chosen);
     if (gpus.count < 2)
         ebb_run_stats_print(chosen, quiet);
     for (size_t i = 0; gpus.count > 1 && i < gpus.count; i++)

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 
 static error_t parse(int key, char *text, struct argp_state *state) {
-    ebb_profiling *p = state->input;
+    ebb_trace_info *p = state->input;
     if (key != EBB_OPTION_ALL && key != EBB_OPTION_TABLES)
         return ARGP_ERR_UNKNOWN;
     p->all |= key == EBB_OPTION_ALL;
@@ -22,11 +22,11 @@ static const struct argp_option options[] = {
     {0},
 };
 
-const struct argp ebb_profiling_parser = {.options = options, parse};
+const struct argp ebb_info_parser = {.options = options, parse};
 
-ebb_status ebb_profiling_read(ebb_profiling *p, const ebb_analysis *o, ebb_rank_set *job,
-                              ebb_trace *trace, ebb_error *err) {
-    EBB_TRY(ebb_read_job(o, job, trace, &p->before.trace, err));
+ebb_status ebb_trace_info_read(ebb_trace_info *p, const ebb_common_options *o, ebb_rank_set *job,
+                               ebb_trace *trace, ebb_error *err) {
+    EBB_TRY(ebb_read_ranks(o, job, trace, &p->before.trace, err));
     if (p->tables && mkdir(p->tables, 0777) != 0 && !ebb_is_directory(p->tables))
         return ebb_fail(err, EBB_IO, "cannot make %s: %s", p->tables, strerror(errno));
     p->compares = p->before.trace.title;
@@ -37,21 +37,22 @@ ebb_status ebb_profiling_read(ebb_profiling *p, const ebb_analysis *o, ebb_rank_
     return EBB_OK;
 }
 
-/* All are opened first, so that a file in the way leaves every one as it was. */
-static ebb_status write_tables(const char *directory, const ebb_sheets *sheets, bool force,
+/* Every file is opened before any is kept, so that one failure leaves all existing files
+ * unchanged. */
+static ebb_status write_tables(const char *directory, const ebb_table_list *tables, bool force,
                                ebb_error *err) {
-    ebb_output *outputs = EBB_NEW(ebb_output, sheets->count);
-    char **paths = EBB_NEW(char *, sheets->count);
+    ebb_output *outputs = EBB_NEW(ebb_output, tables->count);
+    char **paths = EBB_NEW(char *, tables->count);
     ebb_status status = EBB_OK;
-    for (size_t i = 0; status == EBB_OK && i < sheets->count; i++) {
-        if (!sheets->at[i].cells.count)
+    for (size_t i = 0; status == EBB_OK && i < tables->count; i++) {
+        if (!tables->at[i].cells.count)
             continue;
-        paths[i] = ebb_format("%s/%s.csv", directory, sheets->at[i].name);
+        paths[i] = ebb_format("%s/%s.csv", directory, tables->at[i].name);
         status = ebb_output_open(&outputs[i], paths[i], force, err);
         if (status == EBB_OK)
-            ebb_sheet_csv(&sheets->at[i], outputs[i].file);
+            ebb_table_csv(&tables->at[i], outputs[i].file);
     }
-    for (size_t i = 0; i < sheets->count; i++) {
+    for (size_t i = 0; i < tables->count; i++) {
         status = ebb_output_close(&outputs[i], status, err);
         free(paths[i]);
     }
@@ -60,14 +61,14 @@ static ebb_status write_tables(const char *directory, const ebb_sheets *sheets, 
     return status;
 }
 
-ebb_status ebb_profiling_finish(ebb_profiling *p, bool force, ebb_error *err) {
+ebb_status ebb_trace_info_finish(ebb_trace_info *p, bool force, ebb_error *err) {
     if (p->compares)
-        ebb_add_difference(&p->earlier, &p->profile, &p->brief);
-    return p->tables ? write_tables(p->tables, &p->brief.sheets, force, err) : EBB_OK;
+        ebb_add_difference(&p->earlier, &p->profile, &p->document);
+    return p->tables ? write_tables(p->tables, &p->document.tables, force, err) : EBB_OK;
 }
 
-void ebb_profiling_free(ebb_profiling *p) {
-    ebb_brief_free(&p->brief);
+void ebb_trace_info_free(ebb_trace_info *p) {
+    ebb_document_free(&p->document);
     ebb_profile_free(&p->profile);
     ebb_profile_free(&p->earlier);
     ebb_analyzed_trace_free(&p->before);

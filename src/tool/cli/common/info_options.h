@@ -1,28 +1,30 @@
-/* What `info` and `report` share: a trace to compare with, and tables as files. */
+/* What `info` and `report` share: the options --all and --tables, a trace's profile, and its
+ * comparison with an earlier trace. */
 #ifndef EBB_TOOL_CLI_COMMON_INFO_OPTIONS_H
 #define EBB_TOOL_CLI_COMMON_INFO_OPTIONS_H
 
 #include "tool/cli/common/rank_inputs.h"
 
 typedef struct {
-    const char *tables; /* a directory, or NULL */
+    const char *tables; /* for --tables, or NULL */
     bool all;
     bool compares; /* there were two traces, and `before` is the first */
     ebb_analyzed_trace before;
     ebb_profile earlier, profile;
-    ebb_brief brief;
-} ebb_profiling;
+    ebb_document document;
+} ebb_trace_info;
 
-/* --all and --tables, into an ebb_profiling that is all zeros. */
-extern const struct argp ebb_profiling_parser;
+/* Parses --all and --tables into a zeroed ebb_trace_info. */
+extern const struct argp ebb_info_parser;
 
-/* As ebb_read_job, keeping any trace to compare with. */
-ebb_status ebb_profiling_read(ebb_profiling *profiling, const ebb_analysis *options,
-                              ebb_rank_set *job, ebb_trace *trace, ebb_error *err);
+/* As ebb_read_ranks. Of two traces, the first is kept and profiled for comparison. */
+ebb_status ebb_trace_info_read(ebb_trace_info *trace_info, const ebb_common_options *options,
+                               ebb_rank_set *job, ebb_trace *trace, ebb_error *err);
 
-/* Once the profile and its brief are made: adds any difference, and writes the tables. */
-ebb_status ebb_profiling_finish(ebb_profiling *profiling, bool force, ebb_error *err);
+/* Call once the profile and the document are made. Adds any difference, and writes the CSV
+ * tables. */
+ebb_status ebb_trace_info_finish(ebb_trace_info *trace_info, bool force, ebb_error *err);
 
-void ebb_profiling_free(ebb_profiling *profiling);
+void ebb_trace_info_free(ebb_trace_info *trace_info);
 
 #endif

@@ -30,7 +30,7 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     case EBB_OPTION_RANKS:
         ebb_check_option("--ranks", ebb_check_ranks(text, &err), &err);
         launch->ranks = text;
-        ebb_set_variable("EBBTIDE_RANKS", text);
+        ebb_setenv("EBBTIDE_RANKS", text);
         return 0;
     case ARGP_KEY_INIT:
         text = getenv("EBBTIDE_RANKS");
@@ -47,7 +47,7 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         state->next = state->argc;
         return 0;
     case ARGP_KEY_SUCCESS:
-        if (ebb_check_home(&err) == EBB_OK)
+        if (ebb_check_install(&err) == EBB_OK)
             return 0;
         ebb_log("%s", err.message);
         exit(EBB_EXIT_NOT_STARTED);
@@ -73,71 +73,74 @@ static const struct argp_option options[] = {
 
 const struct argp ebb_launch_parser = {.options = options, parse, "-- COMMAND [ARG...]"};
 
-ebb_status ebb_set_path_variable(const char *name, const char *path, ebb_error *err) {
+ebb_status ebb_setenv_path(const char *name, const char *path, ebb_error *err) {
     char *absolute = realpath(path, NULL);
     if (!absolute)
         return ebb_fail(err, EBB_IO, "cannot find %s: %s", path, strerror(errno));
-    ebb_set_variable(name, absolute);
+    ebb_setenv(name, absolute);
     free(absolute);
     return EBB_OK;
 }
 
 static void prepare_environment(const ebb_launch *launch) {
     char *library = ebb_library_path();
-    ebb_offer_adapter();
+    ebb_add_adapter_to_pythonpath();
     ebb_preload_library();
     if (launch->recording)
-        ebb_default_variable("NVTX_INJECTION64_PATH", library);
+        ebb_setenv_default("NVTX_INJECTION64_PATH", library);
     free(library);
     char budget[24];
     snprintf(budget, sizeof budget, "%" PRIu64, launch->budget_bytes);
     if (launch->budget_bytes || launch->auto_budget)
-        ebb_set_variable("EBBTIDE_BUDGET", launch->auto_budget ? "auto" : budget);
+        ebb_setenv("EBBTIDE_BUDGET", launch->auto_budget ? "auto" : budget);
 }
 
-static ebb_ending describe(int wait_status) {
-    ebb_ending ending = {.started = true, .status = WEXITSTATUS(wait_status)};
+static ebb_exit_info describe_exit(int wait_status) {
+    ebb_exit_info exit_info = {.started = true, .status = WEXITSTATUS(wait_status)};
     if (WIFSIGNALED(wait_status)) {
-        ending.killed = true;
-        ending.status = 128 + WTERMSIG(wait_status);
-        snprintf(ending.words, sizeof ending.words, "killed by signal %d (%s)",
+        exit_info.killed = true;
+        exit_info.status = 128 + WTERMSIG(wait_status);
+        snprintf(exit_info.words, sizeof exit_info.words, "killed by signal %d (%s)",
                  WTERMSIG(wait_status), strsignal(WTERMSIG(wait_status)));
     } else {
-        snprintf(ending.words, sizeof ending.words, "exited with status %d", ending.status);
+        snprintf(exit_info.words, sizeof exit_info.words, "exited with status %d",
+                 exit_info.status);
     }
-    return ending;
+    return exit_info;
 }
 
 typedef struct {
-    void (*tick)(void *context);
+    void (*poll)(void *context);
     void *context;
     sem_t ended;
-} ticker;
+} poller;
 
 static bool launched;
-static _Thread_local ticker *own_ticker;
+static _Thread_local poller *own_poller;
 
 bool ebb_has_launched(void) {
     return launched;
 }
 
-/* Memory has run out in a tick. Whoever waits for us is waiting for the program. */
-static void outlast_program(void) {
-    while (own_ticker && sem_wait(&own_ticker->ended) != 0)
+/* Runs if the polling thread runs out of memory. Our parent expects us to exit only after the
+ * program does. */
+static void wait_for_program_exit(void) {
+    while (own_poller && sem_wait(&own_poller->ended) != 0)
         continue;
 }
 
-/* Training keeps every core busy in lockstep, so taking one for a moment would hold up all. */
-static void *keep_ticking(void *argument) {
-    ticker *t = own_ticker = argument;
-    at_quick_exit(outlast_program);
+/* Runs at idle priority: training threads work in lockstep, so preempting one would delay them
+ * all. */
+static void *poll_until_exit(void *argument) {
+    poller *t = own_poller = argument;
+    at_quick_exit(wait_for_program_exit);
     pthread_setschedparam(pthread_self(), SCHED_IDLE, &(struct sched_param){0});
     for (;;) {
         int64_t due_ns = ebb_now_ns() + 250000000;
         struct timespec due = {due_ns / 1000000000, due_ns % 1000000000};
         if (sem_clockwait(&t->ended, CLOCK_MONOTONIC, &due) == 0)
             return NULL;
-        t->tick(t->context);
+        t->poll(t->context);
     }
 }
 
@@ -146,23 +149,23 @@ static int wait_for(pid_t child, const sigset_t *signals) {
     while (waitpid(child, &wait_status, WNOHANG) == 0) {
         siginfo_t info;
         int number = sigwaitinfo(signals, &info);
-        /* What the terminal sends has reached the program already. */
+        /* A signal from the terminal has already reached the program. */
         if (number > 0 && number != SIGCHLD && info.si_code != SI_KERNEL)
             kill(child, number);
     }
     return wait_status;
 }
 
-/* The signals stay blocked afterwards, so that a second Ctrl-C cannot cost the recording. */
-ebb_ending ebb_launch_program(const ebb_launch *launch, void (*tick)(void *context),
-                              void *context) {
+/* The signals stay blocked afterwards, so that a second Ctrl-C cannot lose the recording. */
+ebb_exit_info ebb_launch_program(const ebb_launch *launch, void (*poll)(void *context),
+                                 void *context) {
     static const int watched[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     sigset_t signals, original;
     sigemptyset(&signals);
     for (size_t i = 0; i < EBB_LENGTH(watched); i++)
         sigaddset(&signals, watched[i]);
     sigprocmask(SIG_BLOCK, &signals, &original);
-    signal(SIGCHLD, SIG_DFL); /* if it came to us ignored, the status would be lost */
+    signal(SIGCHLD, SIG_DFL); /* if inherited as ignored, the exit status would be lost */
     prepare_environment(launch);
 
     posix_spawnattr_t attributes;
@@ -175,17 +178,17 @@ ebb_ending ebb_launch_program(const ebb_launch *launch, void (*tick)(void *conte
     posix_spawnattr_destroy(&attributes);
     if (cause) {
         ebb_log("cannot run %s: %s", launch->command[0], strerror(cause));
-        return (ebb_ending){.status = cause == ENOENT ? 127 : 126};
+        return (ebb_exit_info){.status = cause == ENOENT ? 127 : 126};
     }
     launched = true;
-    signal(SIGXFSZ, SIG_IGN); /* a write that is too large fails like any other */
-    ticker t = {.tick = tick, context};
+    signal(SIGXFSZ, SIG_IGN); /* so that passing the file size limit is an ordinary error */
+    poller t = {.poll = poll, context};
     pthread_t thread;
     sem_init(&t.ended, 0, 0);
-    bool ticking = tick && pthread_create(&thread, NULL, keep_ticking, &t) == 0;
+    bool polling = poll && pthread_create(&thread, NULL, poll_until_exit, &t) == 0;
     int wait_status = wait_for(child, &signals);
     sem_post(&t.ended);
-    if (ticking)
+    if (polling)
         pthread_join(thread, NULL);
-    return describe(wait_status);
+    return describe_exit(wait_status);
 }

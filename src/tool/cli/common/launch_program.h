@@ -1,4 +1,5 @@
-/* What `record` and `run` share: starting the user's program and seeing it to its end. */
+/* Starts the user's program with ebbtide preloaded, and waits for it. Used by `record` and
+ * `run`. */
 #ifndef EBB_TOOL_CLI_COMMON_LAUNCH_PROGRAM_H
 #define EBB_TOOL_CLI_COMMON_LAUNCH_PROGRAM_H
 
@@ -11,28 +12,29 @@ typedef struct {
     bool auto_budget, force, quiet, recording;
 } ebb_launch;
 
-/* COMMAND, --budget, --ranks, --force and --quiet, into an ebb_launch. Parse with ARGP_IN_ORDER. */
+/* Parses COMMAND, --budget, --ranks, --force and --quiet into an ebb_launch. Needs
+ * ARGP_IN_ORDER. */
 extern const struct argp ebb_launch_parser;
 
 typedef struct {
     bool started;
     int status;      /* as a shell would give it */
-    char words[128]; /* how it ended */
+    char words[128]; /* such as "exited with status 0" */
     bool killed;
-} ebb_ending;
+} ebb_exit_info;
 
-/* What comes between "the program " and its words. */
-static inline const char *ebb_ending_verb(const ebb_ending *ending) {
-    return ending->killed ? "was " : "";
+/* What goes between "the program " and the description. */
+static inline const char *ebb_exit_verb(const ebb_exit_info *exit_info) {
+    return exit_info->killed ? "was " : "";
 }
 
-/* Runs the program with the library preloaded and the adapter on its PYTHONPATH, passing on the
- * signals that are sent to us. Calls `tick`, if given, a few times a second, on a thread that gets
- * only idle processor time. */
-ebb_ending ebb_launch_program(const ebb_launch *launch, void (*tick)(void *context), void *context);
+/* Runs the program with the library preloaded and the adapter on its PYTHONPATH, and forwards our
+ * signals to it. Calls `poll`, if given, a few times a second on an idle-priority thread. */
+ebb_exit_info ebb_launch_program(const ebb_launch *launch, void (*poll)(void *context),
+                                 void *context);
 
 /* Sets a variable to a path made absolute, since the program may change directory. */
-ebb_status ebb_set_path_variable(const char *name, const char *path, ebb_error *err);
+ebb_status ebb_setenv_path(const char *name, const char *path, ebb_error *err);
 
 bool ebb_has_launched(void); /* whether the program was ever started */
 

@@ -14,14 +14,14 @@ void ebb_parse_command(const struct argp *parser, int argc, char **argv, unsigne
         ebb_exit_out_of_memory();
 }
 
-void ebb_set_variable(const char *name, const char *value) {
+void ebb_setenv(const char *name, const char *value) {
     if (setenv(name, value, 1) != 0)
         ebb_exit_out_of_memory();
 }
 
-void ebb_default_variable(const char *name, const char *value) {
+void ebb_setenv_default(const char *name, const char *value) {
     if (!getenv(name))
-        ebb_set_variable(name, value);
+        ebb_setenv(name, value);
 }
 
 void ebb_check_option(const char *option, ebb_status status, const ebb_error *err) {
@@ -31,7 +31,7 @@ void ebb_check_option(const char *option, ebb_status status, const ebb_error *er
     exit(argp_err_exit_status);
 }
 
-int64_t ebb_count_option(const char *option, const char *text) {
+int64_t ebb_parse_count_option(const char *option, const char *text) {
     char *rest;
     ebb_error err;
     errno = 0;
@@ -56,18 +56,18 @@ char *ebb_size_argument(const char *text, struct argp_state *state) {
 }
 
 static error_t parse_input(int key, char *text, struct argp_state *state) {
-    ebb_analysis *options = state->input;
+    ebb_common_options *options = state->input;
     ebb_error err;
     switch (key) {
     case EBB_OPTION_PID:
-        options->pick.pid = ebb_count_option("--pid", text);
+        options->pick.pid = ebb_parse_count_option("--pid", text);
         return 0;
     case EBB_OPTION_DEVICE:
         options->pick.memory = strcmp(text, "cpu") == 0 ? EBB_FILTER_CPU : EBB_FILTER_GPU;
         if (options->pick.memory == EBB_FILTER_GPU && (!*text || text[strspn(text, "0123456789")]))
             argp_error(state, "--device: give cpu, or a GPU's number");
         if (options->pick.memory == EBB_FILTER_GPU)
-            options->pick.ordinal = ebb_count_option("--device", text);
+            options->pick.ordinal = ebb_parse_count_option("--device", text);
         return 0;
     case EBB_OPTION_RANKS:
         ebb_check_option("--ranks", ebb_check_ranks(text, &err), &err);
@@ -101,12 +101,12 @@ static const struct argp_option input_options[] = {
 
 const struct argp ebb_input_parser = {.options = input_options, parse_input, "INPUT..."};
 
-ebb_status ebb_read_input(const ebb_analysis *options, ebb_trace *trace, ebb_error *err) {
+ebb_status ebb_read_input(const ebb_common_options *options, ebb_trace *trace, ebb_error *err) {
     ebb_traces traces = {0};
     ebb_status status =
         ebb_input_traces(options->inputs, options->input_count, options->pick, &traces, err);
     if (status == EBB_OK && traces.count > 1)
-        status = ebb_fail(err, EBB_BAD_INPUT, EBB_ONE_INPUT);
+        status = ebb_fail(err, EBB_BAD_INPUT, EBB_ONE_INPUT_TEXT);
     if (status == EBB_OK)
         *trace = traces.at[--traces.count];
     if (status == EBB_OK && trace->gpu.others && options->pick.memory == EBB_FILTER_ANY)
@@ -116,8 +116,8 @@ ebb_status ebb_read_input(const ebb_analysis *options, ebb_trace *trace, ebb_err
     return status;
 }
 
-error_t ebb_parse_analysis(int key, char *text, struct argp_state *state) {
-    ebb_analysis *options = state->input;
+error_t ebb_parse_common_option(int key, char *text, struct argp_state *state) {
+    ebb_common_options *options = state->input;
     switch (key) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = options;

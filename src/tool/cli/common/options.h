@@ -44,10 +44,10 @@ enum {
     EBB_OPTION_SEED,
     EBB_OPTION_SWAP_SCANNED,
     EBB_OPTION_WITH,
-    EBB_OPTION_OWN, /* a command's own begin here */
+    EBB_OPTION_FIRST_LOCAL, /* a command's own begin here */
 };
 
-#define EBB_ONE_INPUT "give one INPUT, or an execution trace and its profiler trace"
+#define EBB_ONE_INPUT_TEXT "give one INPUT, or an execution trace and its profiler trace"
 
 /* Paragraphs that end the --help of several commands. */
 #define EBB_INPUT_HELP                                                                             \
@@ -64,31 +64,31 @@ typedef struct {
     size_t input_count;
     ebb_trace_filter pick;
     bool force, json;
-} ebb_analysis;
+} ebb_common_options;
 
-extern const struct argp ebb_input_parser; /* INPUT and what to pick, into an ebb_analysis */
+extern const struct argp ebb_input_parser; /* INPUT and what to pick, into an ebb_common_options */
 
 /* Reads the inputs, which must make one trace. The caller frees it whether or not this fails. */
-ebb_status ebb_read_input(const ebb_analysis *options, ebb_trace *trace, ebb_error *err);
+ebb_status ebb_read_input(const ebb_common_options *options, ebb_trace *trace, ebb_error *err);
 
 #define EBB_FORCE_OPTION                                                                           \
     { "force", 'f', NULL, 0, "Overwrite existing files", 0 }
 #define EBB_JSON_OPTION                                                                            \
     { "json", EBB_OPTION_JSON, NULL, 0, "Print JSON instead of text", 0 }
 
-/* A parser function for -o, --force and --json, whose input is an ebb_analysis. It passes that to
- * its first child. */
-error_t ebb_parse_analysis(int key, char *text, struct argp_state *state);
+/* A parser function for -o, --force and --json, whose input is an ebb_common_options. It passes
+ * that to its first child. */
+error_t ebb_parse_common_option(int key, char *text, struct argp_state *state);
 
 /* argp_parse and setenv, which end the process if memory runs out. The last keeps what is set. */
 void ebb_parse_command(const struct argp *parser, int argc, char **argv, unsigned flags,
                        void *input);
-void ebb_set_variable(const char *name, const char *value);
-void ebb_default_variable(const char *name, const char *value);
+void ebb_setenv(const char *name, const char *value);
+void ebb_setenv_default(const char *name, const char *value);
 
 /* Ends the process with a usage error unless status is EBB_OK. */
 void ebb_check_option(const char *option, ebb_status status, const ebb_error *err);
-int64_t ebb_count_option(const char *option, const char *text);
+int64_t ebb_parse_count_option(const char *option, const char *text);
 
 /* The text of an option that takes a size. Typed as `20 GiB`, its unit is the next word, which this
  * then takes too. Release with free. */

@@ -46,8 +46,8 @@ static ebb_status parse_budget(ebb_planning *p, const char *text, ebb_error *err
     ebb_status status = EBB_OK;
     for (p->budget_parts = 0; status == EBB_OK && rest && p->budget_parts < 3; p->budget_parts++) {
         const char *part = strsep(&rest, ":");
-        ebb_amount *amount = &p->budget[p->budget_parts];
-        *amount = (ebb_amount){0};
+        ebb_budget_value *amount = &p->budget[p->budget_parts];
+        *amount = (ebb_budget_value){0};
         status = strchr(part, '%') ? ebb_parse_percent(part, &amount->fraction, err)
                                    : ebb_parse_size(part, &amount->bytes, err);
     }
@@ -57,7 +57,7 @@ static ebb_status parse_budget(ebb_planning *p, const char *text, ebb_error *err
     return status;
 }
 
-/* The name heads rows and legends, so it is short and plain. */
+/* The name appears in tables and legends, so it must be short and plain. */
 static ebb_status parse_with(ebb_planning *p, const char *text, ebb_error *err) {
     static const char plain[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 ()+-._";
@@ -93,12 +93,13 @@ static ebb_status parse_value(ebb_planning *p, int key, const char *text, ebb_er
     case EBB_OPTION_LINK:
         return ebb_parse_link(text, &request->link, err);
     case EBB_OPTION_LINK_RANKS:
-        p->job.link_count = (uint32_t)EBB_MIN(ebb_count_option("--link-ranks", text), EBB_MAX_RANK);
+        p->job.link_count =
+            (uint32_t)EBB_MIN(ebb_parse_count_option("--link-ranks", text), EBB_MAX_RANK);
         return p->job.link_count ? EBB_OK : ebb_fail(err, EBB_BAD_INPUT, "give at least 1");
     case EBB_OPTION_TIME_LIMIT:
         return ebb_parse_duration(text, &request->time_limit_ns, err);
     case EBB_OPTION_SEED:
-        request->seed = (uint64_t)ebb_count_option("--seed", text);
+        request->seed = (uint64_t)ebb_parse_count_option("--seed", text);
         return EBB_OK;
     default:
         *(key == EBB_OPTION_SWAP ? &request->swap : &request->place) = text;
@@ -201,13 +202,13 @@ ebb_status ebb_planning_compare(ebb_planning *p, ebb_error *err) {
 }
 
 ebb_status ebb_planning_run(ebb_planning *p, ebb_error *err) {
-    EBB_TRY(ebb_read_job(&p->common, &p->job, &p->study.trace, NULL, err));
+    EBB_TRY(ebb_read_ranks(&p->common, &p->job, &p->study.trace, NULL, err));
     return ebb_planning_compare(p, err);
 }
 
 ebb_status ebb_planning_fail_no_fit(const ebb_planning *p, ebb_error *err) {
     char *verdict = ebb_verdict(&p->report);
-    char *worst = ebb_worst_name(&p->job);
+    char *worst = ebb_worst_rank_name(&p->job);
     ebb_error_set(err, "%s%s%s", worst ? worst : "", worst ? ": " : "", verdict);
     free(worst);
     free(verdict);

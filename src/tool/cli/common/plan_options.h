@@ -1,4 +1,5 @@
-/* What `report`, `plan` and `export` share: their options, and the comparison that follows. */
+/* The planning options that `report`, `plan` and `export` share, and the state that planning fills
+ * in. */
 #ifndef EBB_TOOL_CLI_COMMON_PLAN_OPTIONS_H
 #define EBB_TOOL_CLI_COMMON_PLAN_OPTIONS_H
 
@@ -9,34 +10,34 @@
 typedef struct {
     uint64_t bytes;
     double fraction;
-} ebb_amount;
+} ebb_budget_value;
 
 typedef struct {
-    ebb_analysis common; /* first, so that ebb_parse_analysis can take this for it */
+    ebb_common_options common; /* first, so that the shared parsers can cast to it */
     ebb_planner_config request;
-    ebb_amount budget[3]; /* from, to, step */
+    ebb_budget_value budget[3]; /* from, to, step */
     size_t budget_parts;
     bool slowdown_given;
     EBB_VEC(char *) repeated; /* the options that a suggested `plan` command must repeat */
     EBB_VEC(uint64_t) budgets_bytes;
     EBB_VEC(ebb_external_plan) outside;
     ebb_rank_set job;
-    ebb_analyzed_trace study; /* of its worst rank */
+    ebb_analyzed_trace study; /* of the worst rank */
     ebb_comparison comparison;
     ebb_report report;
 } ebb_planning;
 
-/* Takes an ebb_planning that is all zeros, and has ebb_input_parser as its own child. */
+/* Parses into a zeroed ebb_planning. It includes ebb_input_parser as a child. */
 extern const struct argp ebb_planning_parser;
 
-/* Fills in the comparison and the report, for the trace that is in the study. Where only one plan
- * is wanted, an outside plan takes the place of ours. */
+/* Runs the planner on the trace already loaded, and fills in the comparison and the report. If only
+ * one plan is wanted, one given by --with replaces ours. */
 ebb_status ebb_planning_compare(ebb_planning *planning, ebb_error *err);
 
-/* Reads the input first. */
+/* Reads the inputs, then does the same. */
 ebb_status ebb_planning_run(ebb_planning *planning, ebb_error *err);
 
-/* Says why nothing fits. */
+/* Returns EBB_NO_FIT, with a message that gives the lowest possible budget. */
 ebb_status ebb_planning_fail_no_fit(const ebb_planning *planning, ebb_error *err);
 void ebb_planning_free(ebb_planning *planning);
 

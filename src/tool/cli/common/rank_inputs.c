@@ -4,13 +4,14 @@
 #include "tool/report/ranks.h"
 #include "tool/store/plan_tables.h"
 
-/* Two inputs may be two jobs, so their traces wait until it is known whether a third comes. */
+/* Two inputs may be two jobs to compare, so their traces are held until a third input, or the end,
+ * decides that. */
 typedef struct {
-    const ebb_analysis *options;
+    const ebb_common_options *options;
     ebb_rank_set *job;
     ebb_traces waiting[2];
     size_t input_count;
-} reading;
+} rank_reader;
 
 static ebb_status add_all(ebb_rank_set *job, ebb_traces *traces, ebb_error *err) {
     ebb_status status = EBB_OK;
@@ -21,13 +22,13 @@ static ebb_status add_all(ebb_rank_set *job, ebb_traces *traces, ebb_error *err)
     return status;
 }
 
-static ebb_status add_waiting(reading *r, ebb_error *err) {
+static ebb_status add_waiting(rank_reader *r, ebb_error *err) {
     EBB_TRY(add_all(r->job, &r->waiting[0], err));
     return add_all(r->job, &r->waiting[1], err);
 }
 
-static ebb_status take(void *context, ebb_traces *traces, ebb_error *err) {
-    reading *r = context;
+static ebb_status on_input(void *context, ebb_traces *traces, ebb_error *err) {
+    rank_reader *r = context;
     ebb_source source = traces->at->origin.source;
     if (r->input_count++ < 2) {
         r->waiting[r->input_count - 1] = *traces;
@@ -42,27 +43,28 @@ static ebb_status take(void *context, ebb_traces *traces, ebb_error *err) {
     return add_all(r->job, traces, err);
 }
 
-static bool holds_a_rank_of(const ebb_traces *traces, const ebb_rank *rank) {
+static bool contains_rank(const ebb_traces *traces, const ebb_rank *rank) {
     EBB_EACH (trace, *traces)
         if (trace->origin.rank.number == rank->number)
             return true;
     return false;
 }
 
-/* Traces that have no ranks are so only if --ranks says it. */
-static bool are_one_job(const reading *r) {
+/* Traces without rank numbers count as one job only if --ranks is given. */
+static bool are_one_job(const rank_reader *r) {
     const ebb_rank *first = &r->waiting[0].at->origin.rank;
     if (first->count < 2)
         return r->options->pick.ranks || (first->known && r->waiting[1].at->origin.rank.known &&
-                                          !holds_a_rank_of(&r->waiting[1], first));
+                                          !contains_rank(&r->waiting[1], first));
     EBB_EACH (trace, r->waiting[1])
         if (trace->origin.rank.count != first->count ||
-            holds_a_rank_of(&r->waiting[0], &trace->origin.rank))
+            contains_rank(&r->waiting[0], &trace->origin.rank))
             return false;
     return true;
 }
 
-static ebb_status settle(ebb_rank_set *job, ebb_traces *traces, ebb_trace *worst, ebb_error *err) {
+static ebb_status finish_rank_set(ebb_rank_set *job, ebb_traces *traces, ebb_trace *worst,
+                                  ebb_error *err) {
     if (traces->count == 1 && !job->members.count) {
         *worst = traces->at[--traces->count];
         return EBB_OK;
@@ -72,43 +74,44 @@ static ebb_status settle(ebb_rank_set *job, ebb_traces *traces, ebb_trace *worst
     return EBB_OK;
 }
 
-static ebb_status conclude(reading *r, ebb_trace *trace, ebb_trace *before, ebb_error *err) {
+static ebb_status finish_reading(rank_reader *r, ebb_trace *trace, ebb_trace *before,
+                                 ebb_error *err) {
     if (r->input_count != 2)
-        return settle(r->job, &r->waiting[0], trace, err);
+        return finish_rank_set(r->job, &r->waiting[0], trace, err);
     if (are_one_job(r)) {
         EBB_TRY(add_all(r->job, &r->waiting[0], err));
     } else if (before) {
         ebb_rank_set earlier = {0};
-        ebb_status status = settle(&earlier, &r->waiting[0], before, err);
+        ebb_status status = finish_rank_set(&earlier, &r->waiting[0], before, err);
         ebb_rank_set_free(&earlier);
         EBB_TRY(status);
     } else {
-        return ebb_fail(err, EBB_BAD_INPUT, EBB_ONE_INPUT ", or the ranks of one job%s",
+        return ebb_fail(err, EBB_BAD_INPUT, EBB_ONE_INPUT_TEXT ", or the ranks of one job%s",
                         r->waiting[0].at->origin.rank.count > 1 ? "" : " with --ranks all");
     }
-    return settle(r->job, &r->waiting[1], trace, err);
+    return finish_rank_set(r->job, &r->waiting[1], trace, err);
 }
 
-ebb_status ebb_read_job(const ebb_analysis *options, ebb_rank_set *job, ebb_trace *trace,
-                        ebb_trace *before, ebb_error *err) {
-    reading r = {.options = options, job};
+ebb_status ebb_read_ranks(const ebb_common_options *options, ebb_rank_set *job, ebb_trace *trace,
+                          ebb_trace *before, ebb_error *err) {
+    rank_reader r = {.options = options, job};
     ebb_trace_filter pick = options->pick;
     pick.every_rank = true;
     ebb_status status =
-        ebb_input_for_each(options->inputs, options->input_count, pick, take, &r, err);
+        ebb_input_for_each(options->inputs, options->input_count, pick, on_input, &r, err);
     if (status == EBB_OK)
-        status = conclude(&r, trace, before, err);
+        status = finish_reading(&r, trace, before, err);
     ebb_traces_free(&r.waiting[0]);
     ebb_traces_free(&r.waiting[1]);
     return status;
 }
 
-ebb_status ebb_job_save(const ebb_rank_set *job, const ebb_plan *plan, const ebb_output *out,
-                        ebb_error *err) {
+ebb_status ebb_save_rank_plans(const ebb_rank_set *job, const ebb_plan *plan, const ebb_output *out,
+                               ebb_error *err) {
     for (size_t i = 1; i < job->groups.count; i++) {
         if (job->groups.at[i].comparison.winner)
             continue;
-        char *name = ebb_member_name(job, &job->members.at[job->groups.at[i].leader]);
+        char *name = ebb_rank_member_name(job, &job->members.at[job->groups.at[i].leader]);
         ebb_error_set(err, "no plan was found for %s; raise --time-limit", name);
         free(name);
         return EBB_NO_FIT;

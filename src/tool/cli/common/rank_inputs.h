@@ -1,18 +1,19 @@
-/* Reading inputs that may be the ranks of a job, and saving a plan for each group of them. */
+/* Reads inputs that may be the ranks of one distributed job, and saves the plans of those ranks in
+ * one file. */
 #ifndef EBB_TOOL_CLI_COMMON_RANK_INPUTS_H
 #define EBB_TOOL_CLI_COMMON_RANK_INPUTS_H
 
 #include "tool/cli/common/options.h"
 #include "tool/planner/rank_set.h"
 
-/* Gives the one trace that there is, or else fills the job and gives its worst rank's. If `before`
- * is given and there are two inputs that are not ranks of one job, it gets the same of the first.
- * The caller frees all three whether or not this fails. */
-ebb_status ebb_read_job(const ebb_analysis *options, ebb_rank_set *job, ebb_trace *trace,
-                        ebb_trace *before, ebb_error *err);
+/* A single trace goes to `trace`. Several ranks fill the rank set, and `trace` gets the worst. If
+ * there are two inputs from different jobs and `before` is not NULL, it gets the first input's
+ * trace in the same way. The caller frees all three, even on failure. */
+ebb_status ebb_read_ranks(const ebb_common_options *options, ebb_rank_set *job, ebb_trace *trace,
+                          ebb_trace *before, ebb_error *err);
 
-/* The plan is the worst rank's. */
-ebb_status ebb_job_save(const ebb_rank_set *job, const ebb_plan *plan, const ebb_output *out,
-                        ebb_error *err);
+/* Saves one plan for each group of ranks. `plan` is the worst rank's. */
+ebb_status ebb_save_rank_plans(const ebb_rank_set *job, const ebb_plan *plan, const ebb_output *out,
+                               ebb_error *err);
 
 #endif

@@ -14,7 +14,7 @@ static void put_time(yajl_gen json, const char *key, int64_t ns) {
     yajl_gen_number(json, text, (size_t)length);
 }
 
-static void begin_event(ebb_chrome *chrome, const char *phase, const char *name, int64_t row,
+static void begin_event(ebb_chrome_writer *chrome, const char *phase, const char *name, int64_t row,
                         int64_t time_ns) {
     ebb_json_object(chrome->json, NULL);
     ebb_json_text(chrome->json, "ph", phase);
@@ -24,59 +24,60 @@ static void begin_event(ebb_chrome *chrome, const char *phase, const char *name,
     put_time(chrome->json, "ts", time_ns);
 }
 
-void ebb_chrome_done(ebb_chrome *chrome) {
+void ebb_chrome_end_event(ebb_chrome_writer *chrome) {
     yajl_gen_map_close(chrome->json);
     yajl_gen_map_close(chrome->json);
 }
 
-static void put_label(ebb_chrome *chrome, bool group, int64_t id, const char *name) {
+static void put_label(ebb_chrome_writer *chrome, bool group, int64_t id, const char *name) {
     begin_event(chrome, "M", group ? "process_name" : "thread_name", id, 0);
     ebb_json_object(chrome->json, "args");
     ebb_json_text(chrome->json, "name", name);
-    ebb_chrome_done(chrome);
+    ebb_chrome_end_event(chrome);
     begin_event(chrome, "M", group ? "process_sort_index" : "thread_sort_index", id, 0);
     ebb_json_object(chrome->json, "args");
     ebb_json_number(chrome->json, "sort_index", id);
-    ebb_chrome_done(chrome);
+    ebb_chrome_end_event(chrome);
 }
 
-void ebb_chrome_group(ebb_chrome *chrome, const char *name) {
+void ebb_chrome_group(ebb_chrome_writer *chrome, const char *name) {
     chrome->group = ++chrome->last_id;
     put_label(chrome, true, chrome->group, name);
 }
 
-static bool has_room(const ebb_chrome_track *lane, ebb_chrome_track_row *row, int64_t begin_ns,
+static bool has_room(const ebb_chrome_track *track, ebb_chrome_track_row *row, int64_t begin_ns,
                      int64_t end_ns) {
     while (row->ends_ns.count && row->ends_ns.at[row->ends_ns.count - 1] <= begin_ns)
         row->ends_ns.count--;
     return !row->ends_ns.count ||
-           (lane->nests && end_ns <= row->ends_ns.at[row->ends_ns.count - 1]);
+           (track->nests && end_ns <= row->ends_ns.at[row->ends_ns.count - 1]);
 }
 
-static ebb_chrome_track_row *find_row(ebb_chrome *chrome, ebb_chrome_track *lane, int64_t begin_ns,
-                                      int64_t end_ns) {
-    EBB_EACH (row, lane->rows)
-        if (has_room(lane, row, begin_ns, end_ns))
+static ebb_chrome_track_row *find_row(ebb_chrome_writer *chrome, ebb_chrome_track *track,
+                                      int64_t begin_ns, int64_t end_ns) {
+    EBB_EACH (row, track->rows)
+        if (has_room(track, row, begin_ns, end_ns))
             return row;
-    if (lane->rows.count == MAX_ROWS_TRIED)
-        free(lane->rows.at[--lane->rows.count].ends_ns.at);
-    EBB_PUSH(lane->rows, {.id = ++chrome->last_id});
-    char *name = ++lane->rows_made > 1 ? ebb_format("%s (%zu)", lane->name, lane->rows_made) : NULL;
-    put_label(chrome, false, chrome->last_id, name ? name : lane->name);
+    if (track->rows.count == MAX_ROWS_TRIED)
+        free(track->rows.at[--track->rows.count].ends_ns.at);
+    EBB_PUSH(track->rows, {.id = ++chrome->last_id});
+    char *name =
+        ++track->rows_made > 1 ? ebb_format("%s (%zu)", track->name, track->rows_made) : NULL;
+    put_label(chrome, false, chrome->last_id, name ? name : track->name);
     free(name);
-    return &lane->rows.at[lane->rows.count - 1];
+    return &track->rows.at[track->rows.count - 1];
 }
 
-void ebb_chrome_track_free(ebb_chrome_track *lane) {
-    EBB_EACH (row, lane->rows)
+void ebb_chrome_track_free(ebb_chrome_track *track) {
+    EBB_EACH (row, track->rows)
         free(row->ends_ns.at);
-    free(lane->rows.at);
+    free(track->rows.at);
 }
 
-void ebb_chrome_slice(ebb_chrome *chrome, ebb_chrome_track *lane, const char *category,
+void ebb_chrome_slice(ebb_chrome_writer *chrome, ebb_chrome_track *track, const char *category,
                       const char *name, int64_t begin_ns, int64_t end_ns) {
     end_ns = EBB_MAX(begin_ns, end_ns);
-    ebb_chrome_track_row *row = find_row(chrome, lane, begin_ns, end_ns);
+    ebb_chrome_track_row *row = find_row(chrome, track, begin_ns, end_ns);
     EBB_PUSH(row->ends_ns, end_ns);
     begin_event(chrome, "X", name, row->id, begin_ns);
     put_time(chrome->json, "dur", end_ns - begin_ns);
@@ -84,43 +85,46 @@ void ebb_chrome_slice(ebb_chrome *chrome, ebb_chrome_track *lane, const char *ca
     ebb_json_object(chrome->json, "args");
 }
 
-void ebb_chrome_instant(ebb_chrome *chrome, ebb_chrome_track *lane, const char *name,
+void ebb_chrome_instant(ebb_chrome_writer *chrome, ebb_chrome_track *track, const char *name,
                         int64_t time_ns) {
-    begin_event(chrome, "i", name, find_row(chrome, lane, time_ns, time_ns)->id, time_ns);
+    begin_event(chrome, "i", name, find_row(chrome, track, time_ns, time_ns)->id, time_ns);
     ebb_json_text(chrome->json, "s", "t");
     ebb_json_text(chrome->json, "cat", "mark");
     ebb_json_object(chrome->json, "args");
 }
 
-static void put_life(ebb_chrome *chrome, const char *phase, const char *name, uint32_t id,
-                     int64_t time_ns) {
+static void put_async(ebb_chrome_writer *chrome, const char *phase, const char *name, uint32_t id,
+                      int64_t time_ns) {
     begin_event(chrome, phase, name, chrome->group, time_ns);
     ebb_json_text(chrome->json, "cat", "block");
     ebb_json_number(chrome->json, "id", (int64_t)id + 1); /* some viewers take 0 for none */
     ebb_json_object(chrome->json, "args");
 }
 
-void ebb_chrome_life(ebb_chrome *chrome, const char *name, uint32_t id, int64_t begin_ns) {
-    put_life(chrome, "b", name, id, begin_ns);
+void ebb_chrome_async_begin(ebb_chrome_writer *chrome, const char *name, uint32_t id,
+                            int64_t begin_ns) {
+    put_async(chrome, "b", name, id, begin_ns);
 }
 
-void ebb_chrome_life_end(ebb_chrome *chrome, const char *name, uint32_t id, int64_t end_ns) {
-    put_life(chrome, "e", name, id, end_ns);
-    ebb_chrome_done(chrome);
+void ebb_chrome_async_end(ebb_chrome_writer *chrome, const char *name, uint32_t id,
+                          int64_t end_ns) {
+    put_async(chrome, "e", name, id, end_ns);
+    ebb_chrome_end_event(chrome);
 }
 
-static void put_value(ebb_chrome *chrome, ebb_counter *counter, int64_t bytes) {
+static void put_value(ebb_chrome_writer *chrome, ebb_chrome_counter *counter, int64_t bytes) {
     if (counter->written && bytes == counter->written_bytes)
         return;
     begin_event(chrome, "C", counter->name, chrome->group, counter->time_ns);
     ebb_json_object(chrome->json, "args");
     ebb_json_number(chrome->json, "bytes", EBB_MAX(bytes, 0));
-    ebb_chrome_done(chrome);
+    ebb_chrome_end_event(chrome);
     counter->written = true;
     counter->written_bytes = bytes;
 }
 
-void ebb_counter_set(ebb_chrome *chrome, ebb_counter *counter, int64_t time_ns, int64_t bytes) {
+void ebb_chrome_counter_set(ebb_chrome_writer *chrome, ebb_chrome_counter *counter, int64_t time_ns,
+                            int64_t bytes) {
     if (counter->begun && time_ns <= counter->time_ns) {
         counter->highest_bytes = EBB_MAX(counter->highest_bytes, bytes);
     } else {
@@ -136,10 +140,11 @@ void ebb_counter_set(ebb_chrome *chrome, ebb_counter *counter, int64_t time_ns, 
 }
 
 /* A viewer draws a curve as far as its last point. */
-void ebb_counter_end(ebb_chrome *chrome, ebb_counter *counter, int64_t time_ns) {
+void ebb_chrome_counter_end(ebb_chrome_writer *chrome, ebb_chrome_counter *counter,
+                            int64_t time_ns) {
     if (!counter->begun)
         return;
-    ebb_counter_set(chrome, counter, time_ns, counter->last_bytes);
+    ebb_chrome_counter_set(chrome, counter, time_ns, counter->last_bytes);
     counter->written = false;
     put_value(chrome, counter, counter->highest_bytes);
     put_value(chrome, counter, counter->last_bytes);

@@ -1,4 +1,4 @@
-/* A plan as a timeline: the last step of the replay that scored it. */
+/* A plan as a Chrome trace: the last step of the simulation that scored it. */
 #include "base/radix_sort.h"
 #include "tool/report/chrome_trace/event_writer.h"
 #include "tool/report/chrome_trace/export.h"
@@ -8,50 +8,50 @@
 #include <math.h>
 
 typedef struct {
-    ebb_chrome chrome;
+    ebb_chrome_writer chrome;
     const ebb_plan *plan;
     const ebb_cycle *cycle;
     ebb_replay_times times;
     double origin_ns; /* below 0 if a copy that this step awaits began in the one before */
     int64_t begin_ns, end_ns;
-} writer;
+} plan_exporter;
 
-static int64_t shown_ns(const writer *w, double time_ns) {
+static int64_t shown_ns(const plan_exporter *w, double time_ns) {
     return llround(EBB_MIN(time_ns - w->origin_ns, (double)EBB_MAX_TIME_NS));
 }
 
-static double op_end_ns(const writer *w, size_t op) {
+static double op_end_ns(const plan_exporter *w, size_t op) {
     return w->times.starts_ns[op] + (double)w->cycle->ops.at[op].duration_ns;
 }
 
-static const ebb_cycle_block *copied(const writer *w, uint32_t copy) {
+static const ebb_cycle_block *copied(const plan_exporter *w, uint32_t copy) {
     return &w->cycle->blocks.at[w->plan->swaps.at[copy / 2].block];
 }
 
-static const char *copied_label(const writer *w, uint32_t copy) {
+static const char *copied_label(const plan_exporter *w, uint32_t copy) {
     return ebb_name(&w->cycle->names, copied(w, copy)->label);
 }
 
-static uint32_t awaiting_op(const writer *w, uint32_t copy) {
+static uint32_t awaiting_op(const plan_exporter *w, uint32_t copy) {
     const ebb_swap *swap = &w->plan->swaps.at[copy / 2];
     return (copy % 2 ? swap->in_by : swap->out_by) % (uint32_t)w->cycle->ops.count;
 }
 
-static void put_ops(writer *w) {
-    ebb_chrome_track lane = {.name = "Compute"};
+static void put_ops(plan_exporter *w) {
+    ebb_chrome_track track = {.name = "Compute"};
     for (size_t op = 0; op < w->cycle->ops.count; op++) {
-        ebb_chrome_slice(&w->chrome, &lane, "op",
+        ebb_chrome_slice(&w->chrome, &track, "op",
                          ebb_name(&w->cycle->names, w->cycle->ops.at[op].name),
                          shown_ns(w, w->times.starts_ns[op]), shown_ns(w, op_end_ns(w, op)));
         ebb_json_number(w->chrome.json, "op", (int64_t)op);
-        ebb_chrome_done(&w->chrome);
+        ebb_chrome_end_event(&w->chrome);
     }
-    ebb_chrome_track_free(&lane);
+    ebb_chrome_track_free(&track);
 }
 
 /* A stall is blamed on the copy that ended it. */
-static void put_stalls(writer *w) {
-    ebb_chrome_track lane = {.name = "Stalls"};
+static void put_stalls(plan_exporter *w) {
+    ebb_chrome_track track = {.name = "Stalls"};
     ebb_map last_awaited = {0}; /* by op */
     for (uint32_t copy = 0; copy < 2 * w->plan->swaps.count; copy++) {
         uint32_t other = ebb_map_get(&last_awaited, awaiting_op(w, copy));
@@ -64,38 +64,38 @@ static void put_stalls(writer *w) {
         int64_t end_ns = shown_ns(w, w->times.starts_ns[op]);
         if (copy == EBB_NONE || end_ns <= begin_ns)
             continue;
-        ebb_chrome_slice(&w->chrome, &lane, "stall",
+        ebb_chrome_slice(&w->chrome, &track, "stall",
                          copy % 2 ? "Waits for a copy in" : "Waits for a copy out", begin_ns,
                          end_ns);
         ebb_json_number(w->chrome.json, "op", op);
         ebb_json_text(w->chrome.json, "block", copied_label(w, copy));
-        ebb_chrome_done(&w->chrome);
+        ebb_chrome_end_event(&w->chrome);
     }
     ebb_map_free(&last_awaited);
-    ebb_chrome_track_free(&lane);
+    ebb_chrome_track_free(&track);
 }
 
-static void put_copies(writer *w, ebb_direction way) {
-    ebb_chrome_track lane = {.name = way == EBB_OUT ? "Copies out" : "Copies in"};
+static void put_copies(plan_exporter *w, ebb_direction way) {
+    ebb_chrome_track track = {.name = way == EBB_OUT ? "Copies out" : "Copies in"};
     EBB_VEC(ebb_keyed) order = {0};
     for (uint32_t copy = way; copy < 2 * w->plan->swaps.count; copy += 2)
         EBB_PUSH(order, {(uint64_t)shown_ns(w, w->times.copies[copy].begin_ns), copy});
     ebb_sort_keyed(order.at, order.count);
     EBB_EACH (next, order) {
         uint32_t copy = next->index;
-        ebb_chrome_slice(&w->chrome, &lane, "copy", copied_label(w, copy), (int64_t)next->key,
+        ebb_chrome_slice(&w->chrome, &track, "copy", copied_label(w, copy), (int64_t)next->key,
                          shown_ns(w, w->times.copies[copy].end_ns));
         ebb_json_number(w->chrome.json, "bytes", copied(w, copy)->size_bytes);
         ebb_json_number(w->chrome.json, "op", awaiting_op(w, copy));
-        ebb_chrome_done(&w->chrome);
+        ebb_chrome_end_event(&w->chrome);
     }
     free(order.at);
-    ebb_chrome_track_free(&lane);
+    ebb_chrome_track_free(&track);
 }
 
-static void put_loads(writer *w, const char *name, const ebb_swaps *swaps) {
+static void put_loads(plan_exporter *w, const char *name, const ebb_swaps *swaps) {
     const ebb_cycle *cycle = w->cycle;
-    ebb_counter counter = {.name = name};
+    ebb_chrome_counter counter = {.name = name};
     int64_t *loads = ebb_resident_loads(cycle, swaps);
     for (uint32_t tick = 0, op = 0; tick < cycle->tick_count; tick++) {
         op += op + 1 < cycle->ops.count && tick >= cycle->ops.at[op + 1].span;
@@ -103,20 +103,20 @@ static void put_loads(writer *w, const char *name, const ebb_swaps *swaps) {
                           : tick < cycle->ops.at[0].span  ? w->begin_ns
                           : tick <= cycle->ops.at[op].end ? shown_ns(w, w->times.starts_ns[op])
                                                           : shown_ns(w, op_end_ns(w, op));
-        ebb_counter_set(&w->chrome, &counter, time_ns, loads[tick]);
+        ebb_chrome_counter_set(&w->chrome, &counter, time_ns, loads[tick]);
     }
-    ebb_counter_end(&w->chrome, &counter, w->end_ns);
+    ebb_chrome_counter_end(&w->chrome, &counter, w->end_ns);
     free(loads);
 }
 
-static void put_level(writer *w, const char *name, uint64_t bytes) {
-    ebb_counter counter = {.name = name};
+static void put_constant(plan_exporter *w, const char *name, uint64_t bytes) {
+    ebb_chrome_counter counter = {.name = name};
     if (bytes)
-        ebb_counter_set(&w->chrome, &counter, w->begin_ns, (int64_t)bytes);
-    ebb_counter_end(&w->chrome, &counter, w->end_ns);
+        ebb_chrome_counter_set(&w->chrome, &counter, w->begin_ns, (int64_t)bytes);
+    ebb_chrome_counter_end(&w->chrome, &counter, w->end_ns);
 }
 
-static void put_figures(const writer *w) {
+static void put_figures(const plan_exporter *w) {
     yajl_gen json = w->chrome.json;
     ebb_json_flag(json, "simulated", true);
     ebb_json_text(json, "swap", w->plan->swap_name);
@@ -129,17 +129,17 @@ static void put_figures(const writer *w) {
     }
 }
 
-static void put_lanes(writer *w) {
+static void put_tracks(plan_exporter *w) {
     const ebb_plan *plan = w->plan;
     char *name = ebb_format("Simulated: %s + %s%s", plan->swap_name, plan->place_name,
                             w->cycle->ops.count ? "" : " (in order, with no times)");
     ebb_chrome_group(&w->chrome, name);
     free(name);
-    ebb_chrome_track lane = {.name = "Step"};
-    ebb_chrome_slice(&w->chrome, &lane, "step", "Simulated step", w->begin_ns, w->end_ns);
+    ebb_chrome_track track = {.name = "Step"};
+    ebb_chrome_slice(&w->chrome, &track, "step", "Simulated step", w->begin_ns, w->end_ns);
     put_figures(w);
-    ebb_chrome_done(&w->chrome);
-    ebb_chrome_track_free(&lane);
+    ebb_chrome_end_event(&w->chrome);
+    ebb_chrome_track_free(&track);
     put_ops(w);
     put_stalls(w);
     put_copies(w, EBB_OUT);
@@ -147,18 +147,19 @@ static void put_lanes(writer *w) {
     put_loads(w, "Resident", &plan->swaps);
     if (plan->swaps.count)
         put_loads(w, "Live", &(ebb_swaps){0});
-    put_level(w, "Footprint", plan->footprint_bytes);
-    put_level(w, "Budget", plan->budget_bytes);
+    put_constant(w, "Footprint", plan->footprint_bytes);
+    put_constant(w, "Budget", plan->budget_bytes);
 }
 
-void ebb_chrome_plan(const ebb_plan *plan, const char *title, const char *link_origin, FILE *file) {
+void ebb_chrome_export_plan(const ebb_plan *plan, const char *title, const char *link_origin,
+                            FILE *file) {
     const ebb_cycle *cycle = plan->cycle;
     size_t ops = cycle->ops.count, copies = 2 * plan->swaps.count;
     yajl_gen json = ebb_json_begin(file);
-    writer w = {{.json = json},
-                plan,
-                cycle,
-                .times = {EBB_NEW(double, ops + 1), EBB_NEW(ebb_copy_times, copies)}};
+    plan_exporter w = {{.json = json},
+                       plan,
+                       cycle,
+                       .times = {EBB_NEW(double, ops + 1), EBB_NEW(ebb_copy_times, copies)}};
     ebb_replay(cycle, &plan->swaps, &plan->link, &w.times);
     for (size_t copy = 0; copy < copies; copy++)
         w.origin_ns = fmin(w.origin_ns, floor(w.times.copies[copy].begin_ns));
@@ -173,7 +174,7 @@ void ebb_chrome_plan(const ebb_plan *plan, const char *title, const char *link_o
     ebb_json_link(json, &plan->link, link_origin);
     yajl_gen_map_close(json);
     ebb_json_array(json, "traceEvents");
-    put_lanes(&w);
+    put_tracks(&w);
     yajl_gen_array_close(json);
     ebb_json_end(json);
     free(w.times.starts_ns);

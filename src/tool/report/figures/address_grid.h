@@ -1,30 +1,33 @@
-/* A map of addresses by time, as a grid of inks. A cell shows what was at its middle address at its
- * column's moment, so the size of the figure does not depend on that of the trace. */
+/* A fixed-size grid of addresses against time, on which the address maps are painted. A cell shows
+ * what was at its middle address at its column's moment, so a figure's size does not depend on the
+ * trace's. */
 #ifndef EBB_TOOL_REPORT_FIGURES_ADDRESS_GRID_H
 #define EBB_TOOL_REPORT_FIGURES_ADDRESS_GRID_H
 
 #include "tool/report/figures/downsample.h"
 
-enum { EBB_ROWS = 400 };
+enum { EBB_GRID_ROWS = 400 };
 
 /* Release with free. */
 typedef struct {
-    ebb_outline outline;
+    ebb_curve curve;
     uint64_t height_bytes;
-    uint8_t cells[EBB_COLUMNS][EBB_ROWS]; /* 0 is blank */
-} ebb_canvas;
+    uint8_t cells[EBB_CURVE_COLUMNS][EBB_GRID_ROWS]; /* 0 is blank */
+} ebb_address_grid;
 
-/* Neighbours of one series are told apart by a shade, which follows from where they lie. */
-uint8_t ebb_ink(size_t series, ebb_extent extent);
+/* A cell's value: the series, and a shade hashed from the extent so that neighbouring blocks
+ * differ. */
+uint8_t ebb_grid_colour(size_t series, ebb_extent extent);
 
 /* The first column whose moment is not before this one. */
-size_t ebb_column_from(const ebb_canvas *canvas, int64_t moment);
+size_t ebb_grid_column_from(const ebb_address_grid *grid, int64_t moment);
 
-void ebb_paint(ebb_canvas *canvas, size_t begin_column, size_t end_column, ebb_extent extent,
-               uint8_t ink);
+void ebb_grid_paint(ebb_address_grid *grid, size_t begin_column, size_t end_column,
+                    ebb_extent extent, uint8_t colour);
 
-/* Begins the figure, with the canvas as rectangles. If they are too many, it drops the shades and
- * then takes fewer columns and rows. */
-void ebb_put_canvas(const ebb_canvas *canvas, const char *const *series, ebb_figure *figure);
+/* Begins the figure, with the grid as rectangles. If there are too many, it drops the shades and
+ * then lowers the resolution. */
+void ebb_grid_to_figure(const ebb_address_grid *grid, const char *const *series,
+                        ebb_figure *figure);
 
 #endif

@@ -1,26 +1,28 @@
-/* A step of the winning plan in the replay that scored it: stalls, and the copies each way. */
+/* The "lanes" figure: stalls, offloads and prefetches over one simulated step of the best plan. */
 #include "tool/report/figures/downsample.h"
 #include "tool/sim/replay.h"
 
 #include <math.h>
 
-EBB_EMBED(ebb_lanes_script, "analysis/lanes.gp");
+EBB_EMBED_FILE(ebb_copy_timeline_script, "analysis/lanes.gp");
 
 enum { SLICES = 500 }; /* bars within one slice of a step are joined */
 
 typedef struct {
     double begin_ns, end_ns, busy_ns;
     uint64_t bytes;
-} bar;
+} timeline_bar;
 
-typedef EBB_VEC(bar) bars;
+typedef EBB_VEC(timeline_bar) timeline_bars;
 
 static int by_begin(const void *left, const void *right) {
-    return EBB_COMPARE(((const bar *)left)->begin_ns, ((const bar *)right)->begin_ns);
+    return EBB_COMPARE(((const timeline_bar *)left)->begin_ns,
+                       ((const timeline_bar *)right)->begin_ns);
 }
 
 /* What began in the step before is drawn at the end of this one. Its bytes count once. */
-static void add_bar(bars *lane, double step_ns, double begin_ns, double end_ns, uint64_t bytes) {
+static void add_bar(timeline_bars *lane, double step_ns, double begin_ns, double end_ns,
+                    uint64_t bytes) {
     double length_ns = fmin(end_ns - begin_ns, step_ns);
     begin_ns -= floor(begin_ns / step_ns) * step_ns;
     double first_ns = fmin(length_ns, step_ns - begin_ns), rest_ns = length_ns - first_ns;
@@ -30,26 +32,26 @@ static void add_bar(bars *lane, double step_ns, double begin_ns, double end_ns, 
 }
 
 /* Frees the lane. Returns how long it is busy. */
-static double put_lane(ebb_sheet *sheet, const char *series, bars *lane, double step_ns) {
+static double put_lane(ebb_table *table, const char *series, timeline_bars *lane, double step_ns) {
     double total_ns = 0;
     EBB_SORT(*lane, by_begin);
     for (size_t i = 0; i < lane->count;) {
-        bar joined = lane->at[i++];
+        timeline_bar joined = lane->at[i++];
         for (; i < lane->count && lane->at[i].end_ns - joined.begin_ns < step_ns / SLICES; i++) {
             joined.end_ns = lane->at[i].end_ns;
             joined.busy_ns += lane->at[i].busy_ns;
             joined.bytes += lane->at[i].bytes;
         }
-        EBB_ROW(sheet, EBB_TEXT_CELL(series), EBB_NUMBER_CELL(llround(joined.begin_ns)),
-                EBB_NUMBER_CELL(llround(joined.end_ns)), EBB_NUMBER_CELL(llround(joined.busy_ns)),
-                EBB_NUMBER_CELL(joined.bytes));
+        EBB_ADD_ROW(table, EBB_TEXT_CELL(series), EBB_NUMBER_CELL(llround(joined.begin_ns)),
+                    EBB_NUMBER_CELL(llround(joined.end_ns)),
+                    EBB_NUMBER_CELL(llround(joined.busy_ns)), EBB_NUMBER_CELL(joined.bytes));
         total_ns += joined.busy_ns;
     }
     free(lane->at);
     return total_ns;
 }
 
-bool ebb_make_lanes(const ebb_report *report, ebb_figure *figure) {
+bool ebb_copy_timeline_figure(const ebb_report *report, ebb_figure *figure) {
     static const ebb_column columns[] = {{"series", "", EBB_CELL_TEXT},
                                          {"begin_ns", "", EBB_CELL_NS},
                                          {"end_ns", "", EBB_CELL_NS},
@@ -64,7 +66,7 @@ bool ebb_make_lanes(const ebb_report *report, ebb_figure *figure) {
                           EBB_NEW(ebb_copy_times, 2 * plan->swaps.count)};
     ebb_replay(cycle, &plan->swaps, &plan->link, &t);
     double zero_ns = t.starts_ns[0], step_ns = fmax(t.starts_ns[cycle->ops.count] - zero_ns, 1);
-    bars stalls = {0}, copies[2] = {0};
+    timeline_bars stalls = {0}, copies[2] = {0};
     for (size_t op = 0; op < cycle->ops.count; op++) {
         double ended_ns = t.starts_ns[op] + (double)cycle->ops.at[op].duration_ns;
         if (t.starts_ns[op + 1] - ended_ns >= 0.5)
@@ -77,14 +79,15 @@ bool ebb_make_lanes(const ebb_report *report, ebb_figure *figure) {
     free(t.starts_ns);
     free(t.copies);
 
-    *figure = (ebb_figure){"Copies and stalls in a step", .script = ebb_lanes_script};
-    ebb_sheet *sheet = EBB_FIGURE(figure, plan->moved_bytes, columns);
-    double stall_ns = put_lane(sheet, "stall", &stalls, step_ns);
-    ebb_set_text(figure, "stall_text", "%s", ebb_duration_text(llround(stall_ns)).text);
-    ebb_set_number(figure, "out_share",
-                   put_lane(sheet, "out", &copies[EBB_OUT], step_ns) / step_ns);
-    ebb_set_number(figure, "in_share", put_lane(sheet, "in", &copies[EBB_IN], step_ns) / step_ns);
-    ebb_set_axis(figure, "step", &(ebb_axis){EBB_BY_TIME, .length = llround(step_ns)});
+    *figure = (ebb_figure){"Copies and stalls in a step", .script = ebb_copy_timeline_script};
+    ebb_table *table = EBB_BEGIN_FIGURE(figure, plan->moved_bytes, columns);
+    double stall_ns = put_lane(table, "stall", &stalls, step_ns);
+    ebb_figure_set_text(figure, "stall_text", "%s", ebb_duration_text(llround(stall_ns)).text);
+    ebb_figure_set_number(figure, "out_share",
+                          put_lane(table, "out", &copies[EBB_OUT], step_ns) / step_ns);
+    ebb_figure_set_number(figure, "in_share",
+                          put_lane(table, "in", &copies[EBB_IN], step_ns) / step_ns);
+    ebb_figure_set_axis(figure, "step", &(ebb_axis){EBB_AXIS_TIME, .length = llround(step_ns)});
     figure->caption = ebb_format("Simulated, for --swap %s --place %s: %zu swaps offload and "
                                  "prefetch %s. In a stall, the program waits for a copy to finish.",
                                  plan->swap_name, plan->place_name, plan->swaps.count,

@@ -1,56 +1,56 @@
-/* Bytes over time, thinned to a fixed number of columns. Each column keeps its highest value and
- * the moment of it, so the peak is never lost. */
+/* Downsamples a curve of bytes over time to a fixed number of columns. Each column keeps its
+ * maximum and when that occurred, so the peak is never lost. */
 #ifndef EBB_TOOL_REPORT_FIGURES_DOWNSAMPLE_H
 #define EBB_TOOL_REPORT_FIGURES_DOWNSAMPLE_H
 
 #include "tool/report/figures/internal.h"
 
-enum { EBB_COLUMNS = 900 };
+enum { EBB_CURVE_COLUMNS = 900 };
 
-typedef enum { EBB_BY_TIME, EBB_BY_EVENT, EBB_BY_POSITION } ebb_measure;
+typedef enum { EBB_AXIS_TIME, EBB_AXIS_EVENT, EBB_AXIS_POSITION } ebb_axis_unit;
 
-/* From 0 to its length, over a stretch of a trace or over a step of a replay. */
+/* The x axis, from 0 to `length`. It covers a range of a trace's events, or one simulated step. */
 typedef struct {
-    ebb_measure measure;
+    ebb_axis_unit unit;
     int64_t length;
-    const ebb_event *events; /* NULL for a replay */
-    ebb_event_range stretch;
+    const ebb_event *events; /* NULL for a simulated step */
+    ebb_event_range range;
 } ebb_axis;
 
 typedef struct {
     int64_t high_bytes, low_bytes;
-    uint32_t moment; /* the first event or tick after which it was highest; never falling */
-} ebb_sample;
+    uint32_t moment; /* the first event or tick at the maximum; never decreases across columns */
+} ebb_curve_sample;
 
-/* Begin with the axis; the rest is zeros. */
+/* Initialize with the axis, and zeros. */
 typedef struct {
     ebb_axis axis;
     size_t count; /* columns begun */
-    ebb_sample last, columns[EBB_COLUMNS];
-} ebb_outline;
+    ebb_curve_sample last, columns[EBB_CURVE_COLUMNS];
+} ebb_curve;
 
 int64_t ebb_axis_at(const ebb_axis *axis, size_t event);
-size_t ebb_column_at(const ebb_axis *axis, int64_t place);
+size_t ebb_column_at(const ebb_axis *axis, int64_t x);
 
 /* Where a column begins, in the cells for time_ns and position; one of them is unknown. */
 ebb_cell ebb_time_cell(const ebb_axis *axis, size_t column);
 ebb_cell ebb_position_cell(const ebb_axis *axis, size_t column);
 
 /* Sets NAME_end, and NAME_measure, which style.gp reads. */
-void ebb_set_axis(ebb_figure *figure, const char *name, const ebb_axis *axis);
-void ebb_set_place(ebb_figure *figure, const char *name, const ebb_axis *axis, int64_t place);
+void ebb_figure_set_axis(ebb_figure *figure, const char *name, const ebb_axis *axis);
+void ebb_figure_set_x(ebb_figure *figure, const char *name, const ebb_axis *axis, int64_t x);
 
 /* A sentence for a caption, with a space before it, if the axis needs explaining; else "". */
 const char *ebb_axis_note(const ebb_trace *trace, const ebb_axis *axis);
 
-/* The bytes hold from a place until the next is added. */
-void ebb_outline_add(ebb_outline *outline, int64_t place, int64_t bytes, uint32_t moment);
-void ebb_outline_finish(ebb_outline *outline);
+/* The value holds from `x` until the next one is added. */
+void ebb_curve_add(ebb_curve *curve, int64_t x, int64_t bytes, uint32_t moment);
+void ebb_curve_finish(ebb_curve *curve);
 
 /* The load of a whole trace, whose moments are events. */
-void ebb_outline_trace(const ebb_trace *trace, ebb_outline *outline);
+void ebb_curve_of_trace(const ebb_trace *trace, ebb_curve *curve);
 
-/* What is resident in a step of the replay, whose moments are ticks. */
-void ebb_outline_step(const ebb_report *report, const ebb_swaps *swaps, ebb_outline *outline);
+/* The resident bytes of one simulated step, whose moments are ticks. */
+void ebb_curve_of_step(const ebb_report *report, const ebb_swaps *swaps, ebb_curve *curve);
 
 #endif

@@ -1,3 +1,4 @@
+/* Runs gnuplot to render a figure as SVG, PNG or PDF. */
 #include "base/process.h"
 #include "tool/report/figures/figure.h"
 
@@ -45,7 +46,7 @@ static ebb_status copy(int picture, FILE *file, ebb_error *err) {
     return count ? no_scratch(err) : EBB_OK;
 }
 
-/* gnuplot would not tell of a full disk, so it draws into memory. */
+/* gnuplot does not report a full disk, so it draws into memory and we write the file. */
 ebb_status ebb_figure_draw(const ebb_figure *figure, const char *format, int width, FILE *file,
                            ebb_error *err) {
     FILE *script = open_scratch(), *picture = script ? open_scratch() : NULL;

@@ -7,30 +7,30 @@
 #include <stdbool.h>
 #include <string.h>
 
-static bool is_barred_from_xml(const char *at) {
+static bool is_invalid_in_xml(const char *at) {
     return ebb_has_prefix(at, "\xef\xbf\xbe") || ebb_has_prefix(at, "\xef\xbf\xbf");
 }
 
-char *ebb_legible(const char *text) {
+char *ebb_xml_safe_text(const char *text) {
     char *copy = ebb_format("%s", text);
     ebb_make_printable(copy);
     for (char *c = copy; *c; c++)
-        if (is_barred_from_xml(c))
+        if (is_invalid_in_xml(c))
             memset(c, '?', 3);
     return copy;
 }
 
-void ebb_put_escaped(const char *text, FILE *file) {
-    char *legible = ebb_legible(text);
-    for (const char *c = legible; *c; c++)
+void ebb_html_put_escaped(const char *text, FILE *file) {
+    char *safe = ebb_xml_safe_text(text);
+    for (const char *c = safe; *c; c++)
         if (strchr("<>&\"'", *c))
             fprintf(file, "&#%d;", *c);
         else
             fputc(*c, file);
-    free(legible);
+    free(safe);
 }
 
-/* Returns where the tag ends. No text of ours is ever inside one. */
+/* Copies a tag, prefixing its ids, and returns its end. Text from a trace is never inside a tag. */
 static const char *put_tag(const char *tag, const char *prefix, FILE *file) {
     static const char *const marks[] = {" id='", " id=\"", "href='#", "href=\"#", "url(#"};
     const char *c = tag;
@@ -48,7 +48,7 @@ static const char *put_tag(const char *tag, const char *prefix, FILE *file) {
     return c;
 }
 
-void ebb_put_svg(const char *root, const char *prefix, FILE *file) {
+void ebb_html_put_svg(const char *root, const char *prefix, FILE *file) {
     for (const char *c = root; *c;) {
         if (ebb_has_prefix(c, "<title>") || ebb_has_prefix(c, "<desc>")) {
             c = strchrnul(strchrnul(c + 1, '<'), '>');

@@ -1,4 +1,5 @@
-/* Keeping text as text in HTML and SVG. Write errors are left in the FILE. */
+/* Escapes untrusted text for HTML and SVG, and embeds gnuplot's SVG in a page. Write errors are
+ * left in the FILE. */
 #ifndef EBB_TOOL_REPORT_FIGURES_HTML_ESCAPE_H
 #define EBB_TOOL_REPORT_FIGURES_HTML_ESCAPE_H
 
@@ -6,13 +7,13 @@
 
 /* A copy with '?' for each control character, and for each byte that is not UTF-8 that XML allows.
  * Release with free. */
-char *ebb_legible(const char *text);
+char *ebb_xml_safe_text(const char *text);
 
-/* Fit for an element's content or a quoted attribute. */
-void ebb_put_escaped(const char *text, FILE *file);
+/* Safe in an element's content or a quoted attribute. */
+void ebb_html_put_escaped(const char *text, FILE *file);
 
 /* Copies gnuplot's SVG, from its root element on, into a page. Its ids get a prefix, since each
  * picture has the same ones, and its titles, which would be tooltips, are left out. */
-void ebb_put_svg(const char *root, const char *prefix, FILE *file);
+void ebb_html_put_svg(const char *root, const char *prefix, FILE *file);
 
 #endif

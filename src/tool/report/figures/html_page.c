@@ -6,16 +6,16 @@
 
 #include <string.h>
 
-EBB_EMBED(ebb_page_style, "src/tool/report/figures/page.css");
+EBB_EMBED_FILE(ebb_page_style, "src/tool/report/figures/page.css");
 
 typedef struct {
     const char *id, *title, *short_title;
-    const char *needs;    /* a sheet without which it is left out, or NULL */
-    const char *parts[8]; /* figures and sheets; each goes in the first section that names it */
-} section;
+    const char *required_table; /* the section is left out without this table; may be NULL */
+    const char *parts[8]; /* figures and tables; each goes in the first section that names it */
+} page_section;
 
-/* The last takes the sheets that none names. */
-static const section sections[] = {
+/* The last section takes the tables that no section names. */
+static const page_section sections[] = {
     {"changed", "What changed", "Change", .parts = {"difference", "kind_changes", "site_changes"}},
     {"by-rank", "Each rank", "Ranks", .parts = {"ranks"}},
     {"failed",
@@ -35,12 +35,12 @@ static const section sections[] = {
 enum { SECTIONS = EBB_LENGTH(sections) };
 
 typedef struct {
-    const ebb_brief *brief;
+    const ebb_document *document;
     const ebb_figure *figures;
-    char *pictures[EBB_DRAWING_COUNT][2]; /* wide and narrow; NULL if it was not drawn */
-    ebb_error trouble;
+    char *pictures[EBB_FIGURE_TYPES][2]; /* wide and narrow; NULL if it was not drawn */
+    ebb_error draw_error;
     FILE *file;
-} page;
+} html_page;
 
 static ebb_status draw(const ebb_figure *figure, int width, char **svg, ebb_error *err) {
     size_t size_bytes;
@@ -55,53 +55,55 @@ static ebb_status draw(const ebb_figure *figure, int width, char **svg, ebb_erro
     return status;
 }
 
-static void draw_all(page *p) {
-    for (size_t i = 0; i < EBB_DRAWING_COUNT; i++) {
+static void draw_all(html_page *p) {
+    for (size_t i = 0; i < EBB_FIGURE_TYPES; i++) {
         char **svgs = p->pictures[i];
         if (!p->figures[i].title ||
-            (draw(&p->figures[i], EBB_WIDE, &svgs[0], &p->trouble) == EBB_OK &&
-             draw(&p->figures[i], EBB_NARROW, &svgs[1], &p->trouble) == EBB_OK))
+            (draw(&p->figures[i], EBB_SCREEN_WIDTH, &svgs[0], &p->draw_error) == EBB_OK &&
+             draw(&p->figures[i], EBB_PHONE_WIDTH, &svgs[1], &p->draw_error) == EBB_OK))
             continue;
         free(svgs[0]);
         free(svgs[1]);
         svgs[0] = svgs[1] = NULL;
     }
-    if (*p->trouble.message)
-        ebb_log("%s; the page has its tables but not all its figures", p->trouble.message);
+    if (*p->draw_error.message)
+        ebb_log("%s; the page has its tables but not all its figures", p->draw_error.message);
 }
 
-static void put_element(const page *p, const char *open, const char *text, const char *close) {
+static void put_element(const html_page *p, const char *open, const char *text, const char *close) {
     fputs(open, p->file);
-    ebb_put_escaped(text, p->file);
+    ebb_html_put_escaped(text, p->file);
     fputs(close, p->file);
 }
 
-static void put_sentence(const page *p, const char *open, const char *text, const char *close) {
+static void put_sentence(const html_page *p, const char *open, const char *text,
+                         const char *close) {
     fputs(open, p->file);
-    ebb_put_prose(text, p->file);
+    ebb_html_put_text(text, p->file);
     fputs(close, p->file);
 }
 
-static void put_figure(const page *p, size_t index) {
+static void put_figure(const html_page *p, size_t index) {
     static const char *const sizes[] = {"wide", "narrow"};
     const ebb_figure *figure = &p->figures[index];
-    fprintf(p->file, "<figure id=%s>\n", ebb_drawings[index].name);
+    fprintf(p->file, "<figure id=%s>\n", ebb_figure_types[index].name);
     put_element(p, "<h3>", figure->title, "</h3>\n");
     for (size_t i = 0; i < EBB_LENGTH(sizes); i++) {
-        char *prefix = ebb_format("%s-%s", ebb_drawings[index].name, sizes[i]);
+        char *prefix = ebb_format("%s-%s", ebb_figure_types[index].name, sizes[i]);
         const char *root = strstr(p->pictures[index][i], "<svg");
         fprintf(p->file, "<div class=%s role=img ", sizes[i]);
         put_element(p, "aria-label='", figure->title, "'>");
-        ebb_put_svg(root ? root : "", prefix, p->file);
+        ebb_html_put_svg(root ? root : "", prefix, p->file);
         fputs("</div>\n", p->file);
         free(prefix);
     }
     put_sentence(p, "<figcaption>", figure->caption, "</figcaption>\n</figure>\n");
 }
 
-static size_t section_of(const page *p, const char *name) {
+static size_t section_of(const html_page *p, const char *name) {
     for (size_t i = 0; i < SECTIONS; i++) {
-        if (sections[i].needs && !ebb_sheet_find(&p->brief->sheets, sections[i].needs))
+        if (sections[i].required_table &&
+            !ebb_table_find(&p->document->tables, sections[i].required_table))
             continue;
         for (const char *const *part = sections[i].parts; *part; part++)
             if (strcmp(*part, name) == 0)
@@ -111,26 +113,26 @@ static size_t section_of(const page *p, const char *name) {
 }
 
 /* Returns how many parts it has. They are written only with `put`. */
-static size_t visit_section(const page *p, size_t index, bool put) {
+static size_t visit_section(const html_page *p, size_t index, bool put) {
     size_t count = 0;
     for (const char *const *part = sections[index].parts; *part; part++) {
         if (section_of(p, *part) != index)
             continue;
-        const ebb_sheet *sheet = ebb_sheet_find(&p->brief->sheets, *part);
-        if (sheet && ++count && put)
-            ebb_sheet_html(sheet, p->file);
-        for (size_t i = 0; i < EBB_DRAWING_COUNT; i++)
-            if (p->pictures[i][0] && strcmp(ebb_drawings[i].name, *part) == 0 && ++count && put)
+        const ebb_table *table = ebb_table_find(&p->document->tables, *part);
+        if (table && ++count && put)
+            ebb_table_html(table, p->file);
+        for (size_t i = 0; i < EBB_FIGURE_TYPES; i++)
+            if (p->pictures[i][0] && strcmp(ebb_figure_types[i].name, *part) == 0 && ++count && put)
                 put_figure(p, i);
     }
-    EBB_EACH (sheet, p->brief->sheets)
-        if (index == SECTIONS - 1 && sheet->cells.count && section_of(p, sheet->name) == SECTIONS &&
+    EBB_EACH (table, p->document->tables)
+        if (index == SECTIONS - 1 && table->cells.count && section_of(p, table->name) == SECTIONS &&
             ++count && put)
-            ebb_sheet_html(sheet, p->file);
+            ebb_table_html(table, p->file);
     return count;
 }
 
-static void put_facts(const page *p, const char *class, const ebb_facts *facts) {
+static void put_facts(const html_page *p, const char *class, const ebb_facts *facts) {
     fprintf(p->file, "<dl class=%s>\n", class);
     EBB_EACH (fact, *facts) {
         put_element(p, "<div><dt>", fact->label, "</dt>");
@@ -139,7 +141,7 @@ static void put_facts(const page *p, const char *class, const ebb_facts *facts) 
     fputs("</dl>\n", p->file);
 }
 
-static void put_lines(const page *p, const char *title, const ebb_lines *lines) {
+static void put_lines(const html_page *p, const char *title, const ebb_lines *lines) {
     if (!lines->count)
         return;
     fprintf(p->file, "<h3>%s</h3>\n<ul>\n", title);
@@ -148,25 +150,26 @@ static void put_lines(const page *p, const char *title, const ebb_lines *lines) 
     fputs("</ul>\n", p->file);
 }
 
-static void put_header(const page *p, const char *input) {
+static void put_header(const html_page *p, const char *input) {
     static const char *const tones[] = {"neutral", "good", "bad"};
-    const ebb_brief *brief = p->brief;
+    const ebb_document *document = p->document;
     put_element(p, "<header>\n<p class=source><span>ebbtide</span> ", input, "</p>\n");
-    fprintf(p->file, "<div class='verdict %s'>\n", tones[brief->tone]);
-    EBB_EACH (line, brief->verdict) {
-        bool first = line == brief->verdict.at;
+    fprintf(p->file, "<div class='verdict %s'>\n", tones[document->tone]);
+    EBB_EACH (line, document->verdict) {
+        bool first = line == document->verdict.at;
         put_sentence(p, first ? "<h1>" : "<p>", *line, first ? "</h1>\n" : "</p>\n");
     }
     fputs("</div>\n", p->file);
-    put_facts(p, "headline", &brief->headline);
-    if (brief->next)
-        put_sentence(p, "<p class=next><small>Next</small> <code>", brief->next, "</code></p>\n");
-    if (brief->next && strstr(brief->next, " COMMAND"))
+    put_facts(p, "headline", &document->headline);
+    if (document->next)
+        put_sentence(p, "<p class=next><small>Next</small> <code>", document->next,
+                     "</code></p>\n");
+    if (document->next && strstr(document->next, " COMMAND"))
         fputs("<p class=legend>COMMAND is how you start the job, such as python train.py.</p>\n",
               p->file);
-    put_lines(p, "Notes", &brief->notes);
-    if (*p->trouble.message)
-        put_element(p, "<p class=trouble>Figures are left out: ", p->trouble.message, ".</p>\n");
+    put_lines(p, "Notes", &document->notes);
+    if (*p->draw_error.message)
+        put_element(p, "<p class=trouble>Figures are left out: ", p->draw_error.message, ".</p>\n");
     fputs("<nav>\n", p->file);
     for (size_t i = 0; i < SECTIONS; i++)
         if (visit_section(p, i, false))
@@ -175,7 +178,7 @@ static void put_header(const page *p, const char *input) {
 }
 
 void ebb_report_html(const ebb_report *report, const ebb_figure *figures, FILE *file) {
-    page p = {report->brief, figures, .file = file};
+    html_page p = {report->document, figures, .file = file};
     draw_all(&p);
     fputs("<!doctype html>\n<html lang=en>\n<head>\n<meta charset=utf-8>\n"
           "<meta name=viewport content='width=device-width, initial-scale=1'>\n"
@@ -194,13 +197,13 @@ void ebb_report_html(const ebb_report *report, const ebb_figure *figures, FILE *
         fputs("</div>\n</section>\n", file);
     }
     fputs("<section id=about>\n<h2>About this report</h2>\n", file);
-    put_lines(&p, "What this input cannot tell", &p.brief->missing);
+    put_lines(&p, "What this input cannot tell", &p.document->missing);
     fputs("<h3>The trace</h3>\n", file);
-    put_facts(&p, "facts", &p.brief->facts);
+    put_facts(&p, "facts", &p.document->facts);
     fputs("<h3>To reproduce it</h3>\n", file);
-    put_facts(&p, "facts", &p.brief->provenance);
+    put_facts(&p, "facts", &p.document->provenance);
     fputs("</section>\n</body>\n</html>\n", file);
-    for (size_t i = 0; i < EBB_DRAWING_COUNT; i++) {
+    for (size_t i = 0; i < EBB_FIGURE_TYPES; i++) {
         free(p.pictures[i][0]);
         free(p.pictures[i][1]);
     }

@@ -1,14 +1,15 @@
-/* The report as a page. Write errors are left in the FILE. */
+/* Writes a report as one self-contained HTML page. Write errors are left in the FILE. */
 #ifndef EBB_TOOL_REPORT_FIGURES_HTML_PAGE_H
 #define EBB_TOOL_REPORT_FIGURES_HTML_PAGE_H
 
 #include "tool/report/figures/figure.h"
 
-/* One file that needs nothing else and runs no script. The figures are by ebb_drawings, empty where
- * there is none. Without gnuplot a note stands in for them, and is also said on standard error. */
+/* The page has no script and fetches nothing. `figures` is indexed like ebb_figure_types, and empty
+ * where there is none. Without gnuplot the page has a note instead, which also goes to standard
+ * error. */
 void ebb_report_html(const ebb_report *report, const ebb_figure *figures, FILE *file);
 
-/* A part of it. */
-void ebb_sheet_html(const ebb_sheet *sheet, FILE *file);
+/* Writes one table of the page. */
+void ebb_table_html(const ebb_table *table, FILE *file);
 
 #endif

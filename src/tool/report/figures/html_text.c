@@ -7,12 +7,12 @@
 #include <stdbool.h>
 #include <string.h>
 
-enum { MOST_JOINED_BYTES = 20 }; /* what surely fits on a phone's line */
+enum { MAX_UNBROKEN_BYTES = 20 }; /* what surely fits on a phone's line */
 
 static void put_part(const char *open, const char *text, size_t length, FILE *file) {
     char *part = ebb_format("%.*s", (int)length, text);
     fputs(open, file);
-    ebb_put_escaped(part, file);
+    ebb_html_put_escaped(part, file);
     fputs(*open ? "</span>" : "", file);
     free(part);
 }
@@ -29,22 +29,22 @@ static size_t unit_bytes(const char *text) {
     return 0;
 }
 
-void ebb_put_prose(const char *text, FILE *file) {
+void ebb_html_put_text(const char *text, FILE *file) {
     while (*text) {
         size_t length = strcspn(text, " ");
         size_t unit = isdigit((unsigned char)*text) ? unit_bytes(text + length) : 0;
-        bool joined = (unit || *text == '-') && length + unit <= MOST_JOINED_BYTES;
+        bool joined = (unit || *text == '-') && length + unit <= MAX_UNBROKEN_BYTES;
         put_part(joined ? "<span class=whole>" : "", text, length + unit, file);
         for (text += length + unit; *text == ' '; text++)
             fputc(' ', file);
     }
 }
 
-void ebb_put_place(const char *text, FILE *file) {
+void ebb_html_put_path(const char *text, FILE *file) {
     const char *kept = text, *name = text;
     for (const char *slash; (slash = strpbrk(name, "/\\")); name = slash + 1)
         kept = name;
     if (kept > text + 1)
         put_part("<span class=folder>", text, (size_t)(kept - text), file);
-    ebb_put_escaped(kept > text + 1 ? kept : text, file);
+    ebb_html_put_escaped(kept > text + 1 ? kept : text, file);
 }

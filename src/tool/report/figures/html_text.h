@@ -1,14 +1,14 @@
-/* Text for a page, marked so that a narrow screen breaks it in the right places. It is escaped as
- * by ebb_put_escaped. */
+/* Writes text for an HTML page, with markup that controls where a narrow screen breaks lines. It is
+ * escaped as by ebb_html_put_escaped. */
 #ifndef EBB_TOOL_REPORT_FIGURES_HTML_TEXT_H
 #define EBB_TOOL_REPORT_FIGURES_HTML_TEXT_H
 
 #include <stdio.h>
 
 /* A number stays with its unit, and an option with its dashes. */
-void ebb_put_prose(const char *text, FILE *file);
+void ebb_html_put_text(const char *text, FILE *file);
 
-/* A path's directories, but for the last, are set apart so that they can be played down. */
-void ebb_put_place(const char *text, FILE *file);
+/* Wraps all but the last directory of a path in a span, which the page dims or hides. */
+void ebb_html_put_path(const char *text, FILE *file);
 
 #endif

@@ -1,37 +1,38 @@
-/* For the files that make figures. */
+/* For the files that each make one figure: their entry points, and helpers that pass data and
+ * variables to a gnuplot script. */
 #ifndef EBB_TOOL_REPORT_FIGURES_INTERNAL_H
 #define EBB_TOOL_REPORT_FIGURES_INTERNAL_H
 
 #include "tool/report/figures/embed_file.h"
 #include "tool/report/figures/figure.h"
 
-bool ebb_make_tradeoff(const ebb_report *report, ebb_figure *figure);
-bool ebb_make_footprints(const ebb_report *report, ebb_figure *figure);
-bool ebb_make_memory(const ebb_report *report, ebb_figure *figure);
-bool ebb_make_top_sites(const ebb_report *report, ebb_figure *figure);
-bool ebb_make_segments(const ebb_report *report, ebb_figure *figure);
-bool ebb_make_pool_map(const ebb_report *report, ebb_figure *figure);
-bool ebb_make_plan_map(const ebb_report *report, ebb_figure *figure);
-bool ebb_make_lanes(const ebb_report *report, ebb_figure *figure);
+bool ebb_tradeoff_figure(const ebb_report *report, ebb_figure *figure);
+bool ebb_footprints_figure(const ebb_report *report, ebb_figure *figure);
+bool ebb_memory_figure(const ebb_report *report, ebb_figure *figure);
+bool ebb_top_sites_figure(const ebb_report *report, ebb_figure *figure);
+bool ebb_segments_figure(const ebb_report *report, ebb_figure *figure);
+bool ebb_pool_map_figure(const ebb_report *report, ebb_figure *figure);
+bool ebb_plan_map_figure(const ebb_report *report, ebb_figure *figure);
+bool ebb_copy_timeline_figure(const ebb_report *report, ebb_figure *figure);
 
-/* Chooses a unit that suits so many bytes, and returns the sheet for the data. */
-ebb_sheet *ebb_figure_begin(ebb_figure *figure, uint64_t scale_bytes, const ebb_column *columns,
+/* Chooses a unit that suits `scale_bytes`, and returns the table for the data. */
+ebb_table *ebb_figure_begin(ebb_figure *figure, uint64_t scale_bytes, const ebb_column *columns,
                             size_t width);
-#define EBB_FIGURE(figure, scale_bytes, columns)                                                   \
+#define EBB_BEGIN_FIGURE(figure, scale_bytes, columns)                                             \
     ebb_figure_begin(figure, scale_bytes, columns, EBB_LENGTH(columns))
 
-/* Variables for the script. This is the only way by which text reaches it, and any text may. */
-void ebb_set_text(ebb_figure *figure, const char *name, const char *format, ...)
+/* These set gnuplot variables. Text reaches a script only this way, and any text is safe. */
+void ebb_figure_set_text(ebb_figure *figure, const char *name, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-void ebb_set_number(ebb_figure *figure, const char *name, double value);
+void ebb_figure_set_number(ebb_figure *figure, const char *name, double value);
 
 /* Sets NAME in the figure's unit, and NAME_text. */
-void ebb_set_size(ebb_figure *figure, const char *name, uint64_t bytes);
+void ebb_figure_set_size(ebb_figure *figure, const char *name, uint64_t bytes);
 
 /* NAME_1 and so on, which a script reads as item('NAME', 1). */
-ebb_text ebb_item(const char *name, size_t number);
+ebb_text ebb_indexed_name(const char *name, size_t number);
 
-/* The winner, or else the nearest there is to one; NULL if nothing was compared. */
+/* The winner, or else the smallest plan; NULL if nothing was compared. */
 const ebb_strategy_result *ebb_shown_result(const ebb_report *report);
 
 /* False for a snapshot of one moment. */

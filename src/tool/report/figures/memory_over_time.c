@@ -1,28 +1,28 @@
-/* Memory over time: the whole trace as recorded, and a step under the plan. */
+/* The "memory" figure: memory over time for the whole trace as recorded, and for one step under the
+ * plan. */
 #include "tool/report/figures/downsample.h"
 #include "tool/trace/pool_cursor.h"
 
 #include <string.h>
 
-EBB_EMBED(ebb_memory_script, "analysis/memory.gp");
+EBB_EMBED_FILE(ebb_memory_script, "analysis/memory.gp");
 
-enum { DENSE_STEPS = EBB_COLUMNS / 10 }; /* too many to tell apart */
+enum { DENSE_STEPS = EBB_CURVE_COLUMNS / 10 }; /* too many to tell apart */
 
-static int64_t height_at(const ebb_outline *outline, size_t column, bool low) {
-    return low ? outline->columns[column].low_bytes : outline->columns[column].high_bytes;
+static int64_t height_at(const ebb_curve *curve, size_t column, bool low) {
+    return low ? curve->columns[column].low_bytes : curve->columns[column].high_bytes;
 }
 
-/* The corners of a staircase. Returns its highest. */
-static uint64_t put_outline(ebb_sheet *sheet, const char *series, const ebb_outline *outline,
-                            bool low) {
+/* Adds the corners of a step curve. Returns its maximum. */
+static uint64_t put_curve(ebb_table *table, const char *series, const ebb_curve *curve, bool low) {
     int64_t top_bytes = 0;
-    for (size_t begin = 0, end = 0; begin < EBB_COLUMNS; begin = end) {
-        int64_t bytes = height_at(outline, begin, low);
-        while (end < EBB_COLUMNS && height_at(outline, end, low) == bytes)
+    for (size_t begin = 0, end = 0; begin < EBB_CURVE_COLUMNS; begin = end) {
+        int64_t bytes = height_at(curve, begin, low);
+        while (end < EBB_CURVE_COLUMNS && height_at(curve, end, low) == bytes)
             end++;
         for (size_t corner = begin; corner <= end; corner += end - begin)
-            EBB_ROW(sheet, EBB_TEXT_CELL(series), ebb_time_cell(&outline->axis, corner),
-                    ebb_position_cell(&outline->axis, corner), EBB_NUMBER_CELL(bytes));
+            EBB_ADD_ROW(table, EBB_TEXT_CELL(series), ebb_time_cell(&curve->axis, corner),
+                        ebb_position_cell(&curve->axis, corner), EBB_NUMBER_CELL(bytes));
         top_bytes = EBB_MAX(top_bytes, bytes);
     }
     return (uint64_t)top_bytes;
@@ -30,53 +30,53 @@ static uint64_t put_outline(ebb_sheet *sheet, const char *series, const ebb_outl
 
 static void put_pool(const ebb_trace *trace, const ebb_axis *axis, ebb_figure *figure) {
     const ebb_pool_change *failure = ebb_last_oom(&trace->history);
-    ebb_outline outline = {.axis = *axis};
+    ebb_curve curve = {.axis = *axis};
     ebb_pool_cursor pool = {.trace = trace};
     int64_t failed_bytes = 0;
     for (bool changed = true;;) {
         const ebb_pool_change *due = ebb_pool_cursor_next_change(&pool);
         if (due && due == failure)
             failed_bytes = pool.live_bytes;
-        if (ebb_pool_cursor_is_initialized(&pool) && (changed || !outline.count))
-            ebb_outline_add(&outline, outline.count ? ebb_axis_at(axis, pool.event) : 0,
-                            pool.reserved_bytes, 0);
+        if (ebb_pool_cursor_is_initialized(&pool) && (changed || !curve.count))
+            ebb_curve_add(&curve, curve.count ? ebb_axis_at(axis, pool.event) : 0,
+                          pool.reserved_bytes, 0);
         changed = due;
         if (!ebb_pool_cursor_advance(&pool))
             break;
     }
     ebb_pool_cursor_free(&pool);
-    ebb_outline_finish(&outline);
-    ebb_set_size(figure, "reserved", put_outline(figure->data.at, "reserved", &outline, false));
+    ebb_curve_finish(&curve);
+    ebb_figure_set_size(figure, "reserved", put_curve(figure->data.at, "reserved", &curve, false));
     if (!failure)
         return;
-    ebb_set_size(figure, "request", failure->size_bytes);
-    ebb_set_size(figure, "failed_load", (uint64_t)failed_bytes);
-    ebb_set_place(figure, "failed_at", axis, ebb_axis_at(axis, failure->event));
+    ebb_figure_set_size(figure, "request", failure->size_bytes);
+    ebb_figure_set_size(figure, "failed_load", (uint64_t)failed_bytes);
+    ebb_figure_set_x(figure, "failed_at", axis, ebb_axis_at(axis, failure->event));
 }
 
 static const char *put_whole(const ebb_analyzed_trace *study, ebb_figure *figure) {
     const ebb_trace *trace = &study->trace;
-    ebb_outline outline;
-    ebb_outline_trace(trace, &outline);
-    ebb_set_axis(figure, "whole", &outline.axis);
-    ebb_set_size(figure, "peak", put_outline(figure->data.at, "whole", &outline, false));
-    ebb_set_place(figure, "peak_at", &outline.axis, ebb_axis_at(&outline.axis, trace->peak_event));
+    ebb_curve curve;
+    ebb_curve_of_trace(trace, &curve);
+    ebb_figure_set_axis(figure, "whole", &curve.axis);
+    ebb_figure_set_size(figure, "peak", put_curve(figure->data.at, "whole", &curve, false));
+    ebb_figure_set_x(figure, "peak_at", &curve.axis, ebb_axis_at(&curve.axis, trace->peak_event));
     if (study->steps.count > DENSE_STEPS)
-        put_outline(figure->data.at, "least", &outline, true);
+        put_curve(figure->data.at, "least", &curve, true);
     if (trace->history.changes.count)
-        put_pool(trace, &outline.axis, figure);
-    return ebb_axis_note(trace, &outline.axis);
+        put_pool(trace, &curve.axis, figure);
+    return ebb_axis_note(trace, &curve.axis);
 }
 
 static void put_step(const ebb_report *report, const ebb_plan *plan, ebb_figure *figure) {
-    ebb_outline outline;
-    ebb_outline_step(report, &(ebb_swaps){0}, &outline);
-    ebb_set_size(figure, "before", put_outline(figure->data.at, "before", &outline, false));
+    ebb_curve curve;
+    ebb_curve_of_step(report, &(ebb_swaps){0}, &curve);
+    ebb_figure_set_size(figure, "before", put_curve(figure->data.at, "before", &curve, false));
     if (plan->swaps.count) {
-        ebb_outline_step(report, &plan->swaps, &outline);
-        ebb_set_size(figure, "after", put_outline(figure->data.at, "after", &outline, false));
+        ebb_curve_of_step(report, &plan->swaps, &curve);
+        ebb_figure_set_size(figure, "after", put_curve(figure->data.at, "after", &curve, false));
     }
-    ebb_set_axis(figure, "step", &outline.axis);
+    ebb_figure_set_axis(figure, "step", &curve.axis);
 }
 
 /* The default strategies need no naming. */
@@ -84,12 +84,12 @@ static void name_plan(const ebb_strategy_result *shown, ebb_figure *figure) {
     const char *swap = shown ? shown->plan.swap_name : "";
     const char *place = shown ? shown->plan.place_name : "";
     if (strcmp(place, "search") == 0 && (strcmp(swap, "search") == 0 || strcmp(swap, "none") == 0))
-        ebb_set_text(figure, "plan_name", "the plan");
+        ebb_figure_set_text(figure, "plan_name", "the plan");
     else
-        ebb_set_text(figure, "plan_name", "%s + %s", swap, place);
+        ebb_figure_set_text(figure, "plan_name", "%s + %s", swap, place);
 }
 
-bool ebb_make_memory(const ebb_report *report, ebb_figure *figure) {
+bool ebb_memory_figure(const ebb_report *report, ebb_figure *figure) {
     static const ebb_column columns[] = {{"series", "", EBB_CELL_TEXT},
                                          {"time_ns", "", EBB_CELL_NS},
                                          {"position", "", EBB_CELL_COUNT},
@@ -98,7 +98,7 @@ bool ebb_make_memory(const ebb_report *report, ebb_figure *figure) {
     if (!ebb_has_history(&study->trace))
         return false;
     *figure = (ebb_figure){"Memory over time", .script = ebb_memory_script};
-    EBB_FIGURE(figure, study->trace.peak_load_bytes, columns);
+    EBB_BEGIN_FIGURE(figure, study->trace.peak_load_bytes, columns);
     const ebb_strategy_result *shown = ebb_shown_result(report);
     const char *axis_note = put_whole(study, figure);
     bool swaps = shown && shown->plan.swaps.count;
@@ -108,12 +108,13 @@ bool ebb_make_memory(const ebb_report *report, ebb_figure *figure) {
     bool whole = !swaps || repeats || study->trace.history.changes.count;
     if (step)
         put_step(report, &shown->plan, figure);
-    ebb_set_number(figure, "show_whole", whole);
+    ebb_figure_set_number(figure, "show_whole", whole);
     if (report->profile && report->profile->diagnosis.oom.available_bytes > 0 &&
         report->profile->diagnosis.cause != EBB_CAUSE_LIMIT)
-        ebb_set_size(figure, "room", (uint64_t)report->profile->diagnosis.oom.available_bytes);
-    ebb_set_size(figure, "budget", shown ? shown->plan.budget_bytes : 0);
-    ebb_set_size(figure, "footprint", shown ? shown->plan.footprint_bytes : 0);
+        ebb_figure_set_size(figure, "room",
+                            (uint64_t)report->profile->diagnosis.oom.available_bytes);
+    ebb_figure_set_size(figure, "budget", shown ? shown->plan.budget_bytes : 0);
+    ebb_figure_set_size(figure, "footprint", shown ? shown->plan.footprint_bytes : 0);
     name_plan(shown, figure);
     figure->caption =
         ebb_format("Each point is the maximum over its interval, so the peak is exact.%s%s%s",

@@ -1,4 +1,4 @@
-/* Memory against step time: every plan that was found, and what no plan can beat. */
+/* The "tradeoff" figure: memory against step time for every plan found, and the lower bound. */
 #include "base/parallel.h"
 #include "tool/report/figures/internal.h"
 #include "tool/sim/lower_bounds.h"
@@ -6,9 +6,9 @@
 #include <math.h>
 #include <string.h>
 
-EBB_EMBED(ebb_tradeoff_script, "analysis/tradeoff.gp");
+EBB_EMBED_FILE(ebb_tradeoff_script, "analysis/tradeoff.gp");
 
-enum { LEVELS = 12, POINTS_A_LEVEL = 6 };
+enum { LEVELS = 12, POINTS_PER_LEVEL = 6 };
 #define QUICK_BOUND_WORK 1e9 /* ops times blocks; above it, bounds are found for fewer stalls */
 
 typedef struct {
@@ -16,16 +16,16 @@ typedef struct {
     size_t count;
     double stalls_ns[LEVELS]; /* rising; each has bounds that hold up to it */
     ebb_bounds bounds[LEVELS];
-} bounder;
+} bound_levels;
 
-static void put_point(ebb_sheet *sheet, const char *series, const ebb_plan *plan, size_t group) {
-    EBB_ROW(sheet, EBB_TEXT_CELL(series), EBB_NUMBER_CELL(plan->step_ns),
-            EBB_NUMBER_CELL(plan->footprint_bytes), EBB_NUMBER_CELL(group),
-            EBB_TEXT_CELL(plan->swap_name), EBB_TEXT_CELL(plan->place_name));
+static void put_point(ebb_table *table, const char *series, const ebb_plan *plan, size_t group) {
+    EBB_ADD_ROW(table, EBB_TEXT_CELL(series), EBB_NUMBER_CELL(plan->step_ns),
+                EBB_NUMBER_CELL(plan->footprint_bytes), EBB_NUMBER_CELL(group),
+                EBB_TEXT_CELL(plan->swap_name), EBB_TEXT_CELL(plan->place_name));
 }
 
 static void find_bounds(void *context, size_t level) {
-    bounder *b = context;
+    bound_levels *b = context;
     b->bounds[level] = ebb_bounds_find(b->plan->cycle, &b->plan->link, b->stalls_ns[level] + 0.5);
 }
 
@@ -33,25 +33,25 @@ static void find_bounds(void *context, size_t level) {
 static void put_bound(ebb_figure *figure, const ebb_plan *plan, int64_t most_stall_ns) {
     const ebb_cycle *cycle = plan->cycle;
     bool quick = (double)cycle->ops.count * (double)cycle->blocks.count < QUICK_BOUND_WORK;
-    bounder b = {plan, .count = quick ? LEVELS : 2};
+    bound_levels b = {plan, .count = quick ? LEVELS : 2};
     for (size_t i = 0; i < b.count; i++)
         b.stalls_ns[i] = floor((double)most_stall_ns * pow((double)i / (double)(b.count - 1), 2));
     ebb_parallel(b.count, find_bounds, &b);
     for (size_t level = 0; level < b.count; level++)
-        for (size_t point = level ? 0 : POINTS_A_LEVEL; point <= POINTS_A_LEVEL; point++) {
+        for (size_t point = level ? 0 : POINTS_PER_LEVEL; point <= POINTS_PER_LEVEL; point++) {
             double from_ns = b.stalls_ns[level ? level - 1 : 0];
             double stall_ns =
-                floor(from_ns + (b.stalls_ns[level] - from_ns) * (double)point / POINTS_A_LEVEL);
+                floor(from_ns + (b.stalls_ns[level] - from_ns) * (double)point / POINTS_PER_LEVEL);
             uint64_t bytes = 0;
             for (size_t later = level; later < b.count; later++)
                 bytes = EBB_MAX(bytes, ebb_footprint_bound(&b.bounds[later], stall_ns + 0.5));
-            EBB_ROW(figure->data.at, EBB_TEXT_CELL("bound"),
-                    EBB_NUMBER_CELL(cycle->step_ns + (int64_t)stall_ns), EBB_NUMBER_CELL(bytes),
-                    EBB_TEXT_CELL(NULL), EBB_TEXT_CELL(NULL), EBB_TEXT_CELL(NULL));
+            EBB_ADD_ROW(figure->data.at, EBB_TEXT_CELL("bound"),
+                        EBB_NUMBER_CELL(cycle->step_ns + (int64_t)stall_ns), EBB_NUMBER_CELL(bytes),
+                        EBB_TEXT_CELL(NULL), EBB_TEXT_CELL(NULL), EBB_TEXT_CELL(NULL));
         }
-    ebb_set_size(figure, "least",
-                 ebb_footprint_bound(&b.bounds[b.count - 1], (double)most_stall_ns + 0.5));
-    ebb_set_number(figure, "longest", (double)(cycle->step_ns + most_stall_ns) / 1e6);
+    ebb_figure_set_size(figure, "least",
+                        ebb_footprint_bound(&b.bounds[b.count - 1], (double)most_stall_ns + 0.5));
+    ebb_figure_set_number(figure, "longest", (double)(cycle->step_ns + most_stall_ns) / 1e6);
 }
 
 static int fastest_first(const void *left, const void *right) {
@@ -64,12 +64,12 @@ static int fastest_first(const void *left, const void *right) {
 
 typedef EBB_VEC(const ebb_strategy_result *) results;
 
-static bool is_alike(const ebb_strategy_result *a, const ebb_strategy_result *b) {
+static bool same_group(const ebb_strategy_result *a, const ebb_strategy_result *b) {
     return a->external == b->external && strcmp(a->plan.swap_name, b->plan.swap_name) == 0;
 }
 
-/* A group is a selection strategy, or a plan from outside. It shows those of its plans that no
- * other of them beats. Returns the longest stall shown. */
+/* A group is a swap strategy, or a plan given by --with. Only its Pareto-optimal plans are shown.
+ * Returns the longest stall shown. */
 static int64_t put_groups(const results *all, ebb_figure *figure) {
     int64_t most_stall_ns = 0;
     uint64_t highest_bytes = 0;
@@ -77,7 +77,7 @@ static int64_t put_groups(const results *all, ebb_figure *figure) {
     EBB_EACH (result, *all) {
         bool known = false;
         EBB_EACH (first, groups)
-            known |= is_alike(*first, *result);
+            known |= same_group(*first, *result);
         if (!known)
             EBB_PUSH(groups, *result);
     }
@@ -86,18 +86,19 @@ static int64_t put_groups(const results *all, ebb_figure *figure) {
         uint64_t least_bytes = UINT64_MAX;
         EBB_EACH (result, *all) {
             const ebb_plan *plan = &(*result)->plan;
-            if (!is_alike(first, *result) || plan->footprint_bytes >= least_bytes)
+            if (!same_group(first, *result) || plan->footprint_bytes >= least_bytes)
                 continue;
             least_bytes = plan->footprint_bytes;
             highest_bytes = EBB_MAX(highest_bytes, least_bytes);
             most_stall_ns = EBB_MAX(most_stall_ns, plan->stall_ns);
             put_point(figure->data.at, "plan", plan, group);
         }
-        ebb_set_text(figure, ebb_item("name", group).text, "%s", first->plan.swap_name);
-        ebb_set_number(figure, ebb_item("given", group).text, first->external);
+        ebb_figure_set_text(figure, ebb_indexed_name("name", group).text, "%s",
+                            first->plan.swap_name);
+        ebb_figure_set_number(figure, ebb_indexed_name("given", group).text, first->external);
     }
-    ebb_set_number(figure, "groups", (double)groups.count);
-    ebb_set_size(figure, "highest", highest_bytes);
+    ebb_figure_set_number(figure, "groups", (double)groups.count);
+    ebb_figure_set_size(figure, "highest", highest_bytes);
     free(groups.at);
     return most_stall_ns;
 }
@@ -109,14 +110,14 @@ static void put_marks(const results *all, ebb_figure *figure) {
             lowest = &(*result)->plan;
     if (!fastest->stall_ns) {
         put_point(figure->data.at, "unstalled", fastest, 0);
-        ebb_set_size(figure, "unstalled", fastest->footprint_bytes);
+        ebb_figure_set_size(figure, "unstalled", fastest->footprint_bytes);
     }
     put_point(figure->data.at, "lowest", lowest, 0);
-    ebb_set_size(figure, "lowest", lowest->footprint_bytes);
-    ebb_set_number(figure, "lowest_stall", (double)lowest->stall_ns / 1e6);
+    ebb_figure_set_size(figure, "lowest", lowest->footprint_bytes);
+    ebb_figure_set_number(figure, "lowest_stall", (double)lowest->stall_ns / 1e6);
 }
 
-bool ebb_make_tradeoff(const ebb_report *report, ebb_figure *figure) {
+bool ebb_tradeoff_figure(const ebb_report *report, ebb_figure *figure) {
     static const ebb_column columns[] = {{"series", "", EBB_CELL_TEXT},
                                          {"step_ns", "", EBB_CELL_NS},
                                          {"footprint_bytes", "", EBB_CELL_BYTES},
@@ -139,14 +140,14 @@ bool ebb_make_tradeoff(const ebb_report *report, ebb_figure *figure) {
     if (swaps) {
         EBB_SORT(all, fastest_first);
         *figure = (ebb_figure){"Memory against step time", .script = ebb_tradeoff_script};
-        EBB_FIGURE(figure, top_bytes, columns);
+        EBB_BEGIN_FIGURE(figure, top_bytes, columns);
         int64_t stall_ns = EBB_MAX(put_groups(&all, figure), study->cycle.step_ns / 100);
         put_marks(&all, figure);
         put_bound(figure, &shown->plan, stall_ns + stall_ns / 20);
         bool curve = report->request->budget_count > 1;
-        ebb_set_size(figure, "peak", top_bytes);
-        ebb_set_size(figure, "budget", curve ? 0 : shown->plan.budget_bytes);
-        ebb_set_number(figure, "step", (double)study->cycle.step_ns / 1e6);
+        ebb_figure_set_size(figure, "peak", top_bytes);
+        ebb_figure_set_size(figure, "budget", curve ? 0 : shown->plan.budget_bytes);
+        ebb_figure_set_number(figure, "step", (double)study->cycle.step_ns / 1e6);
         figure->caption =
             ebb_format("Each point is a valid plan, with its step simulated; lower and further "
                        "left is better. No plan can reach the grey area.%s",

@@ -1,22 +1,23 @@
-/* The allocator's segments at one moment, each with its blocks: why free bytes were of no use. */
+/* The "segments" figure: PyTorch's segments at the peak or at a failure, each with its live blocks.
+ * It shows why free memory could not be used. */
 #include "tool/report/figures/internal.h"
 #include "tool/trace/segments.h"
 
-EBB_EMBED(ebb_segments_script, "analysis/segments.gp");
+EBB_EMBED_FILE(ebb_segments_script, "analysis/segments.gp");
 
-enum { MOST_SEGMENTS = 12, SLICES = 150 };
+enum { MAX_SEGMENTS = 12, SLICES = 150 };
 
 typedef struct {
     uint64_t address, size_bytes, free_bytes;
     size_t first, end; /* of the blocks */
-} segment;
+} pool_segment;
 
 typedef struct {
     const ebb_trace *trace;
     const ebb_pool_change *failure;
     EBB_VEC(ebb_block_location) blocks; /* by address */
-    EBB_VEC(segment) segments;          /* emptiest first */
-} moment;
+    EBB_VEC(pool_segment) segments;     /* emptiest first */
+} pool_state;
 
 static int by_address(const void *left, const void *right) {
     return EBB_COMPARE(((const ebb_block_location *)left)->address,
@@ -24,13 +25,13 @@ static int by_address(const void *left, const void *right) {
 }
 
 static int emptiest_first(const void *left, const void *right) {
-    const segment *a = left, *b = right;
+    const pool_segment *a = left, *b = right;
     EBB_ORDER_BY(b->free_bytes, a->free_bytes);
     return EBB_COMPARE(a->address, b->address);
 }
 
 /* Mapped ranges that meet are one segment, since a block may lie across them. */
-static void list_segments(moment *m, size_t events) {
+static void list_segments(pool_state *m, size_t events) {
     const ebb_allocator_history *history = &m->trace->history;
     ebb_segments ranges = {0};
     for (size_t i = 0; i < history->changes.count; i++)
@@ -47,7 +48,7 @@ static void list_segments(moment *m, size_t events) {
     ebb_segments_free(&ranges);
 }
 
-static void fill_segments(moment *m, size_t events) {
+static void fill_segments(pool_state *m, size_t events) {
     const ebb_trace *trace = m->trace;
     for (size_t i = 0; i < trace->history.locations.count; i++)
         if (trace->blocks.at[i].alloc_event < events && trace->blocks.at[i].free_event >= events)
@@ -66,32 +67,34 @@ static void fill_segments(moment *m, size_t events) {
     EBB_SORT(m->segments, emptiest_first);
 }
 
-static void put_piece(ebb_sheet *sheet, const char *series, size_t row, uint64_t low_bytes,
+static void put_piece(ebb_table *table, const char *series, size_t row, uint64_t low_bytes,
                       uint64_t high_bytes) {
     if (low_bytes < high_bytes)
-        EBB_ROW(sheet, EBB_TEXT_CELL(series), EBB_NUMBER_CELL(row), EBB_NUMBER_CELL(low_bytes),
-                EBB_NUMBER_CELL(high_bytes));
+        EBB_ADD_ROW(table, EBB_TEXT_CELL(series), EBB_NUMBER_CELL(row), EBB_NUMBER_CELL(low_bytes),
+                    EBB_NUMBER_CELL(high_bytes));
 }
 
 /* Blocks within one slice of the segment are joined. */
-static void put_segment(const moment *m, const segment *s, size_t row, ebb_figure *figure) {
-    ebb_sheet *sheet = figure->data.at;
+static void put_segment(const pool_state *m, const pool_segment *s, size_t row,
+                        ebb_figure *figure) {
+    ebb_table *table = figure->data.at;
     uint64_t low_bytes = 0, high_bytes = 0;
-    put_piece(sheet, "segment", row, 0, s->size_bytes);
+    put_piece(table, "segment", row, 0, s->size_bytes);
     for (size_t i = s->first; i < s->end; i++) {
         uint64_t begin = m->blocks.at[i].address - s->address;
         uint64_t end = EBB_MIN(begin + m->blocks.at[i].held_bytes, s->size_bytes);
         if (low_bytes == high_bytes || end - low_bytes > s->size_bytes / SLICES) {
-            put_piece(sheet, "live", row, low_bytes, high_bytes);
+            put_piece(table, "live", row, low_bytes, high_bytes);
             low_bytes = begin;
         }
         high_bytes = end;
     }
-    put_piece(sheet, "live", row, low_bytes, high_bytes);
-    ebb_set_text(figure, ebb_item("free", row).text, "%s", ebb_size_text(s->free_bytes).text);
+    put_piece(table, "live", row, low_bytes, high_bytes);
+    ebb_figure_set_text(figure, ebb_indexed_name("free", row).text, "%s",
+                        ebb_size_text(s->free_bytes).text);
 }
 
-static void put_segments(const moment *m, ebb_figure *figure) {
+static void put_segments(const pool_state *m, ebb_figure *figure) {
     static const ebb_column columns[] = {{"series", "", EBB_CELL_TEXT},
                                          {"row", "", EBB_CELL_COUNT},
                                          {"low_bytes", "", EBB_CELL_BYTES},
@@ -101,7 +104,7 @@ static void put_segments(const moment *m, ebb_figure *figure) {
     uint64_t widest_bytes = failure ? failure->size_bytes : 0, free_bytes = 0, shown_bytes = 0;
     EBB_EACH (s, m->segments) {
         free_bytes += s->free_bytes;
-        if (count == MOST_SEGMENTS || !s->free_bytes)
+        if (count == MAX_SEGMENTS || !s->free_bytes)
             continue;
         count++;
         shown_bytes += s->free_bytes;
@@ -111,12 +114,12 @@ static void put_segments(const moment *m, ebb_figure *figure) {
                            : ebb_has_history(m->trace) ? "Segments at the peak"
                                                        : "Segments",
                            .script = ebb_segments_script};
-    EBB_FIGURE(figure, widest_bytes, columns);
+    EBB_BEGIN_FIGURE(figure, widest_bytes, columns);
     for (size_t i = 0; i < count; i++)
         put_segment(m, &m->segments.at[i], i + 1, figure);
-    ebb_set_number(figure, "rows", (double)count);
-    ebb_set_size(figure, "widest", widest_bytes);
-    ebb_set_size(figure, "request", failure ? failure->size_bytes : 0);
+    ebb_figure_set_number(figure, "rows", (double)count);
+    ebb_figure_set_size(figure, "widest", widest_bytes);
+    ebb_figure_set_size(figure, "request", failure ? failure->size_bytes : 0);
     figure->caption =
         ebb_format("The pool has %s free, and the segments shown (%zu of %zu) have %.0f%% of that. "
                    "A request needs one contiguous free range, and a single live block keeps a "
@@ -125,9 +128,9 @@ static void put_segments(const moment *m, ebb_figure *figure) {
                    ebb_percent(shown_bytes, free_bytes));
 }
 
-bool ebb_make_segments(const ebb_report *report, ebb_figure *figure) {
+bool ebb_segments_figure(const ebb_report *report, ebb_figure *figure) {
     const ebb_trace *trace = &report->study->trace;
-    moment m = {trace, .failure = ebb_last_oom(&trace->history)};
+    pool_state m = {trace, .failure = ebb_last_oom(&trace->history)};
     size_t events = m.failure ? m.failure->event : trace->peak_event + 1;
     list_segments(&m, events);
     fill_segments(&m, events);

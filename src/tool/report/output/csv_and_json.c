@@ -17,42 +17,42 @@ static ebb_text number_text(int64_t number, ebb_cell_type type) {
 }
 
 static void write_text(const char *text, FILE *file) {
-    char *spelt = ebb_escape_invalid_utf8(text);
-    ebb_csv_write_field(file, spelt);
-    free(spelt);
+    char *escaped = ebb_escape_invalid_utf8(text);
+    ebb_csv_write_field(file, escaped);
+    free(escaped);
 }
 
-void ebb_sheet_csv(const ebb_sheet *sheet, FILE *file) {
-    assert(sheet->width);
-    for (size_t i = 0; i < sheet->width; i++)
-        fprintf(file, "%s%c", sheet->columns[i].key, i + 1 < sheet->width ? ',' : '\n');
-    for (size_t i = 0; i < sheet->cells.count; i++) {
-        ebb_cell cell = sheet->cells.at[i];
+void ebb_table_csv(const ebb_table *table, FILE *file) {
+    assert(table->width);
+    for (size_t i = 0; i < table->width; i++)
+        fprintf(file, "%s%c", table->columns[i].key, i + 1 < table->width ? ',' : '\n');
+    for (size_t i = 0; i < table->cells.count; i++) {
+        ebb_cell cell = table->cells.at[i];
         if (cell.number != EBB_UNKNOWN)
-            fputs(number_text(cell.number, sheet->columns[i % sheet->width].type).text, file);
+            fputs(number_text(cell.number, table->columns[i % table->width].type).text, file);
         else if (cell.text)
             write_text(cell.text, file);
-        fputc((i + 1) % sheet->width ? ',' : '\n', file);
+        fputc((i + 1) % table->width ? ',' : '\n', file);
     }
 }
 
-static void put_row(const ebb_sheet *sheet, const ebb_cell *row, yajl_gen json) {
+static void put_row(const ebb_table *table, const ebb_cell *row, yajl_gen json) {
     ebb_json_object(json, NULL);
-    for (size_t i = 0; i < sheet->width; i++) {
+    for (size_t i = 0; i < table->width; i++) {
         if (row[i].number == EBB_UNKNOWN) {
-            ebb_json_text(json, sheet->columns[i].key, row[i].text);
+            ebb_json_text(json, table->columns[i].key, row[i].text);
             continue;
         }
-        ebb_text number = number_text(row[i].number, sheet->columns[i].type);
-        ebb_json_text(json, NULL, sheet->columns[i].key);
+        ebb_text number = number_text(row[i].number, table->columns[i].type);
+        ebb_json_text(json, NULL, table->columns[i].key);
         yajl_gen_number(json, number.text, strlen(number.text));
     }
     yajl_gen_map_close(json);
 }
 
-void ebb_sheet_json(const ebb_sheet *sheet, yajl_gen json) {
-    for (size_t i = 0; i < sheet->cells.count; i += sheet->width)
-        put_row(sheet, &sheet->cells.at[i], json);
+void ebb_table_json(const ebb_table *table, yajl_gen json) {
+    for (size_t i = 0; i < table->cells.count; i += table->width)
+        put_row(table, &table->cells.at[i], json);
 }
 
 static void put_lines(const char *key, const ebb_lines *lines, yajl_gen json) {
@@ -62,17 +62,17 @@ static void put_lines(const char *key, const ebb_lines *lines, yajl_gen json) {
     yajl_gen_array_close(json);
 }
 
-void ebb_brief_json(const ebb_brief *brief, yajl_gen json) {
-    put_lines("verdict", &brief->verdict, json);
-    ebb_json_text(json, "next", brief->next);
-    put_lines("notes", &brief->notes, json);
-    put_lines("missing", &brief->missing, json);
+void ebb_document_json(const ebb_document *document, yajl_gen json) {
+    put_lines("verdict", &document->verdict, json);
+    ebb_json_text(json, "next", document->next);
+    put_lines("notes", &document->notes, json);
+    put_lines("missing", &document->missing, json);
     ebb_json_object(json, "tables");
-    EBB_EACH (sheet, brief->sheets) {
-        if (!sheet->cells.count)
+    EBB_EACH (table, document->tables) {
+        if (!table->cells.count)
             continue;
-        ebb_json_array(json, sheet->name);
-        ebb_sheet_json(sheet, json);
+        ebb_json_array(json, table->name);
+        ebb_table_json(table, json);
         yajl_gen_array_close(json);
     }
     yajl_gen_map_close(json);

@@ -35,14 +35,14 @@ static void free_facts(ebb_facts *facts) {
     free(facts->at);
 }
 
-void ebb_brief_free(ebb_brief *brief) {
-    free_lines(&brief->verdict);
-    free_lines(&brief->notes);
-    free_lines(&brief->missing);
-    free_facts(&brief->headline);
-    free_facts(&brief->facts);
-    free_facts(&brief->provenance);
-    ebb_sheets_free(&brief->sheets);
-    free(brief->next);
-    *brief = (ebb_brief){0};
+void ebb_document_free(ebb_document *document) {
+    free_lines(&document->verdict);
+    free_lines(&document->notes);
+    free_lines(&document->missing);
+    free_facts(&document->headline);
+    free_facts(&document->facts);
+    free_facts(&document->provenance);
+    ebb_table_list_free(&document->tables);
+    free(document->next);
+    *document = (ebb_document){0};
 }

@@ -53,9 +53,9 @@ void ebb_json_text(yajl_gen json, const char *key, const char *text) {
     } else if (ebb_is_utf8(text)) { /* yajl's own check lets surrogates through */
         put(json, text);
     } else { /* JSON has no way to hold raw bytes */
-        char *spelt = ebb_escape_invalid_utf8(text);
-        put(json, spelt);
-        free(spelt);
+        char *escaped = ebb_escape_invalid_utf8(text);
+        put(json, escaped);
+        free(escaped);
     }
 }
 

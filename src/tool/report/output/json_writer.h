@@ -1,4 +1,4 @@
-/* Writing one JSON document. A key is given inside an object and is NULL inside an array. */
+/* Writes one JSON document through yajl. Pass a key inside an object, and NULL inside an array. */
 #ifndef EBB_TOOL_REPORT_OUTPUT_JSON_WRITER_H
 #define EBB_TOOL_REPORT_OUTPUT_JSON_WRITER_H
 

@@ -5,37 +5,37 @@
 #include <stdio.h>
 #include <string.h>
 
-ebb_sheet *ebb_sheet_add(ebb_sheets *sheets, const char *name, const char *title,
+ebb_table *ebb_table_add(ebb_table_list *tables, const char *name, const char *title,
                          const ebb_column *columns, size_t width) {
-    EBB_PUSH(*sheets, {name, title, columns, .width = width});
-    return &sheets->at[sheets->count - 1];
+    EBB_PUSH(*tables, {name, title, columns, .width = width});
+    return &tables->at[tables->count - 1];
 }
 
-void ebb_sheet_put(ebb_sheet *sheet, const ebb_cell *row) {
-    for (size_t i = 0; i < sheet->width; i++)
-        EBB_PUSH(sheet->cells, {row[i].number, row[i].text ? ebb_format("%s", row[i].text) : NULL});
+void ebb_table_add_row(ebb_table *table, const ebb_cell *row) {
+    for (size_t i = 0; i < table->width; i++)
+        EBB_PUSH(table->cells, {row[i].number, row[i].text ? ebb_format("%s", row[i].text) : NULL});
 }
 
-const ebb_sheet *ebb_sheet_find(const ebb_sheets *sheets, const char *name) {
-    EBB_EACH (sheet, *sheets)
-        if (strcmp(sheet->name, name) == 0 && sheet->cells.count)
-            return sheet;
+const ebb_table *ebb_table_find(const ebb_table_list *tables, const char *name) {
+    EBB_EACH (table, *tables)
+        if (strcmp(table->name, name) == 0 && table->cells.count)
+            return table;
     return NULL;
 }
 
-void ebb_sheets_free(ebb_sheets *sheets) {
-    EBB_EACH (sheet, *sheets) {
-        EBB_EACH (cell, sheet->cells)
+void ebb_table_list_free(ebb_table_list *tables) {
+    EBB_EACH (table, *tables) {
+        EBB_EACH (cell, table->cells)
             free((char *)cell->text);
-        free(sheet->cells.at);
+        free(table->cells.at);
     }
-    free(sheets->at);
-    *sheets = (ebb_sheets){0};
+    free(tables->at);
+    *tables = (ebb_table_list){0};
 }
 
-bool ebb_sheet_uses(const ebb_sheet *sheet, size_t column) {
-    for (size_t i = column; i < sheet->cells.count; i += sheet->width)
-        if (sheet->cells.at[i].text || sheet->cells.at[i].number != EBB_UNKNOWN)
+bool ebb_table_uses_column(const ebb_table *table, size_t column) {
+    for (size_t i = column; i < table->cells.count; i += table->width)
+        if (table->cells.at[i].text || table->cells.at[i].number != EBB_UNKNOWN)
             return true;
     return false;
 }

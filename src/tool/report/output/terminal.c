@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-enum { MAX_COLUMNS = 16, SCREEN_WIDTH = 100, LEAST_ROOM = 24, LABEL_WIDTH = 12 };
+enum { MAX_COLUMNS = 16, SCREEN_WIDTH = 100, MIN_COLUMN_WIDTH = 24, LABEL_WIDTH = 12 };
 
 void ebb_print_line(FILE *file, const char *format, ...) {
     char line[8192];
@@ -45,7 +45,7 @@ static void print_cell(const char *text, ebb_cell_type type, size_t width, bool 
     char *fitted;
     if (length <= width)
         fitted = ebb_format("%s", text);
-    else if (type == EBB_CELL_PLACE)
+    else if (type == EBB_CELL_PATH)
         fitted = ebb_format("...%s", skip_characters(text, length - (width - 3)));
     else
         fitted = ebb_format("%.*s...", (int)(skip_characters(text, width - 3) - text), text);
@@ -58,85 +58,85 @@ static void print_cell(const char *text, ebb_cell_type type, size_t width, bool 
 }
 
 /* Rows count from 1, and 0 is the headings. */
-static const char *text_at(const ebb_sheet *sheet, size_t row, size_t column, ebb_text *scratch) {
-    return row ? ebb_cell_text(sheet->cells.at[(row - 1) * sheet->width + column],
-                               sheet->columns[column].type, scratch)
-               : sheet->columns[column].heading;
+static const char *text_at(const ebb_table *table, size_t row, size_t column, ebb_text *scratch) {
+    return row ? ebb_cell_text(table->cells.at[(row - 1) * table->width + column],
+                               table->columns[column].type, scratch)
+               : table->columns[column].heading;
 }
 
-static bool is_shown(const ebb_sheet *sheet, size_t row, size_t most_rows) {
-    return row <= most_rows || row == sheet->marked_row;
+static bool is_shown(const ebb_table *table, size_t row, size_t most_rows) {
+    return row <= most_rows || row == table->marked_row;
 }
 
-/* The widest column gives way to the screen. Returns the last that is used. */
-static size_t measure(const ebb_sheet *sheet, size_t most_rows, size_t *widths) {
+/* Shrinks the widest column to fit the screen. Returns the last column that is used. */
+static size_t measure(const ebb_table *table, size_t most_rows, size_t *widths) {
     size_t total = 0, widest = 0, last = 0;
-    for (size_t column = 0; column < sheet->width; column++) {
-        if (!ebb_sheet_uses(sheet, column))
+    for (size_t column = 0; column < table->width; column++) {
+        if (!ebb_table_uses_column(table, column))
             continue;
-        for (size_t row = 0; row <= ebb_sheet_rows(sheet); row++) {
+        for (size_t row = 0; row <= ebb_table_rows(table); row++) {
             ebb_text scratch;
-            if (is_shown(sheet, row, most_rows))
+            if (is_shown(table, row, most_rows))
                 widths[column] = EBB_MAX(widths[column],
-                                         count_characters(text_at(sheet, row, column, &scratch)));
+                                         count_characters(text_at(table, row, column, &scratch)));
         }
         total += widths[column] + 2;
         widest = widths[column] > widths[widest] ? column : widest;
         last = column;
     }
-    if (total > SCREEN_WIDTH && widths[widest] > LEAST_ROOM)
-        widths[widest] -= EBB_MIN(total - SCREEN_WIDTH, widths[widest] - LEAST_ROOM);
+    if (total > SCREEN_WIDTH && widths[widest] > MIN_COLUMN_WIDTH)
+        widths[widest] -= EBB_MIN(total - SCREEN_WIDTH, widths[widest] - MIN_COLUMN_WIDTH);
     return last;
 }
 
-void ebb_print_sheet(const ebb_sheet *sheet, bool titled, size_t most_rows, FILE *file) {
-    if (!sheet || !sheet->cells.count)
+void ebb_print_table(const ebb_table *table, bool titled, size_t most_rows, FILE *file) {
+    if (!table || !table->cells.count)
         return;
-    size_t widths[MAX_COLUMNS] = {0}, last = measure(sheet, most_rows, widths);
-    fprintf(file, "\n%s%s", titled ? sheet->title : "", titled ? "\n" : "");
-    for (size_t row = 0; row <= ebb_sheet_rows(sheet); row++) {
-        if (!is_shown(sheet, row, most_rows))
+    size_t widths[MAX_COLUMNS] = {0}, last = measure(table, most_rows, widths);
+    fprintf(file, "\n%s%s", titled ? table->title : "", titled ? "\n" : "");
+    for (size_t row = 0; row <= ebb_table_rows(table); row++) {
+        if (!is_shown(table, row, most_rows))
             continue;
-        if (sheet->marked_row)
-            fputc(row == sheet->marked_row ? '*' : ' ', file);
+        if (table->marked_row)
+            fputc(row == table->marked_row ? '*' : ' ', file);
         for (size_t column = 0; column <= last; column++) {
             ebb_text scratch;
             if (widths[column])
-                print_cell(text_at(sheet, row, column, &scratch), sheet->columns[column].type,
+                print_cell(text_at(table, row, column, &scratch), table->columns[column].type,
                            widths[column], column == last, file);
         }
         fputc('\n', file);
     }
-    if (most_rows < ebb_sheet_rows(sheet) - (sheet->marked_row > most_rows))
-        fprintf(file, "  (--all shows %zu rows)\n", ebb_sheet_rows(sheet));
+    if (most_rows < ebb_table_rows(table) - (table->marked_row > most_rows))
+        fprintf(file, "  (--all shows %zu rows)\n", ebb_table_rows(table));
 }
 
-/* False if the brief is of one input. */
-static bool print_difference(const ebb_brief *brief, size_t most_rows, FILE *file) {
-    const ebb_sheet *difference = ebb_sheet_find(&brief->sheets, "difference");
-    ebb_print_sheet(difference, true, SIZE_MAX, file);
-    ebb_print_sheet(ebb_sheet_find(&brief->sheets, "kind_changes"), true, most_rows, file);
-    ebb_print_sheet(ebb_sheet_find(&brief->sheets, "site_changes"), true, most_rows, file);
+/* False if the document has no difference, because there was one input. */
+static bool print_difference(const ebb_document *document, size_t most_rows, FILE *file) {
+    const ebb_table *difference = ebb_table_find(&document->tables, "difference");
+    ebb_print_table(difference, true, SIZE_MAX, file);
+    ebb_print_table(ebb_table_find(&document->tables, "kind_changes"), true, most_rows, file);
+    ebb_print_table(ebb_table_find(&document->tables, "site_changes"), true, most_rows, file);
     return difference;
 }
 
-void ebb_print_missing(const ebb_brief *brief, FILE *file) {
-    if (brief->missing.count)
+void ebb_print_missing(const ebb_document *document, FILE *file) {
+    if (document->missing.count)
         fputs("\nThis input cannot tell\n", file);
-    ebb_print_lines(&brief->missing, "  ", file);
+    ebb_print_lines(&document->missing, "  ", file);
 }
 
-void ebb_print_profile(const ebb_brief *brief, size_t most_rows, FILE *file) {
-    ebb_print_lines(&brief->verdict, "", file);
-    if (brief->verdict.count)
+void ebb_print_profile(const ebb_document *document, size_t most_rows, FILE *file) {
+    ebb_print_lines(&document->verdict, "", file);
+    if (document->verdict.count)
         fputc('\n', file);
-    ebb_print_facts(&brief->facts, file);
-    ebb_print_lines(&brief->notes, "Note: ", file);
-    if (print_difference(brief, most_rows, file))
+    ebb_print_facts(&document->facts, file);
+    ebb_print_lines(&document->notes, "Note: ", file);
+    if (print_difference(document, most_rows, file))
         return;
-    EBB_EACH (sheet, brief->sheets) {
-        bool whole = strcmp(sheet->name, "kinds") == 0 || strcmp(sheet->name, "allocations") == 0;
-        ebb_print_sheet(sheet, true, whole ? SIZE_MAX : most_rows, file);
+    EBB_EACH (table, document->tables) {
+        bool whole = strcmp(table->name, "kinds") == 0 || strcmp(table->name, "allocations") == 0;
+        ebb_print_table(table, true, whole ? SIZE_MAX : most_rows, file);
     }
-    ebb_print_missing(brief, file);
+    ebb_print_missing(document, file);
 }

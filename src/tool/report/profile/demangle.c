@@ -5,7 +5,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
-char *ebb_demangled(const char *name) {
+char *ebb_demangle(const char *name) {
     void *library = strncmp(name, "_Z", 2) == 0 ? dlopen("libstdc++.so.6", RTLD_LAZY) : NULL;
     char *(*demangle)(const char *, char *, size_t *, int *) =
         library ? (__typeof__(demangle))dlsym(library, "__cxa_demangle") : NULL;

@@ -1,9 +1,9 @@
-/* C++ names, for people. */
+/* Demangles C++ kernel and op names. */
 #ifndef EBB_TOOL_REPORT_PROFILE_DEMANGLE_H
 #define EBB_TOOL_REPORT_PROFILE_DEMANGLE_H
 
-/* A kernel's or an op's name as its source has it, if it is mangled and libstdc++ is installed.
- * Release with free. */
-char *ebb_demangled(const char *name);
+/* Returns a plain copy if the name is not mangled or libstdc++ is not installed. Release with
+ * free. */
+char *ebb_demangle(const char *name);
 
 #endif

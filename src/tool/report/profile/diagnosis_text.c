@@ -1,4 +1,5 @@
-/* The diagnosis, in sentences. */
+/* Puts a trace's diagnosis into sentences: out of memory, a leak, fragmentation, or what fills the
+ * peak. */
 #include "tool/report/profile/profile.h"
 
 #include <string.h>
@@ -51,8 +52,8 @@ static void explain_failure(const ebb_diagnosis *d, ebb_lines *verdict) {
         ebb_add_line(verdict, "The program caught the error and continued.");
 }
 
-/* The first row of a sheet of sites. */
-static void name_top_site(const ebb_sheet *sites, const char *lead, ebb_lines *verdict) {
+/* Names the source line in the first row of a table of allocation sites. */
+static void name_top_site(const ebb_table *sites, const char *lead, ebb_lines *verdict) {
     const ebb_cell *row = sites ? sites->cells.at : NULL;
     if (!row || row[EBB_SITE_NAME].text[0] == '(')
         return;
@@ -63,10 +64,10 @@ static void name_top_site(const ebb_sheet *sites, const char *lead, ebb_lines *v
                  size(row[EBB_SITE_BYTES].number).text);
 }
 
-void ebb_add_peak_summary(const ebb_sheets *sheets, ebb_lines *verdict) {
-    const ebb_sheet *kinds = ebb_sheet_find(sheets, "kinds");
+void ebb_add_peak_summary(const ebb_table_list *tables, ebb_lines *verdict) {
+    const ebb_table *kinds = ebb_table_find(tables, "kinds");
     char list[200] = "";
-    for (size_t i = 0, used = 0; kinds && i < EBB_MIN(ebb_sheet_rows(kinds), 4); i++) {
+    for (size_t i = 0, used = 0; kinds && i < EBB_MIN(ebb_table_rows(kinds), 4); i++) {
         const ebb_cell *row = &kinds->cells.at[i * kinds->width];
         if (row[EBB_SITE_SHARE].number >= 10000)
             used +=
@@ -75,10 +76,10 @@ void ebb_add_peak_summary(const ebb_sheets *sheets, ebb_lines *verdict) {
     }
     if (*list)
         ebb_add_line(verdict, "At the peak: %s.", list);
-    if (!ebb_sheet_find(sheets, "leaks"))
-        name_top_site(ebb_sheet_find(sheets, "sites"), "The largest share is allocated at",
+    if (!ebb_table_find(tables, "leaks"))
+        name_top_site(ebb_table_find(tables, "sites"), "The largest share is allocated at",
                       verdict);
-    name_top_site(ebb_sheet_find(sheets, "leaks"), "Look for what holds on to tensors from",
+    name_top_site(ebb_table_find(tables, "leaks"), "Look for what holds on to tensors from",
                   verdict);
 }
 
@@ -95,7 +96,7 @@ static void explain_leak(const ebb_growth *growth, ebb_lines *verdict) {
                      rises, later, size(growth->step_bytes).text);
 }
 
-void ebb_add_cause(const ebb_profile *profile, ebb_lines *verdict) {
+void ebb_add_diagnosis(const ebb_profile *profile, ebb_lines *verdict) {
     const ebb_diagnosis *d = &profile->diagnosis;
     const ebb_memory_summary *a = &d->memory;
     int64_t reserved_bytes = a->most_reserved.reserved_bytes, live_bytes = a->peak.live_bytes;

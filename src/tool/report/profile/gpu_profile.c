@@ -18,24 +18,24 @@ void ebb_gpu_profile_make(const ebb_trace *trace, size_t rows, ebb_gpu_profile *
     ebb_gpu_profile p = {trace, .pool_bytes = -1, .driver_bytes = -1, .outside_bytes = -1};
     EBB_EACH (work, gpu->work) {
         uint64_t took_ns = (uint64_t)(work->end_ns - work->start_ns);
-        ebb_count_in(&p.work[work->kind], work->name, took_ns, work->size_bytes);
-        ebb_count_in(&p.streams, work->stream, took_ns, 0);
+        ebb_totals_add(&p.work[work->kind], work->name, took_ns, work->size_bytes);
+        ebb_totals_add(&p.streams, work->stream, took_ns, 0);
     }
     EBB_EACH (range, gpu->ranges)
-        ebb_count_in(&p.ranges, range->name, (uint64_t)(range->end_ns - range->begin_ns), 0);
+        ebb_totals_add(&p.ranges, range->name, (uint64_t)(range->end_ns - range->begin_ns), 0);
     EBB_EACH (block, trace->blocks)
         if (block->site != EBB_NONE && ebb_is_live_at_peak(trace, block))
-            ebb_count_in(&p.sites, block->site, block->size_bytes, block->size_bytes);
+            ebb_totals_add(&p.sites, block->site, block->size_bytes, block->size_bytes);
     EBB_EACH (row, p.work[EBB_WORK_KERNEL].rows)
         if (strcasestr(ebb_name(&trace->names, (uint32_t)row->key), "nccl")) {
             p.collectives.count += row->count;
             p.collectives.total += EBB_MIN(row->total, INT64_MAX - p.collectives.total);
         }
     for (size_t kind = 0; kind < EBB_WORK_KINDS; kind++)
-        ebb_keep_top(&p.work[kind], rows);
-    ebb_keep_top(&p.streams, rows);
-    ebb_keep_top(&p.ranges, rows);
-    ebb_keep_top(&p.sites, rows);
+        ebb_totals_keep_top(&p.work[kind], rows);
+    ebb_totals_keep_top(&p.streams, rows);
+    ebb_totals_keep_top(&p.ranges, rows);
+    ebb_totals_keep_top(&p.sites, rows);
     count_usage(&p);
     p.kernel_count =
         gpu->work.count || gpu->complete ? (int64_t)p.work[EBB_WORK_KERNEL].all.count : -1;
@@ -62,7 +62,7 @@ void ebb_add_gpu_facts(const ebb_gpu_profile *profile, ebb_facts *facts) {
     const ebb_gpu_trace *gpu = &profile->trace->gpu;
     const ebb_origin *origin = &profile->trace->origin;
     const ebb_link *link = &origin->link;
-    const ebb_tallies *work = profile->work;
+    const ebb_totals *work = profile->work;
     if (!ebb_has_gpu_data(origin->source))
         return;
     const char *name = name_of(profile, gpu->name);
@@ -97,7 +97,7 @@ void ebb_add_gpu_facts(const ebb_gpu_profile *profile, ebb_facts *facts) {
                      name_of(profile, note->text));
 }
 
-static void put_table(const ebb_gpu_profile *p, const char *key, const ebb_tallies *t,
+static void put_table(const ebb_gpu_profile *p, const char *key, const ebb_totals *t,
                       yajl_gen json) {
     ebb_json_array(json, key);
     EBB_EACH (row, t->rows) {
@@ -126,7 +126,7 @@ static void put_notes(const ebb_gpu_profile *p, const char *key, bool gaps, yajl
 
 void ebb_gpu_json(const ebb_gpu_profile *profile, yajl_gen json) {
     const ebb_trace *trace = profile->trace;
-    const ebb_tallies *work = profile->work;
+    const ebb_totals *work = profile->work;
     bool counted = profile->kernel_count >= 0;
     if (!ebb_has_gpu_data(trace->origin.source)) {
         ebb_json_text(json, "gpu", NULL);

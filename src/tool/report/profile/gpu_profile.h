@@ -1,4 +1,5 @@
-/* The part of a profile that only a trace of a GPU has. */
+/* The GPU part of a trace's profile: kernel, copy and stream times, and memory outside the
+ * allocator. */
 #ifndef EBB_TOOL_REPORT_PROFILE_GPU_PROFILE_H
 #define EBB_TOOL_REPORT_PROFILE_GPU_PROFILE_H
 
@@ -10,10 +11,10 @@
 /* Over the whole recording. Figures are -1 when unknown. */
 typedef struct {
     const ebb_trace *trace;
-    ebb_tallies work[EBB_WORK_KINDS], streams, ranges, sites;
-    ebb_tally collectives; /* NCCL's kernels */
+    ebb_totals work[EBB_WORK_KINDS], streams, ranges, sites;
+    ebb_total collectives; /* NCCL's kernels */
     int64_t kernel_count;
-    int64_t pool_bytes, driver_bytes, outside_bytes; /* the most of each */
+    int64_t pool_bytes, driver_bytes, outside_bytes; /* the maximum of each */
 } ebb_gpu_profile;
 
 /* Accepts any trace. */

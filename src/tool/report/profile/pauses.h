@@ -1,4 +1,4 @@
-/* What a report says of a recording's pauses. */
+/* Reports the intervals in which recording was paused, as a note and as JSON. */
 #ifndef EBB_TOOL_REPORT_PROFILE_PAUSES_H
 #define EBB_TOOL_REPORT_PROFILE_PAUSES_H
 

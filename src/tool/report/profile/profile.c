@@ -9,7 +9,7 @@ const char *const ebb_steps_kind_names[] = {"none", "marked", "repeated", "singl
 void ebb_profile_make(const ebb_analyzed_trace *study, ebb_profile *profile) {
     profile->study = study;
     ebb_diagnose(&study->trace, &study->steps, &profile->diagnosis);
-    ebb_gpu_profile_make(&study->trace, EBB_SHEET_ROWS, &profile->gpu);
+    ebb_gpu_profile_make(&study->trace, EBB_TOP_ROWS, &profile->gpu);
 }
 
 void ebb_profile_free(ebb_profile *profile) {
@@ -17,7 +17,7 @@ void ebb_profile_free(ebb_profile *profile) {
     ebb_gpu_profile_free(&profile->gpu);
 }
 
-uint64_t ebb_life_bytes(const ebb_cycle *cycle, ebb_lifetime_kind life) {
+uint64_t ebb_bytes_with_lifetime(const ebb_cycle *cycle, ebb_lifetime_kind life) {
     uint64_t total_bytes = 0;
     EBB_EACH (block, cycle->blocks)
         if (block->life == life && !ebb_is_passed_to_other_thread(cycle, block))
@@ -47,7 +47,7 @@ const char *ebb_site_name(const ebb_trace *trace, const ebb_block *block) {
     return block->phase == EBB_PHASE_BACKWARD ? "(the backward pass)" : "(no stack)";
 }
 
-void ebb_add_study_notes(const ebb_analyzed_trace *study, ebb_lines *notes) {
+void ebb_add_trace_notes(const ebb_analyzed_trace *study, ebb_lines *notes) {
     const ebb_trace *trace = &study->trace;
     bool has_history = trace->blocks.count > trace->history.initial_blocks;
     if (ebb_pauses_leave_no_step(trace, &study->steps))
@@ -58,11 +58,11 @@ void ebb_add_study_notes(const ebb_analyzed_trace *study, ebb_lines *notes) {
     if (study->steps.irregular && has_history)
         ebb_add_line(notes, "no two steps are alike, so one with the highest peak is planned. "
                             "Recording more steps may show a pattern.");
-    if (ebb_life_bytes(&study->cycle, EBB_LIFE_LEAKED))
+    if (ebb_bytes_with_lifetime(&study->cycle, EBB_LIFE_LEAKED))
         ebb_add_line(
             notes,
             "each step keeps %s that is never freed, or is freed too late for a plan to track.",
-            ebb_size_text(ebb_life_bytes(&study->cycle, EBB_LIFE_LEAKED)).text);
+            ebb_size_text(ebb_bytes_with_lifetime(&study->cycle, EBB_LIFE_LEAKED)).text);
     if (ebb_is_recording(trace->origin.source) && !study->steps.irregular &&
         ebb_lifetimes_are_uncertain(&study->cycle, &study->steps))
         ebb_add_line(notes, "some blocks outlive the recording, and a plan guesses how long they "
@@ -88,7 +88,7 @@ void ebb_add_study_notes(const ebb_analyzed_trace *study, ebb_lines *notes) {
             ebb_add_line(notes, "%s.", ebb_name(&trace->names, note->text));
 }
 
-static void add_memory_facts(const ebb_profile *p, ebb_brief *brief) {
+static void add_memory_facts(const ebb_profile *p, ebb_document *document) {
     const ebb_trace *trace = &p->study->trace;
     const ebb_diagnosis *d = &p->diagnosis;
     const ebb_memory_summary *accounts = &d->memory;
@@ -97,51 +97,53 @@ static void add_memory_facts(const ebb_profile *p, ebb_brief *brief) {
     char in_step[48] = "";
     if (step < d->growth.steps.count && d->growth.steps.count > 1)
         snprintf(in_step, sizeof in_step, ", in step %" PRIu64, d->growth.steps.at[step].number);
-    ebb_add_fact(&brief->headline, "Peak load", "%s", ebb_size_text(trace->peak_load_bytes).text);
-    ebb_add_fact(&brief->facts, "Peak load", "%s (%" PRIu64 " bytes)%s%s%s%s",
+    ebb_add_fact(&document->headline, "Peak load", "%s",
+                 ebb_size_text(trace->peak_load_bytes).text);
+    ebb_add_fact(&document->facts, "Peak load", "%s (%" PRIu64 " bytes)%s%s%s%s",
                  ebb_size_text(trace->peak_load_bytes).text, trace->peak_load_bytes, in_step,
                  phase ? ", in the " : "", phase ? ebb_phase_names[phase] : "",
                  phase ? " phase" : "");
     if (accounts->most_reserved.reserved_bytes >= 0) {
         ebb_text reserved = ebb_size_text((uint64_t)accounts->most_reserved.reserved_bytes);
-        ebb_add_fact(&brief->headline, "Peak reserved", "%s", reserved.text);
-        ebb_add_fact(&brief->facts, "Reserved", "%s at most, by the allocator", reserved.text);
+        ebb_add_fact(&document->headline, "Peak reserved", "%s", reserved.text);
+        ebb_add_fact(&document->facts, "Reserved", "%s at most, by the allocator", reserved.text);
     }
     size_t inherited = trace->history.initial_blocks;
-    ebb_add_fact(&brief->facts, "Allocations", "%zu, totalling %s", trace->blocks.count - inherited,
+    ebb_add_fact(&document->facts, "Allocations", "%zu, totalling %s",
+                 trace->blocks.count - inherited,
                  ebb_size_text(trace->allocated_bytes - (uint64_t)accounts->start.live_bytes).text);
     if (inherited)
-        ebb_add_fact(&brief->facts, "At the start", "%s was live already",
+        ebb_add_fact(&document->facts, "At the start", "%s was live already",
                      ebb_size_text((uint64_t)accounts->start.live_bytes).text);
     if (trace->history.settings && *trace->history.settings)
-        ebb_add_fact(&brief->facts, "Settings", "%s", trace->history.settings);
+        ebb_add_fact(&document->facts, "Settings", "%s", trace->history.settings);
 }
 
-static void add_step_facts(const ebb_analyzed_trace *study, ebb_brief *brief) {
+static void add_step_facts(const ebb_analyzed_trace *study, ebb_document *document) {
     const ebb_steps *steps = &study->steps;
-    bool folded = steps->kind != EBB_STEPS_NONE && study->trace.blocks.count;
+    bool has_cycle = steps->kind != EBB_STEPS_NONE && study->trace.blocks.count;
     if (study->trace.counts[EBB_EVENT_OP])
-        ebb_add_fact(&brief->facts, "Ops", "%zu", study->trace.counts[EBB_EVENT_OP]);
+        ebb_add_fact(&document->facts, "Ops", "%zu", study->trace.counts[EBB_EVENT_OP]);
     ebb_text time =
         steps->step_ns < 0 ? (ebb_text){"unknown time"} : ebb_duration_text(steps->step_ns);
     if (steps->step_ns >= 0)
-        ebb_add_fact(&brief->headline, "Step", "%s", time.text);
-    if (!folded && steps->count)
-        ebb_add_fact(&brief->facts, "Steps", "%zu, each taking %s", steps->count, time.text);
-    if (!folded)
+        ebb_add_fact(&document->headline, "Step", "%s", time.text);
+    if (!has_cycle && steps->count)
+        ebb_add_fact(&document->facts, "Steps", "%zu, each taking %s", steps->count, time.text);
+    if (!has_cycle)
         return;
-    ebb_add_fact(&brief->facts, "Steps", "%zu (%s), each taking %s, with %zu events", steps->count,
-                 ebb_steps_kind_names[steps->kind], time.text, steps->period_events);
-    ebb_add_fact(&brief->facts, "Steady step", "peaks at %s, of which %s persists across steps",
+    ebb_add_fact(&document->facts, "Steps", "%zu (%s), each taking %s, with %zu events",
+                 steps->count, ebb_steps_kind_names[steps->kind], time.text, steps->period_events);
+    ebb_add_fact(&document->facts, "Steady step", "peaks at %s, of which %s persists across steps",
                  ebb_size_text(ebb_cycle_peak_bytes(&study->cycle)).text,
-                 ebb_size_text(ebb_life_bytes(&study->cycle, EBB_LIFE_PERSISTENT)).text);
+                 ebb_size_text(ebb_bytes_with_lifetime(&study->cycle, EBB_LIFE_PERSISTENT)).text);
 }
 
-static void add_missing(const ebb_profile *p, ebb_brief *brief) {
+static void add_missing(const ebb_profile *p, ebb_document *document) {
     const ebb_trace *trace = &p->study->trace;
     const ebb_diagnosis *d = &p->diagnosis;
     ebb_source source = trace->origin.source;
-    ebb_lines *missing = &brief->missing;
+    ebb_lines *missing = &document->missing;
     if (!ebb_is_from_torch(source) && source != EBB_SOURCE_CUDA && source != EBB_SOURCE_BUFFERS)
         ebb_add_line(
             missing,
@@ -172,28 +174,28 @@ static void add_missing(const ebb_profile *p, ebb_brief *brief) {
         ebb_add_line(missing, "Kernels and copies: use a profiler trace.");
 }
 
-void ebb_profile_brief(const ebb_profile *profile, ebb_brief *brief) {
+void ebb_add_profile_sections(const ebb_profile *profile, ebb_document *document) {
     static const char *const sources[EBB_SOURCES] = {
         "a recording of CPU memory", "a GPU access trace",        "a buffer list",
         "a recording of GPU memory", "a PyTorch memory snapshot", "a PyTorch profiler trace",
         "a PyTorch execution trace",
     };
     const ebb_trace *trace = &profile->study->trace;
-    ebb_add_fact(&brief->facts, "Trace", "%s: %s", trace->title, sources[trace->origin.source]);
+    ebb_add_fact(&document->facts, "Trace", "%s: %s", trace->title, sources[trace->origin.source]);
     if (trace->command)
-        ebb_add_fact(&brief->facts, "Command", "%s", trace->command);
+        ebb_add_fact(&document->facts, "Command", "%s", trace->command);
     if (trace->ending)
-        ebb_add_fact(&brief->facts, "Exit", "%s", trace->ending);
+        ebb_add_fact(&document->facts, "Exit", "%s", trace->ending);
     if (trace->blocks.count)
-        add_memory_facts(profile, brief);
-    add_step_facts(profile->study, brief);
-    ebb_add_gpu_facts(&profile->gpu, &brief->facts);
-    ebb_add_memory_sheets(profile, &brief->sheets);
-    ebb_add_parts_sheet(profile->study, &brief->sheets);
-    ebb_add_work_sheets(profile, &brief->sheets);
-    ebb_add_study_notes(profile->study, &brief->notes);
-    add_missing(profile, brief);
+        add_memory_facts(profile, document);
+    add_step_facts(profile->study, document);
+    ebb_add_gpu_facts(&profile->gpu, &document->facts);
+    ebb_add_memory_tables(profile, &document->tables);
+    ebb_add_variants_table(profile->study, &document->tables);
+    ebb_add_time_tables(profile, &document->tables);
+    ebb_add_trace_notes(profile->study, &document->notes);
+    add_missing(profile, document);
     ebb_cause cause = profile->diagnosis.cause;
     if (profile->diagnosis.oom.change || cause == EBB_CAUSE_LEAK)
-        brief->tone = EBB_BAD_NEWS;
+        document->tone = EBB_BAD_NEWS;
 }

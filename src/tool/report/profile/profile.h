@@ -1,4 +1,5 @@
-/* The profile of a trace, before any strategy. */
+/* The profile of a trace: where its memory and time went, independent of any plan. It is what
+ * `ebbtide info` prints. */
 #ifndef EBB_TOOL_REPORT_PROFILE_PROFILE_H
 #define EBB_TOOL_REPORT_PROFILE_PROFILE_H
 
@@ -7,12 +8,12 @@
 #include "tool/report/output/document.h"
 #include "tool/report/profile/gpu_profile.h"
 
-#define EBB_SHEET_ROWS 20 /* of a table of the largest */
+#define EBB_TOP_ROWS 20 /* in a table of the largest items */
 
-/* The columns of the sheets "sites" and "leaks"; "kinds" lacks the last. */
+/* The columns of the tables "sites" and "leaks"; "kinds" lacks the last. */
 enum { EBB_SITE_BYTES, EBB_SITE_SHARE, EBB_SITE_BLOCKS, EBB_SITE_KIND, EBB_SITE_NAME };
 
-/* It borrows the study, and must not be moved. */
+/* Borrows the analyzed trace, and must not be moved. */
 typedef struct {
     const ebb_analyzed_trace *study;
     ebb_diagnosis diagnosis;
@@ -22,37 +23,40 @@ typedef struct {
 void ebb_profile_make(const ebb_analyzed_trace *study, ebb_profile *profile);
 void ebb_profile_free(ebb_profile *profile);
 
-/* Adds all but the verdict. */
-void ebb_profile_brief(const ebb_profile *profile, ebb_brief *brief);
+/* Adds the facts, tables and notes, but no verdict. */
+void ebb_add_profile_sections(const ebb_profile *profile, ebb_document *document);
 
-/* Its parts. */
-void ebb_add_cause(const ebb_profile *profile, ebb_lines *verdict);
-void ebb_add_peak_summary(const ebb_sheets *sheets, ebb_lines *verdict);
-void ebb_add_study_notes(const ebb_analyzed_trace *study, ebb_lines *notes);
-void ebb_add_memory_sheets(const ebb_profile *profile, ebb_sheets *sheets);
-void ebb_add_work_sheets(const ebb_profile *profile, ebb_sheets *sheets);
-void ebb_add_parts_sheet(const ebb_analyzed_trace *study, ebb_sheets *sheets);
+/* Individual sections. */
+void ebb_add_diagnosis(const ebb_profile *profile, ebb_lines *verdict);
+void ebb_add_peak_summary(const ebb_table_list *tables, ebb_lines *verdict);
+void ebb_add_trace_notes(const ebb_analyzed_trace *study, ebb_lines *notes);
+void ebb_add_memory_tables(const ebb_profile *profile, ebb_table_list *tables);
+void ebb_add_time_tables(const ebb_profile *profile, ebb_table_list *tables);
+void ebb_add_variants_table(const ebb_analyzed_trace *study, ebb_table_list *tables);
 
 /* `plan` is the winner at a single budget, or NULL. */
-void ebb_add_parts_notes(const ebb_analyzed_trace *study, const ebb_plan *plan, ebb_lines *notes);
+void ebb_add_variants_notes(const ebb_analyzed_trace *study, const ebb_plan *plan,
+                            ebb_lines *notes);
 
 /* Adds what changed between two traces; the verdict gets one line. */
-void ebb_add_difference(const ebb_profile *before, const ebb_profile *after, ebb_brief *brief);
+void ebb_add_difference(const ebb_profile *before, const ebb_profile *after,
+                        ebb_document *document);
 
-/* Adds one sheet, of at least 1 row and at most so many, that stands for the three of a difference
- * in `whole`: the peak load, the kinds and sites that changed it most, and the other figures. */
-void ebb_add_difference_digest(const ebb_sheets *whole, size_t most_rows, ebb_sheets *sheets);
+/* Adds one table of 1 to `most_rows` rows that summarizes the three difference tables in `whole`:
+ * the peak load, the kinds and sites that changed it most, and the other figures. */
+void ebb_add_difference_summary(const ebb_table_list *whole, size_t most_rows,
+                                ebb_table_list *tables);
 
 /* The keys of `info`, into an open object. */
 void ebb_profile_json(const ebb_profile *profile, yajl_gen json);
 void ebb_diagnosis_json(const ebb_profile *profile, yajl_gen json);
 
-/* Of its events, so it is the same for a file and its import. */
+/* A hash of the events, so a file and its import have the same one. */
 ebb_text ebb_trace_hash(const ebb_trace *trace);
 
-uint64_t ebb_life_bytes(const ebb_cycle *cycle, ebb_lifetime_kind life);
+uint64_t ebb_bytes_with_lifetime(const ebb_cycle *cycle, ebb_lifetime_kind life);
 
-/* A site's name, or else what is known of where such a block came from. */
+/* The source line that allocated a block, or else a placeholder such as "(no stack)". */
 const char *ebb_site_name(const ebb_trace *trace, const ebb_block *block);
 
 extern const char *const ebb_steps_kind_names[EBB_STEPS_KINDS];

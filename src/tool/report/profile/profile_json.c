@@ -1,4 +1,4 @@
-/* The profile, for programs. */
+/* A trace's profile as JSON, for `ebbtide info --json`. */
 #include "tool/report/profile/pauses.h"
 #include "tool/report/profile/profile.h"
 
@@ -87,9 +87,11 @@ void ebb_profile_json(const ebb_profile *profile, yajl_gen json) {
     ebb_json_number(json, "step_peak_load_bytes",
                     any ? (int64_t)ebb_cycle_peak_bytes(&study->cycle) : -1);
     ebb_json_number(json, "persistent_bytes",
-                    stepped ? (int64_t)ebb_life_bytes(&study->cycle, EBB_LIFE_PERSISTENT) : -1);
+                    stepped ? (int64_t)ebb_bytes_with_lifetime(&study->cycle, EBB_LIFE_PERSISTENT)
+                            : -1);
     ebb_json_number(json, "leaked_bytes",
-                    stepped ? (int64_t)ebb_life_bytes(&study->cycle, EBB_LIFE_LEAKED) : -1);
+                    stepped ? (int64_t)ebb_bytes_with_lifetime(&study->cycle, EBB_LIFE_LEAKED)
+                            : -1);
     ebb_gpu_json(&profile->gpu, json);
     put_pool(profile, json);
     ebb_diagnosis_json(profile, json);

@@ -1,13 +1,14 @@
-/* What a profile says of a job's threads, and of its further shapes of step. */
+/* The table and notes for a job that has several kinds of step, or several training threads. */
 #include "tool/report/profile/profile.h"
 
 #include <inttypes.h>
 
-static void add_row(ebb_sheet *sheet, const char *what, const ebb_steps *steps,
+static void add_row(ebb_table *table, const char *what, const ebb_steps *steps,
                     const ebb_cycle *cycle) {
-    EBB_ROW(sheet, EBB_NUMBER_CELL(ebb_cycle_peak_bytes(cycle)), ebb_known_cell(steps->step_ns),
-            EBB_NUMBER_CELL(steps->period_events), EBB_NUMBER_CELL(steps->steady.count),
-            EBB_NUMBER_CELL(EBB_MAX(cycle->usage.workers, 1)), EBB_TEXT_CELL(what));
+    EBB_ADD_ROW(table, EBB_NUMBER_CELL(ebb_cycle_peak_bytes(cycle)),
+                ebb_optional_cell(steps->step_ns), EBB_NUMBER_CELL(steps->period_events),
+                EBB_NUMBER_CELL(steps->steady.count),
+                EBB_NUMBER_CELL(EBB_MAX(cycle->usage.workers, 1)), EBB_TEXT_CELL(what));
 }
 
 static char *describe(const ebb_part *part) {
@@ -18,27 +19,28 @@ static char *describe(const ebb_part *part) {
     return ebb_format("a phase of its own");
 }
 
-void ebb_add_parts_sheet(const ebb_analyzed_trace *study, ebb_sheets *sheets) {
+void ebb_add_variants_table(const ebb_analyzed_trace *study, ebb_table_list *tables) {
     static const ebb_column columns[] = {
         {"peak_load_bytes", "peak load", EBB_CELL_BYTES}, {"step_ns", "step", EBB_CELL_NS},
         {"period_events", "events", EBB_CELL_COUNT},      {"repeats", "repeats", EBB_CELL_COUNT},
         {"threads", "threads", EBB_CELL_COUNT},           {"what", "what", EBB_CELL_TEXT}};
     if (!study->parts.list.count)
         return;
-    ebb_sheet *sheet = EBB_SHEET(sheets, "shapes", "Kinds of step", columns);
+    ebb_table *table = EBB_ADD_TABLE(tables, "shapes", "Kinds of step", columns);
     if (!ebb_has_workers(&study->parts))
-        add_row(sheet, "the usual step", &study->steps, &study->cycle);
+        add_row(table, "the usual step", &study->steps, &study->cycle);
     EBB_EACH (part, study->parts.list) {
         ebb_cycle cycle;
         char *what = describe(part);
         ebb_part_build_cycle(&study->trace, part, &cycle);
-        add_row(sheet, what, &part->steps, &cycle);
+        add_row(table, what, &part->steps, &cycle);
         ebb_cycle_free(&cycle);
         free(what);
     }
 }
 
-void ebb_add_parts_notes(const ebb_analyzed_trace *study, const ebb_plan *plan, ebb_lines *notes) {
+void ebb_add_variants_notes(const ebb_analyzed_trace *study, const ebb_plan *plan,
+                            ebb_lines *notes) {
     size_t found = study->parts.list.count, planned = 0;
     uint64_t workers = 0;
     EBB_EACH (part, study->parts.list)
@@ -48,7 +50,7 @@ void ebb_add_parts_notes(const ebb_analyzed_trace *study, const ebb_plan *plan, 
     if (workers)
         ebb_add_line(notes,
                      "%" PRIu64 " training %s its own memory and a share of the link; another %s "
-                                "is shared. Times and bytes moved are for one thread's step.",
+                     "is shared. Times and bytes moved are for one thread's step.",
                      workers, workers == 1 ? "thread gets" : "threads each get",
                      ebb_size_text(study->parts.shared_bytes).text);
     else if (planned)

@@ -1,13 +1,13 @@
 #include "tool/report/profile/totals_by_key.h"
 
-/* Sums stop at the largest number that can be shown. */
-static void add(ebb_tally *row, uint64_t amount, uint64_t bytes) {
+/* Sums saturate at INT64_MAX. */
+static void add(ebb_total *row, uint64_t amount, uint64_t bytes) {
     row->count++;
     row->total += EBB_MIN(amount, INT64_MAX - row->total);
     row->bytes += EBB_MIN(bytes, INT64_MAX - row->bytes);
 }
 
-void ebb_count_in(ebb_tallies *t, uint64_t key, uint64_t amount, uint64_t bytes) {
+void ebb_totals_add(ebb_totals *t, uint64_t key, uint64_t amount, uint64_t bytes) {
     uint32_t row = ebb_map_get(&t->by_key, key);
     if (row == EBB_NONE) {
         ebb_map_put(&t->by_key, key, row = (uint32_t)t->rows.count);
@@ -18,14 +18,14 @@ void ebb_count_in(ebb_tallies *t, uint64_t key, uint64_t amount, uint64_t bytes)
     add(&t->all, amount, bytes);
 }
 
-static int by_falling_total(const void *left, const void *right) {
-    const ebb_tally *a = left, *b = right;
+static int largest_first(const void *left, const void *right) {
+    const ebb_total *a = left, *b = right;
     EBB_ORDER_BY(b->total, a->total);
     return EBB_COMPARE(a->key, b->key);
 }
 
-void ebb_keep_top(ebb_tallies *t, size_t most) {
-    EBB_SORT(t->rows, by_falling_total);
+void ebb_totals_keep_top(ebb_totals *t, size_t most) {
+    EBB_SORT(t->rows, largest_first);
     t->rows.count = EBB_MIN(t->rows.count, most);
     ebb_map_free(&t->by_key);
 }

@@ -1,39 +1,40 @@
-/* What changed from one trace to another. */
+/* The difference between two traces: their main figures, and the peak by tensor kind and by source
+ * line. */
 #include "tool/report/profile/profile.h"
 
 typedef struct {
     uint32_t name;
     int64_t bytes[2]; /* before, after */
-} share;
+} peak_change;
 
 typedef struct {
     ebb_names names;
-    EBB_VEC(share) all;
-} shares;
+    EBB_VEC(peak_change) all;
+} peak_changes;
 
 static const ebb_column columns[] = {{"before", "before", EBB_CELL_BYTES},
                                      {"after", "after", EBB_CELL_BYTES},
                                      {"change", "change", EBB_CELL_BYTES},
                                      {"share", "of before", EBB_CELL_SHARE},
-                                     {"name", "what", EBB_CELL_PLACE}};
+                                     {"name", "what", EBB_CELL_PATH}};
 
 /* Rows differ in their units, so each cell carries its own text. Figures are -1 when unknown. */
-static void add_change(ebb_sheet *sheet, const char *figure, ebb_cell_type type, int64_t before,
+static void add_change(ebb_table *table, const char *figure, ebb_cell_type type, int64_t before,
                        int64_t after) {
     bool both = before >= 0 && after >= 0;
-    ebb_cell cells[] = {ebb_known_cell(before), ebb_known_cell(after),
+    ebb_cell cells[] = {ebb_optional_cell(before), ebb_optional_cell(after),
                         EBB_NUMBER_CELL(both ? after - before : EBB_UNKNOWN)};
     ebb_text texts[EBB_LENGTH(cells)];
     for (size_t i = 0; i < EBB_LENGTH(cells); i++)
         if (cells[i].number != EBB_UNKNOWN)
             cells[i].text = ebb_cell_text(cells[i], type, &texts[i]);
     if (before >= 0 || after >= 0)
-        EBB_ROW(sheet, cells[0], cells[1], cells[2],
-                ebb_share_cell((double)(after - before), both ? (double)before : 0),
-                EBB_TEXT_CELL(figure));
+        EBB_ADD_ROW(table, cells[0], cells[1], cells[2],
+                    ebb_share_cell((double)(after - before), both ? (double)before : 0),
+                    EBB_TEXT_CELL(figure));
 }
 
-static void count_peak(const ebb_profile *profile, size_t side, bool by_kind, shares *s) {
+static void count_peak(const ebb_profile *profile, size_t side, bool by_kind, peak_changes *s) {
     const ebb_trace *trace = &profile->study->trace;
     for (uint32_t i = 0; i < trace->blocks.count; i++) {
         const ebb_block *block = &trace->blocks.at[i];
@@ -48,22 +49,22 @@ static void count_peak(const ebb_profile *profile, size_t side, bool by_kind, sh
     }
 }
 
-static int by_falling_change(const void *left, const void *right) {
-    const share *a = left, *b = right;
+static int largest_change_first(const void *left, const void *right) {
+    const peak_change *a = left, *b = right;
     EBB_ORDER_BY(llabs(b->bytes[1] - b->bytes[0]), llabs(a->bytes[1] - a->bytes[0]));
     return EBB_COMPARE(a->name, b->name);
 }
 
-static void add_shares(const ebb_profile *before, const ebb_profile *after, bool by_kind,
-                       ebb_sheet *sheet) {
-    shares s = {0};
+static void add_peak_changes(const ebb_profile *before, const ebb_profile *after, bool by_kind,
+                             ebb_table *table) {
+    peak_changes s = {0};
     count_peak(before, 0, by_kind, &s);
     count_peak(after, 1, by_kind, &s);
-    EBB_SORT(s.all, by_falling_change);
+    EBB_SORT(s.all, largest_change_first);
     EBB_EACH (row, s.all)
-        if (row->bytes[0] != row->bytes[1] && ebb_sheet_rows(sheet) < EBB_SHEET_ROWS &&
+        if (row->bytes[0] != row->bytes[1] && ebb_table_rows(table) < EBB_TOP_ROWS &&
             (by_kind || s.all.count > 1))
-            add_change(sheet, ebb_name(&s.names, row->name), EBB_CELL_BYTES, row->bytes[0],
+            add_change(table, ebb_name(&s.names, row->name), EBB_CELL_BYTES, row->bytes[0],
                        row->bytes[1]);
     ebb_names_free(&s.names);
     free(s.all.at);
@@ -84,66 +85,70 @@ static void list_figures(const ebb_profile *p, int64_t *figures) {
     figures[STEPS] = (int64_t)p->study->steps.count;
 }
 
-void ebb_add_difference(const ebb_profile *before, const ebb_profile *after, ebb_brief *brief) {
+void ebb_add_difference(const ebb_profile *before, const ebb_profile *after,
+                        ebb_document *document) {
     static const char *const names[FIGURES] = {"peak load", "peak reserved", "growth a step",
                                                "step",      "kernel time",   "allocations",
                                                "kernels",   "steps"};
-    int64_t was[FIGURES], is[FIGURES];
-    list_figures(before, was);
-    list_figures(after, is);
-    ebb_add_fact(&brief->facts, "Before", "%s", before->study->trace.title);
-    if (was[LOAD] >= 0 && is[LOAD] >= 0) {
+    int64_t old_values[FIGURES], new_values[FIGURES];
+    list_figures(before, old_values);
+    list_figures(after, new_values);
+    ebb_add_fact(&document->facts, "Before", "%s", before->study->trace.title);
+    if (old_values[LOAD] >= 0 && new_values[LOAD] >= 0) {
         if (ebb_can_classify_roles(&before->diagnosis.roles) &&
             ebb_can_classify_roles(&after->diagnosis.roles))
-            add_shares(before, after, true,
-                       EBB_SHEET(&brief->sheets, "kind_changes", "The change at the peak, by kind",
-                                 columns));
-        add_shares(before, after, false,
-                   EBB_SHEET(&brief->sheets, "site_changes",
-                             "The change at the peak, by source line", columns));
-        ebb_add_line(&brief->verdict, "The peak load went from %s to %s (%+.1f%%).",
-                     ebb_size_text((uint64_t)was[LOAD]).text,
-                     ebb_size_text((uint64_t)is[LOAD]).text,
-                     was[LOAD] ? 100 * (double)(is[LOAD] - was[LOAD]) / (double)was[LOAD] : 0);
+            add_peak_changes(before, after, true,
+                             EBB_ADD_TABLE(&document->tables, "kind_changes",
+                                           "The change at the peak, by kind", columns));
+        add_peak_changes(before, after, false,
+                         EBB_ADD_TABLE(&document->tables, "site_changes",
+                                       "The change at the peak, by source line", columns));
+        ebb_add_line(&document->verdict, "The peak load went from %s to %s (%+.1f%%).",
+                     ebb_size_text((uint64_t)old_values[LOAD]).text,
+                     ebb_size_text((uint64_t)new_values[LOAD]).text,
+                     old_values[LOAD] ? 100 * (double)(new_values[LOAD] - old_values[LOAD]) /
+                                            (double)old_values[LOAD]
+                                      : 0);
     }
-    ebb_sheet *sheet =
-        EBB_SHEET(&brief->sheets, "difference", "From the first trace to the second", columns);
+    ebb_table *table = EBB_ADD_TABLE(&document->tables, "difference",
+                                     "From the first trace to the second", columns);
     for (size_t i = 0; i < FIGURES; i++)
-        add_change(sheet, names[i],
+        add_change(table, names[i],
                    i < STEP          ? EBB_CELL_BYTES
                    : i < ALLOCATIONS ? EBB_CELL_NS
                                      : EBB_CELL_COUNT,
-                   was[i], is[i]);
+                   old_values[i], new_values[i]);
 }
 
-static void copy_rows(const ebb_sheet *from, size_t begin, size_t end, const char *by,
-                      ebb_sheet *digest) {
+static void copy_rows(const ebb_table *from, size_t begin, size_t end, const char *by,
+                      ebb_table *summary) {
     for (size_t i = begin; i < end; i++) {
         const ebb_cell *row = &from->cells.at[i * from->width];
-        EBB_ROW(digest, row[0], row[1], row[2], row[3], EBB_TEXT_CELL(by), row[4]);
+        EBB_ADD_ROW(summary, row[0], row[1], row[2], row[3], EBB_TEXT_CELL(by), row[4]);
     }
 }
 
-static size_t rows_of(const ebb_sheet *sheet, size_t most) {
-    return sheet ? EBB_MIN(ebb_sheet_rows(sheet), most) : 0;
+static size_t rows_of(const ebb_table *table, size_t most) {
+    return table ? EBB_MIN(ebb_table_rows(table), most) : 0;
 }
 
-void ebb_add_difference_digest(const ebb_sheets *whole, size_t most_rows, ebb_sheets *sheets) {
+void ebb_add_difference_summary(const ebb_table_list *whole, size_t most_rows,
+                                ebb_table_list *tables) {
     enum { LEAST_PARTS = 2, MOST_PARTS = 6 };
-    static const ebb_column digest_columns[] = {
+    static const ebb_column summary_columns[] = {
         {"before", "before", EBB_CELL_BYTES}, {"after", "after", EBB_CELL_BYTES},
         {"change", "change", EBB_CELL_BYTES}, {"share", "of before", EBB_CELL_SHARE},
-        {"by", "by", EBB_CELL_TEXT},          {"name", "what", EBB_CELL_PLACE}};
-    const ebb_sheet *figures = ebb_sheet_find(whole, "difference");
-    const ebb_sheet *kinds = ebb_sheet_find(whole, "kind_changes");
-    const ebb_sheet *sites = ebb_sheet_find(whole, "site_changes");
+        {"by", "by", EBB_CELL_TEXT},          {"name", "what", EBB_CELL_PATH}};
+    const ebb_table *figures = ebb_table_find(whole, "difference");
+    const ebb_table *kinds = ebb_table_find(whole, "kind_changes");
+    const ebb_table *sites = ebb_table_find(whole, "site_changes");
     size_t parts = rows_of(kinds, MOST_PARTS / 2) + rows_of(sites, MOST_PARTS / 2);
     size_t spare = most_rows - rows_of(figures, most_rows);
     parts = EBB_MIN(parts, EBB_MAX(spare, EBB_MIN(most_rows - 1, LEAST_PARTS)));
     size_t kind_rows = rows_of(kinds, parts - rows_of(sites, parts / 2));
-    ebb_sheet *digest = EBB_SHEET(sheets, "digest", figures->title, digest_columns);
-    copy_rows(figures, 0, 1, NULL, digest);
-    copy_rows(kinds, 0, kind_rows, "kind", digest);
-    copy_rows(sites, 0, rows_of(sites, parts - kind_rows), "site", digest);
-    copy_rows(figures, 1, rows_of(figures, most_rows - parts), NULL, digest);
+    ebb_table *summary = EBB_ADD_TABLE(tables, "digest", figures->title, summary_columns);
+    copy_rows(figures, 0, 1, NULL, summary);
+    copy_rows(kinds, 0, kind_rows, "kind", summary);
+    copy_rows(sites, 0, rows_of(sites, parts - kind_rows), "site", summary);
+    copy_rows(figures, 1, rows_of(figures, most_rows - parts), NULL, summary);
 }

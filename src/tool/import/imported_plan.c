@@ -6,24 +6,24 @@
 #include <math.h>
 #include <string.h>
 
-static ebb_status read_saved(const char *path, ebb_imported_plan *imported, ebb_error *err) {
-    ebb_cycle cycle;
-    ebb_plan plan;
-    EBB_TRY(ebb_input_plan(path, &cycle, &plan, err));
-    EBB_EACH (place, plan.places) {
-        char *id = ebb_place_id(&cycle, place);
+static ebb_status read_saved(ebb_file_reader *input, ebb_imported_plan *imported, ebb_error *err) {
+    ebb_plan_set set;
+    EBB_TRY(ebb_input_read_plans(input, &set, err));
+    const ebb_plan *plan = set.plans.at;
+    const ebb_cycle *cycle = plan->cycle;
+    EBB_EACH (place, plan->places) {
+        char *id = ebb_place_id(cycle, place);
         EBB_PUSH(imported->places,
                  {ebb_names_add(&imported->ids, id), 0, place->first_extent, place->extent_count});
         free(id);
     }
-    EBB_EACH (extent, plan.extents)
+    EBB_EACH (extent, plan->extents)
         EBB_PUSH(imported->extents, *extent);
-    imported->swaps = ebb_swaps_copy(&plan.swaps);
+    imported->swaps = ebb_swaps_copy(&plan->swaps);
     EBB_EACH (swap, imported->swaps)
         swap->block = ebb_names_add(&imported->ids,
-                                    ebb_name(&cycle.names, cycle.blocks.at[swap->block].label));
-    ebb_plan_free(&plan);
-    ebb_cycle_free(&cycle);
+                                    ebb_name(&cycle->names, cycle->blocks.at[swap->block].label));
+    ebb_plan_set_free(&set);
     return EBB_OK;
 }
 
@@ -33,7 +33,7 @@ ebb_status ebb_imported_plan_read(const char *path, ebb_imported_plan *imported,
         imported->claims[i] = NAN;
     ebb_status status = ebb_file_reader_open(&input, path, err);
     if (status == EBB_OK)
-        status = ebb_is_database(&input) ? read_saved(path, imported, err)
+        status = ebb_is_database(&input) ? read_saved(&input, imported, err)
                                          : ebb_imported_plan_read_json(&input, imported, err);
     ebb_file_reader_close(&input);
     return status;

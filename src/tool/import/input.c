@@ -20,11 +20,16 @@ bool ebb_is_database(const ebb_file_reader *input) {
            memcmp(input->bytes, EBB_SQLITE_MAGIC, sizeof EBB_SQLITE_MAGIC) == 0;
 }
 
-/* SQLite reads a regular file in place. From gzip or a pipe it needs the bytes in memory. */
+static bool can_open_in_place(const ebb_file_reader *input) {
+    struct stat info;
+    return !input->is_gzip && stat(input->path, &info) == 0 && S_ISREG(info.st_mode) &&
+           ebb_db_path_fits(input->path);
+}
+
+/* Whatever SQLite cannot open by its path is read into memory. */
 static ebb_status open_database(ebb_file_reader *input, const char *kind, ebb_db *db,
                                 ebb_error *err) {
-    struct stat info;
-    if (!input->is_gzip && stat(input->path, &info) == 0 && S_ISREG(info.st_mode)) {
+    if (can_open_in_place(input)) {
         ebb_db_open(db, input->path, kind);
         return EBB_OK;
     }
@@ -198,34 +203,26 @@ ebb_status ebb_is_saved_plan(const char *path, bool *saved, ebb_error *err) {
     return status == EBB_BAD_INPUT ? EBB_OK : status;
 }
 
-ebb_status ebb_input_plans(const char *path, ebb_plan_set *set, ebb_error *err) {
-    ebb_file_reader input;
-    ebb_db db;
+ebb_status ebb_input_read_plans(ebb_file_reader *input, ebb_plan_set *set, ebb_error *err) {
     *set = (ebb_plan_set){0};
-    ebb_status status = ebb_file_reader_open(&input, path, err);
-    if (status == EBB_OK && !ebb_is_database(&input))
-        status = ebb_fail(err, EBB_BAD_INPUT, "%s is not a plan; 'ebbtide plan -o FILE' saves one",
-                          path);
-    if (status == EBB_OK && (status = open_database(&input, "plan", &db, err)) == EBB_OK) {
-        ebb_plan_set_load(&db, set);
-        status = ebb_db_close(&db, err);
-    }
-    ebb_file_reader_close(&input);
+    if (!ebb_is_database(input))
+        return ebb_fail(err, EBB_BAD_INPUT, "%s is not a plan; 'ebbtide plan -o FILE' saves one",
+                        input->path);
+    ebb_db db;
+    EBB_TRY(open_database(input, "plan", &db, err));
+    ebb_plan_set_load(&db, set);
+    ebb_status status = ebb_db_close(&db, err);
     if (status != EBB_OK)
         ebb_plan_set_free(set);
     return status;
 }
 
-ebb_status ebb_input_plan(const char *path, ebb_cycle *cycle, ebb_plan *plan, ebb_error *err) {
-    ebb_plan_set set;
-    *cycle = (ebb_cycle){0};
-    *plan = (ebb_plan){0};
-    EBB_TRY(ebb_input_plans(path, &set, err));
-    *plan = *set.plans.at;
-    *cycle = *plan->cycle;
-    free((ebb_cycle *)plan->cycle);
-    plan->cycle = cycle;
-    *set.plans.at = (ebb_plan){0};
-    ebb_plan_set_free(&set);
-    return EBB_OK;
+ebb_status ebb_input_plans(const char *path, ebb_plan_set *set, ebb_error *err) {
+    ebb_file_reader input;
+    *set = (ebb_plan_set){0};
+    ebb_status status = ebb_file_reader_open(&input, path, err);
+    if (status == EBB_OK)
+        status = ebb_input_read_plans(&input, set, err);
+    ebb_file_reader_close(&input);
+    return status;
 }

@@ -22,8 +22,8 @@ ebb_status ebb_input_for_each(const char *const *paths, size_t count, ebb_trace_
 /* Reads and validates the plans of a file. On failure the set is left empty. */
 ebb_status ebb_input_plans(const char *path, ebb_plan_set *set, ebb_error *err);
 
-/* The same for its first plan, which borrows the cycle. */
-ebb_status ebb_input_plan(const char *path, ebb_cycle *cycle, ebb_plan *plan, ebb_error *err);
+/* The same for a file that is already open. */
+ebb_status ebb_input_read_plans(ebb_file_reader *input, ebb_plan_set *set, ebb_error *err);
 
 /* Sets *saved to false for a pipe, which cannot be read twice. Fails only if the file cannot be
  * read. */

@@ -102,6 +102,14 @@ static void check_identity(ebb_db *db, const char *kind) {
     free(actual_kind);
 }
 
+bool ebb_db_path_fits(const char *path) {
+    enum { SQLITE_PATH_BYTES = 512 }; /* its Unix VFS's mxPathname */
+    char *full = ebb_real_path(path);
+    bool fits = !full || strlen(full) + sizeof "-journal" < SQLITE_PATH_BYTES;
+    free(full);
+    return fits;
+}
+
 void ebb_db_open(ebb_db *db, const char *path, const char *kind) {
     *db = (ebb_db){.name = path};
     open_path(db, path, SQLITE_OPEN_READONLY);

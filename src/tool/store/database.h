@@ -27,6 +27,9 @@ typedef struct {
 void ebb_db_open(ebb_db *db, const char *path, const char *kind);
 void ebb_db_open_memory(ebb_db *db, const char *name, void *bytes, size_t size, const char *kind);
 
+/* Whether the path is short enough for ebb_db_open. SQLite's limit is far below the system's. */
+bool ebb_db_path_fits(const char *path);
+
 /* Creates a database in the output file, or a temporary one if `out` is NULL. */
 void ebb_db_create(ebb_db *db, const ebb_output *out, const char *kind, const char *schema);
 

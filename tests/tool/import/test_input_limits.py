@@ -80,6 +80,25 @@ def test_a_pipe_gives_what_a_file_gives():
         assert Path("out.csv").read_text() == ebbtide("export", "in.csv").stdout
 
 
+def test_a_saved_plan_is_compared_from_a_pipe():
+    ebbtide("plan", write_rows("in.csv", one_step(3)), "-o", "plan.db")
+    words = [EBBTIDE, "report", "in.csv", "--with", "mine=/dev/stdin", "--json"]
+    done = subprocess.run(words, input=Path("plan.db").read_bytes(), capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert [r["swap"] for r in json.loads(done.stdout)["results"] if r["outside"]] == ["mine"]
+
+
+@pytest.mark.parametrize("length", [*range(501, 507), 1000])
+def test_a_trace_is_read_from_a_path_too_long_for_sqlite(length):
+    path = Path.cwd().resolve()
+    while length - len(str(path)) > 200:
+        path /= "d" * 100
+    path.mkdir(parents=True)
+    path /= "t" * (length - len(str(path)) - 1)
+    ebbtide("import", write_rows("in.csv", one_step(3)), "-o", path)
+    assert ebbtide("export", path).stdout == ebbtide("export", "in.csv").stdout
+
+
 def test_bad_input_is_refused_while_its_pipe_is_still_open():
     status, said, _ = piped([b"\x80\x04\xff" + bytes(100_000)], "info", hold_open=True)
     assert status == 2 and "no opcode of plain data" in said

@@ -122,8 +122,7 @@ START_TEST(a_plan_comes_back_from_its_file) {
     close(mkstemp(path));
     ebb_error err;
     ebb_output out;
-    ebb_cycle cycle;
-    ebb_plan plan;
+    ebb_plan_set set;
     ck_assert_int_eq(ebb_output_open(&out, path, true, &err), EBB_OK);
     ck_assert_int_eq(
         ebb_output_close(
@@ -131,7 +130,9 @@ START_TEST(a_plan_comes_back_from_its_file) {
             ebb_plan_set_save(&(ebb_plan_set){.plans = {(ebb_plan *)saved, 1, 1}}, &out, &err),
             &err),
         EBB_OK);
-    ck_assert_int_eq(ebb_input_plan(path, &cycle, &plan, &err), EBB_OK);
+    ck_assert_int_eq(ebb_input_plans(path, &set, &err), EBB_OK);
+    ebb_plan plan = *set.plans.at;
+    ebb_cycle cycle = *plan.cycle;
     unlink(path);
     ck_assert(SAME_ITEMS(plan.swaps, saved->swaps) && SAME_ITEMS(plan.places, saved->places) &&
               SAME_ITEMS(plan.extents, saved->extents) && SAME_ITEMS(cycle.uses, s.cycle.uses) &&
@@ -139,8 +140,7 @@ START_TEST(a_plan_comes_back_from_its_file) {
     ck_assert_mem_eq(&plan.link, &saved->link, sizeof plan.link);
     ck_assert_uint_eq(plan.footprint_bytes, saved->footprint_bytes);
     ck_assert_int_eq(plan.step_ns, saved->step_ns);
-    ebb_plan_free(&plan);
-    ebb_cycle_free(&cycle);
+    ebb_plan_set_free(&set);
     ebb_comparison_free(&c);
     ebb_analyzed_trace_free(&s);
     free(p.step.at);

@@ -33,6 +33,20 @@ const ebb_layout *ebb_candidate_plan_layout(const ebb_candidate_plan *candidate,
     return best;
 }
 
+bool ebb_candidate_plan_is_better(const ebb_candidate_plan *candidate,
+                                  const ebb_candidate_plan *other, ebb_goal goal, size_t placer) {
+    uint64_t bytes = candidate->layouts[placer].footprint_bytes;
+    if ((double)candidate->step_ns > goal.max_step_ns ||
+        (goal.budget_bytes && bytes > goal.budget_bytes))
+        return false;
+    if (!other)
+        return true;
+    if (!goal.budget_bytes && bytes != other->layouts[placer].footprint_bytes)
+        return bytes < other->layouts[placer].footprint_bytes;
+    return candidate->step_ns != other->step_ns ? candidate->step_ns < other->step_ns
+                                                : candidate->moved_bytes < other->moved_bytes;
+}
+
 bool ebb_candidate_pool_has_time(ebb_candidate_pool *pool) {
     bool late = ebb_now_ns() >= pool->deadline_ns;
     pool->timed_out |= late;

@@ -5,7 +5,6 @@
 #define EBB_TOOL_EVICT_CANDIDATE_POOL_H
 
 #include "tool/evict/arena_layout.h"
-#include "tool/evict/lengthen_swaps.h"
 
 enum { EBB_SMARTPOOL_PLACER = 0, EBB_SEARCH_PLACER = EBB_PLACER_COUNT - 1 }; /* in ebb_placers */
 
@@ -28,6 +27,10 @@ void ebb_candidate_plan_free(ebb_candidate_plan *candidate);       /* accepts NU
 
 /* Its layout by one placer. For the `search` placer, the smallest layout by any placer. */
 const ebb_layout *ebb_candidate_plan_layout(const ebb_candidate_plan *candidate, size_t placer);
+
+/* Whether a placed candidate meets the goal better than another, which may be NULL. */
+bool ebb_candidate_plan_is_better(const ebb_candidate_plan *candidate,
+                                  const ebb_candidate_plan *other, ebb_goal goal, size_t placer);
 
 typedef struct {
     const ebb_cycle *cycle;

@@ -5,11 +5,6 @@
 
 #include "tool/plan/plan.h"
 
-typedef struct {
-    ebb_swaps swaps; /* the caller's, sorted by ebb_swaps_sort */
-    double step_ns;  /* as simulated */
-} ebb_schedule;
-
 void ebb_lengthen_swaps(const ebb_cycle *cycle, const ebb_link *link, ebb_schedule *schedule);
 
 #endif

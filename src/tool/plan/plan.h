@@ -22,6 +22,12 @@ typedef struct {
 
 typedef EBB_VEC(ebb_swap) ebb_swaps;
 
+/* A plan's swaps and its step time, before its blocks are placed. */
+typedef struct {
+    ebb_swaps swaps; /* owned by the caller; sorted by ebb_swaps_sort */
+    double step_ns;  /* as simulated */
+} ebb_schedule;
+
 /* Where a block lives. If some block outlives a step, every block allocated in the step has several
  * places (buffer copies), used in rotation. */
 typedef struct {

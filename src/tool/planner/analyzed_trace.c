@@ -1,4 +1,4 @@
-#include "tool/planner/planner.h"
+#include "tool/planner/analyzed_trace.h"
 
 #include "base/progress.h"
 #include "tool/allocators/registry.h"
@@ -35,10 +35,10 @@ void ebb_analyzed_trace_init(ebb_analyzed_trace *analyzed) {
         if (block->scanned && !analyzed->swap_scanned && ebb_is_swappable(&analyzed->cycle, block))
             analyzed->scanned_bytes += block->size_bytes;
     analyzed->why_no_swaps = find_why_no_swaps(analyzed);
-    ebb_oom failure;
-    ebb_oom_analyze(&analyzed->trace, &failure);
-    analyzed->oom_need_bytes = failure.fatal ? (uint64_t)failure.need_bytes : 0;
-    free(failure.holders.at);
+    ebb_oom oom;
+    ebb_oom_analyze(&analyzed->trace, &oom);
+    analyzed->oom_need_bytes = oom.fatal ? (uint64_t)oom.need_bytes : 0;
+    free(oom.holders.at);
     ebb_progress_end();
 }
 

@@ -4,7 +4,6 @@
 #include "base/progress.h"
 #include "tool/evict/autoswap/limit_sweep.h"
 #include "tool/evict/search/search.h"
-#include "tool/planner/omissions.h"
 #include "tool/planner/result_ranking.h"
 #include "tool/planner/strategy_filter.h"
 

@@ -2,7 +2,8 @@
 
 #include "tool/planner/baselines.h"
 #include "tool/planner/plan_cycle.h"
-#include "tool/planner/plan_parts.h"
+#include "tool/planner/plan_variants.h"
+#include "tool/planner/plan_workers.h"
 #include "tool/planner/strategy_filter.h"
 
 ebb_status ebb_compare_strategies(const ebb_analyzed_trace *analyzed,

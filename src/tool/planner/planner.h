@@ -4,29 +4,7 @@
 #define EBB_TOOL_PLANNER_PLANNER_H
 
 #include "tool/plan/plan.h"
-#include "tool/steps/job_parts.h"
-
-#define EBB_SCANNED_ADVICE                                                                         \
-    "are used by launches for which only a scan of their arguments vouches; --swap-scanned lets "  \
-    "a plan swap them"
-
-/* A trace with what has been worked out from it. */
-typedef struct {
-    ebb_trace trace;
-    ebb_steps steps;
-    ebb_cycle cycle;   /* with workers, this and the steps are those of one of the first kind */
-    bool swap_scanned; /* set beforehand */
-    char *why_no_swaps;
-    uint64_t scanned_bytes;  /* of the blocks that stay only because they were scanned */
-    uint64_t oom_need_bytes; /* if the trace ends out of memory, the load with the failed request */
-    ebb_parts parts;
-} ebb_analyzed_trace;
-
-void ebb_analyzed_trace_init(ebb_analyzed_trace *analyzed); /* from its trace */
-void ebb_analyzed_trace_free(ebb_analyzed_trace *analyzed);
-
-/* Why only placement can be planned, or NULL. */
-const char *ebb_why_no_swaps(const ebb_analyzed_trace *analyzed);
+#include "tool/planner/analyzed_trace.h"
 
 typedef struct {
     const uint64_t *budgets_bytes; /* increasing; a single 0 asks for the smallest plan */
@@ -58,8 +36,7 @@ typedef struct {
 typedef struct {
     ebb_skipped_strategies omitted;
     EBB_VEC(ebb_strategy_result) results; /* by budget, then best first */
-    const ebb_strategy_result
-        *winner; /* the best plan at the lowest budget that has one, or NULL */
+    const ebb_strategy_result *winner;    /* the best at the lowest budget met, or NULL */
     bool timed_out;
 } ebb_comparison;
 

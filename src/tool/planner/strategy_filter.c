@@ -4,6 +4,7 @@
 #include "tool/evict/autoswap/selector.h"
 #include "tool/place/place.h"
 
+#include <math.h>
 #include <string.h>
 
 bool ebb_filter_matches(const char *filter, const char *name) {
@@ -40,4 +41,18 @@ ebb_status ebb_check_strategy_names(const ebb_planner_config *config, ebb_error 
     return known ? EBB_OK
                  : ebb_fail(err, EBB_BAD_INPUT, "'%s' is not a placement strategy; there are %s",
                             config->place, err->message);
+}
+
+/* A published strategy has no answer until it has placed every block, so the time limit cannot cut
+ * it short. A placement takes up to 5 us per block, and the selectors need 18 placements. */
+enum { PLACED_PER_SECOND = 200000, SELECTED_PER_SECOND = 20000, MIN_SECONDS = 5 };
+
+ebb_skipped_strategies ebb_strategies_to_skip(const ebb_analyzed_trace *analyzed,
+                                              const ebb_planner_config *config) {
+    if (config->winner_only)
+        return (ebb_skipped_strategies){0};
+    double seconds = fmax((double)config->time_limit_ns / 1e9, MIN_SECONDS);
+    return (ebb_skipped_strategies){
+        !config->swap && (double)analyzed->cycle.blocks.count > seconds * SELECTED_PER_SECOND,
+        !config->place && (double)analyzed->trace.blocks.count > seconds * PLACED_PER_SECOND};
 }

@@ -3,6 +3,7 @@
 #include "support/unit/trace_builder.h"
 #include "tool/evict/autoswap/gaussian_process.h"
 #include "tool/evict/autoswap/scheduler.h"
+#include "tool/evict/lengthen_swaps.h"
 #include "tool/sim/memory_loads.h"
 
 #include <math.h>

@@ -3,6 +3,7 @@
 #include "support/unit/suites.h"
 #include "support/unit/trace_builder.h"
 #include "tool/evict/autoswap/selector.h"
+#include "tool/evict/lengthen_swaps.h"
 #include "tool/evict/search/anneal.h"
 #include "tool/evict/search/greedy.h"
 #include "tool/place/place.h"

@@ -1,6 +1,7 @@
 #include "tool/evict/autoswap/limit_sweep.h"
 
 #include "tool/evict/autoswap/scheduler.h"
+#include "tool/evict/lengthen_swaps.h"
 
 enum {
     COARSE_STEPS = 16, /* a power of two */

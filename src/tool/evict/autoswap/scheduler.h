@@ -3,7 +3,6 @@
 #define EBB_TOOL_EVICT_AUTOSWAP_SCHEDULER_H
 
 #include "tool/evict/autoswap/selector.h"
-#include "tool/evict/lengthen_swaps.h"
 
 /* "No overhead": compute never waits, so the limit may be exceeded. A block that cannot be copied
  * in time is not swapped. */

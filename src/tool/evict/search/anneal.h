@@ -3,7 +3,6 @@
 #ifndef EBB_TOOL_EVICT_SEARCH_ANNEAL_H
 #define EBB_TOOL_EVICT_SEARCH_ANNEAL_H
 
-#include "tool/evict/lengthen_swaps.h"
 #include "tool/evict/search/moves.h"
 
 /* A copy of a solution, with its limit and cost. All zeros means none. */
@@ -25,8 +24,9 @@ typedef struct {
     double temperature_scale; /* multiplies the usual temperature */
 } ebb_annealer;
 
+/* Borrows the problem. */
 ebb_annealer *ebb_annealer_new(const ebb_eviction_problem *problem, double temperature_scale,
-                               uint64_t seed); /* borrows the problem */
+                               uint64_t seed);
 void ebb_annealer_free(ebb_annealer *annealer);
 
 /* Replaces `saved` with a starting solution for a new limit: the best of the greedy solutions and,

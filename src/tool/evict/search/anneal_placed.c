@@ -1,5 +1,7 @@
 #include "tool/evict/search/anneal_placed.h"
 
+#include "tool/evict/lengthen_swaps.h"
+
 #include <math.h>
 
 #define LATE_WEIGHT 4.0        /* the cost of 1 ns beyond the longest step allowed */
@@ -16,20 +18,6 @@ typedef struct {
     double ns_per_byte, work_ns;
     ebb_candidate_plan *best;
 } placed_annealer;
-
-bool ebb_candidate_plan_is_better(const ebb_candidate_plan *candidate,
-                                  const ebb_candidate_plan *other, ebb_goal goal, size_t placer) {
-    uint64_t bytes = candidate->layouts[placer].footprint_bytes;
-    if ((double)candidate->step_ns > goal.max_step_ns ||
-        (goal.budget_bytes && bytes > goal.budget_bytes))
-        return false;
-    if (!other)
-        return true;
-    if (!goal.budget_bytes && bytes != other->layouts[placer].footprint_bytes)
-        return bytes < other->layouts[placer].footprint_bytes;
-    return candidate->step_ns != other->step_ns ? candidate->step_ns < other->step_ns
-                                                : candidate->moved_bytes < other->moved_bytes;
-}
 
 void ebb_placed_state_assign(ebb_placed_state *into, const ebb_placed_state *from) {
     ebb_saved_solution_assign(&into->saved, &from->saved);

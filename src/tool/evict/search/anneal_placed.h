@@ -34,8 +34,4 @@ double ebb_placement_work_ns(const ebb_eviction_problem *problem, size_t evictio
 ebb_candidate_plan *ebb_anneal_placed(ebb_annealer *annealer, const ebb_placed_round *round,
                                       ebb_placed_state *state);
 
-/* Whether a placed trial meets the goal better than another, which may be NULL. */
-bool ebb_candidate_plan_is_better(const ebb_candidate_plan *candidate,
-                                  const ebb_candidate_plan *other, ebb_goal goal, size_t placer);
-
 #endif

@@ -1,5 +1,7 @@
 #include "tool/evict/search/goal_search.h"
 
+#include "tool/evict/lengthen_swaps.h"
+
 #include <math.h>
 
 #define NEGLIGIBLE_STALL 0.01 /* as a fraction of the step */

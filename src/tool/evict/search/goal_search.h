@@ -27,9 +27,8 @@ typedef struct {
     ebb_candidate_pool *pool;
     const ebb_eviction_problem *problem;
     ebb_goal goal;
-    size_t
-        missed_goals; /* how many of the lowest budgets were missed, and fall back on this search */
-    double round_ns;  /* work per chain per round */
+    size_t missed_goals; /* how many of the lowest budgets fall back on this search */
+    double round_ns;     /* work per chain per round */
     int64_t deadline_ns;
     int64_t floor_bytes; /* lower bound on the load */
     ebb_chain chains[EBB_CHAINS];
@@ -55,8 +54,8 @@ bool ebb_goal_search_is_fastest(const ebb_goal_search *goal_search);
 /* The problem's size. Work is capped in proportion to it, so a small problem finishes early. */
 double ebb_goal_search_size(const ebb_goal_search *goal_search);
 
-double ebb_chain_work_ns(const ebb_goal_search *goal_search,
-                         const ebb_chain *chain); /* for one round without placement */
+/* A chain's work in one round without placement. */
+double ebb_chain_work_ns(const ebb_goal_search *goal_search, const ebb_chain *chain);
 
 /* Schedules and places the chain's solution, which sets its candidate. */
 void ebb_chain_place(const ebb_goal_search *goal_search, ebb_chain *chain);

@@ -2,7 +2,7 @@
 
 #include "tool/evict/search/goal_search.h"
 
-#define WORK_SHARE 0.8     /* of the time limit on one core, if every round runs */
+#define WORK_SHARE 0.8     /* of the allowed work, if every round runs */
 #define USED_ALLOWANCE 0.9 /* fraction of the allowed stall */
 
 /* When a few large blocks dominate, only a hot chain can move between choices of them. */
@@ -48,7 +48,7 @@ static bool search_goal(ebb_goal_search *g, size_t shares, int64_t end_ns) {
     if (!g->goal.budget_bytes) /* a lower load would cost time, and leave the footprint as it is */
         g->floor_bytes =
             EBB_MAX(g->floor_bytes, (int64_t)ebb_layout_least_bytes(g->problem->cycle));
-    g->round_ns = WORK_SHARE * (double)g->search->time_limit_ns / (double)shares /
+    g->round_ns = WORK_SHARE * (double)g->search->work_ns / (double)shares /
                   (EBB_CHAINS * (EBB_LOAD_ROUNDS + EBB_PLACED_ROUNDS));
     for (ebb_chain *c = g->chains; c < g->chains + EBB_CHAINS; c++)
         *c = (ebb_chain){

@@ -12,9 +12,8 @@ typedef struct {
     const ebb_bounds *bounds;
     const ebb_goal *goals; /* by increasing budget, and otherwise equal */
     size_t goal_count;
-    /* Sets the amount of work. Work is counted and not timed, so a seed always gives the same
-     * result. */
-    int64_t time_limit_ns;
+    /* Modelled time on one core. Work is counted and not timed, so a seed gives one result. */
+    int64_t work_ns;
 } ebb_eviction_search;
 
 /* Adds the plans that it finds to the pool. Returns whether it met every goal. */

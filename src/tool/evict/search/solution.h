@@ -26,8 +26,7 @@ typedef struct {
     uint64_t window_pages;
 } ebb_solution;
 
-void ebb_solution_init(ebb_solution *solution,
-                       const ebb_eviction_problem *problem); /* with no evictions */
+void ebb_solution_init(ebb_solution *solution, const ebb_eviction_problem *problem);
 void ebb_solution_free(ebb_solution *solution);
 
 static inline ebb_eviction ebb_full_eviction(const ebb_eviction_problem *problem,
@@ -39,8 +38,8 @@ static inline ebb_eviction ebb_full_eviction(const ebb_eviction_problem *problem
 /* The index in `evictions` that an interval's eviction has, or would have. */
 size_t ebb_solution_find(const ebb_solution *solution, uint32_t interval);
 
-void ebb_solution_add(ebb_solution *solution,
-                      ebb_eviction eviction); /* its interval must not be chosen yet */
+/* The eviction's interval must not be chosen yet. */
+void ebb_solution_add(ebb_solution *solution, ebb_eviction eviction);
 ebb_eviction ebb_solution_remove(ebb_solution *solution, size_t index);
 void ebb_solution_set(ebb_solution *solution, const ebb_evictions *evictions);
 

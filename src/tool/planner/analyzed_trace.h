@@ -1,0 +1,31 @@
+/* The planner's input: a trace together with its steps, the one repeating step (the cycle) that
+ * is planned, and whether its blocks can be swapped. */
+#ifndef EBB_TOOL_PLANNER_ANALYZED_TRACE_H
+#define EBB_TOOL_PLANNER_ANALYZED_TRACE_H
+
+#include "tool/steps/job_parts.h"
+
+/* Follows "some blocks " or the like in a message. */
+#define EBB_SCANNED_ADVICE                                                                         \
+    "are used by launches for which only a scan of their arguments vouches; --swap-scanned lets "  \
+    "a plan swap them"
+
+typedef struct {
+    ebb_trace trace;
+    ebb_steps steps;
+    ebb_cycle cycle;   /* with worker threads, this and the steps are the largest worker's */
+    bool swap_scanned; /* --swap-scanned */
+    char *why_no_swaps;
+    uint64_t scanned_bytes;  /* of the blocks that only --swap-scanned would allow swapping */
+    uint64_t oom_need_bytes; /* if the trace ends out of memory, the load with the failed request */
+    ebb_parts parts;
+} ebb_analyzed_trace;
+
+/* Set `trace` and `swap_scanned`, and zero the rest. Takes ownership of the trace. */
+void ebb_analyzed_trace_init(ebb_analyzed_trace *analyzed);
+void ebb_analyzed_trace_free(ebb_analyzed_trace *analyzed);
+
+/* Why no block can be swapped, so that only placement is planned; or NULL. */
+const char *ebb_why_no_swaps(const ebb_analyzed_trace *analyzed);
+
+#endif

@@ -59,7 +59,8 @@ $(BUILD)/obj/%.o: %.c | need-build
 	@mkdir -p $(@D)
 	$(CC) $(DIALECT) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MMD -MP -c $< -o $@
 
-$(call under,tool/report/figures): $(wildcard analysis/*.gp) src/tool/report/figures/page.css
+$(call under,tool/report/figures): $(wildcard analysis/*.gp)
+$(call under,tool/report/html): src/tool/report/html/page.css
 
 $(COMMAND): $(SHARED) $(TOOL)
 	@mkdir -p $(@D)

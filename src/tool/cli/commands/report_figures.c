@@ -1,7 +1,7 @@
 #include "tool/cli/commands/report_figures.h"
 
 #include "base/progress.h"
-#include "tool/report/figures/html_page.h"
+#include "tool/report/html/page.h"
 #include "tool/report/output/csv_and_json.h"
 
 #include <errno.h>

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-EBB_EMBED_FILE(ebb_map_script, "analysis/map.gp");
+EBB_EMBED_FILE(ebb_map_script, "analysis/address_map.gp");
 
 enum { SHADES = 3, MAX_BOXES = 3500 };
 

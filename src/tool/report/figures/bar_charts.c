@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-EBB_EMBED_FILE(ebb_bars_script, "analysis/bars.gp");
+EBB_EMBED_FILE(ebb_bars_script, "analysis/bar_chart.gp");
 
 enum { MAX_SITES = 8, LABEL_BYTES = 400 };
 

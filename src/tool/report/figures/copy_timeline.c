@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-EBB_EMBED_FILE(ebb_copy_timeline_script, "analysis/lanes.gp");
+EBB_EMBED_FILE(ebb_copy_timeline_script, "analysis/copy_timeline.gp");
 
 enum { SLICES = 500 }; /* bars within one slice of a step are joined */
 

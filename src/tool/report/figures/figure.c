@@ -1,5 +1,5 @@
-#include "tool/report/figures/html_escape.h"
 #include "tool/report/figures/internal.h"
+#include "tool/report/output/html_escape.h"
 
 #include <stdarg.h>
 #include <string.h>

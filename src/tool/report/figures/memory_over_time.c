@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-EBB_EMBED_FILE(ebb_memory_script, "analysis/memory.gp");
+EBB_EMBED_FILE(ebb_memory_script, "analysis/memory_over_time.gp");
 
 enum { DENSE_STEPS = EBB_CURVE_COLUMNS / 10 }; /* too many to tell apart */
 

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-EBB_EMBED_FILE(ebb_tradeoff_script, "analysis/tradeoff.gp");
+EBB_EMBED_FILE(ebb_tradeoff_script, "analysis/memory_time_tradeoff.gp");
 
 enum { LEVELS = 12, POINTS_PER_LEVEL = 6 };
 #define QUICK_BOUND_WORK 1e9 /* ops times blocks; above it, bounds are found for fewer stalls */

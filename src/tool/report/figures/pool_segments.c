@@ -3,7 +3,7 @@
 #include "tool/report/figures/internal.h"
 #include "tool/trace/segments.h"
 
-EBB_EMBED_FILE(ebb_segments_script, "analysis/segments.gp");
+EBB_EMBED_FILE(ebb_segments_script, "analysis/pool_segments.gp");
 
 enum { MAX_SEGMENTS = 12, SLICES = 150 };
 

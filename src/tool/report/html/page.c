@@ -1,12 +1,12 @@
-#include "tool/report/figures/html_page.h"
+#include "tool/report/html/page.h"
 
 #include "tool/report/figures/embed_file.h"
-#include "tool/report/figures/html_escape.h"
-#include "tool/report/figures/html_text.h"
+#include "tool/report/html/text.h"
+#include "tool/report/output/html_escape.h"
 
 #include <string.h>
 
-EBB_EMBED_FILE(ebb_page_style, "src/tool/report/figures/page.css");
+EBB_EMBED_FILE(ebb_page_style, "src/tool/report/html/page.css");
 
 typedef struct {
     const char *id, *title, *short_title;

@@ -1,7 +1,7 @@
 /* Writes a report table as HTML, laid out for both wide and narrow screens. */
-#include "tool/report/figures/html_escape.h"
-#include "tool/report/figures/html_page.h"
-#include "tool/report/figures/html_text.h"
+#include "tool/report/html/page.h"
+#include "tool/report/html/text.h"
+#include "tool/report/output/html_escape.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Writes a report as one self-contained HTML page. Write errors are left in the FILE. */
-#ifndef EBB_TOOL_REPORT_FIGURES_HTML_PAGE_H
-#define EBB_TOOL_REPORT_FIGURES_HTML_PAGE_H
+#ifndef EBB_TOOL_REPORT_HTML_PAGE_H
+#define EBB_TOOL_REPORT_HTML_PAGE_H
 
 #include "tool/report/figures/figure.h"
 

@@ -1,4 +1,4 @@
-#include "tool/report/figures/html_escape.h"
+#include "tool/report/output/html_escape.h"
 
 #include "base/alloc.h"
 #include "base/error.h"

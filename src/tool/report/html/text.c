@@ -1,7 +1,7 @@
-#include "tool/report/figures/html_text.h"
+#include "tool/report/html/text.h"
 
 #include "base/alloc.h"
-#include "tool/report/figures/html_escape.h"
+#include "tool/report/output/html_escape.h"
 
 #include <ctype.h>
 #include <stdbool.h>

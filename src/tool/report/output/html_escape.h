@@ -1,7 +1,7 @@
 /* Escapes untrusted text for HTML and SVG, and embeds gnuplot's SVG in a page. Write errors are
  * left in the FILE. */
-#ifndef EBB_TOOL_REPORT_FIGURES_HTML_ESCAPE_H
-#define EBB_TOOL_REPORT_FIGURES_HTML_ESCAPE_H
+#ifndef EBB_TOOL_REPORT_OUTPUT_HTML_ESCAPE_H
+#define EBB_TOOL_REPORT_OUTPUT_HTML_ESCAPE_H
 
 #include <stdio.h>
 

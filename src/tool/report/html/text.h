@@ -1,7 +1,7 @@
 /* Writes text for an HTML page, with markup that controls where a narrow screen breaks lines. It is
  * escaped as by ebb_html_put_escaped. */
-#ifndef EBB_TOOL_REPORT_FIGURES_HTML_TEXT_H
-#define EBB_TOOL_REPORT_FIGURES_HTML_TEXT_H
+#ifndef EBB_TOOL_REPORT_HTML_TEXT_H
+#define EBB_TOOL_REPORT_HTML_TEXT_H
 
 #include <stdio.h>
 

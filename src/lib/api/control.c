@@ -1,7 +1,6 @@
 /* The public API that controls recorders (ebbtide/control.h). Requests that need SQLite or JSON run
  * `ebbtide ctl` in a subprocess. */
 #include "ebbtide/control.h"
-
 #include "base/process.h"
 #include "lib/recorder/recorder_control.h"
 #include "lib/runtime/planner_client.h"

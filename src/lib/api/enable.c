@@ -1,6 +1,6 @@
 /* ebb_enable: applying a plan or a budget from inside the program. Before this call, the library
  * has done nothing that needs undoing. */
-#include "lib/cuda/lifecycle/enable.h"
+#include "lib/cuda/gpus.h"
 #include "lib/session/host_session.h"
 
 static ebb_status enable(const char *plan, const char *budget, int *memories, ebb_error *err) {

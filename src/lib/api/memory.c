@@ -1,7 +1,7 @@
 /* The public C API for host memory, ops and steps. Each call becomes an event of the host's
  * session. */
 #include "base/units.h"
-#include "lib/cuda/lifecycle/step.h"
+#include "lib/cuda/gpus.h"
 #include "lib/recorder/recorder.h"
 #include "lib/session/host_autoplan.h"
 #include "lib/session/host_pins.h"

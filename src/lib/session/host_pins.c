@@ -1,7 +1,7 @@
 #include "lib/session/host_pins.h"
 
 #include "base/units.h"
-#include "lib/cuda/tracking/escape.h"
+#include "lib/cuda/gpus.h"
 #include "lib/host/write_barrier.h"
 #include "lib/recorder/recorder.h"
 #include "lib/runtime/loans.h"

@@ -34,7 +34,7 @@ def mutations():
             continue
         for found in WAIT.finditer(source):
             line = source.count("\n", 0, found.start()) + 1
-            if file == "device/gpu.c" and "EBB_CU" in found[0]:  # at exit, only to learn of a fault
+            if file == "lifecycle/startup.c" and "EBB_CU" in found[0]:  # at exit, to detect a fault
                 continue
             nothing = {
                 "EBB_CU": "true",
@@ -85,7 +85,7 @@ def trials(tmp_path_factory):
 
 
 def test_such_a_tree_works_with_nothing_removed(trials):
-    command = build("streams/sync.c", (CUDA / "streams" / "sync.c").read_text())
+    command = build("streams/host_wait.c", (CUDA / "streams" / "host_wait.c").read_text())
     assert [trial(command) for trial in trials[:3]] == [None] * 3
 
 

@@ -2,11 +2,14 @@
  * block, take the busy pages out of the heap temporarily, and ask again. */
 #include "lib/cuda/backend/stream_alloc.h"
 
+#include "lib/cuda/backend/backend.h"
+#include "lib/cuda/backend/busy_pages.h"
+
 typedef EBB_VEC(ebb_extent) extents;
 
 static void withhold_page(ebb_gpu *g, uint32_t page, extents *withheld) {
     ebb_free_ranges *gaps = &g->runtime.heap.gaps;
-    uint64_t begin = page * g->cuda.vmm.page_bytes, end = begin + g->cuda.vmm.page_bytes;
+    uint64_t begin = page * g->vmm.page_bytes, end = begin + g->vmm.page_bytes;
     ebb_pair gap;
     while (ebb_tree_floor(&gaps->by_offset, (ebb_pair){end - 1, UINT64_MAX}, &gap) &&
            gap.first + gap.second > begin) {
@@ -23,7 +26,7 @@ static bool accept_block(ebb_gpu *g, void *block, uint64_t size_bytes, uint32_t 
     if (ebb_tracker_has_deps(&g->sync.tracker, stream, &g->sync.tracker.queued_deps))
         return true;
     ebb_page_range range =
-        ebb_pager_range(&g->runtime.pager, (uintptr_t)block - g->cuda.vmm.base, size_bytes);
+        ebb_pager_range(&g->runtime.pager, (uintptr_t)block - g->vmm.base, size_bytes);
     while (range.first < range.end && ebb_busy_pages_can_reuse(g, range.first, stream))
         range.first++;
     if (range.first == range.end)
@@ -40,8 +43,8 @@ static bool accept_block(ebb_gpu *g, void *block, uint64_t size_bytes, uint32_t 
 static void *try_alloc(ebb_gpu *g, ebb_gpu_op *op, uint64_t size_bytes, uint32_t stream) {
     extents withheld = {0};
     void *block;
-    ebb_cuda_backend_unmap_deferred(&g->cuda);
-    EBB_EACH (page, g->cuda.deferred_unmaps)
+    ebb_cuda_backend_unmap_deferred(g);
+    EBB_EACH (page, g->deferred_unmaps)
         withhold_page(g, *page, &withheld);
     do
         block = ebb_runtime_alloc(&g->runtime, &op->planned, size_bytes);

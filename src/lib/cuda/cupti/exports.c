@@ -1,11 +1,9 @@
 /* CUPTI symbols that this library exports: NVTX's injection entry point, and the functions with
  * which another profiler would silently take CUPTI over. Those are forwarded to the real CUPTI. */
-#include "lib/cuda/cupti/tracing.h"
-
 #include "ebbtide/ebbtide.h"
 #include "lib/cuda/cupti/loader.h"
-#include "lib/cuda/driver/caller.h"
-#include "lib/cuda/interpose/dlsym_hook.h"
+#include "lib/cuda/cupti/tracing.h"
+#include "lib/cuda/driver/symbols.h"
 #include "lib/recorder/memory_recording.h"
 #include "lib/runtime/settings.h"
 

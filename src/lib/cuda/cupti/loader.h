@@ -34,22 +34,4 @@ const char *ebb_cupti_load(void);
 #define EBB_CUPTI(err, name, ...) ebb_cupti_check(#name, ebb_cupti.name(__VA_ARGS__), err)
 ebb_status ebb_cupti_check(const char *name, CUptiResult result, ebb_error *err);
 
-/* CUPTI's callbacks. They do nothing after ebb_cupti_ignore_records. */
-ebb_status ebb_cupti_enable_callbacks(CUpti_SubscriberHandle subscriber, ebb_error *err);
-void ebb_cupti_on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-                       const void *data);
-void ebb_cupti_buffer_requested(uint8_t **buffer, size_t *size_bytes, size_t *most_records);
-void ebb_cupti_buffer_completed(CUcontext context, uint32_t stream, uint8_t *buffer,
-                                size_t size_bytes, size_t valid_bytes);
-void ebb_cupti_count_drops(CUcontext context, uint32_t stream);
-void ebb_cupti_ignore_records(void);
-void ebb_cupti_accept_records(void); /* resets the state for a new recording */
-void ebb_cupti_note_started(void);   /* every kind of record is enabled */
-
-/* Whether recording has stopped and the GPU has finished the last recorded work. */
-bool ebb_cupti_is_past_recording(void);
-
-/* The program is about to use CUPTI itself. CUPTI allows only one user, so we stop. */
-void ebb_cupti_yield_to(const char *function, const char *user);
-
 #endif

@@ -1,3 +1,5 @@
+#include "lib/cuda/cupti/records.h"
+
 #include "base/alloc.h"
 #include "base/numbers.h"
 #include "lib/cuda/cupti/loader.h"

@@ -1,9 +1,9 @@
-/* Starting and stopping CUPTI. */
 #include "lib/cuda/cupti/tracing.h"
 
 #include "base/alloc.h"
 #include "base/numbers.h"
 #include "lib/cuda/cupti/loader.h"
+#include "lib/cuda/cupti/records.h"
 #include "lib/recorder/gpu_activity.h"
 #include "lib/recorder/gpu_events.h"
 #include "lib/recorder/recorder_control.h"

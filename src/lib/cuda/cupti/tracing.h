@@ -19,4 +19,7 @@ void ebb_cupti_finish(void);
  * another user of CUPTI. */
 void *ebb_cupti_substitute(const char *name, void *real);
 
+/* The program is about to use CUPTI itself. CUPTI allows only one user, so we stop. */
+void ebb_cupti_yield_to(const char *function, const char *user);
+
 #endif

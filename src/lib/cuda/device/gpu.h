@@ -6,35 +6,16 @@
 #define EBB_LIB_CUDA_DEVICE_GPU_H
 
 #include "lib/autoplan/autoplan.h"
-#include "lib/cuda/backend/backend.h"
-#include "lib/cuda/backend/busy_pages.h"
+#include "lib/cuda/device/address_bounds.h"
+#include "lib/cuda/device/block.h"
 #include "lib/cuda/device/block_index.h"
-#include "lib/cuda/device/process.h"
-#include "lib/cuda/interpose/event_hooks.h"
+#include "lib/cuda/device/pending_uses.h"
+#include "lib/cuda/memory/host_pool.h"
+#include "lib/cuda/memory/vmm.h"
+#include "lib/cuda/streams/user_events.h"
 #include "lib/recorder/gpu_events.h"
 
 #include <pthread.h>
-
-struct ebb_gpu_block {
-    uint64_t address, size_bytes; /* a size of 0 marks an unused record */
-    ebb_stream_set streams;       /* on which it may be in use */
-    uint64_t last_op;             /* the number of the last op that used it */
-    uint32_t first_kernel_stream; /* a stream's number, or EBB_NONE */
-    bool from_runtime;            /* and not from the driver or a framework's pool */
-    bool declared, kept, multi_stream, captured, swap_disabled;
-    bool peer_accessed; /* another GPU has used it */
-    bool scanned; /* found in a foreign kernel's arguments; or a copy's, if the plan trusts the scan
-                   */
-    bool scan_recorded;             /* the recording marks it as scanned */
-    bool escape_recorded;           /* there has been a foreign launch since it escaped */
-    uint32_t escaped_at;            /* its position in the GPU's `escaped`, from 1; or 0 */
-    bool has_earlier_uses;          /* they are in gpu->pending.blocks */
-    uint8_t used_on;                /* the stream bit of its latest use */
-    uint16_t allocated_on;          /* the entry of its stream, if any */
-    uint64_t used_at, allocated_at; /* by the stream tracker's clock; 0 if unused so far */
-};
-
-typedef EBB_VEC(uint32_t) ebb_block_list;
 
 typedef struct {
     CUstream stream; /* that began it */
@@ -43,7 +24,7 @@ typedef struct {
 
 typedef struct ebb_gpu_thread ebb_gpu_thread;
 
-struct ebb_gpu {
+typedef struct {
     CUdevice device;
     _Atomic ebb_gpu_set peers; /* GPUs that the program has given access to its memory */
     ebb_address_bounds bounds;
@@ -53,7 +34,7 @@ struct ebb_gpu {
     _Atomic bool autoplan_due;      /* poll auto-planning once the lock is free */
     _Atomic bool active_since_step; /* it has had an op or a new block */
     ebb_gpu_thread *_Atomic step_thread; /* the live thread that last used it and ended a step */
-    ebb_stream_call *_Atomic deferred_calls; /* made without the lock, newest first */
+    ebb_user_events events;
 
     pthread_mutex_t lock; /* for all below */
     bool open;            /* it is in use, and its context is fixed */
@@ -65,8 +46,14 @@ struct ebb_gpu {
     uint64_t total_bytes; /* of device memory */
     ebb_stream_sync sync; /* also holds the context */
     ebb_pending_uses pending;
-    ebb_user_event *events; /* a hash table, made when first needed */
-    ebb_cuda_backend cuda;
+
+    ebb_backend backend;
+    ebb_vmm vmm;
+    ebb_host_pool host_pool;
+    EBB_VEC(uint32_t) host_copies;     /* by page: its copy's index in the host pool, or EBB_NONE */
+    EBB_VEC(uint32_t) deferred_unmaps; /* pages to unmap once blocked work has finished */
+    bool validating; /* unmap swapped-out blocks, so that a hidden access faults */
+
     ebb_runtime runtime;
     ebb_autoplan autoplan;
     char name[128];
@@ -88,7 +75,7 @@ struct ebb_gpu {
 
     int64_t pool_bytes, driver_bytes; /* the second includes a framework's pool */
     ebb_map allocations, handles;     /* sizes in alignment units, when recording */
-};
+} ebb_gpu;
 
 extern ebb_gpu ebb_the_gpus[EBB_MAX_GPUS];
 
@@ -101,34 +88,18 @@ extern ebb_gpu ebb_the_gpus[EBB_MAX_GPUS];
 /* NULL for a device number that is out of range, with a warning if it is too high. */
 ebb_gpu *ebb_gpu_for_device(int device);
 
-/* The context of a stream. For a default stream that is the current context, which may be NULL. */
-CUresult ebb_context_of(CUstream stream, CUcontext *context);
-CUresult ebb_device_of(CUcontext context, CUdevice *device);
-
-/* Locks and returns the GPU that has a block at this address; or returns NULL. */
-ebb_gpu *ebb_gpu_lock_owner(uint64_t address, ebb_gpu_block **block);
-
-/* Opens the GPU on first use, and returns whether this is the context that we handle there: the
- * first one used. NULL means the device's current or primary context. Call under the GPU's lock. */
-bool ebb_gpu_ensure_open(ebb_gpu *gpu, CUcontext context);
-
-/* Releases everything, before the GPU's context is destroyed. Takes the lock. */
-void ebb_gpu_close(ebb_gpu *gpu);
-void ebb_gpu_at_exit(ebb_gpu *gpu);
-
-/* Records the bytes in use; with `query_driver`, those of the whole device too. */
-void ebb_gpu_note_usage(ebb_gpu *gpu, bool query_driver);
-void ebb_gpu_note_fault(ebb_gpu *gpu);
-
 /* The entry in gpu->sync for a stream, as the calling thread names it. */
 static inline uint32_t ebb_gpu_stream(ebb_gpu *gpu, CUcontext context, CUstream stream,
                                       bool per_thread) {
     return ebb_sync_entry_for(&gpu->sync, ebb_stream_key_of(context, stream, per_thread), false);
 }
 
+/* Tracks the stream calls that other threads made while they could not get the lock. */
+void ebb_gpu_apply_deferred_calls(ebb_gpu *gpu);
+
 static inline void ebb_gpu_lock(ebb_gpu *gpu) {
     pthread_mutex_lock(&gpu->lock);
-    if (atomic_load_explicit(&gpu->deferred_calls, memory_order_relaxed))
+    if (atomic_load_explicit(&gpu->events.deferred, memory_order_relaxed))
         ebb_gpu_apply_deferred_calls(gpu);
 }
 
@@ -138,38 +109,12 @@ static inline void ebb_gpu_unlock(ebb_gpu *gpu) {
 
 /* The block's place in the runtime's address range. */
 static inline ebb_extent ebb_gpu_extent(const ebb_gpu *gpu, const ebb_gpu_block *block) {
-    return (ebb_extent){block->address - gpu->cuda.vmm.base, block->size_bytes};
+    return (ebb_extent){block->address - gpu->vmm.base, block->size_bytes};
 }
 
 /* Whether its plan may swap scanned blocks. */
 static inline bool ebb_gpu_trusts_scan(const ebb_gpu *gpu) {
     return gpu->plan_swaps && gpu->runtime.plan->swaps_scanned;
-}
-
-enum { EBB_BLOCK_CACHE_BITS = 16 };
-
-/* Steps repeat their addresses, so the block last found at an address is tried before the index. */
-static inline uint32_t *ebb_gpu_cached_block(const ebb_gpu *gpu, uint64_t address) {
-    return &gpu->block_cache[address * EBB_ROLLING_HASH_BASE >> (64 - EBB_BLOCK_CACHE_BITS)];
-}
-
-/* Call before ebb_gpu_find when looking up several addresses. The GPU must have blocks. */
-static inline void ebb_gpu_prefetch(const ebb_gpu *gpu, uint64_t address) {
-    __builtin_prefetch(&gpu->blocks.at[*ebb_gpu_cached_block(gpu, address)], 1);
-}
-
-static inline ebb_gpu_block *ebb_gpu_find(const ebb_gpu *gpu, uint64_t address) {
-    if (!gpu->blocks.count)
-        return NULL;
-    uint32_t *cached = ebb_gpu_cached_block(gpu, address);
-    ebb_gpu_block *block = &gpu->blocks.at[*cached];
-    if (address - block->address < block->size_bytes)
-        return block;
-    block = &gpu->blocks.at[ebb_block_index_find(&gpu->index, address)];
-    if (address - block->address >= block->size_bytes)
-        return NULL;
-    *cached = (uint32_t)(block - gpu->blocks.at);
-    return block;
 }
 
 #endif

@@ -4,15 +4,10 @@
 #define EBB_LIB_CUDA_DEVICE_PROCESS_H
 
 #include "ebbtide/cuda.h"
-#include "lib/cuda/driver/driver.h"
+#include "lib/cuda/device/address_bounds.h"
 #include "protocol/gpu.h"
 
 #include <stdatomic.h>
-
-/* The bounds of all the ranges added so far. They only grow. */
-typedef struct {
-    _Atomic uint64_t lowest, end; /* the end is 0 while there are none */
-} ebb_address_bounds;
 
 typedef struct {
     _Atomic bool active;  /* recording or running; off in a forked child */
@@ -32,20 +27,5 @@ typedef struct {
 } ebb_cuda_process;
 
 extern ebb_cuda_process ebb_the_cuda;
-
-/* Reads the settings, once. Returns whether there is anything to do on a GPU. */
-bool ebb_cuda_read_settings(void);
-
-/* Loads the driver, once. `saw_init` means that the interposer saw cuInit succeed. */
-void ebb_cuda_start(bool seen);
-
-/* After a failure: a run exits, and a recording notes the missing data and ignores the GPUs. */
-void ebb_cuda_disable(const ebb_error *err);
-
-void ebb_address_bounds_extend(ebb_address_bounds *bounds, uint64_t address, uint64_t size_bytes);
-
-static inline bool ebb_address_bounds_contain(const ebb_address_bounds *bounds, uint64_t address) {
-    return address < bounds->end && address >= bounds->lowest;
-}
 
 #endif

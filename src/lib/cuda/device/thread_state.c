@@ -2,6 +2,8 @@
 
 _Thread_local ebb_gpu_thread *ebb_the_gpu_thread __attribute__((tls_model("initial-exec")));
 
+_Thread_local bool ebb_in_collective, ebb_collective_declares_buffers;
+
 static pthread_key_t key;
 
 static void release(void *ended) {

@@ -4,6 +4,7 @@
 #define EBB_LIB_CUDA_DEVICE_THREAD_STATE_H
 
 #include "lib/cuda/device/gpu.h"
+#include "lib/cuda/device/process.h"
 #include "lib/cuda/driver/kernel_info.h"
 
 /* A thread's op on one GPU. */
@@ -64,5 +65,12 @@ static inline ebb_cuda_origin ebb_current_origin(void) {
 static inline ebb_gpu_op *ebb_gpu_op_current(const ebb_gpu *gpu) {
     return &ebb_gpu_thread_get()->ops[gpu->device];
 }
+
+/* Whether this thread is inside an NCCL collective, whose kernels wait for other ranks. */
+extern _Thread_local bool ebb_in_collective __attribute__((tls_model("initial-exec")));
+
+/* Whether that call uses only the buffers in its arguments, unlike ncclGroupEnd. */
+extern _Thread_local bool ebb_collective_declares_buffers
+    __attribute__((tls_model("initial-exec")));
 
 #endif

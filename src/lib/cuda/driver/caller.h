@@ -11,7 +11,4 @@ typedef enum {
 
 extern _Thread_local ebb_caller ebb_the_caller __attribute__((tls_model("initial-exec")));
 
-/* The real dlsym, which substitutes nothing. */
-void *ebb_real_dlsym(void *handle, const char *name);
-
 #endif

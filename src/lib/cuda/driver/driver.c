@@ -1,5 +1,6 @@
 #include "lib/cuda/driver/driver.h"
 
+#include "lib/cuda/driver/symbols.h"
 #include "lib/runtime/settings.h"
 
 #include <dlfcn.h>

@@ -1,6 +1,7 @@
 #include "lib/cuda/driver/kernel_info.h"
 
 #include "base/kernel_names.h"
+#include "lib/cuda/driver/driver.h"
 
 enum { MOST_PARAMETER_BYTES = 32764 };
 

@@ -5,7 +5,8 @@
 
 #include "base/alloc.h"
 #include "base/hash_map.h"
-#include "lib/cuda/driver/driver.h"
+
+#include <stdbool.h>
 
 /* Only parameters large enough to hold a pointer are listed. */
 typedef struct {

@@ -1,8 +1,12 @@
 #include "lib/cuda/interpose/driver_alloc.h"
 
-#include "ebbtide/cuda.h"
+#include "lib/cuda/backend/block_uses.h"
+#include "lib/cuda/device/block_lookup.h"
+#include "lib/cuda/device/context_lookup.h"
+#include "lib/cuda/device/gpu_stats.h"
+#include "lib/cuda/lifecycle/gpu_context.h"
 #include "lib/cuda/tracking/blocks.h"
-#include "lib/cuda/tracking/ops.h"
+#include "lib/cuda/tracking/no_swap.h"
 
 /* Memory is allocated on the stream's GPU, which need not be the current one. */
 static CUresult locate(ebb_alloc_ordering ordering, CUcontext *context, ebb_gpu **gpu) {
@@ -159,9 +163,4 @@ bool ebb_driver_mem_export(CUdeviceptr address, const char *call) {
         ebb_log("%s is refused: memory under a plan or a budget cannot be exported", call);
     ebb_gpu_unlock(g);
     return allowed;
-}
-
-void ebb_driver_mem_note_tensor_map(CUdeviceptr address) {
-    if (ebb_current_origin() == EBB_CUDA_FOREIGN)
-        ebb_cuda_keep((const void *)(uintptr_t)address);
 }

@@ -32,7 +32,4 @@ void ebb_driver_mem_note_release(uint64_t handle);
  * pages move, this logs why and returns false. */
 bool ebb_driver_mem_export(CUdeviceptr address, const char *call);
 
-/* An address is going into a tensor map, where scanning a launch's arguments may not find it. */
-void ebb_driver_mem_note_tensor_map(CUdeviceptr address);
-
 #endif

@@ -1,72 +1,10 @@
 #include "lib/cuda/interpose/event_hooks.h"
 
-#include "lib/cuda/device/gpu.h"
+#include "lib/cuda/device/context_lookup.h"
 #include "lib/cuda/interpose/hooks.h"
+#include "lib/cuda/lifecycle/gpu_context.h"
 
 #include <time.h>
-
-/* A wait for an event that has been evicted from the table, or that is another GPU's, counts as a
- * host dependency. */
-enum { EVENT_BITS = 10 };
-
-static ebb_user_event *slot_of(ebb_gpu *g, CUevent event) {
-    if (!g->events)
-        g->events = EBB_NEW(ebb_user_event, 1 << EVENT_BITS);
-    return &g->events[(uintptr_t)event * EBB_ROLLING_HASH_BASE >> (64 - EVENT_BITS)];
-}
-
-typedef void stream_note(ebb_gpu *g, ebb_stream_state *stream, CUevent event);
-
-static void note_record(ebb_gpu *g, ebb_stream_state *stream, CUevent event) {
-    *slot_of(g, event) = (ebb_user_event){event, stream->deps};
-}
-
-static void note_wait(ebb_gpu *g, ebb_stream_state *stream, CUevent event) {
-    const ebb_user_event *recorded = event ? slot_of(g, event) : NULL;
-    if (recorded && recorded->event == event)
-        ebb_tracker_inherit_deps(&g->sync.tracker, stream, &recorded->behind);
-    else
-        ebb_tracker_add_host_dep(&g->sync.tracker, stream, false);
-}
-
-struct ebb_stream_call {
-    ebb_stream_call *next;
-    stream_note *note;
-    ebb_stream_key key;
-    CUevent event;
-};
-
-static uint32_t note_call(ebb_gpu *g, const ebb_stream_call *call) {
-    uint32_t entry = ebb_sync_entry_for(&g->sync, call->key, false);
-    ebb_tracker_begin_work(&g->sync.tracker, ebb_sync_stream_at(&g->sync, entry));
-    call->note(g, ebb_sync_stream_at(&g->sync, entry), call->event);
-    return entry;
-}
-
-/* The fence that should have preceded a deferred call is recorded after it. Whoever waits for that
- * fence waits for more than it needs, and never for less. */
-void ebb_gpu_apply_deferred_calls(ebb_gpu *g) {
-    ebb_stream_call *oldest = NULL;
-    for (ebb_stream_call *call = atomic_exchange(&g->deferred_calls, NULL), *next; call;
-         call = next) {
-        next = call->next;
-        call->next = oldest;
-        oldest = call;
-    }
-    for (ebb_stream_call *call = oldest, *next; call; call = next) {
-        next = call->next;
-        if (ebb_the_cuda.running && g->open && !g->captures.count)
-            note_call(g, call);
-        free(call);
-    }
-}
-
-static void defer_call(ebb_gpu *g, const ebb_stream_call *call) {
-    ebb_stream_call *deferred = EBB_NEW(ebb_stream_call, 1);
-    *deferred = *call;
-    while (!atomic_compare_exchange_weak(&g->deferred_calls, &deferred->next, deferred))
-        continue;
-}
 
 /* The lock's holder may be waiting for GPU work that this very call would unblock. */
 static bool lock_with_timeout(ebb_gpu *g) {
@@ -76,10 +14,10 @@ static bool lock_with_timeout(ebb_gpu *g) {
         clock_gettime(CLOCK_REALTIME, &until);
         until.tv_sec += (until.tv_nsec + TIMEOUT_NS) / SECOND_NS;
         until.tv_nsec = (until.tv_nsec + TIMEOUT_NS) % SECOND_NS;
-        if (g->deferred_calls || pthread_mutex_timedlock(&g->lock, &until) != 0)
+        if (g->events.deferred || pthread_mutex_timedlock(&g->lock, &until) != 0)
             return false;
     }
-    if (g->deferred_calls)
+    if (g->events.deferred)
         ebb_gpu_apply_deferred_calls(g);
     return true;
 }
@@ -92,7 +30,7 @@ static ebb_gpu *gpu_with(CUcontext context) {
 }
 
 /* The call counts as a launch in progress, so that no fence is assumed to cover it too early. */
-static CUresult track_and_forward(const ebb_hook *hook, const ebb_word *a, stream_note *note,
+static CUresult track_and_forward(const ebb_hook *hook, const ebb_word *a, bool is_record,
                                   CUevent event) {
     CUstream handle = (CUstream)a[hook->stream];
     CUcontext context = NULL;
@@ -100,12 +38,13 @@ static CUresult track_and_forward(const ebb_hook *hook, const ebb_word *a, strea
     ebb_gpu *g = known ? gpu_with(context) : NULL;
     if (!g)
         return ebb_forward(hook, a);
-    ebb_stream_call call = {NULL, note, ebb_stream_key_of(context, handle, hook->per_thread),
+    ebb_stream_call call = {NULL, is_record, ebb_stream_key_of(context, handle, hook->per_thread),
                             event};
     atomic_uint *in_progress = NULL;
     bool locked = lock_with_timeout(g);
     if (locked && g->open && !g->captures.count) {
-        in_progress = &g->sync.tracker.launches_in_progress[note_call(g, &call) % EBB_STREAM_BITS];
+        uint32_t entry = ebb_user_events_track(&g->events, &g->sync, &call);
+        in_progress = &g->sync.tracker.launches_in_progress[entry % EBB_STREAM_BITS];
         atomic_fetch_add(in_progress, 1);
     }
     if (locked)
@@ -114,22 +53,22 @@ static CUresult track_and_forward(const ebb_hook *hook, const ebb_word *a, strea
     if (in_progress)
         atomic_fetch_sub(in_progress, 1);
     if (!locked && result == CUDA_SUCCESS)
-        defer_call(g, &call);
+        ebb_user_events_defer(&g->events, &call);
     return result;
 }
 
 CUresult ebb_on_event_record(const ebb_hook *hook, ebb_word *a) {
-    return ebb_any_host_dep ? track_and_forward(hook, a, note_record, (CUevent)a[0])
+    return ebb_any_host_dep ? track_and_forward(hook, a, true, (CUevent)a[0])
                             : ebb_forward(hook, a);
 }
 
 CUresult ebb_on_event_wait(const ebb_hook *hook, ebb_word *a) {
-    return ebb_any_host_dep ? track_and_forward(hook, a, note_wait, (CUevent)a[1])
+    return ebb_any_host_dep ? track_and_forward(hook, a, false, (CUevent)a[1])
                             : ebb_forward(hook, a);
 }
 
 CUresult ebb_on_host_dep(const ebb_hook *hook, ebb_word *a) {
-    return track_and_forward(hook, a, note_wait, NULL);
+    return track_and_forward(hook, a, false, NULL);
 }
 
 void ebb_expect_host_dep(CUstream stream) {

@@ -4,7 +4,7 @@
 #ifndef EBB_LIB_CUDA_INTERPOSE_HOOKS_H
 #define EBB_LIB_CUDA_INTERPOSE_HOOKS_H
 
-#include "lib/cuda/driver/driver.h"
+#include "lib/cuda/launch/launch_hook.h"
 
 #include <stdint.h>
 
@@ -28,8 +28,39 @@ struct ebb_hook {
     void *_Atomic real;
 };
 
+typedef CUresult ebb_driver_function(ebb_word, ebb_word, ebb_word, ebb_word, ebb_word, ebb_word,
+                                     ebb_word, ebb_word, ebb_word, ebb_word, ebb_word, ebb_word,
+                                     ebb_word, ebb_word, ebb_word, ebb_word);
+
 /* Calls the real function. */
-CUresult ebb_forward(const ebb_hook *hook, const ebb_word *words);
+static inline CUresult ebb_forward(const ebb_hook *hook, const ebb_word *a) {
+    return ((ebb_driver_function *)hook->real)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8],
+                                               a[9], a[10], a[11], a[12], a[13], a[14], a[15]);
+}
+
+static inline CUstream ebb_hook_stream(const ebb_hook *hook, const ebb_word *a) {
+    return hook->stream == EBB_NO_STREAM ? NULL : (CUstream)a[hook->stream];
+}
+
+/* The same, but the per-thread stream is never NULL. */
+static inline CUstream ebb_hook_explicit_stream(const ebb_hook *hook, const ebb_word *a) {
+    CUstream stream = ebb_hook_stream(hook, a);
+    return stream || !hook->per_thread ? stream : CU_STREAM_PER_THREAD;
+}
+
+/* Calls a function that queues work, once the blocks that it uses are ready. */
+static inline CUresult ebb_hook_launch(const ebb_hook *hook, const ebb_word *a,
+                                       ebb_gpu_launch *launch) {
+    launch->name = hook->name;
+    launch->stream = ebb_hook_stream(hook, a);
+    launch->per_thread = hook->per_thread;
+    CUresult result = ebb_launch_begin(launch);
+    if (result != CUDA_SUCCESS)
+        return result;
+    result = ebb_forward(hook, a);
+    ebb_launch_end(launch);
+    return result;
+}
 
 /* These run even when nothing is being recorded or allocated on a GPU. */
 ebb_handler ebb_on_get_proc_address, ebb_on_host_register, ebb_on_host_unregister, ebb_on_init;

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/symbol_redirect.h"
 #include "ebbtide/ebbtide.h"
-#include "lib/cuda/interpose/dlsym_hook.h"
+#include "lib/cuda/driver/symbols.h"
 #include "lib/cuda/interpose/hooks.h"
 #include "lib/cuda/tracking/pointer_tables.h"
 

@@ -6,9 +6,10 @@
 #include "lib/cuda/interpose/nccl_hooks.h"
 
 #include "ebbtide/cuda.h"
-#include "lib/cuda/device/gpu.h"
-#include "lib/cuda/interpose/dlsym_hook.h"
+#include "lib/cuda/device/thread_state.h"
+#include "lib/cuda/driver/symbols.h"
 #include "lib/cuda/interpose/driver_alloc.h"
+#include "lib/cuda/interpose/event_hooks.h"
 #include "lib/cuda/interpose/hooks.h"
 
 #include <dlfcn.h>
@@ -28,8 +29,6 @@ struct call {
     int read, written, stream; /* argument indexes */
     void *_Atomic real;
 };
-
-_Thread_local bool ebb_in_collective, ebb_collective_declares_buffers;
 
 static _Atomic bool has_factors;
 

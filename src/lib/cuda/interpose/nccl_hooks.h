@@ -5,13 +5,6 @@
 
 #include <stdbool.h>
 
-/* Whether this thread is inside an NCCL collective, whose kernels wait for other ranks. */
-extern _Thread_local bool ebb_in_collective __attribute__((tls_model("initial-exec")));
-
-/* Whether that call uses only the buffers in its arguments, unlike ncclGroupEnd. */
-extern _Thread_local bool ebb_collective_declares_buffers
-    __attribute__((tls_model("initial-exec")));
-
 /* The wrapper for an NCCL function, or the function itself if it has none. */
 void *ebb_nccl_substitute(const char *name, void *function);
 

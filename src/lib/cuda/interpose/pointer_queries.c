@@ -1,8 +1,8 @@
 /* Hooks for queries about an address in one of the runtime's blocks. The driver would describe the
  * page under it, which may be in host memory or unmapped until the block's next launch. */
 #include "ebbtide/cuda.h"
+#include "lib/cuda/device/block_lookup.h"
 #include "lib/cuda/interpose/hooks.h"
-#include "lib/cuda/tracking/peer_access.h"
 
 CUresult ebb_on_address_range(const ebb_hook *hook, ebb_word *a) {
     void *block;

@@ -1,7 +1,9 @@
+#include "lib/cuda/interpose/wrappers.h"
+
 #include "base/alloc.h"
 #include "base/text.h"
-#include "lib/cuda/device/gpu.h"
-#include "lib/cuda/interpose/dlsym_hook.h"
+#include "lib/cuda/device/process.h"
+#include "lib/cuda/driver/symbols.h"
 #include "lib/cuda/interpose/hooks.h"
 
 #include <string.h>
@@ -11,9 +13,6 @@
         X(15)
 #define PARAMETER(i) ebb_word word##i
 #define ARGUMENT(i) word##i
-#define ELEMENT(i) words[i]
-
-typedef CUresult driver_function(WORDS(PARAMETER));
 
 /* For launches and copies that are newer than this file. */
 #define SPARES(X) EIGHT(X, 0) EIGHT(X, 1) EIGHT(X, 2) EIGHT(X, 3) EIGHT(X, 4) EIGHT(X, 5)
@@ -41,7 +40,7 @@ static CUresult dispatch(int number, ebb_word *words);
 #define HOOK(name, ...) EXPORT(wrap_##name, export_##name, #name, HOOK_##name)
 #define EXPORT(function, alias_name, symbol, number)                                               \
     WRAPPER(function, number)                                                                      \
-    EBB_API driver_function alias_name __asm__(symbol) __attribute__((alias(#function)));
+    EBB_API ebb_driver_function alias_name __asm__(symbol) __attribute__((alias(#function)));
 #include "lib/cuda/interpose/wrapped_functions.h"
 #undef HOOK
 #define SPARE(number) WRAPPER(wrap_spare##number, HOOK_spare##number)
@@ -66,10 +65,6 @@ static bool find_functions(void) {
     if (library)
         found = true;
     return found;
-}
-
-CUresult ebb_forward(const ebb_hook *hook, const ebb_word *words) {
-    return ((driver_function *)hook->real)(WORDS(ELEMENT));
 }
 
 static CUresult dispatch(int number, ebb_word *words) {
@@ -124,4 +119,12 @@ bool ebb_driver_is_missing(const char *name) {
         if (strcmp(hooks[i].name, name) == 0)
             return !find_functions() || !hooks[i].real;
     return false;
+}
+
+CUresult ebb_on_get_proc_address(const ebb_hook *hook, ebb_word *a) {
+    CUresult result = ebb_forward(hook, a);
+    void **function = (void **)a[1];
+    if (result == CUDA_SUCCESS && function && *function)
+        *function = ebb_driver_substitute((const char *)a[0], *function);
+    return result;
 }

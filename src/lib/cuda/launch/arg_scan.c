@@ -1,5 +1,7 @@
 #include "lib/cuda/launch/arg_scan.h"
 
+#include "lib/cuda/device/block_lookup.h"
+
 #include <string.h>
 
 static inline void scan(ebb_gpu_thread *t, const char *bytes, size_t size_bytes,

@@ -4,7 +4,7 @@
 #define EBB_LIB_CUDA_LAUNCH_ARG_SCAN_H
 
 #include "lib/cuda/device/thread_state.h"
-#include "lib/cuda/launch/launch_hook.h"
+#include "lib/cuda/launch/launch.h"
 
 typedef struct {
     const ebb_block_hit *at;

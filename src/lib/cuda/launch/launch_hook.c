@@ -1,10 +1,13 @@
 #include "lib/cuda/launch/launch_hook.h"
 
+#include "lib/cuda/backend/block_uses.h"
+#include "lib/cuda/device/context_lookup.h"
 #include "lib/cuda/launch/arg_scan.h"
-#include "lib/cuda/lifecycle/autoplan_hooks.h"
-#include "lib/cuda/tracking/blocks.h"
+#include "lib/cuda/launch/host_deps.h"
+#include "lib/cuda/streams/host_wait.h"
 #include "lib/cuda/tracking/escaped_blocks.h"
 #include "lib/cuda/tracking/graph_capture.h"
+#include "lib/cuda/tracking/no_swap.h"
 #include "lib/cuda/tracking/ops.h"
 #include "lib/cuda/tracking/peer_access.h"
 #include "lib/cuda/tracking/pointer_tables.h"
@@ -21,17 +24,18 @@ typedef struct {
     bool stale_words; /* nor for any other block */
 } launch_info;
 
-static bool is_stale(const launch_info *s, const ebb_block_hit *hit) {
-    return !hit->is_direct_arg && (s->stale_words || (s->stale_slots && hit->block->declared));
+static bool is_stale(const launch_info *info, const ebb_block_hit *hit) {
+    return !hit->is_direct_arg &&
+           (info->stale_words || (info->stale_slots && hit->block->declared));
 }
 
 /* A hit on a block that no op has ever declared reveals a library's workspace. */
-static void use_hits_in_op(ebb_gpu *g, ebb_gpu_op *op, const launch_info *s, ebb_block_hits hits,
+static void use_hits_in_op(ebb_gpu *g, ebb_gpu_op *op, const launch_info *info, ebb_block_hits hits,
                            uint32_t stream) {
     EBB_EACH (h, hits) {
         ebb_gpu_block *block = h->block;
         bool undeclared = block->last_op != op->number;
-        if (undeclared && is_stale(s, h)) {
+        if (undeclared && is_stale(info, h)) {
             if (ebb_the_cuda.running)
                 g->stats->stale_hits++;
             continue;
@@ -60,9 +64,9 @@ static void mark_scanned(ebb_gpu *g, ebb_gpu_block *block, bool by_kernel) {
     }
 }
 
-static void use_hits_outside_op(ebb_gpu *g, ebb_gpu_op *op, const launch_info *s,
+static void use_hits_outside_op(ebb_gpu *g, ebb_gpu_op *op, const launch_info *info,
                                 ebb_block_hits hits, uint32_t stream) {
-    bool from_inductor = s->kernel && s->kernel->from_inductor;
+    bool from_inductor = info->kernel && info->kernel->from_inductor;
     EBB_EACH (h, hits) {
         ebb_gpu_block *block = h->block;
         if (ebb_the_cuda.recording && (h->is_direct_arg || block->last_op != op->number))
@@ -70,10 +74,10 @@ static void use_hits_outside_op(ebb_gpu *g, ebb_gpu_op *op, const launch_info *s
         block->streams |= ebb_stream_bit(stream);
         block->declared |= h->is_direct_arg || from_inductor;
         ebb_gpu_op_use(g, op, block);
-        if (ebb_the_cuda.recording && s->kernel && h->is_direct_arg)
+        if (ebb_the_cuda.recording && info->kernel && h->is_direct_arg)
             ebb_block_note_kernel_stream(g, block, stream);
         if (!from_inductor && !block->scanned)
-            mark_scanned(g, block, s->kernel);
+            mark_scanned(g, block, info->kernel);
     }
 }
 
@@ -94,33 +98,33 @@ static bool assume_all_blocks_used(ebb_gpu *g, ebb_gpu_launch *launch, const cha
     return accessible;
 }
 
-static void capture(ebb_gpu *g, const launch_info *s, ebb_block_hits hits, uint32_t stream) {
+static void capture(ebb_gpu *g, const launch_info *info, ebb_block_hits hits, uint32_t stream) {
     EBB_EACH (h, hits) {
         h->block->streams |= ebb_stream_bit(stream);
         ebb_capture_block(g, h->block);
     }
-    if (!s->uses_known)
+    if (!info->uses_known)
         ebb_the_cuda.built_graphs = true;
 }
 
 /* Returns whether the launch may go ahead. */
-static bool fetch_and_order(ebb_gpu *g, ebb_gpu_launch *launch, const launch_info *s,
+static bool fetch_and_order(ebb_gpu *g, ebb_gpu_launch *launch, const launch_info *info,
                             bool uses_known, uint32_t stream) {
-    ebb_gpu_op *op = &s->thread->ops[g->device];
+    ebb_gpu_op *op = &info->thread->ops[g->device];
     ebb_gpu_op_use_again(g, op);
     ebb_gpu_op_make_resident(g, op);
     bool unmapped_operand = op->unmapped_operand;
     op->unmapped_operand &= op->number != 0;
-    if (unmapped_operand || (!uses_known && !assume_all_blocks_used(g, launch, s->name, stream)))
+    if (unmapped_operand || (!uses_known && !assume_all_blocks_used(g, launch, info->name, stream)))
         return false;
-    ebb_gpu_op_note_launch(g, launch, s->operands_declared, stream);
+    ebb_gpu_op_note_launch(g, launch, info->operands_declared, stream);
     ebb_gpu_op_use_stream(g, op, stream);
     ebb_stream_state *entry = ebb_sync_stream_at(&g->sync, stream);
     if (entry->skipped_copy_waits && (!uses_known || launch->kind != EBB_LAUNCH_TRANSFER)) {
-        ebb_hidden_uses hidden = s->foreign ? EBB_HIDDEN_ESCAPED : EBB_HIDDEN_KEPT;
+        ebb_hidden_uses hidden = info->foreign ? EBB_HIDDEN_ESCAPED : EBB_HIDDEN_KEPT;
         ebb_block_order_hidden_uses(g, entry, uses_known ? hidden : EBB_HIDDEN_ANY);
     }
-    if (s->kernel && ebb_the_cuda.running) {
+    if (info->kernel && ebb_the_cuda.running) {
         launch->after_reuse |= g->has_aliases && entry->launched_at < g->sync.reused_at;
         entry->launched_at = g->sync.tracker.clock;
     }
@@ -128,37 +132,38 @@ static bool fetch_and_order(ebb_gpu *g, ebb_gpu_launch *launch, const launch_inf
     return true;
 }
 
-static bool prepare_launch(ebb_gpu *g, ebb_gpu_launch *launch, const launch_info *s) {
-    ebb_gpu_op *op = &s->thread->ops[g->device];
+static bool prepare_launch(ebb_gpu *g, ebb_gpu_launch *launch, const launch_info *info) {
+    ebb_gpu_op *op = &info->thread->ops[g->device];
     CUcontext context = launch->context ? launch->context : g->sync.context;
-    ebb_block_hits hits = ebb_scan_hits(s->thread, g, launch);
-    if (s->foreign && !ebb_tables_search_pinned(g, s->thread))
+    ebb_block_hits hits = ebb_scan_hits(info->thread, g, launch);
+    if (info->foreign && !ebb_tables_search_pinned(g, info->thread))
         return false;
-    bool uses_escaped = s->foreign && g->escaped.count;
-    if (context != g->sync.context && s->uses_known && !hits.count && !uses_escaped && !op->number)
+    bool uses_escaped = info->foreign && g->escaped.count;
+    if (context != g->sync.context && info->uses_known && !hits.count && !uses_escaped &&
+        !op->number)
         return true;
     uint32_t stream = ebb_gpu_stream(g, context, launch->stream, launch->per_thread);
     if (g->captures.count) {
-        if (s->foreign)
+        if (info->foreign)
             ebb_the_cuda.foreign_graphs = true;
-        capture(g, s, hits, stream);
+        capture(g, info, hits, stream);
         return true;
     }
-    if (s->thread->depth) {
+    if (info->thread->depth) {
         ebb_gpu_op_open(g, op);
     } else {
         launch->own_ops |= ebb_gpu_bit(g->device);
-        ebb_gpu_op_open_as(g, op, s->name,
-                           s->kernel ? s->kernel->name_hash
-                                     : ebb_hash_text(s->name, EBB_NAME_BYTES));
+        ebb_gpu_op_open_as(g, op, info->name,
+                           info->kernel ? info->kernel->name_hash
+                                        : ebb_hash_text(info->name, EBB_NAME_BYTES));
     }
-    if (s->operands_declared)
-        use_hits_in_op(g, op, s, hits, stream);
+    if (info->operands_declared)
+        use_hits_in_op(g, op, info, hits, stream);
     else
-        use_hits_outside_op(g, op, s, hits, stream);
+        use_hits_outside_op(g, op, info, hits, stream);
     if (uses_escaped)
         ebb_escaped_use(g, op, stream);
-    return fetch_and_order(g, launch, s, s->uses_known, stream);
+    return fetch_and_order(g, launch, info, info->uses_known, stream);
 }
 
 /* A kernel can use another GPU's memory only with peer access. */
@@ -166,85 +171,87 @@ static bool can_access(const ebb_gpu *g, const ebb_gpu_launch *launch) {
     return launch->kind != EBB_LAUNCH_KERNEL || ebb_peers_allow(g, launch->device);
 }
 
-static bool is_real_use(const ebb_gpu *g, const launch_info *s, const ebb_block_hit *hit) {
+static bool is_real_use(const ebb_gpu *g, const launch_info *info, const ebb_block_hit *hit) {
     const ebb_gpu_block *block = hit->block;
-    uint64_t op = s->thread->ops[g->device].number;
-    return !is_stale(s, hit) || block->kept || block->peer_accessed || (op && block->last_op == op);
+    uint64_t op = info->thread->ops[g->device].number;
+    return !is_stale(info, hit) || block->kept || block->peer_accessed ||
+           (op && block->last_op == op);
 }
 
 static ebb_stream_key key_of(const ebb_gpu_launch *launch) {
     return ebb_stream_key_of(launch->context, launch->stream, launch->per_thread);
 }
 
-static bool prepare_peer_launch(ebb_gpu *g, ebb_gpu_launch *launch, const launch_info *s) {
-    ebb_block_hits hits = ebb_scan_hits(s->thread, g, launch);
-    bool uses_known = s->uses_known || !can_access(g, launch);
-    bool foreign = s->foreign && can_access(g, launch);
-    if (foreign && !ebb_tables_search_pinned(g, s->thread))
+static bool prepare_peer_launch(ebb_gpu *g, ebb_gpu_launch *launch, const launch_info *info) {
+    ebb_block_hits hits = ebb_scan_hits(info->thread, g, launch);
+    bool uses_known = info->uses_known || !can_access(g, launch);
+    bool foreign = info->foreign && can_access(g, launch);
+    if (foreign && !ebb_tables_search_pinned(g, info->thread))
         return false;
     bool uses = !uses_known || (foreign && g->escaped.count) ||
-                s->thread->peer_gpus & ebb_gpu_bit(g->device);
+                info->thread->peer_gpus & ebb_gpu_bit(g->device);
     EBB_EACH (h, hits)
-        uses |= is_real_use(g, s, h);
+        uses |= is_real_use(g, info, h);
     if (!uses)
         return true;
     uint32_t stream = ebb_sync_entry_for(&g->sync, key_of(launch), uses_known);
     if (g->captures.count) {
-        capture(g, s, hits, stream);
+        capture(g, info, hits, stream);
         return true;
     }
     EBB_EACH (h, hits)
-        if (is_real_use(g, s, h))
+        if (is_real_use(g, info, h))
             ebb_peers_use(g, h->block, stream);
     for (size_t i = 0; foreign && i < g->escaped.count; i++)
         ebb_peers_use(g, &g->blocks.at[g->escaped.at[i]], stream);
     launch->peer_gpus |= ebb_gpu_bit(g->device);
-    return fetch_and_order(g, launch, s, uses_known, stream);
+    return fetch_and_order(g, launch, info, uses_known, stream);
 }
 
 /* The launch's own GPU, and those whose blocks it may use. */
-static ebb_gpu_set gpus_used(const ebb_gpu_launch *launch, const launch_info *s) {
+static ebb_gpu_set gpus_used(const ebb_gpu_launch *launch, const launch_info *info) {
     ebb_gpu_set open = ebb_the_cuda.open;
-    ebb_gpu_set gpus = launch->context ? ebb_gpu_bit(launch->device) | s->thread->peer_gpus : open;
+    ebb_gpu_set gpus =
+        launch->context ? ebb_gpu_bit(launch->device) | info->thread->peer_gpus : open;
     EBB_EACH_GPU (g, open & ~gpus) {
-        bool may_use = launch->kind == EBB_LAUNCH_GRAPH && g->has_captured,
-             can = can_access(g, launch);
-        bool seeks_escaped = can && s->foreign;
+        bool may_use = launch->kind == EBB_LAUNCH_GRAPH && g->has_captured;
+        bool can = can_access(g, launch);
+        bool seeks_escaped = can && info->foreign;
         may_use |= seeks_escaped && g->has_escaped;
-        EBB_EACH (candidate, s->thread->candidates)
+        EBB_EACH (candidate, info->thread->candidates)
             may_use |= ((can || candidate->is_direct_arg) &&
                         ebb_address_bounds_contain(&g->bounds, candidate->address)) ||
                        (seeks_escaped &&
                         ebb_address_bounds_contain(&ebb_the_cuda.pinned, candidate->address));
-        if (may_use || (can && !s->uses_known))
+        if (may_use || (can && !info->uses_known))
             gpus |= ebb_gpu_bit(g->device);
     }
     return gpus & open;
 }
 
 static launch_info inspect(const ebb_gpu_launch *launch) {
-    launch_info s = {ebb_gpu_thread_get(), .name = launch->name};
+    launch_info info = {ebb_gpu_thread_get(), .name = launch->name};
     unsigned unloads = ebb_the_cuda.unloads;
-    if (s.thread->unloads != unloads)
-        ebb_kernel_cache_clear(&s.thread->kernels);
-    s.thread->unloads = unloads;
+    if (info.thread->unloads != unloads)
+        ebb_kernel_cache_clear(&info.thread->kernels);
+    info.thread->unloads = unloads;
     if (launch->kind == EBB_LAUNCH_KERNEL) {
-        s.kernel = ebb_kernel_cache_get(&s.thread->kernels, launch->function);
-        s.name = s.kernel->name;
+        info.kernel = ebb_kernel_cache_get(&info.thread->kernels, launch->function);
+        info.name = info.kernel->name;
     }
     ebb_cuda_origin origin =
         launch->kind == EBB_LAUNCH_GRAPH ? EBB_CUDA_FOREIGN : ebb_current_origin();
-    s.operands_declared = origin != EBB_CUDA_FOREIGN;
-    if (s.kernel) {
-        s.foreign = !s.operands_declared && !s.kernel->from_inductor;
-        s.stale_slots = s.operands_declared && s.kernel->has_stale_slots;
-        s.stale_words = origin == EBB_CUDA_OWN_PLAIN && s.kernel->from_aten;
+    info.operands_declared = origin != EBB_CUDA_FOREIGN;
+    if (info.kernel) {
+        info.foreign = !info.operands_declared && !info.kernel->from_inductor;
+        info.stale_slots = info.operands_declared && info.kernel->has_stale_slots;
+        info.stale_words = origin == EBB_CUDA_OWN_PLAIN && info.kernel->from_aten;
     } else {
-        s.foreign = launch->kind == EBB_LAUNCH_GRAPH && ebb_the_cuda.foreign_graphs;
+        info.foreign = launch->kind == EBB_LAUNCH_GRAPH && ebb_the_cuda.foreign_graphs;
     }
-    s.uses_known = ebb_scan_arguments(s.thread, launch, s.kernel, s.foreign) ||
-                   (s.operands_declared && launch->kind != EBB_LAUNCH_UNKNOWN);
-    return s;
+    info.uses_known = ebb_scan_arguments(info.thread, launch, info.kernel, info.foreign) ||
+                      (info.operands_declared && launch->kind != EBB_LAUNCH_UNKNOWN);
+    return info;
 }
 
 /* A drain holds its lock while it waits for launches in progress. So a launch is counted only once
@@ -257,14 +264,14 @@ CUresult ebb_launch_begin(ebb_gpu_launch *launch) {
         result = ebb_device_of(launch->context, &launch->device);
     if (result != CUDA_SUCCESS)
         return result;
-    launch_info s = inspect(launch);
-    ebb_gpu_set gpus = gpus_used(launch, &s);
+    launch_info info = inspect(launch);
+    ebb_gpu_set gpus = gpus_used(launch, &info);
     bool prepared = true;
     EBB_EACH_GPU (g, gpus) {
         bool is_peer = launch->context && g->device != launch->device;
         ebb_gpu_lock(g);
         prepared = prepared &&
-                   (!g->open || (is_peer ? prepare_peer_launch : prepare_launch)(g, launch, &s));
+                   (!g->open || (is_peer ? prepare_peer_launch : prepare_launch)(g, launch, &info));
     }
     EBB_EACH_GPU (g, gpus) {
         if (prepared && launch->counted & ebb_gpu_bit(g->device))
@@ -272,8 +279,7 @@ CUresult ebb_launch_begin(ebb_gpu_launch *launch) {
         if (prepared && launch->counted & launch->peer_gpus & ebb_gpu_bit(g->device))
             ebb_sync_peer_work_begin(&g->sync, key_of(launch));
         if (prepared && launch->unknown_use & ebb_gpu_bit(g->device))
-            g->runtime
-                .attach_inhibits++; /* or another thread could swap before the launch is queued */
+            g->runtime.attach_inhibits++; /* or another thread could swap first */
         if (!prepared && launch->own_ops & ebb_gpu_bit(g->device))
             ebb_gpu_op_close(g, ebb_gpu_op_current(g));
         ebb_gpu_unlock(g);
@@ -294,8 +300,7 @@ void ebb_launch_end(const ebb_gpu_launch *launch) {
             ebb_sync_peer_work_end(&g->sync, key_of(launch), may_call);
         if (may_call && draining & own)
             ebb_sync_drain(&g->sync);
-        if (launch->unknown_use & own &&
-            g->runtime.attach_inhibits) /* a device reset may have cleared it */
+        if (launch->unknown_use & own && g->runtime.attach_inhibits) /* a reset may clear it */
             g->runtime.attach_inhibits--;
         if (launch->own_ops & own)
             ebb_gpu_op_close(g, ebb_gpu_op_current(g));

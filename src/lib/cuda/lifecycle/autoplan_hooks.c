@@ -1,8 +1,10 @@
 #include "lib/cuda/lifecycle/autoplan_hooks.h"
 
+#include "lib/cuda/backend/backend.h"
 #include "lib/cuda/cupti/tracing.h"
-#include "lib/cuda/lifecycle/gpu_context.h"
-#include "lib/cuda/tracking/blocks.h"
+#include "lib/cuda/device/block_lookup.h"
+#include "lib/cuda/device/gpu_stats.h"
+#include "lib/cuda/streams/host_wait.h"
 #include "lib/runtime/settings.h"
 
 /* Changing the plan waits and maps, which would invalidate a graph capture. */

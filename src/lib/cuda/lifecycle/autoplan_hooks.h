@@ -8,10 +8,4 @@
 /* Call under the GPU's lock, once the runtime has started. */
 void ebb_gpu_start_autoplan(ebb_gpu *gpu);
 
-/* Call after closing an op, with no lock held. */
-static inline void ebb_gpu_poll_autoplan(ebb_gpu *gpu) {
-    if (gpu->autoplan_due && atomic_exchange(&gpu->autoplan_due, false))
-        ebb_autoplan_poll(&gpu->autoplan, false);
-}
-
 #endif

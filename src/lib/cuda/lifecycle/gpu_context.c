@@ -1,8 +1,15 @@
 #include "lib/cuda/lifecycle/gpu_context.h"
 
-#include "lib/cuda/launch/arg_scan.h"
+#include "lib/cuda/backend/backend.h"
+#include "lib/cuda/cupti/tracing.h"
+#include "lib/cuda/device/block_lookup.h"
+#include "lib/cuda/device/gpu_stats.h"
+#include "lib/cuda/device/process.h"
 #include "lib/cuda/lifecycle/autoplan_hooks.h"
+#include "lib/cuda/lifecycle/startup.h"
 #include "lib/cuda/memory/pcie_bandwidth.h"
+#include "lib/cuda/streams/host_wait.h"
+#include "lib/cuda/tracking/blocks.h"
 #include "lib/cuda/tracking/peer_access.h"
 #include "lib/runtime/run_stats_shm.h"
 #include "lib/runtime/settings.h"
@@ -12,23 +19,6 @@
 /* What `--budget auto` leaves for kernels and libraries that are loaded later. */
 #define MOST_MARGIN_BYTES (1024 * EBB_MIB)
 enum { FREE_PER_MARGIN = 8 };
-
-static bool has_swaps(const ebb_compiled_plan *plan) {
-    EBB_EACH_COMPILED_VARIANT (variant, plan)
-        for (uint32_t i = 0; i < variant->instr_count; i++)
-            if (ebb_compiled_instrs(variant)[i].kind == EBB_INSTR_OUT_START)
-                return true;
-    return false;
-}
-
-/* Pages that had two addresses under an earlier plan may have just been reused, so `has_aliases` is
- * never cleared. */
-void ebb_gpu_note_plan(ebb_gpu *g, const ebb_compiled_plan *plan) {
-    g->plan_swaps = has_swaps(plan);
-    EBB_EACH_COMPILED_VARIANT (variant, plan)
-        g->has_aliases |= g->plan_swaps || variant->windows_bytes;
-    ebb_host_pool_expect_plan(&g->cuda.host_pool, plan, g->cuda.vmm.held_bytes);
-}
 
 /* Without the interposer, launches cannot be made to wait, so no block may move. */
 static ebb_status choose_limits(ebb_gpu *g, const ebb_compiled_plan **plan, uint64_t *budget_bytes,
@@ -45,7 +35,7 @@ static ebb_status choose_limits(ebb_gpu *g, const ebb_compiled_plan **plan, uint
     if (!ebb_the_cuda.interposed) {
         ebb_log("warning: blocks are placed, but neither swapped nor held to a budget: "
                 "libebbtide.so was not preloaded; start the program with `ebbtide run`");
-        *plan = has_swaps(*plan) ? NULL : *plan;
+        *plan = ebb_compiled_plan_has_swaps(*plan) ? NULL : *plan;
         *budget_bytes = total_bytes;
     }
     return *plan ? ebb_compiled_plan_check_budget(*plan, *budget_bytes, err) : EBB_OK;
@@ -64,21 +54,17 @@ static ebb_status start_runtime(ebb_gpu *g, uint64_t granularity_bytes, ebb_erro
                         ebb_size_text(page_bytes).text, ebb_size_text(granularity_bytes).text);
     g->stats = ebb_run_stats_open(g->device);
     EBB_TRY(ebb_cuda_backend_open(g, page_bytes, err));
-    if (plan && plan->footprint_bytes >= g->cuda.backend.reserved_bytes)
+    if (plan && plan->footprint_bytes >= g->backend.reserved_bytes)
         return ebb_fail(err, EBB_BAD_INPUT, "the plan is too large for any GPU");
     if (!ebb_peers_apply_grants(g))
         return ebb_driver_fail(err, "let another GPU use this one's blocks");
-    g->cuda.validating = ebb_settings_get()->validating;
+    g->validating = ebb_settings_get()->validating;
     ebb_gpu_note_plan(g, plan);
-    ebb_runtime_init(&g->runtime, &g->cuda.backend, plan, budget_bytes, g->stats);
+    ebb_runtime_init(&g->runtime, &g->backend, plan, budget_bytes, g->stats);
     if (ebb_settings_get()->planning && ebb_the_cuda.interposed)
         ebb_gpu_start_autoplan(g);
     ebb_settings_get()->device_has_budget = true;
     return EBB_OK;
-}
-
-void ebb_gpu_record_info(const ebb_gpu *g) {
-    ebb_record_device_info(g->device, g->name, g->granularity_bytes, &g->link);
 }
 
 static void start_recording(ebb_gpu *g, uint64_t granularity_bytes) {
@@ -113,7 +99,7 @@ static ebb_status choose_context(ebb_gpu *g, CUcontext context, ebb_error *err) 
     return EBB_OK;
 }
 
-ebb_status ebb_gpu_open(ebb_gpu *g, CUcontext context, ebb_error *err) {
+static ebb_status open_gpu(ebb_gpu *g, CUcontext context, ebb_error *err) {
     EBB_TRY(choose_context(g, context, err));
     ebb_context_guard guard = ebb_driver_enter(g->sync.context);
     uint64_t granularity_bytes = ebb_vmm_granularity(g->device);
@@ -130,4 +116,49 @@ ebb_status ebb_gpu_open(ebb_gpu *g, CUcontext context, ebb_error *err) {
     ebb_the_cuda.open |= ebb_gpu_bit(g->device);
     atomic_compare_exchange_strong(&ebb_the_cuda.first, &none, g->device);
     return EBB_OK;
+}
+
+bool ebb_gpu_ensure_open(ebb_gpu *g, CUcontext context) {
+    ebb_error err;
+    if (!g->open)
+        ebb_cuda_start(false);
+    if (!ebb_the_cuda.active || !(ebb_the_cuda.present & ebb_gpu_bit(g->device)))
+        return false;
+    if (!g->open && !g->closed && open_gpu(g, context, &err) != EBB_OK) {
+        ebb_cuda_disable(&err);
+        return false;
+    }
+    if (g->open && (!context || context == g->sync.context))
+        return true;
+    if (!g->warned)
+        ebb_log("warning: only the first context used on GPU %d is looked after; the program's "
+                "memory in others is neither recorded nor held to a budget",
+                g->device);
+    g->warned = true;
+    return false;
+}
+
+void ebb_gpu_close(ebb_gpu *g) {
+    ebb_autoplan_disable(&g->autoplan);
+    ebb_gpu_lock(g);
+    ebb_context_guard guard = ebb_driver_enter(g->sync.context);
+    ebb_sync_drain(&g->sync);
+    ebb_gpu_note_usage(g, true);
+    ebb_gpu_note_fault(g);
+    if (ebb_the_cuda.running) {
+        ebb_runtime_free(&g->runtime);
+        ebb_cuda_backend_close(g);
+        ebb_pending_uses_free(&g->pending);
+    }
+    ebb_the_cuda.open &= ~ebb_gpu_bit(g->device);
+    g->open = false;
+    g->closed = true;
+    EBB_EACH (block, g->blocks)
+        if (block->size_bytes)
+            ebb_block_free(g, block);
+    ebb_sync_close(&g->sync);
+    ebb_driver_leave(guard);
+    ebb_gpu_unlock(g);
+    if (ebb_the_cuda.recording && ebb_the_cuda.interposed)
+        ebb_cupti_flush();
 }

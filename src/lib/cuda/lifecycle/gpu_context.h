@@ -1,16 +1,15 @@
-/* Taking a device on: its context, its timeline and its runtime. Under the lock. */
+/* Opening a GPU when the program first uses it (choosing its context, and starting its recording
+ * and runtime), and closing it when that context is destroyed. */
 #ifndef EBB_LIB_CUDA_LIFECYCLE_GPU_CONTEXT_H
 #define EBB_LIB_CUDA_LIFECYCLE_GPU_CONTEXT_H
 
 #include "lib/cuda/device/gpu.h"
 
-/* With a NULL context, the device's current or primary one is used. */
-ebb_status ebb_gpu_open(ebb_gpu *gpu, CUcontext context, ebb_error *err);
+/* Opens the GPU on first use, and returns whether this is the context that we handle there: the
+ * first one used. NULL means the device's current or primary context. Call under the GPU's lock. */
+bool ebb_gpu_ensure_open(ebb_gpu *gpu, CUcontext context);
 
-/* Tells the recorder of the device: as it is opened, and again for each take. */
-void ebb_gpu_record_info(const ebb_gpu *gpu);
-
-/* The runtime follows this from now on. It may be NULL. */
-void ebb_gpu_note_plan(ebb_gpu *gpu, const ebb_compiled_plan *plan);
+/* Releases everything, before the GPU's context is destroyed. Takes the lock. */
+void ebb_gpu_close(ebb_gpu *gpu);
 
 #endif

@@ -1,10 +1,12 @@
-#include "lib/cuda/lifecycle/step.h"
-
+/* Ending a training step on the GPUs. Each GPU has its own steps, so this also decides which GPUs
+ * an ebb_step call applies to. */
 #include "ebbtide/cuda.h"
 #include "lib/cuda/cupti/tracing.h"
+#include "lib/cuda/device/gpu_stats.h"
 #include "lib/cuda/device/thread_state.h"
-#include "lib/cuda/tracking/blocks.h"
+#include "lib/cuda/gpus.h"
 #include "lib/cuda/tracking/graph_capture.h"
+#include "lib/cuda/tracking/no_swap.h"
 
 void ebb_cuda_end_step_on(int device) {
     const ebb_gpu *g = ebb_the_cuda.active ? ebb_gpu_for_device(device) : NULL;

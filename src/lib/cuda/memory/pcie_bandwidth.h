@@ -1,3 +1,4 @@
+/* Measures the bandwidth and latency of copies between a GPU and the host, for the planner. */
 #ifndef EBB_LIB_CUDA_MEMORY_PCIE_BANDWIDTH_H
 #define EBB_LIB_CUDA_MEMORY_PCIE_BANDWIDTH_H
 

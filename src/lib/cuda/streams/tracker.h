@@ -69,15 +69,14 @@ typedef struct {
     bool is_peer;            /* another GPU's; it uses our blocks only through the launch hook */
     bool blocking;           /* it synchronizes implicitly with the legacy stream */
     bool skipped_copy_waits; /* it has not waited for every awaited copy */
-    EBB_VEC(ebb_fence *) fences,
-        spare_fences; /* the first: not known to be complete, oldest first */
+    EBB_VEC(ebb_fence *) fences; /* not known to be complete, oldest first */
+    EBB_VEC(ebb_fence *) spare_fences;
     struct {
         uint64_t after;      /* they are its only work since this time; or 0 */
         uint64_t work_count; /* as of the latest one */
     } collectives;           /* those whose ops declare all their buffers */
     ebb_host_deps deps;
-    uint64_t
-        awaited_fences[EBB_STREAM_BITS]; /* when each other's last awaited fence was recorded */
+    uint64_t awaited_fences[EBB_STREAM_BITS]; /* by stream, the last one's recorded_at */
 } ebb_stream_state;
 
 typedef struct {
@@ -87,35 +86,8 @@ typedef struct {
     uint64_t clock;
     bool has_pending_deps; /* some host dependency is not known to have finished */
     ebb_host_deps queued_deps, completed_deps;
-    atomic_uint
-        launches_in_progress[EBB_STREAM_BITS]; /* prepared, but not yet queued by the driver */
+    atomic_uint launches_in_progress[EBB_STREAM_BITS]; /* prepared, and not yet queued */
 } ebb_stream_tracker;
-
-/* When some memory was last used on each stream. With many streams, some times are
- * overestimated. */
-enum { EBB_USE_GROUPS = 4 };
-typedef struct {
-    struct {
-        ebb_stream_set streams;
-        uint64_t at;
-    } groups[EBB_USE_GROUPS];
-} ebb_use_times;
-
-void ebb_use_times_add_slow(ebb_use_times *uses, ebb_stream_set streams, uint64_t at);
-
-static inline void ebb_use_times_add(ebb_use_times *uses, ebb_stream_set streams, uint64_t at) {
-    if (uses->groups[0].streams & ~streams || uses->groups[0].at > at) {
-        ebb_use_times_add_slow(uses, streams, at);
-        return;
-    }
-    uses->groups[0].streams = streams;
-    uses->groups[0].at = at;
-}
-
-/* Uses with no host dependency may be dropped, since every wait covers them. */
-void ebb_use_times_merge(const ebb_stream_tracker *tracker, ebb_use_times *uses,
-                         const ebb_use_times *others);
-uint64_t ebb_use_times_latest(const ebb_use_times *uses, uint32_t entry); /* 0 for none */
 
 /* Whether any GPU of the process has had a host dependency. */
 extern _Atomic bool ebb_any_host_dep;

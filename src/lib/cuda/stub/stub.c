@@ -1,9 +1,7 @@
 /* Replaces all the CUDA code in a build without CUDA's headers. A framework keeps its own
  * allocator. */
 #include "ebbtide/cuda.h"
-#include "lib/cuda/lifecycle/enable.h"
-#include "lib/cuda/lifecycle/step.h"
-#include "lib/cuda/tracking/escape.h"
+#include "lib/cuda/gpus.h"
 #include "lib/runtime/settings.h"
 #include "protocol/doctor_result.h"
 

@@ -1,7 +1,10 @@
 #include "lib/cuda/tracking/blocks.h"
 
+#include "lib/cuda/backend/block_uses.h"
 #include "lib/cuda/backend/stream_alloc.h"
+#include "lib/cuda/device/block_lookup.h"
 #include "lib/cuda/tracking/escaped_blocks.h"
+#include "lib/cuda/tracking/no_swap.h"
 #include "lib/cuda/tracking/ops.h"
 #include "lib/cuda/tracking/pointer_tables.h"
 
@@ -103,37 +106,4 @@ void ebb_blocks_free_deferred(ebb_gpu *g) {
     EBB_EACH (block, g->deferred_frees)
         release(g, block);
     g->deferred_frees.count = 0;
-}
-
-static void forbid_swap(ebb_gpu *g, const ebb_gpu_block *block, ebb_no_swap_reason why) {
-    if (ebb_the_cuda.recording)
-        ebb_record_device_no_swap(g->device, block->address, why);
-    if (block->from_runtime)
-        ebb_runtime_forbid_swap(&g->runtime, (void *)(uintptr_t)block->address);
-}
-
-void ebb_block_keep(ebb_gpu *g, ebb_gpu_block *block, ebb_no_swap_reason why) {
-    if (block->kept)
-        return;
-    block->kept = true;
-    EBB_PUSH(g->kept, (uint32_t)(block - g->blocks.at));
-    forbid_swap(g, block, why);
-}
-
-void ebb_block_record_scanned(ebb_gpu *g, ebb_gpu_block *block) {
-    if (ebb_the_cuda.recording && !block->scan_recorded)
-        ebb_record_device_no_swap(g->device, block->address, EBB_NO_SWAP_SCANNED);
-    block->scan_recorded = true;
-}
-
-void ebb_block_mark_peer(ebb_gpu *g, ebb_gpu_block *block) {
-    if (!block->peer_accessed)
-        forbid_swap(g, block, EBB_NO_SWAP_EXPORTED);
-    block->peer_accessed = true;
-}
-
-void ebb_block_mark_multi_stream(ebb_gpu *g, ebb_gpu_block *block) {
-    if (!block->multi_stream && ebb_the_cuda.recording)
-        ebb_record_device_no_swap(g->device, block->address, EBB_NO_SWAP_STREAMS);
-    block->multi_stream = true;
 }

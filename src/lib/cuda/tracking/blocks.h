@@ -13,29 +13,9 @@ uint64_t ebb_block_alloc(ebb_gpu *gpu, uint64_t size_bytes, uint32_t stream);
 /* Adds a block that the driver or a framework allocated, for the recording. */
 void ebb_block_add_external(ebb_gpu *gpu, uint64_t address, uint64_t size_bytes, uint32_t stream);
 
-/* The block that begins at an address, or NULL. */
-static inline ebb_gpu_block *ebb_block_at(const ebb_gpu *gpu, uint64_t address) {
-    ebb_gpu_block *block = ebb_gpu_find(gpu, address);
-    return block && block->address == address ? block : NULL;
-}
-
 void ebb_block_free(ebb_gpu *gpu, ebb_gpu_block *block);
 
 /* Releases to the runtime the blocks that were freed during a graph capture. */
 void ebb_blocks_free_deferred(ebb_gpu *gpu);
-
-/* No plan will swap the block, and any launch may be using it. */
-void ebb_block_keep(ebb_gpu *gpu, ebb_gpu_block *block, ebb_no_swap_reason why);
-
-/* Another GPU uses the block, so no plan swaps it. Those uses are seen, so other launches need not
- * fetch it. */
-void ebb_block_mark_peer(ebb_gpu *gpu, ebb_gpu_block *block);
-
-/* A plan made from this recording swaps the block only with --swap-scanned. */
-void ebb_block_record_scanned(ebb_gpu *gpu, ebb_gpu_block *block);
-
-/* The block is used on several streams. Swapping it would be correct, but the simulator would
- * misjudge the cost. */
-void ebb_block_mark_multi_stream(ebb_gpu *gpu, ebb_gpu_block *block);
 
 #endif

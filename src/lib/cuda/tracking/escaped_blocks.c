@@ -1,13 +1,14 @@
 #include "lib/cuda/tracking/escaped_blocks.h"
 
-#include "lib/cuda/tracking/escape.h"
+#include "lib/cuda/device/block_lookup.h"
+#include "lib/cuda/gpus.h"
 #include "lib/cuda/tracking/ops.h"
 
 /* Whether a scanned block must stay in the list of escaped blocks. It is not swapped, unless a
  * validated plan has shown that the scan finds all its uses. But the pager can evict it, which
  * unmaps it if host pages cannot be mapped. */
 static bool tracks_scanned(const ebb_gpu *g) {
-    return ebb_the_cuda.running && !g->cuda.host_pool.mappable && !ebb_gpu_trusts_scan(g);
+    return ebb_the_cuda.running && !g->host_pool.mappable && !ebb_gpu_trusts_scan(g);
 }
 
 void ebb_escape_block(ebb_gpu *g, ebb_gpu_block *block) {
@@ -53,7 +54,7 @@ void ebb_gpus_escape(const void *address) {
 void ebb_escaped_use(ebb_gpu *g, ebb_gpu_op *op, uint32_t stream) {
     bool may_be_invalid =
         ebb_the_cuda.running &&
-        (!g->cuda.host_pool.mappable || (g->plan_swaps && ebb_runtime_is_on_plan(&g->runtime)));
+        (!g->host_pool.mappable || (g->plan_swaps && ebb_runtime_is_on_plan(&g->runtime)));
     EBB_EACH (number, g->escaped) {
         ebb_gpu_block *block = &g->blocks.at[*number];
         block->streams |= ebb_stream_bit(stream);

@@ -4,7 +4,7 @@
 #ifndef EBB_LIB_CUDA_TRACKING_ESCAPED_BLOCKS_H
 #define EBB_LIB_CUDA_TRACKING_ESCAPED_BLOCKS_H
 
-#include "lib/cuda/launch/arg_scan.h"
+#include "lib/cuda/device/thread_state.h"
 
 /* Marks the block at this address, and returns whether there is one. Takes the lock. */
 bool ebb_escape_address(uint64_t address);

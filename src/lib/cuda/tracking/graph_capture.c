@@ -1,11 +1,13 @@
 #include "lib/cuda/tracking/graph_capture.h"
 
+#include "lib/cuda/streams/host_wait.h"
 #include "lib/cuda/tracking/blocks.h"
+#include "lib/cuda/tracking/no_swap.h"
 
 bool ebb_gpu_make_all_accessible(ebb_gpu *g, const char *reason) {
     if (g->plan_swaps)
         ebb_runtime_detach(&g->runtime, reason);
-    if (g->cuda.host_pool.mappable || !g->cuda.host_pool.used_count)
+    if (g->host_pool.mappable || !g->host_pool.used_count)
         return true;
     EBB_VEC(ebb_extent) all = {0};
     EBB_EACH (block, g->blocks)

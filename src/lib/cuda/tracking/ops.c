@@ -1,8 +1,8 @@
 #include "lib/cuda/tracking/ops.h"
 
-#include "base/text.h"
-#include "lib/cuda/interpose/nccl_hooks.h"
-#include "lib/cuda/tracking/blocks.h"
+#include "lib/cuda/backend/block_uses.h"
+#include "lib/cuda/backend/busy_pages.h"
+#include "lib/cuda/streams/stream_wait.h"
 
 void ebb_gpu_note_activity(ebb_gpu *g) {
     ebb_gpu_thread_get()->used_gpus |= ebb_gpu_bit(g->device);
@@ -19,7 +19,7 @@ void ebb_gpu_op_open_as(ebb_gpu *g, ebb_gpu_op *op, const char *name, uint64_t n
     if (!ebb_the_cuda.running)
         return;
     ebb_runtime_op_begin(&g->runtime, &op->planned, name_hash, NULL, 0);
-    op->planned.needs_no_pins = !t->depth || g->cuda.host_pool.mappable;
+    op->planned.needs_no_pins = !t->depth || g->host_pool.mappable;
 }
 
 void ebb_gpu_op_open(ebb_gpu *g, ebb_gpu_op *op) {
@@ -68,7 +68,7 @@ void ebb_gpu_op_use_again(ebb_gpu *g, const ebb_gpu_op *op) {
         if (block->size_bytes)
             EBB_PUSH(g->to_fetch, ebb_gpu_extent(g, block));
     }
-    for (size_t i = 0; !g->cuda.host_pool.mappable && i < g->kept.count; i++)
+    for (size_t i = 0; !g->host_pool.mappable && i < g->kept.count; i++)
         EBB_PUSH(g->to_fetch, ebb_gpu_extent(g, &g->blocks.at[g->kept.at[i]]));
 }
 
@@ -78,17 +78,17 @@ static bool fetch_listed(ebb_gpu *g, ebb_gpu_op *op) {
         g->pending.found_busy = false;
         if (ebb_runtime_use(&g->runtime, &op->planned, g->to_fetch.at, g->to_fetch.count))
             return true;
-        if (!g->pending.found_busy || g->cuda.host_pool.mappable)
+        if (!g->pending.found_busy || g->host_pool.mappable)
             return g->pending.found_busy;
         ebb_busy_pages_await_progress(g);
     }
 }
 
 void ebb_gpu_op_make_resident(ebb_gpu *g, ebb_gpu_op *op) {
-    g->runtime.pager.epoch +=
-        !op->number; /* peer access opens no op to release the last op's pages */
+    /* Peer access opens no op, so it must release the last op's hold on its pages itself. */
+    g->runtime.pager.epoch += !op->number;
     if (g->to_fetch.count && !fetch_listed(g, op)) {
-        op->unmapped_operand = !g->cuda.host_pool.mappable;
+        op->unmapped_operand = !g->host_pool.mappable;
         if (op->unmapped_operand && !ebb_driver_sticky_error())
             ebb_log("out of memory: an op's blocks do not fit in %s together on GPU %d",
                     ebb_size_text(g->stats->limit_bytes).text, g->device);
@@ -96,48 +96,6 @@ void ebb_gpu_op_make_resident(ebb_gpu *g, ebb_gpu_op *op) {
             ebb_runtime_warn_op_too_large(&g->runtime);
     }
     g->to_fetch.count = 0;
-}
-
-static bool waits_for_a_value(const ebb_gpu_launch *launch) {
-    return launch->kind == EBB_LAUNCH_TRANSFER &&
-           (ebb_has_prefix(launch->name, "cuStreamWaitValue") ||
-            ebb_has_prefix(launch->name, "cuStreamBatchMemOp"));
-}
-
-/* Another op since the last collective may have queued work that bypassed the interposer. */
-static void note_collective(ebb_stream_tracker *tracker, ebb_stream_state *stream) {
-    uint64_t after = stream->collectives.after;
-    if (!after || stream->work_count > stream->collectives.work_count + 1)
-        after = EBB_MAX(stream->opened_at - 1, stream->launched_at);
-    ebb_tracker_add_host_dep(tracker, stream, false);
-    stream->collectives.after = after;
-    stream->collectives.work_count = stream->work_count;
-}
-
-/* A peer's stream may have host dependencies on its own GPU. A program that is on plan with one
- * stream pays for no fence between consecutive undeclared kernels. */
-void ebb_gpu_op_note_launch(ebb_gpu *g, const ebb_gpu_launch *launch, bool operands_declared,
-                            uint32_t entry) {
-    if (!ebb_the_cuda.running)
-        return;
-    ebb_stream_tracker *tracker = &g->sync.tracker;
-    ebb_stream_state *stream = ebb_sync_stream_at(&g->sync, entry);
-    if (!operands_declared && launch->kind != EBB_LAUNCH_TRANSFER) {
-        bool alone = tracker->program_streams == 1 && g->runtime.workers.at[0]->on_plan;
-        ebb_tracker_add_host_dep(tracker, stream, alone);
-        ebb_use_times_add(&g->pending.undeclared_kernels, ebb_stream_bit(entry),
-                          tracker->clock + 1);
-    } else if (ebb_in_collective && ebb_collective_declares_buffers && stream->open_ops) {
-        note_collective(tracker, stream);
-    } else if (ebb_in_collective || waits_for_a_value(launch) ||
-               (stream->key.context != g->sync.context && ebb_any_host_dep)) {
-        ebb_tracker_add_host_dep(tracker, stream, false);
-    } else if (stream->after_host_dep) {
-        if (tracker->program_streams > 1 || !g->runtime.workers.at[0]->on_plan)
-            ebb_tracker_fence_host_dep(tracker, stream);
-        stream->after_host_dep = false;
-        stream->collectives.after = 0;
-    }
 }
 
 static void enter_stream(ebb_gpu *g, ebb_gpu_op *op, uint32_t entry) {
@@ -194,12 +152,4 @@ void ebb_gpu_op_use_stream(ebb_gpu *g, ebb_gpu_op *op, uint32_t entry) {
         if (g->blocks.at[op->used.at[i]].size_bytes)
             ebb_block_wait_for_earlier_uses(g, &g->blocks.at[op->used.at[i]], stream);
     op->noted_count = op->used.count = op->number ? op->used.count : 0;
-}
-
-void ebb_block_note_kernel_stream(ebb_gpu *g, ebb_gpu_block *block, uint32_t stream) {
-    uint32_t number = ebb_sync_stream_at(&g->sync, stream)->number;
-    if (block->first_kernel_stream == EBB_NONE)
-        block->first_kernel_stream = number;
-    else if (block->first_kernel_stream != number)
-        ebb_block_mark_multi_stream(g, block);
 }

@@ -5,7 +5,6 @@
 #define EBB_LIB_CUDA_TRACKING_OPS_H
 
 #include "lib/cuda/device/thread_state.h"
-#include "lib/cuda/launch/launch_hook.h"
 
 /* The calling thread has used this GPU, so its next ebb_step ends a step here. */
 void ebb_gpu_note_activity(ebb_gpu *gpu);
@@ -36,11 +35,6 @@ void ebb_gpu_op_use_again(ebb_gpu *gpu, const ebb_gpu_op *op);
 /* Fetches the blocks listed by the calls above, so that their addresses are valid. */
 void ebb_gpu_op_make_resident(ebb_gpu *gpu, ebb_gpu_op *op);
 
-/* Notes whether a launch is a host dependency. Call it before ebb_gpu_op_use_stream. With
- * `operands_declared`, the launch is known to use only its op's blocks. */
-void ebb_gpu_op_note_launch(ebb_gpu *gpu, const ebb_gpu_launch *launch, bool operands_declared,
-                            uint32_t entry);
-
 /* The op may queue work on the stream from now on. Adds the waits that this work needs. */
 void ebb_gpu_op_use_stream(ebb_gpu *gpu, ebb_gpu_op *op, uint32_t entry);
 
@@ -51,7 +45,10 @@ static inline atomic_uint *ebb_gpu_op_launches_in_progress(ebb_gpu *gpu) {
                 .launches_in_progress[ebb_gpu_op_current(gpu)->stream % EBB_STREAM_BITS];
 }
 
-/* A kernel on the stream uses the block. */
-void ebb_block_note_kernel_stream(ebb_gpu *gpu, ebb_gpu_block *block, uint32_t stream);
+/* Call after closing an op, with no lock held. */
+static inline void ebb_gpu_poll_autoplan(ebb_gpu *gpu) {
+    if (gpu->autoplan_due && atomic_exchange(&gpu->autoplan_due, false))
+        ebb_autoplan_poll(&gpu->autoplan, false);
+}
 
 #endif

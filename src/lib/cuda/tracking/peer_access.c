@@ -1,13 +1,13 @@
 #include "lib/cuda/tracking/peer_access.h"
 
-#include "lib/cuda/tracking/blocks.h"
+#include "lib/cuda/tracking/no_swap.h"
 #include "lib/cuda/tracking/ops.h"
 
 /* Enabling peer access covers memory from cuMemAlloc, but not from cuMemMap. */
 bool ebb_peers_apply_grants(ebb_gpu *g) {
     bool granted = true;
     EBB_EACH_GPU (peer, g->peers)
-        granted &= ebb_vmm_grant_access(&g->cuda.vmm, peer->device);
+        granted &= ebb_vmm_grant_access(&g->vmm, peer->device);
     return granted;
 }
 
@@ -31,16 +31,6 @@ CUresult ebb_peers_grant_all(CUdevice peer) {
             result = ebb_peers_grant(g, peer);
     }
     return result;
-}
-
-const ebb_gpu *ebb_gpu_that_allocated(uint64_t address) {
-    ebb_gpu_block *block;
-    ebb_gpu *g = ebb_gpu_lock_owner(address, &block);
-    if (!g)
-        return NULL;
-    bool from_runtime = block->from_runtime;
-    ebb_gpu_unlock(g);
-    return from_runtime ? g : NULL;
 }
 
 void ebb_peers_use(ebb_gpu *g, ebb_gpu_block *block, uint32_t stream) {

@@ -5,16 +5,12 @@
 
 #include "lib/cuda/device/gpu.h"
 
-/* The program has given a device access to this GPU's memory. This and the next two take the
- * locks. */
+/* The program has given a device access to this GPU's memory. This and the next take the locks. */
 CUresult ebb_peers_grant(ebb_gpu *g, CUdevice peer);
 
 /* The driver cannot say which GPU a memory pool is on, so this grants access to every GPU that the
  * peer can reach. */
 CUresult ebb_peers_grant_all(CUdevice peer);
-
-/* The GPU whose runtime allocated the block that holds an address, or NULL. */
-const ebb_gpu *ebb_gpu_that_allocated(uint64_t address);
 
 static inline bool ebb_peers_allow(const ebb_gpu *owner, CUdevice device) {
     return device == owner->device || (owner->peers & ebb_gpu_bit(device));

@@ -1,6 +1,7 @@
 #include "lib/cuda/tracking/pointer_tables.h"
 
 #include "base/btree.h"
+#include "lib/cuda/device/block_lookup.h"
 #include "lib/cuda/tracking/escaped_blocks.h"
 
 #include <string.h>
@@ -87,7 +88,7 @@ static bool is_pinned(const memory_range *range) {
 /* The driver reports an evicted page of ours as host memory, but the host cannot read it. */
 static bool is_runtime_address(uint64_t address) {
     EBB_EACH_GPU (g, ebb_the_cuda.running ? ebb_the_cuda.open : 0)
-        if (address - g->cuda.vmm.base < g->cuda.backend.reserved_bytes)
+        if (address - g->vmm.base < g->backend.reserved_bytes)
             return true;
     return false;
 }

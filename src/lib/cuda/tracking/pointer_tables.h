@@ -4,7 +4,7 @@
 #ifndef EBB_LIB_CUDA_TRACKING_POINTER_TABLES_H
 #define EBB_LIB_CUDA_TRACKING_POINTER_TABLES_H
 
-#include "lib/cuda/launch/arg_scan.h"
+#include "lib/cuda/device/gpu.h"
 
 /* Call these before a copy, with no GPU's lock held. The source may be any kind of memory. */
 CUresult ebb_tables_note_copy(uint64_t destination, uint64_t source, size_t size_bytes);

@@ -32,15 +32,15 @@ static uint64_t *load_tree(const ebb_packing *packing) {
 
 static uint64_t peak_bytes(const ebb_packing *packing, const ebb_pack_item *item,
                            const uint64_t *tree) {
-    uint64_t most_bytes = 0;
+    uint64_t max_bytes = 0;
     size_t length = packing->length;
     EBB_EACH_SPAN (span, packing, item)
         for (size_t a = span->from + length, b = span->to + length; a < b;
              a = (a + 1) / 2, b /= 2) {
-            most_bytes = EBB_MAX(most_bytes, tree[a]);
-            most_bytes = EBB_MAX(most_bytes, tree[b - 1]);
+            max_bytes = EBB_MAX(max_bytes, tree[a]);
+            max_bytes = EBB_MAX(max_bytes, tree[b - 1]);
         }
-    return most_bytes;
+    return max_bytes;
 }
 
 static uint64_t *measure(const ebb_packing *packing, char key) {

@@ -40,11 +40,11 @@ uint64_t *ebb_packing_loads(const ebb_packing *packing) {
 }
 
 uint64_t ebb_packing_load_bytes(const ebb_packing *packing) {
-    uint64_t *loads_bytes = ebb_packing_loads(packing), most_bytes = 0;
+    uint64_t *loads_bytes = ebb_packing_loads(packing), max_bytes = 0;
     for (size_t time = 0; time < packing->length; time++)
-        most_bytes = EBB_MAX(most_bytes, loads_bytes[time]);
+        max_bytes = EBB_MAX(max_bytes, loads_bytes[time]);
     free(loads_bytes);
-    return most_bytes;
+    return max_bytes;
 }
 
 uint32_t ebb_packing_peak_time(const ebb_packing *packing) {

@@ -46,8 +46,8 @@ void ebb_range_set_union(ebb_range_set **where, const ebb_range_set *other) {
     ebb_range_set *both = ebb_calloc(1, sizeof *both + capacity * sizeof(ebb_offset_range));
     both->capacity = capacity;
     for (uint32_t i = 0, k = 0; i + k < capacity;) {
-        bool ours = i < own_count && (k == other->count || own->at[i].low < other->at[k].low);
-        ebb_offset_range next = ours ? own->at[i++] : other->at[k++];
+        bool from_own = i < own_count && (k == other->count || own->at[i].low < other->at[k].low);
+        ebb_offset_range next = from_own ? own->at[i++] : other->at[k++];
         if (both->count && next.low <= both->at[both->count - 1].high)
             both->at[both->count - 1].high = EBB_MAX(both->at[both->count - 1].high, next.high);
         else

@@ -11,7 +11,7 @@ int64_t *ebb_resident_loads(const ebb_cycle *cycle, const ebb_swaps *swaps);
  * swapped blocks. */
 uint64_t ebb_resident_peak_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps, bool rounded);
 
-/* The most bytes in slow memory at once. */
+/* The most swapped-out bytes at once. */
 uint64_t ebb_host_peak_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps);
 
 #endif

@@ -10,7 +10,7 @@ enum { NO_GROWTH = INT32_MAX };
 
 typedef struct {
     uint64_t size_bytes;
-    uint32_t block, died;
+    uint32_t block, free_event;
     bool paired;
 } boundary_block;
 
@@ -28,15 +28,15 @@ typedef struct {
     ebb_cycle *cycle;
 } builder;
 
-static int by_size_then_birth(const void *left, const void *right) {
+static int by_size_then_allocation(const void *left, const void *right) {
     const boundary_block *a = left, *b = right;
     EBB_ORDER_BY(a->size_bytes, b->size_bytes);
     return EBB_COMPARE(a->block, b->block);
 }
 
-static int by_death(const void *left, const void *right) {
+static int by_free_event(const void *left, const void *right) {
     const boundary_block *a = left, *b = right;
-    EBB_ORDER_BY(a->died, b->died);
+    EBB_ORDER_BY(a->free_event, b->free_event);
     return EBB_COMPARE(a->block, b->block);
 }
 
@@ -73,7 +73,7 @@ static boundary_blocks list_live_at(const builder *b, size_t event) {
         if (block->alloc_event < event && block->free_event >= event && !is_persistent(b, block))
             EBB_PUSH(all, {b->sizes_bytes[i], i, block->free_event, false});
     }
-    EBB_SORT(all, by_size_then_birth);
+    EBB_SORT(all, by_size_then_allocation);
     return all;
 }
 
@@ -83,7 +83,7 @@ static size_t end_of_size(const boundary_blocks *all, size_t from, uint64_t size
     return from;
 }
 
-static int by_birth(const void *left, const void *right) {
+static int by_allocation(const void *left, const void *right) {
     return EBB_COMPARE(((const boundary_block *)left)->block,
                        ((const boundary_block *)right)->block);
 }
@@ -92,13 +92,13 @@ static int by_birth(const void *left, const void *right) {
  * So the remaining blocks are paired by rank alone, newest first, provided that each is seen to be
  * freed or the trace ends first. */
 static void match_leftovers(builder *b, boundary_blocks *in, boundary_blocks *out) {
-    EBB_SORT(*in, by_birth);
-    EBB_SORT(*out, by_birth);
+    EBB_SORT(*in, by_allocation);
+    EBB_SORT(*out, by_allocation);
     size_t i = in->count;
     bool last_step = 2 * b->reference.end - b->reference.begin > b->trace->events.count;
     for (size_t o = out->count; o-- > 0;) {
         if (b->predecessor[out->at[o].block] != EBB_NONE ||
-            (out->at[o].died == EBB_NONE && !last_step))
+            (out->at[o].free_event == EBB_NONE && !last_step))
             continue;
         while (i && in->at[i - 1].paired)
             i--;
@@ -117,8 +117,8 @@ static void match_predecessors(builder *b) {
         size_t out_end = end_of_size(&out, o, size_bytes), in_end = end_of_size(&in, i, size_bytes);
         size_t pairs = EBB_MIN(out_end - o, in_end - i);
         if (pairs < out_end - o) { /* more at the end: the longest-lived are leaks */
-            qsort(&out.at[o], out_end - o, sizeof *out.at, by_death);
-            qsort(&out.at[o], pairs, sizeof *out.at, by_size_then_birth);
+            qsort(&out.at[o], out_end - o, sizeof *out.at, by_free_event);
+            qsort(&out.at[o], pairs, sizeof *out.at, by_size_then_allocation);
         }
         for (size_t k = 0; k < pairs; k++) { /* any extra at the start date from set-up */
             b->predecessor[out.at[o + k].block] = in.at[in_end - pairs + k].block;

@@ -53,7 +53,7 @@ typedef struct {
     uint64_t max_footprint_bytes; /* spare room may not raise a footprint above it; or 0 */
     int64_t step_ns;
     uint32_t tick_count;
-    uint32_t buffer_copies; /* the longest block lifetime, in steps */
+    uint32_t buffer_copies; /* addresses each transient block rotates through */
     uint32_t marks_before;  /* step marks before the first cycle */
     bool swap_scanned;      /* the strategies may swap scanned blocks too */
     bool lengths_vary;      /* it has the shortest step's times and the longest's sizes */

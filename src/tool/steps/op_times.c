@@ -8,8 +8,8 @@ enum { LENGTH_TOLERANCE = 50 }; /* steps differ in size if their bytes differ by
 typedef EBB_VEC(ebb_event_range) event_ranges;
 
 static int64_t length_ns(const ebb_trace *trace, ebb_event_range range) {
-    ebb_event_range cuts = ebb_step_boundaries(trace, range);
-    return EBB_MAX(ebb_corrected_ns(trace, cuts.end) - ebb_corrected_ns(trace, cuts.begin), 0);
+    ebb_event_range ends = ebb_step_boundaries(trace, range);
+    return EBB_MAX(ebb_corrected_ns(trace, ends.end) - ebb_corrected_ns(trace, ends.begin), 0);
 }
 
 static int64_t op_ns(const ebb_trace *trace, ebb_steps_kind kind, const ebb_step_index *step_index,

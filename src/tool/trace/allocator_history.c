@@ -17,9 +17,9 @@ static bool is_in_range(uint64_t address, uint64_t size_bytes, uint64_t *total_b
 
 ebb_status ebb_check_history(const ebb_trace *trace, ebb_error *err) {
     const ebb_allocator_history *h = &trace->history;
-    size_t inherited = h->initial_blocks;
-    bool valid = inherited <= trace->blocks.count && h->initial_changes <= h->changes.count &&
-                 (!inherited || trace->blocks.at[inherited - 1].alloc_event == inherited - 1) &&
+    size_t initial = h->initial_blocks;
+    bool valid = initial <= trace->blocks.count && h->initial_changes <= h->changes.count &&
+                 (!initial || trace->blocks.at[initial - 1].alloc_event == initial - 1) &&
                  (!h->locations.count || h->locations.count == trace->blocks.count);
     uint64_t total_bytes = 0;
     for (size_t i = 0; valid && i < h->locations.count; i++)

@@ -46,10 +46,10 @@ typedef struct {
 } ebb_block;
 
 typedef enum {
-    EBB_SOURCE_HOST,      /* our recording of a program's CPU memory */
+    EBB_SOURCE_HOST,      /* recorded by ebbtide, on the CPU */
     EBB_SOURCE_ACCESSES,  /* an access trace from a GPU */
     EBB_SOURCE_BUFFERS,   /* a list of buffers, whose times are only an order */
-    EBB_SOURCE_CUDA,      /* our recording of a program's GPU memory */
+    EBB_SOURCE_CUDA,      /* recorded by ebbtide, on a GPU */
     EBB_SOURCE_SNAPSHOT,  /* a PyTorch memory snapshot */
     EBB_SOURCE_PROFILE,   /* a PyTorch profiler's trace, whose sizes are already rounded */
     EBB_SOURCE_EXECUTION, /* an execution trace merged with its profiler trace */

@@ -9,6 +9,8 @@ int main(void) {
         {"base", add_base_tests},
         {"steps", add_steps_tests},
         {"sim", add_sim_tests},
+        {"allocator_models", add_allocator_models_tests},
+        {"time_correction", add_time_correction_tests},
         {"place", add_place_tests},
         {"autoswap", add_autoswap_tests},
         {"plan", add_plan_tests},

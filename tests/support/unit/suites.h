@@ -12,6 +12,8 @@ void add_steps_tests(TCase *tests);
 void add_step_times_tests(TCase *tests);
 void add_copy_queues_tests(TCase *tests);
 void add_sim_tests(TCase *tests);
+void add_allocator_models_tests(TCase *tests);
+void add_time_correction_tests(TCase *tests);
 void add_place_tests(TCase *tests);
 void add_exact_placement_tests(TCase *tests);
 void add_autoswap_tests(TCase *tests);

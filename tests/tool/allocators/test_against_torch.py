@@ -31,7 +31,7 @@ SETTINGS = {
     "expandable-tuned": "expandable_segments:True,max_split_size_mb:40,roundup_power2_divisions:8",
     "expandable-fraction": "expandable_segments:True,per_process_memory_fraction:0.375",
 }
-ROOMS = {name: DEVICE if "fraction" in text else 768 * MIB for name, text in SETTINGS.items()}
+CAPACITIES = {name: DEVICE if "fraction" in text else 768 * MIB for name, text in SETTINGS.items()}
 ALLOWED = 768 * MIB  # by the fraction
 
 
@@ -49,13 +49,13 @@ def random_size(rng):
     return int(2 ** rng.uniform(rng.choice([0, 18]), 27))
 
 
-def random_calls(seed, most_live, recorded_from=0):
+def random_calls(seed, max_live_bytes, recorded_from=0):
     rng, live, calls = random.Random(seed), {}, []
     for block in range(CALLS):
         calls += [["record"]] * (block == recorded_from)
         if rng.random() < 0.004:
             calls.append(["empty"])
-        elif rng.random() < sum(live.values()) / most_live - 0.2:
+        elif rng.random() < sum(live.values()) / max_live_bytes - 0.2:
             calls.append(["free", gone := rng.choice(list(live))])
             del live[gone]
         else:
@@ -68,7 +68,7 @@ def random_calls(seed, most_live, recorded_from=0):
 
 
 def pinned_calls():
-    """Small blocks that last are cut from large ones that have died, and hold them open."""
+    """Small long-lived blocks are split from freed large ones, so those cannot be released."""
     calls = [["record"]]
     for block in range(0, 12, 2):
         calls += [["alloc", block, (100 + 10 * block) * MIB, 0, 0], ["free", block]]
@@ -77,11 +77,15 @@ def pinned_calls():
 
 
 @pytest.fixture(scope="module")
-def played(tmp_path_factory):
-    """Each setting in too little room, and in plenty with a history that begins late."""
-    directory, jobs = tmp_path_factory.mktemp("played"), {}
+def torch_runs(tmp_path_factory):
+    """Each setting with too little memory, and with plenty and a history that begins late."""
+    directory, jobs = tmp_path_factory.mktemp("torch_runs"), {}
     for name, text in SETTINGS.items():
-        jobs[name] = {"settings": text, "room": ROOMS[name], "calls": random_calls(name, 900 * MIB)}
+        jobs[name] = {
+            "settings": text,
+            "room": CAPACITIES[name],
+            "calls": random_calls(name, 900 * MIB),
+        }
         jobs[f"{name}-late"] = {"settings": text, "calls": random_calls(name, 400 * MIB, 900)}
     jobs["pinned"] = {"settings": "", "room": 500 * MIB, "calls": pinned_calls()}
     return directory, jobs, on_torch(directory, jobs)
@@ -115,8 +119,8 @@ def modelled(job, snapshot):
 
 
 @pytest.mark.parametrize("name", SETTINGS)
-def test_every_call_gives_the_same_address_and_counts(played, name):
-    directory, jobs, states = played
+def test_every_call_gives_the_same_address_and_counts(torch_runs, name):
+    directory, jobs, states = torch_runs
     calls, real = jobs[name]["calls"], states[name]
     model = modelled(jobs[name], pickle.loads((directory / f"{name}.pickle").read_bytes()))
     for index, (call, expected, found) in enumerate(zip(calls, real, model, strict=True)):
@@ -133,8 +137,8 @@ EXACT = [name for name in SETTINGS if name != "expandable-tuned"]
 
 
 @pytest.mark.parametrize("name", [*EXACT, *(f"{name}-late" for name in EXACT)])
-def test_a_snapshot_is_replayed_under_its_own_settings(played, name):
-    directory, jobs, states = played
+def test_a_snapshot_is_replayed_under_its_own_settings(torch_runs, name):
+    directory, jobs, states = torch_runs
     path, calls = directory / f"{name}.pickle", jobs[name]["calls"]
     first = calls.index(["record"])
     place = "torch-expandable" if "expandable" in name else "torch"
@@ -151,8 +155,8 @@ def finishes(calls, states):
     return all(state[0] for call, state in zip(calls, states, strict=True) if call[0] == "alloc")
 
 
-def test_the_advice_holds_on_the_real_allocator(played, tmp_path):
-    directory, jobs, states = played
+def test_the_advice_holds_on_the_real_allocator(torch_runs, tmp_path):
+    directory, jobs, states = torch_runs
     job = jobs["pinned"]
     assert not finishes(job["calls"], states["pinned"])
     given = advice(directory / "pinned.pickle")

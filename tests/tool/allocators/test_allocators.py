@@ -5,7 +5,7 @@ import pytest
 from support import document, ebbtide, shared
 from support.allocator_model import MIB, advice, footprint, replayed
 
-ORDINARY = {  # allocations, and peak reserved bytes
+NOT_EXPANDABLE = {  # allocations, and peak reserved bytes
     "lm-3steps-complete": (3853, 786432000),
     "lm-amp-3steps-complete": (4404, 1205862400),
     "opt-zeroth-order-complete": (7946, 1897922560),
@@ -30,9 +30,9 @@ def count_exact(path, device=0):
     return len(blocks)
 
 
-@pytest.mark.parametrize("name", ORDINARY)
+@pytest.mark.parametrize("name", NOT_EXPANDABLE)
 def test_torch_gives_every_address_and_the_recorded_peak(name):
-    assert (count_exact(snapshot(name)), footprint(snapshot(name), "torch")) == ORDINARY[name]
+    assert (count_exact(snapshot(name)), footprint(snapshot(name), "torch")) == NOT_EXPANDABLE[name]
 
 
 @pytest.mark.parametrize("device", range(3))
@@ -73,7 +73,7 @@ def test_expandable_segments_are_not_advised_on_windows():
 
 @pytest.mark.parametrize("name", ["lm-amp-3steps-complete", "llama-qlora-1step-notime"])
 def test_the_advice_agrees_with_itself_at_every_limit(name):
-    path, peak = snapshot(name), ORDINARY[name][1]
+    path, peak = snapshot(name), NOT_EXPANDABLE[name][1]
     load, bests = advice(path)["load"], []
     for limit in (load + (peak - load) * tenths // 10 for tenths in range(-1, 11)):
         given = advice(path, limit)

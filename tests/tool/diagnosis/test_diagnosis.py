@@ -1,4 +1,4 @@
-"""`info` and `report` on snapshots that torch itself wrote, on the doubles, of known troubles."""
+"""`info` and `report` on snapshots that torch itself wrote, on the doubles, of known problems."""
 
 import csv
 import json
@@ -41,7 +41,7 @@ def snapshots(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _beside(_own_directory, snapshots):
+def _link_snapshots(_own_directory, snapshots):
     for path in snapshots.iterdir():
         Path(path.name).symlink_to(path)
 
@@ -82,7 +82,7 @@ def test_fragmentation_names_the_request_the_largest_hole_and_what_holds_the_seg
     assert all(line_of("holds it open") in row["site"] for row in tables["holders"])
 
 
-def test_a_setting_that_is_enough_comes_first_and_does_cure_the_script():
+def test_a_setting_that_is_enough_comes_first_and_fixes_the_script():
     lines = ebbtide("report", "fragmented.pickle").stdout.splitlines()
     assert lines[0].startswith("A setting is enough")
     variable, setting = shlex.split(lines[-1])[1].split("=", 1)

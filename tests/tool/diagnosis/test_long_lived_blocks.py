@@ -1,4 +1,4 @@
-"""What a report says of blocks that live long: their kinds, leaks, and lives that it cannot see."""
+"""What a report says of blocks that live long: their roles, leaks, and uncertain lifetimes."""
 
 from pathlib import Path
 
@@ -10,11 +10,11 @@ MIB = 1 << 20
 QUEUE = BUILD / "tests" / "programs" / "prefetch_queue"
 
 
-@pytest.mark.parametrize("stray", ["pool", "pool_backward"])
-def test_a_forward_op_that_is_named_backward_begins_no_pass(stray):
+@pytest.mark.parametrize("op_name", ["pool", "pool_backward"])
+def test_a_forward_op_that_is_named_backward_begins_no_pass(op_name):
     rows, blocks = [], [f"{i},{MIB + 512 * i}" for i in range(30)]
     for i, block in enumerate(blocks):
-        rows += [f"alloc,{block}", f"op,{stray if i == 2 else i},0", f"write,{block}"]
+        rows += [f"alloc,{block}", f"op,{op_name if i == 2 else i},0", f"write,{block}"]
     for i, block in reversed([*enumerate(blocks)]):
         rows += [f"op,{i}_backward,0", f"read,{block}", f"free,{block}"]
     lines = [f"{1000 * time},{row}\n" for time, row in enumerate(rows)]

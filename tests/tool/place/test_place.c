@@ -1,3 +1,4 @@
+/* The placement strategies, against a byte-by-byte implementation of SmartPool. */
 #include "support/unit/suites.h"
 #include "tool/place/place.h"
 
@@ -6,7 +7,7 @@
 
 enum { ITEMS = 300, HEIGHT = 8192 };
 
-static bool meet(const ebb_packing *p, const ebb_pack_item *a, const ebb_pack_item *b) {
+static bool overlap_in_time(const ebb_packing *p, const ebb_pack_item *a, const ebb_pack_item *b) {
     for (uint32_t i = a->first_span; i < a->first_span + a->span_count; i++)
         for (uint32_t k = b->first_span; k < b->first_span + b->span_count; k++)
             if (p->spans.at[i].from < p->spans.at[k].to && p->spans.at[k].from < p->spans.at[i].to)
@@ -17,7 +18,7 @@ static bool meet(const ebb_packing *p, const ebb_pack_item *a, const ebb_pack_it
 /* SmartPool as its paper gives it, a byte at a time. */
 static void place_slowly(const ebb_packing *p, bool best_fit, uint64_t *offsets) {
     bool placed[ITEMS] = {0};
-    for (int turn = 0; turn < ITEMS; turn++) {
+    for (int round = 0; round < ITEMS; round++) {
         int next = -1;
         for (int i = 0; i < ITEMS; i++)
             if (!placed[i] &&
@@ -26,7 +27,7 @@ static void place_slowly(const ebb_packing *p, bool best_fit, uint64_t *offsets)
         const ebb_pack_item *item = &p->items.at[next];
         bool used[HEIGHT] = {0};
         for (int i = 0; i < ITEMS; i++)
-            if (placed[i] && meet(p, item, &p->items.at[i]))
+            if (placed[i] && overlap_in_time(p, item, &p->items.at[i]))
                 memset(used + offsets[i], true, p->items.at[i].size_bytes);
         uint64_t best_length = UINT64_MAX;
         for (uint64_t low = 0, high; low < HEIGHT; low = high + 1) {
@@ -70,7 +71,7 @@ START_TEST(smartpool_agrees_with_its_definition) {
 }
 END_TEST
 
-/* Nested lives are all present at once, so any gap or overlap shows in the height. */
+/* Nested lifetimes are all present at once, so any gap or overlap shows in the height. */
 START_TEST(thousands_of_nested_items_are_stacked) {
     enum { COUNT = 3000 };
     uint64_t random = 0, total = 0, *offsets = EBB_NEW(uint64_t, 3 * (size_t)COUNT);

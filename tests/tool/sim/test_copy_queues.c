@@ -1,4 +1,4 @@
-/* The link's two queues, which the program's own copies share with ours. */
+/* The two copy queues, which the program's own copies share with the swap copies. */
 #include "support/unit/fixture.h"
 #include "support/unit/suites.h"
 #include "support/unit/trace_builder.h"
@@ -13,10 +13,10 @@ static double replay_ms(const ebb_analyzed_trace *s, const ebb_link *link, ebb_s
 }
 
 /* The copy out takes ops 1 to 3, and the copy in ops 8 to 10. */
-START_TEST(the_programs_copy_waits_for_ours_on_its_channel) {
+START_TEST(the_programs_copy_queues_behind_a_swap_copy) {
     static const struct {
         uint32_t op;
-        ebb_direction way;
+        ebb_direction direction;
         double step_ms;
     } cases[] = {
         {0, EBB_OUT, 12}, {1, EBB_OUT, 15}, {3, EBB_OUT, 13}, {4, EBB_OUT, 12}, {9, EBB_OUT, 12},
@@ -24,14 +24,14 @@ START_TEST(the_programs_copy_waits_for_ours_on_its_channel) {
     };
     ebb_analyzed_trace s;
     build_trace("", "a3 (a) () () () () () () () () () () (a) -a", 1, &s);
-    s.cycle.ops.at[cases[_i].op].copied_bytes[cases[_i].way] = 4;
+    s.cycle.ops.at[cases[_i].op].copied_bytes[cases[_i].direction] = 4;
     ck_assert_double_eq_tol(replay_ms(&s, &simple, (ebb_swap){0, 0, 6, 7, 11}), cases[_i].step_ms,
                             1e-6);
     ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
-/* The upload takes its op's 1 ms alone, and twice that beside our copy out. */
+/* The upload takes its op's 1 ms alone, and twice that beside the swap's copy out. */
 START_TEST(an_upload_and_a_copy_out_slow_each_other) {
     ebb_analyzed_trace s;
     build_trace("", "a3 (a) () () () () () () () () () () (a) -a", 1, &s);
@@ -55,11 +55,11 @@ START_TEST(every_strategy_keeps_clear_of_the_programs_copies) {
     s.cycle.ops.at[2].copied_bytes[EBB_OUT] = 1;
     s.cycle.ops.at[15].copied_bytes[EBB_IN] = 8;
     uint64_t no_budget = 0;
-    ebb_planner_config request =
+    ebb_planner_config config =
         request_at(&no_budget, _i < EBB_SELECTOR_COUNT ? ebb_selectors[_i]->name : "search", true);
-    request.link = simple;
-    request.max_slowdown = 0;
-    compare(&s, &request, &c);
+    config.link = simple;
+    config.max_slowdown = 0;
+    compare(&s, &config, &c);
     const ebb_plan *plan = &c.winner->plan;
     ck_assert_uint_eq(plan->footprint_bytes, 8 * EBB_MIB);
     ck_assert_int_eq(plan->stall_ns, 0);
@@ -72,20 +72,19 @@ END_TEST
 
 static ebb_compiled_plan *plan_with_copies(fixture *r, ebb_analyzed_trace *s, ebb_comparison *c) {
     ebb_error err;
-    ebb_compiled_plan *script;
+    ebb_compiled_plan *compiled;
     uint64_t random = r->seed, no_budget = 0;
     program_study(&r->code, 5, s);
     add_copies_at_random(&random, 8, &s->cycle);
-    ebb_planner_config request = request_at(&no_budget, r->seed % 2 ? "aoa" : "search", true);
-    request.max_slowdown = 10;
-    compare(s, &request, c);
+    ebb_planner_config config = request_at(&no_budget, r->seed % 2 ? "aoa" : "search", true);
+    config.max_slowdown = 10;
+    compare(s, &config, c);
     ck_assert_uint_gt(c->winner->plan.swaps.count, 0);
-    ck_assert_msg(ebb_plan_compile(&c->winner->plan, &script, &err) == EBB_OK, "%s", err.message);
-    return script;
+    ck_assert_msg(ebb_plan_compile(&c->winner->plan, &compiled, &err) == EBB_OK, "%s", err.message);
+    return compiled;
 }
 
-/* Whatever the program copies can only add to a step, and no copy of ours is ahead of it for free.
- */
+/* The program's copies can only lengthen a step, and they wait for any swap copy queued earlier. */
 START_TEST(the_programs_copies_never_shorten_a_step) {
     fixture r = {.seed = (uint64_t)_i, .code = program_make((uint64_t)_i, true)};
     ebb_analyzed_trace s;
@@ -114,16 +113,16 @@ START_TEST(the_programs_copies_never_shorten_a_step) {
 END_TEST
 
 static struct {
-    ebb_copy *(*start)(ebb_backend *self, ebb_direction way, ebb_pages pages);
+    ebb_copy *(*start)(ebb_backend *self, ebb_direction direction, ebb_pages pages);
     uint32_t ended_ops;
-    int64_t *copies; /* by the ops that had ended in the step, then by way */
+    int64_t *copies; /* by the ops that had ended in the step, then by direction */
     uint64_t pages;
 } seen;
 
-static ebb_copy *watch_start(ebb_backend *self, ebb_direction way, ebb_pages pages) {
-    seen.copies[2 * seen.ended_ops + way]++;
+static ebb_copy *watch_start(ebb_backend *self, ebb_direction direction, ebb_pages pages) {
+    seen.copies[2 * seen.ended_ops + direction]++;
     seen.pages += pages.count;
-    return seen.start(self, way, pages);
+    return seen.start(self, direction, pages);
 }
 
 static void watch_step(fixture *r, uint32_t op_count) {
@@ -172,7 +171,7 @@ START_TEST(the_runtime_queues_each_copy_after_the_op_that_the_plan_names) {
 END_TEST
 
 void add_copy_queues_tests(TCase *tests) {
-    tcase_add_loop_test(tests, the_programs_copy_waits_for_ours_on_its_channel, 0, 10);
+    tcase_add_loop_test(tests, the_programs_copy_queues_behind_a_swap_copy, 0, 10);
     tcase_add_test(tests, an_upload_and_a_copy_out_slow_each_other);
     tcase_add_loop_test(tests, every_strategy_keeps_clear_of_the_programs_copies, 0,
                         EBB_SELECTOR_COUNT + 1);

@@ -1,7 +1,7 @@
+/* Finding a trace's steps, and building its cycle. */
 #include "support/unit/random_program.h"
 #include "support/unit/suites.h"
 #include "support/unit/trace_builder.h"
-#include "tool/trace/time_correction.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -64,7 +64,7 @@ START_TEST(odd_steps_that_line_up_by_chance_make_no_cycle) {
 END_TEST
 
 /* Logits outlive their step, and the largest `a` and the largest `b` come in different ones. */
-START_TEST(steps_that_differ_in_size_are_one_shape) {
+START_TEST(steps_that_differ_in_size_make_one_cycle) {
     ebb_analyzed_trace s;
     build_trace(
         "w1 a2 (wa) b2 (ab) -a |",
@@ -82,13 +82,13 @@ START_TEST(steps_that_differ_in_size_are_one_shape) {
 }
 END_TEST
 
-static void expect_sizes(ebb_analyzed_trace *study, const char *expected) {
+static void expect_sizes(ebb_analyzed_trace *analyzed, const char *expected) {
     char sizes[16] = "";
-    ck_assert_uint_lt(study->cycle.blocks.count, sizeof sizes);
-    for (size_t i = 0; i < study->cycle.blocks.count; i++)
-        sizes[i] = (char)('0' + study->cycle.blocks.at[i].size_bytes / EBB_MIB);
+    ck_assert_uint_lt(analyzed->cycle.blocks.count, sizeof sizes);
+    for (size_t i = 0; i < analyzed->cycle.blocks.count; i++)
+        sizes[i] = (char)('0' + analyzed->cycle.blocks.at[i].size_bytes / EBB_MIB);
     ck_assert_str_eq(sizes, expected);
-    ebb_analyzed_trace_free(study);
+    ebb_analyzed_trace_free(analyzed);
 }
 
 #define PASS(size) "(w a" #size ") (v b" #size " a) -a -b "
@@ -113,7 +113,7 @@ START_TEST(the_largest_size_counts_wherever_it_came) {
 }
 END_TEST
 
-START_TEST(like_steps_on_other_weights_are_not_one_shape) {
+START_TEST(similar_steps_on_other_weights_are_not_merged) {
     ebb_analyzed_trace s;
     build_trace("w1 v2 |", "a3 (^wa) -a | a4 (^va) -a |", 3, &s);
     expect_sizes(&s, "1234");
@@ -165,7 +165,7 @@ START_TEST(repetition_inside_a_single_step_is_not_steps) {
 }
 END_TEST
 
-START_TEST(lives_are_cyclic) {
+START_TEST(lifetimes_wrap_around_the_step) {
     ebb_analyzed_trace s;
     build_trace("w1", "b2 (bw) -g (b) g3 (gw) k4 ~k |", 5, &s);
     const ebb_cycle *c = &s.cycle;
@@ -183,7 +183,7 @@ START_TEST(lives_are_cyclic) {
 END_TEST
 
 /* Each step fetches the next one's batch, and only then drops the last one's. */
-START_TEST(a_life_may_be_longer_than_the_steady_steps_that_were_seen) {
+START_TEST(a_lifetime_may_exceed_the_recorded_steady_steps) {
     char text[200] = "w1 a2 b2 (aw) |";
     for (int step = 0; step < _i; step++)
         snprintf(text + strlen(text), sizeof text - strlen(text), " %c2 -%c (%cw) |", 'c' + step,
@@ -199,23 +199,23 @@ START_TEST(a_life_may_be_longer_than_the_steady_steps_that_were_seen) {
 }
 END_TEST
 
-START_TEST(marked_and_unmarked_runs_fold_alike) {
-    ebb_analyzed_trace studies[2];
+START_TEST(marked_and_unmarked_runs_give_the_same_cycle) {
+    ebb_analyzed_trace traces[2];
     ebb_error err;
     for (int marked = 0; marked < 2; marked++) {
         program p = program_make((uint64_t)_i, marked);
-        program_study(&p, 6, &studies[marked]);
+        program_study(&p, 6, &traces[marked]);
         free(p.step.at);
-        ck_assert_int_eq(ebb_cycle_check(&studies[marked].cycle, &err), EBB_OK);
-        ck_assert_uint_eq(ebb_cycle_peak_bytes(&studies[marked].cycle),
-                          studies[marked].trace.peak_load_bytes);
+        ck_assert_int_eq(ebb_cycle_check(&traces[marked].cycle, &err), EBB_OK);
+        ck_assert_uint_eq(ebb_cycle_peak_bytes(&traces[marked].cycle),
+                          traces[marked].trace.peak_load_bytes);
     }
-    ck_assert_int_eq(studies[0].steps.kind, EBB_STEPS_REPEATED);
-    ck_assert_uint_eq(studies[0].steps.period_events, studies[1].steps.period_events);
-    ck_assert_uint_eq(studies[0].cycle.blocks.count, studies[1].cycle.blocks.count);
-    ck_assert_int_eq(studies[0].cycle.step_ns, studies[1].cycle.step_ns);
-    ebb_analyzed_trace_free(&studies[0]);
-    ebb_analyzed_trace_free(&studies[1]);
+    ck_assert_int_eq(traces[0].steps.kind, EBB_STEPS_REPEATED);
+    ck_assert_uint_eq(traces[0].steps.period_events, traces[1].steps.period_events);
+    ck_assert_uint_eq(traces[0].cycle.blocks.count, traces[1].cycle.blocks.count);
+    ck_assert_int_eq(traces[0].cycle.step_ns, traces[1].cycle.step_ns);
+    ebb_analyzed_trace_free(&traces[0]);
+    ebb_analyzed_trace_free(&traces[1]);
 }
 END_TEST
 
@@ -248,7 +248,7 @@ static void expect_uses(const ebb_cycle *cycle, uint64_t mebibytes, const char *
     ck_assert_str_eq(uses, expected);
 }
 
-START_TEST(doubtful_hits_and_holds_of_any_steady_step_count) {
+START_TEST(scan_hits_and_no_swap_reasons_of_any_steady_step_count) {
     ebb_analyzed_trace s;
     build_gpu_trace("w1 v5 g3 |", "a2 (a) (w) -g b4 (bv) g3 (ag) -a -b |", 4,
                     "a2 (a?g) (w?a) -g b4 (bv?w) g3 (ag) !b -a -b |", &s);
@@ -256,7 +256,7 @@ START_TEST(doubtful_hits_and_holds_of_any_steady_step_count) {
     ck_assert_uint_eq(s.steps.steady.count, 5);
     expect_uses(c, 1, "12");
     expect_uses(c, 2, "013");
-    expect_uses(c, 3, "34"); /* in the step after its birth */
+    expect_uses(c, 3, "34"); /* in the step after its allocation */
     expect_uses(c, 5, "2");
     for (uint64_t size = 1; size <= 5; size++) {
         ck_assert_int_eq(c->blocks.at[block_of(c, size)].scanned, size <= 3);
@@ -267,42 +267,22 @@ START_TEST(doubtful_hits_and_holds_of_any_steady_step_count) {
 }
 END_TEST
 
-START_TEST(events_wait_for_the_gpu) {
-    static const int64_t expected_ms[] = {0, 0, 0, 5, 5, 5, 5, 5, 9, 9, 20, 21};
-    ebb_analyzed_trace s;
-    build_gpu_trace("a1 (a) () (a) -a", "", 0, "()", &s);
-    ebb_trace *trace = &s.trace;
-    ck_assert_uint_eq(trace->events.count, EBB_LENGTH(expected_ms));
-    trace->events.at[10].time_ns = 20000000; /* the host dawdles, and the GPU idles */
-    trace->events.at[11].time_ns = 21000000;
-    EBB_PUSH(trace->gpu.work, {5000000, 9000000, .op = 2});
-    EBB_PUSH(trace->gpu.work, {3000000, 5000000, .op = 0});
-    EBB_PUSH(trace->gpu.work, {1000000, 3000000, .op = 0});
-    EBB_PUSH(trace->gpu.work, {0, 99000000, .op = EBB_NONE});
-    ebb_trace_retime(trace);
-    for (size_t i = 0; i < EBB_LENGTH(expected_ms); i++)
-        ck_assert_int_eq(trace->events.at[i].time_ns, expected_ms[i] * 1000000);
-    ebb_analyzed_trace_free(&s);
-}
-END_TEST
-
 void add_steps_tests(TCase *tests) {
     tcase_add_test(tests, marks_give_the_steps_and_the_first_is_not_steady);
     tcase_add_test(tests, two_optimizers_make_one_cycle);
     tcase_add_test(tests, an_optimizer_for_each_layer_makes_one_cycle);
     tcase_add_test(tests, the_step_that_logs_is_not_the_steady_one);
     tcase_add_test(tests, odd_steps_that_line_up_by_chance_make_no_cycle);
-    tcase_add_loop_test(tests, steps_that_differ_in_size_are_one_shape, 0, 3);
+    tcase_add_loop_test(tests, steps_that_differ_in_size_make_one_cycle, 0, 3);
     tcase_add_loop_test(tests, the_largest_size_counts_wherever_it_came, 0, 5);
-    tcase_add_test(tests, like_steps_on_other_weights_are_not_one_shape);
+    tcase_add_test(tests, similar_steps_on_other_weights_are_not_merged);
     tcase_add_test(tests, sizes_may_vary_without_marks);
     tcase_add_test(tests, batches_made_ahead_are_all_in_use);
     tcase_add_test(tests, a_layer_is_not_taken_for_the_step);
     tcase_add_loop_test(tests, repetition_inside_a_single_step_is_not_steps, 0, 3);
-    tcase_add_test(tests, lives_are_cyclic);
-    tcase_add_loop_test(tests, a_life_may_be_longer_than_the_steady_steps_that_were_seen, 2, 6);
-    tcase_add_loop_test(tests, marked_and_unmarked_runs_fold_alike, 0, 30);
+    tcase_add_test(tests, lifetimes_wrap_around_the_step);
+    tcase_add_loop_test(tests, a_lifetime_may_exceed_the_recorded_steady_steps, 2, 6);
+    tcase_add_loop_test(tests, marked_and_unmarked_runs_give_the_same_cycle, 0, 30);
     tcase_add_loop_test(tests, a_gpu_program_that_allocates_once_has_steps, 0, 6);
-    tcase_add_test(tests, doubtful_hits_and_holds_of_any_steady_step_count);
-    tcase_add_test(tests, events_wait_for_the_gpu);
+    tcase_add_test(tests, scan_hits_and_no_swap_reasons_of_any_steady_step_count);
 }

@@ -1,5 +1,4 @@
-/* The times that a plan goes by, and those that a run reports. */
-#include "protocol/step_times.h"
+/* The op times that a plan is made from, with recording overhead and paging removed. */
 #include "support/unit/random_program.h"
 #include "support/unit/suites.h"
 #include "support/unit/trace_builder.h"
@@ -12,13 +11,13 @@ enum { LAYERS = 12, STEPS = 6, KERNELS = 2 * LAYERS };
 
 /* A training job on a GPU. Each step loads a batch, goes forward and back, and reads its loss. */
 typedef struct {
-    int64_t op_cost_ns; /* on the host, ours included */
+    int64_t op_cost_ns; /* on the host, recording included */
     int64_t mark_cost_ns, loader_ns;
     bool reads_ahead;        /* into pinned memory, without waiting */
     bool synchronizes;       /* between two ops */
     bool paged;              /* the GPU is drained, and one kernel runs on host memory */
-    uint32_t lengths[STEPS]; /* 0 for 4; a kernel takes so many ms, and a block so many MiB */
-    int64_t late_rank_ns;    /* in all steps but one, a collective waits so long for another rank */
+    uint32_t lengths[STEPS]; /* 0 for 4; each kernel's ms, and each block's MiB */
+    int64_t late_rank_ns;    /* a collective's wait for another rank, in all steps but one */
     bool masks;              /* a shorter step has one more op */
 } job;
 
@@ -87,7 +86,7 @@ static void record_step(recorder *r, const job *j, uint32_t weights, uint32_t le
     add(r, EBB_EVENT_STEP, 0);
 }
 
-static void study_job(const job *j, ebb_analyzed_trace *s) {
+static void analyze_job(const job *j, ebb_analyzed_trace *s) {
     *s = (ebb_analyzed_trace){
         .trace.origin = {EBB_SOURCE_CUDA, .alignment_bytes = 512, .page_bytes = EBB_MIB}};
     recorder r = {&s->trace, 1, 1};
@@ -103,7 +102,7 @@ static void study_job(const job *j, ebb_analyzed_trace *s) {
 
 static double step_ms(job j) {
     ebb_analyzed_trace s;
-    study_job(&j, &s);
+    analyze_job(&j, &s);
     double ms = (double)s.cycle.step_ns / 1e6;
     ebb_analyzed_trace_free(&s);
     return ms;
@@ -112,7 +111,7 @@ static double step_ms(job j) {
 /* Each gap between two kernels may count for a microsecond. */
 #define EXPECT_MS(ms, expected) ck_assert_double_eq_tol(ms, expected, 0.03)
 
-START_TEST(no_cost_of_recording_lengthens_the_step) {
+START_TEST(recording_overhead_does_not_lengthen_the_step) {
     uint64_t random = (uint64_t)_i;
     job j = {.op_cost_ns = (int64_t)below(&random, 4 * MS) >> below(&random, 10),
              .reads_ahead = below(&random, 2),
@@ -123,12 +122,12 @@ START_TEST(no_cost_of_recording_lengthens_the_step) {
 }
 END_TEST
 
-START_TEST(a_collectives_wait_for_another_rank_is_no_cover) {
+START_TEST(a_collectives_wait_for_another_rank_is_not_counted) {
     EXPECT_MS(step_ms((job){.late_rank_ns = 40 * MS}), 96 + 3);
 }
 END_TEST
 
-/* Of the loader's 200 ms, a tenth of the ops' 96 could have been ours. */
+/* Of the loader's 200 ms, a tenth of the ops' 96 could have been recording overhead. */
 START_TEST(a_slow_loader_counts_as_far_as_the_gpu_waits_for_it) {
     EXPECT_MS(step_ms((job){.loader_ns = 200 * MS}), 96 + 200 - 9.6);
     EXPECT_MS(step_ms((job){.loader_ns = 5 * MS}), 96);
@@ -140,7 +139,7 @@ END_TEST
 
 START_TEST(an_op_has_the_copies_that_it_made) {
     ebb_analyzed_trace s;
-    study_job(&(job){0}, &s);
+    analyze_job(&(job){0}, &s);
     EBB_EACH (op, s.cycle.ops)
         EXPECT(op->copied_bytes[EBB_OUT] == (op - s.cycle.ops.at == KERNELS ? 4 : 0) &&
                !op->copied_bytes[EBB_IN]);
@@ -159,20 +158,20 @@ START_TEST(no_step_is_slowed_more_than_predicted) {
     j.lengths[3 + below(&random, 3)] = 8;
     ebb_analyzed_trace s;
     ebb_comparison c;
-    study_job(&j, &s);
+    analyze_job(&j, &s);
     ck_assert(s.cycle.lengths_vary);
     EXPECT_MS((double)s.cycle.step_ns / 1e6, 2 * KERNELS);
-    ebb_planner_config request = request_at(&no_budget, NULL, true);
-    request.link = (ebb_link){{2 * RATE, 2 * RATE}, {2 * RATE, 2 * RATE}, 0};
-    request.max_slowdown = 0.05;
-    compare(&s, &request, &c);
+    ebb_planner_config config = request_at(&no_budget, NULL, true);
+    config.link = (ebb_link){{2 * RATE, 2 * RATE}, {2 * RATE, 2 * RATE}, 0};
+    config.max_slowdown = 0.05;
+    compare(&s, &config, &c);
     const ebb_plan *plan = &c.winner->plan;
     ck_assert_uint_gt(plan->swaps.count, 0);
     double predicted = (double)plan->step_ns / (double)s.cycle.step_ns;
     for (int step = 1; step < STEPS; step++) {
         for (size_t op = 0; op < KERNELS; op++)
             s.cycle.ops.at[op].duration_ns = j.lengths[step] * MS;
-        double slowed_ns = ebb_replay(&s.cycle, &plan->swaps, &request.link, NULL);
+        double slowed_ns = ebb_replay(&s.cycle, &plan->swaps, &config.link, NULL);
         EXPECT(slowed_ns / (double)(j.lengths[step] * MS * KERNELS) <= predicted + 1e-3);
     }
     ebb_comparison_free(&c);
@@ -180,32 +179,30 @@ START_TEST(no_step_is_slowed_more_than_predicted) {
 }
 END_TEST
 
-START_TEST(the_median_step_leaves_out_the_first) {
-    ebb_step_times t = {0};
-    ebb_compiled_plan part = {.marks_per_cycle = 1};
-    ebb_step_times_add(&t, &part, (ebb_step_time){1500, 900});
-    ck_assert_int_eq(ebb_median_step(&t).step_ns, 1500);
-    for (int64_t i = 0; i < 3; i++)
-        ebb_step_times_add(&t, &part, (ebb_step_time){i == 1 ? 999 : 230 + i, i});
-    ck_assert(t.first.step_ns == 1500 && ebb_median_step(&t).step_ns == 232);
-    ck_assert_int_eq(ebb_median_step(&t).stall_ns, 1);
-
-    t.begun = false; /* a new plan, with two marks to its cycle, and steps that grow */
-    part.marks_per_cycle = 2;
-    for (int64_t i = 0; i <= 100000; i++) {
-        ebb_step_times_add(&t, &part, (ebb_step_time){2 * i, 0});
-        ebb_step_times_add(&t, &part, (ebb_step_time){0, 0});
-    }
-    ck_assert_int_eq(t.first.step_ns, 0);
-    ck_assert_double_eq_tol((double)ebb_median_step(&t).step_ns, 50000, 10000);
+START_TEST(events_wait_for_the_gpu) {
+    static const int64_t expected_ms[] = {0, 0, 0, 5, 5, 5, 5, 5, 9, 9, 20, 21};
+    ebb_analyzed_trace s;
+    build_gpu_trace("a1 (a) () (a) -a", "", 0, "()", &s);
+    ebb_trace *trace = &s.trace;
+    ck_assert_uint_eq(trace->events.count, EBB_LENGTH(expected_ms));
+    trace->events.at[10].time_ns = 20000000; /* the host is slow, and the GPU idles */
+    trace->events.at[11].time_ns = 21000000;
+    EBB_PUSH(trace->gpu.work, {5000000, 9000000, .op = 2});
+    EBB_PUSH(trace->gpu.work, {3000000, 5000000, .op = 0});
+    EBB_PUSH(trace->gpu.work, {1000000, 3000000, .op = 0});
+    EBB_PUSH(trace->gpu.work, {0, 99000000, .op = EBB_NONE});
+    ebb_trace_retime(trace);
+    for (size_t i = 0; i < EBB_LENGTH(expected_ms); i++)
+        ck_assert_int_eq(trace->events.at[i].time_ns, expected_ms[i] * 1000000);
+    ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
-void add_step_times_tests(TCase *tests) {
-    tcase_add_loop_test(tests, no_cost_of_recording_lengthens_the_step, 0, 40);
-    tcase_add_test(tests, a_collectives_wait_for_another_rank_is_no_cover);
+void add_time_correction_tests(TCase *tests) {
+    tcase_add_test(tests, events_wait_for_the_gpu);
+    tcase_add_loop_test(tests, recording_overhead_does_not_lengthen_the_step, 0, 40);
+    tcase_add_test(tests, a_collectives_wait_for_another_rank_is_not_counted);
     tcase_add_test(tests, a_slow_loader_counts_as_far_as_the_gpu_waits_for_it);
     tcase_add_test(tests, an_op_has_the_copies_that_it_made);
     tcase_add_loop_test(tests, no_step_is_slowed_more_than_predicted, 0, 6);
-    tcase_add_test(tests, the_median_step_leaves_out_the_first);
 }

@@ -118,7 +118,8 @@ ebb_status ebb_cycle_check(const ebb_cycle *cycle, ebb_error *err) {
         cycle->tick_count > EBB_MAX_EVENTS || cycle->buffer_copies < 1 ||
         cycle->buffer_copies > EBB_MAX_BUFFER_COPIES ||
         !ebb_is_valid_alignment_and_page(cycle->alignment_bytes, cycle->page_bytes))
-        return ebb_fail(err, EBB_BAD_INPUT, "the cycle's description is impossible");
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "the cycle's source, length, alignment or page size is invalid");
     uint32_t free_from = 0;
     EBB_EACH (op, cycle->ops) {
         if (op->span < free_from || op->begin < op->span || op->end < op->begin ||
@@ -134,7 +135,7 @@ ebb_status ebb_cycle_check(const ebb_cycle *cycle, ebb_error *err) {
         return ebb_fail(err, EBB_BAD_INPUT, "the cycle does not end with a step mark");
     EBB_EACH (block, cycle->blocks)
         if (!block_is_valid(cycle, block))
-            return ebb_fail(err, EBB_BAD_INPUT, "block %s has an impossible life",
+            return ebb_fail(err, EBB_BAD_INPUT, "block %s has an invalid size or lifetime",
                             ebb_name(&cycle->names, block->label));
     return EBB_OK;
 }

@@ -55,7 +55,7 @@ int64_t ebb_median_step_ns(const ebb_trace *trace, const ebb_event_range *all, s
 int64_t ebb_steady_ns(const ebb_trace *trace, const ebb_steps *steps);
 
 #define EBB_NO_WHOLE_STEP_TEXT                                                                     \
-    "no whole step was found between its pauses; record three or more in a row"
+    "no whole step was recorded between pauses; record three or more steps in a row"
 
 /* Whether pauses leave no complete step to plan for. */
 static inline bool ebb_pauses_leave_no_step(const ebb_trace *trace, const ebb_steps *steps) {

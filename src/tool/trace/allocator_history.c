@@ -33,7 +33,8 @@ ebb_status ebb_check_history(const ebb_trace *trace, ebb_error *err) {
     EBB_EACH (step, h->steps)
         valid = valid && step->begin_ns <= step->end_ns;
     return valid ? EBB_OK
-                 : ebb_fail(err, EBB_BAD_INPUT, "its allocator's history is out of order or range");
+                 : ebb_fail(err, EBB_BAD_INPUT,
+                            "the allocator history is out of order or out of range");
 }
 
 void ebb_allocator_history_free(ebb_allocator_history *history) {

@@ -16,10 +16,8 @@
 #include <stdbool.h>
 
 #define EBB_NO_EVENTS_TEXT                                                                         \
-    "the program allocated nothing on a GPU, made no CPU tensor in torch and no call to "          \
-    "ebbtide's "                                                                                   \
-    "C API, unless in a forked child, which ebbtide leaves alone; or recording was paused "        \
-    "throughout"
+    "ebbtide saw no GPU allocation, PyTorch CPU tensor or call to its C API. It does not see "     \
+    "forked children, or a program whose recording is paused throughout"
 
 #define EBB_MAX_BLOCK_BYTES (UINT64_C(1) << 50)
 #define EBB_MAX_ADDRESS (INT64_C(1) << 59)

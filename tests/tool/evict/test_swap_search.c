@@ -6,6 +6,7 @@
 #include "tool/evict/lengthen_swaps.h"
 #include "tool/evict/search/anneal.h"
 #include "tool/evict/search/greedy.h"
+#include "tool/evict/search/selector_orders.h"
 #include "tool/place/place.h"
 #include "tool/plan/compile.h"
 #include "tool/sim/memory_loads.h"
@@ -158,6 +159,59 @@ START_TEST(a_gpu_block_that_no_op_has_named_stays) {
     build_gpu_trace("w8", "a8 b1 (b) -b () p9 (p) -p () (a) -a |", 4, "", &s);
     ebb_eviction_problem_init(&problem, &s.cycle, &simple, UINT64_MAX);
     ck_assert_uint_eq(problem.intervals.count, 0);
+    ebb_eviction_problem_free(&problem);
+    ebb_analyzed_trace_free(&s);
+}
+END_TEST
+
+static void prefer_small(ebb_candidate_set *set, ebb_candidate_round round, double *scores) {
+    for (size_t i = round.begin; i < round.end; i++)
+        scores[i] = -(double)set->candidates.at[i].size_bytes;
+}
+
+/* All three blocks are idle across the peak, and evicting any one meets the limit. Every greedy
+ * rule prefers a block that is idle for longer, but the smallest costs the least copying. */
+START_TEST(a_selector_can_give_the_search_its_starting_solution) {
+    ebb_analyzed_trace s;
+    ebb_eviction_problem problem;
+    build_trace(
+        "",
+        "a3 b2 c1 (a) (b) () () () () (c) () () p9 (p) -p () () (c) () () () () (b) (a) -a -b -c",
+        1, &s);
+    ebb_eviction_problem_init(&problem, &s.cycle, &simple, UINT64_MAX);
+    const ebb_selector selector = {"small", prefer_small, .seeds_search = _i};
+    ebb_add_selector_orders(&problem, (const ebb_selector *[]){&selector}, 1, INT64_MAX);
+    ebb_annealer *a = ebb_annealer_new(&problem, 1, 0);
+    ebb_saved_solution start = {0};
+    ebb_anneal_start(a, 14 * EBB_MIB, &start);
+    ebb_schedule schedule = ebb_saved_solution_schedule(a, &start);
+    ck_assert_uint_eq(schedule.swaps.count, 1);
+    ck_assert_int_eq(schedule.swaps.at->block == block_of(&s.cycle, 1), selector.seeds_search);
+    ck_assert_double_eq_tol(schedule.step_ns, (double)s.cycle.step_ns, 1e-3);
+    free(schedule.swaps.at);
+    free(start.evictions.at);
+    ebb_annealer_free(a);
+    ebb_eviction_problem_free(&problem);
+    ebb_analyzed_trace_free(&s);
+}
+END_TEST
+
+START_TEST(a_selectors_order_gives_a_valid_schedule) {
+    uint64_t random = (uint64_t)_i;
+    ebb_analyzed_trace s;
+    ebb_link link = study_some(_i, &random, &s);
+    ebb_eviction_problem problem;
+    ebb_eviction_problem_init(&problem, &s.cycle, &link, UINT64_MAX);
+    ebb_selector selector = ebb_selector_rank_sum;
+    selector.seeds_search = true;
+    ebb_add_selector_orders(&problem, (const ebb_selector *[]){&selector}, 1, INT64_MAX);
+    ck_assert_uint_eq(problem.selector_orders.count, 1);
+    ebb_annealer *a = ebb_annealer_new(&problem, 1, random);
+    ebb_solve_in_order(&a->solution, problem.peak_bytes * (30 + below(&random, 60)) / 100,
+                       problem.selector_orders.at);
+    a->moves.limit_bytes = ebb_load_tree_peak(&a->solution.loads);
+    check_timetable(a, &link);
+    ebb_annealer_free(a);
     ebb_eviction_problem_free(&problem);
     ebb_analyzed_trace_free(&s);
 }
@@ -361,6 +415,8 @@ void add_swap_search_tests(TCase *tests) {
     tcase_add_loop_test(tests, any_gap_may_be_used, 0, 5);
     tcase_add_test(tests, padding_does_not_hide_a_saving);
     tcase_add_test(tests, a_gpu_block_that_no_op_has_named_stays);
+    tcase_add_loop_test(tests, a_selector_can_give_the_search_its_starting_solution, 0, 2);
+    tcase_add_loop_test(tests, a_selectors_order_gives_a_valid_schedule, 0, 100);
     tcase_add_loop_test(tests, the_search_wins_within_every_limit, 0, seeds(15, 30));
     tcase_add_loop_test(tests, no_published_strategy_does_better_by_itself, 0, seeds(5, 10));
     tcase_add_loop_test(tests, a_larger_budget_is_never_slower, 0, 4);

@@ -23,7 +23,7 @@ typedef struct {
     size_t begin, end;
 } ebb_candidate_round;
 
-#define EBB_SELECTOR_COUNT 6
+#define EBB_SELECTOR_COUNT 6 /* the length of ebb_selectors */
 
 typedef struct {
     const ebb_cycle *cycle; /* borrowed */

@@ -1,5 +1,6 @@
 #include "tool/evict/autoswap/selector.h"
 
+/* The slowest goes last, because the planner starts them from the end. */
 const ebb_selector *const ebb_selectors[] = {&ebb_selector_doa,      &ebb_selector_aoa,
                                              &ebb_selector_wdoa,     &ebb_selector_swdoa,
                                              &ebb_selector_rank_sum, &ebb_selector_bayes};

@@ -11,6 +11,11 @@ typedef struct {
      * and any limit, `tune` for all rounds and one limit. */
     void (*score)(ebb_candidate_set *set, ebb_candidate_round round, double *scores);
     void (*tune)(ebb_candidate_set *set, uint64_t limit_bytes, uint64_t seed, double *scores);
+    /* Every selector is scheduled by AutoSwap's two modes, and its plans compete with the search's.
+     * With this set, the search also tries its selection as a starting solution at each load limit,
+     * then schedules and anneals it. Needs `score`. It changes the default plan, so the published
+     * selectors leave it unset. */
+    bool seeds_search;
 } ebb_selector;
 
 extern const ebb_selector ebb_selector_doa, ebb_selector_aoa, ebb_selector_wdoa, ebb_selector_swdoa,

@@ -90,6 +90,10 @@ void ebb_anneal_start(ebb_annealer *a, int64_t limit_bytes, ebb_saved_solution *
         ebb_solve_greedily(&a->solution, limit_bytes, rule);
         consider(a, limit_bytes, saved);
     }
+    EBB_EACH (order, a->solution.problem->selector_orders) {
+        ebb_solve_in_order(&a->solution, limit_bytes, order);
+        consider(a, limit_bytes, saved);
+    }
 }
 
 double ebb_move_work_ns(const ebb_annealer *a) {
@@ -99,8 +103,9 @@ double ebb_move_work_ns(const ebb_annealer *a) {
 }
 
 double ebb_anneal_start_work_ns(const ebb_annealer *a) {
-    return EBB_GREEDY_RULES *
-           (ebb_move_work_ns(a) + 200.0 * (double)a->solution.problem->intervals.count);
+    const ebb_eviction_problem *problem = a->solution.problem;
+    return (double)(EBB_GREEDY_RULES + problem->selector_orders.count) *
+           (ebb_move_work_ns(a) + 200.0 * (double)problem->intervals.count);
 }
 
 double ebb_anneal(ebb_annealer *a, double work_ns, double target_stall_ns, int64_t deadline_ns,

@@ -29,9 +29,9 @@ ebb_annealer *ebb_annealer_new(const ebb_eviction_problem *problem, double tempe
                                uint64_t seed);
 void ebb_annealer_free(ebb_annealer *annealer);
 
-/* Replaces `saved` with a starting solution for a new limit: the best of the greedy solutions and,
- * unless it is none, of `saved` itself after repair. If none reaches the limit, the lowest load
- * that one reaches becomes the limit. */
+/* Replaces `saved` with a starting solution for a new limit: the best of the greedy solutions, the
+ * selectors' and, unless it is none, `saved` itself after repair. If none reaches the limit, the
+ * lowest load that one reaches becomes the limit. */
 void ebb_anneal_start(ebb_annealer *annealer, int64_t limit_bytes, ebb_saved_solution *saved);
 
 /* The current solution's cost, by the fast scheduler. */

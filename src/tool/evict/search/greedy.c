@@ -79,10 +79,22 @@ static bool sweep(ebb_solution *solution, int64_t limit_bytes, unsigned rule) {
     return solution->evictions.count > before;
 }
 
-void ebb_solve_greedily(ebb_solution *solution, int64_t limit_bytes, unsigned rule) {
-    ebb_solution_set(solution, &(ebb_evictions){0});
+static void complete(ebb_solution *solution, int64_t limit_bytes, unsigned rule) {
     while (ebb_load_tree_peak(&solution->loads) > limit_bytes && sweep(solution, limit_bytes, rule))
         continue;
     ebb_solution_sort_and_prune(solution,
                                 EBB_MAX(limit_bytes, ebb_load_tree_peak(&solution->loads)));
+}
+
+void ebb_solve_greedily(ebb_solution *solution, int64_t limit_bytes, unsigned rule) {
+    ebb_solution_set(solution, &(ebb_evictions){0});
+    complete(solution, limit_bytes, rule);
+}
+
+void ebb_solve_in_order(ebb_solution *solution, int64_t limit_bytes,
+                        const ebb_eviction_order *order) {
+    ebb_solution_set(solution, &(ebb_evictions){0});
+    for (size_t i = 0; i < order->count && ebb_load_tree_peak(&solution->loads) > limit_bytes; i++)
+        ebb_solution_add_unsorted(solution, order->at[i]);
+    complete(solution, limit_bytes, 0);
 }

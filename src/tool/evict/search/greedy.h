@@ -10,4 +10,8 @@
  * possible. Each rule in [0, EBB_GREEDY_RULES) prefers different intervals. */
 void ebb_solve_greedily(ebb_solution *solution, int64_t limit_bytes, unsigned rule);
 
+/* The same, but takes intervals in a given order. If that is not enough, rule 0 adds the rest. */
+void ebb_solve_in_order(ebb_solution *solution, int64_t limit_bytes,
+                        const ebb_eviction_order *order);
+
 #endif

@@ -78,6 +78,9 @@ void ebb_eviction_problem_init(ebb_eviction_problem *problem, const ebb_cycle *c
 }
 
 void ebb_eviction_problem_free(ebb_eviction_problem *problem) {
+    EBB_EACH (order, problem->selector_orders)
+        free(order->at);
+    free(problem->selector_orders.at);
     free(problem->intervals.at);
     free(problem->paddings);
     free(problem->loads);

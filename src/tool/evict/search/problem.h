@@ -20,6 +20,9 @@ typedef struct {
     int64_t bytes;
 } ebb_padding;
 
+/* Interval indices, the best to evict first. */
+typedef EBB_VEC(uint32_t) ebb_eviction_order;
+
 /* Read only once built, so threads can share it. */
 typedef struct {
     const ebb_cycle *cycle; /* borrowed */
@@ -30,8 +33,9 @@ typedef struct {
     ebb_padding *paddings;                     /* by block */
     int64_t *loads;                            /* by op, with nothing evicted */
     int64_t peak_bytes;
-    uint32_t *copy_ops[2]; /* by ebb_direction: ebb_next_copy_ops */
-    double *starts_ns;     /* op start times over five steps, from step -1 */
+    uint32_t *copy_ops[2];                       /* by ebb_direction: ebb_next_copy_ops */
+    double *starts_ns;                           /* op start times over five steps, from step -1 */
+    EBB_VEC(ebb_eviction_order) selector_orders; /* each gives a starting solution */
 } ebb_eviction_problem;
 
 /* The cycle must have ops and pages. */

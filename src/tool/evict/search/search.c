@@ -1,6 +1,7 @@
 #include "tool/evict/search/search.h"
 
 #include "tool/evict/search/goal_search.h"
+#include "tool/evict/search/selector_orders.h"
 
 #define WORK_SHARE 0.8     /* of the allowed work, if every round runs */
 #define USED_ALLOWANCE 0.9 /* fraction of the allowed stall */
@@ -79,6 +80,7 @@ static bool search_goal(ebb_goal_search *g, size_t shares, int64_t end_ns) {
 bool ebb_search_evictions(const ebb_eviction_search *search, ebb_candidate_pool *pool) {
     ebb_eviction_problem problem;
     ebb_eviction_problem_init(&problem, pool->cycle, &search->link, pool->host_budget_bytes);
+    ebb_add_selector_orders(&problem, ebb_selectors, EBB_SELECTOR_COUNT, pool->deadline_ns);
     bool met = true;
     size_t i = search->goal_count;
     while (met && i-- > 0) {

@@ -13,10 +13,6 @@ typedef struct {
     ebb_compiled_plan *at[EBB_DEFAULT_PLAN + 1];
 } ebb_compiled_plan_set;
 
-typedef struct {
-    uint64_t index, size_bytes;
-} ebb_script_label;
-
 static inline ebb_status ebb_compiled_plan_set_check_budget(const ebb_compiled_plan_set *plans,
                                                             uint64_t budget_bytes, ebb_error *err) {
     for (size_t i = 0; i <= EBB_DEFAULT_PLAN; i++)

@@ -221,9 +221,9 @@ static void handle_reply(ebb_autoplan *a, ebb_compiled_plan *plan,
     } else if (reply->result == EBB_PLANNER_NEEDS_MORE_STEPS && recorder_owner == a &&
                !ebb_memory_recording_is_full()) {
         a->state = EBB_AUTOPLAN_RECORDING;
-        set_no_plan_reason(a, reply->why.message);
+        set_no_plan_reason(a, reply->error.message);
     } else {
-        back_off(a, reply->why.message);
+        back_off(a, reply->error.message);
     }
 }
 
@@ -294,7 +294,7 @@ static bool may_record(const ebb_autoplan *a) {
         set_no_plan_reason(a, "another GPU was being watched");
     return a->device >= 0 && a->idle_marks >= (a->marked ? IDLE_MARKS : IDLE_POLLS) &&
            (recorder_owner->state != EBB_AUTOPLAN_PLANNING ||
-            recorder_owner->planner.shared->recording_read);
+            ebb_background_planner_has_steps(&recorder_owner->planner));
 }
 
 /* Counts this instance's marks (or polls, without marks) since the recorder's owner last polled. */
@@ -311,7 +311,7 @@ static bool decide(ebb_autoplan *a, bool at_mark) {
         ebb_planner_message reply;
         ebb_compiled_plan *plan = ebb_background_planner_end(&a->planner, &reply);
         handle_reply(a, plan, &reply);
-    } else if (a->state == EBB_AUTOPLAN_PLANNING && a->planner.shared->recording_read) {
+    } else if (a->state == EBB_AUTOPLAN_PLANNING && ebb_background_planner_has_steps(&a->planner)) {
         end_recording(a);
     }
     if (a->marked && !at_mark)

@@ -1,6 +1,6 @@
 #include "lib/runtime/heap.h"
 
-#include "protocol/planner_ipc.h"
+#include "protocol/autoplan.h"
 
 void ebb_heap_init(ebb_heap *heap, const ebb_compiled_plan *plan, uint64_t reserved_bytes,
                    uint64_t page_bytes, uint64_t alignment_bytes) {

@@ -3,8 +3,8 @@
 #ifndef EBB_LIB_RUNTIME_SETTINGS_H
 #define EBB_LIB_RUNTIME_SETTINGS_H
 
+#include "protocol/autoplan.h"
 #include "protocol/compiled_plan_set.h"
-#include "protocol/planner_ipc.h"
 
 typedef struct {
     const ebb_compiled_plan *plan; /* NULL without a plan */

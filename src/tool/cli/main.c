@@ -30,8 +30,7 @@ static const struct {
     {"ctl", ebb_command_ctl, "Pause, resume, dump or inspect a recording in progress", true},
     {"doctor", ebb_command_doctor, "Check this machine's setup, and say how to fix what is wrong",
      true},
-    {"script", ebb_command_script, NULL, true},
-    {"consult", ebb_command_consult, NULL, true},
+    {"plan-helper", ebb_command_plan_helper, NULL, true},
 };
 
 static void print_usage(FILE *file) {

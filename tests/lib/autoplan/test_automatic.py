@@ -1,4 +1,4 @@
-"""A budget and no plan: watching, planning and applying in one run, on host memory."""
+"""A budget and no plan: recording, planning and applying in one run, on host memory."""
 
 import os
 import random
@@ -26,7 +26,7 @@ def swapped_bytes():
     return summary()["moved_bytes"] - summary()["paged_bytes"]
 
 
-def test_three_steps_are_watched_and_the_rest_are_on_plan():
+def test_three_steps_are_recorded_and_the_rest_are_on_plan():
     done = ebbtide("run", "--budget", "3MiB", *WAIT, "--summary", "summary.json", "--", MLP)
     assert done.stdout == run(MLP).stdout
     s = summary()
@@ -124,7 +124,7 @@ def test_the_variables_alone():
     assert "--planning: 'soon'" in done.stderr
     done = run(PHASES, "a1", env={**env, "EBBTIDE_HOST_TIER": "pined"})
     assert "EBBTIDE_HOST_TIER is ignored: 'pined' is not pinned" in done.stderr
-    assert "is for the library" in refused("consult")
+    assert "is for the library" in refused("plan-helper")
 
 
 @pytest.mark.parametrize(

@@ -178,7 +178,7 @@ def test_a_plan_that_swaps_scanned_blocks_runs_once_it_is_validated():
     assert summary()["steps_on_plan"] == STEPS - 1 and summary()["moved_bytes"]
 
     query("UPDATE swaps SET out_by = out_after + 1", "plan.db")
-    assert "run --validate" in refused("script", "plan.db")
+    assert "run --validate" in run(PROGRAM, env=alone, status=125).stderr
 
 
 def test_validation_catches_a_use_through_device_memory():

@@ -159,15 +159,17 @@ def test_random_damage_never_crashes(seed):
     rng = random.Random(seed)
     ebbtide("import", write_rows("in.csv", ROWS), "-o", "trace.db")
     ebbtide("plan", "in.csv", "--budget", "75%", "-o", "plan.db")
-    for path, command in (("in.csv", "report"), ("trace.db", "report"), ("plan.db", "script")):
+    report = (["report", "damaged"], "2\n")
+    load = (["run", "--plan", "damaged", "--", "true"], "125\n")
+    for path, (words, refusal) in (("in.csv", report), ("trace.db", report), ("plan.db", load)):
         whole = Path(path).read_bytes()
         spots = [i for i, byte in enumerate(whole) if byte]
         for _ in range(25):
             damaged = bytearray(whole)
             damaged[rng.choice(spots)] = rng.choice([*b"0129,\n", 0, 1, 2, 127, 255])
             Path("damaged").write_bytes(damaged)
-            status = run("sh", "-c", '"$@" >&2; echo $?', "sh", EBBTIDE, command, "damaged").stdout
-            assert status in ("0\n", "2\n")
+            status = run("sh", "-c", '"$@" >&2; echo $?', "sh", EBBTIDE, *words).stdout
+            assert status in ("0\n", refusal)
 
 
 def test_the_documented_views():

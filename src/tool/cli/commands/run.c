@@ -2,7 +2,7 @@
 #include "base/path_template.h"
 #include "base/shm_slots.h"
 #include "base/swap_file.h"
-#include "protocol/planner_ipc.h"
+#include "protocol/autoplan.h"
 #include "protocol/run_stats.h"
 #include "tool/cli/commands/run_mark_validated.h"
 #include "tool/cli/commands/run_summary.h"

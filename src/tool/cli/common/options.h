@@ -22,8 +22,7 @@ int ebb_command_run(int argc, char **argv);
 int ebb_command_export(int argc, char **argv);
 int ebb_command_ctl(int argc, char **argv);
 int ebb_command_doctor(int argc, char **argv);
-int ebb_command_script(int argc, char **argv);
-int ebb_command_consult(int argc, char **argv);
+int ebb_command_plan_helper(int argc, char **argv);
 
 /* Keys of options that have no short form, so that a parser and its children never clash. */
 enum {

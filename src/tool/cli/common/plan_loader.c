@@ -6,8 +6,8 @@
 
 #include <string.h>
 
-static ebb_status check_stamp(const ebb_plan *plan, const char *path, char *const *command,
-                              ebb_error *err) {
+static ebb_status check_validated(const ebb_plan *plan, const char *path, char *const *command,
+                                  ebb_error *err) {
     const char *validating = getenv("EBBTIDE_VALIDATE");
     if (plan->validated_by_run || !ebb_plan_swaps_scanned(plan) ||
         (validating && strcmp(validating, "1") == 0))
@@ -23,44 +23,28 @@ static ebb_status check_stamp(const ebb_plan *plan, const char *path, char *cons
 }
 
 ebb_status ebb_load_compiled_plans(const char *path, char *const *command,
-                                   ebb_compiled_plan_set *scripts, ebb_error *err) {
+                                   ebb_compiled_plan_set *compiled, ebb_error *err) {
     ebb_plan_set set;
     ebb_rank rank = ebb_own_rank();
-    *scripts = (ebb_compiled_plan_set){0};
+    *compiled = (ebb_compiled_plan_set){0};
     EBB_TRY(ebb_input_plans(path, &set, err));
-    const ebb_plan *common = ebb_plan_of_rank(&set, &rank, EBB_NONE);
-    if (command && common && ebb_is_from_torch(common->cycle->source))
+    const ebb_plan *default_plan = ebb_plan_of_rank(&set, &rank, EBB_NONE);
+    if (command && default_plan && ebb_is_from_torch(default_plan->cycle->source))
         ebb_log("warning: %s was planned from PyTorch's own files, which a program cannot follow; "
                 "plan from 'ebbtide record'",
                 path);
     ebb_status status = EBB_OK;
     for (uint32_t i = 0; status == EBB_OK && i <= EBB_DEFAULT_PLAN; i++) {
-        const ebb_plan *plan = i == EBB_DEFAULT_PLAN ? common : ebb_plan_of_rank(&set, &rank, i);
-        if (plan == common && i != EBB_DEFAULT_PLAN)
+        const ebb_plan *plan =
+            i == EBB_DEFAULT_PLAN ? default_plan : ebb_plan_of_rank(&set, &rank, i);
+        if (plan == default_plan && i != EBB_DEFAULT_PLAN)
             continue;
-        status = check_stamp(plan, path, command, err);
+        status = check_validated(plan, path, command, err);
         if (status == EBB_OK)
-            status = ebb_plan_compile(plan, &scripts->at[i], err);
+            status = ebb_plan_compile(plan, &compiled->at[i], err);
     }
     if (status != EBB_OK)
-        ebb_compiled_plan_set_free(scripts);
+        ebb_compiled_plan_set_free(compiled);
     ebb_plan_set_free(&set);
     return status == EBB_OK ? status : ebb_fail(err, status, "%s: %s", path, err->message);
-}
-
-/* The library has no SQLite, so it runs this to get a validated plan as a flat script. */
-int ebb_command_script(int argc, char **argv) {
-    ebb_error err;
-    ebb_compiled_plan_set scripts = {0};
-    ebb_status status = argc == 2 ? ebb_load_compiled_plans(argv[1], NULL, &scripts, &err)
-                                  : ebb_fail(&err, EBB_BAD_INPUT, "script takes one plan");
-    for (size_t i = 0; i <= EBB_DEFAULT_PLAN; i++) {
-        const ebb_compiled_plan *script = scripts.at[i];
-        if (!script)
-            continue;
-        fwrite(&(ebb_script_label){i, script->total_bytes}, sizeof(ebb_script_label), 1, stdout);
-        fwrite(script, 1, script->total_bytes, stdout);
-    }
-    ebb_compiled_plan_set_free(&scripts);
-    return ebb_finish_command(status, &err);
 }

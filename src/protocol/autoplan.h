@@ -1,0 +1,43 @@
+/* What the library and the command must agree on for automatic planning, in which a run with a
+ * budget and no plan records a few steps and has a plan made for them. */
+#ifndef EBB_PROTOCOL_AUTOPLAN_H
+#define EBB_PROTOCOL_AUTOPLAN_H
+
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef enum { EBB_PLANNING_OFF, EBB_PLANNING_BACKGROUND, EBB_PLANNING_WAIT } ebb_planning_mode;
+
+/* Parses --planning or EBBTIDE_PLANNING. NULL gives the default. */
+static inline ebb_status ebb_parse_planning(const char *text, ebb_planning_mode *mode,
+                                            ebb_error *err) {
+    static const char *const names[] = {"off", "background", "wait"};
+    for (*mode = EBB_PLANNING_OFF; *mode <= EBB_PLANNING_WAIT; ++*mode)
+        if (strcmp(text ? text : "background", names[*mode]) == 0)
+            return EBB_OK;
+    return ebb_fail(err, EBB_BAD_INPUT, "'%s' is not background, wait or off", text);
+}
+
+/* What to plan for, besides the recording itself. */
+typedef struct {
+    uint64_t budget_bytes, page_bytes;
+    uint64_t slack_bytes;  /* unused space in the pages of long-lived blocks */
+    uint64_t marks_before; /* step marks that the program made before the recording began */
+    uint64_t last_order;   /* the last record to read; the recording keeps growing */
+    int64_t time_limit_ns;
+    int64_t device;         /* a GPU's ordinal, or -1 for host memory */
+    uint32_t other_gpus;    /* that the process uses, and that share the link */
+    bool final_attempt;     /* recording longer would not help, so marked steps may differ */
+    bool covers_whole_step; /* it has several times the ops that came before the first mark */
+} ebb_autoplan_request;
+
+/* A block can be swapped at its existing address only if it shares no page. Until a plan says which
+ * blocks are swapped, a block gets whole pages if that wastes at most an eighth of its size. */
+static inline bool ebb_gets_whole_pages(uint64_t size_bytes, uint64_t page_bytes) {
+    return -size_bytes % page_bytes <= size_bytes / 8;
+}
+
+#endif

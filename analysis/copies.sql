@@ -1,4 +1,4 @@
--- Copies by kind. The rate is over those of 1 MiB or more, since latency rules the rest.
+-- Copies by kind. The rate is over those of 1 MiB or more, since latency dominates smaller ones.
 SELECT a.timeline, count(*) AS count, sum(size_bytes) AS bytes, sum(end_ns - start_ns) AS total_ns,
        CAST(1e9 * sum(size_bytes) FILTER (WHERE size_bytes >= 1 << 20)
                 / sum(end_ns - start_ns) FILTER (WHERE size_bytes >= 1 << 20) AS INTEGER)

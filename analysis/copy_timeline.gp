@@ -1,4 +1,5 @@
-# Copies and stalls. Series of (begin, end, time busy, size): $stall, $out and $in.
+# Offloads, prefetches and stalls in a step.
+# Series of (begin, end, time busy, size): $stall, $out and $in.
 
 eval canvas(narrow ? 220 : 200)
 left = 62

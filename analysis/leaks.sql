@@ -1,5 +1,5 @@
--- What piles up, by line: blocks that were born between the first marked step and the last, and
--- never freed.
+-- Leaks by source line: blocks that were allocated between the first marked step and the last,
+-- and never freed.
 WITH numbered AS (
     SELECT timeline, kind, subject,
            1 + sum(kind = 6) OVER (PARTITION BY timeline ORDER BY id) AS step,

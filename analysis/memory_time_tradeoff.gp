@@ -1,8 +1,8 @@
 # Memory against step time. Series of (step time, footprint, group): $plan, $unstalled, $lowest and
-# $bound. Each group has a name, and is given or not.
+# $bound. Each group has a name_N, and a given_N that is 1 for a plan from --with.
 
 eval canvas(narrow ? 440 : 420)
-# A strategy looks the same in every report; the plans given take their looks by turns.
+# A strategy looks the same in every report; plans from --with cycle through four styles.
 array Known[8] = ["search", "none", "doa", "aoa", "wdoa", "swdoa", "vote", "bayes"]
 array Colours[12] = [blue, ink, orange, teal, purple, 0xc2558b, 0x8a8f2a, 0x8c5a3c, \
                      red, 0x0b7a3b, 0x5b2a86, 0x946200]

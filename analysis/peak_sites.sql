@@ -1,4 +1,4 @@
--- What is live at the peak load, by the line that asked for it.
+-- What is live at the peak load, by the source line that allocated it.
 WITH running AS (
     SELECT e.timeline, e.id,
            sum(b.size_bytes * (1 - 2 * e.kind)) OVER (PARTITION BY e.timeline ORDER BY e.id) AS bytes

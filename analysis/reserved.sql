@@ -1,5 +1,5 @@
 -- Each change to PyTorch's pool, and each request that failed, with the bytes reserved after it and
--- those live at the time. It has the time of the next event. Needs format 2.
+-- those live at the time. It has the time of the next event. Needs format version 2.
 WITH after AS (
     SELECT e.timeline, row_number() OVER so_far AS event,
            lead(e.time_ns, 1, e.time_ns) OVER so_far AS time_ns,

@@ -1,4 +1,4 @@
--- Every block of the trace by the line that asked for it, with what was never freed.
+-- Every block of the trace by the source line that allocated it, with what was never freed.
 SELECT b.timeline, sum(b.size_bytes) AS bytes, count(*) AS blocks,
        max(b.size_bytes) AS largest_bytes,
        sum(b.size_bytes * (l.died_ns IS NULL)) AS unfreed_bytes, n.text AS site

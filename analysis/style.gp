@@ -1,6 +1,7 @@
-# What every figure shares. Ahead of this, `ebbtide report` puts the figure's series as datablocks,
-# each with a has_NAME, and its variables. Sizes are in unit_name and times in ms. Lengths on the
-# page are in CSS pixels. Set `format` (svg, png or pdf) and `width` first, or else a terminal.
+# Colours and helpers for every figure. Before this, `ebbtide report` writes the figure's series as
+# datablocks, each with a has_NAME, and its variables. Sizes are in unit_name, times in ms, and
+# lengths on the page in CSS pixels. Set `format` (svg, png or pdf) and `width` first, or else a
+# terminal.
 
 if (!exists("width")) { width = 680 }
 narrow = width < 500
@@ -32,10 +33,10 @@ channel(colour, at, white) = int((int(colour) / at % 256) * (1 - white) + 255 * 
 tint(colour, white) = channel(colour, 65536, white) + channel(colour, 256, white) \
                       + channel(colour, 1, white)
 
-# The end of a text that is too long matters most.
+# Shortens from the front, since the end of a path matters most.
 shorten(text, most) = strlen(text) > most ? "…".text[strlen(text) - most + 2:*] : text
 
-# A round distance between tics that gives at most so many.
+# A round distance between tics that gives at most `most` of them.
 decade(x) = 10. ** floor(log10(x))
 round_up(x) = decade(x) * (x <= decade(x) ? 1 : x <= 2 * decade(x) ? 2 : x <= 5 * decade(x) ? 5 : 10)
 stride(range, most) = round_up(max(range, 1e-9) / real(most))
@@ -55,7 +56,7 @@ terminal = !exists("format") ? "set termoption noenhanced" \
 canvas(tall) = (height = int(tall), terminal)
 dot = !exists("format") ? 1 : format eq "pdf" ? 0.85 : format eq "png" ? 1.25 : 1
 
-# The key flows like words, from key_x and key_y, and the plot begins under it.
+# The legend wraps like text, from key_x and key_y, and the plot begins under it.
 key_x = 2
 key_y = 12
 flow = "reach = 38 + glyph * strlen(words); \
@@ -74,7 +75,7 @@ key_point(text, colour, type, size) = (words = text, paint = colour, shape = typ
 heading(text) = (words = text, "set label words at screen across(2), down(key_y) left \
     font 'Arial Bold' textcolor rgb ink; key_y = key_y + line")
 
-# The plot takes the room from the key down to a line, less that for the axis.
+# The plot extends from the legend down to `to`, less room for the axis.
 panel(to) = (foot = to, "set lmargin at screen across(left); set rmargin at screen across(width - right); \
     set tmargin at screen down(key_y + 18); set bmargin at screen down(foot - 44)")
 next_panel = "unset label; unset object; unset arrow; key_x = 2; key_y = foot + 22"

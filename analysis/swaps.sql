@@ -1,4 +1,4 @@
--- For a saved plan: what it moves, largest first, and the ops between which it is away.
+-- For a saved plan: each swap, largest first, and the ops between which the block is swapped out.
 SELECT b.label AS block, b.size_bytes, s.out_by, leaves.name AS leaves_before, s.in_by,
        returns.name AS returns_for
 FROM swaps s JOIN cycle_blocks b ON b.id = s.block

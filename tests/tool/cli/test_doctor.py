@@ -1,4 +1,4 @@
-"""`doctor`, and the building of the adapter."""
+"""`ebbtide doctor`, and compiling the PyTorch adapter."""
 
 import os
 import subprocess
@@ -18,20 +18,20 @@ def checks(*words, **options):
     return {check["name"]: check for check in document("doctor", *words, **options)["checks"]}
 
 
-def test_a_sound_machine():
+def test_a_working_machine():
     found = checks("--python", sys.executable)
     for name in ("ebbtide", "torch", "compiler", "adapter", "hook", "gnuplot"):
         assert found[name]["state"] == "ok" and found[name]["remedy"] is None
     assert Path(found["adapter"]["found"]).exists()
 
 
-def test_what_is_missing_is_no_failure_and_has_a_remedy():
+def test_a_missing_part_is_no_failure_and_names_its_fix():
     found = checks(*NO_PYTHON, env={"PATH": "", "EBBTIDE_SWAP_DIR": "/dev/shm"})
     for name in ("torch", "gnuplot", "swap"):
         assert found[name]["state"] == "missing" and found[name]["remedy"]
 
 
-def test_what_is_broken_fails():
+def test_a_broken_part_fails():
     text = ebbtide("doctor", *NO_PYTHON, env={"EBBTIDE_SWAP_DIR": "nowhere"}, status=1).stdout
     assert "broken   swap" in text and "EBBTIDE_SWAP_DIR" in text
     env = {"CXX": "no-such-compiler", "EBBTIDE_CACHE_DIR": "cache"}

@@ -1,4 +1,4 @@
-"""The line that a terminal shows during long work."""
+"""The progress line that a terminal shows during long work."""
 
 import fcntl
 import os
@@ -103,7 +103,7 @@ def test_the_line_fits_and_a_name_stays_text():
     assert first.startswith("reading ?[2J?é") and first.isprintable() and len(first) < 40
 
 
-def test_planning_shows_it_too():
+def test_planning_shows_progress():
     with on_terminal("report", fifo()) as terminal, slow_input() as pipe:
         terminal.read(until=b"reading")
         pipe.close()
@@ -111,7 +111,7 @@ def test_planning_shows_it_too():
         assert " s)" not in terminal.screen()
 
 
-def test_there_is_none_in_a_file_on_a_dumb_terminal_or_beside_a_program():
+def test_no_progress_in_a_file_on_a_dumb_terminal_or_beside_a_program():
     with (
         on_terminal("info", fifo("a"), kind="dumb") as dumb,
         on_terminal("record", "--", "sh", "-c", f"sleep 1.2; {MLP}") as recording,

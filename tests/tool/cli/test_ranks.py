@@ -46,7 +46,7 @@ def job(*stages, launcher=torchrun):
 
 
 def tasks(count, *words):
-    """As srun starts them: a command for each rank. Gives their statuses and all that they said."""
+    """As srun starts them: a command for each rank. Returns their statuses and their output."""
     started = [
         subprocess.Popen(
             ["env", *words_of(srun(rank, count)), EBBTIDE, *words],
@@ -112,7 +112,7 @@ def test_processes_that_make_one_name_share_the_file():
         ("old.%r.db", "old.0.db exists; add --force"),
     ],
 )
-def test_a_name_that_will_not_do_stops_the_program_before_it_trains(name, words):
+def test_an_unusable_name_stops_the_program_before_it_trains(name, words):
     Path("old.0.db").write_text("precious")
     moving = ["sh", "-c", 'cd / && "$0" && echo trained', STAGE]
     assert words in refused("record", "-o", name, "--", *moving, status=125)
@@ -357,7 +357,7 @@ def test_a_buffer_is_planned_for_its_longest_flight():
         ("ebbtide.db", "UPDATE ranks SET local_ranks = 'many'"),
     ],
 )
-def test_damage_is_refused(path, damage):
+def test_a_damaged_file_is_refused(path, damage):
     ebbtide("record", *job("8", "9"))
     ebbtide("plan", "ebbtide.db", "--budget", "120%", "-o", "plan.db", *QUICK)
     query(path, damage)

@@ -22,7 +22,7 @@ NASTY = '=1+1 "</script>\\ \x1b[2J é'
 
 
 class Timeline:
-    """An export, held to the rules that Perfetto's importer enforces. Times are nanoseconds."""
+    """An export, checked against the rules that Perfetto's importer enforces. Times are nanoseconds."""
 
     def __init__(self, *words):
         text = ebbtide("export", "--format", "chrome", *words).stdout
@@ -166,7 +166,7 @@ def test_slices_that_overlap_in_part_get_rows_of_their_own():
     assert len({event["lane"] for event in shown.slices["kernel"]}) > 64
 
 
-def test_a_plan_from_outside_is_shown_to_the_nanosecond():
+def test_an_external_plan_is_shown_to_the_nanosecond():
     places = {"w": [8 * MIB, 1000], "x0": [0, 4 * MIB], "x1": [4 * MIB] * 2, "x2": [0, 4 * MIB]}
     plan = {
         "blocks": [{"id": name, "extents": [extent]} for name, extent in places.items()],

@@ -23,7 +23,7 @@ NO_GNUPLOT = {"PATH": "/nonexistent"}
 
 
 def draw(*words, **options):
-    """The report, with its figures in out/ and its page. gnuplot must not so much as warn."""
+    """The report, with its figures in out/ and its page. gnuplot must not even warn."""
     done = ebbtide(
         "report", *words, "--figures", "out", "-o", "page.html", "--force", "--json", **options
     )
@@ -153,7 +153,7 @@ def training(steps=6):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_thinning_keeps_the_exact_peak_and_never_shows_less_than_was_live(seed):
+def test_downsampling_keeps_the_exact_peak_and_never_shows_less_than_was_live(seed):
     rng, rows, live, time = random.Random(seed), [one_step()[0]], [], 0
     spike = rng.randrange(20_000)
     for i in range(20_000):
@@ -177,7 +177,7 @@ def test_thinning_keeps_the_exact_peak_and_never_shows_less_than_was_live(seed):
 
 
 @pytest.mark.parametrize("budget", ["100%", "70%", "45%"])
-def test_the_map_and_the_lanes_agree_with_the_plan(budget):
+def test_the_address_map_and_the_copy_timeline_agree_with_the_plan(budget):
     report = draw(
         training(), "--budget", budget, "--swap", "search", *SLOW_LINK, "--place", "search"
     )
@@ -333,7 +333,7 @@ def test_a_given_plan_is_drawn_under_its_name():
 
 
 @pytest.mark.parametrize("make", [training, lambda: fragmented().save()])
-def test_the_page_is_whole_and_needs_nothing_else(make):
+def test_the_page_is_well_formed_and_self_contained(make):
     report = draw(make(), "--time-limit", "0.5s", "--all")
     page = Page()
     ids = page.attributes["id"]
@@ -347,14 +347,14 @@ def test_the_page_is_whole_and_needs_nothing_else(make):
     assert not {"script", "link", "img", "image"} & set(page.tags)
 
 
-def test_a_narrow_screen_cannot_part_a_size_or_an_option():
+def test_a_narrow_screen_cannot_split_a_size_or_an_option():
     draw(sites(["/home/me/models/net"]), *QUICK)
     page = Path("page.html").read_text()
     assert "<span class=whole>10.00 MiB</span>" in page and "<span class=whole>--swap<" in page
     assert "<span class=folder>/home/me/</span>models/net.py:7" in page
 
 
-def test_noise_does_not_swell_the_page():
+def test_random_blocks_do_not_make_the_page_large():
     made, rng = Snapshot(), random.Random(0)
     made.reserve(0, 400)
     for _ in range(40_000):
@@ -376,7 +376,7 @@ def test_each_format_is_written_and_a_script_redraws_its_figure():
         assert not run("gnuplot", "-e", "set terminal svg", f"out/{name}.gp").stderr
 
 
-def test_bad_options_and_files_in_the_way_are_refused():
+def test_bad_options_and_existing_files_are_refused():
     for words in (["--figures", "out", "--figure-format", "svg,jpg"], ["--figure-format", "pdf"]):
         assert "--figure-format" in ebbtide("report", training(), *words, status=2).stderr
     Path("out").mkdir()
@@ -385,7 +385,7 @@ def test_bad_options_and_files_in_the_way_are_refused():
     assert [path.read_text() for path in Path("out").iterdir()] == ["mine"]
 
 
-def test_without_gnuplot_the_tables_data_and_scripts_still_come():
+def test_without_gnuplot_the_tables_data_and_scripts_are_still_written():
     words = ("report", fragmented().save(), "-o", "page.html")
     (line,) = ebbtide(*words, env=NO_GNUPLOT).stderr.splitlines()
     page = Page()

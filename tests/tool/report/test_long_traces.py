@@ -21,7 +21,7 @@ def test_a_page_with_more_events_than_points_keeps_the_exact_peak(write, steps):
     assert f"({peak} bytes)" in Path("page.html").read_text()
 
 
-def test_a_long_pair_is_joined_with_the_recorded_peak():
+def test_a_long_pair_is_merged_with_the_recorded_peak():
     peak = writers.write_pair(Path("nodes"), Path("profile"), histories.unlike_steps(), 60_000)
     info = document("info", "nodes", "profile")
     assert (info["source"], info["peak_load_bytes"]) == ("execution", peak)

@@ -116,9 +116,9 @@ ebb_run_summary ebb_run_summary_by_rank(const ebb_run_summary *all) {
     return ranks;
 }
 
-const ebb_run_stats *ebb_worst_stats(const ebb_run_summary *summaries) {
+const ebb_run_stats *ebb_worst_stats(const ebb_run_summary *entries) {
     const ebb_run_stats *worst = NULL;
-    EBB_EACH (s, *summaries)
+    EBB_EACH (s, *entries)
         worst = !worst || worst_first(s, worst) < 0 ? s : worst;
     return worst;
 }

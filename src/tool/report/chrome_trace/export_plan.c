@@ -75,10 +75,10 @@ static void put_stalls(plan_exporter *w) {
     ebb_chrome_track_free(&track);
 }
 
-static void put_copies(plan_exporter *w, ebb_direction way) {
-    ebb_chrome_track track = {.name = way == EBB_OUT ? "Copies out" : "Copies in"};
+static void put_copies(plan_exporter *w, ebb_direction direction) {
+    ebb_chrome_track track = {.name = direction == EBB_OUT ? "Copies out" : "Copies in"};
     EBB_VEC(ebb_keyed) order = {0};
-    for (uint32_t copy = way; copy < 2 * w->plan->swaps.count; copy += 2)
+    for (uint32_t copy = direction; copy < 2 * w->plan->swaps.count; copy += 2)
         EBB_PUSH(order, {(uint64_t)shown_ns(w, w->times.copies[copy].begin_ns), copy});
     ebb_sort_keyed(order.at, order.count);
     EBB_EACH (next, order) {

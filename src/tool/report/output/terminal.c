@@ -64,19 +64,19 @@ static const char *text_at(const ebb_table *table, size_t row, size_t column, eb
                : table->columns[column].heading;
 }
 
-static bool is_shown(const ebb_table *table, size_t row, size_t most_rows) {
-    return row <= most_rows || row == table->marked_row;
+static bool is_shown(const ebb_table *table, size_t row, size_t max_rows) {
+    return row <= max_rows || row == table->marked_row;
 }
 
 /* Shrinks the widest column to fit the screen. Returns the last column that is used. */
-static size_t measure(const ebb_table *table, size_t most_rows, size_t *widths) {
+static size_t measure(const ebb_table *table, size_t max_rows, size_t *widths) {
     size_t total = 0, widest = 0, last = 0;
     for (size_t column = 0; column < table->width; column++) {
         if (!ebb_table_uses_column(table, column))
             continue;
         for (size_t row = 0; row <= ebb_table_rows(table); row++) {
             ebb_text scratch;
-            if (is_shown(table, row, most_rows))
+            if (is_shown(table, row, max_rows))
                 widths[column] = EBB_MAX(widths[column],
                                          count_characters(text_at(table, row, column, &scratch)));
         }
@@ -89,13 +89,13 @@ static size_t measure(const ebb_table *table, size_t most_rows, size_t *widths) 
     return last;
 }
 
-void ebb_print_table(const ebb_table *table, bool titled, size_t most_rows, FILE *file) {
+void ebb_print_table(const ebb_table *table, bool titled, size_t max_rows, FILE *file) {
     if (!table || !table->cells.count)
         return;
-    size_t widths[MAX_COLUMNS] = {0}, last = measure(table, most_rows, widths);
+    size_t widths[MAX_COLUMNS] = {0}, last = measure(table, max_rows, widths);
     fprintf(file, "\n%s%s", titled ? table->title : "", titled ? "\n" : "");
     for (size_t row = 0; row <= ebb_table_rows(table); row++) {
-        if (!is_shown(table, row, most_rows))
+        if (!is_shown(table, row, max_rows))
             continue;
         if (table->marked_row)
             fputc(row == table->marked_row ? '*' : ' ', file);
@@ -107,16 +107,16 @@ void ebb_print_table(const ebb_table *table, bool titled, size_t most_rows, FILE
         }
         fputc('\n', file);
     }
-    if (most_rows < ebb_table_rows(table) - (table->marked_row > most_rows))
+    if (max_rows < ebb_table_rows(table) - (table->marked_row > max_rows))
         fprintf(file, "  (--all shows %zu rows)\n", ebb_table_rows(table));
 }
 
 /* False if the document has no difference, because there was one input. */
-static bool print_difference(const ebb_document *document, size_t most_rows, FILE *file) {
+static bool print_difference(const ebb_document *document, size_t max_rows, FILE *file) {
     const ebb_table *difference = ebb_table_find(&document->tables, "difference");
     ebb_print_table(difference, true, SIZE_MAX, file);
-    ebb_print_table(ebb_table_find(&document->tables, "kind_changes"), true, most_rows, file);
-    ebb_print_table(ebb_table_find(&document->tables, "site_changes"), true, most_rows, file);
+    ebb_print_table(ebb_table_find(&document->tables, "kind_changes"), true, max_rows, file);
+    ebb_print_table(ebb_table_find(&document->tables, "site_changes"), true, max_rows, file);
     return difference;
 }
 
@@ -126,17 +126,17 @@ void ebb_print_missing(const ebb_document *document, FILE *file) {
     ebb_print_lines(&document->missing, "  ", file);
 }
 
-void ebb_print_profile(const ebb_document *document, size_t most_rows, FILE *file) {
+void ebb_print_profile(const ebb_document *document, size_t max_rows, FILE *file) {
     ebb_print_lines(&document->verdict, "", file);
     if (document->verdict.count)
         fputc('\n', file);
     ebb_print_facts(&document->facts, file);
     ebb_print_lines(&document->notes, "Note: ", file);
-    if (print_difference(document, most_rows, file))
+    if (print_difference(document, max_rows, file))
         return;
     EBB_EACH (table, document->tables) {
         bool whole = strcmp(table->name, "kinds") == 0 || strcmp(table->name, "allocations") == 0;
-        ebb_print_table(table, true, whole ? SIZE_MAX : most_rows, file);
+        ebb_print_table(table, true, whole ? SIZE_MAX : max_rows, file);
     }
     ebb_print_missing(document, file);
 }

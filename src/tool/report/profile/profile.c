@@ -91,7 +91,7 @@ void ebb_add_trace_notes(const ebb_analyzed_trace *study, ebb_lines *notes) {
 static void add_memory_facts(const ebb_profile *p, ebb_document *document) {
     const ebb_trace *trace = &p->study->trace;
     const ebb_diagnosis *d = &p->diagnosis;
-    const ebb_memory_summary *accounts = &d->memory;
+    const ebb_memory_summary *memory = &d->memory;
     size_t step = ebb_steps_before(&d->growth, trace->peak_event);
     ebb_phase phase = ebb_phase_at(&d->roles, trace->peak_event);
     char in_step[48] = "";
@@ -103,18 +103,18 @@ static void add_memory_facts(const ebb_profile *p, ebb_document *document) {
                  ebb_size_text(trace->peak_load_bytes).text, trace->peak_load_bytes, in_step,
                  phase ? ", in the " : "", phase ? ebb_phase_names[phase] : "",
                  phase ? " phase" : "");
-    if (accounts->most_reserved.reserved_bytes >= 0) {
-        ebb_text reserved = ebb_size_text((uint64_t)accounts->most_reserved.reserved_bytes);
+    if (memory->most_reserved.reserved_bytes >= 0) {
+        ebb_text reserved = ebb_size_text((uint64_t)memory->most_reserved.reserved_bytes);
         ebb_add_fact(&document->headline, "Peak reserved", "%s", reserved.text);
         ebb_add_fact(&document->facts, "Reserved", "%s at most, by the allocator", reserved.text);
     }
     size_t inherited = trace->history.initial_blocks;
     ebb_add_fact(&document->facts, "Allocations", "%zu, totalling %s",
                  trace->blocks.count - inherited,
-                 ebb_size_text(trace->allocated_bytes - (uint64_t)accounts->start.live_bytes).text);
+                 ebb_size_text(trace->allocated_bytes - (uint64_t)memory->start.live_bytes).text);
     if (inherited)
         ebb_add_fact(&document->facts, "At the start", "%s was live already",
-                     ebb_size_text((uint64_t)accounts->start.live_bytes).text);
+                     ebb_size_text((uint64_t)memory->start.live_bytes).text);
     if (trace->history.settings && *trace->history.settings)
         ebb_add_fact(&document->facts, "Settings", "%s", trace->history.settings);
 }

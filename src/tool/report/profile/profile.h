@@ -42,9 +42,9 @@ void ebb_add_variants_notes(const ebb_analyzed_trace *study, const ebb_plan *pla
 void ebb_add_difference(const ebb_profile *before, const ebb_profile *after,
                         ebb_document *document);
 
-/* Adds one table of 1 to `most_rows` rows that summarizes the three difference tables in `whole`:
+/* Adds one table of 1 to `max_rows` rows that summarizes the three difference tables in `whole`:
  * the peak load, the kinds and sites that changed it most, and the other figures. */
-void ebb_add_difference_summary(const ebb_table_list *whole, size_t most_rows,
+void ebb_add_difference_summary(const ebb_table_list *whole, size_t max_rows,
                                 ebb_table_list *tables);
 
 /* The keys of `info`, into an open object. */

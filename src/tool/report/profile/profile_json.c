@@ -2,8 +2,8 @@
 #include "tool/report/profile/pauses.h"
 #include "tool/report/profile/profile.h"
 
-static int64_t held_bytes(const ebb_memory_breakdown *ledger) {
-    return ledger->live_bytes + ledger->rounding_bytes;
+static int64_t held_bytes(const ebb_memory_breakdown *breakdown) {
+    return breakdown->live_bytes + breakdown->rounding_bytes;
 }
 
 static void put_pool(const ebb_profile *profile, yajl_gen json) {
@@ -61,7 +61,7 @@ void ebb_profile_json(const ebb_profile *profile, yajl_gen json) {
     const ebb_analyzed_trace *study = profile->study;
     const ebb_trace *trace = &study->trace;
     const ebb_steps *steps = &study->steps;
-    const ebb_memory_summary *accounts = &profile->diagnosis.memory;
+    const ebb_memory_summary *memory = &profile->diagnosis.memory;
     bool any = trace->blocks.count, stepped = any && steps->kind != EBB_STEPS_NONE;
     int64_t ops = trace->counts[EBB_EVENT_OP] ? (int64_t)trace->counts[EBB_EVENT_OP] : -1;
     ebb_json_text(json, "source", ebb_source_names[trace->origin.source]);
@@ -82,8 +82,8 @@ void ebb_profile_json(const ebb_profile *profile, yajl_gen json) {
     ebb_json_number(json, "period_events", stepped ? (int64_t)steps->period_events : -1);
     ebb_json_number(json, "step_ns", steps->step_ns);
     ebb_json_number(json, "peak_load_bytes", any ? (int64_t)trace->peak_load_bytes : -1);
-    ebb_json_number(json, "peak_allocated_bytes", any ? accounts->peak_held_bytes : -1);
-    ebb_json_number(json, "peak_reserved_bytes", accounts->most_reserved.reserved_bytes);
+    ebb_json_number(json, "peak_allocated_bytes", any ? memory->peak_held_bytes : -1);
+    ebb_json_number(json, "peak_reserved_bytes", memory->most_reserved.reserved_bytes);
     ebb_json_number(json, "step_peak_load_bytes",
                     any ? (int64_t)ebb_cycle_peak_bytes(&study->cycle) : -1);
     ebb_json_number(json, "persistent_bytes",

@@ -132,9 +132,9 @@ static size_t rows_of(const ebb_table *table, size_t most) {
     return table ? EBB_MIN(ebb_table_rows(table), most) : 0;
 }
 
-void ebb_add_difference_summary(const ebb_table_list *whole, size_t most_rows,
+void ebb_add_difference_summary(const ebb_table_list *whole, size_t max_rows,
                                 ebb_table_list *tables) {
-    enum { LEAST_PARTS = 2, MOST_PARTS = 6 };
+    enum { MIN_BREAKDOWN_ROWS = 2, MAX_BREAKDOWN_ROWS = 6 };
     static const ebb_column summary_columns[] = {
         {"before", "before", EBB_CELL_BYTES}, {"after", "after", EBB_CELL_BYTES},
         {"change", "change", EBB_CELL_BYTES}, {"share", "of before", EBB_CELL_SHARE},
@@ -142,13 +142,15 @@ void ebb_add_difference_summary(const ebb_table_list *whole, size_t most_rows,
     const ebb_table *figures = ebb_table_find(whole, "difference");
     const ebb_table *kinds = ebb_table_find(whole, "kind_changes");
     const ebb_table *sites = ebb_table_find(whole, "site_changes");
-    size_t parts = rows_of(kinds, MOST_PARTS / 2) + rows_of(sites, MOST_PARTS / 2);
-    size_t spare = most_rows - rows_of(figures, most_rows);
-    parts = EBB_MIN(parts, EBB_MAX(spare, EBB_MIN(most_rows - 1, LEAST_PARTS)));
-    size_t kind_rows = rows_of(kinds, parts - rows_of(sites, parts / 2));
+    size_t breakdown_rows =
+        rows_of(kinds, MAX_BREAKDOWN_ROWS / 2) + rows_of(sites, MAX_BREAKDOWN_ROWS / 2);
+    size_t spare = max_rows - rows_of(figures, max_rows);
+    breakdown_rows =
+        EBB_MIN(breakdown_rows, EBB_MAX(spare, EBB_MIN(max_rows - 1, MIN_BREAKDOWN_ROWS)));
+    size_t kind_rows = rows_of(kinds, breakdown_rows - rows_of(sites, breakdown_rows / 2));
     ebb_table *summary = EBB_ADD_TABLE(tables, "digest", figures->title, summary_columns);
     copy_rows(figures, 0, 1, NULL, summary);
     copy_rows(kinds, 0, kind_rows, "kind", summary);
-    copy_rows(sites, 0, rows_of(sites, parts - kind_rows), "site", summary);
-    copy_rows(figures, 1, rows_of(figures, most_rows - parts), NULL, summary);
+    copy_rows(sites, 0, rows_of(sites, breakdown_rows - kind_rows), "site", summary);
+    copy_rows(figures, 1, rows_of(figures, max_rows - breakdown_rows), NULL, summary);
 }

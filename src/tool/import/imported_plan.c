@@ -81,9 +81,9 @@ static uint32_t find_block(const matcher *m, const char *id, size_t length) {
 
 static ebb_status refuse_id(const matcher *m, const char *id, ebb_error *err) {
     bool is_whole_trace = m->cycle->kind == EBB_STEPS_NONE || m->cycle->kind == EBB_STEPS_SINGLE;
-    return ebb_fail(err, EBB_BAD_INPUT, "block %.200s is not in the %s", id,
-                    is_whole_trace ? "input"
-                                   : "step that is planned, whose blocks 'plan --json' lists");
+    return ebb_fail(
+        err, EBB_BAD_INPUT, "block %.200s is not in the %s", id,
+        is_whole_trace ? "input" : "planned step; 'ebbtide plan --json' lists that step's blocks");
 }
 
 /* An id with no "#N" gives one place to all the block's buffer copies. */

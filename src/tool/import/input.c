@@ -40,7 +40,9 @@ static ebb_status open_database(ebb_file_reader *input, const char *kind, ebb_db
     if (sqlite3_str_errcode(bytes) == SQLITE_NOMEM)
         ebb_exit_out_of_memory();
     if (status == EBB_OK && sqlite3_str_errcode(bytes) != SQLITE_OK)
-        status = ebb_fail(err, EBB_NO_MEMORY, "%s is too large to read this way; unpack it first",
+        status = ebb_fail(err, EBB_NO_MEMORY,
+                          "%s is too large to read into memory; save it uncompressed, as a regular "
+                          "file with a short path",
                           input->path);
     size_t size = (size_t)sqlite3_str_length(bytes);
     char *whole = sqlite3_str_finish(bytes);
@@ -61,7 +63,7 @@ static ebb_status read_csv(ebb_file_reader *input, ebb_trace_filter filter, ebb_
             "columns time_ns,event,block,size or id,lower,upper,size",
             input->path);
     if (filter.memory == EBB_FILTER_CPU || filter.ordinal)
-        return ebb_fail(err, EBB_BAD_INPUT, "--device: %s is no recording, and has only device 0",
+        return ebb_fail(err, EBB_BAD_INPUT, "--device: %s is a CSV file, which has only device 0",
                         input->path);
     return ebb_csv_read_trace(input, trace, err);
 }

@@ -54,9 +54,8 @@ static void open_path(ebb_db *db, const char *path, int flags) {
 static void verify_checksum(ebb_db *db) {
     bool mismatch = false;
     if (db->status == EBB_OK && check(db, ebb_checksum_verify(db->handle, &mismatch)) && mismatch)
-        ebb_db_fail_damaged(db,
-                            "its checksum is wrong; to read what is left even so, run VACUUM on a "
-                            "copy with sqlite3");
+        ebb_db_fail_damaged(
+            db, "its checksum is wrong; to read it anyway, run VACUUM on a copy with sqlite3");
 }
 
 /* Another program may leave a valid file in a state that cannot be read without locks. */
@@ -94,7 +93,7 @@ static void check_identity(ebb_db *db, const char *kind) {
                               db->name, version, EBB_FORMAT_VERSION);
     char *actual_kind = ebb_db_meta(db, "kind");
     if (!actual_kind)
-        ebb_db_fail_damaged(db, "it does not say what it holds");
+        ebb_db_fail_damaged(db, "its meta table has no 'kind'");
     else if (strcmp(actual_kind, kind) != 0)
         db->status =
             ebb_fail(&db->err, EBB_BAD_INPUT, "%s holds a %s, not a %s%s", db->name, actual_kind,
@@ -244,7 +243,7 @@ uint8_t ebb_db_enum(ebb_db *db, sqlite3_stmt *query, int column, const char *con
     for (uint8_t i = 0; i < count; i++)
         if (strcmp(words[i], ebb_db_text(query, column)) == 0)
             return i;
-    char *what = ebb_format("%s has no known value", sqlite3_column_name(query, column));
+    char *what = ebb_format("%s has an unknown value", sqlite3_column_name(query, column));
     ebb_db_fail_damaged(db, what);
     free(what);
     return 0;

@@ -267,7 +267,7 @@ static void load_part(ebb_db *db, uint32_t part, ebb_cycle *cycle, ebb_plan *pla
         EBB_PUSH(plan->swaps, {index_at(db, row, 1), index_at(db, row, 2), index_at(db, row, 3),
                                index_at(db, row, 4), index_at(db, row, 5)});
     if (plan->swaps.count && !plan->link.bytes_per_s[EBB_OUT])
-        ebb_db_fail_damaged(db, "it has swaps, and no link to make them on");
+        ebb_db_fail_damaged(db, "it has swaps but no link speed");
 }
 
 static void load_further_parts(ebb_db *db, uint32_t first, ebb_cycle *cycle, ebb_plan *plan) {

@@ -190,7 +190,7 @@ static int64_t load_timeline(ebb_db *db, ebb_trace_filter filter, ebb_trace *tra
         origin->source++;
     if (origin->source == EBB_SOURCES ||
         !ebb_is_valid_alignment_and_page(origin->alignment_bytes, origin->page_bytes))
-        ebb_db_fail_damaged(db, "its timeline is impossible");
+        ebb_db_fail_damaged(db, "a timeline has an invalid source, alignment or page size");
     trace->sibling_count = ebb_db_number(db, query, 6, INT64_MAX);
     trace->gpu.ordinal = (uint32_t)ebb_db_number(db, query, 12, INT32_MAX);
     return sqlite3_column_int64(query, 0);

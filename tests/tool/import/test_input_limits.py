@@ -101,7 +101,7 @@ def test_a_trace_is_read_from_a_path_too_long_for_sqlite(length):
 
 def test_bad_input_is_refused_while_its_pipe_is_still_open():
     status, said, _ = piped([b"\x80\x04\xff" + bytes(100_000)], "info", hold_open=True)
-    assert status == 2 and "no opcode of plain data" in said
+    assert status == 2 and "unknown opcode" in said
 
 
 @pytest.mark.parametrize(

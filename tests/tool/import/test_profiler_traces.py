@@ -151,7 +151,7 @@ def test_what_was_live_at_the_start_counts_until_it_is_freed():
     del events[1]
     info = document("info", write("p.json", events))
     assert info["peak_load_bytes"] == 11264
-    assert "miss 'Total Allocated' by up to 4.00 KiB" in notes(info)
+    assert "differ from 'Total Allocated' by up to 4.00 KiB" in notes(info)
 
 
 def test_a_failed_request_is_diagnosed():
@@ -320,7 +320,7 @@ def test_a_pair_that_does_not_belong_together_is_refused():
     write("p.json", Run(0, scale=2).profile())
     assert "tensors of other sizes" in refused("info", "et.json", "p.json")
     Path("p.json").write_text(json.dumps(Run(0).profile()).replace("aten::m", "aten::x"))
-    assert "operators are in the second, in order" in refused("info", "p.json", "et.json")
+    assert "operators are in the profiler trace, in order" in refused("info", "p.json", "et.json")
     write("p.json", [period("kernel", "k", 0, 1)])
     assert "ProfilerActivity.CPU" in refused("info", "et.json", "p.json")
 

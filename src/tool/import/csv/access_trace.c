@@ -70,7 +70,8 @@ static ebb_status read_row(void *context, const char *const *fields, ebb_error *
         return ebb_fail(err, EBB_BAD_INPUT, "block is empty");
     if (event.time_ns < r->time_ns)
         return ebb_fail(err, EBB_BAD_INPUT,
-                        "time_ns falls from %" PRId64 " to %" PRId64 "; rows must be in time order",
+                        "time_ns goes back from %" PRId64 " to %" PRId64
+                        "; rows must be in time order",
                         r->time_ns, event.time_ns);
     if (event.kind == EBB_EVENT_OP || (!ebb_is_access(&event) && event.time_ns >= r->op_end_ns))
         EBB_TRY(end_op(r, event.time_ns, err));
@@ -80,7 +81,7 @@ static ebb_status read_row(void *context, const char *const *fields, ebb_error *
     if (event.kind != EBB_EVENT_OP)
         return read_access_or_free(r, event, fields[2], size, err);
     if (size > EBB_MAX_TIME_NS - event.time_ns)
-        return ebb_fail(err, EBB_BAD_INPUT, "the op ends too late to be counted in nanoseconds");
+        return ebb_fail(err, EBB_BAD_INPUT, "the op's time_ns plus its duration is too large");
     r->op_end_ns = event.time_ns + size;
     event.subject = ebb_names_add(&r->trace->names, fields[2]);
     return ebb_trace_add(r->trace, event, err);

@@ -236,8 +236,7 @@ static void write_process_rows(ebb_process_importer *process, ebb_device_importe
 void ebb_importer_finish_gpus(ebb_process_importer *process) {
     if (process->has_calls && !process->has_work && !process->complete &&
         !process->missing_data_count && ebb_process_importer_has_gpu(process))
-        warn_missing_data(process,
-                          "the program ended before CUPTI had handed over any of the GPU's times");
+        warn_missing_data(process, "the program ended before CUPTI delivered any GPU timings");
     if (!process->gpus.count && (process->notes.count || process->ranges.count))
         ebb_importer_gpu(process, 0);
     EBB_EACH (device, process->gpus)

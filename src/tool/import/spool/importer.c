@@ -202,7 +202,7 @@ static void merge_prefix(ebb_spool_importer *importer, const ebb_spool_prefix *p
     ebb_db *db = &importer->output.writer->db;
     if ((found ? found->order : 0) < prefix->order && db->status == EBB_OK)
         db->status = ebb_fail(&db->err, EBB_IO,
-                              "%s lacks records of process %" PRId64 ", which may have ended",
+                              "%s is missing records of process %" PRId64 "; has it exited?",
                               prefix->directory, prefix->pid);
     if (found)
         found->last_order = found->order;
@@ -302,7 +302,7 @@ void ebb_spool_recover(const char *directory, ebb_trace_writer *writer) {
     ebb_db *db = &writer->db;
     if (ebb_spool_is_partly_removed(directory) && db->status == EBB_OK)
         db->status = ebb_fail(&db->err, EBB_BAD_INPUT,
-                              "%s is partly removed, its recording having been stored or discarded",
+                              "%s is partly removed: its recording was already saved or discarded",
                               directory);
     ebb_spool_importer *importer = ebb_spool_importer_open(directory, writer);
     if (!ebb_spool_importer_close(importer, NULL, "recovered from a spool") && db->status == EBB_OK)

@@ -85,7 +85,7 @@ static ebb_status find_remainder(builder *b, int64_t *remainder_bytes, ebb_error
         ebb_error note;
         ebb_error_set(
             &note,
-            "its memory events miss 'Total Allocated' by up to %s, so some are missing "
+            "its memory events differ from 'Total Allocated' by up to %s, so some are missing "
             "or out of order; the profiler does not follow every thread",
             ebb_size_text(EBB_MAX(max_bytes - start_bytes, start_bytes - min_bytes)).text);
         ebb_trace_note(b->trace, note.message);
@@ -265,7 +265,7 @@ static void note_missing_data(const builder *b) {
     bool on_host = ebb_is_profiled_host(b->trace);
     ebb_error note = {""};
     if (b->records.count && on_host)
-        ebb_error_set(&note, "this is the CPU's memory, where the profiler misses what was "
+        ebb_error_set(&note, "this is CPU memory, where the profiler misses what was "
                              "allocated before it began");
     else if (b->records.count && !b->has_totals)
         ebb_error_set(&note, "its memory events have no totals, so what was allocated before the "

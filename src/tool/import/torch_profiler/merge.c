@@ -149,8 +149,7 @@ static ebb_status add_events(trace_builder *w, ebb_error *err) {
     EBB_TRY(advance_to_slot(w, 2 * (uint32_t)merge->ops.count, err));
     EBB_EACH (work, merge->work) {
         if (work->end_ns > EBB_MAX_TIME_NS)
-            return ebb_fail(err, EBB_BAD_INPUT,
-                            "its kernels take too long to count in nanoseconds");
+            return ebb_fail(err, EBB_BAD_INPUT, "the kernels' total duration is too large");
         EBB_PUSH(w->trace->gpu.work, *work);
     }
     return ebb_check_history(w->trace, err);
@@ -162,14 +161,15 @@ static void add_notes(const ebb_merge *merge, ebb_trace *trace) {
     if (!ebb_merge_has_lifetimes(merge))
         ebb_trace_note(trace,
                        "the profiler trace has no memory events here, so a block is freed after "
-                       "its last use and the real peak may be higher; profile_memory=True "
-                       "gives the real lives");
+                       "its last use and the real peak may be higher; profile with "
+                       "profile_memory=True to get real lifetimes");
     else if (!ebb_is_profiled_host(trace))
         EBB_EACH (old, merge->profile.gpu.notes)
             EBB_PUSH(trace->gpu.notes, *old);
     if (ebb_is_profiled_host(trace))
-        ebb_trace_note(trace,
-                       "this is the CPU's memory, and its ops' times include the observer's");
+        ebb_trace_note(
+            trace,
+            "this is CPU memory, and op times include the overhead of ExecutionTraceObserver");
     else if (merge->timed_by_host)
         ebb_trace_note(trace,
                        "the profiler trace has no kernels, so the ops' times are the host's; "

@@ -187,14 +187,16 @@ static ebb_status check_same_run(const matcher *m, ebb_op_matching *matching, eb
     }
     if (!matching->operators)
         return ebb_fail(err, EBB_BAD_INPUT,
-                        "the first has no operators; was its observer started?");
+                        "the execution trace has no operators; was its observer started?");
     if (!m->calls->count)
-        return ebb_fail(err, EBB_BAD_INPUT,
-                        "the second has no operators; profile with ProfilerActivity.CPU too");
+        return ebb_fail(
+            err, EBB_BAD_INPUT,
+            "the profiler trace has no operators; profile with ProfilerActivity.CPU too");
     if (10 * matching->matched <= 8 * spanned ||
         (10 * matching->matched < 8 * matching->operators && 10 * paired < 8 * m->calls->count))
         return ebb_fail(err, EBB_BAD_INPUT,
-                        "only %zu of the first's %zu operators are in the second, in order; take "
+                        "only %zu of the execution trace's %zu operators are in the profiler "
+                        "trace, in order; take "
                         "both from one run",
                         matching->matched, matching->operators);
     if (10 * size_mismatches > sizes_compared)

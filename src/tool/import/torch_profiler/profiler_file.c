@@ -68,6 +68,6 @@ ebb_status ebb_profiler_to_traces(ebb_profiler_file *file, ebb_profiler_file *pa
     ebb_status status = ebb_merge_traces(&nodes->execution, &times->kineto, traces, err);
     return status == EBB_OK
                ? status
-               : ebb_fail(err, status, "cannot join execution trace %s with profiler trace %s: %s",
+               : ebb_fail(err, status, "cannot merge execution trace %s with profiler trace %s: %s",
                           nodes->path, times->path, err->message);
 }

@@ -207,7 +207,7 @@ static uint32_t intern_list(unpickler *m, ebb_pickle_list items) {
 static ebb_pickle_value append(unpickler *m, ebb_pickle_value list, ebb_pickle_list items) {
     ebb_pickle *pickle = m->pickle;
     if (type_of(list) != LIST)
-        refuse(m, "the pickle is damaged: it appends to what is no list");
+        refuse(m, "the pickle is damaged: it appends to something that is not a list");
     if (m->status != EBB_OK || !items.count)
         return list;
     ebb_pickle_container *container = &pickle->containers.at[list >> TYPE_BITS];
@@ -228,7 +228,7 @@ static ebb_pickle_value append(unpickler *m, ebb_pickle_value list, ebb_pickle_l
 static ebb_pickle_value set_items(unpickler *m, ebb_pickle_value dict, ebb_pickle_list items) {
     ebb_pickle *pickle = m->pickle;
     if (type_of(dict) != DICT || items.count % 2)
-        refuse(m, "the pickle is damaged: it sets items of what is no dict");
+        refuse(m, "the pickle is damaged: it sets items in something that is not a dict");
     if (m->status != EBB_OK)
         return dict;
     ebb_pickle_container *container = &pickle->containers.at[dict >> TYPE_BITS];
@@ -269,7 +269,7 @@ static void memo_get(unpickler *m, uint64_t index) {
     if (index < m->memo.count)
         push(m, m->memo.at[index]);
     else
-        refuse(m, "the pickle is damaged: it recalls what it never stored");
+        refuse(m, "the pickle is damaged: it refers to a memo entry that it never stored");
 }
 
 static void add_to_top(unpickler *m, unsigned type, ebb_pickle_list items) {
@@ -327,7 +327,7 @@ static void execute(unpickler *m, uint64_t opcode) {
         refuse(m, opcode && strchr("cRbioPQ\x81\x82\x83\x84\x92\x93", (int)opcode)
                       ? "the pickle names a Python class or function, which ebbtide never runs; a "
                         "memory snapshot holds only plain data, so is this a checkpoint?"
-                      : "the pickle is damaged: this is no opcode of plain data");
+                      : "the pickle is damaged: unknown opcode");
     }
 }
 

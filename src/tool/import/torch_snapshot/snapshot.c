@@ -385,10 +385,11 @@ static ebb_status read_devices(snapshot *s, ebb_traces *traces, ebb_error *err) 
     }
     if (traces->count > before)
         return EBB_OK;
-    return ebb_fail(err, EBB_BAD_INPUT, "%s",
-                    EBB_SNAPSHOT_FIELD(p, p->root, segments)
-                        ? "the snapshot is empty: nothing had been allocated on a GPU"
-                        : "it is a pickle, but no PyTorch memory snapshot: it has no 'segments'");
+    return ebb_fail(
+        err, EBB_BAD_INPUT, "%s",
+        EBB_SNAPSHOT_FIELD(p, p->root, segments)
+            ? "the snapshot is empty: nothing had been allocated on a GPU"
+            : "it is a pickle, but not a PyTorch memory snapshot: it has no 'segments'");
 }
 
 #define AS_TEXT(word) #word,

@@ -1,10 +1,14 @@
 /* The entry point of the `ebbtide` command: top-level help, and dispatch to a subcommand. */
-#include "tool/cli/common/options.h"
-
+#include "base/alloc.h"
 #include "base/progress.h"
 #include "base/version.h"
+#include "tool/cli/commands/commands.h"
+#include "tool/cli/common/exit_status.h"
 
+#include <argp.h>
 #include <fcntl.h>
+#include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-/* The opening sentences of a report (whether the job fits, and how) and its notes. The cheapest
+/* The opening sentences of a report (whether the job fits, and how). The cheapest
  * remedy comes first. */
 #include "tool/report/report.h"
 
@@ -230,43 +230,4 @@ void ebb_add_verdict(const ebb_report *report, ebb_document *document) {
         document->tone = EBB_GOOD_NEWS;
     else if (asked && !fits)
         document->tone = EBB_BAD_NEWS;
-}
-
-/* Says why the planned step is shorter than the recorded one. */
-static void add_time_note(const ebb_analyzed_trace *study, ebb_lines *notes) {
-    int64_t recorded_ns = ebb_steady_ns(&study->trace, &study->steps);
-    if (study->cycle.lengths_vary)
-        ebb_add_line(notes, "steps differ in length, so times and slowdowns are for the shortest.");
-    else if (study->trace.gpu.corrected_ns.count &&
-             study->cycle.step_ns < recorded_ns - recorded_ns / 10)
-        ebb_add_line(notes,
-                     "recording slowed a step to %s; the plan uses the GPU's own, shorter time.",
-                     ebb_duration_text(recorded_ns).text);
-}
-
-void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes) {
-    const ebb_strategy_result *winner = report->comparison->winner;
-    bool chosen = winner && !winner->external && report->request->budget_count == 1;
-    ebb_add_variants_notes(report->study, chosen ? &winner->plan : NULL, notes);
-    if (ebb_why_no_swaps(report->study))
-        ebb_add_line(notes, "placement only (no swapping), because %s.",
-                     ebb_why_no_swaps(report->study));
-    else if (report->study->scanned_bytes)
-        ebb_add_line(notes,
-                     "blocks totalling %s are never swapped, because they " EBB_SCANNED_ADVICE ".",
-                     ebb_size_text(report->study->scanned_bytes).text);
-    if (winner && winner->plan.swaps.count)
-        add_time_note(report->study, notes);
-    if (winner && ebb_plan_swaps_scanned(&winner->plan))
-        ebb_add_line(
-            notes, "the plan swaps scanned blocks, so it must pass 'ebbtide run --validate' once.");
-    if (report->comparison->omitted.selectors)
-        ebb_add_line(notes, "the step is too long to try the AutoSwap strategies; name one with "
-                            "--swap, or raise --time-limit.");
-    if (report->comparison->omitted.placers)
-        ebb_add_line(notes, "the trace is too long to try the SmartPool strategies; name one with "
-                            "--place, or raise --time-limit.");
-    if (report->comparison->timed_out || (report->advice && report->advice->timed_out))
-        ebb_add_line(notes,
-                     "the time limit cut the search short; raise --time-limit to search longer.");
 }

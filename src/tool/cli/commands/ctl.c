@@ -4,6 +4,9 @@
 #include "base/path_template.h"
 #include "base/rank.h"
 #include "protocol/control/target.h"
+#include "tool/cli/commands/commands.h"
+#include "tool/cli/common/environment.h"
+#include "tool/cli/common/exit_status.h"
 
 #include <string.h>
 

@@ -2,6 +2,7 @@
  * program, which therefore never waits. */
 #include "tool/cli/commands/ctl.h"
 
+#include "base/atomic_output.h"
 #include "base/path_template.h"
 #include "base/swap_file.h"
 #include "tool/report/output/terminal.h"

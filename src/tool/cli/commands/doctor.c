@@ -1,11 +1,17 @@
 /* `ebbtide doctor`: checks the installation, PyTorch, CUDA, gnuplot and the swap directory. Each
  * check writes its results as lines of tab-separated fields. */
+#include "base/alloc.h"
 #include "base/process.h"
 #include "base/swap_file.h"
+#include "base/units.h"
 #include "base/version.h"
 #include "protocol/doctor_result.h"
+#include "tool/cli/commands/commands.h"
+#include "tool/cli/common/environment.h"
+#include "tool/cli/common/exit_status.h"
 #include "tool/cli/common/install_dir.h"
 #include "tool/cli/common/options.h"
+#include "tool/report/output/json_writer.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,7 +1,10 @@
 /* `ebbtide export`: writes a trace or a plan as a Chrome trace for Perfetto, or a trace as CSV. */
 #include "tool/report/chrome_trace/export.h"
+#include "base/atomic_output.h"
 #include "base/progress.h"
 #include "base/text.h"
+#include "tool/cli/commands/commands.h"
+#include "tool/cli/common/exit_status.h"
 #include "tool/cli/common/plan_options.h"
 #include "tool/import/common/gzip_writer.h"
 #include "tool/import/csv/trace_csv.h"

@@ -1,5 +1,8 @@
 /* `ebbtide import`: converts any supported input to a SQLite trace, or recovers a spool. */
-#include "tool/cli/common/options.h"
+#include "base/atomic_output.h"
+#include "tool/cli/commands/commands.h"
+#include "tool/cli/common/exit_status.h"
+#include "tool/cli/common/input_options.h"
 #include "tool/import/input.h"
 #include "tool/import/spool/importer.h"
 

@@ -1,7 +1,10 @@
 /* `ebbtide info`: prints the memory and time profile of a trace, or the difference between two. */
-#include "tool/cli/common/info_options.h"
+#include "tool/cli/commands/commands.h"
+#include "tool/cli/common/exit_status.h"
+#include "tool/cli/common/trace_info.h"
 #include "tool/report/output/csv_and_json.h"
 #include "tool/report/output/terminal.h"
+#include "tool/report/ranks.h"
 
 enum { TOP_ROWS = 5 };
 

@@ -1,5 +1,9 @@
 /* `ebbtide plan`: finds the best plan for a trace, prints it, and saves it with -o. */
+#include "base/atomic_output.h"
+#include "tool/cli/commands/commands.h"
+#include "tool/cli/common/exit_status.h"
 #include "tool/cli/common/plan_options.h"
+#include "tool/cli/common/shell_quote.h"
 
 static char *next_command(const ebb_planning *p) {
     if (!ebb_is_recording(p->study.cycle.source))

@@ -1,8 +1,9 @@
 /* `ebbtide plan-helper`: the subprocess from which the library gets its compiled plans, either from
  * a saved plan or from a memory recording. protocol/planner_ipc.h describes the exchange. */
 #include "base/process.h"
+#include "tool/cli/commands/commands.h"
 #include "tool/cli/commands/plan_helper_autoplan.h"
-#include "tool/cli/common/options.h"
+#include "tool/cli/common/exit_status.h"
 #include "tool/cli/common/plan_loader.h"
 
 #include <signal.h>

@@ -1,7 +1,7 @@
 #include "tool/cli/commands/plan_helper_autoplan.h"
 
 #include "base/swap_file.h"
-#include "tool/cli/common/plan_options.h"
+#include "tool/cli/common/planning.h"
 #include "tool/import/spool/importer.h"
 #include "tool/plan/compile.h"
 

@@ -1,5 +1,7 @@
 /* `ebbtide record`: runs a program and records it into one or more traces. */
+#include "tool/cli/commands/commands.h"
 #include "tool/cli/commands/record_files.h"
+#include "tool/cli/common/environment.h"
 
 enum { OPTION_STEPS = EBB_OPTION_FIRST_LOCAL, OPTION_SKIP, OPTION_PAUSED };
 

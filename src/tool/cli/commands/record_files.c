@@ -3,6 +3,8 @@
 #include "base/path_template.h"
 #include "base/swap_file.h"
 #include "protocol/spool_format.h"
+#include "tool/cli/common/environment.h"
+#include "tool/cli/common/shell_quote.h"
 #include "tool/import/input.h"
 #include "tool/import/spool/directory.h"
 

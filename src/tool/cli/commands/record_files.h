@@ -4,6 +4,7 @@
 #ifndef EBB_TOOL_CLI_COMMANDS_RECORD_FILES_H
 #define EBB_TOOL_CLI_COMMANDS_RECORD_FILES_H
 
+#include "base/atomic_output.h"
 #include "tool/cli/common/launch_program.h"
 #include "tool/import/spool/importer.h"
 

@@ -1,8 +1,11 @@
 /* `ebbtide report`: diagnoses a trace, compares every strategy and allocator setting on it, and
  * suggests the next command. */
+#include "tool/cli/commands/commands.h"
 #include "tool/cli/commands/report_figures.h"
-#include "tool/cli/common/info_options.h"
+#include "tool/cli/common/exit_status.h"
 #include "tool/cli/common/plan_options.h"
+#include "tool/cli/common/shell_quote.h"
+#include "tool/cli/common/trace_info.h"
 
 #include <inttypes.h>
 #include <string.h>

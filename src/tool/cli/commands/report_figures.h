@@ -2,6 +2,7 @@
 #ifndef EBB_TOOL_CLI_COMMANDS_REPORT_FIGURES_H
 #define EBB_TOOL_CLI_COMMANDS_REPORT_FIGURES_H
 
+#include "base/atomic_output.h"
 #include "tool/cli/common/options.h"
 #include "tool/report/figures/figure.h"
 

@@ -1,14 +1,18 @@
 /* `ebbtide run`: runs a program with a plan or a budget, then reports how it went. */
+#include "base/atomic_output.h"
 #include "base/path_template.h"
 #include "base/shm_slots.h"
 #include "base/swap_file.h"
 #include "protocol/autoplan.h"
 #include "protocol/run_stats.h"
+#include "tool/cli/commands/commands.h"
 #include "tool/cli/commands/run_mark_validated.h"
 #include "tool/cli/commands/run_summary.h"
+#include "tool/cli/common/environment.h"
 #include "tool/cli/common/launch_program.h"
 #include "tool/cli/common/plan_loader.h"
 #include "tool/report/output/json_writer.h"
+#include "tool/trace/trace.h"
 
 #include <errno.h>
 #include <string.h>

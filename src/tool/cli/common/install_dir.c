@@ -1,7 +1,7 @@
 #include "tool/cli/common/install_dir.h"
 
 #include "base/alloc.h"
-#include "tool/cli/common/options.h"
+#include "tool/cli/common/environment.h"
 
 #include <errno.h>
 #include <fcntl.h>

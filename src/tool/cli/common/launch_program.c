@@ -1,5 +1,10 @@
 #include "tool/cli/common/launch_program.h"
 
+#include "base/alloc.h"
+#include "base/numbers.h"
+#include "base/rank.h"
+#include "base/units.h"
+#include "tool/cli/common/environment.h"
 #include "tool/cli/common/install_dir.h"
 
 #include <errno.h>
@@ -72,15 +77,6 @@ static const struct argp_option options[] = {
 };
 
 const struct argp ebb_launch_parser = {.options = options, parse, "-- COMMAND [ARG...]"};
-
-ebb_status ebb_setenv_path(const char *name, const char *path, ebb_error *err) {
-    char *absolute = realpath(path, NULL);
-    if (!absolute)
-        return ebb_fail(err, EBB_IO, "cannot find %s: %s", path, strerror(errno));
-    ebb_setenv(name, absolute);
-    free(absolute);
-    return EBB_OK;
-}
 
 static void prepare_environment(const ebb_launch *launch) {
     char *library = ebb_library_path();

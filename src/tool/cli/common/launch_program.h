@@ -5,6 +5,8 @@
 
 #include "tool/cli/common/options.h"
 
+#include <stdbool.h>
+
 typedef struct {
     char **command;
     const char *ranks;     /* a list, or NULL */
@@ -32,9 +34,6 @@ static inline const char *ebb_exit_verb(const ebb_exit_info *exit_info) {
  * signals to it. Calls `poll`, if given, a few times a second on an idle-priority thread. */
 ebb_exit_info ebb_launch_program(const ebb_launch *launch, void (*poll)(void *context),
                                  void *context);
-
-/* Sets a variable to a path made absolute, since the program may change directory. */
-ebb_status ebb_setenv_path(const char *name, const char *path, ebb_error *err);
 
 bool ebb_has_launched(void); /* whether the program was ever started */
 

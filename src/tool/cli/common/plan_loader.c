@@ -1,6 +1,6 @@
 #include "tool/cli/common/plan_loader.h"
 
-#include "tool/cli/common/options.h"
+#include "tool/cli/common/shell_quote.h"
 #include "tool/import/input.h"
 #include "tool/plan/compile.h"
 

@@ -1,44 +1,17 @@
-/* The planning options that `report`, `plan` and `export` share, and the state that planning fills
- * in. */
+/* Parses the planning options that `report`, `plan` and `export` share, such as --budget and
+ * --link. */
 #ifndef EBB_TOOL_CLI_COMMON_PLAN_OPTIONS_H
 #define EBB_TOOL_CLI_COMMON_PLAN_OPTIONS_H
 
-#include "tool/cli/common/rank_inputs.h"
-#include "tool/planner/external_plan.h"
+#include "tool/cli/common/planning.h"
 
-/* A size, or a fraction of the peak load. */
-typedef struct {
-    uint64_t bytes;
-    double fraction;
-} ebb_budget_value;
-
-typedef struct {
-    ebb_common_options common; /* first, so that the shared parsers can cast to it */
-    ebb_planner_config request;
-    ebb_budget_value budget[3]; /* from, to, step */
-    size_t budget_parts;
-    bool slowdown_given;
-    EBB_VEC(char *) repeated; /* the options that a suggested `plan` command must repeat */
-    EBB_VEC(uint64_t) budgets_bytes;
-    EBB_VEC(ebb_external_plan) outside;
-    ebb_rank_set job;
-    ebb_analyzed_trace study; /* of the worst rank */
-    ebb_comparison comparison;
-    ebb_report report;
-} ebb_planning;
+/* A paragraph for the end of --help. */
+#define EBB_SWAP_HELP                                                                              \
+    "To swap a tensor is to offload it while it is idle (from a GPU to host memory, or from the "  \
+    "CPU to disk) and to prefetch it before its next use. A plan's footprint is the memory that "  \
+    "it needs."
 
 /* Parses into a zeroed ebb_planning. It includes ebb_input_parser as a child. */
 extern const struct argp ebb_planning_parser;
-
-/* Runs the planner on the trace already loaded, and fills in the comparison and the report. If only
- * one plan is wanted, one given by --with replaces ours. */
-ebb_status ebb_planning_compare(ebb_planning *planning, ebb_error *err);
-
-/* Reads the inputs, then does the same. */
-ebb_status ebb_planning_run(ebb_planning *planning, ebb_error *err);
-
-/* Returns EBB_NO_FIT, with a message that gives the lowest possible budget. */
-ebb_status ebb_planning_fail_no_fit(const ebb_planning *planning, ebb_error *err);
-void ebb_planning_free(ebb_planning *planning);
 
 #endif

@@ -3,7 +3,8 @@
 #ifndef EBB_TOOL_CLI_COMMON_RANK_INPUTS_H
 #define EBB_TOOL_CLI_COMMON_RANK_INPUTS_H
 
-#include "tool/cli/common/options.h"
+#include "base/atomic_output.h"
+#include "tool/cli/common/input_options.h"
 #include "tool/planner/rank_set.h"
 
 /* A single trace goes to `trace`. Several ranks fill the rank set, and `trace` gets the worst. If

@@ -1,5 +1,6 @@
-#include "tool/cli/common/info_options.h"
+#include "tool/cli/common/trace_info.h"
 
+#include "base/atomic_output.h"
 #include "tool/import/input.h"
 #include "tool/report/output/csv_and_json.h"
 

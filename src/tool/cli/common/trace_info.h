@@ -1,9 +1,10 @@
 /* What `info` and `report` share: the options --all and --tables, a trace's profile, and its
  * comparison with an earlier trace. */
-#ifndef EBB_TOOL_CLI_COMMON_INFO_OPTIONS_H
-#define EBB_TOOL_CLI_COMMON_INFO_OPTIONS_H
+#ifndef EBB_TOOL_CLI_COMMON_TRACE_INFO_H
+#define EBB_TOOL_CLI_COMMON_TRACE_INFO_H
 
 #include "tool/cli/common/rank_inputs.h"
+#include "tool/report/profile/profile.h"
 
 typedef struct {
     const char *tables; /* for --tables, or NULL */

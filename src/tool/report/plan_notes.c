@@ -3,12 +3,12 @@
 #include "tool/report/report.h"
 
 /* Says why the planned step is shorter than the recorded one. */
-static void add_time_note(const ebb_analyzed_trace *study, ebb_lines *notes) {
-    int64_t recorded_ns = ebb_steady_ns(&study->trace, &study->steps);
-    if (study->cycle.lengths_vary)
+static void add_time_note(const ebb_analyzed_trace *analyzed, ebb_lines *notes) {
+    int64_t recorded_ns = ebb_steady_ns(&analyzed->trace, &analyzed->steps);
+    if (analyzed->cycle.lengths_vary)
         ebb_add_line(notes, "steps differ in length, so times and slowdowns are for the shortest.");
-    else if (study->trace.gpu.corrected_ns.count &&
-             study->cycle.step_ns < recorded_ns - recorded_ns / 10)
+    else if (analyzed->trace.gpu.corrected_ns.count &&
+             analyzed->cycle.step_ns < recorded_ns - recorded_ns / 10)
         ebb_add_line(notes,
                      "recording slowed a step to %s; the plan uses the GPU's own, shorter time.",
                      ebb_duration_text(recorded_ns).text);
@@ -16,17 +16,17 @@ static void add_time_note(const ebb_analyzed_trace *study, ebb_lines *notes) {
 
 void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes) {
     const ebb_strategy_result *winner = report->comparison->winner;
-    bool chosen = winner && !winner->external && report->request->budget_count == 1;
-    ebb_add_variants_notes(report->study, chosen ? &winner->plan : NULL, notes);
-    if (ebb_why_no_swaps(report->study))
+    bool chosen = winner && !winner->external && report->config->budget_count == 1;
+    ebb_add_variants_notes(report->analyzed, chosen ? &winner->plan : NULL, notes);
+    if (ebb_why_no_swaps(report->analyzed))
         ebb_add_line(notes, "placement only (no swapping), because %s.",
-                     ebb_why_no_swaps(report->study));
-    else if (report->study->scanned_bytes)
+                     ebb_why_no_swaps(report->analyzed));
+    else if (report->analyzed->scanned_bytes)
         ebb_add_line(notes,
                      "blocks totalling %s are never swapped, because they " EBB_SCANNED_ADVICE ".",
-                     ebb_size_text(report->study->scanned_bytes).text);
+                     ebb_size_text(report->analyzed->scanned_bytes).text);
     if (winner && winner->plan.swaps.count)
-        add_time_note(report->study, notes);
+        add_time_note(report->analyzed, notes);
     if (winner && ebb_plan_swaps_scanned(&winner->plan))
         ebb_add_line(
             notes, "the plan swaps scanned blocks, so it must pass 'ebbtide run --validate' once.");

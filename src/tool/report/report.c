@@ -6,7 +6,7 @@
 #include <string.h>
 
 char *ebb_link_text(const ebb_report *report) {
-    const ebb_link *link = &report->request->link;
+    const ebb_link *link = &report->config->link;
     return ebb_format("%.2f GB/s out, %.2f GB/s in, %s latency (%s)",
                       (double)link->bytes_per_s[EBB_OUT] / 1e9,
                       (double)link->bytes_per_s[EBB_IN] / 1e9,
@@ -23,7 +23,7 @@ static void add_headline(const ebb_report *report, ebb_facts *headline) {
             ebb_add_fact(headline, "Largest free", "%s",
                          ebb_size_text((uint64_t)failure->largest_free_bytes).text);
     }
-    if (!best || report->study->oom_need_bytes)
+    if (!best || report->analyzed->oom_need_bytes)
         return;
     const ebb_plan *plan = &best->plan;
     ebb_add_fact(headline, "Planned", "%s", ebb_size_text(plan->footprint_bytes).text);
@@ -36,7 +36,7 @@ static void add_headline(const ebb_report *report, ebb_facts *headline) {
                  ebb_percent((uint64_t)plan->stall_ns, (uint64_t)plan->cycle->step_ns));
     if (strcmp(report->link_origin, "assumed") == 0)
         ebb_add_fact(headline, "Assumed link", "%.3g GB/s",
-                     (double)report->request->link.bytes_per_s[EBB_OUT] / 1e9);
+                     (double)report->config->link.bytes_per_s[EBB_OUT] / 1e9);
 }
 
 static void add_origin(const char *command, ebb_facts *facts) {
@@ -45,17 +45,17 @@ static void add_origin(const char *command, ebb_facts *facts) {
 }
 
 static void add_provenance(const ebb_report *report, const char *command, ebb_facts *facts) {
-    const ebb_trace *trace = &report->study->trace;
+    const ebb_trace *trace = &report->analyzed->trace;
     const ebb_advice *advice = report->advice;
     int64_t reserved_bytes = report->profile->diagnosis.memory.most_reserved.reserved_bytes;
     add_origin(command, facts);
     ebb_add_fact(facts, "Trace hash", "%s", ebb_trace_hash(trace).text);
-    ebb_add_fact(facts, "Seed", "%" PRIu64 "; %s", report->request->seed,
+    ebb_add_fact(facts, "Seed", "%" PRIu64 "; %s", report->config->seed,
                  report->comparison->timed_out
                      ? "the time limit cut the search, so a rerun may differ"
                      : "a rerun gives the same plans");
     char *link = ebb_link_text(report);
-    if (!ebb_why_no_swaps(report->study))
+    if (!ebb_why_no_swaps(report->analyzed))
         ebb_add_fact(facts, "Link", "%s", link);
     free(link);
     if (advice->settings.count && reserved_bytes >= 0)
@@ -67,7 +67,7 @@ static void add_provenance(const ebb_report *report, const char *command, ebb_fa
         ebb_add_fact(facts, "Lost events", "%" PRIu64, trace->origin.lost_events);
     if (ebb_is_timed(trace))
         ebb_add_fact(facts, "Times", "as recorded, the recorder's overhead included%s",
-                     ebb_why_no_swaps(report->study)
+                     ebb_why_no_swaps(report->analyzed)
                          ? ""
                          : "; a plan's are simulated, and 'ebbtide run' prints the measured ones");
 }
@@ -75,7 +75,7 @@ static void add_provenance(const ebb_report *report, const char *command, ebb_fa
 void ebb_report_document(const ebb_report *report, const char *command, ebb_document *document) {
     ebb_add_strategy_tables(report, &document->tables);
     ebb_add_swap_tables(report, &document->tables);
-    if (report->study->oom_need_bytes)
+    if (report->analyzed->oom_need_bytes)
         ebb_add_line(&document->notes,
                      "the strategies' footprints leave out the request that failed.");
     ebb_add_plan_notes(report, &document->notes);
@@ -84,7 +84,7 @@ void ebb_report_document(const ebb_report *report, const char *command, ebb_docu
     ebb_add_verdict(report, document);
     ebb_add_ranks_section(report->job, report->comparison, document);
     add_provenance(report, command, &document->provenance);
-    if (!ebb_why_no_swaps(report->study) && report->request->budget_count == 1)
+    if (!ebb_why_no_swaps(report->analyzed) && report->config->budget_count == 1)
         ebb_add_line(&document->missing,
                      "The slowdown at other budgets: add --budget 40%%:100%%:5%%.");
 }

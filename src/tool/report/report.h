@@ -11,9 +11,9 @@
 
 typedef struct {
     const char *input; /* the path, as given */
-    const ebb_analyzed_trace *study;
-    const ebb_planner_config *request;
-    const ebb_comparison *comparison; /* NULL, like the request, if the trace has only times */
+    const ebb_analyzed_trace *analyzed;
+    const ebb_planner_config *config;
+    const ebb_comparison *comparison; /* NULL, like the config, if the trace has only times */
     const char *link_origin;          /* "given", "measured" or "assumed" */
     const char *next_command;         /* for a plan; may be NULL */
     const ebb_rank_set *job;          /* may be NULL */

@@ -3,20 +3,20 @@
 #include "tool/report/report.h"
 
 static void put_context(yajl_gen json, const ebb_report *report) {
-    ebb_json_number(json, "peak_load_bytes", report->study->trace.peak_load_bytes);
-    ebb_json_text(json, "placement_only_because", ebb_why_no_swaps(report->study));
-    ebb_json_number(json, "kept_scanned_bytes", report->study->scanned_bytes);
-    ebb_json_flag(json, "lengths_vary", report->study->cycle.lengths_vary);
+    ebb_json_number(json, "peak_load_bytes", report->analyzed->trace.peak_load_bytes);
+    ebb_json_text(json, "placement_only_because", ebb_why_no_swaps(report->analyzed));
+    ebb_json_number(json, "kept_scanned_bytes", report->analyzed->scanned_bytes);
+    ebb_json_flag(json, "lengths_vary", report->analyzed->cycle.lengths_vary);
     ebb_json_flag(json, "timed_out", report->comparison->timed_out);
-    ebb_json_number(json, "seed", report->request->seed);
-    ebb_json_link(json, &report->request->link, report->link_origin);
+    ebb_json_number(json, "seed", report->config->seed);
+    ebb_json_link(json, &report->config->link, report->link_origin);
     ebb_ranks_json(report->job, report->comparison, json);
 }
 
 static void put_figures(yajl_gen json, const ebb_report *report,
                         const ebb_strategy_result *result) {
     const ebb_plan *plan = &result->plan;
-    bool timed = ebb_is_timed(&report->study->trace);
+    bool timed = ebb_is_timed(&report->analyzed->trace);
     ebb_json_text(json, "swap", plan->swap_name);
     ebb_json_text(json, "place", plan->place_name);
     ebb_json_number(json, "budget_bytes", plan->budget_bytes ? (int64_t)plan->budget_bytes : -1);

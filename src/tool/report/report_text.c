@@ -9,16 +9,16 @@
 enum { SCREEN_LINES = 24, TIME_ROWS = 5, RANK_ROWS = 8 };
 
 static void print_heading(const ebb_report *report, const ebb_lines *verdict, FILE *file) {
-    const ebb_analyzed_trace *study = report->study;
-    bool timed = ebb_is_timed(&study->trace) && study->cycle.step_ns > 0 &&
-                 (study->steps.kind != EBB_STEPS_NONE || !ebb_why_no_swaps(study));
+    const ebb_analyzed_trace *analyzed = report->analyzed;
+    bool timed = ebb_is_timed(&analyzed->trace) && analyzed->cycle.step_ns > 0 &&
+                 (analyzed->steps.kind != EBB_STEPS_NONE || !ebb_why_no_swaps(analyzed));
     ebb_print_lines(verdict, "", file);
     fputc('\n', file);
     ebb_print_line(file, "Trace      %s: peak load %s%s%s", report->input,
-                   ebb_size_text(study->trace.peak_load_bytes).text, timed ? ", step " : "",
-                   timed ? ebb_duration_text(study->cycle.step_ns).text : "");
+                   ebb_size_text(analyzed->trace.peak_load_bytes).text, timed ? ", step " : "",
+                   timed ? ebb_duration_text(analyzed->cycle.step_ns).text : "");
     char *link = ebb_link_text(report);
-    if (!ebb_why_no_swaps(study))
+    if (!ebb_why_no_swaps(analyzed))
         fprintf(file, "Link       %s\n", link);
     free(link);
 }
@@ -35,7 +35,7 @@ static bool leads_with_difference(const ebb_report *report) {
     EBB_EACH (result, report->comparison->results)
         if (result->external)
             return false;
-    return report->request->budget_count == 1 &&
+    return report->config->budget_count == 1 &&
            ebb_table_find(&report->document->tables, "difference");
 }
 
@@ -43,7 +43,7 @@ static bool leads_with_difference(const ebb_report *report) {
 static void print_difference_summary(const ebb_report *report, FILE *file) {
     enum { HEADING_LINES = 2, TITLE_LINES = 3, HINT_LINES = 2 };
     const ebb_document *document = report->document;
-    size_t lines = document->verdict.count + HEADING_LINES + !ebb_why_no_swaps(report->study) +
+    size_t lines = document->verdict.count + HEADING_LINES + !ebb_why_no_swaps(report->analyzed) +
                    TITLE_LINES + HINT_LINES + document->notes.count + (document->next != NULL);
     ebb_table_list summary = {0};
     ebb_add_difference_summary(&document->tables, lines < SCREEN_LINES ? SCREEN_LINES - lines : 1,
@@ -69,7 +69,7 @@ void ebb_report_text(const ebb_report *report, FILE *file) {
     } else if (leads_with_difference(report)) {
         print_difference_summary(report, file);
     } else {
-        bool curve = report->request->budget_count > 1;
+        bool curve = report->config->budget_count > 1;
         ebb_print_table(ebb_table_find(&document->tables, curve ? "curve" : "strategies"), false,
                         SIZE_MAX, file);
         ebb_print_table(ebb_table_find(&document->tables, "ranks"), false, RANK_ROWS, file);
@@ -88,7 +88,7 @@ void ebb_plan_text(const ebb_report *report, FILE *file) {
     ebb_add_outcome(report, &document.verdict);
     ebb_add_ranks_section(report->job, report->comparison, &document);
     ebb_add_plan_notes(report, &document.notes);
-    ebb_add_trace_notes(report->study, &document.notes);
+    ebb_add_trace_notes(report->analyzed, &document.notes);
     print_heading(report, &document.verdict, file);
     fprintf(file, "Strategy   --swap %s --place %s\n", plan->swap_name, plan->place_name);
     fprintf(file, "Footprint  %s (%" PRIu64 " bytes), holding at most %s of live data\n",

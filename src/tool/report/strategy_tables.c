@@ -28,14 +28,14 @@ static const char *remark(const ebb_strategy_result *result) {
 static void put_result(const ebb_report *report, const ebb_strategy_result *result,
                        ebb_table *table) {
     const ebb_plan *plan = &result->plan;
-    bool timed = !ebb_why_no_swaps(report->study);
+    bool timed = !ebb_why_no_swaps(report->analyzed);
     double footprint_bytes = (double)plan->footprint_bytes, bound_bytes = (double)plan->bound_bytes;
     ebb_cell row[] = {
         ebb_optional_cell(plan->budget_bytes ? (int64_t)plan->budget_bytes : -1),
         TEXT(plan->swap_name),
         TEXT(plan->place_name),
         NUMBER(plan->footprint_bytes),
-        ebb_share_cell(footprint_bytes, (double)report->study->trace.peak_load_bytes),
+        ebb_share_cell(footprint_bytes, (double)report->analyzed->trace.peak_load_bytes),
         NUMBER(plan->bound_bytes),
         ebb_share_cell(footprint_bytes - bound_bytes, bound_bytes),
         ebb_optional_cell(timed ? plan->step_ns : -1),
@@ -60,10 +60,10 @@ static void add_strategies(const ebb_report *report, ebb_table_list *tables) {
     while (first->plan.budget_bytes != budget_bytes)
         first++;
     EBB_EACH (result, c->results)
-        several |= !report->request->swap && !result->external &&
+        several |= !report->config->swap && !result->external &&
                    strcmp(result->plan.swap_name, "none") != 0;
     ebb_table *table =
-        report->request->budget_count > 1
+        report->config->budget_count > 1
             ? EBB_ADD_TABLE(tables, "strategies", "Strategies, at one budget", columns)
             : ebb_table_add(tables, "strategies", "Strategies", columns + 1,
                             EBB_LENGTH(columns) - 1);
@@ -115,10 +115,10 @@ static void add_settings(const ebb_report *report, ebb_table_list *tables) {
 
 void ebb_add_strategy_tables(const ebb_report *report, ebb_table_list *tables) {
     add_strategies(report, tables);
-    if (report->request->budget_count > 1)
+    if (report->config->budget_count > 1)
         add_curve(report, tables);
     if (report->all) {
-        size_t skipped = report->request->budget_count == 1;
+        size_t skipped = report->config->budget_count == 1;
         ebb_table *table = ebb_table_add(tables, "results", "Every strategy", columns + skipped,
                                          EBB_LENGTH(columns) - skipped);
         EBB_EACH (result, report->comparison->results)

@@ -15,26 +15,26 @@ static double slowdown_percent(const ebb_plan *plan) {
 }
 
 static char *no_fit_message(const ebb_report *report) {
-    const ebb_planner_config *request = report->request;
+    const ebb_planner_config *config = report->config;
     const ebb_strategy_result *nearest = ebb_smallest_result(report->comparison);
-    const char *why = ebb_why_no_swaps(report->study);
+    const char *why = ebb_why_no_swaps(report->analyzed);
     uint64_t lowest_bytes =
         (nearest ? nearest : report->comparison->results.at)->plan.footprint_bytes;
     bool limited =
-        !why && (isfinite(request->max_slowdown) || request->host_budget_bytes < INT64_MAX);
+        !why && (isfinite(config->max_slowdown) || config->host_budget_bytes < INT64_MAX);
     const char *kept =
-        report->study->scanned_bytes ? ", since some blocks " EBB_SCANNED_ADVICE : "";
+        report->analyzed->scanned_bytes ? ", since some blocks " EBB_SCANNED_ADVICE : "";
     const char *caveat =
         report->comparison->timed_out ? " among the plans found within --time-limit"
         : nearest && lowest_bytes > nearest->plan.bound_bytes ? " among the plans found"
                                                               : "";
-    if (why && report->study->oom_need_bytes > lowest_bytes) {
-        lowest_bytes = report->study->oom_need_bytes;
+    if (why && report->analyzed->oom_need_bytes > lowest_bytes) {
+        lowest_bytes = report->analyzed->oom_need_bytes;
         caveat = " just to get past the request that failed";
     }
     return ebb_format("nothing fits in %s%s; the lowest possible budget is %" PRIu64
                       " bytes (%s)%s%s%s",
-                      ebb_size_text(request->budgets_bytes[request->budget_count - 1]).text,
+                      ebb_size_text(config->budgets_bytes[config->budget_count - 1]).text,
                       limited ? " within the other limits given" : "", lowest_bytes,
                       ebb_size_text(lowest_bytes).text, caveat,
                       why ? ", with nothing swapped because " : "", why ? why : kept);
@@ -53,19 +53,19 @@ char *ebb_verdict(const ebb_report *report) {
         return no_fit_message(report);
     const ebb_plan *plan = &best->plan;
     ebb_text budget = ebb_size_text(plan->budget_bytes);
-    if (report->study->oom_need_bytes)
+    if (report->analyzed->oom_need_bytes)
         return ebb_format("The trace ends at the failure, so it cannot tell whether a whole step "
                           "fits%s%s: without swapping, it needs at least %s",
                           plan->budget_bytes ? " in " : "", plan->budget_bytes ? budget.text : "",
-                          ebb_size_text(EBB_MAX(report->study->oom_need_bytes,
-                                                report->study->trace.peak_load_bytes))
+                          ebb_size_text(EBB_MAX(report->analyzed->oom_need_bytes,
+                                                report->analyzed->trace.peak_load_bytes))
                               .text);
     char cost[64] = "with nothing swapped";
     if (plan->swaps.count && plan->stall_ns)
         snprintf(cost, sizeof cost, "with steps %.1f%% slower (simulated)", slowdown_percent(plan));
     else if (plan->swaps.count)
         snprintf(cost, sizeof cost, "with no slowdown (simulated)");
-    uint64_t peak_bytes = report->study->trace.peak_load_bytes;
+    uint64_t peak_bytes = report->analyzed->trace.peak_load_bytes;
     const char *own = plan->budget_bytes ? "ebbtide's plan" : "ebbtide's smallest plan";
     return ebb_format("%s%s%s%s needs %s, %.1f%% of the peak load, %s",
                       plan->budget_bytes ? "Fits in " : "", plan->budget_bytes ? budget.text : "",
@@ -109,9 +109,9 @@ const ebb_torch_setting *ebb_suggested_setting(const ebb_report *report) {
 
 bool ebb_setting_is_enough(const ebb_report *report) {
     const ebb_advice *advice = report->advice;
-    bool asked = report->request->budget_count == 1 && report->request->budgets_bytes[0];
+    bool asked = report->config->budget_count == 1 && report->config->budgets_bytes[0];
     return advice->limit_bytes && advice->best && !leaks(report) &&
-           (ebb_suggested_setting(report) || (asked && !report->study->oom_need_bytes));
+           (ebb_suggested_setting(report) || (asked && !report->analyzed->oom_need_bytes));
 }
 
 static void add_setting(const ebb_report *report, ebb_document *document) {
@@ -134,7 +134,8 @@ static void add_setting(const ebb_report *report, ebb_document *document) {
             ebb_size_text(tighter ? first->min_capacity_bytes : first->reserved_bytes).text);
     else
         ebb_add_line(verdict, "A setting is enough: with %s, PyTorch %s in %s%s (modelled).", text,
-                     report->study->oom_need_bytes ? "gets past the failure" : "fits", limit.text,
+                     report->analyzed->oom_need_bytes ? "gets past the failure" : "fits",
+                     limit.text,
                      first->fits               ? " without emptying its cache"
                      : other->fits_with_margin ? ""
                                                : ", with little to spare");
@@ -147,13 +148,13 @@ static void add_setting(const ebb_report *report, ebb_document *document) {
 
 /* Whatever is swapped out at the peak must cross the link both ways within one step. */
 static void add_link_limit(const ebb_report *report, ebb_lines *verdict) {
-    const ebb_analyzed_trace *study = report->study;
-    const uint64_t *rates = report->request->link.bytes_per_s;
-    if (!ebb_is_from_torch(study->trace.origin.source) || study->steps.step_ns <= 0)
+    const ebb_analyzed_trace *analyzed = report->analyzed;
+    const uint64_t *rates = report->config->link.bytes_per_s;
+    if (!ebb_is_from_torch(analyzed->trace.origin.source) || analyzed->steps.step_ns <= 0)
         return;
-    double bytes = (double)study->steps.step_ns / 1e9 /
+    double bytes = (double)analyzed->steps.step_ns / 1e9 /
                    (1 / (double)rates[EBB_OUT] + 1 / (double)rates[EBB_IN]);
-    if (bytes < (double)study->trace.peak_load_bytes * MIN_SAVING_PERCENT / 100)
+    if (bytes < (double)analyzed->trace.peak_load_bytes * MIN_SAVING_PERCENT / 100)
         ebb_add_line(
             verdict,
             "Swapping is not worth it: the link (%s) can save only %s in a step this short.",
@@ -170,11 +171,11 @@ static void add_no_slowdown_size(const ebb_report *report, ebb_lines *verdict) {
     if (winner && winner->plan.stall_ns && least_bytes != UINT64_MAX)
         ebb_add_line(verdict, "With no slowdown, it fits in %s, %.1f%% of the peak load.",
                      ebb_size_text(least_bytes).text,
-                     ebb_percent(least_bytes, report->study->trace.peak_load_bytes));
+                     ebb_percent(least_bytes, report->analyzed->trace.peak_load_bytes));
 }
 
 static void add_swap_advice(const ebb_report *report, ebb_lines *verdict) {
-    const ebb_planner_config *request = report->request;
+    const ebb_planner_config *config = report->config;
     const ebb_strategy_result *winner = report->comparison->winner;
     uint64_t unswapped_bytes = UINT64_MAX;
     bool tried = false;
@@ -183,9 +184,9 @@ static void add_swap_advice(const ebb_report *report, ebb_lines *verdict) {
         if (!result->plan.swaps.count && !result->baseline)
             unswapped_bytes = EBB_MIN(unswapped_bytes, result->plan.footprint_bytes);
     }
-    if (ebb_why_no_swaps(report->study))
+    if (ebb_why_no_swaps(report->analyzed))
         add_link_limit(report, verdict);
-    if (!winner || !tried || request->budget_count > 1)
+    if (!winner || !tried || config->budget_count > 1)
         return;
     const ebb_plan *plan = &winner->plan;
     uint64_t saved_bytes = unswapped_bytes - EBB_MIN(plan->footprint_bytes, unswapped_bytes);
@@ -193,7 +194,7 @@ static void add_swap_advice(const ebb_report *report, ebb_lines *verdict) {
         ebb_add_line(verdict,
                      "Swapping is not worth it within a slowdown of %g%%: it saves %s. Raise "
                      "--max-slowdown to save more.",
-                     100 * request->max_slowdown,
+                     100 * config->max_slowdown,
                      saved_bytes ? ebb_size_text(saved_bytes).text : "nothing");
     else if (slowdown_percent(plan) > MAX_SLOWDOWN_PERCENT)
         ebb_add_line(verdict, "Swapping is not worth it at this size if you can change the script: "
@@ -203,11 +204,11 @@ static void add_swap_advice(const ebb_report *report, ebb_lines *verdict) {
 void ebb_add_verdict(const ebb_report *report, ebb_document *document) {
     const ebb_diagnosis *d = &report->profile->diagnosis;
     ebb_lines *verdict = &document->verdict;
-    bool enough = ebb_setting_is_enough(report), asked = report->request->budgets_bytes[0];
+    bool enough = ebb_setting_is_enough(report), asked = report->config->budgets_bytes[0];
     bool explains =
-        ebb_is_from_torch(report->study->trace.origin.source) || d->cause == EBB_CAUSE_LEAK;
+        ebb_is_from_torch(report->analyzed->trace.origin.source) || d->cause == EBB_CAUSE_LEAK;
     bool cause_first = explains && (!asked || d->oom.change || leaks(report));
-    bool fits = ebb_best_fitting_result(report->comparison) && !report->study->oom_need_bytes;
+    bool fits = ebb_best_fitting_result(report->comparison) && !report->analyzed->oom_need_bytes;
     bool helps = !report->advice->limit_bytes && ebb_suggested_setting(report);
     if (enough)
         add_setting(report, document);
@@ -216,7 +217,7 @@ void ebb_add_verdict(const ebb_report *report, ebb_document *document) {
     if (helps && cause_first)
         add_setting(report, document);
     ebb_add_outcome(report, verdict);
-    if (report->request->budget_count > 1 && fits)
+    if (report->config->budget_count > 1 && fits)
         add_no_slowdown_size(report, verdict);
     if (helps && !cause_first)
         add_setting(report, document);

@@ -37,7 +37,7 @@ static error_t parse(int key, char *text, struct argp_state *state) {
 }
 
 static bool wants_plan(const ebb_planning *p) {
-    return p->repeated.count || p->outside.count || p->study.swap_scanned;
+    return p->given_args.count || p->external.count || p->analyzed.swap_scanned;
 }
 
 static bool wants_chrome(const export_options *options) {
@@ -56,7 +56,7 @@ static void show_progress(const ebb_common_options *options) {
 
 static ebb_status export_csv(export_options *options, FILE *file, ebb_error *err) {
     ebb_planning *p = &options->planning;
-    ebb_trace *trace = &p->study.trace;
+    ebb_trace *trace = &p->analyzed.trace;
     if (wants_plan(p))
         return ebb_fail(err, EBB_BAD_INPUT, "a plan is exported only with --format chrome");
     EBB_TRY(ebb_read_input(&p->common, trace, err));
@@ -73,11 +73,11 @@ static ebb_status export_csv(export_options *options, FILE *file, ebb_error *err
     return EBB_OK;
 }
 
-static bool matches_filter(const ebb_plan_assignment *assignment, ebb_trace_filter pick) {
-    bool by_gpu = pick.memory == EBB_FILTER_GPU && assignment->gpu != EBB_NONE;
+static bool matches_filter(const ebb_plan_assignment *assignment, ebb_trace_filter filter) {
+    bool by_gpu = filter.memory == EBB_FILTER_GPU && assignment->gpu != EBB_NONE;
     ebb_rank rank = {true, .number = assignment->rank == EBB_NONE ? 0 : assignment->rank};
-    return (pick.ranks || by_gpu) && ebb_rank_is_listed(pick.ranks, &rank) &&
-           (!by_gpu || assignment->gpu == pick.ordinal);
+    return (filter.ranks || by_gpu) && ebb_rank_is_listed(filter.ranks, &rank) &&
+           (!by_gpu || assignment->gpu == filter.ordinal);
 }
 
 static ebb_status export_saved_plan(const ebb_common_options *options, FILE *file, ebb_error *err) {
@@ -85,7 +85,7 @@ static ebb_status export_saved_plan(const ebb_common_options *options, FILE *fil
     EBB_TRY(ebb_input_plans(*options->inputs, &set, err));
     const ebb_plan *plan = NULL;
     EBB_EACH (assignment, set.assignments)
-        if (!plan && matches_filter(assignment, options->pick))
+        if (!plan && matches_filter(assignment, options->filter))
             plan = &set.plans.at[assignment->plan];
     ebb_chrome_export_plan(plan ? plan : set.plans.at, *options->inputs, "saved", file);
     ebb_plan_set_free(&set);
@@ -93,12 +93,12 @@ static ebb_status export_saved_plan(const ebb_common_options *options, FILE *fil
 }
 
 static ebb_status export_plan(ebb_planning *p, FILE *file, ebb_error *err) {
-    if (p->outside.count > 1)
+    if (p->external.count > 1)
         return ebb_fail(err, EBB_BAD_INPUT, "--with: a timeline shows one plan");
-    p->request.winner_only = true;
+    p->config.winner_only = true;
     EBB_TRY(ebb_planning_run(p, err));
     const ebb_strategy_result *shown =
-        p->outside.count ? p->comparison.results.at : p->comparison.winner;
+        p->external.count ? p->comparison.results.at : p->comparison.winner;
     if (!shown)
         return ebb_planning_fail_no_fit(p, err);
     ebb_chrome_export_plan(&shown->plan, p->report.input, p->report.link_origin, file);
@@ -116,9 +116,9 @@ static ebb_status export_chrome(export_options *options, FILE *file, ebb_error *
         EBB_TRY(ebb_is_saved_plan(p->common.inputs[0], &saved, err));
     if (saved)
         return export_saved_plan(&p->common, file, err);
-    EBB_TRY(ebb_read_input(&p->common, &p->study.trace, err));
+    EBB_TRY(ebb_read_input(&p->common, &p->analyzed.trace, err));
     show_progress(&p->common);
-    ebb_chrome_export_trace(&p->study.trace, file);
+    ebb_chrome_export_trace(&p->analyzed.trace, file);
     return EBB_OK;
 }
 

@@ -10,7 +10,7 @@
 
 static ebb_status import(const ebb_common_options *options, const ebb_output *out, ebb_error *err) {
     bool filtered =
-        options->pick.pid || options->pick.ranks || options->pick.memory != EBB_FILTER_ANY;
+        options->filter.pid || options->filter.ranks || options->filter.memory != EBB_FILTER_ANY;
     if (options->input_count == 1 && ebb_is_directory(*options->inputs) &&
         !filtered) { /* keeps every timeline */
         ebb_trace_writer writer;
@@ -19,19 +19,20 @@ static ebb_status import(const ebb_common_options *options, const ebb_output *ou
         return ebb_db_close(&writer.db, err);
     }
     ebb_traces traces = {0};
-    ebb_trace_filter pick = options->pick;
-    pick.every_device = true;
-    ebb_status status = ebb_input_traces(options->inputs, options->input_count, pick, &traces, err);
+    ebb_trace_filter filter = options->filter;
+    filter.every_device = true;
+    ebb_status status =
+        ebb_input_traces(options->inputs, options->input_count, filter, &traces, err);
     /* The devices of one file, or of one pair, rise in number and share a title. */
     for (size_t i = 1; status == EBB_OK && i < traces.count; i++)
         if (strcmp(traces.at[i].title, traces.at->title) != 0 ||
             traces.at[i].gpu.ordinal <= traces.at[i - 1].gpu.ordinal)
             status = ebb_fail(err, EBB_BAD_INPUT, EBB_ONE_INPUT_TEXT);
-    if (status == EBB_OK && traces.at->sibling_count && !pick.pid)
+    if (status == EBB_OK && traces.at->sibling_count && !filter.pid)
         ebb_log("%s holds %zu processes; only the one that allocated most is copied, and --pid "
                 "picks another",
                 traces.at->title, traces.at->sibling_count + 1);
-    if (status == EBB_OK && traces.at->gpu.others && pick.memory == EBB_FILTER_ANY)
+    if (status == EBB_OK && traces.at->gpu.others && filter.memory == EBB_FILTER_ANY)
         ebb_log("%s holds several GPUs; only GPU %" PRIu32 " is copied", traces.at->title,
                 traces.at->gpu.ordinal);
     if (status == EBB_OK)

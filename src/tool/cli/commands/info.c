@@ -46,12 +46,12 @@ int ebb_command_info(int argc, char **argv) {
     ebb_parse_command(&parser, argc, argv, 0, &o);
 
     ebb_error err;
-    ebb_analyzed_trace study = {0};
+    ebb_analyzed_trace analyzed = {0};
     ebb_rank_set job = {0};
-    ebb_status status = ebb_trace_info_read(p, &o.common, &job, &study.trace, &err);
+    ebb_status status = ebb_trace_info_read(p, &o.common, &job, &analyzed.trace, &err);
     if (status == EBB_OK) {
-        ebb_analyzed_trace_init(&study);
-        ebb_profile_make(&study, &p->profile);
+        ebb_analyzed_trace_init(&analyzed);
+        ebb_profile_make(&analyzed, &p->profile);
         ebb_add_diagnosis(&p->profile, &p->document.verdict);
         ebb_add_ranks_section(&job, NULL, &p->document);
         ebb_add_profile_sections(&p->profile, &p->document);
@@ -62,7 +62,7 @@ int ebb_command_info(int argc, char **argv) {
     else if (status == EBB_OK)
         ebb_print_profile(&p->document, p->all ? SIZE_MAX : TOP_ROWS, stdout);
     ebb_trace_info_free(p);
-    ebb_analyzed_trace_free(&study);
+    ebb_analyzed_trace_free(&analyzed);
     ebb_rank_set_free(&job);
     return ebb_finish_command(status, &err);
 }

@@ -6,12 +6,12 @@
 #include "tool/cli/common/shell_quote.h"
 
 static char *next_command(const ebb_planning *p) {
-    if (!ebb_is_recording(p->study.cycle.source))
+    if (!ebb_is_recording(p->analyzed.cycle.source))
         return NULL;
     if (!p->common.output)
         return ebb_format("add -o plan.db to save this plan");
     char *plan = ebb_shell_quote(p->common.output);
-    const char *program = p->study.trace.command;
+    const char *program = p->analyzed.trace.command;
     bool unproven = ebb_plan_swaps_scanned(&p->comparison.winner->plan);
     char *line = ebb_format("ebbtide run %s--plan %s -- %s", unproven ? "--validate " : "", plan,
                             program ? program : "COMMAND");
@@ -32,7 +32,7 @@ int ebb_command_plan(int argc, char **argv) {
                                               "one is placed in memory.\v" EBB_INPUT_HELP
                                               "\n\n" EBB_SWAP_HELP,
                                        .children = children};
-    ebb_planning p = {.request.winner_only = true};
+    ebb_planning p = {.config.winner_only = true};
     ebb_parse_command(&parser, argc, argv, 0, &p);
 
     ebb_error err;

@@ -88,21 +88,21 @@ static ebb_status plan_within(ebb_planning *p, uint64_t budget_bytes, ebb_error 
 /* If no plan leaves room for the slack, the slack is paged, which is still better than no plan. */
 static ebb_status make_plan(const ebb_autoplan_request *request, ebb_planning *p, ebb_error *err) {
     if (request->device < 0)
-        EBB_TRY(ebb_measure_disk_bandwidth(&p->request.link, err));
-    p->request.winner_only = true;
-    p->request.host_budget_bytes = UINT64_MAX;
-    p->request.time_limit_ns = request->time_limit_ns;
+        EBB_TRY(ebb_measure_disk_bandwidth(&p->config.link, err));
+    p->config.winner_only = true;
+    p->config.host_budget_bytes = UINT64_MAX;
+    p->config.time_limit_ns = request->time_limit_ns;
     uint64_t slack_bytes = EBB_MIN(request->slack_bytes, request->budget_bytes / 2);
     ebb_status status = plan_within(p, request->budget_bytes - slack_bytes, err);
     if (status == EBB_NO_FIT && slack_bytes) {
-        ebb_trace trace = p->study.trace;
-        p->study.trace = (ebb_trace){0};
+        ebb_trace trace = p->analyzed.trace;
+        p->analyzed.trace = (ebb_trace){0};
         ebb_comparison_free(&p->comparison);
-        ebb_analyzed_trace_free(&p->study);
-        p->study = (ebb_analyzed_trace){.trace = trace};
+        ebb_analyzed_trace_free(&p->analyzed);
+        p->analyzed = (ebb_analyzed_trace){.trace = trace};
         status = plan_within(p, request->budget_bytes, err);
     }
-    if (status == EBB_NO_FIT && p->study.scanned_bytes)
+    if (status == EBB_NO_FIT && p->analyzed.scanned_bytes)
         ebb_error_set(err, "%s, but only by way of record, plan and run --validate", err->message);
     return status;
 }
@@ -132,7 +132,7 @@ static ebb_status compile(const ebb_autoplan_request *request, const ebb_plan *p
 static ebb_planner_result serve_request(int fd, ebb_planner_message *message, ebb_planning *p,
                                         ebb_compiled_plan **compiled) {
     const ebb_autoplan_request *request = &message->request;
-    ebb_trace *trace = &p->study.trace;
+    ebb_trace *trace = &p->analyzed.trace;
     if (read_recording(fd, request, trace, &message->error) != EBB_OK)
         return EBB_PLANNER_FAILED;
     ebb_steps steps;

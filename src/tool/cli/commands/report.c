@@ -35,29 +35,29 @@ static char *plan_command(const ebb_planning *p, size_t first_input) {
     char budget[24], pid[24], ordinal[24];
     snprintf(budget, sizeof budget, "%" PRIu64,
              best->fits ? best->plan.budget_bytes : best->plan.footprint_bytes);
-    snprintf(pid, sizeof pid, "%" PRId64, p->common.pick.pid);
+    snprintf(pid, sizeof pid, "%" PRId64, p->common.filter.pid);
     EBB_VEC(const char *) words = {0};
     for (size_t i = first_input; i < p->common.input_count; i++)
         EBB_PUSH(words, p->common.inputs[i]);
-    for (size_t i = 0; i < p->repeated.count; i++) {
-        bool is_budget = i % 2 && strcmp(p->repeated.at[i - 1], "--budget") == 0;
+    for (size_t i = 0; i < p->given_args.count; i++) {
+        bool is_budget = i % 2 && strcmp(p->given_args.at[i - 1], "--budget") == 0;
         EBB_PUSH(words,
-                 is_budget && (p->budget_parts > 1 || !best->fits) ? budget : p->repeated.at[i]);
+                 is_budget && (p->budget_parts > 1 || !best->fits) ? budget : p->given_args.at[i]);
     }
-    if (p->common.pick.pid) {
+    if (p->common.filter.pid) {
         EBB_PUSH(words, "--pid");
         EBB_PUSH(words, pid);
     }
-    if (p->common.pick.memory != EBB_FILTER_ANY) {
-        snprintf(ordinal, sizeof ordinal, "%" PRId64, p->common.pick.ordinal);
+    if (p->common.filter.memory != EBB_FILTER_ANY) {
+        snprintf(ordinal, sizeof ordinal, "%" PRId64, p->common.filter.ordinal);
         EBB_PUSH(words, "--device");
-        EBB_PUSH(words, p->common.pick.memory == EBB_FILTER_CPU ? "cpu" : ordinal);
+        EBB_PUSH(words, p->common.filter.memory == EBB_FILTER_CPU ? "cpu" : ordinal);
     }
-    if (p->common.pick.ranks) {
+    if (p->common.filter.ranks) {
         EBB_PUSH(words, "--ranks");
-        EBB_PUSH(words, p->common.pick.ranks);
+        EBB_PUSH(words, p->common.filter.ranks);
     }
-    if (p->study.swap_scanned)
+    if (p->analyzed.swap_scanned)
         EBB_PUSH(words, "--swap-scanned");
     EBB_PUSH(words, NULL);
     char *middle = ebb_shell_join((char *const *)words.at);
@@ -70,7 +70,7 @@ static char *plan_command(const ebb_planning *p, size_t first_input) {
 /* A plan made from PyTorch's own files cannot be run, so for those the next step is to record. */
 static char *next_command(const report_options *o) {
     const ebb_planning *p = &o->planning;
-    const ebb_trace *trace = &p->study.trace;
+    const ebb_trace *trace = &p->analyzed.trace;
     const char *program = trace->command ? trace->command : "COMMAND";
     bool from_torch_file = ebb_is_from_torch(trace->origin.source),
          enough = ebb_setting_is_enough(&p->report);
@@ -85,7 +85,7 @@ static char *next_command(const report_options *o) {
         return NULL;
     if (from_torch_file)
         return ebb_format("ebbtide record %s-o run.db -- COMMAND",
-                          p->study.oom_need_bytes ? "--budget auto " : "");
+                          p->analyzed.oom_need_bytes ? "--budget auto " : "");
     return plan_command(p, o->trace_info.compares ? p->common.input_count - 1 : 0);
 }
 
@@ -99,21 +99,19 @@ static bool uses_torch(const ebb_trace *trace) {
 
 /* A profiler trace without memory events still has timings to show, unless a plan is asked for. */
 static bool has_only_times(const ebb_planning *p) {
-    return !p->study.trace.blocks.count && p->study.trace.origin.source == EBB_SOURCE_PROFILE &&
-           !p->budget_parts && !p->outside.count;
+    return !p->analyzed.trace.blocks.count &&
+           p->analyzed.trace.origin.source == EBB_SOURCE_PROFILE && !p->budget_parts &&
+           !p->external.count;
 }
 
 static ebb_status report_times(report_options *o, const char *command, ebb_error *err) {
     ebb_planning *p = &o->planning;
     ebb_trace_info *trace_info = &o->trace_info;
-    p->report = (ebb_report){p->study.trace.title,
-                             &p->study,
-                             .profile = &trace_info->profile,
-                             .document = &trace_info->document,
-                             .all = trace_info->all,
-                             .job = &p->job};
-    ebb_analyzed_trace_init(&p->study);
-    ebb_profile_make(&p->study, &trace_info->profile);
+    p->report = (ebb_report){p->analyzed.trace.title,         &p->analyzed,
+                             .profile = &trace_info->profile, .document = &trace_info->document,
+                             .all = trace_info->all,          .job = &p->job};
+    ebb_analyzed_trace_init(&p->analyzed);
+    ebb_profile_make(&p->analyzed, &trace_info->profile);
     ebb_timings_document(&p->report, command, &trace_info->document);
     return ebb_trace_info_finish(trace_info, p->common.force, err);
 }
@@ -121,15 +119,15 @@ static ebb_status report_times(report_options *o, const char *command, ebb_error
 static ebb_status make_report(report_options *o, const char *command, ebb_error *err) {
     ebb_planning *p = &o->planning;
     ebb_trace_info *trace_info = &o->trace_info;
-    const ebb_planner_config *request = &p->request;
-    EBB_TRY(ebb_trace_info_read(trace_info, &p->common, &p->job, &p->study.trace, err));
+    const ebb_planner_config *config = &p->config;
+    EBB_TRY(ebb_trace_info_read(trace_info, &p->common, &p->job, &p->analyzed.trace, err));
     if (has_only_times(p))
         return report_times(o, command, err);
     EBB_TRY(ebb_planning_compare(p, err));
-    if (uses_torch(&p->study.trace))
-        ebb_advise(&p->study.trace, request->budget_count == 1 ? request->budgets_bytes[0] : 0,
-                   ebb_now_ns() + request->time_limit_ns, &o->advice);
-    ebb_profile_make(&p->study, &trace_info->profile);
+    if (uses_torch(&p->analyzed.trace))
+        ebb_advise(&p->analyzed.trace, config->budget_count == 1 ? config->budgets_bytes[0] : 0,
+                   ebb_now_ns() + config->time_limit_ns, &o->advice);
+    ebb_profile_make(&p->analyzed, &trace_info->profile);
     p->report.profile = &trace_info->profile;
     p->report.advice = &o->advice;
     p->report.document = &trace_info->document;

@@ -10,18 +10,19 @@ static error_t parse_input(int key, char *text, struct argp_state *state) {
     ebb_error err;
     switch (key) {
     case EBB_OPTION_PID:
-        options->pick.pid = ebb_parse_count_option("--pid", text);
+        options->filter.pid = ebb_parse_count_option("--pid", text);
         return 0;
     case EBB_OPTION_DEVICE:
-        options->pick.memory = strcmp(text, "cpu") == 0 ? EBB_FILTER_CPU : EBB_FILTER_GPU;
-        if (options->pick.memory == EBB_FILTER_GPU && (!*text || text[strspn(text, "0123456789")]))
+        options->filter.memory = strcmp(text, "cpu") == 0 ? EBB_FILTER_CPU : EBB_FILTER_GPU;
+        if (options->filter.memory == EBB_FILTER_GPU &&
+            (!*text || text[strspn(text, "0123456789")]))
             argp_error(state, "--device: give cpu, or a GPU's number");
-        if (options->pick.memory == EBB_FILTER_GPU)
-            options->pick.ordinal = ebb_parse_count_option("--device", text);
+        if (options->filter.memory == EBB_FILTER_GPU)
+            options->filter.ordinal = ebb_parse_count_option("--device", text);
         return 0;
     case EBB_OPTION_RANKS:
         ebb_check_option("--ranks", ebb_check_ranks(text, &err), &err);
-        options->pick.ranks = text;
+        options->filter.ranks = text;
         return 0;
     case ARGP_KEY_ARGS:
         options->inputs = (const char *const *)&state->argv[state->next];
@@ -54,12 +55,12 @@ const struct argp ebb_input_parser = {.options = input_options, parse_input, "IN
 ebb_status ebb_read_input(const ebb_common_options *options, ebb_trace *trace, ebb_error *err) {
     ebb_traces traces = {0};
     ebb_status status =
-        ebb_input_traces(options->inputs, options->input_count, options->pick, &traces, err);
+        ebb_input_traces(options->inputs, options->input_count, options->filter, &traces, err);
     if (status == EBB_OK && traces.count > 1)
         status = ebb_fail(err, EBB_BAD_INPUT, EBB_ONE_INPUT_TEXT);
     if (status == EBB_OK)
         *trace = traces.at[--traces.count];
-    if (status == EBB_OK && trace->gpu.others && options->pick.memory == EBB_FILTER_ANY)
+    if (status == EBB_OK && trace->gpu.others && options->filter.memory == EBB_FILTER_ANY)
         ebb_log("%s holds several GPUs; this is GPU %" PRIu32 ", and --device picks another",
                 trace->title, trace->gpu.ordinal);
     ebb_traces_free(&traces);

@@ -16,7 +16,7 @@
 typedef struct {
     const char *const *inputs, *output;
     size_t input_count;
-    ebb_trace_filter pick;
+    ebb_trace_filter filter;
     bool force, json;
 } ebb_common_options;
 

@@ -58,48 +58,48 @@ static ebb_status parse_budget(ebb_planning *p, const char *text, ebb_error *err
 static ebb_status parse_with(ebb_planning *p, const char *text, ebb_error *err) {
     static const char plain[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 ()+-._";
-    ebb_external_plan outside = {0};
+    ebb_external_plan external = {0};
     size_t length = strcspn(text, "=");
-    if (p->request.winner_only)
+    if (p->config.winner_only)
         return ebb_fail(err, EBB_BAD_INPUT, "only 'report' and 'export' take a plan of your own");
     if (!length || !text[length] || !text[length + 1])
         return ebb_fail(err, EBB_BAD_INPUT, "give NAME=PLAN, as in mine=plan.json");
-    if (length >= sizeof outside.plan.swap_name || strspn(text, plain) < length)
+    if (length >= sizeof external.plan.swap_name || strspn(text, plain) < length)
         return ebb_fail(err, EBB_BAD_INPUT,
                         "a name has at most %zu letters, digits, spaces and ()+-._",
-                        sizeof outside.plan.swap_name - 1);
-    memcpy(outside.plan.swap_name, text, length);
-    outside.path = text + length + 1;
-    EBB_EACH (other, p->outside)
-        if (strcmp(other->plan.swap_name, outside.plan.swap_name) == 0)
+                        sizeof external.plan.swap_name - 1);
+    memcpy(external.plan.swap_name, text, length);
+    external.path = text + length + 1;
+    EBB_EACH (other, p->external)
+        if (strcmp(other->plan.swap_name, external.plan.swap_name) == 0)
             return ebb_fail(err, EBB_BAD_INPUT, "two plans are named '%s'", other->plan.swap_name);
-    EBB_PUSH(p->outside, outside);
+    EBB_PUSH(p->external, external);
     return EBB_OK;
 }
 
 static ebb_status parse_value(ebb_planning *p, int key, const char *text, ebb_error *err) {
-    ebb_planner_config *request = &p->request;
+    ebb_planner_config *config = &p->config;
     switch (key) {
     case EBB_OPTION_BUDGET:
         return parse_budget(p, text, err);
     case EBB_OPTION_SLOWDOWN:
         p->slowdown_given = true;
-        return ebb_parse_percent(text, &request->max_slowdown, err);
+        return ebb_parse_percent(text, &config->max_slowdown, err);
     case EBB_OPTION_HOST_BUDGET:
-        return ebb_parse_size(text, &request->host_budget_bytes, err);
+        return ebb_parse_size(text, &config->host_budget_bytes, err);
     case EBB_OPTION_LINK:
-        return ebb_parse_link(text, &request->link, err);
+        return ebb_parse_link(text, &config->link, err);
     case EBB_OPTION_LINK_RANKS:
         p->job.link_count =
             (uint32_t)EBB_MIN(ebb_parse_count_option("--link-ranks", text), EBB_MAX_RANK);
         return p->job.link_count ? EBB_OK : ebb_fail(err, EBB_BAD_INPUT, "give at least 1");
     case EBB_OPTION_TIME_LIMIT:
-        return ebb_parse_duration(text, &request->time_limit_ns, err);
+        return ebb_parse_duration(text, &config->time_limit_ns, err);
     case EBB_OPTION_SEED:
-        request->seed = (uint64_t)ebb_parse_count_option("--seed", text);
+        config->seed = (uint64_t)ebb_parse_count_option("--seed", text);
         return EBB_OK;
     default:
-        *(key == EBB_OPTION_SWAP ? &request->swap : &request->place) = text;
+        *(key == EBB_OPTION_SWAP ? &config->swap : &config->place) = text;
         return EBB_OK;
     }
 }
@@ -108,12 +108,12 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     ebb_planning *p = state->input;
     if (key == ARGP_KEY_INIT) {
         state->child_inputs[0] = &p->common;
-        p->request.host_budget_bytes = UINT64_MAX;
-        p->request.time_limit_ns = 5000000000;
+        p->config.host_budget_bytes = UINT64_MAX;
+        p->config.time_limit_ns = 5000000000;
         return 0;
     }
     if (key == EBB_OPTION_SWAP_SCANNED) {
-        p->study.swap_scanned = true;
+        p->analyzed.swap_scanned = true;
         return 0;
     }
     ebb_error err;
@@ -124,10 +124,10 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     for (const struct argp_option *option = options; option->name; option++)
         if (option->key == key) {
             char *flag = ebb_format("--%s", option->name);
-            EBB_PUSH(p->repeated, flag);
+            EBB_PUSH(p->given_args, flag);
             bool sized = key == EBB_OPTION_BUDGET || key == EBB_OPTION_HOST_BUDGET;
             text = sized ? ebb_size_argument(text, state) : ebb_format("%s", text);
-            EBB_PUSH(p->repeated, text);
+            EBB_PUSH(p->given_args, text);
             ebb_check_option(flag, parse_value(p, key, text, &err), &err);
             return 0;
         }

@@ -8,9 +8,9 @@ static ebb_status list_budgets(ebb_planning *p, ebb_error *err) {
     double bytes[3] = {0};
     for (size_t i = 0; i < p->budget_parts; i++)
         bytes[i] = (double)p->budget[i].bytes +
-                   p->budget[i].fraction * (double)p->study.trace.peak_load_bytes;
+                   p->budget[i].fraction * (double)p->analyzed.trace.peak_load_bytes;
     double steps = p->budget_parts == 3 ? floor((bytes[1] - bytes[0]) / bytes[2] + 1e-9) : 0;
-    if (p->budget_parts == 3 && p->request.winner_only)
+    if (p->budget_parts == 3 && p->config.winner_only)
         return ebb_fail(err, EBB_BAD_INPUT,
                         "--budget: a plan has one budget; 'report' takes a range");
     if (!(steps >= 0 && steps < MAX_BUDGETS))
@@ -21,17 +21,17 @@ static ebb_status list_budgets(ebb_planning *p, ebb_error *err) {
         double budget_bytes = fmin(bytes[0] + i * bytes[2] + 1e-3, 0x1p62);
         EBB_PUSH(p->budgets_bytes, p->budget_parts ? (uint64_t)fmax(budget_bytes, 1) : 0);
     }
-    p->request.budgets_bytes = p->budgets_bytes.at;
-    p->request.budget_count = p->budgets_bytes.count;
+    p->config.budgets_bytes = p->budgets_bytes.at;
+    p->config.budget_count = p->budgets_bytes.count;
     if (!p->slowdown_given)
-        p->request.max_slowdown = p->budget_parts ? INFINITY : 0.01;
+        p->config.max_slowdown = p->budget_parts ? INFINITY : 0.01;
     return EBB_OK;
 }
 
 ebb_status ebb_planning_compare(ebb_planning *p, ebb_error *err) {
-    const ebb_trace *trace = &p->study.trace;
-    p->report =
-        (ebb_report){trace->title, &p->study, &p->request, &p->comparison, .link_origin = "given"};
+    const ebb_trace *trace = &p->analyzed.trace;
+    p->report = (ebb_report){trace->title, &p->analyzed, &p->config, &p->comparison,
+                             .link_origin = "given"};
     if (!trace->blocks.count && trace->origin.source == EBB_SOURCE_PROFILE &&
         trace->gpu.notes.count)
         return ebb_fail(err, EBB_BAD_INPUT,
@@ -41,32 +41,32 @@ ebb_status ebb_planning_compare(ebb_planning *p, ebb_error *err) {
     if (!trace->blocks.count)
         return ebb_fail(err, EBB_BAD_INPUT, "%s holds no allocations on a GPU", trace->title);
     EBB_TRY(list_budgets(p, err));
-    ebb_link *link = &p->request.link;
+    ebb_link *link = &p->config.link;
     if (!link->bytes_per_s[EBB_OUT]) {
-        *link = p->study.trace.origin.link;
+        *link = p->analyzed.trace.origin.link;
         p->report.link_origin = link->bytes_per_s[EBB_OUT] ? "measured" : "assumed";
     }
     if (!link->bytes_per_s[EBB_OUT])
         EBB_TRY(ebb_parse_link("pcie4", link, err));
-    ebb_rank_set_divide_host(&p->job, trace, &p->request);
+    ebb_rank_set_divide_host(&p->job, trace, &p->config);
     p->report.job = &p->job;
-    ebb_analyzed_trace_init(&p->study);
-    if (ebb_pauses_leave_no_step(trace, &p->study.steps))
+    ebb_analyzed_trace_init(&p->analyzed);
+    if (ebb_pauses_leave_no_step(trace, &p->analyzed.steps))
         return ebb_fail(err, EBB_BAD_INPUT, "%s: " EBB_NO_WHOLE_STEP_TEXT, trace->title);
-    EBB_EACH (outside, p->outside)
-        EBB_TRY(ebb_external_plan_read(outside, &p->study, err));
-    if (!p->outside.count)
-        EBB_TRY(ebb_rank_set_plan(&p->job, &p->study, &p->request, &p->comparison, err));
-    else if (!p->request.winner_only)
-        EBB_TRY(ebb_compare_strategies(&p->study, &p->request, &p->comparison, err));
+    EBB_EACH (external, p->external)
+        EBB_TRY(ebb_external_plan_read(external, &p->analyzed, err));
+    if (!p->external.count)
+        EBB_TRY(ebb_rank_set_plan(&p->job, &p->analyzed, &p->config, &p->comparison, err));
+    else if (!p->config.winner_only)
+        EBB_TRY(ebb_compare_strategies(&p->analyzed, &p->config, &p->comparison, err));
     p->report.input = trace->title;
-    EBB_EACH (outside, p->outside)
-        ebb_external_plan_score(outside, &p->study, &p->request, &p->comparison);
+    EBB_EACH (external, p->external)
+        ebb_external_plan_score(external, &p->analyzed, &p->config, &p->comparison);
     return EBB_OK;
 }
 
 ebb_status ebb_planning_run(ebb_planning *p, ebb_error *err) {
-    EBB_TRY(ebb_read_ranks(&p->common, &p->job, &p->study.trace, NULL, err));
+    EBB_TRY(ebb_read_ranks(&p->common, &p->job, &p->analyzed.trace, NULL, err));
     return ebb_planning_compare(p, err);
 }
 
@@ -81,13 +81,13 @@ ebb_status ebb_planning_fail_no_fit(const ebb_planning *p, ebb_error *err) {
 
 void ebb_planning_free(ebb_planning *p) {
     ebb_comparison_free(&p->comparison);
-    ebb_analyzed_trace_free(&p->study);
+    ebb_analyzed_trace_free(&p->analyzed);
     ebb_rank_set_free(&p->job);
-    EBB_EACH (word, p->repeated)
+    EBB_EACH (word, p->given_args)
         free(*word);
-    EBB_EACH (outside, p->outside)
-        ebb_plan_free(&outside->plan);
-    free(p->outside.at);
-    free(p->repeated.at);
+    EBB_EACH (external, p->external)
+        ebb_plan_free(&external->plan);
+    free(p->external.at);
+    free(p->given_args.at);
     free(p->budgets_bytes.at);
 }

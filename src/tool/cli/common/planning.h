@@ -15,15 +15,15 @@ typedef struct {
 
 typedef struct {
     ebb_common_options common; /* first, so that the shared parsers can cast to it */
-    ebb_planner_config request;
+    ebb_planner_config config;
     ebb_budget_value budget[3]; /* from, to, step */
     size_t budget_parts;
     bool slowdown_given;
-    EBB_VEC(char *) repeated; /* the options that a suggested `plan` command must repeat */
+    EBB_VEC(char *) given_args; /* the options that a suggested `plan` command must repeat */
     EBB_VEC(uint64_t) budgets_bytes;
-    EBB_VEC(ebb_external_plan) outside;
+    EBB_VEC(ebb_external_plan) external;
     ebb_rank_set job;
-    ebb_analyzed_trace study; /* of the worst rank */
+    ebb_analyzed_trace analyzed; /* of the worst rank */
     ebb_comparison comparison;
     ebb_report report;
 } ebb_planning;

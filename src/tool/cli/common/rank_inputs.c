@@ -35,7 +35,7 @@ static ebb_status on_input(void *context, ebb_traces *traces, ebb_error *err) {
         *traces = (ebb_traces){0};
         return EBB_OK;
     }
-    if (!r->options->pick.ranks && !ebb_is_recording(source) && !ebb_is_from_torch(source))
+    if (!r->options->filter.ranks && !ebb_is_recording(source) && !ebb_is_from_torch(source))
         return ebb_fail(err, EBB_BAD_INPUT,
                         "give one trace, or two to compare; if these are the ranks of one job, add "
                         "--ranks all");
@@ -54,8 +54,8 @@ static bool contains_rank(const ebb_traces *traces, const ebb_rank *rank) {
 static bool are_one_job(const rank_reader *r) {
     const ebb_rank *first = &r->waiting[0].at->origin.rank;
     if (first->count < 2)
-        return r->options->pick.ranks || (first->known && r->waiting[1].at->origin.rank.known &&
-                                          !contains_rank(&r->waiting[1], first));
+        return r->options->filter.ranks || (first->known && r->waiting[1].at->origin.rank.known &&
+                                            !contains_rank(&r->waiting[1], first));
     EBB_EACH (trace, r->waiting[1])
         if (trace->origin.rank.count != first->count ||
             contains_rank(&r->waiting[0], &trace->origin.rank))
@@ -95,10 +95,10 @@ static ebb_status finish_reading(rank_reader *r, ebb_trace *trace, ebb_trace *be
 ebb_status ebb_read_ranks(const ebb_common_options *options, ebb_rank_set *job, ebb_trace *trace,
                           ebb_trace *before, ebb_error *err) {
     rank_reader r = {.options = options, job};
-    ebb_trace_filter pick = options->pick;
-    pick.every_rank = true;
+    ebb_trace_filter filter = options->filter;
+    filter.every_rank = true;
     ebb_status status =
-        ebb_input_for_each(options->inputs, options->input_count, pick, on_input, &r, err);
+        ebb_input_for_each(options->inputs, options->input_count, filter, on_input, &r, err);
     if (status == EBB_OK)
         status = finish_reading(&r, trace, before, err);
     ebb_traces_free(&r.waiting[0]);

@@ -57,14 +57,14 @@ bool ebb_top_sites_figure(const ebb_report *report, ebb_figure *figure) {
     finish_bars(figure, widest_bytes, 0);
     figure->caption = ebb_format("These lines hold %s of the %s that is live at the peak.",
                                  ebb_size_text(shown_bytes).text,
-                                 ebb_size_text(report->study->trace.peak_load_bytes).text);
+                                 ebb_size_text(report->analyzed->trace.peak_load_bytes).text);
     return true;
 }
 
 /* Drawn only if no plan swaps, so that every strategy takes the same time. */
 bool ebb_footprints_figure(const ebb_report *report, ebb_figure *figure) {
     const ebb_strategy_result *shown = ebb_shown_result(report);
-    uint64_t peak_bytes = report->study->trace.peak_load_bytes, widest_bytes = peak_bytes;
+    uint64_t peak_bytes = report->analyzed->trace.peak_load_bytes, widest_bytes = peak_bytes;
     if (!shown || !peak_bytes)
         return false;
     size_t count = 0;
@@ -96,7 +96,7 @@ bool ebb_footprints_figure(const ebb_report *report, ebb_figure *figure) {
     finish_bars(figure, widest_bytes, peak_bytes);
     figure->caption = ebb_format("With nothing swapped, no placement needs less than the peak "
                                  "load. The percentages show how much more each needs.%s",
-                                 report->study->oom_need_bytes
+                                 report->analyzed->oom_need_bytes
                                      ? " The trace ends at a failure, so a whole step needs more."
                                      : "");
     return true;

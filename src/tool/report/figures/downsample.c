@@ -121,12 +121,12 @@ void ebb_curve_of_trace(const ebb_trace *trace, ebb_curve *curve) {
 /* Each op is drawn at its maximum load for its whole duration. */
 static void curve_of_ops(const ebb_report *report, const ebb_swaps *swaps, const int64_t *loads,
                          ebb_curve *curve) {
-    const ebb_cycle *cycle = &report->study->cycle;
+    const ebb_cycle *cycle = &report->analyzed->cycle;
     size_t count = cycle->ops.count;
     double *starts_ns = EBB_NEW(double, count + 1);
     const ebb_strategy_result *best = ebb_best_fitting_result(report->comparison);
     const ebb_link *link =
-        best ? &best->plan.link : &report->request->link; /* maybe one rank's share */
+        best ? &best->plan.link : &report->config->link; /* maybe one rank's share */
     ebb_replay(cycle, swaps, link, &(ebb_replay_times){starts_ns, NULL});
     *curve =
         (ebb_curve){.axis = {EBB_AXIS_TIME, .length = llround(starts_ns[count] - starts_ns[0])}};
@@ -141,18 +141,18 @@ static void curve_of_ops(const ebb_report *report, const ebb_swaps *swaps, const
 }
 
 void ebb_curve_of_step(const ebb_report *report, const ebb_swaps *swaps, ebb_curve *curve) {
-    const ebb_analyzed_trace *study = report->study;
-    const ebb_cycle *cycle = &study->cycle;
+    const ebb_analyzed_trace *analyzed = report->analyzed;
+    const ebb_cycle *cycle = &analyzed->cycle;
     int64_t *loads = ebb_resident_loads(cycle, swaps);
     if (cycle->ops.count && cycle->step_ns) {
         curve_of_ops(report, swaps, loads, curve);
     } else { /* without ops, each event is a tick */
-        ebb_event_range model = study->steps.steady.at[study->steps.reference];
-        bool counted = cycle->ops.count || whole_axis(&study->trace).unit == EBB_AXIS_EVENT;
+        ebb_event_range model = analyzed->steps.steady.at[analyzed->steps.reference];
+        bool counted = cycle->ops.count || whole_axis(&analyzed->trace).unit == EBB_AXIS_EVENT;
         ebb_event_range ticks = {model.begin, model.begin + cycle->tick_count};
-        *curve =
-            (ebb_curve){.axis = axis_over(&study->trace, ticks,
-                                          counted ? EBB_AXIS_EVENT : natural_unit(&study->trace))};
+        *curve = (ebb_curve){
+            .axis = axis_over(&analyzed->trace, ticks,
+                              counted ? EBB_AXIS_EVENT : natural_unit(&analyzed->trace))};
         for (uint32_t tick = 0; tick < cycle->tick_count; tick++)
             ebb_curve_add(curve, ebb_axis_at(&curve->axis, model.begin + tick), loads[tick], tick);
     }

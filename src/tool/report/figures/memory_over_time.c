@@ -54,14 +54,14 @@ static void put_pool(const ebb_trace *trace, const ebb_axis *axis, ebb_figure *f
     ebb_figure_set_x(figure, "failed_at", axis, ebb_axis_at(axis, failure->event));
 }
 
-static const char *put_whole(const ebb_analyzed_trace *study, ebb_figure *figure) {
-    const ebb_trace *trace = &study->trace;
+static const char *put_whole(const ebb_analyzed_trace *analyzed, ebb_figure *figure) {
+    const ebb_trace *trace = &analyzed->trace;
     ebb_curve curve;
     ebb_curve_of_trace(trace, &curve);
     ebb_figure_set_axis(figure, "whole", &curve.axis);
     ebb_figure_set_size(figure, "peak", put_curve(figure->data.at, "whole", &curve, false));
     ebb_figure_set_x(figure, "peak_at", &curve.axis, ebb_axis_at(&curve.axis, trace->peak_event));
-    if (study->steps.count > DENSE_STEPS)
+    if (analyzed->steps.count > DENSE_STEPS)
         put_curve(figure->data.at, "least", &curve, true);
     if (trace->history.changes.count)
         put_pool(trace, &curve.axis, figure);
@@ -94,18 +94,18 @@ bool ebb_memory_figure(const ebb_report *report, ebb_figure *figure) {
                                          {"time_ns", "", EBB_CELL_NS},
                                          {"position", "", EBB_CELL_COUNT},
                                          {"bytes", "", EBB_CELL_BYTES}};
-    const ebb_analyzed_trace *study = report->study;
-    if (!ebb_has_history(&study->trace))
+    const ebb_analyzed_trace *analyzed = report->analyzed;
+    if (!ebb_has_history(&analyzed->trace))
         return false;
     *figure = (ebb_figure){"Memory over time", .script = ebb_memory_script};
-    EBB_BEGIN_FIGURE(figure, study->trace.peak_load_bytes, columns);
+    EBB_BEGIN_FIGURE(figure, analyzed->trace.peak_load_bytes, columns);
     const ebb_strategy_result *shown = ebb_shown_result(report);
-    const char *axis_note = put_whole(study, figure);
+    const char *axis_note = put_whole(analyzed, figure);
     bool swaps = shown && shown->plan.swaps.count;
-    bool repeats = study->steps.count > 1 && (study->steps.kind == EBB_STEPS_MARKED ||
-                                              study->steps.kind == EBB_STEPS_REPEATED);
-    bool step = shown && (swaps || (repeats && !ebb_last_oom(&study->trace.history)));
-    bool whole = !swaps || repeats || study->trace.history.changes.count;
+    bool repeats = analyzed->steps.count > 1 && (analyzed->steps.kind == EBB_STEPS_MARKED ||
+                                                 analyzed->steps.kind == EBB_STEPS_REPEATED);
+    bool step = shown && (swaps || (repeats && !ebb_last_oom(&analyzed->trace.history)));
+    bool whole = !swaps || repeats || analyzed->trace.history.changes.count;
     if (step)
         put_step(report, &shown->plan, figure);
     ebb_figure_set_number(figure, "show_whole", whole);
@@ -118,7 +118,7 @@ bool ebb_memory_figure(const ebb_report *report, ebb_figure *figure) {
     name_plan(shown, figure);
     figure->caption =
         ebb_format("Each point is the maximum over its interval, so the peak is exact.%s%s%s",
-                   study->trace.history.changes.count
+                   analyzed->trace.history.changes.count
                        ? " What is reserved but not live is rounding and the allocator's cache."
                        : "",
                    whole ? axis_note : "",

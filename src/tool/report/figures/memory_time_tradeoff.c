@@ -125,12 +125,12 @@ bool ebb_tradeoff_figure(const ebb_report *report, ebb_figure *figure) {
                                          {"swap", "", EBB_CELL_TEXT},
                                          {"place", "", EBB_CELL_TEXT}};
     const ebb_strategy_result *shown = ebb_shown_result(report);
-    const ebb_analyzed_trace *study = report->study;
-    if (!shown || study->cycle.step_ns <= 0)
+    const ebb_analyzed_trace *analyzed = report->analyzed;
+    if (!shown || analyzed->cycle.step_ns <= 0)
         return false;
     results all = {0};
     bool swaps = false;
-    uint64_t top_bytes = study->trace.peak_load_bytes;
+    uint64_t top_bytes = analyzed->trace.peak_load_bytes;
     EBB_EACH (result, report->comparison->results) {
         if (result->baseline)
             continue;
@@ -141,13 +141,13 @@ bool ebb_tradeoff_figure(const ebb_report *report, ebb_figure *figure) {
         EBB_SORT(all, fastest_first);
         *figure = (ebb_figure){"Memory against step time", .script = ebb_tradeoff_script};
         EBB_BEGIN_FIGURE(figure, top_bytes, columns);
-        int64_t stall_ns = EBB_MAX(put_groups(&all, figure), study->cycle.step_ns / 100);
+        int64_t stall_ns = EBB_MAX(put_groups(&all, figure), analyzed->cycle.step_ns / 100);
         put_marks(&all, figure);
         put_bound(figure, &shown->plan, stall_ns + stall_ns / 20);
-        bool curve = report->request->budget_count > 1;
+        bool curve = report->config->budget_count > 1;
         ebb_figure_set_size(figure, "peak", top_bytes);
         ebb_figure_set_size(figure, "budget", curve ? 0 : shown->plan.budget_bytes);
-        ebb_figure_set_number(figure, "step", (double)study->cycle.step_ns / 1e6);
+        ebb_figure_set_number(figure, "step", (double)analyzed->cycle.step_ns / 1e6);
         figure->caption =
             ebb_format("Each point is a valid plan, with its step simulated; lower and further "
                        "left is better. No plan can reach the grey area.%s",

@@ -47,7 +47,7 @@ static void paint_place(block_painter *p, const ebb_swaps *swaps, size_t first) 
 
 bool ebb_plan_map_figure(const ebb_report *report, ebb_figure *figure) {
     const ebb_strategy_result *winner = report->comparison ? report->comparison->winner : NULL;
-    if (!winner || !winner->plan.extents.count || !ebb_has_history(&report->study->trace))
+    if (!winner || !winner->plan.extents.count || !ebb_has_history(&report->analyzed->trace))
         return false;
     const ebb_plan *plan = &winner->plan;
     ebb_address_grid *grid = EBB_NEW(ebb_address_grid, 1);

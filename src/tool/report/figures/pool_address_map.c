@@ -136,7 +136,7 @@ static void put_map(const pool_mapper *m, ebb_figure *figure) {
 }
 
 bool ebb_pool_map_figure(const ebb_report *report, ebb_figure *figure) {
-    const ebb_trace *trace = &report->study->trace;
+    const ebb_trace *trace = &report->analyzed->trace;
     if (!trace->history.locations.count || !ebb_has_history(trace))
         return false;
     pool_mapper m = {trace, .grid = EBB_NEW(ebb_address_grid, 1)};

@@ -129,7 +129,7 @@ static void put_segments(const pool_state *m, ebb_figure *figure) {
 }
 
 bool ebb_segments_figure(const ebb_report *report, ebb_figure *figure) {
-    const ebb_trace *trace = &report->study->trace;
+    const ebb_trace *trace = &report->analyzed->trace;
     pool_state m = {trace, .failure = ebb_last_oom(&trace->history)};
     size_t events = m.failure ? m.failure->event : trace->peak_event + 1;
     list_segments(&m, events);

@@ -105,7 +105,7 @@ void ebb_add_diagnosis(const ebb_profile *profile, ebb_lines *verdict) {
         explain_failure(d, verdict);
     else if (d->cause == EBB_CAUSE_NONE)
         ebb_add_line(verdict, "This trace has no allocations on a GPU, so it shows no peak.");
-    else if (ebb_is_snapshot_without_history(&profile->study->trace))
+    else if (ebb_is_snapshot_without_history(&profile->analyzed->trace))
         ebb_add_line(verdict,
                      "This snapshot has no history, so its peak is only the moment of the dump: %s "
                      "live, in %s reserved.",

@@ -20,7 +20,7 @@ static void add_failure(const ebb_profile *p, ebb_table_list *tables) {
                                                 {"blocks", "blocks", EBB_CELL_COUNT},
                                                 {"block_bytes", "largest", EBB_CELL_BYTES},
                                                 {"site", "allocated at", EBB_CELL_PATH}};
-    const ebb_trace *trace = &p->study->trace;
+    const ebb_trace *trace = &p->analyzed->trace;
     const ebb_oom *f = &p->diagnosis.oom;
     if (!f->change)
         return;
@@ -58,7 +58,7 @@ static void add_breakdown(const ebb_profile *p, ebb_table_list *tables) {
                                          {"outside_bytes", "+ outside", EBB_CELL_BYTES},
                                          {"used_bytes", "= in use", EBB_CELL_BYTES}};
     const ebb_memory_summary *a = &p->diagnosis.memory;
-    bool rounded = p->study->trace.origin.source == EBB_SOURCE_PROFILE;
+    bool rounded = p->analyzed->trace.origin.source == EBB_SOURCE_PROFILE;
     if (a->peak.reserved_bytes < 0)
         return;
     ebb_table *table = EBB_ADD_TABLE(tables, "ledger", "Where the memory went", columns);
@@ -77,7 +77,7 @@ static const ebb_column site_columns[] = {{"bytes", "size", EBB_CELL_BYTES},
 
 /* A source line that allocates several kinds of tensor gets a row for each. */
 static void add_sites(const ebb_profile *p, ebb_table *table, bool retained) {
-    const ebb_trace *trace = &p->study->trace;
+    const ebb_trace *trace = &p->analyzed->trace;
     const ebb_diagnosis *d = &p->diagnosis;
     ebb_totals sites = {0};
     ebb_names names = {0};
@@ -108,7 +108,7 @@ static void add_peak(const ebb_profile *p, ebb_table_list *tables) {
                                               {"share", "share", EBB_CELL_SHARE},
                                               {"blocks", "blocks", EBB_CELL_COUNT},
                                               {"block_bytes", "each", EBB_CELL_BYTES}};
-    const ebb_trace *trace = &p->study->trace;
+    const ebb_trace *trace = &p->analyzed->trace;
     const ebb_role_classifier *classifier = &p->diagnosis.roles;
     double peak_bytes = (double)trace->peak_load_bytes;
     ebb_totals kinds = {0}, sizes = {0};
@@ -148,7 +148,7 @@ static void add_steps(const ebb_profile *p, ebb_table_list *tables) {
     const ebb_growth *growth = &p->diagnosis.growth;
     const ebb_step_memory *all = growth->steps.at;
     size_t count = growth->steps.count, worst = 0;
-    if (count < 2 || !p->study->trace.blocks.count)
+    if (count < 2 || !p->analyzed->trace.blocks.count)
         return;
     for (size_t i = 0; i < count; i++)
         worst = all[i].peak_bytes > all[worst].peak_bytes ? i : worst;
@@ -195,5 +195,5 @@ void ebb_add_memory_tables(const ebb_profile *profile, ebb_table_list *tables) {
                   true);
     add_peak(profile, tables);
     add_steps(profile, tables);
-    add_allocations(&profile->study->trace, tables);
+    add_allocations(&profile->analyzed->trace, tables);
 }

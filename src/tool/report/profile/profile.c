@@ -6,10 +6,10 @@
 
 const char *const ebb_steps_kind_names[] = {"none", "marked", "repeated", "single"};
 
-void ebb_profile_make(const ebb_analyzed_trace *study, ebb_profile *profile) {
-    profile->study = study;
-    ebb_diagnose(&study->trace, &study->steps, &profile->diagnosis);
-    ebb_gpu_profile_make(&study->trace, EBB_TOP_ROWS, &profile->gpu);
+void ebb_profile_make(const ebb_analyzed_trace *analyzed, ebb_profile *profile) {
+    profile->analyzed = analyzed;
+    ebb_diagnose(&analyzed->trace, &analyzed->steps, &profile->diagnosis);
+    ebb_gpu_profile_make(&analyzed->trace, EBB_TOP_ROWS, &profile->gpu);
 }
 
 void ebb_profile_free(ebb_profile *profile) {
@@ -47,24 +47,24 @@ const char *ebb_site_name(const ebb_trace *trace, const ebb_block *block) {
     return block->phase == EBB_PHASE_BACKWARD ? "(the backward pass)" : "(no stack)";
 }
 
-void ebb_add_trace_notes(const ebb_analyzed_trace *study, ebb_lines *notes) {
-    const ebb_trace *trace = &study->trace;
+void ebb_add_trace_notes(const ebb_analyzed_trace *analyzed, ebb_lines *notes) {
+    const ebb_trace *trace = &analyzed->trace;
     bool has_history = trace->blocks.count > trace->history.initial_blocks;
-    if (ebb_pauses_leave_no_step(trace, &study->steps))
+    if (ebb_pauses_leave_no_step(trace, &analyzed->steps))
         ebb_add_line(notes, EBB_NO_WHOLE_STEP_TEXT ".");
-    else if (study->steps.kind == EBB_STEPS_NONE && trace->origin.source != EBB_SOURCE_BUFFERS &&
+    else if (analyzed->steps.kind == EBB_STEPS_NONE && trace->origin.source != EBB_SOURCE_BUFFERS &&
              has_history)
         ebb_add_line(notes, "no repeating step was found, so the whole trace is planned once.");
-    if (study->steps.irregular && has_history)
+    if (analyzed->steps.irregular && has_history)
         ebb_add_line(notes, "no two steps are alike, so one with the highest peak is planned. "
                             "Recording more steps may show a pattern.");
-    if (ebb_bytes_with_lifetime(&study->cycle, EBB_LIFE_LEAKED))
+    if (ebb_bytes_with_lifetime(&analyzed->cycle, EBB_LIFE_LEAKED))
         ebb_add_line(
             notes,
             "each step keeps %s that is never freed, or is freed too late for a plan to track.",
-            ebb_size_text(ebb_bytes_with_lifetime(&study->cycle, EBB_LIFE_LEAKED)).text);
-    if (ebb_is_recording(trace->origin.source) && !study->steps.irregular &&
-        ebb_lifetimes_are_uncertain(&study->cycle, &study->steps))
+            ebb_size_text(ebb_bytes_with_lifetime(&analyzed->cycle, EBB_LIFE_LEAKED)).text);
+    if (ebb_is_recording(trace->origin.source) && !analyzed->steps.irregular &&
+        ebb_lifetimes_are_uncertain(&analyzed->cycle, &analyzed->steps))
         ebb_add_line(notes, "some blocks outlive the recording, and a plan guesses how long they "
                             "live; record more steps.");
     ebb_add_pause_note(trace, notes);
@@ -89,7 +89,7 @@ void ebb_add_trace_notes(const ebb_analyzed_trace *study, ebb_lines *notes) {
 }
 
 static void add_memory_facts(const ebb_profile *p, ebb_document *document) {
-    const ebb_trace *trace = &p->study->trace;
+    const ebb_trace *trace = &p->analyzed->trace;
     const ebb_diagnosis *d = &p->diagnosis;
     const ebb_memory_summary *memory = &d->memory;
     size_t step = ebb_steps_before(&d->growth, trace->peak_event);
@@ -119,11 +119,11 @@ static void add_memory_facts(const ebb_profile *p, ebb_document *document) {
         ebb_add_fact(&document->facts, "Settings", "%s", trace->history.settings);
 }
 
-static void add_step_facts(const ebb_analyzed_trace *study, ebb_document *document) {
-    const ebb_steps *steps = &study->steps;
-    bool has_cycle = steps->kind != EBB_STEPS_NONE && study->trace.blocks.count;
-    if (study->trace.counts[EBB_EVENT_OP])
-        ebb_add_fact(&document->facts, "Ops", "%zu", study->trace.counts[EBB_EVENT_OP]);
+static void add_step_facts(const ebb_analyzed_trace *analyzed, ebb_document *document) {
+    const ebb_steps *steps = &analyzed->steps;
+    bool has_cycle = steps->kind != EBB_STEPS_NONE && analyzed->trace.blocks.count;
+    if (analyzed->trace.counts[EBB_EVENT_OP])
+        ebb_add_fact(&document->facts, "Ops", "%zu", analyzed->trace.counts[EBB_EVENT_OP]);
     ebb_text time =
         steps->step_ns < 0 ? (ebb_text){"unknown time"} : ebb_duration_text(steps->step_ns);
     if (steps->step_ns >= 0)
@@ -134,13 +134,14 @@ static void add_step_facts(const ebb_analyzed_trace *study, ebb_document *docume
         return;
     ebb_add_fact(&document->facts, "Steps", "%zu (%s), each taking %s, with %zu events",
                  steps->count, ebb_steps_kind_names[steps->kind], time.text, steps->period_events);
-    ebb_add_fact(&document->facts, "Steady step", "peaks at %s, of which %s persists across steps",
-                 ebb_size_text(ebb_cycle_peak_bytes(&study->cycle)).text,
-                 ebb_size_text(ebb_bytes_with_lifetime(&study->cycle, EBB_LIFE_PERSISTENT)).text);
+    ebb_add_fact(
+        &document->facts, "Steady step", "peaks at %s, of which %s persists across steps",
+        ebb_size_text(ebb_cycle_peak_bytes(&analyzed->cycle)).text,
+        ebb_size_text(ebb_bytes_with_lifetime(&analyzed->cycle, EBB_LIFE_PERSISTENT)).text);
 }
 
 static void add_missing(const ebb_profile *p, ebb_document *document) {
-    const ebb_trace *trace = &p->study->trace;
+    const ebb_trace *trace = &p->analyzed->trace;
     const ebb_diagnosis *d = &p->diagnosis;
     ebb_source source = trace->origin.source;
     ebb_lines *missing = &document->missing;
@@ -180,7 +181,7 @@ void ebb_add_profile_sections(const ebb_profile *profile, ebb_document *document
         "a recording of GPU memory", "a PyTorch memory snapshot", "a PyTorch profiler trace",
         "a PyTorch execution trace",
     };
-    const ebb_trace *trace = &profile->study->trace;
+    const ebb_trace *trace = &profile->analyzed->trace;
     ebb_add_fact(&document->facts, "Trace", "%s: %s", trace->title, sources[trace->origin.source]);
     if (trace->command)
         ebb_add_fact(&document->facts, "Command", "%s", trace->command);
@@ -188,12 +189,12 @@ void ebb_add_profile_sections(const ebb_profile *profile, ebb_document *document
         ebb_add_fact(&document->facts, "Exit", "%s", trace->ending);
     if (trace->blocks.count)
         add_memory_facts(profile, document);
-    add_step_facts(profile->study, document);
+    add_step_facts(profile->analyzed, document);
     ebb_add_gpu_facts(&profile->gpu, &document->facts);
     ebb_add_memory_tables(profile, &document->tables);
-    ebb_add_variants_table(profile->study, &document->tables);
+    ebb_add_variants_table(profile->analyzed, &document->tables);
     ebb_add_time_tables(profile, &document->tables);
-    ebb_add_trace_notes(profile->study, &document->notes);
+    ebb_add_trace_notes(profile->analyzed, &document->notes);
     add_missing(profile, document);
     ebb_cause cause = profile->diagnosis.cause;
     if (profile->diagnosis.oom.change || cause == EBB_CAUSE_LEAK)

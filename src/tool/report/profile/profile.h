@@ -15,12 +15,12 @@ enum { EBB_SITE_BYTES, EBB_SITE_SHARE, EBB_SITE_BLOCKS, EBB_SITE_KIND, EBB_SITE_
 
 /* Borrows the analyzed trace, and must not be moved. */
 typedef struct {
-    const ebb_analyzed_trace *study;
+    const ebb_analyzed_trace *analyzed;
     ebb_diagnosis diagnosis;
     ebb_gpu_profile gpu;
 } ebb_profile;
 
-void ebb_profile_make(const ebb_analyzed_trace *study, ebb_profile *profile);
+void ebb_profile_make(const ebb_analyzed_trace *analyzed, ebb_profile *profile);
 void ebb_profile_free(ebb_profile *profile);
 
 /* Adds the facts, tables and notes, but no verdict. */
@@ -29,13 +29,13 @@ void ebb_add_profile_sections(const ebb_profile *profile, ebb_document *document
 /* Individual sections. */
 void ebb_add_diagnosis(const ebb_profile *profile, ebb_lines *verdict);
 void ebb_add_peak_summary(const ebb_table_list *tables, ebb_lines *verdict);
-void ebb_add_trace_notes(const ebb_analyzed_trace *study, ebb_lines *notes);
+void ebb_add_trace_notes(const ebb_analyzed_trace *analyzed, ebb_lines *notes);
 void ebb_add_memory_tables(const ebb_profile *profile, ebb_table_list *tables);
 void ebb_add_time_tables(const ebb_profile *profile, ebb_table_list *tables);
-void ebb_add_variants_table(const ebb_analyzed_trace *study, ebb_table_list *tables);
+void ebb_add_variants_table(const ebb_analyzed_trace *analyzed, ebb_table_list *tables);
 
 /* `plan` is the winner at a single budget, or NULL. */
-void ebb_add_variants_notes(const ebb_analyzed_trace *study, const ebb_plan *plan,
+void ebb_add_variants_notes(const ebb_analyzed_trace *analyzed, const ebb_plan *plan,
                             ebb_lines *notes);
 
 /* Adds what changed between two traces; the verdict gets one line. */

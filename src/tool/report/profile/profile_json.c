@@ -7,7 +7,7 @@ static int64_t held_bytes(const ebb_memory_breakdown *breakdown) {
 }
 
 static void put_pool(const ebb_profile *profile, yajl_gen json) {
-    const ebb_trace *trace = &profile->study->trace;
+    const ebb_trace *trace = &profile->analyzed->trace;
     const ebb_allocator_history *history = &trace->history;
     const ebb_memory_summary *a = &profile->diagnosis.memory;
     if (!ebb_is_from_torch(trace->origin.source)) {
@@ -37,7 +37,7 @@ static void put_pool(const ebb_profile *profile, yajl_gen json) {
 }
 
 void ebb_diagnosis_json(const ebb_profile *profile, yajl_gen json) {
-    const ebb_trace *trace = &profile->study->trace;
+    const ebb_trace *trace = &profile->analyzed->trace;
     const ebb_diagnosis *d = &profile->diagnosis;
     size_t step = ebb_steps_before(&d->growth, trace->peak_event);
     ebb_phase phase = ebb_phase_at(&d->roles, trace->peak_event);
@@ -58,9 +58,9 @@ void ebb_diagnosis_json(const ebb_profile *profile, yajl_gen json) {
 }
 
 void ebb_profile_json(const ebb_profile *profile, yajl_gen json) {
-    const ebb_analyzed_trace *study = profile->study;
-    const ebb_trace *trace = &study->trace;
-    const ebb_steps *steps = &study->steps;
+    const ebb_analyzed_trace *analyzed = profile->analyzed;
+    const ebb_trace *trace = &analyzed->trace;
+    const ebb_steps *steps = &analyzed->steps;
     const ebb_memory_summary *memory = &profile->diagnosis.memory;
     bool any = trace->blocks.count, stepped = any && steps->kind != EBB_STEPS_NONE;
     int64_t ops = trace->counts[EBB_EVENT_OP] ? (int64_t)trace->counts[EBB_EVENT_OP] : -1;
@@ -85,12 +85,12 @@ void ebb_profile_json(const ebb_profile *profile, yajl_gen json) {
     ebb_json_number(json, "peak_allocated_bytes", any ? memory->peak_held_bytes : -1);
     ebb_json_number(json, "peak_reserved_bytes", memory->most_reserved.reserved_bytes);
     ebb_json_number(json, "step_peak_load_bytes",
-                    any ? (int64_t)ebb_cycle_peak_bytes(&study->cycle) : -1);
-    ebb_json_number(json, "persistent_bytes",
-                    stepped ? (int64_t)ebb_bytes_with_lifetime(&study->cycle, EBB_LIFE_PERSISTENT)
-                            : -1);
+                    any ? (int64_t)ebb_cycle_peak_bytes(&analyzed->cycle) : -1);
+    ebb_json_number(
+        json, "persistent_bytes",
+        stepped ? (int64_t)ebb_bytes_with_lifetime(&analyzed->cycle, EBB_LIFE_PERSISTENT) : -1);
     ebb_json_number(json, "leaked_bytes",
-                    stepped ? (int64_t)ebb_bytes_with_lifetime(&study->cycle, EBB_LIFE_LEAKED)
+                    stepped ? (int64_t)ebb_bytes_with_lifetime(&analyzed->cycle, EBB_LIFE_LEAKED)
                             : -1);
     ebb_gpu_json(&profile->gpu, json);
     put_pool(profile, json);

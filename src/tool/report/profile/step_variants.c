@@ -19,31 +19,31 @@ static char *describe(const ebb_part *part) {
     return ebb_format("a phase of its own");
 }
 
-void ebb_add_variants_table(const ebb_analyzed_trace *study, ebb_table_list *tables) {
+void ebb_add_variants_table(const ebb_analyzed_trace *analyzed, ebb_table_list *tables) {
     static const ebb_column columns[] = {
         {"peak_load_bytes", "peak load", EBB_CELL_BYTES}, {"step_ns", "step", EBB_CELL_NS},
         {"period_events", "events", EBB_CELL_COUNT},      {"repeats", "repeats", EBB_CELL_COUNT},
         {"threads", "threads", EBB_CELL_COUNT},           {"what", "what", EBB_CELL_TEXT}};
-    if (!study->parts.list.count)
+    if (!analyzed->parts.list.count)
         return;
     ebb_table *table = EBB_ADD_TABLE(tables, "shapes", "Kinds of step", columns);
-    if (!ebb_has_workers(&study->parts))
-        add_row(table, "the usual step", &study->steps, &study->cycle);
-    EBB_EACH (part, study->parts.list) {
+    if (!ebb_has_workers(&analyzed->parts))
+        add_row(table, "the usual step", &analyzed->steps, &analyzed->cycle);
+    EBB_EACH (part, analyzed->parts.list) {
         ebb_cycle cycle;
         char *what = describe(part);
-        ebb_part_build_cycle(&study->trace, part, &cycle);
+        ebb_part_build_cycle(&analyzed->trace, part, &cycle);
         add_row(table, what, &part->steps, &cycle);
         ebb_cycle_free(&cycle);
         free(what);
     }
 }
 
-void ebb_add_variants_notes(const ebb_analyzed_trace *study, const ebb_plan *plan,
+void ebb_add_variants_notes(const ebb_analyzed_trace *analyzed, const ebb_plan *plan,
                             ebb_lines *notes) {
-    size_t found = study->parts.list.count, planned = 0;
+    size_t found = analyzed->parts.list.count, planned = 0;
     uint64_t workers = 0;
-    EBB_EACH (part, study->parts.list)
+    EBB_EACH (part, analyzed->parts.list)
         workers += part->usage.workers;
     EBB_EACH_PLAN (part, plan ? plan->next : NULL)
         planned++;
@@ -52,7 +52,7 @@ void ebb_add_variants_notes(const ebb_analyzed_trace *study, const ebb_plan *pla
                      "%" PRIu64 " training %s its own memory and a share of the link; another %s "
                      "is shared. Times and bytes moved are for one thread's step.",
                      workers, workers == 1 ? "thread gets" : "threads each get",
-                     ebb_size_text(study->parts.shared_bytes).text);
+                     ebb_size_text(analyzed->parts.shared_bytes).text);
     else if (planned)
         ebb_add_line(notes, "the plan covers %zu kinds of step; the times are for the usual one.",
                      planned + 1);

@@ -47,15 +47,15 @@ static void add_copies(const ebb_gpu_profile *gpu, ebb_table_list *tables) {
 }
 
 void ebb_add_time_tables(const ebb_profile *profile, ebb_table_list *tables) {
-    const ebb_analyzed_trace *study = profile->study;
+    const ebb_analyzed_trace *analyzed = profile->analyzed;
     const ebb_gpu_profile *gpu = &profile->gpu;
-    const ebb_names *names = &study->trace.names;
+    const ebb_names *names = &analyzed->trace.names;
     ebb_totals ops = {0};
-    EBB_EACH (op, study->cycle.ops)
+    EBB_EACH (op, analyzed->cycle.ops)
         ebb_totals_add(&ops, op->name, (uint64_t)op->duration_ns, 0);
-    ebb_totals_keep_top(&ops, study->trace.counts[EBB_EVENT_OP] ? EBB_TOP_ROWS : 0);
+    ebb_totals_keep_top(&ops, analyzed->trace.counts[EBB_EVENT_OP] ? EBB_TOP_ROWS : 0);
     add_times(EBB_ADD_TABLE(tables, "ops", "Time in a step, by op", columns), &ops,
-              &study->cycle.names);
+              &analyzed->cycle.names);
     free(ops.rows.at);
     add_times(EBB_ADD_TABLE(tables, "kernels", "Kernels in the whole trace", columns),
               &gpu->work[EBB_WORK_KERNEL], names);

@@ -35,7 +35,7 @@ static void add_change(ebb_table *table, const char *figure, ebb_cell_type type,
 }
 
 static void count_peak(const ebb_profile *profile, size_t side, bool by_kind, peak_changes *s) {
-    const ebb_trace *trace = &profile->study->trace;
+    const ebb_trace *trace = &profile->analyzed->trace;
     for (uint32_t i = 0; i < trace->blocks.count; i++) {
         const ebb_block *block = &trace->blocks.at[i];
         if (!ebb_is_live_at_peak(trace, block))
@@ -73,16 +73,16 @@ static void add_peak_changes(const ebb_profile *before, const ebb_profile *after
 enum { LOAD, RESERVED, GROWTH, STEP, KERNEL_TIME, ALLOCATIONS, KERNELS, STEPS, FIGURES };
 
 static void list_figures(const ebb_profile *p, int64_t *figures) {
-    const ebb_trace *trace = &p->study->trace;
+    const ebb_trace *trace = &p->analyzed->trace;
     figures[LOAD] = trace->blocks.count ? (int64_t)trace->peak_load_bytes : -1;
     figures[RESERVED] = p->diagnosis.memory.most_reserved.reserved_bytes;
     figures[GROWTH] = trace->blocks.count ? p->diagnosis.growth.step_bytes : -1;
-    figures[STEP] = p->study->steps.step_ns;
+    figures[STEP] = p->analyzed->steps.step_ns;
     figures[KERNELS] = p->gpu.kernel_count;
     figures[KERNEL_TIME] =
         figures[KERNELS] < 0 ? -1 : (int64_t)p->gpu.work[EBB_WORK_KERNEL].all.total;
     figures[ALLOCATIONS] = (int64_t)(trace->blocks.count - trace->history.initial_blocks);
-    figures[STEPS] = (int64_t)p->study->steps.count;
+    figures[STEPS] = (int64_t)p->analyzed->steps.count;
 }
 
 void ebb_add_difference(const ebb_profile *before, const ebb_profile *after,
@@ -93,7 +93,7 @@ void ebb_add_difference(const ebb_profile *before, const ebb_profile *after,
     int64_t old_values[FIGURES], new_values[FIGURES];
     list_figures(before, old_values);
     list_figures(after, new_values);
-    ebb_add_fact(&document->facts, "Before", "%s", before->study->trace.title);
+    ebb_add_fact(&document->facts, "Before", "%s", before->analyzed->trace.title);
     if (old_values[LOAD] >= 0 && new_values[LOAD] >= 0) {
         if (ebb_can_classify_roles(&before->diagnosis.roles) &&
             ebb_can_classify_roles(&after->diagnosis.roles))

@@ -1,5 +1,6 @@
 /* `ebbtide report`: diagnoses a trace, compares every strategy and allocator setting on it, and
  * suggests the next command. */
+#include "base/text.h"
 #include "tool/cli/commands/commands.h"
 #include "tool/cli/commands/report_figures.h"
 #include "tool/cli/common/exit_status.h"
@@ -92,7 +93,7 @@ static char *next_command(const report_options *o) {
 /* PYTORCH_CUDA_ALLOC_CONF applies only to PyTorch programs. */
 static bool uses_torch(const ebb_trace *trace) {
     for (uint32_t i = 0; i < trace->names.starts.count; i++)
-        if (strncmp(ebb_name(&trace->names, i), "aten::", strlen("aten::")) == 0)
+        if (ebb_has_prefix(ebb_name(&trace->names, i), "aten::"))
             return true;
     return ebb_is_from_torch(trace->origin.source);
 }

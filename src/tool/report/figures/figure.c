@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "tool/report/figures/internal.h"
 #include "tool/report/output/html_escape.h"
 
@@ -36,8 +37,8 @@ ebb_table *ebb_figure_begin(ebb_figure *figure, uint64_t scale_bytes, const ebb_
 /* gnuplot reads these sequences as character codes, or copies them into SVG, where they are not
  * allowed. */
 static bool begins_special_sequence(const char *text) {
-    return strncmp(text, "&#", 2) == 0 || strncmp(text, "\\U+", 3) == 0 ||
-           strncmp(text, "]]>", 3) == 0;
+    return ebb_has_prefix(text, "&#") || ebb_has_prefix(text, "\\U+") ||
+           ebb_has_prefix(text, "]]>");
 }
 
 /* Between single quotes gnuplot runs no command and expands no macro or escape. A quote is spliced

@@ -1,6 +1,7 @@
 #include "tool/report/html/text.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "tool/report/output/html_escape.h"
 
 #include <ctype.h>
@@ -17,13 +18,13 @@ static void put_part(const char *open, const char *text, size_t length, FILE *fi
     free(part);
 }
 
-/* Of a space and a unit here; 0 if there is none. */
+/* The length of the space and unit that begin `text`; 0 if there are none. */
 static size_t unit_bytes(const char *text) {
     static const char *const units[] = {" B",    " KiB", " MiB", " GiB", " TiB",
                                         " GB/s", " ns",  " us",  " ms",  " s"};
     for (size_t i = 0; i < EBB_LENGTH(units); i++) {
         size_t length = strlen(units[i]);
-        if (strncmp(text, units[i], length) == 0 && !isalnum((unsigned char)text[length]))
+        if (ebb_has_prefix(text, units[i]) && !isalnum((unsigned char)text[length]))
             return length;
     }
     return 0;

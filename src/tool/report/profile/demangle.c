@@ -1,12 +1,12 @@
 #include "tool/report/profile/demangle.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
 
 #include <dlfcn.h>
-#include <string.h>
 
 char *ebb_demangle(const char *name) {
-    void *library = strncmp(name, "_Z", 2) == 0 ? dlopen("libstdc++.so.6", RTLD_LAZY) : NULL;
+    void *library = ebb_has_prefix(name, "_Z") ? dlopen("libstdc++.so.6", RTLD_LAZY) : NULL;
     char *(*demangle)(const char *, char *, size_t *, int *) =
         library ? (__typeof__(demangle))dlsym(library, "__cxa_demangle") : NULL;
     int status = 0;

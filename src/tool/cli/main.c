@@ -47,11 +47,11 @@ static void print_usage(FILE *file) {
             fprintf(file, "  %-8s %s\n", commands[i].name, commands[i].summary);
     fputs("\nOut of memory? With a file from torch.cuda.memory._dump_snapshot():\n"
           "  ebbtide report oom.pickle -o oom.html\n\n"
-          "To train in half the memory, record a few steps, plan, and run:\n"
+          "To train within a budget, record a short run, plan, and run:\n"
           "  ebbtide record -o run.db -- python train.py\n"
           "  ebbtide plan run.db --budget 50% -o plan.db\n"
           "  ebbtide run --plan plan.db -- python train.py\n\n"
-          "'ebbtide COMMAND --help' lists its options. 'ebbtide --version' shows the version.\n",
+          "'ebbtide COMMAND --help' lists its options; --version shows the version.\n",
           file);
 }
 

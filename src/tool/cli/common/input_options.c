@@ -39,6 +39,7 @@ static error_t parse_input(int key, char *text, struct argp_state *state) {
 }
 
 static const struct argp_option input_options[] = {
+    {.doc = "Choosing what to read:", .group = 2},
     {"pid", EBB_OPTION_PID, "N", 0,
      "Read this process of a recording (default: the one that allocated most)", 0},
     {"ranks", EBB_OPTION_RANKS, "LIST", 0,

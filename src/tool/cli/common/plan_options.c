@@ -3,6 +3,7 @@
 #include <string.h>
 
 static const struct argp_option options[] = {
+    {.doc = "Planning:", .group = 1},
     {"budget", EBB_OPTION_BUDGET, "SIZE", 0,
      "Find the fastest plan that fits in SIZE, such as 20GiB, or 60% of the peak load. report also "
      "takes a range, such as 40%:100%:5%",
@@ -121,7 +122,8 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         ebb_check_option("--with", parse_with(p, text, &err), &err);
         return 0;
     }
-    for (const struct argp_option *option = options; option->name; option++)
+    for (const struct argp_option *option = &options[1]; option->name;
+         option++) /* after the heading */
         if (option->key == key) {
             char *flag = ebb_format("--%s", option->name);
             EBB_PUSH(p->given_args, flag);

@@ -4,7 +4,7 @@
 #include "base/process.h"
 #include "lib/recorder/recorder_control.h"
 #include "lib/runtime/planner_client.h"
-#include "lib/session/host_session.h"
+#include "lib/session/host_startup.h"
 #include "protocol/control/client.h"
 #include "protocol/control/target.h"
 
@@ -39,7 +39,7 @@ static bool is_self(const char *target) {
 /* As a side effect, this opens our own control socket. It starts nothing in a program that is not
  * being recorded. */
 static bool is_recorded(void) {
-    return ebb_getenv("EBBTIDE_SPOOL") && ebb_host_session_get()->recording;
+    return ebb_getenv("EBBTIDE_SPOOL") && ebb_host_session_get()->session.recorded;
 }
 
 /* A program must not fail just because its recording has finished. */

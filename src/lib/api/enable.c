@@ -1,7 +1,7 @@
-/* ebb_enable: applying a plan or a budget from inside the program. Before this call, the library
- * has done nothing that needs undoing. */
+/* The public API that applies a plan or a budget from inside the program, and that says what is
+ * active. Before ebb_enable, the library has done nothing that needs undoing. */
 #include "lib/cuda/gpus.h"
-#include "lib/session/host_session.h"
+#include "lib/session/host_startup.h"
 
 static ebb_status enable(const char *plan, const char *budget, int *memories, ebb_error *err) {
     ebb_host_session *s = ebb_host_session_get();
@@ -33,4 +33,16 @@ int ebb_enable(const char *plan, const char *budget, const char **why) {
     if (why)
         *why = err.message;
     return -1;
+}
+
+int ebb_is_active(void) {
+    return ebb_host_session_get()->active;
+}
+
+int ebb_active_memories(void) {
+    const ebb_host_session *s = ebb_host_session_get();
+    if (!s->active)
+        return 0;
+    return (s->session.recorded || s->session.has_runtime ? EBB_FOR_HOST : 0) |
+           (s->session.recorded || s->settings->for_device ? EBB_FOR_GPU : 0);
 }

@@ -1,6 +1,6 @@
 #include "lib/session/host_autoplan.h"
 
-#include "lib/recorder/recorder.h"
+#include "lib/session/events.h"
 
 static bool lock(ebb_autoplan *autoplan) {
     ebb_host_lock(autoplan->context);
@@ -13,18 +13,11 @@ static void unlock(ebb_autoplan *autoplan) {
 
 static void record_block(ebb_autoplan *autoplan, void *address, uint64_t size_bytes) {
     (void)autoplan;
-    ebb_record_alloc(address, size_bytes);
+    ebb_session_record_alloc(&ebb_the_host.session, (uintptr_t)address, size_bytes, 0);
 }
 
 void ebb_host_start_autoplan(ebb_host_session *s) {
     static const ebb_autoplan_hooks hooks = {lock, unlock, .record_block = record_block};
-    ebb_autoplan_init(&s->autoplan, &s->runtime, &hooks, s, -1,
+    ebb_autoplan_init(&s->session.autoplan, &s->session.runtime, &hooks, s, EBB_HOST_DEVICE,
                       s->settings->planning == EBB_PLANNING_WAIT);
-}
-
-void ebb_host_poll_autoplan(ebb_host_session *s, bool at_step) {
-    if (s->settings->device_has_budget)
-        ebb_autoplan_disable(&s->autoplan);
-    else
-        ebb_autoplan_poll(&s->autoplan, at_step);
 }

@@ -9,11 +9,11 @@ static bool copying; /* under the host lock; another thread may start the runtim
 static void before_fork(void) {
     ebb_host_session *s = &ebb_the_host;
     ebb_host_lock(s);
-    copying = s->started && s->running;
+    copying = s->started && s->session.has_runtime;
     if (!copying)
         return;
     ebb_host_fork_copy_begin(&s->host);
-    ebb_runtime_visit(&s->runtime, ebb_host_fork_copy_add);
+    ebb_runtime_visit(&s->session.runtime, ebb_host_fork_copy_add);
 }
 
 static void after_fork(bool child) {
@@ -21,8 +21,10 @@ static void after_fork(bool child) {
     int saved_errno = errno;
     if (copying)
         ebb_host_fork_copy_end(&s->host, child);
-    if (child)
-        s->active = s->running = s->recording = false;
+    if (child) {
+        s->active = false;
+        ebb_session_turn_off(&s->session);
+    }
     ebb_host_unlock(s);
     errno = saved_errno;
 }

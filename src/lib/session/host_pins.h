@@ -11,27 +11,21 @@ static inline bool ebb_is_host_block_address(const void *address) {
     return (uintptr_t)address - ebb_the_host.base < reserved_bytes;
 }
 
-enum { EBB_SYSCALL_BUFFERS = 16 };
-
-/* The buffers of one system call that lie in blocks. Initialise only the count and the flags. */
-typedef struct {
-    size_t count;
-    bool permanent;    /* the kernel uses them after the call, so pin them until they are freed */
-    bool defers_moves; /* they could not be pinned, so all page moves wait for the call instead */
-    ebb_extent buffers[EBB_SYSCALL_BUFFERS];
-    ebb_page_range pages[EBB_SYSCALL_BUFFERS];
-} ebb_syscall_pins;
-
-/* Adds a buffer in the runtime's range. If the list is full, the nearest entry grows to cover
- * it. */
-void ebb_syscall_pins_add(ebb_syscall_pins *pins, const void *address, size_t size_bytes);
-
-/* These preserve errno and are not cancellation points. They may be called from a signal handler
- * that interrupts the library, or by the library itself. */
-void ebb_syscall_pins_begin(ebb_syscall_pins *pins);
-void ebb_syscall_pins_end(void *argument); /* an ebb_syscall_pins */
-
 /* Records the blocks that are pinned in fast memory now, so that a plan leaves room for them. */
 void ebb_host_record_resident_pins(ebb_host_session *session);
+
+static inline uint64_t ebb_host_offset_of(const ebb_host_session *s, const void *address) {
+    return (uintptr_t)address - s->base;
+}
+
+/* These do the host's part of ebb_lend, ebb_lend_to_device, ebb_take_back and ebb_escape. They
+ * ignore memory that is not in a block. */
+void ebb_host_pin(const void *address, size_t size_bytes, bool in_op);
+void ebb_host_pin_for_device(const void *address, size_t size_bytes);
+void ebb_host_unpin(const void *address, size_t size_bytes);
+void ebb_host_escape(const void *address);
+
+/* Pins the whole block at this address of the runtime's. */
+void ebb_host_pin_until_freed(ebb_host_session *session, const void *address);
 
 #endif

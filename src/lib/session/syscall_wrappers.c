@@ -6,6 +6,7 @@
 
 #include "base/symbol_redirect.h"
 #include "lib/session/host_pins.h"
+#include "lib/session/syscall_pins.h"
 
 #include <aio.h>
 #include <errno.h>

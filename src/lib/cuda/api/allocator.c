@@ -16,7 +16,7 @@ unsigned ebb_cuda_attach(void) {
         return 0;
     ebb_the_cuda.framework = true;
     return (ebb_settings_get()->recording ? EBB_CUDA_RECORDING : 0) |
-           (ebb_the_cuda.running ? EBB_CUDA_RUNNING : 0);
+           (ebb_cuda_allocates() ? EBB_CUDA_RUNNING : 0);
 }
 
 static uint32_t entry_of(ebb_gpu *g, void *stream) {
@@ -38,13 +38,14 @@ static ebb_gpu *lock_for_blocks(int device, void *stream) {
 
 ebb_cuda_answer ebb_cuda_alloc(int device, size_t size_bytes, void *stream, void **block) {
     *block = NULL;
-    bool allocating = ebb_the_cuda.active && ebb_the_cuda.running && size_bytes;
+    bool allocating = ebb_cuda_allocates() && size_bytes;
     ebb_gpu *g = allocating ? lock_for_blocks(device, stream) : NULL;
     if (!g)
         return EBB_CUDA_DECLINED;
     *block = (void *)(uintptr_t)ebb_block_alloc(g, size_bytes, entry_of(g, stream));
-    bool recording = ebb_the_cuda.recording && ebb_recorder_is_writing();
-    atomic_store_explicit(&g->knows_results, ebb_runtime_is_on_plan(&g->runtime) && !recording,
+    bool recording = g->session.recorded && ebb_recorder_is_writing();
+    atomic_store_explicit(&g->knows_results,
+                          ebb_runtime_is_on_plan(&g->session.runtime) && !recording,
                           memory_order_relaxed);
     ebb_gpu_unlock(g);
     return *block ? EBB_CUDA_SERVED : EBB_CUDA_EXHAUSTED;
@@ -91,7 +92,7 @@ int ebb_cuda_device_of(const void *address) {
 
 void ebb_cuda_use_on(const void *address, void *stream) {
     ebb_gpu_block *block;
-    ebb_gpu *g = ebb_the_cuda.active ? ebb_gpu_lock_owner((uintptr_t)address, &block) : NULL;
+    ebb_gpu *g = ebb_cuda_is_active() ? ebb_gpu_lock_owner((uintptr_t)address, &block) : NULL;
     if (!g)
         return;
     uint32_t entry = entry_of(g, stream);
@@ -105,7 +106,7 @@ void ebb_cuda_use_on(const void *address, void *stream) {
 
 void ebb_cuda_keep(const void *address) {
     ebb_gpu_block *block;
-    ebb_gpu *g = ebb_the_cuda.active ? ebb_gpu_lock_owner((uintptr_t)address, &block) : NULL;
+    ebb_gpu *g = ebb_cuda_is_active() ? ebb_gpu_lock_owner((uintptr_t)address, &block) : NULL;
     if (!g)
         return;
     ebb_block_keep(g, block, EBB_NO_SWAP_EXPORTED);
@@ -113,7 +114,7 @@ void ebb_cuda_keep(const void *address) {
 }
 
 void ebb_cuda_note_alloc(int device, const void *block, size_t size_bytes, void *stream) {
-    bool noting = ebb_the_cuda.active && !ebb_the_cuda.running && size_bytes;
+    bool noting = ebb_cuda_only_records() && size_bytes;
     ebb_gpu *g = noting ? lock_for_blocks(device, stream) : NULL;
     if (!g)
         return;
@@ -122,7 +123,7 @@ void ebb_cuda_note_alloc(int device, const void *block, size_t size_bytes, void 
 }
 
 void ebb_cuda_note_pool(int device, int64_t change_bytes) {
-    ebb_gpu *g = ebb_the_cuda.active && !ebb_the_cuda.running ? ebb_gpu_for_device(device) : NULL;
+    ebb_gpu *g = ebb_cuda_only_records() ? ebb_gpu_for_device(device) : NULL;
     if (!g)
         return;
     ebb_gpu_lock(g);
@@ -137,7 +138,7 @@ void ebb_cuda_get_usage_on(int device, ebb_cuda_usage *usage) {
     *usage = (ebb_cuda_usage){.device = -1};
     EBB_EACH_GPU (g, ebb_the_cuda.open & ebb_gpu_bit(device))
         *usage = (ebb_cuda_usage){device, g->vmm.held_bytes,
-                                  ebb_the_cuda.running ? g->stats->limit_bytes : 0};
+                                  ebb_cuda_allocates() ? g->stats->limit_bytes : 0};
 }
 
 void ebb_cuda_get_usage(ebb_cuda_usage *usage) {
@@ -146,14 +147,14 @@ void ebb_cuda_get_usage(ebb_cuda_usage *usage) {
 
 static void trim(ebb_gpu *g) {
     ebb_context_guard guard = ebb_driver_enter(g->sync.context);
-    ebb_pager_trim(&g->runtime.pager);
-    EBB_EACH (frame, g->runtime.pager.free_frames)
+    ebb_pager_trim(&g->session.runtime.pager);
+    EBB_EACH (frame, g->session.runtime.pager.free_frames)
         ebb_vmm_release(&g->vmm, *frame);
     ebb_driver_leave(guard);
 }
 
 void ebb_cuda_trim(void) {
-    EBB_EACH_GPU (g, ebb_the_cuda.running ? ebb_the_cuda.open : 0) {
+    EBB_EACH_GPU (g, ebb_gpus_with_runtime()) {
         ebb_gpu_lock(g);
         if (g->open && !ebb_gpu_is_capturing(g, NULL))
             trim(g);

@@ -18,8 +18,8 @@ static void declare_own(ebb_gpu *g, ebb_gpu_block *block, const ebb_access *acce
                         uint32_t stream) {
     ebb_gpu_op *op = ebb_gpu_op_current(g);
     ebb_gpu_op_open(g, op);
-    if (ebb_the_cuda.recording && (outermost || !block->declared || block->last_op != op->number ||
-                                   access->mode == EBB_WRITE))
+    if (g->session.recorded && (outermost || !block->declared || block->last_op != op->number ||
+                                access->mode == EBB_WRITE))
         EBB_PUSH(ebb_the_gpu_thread->accesses, *access);
     block->declared = true;
     ebb_gpu_op_use(g, op, block);
@@ -55,7 +55,7 @@ static void declare_blocks(ebb_gpu *g, const ebb_cuda_op *given, size_t from, CU
             ebb_block_keep(g, block, EBB_NO_SWAP_EXPORTED);
     }
     if (t->accesses.count)
-        ebb_record_device_accesses(g->device, t->accesses.at, t->accesses.count);
+        ebb_session_record_accesses(ebb_gpu_session(g), t->accesses.at, t->accesses.count);
     t->accesses.count = 0;
     if (stream == EBB_NONE || capturing)
         return;
@@ -88,13 +88,13 @@ static void copy_text(char copy[EBB_NAME_BYTES + 1], const char *text) {
 }
 
 void ebb_cuda_op_begin(const ebb_cuda_op *given) {
-    if (!ebb_the_cuda.active)
+    if (!ebb_cuda_is_active())
         return;
     ebb_gpu_thread *t = ebb_gpu_thread_get();
     if (t->depth++ == 0) {
         const char *name = given->name ? given->name : "op";
         t->name_hash = ebb_hash_text(name, EBB_NAME_BYTES);
-        if (ebb_the_cuda.recording) {
+        if (ebb_cuda_records()) {
             copy_text(t->name, name);
             copy_text(t->site, given->site ? given->site : "");
         }
@@ -103,7 +103,7 @@ void ebb_cuda_op_begin(const ebb_cuda_op *given) {
 }
 
 void ebb_cuda_op_end(void) {
-    if (!ebb_the_cuda.active)
+    if (!ebb_cuda_is_active())
         return;
     ebb_gpu_thread *t = ebb_gpu_thread_get();
     if (!t->depth || --t->depth)

@@ -7,7 +7,7 @@
 
 static inline ebb_page_range ebb_block_pages(const ebb_gpu *g, const ebb_gpu_block *block) {
     uint64_t offset_bytes = ebb_gpu_extent(g, block).offset_bytes;
-    int shift = g->runtime.pager.page_shift;
+    int shift = g->session.runtime.pager.page_shift;
     return (ebb_page_range){(uint32_t)(offset_bytes >> shift),
                             (uint32_t)((offset_bytes + block->size_bytes - 1) >> shift) + 1};
 }

@@ -8,7 +8,7 @@
 typedef EBB_VEC(ebb_extent) extents;
 
 static void withhold_page(ebb_gpu *g, uint32_t page, extents *withheld) {
-    ebb_free_ranges *gaps = &g->runtime.heap.gaps;
+    ebb_free_ranges *gaps = &g->session.runtime.heap.gaps;
     uint64_t begin = page * g->vmm.page_bytes, end = begin + g->vmm.page_bytes;
     ebb_pair gap;
     while (ebb_tree_floor(&gaps->by_offset, (ebb_pair){end - 1, UINT64_MAX}, &gap) &&
@@ -26,13 +26,14 @@ static bool accept_block(ebb_gpu *g, void *block, uint64_t size_bytes, uint32_t 
     if (ebb_tracker_has_deps(&g->sync.tracker, stream, &g->sync.tracker.queued_deps))
         return true;
     ebb_page_range range =
-        ebb_pager_range(&g->runtime.pager, (uintptr_t)block - g->vmm.base, size_bytes);
+        ebb_pager_range(&g->session.runtime.pager, (uintptr_t)block - g->vmm.base, size_bytes);
     while (range.first < range.end && ebb_busy_pages_can_reuse(g, range.first, stream))
         range.first++;
     if (range.first == range.end)
         return true;
-    ebb_runtime_release(&g->runtime, block);
-    ebb_runtime_detach(&g->runtime, "a block's place was in use by work that had not ended");
+    ebb_session_free(ebb_gpu_session(g), (uintptr_t)block);
+    ebb_runtime_detach(&g->session.runtime,
+                       "a block's place was in use by work that had not ended");
     withhold_page(g, range.first, withheld);
     while (++range.first < range.end)
         if (!ebb_busy_pages_can_reuse(g, range.first, stream))
@@ -47,10 +48,11 @@ static void *try_alloc(ebb_gpu *g, ebb_gpu_op *op, uint64_t size_bytes, uint32_t
     EBB_EACH (page, g->deferred_unmaps)
         withhold_page(g, *page, &withheld);
     do
-        block = ebb_runtime_alloc(&g->runtime, &op->planned, size_bytes);
+        block = ebb_session_alloc(ebb_gpu_session(g), &op->planned, size_bytes);
     while (block && !accept_block(g, block, size_bytes, stream, &withheld));
     EBB_EACH (extent, withheld)
-        ebb_free_ranges_add(&g->runtime.heap.gaps, extent->offset_bytes, extent->size_bytes);
+        ebb_free_ranges_add(&g->session.runtime.heap.gaps, extent->offset_bytes,
+                            extent->size_bytes);
     free(withheld.at);
     return block;
 }

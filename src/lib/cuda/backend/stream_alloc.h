@@ -13,7 +13,7 @@ static inline uint64_t ebb_stream_alloc(ebb_gpu *gpu, ebb_gpu_op *op, uint64_t s
                                         uint32_t stream) {
     return gpu->sync.tracker.has_pending_deps
                ? ebb_stream_alloc_avoiding_busy(gpu, op, size_bytes, stream)
-               : (uintptr_t)ebb_runtime_alloc(&gpu->runtime, &op->planned, size_bytes);
+               : (uintptr_t)ebb_session_alloc(ebb_gpu_session(gpu), &op->planned, size_bytes);
 }
 
 #endif

@@ -1,7 +1,5 @@
 #include "lib/cuda/device/gpu.h"
 
-#include "lib/cuda/device/process.h"
-
 ebb_gpu ebb_the_gpus[EBB_MAX_GPUS];
 
 ebb_gpu *ebb_gpu_for_device(int device) {
@@ -14,6 +12,5 @@ ebb_gpu *ebb_gpu_for_device(int device) {
 }
 
 void ebb_gpu_apply_deferred_calls(ebb_gpu *g) {
-    ebb_user_events_flush(&g->events, &g->sync,
-                          ebb_the_cuda.running && g->open && !g->captures.count);
+    ebb_user_events_flush(&g->events, &g->sync, g->session.has_runtime && !g->captures.count);
 }

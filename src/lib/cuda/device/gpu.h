@@ -5,7 +5,6 @@
 #ifndef EBB_LIB_CUDA_DEVICE_GPU_H
 #define EBB_LIB_CUDA_DEVICE_GPU_H
 
-#include "lib/autoplan/autoplan.h"
 #include "lib/cuda/device/address_bounds.h"
 #include "lib/cuda/device/block.h"
 #include "lib/cuda/device/block_index.h"
@@ -13,7 +12,7 @@
 #include "lib/cuda/memory/host_pool.h"
 #include "lib/cuda/memory/vmm.h"
 #include "lib/cuda/streams/user_events.h"
-#include "lib/recorder/gpu_events.h"
+#include "lib/session/events.h"
 
 #include <pthread.h>
 
@@ -36,7 +35,7 @@ typedef struct {
     ebb_gpu_thread *_Atomic step_thread; /* the live thread that last used it and ended a step */
     ebb_user_events events;
 
-    pthread_mutex_t lock; /* for all below */
+    /* The session's lock guards everything from here on. */
     bool open;            /* it is in use, and its context is fixed */
     bool closed;          /* that context has been destroyed */
     bool warned;          /* about a second context */
@@ -44,6 +43,7 @@ typedef struct {
     bool has_aliases;     /* a plan has mapped some frames at several addresses */
     bool primary;         /* the context is the device's primary one */
     uint64_t total_bytes; /* of device memory */
+    ebb_session session;
     ebb_stream_sync sync; /* also holds the context */
     ebb_pending_uses pending;
 
@@ -54,8 +54,6 @@ typedef struct {
     EBB_VEC(uint32_t) deferred_unmaps; /* pages to unmap once blocked work has finished */
     bool validating; /* unmap swapped-out blocks, so that a hidden access faults */
 
-    ebb_runtime runtime;
-    ebb_autoplan autoplan;
     char name[128];
     uint64_t granularity_bytes;
     ebb_link link; /* the measured PCIe bandwidth, if recording */
@@ -88,6 +86,13 @@ extern ebb_gpu ebb_the_gpus[EBB_MAX_GPUS];
 /* NULL for a device number that is out of range, with a warning if it is too high. */
 ebb_gpu *ebb_gpu_for_device(int device);
 
+/* Use this to pass the session an event: the compiler then drops the code for host memory. */
+static inline ebb_session *ebb_gpu_session(ebb_gpu *gpu) {
+    if (ebb_session_is_host(&gpu->session))
+        __builtin_unreachable();
+    return &gpu->session;
+}
+
 /* The entry in gpu->sync for a stream, as the calling thread names it. */
 static inline uint32_t ebb_gpu_stream(ebb_gpu *gpu, CUcontext context, CUstream stream,
                                       bool per_thread) {
@@ -98,13 +103,13 @@ static inline uint32_t ebb_gpu_stream(ebb_gpu *gpu, CUcontext context, CUstream 
 void ebb_gpu_apply_deferred_calls(ebb_gpu *gpu);
 
 static inline void ebb_gpu_lock(ebb_gpu *gpu) {
-    pthread_mutex_lock(&gpu->lock);
+    pthread_mutex_lock(&gpu->session.lock);
     if (atomic_load_explicit(&gpu->events.deferred, memory_order_relaxed))
         ebb_gpu_apply_deferred_calls(gpu);
 }
 
 static inline void ebb_gpu_unlock(ebb_gpu *gpu) {
-    pthread_mutex_unlock(&gpu->lock);
+    pthread_mutex_unlock(&gpu->session.lock);
 }
 
 /* The block's place in the runtime's address range. */
@@ -114,7 +119,7 @@ static inline ebb_extent ebb_gpu_extent(const ebb_gpu *gpu, const ebb_gpu_block 
 
 /* Whether its plan may swap scanned blocks. */
 static inline bool ebb_gpu_trusts_scan(const ebb_gpu *gpu) {
-    return gpu->plan_swaps && gpu->runtime.plan->swaps_scanned;
+    return gpu->plan_swaps && gpu->session.runtime.plan->swaps_scanned;
 }
 
 #endif

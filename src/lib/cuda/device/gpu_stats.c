@@ -1,7 +1,5 @@
 #include "lib/cuda/device/gpu_stats.h"
 
-#include "lib/cuda/device/process.h"
-
 #include <stdio.h>
 
 void ebb_gpu_record_info(const ebb_gpu *g) {
@@ -17,15 +15,15 @@ void ebb_gpu_note_usage(ebb_gpu *g, bool query_driver) {
         ebb_driver_leave(guard);
     }
     uint64_t used_bytes = total_bytes - free_bytes, held_bytes = g->vmm.held_bytes;
-    if (ebb_the_cuda.running && used_bytes > held_bytes)
+    if (g->session.has_runtime && used_bytes > held_bytes)
         g->stats->outside_bytes = EBB_MAX(g->stats->outside_bytes, used_bytes - held_bytes);
-    if (ebb_the_cuda.recording)
+    if (g->session.recorded)
         ebb_record_device_usage(g->device, held_bytes + (uint64_t)EBB_MAX(g->pool_bytes, 0),
                                 (uint64_t)EBB_MAX(g->driver_bytes - g->pool_bytes, 0), used_bytes);
 }
 
 void ebb_gpu_note_fault(ebb_gpu *g) {
     CUresult sticky_error = ebb_driver_sticky_error();
-    if (ebb_the_cuda.running && sticky_error && sticky_error != CUDA_ERROR_DEINITIALIZED)
+    if (g->session.has_runtime && sticky_error && sticky_error != CUDA_ERROR_DEINITIALIZED)
         snprintf(g->stats->fault, sizeof g->stats->fault, "%s", ebb_driver_error(sticky_error));
 }

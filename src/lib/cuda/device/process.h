@@ -9,12 +9,16 @@
 
 #include <stdatomic.h>
 
+enum {
+    EBB_MODE_RECORD = 1,   /* for `ebbtide record`, or for auto-planning */
+    EBB_MODE_ALLOCATE = 2, /* under a plan or a budget */
+};
+
 typedef struct {
-    _Atomic bool active;  /* recording or running; off in a forked child */
-    _Atomic bool started; /* the driver has been initialised and loaded */
-    bool recording, running;
-    bool framework;  /* blocks come through the API, and not from the driver's allocations */
-    bool interposed; /* every launch is seen */
+    _Atomic unsigned mode; /* 0 if there is nothing to do, as in a forked child */
+    _Atomic bool started;  /* the driver has been initialised and loaded */
+    bool framework;        /* blocks come through the API, and not from the driver's allocations */
+    bool interposed;       /* every launch is seen */
     ebb_cuda_origin (*origin)(void); /* the framework's, or NULL */
 
     _Atomic ebb_gpu_set present, open; /* the GPUs that exist, and those in use */
@@ -27,5 +31,34 @@ typedef struct {
 } ebb_cuda_process;
 
 extern ebb_cuda_process ebb_the_cuda;
+
+/* The mode is for entry points, which run before a GPU is known or open. Code that has an open GPU
+ * asks its session instead. */
+
+static inline bool ebb_cuda_is_active(void) {
+    return ebb_the_cuda.mode;
+}
+
+static inline bool ebb_cuda_records(void) {
+    return ebb_the_cuda.mode & EBB_MODE_RECORD;
+}
+
+/* Whether blocks come from our runtimes. */
+static inline bool ebb_cuda_allocates(void) {
+    return ebb_the_cuda.mode & EBB_MODE_ALLOCATE;
+}
+
+/* Whether blocks come from the driver or a framework's pool, and we only record them. */
+static inline bool ebb_cuda_only_records(void) {
+    return ebb_the_cuda.mode == EBB_MODE_RECORD;
+}
+
+static inline bool ebb_cuda_uses_cupti(void) {
+    return ebb_cuda_records() && ebb_the_cuda.interposed;
+}
+
+static inline ebb_gpu_set ebb_gpus_with_runtime(void) {
+    return ebb_cuda_allocates() ? ebb_the_cuda.open : 0;
+}
 
 #endif

@@ -42,7 +42,7 @@ CUresult ebb_on_stream_destroy(const ebb_hook *hook, ebb_word *a) {
     EBB_EACH_GPU (g, a[0] ? ebb_the_cuda.open : 0) {
         ebb_gpu_lock(g);
         ebb_sync_stream_destroyed(&g->sync, (CUstream)a[0],
-                                  ebb_the_cuda.running && !g->captures.count);
+                                  g->session.has_runtime && !g->captures.count);
         ebb_gpu_unlock(g);
     }
     return ebb_on_capture_end(hook, a);
@@ -63,7 +63,7 @@ static CUresult end_context(const ebb_hook *hook, ebb_word *a, bool resetting) {
         }
         ebb_gpu_lock(g);
         if (g->open)
-            ebb_sync_drop_other_contexts(&g->sync, ebb_the_cuda.running && !g->captures.count);
+            ebb_sync_drop_other_contexts(&g->sync, g->session.has_runtime && !g->captures.count);
         ebb_gpu_unlock(g);
     }
     return ebb_on_unload(hook, a);

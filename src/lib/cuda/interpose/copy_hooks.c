@@ -54,7 +54,7 @@ CUresult ebb_on_copy_batch(const ebb_hook *hook, ebb_word *a) {
 /* The driver copies between any two GPUs for memory from cuMemAlloc. For mappings that the stream's
  * GPU cannot access, it does so only in a peer copy. */
 static CUresult copy_between(const ebb_hook *hook, ebb_word *a, ebb_handler *otherwise) {
-    ebb_gpu_set open = ebb_the_cuda.running ? ebb_the_cuda.open : 0;
+    ebb_gpu_set open = ebb_gpus_with_runtime();
     const ebb_gpu *to = open & (open - 1) ? ebb_gpu_that_allocated(a[0]) : NULL;
     const ebb_gpu *from = to ? ebb_gpu_that_allocated(a[1]) : NULL;
     if (!from)

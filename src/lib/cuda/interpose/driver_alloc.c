@@ -31,7 +31,7 @@ bool ebb_driver_mem_alloc(CUdeviceptr *address, size_t size_bytes, ebb_alloc_ord
                           CUresult *result) {
     CUcontext context;
     ebb_gpu *g;
-    if (!ebb_the_cuda.running || ebb_the_cuda.framework || !address || !size_bytes)
+    if (!ebb_cuda_allocates() || ebb_the_cuda.framework || !address || !size_bytes)
         return false;
     *result = locate(ordering, &context, &g);
     if (!g)
@@ -63,10 +63,10 @@ void ebb_driver_mem_note_alloc(CUdeviceptr address, size_t size_bytes, ebb_alloc
                                bool can_be_block) {
     CUcontext context;
     ebb_gpu *g;
-    if (!ebb_the_cuda.recording || !size_bytes || locate(ordering, &context, &g) || !g)
+    if (!ebb_cuda_records() || !size_bytes || locate(ordering, &context, &g) || !g)
         return;
     ebb_gpu_lock(g);
-    if (can_be_block && !ebb_the_cuda.running && makes_blocks(g, context)) {
+    if (can_be_block && !ebb_cuda_allocates() && makes_blocks(g, context)) {
         ebb_block_add_external(g, address, size_bytes, entry_of(g, context, ordering));
         g->pool_bytes += (int64_t)ebb_round_up(size_bytes, EBB_GPU_ALIGNMENT);
     }
@@ -78,7 +78,7 @@ void ebb_driver_mem_note_alloc(CUdeviceptr address, size_t size_bytes, ebb_alloc
 }
 
 void ebb_driver_mem_note_handle(CUdevice device, uint64_t handle, size_t size_bytes) {
-    ebb_gpu *g = ebb_the_cuda.recording ? ebb_gpu_for_device(device) : NULL;
+    ebb_gpu *g = ebb_cuda_records() ? ebb_gpu_for_device(device) : NULL;
     if (!g)
         return;
     ebb_gpu_lock(g);
@@ -87,7 +87,7 @@ void ebb_driver_mem_note_handle(CUdevice device, uint64_t handle, size_t size_by
 }
 
 static void uncount(uint64_t key, bool is_handle) {
-    EBB_EACH_GPU (g, ebb_the_cuda.recording ? ebb_the_cuda.present : 0) {
+    EBB_EACH_GPU (g, ebb_cuda_records() ? ebb_the_cuda.present : 0) {
         ebb_gpu_lock(g);
         count(g, is_handle ? &g->handles : &g->allocations, key, 0);
         ebb_gpu_unlock(g);

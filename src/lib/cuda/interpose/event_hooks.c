@@ -9,12 +9,12 @@
 /* The lock's holder may be waiting for GPU work that this very call would unblock. */
 static bool lock_with_timeout(ebb_gpu *g) {
     enum { TIMEOUT_NS = 20000000, SECOND_NS = 1000000000 };
-    if (pthread_mutex_trylock(&g->lock) != 0) {
+    if (pthread_mutex_trylock(&g->session.lock) != 0) {
         struct timespec until;
         clock_gettime(CLOCK_REALTIME, &until);
         until.tv_sec += (until.tv_nsec + TIMEOUT_NS) / SECOND_NS;
         until.tv_nsec = (until.tv_nsec + TIMEOUT_NS) % SECOND_NS;
-        if (g->events.deferred || pthread_mutex_timedlock(&g->lock, &until) != 0)
+        if (g->events.deferred || pthread_mutex_timedlock(&g->session.lock, &until) != 0)
             return false;
     }
     if (g->events.deferred)
@@ -34,7 +34,7 @@ static CUresult track_and_forward(const ebb_hook *hook, const ebb_word *a, bool 
                                   CUevent event) {
     CUstream handle = (CUstream)a[hook->stream];
     CUcontext context = NULL;
-    bool known = ebb_the_cuda.running && ebb_context_of(handle, &context) == CUDA_SUCCESS;
+    bool known = ebb_cuda_allocates() && ebb_context_of(handle, &context) == CUDA_SUCCESS;
     ebb_gpu *g = known ? gpu_with(context) : NULL;
     if (!g)
         return ebb_forward(hook, a);
@@ -74,7 +74,7 @@ CUresult ebb_on_host_dep(const ebb_hook *hook, ebb_word *a) {
 void ebb_expect_host_dep(CUstream stream) {
     CUcontext context = NULL;
     CUdevice device;
-    if (!ebb_the_cuda.running || !ebb_the_cuda.started ||
+    if (!ebb_cuda_allocates() || !ebb_the_cuda.started ||
         ebb_the_cuda.open == ebb_the_cuda.present ||
         ebb_context_of(stream, &context) != CUDA_SUCCESS || !context ||
         ebb_device_of(context, &device) != CUDA_SUCCESS)

@@ -4,10 +4,10 @@
  * Pageable memory needs nothing: the driver copies it through a staging buffer, with the CPU. */
 #include "base/alloc.h"
 #include "base/symbol_redirect.h"
-#include "ebbtide/ebbtide.h"
 #include "lib/cuda/driver/symbols.h"
 #include "lib/cuda/interpose/hooks.h"
 #include "lib/cuda/tracking/pointer_tables.h"
+#include "lib/session/host_pins.h"
 
 #include <pthread.h>
 
@@ -44,10 +44,10 @@ typedef int register_call(const void *address, size_t size_bytes, unsigned flags
 typedef int unregister_call(const void *address);
 
 static int pin_and_register(register_call *real, registration wanted, unsigned flags) {
-    ebb_lend_to_device(wanted.address, wanted.size_bytes);
+    ebb_host_pin_for_device(wanted.address, wanted.size_bytes);
     int result = real(wanted.address, wanted.size_bytes, flags);
     if (result != 0) {
-        ebb_take_back(wanted.address, wanted.size_bytes);
+        ebb_host_unpin(wanted.address, wanted.size_bytes);
         return result;
     }
     remember(wanted);
@@ -61,7 +61,7 @@ static int unregister_and_unpin(unregister_call *real, const void *address) {
     registration known = forget(address);
     int result = real(address);
     if (known.size_bytes && result == 0)
-        ebb_take_back(known.address, known.size_bytes);
+        ebb_host_unpin(known.address, known.size_bytes);
     else if (known.size_bytes)
         remember(known);
     return result;

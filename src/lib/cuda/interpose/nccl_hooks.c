@@ -113,7 +113,7 @@ static int dispatch(call *self, const void *return_address, const ebb_word *word
         self->real = ebb_find_real_function(self->name, ebb_object_at(return_address), "libnccl");
     if (!self->real)
         return SYSTEM_ERROR;
-    return ebb_the_cuda.active ? self->handle(self, words) : forward(self, words);
+    return ebb_cuda_is_active() ? self->handle(self, words) : forward(self, words);
 }
 
 #define DEFINE(name, ...)                                                                          \
@@ -141,7 +141,7 @@ void *ebb_nccl_substitute(const char *name, void *function) {
         return function;
     if (atomic_compare_exchange_strong(&found->real, &known, function) || known == function)
         return (void *)found->wrapper;
-    if (ebb_the_cuda.active)
+    if (ebb_cuda_is_active())
         ebb_log("warning: the program has a second copy of NCCL, whose %s will not be seen", name);
     return function;
 }

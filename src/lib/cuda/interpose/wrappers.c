@@ -73,7 +73,7 @@ static CUresult dispatch(int number, ebb_word *words) {
         return find_functions() ? CUDA_ERROR_NOT_FOUND : CUDA_ERROR_NOT_INITIALIZED;
     if (number <= HOOK_cuInit)
         return hook->handle(hook, words);
-    if (!ebb_the_cuda.active || !ebb_the_cuda.started || ebb_the_caller != EBB_CALLER_NONE)
+    if (!ebb_cuda_is_active() || !ebb_the_cuda.started || ebb_the_caller != EBB_CALLER_NONE)
         return ebb_forward(hook, words);
     ebb_the_caller = EBB_CALLER_PROGRAM;
     CUresult result = hook->handle(hook, words);

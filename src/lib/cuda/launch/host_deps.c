@@ -23,12 +23,10 @@ static void note_collective(ebb_stream_tracker *tracker, ebb_stream_state *strea
  * stream pays for no fence between consecutive undeclared kernels. */
 void ebb_gpu_op_note_launch(ebb_gpu *g, const ebb_gpu_launch *launch, bool operands_declared,
                             uint32_t entry) {
-    if (!ebb_the_cuda.running)
-        return;
     ebb_stream_tracker *tracker = &g->sync.tracker;
     ebb_stream_state *stream = ebb_sync_stream_at(&g->sync, entry);
     if (!operands_declared && launch->kind != EBB_LAUNCH_TRANSFER) {
-        bool alone = tracker->program_streams == 1 && g->runtime.workers.at[0]->on_plan;
+        bool alone = tracker->program_streams == 1 && g->session.runtime.workers.at[0]->on_plan;
         ebb_tracker_add_host_dep(tracker, stream, alone);
         ebb_use_times_add(&g->pending.undeclared_kernels, ebb_stream_bit(entry),
                           tracker->clock + 1);
@@ -38,7 +36,7 @@ void ebb_gpu_op_note_launch(ebb_gpu *g, const ebb_gpu_launch *launch, bool opera
                (stream->key.context != g->sync.context && ebb_any_host_dep)) {
         ebb_tracker_add_host_dep(tracker, stream, false);
     } else if (stream->after_host_dep) {
-        if (tracker->program_streams > 1 || !g->runtime.workers.at[0]->on_plan)
+        if (tracker->program_streams > 1 || !g->session.runtime.workers.at[0]->on_plan)
             ebb_tracker_fence_host_dep(tracker, stream);
         stream->after_host_dep = false;
         stream->collectives.after = 0;

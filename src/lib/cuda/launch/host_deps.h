@@ -6,7 +6,7 @@
 #include "lib/cuda/device/gpu.h"
 #include "lib/cuda/launch/launch.h"
 
-/* Call under the GPU's lock, before ebb_gpu_op_use_stream. With
+/* For a GPU with a runtime. Call under its lock, before ebb_gpu_op_use_stream. With
  * `operands_declared`, the launch is known to use only its op's blocks. */
 void ebb_gpu_op_note_launch(ebb_gpu *gpu, const ebb_gpu_launch *launch, bool operands_declared,
                             uint32_t entry);

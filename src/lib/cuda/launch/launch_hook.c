@@ -36,13 +36,13 @@ static void use_hits_in_op(ebb_gpu *g, ebb_gpu_op *op, const launch_info *info, 
         ebb_gpu_block *block = h->block;
         bool undeclared = block->last_op != op->number;
         if (undeclared && is_stale(info, h)) {
-            if (ebb_the_cuda.running)
+            if (g->session.has_runtime)
                 g->stats->stale_hits++;
             continue;
         }
         block->streams |= ebb_stream_bit(stream);
-        if (undeclared && ebb_the_cuda.recording)
-            ebb_record_device_scan_hit(g->device, block->address, false);
+        if (undeclared)
+            ebb_session_record_scan_hit(&g->session, block->address, false);
         if (undeclared && !block->declared)
             ebb_block_keep(g, block, EBB_NO_SWAP_UNNAMED);
         ebb_gpu_op_use(g, op, block);
@@ -58,9 +58,9 @@ static void mark_scanned(ebb_gpu *g, ebb_gpu_block *block, bool by_kernel) {
         return;
     block->scanned = true;
     ebb_escaped_note_scan(g, block);
-    if (!block->swap_disabled && (g->autoplan.runtime || (g->plan_swaps && !trusting))) {
+    if (!block->swap_disabled && (g->session.autoplan.runtime || (g->plan_swaps && !trusting))) {
         block->swap_disabled = true;
-        ebb_runtime_forbid_swap(&g->runtime, (void *)(uintptr_t)block->address);
+        ebb_runtime_forbid_swap(&g->session.runtime, (void *)(uintptr_t)block->address);
     }
 }
 
@@ -69,28 +69,30 @@ static void use_hits_outside_op(ebb_gpu *g, ebb_gpu_op *op, const launch_info *i
     bool from_inductor = info->kernel && info->kernel->from_inductor;
     EBB_EACH (h, hits) {
         ebb_gpu_block *block = h->block;
-        if (ebb_the_cuda.recording && (h->is_direct_arg || block->last_op != op->number))
-            ebb_record_device_scan_hit(g->device, block->address, h->is_direct_arg);
+        if (h->is_direct_arg || block->last_op != op->number)
+            ebb_session_record_scan_hit(&g->session, block->address, h->is_direct_arg);
         block->streams |= ebb_stream_bit(stream);
         block->declared |= h->is_direct_arg || from_inductor;
         ebb_gpu_op_use(g, op, block);
-        if (ebb_the_cuda.recording && info->kernel && h->is_direct_arg)
+        if (g->session.recorded && info->kernel && h->is_direct_arg)
             ebb_block_note_kernel_stream(g, block, stream);
         if (!from_inductor && !block->scanned)
             mark_scanned(g, block, info->kernel);
     }
 }
 
-static bool assume_all_blocks_used(ebb_gpu *g, ebb_gpu_launch *launch, const char *name,
-                                   uint32_t stream) {
-    if (ebb_the_cuda.recording) {
+static void note_unknown_use(ebb_gpu *g, const char *name, uint32_t stream) {
+    if (g->session.recorded) {
         char *missing = ebb_format("the blocks that %s uses cannot be told", name);
         ebb_record_missing_data(missing);
         free(missing);
     }
     g->unknown_use_streams |= ebb_stream_bit(stream);
-    if (!ebb_the_cuda.running)
-        return true;
+}
+
+static bool assume_all_blocks_used(ebb_gpu *g, ebb_gpu_launch *launch, const char *name,
+                                   uint32_t stream) {
+    note_unknown_use(g, name, stream);
     launch->unknown_use |= ebb_gpu_bit(g->device);
     bool accessible = ebb_gpu_make_all_accessible(g, "a launch's arguments could not be read");
     if (launch->kind == EBB_LAUNCH_UNKNOWN)
@@ -110,6 +112,11 @@ static void capture(ebb_gpu *g, const launch_info *info, ebb_block_hits hits, ui
 /* Returns whether the launch may go ahead. */
 static bool fetch_and_order(ebb_gpu *g, ebb_gpu_launch *launch, const launch_info *info,
                             bool uses_known, uint32_t stream) {
+    if (!g->session.has_runtime) { /* no block moves */
+        if (!uses_known)
+            note_unknown_use(g, info->name, stream);
+        return true;
+    }
     ebb_gpu_op *op = &info->thread->ops[g->device];
     ebb_gpu_op_use_again(g, op);
     ebb_gpu_op_make_resident(g, op);
@@ -124,11 +131,11 @@ static bool fetch_and_order(ebb_gpu *g, ebb_gpu_launch *launch, const launch_inf
         ebb_hidden_uses hidden = info->foreign ? EBB_HIDDEN_ESCAPED : EBB_HIDDEN_KEPT;
         ebb_block_order_hidden_uses(g, entry, uses_known ? hidden : EBB_HIDDEN_ANY);
     }
-    if (info->kernel && ebb_the_cuda.running) {
+    if (info->kernel) {
         launch->after_reuse |= g->has_aliases && entry->launched_at < g->sync.reused_at;
         entry->launched_at = g->sync.tracker.clock;
     }
-    launch->counted |= ebb_the_cuda.running ? ebb_gpu_bit(g->device) : 0;
+    launch->counted |= ebb_gpu_bit(g->device);
     return true;
 }
 
@@ -279,7 +286,7 @@ CUresult ebb_launch_begin(ebb_gpu_launch *launch) {
         if (prepared && launch->counted & launch->peer_gpus & ebb_gpu_bit(g->device))
             ebb_sync_peer_work_begin(&g->sync, key_of(launch));
         if (prepared && launch->unknown_use & ebb_gpu_bit(g->device))
-            g->runtime.attach_inhibits++; /* or another thread could swap first */
+            g->session.runtime.attach_inhibits++; /* or another thread could swap first */
         if (!prepared && launch->own_ops & ebb_gpu_bit(g->device))
             ebb_gpu_op_close(g, ebb_gpu_op_current(g));
         ebb_gpu_unlock(g);
@@ -300,8 +307,9 @@ void ebb_launch_end(const ebb_gpu_launch *launch) {
             ebb_sync_peer_work_end(&g->sync, key_of(launch), may_call);
         if (may_call && draining & own)
             ebb_sync_drain(&g->sync);
-        if (launch->unknown_use & own && g->runtime.attach_inhibits) /* a reset may clear it */
-            g->runtime.attach_inhibits--;
+        if (launch->unknown_use & own &&
+            g->session.runtime.attach_inhibits) /* a reset may clear it */
+            g->session.runtime.attach_inhibits--;
         if (launch->own_ops & own)
             ebb_gpu_op_close(g, ebb_gpu_op_current(g));
         ebb_gpu_unlock(g);

@@ -26,21 +26,22 @@ static void recording_begun(ebb_autoplan *autoplan) {
 }
 
 static void record_block(ebb_autoplan *autoplan, void *address, uint64_t size_bytes) {
-    const ebb_gpu *g = autoplan->context;
+    ebb_gpu *g = autoplan->context;
+    const ebb_session *s = ebb_gpu_session(g);
     const ebb_gpu_block *block = ebb_block_at(g, (uintptr_t)address);
     if (!block)
         return;
-    ebb_record_device_alloc(g->device, block->address, size_bytes,
-                            block->first_kernel_stream == EBB_NONE ? 0
-                                                                   : block->first_kernel_stream);
+    ebb_session_record_alloc(s, block->address, size_bytes,
+                             block->first_kernel_stream == EBB_NONE ? 0
+                                                                    : block->first_kernel_stream);
     if (block->multi_stream)
-        ebb_record_device_no_swap(g->device, block->address, EBB_NO_SWAP_STREAMS);
+        ebb_session_record_no_swap(s, block->address, EBB_NO_SWAP_STREAMS);
     if (block->kept || block->peer_accessed || block->swap_disabled)
-        ebb_record_device_no_swap(g->device, block->address, EBB_NO_SWAP_UNNAMED);
+        ebb_session_record_no_swap(s, block->address, EBB_NO_SWAP_UNNAMED);
     if (block->scan_recorded)
-        ebb_record_device_no_swap(g->device, block->address, EBB_NO_SWAP_SCANNED);
+        ebb_session_record_no_swap(s, block->address, EBB_NO_SWAP_SCANNED);
     if (block->escape_recorded)
-        ebb_record_device_no_swap(g->device, block->address, EBB_NO_SWAP_ESCAPED);
+        ebb_session_record_no_swap(s, block->address, EBB_NO_SWAP_ESCAPED);
 }
 
 static void plan_changed(ebb_autoplan *autoplan) {
@@ -66,6 +67,6 @@ static void collect_times(ebb_autoplan *autoplan) {
 void ebb_gpu_start_autoplan(ebb_gpu *g) {
     static const ebb_autoplan_hooks hooks = {lock,         unlock,    record_block, recording_begun,
                                              plan_changed, time_work, collect_times};
-    ebb_autoplan_init(&g->autoplan, &g->runtime, &hooks, g, g->device,
+    ebb_autoplan_init(&g->session.autoplan, &g->session.runtime, &hooks, g, g->device,
                       ebb_settings_get()->planning == EBB_PLANNING_WAIT);
 }

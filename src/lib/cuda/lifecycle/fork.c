@@ -16,7 +16,7 @@ static void before_fork(void) {
         ebb_gpu_lock(busy);
         busy = NULL;
         EBB_EACH_GPU (g, EBB_ALL_GPUS & ~held) {
-            if (pthread_mutex_trylock(&g->lock) == 0)
+            if (pthread_mutex_trylock(&g->session.lock) == 0)
                 held |= ebb_gpu_bit(g->device);
             else
                 busy = g;
@@ -31,7 +31,9 @@ static void in_parent(void) {
 }
 
 static void in_child(void) {
-    ebb_the_cuda.active = ebb_the_cuda.recording = ebb_the_cuda.running = false;
+    ebb_the_cuda.mode = 0;
+    EBB_EACH_GPU (g, EBB_ALL_GPUS)
+        ebb_session_turn_off(&g->session);
     in_parent();
 }
 

@@ -60,7 +60,7 @@ static ebb_status start_runtime(ebb_gpu *g, uint64_t granularity_bytes, ebb_erro
         return ebb_driver_fail(err, "let another GPU use this one's blocks");
     g->validating = ebb_settings_get()->validating;
     ebb_gpu_note_plan(g, plan);
-    ebb_runtime_init(&g->runtime, &g->backend, plan, budget_bytes, g->stats);
+    ebb_runtime_init(&g->session.runtime, &g->backend, plan, budget_bytes, g->stats);
     if (ebb_settings_get()->planning && ebb_the_cuda.interposed)
         ebb_gpu_start_autoplan(g);
     ebb_settings_get()->device_has_budget = true;
@@ -100,18 +100,21 @@ static ebb_status choose_context(ebb_gpu *g, CUcontext context, ebb_error *err) 
 }
 
 static ebb_status open_gpu(ebb_gpu *g, CUcontext context, ebb_error *err) {
+    bool records = ebb_cuda_records(), allocates = ebb_cuda_allocates();
     EBB_TRY(choose_context(g, context, err));
     ebb_context_guard guard = ebb_driver_enter(g->sync.context);
     uint64_t granularity_bytes = ebb_vmm_granularity(g->device);
     ebb_status status = granularity_bytes ? EBB_OK : ebb_driver_fail(err, "map the GPU's memory");
-    if (granularity_bytes && ebb_the_cuda.recording)
+    if (granularity_bytes && records)
         start_recording(g, granularity_bytes);
-    if (granularity_bytes && ebb_the_cuda.running)
+    if (granularity_bytes && allocates)
         status = start_runtime(g, granularity_bytes, err);
     ebb_driver_leave(guard);
     EBB_TRY(status);
     int none = -1;
     g->block_cache = EBB_NEW(uint32_t, 1 << EBB_BLOCK_CACHE_BITS);
+    g->session.recorded = records;
+    g->session.has_runtime = allocates;
     g->open = true;
     ebb_the_cuda.open |= ebb_gpu_bit(g->device);
     atomic_compare_exchange_strong(&ebb_the_cuda.first, &none, g->device);
@@ -122,7 +125,7 @@ bool ebb_gpu_ensure_open(ebb_gpu *g, CUcontext context) {
     ebb_error err;
     if (!g->open)
         ebb_cuda_start(false);
-    if (!ebb_the_cuda.active || !(ebb_the_cuda.present & ebb_gpu_bit(g->device)))
+    if (!ebb_cuda_is_active() || !(ebb_the_cuda.present & ebb_gpu_bit(g->device)))
         return false;
     if (!g->open && !g->closed && open_gpu(g, context, &err) != EBB_OK) {
         ebb_cuda_disable(&err);
@@ -139,19 +142,19 @@ bool ebb_gpu_ensure_open(ebb_gpu *g, CUcontext context) {
 }
 
 void ebb_gpu_close(ebb_gpu *g) {
-    ebb_autoplan_disable(&g->autoplan);
+    ebb_autoplan_disable(&g->session.autoplan);
     ebb_gpu_lock(g);
     ebb_context_guard guard = ebb_driver_enter(g->sync.context);
     ebb_sync_drain(&g->sync);
     ebb_gpu_note_usage(g, true);
     ebb_gpu_note_fault(g);
-    if (ebb_the_cuda.running) {
-        ebb_runtime_free(&g->runtime);
+    if (g->session.has_runtime) {
+        ebb_runtime_free(&g->session.runtime);
         ebb_cuda_backend_close(g);
         ebb_pending_uses_free(&g->pending);
     }
     ebb_the_cuda.open &= ~ebb_gpu_bit(g->device);
-    g->open = false;
+    g->open = g->session.has_runtime = false;
     g->closed = true;
     EBB_EACH (block, g->blocks)
         if (block->size_bytes)
@@ -159,6 +162,6 @@ void ebb_gpu_close(ebb_gpu *g) {
     ebb_sync_close(&g->sync);
     ebb_driver_leave(guard);
     ebb_gpu_unlock(g);
-    if (ebb_the_cuda.recording && ebb_the_cuda.interposed)
+    if (ebb_cuda_uses_cupti())
         ebb_cupti_flush();
 }

@@ -16,15 +16,16 @@ static void apply_settings(void) {
     const ebb_settings *settings = ebb_settings_get();
     if (settings->pid != getpid())
         return;
-    ebb_the_cuda.recording = settings->recording || settings->planning;
-    ebb_the_cuda.running = settings->for_device;
-    ebb_the_cuda.active = settings->recording || settings->for_device;
+    bool records = settings->recording || (settings->for_device && settings->planning);
+    ebb_the_cuda.mode =
+        (records ? EBB_MODE_RECORD : 0) | (settings->for_device ? EBB_MODE_ALLOCATE : 0);
 }
 
 static void init(void) {
     for (int device = 0; device < EBB_MAX_GPUS; device++)
-        ebb_the_gpus[device] = (ebb_gpu){
-            .device = device, .bounds.lowest = UINT64_MAX, .lock = PTHREAD_MUTEX_INITIALIZER};
+        ebb_the_gpus[device] = (ebb_gpu){.device = device,
+                                         .bounds.lowest = UINT64_MAX,
+                                         .session = {PTHREAD_MUTEX_INITIALIZER, device}};
     apply_settings();
     ebb_cuda_register_fork_handlers();
 }
@@ -32,14 +33,14 @@ static void init(void) {
 bool ebb_cuda_read_settings(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, init);
-    return ebb_the_cuda.active;
+    return ebb_cuda_is_active();
 }
 
 /* A normal run does not synchronize: a kernel that never ends must not keep the program from
  * exiting. */
 static void gpu_at_exit(ebb_gpu *g) {
     ebb_gpu_lock(g);
-    if (g->open && ebb_the_cuda.running) /* before the driver is torn down */
+    if (g->session.has_runtime) /* before the driver is torn down */
         ebb_host_page_alloc_stop(&g->host_pool.allocator);
     if (g->open && !g->captures.count) {
         ebb_context_guard guard = ebb_driver_enter(g->sync.context);
@@ -53,19 +54,19 @@ static void gpu_at_exit(ebb_gpu *g) {
 }
 
 static void at_exit(void) {
-    if (!ebb_the_cuda.active)
+    if (!ebb_cuda_is_active())
         return;
     EBB_EACH_GPU (g, ebb_the_cuda.open)
         gpu_at_exit(g);
-    if (ebb_the_cuda.recording && ebb_the_cuda.interposed)
+    if (ebb_cuda_uses_cupti())
         ebb_cupti_finish();
 }
 
 void ebb_cuda_disable(const ebb_error *err) {
-    if (ebb_the_cuda.running)
+    if (ebb_cuda_allocates())
         ebb_exit_with_error(err);
     ebb_record_missing_data(err->message);
-    ebb_the_cuda.active = false;
+    ebb_the_cuda.mode = 0;
 }
 
 static void start(bool after_init) {

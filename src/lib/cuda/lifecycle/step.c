@@ -9,7 +9,7 @@
 #include "lib/cuda/tracking/no_swap.h"
 
 void ebb_cuda_end_step_on(int device) {
-    const ebb_gpu *g = ebb_the_cuda.active ? ebb_gpu_for_device(device) : NULL;
+    const ebb_gpu *g = ebb_cuda_is_active() ? ebb_gpu_for_device(device) : NULL;
     if (g)
         ebb_gpu_thread_get()->step_gpus |= ebb_gpu_bit(device);
 }
@@ -26,7 +26,7 @@ static ebb_gpu_set gpus_without_step_thread(const ebb_gpu_thread *t) {
 
 ebb_gpu_set ebb_gpus_ending_step(void) {
     static _Atomic ebb_gpu_set ever_named;
-    if (!ebb_the_cuda.active)
+    if (!ebb_cuda_is_active())
         return 0;
     ebb_gpu_thread *t = ebb_gpu_thread_get();
     ebb_gpu_set own = t->step_gpus ? t->step_gpus | (t->used_gpus & ~ever_named) : t->used_gpus;
@@ -44,8 +44,7 @@ static bool end_step(ebb_gpu *g) {
     EBB_EACH (block, g->blocks)
         if (block->size_bytes && !block->declared && ebb_the_cuda.framework)
             ebb_block_keep(g, block, EBB_NO_SWAP_UNNAMED);
-    if (ebb_the_cuda.running)
-        ebb_runtime_step(&g->runtime);
+    ebb_session_step(ebb_gpu_session(g));
     g->step_count++;
     g->active_since_step = false;
     ebb_gpu_note_usage(g, !(g->step_count & (g->step_count - 1))); /* querying the driver is slow */
@@ -69,11 +68,11 @@ static bool is_flush_due(void) {
 void ebb_gpus_step(ebb_gpu_set gpus) {
     bool ended = false;
     EBB_EACH_GPU (g, gpus) {
-        ebb_autoplan_poll(&g->autoplan, true);
+        ebb_session_poll_autoplan(ebb_gpu_session(g), true);
         ebb_gpu_lock(g);
         ended |= end_step(g);
         ebb_gpu_unlock(g);
     }
-    if (ended && ebb_the_cuda.recording && ebb_the_cuda.interposed && is_flush_due())
+    if (ended && ebb_cuda_uses_cupti() && is_flush_due())
         ebb_cupti_flush();
 }

@@ -30,10 +30,8 @@ static ebb_gpu_block *add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uin
     ebb_address_bounds_extend(&g->bounds, address, size_bytes);
     ebb_address_bounds_extend(&ebb_the_cuda.bounds, address, size_bytes);
     ebb_gpu_note_activity(g);
-    if (ebb_the_cuda.recording)
-        ebb_record_device_alloc(g->device, address, size_bytes,
-                                stream == EBB_NONE ? 0
-                                                   : ebb_sync_stream_at(&g->sync, stream)->number);
+    ebb_session_record_alloc(ebb_gpu_session(g), address, size_bytes,
+                             stream == EBB_NONE ? 0 : ebb_sync_stream_at(&g->sync, stream)->number);
     if (!ebb_the_cuda.framework) /* the program has its address, and every kernel is foreign */
         ebb_block_record_scanned(g, &g->blocks.at[number]);
     ebb_tables_note_alloc(g, &g->blocks.at[number]);
@@ -52,7 +50,7 @@ uint64_t ebb_block_alloc(ebb_gpu *g, uint64_t size_bytes, uint32_t stream) {
         ebb_gpu_block *block = add(g, address, size_bytes, stream, true);
         /* A library's workspace would have no slot in the plan. */
         block->declared =
-            g->stats->allocations_on_plan > planned && ebb_runtime_is_on_plan(&g->runtime);
+            g->stats->allocations_on_plan > planned && ebb_runtime_is_on_plan(&g->session.runtime);
         if (op->number || stream != EBB_NONE)
             ebb_gpu_op_note_block(g, op, block);
     }
@@ -71,7 +69,7 @@ void ebb_block_add_external(ebb_gpu *g, uint64_t address, uint64_t size_bytes, u
 
 static void release(ebb_gpu *g, const ebb_gpu_block *block) {
     ebb_sync_note_free(&g->sync, block->streams | g->unknown_use_streams);
-    ebb_runtime_release(&g->runtime, (void *)(uintptr_t)block->address);
+    ebb_session_free(ebb_gpu_session(g), block->address);
 }
 
 static void remove_from(ebb_block_list *list, uint32_t number) {
@@ -83,15 +81,14 @@ static void remove_from(ebb_block_list *list, uint32_t number) {
 
 void ebb_block_free(ebb_gpu *g, ebb_gpu_block *block) {
     uint32_t number = (uint32_t)(block - g->blocks.at);
-    if (ebb_the_cuda.recording)
-        ebb_record_device_free(g->device, block->address);
+    ebb_session_record_free(ebb_gpu_session(g), block->address);
     if (block->captured)
         remove_from(&g->captured, number);
     if (block->kept)
         remove_from(&g->kept, number);
     ebb_escaped_remove(g, block);
     ebb_tables_note_free(block);
-    bool releasing = block->from_runtime && ebb_the_cuda.running && g->open;
+    bool releasing = block->from_runtime && g->session.has_runtime;
     if (releasing && g->sync.tracker.has_pending_deps)
         ebb_block_uses_note_free(g, block);
     if (releasing && g->captures.count)

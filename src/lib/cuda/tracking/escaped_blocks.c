@@ -8,7 +8,7 @@
  * validated plan has shown that the scan finds all its uses. But the pager can evict it, which
  * unmaps it if host pages cannot be mapped. */
 static bool tracks_scanned(const ebb_gpu *g) {
-    return ebb_the_cuda.running && !g->host_pool.mappable && !ebb_gpu_trusts_scan(g);
+    return g->session.has_runtime && !g->host_pool.mappable && !ebb_gpu_trusts_scan(g);
 }
 
 void ebb_escape_block(ebb_gpu *g, ebb_gpu_block *block) {
@@ -45,7 +45,7 @@ bool ebb_escape_address(uint64_t address) {
 }
 
 void ebb_gpus_escape(const void *address) {
-    if (ebb_the_cuda.active)
+    if (ebb_cuda_is_active())
         ebb_escape_address((uintptr_t)address);
 }
 
@@ -53,17 +53,17 @@ void ebb_gpus_escape(const void *address) {
  * an evicted block is still readable if host pages can be mapped, so it need not be fetched. */
 void ebb_escaped_use(ebb_gpu *g, ebb_gpu_op *op, uint32_t stream) {
     bool may_be_invalid =
-        ebb_the_cuda.running &&
-        (!g->host_pool.mappable || (g->plan_swaps && ebb_runtime_is_on_plan(&g->runtime)));
+        g->session.has_runtime &&
+        (!g->host_pool.mappable || (g->plan_swaps && ebb_runtime_is_on_plan(&g->session.runtime)));
     EBB_EACH (number, g->escaped) {
         ebb_gpu_block *block = &g->blocks.at[*number];
         block->streams |= ebb_stream_bit(stream);
         if (may_be_invalid)
             ebb_gpu_op_use(g, op, block);
-        if (ebb_the_cuda.recording && !block->escape_recorded)
-            ebb_record_device_no_swap(g->device, block->address, EBB_NO_SWAP_ESCAPED);
+        if (!block->escape_recorded)
+            ebb_session_record_no_swap(&g->session, block->address, EBB_NO_SWAP_ESCAPED);
         block->escape_recorded = true;
     }
-    if (ebb_the_cuda.recording && g->escaped.count)
-        ebb_record_device_foreign_launch(g->device);
+    if (g->escaped.count)
+        ebb_session_record_foreign_launch(&g->session);
 }

@@ -1,19 +1,20 @@
 #include "lib/cuda/tracking/graph_capture.h"
 
+#include "lib/cuda/device/process.h"
 #include "lib/cuda/streams/host_wait.h"
 #include "lib/cuda/tracking/blocks.h"
 #include "lib/cuda/tracking/no_swap.h"
 
 bool ebb_gpu_make_all_accessible(ebb_gpu *g, const char *reason) {
     if (g->plan_swaps)
-        ebb_runtime_detach(&g->runtime, reason);
+        ebb_runtime_detach(&g->session.runtime, reason);
     if (g->host_pool.mappable || !g->host_pool.used_count)
         return true;
     EBB_VEC(ebb_extent) all = {0};
     EBB_EACH (block, g->blocks)
         if (block->size_bytes)
             EBB_PUSH(all, ebb_gpu_extent(g, block));
-    bool accessible = ebb_runtime_use(&g->runtime, &(ebb_open_op){0}, all.at, all.count);
+    bool accessible = ebb_runtime_use(&g->session.runtime, &(ebb_open_op){0}, all.at, all.count);
     free(all.at);
     if (!accessible)
         ebb_log("out of memory: %s, and the blocks do not all fit in %s", reason,
@@ -25,8 +26,8 @@ static bool begin_capture(ebb_gpu *g, CUstream stream) {
     static const char reason[] = "a CUDA graph was being captured";
     ebb_gpu_lock(g);
     bool allowed = true;
-    if (g->open && ebb_the_cuda.running && !g->captures.count) {
-        ebb_runtime_detach(&g->runtime, reason);
+    if (g->session.has_runtime && !g->captures.count) {
+        ebb_runtime_detach(&g->session.runtime, reason);
         allowed = ebb_gpu_make_all_accessible(g, reason);
         if (!ebb_sync_try_drain(&g->sync))
             ebb_sync_finish_copies(&g->sync);

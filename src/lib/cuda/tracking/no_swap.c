@@ -1,10 +1,9 @@
 #include "lib/cuda/tracking/no_swap.h"
 
 static void forbid_swap(ebb_gpu *g, const ebb_gpu_block *block, ebb_no_swap_reason why) {
-    if (ebb_the_cuda.recording)
-        ebb_record_device_no_swap(g->device, block->address, why);
+    ebb_session_record_no_swap(&g->session, block->address, why);
     if (block->from_runtime)
-        ebb_runtime_forbid_swap(&g->runtime, (void *)(uintptr_t)block->address);
+        ebb_runtime_forbid_swap(&g->session.runtime, (void *)(uintptr_t)block->address);
 }
 
 void ebb_block_keep(ebb_gpu *g, ebb_gpu_block *block, ebb_no_swap_reason why) {
@@ -22,7 +21,7 @@ void ebb_block_mark_peer(ebb_gpu *g, ebb_gpu_block *block) {
 }
 
 void ebb_block_mark_multi_stream(ebb_gpu *g, ebb_gpu_block *block) {
-    if (!block->multi_stream && ebb_the_cuda.recording)
-        ebb_record_device_no_swap(g->device, block->address, EBB_NO_SWAP_STREAMS);
+    if (!block->multi_stream)
+        ebb_session_record_no_swap(&g->session, block->address, EBB_NO_SWAP_STREAMS);
     block->multi_stream = true;
 }

@@ -3,7 +3,6 @@
 #define EBB_LIB_CUDA_TRACKING_NO_SWAP_H
 
 #include "lib/cuda/device/gpu.h"
-#include "lib/cuda/device/process.h"
 
 /* No plan will swap the block, and any launch may be using it. */
 void ebb_block_keep(ebb_gpu *gpu, ebb_gpu_block *block, ebb_no_swap_reason why);
@@ -27,8 +26,8 @@ static inline void ebb_block_note_kernel_stream(ebb_gpu *g, ebb_gpu_block *block
 
 /* A plan made from this recording swaps the block only with --swap-scanned. */
 static inline void ebb_block_record_scanned(ebb_gpu *g, ebb_gpu_block *block) {
-    if (ebb_the_cuda.recording && !block->scan_recorded)
-        ebb_record_device_no_swap(g->device, block->address, EBB_NO_SWAP_SCANNED);
+    if (!block->scan_recorded)
+        ebb_session_record_no_swap(&g->session, block->address, EBB_NO_SWAP_SCANNED);
     block->scan_recorded = true;
 }
 

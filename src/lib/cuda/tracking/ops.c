@@ -14,11 +14,8 @@ void ebb_gpu_op_open_as(ebb_gpu *g, ebb_gpu_op *op, const char *name, uint64_t n
     op->number = ++g->op_count;
     t->open |= ebb_gpu_bit(g->device);
     ebb_gpu_note_activity(g);
-    if (ebb_the_cuda.recording)
-        ebb_record_device_op(g->device, name, name_hash, t->depth && t->site[0] ? t->site : NULL);
-    if (!ebb_the_cuda.running)
-        return;
-    ebb_runtime_op_begin(&g->runtime, &op->planned, name_hash, NULL, 0);
+    ebb_session_op_begin(ebb_gpu_session(g), &op->planned, name, name_hash,
+                         t->depth ? t->site : NULL, NULL, 0);
     op->planned.needs_no_pins = !t->depth || g->host_pool.mappable;
 }
 
@@ -44,15 +41,13 @@ static void leave_streams(ebb_gpu *g, const ebb_gpu_op *op) {
 }
 
 void ebb_gpu_op_close(ebb_gpu *g, ebb_gpu_op *op) {
-    if (ebb_the_cuda.recording)
-        ebb_record_device_op_end(g->device);
-    if (ebb_the_cuda.running && g->open) {
+    ebb_session_record_op_end(ebb_gpu_session(g));
+    if (g->session.has_runtime) {
         leave_streams(g, op);
-        g->runtime.attach_inhibits += g->captures.count; /* attaching would wait and map */
-        if (ebb_autoplan_note_op(&g->autoplan, op->planned.name_hash))
+        g->session.runtime.attach_inhibits += g->captures.count; /* attaching would wait and map */
+        if (ebb_session_op_end(ebb_gpu_session(g), &op->planned))
             g->autoplan_due = true;
-        ebb_runtime_op_end(&g->runtime, &op->planned);
-        g->runtime.attach_inhibits -= g->captures.count;
+        g->session.runtime.attach_inhibits -= g->captures.count;
     }
     ebb_gpu_thread_get()->open &= ~ebb_gpu_bit(g->device);
     op->number = op->streams = 0;
@@ -61,7 +56,7 @@ void ebb_gpu_op_close(ebb_gpu *g, ebb_gpu_op *op) {
 }
 
 void ebb_gpu_op_use_again(ebb_gpu *g, const ebb_gpu_op *op) {
-    if (!g->runtime.pager.slow_count)
+    if (!g->session.runtime.pager.slow_count)
         return;
     for (size_t i = 0; ebb_the_gpu_thread->depth && i < op->used.count; i++) {
         const ebb_gpu_block *block = &g->blocks.at[op->used.at[i]];
@@ -76,7 +71,7 @@ void ebb_gpu_op_use_again(ebb_gpu *g, const ebb_gpu_op *op) {
 static bool fetch_listed(ebb_gpu *g, ebb_gpu_op *op) {
     for (;;) {
         g->pending.found_busy = false;
-        if (ebb_runtime_use(&g->runtime, &op->planned, g->to_fetch.at, g->to_fetch.count))
+        if (ebb_runtime_use(&g->session.runtime, &op->planned, g->to_fetch.at, g->to_fetch.count))
             return true;
         if (!g->pending.found_busy || g->host_pool.mappable)
             return g->pending.found_busy;
@@ -86,14 +81,14 @@ static bool fetch_listed(ebb_gpu *g, ebb_gpu_op *op) {
 
 void ebb_gpu_op_make_resident(ebb_gpu *g, ebb_gpu_op *op) {
     /* Peer access opens no op, so it must release the last op's hold on its pages itself. */
-    g->runtime.pager.epoch += !op->number;
+    g->session.runtime.pager.epoch += !op->number;
     if (g->to_fetch.count && !fetch_listed(g, op)) {
         op->unmapped_operand = !g->host_pool.mappable;
         if (op->unmapped_operand && !ebb_driver_sticky_error())
             ebb_log("out of memory: an op's blocks do not fit in %s together on GPU %d",
                     ebb_size_text(g->stats->limit_bytes).text, g->device);
         else if (!ebb_driver_sticky_error())
-            ebb_runtime_warn_op_too_large(&g->runtime);
+            ebb_runtime_warn_op_too_large(&g->session.runtime);
     }
     g->to_fetch.count = 0;
 }
@@ -134,7 +129,7 @@ static void note_new_uses(ebb_gpu *g, const ebb_gpu_op *op, ebb_stream_set strea
 }
 
 void ebb_gpu_op_use_stream(ebb_gpu *g, ebb_gpu_op *op, uint32_t entry) {
-    if (!ebb_the_cuda.running)
+    if (!g->session.has_runtime)
         return;
     ebb_stream_tracker *tracker = &g->sync.tracker;
     ebb_stream_state *stream = ebb_sync_stream_at(&g->sync, entry);

@@ -48,7 +48,7 @@ static inline atomic_uint *ebb_gpu_op_launches_in_progress(ebb_gpu *gpu) {
 /* Call after closing an op, with no lock held. */
 static inline void ebb_gpu_poll_autoplan(ebb_gpu *gpu) {
     if (gpu->autoplan_due && atomic_exchange(&gpu->autoplan_due, false))
-        ebb_autoplan_poll(&gpu->autoplan, false);
+        ebb_session_poll_autoplan(ebb_gpu_session(gpu), false);
 }
 
 #endif

@@ -14,7 +14,7 @@ bool ebb_peers_apply_grants(ebb_gpu *g) {
 CUresult ebb_peers_grant(ebb_gpu *g, CUdevice peer) {
     ebb_gpu_lock(g);
     g->peers |= ebb_gpu_bit(peer);
-    bool shared = !g->open || !ebb_the_cuda.running || ebb_peers_apply_grants(g);
+    bool shared = !g->session.has_runtime || ebb_peers_apply_grants(g);
     if (!shared)
         ebb_driver_log("let another GPU use this one's blocks");
     ebb_gpu_unlock(g);

@@ -87,7 +87,7 @@ static bool is_pinned(const memory_range *range) {
 
 /* The driver reports an evicted page of ours as host memory, but the host cannot read it. */
 static bool is_runtime_address(uint64_t address) {
-    EBB_EACH_GPU (g, ebb_the_cuda.running ? ebb_the_cuda.open : 0)
+    EBB_EACH_GPU (g, ebb_gpus_with_runtime())
         if (address - g->vmm.base < g->backend.reserved_bytes)
             return true;
     return false;

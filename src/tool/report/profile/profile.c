@@ -186,7 +186,7 @@ void ebb_add_profile_sections(const ebb_profile *profile, ebb_document *document
     if (trace->command)
         ebb_add_fact(&document->facts, "Command", "%s", trace->command);
     if (trace->ending)
-        ebb_add_fact(&document->facts, "Exit", "%s", trace->ending);
+        ebb_add_fact(&document->facts, "Program", "%s", trace->ending);
     if (trace->blocks.count)
         add_memory_facts(profile, document);
     add_step_facts(profile->analyzed, document);

@@ -332,7 +332,8 @@ ebb_status ebb_plan_compile(const ebb_plan *plan, ebb_compiled_plan **compiled, 
     EBB_TRY(ebb_plan_validate(plan, err));
     if (!plan->cycle->page_bytes)
         return ebb_fail(err, EBB_BAD_INPUT,
-                        "it was made from a buffer list, so no program can run under it");
+                        "it was made from a buffer list and cannot be run; record the program with "
+                        "'ebbtide record' and plan that");
     EBB_VEC(ebb_compiled_plan *) parts = {0};
     uint64_t total_bytes = 0, footprint_bytes = 0;
     EBB_EACH_PLAN (part, plan) {

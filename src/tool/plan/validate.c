@@ -46,13 +46,13 @@ static ebb_status check_swap(const validator *v, const ebb_swap *swap, ebb_error
     if (persistent ? swap->out_after >= ops
                    : tick_of(cycle, (uint64_t)swap->out_after + 1, false) <= block->birth_tick ||
                          tick_of(cycle, swap->in_by, true) >= block->death_tick)
-        return bad_swap(v, swap, "has a swap outside its life", err);
+        return bad_swap(v, swap, "has a swap outside its lifetime", err);
     for (uint32_t i = 0; i < block->use_count; i++) {
         uint64_t use = cycle->uses.at[block->first_use + i];
         if (persistent && use <= swap->out_after)
             use += ops;
         if (swap->out_after < use && use < swap->in_by)
-            return bad_swap(v, swap, "is used while it is away", err);
+            return bad_swap(v, swap, "is used while it is swapped out", err);
     }
     return EBB_OK;
 }
@@ -67,7 +67,7 @@ static ebb_status check_swaps(const validator *v, size_t first, size_t end, ebb_
         else if (v->cycle->blocks.at[swaps[i].block].life == EBB_LIFE_PERSISTENT)
             next = swaps[first].out_after + v->cycle->ops.count;
         if (swaps[i].in_by > next)
-            return bad_swap(v, &swaps[i], "leaves again before it is back", err);
+            return bad_swap(v, &swaps[i], "is swapped out again before it is swapped in", err);
     }
     return EBB_OK;
 }
@@ -89,7 +89,7 @@ static ebb_status check_extents(const validator *v, const ebb_place *place, bool
         total_bytes += extent->size_bytes;
     }
     if (total_bytes < v->cycle->blocks.at[place->block].size_bytes)
-        return bad_block(v, place->block, "is larger than its place", err);
+        return bad_block(v, place->block, "is larger than its extents", err);
     return EBB_OK;
 }
 
@@ -139,13 +139,13 @@ static ebb_status check_blocks(validator *v, ebb_error *err) {
         for (uint32_t copy = 0; copy < copies; copy++, place++) {
             if (place == plan->places.count || plan->places.at[place].block != block ||
                 plan->places.at[place].buffer_copy != copy)
-                return bad_block(v, block, "has no place", err);
+                return bad_block(v, block, "has no address", err);
             EBB_TRY(check_extents(v, &plan->places.at[place], first < end, err));
             simulate_place(v, place, first, end);
         }
     }
     if (place != plan->places.count || end != v->swaps.count)
-        return ebb_fail(err, EBB_BAD_INPUT, "it names a block that is not in its cycle");
+        return ebb_fail(err, EBB_BAD_INPUT, "it lists a block that is not in the planned step");
     return EBB_OK;
 }
 
@@ -207,7 +207,8 @@ ebb_status ebb_plan_validate(const ebb_plan *plan, ebb_error *err) {
         if ((plan->next || plan->cycle->usage.workers) &&
             (!are_compatible(plan->cycle, part->cycle) ||
              part->footprint_bytes > plan->footprint_bytes))
-            return ebb_fail(err, EBB_BAD_INPUT, "invalid plan: its parts do not go together");
+            return ebb_fail(err, EBB_BAD_INPUT,
+                            "invalid plan: its parts for different threads or steps do not match");
     }
     return EBB_OK;
 }

@@ -7,8 +7,8 @@
 
 /* Follows "some blocks " or the like in a message. */
 #define EBB_SCANNED_ADVICE                                                                         \
-    "are used by launches for which only a scan of their arguments vouches; --swap-scanned lets "  \
-    "a plan swap them"
+    "have uses that are known only from scanning kernel arguments; pass --swap-scanned to allow "  \
+    "swapping them"
 
 typedef struct {
     ebb_trace trace;

@@ -44,7 +44,7 @@ static ebb_status check_claims(const ebb_imported_plan *listing, ebb_plan *plan,
         height_bytes = EBB_MAX(height_bytes, extent->offset_bytes + extent->size_bytes);
     if (claims[EBB_CLAIM_FOOTPRINT] < (double)height_bytes)
         return ebb_fail(err, EBB_BAD_INPUT,
-                        "it claims a footprint of %.0f bytes and needs %" PRIu64
+                        "it states a footprint of %.0f bytes but needs %" PRIu64
                         "; correct footprint_bytes, or leave it out",
                         claims[EBB_CLAIM_FOOTPRINT], height_bytes);
     double out = claims[EBB_CLAIM_OUT_RATE], in = claims[EBB_CLAIM_IN_RATE],
@@ -52,16 +52,19 @@ static ebb_status check_claims(const ebb_imported_plan *listing, ebb_plan *plan,
     if (!plan->cycle->ops.count || isnan(out) || isnan(in) || isnan(latency_ns))
         return EBB_OK;
     if (fmin(out, in) < 1 || latency_ns < 0 || fmax(fmax(out, in), latency_ns) > 0x1p62)
-        return ebb_fail(err, EBB_BAD_INPUT, "its link is impossible");
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "its link is out of range; give rates of at least 1 byte/s and a "
+                        "latency of at least 0");
     plan->link = (ebb_link){.bytes_per_s = {llround(out), llround(in)},
                             .duplex_bytes_per_s = {llround(out), llround(in)},
                             .latency_ns = llround(latency_ns)};
     double step_ns = step_on_own_link_ns(plan);
     if (step_ns > claims[EBB_CLAIM_STEP] * 1.001)
-        return ebb_fail(err, EBB_BAD_INPUT,
-                        "it claims %.0f ns a step and takes %.0f on its own link; correct step_ns, "
-                        "or leave it out",
-                        claims[EBB_CLAIM_STEP], step_ns);
+        return ebb_fail(
+            err, EBB_BAD_INPUT,
+            "it states %.0f ns per step but takes %.0f on its own link; correct step_ns, "
+            "or leave it out",
+            claims[EBB_CLAIM_STEP], step_ns);
     return EBB_OK;
 }
 
@@ -71,7 +74,7 @@ static ebb_status apply_and_validate(const ebb_imported_plan *listing,
     uint64_t height_bytes = 0;
     if (ebb_has_workers(&analyzed->parts))
         return ebb_fail(err, EBB_BAD_INPUT,
-                        "an outside plan has one arena, and this job has one for each thread");
+                        "--with does not support a job that trains in several threads");
     plan->cycle = &analyzed->cycle;
     snprintf(plan->place_name, sizeof plan->place_name, "given");
     EBB_TRY(ebb_imported_plan_apply(listing, plan, err));

@@ -71,12 +71,12 @@ static ebb_status check_new_member(ebb_rank_set *set, const ebb_trace *trace, eb
             continue;
         if (trace->origin.source != set->source)
             return ebb_fail(err, EBB_BAD_INPUT,
-                            "%s and %s are different kinds of trace, so not ranks of one job",
+                            "%s and %s are different kinds of trace; give the files of one job",
                             member->title, trace->title);
         if (rank->known && member->rank.known && rank->count != member->rank.count)
             return ebb_fail(err, EBB_BAD_INPUT,
-                            "%s and %s are of jobs with different numbers of ranks", member->title,
-                            trace->title);
+                            "%s and %s have different world sizes; give the files of one job",
+                            member->title, trace->title);
         if (!rank->known || !member->rank.known || rank->number != member->rank.number)
             continue;
         if (rank->count > 1 && strcmp(member->title, trace->title) != 0)

@@ -21,7 +21,7 @@ ebb_status ebb_check_strategy_names(const ebb_planner_config *config, ebb_error 
     }
     if (!known)
         return ebb_fail(err, EBB_BAD_INPUT,
-                        "'%s' is not a swap strategy; there are %s, " EBB_SEARCH, config->swap,
+                        "'%s' is not a swap strategy; choose from %s, " EBB_SEARCH, config->swap,
                         err->message);
     known = false;
     for (size_t i = 0; i < EBB_PLACER_COUNT; i++) {
@@ -32,14 +32,15 @@ ebb_status ebb_check_strategy_names(const ebb_planner_config *config, ebb_error 
         bool named = config->place && ebb_filter_matches(config->place, (*model)->name);
         if (named && (config->winner_only || !ebb_filter_matches(config->swap, "none")))
             return ebb_fail(err, EBB_BAD_INPUT,
-                            "%s is a baseline for 'report': it neither swaps nor makes a plan",
+                            "%s is an allocator model, which cannot swap or make a plan; use it "
+                            "with 'ebbtide report' and no --swap",
                             config->place);
         known |= named;
         if (!config->winner_only)
             ebb_error_set(err, "%s, %s", err->message, (*model)->name);
     }
     return known ? EBB_OK
-                 : ebb_fail(err, EBB_BAD_INPUT, "'%s' is not a placement strategy; there are %s",
+                 : ebb_fail(err, EBB_BAD_INPUT, "'%s' is not a placement strategy; choose from %s",
                             config->place, err->message);
 }
 

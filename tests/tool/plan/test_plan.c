@@ -27,9 +27,11 @@ START_TEST(the_validator_names_each_kind_of_fault) {
         ebb_swap swap;
         const char *words;
     } swaps[] = {
-        {{0, 0, 3, 3, 4}, "overlap"},          {{0, 0, 1, 1, 4}, "overlap"},
-        {{0, 0, 2, 2, 5}, "while it is away"}, {{0, 0, 2, 1, 4}, "out of order"},
-        {{0, 5, 6, 6, 7}, "outside its life"},
+        {{0, 0, 3, 3, 4}, "overlap"},
+        {{0, 0, 1, 1, 4}, "overlap"},
+        {{0, 0, 2, 2, 5}, "while it is swapped out"},
+        {{0, 0, 2, 1, 4}, "out of order"},
+        {{0, 5, 6, 6, 7}, "outside its lifetime"},
     };
     for (size_t i = 0; i < EBB_LENGTH(swaps); i++) {
         swap = swaps[i].swap;
@@ -40,7 +42,7 @@ START_TEST(the_validator_names_each_kind_of_fault) {
         ebb_extent extent;
         const char *words;
     } ranges[] = {{{512, 2 * EBB_MIB}, "whole pages"},
-                  {{0, EBB_MIB}, "larger than its place"},
+                  {{0, EBB_MIB}, "larger than its extents"},
                   {{2 * EBB_MIB, 2 * EBB_MIB}, "beyond the footprint"}};
     for (size_t i = 0; i < EBB_LENGTH(ranges); i++) {
         extents[0] = ranges[i].extent;
@@ -48,7 +50,7 @@ START_TEST(the_validator_names_each_kind_of_fault) {
     }
     extents[0] = extents[1];
     plan.places.count = 1;
-    expect_fault(&plan, "has no place");
+    expect_fault(&plan, "has no address");
     ebb_analyzed_trace_free(&s);
 }
 END_TEST

@@ -73,9 +73,9 @@ def test_its_claims_are_checked_on_its_own_link_and_it_is_scored_on_the_reports(
     assert [r["stall_ns"] for r in json.loads(done.stdout)["results"] if r["outside"]] == [0]
     assert ebbtide("report", "in.csv", "--with", save(true), *LINK).stderr == ""
     for lie, words in [
-        ({"footprint_bytes": 8 * MIB + 999}, "8389607 bytes and needs 8389608"),
-        ({"step_ns": 8_200_000}, "8200000 ns a step and takes 8214304"),
-        ({"link": link | {"in_bytes_per_s": 0}}, "link is impossible"),
+        ({"footprint_bytes": 8 * MIB + 999}, "8389607 bytes but needs 8389608"),
+        ({"step_ns": 8_200_000}, "8200000 ns per step but takes 8214304"),
+        ({"link": link | {"in_bytes_per_s": 0}}, "link is out of range"),
     ]:
         assert words in refused("report", "in.csv", "--with", save(true | lie))
 
@@ -165,14 +165,14 @@ def test_ids_may_be_numbers_or_raw_bytes_and_empty_blocks_need_no_place():
     [
         ('"out_by": 2', '"out_by": 3', "blocks x0 and x2 overlap at op 2"),
         ('"out_by": 2', '"out_by": 4', "x0 has a swap whose ops are out of order (out_after 0,"),
-        ('"in_by": 5', '"in_by": 6', "x0 has a swap outside its life"),
-        ('"block": "x0"', '"block": "w"', "w is used while it is away"),
+        ('"in_by": 5', '"in_by": 6', "x0 has a swap outside its lifetime"),
+        ('"block": "x0"', '"block": "w"', "w is used while it is swapped out"),
         ('"block": "x0"', '"block": "y"', "block y is not in the input"),
         ('"id": "x1"', '"id": "x1#1"', "block x1#1 is not in the input"),
         ('"id": "x1"', '"id": "x2"', "block x2 is listed twice"),
-        ('{"id": "w", "extents": [[8388608, 1000]]}, ', "", "block w has no place"),
+        ('{"id": "w", "extents": [[8388608, 1000]]}, ', "", "block w has no address"),
         ("8388608, 1000", "8388609, 1000", "block w is misaligned"),
-        ("8388608, 1000", "8388608, 512", "block w is larger than its place"),
+        ("8388608, 1000", "8388608, 512", "block w is larger than its extents"),
         ("8388608, 1000", "8388608, 512], [9388032, 512", "block w is not on whole pages"),
         ("8388608, 1000", "-512, 1000", "blocks[0], block w: an offset must be a whole number"),
         ("8388608, 1000", "0, 1e99", "block w: a size is too large"),

@@ -147,9 +147,9 @@ def test_the_suggested_command_works(budget):
         (["--budget", "10%:50%:5%"], "'report' takes a range"),
         (["--max-slowdown", "5"], "'5' is not a percentage"),
         (["--link", "fast"], "'fast' is not a link"),
-        (["--swap", "magic"], "there are none, doa, aoa, wdoa, swdoa, vote, bayes, search"),
-        (["--place", "magic"], "there are smartpool, smartpool-first-fit, search"),
-        (["--place", "cnmem"], "baseline"),
+        (["--swap", "magic"], "choose from none, doa, aoa, wdoa, swdoa, vote, bayes, search"),
+        (["--place", "magic"], "choose from smartpool, smartpool-first-fit, search"),
+        (["--place", "cnmem"], "cnmem is an allocator model"),
         (["--seed", "x"], "'x' is not a whole number"),
     ],
 )

@@ -66,8 +66,9 @@ static uint64_t spare_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {
     return EBB_MIN(bytes, left_bytes / page_bytes * page_bytes);
 }
 
-/* The widest op is counted as if each of its blocks straddled a page, which is a margin too. */
-uint64_t ebb_layout_least_bytes(const ebb_cycle *cycle) {
+/* The widest op's size includes a margin (a page for each block), so it is capped like spare pages.
+ */
+uint64_t ebb_layout_widest_op_bytes(const ebb_cycle *cycle) {
     uint64_t bytes = cycle->widest_op_bytes;
     return cycle->max_footprint_bytes ? EBB_MIN(bytes, cycle->max_footprint_bytes) : bytes;
 }
@@ -75,7 +76,7 @@ uint64_t ebb_layout_least_bytes(const ebb_cycle *cycle) {
 uint64_t ebb_layout_footprint_bytes(const ebb_cycle *cycle, uint64_t height_bytes) {
     if (!ebb_is_recording(cycle->source))
         return height_bytes;
-    height_bytes = EBB_MAX(height_bytes, ebb_layout_least_bytes(cycle));
+    height_bytes = EBB_MAX(height_bytes, ebb_layout_widest_op_bytes(cycle));
     height_bytes = ebb_round_up(height_bytes, cycle->page_bytes);
     return height_bytes + spare_bytes(cycle, height_bytes);
 }

@@ -30,7 +30,7 @@ ebb_layout ebb_layout_unstitched(const ebb_cycle *cycle, const ebb_swaps *swaps,
                                  const ebb_layout *layout);
 
 /* The memory that the largest single op needs, which no footprint can be below. */
-uint64_t ebb_layout_least_bytes(const ebb_cycle *cycle);
+uint64_t ebb_layout_widest_op_bytes(const ebb_cycle *cycle);
 
 /* The footprint of an arena of this height, including a recording's spare pages. */
 uint64_t ebb_layout_footprint_bytes(const ebb_cycle *cycle, uint64_t height_bytes);

@@ -72,7 +72,7 @@ static double *find_queue_times(const lengthener *pass) {
     return queue_times_ns;
 }
 
-/* The first lap computes the backlog carried over from the previous step. */
+/* The first iteration computes the backlog carried over from the previous step. */
 static ebb_swaps delay_copies_in(const lengthener *pass) {
     ebb_swaps swaps = ebb_swaps_copy(&pass->schedule->swaps);
     size_t *order = EBB_NEW(size_t, swaps.count);
@@ -82,7 +82,7 @@ static ebb_swaps delay_copies_in(const lengthener *pass) {
     double *queue_times_ns = find_queue_times(pass);
     uint32_t *copy_ops = ebb_next_copy_ops(pass->cycle, EBB_IN);
     double due_ns = INFINITY; /* when the following copy must begin */
-    for (int lap = 0; lap < 2; lap++) {
+    for (int iteration = 0; iteration < 2; iteration++) {
         due_ns += start_ns(pass, pass->op_count) - start_ns(pass, 0);
         for (size_t i = 0; i < swaps.count; i++) {
             ebb_swap *swap = &swaps.at[order[i]];
@@ -95,7 +95,7 @@ static ebb_swaps delay_copies_in(const lengthener *pass) {
             due_ns =
                 fmin(due_ns, start_ns(pass, end) - shift_ns) - (times->end_ns - times->begin_ns);
             double begin_ns = due_ns + shift_ns + SAME_NS;
-            while (lap && swap->in_after + 1 < end) {
+            while (iteration && swap->in_after + 1 < end) {
                 uint32_t middle = (swap->in_after + end + 1) / 2;
                 if (ebb_start_ns(queue_times_ns, pass->op_count, middle + 1) <= begin_ns)
                     swap->in_after = middle;
@@ -125,7 +125,7 @@ static double *find_slack(const lengthener *pass) {
         *in = fmin(*in, times_of(pass, i, EBB_IN).begin_ns - ready_ns(pass, swap->in_after + 1));
     }
     double later_ns = INFINITY;
-    for (int lap = 0; lap < 2; lap++)
+    for (int iteration = 0; iteration < 2; iteration++)
         for (uint32_t op = count; op-- > 0;) {
             const double *starts_ns = &pass->replay.starts_ns[op];
             later_ns += starts_ns[1] - starts_ns[0] - (double)pass->cycle->ops.at[op].duration_ns;

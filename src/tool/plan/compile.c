@@ -189,13 +189,15 @@ static void add_live_ins(compiler *c) {
         const ebb_cycle_block *block = &cycle->blocks.at[index];
         bool persistent = block->life == EBB_LIFE_PERSISTENT;
         c->first_live_in[index] = (uint32_t)c->live_ins.count;
-        for (uint32_t ago = 1; ago <= generations(cycle, block); ago++) {
-            uint32_t slot = slot_of(c, index, EBB_MAX_BUFFER_COPIES * cycle->buffer_copies - ago);
+        for (uint32_t steps_ago = 1; steps_ago <= generations(cycle, block); steps_ago++) {
+            uint32_t slot =
+                slot_of(c, index, EBB_MAX_BUFFER_COPIES * cycle->buffer_copies - steps_ago);
             bool window = slot < c->slots.count && c->slots.at[slot].window_pages;
             ebb_live_in_block live_in = {block->size_bytes, slot,
                                          persistent ? block->ordinal : EBB_NONE, EBB_RESIDENT,
                                          window};
-            int64_t birth_order = (int64_t)block->birth_tick - (int64_t)ago * cycle->tick_count;
+            int64_t birth_order =
+                (int64_t)block->birth_tick - (int64_t)steps_ago * cycle->tick_count;
             EBB_PUSH(c->live_ins, {live_in, persistent ? INT64_MIN + block->ordinal : birth_order});
         }
         if (is_freed_at_boundary(cycle, block))
@@ -204,10 +206,11 @@ static void add_live_ins(compiler *c) {
                                                            cycle->tick_count});
     }
     EBB_EACH (swap, c->plan->swaps)
-        for (uint32_t ago = 1; ago <= generations(cycle, &cycle->blocks.at[swap->block]); ago++) {
+        for (uint32_t steps_ago = 1;
+             steps_ago <= generations(cycle, &cycle->blocks.at[swap->block]); steps_ago++) {
             ebb_live_in_block *live_in =
-                &c->live_ins.at[c->first_live_in[swap->block] + ago - 1].live_in;
-            uint32_t next_op = ago * (uint32_t)cycle->ops.count;
+                &c->live_ins.at[c->first_live_in[swap->block] + steps_ago - 1].live_in;
+            uint32_t next_op = steps_ago * (uint32_t)cycle->ops.count;
             if (swap->out_after + 1 < next_op && next_op <= swap->in_after + 1)
                 live_in->residency = next_op <= swap->out_by ? EBB_SWAPPING_OUT : EBB_SWAPPED;
         }

@@ -1,3 +1,4 @@
+/* The load tree, and AutoSwap's selectors and scheduling modes. */
 #include "support/unit/random_program.h"
 #include "support/unit/suites.h"
 #include "support/unit/trace_builder.h"
@@ -8,19 +9,19 @@
 
 #include <math.h>
 
-START_TEST(heights_agree_with_an_array) {
+START_TEST(the_load_tree_agrees_with_an_array) {
     uint64_t random = (uint64_t)_i;
     uint32_t count = 1 + below(&random, 40);
     int64_t model[40] = {0};
     for (uint32_t i = 0; i < count; i++)
         model[i] = 1000 + below(&random, 100);
-    ebb_load_tree heights = ebb_load_tree_make(model, count);
+    ebb_load_tree tree = ebb_load_tree_make(model, count);
     for (int round = 0; round < 300; round++) {
         uint32_t from = below(&random, 3 * (uint64_t)count), to = from + below(&random, count + 1);
         int64_t change = (int64_t)below(&random, 21) - 10, limit = 1000 + below(&random, 120),
                 peak = 0;
         uint32_t first = to, last = from;
-        ebb_load_tree_add(&heights, from, to, change);
+        ebb_load_tree_add(&tree, from, to, change);
         for (uint32_t i = from; i < to; i++)
             if ((model[i % count] += change) > limit) {
                 first = EBB_MIN(first, i);
@@ -28,11 +29,11 @@ START_TEST(heights_agree_with_an_array) {
             }
         for (uint32_t i = 0; i < count; i++)
             peak = EBB_MAX(peak, model[i]);
-        EXPECT(ebb_load_tree_peak(&heights) == peak);
-        EXPECT(ebb_load_tree_first_above(&heights, from, to, limit) == first);
-        EXPECT(ebb_load_tree_last_above(&heights, from, to, limit) == last);
+        EXPECT(ebb_load_tree_peak(&tree) == peak);
+        EXPECT(ebb_load_tree_first_above(&tree, from, to, limit) == first);
+        EXPECT(ebb_load_tree_last_above(&tree, from, to, limit) == last);
     }
-    ebb_load_tree_free(&heights);
+    ebb_load_tree_free(&tree);
 }
 END_TEST
 
@@ -71,7 +72,7 @@ START_TEST(scores_are_the_published_ones) {
 }
 END_TEST
 
-START_TEST(the_surrogate_closes_in_on_a_minimum) {
+START_TEST(the_gaussian_process_finds_a_minimum) {
     uint64_t random = (uint64_t)_i;
     ebb_gp_samples samples = {0};
     double best = INFINITY;
@@ -93,7 +94,7 @@ static uint64_t resident_bytes(const ebb_analyzed_trace *s, const ebb_schedule *
     return ebb_resident_peak_bytes(&s->cycle, &schedule->swaps, false);
 }
 
-START_TEST(each_mode_keeps_its_promise) {
+START_TEST(one_mode_never_stalls_and_the_other_keeps_the_limit) {
     uint64_t random = (uint64_t)_i;
     program p = program_make(random, true);
     ebb_analyzed_trace s;
@@ -111,8 +112,8 @@ START_TEST(each_mode_keeps_its_promise) {
             selector->tune(&set, limit_bytes, random, scores);
         ebb_selection chosen = ebb_select_by_score(
             &set, selector->tune ? scores : ebb_selector_scores(&set, selector), limit_bytes);
-        ebb_schedule easy = ebb_schedule_no_stalls(&set, &chosen);
-        ck_assert_double_eq_tol(easy.step_ns, (double)s.cycle.step_ns, 0.5);
+        ebb_schedule no_stalls = ebb_schedule_no_stalls(&set, &chosen);
+        ck_assert_double_eq_tol(no_stalls.step_ns, (double)s.cycle.step_ns, 0.5);
         ebb_schedule strict = ebb_schedule_within_limit(&set, &chosen, limit_bytes);
         uint64_t strict_bytes = resident_bytes(&s, &strict);
         double strict_ns = strict.step_ns;
@@ -123,7 +124,7 @@ START_TEST(each_mode_keeps_its_promise) {
             best_single_ns = fmin(best_single_ns, strict_ns);
         ebb_lengthen_swaps(&s.cycle, &simple, &strict);
         ck_assert(strict.step_ns <= strict_ns + 1 && resident_bytes(&s, &strict) <= strict_bytes);
-        free(easy.swaps.at);
+        free(no_stalls.swaps.at);
         free(strict.swaps.at);
         free(chosen.at);
     }
@@ -135,8 +136,8 @@ START_TEST(each_mode_keeps_its_promise) {
 END_TEST
 
 void add_autoswap_tests(TCase *tests) {
-    tcase_add_loop_test(tests, heights_agree_with_an_array, 0, 20);
+    tcase_add_loop_test(tests, the_load_tree_agrees_with_an_array, 0, 20);
     tcase_add_test(tests, scores_are_the_published_ones);
-    tcase_add_loop_test(tests, the_surrogate_closes_in_on_a_minimum, 0, 5);
-    tcase_add_loop_test(tests, each_mode_keeps_its_promise, 0, 100);
+    tcase_add_loop_test(tests, the_gaussian_process_finds_a_minimum, 0, 5);
+    tcase_add_loop_test(tests, one_mode_never_stalls_and_the_other_keeps_the_limit, 0, 100);
 }

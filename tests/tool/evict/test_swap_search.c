@@ -16,24 +16,24 @@
 #include <sched.h>
 #include <string.h>
 
-/* Like training, or like nothing; and with copies of its own, or without. Returns a link on which
- * copies take about as long as ops. */
-static ebb_link study_some(int index, uint64_t *random, ebb_analyzed_trace *study) {
+/* A training-like or an unstructured trace, with or without copies of its own. Returns a link on
+ * which copies take about as long as ops. */
+static ebb_link analyze_random_trace(int index, uint64_t *random, ebb_analyzed_trace *analyzed) {
     ebb_link link = {{4 * RATE, 3 * RATE}, {4 * RATE, 3 * RATE}, 50000};
     if (index % 2) {
-        build_random_trace(random, 20, 24, study);
+        build_random_trace(random, 20, 24, analyzed);
     } else {
         program p = program_make(ebb_random(random), true);
-        program_study(&p, 4, study);
+        program_study(&p, 4, analyzed);
         free(p.step.at);
         link = request_at(NULL, NULL, true).link;
     }
     if (index / 2 % 2)
-        add_copies_at_random(random, 6, &study->cycle);
+        add_copies_at_random(random, 6, &analyzed->cycle);
     return link;
 }
 
-static void check_timetable(ebb_annealer *a, const ebb_link *link) {
+static void check_schedule(ebb_annealer *a, const ebb_link *link) {
     const ebb_cycle *cycle = a->solution.problem->cycle;
     double stall_ns = ebb_copy_scheduler_run(&a->scheduler, a->moves.limit_bytes);
     ebb_schedule schedule = {ebb_copy_scheduler_swaps(&a->scheduler), 0};
@@ -54,7 +54,7 @@ static void check_timetable(ebb_annealer *a, const ebb_link *link) {
 START_TEST(every_move_keeps_the_limit_and_can_be_undone) {
     uint64_t random = (uint64_t)_i;
     ebb_analyzed_trace s;
-    ebb_link link = study_some(_i, &random, &s);
+    ebb_link link = analyze_random_trace(_i, &random, &s);
     ebb_eviction_problem problem;
     ebb_eviction_problem_init(&problem, &s.cycle, &link, UINT64_MAX);
     ebb_annealer *a = ebb_annealer_new(&problem, 1, random);
@@ -63,7 +63,7 @@ START_TEST(every_move_keeps_the_limit_and_can_be_undone) {
     a->moves.limit_bytes = ebb_load_tree_peak(&a->solution.loads);
     ebb_evictions before = {0};
     for (int move = 0; move < 300; move++) {
-        check_timetable(a, &link);
+        check_schedule(a, &link);
         ebb_move_note_stalls(&a->moves, &a->scheduler);
         ebb_evictions_assign(&before, &a->solution.evictions);
         if (ebb_move_random(&a->moves) && below(&random, 4))
@@ -83,7 +83,7 @@ START_TEST(every_move_keeps_the_limit_and_can_be_undone) {
 END_TEST
 
 /* Op 3 would wait 2 ms for b. Op 1 may as well wait for a first, since b follows at once. */
-START_TEST(a_stall_is_taken_as_early_as_is_free) {
+START_TEST(a_wait_moves_earlier_when_that_costs_nothing) {
     ebb_analyzed_trace s;
     build_trace("", "a1 b3 (ab) () () () () () () () () (a) (b) -a -b", 1, &s);
     ebb_schedule schedule = {{0}, 0};
@@ -98,18 +98,18 @@ START_TEST(a_stall_is_taken_as_early_as_is_free) {
 }
 END_TEST
 
-static ebb_plan plan_sketch(const char *step, uint64_t budget_mib, ebb_analyzed_trace *s,
-                            ebb_comparison *c) {
+static ebb_plan plan_step(const char *step, uint64_t budget_mib, ebb_analyzed_trace *s,
+                          ebb_comparison *c) {
     uint64_t budget_bytes = budget_mib * EBB_MIB;
-    ebb_planner_config request = request_at(&budget_bytes, NULL, true);
-    request.link = simple;
+    ebb_planner_config config = request_at(&budget_bytes, NULL, true);
+    config.link = simple;
     build_trace("", step, 1, s);
-    compare(s, &request, c);
+    compare(s, &config, c);
     ck_assert_ptr_nonnull(c->winner);
     return c->winner->plan;
 }
 
-START_TEST(any_gap_may_be_used) {
+START_TEST(any_idle_interval_may_be_used) {
     static const struct {
         const char *step;
         uint64_t budget_mib, swaps;
@@ -124,7 +124,7 @@ START_TEST(any_gap_may_be_used) {
     };
     ebb_analyzed_trace s;
     ebb_comparison c;
-    ebb_plan plan = plan_sketch(cases[_i].step, cases[_i].budget_mib, &s, &c);
+    ebb_plan plan = plan_step(cases[_i].step, cases[_i].budget_mib, &s, &c);
     ck_assert_uint_eq(plan.swaps.count, cases[_i].swaps);
     ck_assert_int_eq(plan.stall_ns, 0);
     ebb_comparison_free(&c);
@@ -143,17 +143,17 @@ START_TEST(padding_does_not_hide_a_saving) {
         1, &s);
     s.cycle.page_bytes = 4 * EBB_MIB;
     uint64_t no_budget = 0;
-    ebb_planner_config request = request_at(&no_budget, NULL, true);
-    request.link = simple;
-    request.max_slowdown = 0;
-    compare(&s, &request, &c);
+    ebb_planner_config config = request_at(&no_budget, NULL, true);
+    config.link = simple;
+    config.max_slowdown = 0;
+    compare(&s, &config, &c);
     ck_assert_uint_eq(c.winner->plan.footprint_bytes, 24 * EBB_MIB);
     ebb_comparison_free(&c);
     ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
-START_TEST(a_gpu_block_that_no_op_has_named_stays) {
+START_TEST(a_gpu_block_is_not_evicted_before_its_first_use) {
     ebb_analyzed_trace s;
     ebb_eviction_problem problem;
     build_gpu_trace("w8", "a8 b1 (b) -b () p9 (p) -p () (a) -a |", 4, "", &s);
@@ -199,7 +199,7 @@ END_TEST
 START_TEST(a_selectors_order_gives_a_valid_schedule) {
     uint64_t random = (uint64_t)_i;
     ebb_analyzed_trace s;
-    ebb_link link = study_some(_i, &random, &s);
+    ebb_link link = analyze_random_trace(_i, &random, &s);
     ebb_eviction_problem problem;
     ebb_eviction_problem_init(&problem, &s.cycle, &link, UINT64_MAX);
     ebb_selector selector = ebb_selector_rank_sum;
@@ -210,32 +210,32 @@ START_TEST(a_selectors_order_gives_a_valid_schedule) {
     ebb_solve_in_order(&a->solution, problem.peak_bytes * (30 + below(&random, 60)) / 100,
                        problem.selector_orders.at);
     a->moves.limit_bytes = ebb_load_tree_peak(&a->solution.loads);
-    check_timetable(a, &link);
+    check_schedule(a, &link);
     ebb_annealer_free(a);
     ebb_eviction_problem_free(&problem);
     ebb_analyzed_trace_free(&s);
 }
 END_TEST
 
-static ebb_planner_config some_request(int index, uint64_t *random, ebb_analyzed_trace *s,
-                                       uint64_t *budget_bytes) {
-    ebb_planner_config request = request_at(budget_bytes, NULL, false);
-    request.link = study_some(index, random, s);
-    request.seed = ebb_random(random);
+static ebb_planner_config random_config(int index, uint64_t *random, ebb_analyzed_trace *s,
+                                        uint64_t *budget_bytes) {
+    ebb_planner_config config = request_at(budget_bytes, NULL, false);
+    config.link = analyze_random_trace(index, random, s);
+    config.seed = ebb_random(random);
     *budget_bytes = below(random, 2) * s->trace.peak_load_bytes * (55 + below(random, 40)) / 100;
     if (!*budget_bytes || below(random, 4) == 0)
-        request.max_slowdown = below(random, 40) / 100.0;
+        config.max_slowdown = below(random, 40) / 100.0;
     if (below(random, 3) == 0)
-        request.host_budget_bytes = s->trace.peak_load_bytes * (10 + below(random, 40)) / 100;
-    return request;
+        config.host_budget_bytes = s->trace.peak_load_bytes * (10 + below(random, 40)) / 100;
+    return config;
 }
 
 START_TEST(the_search_wins_within_every_limit) {
     uint64_t random = (uint64_t)_i, budget_bytes;
     ebb_analyzed_trace s;
     ebb_comparison c;
-    ebb_planner_config request = some_request(_i, &random, &s, &budget_bytes);
-    compare(&s, &request, &c);
+    ebb_planner_config config = random_config(_i, &random, &s, &budget_bytes);
+    compare(&s, &config, &c);
     const ebb_strategy_result *search = c.results.at;
     while (strcmp(search->plan.swap_name, "search") != 0 ||
            strcmp(search->plan.place_name, "search") != 0)
@@ -244,8 +244,8 @@ START_TEST(the_search_wins_within_every_limit) {
         const ebb_plan *plan = &result->plan;
         EXPECT(plan->bound_bytes <= plan->footprint_bytes &&
                result->stall_bound_ns <= plan->stall_ns);
-        EXPECT(plan->host_bytes <= request.host_budget_bytes);
-        EXPECT((double)plan->stall_ns <= request.max_slowdown * (double)s.cycle.step_ns + 1e-3);
+        EXPECT(plan->host_bytes <= config.host_budget_bytes);
+        EXPECT((double)plan->stall_ns <= config.max_slowdown * (double)s.cycle.step_ns + 1e-3);
         if (budget_bytes && result->fits && !result->baseline)
             EXPECT(search->fits && search->plan.step_ns <= plan->step_ns);
         else if (!budget_bytes && !result->baseline)
@@ -261,13 +261,13 @@ START_TEST(no_published_strategy_does_better_by_itself) {
     uint64_t random = (uint64_t)_i + 1000, budget_bytes;
     ebb_analyzed_trace s;
     ebb_comparison search, alone;
-    ebb_planner_config request = some_request(_i, &random, &s, &budget_bytes);
-    request.winner_only = true;
-    compare(&s, &request, &search);
+    ebb_planner_config config = random_config(_i, &random, &s, &budget_bytes);
+    config.winner_only = true;
+    compare(&s, &config, &search);
     for (size_t i = 0; i < (size_t)EBB_SELECTOR_COUNT * EBB_PLACER_COUNT; i++) {
-        request.swap = ebb_selectors[i / EBB_PLACER_COUNT]->name;
-        request.place = ebb_placers[i % EBB_PLACER_COUNT]->name;
-        compare(&s, &request, &alone);
+        config.swap = ebb_selectors[i / EBB_PLACER_COUNT]->name;
+        config.place = ebb_placers[i % EBB_PLACER_COUNT]->name;
+        compare(&s, &config, &alone);
         EXPECT(search.winner || !alone.winner);
         if (alone.winner && budget_bytes)
             EXPECT(search.winner->plan.step_ns <= alone.winner->plan.step_ns);
@@ -284,14 +284,14 @@ START_TEST(a_larger_budget_is_never_slower) {
     uint64_t random = (uint64_t)_i, budgets_bytes[6] = {0};
     ebb_analyzed_trace s;
     ebb_comparison c;
-    ebb_planner_config request = request_at(budgets_bytes, "search", false);
-    request.link = study_some(_i, &random, &s);
-    request.place = "search";
-    request.budget_count = EBB_LENGTH(budgets_bytes);
-    for (size_t i = 0; i < request.budget_count; i++)
+    ebb_planner_config config = request_at(budgets_bytes, "search", false);
+    config.link = analyze_random_trace(_i, &random, &s);
+    config.place = "search";
+    config.budget_count = EBB_LENGTH(budgets_bytes);
+    for (size_t i = 0; i < config.budget_count; i++)
         budgets_bytes[i] = s.trace.peak_load_bytes * (70 + 2 * i) / 100;
-    compare(&s, &request, &c);
-    ck_assert_uint_eq(c.results.count, request.budget_count);
+    compare(&s, &config, &c);
+    ck_assert_uint_eq(c.results.count, config.budget_count);
     for (const ebb_strategy_result *r = c.results.at; r + 1 < c.results.at + c.results.count; r++)
         EXPECT(!r->fits || (r[1].fits && r[1].plan.step_ns <= r->plan.step_ns));
     ebb_comparison_free(&c);
@@ -299,11 +299,11 @@ START_TEST(a_larger_budget_is_never_slower) {
 }
 END_TEST
 
-static const ebb_plan *chosen_plan(const ebb_analyzed_trace *s, ebb_planner_config request,
+static const ebb_plan *chosen_plan(const ebb_analyzed_trace *s, ebb_planner_config config,
                                    uint64_t budget_bytes, double max_slowdown, ebb_comparison *c) {
-    request.budgets_bytes = &budget_bytes;
-    request.max_slowdown = max_slowdown;
-    compare(s, &request, c);
+    config.budgets_bytes = &budget_bytes;
+    config.max_slowdown = max_slowdown;
+    compare(s, &config, c);
     return c->winner ? &c->winner->plan : NULL;
 }
 
@@ -313,13 +313,13 @@ START_TEST(no_choice_is_slower_than_another_plan_and_no_smaller) {
     uint64_t random = (uint64_t)_i + 2000;
     ebb_analyzed_trace s;
     ebb_comparison c;
-    ebb_planner_config request = request_at(NULL, NULL, false);
-    request.link = study_some(_i, &random, &s);
+    ebb_planner_config config = request_at(NULL, NULL, false);
+    config.link = analyze_random_trace(_i, &random, &s);
     if (ebb_is_recording(s.cycle.source))
         s.cycle.widest_op_bytes = s.trace.peak_load_bytes * (70 + 15 * below(&random, 3)) / 100;
     uint64_t budget_bytes = _i % 3 ? 0 : s.trace.peak_load_bytes * (75 + below(&random, 30)) / 100;
     double max_slowdown = below(&random, 2) ? INFINITY : below(&random, 100) / 100.0;
-    const ebb_plan *chosen = chosen_plan(&s, request, budget_bytes, max_slowdown, &c);
+    const ebb_plan *chosen = chosen_plan(&s, config, budget_bytes, max_slowdown, &c);
     EBB_EACH (other, c.results)
         EXPECT(!chosen || other->baseline || other->plan.step_ns >= chosen->step_ns ||
                other->plan.footprint_bytes > chosen->footprint_bytes);
@@ -328,8 +328,8 @@ START_TEST(no_choice_is_slower_than_another_plan_and_no_smaller) {
 }
 END_TEST
 
-/* One op needs 103 MiB, with the pages that its blocks may straddle, and the peak is 118. Sending a
- * and b away is free. Sending c would lower the load, but not the footprint. */
+/* One op needs 103 MiB, with the pages that its blocks may straddle, and the peak is 118. Swapping
+ * a and b is free. Swapping c would lower the load, but not the footprint. */
 START_TEST(the_smallest_plan_swaps_no_more_than_lowers_its_footprint) {
     ebb_analyzed_trace s;
     ebb_comparison c;
@@ -337,9 +337,9 @@ START_TEST(the_smallest_plan_swaps_no_more_than_lowers_its_footprint) {
                     "(ab) () () () () () () () () () () () () () () () () (c) p50 (^w^xp) -p "
                     "(c) () () () () () () () () () () () () () () () () |",
                     4, "", &s);
-    ebb_planner_config request = request_at(NULL, NULL, true);
-    request.link = simple;
-    const ebb_plan *plan = chosen_plan(&s, request, 0, INFINITY, &c);
+    ebb_planner_config config = request_at(NULL, NULL, true);
+    config.link = simple;
+    const ebb_plan *plan = chosen_plan(&s, config, 0, INFINITY, &c);
     ck_assert_uint_lt(plan->footprint_bytes, s.trace.peak_load_bytes);
     ck_assert_int_eq(plan->stall_ns, 0);
     ebb_comparison_free(&c);
@@ -347,14 +347,14 @@ START_TEST(the_smallest_plan_swaps_no_more_than_lowers_its_footprint) {
 }
 END_TEST
 
-/* Sending c away would take a little off the spare room, and leave the footprint above the peak. */
+/* Swapping c would take a little off the spare room, and leave the footprint above the peak. */
 START_TEST(no_step_is_slowed_for_a_footprint_above_the_peak) {
     ebb_analyzed_trace s;
     ebb_comparison c;
     build_gpu_trace("w100 x100 c5", "(c) p200 (^w^xp) -p (c) |", 4, "", &s);
-    ebb_planner_config request = request_at(NULL, NULL, true);
-    request.link = simple;
-    ck_assert_uint_eq(chosen_plan(&s, request, 0, INFINITY, &c)->swaps.count, 0);
+    ebb_planner_config config = request_at(NULL, NULL, true);
+    config.link = simple;
+    ck_assert_uint_eq(chosen_plan(&s, config, 0, INFINITY, &c)->swaps.count, 0);
     ebb_comparison_free(&c);
     ebb_analyzed_trace_free(&s);
 }
@@ -391,15 +391,15 @@ START_TEST(a_seed_gives_one_plan_on_any_cores) {
     uint64_t random = (uint64_t)_i, budget_bytes;
     ebb_analyzed_trace s;
     ebb_comparison many, one;
-    ebb_planner_config request = some_request(_i, &random, &s, &budget_bytes);
-    request.winner_only = true;
-    compare(&s, &request, &many);
+    ebb_planner_config config = random_config(_i, &random, &s, &budget_bytes);
+    config.winner_only = true;
+    compare(&s, &config, &many);
     cpu_set_t all, single;
     CPU_ZERO(&single);
     CPU_SET((size_t)sched_getcpu(), &single);
     ck_assert(!sched_getaffinity(0, sizeof all, &all) &&
               !sched_setaffinity(0, sizeof single, &single));
-    compare(&s, &request, &one);
+    compare(&s, &config, &one);
     ck_assert(!sched_setaffinity(0, sizeof all, &all));
     const ebb_plan *a = &many.results.at->plan, *b = &one.results.at->plan;
     ck_assert(SAME_ITEMS(a->swaps, b->swaps) && SAME_ITEMS(a->extents, b->extents));
@@ -411,10 +411,10 @@ END_TEST
 
 void add_swap_search_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_move_keeps_the_limit_and_can_be_undone, 0, 100);
-    tcase_add_test(tests, a_stall_is_taken_as_early_as_is_free);
-    tcase_add_loop_test(tests, any_gap_may_be_used, 0, 5);
+    tcase_add_test(tests, a_wait_moves_earlier_when_that_costs_nothing);
+    tcase_add_loop_test(tests, any_idle_interval_may_be_used, 0, 5);
     tcase_add_test(tests, padding_does_not_hide_a_saving);
-    tcase_add_test(tests, a_gpu_block_that_no_op_has_named_stays);
+    tcase_add_test(tests, a_gpu_block_is_not_evicted_before_its_first_use);
     tcase_add_loop_test(tests, a_selector_can_give_the_search_its_starting_solution, 0, 2);
     tcase_add_loop_test(tests, a_selectors_order_gives_a_valid_schedule, 0, 100);
     tcase_add_loop_test(tests, the_search_wins_within_every_limit, 0, seeds(15, 30));

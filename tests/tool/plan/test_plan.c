@@ -1,3 +1,4 @@
+/* The plan validator, every strategy's plans on random programs, and saving a plan. */
 #include "support/unit/random_program.h"
 #include "support/unit/suites.h"
 #include "support/unit/trace_builder.h"
@@ -8,13 +9,13 @@
 #include <string.h>
 #include <unistd.h>
 
-static void expect_fault(const ebb_plan *plan, const char *words) {
+static void expect_validation_error(const ebb_plan *plan, const char *words) {
     ebb_error err = {0};
     ebb_status status = ebb_plan_validate(plan, &err);
     ck_assert_msg(words ? status && strstr(err.message, words) : !status, "got '%s'", err.message);
 }
 
-START_TEST(the_validator_names_each_kind_of_fault) {
+START_TEST(the_validator_names_each_kind_of_error) {
     ebb_analyzed_trace s;
     build_trace("", "a2 (a) () p2 (p) -p () (a) (a) -a", 1, &s);
     ebb_swap swap = {0, 0, 2, 2, 4};
@@ -22,7 +23,7 @@ START_TEST(the_validator_names_each_kind_of_fault) {
     ebb_extent extents[] = {{0, 2 * EBB_MIB}, {0, 2 * EBB_MIB}};
     ebb_plan plan = {&s.cycle, .swaps = {&swap, 1, 1}, .places = {places, 2, 2},
                      .extents = {extents, 2, 2}, .footprint_bytes = 3 * EBB_MIB};
-    expect_fault(&plan, NULL);
+    expect_validation_error(&plan, NULL);
     static const struct {
         ebb_swap swap;
         const char *words;
@@ -35,7 +36,7 @@ START_TEST(the_validator_names_each_kind_of_fault) {
     };
     for (size_t i = 0; i < EBB_LENGTH(swaps); i++) {
         swap = swaps[i].swap;
-        expect_fault(&plan, swaps[i].words);
+        expect_validation_error(&plan, swaps[i].words);
     }
     swap = (ebb_swap){0, 0, 2, 2, 4};
     static const struct {
@@ -46,11 +47,11 @@ START_TEST(the_validator_names_each_kind_of_fault) {
                   {{2 * EBB_MIB, 2 * EBB_MIB}, "beyond the footprint"}};
     for (size_t i = 0; i < EBB_LENGTH(ranges); i++) {
         extents[0] = ranges[i].extent;
-        expect_fault(&plan, ranges[i].words);
+        expect_validation_error(&plan, ranges[i].words);
     }
     extents[0] = extents[1];
     plan.places.count = 1;
-    expect_fault(&plan, "has no address");
+    expect_validation_error(&plan, "has no address");
     ebb_analyzed_trace_free(&s);
 }
 END_TEST
@@ -64,7 +65,7 @@ START_TEST(a_block_that_overlaps_its_successor_alternates) {
     ck_assert_uint_eq(plan.footprint_bytes, 4 * EBB_MIB);
     ck_assert_uint_eq(plan.extents.count, 2);
     plan.extents.at[1] = plan.extents.at[0];
-    expect_fault(&plan, "overlap");
+    expect_validation_error(&plan, "overlap");
     ebb_comparison_free(&c);
     ebb_analyzed_trace_free(&s);
 }
@@ -113,7 +114,7 @@ END_TEST
 #define SAME_ITEMS(a, b)                                                                           \
     ((a).count == (b).count && memcmp((a).at, (b).at, (a).count * sizeof *(a).at) == 0)
 
-START_TEST(a_plan_comes_back_from_its_file) {
+START_TEST(a_saved_plan_loads_unchanged) {
     program p = program_make((uint64_t)_i, true);
     ebb_analyzed_trace s;
     ebb_comparison c;
@@ -150,9 +151,9 @@ START_TEST(a_plan_comes_back_from_its_file) {
 END_TEST
 
 void add_plan_tests(TCase *tests) {
-    tcase_add_test(tests, the_validator_names_each_kind_of_fault);
+    tcase_add_test(tests, the_validator_names_each_kind_of_error);
     tcase_add_test(tests, a_block_that_overlaps_its_successor_alternates);
     tcase_add_loop_test(tests, every_strategy_is_valid_and_above_the_bound, 0, 20);
     tcase_add_loop_test(tests, the_lowest_possible_budget_is_possible, 0, 20);
-    tcase_add_loop_test(tests, a_plan_comes_back_from_its_file, 0, 4);
+    tcase_add_loop_test(tests, a_saved_plan_loads_unchanged, 0, 4);
 }

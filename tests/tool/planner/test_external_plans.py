@@ -1,4 +1,4 @@
-"""`report --with`: a plan from outside is validated, scored and ranked."""
+"""`report --with`: a plan that the user supplies is validated, scored and ranked."""
 
 import gzip
 import json
@@ -28,7 +28,7 @@ def given(trace, plan, *options, status=0):
 
 
 def stacked():
-    """For one_step(3). x0 waits outside, while x2 has its pages."""
+    """For one_step(3). x0 is swapped out while x2 has its pages."""
     places = {"w": [8 * MIB, 1000], "x0": [0, 4 * MIB], "x1": [4 * MIB] * 2, "x2": [0, 4 * MIB]}
     return {
         "blocks": [{"id": name, "extents": [extent]} for name, extent in places.items()],
@@ -54,7 +54,7 @@ def _trace(_own_directory):
     write_rows("in.csv", one_step(3))
 
 
-def test_the_figures_are_ours_and_not_the_files():
+def test_the_numbers_are_computed_and_not_read_from_the_file():
     loose = {"footprint_bytes": 1e12, "stall_ns": 0, "link": None, "x": [{"id": [{"step_ns": 1}]}]}
     (mine,) = given("in.csv", loose | stacked(), "--budget", "9MiB", *LINK)
     stall = 2 * (10_000 + 4 * MIB // 2 - 1_000_000)  # each copy has one op to hide behind
@@ -93,7 +93,7 @@ def test_its_claims_are_checked_on_its_own_link_and_it_is_scored_on_the_reports(
         (("--budget", "1G", "--host-budget", "3MiB"), False),
     ],
 )
-def test_it_is_held_to_every_limit(options, fits):
+def test_every_limit_applies_to_it(options, fits):
     assert [result["fits"] for result in given("in.csv", stacked(), *options, *LINK)] == [fits]
 
 
@@ -115,7 +115,7 @@ def test_it_is_ranked_at_every_budget_but_never_wins():
     "options",
     [("--budget", "30MiB"), ("--swap", "none"), ("--budget", "30MiB", "--swap", "doa"), QUICK],
 )
-def test_our_plan_with_turns_scores_as_it_did(options):
+def test_our_plan_with_buffer_copies_scores_as_it_did(options):
     write_rows("in.csv", rotating())
     plan = document("plan", "in.csv", "-o", "plan.db", *options, *LINK)
     assert plan["turns"] == 2 and (plan["swaps"] or plan["footprint_bytes"] == 90 * MIB)
@@ -127,7 +127,7 @@ def test_our_plan_with_turns_scores_as_it_did(options):
     assert [[r[key] for key in FIGURES] for r in results] == [[plan[key] for key in FIGURES]] * 3
 
 
-def test_an_id_without_its_turn_has_one_place():
+def test_an_id_without_a_copy_number_has_one_place():
     write_rows("in.csv", rotating())
     plan = document("plan", "in.csv", *QUICK)
     blocks = [b for b in plan["blocks"] if not (b["id"][0] == "x" and b["id"].endswith("#1"))]
@@ -194,7 +194,7 @@ def test_ids_may_be_numbers_or_raw_bytes_and_empty_blocks_need_no_place():
         pytest.param('"swaps"', '"' + "x" * 2 * MIB + '"', "limit of 1 MiB", id="long"),
     ],
 )
-def test_a_bad_plan_is_refused_by_its_fault(old, new, words):
+def test_a_bad_plan_is_refused_with_the_reason(old, new, words):
     text = json.dumps(stacked())
     assert old in text
     line = refused("report", "in.csv", "--with", save(text.replace(old, new)), "-o", "page.html")

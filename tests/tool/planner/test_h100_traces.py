@@ -35,7 +35,7 @@ def test_placement_alone_has_the_stock_step_and_fits_where_expandable_segments_d
     assert ours["footprint_bytes"] <= by_place["torch-expandable"]["footprint_bytes"]
 
 
-def test_a_plan_that_holds_up_the_programs_reads_is_seen_to_be_slow():
+def test_a_plan_that_delays_the_programs_reads_is_seen_to_be_slow():
     given = ("--with", f"old={h100('llama.plan')}", "--swap", "none", "--place", "smartpool")
     results = document("report", h100("llama.db"), *given)["results"]
     (old,) = (result for result in results if result["outside"])

@@ -166,7 +166,7 @@ def limit_file_size():
     ("command", "name"),
     [("import", "o.db"), ("plan", "o.db"), ("export", "o.csv"), ("report", "o.gp")],
 )
-def test_an_output_is_whole_or_absent(command, name):
+def test_an_output_is_complete_or_not_written(command, name):
     assert "No such file" in refused(command, "in.csv", "-o", f"nowhere/{name}")
     Path(name).touch()
     ebbtide(command, "in.csv", "-o", name)
@@ -185,7 +185,7 @@ def test_a_full_standard_output_is_an_error():
     assert "No space left" in failed.stderr
 
 
-def test_the_picture_keeps_the_peak():
+def test_the_figure_keeps_the_peak():
     write_rows("long.csv", one_step(3000, 1 << 20))
     ebbtide("report", "long.csv", "--swap", "doa", "--figures", "out", "-o", "memory.png")
     assert Path("memory.png").read_bytes().startswith(b"\x89PNG")
@@ -196,7 +196,7 @@ def test_the_picture_keeps_the_peak():
     assert len(heights) < 2000 and max(heights) == pytest.approx(3000 + 1000 / (1 << 20), abs=1e-4)
 
 
-def test_without_gnuplot_the_tables_still_come():
+def test_without_gnuplot_the_tables_are_still_written():
     done = ebbtide("report", "in.csv", "-o", "page.html", env={"PATH": "/nonexistent"})
     assert "swdoa" in Path("page.html").read_text() and "gnuplot" in done.stderr
     done = ebbtide("report", "in.csv", "-o", "memory.svg", env={"PATH": "/nonexistent"}, status=2)

@@ -99,11 +99,11 @@ static void sort_by_next_use(scheduler *s) {
 }
 
 /* A copy that would end after its peak op is dropped if `drop`, and otherwise stalls the step. The
- * first lap computes the backlog carried over from the previous step. */
+ * first iteration computes the backlog carried over from the previous step. */
 static void schedule_copies_out(scheduler *s, bool drop) {
     double free_ns = -INFINITY;
     EBB_SORT(s->swaps, by_last_use);
-    for (int lap = 0; lap < 2; lap++) {
+    for (int iteration = 0; iteration < 2; iteration++) {
         EBB_EACH (swap, s->swaps) {
             double done_ns = queue_copy_out(s, swap, free_ns);
             if (swap->dropped || (swap->dropped = drop && done_ns > start_ns(s, swap->peak_op)))
@@ -119,17 +119,18 @@ static void schedule_copies_out(scheduler *s, bool drop) {
 static void schedule_copies_in(scheduler *s, bool drop) {
     double due_ns = INFINITY; /* when the following copy must start */
     sort_by_next_use(s);
-    for (int lap = 0; lap < 2; lap++) {
+    for (int iteration = 0; iteration < 2; iteration++) {
         for (size_t i = s->swaps.count; i-- > 0;) {
             pending_swap *swap = &s->swaps.at[i];
-            double lap_ns = start_ns(s, swap->before) - start_ns(s, swap->before % s->op_count);
-            double begin_ns =
-                latest_copy_in_ns(s, swap, fmin(due_ns + lap_ns, start_ns(s, swap->before)));
+            double step_offset_ns =
+                start_ns(s, swap->before) - start_ns(s, swap->before % s->op_count);
+            double begin_ns = latest_copy_in_ns(
+                s, swap, fmin(due_ns + step_offset_ns, start_ns(s, swap->before)));
             double earliest_ns = start_ns(s, swap->peak_op + 1);
             if (swap->dropped || (swap->dropped = drop && begin_ns < earliest_ns))
                 continue;
             swap->in_queued = first_after(s, swap->peak_op + 2, swap->before + 1, begin_ns) - 1;
-            due_ns = fmax(begin_ns, earliest_ns) - lap_ns;
+            due_ns = fmax(begin_ns, earliest_ns) - step_offset_ns;
         }
         due_ns += start_ns(s, s->op_count) - start_ns(s, 0);
     }

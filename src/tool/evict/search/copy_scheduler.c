@@ -96,12 +96,13 @@ static double latest_start_ns(const ebb_eviction_problem *problem, const ebb_tim
                                                                                  : begin_ns;
 }
 
-/* Backwards through the queue; a second lap is needed if copies reach into the step before. */
+/* Backwards through the queue; twice if copies reach into the previous step.
+ */
 static void queue_just_in_time(ebb_copy_scheduler *s) {
     const ebb_eviction_problem *problem = s->solution->problem;
     double step_ns = ebb_problem_op_start_ns(problem, 0), due_ns = INFINITY;
     int32_t ops = op_count(s);
-    for (int lap = 0; lap < 2 && (!lap || due_ns < step_ns); lap++) {
+    for (int iteration = 0; iteration < 2 && (!iteration || due_ns < step_ns); iteration++) {
         due_ns += step_ns;
         int32_t op = ops;
         for (uint32_t i = eviction_count(s); i-- > 0;) {
@@ -134,7 +135,8 @@ static void queue_within_room(ebb_copy_scheduler *s, int64_t total_bytes) {
         max_bytes[op] = min_bytes;
     }
     int32_t op = -ops;
-    for (int lap = 0; lap < 2 && (!lap || op > queue->queued); lap++, op -= ops) {
+    for (int iteration = 0; iteration < 2 && (!iteration || op > queue->queued);
+         iteration++, op -= ops) {
         int64_t queued_bytes = 0;
         for (uint32_t i = 0; i < count; i++) {
             queued_bytes += queue[i].padded_bytes;
@@ -178,8 +180,8 @@ static void await_when_needed(ebb_copy_scheduler *s, int64_t total_bytes) {
         outs[i].awaited = EBB_MIN(op, last);
     }
     /* A copy ends before the next in its queue, so it can be awaited no later than that one. */
-    for (int32_t lap = 0, latest = INT32_MAX; lap < 2; lap++, latest += ops)
-        for (uint32_t i = count; i-- > 0 && (!lap || outs[i].awaited > latest);)
+    for (int32_t iteration = 0, latest = INT32_MAX; iteration < 2; iteration++, latest += ops)
+        for (uint32_t i = count; i-- > 0 && (!iteration || outs[i].awaited > latest);)
             latest = outs[i].awaited = EBB_MIN(outs[i].awaited, latest);
 }
 
@@ -211,7 +213,7 @@ static double avoid_program_copy(const ebb_eviction_problem *problem, ebb_direct
     }
 }
 
-/* The first lap computes the backlog carried over from the previous step. The queue keeps its
+/* The first iteration computes the backlog carried over from the previous step. The queue keeps its
  * order, across the end of the step too. */
 static void avoid_program_copies(ebb_copy_scheduler *s, ebb_direction direction) {
     const ebb_eviction_problem *problem = s->solution->problem;
@@ -221,9 +223,10 @@ static void avoid_program_copies(ebb_copy_scheduler *s, ebb_direction direction)
     ebb_timed_copy *queue = s->queues[direction], *end = queue + eviction_count(s);
     double free_ns = -INFINITY;
     int32_t op = queue->queued;
-    for (int lap = 0; lap < 2 && (!lap || op > queue->queued ||
-                                  free_ns > ebb_problem_op_start_ns(problem, queue->queued));
-         lap++) {
+    for (int iteration = 0;
+         iteration < 2 && (!iteration || op > queue->queued ||
+                           free_ns > ebb_problem_op_start_ns(problem, queue->queued));
+         iteration++) {
         for (ebb_timed_copy *copy = queue; copy < end; op = copy++->queued) {
             copy->queued = EBB_MAX(copy->queued, op);
             free_ns = avoid_program_copy(problem, direction, copy, free_ns);
@@ -363,9 +366,9 @@ ebb_swaps ebb_copy_scheduler_swaps(const ebb_copy_scheduler *s) {
         uint32_t from = eviction->from + delay_ops + interval->shift,
                  to = eviction->to + interval->shift;
         if (s->solution->problem->cycle->blocks.at[interval->block].life == EBB_LIFE_PERSISTENT) {
-            uint32_t laps = (from - 1) / (uint32_t)op_count(s) * (uint32_t)op_count(s);
-            from -= laps;
-            to -= laps;
+            uint32_t whole_steps = (from - 1) / (uint32_t)op_count(s) * (uint32_t)op_count(s);
+            from -= whole_steps;
+            to -= whole_steps;
         }
         EBB_PUSH(swaps, {interval->block, from - 1, from + (uint32_t)(out->awaited - out->queued),
                          to - (uint32_t)(in->awaited - in->queued) - 1, to});

@@ -25,7 +25,7 @@ typedef struct {
 
 typedef struct {
     const ebb_solution *solution; /* borrowed */
-    ebb_timed_copy *queues[2];    /* by ebb_direction, each as long as the draft's trips */
+    ebb_timed_copy *queues[2];    /* by ebb_direction, one entry per eviction */
     uint32_t *places[2];          /* by eviction: its position in each queue */
     EBB_VEC(ebb_stall) stalls;
     double busy_ns; /* copy time per step, both channels together */

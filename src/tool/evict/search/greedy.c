@@ -15,13 +15,13 @@ static double priority(const ebb_eviction_problem *problem, const ebb_evictable_
     double useful_bytes =
         (double)(interval->padded_bytes - 2 * problem->paddings[interval->block].bytes);
     switch (rule) {
-    case 0:
+    case 0: /* needed again latest */
         return in_start_ns;
-    case 1:
+    case 1: /* can be out earliest */
         return -out_done_ns;
-    case 2:
+    case 2: /* out for longest */
         return in_start_ns - out_done_ns;
-    default:
+    default: /* most byte-time saved per unit of copying */
         return (in_start_ns - out_done_ns) * fmax(useful_bytes, 1) / interval->copy_ns[EBB_OUT];
     }
 }

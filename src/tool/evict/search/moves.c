@@ -106,15 +106,15 @@ static double priority(const ebb_move_state *m, const ebb_evictable_interval *in
         ebb_problem_op_start_ns(problem, interval->to) - ebb_problem_op_start_ns(problem, op + 1);
     int64_t over_bytes = ebb_load_tree_peak(&m->solution->loads) - m->limit_bytes;
     switch (rule) {
-    case 0:
+    case 0: /* most slack for its tighter copy */
         return fmin(out_ns - interval->copy_ns[EBB_OUT], in_ns - interval->copy_ns[EBB_IN]);
-    case 1:
+    case 1: /* longest */
         return out_ns + in_ns;
-    case 2:
+    case 2: /* most byte-time saved per unit of copying */
         return fmin(out_ns, in_ns) *
                (double)(interval->padded_bytes - 2 * problem->paddings[interval->block].bytes) /
                interval->copy_ns[EBB_OUT];
-    default:
+    default: /* closest in size to the excess load */
         return -fabs((double)(interval->padded_bytes - over_bytes));
     }
 }

@@ -48,7 +48,7 @@ static bool search_goal(ebb_goal_search *g, size_t shares, int64_t end_ns) {
         return false;
     if (!g->goal.budget_bytes) /* a lower load would cost time, and leave the footprint as it is */
         g->floor_bytes =
-            EBB_MAX(g->floor_bytes, (int64_t)ebb_layout_least_bytes(g->problem->cycle));
+            EBB_MAX(g->floor_bytes, (int64_t)ebb_layout_widest_op_bytes(g->problem->cycle));
     g->round_ns = WORK_SHARE * (double)g->search->work_ns / (double)shares /
                   (EBB_CHAINS * (EBB_LOAD_ROUNDS + EBB_PLACED_ROUNDS));
     for (ebb_chain *c = g->chains; c < g->chains + EBB_CHAINS; c++)

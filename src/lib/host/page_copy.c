@@ -1,13 +1,8 @@
-/* Copies pages between memory and the swap file while the program may be using them unreported,
- * through NumPy or another thread. A system call would fail on a write-protected page, so pages
- * that one is using are lent, and are never copied.
- *
- * During a copy the addresses are a private mapping of the source: reads work, and a write is
- * copy-on-write, so the source does not change. At the end writes are blocked briefly, the pages
- * that were written (per /proc/self/pagemap) are copied too, and the addresses are mapped onto the
- * destination. Without a pagemap, writes are blocked for the whole copy. */
+#include "lib/host/page_copy.h"
+
+#include "base/alloc.h"
+#include "base/numbers.h"
 #include "base/process.h"
-#include "lib/host/backend.h"
 #include "lib/host/write_barrier.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* Short in-memory recordings that a process makes for automatic planning. Each is a memfd that
  * holds spool chunks end to end, so a crash leaves no file behind. One thread at a time begins and
- * ends them. Implemented in spool_writer.c. */
+ * ends them. spool_writer.c holds their state. */
 #ifndef EBB_LIB_RECORDER_MEMORY_RECORDING_H
 #define EBB_LIB_RECORDER_MEMORY_RECORDING_H
 

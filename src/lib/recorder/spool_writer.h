@@ -35,6 +35,9 @@ extern _Atomic uint64_t ebb_the_spool_order;
 extern _Atomic unsigned ebb_the_recording_id; /* of the memory recording; 0 for a spool */
 extern _Thread_local ebb_spool_writer *ebb_thread_writer __attribute__((tls_model("initial-exec")));
 
+/* Call once. Borrows the directory, which is NULL for memory recordings. */
+void ebb_spool_init(const char *directory, uint64_t page_bytes, int64_t began_ns);
+
 /* The thread's writer, with room for `count` records; NULL once writing has failed. */
 ebb_spool_writer *ebb_spool_reserve_slow(size_t count);
 

@@ -111,13 +111,6 @@ void ebb_loans_begin_until_freed(ebb_runtime *r, uint64_t offset_bytes) {
     ebb_map_put(&r->lent_until_freed, block.offset_bytes, range.end);
 }
 
-void ebb_loans_end_at_free(ebb_runtime *r, uint64_t block_offset_bytes) {
-    uint32_t first = (uint32_t)(block_offset_bytes >> r->pager.page_shift);
-    uint32_t end = ebb_map_take(&r->lent_until_freed, block_offset_bytes);
-    if (end != EBB_NONE)
-        ebb_pager_take_back(&r->pager, (ebb_page_range){first, end}, false);
-}
-
 bool ebb_loans_hold_frames(const ebb_runtime *r, const ebb_heap_block *block) {
     ebb_page_range range = ebb_pager_known_range(&r->pager, block->offset_bytes, block->size_bytes);
     for (uint32_t page = range.first; page < range.end; page++)

@@ -19,7 +19,6 @@ bool ebb_loans_make_resident(ebb_runtime *runtime, ebb_page_range range);
 
 /* Lends the whole block that contains an offset until it is freed. Repeated calls do nothing. */
 void ebb_loans_begin_until_freed(ebb_runtime *runtime, uint64_t offset_bytes);
-void ebb_loans_end_at_free(ebb_runtime *runtime, uint64_t block_offset_bytes);
 
 /* Whether a heap block has a lent page in a frame. */
 bool ebb_loans_hold_frames(const ebb_runtime *runtime, const ebb_heap_block *block);

@@ -1,7 +1,6 @@
 #include "lib/runtime/runtime.h"
 
 #include "base/units.h"
-#include "lib/runtime/loans.h"
 #include "lib/runtime/worker_registry.h"
 
 void ebb_runtime_set_plan(ebb_runtime *r, const ebb_compiled_plan *plan) {
@@ -185,10 +184,18 @@ static uint64_t offset_of(const ebb_runtime *r, const void *address) {
     return (uintptr_t)address - (uintptr_t)r->pager.backend->base;
 }
 
+/* Ends a loan that ebb_loans_begin_until_freed began, if the block has one. */
+static void end_loan_at_free(ebb_runtime *r, uint64_t block_offset_bytes) {
+    uint32_t first = (uint32_t)(block_offset_bytes >> r->pager.page_shift);
+    uint32_t end = ebb_map_take(&r->lent_until_freed, block_offset_bytes);
+    if (end != EBB_NONE)
+        ebb_pager_take_back(&r->pager, (ebb_page_range){first, end}, false);
+}
+
 bool ebb_runtime_release(ebb_runtime *r, void *address) {
     uint64_t offset_bytes = offset_of(r, address);
     if (r->lent_until_freed.count)
-        ebb_loans_end_at_free(r, offset_bytes);
+        end_loan_at_free(r, offset_bytes);
     EBB_EACH (w, r->workers) {
         if ((*w)->on_plan && ebb_executor_release(&(*w)->executor, offset_bytes))
             return true;

@@ -37,11 +37,20 @@ def unpacked(path):
     return "stored.db"
 
 
+def without_wording(info):
+    """Messages may be reworded, but each must still be there and give the same figures."""
+    return info | {
+        key: [re.findall(r"\d+(?:\.\d+)?(?:%| [KMG]iB)?", line) for line in info[key]]
+        for key in ("verdict", "missing")
+        if key in info
+    }
+
+
 @each_stored("*.db.gz")
 def test_a_trace_gives_the_same_figures(path):
     beside = "info.json" if name_of(path) == "mlp" else f"{name_of(path)}.json"
     expected = json.loads(path.with_name(beside).read_text())
-    assert known(document("info", path), expected) == expected
+    assert without_wording(known(document("info", path), expected)) == without_wording(expected)
 
 
 @each_stored("*.db.gz", but=["double", "escaped", "ranks"])

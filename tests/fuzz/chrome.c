@@ -1,3 +1,4 @@
+/* Fuzzes the reader of torch.profiler's Chrome traces. */
 #include "fuzz.h"
 #include "tool/import/common/json_reader.h"
 

@@ -1,3 +1,4 @@
+/* Fuzzes the readers of CSV traces. */
 #include "fuzz.h"
 #include "tool/import/csv/trace_csv.h"
 

@@ -1,4 +1,5 @@
-/* An input is an execution trace and its profiler trace, with a zero byte between them. */
+/* Fuzzes the merge of profiler files. An input is an execution trace and its profiler trace, with a
+ * zero byte between them. */
 #include "fuzz.h"
 #include "tool/import/common/json_reader.h"
 

@@ -15,7 +15,7 @@ static void require(bool holds, const char *otherwise) {
 }
 
 /* A trace that a reader accepts must be one that the store would load and a plan could hold. */
-static void study(const ebb_trace *trace) {
+static void check_trace(const ebb_trace *trace) {
     ebb_error err;
     ebb_steps steps;
     ebb_cycle cycle;
@@ -50,10 +50,10 @@ int fuzz_read(const ebb_file_reader *files, size_t count,
     ebb_traces traces = {0};
     if (ebb_input_traces((const char *const *)paths, count,
                          (ebb_trace_filter){.every_device = true}, &traces, &err) != EBB_OK)
-        require(*err.message, "an input was refused without a word");
+        require(*err.message, "an input was refused with no message");
     else
         EBB_EACH (trace, traces)
-            study(trace);
+            check_trace(trace);
     ebb_traces_free(&traces);
     for (size_t i = 0; i < count; i++) {
         close(descriptors[i]);

@@ -1,6 +1,6 @@
-/* Most changes to a text's bytes stop at its syntax. So half of all mutations replace whole
- * numbers, with others from the text or with ones near a power of two, which reaches what comes
- * after. */
+/* A custom libFuzzer mutator for text formats. Random byte changes mostly fail in the syntax, so
+ * half of all mutations replace a whole number, with another from the text or one near a power of
+ * two. */
 #include "base/numbers.h"
 
 #include <ctype.h>

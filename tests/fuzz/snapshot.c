@@ -1,3 +1,4 @@
+/* Fuzzes the reader of PyTorch's memory snapshots. */
 #include "fuzz.h"
 #include "tool/import/torch_snapshot/pickle.h"
 

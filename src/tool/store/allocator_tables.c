@@ -21,9 +21,9 @@ void ebb_history_save(ebb_db *db, uint32_t timeline, const ebb_trace *trace) {
     EBB_DB_PUT(db, row, timeline, history->initial_blocks, history->initial_changes,
                history->capacity_bytes, history->records, history->host_records);
     row = ebb_db_prepare(db, "INSERT INTO spots VALUES (?,?,?,?)");
-    EBB_EACH (spot, history->locations)
-        EBB_DB_PUT(db, row, timeline, spot - history->locations.at, spot->address,
-                   spot->held_bytes);
+    EBB_EACH (location, history->locations)
+        EBB_DB_PUT(db, row, timeline, location - history->locations.at, location->address,
+                   location->held_bytes);
     row = ebb_db_prepare(db, "INSERT INTO phases VALUES (?,?,?)");
     EBB_EACH (block, trace->blocks)
         if (block == trace->blocks.at || block->phase != block[-1].phase) {

@@ -62,18 +62,18 @@ void ebb_db_bind_text(sqlite3_stmt *statement, int parameter, const char *text);
 
 bool ebb_db_next(ebb_db *db, sqlite3_stmt *query);
 
-/* A column that must be an integer in [0, most]. */
+/* A column that must be an integer in [0, max]. */
 int64_t ebb_db_number(ebb_db *db, sqlite3_stmt *query, int column, int64_t max);
 
 #define EBB_SQL_NONE "4294967295" /* EBB_NONE, which is stored as NULL */
 
-/* A column that must be below `count`; the second gives EBB_NONE for NULL. */
+/* A column that must be below `count`. The second returns EBB_NONE for NULL. */
 uint32_t ebb_db_index(ebb_db *db, sqlite3_stmt *query, int column, size_t count);
 uint32_t ebb_db_optional_index(ebb_db *db, sqlite3_stmt *query, int column, size_t count);
 
 const char *ebb_db_text(sqlite3_stmt *query, int column); /* "" for NULL */
 
-/* A column that must be one of `count` words. */
+/* A column that must be one of `count` strings. Returns its index. */
 uint8_t ebb_db_enum(ebb_db *db, sqlite3_stmt *query, int column, const char *const *words,
                     uint8_t count);
 

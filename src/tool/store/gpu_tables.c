@@ -25,8 +25,9 @@ void ebb_gpu_tables_open(ebb_trace_writer *writer) {
         db, "INSERT INTO activities VALUES (?,?,?,?,?,?,nullif(?, " EBB_SQL_NONE "),?)");
     writer->range = ebb_db_prepare(db, "INSERT INTO ranges VALUES (?,?,?,?,?)");
     writer->usage = ebb_db_prepare(db, "INSERT INTO usage VALUES (?,?,?,?,?)");
-    writer->hit = ebb_db_prepare(db, "INSERT INTO hits VALUES (?,?,nullif(?, " EBB_SQL_NONE "))");
-    writer->hold = ebb_db_prepare(db, "INSERT INTO holds VALUES (?,?,?)");
+    writer->scan_hit =
+        ebb_db_prepare(db, "INSERT INTO hits VALUES (?,?,nullif(?, " EBB_SQL_NONE "))");
+    writer->no_swap = ebb_db_prepare(db, "INSERT INTO holds VALUES (?,?,?)");
     writer->note = ebb_db_prepare(db, "INSERT INTO notes VALUES (?,?,?)");
 }
 
@@ -51,14 +52,14 @@ void ebb_write_usage(ebb_trace_writer *writer, uint32_t timeline, const ebb_gpu_
                usage->driver_bytes, usage->used_bytes);
 }
 
-void ebb_write_hit(ebb_trace_writer *writer, uint32_t timeline, ebb_scan_hit hit) {
-    EBB_DB_PUT(&writer->db, writer->hit, timeline, hit.op, hit.block);
+void ebb_write_hit(ebb_trace_writer *writer, uint32_t timeline, ebb_scan_hit scan_hit) {
+    EBB_DB_PUT(&writer->db, writer->scan_hit, timeline, scan_hit.op, scan_hit.block);
 }
 
 void ebb_write_no_swap_reason(ebb_trace_writer *writer, uint32_t timeline, uint32_t block,
                               unsigned reason) {
-    ebb_db_bind_text(writer->hold, 3, ebb_no_swap_names[reason]);
-    EBB_DB_PUT(&writer->db, writer->hold, timeline, block);
+    ebb_db_bind_text(writer->no_swap, 3, ebb_no_swap_names[reason]);
+    EBB_DB_PUT(&writer->db, writer->no_swap, timeline, block);
 }
 
 void ebb_write_note(ebb_trace_writer *writer, uint32_t timeline, const char *text, bool is_gap) {
@@ -75,8 +76,8 @@ void ebb_gpu_save(ebb_trace_writer *writer, uint32_t timeline, const ebb_trace *
         ebb_write_range(writer, timeline, range);
     EBB_EACH (usage, gpu->usage)
         ebb_write_usage(writer, timeline, usage);
-    EBB_EACH (hit, gpu->hits)
-        ebb_write_hit(writer, timeline, *hit);
+    EBB_EACH (scan_hit, gpu->hits)
+        ebb_write_hit(writer, timeline, *scan_hit);
     EBB_EACH (note, gpu->notes)
         ebb_write_note(writer, timeline, ebb_name(&trace->names, note->text), note->is_gap);
 }

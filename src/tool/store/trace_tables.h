@@ -12,8 +12,8 @@ enum { EBB_EVENT_COLUMNS = 5, EBB_EVENT_BATCH = 64 };
 typedef struct {
     ebb_db db;
     sqlite3_stmt *timeline, *name, *block, *event, *batch, *paging, *rank;
-    sqlite3_stmt *work, *range, *usage, *hit, *hold, *note; /* see gpu_tables.h */
-    int64_t pending[EBB_EVENT_BATCH][EBB_EVENT_COLUMNS];    /* batched inserts are much faster */
+    sqlite3_stmt *work, *range, *usage, *scan_hit, *no_swap, *note; /* see gpu_tables.h */
+    int64_t pending[EBB_EVENT_BATCH][EBB_EVENT_COLUMNS]; /* batched inserts are much faster */
     size_t pending_count;
 } ebb_trace_writer;
 

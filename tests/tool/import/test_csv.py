@@ -156,7 +156,7 @@ def test_a_formula_is_written_as_text():
     assert ids("in.csv") == names
 
 
-def test_any_name_comes_back_and_never_begins_a_formula():
+def test_any_name_round_trips_and_never_begins_a_formula():
     rng = random.Random(0)
     names = {"".join(rng.choices("=+-@'\",; \t\n\r1é", k=rng.randint(1, 5))) for _ in range(3000)}
     source = named(sorted(f"{name}x{i}".strip() for i, name in enumerate(sorted(names))))

@@ -42,7 +42,7 @@ def test_an_access_trace_exports_as_buffers():
     assert document("info", "buffers.csv")["peak_load_bytes"] == 8 * (4 << 20) + 1000
 
 
-def test_an_id_that_comes_back_names_a_new_block():
+def test_a_reused_id_names_a_new_block():
     rows = [ROWS[0], (0, "alloc", "p", 8), (1, "free", "p", 8), (2, "alloc", "p", 4)]
     ids = [block["id"] for block in document("plan", write_rows("in.csv", rows))["blocks"]]
     assert len(set(ids)) == 2 and ids[0] == "p"
@@ -62,7 +62,7 @@ def test_text_from_a_trace_stays_text():
 @pytest.mark.parametrize(
     "name", [b"\xe9", b"\xed\xb2\x80", b"\xc0\xaf", b"\xf4\x90\x80\x80", "é\uffff😀".encode()]
 )
-def test_json_spells_out_the_bytes_that_are_not_utf8(name):
+def test_json_escapes_bytes_that_are_not_utf8(name):
     Path("raw.csv").write_bytes(b"id,lower,upper,size\n" + name + b",0,1,1\n")
     (block,) = document("plan", "raw.csv")["blocks"]
     assert block["id"] == name.decode(errors="backslashreplace")

@@ -53,7 +53,7 @@ def test_a_gzip_bomb_is_refused_long_before_its_end(kind):
     assert sent < sum(map(len, chunks)) / 8
 
 
-def test_a_sound_beginning_does_not_excuse_a_bomb():
+def test_a_gzip_bomb_after_normal_data_is_refused():
     noise = pickle.dumps([random.Random(i).randbytes(MIB // 2) for i in range(2)])
     chunks = bomb(noise, b"\0", 256)  # under 400 times in all
     Path("bomb").write_bytes(b"".join(chunks))
@@ -138,7 +138,7 @@ ALLOC = {"action": "alloc", "addr": 4096, "size": 512, "stream": 0}
     ],
     ids=range(2),
 )
-def test_a_small_snapshot_cannot_ask_for_much_work(content, cause):
+def test_a_small_snapshot_cannot_cause_much_work(content, cause):
     Path("in.pickle").write_bytes(pickle.dumps(content))
     assert cause in refused("info", "in.pickle")
 

@@ -1,4 +1,4 @@
-"""Chrome traces from torch.profiler, and execution traces joined with them."""
+"""Chrome traces from torch.profiler, and execution traces merged with them."""
 
 import csv
 import gzip
@@ -193,7 +193,7 @@ def test_each_device_can_be_picked():
     assert "one INPUT" in refused("import", "p.json", "p.json", "-o", "two.db")
 
 
-def test_work_that_is_numbered_apart_from_its_memory_joins_it():
+def test_rocm_work_is_moved_to_the_device_with_the_memory_events():
     events = [memory(1, 512, 1, 512, 512), period("kernel", "k", 2, 3, device=2, stream=0)]
     info = document("info", write("p.json", events))
     assert (info["gpu"]["device"], info["kernels"], info["peak_load_bytes"]) == (0, 1, 512)
@@ -330,7 +330,7 @@ def real_pair(name):
 
 
 def test_the_resnet_pair_agrees_with_its_independent_conversion():
-    """That one frees a tensor after its last kernel, and we after its last mention."""
+    """That frees a tensor after its last kernel, and ebbtide after the last node that names it."""
     pair, theirs = real_pair("resnet18-b128"), shared("data/access/et-resnet18-b128.csv.gz")
     info = stored(*pair)
     assert 0 <= info["peak_load_bytes"] - 2960092544 <= 8
@@ -345,7 +345,7 @@ def test_the_resnet_pair_agrees_with_its_independent_conversion():
     assert all(set(a) >= set(b) for (_, a), (_, b) in zip(ours, wanted, strict=True))
 
 
-def test_the_dlrm_pair_is_joined_by_name_and_not_with_another():
+def test_the_dlrm_pair_is_merged_by_name_and_not_with_another():
     nodes, times = real_pair("dlrm-rank0")
     info = stored(times, nodes)
     assert (info["steps"], info["kernels"], info["gpu"]["kernel_ns"]) == (1, 245, 6832000)
@@ -359,7 +359,7 @@ def train(device, **options):
     return json.loads(done.stdout)
 
 
-def test_real_training_on_the_cpu_is_profiled_joined_and_planned():
+def test_real_training_on_the_cpu_is_profiled_merged_and_planned():
     weights = train("cpu")["weights"]
     events = json.loads(gzip.decompress(Path("full.json.gz").read_bytes()))["traceEvents"]
     totals = [event["args"]["Total Allocated"] for event in events if event["name"] == "[memory]"]

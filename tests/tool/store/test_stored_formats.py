@@ -1,4 +1,4 @@
-"""What each release stored, in tests/formats, opens whole. Those files never change."""
+"""The files that each release saved, in tests/formats, still open in full. Never edit them."""
 
 import gzip
 import json

@@ -85,7 +85,7 @@ void ebb_process_importer_open(ebb_process_importer *process, ebb_spool_output *
 void ebb_process_importer_add(ebb_process_importer *process, const ebb_record *record,
                               const void *payload, size_t payload_bytes);
 
-/* Whether any GPU has had a block. */
+/* Whether any GPU has had an allocation. */
 bool ebb_process_importer_has_gpu(const ebb_process_importer *process);
 
 /* Writes the last rows and frees. `link` is the swap speed for host memory, or NULL. */

@@ -42,12 +42,12 @@ static uint32_t intern_thread(ebb_kineto *k, const ebb_json_value *event) {
 }
 
 static uint32_t intern_name(ebb_kineto *k, const char *text) {
-    char cut[NAME_BYTES];
-    if (strlen(text) < sizeof cut)
+    char truncated[NAME_BYTES];
+    if (strlen(text) < sizeof truncated)
         return ebb_names_add(&k->names, text);
-    memcpy(cut, text, sizeof cut - 1);
-    cut[sizeof cut - 1] = 0;
-    return ebb_names_add(&k->names, cut);
+    memcpy(truncated, text, sizeof truncated - 1);
+    truncated[sizeof truncated - 1] = 0;
+    return ebb_names_add(&k->names, truncated);
 }
 
 static void track_first_time(ebb_kineto *k, int64_t time_ns) {

@@ -130,10 +130,10 @@ static void track_reserved(builder *b, int64_t bytes) {
 /* An event at the exact start or end of an op belongs to the op. */
 static ebb_status add_boundaries(builder *b, int64_t until_ns, ebb_error *err) {
     for (; b->boundaries_added < b->boundaries.count; b->boundaries_added++) {
-        ebb_event cut = b->boundaries.at[b->boundaries_added];
-        if (cut.time_ns - (cut.kind == EBB_EVENT_OP) >= until_ns)
+        ebb_event boundary = b->boundaries.at[b->boundaries_added];
+        if (boundary.time_ns - (boundary.kind == EBB_EVENT_OP) >= until_ns)
             break;
-        EBB_TRY(ebb_trace_add(b->trace, cut, err));
+        EBB_TRY(ebb_trace_add(b->trace, boundary, err));
     }
     return EBB_OK;
 }
@@ -220,7 +220,7 @@ static void add_work(const ebb_kineto *k, ebb_trace *trace) {
 static void add_ops(builder *b) {
     const ebb_kineto_calls *calls = &b->file->calls[EBB_KINETO_CALL_OP];
     ebb_trace *trace = b->trace;
-    uint32_t *numbers = EBB_NEW(uint32_t, calls->count); /* from 1 */
+    uint32_t *numbers = EBB_NEW(uint32_t, calls->count); /* by call: 1 + its op's index, or 0 */
     EBB_VEC(ebb_keyed) order = {0};
     EBB_EACH (work, trace->gpu.work)
         if (work->op != EBB_NONE)

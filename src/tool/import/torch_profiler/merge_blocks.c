@@ -17,7 +17,7 @@ typedef struct {
     uint32_t producer; /* the node whose output it was, or EBB_NONE */
     uint32_t resolved; /* itself, or the recorded block that an orphan was matched to */
     uint32_t optimizer_steps; /* completed before its allocation */
-    uint32_t last_op;         /* that named it */
+    uint32_t last_op;         /* the last op that named it */
     bool named, widened;
     bool first_seen_in_optimizer;
 } block_info;
@@ -28,7 +28,7 @@ typedef struct {
     size_t recorded; /* this many blocks come first, from the profiler, by allocation time */
     ebb_map by_storage;
     const ebb_kineto_call **calls; /* by node: its own call, or else the latest before it */
-    uint32_t slot, sequence;       /* of what is being read */
+    uint32_t slot, sequence;       /* the current position */
     uint32_t optimizer_steps;
     bool in_optimizer;
 } block_finder;
@@ -81,14 +81,14 @@ static uint32_t find_allocated(const block_finder *b, ebb_time_range period,
             high = middle;
     }
     uint32_t best = EBB_NONE;
-    uint64_t least_bytes = 2 * extent_bytes + EBB_GPU_ALIGNMENT;
+    uint64_t best_bytes = 2 * extent_bytes + EBB_GPU_ALIGNMENT;
     for (size_t i = low; i-- > 0 && low - i <= MAX_CANDIDATES &&
                          b->infos.at[i].lifetime.begin_ns >= period.begin_ns;) {
         uint64_t size_bytes = b->merge->blocks.at[i].size_bytes;
         if (!b->infos.at[i].named && b->infos.at[i].lifetime.end_ns >= period.end_ns &&
-            size_bytes >= extent_bytes && size_bytes <= least_bytes) {
+            size_bytes >= extent_bytes && size_bytes <= best_bytes) {
             best = (uint32_t)i;
-            least_bytes = size_bytes;
+            best_bytes = size_bytes;
         }
     }
     return best;
@@ -242,11 +242,11 @@ static void read_nodes(block_finder *b) {
 static uint32_t find_unnamed(const block_finder *b, ebb_tree *unnamed, uint32_t orphan) {
     ebb_time_range named = b->infos.at[orphan].lifetime;
     uint64_t size_bytes = b->merge->blocks.at[orphan].size_bytes;
-    uint64_t most_bytes = ebb_round_up(size_bytes, b->merge->profile.origin.alignment_bytes) +
-                          (size_bytes > EBB_MIB ? EBB_MIB : 0);
+    uint64_t max_bytes = ebb_round_up(size_bytes, b->merge->profile.origin.alignment_bytes) +
+                         (size_bytes > EBB_MIB ? EBB_MIB : 0);
     ebb_pair at = {size_bytes, 0};
     for (size_t tries = 0;
-         tries < MAX_CANDIDATES && ebb_tree_ceiling(unnamed, at, &at) && at.first <= most_bytes;
+         tries < MAX_CANDIDATES && ebb_tree_ceiling(unnamed, at, &at) && at.first <= max_bytes;
          at.second++) {
         int64_t freed_ns = b->infos.at[at.second].lifetime.end_ns;
         if (freed_ns >= named.end_ns || freed_ns < named.begin_ns)

@@ -24,16 +24,16 @@ static bool is_in_scope(const ebb_merge *merge, const ebb_kineto_work *record) {
 
 static void find_main_stream(op_finder *f) {
     ebb_map counts = {0};
-    uint32_t most = 0;
+    uint32_t max_count = 0;
     EBB_EACH (record, f->merge->kineto->work)
         if (is_in_scope(f->merge, record)) {
             uint32_t count = ebb_map_get(&counts, record->work.stream);
             count = count == EBB_NONE ? 1 : count + 1;
             ebb_map_put(&counts, record->work.stream, count);
-            f->main_stream = count > most ? record->work.stream : f->main_stream;
-            most = EBB_MAX(most, count);
+            f->main_stream = count > max_count ? record->work.stream : f->main_stream;
+            max_count = EBB_MAX(max_count, count);
         }
-    f->merge->timed_by_host = !most;
+    f->merge->timed_by_host = !max_count;
     ebb_map_free(&counts);
 }
 

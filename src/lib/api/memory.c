@@ -13,7 +13,8 @@ void *ebb_alloc(size_t size_bytes) {
     if (s->session.has_runtime && !s->settings->device_has_budget) {
         block = ebb_session_alloc(&s->session, &ebb_the_host_thread.op, size_bytes);
         if (!block)
-            ebb_log("out of memory: no room for a block of %s within %s, beside what its op uses",
+            ebb_log("out of memory: no room for a block of %s within the budget of %s, together "
+                    "with the other blocks of its op; raise --budget",
                     ebb_size_text(size_bytes).text,
                     ebb_size_text(s->session.runtime.stats->limit_bytes).text);
     } else if (posix_memalign(&block, EBB_ALIGNMENT, size_bytes) != 0) {

@@ -54,8 +54,8 @@ static void make_resident(ebb_host_session *s, const void *address, size_t size_
     static bool warned;
     if (!warned && stats->peak_bytes > stats->limit_bytes && !s->settings->device_has_budget &&
         s->session.runtime.strict) {
-        ebb_log("warning: memory that is pinned for a device needs more than the budget of %s, and "
-                "is being given it",
+        ebb_log("warning: exceeding the budget of %s, because memory that is pinned for a device "
+                "cannot be swapped",
                 ebb_size_text(stats->limit_bytes).text);
         warned = true;
     }

@@ -19,7 +19,8 @@ static ebb_status start_runtime(ebb_host_session *s, ebb_error *err) {
     if (plan && (plan->footprint_bytes >= s->host.backend.reserved_bytes ||
                  plan->alignment_bytes % EBB_ALIGNMENT)) {
         ebb_host_close(&s->host); /* the program may continue after a failed ebb_enable */
-        return ebb_fail(err, EBB_BAD_INPUT, "the plan does not suit this process's address space");
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "the plan's size or alignment does not fit this process's address space");
     }
     ebb_runtime_init(&s->session.runtime, &s->host.backend, plan, budget_bytes,
                      ebb_run_stats_open(EBB_HOST_DEVICE));

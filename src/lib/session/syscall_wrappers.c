@@ -267,8 +267,8 @@ static pthread_once_t once = PTHREAD_ONCE_INIT;
 bool ebb_wrap_syscalls(void) {
     pthread_once(&once, redirect);
     if (failure)
-        ebb_log("warning: cannot follow the program's system calls: %s; so a block whose address "
-                "escapes is never swapped",
+        ebb_log("warning: cannot intercept the program's system calls (%s), so blocks whose "
+                "addresses escape will not be swapped",
                 strerror(failure));
     return !failure;
 }

@@ -245,7 +245,7 @@ def test_held_blocks_are_never_swapped():
         ("direct", {}, "stray went round the interposer"),
         ("unseen", {}, "stray went round the interposer"),
         ("", {"cupti_drop": 50}, "CUPTI dropped"),
-        ("", {"cupti_zero": 50}, "CUPTI gave no times for"),
+        ("", {"cupti_zero": 50}, "CUPTI reported no times for"),
         ("", {"cupti_version": 130600}, "CUPTI has version 130600"),
         ("", {"cupti_version": 28}, "CUPTI has version 28"),
         ("", {"cupti_taken": 1}, "one user, and another tool has it"),

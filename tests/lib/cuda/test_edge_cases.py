@@ -106,7 +106,7 @@ def test_a_step_may_be_captured_with_or_without_the_preload():
 def test_without_the_preload_nothing_moves_and_it_says_so():
     plan = planned("rotation", Path())
     done = run(EDGE_CASES, "rotation", env=ENV | {"EBBTIDE_PLAN": str(plan), "SURPRISE": "1"})
-    assert "neither swapped nor held to a budget" in done.stderr
+    assert "swapping and the budget are off" in done.stderr
     assert "0 B paged" in done.stderr
 
 
@@ -114,7 +114,7 @@ def test_without_the_preload_nothing_moves_and_it_says_so():
 def test_an_error_that_kills_the_context_is_left_for_the_program_to_find(code):
     env = {"CUDA_DOUBLE_FAIL": "cuMemUnmap:4+", "CUDA_DOUBLE_FAIL_CODE": str(code)}
     fault = replace(case("kept", Path()), env=env).fault() or ""
-    assert ("stopping, since results could be wrong" in fault) == (code == 720)
+    assert ("its results could be wrong" in fault) == (code == 720)
 
 
 def test_an_automatic_budget_is_most_of_what_is_free():
@@ -128,4 +128,4 @@ def test_an_automatic_budget_is_most_of_what_is_free():
 def test_a_plan_with_finer_pages_than_the_gpu_is_refused():
     command = ("run", "--plan", planned("rotation", Path()), "--", EDGE_CASES, "rotation")
     done = ebbtide(*command, env=ENV | {"CUDA_DOUBLE_GRANULARITY": str(BLOCK)}, status=125)
-    assert "do not suit this GPU" in done.stderr
+    assert "does not match this GPU" in done.stderr

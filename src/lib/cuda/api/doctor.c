@@ -59,7 +59,7 @@ static void check_cupti(FILE *file, bool needed) {
         ebb_doctor_print(
             file, "cupti", needed ? EBB_DOCTOR_BROKEN : EBB_DOCTOR_MISSING,
             "Recording a GPU needs it; torch's CUDA 13 wheels and the toolkit have one", "%s",
-            failure ? failure : "it gives no version");
+            failure ? failure : "it reports no version");
 }
 
 void ebb_doctor_check_cuda(FILE *file) {

@@ -101,7 +101,7 @@ static bool map_onto_frames(ebb_gpu *g, ebb_pages pages) {
         ebb_page_uses_note_mapping(&g->pending, pages);
         ebb_host_pool_note_gpu_bytes(&g->host_pool, g->vmm.held_bytes);
     } else {
-        ebb_driver_log("get memory on the GPU");
+        ebb_driver_log("allocate memory on the GPU");
         restore_copies(g, pages.first, pages.count);
     }
     return mapped;
@@ -258,7 +258,7 @@ ebb_status ebb_cuda_backend_open(ebb_gpu *g, uint64_t page_bytes, ebb_error *err
     if (!ebb_vmm_open(&g->vmm, g->device, page_bytes))
         return ebb_driver_fail(err, "reserve addresses on the GPU");
     if (!ebb_sync_open_copy_streams(&g->sync))
-        return ebb_driver_fail(err, "make streams for copies");
+        return ebb_driver_fail(err, "create streams for copies");
     ebb_host_pool_open(&g->host_pool, g->sync.context, g->device, page_bytes,
                        g->sync.copy_streams[EBB_OUT].stream);
     g->backend = (ebb_backend){(char *)(uintptr_t)g->vmm.base,

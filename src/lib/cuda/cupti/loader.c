@@ -70,10 +70,10 @@ static void load(void) {
         version >= OLDEST_VERSION && version <= NEWEST_VERSION)
         return;
     if (ebb_cupti.cuptiGetVersion)
-        ebb_error_set(
-            &failure,
-            "CUPTI has version %u, and ebbtide reads only CUDA 13.0's to 13.5's (%d to %d)",
-            version, OLDEST_VERSION, NEWEST_VERSION);
+        ebb_error_set(&failure,
+                      "CUPTI has version %u, but ebbtide needs one from CUDA 13.0 to 13.5 (%d to "
+                      "%d); set EBBTIDE_CUPTI to the path of one",
+                      version, OLDEST_VERSION, NEWEST_VERSION);
 }
 
 const char *ebb_cupti_load(void) {
@@ -87,6 +87,6 @@ ebb_status ebb_cupti_check(const char *name, CUptiResult result, ebb_error *err)
     if (result == CUPTI_SUCCESS)
         return EBB_OK;
     ebb_cupti.cuptiGetResultString(result, &text);
-    return ebb_fail(err, EBB_IO, "CUPTI's %s gave %s (%d)", name, text ? text : "an error",
+    return ebb_fail(err, EBB_IO, "CUPTI's %s returned %s (%d)", name, text ? text : "an error",
                     (int)result);
 }

@@ -30,7 +30,7 @@ extern ebb_cupti_calls ebb_cupti;
 /* Fills ebb_cupti, once. Returns NULL, or the reason why no usable CUPTI was found. */
 const char *ebb_cupti_load(void);
 
-/* Fails with "CUPTI's NAME gave ERROR" unless the result is success. */
+/* Fails with "CUPTI's NAME returned ERROR" unless the result is success. */
 #define EBB_CUPTI(err, name, ...) ebb_cupti_check(#name, ebb_cupti.name(__VA_ARGS__), err)
 ebb_status ebb_cupti_check(const char *name, CUptiResult result, ebb_error *err);
 

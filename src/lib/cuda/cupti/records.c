@@ -150,7 +150,7 @@ static void record_work(const char *name, ebb_spooled_work work, int64_t now_ns)
                work.start_ns <= work.end_ns) {
         ebb_record_work(name, &work);
     } else {
-        snprintf(text, sizeof text, "CUPTI gave %s for %.300s",
+        snprintf(text, sizeof text, "CUPTI reported %s for %.300s",
                  work.start_ns && work.end_ns ? "impossible times" : "no times", name);
         ebb_record_late_missing_data(text);
     }

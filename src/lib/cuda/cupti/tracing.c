@@ -23,7 +23,7 @@ static const struct {
     {CUPTI_ACTIVITY_KIND_MEMCPY, NULL},
     {CUPTI_ACTIVITY_KIND_MEMSET, NULL},
     {CUPTI_ACTIVITY_KIND_MEMCPY2, ""},
-    {CUPTI_ACTIVITY_KIND_MARKER, "CUPTI would not record NVTX ranges"},
+    {CUPTI_ACTIVITY_KIND_MARKER, "CUPTI could not record NVTX ranges"},
 };
 
 /* These queue nothing and are called several times for each launch. torch.profiler skips them
@@ -72,7 +72,7 @@ static ebb_status subscribe(ebb_error *err) {
     CUpti_SubscriberHandle subscriber;
     CUptiResult result = ebb_cupti.cuptiSubscribe_v2(&subscriber, ebb_cupti_on_call, NULL, &params);
     if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
-        return ebb_fail(err, EBB_IO, "CUPTI has room for one user, and %s has it",
+        return ebb_fail(err, EBB_IO, "CUPTI allows only one user, and %s is using it",
                         other[0] ? other : "another profiler or a debugger");
     EBB_TRY(ebb_cupti_check("cuptiSubscribe_v2", result, err));
     cupti.subscriber = subscriber;
@@ -178,11 +178,10 @@ void ebb_cupti_yield_to(const char *function, const char *user) {
         return;
     /* An earlier subscriber may be gone by the time we start. If it is not, CUPTI names it. */
     if (cupti.started || !strstr(function, "Subscribe"))
-        ebb_error_set(
-            &cupti.other_user,
-            "CUPTI has room for one user, and %s called %s; record without torch.profiler "
-            "or any other profiler",
-            user, function);
+        ebb_error_set(&cupti.other_user,
+                      "CUPTI allows only one user, and %s called %s; record without torch.profiler "
+                      "or any other profiler",
+                      user, function);
     if (cupti.has_buffers) {
         if (!ebb_cupti_is_past_recording())
             ebb_record_late_missing_data(cupti.other_user.message);

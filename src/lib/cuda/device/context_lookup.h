@@ -22,7 +22,7 @@ static inline CUcontext ebb_gpu_stream_context(const ebb_gpu *g, void *stream) {
             return known->key.context;
     if (!EBB_CU(cuStreamGetCtx, stream, &context) &&
         ebb_driver_last().result != CUDA_ERROR_NOT_SUPPORTED && g->session.has_runtime)
-        ebb_driver_abort("learn which GPU a stream is on");
+        ebb_driver_abort("find which GPU a stream is on");
     return context ? context : g->sync.context;
 }
 

@@ -5,8 +5,8 @@ ebb_gpu ebb_the_gpus[EBB_MAX_GPUS];
 ebb_gpu *ebb_gpu_for_device(int device) {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
     if (device >= EBB_MAX_GPUS && !atomic_flag_test_and_set(&warned))
-        ebb_log("warning: only GPUs 0 to %d are looked after; the program's memory on others is "
-                "neither recorded nor held to a budget",
+        ebb_log("warning: only GPUs 0 to %d are supported; memory on the others is not recorded or "
+                "limited by the budget",
                 EBB_MAX_GPUS - 1);
     return device >= 0 && device < EBB_MAX_GPUS ? &ebb_the_gpus[device] : NULL;
 }

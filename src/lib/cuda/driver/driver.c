@@ -32,7 +32,8 @@ ebb_status ebb_driver_load(ebb_error *err) {
         return ebb_fail(err, EBB_IO, "the NVIDIA driver, libcuda.so.1, is not loaded");
     EBB_DRIVER_CALLS(LOAD)
     if (missing)
-        return ebb_fail(err, EBB_IO, "the NVIDIA driver has no %s; ebbtide needs one for CUDA 13",
+        return ebb_fail(err, EBB_IO,
+                        "the NVIDIA driver has no %s; install a driver for CUDA 13 (580 or later)",
                         missing);
     return EBB_OK;
 }
@@ -77,7 +78,7 @@ CUresult ebb_driver_sticky_error(void) {
 }
 
 ebb_status ebb_driver_fail(ebb_error *err, const char *what) {
-    return ebb_fail(err, EBB_IO, "cannot %s: %s gave %s", what, last.name,
+    return ebb_fail(err, EBB_IO, "cannot %s: %s returned %s", what, last.name,
                     ebb_driver_error(last.result));
 }
 
@@ -95,7 +96,8 @@ void ebb_driver_abort(const char *what) {
     if (sticky_error)
         return;
     ebb_driver_fail(&err, what);
-    ebb_error_set(&err, "%s; stopping, since results could be wrong from here on", err.message);
+    ebb_error_set(&err, "%s; stopping the program, because its results could be wrong",
+                  err.message);
     ebb_exit_with_error(&err);
 }
 

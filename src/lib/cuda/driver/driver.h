@@ -85,7 +85,7 @@ typedef struct {
 } ebb_driver_failure;
 ebb_driver_failure ebb_driver_last(void);
 
-/* Sets `err` to "cannot WHAT: CALL gave ERROR"; or logs that message. */
+/* Sets `err` to "cannot WHAT: CALL returned ERROR"; or logs that message. */
 ebb_status ebb_driver_fail(ebb_error *err, const char *what);
 void ebb_driver_log(const char *what);
 

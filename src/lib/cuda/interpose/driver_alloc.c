@@ -43,7 +43,8 @@ bool ebb_driver_mem_alloc(CUdeviceptr *address, size_t size_bytes, ebb_alloc_ord
     if (from_runtime && !*address) {
         *result = ebb_driver_alloc_error();
         if (!ebb_driver_sticky_error())
-            ebb_log("out of memory: no room for a block of %s within %s on GPU %d",
+            ebb_log("out of memory: no room for a block of %s within the budget of %s on GPU %d; "
+                    "raise --budget",
                     ebb_size_text(size_bytes).text, ebb_size_text(g->stats->limit_bytes).text,
                     g->device);
     }
@@ -160,7 +161,9 @@ bool ebb_driver_mem_export(CUdeviceptr address, const char *call) {
     if (allowed)
         ebb_block_keep(g, block, EBB_NO_SWAP_EXPORTED);
     else
-        ebb_log("%s is refused: memory under a plan or a budget cannot be exported", call);
+        ebb_log("%s is refused: memory under a plan or a budget cannot be exported, because its "
+                "pages move; share a copy in host memory instead",
+                call);
     ebb_gpu_unlock(g);
     return allowed;
 }

@@ -142,6 +142,8 @@ void *ebb_nccl_substitute(const char *name, void *function) {
     if (atomic_compare_exchange_strong(&found->real, &known, function) || known == function)
         return (void *)found->wrapper;
     if (ebb_cuda_is_active())
-        ebb_log("warning: the program has a second copy of NCCL, whose %s will not be seen", name);
+        ebb_log(
+            "warning: the program has loaded a second copy of NCCL, whose %s cannot be intercepted",
+            name);
     return function;
 }

@@ -99,8 +99,8 @@ void *ebb_driver_substitute(const char *name, void *function) {
         if (hooks[i].real == function || hooks[i].wrapper == function)
             return hooks[i].wrapper;
     if (strcmp(name, "cuInit") == 0)
-        ebb_log("warning: the program has been given a cuInit that libcuda.so.1 does not export, "
-                "so its use of CUDA may not be seen");
+        ebb_log("warning: the program's cuInit does not come from libcuda.so.1, so ebbtide may "
+                "miss its CUDA calls");
     if (!may_queue_work(name))
         return function;
     for (int i = NAMED_COUNT; i < HOOK_COUNT; i++) {
@@ -110,7 +110,7 @@ void *ebb_driver_substitute(const char *name, void *function) {
             return hooks[i].wrapper;
         }
     }
-    ebb_log("warning: calls of %s will not be seen", name);
+    ebb_log("warning: cannot intercept %s, so ebbtide will miss its calls", name);
     return function;
 }
 

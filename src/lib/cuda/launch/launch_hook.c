@@ -83,7 +83,7 @@ static void use_hits_outside_op(ebb_gpu *g, ebb_gpu_op *op, const launch_info *i
 
 static void note_unknown_use(ebb_gpu *g, const char *name, uint32_t stream) {
     if (g->session.recorded) {
-        char *missing = ebb_format("the blocks that %s uses cannot be told", name);
+        char *missing = ebb_format("cannot tell which blocks %s uses", name);
         ebb_record_missing_data(missing);
         free(missing);
     }

@@ -28,13 +28,13 @@ static ebb_status choose_limits(ebb_gpu *g, const ebb_compiled_plan **plan, uint
     *plan = settings->plans.at[g->device] ? settings->plans.at[g->device] : settings->plan;
     *budget_bytes = settings->budget_bytes;
     if (!EBB_CU(cuMemGetInfo, &free_bytes, &total_bytes))
-        return ebb_driver_fail(err, "learn how much of the GPU is free");
+        return ebb_driver_fail(err, "query the GPU's free memory");
     g->total_bytes = total_bytes;
     if (settings->auto_budget)
         *budget_bytes = free_bytes - EBB_MIN(free_bytes / FREE_PER_MARGIN, MOST_MARGIN_BYTES);
     if (!ebb_the_cuda.interposed) {
-        ebb_log("warning: blocks are placed, but neither swapped nor held to a budget: "
-                "libebbtide.so was not preloaded; start the program with `ebbtide run`");
+        ebb_log("warning: swapping and the budget are off, because libebbtide.so was not "
+                "preloaded; start the program with `ebbtide run`");
         *plan = ebb_compiled_plan_has_swaps(*plan) ? NULL : *plan;
         *budget_bytes = total_bytes;
     }
@@ -50,7 +50,8 @@ static ebb_status start_runtime(ebb_gpu *g, uint64_t granularity_bytes, ebb_erro
              : ebb_page_for_load(granularity_bytes, EBB_MIN(budget_bytes, UINT64_C(1) << 38));
     if (page_bytes % granularity_bytes || (plan && plan->alignment_bytes % EBB_GPU_ALIGNMENT))
         return ebb_fail(err, EBB_BAD_INPUT,
-                        "the plan's pages of %s do not suit this GPU's, of %s; record on this one",
+                        "the plan's page size (%s) or alignment does not match this GPU, whose "
+                        "page size is %s; record and plan again on this GPU",
                         ebb_size_text(page_bytes).text, ebb_size_text(granularity_bytes).text);
     g->stats = ebb_run_stats_open(g->device);
     EBB_TRY(ebb_cuda_backend_open(g, page_bytes, err));
@@ -85,7 +86,7 @@ static ebb_status choose_context(ebb_gpu *g, CUcontext context, ebb_error *err) 
     CUdevice current_device = -1;
     if (!context && EBB_CU(cuCtxGetCurrent, &current) && current &&
         !EBB_CU(cuCtxGetDevice_v2, &current_device, current))
-        return ebb_driver_fail(err, "learn which GPU is in use");
+        return ebb_driver_fail(err, "find the current GPU");
     context = current_device == g->device ? current : context;
     unsigned flags;
     int is_active = 0;
@@ -134,8 +135,8 @@ bool ebb_gpu_ensure_open(ebb_gpu *g, CUcontext context) {
     if (g->open && (!context || context == g->sync.context))
         return true;
     if (!g->warned)
-        ebb_log("warning: only the first context used on GPU %d is looked after; the program's "
-                "memory in others is neither recorded nor held to a budget",
+        ebb_log("warning: only the first context used on GPU %d is supported; memory in other "
+                "contexts is not recorded or limited by the budget",
                 g->device);
     g->warned = true;
     return false;

@@ -102,11 +102,10 @@ void ebb_cuda_start(bool after_init) {
 }
 
 ebb_status ebb_cuda_check_enabling(ebb_error *err) {
-    return ebb_is_preloaded()
-               ? EBB_OK
-               : ebb_fail(err, EBB_BAD_INPUT,
-                          "that is for a GPU, which needs libebbtide.so in LD_PRELOAD as the "
-                          "program starts");
+    return ebb_is_preloaded() ? EBB_OK
+                              : ebb_fail(err, EBB_BAD_INPUT,
+                                         "this plan or budget is for a GPU, so libebbtide.so must "
+                                         "be in LD_PRELOAD when the program starts");
 }
 
 /* The program may have called cuInit already, only to check that there is a GPU. */

@@ -101,7 +101,9 @@ ebb_status ebb_measure_pcie_bandwidth(CUdevice device, uint64_t page_bytes, ebb_
             EBB_MIN(found.duplex_bytes_per_s[direction], found.bytes_per_s[direction]);
     }
     measured = measured && measure_latency(&p, &found.latency_ns);
-    ebb_status status = measured ? EBB_OK : ebb_driver_fail(err, "measure the link to the GPU");
+    ebb_status status =
+        measured ? EBB_OK
+                 : ebb_driver_fail(err, "measure the bandwidth between the GPU and the host");
     finish(&p);
     if (measured)
         *link = found;

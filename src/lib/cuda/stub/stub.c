@@ -8,7 +8,8 @@
 // NOLINTBEGIN(misc-unused-parameters)
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-#define ADVICE "this ebbtide was built without CUDA; run make again where CUDA 13's headers are"
+#define ADVICE                                                                                     \
+    "this ebbtide was built without CUDA; rebuild it with CUDA_HOME set to a CUDA 13 toolkit"
 
 void ebb_doctor_check_cuda(FILE *file) {
     ebb_doctor_print(file, "driver", EBB_DOCTOR_MISSING,
@@ -21,7 +22,7 @@ unsigned ebb_cuda_attach(void) {
     if (settings->for_device && !settings->for_host)
         ebb_exit_with_error(&(ebb_error){ADVICE});
     if (settings->recording || settings->for_device)
-        ebb_log("warning: memory on a GPU is not seen: " ADVICE);
+        ebb_log("warning: GPU memory is ignored: " ADVICE);
     return 0;
 }
 

@@ -17,8 +17,9 @@ bool ebb_gpu_make_all_accessible(ebb_gpu *g, const char *reason) {
     bool accessible = ebb_runtime_use(&g->session.runtime, &(ebb_open_op){0}, all.at, all.count);
     free(all.at);
     if (!accessible)
-        ebb_log("out of memory: %s, and the blocks do not all fit in %s", reason,
-                ebb_size_text(g->stats->limit_bytes).text);
+        ebb_log("out of memory: %s, which needs every block on the GPU, and they do not all fit in "
+                "%s; raise --budget",
+                reason, ebb_size_text(g->stats->limit_bytes).text);
     return accessible;
 }
 

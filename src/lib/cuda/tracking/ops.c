@@ -85,8 +85,9 @@ void ebb_gpu_op_make_resident(ebb_gpu *g, ebb_gpu_op *op) {
     if (g->to_fetch.count && !fetch_listed(g, op)) {
         op->unmapped_operand = !g->host_pool.mappable;
         if (op->unmapped_operand && !ebb_driver_sticky_error())
-            ebb_log("out of memory: an op's blocks do not fit in %s together on GPU %d",
-                    ebb_size_text(g->stats->limit_bytes).text, g->device);
+            ebb_log(
+                "out of memory: an op's blocks do not fit in %s together on GPU %d; raise --budget",
+                ebb_size_text(g->stats->limit_bytes).text, g->device);
         else if (!ebb_driver_sticky_error())
             ebb_runtime_warn_op_too_large(&g->session.runtime);
     }

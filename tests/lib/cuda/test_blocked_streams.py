@@ -1,4 +1,4 @@
-"""A stream that is held up until later work has ended holds up no other, and loses no bytes."""
+"""A stream that is blocked until later work finishes blocks no other stream, and loses no data."""
 
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,7 @@ require_cuda()
 
 @pytest.fixture(scope="module")
 def plans(tmp_path_factory):
-    return cache(lambda name, blocker: plan(name, blocker, tmp_path_factory.mktemp("plan")))
+    return cache(lambda name, dependency: plan(name, dependency, tmp_path_factory.mktemp("plan")))
 
 
 @pytest.mark.parametrize("name", [*BUDGETS, "held-on-plan"])
@@ -34,10 +34,10 @@ def test_with_pinned_host_memory(name):
     assert paged(name, pinned=True).fault() is None
 
 
-@pytest.mark.parametrize("blocker", BLOCKERS[1:])
+@pytest.mark.parametrize("dependency", BLOCKERS[1:])
 @pytest.mark.parametrize("name", ["freed-behind", "through-an-event", "plain-receive"])
-def test_each_kind_of_blocker(name, blocker):
-    assert paged(name, blocker).fault() is None
+def test_each_kind_of_host_dependency(name, dependency):
+    assert paged(name, dependency).fault() is None
 
 
 def test_a_receive_before_the_first_block():
@@ -49,45 +49,45 @@ def test_at_random(seed):
     assert paged("held-at-random", BLOCKERS[seed % 3], seed % 2, seed).fault() is None
 
 
-@pytest.mark.parametrize("blocker", ["value", "receive", "kernel"])
-def test_an_early_receive_stays_on_plan(plans, blocker):
-    assert on_plan("early-receive", plans("early-receive", blocker), blocker).fault() is None
+@pytest.mark.parametrize("dependency", ["value", "receive", "kernel"])
+def test_an_early_receive_stays_on_plan(plans, dependency):
+    assert on_plan("early-receive", plans("early-receive", dependency), dependency).fault() is None
     assert (summary()["steps_on_plan"], summary()["steps_off_plan"]) == (4, 1)
     assert summary()["moved_bytes"] - summary()["paged_bytes"] >= 4 * 2 * BLOCK
 
 
 @pytest.mark.parametrize("surprise", ["freed", "early use"])
-def test_a_plan_is_left_and_joined_beside_an_early_receive(plans, surprise):
+def test_a_plan_is_detached_and_attached_beside_an_early_receive(plans, surprise):
     made = plans("early-receive", "value")
     assert on_plan("early-receive", made, surprise=surprise).fault() is None
     assert summary()["joins"] == 2
 
 
 @pytest.mark.parametrize("arrival", ["before", "after"])
-def test_a_second_stream_reads_what_arrives_around_a_blocker(plans, arrival):
+def test_a_second_stream_reads_what_is_swapped_in_around_a_host_dependency(plans, arrival):
     assert on_plan("held-on-plan", plans("held-on-plan", "value"), surprise=arrival).fault() is None
     assert summary()["steps_on_plan"] == 4
 
 
-def test_work_beside_a_capture_follows_the_copies_that_were_held_up():
+def test_work_beside_a_capture_waits_for_blocked_copies():
     assert capturing(Path()).fault() is None
 
 
 @pytest.mark.parametrize("how", ["escaped", "scanned", "kept", "blind"])
-def test_a_hidden_use_follows_a_copy_that_is_held_up(plans, how):
+def test_a_hidden_use_waits_for_a_blocked_copy(plans, how):
     name = "hidden-while-arriving"
     assert on_plan(name, plans(name, "value"), surprise=how).fault() is None
 
 
 @pytest.mark.parametrize("whose", ["own", "third"])
-def test_long_work_after_a_blocker_that_has_ended_stays_on_plan(plans, whose):
+def test_long_work_after_a_finished_host_dependency_stays_on_plan(plans, whose):
     name = "long-after-a-blocker"
     assert on_plan(name, plans(name, "value"), surprise=whose).fault() is None
     assert summary()["steps_on_plan"] == 4
 
 
 @pytest.mark.parametrize("surprise", ["", "op", "group"])
-def test_a_buffer_is_reused_while_the_next_collective_is_held_up(plans, surprise):
+def test_a_buffer_is_reused_while_the_next_collective_is_blocked(plans, surprise):
     name = "between-collectives"
     assert on_plan(name, plans(name, "receive"), "receive", surprise).fault() is None
     assert surprise or summary()["steps_on_plan"] == 4

@@ -1,4 +1,4 @@
-"""Collectives, whose buffers must stay put while they are in flight."""
+"""Collectives, whose buffers must not move while they are in flight."""
 
 import sys
 
@@ -51,8 +51,8 @@ def test_a_collective_is_an_op_whose_buffers_are_not_swapped(call):
 def test_a_collective_that_the_plan_did_not_foresee():
     assert plan_for("none", 3.5) - {0, 1, 2, 3}
     for call in CALLS.split():
-        for tier in ({}, PINNED):
-            ran = run_plan(**ENV, **tier, COLLECTIVE=call, SURPRISE="1")
+        for host_pages in ({}, PINNED):
+            ran = run_plan(**ENV, **host_pages, COLLECTIVE=call, SURPRISE="1")
             assert (ran["steps_on_plan"], ran["joins"]) == (4, 2)
 
 

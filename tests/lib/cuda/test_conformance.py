@@ -1,4 +1,4 @@
-"""The CUDA path, proved on the driver double: the conformance program must print under ebbtide what
+"""The CUDA path, checked on the driver double: the conformance program must print under ebbtide what
 it prints alone, and the double must find nothing unordered."""
 
 import json
@@ -40,7 +40,7 @@ def planned(tmp_path_factory):
     return cache(lambda words: prepare(words, tmp_path_factory.mktemp("job")))
 
 
-def faultless(many):
+def assert_no_faults(many):
     outcomes = play_all(many)
     for outcome in outcomes:
         assert outcome.fault is None, outcome.fault
@@ -49,7 +49,9 @@ def faultless(many):
 
 def schedules(job, kind):
     seeds = range(SCHEDULES)
-    return faultless([*scenarios(job, kind, seeds[:-5]), *scenarios(job, kind, seeds[-5:], PINNED)])
+    return assert_no_faults(
+        [*scenarios(job, kind, seeds[:-5]), *scenarios(job, kind, seeds[-5:], PINNED)]
+    )
 
 
 def swapped_bytes(outcome):
@@ -137,7 +139,7 @@ def test_changing_between_them(planned, name):
 def test_each_deviation(planned, name, kind):
     job = planned(JOBS[name])
     words = f"{job.words} --deviate {kind} --deviation-percent 40 --deviation-seed"
-    outcomes = faultless(
+    outcomes = assert_no_faults(
         Scenario(f"{words} {seed}", 12, ("--plan", job.plan), {"seed": seed}) for seed in range(3)
     )
     assert all(
@@ -149,7 +151,7 @@ def test_each_deviation(planned, name, kind):
 @pytest.mark.parametrize("model", range(100, 300) if THOROUGH else EVICTING)
 def test_random_jobs_under_their_smallest_plans(tmp_path, model):
     """With no room to spare, leaving the plan evicts at once, and in the middle of an op. In the
-    pinned tier, what was wrongly evicted is mapped nowhere."""
+    pinned host pool, a wrongly evicted block is unmapped."""
     draw = random.Random(model)
     mode = draw.choice(["framework", "framework", "plain", "plain --async"])
     flags = draw.sample(["structs", "extra", "library", "dependent", "dlsym", "own-stream"], 2)
@@ -157,19 +159,21 @@ def test_random_jobs_under_their_smallest_plans(tmp_path, model):
     shape = f"--seed {model} --streams {draw.randint(1, 3)} --layers {draw.randint(3, 7)}"
     job = prepare(" --".join([f"{mode} {shape}", *flags]), tmp_path, budget=None)
     words = f"{job.words} --deviate all --deviation-percent 40 --deviation-seed"
-    outcomes = faultless(
-        Scenario(f"{words} {seed}", 12, ("--plan", job.plan), {"seed": seed}, tier)
+    outcomes = assert_no_faults(
+        Scenario(f"{words} {seed}", 12, ("--plan", job.plan), {"seed": seed}, host_pages)
         for seed in range(model, model + 4)
-        for tier in ({}, PINNED)
+        for host_pages in ({}, PINNED)
     )
     assert any(swapped_bytes(outcome) > 0 for outcome in outcomes)
 
 
 @pytest.mark.parametrize(("refused", "pins"), [(0, False), (2, False), (1, True)])
-def test_the_host_tier_is_what_the_driver_offers(planned, refused, pins):
+def test_the_kind_of_host_page_is_what_the_driver_offers(planned, refused, pins):
     job = planned(JOBS["two streams"])
     changing = scenarios(job, "changing", range(1, 4))
-    for outcome in faultless(scenario.where(no_host_handles=refused) for scenario in changing):
+    for outcome in assert_no_faults(
+        scenario.where(no_host_handles=refused) for scenario in changing
+    ):
         assert (outcome.driver["calls"]["cuMemHostAlloc"] > 2) == pins  # two are the program's
         assert 0 < outcome.summary["host_bytes"] <= outcome.driver["peak_host_bytes"]
 
@@ -183,7 +187,7 @@ def test_a_job_too_big_for_the_device_is_recorded_planned_and_run(planned):
     assert recorded.stdout == baseline(job.words, 8)
     ebbtide("plan", "run.db", *budget, "-o", "plan.db")
     scenario = Scenario(job.words, 8, ("--plan", Path("plan.db").resolve()))
-    (outcome,) = faultless([scenario.where(device_bytes=job.footprint_bytes)])
+    (outcome,) = assert_no_faults([scenario.where(device_bytes=job.footprint_bytes)])
     assert outcome.summary["steps_on_plan"] == 7
 
 
@@ -213,7 +217,7 @@ def failures(scenario, most):
     THOROUGH every one.
 
     The program uses the per-thread entry points, which keeps its stream calls apart from ours."""
-    (outcome,) = faultless([scenario])
+    (outcome,) = assert_no_faults([scenario])
     for name, count in outcome.driver["calls"].items():
         if not name.endswith("_ptsz") and not name.startswith(("cuGetProc", "cuGetError")):
             most = max(most, count) if THOROUGH else most
@@ -253,7 +257,7 @@ def test_failing_driver_calls_while_recording():
 @pytest.mark.parametrize(
     ("deviations", "steps"), [("", 10_000 if THOROUGH else 2_000), ("--deviate early,late", 2_000)]
 )
-def test_what_we_hold_stays_flat(tmp_path, deviations, steps):
+def test_memory_use_stays_flat(tmp_path, deviations, steps):
     words = "framework --streams 2 --layers 2 --seed 2"
     job = prepare(words, tmp_path, budget="95%")
     counted = f"{words} {deviations} --counters {steps // 20}"
@@ -271,13 +275,13 @@ def test_what_we_hold_stays_flat(tmp_path, deviations, steps):
             assert len({sample[name] for sample in samples}) == 1, name
 
 
-def test_an_honest_plain_program_runs_once_validated(tmp_path):
+def test_a_plain_program_with_no_hidden_pointers_runs_once_validated(tmp_path):
     job = prepare(JOBS["plain async"], tmp_path, validate=False)
     scenario = Scenario(job.words, 6, ("--plan", job.plan))
     refused = play(scenario)
     assert refused.status != 0 and refused.stdout == "" and "--validate" in refused.stderr
-    faultless([replace(scenario, options=("--validate", *scenario.options))])
-    (outcome,) = faultless([scenario])
+    assert_no_faults([replace(scenario, options=("--validate", *scenario.options))])
+    (outcome,) = assert_no_faults([scenario])
     assert swapped_bytes(outcome) > 0
 
 
@@ -298,7 +302,7 @@ def test_hidden_accesses_are_safe_without_planned_swaps(hidden):
     ebbtide("record", "-o", "run.db", "--", *program(words, 8), env=environment(words))
     assert document("plan", "run.db", "-o", "plan.db", "--max-slowdown", "100%")["swaps"] == []
     half = document("info", "run.db")["peak_load_bytes"] // 2
-    placed, paged = faultless(
+    placed, paged = assert_no_faults(
         Scenario(words, 6, options)
         for options in (("--plan", Path("plan.db").resolve()), ("--budget", half))
     )

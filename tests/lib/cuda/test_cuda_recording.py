@@ -61,7 +61,7 @@ def query(sql, path="gpu.db"):
     return support.query(path, sql)
 
 
-def stamped():
+def is_validated():
     return bool(query("SELECT value FROM meta WHERE key = 'validated'", "plan.db"))
 
 
@@ -124,7 +124,7 @@ def test_nvtx_ranges_hold_their_steps(seed):
     assert query(inside) == [(LAUNCHES,)] * STEPS
 
 
-def test_the_two_timelines_never_mix():
+def test_host_and_gpu_events_never_mix():
     record("marks", "framework", "host")
     on_gpu, on_host = document("info", "gpu.db"), document("info", "gpu.db", "--device", "cpu")
     assert on_gpu == document("info", "gpu.db", "--device", "0")
@@ -136,7 +136,7 @@ def test_the_two_timelines_never_mix():
     assert "--device cpu -o plan.db" in ebbtide("report", "gpu.db", "--device", "cpu").stdout
 
 
-def test_a_frameworks_plan_swaps_without_a_stamp_or_a_swap_file(monkeypatch):
+def test_a_frameworks_plan_swaps_without_validation_or_a_swap_file(monkeypatch):
     ways = ("marks", "framework", "host")
     record(*ways)
     planned = plan(*SWAPPING)
@@ -186,7 +186,7 @@ def test_validation_catches_a_use_through_device_memory():
     plan("--swap-scanned", *SWAPPING)
     done = apply("table", options=["--validate"], status=1)
     assert "not validated: the GPU faulted" in done.stderr
-    assert "ILLEGAL_ADDRESS" in summary()["fault"] and not stamped()
+    assert "ILLEGAL_ADDRESS" in summary()["fault"] and not is_validated()
 
 
 @pytest.mark.parametrize(
@@ -198,12 +198,12 @@ def test_validation_catches_a_use_through_device_memory():
         (["sh", "-c", f'"{PROGRAM}" && touch -d 2001-01-01 plan.db'], 1, "changed while"),
     ],
 )
-def test_validation_that_proves_nothing_leaves_no_stamp(command, status, words):
+def test_validation_that_proves_nothing_does_not_validate_the_plan(command, status, words):
     record()
     plan("--swap-scanned", *SWAPPING)
     validate = ("run", "--validate", "--plan", "plan.db", "--")
     assert words in ebbtide(*validate, *command, status=status, env=driver_env()).stderr
-    assert not stamped() and set(os.listdir()) == {"gpu.db", "plan.db"}
+    assert not is_validated() and set(os.listdir()) == {"gpu.db", "plan.db"}
 
 
 def test_what_cannot_be_validated_never_starts():
@@ -232,7 +232,7 @@ def test_a_stale_word_neither_breaks_the_step_nor_is_lost():
     assert summary()["steps_on_plan"] == STEPS - 1
 
 
-def test_held_blocks_are_never_swapped():
+def test_no_swap_blocks_are_never_swapped():
     record("marks", "graph")
     assert query("SELECT block FROM holds WHERE reason = 'graph' ORDER BY 1") == [(0,), (1,)]
     swapped = {swap["block"] for swap in plan("--swap-scanned", "--swap", "doa")["swaps"]}
@@ -255,7 +255,7 @@ def test_held_blocks_are_never_swapped():
         ("dlsym", {}, "forward_backward called cuptiActivityRegisterCallbacks"),
     ],
 )
-def test_a_gap_is_named_and_yields_placement_only(way, settings, words):
+def test_missing_data_is_named_and_yields_placement_only(way, settings, words):
     done = record("marks", way, **settings)
     assert words in done.stderr and done.stdout == plain(way)
     assert words in document("info", "gpu.db")["gpu"]["gaps"][0]
@@ -265,7 +265,7 @@ def test_a_gap_is_named_and_yields_placement_only(way, settings, words):
     assert not planned["swaps"] and words in planned["placement_only_because"]
 
 
-def test_an_incomplete_record_ends_a_buffer_and_is_no_gap():
+def test_an_incomplete_record_ends_a_buffer_and_is_not_missing_data():
     assert "warning" not in record("marks", cupti_incomplete=1).stderr
     assert not document("info", "gpu.db")["gpu"]["gaps"]
     assert plan("--swap-scanned", *SWAPPING)["swaps"]
@@ -311,7 +311,7 @@ def test_a_forked_child_adds_nothing():
     assert (info["kernels"], info["gpu"]["gaps"]) == (STEPS * LAUNCHES, [])
 
 
-def test_a_killed_program_is_timed_by_the_steps_that_cupti_handed_over():
+def test_a_killed_program_is_timed_by_the_steps_that_cupti_delivered():
     counts = []
     for seed in range(1, 7):  # which decides how far the GPU has got
         record("marks", "kill", status=137, ready_percent=0, seed=seed)
@@ -386,7 +386,7 @@ def test_the_programs_own_settings_are_kept():
 
 
 @pytest.mark.parametrize("name", ["a b", "a:b", "$LIB"])
-def test_an_awkward_place_to_be_installed(name):
+def test_an_unusual_install_path(name):
     for part in ("bin", "lib"):
         shutil.copytree(BUILD / part, Path(name, part))
     command, ways = Path(name, "bin/ebbtide").resolve(), (PROGRAM, "marks", "framework", "nvtx")

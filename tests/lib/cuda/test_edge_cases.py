@@ -1,4 +1,4 @@
-"""Awkward things that CUDA programs do, one at a time, on the driver double."""
+"""Unusual things that CUDA programs do, one at a time, on the driver double."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -24,7 +24,7 @@ def test_the_bytes_are_right(title):
 
 
 @pytest.mark.parametrize("name", PLANNED)
-def test_the_planned_corners_swap_on_plan(name):
+def test_the_planned_cases_swap_on_plan(name):
     under(planned(name, Path()), name)
     assert (summary()["steps_on_plan"], summary()["steps_off_plan"]) == (5, 1)
     assert summary()["moved_bytes"] - summary()["paged_bytes"] >= 5 * 2 * BLOCK
@@ -33,7 +33,7 @@ def test_the_planned_corners_swap_on_plan(name):
 @pytest.mark.parametrize(
     "taker", ["kernel", "texture", "pitched texture", "reference", "pitched reference"]
 )
-def test_a_block_whose_address_is_given_away_is_swapped_no_more(taker):
+def test_a_block_whose_address_is_shared_is_no_longer_swapped(taker):
     under(planned("rotation", Path()), "rotation", SURPRISE=taker)
     assert summary()["steps_on_plan"] >= 1
     assert summary()["joins"] >= 2
@@ -62,12 +62,12 @@ def test_swaps_are_guarded_when_only_a_further_part_has_any(surprise):
         under("plan.db", "lesser-worker", SURPRISE=surprise)
 
 
-def test_no_worker_joins_while_an_unreadable_call_is_on_its_way():
+def test_no_worker_attaches_during_an_unreadable_launch():
     plan_for("lesser-worker", "--budget", 5 * BLOCK, "--time-limit", "1s")
     under("plan.db", "lesser-worker", SURPRISE="blind")
-    joining_at_once = summary()["steps_on_plan"]
+    attaching_at_once = summary()["steps_on_plan"]
     under("plan.db", "lesser-worker", SURPRISE="in flight")
-    assert summary()["steps_on_plan"] == joining_at_once - 1
+    assert summary()["steps_on_plan"] == attaching_at_once - 1
 
 
 def test_validation_needs_each_part_that_swaps_scanned_blocks_to_run():

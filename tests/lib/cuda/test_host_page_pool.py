@@ -1,4 +1,4 @@
-"""The host pages for a GPU's copies are made ahead, by a thread that disturbs nothing."""
+"""The host pages for a GPU's copies are allocated ahead, by a background thread."""
 
 import json
 from pathlib import Path
@@ -11,7 +11,7 @@ from support.edge_cases import BLOCK, EDGE_CASES, ENV, PINNED
 require_cuda()
 
 PAGE = BLOCK // 16
-TIERS = pytest.mark.parametrize("tier", [{}, PINNED], ids=["handles", "pinned"])
+HOST_PAGES = pytest.mark.parametrize("host_pages", [{}, PINNED], ids=["handles", "pinned"])
 
 
 @pytest.fixture(scope="module")
@@ -30,20 +30,22 @@ def play(name, *options, **env):
     return json.loads(Path("driver.json").read_text())
 
 
-@TIERS
-def test_they_are_the_plans_and_the_training_thread_makes_none(plan, tier):
+@HOST_PAGES
+def test_the_plans_pages_are_allocated_in_the_background(plan, host_pages):
     path, host_bytes = plan
-    driver = play("pages-ahead", "--plan", path, **tier)
+    driver = play("pages-ahead", "--plan", path, **host_pages)
     assert summary()["steps_on_plan"] == 3
     assert driver["peak_host_bytes"] == summary()["host_bytes"] == host_bytes >= 4 * BLOCK
-    assert driver["launchers_host_bytes"] == (0 if tier else PAGE)  # a trial of the driver
-    assert driver["calls"].get("cuMemHostAlloc", 0) == (1 if tier else 0)
+    assert driver["launchers_host_bytes"] == (
+        0 if host_pages else PAGE
+    )  # the test of mappable pages
+    assert driver["calls"].get("cuMemHostAlloc", 0) == (1 if host_pages else 0)
 
 
-@TIERS
+@HOST_PAGES
 @pytest.mark.parametrize("surprise", ["capture", "fork", "failure", "reset", "exit"])
-def test_what_happens_meanwhile(plan, tier, surprise):
-    driver = play("pages-ahead", "--plan", plan[0], SURPRISE=surprise, **tier)
+def test_events_during_background_allocation(plan, host_pages, surprise):
+    driver = play("pages-ahead", "--plan", plan[0], SURPRISE=surprise, **host_pages)
     assert driver["failed_calls"] == (surprise == "failure")
     assert driver["peak_host_bytes"] <= plan[1]
     if surprise not in ("reset", "exit"):
@@ -54,8 +56,8 @@ def test_a_gpu_that_is_barely_used_gets_none(plan):
     assert play("barely-used", "--plan", plan[0])["peak_host_bytes"] == PAGE
 
 
-@TIERS
-def test_a_long_block_goes_as_one_copy(tier):
-    driver = play("long-blocks", "--budget", 40 * BLOCK, EBBTIDE_PLANNING="off", **tier)
+@HOST_PAGES
+def test_a_long_block_goes_as_one_copy(host_pages):
+    driver = play("long-blocks", "--budget", 40 * BLOCK, EBBTIDE_PLANNING="off", **host_pages)
     assert summary()["paged_bytes"] == 40 * BLOCK
-    assert driver["calls"]["cuMemcpyAsync"] == (1 if tier else 3)  # two are the trial
+    assert driver["calls"]["cuMemcpyAsync"] == (1 if host_pages else 3)  # two test the mapping

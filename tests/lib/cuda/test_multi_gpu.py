@@ -64,7 +64,7 @@ def of_each(key):
 
 
 def assert_on_plan(steps):
-    """But for the first. Until that ends, marks that are meant for others may divide it."""
+    """Except the first, which ebb_step calls for other GPUs may split."""
     for on_plan, made in zip(of_each("steps_on_plan"), steps, strict=True):
         assert on_plan >= made - 1
     assert summary()["processes"] == 1
@@ -98,14 +98,14 @@ def test_a_budget_alone_gives_each_gpu_a_plan_in_turn(words):
 
 
 @pytest.mark.parametrize("planning", ["wait", "background"])
-def test_watching_begins_while_other_threads_are_in_the_driver(planning):
+def test_recording_for_a_plan_begins_while_other_threads_are_in_the_driver(planning):
     for seed in range(40 if THOROUGH else 2):
         options = ("--budget", BUDGET, "--planning", planning)
         done = play("threads copies long", *options, CUDA_DOUBLE_SEED=str(seed))
         assert "interposer" not in done.stderr and max(of_each("peak_bytes")) <= BUDGET
 
 
-def test_a_gpu_that_falls_idle_holds_up_no_other():
+def test_a_gpu_that_falls_idle_delays_no_other():
     play("apart idle long", "--budget", BUDGET, "--planning", "wait")
     assert of_each("plans_made") == [0, 1] and of_each("steps_on_plan")[1] >= 24
     record("apart idle")
@@ -156,7 +156,7 @@ def test_a_report_names_the_worst_gpu_and_one_can_be_picked():
     assert timelines[0] == timelines[1] != timelines[2]
 
 
-def test_one_gpus_plan_serves_all():
+def test_one_gpus_plan_is_used_for_all():
     record("threads")
     planned("ebbtide.db", "--device", "1")
     play("threads", "--plan", "plan.db")
@@ -195,7 +195,7 @@ def test_ranks_with_several_gpus_each():
     assert of_each("steps_on_plan") == [7, 7]
 
 
-def test_the_variable_alone_and_a_damaged_seat():
+def test_the_variable_alone_and_a_damaged_plan_assignment():
     record("together uneven")
     planned("ebbtide.db")
     env = ENV | {"EBBTIDE_PLAN": "plan.db", "LD_PRELOAD": str(BUILD / "lib" / "libebbtide.so")}

@@ -80,7 +80,7 @@ def trials(tmp_path_factory):
         many += [many[0].where(fail=f"{call}:{n}") for n in range(20, 60, 3)]
     played = [lambda command, s=scenario: play(s, command).harm for scenario in many]
     cases = edge_cases.cases(tmp_path_factory.mktemp("edge_cases"))
-    held = blocked_streams.needing_waits(tmp_path_factory.mktemp("blockers"))
+    held = blocked_streams.needing_waits(tmp_path_factory.mktemp("blocked"))
     return played[:3] + [case.fault for case in [*cases.values(), *held]] + played[3:]
 
 

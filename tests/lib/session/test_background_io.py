@@ -70,17 +70,17 @@ def test_a_waiting_call_keeps_its_block_in_place_until_it_ends(ending):
     assert ran(PAGED, READER, ending)["peak_bytes"] <= BUDGET
 
 
-def test_pages_that_the_kernel_keeps_are_lent_until_their_block_is_freed():
+def test_pages_that_the_kernel_keeps_are_pinned_until_their_block_is_freed():
     assert ran(PAGED, READER, "spliced")["peak_bytes"] <= BUDGET
 
 
-def test_loans_that_no_step_repeats_cost_no_swap_and_no_step():
+def test_pins_that_no_step_repeats_cost_no_swap_and_no_step():
     plan = plan_for(LENDER, "outside", budget=BUDGET)
     assert held() == 0
     assert ran(plan, LENDER, "outside")["steps_on_plan"] == 7
 
 
-def test_a_lent_dataset_may_be_larger_than_the_budget():
+def test_a_pinned_dataset_may_be_larger_than_the_budget():
     budget = ("--budget", 2 * BUDGET)
     planned = ran((*plan_for(LENDER, "dataset", budget=2 * BUDGET), *budget), LENDER, "dataset")
     assert planned["steps_on_plan"] == 7
@@ -88,12 +88,12 @@ def test_a_lent_dataset_may_be_larger_than_the_budget():
 
 
 @pytest.mark.parametrize("how", ["batches", "buffer"])
-def test_a_plan_keeps_what_each_step_lends(how):
+def test_a_plan_keeps_what_each_step_pins(how):
     plan = plan_for(LENDER, how)
     assert held() and ran(plan, LENDER, how)["steps_on_plan"] >= 6
 
 
-def test_loans_at_random_meet_swaps_and_copies_in_flight():
+def test_pins_at_random_meet_swaps_and_copies_in_flight():
     plan = (*plan_for(LENDER, "none"), "--budget", BUDGET * 3 // 2)
     for seed in range(120 if THOROUGH else 6):
         for options in (plan, PAGED):
@@ -138,7 +138,7 @@ def test_a_loader_thread_in_torch_without_the_preload():
     assert "paged" in run(*LOADER, env=env, timeout=300).stderr
 
 
-def test_numpy_arrays_are_lent_where_a_compiled_function_makes_them():
+def test_numpy_arrays_are_pinned_where_a_compiled_function_makes_them():
     """Its own code is all that TorchDynamo may be given to compile."""
     script = """if True:
         import torch

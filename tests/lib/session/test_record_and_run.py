@@ -186,12 +186,12 @@ def test_what_would_stop_a_run_is_found_before_it():
     assert "absent" in run(MLP, status=125, env={"EBBTIDE_PLAN": "absent"}).stderr
 
 
-def test_a_program_that_ebbtide_cannot_see_is_not_passed_over_in_silence():
+def test_a_program_that_ebbtide_cannot_see_gets_a_warning():
     assert "no events" in ebbtide("record", "-q", "--", "true").stderr
     assert "nothing was applied" in ebbtide("run", "-q", "--budget", "1G", "--", "true").stderr
 
 
-def test_a_block_may_share_a_page_that_is_lent_in_slow_memory():
+def test_a_block_may_share_a_page_that_is_pinned_in_slow_memory():
     ebbtide(
         "run", "--budget", "1536KiB", "--planning", "off", *SUMMARY, "--", UNUSUAL_BEHAVIOR, "loans"
     )

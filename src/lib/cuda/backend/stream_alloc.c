@@ -8,13 +8,13 @@
 typedef EBB_VEC(ebb_extent) extents;
 
 static void withhold_page(ebb_gpu *g, uint32_t page, extents *withheld) {
-    ebb_free_ranges *gaps = &g->session.runtime.heap.gaps;
+    ebb_free_ranges *free_ranges = &g->session.runtime.heap.gaps;
     uint64_t begin = page * g->vmm.page_bytes, end = begin + g->vmm.page_bytes;
-    ebb_pair gap;
-    while (ebb_tree_floor(&gaps->by_offset, (ebb_pair){end - 1, UINT64_MAX}, &gap) &&
-           gap.first + gap.second > begin) {
-        uint64_t from = EBB_MAX(gap.first, begin), to = EBB_MIN(gap.first + gap.second, end);
-        ebb_free_ranges_take_at(gaps, from, to - from);
+    ebb_pair range;
+    while (ebb_tree_floor(&free_ranges->by_offset, (ebb_pair){end - 1, UINT64_MAX}, &range) &&
+           range.first + range.second > begin) {
+        uint64_t from = EBB_MAX(range.first, begin), to = EBB_MIN(range.first + range.second, end);
+        ebb_free_ranges_take_at(free_ranges, from, to - from);
         EBB_PUSH(*withheld, {from, to - from});
     }
 }

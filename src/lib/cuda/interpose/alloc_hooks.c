@@ -57,7 +57,7 @@ CUresult ebb_on_free(const ebb_hook *hook, ebb_word *a) {
     return ebb_driver_mem_free(a[0], ordering_of(hook, a), &result) ? result : ebb_forward(hook, a);
 }
 
-CUresult ebb_on_create(const ebb_hook *hook, ebb_word *a) {
+CUresult ebb_on_handle_create(const ebb_hook *hook, ebb_word *a) {
     CUresult result = ebb_forward(hook, a);
     const CUmemAllocationProp *kind = (const CUmemAllocationProp *)a[2];
     if (result == CUDA_SUCCESS && kind->location.type == CU_MEM_LOCATION_TYPE_DEVICE)
@@ -65,7 +65,7 @@ CUresult ebb_on_create(const ebb_hook *hook, ebb_word *a) {
     return result;
 }
 
-CUresult ebb_on_release(const ebb_hook *hook, ebb_word *a) {
+CUresult ebb_on_handle_release(const ebb_hook *hook, ebb_word *a) {
     ebb_driver_mem_note_release(a[0]);
     return ebb_forward(hook, a);
 }

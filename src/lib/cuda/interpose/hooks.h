@@ -69,7 +69,7 @@ ebb_handler ebb_on_launch, ebb_on_launch_cooperative, ebb_on_launch_ex, ebb_on_l
     ebb_on_transfer, ebb_on_upload, ebb_on_copy, ebb_on_device_copy, ebb_on_copy_2d, ebb_on_copy_3d,
     ebb_on_copy_3d_batch, ebb_on_copy_batch, ebb_on_unknown;
 ebb_handler ebb_on_alloc, ebb_on_alloc_pitch, ebb_on_alloc_other, ebb_on_alloc_pinned, ebb_on_free,
-    ebb_on_create, ebb_on_release, ebb_on_export, ebb_on_peer, ebb_on_pool_access;
+    ebb_on_handle_create, ebb_on_handle_release, ebb_on_export, ebb_on_peer, ebb_on_pool_access;
 ebb_handler ebb_on_event_record, ebb_on_event_wait, ebb_on_wait_value, ebb_on_host_dep;
 ebb_handler ebb_on_tensor_map, ebb_on_texture_object, ebb_on_texture_reference;
 ebb_handler ebb_on_address_range, ebb_on_pointer_attribute, ebb_on_pointer_attributes;

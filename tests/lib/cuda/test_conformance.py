@@ -1,4 +1,4 @@
-"""The CUDA path, checked on the driver double: the conformance program must print under ebbtide what
+"""The CUDA path, on the driver double: the conformance program must print under ebbtide what
 it prints alone, and the double must find nothing unordered."""
 
 import json

@@ -21,9 +21,10 @@ ebb_use_times ebb_block_uses(const ebb_gpu *gpu, const ebb_gpu_block *block);
 /* The same, plus the work that might use the block for as long as it is live. */
 ebb_use_times ebb_block_uses_while_live(const ebb_gpu *gpu, const ebb_gpu_block *block);
 
-/* A block is about to be freed; one of our copies has just been queued. */
+/* The block is about to be freed, so its uses pass to its pages. */
 void ebb_block_uses_note_free(ebb_gpu *gpu, const ebb_gpu_block *block);
 
+/* One of our copies of these pages has just been queued. */
 void ebb_page_uses_note_copy(ebb_gpu *gpu, ebb_direction direction, ebb_pages pages);
 
 /* A stream that has skipped waits is about to use the block. Makes it wait for our copies of the

@@ -9,21 +9,20 @@
 #include <cupti_callbacks.h>
 #include <stdbool.h>
 
-/* CUPTI's callbacks. They do nothing after ebb_cupti_ignore_records. */
+/* Has CUPTI report the driver calls that can queue work. */
 ebb_status ebb_cupti_enable_callbacks(CUpti_SubscriberHandle subscriber, ebb_error *err);
 
+/* CUPTI's callbacks. They record nothing after ebb_cupti_ignore_records. */
 void ebb_cupti_on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                        const void *data);
-
 void ebb_cupti_buffer_requested(uint8_t **buffer, size_t *size_bytes, size_t *most_records);
-
 void ebb_cupti_buffer_completed(CUcontext context, uint32_t stream, uint8_t *buffer,
                                 size_t size_bytes, size_t valid_bytes);
 
+/* Records as missing data anything that CUPTI has dropped. */
 void ebb_cupti_count_drops(CUcontext context, uint32_t stream);
 
 void ebb_cupti_ignore_records(void);
-
 void ebb_cupti_accept_records(void); /* resets the state for a new recording */
 
 void ebb_cupti_note_started(void); /* every kind of record is enabled */

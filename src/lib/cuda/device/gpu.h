@@ -25,15 +25,15 @@ typedef struct ebb_gpu_thread ebb_gpu_thread;
 
 typedef struct {
     CUdevice device;
-    _Atomic ebb_gpu_set peers; /* GPUs that the program has given access to its memory */
-    ebb_address_bounds bounds;
+    _Atomic ebb_gpu_set peers;      /* GPUs that the program has given access to its memory */
+    ebb_address_bounds bounds;      /* of its blocks */
     _Atomic bool has_captured;      /* a graph has captured one of its blocks */
     _Atomic bool has_escaped;       /* `escaped` is not empty */
     _Atomic bool knows_results;     /* at its last allocation it was on plan, and not recording */
     _Atomic bool autoplan_due;      /* poll auto-planning once the lock is free */
     _Atomic bool active_since_step; /* it has had an op or a new block */
     ebb_gpu_thread *_Atomic step_thread; /* the live thread that last used it and ended a step */
-    ebb_user_events events;
+    ebb_user_events events;              /* only its deferred calls are used without the lock */
 
     /* The session's lock guards everything from here on. */
     bool open;            /* it is in use, and its context is fixed */

@@ -23,11 +23,11 @@ typedef struct {
 
     _Atomic ebb_gpu_set present, open; /* the GPUs that exist, and those in use */
     _Atomic int first;                 /* the first to have been opened, or -1 */
-    ebb_address_bounds bounds;
-    ebb_address_bounds pinned;   /* of the host memory that the program has pinned */
-    _Atomic bool foreign_graphs; /* some graph has captured a foreign launch */
-    _Atomic bool built_graphs;   /* some graph was built node by node, so its blocks are unknown */
-    _Atomic unsigned unloads;    /* counts module unloads, which invalidate kernel handles */
+    ebb_address_bounds bounds;         /* of the blocks of all GPUs */
+    ebb_address_bounds pinned;         /* of the host memory that the program has pinned */
+    _Atomic bool foreign_graphs;       /* some graph has captured a foreign launch */
+    _Atomic bool built_graphs; /* some graph was built node by node, so its blocks are unknown */
+    _Atomic unsigned unloads;  /* counts module unloads, which invalidate kernel handles */
 } ebb_cuda_process;
 
 extern ebb_cuda_process ebb_the_cuda;

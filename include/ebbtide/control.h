@@ -1,4 +1,4 @@
-/* Driving recorders from inside a program, as `ebbtide ctl` does. docs/api.md has the details.
+/* Controlling recording from inside a program, as `ebbtide ctl` does. docs/api.md has the details.
  *
  * A target is NULL or "self" for this process, "all" for its job's recorders on this machine,
  * "peers" for those but itself, or any TARGET of the command. A program that is not being recorded

@@ -66,12 +66,12 @@ typedef struct {
 
 /* An op promises that the work which it queues uses no blocks but those that it names, that ops
  * inside it name, and that it allocates. Its work must end by itself: launch a kernel that waits
- * for later work outside any op. Do not make one of code that you cannot vouch for: outside ops,
+ * for later work outside any op. Do not wrap code of which you cannot promise this: outside ops,
  * each launch is an op and its arguments are searched for blocks; it also counts as using every
- * block that ebb_escape has been told of. An op that meets no block and queues nothing leaves no
- * mark. A block that no op has named by a step's end is taken for a library's workspace, and kept;
- * so is one on another device than the stream. An op that works on several devices names each one's
- * blocks in an op inside it. The arguments are not kept. */
+ * block that ebb_escape has been told of. An op that uses no block and queues nothing is not
+ * recorded. A block that no op has named by a step's end is taken for a library's workspace, and
+ * never swapped; so is one on another device than the stream. An op that works on several devices
+ * names each one's blocks in an op inside it. The arguments are not kept. */
 EBB_API void ebb_cuda_op_begin(const ebb_cuda_op *op);
 EBB_API void ebb_cuda_op_end(void);
 

@@ -35,11 +35,11 @@ EBB_API void ebb_free(void *block);
 EBB_API void ebb_op_begin(const char *name, const ebb_access *accesses, size_t count);
 EBB_API void ebb_op_end(void);
 
-/* Lends bytes of a block to code that may use them at any time, such as a collective or an
+/* Pins bytes of a block for code that may use them at any time, such as a collective or an
  * io_uring. They are neither moved nor protected until they are taken back, with the same arguments
- * and by any thread. A large loan may be sent to the swap file first, unless it is made inside an
- * op, which then uses the block. Loans nest. Other memory is ignored. A buffer that is given to one
- * of libc's calls, such as read or recv, needs no loan. */
+ * and by any thread. A large range may be sent to the swap file first, unless it is made inside an
+ * op, which then uses the block. Calls nest. Other memory is ignored. A buffer that is given to one
+ * of libc's calls, such as read or recv, is pinned automatically. */
 EBB_API void ebb_lend(const void *address, size_t size_bytes);
 EBB_API void ebb_take_back(const void *address, size_t size_bytes);
 

@@ -6,7 +6,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-/* The program's exit handlers might call us, and wait for a lock that this thread holds. */
+/* Not exit: the program's exit handlers might call the library, and wait for a lock that this
+ * thread holds. */
 void ebb_exit_out_of_memory(void) {
     ebb_log("out of memory for its own bookkeeping");
     quick_exit(2);

@@ -1,5 +1,6 @@
-/* Memory for our own bookkeeping, and growable arrays. Running out of it ends the process with a
- * message: outputs are only ever renamed into place, so nothing is left half written. */
+/* Heap allocation for ebbtide's own data, and growable arrays. These never return NULL: running out
+ * of memory ends the process with a message. Outputs are renamed into place, so none is left half
+ * written. */
 #ifndef EBB_BASE_ALLOC_H
 #define EBB_BASE_ALLOC_H
 

@@ -1,6 +1,6 @@
-/* An output file that appears whole or not at all: it is written as a draft with no name, and
- * linked into place. Where a file system has no such files, the draft has a name beside its final
- * one, and is removed at exit and on a fatal signal. One thread. */
+/* An output file that appears whole or not at all. It is written as an unnamed temporary file, and
+ * linked into place. If the file system has no unnamed files, the temporary file has a name beside
+ * the final one, and is removed at exit or on a fatal signal. Not thread-safe. */
 #ifndef EBB_BASE_ATOMIC_OUTPUT_H
 #define EBB_BASE_ATOMIC_OUTPUT_H
 
@@ -12,10 +12,10 @@
 typedef struct ebb_output {
     const char *path; /* borrowed */
     FILE *file;
-    bool is_draft; /* and so may be read and written anywhere; not so for a device or pipe */
-    char *draft;   /* its name, while it has one */
-    unsigned mode; /* that it gets when it is kept */
-    bool is_new;   /* so it may replace nothing */
+    bool is_temporary; /* so it is seekable and readable; false for a device or a pipe */
+    char *temp_path;   /* the temporary file's name, while it has one */
+    unsigned mode;     /* the final permissions */
+    bool is_new;       /* it must not replace an existing file */
     struct ebb_output *next;
 } ebb_output;
 

@@ -11,18 +11,18 @@ enum { WIDTH = 32, GROUP = 4, MAX_HEIGHT = 16 };
 
 typedef unsigned __int128 key; /* a pair that compares without a branch */
 
-/* Above the leaves, child i holds nothing below key i or from key i + 1 on, and key 0 is 0. At rest
- * a node is not full, and the keys past its count are all ones. */
+/* Above the leaves, child i holds nothing below key i or from key i + 1 on, and key 0 is 0. Between
+ * calls no node is full, and the keys past its count are all ones. */
 typedef struct ebb_tree_node {
     uint32_t count;
     key keys[WIDTH];
-    uint32_t children[WIDTH]; /* in a spare node, the first is the next spare */
+    uint32_t children[WIDTH]; /* in a free node, the first links to the next free node */
 } node;
 
 typedef struct {
     node *node;
     uint32_t rank; /* how many of its keys are not above the one sought */
-} stop;
+} path_entry;
 
 static key key_of(ebb_pair pair) {
     return (key)pair.first << 64 | pair.second;
@@ -41,16 +41,16 @@ static inline uint32_t rank_in(const node *n, key sought) {
     return EBB_MIN(rank, n->count);
 }
 
-static void cut_to(node *n, uint32_t count) {
+static void truncate_node(node *n, uint32_t count) {
     memset(n->keys + count, 0xff, (WIDTH - count) * sizeof *n->keys);
     n->count = count;
 }
 
 /* The path is listed from the leaf up. */
-static void descend(const ebb_tree *tree, key sought, stop *path) {
+static void descend(const ebb_tree *tree, key sought, path_entry *path) {
     node *n = &tree->nodes.at[tree->root];
     for (uint32_t level = tree->height;; level--) {
-        path[level] = (stop){n, rank_in(n, sought)};
+        path[level] = (path_entry){n, rank_in(n, sought)};
         if (!level)
             return;
         n = &tree->nodes.at[n->children[path[level].rank - 1]];
@@ -59,20 +59,20 @@ static void descend(const ebb_tree *tree, key sought, stop *path) {
 
 /* There must be room for it, so that no node moves. */
 static uint32_t new_node(ebb_tree *tree) {
-    uint32_t index = tree->spare;
+    uint32_t index = tree->free_list;
     if (index) {
-        tree->spare = tree->nodes.at[index].children[0];
+        tree->free_list = tree->nodes.at[index].children[0];
     } else {
         index = (uint32_t)EBB_MAX(tree->nodes.count, 1);
         tree->nodes.count = (size_t)index + 1;
     }
-    cut_to(&tree->nodes.at[index], 0);
+    truncate_node(&tree->nodes.at[index], 0);
     return index;
 }
 
 static void drop_node(ebb_tree *tree, node *n) {
-    n->children[0] = tree->spare;
-    tree->spare = (uint32_t)(n - tree->nodes.at);
+    n->children[0] = tree->free_list;
+    tree->free_list = (uint32_t)(n - tree->nodes.at);
 }
 
 /* Copies a node's entries from an index on, to end another node or the same one. */
@@ -87,11 +87,11 @@ static void move_tail(node *to, uint32_t to_index, const node *from, uint32_t in
 void ebb_tree_insert(ebb_tree *tree, ebb_pair pair) {
     key added = key_of(pair);
     EBB_RESERVE(tree->nodes, tree->nodes.count + tree->height + 2);
-    stop path[MAX_HEIGHT];
+    path_entry path[MAX_HEIGHT];
     if (tree->root)
         descend(tree, added, path);
     else
-        path[tree->height = 0] = (stop){&tree->nodes.at[tree->root = new_node(tree)], 0};
+        path[tree->height = 0] = (path_entry){&tree->nodes.at[tree->root = new_node(tree)], 0};
     for (uint32_t level = 0, child = 0; level <= tree->height; level++) {
         node *n = path[level].node;
         uint32_t rank = path[level].rank;
@@ -102,7 +102,7 @@ void ebb_tree_insert(ebb_tree *tree, ebb_pair pair) {
             return;
         node *upper = &tree->nodes.at[child = new_node(tree)];
         move_tail(upper, 0, n, WIDTH / 2, !level);
-        cut_to(n, WIDTH / 2);
+        truncate_node(n, WIDTH / 2);
         added = upper->keys[0];
         upper->keys[0] = level ? 0 : added;
         if (level == tree->height) {
@@ -110,13 +110,13 @@ void ebb_tree_insert(ebb_tree *tree, ebb_pair pair) {
             node *top = &tree->nodes.at[root];
             top->keys[top->count++] = 0;
             top->children[0] = tree->root;
-            path[++tree->height] = (stop){&tree->nodes.at[tree->root = root], 1};
+            path[++tree->height] = (path_entry){&tree->nodes.at[tree->root = root], 1};
         }
     }
 }
 
 void ebb_tree_remove(ebb_tree *tree, ebb_pair pair) {
-    stop path[MAX_HEIGHT];
+    path_entry path[MAX_HEIGHT];
     assert(tree->root);
     descend(tree, key_of(pair), path);
     assert(path->rank && path->node->keys[path->rank - 1] == key_of(pair));
@@ -139,10 +139,10 @@ void ebb_tree_remove(ebb_tree *tree, ebb_pair pair) {
 }
 
 /* The last pair that is not above the bound, or with `above` the one after it. */
-static bool beside(const ebb_tree *tree, key bound, bool above, ebb_pair *found) {
+static bool find_neighbour(const ebb_tree *tree, key bound, bool above, ebb_pair *found) {
     if (!tree->root)
         return false;
-    stop path[MAX_HEIGHT];
+    path_entry path[MAX_HEIGHT];
     descend(tree, bound, path);
     for (uint32_t level = 0; level <= tree->height; level++) {
         const node *n = path[level].node;
@@ -161,12 +161,12 @@ static bool beside(const ebb_tree *tree, key bound, bool above, ebb_pair *found)
 
 bool ebb_tree_ceiling(const ebb_tree *tree, ebb_pair bound, ebb_pair *found) {
     key least = key_of(bound);
-    return least ? beside(tree, least - 1, true, found)
-                 : beside(tree, 0, false, found) || beside(tree, 0, true, found);
+    return least ? find_neighbour(tree, least - 1, true, found)
+                 : find_neighbour(tree, 0, false, found) || find_neighbour(tree, 0, true, found);
 }
 
 bool ebb_tree_floor(const ebb_tree *tree, ebb_pair bound, ebb_pair *found) {
-    return beside(tree, key_of(bound), false, found);
+    return find_neighbour(tree, key_of(bound), false, found);
 }
 
 void ebb_tree_free(ebb_tree *tree) {

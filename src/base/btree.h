@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
     EBB_VEC(struct ebb_tree_node) nodes; /* 0 stands for none */
-    uint32_t root, spare;
+    uint32_t root, free_list;
     uint32_t height; /* levels above the leaves */
 } ebb_tree;
 

@@ -7,12 +7,12 @@
 #include <unistd.h>
 
 void ebb_error_set(ebb_error *err, const char *format, ...) {
-    ebb_error fresh;
+    ebb_error formatted;
     va_list args;
     va_start(args, format);
-    vsnprintf(fresh.message, sizeof fresh.message, format, args);
+    vsnprintf(formatted.message, sizeof formatted.message, format, args);
     va_end(args);
-    *err = fresh;
+    *err = formatted;
 }
 
 void ebb_make_printable(char *text) {

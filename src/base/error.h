@@ -1,10 +1,12 @@
-/* A status and a message for the user. */
+/* Error handling: status codes, the message that goes with a failure, and logging to standard
+ * error. */
 #ifndef EBB_BASE_ERROR_H
 #define EBB_BASE_ERROR_H
 
 typedef enum { EBB_OK, EBB_BAD_INPUT, EBB_IO, EBB_NO_FIT, EBB_NO_MEMORY } ebb_status;
 
-/* The exit status when a program cannot be recorded or run, since the usual ones are its own. */
+/* The exit status when a program cannot be recorded or run, since the usual statuses belong to the
+ * program. */
 enum { EBB_EXIT_NOT_STARTED = 125 };
 
 typedef struct {

@@ -1,5 +1,5 @@
-/* The free ranges of an address space, kept outside the memory they describe. All zeros has none.
- */
+/* The free list of an address space, with best-fit allocation. It is stored outside the memory that
+ * it describes, which may be on a GPU. All zeros is empty. */
 #ifndef EBB_BASE_FREE_RANGES_H
 #define EBB_BASE_FREE_RANGES_H
 
@@ -11,15 +11,15 @@ typedef struct {
 } ebb_free_ranges;
 
 /* Frees a range, merging it with its neighbours. */
-void ebb_free_ranges_add(ebb_free_ranges *gaps, uint64_t offset, uint64_t size);
+void ebb_free_ranges_add(ebb_free_ranges *ranges, uint64_t offset, uint64_t size);
 
-/* Takes the low end of the smallest gap that fits, the lowest among equals. */
-bool ebb_free_ranges_take_best_fit(ebb_free_ranges *gaps, uint64_t size, uint64_t alignment,
+/* Takes the low end of the smallest range that fits, the lowest among equals. */
+bool ebb_free_ranges_take_best_fit(ebb_free_ranges *ranges, uint64_t size, uint64_t alignment,
                                    uint64_t *offset);
 
 /* Takes the given range, which must be free. */
-void ebb_free_ranges_take_at(ebb_free_ranges *gaps, uint64_t offset, uint64_t size);
+void ebb_free_ranges_take_at(ebb_free_ranges *ranges, uint64_t offset, uint64_t size);
 
-void ebb_free_ranges_destroy(ebb_free_ranges *gaps);
+void ebb_free_ranges_destroy(ebb_free_ranges *ranges);
 
 #endif

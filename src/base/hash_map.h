@@ -7,7 +7,7 @@
 
 typedef struct {
     uint64_t key;
-    uint32_t value; /* EBB_NONE marks a vacant entry */
+    uint32_t value; /* EBB_NONE marks an empty entry */
 } ebb_map_entry;
 
 typedef struct {
@@ -18,12 +18,12 @@ typedef struct {
 void ebb_map_grow(ebb_map *map);
 void ebb_map_free(ebb_map *map); /* leaves it empty */
 
-static inline size_t ebb_map_home(const ebb_map *map, uint64_t key) {
+static inline size_t ebb_map_first_slot(const ebb_map *map, uint64_t key) {
     return (size_t)((key * UINT64_C(0x9e3779b97f4a7c15)) >> 32) & (map->capacity - 1);
 }
 
 static inline size_t ebb_map_probe(const ebb_map *map, uint64_t key) {
-    size_t i = ebb_map_home(map, key);
+    size_t i = ebb_map_first_slot(map, key);
     while (map->entries[i].value != EBB_NONE && map->entries[i].key != key)
         i = (i + 1) & (map->capacity - 1);
     return i;
@@ -51,7 +51,7 @@ static inline uint32_t ebb_map_take(ebb_map *map, uint64_t key) {
     if (value == EBB_NONE)
         return value;
     for (size_t i = (hole + 1) & mask; map->entries[i].value != EBB_NONE; i = (i + 1) & mask)
-        if (((i - ebb_map_home(map, map->entries[i].key)) & mask) >= ((i - hole) & mask)) {
+        if (((i - ebb_map_first_slot(map, map->entries[i].key)) & mask) >= ((i - hole) & mask)) {
             map->entries[hole] = map->entries[i];
             hole = i;
         }

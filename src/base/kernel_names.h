@@ -1,17 +1,19 @@
-/* What a GPU kernel's name tells of it. */
+/* Recognising families of GPU kernels by name, to decide how far their arguments can be trusted to
+ * show which memory they use. */
 #ifndef EBB_BASE_KERNEL_NAMES_H
 #define EBB_BASE_KERNEL_NAMES_H
 
 #include <stdbool.h>
 
-/* torch.compile's Inductor generated it. Such a kernel uses the pointers among its arguments and no
- * others, and keeps none. */
+/* Whether torch.compile's Inductor generated the kernel. Such a kernel uses the pointers among its
+ * arguments and no others, and keeps none. */
 bool ebb_is_inductor_kernel(const char *name);
 
-/* It takes arrays of pointers in a struct, whose unused slots keep those of earlier launches. */
+/* Whether it takes arrays of pointers in a struct, whose unused slots keep those of earlier
+ * launches. */
 bool ebb_has_stale_slots(const char *name);
 
-/* It is one of ATen's own, whose structs have parts that nothing initialises. */
+/* Whether it is one of ATen's own, whose structs have parts that nothing initialises. */
 bool ebb_is_aten_kernel(const char *name);
 
 #endif

@@ -23,14 +23,14 @@ ebb_status ebb_parse_link(const char *text, ebb_link *link, ebb_error *err) {
     char *per = strchr(rate, '/');
     uint64_t bytes = 0;
     int64_t latency_ns = 10000;
-    bool sound = per && strcasecmp(per, "/s") == 0;
-    if (sound) {
+    bool valid = per && strcasecmp(per, "/s") == 0;
+    if (valid) {
         *per = '\0';
-        sound = ebb_parse_size(rate, &bytes, err) == EBB_OK && bytes > 0 &&
+        valid = ebb_parse_size(rate, &bytes, err) == EBB_OK && bytes > 0 &&
                 (!comma || ebb_parse_duration(comma + 1, &latency_ns, err) == EBB_OK);
     }
     free(rate);
-    if (!sound)
+    if (!valid)
         return ebb_fail(err, EBB_BAD_INPUT,
                         "'%s' is not a link: give pcie3, pcie4, pcie5 or RATE[,LATENCY], as in "
                         "12GB/s,10us",
@@ -40,19 +40,20 @@ ebb_status ebb_parse_link(const char *text, ebb_link *link, ebb_error *err) {
 }
 
 void ebb_share_link(ebb_link *link, uint64_t users) {
-    for (int way = EBB_OUT; way <= EBB_IN; way++) {
-        link->bytes_per_s[way] = EBB_MAX(link->bytes_per_s[way] / users, 1);
-        link->duplex_bytes_per_s[way] = EBB_MAX(link->duplex_bytes_per_s[way] / users, 1);
+    for (int direction = EBB_OUT; direction <= EBB_IN; direction++) {
+        link->bytes_per_s[direction] = EBB_MAX(link->bytes_per_s[direction] / users, 1);
+        link->duplex_bytes_per_s[direction] =
+            EBB_MAX(link->duplex_bytes_per_s[direction] / users, 1);
     }
 }
 
 ebb_link_description ebb_describe_link(const ebb_link *link) {
-    ebb_link_description words;
-    snprintf(words.text, sizeof words.text,
+    ebb_link_description description;
+    snprintf(description.text, sizeof description.text,
              "%.2f GB/s out, %.2f in; both at once %.2f and %.2f; %s latency",
              (double)link->bytes_per_s[EBB_OUT] / 1e9, (double)link->bytes_per_s[EBB_IN] / 1e9,
              (double)link->duplex_bytes_per_s[EBB_OUT] / 1e9,
              (double)link->duplex_bytes_per_s[EBB_IN] / 1e9,
              ebb_duration_text(link->latency_ns).text);
-    return words;
+    return description;
 }

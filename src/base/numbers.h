@@ -1,4 +1,5 @@
-/* Arithmetic, hashing, seeded randomness and the clock. */
+/* Small numeric helpers: rounding, comparison, hashing, seeded random numbers, the median and the
+ * monotonic clock. */
 #ifndef EBB_BASE_NUMBERS_H
 #define EBB_BASE_NUMBERS_H
 
@@ -7,7 +8,7 @@
 #include <time.h>
 
 #define EBB_NONE UINT32_MAX /* no such index */
-#define EBB_NAME_BYTES 255  /* an op is known by this much of its name */
+#define EBB_NAME_BYTES 255  /* an op's name is cut to this length */
 #define EBB_KIB (UINT64_C(1) << 10)
 #define EBB_MIB (UINT64_C(1) << 20)
 
@@ -38,10 +39,10 @@ static inline uint64_t ebb_mix(uint64_t x) {
     return x ^ (x >> 31);
 }
 
-/* FNV-1a, of at most so many bytes. */
-static inline uint64_t ebb_hash_text(const char *text, size_t most_bytes) {
+/* FNV-1a, of at most `max_bytes` bytes. */
+static inline uint64_t ebb_hash_text(const char *text, size_t max_bytes) {
     uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    for (size_t i = 0; i < most_bytes && text[i]; i++)
+    for (size_t i = 0; i < max_bytes && text[i]; i++)
         hash = (hash ^ (unsigned char)text[i]) * UINT64_C(0x100000001b3);
     return hash;
 }
@@ -76,7 +77,8 @@ static inline int64_t ebb_now_ns(void) {
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* The page size for paging about load_bytes: one mapping a page stays within the kernel's limit. */
+/* A page size for about `load_bytes` of memory, large enough that one mapping for each page stays
+ * within the kernel's limit on mappings. */
 static inline uint64_t ebb_page_for_load(uint64_t smallest_bytes, uint64_t load_bytes) {
     uint64_t page_bytes = EBB_MAX(smallest_bytes, 16 * EBB_KIB);
     while (load_bytes / page_bytes > 16384)

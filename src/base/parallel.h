@@ -1,4 +1,4 @@
-/* Independent jobs on the cores that this process may use. */
+/* A parallel for-loop over the cores that this process may use. */
 #ifndef EBB_BASE_PARALLEL_H
 #define EBB_BASE_PARALLEL_H
 

@@ -15,8 +15,8 @@ static const char *next_escape(const char *text) {
     return NULL;
 }
 
-/* 0 if it is unknown. */
-static size_t length_of(const char *escape) {
+/* 0 for an unknown escape. */
+static size_t escape_length(const char *escape) {
     if (escape[1] != 'q')
         return strchr("%hpr", escape[1]) ? 2 : 0;
     const char *end = escape[2] == '{' ? strchr(escape, '}') : NULL;
@@ -28,16 +28,18 @@ bool ebb_is_path_template(const char *pattern) {
 }
 
 ebb_status ebb_check_path_template(const char *pattern, ebb_error *err) {
-    for (const char *at = pattern; (at = next_escape(at)); at += length_of(at))
-        if (!length_of(at))
+    for (const char *at = pattern; (at = next_escape(at)); at += escape_length(at))
+        if (!escape_length(at))
             return ebb_fail(err, EBB_BAD_INPUT,
-                            "%s: %.2s is unknown; a name may have %%h, %%p, %%r, %%q{VAR} and %%%%",
+                            "%s: %.2s is not a placeholder; a file name may use %%h, %%p, %%r, "
+                            "%%q{VAR} and %%%%",
                             pattern, at);
     return EBB_OK;
 }
 
-/* Another process's is the one that it started with. NULL if it is unset or empty. */
-static char *variable_of(int pid, const char *name) {
+/* For another process, this is the value that it started with. NULL if the variable is unset or
+ * empty. */
+static char *getenv_of_process(int pid, const char *name) {
     if (pid == getpid()) {
         const char *value = getenv(name);
         return value && *value ? ebb_format("%s", value) : NULL;
@@ -55,7 +57,7 @@ static char *variable_of(int pid, const char *name) {
     return value;
 }
 
-static char *value_of(const char *escape, int pid, uint32_t rank, ebb_error *err) {
+static char *expand_escape(const char *escape, int pid, uint32_t rank, ebb_error *err) {
     switch (escape[1]) {
     case '%':
         return ebb_format("%%");
@@ -68,8 +70,8 @@ static char *value_of(const char *escape, int pid, uint32_t rank, ebb_error *err
     default:
         break;
     }
-    char *name = ebb_format("%.*s", (int)length_of(escape) - 4, escape + 3);
-    char *value = variable_of(pid, name);
+    char *name = ebb_format("%.*s", (int)escape_length(escape) - 4, escape + 3);
+    char *value = getenv_of_process(pid, name);
     if (!value)
         ebb_error_set(err, "%s is not set in process %d", name, pid);
     free(name);
@@ -85,15 +87,15 @@ char *ebb_expand_path_for(const char *pattern, int pid, uint32_t rank, ebb_error
         return NULL;
     char *name = ebb_format("%s", "");
     const char *rest = pattern;
-    for (const char *at; name && (at = next_escape(rest)); rest = at + length_of(at)) {
-        char *value = value_of(at, pid, rank, err), *start = name;
+    for (const char *at; name && (at = next_escape(rest)); rest = at + escape_length(at)) {
+        char *value = expand_escape(at, pid, rank, err), *start = name;
         name = value ? ebb_format("%s%.*s%s", start, (int)(at - rest), rest, value) : NULL;
         free(start);
         free(value);
     }
-    char *whole = name ? ebb_format("%s%s", name, rest) : NULL;
+    char *path = name ? ebb_format("%s%s", name, rest) : NULL;
     if (!name)
         ebb_error_set(err, "%s: %s", pattern, err->message);
     free(name);
-    return whole;
+    return path;
 }

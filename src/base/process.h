@@ -1,4 +1,5 @@
-/* Living in a process: its descriptors, our threads, and helper programs. */
+/* File descriptors, threads and subprocesses, handled so as not to disturb the program that the
+ * library is loaded into. */
 #ifndef EBB_BASE_PROCESS_H
 #define EBB_BASE_PROCESS_H
 
@@ -13,17 +14,18 @@ bool ebb_file_size_allowed(uint64_t size_bytes);
  * into our file. Passes -1 through. The result is closed on exec. */
 int ebb_move_off_stdio(int fd);
 
-/* A descriptor that we keep while the program runs. A program may close what it never opened, and
- * then get the same number for a file of its own. All zeros is closed. */
+/* A long-lived descriptor that is checked against its inode before use. A program may close what it
+ * never opened, and then get the same number for a file of its own. All zeros is closed. */
 typedef struct {
     int fd;
     uint64_t device, inode;
 } ebb_checked_fd;
 
 /* Takes over a new descriptor, as ebb_move_off_stdio does. False for -1, with errno as it was. */
-bool ebb_checked_fd_adopt(ebb_checked_fd *kept, int fd);
-int ebb_checked_fd_get(const ebb_checked_fd *kept); /* -1 unless it is still that file's */
-void ebb_checked_fd_close(ebb_checked_fd *kept);
+bool ebb_checked_fd_adopt(ebb_checked_fd *checked, int fd);
+int ebb_checked_fd_get(
+    const ebb_checked_fd *checked); /* -1 if the program has closed or reused it */
+void ebb_checked_fd_close(ebb_checked_fd *checked);
 
 /* As pthread_create, but no signal ever goes to the thread: those are for the program's own. */
 int ebb_start_thread(pthread_t *thread, void *(*run)(void *), void *context);
@@ -33,7 +35,7 @@ int ebb_start_thread(pthread_t *thread, void *(*run)(void *), void *context);
  * children, the status is lost and 0 is returned: check what was written. */
 int ebb_run_subprocess(const char *const *argv, int input, int output);
 
-/* The same, in an environment of its own. Each of the three streams that is -1 is /dev/null. */
+/* The same, with the given environment. Each of the three streams that is -1 is /dev/null. */
 int ebb_run_subprocess_with_env(const char *const *argv, char *const *environment,
                                 const int streams[3]);
 

@@ -15,7 +15,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { SECOND_NS = 1000000000, TICK_NS = SECOND_NS / 5, WORK_BYTES = 256, USUAL_COLUMNS = 80 };
+enum { SECOND_NS = 1000000000, TICK_NS = SECOND_NS / 5, WORK_BYTES = 256, DEFAULT_COLUMNS = 80 };
 
 static struct {
     bool allowed;
@@ -29,11 +29,11 @@ static struct {
 } line = {.lock = PTHREAD_MUTEX_INITIALIZER, .ended = PTHREAD_COND_INITIALIZER};
 
 /* A line that wrapped could not be erased. A character has no more columns than bytes. */
-static int fitting_bytes(const char *text, size_t beside_columns) {
+static int fitting_bytes(const char *text, size_t other_columns) {
     struct winsize size = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-    size_t columns = size.ws_col ? size.ws_col : USUAL_COLUMNS;
-    size_t count = strnlen(text, columns - EBB_MIN(columns, beside_columns + 1));
+    size_t columns = size.ws_col ? size.ws_col : DEFAULT_COLUMNS;
+    size_t count = strnlen(text, columns - EBB_MIN(columns, other_columns + 1));
     while (count && (text[count] & 0xc0) == 0x80)
         count--;
     return (int)count;

@@ -1,5 +1,5 @@
-/* One line on a terminal's standard error that says what long work is going on. It appears once the
- * command has run for a second. Call these from the main thread. */
+/* A progress line on standard error, if that is a terminal. It appears once the command has run for
+ * a second. Call these from the main thread. */
 #ifndef EBB_BASE_PROGRESS_H
 #define EBB_BASE_PROGRESS_H
 

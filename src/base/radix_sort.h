@@ -1,4 +1,4 @@
-/* Sorting by an integer key in linear time, for lists too long for qsort. */
+/* A radix sort by integer key, for lists too long for qsort. */
 #ifndef EBB_BASE_RADIX_SORT_H
 #define EBB_BASE_RADIX_SORT_H
 
@@ -10,7 +10,7 @@ typedef struct {
     uint32_t index; /* of whatever the key stands for */
 } __attribute__((packed, aligned(4))) ebb_keyed;
 
-/* By rising key. Ties keep their order, so several keys are sorted by from the last to the first.
+/* Ascending and stable. To sort by several keys, sort by the least significant first.
  */
 void ebb_sort_keyed(ebb_keyed *list, size_t count);
 

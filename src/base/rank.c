@@ -19,7 +19,7 @@ static const struct {
     {"SLURM_PROCID", "SLURM_LOCALID", "SLURM_STEP_NUM_TASKS", NULL},
 };
 
-static bool take_number(const char **text, uint32_t *number) {
+static bool parse_number(const char **text, uint32_t *number) {
     if (!isdigit((unsigned char)**text))
         return false;
     char *rest;
@@ -31,7 +31,7 @@ static bool take_number(const char **text, uint32_t *number) {
     return true;
 }
 
-static bool take(const char **text, const char *word) {
+static bool skip_word(const char **text, const char *word) {
     bool found = strncmp(*text, word, strlen(word)) == 0;
     *text += found ? strlen(word) : 0;
     return found;
@@ -40,7 +40,7 @@ static bool take(const char **text, const char *word) {
 static bool read_variable(const char *name, uint32_t *number) {
     const char *text = name ? getenv(name) : NULL;
     uint32_t value;
-    if (!text || !take_number(&text, &value) || *text)
+    if (!text || !parse_number(&text, &value) || *text)
         return false;
     *number = value;
     return true;
@@ -51,14 +51,14 @@ static uint32_t tasks_on_node(void) {
     const char *text = getenv("SLURM_STEP_TASKS_PER_NODE");
     uint32_t node = 0, tasks;
     read_variable("SLURM_NODEID", &node);
-    while (text && take_number(&text, &tasks)) {
+    while (text && parse_number(&text, &tasks)) {
         uint32_t nodes = 1;
-        if (take(&text, "(x") && !(take_number(&text, &nodes) && take(&text, ")")))
+        if (skip_word(&text, "(x") && !(parse_number(&text, &nodes) && skip_word(&text, ")")))
             break;
         if (node < nodes)
             return tasks;
         node -= nodes;
-        take(&text, ",");
+        skip_word(&text, ",");
     }
     return 0;
 }
@@ -74,7 +74,7 @@ ebb_rank ebb_own_rank(void) {
         read_variable(launchers[i].local_count, &rank.local_count);
         read_variable(launchers[i].local_number, &rank.local_number);
     }
-    uint32_t tasks = 0; /* if they are the ranks, under whatever name, Slurm knows the rest */
+    uint32_t tasks = 0; /* if Slurm's tasks are the ranks, it knows the local numbers */
     if (rank.known && !rank.local_count && read_variable("SLURM_STEP_NUM_TASKS", &tasks) &&
         tasks == rank.count) {
         rank.local_count = tasks_on_node();
@@ -83,27 +83,27 @@ ebb_rank ebb_own_rank(void) {
     return rank;
 }
 
-/* Returns whether the list is sound. */
-static bool search(const char *list, const ebb_rank *rank, bool *found) {
+/* Returns whether the list is well formed. */
+static bool parse_list(const char *list, const ebb_rank *rank, bool *found) {
     *found = strcmp(list, "all") == 0;
     if (*found)
         return true;
-    uint32_t number = take(&list, LOCAL) ? rank->local_number : rank->number;
+    uint32_t number = skip_word(&list, LOCAL) ? rank->local_number : rank->number;
     do {
         uint32_t first, last;
-        if (!take_number(&list, &first))
+        if (!parse_number(&list, &first))
             return false;
         last = first;
-        if (take(&list, "-") && (!take_number(&list, &last) || last < first))
+        if (skip_word(&list, "-") && (!parse_number(&list, &last) || last < first))
             return false;
         *found |= first <= number && number <= last;
-    } while (take(&list, ","));
+    } while (skip_word(&list, ","));
     return !*list;
 }
 
 ebb_status ebb_check_ranks(const char *list, ebb_error *err) {
     bool found;
-    if (search(list, &(ebb_rank){0}, &found))
+    if (parse_list(list, &(ebb_rank){0}, &found))
         return EBB_OK;
     return ebb_fail(err, EBB_BAD_INPUT,
                     "'%s' is not a list of ranks such as 0,4-7 or " LOCAL "0 or all", list);
@@ -111,5 +111,5 @@ ebb_status ebb_check_ranks(const char *list, ebb_error *err) {
 
 bool ebb_rank_is_listed(const char *list, const ebb_rank *rank) {
     bool found = true;
-    return !list || (search(list, rank, &found) && found);
+    return !list || (parse_list(list, rank, &found) && found);
 }

@@ -1,4 +1,5 @@
-/* A process's place in a job, as its launcher tells it: torchrun, Slurm, Open MPI or MPICH. */
+/* A process's rank in a distributed job, from the environment that torchrun, Slurm, Open MPI or
+ * MPICH sets, and lists of ranks as users type them. */
 #ifndef EBB_BASE_RANK_H
 #define EBB_BASE_RANK_H
 
@@ -11,7 +12,7 @@
 
 /* All zeros is unknown. It is plain data, which passes through mapped files. */
 typedef struct {
-    uint32_t known; /* the numbers are; a process that no launcher started counts as rank 0 */
+    uint32_t known; /* a launcher set the numbers; if not, the process counts as rank 0 */
     uint32_t number, local_number;
     uint32_t count, local_count; /* in the job and on the host; 0 if the launcher does not say */
     char host[68];

@@ -1,5 +1,6 @@
-/* A board: a file of equal slots, in memory and with no name. A process makes one, its descendants
- * each map a slot, and it reads what they left there however they ended. */
+/* Shared memory through which child processes report to their parent. The parent creates an
+ * anonymous file of equal slots, each descendant maps one, and the parent can read a slot even if
+ * its owner crashed. */
 #ifndef EBB_BASE_SHM_SLOTS_H
 #define EBB_BASE_SHM_SLOTS_H
 
@@ -9,13 +10,13 @@
 /* Returns a descriptor that children inherit, or -1 with errno set. */
 int ebb_shm_slots_create(void);
 
-/* What a descendant needs to find it; release with free. */
-char *ebb_shm_slots_address(int board);
+/* A string by which a descendant finds the file; release with free. */
+char *ebb_shm_slots_address(int file);
 
-/* A new slot of zeros, mapped for good. NULL if the board is gone or cannot grow. */
+/* A new slot of zeros, mapped until the process exits. NULL if the file is gone or cannot grow. */
 void *ebb_shm_slots_claim(const char *address, size_t slot_bytes);
 
 /* Copies a slot, counted from 0. False past the last. */
-bool ebb_shm_slots_read(int board, size_t index, void *slot, size_t slot_bytes);
+bool ebb_shm_slots_read(int file, size_t index, void *slot, size_t slot_bytes);
 
 #endif

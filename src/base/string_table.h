@@ -1,4 +1,4 @@
-/* Interned strings, numbered from 0 as they first appear. All zeros is empty. */
+/* A table of interned strings, numbered from 0 as they first appear. All zeros is empty. */
 #ifndef EBB_BASE_STRING_TABLE_H
 #define EBB_BASE_STRING_TABLE_H
 

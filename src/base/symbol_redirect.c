@@ -17,9 +17,9 @@ typedef struct {
     ebb_redirection *all;
     size_t count;
     bool complete;
-} job;
+} redirect_state;
 
-/* What the loader left the page of an address as, or -1 if it is not the object's. */
+/* The protection that the loader gave an address's page, or -1 if it is outside the object. */
 static int protection_at(const struct dl_phdr_info *object, word address) {
     word page_mask = ~(word)(sysconf(_SC_PAGESIZE) - 1);
     int protection = -1;
@@ -66,11 +66,13 @@ static void *dynamic_table(const struct dl_phdr_info *object, ElfW(Sxword) tag) 
     return (void *)(value && value < object->dlpi_addr ? value + object->dlpi_addr : value);
 }
 
-/* Only a hash table says how many there are. In GNU's, the last chain ends with the last symbol. */
+/* Only a hash table says how many symbols there are. In GNU's, the last chain ends with the last
+ * symbol. */
 static size_t count_symbols(const struct dl_phdr_info *object) {
-    const uint32_t *old = dynamic_table(object, DT_HASH), *gnu = dynamic_table(object, DT_GNU_HASH);
-    if (old || !gnu)
-        return old ? old[1] : 0;
+    const uint32_t *sysv = dynamic_table(object, DT_HASH),
+                   *gnu = dynamic_table(object, DT_GNU_HASH);
+    if (sysv || !gnu)
+        return sysv ? sysv[1] : 0;
     uint32_t bucket_count = gnu[0], first_hashed = gnu[1], filter_words = gnu[2], last = 0;
     const uint32_t *buckets = (const uint32_t *)((const word *)&gnu[4] + filter_words);
     for (uint32_t i = 0; i < bucket_count; i++)
@@ -83,31 +85,31 @@ static size_t count_symbols(const struct dl_phdr_info *object) {
 }
 
 /* Other names for one function go to the same wrapper. */
-static word wrapper_of(const job *j, word function) {
-    for (size_t i = 0; function && i < j->count; i++)
-        if ((word)j->all[i].real == function)
-            return (word)j->all[i].wrapper;
+static word wrapper_of(const redirect_state *state, word function) {
+    for (size_t i = 0; function && i < state->count; i++)
+        if ((word)state->all[i].real == function)
+            return (word)state->all[i].wrapper;
     return 0;
 }
 
 static int rewrite_symbols(struct dl_phdr_info *object, size_t size, void *context) {
-    job *j = context;
+    redirect_state *state = context;
     (void)size;
     bool defines = false;
-    for (size_t i = 0; i < j->count; i++)
-        defines |= protection_at(object, (word)j->all[i].real) >= 0;
+    for (size_t i = 0; i < state->count; i++)
+        defines |= protection_at(object, (word)state->all[i].real) >= 0;
     ElfW(Sym) *symbols = dynamic_table(object, DT_SYMTAB);
     for (size_t i = 0, count = defines ? count_symbols(object) : 0; i < count; i++) {
-        word wrapper = wrapper_of(j, object->dlpi_addr + symbols[i].st_value);
+        word wrapper = wrapper_of(state, object->dlpi_addr + symbols[i].st_value);
         if (wrapper && symbols[i].st_shndx != SHN_UNDEF)
-            j->complete &= store(object, &symbols[i].st_value, wrapper - object->dlpi_addr);
+            state->complete &= store(object, &symbols[i].st_value, wrapper - object->dlpi_addr);
     }
     return 0;
 }
 
 /* Only a relocation that names a function, or a symbol of no known type, can have bound one. */
-static void rewrite_table(job *j, const struct dl_phdr_info *object, const ElfW(Rela) * table,
-                          size_t first, size_t size_bytes) {
+static void rewrite_table(redirect_state *state, const struct dl_phdr_info *object,
+                          const ElfW(Rela) * table, size_t first, size_t size_bytes) {
     const ElfW(Sym) *symbols = dynamic_table(object, DT_SYMTAB);
     for (size_t i = first; table && i < size_bytes / sizeof *table; i++) {
         const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(table[i].r_info)];
@@ -115,9 +117,9 @@ static void rewrite_table(job *j, const struct dl_phdr_info *object, const ElfW(
         if (symbol == symbols || ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT ||
             (word)place % sizeof *place)
             continue;
-        word wrapper = wrapper_of(j, __atomic_load_n(place, __ATOMIC_RELAXED));
+        word wrapper = wrapper_of(state, __atomic_load_n(place, __ATOMIC_RELAXED));
         if (wrapper)
-            j->complete &= store(object, place, wrapper);
+            state->complete &= store(object, place, wrapper);
     }
 }
 
@@ -143,7 +145,7 @@ static void *find_definition(const char *name) {
 }
 
 bool ebb_redirect(ebb_redirection *all, size_t count) {
-    job j = {all, count, .complete = true};
+    redirect_state state = {all, count, .complete = true};
     bool any = false;
     for (size_t i = 0; i < count; i++) {
         void *real = all[i].name ? find_definition(all[i].name) : all[i].real;
@@ -153,7 +155,7 @@ bool ebb_redirect(ebb_redirection *all, size_t count) {
     dlerror(); /* of names that nothing has */
     if (!any)
         return true;
-    dl_iterate_phdr(rewrite_symbols, &j);
-    dl_iterate_phdr(rewrite_pointers, &j);
-    return j.complete;
+    dl_iterate_phdr(rewrite_symbols, &state);
+    dl_iterate_phdr(rewrite_pointers, &state);
+    return state.complete;
 }

@@ -1,4 +1,5 @@
-/* Sending a process's calls of some functions to others, however this library was loaded. */
+/* Redirects a process's calls of a dynamic function to a wrapper, whether or not this library was
+ * preloaded. */
 #ifndef EBB_BASE_SYMBOL_REDIRECT_H
 #define EBB_BASE_SYMBOL_REDIRECT_H
 

@@ -17,8 +17,8 @@ size_t ebb_utf8_char_bytes(const char *at) {
             return 0;
         code = code << 6 | (text[i] & 0x3fu);
     }
-    bool barred = code >> 11 == 0xd800 >> 11 || code > 0x10ffff;
-    return code < least[length] || barred ? 0 : length;
+    bool forbidden = code >> 11 == 0xd800 >> 11 || code > 0x10ffff;
+    return code < least[length] || forbidden ? 0 : length;
 }
 
 bool ebb_is_utf8(const char *text) {
@@ -29,11 +29,11 @@ bool ebb_is_utf8(const char *text) {
 }
 
 char *ebb_escape_invalid_utf8(const char *text) {
-    char *spelt = EBB_NEW(char, 4 * strlen(text) + 1), *end = spelt;
+    char *escaped = EBB_NEW(char, 4 * strlen(text) + 1), *end = escaped;
     for (size_t length; *text; text += length ? length : 1)
         if ((length = ebb_utf8_char_bytes(text)))
             end = mempcpy(end, text, length);
         else
             end += snprintf(end, 5, "\\x%02x", (unsigned char)*text);
-    return spelt;
+    return escaped;
 }

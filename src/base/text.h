@@ -1,4 +1,4 @@
-/* Looking at strings. */
+/* String helpers: prefixes, suffixes and UTF-8 validation. */
 #ifndef EBB_BASE_TEXT_H
 #define EBB_BASE_TEXT_H
 
@@ -19,7 +19,7 @@ static inline bool ebb_has_suffix(const char *text, const char *suffix) {
 size_t ebb_utf8_char_bytes(const char *at);
 bool ebb_is_utf8(const char *text);
 
-/* A new string in which each byte that is not of a character is spelt \xNN. */
+/* A new string in which each byte that is not valid UTF-8 is written as \xNN. */
 char *ebb_escape_invalid_utf8(const char *text);
 
 #endif

@@ -1,4 +1,4 @@
-/* Quantities as people type and read them. */
+/* Parsing and formatting sizes, durations and percentages. */
 #ifndef EBB_BASE_UNITS_H
 #define EBB_BASE_UNITS_H
 

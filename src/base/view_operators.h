@@ -1,6 +1,6 @@
-/* PyTorch's operators that touch no tensor's bytes, and only give another view of them. The adapter
- * makes no ops of these, so a plan that has them, as one from another tool's trace does, is
- * followed without them. This file is shared with the adapter. */
+/* The list of PyTorch's view operators, which touch no tensor's data. The adapter does not report
+ * them as ops, so they are skipped in a plan made from another tool's trace. The PyTorch adapter
+ * includes this file too. */
 #ifndef EBB_BASE_VIEW_OPERATORS_H
 #define EBB_BASE_VIEW_OPERATORS_H
 

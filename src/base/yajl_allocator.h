@@ -1,4 +1,5 @@
-/* Memory for yajl, which does not check what it is given. */
+/* Allocation callbacks for the JSON library yajl, which does not check for NULL. These exit with a
+ * message instead of returning it. */
 #ifndef EBB_BASE_YAJL_ALLOCATOR_H
 #define EBB_BASE_YAJL_ALLOCATOR_H
 

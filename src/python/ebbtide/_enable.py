@@ -1,4 +1,4 @@
-"""Turning ebbtide on from inside a program, as a framework's configuration flag would."""
+"""Turns ebbtide on from inside a program, as a framework's configuration flag would."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import sys
 
 from ebbtide_torch import library_path
 
-_SLIGHT_BYTES = 1 << 20  # libraries make a few tensors as they are imported
+_IGNORED_BYTES = 1 << 20  # libraries make a few tensors as they are imported
 _HOST, _GPU = 1, 2  # as in ebbtide/ebbtide.h
 _BY_COMMAND = ("EBBTIDE_SPOOL", "EBBTIDE_PLAN", "EBBTIDE_BUDGET")
 
@@ -63,9 +63,9 @@ def _check_in_time() -> None:
             "it is too late: torch has initialised CUDA, so its allocator cannot be replaced; "
             "call ebbtide.enable() before the first use of a GPU"
         )
-    if _tensor_bytes() > _SLIGHT_BYTES:
+    if _tensor_bytes() > _IGNORED_BYTES:
         gc.collect()
-    if (size_bytes := _tensor_bytes()) > _SLIGHT_BYTES:
+    if (size_bytes := _tensor_bytes()) > _IGNORED_BYTES:
         raise EnableError(
             f"it is too late: {size_bytes / (1 << 20):.1f} MiB of tensors exist, which no plan or "
             "budget could cover; call ebbtide.enable() before making the model and the data"
@@ -114,32 +114,32 @@ def _refuse_gpu() -> None:
 def _enable(arguments: _Arguments, restart: bool) -> int:
     import torch
 
-    from ebbtide_torch import build, hooks
+    from ebbtide_torch import attach, build
 
     try:
         library = ctypes.CDLL(library_path(), mode=ctypes.RTLD_GLOBAL)
         build.adapter()
-    except (OSError, build.BuildError) as fault:
-        raise EnableError(f"cannot attach to torch: {fault}") from None
-    has_gpu = hooks.may_use_cuda()
-    unseen = has_gpu and not _is_preloaded(library)
-    if unseen and restart:
+    except (OSError, build.BuildError) as error:
+        raise EnableError(f"cannot attach to torch: {error}") from None
+    has_gpu = attach.may_use_cuda()
+    needs_preload = has_gpu and not _is_preloaded(library)
+    if needs_preload and restart:
         _restart()
     why = ctypes.c_char_p()
     memories: int = library.ebb_enable(*arguments, ctypes.byref(why))
     if memories < 0:
         message = os.fsdecode(why.value or b"")
         raise EnableError(message + "; restart=True sees to that" * ("LD_PRELOAD" in message))
-    if unseen and memories & _GPU:
+    if needs_preload and memories & _GPU:
         torch.cuda._lazy_call(_refuse_gpu)
     if memories == _GPU and not has_gpu:
-        _say("warning: nothing will be applied: that is for a GPU, and torch has none")
-    hooks.install()
+        _log_once("warning: nothing will be applied: that is for a GPU, and torch has none")
+    attach.install()
     return memories
 
 
 @functools.cache
-def _say(text: str) -> None:
+def _log_once(text: str) -> None:
     print(f"ebbtide: {text}", file=sys.stderr)
 
 
@@ -162,7 +162,9 @@ def enable(
     if arguments == (None, None):
         return False
     if any(os.environ.get(name) for name in _BY_COMMAND):
-        _say("ebbtide.enable() is ignored, since the command line or the environment comes first")
+        _log_once(
+            "ebbtide.enable() is ignored, since the command line or the environment comes first"
+        )
         return False
     if _enabled == [(os.getpid(), arguments)]:
         return True

@@ -1,4 +1,4 @@
-"""Driving recorders from inside a program, as `ebbtide ctl` does.
+"""Controls recording from inside a program, as `ebbtide ctl` does.
 
 A target is "self", "all" for this job's recorders on this machine, "peers" for those but this
 process, or any TARGET of the command, such as "rank:1" or a pid. In a program that is not being
@@ -33,7 +33,7 @@ def _library() -> ctypes.CDLL:
     return library
 
 
-def _word(text: Target | os.PathLike[str]) -> bytes:
+def _encode(text: Target | os.PathLike[str]) -> bytes:
     word = os.fsencode(str(text) if isinstance(text, int) else text)
     if b"\0" in word:
         raise ControlError(f"{text!r} has a null character")
@@ -60,17 +60,17 @@ def _document(address: int | None) -> dict[str, Any]:
 
 def pause(target: Target = "self") -> int:
     """Pause recording, and return how many recorders were not paused before."""
-    return _count(_library().ebb_ctl_pause(_word(target)))
+    return _count(_library().ebb_ctl_pause(_encode(target)))
 
 
 def resume(target: Target = "self") -> int:
     """Resume recording, and return how many recorders were paused before."""
-    return _count(_library().ebb_ctl_resume(_word(target)))
+    return _count(_library().ebb_ctl_resume(_encode(target)))
 
 
 @contextlib.contextmanager
 def paused() -> Iterator[None]:
-    """Leave a stretch out of this process's recording. A pause that was under way goes on."""
+    """Leave the body out of this process's recording. If it was paused already, it stays so."""
     began = pause()
     try:
         yield
@@ -85,23 +85,23 @@ def configure(target: Target = "self", **settings: int | str | None) -> int:
         f"{key.replace('_', '-')}={'none' if value is None else value}"
         for key, value in settings.items()
     ]
-    return _count(_library().ebb_ctl_set(_word(target), _word(" ".join(words))))
+    return _count(_library().ebb_ctl_set(_encode(target), _encode(" ".join(words))))
 
 
 def status(target: Target = "self") -> list[dict[str, Any]]:
     """Each recorder, with the keys of `ctl status --json`."""
-    return list(_document(_library().ebb_ctl_status(_word(target)))["recorders"])
+    return list(_document(_library().ebb_ctl_status(_encode(target)))["recorders"])
 
 
 def stats(target: Target = "self", *, reset: bool = False) -> list[dict[str, Any]]:
     """The same, each with its "stats"."""
-    return list(_document(_library().ebb_ctl_stats(_word(target), int(reset)))["recorders"])
+    return list(_document(_library().ebb_ctl_stats(_encode(target), int(reset)))["recorders"])
 
 
 def dump(
     target: Target = "self", *, path: str | os.PathLike[str] | None = None, force: bool = False
 ) -> list[str]:
     """Write what has been recorded so far, and return the files' names."""
-    name = None if path is None else _word(path)
-    document = _document(_library().ebb_ctl_dump(_word(target), name, int(force)))
+    name = None if path is None else _encode(path)
+    document = _document(_library().ebb_ctl_dump(_encode(target), name, int(force)))
     return [entry["file"] for entry in document["dumps"]]

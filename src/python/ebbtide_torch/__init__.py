@@ -28,7 +28,7 @@ def stop(cause: str) -> None:
     raise SystemExit(_NOT_STARTED)
 
 
-def _can_start_again() -> bool:
+def _can_restart() -> bool:
     """Not in a program that embeds Python, nor once the script has begun to run."""
     frame = sys._getframe()
     while frame.f_back:
@@ -46,7 +46,7 @@ def preload() -> None:
     if not any(os.environ.get(name) for name in _TO_RUN) or _LIBRARY in others:
         return
     library = library_path()
-    if not os.path.exists(library) or not _can_start_again():
+    if not os.path.exists(library) or not _can_restart():
         return
     if " " in library or ":" in library:
         print(f"ebbtide: warning: LD_PRELOAD cannot hold the path {library}", file=sys.stderr)
@@ -59,9 +59,9 @@ def autoload() -> None:
     """Do nothing unless ebbtide is asked for; stop the program if it is and cannot be had."""
     if not any(os.environ.get(name) for name in ("EBBTIDE_SPOOL", *_TO_RUN)):
         return
-    from ebbtide_torch import build, hooks
+    from ebbtide_torch import attach, build
 
     try:
-        hooks.install()
-    except (OSError, build.BuildError) as fault:
-        stop(str(fault))
+        attach.install()
+    except (OSError, build.BuildError) as error:
+        stop(str(error))

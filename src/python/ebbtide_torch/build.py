@@ -1,4 +1,4 @@
-"""Compiling the adapters for the torch in use, whose C++ interface changes with each release."""
+"""Compiles the adapters for the torch in use, whose C++ interface changes with each release."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ import torch
 
 HERE = Path(__file__).resolve().parent
 TORCH = Path(torch.__file__).parent
-FIRST_WITH_AUTOLOAD, OLDEST, FIRST_UNTRIED = "2.5", "2.11", "2.17"
+FIRST_WITH_AUTOLOAD, OLDEST, FIRST_UNTESTED = "2.5", "2.11", "2.17"
 TESTED = "torch 2.11 to 2.16"
 
 
@@ -54,8 +54,8 @@ def cache_directory() -> Path:
     directory = Path(chosen or os.path.join(home, "ebbtide"))
     try:
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as fault:
-        raise BuildError(f"{fault}; EBBTIDE_CACHE_DIR names another place") from None
+    except OSError as error:
+        raise BuildError(f"{error}; EBBTIDE_CACHE_DIR names another place") from None
     check_private(directory)
     return directory
 
@@ -64,13 +64,13 @@ def compiler() -> list[str]:
     return shlex.split(os.environ.get("CXX") or "c++")
 
 
-def explain(title: str, output: Path, complaints: str) -> str:
-    """Where torch is the likely cause, the compiler's pages are kept out of the message."""
+def explain(title: str, output: Path, diagnostics: str) -> str:
+    """Where torch is the likely cause, the compiler's output is kept out of the message."""
     version = torch.__version__
-    if version >= OLDEST and version < FIRST_UNTRIED:
-        return f"the {title} does not compile for torch {version}:\n{complaints[-2000:]}"
+    if version >= OLDEST and version < FIRST_UNTESTED:
+        return f"the {title} does not compile for torch {version}:\n{diagnostics[-2000:]}"
     log = output.parent.parent / output.with_suffix(".log").name
-    log.write_text(complaints)
+    log.write_text(diagnostics)
     return (
         f"torch {version} is not supported: the {title} does not compile for it (see {log}); "
         f"use {TESTED}"
@@ -160,5 +160,5 @@ def adapter() -> Path:
 
 
 def cuda_adapter() -> Path:
-    """It calls the other, which must have been loaded."""
+    """It links to the main adapter, which must be loaded first."""
     return cached("CUDA adapter", ["cuda_adapter.cpp"], lambda: [*cuda_options(), str(adapter())])

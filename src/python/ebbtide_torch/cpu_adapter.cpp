@@ -1,18 +1,19 @@
-// PyTorch as a client of the C API: its CPU allocator, and the observer of its operators.
+// Installs ebbtide in PyTorch: the observer of operators and, if CPU memory is recorded or
+// budgeted, a CPU allocator that calls the C API.
 #include "operator_observer.h"
 
 #include <c10/core/CPUAllocator.h>
 
 #include <cstdlib>
 
-// Its header would treble the time to compile.
+// Declared here, since its header would triple the compile time.
 namespace at {
 C10_IMPORT bool in_parallel_region();
 }
 
 namespace {
 
-void release(void *block) {
+void free_block(void *block) {
     if (!block)
         return;
     c10::profiledCPUMemoryReporter().Delete(block);
@@ -20,9 +21,9 @@ void release(void *block) {
 }
 
 // The scratch memory of an operator's worker threads comes in a different order every time, so no
-// plan could place it. It stays outside, and ebb_free knows it by its address.
-void *acquire(size_t size_bytes) {
-    if (!at::in_parallel_region() && !ebbtide::is_in_host_collective())
+// plan could place it. It comes from malloc, and ebb_free recognises it by its address.
+void *allocate_block(size_t size_bytes) {
+    if (!at::in_parallel_region() && !ebbtide::is_in_cpu_collective())
         return ebb_alloc(size_bytes);
     void *block = nullptr;
     return posix_memalign(&block, EBB_ALIGNMENT, size_bytes) == 0 ? block : nullptr;
@@ -30,18 +31,18 @@ void *acquire(size_t size_bytes) {
 
 struct Allocator final : c10::Allocator {
     c10::DataPtr allocate(size_t size_bytes) override {
-        void *block = size_bytes ? acquire(size_bytes) : nullptr;
+        void *block = size_bytes ? allocate_block(size_bytes) : nullptr;
         if (size_bytes && !block) {
             c10::profiledCPUMemoryReporter().OutOfMemory(size_bytes);
             TORCH_CHECK_WITH(OutOfMemoryError, false, "ebbtide: out of memory: tried to allocate ",
                              size_bytes, " bytes");
         }
         c10::profiledCPUMemoryReporter().New(block, size_bytes);
-        return {block, block, &release, c10::Device(c10::DeviceType::CPU)};
+        return {block, block, &free_block, c10::Device(c10::DeviceType::CPU)};
     }
 
     c10::DeleterFnPtr raw_deleter() const override {
-        return &release;
+        return &free_block;
     }
 
     void copy_data(void *to, const void *from, size_t size_bytes) const override {
@@ -51,7 +52,7 @@ struct Allocator final : c10::Allocator {
 
 } // namespace
 
-// `memories` are ebb_active_memories'. Returns whether it could be done.
+// `memories` is the result of ebb_active_memories. Returns 0 if this Python is not supported.
 extern "C" EBB_API int ebb_torch_install(int memories) {
     static auto *const allocator = new Allocator; // tensors outlive static destructors
     const bool on_host = memories & EBB_FOR_HOST;

@@ -1,5 +1,6 @@
-// c10d's collectives on CPU tensors. They go on after their operator has returned, on threads of
-// the backend's, whose system calls read and write the tensors. So the tensors are lent until then.
+// Pins the CPU tensors of torch.distributed's collectives until they complete. A collective
+// continues after its operator has returned, on the backend's threads, whose system calls read and
+// write the tensors.
 #ifndef EBBTIDE_TORCH_CPU_COLLECTIVES_H
 #define EBBTIDE_TORCH_CPU_COLLECTIVES_H
 
@@ -15,7 +16,8 @@
 #include <mutex>
 #include <thread>
 
-// Its header would treble the time to compile, and a torch without distributed training lacks it.
+// Declared here, since its header would triple the compile time and a torch without distributed
+// training lacks it.
 namespace c10d {
 class Work {
   public:
@@ -25,109 +27,110 @@ class Work {
 
 namespace ebbtide {
 
-class Collectives {
+class CpuCollectives {
     using Clock = std::chrono::steady_clock;
-    static constexpr std::chrono::milliseconds LONGEST_WAIT{100};
-    static constexpr int MOST_VAIN_WAITS = 3;
+    static constexpr std::chrono::milliseconds TIMEOUT{100};
+    static constexpr int MAX_TIMEOUTS = 3;
 
     // Holding the work means that its tensors are freed by the program's threads, at the same place
-    // in every step, and not by whichever thread lets go of it last.
-    struct Flight {
+    // in every step, and not by whichever thread drops the last reference.
+    struct Pending {
         std::vector<Span> buffers;
         c10::intrusive_ptr<torch::CustomClassHolder> work; // null if it is not known
-        bool landed = false;
+        bool completed = false;
     };
 
     static inline thread_local const at::RecordFunction *open = nullptr;
     static inline thread_local std::vector<Span> open_buffers;
-    static inline std::atomic<bool> any_flights{false}, forked{false};
+    static inline std::atomic<bool> any_pending{false}, forked{false};
 
     std::mutex mutex;
-    std::list<Flight> flights;
-    int vain_waits = 0; // in a row
+    std::list<Pending> pending;
+    int timeouts = 0; // in a row
 
-    static void take_back(std::vector<Span> &buffers) {
+    static void unpin(std::vector<Span> &buffers) {
         for (const Span &buffer : buffers)
             ebb_take_back(buffer.address, buffer.size_bytes);
         buffers.clear();
     }
 
-    // The backend's thread, which has two references, wakes the program just before it lets go.
-    void wait_for_backend(const Flight &flight) {
-        const auto held = [&] { return flight.work.use_count() > 2; };
-        if (vain_waits >= MOST_VAIN_WAITS)
+    // The backend's thread, which has two references, wakes the program just before it drops them.
+    void wait_for_backend(const Pending &collective) {
+        const auto held = [&] { return collective.work.use_count() > 2; };
+        if (timeouts >= MAX_TIMEOUTS)
             return;
-        for (const auto end = Clock::now() + LONGEST_WAIT; held() && Clock::now() < end;)
+        for (const auto end = Clock::now() + TIMEOUT; held() && Clock::now() < end;)
             std::this_thread::sleep_for(std::chrono::microseconds(20));
-        vain_waits = held() ? vain_waits + 1 : 0;
+        timeouts = held() ? timeouts + 1 : 0;
     }
 
-    void check(Flight &flight) {
-        if (!flight.landed && reinterpret_cast<c10d::Work *>(flight.work.get())->isCompleted()) {
-            flight.landed = true;
-            wait_for_backend(flight);
-            take_back(flight.buffers);
+    void unpin_if_completed(Pending &collective) {
+        if (!collective.completed &&
+            reinterpret_cast<c10d::Work *>(collective.work.get())->isCompleted()) {
+            collective.completed = true;
+            wait_for_backend(collective);
+            unpin(collective.buffers);
         }
     }
 
-    void settle_now() {
-        std::list<Flight> over; // destroyed outside the lock, since that frees tensors
+    void release_completed_now() {
+        std::list<Pending> finished; // destroyed outside the lock, since that frees tensors
         const std::lock_guard lock(mutex);
-        for (auto next = flights.begin(); next != flights.end();) {
-            const auto flight = next++;
-            check(*flight);
-            if (flight->work.use_count() > 1)
+        for (auto next = pending.begin(); next != pending.end();) {
+            const auto collective = next++;
+            unpin_if_completed(*collective);
+            if (collective->work.use_count() > 1)
                 continue;
-            take_back(flight->buffers);
-            over.splice(over.end(), flights, flight);
+            unpin(collective->buffers);
+            finished.splice(finished.end(), pending, collective);
         }
-        any_flights = !flights.empty();
+        any_pending = !pending.empty();
     }
 
-    void take_off(c10::ArrayRef<c10::IValue> outputs) {
-        Flight flight{std::exchange(open_buffers, {})};
+    void add_pending(c10::ArrayRef<c10::IValue> outputs) {
+        Pending collective{std::exchange(open_buffers, {})};
         for (const c10::IValue &output : outputs) {
             if (output.isCustomClass() && output.toObjectRef().getSlot(0).isCapsule())
-                flight.work = output.toObjectRef().getSlot(0).toCapsule();
+                collective.work = output.toObjectRef().getSlot(0).toCapsule();
         }
-        if (!flight.work || flight.buffers.empty()) // it has ended, or it failed to begin
-            return take_back(flight.buffers);
+        if (!collective.work || collective.buffers.empty()) // it has ended, or it failed to begin
+            return unpin(collective.buffers);
         const std::lock_guard lock(mutex);
-        flights.push_back(std::move(flight));
-        any_flights = true;
+        pending.push_back(std::move(collective));
+        any_pending = true;
     }
 
   public:
-    static Collectives &all() {
-        static auto *const only = [] { // works outlive static destructors
+    static CpuCollectives &all() {
+        static auto *const instance = [] { // Work objects outlive static destructors
             pthread_atfork(nullptr, nullptr, [] { forked = true; });
-            return new Collectives;
+            return new CpuCollectives;
         }();
-        return *only;
+        return *instance;
     }
 
-    // What the backend allocates for itself dies at a different moment every time, so no plan could
-    // place it; and it is in flight too.
-    static bool is_backend_at_work() {
+    // What the backend allocates for itself is freed at a different moment every time, so no plan
+    // could place it. It is also in use by system calls.
+    static bool is_backend_running() {
         return open || is_backend_thread();
     }
 
     static bool is_backend_thread() {
-        thread_local const bool answer = [] {
+        thread_local const bool is_gloo = [] {
             char name[16] = "";
             prctl(PR_GET_NAME, name);
             return std::strncmp(name, "pt_gloo", 7) == 0 || std::strncmp(name, "gloo_", 5) == 0;
         }();
-        return answer;
+        return is_gloo;
     }
 
-    // Between the program's operators.
-    static void settle() {
-        if (any_flights && !forked)
-            all().settle_now();
+    // Called between the program's operators.
+    static void release_completed() {
+        if (any_pending && !forked)
+            all().release_completed_now();
     }
 
-    // Of one of c10d's operators, inside its op.
+    // Called as a c10d operator begins, inside its op.
     static void begin(const at::RecordFunction &record, const Operator &op) {
         if (open || forked)
             return;
@@ -143,7 +146,7 @@ class Collectives {
         if (open != &record)
             return;
         open = nullptr;
-        all().take_off(record.outputs());
+        all().add_pending(record.outputs());
     }
 };
 

@@ -1,4 +1,5 @@
-// PyTorch as a client of the CUDA API. Nothing here calls CUDA before torch has initialised it.
+// Installs ebbtide's CUDA allocator in PyTorch: one that only records, or one that follows a plan
+// or a budget. Nothing here calls CUDA before torch has initialised it.
 #include "cuda_plan_allocator.h"
 
 #include <pthread.h>
@@ -6,15 +7,15 @@
 namespace ebbtide {
 namespace {
 
-// The allocator of a process that is only recorded: torch's own, watched.
-class Watcher final : public Forwarder {
+// For a process that is only recorded: torch's own allocator, with its events reported to ebbtide.
+class RecordingAllocator final : public ForwardingAllocator {
     static void report(const caching::TraceEntry &entry) {
         if (forked || entry.mempool_ != MempoolId_t{0, 0})
             return;
         const auto *block = reinterpret_cast<const void *>(entry.addr_);
         switch (entry.action_) {
         case caching::TraceEntry::ALLOC:
-            block_born(block);
+            note_cuda_alloc(block);
             return ebb_cuda_note_alloc(entry.device_, block, entry.size_, entry.stream_);
         case caching::TraceEntry::FREE_REQUESTED:
             return ebb_cuda_note_free(block);
@@ -36,14 +37,14 @@ class Watcher final : public Forwarder {
         static std::once_flag once;
         std::call_once(once, [this] {
             native->attachAllocatorTraceTracker(report);
-            observe_device_ops(current_stream, true);
+            observe_cuda_ops(current_stream, true);
         });
     }
 
     void recordStream(const c10::DataPtr &data, c10::cuda::CUDAStream stream) override {
         native->recordStream(data, stream);
         if (data && data.get_deleter() == native->raw_deleter())
-            use_on(data, stream);
+            record_stream(data, stream);
     }
 
     caching::ShareableHandle shareIpcHandle(void *block) override {
@@ -52,18 +53,18 @@ class Watcher final : public Forwarder {
     }
 };
 
-Forwarder *installed = nullptr; // tensors outlive static destructors
+ForwardingAllocator *installed = nullptr; // tensors outlive static destructors
 
 } // namespace
 } // namespace ebbtide
 
-// `flags` are ebb_cuda_attach's.
+// `flags` is the result of ebb_cuda_attach.
 extern "C" EBB_API void ebb_torch_cuda_install(unsigned flags) {
     using namespace ebbtide;
     if (flags & EBB_CUDA_RUNNING)
-        installed = new Server(flags & EBB_CUDA_RECORDING);
+        installed = new PlanAllocator(flags & EBB_CUDA_RECORDING);
     else
-        installed = new Watcher;
+        installed = new RecordingAllocator;
     pthread_atfork(nullptr, nullptr, [] { forked = true; });
     caching::allocator = installed;
     c10::SetAllocator(c10::kCUDA, installed, UINT8_MAX);

@@ -1,5 +1,6 @@
-// torch's memory statistics for a device whose blocks come partly from ebbtide and partly from
-// torch's own allocator. A peak is that of the sum, which neither could tell alone.
+// The figures behind torch.cuda.memory_stats, for a device whose blocks come partly from ebbtide
+// and partly from torch's own allocator. A peak is the peak of the sum, which neither could tell
+// alone.
 #ifndef EBBTIDE_TORCH_CUDA_ALLOCATOR_STATS_H
 #define EBBTIDE_TORCH_CUDA_ALLOCATOR_STATS_H
 
@@ -11,18 +12,18 @@
 namespace ebbtide {
 
 // Not thread-safe.
-class Ledger {
+class AllocatorStats {
     using Stats = c10::CachingDeviceAllocator::DeviceStats;
     using Stat = c10::CachingAllocator::Stat;
     using StatArray = c10::CachingAllocator::StatArray;
     using StatType = c10::CachingAllocator::StatType;
 
-    static constexpr std::array SHARED{&Stats::allocation,      &Stats::active,
+    static constexpr std::array SUMMED{&Stats::allocation,      &Stats::active,
                                        &Stats::allocated_bytes, &Stats::active_bytes,
                                        &Stats::requested_bytes, &Stats::reserved_bytes};
 
     int device;
-    Stats sum;    // of the SHARED fields
+    Stats sum;    // of the SUMMED fields
     Stats native; // as last seen
     int64_t reserved_bytes = 0, failures = 0;
 
@@ -37,14 +38,14 @@ class Ledger {
     }
 
     template <typename Visit> void each_stat(Visit visit) {
-        for (const auto field : SHARED) {
+        for (const auto field : SUMMED) {
             for (Stat &stat : sum.*field)
                 visit(stat);
         }
     }
 
   public:
-    explicit Ledger(int device) : device(device) {}
+    explicit AllocatorStats(int device) : device(device) {}
 
     static int64_t rounded(size_t size_bytes) {
         constexpr size_t unit = c10::CachingAllocator::kMinBlockSize;
@@ -77,8 +78,8 @@ class Ledger {
     }
 
     // Adds what torch's allocator has done since the last call.
-    void absorb(const Stats &now) {
-        for (const auto field : SHARED) {
+    void add_native_changes(const Stats &now) {
+        for (const auto field : SUMMED) {
             for (size_t type = 0; type < (now.*field).size(); type++) {
                 const Stat &before = (native.*field)[type], &after = (now.*field)[type];
                 const int64_t freed = std::max<int64_t>(after.freed - before.freed, 0);
@@ -109,7 +110,7 @@ class Ledger {
 
     Stats stats() const {
         Stats all = native;
-        for (const auto field : SHARED)
+        for (const auto field : SUMMED)
             all.*field = sum.*field;
         all.num_ooms += failures;
         return all;

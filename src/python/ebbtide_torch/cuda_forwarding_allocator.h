@@ -1,5 +1,6 @@
-// An allocator that leaves everything to torch's own. The base class's defaults throw or do
-// nothing, so every virtual function is here.
+// The base class of ebbtide's CUDA allocators, which forwards every call to torch's caching
+// allocator. The defaults of torch's interface throw or do nothing, so every virtual function is
+// overridden.
 #ifndef EBBTIDE_TORCH_CUDA_FORWARDING_ALLOCATOR_H
 #define EBBTIDE_TORCH_CUDA_FORWARDING_ALLOCATOR_H
 
@@ -11,11 +12,11 @@ namespace caching = c10::cuda::CUDACachingAllocator;
 using c10::DeviceIndex;
 using c10::MempoolId_t;
 
-struct Forwarder : caching::CUDAAllocator {
+struct ForwardingAllocator : caching::CUDAAllocator {
     caching::CUDAAllocator *const native = caching::get();
 
-    // Whether torch's allocator knows nothing of a block.
-    virtual bool is_ours(const void * /*address*/) const {
+    // Whether ebbtide allocated the block, so that torch's allocator does not know it.
+    virtual bool is_ebbtide_block(const void * /*address*/) const {
         return false;
     }
 
@@ -194,19 +195,19 @@ struct Forwarder : caching::CUDAAllocator {
 #endif
 #ifdef HAS_getContextForPointer
     std::shared_ptr<c10::GatheredContext> getContextForPointer(const void *block) override {
-        return is_ours(block) ? nullptr : native->getContextForPointer(block);
+        return is_ebbtide_block(block) ? nullptr : native->getContextForPointer(block);
     }
 #endif
 #ifdef HAS_annotateMemory
     void annotateMemory(const void *block, const std::string &metadata) override {
-        if (!is_ours(block))
+        if (!is_ebbtide_block(block))
             native->annotateMemory(block, metadata);
     }
 #endif
 #ifdef HAS_allocation_stream_info
     std::optional<c10::AllocationStreamInfo>
     allocation_stream_info(const void *block) const override {
-        return is_ours(block) ? std::nullopt : native->allocation_stream_info(block);
+        return is_ebbtide_block(block) ? std::nullopt : native->allocation_stream_info(block);
     }
 #endif
 #ifdef HAS_allocateWithAddress

@@ -1,4 +1,5 @@
-// An operator as an op on the GPUs, with the blocks that it and its nested operators name.
+// Reports one PyTorch operator to ebbtide as an op on the GPUs, with the blocks that it and its
+// nested operators use.
 #ifndef EBBTIDE_TORCH_CUDA_OP_H
 #define EBBTIDE_TORCH_CUDA_OP_H
 
@@ -11,9 +12,9 @@
 namespace ebbtide {
 
 // One for each thread.
-class DeviceOp {
-    // Some of the blocks that the op has met. Nested operators mostly name the same ones again, and
-    // telling the library takes its lock.
+class CudaOp {
+    // A cache of the blocks that the op has declared. Nested operators mostly use the same ones,
+    // and declaring a block takes the library's lock.
     struct Entry {
         const void *block;
         const void *stream;
@@ -22,7 +23,7 @@ class DeviceOp {
 
     std::array<Entry, 64> entries{};
     uint64_t number = 1;
-    c10::SmallVector<const void *, 16> born;
+    c10::SmallVector<const void *, 16> allocated;
     bool open = false;
 
     Entry &entry_of(const void *block) {
@@ -37,24 +38,24 @@ class DeviceOp {
         return known;
     }
 
-    // Each GPU's blocks are named apart, with its own stream.
-    void name_by_gpu(const Operands &operands, bool even_if_known) {
+    // Each GPU's blocks are declared separately, with that GPU's stream.
+    void declare_by_gpu(const Operands &operands, bool even_if_known) {
         c10::SmallVector<c10::DeviceIndex, 4> done;
-        c10::SmallVector<ebb_access, 16> fresh;
+        c10::SmallVector<ebb_access, 16> undeclared;
         for (const c10::DeviceIndex gpu : operands.gpus) {
             if (std::find(done.begin(), done.end(), gpu) != done.end())
                 continue;
             done.push_back(gpu);
             void *stream = current_stream(gpu);
-            fresh.clear();
+            undeclared.clear();
             for (size_t i = 0; i < operands.on_gpus.size(); i++) {
                 const ebb_access &access = operands.on_gpus[i];
                 if (operands.gpus[i] == gpu && (!remember(access.address, stream) || even_if_known))
-                    fresh.push_back(access);
+                    undeclared.push_back(access);
             }
-            if (fresh.empty())
+            if (undeclared.empty())
                 continue;
-            const ebb_cuda_op part{nullptr, nullptr, stream, fresh.data(), fresh.size()};
+            const ebb_cuda_op part{nullptr, nullptr, stream, undeclared.data(), undeclared.size()};
             ebb_cuda_op_begin(&part);
             ebb_cuda_op_end();
         }
@@ -74,40 +75,40 @@ class DeviceOp {
         op.stream = op.count ? current_stream(gpus[0]) : nullptr;
         open = true;
         number++;
-        born.clear();
+        allocated.clear();
         ebb_cuda_op_begin(&op);
         if (!one_gpu)
-            name_by_gpu(operands, true);
+            declare_by_gpu(operands, true);
         for (size_t i = 0; has_nested && i < op.count; i++)
             remember(op.accesses[i].address, op.stream);
     }
 
     void add(const Operands &operands) {
-        name_by_gpu(operands, false);
+        declare_by_gpu(operands, false);
     }
 
-    void note_birth(const void *block) {
+    void note_alloc(const void *block) {
         entry_of(block) = {};
         if (open)
-            born.push_back(block);
+            allocated.push_back(block);
     }
 
-    // The results that the op has made are written. Others are views of what it has named.
+    // Declares the results that the op allocated as written. Other results are views of its inputs.
     void add_results(const std::vector<c10::IValue> &results) {
-        if (born.empty() || results.empty())
+        if (allocated.empty() || results.empty())
             return;
-        Operands all, made;
+        Operands all, created;
         for (const c10::IValue &result : results)
             all.add(result, EBB_WRITE);
-        if (born.size() > 1)
-            std::sort(born.begin(), born.end());
+        if (allocated.size() > 1)
+            std::sort(allocated.begin(), allocated.end());
         for (size_t i = 0; i < all.gpus.size(); i++) {
-            if (!std::binary_search(born.begin(), born.end(), all.on_gpus[i].address))
+            if (!std::binary_search(allocated.begin(), allocated.end(), all.on_gpus[i].address))
                 continue;
-            made.on_gpus.push_back(all.on_gpus[i]);
-            made.gpus.push_back(all.gpus[i]);
+            created.on_gpus.push_back(all.on_gpus[i]);
+            created.gpus.push_back(all.gpus[i]);
         }
-        name_by_gpu(made, true);
+        declare_by_gpu(created, true);
     }
 
     void end() {

@@ -1,5 +1,5 @@
-// The allocator of a process that runs under a plan or a budget. ebbtide serves what it can, and
-// torch's own allocator the rest: private pools and captured graphs.
+// PyTorch's CUDA allocator in a process that runs under a plan or a budget. Blocks come from
+// ebbtide, except those of private pools and captured graphs, which torch's own allocator keeps.
 #ifndef EBBTIDE_TORCH_CUDA_PLAN_ALLOCATOR_H
 #define EBBTIDE_TORCH_CUDA_PLAN_ALLOCATOR_H
 
@@ -13,95 +13,95 @@
 
 namespace ebbtide {
 
-class Server final : public Forwarder {
-    struct Diversion {
+class PlanAllocator final : public ForwardingAllocator {
+    struct PoolRedirect {
         DeviceIndex device;
         MempoolId_t pool;
         std::function<bool(cudaStream_t)> applies;
     };
 
-    struct Account {
-        explicit Account(DeviceIndex device) : device(device), ledger(device) {}
+    struct DeviceState {
+        explicit DeviceState(DeviceIndex device) : device(device), totals(device) {}
 
         const DeviceIndex device;
-        Ledger ledger;                                   // under the mutex
-        std::atomic<bool> served{false};                 // ebbtide has taken the device on
+        AllocatorStats totals;                           // under the mutex
+        std::atomic<bool> managed{false};                // ebbtide allocates on this device
         std::atomic<uint64_t> allowed_bytes{UINT64_MAX}; // by set_per_process_memory_fraction
     };
 
-    static inline Server *only = nullptr;
+    static inline PlanAllocator *instance = nullptr;
 
     const bool recording;
 
     // Never held in a call to torch's allocator, which can free blocks under its own lock.
     std::mutex mutex;
-    std::deque<Account> accounts; // by device; fixed by init
-    std::vector<Diversion> diversions;
-    std::atomic<bool> any_diversions{false};
+    std::deque<DeviceState> devices; // by device; fixed by init
+    std::vector<PoolRedirect> pool_redirects;
+    std::atomic<bool> any_pool_redirects{false};
     std::vector<caching::OutOfMemoryObserver> observers;
     c10::DeleterFnPtr native_deleter = nullptr;
 
     // One deleter for both kinds of block: CUDA graph trees, and raw_deallocate, expect every
     // storage's to be raw_deleter().
-    static void release(void *block) {
-        only->raw_delete(block);
+    static void free_block(void *block) {
+        instance->raw_delete(block);
     }
 
-    void adopt(c10::DataPtr &data) const {
-        (void)data.compare_exchange_deleter(native_deleter, &release);
+    void replace_deleter(c10::DataPtr &data) const {
+        (void)data.compare_exchange_deleter(native_deleter, &free_block);
     }
 
-    bool is_ours(const void *address) const override {
+    bool is_ebbtide_block(const void *address) const override {
         return ebb_cuda_find(address, nullptr) != 0;
     }
 
-    bool serves(DeviceIndex device) const {
-        return device >= 0 && static_cast<size_t>(device) < accounts.size() &&
-               accounts[device].served;
+    bool manages(DeviceIndex device) const {
+        return device >= 0 && static_cast<size_t>(device) < devices.size() &&
+               devices[device].managed;
     }
 
-    void settle() {
-        for (Account &account : accounts) {
-            if (!account.served)
+    void update_stats() {
+        for (DeviceState &state : devices) {
+            if (!state.managed)
                 continue;
-            const caching::DeviceStats stats = native->getDeviceStats(account.device);
+            const caching::DeviceStats stats = native->getDeviceStats(state.device);
             const std::lock_guard lock(mutex);
-            account.ledger.absorb(stats);
-            account.ledger.read_usage();
+            state.totals.add_native_changes(stats);
+            state.totals.read_usage();
         }
     }
 
-    bool is_diverted(DeviceIndex device, cudaStream_t stream) {
-        if (!any_diversions)
+    bool goes_to_private_pool(DeviceIndex device, cudaStream_t stream) {
+        if (!any_pool_redirects)
             return false;
         const std::lock_guard lock(mutex);
-        return std::any_of(diversions.begin(), diversions.end(), [&](const Diversion &to) {
-            return to.device == device && to.applies(stream);
-        });
+        return std::any_of(
+            pool_redirects.begin(), pool_redirects.end(),
+            [&](const PoolRedirect &to) { return to.device == device && to.applies(stream); });
     }
 
-    void count(DeviceIndex device, void *block, size_t size_bytes, int64_t sign) {
+    void count_block(DeviceIndex device, void *block, size_t size_bytes, int64_t sign) {
         std::unique_lock lock(mutex);
-        Ledger &ledger = accounts[device].ledger;
-        ledger.count(size_bytes, sign);
-        const size_t allocated = ledger.total_allocated_bytes();
-        const size_t reserved = ledger.total_reserved_bytes();
+        AllocatorStats &totals = devices[device].totals;
+        totals.count(size_bytes, sign);
+        const size_t allocated = totals.total_allocated_bytes();
+        const size_t reserved = totals.total_reserved_bytes();
         lock.unlock();
-        c10::reportMemoryUsageToProfiler(block, sign * Ledger::rounded(size_bytes), allocated,
-                                         reserved, {c10::kCUDA, device});
+        c10::reportMemoryUsageToProfiler(block, sign * AllocatorStats::rounded(size_bytes),
+                                         allocated, reserved, {c10::kCUDA, device});
     }
 
     ebb_cuda_usage usage_within_fraction(DeviceIndex device) const {
         ebb_cuda_usage usage;
         ebb_cuda_get_usage_on(device, &usage);
-        usage.limit_bytes = std::min<uint64_t>(usage.limit_bytes, accounts[device].allowed_bytes);
+        usage.limit_bytes = std::min<uint64_t>(usage.limit_bytes, devices[device].allowed_bytes);
         return usage;
     }
 
     void read_fraction(DeviceIndex device) {
         const double fraction = native->getMemoryFraction(device);
         const auto total_bytes = static_cast<double>(getMemoryInfo(device).second);
-        accounts[device].allowed_bytes =
+        devices[device].allowed_bytes =
             fraction < 1 ? static_cast<uint64_t>(fraction * total_bytes) : UINT64_MAX;
     }
 
@@ -111,14 +111,15 @@ class Server final : public Forwarder {
     }
 
     // As in torch, the fraction bounds what is reserved. Only a budget makes blocks move out.
-    ebb_cuda_answer ask(DeviceIndex device, size_t size_bytes, cudaStream_t stream, void **block) {
+    ebb_cuda_answer try_allocate(DeviceIndex device, size_t size_bytes, cudaStream_t stream,
+                                 void **block) {
         const ebb_cuda_answer answer = ebb_cuda_alloc(device, size_bytes, stream, block);
-        if (answer != EBB_CUDA_DECLINED && !accounts[device].served) {
-            accounts[device].served = true;
+        if (answer != EBB_CUDA_DECLINED && !devices[device].managed) {
+            devices[device].managed = true;
             read_fraction(device);
-            settle();
+            update_stats();
         }
-        if (answer != EBB_CUDA_SERVED || accounts[device].allowed_bytes == UINT64_MAX ||
+        if (answer != EBB_CUDA_SERVED || devices[device].allowed_bytes == UINT64_MAX ||
             fits_fraction(device))
             return answer;
         ebb_cuda_free(*block);
@@ -128,32 +129,33 @@ class Server final : public Forwarder {
 
     // Pages that hold no block do not count.
     bool fits_fraction(DeviceIndex device) {
-        if (reserved_bytes(device) > accounts[device].allowed_bytes)
+        if (reserved_bytes(device) > devices[device].allowed_bytes)
             ebb_cuda_trim();
-        return reserved_bytes(device) <= accounts[device].allowed_bytes;
+        return reserved_bytes(device) <= devices[device].allowed_bytes;
     }
 
-    // Dead graphs and pools keep their memory until asked.
-    bool native_gave_back(DeviceIndex device) {
+    // Destroyed graphs and pools keep their memory until the cache is emptied. Returns whether any
+    // was freed.
+    bool free_native_cache(DeviceIndex device) {
         const uint64_t before = reserved_bytes(device);
         native->emptyCache();
-        settle();
+        update_stats();
         return reserved_bytes(device) < before;
     }
 
-    [[noreturn]] void fail(DeviceIndex device, size_t size_bytes) {
+    [[noreturn]] void throw_out_of_memory(DeviceIndex device, size_t size_bytes) {
         using c10::CachingAllocator::format_size;
         const ebb_cuda_usage usage = usage_within_fraction(device);
         const auto [free_bytes, total_bytes] = getMemoryInfo(device);
         std::unique_lock lock(mutex);
-        Ledger &ledger = accounts[device].ledger;
-        ledger.count_failure();
-        const size_t allocated = ledger.total_allocated_bytes();
-        const auto to_tell = observers;
+        AllocatorStats &totals = devices[device].totals;
+        totals.count_failure();
+        const size_t allocated = totals.total_allocated_bytes();
+        const auto to_notify = observers;
         lock.unlock();
         c10::reportOutOfMemoryToProfiler(size_bytes, allocated, usage.reserved_bytes,
                                          {c10::kCUDA, device});
-        for (const auto &observer : to_tell)
+        for (const auto &observer : to_notify)
             observer(device, size_bytes, usage.limit_bytes, free_bytes);
         // Libraries that retry with a smaller batch look for the first four words.
         TORCH_CHECK_WITH(OutOfMemoryError, false, "CUDA out of memory. Tried to allocate ",
@@ -164,26 +166,26 @@ class Server final : public Forwarder {
     }
 
     // Null if the request is for torch's allocator.
-    void *serve(DeviceIndex device, size_t size_bytes, cudaStream_t stream) {
-        if (!size_bytes || forked || accounts.empty() || !native->isEnabled() ||
-            is_diverted(device, stream))
+    void *allocate_from_ebbtide(DeviceIndex device, size_t size_bytes, cudaStream_t stream) {
+        if (!size_bytes || forked || devices.empty() || !native->isEnabled() ||
+            goes_to_private_pool(device, stream))
             return nullptr;
         void *block = nullptr;
-        ebb_cuda_answer answer = ask(device, size_bytes, stream, &block);
-        if (answer == EBB_CUDA_EXHAUSTED && native_gave_back(device))
-            answer = ask(device, size_bytes, stream, &block);
+        ebb_cuda_answer answer = try_allocate(device, size_bytes, stream, &block);
+        if (answer == EBB_CUDA_EXHAUSTED && free_native_cache(device))
+            answer = try_allocate(device, size_bytes, stream, &block);
         if (answer == EBB_CUDA_DECLINED)
             return nullptr;
         if (answer == EBB_CUDA_EXHAUSTED)
-            fail(device, size_bytes);
-        block_born(block);
-        count(device, block, size_bytes, 1);
+            throw_out_of_memory(device, size_bytes);
+        note_cuda_alloc(block);
+        count_block(device, block, size_bytes, 1);
         return block;
     }
 
   public:
-    explicit Server(bool recording) : recording(recording) {
-        only = this;
+    explicit PlanAllocator(bool recording) : recording(recording) {
+        instance = this;
     }
 
     void init(int device_count) override {
@@ -191,19 +193,19 @@ class Server final : public Forwarder {
         static std::once_flag once;
         std::call_once(once, [this, device_count] {
             for (int device = 0; device < device_count; device++)
-                accounts.emplace_back(device);
+                devices.emplace_back(device);
             native_deleter = native->raw_deleter();
-            observe_device_ops(current_stream, recording);
+            observe_cuda_ops(current_stream, recording);
         });
     }
 
     c10::DataPtr allocate(size_t size_bytes) override {
         const c10::cuda::CUDAStream stream = c10::cuda::getCurrentCUDAStream();
-        if (void *block = serve(stream.device_index(), size_bytes, stream))
-            return {block, block, &release, stream.device()};
+        if (void *block = allocate_from_ebbtide(stream.device_index(), size_bytes, stream))
+            return {block, block, &free_block, stream.device()};
         c10::DataPtr data = native->allocate(size_bytes);
-        adopt(data);
-        settle();
+        replace_deleter(data);
+        update_stats();
         return data;
     }
 
@@ -212,41 +214,41 @@ class Server final : public Forwarder {
     }
 
     void *raw_alloc_with_stream(size_t size_bytes, cudaStream_t stream) override {
-        if (void *block = serve(c10::cuda::current_device(), size_bytes, stream))
+        if (void *block = allocate_from_ebbtide(c10::cuda::current_device(), size_bytes, stream))
             return block;
         void *block = native->raw_alloc_with_stream(size_bytes, stream);
-        settle();
+        update_stats();
         return block;
     }
 
     c10::DeleterFnPtr raw_deleter() const override {
-        return native->isEnabled() ? &release : native->raw_deleter();
+        return native->isEnabled() ? &free_block : native->raw_deleter();
     }
 
     void raw_delete(void *block) override {
         if (!block || forked)
             return;
-        const int device = accounts.size() == 1 ? 0 : ebb_cuda_device_of(block);
+        const int device = devices.size() == 1 ? 0 : ebb_cuda_device_of(block);
         if (const size_t size_bytes = device < 0 ? 0 : ebb_cuda_free(block)) {
-            count(static_cast<DeviceIndex>(device), block, size_bytes, -1);
+            count_block(static_cast<DeviceIndex>(device), block, size_bytes, -1);
         } else {
             native->raw_delete(block);
-            settle();
+            update_stats();
         }
     }
 
     void recordStream(const c10::DataPtr &data, c10::cuda::CUDAStream stream) override {
-        if (!data || data.get_deleter() != &release)
+        if (!data || data.get_deleter() != &free_block)
             return native->recordStream(data, stream);
-        if (is_ours(data.get()))
-            return use_on(data, stream);
-        // torch ignores a block with another's deleter. With no context, this one frees nothing.
+        if (is_ebbtide_block(data.get()))
+            return record_stream(data, stream);
+        // torch ignores a block that has another deleter. With no context, this one frees nothing.
         native->recordStream({data.get(), nullptr, native_deleter, data.device()}, stream);
     }
 
     void setMemoryFraction(double fraction, DeviceIndex device) override {
         native->setMemoryFraction(fraction, device);
-        if (serves(device))
+        if (manages(device))
             read_fraction(device);
     }
 
@@ -254,13 +256,13 @@ class Server final : public Forwarder {
         native->emptyCache(pool);
         if (pool == MempoolId_t{0, 0} && !forked)
             ebb_cuda_trim();
-        settle();
+        update_stats();
     }
 
     // cuDNN tries no algorithm whose workspace is larger. Other blocks can be moved out to make
     // room, so the answer does not depend on them, and the choice stays close to the recording's.
     void cacheInfo(DeviceIndex device, size_t *largest_bytes) override {
-        if (!serves(device))
+        if (!manages(device))
             return native->cacheInfo(device, largest_bytes);
         const ebb_cuda_usage usage = usage_within_fraction(device);
         const uint64_t room_bytes = getMemoryInfo(device).first + usage.reserved_bytes;
@@ -268,27 +270,27 @@ class Server final : public Forwarder {
     }
 
     caching::DeviceStats getDeviceStats(DeviceIndex device) override {
-        if (!serves(device))
+        if (!manages(device))
             return native->getDeviceStats(device);
-        settle();
+        update_stats();
         const std::lock_guard lock(mutex);
-        return accounts[device].ledger.stats();
+        return devices[device].totals.stats();
     }
 
     void resetAccumulatedStats(DeviceIndex device) override {
         native->resetAccumulatedStats(device);
-        settle();
+        update_stats();
         const std::lock_guard lock(mutex);
-        if (serves(device))
-            accounts[device].ledger.reset_accumulated();
+        if (manages(device))
+            devices[device].totals.reset_accumulated();
     }
 
     void resetPeakStats(DeviceIndex device) override {
         native->resetPeakStats(device);
-        settle();
+        update_stats();
         const std::lock_guard lock(mutex);
-        if (serves(device))
-            accounts[device].ledger.reset_peaks();
+        if (manages(device))
+            devices[device].totals.reset_peaks();
     }
 
     void attachOutOfMemoryObserver(caching::OutOfMemoryObserver observer) override {
@@ -301,19 +303,19 @@ class Server final : public Forwarder {
                              std::function<bool(cudaStream_t)> filter) override {
         native->beginAllocateToPool(device, pool, filter);
         const std::lock_guard lock(mutex);
-        diversions.push_back({device, pool, std::move(filter)});
-        any_diversions = true;
+        pool_redirects.push_back({device, pool, std::move(filter)});
+        any_pool_redirects = true;
     }
 
     void endAllocateToPool(DeviceIndex device, MempoolId_t pool) override {
         native->endAllocateToPool(device, pool);
         const std::lock_guard lock(mutex);
-        const auto ends = [&](const Diversion &to) {
+        const auto ends = [&](const PoolRedirect &to) {
             return to.device == device && to.pool == pool;
         };
-        diversions.erase(std::remove_if(diversions.begin(), diversions.end(), ends),
-                         diversions.end());
-        any_diversions = !diversions.empty();
+        pool_redirects.erase(std::remove_if(pool_redirects.begin(), pool_redirects.end(), ends),
+                             pool_redirects.end());
+        any_pool_redirects = !pool_redirects.empty();
     }
 
     caching::CheckpointDelta
@@ -321,16 +323,16 @@ class Server final : public Forwarder {
                            std::shared_ptr<caching::AllocatorState> state) override {
         caching::CheckpointDelta delta = native->setCheckpointPoolState(device, std::move(state));
         for (c10::DataPtr &data : delta.dataptrs_allocd)
-            adopt(data);
-        settle();
+            replace_deleter(data);
+        update_stats();
         return delta;
     }
 
 #ifdef HAS_allocateWithAddress
     c10::DataPtr allocateWithAddress(size_t size_bytes, void *address) override {
         c10::DataPtr data = native->allocateWithAddress(size_bytes, address);
-        adopt(data);
-        settle();
+        replace_deleter(data);
+        update_stats();
         return data;
     }
 #endif
@@ -346,7 +348,7 @@ class Server final : public Forwarder {
     }
 
     caching::ShareableHandle shareIpcHandle(void *block) override {
-        TORCH_CHECK(!is_ours(block),
+        TORCH_CHECK(!is_ebbtide_block(block),
                     "ebbtide: this CUDA tensor cannot be shared with another process, because its "
                     "memory is under a plan or a budget. Send a CPU copy, or allocate it inside "
                     "torch.cuda.use_mem_pool(torch.cuda.MemPool()).");
@@ -356,7 +358,7 @@ class Server final : public Forwarder {
     // Peer access extends to our blocks only if the interposer saw it granted.
     cudaError_t memcpyAsync(void *to, int to_device, const void *from, int from_device,
                             size_t size_bytes, cudaStream_t stream, bool as_peers) override {
-        if (to_device != from_device && (is_ours(to) || is_ours(from)))
+        if (to_device != from_device && (is_ebbtide_block(to) || is_ebbtide_block(from)))
             return cudaMemcpyPeerAsync(to, to_device, from, from_device, size_bytes, stream);
         return native->memcpyAsync(to, to_device, from, from_device, size_bytes, stream, as_peers);
     }

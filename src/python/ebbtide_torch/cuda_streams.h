@@ -1,4 +1,4 @@
-// torch's streams, as the library takes them.
+// Passing torch's CUDA streams to ebbtide's C API.
 #ifndef EBBTIDE_TORCH_CUDA_STREAMS_H
 #define EBBTIDE_TORCH_CUDA_STREAMS_H
 
@@ -10,18 +10,18 @@
 
 namespace ebbtide {
 
-inline bool forked = false; // CUDA is dead in this process
+inline bool forked = false; // CUDA cannot be used in a forked child
 
 inline void *current_stream(int device) {
     return c10::cuda::getCurrentCUDAStream(static_cast<c10::DeviceIndex>(device)).stream();
 }
 
 // As in recordStream.
-inline void use_on(const c10::DataPtr &data, c10::cuda::CUDAStream stream) {
-    const bool elsewhere = stream.device() != data.device();
-    if (elsewhere)
+inline void record_stream(const c10::DataPtr &data, c10::cuda::CUDAStream stream) {
+    const bool on_other_device = stream.device() != data.device();
+    if (on_other_device)
         ebb_cuda_keep(data.get());
-    if (!elsewhere || stream.stream()) // the library would take null for the block's own device's
+    if (!on_other_device || stream.stream()) // null would mean the block's own device
         ebb_cuda_use_on(data.get(), stream.stream());
 }
 

@@ -1,4 +1,5 @@
-// What is known of an operator, and the tensors that a call of it names.
+// What a PyTorch operator's schema says about it, and the memory of the tensors that one call is
+// given.
 #ifndef EBBTIDE_TORCH_OPERATOR_ARGUMENTS_H
 #define EBBTIDE_TORCH_OPERATOR_ARGUMENTS_H
 
@@ -50,11 +51,11 @@ struct Span {
     size_t size_bytes;
 };
 
-// The memory under some tensors.
+// The storages of some tensors.
 struct Operands {
     c10::SmallVector<ebb_access, 16> on_host, on_gpus;
-    c10::SmallVector<c10::DeviceIndex, 16> gpus; // of each of the latter
-    bool elsewhere = false;                      // some tensor's memory is not the host's
+    c10::SmallVector<c10::DeviceIndex, 16> gpus; // the device of each entry in on_gpus
+    bool on_other_device = false;                // some tensor's memory is not the host's
     uint64_t keys = 0;                           // the dispatch keys of them all
     std::vector<Span> *spans = nullptr;          // if set, it gets each storage on the host
 
@@ -68,7 +69,7 @@ struct Operands {
                 spans->push_back({data.get(), storage.nbytes()});
             return;
         }
-        elsewhere = true;
+        on_other_device = true;
         if (data.device().is_cuda() && data.get()) {
             on_gpus.push_back({data.get(), mode});
             gpus.push_back(data.device().index());

@@ -1,4 +1,5 @@
-// Watching PyTorch's operators, and making ops of them. The CUDA adapter calls these too.
+// Observes PyTorch's operators and reports them to ebbtide as ops, with the tensors that they use.
+// The CUDA adapter calls these functions too.
 #ifndef EBBTIDE_TORCH_OPERATOR_OBSERVER_H
 #define EBBTIDE_TORCH_OPERATOR_OBSERVER_H
 
@@ -11,16 +12,16 @@ namespace ebbtide {
 bool observe_operators(bool on_host);
 
 // From now on, operators are ops on the GPUs too. The function gives a GPU's current stream.
-EBB_API void observe_device_ops(void *(*current_stream)(int device), bool recording);
+EBB_API void observe_cuda_ops(void *(*current_stream)(int device), bool recording);
 
 // From now on, any tensor may have a tangent that only nested operators name.
 void expect_forward_gradients();
 
 // This thread has allocated a GPU block, perhaps where another has just been.
-EBB_API void block_born(const void *block);
+EBB_API void note_cuda_alloc(const void *block);
 
 // Whether the thread is doing a collective's work on CPU memory.
-bool is_in_host_collective();
+bool is_in_cpu_collective();
 
 } // namespace ebbtide
 

@@ -1,6 +1,6 @@
-// The ways in which Python is given a tensor's address. torch's functions are replaced in its own
-// method tables, so every name for them leads here, and they stay the objects that TorchDynamo and
-// __torch_function__ know.
+// Tells ebbtide when Python obtains a tensor's raw address (data_ptr, NumPy, DLPack), after which
+// any code may use the tensor unseen. torch's functions are replaced in its own method tables, so
+// every alias leads here, and they stay the objects that TorchDynamo and __torch_function__ know.
 #include "ebbtide/ebbtide.h"
 #include "operator_observer.h"
 #include "python_api.h"
@@ -13,12 +13,13 @@
 
 namespace {
 
-using Afterwards = bool(PyObject *result); // false if it has raised an exception
+using ResultHook = bool(PyObject *result); // false if it has raised an exception
 
 PyObject *name_key;
 
-// These ask for an address only to check its alignment or to pass it to a kernel, where the scan of
-// arguments sees it. Counting them would make every tensor of a compiled model an escaped one.
+// Inductor's and Triton's launchers ask for an address only to check its alignment or to pass it to
+// a kernel, where the scan of arguments sees it. Counting them would make every tensor of a
+// compiled model an escaped one.
 bool is_called_by_launcher() {
     PyObject *globals = PyEval_GetGlobals();
     PyObject *name = globals ? PyDict_GetItem(globals, name_key) : nullptr;
@@ -34,7 +35,7 @@ bool is_called_by_launcher() {
 }
 
 // A subclass may return anything.
-bool escape_number(PyObject *number) {
+bool escape_address(PyObject *number) {
     const void *address = PyLong_AsVoidPtr(number);
     if (!address)
         PyErr_Clear();
@@ -56,55 +57,56 @@ bool escape_capsule(PyObject *capsule) {
     return true;
 }
 
-struct Loan {
+struct PinnedRange {
     const void *address;
     size_t size_bytes;
 };
 
 // By the weak reference to each array, which this owns. The GIL guards it.
-std::unordered_map<PyObject *, Loan> &loans() {
-    static auto *all = new std::unordered_map<PyObject *, Loan>; // arrays may die during exit
+std::unordered_map<PyObject *, PinnedRange> &pinned_arrays() {
+    static auto *all =
+        new std::unordered_map<PyObject *, PinnedRange>; // arrays may be freed at exit
     return *all;
 }
 
-PyObject *take_back(PyObject *, PyObject *reference) {
-    const Loan loan = loans().extract(reference).mapped();
-    ebb_take_back(loan.address, loan.size_bytes);
+PyObject *unpin_array(PyObject *, PyObject *reference) {
+    const PinnedRange range = pinned_arrays().extract(reference).mapped();
+    ebb_take_back(range.address, range.size_bytes);
     return reference; // the caller drops it
 }
 
 // Its size is 0 if it is empty, or no array. torch has no negative strides.
-Loan span_of(PyObject *array) {
-    Loan span{};
+PinnedRange range_of(PyObject *array) {
+    PinnedRange range{};
     PyObject *capsule = PyObject_GetAttrString(array, "__array_struct__");
     if (capsule && PyCapsule_IsValid(capsule, nullptr)) {
         const auto *layout =
             static_cast<PyArrayInterface *>(PyCapsule_GetPointer(capsule, nullptr));
-        span = {layout->data, static_cast<size_t>(layout->itemsize)};
-        for (int i = 0; i < layout->nd && span.size_bytes; i++) {
+        range = {layout->data, static_cast<size_t>(layout->itemsize)};
+        for (int i = 0; i < layout->nd && range.size_bytes; i++) {
             const long length = layout->shape[i];
-            span.size_bytes = length ? span.size_bytes + (length - 1) * layout->strides[i] : 0;
+            range.size_bytes = length ? range.size_bytes + (length - 1) * layout->strides[i] : 0;
         }
     }
     Py_DecRef(capsule);
     PyErr_Clear();
-    return span;
+    return range;
 }
 
-// Until the array dies; its views and buffers keep it alive. No Python code may run here, since
-// TorchDynamo would compile it.
-bool lend_array(PyObject *array) {
-    static PyMethodDef definition{"take_back", reinterpret_cast<void *>(take_back), METH_O,
+// Pins the memory until the array is collected; its views and buffers keep it alive. No Python code
+// may run here, since TorchDynamo would compile it.
+bool pin_array(PyObject *array) {
+    static PyMethodDef definition{"unpin_array", reinterpret_cast<void *>(unpin_array), METH_O,
                                   nullptr};
-    static PyObject *const on_death = PyCFunction_NewEx(&definition, nullptr, nullptr);
-    const Loan loan = span_of(array);
-    if (!loan.size_bytes)
+    static PyObject *const on_collected = PyCFunction_NewEx(&definition, nullptr, nullptr);
+    const PinnedRange range = range_of(array);
+    if (!range.size_bytes)
         return true;
-    PyObject *reference = PyWeakref_NewRef(array, on_death);
+    PyObject *reference = PyWeakref_NewRef(array, on_collected);
     if (!reference)
         return false;
-    loans().emplace(reference, loan);
-    ebb_lend(loan.address, loan.size_bytes);
+    pinned_arrays().emplace(reference, range);
+    ebb_lend(range.address, range.size_bytes);
     return true;
 }
 
@@ -114,12 +116,12 @@ bool note_forward_gradients(PyObject *) {
 }
 
 // Each number is for one function, whose original it keeps.
-template <int Number, Afterwards *afterwards> class Wrapper {
+template <int Number, ResultHook *on_result> class Wrapper {
     static inline void *original = nullptr;
 
     template <typename... Arguments> static PyObject *call(Arguments... arguments) {
         PyObject *result = reinterpret_cast<PyObject *(*)(Arguments...)>(original)(arguments...);
-        if (!result || afterwards(result))
+        if (!result || on_result(result))
             return result;
         Py_DecRef(result);
         return nullptr;
@@ -148,16 +150,16 @@ PyMethodDef *methods_of(PyObject *type) {
 } // namespace
 
 // With the GIL. The arguments are torch._C and its classes TensorBase and StorageBase.
-// Returns whether all that every torch has was found.
+// Returns 0 if a function that every supported torch has is missing.
 extern "C" EBB_API int ebb_torch_watch_escapes(PyObject *module, PyObject *tensor,
                                                PyObject *storage) {
     name_key = PyUnicode_InternFromString("__name__");
     PyMethodDef *functions = PyModule_GetDef(module)->m_methods;
-    Wrapper<0, escape_number>::wrap(methods_of(tensor), "const_data_ptr"); // from torch 2.12
-    Wrapper<5, escape_capsule>::wrap(functions, "_to_dlpack_versioned");   // not in older ones
-    return Wrapper<1, escape_number>::wrap(methods_of(tensor), "data_ptr") &&
-           Wrapper<2, escape_number>::wrap(methods_of(storage), "data_ptr") &&
-           Wrapper<3, lend_array>::wrap(methods_of(tensor), "numpy") &&
+    Wrapper<0, escape_address>::wrap(methods_of(tensor), "const_data_ptr"); // from torch 2.12
+    Wrapper<5, escape_capsule>::wrap(functions, "_to_dlpack_versioned");    // not in older ones
+    return Wrapper<1, escape_address>::wrap(methods_of(tensor), "data_ptr") &&
+           Wrapper<2, escape_address>::wrap(methods_of(storage), "data_ptr") &&
+           Wrapper<3, pin_array>::wrap(methods_of(tensor), "numpy") &&
            Wrapper<4, escape_capsule>::wrap(functions, "_to_dlpack") &&
            Wrapper<6, note_forward_gradients>::wrap(functions, "_enter_dual_level");
 }

@@ -22,7 +22,7 @@ struct PyModuleDef {
     PyMethodDef *m_methods;
 };
 
-// NumPy's, as its array interface lays it down.
+// NumPy's, as its array interface defines it.
 struct PyArrayInterface {
     int two, nd;
     char typekind;

@@ -1,5 +1,5 @@
-// Telling when Python code runs inside an operator, as a saved-tensor hook or a kernel that was
-// registered from Python does.
+// Detects Python code that runs inside an operator, such as a saved-tensor hook or a kernel
+// registered from Python, by counting the calls from C++ into Python.
 #ifndef EBBTIDE_TORCH_PYTHON_CALL_DEPTH_H
 #define EBBTIDE_TORCH_PYTHON_CALL_DEPTH_H
 
@@ -9,10 +9,10 @@
 
 namespace ebbtide {
 
-// C++ calls Python through PyGILState_Ensure or pybind11's equal of it, and both keep a count in
+// C++ calls Python through PyGILState_Ensure or pybind11's equivalent, and both keep a count in
 // the thread's state. Only that thread changes the count, so it may read it without the GIL.
-class PythonEntries {
-    static constexpr size_t MOST_INTS = 48; // the state is larger, and has the count early
+class PythonCallDepth {
+    static constexpr size_t MAX_INTS = 48; // the state is larger, and has the count early
     static inline size_t index = 0;
 
   public:
@@ -20,7 +20,7 @@ class PythonEntries {
     static bool locate() {
         const int outer = PyGILState_Ensure();
         const auto *state = static_cast<const volatile int *>(PyGILState_GetThisThreadState());
-        for (size_t i = 1; !index && i < MOST_INTS; i++) {
+        for (size_t i = 1; !index && i < MAX_INTS; i++) {
             const int before = state[i], inner = PyGILState_Ensure(), during = state[i];
             PyGILState_Release(inner);
             index = during != before && during - 1 == before && state[i] == before ? i : 0;

@@ -1,6 +1,6 @@
-// The places in torch's code from which view operators are dispatched. Each operator's function in
-// at::_ops has a copy of the dispatcher's fast path, so the address that calls us names the
-// operator.
+// Remembers the code addresses from which torch dispatches view operators, so that their calls can
+// be skipped without reading their arguments. Each operator's function in at::_ops has its own copy
+// of the dispatcher's fast path, so the calling address identifies the operator.
 #ifndef EBBTIDE_TORCH_VIEW_OPERATOR_CACHE_H
 #define EBBTIDE_TORCH_VIEW_OPERATOR_CACHE_H
 
@@ -13,8 +13,8 @@
 namespace ebbtide {
 
 // One for each thread.
-class ViewSites {
-    static constexpr size_t SLOTS = 256, MOST = SLOTS / 2;
+class ViewOperatorCache {
+    static constexpr size_t SLOTS = 256, MAX_COUNT = SLOTS / 2;
 
     struct Slot {
         const void *site;
@@ -23,22 +23,22 @@ class ViewSites {
     std::array<Slot, SLOTS> slots{};
     size_t count = 0;
 
-    size_t place_of(const void *site) const {
-        size_t place = reinterpret_cast<uintptr_t>(site) * UINT64_C(0x9e3779b97f4a7c15) >> 56;
-        while (slots[place].site && slots[place].site != site)
-            place = (place + 1) % SLOTS;
-        return place;
+    size_t slot_index(const void *site) const {
+        size_t index = reinterpret_cast<uintptr_t>(site) * UINT64_C(0x9e3779b97f4a7c15) >> 56;
+        while (slots[index].site && slots[index].site != site)
+            index = (index + 1) % SLOTS;
+        return index;
     }
 
   public:
     bool has(const void *site) const {
-        return slots[place_of(site)].only_views;
+        return slots[slot_index(site)].only_views;
     }
 
     // A view operator has come from here. So may any other, if this is the path for boxed calls.
     void learn(const void *site) {
-        Slot &slot = slots[place_of(site)];
-        if (!site || slot.site || count == MOST)
+        Slot &slot = slots[slot_index(site)];
+        if (!site || slot.site || count == MAX_COUNT)
             return;
         Dl_info code;
         const bool named = dladdr(site, &code) && code.dli_sname;

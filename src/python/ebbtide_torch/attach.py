@@ -1,4 +1,4 @@
-"""Attaching the library to torch."""
+"""Loads the library and the compiled adapters into torch, and marks steps."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import sys
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from ebbtide_torch import build, escapes, library_path, stop
+from ebbtide_torch import build, library_path, pointer_escapes, stop
 
 CUDA_RECORDING = 1  # as in ebbtide/cuda.h
 
@@ -30,8 +30,8 @@ def may_use_cuda() -> bool:
 def install_cuda(sites: ctypes.CDLL, flags: int) -> ctypes.CDLL:
     if torch.cuda.get_allocator_backend() != "native":
         raise build.BuildError(
-            f"its allocator is {torch.cuda.get_allocator_backend()}, and only the native one can "
-            "be followed; take `backend` out of PYTORCH_ALLOC_CONF and PYTORCH_CUDA_ALLOC_CONF"
+            f"its allocator is {torch.cuda.get_allocator_backend()}, and only the native one is "
+            "supported; take `backend` out of PYTORCH_ALLOC_CONF and PYTORCH_CUDA_ALLOC_CONF"
         )
     adapter = ctypes.CDLL(str(build.cuda_adapter()))
     adapter.ebb_torch_cuda_install(flags)
@@ -43,25 +43,25 @@ def install_cuda(sites: ctypes.CDLL, flags: int) -> ctypes.CDLL:
 
 def check_allocator(adapter: ctypes.CDLL) -> None:
     if not adapter.ebb_torch_cuda_is_installed():
-        stop("the program has put an allocator of its own in the place of torch's")
+        stop("the program has replaced torch's CUDA allocator with its own")
     if os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING") == "1":
         stop("PYTORCH_NO_CUDA_MEMORY_CACHING hides its tensors; unset it")
 
 
 def attach_cuda(library: ctypes.CDLL, adapter: ctypes.CDLL) -> None:
-    """A fault here stops only a program that goes on to use CUDA."""
+    """An error here stops only a program that goes on to use CUDA."""
     flags = library.ebb_cuda_attach() if may_use_cuda() else 0
     if not flags:
         return
     try:
         at_first_use = functools.partial(check_allocator, install_cuda(adapter, flags))
-    except (OSError, build.BuildError) as fault:
-        at_first_use = functools.partial(stop, str(fault))
+    except (OSError, build.BuildError) as error:
+        at_first_use = functools.partial(stop, str(error))
     torch.cuda._lazy_call(at_first_use)
 
 
 def gpus_of(optimizer: torch.optim.Optimizer) -> set[int]:
-    """Those that hold its parameters, where there is a choice."""
+    """The GPUs that hold its parameters. Empty if the machine has only one."""
     if not torch.cuda.is_initialized() or torch.cuda.device_count() < 2:
         return set()
     groups = optimizer.param_groups
@@ -77,7 +77,7 @@ def install() -> None:
     adapter = ctypes.CDLL(str(build.adapter()))
     if not adapter.ebb_torch_install(memories):
         raise build.BuildError(f"this Python ({sys.version.split()[0]}) is not supported")
-    escapes.watch(adapter)
+    pointer_escapes.watch(adapter)
     attach_cuda(library, adapter)
 
     def mark_step(optimizer: torch.optim.Optimizer, *_: object) -> None:

@@ -1,4 +1,4 @@
-"""Telling the library of the tensors whose addresses Python is given."""
+"""Tells the library when Python obtains a tensor's raw address, as from data_ptr()."""
 
 from __future__ import annotations
 
@@ -14,5 +14,5 @@ def watch(adapter: ctypes.CDLL) -> None:
     with_gil = ctypes.PyDLL(adapter._name)
     if not with_gil.ebb_torch_watch_escapes(*map(ctypes.py_object, objects)):
         raise BuildError(
-            f"torch {torch.__version__} gives out addresses in ways that are not known"
+            f"torch {torch.__version__} is not supported: its data_ptr or DLPack has changed"
         )

@@ -12,7 +12,10 @@ bool ebb_record_is_in_device_op(void); /* this thread */
  * thread's open op; ebbtide's own is left out. False once recording has stopped. */
 bool ebb_record_driver_call(uint32_t correlation, bool is_programs);
 
-void ebb_record_work(const char *name, const ebb_spooled_work *work);
+/* Dropped if `recording_id`, from ebb_memory_recording_id, is out of date: a later recording lacks
+ * the work's driver call, so the work would seem to have bypassed the interposer. */
+void ebb_record_work(unsigned recording_id, const char *name, const ebb_spooled_work *work);
+
 void ebb_record_marker(const char *name, const ebb_spooled_marker *marker);
 void ebb_record_work_complete(void);
 

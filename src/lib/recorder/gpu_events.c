@@ -171,9 +171,9 @@ bool ebb_record_driver_call(uint32_t correlation, bool is_programs) {
            put(EBB_RECORD_CALL, correlation, is_programs);
 }
 
-void ebb_record_work(const char *name, const ebb_spooled_work *work) {
+void ebb_record_work(unsigned recording_id, const char *name, const ebb_spooled_work *work) {
     if (!ebb_pause_contains_call(work->correlation))
-        ebb_spool_put_payload(EBB_RECORD_WORK, put_text(name), work, sizeof *work);
+        ebb_spool_put_payload_in(recording_id, EBB_RECORD_WORK, put_text(name), work, sizeof *work);
 }
 
 void ebb_record_marker(const char *name, const ebb_spooled_marker *marker) {

@@ -219,17 +219,32 @@ ebb_spool_writer *ebb_spool_reserve_slow(size_t count) {
     return w;
 }
 
-void ebb_spool_put_payload(unsigned kind, uint64_t subject, const void *payload,
-                           size_t size_bytes) {
-    size_t records = ebb_divide_up(size_bytes, sizeof(ebb_record));
-    ebb_spool_writer *w = ebb_spool_reserve(1 + records);
-    if (!w && ebb_the_spool_state == EBB_SPOOL_FINISHED)
-        w = ebb_spool_reserve_slow(1 + records);
-    if (!w)
-        return;
+static ebb_spool_writer *reserve_payload(size_t size_bytes) {
+    size_t count = 1 + ebb_divide_up(size_bytes, sizeof(ebb_record));
+    ebb_spool_writer *w = ebb_spool_reserve(count);
+    return !w && ebb_the_spool_state == EBB_SPOOL_FINISHED ? ebb_spool_reserve_slow(count) : w;
+}
+
+static void write_payload(ebb_spool_writer *w, unsigned kind, uint64_t subject, const void *payload,
+                          size_t size_bytes) {
     memcpy(w->next + 1, payload, size_bytes);
     ebb_spool_put(w, kind, subject, size_bytes);
-    w->next += records;
+    w->next += ebb_divide_up(size_bytes, sizeof(ebb_record));
+}
+
+void ebb_spool_put_payload(unsigned kind, uint64_t subject, const void *payload,
+                           size_t size_bytes) {
+    ebb_spool_writer *w = reserve_payload(size_bytes);
+    if (w)
+        write_payload(w, kind, subject, payload, size_bytes);
+}
+
+/* The id is compared after reserving, which fixes the recording that the write goes to. */
+void ebb_spool_put_payload_in(unsigned recording_id, unsigned kind, uint64_t subject,
+                              const void *payload, size_t size_bytes) {
+    ebb_spool_writer *w = reserve_payload(size_bytes);
+    if (w && w->recording_id == recording_id)
+        write_payload(w, kind, subject, payload, size_bytes);
 }
 
 void ebb_spool_put_packed_accesses(unsigned timeline, const ebb_access *accesses, size_t count) {

@@ -81,6 +81,10 @@ static inline void ebb_spool_select_gpu(int gpu) {
 /* A record followed by a payload. Written even after the recording has finished. */
 void ebb_spool_put_payload(unsigned kind, uint64_t subject, const void *payload, size_t size_bytes);
 
+/* The same, but dropped if another memory recording has taken the place of this one. */
+void ebb_spool_put_payload_in(unsigned recording_id, unsigned kind, uint64_t subject,
+                              const void *payload, size_t size_bytes);
+
 /* Writes up to max_bytes of a name. The second skips names that this thread has written. */
 void ebb_spool_put_new_name(const char *name, uint64_t hash, size_t max_bytes);
 

@@ -15,6 +15,7 @@ int main(void) {
         {"autoswap", add_autoswap_tests},
         {"plan", add_plan_tests},
         {"runtime", add_runtime_tests},
+        {"memory_recording", add_memory_recording_tests},
         {"host", add_host_tests},
         {"block_index", add_block_index_tests},
         {"lower_bound", add_lower_bound_tests},

@@ -23,6 +23,7 @@ void add_swap_search_tests(TCase *tests);
 void add_plan_tests(TCase *tests);
 void add_runtime_tests(TCase *tests);
 void add_deviations_tests(TCase *tests);
+void add_memory_recording_tests(TCase *tests);
 void add_host_tests(TCase *tests);
 void add_block_index_tests(TCase *tests);
 

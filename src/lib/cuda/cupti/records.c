@@ -72,8 +72,7 @@ static void find_first_call(uint32_t correlation) {
     known_recording = traced_recording;
 }
 
-static bool is_before_recording(uint32_t correlation) {
-    unsigned recording = ebb_memory_recording_id();
+static bool is_before_recording(unsigned recording, uint32_t correlation) {
     return recording && (recording != traced_recording || correlation < first_recorded);
 }
 
@@ -142,13 +141,14 @@ static bool is_valid_time(uint64_t time_ns, int64_t now_ns) {
 static void record_work(const char *name, ebb_spooled_work work, int64_t now_ns) {
     char text[512];
     name = name ? name : "an unnamed kernel";
-    if (is_before_recording(work.correlation))
+    unsigned recording = ebb_memory_recording_id();
+    if (is_before_recording(recording, work.correlation))
         return;
     if (work.correlation >= first_unrecorded) {
         past_recording = past_recording || work.end_ns;
     } else if (is_valid_time(work.start_ns, now_ns) && is_valid_time(work.end_ns, now_ns) &&
                work.start_ns <= work.end_ns) {
-        ebb_record_work(name, &work);
+        ebb_record_work(recording, name, &work);
     } else {
         snprintf(text, sizeof text, "CUPTI reported %s for %.300s",
                  work.start_ns && work.end_ns ? "impossible times" : "no times", name);

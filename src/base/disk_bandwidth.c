@@ -79,7 +79,7 @@ ebb_status ebb_measure_disk_bandwidth(ebb_link *link, ebb_error *err) {
     if (memory != MAP_FAILED)
         munmap(memory, size_bytes);
     close(file.fd);
-    return cause ? ebb_fail(err, EBB_IO, "cannot time the swap file in %s: %s",
+    return cause ? ebb_fail(err, EBB_IO, "cannot measure the speed of the swap file in %s: %s",
                             ebb_swap_directory(), strerror(cause))
                  : EBB_OK;
 }

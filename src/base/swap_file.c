@@ -31,7 +31,8 @@ ebb_status ebb_swap_file_open(ebb_swap_file *file, ebb_error *err) {
     file->fd = ebb_move_off_stdio(open_unnamed(ebb_swap_directory()));
     if (file->fd < 0)
         return ebb_fail(err, EBB_IO,
-                        "cannot make a swap file in %s: %s; EBBTIDE_SWAP_DIR names another place",
+                        "cannot create a swap file in %s: %s; set EBBTIDE_SWAP_DIR to a writable "
+                        "directory on a disk",
                         ebb_swap_directory(), strerror(errno));
     file->direct = fcntl(file->fd, F_SETFL, O_DIRECT) == 0;
     return EBB_OK;

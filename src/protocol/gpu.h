@@ -15,8 +15,9 @@ static inline ebb_gpu_set ebb_gpu_bit(int device) {
     return device >= 0 && device < EBB_MAX_GPUS ? UINT32_C(1) << device : 0;
 }
 
-#define EBB_MISSING_DATA_WARNING "warning: this recording will yield placement only: %s"
-#define EBB_BYPASS_TEXT "%.300s went round the interposer"
+#define EBB_MISSING_DATA_WARNING                                                                   \
+    "warning: a plan from this recording can place blocks but not swap them: %s"
+#define EBB_BYPASS_TEXT "%.300s bypassed the interposer"
 
 /* The names of the copies that cross the link. */
 #define EBB_COPY_TO_HOST "device to host"

@@ -12,19 +12,19 @@ enum { SETTLING_STEPS = 3 }; /* this many may run before a plan is attached */
 
 static void print_other_memory(const ebb_run_stats *s, const char *prefix) {
     if (s->on_device)
-        PRINT("beside that, %s was in use on the GPU, and copies took %s of host memory",
+        PRINT("outside the budget, %s was in use on the GPU; swapped blocks used %s of host memory",
               ebb_size_text(s->outside_bytes).text, ebb_size_text(s->host_bytes).text);
 }
 
 static void print_times(const ebb_run_stats *s, const char *prefix) {
     const ebb_step_times *times = &s->times;
     ebb_step_time median = ebb_median_step(times);
-    PRINT("%s step on plan took %s (predicted %s%s), of which %s went on swaps",
+    PRINT("%s step on plan took %s (predicted %s%s), of which %s was swap stalls",
           times->count ? "the median" : "the first", ebb_duration_text(median.step_ns).text,
           ebb_duration_text(s->predicted_step_ns).text,
           times->lengths_vary ? " for the shortest" : "", ebb_duration_text(median.stall_ns).text);
     if (times->count)
-        PRINT("apart from that, the first step on plan took %s, and joining the plan %s",
+        PRINT("the first step on plan took %s, and attaching the plan took %s",
               ebb_duration_text(times->first.step_ns).text,
               ebb_duration_text(times->attach_ns).text);
 }
@@ -36,7 +36,7 @@ static void print_stats(const ebb_run_stats *s, const char *prefix, bool quiet) 
         PRINT("warning: no step ran on plan: %.*s", reason_length,
               s->reason[0] ? s->reason
               : s->plans   ? "the program ended just after its plan was made"
-                           : "the program never finished a step like the plan's");
+                           : "the program never finished a step that matched the plan");
     if (s->fault[0])
         PRINT("warning: the GPU reported %.*s", (int)sizeof s->fault, s->fault);
     if (quiet)
@@ -62,10 +62,10 @@ static void print_stats(const ebb_run_stats *s, const char *prefix, bool quiet) 
     if (s->steps_on_plan)
         print_times(s, prefix);
     if (used_plan && s->reason[0] && s->attaches > EBB_MAX(s->plans, 1))
-        PRINT("it joined the plan %" PRIu64 " times; it was last off it because %.*s", s->attaches,
-              reason_length, s->reason);
+        PRINT("the plan was attached %" PRIu64 " times; the run last left it because %.*s",
+              s->attaches, reason_length, s->reason);
     if (!s->plans && s->steps_off_plan > s->steps_on_plan + SETTLING_STEPS)
-        PRINT("%s", "most steps were off plan; a recording of more steps may give a better one");
+        PRINT("%s", "most steps were off plan; a recording of more steps may give a better plan");
 }
 
 void ebb_run_stats_print(const ebb_run_stats *s, bool quiet) {

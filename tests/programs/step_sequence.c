@@ -96,7 +96,7 @@ static void replace_takes(void) {
     for (int fd = 3; fd < 64; fd++) {
         char path[32], target[64] = "";
         snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-        if (readlink(path, target, sizeof target - 1) > 0 && strstr(target, "ebbtide-take"))
+        if (readlink(path, target, sizeof target - 1) > 0 && strstr(target, "ebbtide-recording"))
             replaced += dup2(mine, fd) == fd;
     }
     require(replaced && write(mine, "mine", 4) == 4);

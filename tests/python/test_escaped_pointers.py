@@ -83,7 +83,7 @@ def test_an_operator_names_a_quantizers_scales():
 def test_an_escape_that_the_plan_did_not_foresee_costs_only_time():
     routes = ["data_ptr!", "none"]
     assert "data_ptr!" in smallest_plan("foreign", routes)
-    assert "sent away" in assert_right("foreign", routes)["off_plan_because"]
+    assert "had swapped out" in assert_right("foreign", routes)["off_plan_because"]
 
 
 def test_inductors_kernels_are_not_foreign():

@@ -47,7 +47,7 @@ void ebb_autoplan_init(ebb_autoplan *a, ebb_runtime *runtime, const ebb_autoplan
                         .backoff_paged_bytes = UINT64_MAX};
     runtime->heap.plans_late = true;
     gpu_count += device >= 0;
-    set_no_plan_reason(a, "the program marked no step, and needed little of the budget");
+    set_no_plan_reason(a, "the program marked no steps and used little of the budget");
 }
 
 static ebb_step_counts counts_of(const ebb_autoplan *a) {
@@ -101,7 +101,7 @@ static void back_off(ebb_autoplan *a, const char *why) {
         snprintf(gpu_text, sizeof gpu_text, " for GPU %d", a->device);
     if (!a->failures)
         ebb_log("warning: no %splan was made%s, so %s: %s", a->plan ? "new " : "", gpu_text,
-                a->plan ? "the last one stays" : "the program is paged on demand", why);
+                a->plan ? "the previous plan stays in use" : "the program is paged on demand", why);
     set_no_plan_reason(a, why);
     uint64_t backoff =
         (a->event_count - a->recording.event_count + EBB_OPS_PER_POLL) * BACKOFF_FACTOR;
@@ -291,7 +291,7 @@ static bool may_record(const ebb_autoplan *a) {
     if (!recorder_owner || recorder_owner == a || recorder_owner->device < 0)
         return true;
     if (a->state == EBB_AUTOPLAN_BACKOFF && !a->failures)
-        set_no_plan_reason(a, "another GPU was being watched");
+        set_no_plan_reason(a, "another GPU was being recorded");
     return a->device >= 0 && a->idle_marks >= (a->marked ? IDLE_MARKS : IDLE_POLLS) &&
            (recorder_owner->state != EBB_AUTOPLAN_PLANNING ||
             ebb_background_planner_has_steps(&recorder_owner->planner));

@@ -89,8 +89,8 @@ ebb_status ebb_host_open(ebb_host *host, uint64_t page_bytes, ebb_error *err) {
     }
     struct statfs info;
     if (fstatfs(host->file.fd, &info) == 0 && info.f_type == TMPFS_MAGIC)
-        ebb_log("warning: %s is itself in memory, so swapping there saves none; set "
-                "EBBTIDE_SWAP_DIR to a directory on a disk",
+        ebb_log("warning: %s is a tmpfs, so swapping there saves no memory; set EBBTIDE_SWAP_DIR "
+                "to a directory on a disk",
                 ebb_swap_directory());
     host->pagemap_fd = ebb_host_open_pagemap(host);
     host->identity = ebb_host_identify(host);

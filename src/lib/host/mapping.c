@@ -29,7 +29,7 @@ uint64_t ebb_host_identify(const ebb_host *host) {
 void ebb_host_check_files(const ebb_host *host) {
     if (ebb_host_identify(host) == host->identity)
         return;
-    ebb_log("the program has closed the files that hold its blocks; stopping, rather than go on "
+    ebb_log("the program has closed the files that hold its blocks; aborting to avoid computing "
             "with wrong data");
     abort();
 }

@@ -113,7 +113,7 @@ static int merge(const ebb_copy *c, bool to_frames) {
 
 /* Neither place holds all of the block, so going on would compute with wrong bytes. */
 static _Noreturn void abort_copy(int cause) {
-    ebb_log("cannot finish moving a block: %s; stopping, rather than go on with wrong data",
+    ebb_log("cannot finish moving a block: %s; aborting to avoid computing with wrong data",
             strerror(cause));
     abort();
 }

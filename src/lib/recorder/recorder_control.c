@@ -131,9 +131,9 @@ static void apply_settings(const ebb_ctl_value *values, ebb_ctl_reply *reply) {
 static void run_command(const ebb_ctl_request *request, ebb_ctl_reply *reply) {
     bool restarts = request->command == EBB_CTL_RESUME || request->command == EBB_CTL_SET;
     if (restarts && state() >= EBB_RECORDER_FINISHED)
-        snprintf(reply->error, sizeof reply->error, "its recording has stopped for good, %s",
-                 state() == EBB_RECORDER_FAILED ? "since the spool could not be written"
-                                                : "after the steps that were asked for");
+        snprintf(reply->error, sizeof reply->error, "its recording has stopped permanently, %s",
+                 state() == EBB_RECORDER_FAILED ? "because the spool could not be written"
+                                                : "at its step limit");
     else if (request->command == EBB_CTL_PAUSE)
         pause_now();
     else if (request->command == EBB_CTL_RESUME)

@@ -60,8 +60,8 @@ void ebb_spool_init(const char *directory, uint64_t page_bytes, int64_t began_ns
 
 ebb_status ebb_memory_recording_begin(uint64_t max_bytes, ebb_error *err) {
     ebb_checked_fd file;
-    if (!ebb_checked_fd_adopt(&file, memfd_create("ebbtide-take", MFD_CLOEXEC)))
-        return ebb_fail(err, EBB_IO, "cannot watch the program: %s", strerror(errno));
+    if (!ebb_checked_fd_adopt(&file, memfd_create("ebbtide-recording", MFD_CLOEXEC)))
+        return ebb_fail(err, EBB_IO, "cannot create a memory recording: %s", strerror(errno));
     pthread_mutex_lock(&spool.lock);
     in_memory.file = file;
     in_memory.size_bytes = 0;

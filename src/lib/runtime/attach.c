@@ -119,9 +119,9 @@ const char *ebb_attach(ebb_arena *arena, int thread, bool first_step) {
     ebb_heap_block **matches = EBB_NEW(ebb_heap_block *, arena->plan->live_in_count);
     const char *failure = NULL;
     if (!match_all(arena, thread, first_step, matches)) {
-        failure = "the blocks that outlive a step are not the plan's; is it for another model?";
+        failure = "the persistent tensors do not match the plan; is it for another model?";
     } else if (!ebb_arena_open(arena)) {
-        failure = "there were no free addresses for the arena";
+        failure = "no address range was free for the plan";
     } else {
         adopt_all(arena, matches, true); /* first, since it frees frames */
         adopt_all(arena, matches, false);

@@ -47,12 +47,12 @@ static void swap(ebb_executor *e, const ebb_plan_instr *instr) {
     if (slot->no_swap)
         e->mismatch = EBB_NO_SWAP_MISMATCH;
     else if (direction == EBB_OUT && slot->pinned)
-        e->mismatch = "another thread was using a block that was due to leave";
+        e->mismatch = "another thread was using a block that the plan swaps out";
     else if (direction == EBB_IN && slot->residency == EBB_SWAPPED && is_blocked(e, instr->slot))
-        e->mismatch = "a block lived longer than planned";
+        e->mismatch = "a block was freed later than planned";
     else if (!ebb_arena_start(&e->arena, instr->slot, direction) ||
              (waits && !ebb_arena_await(&e->arena, instr->slot)))
-        e->mismatch = "a swap could not be done";
+        e->mismatch = "a swap failed";
     e->stall_ns += ebb_now_ns() - began_ns;
 }
 
@@ -116,7 +116,7 @@ static inline uint32_t occupy_slot(ebb_executor *e, const ebb_plan_instr *instr,
     ebb_slot *slot = &e->arena.slots[instr->slot];
     if (!ebb_arena_is_ready(&e->arena, instr->slot) &&
         !ebb_arena_map_slot(&e->arena, instr->slot)) {
-        e->mismatch = "the arena did not fit beside the other blocks";
+        e->mismatch = "the planned blocks did not fit beside the unplanned ones";
         return EBB_NONE;
     }
     slot->residency = EBB_RESIDENT;
@@ -158,7 +158,7 @@ bool ebb_executor_release(ebb_executor *e, uint64_t offset_bytes) {
             return false;
     }
     if (slot->residency != EBB_RESIDENT) {
-        e->mismatch = "a block was freed while it was away";
+        e->mismatch = "a block was freed while it was swapped out";
         return false;
     }
     for (size_t i = 0; slot->late_free; i++)
@@ -200,7 +200,7 @@ void ebb_executor_op_end(ebb_executor *e) {
 void ebb_executor_access(ebb_executor *e, uint32_t index, bool matched) {
     ebb_slot *slot = &e->arena.slots[index];
     if (ebb_executor_is_swapped(e, index)) {
-        e->mismatch = "an op used a block that the plan had sent away";
+        e->mismatch = "an op used a block that the plan had swapped out";
     } else if (!matched && !slot->pinned) {
         slot->pinned = true;
         EBB_PUSH(e->pinned, index);

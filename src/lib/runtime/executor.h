@@ -10,7 +10,7 @@
 #include "lib/runtime/arena.h"
 
 #define EBB_NO_SWAP_MISMATCH                                                                       \
-    "a block that the plan swaps is used by code whose accesses cannot all be seen"
+    "a block that the plan swaps is used by code whose accesses ebbtide cannot see"
 
 typedef struct {
     ebb_arena arena;

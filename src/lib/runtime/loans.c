@@ -17,7 +17,7 @@ void ebb_loans_begin(ebb_runtime *r, ebb_page_range range, bool to_call) {
     for (uint32_t page = range.first; page < range.end; page++) {
         ebb_worker *w = window_owner(r, page);
         if (w && !ebb_arena_await(&w->executor.arena, r->pager.pages.at[page].slot))
-            ebb_worker_detach(r, w, "a swap could not be done");
+            ebb_worker_detach(r, w, "a swap failed");
     }
     ebb_pager_lend(&r->pager, range, to_call);
 }
@@ -68,7 +68,7 @@ bool ebb_loans_make_resident(ebb_runtime *r, ebb_page_range range) {
     for (uint32_t page = range.first; page < range.end; page++) {
         ebb_worker *w = window_owner(r, page);
         if (w && ebb_executor_is_swapped(&w->executor, r->pager.pages.at[page].slot))
-            ebb_worker_detach(r, w, "a block that the plan had sent away was lent to a device");
+            ebb_worker_detach(r, w, "a swapped-out block was lent to a device");
     }
     bool resident = true;
     r->pager.epoch++;

@@ -75,7 +75,7 @@ static bool fetch(ebb_runtime *r, ebb_worker *w, ebb_page_range range) {
     bool fetched = !r->strict && ebb_pager_fetch(&r->pager, range, true);
     if (r->stats->peak_bytes > r->warn_above_bytes) {
         ebb_log("warning: the program needs more than the plan's %s at once, and is being given "
-                "it; --budget makes the limit strict",
+                "it; use --budget for a strict limit",
                 ebb_size_text(r->warn_above_bytes).text);
         r->warn_above_bytes = UINT64_MAX;
     }
@@ -123,7 +123,8 @@ static void *alloc_off_plan(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op
     if (size_bytes > (r->strict ? r->stats->limit_bytes : r->pager.backend->reserved_bytes))
         return NULL;
     if (!expected && exceeds_unplanned_limit(r, w, size_bytes))
-        ebb_worker_detach(r, w, "the program asked for more than the plan foresaw");
+        ebb_worker_detach(r, w,
+                          "the program made more unplanned allocations than the plan has room for");
     ebb_heap_block *block = ebb_heap_alloc(&r->heap, size_bytes, alloc_order);
     if (!block)
         return NULL;
@@ -267,8 +268,8 @@ bool ebb_runtime_use(ebb_runtime *r, ebb_open_op *op, const ebb_extent *blocks, 
 
 void ebb_runtime_warn_op_too_large(ebb_runtime *r) {
     if (r->warn_above_bytes != UINT64_MAX)
-        ebb_log("warning: an op's blocks do not fit in %s together; it works on some of them in "
-                "slow memory",
+        ebb_log("warning: one op's blocks do not fit in %s together, so some stay in slow memory "
+                "while it runs; raise the budget to avoid this",
                 ebb_size_text(r->stats->limit_bytes).text);
     r->warn_above_bytes = UINT64_MAX;
 }
@@ -352,7 +353,7 @@ static void visit_arena(ebb_runtime *r, ebb_worker *w, visitor visit) {
     ebb_arena *arena = &w->executor.arena;
     for (uint32_t slot = 0; w->on_plan && slot < arena->plan->slot_count; slot++)
         if (!ebb_arena_await(arena, slot))
-            ebb_worker_detach(r, w, "a swap could not be done");
+            ebb_worker_detach(r, w, "a swap failed");
     for (uint32_t slot = 0; w->on_plan && slot < arena->plan->slot_count; slot++)
         if (arena->slots[slot].residency != EBB_SLOT_EMPTY)
             visit(r->pager.backend, ebb_arena_pages(arena, slot),

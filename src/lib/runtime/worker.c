@@ -154,12 +154,12 @@ void ebb_worker_step(ebb_runtime *r, ebb_worker *w) {
     w->marks++;
     bool stayed_on_plan = w->on_plan && finish_step(r, w);
     if (!stayed_on_plan && w->on_plan)
-        ebb_worker_detach(r, w, "a step's ops were not the plan's");
+        ebb_worker_detach(r, w, "a step's ops did not match the plan");
     if (!stayed_on_plan)
         count_step_off_plan(r, w);
     if (stayed_on_plan && r->plan->boundary == EBB_BEGINS_AT_START &&
         w->executor.next == w->executor.instrs)
-        ebb_worker_detach(r, w, "the program went on past the end of what was recorded");
+        ebb_worker_detach(r, w, "the program ran past the end of the recording");
     if (!w->predictor.all.count || r->plan->boundary != EBB_BEGINS_AT_MARK)
         return;
     bool was_unrecognized = w->predictor.unrecognized;

@@ -49,7 +49,7 @@ void ebb_workers_share_block(ebb_runtime *r, const ebb_worker *worker, uint64_t 
         if (other == worker || !other->on_plan ||
             !ebb_arena_contains(&other->executor.arena, offset_bytes))
             continue;
-        ebb_worker_detach(r, other, "a worker's block was used by another thread");
+        ebb_worker_detach(r, other, "one training thread's block was used by another thread");
         block = ebb_heap_find(&r->heap, offset_bytes);
     }
     if (block && block->thread != worker->thread)

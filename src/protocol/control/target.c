@@ -73,8 +73,8 @@ static ebb_status parse_selectors(char *text, selectors *list, ebb_error *err) {
     for (const char *word; (word = strsep(&text, ","));) {
         if (!parse_selector(word, p.kind == RANKS, &p))
             return ebb_fail(err, EBB_BAD_INPUT,
-                            "'%s' is not a target; give all, a pid, rank:N, rank:N-M, or the file "
-                            "of a recording that is under way",
+                            "'%s' is not a target; give all, a pid, rank:N, rank:N-M, or the "
+                            "output file of a running recording",
                             word);
         EBB_PUSH(*list, p);
     }

@@ -242,8 +242,8 @@ def test_no_swap_blocks_are_never_swapped():
 @pytest.mark.parametrize(
     ("way", "settings", "words"),
     [
-        ("direct", {}, "stray went round the interposer"),
-        ("unseen", {}, "stray went round the interposer"),
+        ("direct", {}, "stray bypassed the interposer"),
+        ("unseen", {}, "stray bypassed the interposer"),
         ("", {"cupti_drop": 50}, "CUPTI dropped"),
         ("", {"cupti_zero": 50}, "CUPTI reported no times for"),
         ("", {"cupti_version": 130600}, "CUPTI has version 130600"),
@@ -274,7 +274,7 @@ def test_an_incomplete_record_ends_a_buffer_and_is_not_missing_data():
 def test_a_bypass_inside_a_frameworks_op_is_timed_and_only_noted():
     assert "warning" not in record("marks", "framework", "direct").stderr
     gpu = document("info", "gpu.db")["gpu"]
-    assert not gpu["gaps"] and "stray went round the interposer" in gpu["notes"][0]
+    assert not gpu["gaps"] and "stray bypassed the interposer" in gpu["notes"][0]
     owner = "SELECT o.name FROM kernels k JOIN ops o USING (timeline, op) WHERE k.name = 'stray'"
     assert query(owner) == [("backward",)]
     assert plan(*SWAPPING)["swaps"]

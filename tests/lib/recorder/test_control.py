@@ -115,7 +115,7 @@ def test_steps_are_set_in_advance(start):
     ebbtide("ctl", "all", "set", "steps=+4")
     seen = [job("steps(1) or control.status()[0]['state']")[0] for _ in range(10)]
     assert "".join(seen) == "ppppprrrff"
-    assert "stopped for good" in ebbtide("ctl", "all", "resume", status=1).stderr
+    assert "stopped permanently" in ebbtide("ctl", "all", "resume", status=1).stderr
     assert job("control.resume(), control.resume('all'), control.configure(steps=99)") == [0, 0, 0]
     (found,) = recorders("all", "pause")
     assert (found["steps"], found["recorded_steps"], found["pauses"]) == (12, 6, 1)

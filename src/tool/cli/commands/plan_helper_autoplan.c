@@ -14,7 +14,7 @@ static ebb_status read_recording(int fd, const ebb_autoplan_request *request, eb
     ebb_traces found = {0};
     ebb_trace_writer writer;
     ebb_trace_writer_open(&writer, NULL);
-    writer.db.name = "what was watched";
+    writer.db.name = "the memory recording";
     ebb_import_memory_recording(fd, request->last_order, &writer);
     ebb_traces_load(&writer.db, filter, &found);
     *trace = found.at[0];
@@ -56,15 +56,15 @@ static const char *why_more_steps_are_needed(const ebb_autoplan_request *request
     ebb_event_range reference = steps->steady.at[steps->reference];
     bool few = steps->irregular || steps->steady.count < 2;
     if (steps->kind == EBB_STEPS_MARKED && few && !request->final_attempt)
-        return "no two of the steps that were watched were alike";
+        return "no two of the recorded steps were alike";
     if (steps->kind == EBB_STEPS_MARKED && !ends_as_it_began(trace, reference))
         return "no step ended with the memory that it began with";
     if (steps->kind == EBB_STEPS_MARKED && !request->covers_whole_step &&
         may_be_part_of_a_step(trace, reference))
-        return "what was watched used too little of the memory to be a whole step";
+        return "the recorded ops used too little of the memory to be a whole step";
     if (request->device >= 0 && !ebb_trace_missing_data(trace) && !request->final_attempt &&
         trace->gpu.timed_events < steps->steady.at[0].begin + (reference.end - reference.begin) / 2)
-        return "CUPTI had not yet handed over the times of a step";
+        return "CUPTI had not yet delivered the kernel times of a step";
     return NULL;
 }
 
@@ -103,7 +103,8 @@ static ebb_status make_plan(const ebb_autoplan_request *request, ebb_planning *p
         status = plan_within(p, request->budget_bytes, err);
     }
     if (status == EBB_NO_FIT && p->analyzed.scanned_bytes)
-        ebb_error_set(err, "%s, but only by way of record, plan and run --validate", err->message);
+        ebb_error_set(err, "%s; that option needs 'ebbtide record', 'plan' and 'run --validate'",
+                      err->message);
     return status;
 }
 

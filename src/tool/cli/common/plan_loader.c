@@ -14,8 +14,8 @@ static ebb_status check_validated(const ebb_plan *plan, const char *path, char *
         return EBB_OK;
     char *quoted = ebb_shell_quote(path), *line = command ? ebb_shell_join(command) : NULL;
     ebb_error_set(err,
-                  "it swaps blocks that a kernel might use unseen, so it must be tried once on a "
-                  "run whose results you can discard: ebbtide run --validate --plan %s -- %s",
+                  "the plan swaps blocks that a kernel might use undetected; validate it once, on "
+                  "a run whose results you can discard: ebbtide run --validate --plan %s -- %s",
                   quoted, line ? line : "COMMAND");
     free(line);
     free(quoted);

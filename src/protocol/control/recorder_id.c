@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "base/path_template.h"
 #include "base/rank.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -81,7 +82,7 @@ ebb_recorder_id_text ebb_recorder_id_format(const ebb_recorder_id *id) {
 
 bool ebb_recorder_id_parse(const char *link, ebb_recorder_id *id) {
     char *at = strrchr(link, '/');
-    if (!at || strncmp(++at, PREFIX, strlen(PREFIX)) != 0)
+    if (!at || !ebb_has_prefix(++at, PREFIX))
         return false;
     at += strlen(PREFIX);
     uint64_t fields[FIELDS];

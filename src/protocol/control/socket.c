@@ -1,6 +1,7 @@
 #include "protocol/control/socket.h"
 
 #include "base/process.h"
+#include "protocol/control/proc_status.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -91,18 +92,7 @@ bool ebb_is_own_user(int connection) {
 /* A forked child briefly holds its parent's socket, so the pid must be checked. In a pid namespace,
  * a process's own pid is the last on the NSpid line. */
 static bool has_own_pid(int pid, int64_t own_pid) {
-    if (pid == own_pid)
-        return true;
-    char path[48], line[512];
-    snprintf(path, sizeof path, "/proc/%d/status", pid);
-    FILE *file = fopen(path, "re");
-    bool same = false;
-    while (file && fgets(line, sizeof line, file))
-        if (strncmp(line, "NSpid:\t", strlen("NSpid:\t")) == 0)
-            same = strtol(strrchr(line, '\t'), NULL, 10) == own_pid;
-    if (file)
-        fclose(file);
-    return same;
+    return pid == own_pid || (own_pid && ebb_proc_status_number(pid, "NSpid:\t") == own_pid);
 }
 
 static void find_in(int pid, ebb_ctl_addresses *found) {

@@ -1,9 +1,10 @@
 #include "protocol/control/target.h"
 
 #include "base/numbers.h"
+#include "base/text.h"
+#include "protocol/control/proc_status.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -41,7 +42,7 @@ static bool has_spool(const char *name) {
 }
 
 static bool skip_prefix(const char **text, const char *word) {
-    bool found = strncmp(*text, word, strlen(word)) == 0;
+    bool found = ebb_has_prefix(*text, word);
     *text += found ? strlen(word) : 0;
     return found;
 }
@@ -81,22 +82,9 @@ static ebb_status parse_selectors(char *text, selectors *list, ebb_error *err) {
     return EBB_OK;
 }
 
-static int parent_of(int pid) {
-    char path[48], line[512];
-    snprintf(path, sizeof path, "/proc/%d/status", pid);
-    FILE *file = fopen(path, "re");
-    int parent = 0;
-    while (file && !parent && fgets(line, sizeof line, file))
-        if (strncmp(line, "PPid:", strlen("PPid:")) == 0)
-            parent = (int)strtol(line + strlen("PPid:"), NULL, 10);
-    if (file)
-        fclose(file);
-    return parent;
-}
-
 static bool descends(int pid, int64_t ancestor) {
     while (pid && pid != ancestor)
-        pid = parent_of(pid);
+        pid = ebb_proc_status_number(pid, "PPid:\t");
     return pid;
 }
 

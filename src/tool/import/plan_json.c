@@ -47,18 +47,24 @@ typedef struct {
     ebb_error *err;
 } reader;
 
+static void describe_error(const reader *r, const char *subject, const char *problem) {
+    bool in_blocks = r->item->key == BLOCKS;
+    const char *list = keys[in_blocks ? BLOCKS : SWAPS];
+    size_t index = in_blocks ? r->plan->places.count : r->plan->swaps.count;
+    if (!r->item->is_element)
+        ebb_error_set(r->err, "%s %s", subject, problem);
+    else if (r->id == EBB_NONE)
+        ebb_error_set(r->err, "%s[%zu]: %s %s", list, index, subject, problem);
+    else
+        ebb_error_set(r->err, "%s[%zu], block %.200s: %s %s", list, index,
+                      ebb_name(&r->plan->ids, r->id), subject, problem);
+}
+
 static ebb_status refuse(reader *r, const ebb_json_value *value, const char *subject,
                          const char *problem) {
-    ebb_json_item *item = r->item;
-    size_t index = item->key == BLOCKS ? r->plan->places.count : r->plan->swaps.count;
-    item->bad_value = value;
-    if (!item->is_element)
-        return ebb_fail(r->err, EBB_BAD_INPUT, "%s %s", subject, problem);
-    if (r->id == EBB_NONE)
-        return ebb_fail(r->err, EBB_BAD_INPUT, "%s[%zu]: %s %s", keys[item->key], index, subject,
-                        problem);
-    return ebb_fail(r->err, EBB_BAD_INPUT, "%s[%zu], block %.200s: %s %s", keys[item->key], index,
-                    ebb_name(&r->plan->ids, r->id), subject, problem);
+    r->item->bad_value = value;
+    describe_error(r, subject, problem);
+    return EBB_BAD_INPUT;
 }
 
 /* Finds a member that the current entry must have exactly once. */
@@ -179,7 +185,7 @@ static ebb_status read_item(void *context, ebb_json_item *item, ebb_error *err) 
     return EBB_OK;
 }
 
-ebb_status ebb_imported_plan_read_json(ebb_file_reader *file, ebb_imported_plan *plan,
+ebb_status ebb_imported_plan_read_json(ebb_file_reader *input, ebb_imported_plan *imported,
                                        ebb_error *err) {
     static const ebb_json_format format = {
         .keys = keys,
@@ -191,12 +197,12 @@ ebb_status ebb_imported_plan_read_json(ebb_file_reader *file, ebb_imported_plan 
         .lexical_hint = " A plan is UTF-8 JSON as 'ebbtide plan --json' prints, or a file saved by "
                         "'ebbtide plan -o'.",
     };
-    reader r = {.plan = plan};
-    EBB_TRY(ebb_json_read(file, &format, read_item, &r, err));
+    reader r = {.plan = imported};
+    EBB_TRY(ebb_json_read(input, &format, read_item, &r, err));
     if (!r.has_blocks)
         return ebb_fail(err, EBB_BAD_INPUT,
                         "%s is not a plan: it has no 'blocks'; see 'ebbtide plan --json' for the "
                         "format",
-                        file->path);
+                        input->path);
     return EBB_OK;
 }

@@ -15,7 +15,7 @@ fuzz: need-fuzz ## Fuzz the readers briefly; FUZZ_LIMIT=-max_total_time=600 goes
 
 $(FUZZ_TARGETS:%=$(BUILD)/fuzzers/%): $(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.o \
         $(BUILD)/obj/tests/fuzz/fuzz.o $(SHARED) \
-        $(call under,tool/trace tool/steps tool/plan tool/store tool/import)
+        $(call under,tool/trace tool/steps tool/plan tool/allocators tool/store tool/import)
 	@mkdir -p $(@D)
 	$(LINK) -fsanitize=fuzzer $^ -o $@ $(LIBS)
 

@@ -1,6 +1,7 @@
-/* A plan in the form that the runtime executes: one flat buffer. For each variant (a kind of step,
- * or of training thread) it holds a header, then slots, extents, live-in blocks and instructions.
- * It passes from the command to the library of the same build, and is never stored. */
+/* A plan in the form that the runtime executes: one flat buffer. It has one part for each variant
+ * of the step or kind of training thread. A part is a header, then slots, extents, live-in blocks
+ * and instructions. It passes from the command to the library of the same build, and is never
+ * stored. */
 #ifndef EBB_PROTOCOL_COMPILED_PLAN_H
 #define EBB_PROTOCOL_COMPILED_PLAN_H
 
@@ -66,10 +67,10 @@ typedef enum {
     EBB_BEGINS_AT_START,  /* and runs once */
 } ebb_step_boundary;
 
-/* The first variant's total_bytes, footprint_bytes and swaps_scanned apply to all. */
+/* The first part's total_bytes, footprint_bytes and swaps_scanned apply to all. */
 typedef struct {
-    uint64_t magic, total_bytes, variant_bytes; /* the total includes later variants */
-    uint64_t workers; /* threads that each execute this variant; 0 for the whole program */
+    uint64_t magic, total_bytes, part_bytes; /* the total includes later parts */
+    uint64_t workers; /* threads that each execute this part; 0 for the whole program */
     uint64_t first_mark, mark_distance; /* of an occasional step: first seen, and how often */
     uint64_t page_bytes, alignment_bytes;
     uint64_t footprint_bytes, budget_bytes, spare_bytes;
@@ -85,15 +86,14 @@ typedef struct {
     uint32_t slot_count, extent_count, live_in_count, instr_count;
 } ebb_compiled_plan;
 
-static inline const ebb_compiled_plan *ebb_next_compiled_variant(const ebb_compiled_plan *variant) {
-    return variant->variant_bytes < variant->total_bytes
-               ? (const ebb_compiled_plan *)((const char *)variant + variant->variant_bytes)
+static inline const ebb_compiled_plan *ebb_next_compiled_part(const ebb_compiled_plan *part) {
+    return part->part_bytes < part->total_bytes
+               ? (const ebb_compiled_plan *)((const char *)part + part->part_bytes)
                : NULL;
 }
 
-#define EBB_EACH_COMPILED_VARIANT(variant, plan)                                                   \
-    for (const ebb_compiled_plan *(variant) = (plan); (variant);                                   \
-         (variant) = ebb_next_compiled_variant(variant))
+#define EBB_EACH_COMPILED_PART(part, plan)                                                         \
+    for (const ebb_compiled_plan *(part) = (plan); (part); (part) = ebb_next_compiled_part(part))
 
 static inline const ebb_plan_slot *ebb_compiled_slots(const ebb_compiled_plan *plan) {
     return (const ebb_plan_slot *)(plan + 1);

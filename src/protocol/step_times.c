@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/numbers.h"
 
-void ebb_step_times_add(ebb_step_times *t, const ebb_compiled_plan *variant, ebb_step_time time) {
+void ebb_step_times_add(ebb_step_times *t, const ebb_compiled_plan *part, ebb_step_time time) {
     t->pending.step_ns += time.step_ns;
     t->pending.stall_ns += time.stall_ns;
     int64_t marks = ++t->pending_marks;
@@ -11,9 +11,9 @@ void ebb_step_times_add(ebb_step_times *t, const ebb_compiled_plan *variant, ebb
     if (!t->begun) {
         t->first = time;
         t->count = 0;
-        t->lengths_vary = variant->lengths_vary;
+        t->lengths_vary = part->lengths_vary;
     }
-    if (marks < variant->marks_per_cycle)
+    if (marks < part->marks_per_cycle)
         return;
     if (t->begun) { /* reservoir sampling */
         uint64_t at = t->count < EBB_SAMPLED_STEPS ? t->count : ebb_mix(t->count) % (t->count + 1);

@@ -26,8 +26,7 @@ typedef struct {
 } ebb_step_times;
 
 /* Adds the time from one mark to the next. Where a cycle has several, a step is their mean. */
-void ebb_step_times_add(ebb_step_times *times, const ebb_compiled_plan *variant,
-                        ebb_step_time time);
+void ebb_step_times_add(ebb_step_times *times, const ebb_compiled_plan *part, ebb_step_time time);
 
 /* The upper median of each figure over the later steps, or the first step if there are none. */
 ebb_step_time ebb_median_step(const ebb_step_times *times);

@@ -22,12 +22,12 @@ void ebb_heap_set_plan(ebb_heap *heap, const ebb_compiled_plan *plan) {
     heap->plan = plan;
     EBB_EACH (size_class, heap->classes)
         *size_class = (ebb_size_class){.allocated = size_class->allocated};
-    EBB_EACH_COMPILED_VARIANT (variant, plan)
-        for (uint32_t i = 0; i < variant->live_in_count; i++) {
-            const ebb_live_in_block *live_in = &ebb_compiled_live_ins(variant)[i];
+    EBB_EACH_COMPILED_PART (part, plan)
+        for (uint32_t i = 0; i < part->live_in_count; i++) {
+            const ebb_live_in_block *live_in = &ebb_compiled_live_ins(part)[i];
             ebb_size_class *size_class = class_for(heap, live_in->size_bytes);
             size_class->whole_pages |= live_in->whole_pages;
-            if (variant == plan && !size_class->live_in_count++)
+            if (part == plan && !size_class->live_in_count++)
                 size_class->first_live_in = i;
         }
 }

@@ -18,16 +18,16 @@ typedef struct {
 } ebb_heap_block;
 
 typedef struct {
-    uint32_t first_live_in, live_in_count; /* in the plan's first variant */
+    uint32_t first_live_in, live_in_count; /* in the plan's first part */
     uint32_t allocated;
-    bool whole_pages; /* in any variant */
+    bool whole_pages; /* in any part */
 } ebb_size_class;
 
 typedef struct {
     const ebb_compiled_plan *plan; /* may be NULL */
     uint64_t page_bytes, alignment_bytes;
-    uint64_t packed_bytes, packed_used_bytes; /* reserved at offset 0 for persistent blocks */
-    bool plans_late; /* the plan comes after the long-lived blocks, so it cannot place them */
+    uint64_t packed_bytes, packed_used_bytes; /* at offset 0, for persistent blocks */
+    bool plans_late; /* the plan will be made after the long-lived blocks are allocated */
     ebb_free_ranges gaps;
     ebb_tree by_offset; /* (offset, record) */
     EBB_VEC(ebb_heap_block) blocks;

@@ -80,8 +80,8 @@ static ebb_status check_plan(const ebb_compiled_plan *plan, uint64_t size_bytes,
                         "the command and the library are from different builds");
     if (plan->page_bytes & (plan->page_bytes - 1))
         return ebb_fail(err, EBB_BAD_INPUT, "the plan's page size is not a power of two");
-    EBB_EACH_COMPILED_VARIANT (variant, plan)
-        if (request->page_bytes && variant->page_bytes != request->page_bytes)
+    EBB_EACH_COMPILED_PART (part, plan)
+        if (request->page_bytes && part->page_bytes != request->page_bytes)
             return ebb_fail(err, EBB_BAD_INPUT, "the plan was made for another page size");
     return EBB_OK;
 }

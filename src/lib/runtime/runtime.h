@@ -25,13 +25,13 @@ struct ebb_runtime {
     ebb_pager pager;
     ebb_heap heap;
     EBB_VEC(ebb_worker *) workers; /* the first is the whole program's, and the rest are threads' */
-    bool threaded;                 /* the plan is for the latter */
+    bool threaded;                 /* the plan has a worker for each thread */
     bool strict;                   /* the limit holds even if that means out of memory */
     size_t attach_inhibits;        /* while nonzero no plan is attached; the caller counts */
     uint64_t warn_above_bytes;     /* warn once when the peak exceeds this */
     uint64_t alloc_count;
     size_t open_ops;
-    uint64_t unplanned_limit_bytes; /* per worker and step */
+    uint64_t unplanned_limit_bytes; /* the most unplanned bytes for a worker in a step */
     EBB_VEC(ebb_extent) named;      /* scratch */
     ebb_map lent_until_freed;       /* each such block's end page, by its offset */
 };

@@ -10,10 +10,10 @@ void ebb_worker_prepare(ebb_runtime *r, ebb_worker *w) {
     if (!r->plan)
         return;
     ebb_variant_predictor_init(&w->predictor, r->plan);
-    EBB_EACH_COMPILED_VARIANT (variant, r->plan)
+    EBB_EACH_COMPILED_PART (part, r->plan)
         if (r->plan->boundary == EBB_BEGINS_AFTER_OPS && r->plan->op_count) {
             EBB_PUSH(w->matchers, {0});
-            ebb_step_matcher_init(&w->matchers.at[w->matchers.count - 1], variant);
+            ebb_step_matcher_init(&w->matchers.at[w->matchers.count - 1], part);
         }
 }
 
@@ -56,7 +56,7 @@ static bool has_open_ops(const ebb_runtime *r, const ebb_worker *w) {
     return false;
 }
 
-void ebb_worker_attach(ebb_runtime *r, ebb_worker *w, uint32_t variant) {
+void ebb_worker_attach(ebb_runtime *r, ebb_worker *w, uint32_t part) {
     if (has_open_ops(r, w)) {
         set_reason(r, "an op was still open when a step ended");
         return;
@@ -67,9 +67,9 @@ void ebb_worker_attach(ebb_runtime *r, ebb_worker *w, uint32_t variant) {
         w->boundaries_to_skip--;
         return;
     }
-    if (w->executor.arena.plan != w->predictor.all.at[variant].variant) {
+    if (w->executor.arena.plan != w->predictor.all.at[part].part) {
         ebb_executor_free(&w->executor);
-        ebb_executor_init(&w->executor, w->predictor.all.at[variant].variant, &r->pager, &r->heap);
+        ebb_executor_init(&w->executor, w->predictor.all.at[part].part, &r->pager, &r->heap);
     }
     bool first_step = w->marks && w->marks <= w->executor.arena.plan->marks_per_cycle;
     int64_t began_ns = ebb_now_ns();
@@ -83,7 +83,7 @@ void ebb_worker_attach(ebb_runtime *r, ebb_worker *w, uint32_t variant) {
         set_reason(r, "");
     ebb_executor_rewind(&w->executor);
     w->on_plan = true;
-    w->variant = variant;
+    w->part = part;
     w->attach_id = ++r->stats->attaches;
     w->failed_attaches++; /* until a step has ended */
     begin_step(r, w);
@@ -114,7 +114,7 @@ static bool finish_step(ebb_runtime *r, ebb_worker *w) {
         return false;
     }
     r->stats->steps_on_plan++;
-    r->stats->steps_on_part[w->variant]++;
+    r->stats->steps_on_part[w->part]++;
     ebb_step_time time = {ebb_now_ns() - w->step_began_ns, w->executor.stall_ns};
     r->stats->on_plan_ns += time.step_ns;
     r->stats->stall_ns += time.stall_ns;
@@ -126,10 +126,9 @@ static bool finish_step(ebb_runtime *r, ebb_worker *w) {
 
 /* Without marks, the steps off plan can only be estimated, from the number of ops. */
 static void track_unmarked_steps(ebb_runtime *r, ebb_worker *w, uint64_t name_hash, bool matched) {
-    uint32_t completed = EBB_NONE; /* the variant whose step has just completed */
-    for (uint32_t variant = (uint32_t)w->matchers.count; variant-- > 0;)
-        completed =
-            ebb_step_matcher_note(&w->matchers.at[variant], name_hash) ? variant : completed;
+    uint32_t completed = EBB_NONE; /* the part whose step has just completed */
+    for (uint32_t part = (uint32_t)w->matchers.count; part-- > 0;)
+        completed = ebb_step_matcher_note(&w->matchers.at[part], name_hash) ? part : completed;
     if (matched && w->on_plan)
         finish_step(r, w);
     if (w->on_plan)
@@ -163,19 +162,19 @@ void ebb_worker_step(ebb_runtime *r, ebb_worker *w) {
     if (!w->predictor.all.count || r->plan->boundary != EBB_BEGINS_AT_MARK)
         return;
     bool was_unrecognized = w->predictor.unrecognized;
-    uint32_t variant =
-        ebb_predict_variant(&w->predictor, w->marks, stayed_on_plan ? w->variant : EBB_NONE);
+    uint32_t part =
+        ebb_predict_variant(&w->predictor, w->marks, stayed_on_plan ? w->part : EBB_NONE);
     if (was_unrecognized &&
         !w->predictor.unrecognized) /* the other work that made attaching fail is over */
         w->boundaries_to_skip = 0;
-    if (stayed_on_plan && variant == w->variant)
+    if (stayed_on_plan && part == w->part)
         return;
     if (stayed_on_plan)
         close_arena(w);
     /* With several marks to a cycle, an extra one shifts the phase: try the next after a
      * failure. */
-    const ebb_compiled_plan *next = w->predictor.all.at[variant].variant;
+    const ebb_compiled_plan *next = w->predictor.all.at[part].part;
     uint64_t shift = w->failed_attaches / 2;
     if (w->marks % next->marks_per_cycle == (next->mark_phase + shift) % next->marks_per_cycle)
-        ebb_worker_attach(r, w, variant);
+        ebb_worker_attach(r, w, part);
 }

@@ -14,14 +14,14 @@ typedef struct {
     int thread; /* its tid; 0 for the whole program, or an unused record */
     bool on_plan;
     uint64_t attach_id; /* unique to its latest attach */
-    uint32_t variant;
-    ebb_executor executor; /* of that variant */
+    uint32_t part;
+    ebb_executor executor; /* of that part */
     ebb_variant_predictor predictor;
-    EBB_VEC(ebb_step_matcher) matchers; /* by variant, if the program marks no steps */
+    EBB_VEC(ebb_step_matcher) matchers; /* by part, if the program marks no steps */
     ebb_map allocated;                  /* for a thread: its allocation count by size */
     uint64_t marks, ops_off_plan;
     uint64_t step_alloc_order, unplanned_bytes; /* live unplanned bytes allocated in this step */
-    uint32_t open_unplanned_ops;                /* ops */
+    uint32_t open_unplanned_ops;
     uint32_t failed_attaches, boundaries_to_skip;
     int64_t step_began_ns;
     const char *detach_reason;
@@ -33,7 +33,7 @@ void ebb_worker_prepare(ebb_runtime *runtime, ebb_worker *worker);
 /* Detaches any plan, and frees what was prepared. */
 void ebb_worker_clear(ebb_worker *worker);
 
-void ebb_worker_attach(ebb_runtime *runtime, ebb_worker *worker, uint32_t variant);
+void ebb_worker_attach(ebb_runtime *runtime, ebb_worker *worker, uint32_t part);
 void ebb_worker_detach(ebb_runtime *runtime, ebb_worker *worker, const char *reason);
 
 /* Possible step boundaries: the end of an op, and a step mark. */

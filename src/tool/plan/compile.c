@@ -248,11 +248,11 @@ static ebb_compiled_plan *assemble(compiler *c) {
     header->extent_count = (uint32_t)c->extents.count;
     header->live_in_count = (uint32_t)c->live_ins.count;
     header->instr_count = (uint32_t)c->instrs.count;
-    header->variant_bytes = sizeof *header + c->slots.count * sizeof(ebb_plan_slot) +
-                            c->extents.count * sizeof(ebb_extent) +
-                            c->live_ins.count * sizeof(ebb_live_in_block) +
-                            c->instrs.count * sizeof(ebb_plan_instr);
-    ebb_compiled_plan *compiled = ebb_calloc(1, header->variant_bytes);
+    header->part_bytes = sizeof *header + c->slots.count * sizeof(ebb_plan_slot) +
+                         c->extents.count * sizeof(ebb_extent) +
+                         c->live_ins.count * sizeof(ebb_live_in_block) +
+                         c->instrs.count * sizeof(ebb_plan_instr);
+    ebb_compiled_plan *compiled = ebb_calloc(1, header->part_bytes);
     void *cursor = append(compiled, header, sizeof *header);
     EBB_EACH (slot, c->slots)
         cursor = append(cursor, slot, sizeof *slot);
@@ -340,16 +340,16 @@ ebb_status ebb_plan_compile(const ebb_plan *plan, ebb_compiled_plan **compiled, 
     EBB_VEC(ebb_compiled_plan *) parts = {0};
     uint64_t total_bytes = 0, footprint_bytes = 0;
     EBB_EACH_PLAN (part, plan) {
-        ebb_compiled_plan *variant = compile_part(part);
-        total_bytes += variant->variant_bytes;
-        footprint_bytes = EBB_MAX(footprint_bytes, variant->footprint_bytes);
-        EBB_PUSH(parts, variant);
+        ebb_compiled_plan *flat = compile_part(part);
+        total_bytes += flat->part_bytes;
+        footprint_bytes = EBB_MAX(footprint_bytes, flat->footprint_bytes);
+        EBB_PUSH(parts, flat);
     }
     void *cursor = *compiled = ebb_calloc(1, total_bytes);
     EBB_EACH (part, parts) {
         (*part)->total_bytes = total_bytes;
-        total_bytes -= (*part)->variant_bytes;
-        cursor = append(cursor, *part, (*part)->variant_bytes);
+        total_bytes -= (*part)->part_bytes;
+        cursor = append(cursor, *part, (*part)->part_bytes);
         free(*part);
     }
     (*compiled)->footprint_bytes = footprint_bytes;

@@ -284,9 +284,9 @@ void ebb_cuda_backend_close(ebb_gpu *g) {
 }
 
 bool ebb_compiled_plan_has_swaps(const ebb_compiled_plan *plan) {
-    EBB_EACH_COMPILED_VARIANT (variant, plan)
-        for (uint32_t i = 0; i < variant->instr_count; i++)
-            if (ebb_compiled_instrs(variant)[i].kind == EBB_INSTR_OUT_START)
+    EBB_EACH_COMPILED_PART (part, plan)
+        for (uint32_t i = 0; i < part->instr_count; i++)
+            if (ebb_compiled_instrs(part)[i].kind == EBB_INSTR_OUT_START)
                 return true;
     return false;
 }
@@ -295,7 +295,7 @@ bool ebb_compiled_plan_has_swaps(const ebb_compiled_plan *plan) {
  * never cleared. */
 void ebb_gpu_note_plan(ebb_gpu *g, const ebb_compiled_plan *plan) {
     g->plan_swaps = ebb_compiled_plan_has_swaps(plan);
-    EBB_EACH_COMPILED_VARIANT (variant, plan)
-        g->has_aliases |= g->plan_swaps || variant->windows_bytes;
+    EBB_EACH_COMPILED_PART (part, plan)
+        g->has_aliases |= g->plan_swaps || part->windows_bytes;
     ebb_host_pool_expect_plan(&g->host_pool, plan, g->vmm.held_bytes);
 }

@@ -19,12 +19,12 @@ void ebb_host_pool_close(ebb_host_pool *t) {
 
 /* Counts as the planner does: from the start of a copy out to the end of the op that needs the
  * block back. It plays two steps, to include the blocks that are swapped out when a step begins. */
-static size_t most_pages_held(const ebb_compiled_plan *variant) {
-    const ebb_plan_slot *slots = ebb_compiled_slots(variant);
-    bool *swapped_out = EBB_NEW(bool, variant->slot_count);
+static size_t most_pages_held(const ebb_compiled_plan *part) {
+    const ebb_plan_slot *slots = ebb_compiled_slots(part);
+    bool *swapped_out = EBB_NEW(bool, part->slot_count);
     size_t held = 0, returned = 0, most = 0;
-    for (uint64_t i = 0; i < 2 * (uint64_t)variant->instr_count; i++) {
-        const ebb_plan_instr *instr = &ebb_compiled_instrs(variant)[i % variant->instr_count];
+    for (uint64_t i = 0; i < 2 * (uint64_t)part->instr_count; i++) {
+        const ebb_plan_instr *instr = &ebb_compiled_instrs(part)[i % part->instr_count];
         if (instr->kind == EBB_INSTR_OUT_START && !swapped_out[instr->slot]) {
             swapped_out[instr->slot] = true;
             held += slots[instr->slot].window_pages;
@@ -41,13 +41,13 @@ static size_t most_pages_held(const ebb_compiled_plan *variant) {
     return most;
 }
 
-/* Threads run their variants concurrently, whereas a whole program runs one at a time. */
+/* Threads run their parts concurrently, whereas a whole program runs one at a time. */
 void ebb_host_pool_expect_plan(ebb_host_pool *t, const ebb_compiled_plan *plan,
                                uint64_t held_bytes) {
     size_t count = 0;
-    EBB_EACH_COMPILED_VARIANT (variant, plan) {
-        size_t held = most_pages_held(variant);
-        count = variant->workers ? count + variant->workers * held : EBB_MAX(count, held);
+    EBB_EACH_COMPILED_PART (part, plan) {
+        size_t held = most_pages_held(part);
+        count = part->workers ? count + part->workers * held : EBB_MAX(count, held);
     }
     t->expected_count = count;
     t->starting_bytes = plan ? plan->footprint_bytes / FOOTPRINT_PER_START : 0;

@@ -111,7 +111,7 @@ static ebb_status make_plan(const ebb_autoplan_request *request, ebb_planning *p
 /* The runtime counts marks from the start of the program, and the plan from the start of the
  * recording. */
 static void shift_marks(ebb_compiled_plan *compiled, uint64_t marks) {
-    EBB_EACH_COMPILED_VARIANT (each, compiled) {
+    EBB_EACH_COMPILED_PART (each, compiled) {
         ebb_compiled_plan *part = (ebb_compiled_plan *)each;
         part->mark_phase = (uint32_t)((part->mark_phase + marks) % part->marks_per_cycle);
         part->first_mark += part->first_mark ? marks : 0;

@@ -66,18 +66,20 @@ void ebb_report_text(const ebb_report *report, FILE *file) {
         ebb_print_missing(document, file);
         fputc('\n', file);
         ebb_print_facts(&document->provenance, file);
+        fputc('\n', file);
     } else if (leads_with_difference(report)) {
         print_difference_summary(report, file);
+        fputs("\nAdd --all for every strategy and table, and for what this input cannot tell.\n",
+              file);
     } else {
         bool curve = report->config->budget_count > 1;
         ebb_print_table(ebb_table_find(&document->tables, curve ? "curve" : "strategies"), false,
                         SIZE_MAX, file);
         ebb_print_table(ebb_table_find(&document->tables, "ranks"), false, RANK_ROWS, file);
+        fputs("\n'swap' chooses what to offload and prefetch, and 'place' the addresses. Add --all "
+              "for more.\n",
+              file);
     }
-    fputs(report->all
-              ? "\n"
-              : "\nAdd --all for every strategy and table, and for what this input cannot tell.\n",
-          file);
     print_ending(&document->notes, document->next, file);
 }
 

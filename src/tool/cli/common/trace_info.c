@@ -9,11 +9,11 @@
 #include <sys/stat.h>
 
 static error_t parse(int key, char *text, struct argp_state *state) {
-    ebb_trace_info *p = state->input;
+    ebb_trace_info *info = state->input;
     if (key != EBB_OPTION_ALL && key != EBB_OPTION_TABLES)
         return ARGP_ERR_UNKNOWN;
-    p->all |= key == EBB_OPTION_ALL;
-    p->tables = key == EBB_OPTION_TABLES ? text : p->tables;
+    info->all |= key == EBB_OPTION_ALL;
+    info->tables = key == EBB_OPTION_TABLES ? text : info->tables;
     return 0;
 }
 
@@ -25,15 +25,15 @@ static const struct argp_option options[] = {
 
 const struct argp ebb_info_parser = {.options = options, parse};
 
-ebb_status ebb_trace_info_read(ebb_trace_info *p, const ebb_common_options *o, ebb_rank_set *job,
+ebb_status ebb_trace_info_read(ebb_trace_info *info, const ebb_common_options *o, ebb_rank_set *job,
                                ebb_trace *trace, ebb_error *err) {
-    EBB_TRY(ebb_read_ranks(o, job, trace, &p->before.trace, err));
-    if (p->tables && mkdir(p->tables, 0777) != 0 && !ebb_is_directory(p->tables))
-        return ebb_fail(err, EBB_IO, "cannot make %s: %s", p->tables, strerror(errno));
-    p->compares = p->before.trace.title;
-    if (p->compares) {
-        ebb_analyzed_trace_init(&p->before);
-        ebb_profile_make(&p->before, &p->earlier);
+    EBB_TRY(ebb_read_ranks(o, job, trace, &info->before.trace, err));
+    if (info->tables && mkdir(info->tables, 0777) != 0 && !ebb_is_directory(info->tables))
+        return ebb_fail(err, EBB_IO, "cannot make %s: %s", info->tables, strerror(errno));
+    info->compares = info->before.trace.title;
+    if (info->compares) {
+        ebb_analyzed_trace_init(&info->before);
+        ebb_profile_make(&info->before, &info->earlier);
     }
     return EBB_OK;
 }
@@ -62,15 +62,15 @@ static ebb_status write_tables(const char *directory, const ebb_table_list *tabl
     return status;
 }
 
-ebb_status ebb_trace_info_finish(ebb_trace_info *p, bool force, ebb_error *err) {
-    if (p->compares)
-        ebb_add_difference(&p->earlier, &p->profile, &p->document);
-    return p->tables ? write_tables(p->tables, &p->document.tables, force, err) : EBB_OK;
+ebb_status ebb_trace_info_finish(ebb_trace_info *info, bool force, ebb_error *err) {
+    if (info->compares)
+        ebb_add_difference(&info->earlier, &info->profile, &info->document);
+    return info->tables ? write_tables(info->tables, &info->document.tables, force, err) : EBB_OK;
 }
 
-void ebb_trace_info_free(ebb_trace_info *p) {
-    ebb_document_free(&p->document);
-    ebb_profile_free(&p->profile);
-    ebb_profile_free(&p->earlier);
-    ebb_analyzed_trace_free(&p->before);
+void ebb_trace_info_free(ebb_trace_info *info) {
+    ebb_document_free(&info->document);
+    ebb_profile_free(&info->profile);
+    ebb_profile_free(&info->earlier);
+    ebb_analyzed_trace_free(&info->before);
 }

@@ -19,13 +19,13 @@ typedef struct {
 extern const struct argp ebb_info_parser;
 
 /* As ebb_read_ranks. Of two traces, the first is kept and profiled for comparison. */
-ebb_status ebb_trace_info_read(ebb_trace_info *trace_info, const ebb_common_options *options,
+ebb_status ebb_trace_info_read(ebb_trace_info *info, const ebb_common_options *options,
                                ebb_rank_set *job, ebb_trace *trace, ebb_error *err);
 
 /* Call once the profile and the document are made. Adds any difference, and writes the CSV
  * tables. */
-ebb_status ebb_trace_info_finish(ebb_trace_info *trace_info, bool force, ebb_error *err);
+ebb_status ebb_trace_info_finish(ebb_trace_info *info, bool force, ebb_error *err);
 
-void ebb_trace_info_free(ebb_trace_info *trace_info);
+void ebb_trace_info_free(ebb_trace_info *info);
 
 #endif

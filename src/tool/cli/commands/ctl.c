@@ -12,7 +12,7 @@
 
 enum { OPTION_RESET = EBB_OPTION_FIRST_LOCAL, OPTION_JOB, OPTION_TIMEOUT, OPTION_FOR_LIBRARY };
 
-typedef enum { STATUS, PAUSE, RESUME, DUMP, STATS, SET, ACTIONS } action;
+typedef enum { STATUS, PAUSE, RESUME, DUMP, STATS, SET, ACTIONS } ctl_action;
 
 static const struct {
     const char *name;
@@ -25,7 +25,7 @@ static const struct {
 
 typedef struct {
     const char *target, *output;
-    action action;
+    ctl_action action;
     ebb_ctl_request request;
     int64_t timeout_ns;
     bool force, json, all, reset;

@@ -9,7 +9,7 @@ import pytest
 
 from support import BUILD, LIBRARY, MLP, ebbtide, refused, run, summary
 
-PHASES = BUILD / "tests" / "programs" / "step_sequence"
+SEQUENCE = BUILD / "tests" / "programs" / "step_sequence"
 BUDGET = 4 << 20  # of a peak load of about 5.2 MiB
 ROOMY = 8 << 20
 WAIT = ("--planning", "wait")
@@ -17,7 +17,7 @@ WAIT = ("--planning", "wait")
 
 def within(budget, words, *options, **more):
     given = ("--budget", budget, "--summary", "summary.json", "--force", *options)
-    done = ebbtide("run", *given, "--", PHASES, *words.split(), timeout=120, **more)
+    done = ebbtide("run", *given, "--", SEQUENCE, *words.split(), timeout=120, **more)
     assert summary()["peak_bytes"] <= budget
     return done
 
@@ -56,7 +56,7 @@ def test_blocks_made_before_the_plan_are_swapped_by_it_and_not_paged():
     [
         ("a8 b20", 2, 5 + 12),
         ("a8 b4 a8 b4 a8", 1, 5 + 8 + 8),
-        ("a8 b8 a8 b8", 2, 5 + 8),  # it grows patient
+        ("a8 b8 a8 b8", 2, 5 + 8),  # the miss limit grows
         ("unmarked a20", 1, 13),
         ("unmarked a20 b40", 2, 35),
         ("unmarked a10 marked a10", 1, 7),
@@ -111,18 +111,18 @@ def test_planning_can_be_off_and_is_off_in_a_recording():
     within(BUDGET, "a8", "--planning", "off")
     assert (summary()["plans_made"], summary()["steps_off_plan"]) == (0, 8)
     env = {"EBBTIDE_PLANNING": "wait"}
-    done = ebbtide("record", "--budget", BUDGET, "--", PHASES, "a8", env=env)
+    done = ebbtide("record", "--budget", BUDGET, "--", SEQUENCE, "a8", env=env)
     assert "8 steps with no plan" in done.stderr
 
 
 def test_the_variables_alone():
     env = {"EBBTIDE_BUDGET": str(ROOMY), "EBBTIDE_PLANNING": "wait"}
-    assert "5 steps on plan, 3 off" in run(PHASES, "a8", env=env).stderr
-    done = run(PHASES, "a8", env={**env, "EBBTIDE_PLANNING": "soon"}, status=125)
+    assert "5 steps on plan, 3 off" in run(SEQUENCE, "a8", env=env).stderr
+    done = run(SEQUENCE, "a8", env={**env, "EBBTIDE_PLANNING": "soon"}, status=125)
     assert "EBBTIDE_PLANNING: 'soon' is not background, wait or off" in done.stderr
-    done = ebbtide("run", "--budget", ROOMY, "--planning", "soon", "--", PHASES, status=125)
+    done = ebbtide("run", "--budget", ROOMY, "--planning", "soon", "--", SEQUENCE, status=125)
     assert "--planning: 'soon'" in done.stderr
-    done = run(PHASES, "a1", env={**env, "EBBTIDE_HOST_TIER": "pined"})
+    done = run(SEQUENCE, "a1", env={**env, "EBBTIDE_HOST_TIER": "pined"})
     assert "EBBTIDE_HOST_TIER is ignored: 'pined' is not pinned" in done.stderr
     assert "is for the library" in refused("plan-helper")
 
@@ -139,7 +139,7 @@ def test_a_planner_that_fails_costs_only_the_plan(command, because):
         Path("bin/ebbtide").write_text(f"#!/bin/sh\n{command}\n")
         os.chmod("bin/ebbtide", 0o755)
     env = {"EBBTIDE_BUDGET": str(BUDGET), "EBBTIDE_PLANNING": "wait"}
-    done = run(PHASES, "a6", env={**env, "LD_PRELOAD": os.path.abspath("lib/libebbtide.so")})
+    done = run(SEQUENCE, "a6", env={**env, "LD_PRELOAD": os.path.abspath("lib/libebbtide.so")})
     assert because in done.stderr and "6 steps with no plan" in done.stderr
 
 
@@ -149,8 +149,8 @@ def test_a_file_that_takes_our_descriptors_number_is_left_alone():
 
 
 def test_a_gradient_that_is_freed_first_thing_is_not_taken_for_another():
-    """Some of these plans have a gradient away as a step begins, and must know which it is."""
-    ebbtide("record", "--", PHASES, "a3")
+    """Some of these plans have a gradient swapped out as a step begins, and must know which it is."""
+    ebbtide("record", "--", SEQUENCE, "a3")
     for name in ("doa", "aoa", "wdoa"):
         ebbtide("plan", "ebbtide.db", "--budget", "30%", "--swap", name, "-f", "-o", "plan.db")
-        assert "3 steps on plan" in ebbtide("run", "--plan", "plan.db", "--", PHASES, "a4").stderr
+        assert "3 steps on plan" in ebbtide("run", "--plan", "plan.db", "--", SEQUENCE, "a4").stderr

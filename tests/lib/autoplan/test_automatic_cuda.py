@@ -46,7 +46,7 @@ def swapped_bytes(outcome):
 
 
 @pytest.mark.parametrize("name", MARKED)
-def test_three_steps_are_watched_and_the_rest_swap_on_plan(name):
+def test_three_steps_are_recorded_and_the_rest_swap_on_plan(name):
     scenario = within(JOBS[name], 0.9, 8)
     for outcome in schedules(replace(scenario, env=PINNED if name == "dependent" else {}), 2):
         assert outcome.summary["off_plan_steps"] == [0, 1, 2], outcome.described("other steps")
@@ -83,6 +83,6 @@ def test_steps_that_keep_changing(planning):
     ("settings", "because"),
     [({"cupti_taken": 1}, "another tool has it"), ({"cupti_drop": 50}, "CUPTI dropped")],
 )
-def test_without_cuptis_whole_account_nothing_is_swapped(settings, because):
+def test_without_complete_cupti_records_nothing_is_swapped(settings, because):
     (outcome,) = schedules(within(JOBS["two streams"], 0.7, 5).where(**settings), 1)
     assert swapped_bytes(outcome) == 0 and because in outcome.summary["no_plan_because"]

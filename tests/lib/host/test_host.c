@@ -44,9 +44,9 @@ START_TEST(another_threads_writes_are_never_lost) {
     pthread_t thread;
     pthread_create(&thread, NULL, count_everywhere, (void *)words);
     for (int i = 0; i < 200 || rounds < 100; i++) {
-        ebb_direction way = i % 2 ? EBB_IN : EBB_OUT;
-        EXPECT(i % 3 ? backend->await(backend, backend->start(backend, way, pages))
-                     : backend->move(backend, way, pages));
+        ebb_direction direction = i % 2 ? EBB_IN : EBB_OUT;
+        EXPECT(i % 3 ? backend->await(backend, backend->start(backend, direction, pages))
+                     : backend->move(backend, direction, pages));
     }
     stop = true;
     pthread_join(thread, NULL);

@@ -29,13 +29,13 @@ def states(target="all"):
     return [found["state"] for found in recorders(target)]
 
 
-def door_of(pid):
-    (door,) = (
+def socket_of(pid):
+    (path,) = (
         fd
         for fd in Path(f"/proc/{pid}/fd").iterdir()
         if re.search(r"/ebbtide[.0-9a-f]+ \(deleted", link_of(fd))
     )
-    return door
+    return path
 
 
 def link_of(path):
@@ -47,7 +47,7 @@ def link_of(path):
 
 def test_one_some_or_all(start):
     jobs = [start(f"r{rank}.db", RANK=str(rank)) for rank in range(3)]
-    stranger = start("other.db", RANK="1", EBBTIDE_JOB=os.environ["EBBTIDE_JOB"] + "2")
+    other_job = start("other.db", RANK="1", EBBTIDE_JOB=os.environ["EBBTIDE_JOB"] + "2")
     pids = [job.pid for job in jobs]
     os.symlink(".", "here")
     for target, wanted in {
@@ -60,7 +60,7 @@ def test_one_some_or_all(start):
         "rank:1-9": pids[1:],
         "r0.db,here/r1.db": pids[:2],
         "r2.db.spool": pids[2:],
-        "other.db": [stranger.pid],
+        "other.db": [other_job.pid],
     }.items():
         assert [found["pid"] for found in recorders(target)] == wanted, target
     other = recorders("all", "status", "--job", os.environ["EBBTIDE_JOB"] + "2")
@@ -186,7 +186,7 @@ def test_a_program_drives_its_peers(start, monkeypatch):
     """Without EBBTIDE_JOB, they are the ranks of its launch."""
     name = os.environ["EBBTIDE_JOB"]
     monkeypatch.delenv("EBBTIDE_JOB")
-    first, second, stranger = (
+    first, second, other_job = (
         start(f"r{i}.db", RANK=str(i % 2), MASTER_ADDR=name, MASTER_PORT=str(i // 2))
         for i in range(3)
     )
@@ -203,7 +203,7 @@ def test_a_program_drives_its_peers(start, monkeypatch):
     assert "has rank 5" in first("control.resume('rank:5')")["error"]
     assert "not a setting" in first("control.configure(colour=1)")["error"]
     assert "null" in first(r"control.pause('all\0')")["error"]
-    assert first(f"control.pause({stranger.pid})") == 1 and states("r2.db") == ["paused"]
+    assert first(f"control.pause({other_job.pid})") == 1 and states("r2.db") == ["paused"]
 
 
 def test_a_paused_block_leaves_the_recorder_as_it_found_it(start):
@@ -246,12 +246,12 @@ def test_the_c_calls_with_a_recorder_and_without():
 def test_the_socket_has_no_name_and_dies_with_its_process(start):
     job = start()
     job("steps(3), control.pause(), steps(1)")
-    door = door_of(job.pid)
-    assert door.stat().st_mode == stat.S_IFSOCK | 0o600 and door.stat().st_nlink == 0
-    assert not Path(link_of(door)).parent.exists()
+    path = socket_of(job.pid)
+    assert path.stat().st_mode == stat.S_IFSOCK | 0o600 and path.stat().st_nlink == 0
+    assert not Path(link_of(path)).parent.exists()
     os.kill(job.pid, signal.SIGKILL)
     job.finish(128 + signal.SIGKILL)
-    assert recorders("all") == [] and not door.exists()
+    assert recorders("all") == [] and not path.exists()
     info = document("info", "run.db")
     assert info["steps"] == 3 and info["pauses"][0]["end_ns"] is None
 
@@ -259,24 +259,24 @@ def test_the_socket_has_no_name_and_dies_with_its_process(start):
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
 def test_another_user_cannot_open_it(start):
     job = start()
-    knock = "import os, socket, sys; os.setuid(int(sys.argv[2]))\n"
-    knock += "socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET).connect(sys.argv[1])"
-    run(sys.executable, "-c", knock, door_of(job.pid), 0)
-    done = run(sys.executable, "-c", knock, door_of(job.pid), 65534, status=1)
+    connect = "import os, socket, sys; os.setuid(int(sys.argv[2]))\n"
+    connect += "socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET).connect(sys.argv[1])"
+    run(sys.executable, "-c", connect, socket_of(job.pid), 0)
+    done = run(sys.executable, "-c", connect, socket_of(job.pid), 65534, status=1)
     assert "PermissionError" in done.stderr
 
 
-def test_nonsense_on_the_socket_changes_nothing(start):
+def test_a_malformed_request_changes_nothing(start):
     job = start()
     for message in (b"", b"pause", b"\1" * 72, b"\0" * 50000):
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as caller:
-            caller.connect(str(door_of(job.pid)))
+            caller.connect(str(socket_of(job.pid)))
             caller.send(message)
             assert len(caller.recv(100)) == 8
     assert states() == ["recording"]
 
 
-def test_a_stopped_recorder_holds_nobody_up_and_does_not_obey_late(start):
+def test_a_stopped_recorder_blocks_no_other_and_ignores_the_late_request(start):
     stopped, _ = start("a.db", RANK="0"), start("b.db", RANK="1")
     os.kill(stopped.pid, signal.SIGSTOP)
     tasks = list(Path(f"/proc/{stopped.pid}/task").iterdir())
@@ -296,6 +296,6 @@ def test_statistics_that_could_not_be_shown_are_not_reset(start):
     assert recorders("all", "stats")[0]["stats"]["steps"]["count"] == 1
 
 
-def test_the_thread_keeps_out_of_the_programs_way(launch):
+def test_the_control_thread_does_not_disturb_the_program(launch):
     jobs = [launch("-o", f"{way}.db", "--", PROGRAM, way) for way in ("leave", "close")]
     assert [job.finish() for job in jobs] == ["done\n", ""]

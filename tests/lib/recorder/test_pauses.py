@@ -77,7 +77,7 @@ def test_pauses_anywhere_leave_the_same_plan(ways):
         assert cycle_of("run.db") == wanted, seed
 
 
-def test_many_like_pauses_are_not_taken_for_the_step():
+def test_many_similar_pauses_are_not_mistaken_for_the_step():
     record(["steps(4)"], output="whole.db")
     hole = "ticks(7), control.pause(), __import__('time').sleep(0.02), steps(1), control.resume()"
     record(["steps(4)", *[f"{hole}, steps(1)"] * 9])

@@ -1,5 +1,6 @@
-/* Programs that stray from their plans at random, with every byte checked at every use. Each of 100
- * programs is run with 100 seeds on each kind of backend, if THOROUGH is set; else with a few. */
+/* Programs that deviate from their plans at random, with every byte checked at every use. Each of
+ * 100 programs is run with 100 seeds on each kind of backend, if THOROUGH is set; else with a few.
+ */
 #include "support/unit/fixture.h"
 #include "support/unit/suites.h"
 #include "tool/plan/compile.h"
@@ -22,8 +23,8 @@ typedef enum {
     EXTRA_OP,
     MISSING_OP,
     MOVED_OP,
-    WAYS
-} way;
+    DEVIATIONS
+} deviation;
 
 /* One of the instructions from `least` to `most`. */
 static instruction *some(program *p, uint64_t *random, unsigned least, unsigned most) {
@@ -42,7 +43,7 @@ static void insert(program *p, size_t at, const instruction *more, size_t count)
     memcpy(&p->step.at[at], more, count * sizeof *more);
 }
 
-/* Copies a stretch to some place, or takes it out, or both. An op goes between two others. */
+/* Copies some instructions elsewhere, or removes them, or both. An op goes between two others. */
 static void edit(program *p, uint64_t *random, instruction *first, bool removing, bool adding) {
     size_t count = 1;
     while (first->what == BEGIN && first[count - 1].what != END)
@@ -63,7 +64,7 @@ static void edit(program *p, uint64_t *random, instruction *first, bool removing
     free(taken);
 }
 
-static void stray(program *p, uint64_t *random) {
+static void deviate(program *p, uint64_t *random) {
     instruction *block = some(p, random, BIND, BIND), *change = some(p, random, BIND, DROP);
     instruction *op = some(p, random, BEGIN, BEGIN), *other = some(p, random, BEGIN, BEGIN);
     if (!block || !op)
@@ -71,7 +72,7 @@ static void stray(program *p, uint64_t *random) {
     uint32_t operands = 0, first = op->variables[0];
     while (op->variables[operands] != EBB_NONE)
         operands++;
-    way chosen = below(random, WAYS);
+    deviation chosen = below(random, DEVIATIONS);
     switch (chosen) {
     case LARGER_BLOCK:
         block->size_bytes += 1 + below(random, below(random, 2) ? 64 : MAX_SIZE_BYTES);
@@ -119,65 +120,65 @@ static ebb_compiled_plan *smallest_plan(const program *code, uint64_t seed) {
     ebb_analyzed_trace s;
     ebb_comparison c;
     ebb_error err;
-    ebb_compiled_plan *script;
+    ebb_compiled_plan *compiled;
     uint64_t no_budget = 0;
     ebb_planner_config request = request_at(&no_budget, seed % 3 ? "aoa" : "search", true);
     request.max_slowdown = 100;
     program_study(code, 6, &s);
     compare(&s, &request, &c);
-    ck_assert_msg(ebb_plan_compile(&c.winner->plan, &script, &err) == EBB_OK, "%s", err.message);
+    ck_assert_msg(ebb_plan_compile(&c.winner->plan, &compiled, &err) == EBB_OK, "%s", err.message);
     ebb_comparison_free(&c);
     ebb_analyzed_trace_free(&s);
-    return script;
+    return compiled;
 }
 
-/* A step with one slip mostly stays on plan, where a wrong byte is likeliest; one with many leaves
- * it. Some runs also get the runner's surprises: stray marks, and another thread's ops. */
-static ebb_run_stats run(const program *code, const ebb_compiled_plan *script, int kind,
+/* A step with one change mostly stays on plan, where a wrong byte is likeliest; one with many
+ * leaves it. Some runs also get the runner's surprises: extra marks, and another thread's ops. */
+static ebb_run_stats run(const program *code, const ebb_compiled_plan *compiled, int kind,
                          uint64_t seed) {
-    fixture r = {kind, seed, copy_of(code), .script = copy_of_script(script)};
+    fixture r = {kind, seed, copy_of(code), .compiled = copy_of_plan(compiled)};
     open_backend(&r);
-    checked_runner *p = start(&r, r.script, script->footprint_bytes);
+    checked_runner *p = start(&r, r.compiled, compiled->footprint_bytes);
     p->every_byte = p->may_run_out = true;
     p->runtime.warn_above_bytes = UINT64_MAX;
     runner_run(p, code, code->marked ? 1 : 2);
     p->hidden = kind != STATIC && below(&seed, 2);
     p->surprise_one_in = below(&seed, 4) ? 0 : 60;
     for (int step = 1; step < STEPS; step++) {
-        program strayed = copy_of(code);
-        for (uint32_t slips = below(&seed, 4) ? 1 : below(&seed, 8); slips; slips--)
-            stray(&strayed, &seed);
-        runner_run(p, &strayed, 1);
-        free(strayed.step.at);
+        program changed = copy_of(code);
+        for (uint32_t changes = below(&seed, 4) ? 1 : below(&seed, 8); changes; changes--)
+            deviate(&changed, &seed);
+        runner_run(p, &changed, 1);
+        free(changed.step.at);
     }
-    ebb_run_stats summary = p->summary;
-    EXPECT(summary.peak_bytes <= script->footprint_bytes);
+    ebb_run_stats stats = p->stats;
+    EXPECT(stats.peak_bytes <= compiled->footprint_bytes);
     tear_down(&r);
-    return summary;
+    return stats;
 }
 
 /* Ten programs to a test. */
-START_TEST(straying_programs_never_read_a_wrong_byte) {
+START_TEST(deviating_programs_never_read_a_wrong_byte) {
     uint64_t runs = (uint64_t)seeds(QUICK_RUNS, THOROUGH_RUNS);
     ebb_run_stats sums[2] = {0};
     for (uint64_t seed = 10 * (uint64_t)_i; seed < 10 * (uint64_t)_i + 10; seed++) {
         program code = small_program(seed);
-        ebb_compiled_plan *script = smallest_plan(&code, seed);
+        ebb_compiled_plan *compiled = smallest_plan(&code, seed);
         for (uint64_t i = 0; i < 2 * runs; i++) {
             int kind = i % 2 ? (i % 8 == 3 ? HOST_WITHOUT_PAGE_MAP : HOST) : STATIC;
-            ebb_run_stats one = run(&code, script, kind, seed * 2 * THOROUGH_RUNS + i);
+            ebb_run_stats one = run(&code, compiled, kind, seed * 2 * THOROUGH_RUNS + i);
             sums[i % 2].steps_on_plan += one.steps_on_plan;
             sums[i % 2].attaches += one.attaches;
             sums[i % 2].swapped_bytes += one.swapped_bytes;
         }
-        free(script);
+        free(compiled);
         free(code.step.at);
     }
     /* Without steps that kept to the plan, and others that left it, nothing would be proved. */
     for (const ebb_run_stats *sum = sums; sum < sums + 2; sum++) {
         if (runs == THOROUGH_RUNS)
             printf("%s: %" PRIu64 " runs, %" PRIu64 " steps on plan, %" PRIu64
-                   " joins, %s swapped\n",
+                   " attaches, %s swapped\n",
                    sum == sums ? "static" : "host", 10 * runs, sum->steps_on_plan, sum->attaches,
                    ebb_size_text(sum->swapped_bytes).text);
         ck_assert_uint_gt(sum->steps_on_plan, 5 * runs);
@@ -188,5 +189,5 @@ START_TEST(straying_programs_never_read_a_wrong_byte) {
 END_TEST
 
 void add_deviations_tests(TCase *tests) {
-    tcase_add_loop_test(tests, straying_programs_never_read_a_wrong_byte, 0, PROGRAMS / 10);
+    tcase_add_loop_test(tests, deviating_programs_never_read_a_wrong_byte, 0, PROGRAMS / 10);
 }

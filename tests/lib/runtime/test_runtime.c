@@ -11,7 +11,7 @@ static ebb_compiled_plan *plan_for(const program *code, uint64_t seed) {
     ebb_analyzed_trace s;
     ebb_comparison c;
     ebb_error err;
-    ebb_compiled_plan *script;
+    ebb_compiled_plan *compiled;
     const char *swap = seed % 4 ? "aoa" : "search";
     program_study(code, 5, &s);
     compare_at(&s, s.trace.peak_load_bytes / 100 * (35 + below(&seed, 40)), swap, true, &c);
@@ -22,11 +22,11 @@ static ebb_compiled_plan *plan_for(const program *code, uint64_t seed) {
     }
     ebb_plan *plan = &c.results.at[0].plan;
     ck_assert_uint_gt(plan->swaps.count, 0);
-    ck_assert_msg(ebb_plan_compile(plan, &script, &err) == EBB_OK, "%s", err.message);
-    ck_assert_uint_eq(script->footprint_bytes, plan->footprint_bytes);
+    ck_assert_msg(ebb_plan_compile(plan, &compiled, &err) == EBB_OK, "%s", err.message);
+    ck_assert_uint_eq(compiled->footprint_bytes, plan->footprint_bytes);
     ebb_comparison_free(&c);
     ebb_analyzed_trace_free(&s);
-    return script;
+    return compiled;
 }
 
 /* Most tests begin with the same few programs, so those are planned once, before Check forks. */
@@ -43,49 +43,49 @@ static void plan_common_programs(void) {
 static void set_up(fixture *r, int index, bool marked) {
     *r = (fixture){.kind = index % KINDS, .seed = (uint64_t)index};
     r->code = program_make(r->seed, marked);
-    r->script = marked && index < COMMON_SEEDS ? copy_of_script(common_plans[index])
-                                               : plan_for(&r->code, r->seed);
+    r->compiled = marked && index < COMMON_SEEDS ? copy_of_plan(common_plans[index])
+                                                 : plan_for(&r->code, r->seed);
     open_backend(r);
 }
 
 START_TEST(every_steady_step_is_on_plan_and_within_the_footprint) {
     fixture r;
     set_up(&r, _i, true);
-    checked_runner *p = start(&r, r.script, 0);
+    checked_runner *p = start(&r, r.compiled, 0);
     runner_run(p, &r.code, 5);
-    ebb_run_stats before = p->summary;
+    ebb_run_stats before = p->stats;
     uint64_t mappings = r.device.mappings;
     runner_run(p, &r.code, 2);
-    ck_assert_msg(p->summary.steps_on_plan == 6, "%s", p->summary.reason);
-    ck_assert_uint_le(p->summary.peak_bytes, r.script->footprint_bytes);
-    ck_assert_uint_gt(p->summary.swapped_bytes, before.swapped_bytes);
-    ck_assert_uint_eq(p->summary.paged_bytes, before.paged_bytes);
-    ck_assert_uint_eq(p->summary.allocations_off_plan, before.allocations_off_plan);
+    ck_assert_msg(p->stats.steps_on_plan == 6, "%s", p->stats.reason);
+    ck_assert_uint_le(p->stats.peak_bytes, r.compiled->footprint_bytes);
+    ck_assert_uint_gt(p->stats.swapped_bytes, before.swapped_bytes);
+    ck_assert_uint_eq(p->stats.paged_bytes, before.paged_bytes);
+    ck_assert_uint_eq(p->stats.allocations_off_plan, before.allocations_off_plan);
     ck_assert_uint_eq(r.device.mappings, mappings);
     tear_down(&r);
 }
 END_TEST
 
-static bool stitches_what_stays(const ebb_compiled_plan *script) {
-    bool *leaves = EBB_NEW(bool, script->slot_count), found = false;
-    for (const ebb_plan_instr *cue = ebb_compiled_instrs(script);
-         cue < ebb_compiled_instrs(script) + script->instr_count; cue++)
-        if (cue->kind == EBB_INSTR_OUT_START)
-            leaves[cue->slot] = true;
-    for (uint32_t slot = 0; slot < script->slot_count; slot++)
-        found |= !leaves[slot] && ebb_compiled_slots(script)[slot].extent_count > 1;
-    free(leaves);
+static bool stitches_an_unswapped_block(const ebb_compiled_plan *compiled) {
+    bool *swapped = EBB_NEW(bool, compiled->slot_count), found = false;
+    for (const ebb_plan_instr *instr = ebb_compiled_instrs(compiled);
+         instr < ebb_compiled_instrs(compiled) + compiled->instr_count; instr++)
+        if (instr->kind == EBB_INSTR_OUT_START)
+            swapped[instr->slot] = true;
+    for (uint32_t slot = 0; slot < compiled->slot_count; slot++)
+        found |= !swapped[slot] && ebb_compiled_slots(compiled)[slot].extent_count > 1;
+    free(swapped);
     return found;
 }
 
-/* Without these, the other tests would prove nothing of them. */
+/* Without these, the other tests would not cover stitching. */
 START_TEST(some_plans_stitch_blocks_that_are_never_swapped) {
     bool found = false;
     for (int index = _i; index < 45 && !found; index += KINDS) {
         program code = program_make((uint64_t)index, true);
-        ebb_compiled_plan *script = plan_for(&code, (uint64_t)index);
-        found = stitches_what_stays(script);
-        free(script);
+        ebb_compiled_plan *compiled = plan_for(&code, (uint64_t)index);
+        found = stitches_an_unswapped_block(compiled);
+        free(compiled);
         free(code.step.at);
     }
     ck_assert(found);
@@ -95,10 +95,10 @@ END_TEST
 START_TEST(steps_are_recognised_without_marks) {
     fixture r;
     set_up(&r, _i, false);
-    checked_runner *p = start(&r, r.script, 0);
+    checked_runner *p = start(&r, r.compiled, 0);
     runner_run(p, &r.code, 8);
-    ck_assert_msg(p->summary.steps_on_plan >= 5, "%s", p->summary.reason);
-    ck_assert_uint_le(p->summary.peak_bytes, r.script->footprint_bytes);
+    ck_assert_msg(p->stats.steps_on_plan >= 5, "%s", p->stats.reason);
+    ck_assert_uint_le(p->stats.peak_bytes, r.compiled->footprint_bytes);
     tear_down(&r);
 }
 END_TEST
@@ -106,20 +106,20 @@ END_TEST
 START_TEST(a_short_batch_stays_on_plan) {
     fixture r;
     set_up(&r, _i, true);
-    checked_runner *p = start(&r, r.script, 0);
+    checked_runner *p = start(&r, r.compiled, 0);
     runner_run(p, &r.code, 2);
     p->shrink = 3;
     runner_run(p, &r.code, 1);
     p->shrink = 0;
     runner_run(p, &r.code, 1);
-    ck_assert_msg(p->summary.steps_on_plan == 3, "%s", p->summary.reason);
+    ck_assert_msg(p->stats.steps_on_plan == 3, "%s", p->stats.reason);
     tear_down(&r);
 }
 END_TEST
 
-/* The footprint keeps no spare page, and a stray block takes all that the uncut spare room would
+/* The footprint keeps no spare page, and an unplanned block takes all that the spare room would
  * have held. */
-START_TEST(a_plan_with_its_spare_room_cut_is_kept_as_well) {
+START_TEST(a_plan_with_no_spare_room_stays_attached) {
     fixture r = {
         .kind = _i % KINDS, .seed = (uint64_t)_i, .code = program_make((uint64_t)_i, true)};
     ebb_analyzed_trace s;
@@ -129,31 +129,31 @@ START_TEST(a_plan_with_its_spare_room_cut_is_kept_as_well) {
     s.cycle.max_footprint_bytes = s.trace.peak_load_bytes;
     compare_at(&s, 0, "none", true, &c);
     ck_assert_uint_eq(c.winner->plan.spare_bytes, 0);
-    ck_assert_int_eq(ebb_plan_compile(&c.winner->plan, &r.script, &err), EBB_OK);
-    ck_assert_uint_eq(r.script->footprint_bytes, c.winner->plan.footprint_bytes);
+    ck_assert_int_eq(ebb_plan_compile(&c.winner->plan, &r.compiled, &err), EBB_OK);
+    ck_assert_uint_eq(r.compiled->footprint_bytes, c.winner->plan.footprint_bytes);
     open_backend(&r);
-    checked_runner *p = start(&r, r.script, 0);
+    checked_runner *p = start(&r, r.compiled, 0);
     runner_run(p, &r.code, 5);
-    uint64_t paged_bytes = p->summary.paged_bytes;
+    uint64_t paged_bytes = p->stats.paged_bytes;
     runner_run(p, &r.code, 2);
-    ck_assert_uint_eq(p->summary.paged_bytes, paged_bytes);
+    ck_assert_uint_eq(p->stats.paged_bytes, paged_bytes);
 
     ebb_open_op log = {0};
     ebb_runtime_op_begin(&p->runtime, &log, ebb_hash_text("log", EBB_NAME_BYTES), NULL, 0);
-    void *stray =
+    void *unplanned =
         ebb_runtime_alloc(&p->runtime, &log, ebb_unplanned_allowance_bytes(&s.cycle, 1000));
     ebb_runtime_op_end(&p->runtime, &log);
-    ck_assert(ebb_runtime_release(&p->runtime, stray));
+    ck_assert(ebb_runtime_release(&p->runtime, unplanned));
     runner_run(p, &r.code, 2);
-    ck_assert_msg(p->summary.steps_on_plan == 8, "%s", p->summary.reason);
-    ck_assert_uint_le(p->summary.peak_bytes, r.script->footprint_bytes);
+    ck_assert_msg(p->stats.steps_on_plan == 8, "%s", p->stats.reason);
+    ck_assert_uint_le(p->stats.peak_bytes, r.compiled->footprint_bytes);
     ebb_comparison_free(&c);
     ebb_analyzed_trace_free(&s);
     tear_down(&r);
 }
 END_TEST
 
-START_TEST(logging_that_was_recorded_need_not_come) {
+START_TEST(recorded_logging_ops_may_be_skipped) {
     fixture r;
     set_up(&r, _i, true);
     program logging = {.marked = true};
@@ -167,19 +167,19 @@ START_TEST(logging_that_was_recorded_need_not_come) {
         if (i < r.code.step.count)
             EBB_PUSH(logging.step, r.code.step.at[i]);
     }
-    free(r.script);
-    r.script = plan_for(&logging, r.seed);
-    checked_runner *p = start(&r, r.script, 0);
+    free(r.compiled);
+    r.compiled = plan_for(&logging, r.seed);
+    checked_runner *p = start(&r, r.compiled, 0);
     runner_run(p, &r.code, 3);
     runner_run(p, &logging, 1);
-    ck_assert_msg(p->summary.steps_on_plan == 3, "%s", p->summary.reason);
+    ck_assert_msg(p->stats.steps_on_plan == 3, "%s", p->stats.reason);
     free(logging.step.at);
     tear_down(&r);
 }
 END_TEST
 
 /* As when the recorded batches were padded, and had a mask built for them. */
-START_TEST(large_ops_on_transient_blocks_need_not_come) {
+START_TEST(large_ops_on_transient_blocks_may_be_skipped) {
     enum { MASK = 100, MASK_BYTES = 90000 };
     fixture r;
     set_up(&r, _i, true);
@@ -195,23 +195,23 @@ START_TEST(large_ops_on_transient_blocks_need_not_come) {
         masked |= next->what == BEGIN;
         EBB_PUSH(masking.step, *next);
     }
-    free(r.script);
-    r.script = plan_for(&masking, r.seed);
-    checked_runner *p = start(&r, r.script, 0);
+    free(r.compiled);
+    r.compiled = plan_for(&masking, r.seed);
+    checked_runner *p = start(&r, r.compiled, 0);
     runner_run(p, &masking, 2);
     runner_run(p, &r.code, 2);
     runner_run(p, &masking, 1);
-    ck_assert_msg(p->summary.steps_on_plan == 4, "%s", p->summary.reason);
-    ck_assert_uint_le(p->summary.peak_bytes, r.script->footprint_bytes);
+    ck_assert_msg(p->stats.steps_on_plan == 4, "%s", p->stats.reason);
+    ck_assert_uint_le(p->stats.peak_bytes, r.compiled->footprint_bytes);
     free(masking.step.at);
     tear_down(&r);
 }
 END_TEST
 
-START_TEST(surprises_change_no_byte) {
+START_TEST(unexpected_events_change_no_byte) {
     fixture r;
     set_up(&r, _i, _i % 4);
-    checked_runner *p = start(&r, r.script, r.script->footprint_bytes);
+    checked_runner *p = start(&r, r.compiled, r.compiled->footprint_bytes);
     p->may_run_out = true;
     p->hidden = r.kind != STATIC;
     for (int round = 0; round < (r.kind == STATIC ? 8 : 2); round++) {
@@ -220,8 +220,8 @@ START_TEST(surprises_change_no_byte) {
         p->surprise_one_in = 5 + below(&p->random, 100);
         runner_run(p, &r.code, 2);
     }
-    ck_assert_uint_le(p->summary.peak_bytes, r.script->footprint_bytes);
-    ck_assert_uint_gt(p->summary.allocations_off_plan, 0);
+    ck_assert_uint_le(p->stats.peak_bytes, r.compiled->footprint_bytes);
+    ck_assert_uint_gt(p->stats.allocations_off_plan, 0);
     tear_down(&r);
 }
 END_TEST
@@ -239,27 +239,28 @@ START_TEST(erratic_programs_keep_their_bytes_under_the_smallest_plan) {
     request.max_slowdown = _i % 2 ? 0.1 : 2;
     program_study(&r.code, 6, &s);
     compare(&s, &request, &c);
-    ck_assert_msg(ebb_plan_compile(&c.winner->plan, &r.script, &err) == EBB_OK, "%s", err.message);
+    ck_assert_msg(ebb_plan_compile(&c.winner->plan, &r.compiled, &err) == EBB_OK, "%s",
+                  err.message);
     ebb_comparison_free(&c);
     ebb_analyzed_trace_free(&s);
     open_backend(&r);
-    checked_runner *p = start(&r, r.script, r.script->footprint_bytes);
+    checked_runner *p = start(&r, r.compiled, r.compiled->footprint_bytes);
     p->may_run_out = true;
     p->runtime.warn_above_bytes = UINT64_MAX;
     runner_run(p, &r.code, 8);
-    ck_assert_msg(p->summary.steps_on_plan >= 4, "%s", p->summary.reason);
+    ck_assert_msg(p->stats.steps_on_plan >= 4, "%s", p->stats.reason);
     p->hidden = r.kind != STATIC;
     p->surprise_one_in = 30;
     runner_run(p, &r.code, 6);
-    ck_assert_uint_le(p->summary.peak_bytes, r.script->footprint_bytes);
+    ck_assert_uint_le(p->stats.peak_bytes, r.compiled->footprint_bytes);
     tear_down(&r);
 }
 END_TEST
 
-START_TEST(the_plan_is_joined_again_after_other_work) {
+START_TEST(the_plan_is_attached_again_after_other_work) {
     fixture r;
     set_up(&r, _i, true);
-    checked_runner *p = start(&r, r.script, 0);
+    checked_runner *p = start(&r, r.compiled, 0);
     runner_run(p, &r.code, 3);
     program forward_only = r.code;
     forward_only.step.count /= 4;
@@ -268,17 +269,17 @@ START_TEST(the_plan_is_joined_again_after_other_work) {
     forward_only.marked = false;
     runner_run(p, &forward_only, 2);
     runner_run(p, &r.code, 1);
-    ck_assert_uint_eq(p->summary.steps_off_plan, 2);
+    ck_assert_uint_eq(p->stats.steps_off_plan, 2);
     runner_run(p, &r.code, 2);
-    ck_assert_msg(p->summary.steps_on_plan == 4, "%s", p->summary.reason);
+    ck_assert_msg(p->stats.steps_on_plan == 4, "%s", p->stats.reason);
     tear_down(&r);
 }
 END_TEST
 
-START_TEST(a_long_spell_of_other_work_delays_no_join) {
+START_TEST(a_long_run_of_other_work_does_not_delay_attaching) {
     fixture r;
     set_up(&r, _i, true);
-    checked_runner *p = start(&r, r.script, 0);
+    checked_runner *p = start(&r, r.compiled, 0);
     runner_run(p, &r.code, 3);
     program other = r.code;
     other.step.count /= 4;
@@ -286,14 +287,14 @@ START_TEST(a_long_spell_of_other_work_delays_no_join) {
         other.step.count++;
     runner_run(p, &other, 14 + _i);
     runner_run(p, &r.code, 3);
-    ck_assert_uint_ge(p->summary.steps_on_plan, 2 + 2);
-    ck_assert_uint_lt(p->summary.attaches, 12);
+    ck_assert_uint_ge(p->stats.steps_on_plan, 2 + 2);
+    ck_assert_uint_lt(p->stats.attaches, 12);
     tear_down(&r);
 }
 END_TEST
 
 /* As when the first batch's activations happen to be as large as some weight. */
-START_TEST(a_first_step_that_upsets_the_count_of_one_size_is_still_joined) {
+START_TEST(the_plan_attaches_when_the_first_step_shifts_some_ordinals) {
     fixture r;
     set_up(&r, _i, true);
     program first = {.marked = true};
@@ -309,10 +310,10 @@ START_TEST(a_first_step_that_upsets_the_count_of_one_size_is_still_joined) {
         }
         EBB_PUSH(first.step, *next);
     }
-    checked_runner *p = start(&r, r.script, 0);
+    checked_runner *p = start(&r, r.compiled, 0);
     runner_run(p, &first, 1);
     runner_run(p, &r.code, 2);
-    ck_assert_msg(p->summary.steps_on_plan == 2, "%s", p->summary.reason);
+    ck_assert_msg(p->stats.steps_on_plan == 2, "%s", p->stats.reason);
     free(first.step.at);
     tear_down(&r);
 }
@@ -322,11 +323,11 @@ START_TEST(a_plan_for_another_model_is_refused) {
     fixture r;
     set_up(&r, _i, true);
     program other = program_make(r.seed + 1000, true);
-    checked_runner *p = start(&r, r.script, 0);
+    checked_runner *p = start(&r, r.compiled, 0);
     p->runtime.warn_above_bytes = UINT64_MAX; /* keeps the expected warning out of the log */
     runner_run(p, &other, 4);
-    ck_assert_uint_eq(p->summary.steps_on_plan, 0);
-    ck_assert_ptr_nonnull(strstr(p->summary.reason, "another model"));
+    ck_assert_uint_eq(p->stats.steps_on_plan, 0);
+    ck_assert_ptr_nonnull(strstr(p->stats.reason, "another model"));
     free(other.step.at);
     tear_down(&r);
 }
@@ -335,7 +336,7 @@ END_TEST
 START_TEST(a_budget_alone_holds_and_refuses_what_cannot_fit) {
     fixture r;
     set_up(&r, _i, true);
-    uint64_t budget_bytes = r.script->footprint_bytes;
+    uint64_t budget_bytes = r.compiled->footprint_bytes;
     checked_runner *p = start(&r, NULL, budget_bytes);
     runner_run(p, &r.code, 2);
     ck_assert_ptr_null(ebb_runtime_alloc(&p->runtime, &p->op, budget_bytes + 1));
@@ -348,8 +349,8 @@ START_TEST(a_budget_alone_holds_and_refuses_what_cannot_fit) {
     ck_assert(ebb_runtime_release(&p->runtime, first));
     ck_assert(!ebb_runtime_release(&p->runtime, first));
     runner_run(p, &r.code, 1);
-    ck_assert_uint_eq(p->summary.peak_bytes, budget_bytes);
-    ck_assert_uint_gt(p->summary.paged_bytes, 0);
+    ck_assert_uint_eq(p->stats.peak_bytes, budget_bytes);
+    ck_assert_uint_gt(p->stats.paged_bytes, 0);
     tear_down(&r);
 }
 END_TEST
@@ -357,7 +358,7 @@ END_TEST
 START_TEST(an_op_is_not_refused_for_what_another_has_pinned) {
     fixture r;
     set_up(&r, 0, true);
-    uint64_t budget_bytes = r.script->footprint_bytes;
+    uint64_t budget_bytes = r.compiled->footprint_bytes;
     checked_runner *p = start(&r, NULL, budget_bytes);
     ebb_open_op ops[2] = {0}, *hog = &ops[_i % 2], *other = &ops[1 - _i % 2];
     ebb_runtime_op_begin(&p->runtime, &ops[0], 0, NULL, 0);
@@ -371,7 +372,7 @@ START_TEST(an_op_is_not_refused_for_what_another_has_pinned) {
     if (_i < 2)
         ebb_runtime_op_end(&p->runtime, hog);
     ck_assert(ebb_runtime_release(&p->runtime, first) && ebb_runtime_release(&p->runtime, second));
-    ck_assert_uint_le(p->summary.peak_bytes, budget_bytes);
+    ck_assert_uint_le(p->stats.peak_bytes, budget_bytes);
     tear_down(&r);
 }
 END_TEST
@@ -379,34 +380,33 @@ END_TEST
 START_TEST(failing_device_calls_change_no_byte) {
     fixture r;
     set_up(&r, _i * KINDS, true);
-    checked_runner *p = start(&r, r.script, r.script->footprint_bytes);
+    checked_runner *p = start(&r, r.compiled, r.compiled->footprint_bytes);
     p->may_run_out = true;
     p->runtime.warn_above_bytes = UINT64_MAX;
     runner_run(p, &r.code, 2);
     r.device.fail_one_in = 10 + below(&p->random, 100);
     runner_run(p, &r.code, 10);
-    ck_assert_uint_le(p->summary.peak_bytes, r.script->footprint_bytes);
+    ck_assert_uint_le(p->stats.peak_bytes, r.compiled->footprint_bytes);
     r.device.fail_one_in = 0;
     tear_down(&r);
 }
 END_TEST
 
 void add_runtime_tests(TCase *tests) {
-    tcase_add_loop_test(tests, a_plan_with_its_spare_room_cut_is_kept_as_well, 0, 12);
+    tcase_add_loop_test(tests, a_plan_with_no_spare_room_stays_attached, 0, 12);
     tcase_add_unchecked_fixture(tests, plan_common_programs, NULL);
     tcase_add_loop_test(tests, every_steady_step_is_on_plan_and_within_the_footprint, 0,
                         seeds(COMMON_SEEDS, 45));
     tcase_add_loop_test(tests, some_plans_stitch_blocks_that_are_never_swapped, 0, KINDS);
     tcase_add_loop_test(tests, steps_are_recognised_without_marks, 0, seeds(9, 15));
     tcase_add_loop_test(tests, a_short_batch_stays_on_plan, 0, 9);
-    tcase_add_loop_test(tests, logging_that_was_recorded_need_not_come, 0, 9);
-    tcase_add_loop_test(tests, large_ops_on_transient_blocks_need_not_come, 0, 9);
-    tcase_add_loop_test(tests, surprises_change_no_byte, 0, seeds(COMMON_SEEDS, 90));
+    tcase_add_loop_test(tests, recorded_logging_ops_may_be_skipped, 0, 9);
+    tcase_add_loop_test(tests, large_ops_on_transient_blocks_may_be_skipped, 0, 9);
+    tcase_add_loop_test(tests, unexpected_events_change_no_byte, 0, seeds(COMMON_SEEDS, 90));
     tcase_add_loop_test(tests, erratic_programs_keep_their_bytes_under_the_smallest_plan, 0, 40);
-    tcase_add_loop_test(tests, the_plan_is_joined_again_after_other_work, 0, seeds(9, 15));
-    tcase_add_loop_test(tests, a_long_spell_of_other_work_delays_no_join, 0, 3);
-    tcase_add_loop_test(tests, a_first_step_that_upsets_the_count_of_one_size_is_still_joined, 0,
-                        12);
+    tcase_add_loop_test(tests, the_plan_is_attached_again_after_other_work, 0, seeds(9, 15));
+    tcase_add_loop_test(tests, a_long_run_of_other_work_does_not_delay_attaching, 0, 3);
+    tcase_add_loop_test(tests, the_plan_attaches_when_the_first_step_shifts_some_ordinals, 0, 12);
     tcase_add_loop_test(tests, a_plan_for_another_model_is_refused, 0, 6);
     tcase_add_loop_test(tests, a_budget_alone_holds_and_refuses_what_cannot_fit, 0, 6);
     tcase_add_loop_test(tests, an_op_is_not_refused_for_what_another_has_pinned, 0, 4);

@@ -28,12 +28,12 @@ def test_paging_changes_neither_the_planned_step_nor_the_programs_copies():
     assert summary()["predicted_step_ns"] == pytest.approx(planned["plain"]["step_ns"], rel=0.01)
 
 
-def test_a_run_ends_with_its_median_step_and_the_first_apart():
+def test_a_run_ends_with_its_median_step_and_its_first_step():
     ebbtide("record", "--", MLP)
     ebbtide("plan", "ebbtide.db", "--budget", "50%", "-o", "plan.db")
-    said = ebbtide("run", "--plan", "plan.db", "--summary", "summary.json", "--", MLP).stderr
-    assert re.search(r"the median step on plan took .* \(predicted .*\), of which", said)
-    assert re.search(r"the first step on plan took .*, and attaching the plan took \d", said)
+    stderr = ebbtide("run", "--plan", "plan.db", "--summary", "summary.json", "--", MLP).stderr
+    assert re.search(r"the median step on plan took .* \(predicted .*\), of which", stderr)
+    assert re.search(r"the first step on plan took .*, and attaching the plan took \d", stderr)
     run = summary()
     later_ns = (run["step_ns"] + 1) * run["steps_on_plan"] - run["first_step_ns"]
     assert 0 < run["median_stall_ns"] < run["median_step_ns"] <= later_ns

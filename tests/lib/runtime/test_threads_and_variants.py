@@ -1,4 +1,4 @@
-"""Plans of several parts: threads that train side by side, and further shapes of step."""
+"""Plans of several parts: threads that train side by side, and variants of the step."""
 
 import sys
 
@@ -7,7 +7,7 @@ import pytest
 from support import BUILD, ROOT, document, ebbtide, query, refused, run, shared, summary, thorough
 
 HOGWILD = BUILD / "tests" / "programs" / "hogwild"
-SHAPES = BUILD / "tests" / "programs" / "step_variants"
+VARIANTS = BUILD / "tests" / "programs" / "step_variants"
 SUMMARY = ("--summary", "summary.json", "--force")
 WORKERS, STEPS = 4, 12
 WORKER_BYTES = 12 * (128 << 10)
@@ -17,7 +17,7 @@ def sanitized(how):
     return pytest.param(how, marks=pytest.mark.threads)
 
 
-def shapes(path):
+def variants(path):
     return document("info", path)["tables"]["shapes"]
 
 
@@ -49,7 +49,7 @@ def test_each_thread_follows_the_plan_by_itself(how):
 def test_threads_with_different_models_get_a_part_each():
     plan = plan_for(HOGWILD, "mixed")
     assert [part["threads"] for part in (plan, *plan["parts"])] == [WORKERS - 1, 1]
-    assert [row["peak_load_bytes"] for row in shapes("run.db")] == [WORKER_BYTES, 7 * (128 << 10)]
+    assert [row["peak_load_bytes"] for row in variants("run.db")] == [WORKER_BYTES, 7 * (128 << 10)]
     ran = run_planned(HOGWILD, "mixed")
     assert ran["steps_on_plan"] >= WORKERS * (STEPS - 2)
     assert ran["peak_bytes"] <= plan["footprint_bytes"]
@@ -64,7 +64,7 @@ def test_a_thread_that_has_ended_leaves_its_memory_to_the_next():
 
 
 @pytest.mark.parametrize("how", [sanitized("handing"), "mixed", "unmarked"])
-def test_threads_that_do_otherwise_than_recorded_get_the_same_results(how):
+def test_threads_that_deviate_from_the_recording_get_the_same_results(how):
     plan = plan_for(HOGWILD)
     assert run_planned(HOGWILD, how)["peak_bytes"] <= plan["footprint_bytes"]
 
@@ -113,17 +113,17 @@ def test_every_part_of_a_stored_plan_is_checked(damage):
     ],
     ids=["phases", "other phases", "a longer step", "at another distance"],
 )
-def test_a_further_shape_runs_on_plan_once_it_can_be_foreseen(recorded, played, off_plan):
-    plan = plan_for(SHAPES, recorded, budget="60%")
+def test_a_step_variant_runs_on_plan_once_it_can_be_predicted(recorded, played, off_plan):
+    plan = plan_for(VARIANTS, recorded, budget="60%")
     assert len(plan["parts"]) == 1
-    ran = run_planned(SHAPES, played)
+    ran = run_planned(VARIANTS, played)
     assert ran["off_plan_steps"] == off_plan
     assert ran["peak_bytes"] <= plan["footprint_bytes"] <= plan["budget_bytes"]
 
 
-def test_a_real_trace_of_training_and_evaluation_has_both_shapes():
+def test_a_real_trace_of_training_and_evaluation_has_both_variants():
     trace = shared("data/singa/runs/vgg16_b100_train_eval.csv.gz")
-    assert [row["period_events"] for row in shapes(trace)] == [1020, 232]
+    assert [row["period_events"] for row in variants(trace)] == [1020, 232]
     plan = document("plan", trace, "--time-limit", "1s", "-o", "plan.db")
     (evaluation,) = plan["parts"]
     assert evaluation["footprint_bytes"] < plan["footprint_bytes"]

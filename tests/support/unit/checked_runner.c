@@ -139,10 +139,10 @@ void runner_run(checked_runner *p, const program *code, int steps) {
         end_other_op(p);
 }
 
-void runner_open(checked_runner *p, ebb_backend *backend, const ebb_compiled_plan *script,
+void runner_open(checked_runner *p, ebb_backend *backend, const ebb_compiled_plan *compiled,
                  uint64_t budget_bytes, uint64_t seed) {
     *p = (checked_runner){.random = seed};
-    ebb_runtime_init(&p->runtime, backend, script, budget_bytes, &p->summary);
+    ebb_runtime_init(&p->runtime, backend, compiled, budget_bytes, &p->stats);
 }
 
 void runner_close(checked_runner *p) {

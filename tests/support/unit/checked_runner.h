@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
     ebb_runtime runtime;
-    ebb_run_stats summary;
+    ebb_run_stats stats;
     variable variables[MAX_VARIABLES];
     ebb_open_op op, other_op; /* the second is another thread's */
     uint32_t operands[MAX_OPERANDS], other_variable;
@@ -25,7 +25,7 @@ typedef struct {
     bool may_run_out;
 } checked_runner;
 
-void runner_open(checked_runner *p, ebb_backend *backend, const ebb_compiled_plan *script,
+void runner_open(checked_runner *p, ebb_backend *backend, const ebb_compiled_plan *compiled,
                  uint64_t budget_bytes, uint64_t seed);
 void runner_run(checked_runner *p, const program *code, int steps);
 

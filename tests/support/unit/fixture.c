@@ -5,24 +5,24 @@
 #include <string.h>
 #include <unistd.h>
 
-ebb_compiled_plan *copy_of_script(const ebb_compiled_plan *script) {
-    return memcpy(ebb_calloc(1, script->total_bytes), script, script->total_bytes);
+ebb_compiled_plan *copy_of_plan(const ebb_compiled_plan *compiled) {
+    return memcpy(ebb_calloc(1, compiled->total_bytes), compiled, compiled->total_bytes);
 }
 
 void open_backend(fixture *r) {
     ebb_error err;
     if (r->kind == STATIC)
-        static_backend_open(&r->device, r->script->page_bytes, r->seed);
+        static_backend_open(&r->device, r->compiled->page_bytes, r->seed);
     else
-        ck_assert_msg(!ebb_host_open(&r->host, r->script->page_bytes, &err), "%s", err.message);
+        ck_assert_msg(!ebb_host_open(&r->host, r->compiled->page_bytes, &err), "%s", err.message);
     if (r->kind == HOST_WITHOUT_PAGE_MAP) {
         close(r->host.pagemap_fd);
         r->host.pagemap_fd = -1;
     }
 }
 
-checked_runner *start(fixture *r, const ebb_compiled_plan *script, uint64_t budget_bytes) {
-    runner_open(&r->runner, r->kind == STATIC ? &r->device.backend : &r->host.backend, script,
+checked_runner *start(fixture *r, const ebb_compiled_plan *compiled, uint64_t budget_bytes) {
+    runner_open(&r->runner, r->kind == STATIC ? &r->device.backend : &r->host.backend, compiled,
                 budget_bytes, r->seed);
     return &r->runner;
 }
@@ -33,6 +33,6 @@ void tear_down(fixture *r) {
         static_backend_close(&r->device);
     else
         ebb_host_close(&r->host);
-    free(r->script);
+    free(r->compiled);
     free(r->code.step.at);
 }

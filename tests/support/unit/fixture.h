@@ -12,18 +12,18 @@ typedef struct {
     int kind;
     uint64_t seed;
     program code;
-    ebb_compiled_plan *script;
+    ebb_compiled_plan *compiled;
     static_backend device;
     ebb_host host;
     checked_runner runner;
 } fixture;
 
-void open_backend(fixture *r); /* of its kind, with the script's pages */
-checked_runner *start(fixture *r, const ebb_compiled_plan *script, uint64_t budget_bytes);
+void open_backend(fixture *r); /* of its kind, with the plan's pages */
+checked_runner *start(fixture *r, const ebb_compiled_plan *compiled, uint64_t budget_bytes);
 
-/* Closes the runner and the backend, and frees the program and the script. */
+/* Closes the runner and the backend, and frees the program and the plan. */
 void tear_down(fixture *r);
 
-ebb_compiled_plan *copy_of_script(const ebb_compiled_plan *script);
+ebb_compiled_plan *copy_of_plan(const ebb_compiled_plan *compiled);
 
 #endif

@@ -141,10 +141,10 @@ START_TEST(the_runtime_queues_each_copy_after_the_op_that_the_plan_names) {
     fixture r = {.kind = STATIC, .seed = (uint64_t)_i, .code = program_make((uint64_t)_i, true)};
     ebb_analyzed_trace s;
     ebb_comparison c;
-    r.script = plan_with_copies(&r, &s, &c);
+    r.compiled = plan_with_copies(&r, &s, &c);
     uint32_t ops = (uint32_t)s.cycle.ops.count;
     open_backend(&r);
-    checked_runner *p = start(&r, r.script, 0);
+    checked_runner *p = start(&r, r.compiled, 0);
     runner_run(p, &r.code, 5);
     seen.start = r.device.backend.start;
     seen.copies = EBB_NEW(int64_t, 2 * s.cycle.ops.count + 2);
@@ -161,7 +161,7 @@ START_TEST(the_runtime_queues_each_copy_after_the_op_that_the_plan_names) {
     p->shrink = 3;
     watch_step(&r, ops);
     ck_assert_uint_lt(seen.pages, long_pages);
-    ck_assert_msg(p->summary.steps_on_plan == 6, "%s", p->summary.reason);
+    ck_assert_msg(p->stats.steps_on_plan == 6, "%s", p->stats.reason);
     r.device.backend.start = seen.start;
     free(seen.copies);
     ebb_comparison_free(&c);

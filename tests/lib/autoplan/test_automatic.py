@@ -149,7 +149,7 @@ def test_a_file_that_takes_our_descriptors_number_is_left_alone():
 
 
 def test_a_gradient_that_is_freed_first_thing_is_not_taken_for_another():
-    """Some of these plans have a gradient swapped out as a step begins, and must know which it is."""
+    """Some of these plans have a gradient swapped out as a step begins, and must identify it."""
     ebbtide("record", "--", SEQUENCE, "a3")
     for name in ("doa", "aoa", "wdoa"):
         ebbtide("plan", "ebbtide.db", "--budget", "30%", "--swap", name, "-f", "-o", "plan.db")

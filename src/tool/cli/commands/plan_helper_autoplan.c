@@ -121,9 +121,10 @@ static void shift_marks(ebb_compiled_plan *compiled, uint64_t marks) {
 static ebb_status compile(const ebb_autoplan_request *request, const ebb_plan *plan,
                           ebb_compiled_plan **compiled, ebb_error *err) {
     EBB_TRY(ebb_plan_compile(plan, compiled, err));
-    shift_marks(*compiled, request->marks_before);
     ebb_status status = ebb_compiled_plan_check_budget(*compiled, request->budget_bytes, err);
-    if (status != EBB_OK) {
+    if (status == EBB_OK) {
+        shift_marks(*compiled, request->marks_before);
+    } else {
         free(*compiled);
         *compiled = NULL;
     }

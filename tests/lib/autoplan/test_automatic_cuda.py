@@ -81,7 +81,7 @@ def test_steps_that_keep_changing(planning):
 
 @pytest.mark.parametrize(
     ("settings", "because"),
-    [({"cupti_taken": 1}, "another tool has it"), ({"cupti_drop": 50}, "CUPTI dropped")],
+    [({"cupti_taken": 1}, "another tool is using it"), ({"cupti_drop": 50}, "CUPTI dropped")],
 )
 def test_without_complete_cupti_records_nothing_is_swapped(settings, because):
     (outcome,) = schedules(within(JOBS["two streams"], 0.7, 5).where(**settings), 1)

@@ -91,7 +91,7 @@ def test_no_recorder_at_all():
         (["all", "pause", "now"], "unexpected argument 'now'"),
         (["all", "pause", "--reset"], "work only with stats"),
         (["all", "stats", "-o", "x"], "work only with dump"),
-        (["all", "dump", "%z.db"], "%z is unknown"),
+        (["all", "dump", "%z.db"], "%z is not a placeholder"),
         (["all", "set"], "give what to set"),
         (["all", "set", "step=3"], "not a setting"),
         *((["all", "set", f"steps={n}"], "not a number") for n in ("", "0", "1x", "9" * 20, "-1")),

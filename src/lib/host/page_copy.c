@@ -15,13 +15,14 @@ enum { PIECE_BYTES = 4 << 20, ENTRIES = 512 };
 
 _Atomic bool ebb_host_has_readers;
 
-struct ebb_copy {
+/* What an ebb_copy handle of this backend points to. */
+typedef struct {
     ebb_io_request request; /* first, so that a pointer to it is one to the copy */
     ebb_host *host;
     ebb_direction direction;
     ebb_pages pages;
     int cause; /* of its failure */
-};
+} host_copy;
 
 static bool was_written(uint64_t entry) {
     bool present = entry >> 63, swapped = (entry >> 62) & 1, of_a_file = (entry >> 61) & 1;
@@ -55,7 +56,7 @@ int ebb_host_open_pagemap(const ebb_host *host) {
 }
 
 static void transfer(ebb_io_request *request) {
-    ebb_copy *c = (ebb_copy *)request;
+    host_copy *c = (host_copy *)request;
     uint64_t page_bytes = c->host->backend.page_bytes;
     uint32_t max_pages = (uint32_t)EBB_MAX(PIECE_BYTES / page_bytes, 1);
     for (uint32_t i = 0, length; i < c->pages.count && !c->cause; i += length) {
@@ -75,7 +76,7 @@ static void transfer(ebb_io_request *request) {
 }
 
 /* Copies some of the window's bytes to the frames, or to the file. 0 or an errno. */
-static int write_back(const ebb_copy *c, bool to_frames, uint64_t from, uint64_t to) {
+static int write_back(const host_copy *c, bool to_frames, uint64_t from, uint64_t to) {
     const ebb_host *host = c->host;
     uint64_t page_bytes = host->backend.page_bytes, begin = c->pages.first * page_bytes;
     char *window = host->backend.base + begin;
@@ -92,7 +93,7 @@ static int write_back(const ebb_copy *c, bool to_frames, uint64_t from, uint64_t
 }
 
 /* Writes back the pages that were written meanwhile, a run at a time. 0 or an errno. */
-static int merge(const ebb_copy *c, bool to_frames) {
+static int merge(const host_copy *c, bool to_frames) {
     uint64_t page_bytes = c->host->backend.page_bytes, unit = (uint64_t)sysconf(_SC_PAGESIZE);
     uint64_t count = c->pages.count * page_bytes / unit, entries[ENTRIES], first = 0;
     const char *window = c->host->backend.base + c->pages.first * page_bytes;
@@ -118,13 +119,13 @@ static _Noreturn void abort_copy(int cause) {
     abort();
 }
 
-static ebb_pages side(const ebb_copy *c, bool frames) {
+static ebb_pages side(const host_copy *c, bool frames) {
     return (ebb_pages){c->pages.first, c->pages.count, frames ? c->pages.frames : NULL};
 }
 
 /* Another process may have pinned the frames in order to read them. Punching a hole leaves it the
  * old memory, and gives the frames' next user new memory. */
-static void replace_frame_memory(const ebb_copy *c) {
+static void replace_frame_memory(const host_copy *c) {
     uint64_t page_bytes = c->host->backend.page_bytes;
     for (uint32_t i = 0, length; i < c->pages.count; i += length) {
         length = ebb_host_run_length(c->pages, i);
@@ -133,7 +134,7 @@ static void replace_frame_memory(const ebb_copy *c) {
     }
 }
 
-static bool finish(ebb_copy *c) {
+static bool finish(host_copy *c) {
     ebb_host *host = c->host;
     uint64_t page_bytes = host->backend.page_bytes;
     uint64_t begin = c->pages.first * page_bytes, size_bytes = c->pages.count * page_bytes;
@@ -163,7 +164,7 @@ static bool finish(ebb_copy *c) {
 }
 
 /* Returns whether the bytes can be transferred ahead of `finish`. */
-static bool begin(ebb_copy *c) {
+static bool begin(host_copy *c) {
     if (!ebb_host_make_frames(c->host, c->pages))
         c->cause = ENOMEM;
     else if (c->host->pagemap_fd >= 0 &&
@@ -173,23 +174,24 @@ static bool begin(ebb_copy *c) {
 }
 
 bool ebb_host_move(ebb_backend *backend, ebb_direction direction, ebb_pages pages) {
-    ebb_copy copy = {.host = (ebb_host *)backend, direction, pages};
+    host_copy copy = {.host = (ebb_host *)backend, direction, pages};
     if (begin(&copy))
         transfer(&copy.request);
     return finish(&copy);
 }
 
 ebb_copy *ebb_host_start(ebb_backend *backend, ebb_direction direction, ebb_pages pages) {
-    ebb_copy *copy = EBB_NEW(ebb_copy, 1);
-    *copy = (ebb_copy){.host = (ebb_host *)backend, direction, pages};
+    host_copy *copy = EBB_NEW(host_copy, 1);
+    *copy = (host_copy){.host = (ebb_host *)backend, direction, pages};
     if (begin(copy)) {
         copy->request.work = transfer;
         ebb_io_queue_submit(&copy->host->io_queues[direction], &copy->request);
     }
-    return copy;
+    return (ebb_copy *)copy;
 }
 
-bool ebb_host_await(ebb_backend *backend, ebb_copy *copy) {
+bool ebb_host_await(ebb_backend *backend, ebb_copy *handle) {
+    host_copy *copy = (host_copy *)handle;
     if (copy->request.work)
         ebb_io_queue_wait(&((ebb_host *)backend)->io_queues[copy->direction], &copy->request);
     bool moved = finish(copy);

@@ -67,14 +67,15 @@ static void mark_scanned(ebb_gpu *g, ebb_gpu_block *block, bool by_kernel) {
 static void use_hits_outside_op(ebb_gpu *g, ebb_gpu_op *op, const launch_info *info,
                                 ebb_block_hits hits, uint32_t stream) {
     bool from_inductor = info->kernel && info->kernel->from_inductor;
+    bool recorded = g->session.recorded; /* read once, since this loop is hot */
     EBB_EACH (h, hits) {
         ebb_gpu_block *block = h->block;
-        if (h->is_direct_arg || block->last_op != op->number)
+        if (recorded && (h->is_direct_arg || block->last_op != op->number))
             ebb_session_record_scan_hit(&g->session, block->address, h->is_direct_arg);
         block->streams |= ebb_stream_bit(stream);
         block->declared |= h->is_direct_arg || from_inductor;
         ebb_gpu_op_use(g, op, block);
-        if (g->session.recorded && info->kernel && h->is_direct_arg)
+        if (recorded && info->kernel && h->is_direct_arg)
             ebb_block_note_kernel_stream(g, block, stream);
         if (!from_inductor && !block->scanned)
             mark_scanned(g, block, info->kernel);
@@ -118,7 +119,8 @@ static bool fetch_and_order(ebb_gpu *g, ebb_gpu_launch *launch, const launch_inf
         return true;
     }
     ebb_gpu_op *op = &info->thread->ops[g->device];
-    ebb_gpu_op_use_again(g, op);
+    if (g->session.runtime.pager.slow_count)
+        ebb_gpu_op_use_again(g, op);
     ebb_gpu_op_make_resident(g, op);
     bool unmapped_operand = op->unmapped_operand;
     op->unmapped_operand &= op->number != 0;

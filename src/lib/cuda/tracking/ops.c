@@ -4,11 +4,6 @@
 #include "lib/cuda/backend/busy_pages.h"
 #include "lib/cuda/streams/stream_wait.h"
 
-void ebb_gpu_note_activity(ebb_gpu *g) {
-    ebb_gpu_thread_get()->used_gpus |= ebb_gpu_bit(g->device);
-    atomic_store_explicit(&g->active_since_step, true, memory_order_relaxed);
-}
-
 void ebb_gpu_op_open_as(ebb_gpu *g, ebb_gpu_op *op, const char *name, uint64_t name_hash) {
     ebb_gpu_thread *t = ebb_gpu_thread_get();
     op->number = ++g->op_count;
@@ -56,8 +51,6 @@ void ebb_gpu_op_close(ebb_gpu *g, ebb_gpu_op *op) {
 }
 
 void ebb_gpu_op_use_again(ebb_gpu *g, const ebb_gpu_op *op) {
-    if (!g->session.runtime.pager.slow_count)
-        return;
     for (size_t i = 0; ebb_the_gpu_thread->depth && i < op->used.count; i++) {
         const ebb_gpu_block *block = &g->blocks.at[op->used.at[i]];
         if (block->size_bytes)

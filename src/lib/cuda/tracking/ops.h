@@ -7,7 +7,10 @@
 #include "lib/cuda/device/thread_state.h"
 
 /* The calling thread has used this GPU, so its next ebb_step ends a step here. */
-void ebb_gpu_note_activity(ebb_gpu *gpu);
+static inline void ebb_gpu_note_activity(ebb_gpu *g) {
+    ebb_gpu_thread_get()->used_gpus |= ebb_gpu_bit(g->device);
+    atomic_store_explicit(&g->active_since_step, true, memory_order_relaxed);
+}
 
 /* Opens the framework's op, if one has begun and is not yet open on this GPU. */
 void ebb_gpu_op_open(ebb_gpu *gpu, ebb_gpu_op *op);
@@ -28,8 +31,9 @@ static inline void ebb_gpu_op_use(ebb_gpu *gpu, ebb_gpu_op *op, ebb_gpu_block *b
     block->last_op = op->number;
 }
 
-/* Call before each launch. Blocks that the op used earlier may have been evicted since, by its own
- * allocations or another thread's. If eviction unmaps, any launch may also need the kept blocks. */
+/* Call before each launch if any page is evicted. Blocks that the op used earlier may have been
+ * evicted since, by its own allocations or another thread's. If eviction unmaps, any launch may
+ * also need the kept blocks. */
 void ebb_gpu_op_use_again(ebb_gpu *gpu, const ebb_gpu_op *op);
 
 /* Fetches the blocks listed by the calls above, so that their addresses are valid. */

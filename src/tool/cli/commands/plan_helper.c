@@ -6,6 +6,7 @@
 #include "tool/cli/common/exit_status.h"
 #include "tool/cli/common/plan_loader.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -16,9 +17,12 @@
 /* NULL unless standard output is a message from the library of this build. */
 static ebb_planner_message *map_message(void) {
     struct stat info;
-    ebb_planner_message *message = MAP_FAILED;
-    if (fstat(STDOUT_FILENO, &info) == 0 && info.st_size == sizeof *message)
-        message = mmap(NULL, sizeof *message, PROT_READ | PROT_WRITE, MAP_SHARED, STDOUT_FILENO, 0);
+    ebb_planner_message *message;
+    if (fstat(STDOUT_FILENO, &info) != 0 || info.st_size != sizeof *message)
+        return NULL;
+    message = mmap(NULL, sizeof *message, PROT_READ | PROT_WRITE, MAP_SHARED, STDOUT_FILENO, 0);
+    if (message == MAP_FAILED && errno == ENOMEM)
+        ebb_exit_out_of_memory();
     return message != MAP_FAILED && message->magic == EBB_PLANNER_MAGIC ? message : NULL;
 }
 
@@ -33,18 +37,29 @@ static bool run_in_background_of(int64_t pid) {
     return getppid() == pid;
 }
 
+/* Returns 0 or an errno. */
+static int write_at(const char *bytes, uint64_t size_bytes, uint64_t at) {
+    if (!ebb_file_size_allowed(at + size_bytes))
+        return EFBIG;
+    for (uint64_t done = 0; done < size_bytes;) {
+        ssize_t count = pwrite(STDOUT_FILENO, bytes + done, size_bytes - done, (off_t)(at + done));
+        if (count <= 0)
+            return count ? errno : EIO;
+        done += (uint64_t)count;
+    }
+    return 0;
+}
+
 static ebb_status write_plans(const ebb_compiled_plan_set *plans, ebb_planner_message *message) {
     uint64_t at = sizeof *message;
     for (size_t i = 0; i <= EBB_DEFAULT_PLAN; i++) {
         if (!plans->at[i])
             continue;
         uint64_t size_bytes = plans->at[i]->total_bytes;
-        if (!ebb_file_size_allowed(at + size_bytes) ||
-            pwrite(STDOUT_FILENO, plans->at[i], size_bytes, (off_t)at) != (ssize_t)size_bytes)
-            return ebb_fail(&message->error, EBB_IO,
-                            "cannot pass the plan (%s) to the program; check free memory and "
-                            "'ulimit -f'",
-                            ebb_size_text(size_bytes).text);
+        int cause = write_at((const char *)plans->at[i], size_bytes, at);
+        if (cause)
+            return ebb_fail(&message->error, EBB_IO, "cannot pass the plan to the program: %s",
+                            strerror(cause));
         message->plan_bytes[i] = size_bytes;
         at += size_bytes;
     }

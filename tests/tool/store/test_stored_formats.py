@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ RUNS = {
     "shapes": ([PROGRAMS / "step_variants", "t" * 9 + "f" * 5], 13),
     "lender": ([PROGRAMS / "background_io", "buffer"], 7),
     "ranks": (["sh", "-c", RANKS, PROGRAMS / "one_rank"], 4),
+    "pytorch": ([sys.executable, ROOT / "tests" / "scripts" / "basic_ops.py"], 7),  # by adb5901
 }
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from support import BUILD, ROOT, THOROUGH, document, ebbtide, python_path, run, summary, thorough
 
-WAYS = ["ddp", *(pytest.param(way, marks=thorough) for way in ("fsdp", "manual"))]
+WAYS = ["ddp", "fsdp", pytest.param("manual", marks=thorough)]
 ENV = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
 STEPS = 8
 
@@ -40,7 +40,8 @@ def test_one_command_records_one_plans_and_one_runs(way):
     assert take_losses() == plain
     assert len(summary()["ranks"]) == 2
     for rank in summary()["ranks"]:
-        assert rank["steps_on_plan"] >= STEPS - 2  # DDP makes its buckets again in the second
+        # DDP rebuilds its buckets in the second step.
+        assert rank["steps_on_plan"] == STEPS - (2 if way == "ddp" else 1)
         assert rank["peak_bytes"] <= planned["budget_bytes"]
     if THOROUGH:
         run(*torchrun(way), env=ENV)

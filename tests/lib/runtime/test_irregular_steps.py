@@ -1,14 +1,17 @@
 """Real CPU training with irregular steps. `make bench ONLY=irregular` tries each case by itself."""
 
+from dataclasses import replace
+
 import pytest
 
 from bench.irregular import ALL_EVENTS, ALL_WAYS, Outcome, try_case
 from support import thorough
 
 
-@thorough
-def test_steps_that_vary_stay_on_plan():
-    plain, outcome = try_case(ALL_WAYS)
+# Spawned loader workers import torch again, which is most of the long form's time.
+@pytest.mark.parametrize("loader", ["fork", pytest.param("spawn", marks=thorough)])
+def test_steps_that_vary_stay_on_plan(loader):
+    plain, outcome = try_case(replace(ALL_WAYS, words=ALL_WAYS.words.replace("spawn", loader)))
     assert outcome.output == plain
     assert outcome.held and outcome.followed, outcome.summary
 

@@ -3,18 +3,30 @@
 import hashlib
 import io
 import sys
+import time
 
 import torch
 from optimizers import AdamW
 
 case = sys.argv[1]
+
+
+def delay_first_worker(worker):
+    """So that the second batch arrives before the first."""
+    if case == "slow-worker" and worker == 0:
+        time.sleep(0.3)
+
+
 torch.manual_seed(0)
 layers = [m for _ in range(10) for m in (torch.nn.Linear(256, 256), torch.nn.Tanh())]
 model = torch.nn.Sequential(*layers)
 optimizer = AdamW(model.parameters(), lr=1e-3)
 data = torch.utils.data.TensorDataset(torch.randn(512 * 4, 256))
 rows = range(len(data) - 400 * (case == "short"))
-loader = torch.utils.data.DataLoader(data, 512, sampler=rows, num_workers=2 * (case == "workers"))
+workers = 2 if case in ("workers", "slow-worker") else 0
+loader = torch.utils.data.DataLoader(
+    data, 512, sampler=rows, num_workers=workers, worker_init_fn=delay_first_worker
+)
 views = [p.detach().numpy() for p in model.parameters()] if case == "hidden" else []
 
 
@@ -22,7 +34,7 @@ def digest(buffer):
     return hashlib.sha256(buffer).hexdigest()
 
 
-def meddle(*_):
+def touch_weights(*_):
     """Reads and writes every weight behind PyTorch's back, whether or not it is in memory."""
     for view in views:
         view.flat[0] += 0.01 * view.flat[-1]
@@ -30,7 +42,7 @@ def meddle(*_):
 
 if case == "hidden":
     for layer in layers[::6]:
-        layer.register_forward_hook(meddle)
+        layer.register_forward_hook(touch_weights)
 
 for _ in range(2):
     for (batch,) in loader:

@@ -39,7 +39,8 @@ def test_a_trainers_checkpoints_are_byte_identical():
             plain, ours = (Path(way, checkpoint, name).read_bytes() for way in ("plain", "ours"))
             assert plain == ours
     s = summary()
-    assert s["plans_made"] == 1 and s["steps_on_plan"] >= 6, s  # step 6 has the evaluation
+    assert s["off_plan_steps"] == [0, 1, 2, 6], s  # three are recorded, and 6 has the evaluation
+    assert (s["plans_made"], s["steps_on_plan"]) == (1, 8)
     assert s["peak_bytes"] <= 10 << 20 and s["moved_bytes"] > s["paged_bytes"] > 0
 
 

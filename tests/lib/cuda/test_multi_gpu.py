@@ -90,10 +90,18 @@ def test_each_gpu_is_recorded_planned_and_run(driver, way):
     assert max(of_each("peak_bytes")) <= BUDGET and min(of_each("moved_bytes")) > 0
 
 
-@pytest.mark.parametrize("words", ["director copies", "together uneven", "apart kernels"])
-def test_a_budget_alone_gives_each_gpu_a_plan_in_turn(words):
-    play(f"{words} long", "--budget", BUDGET, "--planning", "wait")
-    assert of_each("plans_made") == [1, 1] and min(of_each("steps_on_plan")) >= 24
+@pytest.mark.parametrize(
+    ("words", "on_plan"),
+    [
+        ("director copies", [[37, 35], [34, 37]]),  # either thread's GPU may be recorded first
+        ("together uneven", [[37, 35]]),
+        ("apart kernels", [[37, 35]]),
+    ],
+)
+def test_a_budget_alone_gives_each_gpu_a_plan_in_turn(words, on_plan):
+    done = play(f"{words} long", "--budget", BUDGET, "--planning", "wait")
+    assert "warning" not in done.stderr
+    assert of_each("plans_made") == [1, 1] and of_each("steps_on_plan") in on_plan
     assert max(of_each("peak_bytes")) <= BUDGET
 
 
@@ -107,7 +115,7 @@ def test_recording_for_a_plan_begins_while_other_threads_are_in_the_driver(plann
 
 def test_a_gpu_that_falls_idle_delays_no_other():
     play("apart idle long", "--budget", BUDGET, "--planning", "wait")
-    assert of_each("plans_made") == [0, 1] and of_each("steps_on_plan")[1] >= 24
+    assert of_each("plans_made") == [0, 1] and of_each("steps_on_plan") == [0, 33]
     record("apart idle")
     planned("ebbtide.db")
     assert "is validated" in play("apart idle", "--plan", "plan.db", "--validate").stderr
@@ -227,4 +235,5 @@ def test_torch_with_a_thread_a_gpu_a_pipeline_and_data_parallel():
         if "--plan" in options:
             assert_on_plan([*steps[:4], 8, 8])  # DataParallel's second step makes a workspace
         else:
-            assert min(of_each("plans_made")) == 1 and min(of_each("steps_on_plan")) > 0
+            assert of_each("plans_made") == [1] * 6
+            assert of_each("steps_on_plan") == [6, 4, 6, 4, 1, 4]  # they are recorded in turn

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.common import EBBTIDE, MIB, Command, check, example, run
-from bench.resident import Measured, run_measured
+from bench.resident_memory import Measured, run_measured
 
 TRAINER_BUDGET = 150 * MIB
 LARGE = example("resnet50", "--batch", 32, "--steps", 8)

@@ -10,7 +10,7 @@ import sys
 
 from bench.common import BUILD, EBBTIDE, MIB, ROOT, example, run
 from bench.memory import run_planned
-from bench.resident import run_measured
+from bench.resident_memory import run_measured
 
 SCRIPT = example("resnet50", "--steps", 4)
 

@@ -89,7 +89,7 @@ class Outcome:
         return sorted(set(self.summary["off_plan_steps"]) - {0} - self.events)
 
     @property
-    def longest_absence(self) -> int:
+    def longest_off_plan(self) -> int:
         """The most steps in a row that were off plan."""
         off_plan = sorted(set(self.summary["off_plan_steps"]) - {0})
         spells = Counter(step - rank for rank, step in enumerate(off_plan))
@@ -100,7 +100,7 @@ class Outcome:
         on_plan, steps = self.summary["steps_on_plan"], self.output.count(" loss ")
         if on_plan + self.summary["steps_off_plan"] != steps or self.summary["fault"]:
             return False
-        if self.longest_absence > 1:
+        if self.longest_off_plan > 1:
             return False
         return not self.late if self.events else bool(on_plan >= LEAST_ON_PLAN * (steps - 1))
 
@@ -137,7 +137,7 @@ def measure() -> bool:
             f"{outcome.summary['peak_bytes'] / outcome.budget_bytes:.3f}",
             str(len(outcome.events) or ""),
             outcome.following(),
-            str(outcome.longest_absence),
+            str(outcome.longest_off_plan),
         )
         if not good:
             print(f"  off plan {outcome.late}: {outcome.summary['off_plan_because']}", flush=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.common import EBBTIDE, MIB, Command, check, example, run
-from bench.resident import Measured, run_measured
+from bench.resident_memory import Measured, run_measured
 
 MODELS = {"ResNet-50 (SGD)": example("resnet50"), "GPT-2 (AdamW)": example("gpt2")}
 

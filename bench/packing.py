@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import generated
+from bench import buffer_lists
 from bench.common import BUILD, MIB, ROOT, SHARED, NoFitError, check, run, timed
 
 JUDGE = SHARED / "tools" / "judge.py"
@@ -74,7 +74,7 @@ def fit(path: Path, seconds: float, seed: int = 0) -> Result:
     return found if found.height <= CAPACITY else Result(0, found.seconds)
 
 
-def write(path: Path, buffers: Iterable[generated.Buffer]) -> Path:
+def write(path: Path, buffers: Iterable[buffer_lists.Buffer]) -> Path:
     with path.open("w", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(("id", "lower", "upper", "size"))
@@ -82,7 +82,7 @@ def write(path: Path, buffers: Iterable[generated.Buffer]) -> Path:
     return path
 
 
-def disguise(path: Path, seed: int) -> Path:
+def shuffled_copy(path: Path, seed: int) -> Path:
     """Shuffles the rows, and for an odd seed runs time backwards."""
     with path.open() as file:
         rows = [(int(r["lower"]), int(r["upper"]), int(r["size"])) for r in csv.DictReader(file)]
@@ -93,7 +93,7 @@ def disguise(path: Path, seed: int) -> Path:
     return write(Path(f"{path.stem}.{seed}.csv"), rows)
 
 
-def race(what: str, paths: list[Path], seconds: float) -> None:
+def compare(what: str, paths: list[Path], seconds: float) -> None:
     ours = [fit(path, seconds, seed) for seed, path in enumerate(paths)]
     theirs = [supermalloc(path, seconds, CAPACITY) for path in paths]
     search, peer = (
@@ -121,9 +121,9 @@ def measure_challenging(paths: list[Path]) -> bool:
         f"{ours_s:.3f} s against {theirs_s:.3f} s, {theirs_s / ours_s:.1f} times",
         all_fit and 3 * ours_s <= theirs_s,
     )
-    race("shuffled and mirrored copies", [disguise(p, s) for p in paths for s in (1, 2)], 2)
-    tilings = [write(Path(f"{s}.csv"), generated.tiling(CAPACITY, s)) for s in range(TILINGS)]
-    race("generated tilings", tilings, 1)
+    compare("shuffled and mirrored copies", [shuffled_copy(p, s) for p in paths for s in (1, 2)], 2)
+    tilings = [write(Path(f"{s}.csv"), buffer_lists.tiling(CAPACITY, s)) for s in range(TILINGS)]
+    compare("generated tilings", tilings, 1)
     return met
 
 
@@ -143,7 +143,7 @@ def write_training(count: int, layers: int) -> Path:
     """In a process of its own, since a command's peak memory starts from its parent's."""
     path = Path(f"{count}.csv")
     child = multiprocessing.get_context("fork").Process(
-        target=lambda: write(path, generated.training(count, layers))
+        target=lambda: write(path, buffer_lists.training(count, layers))
     )
     child.start()
     child.join()

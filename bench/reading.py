@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from bench.common import BUILD, MIB, SHARED, check, print_row, run
 from bench.histories import like_steps
-from bench.writers import write_profile, write_snapshot
+from bench.trace_writers import write_profile, write_snapshot
 
 EVENTS, RUNS = 1_000_000, 3
 PYTHON = """

@@ -11,7 +11,13 @@ from pathlib import Path
 
 from bench.common import EBBTIDE, MIB, SHARED, check, print_row, run, timed
 from bench.histories import Step, like_steps, no_steps, unlike_steps
-from bench.writers import write_accesses, write_buffers, write_pair, write_profile, write_snapshot
+from bench.trace_writers import (
+    write_accesses,
+    write_buffers,
+    write_pair,
+    write_profile,
+    write_snapshot,
+)
 
 EVENTS = 10_000_000
 INPUTS = Path("inputs")

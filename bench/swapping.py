@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench import steps
+from bench import access_traces
 from bench.common import EBBTIDE, MIB, SHARED, check, run
 
 PUBLISHED = ["doa", "aoa", "wdoa", "swdoa", "vote", "bayes"]
@@ -139,8 +139,8 @@ def measure_steps() -> bool:
 
 def measure_generated() -> bool:
     outcomes = []
-    for family in steps.FAMILIES:
-        step = steps.Step(seed=2)
+    for family in access_traces.FAMILIES:
+        step = access_traces.Step(seed=2)
         family(step)
         with open("step.csv", "w", newline="") as file:
             csv.writer(file).writerows(step.rows())

@@ -18,11 +18,11 @@ from bench.gpu import (
     cases,
     conformance,
     driver,
+    extra_checks,
     irregular,
     jobs,
     libraries,
     lifecycle,
-    longer,
     machine,
     queues,
     scanner,
@@ -44,7 +44,7 @@ NOT_INHERITED = (
 
 SIDE_BY_SIDE: dict[str, Check] = {
     "cases": cases.check,
-    **dict.fromkeys(jobs.JOBS, longer.check),
+    **dict.fromkeys(jobs.JOBS, extra_checks.check),
     "queues": queues.check,
 }
 ONE_AT_A_TIME: dict[str, Check] = {
@@ -134,7 +134,7 @@ def run_named(results: Results, options: argparse.Namespace, began: float) -> li
     for name in names:
         if name in ONE_AT_A_TIME:
             results.run(name, ONE_AT_A_TIME[name], part_limit_s)
-    return [*overall, longer.verdict(results.table.rows)]
+    return [*overall, extra_checks.verdict(results.table.rows)]
 
 
 def main() -> int:

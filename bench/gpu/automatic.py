@@ -15,7 +15,7 @@ TRAINER = "--layers 6 --width 768 --vocabulary 8192 --batch 16 --tokens 512 --st
 TINY_TRAINER = "--layers 2 --width 256 --vocabulary 512 --batch 32 --steps 10 --every 5"
 GPT2, TINY_GPT2 = "--batch 8 --tokens 1024", "--layers 2 --width 256 --vocabulary 512 --batch 16"
 SHARE, TINY_SHARE = 0.6, 0.85  # of what a job needs; in a tiny one, much is too small to swap
-WATCHED = 3
+RECORDED_STEPS = 3
 
 
 def check_trainer(part: Part) -> None:
@@ -63,7 +63,7 @@ def check_too_large(part: Part) -> None:
     options = TINY_GPT2 if part.tiny else GPT2
     job = Job(part, "large", example("gpt2", *options.split()), 6 if part.tiny else 12)
 
-    def crowded() -> tuple[Command, Mapping[str, str]]:
+    def with_less_memory() -> tuple[Command, Mapping[str, str]]:
         """Each process has a double to itself, so there the device is made smaller."""
         stock = job.stock()
         outside_bytes = stock.figures["device_bytes"] - stock.held_bytes
@@ -71,10 +71,10 @@ def check_too_large(part: Part) -> None:
         free_bytes = outside_bytes + int(stock.held_bytes * share) // MIB * MIB
         if part.double:
             return [], {"CUDA_DOUBLE_DEVICE_BYTES": str(free_bytes)}
-        return workload("crowded", free_bytes), {}
+        return workload("limit_memory", free_bytes), {}
 
     def train(how: str, *words: object) -> Trained:
-        launcher, env = crowded()
+        launcher, env = with_less_memory()
         return job.train(how, [*launcher, EBBTIDE, *words, "--"], env, COMPILE_LIMIT_S)
 
     def planned() -> Trained:
@@ -84,7 +84,7 @@ def check_too_large(part: Part) -> None:
         return trained
 
     with part.item("too large: stock", "runs out of memory") as item:
-        launcher, env = crowded()
+        launcher, env = with_less_memory()
         ran = part.attempt("large-crowded", [*launcher, *job.command("large-crowded")], env)
         if ran.status and "out of memory" not in ran.errors:
             raise Failed(ran.trouble())
@@ -101,7 +101,7 @@ def check_too_large(part: Part) -> None:
     with part.item("too large: steps on plan", f"all but the first {WATCHED}") as item:
         s = planned().summary
         figure = f"{s['steps_on_plan']} on, {s['steps_off_plan']} off"
-        met = s["steps_on_plan"] >= job.steps - WATCHED
+        met = s["steps_on_plan"] >= job.steps - RECORDED_STEPS
         item.judge(met, figure, s["no_plan_because"] or s["off_plan_because"] or "")
     with part.item("too large: results as stock's", "bit-identical") as item:
         job.judge_results(item, planned())

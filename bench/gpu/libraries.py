@@ -54,7 +54,7 @@ def check_host_backing(part: Part) -> None:
     for name, kernel in (("GEMM with TMA", "gemm"), ("Triton", "triton")):
         with part.item(f"P8 {name} on host pages", "the same result") as item:
             part.need_gpu("its kernels compute nothing")
-            said = json.loads(part.run(f"hosted-{kernel}", workload("hosted", kernel)).output)
+            said = json.loads(part.run(f"hosted-{kernel}", workload("host_mapped", kernel)).output)
             figure = f"{'same' if said['same'] else 'differs'}, {said['ratio']:.0f} times as slow"
             item.judge(said["same"], figure)
 

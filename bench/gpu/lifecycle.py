@@ -38,7 +38,7 @@ def check_overhead(part: Part) -> None:
         item.note(f"{mib(summary['outside_bytes'])}; outside stock's pool, {mib(stock_bytes)}")
 
 
-def check_mishaps(part: Part) -> None:
+def check_abnormal_runs(part: Part) -> None:
     def job(name: str, *options: object) -> Job:
         return mixed(part, name, *SMALL, *options)
 
@@ -82,4 +82,4 @@ def check_mishaps(part: Part) -> None:
 
 def check(part: Part) -> None:
     check_overhead(part)
-    check_mishaps(part)
+    check_abnormal_runs(part)

@@ -41,7 +41,7 @@ def test_misuse_is_caught_under_every_schedule(name):
     for seed in range(6):
         assert case(name, seed=seed).stderr == ""
         (line,) = case(
-            name, "wrongly", status=VIOLATION, seed=seed, deadlock_ms=5
+            name, "misuse", status=VIOLATION, seed=seed, deadlock_ms=5
         ).stderr.splitlines()
         assert line.startswith(f"cuda double: {RULES[name]}: ")
 
@@ -57,7 +57,7 @@ def test_capacities_are_finite():
 
 
 def test_frees_can_wait():
-    assert case("free_under_a_kernel", "wrongly", free_waits=True).stderr == ""
+    assert case("free_under_a_kernel", "misuse", free_waits=True).stderr == ""
 
 
 def test_the_seed_chooses_among_legal_orders():

@@ -91,7 +91,7 @@ static void train_until_a_child_ends(void) {
     printf("%d\n", step - began);
 }
 
-static void replace_takes(void) {
+static void replace_recordings(void) {
     int mine = open("mine", O_RDWR | O_CREAT, 0600), replaced = 0;
     for (int fd = 3; fd < 64; fd++) {
         char path[32], target[64] = "";
@@ -123,7 +123,7 @@ int main(int argc, char **argv) {
         else if (strcmp(*word, "thrice") == 0)
             marks = 3;
         else if (strcmp(*word, "close") == 0)
-            replace_takes();
+            replace_recordings();
         else if (strcmp(*word, "ignore") == 0)
             signal(SIGCHLD, SIG_IGN);
         else if (strcmp(*word, "fork") == 0)

@@ -30,12 +30,12 @@ from support import (
 from support.fault_injection import (
     FIXED_STEPS,
     GOOD,
-    PATIENCE_S,
+    TIMEOUT_S,
     attempt,
     each,
     environment,
-    in_turn,
-    own_place,
+    inject_each,
+    scratch_directory,
 )
 from support.profiler_traces import Run, write
 
@@ -125,7 +125,7 @@ def test_200_kills_leave_200_traces_with_every_step_that_had_ended():
         victims = [["program"], ["record"], ["program", "record"], ["record", "program"]][seed % 4]
         late = rng.random() < 0.1  # once `record` has begun to fold the spool
         words = [*RECORD, "--", FIXED_STEPS, 0, KIB, *["busy"] * rng.randrange(2)]
-        with own_place() as place:
+        with scratch_directory() as place:
             with started(place, words, **UNTIMED) as (command, pid):
                 time.sleep(rng.uniform(0.24, 0.3) if late else rng.uniform(0, 0.1) ** 2 * 2)
                 for victim in victims:
@@ -134,7 +134,7 @@ def test_200_kills_leave_200_traces_with_every_step_that_had_ended():
                     else:
                         command.kill()
                     time.sleep(rng.uniform(0, 0.003))
-                ended = len(command.communicate(timeout=PATIENCE_S)[0])
+                ended = len(command.communicate(timeout=TIMEOUT_S)[0])
             assert command.returncode in (-9, 137)
             if victims == ["program"]:
                 assert names_in(place / "out") == ["run.db"]
@@ -156,7 +156,7 @@ def test_record_is_killed_ahead_of_each_write_and_removal():
         for name, content in outcome.files().items():  # one kill is between the link and the rename
             assert name == "run.db" or content.startswith(b"SQLite")
 
-    in_turn([*RECORD, *PROGRAM], judge, "kill", sample=100, old=["run.db"], **UNTIMED)
+    inject_each([*RECORD, *PROGRAM], judge, "kill", sample=100, old=["run.db"], **UNTIMED)
 
 
 def test_a_partly_removed_spool_is_not_a_recording(inputs):
@@ -202,7 +202,7 @@ def test_faults_while_recording(kind, victim):
     steps = STEPS if victim == "ebbtide" else 300  # several chunks
     words = [*RECORD, "--", FIXED_STEPS, steps, KIB]
     sample = 40 if kind == "alloc" else 8
-    in_turn(words, recording_judge(kind), kind, victim, sample, ["run.db"], **UNTIMED)
+    inject_each(words, recording_judge(kind), kind, victim, sample, ["run.db"], **UNTIMED)
 
 
 @pytest.mark.parametrize("kind", ["alloc", "write"])
@@ -215,11 +215,11 @@ def test_faults_while_recording_under_a_pattern(kind):
         if outcome.stdout:
             assert steps_in(outcome.place / "out/0.db") == STEPS
 
-    in_turn(["record", "-o", "out/%r.db", *PROGRAM], judge, kind, sample=12, **UNTIMED)
+    inject_each(["record", "-o", "out/%r.db", *PROGRAM], judge, kind, sample=12, **UNTIMED)
 
 
 def test_a_full_swap_directory_costs_a_recording_only_its_link():
-    with own_place() as place:
+    with scratch_directory() as place:
         done = attempt(place, [*RECORD, *PROGRAM], fault="full", fault_in="swap/", fault_at=9999)
         assert done.status == 0 and "No space" in done.stderr
         assert steps_in(place / "out/run.db") == STEPS
@@ -267,7 +267,7 @@ def analysis_judge(kind, output):
 def test_faults_in_analysis(inputs, name, kind):
     words, output = analysis(inputs, name)
     victim, sample = ("out/", 2) if kind == "full" else ("ebbtide", 25 if kind == "alloc" else 4)
-    in_turn(words, analysis_judge(kind, output), kind, victim, sample, [output])
+    inject_each(words, analysis_judge(kind, output), kind, victim, sample, [output])
 
 
 def test_a_page_on_a_full_disk(inputs):
@@ -277,16 +277,16 @@ def test_a_page_on_a_full_disk(inputs):
         assert outcome.status == 0 or "No space" in outcome.stderr
 
     words = ["report", inputs / "step.csv", *QUICK, "--force", "-o", "out/new.html"]
-    in_turn(words, judge, "full", "out/", 2, ["new.html"])
+    inject_each(words, judge, "full", "out/", 2, ["new.html"])
 
 
 @pytest.mark.parametrize("lack", ["nameless", "links"])
 def test_file_systems_that_lack_something(inputs, lack):
     words, output = analysis(inputs, "import csv")
-    in_turn(
+    inject_each(
         words, analysis_judge("write", output), "write", sample=6, old=[output], fault_lacks=lack
     )
-    with own_place() as place:
+    with scratch_directory() as place:
         words = ["run", "--plan", inputs / "plan.db", "--summary", "out/s.json", *PROGRAM]
         done = attempt(place, words, fault_lacks=lack)
         assert json.loads(done.files()["s.json"])["steps_on_plan"] == STEPS - 1
@@ -319,7 +319,7 @@ def test_faults_while_running(inputs, kind, victim, how):
     limit = ["--plan", inputs / "plan.db"] if how == "plan" else ["--budget", "240KiB"]
     words = ["run", *limit, "--planning", "wait" if victim == "fixed_steps" else "off", "--force"]
     words += ["--summary", "out/s.json", "--", FIXED_STEPS, steps, KIB]
-    in_turn(words, judge, kind, victim, 16 if kind == "alloc" else 4, ["s.json"])
+    inject_each(words, judge, kind, victim, 16 if kind == "alloc" else 4, ["s.json"])
 
 
 def harmed(whole, rng):
@@ -424,7 +424,7 @@ def held_by(pid, place):
 def test_what_it_works_in_is_private_and_nameless(inputs, command):
     output = ["--summary" if command == "run" else "-o", "out/new"]
     words = [command, "--budget", "240KiB", *output, "--", FIXED_STEPS, 0, KIB]
-    with own_place() as place:
+    with scratch_directory() as place:
         with started(place, words, ebbtide_planning="off") as (process, pid):
             process.send_signal(signal.SIGSTOP)
             os.kill(pid, signal.SIGSTOP)
@@ -444,7 +444,7 @@ def test_what_it_works_in_is_private_and_nameless(inputs, command):
 @pytest.mark.parametrize("lack", ["", "nameless", "links"])
 def test_an_output_has_the_usual_mode_or_that_of_the_file_it_replaces(inputs, lack):
     words, output = analysis(inputs, "export")
-    with own_place() as place:
+    with scratch_directory() as place:
         path = place / "out" / output
         attempt(place, words, fault_lacks=lack)
         assert path.stat().st_mode == (place / "tally").stat().st_mode

@@ -17,7 +17,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from bench.gpu import cases, driver, jobs, longer, pack, queues
+from bench.gpu import cases, driver, extra_checks, jobs, pack, queues
 from bench.gpu.job import Job, Trained
 from bench.gpu.part import Part
 from bench.gpu.process import Child, Deadline, OutOfTime, Ran
@@ -560,22 +560,22 @@ def missed_by(change, monkeypatch, check, name):
         ("swapped", {"steps_on_plan": 16}, {"swapped: steps on plan"}),
         ("swapped", {"predicted_step_ns": 988}, {"swapped: step, predicted and measured"}),
         ("swapped", {"predicted_step_ns": 1050}, {"swapped: step, predicted and measured"}),
-        ("swapped", {"step_ns": 1029}, {longer.SAVING}),
+        ("swapped", {"step_ns": 1029}, {extra_checks.SAVING}),
         (
             "swapped",
             {"step_ns": 1031, "predicted_step_ns": 1031},
-            {longer.SAVING, "swapped: slowdown"},
+            {extra_checks.SAVING, "swapped: slowdown"},
         ),
-        ("swapped", {"bytes": 751}, {longer.SAVING}),
-        ("swapped", {"bytes": 1000}, {longer.SAVING, "swapped: memory saved"}),
-        ("swapped", {"loss": "1.6"}, {"swapped: results as stock's", longer.SAVING}),
+        ("swapped", {"bytes": 751}, {extra_checks.SAVING}),
+        ("swapped", {"bytes": 1000}, {extra_checks.SAVING, "swapped: memory saved"}),
+        ("swapped", {"loss": "1.6"}, {"swapped: results as stock's", extra_checks.SAVING}),
         ("budgeted", {"loss": "1.6"}, {"bare budget: results as stock's"}),
         ("budgeted", {"peak_bytes": 701}, {"bare budget: peak, budget"}),
         ("budgeted", {"steps_on_plan": 9}, {"bare budget: steps on plan"}),
     ],
 )
 def test_each_target_of_a_job_can_be_missed(monkeypatch, how, change, missed):
-    assert missed_by({how: change}, monkeypatch, longer.check, "llama") == missed
+    assert missed_by({how: change}, monkeypatch, extra_checks.check, "llama") == missed
 
 
 @pytest.mark.parametrize(
@@ -597,7 +597,9 @@ def test_each_target_of_a_case_can_be_missed(monkeypatch, name, how, change, mis
 def test_one_model_that_saves_enough_suffices():
     def verdict(*statuses):
         pairs = zip(jobs.JOBS, statuses, strict=False)
-        return longer.verdict([Row(name, longer.SAVING, s, "figure") for name, s in pairs]).status
+        return extra_checks.verdict(
+            [Row(name, extra_checks.SAVING, s, "figure") for name, s in pairs]
+        ).status
 
     assert verdict("info", "pass") == "pass"
     assert verdict("info", "info") == "skip"

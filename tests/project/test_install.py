@@ -12,7 +12,7 @@ import pytest
 from test_docs import broken
 
 from bench.histories import like_steps
-from bench.writers import write_snapshot
+from bench.trace_writers import write_snapshot
 from support import BUILD, EBBTIDE, MLP, ROOT, ebbtide, run, summary, thorough
 
 SCRIPT = ROOT / "tests" / "scripts" / "cpu_edge_cases.py"

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from bench.resident import run_measured
+from bench.resident_memory import run_measured
 from support import EBBTIDE, ROOT, document, ebbtide, run, summary, thorough
 
 EDGE_CASES = [sys.executable, ROOT / "tests" / "scripts" / "cpu_edge_cases.py"]

@@ -34,7 +34,7 @@ def allocate(size, stream, pool):
             torch._C._cuda_endAllocateToPool(0, (pool, 0))
 
 
-def play(name, settings, calls, room=None):
+def run_calls(name, settings, calls, room=None):
     torch._C._accelerator_setAllocatorSettings(settings)
     streams = [torch.cuda.default_stream(), torch.cuda.Stream(), torch.cuda.Stream()]
     if room:
@@ -59,7 +59,7 @@ def play(name, settings, calls, room=None):
 
 
 for name, job in json.loads(Path(sys.argv[1]).read_text()).items():
-    process = multiprocessing.get_context("fork").Process(target=play, args=[name], kwargs=job)
+    process = multiprocessing.get_context("fork").Process(target=run_calls, args=[name], kwargs=job)
     process.start()
     process.join()
     if process.exitcode:

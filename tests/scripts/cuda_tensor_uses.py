@@ -34,12 +34,12 @@ def custom_of_aten(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.cpu()
 
 
-class SlyMode(TorchDispatchMode):
+class HiddenUseMode(TorchDispatchMode):
     def __torch_dispatch__(self, *_):
         return copy_by_pointer(hidden.pop())
 
 
-class SlyTensor(torch.Tensor):
+class HiddenUseTensor(torch.Tensor):
     @classmethod
     def __torch_dispatch__(cls, *_):
         return copy_by_pointer(hidden.pop())
@@ -47,13 +47,13 @@ class SlyTensor(torch.Tensor):
 
 def behind_a_mode(tensor):
     hidden.append(tensor)
-    with SlyMode():
+    with HiddenUseMode():
         return torch.neg(small)
 
 
 def behind_a_subclass(tensor):
     hidden.append(tensor)
-    return torch.neg(torch.Tensor._make_wrapper_subclass(SlyTensor, (1,), device="cuda"))
+    return torch.neg(torch.Tensor._make_wrapper_subclass(HiddenUseTensor, (1,), device="cuda"))
 
 
 def collective(tensor):

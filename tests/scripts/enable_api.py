@@ -24,7 +24,7 @@ import torch  # noqa: E402
 from optimizers import AdamW  # noqa: E402
 
 torch.cuda.is_available()
-if case == "awkward":
+if case == "refusals":
     attempt()
     for wrong in ("lots", "50%", 0, 1.5, "auto"):
         attempt(budget=wrong)

@@ -14,7 +14,7 @@ BUDGETS = {  # in blocks
     "plain-receive": 2,
     "early-receive": 3,
     "held-at-random": 4,
-    "held-guest": 1,
+    "held-peer": 1,
     "stalled-op": 1,
     "held-from-the-start": 1,
     "unexpected-stream": 1,
@@ -68,6 +68,6 @@ def needing_waits(directory):
         *planned,
         capturing(directory),
         hiding(directory),
-        *map(paged, ["unexpected-stream", "used-before", "merely-slow", "held-guest"]),
+        *map(paged, ["unexpected-stream", "used-before", "merely-slow", "held-peer"]),
         paged("stalled-op", pinned=True),
     ]

@@ -82,7 +82,7 @@ def prepare(words, directory, budget="75%", validate=True):
     stitched -= {swap["block"] for swap in made["swaps"]}
     planned = Planned(words, recording, plan, made["footprint_bytes"], load, len(stitched))
     if plain and validate:
-        outcome = play(Scenario(words, 6, ("--validate", "--plan", plan)))
+        outcome = run_scenario(Scenario(words, 6, ("--validate", "--plan", plan)))
         assert outcome.fault is None, outcome.fault
     return planned
 
@@ -129,7 +129,7 @@ class Outcome:
     driver: dict  # the double's counters and calls, unless the process was cut short
 
     @property
-    def harm(self):
+    def corruption(self):
         """What must not happen even when the driver fails, or None."""
         expected = baseline(self.scenario.words, self.scenario.steps)
         if self.status is None:
@@ -147,13 +147,13 @@ class Outcome:
     @property
     def fault(self):
         """Why the run was not as good as one without ebbtide, or None."""
-        return self.harm or (self.described(f"status {self.status}") if self.status else None)
+        return self.corruption or (self.described(f"status {self.status}") if self.status else None)
 
     def described(self, what):
         return f"{what} from\n{self.command}\n{self.stderr}"
 
 
-def play(scenario, command=EBBTIDE, timeout=60):
+def run_scenario(scenario, command=EBBTIDE, timeout=60):
     """`command` may be the ebbtide of another build, which then preloads that build's library."""
     env = {**environment(scenario.words, **scenario.settings), **scenario.env}
     head = [str(word) for word in (command, scenario.verb, *scenario.options)]
@@ -180,6 +180,6 @@ def play(scenario, command=EBBTIDE, timeout=60):
     return Outcome(scenario, shown, status, *printed, *documents)
 
 
-def play_all(many, command=EBBTIDE):
+def run_scenarios(many, command=EBBTIDE):
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return list(pool.map(lambda scenario: play(scenario, command), many))
+        return list(pool.map(lambda scenario: run_scenario(scenario, command), many))

@@ -14,11 +14,19 @@ ENV = driver_env(granularity=65536, devices=2, kernel_ns=20_000_000, ready_perce
 
 PAGED = (
     *("peer", "destroyed-context", "beside-a-capture", "new-function-writes", "free-waits"),
-    *("reset", "questions", "pitched", "destroyed-stream", "new-function-reads", "trim", "forked"),
+    *(
+        "reset",
+        "pointer-queries",
+        "pitched",
+        "destroyed-stream",
+        "new-function-reads",
+        "trim",
+        "forked",
+    ),
     *("early-peer", "evicted-by-a-thread", "kept", "freed-in-flight", "registered"),
     *("own-budgets", "copies-between", "foreign-stream", "pool-access", "reset-of-one"),
-    *("waits-for-one", "guest-goes-on", "named-by-a-peer", "lent-to-a-peer"),
-    *("usage-of-each", "forks-meanwhile", "guests-overtake"),
+    *("waits-for-one", "peer-goes-on", "named-by-a-peer", "lent-to-a-peer"),
+    *("usage-of-each", "forks-meanwhile", "peers-overtake"),
 )
 PLANNED = {"rotation": 1.5, "aliases": 1.5, "workspace": 2.5}  # budgets, in blocks
 NAMES = (

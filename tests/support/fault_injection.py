@@ -15,9 +15,9 @@ from pathlib import Path
 from support import BUILD, EBBTIDE, THOROUGH
 
 FIXED_STEPS = BUILD / "tests" / "programs" / "fixed_steps"
-SHIM = BUILD / "tests" / "doubles" / "libfaults.so"
+FAULT_LIBRARY = BUILD / "tests" / "doubles" / "libfaults.so"
 GOOD = b"a good file from an earlier day"
-PATIENCE_S = 120
+TIMEOUT_S = 120
 NEVER = {"fault_at": 1 << 60}
 
 
@@ -35,7 +35,7 @@ class Outcome:
 
 
 @contextmanager
-def own_place():
+def scratch_directory():
     """Outputs go in out/; swap files and temporary ones in swap/, which must end up empty."""
     place = Path(tempfile.mkdtemp(dir=Path.cwd()))
     (place / "out").mkdir()
@@ -46,11 +46,11 @@ def own_place():
 
 
 def environment(place, **fault):
-    (place / "tally").write_bytes(bytes(16))
+    (place / "counts").write_bytes(bytes(16))
     swap = str(place / "swap")
-    settings = {"EBBTIDE_SWAP_DIR": swap, "TMPDIR": swap, "FAULT_TALLY": str(place / "tally")}
+    settings = {"EBBTIDE_SWAP_DIR": swap, "TMPDIR": swap, "FAULT_COUNTS": str(place / "counts")}
     settings |= {name.upper(): str(value) for name, value in fault.items()}
-    return {**os.environ, "LD_PRELOAD": str(SHIM), **settings}
+    return {**os.environ, "LD_PRELOAD": str(FAULT_LIBRARY), **settings}
 
 
 def attempt(place, words, **fault):
@@ -60,11 +60,11 @@ def attempt(place, words, **fault):
         env=environment(place, **fault),
         stdin=subprocess.DEVNULL,
         capture_output=True,
-        timeout=PATIENCE_S,
+        timeout=TIMEOUT_S,
     )
-    tally = struct.unpack("QQ", (place / "tally").read_bytes())
+    counts = struct.unpack("QQ", (place / "counts").read_bytes())
     return Outcome(
-        place, done.returncode, done.stdout, done.stderr.decode(errors="replace"), *tally
+        place, done.returncode, done.stdout, done.stderr.decode(errors="replace"), *counts
     )
 
 
@@ -82,7 +82,7 @@ def each(check, cases):
     assert not failures, f"{len(failures)} of {len(cases)}:\n" + "\n".join(failures[:20])
 
 
-def turns(kind, calls, sample, firsts):
+def select_faults(kind, calls, sample, new_stacks):
     """Which calls fail: once, or from then on. There are too many allocations to fail all, so the
     thorough form fails the first by each chain of calls, and a larger sample of the rest."""
     rng = random.Random(calls)
@@ -91,39 +91,39 @@ def turns(kind, calls, sample, firsts):
         return [{"fault_at": room} for room in sorted(chosen)]
     chosen = range(1, calls + 1)
     if THOROUGH and kind == "alloc":
-        chosen = sorted({*firsts, *rng.sample(chosen, min(calls, 200))})
+        chosen = sorted({*new_stacks, *rng.sample(chosen, min(calls, 200))})
     elif not THOROUGH and calls > sample:
         chosen = rng.sample(chosen, sample)
     once = [{"fault_at": call} for call in chosen]
     lasting = once[::10] if kind == "alloc" else once if kind == "write" else []
-    return once + [turn | {"fault_stays": 1} for turn in lasting]
+    return once + [selected | {"fault_stays": 1} for selected in lasting]
 
 
-def in_turn(words, judge, kind, victim="ebbtide", sample=30, old=(), **settings):
+def inject_each(words, judge, kind, victim="ebbtide", sample=30, old=(), **settings):
     """Runs a command unharmed, to count its calls, and then with each fault. The files in `old` are
     there before it. The judge gets an outcome, and the unharmed one's output and files."""
 
-    def run(place, turn):
+    def run(place, selected):
         for name in old:
             (place / "out" / name).write_bytes(GOOD)
-        return attempt(place, words, fault=kind, fault_in=victim, **turn, **settings)
+        return attempt(place, words, fault=kind, fault_in=victim, **selected, **settings)
 
-    with own_place() as place:
-        sound = run(place, NEVER)
-        assert sound.status == 0 and sound.calls, sound.stderr
-        expected = sound.stdout, sound.files()
-        judge(sound, *expected)
-    struck, firsts = [], array.array("Q")
+    with scratch_directory() as place:
+        baseline = run(place, NEVER)
+        assert baseline.status == 0 and baseline.calls, baseline.stderr
+        expected = baseline.stdout, baseline.files()
+        judge(baseline, *expected)
+    injected, new_stacks = [], array.array("Q")
     if THOROUGH and kind == "alloc":  # in a run of its own, which may be slow enough to time out
-        with own_place() as place:
-            (place / "firsts").touch()
-            run(place, NEVER | {"fault_firsts": place / "firsts"})
-            firsts.frombytes((place / "firsts").read_bytes())
+        with scratch_directory() as place:
+            (place / "new_stacks").touch()
+            run(place, NEVER | {"fault_stacks": place / "new_stacks"})
+            new_stacks.frombytes((place / "new_stacks").read_bytes())
 
-    def check(turn):
-        with own_place() as place:
-            outcome = run(place, turn)
-            struck.append(outcome.faults > 0)
+    def check(selected):
+        with scratch_directory() as place:
+            outcome = run(place, selected)
+            injected.append(outcome.faults > 0)
             try:
                 judge(outcome, *expected)
             except AssertionError as error:
@@ -131,6 +131,8 @@ def in_turn(words, judge, kind, victim="ebbtide", sample=30, old=(), **settings)
                     f"status {outcome.status}, {outcome.stderr!r}: {error}"
                 ) from None
 
-    each(check, turns(kind, sound.calls, sample, firsts))
-    print(f"{words[0]}, {kind} in {victim}: {sum(struck)} of {len(struck)} runs met their fault")
-    assert sum(struck) > len(struck) / 2  # threads make the count vary
+    each(check, select_faults(kind, baseline.calls, sample, new_stacks))
+    print(
+        f"{words[0]}, {kind} in {victim}: {sum(injected)} of {len(injected)} runs met their fault"
+    )
+    assert sum(injected) > len(injected) / 2  # threads make the count vary

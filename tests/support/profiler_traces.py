@@ -33,7 +33,7 @@ class Run:
         self.random, self.new = random.Random(seed), new
         self.events, self.nodes, self.open = [], [], [1]
         self.now, self.ids, self.top = 1000, 1, 1 << 40
-        self.sizes, self.vacant = {}, []
+        self.sizes, self.free_addresses = {}, []
         self.load = self.peak = 7 * MIB  # which no tensor accounts for
         self.uses, self.allocations, self.busy = [], 0, 0
         widths = [self.random.randrange(2, 9) * MIB * scale for _ in range(layers)]
@@ -43,7 +43,7 @@ class Run:
 
     def take(self, size):
         self.top += 1 << 30
-        address = self.vacant.pop() if self.vacant else self.top
+        address = self.free_addresses.pop() if self.free_addresses else self.top
         self.sizes[address] = size
         self.load += size
         self.peak = max(self.peak, self.load)
@@ -57,7 +57,7 @@ class Run:
 
     def free(self, address):
         self.load -= self.sizes[address]
-        self.vacant.append(address)
+        self.free_addresses.append(address)
         self.events.append(
             memory(self.tick(), -self.sizes[address], address, self.load, 4096 * MIB)
         )

@@ -11,14 +11,14 @@ typedef struct {
     CUevent event;
     size_t size_bytes;
     uint32_t rounds;
-} stage;
+} fixture;
 
-static stage set_stage(bool dependent) {
+static fixture set_up(bool dependent) {
     CUmemGenericAllocationHandle handle = device_pages(granule_bytes);
-    stage s = {.k = load_kernels(dependent),
-               .event = new_event(),
-               .size_bytes = tiny ? 4096 : granule_bytes,
-               .rounds = tiny ? 200 : 100000};
+    fixture s = {.k = load_kernels(dependent),
+                 .event = new_event(),
+                 .size_bytes = tiny ? 4096 : granule_bytes,
+                 .rounds = tiny ? 200 : 100000};
     for (int i = 0; i < 2; i++) {
         s.windows[i] = map_anywhere(handle, granule_bytes);
         s.streams[i] = new_stream();
@@ -32,12 +32,12 @@ static stage set_stage(bool dependent) {
     return s;
 }
 
-static void order(const stage *s, CUstream first, CUstream then) {
+static void order(const fixture *s, CUstream first, CUstream then) {
     CU(cuEventRecord, s->event, first);
     CU(cuStreamWaitEvent, then, s->event, 0);
 }
 
-static uint32_t hand_over(const stage *s, bool by_event) {
+static uint32_t reuse_pages(const fixture *s, bool by_event) {
     for (uint32_t round = 0; round < s->rounds; round++) {
         uint32_t side = round % 2;
         CUstream stream = s->streams[by_event ? side : 0];
@@ -50,7 +50,7 @@ static uint32_t hand_over(const stage *s, bool by_event) {
 }
 
 /* As a swap goes: the block leaves, another uses its pages, and it returns. */
-static uint32_t swap_out_and_in(const stage *s) {
+static uint32_t swap_out_and_in(const fixture *s) {
     CUstream compute = s->streams[0], side = s->streams[1];
     void *pinned;
     CU(cuMemHostAlloc, &pinned, s->size_bytes, 0);
@@ -69,7 +69,7 @@ static uint32_t swap_out_and_in(const stage *s) {
     return wrong_words(&s->k);
 }
 
-static void conclude(const stage *s, const char *how, uint32_t wrong) {
+static void report(const fixture *s, const char *how, uint32_t wrong) {
     char item[64];
     snprintf(item, sizeof item, "wrong words in %u %s", s->rounds, how);
     if (s->k.dependent) /* CUDA promises nothing here, and ebbtide clears the attribute */
@@ -79,14 +79,14 @@ static void conclude(const stage *s, const char *how, uint32_t wrong) {
 }
 
 void probe_aliases(void) {
-    stage s = set_stage(false);
-    conclude(&s, "handovers by stream", hand_over(&s, false));
-    conclude(&s, "handovers by event", hand_over(&s, true));
+    fixture s = set_up(false);
+    report(&s, "handovers by stream", reuse_pages(&s, false));
+    report(&s, "handovers by event", reuse_pages(&s, true));
     s.rounds /= 10;
-    conclude(&s, "swaps", swap_out_and_in(&s));
+    report(&s, "swaps", swap_out_and_in(&s));
 }
 
 void probe_aliases_dependent(void) {
-    stage s = set_stage(true);
-    conclude(&s, "handovers by dependent launch", hand_over(&s, false));
+    fixture s = set_up(true);
+    report(&s, "handovers by dependent launch", reuse_pages(&s, false));
 }

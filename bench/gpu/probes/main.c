@@ -70,7 +70,7 @@ static void start(void) {
     CUmemAllocationProp prop = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
                                 .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}};
     CU(cuMemGetAllocationGranularity, &granule_bytes, &prop, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
-    define_twins();
+    define_double_kernels();
 }
 
 int main(int argc, char **argv) {

@@ -72,7 +72,7 @@ void bump(const kernels *k, CUstream stream, CUdeviceptr word);
 uint32_t wrong_words(const kernels *k);
 
 /* On the driver double, gives the kernels bodies in C. */
-void define_twins(void);
+void define_double_kernels(void);
 
 void probe_resolve(void);
 void probe_correlation(void);

@@ -24,7 +24,7 @@ void probe_resolve(void) {
     static const cuuint64_t flags[] = {CU_GET_PROC_ADDRESS_LEGACY_STREAM,
                                        CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM};
     size_t exported = 0, known = 0, asked = LENGTH(resolved) * LENGTH(flags);
-    const char *stray = "";
+    const char *unexported = "";
     for (size_t i = 0; i < asked; i++) {
         const char *name = resolved[i / LENGTH(flags)];
         void *pointer = NULL;
@@ -36,10 +36,10 @@ void probe_resolve(void) {
         if (dladdr(pointer, &info) && info.dli_saddr == pointer)
             exported++;
         else
-            stray = name;
+            unexported = name;
     }
     judge(known && exported == known, "resolved pointers that equal exports", "all",
-          "%zu of %zu%s%s", exported, known, *stray ? "; not " : "", stray);
+          "%zu of %zu%s%s", exported, known, *unexported ? "; not " : "", unexported);
 }
 
 typedef struct {

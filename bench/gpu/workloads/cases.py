@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from bench.gpu.workloads import driver
 from bench.gpu.workloads.turn import wait_for_turn
 
-PATIENCE_S = 10
+TIMEOUT_S = 10
 
 
 @dataclass
@@ -125,13 +125,13 @@ def receive() -> Program:
             words[0] = message
         side.wait_stream(main)
         with torch.cuda.stream(side):
-            arguments = mailbox.data_ptr(), message, inbox.data_ptr(), PATIENCE_S * 10**9
+            arguments = mailbox.data_ptr(), message, inbox.data_ptr(), TIMEOUT_S * 10**9
             driver.launch("receive", 1, 1, *arguments)
         output = net(x)
         main.synchronize()
         words[0] = message
         if words[1]:
-            raise TimeoutError(f"a hang: step {step} waited {PATIENCE_S} s for its own receive")
+            raise TimeoutError(f"a hang: step {step} waited {TIMEOUT_S} s for its own receive")
         main.wait_stream(side)
         return distance(output, inbox / 16)
 
@@ -140,7 +140,7 @@ def receive() -> Program:
 
 def descriptor() -> Program:
     """From step --late on, a kernel reaches two tensors through TMA descriptors."""
-    from bench.gpu.workloads.tiles import negate
+    from bench.gpu.workloads.triton_tma import negate
 
     def loss(step: int) -> Tensor:
         source, target = x * 2, x * 3

@@ -23,7 +23,7 @@ parser.add_argument("--profile", action="store_true", help="run torch.profiler t
 parser.add_argument("--terminate", type=int, metavar="STEPS", help="then send itself SIGTERM")
 options = training.parse(parser)
 if "triton" in options.use:
-    from bench.gpu.workloads.squash import squash
+    from bench.gpu.workloads.triton_softsign import squash
 
 
 class Layer(nn.Module):

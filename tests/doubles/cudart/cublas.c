@@ -1,6 +1,6 @@
 /* The matrix products of cuBLAS and cuBLASLt in single and half precision. Trailing arguments that
  * are not used are left undeclared. */
-#include "library.h"
+#include "library_stub.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* cuDNN's backend API, which offers the same three engines for every graph, and its batch norm. */
-#include "library.h"
+#include "library_stub.h"
 
 #include <stdlib.h>
 

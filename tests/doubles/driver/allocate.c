@@ -1,7 +1,7 @@
 /* Memory that comes with its address: cuMemAlloc, its stream-ordered form, and pinned memory. */
+#include "address_space.h"
 #include "base/free_ranges.h"
 #include "pinned.h"
-#include "space.h"
 
 #define HEAP_BYTES (UINT64_C(1) << 40)
 enum { ALIGNMENT = 512 };
@@ -68,7 +68,7 @@ static dbl_mapping *allocation(uint64_t address, dbl_origin one, dbl_origin othe
 
 static CUresult free_now(dbl_mapping *mapping) {
     DBL_REQUIRE(mapping, INVALID_VALUE);
-    if (dbl_set.free_waits && mapping->origin != DBL_POOLED)
+    if (dbl_config.free_waits && mapping->origin != DBL_POOLED)
         dbl_wait(&mapping->context->queued);
     dbl_check_idle(mapping);
     release(mapping);
@@ -159,7 +159,7 @@ DBL_ENTRY(cuMemPoolSetAccess, 11020, DBL_INIT,
                 INVALID_VALUE);
     DBL_REQUIRE(count == 1 && accesses->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE, NOT_SUPPORTED);
     DBL_TRY(dbl_check_device(accesses->location.id));
-    DBL_REQUIRE(!dbl_set.no_peers, INVALID_DEVICE);
+    DBL_REQUIRE(!dbl_config.no_peers, INVALID_DEVICE);
     *(uint32_t *)pool |= 1U << accesses->location.id;
     return CUDA_SUCCESS;
 }
@@ -171,7 +171,7 @@ static CUresult allocate_pinned(void **address, size_t size) {
         return CUDA_SUCCESS;
     dbl_memory *memory = dbl_memory_new(-1, size, NULL);
     DBL_REQUIRE(memory, OUT_OF_MEMORY);
-    *address = memset(memory->bytes, (int)dbl_set.poison, size);
+    *address = memset(memory->bytes, (int)dbl_config.poison, size);
     memory->spans.at[0].filled = true;
     adopt((uintptr_t)*address, memory, DBL_HOST, dbl_current());
     return CUDA_SUCCESS;
@@ -216,9 +216,9 @@ DBL_ENTRY(cuMemHostUnregister, 4000, DBL_CONTEXT | DBL_UNSAFE, (void *address), 
 DBL_ENTRY(cuMemGetInfo_v2, 3020, DBL_CONTEXT, (size_t * free_bytes, size_t *total_bytes),
           (free_bytes, total_bytes)) {
     if (free_bytes)
-        *free_bytes = dbl_set.device_bytes - dbl_set.context_bytes -
+        *free_bytes = dbl_config.device_bytes - dbl_config.context_bytes -
                       dbl_device_bytes((int)dbl_current()->device);
     if (total_bytes)
-        *total_bytes = dbl_set.device_bytes;
+        *total_bytes = dbl_config.device_bytes;
     return CUDA_SUCCESS;
 }

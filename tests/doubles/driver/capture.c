@@ -1,6 +1,6 @@
 /* Stream capture and graphs. A graph's nodes run in the order of their capture, which is one of
  * the legal orders, so a race between two of its branches goes unseen. */
-#include "order.h"
+#include "scheduler.h"
 
 #include <pthread.h>
 
@@ -14,7 +14,7 @@ typedef struct capture {
     uint64_t id;
     CUstreamCaptureMode mode;
     pthread_t thread;
-    bool spoilt;
+    bool invalidated;
     CUstream streams[DBL_BRANCHES]; /* the first began it */
     uint32_t stream_count, nodes[DBL_BRANCHES];
     graph *graph;
@@ -35,10 +35,10 @@ static dbl_stream *member(const capture *of, uint32_t number) {
     return dbl_handle_find(DBL_A_STREAM, of->streams[number]);
 }
 
-CUresult dbl_spoil(uint64_t capture_id, CUresult code) {
+CUresult dbl_invalidate_capture(uint64_t capture_id, CUresult code) {
     capture *found = find(capture_id);
     if (found)
-        found->spoilt = true;
+        found->invalidated = true;
     return code;
 }
 
@@ -49,7 +49,7 @@ CUresult dbl_check_unsafe_call(void) {
         if (pthread_equal(each->thread, pthread_self())
                 ? each->mode != CU_STREAM_CAPTURE_MODE_RELAXED
                 : each->mode == CU_STREAM_CAPTURE_MODE_GLOBAL && thread_mode == each->mode)
-            return dbl_spoil(each->id, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+            return dbl_invalidate_capture(each->id, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     return CUDA_SUCCESS;
 }
 
@@ -67,17 +67,17 @@ static uint64_t capture_in(const dbl_context *context, bool only_blocking) {
 
 CUresult dbl_check_implicit(const dbl_stream *stream) {
     uint64_t id = stream == stream->context->legacy ? capture_in(stream->context, true) : 0;
-    return id ? dbl_spoil(id, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) : CUDA_SUCCESS;
+    return id ? dbl_invalidate_capture(id, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) : CUDA_SUCCESS;
 }
 
 CUresult dbl_check_no_capture(const dbl_context *context) {
     uint64_t id = capture_in(context, false);
-    return id ? dbl_spoil(id, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) : CUDA_SUCCESS;
+    return id ? dbl_invalidate_capture(id, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) : CUDA_SUCCESS;
 }
 
 CUresult dbl_capture_work(dbl_stream *stream, dbl_work *work) {
     capture *into = find(stream->branch.id);
-    if (into->spoilt) {
+    if (into->invalidated) {
         free(work);
         return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
     }
@@ -86,7 +86,7 @@ CUresult dbl_capture_work(dbl_stream *stream, dbl_work *work) {
     return CUDA_SUCCESS;
 }
 
-static void enlist(capture *into, dbl_stream *stream) {
+static void add_member(capture *into, dbl_stream *stream) {
     stream->branch = (dbl_branch){.id = into->id};
     stream->branch_number = into->stream_count;
     into->streams[into->stream_count++] = stream->handle;
@@ -95,16 +95,18 @@ static void enlist(capture *into, dbl_stream *stream) {
 CUresult dbl_capture_wait(dbl_stream *stream, const dbl_branch *event) {
     capture *into = find(event->id);
     if (!into)
-        return dbl_spoil(stream->branch.id, event->id ? CUDA_ERROR_CAPTURED_EVENT
-                                                      : CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
-    DBL_REQUIRE(!into->spoilt, STREAM_CAPTURE_INVALIDATED);
+        return dbl_invalidate_capture(stream->branch.id, event->id
+                                                             ? CUDA_ERROR_CAPTURED_EVENT
+                                                             : CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
+    DBL_REQUIRE(!into->invalidated, STREAM_CAPTURE_INVALIDATED);
     if (stream == stream->context->legacy)
-        return dbl_spoil(into->id, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+        return dbl_invalidate_capture(into->id, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
     if (stream->branch.id && stream->branch.id != into->id)
-        return dbl_spoil(into->id, dbl_spoil(stream->branch.id, CUDA_ERROR_STREAM_CAPTURE_MERGE));
+        return dbl_invalidate_capture(
+            into->id, dbl_invalidate_capture(stream->branch.id, CUDA_ERROR_STREAM_CAPTURE_MERGE));
     if (!stream->branch.id) {
         DBL_REQUIRE(into->stream_count < DBL_BRANCHES, OUT_OF_MEMORY);
-        enlist(into, stream);
+        add_member(into, stream);
     }
     for (int i = 0; i < DBL_BRANCHES; i++)
         stream->branch.nodes[i] = EBB_MAX(stream->branch.nodes[i], event->nodes[i]);
@@ -134,7 +136,7 @@ DBL_STREAM_ENTRY(cuStreamBeginCapture_v2, _ptsz, 10010, DBL_INIT,
     *made = (capture){captures, ++begun, mode, pthread_self(), .graph = EBB_NEW(graph, 1)};
     made->handle = dbl_handle_new(DBL_A_GRAPH, made->graph);
     captures = made;
-    enlist(made, stream);
+    add_member(made, stream);
     return CUDA_SUCCESS;
 }
 
@@ -145,11 +147,11 @@ DBL_STREAM_ENTRY(cuStreamEndCapture, _ptsz, 10000, DBL_INIT, (CUstream handle, C
     capture *ended = find(stream->branch.id), **link = &captures;
     DBL_REQUIRE(ended, ILLEGAL_STATE);
     if (stream->branch_number)
-        return dbl_spoil(ended->id, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED);
+        return dbl_invalidate_capture(ended->id, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED);
     DBL_REQUIRE(ended->mode == CU_STREAM_CAPTURE_MODE_RELAXED ||
                     pthread_equal(ended->thread, pthread_self()),
                 STREAM_CAPTURE_WRONG_THREAD);
-    CUresult result = ended->spoilt ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
+    CUresult result = ended->invalidated ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
                       : memcmp(ended->nodes, stream->branch.nodes, sizeof ended->nodes) != 0
                           ? CUDA_ERROR_STREAM_CAPTURE_UNJOINED
                           : CUDA_SUCCESS;
@@ -174,9 +176,9 @@ static CUresult status_of(CUstream handle, CUstreamCaptureStatus *status, const 
     DBL_REQUIRE(stream != stream->context->legacy || !capture_in(stream->context, true),
                 STREAM_CAPTURE_IMPLICIT);
     *found = find(stream->branch.id);
-    *status = !*found            ? CU_STREAM_CAPTURE_STATUS_NONE
-              : (*found)->spoilt ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
-                                 : CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    *status = !*found                 ? CU_STREAM_CAPTURE_STATUS_NONE
+              : (*found)->invalidated ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
+                                      : CU_STREAM_CAPTURE_STATUS_ACTIVE;
     return CUDA_SUCCESS;
 }
 

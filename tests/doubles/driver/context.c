@@ -1,4 +1,4 @@
-#include "space.h"
+#include "address_space.h"
 
 enum { DEEPEST = 32 };
 
@@ -171,7 +171,7 @@ DBL_ENTRY(cuCtxEnablePeerAccess, 4000, DBL_CONTEXT, (CUcontext handle, unsigned 
     DBL_REQUIRE(peer, INVALID_CONTEXT);
     DBL_REQUIRE(!flags, INVALID_VALUE);
     DBL_REQUIRE(peer->device != context->device, INVALID_DEVICE);
-    DBL_REQUIRE(!dbl_set.no_peers, PEER_ACCESS_UNSUPPORTED);
+    DBL_REQUIRE(!dbl_config.no_peers, PEER_ACCESS_UNSUPPORTED);
     DBL_REQUIRE(!(context->peers >> peer->device & 1), PEER_ACCESS_ALREADY_ENABLED);
     context->peers |= 1U << peer->device;
     return CUDA_SUCCESS;

@@ -1,5 +1,5 @@
 /* What tests see of the double. */
-#include "space.h"
+#include "address_space.h"
 
 #include <stdio.h>
 
@@ -60,7 +60,7 @@ void dbl_write_report(void) {
     FIELD(copy_delay_ns);
     FIELD(launchers_host_bytes);
     fputs("\"peak_bytes_on\": [", file);
-    for (int device = 0; device < (int)dbl_set.devices; device++)
+    for (int device = 0; device < (int)dbl_config.devices; device++)
         fprintf(file, "%s%lu", device ? ", " : "", dbl_peak_bytes(device));
     fputs("], \"calls\": {", file);
     const char *comma = "";

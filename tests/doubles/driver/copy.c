@@ -1,5 +1,5 @@
 /* Copies and sets. Each returns as early as the driver's manual allows. */
-#include "space.h"
+#include "address_space.h"
 
 enum { CHUNK_BYTES = 1 << 18, DEVICE_BYTES_PER_NS = 1500 };
 
@@ -62,8 +62,9 @@ static CUresult check_access(const dbl_stream *stream, uint64_t address) {
 
 static uint64_t duration_ns(uint64_t bytes, bool within_device) {
     if (within_device)
-        return dbl_set.latency_ns + bytes / DEVICE_BYTES_PER_NS;
-    return dbl_set.latency_ns + (uint64_t)((double)bytes * 1e9 / (double)dbl_set.link_bytes_per_s);
+        return dbl_config.latency_ns + bytes / DEVICE_BYTES_PER_NS;
+    return dbl_config.latency_ns +
+           (uint64_t)((double)bytes * 1e9 / (double)dbl_config.link_bytes_per_s);
 }
 
 static CUresult copy_rows(dbl_transfer copy, side to_side, side from_side, CUstream handle,

@@ -1,5 +1,5 @@
 /* Starting and ending, and what the devices say of themselves. They pass for H100s. */
-#include "order.h"
+#include "scheduler.h"
 
 #include <stdio.h>
 
@@ -16,7 +16,7 @@ static void tear_down(void) {
 
 DBL_ENTRY(cuInit, 2000, DBL_ANY_TIME, (unsigned flags), (flags)) {
     DBL_REQUIRE(!flags, INVALID_VALUE);
-    DBL_REQUIRE(dbl_set.devices, NO_DEVICE);
+    DBL_REQUIRE(dbl_config.devices, NO_DEVICE);
     DBL_REQUIRE(dbl_the_phase != DBL_FORKED, NOT_INITIALIZED);
     DBL_REQUIRE(dbl_the_phase != DBL_TORN_DOWN, DEINITIALIZED);
     if (dbl_the_phase == DBL_UNINITIALISED)
@@ -32,7 +32,8 @@ DBL_ENTRY(cuDriverGetVersion, 2020, DBL_ANY_TIME, (int *version), (version)) {
 }
 
 CUresult dbl_check_device(CUdevice device) {
-    return device >= 0 && device < (int)dbl_set.devices ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+    return device >= 0 && device < (int)dbl_config.devices ? CUDA_SUCCESS
+                                                           : CUDA_ERROR_INVALID_DEVICE;
 }
 
 DBL_ENTRY(cuDeviceGet, 2000, DBL_INIT, (CUdevice * device, int ordinal), (device, ordinal)) {
@@ -44,7 +45,7 @@ DBL_ENTRY(cuDeviceGet, 2000, DBL_INIT, (CUdevice * device, int ordinal), (device
 
 DBL_ENTRY(cuDeviceGetCount, 2000, DBL_INIT, (int *count), (count)) {
     DBL_REQUIRE(count, INVALID_VALUE);
-    *count = (int)dbl_set.devices;
+    *count = (int)dbl_config.devices;
     return CUDA_SUCCESS;
 }
 
@@ -67,7 +68,7 @@ DBL_ENTRY(cuDeviceGetUuid_v2, 11040, DBL_INIT, (CUuuid * uuid, CUdevice device),
 DBL_ENTRY(cuDeviceTotalMem_v2, 3020, DBL_INIT, (size_t * bytes, CUdevice device), (bytes, device)) {
     DBL_REQUIRE(bytes, INVALID_VALUE);
     DBL_TRY(dbl_check_device(device));
-    *bytes = dbl_set.device_bytes;
+    *bytes = dbl_config.device_bytes;
     return CUDA_SUCCESS;
 }
 
@@ -76,7 +77,7 @@ DBL_ENTRY(cuDeviceCanAccessPeer, 4000, DBL_INIT, (int *can, CUdevice device, CUd
     DBL_REQUIRE(can, INVALID_VALUE);
     DBL_TRY(dbl_check_device(device));
     DBL_TRY(dbl_check_device(peer));
-    *can = device != peer && !dbl_set.no_peers;
+    *can = device != peer && !dbl_config.no_peers;
     return CUDA_SUCCESS;
 }
 
@@ -119,9 +120,9 @@ DBL_ENTRY(cuDeviceGetAttribute, 2000, DBL_INIT,
     DBL_REQUIRE(value && attribute > 0 && attribute < CU_DEVICE_ATTRIBUTE_MAX, INVALID_VALUE);
     DBL_TRY(dbl_check_device(device));
     if (attribute == CU_DEVICE_ATTRIBUTE_HOST_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)
-        *value = !dbl_set.no_host_handles;
+        *value = !dbl_config.no_host_handles;
     else if (attribute == CU_DEVICE_ATTRIBUTE_HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)
-        *value = dbl_set.no_host_handles != 1;
+        *value = dbl_config.no_host_handles != 1;
     else
         *value = attributes[attribute];
     return CUDA_SUCCESS;

@@ -1,5 +1,5 @@
 /* An event is a copy of its stream's clock, so one that was never recorded orders nothing. */
-#include "order.h"
+#include "scheduler.h"
 
 typedef struct {
     dbl_context *context;
@@ -84,7 +84,7 @@ static CUresult find_uncaptured(CUevent handle, const event **found) {
     *found = dbl_handle_find(DBL_AN_EVENT, handle);
     DBL_REQUIRE(*found, INVALID_HANDLE);
     if ((*found)->branch.id)
-        return dbl_spoil((*found)->branch.id, CUDA_ERROR_CAPTURED_EVENT);
+        return dbl_invalidate_capture((*found)->branch.id, CUDA_ERROR_CAPTURED_EVENT);
     return (*found)->context->fault;
 }
 

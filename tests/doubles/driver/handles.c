@@ -1,4 +1,4 @@
-#include "calls.h"
+#include "entry_points.h"
 
 static ebb_tree objects; /* (handle, object) */
 

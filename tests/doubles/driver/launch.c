@@ -1,5 +1,5 @@
 #define DBL_LAUNCHED handle
-#include "order.h"
+#include "scheduler.h"
 
 enum { MOST_ARGUMENT_BYTES = 32764 };
 
@@ -48,7 +48,7 @@ static CUresult launch(const CUlaunchConfig *config, CUfunction handle, void **p
     work->is_ready = kernel->is_ready;
     stream->has_kernels = true;
     dbl_note_launch();
-    work->duration_ns = kernel->is.duration_ns ? kernel->is.duration_ns : dbl_set.kernel_ns;
+    work->duration_ns = kernel->is.duration_ns ? kernel->is.duration_ns : dbl_config.kernel_ns;
     work->record = (dbl_record){DBL_KERNEL, kernel->is.name,
                                 .grid = {config->gridDimX, config->gridDimY, config->gridDimZ},
                                 .block = {config->blockDimX, config->blockDimY, config->blockDimZ},

@@ -1,6 +1,6 @@
 /* Physical bytes and their history. Work runs in an order that respects every clock, so comparing
  * each use with the last write, and each write with the reads since, finds every unordered pair. */
-#include "space.h"
+#include "address_space.h"
 
 static uint64_t device_bytes[DBL_DEVICES], peak_bytes[DBL_DEVICES];
 
@@ -13,8 +13,9 @@ uint64_t dbl_device_bytes(int device) {
 }
 
 static bool has_room(int device, uint64_t size) {
-    return device < 0 ? size <= dbl_set.pinned_bytes - dbl_count.host_bytes
-                      : size <= dbl_set.device_bytes - dbl_set.context_bytes - device_bytes[device];
+    return device < 0
+               ? size <= dbl_config.pinned_bytes - dbl_count.host_bytes
+               : size <= dbl_config.device_bytes - dbl_config.context_bytes - device_bytes[device];
 }
 
 static void charge(int device, uint64_t change) {
@@ -137,7 +138,7 @@ void dbl_use_memory(const dbl_mapping *mapping, uint64_t offset, uint64_t size, 
         for (uint32_t r = 0; writes && r < span->reader_count; r++)
             check_order(&use, true, &span->readers[r], false, span->start);
         if (keeps_bytes && !span->filled)
-            memset(memory->bytes + span->start, (int)dbl_set.poison, length);
+            memset(memory->bytes + span->start, (int)dbl_config.poison, length);
         if (writes)
             continue;
         check_window(mapping, span);
@@ -145,7 +146,7 @@ void dbl_use_memory(const dbl_mapping *mapping, uint64_t offset, uint64_t size, 
         if (host && span->filled)
             memcpy((char *)host + (span->start - offset), memory->bytes + span->start, length);
         else if (host)
-            memset((char *)host + (span->start - offset), (int)dbl_set.poison, length);
+            memset((char *)host + (span->start - offset), (int)dbl_config.poison, length);
     }
     if (!writes)
         return;
@@ -162,7 +163,7 @@ void dbl_peek(const dbl_mapping *mapping, uint64_t offset, void *into, size_t si
     if (memory->spans.at[span_at(memory, offset)].filled)
         memcpy(into, memory->bytes + offset, size);
     else
-        memset(into, (int)dbl_set.poison, size);
+        memset(into, (int)dbl_config.poison, size);
 }
 
 void dbl_check_host_use(const dbl_mapping *mapping, uint64_t offset, uint64_t size, bool writes) {

@@ -1,5 +1,5 @@
 /* Modules, libraries and their kernels. */
-#include "order.h"
+#include "scheduler.h"
 
 #include <unistd.h>
 

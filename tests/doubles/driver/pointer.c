@@ -1,5 +1,5 @@
 /* Questions about an address. */
-#include "space.h"
+#include "address_space.h"
 
 DBL_ENTRY(cuMemGetAddressRange_v2, 3020, DBL_CONTEXT,
           (CUdeviceptr * base, size_t *size, CUdeviceptr address), (base, size, address)) {

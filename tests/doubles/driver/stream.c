@@ -1,4 +1,4 @@
-#include "order.h"
+#include "scheduler.h"
 
 #include <pthread.h>
 
@@ -18,7 +18,7 @@ dbl_stream *dbl_stream_new(dbl_context *context, unsigned flags, bool implicit) 
 
 /* Its work goes on. */
 static void drop(dbl_stream *stream) {
-    dbl_spoil(stream->branch.id, CUDA_SUCCESS);
+    dbl_invalidate_capture(stream->branch.id, CUDA_SUCCESS);
     dbl_count.streams -= !stream->implicit;
     dbl_lane_release(stream->lane);
     dbl_handle_drop(stream->handle);
@@ -120,11 +120,11 @@ DBL_ENTRY(cuStreamDestroy_v2, 4000, DBL_INIT, (CUstream handle), (handle)) {
  * covers only the legacy work that its own work came after. */
 static CUresult end_of(dbl_stream *stream, dbl_clock *clock) {
     if (stream->branch.id)
-        return dbl_spoil(stream->branch.id, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+        return dbl_invalidate_capture(stream->branch.id, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     DBL_TRY(dbl_check_implicit(stream));
     *clock = stream->clock;
     if (stream == stream->context->legacy)
-        dbl_join(clock, &stream->context->blocking);
+        dbl_merge_clock(clock, &stream->context->blocking);
     return CUDA_SUCCESS;
 }
 

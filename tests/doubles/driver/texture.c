@@ -1,6 +1,6 @@
 /* Textures and tensor maps over linear memory. Nothing is kept of a texture: a test's kernel reads
  * the block by a hidden address instead, and any texture reference will do. */
-#include "calls.h"
+#include "entry_points.h"
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations" /* texture references */
 

@@ -1,5 +1,5 @@
 /* The virtual memory API. A call that fails changes nothing. */
-#include "space.h"
+#include "address_space.h"
 
 #include <sys/mman.h>
 
@@ -13,15 +13,15 @@ static const uint64_t host_ns[STAGES] = {746000, 1100, 68000, 39000, 67000};
 enum { NS_PER_FURTHER_HOST_MIB = 308000 };
 
 static void take_time(stage what, const dbl_memory *memory) {
-    if (!dbl_set.mapping_times)
+    if (!dbl_config.mapping_times)
         return;
-    dbl_spend(memory->device < 0 ? host_ns[what] : device_ns[what]);
+    dbl_advance_host_time(memory->device < 0 ? host_ns[what] : device_ns[what]);
     if (what == CREATE && memory->device < 0 && memory->size > 2 * EBB_MIB)
-        dbl_spend((memory->size / EBB_MIB - 2) * NS_PER_FURTHER_HOST_MIB);
+        dbl_advance_host_time((memory->size / EBB_MIB - 2) * NS_PER_FURTHER_HOST_MIB);
 }
 
 static bool is_granular(uint64_t value) {
-    return value % dbl_set.granularity == 0;
+    return value % dbl_config.granularity == 0;
 }
 
 static bool is_within_reservation(uint64_t address, uint64_t size) {
@@ -60,10 +60,10 @@ static CUresult device_of(const CUmemAllocationProp *properties, int *device) {
         *device = properties->location.id;
         return dbl_check_device(*device);
     case CU_MEM_LOCATION_TYPE_HOST:
-        DBL_REQUIRE(!dbl_set.no_host_handles, NOT_SUPPORTED);
+        DBL_REQUIRE(!dbl_config.no_host_handles, NOT_SUPPORTED);
         return properties->requestedHandleTypes ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
     case CU_MEM_LOCATION_TYPE_HOST_NUMA:
-        DBL_REQUIRE(dbl_set.no_host_handles != 1, NOT_SUPPORTED);
+        DBL_REQUIRE(dbl_config.no_host_handles != 1, NOT_SUPPORTED);
         return properties->location.id ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
     default:
         return CUDA_ERROR_INVALID_VALUE;
@@ -77,7 +77,7 @@ DBL_ENTRY(cuMemGetAllocationGranularity, 10020, DBL_INIT,
     int device;
     DBL_REQUIRE(granularity && option <= CU_MEM_ALLOC_GRANULARITY_RECOMMENDED, INVALID_VALUE);
     DBL_TRY(device_of(properties, &device));
-    *granularity = dbl_set.granularity;
+    *granularity = dbl_config.granularity;
     return CUDA_SUCCESS;
 }
 
@@ -87,7 +87,7 @@ DBL_ENTRY(cuMemAddressReserve, 10020, DBL_INIT | DBL_TAKES_MEMORY,
           (address, size, alignment, hint, flags)) {
     DBL_REQUIRE(address && size && is_granular(size) && is_granular(hint), INVALID_VALUE);
     DBL_REQUIRE(!(alignment & (alignment - 1)) && !flags, INVALID_VALUE);
-    uint64_t reserved = dbl_reserve(size, EBB_MAX(alignment, dbl_set.granularity), hint);
+    uint64_t reserved = dbl_reserve(size, EBB_MAX(alignment, dbl_config.granularity), hint);
     DBL_REQUIRE(reserved, OUT_OF_MEMORY);
     ebb_tree_insert(&reservations, (ebb_pair){reserved, size});
     dbl_count.reservations++;
@@ -191,13 +191,13 @@ DBL_ENTRY(cuMemSetAccess, 10020, DBL_INIT | DBL_UNSAFE | DBL_TAKES_MEMORY,
                     INVALID_VALUE);
         DBL_TRY(dbl_check_device(accesses[i].location.id));
         int owner = dbl_mapping_at(address)->memory->device;
-        DBL_REQUIRE(!dbl_set.no_peers || owner < 0 || owner == accesses[i].location.id,
+        DBL_REQUIRE(!dbl_config.no_peers || owner < 0 || owner == accesses[i].location.id,
                     INVALID_DEVICE);
     }
     uint64_t wanted = accessible_count;
     for (uint64_t at = address; at < address + size; at += dbl_mapping_at(at)->memory->size)
         wanted += !dbl_mapping_at(at)->readable;
-    DBL_REQUIRE(wanted <= dbl_set.mappings, OUT_OF_MEMORY);
+    DBL_REQUIRE(wanted <= dbl_config.mappings, OUT_OF_MEMORY);
     for (uint64_t at = address; at < address + size; at += dbl_mapping_at(at)->memory->size)
         for (size_t i = 0; i < count; i++)
             set_access(dbl_mapping_at(at), &accesses[i]);

@@ -14,7 +14,7 @@ struct nccl_comm {
     size_t count, rank;
     CUcontext context;
     CUfunction kernel;
-    char *mail; /* what was last sent */
+    char *last_sent; /* what was last sent */
     bool unread;
 };
 
@@ -32,7 +32,7 @@ static _Thread_local EBB_VEC(transfer *) grouped;
 
 static void body(const void *arguments) {
     transfer *t = *(transfer *const *)arguments;
-    char *bytes = t->from ? EBB_NEW(char, t->size) : t->comm->mail;
+    char *bytes = t->from ? EBB_NEW(char, t->size) : t->comm->last_sent;
     if (t->from && t->type >= FIRST_FLOAT_TYPE && getenv("NCCL_DOUBLE_UNWRITTEN_FLOATS"))
         cuda_double_control()->write(t->from, NULL, t->size);
     if (t->from)
@@ -40,8 +40,8 @@ static void body(const void *arguments) {
     for (size_t i = 0; t->to && i < t->copies; i++)
         cuda_double_control()->write(t->to + i * t->size, bytes, t->size);
     if (!t->to) {
-        free(t->comm->mail);
-        t->comm->mail = bytes;
+        free(t->comm->last_sent);
+        t->comm->last_sent = bytes;
         t->comm->unread = true;
     } else if (t->from) {
         free(bytes);
@@ -52,7 +52,7 @@ static void body(const void *arguments) {
 }
 
 /* With NCCL_DOUBLE_RECEIVE_WAITS, a receive holds up its stream until something has been sent. */
-static int has_mail(const void *arguments) {
+static int has_message(const void *arguments) {
     const transfer *t = *(transfer *const *)arguments;
     return t->from || t->comm->unread;
 }
@@ -95,7 +95,7 @@ int ncclCommInitRank(nccl_comm **comm, int count, nccl_id id, int rank) {
     CUmodule module;
     cuda_double_control()->define(&(cuda_double_kernel){"ncclDevKernel", body, layout, 1, 0});
     if (getenv("NCCL_DOUBLE_RECEIVE_WAITS"))
-        cuda_double_control()->hold("ncclDevKernel", has_mail);
+        cuda_double_control()->hold("ncclDevKernel", has_message);
     *comm = EBB_NEW(nccl_comm, 1);
     **comm = (nccl_comm){count, rank, NULL, NULL, NULL, false};
     return cuCtxGetCurrent(&(*comm)->context) || cuModuleLoadData(&module, "any image") ||

@@ -12,8 +12,8 @@ from support.conformance import (
     PINNED,
     Scenario,
     environment,
-    play_all,
     program,
+    run_scenarios,
 )
 
 require_cuda()
@@ -34,7 +34,7 @@ def within(words, share, steps, more="", planning="wait"):
 
 def schedules(scenario, count=3):
     many = [scenario.where(seed=n, ready_percent=(0, 25, 100)[n % 3]) for n in range(count)]
-    outcomes = play_all(many)
+    outcomes = run_scenarios(many)
     for outcome in outcomes:
         assert outcome.fault is None, outcome.fault
         assert outcome.summary["peak_bytes"] <= scenario.options[1]

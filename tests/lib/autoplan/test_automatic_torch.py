@@ -62,7 +62,7 @@ def test_a_budget_from_python(recorded, case):
 
 
 def test_a_plan_from_python_after_every_kind_of_refusal(recorded):
-    done = run(*ENABLED, "awkward", *ON_CPU, env=ENV, cwd=recorded[0])
+    done = run(*ENABLED, "refusals", *ON_CPU, env=ENV, cwd=recorded[0])
     expected = [
         *("began", "False", "'lots' is not a size", "'50%' is not a size", "'0' is not a size"),
         *("budget is 1.5", "LD_PRELOAD", "absent.db", "the lowest possible budget"),

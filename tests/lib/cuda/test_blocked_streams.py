@@ -73,7 +73,7 @@ def test_work_beside_a_capture_waits_for_blocked_copies():
     assert capturing(Path()).fault() is None
 
 
-@pytest.mark.parametrize("how", ["escaped", "scanned", "kept", "blind"])
+@pytest.mark.parametrize("how", ["escaped", "scanned", "kept", "opaque"])
 def test_a_hidden_use_waits_for_a_blocked_copy(plans, how):
     name = "hidden-while-arriving"
     assert on_plan(name, plans(name, "value"), surprise=how).fault() is None

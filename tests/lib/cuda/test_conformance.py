@@ -20,10 +20,10 @@ from support.conformance import (
     Scenario,
     baseline,
     environment,
-    play,
-    play_all,
     prepare,
     program,
+    run_scenario,
+    run_scenarios,
     scenarios,
 )
 
@@ -41,7 +41,7 @@ def planned(tmp_path_factory):
 
 
 def assert_no_faults(many):
-    outcomes = play_all(many)
+    outcomes = run_scenarios(many)
     for outcome in outcomes:
         assert outcome.fault is None, outcome.fault
     return outcomes
@@ -192,7 +192,7 @@ def test_a_job_too_big_for_the_device_is_recorded_planned_and_run(planned):
 
 
 def assert_clear_or_safe(outcome):
-    assert outcome.harm is None, outcome.harm
+    assert outcome.corruption is None, outcome.corruption
     if outcome.status:
         named = any(word in outcome.stderr for word in ("CUDA_ERROR_", "out of memory"))
         assert outcome.status in (3, 125) and named, outcome.described("an unclear error")
@@ -205,7 +205,7 @@ def test_a_device_or_host_that_runs_out(planned, limit, env):
     (scenario,) = scenarios(job, "changing", [1], env)
     scenario = replace(scenario, options=(*scenario.options, "--budget", job.footprint_bytes))
     enough = job.peak_load_bytes // (PAGE // 4 if limit == "mappings" else 1)
-    outcomes = play_all(scenario.where(**{limit: enough * n // 12}) for n in range(1, 17))
+    outcomes = run_scenarios(scenario.where(**{limit: enough * n // 12}) for n in range(1, 17))
     for outcome in outcomes:
         assert_clear_or_safe(outcome)
     assert outcomes[0].status != 0
@@ -239,9 +239,9 @@ def test_failing_each_driver_call(tmp_path, words, env, most):
     job = prepare(words, tmp_path, budget="90%")
     deviant = f"{words} --deviate late,streams,sizes --deviation-seed 3"
     scenario = Scenario(deviant, 6, ("--plan", job.plan), env=env)
-    whole = play(scenario)
+    whole = run_scenario(scenario)
     assert whole.summary["joins"] > 1 and swapped_bytes(whole) > 0
-    outcomes = play_all(failures(scenario, most))
+    outcomes = run_scenarios(failures(scenario, most))
     for outcome in outcomes:
         assert_clear_or_safe(outcome)
         assert outcome.status or outcome.driver["failed_calls"] > 0
@@ -250,7 +250,7 @@ def test_failing_each_driver_call(tmp_path, words, env, most):
 
 def test_failing_driver_calls_while_recording():
     scenario = Scenario("plain --async --per-thread --layers 2", 3, (), verb="record")
-    for outcome in play_all(failures(scenario, 4)):
+    for outcome in run_scenarios(failures(scenario, 4)):
         assert_clear_or_safe(outcome)
 
 
@@ -261,7 +261,7 @@ def test_memory_use_stays_flat(tmp_path, deviations, steps):
     words = "framework --streams 2 --layers 2 --seed 2"
     job = prepare(words, tmp_path, budget="95%")
     counted = f"{words} {deviations} --counters {steps // 20}"
-    outcome = play(Scenario(counted, steps, ("--plan", job.plan)), timeout=600)
+    outcome = run_scenario(Scenario(counted, steps, ("--plan", job.plan)), timeout=600)
     assert outcome.fault is None, outcome.fault
     samples = [json.loads(line) for line in outcome.stderr.splitlines() if line.startswith("{")]
     assert len(samples) == 20
@@ -278,7 +278,7 @@ def test_memory_use_stays_flat(tmp_path, deviations, steps):
 def test_a_plain_program_with_no_hidden_pointers_runs_once_validated(tmp_path):
     job = prepare(JOBS["plain async"], tmp_path, validate=False)
     scenario = Scenario(job.words, 6, ("--plan", job.plan))
-    refused = play(scenario)
+    refused = run_scenario(scenario)
     assert refused.status != 0 and refused.stdout == "" and "--validate" in refused.stderr
     assert_no_faults([replace(scenario, options=("--validate", *scenario.options))])
     (outcome,) = assert_no_faults([scenario])
@@ -288,11 +288,11 @@ def test_a_plain_program_with_no_hidden_pointers_runs_once_validated(tmp_path):
 def test_a_pointer_table_fails_validation(tmp_path):
     job = prepare(f"{JOBS['plain async']} --table", tmp_path, validate=False)
     scenario = Scenario(job.words, 6, ("--plan", job.plan))
-    failed = play(replace(scenario, options=("--validate", *scenario.options)))
-    assert failed.harm is None, failed.harm
+    failed = run_scenario(replace(scenario, options=("--validate", *scenario.options)))
+    assert failed.corruption is None, failed.corruption
     assert failed.status != 0
     assert "ILLEGAL_ADDRESS" in failed.summary["fault"]
-    refused = play(scenario)
+    refused = run_scenario(scenario)
     assert refused.status != 0 and refused.stdout == "" and "--validate" in refused.stderr
 
 

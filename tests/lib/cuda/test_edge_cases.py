@@ -50,30 +50,32 @@ def test_a_block_under_a_texture_is_planned_to_stay():
     assert planned_swaps and summary()["joins"] == 1
 
 
-@pytest.mark.parametrize("surprise", ["stored", "blind", "no preload"])
+@pytest.mark.parametrize("surprise", ["stored", "opaque", "no preload"])
 def test_swaps_are_guarded_when_only_a_further_part_has_any(surprise):
-    plan = plan_for("lesser-worker", "--budget", 5 * BLOCK, "--time-limit", "1s")
+    plan = plan_for("smaller-worker", "--budget", 5 * BLOCK, "--time-limit", "1s")
     assert not plan["swaps"] and plan["parts"][0]["swaps"]
     if surprise == "no preload":
         run(
-            EDGE_CASES, "lesser-worker", env=ENV | {"EBBTIDE_PLAN": "plan.db", "SURPRISE": "stored"}
+            EDGE_CASES,
+            "smaller-worker",
+            env=ENV | {"EBBTIDE_PLAN": "plan.db", "SURPRISE": "stored"},
         )
     else:
-        under("plan.db", "lesser-worker", SURPRISE=surprise)
+        under("plan.db", "smaller-worker", SURPRISE=surprise)
 
 
 def test_no_worker_attaches_during_an_unreadable_launch():
-    plan_for("lesser-worker", "--budget", 5 * BLOCK, "--time-limit", "1s")
-    under("plan.db", "lesser-worker", SURPRISE="blind")
+    plan_for("smaller-worker", "--budget", 5 * BLOCK, "--time-limit", "1s")
+    under("plan.db", "smaller-worker", SURPRISE="opaque")
     attaching_at_once = summary()["steps_on_plan"]
-    under("plan.db", "lesser-worker", SURPRISE="in flight")
+    under("plan.db", "smaller-worker", SURPRISE="in flight")
     assert summary()["steps_on_plan"] == attaching_at_once - 1
 
 
 def test_validation_needs_each_part_that_swaps_scanned_blocks_to_run():
-    plan_for("lesser-worker", "--budget", 5 * BLOCK, "--time-limit", "1s")
+    plan_for("smaller-worker", "--budget", 5 * BLOCK, "--time-limit", "1s")
     query("plan.db", "UPDATE part1_cycle_blocks SET scanned = 1")
-    validate = ("run", "--validate", "--plan", "plan.db", "--", EDGE_CASES, "lesser-worker")
+    validate = ("run", "--validate", "--plan", "plan.db", "--", EDGE_CASES, "smaller-worker")
     done = ebbtide(*validate, env=ENV | {"UNMARKED": "1"}, status=1)
     assert "not validated: part 1" in done.stderr
     assert "--validate" in refused("run", "--plan", "plan.db", "--", "true", status=125)

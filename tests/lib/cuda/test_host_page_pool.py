@@ -17,7 +17,7 @@ HOST_PAGES = pytest.mark.parametrize("host_pages", [{}, PINNED], ids=["handles",
 @pytest.fixture(scope="module")
 def plan(tmp_path_factory):
     directory = tmp_path_factory.mktemp("plan")
-    ebbtide("record", "-o", directory / "run.db", "--", EDGE_CASES, "pages-ahead", env=ENV)
+    ebbtide("record", "-o", directory / "run.db", "--", EDGE_CASES, "preallocated-pages", env=ENV)
     goal = ("--budget", int(2.5 * BLOCK), "--host-budget", 6 * BLOCK)
     made = document("plan", directory / "run.db", *goal, "-o", directory / "plan.db")
     return directory / "plan.db", made["host_bytes"]
@@ -33,7 +33,7 @@ def play(name, *options, **env):
 @HOST_PAGES
 def test_the_plans_pages_are_allocated_in_the_background(plan, host_pages):
     path, host_bytes = plan
-    driver = play("pages-ahead", "--plan", path, **host_pages)
+    driver = play("preallocated-pages", "--plan", path, **host_pages)
     assert summary()["steps_on_plan"] == 3
     assert driver["peak_host_bytes"] == summary()["host_bytes"] == host_bytes >= 4 * BLOCK
     assert driver["launchers_host_bytes"] == (
@@ -45,7 +45,7 @@ def test_the_plans_pages_are_allocated_in_the_background(plan, host_pages):
 @HOST_PAGES
 @pytest.mark.parametrize("surprise", ["capture", "fork", "failure", "reset", "exit"])
 def test_events_during_background_allocation(plan, host_pages, surprise):
-    driver = play("pages-ahead", "--plan", plan[0], SURPRISE=surprise, **host_pages)
+    driver = play("preallocated-pages", "--plan", plan[0], SURPRISE=surprise, **host_pages)
     assert driver["failed_calls"] == (surprise == "failure")
     assert driver["peak_host_bytes"] <= plan[1]
     if surprise not in ("reset", "exit"):

@@ -30,7 +30,7 @@ ENV = driver_env(devices=4, granularity=65536)
 PAGE = 65536
 BUDGET = 50 * PAGE  # of a peak load of 72, or of 62 on the uneven GPU
 QUICK = ("--budget", BUDGET, "--time-limit", "2s")
-DRIVERS = ["threads", "together", "apart", "director"]
+DRIVERS = ["threads", "together", "apart", "coordinator"]
 WAYS = ["copies", "uneven", "kernels", ""]
 SUMMARY = ("--summary", "summary.json", "--force")
 
@@ -45,7 +45,7 @@ def record(words, *options, **env):
     assert done.stdout == checksums(words) and "warning" not in done.stderr
 
 
-def play(words, *options, **env):
+def run_program(words, *options, **env):
     done = ebbtide("run", *options, *SUMMARY, "--", GPUS, *words.split(), env=ENV | env)
     assert done.stdout == checksums(words)
     return done
@@ -84,7 +84,7 @@ def test_each_gpu_is_recorded_planned_and_run(driver, way):
     assert column(plan, "device") == list(range(len(steps)))
     assert column(plan, "plan_of_device")[1] == (1 if way == "uneven" else 0)
     assert plan["swaps"] and plan["job"]["worst"] == "GPU 0"
-    play(words, "--plan", "plan.db", *["--validate"] * (driver == "together"))
+    run_program(words, "--plan", "plan.db", *["--validate"] * (driver == "together"))
     assert_on_plan(steps)
     assert of_each("predicted_bytes") == column(plan, "footprint_bytes")
     assert max(of_each("peak_bytes")) <= BUDGET and min(of_each("moved_bytes")) > 0
@@ -93,13 +93,13 @@ def test_each_gpu_is_recorded_planned_and_run(driver, way):
 @pytest.mark.parametrize(
     ("words", "on_plan"),
     [
-        ("director copies", [[37, 35], [34, 37]]),  # either thread's GPU may be recorded first
+        ("coordinator copies", [[37, 35], [34, 37]]),  # either thread's GPU may be recorded first
         ("together uneven", [[37, 35]]),
         ("apart kernels", [[37, 35]]),
     ],
 )
 def test_a_budget_alone_gives_each_gpu_a_plan_in_turn(words, on_plan):
-    done = play(f"{words} long", "--budget", BUDGET, "--planning", "wait")
+    done = run_program(f"{words} long", "--budget", BUDGET, "--planning", "wait")
     assert "warning" not in done.stderr
     assert of_each("plans_made") == [1, 1] and of_each("steps_on_plan") in on_plan
     assert max(of_each("peak_bytes")) <= BUDGET
@@ -109,20 +109,20 @@ def test_a_budget_alone_gives_each_gpu_a_plan_in_turn(words, on_plan):
 def test_recording_for_a_plan_begins_while_other_threads_are_in_the_driver(planning):
     for seed in range(40 if THOROUGH else 2):
         options = ("--budget", BUDGET, "--planning", planning)
-        done = play("threads copies long", *options, CUDA_DOUBLE_SEED=str(seed))
+        done = run_program("threads copies long", *options, CUDA_DOUBLE_SEED=str(seed))
         assert "interposer" not in done.stderr and max(of_each("peak_bytes")) <= BUDGET
 
 
 def test_a_gpu_that_falls_idle_delays_no_other():
-    play("apart idle long", "--budget", BUDGET, "--planning", "wait")
+    run_program("apart idle long", "--budget", BUDGET, "--planning", "wait")
     assert of_each("plans_made") == [0, 1] and of_each("steps_on_plan") == [0, 33]
     record("apart idle")
     planned("ebbtide.db")
-    assert "is validated" in play("apart idle", "--plan", "plan.db", "--validate").stderr
+    assert "is validated" in run_program("apart idle", "--plan", "plan.db", "--validate").stderr
 
 
 def test_a_gpu_that_gets_no_plan_is_named_and_paged():
-    done = play("together plain", "--budget", BUDGET, "--planning", "wait")
+    done = run_program("together plain", "--budget", BUDGET, "--planning", "wait")
     assert "no plan was made for GPU 0" in done.stderr and min(of_each("paged_bytes")) > 0
     assert max(of_each("peak_bytes")) <= BUDGET
 
@@ -130,7 +130,7 @@ def test_a_gpu_that_gets_no_plan_is_named_and_paged():
 def test_recording_within_a_budget():
     record("together uneven", "--budget", BUDGET)
     planned("ebbtide.db")
-    play("together uneven", "--plan", "plan.db")
+    run_program("together uneven", "--plan", "plan.db")
     assert of_each("steps_on_plan") == [7, 7]
 
 
@@ -138,11 +138,11 @@ def test_each_plan_is_validated_by_a_gpu_that_follows_it():
     record("apart plain uneven")
     planned("ebbtide.db", "--swap-scanned")
     validating = ("--plan", "plan.db", "--validate")
-    assert "1 of the 2 plans" in play("apart plain uneven idle", *validating).stderr
+    assert "1 of the 2 plans" in run_program("apart plain uneven idle", *validating).stderr
     command = ("run", "--plan", "plan.db", "--", GPUS, "apart", "plain", "uneven")
     assert "run --validate" in refused(*command, env=ENV, status=125)
-    play("apart plain uneven", *validating)
-    play("apart plain uneven", "--plan", "plan.db")
+    run_program("apart plain uneven", *validating)
+    run_program("apart plain uneven", "--plan", "plan.db")
     assert min(of_each("steps_on_plan")) >= 7
 
 
@@ -167,7 +167,7 @@ def test_a_report_names_the_worst_gpu_and_one_can_be_picked():
 def test_one_gpus_plan_is_used_for_all():
     record("threads")
     planned("ebbtide.db", "--device", "1")
-    play("threads", "--plan", "plan.db")
+    run_program("threads", "--plan", "plan.db")
     assert_on_plan([8, 8, 5])
 
 
@@ -195,11 +195,11 @@ def test_ranks_with_several_gpus_each():
     assert plan["job"]["worst"] == "GPU 0 of rank 0"
     assert column(plan, "plan_of_rank") == column(plan, "plan_of_device") == [0, 0, 0, 1]
     for rank, words in enumerate(["together", "together uneven"]):
-        play(words, "--plan", "plan.db", **as_rank(rank))
+        run_program(words, "--plan", "plan.db", **as_rank(rank))
         assert of_each("steps_on_plan") == [7, 7]
 
     planned("ebbtide.1.db")
-    play("together uneven", "--plan", "plan.db", **as_rank(0))  # which was not recorded
+    run_program("together uneven", "--plan", "plan.db", **as_rank(0))  # which was not recorded
     assert of_each("steps_on_plan") == [7, 7]
 
 

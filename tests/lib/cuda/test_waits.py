@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import BUILD, EBBTIDE, ROOT, blocked_streams, edge_cases, require_cuda, run
-from support.conformance import JOBS, play, prepare, scenarios
+from support.conformance import JOBS, prepare, run_scenario, scenarios
 
 require_cuda()
 
@@ -78,7 +78,7 @@ def trials(tmp_path_factory):
     many = [next(scenarios(job, kind, [0])) for kind in ("on plan", "changing", "off plan")]
     for call in ("cuStreamWaitEvent", "cuEventRecord"):
         many += [many[0].where(fail=f"{call}:{n}") for n in range(20, 60, 3)]
-    played = [lambda command, s=scenario: play(s, command).harm for scenario in many]
+    played = [lambda command, s=scenario: run_scenario(s, command).corruption for scenario in many]
     cases = edge_cases.cases(tmp_path_factory.mktemp("edge_cases"))
     held = blocked_streams.needing_waits(tmp_path_factory.mktemp("blocked"))
     return played[:3] + [case.fault for case in [*cases.values(), *held]] + played[3:]

@@ -109,7 +109,7 @@ static program copy_of(const program *p) {
 }
 
 static program small_program(uint64_t seed) {
-    program p = seed % 2 ? program_make_erratic(seed) : program_make(seed, seed % 10);
+    program p = seed % 2 ? program_make_irregular(seed) : program_make(seed, seed % 10);
     EBB_EACH (next, p.step)
         next->size_bytes = ebb_divide_up(next->size_bytes, SHRINK);
     return p;
@@ -122,9 +122,9 @@ static ebb_compiled_plan *smallest_plan(const program *code, uint64_t seed) {
     ebb_error err;
     ebb_compiled_plan *compiled;
     uint64_t no_budget = 0;
-    ebb_planner_config request = request_at(&no_budget, seed % 3 ? "aoa" : "search", true);
+    ebb_planner_config request = config_at(&no_budget, seed % 3 ? "aoa" : "search", true);
     request.max_slowdown = 100;
-    program_study(code, 6, &s);
+    program_analyze(code, 6, &s);
     compare(&s, &request, &c);
     ck_assert_msg(ebb_plan_compile(&c.winner->plan, &compiled, &err) == EBB_OK, "%s", err.message);
     ebb_comparison_free(&c);
@@ -137,13 +137,13 @@ static ebb_compiled_plan *smallest_plan(const program *code, uint64_t seed) {
 static ebb_run_stats run(const program *code, const ebb_compiled_plan *compiled, int kind,
                          uint64_t seed) {
     fixture r = {kind, seed, copy_of(code), .compiled = copy_of_plan(compiled)};
-    open_backend(&r);
+    fixture_open_backend(&r);
     checked_runner *p = start(&r, r.compiled, compiled->footprint_bytes);
     p->every_byte = p->may_run_out = true;
     p->runtime.warn_above_bytes = UINT64_MAX;
     runner_run(p, code, code->marked ? 1 : 2);
     p->hidden = kind != STATIC && below(&seed, 2);
-    p->surprise_one_in = below(&seed, 4) ? 0 : 60;
+    p->deviate_one_in = below(&seed, 4) ? 0 : 60;
     for (int step = 1; step < STEPS; step++) {
         program changed = copy_of(code);
         for (uint32_t changes = below(&seed, 4) ? 1 : below(&seed, 8); changes; changes--)
@@ -153,7 +153,7 @@ static ebb_run_stats run(const program *code, const ebb_compiled_plan *compiled,
     }
     ebb_run_stats stats = p->stats;
     EXPECT(stats.peak_bytes <= compiled->footprint_bytes);
-    tear_down(&r);
+    fixture_close(&r);
     return stats;
 }
 

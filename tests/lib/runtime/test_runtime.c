@@ -13,7 +13,7 @@ static ebb_compiled_plan *plan_for(const program *code, uint64_t seed) {
     ebb_error err;
     ebb_compiled_plan *compiled;
     const char *swap = seed % 4 ? "aoa" : "search";
-    program_study(code, 5, &s);
+    program_analyze(code, 5, &s);
     compare_at(&s, s.trace.peak_load_bytes / 100 * (35 + below(&seed, 40)), swap, true, &c);
     if (!c.winner) {
         uint64_t lowest_bytes = ebb_smallest_result(&c)->plan.footprint_bytes;
@@ -45,7 +45,7 @@ static void set_up(fixture *r, int index, bool marked) {
     r->code = program_make(r->seed, marked);
     r->compiled = marked && index < COMMON_SEEDS ? copy_of_plan(common_plans[index])
                                                  : plan_for(&r->code, r->seed);
-    open_backend(r);
+    fixture_open_backend(r);
 }
 
 START_TEST(every_steady_step_is_on_plan_and_within_the_footprint) {
@@ -62,7 +62,7 @@ START_TEST(every_steady_step_is_on_plan_and_within_the_footprint) {
     ck_assert_uint_eq(p->stats.paged_bytes, before.paged_bytes);
     ck_assert_uint_eq(p->stats.allocations_off_plan, before.allocations_off_plan);
     ck_assert_uint_eq(r.device.mappings, mappings);
-    tear_down(&r);
+    fixture_close(&r);
 }
 END_TEST
 
@@ -99,7 +99,7 @@ START_TEST(steps_are_recognised_without_marks) {
     runner_run(p, &r.code, 8);
     ck_assert_msg(p->stats.steps_on_plan >= 5, "%s", p->stats.reason);
     ck_assert_uint_le(p->stats.peak_bytes, r.compiled->footprint_bytes);
-    tear_down(&r);
+    fixture_close(&r);
 }
 END_TEST
 
@@ -113,7 +113,7 @@ START_TEST(a_short_batch_stays_on_plan) {
     p->shrink = 0;
     runner_run(p, &r.code, 1);
     ck_assert_msg(p->stats.steps_on_plan == 3, "%s", p->stats.reason);
-    tear_down(&r);
+    fixture_close(&r);
 }
 END_TEST
 
@@ -125,13 +125,13 @@ START_TEST(a_plan_with_no_spare_room_stays_attached) {
     ebb_analyzed_trace s;
     ebb_comparison c;
     ebb_error err;
-    program_study(&r.code, 5, &s);
+    program_analyze(&r.code, 5, &s);
     s.cycle.max_footprint_bytes = s.trace.peak_load_bytes;
     compare_at(&s, 0, "none", true, &c);
     ck_assert_uint_eq(c.winner->plan.spare_bytes, 0);
     ck_assert_int_eq(ebb_plan_compile(&c.winner->plan, &r.compiled, &err), EBB_OK);
     ck_assert_uint_eq(r.compiled->footprint_bytes, c.winner->plan.footprint_bytes);
-    open_backend(&r);
+    fixture_open_backend(&r);
     checked_runner *p = start(&r, r.compiled, 0);
     runner_run(p, &r.code, 5);
     uint64_t paged_bytes = p->stats.paged_bytes;
@@ -149,7 +149,7 @@ START_TEST(a_plan_with_no_spare_room_stays_attached) {
     ck_assert_uint_le(p->stats.peak_bytes, r.compiled->footprint_bytes);
     ebb_comparison_free(&c);
     ebb_analyzed_trace_free(&s);
-    tear_down(&r);
+    fixture_close(&r);
 }
 END_TEST
 
@@ -174,7 +174,7 @@ START_TEST(recorded_logging_ops_may_be_skipped) {
     runner_run(p, &logging, 1);
     ck_assert_msg(p->stats.steps_on_plan == 3, "%s", p->stats.reason);
     free(logging.step.at);
-    tear_down(&r);
+    fixture_close(&r);
 }
 END_TEST
 
@@ -204,7 +204,7 @@ START_TEST(large_ops_on_transient_blocks_may_be_skipped) {
     ck_assert_msg(p->stats.steps_on_plan == 4, "%s", p->stats.reason);
     ck_assert_uint_le(p->stats.peak_bytes, r.compiled->footprint_bytes);
     free(masking.step.at);
-    tear_down(&r);
+    fixture_close(&r);
 }
 END_TEST
 
@@ -215,14 +215,14 @@ START_TEST(unexpected_events_change_no_byte) {
     p->may_run_out = true;
     p->hidden = r.kind != STATIC;
     for (int round = 0; round < (r.kind == STATIC ? 8 : 2); round++) {
-        p->surprise_one_in = 0;
+        p->deviate_one_in = 0;
         runner_run(p, &r.code, 1);
-        p->surprise_one_in = 5 + below(&p->random, 100);
+        p->deviate_one_in = 5 + below(&p->random, 100);
         runner_run(p, &r.code, 2);
     }
     ck_assert_uint_le(p->stats.peak_bytes, r.compiled->footprint_bytes);
     ck_assert_uint_gt(p->stats.allocations_off_plan, 0);
-    tear_down(&r);
+    fixture_close(&r);
 }
 END_TEST
 
@@ -230,30 +230,30 @@ END_TEST
 START_TEST(erratic_programs_keep_their_bytes_under_the_smallest_plan) {
     fixture r = {.kind = _i % 5 ? STATIC : HOST,
                  .seed = (uint64_t)_i,
-                 .code = program_make_erratic((uint64_t)_i)};
+                 .code = program_make_irregular((uint64_t)_i)};
     ebb_analyzed_trace s;
     ebb_comparison c;
     ebb_error err;
     uint64_t no_budget = 0;
-    ebb_planner_config request = request_at(&no_budget, NULL, true);
+    ebb_planner_config request = config_at(&no_budget, NULL, true);
     request.max_slowdown = _i % 2 ? 0.1 : 2;
-    program_study(&r.code, 6, &s);
+    program_analyze(&r.code, 6, &s);
     compare(&s, &request, &c);
     ck_assert_msg(ebb_plan_compile(&c.winner->plan, &r.compiled, &err) == EBB_OK, "%s",
                   err.message);
     ebb_comparison_free(&c);
     ebb_analyzed_trace_free(&s);
-    open_backend(&r);
+    fixture_open_backend(&r);
     checked_runner *p = start(&r, r.compiled, r.compiled->footprint_bytes);
     p->may_run_out = true;
     p->runtime.warn_above_bytes = UINT64_MAX;
     runner_run(p, &r.code, 8);
     ck_assert_msg(p->stats.steps_on_plan >= 4, "%s", p->stats.reason);
     p->hidden = r.kind != STATIC;
-    p->surprise_one_in = 30;
+    p->deviate_one_in = 30;
     runner_run(p, &r.code, 6);
     ck_assert_uint_le(p->stats.peak_bytes, r.compiled->footprint_bytes);
-    tear_down(&r);
+    fixture_close(&r);
 }
 END_TEST
 
@@ -272,7 +272,7 @@ START_TEST(the_plan_is_attached_again_after_other_work) {
     ck_assert_uint_eq(p->stats.steps_off_plan, 2);
     runner_run(p, &r.code, 2);
     ck_assert_msg(p->stats.steps_on_plan == 4, "%s", p->stats.reason);
-    tear_down(&r);
+    fixture_close(&r);
 }
 END_TEST
 
@@ -289,7 +289,7 @@ START_TEST(a_long_run_of_other_work_does_not_delay_attaching) {
     runner_run(p, &r.code, 3);
     ck_assert_uint_ge(p->stats.steps_on_plan, 2 + 2);
     ck_assert_uint_lt(p->stats.attaches, 12);
-    tear_down(&r);
+    fixture_close(&r);
 }
 END_TEST
 
@@ -315,7 +315,7 @@ START_TEST(the_plan_attaches_when_the_first_step_shifts_some_ordinals) {
     runner_run(p, &r.code, 2);
     ck_assert_msg(p->stats.steps_on_plan == 2, "%s", p->stats.reason);
     free(first.step.at);
-    tear_down(&r);
+    fixture_close(&r);
 }
 END_TEST
 
@@ -329,7 +329,7 @@ START_TEST(a_plan_for_another_model_is_refused) {
     ck_assert_uint_eq(p->stats.steps_on_plan, 0);
     ck_assert_ptr_nonnull(strstr(p->stats.reason, "another model"));
     free(other.step.at);
-    tear_down(&r);
+    fixture_close(&r);
 }
 END_TEST
 
@@ -351,7 +351,7 @@ START_TEST(a_budget_alone_holds_and_refuses_what_cannot_fit) {
     runner_run(p, &r.code, 1);
     ck_assert_uint_eq(p->stats.peak_bytes, budget_bytes);
     ck_assert_uint_gt(p->stats.paged_bytes, 0);
-    tear_down(&r);
+    fixture_close(&r);
 }
 END_TEST
 
@@ -373,7 +373,7 @@ START_TEST(an_op_is_not_refused_for_what_another_has_pinned) {
         ebb_runtime_op_end(&p->runtime, hog);
     ck_assert(ebb_runtime_release(&p->runtime, first) && ebb_runtime_release(&p->runtime, second));
     ck_assert_uint_le(p->stats.peak_bytes, budget_bytes);
-    tear_down(&r);
+    fixture_close(&r);
 }
 END_TEST
 
@@ -388,7 +388,7 @@ START_TEST(failing_device_calls_change_no_byte) {
     runner_run(p, &r.code, 10);
     ck_assert_uint_le(p->stats.peak_bytes, r.compiled->footprint_bytes);
     r.device.fail_one_in = 0;
-    tear_down(&r);
+    fixture_close(&r);
 }
 END_TEST
 

@@ -18,7 +18,7 @@ void open_allocator(void) {
 #define FIND(name)                                                                                 \
     ebb.name = dlsym(RTLD_DEFAULT, #name);                                                         \
     if (!ebb.name)                                                                                 \
-        give_up("libebbtide.so has no " #name);
+        fatal("libebbtide.so has no " #name);
     EBBTIDE_FUNCTIONS(FIND)
     ebb.attached = ebb.ebb_cuda_attach();
 }
@@ -56,7 +56,7 @@ allocation allocate(size_t size, CUstream stream) {
         void *block;
         ebb_cuda_answer answer = ebb.ebb_cuda_alloc(0, size, stream_for_ebbtide(stream), &block);
         if (answer == EBB_CUDA_EXHAUSTED)
-            give_up("ebb_cuda_alloc has no room for %zu bytes", size);
+            fatal("ebb_cuda_alloc has no room for %zu bytes", size);
         if (answer == EBB_CUDA_SERVED)
             return (allocation){(uintptr_t)block, size, stream, true};
     }
@@ -80,7 +80,7 @@ void release(const allocation *block) {
     if (block->served) {
         size_t size = ebb.ebb_cuda_free(as_pointer(block->address));
         if (size < block->size)
-            give_up("ebb_cuda_free gave %zu for a block of %zu bytes", size, block->size);
+            fatal("ebb_cuda_free gave %zu for a block of %zu bytes", size, block->size);
         return;
     }
     if (ebb.attached)

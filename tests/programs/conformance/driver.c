@@ -10,7 +10,7 @@
 
 driver cu;
 
-void give_up(const char *format, ...) {
+void fatal(const char *format, ...) {
     char text[256];
     va_list args;
     va_start(args, format);
@@ -23,8 +23,8 @@ void give_up(const char *format, ...) {
 void check(CUresult result, const char *name) {
     const char *error;
     if (result)
-        give_up("%s failed with %d (%s)", name, result,
-                cu.cuGetErrorName(result, &error) ? "no name" : error);
+        fatal("%s failed with %d (%s)", name, result,
+              cu.cuGetErrorName(result, &error) ? "no name" : error);
 }
 
 static void *find(void *library, const char *export, const char *suffix) {
@@ -41,14 +41,14 @@ static void *find(void *library, const char *export, const char *suffix) {
                     opt.per_thread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM : 0, NULL);
     }
     if (!found)
-        give_up("the driver has no %s: CUDA 13 is needed", name);
+        fatal("the driver has no %s: CUDA 13 is needed", name);
     return found;
 }
 
 void open_driver(void) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
     if (!library)
-        give_up("%s", dlerror());
+        fatal("%s", dlerror());
 #define FIND(name, suffix) cu.name = find(library, #name, suffix);
     DRIVER_FUNCTIONS(FIND)
     __typeof__(cuda_double_control) *control = dlsym(library, "cuda_double_control");

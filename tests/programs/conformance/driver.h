@@ -57,7 +57,7 @@ extern driver cu;
 void open_driver(void);
 
 /* These end the program with one line and status 3. */
-_Noreturn void give_up(const char *format, ...) __attribute__((format(printf, 1, 2)));
+_Noreturn void fatal(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void check(CUresult result, const char *name);
 #define CU(name, ...) check(cu.name(__VA_ARGS__), #name)
 

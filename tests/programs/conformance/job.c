@@ -150,7 +150,7 @@ static void play_graph(void) {
 }
 
 /* What may happen between layers, in either pass. */
-static void surprise(layer *l) {
+static void deviate_between_layers(layer *l) {
     if (deviates(EXTRA_OP, l)) {
         tensor extra = sized(l->out_bytes);
         fold("surprise", MAIN, &extra, &l->input, &l->bias, now.salt);
@@ -188,7 +188,7 @@ void forward(uint64_t step) {
         fold("activate", on(MAIN, l), &l[1].input, &temporary, &l->bias, now.salt);
         drop(&temporary);
         if (now.draw % 2)
-            surprise(l);
+            deviate_between_layers(l);
     }
 
     /* The peak, when a plan has most blocks away. */
@@ -216,7 +216,7 @@ void backward(void) {
     drop(&straggler);
     for (layer *l = last; l-- > layers;) {
         if (now.draw % 2 == 0)
-            surprise(l);
+            deviate_between_layers(l);
         tensor outgoing = sized(l->input.memory.size);
         fold("input gradient", on(MAIN, l), &outgoing, &incoming, &l->input, now.salt);
         l->gradient = sized(l->weight.memory.size);

@@ -37,7 +37,7 @@ static const char dependent_header[] =
 static uint32_t *words(size_t count) {
     uint32_t *made = malloc(count * sizeof *made);
     if (!made)
-        give_up("out of host memory");
+        fatal("out of host memory");
     return made;
 }
 
@@ -93,7 +93,7 @@ static CUfunction functions[KERNELS];
 void load_kernels(void) {
     static char *image; /* a library may read it as late as its first launch */
     if (asprintf(&image, "%s%s", opt.dependent ? dependent_header : plain_header, fold_ptx) < 0)
-        give_up("out of host memory");
+        fatal("out of host memory");
     for (int i = 0; cu.the_double && i < KERNELS; i++)
         cu.the_double->define(&kernels[i]);
     if (opt.library) {
@@ -151,7 +151,7 @@ void launch_fold_unseen(const fold_arguments *arguments, CUstream stream) {
     void *params[EBB_LENGTH(fold_params)];
     point_at(FOLD, arguments, params);
     if (!cu.the_double)
-        give_up("--bypass needs the driver double");
+        fatal("--bypass needs the driver double");
     if (!stream && opt.per_thread)
         stream = CU_STREAM_PER_THREAD;
     check(cu.the_double->launch_unseen(functions[FOLD], stream, params), "the bypassing launch");

@@ -40,7 +40,7 @@ static void print_checksums(uint64_t first_step, uint64_t count) {
 static void print_counters(uint64_t step) {
     cuda_double_counters count;
     if (!cu.the_double)
-        give_up("--counters needs the driver double");
+        fatal("--counters needs the driver double");
     cu.the_double->count(&count);
     fprintf(stderr,
             "{\"step\": %lu, \"device_bytes\": %lu, \"host_bytes\": %lu, \"events\": %lu, "
@@ -81,7 +81,7 @@ int main(int argc, char **argv) {
     bool threaded = opt.backward_thread;
     if (threaded && (pthread_barrier_init(&turn, NULL, 2) ||
                      pthread_create(&thread, NULL, run_backward_passes, NULL)))
-        give_up("cannot start a thread");
+        fatal("cannot start a thread");
     train();
     if (threaded)
         pthread_join(thread, NULL);

@@ -110,7 +110,7 @@ static void end_op(void) {
         ebb_cuda_op_end();
 }
 
-static void go_round(CUdeviceptr from, CUdeviceptr to) {
+static void bypass_interposer(CUdeviceptr from, CUdeviceptr to) {
     void *arguments[] = {&from, &to};
     if (wants("unseen"))
         CHECK(gpu->launch_unseen(stray, NULL, arguments));
@@ -126,7 +126,7 @@ static void apply(const char *name, int from, int to) {
     begin_op(name, "model.c:2", blocks[from], blocks[to]);
     launch(wants("structs") ? packed : layer, NULL, blocks[from], blocks[to]);
     if (step == 2 && to == 0)
-        go_round(blocks[from], blocks[to]);
+        bypass_interposer(blocks[from], blocks[to]);
     end_op();
 }
 

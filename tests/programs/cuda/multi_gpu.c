@@ -1,7 +1,7 @@
 /* Training on several GPUs of the driver double, which prints a checksum for each. The first
  * argument says who drives them:
  *   threads    a thread each; the third starts late and the fourth never, though both mark steps
- *   director   a thread each for two, and the main thread marks their steps
+ *   coordinator   a thread each for two, and the main thread marks their steps
  *   together   one thread takes two through each layer, and marks once
  *   apart      one thread makes a step on each in turn, and marks after each
  * The others name ways to differ:
@@ -133,7 +133,7 @@ static void set_up(worker *w) {
 }
 
 /* Once the neighbour has been set up. */
-static void meet(const worker *w) {
+static void grant_peer_access(const worker *w) {
     CUmemoryPool pool;
     CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, w->device},
                               CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
@@ -159,7 +159,7 @@ static int phases(const worker *w) {
     return 2 * w->layers + 2;
 }
 
-static void play(worker *w, int phase) {
+static void run_phase(worker *w, int phase) {
     int back = 2 * w->layers + 1 - phase;
     CHECK(cuCtxSetCurrent(w->context));
     if (phase == 0) {
@@ -177,7 +177,7 @@ static void play(worker *w, int phase) {
 
 static void step(worker *w) {
     for (int phase = 0; phase < phases(w); phase++)
-        play(w, phase);
+        run_phase(w, phase);
 }
 
 static void *work(void *given) {
@@ -185,7 +185,7 @@ static void *work(void *given) {
     if (w->device < LATE) {
         set_up(w);
         pthread_barrier_wait(&pair);
-        meet(w);
+        grant_peer_access(w);
     }
     for (int i = 0; i < steps; i++) {
         if (i == LATE_STEPS && wants("threads"))
@@ -194,7 +194,7 @@ static void *work(void *given) {
             set_up(w);
         if (w->context)
             step(w);
-        if (wants("director")) {
+        if (wants("coordinator")) {
             pthread_barrier_wait(&trio);
             pthread_barrier_wait(&trio);
         } else {
@@ -212,12 +212,12 @@ static void *idle(void *unused) {
 
 static void drive_threads(void) {
     pthread_t threads[WORKERS];
-    int count = wants("director") ? LATE : WORKERS;
+    int count = wants("coordinator") ? LATE : WORKERS;
     pthread_barrier_init(&pair, NULL, 2);
     pthread_barrier_init(&trio, NULL, 3);
     for (int i = 0; i < count; i++)
         CHECK(pthread_create(&threads[i], NULL, i == NEVER ? idle : work, &workers[i]));
-    for (int i = 0; wants("director") && i < steps; i++) {
+    for (int i = 0; wants("coordinator") && i < steps; i++) {
         pthread_barrier_wait(&trio);
         ebb_step();
         pthread_barrier_wait(&trio);
@@ -230,12 +230,12 @@ static void drive_alone(void) {
     worker *first = &workers[0], *second = &workers[1];
     set_up(first);
     set_up(second);
-    meet(first);
-    meet(second);
+    grant_peer_access(first);
+    grant_peer_access(second);
     for (int i = 0; i < steps && wants("together"); i++) {
         for (int phase = 0; phase < phases(first); phase++) {
-            play(first, phase);
-            play(second, phase);
+            run_phase(first, phase);
+            run_phase(second, phase);
         }
         ebb_step();
     }
@@ -257,7 +257,7 @@ int main(int argc, char **argv) {
         ebb_cuda_attach();
     cuda_double_control()->define(&(cuda_double_kernel){"mix", run_mix, layout, 4, LAYER_NS});
     CHECK(cuInit(0));
-    (wants("threads") || wants("director") ? drive_threads : drive_alone)();
+    (wants("threads") || wants("coordinator") ? drive_threads : drive_alone)();
     for (worker *w = workers; w < workers + WORKERS && w->context; w++) {
         uint64_t sum;
         CHECK(cuCtxSetCurrent(w->context));

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { STEPS = 5, WEIGHTS = 4, LONGER_THAN_PATIENCE_US = 800000 };
+enum { STEPS = 5, WEIGHTS = 4, LONGER_THAN_TIMEOUT_US = 800000 };
 
 static _Atomic uint32_t releases;
 static uint32_t holds, *flag;
@@ -249,7 +249,7 @@ static void blocking_streams(void) {
 }
 
 static void *release_later(void *unused) {
-    usleep(LONGER_THAN_PATIENCE_US);
+    usleep(LONGER_THAN_TIMEOUT_US);
     release();
     return unused;
 }
@@ -277,7 +277,7 @@ static void do_nothing(void *unused) {
 
 static void *signal_then_release(void *streams) {
     CUstream first = ((CUstream *)streams)[0], second = ((CUstream *)streams)[1];
-    usleep(LONGER_THAN_PATIENCE_US);
+    usleep(LONGER_THAN_TIMEOUT_US);
     OK(cuCtxSetCurrent(first_context));
     follow(second, first);
     OK(cuLaunchHostFunc(second, do_nothing, NULL));
@@ -386,7 +386,7 @@ static void hidden_while_arriving(void) {
             ebb_cuda_keep((void *)(uintptr_t)saved);
         if (surprised) /* which leaves the plan */
             OK(cuLaunchKernel(unknown, 1, 1, 1, 1, 1, 1, 0,
-                              surprised_by("blind", step) ? side : NULL, (void *[]){&step}, NULL));
+                              surprised_by("opaque", step) ? side : NULL, (void *[]){&step}, NULL));
         if (surprised_by("kept", step))
             ebb_cuda_op_begin(&(ebb_cuda_op){.name = "hidden"});
         if (surprised)
@@ -525,7 +525,7 @@ static void plain_receive(void) {
 }
 
 /* Another GPU's work on a block is held up, as a third context is destroyed. */
-static void held_guest(void) {
+static void held_peer(void) {
     CUcontext doomed, reader;
     CUdeviceptr block, other;
     pthread_t thread;
@@ -553,7 +553,7 @@ static void stall_launch(dbl_call_note *note) {
     if (note->leaving || !note->symbol || strcmp(note->symbol, "fill") != 0 || launching)
         return;
     launching = true;
-    usleep(LONGER_THAN_PATIENCE_US / 8);
+    usleep(LONGER_THAN_TIMEOUT_US / 8);
 }
 
 static void *fill_elsewhere(void *block) {
@@ -632,6 +632,6 @@ const edge_case blocker_cases[] = {
 
 const edge_case plain_blocker_cases[] = {
     {"plain-receive", plain_receive},
-    {"held-guest", held_guest},
+    {"held-peer", held_peer},
     {0},
 };

@@ -61,7 +61,7 @@ static CUcontext new_context(CUdevice device) {
     return context;
 }
 
-static void return_home(void) {
+static void restore_first_context(void) {
     OK(cuCtxSetCurrent(first_context));
     load_kernels();
 }
@@ -72,7 +72,7 @@ static void peer(void) {
     CUcontext other = new_context(1);
     OK(cuCtxEnablePeerAccess(first_context, 0));
     check(early, 1, NULL);
-    return_home();
+    restore_first_context();
     CUdeviceptr late = finished(2);
     OK(cuCtxSetCurrent(other));
     load_kernels();
@@ -86,7 +86,7 @@ static void destroyed_context(void) {
     CUcontext doomed = new_context(0), reader = new_context(1);
     OK(cuCtxEnablePeerAccess(first_context, 0));
     check(block, 1, NULL);
-    return_home();
+    restore_first_context();
     OK(cuCtxDestroy(doomed));
     finished(2);
     OK(cuCtxSetCurrent(reader));
@@ -94,7 +94,7 @@ static void destroyed_context(void) {
 
 /* A block of bytes on which work is still queued, on a stream of its own. With $SETS, that is no
  * kernel, and so is sure to end. */
-static CUdeviceptr second_hand(void) {
+static CUdeviceptr reused_block(void) {
     CUstream stream = new_stream();
     CUdeviceptr block;
     OK(cuMemAllocAsync(&block, BLOCK_BYTES, stream));
@@ -112,7 +112,7 @@ static CUdeviceptr second_hand(void) {
 /* One stream goes on working while another is captured. */
 static void beside_a_capture(void) {
     CUstream captured = new_stream(), working = new_stream();
-    CUdeviceptr block = second_hand();
+    CUdeviceptr block = reused_block();
     CUgraph graph;
     CUgraphExec executable;
     OK(cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_GLOBAL));
@@ -136,7 +136,7 @@ static uint32_t *pinned(uint32_t value) {
 static void new_function_writes(void) {
     uint32_t *source = pinned(2);
     CUstream stream = new_stream();
-    CUdeviceptr block = second_hand();
+    CUdeviceptr block = reused_block();
     copy_by_new_function(block, (uintptr_t)source, stream);
     check(block, 2, stream);
 }
@@ -158,12 +158,12 @@ static void reset(void) {
     cuda_double_control()->count(&counters);
     EXPECT(!counters.device_bytes && !counters.host_bytes && !counters.reservations);
     OK(cuDevicePrimaryCtxRetain(&first_context, 0));
-    return_home();
+    restore_first_context();
     check(filled(3, NULL), 3, NULL);
 }
 
 /* Of a block that has been evicted. */
-static void questions(void) {
+static void pointer_queries(void) {
     CUdeviceptr block = finished(1), answer = 0;
     size_t size_bytes = 0;
     unsigned type = 0;
@@ -196,7 +196,7 @@ static void pitched(void) {
 static void early_peer(void) {
     CUcontext other = new_context(1);
     OK(cuCtxEnablePeerAccess(first_context, 0));
-    return_home();
+    restore_first_context();
     CUdeviceptr block = finished(1);
     OK(cuCtxSetCurrent(other));
     load_kernels();
@@ -255,7 +255,7 @@ const edge_case plain_cases[] = {
     {"new-function-writes", new_function_writes},
     {"free-waits", free_waits},
     {"reset", reset},
-    {"questions", questions},
+    {"pointer-queries", pointer_queries},
     {"pitched", pitched},
     {"early-peer", early_peer},
     {"two-captures", two_captures},

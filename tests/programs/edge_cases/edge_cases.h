@@ -13,7 +13,7 @@ enum { PAGE_BYTES = 65536, BLOCK_BYTES = 16 * PAGE_BYTES };
 
 typedef struct {
     const char *name;
-    void (*play)(void);
+    void (*run)(void);
 } edge_case;
 
 /* Each ends with an entry of zeros. */
@@ -21,9 +21,9 @@ extern const edge_case plain_cases[], framework_cases[], collective_cases[];
 extern const edge_case gpu_cases[], gpu_framework_cases[];
 extern const edge_case blocker_cases[], plain_blocker_cases[], host_page_cases[];
 
-#define EXPECT(condition) ((condition) ? (void)0 : give_up(#condition, __FILE__, __LINE__))
+#define EXPECT(condition) ((condition) ? (void)0 : fail_check(#condition, __FILE__, __LINE__))
 #define OK(call) EXPECT((call) == CUDA_SUCCESS)
-_Noreturn void give_up(const char *what, const char *file, int line);
+_Noreturn void fail_check(const char *what, const char *file, int line);
 
 extern CUcontext first_context;
 extern CUfunction check_kernel;

@@ -115,7 +115,7 @@ static void forked(void) {
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations" /* texture references */
 
 /* Outside any op, so that later kernels could reach the block with no sign in their arguments. */
-static void give_address_away(CUdeviceptr block, uint32_t value, const char *how) {
+static void escape_address(CUdeviceptr block, uint32_t value, const char *how) {
     CUDA_RESOURCE_DESC flat = {CU_RESOURCE_TYPE_LINEAR, .res.linear.devPtr = block};
     CUDA_RESOURCE_DESC pitched = {CU_RESOURCE_TYPE_PITCH2D, .res.pitch2D.devPtr = block};
     CUtexObject texture;
@@ -141,7 +141,7 @@ static void rotation(void) {
         for (uint32_t i = 0; i < WEIGHTS; i++) {
             use(names[i], weights[i], i);
             if (surprise && step == 2 && i == 2)
-                give_address_away(weights[2], 2, surprise);
+                escape_address(weights[2], 2, surprise);
             if (surprise && step > 2)
                 check_hidden(weights[2], 2, NULL);
         }
@@ -192,7 +192,7 @@ static void stall_new_function(dbl_call_note *note) {
     pthread_barrier_wait(&at_the_driver);
 }
 
-static void *copy_blindly(void *host) {
+static void *copy_opaquely(void *host) {
     OK(cuCtxSetCurrent(first_context));
     stalling = true;
     copy_by_new_function((uintptr_t)host, (uintptr_t)host, NULL);
@@ -200,11 +200,11 @@ static void *copy_blindly(void *host) {
 }
 
 /* Another thread's unreadable call has passed the gate, and is not yet queued. */
-static void step_beside_a_blind_call(void *host) {
+static void step_beside_an_opaque_call(void *host) {
     pthread_t thread;
     pthread_barrier_init(&at_the_driver, NULL, 2);
     observe_calls(stall_new_function);
-    pthread_create(&thread, NULL, copy_blindly, host);
+    pthread_create(&thread, NULL, copy_opaquely, host);
     pthread_barrier_wait(&at_the_driver);
     ebb_step();
     pthread_barrier_wait(&at_the_driver);
@@ -212,7 +212,7 @@ static void step_beside_a_blind_call(void *host) {
 }
 
 /* Of two kinds of worker, only the lesser has a block to swap. They take turns. */
-static void lesser_worker(void) {
+static void smaller_worker(void) {
     void *copy;
     pthread_t thread;
     OK(cuMemAllocHost(&copy, BLOCK_BYTES));
@@ -239,7 +239,7 @@ static void lesser_worker(void) {
         use("saved", saved, step);
         give(saved);
         if (in_flight)
-            step_beside_a_blind_call(copy);
+            step_beside_an_opaque_call(copy);
         else if (!getenv("UNMARKED"))
             ebb_step();
         pthread_barrier_wait(&together);
@@ -336,7 +336,7 @@ const edge_case framework_cases[] = {
     {"forked", forked},
     {"rotation", rotation},
     {"aliases", aliases},
-    {"lesser-worker", lesser_worker},
+    {"smaller-worker", smaller_worker},
     {"workspace", workspace},
     {"greedy-op", greedy_op},
     {"evicted-by-a-thread", evicted_by_a_thread},

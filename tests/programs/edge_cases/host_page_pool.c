@@ -90,7 +90,7 @@ __attribute__((constructor)) static void watch_the_exit(void) {
     atexit(expect_no_call_under_way);
 }
 
-static void pages_ahead(void) {
+static void preallocated_pages(void) {
     static const char *const names[WEIGHTS] = {"a", "b", "c", "d", "e", "f"};
     const char *surprise = getenv("SURPRISE");
     CUdeviceptr weights[WEIGHTS];
@@ -127,7 +127,7 @@ static void long_blocks(void) {
 }
 
 const edge_case host_page_cases[] = {
-    {"pages-ahead", pages_ahead},
+    {"preallocated-pages", preallocated_pages},
     {"barely-used", barely_used},
     {"long-blocks", long_blocks},
     {0},

@@ -19,7 +19,7 @@ CUfunction check_kernel;
 static CUfunction fill_kernel;
 static uint32_t words[WORDS];
 
-void give_up(const char *what, const char *file, int line) {
+void fail_check(const char *what, const char *file, int line) {
     fprintf(stderr, "%s:%d: expected %s\n", file, line, what);
     _exit(1);
 }
@@ -116,7 +116,7 @@ int main(int argc, char **argv) {
     OK(cuDevicePrimaryCtxRetain(&first_context, 0));
     OK(cuCtxSetCurrent(first_context));
     load_kernels();
-    chosen->play();
+    chosen->run();
     OK(cuCtxSynchronize());
     return 0;
 }

@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { PATIENCE_S = 20 };
+enum { TIMEOUT_S = 20 };
 
 static CUcontext contexts[2];
 
@@ -150,7 +150,7 @@ static void stall(dbl_call_note *note) {
         return;
     armed = false;
     clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_sec += PATIENCE_S;
+    until.tv_sec += TIMEOUT_S;
     sem_post(&stalled);
     EXPECT(sem_timedwait(&resumed, &until) == 0);
 }
@@ -210,14 +210,14 @@ static void stall_launch(dbl_call_note *note) {
     usleep(200000);
 }
 
-static void *check_as_guest(void *block) {
+static void *check_as_peer(void *block) {
     OK(cuCtxSetCurrent(contexts[1]));
     check(*(CUdeviceptr *)block, 1, NULL);
     return NULL;
 }
 
 /* Two threads are guests on one stream, and the first to pass the gate is the last to launch. */
-static void guests_overtake(void) {
+static void peers_overtake(void) {
     CUdeviceptr block = made_on(0, 1);
     pthread_t thread;
     made_on(1, 2);
@@ -226,7 +226,7 @@ static void guests_overtake(void) {
     sem_init(&resumed, 0, 0);
     observe_calls(stall_launch);
     armed = true;
-    pthread_create(&thread, NULL, check_as_guest, &block);
+    pthread_create(&thread, NULL, check_as_peer, &block);
     sem_wait(&stalled);
     check(block, 1, NULL);
     OK(cuCtxSetCurrent(contexts[0]));
@@ -241,7 +241,7 @@ static void refuse_waits(dbl_call_note *note) {
 }
 
 /* Only the guest's own work is waited for: what follows it may be waiting for the owner. */
-static void guest_goes_on(void) {
+static void peer_goes_on(void) {
     CUdeviceptr block = made_on(0, 1), own = made_on(1, 2);
     let_second_use_first();
     check(block, 1, NULL);
@@ -307,9 +307,9 @@ const edge_case gpu_cases[] = {
     {"reset-of-one", reset_of_one},
     {"graph-of-a-peer", graph_of_a_peer},
     {"waits-for-one", waits_for_one},
-    {"guest-goes-on", guest_goes_on},
+    {"peer-goes-on", peer_goes_on},
     {"forks-meanwhile", forks_meanwhile},
-    {"guests-overtake", guests_overtake},
+    {"peers-overtake", peers_overtake},
     {"at-random", at_random},
     {0},
 };

@@ -72,7 +72,7 @@ static void end_op(checked_runner *p) {
 }
 
 /* Returns whether to go on with the instruction, whose size it may change. */
-static bool surprise(checked_runner *p, instruction *next) {
+static bool deviate(checked_runner *p, instruction *next) {
     variable *extra = &p->variables[FIRST_EXTRA + below(&p->random, MAX_VARIABLES - FIRST_EXTRA)];
     switch (below(&p->random, 8)) {
     case 0: /* a stray block, often a small one */
@@ -107,8 +107,8 @@ static bool surprise(checked_runner *p, instruction *next) {
     }
 }
 
-static void play_one(checked_runner *p, instruction next) {
-    if (p->surprise_one_in && below(&p->random, p->surprise_one_in) == 0 && !surprise(p, &next))
+static void run_instruction(checked_runner *p, instruction next) {
+    if (p->deviate_one_in && below(&p->random, p->deviate_one_in) == 0 && !deviate(p, &next))
         return;
     if (p->hidden && below(&p->random, 4) == 0)
         use(p, &p->variables[some_bound_variable(p)]);
@@ -129,7 +129,7 @@ static void play_one(checked_runner *p, instruction next) {
 void runner_run(checked_runner *p, const program *code, int steps) {
     for (int step = 0; step < steps; step++) {
         EBB_EACH (next, code->step)
-            play_one(p, *next);
+            run_instruction(p, *next);
         if (p->other_op.open && below(&p->random, 4))
             end_other_op(p);
         if (code->marked)

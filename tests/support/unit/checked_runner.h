@@ -18,10 +18,10 @@ typedef struct {
     ebb_open_op op, other_op; /* the second is another thread's */
     uint32_t operands[MAX_OPERANDS], other_variable;
     uint64_t random, versions;
-    uint32_t surprise_one_in; /* instructions; 0 for never */
-    uint32_t shrink;          /* divides the sizes of all but the persistent blocks, if not 0 */
-    bool hidden;              /* also uses blocks without naming them */
-    bool every_byte;          /* is checked, and not a few in each page; set it first */
+    uint32_t deviate_one_in; /* instructions; 0 for never */
+    uint32_t shrink;         /* divides the sizes of all but the persistent blocks, if not 0 */
+    bool hidden;             /* also uses blocks without naming them */
+    bool every_byte;         /* is checked, and not a few in each page; set it first */
     bool may_run_out;
 } checked_runner;
 

@@ -9,7 +9,7 @@ ebb_compiled_plan *copy_of_plan(const ebb_compiled_plan *compiled) {
     return memcpy(ebb_calloc(1, compiled->total_bytes), compiled, compiled->total_bytes);
 }
 
-void open_backend(fixture *r) {
+void fixture_open_backend(fixture *r) {
     ebb_error err;
     if (r->kind == STATIC)
         static_backend_open(&r->device, r->compiled->page_bytes, r->seed);
@@ -27,7 +27,7 @@ checked_runner *start(fixture *r, const ebb_compiled_plan *compiled, uint64_t bu
     return &r->runner;
 }
 
-void tear_down(fixture *r) {
+void fixture_close(fixture *r) {
     runner_close(&r->runner);
     if (r->kind == STATIC)
         static_backend_close(&r->device);

@@ -18,11 +18,11 @@ typedef struct {
     checked_runner runner;
 } fixture;
 
-void open_backend(fixture *r); /* of its kind, with the plan's pages */
+void fixture_open_backend(fixture *r); /* of its kind, with the plan's pages */
 checked_runner *start(fixture *r, const ebb_compiled_plan *compiled, uint64_t budget_bytes);
 
 /* Closes the runner and the backend, and frees the program and the plan. */
-void tear_down(fixture *r);
+void fixture_close(fixture *r);
 
 ebb_compiled_plan *copy_of_plan(const ebb_compiled_plan *compiled);
 

@@ -78,7 +78,7 @@ static void churn(program *p, uint64_t *random, uint32_t first, uint32_t count) 
     }
 }
 
-program program_make_erratic(uint64_t seed) {
+program program_make_irregular(uint64_t seed) {
     uint64_t *random = &seed;
     uint32_t kept = 1 + below(random, 5), others = 4 + below(random, 12), all = kept + others;
     program p = {.marked = true};
@@ -134,10 +134,10 @@ static void trace_one(tracer *t, const instruction *next) {
     add(t, EBB_EVENT_FREE, old);
 }
 
-void program_study(const program *p, int steps, ebb_analyzed_trace *study) {
-    *study = (ebb_analyzed_trace){
+void program_analyze(const program *p, int steps, ebb_analyzed_trace *analyzed) {
+    *analyzed = (ebb_analyzed_trace){
         .trace.origin = {EBB_SOURCE_HOST, .alignment_bytes = 64, .page_bytes = 4096}};
-    tracer t = {.trace = &study->trace};
+    tracer t = {.trace = &analyzed->trace};
     memset(t.blocks, 0xff, sizeof t.blocks);
     for (int step = 0; step < steps; step++) {
         EBB_EACH (next, p->step)
@@ -145,10 +145,10 @@ void program_study(const program *p, int steps, ebb_analyzed_trace *study) {
         if (p->marked)
             add(&t, EBB_EVENT_STEP, 0);
     }
-    ebb_analyzed_trace_init(study);
+    ebb_analyzed_trace_init(analyzed);
 }
 
-ebb_planner_config request_at(const uint64_t *budget_bytes, const char *swap, bool winner_only) {
+ebb_planner_config config_at(const uint64_t *budget_bytes, const char *swap, bool winner_only) {
     return (ebb_planner_config){budget_bytes,
                                 1,
                                 INFINITY,
@@ -160,15 +160,15 @@ ebb_planner_config request_at(const uint64_t *budget_bytes, const char *swap, bo
                                 .winner_only = winner_only};
 }
 
-void compare(const ebb_analyzed_trace *study, const ebb_planner_config *request,
+void compare(const ebb_analyzed_trace *analyzed, const ebb_planner_config *config,
              ebb_comparison *comparison) {
     ebb_error err = {0};
-    ck_assert_msg(ebb_compare_strategies(study, request, comparison, &err) == EBB_OK, "%s",
+    ck_assert_msg(ebb_compare_strategies(analyzed, config, comparison, &err) == EBB_OK, "%s",
                   err.message);
 }
 
-void compare_at(const ebb_analyzed_trace *study, uint64_t budget_bytes, const char *swap,
+void compare_at(const ebb_analyzed_trace *analyzed, uint64_t budget_bytes, const char *swap,
                 bool winner_only, ebb_comparison *comparison) {
-    ebb_planner_config request = request_at(&budget_bytes, swap, winner_only);
-    compare(study, &request, comparison);
+    ebb_planner_config config = config_at(&budget_bytes, swap, winner_only);
+    compare(analyzed, &config, comparison);
 }

@@ -30,18 +30,18 @@ typedef struct {
 program program_make(uint64_t seed, bool marked);
 
 /* Like nothing: blocks come and go at random, in ops and between them, and some are never used. */
-program program_make_erratic(uint64_t seed);
+program program_make_irregular(uint64_t seed);
 
 /* Traces so many steps, as if recorded on the host, and studies them. */
-void program_study(const program *p, int steps, ebb_analyzed_trace *study);
+void program_analyze(const program *p, int steps, ebb_analyzed_trace *analyzed);
 
 /* For one budget, on a link whose two ways slow each other. No search is ever cut short. */
-ebb_planner_config request_at(const uint64_t *budget_bytes, const char *swap, bool winner_only);
-void compare(const ebb_analyzed_trace *study, const ebb_planner_config *request,
+ebb_planner_config config_at(const uint64_t *budget_bytes, const char *swap, bool winner_only);
+void compare(const ebb_analyzed_trace *analyzed, const ebb_planner_config *config,
              ebb_comparison *comparison);
 
 /* Compares strategies (all, with NULL) at one budget. */
-void compare_at(const ebb_analyzed_trace *study, uint64_t budget_bytes, const char *swap,
+void compare_at(const ebb_analyzed_trace *analyzed, uint64_t budget_bytes, const char *swap,
                 bool winner_only, ebb_comparison *comparison);
 
 #endif

@@ -7,9 +7,9 @@
 #include <stdio.h>
 #include <string.h>
 
-const ebb_link simple = {{RATE, RATE}, {RATE, RATE}, 0};
+const ebb_link simple_link = {{RATE, RATE}, {RATE, RATE}, 0};
 
-static void draw(ebb_trace *trace, uint32_t *blocks, int64_t *time_ns, const char *text) {
+static void add_events(ebb_trace *trace, uint32_t *blocks, int64_t *time_ns, const char *text) {
     ebb_error err;
     for (const char *c = text; *c; c++) {
         ebb_event event = {.time_ns = *time_ns, .kind = EBB_EVENT_FREE};
@@ -53,27 +53,27 @@ static void draw(ebb_trace *trace, uint32_t *blocks, int64_t *time_ns, const cha
     }
 }
 
-static void draw_all(ebb_source source, const char *setup, const char *step, int repeats,
-                     const char *ending, ebb_analyzed_trace *study) {
+static void build(ebb_source source, const char *setup, const char *step, int repeats,
+                  const char *ending, ebb_analyzed_trace *analyzed) {
     uint32_t blocks[26];
     int64_t time_ns = 0;
     memset(blocks, 0xff, sizeof blocks);
-    *study = (ebb_analyzed_trace){
+    *analyzed = (ebb_analyzed_trace){
         .trace.origin = {source, .alignment_bytes = 512, .page_bytes = EBB_MIB}};
-    draw(&study->trace, blocks, &time_ns, setup);
+    add_events(&analyzed->trace, blocks, &time_ns, setup);
     for (int i = 0; i < repeats; i++)
-        draw(&study->trace, blocks, &time_ns, step);
-    draw(&study->trace, blocks, &time_ns, ending);
-    ebb_analyzed_trace_init(study);
+        add_events(&analyzed->trace, blocks, &time_ns, step);
+    add_events(&analyzed->trace, blocks, &time_ns, ending);
+    ebb_analyzed_trace_init(analyzed);
 }
 
-void build_trace(const char *setup, const char *step, int repeats, ebb_analyzed_trace *study) {
-    draw_all(EBB_SOURCE_ACCESSES, setup, step, repeats, "", study);
+void build_trace(const char *setup, const char *step, int repeats, ebb_analyzed_trace *analyzed) {
+    build(EBB_SOURCE_ACCESSES, setup, step, repeats, "", analyzed);
 }
 
 void build_gpu_trace(const char *setup, const char *step, int repeats, const char *ending,
-                     ebb_analyzed_trace *study) {
-    draw_all(EBB_SOURCE_CUDA, setup, step, repeats, ending, study);
+                     ebb_analyzed_trace *analyzed) {
+    build(EBB_SOURCE_CUDA, setup, step, repeats, ending, analyzed);
 }
 
 void add_copies_at_random(uint64_t *random, uint32_t one_in, ebb_cycle *cycle) {
@@ -95,7 +95,7 @@ uint32_t block_of(const ebb_cycle *cycle, uint64_t mebibytes) {
 }
 
 void build_random_trace(uint64_t *random, uint32_t blocks, uint32_t ops,
-                        ebb_analyzed_trace *study) {
+                        ebb_analyzed_trace *analyzed) {
     char *text = NULL;
     size_t length = 0;
     FILE *file = open_memstream(&text, &length);
@@ -122,6 +122,6 @@ void build_random_trace(uint64_t *random, uint32_t blocks, uint32_t ops,
                 fprintf(file, "-%c ", 'a' + i);
     }
     fclose(file);
-    build_trace("", text, 1, study);
+    build_trace("", text, 1, analyzed);
     free(text);
 }

@@ -6,7 +6,7 @@
 
 /* One MiB a millisecond, so a block's size is its copy's length in ops. */
 #define RATE (1000 * EBB_MIB)
-extern const ebb_link simple;
+extern const ebb_link simple_link;
 
 /* Studies `setup`, and then `step` so many times. In the text:
  *   a3     binds a to a new block of 3 MiB, and then frees what a held
@@ -17,15 +17,16 @@ extern const ebb_link simple;
  *   (?a)   is one in whose arguments a word points into a, and may be stale
  *   !a     holds a for a graph
  *   |      marks a step */
-void build_trace(const char *setup, const char *step, int repeats, ebb_analyzed_trace *study);
+void build_trace(const char *setup, const char *step, int repeats, ebb_analyzed_trace *analyzed);
 
 /* The same as a GPU's recording, with `ending` after the last step. */
 void build_gpu_trace(const char *setup, const char *step, int repeats, const char *ending,
-                     ebb_analyzed_trace *study);
+                     ebb_analyzed_trace *analyzed);
 
 /* One step with up to 26 blocks of 1 to 4 MiB, some persistent, some idle at birth or never used.
  */
-void build_random_trace(uint64_t *random, uint32_t blocks, uint32_t ops, ebb_analyzed_trace *study);
+void build_random_trace(uint64_t *random, uint32_t blocks, uint32_t ops,
+                        ebb_analyzed_trace *analyzed);
 
 /* Has about one op in so many read from the device or upload to it, a few bytes or up to 2 MiB. */
 void add_copies_at_random(uint64_t *random, uint32_t one_in, ebb_cycle *cycle);

@@ -42,7 +42,7 @@ START_TEST(scores_are_the_published_ones) {
     ebb_analyzed_trace s;
     ebb_candidate_set set;
     build_trace("", "a1 b2 c3 (a) (b) () () (c) p9 (p) -p (c) () () () (ab) -a -b -c", 1, &s);
-    ebb_candidate_set_init(&set, &s.cycle, &simple, INT64_MAX);
+    ebb_candidate_set_init(&set, &s.cycle, &simple_link, INT64_MAX);
     ck_assert_uint_eq(set.rounds.at[0].end, 3);
     ck_assert_uint_eq(set.lowest_bytes, 9 * EBB_MIB);
     double mib = EBB_MIB;
@@ -99,10 +99,10 @@ START_TEST(one_mode_never_stalls_and_the_other_keeps_the_limit) {
     program p = program_make(random, true);
     ebb_analyzed_trace s;
     ebb_candidate_set set;
-    program_study(&p, 4, &s);
+    program_analyze(&p, 4, &s);
     if (_i >= 60)
         add_copies_at_random(&random, 10, &s.cycle);
-    ebb_candidate_set_init(&set, &s.cycle, &simple, INT64_MAX);
+    ebb_candidate_set_init(&set, &s.cycle, &simple_link, INT64_MAX);
     uint64_t limit_bytes =
         set.lowest_bytes + below(&random, s.trace.peak_load_bytes - set.lowest_bytes);
     double *scores = EBB_NEW(double, set.candidates.count), best_single_ns = INFINITY;
@@ -122,7 +122,7 @@ START_TEST(one_mode_never_stalls_and_the_other_keeps_the_limit) {
             ck_assert_double_le(strict_ns, best_single_ns + 0.5);
         else if (selector != &ebb_selector_rank_sum)
             best_single_ns = fmin(best_single_ns, strict_ns);
-        ebb_lengthen_swaps(&s.cycle, &simple, &strict);
+        ebb_lengthen_swaps(&s.cycle, &simple_link, &strict);
         ck_assert(strict.step_ns <= strict_ns + 1 && resident_bytes(&s, &strict) <= strict_bytes);
         free(no_stalls.swaps.at);
         free(strict.swaps.at);

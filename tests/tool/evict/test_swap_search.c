@@ -24,9 +24,9 @@ static ebb_link analyze_random_trace(int index, uint64_t *random, ebb_analyzed_t
         build_random_trace(random, 20, 24, analyzed);
     } else {
         program p = program_make(ebb_random(random), true);
-        program_study(&p, 4, analyzed);
+        program_analyze(&p, 4, analyzed);
         free(p.step.at);
-        link = request_at(NULL, NULL, true).link;
+        link = config_at(NULL, NULL, true).link;
     }
     if (index / 2 % 2)
         add_copies_at_random(random, 6, &analyzed->cycle);
@@ -89,7 +89,7 @@ START_TEST(a_wait_moves_earlier_when_that_costs_nothing) {
     ebb_schedule schedule = {{0}, 0};
     EBB_PUSH(schedule.swaps, {0, 0, 2, 3, 9});
     EBB_PUSH(schedule.swaps, {1, 0, 3, 3, 10});
-    ebb_lengthen_swaps(&s.cycle, &simple, &schedule);
+    ebb_lengthen_swaps(&s.cycle, &simple_link, &schedule);
     ck_assert_double_eq_tol(schedule.step_ns, 13e6, 1e-3);
     ebb_swap expected[] = {{0, 0, 1, 5, 9}, {1, 0, 3, 6, 10}};
     ck_assert(memcmp(schedule.swaps.at, expected, sizeof expected) == 0);
@@ -101,8 +101,8 @@ END_TEST
 static ebb_plan plan_step(const char *step, uint64_t budget_mib, ebb_analyzed_trace *s,
                           ebb_comparison *c) {
     uint64_t budget_bytes = budget_mib * EBB_MIB;
-    ebb_planner_config config = request_at(&budget_bytes, NULL, true);
-    config.link = simple;
+    ebb_planner_config config = config_at(&budget_bytes, NULL, true);
+    config.link = simple_link;
     build_trace("", step, 1, s);
     compare(s, &config, c);
     ck_assert_ptr_nonnull(c->winner);
@@ -143,8 +143,8 @@ START_TEST(padding_does_not_hide_a_saving) {
         1, &s);
     s.cycle.page_bytes = 4 * EBB_MIB;
     uint64_t no_budget = 0;
-    ebb_planner_config config = request_at(&no_budget, NULL, true);
-    config.link = simple;
+    ebb_planner_config config = config_at(&no_budget, NULL, true);
+    config.link = simple_link;
     config.max_slowdown = 0;
     compare(&s, &config, &c);
     ck_assert_uint_eq(c.winner->plan.footprint_bytes, 24 * EBB_MIB);
@@ -157,7 +157,7 @@ START_TEST(a_gpu_block_is_not_evicted_before_its_first_use) {
     ebb_analyzed_trace s;
     ebb_eviction_problem problem;
     build_gpu_trace("w8", "a8 b1 (b) -b () p9 (p) -p () (a) -a |", 4, "", &s);
-    ebb_eviction_problem_init(&problem, &s.cycle, &simple, UINT64_MAX);
+    ebb_eviction_problem_init(&problem, &s.cycle, &simple_link, UINT64_MAX);
     ck_assert_uint_eq(problem.intervals.count, 0);
     ebb_eviction_problem_free(&problem);
     ebb_analyzed_trace_free(&s);
@@ -178,7 +178,7 @@ START_TEST(a_selector_can_give_the_search_its_starting_solution) {
         "",
         "a3 b2 c1 (a) (b) () () () () (c) () () p9 (p) -p () () (c) () () () () (b) (a) -a -b -c",
         1, &s);
-    ebb_eviction_problem_init(&problem, &s.cycle, &simple, UINT64_MAX);
+    ebb_eviction_problem_init(&problem, &s.cycle, &simple_link, UINT64_MAX);
     const ebb_selector selector = {"small", prefer_small, .seeds_search = _i};
     ebb_add_selector_orders(&problem, (const ebb_selector *[]){&selector}, 1, INT64_MAX);
     ebb_annealer *a = ebb_annealer_new(&problem, 1, 0);
@@ -219,7 +219,7 @@ END_TEST
 
 static ebb_planner_config random_config(int index, uint64_t *random, ebb_analyzed_trace *s,
                                         uint64_t *budget_bytes) {
-    ebb_planner_config config = request_at(budget_bytes, NULL, false);
+    ebb_planner_config config = config_at(budget_bytes, NULL, false);
     config.link = analyze_random_trace(index, random, s);
     config.seed = ebb_random(random);
     *budget_bytes = below(random, 2) * s->trace.peak_load_bytes * (55 + below(random, 40)) / 100;
@@ -284,7 +284,7 @@ START_TEST(a_larger_budget_is_never_slower) {
     uint64_t random = (uint64_t)_i, budgets_bytes[6] = {0};
     ebb_analyzed_trace s;
     ebb_comparison c;
-    ebb_planner_config config = request_at(budgets_bytes, "search", false);
+    ebb_planner_config config = config_at(budgets_bytes, "search", false);
     config.link = analyze_random_trace(_i, &random, &s);
     config.place = "search";
     config.budget_count = EBB_LENGTH(budgets_bytes);
@@ -313,7 +313,7 @@ START_TEST(no_choice_is_slower_than_another_plan_and_no_smaller) {
     uint64_t random = (uint64_t)_i + 2000;
     ebb_analyzed_trace s;
     ebb_comparison c;
-    ebb_planner_config config = request_at(NULL, NULL, false);
+    ebb_planner_config config = config_at(NULL, NULL, false);
     config.link = analyze_random_trace(_i, &random, &s);
     if (ebb_is_recording(s.cycle.source))
         s.cycle.widest_op_bytes = s.trace.peak_load_bytes * (70 + 15 * below(&random, 3)) / 100;
@@ -337,8 +337,8 @@ START_TEST(the_smallest_plan_swaps_no_more_than_lowers_its_footprint) {
                     "(ab) () () () () () () () () () () () () () () () () (c) p50 (^w^xp) -p "
                     "(c) () () () () () () () () () () () () () () () () |",
                     4, "", &s);
-    ebb_planner_config config = request_at(NULL, NULL, true);
-    config.link = simple;
+    ebb_planner_config config = config_at(NULL, NULL, true);
+    config.link = simple_link;
     const ebb_plan *plan = chosen_plan(&s, config, 0, INFINITY, &c);
     ck_assert_uint_lt(plan->footprint_bytes, s.trace.peak_load_bytes);
     ck_assert_int_eq(plan->stall_ns, 0);
@@ -352,8 +352,8 @@ START_TEST(no_step_is_slowed_for_a_footprint_above_the_peak) {
     ebb_analyzed_trace s;
     ebb_comparison c;
     build_gpu_trace("w100 x100 c5", "(c) p200 (^w^xp) -p (c) |", 4, "", &s);
-    ebb_planner_config config = request_at(NULL, NULL, true);
-    config.link = simple;
+    ebb_planner_config config = config_at(NULL, NULL, true);
+    config.link = simple_link;
     ck_assert_uint_eq(chosen_plan(&s, config, 0, INFINITY, &c)->swaps.count, 0);
     ebb_comparison_free(&c);
     ebb_analyzed_trace_free(&s);

@@ -76,7 +76,7 @@ START_TEST(every_strategy_is_valid_and_above_the_bound) {
     program p = program_make((uint64_t)_i, _i % 3);
     ebb_analyzed_trace s;
     ebb_comparison c;
-    program_study(&p, 5, &s);
+    program_analyze(&p, 5, &s);
     uint64_t budget_bytes = s.trace.peak_load_bytes * 3 / 4;
     compare_at(&s, budget_bytes, NULL, false, &c);
     ck_assert_uint_eq(c.results.count, 8 * EBB_PLACER_COUNT + 4);
@@ -97,7 +97,7 @@ START_TEST(the_lowest_possible_budget_is_possible) {
     program p = program_make((uint64_t)_i, true);
     ebb_analyzed_trace s;
     ebb_comparison c;
-    program_study(&p, 4, &s);
+    program_analyze(&p, 4, &s);
     const char *swap = _i % 2 ? "aoa" : "search";
     compare_at(&s, 1, swap, true, &c);
     ck_assert_ptr_null(c.winner);
@@ -118,7 +118,7 @@ START_TEST(a_saved_plan_loads_unchanged) {
     program p = program_make((uint64_t)_i, true);
     ebb_analyzed_trace s;
     ebb_comparison c;
-    program_study(&p, 4, &s);
+    program_analyze(&p, 4, &s);
     compare_at(&s, s.trace.peak_load_bytes * 3 / 4, "search", true, &c);
     const ebb_plan *saved = &c.winner->plan;
     char path[] = "/tmp/ebbtide-test-XXXXXX";

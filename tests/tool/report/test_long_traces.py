@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from bench import histories, writers
+from bench import histories, trace_writers
 from support import document, write_rows
 
 BASELINES = {"cnmem", "torch", "torch-expandable", "bfc"}
@@ -12,7 +12,8 @@ BASELINES = {"cnmem", "torch", "torch-expandable", "bfc"}
 
 @pytest.mark.parametrize("steps", [histories.like_steps, histories.no_steps])
 @pytest.mark.parametrize(
-    "write", [writers.write_snapshot, writers.write_profile, writers.write_accesses]
+    "write",
+    [trace_writers.write_snapshot, trace_writers.write_profile, trace_writers.write_accesses],
 )
 def test_a_page_with_more_events_than_points_keeps_the_exact_peak(write, steps):
     peak = write(Path("history"), steps(), 40_000)
@@ -22,7 +23,9 @@ def test_a_page_with_more_events_than_points_keeps_the_exact_peak(write, steps):
 
 
 def test_a_long_pair_is_merged_with_the_recorded_peak():
-    peak = writers.write_pair(Path("nodes"), Path("profile"), histories.unlike_steps(), 60_000)
+    peak = trace_writers.write_pair(
+        Path("nodes"), Path("profile"), histories.unlike_steps(), 60_000
+    )
     info = document("info", "nodes", "profile")
     assert (info["source"], info["peak_load_bytes"]) == ("execution", peak)
 

@@ -25,8 +25,8 @@ START_TEST(the_programs_copy_queues_behind_a_swap_copy) {
     ebb_analyzed_trace s;
     build_trace("", "a3 (a) () () () () () () () () () () (a) -a", 1, &s);
     s.cycle.ops.at[cases[_i].op].copied_bytes[cases[_i].direction] = 4;
-    ck_assert_double_eq_tol(replay_ms(&s, &simple, (ebb_swap){0, 0, 6, 7, 11}), cases[_i].step_ms,
-                            1e-6);
+    ck_assert_double_eq_tol(replay_ms(&s, &simple_link, (ebb_swap){0, 0, 6, 7, 11}),
+                            cases[_i].step_ms, 1e-6);
     ebb_analyzed_trace_free(&s);
 }
 END_TEST
@@ -37,7 +37,7 @@ START_TEST(an_upload_and_a_copy_out_slow_each_other) {
     build_trace("", "a3 (a) () () () () () () () () () () (a) -a", 1, &s);
     s.cycle.ops.at[1].copied_bytes[EBB_IN] = EBB_MIB;
     ebb_link halved = {{RATE, RATE}, {RATE / 2, RATE / 2}, 0};
-    ck_assert_double_eq_tol(replay_ms(&s, &simple, (ebb_swap){0, 0, 6, 7, 11}), 12, 1e-6);
+    ck_assert_double_eq_tol(replay_ms(&s, &simple_link, (ebb_swap){0, 0, 6, 7, 11}), 12, 1e-6);
     ck_assert_double_eq_tol(replay_ms(&s, &halved, (ebb_swap){0, 0, 6, 7, 11}), 13, 1e-6);
     ck_assert_double_eq_tol(replay_ms(&s, &halved, (ebb_swap){0, 0, 2, 7, 11}), 15, 1e-6);
     ck_assert_double_eq_tol(ebb_replay(&s.cycle, &(ebb_swaps){0}, &halved, NULL), 12e6, 1e-3);
@@ -56,8 +56,8 @@ START_TEST(every_strategy_keeps_clear_of_the_programs_copies) {
     s.cycle.ops.at[15].copied_bytes[EBB_IN] = 8;
     uint64_t no_budget = 0;
     ebb_planner_config config =
-        request_at(&no_budget, _i < EBB_SELECTOR_COUNT ? ebb_selectors[_i]->name : "search", true);
-    config.link = simple;
+        config_at(&no_budget, _i < EBB_SELECTOR_COUNT ? ebb_selectors[_i]->name : "search", true);
+    config.link = simple_link;
     config.max_slowdown = 0;
     compare(&s, &config, &c);
     const ebb_plan *plan = &c.winner->plan;
@@ -74,9 +74,9 @@ static ebb_compiled_plan *plan_with_copies(fixture *r, ebb_analyzed_trace *s, eb
     ebb_error err;
     ebb_compiled_plan *compiled;
     uint64_t random = r->seed, no_budget = 0;
-    program_study(&r->code, 5, s);
+    program_analyze(&r->code, 5, s);
     add_copies_at_random(&random, 8, &s->cycle);
-    ebb_planner_config config = request_at(&no_budget, r->seed % 2 ? "aoa" : "search", true);
+    ebb_planner_config config = config_at(&no_budget, r->seed % 2 ? "aoa" : "search", true);
     config.max_slowdown = 10;
     compare(s, &config, c);
     ck_assert_uint_gt(c->winner->plan.swaps.count, 0);
@@ -93,7 +93,7 @@ START_TEST(the_programs_copies_never_shorten_a_step) {
     const ebb_swaps *swaps = &c.winner->plan.swaps;
     size_t ops = s.cycle.ops.count;
     ebb_replay_times t = {EBB_NEW(double, ops + 1), EBB_NEW(ebb_copy_times, 2 * swaps->count)};
-    double shared_ns = ebb_replay(&s.cycle, swaps, &simple, &t);
+    double shared_ns = ebb_replay(&s.cycle, swaps, &simple_link, &t);
     for (size_t i = 0; i < 2 * swaps->count; i++) {
         const ebb_swap *swap = &swaps->at[i / 2];
         uint32_t by = i % 2 ? swap->in_by : swap->out_by;
@@ -103,7 +103,7 @@ START_TEST(the_programs_copies_never_shorten_a_step) {
     }
     EBB_EACH (op, s.cycle.ops)
         op->copied_bytes[EBB_OUT] = op->copied_bytes[EBB_IN] = 0;
-    ck_assert_double_le(ebb_replay(&s.cycle, swaps, &simple, NULL), shared_ns + 0.5);
+    ck_assert_double_le(ebb_replay(&s.cycle, swaps, &simple_link, NULL), shared_ns + 0.5);
     free(t.starts_ns);
     free(t.copies);
     free(r.code.step.at);
@@ -143,7 +143,7 @@ START_TEST(the_runtime_queues_each_copy_after_the_op_that_the_plan_names) {
     ebb_comparison c;
     r.compiled = plan_with_copies(&r, &s, &c);
     uint32_t ops = (uint32_t)s.cycle.ops.count;
-    open_backend(&r);
+    fixture_open_backend(&r);
     checked_runner *p = start(&r, r.compiled, 0);
     runner_run(p, &r.code, 5);
     seen.start = r.device.backend.start;
@@ -166,7 +166,7 @@ START_TEST(the_runtime_queues_each_copy_after_the_op_that_the_plan_names) {
     free(seen.copies);
     ebb_comparison_free(&c);
     ebb_analyzed_trace_free(&s);
-    tear_down(&r);
+    fixture_close(&r);
 }
 END_TEST
 

@@ -11,7 +11,7 @@
 static double bound_mib(const char *step, double stall_ms) {
     ebb_analyzed_trace s;
     build_trace("", step, 1, &s);
-    ebb_bounds bounds = ebb_bounds_find(&s.cycle, &simple, stall_ms * 1e6);
+    ebb_bounds bounds = ebb_bounds_find(&s.cycle, &simple_link, stall_ms * 1e6);
     ebb_analyzed_trace_free(&s);
     return (double)ebb_footprint_bound(&bounds, stall_ms * 1e6) / EBB_MIB;
 }
@@ -40,7 +40,7 @@ END_TEST
 START_TEST(the_link_must_carry_a_whole_step_of_traffic) {
     ebb_analyzed_trace s;
     build_trace("a2 b2", "(a) (b) (a) (b) (a) (b) (a) (b) |", 4, &s);
-    ebb_bounds bounds = ebb_bounds_find(&s.cycle, &simple, 4e6);
+    ebb_bounds bounds = ebb_bounds_find(&s.cycle, &simple_link, 4e6);
     ck_assert_double_eq_tol((double)ebb_footprint_bound(&bounds, 4e6) / EBB_MIB, 4 - (8 + 4) / 8.0,
                             1e-3);
     ebb_analyzed_trace_free(&s);

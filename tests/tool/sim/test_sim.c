@@ -11,10 +11,10 @@ static double replay_ms(const ebb_analyzed_trace *s, const ebb_link *link, ebb_s
 START_TEST(an_op_waits_only_for_a_late_copy) {
     ebb_analyzed_trace s;
     build_trace("", "a2 (a) () () () () () (a) -a", 1, &s);
-    ck_assert_double_eq_tol(replay_ms(&s, &simple, &(ebb_swap){0, 0, 3, 3, 6}, 1), 7, 1e-6);
-    ck_assert_double_eq_tol(replay_ms(&s, &simple, &(ebb_swap){0, 0, 2, 3, 6}, 1), 8, 1e-6);
-    ck_assert_double_eq_tol(replay_ms(&s, &simple, &(ebb_swap){0, 0, 1, 5, 6}, 1), 11, 1e-6);
-    ebb_link slow_to_start = simple;
+    ck_assert_double_eq_tol(replay_ms(&s, &simple_link, &(ebb_swap){0, 0, 3, 3, 6}, 1), 7, 1e-6);
+    ck_assert_double_eq_tol(replay_ms(&s, &simple_link, &(ebb_swap){0, 0, 2, 3, 6}, 1), 8, 1e-6);
+    ck_assert_double_eq_tol(replay_ms(&s, &simple_link, &(ebb_swap){0, 0, 1, 5, 6}, 1), 11, 1e-6);
+    ebb_link slow_to_start = simple_link;
     slow_to_start.latency_ns = 250000;
     ck_assert_double_eq_tol(replay_ms(&s, &slow_to_start, &(ebb_swap){0, 0, 3, 3, 6}, 1), 7.5,
                             1e-6);
@@ -26,9 +26,9 @@ START_TEST(copies_share_a_channel_by_deadline) {
     ebb_analyzed_trace s;
     build_trace("", "a2 b1 (ab) () () () () () () (ab) -a -b", 1, &s);
     ebb_swap swaps[] = {{0, 0, 4, 4, 7}, {1, 0, 2, 2, 7}};
-    ck_assert_double_eq_tol(replay_ms(&s, &simple, swaps, 2), 8, 1e-6);
+    ck_assert_double_eq_tol(replay_ms(&s, &simple_link, swaps, 2), 8, 1e-6);
     swaps[0].out_by = 2;
-    ck_assert_double_eq_tol(replay_ms(&s, &simple, swaps, 2), 10, 1e-6);
+    ck_assert_double_eq_tol(replay_ms(&s, &simple_link, swaps, 2), 10, 1e-6);
     ebb_analyzed_trace_free(&s);
 }
 END_TEST
@@ -43,7 +43,7 @@ START_TEST(copies_in_both_directions_go_at_the_duplex_rate) {
     ebb_analyzed_trace_free(&s);
     build_trace("", "a2 b2 (a) (b) (a) () (b) -a -b", 1, &s);
     swaps[1] = (ebb_swap){1, 1, 3, 3, 4};
-    ck_assert_double_eq_tol(replay_ms(&s, &simple, swaps, 2), 11, 1e-6);
+    ck_assert_double_eq_tol(replay_ms(&s, &simple_link, swaps, 2), 11, 1e-6);
     ck_assert_double_eq_tol(replay_ms(&s, &halved, swaps, 2), 13, 1e-6);
     ebb_analyzed_trace_free(&s);
 }

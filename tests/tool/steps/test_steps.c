@@ -204,7 +204,7 @@ START_TEST(marked_and_unmarked_runs_give_the_same_cycle) {
     ebb_error err;
     for (int marked = 0; marked < 2; marked++) {
         program p = program_make((uint64_t)_i, marked);
-        program_study(&p, 6, &traces[marked]);
+        program_analyze(&p, 6, &traces[marked]);
         free(p.step.at);
         ck_assert_int_eq(ebb_cycle_check(&traces[marked].cycle, &err), EBB_OK);
         ck_assert_uint_eq(ebb_cycle_peak_bytes(&traces[marked].cycle),

@@ -161,7 +161,7 @@ START_TEST(no_step_is_slowed_more_than_predicted) {
     analyze_job(&j, &s);
     ck_assert(s.cycle.lengths_vary);
     EXPECT_MS((double)s.cycle.step_ns / 1e6, 2 * KERNELS);
-    ebb_planner_config config = request_at(&no_budget, NULL, true);
+    ebb_planner_config config = config_at(&no_budget, NULL, true);
     config.link = (ebb_link){{2 * RATE, 2 * RATE}, {2 * RATE, 2 * RATE}, 0};
     config.max_slowdown = 0.05;
     compare(&s, &config, &c);

@@ -25,7 +25,7 @@ typedef struct {
 #define CASE(name) MISUSE(name, "-")
 
 /* A misuse takes the one step that makes it right only if this is set. */
-extern bool rightly;
+extern bool correct_use;
 
 void expect(long found, long wanted, const char *what, const char *file, int line);
 #define EQUAL(found, wanted) expect((long)(found), (long)(wanted), #found, __FILE__, __LINE__)

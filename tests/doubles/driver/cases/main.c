@@ -1,10 +1,10 @@
-/* With no arguments, lists the cases and their rules. `cases NAME [wrongly]` runs one. */
+/* With no arguments, lists the cases and their rules. `cases NAME [misuse]` runs one. */
 #include "cases.h"
 
 extern const test_case *const cases[] __asm__("__start_cases");
 extern const test_case *const cases_end[] __asm__("__stop_cases");
 
-bool rightly;
+bool correct_use;
 const cuda_double *control;
 CUcontext context;
 CUstream one, two;
@@ -118,7 +118,7 @@ int main(int argc, char **argv) {
         if (argc == 1) {
             printf("%s %s\n", (*each)->name, (*each)->rule);
         } else if (!strcmp(argv[1], (*each)->name)) {
-            rightly = argc == 2;
+            correct_use = argc == 2;
             set_up();
             (*each)->run();
             return 0;

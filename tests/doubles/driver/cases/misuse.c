@@ -3,26 +3,26 @@
 
 #include <pthread.h>
 
-static void order_if_rightly(CUstream first, CUstream second) {
-    if (rightly)
+static void order_if_correct(CUstream first, CUstream second) {
+    if (correct_use)
         order(first, second);
 }
 
-static void wait_if_rightly(CUstream stream) {
-    if (rightly)
+static void wait_if_correct(CUstream stream) {
+    if (correct_use)
         OK(cuStreamSynchronize(stream));
 }
 
 MISUSE(read_after_write, "race") {
     OK(add(one, x, x));
-    order_if_rightly(one, two);
+    order_if_correct(one, two);
     OK(add(two, y, x));
     EQUAL(word_at(y), 2);
 }
 
 MISUSE(write_after_read, "race") {
     OK(add(one, y, x));
-    order_if_rightly(one, two);
+    order_if_correct(one, two);
     OK(cuMemsetD32Async(x, 7, 1, two));
     EQUAL(word_at(y), 1);
 }
@@ -31,19 +31,19 @@ MISUSE(write_after_one_of_two_reads, "race") {
     OK(add(one, y, x));
     OK(add(two, y + 4, x));
     order(one, NULL);
-    order_if_rightly(two, NULL);
+    order_if_correct(two, NULL);
     OK(cuMemsetD8(x, 1, PAGE));
 }
 
 MISUSE(writes_that_share_one_byte, "race") {
-    OK(cuMemsetD8Async(x, 1, rightly ? 100 : 101, one));
+    OK(cuMemsetD8Async(x, 1, correct_use ? 100 : 101, one));
     OK(cuMemsetD8Async(x + 100, 2, 100, two));
 }
 
 MISUSE(event_recorded_too_early, "race") {
     CUevent event = mark(one);
     OK(add(one, x, x));
-    if (rightly)
+    if (correct_use)
         OK(cuEventRecord(event, one));
     OK(cuStreamWaitEvent(two, event, 0));
     OK(cuEventRecord(event, one)); /* too late for the wait */
@@ -54,19 +54,19 @@ MISUSE(event_never_recorded, "race") {
     CUevent event;
     OK(cuEventCreate(&event, 0));
     OK(add(one, x, x));
-    OK(cuStreamWaitEvent(two, rightly ? mark(one) : event, 0));
+    OK(cuStreamWaitEvent(two, correct_use ? mark(one) : event, 0));
     OK(add(two, y, x));
 }
 
 MISUSE(waiting_for_the_wrong_stream, "race") {
     OK(add(one, x, x));
-    OK(cuStreamSynchronize(rightly ? one : two));
+    OK(cuStreamSynchronize(correct_use ? one : two));
     OK(add(two, y, x));
 }
 
 MISUSE(legacy_rule, "race") {
     CUstream stream;
-    OK(cuStreamCreate(&stream, rightly ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING));
+    OK(cuStreamCreate(&stream, correct_use ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING));
     OK(add(stream, x, x));
     OK(add(NULL, x, x));
     OK(add(stream, x, x));
@@ -84,7 +84,7 @@ static void *add_on_thread(void *stream) {
 MISUSE(streams_of_two_threads, "race") {
     pthread_t thread;
     OK(add(PER_THREAD, x, x));
-    OK(pthread_create(&thread, NULL, add_on_thread, rightly ? NULL : PER_THREAD));
+    OK(pthread_create(&thread, NULL, add_on_thread, correct_use ? NULL : PER_THREAD));
     OK(pthread_join(thread, NULL));
     EQUAL(word_at(x), 2);
 }
@@ -93,7 +93,7 @@ MISUSE(plain_copy_returns_unfinished, "race") {
     uint32_t word = 5;
     OK(cuMemcpyHtoD(x, &word, sizeof word));
     word = 0;
-    wait_if_rightly(NULL);
+    wait_if_correct(NULL);
     OK(add(one, x, x));
     EQUAL(word_at(x), 6);
 }
@@ -102,7 +102,7 @@ MISUSE(race_through_aliases, "race") {
     CUmemGenericAllocationHandle page = create(PAGE);
     CUdeviceptr a = window(page), b = window(page);
     OK(add(one, a, x));
-    order_if_rightly(one, two);
+    order_if_correct(one, two);
     OK(add(two, b, x));
 }
 
@@ -110,7 +110,7 @@ MISUSE(copies_through_one_pinned_buffer, "race") {
     void *pinned;
     OK(cuMemHostAlloc(&pinned, PAGE, 0));
     OK(cuMemcpyDtoHAsync(pinned, x, PAGE, one));
-    order_if_rightly(one, two);
+    order_if_correct(one, two);
     OK(cuMemcpyHtoDAsync(y, pinned, PAGE, two));
     EQUAL(word_at(y), 0);
 }
@@ -119,7 +119,7 @@ MISUSE(host_reads_before_the_copy, "race") {
     void *pinned;
     OK(cuMemHostAlloc(&pinned, 4, 0));
     OK(cuMemcpyDtoHAsync(pinned, x, 4, one));
-    wait_if_rightly(one);
+    wait_if_correct(one);
     control->host_access(pinned, 4, 0);
 }
 
@@ -128,14 +128,14 @@ MISUSE(host_overwrites_a_source, "race") {
     OK(cuMemHostAlloc(&pinned, 4, 0));
     OK(cuMemcpyHtoDAsync(x, pinned, 4, one));
     control->host_access(pinned, 4, 0);
-    wait_if_rightly(one);
+    wait_if_correct(one);
     control->host_access(pinned, 4, 1);
 }
 
 MISUSE(use_before_a_stream_ordered_allocation, "race") {
     CUdeviceptr block;
     OK(cuMemAllocAsync(&block, 512, one));
-    order_if_rightly(one, two);
+    order_if_correct(one, two);
     OK(add(two, block, x));
 }
 
@@ -144,7 +144,7 @@ MISUSE(dependent_launch_on_an_alias, "overlap") {
     CUdeviceptr a = window(page), b = window(page);
     OK(add(one, a, x));
     add_dependent(one, y, a);
-    if (rightly)
+    if (correct_use)
         OK(add(one, x + 4, x));
     else
         add_dependent(one, x + 4, x);
@@ -157,7 +157,7 @@ MISUSE(missed_swap_in, "window") {
     OK(add(one, a, x));
     OK(cuMemcpyAsync(y, a, PAGE, one));
     OK(add(one, b, y));
-    if (rightly)
+    if (correct_use)
         OK(cuMemcpyAsync(a, y, PAGE, one));
     OK(add(one, x, a));
     EQUAL(word_at(x), 2);
@@ -169,21 +169,21 @@ MISUSE(unmap_under_a_kernel, "pending") {
     OK(add(one, a, x));
     OK(add(two, y, x));
     OK(cuMemRelease(page));
-    wait_if_rightly(one);
+    wait_if_correct(one);
     OK(cuMemUnmap(a, PAGE));
 }
 
 MISUSE(bar_under_a_kernel, "pending") {
     CUdeviceptr a = window(create(PAGE));
     OK(add(one, y, a));
-    if (rightly)
+    if (correct_use)
         OK(cuEventSynchronize(mark(one)));
     OK(allow(a, PAGE, CU_MEM_ACCESS_FLAGS_PROT_NONE));
 }
 
 MISUSE(free_under_a_kernel, "pending") {
     OK(add(one, y, x));
-    while (rightly && cuStreamQuery(one) == CUDA_ERROR_NOT_READY)
+    while (correct_use && cuStreamQuery(one) == CUDA_ERROR_NOT_READY)
         continue;
     OK(cuMemFree(x));
 }
@@ -192,13 +192,13 @@ MISUSE(free_pinned_under_a_copy, "pending") {
     void *pinned;
     OK(cuMemHostAlloc(&pinned, 4, 0));
     OK(cuMemcpyHtoDAsync(x, pinned, 4, one));
-    wait_if_rightly(one);
+    wait_if_correct(one);
     OK(cuMemFreeHost(pinned));
 }
 
 static void call_the_driver(void *called) {
     *(bool *)called = true;
-    if (!rightly)
+    if (!correct_use)
         cuStreamQuery(one);
 }
 

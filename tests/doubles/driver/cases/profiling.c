@@ -19,7 +19,7 @@ static void on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId 
     OK(strcmp(call->symbolName, "add"));
     if (call->callbackSite == CUPTI_API_ENTER)
         launch_ids[launches++] = call->correlationId;
-    if (!rightly)
+    if (!correct_use)
         cuStreamQuery(one);
 }
 

@@ -10,15 +10,15 @@ static struct CUpti_Subscriber_st {
     void *_Atomic user_data;
     char name[CUPTI_OLD_SUBSCRIBER_NAME_MIN_LEN];
     _Atomic bool wants[CUPTI_DRIVER_TRACE_CBID_SIZE];
-} the;
+} the_subscriber;
 
 bool dbl_is_taken(void) {
     return cuda_double_setting("CUPTI_TAKEN", 0);
 }
 
 void dbl_call_back(dbl_call_note *note) {
-    CUpti_CallbackFunc callback = the.callback;
-    if (!callback || !the.wants[note->callback_id])
+    CUpti_CallbackFunc callback = the_subscriber.callback;
+    if (!callback || !the_subscriber.wants[note->callback_id])
         return;
     CUpti_CallbackData data = {
         .callbackSite = note->leaving ? CUPTI_API_EXIT : CUPTI_API_ENTER,
@@ -31,7 +31,7 @@ void dbl_call_back(dbl_call_note *note) {
         .correlationId = dbl_correlation(note->correlation),
     };
     cuda_double_forbid_calls("an API callback of CUPTI");
-    callback(the.user_data, CUPTI_CB_DOMAIN_DRIVER_API, note->callback_id, &data);
+    callback(the_subscriber.user_data, CUPTI_CB_DOMAIN_DRIVER_API, note->callback_id, &data);
     cuda_double_forbid_calls(NULL);
 }
 
@@ -40,16 +40,17 @@ CUptiResult cuptiSubscribe_v2(CUpti_SubscriberHandle *subscriber, CUpti_Callback
     if (!subscriber || !callback)
         return CUPTI_ERROR_INVALID_PARAMETER;
     CUpti_CallbackFunc none = NULL;
-    if (dbl_is_taken() || !atomic_compare_exchange_strong(&the.callback, &none, callback)) {
+    if (dbl_is_taken() ||
+        !atomic_compare_exchange_strong(&the_subscriber.callback, &none, callback)) {
         if (pParams && pParams->oldSubscriberName)
             snprintf(pParams->oldSubscriberName, pParams->oldSubscriberSize, "%s",
-                     dbl_is_taken() ? "another tool" : the.name);
+                     dbl_is_taken() ? "another tool" : the_subscriber.name);
         return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
     }
-    the.user_data = userdata;
-    snprintf(the.name, sizeof the.name, "%s",
+    the_subscriber.user_data = userdata;
+    snprintf(the_subscriber.name, sizeof the_subscriber.name, "%s",
              pParams && pParams->subscriberName ? pParams->subscriberName : "CUPTI");
-    *subscriber = &the;
+    *subscriber = &the_subscriber;
     dbl_attach();
     return CUPTI_SUCCESS;
 }
@@ -60,39 +61,41 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFun
 }
 
 static bool is_subscribed(CUpti_SubscriberHandle subscriber) {
-    return subscriber == &the && the.callback;
+    return subscriber == &the_subscriber && the_subscriber.callback;
 }
 
 CUptiResult cuptiEnableDomain(uint32_t enable, CUpti_SubscriberHandle subscriber,
                               CUpti_CallbackDomain domain) {
     if (!is_subscribed(subscriber))
         return CUPTI_ERROR_INVALID_PARAMETER;
-    for (size_t i = 0; domain == CUPTI_CB_DOMAIN_DRIVER_API && i < EBB_LENGTH(the.wants); i++)
-        the.wants[i] = enable;
+    for (size_t i = 0; domain == CUPTI_CB_DOMAIN_DRIVER_API && i < EBB_LENGTH(the_subscriber.wants);
+         i++)
+        the_subscriber.wants[i] = enable;
     return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscriber,
                                 CUpti_CallbackDomain domain, CUpti_CallbackId cbid) {
     bool is_driver = domain == CUPTI_CB_DOMAIN_DRIVER_API;
-    if (!is_subscribed(subscriber) || (is_driver && (!cbid || cbid >= EBB_LENGTH(the.wants))))
+    if (!is_subscribed(subscriber) ||
+        (is_driver && (!cbid || cbid >= EBB_LENGTH(the_subscriber.wants))))
         return CUPTI_ERROR_INVALID_PARAMETER;
     if (is_driver)
-        the.wants[cbid] = enable;
+        the_subscriber.wants[cbid] = enable;
     return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle subscriber) {
     CUptiResult result = cuptiEnableDomain(0, subscriber, CUPTI_CB_DOMAIN_DRIVER_API);
     if (!result)
-        the.callback = NULL;
+        the_subscriber.callback = NULL;
     return result;
 }
 
 CUptiResult cuptiFinalize(void) {
     for (int kind = 1; kind < CUPTI_ACTIVITY_KIND_COUNT; kind++)
         cuptiActivityDisable((CUpti_ActivityKind)kind);
-    cuptiUnsubscribe(&the);
+    cuptiUnsubscribe(&the_subscriber);
     return CUPTI_SUCCESS;
 }
 

@@ -15,7 +15,7 @@ static _Thread_local uint32_t pushed[DEEPEST];
 static _Thread_local int depth;
 
 /* A record's name must last for ever, so each is kept once. */
-static const char *keep(const char *name) {
+static const char *intern(const char *name) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static void *names;
     char *copy = ebb_format("%s", name);
@@ -36,7 +36,7 @@ static uint32_t add(CUpti_ActivityFlag flag, uint32_t id, const char *name) {
                                            .id = id,
                                            .objectKind = CUPTI_ACTIVITY_OBJECT_THREAD,
                                            .objectId.pt = {getpid(), (uint32_t)pthread_self()},
-                                           .name = name ? keep(name) : NULL}});
+                                           .name = name ? intern(name) : NULL}});
     return id;
 }
 

@@ -1,4 +1,4 @@
-#include "order.h"
+#include "scheduler.h"
 
 #include <pthread.h>
 #include <stdarg.h>
@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-dbl_settings dbl_set;
+dbl_settings dbl_config;
 cuda_double_counters dbl_count;
 const dbl_observer *_Atomic dbl_the_observer;
 dbl_phase dbl_the_phase;
@@ -53,7 +53,7 @@ void dbl_violation(const char *rule, const char *format, ...) {
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    dprintf(STDERR_FILENO, "cuda double: %s: %s (seed %lu)\n", rule, text, dbl_set.seed);
+    dprintf(STDERR_FILENO, "cuda double: %s: %s (seed %lu)\n", rule, text, dbl_config.seed);
     _exit(CUDA_DOUBLE_VIOLATION);
 }
 
@@ -98,7 +98,7 @@ static void after_fork(void) {
 }
 
 __attribute__((constructor)) static void read_settings(void) {
-    dbl_set = (dbl_settings){
+    dbl_config = (dbl_settings){
         .seed = cuda_double_setting("SEED", 1),
         .devices = cuda_double_setting("DEVICES", 1),
         .device_bytes = cuda_double_setting("DEVICE_BYTES", 16384 * EBB_MIB),
@@ -119,21 +119,22 @@ __attribute__((constructor)) static void read_settings(void) {
         .duplex_percent = cuda_double_setting("DUPLEX_PERCENT", 100),
         .mapping_times = cuda_double_setting("MAPPING_TIMES", 0),
     };
-    dbl_set.link_in_bytes_per_s =
-        cuda_double_setting("LINK_IN_BYTES_PER_S", dbl_set.link_bytes_per_s);
-    if (dbl_set.context_bytes > dbl_set.device_bytes)
+    dbl_config.link_in_bytes_per_s =
+        cuda_double_setting("LINK_IN_BYTES_PER_S", dbl_config.link_bytes_per_s);
+    if (dbl_config.context_bytes > dbl_config.device_bytes)
         bad_setting("CONTEXT_BYTES", "at most the device's");
-    if (!dbl_set.duplex_percent || dbl_set.duplex_percent > 100)
+    if (!dbl_config.duplex_percent || dbl_config.duplex_percent > 100)
         bad_setting("DUPLEX_PERCENT", "from 1 to 100");
-    if (dbl_set.devices > DBL_DEVICES)
+    if (dbl_config.devices > DBL_DEVICES)
         bad_setting("DEVICES", "at most 16");
-    if (dbl_set.granularity < 4 * EBB_KIB || dbl_set.granularity & (dbl_set.granularity - 1))
+    if (dbl_config.granularity < 4 * EBB_KIB ||
+        dbl_config.granularity & (dbl_config.granularity - 1))
         bad_setting("GRANULARITY", "a power of two from 4096");
-    if (!dbl_set.link_bytes_per_s)
+    if (!dbl_config.link_bytes_per_s)
         bad_setting("LINK_BYTES_PER_S", "above 0");
-    if (!dbl_set.link_in_bytes_per_s)
+    if (!dbl_config.link_in_bytes_per_s)
         bad_setting("LINK_IN_BYTES_PER_S", "above 0");
-    random_state = ebb_mix(dbl_set.seed);
+    random_state = ebb_mix(dbl_config.seed);
     failure.code = (CUresult)cuda_double_setting("FAIL_CODE", 0);
     dbl_set_failure(getenv("CUDA_DOUBLE_FAIL"));
     pthread_atfork(NULL, NULL, after_fork);

@@ -1,5 +1,5 @@
 /* From addresses to physical memory. */
-#include "space.h"
+#include "address_space.h"
 
 #include <sys/mman.h>
 
@@ -78,7 +78,7 @@ static void use_range(uint64_t address, uint64_t size, bool writes, char *host) 
         if (!mapping || !may_use(mapping, writes)) {
             dbl_running->context->fault = CUDA_ERROR_ILLEGAL_ADDRESS;
             if (host && !writes)
-                memset(host, (int)dbl_set.poison, size);
+                memset(host, (int)dbl_config.poison, size);
             return;
         }
         uint64_t offset = address - mapping->address;

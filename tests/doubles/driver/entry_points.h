@@ -1,6 +1,6 @@
 /* What every entry point shares: the lock, the settings, the counters, handles and failures. */
-#ifndef CUDA_DOUBLE_CALLS_H
-#define CUDA_DOUBLE_CALLS_H
+#ifndef CUDA_DOUBLE_ENTRY_POINTS_H
+#define CUDA_DOUBLE_ENTRY_POINTS_H
 
 #include "base/alloc.h"
 #include "base/btree.h"
@@ -20,7 +20,7 @@ typedef struct {
     uint64_t mapping_times;
 } dbl_settings;
 
-extern dbl_settings dbl_set;
+extern dbl_settings dbl_config;
 extern cuda_double_counters dbl_count;
 extern const dbl_observer *_Atomic dbl_the_observer;
 
@@ -78,7 +78,7 @@ extern dbl_entry *const dbl_entries_end[] __asm__("__stop_dbl_entries");
     static dbl_entry *const listed_##name __attribute__((used, section("dbl_entries"))) =          \
         &entry_##name;                                                                             \
     CUresult name params {                                                                         \
-        if ((DBL_LAUNCH & (needs)) && dbl_set.null_launch)                                         \
+        if ((DBL_LAUNCH & (needs)) && dbl_config.null_launch)                                      \
             return CUDA_SUCCESS;                                                                   \
         dbl_call_note note;                                                                        \
         CUresult refusal = dbl_enter(&entry_##name, DBL_LAUNCHED, &note);                          \

@@ -1,6 +1,6 @@
 /* The link's two queues of copies, in simulated time. A copy gets its times as it is queued, so one
  * that can start before those queued earlier goes first only if it would not delay them. */
-#include "order.h"
+#include "scheduler.h"
 
 enum { MOST_SPANS = 4096 };
 
@@ -25,10 +25,10 @@ static uint64_t duration_ns(const dbl_record *copy, uint64_t start_ns) {
     bool in = copy->to == DBL_DEVICE;
     const queue *other = &queues[copy->device][!in];
     size_t i = span_after(other, start_ns);
-    double rate = (double)(in ? dbl_set.link_in_bytes_per_s : dbl_set.link_bytes_per_s);
+    double rate = (double)(in ? dbl_config.link_in_bytes_per_s : dbl_config.link_bytes_per_s);
     if (i < other->count && other->at[i].start_ns <= start_ns)
-        rate *= (double)dbl_set.duplex_percent / 100;
-    return dbl_set.latency_ns + (uint64_t)((double)copy->bytes * 1e9 / rate);
+        rate *= (double)dbl_config.duplex_percent / 100;
+    return dbl_config.latency_ns + (uint64_t)((double)copy->bytes * 1e9 / rate);
 }
 
 static void insert(queue *q, size_t i, span added) {

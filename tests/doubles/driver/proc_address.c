@@ -1,5 +1,5 @@
 /* Names: of entry points, and of errors. */
-#include "calls.h"
+#include "entry_points.h"
 
 #undef cuGetProcAddress
 

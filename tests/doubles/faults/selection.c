@@ -20,7 +20,7 @@ static enum { NONE, ALLOC, WRITE, KILL, FULL } kind;
 static uint64_t at;
 static bool stays;
 static const char *victim;
-static struct { _Atomic uint64_t calls, faults; } * tally;
+static struct { _Atomic uint64_t calls, faults; } * counts;
 
 static bool is_set_to(const char *name, const char *value) {
     const char *found = getenv(name);
@@ -32,16 +32,16 @@ bool lacks(const char *feature) {
 }
 
 __attribute__((constructor)) static void begin(void) {
-    const char *path = getenv("FAULT_TALLY"), *number = getenv("FAULT_AT");
+    const char *path = getenv("FAULT_COUNTS"), *number = getenv("FAULT_AT");
     victim = getenv("FAULT_IN");
     if (!path || !number || !victim)
         return;
     int fd = open(path, O_RDWR | O_CLOEXEC);
-    tally = mmap(NULL, sizeof *tally, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (tally == MAP_FAILED)
+    counts = mmap(NULL, sizeof *counts, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (counts == MAP_FAILED)
         abort();
     close(fd);
-    begin_firsts();
+    open_stack_log();
     at = strtoull(number, NULL, 10);
     stays = getenv("FAULT_STAYS");
     if (is_set_to("FAULT", "full"))
@@ -51,33 +51,33 @@ __attribute__((constructor)) static void begin(void) {
 }
 
 static bool fail(int cause) {
-    tally->faults++;
+    counts->faults++;
     if (kind == KILL)
         kill(getpid(), SIGKILL);
     errno = cause;
     return true;
 }
 
-static bool is_its_turn(int cause) {
-    uint64_t call = ++tally->calls;
+static bool is_selected(int cause) {
+    uint64_t call = ++counts->calls;
     if (kind == ALLOC)
-        note_if_first(call);
+        log_if_new_stack(call);
     return at && (call == at || (stays && call > at)) && fail(cause);
 }
 
 bool allocation_fails(void) {
-    return kind == ALLOC && is_its_turn(ENOMEM);
+    return kind == ALLOC && is_selected(ENOMEM);
 }
 
 void before_removal(void) {
     if (kind == KILL)
-        is_its_turn(0);
+        is_selected(0);
 }
 
 bool naming_fails(const char *path) {
     if (kind == FULL)
-        return strstr(path, victim) && tally->calls > at && fail(ENOSPC);
-    return (kind == WRITE || kind == KILL) && is_its_turn(ENOSPC);
+        return strstr(path, victim) && counts->calls > at && fail(ENOSPC);
+    return (kind == WRITE || kind == KILL) && is_selected(ENOSPC);
 }
 
 static bool is_on_full_disk(int fd) {
@@ -92,10 +92,10 @@ size_t room_for(int fd, size_t size_bytes) {
     if (kind < WRITE || fstat(fd, &info) != 0 || !S_ISREG(info.st_mode))
         return size_bytes;
     if (kind != FULL)
-        return is_its_turn(ENOSPC) ? 0 : size_bytes;
+        return is_selected(ENOSPC) ? 0 : size_bytes;
     if (!is_on_full_disk(fd))
         return size_bytes;
-    uint64_t used = atomic_fetch_add(&tally->calls, size_bytes);
+    uint64_t used = atomic_fetch_add(&counts->calls, size_bytes);
     if (used + size_bytes <= at)
         return size_bytes;
     fail(ENOSPC);

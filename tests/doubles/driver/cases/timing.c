@@ -16,7 +16,7 @@ MISUSE(wait_for_a_later_write, "deadlock") {
     OK(cuStreamWriteValue32(two, x, 2, 0));
     for (int i = 0; i < 50; i++)
         EQUAL(cuStreamQuery(one), CUDA_ERROR_NOT_READY);
-    if (!rightly)
+    if (!correct_use)
         order(one, two);
     OK(cuStreamWriteValue32(two, x, 3, 0));
     OK(cuStreamSynchronize(one));
@@ -35,7 +35,7 @@ MISUSE(wait_for_a_held_kernel, "deadlock") {
     OK(add(one, x, x));
     OK(cuMemUnmap(window(create(PAGE)), PAGE));
     OK(cuStreamSynchronize(two));
-    released = rightly;
+    released = correct_use;
     EQUAL(word_at(x), 1);
 }
 

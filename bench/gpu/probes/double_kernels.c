@@ -26,7 +26,7 @@ static void add(CUdeviceptr at, uint32_t more) {
     control->write(at, &word, sizeof word);
 }
 
-static void fill_twin(const void *arguments) {
+static void fill_on_double(const void *arguments) {
     const pattern *p = arguments;
     uint32_t *words = room_for(p);
     for (uint32_t i = 0; i < p->words; i++)
@@ -35,7 +35,7 @@ static void fill_twin(const void *arguments) {
     free(words);
 }
 
-static void check_twin(const void *arguments) {
+static void check_on_double(const void *arguments) {
     const pattern *p = arguments;
     uint32_t *words = room_for(p), wrong = 0;
     control->read(p->base, words, p->words * sizeof *words);
@@ -46,11 +46,11 @@ static void check_twin(const void *arguments) {
         add(*(const CUdeviceptr *)(p + 1), wrong);
 }
 
-static void bump_twin(const void *arguments) {
+static void bump_on_double(const void *arguments) {
     add(*(const CUdeviceptr *)arguments, BUMPS);
 }
 
-void define_twins(void) {
+void define_double_kernels(void) {
     __typeof__(cuda_double_control) *get =
         (__typeof__(get))dlsym(open_library("libcuda.so.1"), "cuda_double_control");
     if (!get)
@@ -58,8 +58,8 @@ void define_twins(void) {
     control = get();
     static const cuda_double_param sweep[] = {{0, 8}, {8, 4}, {12, 4}, {16, 8}, {24, 8}};
     static const cuda_double_param shape[] = {{0, 4}, {8, 24}, {32, 8}};
-    control->define(&(cuda_double_kernel){"fill", fill_twin, sweep, 3, 0});
-    control->define(&(cuda_double_kernel){"check", check_twin, sweep, 5, 0});
-    control->define(&(cuda_double_kernel){"bump", bump_twin, sweep, 1, 0});
+    control->define(&(cuda_double_kernel){"fill", fill_on_double, sweep, 3, 0});
+    control->define(&(cuda_double_kernel){"check", check_on_double, sweep, 5, 0});
+    control->define(&(cuda_double_kernel){"bump", bump_on_double, sweep, 1, 0});
     control->define(&(cuda_double_kernel){"shape", NULL, shape, 3, 0});
 }

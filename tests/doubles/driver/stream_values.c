@@ -1,5 +1,5 @@
 /* A stream's wait for a word of memory, and its write of one. */
-#include "space.h"
+#include "address_space.h"
 
 typedef struct {
     CUdeviceptr address;

@@ -1,4 +1,4 @@
-#include "library.h"
+#include "library_stub.h"
 
 #include "../driver/double.h"
 

@@ -54,7 +54,7 @@ def gemm(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
 
 def triton(a: torch.Tensor, _: torch.Tensor, out: torch.Tensor) -> None:
     """Its launcher asks the driver about each pointer."""
-    from bench.gpu.workloads.squash import launch
+    from bench.gpu.workloads.triton_softsign import launch
 
     out.copy_(launch(a))
 

@@ -1,4 +1,4 @@
-"""crowded.py BYTES COMMAND...: runs the command on a GPU of which only so much is left free."""
+"""limit_memory.py BYTES COMMAND...: runs the command on a GPU of which only so much is left free."""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-#include "order.h"
+#include "scheduler.h"
 
 #include <unistd.h>
 
@@ -21,7 +21,7 @@ uint64_t dbl_serial;
 static lane lanes[DBL_LANES];
 static uint32_t lane_count, pending;
 
-void dbl_join(dbl_clock *clock, const dbl_clock *other) {
+void dbl_merge_clock(dbl_clock *clock, const dbl_clock *other) {
     clock->ns = EBB_MAX(clock->ns, other->ns);
     for (uint32_t i = 0; i < lane_count; i++)
         clock->at[i] = EBB_MAX(clock->at[i], other->at[i]);
@@ -85,7 +85,7 @@ static bool run_until(const dbl_clock *clock) {
     while (!has_passed(clock, EBB_NONE))
         if (!(lazily && run_some(clock)) && !run_some(NULL))
             return false;
-    dbl_join(&dbl_host, clock);
+    dbl_merge_clock(&dbl_host, clock);
     return true;
 }
 
@@ -101,7 +101,7 @@ void dbl_wait(const dbl_clock *clock) {
     if (run_until(clock))
         return;
     dbl_clock goal = *clock;
-    int64_t until_ns = ebb_now_ns() + (int64_t)dbl_set.deadlock_ms * 1000000;
+    int64_t until_ns = ebb_now_ns() + (int64_t)dbl_config.deadlock_ms * 1000000;
     do {
         if (ebb_now_ns() > until_ns)
             dbl_violation("deadlock", "%s waits for work behind %s, which nothing lets go on",
@@ -113,7 +113,7 @@ void dbl_wait(const dbl_clock *clock) {
 }
 
 bool dbl_poll(const dbl_clock *clock) {
-    if (!has_passed(clock, EBB_NONE) && dbl_random(100) >= dbl_set.ready_percent &&
+    if (!has_passed(clock, EBB_NONE) && dbl_random(100) >= dbl_config.ready_percent &&
         dbl_the_call.repeats + 1 < PATIENT_QUERIES)
         return false;
     bool passed = run_until(clock);
@@ -153,7 +153,7 @@ void dbl_lane_release(uint32_t number) {
 }
 
 void dbl_stream_after(dbl_stream *stream, const dbl_clock *clock) {
-    dbl_join(&stream->clock, clock);
+    dbl_merge_clock(&stream->clock, clock);
     if (stream->overlap_from)
         stream->overlap_from = EBB_MAX(stream->overlap_from, clock->at[stream->lane] + 1);
 }
@@ -163,19 +163,19 @@ static bool is_blocking(const dbl_stream *stream) {
 }
 
 static void publish(const dbl_stream *stream) {
-    dbl_join(&stream->context->queued, &stream->clock);
+    dbl_merge_clock(&stream->context->queued, &stream->clock);
     if (is_blocking(stream))
-        dbl_join(&stream->context->blocking, &stream->clock);
+        dbl_merge_clock(&stream->context->blocking, &stream->clock);
 }
 
-void dbl_spend(uint64_t ns) {
+void dbl_advance_host_time(uint64_t ns) {
     uint64_t now_ns = ebb_now_ns();
     dbl_host.ns = EBB_MAX(dbl_host.ns, now_ns) + ns;
 }
 
 const dbl_clock *dbl_stream_mark(dbl_stream *stream) {
     dbl_context *context = stream->context;
-    dbl_spend(0);
+    dbl_advance_host_time(0);
     dbl_stream_after(stream, &dbl_host);
     if (stream == context->legacy)
         dbl_stream_after(stream, &context->blocking);
@@ -194,7 +194,7 @@ dbl_work *dbl_work_new(dbl_work_kind kind, void (*run)(dbl_work *), size_t paylo
     return work;
 }
 
-static void give_times(dbl_stream *stream, dbl_record *record, uint64_t duration_ns) {
+static void assign_times(dbl_stream *stream, dbl_record *record, uint64_t duration_ns) {
     record->start_ns = stream->clock.ns;
     record->end_ns = record->start_ns + duration_ns;
     if (record->kind == DBL_COPY && (record->to == DBL_DEVICE) != (record->from == DBL_DEVICE))
@@ -228,7 +228,7 @@ CUresult dbl_submit(dbl_stream *stream, dbl_work *work) {
     record->device = stream->context->device;
     record->context = stream->context->id;
     record->stream = stream->id;
-    give_times(stream, record, work->duration_ns);
+    assign_times(stream, record, work->duration_ns);
     const dbl_observer *observer = dbl_the_observer;
     record->token = observer ? observer->queued(record) : NULL;
 

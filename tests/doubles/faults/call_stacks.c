@@ -14,8 +14,8 @@ enum { DEPTH = 64, SLOTS = 1 << 18 };
 static int list = -1;
 static _Atomic uint64_t chains[SLOTS];
 
-void begin_firsts(void) {
-    const char *path = getenv("FAULT_FIRSTS");
+void open_stack_log(void) {
+    const char *path = getenv("FAULT_STACKS");
     void *frame;
     if (!path)
         return;
@@ -24,7 +24,7 @@ void begin_firsts(void) {
 }
 
 /* However SQLite came to need memory, its caller gets the same code. */
-static uint64_t hash_of_chain(void) {
+static uint64_t hash_of_stack(void) {
     void *frames[DEPTH];
     uint64_t hash = 1;
     for (int i = backtrace(frames, DEPTH); i-- > 0;) {
@@ -37,10 +37,10 @@ static uint64_t hash_of_chain(void) {
     return hash;
 }
 
-void note_if_first(uint64_t call) {
+void log_if_new_stack(uint64_t call) {
     if (list < 0)
         return;
-    uint64_t hash = hash_of_chain(), held = 0;
+    uint64_t hash = hash_of_stack(), held = 0;
     for (size_t i = hash; !atomic_compare_exchange_strong(&chains[i % SLOTS], &held, hash); i++) {
         if (held == hash)
             return;

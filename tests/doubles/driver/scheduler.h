@@ -3,10 +3,10 @@
  * A stream that has work holds a lane, in which its work is numbered by ticks. A clock gives, for
  * each lane, the last tick that is sure to have ended. It is also all that the work waits for. The
  * host has one clock, since its threads order themselves in ways that we cannot see. */
-#ifndef CUDA_DOUBLE_ORDER_H
-#define CUDA_DOUBLE_ORDER_H
+#ifndef CUDA_DOUBLE_SCHEDULER_H
+#define CUDA_DOUBLE_SCHEDULER_H
 
-#include "calls.h"
+#include "entry_points.h"
 
 enum { DBL_LANES = 160, DBL_BRANCHES = 16 };
 
@@ -17,7 +17,7 @@ typedef struct {
 
 extern dbl_clock dbl_host;
 
-void dbl_join(dbl_clock *clock, const dbl_clock *other);
+void dbl_merge_clock(dbl_clock *clock, const dbl_clock *other);
 
 typedef struct dbl_context dbl_context;
 
@@ -107,9 +107,9 @@ bool dbl_poll(const dbl_clock *clock);
 void dbl_run_all(void);
 
 /* The host's simulated time passes. */
-void dbl_spend(uint64_t ns);
+void dbl_advance_host_time(uint64_t ns);
 
-/* queues.c. Gives a copy over the link its times, which begin no sooner than its stream's. */
+/* copy_queues.c. Gives a copy over the link its times, which begin no sooner than its stream's. */
 void dbl_queue_copy(const dbl_stream *stream, dbl_record *record);
 
 /* context.c */
@@ -130,7 +130,7 @@ void dbl_drop_events(const dbl_context *context);
 CUresult dbl_check_unsafe_call(void);
 CUresult dbl_check_implicit(const dbl_stream *stream);
 CUresult dbl_check_no_capture(const dbl_context *context);
-CUresult dbl_spoil(uint64_t capture_id, CUresult code); /* returns the code */
+CUresult dbl_invalidate_capture(uint64_t capture_id, CUresult code); /* returns the code */
 CUresult dbl_capture_work(dbl_stream *stream, dbl_work *work);
 CUresult dbl_capture_wait(dbl_stream *stream, const dbl_branch *event);
 

@@ -1,6 +1,6 @@
 /* What torch requires of a driver before it will use expandable segments, and never calls unless it
  * shares memory with another process. Each fails. */
-#include "calls.h"
+#include "entry_points.h"
 
 #define ABSENT(name, since, ...)                                                                   \
     static CUresult do_##name(void) {                                                              \

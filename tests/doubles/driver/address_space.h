@@ -1,8 +1,8 @@
 /* Physical memory, the addresses that are mapped onto it, and who last used each byte. */
-#ifndef CUDA_DOUBLE_SPACE_H
-#define CUDA_DOUBLE_SPACE_H
+#ifndef CUDA_DOUBLE_ADDRESS_SPACE_H
+#define CUDA_DOUBLE_ADDRESS_SPACE_H
 
-#include "order.h"
+#include "scheduler.h"
 
 typedef struct {
     uint32_t lane, tick; /* the tick is 0 for no use */

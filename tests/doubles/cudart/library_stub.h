@@ -1,7 +1,7 @@
 /* What the stubs of cuBLAS and cuDNN share; the real ones need the real driver. They are declared
  * without their headers, which not every toolkit has: a status is an int, and 0 is success. */
-#ifndef CUDART_DOUBLE_LIBRARY_H
-#define CUDART_DOUBLE_LIBRARY_H
+#ifndef CUDART_DOUBLE_LIBRARY_STUB_H
+#define CUDART_DOUBLE_LIBRARY_STUB_H
 
 #include "runtime.h"
 

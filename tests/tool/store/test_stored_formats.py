@@ -24,6 +24,13 @@ RUNS = {
     "pytorch": ([sys.executable, ROOT / "tests" / "scripts" / "basic_ops.py"], 7),  # by adb5901
 }
 
+# Sentences in the stored results that the command words differently.
+REWORDED = {
+    "Live data sets the need:": "Most of the memory is live data:",
+    "Python lines and the allocator's pool: only a recording of a GPU or a memory snapshot has "
+    "them.": "Python source lines and reserved memory: use a GPU recording or a memory snapshot.",
+}
+
 
 def each_stored(pattern, but=()):
     paths = [path for path in sorted(STORED.glob(f"*/{pattern}")) if name_of(path) not in but]
@@ -39,20 +46,17 @@ def unpacked(path):
     return "stored.db"
 
 
-def without_wording(info):
-    """Messages may be reworded, but each must still be there and give the same figures."""
-    return info | {
-        key: [re.findall(r"\d+(?:\.\d+)?(?:%| [KMG]iB)?", line) for line in info[key]]
-        for key in ("verdict", "missing")
-        if key in info
-    }
+def in_current_words(text):
+    for stored, current in REWORDED.items():
+        text = text.replace(stored, current)
+    return text
 
 
 @each_stored("*.db.gz")
 def test_a_trace_gives_the_same_figures(path):
     beside = "info.json" if name_of(path) == "mlp" else f"{name_of(path)}.json"
-    expected = json.loads(path.with_name(beside).read_text())
-    assert without_wording(known(document("info", path), expected)) == without_wording(expected)
+    expected = json.loads(in_current_words(path.with_name(beside).read_text()))
+    assert known(document("info", path), expected) == expected
 
 
 @each_stored("*.db.gz", but=["double", "escaped", "ranks"])

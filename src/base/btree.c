@@ -17,10 +17,10 @@ typedef struct ebb_tree_node {
     uint32_t count;
     key keys[WIDTH];
     uint32_t children[WIDTH]; /* in a free node, the first links to the next free node */
-} node;
+} tree_node;
 
 typedef struct {
-    node *node;
+    tree_node *node;
     uint32_t rank; /* how many of its keys are not above the one sought */
 } path_entry;
 
@@ -29,7 +29,7 @@ static key key_of(ebb_pair pair) {
 }
 
 /* Two rounds of independent comparisons take less time than five of bisection. */
-static inline uint32_t rank_in(const node *n, key sought) {
+static inline uint32_t rank_in(const tree_node *n, key sought) {
     uint32_t rank = 0;
 #pragma GCC unroll 8
     for (uint32_t last = GROUP - 1; last < WIDTH - 1; last += GROUP)
@@ -41,14 +41,14 @@ static inline uint32_t rank_in(const node *n, key sought) {
     return EBB_MIN(rank, n->count);
 }
 
-static void truncate_node(node *n, uint32_t count) {
+static void truncate_node(tree_node *n, uint32_t count) {
     memset(n->keys + count, 0xff, (WIDTH - count) * sizeof *n->keys);
     n->count = count;
 }
 
 /* The path is listed from the leaf up. */
 static void descend(const ebb_tree *tree, key sought, path_entry *path) {
-    node *n = &tree->nodes.at[tree->root];
+    tree_node *n = &tree->nodes.at[tree->root];
     for (uint32_t level = tree->height;; level--) {
         path[level] = (path_entry){n, rank_in(n, sought)};
         if (!level)
@@ -70,13 +70,14 @@ static uint32_t new_node(ebb_tree *tree) {
     return index;
 }
 
-static void drop_node(ebb_tree *tree, node *n) {
+static void drop_node(ebb_tree *tree, tree_node *n) {
     n->children[0] = tree->free_list;
     tree->free_list = (uint32_t)(n - tree->nodes.at);
 }
 
 /* Copies a node's entries from an index on, to end another node or the same one. */
-static void move_tail(node *to, uint32_t to_index, const node *from, uint32_t index, bool leaf) {
+static void move_tail(tree_node *to, uint32_t to_index, const tree_node *from, uint32_t index,
+                      bool leaf) {
     uint32_t count = from->count - index;
     memmove(to->keys + to_index, from->keys + index, count * sizeof *to->keys);
     if (!leaf)
@@ -93,21 +94,21 @@ void ebb_tree_insert(ebb_tree *tree, ebb_pair pair) {
     else
         path[tree->height = 0] = (path_entry){&tree->nodes.at[tree->root = new_node(tree)], 0};
     for (uint32_t level = 0, child = 0; level <= tree->height; level++) {
-        node *n = path[level].node;
+        tree_node *n = path[level].node;
         uint32_t rank = path[level].rank;
         move_tail(n, rank + 1, n, rank, !level);
         n->keys[rank] = added;
         n->children[rank] = child;
         if (n->count < WIDTH)
             return;
-        node *upper = &tree->nodes.at[child = new_node(tree)];
+        tree_node *upper = &tree->nodes.at[child = new_node(tree)];
         move_tail(upper, 0, n, WIDTH / 2, !level);
         truncate_node(n, WIDTH / 2);
         added = upper->keys[0];
         upper->keys[0] = level ? 0 : added;
         if (level == tree->height) {
             uint32_t root = new_node(tree);
-            node *top = &tree->nodes.at[root];
+            tree_node *top = &tree->nodes.at[root];
             top->keys[top->count++] = 0;
             top->children[0] = tree->root;
             path[++tree->height] = (path_entry){&tree->nodes.at[tree->root = root], 1};
@@ -121,7 +122,7 @@ void ebb_tree_remove(ebb_tree *tree, ebb_pair pair) {
     descend(tree, key_of(pair), path);
     assert(path->rank && path->node->keys[path->rank - 1] == key_of(pair));
     for (uint32_t level = 0; level <= tree->height; level++) {
-        node *n = path[level].node;
+        tree_node *n = path[level].node;
         move_tail(n, path[level].rank - 1, n, path[level].rank, !level);
         n->keys[n->count] = ~(key)0;
         if (level)
@@ -130,7 +131,7 @@ void ebb_tree_remove(ebb_tree *tree, ebb_pair pair) {
             break;
         drop_node(tree, n);
     }
-    node *root = &tree->nodes.at[tree->root];
+    tree_node *root = &tree->nodes.at[tree->root];
     for (; tree->height && root->count == 1; root = &tree->nodes.at[tree->root], tree->height--) {
         tree->root = root->children[0];
         drop_node(tree, root);
@@ -145,7 +146,7 @@ static bool find_neighbour(const ebb_tree *tree, key bound, bool above, ebb_pair
     path_entry path[MAX_HEIGHT];
     descend(tree, bound, path);
     for (uint32_t level = 0; level <= tree->height; level++) {
-        const node *n = path[level].node;
+        const tree_node *n = path[level].node;
         uint32_t index = above ? path[level].rank : path[level].rank - 1 - (level > 0);
         if (index >= n->count)
             continue;

@@ -30,7 +30,7 @@ typedef enum { EBB_WORK_KERNEL, EBB_WORK_COPY, EBB_WORK_SET, EBB_WORK_KINDS } eb
 typedef enum {
     EBB_NO_SWAP_STREAMS,  /* used on several streams */
     EBB_NO_SWAP_GRAPH,    /* captured in a CUDA graph */
-    EBB_NO_SWAP_EXPORTED, /* its address was given to another process, or lent */
+    EBB_NO_SWAP_EXPORTED, /* its address was given to another process, or pinned for I/O */
     EBB_NO_SWAP_UNNAMED,  /* used at times that the recording cannot see */
     EBB_NO_SWAP_SCANNED,  /* unless the plan trusts the scan of launches' arguments */
     EBB_NO_SWAP_ESCAPED,  /* during foreign launches */

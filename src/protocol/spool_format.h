@@ -25,20 +25,20 @@
 enum {
     EBB_RECORD_ON_DEVICE = 32, /* added to a kind of event */
 
-    EBB_RECORD_STREAM = 64, /* `value`: the stream of the thread's next allocations */
-    EBB_RECORD_SITE,        /* `subject`: the call site of the thread's open op */
-    EBB_RECORD_SCAN_HIT,    /* `subject`: an address (0: all escaped); `value`: if direct */
-    EBB_RECORD_NO_SWAP,     /* `subject`: an address; `value`: an ebb_no_swap_reason */
-    EBB_RECORD_LOAN,        /* `subject`: an address on the host */
-    EBB_RECORD_NOTE,        /* `subject`: its text; `value`: whether data is missing */
-    EBB_RECORD_CALL,        /* `subject`: a correlation id; `value`: whether the program's */
-    EBB_RECORD_COMPLETE,    /* CUPTI has delivered its last record */
-    EBB_RECORD_GPU,         /* `value`: the GPU of the thread's next records; at first 0 */
+    EBB_RECORD_STREAM = 64,        /* `value`: the stream of the thread's next allocations */
+    EBB_RECORD_SITE,               /* `subject`: the call site of the thread's open op */
+    EBB_RECORD_SCAN_HIT,           /* `subject`: an address (0: all escaped); `value`: if direct */
+    EBB_RECORD_NO_SWAP,            /* `subject`: an address; `value`: an ebb_no_swap_reason */
+    EBB_RECORD_IO_PIN_UNTIL_FREED, /* `subject`: an address on the host */
+    EBB_RECORD_NOTE,               /* `subject`: its text; `value`: whether data is missing */
+    EBB_RECORD_CALL,               /* `subject`: a correlation id; `value`: whether the program's */
+    EBB_RECORD_COMPLETE,           /* CUPTI has delivered its last record */
+    EBB_RECORD_GPU,                /* `value`: the GPU of the thread's next records; at first 0 */
 
-    EBB_RECORD_PAGING = 80, /* the thread waited for paging since the time in `subject` */
-    EBB_RECORD_PAUSE,       /* `subject`: when it began */
-    EBB_RECORD_RESUME,      /* `subject`: how many step marks were skipped */
-    EBB_RECORD_LOAN_EDGE,   /* `subject`: an address on the host; `value`: whether it begins */
+    EBB_RECORD_PAGING = 80,   /* the thread waited for paging since the time in `subject` */
+    EBB_RECORD_PAUSE,         /* `subject`: when it began */
+    EBB_RECORD_RESUME,        /* `subject`: how many step marks were skipped */
+    EBB_RECORD_IO_PIN_CHANGE, /* `subject`: an address on the host; `value`: whether it begins */
 
     /* After each of these come `value` bytes, padded to whole records. The subject is a name. */
     EBB_RECORD_NAME = 96, /* its text */

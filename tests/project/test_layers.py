@@ -91,7 +91,12 @@ def test_no_file_of_the_library_calls_back_into_one_that_calls_it():
 
 def types_defined_in(path):
     """A typedef that only declares a struct defines nothing."""
-    text = re.sub(r'/\*.*?\*/|extern "C" \{|EBB_VEC\([^)]*\)', "", path.read_text(), flags=re.S)
+    text = re.sub(
+        r'/\*.*?\*/|extern "C" \{|(EBB_VEC|ElfW)\([^)]*\)|__attribute__\(\(.*?\)\)+',
+        "",
+        path.read_text(),
+        flags=re.S,
+    )
     while (flat := re.sub(r"\{[^{}]*\}", "@", text)) != text:
         text = flat
     names = set(re.findall(r"\b(?:struct|union|enum) (\w+) @", text))

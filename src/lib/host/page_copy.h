@@ -1,6 +1,6 @@
 /* Copies pages between memory and the swap file while the program may be using them unreported,
  * through NumPy or another thread. A system call would fail on a write-protected page, so pages
- * that one is using are lent, and are never copied.
+ * that one is using are pinned for I/O, and are never copied.
  *
  * During a copy the addresses are a private mapping of the source: reads work, and a write is
  * copy-on-write, so the source does not change. At the end writes are blocked briefly, the pages

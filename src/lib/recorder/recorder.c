@@ -49,14 +49,14 @@ void ebb_record_accesses(const ebb_access *accesses, size_t count) {
         ebb_spool_put_accesses(0, accesses, count);
 }
 
-void ebb_record_loan(const void *address) {
+void ebb_record_io_pin_until_freed(const void *address) {
     if (!ebb_pause_skips_access(0))
-        ebb_spool_put_now(EBB_RECORD_LOAN, (uintptr_t)address, 0);
+        ebb_spool_put_now(EBB_RECORD_IO_PIN_UNTIL_FREED, (uintptr_t)address, 0);
 }
 
-void ebb_record_loan_edge(const void *address, bool beginning) {
+void ebb_record_io_pin_change(const void *address, bool beginning) {
     if (!ebb_pause_skips_access(0))
-        ebb_spool_put_now(EBB_RECORD_LOAN_EDGE, (uintptr_t)address, beginning);
+        ebb_spool_put_now(EBB_RECORD_IO_PIN_CHANGE, (uintptr_t)address, beginning);
 }
 
 void ebb_record_op_end(void) {

@@ -23,8 +23,8 @@ void ebb_record_alloc(const void *address, uint64_t size_bytes);
 void ebb_record_free(const void *address);
 void ebb_record_op(const char *name, uint64_t name_hash, const ebb_access *accesses, size_t count);
 void ebb_record_accesses(const ebb_access *accesses, size_t count); /* more, for the open op */
-void ebb_record_loan(const void *address);                      /* whose block no plan may swap */
-void ebb_record_loan_edge(const void *address, bool beginning); /* of any other loan */
+void ebb_record_io_pin_until_freed(const void *address); /* whose block no plan may swap */
+void ebb_record_io_pin_change(const void *address, bool beginning); /* of any other I/O pin */
 void ebb_record_op_end(void);
 void ebb_record_step(ebb_gpu_set gpus); /* of the host, and of these */
 

@@ -225,7 +225,7 @@ bool ebb_arena_start(ebb_arena *a, uint32_t slot, ebb_direction direction) {
     ebb_slot *s = &a->slots[slot];
     if (s->residency != (direction == EBB_OUT ? EBB_RESIDENT : EBB_SWAPPED))
         return true;
-    if (ebb_pager_is_lent(a->pager, ebb_arena_pages(a, slot)))
+    if (ebb_pager_is_io_pinned(a->pager, ebb_arena_pages(a, slot)))
         return false;
     if (direction == EBB_IN && !ebb_arena_is_ready(a, slot) && !ebb_arena_map_slot(a, slot))
         return false;

@@ -97,9 +97,9 @@ static bool match_all(const ebb_arena *arena, int thread, bool first_step,
     return found_bytes >= wanted_bytes - wanted_bytes / 10;
 }
 
-/* A lent block stays in the heap, and its slot stays empty. */
-static bool is_lent(const ebb_arena *arena, const ebb_heap_block *block) {
-    return ebb_pager_is_lent(
+/* A block that is pinned for I/O stays in the heap, and its slot stays empty. */
+static bool is_io_pinned(const ebb_arena *arena, const ebb_heap_block *block) {
+    return ebb_pager_is_io_pinned(
         arena->pager, ebb_pager_known_range(arena->pager, block->offset_bytes, block->held_bytes));
 }
 
@@ -108,7 +108,7 @@ static void adopt_all(ebb_arena *arena, ebb_heap_block **matches, bool swapped) 
         const ebb_live_in_block *live_in = &ebb_compiled_live_ins(arena->plan)[i];
         if (matches[i] && live_in->slot != EBB_NONE &&
             ebb_planned_slot(arena, live_in->slot)->window_pages &&
-            (live_in->residency == EBB_SWAPPED) == swapped && !is_lent(arena, matches[i]) &&
+            (live_in->residency == EBB_SWAPPED) == swapped && !is_io_pinned(arena, matches[i]) &&
             ebb_arena_adopt(arena, live_in->slot, matches[i], swapped) &&
             live_in->residency == EBB_SWAPPING_OUT)
             ebb_arena_start(arena, live_in->slot, EBB_OUT);

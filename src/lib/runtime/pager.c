@@ -34,8 +34,8 @@ static bool is_resident(const ebb_pager *p, uint32_t page) {
 
 static void set_frame(ebb_pager *p, uint32_t page, uint32_t frame) {
     p->slow_count += (frame == EBB_SLOW) - (p->pages.at[page].frame == EBB_SLOW);
-    if (p->pages.at[page].loans)
-        p->lent_frames += (frame < EBB_SLOW) - is_resident(p, page);
+    if (p->pages.at[page].io_pins)
+        p->io_pinned_frames += (frame < EBB_SLOW) - is_resident(p, page);
     p->pages.at[page].frame = frame;
 }
 
@@ -122,26 +122,26 @@ ebb_page_range ebb_pager_known_range(const ebb_pager *p, uint64_t offset_bytes,
                             (uint32_t)(last_byte >> p->page_shift) + 1};
 }
 
-void ebb_pager_lend(ebb_pager *p, ebb_page_range range, bool to_call) {
+void ebb_pager_io_pin(ebb_pager *p, ebb_page_range range, bool to_call) {
     for (uint32_t page = range.first; page < range.end; page++) {
         p->pages.at[page].calls += to_call;
-        if (p->pages.at[page].loans++ == 0)
-            p->lent_frames += is_resident(p, page);
+        if (p->pages.at[page].io_pins++ == 0)
+            p->io_pinned_frames += is_resident(p, page);
     }
 }
 
-void ebb_pager_take_back(ebb_pager *p, ebb_page_range range, bool from_call) {
+void ebb_pager_io_unpin(ebb_pager *p, ebb_page_range range, bool from_call) {
     for (uint32_t page = range.first; page < range.end; page++) {
         ebb_page *entry = &p->pages.at[page];
         entry->calls -= from_call;
-        if (entry->loans > entry->calls && --entry->loans == 0) /* else it was never lent */
-            p->lent_frames -= is_resident(p, page);
+        if (entry->io_pins > entry->calls && --entry->io_pins == 0) /* else it was never pinned */
+            p->io_pinned_frames -= is_resident(p, page);
     }
 }
 
-bool ebb_pager_is_lent(const ebb_pager *p, ebb_page_range range) {
+bool ebb_pager_is_io_pinned(const ebb_pager *p, ebb_page_range range) {
     for (uint32_t page = range.first; page < range.end; page++)
-        if (p->pages.at[page].loans)
+        if (p->pages.at[page].io_pins)
             return true;
     return false;
 }
@@ -149,7 +149,7 @@ bool ebb_pager_is_lent(const ebb_pager *p, ebb_page_range range) {
 /* All of these pages are resident, and either all are in use or none is. */
 static bool evict_run(ebb_pager *p, uint32_t first, uint32_t count) {
     bool used = p->pages.at[first].users, moved = true;
-    if (used && ebb_pager_is_lent(p, (ebb_page_range){first, first + count}))
+    if (used && ebb_pager_is_io_pinned(p, (ebb_page_range){first, first + count}))
         return false;
     if (ebb_backend_is_busy(p->backend, first, count))
         return false;
@@ -192,14 +192,14 @@ void ebb_pager_trim(ebb_pager *p) {
     }
 }
 
-/* Evicts up to `count` of the coldest pages that are not pinned, lent or busy. */
+/* Evicts up to `count` of the coldest pages that are not busy, nor pinned by an op or for I/O. */
 static void reclaim(ebb_pager *p, size_t count) {
     EBB_VEC(uint32_t) victims = {0};
     for (uint32_t frame = p->coldest;
          victims.count < count && frame != EBB_NONE && p->frames.at[frame].epoch != p->epoch;
          frame = p->frames.at[frame].warmer) {
         const ebb_page *page = &p->pages.at[p->frames.at[frame].page];
-        if ((!page->users || !page->loans) &&
+        if ((!page->users || !page->io_pins) &&
             !ebb_backend_is_busy(p->backend, p->frames.at[frame].page, 1))
             EBB_PUSH(victims, p->frames.at[frame].page);
     }
@@ -256,23 +256,23 @@ static bool fetch_run(ebb_pager *p, uint32_t first, uint32_t count, bool grow) {
     return mapped;
 }
 
-static bool is_stuck_in_slow(const ebb_pager *p, uint32_t page, bool moves_lent) {
+static bool is_stuck_in_slow(const ebb_pager *p, uint32_t page, bool moves_io_pinned) {
     const ebb_page *entry = &p->pages.at[page];
-    return entry->frame == EBB_SLOW &&
-           ((moves_lent ? entry->calls : entry->loans) || ebb_backend_is_busy(p->backend, page, 1));
+    return entry->frame == EBB_SLOW && ((moves_io_pinned ? entry->calls : entry->io_pins) ||
+                                        ebb_backend_is_busy(p->backend, page, 1));
 }
 
-static bool fetch(ebb_pager *p, ebb_page_range range, bool grow, bool moves_lent) {
+static bool fetch(ebb_pager *p, ebb_page_range range, bool grow, bool moves_io_pinned) {
     if (ebb_pager_pin(p, range))
         return true;
     int64_t began_ns = ebb_now_ns();
     bool fetched = true, paged = false;
     for (uint32_t first = range.first, end; fetched && first < range.end; first = end) {
         end = first + 1;
-        if (is_resident(p, first) || is_stuck_in_slow(p, first, moves_lent))
+        if (is_resident(p, first) || is_stuck_in_slow(p, first, moves_io_pinned))
             continue;
         while (end < range.end && p->pages.at[end].frame == p->pages.at[first].frame &&
-               !is_stuck_in_slow(p, end, moves_lent))
+               !is_stuck_in_slow(p, end, moves_io_pinned))
             end++;
         fetched = fetch_run(p, first, end - first, grow);
         paged = true;
@@ -286,7 +286,7 @@ bool ebb_pager_fetch(ebb_pager *p, ebb_page_range range, bool grow) {
     return fetch(p, range, grow, false);
 }
 
-bool ebb_pager_fetch_lent(ebb_pager *p, ebb_page_range range, bool grow) {
+bool ebb_pager_fetch_io_pinned(ebb_pager *p, ebb_page_range range, bool grow) {
     return fetch(p, range, grow, true);
 }
 
@@ -301,8 +301,9 @@ bool ebb_pager_is_fetched(const ebb_pager *p, ebb_page_range range) {
     return !count_unfetched(p, range);
 }
 
-bool ebb_pager_map_beside_loans(ebb_pager *p, ebb_page_range range) {
-    if (!p->lent_frames || count_unfetched(p, range) > p->free_frames.count + p->lent_frames)
+bool ebb_pager_map_beside_io_pins(ebb_pager *p, ebb_page_range range) {
+    if (!p->io_pinned_frames ||
+        count_unfetched(p, range) > p->free_frames.count + p->io_pinned_frames)
         return false;
     for (uint32_t first = range.first, end; first < range.end; first = end + 1) {
         for (end = first; end < range.end && p->pages.at[end].frame == EBB_UNMAPPED;)

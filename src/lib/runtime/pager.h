@@ -14,11 +14,11 @@
 
 /* Pages that belong to an attached plan appear unmapped and unused here. */
 typedef struct {
-    uint32_t frame; /* or EBB_UNMAPPED, or EBB_SLOW */
-    uint32_t users; /* heap blocks on it; it stays mapped after the last is freed */
-    uint32_t slot;  /* of the plan's window that it is part of, or EBB_NONE */
-    uint32_t loans; /* while nonzero, the page moves in neither direction */
-    uint32_t calls; /* how many of the loans are to a system call in progress */
+    uint32_t frame;   /* or EBB_UNMAPPED, or EBB_SLOW */
+    uint32_t users;   /* heap blocks on it; it stays mapped after the last is freed */
+    uint32_t slot;    /* of the plan's window that it is part of, or EBB_NONE */
+    uint32_t io_pins; /* while nonzero, the page moves in neither direction */
+    uint32_t calls;   /* how many of those are for a system call in progress */
 } ebb_page;
 
 typedef struct {
@@ -34,11 +34,11 @@ typedef struct {
     EBB_VEC(uint32_t) free_frames;
     uint32_t coldest, warmest; /* the ends of the LRU list of frames */
     uint64_t frame_limit, epoch;
-    uint32_t slow_count;  /* of pages */
-    uint32_t lent_frames; /* that belong to lent pages */
+    uint32_t slow_count;       /* of pages */
+    uint32_t io_pinned_frames; /* that belong to pages pinned for I/O */
     int page_shift;
 
-    /* Maps empty pages onto slow memory. Must be set if pages are lent. */
+    /* Maps empty pages onto slow memory. Must be set if pages are pinned for I/O. */
     bool (*map_slow)(ebb_backend *backend, uint32_t first, uint32_t count);
 } ebb_pager;
 
@@ -63,24 +63,24 @@ bool ebb_pager_pin(ebb_pager *pager, ebb_page_range range);
 ebb_page_range ebb_pager_known_range(const ebb_pager *pager, uint64_t offset_bytes,
                                      uint64_t size_bytes);
 
-/* Begin and end a loan. No copy of the pages may be in flight. */
-void ebb_pager_lend(ebb_pager *pager, ebb_page_range range, bool to_call);
-void ebb_pager_take_back(ebb_pager *pager, ebb_page_range range, bool from_call);
-bool ebb_pager_is_lent(const ebb_pager *pager, ebb_page_range range); /* any of them */
+/* Begin and end an I/O pin. No copy of the pages may be in flight. */
+void ebb_pager_io_pin(ebb_pager *pager, ebb_page_range range, bool to_call);
+void ebb_pager_io_unpin(ebb_pager *pager, ebb_page_range range, bool from_call);
+bool ebb_pager_is_io_pinned(const ebb_pager *pager, ebb_page_range range); /* any of them */
 
-/* Makes pages that are in use resident, and pins them; those lent in slow memory stay there. With
- * `grow`, the limit is raised if nothing can be evicted. */
+/* Makes pages that are in use resident, and pins them; those pinned for I/O in slow memory stay
+ * there. With `grow`, the limit is raised if nothing can be evicted. */
 bool ebb_pager_fetch(ebb_pager *pager, ebb_page_range range, bool grow);
 
-/* The same, but only a loan to a system call keeps a page in slow memory. */
-bool ebb_pager_fetch_lent(ebb_pager *pager, ebb_page_range range, bool grow);
+/* The same, but only a pin for a system call keeps a page in slow memory. */
+bool ebb_pager_fetch_io_pinned(ebb_pager *pager, ebb_page_range range, bool grow);
 
-/* Whether each page is resident, or lent in slow memory. */
+/* Whether each page is resident, or pinned for I/O in slow memory. */
 bool ebb_pager_is_fetched(const ebb_pager *pager, ebb_page_range range);
 
-/* Call after a failed fetch. If only loans kept the pages from fitting, maps the unmapped ones onto
- * slow memory and returns true. */
-bool ebb_pager_map_beside_loans(ebb_pager *pager, ebb_page_range range);
+/* Call after a failed fetch. If only I/O pins kept the pages from fitting, maps the unmapped ones
+ * onto slow memory and returns true. */
+bool ebb_pager_map_beside_io_pins(ebb_pager *pager, ebb_page_range range);
 
 /* Sends the pages in use to slow memory, and unmaps the rest. */
 bool ebb_pager_evict(ebb_pager *pager, ebb_page_range range);

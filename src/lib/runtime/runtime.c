@@ -47,7 +47,7 @@ void ebb_runtime_free(ebb_runtime *r) {
     ebb_heap_free(&r->heap);
     ebb_pager_free(&r->pager);
     free(r->named.at);
-    ebb_map_free(&r->lent_until_freed);
+    ebb_map_free(&r->pinned_until_freed);
 }
 
 void ebb_runtime_lift_limit(ebb_runtime *r) {
@@ -64,13 +64,13 @@ static ebb_page_range pages_of(ebb_runtime *r, const ebb_heap_block *block) {
     return ebb_pager_range(&r->pager, block->offset_bytes, block->held_bytes);
 }
 
-/* Plans are detached before the limit is raised. Loans cost time, never memory. */
+/* Plans are detached before the limit is raised. I/O pins cost time, never memory. */
 static bool fetch(ebb_runtime *r, ebb_worker *w, ebb_page_range range) {
     do {
         if (ebb_pager_fetch(&r->pager, range, false))
             return true;
     } while (ebb_workers_make_room(r, w));
-    if (ebb_pager_map_beside_loans(&r->pager, range))
+    if (ebb_pager_map_beside_io_pins(&r->pager, range))
         return true;
     bool fetched = !r->strict && ebb_pager_fetch(&r->pager, range, true);
     if (r->stats->peak_bytes > r->warn_above_bytes) {
@@ -185,18 +185,18 @@ static uint64_t offset_of(const ebb_runtime *r, const void *address) {
     return (uintptr_t)address - (uintptr_t)r->pager.backend->base;
 }
 
-/* Ends a loan that ebb_loans_begin_until_freed began, if the block has one. */
-static void end_loan_at_free(ebb_runtime *r, uint64_t block_offset_bytes) {
+/* Ends the pin that ebb_io_pins_begin_until_freed began, if the block has one. */
+static void unpin_at_free(ebb_runtime *r, uint64_t block_offset_bytes) {
     uint32_t first = (uint32_t)(block_offset_bytes >> r->pager.page_shift);
-    uint32_t end = ebb_map_take(&r->lent_until_freed, block_offset_bytes);
+    uint32_t end = ebb_map_take(&r->pinned_until_freed, block_offset_bytes);
     if (end != EBB_NONE)
-        ebb_pager_take_back(&r->pager, (ebb_page_range){first, end}, false);
+        ebb_pager_io_unpin(&r->pager, (ebb_page_range){first, end}, false);
 }
 
 bool ebb_runtime_release(ebb_runtime *r, void *address) {
     uint64_t offset_bytes = offset_of(r, address);
-    if (r->lent_until_freed.count)
-        end_loan_at_free(r, offset_bytes);
+    if (r->pinned_until_freed.count)
+        unpin_at_free(r, offset_bytes);
     EBB_EACH (w, r->workers) {
         if ((*w)->on_plan && ebb_executor_release(&(*w)->executor, offset_bytes))
             return true;

@@ -33,7 +33,7 @@ struct ebb_runtime {
     size_t open_ops;
     uint64_t unplanned_limit_bytes; /* the most unplanned bytes for a worker in a step */
     EBB_VEC(ebb_extent) named;      /* scratch */
-    ebb_map lent_until_freed;       /* each such block's end page, by its offset */
+    ebb_map pinned_until_freed;     /* each such block's end page, by its offset */
 };
 
 /* Borrows its arguments. With a budget of 0, the limit is the plan's footprint, and is raised with

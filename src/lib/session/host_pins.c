@@ -2,7 +2,7 @@
 
 #include "base/units.h"
 #include "lib/recorder/recorder.h"
-#include "lib/runtime/loans.h"
+#include "lib/runtime/io_pins.h"
 
 #include <time.h>
 
@@ -29,15 +29,15 @@ void ebb_host_pin(const void *address, size_t size_bytes, bool in_op) {
         ebb_host_lock(s);
         ebb_host_update_limit(s);
         ebb_page_range pages = pages_of(s, address, size_bytes);
-        if (!in_op && ebb_loans_place(&s->session.runtime, ebb_host_offset_of(s, address), pages))
+        if (!in_op && ebb_io_pins_place(&s->session.runtime, ebb_host_offset_of(s, address), pages))
             ebb_host_read_ahead(&s->host, pages);
-        ebb_loans_begin(&s->session.runtime, pages, false);
+        ebb_io_pins_begin(&s->session.runtime, pages, false);
         ebb_host_unlock(s);
     }
     if (is_recording(s) && in_op)
-        ebb_record_loan(address);
+        ebb_record_io_pin_until_freed(address);
     if (is_recording(s))
-        ebb_record_loan_edge(address, true);
+        ebb_record_io_pin_change(address, true);
 }
 
 static void make_resident(ebb_host_session *s, const void *address, size_t size_bytes) {
@@ -45,8 +45,9 @@ static void make_resident(ebb_host_session *s, const void *address, size_t size_
     ebb_host_lock(s);
     ebb_host_update_limit(s);
     ebb_page_range pages = pages_of(s, address, size_bytes);
-    ebb_loans_begin(&s->session.runtime, pages, false);
-    for (int i = 0; !ebb_loans_make_resident(&s->session.runtime, pages) && i < DEVICE_WAITS; i++) {
+    ebb_io_pins_begin(&s->session.runtime, pages, false);
+    for (int i = 0; !ebb_io_pins_make_resident(&s->session.runtime, pages) && i < DEVICE_WAITS;
+         i++) {
         ebb_host_unlock(s);
         nanosleep(&(struct timespec){.tv_nsec = DEVICE_WAIT_NS}, NULL);
         ebb_host_lock(s);
@@ -67,23 +68,23 @@ void ebb_host_pin_for_device(const void *address, size_t size_bytes) {
     if (is_pinnable(s, address))
         make_resident(s, address, size_bytes);
     if (is_recording(s))
-        ebb_record_loan(address);
+        ebb_record_io_pin_until_freed(address);
 }
 
 void ebb_host_unpin(const void *address, size_t size_bytes) {
     ebb_host_session *s = &ebb_the_host;
     if (is_recording(s))
-        ebb_record_loan_edge(address, false);
+        ebb_record_io_pin_change(address, false);
     if (!is_pinnable(s, address))
         return;
     ebb_host_lock(s);
-    ebb_pager_take_back(&s->session.runtime.pager, pages_of(s, address, size_bytes), false);
+    ebb_pager_io_unpin(&s->session.runtime.pager, pages_of(s, address, size_bytes), false);
     ebb_host_unlock(s);
 }
 
 void ebb_host_pin_until_freed(ebb_host_session *s, const void *address) {
     ebb_host_lock(s);
-    ebb_loans_begin_until_freed(&s->session.runtime, ebb_host_offset_of(s, address));
+    ebb_io_pins_begin_until_freed(&s->session.runtime, ebb_host_offset_of(s, address));
     ebb_host_unlock(s);
 }
 
@@ -97,9 +98,9 @@ void ebb_host_escape(const void *address) {
 
 void ebb_host_record_resident_pins(ebb_host_session *s) {
     ebb_host_lock(s);
-    if (s->session.runtime.pager.lent_frames && ebb_recorder_is_writing())
+    if (s->session.runtime.pager.io_pinned_frames && ebb_recorder_is_writing())
         EBB_EACH (block, s->session.runtime.heap.blocks)
-            if (ebb_loans_hold_frames(&s->session.runtime, block))
-                ebb_record_loan((const void *)(s->base + block->offset_bytes));
+            if (ebb_io_pins_hold_frames(&s->session.runtime, block))
+                ebb_record_io_pin_until_freed((const void *)(s->base + block->offset_bytes));
     ebb_host_unlock(s);
 }

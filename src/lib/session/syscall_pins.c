@@ -1,7 +1,7 @@
 #include "lib/session/syscall_pins.h"
 
 #include "lib/host/write_barrier.h"
-#include "lib/runtime/loans.h"
+#include "lib/runtime/io_pins.h"
 #include "lib/session/host_pins.h"
 
 #include <errno.h>
@@ -67,7 +67,7 @@ void ebb_syscall_pins_begin(ebb_syscall_pins *pins) {
             pins->pages[i] =
                 ebb_pager_known_range(&s->session.runtime.pager, pins->buffers[i].offset_bytes,
                                       pins->buffers[i].size_bytes);
-            ebb_loans_begin(&s->session.runtime, pins->pages[i], true);
+            ebb_io_pins_begin(&s->session.runtime, pins->pages[i], true);
         }
         ebb_host_unlock(s);
     }
@@ -84,7 +84,7 @@ void ebb_syscall_pins_end(void *argument) {
     thread_state state = save_state();
     ebb_host_lock(s);
     for (size_t i = 0; i < pins->count; i++)
-        ebb_pager_take_back(&s->session.runtime.pager, pins->pages[i], true);
+        ebb_pager_io_unpin(&s->session.runtime.pager, pins->pages[i], true);
     ebb_host_unlock(s);
     restore_state(state);
 }

@@ -52,7 +52,7 @@ typedef struct {
     const ebb_cycle *cycle;
     ebb_map block_of_label;
     const ebb_place **listed; /* by block, then buffer copy */
-} matcher;
+} plan_matcher;
 
 /* Our JSON output writes the bytes of an id that is not UTF-8 as \xNN. */
 static void unescape(char *text) {
@@ -68,7 +68,7 @@ static void unescape(char *text) {
     *end = '\0';
 }
 
-static uint32_t find_block(const matcher *m, const char *id, size_t length) {
+static uint32_t find_block(const plan_matcher *m, const char *id, size_t length) {
     char *label = ebb_format("%.*s", (int)length, id);
     uint32_t block = ebb_map_get(&m->block_of_label, ebb_names_find(&m->cycle->names, label));
     if (block == EBB_NONE) {
@@ -79,7 +79,7 @@ static uint32_t find_block(const matcher *m, const char *id, size_t length) {
     return block;
 }
 
-static ebb_status refuse_id(const matcher *m, const char *id, ebb_error *err) {
+static ebb_status refuse_id(const plan_matcher *m, const char *id, ebb_error *err) {
     bool is_whole_trace = m->cycle->kind == EBB_STEPS_NONE || m->cycle->kind == EBB_STEPS_SINGLE;
     return ebb_fail(
         err, EBB_BAD_INPUT, "block %.200s is not in the %s", id,
@@ -87,7 +87,7 @@ static ebb_status refuse_id(const matcher *m, const char *id, ebb_error *err) {
 }
 
 /* An id with no "#N" gives one place to all the block's buffer copies. */
-static ebb_status match_place(matcher *m, const ebb_place *place, ebb_error *err) {
+static ebb_status match_place(plan_matcher *m, const ebb_place *place, ebb_error *err) {
     const char *id = ebb_name(&m->imported->ids, place->block), *hash_sign = strrchr(id, '#');
     uint32_t block = find_block(m, id, strlen(id)), copy = 0, end = EBB_MAX_BUFFER_COPIES;
     if (block == EBB_NONE && hash_sign && isdigit((unsigned char)hash_sign[1]) && !hash_sign[2]) {
@@ -106,7 +106,7 @@ static ebb_status match_place(matcher *m, const ebb_place *place, ebb_error *err
     return EBB_OK;
 }
 
-static ebb_status add_swap(const matcher *m, ebb_swap swap, ebb_plan *plan, ebb_error *err) {
+static ebb_status add_swap(const plan_matcher *m, ebb_swap swap, ebb_plan *plan, ebb_error *err) {
     const char *id = ebb_name(&m->imported->ids, swap.block);
     if ((swap.block = find_block(m, id, strlen(id))) == EBB_NONE)
         return refuse_id(m, id, err);
@@ -125,7 +125,7 @@ static ebb_status add_swap(const matcher *m, ebb_swap swap, ebb_plan *plan, ebb_
 }
 
 /* A block that is missing gets no place, which the validator reports. */
-static void add_place(const matcher *m, uint32_t block, uint32_t copy, ebb_plan *plan) {
+static void add_place(const plan_matcher *m, uint32_t block, uint32_t copy, ebb_plan *plan) {
     const ebb_place *listed = m->listed[(size_t)block * EBB_MAX_BUFFER_COPIES + copy];
     uint64_t size_bytes = m->cycle->blocks.at[block].size_bytes;
     if (size_bytes && !listed)
@@ -143,10 +143,10 @@ static void add_place(const matcher *m, uint32_t block, uint32_t copy, ebb_plan 
 ebb_status ebb_imported_plan_apply(const ebb_imported_plan *imported, ebb_plan *plan,
                                    ebb_error *err) {
     const ebb_cycle *cycle = plan->cycle;
-    matcher m = {imported,
-                 cycle,
-                 {0},
-                 EBB_NEW(const ebb_place *, cycle->blocks.count *EBB_MAX_BUFFER_COPIES)};
+    plan_matcher m = {imported,
+                      cycle,
+                      {0},
+                      EBB_NEW(const ebb_place *, cycle->blocks.count *EBB_MAX_BUFFER_COPIES)};
     for (uint32_t block = 0; block < cycle->blocks.count; block++)
         ebb_map_put(&m.block_of_label, cycle->blocks.at[block].label, block);
     ebb_status status = EBB_OK;

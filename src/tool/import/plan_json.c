@@ -45,9 +45,9 @@ typedef struct {
     ebb_json_item *item; /* being read */
     uint32_t id;         /* of the block that the item is about, or EBB_NONE */
     ebb_error *err;
-} reader;
+} plan_reader;
 
-static void describe_error(const reader *r, const char *subject, const char *problem) {
+static void describe_error(const plan_reader *r, const char *subject, const char *problem) {
     bool in_blocks = r->item->key == BLOCKS;
     const char *list = keys[in_blocks ? BLOCKS : SWAPS];
     size_t index = in_blocks ? r->plan->places.count : r->plan->swaps.count;
@@ -60,7 +60,7 @@ static void describe_error(const reader *r, const char *subject, const char *pro
                       ebb_name(&r->plan->ids, r->id), subject, problem);
 }
 
-static ebb_status refuse(reader *r, const ebb_json_value *value, const char *subject,
+static ebb_status refuse(plan_reader *r, const ebb_json_value *value, const char *subject,
                          const char *problem) {
     r->item->bad_value = value;
     describe_error(r, subject, problem);
@@ -68,7 +68,7 @@ static ebb_status refuse(reader *r, const ebb_json_value *value, const char *sub
 }
 
 /* Finds a member that the current entry must have exactly once. */
-static ebb_status require(reader *r, unsigned key, const ebb_json_value **found) {
+static ebb_status require(plan_reader *r, unsigned key, const ebb_json_value **found) {
     *found = NULL;
     EBB_JSON_EACH (member, r->item->value) {
         if (member->key != key)
@@ -81,7 +81,7 @@ static ebb_status require(reader *r, unsigned key, const ebb_json_value **found)
 }
 
 /* Solvers and data frames write whole numbers as 4096.0, which is exact up to 2^53. */
-static ebb_status read_number(reader *r, const ebb_json_value *value, const char *subject,
+static ebb_status read_number(plan_reader *r, const ebb_json_value *value, const char *subject,
                               uint64_t max, uint64_t *out) {
     double number = value->type == EBB_JSON_NUMBER ? strtod(value->text, NULL) : -1;
     if (number < 0 || number != floor(number))
@@ -92,7 +92,7 @@ static ebb_status read_number(reader *r, const ebb_json_value *value, const char
     return EBB_OK;
 }
 
-static ebb_status read_id(reader *r, unsigned key) {
+static ebb_status read_id(plan_reader *r, unsigned key) {
     const ebb_json_value *id;
     EBB_TRY(require(r, key, &id));
     if (id->type != EBB_JSON_STRING && id->type != EBB_JSON_NUMBER)
@@ -101,7 +101,7 @@ static ebb_status read_id(reader *r, unsigned key) {
     return EBB_OK;
 }
 
-static ebb_status read_extent(reader *r, const ebb_json_value *pair) {
+static ebb_status read_extent(plan_reader *r, const ebb_json_value *pair) {
     if (pair->type != EBB_JSON_ARRAY)
         return refuse(r, pair, "extents", "must be a list of [offset, size]");
     const ebb_json_value *offset = ebb_json_next(pair, NULL), *size = ebb_json_next(pair, offset);
@@ -114,7 +114,7 @@ static ebb_status read_extent(reader *r, const ebb_json_value *pair) {
     return EBB_OK;
 }
 
-static ebb_status read_block(reader *r) {
+static ebb_status read_block(plan_reader *r) {
     ebb_imported_plan *plan = r->plan;
     const ebb_json_value *extents;
     EBB_TRY(read_id(r, ID));
@@ -128,7 +128,7 @@ static ebb_status read_block(reader *r) {
     return EBB_OK;
 }
 
-static ebb_status read_swap(reader *r) {
+static ebb_status read_swap(plan_reader *r) {
     uint64_t ops[KEYS] = {0};
     EBB_TRY(read_id(r, BLOCK));
     for (unsigned key = OUT_AFTER; key <= IN_BY; key++) {
@@ -141,7 +141,7 @@ static ebb_status read_swap(reader *r) {
     return EBB_OK;
 }
 
-static ebb_status read_entry(reader *r) {
+static ebb_status read_entry(plan_reader *r) {
     const ebb_imported_plan *plan = r->plan;
     if (r->item->value->type != EBB_JSON_OBJECT)
         return refuse(r, r->item->value, "an entry", "must be an object");
@@ -152,7 +152,7 @@ static ebb_status read_entry(reader *r) {
     return EBB_OK;
 }
 
-static ebb_status begin_list(reader *r) {
+static ebb_status begin_list(plan_reader *r) {
     const ebb_json_value *list = r->item->value;
     unsigned key = r->item->key;
     bool *seen = key == BLOCKS ? &r->has_blocks : &r->has_swaps;
@@ -164,13 +164,13 @@ static ebb_status begin_list(reader *r) {
     return EBB_OK;
 }
 
-static void read_claim(reader *r, const ebb_json_value *value, unsigned first, unsigned last) {
+static void read_claim(plan_reader *r, const ebb_json_value *value, unsigned first, unsigned last) {
     if (value->key >= first && value->key <= last && value->type == EBB_JSON_NUMBER)
         r->plan->claims[value->key] = strtod(value->text, NULL);
 }
 
 static ebb_status read_item(void *context, ebb_json_item *item, ebb_error *err) {
-    reader *r = context;
+    plan_reader *r = context;
     r->item = item;
     r->id = EBB_NONE;
     r->err = err;
@@ -197,7 +197,7 @@ ebb_status ebb_imported_plan_read_json(ebb_file_reader *input, ebb_imported_plan
         .lexical_hint = " A plan is UTF-8 JSON as 'ebbtide plan --json' prints, or a file saved by "
                         "'ebbtide plan -o'.",
     };
-    reader r = {.plan = imported};
+    plan_reader r = {.plan = imported};
     EBB_TRY(ebb_json_read(input, &format, read_item, &r, err));
     if (!r.has_blocks)
         return ebb_fail(err, EBB_BAD_INPUT,

@@ -18,7 +18,7 @@ typedef struct {
     uint32_t up;      /* its nearest ancestor in use, or 0 */
     uint32_t busiest; /* the leaf below it with the most items present */
     bool in_use;
-} node;
+} occupancy_node;
 
 typedef struct {
     ebb_offset_range range;
@@ -35,21 +35,21 @@ typedef struct {
 
 typedef struct {
     const ebb_offset_range *next, *end;
-} cursor;
+} occupancy_cursor;
 
 struct ebb_occupancy {
     const ebb_packing *packing;
     ebb_span *spans;   /* in moments */
     uint32_t *leaf_at; /* by moment */
     leaf *leaves;
-    size_t max_partials; /* of any leaf */
-    node *nodes;         /* the root is 1 */
-    uint32_t width;      /* a power of two: the node of leaf 0 */
+    size_t max_partials;   /* of any leaf */
+    occupancy_node *nodes; /* the root is 1 */
+    uint32_t width;        /* a power of two: the node of leaf 0 */
     const ebb_pack_item *item;
     uint32_t busiest; /* of the item's leaves */
     uint32_t unions;
     uint64_t floor_bytes; /* where the scan continues */
-    EBB_VEC(cursor) cursors;
+    EBB_VEC(occupancy_cursor) cursors;
     EBB_VEC(ebb_offset_range) overlapping; /* ranges of partials that overlap the item */
 };
 
@@ -138,7 +138,7 @@ ebb_occupancy *ebb_occupancy_new(const ebb_packing *packing) {
     ebb_occupancy *o = EBB_NEW(ebb_occupancy, 1);
     *o = (ebb_occupancy){packing, ebb_packing_moments(packing, &moments), .width = 1};
     make_leaves(o, moments);
-    o->nodes = EBB_NEW(node, 2 * (size_t)o->width);
+    o->nodes = EBB_NEW(occupancy_node, 2 * (size_t)o->width);
     init_nodes(o);
     return o;
 }
@@ -182,7 +182,7 @@ static void take_part(ebb_occupancy *o, uint32_t index, partial_span added) {
     for (; at > l->partials.at && at[-1].range.low > added.range.low; at--)
         *at = at[-1];
     *at = added;
-    const node *n = &o->nodes[o->width + index];
+    const occupancy_node *n = &o->nodes[o->width + index];
     add_to_ancestors(o, n->in_use ? o->width + index : n->up, added.range);
 }
 
@@ -275,7 +275,7 @@ uint64_t ebb_occupancy_next_gap(ebb_occupancy *o, uint64_t *top) {
         moved = false;
         *top = UINT64_MAX;
         for (size_t i = 0; i < o->cursors.count;) {
-            cursor *c = &o->cursors.at[i];
+            occupancy_cursor *c = &o->cursors.at[i];
             if (c->next->high <= bottom)
                 c->next = ebb_range_above(c->next + 1, c->end, bottom);
             for (; c->next < c->end && c->next->low < bottom + size_bytes; c->next++)

@@ -18,13 +18,13 @@ typedef struct {
 typedef struct {
     point best;
     uint32_t latest_from, earliest_to;
-} node;
+} span_node;
 
 struct ebb_pending_spans {
     const ebb_span *spans;
     point *points;
     uint32_t *point_of_span;
-    node *nodes; /* the root is 1 */
+    span_node *nodes; /* the root is 1 */
     size_t leaves;
 };
 
@@ -40,7 +40,7 @@ static bool lies_within(ebb_span span, ebb_span gap) {
     return (span.from >= gap.from) & (span.to <= gap.to);
 }
 
-static node summarize_bucket(const point *points) {
+static span_node summarize_bucket(const point *points) {
     uint32_t latest_from = 0, earliest_to = UINT32_MAX;
     uint64_t best = UINT64_MAX;
     for (uint32_t i = 0; i < BUCKET; i++) {
@@ -48,15 +48,15 @@ static node summarize_bucket(const point *points) {
         earliest_to = EBB_MIN(earliest_to, points[i].span.to);
         best = EBB_MIN(best, (uint64_t)points[i].rank * BUCKET + i);
     }
-    return (node){points[best % BUCKET], latest_from, earliest_to};
+    return (span_node){points[best % BUCKET], latest_from, earliest_to};
 }
 
-static node summarize(const ebb_pending_spans *w, size_t index) {
+static span_node summarize(const ebb_pending_spans *w, size_t index) {
     if (index >= w->leaves)
         return summarize_bucket(w->points + (index - w->leaves) * BUCKET);
-    const node *a = &w->nodes[2 * index], *b = a + 1;
-    return (node){a[b->best.rank < a->best.rank].best, EBB_MAX(a->latest_from, b->latest_from),
-                  EBB_MIN(a->earliest_to, b->earliest_to)};
+    const span_node *a = &w->nodes[2 * index], *b = a + 1;
+    return (span_node){a[b->best.rank < a->best.rank].best, EBB_MAX(a->latest_from, b->latest_from),
+                       EBB_MIN(a->earliest_to, b->earliest_to)};
 }
 
 /* A span that is not pending lies within no gap, and does not widen its subtree's bounds. */
@@ -73,7 +73,7 @@ ebb_pending_spans *ebb_pending_spans_new(const ebb_packing *packing, const uint3
     ebb_sort_keyed(curve, count);
     ebb_pending_spans *w = EBB_NEW(ebb_pending_spans, 1);
     *w = (ebb_pending_spans){spans, EBB_NEW(point, leaves * BUCKET), EBB_NEW(uint32_t, count),
-                             EBB_NEW(node, 2 * leaves), leaves};
+                             EBB_NEW(span_node, 2 * leaves), leaves};
     for (uint32_t i = 0; i < count; i++) {
         w->point_of_span[curve[i].index] = i;
         w->points[i] = make_point(&spans[curve[i].index], ranks[curve[i].index]);
@@ -97,7 +97,7 @@ void ebb_pending_spans_set(ebb_pending_spans *w, uint32_t span, uint32_t rank) {
     size_t at = w->point_of_span[span];
     w->points[at] = make_point(&w->spans[span], rank);
     for (size_t index = w->leaves + at / BUCKET; index; index /= 2) {
-        node *old = &w->nodes[index], now = summarize(w, index);
+        span_node *old = &w->nodes[index], now = summarize(w, index);
         if (now.best.rank == old->best.rank && now.latest_from == old->latest_from &&
             now.earliest_to == old->earliest_to)
             return;
@@ -113,7 +113,7 @@ static uint32_t best_in_bucket(const point *points, ebb_span gap, uint32_t best)
     return best;
 }
 
-static bool may_hold(const node *n, ebb_span gap, uint32_t best) {
+static bool may_hold(const span_node *n, ebb_span gap, uint32_t best) {
     return (n->best.rank < best) & (n->latest_from >= gap.from) & (n->earliest_to <= gap.to);
 }
 
@@ -123,7 +123,7 @@ uint32_t ebb_pending_spans_best(const ebb_pending_spans *w, ebb_span gap) {
     uint32_t best = EBB_NONE;
     while (depth) {
         size_t index = stack[--depth];
-        const node *n = &w->nodes[index];
+        const span_node *n = &w->nodes[index];
         if (n->best.rank >= best)
             continue;
         if (lies_within(n->best.span, gap)) {

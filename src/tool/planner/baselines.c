@@ -54,17 +54,17 @@ typedef struct {
     const ebb_trace *trace;
     const ebb_planner_config *config;
     uint64_t *footprints_bytes;
-} replay;
+} baseline_replay;
 
 static void replay_one(void *replays, size_t index) {
-    replay *r = (replay *)replays + index;
+    baseline_replay *r = (baseline_replay *)replays + index;
     r->footprints_bytes = footprints_of(r->model, r->trace, r->config);
 }
 
 void ebb_add_baselines(const ebb_analyzed_trace *analyzed, const ebb_planner_config *config,
                        ebb_comparison *comparison) {
     ebb_progress_begin("replaying allocators");
-    EBB_VEC(replay) replays = {0};
+    EBB_VEC(baseline_replay) replays = {0};
     for (const ebb_allocator *const *model = ebb_allocators; *model; model++)
         if (ebb_filter_matches(config->place, (*model)->name))
             EBB_PUSH(replays, {*model, &analyzed->trace, config, NULL});

@@ -26,7 +26,7 @@ typedef struct {
     uint8_t *no_swap_reasons; /* by block */
     uint64_t *sizes_bytes;    /* by block: the size to plan for */
     ebb_cycle *cycle;
-} builder;
+} cycle_builder;
 
 static int by_size_then_allocation(const void *left, const void *right) {
     const boundary_block *a = left, *b = right;
@@ -40,12 +40,12 @@ static int by_free_event(const void *left, const void *right) {
     return EBB_COMPARE(a->block, b->block);
 }
 
-static uint32_t growth_of(const builder *b, uint32_t block) {
+static uint32_t growth_of(const cycle_builder *b, uint32_t block) {
     uint32_t growth = ebb_map_get(&b->growth, b->sizes_bytes[block]);
     return growth == EBB_NONE ? NO_GROWTH : growth;
 }
 
-static void count_growth(builder *b) {
+static void count_growth(cycle_builder *b) {
     for (size_t i = b->reference.begin;
          b->steady.begin < b->reference.begin && i < b->reference.end; i++) {
         const ebb_event *event = &b->trace->events.at[i];
@@ -57,7 +57,7 @@ static void count_growth(builder *b) {
 
 /* A block allocated in a steady step has a counterpart in every step. Unless those accumulate, it
  * will be freed, even if the trace ends first. A prefetched batch is an example. */
-static bool is_persistent(const builder *b, const ebb_block *block) {
+static bool is_persistent(const cycle_builder *b, const ebb_block *block) {
     if (b->cycle->kind == EBB_STEPS_SINGLE)
         return block->free_event == EBB_NONE;
     return block->alloc_event < b->reference.begin && block->free_event >= b->steady.end &&
@@ -65,7 +65,7 @@ static bool is_persistent(const builder *b, const ebb_block *block) {
             growth_of(b, (uint32_t)(block - b->trace->blocks.at)) != NO_GROWTH);
 }
 
-static boundary_blocks list_live_at(const builder *b, size_t event) {
+static boundary_blocks list_live_at(const cycle_builder *b, size_t event) {
     boundary_blocks all = {0};
     EBB_RESERVE(all, 1);
     for (uint32_t i = 0; i < b->trace->blocks.count; i++) {
@@ -91,7 +91,7 @@ static int by_allocation(const void *left, const void *right) {
 /* If the previous step was a different variant, its batch may have a size that no steady step has.
  * So the remaining blocks are paired by rank alone, newest first, provided that each is seen to be
  * freed or the trace ends first. */
-static void match_leftovers(builder *b, boundary_blocks *in, boundary_blocks *out) {
+static void match_leftovers(cycle_builder *b, boundary_blocks *in, boundary_blocks *out) {
     EBB_SORT(*in, by_allocation);
     EBB_SORT(*out, by_allocation);
     size_t i = in->count;
@@ -107,7 +107,7 @@ static void match_leftovers(builder *b, boundary_blocks *in, boundary_blocks *ou
     }
 }
 
-static void match_predecessors(builder *b) {
+static void match_predecessors(cycle_builder *b) {
     boundary_blocks in = list_live_at(b, b->reference.begin),
                     out = list_live_at(b, b->reference.end);
     for (size_t o = 0, i = 0; o < out.count;) {
@@ -134,7 +134,7 @@ static void match_predecessors(builder *b) {
 
 /* Adds a trace block's uses in the reference step to a cycle block, `step` steps after its
  * allocation. */
-static void add_uses(builder *b, ebb_cycle_block *into, uint32_t block, uint32_t step) {
+static void add_uses(cycle_builder *b, ebb_cycle_block *into, uint32_t block, uint32_t step) {
     const ebb_step_index *step_index = &b->step_index;
     ebb_cycle *cycle = b->cycle;
     into->scanned |= b->no_swap_reasons[block] >> EBB_NO_SWAP_SCANNED & 1;
@@ -152,7 +152,7 @@ static void add_uses(builder *b, ebb_cycle_block *into, uint32_t block, uint32_t
     }
 }
 
-static ebb_cycle_block begin_block(builder *b, uint32_t block) {
+static ebb_cycle_block begin_block(cycle_builder *b, uint32_t block) {
     ebb_text scratch;
     ebb_cycle_block added = {
         .size_bytes = b->sizes_bytes[block],
@@ -164,7 +164,7 @@ static ebb_cycle_block begin_block(builder *b, uint32_t block) {
     return added;
 }
 
-static void add_persistent(builder *b) {
+static void add_persistent(cycle_builder *b) {
     ebb_map counts = {0}; /* blocks so far of each size */
     size_t next_paused = 0;
     for (uint32_t block = 0; block < b->trace->blocks.count; block++) {
@@ -184,7 +184,7 @@ static void add_persistent(builder *b) {
     ebb_map_free(&counts);
 }
 
-static void add_transient(builder *b, uint32_t block) {
+static void add_transient(cycle_builder *b, uint32_t block) {
     const ebb_block *blocks = b->trace->blocks.at;
     ebb_cycle *cycle = b->cycle;
     ebb_cycle_block added = begin_block(b, block);
@@ -207,7 +207,7 @@ static void add_transient(builder *b, uint32_t block) {
     EBB_PUSH(cycle->blocks, added);
 }
 
-static void add_ops(builder *b, const ebb_steps *steps) {
+static void add_ops(cycle_builder *b, const ebb_steps *steps) {
     ebb_cycle *cycle = b->cycle;
     EBB_EACH (read, b->step_index.ops) {
         ebb_cycle_op op = *read;
@@ -260,7 +260,8 @@ static uint64_t widest_op_bytes(const ebb_trace *trace, uint64_t page_bytes) {
 }
 
 void ebb_cycle_build(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *cycle) {
-    builder b = {.trace = trace, .reference = steps->steady.at[steps->reference], .cycle = cycle};
+    cycle_builder b = {
+        .trace = trace, .reference = steps->steady.at[steps->reference], .cycle = cycle};
     b.steady = consecutive_steady_steps(steps);
     ebb_step_index_make(trace, b.reference, &b.step_index);
     b.sizes_bytes = ebb_max_block_sizes(trace, steps);

@@ -49,7 +49,7 @@ typedef struct {
     EBB_VEC(position_group) groups;
     ebb_map group_at;
     uint32_t *member_of; /* by block, or EBB_NONE */
-} matcher;
+} size_matcher;
 
 static void compute_positions(step_allocations *s, const site *sites, size_t count, int side) {
     uint64_t *positions = s->positions[side] = EBB_NEW(uint64_t, s->blocks.count);
@@ -74,7 +74,7 @@ static void compute_positions(step_allocations *s, const site *sites, size_t cou
 }
 
 /* An allocation outside any op is a site of its own. */
-static step_allocations list_allocations(const matcher *ctx, ebb_event_range range) {
+static step_allocations list_allocations(const size_matcher *ctx, ebb_event_range range) {
     step_allocations s = {0};
     EBB_VEC(site) sites = {0};
     size_t open = 0;
@@ -108,11 +108,11 @@ static void free_allocations(step_allocations *s) {
         free(s->positions[side]);
 }
 
-static uint64_t size_of(const matcher *ctx, uint32_t block) {
+static uint64_t size_of(const size_matcher *ctx, uint32_t block) {
     return ctx->trace->blocks.at[block].size_bytes;
 }
 
-static void find_groups(matcher *ctx) {
+static void find_groups(size_matcher *ctx) {
     for (uint32_t i = 0; i < ctx->reference.blocks.count; i++)
         for (int side = 0; side < SIDES; side++) {
             uint64_t position = ctx->reference.positions[side][i];
@@ -129,7 +129,7 @@ static void find_groups(matcher *ctx) {
         }
 }
 
-static void merge_counterparts(matcher *ctx) {
+static void merge_counterparts(size_matcher *ctx) {
     EBB_EACH (group, ctx->groups)
         group->scale = 0;
     for (uint32_t i = 0; i < ctx->reference.blocks.count; i++) {
@@ -153,7 +153,7 @@ static void merge_counterparts(matcher *ctx) {
     }
 }
 
-static void add_steady(matcher *ctx, ebb_event_range reference, ebb_event_range range) {
+static void add_steady(size_matcher *ctx, ebb_event_range reference, ebb_event_range range) {
     for (size_t i = 0; i < ctx->reference.blocks.count; i++) {
         size_t offset =
             ctx->trace->blocks.at[ctx->reference.blocks.at[i]].alloc_event - reference.begin;
@@ -164,7 +164,7 @@ static void add_steady(matcher *ctx, ebb_event_range reference, ebb_event_range 
 
 /* A group's members are matched from the last, since set-up and evaluation come before a step's
  * training. A step that lacks much of the reference step is a different variant, and is ignored. */
-static void add_other(matcher *ctx, ebb_event_range range) {
+static void add_other(size_matcher *ctx, ebb_event_range range) {
     step_allocations s = list_allocations(ctx, range);
     size_t found = 0;
     for (size_t i = 0; i < ctx->reference.blocks.count; i++)
@@ -192,7 +192,7 @@ static void add_other(matcher *ctx, ebb_event_range range) {
 
 /* Adds the other steps whose last mark is at the same point of the cycle as the reference's. The
  * first includes set-up. */
-static void add_others(matcher *ctx, const ebb_steps *steps) {
+static void add_others(size_matcher *ctx, const ebb_steps *steps) {
     const ebb_event *events = ctx->trace->events.at;
     ebb_event_range reference = steps->steady.at[steps->reference], range = {0};
     const ebb_pauses *pauses = &ctx->trace->pauses;
@@ -212,7 +212,7 @@ static void add_others(matcher *ctx, const ebb_steps *steps) {
     }
 }
 
-static void raise_to_group_max(matcher *ctx) {
+static void raise_to_group_max(size_matcher *ctx) {
     const member *end = ctx->members + ctx->reference.blocks.count;
     for (const member *m = ctx->members; m < end; m++)
         for (int side = 0; side < SIDES; side++)
@@ -238,8 +238,8 @@ uint64_t *ebb_max_block_sizes(const ebb_trace *trace, const ebb_steps *steps) {
         return sizes_bytes;
 
     ebb_event_range reference = steps->steady.at[steps->reference];
-    matcher ctx = {trace, ebb_trained_blocks(trace),
-                   .member_of = EBB_NEW(uint32_t, trace->blocks.count)};
+    size_matcher ctx = {trace, ebb_trained_blocks(trace),
+                        .member_of = EBB_NEW(uint32_t, trace->blocks.count)};
     for (size_t block = 0; block < trace->blocks.count; block++)
         ctx.member_of[block] = EBB_NONE;
     ctx.reference = list_allocations(&ctx, reference);

@@ -11,9 +11,9 @@ typedef struct {
     uint32_t span; /* of the next op, once known */
     bool open;
     uint16_t thread; /* of the open op, or the last */
-} reader;
+} step_reader;
 
-static void begin_op(reader *r, const ebb_event *event, uint32_t index, uint32_t name) {
+static void begin_op(step_reader *r, const ebb_event *event, uint32_t index, uint32_t name) {
     uint32_t tick = r->step_index->tick_count;
     EBB_PUSH(r->step_index->ops, {0, name, EBB_MIN(r->span, tick), tick, tick, {0}});
     EBB_PUSH(r->step_index->op_events, index);
@@ -21,7 +21,7 @@ static void begin_op(reader *r, const ebb_event *event, uint32_t index, uint32_t
     r->thread = event->thread;
 }
 
-static void add_access(reader *r, const ebb_event *event) {
+static void add_access(step_reader *r, const ebb_event *event) {
     size_t count = r->step_index->ops.count;
     EBB_PUSH(r->step_index->accesses, {event->subject, (uint32_t)(count ? count - 1 : 0),
                                        !count || event->thread != r->thread});
@@ -30,7 +30,7 @@ static void add_access(reader *r, const ebb_event *event) {
 void ebb_step_index_make(const ebb_trace *trace, ebb_event_range range,
                          ebb_step_index *step_index) {
     *step_index = (ebb_step_index){.ticks = EBB_NEW(uint32_t, range.end - range.begin)};
-    reader r = {step_index, EBB_NONE, false, 0};
+    step_reader r = {step_index, EBB_NONE, false, 0};
     bool has_ops = trace->counts[EBB_EVENT_OP] > 0;
     for (uint32_t i = 0; i < range.end - range.begin; i++) {
         const ebb_event *event = &trace->events.at[range.begin + i];

@@ -21,22 +21,22 @@ enum { SUCCESS = 0, SYSTEM_ERROR = 2, INVALID_USAGE = 5, NONE = -1 };
     ebb_word a, ebb_word b, ebb_word c, ebb_word d, ebb_word e, ebb_word f, ebb_word g, ebb_word h
 typedef int nccl_function(PARAMETERS);
 
-typedef struct call call;
-struct call {
+typedef struct nccl_call nccl_call;
+struct nccl_call {
     const char *name;
     nccl_function *wrapper;
-    int (*handle)(const call *self, const ebb_word *words);
+    int (*handle)(const nccl_call *self, const ebb_word *words);
     int read, written, stream; /* argument indexes */
     void *_Atomic real;
 };
 
 static _Atomic bool has_factors;
 
-static int forward(const call *self, const ebb_word *w) {
+static int forward(const nccl_call *self, const ebb_word *w) {
     return ((nccl_function *)self->real)(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7]);
 }
 
-static int collective(const call *self, const ebb_word *words) {
+static int collective(const nccl_call *self, const ebb_word *words) {
     ebb_access accesses[2];
     size_t count = 0;
     if (self->read != NONE)
@@ -60,7 +60,7 @@ static int collective(const call *self, const ebb_word *words) {
 }
 
 /* Later collectives read the factor, which may be on the device. */
-static int reduction(const call *self, const ebb_word *words) {
+static int reduction(const nccl_call *self, const ebb_word *words) {
     has_factors = true;
     ebb_cuda_keep((const void *)words[self->read]);
     return forward(self, words);
@@ -68,7 +68,7 @@ static int reduction(const call *self, const ebb_word *words) {
 
 /* A network card would keep using the physical pages of a registered buffer. Registering only saves
  * a copy, and NCCL itself returns a null handle when the feature is off. */
-static int registration(const call *self, const ebb_word *words) {
+static int registration(const nccl_call *self, const ebb_word *words) {
     const void *buffer = (const void *)words[self->read];
     ebb_cuda_keep(buffer);
     if (!words[self->written] || !ebb_cuda_find(buffer, NULL))
@@ -77,7 +77,7 @@ static int registration(const call *self, const ebb_word *words) {
     return SUCCESS;
 }
 
-static int window(const call *self, const ebb_word *words) {
+static int window(const nccl_call *self, const ebb_word *words) {
     return ebb_driver_mem_export(words[self->read], self->name) ? forward(self, words)
                                                                 : INVALID_USAGE;
 }
@@ -106,9 +106,9 @@ static int window(const call *self, const ebb_word *words) {
 #define ENTRY(name, ...) {#name, name, __VA_ARGS__, NULL},
 CALLS(DECLARE)
 enum { CALLS(NUMBER) CALL_COUNT };
-static call calls[CALL_COUNT] = {CALLS(ENTRY)};
+static nccl_call calls[CALL_COUNT] = {CALLS(ENTRY)};
 
-static int dispatch(call *self, const void *return_address, const ebb_word *words) {
+static int dispatch(nccl_call *self, const void *return_address, const ebb_word *words) {
     if (!self->real)
         self->real = ebb_find_real_function(self->name, ebb_object_at(return_address), "libnccl");
     if (!self->real)
@@ -123,7 +123,7 @@ static int dispatch(call *self, const void *return_address, const ebb_word *word
     }
 CALLS(DEFINE)
 
-static call *call_named(const char *name) {
+static nccl_call *call_named(const char *name) {
     for (size_t i = 0; i < CALL_COUNT; i++)
         if (strcmp(calls[i].name, name) == 0)
             return &calls[i];
@@ -135,7 +135,7 @@ bool ebb_nccl_is_missing(const char *name) {
 }
 
 void *ebb_nccl_substitute(const char *name, void *function) {
-    call *found = call_named(name);
+    nccl_call *found = call_named(name);
     void *known = NULL;
     if (!found || ebb_is_in_this_library(function))
         return function;

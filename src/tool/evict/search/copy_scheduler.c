@@ -242,21 +242,22 @@ static void avoid_program_copies(ebb_copy_scheduler *s, ebb_direction direction)
 typedef struct {
     uint32_t place, step;
     int32_t op;
-} cursor;
+} schedule_cursor;
 
 typedef struct {
-    cursor cursors[4];   /* in their order between ops: queue out, await out, queue in, await in */
+    schedule_cursor
+        cursors[4];      /* in their order between ops: queue out, await out, queue in, await in */
     int32_t copy_ops[2]; /* by ebb_direction: the next op that will wait for all that is queued */
     double free_ns[2], stall_ns;
 } simulation;
 
-static int32_t op_of(const ebb_copy_scheduler *s, const cursor *c, int kind) {
+static int32_t op_of(const ebb_copy_scheduler *s, const schedule_cursor *c, int kind) {
     const ebb_timed_copy *copy = &s->queues[kind / 2][c->place];
     return (kind % 2 ? copy->awaited : copy->queued) + (int32_t)c->step * op_count(s);
 }
 
 static void process_event(ebb_copy_scheduler *s, simulation *sim, int kind) {
-    cursor *c = &sim->cursors[kind];
+    schedule_cursor *c = &sim->cursors[kind];
     ebb_direction direction = kind / 2;
     ebb_timed_copy *copy = &s->queues[direction][c->place];
     double now_ns = ebb_problem_op_start_ns(s->solution->problem, c->op) + sim->stall_ns;
@@ -294,7 +295,7 @@ static void process_program_copy(ebb_copy_scheduler *s, simulation *sim, ebb_dir
 static void run_until(ebb_copy_scheduler *s, simulation *sim, int32_t end) {
     s->stalls.count = 0;
     for (;;) {
-        const cursor *c = sim->cursors;
+        const schedule_cursor *c = sim->cursors;
         int out = c[1].op < c[0].op, in = 2 + (c[3].op < c[2].op);
         int kind = c[in].op < c[out].op ? in : out;
         ebb_direction direction = sim->copy_ops[EBB_IN] < sim->copy_ops[EBB_OUT] ? EBB_IN : EBB_OUT;

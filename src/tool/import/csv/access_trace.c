@@ -10,9 +10,9 @@ typedef struct {
     ebb_map block_of_label; /* the most recent block with each id */
     int64_t time_ns;
     int64_t op_end_ns; /* of the open op; -1 if there is none */
-} reader;
+} access_reader;
 
-static ebb_status end_op(reader *r, int64_t latest_ns, ebb_error *err) {
+static ebb_status end_op(access_reader *r, int64_t latest_ns, ebb_error *err) {
     if (r->op_end_ns < 0)
         return EBB_OK;
     int64_t end_ns = EBB_MAX(EBB_MIN(r->op_end_ns, latest_ns), r->time_ns);
@@ -20,7 +20,7 @@ static ebb_status end_op(reader *r, int64_t latest_ns, ebb_error *err) {
     return ebb_trace_add(r->trace, (ebb_event){.time_ns = end_ns, .kind = EBB_EVENT_OP_END}, err);
 }
 
-static ebb_status read_alloc(reader *r, ebb_event event, const char *id, uint64_t size_bytes,
+static ebb_status read_alloc(access_reader *r, ebb_event event, const char *id, uint64_t size_bytes,
                              ebb_error *err) {
     ebb_trace *trace = r->trace;
     uint32_t name = ebb_names_add(&trace->names, id), label = name;
@@ -39,7 +39,7 @@ static ebb_status read_alloc(reader *r, ebb_event event, const char *id, uint64_
     return ebb_trace_alloc(trace, event, size_bytes, label, err);
 }
 
-static ebb_status read_access_or_free(reader *r, ebb_event event, const char *id,
+static ebb_status read_access_or_free(access_reader *r, ebb_event event, const char *id,
                                       uint64_t size_bytes, ebb_error *err) {
     const char *verb = ebb_event_names[event.kind];
     event.subject = ebb_map_get(&r->block_of_label, ebb_names_find(&r->trace->names, id));
@@ -55,7 +55,7 @@ static ebb_status read_access_or_free(reader *r, ebb_event event, const char *id
 }
 
 static ebb_status read_row(void *context, const char *const *fields, ebb_error *err) {
-    reader *r = context;
+    access_reader *r = context;
     ebb_event event = {0};
     int64_t size;
     EBB_TRY(ebb_csv_parse_number(fields[0], "time_ns", &event.time_ns, err));
@@ -90,7 +90,7 @@ static ebb_status read_row(void *context, const char *const *fields, ebb_error *
 const ebb_csv_schema ebb_access_csv_schema = {{"time_ns", "event", "block", "size"}, read_row};
 
 ebb_status ebb_access_csv_read(ebb_file_reader *input, ebb_trace *trace, ebb_error *err) {
-    reader r = {.trace = trace, .op_end_ns = -1};
+    access_reader r = {.trace = trace, .op_end_ns = -1};
     trace->origin = (ebb_origin){
         .source = EBB_SOURCE_ACCESSES, .alignment_bytes = 512, .page_bytes = 2 * EBB_MIB};
     ebb_status status = ebb_csv_read_rows(&ebb_access_csv_schema, input, &r, err);

@@ -15,14 +15,14 @@ typedef struct {
     EBB_VEC(ebb_keyed) edges;
     EBB_VEC(uint64_t) sizes_bytes; /* by row */
     uint64_t total_bytes;
-} reader;
+} buffer_reader;
 
-static void add_edge(reader *r, int64_t time, unsigned kind, uint32_t row) {
+static void add_edge(buffer_reader *r, int64_t time, unsigned kind, uint32_t row) {
     EBB_PUSH(r->edges, {(uint64_t)time * EDGE_KINDS + kind, row});
 }
 
 static ebb_status read_row(void *context, const char *const *fields, ebb_error *err) {
-    reader *r = context;
+    buffer_reader *r = context;
     int64_t lower, upper, size_bytes;
     EBB_TRY(ebb_csv_parse_size(fields[3], &size_bytes, err));
     if (strncasecmp(fields[0], "total", 5) == 0 && r->edges.count > 2 &&
@@ -53,7 +53,7 @@ static ebb_status read_row(void *context, const char *const *fields, ebb_error *
 
 const ebb_csv_schema ebb_buffer_csv_schema = {{"id", "lower", "upper", "size"}, read_row};
 
-static ebb_status add_events(reader *r, uint32_t *block_of_row, ebb_error *err) {
+static ebb_status add_events(buffer_reader *r, uint32_t *block_of_row, ebb_error *err) {
     ebb_sort_keyed(r->edges.at, r->edges.count);
     EBB_EACH (at, r->edges) {
         uint32_t row = at->index, kind = (uint32_t)(at->key % EDGE_KINDS);
@@ -70,7 +70,7 @@ static ebb_status add_events(reader *r, uint32_t *block_of_row, ebb_error *err) 
 }
 
 ebb_status ebb_buffer_csv_read(ebb_file_reader *input, ebb_trace *trace, ebb_error *err) {
-    reader r = {.trace = trace};
+    buffer_reader r = {.trace = trace};
     trace->origin = (ebb_origin){.source = EBB_SOURCE_BUFFERS, .alignment_bytes = 1};
     ebb_status status = ebb_csv_read_rows(&ebb_buffer_csv_schema, input, &r, err);
     uint32_t *block_of_row = EBB_NEW(uint32_t, trace->names.starts.count);

@@ -25,9 +25,9 @@ typedef struct {
     bool has_null, has_apostrophe; /* in the row */
     ebb_status status;
     ebb_error err;
-} reader;
+} row_reader;
 
-static char *field_at(const reader *r, size_t index) {
+static char *field_at(const row_reader *r, size_t index) {
     return r->text.at + r->starts.at[index];
 }
 
@@ -38,7 +38,7 @@ static size_t blank_bytes(const char *text, size_t length, bool at_end) {
 }
 
 static void on_field(void *data, size_t length, void *context) {
-    reader *r = context;
+    row_reader *r = context;
     const char *text = data;
     for (size_t blank; (blank = blank_bytes(text, length, false)); length -= blank)
         text += blank;
@@ -64,7 +64,7 @@ static bool matches_column(const char *field, const char *column) {
     }
 }
 
-static ebb_status try_header(reader *r) {
+static ebb_status try_header(row_reader *r) {
     const char *repeated = NULL;
     ebb_csv_header header = {.line = r->row_line};
     for (size_t column = 0; column < EBB_CSV_COLUMNS; column++) {
@@ -87,7 +87,7 @@ static ebb_status try_header(reader *r) {
                     : EBB_OK;
 }
 
-static ebb_status read_row(reader *r) {
+static ebb_status read_row(row_reader *r) {
     const char *fields[EBB_CSV_COLUMNS];
     size_t count = r->starts.count;
     for (size_t column = 0; column < EBB_CSV_COLUMNS; column++) {
@@ -111,7 +111,7 @@ static ebb_status read_row(reader *r) {
 }
 
 static void on_row(int ending, void *context) {
-    reader *r = context;
+    row_reader *r = context;
     (void)ending;
     bool blank = r->text.count == r->starts.count;
     if (r->status == EBB_OK && !blank && (!r->width || r->context))
@@ -120,14 +120,14 @@ static void on_row(int ending, void *context) {
     r->has_null = r->has_apostrophe = false;
 }
 
-static void refuse_quote(reader *r) {
+static void refuse_quote(row_reader *r) {
     r->status = ebb_fail(&r->err, EBB_BAD_INPUT,
                          "a quote opens in this row and is not closed at the end of its field");
 }
 
 /* A stray quote within a line is ordinary text. An unclosed one could swallow later rows, so a row
  * that spans lines is parsed strictly. */
-static void feed_line(reader *r, const char *bytes, size_t count) {
+static void feed_line(row_reader *r, const char *bytes, size_t count) {
     if (!r->row_bytes)
         r->row_line = r->line;
     csv_set_opts(&r->parser, CSV_REPALL_NL | (r->line > r->row_line ? CSV_STRICT : 0));
@@ -143,7 +143,7 @@ static void feed_line(reader *r, const char *bytes, size_t count) {
         r->status = ebb_fail(&r->err, EBB_NO_MEMORY, "%s", csv_strerror(csv_error(&r->parser)));
 }
 
-static void feed(reader *r, const char *bytes, size_t count) {
+static void feed(row_reader *r, const char *bytes, size_t count) {
     for (size_t from = 0, i = 0; i < count && r->status == EBB_OK; r->last = bytes[i++]) {
         bool ends = bytes[i] == '\r' || bytes[i] == '\n';
         r->has_null |= !bytes[i];
@@ -160,9 +160,9 @@ static int is_space(unsigned char c) {
     return c == ' '; /* libcsv's default would also strip tabs that separate fields */
 }
 
-static void begin(reader *r, const ebb_csv_schema *schema, const ebb_file_reader *input,
+static void begin(row_reader *r, const ebb_csv_schema *schema, const ebb_file_reader *input,
                   char separator, void *context) {
-    *r = (reader){.schema = schema, .context = context, .line = 1};
+    *r = (row_reader){.schema = schema, .context = context, .line = 1};
     csv_init(&r->parser, CSV_REPALL_NL);
     csv_set_realloc_func(&r->parser, ebb_realloc);
     csv_set_delim(&r->parser, (unsigned char)separator);
@@ -171,7 +171,7 @@ static void begin(reader *r, const ebb_csv_schema *schema, const ebb_file_reader
     feed(r, input->bytes + mark, input->count - mark);
 }
 
-static void end(reader *r) {
+static void end(row_reader *r) {
     csv_set_opts(&r->parser, CSV_STRICT | CSV_STRICT_FINI);
     if (r->status == EBB_OK && csv_fini(&r->parser, on_field, on_row, r) != 0)
         refuse_quote(r);
@@ -183,7 +183,7 @@ static void end(reader *r) {
 ebb_csv_header ebb_csv_find_header(const ebb_csv_schema *schema, const ebb_file_reader *input) {
     ebb_csv_header best = {.missing = schema->columns[0]};
     for (const char *separator = ",;\t|"; *separator && best.missing; separator++) {
-        reader r;
+        row_reader r;
         begin(&r, schema, input, *separator, NULL);
         end(&r);
         r.header.separator = *separator;
@@ -202,7 +202,7 @@ ebb_status ebb_csv_read_rows(const ebb_csv_schema *schema, ebb_file_reader *inpu
                         "%s, line %zu: the header has no column '%s'; it needs %s, %s, %s and %s",
                         input->path, header.line, header.missing, columns[0], columns[1],
                         columns[2], columns[3]);
-    reader r;
+    row_reader r;
     begin(&r, schema, input, header.separator, context);
     ebb_status status = EBB_OK;
     while (r.status == EBB_OK && (status = ebb_file_reader_next(input, err)) == EBB_OK &&

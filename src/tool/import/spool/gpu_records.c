@@ -176,7 +176,7 @@ void ebb_importer_add_gpu_record(ebb_process_importer *process, const ebb_record
         forbid_swap(process, device, ebb_importer_block_at(device, record->subject),
                     ebb_record_value(record));
         break;
-    case EBB_RECORD_LOAN:
+    case EBB_RECORD_IO_PIN_UNTIL_FREED:
         forbid_swap(process, &process->host, ebb_importer_block_at(&process->host, record->subject),
                     EBB_NO_SWAP_EXPORTED);
         break;

@@ -17,14 +17,15 @@ typedef struct {
     const ebb_spool_chunk *chunk;
     size_t size_bytes;
     const ebb_record *next, *end;
-} cursor;
+} chunk_cursor;
 
 typedef struct {
     int64_t pid, began_ns;
     uint64_t order; /* of the last record imported */
     uint64_t lost_events;
-    EBB_VEC(cursor) cursors;   /* the chunks that may have more records */
-    EBB_VEC(cursor) exhausted; /* only the first chunk, whose count of lost events may still rise */
+    EBB_VEC(chunk_cursor) cursors; /* the chunks that may have more records */
+    EBB_VEC(chunk_cursor)
+        exhausted; /* only the first chunk, whose count of lost events may still rise */
     ebb_process_importer rows;
     uint64_t last_order;       /* the last record to import */
     ebb_record_visitor *visit; /* if set, called instead of writing rows */
@@ -121,11 +122,11 @@ static void open_new_chunks(ebb_spool_importer *importer) {
     closedir(directory);
 }
 
-static uint64_t next_order(const cursor *c) {
+static uint64_t next_order(const chunk_cursor *c) {
     return c->next < c->end ? c->next->order : 0;
 }
 
-static void import_record(spooled_process *p, cursor *c) {
+static void import_record(spooled_process *p, chunk_cursor *c) {
     const ebb_record *record = c->next++;
     size_t payload_bytes =
         ebb_record_kind(record) >= EBB_RECORD_NAME ? ebb_record_value(record) : 0;
@@ -138,15 +139,15 @@ static void import_record(spooled_process *p, cursor *c) {
     c->next += ebb_divide_up(payload_bytes, sizeof *record);
 }
 
-static void close_chunk(spooled_process *p, const cursor *c) {
+static void close_chunk(spooled_process *p, const chunk_cursor *c) {
     p->lost_events += c->chunk->lost_events;
     munmap((void *)c->chunk, c->size_bytes);
 }
 
 /* The chunk with the lowest next sequence number, or NULL. Also closes chunks that are finished. */
-static cursor *earliest_cursor(spooled_process *p) {
+static chunk_cursor *earliest_cursor(spooled_process *p) {
     for (size_t i = p->cursors.count; i-- > 0;) {
-        cursor *c = &p->cursors.at[i];
+        chunk_cursor *c = &p->cursors.at[i];
         if (!next_order(c) || ebb_record_kind(c->next) != EBB_RECORD_FULL)
             continue;
         if (c->chunk->is_first)
@@ -155,21 +156,21 @@ static cursor *earliest_cursor(spooled_process *p) {
             close_chunk(p, c);
         *c = p->cursors.at[--p->cursors.count];
     }
-    cursor *best = NULL;
+    chunk_cursor *best = NULL;
     EBB_EACH (c, p->cursors)
         if (next_order(c) && (!best || next_order(c) < next_order(best)))
             best = c;
     return best;
 }
 
-static bool is_ready(const cursor *c, uint64_t order) {
+static bool is_ready(const chunk_cursor *c, uint64_t order) {
     return next_order(c) == order && ebb_record_kind(c->next) != EBB_RECORD_FULL;
 }
 
 /* Stops at a sequence number that is reserved but not yet written, unless the program has ended. */
 static void merge(spooled_process *p, bool ended) {
-    for (cursor *c; p->order < p->last_order && (c = earliest_cursor(p)) &&
-                    (ended || is_ready(c, p->order + 1));)
+    for (chunk_cursor *c; p->order < p->last_order && (c = earliest_cursor(p)) &&
+                          (ended || is_ready(c, p->order + 1));)
         do
             import_record(p, c);
         while (p->order < p->last_order && is_ready(c, p->order + 1));
@@ -290,7 +291,7 @@ void ebb_import_memory_recording(int fd, uint64_t last_order, ebb_trace_writer *
         add_chunk(importer, chunk, head.size_bytes);
     }
     EBB_EACH (p, importer->processes) {
-        for (cursor *c; (c = earliest_cursor(p)) && next_order(c) <= last_order;)
+        for (chunk_cursor *c; (c = earliest_cursor(p)) && next_order(c) <= last_order;)
             import_record(p, c);
         EBB_EACH (c, p->cursors)
             c->end = c->next;

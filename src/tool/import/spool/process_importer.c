@@ -168,7 +168,7 @@ void ebb_process_importer_add(ebb_process_importer *process, const ebb_record *r
         add_accesses(process, record, payload, payload_bytes / sizeof(uint64_t));
     } else if (kind == EBB_RECORD_PAGING) {
         add_paging(process, record);
-    } else if (kind == EBB_RECORD_LOAN_EDGE) {
+    } else if (kind == EBB_RECORD_IO_PIN_CHANGE) {
         ebb_importer_add_pin(process, record);
     } else if (kind == EBB_RECORD_PAUSE || kind == EBB_RECORD_RESUME || kind == EBB_RECORD_CHANGE) {
         ebb_importer_add_pause_record(process, record, payload, payload_bytes);

@@ -21,9 +21,9 @@ typedef struct {
     EBB_VEC(uint64_t) sizes;
     open_op ops[2][THREADS];
     int64_t step_start_ns[THREADS]; /* 0 if the start of the thread's step is unknown */
-} reader;
+} stats_reader;
 
-static void add_sample(const reader *r, ebb_spool_stat *a, int64_t amount) {
+static void add_sample(const stats_reader *r, ebb_spool_stat *a, int64_t amount) {
     if (!r->counting)
         return;
     uint64_t value = (uint64_t)EBB_MAX(amount, 0);
@@ -32,7 +32,7 @@ static void add_sample(const reader *r, ebb_spool_stat *a, int64_t amount) {
     a->total += value;
 }
 
-static void count_time(reader *r, ebb_spool_timing_kind kind, bool on_device, uint64_t hash,
+static void count_time(stats_reader *r, ebb_spool_timing_kind kind, bool on_device, uint64_t hash,
                        int64_t ns) {
     if (!r->counting)
         return;
@@ -48,7 +48,7 @@ static void count_time(reader *r, ebb_spool_timing_kind kind, bool on_device, ui
     add_sample(r, &r->out->timings.at[row].ns, ns);
 }
 
-static void add_block(reader *r, bool on_device, uint64_t address, uint64_t size_bytes) {
+static void add_block(stats_reader *r, bool on_device, uint64_t address, uint64_t size_bytes) {
     uint32_t index = ebb_map_get(&r->size_index, size_bytes);
     if (index == EBB_NONE) {
         index = (uint32_t)r->sizes.count;
@@ -62,7 +62,7 @@ static void add_block(reader *r, bool on_device, uint64_t address, uint64_t size
 }
 
 /* Returns its size, or -1 for memory that the recorder never saw allocated. */
-static int64_t remove_block(reader *r, bool on_device, uint64_t address) {
+static int64_t remove_block(stats_reader *r, bool on_device, uint64_t address) {
     uint32_t index = ebb_map_take(&r->size_at[on_device], address);
     if (index == EBB_NONE)
         return -1;
@@ -70,7 +70,7 @@ static int64_t remove_block(reader *r, bool on_device, uint64_t address) {
     return (int64_t)r->sizes.at[index];
 }
 
-static void read_event(reader *r, const ebb_record *record, unsigned kind, bool on_device) {
+static void read_event(stats_reader *r, const ebb_record *record, unsigned kind, bool on_device) {
     uint16_t thread = ebb_record_thread(record);
     open_op *op = &r->ops[on_device][thread];
     if (kind == EBB_EVENT_ALLOC) {
@@ -92,7 +92,7 @@ static void read_event(reader *r, const ebb_record *record, unsigned kind, bool 
     }
 }
 
-static void read_gpu_work(reader *r, uint64_t name, const void *payload) {
+static void read_gpu_work(stats_reader *r, uint64_t name, const void *payload) {
     ebb_spooled_work work;
     memcpy(&work, payload, sizeof work);
     if (ebb_map_get(&r->launched_by_program, work.correlation) != false)
@@ -100,7 +100,7 @@ static void read_gpu_work(reader *r, uint64_t name, const void *payload) {
                    work.end_ns - work.start_ns);
 }
 
-static void read_pause_change(reader *r, const void *payload) {
+static void read_pause_change(stats_reader *r, const void *payload) {
     ebb_spooled_change change;
     memcpy(&change, payload, sizeof change);
     if (change.kind == EBB_CHANGE_ALLOC)
@@ -109,7 +109,7 @@ static void read_pause_change(reader *r, const void *payload) {
         remove_block(r, change.memory != 0, change.address);
 }
 
-static void begin_counting(reader *r) {
+static void begin_counting(stats_reader *r) {
     r->counting = true;
     for (size_t i = 0; i < EBB_LENGTH(r->out->memory); i++)
         r->out->memory[i].peak_bytes = r->out->memory[i].live_bytes;
@@ -117,7 +117,7 @@ static void begin_counting(reader *r) {
 
 static void read_record(void *context, const ebb_record *record, const void *payload,
                         size_t payload_bytes) {
-    reader *r = context;
+    stats_reader *r = context;
     unsigned kind = ebb_record_kind(record);
     if (!r->counting && record->order > r->after)
         begin_counting(r);
@@ -151,7 +151,7 @@ static int by_total_descending(const void *left, const void *right) {
 ebb_status ebb_spool_stats_read(const ebb_spool_prefix *part, uint64_t after, ebb_spool_stats *out,
                                 ebb_error *err) {
     *out = (ebb_spool_stats){0};
-    reader *r = EBB_NEW(reader, 1);
+    stats_reader *r = EBB_NEW(stats_reader, 1);
     r->out = out;
     r->after = after;
     ebb_status status = ebb_spool_walk(part, read_record, r, err);

@@ -21,15 +21,15 @@ typedef struct {
     size_t boundaries_added;
     int64_t reserved_bytes; /* -1 until known */
     bool has_addresses, has_totals;
-} builder;
+} kineto_converter;
 
-static const ebb_kineto_memory_event *record_at(const builder *b, size_t i) {
+static const ebb_kineto_memory_event *record_at(const kineto_converter *b, size_t i) {
     return &b->file->memory.at[b->records.at[i]];
 }
 
 /* A free with no address ends the newest block of its size. An allocation at an address in use ends
  * the block there, whose free was not recorded. */
-static void pair_records(builder *b) {
+static void pair_records(kineto_converter *b) {
     ebb_map live = {0};
     for (uint32_t i = 0; i < b->records.count; i++) {
         const ebb_kineto_memory_event *r = record_at(b, i);
@@ -53,14 +53,14 @@ static void pair_records(builder *b) {
     ebb_map_free(&live);
 }
 
-static int64_t freed_bytes(const builder *b, size_t i) {
+static int64_t freed_bytes(const kineto_converter *b, size_t i) {
     return b->freed_record[i] == PREEXISTING  ? -record_at(b, i)->bytes
            : b->freed_record[i] < PREEXISTING ? record_at(b, b->freed_record[i])->bytes
                                               : 0;
 }
 
 /* Finds the bytes that only the totals show. If events are missing, it makes the peaks agree. */
-static ebb_status find_remainder(builder *b, int64_t *remainder_bytes, ebb_error *err) {
+static ebb_status find_remainder(kineto_converter *b, int64_t *remainder_bytes, ebb_error *err) {
     int64_t sum_bytes = 0, peak_sum_bytes = 0, preexisting_bytes = 0, peak_total_bytes = 0;
     int64_t min_bytes = INT64_MAX, max_bytes = INT64_MIN, moved_bytes = 0;
     for (size_t i = 0; i < b->records.count; i++) {
@@ -93,14 +93,14 @@ static ebb_status find_remainder(builder *b, int64_t *remainder_bytes, ebb_error
     return EBB_OK;
 }
 
-static ebb_status add_block(builder *b, int64_t time_ns, uint64_t address, uint64_t size_bytes,
-                            ebb_error *err) {
+static ebb_status add_block(kineto_converter *b, int64_t time_ns, uint64_t address,
+                            uint64_t size_bytes, ebb_error *err) {
     if (b->has_addresses)
         EBB_PUSH(b->trace->history.locations, {address, size_bytes});
     return ebb_trace_alloc(b->trace, (ebb_event){.time_ns = time_ns}, size_bytes, EBB_NONE, err);
 }
 
-static ebb_status add_preexisting(builder *b, ebb_error *err) {
+static ebb_status add_preexisting(kineto_converter *b, ebb_error *err) {
     int64_t remainder_bytes;
     EBB_TRY(find_remainder(b, &remainder_bytes, err));
     if (remainder_bytes)
@@ -114,12 +114,12 @@ static ebb_status add_preexisting(builder *b, ebb_error *err) {
     return EBB_OK;
 }
 
-static void add_change(builder *b, ebb_pool_kind kind, int64_t bytes, uint32_t site) {
+static void add_change(kineto_converter *b, ebb_pool_kind kind, int64_t bytes, uint32_t site) {
     EBB_PUSH(b->trace->history.changes, {0, llabs(bytes), -1, (uint32_t)b->trace->events.count,
                                          .site = site, .kind = (uint8_t)kind});
 }
 
-static void track_reserved(builder *b, int64_t bytes) {
+static void track_reserved(kineto_converter *b, int64_t bytes) {
     if (bytes < 0 || bytes == b->reserved_bytes)
         return;
     add_change(b, bytes > b->reserved_bytes ? EBB_POOL_RESERVE : EBB_POOL_RELEASE,
@@ -128,7 +128,7 @@ static void track_reserved(builder *b, int64_t bytes) {
 }
 
 /* An event at the exact start or end of an op belongs to the op. */
-static ebb_status add_boundaries(builder *b, int64_t until_ns, ebb_error *err) {
+static ebb_status add_boundaries(kineto_converter *b, int64_t until_ns, ebb_error *err) {
     for (; b->boundaries_added < b->boundaries.count; b->boundaries_added++) {
         ebb_event boundary = b->boundaries.at[b->boundaries_added];
         if (boundary.time_ns - (boundary.kind == EBB_EVENT_OP) >= until_ns)
@@ -138,7 +138,7 @@ static ebb_status add_boundaries(builder *b, int64_t until_ns, ebb_error *err) {
     return EBB_OK;
 }
 
-static ebb_status add_memory_record(builder *b, size_t i, ebb_error *err) {
+static ebb_status add_memory_record(kineto_converter *b, size_t i, ebb_error *err) {
     ebb_trace *trace = b->trace;
     const ebb_kineto_memory_event *r = record_at(b, i);
     int64_t time_ns = r->time_ns;
@@ -169,7 +169,7 @@ static int by_end(const void *left, const void *right) {
 }
 
 /* Only the outermost optimizer step counts, because one may call its base class's. */
-static void add_annotations(builder *b) {
+static void add_annotations(kineto_converter *b) {
     const ebb_kineto *k = b->file;
     const ebb_kineto_calls *calls = &k->calls[EBB_KINETO_CALL_ANNOTATION];
     ebb_trace *trace = b->trace;
@@ -217,7 +217,7 @@ static void add_work(const ebb_kineto *k, ebb_trace *trace) {
 
 /* The ops are the outermost calls that gave the device work, except those that start during
  * another. They are merged in time order with the step marks. */
-static void add_ops(builder *b) {
+static void add_ops(kineto_converter *b) {
     const ebb_kineto_calls *calls = &b->file->calls[EBB_KINETO_CALL_OP];
     ebb_trace *trace = b->trace;
     uint32_t *numbers = EBB_NEW(uint32_t, calls->count); /* by call: 1 + its op's index, or 0 */
@@ -259,7 +259,7 @@ static void add_ops(builder *b) {
     free(numbers);
 }
 
-static void note_missing_data(const builder *b) {
+static void note_missing_data(const kineto_converter *b) {
     const ebb_kineto *k = b->file;
     uint64_t host_records = b->trace->history.host_records;
     bool on_host = ebb_is_profiled_host(b->trace);
@@ -287,7 +287,7 @@ static void note_missing_data(const builder *b) {
         ebb_trace_note(b->trace, note.message);
 }
 
-static ebb_status build(builder *b, ebb_error *err) {
+static ebb_status build(kineto_converter *b, ebb_error *err) {
     ebb_trace *trace = b->trace;
     add_annotations(b);
     add_work(b->file, trace);
@@ -321,7 +321,7 @@ static void describe_device(const ebb_kineto *k, uint32_t ordinal, ebb_trace *tr
 
 ebb_status ebb_kineto_to_trace(const ebb_kineto *kineto, uint32_t device, ebb_trace *trace,
                                ebb_error *err) {
-    builder b = {kineto, trace, .reserved_bytes = -1};
+    kineto_converter b = {kineto, trace, .reserved_bytes = -1};
     describe_device(kineto, device, trace);
     for (uint32_t i = 0; i < kineto->memory.count; i++)
         if (kineto->memory.at[i].device == device)

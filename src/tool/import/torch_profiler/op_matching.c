@@ -27,9 +27,9 @@ typedef struct {
     const ebb_kineto_calls *calls;
     named_items nodes, timed;
     uint32_t *node_counts, *call_counts; /* by name */
-} matcher;
+} op_matcher;
 
-static void list_names(matcher *m, const ebb_names *names) {
+static void list_names(op_matcher *m, const ebb_names *names) {
     EBB_EACH (call, *m->calls)
         m->call_counts[call->name]++;
     EBB_EACH (node, m->execution->nodes) {
@@ -50,7 +50,7 @@ static void list_names(matcher *m, const ebb_names *names) {
 }
 
 /* Ids restart in every process, so some may match those of another run by chance. */
-static bool match_ids(const matcher *m, uint32_t *calls) {
+static bool match_ids(const op_matcher *m, uint32_t *calls) {
     ebb_map by_id = {0};
     size_t found = 0, wrong = 0;
     EBB_EACH (call, m->timed)
@@ -70,23 +70,24 @@ static bool match_ids(const matcher *m, uint32_t *calls) {
 /* A position in both lists. Going below 0 wraps around, and so is out of range. */
 typedef struct {
     size_t node, call;
-} cursor;
+} op_cursor;
 
-static bool is_inside(const matcher *m, cursor at) {
+static bool is_inside(const op_matcher *m, op_cursor at) {
     return at.node < m->nodes.count && at.call < m->timed.count;
 }
 
-static bool agrees(const matcher *m, cursor at, size_t direction, size_t count) {
-    for (size_t i = 0; i < count; i++, at = (cursor){at.node + direction, at.call + direction})
+static bool agrees(const op_matcher *m, op_cursor at, size_t direction, size_t count) {
+    for (size_t i = 0; i < count; i++, at = (op_cursor){at.node + direction, at.call + direction})
         if (!is_inside(m, at) || m->nodes.at[at.node].name != m->timed.at[at.call].name)
             return false;
     return true;
 }
 
-static bool resynchronize(const matcher *m, cursor *at, size_t direction) {
+static bool resynchronize(const op_matcher *m, op_cursor *at, size_t direction) {
     for (size_t skipped = 1; skipped <= MAX_SKIP; skipped++)
         for (size_t nodes = 0; nodes <= skipped; nodes++) {
-            cursor next = {at->node + direction * nodes, at->call + direction * (skipped - nodes)};
+            op_cursor next = {at->node + direction * nodes,
+                              at->call + direction * (skipped - nodes)};
             if (agrees(m, next, direction, RESYNC_MATCHES)) {
                 *at = next;
                 return true;
@@ -97,20 +98,20 @@ static bool resynchronize(const matcher *m, cursor *at, size_t direction) {
 
 /* Aligns in both directions from a position, and counts the names that match. `calls` may be NULL.
  */
-static size_t align(const matcher *m, cursor from, uint32_t *calls) {
+static size_t align(const op_matcher *m, op_cursor from, uint32_t *calls) {
     size_t count = 0;
     for (int sign = -1; sign <= 1; sign += 2) {
         size_t direction = (size_t)sign;
-        for (cursor at = from;
+        for (op_cursor at = from;
              is_inside(m, at) && (agrees(m, at, direction, 1) || resynchronize(m, &at, direction));
-             at = (cursor){at.node + direction, at.call + direction}, count++)
+             at = (op_cursor){at.node + direction, at.call + direction}, count++)
             if (calls)
                 calls[m->nodes.at[at.node].index] = m->timed.at[at.call].index;
     }
     return count;
 }
 
-static size_t next_anchor(matcher *m) {
+static size_t next_anchor(op_matcher *m) {
     size_t best = SIZE_MAX;
     uint64_t min_count = UINT64_MAX;
     for (size_t i = 0; i < m->nodes.count; i++) {
@@ -127,15 +128,15 @@ static size_t next_anchor(matcher *m) {
 }
 
 /* Among steps that match equally well, the middle one is most likely to be in steady state. */
-static void match_names(matcher *m, uint32_t *calls) {
-    EBB_VEC(cursor) best = {0};
+static void match_names(op_matcher *m, uint32_t *calls) {
+    EBB_VEC(op_cursor) best = {0};
     size_t best_count = 0;
     for (size_t round = 0, anchor; round < ANCHORS && (anchor = next_anchor(m)) != SIZE_MAX;
          round++) {
         uint32_t name = m->nodes.at[anchor].name;
         size_t stride = ebb_divide_up(m->call_counts[name], TRIES), seen = 0,
                earlier_best_count = best_count;
-        for (cursor at = {anchor, 0}; at.call < m->timed.count; at.call++) {
+        for (op_cursor at = {anchor, 0}; at.call < m->timed.count; at.call++) {
             if (m->timed.at[at.call].name != name || seen++ % stride)
                 continue;
             size_t count = align(m, at, NULL);
@@ -151,7 +152,7 @@ static void match_names(matcher *m, uint32_t *calls) {
     free(best.at);
 }
 
-static void find_window(const matcher *m, ebb_op_matching *matching) {
+static void find_window(const op_matcher *m, ebb_op_matching *matching) {
     ebb_time_range matched_range = {INT64_MAX, 0};
     for (uint32_t i = 0; i < m->execution->nodes.count; i++)
         if (matching->calls[i] != EBB_NONE) {
@@ -171,7 +172,7 @@ static void find_window(const matcher *m, ebb_op_matching *matching) {
 }
 
 /* Either file may cover more steps than the other, but where both do they must agree. */
-static ebb_status check_same_run(const matcher *m, ebb_op_matching *matching, ebb_error *err) {
+static ebb_status check_same_run(const op_matcher *m, ebb_op_matching *matching, ebb_error *err) {
     size_t spanned = 0, paired = 0, sizes_compared = 0, size_mismatches = 0;
     for (uint32_t i = 0; i < m->execution->nodes.count; i++) {
         const ebb_execution_node *node = &m->execution->nodes.at[i];
@@ -210,8 +211,9 @@ static ebb_status check_same_run(const matcher *m, ebb_op_matching *matching, eb
 ebb_status ebb_match_ops(const ebb_execution_trace *execution, const ebb_kineto *kineto,
                          ebb_op_matching *matching, ebb_error *err) {
     size_t names = kineto->names.starts.count;
-    matcher m = {execution, &kineto->calls[EBB_KINETO_CALL_OP],
-                 .node_counts = EBB_NEW(uint32_t, names), .call_counts = EBB_NEW(uint32_t, names)};
+    op_matcher m = {execution, &kineto->calls[EBB_KINETO_CALL_OP],
+                    .node_counts = EBB_NEW(uint32_t, names),
+                    .call_counts = EBB_NEW(uint32_t, names)};
     *matching = (ebb_op_matching){.calls = EBB_NEW(uint32_t, execution->nodes.count)};
     memset(matching->calls, 0xff, execution->nodes.count * sizeof *matching->calls);
     list_names(&m, &kineto->names);

@@ -37,15 +37,15 @@ typedef struct {
     ebb_map streams, pools, sites, live; /* to the trace's numbers; `live` is keyed by address */
     int64_t first_ns, time_ns;
     bool inconsistent;
-} reader;
+} snapshot_reader;
 
-static uint32_t intern_stream(reader *r, int64_t stream) {
+static uint32_t intern_stream(snapshot_reader *r, int64_t stream) {
     if (ebb_map_get(&r->streams, (uint64_t)stream) == EBB_NONE)
         ebb_map_put(&r->streams, (uint64_t)stream, (uint32_t)r->streams.count);
     return ebb_map_get(&r->streams, (uint64_t)stream);
 }
 
-static uint16_t intern_pool(reader *r, ebb_pickle_list id) {
+static uint16_t intern_pool(snapshot_reader *r, ebb_pickle_list id) {
     uint64_t key = 0;
     for (size_t i = 0; i < EBB_MIN(id.count, 2); i++)
         key = key << 32 ^ (uint64_t)ebb_pickle_number(id.at[i], 0);
@@ -54,7 +54,7 @@ static uint16_t intern_pool(reader *r, ebb_pickle_list id) {
     return key ? (uint16_t)ebb_map_get(&r->pools, key) : 0;
 }
 
-static uint32_t intern_site(reader *r, uint32_t site) {
+static uint32_t intern_site(snapshot_reader *r, uint32_t site) {
     if (site != EBB_NONE && ebb_map_get(&r->sites, site) == EBB_NONE)
         ebb_map_put(&r->sites, site,
                     ebb_names_add(&r->trace->names, ebb_name(&r->file->stacks.sites, site)));
@@ -67,7 +67,7 @@ static bool is_valid_range(int64_t address, int64_t size_bytes) {
 }
 
 /* The oldest files give no addresses, and keep a block's request and stack under `history`. */
-static ebb_status read_blocks(reader *r, ebb_pickle_value segment, int64_t address,
+static ebb_status read_blocks(snapshot_reader *r, ebb_pickle_value segment, int64_t address,
                               ebb_error *err) {
     const ebb_pickle *p = r->file->pickle;
     ebb_pickle_list blocks = EBB_SNAPSHOT_LIST(p, segment, blocks);
@@ -91,7 +91,7 @@ static ebb_status read_blocks(reader *r, ebb_pickle_value segment, int64_t addre
     return EBB_OK;
 }
 
-static ebb_status read_final_state(reader *r, ebb_error *err) {
+static ebb_status read_final_state(snapshot_reader *r, ebb_error *err) {
     const ebb_pickle *p = r->file->pickle;
     for (size_t i = 0; i < r->file->segments.count; i++) {
         ebb_pickle_value segment = r->file->segments.at[i];
@@ -123,7 +123,7 @@ static bool changes_pool(uint32_t action) {
 }
 
 /* The history may have been configured to skip either kind of free event. */
-static ebb_status check_entries(reader *r, ebb_error *err) {
+static ebb_status check_entries(snapshot_reader *r, ebb_error *err) {
     const ebb_pickle *p = r->file->pickle;
     r->free_action = EBB_WORD_free_requested;
     for (size_t i = 0; i < r->entries.count; i++) {
@@ -140,7 +140,7 @@ static ebb_status check_entries(reader *r, ebb_error *err) {
     return EBB_OK;
 }
 
-static ebb_pool_change read_change(reader *r, ebb_pickle_value entry) {
+static ebb_pool_change read_change(snapshot_reader *r, ebb_pickle_value entry) {
     const ebb_pickle *p = r->file->pickle;
     uint8_t kind = (uint8_t)(EBB_SNAPSHOT_WORD(p, entry, action) - EBB_WORD_segment_alloc);
     ebb_pool_change change = {kind == EBB_POOL_OOM ? 0 : EBB_SNAPSHOT_NUMBER(p, entry, addr, 0),
@@ -164,7 +164,7 @@ static int by_address(const void *left, const void *right) {
                        ((const snapshot_block *)right)->address);
 }
 
-static void find_initial_state(reader *r) {
+static void find_initial_state(snapshot_reader *r) {
     const ebb_pickle *p = r->file->pickle;
     ebb_map seen = {0};
     for (size_t i = 0; i < r->entries.count; i++) {
@@ -196,11 +196,11 @@ static void find_initial_state(reader *r) {
         }
 }
 
-static ebb_status add_free(reader *r, uint32_t block, ebb_error *err) {
+static ebb_status add_free(snapshot_reader *r, uint32_t block, ebb_error *err) {
     return ebb_trace_add(r->trace, (ebb_event){r->time_ns, block, .kind = EBB_EVENT_FREE}, err);
 }
 
-static ebb_status add_block(reader *r, const snapshot_block *from, ebb_error *err) {
+static ebb_status add_block(snapshot_reader *r, const snapshot_block *from, ebb_error *err) {
     ebb_trace *trace = r->trace;
     uint32_t earlier = ebb_map_get(&r->live, from->address);
     r->inconsistent |= earlier != EBB_NONE;
@@ -217,19 +217,19 @@ static ebb_status add_block(reader *r, const snapshot_block *from, ebb_error *er
     return EBB_OK;
 }
 
-static void advance(reader *r, int64_t file_ns) {
+static void advance(snapshot_reader *r, int64_t file_ns) {
     r->first_ns = r->first_ns ? r->first_ns : file_ns;
     r->time_ns = EBB_MAX(r->time_ns, file_ns - r->first_ns);
 }
 
-static ebb_status add_mark(reader *r, int64_t file_ns, ebb_error *err) {
+static ebb_status add_mark(snapshot_reader *r, int64_t file_ns, ebb_error *err) {
     if (r->trace->events.count == r->trace->history.initial_blocks)
         return EBB_OK;
     advance(r, file_ns);
     return ebb_trace_add(r->trace, (ebb_event){r->time_ns, .kind = EBB_EVENT_STEP}, err);
 }
 
-static ebb_status add_entry(reader *r, ebb_snapshot_step_finder *step_finder,
+static ebb_status add_entry(snapshot_reader *r, ebb_snapshot_step_finder *step_finder,
                             ebb_pickle_value entry, ebb_error *err) {
     const ebb_pickle *p = r->file->pickle;
     uint32_t action = EBB_SNAPSHOT_WORD(p, entry, action);
@@ -265,7 +265,7 @@ static ebb_status add_entry(reader *r, ebb_snapshot_step_finder *step_finder,
     return add_block(r, &block, err);
 }
 
-static ebb_status add_history(reader *r, ebb_error *err) {
+static ebb_status add_history(snapshot_reader *r, ebb_error *err) {
     ebb_allocator_history *history = &r->trace->history;
     EBB_EACH_SEGMENT (segment, &r->segments)
         EBB_PUSH(history->changes, *segment);
@@ -290,7 +290,7 @@ static ebb_status add_history(reader *r, ebb_error *err) {
 }
 
 /* Older files name the pool only of the segments that are left at the end. */
-static void mark_private(reader *r) {
+static void mark_private(snapshot_reader *r) {
     ebb_allocator_history *history = &r->trace->history;
     for (size_t i = history->changes.count; i-- > history->initial_changes;) {
         ebb_pool_change *change = &history->changes.at[i];
@@ -303,7 +303,7 @@ static void mark_private(reader *r) {
 }
 
 /* Older files keep no settings, but an expandable segment shows. */
-static char *read_settings(const reader *r) {
+static char *read_settings(const snapshot_reader *r) {
     const ebb_pickle *p = r->file->pickle;
     uint32_t given = EBB_SNAPSHOT_WORD(p, EBB_SNAPSHOT_FIELD(p, p->root, allocator_settings),
                                        PYTORCH_CUDA_ALLOC_CONF);
@@ -314,7 +314,7 @@ static char *read_settings(const reader *r) {
     return given == EBB_NONE ? NULL : ebb_format("%.500s", text);
 }
 
-static ebb_status read_device(reader *r, ebb_error *err) {
+static ebb_status read_device(snapshot_reader *r, ebb_error *err) {
     ebb_trace *trace = r->trace;
     trace->origin = (ebb_origin){EBB_SOURCE_SNAPSHOT, EBB_GPU_ALIGNMENT, .page_bytes = 2 * EBB_MIB};
     trace->gpu.ordinal = (uint32_t)r->device;
@@ -364,7 +364,7 @@ static ebb_status read_devices(snapshot *s, ebb_traces *traces, ebb_error *err) 
     EBB_TRY(count_devices(s, histories, &count, err));
     for (size_t device = 0; device < count; device++) {
         ebb_trace trace = {0};
-        reader r = {s, (int64_t)device, .trace = &trace};
+        snapshot_reader r = {s, (int64_t)device, .trace = &trace};
         if (device < histories.count)
             r.entries = ebb_pickle_items(p, histories.at[device]);
         ebb_status status = read_device(&r, err);

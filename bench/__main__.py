@@ -1,4 +1,4 @@
-"""python -m bench [PART...] exits 1 if a target is missed."""
+"""python -m bench [PART...]: runs the benchmarks, and exits 1 if a target is missed."""
 
 from __future__ import annotations
 

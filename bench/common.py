@@ -1,4 +1,4 @@
-"""What the parts of the benchmark share."""
+"""Paths, and helpers that run commands and print results, for all the benchmarks."""
 
 from __future__ import annotations
 

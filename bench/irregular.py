@@ -111,7 +111,7 @@ class Outcome:
 
 
 def try_case(case: Case) -> tuple[str, Outcome]:
-    """What a plain run prints, and the run under a plan, whose limit is left to give way."""
+    """What a plain run prints, and the run under a plan, with no hard budget."""
     script = [sys.executable, WORKLOAD, *SIZES]
     recorded = [*script, "--steps", RECORDED_STEPS, *case.recorded()]
     running = [*script, "--steps", case.steps, *case.running()]

@@ -18,7 +18,7 @@ MODELS = {
 
 
 class Stepper:
-    """Holds a training script, and the `record` above it, still between steps."""
+    """Pauses a training script, and its `record` parent, between steps."""
 
     def __init__(self, command: Command) -> None:
         self.process = subprocess.Popen(

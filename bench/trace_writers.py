@@ -1,4 +1,4 @@
-"""Writes a history in each of the forms that people have. Each returns the peak load."""
+"""Writes a generated history in each supported input format. Each returns the peak load."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""What only a real GPU can show. Run it with `make gpu-check`."""
+"""The checks that need a real GPU. Run them with `make gpu-check`."""

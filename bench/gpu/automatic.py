@@ -98,7 +98,7 @@ def check_too_large(part: Part) -> None:
         part.need_gpu()
         info = part.ask("large-paged-info", "info", "large.db")
         item.note(f"{ms(info['step_ns'])}, {ms(job.stock().step_ns)}")
-    with part.item("too large: steps on plan", f"all but the first {WATCHED}") as item:
+    with part.item("too large: steps on plan", f"all but the first {RECORDED_STEPS}") as item:
         s = planned().summary
         figure = f"{s['steps_on_plan']} on, {s['steps_off_plan']} off"
         met = s["steps_on_plan"] >= job.steps - RECORDED_STEPS

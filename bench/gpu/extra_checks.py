@@ -1,4 +1,4 @@
-"""What is added for a job that is asked for by name: validation, and placement alone."""
+"""Checks for a job that is asked for by name: validation, and a plan with no swaps."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The cases of bench/irregular.py, on a GPU."""
+"""Runs the cases of bench/irregular.py on a GPU."""
 
 from __future__ import annotations
 

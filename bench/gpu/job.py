@@ -33,7 +33,7 @@ def ms(time_ns: float) -> str:
 
 @dataclass
 class Trained:
-    """What a script says of itself, and what `ebbtide run` says of it."""
+    """A script's own measurements, and the summary from `ebbtide run`."""
 
     name: str
     losses: list[str]
@@ -55,7 +55,7 @@ class Trained:
         return self.step_ns / other.step_ns - 1
 
     def difference(self, other: Trained) -> str:
-        """Where the results part, or nothing."""
+        """The first difference between the results, if any."""
         for step, (ours, theirs) in enumerate(zip(self.losses, other.losses, strict=True)):
             if ours != theirs:
                 return f"step {step} has {ours}, and {theirs} in {other.name}"

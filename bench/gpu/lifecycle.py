@@ -1,4 +1,4 @@
-"""What ebbtide costs a step that is all launches, and recording through a process's mishaps."""
+"""ebbtide's overhead on a launch-bound step, and recording under signals and profilers."""
 
 from __future__ import annotations
 

@@ -41,7 +41,7 @@ def pack_logs(work: Path, out: Path) -> None:
 
 
 def pack_traces(traces: list[Path], out: Path) -> list[Path]:
-    """The earlier a trace, the better its claim. Returns those for which there was no room."""
+    """Earlier traces have priority. Returns those for which there was no room."""
     groups: list[list[Path]] = [[] for _ in range(TRACE_FILES)]
     left_out = []
     for trace in traces:

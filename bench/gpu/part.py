@@ -1,4 +1,4 @@
-"""Running a part. All that touches CUDA is a child with a time limit, so nothing stops the rest."""
+"""Runs one part of gpu-check. All CUDA work is in child processes with time limits."""
 
 from __future__ import annotations
 

@@ -63,7 +63,7 @@ class Ran:
         else:
             ending = f"exited with status {self.status}"
         lines = [" ".join(line.split()) for line in self.errors.splitlines() if line.strip()]
-        # `record` and `run` have their say after the program's last words.
+        # `record` and `run` print after the program's last lines.
         telling = [line for line in lines if re.search(r"[Ee]rror\b|cuda double:", line)]
         return f"{self.name} {ending}" + "".join(f": {x[:200]}" for x in (telling or lines)[-1:])
 

@@ -1,4 +1,4 @@
-"""Whether some way of queueing swaps lets the program's own small copies past them."""
+"""Checks whether any way of queueing swaps lets the program's small copies overtake them."""
 
 from __future__ import annotations
 

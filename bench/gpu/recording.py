@@ -1,4 +1,4 @@
-"""Reading what a recording says of the GPU."""
+"""Reads a GPU recording's kernels, gaps and block uses."""
 
 from __future__ import annotations
 

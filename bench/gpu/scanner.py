@@ -1,4 +1,4 @@
-"""Training with absent blocks really unmapped, so that an access which the scan misses faults."""
+"""Trains with swapped blocks unmapped, so that an access which the scan misses faults."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-/* fixed_steps STEPS KIB [BUSY]: steps whose every event can be foretold. With 0 steps it goes on
+/* fixed_steps STEPS KIB [BUSY]: steps whose every event is predictable. With 0 steps it goes on
  * until its input ends. It prints its pid, and then a dot after each step has ended.
  *
  * Layer i's block has KIB + i KiB. It exits with 3 if a block is refused, and 99 if a byte is

@@ -91,7 +91,7 @@ static _Noreturn void be_a_child(void) {
     _exit(0);
 }
 
-/* No op names the weight that it writes first, which may be on disk or on its way. */
+/* No op declares the weight that it writes first, which may be swapped out or being copied. */
 static void pass_point(void) {
     if (point++ != fork_at)
         return;

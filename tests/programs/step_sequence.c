@@ -5,7 +5,7 @@
  *   v20           so many steps of shape a, each with its own sizes
  *   u             steps of shape a until a child process has ended; prints how many
  *   unmarked, marked, thrice   from here on, a step has no mark, one, or three near its end
- *   close         closes every descriptor of a take, and opens the file "mine" in its place
+ *   close         closes the memory recording's descriptors, and opens the file "mine" in its place
  *   ignore        ignores SIGCHLD
  *   fork          a child trains for a while, and is waited for
  */

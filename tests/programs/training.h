@@ -1,4 +1,5 @@
-/* A training step for the programs that test loans, and a look at what lies behind an address. */
+/* A training step for the programs that test ebb_lend, and helpers that find which file backs an
+ * address. */
 #ifndef EBB_TESTS_TRAINING_H
 #define EBB_TESTS_TRAINING_H
 

@@ -1,6 +1,5 @@
-/* unusual_behavior HOW: a client of the C API that trains for five steps and then does something
- * awkward.
- */
+/* unusual_behavior HOW: trains for five steps on the C API, and then does what HOW names in main,
+ * such as crashing, forking or closing its descriptors. */
 #include <ebbtide/ebbtide.h>
 
 #include <pthread.h>

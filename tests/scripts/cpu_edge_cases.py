@@ -1,4 +1,7 @@
-"""Training that does what real scripts do besides training. Prints everything it computes."""
+"""cpu_edge_cases.py CASE: trains on the CPU, with evaluation, loader workers or the like.
+
+Prints everything that it computes.
+"""
 
 import hashlib
 import io

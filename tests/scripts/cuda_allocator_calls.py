@@ -1,4 +1,4 @@
-"""Puts lists of calls to torch's caching allocator, each list in a process of its own.
+"""Runs lists of calls on torch's caching allocator, each list in a process of its own.
 
 The argument is a JSON file of jobs by name. A job has `settings`, `calls`, and perhaps `room`, the
 bytes of the device that are left to the allocator. A call is one of

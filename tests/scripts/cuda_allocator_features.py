@@ -1,4 +1,4 @@
-"""What torch asks of its CUDA allocator besides blocks. Prints what each part saw, as JSON."""
+"""Uses each feature of torch's CUDA allocator beyond allocation. Prints the results as JSON."""
 
 import ctypes
 import gc
@@ -80,7 +80,7 @@ def raw_blocks():
 @part
 def record_stream():
     """Each block is freed while a side stream has yet to read it, and then wanted again. The read
-    goes round the interposer, so that only record_stream tells of it."""
+    bypasses the interposer, so that only record_stream reveals it."""
     dlvsym, word = ctypes.CDLL(None).dlvsym, ctypes.c_void_p
     dlvsym.restype = ctypes.CFUNCTYPE(word, word, ctypes.c_char_p)
     real_dlsym = dlvsym(None, b"dlsym", b"GLIBC_2.34") or dlvsym(None, b"dlsym", b"GLIBC_2.2.5")

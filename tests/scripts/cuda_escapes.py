@@ -2,7 +2,7 @@
 
 In each step, a tensor for each route lies idle across the peak. Its address leaves by that route,
 and at the peak a kernel of the given name reads it. Tensor N has 8 + 2N MiB. Prints the routes
-whose bytes were read rightly, for each step. A route that ends in ! is left out of a recording.
+whose bytes were read correctly, for each step. A route that ends in ! is not used when recording.
 """
 
 import contextlib
@@ -84,7 +84,7 @@ def in_hook(read_of):
 
 
 def in_own_op(how):
-    """The launch is vouched for by an op, which names only the result."""
+    """The launch is inside an op, which declares only the result."""
 
     def route(tensor):
         def read(out):

@@ -1,4 +1,4 @@
-"""Running the built command."""
+"""What most tests share: paths, running the built command, and small generated traces."""
 
 import json
 import os
@@ -57,7 +57,7 @@ def refused(*words, status=2, **options):
 
 
 def known(found, expected):
-    """What a program written against an older document reads of a newer one."""
+    """The part of a JSON document that has the keys of an older one."""
     if isinstance(found, dict) and isinstance(expected, dict):
         return {key: known(found[key], value) for key, value in expected.items()}
     return found

@@ -1,4 +1,4 @@
-"""Asking the models of allocators, through the command and through main.c."""
+"""Queries the allocator models, through the command and through programs/allocator_model."""
 
 import json
 from typing import NamedTuple

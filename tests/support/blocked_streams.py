@@ -1,4 +1,4 @@
-"""How the corners that hold up a stream are run."""
+"""Budgets and plans for the cases of programs/edge_cases/blocked_streams.c."""
 
 from support import document, ebbtide
 from support.edge_cases import BLOCK, EDGE_CASES, ENV, PINNED, Case
@@ -61,7 +61,7 @@ def hiding(directory):
 
 
 def needing_waits(directory):
-    """Those that go wrong without the waits that are made only beside a blocker."""
+    """The cases that fail without the waits that ebbtide adds only for a blocked stream."""
     made = plan("held-on-plan", "value", directory)
     planned = [on_plan("held-on-plan", made, surprise=arrival) for arrival in ("before", "after")]
     return [

@@ -1,8 +1,8 @@
-"""Playing the conformance program on the driver double, with and without ebbtide.
+"""Runs the conformance program on the driver double, with and without ebbtide.
 
 planned = prepare(JOBS["three streams"], directory)
 for scenario in scenarios(planned, "on plan", range(25)):
-    assert play(scenario).fault is None
+    assert run_scenario(scenario).fault is None
 """
 
 import json
@@ -109,7 +109,7 @@ def scenarios(planned, kind, seeds, env=None):
             steps, options = 3, ("--budget", int(planned.peak_load_bytes * share))
             env = {**(env or {}), "EBBTIDE_PLANNING": "off"}
         elif kind == "changing":
-            # A graph's blocks stay for good, which can end all joining, so most seeds have none.
+            # A graph's blocks stay resident, which can block the plan, so most seeds have none.
             kinds = ",".join(DEVIATIONS if seed % 4 == 0 else DEVIATIONS[:-1])
             words, steps = f"{words} --deviate {kinds} --deviation-seed {seed}", 14
         else:

@@ -1,4 +1,4 @@
-"""Putting the CUDA wheel of torch on the doubles."""
+"""The environment that runs torch's CUDA wheel on the doubles."""
 
 import os
 from importlib.util import find_spec

@@ -1,4 +1,4 @@
-"""Putting a program on the doubles of CUDA's libraries."""
+"""The environment that runs a program on the doubles of libcuda and libcupti."""
 
 import os
 import re

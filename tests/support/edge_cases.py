@@ -1,4 +1,4 @@
-"""How each corner is run."""
+"""Lists the cases of programs/edge_cases, and runs each with its budget or plan."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""Running the command with tests/doubles/faults preloaded, each time in a new directory."""
+"""Runs the command with tests/doubles/faults preloaded, each time in a new directory."""
 
 import array
 import os
@@ -69,7 +69,7 @@ def attempt(place, words, **fault):
 
 
 def each(check, cases):
-    """Checks every case, a few at a time, and tells of the failures together."""
+    """Checks every case, a few at a time, and reports the failures together."""
 
     def failure(case):
         try:
@@ -84,7 +84,7 @@ def each(check, cases):
 
 def select_faults(kind, calls, sample, new_stacks):
     """Which calls fail: once, or from then on. There are too many allocations to fail all, so the
-    thorough form fails the first by each chain of calls, and a larger sample of the rest."""
+    thorough form fails the first from each call stack, and a larger sample of the rest."""
     rng = random.Random(calls)
     if kind == "full":
         chosen = {0, *(rng.randrange(calls) for _ in range(200 if THOROUGH else sample))}
@@ -100,8 +100,8 @@ def select_faults(kind, calls, sample, new_stacks):
 
 
 def inject_each(words, judge, kind, victim="ebbtide", sample=30, old=(), **settings):
-    """Runs a command unharmed, to count its calls, and then with each fault. The files in `old` are
-    there before it. The judge gets an outcome, and the unharmed one's output and files."""
+    """Runs a command with no fault, to count its calls, and then with each fault. The files in
+    `old` exist beforehand. The judge gets an outcome, and the first run's output and files."""
 
     def run(place, selected):
         for name in old:

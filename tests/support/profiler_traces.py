@@ -1,4 +1,4 @@
-"""A made-up training run on a GPU, written as torch.profiler and its execution trace would."""
+"""Generates a GPU training run as torch.profiler's Chrome trace and execution trace."""
 
 import json
 import random
@@ -27,7 +27,7 @@ def write(path, content):
 
 
 class Run:
-    """Keeps the truth beside the two files. Addresses, and so storage ids, are reused at once."""
+    """Keeps the expected figures too. Addresses, and so storage ids, are reused at once."""
 
     def __init__(self, seed, steps=3, layers=4, new=True, scale=1):
         self.random, self.new = random.Random(seed), new

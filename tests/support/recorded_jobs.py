@@ -1,4 +1,4 @@
-"""Recorded programs that wait to be told what to do."""
+"""Fixtures that start a program under `ebbtide record` and drive it through its input."""
 
 import json
 import os

@@ -1,5 +1,5 @@
-/* Two windows onto the same pages, which pass from one to the other. A write that a cache held back
- * under one address would spoil what the next owner wrote under the other. */
+/* Probes two address ranges that map the same pages in turn. A write that a cache held back under
+ * one address would corrupt what the next owner wrote under the other. */
 #include "probe.h"
 
 #include <stdio.h>

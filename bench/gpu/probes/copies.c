@@ -1,4 +1,4 @@
-/* The link, between the device and pinned memory. */
+/* Measures copies between the device and pinned host memory. */
 #include "probe.h"
 
 #include <stdio.h>

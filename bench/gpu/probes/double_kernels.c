@@ -1,4 +1,5 @@
-/* The driver double runs no PTX. With these, the probes themselves can be tested on it. */
+/* C versions of the probes' kernels, so that the probes can be tested on the driver double, which
+ * runs no PTX. */
 #include "../../../tests/doubles/driver/double.h"
 #include "probe.h"
 

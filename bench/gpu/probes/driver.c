@@ -1,3 +1,4 @@
+/* Loading the driver, and the helpers that the probes share. */
 #include "probe.h"
 
 #include <dlfcn.h>

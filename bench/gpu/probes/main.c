@@ -1,3 +1,4 @@
+/* Runs the probe that the command line names, and prints its rows. */
 #include "probe.h"
 
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-/* Questions that only a real driver can answer. Each probe is a process of its own, without
+/* Probes of behaviour that only a real driver can show. Each is a process of its own, without
  * ebbtide, and prints rows of status, item, figure and target, separated by tabs. */
 #ifndef PROBE_H
 #define PROBE_H

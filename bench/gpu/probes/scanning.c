@@ -1,4 +1,5 @@
-/* What the interposer assumes: how names resolve, and how to find addresses in arguments. */
+/* Probes what the interposer assumes: how symbols resolve, and how to find addresses in arguments.
+ */
 #include "probe.h"
 
 #include <dlfcn.h>

@@ -1,1 +1,1 @@
-"""Programs that the probes run."""
+"""The programs that gpu-check runs."""

@@ -174,7 +174,7 @@ def graph() -> Program:
 
 
 def foreach() -> Program:
-    """Each op of AdamW's default step names the state of every weight, so little can be away."""
+    """Each op of AdamW's default step names the state of every weight, so few can be swapped."""
     net, x = network(16, widening=2), noise(rows // 16, 2 * width)
     optimizer = torch.optim.AdamW(net.parameters(), lr=1e-4, foreach=True)
     return Program(net, lambda _: net(x).square().mean(), optimizer)

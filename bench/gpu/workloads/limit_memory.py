@@ -1,4 +1,4 @@
-"""limit_memory.py BYTES COMMAND...: runs the command on a GPU of which only so much is left free."""
+"""limit_memory.py BYTES COMMAND...: runs the command with only BYTES of the GPU left free."""
 
 import subprocess
 import sys

@@ -1,5 +1,5 @@
-/* The matrix products of cuBLAS and cuBLASLt in single and half precision. Trailing arguments that
- * are not used are left undeclared. */
+/* Stubs of the matrix products of cuBLAS and cuBLASLt, in single and half precision. Unused
+ * trailing arguments are left undeclared. */
 #include "library_stub.h"
 
 #include <stdlib.h>

@@ -1,4 +1,5 @@
-/* cuDNN's backend API, which offers the same three engines for every graph, and its batch norm. */
+/* Stubs of cuDNN's batch norm and its backend API, which offers the same three engines for every
+ * graph. */
 #include "library_stub.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* The runtime API's device queries and settings. */
 #include "runtime.h"
 
 cudaError_t cudaGetDeviceCount(int *count) {

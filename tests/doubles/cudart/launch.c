@@ -137,7 +137,7 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t fn, void *userD
     return DRIVER(cuLaunchHostFunc, stream, fn, userData);
 }
 
-/* Every kernel is a modest one, built for the device. */
+/* Every kernel reports small resource needs and this device's architecture. */
 cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *attr, const void *func) {
     (void)func;
     *attr = (struct cudaFuncAttributes){

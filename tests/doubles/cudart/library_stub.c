@@ -1,3 +1,4 @@
+/* The kernel and handle that the cuBLAS and cuDNN stubs share. */
 #include "library_stub.h"
 
 #include "../driver/double.h"

@@ -1,3 +1,4 @@
+/* The runtime API's allocations, copies and memsets. */
 /* With unified addresses, the driver knows the direction of a copy. */
 #include "runtime.h"
 

@@ -1,4 +1,4 @@
-/* Reaching the driver; the current device; errors. */
+/* Loading the driver, the current device, and errors. */
 #include "runtime.h"
 
 #include <dlfcn.h>

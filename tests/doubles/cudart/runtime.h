@@ -1,6 +1,6 @@
-/* A double of libcudart.so.13, which will not start on the double of the driver. It has what torch
- * needs to train, and like the real one passes every call to the driver through cuGetProcAddress.
- * torch's kernels are launched by name, and so compute nothing; copies move real bytes. */
+/* A double of libcudart.so.13, since the real one will not start on the driver double. It has what
+ * torch needs to train, and like the real one it reaches the driver through cuGetProcAddress.
+ * torch's kernels are launched by name and compute nothing; copies move real bytes. */
 #ifndef CUDART_DOUBLE_RUNTIME_H
 #define CUDART_DOUBLE_RUNTIME_H
 

@@ -1,5 +1,5 @@
-/* What torch imports and the double leaves out. Each fails, rather than reach the real runtime that
- * torch also loads. */
+/* Functions that torch imports and the double does not model. Each fails, so that no call reaches
+ * the real runtime, which torch also loads. */
 enum { NOT_SUPPORTED = 801 };
 
 #define ABSENT(name)                                                                               \

@@ -1,4 +1,4 @@
-/* From addresses to physical memory. */
+/* Translates device addresses to physical memory. */
 #include "address_space.h"
 
 #include <sys/mman.h>
@@ -38,7 +38,7 @@ dbl_mapping *dbl_mapping_from(uint64_t address) {
     return mapping;
 }
 
-/* Only running it tells what work uses. */
+/* What work uses is known only once it has run. */
 void dbl_check_idle(const dbl_mapping *mapping) {
     dbl_run_all();
     EBB_EACH (user, mapping->users)

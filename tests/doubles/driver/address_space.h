@@ -1,4 +1,5 @@
-/* Physical memory, the addresses that are mapped onto it, and who last used each byte. */
+/* The libcuda double's physical memory, the addresses mapped onto it, and the last use of each
+ * byte. */
 #ifndef CUDA_DOUBLE_ADDRESS_SPACE_H
 #define CUDA_DOUBLE_ADDRESS_SPACE_H
 

@@ -1,4 +1,4 @@
-/* Memory that comes with its address: cuMemAlloc, its stream-ordered form, and pinned memory. */
+/* Allocations that return an address: cuMemAlloc, cuMemAllocAsync and pinned host memory. */
 #include "address_space.h"
 #include "base/free_ranges.h"
 #include "pinned.h"

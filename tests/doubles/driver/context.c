@@ -1,3 +1,4 @@
+/* Contexts: the primary one, the per-thread stack, peer access and limits. */
 #include "address_space.h"
 
 enum { DEEPEST = 32 };
@@ -186,7 +187,7 @@ DBL_ENTRY(cuCtxGetStreamPriorityRange, 5050, DBL_CONTEXT, (int *least, int *grea
     return CUDA_SUCCESS;
 }
 
-/* Limits are remembered, and limit nothing. */
+/* Limits are stored but not enforced. */
 DBL_ENTRY(cuCtxSetLimit, 3010, DBL_CONTEXT, (CUlimit limit, size_t value), (limit, value)) {
     DBL_REQUIRE(limit < CU_LIMIT_MAX, INVALID_VALUE);
     dbl_current()->limits[limit] = value;

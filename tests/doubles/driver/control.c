@@ -1,4 +1,4 @@
-/* What tests see of the double. */
+/* The control interface for tests (see double.h), and the report written at exit. */
 #include "address_space.h"
 
 #include <stdio.h>

@@ -51,7 +51,7 @@ static CUresult place_of(uint64_t address, uint64_t size, side wanted, dbl_place
     return CUDA_ERROR_INVALID_VALUE;
 }
 
-/* Only a peer copy finds a way to a mapping that the stream's device has no access to. */
+/* Only a peer copy can reach a mapping that the stream's device has no access to. */
 static CUresult check_access(const dbl_stream *stream, uint64_t address) {
     const dbl_mapping *mapping = dbl_mapping_at(address);
     DBL_REQUIRE(!mapping || mapping->origin != DBL_MAPPED ||

@@ -1,5 +1,5 @@
-/* The link's two queues of copies, in simulated time. A copy gets its times as it is queued, so one
- * that can start before those queued earlier goes first only if it would not delay them. */
+/* The two PCIe copy queues, in simulated time. A copy is timed as it is queued, so one that could
+ * start before earlier copies goes first only if it would not delay them. */
 #include "scheduler.h"
 
 enum { MOST_SPANS = 4096 };

@@ -1,9 +1,9 @@
-/* Starting and ending, and what the devices say of themselves. They pass for H100s. */
+/* cuInit, teardown at exit, and device queries. The devices report themselves as H100s. */
 #include "scheduler.h"
 
 #include <stdio.h>
 
-/* As in the driver, exit handlers from before the first cuInit find it gone. */
+/* As with a real driver, exit handlers registered before the first cuInit run after teardown. */
 static void tear_down(void) {
     dbl_lock();
     if (dbl_the_phase == DBL_READY) {

@@ -30,15 +30,18 @@
  *   FREE_WAITS (0)         1 lets cuMemFree and cuMemFreeHost wait, as today's drivers do
  *   POISON (165)           the byte that new memory holds
  *   CONTEXT_BYTES (0)      in use on each device from the start; an H100 has about 700 MiB
- *   READY_PERCENT (25)     how often a query finds unfinished work finished; the 12th query in a
- * row of one thread always does, unless the work is held up DEADLOCK_MS (5000)     how long the
- * host waits for another thread to let work go on KERNEL_NS (20000), LINK_BYTES_PER_S (25e9, in
- * digits), LATENCY_NS (5000)   simulated times LINK_IN_BYTES_PER_S    the rate to the device, if it
- * differs; an H100 has 47e9 out and 39e9 in DUPLEX_PERCENT (100)   of its rate, for a copy that
- * starts beside one the other way; H100: 67 MAPPING_TIMES (0)      1 makes the virtual memory API
- * take the host as long as on an H100 NULL_LAUNCH (0)        1 makes cuLaunchKernel and
- * cuLaunchKernelEx return at once FAIL                   "N" fails the Nth call, and "N+" all from
- * then on; "cuMemMap:N" and "cuMemMap:N+" count one export alone. Looking up names never fails.
+ *   READY_PERCENT (25)     how often a query finds unfinished work finished; a thread's 12th
+ *                          query in a row always does, unless the work is held up
+ *   DEADLOCK_MS (5000)     how long the host waits for another thread to release held work
+ *   KERNEL_NS (20000)      the simulated time of a kernel
+ *   LATENCY_NS (5000)      the simulated latency of a copy
+ *   LINK_BYTES_PER_S       the simulated rate of a copy, in digits (25e9)
+ *   LINK_IN_BYTES_PER_S    the rate to the device, if it differs; H100: 47e9 out and 39e9 in
+ *   DUPLEX_PERCENT (100)   of its rate, for a copy that overlaps one the other way; H100: 67
+ *   MAPPING_TIMES (0)      1 makes the virtual memory API take as long as on an H100
+ *   NULL_LAUNCH (0)        1 makes cuLaunchKernel and cuLaunchKernelEx return at once
+ *   FAIL                   "N" fails the Nth call, and "N+" all from then on; "cuMemMap:N" and
+ *                          "cuMemMap:N+" count one export alone. Name lookups never fail.
  *   FAIL_CODE              the code; by default 2 from calls that take memory, else 999
  *   REPORT                 a file that gets the counters and the calls by name at exit, as JSON
  * and for the double of libcupti.so.13:

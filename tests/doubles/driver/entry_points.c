@@ -1,3 +1,4 @@
+/* Entering and leaving a driver call: the lock, the settings, injected failures and violations. */
 #include "scheduler.h"
 
 #include <pthread.h>

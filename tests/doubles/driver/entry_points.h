@@ -1,4 +1,5 @@
-/* What every entry point shares: the lock, the settings, the counters, handles and failures. */
+/* What every entry point of the libcuda double shares: the lock, the settings, the counters,
+ * handles and injected failures. */
 #ifndef CUDA_DOUBLE_ENTRY_POINTS_H
 #define CUDA_DOUBLE_ENTRY_POINTS_H
 
@@ -30,7 +31,7 @@ extern dbl_phase dbl_the_phase;
 enum {
     DBL_ANY_TIME = 0,
     DBL_INIT = 1,
-    DBL_CONTEXT = 2 | DBL_INIT, /* a current context, which has met no fault */
+    DBL_CONTEXT = 2 | DBL_INIT, /* a current context with no sticky error */
     DBL_UNSAFE = 4,             /* forbidden during a capture that is not relaxed */
     DBL_TAKES_MEMORY = 8,
     DBL_LOOKUP = 16, /* never made to fail */
@@ -65,7 +66,7 @@ void dbl_unlock(void);
 extern dbl_entry *const dbl_entries[] __asm__("__start_dbl_entries");
 extern dbl_entry *const dbl_entries_end[] __asm__("__stop_dbl_entries");
 
-/* The file of the launches names their parameter instead. */
+/* launch.c defines this as the launched function. */
 #ifndef DBL_LAUNCHED
 #define DBL_LAUNCHED NULL
 #endif
@@ -114,7 +115,7 @@ _Noreturn void dbl_violation(const char *rule, const char *format, ...)
 void dbl_note_pinning(uint64_t size);
 void dbl_note_launch(void);
 
-/* Below a bound > 0, from the seed. */
+/* A seeded random number in [0, bound). */
 uint64_t dbl_random(uint64_t bound);
 
 void dbl_set_failure(const char *which);
@@ -125,7 +126,7 @@ static inline void *dbl_pointer(uint64_t value) {
     return (void *)(uintptr_t)value;
 }
 
-/* Handles are never used twice, so that a stale one is always known for what it is. */
+/* Handles are never reused, so a stale one is always detected. */
 typedef enum {
     DBL_A_CONTEXT = 1,
     DBL_A_STREAM,
@@ -143,7 +144,8 @@ void *dbl_handle_new(dbl_kind kind, void *object);
 void *dbl_handle_find(dbl_kind kind, const void *handle); /* NULL if it is not one */
 void dbl_handle_drop(const void *handle);
 
-/* The object after the one with *handle, which starts as NULL. That one may have been dropped. */
+/* Iterates: returns the object after *handle, which starts as NULL and may have been dropped since.
+ */
 void *dbl_handle_next(dbl_kind kind, void **handle);
 
 #endif

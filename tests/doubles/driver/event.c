@@ -1,4 +1,5 @@
-/* An event is a copy of its stream's clock, so one that was never recorded orders nothing. */
+/* Events. Each holds a copy of its stream's clock, so one that was never recorded orders nothing.
+ */
 #include "scheduler.h"
 
 typedef struct {

@@ -1,8 +1,9 @@
+/* The table from opaque handles to the double's objects. */
 #include "entry_points.h"
 
 static ebb_tree objects; /* (handle, object) */
 
-/* No address that a process can have, so that nothing mistakes a handle for a block. */
+/* Not a valid address, so that the argument scan never mistakes a handle for a block. */
 static uint64_t first_handle(dbl_kind kind) {
     return (uint64_t)(0x100 + kind) << 48;
 }

@@ -1,3 +1,4 @@
+/* Kernel launches and host functions. */
 #define DBL_LAUNCHED handle
 #include "scheduler.h"
 

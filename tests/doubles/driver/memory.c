@@ -1,4 +1,4 @@
-/* Physical bytes and their history. Work runs in an order that respects every clock, so comparing
+/* Physical memory and race detection. Work runs in an order that respects every clock, so comparing
  * each use with the last write, and each write with the reads since, finds every unordered pair. */
 #include "address_space.h"
 
@@ -109,7 +109,7 @@ static void check_window(const dbl_mapping *mapping, const dbl_span *span) {
                       writer->window + span->start);
 }
 
-/* A reader that this one surely follows can be forgotten: a write after this one follows both. */
+/* A read that is ordered before this one can be forgotten: a write after this one follows both. */
 static void add_reader(dbl_span *span, const dbl_use *use) {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < span->reader_count; i++) {

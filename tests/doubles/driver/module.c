@@ -178,7 +178,7 @@ const dbl_definition *dbl_find_kernel(CUfunction handle) {
     return found ? found->kernel : NULL;
 }
 
-/* Attributes are remembered, and change nothing. */
+/* Attributes are stored but have no effect. */
 static CUresult find_attribute(CUfunction handle, CUfunction_attribute attribute, int **value) {
     function *found = dbl_handle_find(DBL_A_FUNCTION, handle);
     DBL_REQUIRE(found, INVALID_HANDLE);

@@ -1,4 +1,4 @@
-/* What the double of libcuda tells the double of libcupti. */
+/* The callbacks through which the libcuda double reports calls and work to the libcupti double. */
 #ifndef CUDA_DOUBLE_OBSERVER_H
 #define CUDA_DOUBLE_OBSERVER_H
 
@@ -55,7 +55,7 @@ DBL_EXPORT const char *cuda_double_callback_name(uint32_t callback_id);
 DBL_EXPORT bool cuda_double_stream_id(CUcontext context, CUstream stream, bool per_thread,
                                       uint32_t *id);
 
-/* Lets the GPU get on with some of its work, without the host learning of it. */
+/* Runs some queued work, without ordering it before the host. */
 DBL_EXPORT void cuda_double_progress(void);
 
 /* The setting CUDA_DOUBLE_<name>. One that is not a number ends the process. */

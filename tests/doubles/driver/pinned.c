@@ -1,3 +1,4 @@
+/* Pinning of host memory that the program registers. */
 #include "pinned.h"
 
 #include "base/numbers.h"

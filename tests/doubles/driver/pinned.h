@@ -1,4 +1,4 @@
-/* The physical pages under memory that the program registers. */
+/* Keeps hold of the physical pages behind memory registered with cuMemHostRegister. */
 #ifndef CUDA_DOUBLE_PINNED_H
 #define CUDA_DOUBLE_PINNED_H
 

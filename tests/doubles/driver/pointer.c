@@ -1,4 +1,4 @@
-/* Questions about an address. */
+/* Pointer queries: attributes, address ranges and IPC handles. */
 #include "address_space.h"
 
 DBL_ENTRY(cuMemGetAddressRange_v2, 3020, DBL_CONTEXT,
@@ -61,7 +61,7 @@ DBL_ENTRY(cuPointerGetAttribute, 4000, DBL_INIT,
     return get_attribute(answer, attribute, dbl_mapping_at(address), address);
 }
 
-/* This form answers with zeros where the other fails. */
+/* This form returns zeros where the other fails. */
 DBL_ENTRY(cuPointerGetAttributes, 7000, DBL_INIT,
           (unsigned count, CUpointer_attribute *attributes, void **answers, CUdeviceptr address),
           (count, attributes, answers, address)) {

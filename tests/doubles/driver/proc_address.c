@@ -1,4 +1,4 @@
-/* Names: of entry points, and of errors. */
+/* cuGetProcAddress, and the names of errors. */
 #include "entry_points.h"
 
 #undef cuGetProcAddress

@@ -1,11 +1,12 @@
+/* Runs queued work as late as is legal, in a seeded order. */
 #include "scheduler.h"
 
 #include <unistd.h>
 
-/* A real queue is finite too: a launch that finds it full waits, and learns nothing. */
+/* A real queue is finite too. A launch that finds it full waits, but that orders nothing. */
 enum { MOST_PENDING = 2048 };
 
-/* Time passes for a thread that does nothing but ask. */
+/* A thread that only polls must eventually see progress. */
 enum { PATIENT_QUERIES = 12 };
 
 typedef struct {

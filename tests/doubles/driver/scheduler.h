@@ -1,8 +1,8 @@
-/* Contexts, streams and work, and what is known to come before what.
- *
- * A stream that has work holds a lane, in which its work is numbered by ticks. A clock gives, for
- * each lane, the last tick that is sure to have ended. It is also all that the work waits for. The
- * host has one clock, since its threads order themselves in ways that we cannot see. */
+/* The libcuda double's contexts, streams and queued work, and the vector clocks that order them. A
+ * stream with work holds a lane (an index into the clocks), where its work is numbered by ticks. A
+ * clock gives, for each lane, the last tick that is known to have ended, and work waits for exactly
+ * its clock. All host threads share one clock, since their own synchronization is invisible here.
+ */
 #ifndef CUDA_DOUBLE_SCHEDULER_H
 #define CUDA_DOUBLE_SCHEDULER_H
 
@@ -103,10 +103,10 @@ void dbl_lane_release(uint32_t lane);
 void dbl_wait(const dbl_clock *clock);
 bool dbl_poll(const dbl_clock *clock);
 
-/* Runs all work that is not held up. The host learns nothing by it. */
+/* Runs all work that is not blocked, without ordering it before the host. */
 void dbl_run_all(void);
 
-/* The host's simulated time passes. */
+/* Advances the host's simulated time. */
 void dbl_advance_host_time(uint64_t ns);
 
 /* copy_queues.c. Gives a copy over the link its times, which begin no sooner than its stream's. */
@@ -126,7 +126,7 @@ void dbl_drop_streams(const dbl_context *context);
 /* event.c */
 void dbl_drop_events(const dbl_context *context);
 
-/* capture.c. Each check that fails spoils the capture. */
+/* capture.c. A failed check invalidates the capture. */
 CUresult dbl_check_unsafe_call(void);
 CUresult dbl_check_implicit(const dbl_stream *stream);
 CUresult dbl_check_no_capture(const dbl_context *context);

@@ -1,3 +1,4 @@
+/* Streams, including the legacy and per-thread default streams. */
 #include "scheduler.h"
 
 #include <pthread.h>
@@ -16,7 +17,7 @@ dbl_stream *dbl_stream_new(dbl_context *context, unsigned flags, bool implicit) 
     return stream;
 }
 
-/* Its work goes on. */
+/* Its queued work still runs. */
 static void drop(dbl_stream *stream) {
     dbl_invalidate_capture(stream->branch.id, CUDA_SUCCESS);
     dbl_count.streams -= !stream->implicit;

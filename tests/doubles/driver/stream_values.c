@@ -1,4 +1,4 @@
-/* A stream's wait for a word of memory, and its write of one. */
+/* cuStreamWaitValue32 and cuStreamWriteValue32. */
 #include "address_space.h"
 
 typedef struct {
@@ -7,7 +7,7 @@ typedef struct {
     unsigned flags;
 } word_operation;
 
-/* One whose memory has gone is ready to fault. */
+/* If its memory was unmapped it is ready, and faults when it runs. */
 static int has_arrived(const void *payload) {
     const word_operation *wait = payload;
     const dbl_mapping *mapping = dbl_mapping_at(wait->address);

@@ -1,5 +1,5 @@
-/* What torch requires of a driver before it will use expandable segments, and never calls unless it
- * shares memory with another process. Each fails. */
+/* Functions that torch looks up before it uses expandable segments, but calls only to share memory
+ * with another process. Each one fails. */
 #include "entry_points.h"
 
 #define ABSENT(name, since, ...)                                                                   \

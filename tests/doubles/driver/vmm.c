@@ -5,8 +5,7 @@
 
 static ebb_tree reservations; /* (address, size) */
 
-/* What one H100 took for a page of 2 MiB, in ns. For a handle of 256 MiB on the host, it took 79
- * ms. */
+/* Times measured on an H100 for a page of 2 MiB, in ns. A host handle of 256 MiB took 79 ms. */
 typedef enum { CREATE, MAP, SET_ACCESS, UNMAP, RELEASE, STAGES } stage;
 static const uint64_t device_ns[STAGES] = {12000, 700, 34000, 21000, 14000};
 static const uint64_t host_ns[STAGES] = {746000, 1100, 68000, 39000, 67000};

@@ -1,4 +1,4 @@
-/* The calls that take memory. */
+/* Wrappers that make malloc, mmap and their relatives fail. */
 #include "faults.h"
 
 #include <errno.h>

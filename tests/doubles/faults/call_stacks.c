@@ -1,4 +1,4 @@
-/* Finds the allocations that are the first to come by their chain of calls. */
+/* Logs the first allocation from each distinct call stack, so that a test can fail each one. */
 #include "faults.h"
 
 #include <dlfcn.h>

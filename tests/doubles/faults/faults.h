@@ -1,13 +1,13 @@
-/* Preloaded, it makes allocations or writes fail, with no privilege.
+/* A preloaded library that makes allocations or writes fail. It needs no privilege.
  *
- *   FAULT        alloc or write: that call fails. kill: SIGKILL comes ahead of a write or removal.
- *                full: files run out of room
- *   FAULT_AT     which call, from 1; or for full, how many bytes there is room for
- *   FAULT_STAYS  if set, every later call fails too
- *   FAULT_IN     the name of the programs that suffer; or for full, a part of the files' paths
- *   FAULT_COUNTS  a file of two 64-bit counts, common to all processes: of calls, and of faults
- *   FAULT_STACKS a file that gets the 64-bit number of each call that comes by a new chain of calls
- *   FAULT_LACKS  what file systems cannot do: nameless (files), or links */
+ *   FAULT         alloc or write: that call fails. kill: SIGKILL before a write or removal.
+ *                 full: the disk fills up
+ *   FAULT_AT      which call, from 1; for full, the bytes of room
+ *   FAULT_STAYS   if set, every later call fails too
+ *   FAULT_IN      the name of the affected programs; for full, part of the affected paths
+ *   FAULT_COUNTS  a file of two 64-bit counts that all processes share: calls, and faults
+ *   FAULT_STACKS  a file that gets the 64-bit number of the first call from each call stack
+ *   FAULT_LACKS   what file systems do not support: nameless (O_TMPFILE), or links */
 #ifndef TESTS_DOUBLES_FAULTS_H
 #define TESTS_DOUBLES_FAULTS_H
 

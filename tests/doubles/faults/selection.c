@@ -1,4 +1,4 @@
-/* Which calls fail. */
+/* Reads the FAULT variables and decides which calls fail. */
 #include "faults.h"
 
 #include <errno.h>

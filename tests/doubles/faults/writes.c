@@ -1,4 +1,4 @@
-/* The calls that take disk space, or give it back. */
+/* Wrappers that make writes, renames and other file operations fail. */
 #include "faults.h"
 
 #include <dlfcn.h>
@@ -37,7 +37,7 @@ static int resize(int fd, off_t size) {
     return room_for(fd, 1) ? (int)syscall(SYS_ftruncate, fd, size) : -1;
 }
 
-/* It waits for no disk, which makes the tests quicker. */
+/* Skips the real sync, which makes the tests quicker. */
 static int flush(int fd) {
     return room_for(fd, 1) ? 0 : -1;
 }
@@ -82,7 +82,7 @@ static int remove_at(int directory, const char *name, int flags) {
     return (int)syscall(SYS_unlinkat, directory, name, flags);
 }
 
-/* stdio's own calls cannot be intercepted, so a stream that writes is made of ours. */
+/* stdio's internal writes cannot be intercepted, so output streams are built on our wrappers. */
 static ssize_t stream_write(void *fd, const char *bytes, size_t size) {
     size_t done = 0;
     for (ssize_t count; done < size && (count = append(*(int *)fd, bytes + done, size - done)) > 0;)

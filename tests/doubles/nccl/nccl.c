@@ -1,3 +1,4 @@
+/* The NCCL double that nccl.h describes. */
 #include "nccl.h"
 
 #include "../driver/double.h"
@@ -18,7 +19,7 @@ struct nccl_comm {
     bool unread;
 };
 
-/* Without `from` the bytes are the mail's, and without `to` they become it. */
+/* With no `from` it receives the last message, and with no `to` it sends one. */
 typedef struct {
     CUdeviceptr from, to;
     size_t size, copies;

@@ -1,4 +1,5 @@
-/* Preloaded, it makes every file system one that has neither locks nor hard links. */
+/* A preloaded library that makes file locks and hard links fail, as on some network file systems.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>

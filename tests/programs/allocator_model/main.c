@@ -1,8 +1,9 @@
 /* Shows the tests what the model of PyTorch's allocator does, in more detail than a report gives.
- *   models calls SETTINGS ROOM ALLOWED DEVICE BY_AGE   answers calls, one a line
- *   models replay SNAPSHOT DEVICE               each new block's address, as recorded and as
- *                                               modelled, and the bytes that it held
- *   models advise SNAPSHOT LIMIT                gives the advice, as JSON */
+ * Its arguments are one of:
+ *   calls SETTINGS ROOM ALLOWED DEVICE BY_AGE   answers calls, one a line
+ *   replay SNAPSHOT DEVICE               each new block's address, as recorded and as
+ *                                        modelled, and the bytes that it held
+ *   advise SNAPSHOT LIMIT                gives the advice, as JSON */
 #include "tool/allocators/torch_advice.h"
 #include "tool/allocators/torch_caching.h"
 #include "tool/allocators/torch_replay.h"

@@ -1,4 +1,4 @@
-/* Device memory, from the driver, from a pool of our own or from ebbtide. */
+/* The conformance program's device memory: from the driver, its own pool, or ebbtide. */
 #ifndef CONFORMANCE_ALLOCATOR_H
 #define CONFORMANCE_ALLOCATOR_H
 

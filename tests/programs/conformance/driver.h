@@ -1,4 +1,4 @@
-/* The CUDA driver, real or double, loaded at run time. */
+/* Loads the CUDA driver, real or double, at run time for the conformance program. */
 #ifndef CONFORMANCE_DRIVER_H
 #define CONFORMANCE_DRIVER_H
 

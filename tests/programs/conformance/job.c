@@ -191,7 +191,7 @@ void forward(uint64_t step) {
             deviate_between_layers(l);
     }
 
-    /* The peak, when a plan has most blocks away. */
+    /* The peak, when a plan has the most blocks swapped out. */
     for (layer *l = layers; opt.table && l < layers + opt.layers; l++)
         fold_hidden(BY_TABLE, &table, &digest, &l->input, now.salt);
     if (opt.bypass)
@@ -238,7 +238,7 @@ void backward(void) {
 void update(uint32_t *digest_copy) {
     for (layer *l = layers; l < layers + opt.layers; l++) {
         int side = on(l->side, l);
-        if (!l->moment.memory.address) /* born late, as an optimizer's state is */
+        if (!l->moment.memory.address) /* allocated late, like an optimizer's state */
             fill(side, &l->moment, 0);
         fold("moment", side, &l->moment, &l->moment, &l->gradient, now.salt);
         drop(&l->gradient);

@@ -1,4 +1,4 @@
-/* The model and its training step. All that it computes ends up in a digest. */
+/* The conformance program's model and training step. Everything it computes goes into a digest. */
 #ifndef CONFORMANCE_JOB_H
 #define CONFORMANCE_JOB_H
 

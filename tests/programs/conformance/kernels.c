@@ -73,7 +73,7 @@ VECTORISED static void fold_body(const void *arguments) {
 static void table_body(const void *arguments) {
     fold_arguments fold;
     cu.the_double->read(*(const CUdeviceptr *)arguments, &fold, sizeof fold);
-    /* After a fault the table is poison, whose lengths are not to be believed. */
+    /* After a fault the table holds poison, so its lengths cannot be trusted. */
     if (fold.out_words <= opt.unit_bytes)
         fold_body(&fold);
 }

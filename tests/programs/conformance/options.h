@@ -1,3 +1,4 @@
+/* The conformance program's command-line options. */
 #ifndef CONFORMANCE_OPTIONS_H
 #define CONFORMANCE_OPTIONS_H
 

@@ -9,7 +9,8 @@ static CUevent events[STREAMS];
 /* follows[s][t] is the last op of stream t that stream s has waited for. */
 static uint64_t follows[STREAMS][STREAMS];
 
-/* Stream 2 is a blocking one for every other seed, so that the legacy rule gets its turn. */
+/* Stream 2 is a blocking stream for every other seed, to cover the legacy stream's implicit waits.
+ */
 void open_streams(void) {
     for (int s = 0; s < STREAMS; s++) {
         bool blocking = s == 2 && opt.seed % 2;
@@ -102,7 +103,7 @@ void fold(const char *name, int stream, tensor *out, tensor *a, tensor *b, uint3
     end();
 }
 
-/* A framework cannot vouch for such a kernel, so it makes no op of it. */
+/* A framework cannot declare such a kernel's blocks, so it opens no op for it. */
 void fold_hidden(launch_way way, tensor *table, tensor *out, tensor *a, uint32_t salt) {
     fold_arguments arguments = arguments_of(out, out, a, salt);
     if (way == BY_TABLE)

@@ -1,5 +1,5 @@
-/* Tensors and the ops on them. Streams are numbered, and wait for each other by events exactly
- * where the data demands it, so that a wait which ebbtide forgets is not supplied by us. */
+/* The conformance program's tensors and ops. Streams are numbered, and wait for each other only
+ * where the data requires it, so the program never hides a wait that ebbtide lacks. */
 #ifndef CONFORMANCE_TENSOR_H
 #define CONFORMANCE_TENSOR_H
 

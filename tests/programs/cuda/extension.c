@@ -1,5 +1,5 @@
-/* Stands for a CUDA extension of PyTorch's, on the driver double. Its kernels copy bytes, and reach
- * them in the ways that real ones do. Python loads it with ctypes. */
+/* Stands in for a PyTorch CUDA extension, on the driver double. Its kernels copy bytes, and get
+ * their addresses in the ways that real ones do. Python loads it with ctypes. */
 #include "doubles/driver/double.h"
 
 #include <stdlib.h>
@@ -30,7 +30,7 @@ static void copy_by_table(const void *arguments) {
     copy(given);
 }
 
-/* No scan can know the address for what it is. */
+/* The argument scan cannot recognize the address. */
 static void copy_by_complement(const void *arguments) {
     copy_arguments given = *(const copy_arguments *)arguments;
     given.from = ~given.from;

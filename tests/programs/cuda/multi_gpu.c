@@ -1,16 +1,16 @@
 /* Training on several GPUs of the driver double, which prints a checksum for each. The first
  * argument says who drives them:
- *   threads    a thread each; the third starts late and the fourth never, though both mark steps
- *   coordinator   a thread each for two, and the main thread marks their steps
- *   together   one thread takes two through each layer, and marks once
- *   apart      one thread makes a step on each in turn, and marks after each
+ *   threads      a thread each; the third starts late and the fourth never, but both mark steps
+ *   coordinator  a thread each for two, and the main thread marks their steps
+ *   together     one thread takes two through each layer, and marks once
+ *   apart        one thread makes a step on each in turn, and marks after each
  * The others name ways to differ:
- *   plain      uses the driver's allocator, and no ops
- *   copies     each step, one GPU copies a block of the other's that its owner seldom uses
- *   kernels    the same, read by a kernel as a peer
- *   uneven     the second GPU's model is another
- *   idle       the first GPU stops after its second step
- *   long       makes more steps */
+ *   plain        uses the driver's allocator, and no ops
+ *   copies       each step, one GPU copies a block of the other's that its owner seldom uses
+ *   kernels      the same, read by a kernel as a peer
+ *   uneven       the second GPU's model is another
+ *   idle         the first GPU stops after its second step
+ *   long         makes more steps */
 #include "doubles/driver/double.h"
 #include "ebbtide/cuda.h"
 
@@ -143,7 +143,7 @@ static void grant_peer_access(const worker *w) {
     CHECK(cuMemPoolSetAccess(pool, &access, 1));
 }
 
-/* At the peak, when the neighbour's table would be away. */
+/* At the peak, when a plan would have swapped out the neighbour's table. */
 static void exchange(const worker *w) {
     if (wants("copies")) {
         begin(w, "receive", w->inbox, w->inbox);

@@ -1,5 +1,6 @@
-/* Programs that hold up one stream until others have finished some later work, as with an early
- * receive. $BLOCKER says by what: "value", "receive", "grouped receive" or "kernel". */
+/* Cases that block one stream until others have finished some later work, as an early receive does.
+ * The blocker is the work that waits, and $BLOCKER picks it: "value", "receive", "grouped receive"
+ * or "kernel". */
 #include "doubles/nccl/nccl.h"
 #include "edge_cases.h"
 
@@ -129,7 +130,7 @@ static void early_receive(void) {
     }
 }
 
-/* The bytes were last used ahead of the blocker, so they pass on behind that use alone. */
+/* The memory was last used before the blocker, so reusing it waits only for that use. */
 static void used_before(void) {
     CUstream side = new_stream();
     prepare();
@@ -207,8 +208,8 @@ static void unexpected_stream(void) {
     release();
 }
 
-/* A stream stops short of a freed block's last use. An event from between the blocker and that use
- * then brings the use within its reach, but does not order the two. */
+/* A stream skips the wait for a freed block's last use. It then waits for an event between the
+ * blocker and that use, which makes the skipped wait safe but does not replace it. */
 static void reached_later(void) {
     CUstream side = new_stream();
     prepare();
@@ -233,7 +234,7 @@ static void held_from_the_start(void) {
     finish_then_release(NULL);
 }
 
-/* A mark on the legacy stream would put the second blocking stream behind the first. */
+/* A fence on the legacy stream would make the second blocking stream wait for the first. */
 static void blocking_streams(void) {
     CUstream held, working;
     prepare();
@@ -254,7 +255,7 @@ static void *release_later(void *unused) {
     return unused;
 }
 
-/* Slow work is not stuck: if its memory is needed, it is waited for. */
+/* Slow work is not blocked work: if its memory is needed, ebbtide waits for it. */
 static void merely_slow(void) {
     CUstream side = new_stream(), other = new_stream();
     pthread_t thread;
@@ -332,7 +333,7 @@ static void reader_waits(void) {
     pthread_join(thread, NULL);
 }
 
-/* Work during a capture can be made to wait for nothing. */
+/* No wait can be added to work during a capture. */
 static void use_beside_a_capture(CUstream stream, CUdeviceptr block, uint32_t value) {
     CUstream captured = new_stream();
     CUgraph graph;
@@ -421,7 +422,7 @@ static void long_after_a_blocker(void) {
         check(activation, step, NULL);
         ebb_cuda_op_end();
         give(activation);
-        if (step == 0) /* joining the plan waits for all that is not behind a blocker */
+        if (step == 0) /* attaching the plan waits for all work that is not behind a blocker */
             release();
         CUdeviceptr batch = make_on(side, 7);
         if (step > 0)

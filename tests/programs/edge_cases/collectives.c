@@ -1,5 +1,5 @@
-/* Clients of the framework API and of NCCL's double. $COLLECTIVE names the call, and with $SURPRISE
- * it is made only in the fourth step. */
+/* Cases that use the framework API and the NCCL double. $COLLECTIVE names the call, and with
+ * $SURPRISE it is made only in the fourth step. */
 #include "doubles/nccl/nccl.h"
 #include "edge_cases.h"
 

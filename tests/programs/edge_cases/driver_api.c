@@ -1,5 +1,5 @@
-/* Most are for a budget of one block, so that each allocation evicts the last or takes over its
- * bytes. */
+/* Cases that use only the driver API. Most run with a budget of one block, so each allocation
+ * evicts the last or reuses its memory. */
 #include "edge_cases.h"
 
 #include <pthread.h>
@@ -23,7 +23,7 @@ static CUdeviceptr finished(uint32_t value) {
 
 static sem_t stalled, resumed;
 
-/* If ebbtide waits for this launch, as it must, nobody resumes it: so it gives up waiting. */
+/* If ebbtide waits for this launch, as it must, nothing resumes it, so it times out. */
 static void stall(dbl_call_note *note) {
     struct timespec until;
     if (note->leaving || !note->symbol || strcmp(note->symbol, "check") != 0)
@@ -162,7 +162,7 @@ static void reset(void) {
     check(filled(3, NULL), 3, NULL);
 }
 
-/* Of a block that has been evicted. */
+/* Pointer queries about an evicted block. */
 static void pointer_queries(void) {
     CUdeviceptr block = finished(1), answer = 0;
     size_t size_bytes = 0;

@@ -1,5 +1,5 @@
-/* Small programs for the driver double, each of which does one awkward thing and checks its own
- * bytes. A block is BLOCK_BYTES long, and holds one value throughout. */
+/* Small programs for the driver double. Each covers one edge case and checks its own bytes. A block
+ * is BLOCK_BYTES long, and holds one value throughout. */
 #ifndef EDGE_CASES_H
 #define EDGE_CASES_H
 
@@ -39,7 +39,7 @@ void check(CUdeviceptr block, uint32_t value, CUstream stream);
 /* The same check, given the address in a form that no scan finds. */
 void check_hidden(CUdeviceptr block, uint32_t value, CUstream stream);
 
-/* A copy of a whole block, by a function that ebbtide has never heard of. */
+/* Copies a whole block with a driver function that ebbtide does not know. */
 void copy_by_new_function(CUdeviceptr to, CUdeviceptr from, CUstream stream);
 
 /* Has the double call this on entering and leaving each function. */

@@ -1,4 +1,4 @@
-/* Clients of the framework API. Those with steps are recorded and planned; with $SURPRISE, they
+/* Cases that use the framework API. Those with steps are recorded and planned; with $SURPRISE, they
  * then do something that the recording did not show. */
 #include "edge_cases.h"
 
@@ -199,7 +199,8 @@ static void *copy_opaquely(void *host) {
     return NULL;
 }
 
-/* Another thread's unreadable call has passed the gate, and is not yet queued. */
+/* Another thread's call, whose arguments cannot be scanned, has passed the launch hook but is not
+ * yet queued. */
 static void step_beside_an_opaque_call(void *host) {
     pthread_t thread;
     pthread_barrier_init(&at_the_driver, NULL, 2);
@@ -211,7 +212,7 @@ static void step_beside_an_opaque_call(void *host) {
     pthread_join(thread, NULL);
 }
 
-/* Of two kinds of worker, only the lesser has a block to swap. They take turns. */
+/* Two kinds of worker take turns, and only the smaller has a block to swap. */
 static void smaller_worker(void) {
     void *copy;
     pthread_t thread;
@@ -247,7 +248,7 @@ static void smaller_worker(void) {
     pthread_join(thread, NULL);
 }
 
-/* An op allocates a block that none ever names, and later ones use it out of sight. */
+/* An op allocates a block that no op declares, and later ops use it undeclared. */
 static void workspace(void) {
     ebb_cuda_op_begin(&(ebb_cuda_op){.name = "prepare"});
     CUdeviceptr hidden = take(NULL), weights[WEIGHTS];
@@ -266,7 +267,8 @@ static void workspace(void) {
     }
 }
 
-/* A surprise allocation inside an op leaves the plan, and needs the room of the op's own block. */
+/* An unplanned allocation inside an op leaves the plan, and needs the memory of the op's own block.
+ */
 static void greedy_op(void) {
     CUdeviceptr first = make(7), second = make(8);
     for (uint32_t step = 0; step < STEPS; step++) {

@@ -1,4 +1,4 @@
-/* Host pages are being made ahead while the program does what $SURPRISE says. */
+/* Cases in which the program does what $SURPRISE says while host pages are being preallocated. */
 #include "edge_cases.h"
 
 #include <pthread.h>

@@ -1,4 +1,4 @@
-/* edge_cases NAME */
+/* edge_cases NAME: runs one case. Also holds the kernels and helpers that the cases share. */
 #include "edge_cases.h"
 
 #include <dlfcn.h>

@@ -1,4 +1,4 @@
-/* Two GPUs, each with a budget of one block. */
+/* Cases with two GPUs, each with a budget of one block. */
 #include "edge_cases.h"
 
 #include <pthread.h>
@@ -216,7 +216,8 @@ static void *check_as_peer(void *block) {
     return NULL;
 }
 
-/* Two threads are guests on one stream, and the first to pass the gate is the last to launch. */
+/* Two threads make peer accesses on one stream, and the first through the launch hook launches
+ * last. */
 static void peers_overtake(void) {
     CUdeviceptr block = made_on(0, 1);
     pthread_t thread;
@@ -240,7 +241,7 @@ static void refuse_waits(dbl_call_note *note) {
     EXPECT(strcmp(note->name, "cuCtxSynchronize") != 0 || note->context != contexts[1]);
 }
 
-/* Only the guest's own work is waited for: what follows it may be waiting for the owner. */
+/* Only the peer access itself is waited for, since later work may be waiting for the owner. */
 static void peer_goes_on(void) {
     CUdeviceptr block = made_on(0, 1), own = made_on(1, 2);
     let_second_use_first();
@@ -251,8 +252,8 @@ static void peer_goes_on(void) {
     cuda_double_observe(NULL);
 }
 
-/* Seeded, with the host's copy of what each block should hold. Each act follows the last on its
- * blocks by an event, so the GPUs stay far behind the host. */
+/* Random actions, checked against the host's copy of each block. Events order the actions on a
+ * block, so the GPUs stay far behind the host. */
 static void at_random(void) {
     enum { BLOCKS = 6, ACTS = 60 };
     struct {

@@ -75,7 +75,7 @@ static void end_op(checked_runner *p) {
 static bool deviate(checked_runner *p, instruction *next) {
     variable *extra = &p->variables[FIRST_EXTRA + below(&p->random, MAX_VARIABLES - FIRST_EXTRA)];
     switch (below(&p->random, 8)) {
-    case 0: /* a stray block, often a small one */
+    case 0: /* an unplanned block, often a small one */
         bind(p, &p->op, extra, below(&p->random, below(&p->random, 2) ? 100 : 300000));
         return true;
     case 1: /* a block that lives too long */

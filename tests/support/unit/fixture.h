@@ -1,4 +1,5 @@
-/* A program, its plan, and a runner on one of the backends. */
+/* The fixture of the runtime's tests: a random program, its compiled plan, and a checked runner on
+ * one of the backends. */
 #ifndef EBB_TESTS_FIXTURE_H
 #define EBB_TESTS_FIXTURE_H
 

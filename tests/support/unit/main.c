@@ -1,4 +1,5 @@
-/* CK_RUN_CASE=runtime picks one group, and CK_FORK=no keeps it in one process for a debugger. */
+/* Runs the C unit tests. CK_RUN_CASE=runtime picks one group, and CK_FORK=no keeps it in one
+ * process for a debugger. */
 #include "suites.h"
 
 int main(void) {

@@ -29,13 +29,15 @@ typedef struct {
 
 program program_make(uint64_t seed, bool marked);
 
-/* Like nothing: blocks come and go at random, in ops and between them, and some are never used. */
+/* Unlike training: blocks come and go at random, in ops and between them, and some are never used.
+ */
 program program_make_irregular(uint64_t seed);
 
-/* Traces so many steps, as if recorded on the host, and studies them. */
+/* Traces `steps` steps, as if recorded on the host, and analyzes the trace. */
 void program_analyze(const program *p, int steps, ebb_analyzed_trace *analyzed);
 
-/* For one budget, on a link whose two ways slow each other. No search is ever cut short. */
+/* A configuration for one budget, on a link whose directions slow each other. No search times out.
+ */
 ebb_planner_config config_at(const uint64_t *budget_bytes, const char *swap, bool winner_only);
 void compare(const ebb_analyzed_trace *analyzed, const ebb_planner_config *config,
              ebb_comparison *comparison);

@@ -1,6 +1,6 @@
-/* A test double for a device on which mapping is dear: a window stays on its frames while it is
- * away, so a missed wait or a wrong reuse of frames gives wrong bytes. Each copy happens either as
- * early or as late as is legal. */
+/* A runtime backend that stands in for a device on which mapping is expensive. A window stays
+ * mapped to its frames while it is swapped out, so a missed wait or a wrong reuse of frames gives
+ * wrong bytes. Each copy happens either as early or as late as is legal. */
 #ifndef EBB_TESTS_STATIC_BACKEND_H
 #define EBB_TESTS_STATIC_BACKEND_H
 

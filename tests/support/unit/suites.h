@@ -1,3 +1,4 @@
+/* What every C unit test includes: the list of groups, and helpers for seeded tests. */
 #ifndef EBB_TESTS_SUITES_H
 #define EBB_TESTS_SUITES_H
 
@@ -33,7 +34,7 @@ static inline uint32_t below(uint64_t *random, uint64_t count) {
     return (uint32_t)(ebb_random(random) % count);
 }
 
-/* How many seeds a slow property gets. */
+/* The number of seeds for a slow property test. */
 static inline int seeds(int usually, int if_thorough) {
     return getenv("THOROUGH") ? if_thorough : usually;
 }

@@ -1,4 +1,4 @@
-/* Small traces, written out by hand. */
+/* Builds small traces from a short text notation, for unit tests. */
 #ifndef EBB_TESTS_TRACE_BUILDER_H
 #define EBB_TESTS_TRACE_BUILDER_H
 
@@ -8,14 +8,14 @@
 #define RATE (1000 * EBB_MIB)
 extern const ebb_link simple_link;
 
-/* Studies `setup`, and then `step` so many times. In the text:
+/* Builds and analyzes `setup`, and then `step` repeated. In the text:
  *   a3     binds a to a new block of 3 MiB, and then frees what a held
  *   -a     frees a
  *   ~a     forgets a without freeing it
  *   (ab)   is an op of 1 ms that uses a and b
  *   (^a)   is one that writes to a
  *   (?a)   is one in whose arguments a word points into a, and may be stale
- *   !a     holds a for a graph
+ *   !a     marks a as used by a graph, so it cannot be swapped
  *   |      marks a step */
 void build_trace(const char *setup, const char *step, int repeats, ebb_analyzed_trace *analyzed);
 
@@ -28,7 +28,7 @@ void build_gpu_trace(const char *setup, const char *step, int repeats, const cha
 void build_random_trace(uint64_t *random, uint32_t blocks, uint32_t ops,
                         ebb_analyzed_trace *analyzed);
 
-/* Has about one op in so many read from the device or upload to it, a few bytes or up to 2 MiB. */
+/* Gives about one op in `one_in` a copy from or to the device, of a few bytes or up to 2 MiB. */
 void add_copies_at_random(uint64_t *random, uint32_t one_in, ebb_cycle *cycle);
 
 /* The cycle's only block of this many MiB. */

@@ -1,4 +1,4 @@
-/* Small programs that test the doubles themselves. */
+/* Small programs that test the doubles of libcuda and libcupti. test_driver_double.py runs them. */
 #ifndef CUDA_DOUBLE_CASES_H
 #define CUDA_DOUBLE_CASES_H
 
@@ -13,7 +13,7 @@
 
 typedef struct {
     const char *name;
-    const char *rule; /* that it breaks when it is run wrongly, or "-" */
+    const char *rule; /* that it breaks when run with "misuse", or "-" */
     void (*run)(void);
 } test_case;
 
@@ -24,7 +24,7 @@ typedef struct {
     static void name(void)
 #define CASE(name) MISUSE(name, "-")
 
-/* A misuse takes the one step that makes it right only if this is set. */
+/* When false, a case omits the one call that makes it correct. */
 extern bool correct_use;
 
 void expect(long found, long wanted, const char *what, const char *file, int line);

@@ -1,3 +1,4 @@
+/* Cases for stream capture and graph launches. */
 #include "cases.h"
 
 #include <pthread.h>

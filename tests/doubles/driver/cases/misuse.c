@@ -1,4 +1,4 @@
-/* Each of these is right with one step, and breaks a rule without it, under every schedule. */
+/* Cases that break one of the double's rules, under every schedule, if one call is omitted. */
 #include "cases.h"
 
 #include <pthread.h>

@@ -1,4 +1,4 @@
-/* The double of libcupti. */
+/* Cases for the double of libcupti. */
 #include "cases.h"
 
 #include <cupti.h>

@@ -1,4 +1,4 @@
-/* What the double answers, as a driver would. */
+/* Cases that check the double's results and error codes against a real driver's. */
 #include "cases.h"
 
 #include <dlfcn.h>

@@ -1,4 +1,4 @@
-/* Work that is held up, the queues of copies, and the rest of what an H100 showed. */
+/* Cases for blocked work, the copy queues and other behaviour measured on an H100. */
 #include "cases.h"
 
 #include <pthread.h>

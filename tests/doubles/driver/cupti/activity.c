@@ -1,4 +1,4 @@
-/* From the driver's calls and work to activity records. */
+/* Turns the driver double's calls and work into CUPTI activity records. */
 #include "records.h"
 
 #include <pthread.h>
@@ -24,7 +24,7 @@ uint64_t dbl_timestamp(void) {
     return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* The tightest of a few readings, since the thread may be put aside in the middle of one. */
+/* Takes the tightest of a few readings, since the thread may be preempted during one. */
 static void compare_clocks(void) {
     int64_t tightest_ns = INT64_MAX;
     for (int i = 0; i < 5; i++) {
@@ -156,7 +156,7 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
     return CUPTI_SUCCESS;
 }
 
-/* Only the leaving out of calls, once their kind is enabled, is modelled. */
+/* Only disabling single calls, after their kind is enabled, is modelled. */
 CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId cbid, uint8_t enable) {
     if (!cbid || cbid >= EBB_LENGTH(untraced))
         return CUPTI_ERROR_INVALID_PARAMETER;
@@ -171,7 +171,7 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
     return CUPTI_SUCCESS;
 }
 
-/* Work keeps to the old clock until a kind is next enabled. */
+/* Work uses the old clock until a kind is next enabled. */
 CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc funcTimestamp) {
     if (!funcTimestamp)
         return CUPTI_ERROR_INVALID_PARAMETER;

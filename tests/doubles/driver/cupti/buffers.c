@@ -1,5 +1,5 @@
-/* Records wait in batches. A thread of ours shuffles each batch into the client's buffers, once it
- * is full and finished or when it is flushed. */
+/* Delivery of activity records. They wait in batches, and a worker thread shuffles each batch into
+ * the client's buffers once it is full and finished, or flushed. */
 #include "records.h"
 
 #include <pthread.h>
@@ -201,7 +201,7 @@ static bool any_flushed(void) {
     return each;
 }
 
-/* It never waits for the GPU. By force, unfinished records go out with no times. */
+/* Never waits for the GPU. A forced flush delivers unfinished records with no times. */
 CUptiResult cuptiActivityFlushAll(uint32_t flag) {
     if (is_worker)
         return CUPTI_ERROR_INVALID_OPERATION;

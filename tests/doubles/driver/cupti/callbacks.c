@@ -1,4 +1,4 @@
-/* The one subscriber, and the library's names. Only the driver's domain has callbacks, and they
+/* CUPTI's single subscriber, and its name lookups. Only the driver domain has callbacks, and they
  * carry no functionParams. */
 #include "records.h"
 

@@ -14,7 +14,7 @@ static _Atomic uint32_t last_id;
 static _Thread_local uint32_t pushed[DEEPEST];
 static _Thread_local int depth;
 
-/* A record's name must last for ever, so each is kept once. */
+/* Records borrow their names, so each is stored once and never freed. */
 static const char *intern(const char *name) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static void *names;

@@ -1,4 +1,4 @@
-/* The double of libcupti.so.13: what its files share. */
+/* Internal declarations of the double of libcupti.so.13. */
 #ifndef CUDA_DOUBLE_RECORDS_H
 #define CUDA_DOUBLE_RECORDS_H
 

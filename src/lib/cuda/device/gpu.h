@@ -42,6 +42,7 @@ typedef struct {
     bool plan_swaps;      /* the plan swaps some block */
     bool has_aliases;     /* a plan has mapped some frames at several addresses */
     bool primary;         /* the context is the device's primary one */
+    bool validating;      /* unmap swapped-out blocks, so that a hidden access faults */
     uint64_t total_bytes; /* of device memory */
     ebb_session session;
     ebb_stream_sync sync; /* also holds the context */
@@ -52,7 +53,6 @@ typedef struct {
     ebb_host_pool host_pool;
     EBB_VEC(uint32_t) host_copies;     /* by page: its copy's index in the host pool, or EBB_NONE */
     EBB_VEC(uint32_t) deferred_unmaps; /* pages to unmap once blocked work has finished */
-    bool validating; /* unmap swapped-out blocks, so that a hidden access faults */
 
     char name[128];
     uint64_t granularity_bytes;

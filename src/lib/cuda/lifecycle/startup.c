@@ -23,9 +23,10 @@ static void apply_settings(void) {
 
 static void init(void) {
     for (int device = 0; device < EBB_MAX_GPUS; device++)
-        ebb_the_gpus[device] = (ebb_gpu){.device = device,
-                                         .bounds.lowest = UINT64_MAX,
-                                         .session = {PTHREAD_MUTEX_INITIALIZER, device}};
+        ebb_the_gpus[device] =
+            (ebb_gpu){.device = device,
+                      .bounds.lowest = UINT64_MAX,
+                      .session = {.lock = PTHREAD_MUTEX_INITIALIZER, .device = device}};
     apply_settings();
     ebb_cuda_register_fork_handlers();
 }

@@ -16,100 +16,101 @@ uint64_t ebb_vmm_granularity(CUdevice device) {
                : 0;
 }
 
-static void add_access(ebb_vmm *s, CUdevice device) {
-    EBB_PUSH(s->access, {on_device(device).location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE});
+static void add_access(ebb_vmm *vmm, CUdevice device) {
+    EBB_PUSH(vmm->access, {on_device(device).location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE});
 }
 
-bool ebb_vmm_open(ebb_vmm *s, CUdevice device, uint64_t page_bytes) {
-    *s = (ebb_vmm){.reserved_bytes = RESERVED_BYTES, .page_bytes = page_bytes};
-    add_access(s, device);
-    return EBB_CU(cuMemAddressReserve, &s->base, s->reserved_bytes, page_bytes, 0, 0);
+bool ebb_vmm_open(ebb_vmm *vmm, CUdevice device, uint64_t page_bytes) {
+    *vmm = (ebb_vmm){.reserved_bytes = RESERVED_BYTES, .page_bytes = page_bytes};
+    add_access(vmm, device);
+    return EBB_CU(cuMemAddressReserve, &vmm->base, vmm->reserved_bytes, page_bytes, 0, 0);
 }
 
-void ebb_vmm_close(ebb_vmm *s) {
-    ebb_vmm_unmap(s, 0, (uint32_t)s->mapped.count);
-    for (uint32_t frame = 0; frame < s->frames.count; frame++)
-        ebb_vmm_release(s, frame);
-    ebb_cu.cuMemAddressFree(s->base, s->reserved_bytes);
-    free(s->access.at);
-    free(s->mapped.at);
-    free(s->frames.at);
-    *s = (ebb_vmm){0};
+void ebb_vmm_close(ebb_vmm *vmm) {
+    ebb_vmm_unmap(vmm, 0, (uint32_t)vmm->mapped.count);
+    for (uint32_t frame = 0; frame < vmm->frames.count; frame++)
+        ebb_vmm_release(vmm, frame);
+    ebb_cu.cuMemAddressFree(vmm->base, vmm->reserved_bytes);
+    free(vmm->access.at);
+    free(vmm->mapped.at);
+    free(vmm->frames.at);
+    *vmm = (ebb_vmm){0};
 }
 
-bool ebb_vmm_frame(ebb_vmm *s, uint32_t number, ebb_vmm_handle *handle) {
-    while (s->frames.count <= number)
-        EBB_PUSH(s->frames, {0});
-    struct ebb_vmm_frame *frame = &s->frames.at[number];
+bool ebb_vmm_frame(ebb_vmm *vmm, uint32_t number, ebb_vmm_handle *handle) {
+    while (vmm->frames.count <= number)
+        EBB_PUSH(vmm->frames, {0});
+    struct ebb_vmm_frame *frame = &vmm->frames.at[number];
     if (!frame->made) {
-        CUmemAllocationProp kind = on_device(s->access.at[0].location.id);
-        frame->made = EBB_CU(cuMemCreate, &frame->handle, s->page_bytes, &kind, 0);
-        s->held_bytes += frame->made ? s->page_bytes : 0;
+        CUmemAllocationProp kind = on_device(vmm->access.at[0].location.id);
+        frame->made = EBB_CU(cuMemCreate, &frame->handle, vmm->page_bytes, &kind, 0);
+        vmm->held_bytes += frame->made ? vmm->page_bytes : 0;
     }
     *handle = frame->handle;
     return frame->made;
 }
 
-void ebb_vmm_release(ebb_vmm *s, uint32_t number) {
-    if (number >= s->frames.count || !s->frames.at[number].made ||
-        !EBB_CU(cuMemRelease, s->frames.at[number].handle))
+void ebb_vmm_release(ebb_vmm *vmm, uint32_t number) {
+    if (number >= vmm->frames.count || !vmm->frames.at[number].made ||
+        !EBB_CU(cuMemRelease, vmm->frames.at[number].handle))
         return;
-    s->frames.at[number].made = false;
-    s->held_bytes -= s->page_bytes;
+    vmm->frames.at[number].made = false;
+    vmm->held_bytes -= vmm->page_bytes;
 }
 
-static bool is_mapped(const ebb_vmm *s, uint32_t page) {
-    return page < s->mapped.count && s->mapped.at[page];
+static bool is_mapped(const ebb_vmm *vmm, uint32_t page) {
+    return page < vmm->mapped.count && vmm->mapped.at[page];
 }
 
-bool ebb_vmm_any_mapped(const ebb_vmm *s, uint32_t first, uint32_t count) {
+bool ebb_vmm_any_mapped(const ebb_vmm *vmm, uint32_t first, uint32_t count) {
     for (uint32_t page = first; page < first + count; page++)
-        if (is_mapped(s, page))
+        if (is_mapped(vmm, page))
             return true;
     return false;
 }
 
-static bool set_access(const ebb_vmm *s, uint32_t first, uint32_t count) {
-    return EBB_CU(cuMemSetAccess, ebb_vmm_address(s, first), count * s->page_bytes, s->access.at,
-                  s->access.count);
+static bool set_access(const ebb_vmm *vmm, uint32_t first, uint32_t count) {
+    return EBB_CU(cuMemSetAccess, ebb_vmm_address(vmm, first), count * vmm->page_bytes,
+                  vmm->access.at, vmm->access.count);
 }
 
-bool ebb_vmm_map(ebb_vmm *s, uint32_t first, uint32_t count, const ebb_vmm_handle *handles) {
-    while (s->mapped.count < first + count)
-        EBB_PUSH(s->mapped, false);
+bool ebb_vmm_map(ebb_vmm *vmm, uint32_t first, uint32_t count, const ebb_vmm_handle *handles) {
+    while (vmm->mapped.count < first + count)
+        EBB_PUSH(vmm->mapped, false);
     uint32_t done = 0;
     for (; done < count; done++) {
-        if (!EBB_CU(cuMemMap, ebb_vmm_address(s, first + done), s->page_bytes, 0, handles[done], 0))
+        if (!EBB_CU(cuMemMap, ebb_vmm_address(vmm, first + done), vmm->page_bytes, 0, handles[done],
+                    0))
             break;
-        s->mapped.at[first + done] = true;
+        vmm->mapped.at[first + done] = true;
     }
-    if (done == count && set_access(s, first, count))
+    if (done == count && set_access(vmm, first, count))
         return true;
-    ebb_vmm_unmap(s, first, done);
+    ebb_vmm_unmap(vmm, first, done);
     return false;
 }
 
 /* One page at a time: the driver only guarantees to unmap a single whole mapping. */
-void ebb_vmm_unmap(ebb_vmm *s, uint32_t first, uint32_t count) {
+void ebb_vmm_unmap(ebb_vmm *vmm, uint32_t first, uint32_t count) {
     for (uint32_t page = first; page < first + count; page++) {
-        if (!is_mapped(s, page))
+        if (!is_mapped(vmm, page))
             continue;
-        if (!EBB_CU(cuMemUnmap, ebb_vmm_address(s, page), s->page_bytes))
+        if (!EBB_CU(cuMemUnmap, ebb_vmm_address(vmm, page), vmm->page_bytes))
             ebb_driver_abort("unmap a page");
-        s->mapped.at[page] = false;
+        vmm->mapped.at[page] = false;
     }
 }
 
-bool ebb_vmm_grant_access(ebb_vmm *s, CUdevice peer) {
-    EBB_EACH (access, s->access)
+bool ebb_vmm_grant_access(ebb_vmm *vmm, CUdevice peer) {
+    EBB_EACH (access, vmm->access)
         if (access->location.id == peer)
             return true;
-    add_access(s, peer);
-    for (uint32_t first = 0, end; first < s->mapped.count; first = end + 1) {
-        for (end = first; is_mapped(s, end);)
+    add_access(vmm, peer);
+    for (uint32_t first = 0, end; first < vmm->mapped.count; first = end + 1) {
+        for (end = first; is_mapped(vmm, end);)
             end++;
-        if (end > first && !set_access(s, first, end - first)) {
-            s->access.count--;
+        if (end > first && !set_access(vmm, first, end - first)) {
+            vmm->access.count--;
             return false;
         }
     }

@@ -67,16 +67,17 @@ static void mark_scanned(ebb_gpu *g, ebb_gpu_block *block, bool by_kernel) {
 static void use_hits_outside_op(ebb_gpu *g, ebb_gpu_op *op, const launch_info *info,
                                 ebb_block_hits hits, uint32_t stream) {
     bool from_inductor = info->kernel && info->kernel->from_inductor;
-    bool recorded = g->session.recorded; /* read once, since this loop is hot */
     EBB_EACH (h, hits) {
         ebb_gpu_block *block = h->block;
-        if (recorded && (h->is_direct_arg || block->last_op != op->number))
-            ebb_session_record_scan_hit(&g->session, block->address, h->is_direct_arg);
+        if (g->session.recorded) {
+            if (h->is_direct_arg || block->last_op != op->number)
+                ebb_session_record_scan_hit(&g->session, block->address, h->is_direct_arg);
+            if (info->kernel && h->is_direct_arg)
+                ebb_block_note_kernel_stream(g, block, stream);
+        }
         block->streams |= ebb_stream_bit(stream);
         block->declared |= h->is_direct_arg || from_inductor;
         ebb_gpu_op_use(g, op, block);
-        if (recorded && info->kernel && h->is_direct_arg)
-            ebb_block_note_kernel_stream(g, block, stream);
         if (!from_inductor && !block->scanned)
             mark_scanned(g, block, info->kernel);
     }

@@ -1,6 +1,6 @@
 /* The public API that applies a plan or a budget from inside the program, and that says what is
  * active. Before ebb_enable, the library has done nothing that needs undoing. */
-#include "lib/cuda/gpus.h"
+#include "lib/cuda/entry_points.h"
 #include "lib/session/host_startup.h"
 
 static ebb_status enable(const char *plan, const char *budget, int *memories, ebb_error *err) {

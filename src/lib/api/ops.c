@@ -1,5 +1,5 @@
 /* The public API that marks ops on host memory, and the end of each training step. */
-#include "lib/cuda/gpus.h"
+#include "lib/cuda/entry_points.h"
 #include "lib/session/events.h"
 #include "lib/session/host_pins.h"
 #include "lib/session/host_startup.h"

@@ -5,7 +5,7 @@
 #define EBB_LIB_HOST_BACKEND_H
 
 #include "lib/host/mapping.h"
-#include "lib/host/page_copy.h"
+#include "lib/host/swap_file_copy.h"
 #include "lib/runtime/pager.h"
 
 ebb_status ebb_host_open(ebb_host *host, uint64_t page_bytes, ebb_error *err);

@@ -1,5 +1,5 @@
 /* Records the kernels, copies and NVTX ranges that CUPTI reports. Thread-safe. Implemented in
- * gpu_events.c. */
+ * gpu_allocs_and_ops.c. */
 #ifndef EBB_LIB_RECORDER_GPU_ACTIVITY_H
 #define EBB_LIB_RECORDER_GPU_ACTIVITY_H
 

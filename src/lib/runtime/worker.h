@@ -5,7 +5,7 @@
 #define EBB_LIB_RUNTIME_WORKER_H
 
 #include "lib/runtime/executor.h"
-#include "lib/runtime/step_matcher.h"
+#include "lib/runtime/step_boundary_finder.h"
 #include "lib/runtime/variant_predictor.h"
 
 typedef struct ebb_runtime ebb_runtime;

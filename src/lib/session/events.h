@@ -10,7 +10,7 @@
 #ifndef EBB_LIB_SESSION_EVENTS_H
 #define EBB_LIB_SESSION_EVENTS_H
 
-#include "lib/recorder/gpu_events.h"
+#include "lib/recorder/gpu_allocs_and_ops.h"
 #include "lib/recorder/recorder.h"
 #include "lib/session/host_session.h"
 

@@ -2,8 +2,8 @@
 #ifndef EBB_TOOL_ALLOCATORS_TORCH_REPLAY_H
 #define EBB_TOOL_ALLOCATORS_TORCH_REPLAY_H
 
+#include "tool/allocators/torch_available_memory.h"
 #include "tool/allocators/torch_config.h"
-#include "tool/allocators/torch_oom_headroom.h"
 
 typedef struct {
     const ebb_trace *trace;

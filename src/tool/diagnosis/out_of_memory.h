@@ -2,7 +2,7 @@
 #ifndef EBB_TOOL_DIAGNOSIS_OUT_OF_MEMORY_H
 #define EBB_TOOL_DIAGNOSIS_OUT_OF_MEMORY_H
 
-#include "tool/diagnosis/memory_breakdown.h"
+#include "tool/diagnosis/pool_breakdown.h"
 
 /* A block that keeps a segment, and the free bytes in it, from going back to the driver. */
 typedef struct {

@@ -4,7 +4,7 @@
 #define EBB_TOOL_IMPORT_INPUT_H
 
 #include "tool/import/common/file_reader.h"
-#include "tool/plan/plan_set.h"
+#include "tool/plan/plans_by_rank.h"
 #include "tool/store/trace_tables.h"
 
 /* Reads traces from each path: a recording, a spool, a PyTorch snapshot or profiler trace, or CSV,

@@ -4,9 +4,9 @@
  * neither can the whole.
  *
  * A round costs a greedy pass and a search of the core. */
+#include "tool/place/exact_solvers.h"
 #include "tool/place/item_order.h"
 #include "tool/place/occupancy.h"
-#include "tool/place/subproblems.h"
 
 enum { MIN_ROUNDS = 3, MAX_ROUNDS = 24, ROUNDS_WORK = 100000000, CORE_SIZES = 6 };
 

@@ -2,7 +2,7 @@
  * placement in about O(n log n). An exact search then lowers it, on the whole problem or on parts
  * of it, until it meets the lower bound or the budget, or stops improving. */
 #include "tool/place/greedy_portfolio.h"
-#include "tool/place/refine.h"
+#include "tool/place/refine_by_exact_search.h"
 
 static uint64_t place(const ebb_packing *packing, const ebb_effort *effort,
                       uint64_t *offsets_bytes) {

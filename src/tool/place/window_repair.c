@@ -3,7 +3,7 @@
  * items that cross the window's edges stay fixed. A window that fails is widened.
  *
  * A window costs a scan of the items and a search of those in it. */
-#include "tool/place/subproblems.h"
+#include "tool/place/exact_solvers.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #ifndef EBB_TOOL_PLANNER_ANALYZED_TRACE_H
 #define EBB_TOOL_PLANNER_ANALYZED_TRACE_H
 
-#include "tool/steps/job_parts.h"
+#include "tool/steps/step_and_worker_kinds.h"
 
 /* Follows "some blocks " or the like in a message. */
 #define EBB_SCANNED_ADVICE                                                                         \

@@ -1,7 +1,7 @@
 /* Finds variants of the usual step that deserve a cycle of their own. The runtime must be able to
  * predict one, so it is either a run of matching steps, such as evaluation, or a longer step that
  * recurs at a fixed interval. */
-#include "tool/steps/job_parts.h"
+#include "tool/steps/step_and_worker_kinds.h"
 #include "tool/steps/step_signature.h"
 #include "tool/steps/unmarked_steps.h"
 

@@ -1,7 +1,7 @@
 /* Finds threads that train concurrently. They never interleave the same way twice, but each one
  * repeats itself. A worker is a thread with steps of its own; workers whose steps have the same ops
  * are of one kind. */
-#include "tool/steps/job_parts.h"
+#include "tool/steps/step_and_worker_kinds.h"
 
 enum { MAX_EXAMINED = 256 }; /* threads; each costs a pass over the trace */
 

@@ -1,6 +1,6 @@
 #include "tool/store/gpu_tables.h"
 
-#include "tool/trace/inductor_migration.h"
+#include "tool/trace/upgrade_old_inductor_traces.h"
 
 static const char schema[] =
     "CREATE TABLE gpus (timeline INTEGER PRIMARY KEY, name INTEGER, complete INTEGER);"

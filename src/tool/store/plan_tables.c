@@ -1,6 +1,6 @@
 #include "tool/store/plan_tables.h"
 
-#include "tool/steps/job_parts.h"
+#include "tool/steps/step_and_worker_kinds.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #ifndef EBB_TOOL_STORE_PLAN_TABLES_H
 #define EBB_TOOL_STORE_PLAN_TABLES_H
 
-#include "tool/plan/plan_set.h"
+#include "tool/plan/plans_by_rank.h"
 #include "tool/store/database.h"
 
 ebb_status ebb_plan_set_save(const ebb_plan_set *set, const ebb_output *out, ebb_error *err);

@@ -1,6 +1,6 @@
 #include "trace_builder.h"
 
-#include "lib/recorder/gpu_events.h"
+#include "lib/recorder/gpu_allocs_and_ops.h"
 #include "suites.h"
 
 #include <ctype.h>

@@ -1,7 +1,7 @@
 /* The exact placement search and its solvers, against brute force and known optima. */
 #include "support/unit/suites.h"
 #include "tool/place/exact_search.h"
-#include "tool/place/subproblems.h"
+#include "tool/place/exact_solvers.h"
 
 #include <sched.h>
 #include <string.h>

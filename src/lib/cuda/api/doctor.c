@@ -1,7 +1,7 @@
 /* The checks that `ebbtide doctor` runs on the CUDA driver, the first GPU and CUPTI. */
 #include "base/units.h"
 #include "lib/cuda/cupti/loader.h"
-#include "lib/cuda/driver/symbols.h"
+#include "lib/cuda/driver/real_symbols.h"
 #include "lib/cuda/memory/pcie_bandwidth.h"
 #include "lib/cuda/memory/vmm.h"
 #include "protocol/doctor_result.h"

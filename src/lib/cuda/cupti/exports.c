@@ -3,7 +3,7 @@
 #include "ebbtide/ebbtide.h"
 #include "lib/cuda/cupti/loader.h"
 #include "lib/cuda/cupti/tracing.h"
-#include "lib/cuda/driver/symbols.h"
+#include "lib/cuda/driver/real_symbols.h"
 #include "lib/recorder/memory_recording.h"
 #include "lib/runtime/settings.h"
 

@@ -1,7 +1,7 @@
 #include "lib/cuda/cupti/loader.h"
 
 #include "base/alloc.h"
-#include "lib/cuda/driver/symbols.h"
+#include "lib/cuda/driver/real_symbols.h"
 #include "lib/runtime/settings.h"
 
 #include <dlfcn.h>

@@ -3,9 +3,9 @@
 #include "base/alloc.h"
 #include "base/numbers.h"
 #include "lib/cuda/cupti/loader.h"
-#include "lib/cuda/driver/caller.h"
+#include "lib/cuda/driver/own_call_flag.h"
 #include "lib/recorder/gpu_activity.h"
-#include "lib/recorder/gpu_events.h"
+#include "lib/recorder/gpu_allocs_and_ops.h"
 #include "lib/recorder/memory_recording.h"
 
 #include <stdio.h>

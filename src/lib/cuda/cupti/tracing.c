@@ -5,7 +5,7 @@
 #include "lib/cuda/cupti/loader.h"
 #include "lib/cuda/cupti/records.h"
 #include "lib/recorder/gpu_activity.h"
-#include "lib/recorder/gpu_events.h"
+#include "lib/recorder/gpu_allocs_and_ops.h"
 #include "lib/recorder/recorder_control.h"
 
 #include <cupti_driver_cbid.h>

@@ -8,7 +8,7 @@
 #include "lib/cuda/device/address_bounds.h"
 #include "lib/cuda/device/block.h"
 #include "lib/cuda/device/block_index.h"
-#include "lib/cuda/device/pending_uses.h"
+#include "lib/cuda/device/last_uses.h"
 #include "lib/cuda/memory/host_pool.h"
 #include "lib/cuda/memory/vmm.h"
 #include "lib/cuda/streams/user_events.h"

@@ -1,6 +1,6 @@
 #include "lib/cuda/driver/driver.h"
 
-#include "lib/cuda/driver/symbols.h"
+#include "lib/cuda/driver/real_symbols.h"
 #include "lib/runtime/settings.h"
 
 #include <dlfcn.h>

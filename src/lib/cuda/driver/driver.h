@@ -3,7 +3,7 @@
 #define EBB_LIB_CUDA_DRIVER_DRIVER_H
 
 #include "base/error.h"
-#include "lib/cuda/driver/caller.h"
+#include "lib/cuda/driver/own_call_flag.h"
 
 #include <cuda.h>
 #include <stdbool.h>

@@ -4,7 +4,7 @@
  * The real dlsym resolves RTLD_NEXT and RTLD_DEFAULT relative to its caller, which it finds from
  * the return address. So other lookups are forwarded by a jump, in assembly. */
 #include "lib/cuda/cupti/tracing.h"
-#include "lib/cuda/driver/symbols.h"
+#include "lib/cuda/driver/real_symbols.h"
 #include "lib/cuda/interpose/nccl_hooks.h"
 #include "lib/cuda/interpose/wrappers.h"
 

@@ -4,7 +4,7 @@
 #ifndef EBB_LIB_CUDA_INTERPOSE_HOOKS_H
 #define EBB_LIB_CUDA_INTERPOSE_HOOKS_H
 
-#include "lib/cuda/launch/launch_hook.h"
+#include "lib/cuda/launch/prepare_launch.h"
 
 #include <stdint.h>
 

@@ -4,7 +4,7 @@
  * Pageable memory needs nothing: the driver copies it through a staging buffer, with the CPU. */
 #include "base/alloc.h"
 #include "base/symbol_redirect.h"
-#include "lib/cuda/driver/symbols.h"
+#include "lib/cuda/driver/real_symbols.h"
 #include "lib/cuda/interpose/hooks.h"
 #include "lib/cuda/tracking/pointer_tables.h"
 #include "lib/session/host_pins.h"

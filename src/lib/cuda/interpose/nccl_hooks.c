@@ -7,7 +7,7 @@
 
 #include "ebbtide/cuda.h"
 #include "lib/cuda/device/thread_state.h"
-#include "lib/cuda/driver/symbols.h"
+#include "lib/cuda/driver/real_symbols.h"
 #include "lib/cuda/interpose/driver_alloc.h"
 #include "lib/cuda/interpose/event_hooks.h"
 #include "lib/cuda/interpose/hooks.h"

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "lib/cuda/device/process.h"
-#include "lib/cuda/driver/symbols.h"
+#include "lib/cuda/driver/real_symbols.h"
 #include "lib/cuda/interpose/hooks.h"
 
 #include <string.h>

@@ -3,8 +3,8 @@
 #include "lib/cuda/cupti/tracing.h"
 #include "lib/cuda/device/gpu_stats.h"
 #include "lib/cuda/device/process.h"
-#include "lib/cuda/driver/symbols.h"
-#include "lib/cuda/gpus.h"
+#include "lib/cuda/driver/real_symbols.h"
+#include "lib/cuda/entry_points.h"
 #include "lib/cuda/lifecycle/fork.h"
 #include "lib/runtime/settings.h"
 

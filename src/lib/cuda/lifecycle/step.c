@@ -4,7 +4,7 @@
 #include "lib/cuda/cupti/tracing.h"
 #include "lib/cuda/device/gpu_stats.h"
 #include "lib/cuda/device/thread_state.h"
-#include "lib/cuda/gpus.h"
+#include "lib/cuda/entry_points.h"
 #include "lib/cuda/tracking/graph_capture.h"
 #include "lib/cuda/tracking/no_swap.h"
 

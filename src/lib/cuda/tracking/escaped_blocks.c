@@ -1,7 +1,7 @@
 #include "lib/cuda/tracking/escaped_blocks.h"
 
 #include "lib/cuda/device/block_lookup.h"
-#include "lib/cuda/gpus.h"
+#include "lib/cuda/entry_points.h"
 #include "lib/cuda/tracking/ops.h"
 
 /* Whether a scanned block must stay in the list of escaped blocks. It is not swapped, unless a

@@ -4,7 +4,7 @@
 
 #include "protocol/control/client.h"
 #include "tool/cli/common/options.h"
-#include "tool/import/spool/stats.h"
+#include "tool/import/spool/live_stats.h"
 #include "tool/report/output/json_writer.h"
 
 static inline bool ebb_call_succeeded(const ebb_ctl_call *call) {

@@ -3,7 +3,7 @@
  */
 #include "tool/import/torch_snapshot/snapshot.h"
 
-#include "tool/allocators/torch_block_sizes.h"
+#include "tool/allocators/torch_infer_block_sizes.h"
 #include "tool/import/torch_snapshot/annotations.h"
 #include "tool/trace/segments.h"
 

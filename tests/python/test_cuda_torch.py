@@ -158,7 +158,7 @@ def test_with_no_marks_autograds_thread_is_a_part_of_the_step():
     assert [step["intact"] for step in steps(run_plan("plan.db", [*TRAIN, "unmarked"]))] == [
         LAYERS
     ] * STEPS
-    assert summary()["steps_on_plan"] >= STEPS - 3
+    assert summary()["steps_on_plan"] == STEPS - 2
 
 
 @pytest.fixture
@@ -258,7 +258,7 @@ def test_only_what_aten_operators_alone_use_is_swapped():
     swapped = set(swapped_sizes("run.db", plan))
     assert {name for name in size if size[name] in swapped} == {"plain", "custom_of_aten"}
     assert run_plan("plan.db", KINDS, "--validate").stdout == recorded.stdout
-    assert summary()["steps_on_plan"] >= 3
+    assert summary()["steps_on_plan"] == 4
 
     # In each step, the only op that names the parts of the sparse tensor is its own.
     uses = query(
@@ -294,7 +294,7 @@ def test_torch_compile(mode, compiler_env, monkeypatch):
     assert (8 * MIB in swapped_sizes("run.db", plan)) == (mode == "default")
     assert not plan["swaps_scanned"]
     assert run_plan("plan.db", [*COMPILED, mode]).stdout == recorded.stdout
-    assert summary()["steps_on_plan"] >= 2
+    assert summary()["steps_on_plan"] == (5 if mode == "default" else 4)
     assert summary()["moved_bytes"] >= 2 * sum(swapped_sizes("run.db", plan))
 
 

@@ -69,7 +69,8 @@ def test_torch_trains_over_nccl_on_plan(way):
     assert planned["swaps"] and not held & {swap["block"] for swap in planned["swaps"]}
     done = ebbtide("run", "--plan", "plan.db", "--summary", "summary.json", *command, env=env)
     assert done.stdout == "4\n" * 6
-    assert summary()["steps_on_plan"] >= 4 and summary()["peak_bytes"] <= planned["budget_bytes"]
+    assert summary()["steps_on_plan"] == (4 if way == "ddp" else 5)
+    assert summary()["peak_bytes"] <= planned["budget_bytes"]
 
 
 def test_each_plan_of_a_file_is_validated_by_a_rank_that_follows_it():

@@ -143,11 +143,12 @@ def test_a_frameworks_plan_swaps_without_validation_or_a_swap_file(monkeypatch):
     assert planned["swaps"] and not planned["swaps_scanned"]
     assert query("SELECT count(*) FROM cycle_blocks WHERE shared", "plan.db") == [(0,)]
     monkeypatch.setenv("EBBTIDE_SWAP_DIR", "absent")
+    monkeypatch.setenv("CUDA_DOUBLE_CONTEXT_BYTES", str(64 << 20))
     assert apply(*ways).stdout == plain()
     done = summary()
     assert (done["steps_on_plan"], done["processes"], done["fault"]) == (STEPS - 1, 1, None)
     assert done["peak_bytes"] <= done["predicted_bytes"] < BLOCKS * BLOCK_BYTES
-    assert done["host_bytes"] > 0 and done["outside_bytes"] >= 0 and done["stale_hits"] == 0
+    assert done["host_bytes"] > 0 and done["outside_bytes"] == 64 << 20 and done["stale_hits"] == 0
 
 
 def test_a_plain_program_gets_placement_until_it_asks_for_more():

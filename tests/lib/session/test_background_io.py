@@ -84,7 +84,7 @@ def test_a_pinned_dataset_may_be_larger_than_the_budget():
     budget = ("--budget", 2 * BUDGET)
     planned = ran((*plan_for(LENDER, "dataset", budget=2 * BUDGET), *budget), LENDER, "dataset")
     assert planned["steps_on_plan"] == 7
-    assert ran((*budget, "--planning", "wait"), LENDER, "dataset")["steps_on_plan"] >= 3
+    assert ran((*budget, "--planning", "wait"), LENDER, "dataset")["steps_on_plan"] == 5
 
 
 @pytest.mark.parametrize("how", ["batches", "buffer"])

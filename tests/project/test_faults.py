@@ -47,7 +47,7 @@ UNTIMED = {"ebbtide_swap_dir": "absent"}  # or each `record` would spend its tim
 CAUSES = {"alloc": "memory", "write": "No space", "full": "No space"}
 
 
-def foretold(steps):
+def expected_events(steps):
     """What fixed_steps's main thread does, with a block's size or an op's name."""
     sizes = [(KIB + i) << 10 for i in range(4)]
     end = (OP_END, None)
@@ -59,7 +59,7 @@ def foretold(steps):
 
 
 def steps_in(path):
-    """ebbtide must read it, and it must be a true beginning of what fixed_steps did."""
+    """ebbtide must read it, and it must be a complete prefix of what fixed_steps did."""
     events = query(
         path,
         "SELECT kind, CASE WHEN kind < 4 THEN (SELECT size_bytes FROM blocks WHERE id = subject"
@@ -67,7 +67,7 @@ def steps_in(path):
         " AND timeline = 0) END FROM events WHERE thread = 0 ORDER BY id",
     )
     steps = events.count((MARK, None))
-    assert events == foretold(steps + 1)[: len(events)]
+    assert events == expected_events(steps + 1)[: len(events)]
     assert query(path, "SELECT value FROM meta WHERE key = 'command'")[0][0].startswith(
         str(FIXED_STEPS)
     )
@@ -447,7 +447,7 @@ def test_an_output_has_the_usual_mode_or_that_of_the_file_it_replaces(inputs, la
     with scratch_directory() as place:
         path = place / "out" / output
         attempt(place, words, fault_lacks=lack)
-        assert path.stat().st_mode == (place / "tally").stat().st_mode
+        assert path.stat().st_mode == (place / "counts").stat().st_mode
         path.chmod(0o640)
         assert attempt(place, words, fault_lacks=lack).status == 0
         assert stat.S_IMODE(path.stat().st_mode) == 0o640

@@ -208,7 +208,7 @@ def test_a_wrong_checksum_fails():
 
 # The scheduler. Its runs note what they do in one file, so the order there is the order in time.
 
-PLAYER = """
+FAKE_RUN = """
 import os, sys, time
 from bench.gpu.workloads.turn import wait_for_turn
 
@@ -235,7 +235,7 @@ class Runs:
         self.part = Part("part", Path().resolve(), 120, False, False, print, self.scheduler)
 
     def run(self, name, turn, before="", during="", limit_s=60, launcher=()):
-        command = [*launcher, sys.executable, "-c", PLAYER, name, before, during]
+        command = [*launcher, sys.executable, "-c", FAKE_RUN, name, before, during]
         return lambda: self.part.attempt(name, command, {"PYTHONPATH": str(ROOT)}, limit_s, turn)
 
     def when(self, condition, then):
@@ -338,7 +338,7 @@ def test_the_deadline_ends_runs_that_are_starting_waiting_or_on_the_gpu():
 
 
 def test_a_run_that_loses_its_scheduler_does_not_use_the_gpu():
-    words = [sys.executable, "-c", PLAYER, "orphan", "", ""]
+    words = [sys.executable, "-c", FAKE_RUN, "orphan", "", ""]
     child = Child("orphan", words, {"PYTHONPATH": str(ROOT)}, Path(), has_turn=True)
     assert Deadline(60).wait(child.is_ready)
     child.channel.close()

@@ -37,6 +37,20 @@ def test_csv_survives_the_database(rows):
     assert ebbtide("export", "/dev/stdin", input=text).stdout == text
 
 
+@pytest.mark.parametrize("tail", [b"", b"\0" * 512, b"x", b"\x1f", b"\x1fxxxx"])
+def test_bytes_after_the_last_gzip_member_are_ignored(tail):
+    text = Path(write_rows("in.csv", ROWS)).read_bytes()
+    Path("in.gz").write_bytes(gzip.compress(text[:99]) + gzip.compress(text[99:]) + tail)
+    assert exported("in.gz") == text.decode()
+
+
+@pytest.mark.parametrize("kept_bytes", [2, 3, 12])
+def test_a_later_gzip_member_that_is_cut_short_is_refused(kept_bytes):
+    member = gzip.compress(Path(write_rows("in.csv", ROWS)).read_bytes())
+    Path("in.gz").write_bytes(member + member[:kept_bytes])
+    assert "truncated" in refused("info", "in.gz")
+
+
 def test_an_access_trace_exports_as_buffers():
     Path("buffers.csv").write_text(exported(write_rows("in.csv", ROWS), "--form", "buffers"))
     assert document("info", "buffers.csv")["peak_load_bytes"] == 8 * (4 << 20) + 1000

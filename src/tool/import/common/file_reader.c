@@ -49,6 +49,12 @@ static ebb_status check_ratio(ebb_file_reader *reader, int64_t input_bytes, ebb_
                     reader->path, MAX_RATIO);
 }
 
+/* Whether inflate failed because the input ended before a member's magic number, or had another. */
+static bool found_no_magic(const z_stream *zlib, int code) {
+    return (code == Z_BUF_ERROR && zlib->total_in < strlen(GZIP_MAGIC)) ||
+           (code == Z_DATA_ERROR && zlib->total_in <= strlen(GZIP_MAGIC));
+}
+
 static ebb_status read_gzip(ebb_file_reader *reader, ebb_error *err) {
     z_stream *zlib = &reader->zlib;
     int64_t before_bytes = consumed_bytes(reader);
@@ -62,14 +68,15 @@ static ebb_status read_gzip(ebb_file_reader *reader, ebb_error *err) {
             zlib->next_in = (Bytef *)reader->compressed;
             zlib->avail_in = (uInt)count;
         }
-        if (reader->between_members && (!zlib->avail_in || *zlib->next_in != *GZIP_MAGIC))
-            break; /* like gunzip, ignore padding after the last member */
         int code = inflate(zlib, Z_NO_FLUSH);
-        reader->between_members = code == Z_STREAM_END;
-        if (reader->between_members)
+        if (code == Z_STREAM_END) {
+            reader->has_whole_member = true;
             inflateReset(zlib);
-        else if (code != Z_OK)
+        } else if (reader->has_whole_member && found_no_magic(zlib, code)) {
+            break; /* like gunzip, ignore whatever follows the last member */
+        } else if (code != Z_OK) {
             return zlib_failure(reader, code, err);
+        }
     }
     reader->count = BUFFER_BYTES - zlib->avail_out;
     return check_ratio(reader, consumed_bytes(reader) - before_bytes, err);

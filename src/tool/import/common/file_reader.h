@@ -23,8 +23,8 @@ typedef struct {
     int64_t read_bytes; /* from the file so far */
     char *compressed;   /* zlib's input buffer */
     z_stream zlib;
-    bool between_members; /* a gzip file may be several joined end to end */
-    int64_t excess_bytes; /* recent output beyond what the compression ratio limit allows */
+    bool has_whole_member; /* a gzip file may be several joined end to end */
+    int64_t excess_bytes;  /* recent output beyond what the compression ratio limit allows */
 } ebb_file_reader;
 
 /* Opens the file and reads the first buffer. Close the reader even if this fails. */

@@ -24,7 +24,7 @@ static void print_times(const ebb_run_stats *s, const char *prefix) {
           ebb_duration_text(s->predicted_step_ns).text,
           times->lengths_vary ? " for the shortest" : "", ebb_duration_text(median.stall_ns).text);
     if (times->count)
-        PRINT("the first step on plan took %s, and attaching the plan took %s",
+        PRINT("the first step on plan took %s, and switching to the plan took %s",
               ebb_duration_text(times->first.step_ns).text,
               ebb_duration_text(times->attach_ns).text);
 }
@@ -62,8 +62,8 @@ static void print_stats(const ebb_run_stats *s, const char *prefix, bool quiet) 
     if (s->steps_on_plan)
         print_times(s, prefix);
     if (used_plan && s->reason[0] && s->attaches > EBB_MAX(s->plans, 1))
-        PRINT("the plan was attached %" PRIu64 " times; the run last left it because %.*s",
-              s->attaches, reason_length, s->reason);
+        PRINT("the run went on plan %" PRIu64 " times, and last left it because %.*s", s->attaches,
+              reason_length, s->reason);
     if (!s->plans && s->steps_off_plan > s->steps_on_plan + SETTLING_STEPS)
         PRINT("%s", "most steps were off plan; a recording of more steps may give a better plan");
 }

@@ -167,6 +167,6 @@ def test_completion():
 def test_completion_knows_every_strategy(option):
     Path("one.csv").write_text("id,lower,upper,size\na,0,1,1\n")
     message = ebbtide("report", "one.csv", option, "?", status=2).stderr
-    assert set(message.partition("there are")[2].replace(",", "").split()) == set(
+    assert set(message.partition("choose from")[2].replace(",", "").split()) == set(
         complete("report", option, "")
     )

@@ -15,7 +15,7 @@ void ebb_recorder_start_in_memory(uint64_t page_bytes);
 /* Recording stops silently when the file would exceed `max_bytes`. */
 ebb_status ebb_memory_recording_begin(uint64_t max_bytes, ebb_error *err);
 bool ebb_memory_recording_is_full(void);
-unsigned ebb_memory_recording_id(void);         /* unique, and never 0 */
+unsigned ebb_memory_recording_id(void);         /* unique; 0 for a spool */
 uint64_t ebb_memory_recording_last_order(void); /* the sequence number of its latest record */
 
 /* A new descriptor of the file, which may be read while it grows; or -1 with errno set. */

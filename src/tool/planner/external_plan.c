@@ -37,10 +37,10 @@ static double step_on_own_link_ns(const ebb_plan *plan) {
 }
 
 /* A plan's stated footprint and step time are optional, but must be true, on its own link. */
-static ebb_status check_claims(const ebb_imported_plan *listing, ebb_plan *plan, ebb_error *err) {
-    const double *claims = listing->claims;
+static ebb_status check_claims(const ebb_imported_plan *imported, ebb_plan *plan, ebb_error *err) {
+    const double *claims = imported->claims;
     uint64_t height_bytes = 0;
-    EBB_EACH (extent, listing->extents)
+    EBB_EACH (extent, imported->extents)
         height_bytes = EBB_MAX(height_bytes, extent->offset_bytes + extent->size_bytes);
     if (claims[EBB_CLAIM_FOOTPRINT] < (double)height_bytes)
         return ebb_fail(err, EBB_BAD_INPUT,
@@ -68,7 +68,7 @@ static ebb_status check_claims(const ebb_imported_plan *listing, ebb_plan *plan,
     return EBB_OK;
 }
 
-static ebb_status apply_and_validate(const ebb_imported_plan *listing,
+static ebb_status apply_and_validate(const ebb_imported_plan *imported,
                                      const ebb_analyzed_trace *analyzed, ebb_plan *plan,
                                      ebb_error *err) {
     uint64_t height_bytes = 0;
@@ -77,13 +77,13 @@ static ebb_status apply_and_validate(const ebb_imported_plan *listing,
                         "--with does not support a job that trains in several threads");
     plan->cycle = &analyzed->cycle;
     snprintf(plan->place_name, sizeof plan->place_name, "given");
-    EBB_TRY(ebb_imported_plan_apply(listing, plan, err));
+    EBB_TRY(ebb_imported_plan_apply(imported, plan, err));
     EBB_TRY(check_swappable(plan, analyzed, err));
     EBB_EACH (extent, plan->extents)
         height_bytes = EBB_MAX(height_bytes, extent->offset_bytes + extent->size_bytes);
     plan->footprint_bytes = ebb_layout_footprint_bytes(plan->cycle, height_bytes);
     EBB_TRY(ebb_plan_validate(plan, err));
-    return check_claims(listing, plan, err);
+    return check_claims(imported, plan, err);
 }
 
 static void note_other_link(const ebb_plan *plan, const ebb_link *link) {
@@ -98,12 +98,12 @@ static void note_other_link(const ebb_plan *plan, const ebb_link *link) {
 
 ebb_status ebb_external_plan_read(ebb_external_plan *external, const ebb_analyzed_trace *analyzed,
                                   ebb_error *err) {
-    ebb_imported_plan listing = {0};
-    ebb_status status = ebb_imported_plan_read(external->path, &listing, err);
+    ebb_imported_plan imported = {0};
+    ebb_status status = ebb_imported_plan_read(external->path, &imported, err);
     if (status == EBB_OK &&
-        (status = apply_and_validate(&listing, analyzed, &external->plan, err)) != EBB_OK)
+        (status = apply_and_validate(&imported, analyzed, &external->plan, err)) != EBB_OK)
         ebb_error_set(err, "%s: %s", external->path, err->message);
-    ebb_imported_plan_free(&listing);
+    ebb_imported_plan_free(&imported);
     return status;
 }
 

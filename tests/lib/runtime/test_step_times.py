@@ -33,7 +33,7 @@ def test_a_run_ends_with_its_median_step_and_its_first_step():
     ebbtide("plan", "ebbtide.db", "--budget", "50%", "-o", "plan.db")
     stderr = ebbtide("run", "--plan", "plan.db", "--summary", "summary.json", "--", MLP).stderr
     assert re.search(r"the median step on plan took .* \(predicted .*\), of which", stderr)
-    assert re.search(r"the first step on plan took .*, and attaching the plan took \d", stderr)
+    assert re.search(r"the first step on plan took .*, and switching to the plan took \d", stderr)
     run = summary()
     later_ns = (run["step_ns"] + 1) * run["steps_on_plan"] - run["first_step_ns"]
     assert 0 < run["median_stall_ns"] < run["median_step_ns"] <= later_ns

@@ -25,7 +25,7 @@ fuzzing: $(FUZZ_TARGETS:%=fuzzing/%)
 
 fuzzing/seeds:
 	@rm -rf $(BUILD)/corpus
-	@PYTHONPATH=tests $(PYTHON) tests/fuzz/seeds.py $(BUILD)/corpus
+	@PYTHONPATH=tests/support $(PYTHON) tests/fuzz/seeds.py $(BUILD)/corpus
 
 $(FUZZ_TARGETS:%=fuzzing/%): fuzzing/%: $(BUILD)/fuzzers/% fuzzing/seeds
 	@$< $(FUZZ_LIMIT) -seed=$(FUZZ_SEED) -timeout=20 -reload=0 -dict=$(BUILD)/corpus/words \

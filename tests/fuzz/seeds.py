@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from support.profiler_traces import Run, memory, period
+from profiler_traces import Run, memory, period
 
 READERS = Path(__file__).resolve().parents[2] / "src" / "tool" / "import"
 SETTINGS = "max_split_size_mb:64,roundup_power2_divisions:[256:1,>:4]"

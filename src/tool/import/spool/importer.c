@@ -25,7 +25,7 @@ typedef struct {
     uint64_t lost_events;
     EBB_VEC(chunk_cursor) cursors; /* the chunks that may have more records */
     EBB_VEC(chunk_cursor)
-        exhausted; /* only the first chunk, whose count of lost events may still rise */
+    exhausted; /* only the first chunk, whose count of lost events may still rise */
     ebb_process_importer rows;
     uint64_t last_order;       /* the last record to import */
     ebb_record_visitor *visit; /* if set, called instead of writing rows */

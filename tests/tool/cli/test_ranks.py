@@ -104,9 +104,9 @@ def test_processes_that_make_one_name_share_the_file():
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("run.%z.db", "%z is unknown"),
-        ("run.%q{RANK.db", "%q is unknown"),
-        ("run.%q{}.db", "%q is unknown"),
+        ("run.%z.db", "%z is not a placeholder"),
+        ("run.%q{RANK.db", "%q is not a placeholder"),
+        ("run.%q{}.db", "%q is not a placeholder"),
         ("run.%q{NOT_SET_ANYWHERE}.db", "NOT_SET_ANYWHERE is not set"),
         ("%p/run.db", "No such file or directory"),
         ("old.%r.db", "old.0.db exists; add --force"),
@@ -312,7 +312,9 @@ def test_a_summary_for_each_name():
     for rank in (0, 1):
         ran = json.loads(Path(f"{HOST}.{rank}.json").read_text())
         assert (ran["steps_off_plan"], ran["worst_rank"], ran["processes"]) == (3 + rank, rank, 1)
-    assert "%x is unknown" in refused("run", *budget, "--summary", "%x", *command, status=125)
+    assert "%x is not a placeholder" in refused(
+        "run", *budget, "--summary", "%x", *command, status=125
+    )
     assert "NOT_SET is not" in ebbtide("run", *budget, "--summary", "%q{NOT_SET}", *command).stderr
     assert len(files()) == 2
 

@@ -22,7 +22,7 @@ NASTY = '=1+1 "</script>\\ \x1b[2J é'
 
 
 class Timeline:
-    """An export, checked against the rules that Perfetto's importer enforces. Times are nanoseconds."""
+    """An export, checked against the rules of Perfetto's importer. Times are nanoseconds."""
 
     def __init__(self, *words):
         text = ebbtide("export", "--format", "chrome", *words).stdout

@@ -24,8 +24,8 @@ typedef struct {
     uint64_t order; /* of the last record imported */
     uint64_t lost_events;
     EBB_VEC(chunk_cursor) cursors; /* the chunks that may have more records */
-    EBB_VEC(chunk_cursor)
-    exhausted; /* only the first chunk, whose count of lost events may still rise */
+    /* Only the first chunk, whose count of lost events may still rise. */
+    EBB_VEC(chunk_cursor) exhausted;
     ebb_process_importer rows;
     uint64_t last_order;       /* the last record to import */
     ebb_record_visitor *visit; /* if set, called instead of writing rows */

@@ -28,8 +28,9 @@ static bool is_fixed(const rules *r, uint32_t block) {
     return r->cycle->blocks.at[block].life == EBB_LIFE_PERSISTENT && !r->swapped[block];
 }
 
+/* A rebuilt block is part of the item of the dropped block that it continues. */
 static bool is_packed(const rules *r, uint32_t block, uint32_t copy) {
-    return !is_fixed(r, block) &&
+    return !is_fixed(r, block) && !r->cycle->blocks.at[block].rebuilt &&
            copy < ebb_block_buffer_copies(r->cycle, &r->cycle->blocks.at[block]);
 }
 
@@ -48,7 +49,7 @@ static uint64_t base_bytes(const rules *r, const ebb_swaps *swaps) {
     uint64_t total_bytes = 0;
     for (uint32_t block = 0; block < r->cycle->blocks.count; block++)
         total_bytes += is_fixed(r, block) ? padded_bytes(r, block) : 0;
-    bool paged = swaps->count || ebb_is_recording(r->cycle->source);
+    bool paged = swaps->count || r->cycle->has_drops || ebb_is_recording(r->cycle->source);
     return paged ? ebb_round_up(total_bytes, r->cycle->page_bytes) : total_bytes;
 }
 
@@ -109,6 +110,25 @@ static void add_resident_spans(ebb_packing *packing, const ebb_cycle *cycle,
     add_span(packing, shift + from, shift + to);
 }
 
+/* The spans of the blocks that continue a dropped one. */
+static void add_rebuilt_spans(ebb_packing *packing, const ebb_cycle *cycle,
+                              const ebb_cycle_block *block, uint32_t copy, const ebb_swap *first,
+                              const ebb_swap *last) {
+    for (; block->rebuilt_as; block = &cycle->blocks.at[block->rebuilt_as]) {
+        for (const ebb_swap *high = last; first < high;) {
+            const ebb_swap *middle = first + (high - first) / 2;
+            if (middle->block < block->rebuilt_as)
+                first = middle + 1;
+            else
+                high = middle;
+        }
+        const ebb_swap *end = first;
+        while (end < last && end->block == block->rebuilt_as)
+            end++;
+        add_resident_spans(packing, cycle, &cycle->blocks.at[block->rebuilt_as], copy, first, end);
+    }
+}
+
 /* Items are added one buffer copy at a time, so that they are in allocation order. */
 static ebb_packing make_packing(const rules *r, const ebb_swaps *swaps) {
     const ebb_cycle *cycle = r->cycle;
@@ -129,6 +149,7 @@ static ebb_packing make_packing(const rules *r, const ebb_swaps *swaps) {
                                      (uint32_t)packing.spans.count, 0});
             for (uint32_t step = copy; step < cycle->buffer_copies; step += copies)
                 add_resident_spans(&packing, cycle, block, step, first, end);
+            add_rebuilt_spans(&packing, cycle, block, copy, end, all + swaps->count);
         }
     }
     return packing;
@@ -184,7 +205,7 @@ ebb_layout ebb_lay_out(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb
                        ebb_effort effort) {
     problem p = make_problem(cycle, swaps);
     ebb_stitch_rules stitching = stitch_rules_of(cycle, &p);
-    bool stitches = placer == &ebb_placer_search && swaps->count;
+    bool stitches = placer == &ebb_placer_search && (swaps->count || cycle->has_drops);
     effort.target_bytes = room_bytes(cycle, &p, effort.target_bytes);
     ebb_effort whole = effort;
     whole.greedy_only |= stitches;
@@ -241,6 +262,22 @@ static void add_extents(const ebb_layout *layout, size_t item, ebb_extent whole,
         EBB_PUSH(plan->extents, {whole.offset_bytes + p->offsets_bytes[item], whole.size_bytes});
 }
 
+/* Gives each rebuilt block the extents of the dropped block that it continues. */
+static void share_extents(ebb_plan *plan) {
+    const ebb_cycle *cycle = plan->cycle;
+    ebb_place *end = plan->places.at + plan->places.count;
+    EBB_EACH (place, plan->places) {
+        uint32_t next = cycle->blocks.at[place->block].rebuilt_as;
+        if (!next)
+            continue;
+        /* The blocks from that one on are transient, so they have equally many places. */
+        ebb_place *same =
+            end - (cycle->blocks.count - next) * cycle->buffer_copies + place->buffer_copy;
+        same->first_extent = place->first_extent;
+        same->extent_count = place->extent_count;
+    }
+}
+
 void ebb_layout_apply(const ebb_layout *layout, ebb_plan *plan) {
     const ebb_cycle *cycle = plan->cycle;
     rules r = make_rules(cycle, &plan->swaps);
@@ -256,15 +293,17 @@ void ebb_layout_apply(const ebb_layout *layout, ebb_plan *plan) {
              copy++) {
             uint32_t first = (uint32_t)plan->extents.count;
             uint64_t size_bytes = padded_bytes(&r, block);
-            if (!is_fixed(&r, block)) {
+            if (is_packed(&r, block, copy)) {
                 add_extents(layout, next_item[copy]++, (ebb_extent){base, size_bytes},
                             &next_piece[copy], plan);
-            } else if (size_bytes) {
+            } else if (is_fixed(&r, block) && size_bytes) {
                 EBB_PUSH(plan->extents, {stacked_bytes, size_bytes});
                 stacked_bytes += size_bytes;
             }
             EBB_PUSH(plan->places, {block, copy, first, (uint32_t)plan->extents.count - first});
         }
+    if (cycle->has_drops)
+        share_extents(plan);
     EBB_EACH (extent, plan->extents)
         height_bytes = EBB_MAX(height_bytes, extent->offset_bytes + extent->size_bytes);
     plan->footprint_bytes = layout->footprint_bytes;

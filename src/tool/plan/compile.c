@@ -332,6 +332,7 @@ static ebb_compiled_plan *compile_part(const ebb_plan *plan) {
 }
 
 ebb_status ebb_plan_compile(const ebb_plan *plan, ebb_compiled_plan **compiled, ebb_error *err) {
+    EBB_TRY(ebb_plan_check_runnable(plan, err));
     EBB_TRY(ebb_plan_validate(plan, err));
     if (!plan->cycle->page_bytes)
         return ebb_fail(err, EBB_BAD_INPUT,

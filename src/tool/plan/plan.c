@@ -4,6 +4,7 @@ static void free_lists(ebb_plan *part) {
     free(part->swaps.at);
     free(part->places.at);
     free(part->extents.at);
+    ebb_rebuilds_release(part->rebuilds);
 }
 
 void ebb_plan_free(ebb_plan *plan) {
@@ -40,6 +41,9 @@ bool *ebb_swapped_blocks(const ebb_cycle *cycle, const ebb_swaps *swaps) {
     bool *swapped = EBB_NEW(bool, cycle->blocks.count);
     EBB_EACH (swap, *swaps)
         swapped[swap->block] = true;
+    if (cycle->has_drops)
+        EBB_EACH (block, cycle->blocks)
+            swapped[block - cycle->blocks.at] |= block->rebuilt || block->rebuilt_as;
     return swapped;
 }
 
@@ -54,11 +58,26 @@ uint64_t ebb_window_pages(const ebb_cycle *cycle, const ebb_swaps *swaps) {
     bool *swapped = ebb_swapped_blocks(cycle, swaps);
     uint64_t pages = 0;
     EBB_EACH (block, cycle->blocks)
-        if (swapped[block - cycle->blocks.at])
+        if (swapped[block - cycle->blocks.at] && !block->rebuilt)
             pages += ebb_divide_up(block->size_bytes, cycle->page_bytes) *
                      ebb_block_buffer_copies(cycle, block);
     free(swapped);
     return pages;
+}
+
+uint64_t ebb_recomputed_bytes(const ebb_plan *plan) {
+    uint64_t bytes = 0;
+    if (plan->rebuilds)
+        EBB_EACH (block, plan->cycle->blocks)
+            bytes += block->rebuilt ? block->size_bytes : 0;
+    return bytes;
+}
+
+ebb_status ebb_plan_check_runnable(const ebb_plan *plan, ebb_error *err) {
+    EBB_EACH_PLAN (part, plan)
+        if (part->rebuilds)
+            return ebb_fail(err, EBB_BAD_INPUT, EBB_ESTIMATE_REFUSAL);
+    return EBB_OK;
 }
 
 char *ebb_place_id(const ebb_cycle *cycle, const ebb_place *place) {

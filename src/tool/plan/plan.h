@@ -1,10 +1,10 @@
 /* A plan for one training step: the arena address of every block, and which blocks are swapped out
- * to slow memory between uses. Also its validator. */
+ * to slow memory, or dropped and rebuilt, between uses. Also its validator. */
 #ifndef EBB_TOOL_PLAN_PLAN_H
 #define EBB_TOOL_PLAN_PLAN_H
 
 #include "protocol/extent.h"
-#include "tool/steps/cycle.h"
+#include "tool/plan/rebuilds.h"
 
 #define EBB_MIN_SPARE_PAGES 4
 
@@ -53,6 +53,9 @@ typedef struct ebb_plan {
     uint64_t host_bytes;      /* the most held in slow memory */
     int64_t step_ns, stall_ns;
     bool validated_by_run; /* `run --validate` has passed with it */
+    /* NULL, or a counted reference. Then `cycle` is the step inside it, which includes the replayed
+     * ops, and the swaps and places refer to that step. */
+    ebb_rebuilds *rebuilds;
     struct ebb_plan *next; /* owned */
 } ebb_plan;
 
@@ -63,13 +66,13 @@ void ebb_plan_free(ebb_plan *plan); /* leaves it empty */
 ebb_swaps ebb_swaps_copy(const ebb_swaps *swaps);
 void ebb_swaps_sort(ebb_swaps *swaps); /* by block, then time */
 
-/* Whether each block is swapped. Release with free. */
+/* Whether each block is swapped or dropped, and so has a window. Release with free. */
 bool *ebb_swapped_blocks(const ebb_cycle *cycle, const ebb_swaps *swaps);
 
 /* Bytes copied per step, out plus in. */
 uint64_t ebb_moved_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps);
 
-/* The number of pages mapped for the swapped blocks. */
+/* The number of pages mapped for the swapped and dropped blocks. */
 uint64_t ebb_window_pages(const ebb_cycle *cycle, const ebb_swaps *swaps);
 
 /* The block's label, with "#COPY" appended if it has several places. Release with free. */
@@ -79,6 +82,32 @@ char *ebb_place_id(const ebb_cycle *cycle, const ebb_place *place);
  * must pass `run --validate` before normal use. */
 bool ebb_plan_swaps_scanned(const ebb_plan *plan);
 bool ebb_part_swaps_scanned(const ebb_plan *part); /* that part alone */
+
+/* Whether any block leaves memory, by a swap or by being dropped. */
+static inline bool ebb_plan_evicts(const ebb_plan *plan) {
+    return plan->swaps.count || plan->rebuilds;
+}
+
+/* The time that a step spends replaying ops. step_ns includes it, and stall_ns does not. */
+static inline int64_t ebb_recompute_ns(const ebb_plan *plan) {
+    return plan->rebuilds ? plan->cycle->step_ns - plan->rebuilds->original->step_ns : 0;
+}
+
+/* The size of the blocks that are dropped and rebuilt in a step. */
+uint64_t ebb_recomputed_bytes(const ebb_plan *plan);
+
+/* The time that the plan adds to a step. */
+static inline int64_t ebb_added_ns(const ebb_plan *plan) {
+    return plan->stall_ns + ebb_recompute_ns(plan);
+}
+
+/* The program's own step, without replayed ops. */
+static inline const ebb_cycle *ebb_original_cycle(const ebb_plan *plan) {
+    return plan->rebuilds ? plan->rebuilds->original : plan->cycle;
+}
+
+/* Fails for a plan with rebuilds, which can be neither saved nor run. */
+ebb_status ebb_plan_check_runnable(const ebb_plan *plan, ebb_error *err);
 
 static inline uint32_t ebb_block_buffer_copies(const ebb_cycle *cycle,
                                                const ebb_cycle_block *block) {
@@ -92,8 +121,9 @@ static inline uint64_t ebb_unplanned_allowance_bytes(const ebb_cycle *cycle,
            ebb_round_up(height_bytes / 100, cycle->page_bytes);
 }
 
-/* Checks that no two resident blocks overlap, that no op uses a swapped-out block, and that
- * everything fits in the footprint. Shares no logic with the strategies. */
+/* Checks that no two resident blocks overlap, that no op uses a swapped-out block, that
+ * everything fits in the footprint, and that every op finds the contents that it had without
+ * rebuilds. Shares no logic with the strategies. */
 ebb_status ebb_plan_validate(const ebb_plan *plan, ebb_error *err);
 
 #endif

@@ -3,7 +3,7 @@
  * instead treat lifetimes as wrapping around one step, so the two do not share mistakes. */
 #include "base/btree.h"
 #include "base/radix_sort.h"
-#include "tool/plan/plan.h"
+#include "tool/plan/validate_rebuilds.h"
 
 typedef struct {
     const ebb_plan *plan;
@@ -72,10 +72,10 @@ static ebb_status check_swaps(const validator *v, size_t first, size_t end, ebb_
     return EBB_OK;
 }
 
-static ebb_status check_extents(const validator *v, const ebb_place *place, bool swapped,
+static ebb_status check_extents(const validator *v, const ebb_place *place, bool evicted,
                                 ebb_error *err) {
     const ebb_plan *plan = v->plan;
-    bool window = swapped || place->extent_count > 1;
+    bool window = evicted || place->extent_count > 1;
     uint64_t unit = window ? v->cycle->page_bytes : v->cycle->alignment_bytes, total_bytes = 0;
     for (uint32_t i = 0; i < place->extent_count; i++) {
         const ebb_extent *extent = &plan->extents.at[place->first_extent + i];
@@ -140,7 +140,8 @@ static ebb_status check_blocks(validator *v, ebb_error *err) {
             if (place == plan->places.count || plan->places.at[place].block != block ||
                 plan->places.at[place].buffer_copy != copy)
                 return bad_block(v, block, "has no address", err);
-            EBB_TRY(check_extents(v, &plan->places.at[place], first < end, err));
+            EBB_TRY(check_extents(v, &plan->places.at[place],
+                                  first < end || v->cycle->blocks.at[block].rebuilt, err));
             simulate_place(v, place, first, end);
         }
     }
@@ -189,6 +190,8 @@ static ebb_status check_part(const ebb_plan *plan, ebb_error *err) {
     ebb_status status = check_blocks(&v, err);
     if (status == EBB_OK)
         status = check_overlaps(&v, &in_use, err);
+    if (status == EBB_OK && plan->rebuilds)
+        status = ebb_validate_rebuilds(plan, err);
     ebb_tree_free(&in_use);
     free(v.swaps.at);
     free(v.changes.at);

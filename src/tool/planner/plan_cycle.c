@@ -3,6 +3,7 @@
 #include "base/parallel.h"
 #include "base/progress.h"
 #include "tool/evict/autoswap/limit_sweep.h"
+#include "tool/evict/rebuild/rebuild_search.h"
 #include "tool/evict/search/search.h"
 #include "tool/planner/result_ranking.h"
 #include "tool/planner/strategy_filter.h"
@@ -24,6 +25,8 @@ typedef struct {
     EBB_VEC(ebb_layout) layouts; /* by result; borrowed from the pools */
     ebb_candidate_set swap_candidates;
     ebb_candidate_pool search, sweeps[EBB_SELECTOR_COUNT];
+    bool rebuilds; /* the rebuild search is tried */
+    ebb_rebuild_search rebuild_search;
 } planner;
 
 /* With no name given, `report` shows every strategy and `plan` shows the search. */
@@ -35,11 +38,12 @@ static bool is_selector_shown(const planner *p, size_t index) {
     return !p->out->omitted.selectors && is_shown(p, p->config->swap, ebb_selectors[index]->name);
 }
 
-static void add_result(planner *p, ebb_goal goal, const char *swap, const char *place,
-                       const ebb_candidate_plan *candidate, ebb_layout layout) {
-    const ebb_cycle *cycle = &p->analyzed->cycle;
-    uint64_t need_bytes =
-        EBB_MAX(layout.footprint_bytes, candidate->swaps.count ? 0 : p->analyzed->oom_need_bytes);
+static void add_result(planner *p, ebb_goal goal, const char *swap, size_t placer,
+                       const ebb_candidate_plan *candidate, ebb_rebuilds *rebuilds) {
+    const ebb_cycle *cycle = rebuilds ? &rebuilds->cycle : &p->analyzed->cycle;
+    ebb_layout layout = *ebb_candidate_plan_layout(candidate, placer);
+    uint64_t need_bytes = EBB_MAX(
+        layout.footprint_bytes, candidate->swaps.count || rebuilds ? 0 : p->analyzed->oom_need_bytes);
     ebb_strategy_result result = {
         .plan = {.cycle = cycle,
                  .link = p->config->link,
@@ -49,11 +53,12 @@ static void add_result(planner *p, ebb_goal goal, const char *swap, const char *
                  .moved_bytes = candidate->moved_bytes,
                  .host_bytes = candidate->host_bytes,
                  .step_ns = candidate->step_ns,
-                 .stall_ns = candidate->step_ns - cycle->step_ns},
+                 .stall_ns = candidate->step_ns - cycle->step_ns,
+                 .rebuilds = ebb_rebuilds_retain(rebuilds)},
         .fits = !goal.budget_bytes || need_bytes <= goal.budget_bytes,
     };
     snprintf(result.plan.swap_name, sizeof result.plan.swap_name, "%s", swap);
-    snprintf(result.plan.place_name, sizeof result.plan.place_name, "%s", place);
+    snprintf(result.plan.place_name, sizeof result.plan.place_name, "%s", ebb_placers[placer]->name);
     EBB_PUSH(p->out->results, result);
     EBB_PUSH(p->layouts, layout);
 }
@@ -66,7 +71,7 @@ static ebb_effort unswapped_effort(const planner *p) {
     for (size_t i = config->budget_count; i-- > 0;)
         if (config->budgets_bytes[i] >= p->analyzed->trace.peak_load_bytes)
             effort.target_bytes = config->budgets_bytes[i];
-    if (p->swaps)
+    if (p->swaps || p->rebuilds)
         effort.deadline_ns = now_ns + (p->deadline_ns - now_ns) / 3;
     return effort;
 }
@@ -129,9 +134,7 @@ static void add_results(planner *p, const char *swap, ebb_candidate_pool *pool) 
             const ebb_candidate_plan *candidate =
                 choose_candidate(p, pool, p->goals[budget], placer);
             bool swaps_nothing = candidate == &p->unswapped && config->winner_only && !config->swap;
-            add_result(p, p->goals[budget], swaps_nothing ? "none" : swap,
-                       ebb_placers[placer]->name, candidate,
-                       *ebb_candidate_plan_layout(candidate, placer));
+            add_result(p, p->goals[budget], swaps_nothing ? "none" : swap, placer, candidate, NULL);
         }
     p->out->timed_out |= pool && (!ebb_candidate_pool_has_time(pool) || pool->timed_out);
 }
@@ -214,6 +217,48 @@ static void add_swapping(planner *p, size_t open_goals) {
         add_results(p, EBB_SEARCH, &p->search);
 }
 
+/* Adds the best plans that rebuild, with swaps and without. Each search has the whole time limit,
+ * so that swapping alone finds what it would have found by itself. */
+static void add_rebuilding(planner *p, size_t open_goals) {
+    const ebb_planner_config *config = p->config;
+    ebb_rebuild_search *search = &p->rebuild_search;
+    ebb_progress_begin("choosing rebuilds");
+    int64_t begin_ns = ebb_now_ns();
+    *search = (ebb_rebuild_search){&p->analyzed->cycle,
+                                   config->link,
+                                   p->swaps,
+                                   best_placer(p),
+                                   p->goals,
+                                   open_goals,
+                                   config->host_budget_bytes,
+                                   config->seed,
+                                   config->work_ns ? config->work_ns : config->time_limit_ns,
+                                   .deadline_ns = p->deadline_ns};
+    ebb_search_rebuilds(search);
+    p->deadline_ns += ebb_now_ns() - begin_ns;
+    p->out->timed_out |= search->timed_out;
+    for (size_t i = 0; i < 2 * open_goals; i++) {
+        ebb_goal goal = p->goals[i / 2];
+        const ebb_rebuild_candidate *best = ebb_best_rebuild_candidate(search, goal, i % 2);
+        if (best && (goal.budget_bytes || best->plan->layouts[search->placer].footprint_bytes <
+                                              p->analyzed->trace.peak_load_bytes))
+            add_result(p, goal, i % 2 ? EBB_SEARCH : "none", search->placer, best->plan,
+                       best->rebuilds);
+    }
+}
+
+/* Whether only the winner is wanted, and a plan with rebuilds beats the bound on swapping alone. */
+static bool rebuilding_wins(const planner *p, double max_stall_ns) {
+    uint64_t budget_bytes = p->goals->budget_bytes;
+    EBB_EACH (result, p->out->results)
+        if (p->config->winner_only && result->plan.rebuilds && result->fits &&
+            (budget_bytes
+                 ? (double)ebb_added_ns(&result->plan) + 1 < ebb_stall_bound_ns(&p->bounds, budget_bytes)
+                 : result->plan.footprint_bytes < ebb_footprint_bound(&p->bounds, max_stall_ns + 1)))
+            return true;
+    return false;
+}
+
 ebb_status ebb_plan_cycle(const ebb_analyzed_trace *analyzed, const ebb_planner_config *config,
                           ebb_comparison *comparison, ebb_error *err) {
     *comparison = (ebb_comparison){0};
@@ -230,24 +275,32 @@ ebb_status ebb_plan_cycle(const ebb_analyzed_trace *analyzed, const ebb_planner_
     comparison->omitted = ebb_strategies_to_skip(analyzed, config);
     for (size_t i = comparison->omitted.placers ? EBB_SEARCH_PLACER : 0; i < EBB_PLACER_COUNT; i++)
         p.swaps |= p.placers[i] = is_shown(&p, config->place, ebb_placers[i]->name);
+    p.rebuilds = p.swaps && config->recompute && !ebb_why_no_rebuilds(analyzed);
     p.swaps &= !ebb_why_no_swaps(analyzed) && !(config->swap && strcmp(config->swap, "none") == 0);
     comparison->omitted.selectors &= p.swaps;
 
-    size_t open_goals = p.swaps ? count_open_goals(&p) : 0;
+    size_t open_goals = p.swaps || p.rebuilds ? count_open_goals(&p) : 0;
     if (!p.swaps || is_shown(&p, config->swap, "none"))
         add_results(&p, "none", NULL);
+    if (p.rebuilds && open_goals)
+        add_rebuilding(&p, open_goals);
     if (p.swaps && config->winner_only && !open_goals) {
         add_results(&p, config->swap, NULL);
     } else if (p.swaps) {
         p.bounds = ebb_bounds_find(&analyzed->cycle, &config->link, stall_ns);
-        add_swapping(&p, open_goals);
+        if (!rebuilding_wins(&p, stall_ns))
+            add_swapping(&p, open_goals);
     }
+    ebb_rebuild_bounds rebuild_bounds;
+    if (p.rebuilds)
+        ebb_rebuild_bounds_find(&analyzed->cycle, p.swaps ? &config->link : NULL, &rebuild_bounds);
     ebb_progress_begin("validating plans");
     ebb_status status = ebb_rank_results(
-        &(ebb_ranking){analyzed, config, &p.bounds, p.layouts.at, comparison}, err);
+        &(ebb_ranking){analyzed, config, &p.bounds, p.layouts.at, comparison, p.rebuilds ? &rebuild_bounds : NULL}, err);
     ebb_progress_end();
 
     ebb_candidate_pool_free(&p.search);
+    ebb_rebuild_search_free(&p.rebuild_search);
     for (size_t i = 0; i < EBB_SELECTOR_COUNT; i++)
         ebb_candidate_pool_free(&p.sweeps[i]);
     for (size_t i = 0; i < EBB_PLACER_COUNT; i++)

@@ -46,6 +46,7 @@ ebb_status ebb_plan_variants(const ebb_analyzed_trace *analyzed, const ebb_plann
     own.budgets_bytes = &budget_bytes;
     own.max_slowdown = INFINITY;
     own.winner_only = true;
+    own.recompute = false;
     EBB_EACH (part, analyzed->parts.list) {
         ebb_cycle *cycle = ebb_part_new_cycle(analyzed, part);
         uint64_t padding_bytes =

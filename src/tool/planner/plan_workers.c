@@ -91,6 +91,7 @@ ebb_status ebb_plan_workers(const ebb_analyzed_trace *analyzed, const ebb_planne
     worker_planner w = {analyzed, config, *config, EBB_NEW(uint64_t, config->budget_count),
                         .taken_bytes = EBB_NEW(uint64_t, config->budget_count)};
     w.share.budgets_bytes = w.budgets_bytes;
+    w.share.recompute = false;
     divide_host(parts, &w.share);
     for (size_t i = 0; i < config->budget_count; i++)
         w.taken_bytes[i] = parts->shared_bytes;

@@ -6,6 +6,11 @@
 #include "tool/planner/plan_workers.h"
 #include "tool/planner/strategy_filter.h"
 
+const char *ebb_why_no_rebuilds(const ebb_analyzed_trace *analyzed) {
+    return ebb_has_workers(&analyzed->parts) ? "the job trains in several threads"
+                                             : ebb_why_no_swaps(analyzed);
+}
+
 ebb_status ebb_compare_strategies(const ebb_analyzed_trace *analyzed,
                                   const ebb_planner_config *config, ebb_comparison *comparison,
                                   ebb_error *err) {

@@ -18,12 +18,14 @@ typedef struct {
     /* If not 0, it sets the search's amount of work instead of the time limit. The unit tests use
      * it to run a short search with a deadline that no slow machine reaches. */
     int64_t work_ns;
+    bool recompute; /* --recompute search */
 } ebb_planner_config;
 
 typedef struct {
     ebb_plan plan;          /* validated; only the comparison's winner keeps its places */
     bool fits;              /* if not, the plan is the closest that the strategy came */
     int64_t stall_bound_ns; /* lower bound on the stall in its budget; -1 unless it fits one */
+    int64_t added_bound_ns; /* with `recompute`: the same for stalls and replays together */
     bool baseline;          /* a model of an online allocator: numbers only, no plan to run */
     bool external;          /* given with --with and named by swap_name; never the winner */
 } ebb_strategy_result;
@@ -46,6 +48,9 @@ ebb_status ebb_compare_strategies(const ebb_analyzed_trace *analyzed,
                                   const ebb_planner_config *config, ebb_comparison *comparison,
                                   ebb_error *err);
 void ebb_comparison_free(ebb_comparison *comparison);
+
+/* Why no block is rebuilt although the config allows it; or NULL. */
+const char *ebb_why_no_rebuilds(const ebb_analyzed_trace *analyzed);
 
 /* Our plan with the smallest footprint, whether or not it fits; NULL if there is none. */
 const ebb_strategy_result *ebb_smallest_result(const ebb_comparison *comparison);

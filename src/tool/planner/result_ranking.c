@@ -15,7 +15,7 @@ static int preference(const ebb_strategy_result *result) {
     int swap = strcmp(plan->swap_name, "none") == 0       ? 0
                : strcmp(plan->swap_name, EBB_SEARCH) == 0 ? 1
                                                           : 2;
-    return 2 * swap + (strcmp(plan->place_name, EBB_SEARCH) != 0);
+    return (plan->rebuilds ? 8 : 0) + 2 * swap + (strcmp(plan->place_name, EBB_SEARCH) != 0);
 }
 
 static int compare_results(const ebb_strategy_result *a, const ebb_strategy_result *b) {
@@ -23,6 +23,7 @@ static int compare_results(const ebb_strategy_result *a, const ebb_strategy_resu
     EBB_ORDER_BY(b->fits, a->fits);
     if (a->fits && a->plan.budget_bytes) {
         EBB_ORDER_BY(a->plan.step_ns, b->plan.step_ns);
+        EBB_ORDER_BY(a->plan.rebuilds != NULL, b->plan.rebuilds != NULL); /* that one cannot run */
         EBB_ORDER_BY(a->plan.moved_bytes, b->plan.moved_bytes);
         EBB_ORDER_BY(preference(a), preference(b));
     }
@@ -59,6 +60,18 @@ static void set_bounds(const ebb_ranking *r, ebb_strategy_result *result) {
         result->stall_bound_ns = (int64_t)ebb_stall_bound_ns(&bounds, plan->budget_bytes);
 }
 
+void ebb_set_rebuild_bounds(const ebb_rebuild_bounds *bounds, const ebb_planner_config *config,
+                            ebb_strategy_result *result) {
+    ebb_plan *plan = &result->plan;
+    double added_ns = (double)ebb_added_ns(plan);
+    if (!plan->budget_bytes && isfinite(config->max_slowdown))
+        added_ns = fmax(added_ns, config->max_slowdown * (double)ebb_original_cycle(plan)->step_ns);
+    plan->bound_bytes = ebb_rebuild_footprint_bound(bounds, added_ns + 0.5);
+    result->stall_bound_ns = EBB_MIN(result->stall_bound_ns, 0);
+    if (result->stall_bound_ns == 0)
+        result->added_bound_ns = (int64_t)ebb_added_time_bound_ns(bounds, plan->budget_bytes);
+}
+
 /* Strategies often end with the same candidate, which needs validating only once. */
 static bool is_new(ebb_map *validated, const ebb_layout *layout) {
     size_t before = validated->count;
@@ -71,11 +84,13 @@ static ebb_status complete(const ebb_ranking *r, ebb_strategy_result *result,
     ebb_plan *plan = &result->plan;
     const ebb_cycle *cycle = plan->cycle;
     plan->load_bytes = ebb_resident_peak_bytes(cycle, &plan->swaps, false);
-    if (!plan->swaps.count)
+    if (!ebb_plan_evicts(plan))
         plan->load_bytes = EBB_MAX(plan->load_bytes, r->analyzed->trace.peak_load_bytes);
     plan->bound_bytes = plan->load_bytes;
     result->stall_bound_ns = plan->budget_bytes && result->fits ? 0 : -1;
-    if (plan->swaps.count)
+    if (ebb_plan_evicts(plan) && r->rebuild_bounds)
+        ebb_set_rebuild_bounds(r->rebuild_bounds, r->config, result);
+    else if (plan->swaps.count)
         set_bounds(r, result);
     ebb_layout unstitched = {0};
     if (is_winner(r, result) && layout->placement.pieces.count)

@@ -27,6 +27,14 @@ static void put_figures(yajl_gen json, const ebb_report *report,
     ebb_json_number(json, "step_ns", timed ? plan->step_ns : -1);
     ebb_json_number(json, "stall_ns", timed ? plan->stall_ns : -1);
     ebb_json_number(json, "stall_bound_ns", timed ? result->stall_bound_ns : -1);
+    ebb_json_number(json, "recompute_ns", timed ? ebb_recompute_ns(plan) : -1);
+    ebb_json_number(json, "recomputed_bytes", ebb_recomputed_bytes(plan));
+    if (report->config->recompute) {
+        ebb_json_text(json, "recompute", plan->rebuilds ? "search" : "none");
+        ebb_json_flag(json, "estimate", plan->rebuilds != NULL);
+        ebb_json_number(json, "added_bound_ns",
+                        timed && result->stall_bound_ns >= 0 ? result->added_bound_ns : -1);
+    }
     ebb_json_number(json, "moved_bytes", plan->moved_bytes);
     ebb_json_number(json, "host_bytes", plan->host_bytes);
     ebb_json_flag(json, "swaps_scanned", ebb_plan_swaps_scanned(plan));

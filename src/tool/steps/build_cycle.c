@@ -145,10 +145,12 @@ static void add_uses(cycle_builder *b, ebb_cycle_block *into, uint32_t block, ui
          i++) {
         uint32_t op = step_index->accesses.at[i].op + step * (uint32_t)step_index->ops.count;
         into->unswappable |= step_index->accesses.at[i].concurrent;
-        if (into->use_count && cycle->uses.at[cycle->uses.count - 1] == op)
-            continue;
-        EBB_PUSH(cycle->uses, op);
-        into->use_count++;
+        if (!into->use_count || cycle->uses.at[cycle->uses.count - 1] != op) {
+            EBB_PUSH(cycle->uses, op);
+            EBB_PUSH(cycle->use_flags, 0);
+            into->use_count++;
+        }
+        cycle->use_flags.at[cycle->uses.count - 1] |= step_index->accesses.at[i].flags;
     }
 }
 

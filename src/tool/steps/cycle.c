@@ -6,6 +6,7 @@ void ebb_cycle_free(ebb_cycle *cycle) {
     free(cycle->ops.at);
     free(cycle->uses.at);
     free(cycle->marks.at);
+    free(cycle->use_flags.at);
     *cycle = (ebb_cycle){0};
 }
 

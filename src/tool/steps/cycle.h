@@ -27,6 +27,10 @@ typedef struct {
     uint8_t life;
     bool unswappable; /* has a no-swap reason, or was used by concurrent ops */
     bool scanned;     /* a launch's use of it is known only from scanning arguments */
+    /* Only in a plan's step with rebuilds (tool/plan/rebuilds.h), where a dropped block ends and a
+     * later block continues it at the same address. */
+    bool rebuilt;        /* it continues a dropped block */
+    uint32_t rebuilt_as; /* the block that continues it, or 0 */
 } ebb_cycle_block;
 
 typedef struct {
@@ -37,7 +41,12 @@ typedef struct {
     uint32_t span;
     uint32_t begin, end;
     uint64_t copied_bytes[2]; /* the program's own host-device copies, by direction */
+    bool opaque; /* a foreign launch, or a write outside any op, is counted as part of it */
 } ebb_cycle_op;
+
+/* How the trace says that an op used a block. A use that is known only from an allocation or from
+ * scanning has neither bit. */
+enum { EBB_USE_READ = 1, EBB_USE_WRITTEN = 2 };
 
 /* Which threads run a cycle, and when. All zeros for a whole program's usual step. */
 typedef struct {
@@ -57,12 +66,14 @@ typedef struct {
     uint32_t marks_before;  /* step marks before the first cycle */
     bool swap_scanned;      /* the strategies may swap scanned blocks too */
     bool lengths_vary;      /* it has the shortest step's times and the longest's sizes */
+    bool has_drops;       /* some block has `rebuilt_as` */
     ebb_cycle_usage usage;
     ebb_names names;
     EBB_VEC(ebb_cycle_block) blocks; /* persistent ones first, then in allocation order */
     EBB_VEC(ebb_cycle_op) ops;
     EBB_VEC(uint32_t) uses;  /* op numbers, rising within each block */
     EBB_VEC(uint32_t) marks; /* ticks */
+    EBB_VEC(uint8_t) use_flags; /* EBB_USE_* bits, by use; empty unless built from a trace */
 } ebb_cycle;
 
 /* Combines the steady steps into one cycle. */

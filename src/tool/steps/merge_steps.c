@@ -84,7 +84,7 @@ static void merge_hits(const ebb_trace *trace, const ebb_steps *steps, const uin
             continue;
         size_t offset = begins[hit->op] - from->begin;
         if (hit->block == EBB_NONE) {
-            foreign[offset] = true;
+            foreign[offset] = step_index->ops.at[ops[offset]].opaque = true;
             continue;
         }
         const ebb_block *source = &trace->blocks.at[hit->block];
@@ -123,7 +123,7 @@ static void merge_persistent_uses(const ebb_trace *trace, const ebb_steps *steps
                 ebb_map_get(&added, use) != EBB_NONE)
                 continue;
             ebb_map_put(&added, use, 1);
-            EBB_PUSH(step_index->accesses, {event->subject, ops[i], false});
+            EBB_PUSH(step_index->accesses, {event->subject, ops[i], false, ebb_use_flags_of(event)});
         }
     if (added.count)
         ebb_step_index_sort(step_index);

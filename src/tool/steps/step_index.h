@@ -7,7 +7,14 @@
 typedef struct {
     uint32_t block, op;
     bool concurrent; /* made by a concurrent op of another thread */
+    uint8_t flags;   /* EBB_USE_* */
 } ebb_access_ref;
+
+static inline uint8_t ebb_use_flags_of(const ebb_event *event) {
+    return event->kind == EBB_EVENT_WRITE  ? EBB_USE_WRITTEN
+           : event->kind == EBB_EVENT_READ ? EBB_USE_READ
+                                           : 0;
+}
 
 typedef struct {
     uint32_t tick_count;

@@ -138,6 +138,8 @@ static void save_plan(ebb_db *db, uint32_t first, const ebb_plan *plan) {
 }
 
 ebb_status ebb_plan_set_save(const ebb_plan_set *set, const ebb_output *out, ebb_error *err) {
+    EBB_EACH (plan, set->plans)
+        EBB_TRY(ebb_plan_check_runnable(plan, err));
     ebb_db db;
     ebb_db_create(&db, out, "plan", parts_schema);
     for (uint32_t i = 0; i < set->plans.count; i++)

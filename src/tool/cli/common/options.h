@@ -25,6 +25,7 @@ enum {
     EBB_OPTION_TIME_LIMIT,
     EBB_OPTION_SEED,
     EBB_OPTION_SWAP_SCANNED,
+    EBB_OPTION_RECOMPUTE,
     EBB_OPTION_WITH,
     EBB_OPTION_FIRST_LOCAL, /* each command numbers its own options from here */
 };

@@ -27,6 +27,10 @@ static const struct argp_option options[] = {
      "On a GPU, also swap memory whose uses were found only by scanning kernel arguments. The plan "
      "must then pass 'ebbtide run --validate'",
      0},
+    {"recompute", EBB_OPTION_RECOMPUTE, "none|search", 0,
+     "With 'search', also drop idle tensors and rebuild them by running their operators again. Such "
+     "a plan is an estimate, and cannot be saved or run (default: none)",
+     0},
     {"place", EBB_OPTION_PLACE, "NAME", 0,
      "Use only this strategy to assign addresses (default: search, and report tries all)", 0},
     {"time-limit", EBB_OPTION_TIME_LIMIT, "TIME", 0, "Stop searching after this long (default: 5s)",
@@ -96,6 +100,11 @@ static ebb_status parse_value(ebb_planning *p, int key, const char *text, ebb_er
         return p->job.link_count ? EBB_OK : ebb_fail(err, EBB_BAD_INPUT, "give at least 1");
     case EBB_OPTION_TIME_LIMIT:
         return ebb_parse_duration(text, &config->time_limit_ns, err);
+    case EBB_OPTION_RECOMPUTE:
+        config->recompute = strcmp(text, "search") == 0;
+        return config->recompute || strcmp(text, "none") == 0
+                   ? EBB_OK
+                   : ebb_fail(err, EBB_BAD_INPUT, "give none or search");
     case EBB_OPTION_SEED:
         config->seed = (uint64_t)ebb_parse_count_option("--seed", text);
         return EBB_OK;

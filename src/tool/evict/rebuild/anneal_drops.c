@@ -1,0 +1,284 @@
+#include "tool/evict/rebuild/anneal_drops.h"
+
+#include <math.h>
+
+static double P(const char *n, double d) { const char *v = getenv(n); return v ? atof(v) : d; }
+#define START_TEMPERATURE P("T0", 0.3) /* as a fraction of a replay's mean time */
+#define END_TEMPERATURE P("T1", 0.02)
+#define PRICE_RISE P("UP", 1.1)
+#define PRICE_FALL P("DN", 0.95)
+#define NS_PER_WORK 8.0
+#define NS_PER_MOVE 150.0
+
+enum {
+    EPOCHS = 1000,       /* prices and the temperature change between them */
+    MAX_CHAIN = 48,      /* blocks that one move releases */
+    NEIGHBOURS = 12,     /* in order of creation */
+    MOVES_PER_BLOCK = 600, /* at most, so that a small problem finishes early */
+};
+
+typedef struct {
+    double cost;  /* with the periods' prices */
+    double score; /* with the round's */
+    int64_t excess_bytes;
+} drop_cost;
+
+void ebb_drop_annealer_init(ebb_drop_annealer *a, const ebb_drop_problem *problem, uint64_t seed) {
+    *a = (ebb_drop_annealer){.random = seed,
+                             .changed = EBB_NEW(bool, problem->cycle->blocks.count)};
+    ebb_drop_set_init(&a->set, problem);
+    a->prices = EBB_NEW(double, a->set.period_count);
+    a->excess_bytes = EBB_NEW(int64_t, a->set.period_count);
+    double total_ns = 1, total_bytes = 0;
+    EBB_EACH (block, problem->droppable) {
+        total_ns += (double)problem->cycle->ops.at[problem->blocks[*block].creator].duration_ns;
+        total_bytes += (double)problem->blocks[*block].size_bytes;
+    }
+    /* Low enough that all periods together pay a tenth of what a typical rebuild costs. */
+    a->min_price = P("MP", 0.1) * total_ns / total_bytes / a->set.period_count;
+    for (uint32_t period = 0; period < a->set.period_count; period++)
+        a->prices[period] = a->min_price;
+}
+
+void ebb_drop_annealer_free(ebb_drop_annealer *a) {
+    ebb_drop_set_free(&a->set);
+    free(a->prices);
+    free(a->excess_bytes);
+    free(a->undo.at);
+    free(a->since_best.at);
+    free(a->changed);
+}
+
+static uint32_t random_below(ebb_drop_annealer *a, size_t count) {
+    return (uint32_t)((ebb_random(&a->random) >> 32) * count >> 32);
+}
+
+static void release(ebb_drop_annealer *a, uint32_t block, uint32_t after) {
+    if (a->set.blocks[block].released == after)
+        return;
+    EBB_PUSH(a->undo, {block, a->set.blocks[block].released});
+    ebb_drop_set_release(&a->set, block, after);
+}
+
+/* How a block would best be released for a replay at this time: in its longest idle interval if
+ * that holds the time, or else where the program frees it, if that is earlier. */
+static uint32_t release_for(const ebb_drop_problem *problem, uint32_t block, uint32_t time) {
+    const ebb_block_recipe *recipe = &problem->blocks[block];
+    if (recipe->creator == EBB_NONE)
+        return EBB_NONE;
+    if (recipe->last_op < time)
+        return recipe->last_op;
+    return recipe->longest_idle < time ? recipe->longest_idle : EBB_NONE;
+}
+
+/* A replay creates its other outputs anyway, so they need not be held. */
+static void release_siblings(ebb_drop_annealer *a, uint32_t block, uint32_t time) {
+    const ebb_drop_problem *problem = a->set.problem;
+    EBB_EACH_OPERAND (output, &problem->flow, problem->blocks[block].creator)
+        if (output->effect == EBB_CREATES && output->block != block)
+            release(a, output->block, release_for(problem, output->block, time));
+}
+
+/* Releases a block. Of the sources that the program has freed by `time`, and which no replay reads
+ * yet, those within `depth` ops are rebuilt too, and the rest are kept longer. */
+static void release_chain(ebb_drop_annealer *a, uint32_t block, uint32_t after, uint32_t time,
+                          unsigned depth) {
+    const ebb_drop_problem *problem = a->set.problem;
+    const ebb_cycle_block *own = &problem->cycle->blocks.at[block];
+    release(a, block, after);
+    release_siblings(a, block, time);
+    for (uint32_t i = 0; i <= problem->blocks[block].last_write; i++) {
+        if (problem->flow.effects[own->first_use + i] == EBB_READS)
+            continue;
+        EBB_EACH_OPERAND (source, &problem->flow, problem->cycle->uses.at[own->first_use + i]) {
+            const ebb_block_recipe *recipe = &problem->blocks[source->block];
+            a->set.work++;
+            if (source->effect != EBB_READS || recipe->creator == EBB_NONE ||
+                recipe->last_op >= time || a->set.blocks[source->block].last_read != EBB_NONE)
+                continue;
+            if (depth && a->undo.count < MAX_CHAIN && recipe->size_bytes > recipe->padding_bytes)
+                release_chain(a, source->block, recipe->last_op, time, depth - 1);
+            else
+                release(a, source->block, EBB_NONE);
+        }
+    }
+}
+
+static unsigned random_depth(ebb_drop_annealer *a) {
+    static const unsigned depths[] = {0, 0, 1, 1, 2, 3, 5, 8};
+    return depths[random_below(a, EBB_LENGTH(depths))];
+}
+
+/* Mostly over its longest idle interval. */
+static void drop(ebb_drop_annealer *a, uint32_t block) {
+    const ebb_drop_problem *problem = a->set.problem;
+    const ebb_cycle_block *own = &problem->cycle->blocks.at[block];
+    const uint32_t *uses = &problem->cycle->uses.at[own->first_use];
+    uint32_t index = random_below(a, 4 * (size_t)own->use_count);
+    if (!ebb_can_drop_after_use(problem, block, index))
+        for (index = 0; uses[index] != problem->blocks[block].longest_idle;)
+            index++;
+    release_chain(a, block, uses[index], uses[index + 1], random_depth(a));
+}
+
+/* Keeps all that the block's creator writes, so that it is not replayed. */
+static void keep(ebb_drop_annealer *a, uint32_t block) {
+    const ebb_drop_problem *problem = a->set.problem;
+    EBB_EACH_OPERAND (output, &problem->flow, problem->blocks[block].creator)
+        if (output->effect == EBB_CREATES)
+            release(a, output->block, EBB_NONE);
+}
+
+/* Takes a few random steps from a rebuilt block to its sources. The one reached is rebuilt if it
+ * was kept, or kept if it was rebuilt. Returns it, or EBB_NONE. */
+static uint32_t toggle_source(ebb_drop_annealer *a, uint32_t block) {
+    const ebb_drop_problem *problem = a->set.problem;
+    const ebb_dataflow *flow = &problem->flow;
+    uint32_t time;
+    do {
+        const ebb_cycle_block *own = &problem->cycle->blocks.at[block];
+        uint32_t use = own->first_use + random_below(a, problem->blocks[block].last_write + 1);
+        uint32_t op = problem->cycle->uses.at[use], sources = 0;
+        time = a->set.ops[op].time;
+        EBB_EACH_OPERAND (source, flow, op)
+            if (source->effect == EBB_READS && problem->blocks[source->block].creator != EBB_NONE &&
+                !random_below(a, ++sources))
+                block = source->block;
+        if (!sources || time == EBB_NONE)
+            return EBB_NONE;
+    } while (a->set.blocks[block].dropped != EBB_NONE && random_below(a, 3));
+    uint32_t after = release_for(problem, block, time);
+    if (a->set.blocks[block].dropped != EBB_NONE)
+        keep(a, block);
+    else if (after != EBB_NONE)
+        release_chain(a, block, after, time, random_depth(a));
+    return block;
+}
+
+static void change_block(ebb_drop_annealer *a, uint32_t block) {
+    unsigned choice = random_below(a, 8);
+    if (a->set.blocks[block].dropped == EBB_NONE || !choice)
+        drop(a, block);
+    else if (choice < 4)
+        keep(a, block);
+    else
+        toggle_source(a, block);
+}
+
+/* Changes one block, or two, so that one rebuild can take the place of another. */
+static void make_move(ebb_drop_annealer *a) {
+    const ebb_drop_problem *problem = a->set.problem;
+    size_t count = problem->droppable.count;
+    uint32_t first = random_below(a, count), choice = random_below(a, 4);
+    a->undo.count = 0;
+    change_block(a, problem->droppable.at[first]);
+    if (choice == 0)
+        change_block(a, problem->droppable.at[random_below(a, count)]);
+    else if (choice == 1)
+        change_block(a, problem->droppable.at[(first + 1 + random_below(a, NEIGHBOURS)) % count]);
+    ebb_drop_set_update(&a->set);
+}
+
+static void undo_move(ebb_drop_annealer *a) {
+    for (size_t i = a->undo.count; i-- > 0;)
+        ebb_drop_set_release(&a->set, a->undo.at[i].block, a->undo.at[i].released);
+    ebb_drop_set_update(&a->set);
+}
+
+static void accept_move(ebb_drop_annealer *a) {
+    EBB_EACH (choice, a->undo) {
+        if (!a->changed[choice->block])
+            EBB_PUSH(a->since_best, *choice);
+        a->changed[choice->block] = true;
+    }
+}
+
+static void mark_as_best(ebb_drop_annealer *a) {
+    EBB_EACH (choice, a->since_best)
+        a->changed[choice->block] = false;
+    a->since_best.count = 0;
+}
+
+static void restore_best(ebb_drop_annealer *a) {
+    EBB_EACH (choice, a->since_best)
+        ebb_drop_set_release(&a->set, choice->block, choice->released);
+    ebb_drop_set_update(&a->set);
+    mark_as_best(a);
+}
+
+/* Each replay is charged a nanosecond more, so that none is made for nothing. */
+static drop_cost cost_of(ebb_drop_annealer *a, const ebb_drop_round *round) {
+    double replay_ns = (double)a->set.replay_ns + (double)a->set.replay_count;
+    drop_cost cost = {replay_ns, 0, 0};
+    ebb_drop_set_excess(&a->set, a->excess_bytes);
+    for (uint32_t period = 0; period < a->set.period_count; period++)
+        if (a->excess_bytes[period] > 0) {
+            cost.cost += a->prices[period] * (double)a->excess_bytes[period];
+            cost.excess_bytes = EBB_MAX(cost.excess_bytes, a->excess_bytes[period]);
+        }
+    cost.score = replay_ns + round->excess_ns_per_byte * (double)cost.excess_bytes;
+    return cost;
+}
+
+static void adjust_prices(ebb_drop_annealer *a, const ebb_drop_round *round) {
+    ebb_drop_set_excess(&a->set, a->excess_bytes);
+    double up = PRICE_RISE, down = PRICE_FALL;
+    for (uint32_t period = 0; period < a->set.period_count; period++) {
+        double price = a->prices[period] * (a->excess_bytes[period] > 0 ? up : down);
+        a->prices[period] = fmin(fmax(price, a->min_price), round->excess_ns_per_byte);
+    }
+}
+
+/* Keeps each block whose rebuild the best set can do without. */
+static drop_cost prune(ebb_drop_annealer *a, const ebb_drop_round *round) {
+    drop_cost best = cost_of(a, round);
+    for (uint32_t block = (uint32_t)a->set.problem->cycle->blocks.count; block-- > 0;) {
+        if (a->set.blocks[block].dropped == EBB_NONE)
+            continue;
+        a->undo.count = 0;
+        keep(a, block);
+        ebb_drop_set_update(&a->set);
+        drop_cost next = cost_of(a, round);
+        if (!a->set.conflicts && next.score < best.score)
+            best = next;
+        else
+            undo_move(a);
+    }
+    return best;
+}
+
+int64_t ebb_anneal_drops(ebb_drop_annealer *a, const ebb_drop_round *round) {
+    ebb_drop_set *set = &a->set;
+    ebb_drop_set_limit(set, round->limits_bytes);
+    double best_score = cost_of(a, round).score, done_ns = 0;
+    size_t max_moves = MOVES_PER_BLOCK * set->problem->droppable.count / EPOCHS + 1;
+    for (int epoch = 0; epoch < EPOCHS && best_score > 0 && ebb_now_ns() < round->deadline_ns;
+         epoch++) {
+        adjust_prices(a, round);
+        double cost = cost_of(a, round).cost, progress = (double)(epoch + 1) / EPOCHS;
+        double temperature_ns = START_TEMPERATURE *
+                                pow(END_TEMPERATURE / START_TEMPERATURE, progress) *
+                                (double)set->replay_ns / (double)(set->replay_count + 1);
+        for (size_t move = 0; move < max_moves && done_ns < progress * round->work_ns; move++) {
+            uint64_t work = set->work;
+            double max_cost = cost - temperature_ns * log(1 - ebb_random_unit(&a->random));
+            make_move(a);
+            drop_cost next = {INFINITY, INFINITY, 0};
+            if (a->undo.count && !set->conflicts && (double)set->replay_ns <= max_cost)
+                next = cost_of(a, round);
+            if (next.cost <= max_cost || next.score < best_score) {
+                accept_move(a);
+                cost = next.cost;
+            } else {
+                undo_move(a);
+            }
+            if (next.score < best_score) {
+                best_score = next.score;
+                mark_as_best(a);
+            }
+            done_ns += NS_PER_MOVE + NS_PER_WORK * (double)(set->work - work);
+        }
+    }
+    restore_best(a);
+    return prune(a, round).excess_bytes;
+}

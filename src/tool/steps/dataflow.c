@@ -1,0 +1,147 @@
+#include "tool/steps/dataflow.h"
+
+#include "base/radix_sort.h"
+#include "tool/steps/op_names.h"
+
+typedef struct {
+    uint32_t block, use; /* `use` is EBB_NONE for a temporary that the trace never accesses */
+} block_use;
+
+typedef struct {
+    const ebb_cycle *cycle;
+    ebb_dataflow flow;
+    EBB_VEC(block_use) uses;
+    EBB_VEC(ebb_keyed) order; /* of the uses, by op */
+} inference;
+
+static void list_use(inference *in, uint32_t op, uint32_t block, uint32_t use) {
+    EBB_PUSH(in->order, {op, (uint32_t)in->uses.count});
+    EBB_PUSH(in->uses, {block, use});
+}
+
+static void list_uses(inference *in, uint32_t index) {
+    const ebb_cycle *cycle = in->cycle;
+    const ebb_cycle_block *block = &cycle->blocks.at[index];
+    uint32_t count = (uint32_t)cycle->ops.count;
+    for (uint32_t use = block->first_use; use < block->first_use + block->use_count; use++) {
+        uint32_t op = cycle->uses.at[use];
+        if (op < count)
+            list_use(in, op, index, use);
+        else
+            in->flow.replayable[op % count] = false;
+    }
+    if (block->use_count || block->life != EBB_LIFE_TRANSIENT)
+        return;
+    uint32_t op = ebb_ops_before(cycle, block->birth_tick);
+    if (op < count && ebb_ops_before(cycle, block->death_tick) == op + 1)
+        list_use(in, op, index, EBB_NONE);
+}
+
+static uint8_t flags_of(const inference *in, const block_use *use) {
+    return use->use == EBB_NONE ? 0 : in->cycle->use_flags.at[use->use];
+}
+
+/* A recording shows an op's allocations inside it, and may list them as reads. Other traces list
+ * them just before it, as writes. */
+static bool creates(const inference *in, const ebb_cycle_op *op, ebb_op_traits traits,
+                    const block_use *use) {
+    const ebb_cycle_block *block = &in->cycle->blocks.at[use->block];
+    if (use->use == EBB_NONE)
+        return true;
+    if (block->life == EBB_LIFE_PERSISTENT || use->use != block->first_use)
+        return false;
+    if (block->birth_tick > op->begin)
+        return block->birth_tick <= op->end;
+    return block->birth_tick >= op->span && !ebb_is_recording(in->cycle->source) &&
+           !traits.in_place && flags_of(in, use) == EBB_USE_WRITTEN;
+}
+
+/* Whether the writes that the trace shows, with the op's allocations, are all that it makes. */
+static bool shows_all_writes(const ebb_cycle *cycle, const ebb_cycle_op *op, ebb_op_traits traits,
+                             bool shows_a_write, bool shows_an_update) {
+    if (op->opaque)
+        return false;
+    if (traits.in_place) /* a list op or an optimizer may declare only some of its writes */
+        return traits.allowed && shows_an_update;
+    /* In a recording, any name from outside ATen is a kernel's, a collective's or the program's. */
+    return traits.from_aten || (cycle->source == EBB_SOURCE_ACCESSES && shows_a_write);
+}
+
+static void add_op(inference *in, uint32_t index, ebb_op_traits traits, const ebb_keyed *first,
+                   const ebb_keyed *end) {
+    const ebb_cycle *cycle = in->cycle;
+    const ebb_cycle_op *op = &cycle->ops.at[index];
+    bool shows_a_write = false, shows_an_update = false;
+    uint64_t largest_bytes = 0;
+    for (const ebb_keyed *at = first; at < end; at++) {
+        const block_use *use = &in->uses.at[at->index];
+        shows_a_write |= (flags_of(in, use) & EBB_USE_WRITTEN) != 0;
+        if (creates(in, op, traits, use))
+            continue;
+        shows_an_update |= (flags_of(in, use) & EBB_USE_WRITTEN) != 0;
+        largest_bytes = EBB_MAX(largest_bytes, cycle->blocks.at[use->block].size_bytes);
+    }
+    bool known = shows_all_writes(cycle, op, traits, shows_a_write, shows_an_update), safe = true;
+    size_t inputs = 0, updates = 0, outputs = 0;
+    for (const ebb_keyed *at = first; at < end; at++) {
+        const block_use *use = &in->uses.at[at->index];
+        const ebb_cycle_block *block = &cycle->blocks.at[use->block];
+        /* The trace does not say which arguments are the statistics: any but the activation. */
+        bool statistic = traits.statistics && (block->size_bytes < largest_bytes ||
+                                               block->life == EBB_LIFE_PERSISTENT);
+        ebb_effect effect = creates(in, op, traits, use)                    ? EBB_CREATES
+                            : known && statistic                            ? EBB_SIDE_EFFECT
+                            : !known || flags_of(in, use) & EBB_USE_WRITTEN ? EBB_UPDATES
+                                                                            : EBB_READS;
+        inputs += effect != EBB_CREATES;
+        updates += effect == EBB_UPDATES;
+        outputs += effect == EBB_CREATES && block->use_count > 1;
+        safe &= !block->unswappable && !block->scanned; /* those may be used unseen */
+        if (use->use != EBB_NONE)
+            in->flow.effects[use->use] = (uint8_t)effect;
+        EBB_PUSH(in->flow.operands, {use->block, (uint8_t)effect});
+    }
+    in->flow.replayable[index] &= traits.allowed && known && safe && inputs &&
+                                  (!updates || (updates == 1 && !outputs)) &&
+                                  !op->copied_bytes[EBB_OUT] && !op->copied_bytes[EBB_IN];
+}
+
+ebb_dataflow ebb_dataflow_of(const ebb_cycle *cycle) {
+    uint32_t count = (uint32_t)cycle->ops.count;
+    inference in = {cycle, .flow = {.first_operand = EBB_NEW(uint32_t, count + 1),
+                                    .effects = EBB_NEW(uint8_t, cycle->uses.count),
+                                    .replayable = EBB_NEW(bool, count)}};
+    EBB_RESERVE(in.flow.operands, 1);
+    EBB_RESERVE(in.order, 1);
+    for (uint32_t op = 0; op < count; op++)
+        in.flow.replayable[op] = true;
+    for (uint32_t block = 0; count && block < cycle->blocks.count; block++)
+        list_uses(&in, block);
+    ebb_sort_keyed(in.order.at, in.order.count);
+    ebb_op_traits *traits = EBB_NEW(ebb_op_traits, cycle->names.starts.count);
+    bool *looked_up = EBB_NEW(bool, cycle->names.starts.count);
+    const ebb_keyed *end = in.order.at;
+    for (uint32_t op = 0; op < count; op++) {
+        uint32_t name = cycle->ops.at[op].name;
+        if (!looked_up[name])
+            traits[name] = ebb_op_traits_of(ebb_name(&cycle->names, name));
+        looked_up[name] = true;
+        const ebb_keyed *first = end;
+        while (end < in.order.at + in.order.count && end->key == op)
+            end++;
+        add_op(&in, op, traits[name], first, end);
+        in.flow.first_operand[op + 1] = (uint32_t)in.flow.operands.count;
+    }
+    free(traits);
+    free(looked_up);
+    free(in.uses.at);
+    free(in.order.at);
+    return in.flow;
+}
+
+void ebb_dataflow_free(ebb_dataflow *flow) {
+    free(flow->operands.at);
+    free(flow->first_operand);
+    free(flow->effects);
+    free(flow->replayable);
+}

@@ -1,0 +1,52 @@
+/* What each op of a cycle reads and writes, and whether it may be replayed. It is inferred from the
+ * trace's accesses, allocations and op names. Where those leave doubt, the op is taken to write
+ * everything that it touches, and is never replayed. */
+#ifndef EBB_TOOL_STEPS_DATAFLOW_H
+#define EBB_TOOL_STEPS_DATAFLOW_H
+
+#include "tool/steps/cycle.h"
+
+typedef enum {
+    EBB_READS,
+    EBB_CREATES,     /* allocates it and writes all of it: an output or a temporary */
+    EBB_UPDATES,     /* changes it in place */
+    EBB_SIDE_EFFECT, /* reads it and may change it; a replay changes a scratch copy instead */
+} ebb_effect;
+
+typedef struct {
+    uint32_t block;
+    uint8_t effect;
+} ebb_operand;
+
+/* Covers the blocks of the op's own step. An op that uses a block from an earlier step is not
+ * replayable. */
+typedef struct {
+    EBB_VEC(ebb_operand) operands; /* by op */
+    uint32_t *first_operand;       /* by op, and then the count */
+    uint8_t *effects;              /* by use, as in the cycle */
+    /* By op. Such an op reads something, and either updates nothing, or updates one block and
+     * creates only temporaries. */
+    bool *replayable;
+} ebb_dataflow;
+
+/* The cycle must have been built from a trace. */
+ebb_dataflow ebb_dataflow_of(const ebb_cycle *cycle);
+void ebb_dataflow_free(ebb_dataflow *flow);
+
+#define EBB_EACH_OPERAND(operand, flow, op)                                                        \
+    for (const ebb_operand *(operand) = (flow)->operands.at + (flow)->first_operand[op],           \
+                           *end_of_##operand =                                                     \
+                               (flow)->operands.at + (flow)->first_operand[(op) + 1];              \
+         (operand) < end_of_##operand; (operand)++)
+
+/* Whether a replay needs the block's contents, and leaves them as they are. */
+static inline bool ebb_is_source(uint8_t effect) {
+    return effect == EBB_READS || effect == EBB_SIDE_EFFECT;
+}
+
+/* Whether a block is allocated and freed within one step, as a dropped block must be. */
+static inline bool ebb_lives_within_step(const ebb_cycle *cycle, const ebb_cycle_block *block) {
+    return block->life == EBB_LIFE_TRANSIENT && block->death_tick <= cycle->tick_count;
+}
+
+#endif

@@ -19,6 +19,15 @@ static void list_use(inference *in, uint32_t op, uint32_t block, uint32_t use) {
     EBB_PUSH(in->uses, {block, use});
 }
 
+/* A library's workspace, such as cuBLAS's, stays in memory, and no op has it as an argument. It
+ * carries nothing from one op to the next. */
+static bool is_workspace(const ebb_cycle *cycle, const ebb_cycle_block *block) {
+    bool workspace = block->life == EBB_LIFE_PERSISTENT && block->unswappable && block->scanned;
+    for (uint32_t i = 0; workspace && i < block->use_count; i++)
+        workspace = !cycle->use_flags.at[block->first_use + i];
+    return workspace;
+}
+
 static void list_uses(inference *in, uint32_t index) {
     const ebb_cycle *cycle = in->cycle;
     const ebb_cycle_block *block = &cycle->blocks.at[index];
@@ -116,7 +125,8 @@ ebb_dataflow ebb_dataflow_of(const ebb_cycle *cycle) {
     for (uint32_t op = 0; op < count; op++)
         in.flow.replayable[op] = true;
     for (uint32_t block = 0; count && block < cycle->blocks.count; block++)
-        list_uses(&in, block);
+        if (!is_workspace(cycle, &cycle->blocks.at[block]))
+            list_uses(&in, block);
     ebb_sort_keyed(in.order.at, in.order.count);
     ebb_op_traits *traits = EBB_NEW(ebb_op_traits, cycle->names.starts.count);
     bool *looked_up = EBB_NEW(bool, cycle->names.starts.count);

@@ -18,8 +18,8 @@ typedef struct {
     uint8_t effect;
 } ebb_operand;
 
-/* Covers the blocks of the op's own step. An op that uses a block from an earlier step is not
- * replayable. */
+/* Covers the blocks of the op's own step, other than libraries' workspaces. An op that uses a block
+ * from an earlier step is not replayable. */
 typedef struct {
     EBB_VEC(ebb_operand) operands; /* by op */
     uint32_t *first_operand;       /* by op, and then the count */

@@ -63,7 +63,7 @@ static void add_escaped_uses(const ebb_trace *trace, ebb_event_range reference, 
             if (block->alloc_event < reference.begin + *at &&
                 block->free_event > reference.begin + *at)
                 EBB_PUSH(step_index->accesses,
-                         {index, ops[*at], step_index->op_events.at[ops[*at]] != *at});
+                         {index, ops[*at], step_index->op_events.at[ops[*at]] != *at, 0});
     }
     free(launches.at);
 }
@@ -94,7 +94,7 @@ static void merge_hits(const ebb_trace *trace, const ebb_steps *steps, const uin
             counterpart(trace, sizes_bytes, hit->block, *from, reference, reference.begin + offset);
         if (block != EBB_NONE)
             EBB_PUSH(step_index->accesses,
-                     {block, ops[offset], step_index->op_events.at[ops[offset]] != offset});
+                     {block, ops[offset], step_index->op_events.at[ops[offset]] != offset, 0});
     }
     add_escaped_uses(trace, reference, foreign, ops, sizes_bytes, no_swap_reasons, step_index);
     ebb_step_index_sort(step_index);

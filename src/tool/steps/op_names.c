@@ -10,7 +10,8 @@
 static const char allowed[] =
     /* casts and copies */
     " to _to_copy type_as clone contiguous reshape flatten cat _cat concat stack pad"
-    " constant_pad_nd repeat repeat_interleave roll flip tril triu embedding index_select gather"
+    " constant_pad_nd repeat repeat_interleave roll flip tril triu embedding index index_select"
+    " gather"
     /* elementwise */
     " add sub rsub mul div true_divide neg abs pow square sqrt rsqrt reciprocal exp log log1p erf"
     " sin cos clamp clamp_min clamp_max maximum minimum where masked_fill addcmul addcdiv lerp"
@@ -27,7 +28,8 @@ static const char allowed[] =
     " avg_pool2d avg_pool3d adaptive_avg_pool2d _adaptive_avg_pool2d upsample_nearest2d"
     " upsample_bilinear2d pixel_shuffle"
     /* products, convolutions and attention */
-    " linear matmul mm bmm addmm baddbmm einsum conv1d conv2d conv3d conv_transpose1d"
+    " linear matmul mm bmm addmm baddbmm _grouped_mm einsum"
+    " conv1d conv2d conv3d conv_transpose1d"
     " conv_transpose2d conv_transpose3d convolution _convolution cudnn_convolution"
     " cudnn_convolution_transpose mkldnn_convolution scaled_dot_product_attention"
     " _scaled_dot_product_flash_attention _scaled_dot_product_flash_attention_for_cpu"

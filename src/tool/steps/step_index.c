@@ -15,7 +15,7 @@ typedef struct {
 
 static void begin_op(step_reader *r, const ebb_event *event, uint32_t index, uint32_t name) {
     uint32_t tick = r->step_index->tick_count;
-    EBB_PUSH(r->step_index->ops, {0, name, EBB_MIN(r->span, tick), tick, tick, {0}});
+    EBB_PUSH(r->step_index->ops, {0, name, EBB_MIN(r->span, tick), tick, tick, {0}, false});
     EBB_PUSH(r->step_index->op_events, index);
     r->span = EBB_NONE;
     r->thread = event->thread;

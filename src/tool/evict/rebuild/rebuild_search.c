@@ -98,6 +98,12 @@ static double find_share(rebuild_job *job, int64_t limit_bytes) {
     return best;
 }
 
+static bool stalls_much(const ebb_rebuild_candidate *found) {
+    enum { NEGLIGIBLE_DIVISOR = 512 };
+    int64_t busy_ns = found->rebuilds->cycle.step_ns;
+    return found->plan->step_ns - busy_ns > busy_ns / NEGLIGIBLE_DIVISOR;
+}
+
 /* The arena exceeds the load by a margin that is known only after placement. */
 static void meet_budget(rebuild_job *job, ebb_goal goal, double work_ns) {
     enum { FIRST_MARGIN_DIVISOR = 256, TOLERANCE_DIVISOR = 2048 };
@@ -125,7 +131,7 @@ static void meet_budget(rebuild_job *job, ebb_goal goal, double work_ns) {
             limit_bytes -= EBB_MAX((int64_t)(bytes - goal.budget_bytes), top_bytes - limit_bytes);
     }
     const ebb_rebuild_candidate *best = best_of(job, (ebb_goal){goal.budget_bytes, INFINITY});
-    if (job->swaps && best && best->plan->step_ns > best->rebuilds->cycle.step_ns * 1.002)
+    if (job->swaps && best && stalls_much(best))
         search_swaps(job, best->rebuilds, goal, SWAP_SEARCH_WORK * work_ns);
 }
 

@@ -2,11 +2,11 @@
 
 #include <math.h>
 
-static double P(const char *n, double d) { const char *v = getenv(n); return v ? atof(v) : d; }
-#define START_TEMPERATURE P("T0", 0.3) /* as a fraction of a replay's mean time */
-#define END_TEMPERATURE P("T1", 0.02)
-#define PRICE_RISE P("UP", 1.1)
-#define PRICE_FALL P("DN", 0.95)
+#define START_TEMPERATURE 0.1 /* as a fraction of a replay's mean time */
+#define END_TEMPERATURE 0.005
+#define PRICE_RISE 1.1
+#define PRICE_FALL 0.95
+#define EXCHANGE_WORK 0.25 /* as a fraction of the annealing's */
 #define NS_PER_WORK 8.0
 #define NS_PER_MOVE 150.0
 
@@ -35,7 +35,7 @@ void ebb_drop_annealer_init(ebb_drop_annealer *a, const ebb_drop_problem *proble
         total_bytes += (double)problem->blocks[*block].size_bytes;
     }
     /* Low enough that all periods together pay a tenth of what a typical rebuild costs. */
-    a->min_price = P("MP", 0.1) * total_ns / total_bytes / a->set.period_count;
+    a->min_price = 0.1 * total_ns / total_bytes / a->set.period_count;
     for (uint32_t period = 0; period < a->set.period_count; period++)
         a->prices[period] = a->min_price;
 }
@@ -222,29 +222,61 @@ static drop_cost cost_of(ebb_drop_annealer *a, const ebb_drop_round *round) {
 
 static void adjust_prices(ebb_drop_annealer *a, const ebb_drop_round *round) {
     ebb_drop_set_excess(&a->set, a->excess_bytes);
-    double up = PRICE_RISE, down = PRICE_FALL;
     for (uint32_t period = 0; period < a->set.period_count; period++) {
-        double price = a->prices[period] * (a->excess_bytes[period] > 0 ? up : down);
+        double price = a->prices[period] * (a->excess_bytes[period] > 0 ? PRICE_RISE : PRICE_FALL);
         a->prices[period] = fmin(fmax(price, a->min_price), round->excess_ns_per_byte);
     }
 }
 
-/* Keeps each block whose rebuild the best set can do without. */
-static drop_cost prune(ebb_drop_annealer *a, const ebb_drop_round *round) {
+/* Keeps each smaller block whose rebuild is no longer worth its time, the dearest first. */
+static drop_cost prune(ebb_drop_annealer *a, const ebb_drop_round *round, int64_t below_bytes) {
+    const ebb_drop_problem *problem = a->set.problem;
     drop_cost best = cost_of(a, round);
-    for (uint32_t block = (uint32_t)a->set.problem->cycle->blocks.count; block-- > 0;) {
-        if (a->set.blocks[block].dropped == EBB_NONE)
+    for (size_t i = problem->droppable.count; i-- > 0;) {
+        uint32_t block = problem->cheapest_first[i];
+        if (a->set.blocks[block].dropped == EBB_NONE ||
+            problem->blocks[block].size_bytes >= below_bytes)
             continue;
         a->undo.count = 0;
         keep(a, block);
         ebb_drop_set_update(&a->set);
         drop_cost next = cost_of(a, round);
-        if (!a->set.conflicts && next.score < best.score)
+        if (!a->set.conflicts && next.score < best.score) {
             best = next;
-        else
+            accept_move(a);
+        } else {
             undo_move(a);
+        }
     }
+    a->set.work += problem->droppable.count / 8;
     return best;
+}
+
+/* Annealing seldom replaces many small rebuilds by a large one, which gains nothing until they are
+ * gone. So this tries each block that is still kept, the cheapest first, and prunes after it. */
+static int64_t exchange(ebb_drop_annealer *a, const ebb_drop_round *round) {
+    const ebb_drop_problem *problem = a->set.problem;
+    drop_cost best = prune(a, round, INT64_MAX);
+    mark_as_best(a);
+    uint64_t max_work = a->set.work + (uint64_t)(EXCHANGE_WORK * round->work_ns / NS_PER_WORK);
+    for (size_t i = 0; i < problem->droppable.count && a->set.work < max_work; i++) {
+        uint32_t block = problem->cheapest_first[i];
+        if (a->set.blocks[block].dropped != EBB_NONE)
+            continue;
+        a->undo.count = 0;
+        drop(a, block);
+        ebb_drop_set_update(&a->set);
+        accept_move(a);
+        drop_cost next =
+            a->set.conflicts ? best : prune(a, round, problem->blocks[block].size_bytes);
+        if (next.score < best.score) {
+            best = next;
+            mark_as_best(a);
+        } else {
+            restore_best(a);
+        }
+    }
+    return best.excess_bytes;
 }
 
 int64_t ebb_anneal_drops(ebb_drop_annealer *a, const ebb_drop_round *round) {
@@ -280,5 +312,5 @@ int64_t ebb_anneal_drops(ebb_drop_annealer *a, const ebb_drop_round *round) {
         }
     }
     restore_best(a);
-    return prune(a, round).excess_bytes;
+    return exchange(a, round);
 }

@@ -1,5 +1,9 @@
 #include "tool/evict/rebuild/drop_problem.h"
 
+#include "base/radix_sort.h"
+
+#include <math.h>
+
 bool ebb_can_drop_after_use(const ebb_drop_problem *problem, uint32_t block, uint32_t index) {
     const ebb_cycle_block *own = &problem->cycle->blocks.at[block];
     const uint32_t *uses = problem->cycle->uses.at;
@@ -82,6 +86,26 @@ static void find_loads(ebb_drop_problem *problem) {
     free(ops);
 }
 
+static void order_by_cost(ebb_drop_problem *problem) {
+    size_t count = problem->droppable.count;
+    ebb_keyed *order = EBB_NEW(ebb_keyed, count);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t block = problem->droppable.at[i], op = problem->blocks[block].creator;
+        double bytes = 1;
+        EBB_EACH_OPERAND (output, &problem->flow, op)
+            if (output->effect == EBB_CREATES &&
+                problem->blocks[output->block].longest_idle != EBB_NONE)
+                bytes += (double)problem->blocks[output->block].size_bytes;
+        double ns_per_gigabyte = (double)problem->cycle->ops.at[op].duration_ns * 1e9 / bytes;
+        order[i] = (ebb_keyed){(uint64_t)fmin(ns_per_gigabyte, 0x1p62), block};
+    }
+    ebb_sort_keyed(order, count);
+    problem->cheapest_first = EBB_NEW(uint32_t, count);
+    for (size_t i = 0; i < count; i++)
+        problem->cheapest_first[i] = order[i].index;
+    free(order);
+}
+
 void ebb_drop_problem_init(ebb_drop_problem *problem, const ebb_cycle *cycle) {
     uint32_t count = (uint32_t)cycle->ops.count;
     *problem = (ebb_drop_problem){cycle,
@@ -94,6 +118,7 @@ void ebb_drop_problem_init(ebb_drop_problem *problem, const ebb_cycle *cycle) {
         add_block(problem, block);
     find_deadlines(problem);
     find_loads(problem);
+    order_by_cost(problem);
 }
 
 void ebb_drop_problem_free(ebb_drop_problem *problem) {
@@ -102,4 +127,5 @@ void ebb_drop_problem_free(ebb_drop_problem *problem) {
     free(problem->deadlines);
     free(problem->loads);
     free(problem->droppable.at);
+    free(problem->cheapest_first);
 }

@@ -28,6 +28,7 @@ typedef struct {
     int64_t *loads;      /* by slot */
     int64_t peak_bytes;
     EBB_VEC(uint32_t) droppable; /* the blocks with an idle interval, in order of creation */
+    uint32_t *cheapest_first; /* the same, by their creator's time for each byte that it creates */
 } ebb_drop_problem;
 
 /* The cycle must have ops and pages. */

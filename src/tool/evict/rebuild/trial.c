@@ -5,7 +5,6 @@
 #include "tool/evict/search/anneal.h"
 
 #include <math.h>
-#include <stdio.h>
 
 #define NO_SWAP_PRICE 1e3      /* ns for a byte over the limit, if nothing else can take it */
 #define SWAP_WORK 0.25         /* as a fraction of the work on drops */
@@ -86,17 +85,13 @@ static void add_swaps(const ebb_trial_settings *settings, int64_t limit_bytes, e
 }
 
 ebb_trial ebb_trial_run(ebb_trial_state *state, int64_t limit_bytes, double share) {
-    int64_t t0 = ebb_now_ns();
     int64_t excess_bytes = ebb_trial_choose_drops(state, limit_bytes, share);
-    int64_t t1 = ebb_now_ns();
     ebb_trial trial = ebb_trial_expand(state);
-    trial.excess_bytes = excess_bytes;
     trial.load_bytes = limit_bytes + excess_bytes;
     if (state->settings.swaps)
         add_swaps(&state->settings, limit_bytes, &trial);
     trial.cost_ns =
         trial.exceeds_limits || trial.load_bytes > limit_bytes ? INFINITY : trial.schedule.step_ns;
-if (getenv("DBG")) fprintf(stderr, "swaps %d limit %.0f share %.2f excess %.0f replay %.2f (%zu) stall %.2f  [%.0f %.0f ms]\n", state->settings.swaps, limit_bytes/1048576., share, excess_bytes/1048576., state->annealer.set.replay_ns/1e6, state->annealer.set.replay_count, (trial.schedule.step_ns-trial.rebuilds->cycle.step_ns)/1e6, (t1-t0)/1e6, (ebb_now_ns()-t1)/1e6); //DBG
     return trial;
 }
 
@@ -110,7 +105,6 @@ ebb_candidate_plan *ebb_trial_place(const ebb_trial_state *state, ebb_trial *tri
                                     uint64_t budget_bytes) {
     const ebb_trial_settings *settings = &state->settings;
     const ebb_cycle *cycle = &trial->rebuilds->cycle;
-    int64_t t0 = ebb_now_ns();
     if (trial->schedule.swaps.count)
         ebb_lengthen_swaps(cycle, &settings->link, &trial->schedule);
     ebb_candidate_plan *plan = ebb_candidate_plan_new(cycle, trial->schedule);
@@ -118,7 +112,6 @@ ebb_candidate_plan *ebb_trial_place(const ebb_trial_state *state, ebb_trial *tri
     plan->layouts[settings->placer] =
         ebb_lay_out(cycle, &plan->swaps, ebb_placers[settings->placer],
                     (ebb_effort){budget_bytes, settings->deadline_ns, settings->seed, true});
-if (getenv("DBG")) fprintf(stderr, "swaps %d    placed %.0f floor %.0f budget %.0f [%.0f ms]\n", settings->swaps, plan->layouts[settings->placer].footprint_bytes/1048576., plan->floor_bytes/1048576., budget_bytes/1048576., (ebb_now_ns()-t0)/1e6); //DBG
     return plan;
 }
 

@@ -27,7 +27,6 @@ typedef struct {
     ebb_rebuilds *rebuilds;
     ebb_schedule schedule;
     int64_t load_bytes;   /* the limit, or the nearest to it that was reached */
-    int64_t excess_bytes; /* by which the drops missed their part of the limit */
     bool exceeds_limits;  /* the host budget, or the cap on mappings */
     double cost_ns;       /* the step's time, or infinite if it misses any limit */
 } ebb_trial;

@@ -2,16 +2,17 @@
 
 eval canvas(narrow ? 400 : 440)
 phases = has("setup") || has("forward") || has("backward") || has("optimizer")
-array Series[9] = ["cached", "live", "setup", "forward", "backward", "optimizer", \
-                   "persistent", "transient", "swapped"]
-array Names[9] = ["reserved but free", phases ? "phase unknown" : "live", "set-up", "forward", \
+array Series[11] = ["cached", "live", "setup", "forward", "backward", "optimizer", \
+                   "persistent", "transient", "swapped", "rebuilt", "scratch"]
+array Names[11] = ["reserved but free", phases ? "phase unknown" : "live", "set-up", "forward", \
                   "backward", "optimizer", "persists across steps", \
-                  exists("transient_name") ? transient_name : "", "swapped"]
-array Colours[9] = [yellow, phases ? 0x7b8794 : blue, 0x3e4c59, blue, teal, purple, \
-                    0x52606d, blue, orange]
+                  exists("transient_name") ? transient_name : "", "swapped", \
+                  "dropped and rebuilt", "scratch for rebuilds"]
+array Colours[11] = [yellow, phases ? 0x7b8794 : blue, 0x3e4c59, blue, teal, purple, \
+                    0x52606d, blue, orange, purple, teal]
 
 boxes = ""
-do for [i = 1:9] {
+do for [i = 1:11] {
     if (has(Series[i])) {
         eval key_box(Names[i], Colours[i])
         boxes = boxes.sprintf(", $%s using ($1 / per):3:($1 / per):($2 / per):3:4:(tint(%d, $5 * 0.13)) \

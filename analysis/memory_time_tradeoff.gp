@@ -3,15 +3,16 @@
 
 eval canvas(narrow ? 440 : 420)
 # A strategy looks the same in every report; plans from --with cycle through four styles.
-array Known[8] = ["search", "none", "doa", "aoa", "wdoa", "swdoa", "vote", "bayes"]
-array Colours[12] = [blue, ink, orange, teal, purple, 0xc2558b, 0x8a8f2a, 0x8c5a3c, \
-                     red, 0x0b7a3b, 0x5b2a86, 0x946200]
-array Shapes[12] = [7, 5, 4, 8, 10, 12, 1, 2, 13, 9, 11, 5]
-look(g) = item("given", g) ? 9 + g % 4 : max(1, int(sum [k = 1:8] (Known[k] eq item("name", g)) * k))
+array Known[10] = ["search", "none", "doa", "aoa", "wdoa", "swdoa", "vote", "bayes", \
+                   "search + recompute", "recompute alone"]
+array Colours[14] = [blue, ink, orange, teal, purple, 0xc2558b, 0x8a8f2a, 0x8c5a3c, \
+                     navy, 0x00a3d9, red, 0x0b7a3b, 0x5b2a86, 0x946200]
+array Shapes[14] = [7, 5, 4, 8, 10, 12, 1, 2, 15, 14, 13, 9, 11, 5]
+look(g) = item("given", g) ? 11 + g % 4 : max(1, int(sum [k = 1:10] (Known[k] eq item("name", g)) * k))
 size(g) = item("given", g) ? 1.1 : 0.7
 
 lines = ""
-do for [k = 1:12] {
+do for [k = 1:14] {
     do for [g = 1:groups] {
         if (look(g) == k) {
             eval key_point(shorten(item("name", g), 32), Colours[k], Shapes[k], size(g))

@@ -17,7 +17,8 @@ static inline bool ebb_is_placed(const ebb_layout *layout) {
 }
 
 /* The swaps must be sorted by ebb_swaps_sort. The effort's target is a footprint. Only the `search`
- * placer stitches, and only if there are swaps or drops, so in other plans no page has two addresses. */
+ * placer stitches, and only if there are swaps or drops, so in other plans no page has two
+ * addresses. */
 ebb_layout ebb_lay_out(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_placer *placer,
                        ebb_effort effort);
 

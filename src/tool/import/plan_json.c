@@ -18,6 +18,7 @@ enum {
     OUT_BY,
     IN_AFTER,
     IN_BY,
+    REPLAYS,
     KEYS
 };
 
@@ -37,6 +38,7 @@ static const char *const keys[KEYS] = {
     [OUT_BY] = "out_by",
     [IN_AFTER] = "in_after",
     [IN_BY] = "in_by",
+    [REPLAYS] = "replays",
 };
 
 typedef struct {
@@ -178,6 +180,9 @@ static ebb_status read_item(void *context, ebb_json_item *item, ebb_error *err) 
         return refuse(r, item->value, "a plan", "must be an object with blocks and swaps");
     if (item->key == BLOCKS || item->key == SWAPS)
         return item->is_element ? read_entry(r) : begin_list(r);
+    if (item->key == REPLAYS && item->is_element)
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "the plan recomputes, and --with takes only plans that swap and place");
     if (item->key == LINK && !item->is_element)
         EBB_JSON_EACH (member, item->value)
             read_claim(r, member, EBB_CLAIM_OUT_RATE, EBB_CLAIM_LATENCY);

@@ -201,7 +201,8 @@ static ebb_status run_replayed_operand(interpreter *in, uint32_t op, const ebb_o
     uint32_t block = given_block(in, op, operand->block, 0);
     uint32_t expected = in->expected[operand - in->flow.operands.at];
     if (!is_live_throughout(in, block, op))
-        return bad_op(in, op, ebb_is_source(operand->effect) ? "lacks its source," : "has no room for",
+        return bad_op(in, op,
+                      ebb_is_source(operand->effect) ? "lacks its source," : "has no room for",
                       operand->block);
     if (operand->effect == EBB_SIDE_EFFECT) {
         uint32_t copy = given_block(in, op, operand->block, 1);

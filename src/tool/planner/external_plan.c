@@ -158,6 +158,10 @@ void ebb_external_plan_score(const ebb_external_plan *external, const ebb_analyz
     /* With no budget, the bound covers every plan within the allowed stall. */
     if (!config->budgets_bytes[0] && isfinite(allowed_ns))
         stall_ns = fmax(stall_ns, allowed_ns);
+    ebb_rebuild_bounds rebuild_bounds;
+    bool rebuilds = swaps->count && config->recompute && !ebb_why_no_rebuilds(analyzed);
+    if (rebuilds)
+        ebb_rebuild_bounds_find(&analyzed->cycle, &plan.link, &rebuild_bounds);
     ebb_bounds bounds = {0};
     if (swaps->count)
         bounds = ebb_bounds_find(&analyzed->cycle, &plan.link, stall_ns + 0.5);
@@ -171,6 +175,8 @@ void ebb_external_plan_score(const ebb_external_plan *external, const ebb_analyz
         if (budget_bytes && result.fits)
             result.stall_bound_ns =
                 swaps->count ? (int64_t)ebb_stall_bound_ns(&bounds, budget_bytes) : 0;
+        if (rebuilds)
+            ebb_set_rebuild_bounds(&rebuild_bounds, config, &result);
         result.plan.swaps = ebb_swaps_copy(swaps);
         ebb_comparison_insert(comparison, result);
     }

@@ -42,8 +42,9 @@ static void add_result(planner *p, ebb_goal goal, const char *swap, size_t place
                        const ebb_candidate_plan *candidate, ebb_rebuilds *rebuilds) {
     const ebb_cycle *cycle = rebuilds ? &rebuilds->cycle : &p->analyzed->cycle;
     ebb_layout layout = *ebb_candidate_plan_layout(candidate, placer);
-    uint64_t need_bytes = EBB_MAX(
-        layout.footprint_bytes, candidate->swaps.count || rebuilds ? 0 : p->analyzed->oom_need_bytes);
+    uint64_t need_bytes =
+        EBB_MAX(layout.footprint_bytes,
+                candidate->swaps.count || rebuilds ? 0 : p->analyzed->oom_need_bytes);
     ebb_strategy_result result = {
         .plan = {.cycle = cycle,
                  .link = p->config->link,
@@ -58,7 +59,8 @@ static void add_result(planner *p, ebb_goal goal, const char *swap, size_t place
         .fits = !goal.budget_bytes || need_bytes <= goal.budget_bytes,
     };
     snprintf(result.plan.swap_name, sizeof result.plan.swap_name, "%s", swap);
-    snprintf(result.plan.place_name, sizeof result.plan.place_name, "%s", ebb_placers[placer]->name);
+    snprintf(result.plan.place_name, sizeof result.plan.place_name, "%s",
+             ebb_placers[placer]->name);
     EBB_PUSH(p->out->results, result);
     EBB_PUSH(p->layouts, layout);
 }
@@ -252,9 +254,10 @@ static bool rebuilding_wins(const planner *p, double max_stall_ns) {
     uint64_t budget_bytes = p->goals->budget_bytes;
     EBB_EACH (result, p->out->results)
         if (p->config->winner_only && result->plan.rebuilds && result->fits &&
-            (budget_bytes
-                 ? (double)ebb_added_ns(&result->plan) + 1 < ebb_stall_bound_ns(&p->bounds, budget_bytes)
-                 : result->plan.footprint_bytes < ebb_footprint_bound(&p->bounds, max_stall_ns + 1)))
+            (budget_bytes ? (double)ebb_added_ns(&result->plan) + 1 <
+                                ebb_stall_bound_ns(&p->bounds, budget_bytes)
+                          : result->plan.footprint_bytes <
+                                ebb_footprint_bound(&p->bounds, max_stall_ns + 1)))
             return true;
     return false;
 }
@@ -295,8 +298,10 @@ ebb_status ebb_plan_cycle(const ebb_analyzed_trace *analyzed, const ebb_planner_
     if (p.rebuilds)
         ebb_rebuild_bounds_find(&analyzed->cycle, p.swaps ? &config->link : NULL, &rebuild_bounds);
     ebb_progress_begin("validating plans");
-    ebb_status status = ebb_rank_results(
-        &(ebb_ranking){analyzed, config, &p.bounds, p.layouts.at, comparison, p.rebuilds ? &rebuild_bounds : NULL}, err);
+    ebb_status status =
+        ebb_rank_results(&(ebb_ranking){analyzed, config, &p.bounds, p.layouts.at, comparison,
+                                        p.rebuilds ? &rebuild_bounds : NULL},
+                         err);
     ebb_progress_end();
 
     ebb_candidate_pool_free(&p.search);

@@ -25,9 +25,10 @@ ebb_status ebb_check_strategy_names(const ebb_planner_config *config, ebb_error 
                         err->message);
     if (config->recompute && !ebb_filter_matches(config->swap, "none") &&
         !ebb_filter_matches(config->swap, EBB_SEARCH))
-        return ebb_fail(err, EBB_BAD_INPUT,
-                        "--swap %s cannot be combined with recomputation; use --swap search or none",
-                        config->swap);
+        return ebb_fail(
+            err, EBB_BAD_INPUT,
+            "--swap %s cannot be combined with recomputation; use --swap search or none",
+            config->swap);
     known = false;
     for (size_t i = 0; i < EBB_PLACER_COUNT; i++) {
         known |= ebb_filter_matches(config->place, ebb_placers[i]->name);

@@ -14,6 +14,18 @@ static void add_time_note(const ebb_analyzed_trace *analyzed, ebb_lines *notes) 
                      ebb_duration_text(recorded_ns).text);
 }
 
+static void add_rebuild_note(const ebb_report *report, ebb_lines *notes) {
+    bool rebuilds = false;
+    EBB_EACH (result, report->comparison->results)
+        rebuilds |= result->plan.rebuilds != NULL;
+    if (ebb_why_no_rebuilds(report->analyzed))
+        ebb_add_line(notes, "nothing is recomputed, because %s.",
+                     ebb_why_no_rebuilds(report->analyzed));
+    else if (rebuilds)
+        ebb_add_line(notes, "recomputation is estimated from op names, reads and writes; such a "
+                            "plan cannot be run.");
+}
+
 void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes) {
     const ebb_strategy_result *winner = report->comparison->winner;
     bool chosen = winner && !winner->external && report->config->budget_count == 1;
@@ -25,7 +37,9 @@ void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes) {
         ebb_add_line(notes,
                      "blocks totalling %s are never swapped, because they " EBB_SCANNED_ADVICE ".",
                      ebb_size_text(report->analyzed->scanned_bytes).text);
-    if (winner && winner->plan.swaps.count)
+    if (report->config->recompute)
+        add_rebuild_note(report, notes);
+    if (winner && ebb_plan_evicts(&winner->plan))
         add_time_note(report->analyzed, notes);
     if (winner && ebb_plan_swaps_scanned(&winner->plan))
         ebb_add_line(

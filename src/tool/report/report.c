@@ -30,11 +30,10 @@ static void add_headline(const ebb_report *report, ebb_facts *headline) {
     if (plan->budget_bytes)
         ebb_add_fact(headline, "Headroom", "%s",
                      ebb_size_text(plan->budget_bytes - plan->footprint_bytes).text);
-    if (!plan->swaps.count)
+    if (!ebb_plan_evicts(plan))
         return;
-    ebb_add_fact(headline, "Slowdown", "%.1f%%",
-                 ebb_percent((uint64_t)plan->stall_ns, (uint64_t)plan->cycle->step_ns));
-    if (strcmp(report->link_origin, "assumed") == 0)
+    ebb_add_fact(headline, "Slowdown", "%.1f%%", ebb_slowdown_percent(plan));
+    if (plan->swaps.count && strcmp(report->link_origin, "assumed") == 0)
         ebb_add_fact(headline, "Assumed link", "%.3g GB/s",
                      (double)report->config->link.bytes_per_s[EBB_OUT] / 1e9);
 }
@@ -75,6 +74,7 @@ static void add_provenance(const ebb_report *report, const char *command, ebb_fa
 void ebb_report_document(const ebb_report *report, const char *command, ebb_document *document) {
     ebb_add_strategy_tables(report, &document->tables);
     ebb_add_swap_tables(report, &document->tables);
+    ebb_add_rebuild_tables(report, &document->tables);
     if (report->analyzed->oom_need_bytes)
         ebb_add_line(&document->notes,
                      "the strategies' footprints leave out the request that failed.");

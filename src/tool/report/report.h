@@ -39,11 +39,17 @@ void ebb_timings_document(const ebb_report *report, const char *command, ebb_doc
 /* Individual sections. The verdict reads the tables, so add those first. */
 void ebb_add_strategy_tables(const ebb_report *report, ebb_table_list *tables);
 void ebb_add_swap_tables(const ebb_report *report, ebb_table_list *tables);
+void ebb_add_rebuild_tables(const ebb_report *report, ebb_table_list *tables);
 void ebb_add_verdict(const ebb_report *report, ebb_document *document);
 void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes);
 
 /* The winner; else the best result that fits, of any kind; else NULL. */
 const ebb_strategy_result *ebb_best_fitting_result(const ebb_comparison *comparison);
+
+/* The time that a plan adds to a step, as a percentage of the program's own. */
+static inline double ebb_slowdown_percent(const ebb_plan *plan) {
+    return ebb_percent((uint64_t)ebb_added_ns(plan), (uint64_t)ebb_original_cycle(plan)->step_ns);
+}
 
 /* Whether PyTorch's own allocator meets the limit, as it is or with some setting. */
 bool ebb_setting_is_enough(const ebb_report *report);

@@ -1,4 +1,5 @@
 /* The output of `ebbtide report --json` and `ebbtide plan --json`. */
+#include "base/radix_sort.h"
 #include "tool/report/output/csv_and_json.h"
 #include "tool/report/report.h"
 
@@ -100,6 +101,64 @@ static void put_place(yajl_gen json, const ebb_plan *plan, const ebb_place *plac
     yajl_gen_map_close(json);
 }
 
+static const char *id_of(const ebb_cycle *cycle, uint32_t block) {
+    return ebb_name(&cycle->names, cycle->blocks.at[block].label);
+}
+
+static void put_replays(yajl_gen json, const ebb_rebuilds *rebuilds) {
+    const ebb_cycle *cycle = &rebuilds->cycle;
+    EBB_VEC(ebb_keyed) uses = {0};
+    for (uint32_t block = 0; block < cycle->blocks.count; block++)
+        for (uint32_t i = 0; i < cycle->blocks.at[block].use_count; i++) {
+            uint32_t op = cycle->uses.at[cycle->blocks.at[block].first_use + i];
+            if (op < cycle->ops.count && rebuilds->op_origins.at[op].replay)
+                EBB_PUSH(uses, {op, block});
+        }
+    ebb_sort_keyed(uses.at, uses.count);
+    ebb_json_array(json, "replays");
+    for (size_t next = 0; next < uses.count;) {
+        uint64_t op = uses.at[next].key;
+        ebb_json_object(json, NULL);
+        ebb_json_number(json, "op", op);
+        ebb_json_number(json, "repeats", rebuilds->op_origins.at[op].op);
+        ebb_json_text(json, "name", ebb_name(&cycle->names, cycle->ops.at[op].name));
+        ebb_json_number(json, "duration_ns", cycle->ops.at[op].duration_ns);
+        ebb_json_array(json, "uses");
+        for (; next < uses.count && uses.at[next].key == op; next++)
+            ebb_json_text(json, NULL, id_of(cycle, uses.at[next].index));
+        yajl_gen_array_close(json);
+        yajl_gen_map_close(json);
+    }
+    yajl_gen_array_close(json);
+    free(uses.at);
+}
+
+static void put_rebuilds(yajl_gen json, const ebb_rebuilds *rebuilds) {
+    const ebb_cycle *cycle = &rebuilds->cycle;
+    put_replays(json, rebuilds);
+    ebb_json_array(json, "drops");
+    for (uint32_t block = 0; block < cycle->blocks.count; block++) {
+        if (!cycle->blocks.at[block].rebuilt_as)
+            continue;
+        ebb_json_object(json, NULL);
+        ebb_json_text(json, "block", id_of(cycle, block));
+        ebb_json_number(json, "after", ebb_dropped_ops(cycle, block).after);
+        ebb_json_text(json, "rebuilt_as", id_of(cycle, cycle->blocks.at[block].rebuilt_as));
+        yajl_gen_map_close(json);
+    }
+    yajl_gen_array_close(json);
+    ebb_json_array(json, "scratch");
+    for (uint32_t block = 0; block < cycle->blocks.count; block++) {
+        if (!ebb_is_scratch(rebuilds, block))
+            continue;
+        ebb_json_object(json, NULL);
+        ebb_json_text(json, "id", id_of(cycle, block));
+        ebb_json_text(json, "for", id_of(cycle, rebuilds->block_origins.at[block]));
+        yajl_gen_map_close(json);
+    }
+    yajl_gen_array_close(json);
+}
+
 static void put_part(yajl_gen json, const ebb_plan *plan) {
     const ebb_cycle *cycle = plan->cycle;
     ebb_json_number(json, "threads", EBB_MAX(cycle->usage.workers, 1));
@@ -119,6 +178,8 @@ static void put_part(yajl_gen json, const ebb_plan *plan) {
         yajl_gen_map_close(json);
     }
     yajl_gen_array_close(json);
+    if (plan->rebuilds)
+        put_rebuilds(json, plan->rebuilds);
 }
 
 void ebb_plan_json(const ebb_report *report, FILE *file) {

@@ -75,12 +75,29 @@ void ebb_report_text(const ebb_report *report, FILE *file) {
         bool curve = report->config->budget_count > 1;
         ebb_print_table(ebb_table_find(&document->tables, curve ? "curve" : "strategies"), false,
                         SIZE_MAX, file);
+        ebb_print_table(ebb_table_find(&document->tables, "methods"), true, SIZE_MAX, file);
         ebb_print_table(ebb_table_find(&document->tables, "ranks"), false, RANK_ROWS, file);
         fputs("\n'swap' chooses what to offload and prefetch, and 'place' the addresses. Add --all "
               "for more.\n",
               file);
     }
     print_ending(&document->notes, document->next, file);
+}
+
+static void print_rebuilds(const ebb_strategy_result *result, FILE *file) {
+    const ebb_plan *plan = &result->plan;
+    size_t dropped = 0;
+    EBB_EACH (block, plan->cycle->blocks)
+        dropped += block->rebuilt;
+    fprintf(file, "Step       %s, of which %s is recomputation and %s is stalls (simulated)\n",
+            ebb_duration_text(plan->step_ns).text, ebb_duration_text(ebb_recompute_ns(plan)).text,
+            ebb_duration_text(plan->stall_ns).text);
+    if (result->added_bound_ns > 0)
+        fprintf(file, "           no plan within the budget adds less than %s\n",
+                ebb_duration_text(result->added_bound_ns).text);
+    fprintf(file, "Rebuilds   %zu, of %s a step, by replaying %zu ops\n", dropped,
+            ebb_size_text(ebb_recomputed_bytes(plan)).text,
+            plan->cycle->ops.count - plan->rebuilds->original->ops.count);
 }
 
 void ebb_plan_text(const ebb_report *report, FILE *file) {
@@ -92,21 +109,26 @@ void ebb_plan_text(const ebb_report *report, FILE *file) {
     ebb_add_plan_notes(report, &document.notes);
     ebb_add_trace_notes(report->analyzed, &document.notes);
     print_heading(report, &document.verdict, file);
-    fprintf(file, "Strategy   --swap %s --place %s\n", plan->swap_name, plan->place_name);
+    fprintf(file, "Strategy   --swap %s --place %s%s\n", plan->swap_name, plan->place_name,
+            plan->rebuilds ? " --recompute search" : "");
     fprintf(file, "Footprint  %s (%" PRIu64 " bytes), holding at most %s of live data\n",
             ebb_size_text(plan->footprint_bytes).text, plan->footprint_bytes,
             ebb_size_text(plan->load_bytes).text);
     fprintf(file, "Bound      %s: no %s can be smaller; this one is %.2f%% larger\n",
             ebb_size_text(plan->bound_bytes).text,
-            plan->swaps.count ? "equally fast plan" : "placement",
+            ebb_plan_evicts(plan) ? "equally fast plan" : "placement",
             ebb_percent(plan->footprint_bytes - EBB_MIN(plan->bound_bytes, plan->footprint_bytes),
                         plan->bound_bytes));
-    if (plan->swaps.count) {
+    if (plan->rebuilds) {
+        print_rebuilds(report->comparison->winner, file);
+    } else if (plan->swaps.count) {
         fprintf(file, "Step       %s, of which %s is stalls waiting for copies (simulated)\n",
                 ebb_duration_text(plan->step_ns).text, ebb_duration_text(plan->stall_ns).text);
         if (plan->stall_ns && stall_bound_ns > 0)
             fprintf(file, "           no plan within the budget stalls for less than %s\n",
                     ebb_duration_text(stall_bound_ns).text);
+    }
+    if (plan->swaps.count) {
         fprintf(file,
                 "Swaps      %zu, offloading and prefetching %s a step; at most %s is offloaded at "
                 "a time\n",

@@ -6,25 +6,35 @@
 #define NUMBER EBB_NUMBER_CELL
 #define TEXT EBB_TEXT_CELL
 
-static const ebb_column columns[] = {{"budget_bytes", "budget", EBB_CELL_BYTES},
-                                     {"swap", "swap", EBB_CELL_TEXT},
-                                     {"place", "place", EBB_CELL_TEXT},
-                                     {"footprint_bytes", "footprint", EBB_CELL_BYTES},
-                                     {"of_peak", "of peak", EBB_CELL_SHARE},
-                                     {"bound_bytes", "lower bound", EBB_CELL_BYTES},
-                                     {"above_bound", "above", EBB_CELL_SHARE},
-                                     {"step_ns", "step", EBB_CELL_NS},
-                                     {"slowdown", "slowdown", EBB_CELL_SHARE},
-                                     {"moved_bytes", "moved", EBB_CELL_BYTES},
-                                     {"remark", "", EBB_CELL_TEXT}};
+#define COMMON_COLUMNS                                                                             \
+    {"budget_bytes", "budget", EBB_CELL_BYTES}, {"swap", "swap", EBB_CELL_TEXT},                   \
+        {"place", "place", EBB_CELL_TEXT}, {"footprint_bytes", "footprint", EBB_CELL_BYTES},       \
+        {"of_peak", "of peak", EBB_CELL_SHARE}, {"bound_bytes", "lower bound", EBB_CELL_BYTES},    \
+        {"above_bound", "above", EBB_CELL_SHARE}, {"step_ns", "step", EBB_CELL_NS},                \
+        {"slowdown", "slowdown", EBB_CELL_SHARE}, {                                                \
+        "moved_bytes", "moved", EBB_CELL_BYTES                                                     \
+    }
+
+static const ebb_column columns[] = {COMMON_COLUMNS, {"remark", "", EBB_CELL_TEXT}};
+static const ebb_column recompute_columns[] = {
+    COMMON_COLUMNS, {"recompute_ns", "recompute", EBB_CELL_NS}, {"remark", "", EBB_CELL_TEXT}};
+
+/* With one budget, the first column is left out. */
+static ebb_table *add_table(const ebb_report *report, ebb_table_list *tables, const char *name,
+                            const char *title) {
+    size_t skipped = report->config->budget_count == 1, recompute = report->config->recompute;
+    return ebb_table_add(tables, name, title, (recompute ? recompute_columns : columns) + skipped,
+                         EBB_LENGTH(columns) + recompute - skipped);
+}
 
 static const char *remark(const ebb_strategy_result *result) {
     if (!result->fits)
         return result->plan.budget_bytes ? "over budget" : "over a limit";
+    if (result->plan.rebuilds)
+        return "estimate";
     return result->baseline ? "baseline" : result->external ? "given" : NULL;
 }
 
-/* A table may leave out the first column. */
 static void put_result(const ebb_report *report, const ebb_strategy_result *result,
                        ebb_table *table) {
     const ebb_plan *plan = &result->plan;
@@ -39,10 +49,14 @@ static void put_result(const ebb_report *report, const ebb_strategy_result *resu
         NUMBER(plan->bound_bytes),
         ebb_share_cell(footprint_bytes - bound_bytes, bound_bytes),
         ebb_optional_cell(timed ? plan->step_ns : -1),
-        ebb_share_cell((double)plan->stall_ns, timed ? (double)plan->cycle->step_ns : 0),
+        ebb_share_cell((double)ebb_added_ns(plan),
+                       timed ? (double)ebb_original_cycle(plan)->step_ns : 0),
         ebb_optional_cell(timed ? (int64_t)plan->moved_bytes : -1),
+        ebb_optional_cell(plan->rebuilds ? ebb_recompute_ns(plan) : -1),
         TEXT(remark(result))};
-    ebb_table_add_row(table, row + (EBB_LENGTH(row) - table->width));
+    if (!report->config->recompute)
+        row[EBB_LENGTH(row) - 2] = row[EBB_LENGTH(row) - 1];
+    ebb_table_add_row(table, row + (report->config->budget_count == 1));
     if (result == report->comparison->winner)
         table->marked_row = ebb_table_rows(table);
 }
@@ -63,23 +77,22 @@ static void add_strategies(const ebb_report *report, ebb_table_list *tables) {
         several |= !report->config->swap && !result->external &&
                    strcmp(result->plan.swap_name, "none") != 0;
     ebb_table *table =
-        report->config->budget_count > 1
-            ? EBB_ADD_TABLE(tables, "strategies", "Strategies, at one budget", columns)
-            : ebb_table_add(tables, "strategies", "Strategies", columns + 1,
-                            EBB_LENGTH(columns) - 1);
+        add_table(report, tables, "strategies",
+                  report->config->budget_count > 1 ? "Strategies, at one budget" : "Strategies");
     EBB_EACH (result, c->results) {
         bool beaten = result->plan.budget_bytes != budget_bytes;
         for (const ebb_strategy_result *better = first; several && !beaten && better < result;
              better++)
             beaten = is_plan_of(result, better->plan.swap_name) &&
-                     is_plan_of(better, result->plan.swap_name);
+                     is_plan_of(better, result->plan.swap_name) &&
+                     !better->plan.rebuilds == !result->plan.rebuilds;
         if (!beaten)
             put_result(report, result, table);
     }
 }
 
 static void add_curve(const ebb_report *report, ebb_table_list *tables) {
-    ebb_table *table = EBB_ADD_TABLE(tables, "curve", "The best at each budget", columns);
+    ebb_table *table = add_table(report, tables, "curve", "The best at each budget");
     bool has_plans = ebb_smallest_result(report->comparison);
     const ebb_strategy_result *shown = NULL;
     EBB_EACH (result, report->comparison->results)
@@ -118,9 +131,7 @@ void ebb_add_strategy_tables(const ebb_report *report, ebb_table_list *tables) {
     if (report->config->budget_count > 1)
         add_curve(report, tables);
     if (report->all) {
-        size_t skipped = report->config->budget_count == 1;
-        ebb_table *table = ebb_table_add(tables, "results", "Every strategy", columns + skipped,
-                                         EBB_LENGTH(columns) - skipped);
+        ebb_table *table = add_table(report, tables, "results", "Every strategy");
         EBB_EACH (result, report->comparison->results)
             put_result(report, result, table);
     }

@@ -80,7 +80,7 @@ static void add_links(const ebb_plan *plan, ebb_table_list *tables) {
     static const char *const names[] = {"as planned", "half as fast", "a quarter as fast"};
     ebb_table *table =
         EBB_ADD_TABLE(tables, "links", "The same plan on slower links (simulated)", columns);
-    double ideal_ns = (double)plan->cycle->step_ns;
+    double ideal_ns = (double)ebb_original_cycle(plan)->step_ns;
     for (size_t i = 0; i < EBB_LENGTH(names); i++) {
         ebb_link link = plan->link;
         for (size_t direction = 0; direction < 2; direction++) {

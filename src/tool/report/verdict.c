@@ -10,10 +10,6 @@
  * second, which is more than activation checkpointing usually costs. */
 enum { MIN_SAVING_PERCENT = 5, MAX_SLOWDOWN_PERCENT = 50 };
 
-static double slowdown_percent(const ebb_plan *plan) {
-    return ebb_percent((uint64_t)plan->stall_ns, (uint64_t)plan->cycle->step_ns);
-}
-
 static char *no_fit_message(const ebb_report *report) {
     const ebb_planner_config *config = report->config;
     const ebb_strategy_result *nearest = ebb_smallest_result(report->comparison);
@@ -61,8 +57,12 @@ char *ebb_verdict(const ebb_report *report) {
                                                 report->analyzed->trace.peak_load_bytes))
                               .text);
     char cost[64] = "with nothing swapped";
-    if (plan->swaps.count && plan->stall_ns)
-        snprintf(cost, sizeof cost, "with steps %.1f%% slower (simulated)", slowdown_percent(plan));
+    if (plan->rebuilds)
+        snprintf(cost, sizeof cost, "with steps %.1f%% slower (an estimate)",
+                 ebb_slowdown_percent(plan));
+    else if (plan->swaps.count && plan->stall_ns)
+        snprintf(cost, sizeof cost, "with steps %.1f%% slower (simulated)",
+                 ebb_slowdown_percent(plan));
     else if (plan->swaps.count)
         snprintf(cost, sizeof cost, "with no slowdown (simulated)");
     uint64_t peak_bytes = report->analyzed->trace.peak_load_bytes;
@@ -166,9 +166,9 @@ static void add_no_slowdown_size(const ebb_report *report, ebb_lines *verdict) {
     const ebb_strategy_result *winner = report->comparison->winner;
     uint64_t least_bytes = UINT64_MAX;
     EBB_EACH (result, report->comparison->results)
-        if (!result->baseline && !result->external && result->fits && !result->plan.stall_ns)
+        if (!result->baseline && !result->external && result->fits && !ebb_added_ns(&result->plan))
             least_bytes = EBB_MIN(least_bytes, result->plan.footprint_bytes);
-    if (winner && winner->plan.stall_ns && least_bytes != UINT64_MAX)
+    if (winner && ebb_added_ns(&winner->plan) && least_bytes != UINT64_MAX)
         ebb_add_line(verdict, "With no slowdown, it fits in %s, %.1f%% of the peak load.",
                      ebb_size_text(least_bytes).text,
                      ebb_percent(least_bytes, report->analyzed->trace.peak_load_bytes));
@@ -181,12 +181,12 @@ static void add_swap_advice(const ebb_report *report, ebb_lines *verdict) {
     bool tried = false;
     EBB_EACH (result, report->comparison->results) {
         tried |= !result->external && strcmp(result->plan.swap_name, "none") != 0;
-        if (!result->plan.swaps.count && !result->baseline)
+        if (!ebb_plan_evicts(&result->plan) && !result->baseline)
             unswapped_bytes = EBB_MIN(unswapped_bytes, result->plan.footprint_bytes);
     }
     if (ebb_why_no_swaps(report->analyzed))
         add_link_limit(report, verdict);
-    if (!winner || !tried || config->budget_count > 1)
+    if (!winner || winner->plan.rebuilds || !tried || config->budget_count > 1)
         return;
     const ebb_plan *plan = &winner->plan;
     uint64_t saved_bytes = unswapped_bytes - EBB_MIN(plan->footprint_bytes, unswapped_bytes);
@@ -196,7 +196,7 @@ static void add_swap_advice(const ebb_report *report, ebb_lines *verdict) {
                      "--max-slowdown to save more.",
                      100 * config->max_slowdown,
                      saved_bytes ? ebb_size_text(saved_bytes).text : "nothing");
-    else if (slowdown_percent(plan) > MAX_SLOWDOWN_PERCENT)
+    else if (ebb_slowdown_percent(plan) > MAX_SLOWDOWN_PERCENT)
         ebb_add_line(verdict, "Swapping is not worth it at this size if you can change the script: "
                               "checkpointing or smaller batches are likely to cost less.");
 }

@@ -34,6 +34,20 @@ int64_t *ebb_resident_loads(const ebb_cycle *cycle, const ebb_swaps *swaps) {
     return loads;
 }
 
+int64_t *ebb_live_loads(const ebb_plan *plan) {
+    const ebb_cycle *cycle = plan->cycle;
+    int64_t *own = ebb_tick_loads(ebb_original_cycle(plan));
+    if (!plan->rebuilds)
+        return own;
+    int64_t *loads = EBB_NEW(int64_t, cycle->tick_count);
+    for (uint32_t tick = 0, own_tick = 0, op = 0; tick < cycle->tick_count; tick++) {
+        op += op + 1 < cycle->ops.count && tick >= cycle->ops.at[op + 1].span;
+        loads[tick] = ebb_is_replay(plan->rebuilds, op) ? loads[tick - 1] : own[own_tick++];
+    }
+    free(own);
+    return loads;
+}
+
 uint64_t ebb_resident_peak_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps, bool rounded) {
     int64_t *changes = load_changes(cycle, swaps, rounded);
     uint64_t peak_bytes = accumulate(changes, cycle->tick_count);

@@ -7,8 +7,11 @@
 /* A new array of the requested bytes resident at each tick. */
 int64_t *ebb_resident_loads(const ebb_cycle *cycle, const ebb_swaps *swaps);
 
-/* The peak of those. With `rounded`, sizes are rounded up to the alignment, or to whole pages for
- * swapped blocks. */
+/* A new array of the bytes that the program itself holds at each tick of a plan's step. */
+int64_t *ebb_live_loads(const ebb_plan *plan);
+
+/* The peak of the resident bytes. With `rounded`, sizes are rounded up to the alignment, or to
+ * whole pages for swapped and dropped blocks. */
 uint64_t ebb_resident_peak_bytes(const ebb_cycle *cycle, const ebb_swaps *swaps, bool rounded);
 
 /* The most swapped-out bytes at once. */

@@ -66,13 +66,13 @@ typedef struct {
     uint32_t marks_before;  /* step marks before the first cycle */
     bool swap_scanned;      /* the strategies may swap scanned blocks too */
     bool lengths_vary;      /* it has the shortest step's times and the longest's sizes */
-    bool has_drops;       /* some block has `rebuilt_as` */
+    bool has_drops;         /* some block has `rebuilt_as` */
     ebb_cycle_usage usage;
     ebb_names names;
     EBB_VEC(ebb_cycle_block) blocks; /* persistent ones first, then in allocation order */
     EBB_VEC(ebb_cycle_op) ops;
-    EBB_VEC(uint32_t) uses;  /* op numbers, rising within each block */
-    EBB_VEC(uint32_t) marks; /* ticks */
+    EBB_VEC(uint32_t) uses;     /* op numbers, rising within each block */
+    EBB_VEC(uint32_t) marks;    /* ticks */
     EBB_VEC(uint8_t) use_flags; /* EBB_USE_* bits, by use; empty unless built from a trace */
 } ebb_cycle;
 

@@ -96,8 +96,8 @@ static void add_op(inference *in, uint32_t index, ebb_op_traits traits, const eb
         const block_use *use = &in->uses.at[at->index];
         const ebb_cycle_block *block = &cycle->blocks.at[use->block];
         /* The trace does not say which arguments are the statistics: any but the activation. */
-        bool statistic = traits.statistics && (block->size_bytes < largest_bytes ||
-                                               block->life == EBB_LIFE_PERSISTENT);
+        bool statistic = traits.statistics &&
+                         (block->size_bytes < largest_bytes || block->life == EBB_LIFE_PERSISTENT);
         ebb_effect effect = creates(in, op, traits, use)                    ? EBB_CREATES
                             : known && statistic                            ? EBB_SIDE_EFFECT
                             : !known || flags_of(in, use) & EBB_USE_WRITTEN ? EBB_UPDATES

@@ -123,7 +123,8 @@ static void merge_persistent_uses(const ebb_trace *trace, const ebb_steps *steps
                 ebb_map_get(&added, use) != EBB_NONE)
                 continue;
             ebb_map_put(&added, use, 1);
-            EBB_PUSH(step_index->accesses, {event->subject, ops[i], false, ebb_use_flags_of(event)});
+            EBB_PUSH(step_index->accesses,
+                     {event->subject, ops[i], false, ebb_use_flags_of(event)});
         }
     if (added.count)
         ebb_step_index_sort(step_index);

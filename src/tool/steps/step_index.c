@@ -23,8 +23,9 @@ static void begin_op(step_reader *r, const ebb_event *event, uint32_t index, uin
 
 static void add_access(step_reader *r, const ebb_event *event) {
     size_t count = r->step_index->ops.count;
-    EBB_PUSH(r->step_index->accesses, {event->subject, (uint32_t)(count ? count - 1 : 0),
-                                       !count || event->thread != r->thread, ebb_use_flags_of(event)});
+    EBB_PUSH(r->step_index->accesses,
+             {event->subject, (uint32_t)(count ? count - 1 : 0),
+              !count || event->thread != r->thread, ebb_use_flags_of(event)});
     if (count && !r->open && event->kind == EBB_EVENT_WRITE)
         r->step_index->ops.at[count - 1].opaque = true;
 }

@@ -8,6 +8,8 @@
 static char *next_command(const ebb_planning *p) {
     if (!ebb_is_recording(p->analyzed.cycle.source))
         return NULL;
+    if (p->config.recompute)
+        return NULL;
     if (!p->common.output)
         return ebb_format("add -o plan.db to save this plan");
     char *plan = ebb_shell_quote(p->common.output);
@@ -38,7 +40,9 @@ int ebb_command_plan(int argc, char **argv) {
     ebb_error err;
     ebb_output out = {0};
     ebb_status status = EBB_OK;
-    if (p.common.output)
+    if (p.common.output && p.config.recompute)
+        status = ebb_fail(&err, EBB_BAD_INPUT, "-o: " EBB_ESTIMATE_REFUSAL);
+    else if (p.common.output)
         status = ebb_output_open(&out, p.common.output, p.common.force, &err);
     if (status == EBB_OK)
         status = ebb_planning_run(&p, &err);

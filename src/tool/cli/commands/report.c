@@ -62,7 +62,7 @@ static char *plan_command(const ebb_planning *p, size_t first_input) {
         EBB_PUSH(words, "--swap-scanned");
     EBB_PUSH(words, NULL);
     char *middle = ebb_shell_join((char *const *)words.at);
-    char *line = ebb_format("ebbtide plan %s -o plan.db", middle);
+    char *line = ebb_format("ebbtide plan %s%s", middle, p->config.recompute ? "" : " -o plan.db");
     free(middle);
     free(words.at);
     return line;

@@ -28,7 +28,8 @@ static const struct argp_option options[] = {
      "must then pass 'ebbtide run --validate'",
      0},
     {"recompute", EBB_OPTION_RECOMPUTE, "none|search", 0,
-     "With 'search', also drop idle tensors and rebuild them by running their operators again. Such "
+     "With 'search', also drop idle tensors and rebuild them by running their operators again. "
+     "Such "
      "a plan is an estimate, and cannot be saved or run (default: none)",
      0},
     {"place", EBB_OPTION_PLACE, "NAME", 0,

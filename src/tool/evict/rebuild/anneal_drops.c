@@ -11,9 +11,9 @@
 #define NS_PER_MOVE 150.0
 
 enum {
-    EPOCHS = 1000,       /* prices and the temperature change between them */
-    MAX_CHAIN = 48,      /* blocks that one move releases */
-    NEIGHBOURS = 12,     /* in order of creation */
+    EPOCHS = 1000,         /* prices and the temperature change between them */
+    MAX_CHAIN = 48,        /* blocks that one move releases */
+    NEIGHBOURS = 12,       /* in order of creation */
     MOVES_PER_BLOCK = 600, /* at most, so that a small problem finishes early */
 };
 
@@ -24,8 +24,8 @@ typedef struct {
 } drop_cost;
 
 void ebb_drop_annealer_init(ebb_drop_annealer *a, const ebb_drop_problem *problem, uint64_t seed) {
-    *a = (ebb_drop_annealer){.random = seed,
-                             .changed = EBB_NEW(bool, problem->cycle->blocks.count)};
+    *a =
+        (ebb_drop_annealer){.random = seed, .changed = EBB_NEW(bool, problem->cycle->blocks.count)};
     ebb_drop_set_init(&a->set, problem);
     a->prices = EBB_NEW(double, a->set.period_count);
     a->excess_bytes = EBB_NEW(int64_t, a->set.period_count);

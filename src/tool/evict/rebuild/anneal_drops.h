@@ -18,7 +18,7 @@ typedef struct {
     double min_price; /* prices are in ns a byte */
     double *prices;   /* by period */
     int64_t *excess_bytes;
-    EBB_VEC(ebb_release_choice) undo; /* of the last move */
+    EBB_VEC(ebb_release_choice) undo;       /* of the last move */
     EBB_VEC(ebb_release_choice) since_best; /* each block's choice in the best set, if changed */
     bool *changed;                          /* by block: it is in that list */
 } ebb_drop_annealer;

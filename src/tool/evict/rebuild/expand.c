@@ -132,18 +132,12 @@ static void store_uses(expander *e) {
 
 /* All but its lists. Names keep their numbers. */
 static ebb_cycle copy_settings(const ebb_cycle *original) {
-    ebb_cycle cycle = {original->source,
-                       original->kind,
-                       original->alignment_bytes,
-                       original->page_bytes,
-                       original->widest_op_bytes,
-                       original->max_footprint_bytes,
-                       original->step_ns,
-                       original->tick_count,
-                       original->buffer_copies,
-                       original->marks_before,
-                       original->swap_scanned,
-                       original->lengths_vary,
+    ebb_cycle cycle = {original->source,          original->kind,
+                       original->alignment_bytes, original->page_bytes,
+                       original->widest_op_bytes, original->max_footprint_bytes,
+                       original->step_ns,         original->tick_count,
+                       original->buffer_copies,   original->marks_before,
+                       original->swap_scanned,    original->lengths_vary,
                        .usage = original->usage};
     for (uint32_t name = 0; name < original->names.starts.count; name++)
         ebb_names_add(&cycle.names, ebb_name(&original->names, name));

@@ -1,5 +1,5 @@
-/* The entry point of `--recompute search`, which chooses blocks to drop and rebuild, with or without
- * swaps, and places the result.
+/* The entry point of `--recompute search`, which chooses blocks to drop and rebuild, with or
+ * without swaps, and places the result.
  *
  * Rebuilding a byte usually costs far less than stalling for its copy, and a copy that stalls
  * nothing costs less still. So the search lets the link take a share of the load, has rebuilds take

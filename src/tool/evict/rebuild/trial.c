@@ -6,9 +6,9 @@
 
 #include <math.h>
 
-#define NO_SWAP_PRICE 1e3      /* ns for a byte over the limit, if nothing else can take it */
-#define SWAP_WORK 0.25         /* as a fraction of the work on drops */
-#define NEGLIGIBLE_STALL 0.02  /* as a fraction of the time spent on replays */
+#define NO_SWAP_PRICE 1e3     /* ns for a byte over the limit, if nothing else can take it */
+#define SWAP_WORK 0.25        /* as a fraction of the work on drops */
+#define NEGLIGIBLE_STALL 0.02 /* as a fraction of the time spent on replays */
 
 /* The link is taken to be empty where the load is lowest. It fills at its rate from there until the
  * peak, and must have emptied again a step later. */

@@ -40,12 +40,40 @@ static uint32_t awaiting_op(const plan_exporter *w, uint32_t copy) {
 static void put_ops(plan_exporter *w) {
     ebb_chrome_track track = {.name = "Compute"};
     for (size_t op = 0; op < w->cycle->ops.count; op++) {
-        ebb_chrome_slice(&w->chrome, &track, "op",
+        bool replay = ebb_is_replay(w->plan->rebuilds, op);
+        ebb_chrome_slice(&w->chrome, &track, replay ? "replay" : "op",
                          ebb_name(&w->cycle->names, w->cycle->ops.at[op].name),
                          shown_ns(w, w->times.starts_ns[op]), shown_ns(w, op_end_ns(w, op)));
         ebb_json_number(w->chrome.json, "op", (int64_t)op);
+        if (replay)
+            ebb_json_number(w->chrome.json, "repeats", w->plan->rebuilds->op_origins.at[op].op);
         ebb_chrome_end_event(&w->chrome);
     }
+    ebb_chrome_track_free(&track);
+}
+
+/* One slice for each run of replays, with the size of the blocks that it brings back. */
+static void put_rebuilds(plan_exporter *w) {
+    const ebb_cycle *cycle = w->cycle;
+    ebb_chrome_track track = {.name = "Rebuilds"};
+    uint64_t *rebuilt_bytes = EBB_NEW(uint64_t, cycle->ops.count);
+    EBB_EACH (block, cycle->blocks)
+        if (block->rebuilt)
+            rebuilt_bytes[ebb_ops_before(cycle, block->birth_tick)] += block->size_bytes;
+    for (size_t first = 0, end = 0; first < cycle->ops.count; first = ++end) {
+        uint64_t bytes = 0;
+        for (; end < cycle->ops.count && ebb_is_replay(w->plan->rebuilds, end); end++)
+            bytes += rebuilt_bytes[end];
+        if (end == first)
+            continue;
+        ebb_chrome_slice(&w->chrome, &track, "rebuild", "Rebuild",
+                         shown_ns(w, w->times.starts_ns[first]),
+                         shown_ns(w, op_end_ns(w, end - 1)));
+        ebb_json_number(w->chrome.json, "ops", end - first);
+        ebb_json_number(w->chrome.json, "bytes", bytes);
+        ebb_chrome_end_event(&w->chrome);
+    }
+    free(rebuilt_bytes);
     ebb_chrome_track_free(&track);
 }
 
@@ -93,10 +121,10 @@ static void put_copies(plan_exporter *w, ebb_direction direction) {
     ebb_chrome_track_free(&track);
 }
 
-static void put_loads(plan_exporter *w, const char *name, const ebb_swaps *swaps) {
+/* Frees the loads, which are by tick. */
+static void put_loads(plan_exporter *w, const char *name, int64_t *loads) {
     const ebb_cycle *cycle = w->cycle;
     ebb_chrome_counter counter = {.name = name};
-    int64_t *loads = ebb_resident_loads(cycle, swaps);
     for (uint32_t tick = 0, op = 0; tick < cycle->tick_count; tick++) {
         op += op + 1 < cycle->ops.count && tick >= cycle->ops.at[op + 1].span;
         int64_t time_ns = !cycle->ops.count               ? tick
@@ -127,12 +155,19 @@ static void put_figures(const plan_exporter *w) {
         ebb_json_number(json, "step_ns", w->plan->step_ns);
         ebb_json_number(json, "stall_ns", w->plan->stall_ns);
     }
+    if (w->plan->rebuilds) {
+        ebb_json_flag(json, "estimate", true);
+        ebb_json_number(json, "recompute_ns", ebb_recompute_ns(w->plan));
+        ebb_json_number(json, "recomputed_bytes", ebb_recomputed_bytes(w->plan));
+    }
 }
 
 static void put_tracks(plan_exporter *w) {
     const ebb_plan *plan = w->plan;
     char *name = ebb_format("Simulated: %s + %s%s", plan->swap_name, plan->place_name,
-                            w->cycle->ops.count ? "" : " (in order, with no times)");
+                            plan->rebuilds        ? ", recomputing (an estimate)"
+                            : w->cycle->ops.count ? ""
+                                                  : " (in order, with no times)");
     ebb_chrome_group(&w->chrome, name);
     free(name);
     ebb_chrome_track track = {.name = "Step"};
@@ -141,12 +176,14 @@ static void put_tracks(plan_exporter *w) {
     ebb_chrome_end_event(&w->chrome);
     ebb_chrome_track_free(&track);
     put_ops(w);
+    if (plan->rebuilds)
+        put_rebuilds(w);
     put_stalls(w);
     put_copies(w, EBB_OUT);
     put_copies(w, EBB_IN);
-    put_loads(w, "Resident", &plan->swaps);
-    if (plan->swaps.count)
-        put_loads(w, "Live", &(ebb_swaps){0});
+    put_loads(w, "Resident", ebb_resident_loads(w->cycle, &plan->swaps));
+    if (ebb_plan_evicts(plan))
+        put_loads(w, "Live", ebb_live_loads(plan));
     put_constant(w, "Footprint", plan->footprint_bytes);
     put_constant(w, "Budget", plan->budget_bytes);
 }

@@ -61,7 +61,7 @@ bool ebb_top_sites_figure(const ebb_report *report, ebb_figure *figure) {
     return true;
 }
 
-/* Drawn only if no plan swaps, so that every strategy takes the same time. */
+/* Drawn only if no plan swaps or recomputes, so that every strategy takes the same time. */
 bool ebb_footprints_figure(const ebb_report *report, ebb_figure *figure) {
     const ebb_strategy_result *shown = ebb_shown_result(report);
     uint64_t peak_bytes = report->analyzed->trace.peak_load_bytes, widest_bytes = peak_bytes;
@@ -69,7 +69,7 @@ bool ebb_footprints_figure(const ebb_report *report, ebb_figure *figure) {
         return false;
     size_t count = 0;
     EBB_EACH (result, report->comparison->results) {
-        if (result->plan.swaps.count)
+        if (ebb_plan_evicts(&result->plan))
             return false;
         count += result->plan.budget_bytes == shown->plan.budget_bytes;
     }

@@ -1,4 +1,5 @@
-/* The "lanes" figure: stalls, offloads and prefetches over one simulated step of the best plan. */
+/* The "lanes" figure: stalls, replays, offloads and prefetches over one simulated step of the best
+ * plan. */
 #include "tool/report/figures/downsample.h"
 #include "tool/sim/replay.h"
 
@@ -58,7 +59,7 @@ bool ebb_copy_timeline_figure(const ebb_report *report, ebb_figure *figure) {
                                          {"busy_ns", "", EBB_CELL_NS},
                                          {"bytes", "", EBB_CELL_BYTES}};
     const ebb_strategy_result *shown = ebb_shown_result(report);
-    if (!shown || !shown->plan.swaps.count || shown->plan.step_ns <= 0)
+    if (!shown || !ebb_plan_evicts(&shown->plan) || shown->plan.step_ns <= 0)
         return false;
     const ebb_plan *plan = &shown->plan;
     const ebb_cycle *cycle = plan->cycle;
@@ -66,9 +67,11 @@ bool ebb_copy_timeline_figure(const ebb_report *report, ebb_figure *figure) {
                           EBB_NEW(ebb_copy_times, 2 * plan->swaps.count)};
     ebb_replay(cycle, &plan->swaps, &plan->link, &t);
     double zero_ns = t.starts_ns[0], step_ns = fmax(t.starts_ns[cycle->ops.count] - zero_ns, 1);
-    timeline_bars stalls = {0}, copies[2] = {0};
+    timeline_bars stalls = {0}, replays = {0}, copies[2] = {0};
     for (size_t op = 0; op < cycle->ops.count; op++) {
         double ended_ns = t.starts_ns[op] + (double)cycle->ops.at[op].duration_ns;
+        if (ebb_is_replay(plan->rebuilds, op))
+            add_bar(&replays, step_ns, t.starts_ns[op] - zero_ns, ended_ns - zero_ns, 0);
         if (t.starts_ns[op + 1] - ended_ns >= 0.5)
             add_bar(&stalls, step_ns, ended_ns - zero_ns, t.starts_ns[op + 1] - zero_ns, 0);
     }
@@ -83,14 +86,20 @@ bool ebb_copy_timeline_figure(const ebb_report *report, ebb_figure *figure) {
     ebb_table *table = EBB_BEGIN_FIGURE(figure, plan->moved_bytes, columns);
     double stall_ns = put_lane(table, "stall", &stalls, step_ns);
     ebb_figure_set_text(figure, "stall_text", "%s", ebb_duration_text(llround(stall_ns)).text);
+    if (plan->rebuilds)
+        ebb_figure_set_text(
+            figure, "replay_text", "%s",
+            ebb_duration_text(llround(put_lane(table, "replay", &replays, step_ns))).text);
     ebb_figure_set_number(figure, "out_share",
                           put_lane(table, "out", &copies[EBB_OUT], step_ns) / step_ns);
     ebb_figure_set_number(figure, "in_share",
                           put_lane(table, "in", &copies[EBB_IN], step_ns) / step_ns);
     ebb_figure_set_axis(figure, "step", &(ebb_axis){EBB_AXIS_TIME, .length = llround(step_ns)});
-    figure->caption = ebb_format("Simulated, for --swap %s --place %s: %zu swaps offload and "
-                                 "prefetch %s. In a stall, the program waits for a copy to finish.",
-                                 plan->swap_name, plan->place_name, plan->swaps.count,
-                                 ebb_size_text(plan->moved_bytes / 2).text);
+    figure->caption =
+        ebb_format("Simulated, for --swap %s --place %s: %zu swaps offload and "
+                   "prefetch %s. In a stall, the program waits for a copy to finish.%s",
+                   plan->swap_name, plan->place_name, plan->swaps.count,
+                   ebb_size_text(plan->moved_bytes / 2).text,
+                   plan->rebuilds ? " Recomputation is an estimate." : "");
     return true;
 }

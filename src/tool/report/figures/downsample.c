@@ -119,9 +119,8 @@ void ebb_curve_of_trace(const ebb_trace *trace, ebb_curve *curve) {
 }
 
 /* Each op is drawn at its maximum load for its whole duration. */
-static void curve_of_ops(const ebb_report *report, const ebb_swaps *swaps, const int64_t *loads,
-                         ebb_curve *curve) {
-    const ebb_cycle *cycle = &report->analyzed->cycle;
+static void curve_of_ops(const ebb_report *report, const ebb_cycle *cycle, const ebb_swaps *swaps,
+                         const int64_t *loads, ebb_curve *curve) {
     size_t count = cycle->ops.count;
     double *starts_ns = EBB_NEW(double, count + 1);
     const ebb_strategy_result *best = ebb_best_fitting_result(report->comparison);
@@ -140,12 +139,13 @@ static void curve_of_ops(const ebb_report *report, const ebb_swaps *swaps, const
     free(starts_ns);
 }
 
-void ebb_curve_of_step(const ebb_report *report, const ebb_swaps *swaps, ebb_curve *curve) {
+void ebb_curve_of_step(const ebb_report *report, const ebb_plan *plan, ebb_curve *curve) {
     const ebb_analyzed_trace *analyzed = report->analyzed;
-    const ebb_cycle *cycle = &analyzed->cycle;
+    const ebb_cycle *cycle = plan ? plan->cycle : &analyzed->cycle;
+    const ebb_swaps none = {0}, *swaps = plan ? &plan->swaps : &none;
     int64_t *loads = ebb_resident_loads(cycle, swaps);
-    if (cycle->ops.count && cycle->step_ns) {
-        curve_of_ops(report, swaps, loads, curve);
+    if (cycle->ops.count && (cycle->step_ns || cycle->has_drops)) {
+        curve_of_ops(report, cycle, swaps, loads, curve);
     } else { /* without ops, each event is a tick */
         ebb_event_range model = analyzed->steps.steady.at[analyzed->steps.reference];
         bool counted = cycle->ops.count || whole_axis(&analyzed->trace).unit == EBB_AXIS_EVENT;

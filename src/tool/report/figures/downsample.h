@@ -50,7 +50,8 @@ void ebb_curve_finish(ebb_curve *curve);
 /* The load of a whole trace, whose moments are events. */
 void ebb_curve_of_trace(const ebb_trace *trace, ebb_curve *curve);
 
-/* The resident bytes of one simulated step, whose moments are ticks. */
-void ebb_curve_of_step(const ebb_report *report, const ebb_swaps *swaps, ebb_curve *curve);
+/* The resident bytes of one simulated step, whose moments are ticks. With no plan, the step is as
+ * recorded. */
+void ebb_curve_of_step(const ebb_report *report, const ebb_plan *plan, ebb_curve *curve);
 
 #endif

@@ -70,10 +70,10 @@ static const char *put_whole(const ebb_analyzed_trace *analyzed, ebb_figure *fig
 
 static void put_step(const ebb_report *report, const ebb_plan *plan, ebb_figure *figure) {
     ebb_curve curve;
-    ebb_curve_of_step(report, &(ebb_swaps){0}, &curve);
+    ebb_curve_of_step(report, NULL, &curve);
     ebb_figure_set_size(figure, "before", put_curve(figure->data.at, "before", &curve, false));
-    if (plan->swaps.count) {
-        ebb_curve_of_step(report, &plan->swaps, &curve);
+    if (ebb_plan_evicts(plan)) {
+        ebb_curve_of_step(report, plan, &curve);
         ebb_figure_set_size(figure, "after", put_curve(figure->data.at, "after", &curve, false));
     }
     ebb_figure_set_axis(figure, "step", &curve.axis);
@@ -101,11 +101,11 @@ bool ebb_memory_figure(const ebb_report *report, ebb_figure *figure) {
     EBB_BEGIN_FIGURE(figure, analyzed->trace.peak_load_bytes, columns);
     const ebb_strategy_result *shown = ebb_shown_result(report);
     const char *axis_note = put_whole(analyzed, figure);
-    bool swaps = shown && shown->plan.swaps.count;
+    bool evicts = shown && ebb_plan_evicts(&shown->plan);
     bool repeats = analyzed->steps.count > 1 && (analyzed->steps.kind == EBB_STEPS_MARKED ||
                                                  analyzed->steps.kind == EBB_STEPS_REPEATED);
-    bool step = shown && (swaps || (repeats && !ebb_last_oom(&analyzed->trace.history)));
-    bool whole = !swaps || repeats || analyzed->trace.history.changes.count;
+    bool step = shown && (evicts || (repeats && !ebb_last_oom(&analyzed->trace.history)));
+    bool whole = !evicts || repeats || analyzed->trace.history.changes.count;
     if (step)
         put_step(report, &shown->plan, figure);
     ebb_figure_set_number(figure, "show_whole", whole);
@@ -116,12 +116,15 @@ bool ebb_memory_figure(const ebb_report *report, ebb_figure *figure) {
     ebb_figure_set_size(figure, "budget", shown ? shown->plan.budget_bytes : 0);
     ebb_figure_set_size(figure, "footprint", shown ? shown->plan.footprint_bytes : 0);
     name_plan(shown, figure);
-    figure->caption =
-        ebb_format("Each point is the maximum over its interval, so the peak is exact.%s%s%s",
-                   analyzed->trace.history.changes.count
-                       ? " What is reserved but not live is rounding and the allocator's cache."
-                       : "",
-                   whole ? axis_note : "",
-                   swaps ? " Under the plan, the step is simulated and includes its stalls." : "");
+    figure->caption = ebb_format(
+        "Each point is the maximum over its interval, so the peak is exact.%s%s%s",
+        analyzed->trace.history.changes.count
+            ? " What is reserved but not live is rounding and the allocator's cache."
+            : "",
+        whole ? axis_note : "",
+        !evicts                ? ""
+        : shown->plan.rebuilds ? " Under the plan, the step is an estimate, and includes its "
+                                 "replays, their scratch and its stalls."
+                               : " Under the plan, the step is simulated and includes its stalls.");
     return true;
 }

@@ -1,7 +1,7 @@
 /* The "tradeoff" figure: memory against step time for every plan found, and the lower bound. */
 #include "base/parallel.h"
 #include "tool/report/figures/internal.h"
-#include "tool/sim/lower_bounds.h"
+#include "tool/sim/rebuild_bounds.h"
 
 #include <math.h>
 #include <string.h>
@@ -18,10 +18,16 @@ typedef struct {
     ebb_bounds bounds[LEVELS];
 } bound_levels;
 
+static const char *group_name(const ebb_plan *plan) {
+    if (!plan->rebuilds)
+        return plan->swap_name;
+    return plan->swaps.count ? "search + recompute" : "recompute alone";
+}
+
 static void put_point(ebb_table *table, const char *series, const ebb_plan *plan, size_t group) {
     EBB_ADD_ROW(table, EBB_TEXT_CELL(series), EBB_NUMBER_CELL(plan->step_ns),
                 EBB_NUMBER_CELL(plan->footprint_bytes), EBB_NUMBER_CELL(group),
-                EBB_TEXT_CELL(plan->swap_name), EBB_TEXT_CELL(plan->place_name));
+                EBB_TEXT_CELL(group_name(plan)), EBB_TEXT_CELL(plan->place_name));
 }
 
 static void find_bounds(void *context, size_t level) {
@@ -54,6 +60,24 @@ static void put_bound(ebb_figure *figure, const ebb_plan *plan, int64_t most_sta
     ebb_figure_set_number(figure, "longest", (double)(cycle->step_ns + most_stall_ns) / 1e6);
 }
 
+/* With no link, the bound is for plans that do not swap. */
+static void put_rebuild_bound(ebb_figure *figure, const ebb_cycle *cycle, const ebb_link *link,
+                              int64_t most_added_ns) {
+    enum { POINTS = LEVELS * POINTS_PER_LEVEL };
+    ebb_rebuild_bounds bounds;
+    ebb_rebuild_bounds_find(cycle, link, &bounds);
+    uint64_t bytes = 0;
+    for (int point = 0; point <= POINTS; point++) {
+        double added_ns = floor((double)most_added_ns * pow((double)point / POINTS, 2));
+        bytes = ebb_rebuild_footprint_bound(&bounds, added_ns + 0.5);
+        EBB_ADD_ROW(figure->data.at, EBB_TEXT_CELL("bound"),
+                    EBB_NUMBER_CELL(cycle->step_ns + (int64_t)added_ns), EBB_NUMBER_CELL(bytes),
+                    EBB_TEXT_CELL(NULL), EBB_TEXT_CELL(NULL), EBB_TEXT_CELL(NULL));
+    }
+    ebb_figure_set_size(figure, "least", bytes);
+    ebb_figure_set_number(figure, "longest", (double)(cycle->step_ns + most_added_ns) / 1e6);
+}
+
 static int fastest_first(const void *left, const void *right) {
     const ebb_strategy_result *a = *(const ebb_strategy_result *const *)left,
                               *b = *(const ebb_strategy_result *const *)right;
@@ -65,11 +89,11 @@ static int fastest_first(const void *left, const void *right) {
 typedef EBB_VEC(const ebb_strategy_result *) results;
 
 static bool same_group(const ebb_strategy_result *a, const ebb_strategy_result *b) {
-    return a->external == b->external && strcmp(a->plan.swap_name, b->plan.swap_name) == 0;
+    return a->external == b->external && strcmp(group_name(&a->plan), group_name(&b->plan)) == 0;
 }
 
 /* A group is a swap strategy, or a plan given by --with. Only its Pareto-optimal plans are shown.
- * Returns the longest stall shown. */
+ * Returns the most time that one of them adds. */
 static int64_t put_groups(const results *all, ebb_figure *figure) {
     int64_t most_stall_ns = 0;
     uint64_t highest_bytes = 0;
@@ -90,11 +114,11 @@ static int64_t put_groups(const results *all, ebb_figure *figure) {
                 continue;
             least_bytes = plan->footprint_bytes;
             highest_bytes = EBB_MAX(highest_bytes, least_bytes);
-            most_stall_ns = EBB_MAX(most_stall_ns, plan->stall_ns);
+            most_stall_ns = EBB_MAX(most_stall_ns, ebb_added_ns(plan));
             put_point(figure->data.at, "plan", plan, group);
         }
         ebb_figure_set_text(figure, ebb_indexed_name("name", group).text, "%s",
-                            first->plan.swap_name);
+                            group_name(&first->plan));
         ebb_figure_set_number(figure, ebb_indexed_name("given", group).text, first->external);
     }
     ebb_figure_set_number(figure, "groups", (double)groups.count);
@@ -108,13 +132,13 @@ static void put_marks(const results *all, ebb_figure *figure) {
     EBB_EACH (result, *all)
         if ((*result)->plan.footprint_bytes < lowest->footprint_bytes)
             lowest = &(*result)->plan;
-    if (!fastest->stall_ns) {
+    if (!ebb_added_ns(fastest)) {
         put_point(figure->data.at, "unstalled", fastest, 0);
         ebb_figure_set_size(figure, "unstalled", fastest->footprint_bytes);
     }
     put_point(figure->data.at, "lowest", lowest, 0);
     ebb_figure_set_size(figure, "lowest", lowest->footprint_bytes);
-    ebb_figure_set_number(figure, "lowest_stall", (double)lowest->stall_ns / 1e6);
+    ebb_figure_set_number(figure, "lowest_stall", (double)ebb_added_ns(lowest) / 1e6);
 }
 
 bool ebb_tradeoff_figure(const ebb_report *report, ebb_figure *figure) {
@@ -129,21 +153,26 @@ bool ebb_tradeoff_figure(const ebb_report *report, ebb_figure *figure) {
     if (!shown || analyzed->cycle.step_ns <= 0)
         return false;
     results all = {0};
-    bool swaps = false;
+    bool swaps = false, rebuilds = false;
     uint64_t top_bytes = analyzed->trace.peak_load_bytes;
     EBB_EACH (result, report->comparison->results) {
         if (result->baseline)
             continue;
         EBB_PUSH(all, result);
         swaps |= result->plan.swaps.count > 0;
+        rebuilds |= result->plan.rebuilds != NULL;
     }
-    if (swaps) {
+    if (swaps || rebuilds) {
         EBB_SORT(all, fastest_first);
         *figure = (ebb_figure){"Memory against step time", .script = ebb_tradeoff_script};
         EBB_BEGIN_FIGURE(figure, top_bytes, columns);
         int64_t stall_ns = EBB_MAX(put_groups(&all, figure), analyzed->cycle.step_ns / 100);
         put_marks(&all, figure);
-        put_bound(figure, &shown->plan, stall_ns + stall_ns / 20);
+        stall_ns += stall_ns / 20;
+        if (report->config->recompute && !ebb_why_no_rebuilds(analyzed))
+            put_rebuild_bound(figure, &analyzed->cycle, swaps ? &shown->plan.link : NULL, stall_ns);
+        else
+            put_bound(figure, &shown->plan, stall_ns);
         bool curve = report->config->budget_count > 1;
         ebb_figure_set_size(figure, "peak", top_bytes);
         ebb_figure_set_size(figure, "budget", curve ? 0 : shown->plan.budget_bytes);
@@ -154,5 +183,5 @@ bool ebb_tradeoff_figure(const ebb_report *report, ebb_figure *figure) {
                        curve ? "" : " For whole curves, add --budget 40%:100%:5%.");
     }
     free(all.at);
-    return swaps;
+    return swaps || rebuilds;
 }

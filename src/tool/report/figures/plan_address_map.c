@@ -1,8 +1,8 @@
 /* The "plan-map" figure: the addresses at which the best plan keeps each block during a step. */
 #include "tool/report/figures/address_grid.h"
 
-enum { PERSISTENT, TRANSIENT, SWAPPED };
-static const char *const series[] = {"persistent", "transient", "swapped"};
+enum { PERSISTENT, TRANSIENT, SWAPPED, REBUILT, SCRATCH };
+static const char *const series[] = {"persistent", "transient", "swapped", "rebuilt", "scratch"};
 
 typedef struct {
     const ebb_plan *plan;
@@ -33,6 +33,10 @@ static void paint_place(block_painter *p, const ebb_swaps *swaps, size_t first) 
     bool persistent = block->life == EBB_LIFE_PERSISTENT;
     int64_t from = block->birth_tick, death = block->death_tick;
     p->series = persistent ? PERSISTENT : TRANSIENT;
+    if (block->rebuilt || block->rebuilt_as)
+        p->series = REBUILT;
+    else if (p->plan->rebuilds && ebb_is_scratch(p->plan->rebuilds, p->place->block))
+        p->series = SCRATCH;
     for (size_t i = first; i < swaps->count && swaps->at[i].block == p->place->block; i++) {
         int64_t gone = ebb_span_tick(cycle, swaps->at[i].out_by);
         p->series = SWAPPED;
@@ -51,7 +55,7 @@ bool ebb_plan_map_figure(const ebb_report *report, ebb_figure *figure) {
         return false;
     const ebb_plan *plan = &winner->plan;
     ebb_address_grid *grid = EBB_NEW(ebb_address_grid, 1);
-    ebb_curve_of_step(report, &plan->swaps, &grid->curve);
+    ebb_curve_of_step(report, plan, &grid->curve);
     grid->height_bytes = plan->footprint_bytes;
     ebb_swaps swaps = ebb_swaps_copy(&plan->swaps);
     ebb_swaps_sort(&swaps);
@@ -69,12 +73,14 @@ bool ebb_plan_map_figure(const ebb_report *report, ebb_figure *figure) {
     ebb_figure_set_text(figure, "address_name", "offset");
     ebb_figure_set_text(figure, "transient_name", "%s", once ? "live" : "allocated in each step");
     ebb_figure_set_size(figure, "footprint", plan->footprint_bytes);
-    figure->caption =
-        ebb_format("The plan of --swap %s --place %s, over %s. White is unused.%s", plan->swap_name,
-                   plan->place_name, once ? "the whole trace" : "one step",
-                   plan->swaps.count ? " While a block is swapped out, other blocks use its pages; "
-                                       "it returns to the same ones. Times are simulated."
-                                     : "");
+    figure->caption = ebb_format(
+        "The plan of --swap %s --place %s, over %s. White is unused.%s", plan->swap_name,
+        plan->place_name, once ? "the whole trace" : "one step",
+        plan->rebuilds ? " While a block is dropped or swapped out, other blocks use its pages; it "
+                         "returns to the same ones. This plan is an estimate."
+        : plan->swaps.count ? " While a block is swapped out, other blocks use its pages; "
+                              "it returns to the same ones. Times are simulated."
+                            : "");
     free(grid);
     return true;
 }

@@ -25,10 +25,11 @@ static const page_section sections[] = {
      {"failure", "memory", "ledger", "segments", "holders"}},
     {"over-time", "How much memory it uses", "Memory", .parts = {"memory", "ledger", "leaks"}},
     {"remedies", "What would save memory", "Strategies",
-     .parts = {"settings", "tradeoff", "footprints", "curve", "strategies", "results"}},
+     .parts = {"settings", "tradeoff", "footprints", "curve", "methods", "strategies", "results"}},
     {"peak", "What is live at the peak", "Peak", .parts = {"top-sites", "kinds", "sizes", "sites"}},
     {"pool", "PyTorch's memory pool", "Pool", .parts = {"pool-map", "segments"}},
-    {"plan", "The plan", "Plan", .parts = {"plan-map", "lanes", "links", "stalls", "moves"}},
+    {"plan", "The plan", "Plan",
+     .parts = {"plan-map", "lanes", "replays", "rebuilds", "links", "stalls", "moves"}},
     {"statistics", "Statistics", "Statistics", .parts = {"steps", "allocations"}},
 };
 

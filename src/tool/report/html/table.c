@@ -68,6 +68,9 @@ static void put_legend(const ebb_table *table, FILE *file) {
          "allocator. The <dfn>footprint</dfn> is the memory that the device must have free. No "
          "equally fast plan needs less than the <dfn>lower bound</dfn>, and <dfn>above</dfn> is "
          "how much more this one needs."},
+        {"replays",
+         "A dropped tensor is rebuilt by <dfn>replaying</dfn> the operators that made it. "
+         "<dfn>Scratch</dfn> is what a replay creates besides."},
         {"settings", "The first row is the trace's own setting. <dfn>Reserves</dfn> is what "
                      "PyTorch takes when nothing limits it. <dfn>Runs in</dfn> is the least that "
                      "it needs if it empties its cache, which stalls the GPU."},

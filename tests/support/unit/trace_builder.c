@@ -15,7 +15,10 @@ static void add_events(ebb_trace *trace, uint32_t *blocks, int64_t *time_ns, con
         ebb_event event = {.time_ns = *time_ns, .kind = EBB_EVENT_FREE};
         if (*c == '(') {
             event.kind = EBB_EVENT_OP;
-            event.subject = ebb_names_add(&trace->names, "op");
+            char name[64] = "op";
+            if (sscanf(c + 1, "[%63[^]]", name) == 1)
+                c += strlen(name) + 2;
+            event.subject = ebb_names_add(&trace->names, name);
         } else if (*c == ')') {
             event = (ebb_event){.time_ns = *time_ns += 1000000, .kind = EBB_EVENT_OP_END};
         } else if (*c == '|') {

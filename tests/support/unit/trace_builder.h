@@ -13,6 +13,7 @@ extern const ebb_link simple_link;
  *   -a     frees a
  *   ~a     forgets a without freeing it
  *   (ab)   is an op of 1 ms that uses a and b
+ *   ([x]a) is one named x
  *   (^a)   is one that writes to a
  *   (?a)   is one in whose arguments a word points into a, and may be stale
  *   !a     marks a as used by a graph, so it cannot be swapped

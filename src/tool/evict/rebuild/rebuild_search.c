@@ -16,6 +16,9 @@ enum {
 #define TRIAL_WORK 0.014
 #define SWAP_SEARCH_WORK 0.12
 
+#define SHARE_BACKOFF 0.97 /* after a trial that stalls */
+#define SAFE_SHARE 0.75    /* one that seldom stalls */
+
 /* One of the independent searches that run in parallel. */
 typedef struct {
     const ebb_rebuild_search *search;
@@ -85,7 +88,8 @@ static void search_swaps(rebuild_job *job, ebb_rebuilds *rebuilds, ebb_goal goal
 /* The link's share that gives the shortest step. More is better until copies begin to stall. */
 static double find_share(rebuild_job *job, int64_t limit_bytes) {
     double low = 0, high = 2, best = 0, best_ns = INFINITY;
-    for (int i = 0; i < SHARE_TRIALS && has_time(job); i++) {
+    double ideal_ns = (double)job->problem->cycle->step_ns;
+    for (int i = 0; i < SHARE_TRIALS && best_ns > ideal_ns && has_time(job); i++) {
         double share = (low + high) / 2;
         ebb_trial trial = ebb_trial_run(&job->trials, limit_bytes, share);
         if (trial.cost_ns < best_ns) {
@@ -104,20 +108,24 @@ static bool stalls_much(const ebb_rebuild_candidate *found) {
     return found->plan->step_ns - busy_ns > busy_ns / NEGLIGIBLE_DIVISOR;
 }
 
-/* The arena exceeds the load by a margin that is known only after placement. */
-static void meet_budget(rebuild_job *job, ebb_goal goal, double work_ns) {
+/* The arena exceeds the load by a margin that is known only after placement. Returns whether
+ * the goal was met, if only by a trial that drops nothing and so is no candidate. */
+static bool meet_budget(rebuild_job *job, ebb_goal goal, double work_ns) {
     enum { FIRST_MARGIN_DIVISOR = 256, TOLERANCE_DIVISOR = 2048 };
     int64_t top_bytes = (int64_t)ebb_layout_height_within(job->problem->cycle, goal.budget_bytes);
     top_bytes = EBB_MIN(top_bytes, job->problem->peak_bytes - 1);
     int64_t low_bytes = 0, high_bytes = top_bytes,
             limit_bytes = top_bytes - top_bytes / FIRST_MARGIN_DIVISOR;
     double share = job->swaps ? find_share(job, limit_bytes) : 0;
+    bool met = false;
     for (int i = 0; i < MARGIN_TRIALS * (low_bytes ? 1 : 2) && has_time(job); i++) {
         ebb_trial trial = ebb_trial_run(&job->trials, limit_bytes, share);
-        bool out_of_reach = trial.load_bytes > top_bytes;
+        bool out_of_reach = trial.load_bytes > top_bytes || trial.exceeds_limits;
         if (job->swaps && ebb_trial_overloads_link(&job->trials, &trial))
-            share *= 0.97;
+            share *= SHARE_BACKOFF;
         uint64_t bytes = place(job, &trial, goal.budget_bytes);
+        met |= !out_of_reach && bytes <= goal.budget_bytes &&
+               trial.schedule.step_ns <= goal.max_step_ns;
         if (out_of_reach && i && !low_bytes)
             break;
         if (out_of_reach)
@@ -133,12 +141,13 @@ static void meet_budget(rebuild_job *job, ebb_goal goal, double work_ns) {
     const ebb_rebuild_candidate *best = best_of(job, (ebb_goal){goal.budget_bytes, INFINITY});
     if (job->swaps && best && stalls_much(best))
         search_swaps(job, best->rebuilds, goal, SWAP_SEARCH_WORK * work_ns);
+    return met || best_of(job, goal);
 }
 
-/* Bisects the limit on the load, with the link taking a share that seldom stalls. */
+/* Bisects the limit on the load. The swap search then uses any slowdown that is left. */
 static void minimize_memory(rebuild_job *job, double work_ns) {
     ebb_goal goal = {0, job->search->goals->max_step_ns};
-    double share = job->swaps ? 0.75 : 0;
+    double share = job->swaps ? SAFE_SHARE : 0;
     int64_t low_bytes = 0, high_bytes = job->problem->peak_bytes;
     ebb_rebuilds *lowest = NULL;
     for (int i = 0; i < LIMIT_TRIALS && has_time(job); i++) {
@@ -178,10 +187,8 @@ static void run_job(void *jobs, size_t index) {
     double work_ns = (double)search->work_ns / (double)search->goal_count;
     bool met = search->goals->budget_bytes;
     begin_trials(job, work_ns);
-    for (size_t i = search->goal_count; met && i-- > 0;) {
-        meet_budget(job, search->goals[i], work_ns);
-        met = best_of(job, search->goals[i]);
-    }
+    for (size_t i = search->goal_count; met && i-- > 0;)
+        met = meet_budget(job, search->goals[i], work_ns);
     ebb_trial_state_free(&job->trials);
     if (!met) {
         size_t first = job->candidates.count;

@@ -118,17 +118,19 @@ static bool meet_budget(rebuild_job *job, ebb_goal goal, double work_ns) {
             limit_bytes = top_bytes - top_bytes / FIRST_MARGIN_DIVISOR;
     double share = job->swaps ? find_share(job, limit_bytes) : 0;
     bool met = false;
+    ebb_rebuilds *first = NULL;
     for (int i = 0; i < MARGIN_TRIALS * (low_bytes ? 1 : 2) && has_time(job); i++) {
         ebb_trial trial = ebb_trial_run(&job->trials, limit_bytes, share);
         bool out_of_reach = trial.load_bytes > top_bytes || trial.exceeds_limits;
         if (job->swaps && ebb_trial_overloads_link(&job->trials, &trial))
             share *= SHARE_BACKOFF;
+        first = first ? first : ebb_rebuilds_retain(trial.rebuilds);
         uint64_t bytes = place(job, &trial, goal.budget_bytes);
         met |= !out_of_reach && bytes <= goal.budget_bytes &&
                trial.schedule.step_ns <= goal.max_step_ns;
         if (out_of_reach && i && !low_bytes)
             break;
-        if (out_of_reach)
+        if (out_of_reach && !low_bytes)
             continue;
         *(bytes <= goal.budget_bytes ? &low_bytes : &high_bytes) = limit_bytes;
         if (high_bytes - low_bytes <= top_bytes / TOLERANCE_DIVISOR)
@@ -141,6 +143,9 @@ static bool meet_budget(rebuild_job *job, ebb_goal goal, double work_ns) {
     const ebb_rebuild_candidate *best = best_of(job, (ebb_goal){goal.budget_bytes, INFINITY});
     if (job->swaps && best && stalls_much(best))
         search_swaps(job, best->rebuilds, goal, SWAP_SEARCH_WORK * work_ns);
+    else if (job->swaps && !best && !met && first) /* that search also anneals with placement */
+        search_swaps(job, first, goal, 3 * SWAP_SEARCH_WORK * work_ns);
+    ebb_rebuilds_release(first);
     return met || best_of(job, goal);
 }
 

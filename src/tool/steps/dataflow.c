@@ -115,6 +115,20 @@ static void add_op(inference *in, uint32_t index, ebb_op_traits traits, const eb
                                   !op->copied_bytes[EBB_OUT] && !op->copied_bytes[EBB_IN];
 }
 
+/* A trace does not mark compiled regions. The ATen ops inside one share blocks with its kernels. */
+static void exclude_compiled_regions(inference *in, const ebb_op_traits *traits) {
+    const ebb_cycle *cycle = in->cycle;
+    size_t count = cycle->ops.count;
+    EBB_EACH (block, cycle->blocks) {
+        bool compiled = false;
+        for (uint32_t i = 0; i < block->use_count; i++)
+            compiled |=
+                traits[cycle->ops.at[cycle->uses.at[block->first_use + i] % count].name].compiled;
+        for (uint32_t i = 0; compiled && i < block->use_count; i++)
+            in->flow.replayable[cycle->uses.at[block->first_use + i] % count] = false;
+    }
+}
+
 ebb_dataflow ebb_dataflow_of(const ebb_cycle *cycle) {
     uint32_t count = (uint32_t)cycle->ops.count;
     inference in = {cycle, .flow = {.first_operand = EBB_NEW(uint32_t, count + 1),
@@ -142,6 +156,8 @@ ebb_dataflow ebb_dataflow_of(const ebb_cycle *cycle) {
         add_op(&in, op, traits[name], first, end);
         in.flow.first_operand[op + 1] = (uint32_t)in.flow.operands.count;
     }
+    if (count)
+        exclude_compiled_regions(&in, traits);
     free(traits);
     free(looked_up);
     free(in.uses.at);

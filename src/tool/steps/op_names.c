@@ -1,5 +1,6 @@
 #include "tool/steps/op_names.h"
 
+#include "base/kernel_names.h"
 #include "base/text.h"
 
 #include <string.h>
@@ -48,7 +49,8 @@ static bool is_allowed(const char *name, size_t length) {
 }
 
 ebb_op_traits ebb_op_traits_of(const char *name) {
-    ebb_op_traits traits = {.from_aten = ebb_has_prefix(name, "aten::")};
+    ebb_op_traits traits = {.from_aten = ebb_has_prefix(name, "aten::"),
+                            .compiled = ebb_is_inductor_kernel(name)};
     name += traits.from_aten ? strlen("aten::") : 0;
     size_t length = strlen(name);
     traits.allowed = is_allowed(name, length);

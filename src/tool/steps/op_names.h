@@ -10,6 +10,7 @@ typedef struct {
     bool from_aten;  /* one of PyTorch's own, which write only what they say or allocate */
     bool in_place;   /* it changes an argument */
     bool statistics; /* it updates running statistics, and does not say so */
+    bool compiled;   /* a kernel that torch.compile generated */
 } ebb_op_traits;
 
 ebb_op_traits ebb_op_traits_of(const char *name);

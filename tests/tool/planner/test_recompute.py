@@ -97,6 +97,15 @@ def test_a_gpu_recording_replays_products_beside_their_workspace_and_no_optimize
     assert not [name for name in names if "backward" in name or "_foreach" in name]
 
 
+def test_the_host_budget_and_the_slowdown_hold():
+    options = ("plan", network(), *SEARCH, *SLOW_LINK)
+    assert document(*options, "--budget", "45%")["host_bytes"] > 8 * MIB
+    assert document(*options, "--budget", "45%", "--host-budget", "8MiB")["host_bytes"] <= 8 * MIB
+    smallest = document(*options, "--max-slowdown", "5%")
+    assert smallest["estimate"] and added_ns(smallest) <= 0.05 * 30_520_000
+    assert "nothing fits" in refused(*options, "--budget", "30%", "--max-slowdown", "1%", status=1)
+
+
 def test_nothing_is_recomputed_unless_asked_for():
     options = ("plan", network(), *SLOW_LINK, "--budget", "70%", "--time-limit", "60s")
     plan = document(*options)

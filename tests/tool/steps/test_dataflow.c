@@ -48,6 +48,7 @@ START_TEST(a_recording_shows_writes_by_allocation_and_name) {
         {"([nccl:all_gather] a b4 ^b)", "uc"},
         {"([CompiledFunction] a w b4 b)", "uuc"},
         {"([triton_poi_fused_0] a w b4 b)", "uuc"},
+        {"([aten::mm] a b4 b) ([triton_poi_fused_0] b)", "rc"}, /* in a compiled region */
         {"([mul] a w b4 ^b)", "uuc"}, /* the program's own name for a kernel */
         {"([aten::to] b4 b)", "c"},   /* from memory that the trace does not show */
         {"([aten::mul] a b4 b) ^b", "uc"},

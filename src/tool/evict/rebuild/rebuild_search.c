@@ -52,7 +52,8 @@ static uint64_t place(rebuild_job *job, ebb_trial *trial, uint64_t budget_bytes)
     ebb_rebuild_candidate found = {trial->rebuilds,
                                    ebb_trial_place(&job->trials, trial, budget_bytes)};
     uint64_t bytes = footprint_of(job->search, &found);
-    if (found.rebuilds->cycle.has_drops && !trial->exceeds_limits &&
+    if (found.rebuilds->cycle.has_drops &&
+        found.plan->host_bytes <= job->search->host_budget_bytes &&
         ebb_window_pages(&found.rebuilds->cycle, &found.plan->swaps) <= EBB_MAX_WINDOW_PAGES) {
         EBB_PUSH(job->candidates, found);
     } else {

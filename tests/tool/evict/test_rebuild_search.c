@@ -200,7 +200,7 @@ START_TEST(plans_are_repeatable_monotonic_bounded_and_no_worse_than_swapping) {
         EXPECT(!i || step_ns <= best_step_ns(&both, budgets_bytes[i - 1]));
         gains |= step_ns < best_step_ns(&swapping, budgets_bytes[i]);
     }
-    EXPECT(gains || _i >= QUICK_SEEDS); /* a few steps have nothing worth rebuilding */
+    EXPECT(gains || _i >= QUICK_SEEDS); /* so that the comparison is not idle */
     ebb_comparison_free(&both);
     ebb_comparison_free(&again);
     ebb_comparison_free(&swapping);

@@ -8,6 +8,7 @@
 #include "tool/sim/max_flow.h"
 #include "tool/steps/dataflow.h"
 
+#include <assert.h>
 #include <math.h>
 
 enum { PRICES = 64, MAX_FLOW_WORK = 4000000 };
@@ -90,6 +91,7 @@ static void find_link_limits(const ebb_cycle *cycle, const ebb_link *link, uint3
 /* No plan can take away what an op uses, or a block that it may not evict. */
 static double widest_op_bytes(const ebb_cycle *cycle, const int64_t *loads, bool swaps) {
     uint32_t count = (uint32_t)cycle->ops.count;
+    assert(count);
     int64_t *idle = EBB_NEW(int64_t, count), widest_bytes = 0;
     EBB_EACH (block, cycle->blocks) {
         if (block->unswappable || block->life == EBB_LIFE_LEAKED ||

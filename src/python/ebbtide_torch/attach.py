@@ -11,7 +11,7 @@ import sys
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from ebbtide_torch import build, library_path, pointer_escapes, stop
+from ebbtide_torch import build, library_path, optimizer_chunks, pointer_escapes, stop
 
 CUDA_RECORDING = 1  # as in ebbtide/cuda.h
 
@@ -36,7 +36,9 @@ def install_cuda(sites: ctypes.CDLL, flags: int) -> ctypes.CDLL:
     adapter = ctypes.CDLL(str(build.cuda_adapter()))
     adapter.ebb_torch_cuda_install(flags)
     if flags & CUDA_RECORDING:
-        sites.ebb_torch_start_sites(os.fsencode(build.TORCH))
+        sites.ebb_torch_start_sites(
+            os.fsencode(build.TORCH), os.fsencode(os.path.dirname(__file__))
+        )
         atexit.register(sites.ebb_torch_stop_sites)
     return adapter
 
@@ -79,6 +81,7 @@ def install() -> None:
         raise build.BuildError(f"this Python ({sys.version.split()[0]}) is not supported")
     pointer_escapes.watch(adapter)
     attach_cuda(library, adapter)
+    optimizer_chunks.install(adapter)
 
     def mark_step(optimizer: torch.optim.Optimizer, *_: object) -> None:
         for device in gpus_of(optimizer):

@@ -153,6 +153,7 @@ def adapter() -> Path:
     sources = [
         "cpu_adapter.cpp",
         "operator_observer.cpp",
+        "optimizer_chunks.cpp",
         "pointer_escapes.cpp",
         "python_call_site.cpp",
     ]

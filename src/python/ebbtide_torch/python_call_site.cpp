@@ -14,12 +14,12 @@ constexpr size_t MAX_CODES = 16384;
 
 // Guarded by the GIL, and never destroyed: other threads may outlive static destructors.
 struct FileNames {
-    std::string torch_directory;
+    std::string torch_directory, adapter_directory;
     std::unordered_map<PyObject *, std::string> names; // by code, of which it holds a reference
 };
 std::atomic<FileNames *> files{nullptr};
 
-// The name of some code's file without its directory, and a colon; empty for one of torch's.
+// The name of some code's file without its directory, and a colon; empty for torch's and ours.
 const std::string &name_of(FileNames &cache, PyObject *code) {
     if (const auto found = cache.names.find(code); found != cache.names.end())
         return found->second;
@@ -35,8 +35,9 @@ const std::string &name_of(FileNames &cache, PyObject *code) {
     Py_DecRef(bytes);
     Py_DecRef(path);
     Py_IncRef(code);
-    const bool is_in_torch = text.rfind(cache.torch_directory, 0) == 0;
-    return cache.names[code] = is_in_torch ? "" : text.substr(text.rfind('/') + 1, 100) + ':';
+    const bool is_library =
+        text.rfind(cache.torch_directory, 0) == 0 || text.rfind(cache.adapter_directory, 0) == 0;
+    return cache.names[code] = is_library ? "" : text.substr(text.rfind('/') + 1, 100) + ':';
 }
 
 void describe(FileNames &cache, PyObject *frame, ebbtide::Site &site) {
@@ -76,8 +77,10 @@ ebbtide::Site ebbtide::python_call_site() {
     return site;
 }
 
-extern "C" EBB_API void ebb_torch_start_sites(const char *torch_directory) {
-    files = new FileNames{std::string(torch_directory) + '/', {}};
+extern "C" EBB_API void ebb_torch_start_sites(const char *torch_directory,
+                                              const char *adapter_directory) {
+    files =
+        new FileNames{std::string(torch_directory) + '/', std::string(adapter_directory) + '/', {}};
 }
 
 // Before the interpreter shuts down, after which a thread that asks for the GIL is killed.

@@ -4,7 +4,7 @@
 
 Prints the bytes of the weights, gradients and state, and a digest of them and of every loss. The
 words are `scaler` for a GradScaler, `ddp` to train as one of torchrun's ranks, and `plan=FILE` for
-ebbtide.enable().
+ebbtide.enable(). The doubles compute nothing, so a GPU's digest is of the initial weights.
 """
 
 import hashlib
@@ -49,9 +49,11 @@ for _ in range(STEPS):
     scaler.step(optimizer)
     scaler.update()
     optimizer.zero_grad()
-    digest.update(repr(loss.item()).encode())
+    if device == "cpu":
+        digest.update(repr(loss.item()).encode())
 
 for weight in weights:
-    for tensor in (weight.detach(), *optimizer.state[weight].values()):
+    state = optimizer.state[weight].values() if device == "cpu" else ()
+    for tensor in (weight.detach(), *state):
         digest.update(tensor.cpu().numpy().tobytes())
 os.write(1, f"{4 * sum(weight.nbytes for weight in weights)} {digest.hexdigest()}\n".encode())

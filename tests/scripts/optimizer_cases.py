@@ -83,6 +83,8 @@ def make_weights(case):
         while left > 0:
             rows = rng.randrange(LIST_BYTES // dtype.itemsize // 6 // 105) + 1
             shape = rng.choice([(rows, 105), (rows, 7, 3, 5), (rows * 105,), (rows, 1), ()])
+            if ON_GPU and case.kind is optim.Rprop:
+                shape = shape or (1,)  # a scalar's value decides which kernels it gets
             weight = values(shape, dtype)
             weights.append(
                 weight.to(memory_format=torch.channels_last) if len(shape) == 4 else weight

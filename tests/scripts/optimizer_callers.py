@@ -57,7 +57,8 @@ def scripted():
     weights = make_weights()
     _FunctionalAdamW(weights, foreach=True).step([weight.grad for weight in weights])
     yield digest(weights)
-    yield len(torch.jit.script(torch.optim._functional.adadelta).code)
+    if hasattr(torch.jit, "script"):
+        yield len(torch.jit.script(torch.optim._functional.adadelta).code)
 
 
 def dtensor():

@@ -148,15 +148,15 @@ uint32_t number_chunks(const Group &group, const Tensor *parameters, uint64_t ta
 // With the GIL. `tensors` holds `list_count` lists of `length`, the parameters first, and then the
 // step's other tensors, such as a learning rate, up to `count`. Returns the number of chunks, with
 // each parameter's in `chunk_of`, or 0 if the step is to stay whole.
-extern "C" EBB_API int ebb_torch_find_chunks(const Tensor *tensors, int count, int list_count,
-                                             int length, uint32_t *chunk_of) {
+extern "C" EBB_API int ebb_torch_find_chunks(const Tensor *tensors, size_t count, size_t list_count,
+                                             size_t length, uint32_t *chunk_of) {
     if (!std::all_of(tensors, tensors + count, is_plain))
         return 0;
     const std::vector<Group> groups = group_parameters(tensors, length);
     uint32_t chunks = 0;
     for (const Group &group : groups) {
         uint64_t target = target_bytes(group);
-        for (int list = 0; target && list < list_count; list++)
+        for (size_t list = 0; target && list < list_count; list++)
             target = is_uniform(group, tensors + list * length, tensors) ? target : 0;
         chunks = number_chunks(group, tensors, target, chunks, chunk_of);
     }

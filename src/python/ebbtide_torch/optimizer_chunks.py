@@ -47,7 +47,7 @@ def _is_intercepted() -> bool:
 
 class Splitter:
     def __init__(self, adapter: ctypes.CDLL) -> None:
-        pointer, number = ctypes.c_void_p, ctypes.c_int
+        pointer, number = ctypes.c_void_p, ctypes.c_size_t
         self._find = ctypes.PyDLL(adapter._name).ebb_torch_find_chunks
         self._find.argtypes = (pointer, number, number, number, pointer)
         self._mark = adapter.ebb_torch_mark_chunks

@@ -1,6 +1,7 @@
 """Optimizer steps over lists are split into chunks, with the same bits, so that they fit."""
 
 import json
+import re
 import socket
 import sys
 from bisect import bisect
@@ -31,6 +32,7 @@ SEEDS = range(4 if THOROUGH else 1)
 WHOLE = {"EBBTIDE_SPLIT_OPTIMIZER": "0"}
 SUMMARY = ("--summary", "summary.json", "--force")
 STEPS, STEPS_IN_A_CASE = 6, 3
+ONCE_A_CHUNK = "multi_tensor_apply|lpnorm_cleanup|FillFunctor"
 ON_GPU = "timeline = (SELECT timeline FROM gpus)"
 
 
@@ -75,8 +77,10 @@ def kernels_by_step(recording):
     began_ns = dict(query(recording, f"SELECT op, begin_ns FROM ops WHERE {ON_GPU}"))
     launches = defaultdict(Counter)
     for name, op in query(recording, "SELECT name, op FROM kernels"):
+        if "maximum_kernel" in name:
+            continue  # it joins the chunks' overflow flags
         counts = launches[bisect(ends_ns, began_ns[op])]
-        counts[name] = 1 if "multi_tensor_apply" in name else counts[name] + 1
+        counts[name] = 1 if re.search(ONCE_A_CHUNK, name) else counts[name] + 1
     return launches
 
 
@@ -110,6 +114,8 @@ def test_training_in_45_percent(words):
     budget = budget_for(plain)
     assert record(command) == plain
     plan(budget)
+    ((widest_bytes,),) = query("plan.db", "SELECT widest_op_bytes FROM cycle")
+    assert widest_bytes < budget / 4  # so not even clipping or unscaling uses all the gradients
     assert ebbtide("run", "--plan", "plan.db", *SUMMARY, "--", *command).stdout == plain
     assert_on_plan(budget)
 

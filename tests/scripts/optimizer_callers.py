@@ -47,6 +47,7 @@ def compiled():
         step()
         step()
         yield digest(weights)
+    yield torch.compile(torch.nn.utils.clip_grad_norm_, backend=backend)(weights, 1.0).item()
     assert any("_foreach_" in target for graph in graphs for target in graph)
     yield [[target.partition(" at 0x")[0] for target in graph] for graph in graphs]
 

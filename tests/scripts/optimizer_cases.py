@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 import optimizers  # noqa: F401
 import torch
 from torch import optim
+from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 from torch.utils._python_dispatch import TorchDispatchMode
 
 DEVICE, SEED = sys.argv[1], int(sys.argv[2])
@@ -117,10 +118,12 @@ def set_gradients(case, weights, step):
         last.grad = last.grad.to_sparse()
     elif case.twist == "transposed":
         last.grad = last.grad.t()
+    elif case.twist == "gradient gaps":
+        last.grad = values((8, 16), torch.float32)[:, ::2]
     elif case.twist == "shared gradient":
         last.grad = weights[0].grad
-    elif case.twist == "scaler" and step == 1:
-        last.grad[0, 0] = torch.inf
+    elif case.twist == "scaler" and step == 1 and not ON_GPU:
+        weights[0 if "fused" in case.options else -1].grad[0, 0] = torch.inf
 
 
 def count_calls(original=optim.Optimizer._group_tensors_by_device_and_dtype):
@@ -142,7 +145,7 @@ def run(case):
         groups.append({"params": make_weights(case), "lr": 0.5})
         weights = weights + groups[1]["params"]
     optimizer = case.kind(groups, **case.options)
-    seen = []
+    seen, norms = [], []
     optimizer.register_step_pre_hook(lambda *_: seen.append("before"))
     optimizer.register_step_post_hook(lambda *_: seen.append("after"))
     scaler = torch.amp.GradScaler(DEVICE, 4.0, enabled=case.twist == "scaler")
@@ -151,8 +154,10 @@ def run(case):
     for step in range(STEPS):
         set_gradients(case, weights, step)
         scaler.scale(torch.ones((), device=DEVICE))
-        if case.twist == "clipped":
-            torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        if case.twist in ("clipped", "gradient gaps", "shared gradient"):
+            norms += [clip_grad_norm_(weights, 1e3 / 2**p, p) for p in (1, 2, 3)]
+            norms.append(clip_grad_norm_(weights, 0.01, torch.inf))
+            clip_grad_value_(weights, 0.001)
         if case.twist == "reloaded":
             optimizer.load_state_dict(copy.deepcopy(optimizer.state_dict()))
         if case.twist == "shared count" and step:
@@ -161,9 +166,10 @@ def run(case):
         with modes.get(case.twist, torch.enable_grad()):
             scaler.step(optimizer)
         scaler.update()
+        seen.append(None if ON_GPU else scaler.get_scale())
     states = optimizer.state_dict()["state"]
     digest = hashlib.sha1(repr([seen, {n: list(state) for n, state in states.items()}]).encode())
-    results = [*weights, *(weight.grad for weight in weights)]
+    results = [*norms, *weights, *(weight.grad for weight in weights)]
     results += [value for state in states.values() for value in state.values()]
     for tensor in [] if ON_GPU else filter(torch.is_tensor, results):
         digest.update(tensor.detach().to_dense().reshape(-1).contiguous().view(torch.uint8).numpy())
@@ -189,7 +195,7 @@ def split_cases():
         for twist in twists + (["two devices"] if ON_GPU else ["scaler", "default device"]):
             yield f"{way} {twist}", Case(options={way: True}, twist=twist)
         dtypes = (torch.bfloat16, torch.float32, torch.float64)
-        yield f"{way} dtypes", Case(options={way: True}, dtypes=dtypes)
+        yield f"{way} dtypes", Case(options={way: True}, twist="clipped", dtypes=dtypes)
         # torch 2.11's fused SGD for a CPU reads past the end of a bfloat16 momentum buffer.
         momentum = {way: True, "momentum": 0.9}
         yield f"{way} new buffers", Case(optim.SGD, momentum, dtypes=dtypes[1:])
@@ -199,6 +205,7 @@ def split_cases():
     yield "derived optimizer", Case(Normalized)
     if ON_GPU:
         yield "default", Case(options={})
+        yield "fused scaler", Case(options={"fused": True}, twist="scaler")
         yield "scalar last", Case(options={"capturable": True}, twist="scalar last")
     else:
         yield "scaler SGD", Case(optim.SGD, {"fused": True, "momentum": 0.9}, "scaler")
@@ -206,7 +213,7 @@ def split_cases():
 
 def whole_cases():
     twists = ["gaps", "empty", "transposed", "subclass", "shared weight", "shared count"]
-    for twist in [*twists, "dispatch mode", "function mode"]:
+    for twist in [*twists, "gradient gaps", "dispatch mode", "function mode"]:
         yield twist, Case(twist=twist)
     momentum = {"foreach": True, "momentum": 0.9}
     yield "shared gradient", Case(optim.SGD, {**momentum, "nesterov": True}, "shared gradient")

@@ -11,7 +11,15 @@ import sys
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from ebbtide_torch import build, library_path, optimizer_chunks, pointer_escapes, stop
+from ebbtide_torch import (
+    build,
+    gradient_chunks,
+    library_path,
+    list_chunks,
+    optimizer_chunks,
+    pointer_escapes,
+    stop,
+)
 
 CUDA_RECORDING = 1  # as in ebbtide/cuda.h
 
@@ -81,7 +89,10 @@ def install() -> None:
         raise build.BuildError(f"this Python ({sys.version.split()[0]}) is not supported")
     pointer_escapes.watch(adapter)
     attach_cuda(library, adapter)
-    optimizer_chunks.install(adapter)
+    if list_chunks.is_wanted(adapter):
+        splitter = list_chunks.Splitter(adapter)
+        optimizer_chunks.install(splitter)
+        gradient_chunks.install(splitter)
 
     def mark_step(optimizer: torch.optim.Optimizer, *_: object) -> None:
         for device in gpus_of(optimizer):

@@ -152,8 +152,8 @@ def cuda_options() -> list[str]:
 def adapter() -> Path:
     sources = [
         "cpu_adapter.cpp",
+        "list_chunks.cpp",
         "operator_observer.cpp",
-        "optimizer_chunks.cpp",
         "pointer_escapes.cpp",
         "python_call_site.cpp",
     ]

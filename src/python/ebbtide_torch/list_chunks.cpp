@@ -1,6 +1,7 @@
 // Divides the lists of an optimizer's step into chunks that give the same bits as the whole lists.
-// optimizer_chunks.py runs them. This half is in C++ because it needs the tensors' addresses, and
-// asking for one from Python would make the tensor an escaped block.
+// A list of gradients is divided as one of parameters is. This half of list_chunks.py is in C++
+// because it needs the tensors' addresses, and asking for one from Python would make the tensor an
+// escaped block.
 //
 // A foreach or fused kernel computes each tensor alone. What depends on the whole list is which
 // kernel runs: one unsuitable tensor sends all of them down a slow path, which rounds differently
@@ -22,12 +23,14 @@ using c10::DispatchKey;
 using Tensor = const c10::TensorImpl *;
 
 // The name of the op that tells a plan of split steps from one of whole steps. Plans store it.
-constexpr char MARKER_OP[] = "ebbtide::optimizer_chunks";
+constexpr char MARKER_OP[] = "ebbtide::split_lists";
 
 // Parameters of n * n units get about n chunks, so that both a chunk's share of the memory and the
 // cost of the added calls fall as models grow. A GPU needs larger chunks to keep it busy.
-constexpr double CPU_UNIT_BYTES = 256 << 10, GPU_UNIT_BYTES = 2 << 20;
-constexpr uint64_t MIN_CHUNKS = 4;
+struct Rule {
+    uint64_t min_bytes, unit_bytes;
+};
+constexpr Rule ON_CPU{4 << 20, 64 << 10}, ON_GPU{32 << 20, 2 << 20};
 
 constexpr c10::DispatchKeySet DENSE_KEYS{DispatchKey::CPU,
                                          DispatchKey::CUDA,
@@ -75,9 +78,11 @@ std::vector<Group> group_parameters(const Tensor *parameters, size_t length) {
 
 // 0 for a group that is too small to split.
 uint64_t target_bytes(const Group &group) {
-    const double unit_bytes = group.first->is_cuda() ? GPU_UNIT_BYTES : CPU_UNIT_BYTES;
-    const auto chunks = static_cast<uint64_t>(std::sqrt(group.size_bytes / unit_bytes));
-    return chunks < MIN_CHUNKS ? 0 : group.size_bytes / chunks;
+    const Rule rule = group.first->is_cuda() ? ON_GPU : ON_CPU;
+    if (group.size_bytes < rule.min_bytes)
+        return 0;
+    const uint64_t units = group.size_bytes / rule.unit_bytes;
+    return group.size_bytes / static_cast<uint64_t>(std::sqrt(units));
 }
 
 bool has_layout_of(Tensor tensor, Tensor parameter) {
@@ -163,13 +168,13 @@ extern "C" EBB_API int ebb_torch_find_chunks(const Tensor *tensors, size_t count
     return chunks > groups.size() && are_disjoint(tensors, count) ? static_cast<int>(chunks) : 0;
 }
 
-// Whether the saved plan, if there is one, was recorded with whole steps.
-extern "C" EBB_API int ebb_torch_plan_has_whole_steps() {
+// Whether the saved plan, if there is one, was recorded with no list divided.
+extern "C" EBB_API int ebb_torch_plan_has_whole_lists() {
     return ebb_plan_lacks_op(MARKER_OP);
 }
 
 // Reports the marker op. A GPU sees only ops that use its memory, so this one reads the parameter
-// that the next chunk begins with. `stream` is the current one of that parameter's GPU, if any.
+// that the first chunk begins with. `stream` is the current one of that parameter's GPU, if any.
 extern "C" EBB_API void ebb_torch_mark_chunks(Tensor parameter, void *stream) {
     const ebb_access access{
         parameter->unsafe_storage().unsafeGetStorageImpl()->_mutable_data_ptr_no_checks().get(),

@@ -27,6 +27,7 @@ class Program:
     model: nn.Module
     loss: Callable[[int], Tensor]  # of a step
     optimizer: torch.optim.Optimizer | None = None  # by default, SGD
+    max_norm: float | None = None  # for clipping the gradients
 
 
 def network(layers: int = 8, widening: int = 1) -> nn.Module:
@@ -174,10 +175,10 @@ def graph() -> Program:
 
 
 def foreach() -> Program:
-    """Each op of AdamW's default step names the state of every weight, so few can be swapped."""
+    """AdamW's default step and clipping work on lists of every weight, which ebbtide splits."""
     net, x = network(16, widening=2), noise(rows // 16, 2 * width)
     optimizer = torch.optim.AdamW(net.parameters(), lr=1e-4, foreach=True)
-    return Program(net, lambda _: net(x).square().mean(), optimizer)
+    return Program(net, lambda _: net(x).square().mean(), optimizer, max_norm=1e-4)
 
 
 def cublas() -> Program:
@@ -287,6 +288,8 @@ optimizer = program.optimizer or torch.optim.SGD(program.model.parameters(), lr=
 for step in training.steps(program.model, options):
     loss = program.loss(step)
     loss.backward()
+    if program.max_norm:
+        nn.utils.clip_grad_norm_(program.model.parameters(), program.max_norm)
     optimizer.step()
     optimizer.zero_grad()
     print(f"step {step} loss {loss.item()!r}", flush=True)

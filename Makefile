@@ -36,7 +36,7 @@ LIBRARY := $(BUILD)/lib/libebbtide.so
 PYTHON_DIR := $(BUILD)/lib/ebbtide/python
 ADAPTER := $(patsubst src/python/%,$(PYTHON_DIR)/%,$(wildcard src/python/*/*.* src/python/*/METADATA)) \
            $(patsubst include/%,$(PYTHON_DIR)/ebbtide_torch/%,$(wildcard include/ebbtide/*.h)) \
-           $(PYTHON_DIR)/ebbtide_torch/base/view_operators.h
+           $(addprefix $(PYTHON_DIR)/ebbtide_torch/base/,split_marker.h view_operators.h)
 
 .PHONY: all help venv hook demo test testing unit bench sanitize tsan threaded format lint tidy clean \
         need-build need-python need-test need-lint

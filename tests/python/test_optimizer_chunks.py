@@ -192,6 +192,37 @@ def test_each_rank_splits_them():
         assert rank["steps_on_plan"] >= STEPS - 2 and rank["peak_bytes"] <= budget
 
 
+def test_a_norm_of_parameters_and_plain_tensors_takes_the_same_path():
+    script = """if True:
+        import torch
+        norm = torch._foreach_norm
+        torch._foreach_norm = lambda tensors, *rest: print(len(tensors)) or norm(tensors, *rest)
+        tensors = [torch.ones(512, 512) for _ in range(8)]
+        torch.nn.utils.get_total_norm([torch.nn.Parameter(tensors[0]), *tensors[1:]])
+        print("plain")
+        torch.nn.utils.get_total_norm(tensors)"""
+    assert record([sys.executable, "-c", script]).split() == ["plain", *"11111111"]
+
+
+def test_other_callers_of_clippings_grouping_get_whole_lists():
+    script = """if True:
+        import torch
+        from torch.nn.utils.clip_grad import _group_tensors_by_device_and_dtype as group
+        tensors = [torch.ones(512, 512) for _ in range(8)]
+        print([indices for _, indices in group([tensors, tensors], with_indices=True).values()])"""
+    assert record([sys.executable, "-c", script]) == f"{[list(range(8))]}\n"
+
+
+def test_a_split_recording_does_not_promise_that_plain_pytorch_fits():
+    require_cuda()
+    reports = {}
+    for name, settings in (("whole", WHOLE), ("split", {})):
+        record([*TRAIN, "cuda", "default"], env=cudart_env() | settings)
+        reports[name] = ebbtide("report", "run.db", "--budget", "2GiB", "--time-limit", "1s").stdout
+    assert [name for name, text in reports.items() if "as it is" in text] == ["whole"]
+    assert [name for name, text in reports.items() if "SPLIT_OPTIMIZER=0" in text] == ["split"]
+
+
 def test_attaching_does_not_import_dynamo():
     script = "import sys, torch; print('torch._dynamo' in sys.modules)"
     assert record([sys.executable, "-c", script]) == "False\n"

@@ -8,6 +8,7 @@ zeros that are added to its partial sums (lpnorm_cleanup in ForeachReduceOp.cu).
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -25,12 +26,15 @@ def _wrap_grouping(splitter: Splitter, group: Callable[..., Any]) -> Callable[..
     """The clipping functions run an operator for each of `items()`, which here repeat their key."""
 
     @functools.wraps(group)
-    def group_in_chunks(lists: list[list[torch.Tensor]]) -> Any:
+    def group_in_chunks(*args: Any, **options: Any) -> Any:
         if torch.compiler.is_compiling() or dynamo_callback() is not None:
-            return group(lists)
+            return group(*args, **options)
+        if sys._getframe(1).f_globals is not vars(clip_grad):  # other code expects a dict
+            return group(*args, **options)
         items = []
-        for key, ([tensors], indices) in group(lists).items():
-            chunks = splitter.find([tensors])
+        for key, ([tensors], indices) in group(*args, **options).items():
+            # One Parameter among plain tensors turns foreach off for the whole list.
+            chunks = splitter.find([tensors]) if len(set(map(type, tensors))) == 1 else []
             splitter.mark(tensors, chunks)
             parts = [[tensors[i] for i in chunk] for chunk in chunks] or [tensors]
             items += [(key, ([part], indices)) for part in parts]

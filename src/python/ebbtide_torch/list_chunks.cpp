@@ -7,6 +7,7 @@
 // kernel runs: one unsuitable tensor sends all of them down a slow path, which rounds differently
 // (can_use_fast_route in ATen/native/ForeachUtils.h). So a list is divided only if every test of
 // that kind has the same answer for each chunk as for the whole.
+#include "base/split_marker.h"
 #include "ebbtide/cuda.h"
 
 #include <c10/core/TensorImpl.h>
@@ -21,9 +22,6 @@ namespace {
 
 using c10::DispatchKey;
 using Tensor = const c10::TensorImpl *;
-
-// The name of the op that tells a plan of split steps from one of whole steps. Plans store it.
-constexpr char MARKER_OP[] = "ebbtide::split_lists";
 
 // Parameters of n * n units get about n chunks, so that both a chunk's share of the memory and the
 // cost of the added calls fall as models grow. A GPU needs larger chunks to keep it busy.
@@ -170,7 +168,7 @@ extern "C" EBB_API int ebb_torch_find_chunks(const Tensor *tensors, size_t count
 
 // Whether the saved plan, if there is one, was recorded with no list divided.
 extern "C" EBB_API int ebb_torch_plan_has_whole_lists() {
-    return ebb_plan_lacks_op(MARKER_OP);
+    return ebb_plan_lacks_op(EBB_SPLIT_MARKER_OP);
 }
 
 // Reports the marker op. A GPU sees only ops that use its memory, so this one reads the parameter
@@ -179,10 +177,10 @@ extern "C" EBB_API void ebb_torch_mark_chunks(Tensor parameter, void *stream) {
     const ebb_access access{
         parameter->unsafe_storage().unsafeGetStorageImpl()->_mutable_data_ptr_no_checks().get(),
         EBB_READ};
-    ebb_op_begin(MARKER_OP, &access, parameter->is_cpu());
+    ebb_op_begin(EBB_SPLIT_MARKER_OP, &access, parameter->is_cpu());
     ebb_op_end();
     if (parameter->is_cuda()) {
-        const ebb_cuda_op op{MARKER_OP, nullptr, stream, &access, 1};
+        const ebb_cuda_op op{EBB_SPLIT_MARKER_OP, nullptr, stream, &access, 1};
         ebb_cuda_op_begin(&op);
         ebb_cuda_op_end();
     }

@@ -21,7 +21,7 @@ typedef struct {
 
 /* Every item must have a size and a span. The margins may be NULL. */
 ebb_exact_instance ebb_exact_instance_new(const ebb_packing *packing, const ebb_margins *margins);
-void ebb_exact_instance_free(ebb_exact_instance *instance);
+void ebb_exact_instance_free(ebb_exact_instance *p);
 
 static inline const uint64_t *ebb_items_present_at(const ebb_exact_instance *instance,
                                                    uint32_t moment) {

@@ -37,6 +37,9 @@ void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes) {
         ebb_add_line(notes,
                      "blocks totalling %s are never swapped, because they " EBB_SCANNED_ADVICE ".",
                      ebb_size_text(report->analyzed->scanned_bytes).text);
+    if (!report->config->winner_only && ebb_has_split_steps(&report->analyzed->trace))
+        ebb_add_line(notes, "optimizer steps ran in chunks, so PyTorch alone may need more than "
+                            "shown; for its figures, record with EBBTIDE_SPLIT_OPTIMIZER=0.");
     if (report->config->recompute)
         add_rebuild_note(report, notes);
     if (winner && ebb_plan_evicts(&winner->plan))

@@ -107,10 +107,12 @@ const ebb_torch_setting *ebb_suggested_setting(const ebb_report *report) {
     return ebb_percent(saved_bytes, first->reserved_bytes) >= MIN_SAVING_PERCENT ? smallest : NULL;
 }
 
+/* A recording of split optimizer steps cannot show that the job fits without ebbtide. */
 bool ebb_setting_is_enough(const ebb_report *report) {
     const ebb_advice *advice = report->advice;
     bool asked = report->config->budget_count == 1 && report->config->budgets_bytes[0];
     return advice->limit_bytes && advice->best && !leaks(report) &&
+           !ebb_has_split_steps(&report->analyzed->trace) &&
            (ebb_suggested_setting(report) || (asked && !report->analyzed->oom_need_bytes));
 }
 

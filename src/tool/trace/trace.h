@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/link_speed.h"
 #include "base/rank.h"
+#include "base/split_marker.h"
 #include "base/string_table.h"
 #include "base/units.h"
 #include "protocol/events.h"
@@ -160,6 +161,11 @@ static inline bool ebb_is_timed(const ebb_trace *trace) {
     if (trace->origin.source == EBB_SOURCE_SNAPSHOT)
         return trace->events.count && trace->events.at[trace->events.count - 1].time_ns > 0;
     return trace->origin.source != EBB_SOURCE_BUFFERS;
+}
+
+/* Whether optimizer steps ran in chunks, whose temporaries are smaller than plain PyTorch's. */
+static inline bool ebb_has_split_steps(const ebb_trace *trace) {
+    return ebb_names_find(&trace->names, EBB_SPLIT_MARKER_OP) != EBB_NONE;
 }
 
 #endif

@@ -51,10 +51,10 @@ static span_node summarize_bucket(const point *points) {
     return (span_node){points[best % BUCKET], latest_from, earliest_to};
 }
 
-static span_node summarize(const ebb_pending_spans *w, size_t index) {
-    if (index >= w->leaves)
-        return summarize_bucket(w->points + (index - w->leaves) * BUCKET);
-    const span_node *a = &w->nodes[2 * index], *b = a + 1;
+static span_node summarize(const ebb_pending_spans *pending, size_t index) {
+    if (index >= pending->leaves)
+        return summarize_bucket(pending->points + (index - pending->leaves) * BUCKET);
+    const span_node *a = &pending->nodes[2 * index], *b = a + 1;
     return (span_node){a[b->best.rank < a->best.rank].best, EBB_MAX(a->latest_from, b->latest_from),
                        EBB_MIN(a->earliest_to, b->earliest_to)};
 }
@@ -71,33 +71,33 @@ ebb_pending_spans *ebb_pending_spans_new(const ebb_packing *packing, const uint3
     for (uint32_t i = 0; i < count; i++)
         curve[i] = (ebb_keyed){spread_bits(spans[i].from) << 1 | spread_bits(spans[i].to), i};
     ebb_sort_keyed(curve, count);
-    ebb_pending_spans *w = EBB_NEW(ebb_pending_spans, 1);
-    *w = (ebb_pending_spans){spans, EBB_NEW(point, leaves * BUCKET), EBB_NEW(uint32_t, count),
-                             EBB_NEW(span_node, 2 * leaves), leaves};
+    ebb_pending_spans *pending = EBB_NEW(ebb_pending_spans, 1);
+    *pending = (ebb_pending_spans){spans, EBB_NEW(point, leaves * BUCKET), EBB_NEW(uint32_t, count),
+                                   EBB_NEW(span_node, 2 * leaves), leaves};
     for (uint32_t i = 0; i < count; i++) {
-        w->point_of_span[curve[i].index] = i;
-        w->points[i] = make_point(&spans[curve[i].index], ranks[curve[i].index]);
+        pending->point_of_span[curve[i].index] = i;
+        pending->points[i] = make_point(&spans[curve[i].index], ranks[curve[i].index]);
     }
     free(curve);
     for (size_t i = count; i < leaves * BUCKET; i++)
-        w->points[i] = make_point(NULL, EBB_NONE);
+        pending->points[i] = make_point(NULL, EBB_NONE);
     for (size_t i = 2 * leaves; --i;)
-        w->nodes[i] = summarize(w, i);
-    return w;
+        pending->nodes[i] = summarize(pending, i);
+    return pending;
 }
 
-void ebb_pending_spans_free(ebb_pending_spans *w) {
-    free(w->points);
-    free(w->point_of_span);
-    free(w->nodes);
-    free(w);
+void ebb_pending_spans_free(ebb_pending_spans *pending) {
+    free(pending->points);
+    free(pending->point_of_span);
+    free(pending->nodes);
+    free(pending);
 }
 
-void ebb_pending_spans_set(ebb_pending_spans *w, uint32_t span, uint32_t rank) {
-    size_t at = w->point_of_span[span];
-    w->points[at] = make_point(&w->spans[span], rank);
-    for (size_t index = w->leaves + at / BUCKET; index; index /= 2) {
-        span_node *old = &w->nodes[index], now = summarize(w, index);
+void ebb_pending_spans_set(ebb_pending_spans *pending, uint32_t span, uint32_t rank) {
+    size_t at = pending->point_of_span[span];
+    pending->points[at] = make_point(&pending->spans[span], rank);
+    for (size_t index = pending->leaves + at / BUCKET; index; index /= 2) {
+        span_node *old = &pending->nodes[index], now = summarize(pending, index);
         if (now.best.rank == old->best.rank && now.latest_from == old->latest_from &&
             now.earliest_to == old->earliest_to)
             return;
@@ -117,25 +117,25 @@ static bool may_hold(const span_node *n, ebb_span gap, uint32_t best) {
     return (n->best.rank < best) & (n->latest_from >= gap.from) & (n->earliest_to <= gap.to);
 }
 
-uint32_t ebb_pending_spans_best(const ebb_pending_spans *w, ebb_span gap) {
+uint32_t ebb_pending_spans_best(const ebb_pending_spans *pending, ebb_span gap) {
     size_t stack[40], depth = 1;
     stack[0] = 1;
     uint32_t best = EBB_NONE;
     while (depth) {
         size_t index = stack[--depth];
-        const span_node *n = &w->nodes[index];
+        const span_node *n = &pending->nodes[index];
         if (n->best.rank >= best)
             continue;
         if (lies_within(n->best.span, gap)) {
             best = n->best.rank;
-        } else if (index >= w->leaves) {
-            best = best_in_bucket(w->points + (index - w->leaves) * BUCKET, gap, best);
+        } else if (index >= pending->leaves) {
+            best = best_in_bucket(pending->points + (index - pending->leaves) * BUCKET, gap, best);
         } else {
-            size_t better = 2 * index + (w->nodes[2 * index + 1].best.rank == n->best.rank);
+            size_t better = 2 * index + (pending->nodes[2 * index + 1].best.rank == n->best.rank);
             stack[depth] = better ^ 1;
-            depth += may_hold(&w->nodes[better ^ 1], gap, best);
+            depth += may_hold(&pending->nodes[better ^ 1], gap, best);
             stack[depth] = better;
-            depth += may_hold(&w->nodes[better], gap, best);
+            depth += may_hold(&pending->nodes[better], gap, best);
         }
     }
     return best;

@@ -6,7 +6,7 @@
 #include "tool/trace/trace.h"
 
 /* Adds a trace for each device that was used. Free them even if this fails. */
-ebb_status ebb_snapshot_read(ebb_file_reader *input, ebb_traces *traces, ebb_error *err);
+ebb_status ebb_snapshot_read(ebb_file_reader *stream, ebb_traces *traces, ebb_error *err);
 
 /* Internal from here on. The dict keys that are read, then the strings that values are compared
  * with. */

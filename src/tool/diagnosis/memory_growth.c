@@ -1,5 +1,7 @@
 #include "tool/diagnosis/memory_growth.h"
 
+#include "base/binary_search.h"
+
 static void list_steps(const ebb_trace *trace, const ebb_steps *steps, ebb_growth *growth) {
     bool unmarked = steps->kind == EBB_STEPS_REPEATED || steps->kind == EBB_STEPS_SINGLE;
     bool profiled = trace->history.steps.count == trace->counts[EBB_EVENT_STEP];
@@ -63,15 +65,7 @@ void ebb_growth_measure(const ebb_trace *trace, const ebb_steps *steps, ebb_grow
 }
 
 size_t ebb_steps_before(const ebb_growth *growth, size_t event) {
-    size_t low = 0, high = growth->steps.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (growth->steps.at[middle].end <= event)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return EBB_PARTITION_POINT(i, growth->steps.count, growth->steps.at[i].end <= event);
 }
 
 bool ebb_is_retained(const ebb_growth *growth, const ebb_block *block) {

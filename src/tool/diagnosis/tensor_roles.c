@@ -1,5 +1,7 @@
 #include "tool/diagnosis/tensor_roles.h"
 
+#include "base/binary_search.h"
+
 #include <string.h>
 
 enum { TEMPORARY_ALLOCATIONS = 4 }; /* a temporary is freed within this many allocations */
@@ -102,14 +104,8 @@ bool ebb_can_classify_roles(const ebb_role_classifier *roles) {
 
 /* The first backward pass that has not ended by an event, or NULL. */
 static const ebb_event_range *pass_from(const ebb_role_classifier *c, size_t event) {
-    size_t low = 0, high = c->backward_passes.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (c->backward_passes.at[middle].end <= event)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low =
+        EBB_PARTITION_POINT(i, c->backward_passes.count, c->backward_passes.at[i].end <= event);
     return low < c->backward_passes.count ? &c->backward_passes.at[low] : NULL;
 }
 

@@ -3,6 +3,7 @@
  * search works backwards from the blocks that are needed, so the two do not share mistakes. */
 #include "tool/plan/validate_rebuilds.h"
 
+#include "base/binary_search.h"
 #include "base/radix_sort.h"
 #include "tool/steps/dataflow.h"
 
@@ -71,14 +72,7 @@ static uint64_t planned_tick(const interpreter *in, uint32_t tick) {
 }
 
 static const ebb_place *first_place(const ebb_plan *plan, uint32_t block) {
-    size_t low = 0, high = plan->places.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (plan->places.at[middle].block < block)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = EBB_PARTITION_POINT(i, plan->places.count, plan->places.at[i].block < block);
     return &plan->places.at[low];
 }
 
@@ -159,14 +153,7 @@ static void run_original_step(interpreter *in) {
 /* The nth block that the op is given in place of an original block, or EBB_NONE. */
 static uint32_t given_block(const interpreter *in, uint32_t op, uint32_t origin, size_t nth) {
     uint64_t key = (uint64_t)op << 32 | origin;
-    size_t low = 0, high = in->users.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (in->users.at[middle].key < key)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = EBB_PARTITION_POINT(i, in->users.count, in->users.at[i].key < key);
     low += nth;
     return low < in->users.count && in->users.at[low].key == key ? in->users.at[low].index
                                                                  : EBB_NONE;

@@ -1,5 +1,7 @@
 #include "tool/steps/cycle.h"
 
+#include "base/binary_search.h"
+
 void ebb_cycle_free(ebb_cycle *cycle) {
     ebb_names_free(&cycle->names);
     free(cycle->blocks.at);
@@ -11,15 +13,9 @@ void ebb_cycle_free(ebb_cycle *cycle) {
 }
 
 uint32_t ebb_ops_before(const ebb_cycle *cycle, uint32_t tick) {
-    uint32_t count = (uint32_t)cycle->ops.count, low = 0, high = count;
-    while (low < high) {
-        uint32_t middle = (low + high) / 2;
-        if (cycle->ops.at[middle].begin < tick % cycle->tick_count)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return tick / cycle->tick_count * count + low;
+    uint32_t count = (uint32_t)cycle->ops.count;
+    size_t begun = EBB_PARTITION_POINT(i, count, cycle->ops.at[i].begin < tick % cycle->tick_count);
+    return tick / cycle->tick_count * count + (uint32_t)begun;
 }
 
 ebb_op_interval ebb_idle_after_use(const ebb_cycle *cycle, const ebb_cycle_block *block,

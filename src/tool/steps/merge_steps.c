@@ -1,5 +1,7 @@
 #include "tool/steps/merge_steps.h"
 
+#include "base/binary_search.h"
+
 /* The reference step's counterpart of a block in the steady step `from`: the block allocated at the
  * same offset, or else the same block. It must be live at `event` of the reference step. */
 static uint32_t counterpart(const ebb_trace *trace, const uint64_t *sizes_bytes, uint32_t block,
@@ -22,14 +24,7 @@ static uint32_t counterpart(const ebb_trace *trace, const uint64_t *sizes_bytes,
 }
 
 static const ebb_event_range *steady_step_at(const ebb_steps *steps, size_t event) {
-    size_t low = 0, high = steps->steady.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (steps->steady.at[middle].end <= event)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = EBB_PARTITION_POINT(i, steps->steady.count, steps->steady.at[i].end <= event);
     return low < steps->steady.count && steps->steady.at[low].begin <= event
                ? &steps->steady.at[low]
                : NULL;

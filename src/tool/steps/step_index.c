@@ -1,5 +1,7 @@
 #include "tool/steps/step_index.h"
 
+#include "base/binary_search.h"
+
 static int by_block_then_op(const void *left, const void *right) {
     const ebb_access_ref *a = left, *b = right;
     EBB_ORDER_BY(a->block, b->block);
@@ -77,13 +79,6 @@ void ebb_step_index_free(ebb_step_index *step_index) {
 }
 
 size_t ebb_step_index_find(const ebb_step_index *step_index, uint32_t block) {
-    size_t low = 0, high = step_index->accesses.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (step_index->accesses.at[middle].block < block)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return EBB_PARTITION_POINT(i, step_index->accesses.count,
+                               step_index->accesses.at[i].block < block);
 }

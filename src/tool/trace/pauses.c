@@ -1,5 +1,7 @@
 #include "tool/trace/pauses.h"
 
+#include "base/binary_search.h"
+
 void ebb_pauses_add(ebb_pauses *pauses, ebb_pause pause) {
     pause.steps_so_far = pause.steps + ebb_skipped_steps(pauses, SIZE_MAX);
     EBB_PUSH(pauses->list, pause);
@@ -12,15 +14,7 @@ void ebb_pauses_free(ebb_pauses *pauses) {
 }
 
 static size_t count_ended_before(const ebb_pauses *pauses, size_t event) {
-    size_t low = 0, high = pauses->list.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (pauses->list.at[middle].end < event)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return EBB_PARTITION_POINT(i, pauses->list.count, pauses->list.at[i].end < event);
 }
 
 bool ebb_is_paused_in(const ebb_pauses *pauses, size_t begin, size_t end) {

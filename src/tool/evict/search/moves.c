@@ -1,5 +1,7 @@
 #include "tool/evict/search/moves.h"
 
+#include "base/binary_search.h"
+
 #include <math.h>
 
 enum { MAX_DROP_TRIES = 16, MAX_EDITS = 256 }; /* per move */
@@ -28,14 +30,7 @@ static uint32_t interval_at(const ebb_copy_scheduler *scheduler, ebb_direction d
 /* The last copy in that is under way at an op. */
 static uint32_t copy_in_running_at(const ebb_copy_scheduler *scheduler, int32_t op) {
     const ebb_timed_copy *ins = scheduler->queues[EBB_IN];
-    size_t low = 0, high = scheduler->solution->evictions.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (ins[middle].queued <= op)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = EBB_PARTITION_POINT(i, scheduler->solution->evictions.count, ins[i].queued <= op);
     return low && ins[low - 1].awaited > op ? interval_at(scheduler, EBB_IN, low - 1) : EBB_NONE;
 }
 

@@ -1,5 +1,7 @@
 #include "tool/evict/search/solution.h"
 
+#include "base/binary_search.h"
+
 #include <string.h>
 
 void ebb_solution_init(ebb_solution *solution, const ebb_eviction_problem *problem) {
@@ -42,15 +44,8 @@ static void update_loads(ebb_solution *solution, const ebb_eviction *eviction, b
 }
 
 size_t ebb_solution_find(const ebb_solution *solution, uint32_t interval) {
-    size_t low = 0, high = solution->evictions.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (solution->evictions.at[middle].interval < interval)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return EBB_PARTITION_POINT(i, solution->evictions.count,
+                               solution->evictions.at[i].interval < interval);
 }
 
 void ebb_solution_add(ebb_solution *solution, ebb_eviction eviction) {

@@ -2,6 +2,7 @@
  * one block only from one new output to the next. With memory events, that block is one that the
  * producing call allocated. Without them, it lives from that call to the last node that names it. A
  * storage that no node produced is an orphan. */
+#include "base/binary_search.h"
 #include "tool/import/torch_profiler/call_stacks.h"
 #include "tool/import/torch_profiler/merge.h"
 
@@ -72,14 +73,8 @@ static void add_recorded(block_finder *b) {
  * allocator may round a request up to a power of two. */
 static uint32_t find_allocated(const block_finder *b, ebb_time_range period,
                                uint64_t extent_bytes) {
-    size_t low = 0, high = b->recorded;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (b->infos.at[middle].lifetime.begin_ns <= period.end_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low =
+        EBB_PARTITION_POINT(i, b->recorded, b->infos.at[i].lifetime.begin_ns <= period.end_ns);
     uint32_t best = EBB_NONE;
     uint64_t best_bytes = 2 * extent_bytes + EBB_GPU_ALIGNMENT;
     for (size_t i = low; i-- > 0 && low - i <= MAX_CANDIDATES &&

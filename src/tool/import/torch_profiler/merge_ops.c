@@ -1,6 +1,7 @@
 /* Builds the ops of a merged trace. An op is an outermost operator that gave the device work, and
  * lasts as long as that work on the main stream. Idle time is left out: the observer slows the
  * host, and the gaps would hide copies that a real step has no time for. */
+#include "base/binary_search.h"
 #include "tool/import/torch_profiler/call_stacks.h"
 #include "tool/import/torch_profiler/merge.h"
 
@@ -109,14 +110,7 @@ static void list_ops(op_finder *f) {
 }
 
 uint32_t ebb_merge_slot_at(const ebb_merge *merge, int64_t time_ns) {
-    size_t low = 0, high = merge->ops.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (merge->ops.at[middle].host.end_ns < time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = EBB_PARTITION_POINT(i, merge->ops.count, merge->ops.at[i].host.end_ns < time_ns);
     return (uint32_t)(2 * low +
                       (low < merge->ops.count && merge->ops.at[low].host.begin_ns <= time_ns));
 }

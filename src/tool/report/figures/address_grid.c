@@ -1,5 +1,7 @@
 #include "tool/report/figures/address_grid.h"
 
+#include "base/binary_search.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -20,15 +22,7 @@ uint8_t ebb_grid_colour(size_t series, ebb_extent extent) {
 }
 
 size_t ebb_grid_column_from(const ebb_address_grid *grid, int64_t moment) {
-    size_t low = 0, high = EBB_CURVE_COLUMNS;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (grid->curve.columns[middle].moment < moment)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return EBB_PARTITION_POINT(i, EBB_CURVE_COLUMNS, grid->curve.columns[i].moment < moment);
 }
 
 static size_t row_at(const ebb_address_grid *grid, uint64_t offset_bytes) {

@@ -16,6 +16,7 @@
  *   kill, fail   ends by SIGKILL, or with status 3 */
 #include "doubles/driver/double.h"
 #include "ebbtide/cuda.h"
+#include "programs/cuda/program.h"
 
 #include <cupti_activity.h>
 #include <cupti_callbacks.h>
@@ -33,31 +34,14 @@
 
 enum { BLOCKS = 10, BLOCK_BYTES = 8 << 20, STEPS = 7, LAYER_NS = 20000000 };
 
-#define CHECK(call) check(call, #call)
-
 typedef struct {
     CUdeviceptr from, to, stale;
 } operands;
 
-static char **words;
 static const cuda_double *gpu;
 static CUfunction layer, packed, indirect, stray;
 static CUdeviceptr blocks[BLOCKS], table;
 static int step;
-
-static bool wants(const char *word) {
-    for (char **given = words; *given; given++)
-        if (strcmp(*given, word) == 0)
-            return true;
-    return false;
-}
-
-static void check(int result, const char *call) {
-    if (!result)
-        return;
-    fprintf(stderr, "%s gave %d\n", call, result);
-    exit(1);
-}
 
 static void mix(CUdeviceptr from, CUdeviceptr to) {
     uint64_t a, b;

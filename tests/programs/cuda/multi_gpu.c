@@ -13,6 +13,7 @@
  *   long         makes more steps */
 #include "doubles/driver/double.h"
 #include "ebbtide/cuda.h"
+#include "programs/cuda/program.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -23,8 +24,6 @@
 
 enum { WORKERS = 4, LATE = 2, NEVER = 3, LATE_STEPS = 3, MOST_LAYERS = 8 };
 enum { PAGE_BYTES = 65536, TABLE_BYTES = 5 * PAGE_BYTES, LAYER_NS = 20000000 };
-
-#define CHECK(call) check(call, #call)
 
 typedef struct {
     CUdeviceptr address;
@@ -41,24 +40,9 @@ typedef struct worker {
     const struct worker *neighbour;
 } worker;
 
-static char **words;
 static int steps = 8;
 static worker workers[WORKERS];
 static pthread_barrier_t pair, trio;
-
-static bool wants(const char *word) {
-    for (char **given = words; *given; given++)
-        if (strcmp(*given, word) == 0)
-            return true;
-    return false;
-}
-
-static void check(int result, const char *call) {
-    if (!result)
-        return;
-    fprintf(stderr, "%s gave %d\n", call, result);
-    exit(1);
-}
 
 /* A word of each page of one block goes into a word of each page of the other. */
 static void run_mix(const void *arguments) {

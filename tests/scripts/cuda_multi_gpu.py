@@ -6,7 +6,9 @@ the backward pass, and counts those that come back unchanged.
 
 import json
 import threading
+import time
 from collections import Counter
+from pathlib import Path
 
 import torch
 from optimizers import SGD
@@ -78,7 +80,21 @@ def pipeline():
 
 
 def data_parallel():
+    """Each forward pass has new threads, and torch joins them before they have given back their
+    cuBLAS handles. A thread that finds none free makes another, with its own workspaces."""
+    replica_threads = []
+
+    def note_thread(*_):
+        replica_threads.append(Path(f"/proc/self/task/{threading.get_native_id()}"))
+
+    def wait_for_threads(*_):
+        while any(thread.exists() for thread in replica_threads):
+            time.sleep(0.001)
+        replica_threads.clear()
+
     model = torch.nn.DataParallel(stage(4), device_ids=[4, 5])
+    model.module.register_forward_pre_hook(note_thread)
+    model.register_forward_hook(wait_for_threads)
     train(model, 4, [sgd(model)])
 
 

@@ -316,6 +316,11 @@ void ebb_runtime_detach(ebb_runtime *r, const char *reason) {
             ebb_worker_detach(r, *w, reason);
 }
 
+void ebb_runtime_end_backoff(ebb_runtime *r) {
+    EBB_EACH (w, r->workers)
+        (*w)->failed_attaches = (*w)->boundaries_to_skip = 0;
+}
+
 void ebb_runtime_op_begin(ebb_runtime *r, ebb_open_op *op, uint64_t name_hash,
                           const ebb_access *accesses, size_t count) {
     ebb_worker *w = ebb_own_worker(r);

@@ -82,6 +82,9 @@ static inline bool ebb_runtime_is_on_plan(const ebb_runtime *runtime) {
  * the next step boundary. */
 void ebb_runtime_detach(ebb_runtime *runtime, const char *reason);
 
+/* Forgets past failures, so that the plan is attached at the next step boundary. */
+void ebb_runtime_end_backoff(ebb_runtime *runtime);
+
 void ebb_runtime_op_end(ebb_runtime *runtime, ebb_open_op *op);
 void ebb_runtime_step(ebb_runtime *runtime);
 

@@ -64,7 +64,7 @@ def of_each(key):
 
 
 def assert_on_plan(steps):
-    """Except the first, which ebb_step calls for other GPUs may split."""
+    """Except the first."""
     for on_plan, made in zip(of_each("steps_on_plan"), steps, strict=True):
         assert on_plan >= made - 1
     assert summary()["processes"] == 1
@@ -111,6 +111,13 @@ def test_recording_for_a_plan_begins_while_other_threads_are_in_the_driver(plann
         options = ("--budget", BUDGET, "--planning", planning)
         done = run_program("threads copies long", *options, CUDA_DOUBLE_SEED=str(seed))
         assert "interposer" not in done.stderr and max(of_each("peak_bytes")) <= BUDGET
+
+
+def test_marks_by_a_thread_without_a_gpu_cost_only_the_first_step():
+    record("together")
+    planned("ebbtide.db")
+    run_program("together interrupted", "--plan", "plan.db")
+    assert_on_plan([8, 8])
 
 
 def test_a_gpu_that_falls_idle_delays_no_other():

@@ -10,6 +10,7 @@
  *   kernels      the same, read by a kernel as a peer
  *   uneven       the second GPU's model is another
  *   idle         the first GPU stops after its second step
+ *   interrupted  with `together`: a thread that uses no GPU marks steps all through the first
  *   long         makes more steps */
 #include "doubles/driver/double.h"
 #include "ebbtide/cuda.h"
@@ -43,6 +44,10 @@ typedef struct worker {
 static int steps = 8;
 static worker workers[WORKERS];
 static pthread_barrier_t pair, trio;
+
+/* Until a GPU's own thread has marked a step, a mark by a thread without a GPU applies to it too.
+ * So the former hold this for reading through their first step, and the latter for writing. */
+static pthread_rwlock_t first_steps = PTHREAD_RWLOCK_INITIALIZER;
 
 /* A word of each page of one block goes into a word of each page of the other. */
 static void run_mix(const void *arguments) {
@@ -164,34 +169,54 @@ static void step(worker *w) {
         run_phase(w, phase);
 }
 
+static void *mark_without_gpu(void *unused) {
+    pthread_rwlock_wrlock(&first_steps);
+    ebb_step();
+    pthread_rwlock_unlock(&first_steps);
+    return unused;
+}
+
+static void begin_first_step(worker *w) {
+    pthread_rwlock_rdlock(&first_steps);
+    set_up(w);
+    if (w->device < LATE)
+        pthread_barrier_wait(&pair);
+    grant_peer_access(w);
+}
+
 static void *work(void *given) {
     worker *w = given;
-    if (w->device < LATE) {
-        set_up(w);
-        pthread_barrier_wait(&pair);
-        grant_peer_access(w);
-    }
-    for (int i = 0; i < steps; i++) {
+    int first = w->device == LATE ? LATE_STEPS : 0;
+    for (int i = 0; i < first; i++)
+        mark_without_gpu(NULL);
+    for (int i = first; i < steps; i++) {
         if (i == LATE_STEPS && wants("threads"))
             pthread_barrier_wait(&trio);
-        if (i == LATE_STEPS && w->device == LATE)
-            set_up(w);
-        if (w->context)
-            step(w);
+        if (i == first)
+            begin_first_step(w);
+        step(w);
         if (wants("coordinator")) {
             pthread_barrier_wait(&trio);
             pthread_barrier_wait(&trio);
         } else {
             ebb_step();
         }
+        if (i == first)
+            pthread_rwlock_unlock(&first_steps);
     }
     return NULL;
 }
 
 static void *idle(void *unused) {
     for (int i = 0; i < 4 * steps; i++)
-        ebb_step();
+        mark_without_gpu(NULL);
     return unused;
+}
+
+static void interrupt(void) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, mark_without_gpu, NULL));
+    pthread_join(thread, NULL);
 }
 
 static void drive_threads(void) {
@@ -220,6 +245,8 @@ static void drive_alone(void) {
         for (int phase = 0; phase < phases(first); phase++) {
             run_phase(first, phase);
             run_phase(second, phase);
+            if (i == 0 && wants("interrupted"))
+                interrupt();
         }
         ebb_step();
     }

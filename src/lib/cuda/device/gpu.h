@@ -42,6 +42,7 @@ typedef struct {
     bool plan_swaps;      /* the plan swaps some block */
     bool has_aliases;     /* a plan has mapped some frames at several addresses */
     bool primary;         /* the context is the device's primary one */
+    bool coordinated;     /* a thread that does not use it ended its last step */
     bool validating;      /* unmap swapped-out blocks, so that a hidden access faults */
     uint64_t total_bytes; /* of device memory */
     ebb_session session;

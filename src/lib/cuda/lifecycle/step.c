@@ -38,12 +38,21 @@ ebb_gpu_set ebb_gpus_ending_step(void) {
     return own ? own : gpus_without_step_thread(t);
 }
 
+/* Once a thread that uses the GPU ends a step, the earlier marks of one that does not turn out to
+ * have split that step. So the plan was not to blame for failing at them. */
+static void note_step_thread(ebb_gpu *g) {
+    if (g->coordinated && g->step_thread && g->session.has_runtime)
+        ebb_runtime_end_backoff(&g->session.runtime);
+    g->coordinated = !g->step_thread;
+}
+
 static bool end_step(ebb_gpu *g) {
     if (!g->open || ebb_gpu_is_capturing(g, NULL))
         return false;
     EBB_EACH (block, g->blocks)
         if (block->size_bytes && !block->declared && ebb_the_cuda.framework)
             ebb_block_keep(g, block, EBB_NO_SWAP_UNNAMED);
+    note_step_thread(g);
     ebb_session_step(ebb_gpu_session(g));
     g->step_count++;
     g->active_since_step = false;

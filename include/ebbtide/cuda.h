@@ -75,6 +75,11 @@ typedef struct {
 EBB_API void ebb_cuda_op_begin(const ebb_cuda_op *op);
 EBB_API void ebb_cuda_op_end(void);
 
+/* As ebb_op_offer_recipe and ebb_op_set_recipe, for an op that works on one stream of one device.
+ * Its replay queues the same work on that stream, and need not wait for it. */
+EBB_API int ebb_cuda_op_offer_recipe(void);
+EBB_API void ebb_cuda_op_set_recipe(const ebb_recipe *recipe);
+
 /* Whether ops must name their results, which tells those from libraries' workspaces. A plan that is
  * being followed knows them apart already. */
 EBB_API int ebb_cuda_wants_results(void);

@@ -15,7 +15,12 @@ extern "C" {
 #define EBB_API __attribute__((visibility("default")))
 #define EBB_ALIGNMENT 64
 
-typedef enum { EBB_READ = 1, EBB_WRITE = 2, EBB_READ_WRITE = 3 } ebb_mode;
+typedef enum {
+    EBB_READ = 1,
+    EBB_WRITE = 2,
+    EBB_READ_WRITE = 3,
+    EBB_SIDE_EFFECT = 6, /* the op changes it, but its results do not depend on it */
+} ebb_mode;
 
 typedef struct {
     const void *address; /* anywhere in a block; other memory is ignored */
@@ -34,6 +39,34 @@ EBB_API void ebb_free(void *block);
  * was not named gives the right result, but may be slow. The arguments are not kept. */
 EBB_API void ebb_op_begin(const char *name, const ebb_access *accesses, size_t count);
 EBB_API void ebb_op_end(void);
+
+/* How to run an op again, so that a plan can drop its results and rebuild them later.
+ *
+ * `replay` must give the same bits each time, and return 0. It finds each block through
+ * ebb_replay_address, and writes only the op's results or the block that the op updates. It may
+ * allocate as the op did, and then gets the memory that is meant for those blocks. It is called on
+ * any thread, from inside the library's functions or while the program waits for a dropped block,
+ * so it must take no lock of the program's. `release` may be NULL. */
+typedef struct {
+    int (*replay)(void *context);
+    void (*release)(void *context);
+    void *context;
+} ebb_recipe;
+
+/* Promises, before the first op, that every op's modes include all its writes. Returns 0 if the
+ * process follows a plan that was recorded without this call; no recipe is then asked for. */
+EBB_API int ebb_use_recipes(void);
+
+/* Says that the open op could be replayed. Such an op names each result, and only those, with
+ * EBB_WRITE, which here means that it overwrites the whole block. It names a result that it
+ * allocates in an op inside it. Or it has no result, and updates one block with EBB_READ_WRITE.
+ * Returns nonzero if the library wants the recipe, which is then given before the op ends. */
+EBB_API int ebb_op_offer_recipe(void);
+EBB_API void ebb_op_set_recipe(const ebb_recipe *recipe);
+
+/* Inside `replay`: where to find or put the byte that the op knew by this address. NULL for a side
+ * effect's block, which a replay must leave alone. */
+EBB_API void *ebb_replay_address(const void *address);
 
 /* Pins bytes of a block for code that may use them at any time, such as a collective or an
  * io_uring. They are neither moved nor protected until they are taken back, with the same arguments

@@ -18,17 +18,24 @@
  * blocks never. */
 typedef enum { EBB_OP_SMALL, EBB_OP_TRANSIENT, EBB_OP_PERSISTENT } ebb_op_class;
 
-/* Instructions at the same tick come in this order. */
+/* Up to EBB_INSTR_STEP, instructions at the same tick come in this order. */
 typedef enum {
     EBB_INSTR_FREE, /* the slot's block should have been freed */
     EBB_INSTR_OUT_START,
     EBB_INSTR_OUT_WAIT,
     EBB_INSTR_IN_START,
     EBB_INSTR_IN_WAIT,
-    EBB_INSTR_ALLOC, /* slot is EBB_NONE for a block that is never freed, and goes to the heap */
-    EBB_INSTR_OP,    /* slot is its ebb_op_class */
-    EBB_INSTR_OP_END,
-    EBB_INSTR_STEP, /* the last instruction is always one of these */
+    EBB_INSTR_ALLOC,  /* slot is EBB_NONE for a block that is never freed, and goes to the heap */
+    EBB_INSTR_OP,     /* slot is its ebb_op_class */
+    EBB_INSTR_OP_END, /* slot is the op's number among those that are replayed, or EBB_NONE */
+    EBB_INSTR_STEP,   /* the last instruction is always one of these */
+
+    /* The rest are for recomputation. They lie between ops, and lib/recompute runs them. */
+    EBB_INSTR_DROP,
+    EBB_INSTR_REPLAY,  /* value is the op's number, and its outputs follow */
+    EBB_INSTR_OUTPUT,  /* the block that the op made in slot `value` is made again in `slot` */
+    EBB_INSTR_RELEASE, /* of scratch, or of a block that has been kept past its free */
+    EBB_INSTR_FORGET,  /* the step's last replay is over */
 } ebb_instr_kind;
 
 typedef struct {
@@ -41,7 +48,8 @@ typedef struct {
     uint64_t offset_bytes; /* of its address: in the arena, or in a window past the arena's end */
     uint32_t first_extent, extent_count;
     uint32_t window_pages; /* 0 unless it is swapped or stitched */
-    uint32_t persistent;   /* its block keeps the address that it had in the heap */
+    uint16_t persistent;   /* its block keeps the address that it had in the heap */
+    uint16_t kept_longer;  /* a replay reads its block after the program has freed it */
 } ebb_plan_slot;
 
 typedef enum {
@@ -49,7 +57,8 @@ typedef enum {
     EBB_RESIDENT,
     EBB_SWAPPING_OUT,
     EBB_SWAPPED,
-    EBB_SWAPPING_IN
+    EBB_SWAPPING_IN,
+    EBB_DROPPED
 } ebb_residency;
 
 /* A block that is live at the step boundary. They are sorted by size, then oldest first. */
@@ -81,6 +90,8 @@ typedef struct {
     uint64_t lengths_vary;  /* step_ns is for the shortest step */
     uint64_t swaps_scanned; /* it swaps blocks whose uses are known only by argument scan */
     uint64_t on_device;     /* the plan is for a GPU, and not for host memory */
+    uint32_t has_recipes;   /* it was recorded from a program that called ebb_use_recipes */
+    uint32_t replay_count;  /* of ops that a step replays */
     uint32_t boundary, op_count;
     uint32_t marks_per_cycle, mark_phase; /* it begins when marks % marks_per_cycle == mark_phase */
     uint32_t slot_count, extent_count, live_in_count, instr_count;

@@ -12,7 +12,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#define EBB_SPOOL_MAGIC UINT64_C(0x026c6f6f70736265)
+#define EBB_SPOOL_MAGIC UINT64_C(0x036c6f6f70736265)
 #define EBB_SPOOL_SUFFIX ".chunk"
 #define EBB_SPOOL_NAME_SUFFIX ".name" /* of a file that holds an output path */
 #define EBB_SPOOL_COMMAND "command"   /* the file that holds the recorded command line */
@@ -21,7 +21,7 @@
 #define EBB_LONG_NAME_BYTES 4096 /* of a kernel's name, or of a note */
 
 /* Record kinds in addition to ebb_event_kind, whose events are on the host. A step mark also
- * applies to the GPUs in its `subject`. */
+ * applies to the GPUs in its `subject`. A write's `value` says whether it is a side effect. */
 enum {
     EBB_RECORD_ON_DEVICE = 32, /* added to a kind of event */
 
@@ -34,6 +34,9 @@ enum {
     EBB_RECORD_CALL,               /* `subject`: a correlation id; `value`: whether the program's */
     EBB_RECORD_COMPLETE,           /* CUPTI has delivered its last record */
     EBB_RECORD_GPU,                /* `value`: the GPU of the thread's next records; at first 0 */
+    EBB_RECORD_USES_RECIPES,       /* as the chunks' field, for those that were made before it */
+    EBB_RECORD_REPLAYABLE,         /* the thread's open op; `subject`: 0 or EBB_RECORD_ON_DEVICE */
+    EBB_RECORD_HOST_ESCAPE,        /* `subject`: an address on the host */
 
     EBB_RECORD_PAGING = 80,   /* the thread waited for paging since the time in `subject` */
     EBB_RECORD_PAUSE,         /* `subject`: when it began */
@@ -53,7 +56,12 @@ enum {
 };
 
 /* The low bits of such a word. The rest are an address. */
-enum { EBB_ACCESS_READS = 1, EBB_ACCESS_WRITES = 2, EBB_ACCESS_BITS = 2 };
+enum {
+    EBB_ACCESS_READS = 1,
+    EBB_ACCESS_WRITES = 2,
+    EBB_ACCESS_SIDE_EFFECT = 4,
+    EBB_ACCESS_BITS = 3
+};
 
 typedef struct {
     uint64_t ordinal, page_bytes;
@@ -115,7 +123,8 @@ typedef struct {
     uint64_t alignment_bytes, page_bytes;
     _Atomic uint64_t lost_events; /* kept in the chunk that `is_first` */
     uint64_t is_first, size_bytes;
-    uint64_t output_id; /* of its output path; 0 if all processes share one */
+    uint64_t output_id;    /* of its output path; 0 if all processes share one */
+    uint64_t uses_recipes; /* the process has called ebb_use_recipes */
     ebb_rank rank;
     ebb_record records[];
 } ebb_spool_chunk;

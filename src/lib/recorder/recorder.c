@@ -64,6 +64,26 @@ void ebb_record_op_end(void) {
         ebb_spool_put_now(EBB_EVENT_OP_END, 0, 0);
 }
 
+void ebb_record_uses_recipes(void) {
+    if (ebb_spool_set_uses_recipes())
+        ebb_spool_put_now(EBB_RECORD_USES_RECIPES, 0, 0);
+}
+
+void ebb_record_replayable(int device) {
+    if (!started || ebb_pause_skips_access((unsigned)(1 + device)))
+        return;
+    if (device >= 0)
+        ebb_spool_select_gpu(device);
+    ebb_spool_writer *w = ebb_spool_reserve(1);
+    if (w)
+        ebb_spool_put(w, EBB_RECORD_REPLAYABLE, device >= 0 ? EBB_RECORD_ON_DEVICE : 0, 0);
+}
+
+void ebb_record_host_escape(const void *address) {
+    if (started && !ebb_the_pause)
+        ebb_spool_put_now(EBB_RECORD_HOST_ESCAPE, (uintptr_t)address, 0);
+}
+
 void ebb_record_paging(int64_t began_ns) {
     if (started && !ebb_the_pause)
         ebb_spool_put_now(EBB_RECORD_PAGING, (uint64_t)began_ns, 0);

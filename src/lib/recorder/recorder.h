@@ -28,6 +28,16 @@ void ebb_record_io_pin_change(const void *address, bool beginning); /* of any ot
 void ebb_record_op_end(void);
 void ebb_record_step(ebb_gpu_set gpus); /* of the host, and of these */
 
+/* The program has called ebb_use_recipes. It holds for this recording and all later ones, and may
+ * be called whether or not the recorder has started. */
+void ebb_record_uses_recipes(void);
+
+/* The thread's open op on this GPU, or on the host if it is -1, has offered a recipe. */
+void ebb_record_replayable(int device);
+
+/* A host block's address has been given to other code, so no plan may drop the block. */
+void ebb_record_host_escape(const void *address);
+
 /* This thread has waited for paging from then until now. Does nothing if there is no recorder. */
 void ebb_record_paging(int64_t began_ns);
 

@@ -20,6 +20,7 @@ static struct {
     int64_t pid, began_ns;
     ebb_rank rank;
     uint64_t output_id;
+    _Atomic bool uses_recipes, has_chunks;
     pthread_key_t key;
     pthread_mutex_t lock; /* for the four below */
     ebb_spool_writer *unused;
@@ -56,6 +57,10 @@ void ebb_spool_init(const char *directory, uint64_t page_bytes, int64_t began_ns
     spool.rank = ebb_own_rank();
     spool.began_ns = began_ns;
     pthread_key_create(&spool.key, release_writer);
+}
+
+bool ebb_spool_set_uses_recipes(void) {
+    return !atomic_exchange(&spool.uses_recipes, true) && spool.has_chunks && getpid() == spool.pid;
 }
 
 ebb_status ebb_memory_recording_begin(uint64_t max_bytes, ebb_error *err) {
@@ -148,6 +153,8 @@ static ebb_spool_chunk *make_chunk(size_t size_bytes) {
     chunk->is_first = !spool.first;
     chunk->size_bytes = size_bytes;
     chunk->output_id = spool.output_id;
+    spool.has_chunks = true; /* before the next line, so that no change of that flag is missed */
+    chunk->uses_recipes = spool.uses_recipes;
     chunk->rank = spool.rank;
     chunk->magic = EBB_SPOOL_MAGIC;
     return chunk;
@@ -256,7 +263,8 @@ void ebb_spool_put_packed_accesses(unsigned timeline, const ebb_access *accesses
             const ebb_access *access = &accesses[done + i];
             words[i] = (uint64_t)(uintptr_t)access->address << EBB_ACCESS_BITS |
                        (access->mode != EBB_WRITE ? EBB_ACCESS_READS : 0) |
-                       (access->mode & EBB_WRITE ? EBB_ACCESS_WRITES : 0);
+                       (access->mode & EBB_WRITE ? EBB_ACCESS_WRITES : 0) |
+                       (access->mode == EBB_SIDE_EFFECT ? EBB_ACCESS_SIDE_EFFECT : 0);
         }
         ebb_spool_put_payload(EBB_RECORD_ACCESSES, timeline, words, used * sizeof *words);
     }

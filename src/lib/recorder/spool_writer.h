@@ -38,6 +38,10 @@ extern _Thread_local ebb_spool_writer *ebb_thread_writer __attribute__((tls_mode
 /* Call once. Borrows the directory, which is NULL for memory recordings. */
 void ebb_spool_init(const char *directory, uint64_t page_bytes, int64_t began_ns);
 
+/* Every chunk that is made from now on says so. Returns whether an earlier one does not.
+ * May be called before ebb_spool_init. */
+bool ebb_spool_set_uses_recipes(void);
+
 /* The thread's writer, with room for `count` records; NULL once writing has failed. */
 ebb_spool_writer *ebb_spool_reserve_slow(size_t count);
 
@@ -108,7 +112,8 @@ static inline void ebb_spool_put_accesses(unsigned timeline, const ebb_access *a
         if (w && accesses[i].mode != EBB_WRITE)
             ebb_spool_put(w, timeline + EBB_EVENT_READ, (uintptr_t)accesses[i].address, 0);
         if (w && (accesses[i].mode & EBB_WRITE))
-            ebb_spool_put(w, timeline + EBB_EVENT_WRITE, (uintptr_t)accesses[i].address, 0);
+            ebb_spool_put(w, timeline + EBB_EVENT_WRITE, (uintptr_t)accesses[i].address,
+                          accesses[i].mode == EBB_SIDE_EFFECT);
     }
 }
 

@@ -66,6 +66,7 @@ typedef struct {
     uint32_t marks_before;  /* step marks before the first cycle */
     bool swap_scanned;      /* the strategies may swap scanned blocks too */
     bool lengths_vary;      /* it has the shortest step's times and the longest's sizes */
+    bool has_recipes;       /* the program called ebb_use_recipes, so its rebuilds can be run */
     bool has_drops;         /* some block has `rebuilt_as` */
     ebb_cycle_usage usage;
     ebb_names names;

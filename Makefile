@@ -95,7 +95,7 @@ $(BUILD)/obj/tests/%.o: DIALECT += -Itests
 tidy/tests/%.c: DIALECT += -Itests
 $(UNIT): | need-test
 $(BUILD)/tests/unit: $(UNIT) $(SHARED) $(ANALYSIS) \
-                     $(call under,lib/recorder lib/runtime lib/autoplan lib/host) \
+                     $(call under,lib/recorder lib/runtime lib/recompute lib/autoplan lib/host) \
                      $(BUILD)/obj/src/lib/cuda/device/block_index.o
 	@mkdir -p $(@D)
 	$(LINK) $^ -o $@ $$(pkg-config --libs check) $(LIBS)

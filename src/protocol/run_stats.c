@@ -27,6 +27,9 @@ static void print_times(const ebb_run_stats *s, const char *prefix) {
         PRINT("the first step on plan took %s, and switching to the plan took %s",
               ebb_duration_text(times->first.step_ns).text,
               ebb_duration_text(times->attach_ns).text);
+    if (times->check_ns)
+        PRINT("checking the first steps' rebuilds against the originals took another %s",
+              ebb_duration_text(times->check_ns).text);
 }
 
 static void print_stats(const ebb_run_stats *s, const char *prefix, bool quiet) {
@@ -53,6 +56,8 @@ static void print_stats(const ebb_run_stats *s, const char *prefix, bool quiet) 
     PRINT("%" PRIu64 " steps on plan, %" PRIu64 " off; %s swapped by the plan, %s paged",
           s->steps_on_plan, s->steps_off_plan, ebb_size_text(s->swapped_bytes).text,
           ebb_size_text(s->paged_bytes).text);
+    if (s->recomputed_bytes)
+        PRINT("%s was dropped and rebuilt", ebb_size_text(s->recomputed_bytes).text);
     if (s->plans)
         PRINT("made %" PRIu64 " plan%s as it ran, in %s", s->plans, s->plans > 1 ? "s" : "",
               ebb_duration_text(s->planning_ns).text);

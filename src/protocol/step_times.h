@@ -18,6 +18,7 @@ typedef struct {
     bool begun; /* clear it for a new plan, whose first step then replaces all that is here */
     bool lengths_vary; /* the plan's prediction is for the shortest step */
     int64_t attach_ns;
+    int64_t check_ns; /* checking the first rebuilds, which no step's time includes */
     ebb_step_time first;
     uint64_t count;                          /* of the later steps */
     ebb_step_time sample[EBB_SAMPLED_STEPS]; /* all of those, or a uniform sample */

@@ -32,6 +32,7 @@ void ebb_op_end(void) {
 void ebb_step(void) {
     ebb_session *s = &ebb_host_session_get()->session;
     ebb_gpu_set gpus = ebb_gpus_ending_step();
+    ebb_session_before_step(s);
     if (s->recorded && s->has_runtime)
         ebb_host_record_resident_pins(&ebb_the_host);
     ebb_session_record_step(gpus);

@@ -74,6 +74,7 @@ ebb_status ebb_host_open(ebb_host *host, uint64_t page_bytes, ebb_error *err) {
         .frames_fd = ebb_move_off_stdio(memfd_create("ebbtide", MFD_CLOEXEC)),
         .pagemap_fd = -1,
         .file.fd = -1,
+        .originals.fd = -1,
     };
     ebb_status status = EBB_OK;
     if (host->frames_fd < 0)
@@ -102,7 +103,7 @@ void ebb_host_close(ebb_host *host) {
     ebb_io_queue_stop(&host->io_queues[EBB_IN]);
     if (host->backend.base)
         munmap(host->backend.base, host->backend.reserved_bytes);
-    int fds[] = {host->frames_fd, host->pagemap_fd, host->file.fd};
+    int fds[] = {host->frames_fd, host->pagemap_fd, host->file.fd, host->originals.fd};
     for (size_t i = 0; i < EBB_LENGTH(fds); i++)
         if (fds[i] >= 0)
             close(fds[i]);

@@ -16,6 +16,7 @@ typedef struct {
     uint64_t identity; /* of the files behind frames_fd and file */
     ebb_io_queue io_queues[2];
     bool warned;
+    ebb_swap_file originals; /* of dropped blocks; opened when it is first needed */
     ebb_swap_file fork_file; /* during a fork */
     uint64_t fork_file_bytes;
     ebb_error fork_error;

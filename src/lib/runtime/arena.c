@@ -221,6 +221,11 @@ void ebb_arena_release_window(ebb_arena *a, uint32_t slot) {
     }
 }
 
+void ebb_arena_drop(ebb_arena *a, uint32_t slot) {
+    ebb_arena_release_window(a, slot);
+    a->slots[slot].residency = EBB_DROPPED;
+}
+
 bool ebb_arena_start(ebb_arena *a, uint32_t slot, ebb_direction direction) {
     ebb_slot *s = &a->slots[slot];
     if (s->residency != (direction == EBB_OUT ? EBB_RESIDENT : EBB_SWAPPED))
@@ -276,7 +281,7 @@ static void move_to_heap(ebb_arena *a, uint32_t slot) {
     for (uint32_t page = range.first; page < range.end; page++) {
         if (s->residency == EBB_SWAPPED)
             ebb_pager_attach(a->pager, page, EBB_SLOW);
-        else if (!a->pager->pages.at[page].users)
+        else if (s->residency != EBB_DROPPED && !a->pager->pages.at[page].users)
             ebb_pager_attach(a->pager, page,
                              remove_frame(a, window ? page_under_window(a, slot, page - range.first)
                                                     : page - first_page(a)));
@@ -297,7 +302,9 @@ static void leave_busy_frames_mapped(ebb_arena *a) {
             backend->is_busy(backend, first_page(a) + page))
             ebb_pager_attach(a->pager, first_page(a) + page, remove_frame(a, page));
     for (uint32_t slot = 0; backend->is_busy && slot < a->plan->slot_count; slot++) {
-        if (a->slots[slot].residency != EBB_SLOT_EMPTY || !ebb_arena_is_ready(a, slot))
+        uint8_t residency = a->slots[slot].residency;
+        if ((residency != EBB_SLOT_EMPTY && residency != EBB_DROPPED) ||
+            !ebb_arena_is_ready(a, slot))
             continue;
         for (uint32_t i = 0; i < ebb_planned_slot(a, slot)->window_pages; i++) {
             uint32_t page = window_of(a, slot).first + i, under = page_under_window(a, slot, i);
@@ -308,7 +315,7 @@ static void leave_busy_frames_mapped(ebb_arena *a) {
 }
 
 static bool belongs_to_pager(const ebb_arena *a, uint32_t page) {
-    return a->pager->pages.at[page].users || a->pager->pages.at[page].frame != EBB_UNMAPPED;
+    return a->pager->pages.at[page].frame != EBB_UNMAPPED;
 }
 
 void ebb_arena_close(ebb_arena *a) {

@@ -46,7 +46,8 @@ void ebb_arena_free(ebb_arena *arena);
  * busy. */
 bool ebb_arena_open(ebb_arena *arena);
 
-/* Waits for all copies, and returns blocks to the heap and frames to the pager. No data moves. */
+/* Waits for all copies, and returns blocks to the heap and frames to the pager. No data moves. A
+ * dropped block's pages are left unmapped. */
 void ebb_arena_close(ebb_arena *arena);
 
 /* Moves a heap block into a slot without changing its address, and swaps it out if `swapped`. False
@@ -62,6 +63,9 @@ bool ebb_arena_map_slot(ebb_arena *arena, uint32_t slot);
 
 /* Call when a window's block is freed. The block must be resident. */
 void ebb_arena_release_window(ebb_arena *arena, uint32_t slot);
+
+/* Gives up the contents of a resident window, whose block keeps its address. */
+void ebb_arena_drop(ebb_arena *arena, uint32_t slot);
 
 /* Start a swap, and wait for it. Each does nothing to a slot in another state. On failure the block
  * stays where it was. */

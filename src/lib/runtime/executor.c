@@ -49,17 +49,16 @@ static void swap(ebb_executor *e, const ebb_plan_instr *instr) {
     else if (direction == EBB_OUT && slot->pinned)
         e->mismatch = "another thread was using a block that the plan swaps out";
     else if (direction == EBB_IN && slot->residency == EBB_SWAPPED && is_blocked(e, instr->slot))
-        e->mismatch = "a block was freed later than planned";
+        e->mismatch = EBB_LATE_FREE_MISMATCH;
     else if (!ebb_arena_start(&e->arena, instr->slot, direction) ||
              (waits && !ebb_arena_await(&e->arena, instr->slot)))
         e->mismatch = "a swap failed";
     e->stall_ns += ebb_now_ns() - began_ns;
 }
 
-/* Runs the instructions before `matched`, and moves past it. Allocations that did not happen are
- * skipped. */
-static inline bool advance(ebb_executor *e, const ebb_plan_instr *matched) {
-    for (const ebb_plan_instr *instr = e->next; instr < matched; instr++) {
+/* Allocations that did not happen are skipped. */
+static inline bool run_up_to(ebb_executor *e, const ebb_plan_instr *end) {
+    for (const ebb_plan_instr *instr = e->next; instr < end; instr++) {
         if (instr->kind == EBB_INSTR_FREE) {
             ebb_slot *slot = &e->arena.slots[instr->slot];
             if (slot->residency != EBB_SLOT_EMPTY && !slot->late_free) {
@@ -72,6 +71,13 @@ static inline bool advance(ebb_executor *e, const ebb_plan_instr *matched) {
                 return false;
         }
     }
+    return true;
+}
+
+/* Runs the instructions before `matched`, and moves past it. */
+static inline bool advance(ebb_executor *e, const ebb_plan_instr *matched) {
+    if (!run_up_to(e, matched))
+        return false;
     e->next = matched + 1 == e->instrs + e->arena.plan->instr_count ? e->instrs : matched + 1;
     if (e->next->kind <= EBB_INSTR_ALLOC && e->next->slot != EBB_NONE)
         __builtin_prefetch(&e->arena.slots[e->next->slot], 1);
@@ -91,14 +97,23 @@ static bool matches(const ebb_plan_instr *instr, ebb_instr_kind kind, uint64_t v
     return value <= instr->value && value >= instr->value / MAX_SHRINK;
 }
 
+static bool is_for_recomputation(const ebb_plan_instr *instr) {
+    return instr->kind > EBB_INSTR_STEP;
+}
+
 /* The next instruction that matches an event, skipping at most `skips` ops of class `skipped` or
- * lower; or NULL. */
-static inline const ebb_plan_instr *find(const ebb_executor *e, ebb_instr_kind kind, uint64_t value,
-                                         int skips, ebb_op_class skipped) {
+ * lower, and with `passes_due` any for recomputation; or NULL. */
+static inline const ebb_plan_instr *search(const ebb_executor *e, ebb_instr_kind kind,
+                                           uint64_t value, int skips, ebb_op_class skipped,
+                                           bool passes_due) {
     ebb_instr_kind least = EBB_MIN(kind, EBB_INSTR_OP);
     const ebb_plan_instr *instr = first_from(e->next, least);
-    for (; !matches(instr, kind, value); skips--) {
-        if (!skips || instr->kind != EBB_INSTR_OP || instr->slot > skipped)
+    while (!matches(instr, kind, value)) {
+        if (passes_due && is_for_recomputation(instr)) {
+            instr = first_from(instr + 1, least);
+            continue;
+        }
+        if (!skips-- || instr->kind != EBB_INSTR_OP || instr->slot > skipped)
             return NULL;
         instr = first_from(instr, EBB_INSTR_OP_END);
         instr = first_from(instr + (instr->kind == EBB_INSTR_OP_END), least);
@@ -106,31 +121,48 @@ static inline const ebb_plan_instr *find(const ebb_executor *e, ebb_instr_kind k
     return instr;
 }
 
-static inline uint32_t occupy_slot(ebb_executor *e, const ebb_plan_instr *instr,
-                                   uint64_t size_bytes, uint64_t alloc_order, bool *expected) {
-    if (!instr || !advance(e, instr))
-        return EBB_NONE;
-    *expected = instr->slot == EBB_NONE;
-    if (*expected || is_blocked(e, instr->slot))
-        return EBB_NONE;
-    ebb_slot *slot = &e->arena.slots[instr->slot];
-    if (!ebb_arena_is_ready(&e->arena, instr->slot) &&
-        !ebb_arena_map_slot(&e->arena, instr->slot)) {
+static inline const ebb_plan_instr *find(const ebb_executor *e, ebb_instr_kind kind, uint64_t value,
+                                         int skips, ebb_op_class skipped) {
+    return search(e, kind, value, skips, skipped, false);
+}
+
+static inline bool fill(ebb_executor *e, uint32_t index, uint64_t size_bytes,
+                        uint64_t alloc_order) {
+    ebb_slot *slot = &e->arena.slots[index];
+    if (is_blocked(e, index))
+        return false;
+    if (!ebb_arena_is_ready(&e->arena, index) && !ebb_arena_map_slot(&e->arena, index)) {
         e->mismatch = "the planned blocks did not fit beside the unplanned ones";
-        return EBB_NONE;
+        return false;
     }
     slot->residency = EBB_RESIDENT;
     slot->size_bytes = size_bytes;
     slot->alloc_order = alloc_order;
     slot->no_swap = false;
-    ebb_map_put(&e->arena.slot_by_offset, slot->offset_bytes, instr->slot);
-    return instr->slot;
+    ebb_map_put(&e->arena.slot_by_offset, slot->offset_bytes, index);
+    return true;
+}
+
+bool ebb_executor_fill(ebb_executor *e, uint32_t index, uint64_t size_bytes, uint64_t alloc_order) {
+    return fill(e, index, size_bytes, alloc_order);
+}
+
+static inline uint32_t occupy_slot(ebb_executor *e, const ebb_plan_instr *instr,
+                                   uint64_t size_bytes, uint64_t alloc_order, bool *expected) {
+    if (!instr || !advance(e, instr))
+        return EBB_NONE;
+    *expected = instr->slot == EBB_NONE;
+    return !*expected && fill(e, instr->slot, size_bytes, alloc_order) ? instr->slot : EBB_NONE;
+}
+
+static int max_skips(const ebb_executor *e, ebb_instr_kind kind, uint64_t value) {
+    return kind != EBB_INSTR_ALLOC || value >= e->arena.plan->page_bytes ? MAX_SKIPPED_OPS : 0;
 }
 
 uint32_t ebb_executor_alloc(ebb_executor *e, uint64_t size_bytes, uint64_t alloc_order,
                             bool *expected) {
-    int skips = size_bytes >= e->arena.plan->page_bytes ? MAX_SKIPPED_OPS : 0;
-    const ebb_plan_instr *instr = find(e, EBB_INSTR_ALLOC, size_bytes, skips, EBB_OP_SMALL);
+    const ebb_plan_instr *instr = find(e, EBB_INSTR_ALLOC, size_bytes,
+                                       max_skips(e, EBB_INSTR_ALLOC, size_bytes), EBB_OP_SMALL);
     return occupy_slot(e, instr, size_bytes, alloc_order, expected);
 }
 
@@ -147,6 +179,8 @@ bool ebb_executor_release(ebb_executor *e, uint64_t offset_bytes) {
     if (index == EBB_NONE)
         return false;
     ebb_slot *slot = &e->arena.slots[index];
+    if (slot->residency == EBB_DROPPED)
+        slot->residency = EBB_RESIDENT;
     /* Its swap-in may be scheduled for a small op that did not run. */
     for (int skips = MAX_SKIPPED_OPS; slot->residency != EBB_RESIDENT && skips && !e->in_op;
          skips--) {
@@ -213,8 +247,42 @@ void ebb_executor_unpin(ebb_executor *e) {
     e->pinned.count = 0;
 }
 
+bool ebb_executor_expects_step(const ebb_executor *e) {
+    return find(e, EBB_INSTR_STEP, 0, MAX_SKIPPED_OPS, EBB_OP_SMALL);
+}
+
 bool ebb_executor_step(ebb_executor *e, bool marked) {
     const ebb_plan_instr *instr =
         find(e, EBB_INSTR_STEP, 0, marked ? MAX_SKIPPED_OPS : 0, EBB_OP_SMALL);
     return instr && advance(e, instr);
+}
+
+static const ebb_plan_instr *first_due(const ebb_executor *e, const ebb_plan_instr *event) {
+    for (const ebb_plan_instr *instr = e->next; instr < event; instr++)
+        if (is_for_recomputation(instr))
+            return instr;
+    return NULL;
+}
+
+const ebb_plan_instr *ebb_executor_find_beyond_due(const ebb_executor *e, ebb_instr_kind kind,
+                                                   uint64_t value) {
+    const ebb_plan_instr *event =
+        e->in_op ? NULL : search(e, kind, value, max_skips(e, kind, value), EBB_OP_SMALL, true);
+    return event && first_due(e, event) ? event : NULL;
+}
+
+const ebb_plan_instr *ebb_executor_reach_due(ebb_executor *e, const ebb_plan_instr *event) {
+    const ebb_plan_instr *due = first_due(e, event);
+    return due && run_up_to(e, due) ? e->next = due : NULL;
+}
+
+void ebb_executor_pass_due(ebb_executor *e) {
+    do
+        e->next++;
+    while (e->next->kind == EBB_INSTR_OUTPUT);
+}
+
+uint32_t ebb_executor_replay_number(const ebb_executor *e) {
+    const ebb_plan_instr *end = first_from(e->next, EBB_INSTR_OP);
+    return end->kind == EBB_INSTR_OP_END ? end->slot : EBB_NONE;
 }

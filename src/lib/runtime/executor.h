@@ -12,13 +12,15 @@
 #define EBB_NO_SWAP_MISMATCH                                                                       \
     "a block that the plan swaps is used by code whose accesses ebbtide cannot see"
 
+#define EBB_LATE_FREE_MISMATCH "a block was freed later than planned"
+
 typedef struct {
     ebb_arena arena;
     const ebb_plan_instr *instrs, *next;
     EBB_VEC(uint32_t) late_free, pinned; /* slots */
     bool in_op;                          /* a matched op is open */
-    int64_t stall_ns;
-    const char *mismatch; /* why the plan cannot continue, or NULL */
+    int64_t stall_ns, check_ns;          /* in this step; the second is for checking rebuilds */
+    const char *mismatch;                /* why the plan cannot continue, or NULL */
 } ebb_executor;
 
 void ebb_executor_init(ebb_executor *e, const ebb_compiled_plan *plan, ebb_pager *pager,
@@ -55,8 +57,27 @@ static inline bool ebb_executor_is_swapped(const ebb_executor *e, uint32_t slot)
 void ebb_executor_access(ebb_executor *e, uint32_t index, bool matched);
 void ebb_executor_unpin(ebb_executor *e);
 
+/* Whether a step mark would be the plan's next. */
+bool ebb_executor_expects_step(const ebb_executor *e);
+
 /* Advances past the end of a step. False if a planned op has not run yet; if the program marked the
  * step, ops on small blocks may be missing. */
 bool ebb_executor_step(ebb_executor *e, bool marked);
+
+/* No search above passes an instruction for recomputation. Before an op or an allocation outside
+ * any op, the caller finds the event's own instruction beyond those, and runs each in turn.
+ *
+ * The first returns NULL if the event is not the next, or nothing is due before it. The second runs
+ * the swaps up to the next that is due, and stays there until the third is called. */
+const ebb_plan_instr *ebb_executor_find_beyond_due(const ebb_executor *e, ebb_instr_kind kind,
+                                                   uint64_t value);
+const ebb_plan_instr *ebb_executor_reach_due(ebb_executor *e, const ebb_plan_instr *event);
+void ebb_executor_pass_due(ebb_executor *e);
+
+/* The matched op's number among those that the plan replays, or EBB_NONE. */
+uint32_t ebb_executor_replay_number(const ebb_executor *e);
+
+/* Puts a block in a slot, or a dropped block back in its own. False if the slot is not free. */
+bool ebb_executor_fill(ebb_executor *e, uint32_t index, uint64_t size_bytes, uint64_t alloc_order);
 
 #endif

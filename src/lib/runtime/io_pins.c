@@ -86,25 +86,8 @@ bool ebb_io_pins_make_resident(ebb_runtime *r, ebb_page_range range) {
     return resident;
 }
 
-/* The block that holds a byte, of size 0 if there is none. */
-static ebb_extent find_block(const ebb_runtime *r, uint64_t offset_bytes) {
-    const ebb_heap_block *block = ebb_heap_find(&r->heap, offset_bytes);
-    if (block)
-        return (ebb_extent){block->offset_bytes, block->size_bytes};
-    EBB_EACH (w, r->workers) {
-        const ebb_arena *arena = &(*w)->executor.arena;
-        for (uint32_t i = 0; (*w)->on_plan && i < arena->plan->slot_count; i++) {
-            const ebb_slot *slot = &arena->slots[i];
-            if (slot->residency != EBB_SLOT_EMPTY &&
-                offset_bytes - slot->offset_bytes < slot->size_bytes)
-                return (ebb_extent){slot->offset_bytes, slot->size_bytes};
-        }
-    }
-    return (ebb_extent){0, 0};
-}
-
 void ebb_io_pins_begin_until_freed(ebb_runtime *r, uint64_t offset_bytes) {
-    ebb_extent block = find_block(r, offset_bytes);
+    ebb_extent block = ebb_runtime_find_block(r, offset_bytes).extent;
     if (!block.size_bytes || ebb_map_get(&r->pinned_until_freed, block.offset_bytes) != EBB_NONE)
         return;
     ebb_page_range range = ebb_pager_range(&r->pager, block.offset_bytes, block.size_bytes);

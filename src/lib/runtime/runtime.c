@@ -8,6 +8,9 @@ void ebb_runtime_set_plan(ebb_runtime *r, const ebb_compiled_plan *plan) {
         ebb_worker_clear(*w);
     r->plan = plan;
     r->threaded = plan && plan->workers;
+    r->replays = false;
+    EBB_EACH_COMPILED_PART (part, plan)
+        r->replays |= part->replay_count > 0;
     ebb_heap_set_plan(&r->heap, plan);
     EBB_EACH (w, r->workers)
         if (r->threaded ? (*w)->thread : w == r->workers.at)
@@ -72,10 +75,11 @@ static bool fetch(ebb_runtime *r, ebb_worker *w, ebb_page_range range) {
     } while (ebb_workers_make_room(r, w));
     if (ebb_pager_map_beside_io_pins(&r->pager, range))
         return true;
-    bool fetched = !r->strict && ebb_pager_fetch(&r->pager, range, true);
+    bool fetched = (!r->strict || r->rebuilding) && ebb_pager_fetch(&r->pager, range, true);
     if (r->stats->peak_bytes > r->warn_above_bytes) {
-        ebb_log("warning: the program needs more than the plan's %s at once, and is being given "
-                "it; use --budget for a strict limit",
+        ebb_log(r->strict ? "warning: exceeding the budget of %s to rebuild a dropped block"
+                          : "warning: the program needs more than the plan's %s at once, and is "
+                            "being given it; use --budget for a strict limit",
                 ebb_size_text(r->warn_above_bytes).text);
         r->warn_above_bytes = UINT64_MAX;
     }
@@ -139,10 +143,6 @@ static void *alloc_off_plan(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op
     return r->pager.backend->base + offset_bytes;
 }
 
-static bool is_matched(const ebb_worker *w, const ebb_open_op *op) {
-    return w->on_plan && op->attach_id == w->attach_id;
-}
-
 static void end_unplanned_op(ebb_worker *w) {
     if (--w->open_unplanned_ops == 0)
         ebb_executor_unpin(&w->executor);
@@ -151,9 +151,9 @@ static void end_unplanned_op(ebb_worker *w) {
 /* The plan would be detached otherwise, so a wrong guess costs little. True if the op is
  * matched. */
 static bool seek_op(ebb_worker *w, ebb_open_op *op) {
-    if (!op->open || w->executor.mismatch)
+    if (!op->open || op->is_replay || w->executor.mismatch)
         return false;
-    if (is_matched(w, op))
+    if (ebb_op_is_matched(op))
         return true;
     if (!ebb_executor_seek_op(&w->executor, op->name_hash))
         return false;
@@ -162,13 +162,24 @@ static bool seek_op(ebb_worker *w, ebb_open_op *op) {
     return true;
 }
 
+static uint32_t take_replay_slot(ebb_open_op *op, uint64_t size_bytes, uint64_t alloc_order) {
+    uint32_t slot = op->next_slot;
+    op->next_slot = EBB_NONE;
+    return slot != EBB_NONE && ebb_op_is_matched(op) &&
+                   ebb_executor_fill(&op->worker->executor, slot, size_bytes, alloc_order)
+               ? slot
+               : EBB_NONE;
+}
+
 void *ebb_runtime_alloc(ebb_runtime *r, ebb_open_op *op, uint64_t size_bytes) {
     ebb_worker *w = worker_of(r, op);
     uint64_t alloc_order = r->alloc_count++;
     uint32_t index = EBB_NONE;
     bool expected = false;
     r->pager.epoch += !op->open;
-    if (op->open ? is_matched(w, op) : w->on_plan)
+    if (op->is_replay)
+        index = take_replay_slot(op, size_bytes, alloc_order);
+    else if (op->open ? ebb_op_is_matched(op) : w->on_plan)
         index = ebb_executor_alloc(&w->executor, size_bytes, alloc_order, &expected);
     if (index == EBB_NONE && !expected && exceeds_unplanned_limit(r, w, size_bytes) &&
         seek_op(w, op))
@@ -225,7 +236,7 @@ static inline void check_access(ebb_runtime *r, ebb_worker *w, ebb_open_op *op,
         return;
     if (ebb_executor_is_swapped(&w->executor, slot))
         seek_op(w, op);
-    ebb_executor_access(&w->executor, slot, is_matched(w, op));
+    ebb_executor_access(&w->executor, slot, ebb_op_is_matched(op));
 }
 
 /* Pins or fetches those blocks that are in the heap. Returns whether all are fetched. */
@@ -292,6 +303,33 @@ void ebb_runtime_access(ebb_runtime *r, ebb_open_op *op, const ebb_access *acces
         ebb_runtime_warn_op_too_large(r);
 }
 
+static uint32_t find_slot(const ebb_arena *arena, uint64_t offset_bytes) {
+    uint32_t index = ebb_map_get(&arena->slot_by_offset, offset_bytes);
+    if (index != EBB_NONE || !ebb_arena_contains(arena, offset_bytes))
+        return index;
+    for (index = 0; index < arena->plan->slot_count; index++) {
+        const ebb_slot *slot = &arena->slots[index];
+        if (slot->residency != EBB_SLOT_EMPTY &&
+            offset_bytes - slot->offset_bytes < slot->size_bytes)
+            return index;
+    }
+    return EBB_NONE;
+}
+
+ebb_found_block ebb_runtime_find_block(const ebb_runtime *r, uint64_t offset_bytes) {
+    EBB_EACH (w, r->workers) {
+        const ebb_arena *arena = &(*w)->executor.arena;
+        uint32_t slot = (*w)->on_plan ? find_slot(arena, offset_bytes) : EBB_NONE;
+        if (slot != EBB_NONE)
+            return (ebb_found_block){
+                {arena->slots[slot].offset_bytes, arena->slots[slot].size_bytes}, slot};
+    }
+    const ebb_heap_block *block = ebb_heap_find(&r->heap, offset_bytes);
+    return (ebb_found_block){block ? (ebb_extent){block->offset_bytes, block->size_bytes}
+                                   : (ebb_extent){0, 0},
+                             EBB_NONE};
+}
+
 void ebb_runtime_forbid_swap(ebb_runtime *r, const void *address) {
     uint64_t offset_bytes = offset_of(r, address);
     EBB_EACH (w, r->workers) {
@@ -335,15 +373,41 @@ void ebb_runtime_op_begin(ebb_runtime *r, ebb_open_op *op, uint64_t name_hash,
         ebb_detach_on_mismatch(r, w);
 }
 
-void ebb_runtime_op_end(ebb_runtime *r, ebb_open_op *op) {
+void ebb_runtime_replay_begin(ebb_runtime *r, ebb_open_op *op) {
+    ebb_worker *w = r->workers.at[0];
+    r->pager.epoch++;
+    *op =
+        (ebb_open_op){.attach_id = w->attach_id, w, true, .is_replay = true, .next_slot = EBB_NONE};
+    op->own_epoch = r->open_ops++ ? 0 : r->pager.epoch;
+}
+
+bool ebb_runtime_restore(ebb_runtime *r, ebb_open_op *op, const void *address) {
     ebb_worker *w = op->worker;
-    bool matched = is_matched(w, op);
+    ebb_found_block found = ebb_runtime_find_block(r, offset_of(r, address));
+    if (found.slot != EBB_NONE) {
+        const ebb_slot *slot = &w->executor.arena.slots[found.slot];
+        if (ebb_executor_fill(&w->executor, found.slot, slot->size_bytes, slot->alloc_order))
+            return true;
+        ebb_worker_detach(r, w,
+                          w->executor.mismatch ? w->executor.mismatch : EBB_LATE_FREE_MISMATCH);
+    }
+    return fetch_new(r, w, op, pages_of(r, ebb_heap_find(&r->heap, offset_of(r, address))));
+}
+
+static void end_own_op(ebb_runtime *r, const ebb_open_op *op) {
+    ebb_worker *w = op->worker;
+    bool matched = ebb_op_is_matched(op);
     if (matched)
         ebb_executor_op_end(&w->executor);
     else
         end_unplanned_op(w);
     ebb_detach_on_mismatch(r, w);
     ebb_worker_note_op(r, w, op->name_hash, matched);
+}
+
+void ebb_runtime_op_end(ebb_runtime *r, ebb_open_op *op) {
+    if (!op->is_replay)
+        end_own_op(r, op);
     *op = (ebb_open_op){0};
     r->open_ops--;
 }

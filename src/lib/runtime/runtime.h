@@ -16,6 +16,8 @@ typedef struct {
     /* The caller may set this once the op is open, if the op allocates nothing, or if its blocks
      * will be reported again after any eviction and are correct either way. */
     bool needs_no_pins;
+    bool is_replay;
+    uint32_t next_slot; /* for a replay: the slot of its next allocation, or EBB_NONE */
     uint64_t own_epoch; /* the pager's epoch, if no other op was open when this began; or 0 */
 } ebb_open_op;
 
@@ -27,6 +29,9 @@ struct ebb_runtime {
     EBB_VEC(ebb_worker *) workers; /* the first is the whole program's, and the rest are threads' */
     bool threaded;                 /* the plan has a worker for each thread */
     bool strict;                   /* the limit holds even if that means out of memory */
+    bool replays;                  /* some part of the plan replays ops */
+    bool has_lineage;              /* a step's recipes are held, so no plan is attached */
+    bool rebuilding;               /* a replay is allocating, which must not fail */
     size_t attach_inhibits;        /* while nonzero no plan is attached; the caller counts */
     uint64_t warn_above_bytes;     /* warn once when the peak exceeds this */
     uint64_t alloc_count;
@@ -84,6 +89,25 @@ void ebb_runtime_detach(ebb_runtime *runtime, const char *reason);
 
 /* Forgets past failures, so that the plan is attached at the next step boundary. */
 void ebb_runtime_end_backoff(ebb_runtime *runtime);
+
+/* A block, or with a size of 0 none. */
+typedef struct {
+    ebb_extent extent;
+    uint32_t slot; /* in an attached plan, or EBB_NONE */
+} ebb_found_block;
+
+ebb_found_block ebb_runtime_find_block(const ebb_runtime *runtime, uint64_t offset_bytes);
+
+/* Whether the op is the one that an attached plan has reached. */
+static inline bool ebb_op_is_matched(const ebb_open_op *op) {
+    return op->open && op->worker->on_plan && op->attach_id == op->worker->attach_id;
+}
+
+/* Opens an op that the program did not ask for. On plan it must be the replay that is due. */
+void ebb_runtime_replay_begin(ebb_runtime *runtime, ebb_open_op *op);
+
+/* Gives a dropped block memory again, for the open replay to fill. */
+bool ebb_runtime_restore(ebb_runtime *runtime, ebb_open_op *op, const void *address);
 
 void ebb_runtime_op_end(ebb_runtime *runtime, ebb_open_op *op);
 void ebb_runtime_step(ebb_runtime *runtime);

@@ -44,7 +44,7 @@ static void begin_step(const ebb_runtime *r, ebb_worker *w) {
     w->step_began_ns = ebb_now_ns();
     w->step_alloc_order = r->alloc_count;
     w->unplanned_bytes = 0;
-    w->executor.stall_ns = 0;
+    w->executor.stall_ns = w->executor.check_ns = 0;
 }
 
 /* The blocks of an open, unplanned op could be swapped out while in use. Another thread's ops are
@@ -61,7 +61,7 @@ void ebb_worker_attach(ebb_runtime *r, ebb_worker *w, uint32_t part) {
         set_reason(r, "an op was still open when a step ended");
         return;
     }
-    if (r->attach_inhibits)
+    if (r->attach_inhibits || r->has_lineage)
         return;
     if (w->boundaries_to_skip) {
         w->boundaries_to_skip--;
@@ -115,7 +115,9 @@ static bool finish_step(ebb_runtime *r, ebb_worker *w) {
     }
     r->stats->steps_on_plan++;
     r->stats->steps_on_part[w->part]++;
-    ebb_step_time time = {ebb_now_ns() - w->step_began_ns, w->executor.stall_ns};
+    ebb_step_time time = {ebb_now_ns() - w->step_began_ns - w->executor.check_ns,
+                          w->executor.stall_ns};
+    r->stats->times.check_ns += w->executor.check_ns;
     r->stats->on_plan_ns += time.step_ns;
     r->stats->stall_ns += time.stall_ns;
     ebb_step_times_add(&r->stats->times, w->executor.arena.plan, time);
@@ -153,7 +155,7 @@ void ebb_worker_step(ebb_runtime *r, ebb_worker *w) {
     w->marks++;
     bool stayed_on_plan = w->on_plan && finish_step(r, w);
     if (!stayed_on_plan && w->on_plan)
-        ebb_worker_detach(r, w, "a step's ops did not match the plan");
+        ebb_worker_detach(r, w, EBB_STEP_MISMATCH);
     if (!stayed_on_plan)
         count_step_off_plan(r, w);
     if (stayed_on_plan && r->plan->boundary == EBB_BEGINS_AT_START &&

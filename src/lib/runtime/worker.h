@@ -8,6 +8,8 @@
 #include "lib/runtime/step_boundary_finder.h"
 #include "lib/runtime/variant_predictor.h"
 
+#define EBB_STEP_MISMATCH "a step's ops did not match the plan"
+
 typedef struct ebb_runtime ebb_runtime;
 
 typedef struct {
@@ -22,6 +24,7 @@ typedef struct {
     uint64_t marks, ops_off_plan;
     uint64_t step_alloc_order, unplanned_bytes; /* live unplanned bytes allocated in this step */
     uint32_t open_unplanned_ops;
+    uint8_t checked_steps[EBB_MAX_PARTS]; /* by part: steps whose rebuilds were all checked */
     uint32_t failed_attaches, boundaries_to_skip;
     int64_t step_began_ns;
     const char *detach_reason;

@@ -1,5 +1,6 @@
 /* fork handlers for host memory. The child gets a private copy of the blocks, and uses malloc from
  * then on. */
+#include "lib/recompute/guard.h"
 #include "lib/session/host_session.h"
 
 #include <errno.h>
@@ -12,6 +13,8 @@ static void before_fork(void) {
     copying = s->started && s->session.has_runtime;
     if (!copying)
         return;
+    while (s->session.recompute.dropped_count)
+        ebb_recompute_settle(&s->session.recompute, "the program forked while a block was dropped");
     ebb_host_fork_copy_begin(&s->host);
     ebb_runtime_visit(&s->session.runtime, ebb_host_fork_copy_add);
 }

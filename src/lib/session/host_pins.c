@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "lib/recorder/recorder.h"
 #include "lib/runtime/io_pins.h"
+#include "lib/session/host_recompute.h"
 
 #include <time.h>
 
@@ -28,6 +29,7 @@ void ebb_host_pin(const void *address, size_t size_bytes, bool in_op) {
     if (is_pinnable(s, address)) {
         ebb_host_lock(s);
         ebb_host_update_limit(s);
+        ebb_host_guard(s, address, EBB_READ_WRITE);
         ebb_page_range pages = pages_of(s, address, size_bytes);
         if (!in_op && ebb_io_pins_place(&s->session.runtime, ebb_host_offset_of(s, address), pages))
             ebb_host_read_ahead(&s->host, pages);
@@ -44,6 +46,7 @@ static void make_resident(ebb_host_session *s, const void *address, size_t size_
     const ebb_run_stats *stats = s->session.runtime.stats;
     ebb_host_lock(s);
     ebb_host_update_limit(s);
+    ebb_host_guard(s, address, EBB_READ_WRITE);
     ebb_page_range pages = pages_of(s, address, size_bytes);
     ebb_io_pins_begin(&s->session.runtime, pages, false);
     for (int i = 0; !ebb_io_pins_make_resident(&s->session.runtime, pages) && i < DEVICE_WAITS;
@@ -84,6 +87,7 @@ void ebb_host_unpin(const void *address, size_t size_bytes) {
 
 void ebb_host_pin_until_freed(ebb_host_session *s, const void *address) {
     ebb_host_lock(s);
+    ebb_host_guard(s, address, EBB_READ_WRITE);
     ebb_io_pins_begin_until_freed(&s->session.runtime, ebb_host_offset_of(s, address));
     ebb_host_unlock(s);
 }
@@ -92,7 +96,14 @@ void ebb_host_pin_until_freed(ebb_host_session *s, const void *address) {
  * Without them, the block stays pinned. */
 void ebb_host_escape(const void *address) {
     ebb_host_session *s = &ebb_the_host;
-    if (is_pinnable(s, address) && !s->wraps_syscalls)
+    if (is_recording(s))
+        ebb_record_host_escape(address);
+    if (!is_pinnable(s, address))
+        return;
+    ebb_host_lock(s);
+    ebb_host_guard(s, address, EBB_READ_WRITE);
+    ebb_host_unlock(s);
+    if (!s->wraps_syscalls)
         ebb_host_pin_until_freed(s, address);
 }
 

@@ -2,6 +2,7 @@
 
 #include "lib/runtime/run_stats_shm.h"
 #include "lib/session/host_autoplan.h"
+#include "lib/session/host_recompute.h"
 #include "lib/session/syscall_wrappers.h"
 
 #include <unistd.h>
@@ -25,6 +26,7 @@ static ebb_status start_runtime(ebb_host_session *s, ebb_error *err) {
     ebb_runtime_init(&s->session.runtime, &s->host.backend, plan, budget_bytes,
                      ebb_run_stats_open(EBB_HOST_DEVICE));
     s->session.runtime.pager.map_slow = ebb_host_map_slow;
+    ebb_host_start_recompute(s);
     if (s->settings->planning)
         ebb_host_start_autoplan(s);
     s->wraps_syscalls = ebb_wrap_syscalls();

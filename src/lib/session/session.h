@@ -4,6 +4,7 @@
 #define EBB_LIB_SESSION_SESSION_H
 
 #include "lib/autoplan/autoplan.h"
+#include "lib/recompute/state.h"
 
 #include <pthread.h>
 
@@ -15,6 +16,7 @@ typedef struct {
     bool recorded;        /* its events go to the recorder */
     bool has_runtime;     /* the runtime allocates its blocks, under a plan or a budget */
     ebb_runtime runtime;
+    ebb_recompute recompute;
     ebb_autoplan autoplan;
 } ebb_session;
 

@@ -22,6 +22,7 @@ typedef struct {
     uint64_t base_bytes; /* below this the plan holds only blocks that stay in the heap */
     uint32_t *first_place, *slot_of_place, *first_live_in;
     bool *swapped;
+    uint32_t *replay_numbers; /* by op of the program's step: among those replayed, or EBB_NONE */
     ebb_op_class *op_classes; /* by op, from the blocks of a page or more that it uses */
     EBB_VEC(ebb_plan_slot) slots;
     EBB_VEC(ebb_extent) extents;
@@ -29,10 +30,23 @@ typedef struct {
     EBB_VEC(timed_instr) instrs;
 } compiler;
 
+/* Memory is given up first. A replay and its outputs take the place of an op. */
+static int rank_within_tick(uint32_t kind) {
+    switch (kind) {
+    case EBB_INSTR_DROP:
+    case EBB_INSTR_RELEASE:
+        return -2;
+    case EBB_INSTR_FORGET:
+        return -1;
+    default:
+        return (int)kind;
+    }
+}
+
 static int by_time(const void *left, const void *right) {
     const timed_instr *a = left, *b = right;
     EBB_ORDER_BY(a->tick, b->tick);
-    EBB_ORDER_BY(a->instr.kind, b->instr.kind);
+    EBB_ORDER_BY(rank_within_tick(a->instr.kind), rank_within_tick(b->instr.kind));
     EBB_ORDER_BY(a->deadline, b->deadline);
     return EBB_COMPARE(a->sequence, b->sequence);
 }
@@ -67,12 +81,18 @@ static void add_slots(compiler *c) {
         const ebb_cycle_block *block = &c->cycle->blocks.at[place->block];
         if (place->buffer_copy == 0)
             c->first_place[place->block] = index;
+        if (block->rebuilt) { /* it continues a dropped block, in that block's slot */
+            uint32_t origin = c->plan->rebuilds->block_origins.at[place->block];
+            c->slot_of_place[index] = c->slot_of_place[c->first_place[origin] + place->buffer_copy];
+            continue;
+        }
         c->slot_of_place[index] = has_slot(c, place) ? (uint32_t)c->slots.count : EBB_NONE;
         if (!has_slot(c, place))
             continue;
         const ebb_extent *extents = &c->plan->extents.at[place->first_extent];
         ebb_plan_slot slot = {extents->offset_bytes - c->base_bytes, (uint32_t)c->extents.count,
-                              place->extent_count, 0, block->life == EBB_LIFE_PERSISTENT};
+                              place->extent_count,
+                              .persistent = block->life == EBB_LIFE_PERSISTENT};
         for (uint32_t i = 0; i < place->extent_count; i++)
             EBB_PUSH(c->extents, {extents[i].offset_bytes - c->base_bytes, extents[i].size_bytes});
         if (c->swapped[place->block] || place->extent_count > 1) {
@@ -130,25 +150,76 @@ static bool is_hidden_from_runtime(const char *name) {
     return ebb_is_view_operator(name) || strcmp(name, "lend") == 0;
 }
 
-static void add_step_instrs(compiler *c, uint32_t copy) {
-    const ebb_cycle *cycle = c->cycle;
-    for (uint32_t index = 0; index < cycle->blocks.count; index++) {
-        const ebb_cycle_block *block = &cycle->blocks.at[index];
-        uint32_t slot = slot_of(c, index, copy);
-        if (block->life == EBB_LIFE_PERSISTENT || !block->size_bytes)
-            continue;
+static void number_replays(compiler *c) {
+    const ebb_rebuilds *rebuilds = c->plan->rebuilds;
+    size_t count = rebuilds->original->ops.count;
+    c->replay_numbers = EBB_NEW(uint32_t, count);
+    EBB_EACH (origin, rebuilds->op_origins)
+        c->replay_numbers[origin->op] |= origin->replay;
+    for (size_t op = 0; op < count; op++)
+        c->replay_numbers[op] = c->replay_numbers[op] ? c->header.replay_count++ : EBB_NONE;
+}
+
+static uint32_t replay_number(const compiler *c, const ebb_cycle_op *op) {
+    const ebb_rebuilds *rebuilds = c->plan->rebuilds;
+    return rebuilds ? c->replay_numbers[rebuilds->op_origins.at[op - c->cycle->ops.at].op]
+                    : EBB_NONE;
+}
+
+/* Whether it lasts until the end of a replay, which the program cannot know of. */
+static bool ends_with_replay(const compiler *c, const ebb_cycle_block *block) {
+    uint32_t ops = ebb_ops_before(c->cycle, block->death_tick);
+    return ops && ops <= c->cycle->ops.count && ebb_is_replay(c->plan->rebuilds, ops - 1) &&
+           c->cycle->ops.at[ops - 1].end + 1 == block->death_tick;
+}
+
+static void add_block_instrs(compiler *c, uint32_t copy, uint32_t index) {
+    const ebb_rebuilds *rebuilds = c->plan->rebuilds;
+    const ebb_cycle_block *block = &c->cycle->blocks.at[index];
+    uint32_t slot = slot_of(c, index, copy);
+    uint32_t origin = rebuilds ? rebuilds->block_origins.at[index] : index;
+    if (origin == index)
         add_instr(c, copy, block->birth_tick, 0,
                   (ebb_plan_instr){block->size_bytes, EBB_INSTR_ALLOC, slot});
-        if (slot != EBB_NONE)
-            add_instr(c, copy, block->death_tick, 0, (ebb_plan_instr){0, EBB_INSTR_FREE, slot});
+    else if (slot_of(c, origin, copy) != EBB_NONE)
+        add_instr(c, copy, block->birth_tick, 0,
+                  (ebb_plan_instr){slot_of(c, origin, copy), EBB_INSTR_OUTPUT, slot});
+    if (slot == EBB_NONE)
+        return;
+    if (!block->rebuilt_as && rebuilds && ends_with_replay(c, block)) {
+        c->slots.at[slot].kept_longer = true;
+        add_instr(c, copy, block->death_tick, 0, (ebb_plan_instr){0, EBB_INSTR_RELEASE, slot});
     }
+    add_instr(c, copy, block->death_tick, 0,
+              (ebb_plan_instr){0, block->rebuilt_as ? EBB_INSTR_DROP : EBB_INSTR_FREE, slot});
+}
+
+static void add_replay_instrs(compiler *c, uint32_t copy) {
+    uint32_t end = 0;
+    EBB_EACH (op, c->cycle->ops)
+        if (ebb_is_replay(c->plan->rebuilds, op - c->cycle->ops.at)) {
+            add_instr(c, copy, op->begin, 0,
+                      (ebb_plan_instr){replay_number(c, op), EBB_INSTR_REPLAY, EBB_NONE});
+            end = op->end + 1;
+        }
+    if (end)
+        add_instr(c, copy, end, 0, (ebb_plan_instr){0, EBB_INSTR_FORGET, EBB_NONE});
+}
+
+static void add_step_instrs(compiler *c, uint32_t copy) {
+    const ebb_cycle *cycle = c->cycle;
+    EBB_EACH (block, cycle->blocks)
+        if (block->life != EBB_LIFE_PERSISTENT && block->size_bytes)
+            add_block_instrs(c, copy, (uint32_t)(block - cycle->blocks.at));
+    add_replay_instrs(c, copy);
     EBB_EACH (op, cycle->ops) {
-        if (is_hidden_from_runtime(ebb_name(&cycle->names, op->name)))
+        if (is_hidden_from_runtime(ebb_name(&cycle->names, op->name)) ||
+            ebb_is_replay(c->plan->rebuilds, op - cycle->ops.at))
             continue;
         uint64_t name = ebb_hash_text(ebb_name(&cycle->names, op->name), EBB_NAME_BYTES);
         add_instr(c, copy, op->begin, 0,
                   (ebb_plan_instr){name, EBB_INSTR_OP, c->op_classes[op - cycle->ops.at]});
-        add_instr(c, copy, op->end, 0, (ebb_plan_instr){0, EBB_INSTR_OP_END, EBB_NONE});
+        add_instr(c, copy, op->end, 0, (ebb_plan_instr){0, EBB_INSTR_OP_END, replay_number(c, op)});
         if (copy == 0) {
             c->header.ops_hash = ebb_rolling_hash(c->header.ops_hash, name);
             c->header.op_count++;
@@ -285,6 +356,7 @@ static ebb_compiled_plan make_header(const ebb_plan *plan) {
         .lengths_vary = cycle->lengths_vary,
         .swaps_scanned = ebb_plan_swaps_scanned(plan),
         .on_device = cycle->source == EBB_SOURCE_CUDA,
+        .has_recipes = cycle->has_recipes,
         .boundary = boundary,
         .marks_per_cycle = marks,
         .mark_phase = cycle->marks_before % marks,
@@ -305,6 +377,8 @@ static ebb_compiled_plan *compile_part(const ebb_plan *plan) {
     };
     measure_arena(&c);
     add_slots(&c);
+    if (plan->rebuilds)
+        number_replays(&c);
     for (uint32_t copy = 0; copy < cycle->buffer_copies; copy++)
         add_step_instrs(&c, copy);
     EBB_SORT(c.instrs, by_time);
@@ -323,6 +397,7 @@ static ebb_compiled_plan *compile_part(const ebb_plan *plan) {
     free(c.slot_of_place);
     free(c.first_live_in);
     free(c.swapped);
+    free(c.replay_numbers);
     free(c.op_classes);
     free(c.slots.at);
     free(c.extents.at);

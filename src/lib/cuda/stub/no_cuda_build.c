@@ -78,3 +78,12 @@ void ebb_cuda_trim(void) {}
 void ebb_cuda_end_step_on(int device) {}
 void ebb_gpus_step(ebb_gpu_set gpus) {}
 // NOLINTEND(misc-unused-parameters)
+
+int ebb_cuda_op_offer_recipe(void) {
+    return 0;
+}
+
+void ebb_cuda_op_set_recipe(const ebb_recipe *recipe) {
+    if (recipe->release)
+        recipe->release(recipe->context);
+}

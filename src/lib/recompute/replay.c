@@ -1,0 +1,206 @@
+#include "lib/recompute/replay.h"
+
+#include "base/error.h"
+
+/* A dropped block has no other copy, so going on would compute with wrong bytes. */
+static _Noreturn void abort_rebuild(const char *cause) {
+    ebb_log("cannot rebuild a dropped block: %s; aborting to avoid computing with wrong data; "
+            "--recompute none avoids this",
+            cause);
+    abort();
+}
+
+/* An operand's planned slot, until it has a place. */
+static uint32_t output_slot(const ebb_plan_instr *outputs, const ebb_replay_operand *operand) {
+    for (; outputs && outputs->kind == EBB_INSTR_OUTPUT; outputs++)
+        if (outputs->value == operand->slot)
+            return outputs->slot;
+    return EBB_NONE;
+}
+
+static ebb_tracked_block *block_of(const ebb_recompute *rc, const ebb_replay_operand *operand) {
+    return operand->block == EBB_NONE ? NULL : &rc->lineage.blocks.at[operand->block];
+}
+
+/* On plan, a result is kept if the plan has a place for it, even before anything needs it. */
+static bool fills_block(const ebb_tracked_block *block, uint32_t number, bool planned,
+                        uint32_t slot, bool is_own_slot) {
+    if (!block || block->held_at != EBB_NOT_HELD || !block->described ||
+        block->writers.at[0] != number)
+        return false;
+    if (!planned)
+        return ebb_is_wanted(block);
+    return slot != EBB_NONE && (!block->live || is_own_slot);
+}
+
+static void place_output(ebb_recompute *rc, ebb_open_op *op, uint32_t number, bool planned,
+                         ebb_replay_place *place) {
+    ebb_tracked_block *block = block_of(rc, &place->operand);
+    uint32_t slot = (uint32_t)place->at;
+    bool is_own_slot = slot == place->operand.slot;
+    place->fills_block = fills_block(block, number, planned, slot, is_own_slot);
+    void *memory;
+    rc->runtime->rebuilding = true;
+    if (place->fills_block && block->live) {
+        memory = ebb_recompute_address(rc, block->extent.offset_bytes);
+        memory = rc->hooks->restore(rc, memory) ? memory : NULL;
+    } else {
+        op->next_slot = is_own_slot ? EBB_NONE : slot;
+        memory = rc->hooks->alloc(rc, place->operand.extent.size_bytes);
+    }
+    rc->runtime->rebuilding = false;
+    if (!memory)
+        abort_rebuild("there is no memory for it");
+    place->at = ebb_recompute_offset(rc, memory);
+    if (!place->fills_block)
+        return;
+    ebb_lineage_hold(&rc->lineage, block, place->at);
+    block->in_use = true;
+    block->kept = planned && !is_own_slot;
+    rc->plan_keeps_blocks |= block->kept;
+}
+
+/* Outputs come first, since they must be in fast memory and a source need not be. */
+static void place_operands(ebb_recompute *rc, uint32_t number, const ebb_plan_instr *outputs) {
+    const ebb_captured_op *captured = &rc->lineage.ops.at[number];
+    EBB_VEC(ebb_extent) inputs = {0};
+    rc->places.count = 0;
+    EBB_EACH_REPLAY_OPERAND (operand, &rc->lineage, captured) {
+        ebb_tracked_block *block = block_of(rc, operand);
+        if (operand->role > EBB_AS_UPDATED) {
+            EBB_PUSH(rc->places, {*operand, .at = output_slot(outputs, operand)});
+            continue;
+        }
+        block->in_use = true;
+        if (operand->role == EBB_AS_UPDATED)
+            ebb_recompute_protect(rc, block, EBB_READ_WRITE);
+        EBB_PUSH(rc->places,
+                 {*operand, block->held_at, .fills_block = operand->role == EBB_AS_UPDATED});
+        EBB_PUSH(inputs, {block->held_at, block->extent.size_bytes});
+    }
+    ebb_open_op *op = rc->hooks->begin_replay(rc, captured->stream);
+    EBB_EACH (place, rc->places)
+        if (place->operand.role > EBB_AS_UPDATED)
+            place_output(rc, op, number, outputs, place);
+    rc->hooks->use(rc, inputs.at, inputs.count);
+    free(inputs.at);
+}
+
+static void ban(ebb_recompute *rc, uint32_t number, const char *reason) {
+    if (!rc->banned.count)
+        ebb_log("warning: %s, so the original is used, and ops of that name are no longer "
+                "replayed",
+                reason);
+    ebb_map_put(&rc->banned, rc->lineage.ops.at[number].name_hash, 1);
+    ebb_runtime_detach(rc->runtime, reason);
+    if (rc->hooks->banned)
+        rc->hooks->banned(rc);
+}
+
+static void check_against_original(ebb_recompute *rc, ebb_tracked_block *block) {
+    int64_t began_ns = ebb_now_ns();
+    if (!rc->hooks->check(rc, block->extent, block->original) && !rc->replay_failed)
+        EBB_EACH (writer, block->writers)
+            ban(rc, *writer, "a rebuilt block differed from its original");
+    ebb_recompute_discard_original(rc, block);
+    ebb_recompute_worker(rc)->executor.check_ns += ebb_now_ns() - began_ns;
+}
+
+static void note_written(ebb_recompute *rc, ebb_tracked_block *block) {
+    block->done++;
+    if (block->live && ebb_is_complete(block)) {
+        if (block->original)
+            check_against_original(rc, block);
+        rc->dropped_count--;
+        rc->runtime->stats->recomputed_bytes += block->extent.size_bytes;
+    }
+    ebb_recompute_protect(rc, block, ebb_is_complete(block) ? EBB_READ : 0);
+}
+
+/* A temporary that the replay has not freed is the program's now, as a library's workspace is. */
+static void finish(ebb_recompute *rc) {
+    EBB_EACH (place, rc->places)
+        if (place->fills_block)
+            note_written(rc, block_of(rc, &place->operand));
+    rc->hooks->end_replay(rc);
+    EBB_EACH (place, rc->places) {
+        ebb_tracked_block *block = block_of(rc, &place->operand);
+        if (place->fills_block || place->operand.role == EBB_AS_SOURCE) {
+            block->in_use = false;
+            ebb_lineage_note_change(&rc->lineage, block);
+        } else if (block || !place->given || place->returned) {
+            rc->hooks->free(rc, ebb_recompute_address(rc, place->at));
+        }
+    }
+    ebb_recompute_update(rc);
+}
+
+static void handle_failure(ebb_recompute *rc, uint32_t number) {
+    EBB_EACH (block, rc->lineage.blocks)
+        if (block->live && !ebb_is_complete(block) && !block->original)
+            abort_rebuild("its replay failed");
+    rc->replay_failed = true;
+    ban(rc, number, "a replay failed");
+}
+
+void ebb_replay_op(ebb_recompute *rc, uint32_t number, const ebb_plan_instr *outputs) {
+    ebb_recipe recipe = rc->lineage.ops.at[number].recipe;
+    ebb_recompute *outer = ebb_replaying;
+    ebb_replaying = rc;
+    place_operands(rc, number, outputs);
+    if (!rc->replay_failed) {
+        rc->hooks->unlock(rc);
+        bool failed = recipe.replay(recipe.context) != 0;
+        rc->hooks->lock(rc);
+        if (failed)
+            handle_failure(rc, number);
+    }
+    finish(rc);
+    ebb_replaying = outer;
+}
+
+/* Another thread may free the block meanwhile, which ends its claims. */
+void ebb_rebuild_block(ebb_recompute *rc, ebb_tracked_block *block, const char *reason) {
+    if (!block->live || ebb_is_complete(block))
+        return;
+    ebb_runtime_detach(rc->runtime, reason);
+    ebb_recompute_stop_keeping(rc);
+    bool *needed = ebb_lineage_ops_for(&rc->lineage, block);
+    for (uint32_t number = 0; number < rc->lineage.ops.count && block->live; number++)
+        if (needed[number] && ebb_lineage_can_replay(&rc->lineage, number))
+            ebb_replay_op(rc, number, NULL);
+    free(needed);
+    if (block->live && !ebb_is_complete(block))
+        abort_rebuild("its sources are gone");
+}
+
+void ebb_rebuild_all(ebb_recompute *rc, const char *reason) {
+    for (size_t i = 0; rc->dropped_count && i < rc->lineage.blocks.count; i++)
+        ebb_rebuild_block(rc, &rc->lineage.blocks.at[i], reason);
+}
+
+void *ebb_replay_alloc(ebb_recompute *rc, uint64_t size_bytes) {
+    EBB_EACH (place, rc->places)
+        if (place->operand.allocated && !place->given &&
+            place->operand.extent.size_bytes == size_bytes) {
+            place->given = true;
+            return ebb_recompute_address(rc, place->at);
+        }
+    return NULL;
+}
+
+bool ebb_replay_free(ebb_recompute *rc, const void *block) {
+    EBB_EACH (place, rc->places)
+        if (place->at == ebb_recompute_offset(rc, block))
+            return place->returned = true;
+    return false;
+}
+
+void *ebb_replay_translate(const ebb_recompute *rc, const void *address) {
+    EBB_EACH (place, rc->places) {
+        uint64_t within = ebb_recompute_offset(rc, address) - place->operand.extent.offset_bytes;
+        if (place->operand.role != EBB_AS_TEMPORARY && within < place->operand.extent.size_bytes)
+            return ebb_recompute_address(rc, place->at + within);
+    }
+    return NULL;
+}

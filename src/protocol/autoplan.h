@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef enum { EBB_PLANNING_OFF, EBB_PLANNING_BACKGROUND, EBB_PLANNING_WAIT } ebb_planning_mode;
@@ -19,6 +20,28 @@ static inline ebb_status ebb_parse_planning(const char *text, ebb_planning_mode 
         if (strcmp(text ? text : "background", names[*mode]) == 0)
             return EBB_OK;
     return ebb_fail(err, EBB_BAD_INPUT, "'%s' is not background, wait or off", text);
+}
+
+/* Parses --recompute, the --swap of `run`, or their environment variables. */
+static inline ebb_status ebb_parse_none_or_search(const char *text, bool *searches,
+                                                  ebb_error *err) {
+    *searches = strcmp(text, "search") == 0;
+    return *searches || strcmp(text, "none") == 0
+               ? EBB_OK
+               : ebb_fail(err, EBB_BAD_INPUT, "give none or search");
+}
+
+/* Checks EBBTIDE_SWAP and EBBTIDE_RECOMPUTE, which the planner reads from the program's
+ * environment. */
+static inline ebb_status ebb_check_eviction_variables(ebb_error *err) {
+    static const char *const names[] = {"EBBTIDE_SWAP", "EBBTIDE_RECOMPUTE"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        const char *text = getenv(names[i]);
+        bool searches;
+        if (text && *text && ebb_parse_none_or_search(text, &searches, err) != EBB_OK)
+            return ebb_fail(err, EBB_BAD_INPUT, "%s: '%s' is not none or search", names[i], text);
+    }
+    return EBB_OK;
 }
 
 /* What to plan for, besides the recording itself. */

@@ -262,7 +262,7 @@ void ebb_spool_put_packed_accesses(unsigned timeline, const ebb_access *accesses
         for (size_t i = 0; i < used; i++) {
             const ebb_access *access = &accesses[done + i];
             words[i] = (uint64_t)(uintptr_t)access->address << EBB_ACCESS_BITS |
-                       (access->mode != EBB_WRITE ? EBB_ACCESS_READS : 0) |
+                       (ebb_mode_reads(access->mode) ? EBB_ACCESS_READS : 0) |
                        (access->mode & EBB_WRITE ? EBB_ACCESS_WRITES : 0) |
                        (access->mode == EBB_SIDE_EFFECT ? EBB_ACCESS_SIDE_EFFECT : 0);
         }

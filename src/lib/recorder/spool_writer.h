@@ -98,6 +98,10 @@ static inline void ebb_spool_put_name(const char *name, uint64_t hash, size_t ma
         ebb_spool_put_new_name(name, hash, max_bytes);
 }
 
+static inline bool ebb_mode_reads(ebb_mode mode) {
+    return mode != EBB_WRITE && mode != EBB_SIDE_EFFECT;
+}
+
 void ebb_spool_put_packed_accesses(unsigned timeline, const ebb_access *accesses, size_t count);
 
 /* `timeline` is 0 or EBB_RECORD_ON_DEVICE. */
@@ -109,7 +113,7 @@ static inline void ebb_spool_put_accesses(unsigned timeline, const ebb_access *a
     }
     for (size_t i = 0; i < count; i++) {
         ebb_spool_writer *w = ebb_spool_reserve(2);
-        if (w && accesses[i].mode != EBB_WRITE)
+        if (w && ebb_mode_reads(accesses[i].mode))
             ebb_spool_put(w, timeline + EBB_EVENT_READ, (uintptr_t)accesses[i].address, 0);
         if (w && (accesses[i].mode & EBB_WRITE))
             ebb_spool_put(w, timeline + EBB_EVENT_WRITE, (uintptr_t)accesses[i].address,

@@ -42,6 +42,8 @@ static ebb_status read_limits(ebb_settings *s, const char *plan, const char *bud
     if (budget && !plan && !ebb_getenv("EBBTIDE_SPOOL") &&
         ebb_parse_planning(ebb_getenv("EBBTIDE_PLANNING"), &s->planning, err) != EBB_OK)
         return ebb_fail(err, EBB_BAD_INPUT, "EBBTIDE_PLANNING: %s", err->message);
+    if (s->planning != EBB_PLANNING_OFF)
+        EBB_TRY(ebb_check_eviction_variables(err));
     const char *tier = ebb_getenv("EBBTIDE_HOST_TIER");
     if (s->for_device && tier && strcmp(tier, "pinned") != 0)
         ebb_log("warning: EBBTIDE_HOST_TIER is ignored: '%s' is not pinned", tier);

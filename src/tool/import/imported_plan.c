@@ -1,10 +1,26 @@
 #include "tool/import/imported_plan.h"
 
 #include "tool/import/input.h"
+#include "tool/steps/dataflow.h"
 
 #include <ctype.h>
 #include <math.h>
 #include <string.h>
+
+static uint32_t add_id(ebb_imported_plan *imported, const ebb_cycle *cycle, uint32_t block) {
+    return ebb_names_add(&imported->ids, ebb_name(&cycle->names, cycle->blocks.at[block].label));
+}
+
+static void read_saved_rebuilds(const ebb_rebuilds *rebuilds, ebb_imported_plan *imported) {
+    ebb_rebuild_list *list = &imported->rebuilds;
+    *list = ebb_rebuild_list_of(rebuilds);
+    EBB_EACH (added, list->blocks) {
+        added->label = ebb_names_add(&imported->ids, ebb_name(&list->names, added->label));
+        added->original = add_id(imported, &rebuilds->cycle, added->original);
+    }
+    EBB_EACH (use, list->uses)
+        use->block = add_id(imported, &rebuilds->cycle, use->block);
+}
 
 static ebb_status read_saved(ebb_file_reader *input, ebb_imported_plan *imported, ebb_error *err) {
     ebb_plan_set set;
@@ -21,8 +37,9 @@ static ebb_status read_saved(ebb_file_reader *input, ebb_imported_plan *imported
         EBB_PUSH(imported->extents, *extent);
     imported->swaps = ebb_swaps_copy(&plan->swaps);
     EBB_EACH (swap, imported->swaps)
-        swap->block = ebb_names_add(&imported->ids,
-                                    ebb_name(&cycle->names, cycle->blocks.at[swap->block].label));
+        swap->block = add_id(imported, cycle, swap->block);
+    if (plan->rebuilds)
+        read_saved_rebuilds(plan->rebuilds, imported);
     ebb_plan_set_free(&set);
     return EBB_OK;
 }
@@ -44,6 +61,7 @@ void ebb_imported_plan_free(ebb_imported_plan *imported) {
     free(imported->places.at);
     free(imported->extents.at);
     free(imported->swaps.at);
+    ebb_rebuild_list_free(&imported->rebuilds);
     *imported = (ebb_imported_plan){0};
 }
 
@@ -140,15 +158,67 @@ static void add_place(const plan_matcher *m, uint32_t block, uint32_t copy, ebb_
     }
 }
 
-ebb_status ebb_imported_plan_apply(const ebb_imported_plan *imported, ebb_plan *plan,
-                                   ebb_error *err) {
-    const ebb_cycle *cycle = plan->cycle;
-    plan_matcher m = {imported,
-                      cycle,
-                      {0},
-                      EBB_NEW(const ebb_place *, cycle->blocks.count *EBB_MAX_BUFFER_COPIES)};
+static plan_matcher make_matcher(const ebb_imported_plan *imported, const ebb_cycle *cycle) {
+    plan_matcher m = {imported, .cycle = cycle};
     for (uint32_t block = 0; block < cycle->blocks.count; block++)
         ebb_map_put(&m.block_of_label, cycle->blocks.at[block].label, block);
+    return m;
+}
+
+static ebb_status match_rebuilds(const plan_matcher *m, ebb_rebuild_list *list, ebb_error *err) {
+    const ebb_names *ids = &m->imported->ids;
+    EBB_EACH (added, m->imported->rebuilds.blocks) {
+        const char *id = ebb_name(ids, added->label), *original_id = ebb_name(ids, added->original);
+        uint32_t label = ebb_names_add(&list->names, id),
+                 original = find_block(m, original_id, strlen(original_id));
+        if (label != list->blocks.count || find_block(m, id, strlen(id)) != EBB_NONE)
+            return ebb_fail(err, EBB_BAD_INPUT,
+                            "block %.200s is rebuilt or scratch, so it needs an id of its own", id);
+        if (original == EBB_NONE)
+            return refuse_id(m, original_id, err);
+        EBB_PUSH(list->blocks, {label, original, added->dropped_after});
+    }
+    EBB_EACH (use, m->imported->rebuilds.uses) {
+        const char *id = ebb_name(ids, use->block);
+        uint32_t added = ebb_names_find(&list->names, id);
+        uint32_t block = added == EBB_NONE ? find_block(m, id, strlen(id))
+                                           : (uint32_t)m->cycle->blocks.count + added;
+        if (block == EBB_NONE)
+            return refuse_id(m, id, err);
+        EBB_PUSH(list->uses, {use->op, block});
+    }
+    return EBB_OK;
+}
+
+/* A replay takes the time that ebbtide's own plans are charged for it. */
+static ebb_status apply_rebuilds(const ebb_imported_plan *imported, ebb_plan *plan,
+                                 ebb_error *err) {
+    const ebb_cycle *cycle = plan->cycle;
+    ebb_rebuild_list list = {0};
+    ebb_dataflow flow = ebb_dataflow_of(cycle);
+    EBB_EACH (replay, imported->rebuilds.replays)
+        EBB_PUSH(list.replays,
+                 {replay->op, replay->repeats,
+                  replay->repeats < cycle->ops.count ? flow.replay_ns[replay->repeats] : 0});
+    plan_matcher m = make_matcher(imported, cycle);
+    ebb_status status = match_rebuilds(&m, &list, err);
+    if (status == EBB_OK)
+        status = ebb_rebuilds_make(cycle, &list, &plan->rebuilds, err);
+    if (status == EBB_OK)
+        plan->cycle = &plan->rebuilds->cycle;
+    ebb_map_free(&m.block_of_label);
+    ebb_dataflow_free(&flow);
+    ebb_rebuild_list_free(&list);
+    return status;
+}
+
+ebb_status ebb_imported_plan_apply(const ebb_imported_plan *imported, ebb_plan *plan,
+                                   ebb_error *err) {
+    if (imported->rebuilds.replays.count || imported->rebuilds.blocks.count)
+        EBB_TRY(apply_rebuilds(imported, plan, err));
+    const ebb_cycle *cycle = plan->cycle;
+    plan_matcher m = make_matcher(imported, cycle);
+    m.listed = EBB_NEW(const ebb_place *, cycle->blocks.count *EBB_MAX_BUFFER_COPIES);
     ebb_status status = EBB_OK;
     for (size_t i = 0; status == EBB_OK && i < imported->places.count; i++)
         status = match_place(&m, &imported->places.at[i], err);

@@ -5,6 +5,7 @@
 
 #include "tool/import/common/file_reader.h"
 #include "tool/plan/plan.h"
+#include "tool/plan/rebuild_list.h"
 
 /* Figures that a plan may state about itself and the link it was made for. */
 enum {
@@ -23,6 +24,7 @@ typedef struct {
     EBB_VEC(ebb_place) places;
     EBB_VEC(ebb_extent) extents;
     ebb_swaps swaps;
+    ebb_rebuild_list rebuilds; /* its labels and blocks are in `ids` too, and it has no durations */
     double claims[EBB_CLAIMS]; /* NAN if not stated */
 } ebb_imported_plan;
 
@@ -33,8 +35,8 @@ ebb_status ebb_imported_plan_read_json(ebb_file_reader *input, ebb_imported_plan
                                        ebb_error *err);
 void ebb_imported_plan_free(ebb_imported_plan *imported);
 
-/* Fills in the places, extents and swaps of a plan that has only its cycle. Does not validate it.
- */
+/* Fills in the rebuilds, places, extents and swaps of a plan that has only its cycle. Does not
+ * validate it. */
 ebb_status ebb_imported_plan_apply(const ebb_imported_plan *imported, ebb_plan *plan,
                                    ebb_error *err);
 

@@ -4,13 +4,16 @@
 
 #include <math.h>
 
-enum { MAX_ENTRIES = 1 << 24 }; /* each, of blocks, extents and swaps */
+enum { MAX_ENTRIES = 1 << 24 }; /* in each list */
 
 /* The claims come first, so that their keys have the numbers of EBB_CLAIM_*. */
 enum {
     LINK = EBB_CLAIMS,
     BLOCKS,
     SWAPS,
+    REPLAYS,
+    DROPS,
+    SCRATCH,
     ID,
     EXTENTS,
     BLOCK,
@@ -18,7 +21,12 @@ enum {
     OUT_BY,
     IN_AFTER,
     IN_BY,
-    REPLAYS,
+    OP,
+    REPEATS,
+    USES,
+    AFTER,
+    REBUILT_AS,
+    FOR,
     KEYS
 };
 
@@ -39,26 +47,32 @@ static const char *const keys[KEYS] = {
     [IN_AFTER] = "in_after",
     [IN_BY] = "in_by",
     [REPLAYS] = "replays",
+    [DROPS] = "drops",
+    [SCRATCH] = "scratch",
+    [OP] = "op",
+    [REPEATS] = "repeats",
+    [USES] = "uses",
+    [AFTER] = "after",
+    [REBUILT_AS] = "rebuilt_as",
+    [FOR] = "for",
 };
 
 typedef struct {
     ebb_imported_plan *plan;
-    bool has_blocks, has_swaps;
+    bool has_list[KEYS];
+    size_t index;        /* of the item in its list */
     ebb_json_item *item; /* being read */
     uint32_t id;         /* of the block that the item is about, or EBB_NONE */
     ebb_error *err;
 } plan_reader;
 
 static void describe_error(const plan_reader *r, const char *subject, const char *problem) {
-    bool in_blocks = r->item->key == BLOCKS;
-    const char *list = keys[in_blocks ? BLOCKS : SWAPS];
-    size_t index = in_blocks ? r->plan->places.count : r->plan->swaps.count;
     if (!r->item->is_element)
         ebb_error_set(r->err, "%s %s", subject, problem);
     else if (r->id == EBB_NONE)
-        ebb_error_set(r->err, "%s[%zu]: %s %s", list, index, subject, problem);
+        ebb_error_set(r->err, "%s[%zu]: %s %s", keys[r->item->key], r->index, subject, problem);
     else
-        ebb_error_set(r->err, "%s[%zu], block %.200s: %s %s", list, index,
+        ebb_error_set(r->err, "%s[%zu], block %.200s: %s %s", keys[r->item->key], r->index,
                       ebb_name(&r->plan->ids, r->id), subject, problem);
 }
 
@@ -94,12 +108,26 @@ static ebb_status read_number(plan_reader *r, const ebb_json_value *value, const
     return EBB_OK;
 }
 
-static ebb_status read_id(plan_reader *r, unsigned key) {
-    const ebb_json_value *id;
-    EBB_TRY(require(r, key, &id));
-    if (id->type != EBB_JSON_STRING && id->type != EBB_JSON_NUMBER)
-        return refuse(r, id, keys[key], "must be a string or a number");
-    r->id = ebb_names_add(&r->plan->ids, id->text);
+static ebb_status add_id(plan_reader *r, const ebb_json_value *value, const char *subject,
+                         uint32_t *id) {
+    if (value->type != EBB_JSON_STRING && value->type != EBB_JSON_NUMBER)
+        return refuse(r, value, subject, "must be a string or a number");
+    *id = ebb_names_add(&r->plan->ids, value->text);
+    return EBB_OK;
+}
+
+static ebb_status read_id(plan_reader *r, unsigned key, uint32_t *id) {
+    const ebb_json_value *value;
+    EBB_TRY(require(r, key, &value));
+    return add_id(r, value, keys[key], id);
+}
+
+static ebb_status read_op(plan_reader *r, unsigned key, uint32_t *op) {
+    const ebb_json_value *value;
+    uint64_t number = 0;
+    EBB_TRY(require(r, key, &value));
+    EBB_TRY(read_number(r, value, keys[key], INT32_MAX, &number));
+    *op = (uint32_t)number;
     return EBB_OK;
 }
 
@@ -119,7 +147,7 @@ static ebb_status read_extent(plan_reader *r, const ebb_json_value *pair) {
 static ebb_status read_block(plan_reader *r) {
     ebb_imported_plan *plan = r->plan;
     const ebb_json_value *extents;
-    EBB_TRY(read_id(r, ID));
+    EBB_TRY(read_id(r, ID, &r->id));
     EBB_TRY(require(r, EXTENTS, &extents));
     if (extents->type != EBB_JSON_ARRAY)
         return refuse(r, extents, "extents", "must be a list of [offset, size]");
@@ -131,37 +159,76 @@ static ebb_status read_block(plan_reader *r) {
 }
 
 static ebb_status read_swap(plan_reader *r) {
-    uint64_t ops[KEYS] = {0};
-    EBB_TRY(read_id(r, BLOCK));
-    for (unsigned key = OUT_AFTER; key <= IN_BY; key++) {
-        const ebb_json_value *op;
-        EBB_TRY(require(r, key, &op));
-        EBB_TRY(read_number(r, op, keys[key], INT32_MAX, &ops[key]));
+    uint32_t ops[KEYS] = {0};
+    EBB_TRY(read_id(r, BLOCK, &r->id));
+    for (unsigned key = OUT_AFTER; key <= IN_BY; key++)
+        EBB_TRY(read_op(r, key, &ops[key]));
+    EBB_PUSH(r->plan->swaps, {r->id, ops[OUT_AFTER], ops[OUT_BY], ops[IN_AFTER], ops[IN_BY]});
+    return EBB_OK;
+}
+
+static ebb_status read_replay(plan_reader *r) {
+    ebb_listed_replay replay = {0};
+    const ebb_json_value *uses;
+    EBB_TRY(read_op(r, OP, &replay.op));
+    EBB_TRY(read_op(r, REPEATS, &replay.repeats));
+    EBB_TRY(require(r, USES, &uses));
+    if (uses->type != EBB_JSON_ARRAY)
+        return refuse(r, uses, "uses", "must be a list of ids");
+    EBB_JSON_EACH (id, uses) {
+        ebb_replay_use use = {replay.op, 0};
+        EBB_TRY(add_id(r, id, "an id", &use.block));
+        EBB_PUSH(r->plan->rebuilds.uses, use);
     }
-    EBB_PUSH(r->plan->swaps, {r->id, (uint32_t)ops[OUT_AFTER], (uint32_t)ops[OUT_BY],
-                              (uint32_t)ops[IN_AFTER], (uint32_t)ops[IN_BY]});
+    EBB_PUSH(r->plan->rebuilds.replays, replay);
+    return EBB_OK;
+}
+
+static ebb_status read_drop(plan_reader *r) {
+    ebb_added_block added = {0};
+    EBB_TRY(read_id(r, BLOCK, &r->id));
+    EBB_TRY(read_op(r, AFTER, &added.dropped_after));
+    EBB_TRY(read_id(r, REBUILT_AS, &added.label));
+    added.original = r->id;
+    EBB_PUSH(r->plan->rebuilds.blocks, added);
+    return EBB_OK;
+}
+
+static ebb_status read_scratch(plan_reader *r) {
+    uint32_t original = 0;
+    EBB_TRY(read_id(r, ID, &r->id));
+    EBB_TRY(read_id(r, FOR, &original));
+    EBB_PUSH(r->plan->rebuilds.blocks, {r->id, original, EBB_NONE});
     return EBB_OK;
 }
 
 static ebb_status read_entry(plan_reader *r) {
+    static ebb_status (*const readers[])(plan_reader *) = {[BLOCKS] = read_block,
+                                                           [SWAPS] = read_swap,
+                                                           [REPLAYS] = read_replay,
+                                                           [DROPS] = read_drop,
+                                                           [SCRATCH] = read_scratch};
     const ebb_imported_plan *plan = r->plan;
     if (r->item->value->type != EBB_JSON_OBJECT)
         return refuse(r, r->item->value, "an entry", "must be an object");
-    EBB_TRY(r->item->key == BLOCKS ? read_block(r) : read_swap(r));
-    if (EBB_MAX(plan->places.count, EBB_MAX(plan->extents.count, plan->swaps.count)) > MAX_ENTRIES)
-        return ebb_fail(r->err, EBB_BAD_INPUT,
-                        "the plan is over the limit of 16,777,216 blocks, extents or swaps");
+    EBB_TRY(readers[r->item->key](r));
+    r->index++;
+    if (EBB_MAX(r->index, EBB_MAX(plan->extents.count, plan->rebuilds.uses.count)) > MAX_ENTRIES)
+        return ebb_fail(
+            r->err, EBB_BAD_INPUT,
+            "the plan is over the limit of 16,777,216 blocks, extents, swaps or replays");
     return EBB_OK;
 }
 
 static ebb_status begin_list(plan_reader *r) {
     const ebb_json_value *list = r->item->value;
     unsigned key = r->item->key;
-    bool *seen = key == BLOCKS ? &r->has_blocks : &r->has_swaps;
+    bool *seen = &r->has_list[key];
     if (*seen)
         return refuse(r, list, keys[key], "is given twice");
     *seen = true;
-    if (list->type != EBB_JSON_ARRAY && (key != SWAPS || list->type != EBB_JSON_NULL))
+    r->index = 0;
+    if (list->type != EBB_JSON_ARRAY && (key == BLOCKS || list->type != EBB_JSON_NULL))
         return refuse(r, list, keys[key], "must be a list");
     return EBB_OK;
 }
@@ -178,11 +245,8 @@ static ebb_status read_item(void *context, ebb_json_item *item, ebb_error *err) 
     r->err = err;
     if (item->key == EBB_JSON_NO_KEY)
         return refuse(r, item->value, "a plan", "must be an object with blocks and swaps");
-    if (item->key == BLOCKS || item->key == SWAPS)
+    if (item->key >= BLOCKS && item->key <= SCRATCH)
         return item->is_element ? read_entry(r) : begin_list(r);
-    if (item->key == REPLAYS && item->is_element)
-        return ebb_fail(err, EBB_BAD_INPUT,
-                        "the plan recomputes, and --with takes only plans that swap and place");
     if (item->key == LINK && !item->is_element)
         EBB_JSON_EACH (member, item->value)
             read_claim(r, member, EBB_CLAIM_OUT_RATE, EBB_CLAIM_LATENCY);
@@ -204,7 +268,7 @@ ebb_status ebb_imported_plan_read_json(ebb_file_reader *input, ebb_imported_plan
     };
     plan_reader r = {.plan = imported};
     EBB_TRY(ebb_json_read(input, &format, read_item, &r, err));
-    if (!r.has_blocks)
+    if (!r.has_list[BLOCKS])
         return ebb_fail(err, EBB_BAD_INPUT,
                         "%s is not a plan: it has no 'blocks'; see 'ebbtide plan --json' for the "
                         "format",

@@ -11,9 +11,10 @@ void ebb_plan_free(ebb_plan *plan) {
     free_lists(plan);
     for (ebb_plan *part = plan->next, *next; part; part = next) {
         next = part->next;
+        ebb_cycle *cycle = (ebb_cycle *)ebb_original_cycle(part);
         free_lists(part);
-        ebb_cycle_free((ebb_cycle *)part->cycle);
-        free((ebb_cycle *)part->cycle);
+        ebb_cycle_free(cycle);
+        free(cycle);
         free(part);
     }
     *plan = (ebb_plan){0};
@@ -75,7 +76,7 @@ uint64_t ebb_recomputed_bytes(const ebb_plan *plan) {
 
 ebb_status ebb_plan_check_runnable(const ebb_plan *plan, ebb_error *err) {
     EBB_EACH_PLAN (part, plan)
-        if (part->rebuilds)
+        if (ebb_is_estimate(part))
             return ebb_fail(err, EBB_BAD_INPUT, EBB_ESTIMATE_REFUSAL);
     return EBB_OK;
 }

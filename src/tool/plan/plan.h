@@ -38,7 +38,7 @@ typedef struct {
 /* A plan is a list of parts, one for each kind of worker thread or variant of the step. The first
  * part's budget, footprint, load, bound, host bytes and validated_by_run cover all parts. */
 typedef struct ebb_plan {
-    const ebb_cycle *cycle; /* borrowed by the first part, and owned by the rest */
+    const ebb_cycle *cycle; /* the original is borrowed by the first part, and owned by the rest */
     char swap_name[32], place_name[32];
     ebb_link link;
     ebb_swaps swaps;
@@ -106,7 +106,12 @@ static inline const ebb_cycle *ebb_original_cycle(const ebb_plan *plan) {
     return plan->rebuilds ? plan->rebuilds->original : plan->cycle;
 }
 
-/* Fails for a plan with rebuilds, which can be neither saved nor run. */
+/* Whether it rebuilds by ops that have no recipes, and so can be neither saved nor run. */
+static inline bool ebb_is_estimate(const ebb_plan *plan) {
+    return plan->rebuilds && !plan->cycle->has_recipes;
+}
+
+/* Fails if any part is an estimate. */
 ebb_status ebb_plan_check_runnable(const ebb_plan *plan, ebb_error *err);
 
 static inline uint32_t ebb_block_buffer_copies(const ebb_cycle *cycle,

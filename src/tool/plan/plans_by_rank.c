@@ -13,7 +13,7 @@ ebb_plan *ebb_plan_of_rank(const ebb_plan_set *set, const ebb_rank *rank, uint32
 
 void ebb_plan_set_free(ebb_plan_set *set) {
     EBB_EACH (plan, set->plans) {
-        ebb_cycle *cycle = (ebb_cycle *)plan->cycle;
+        ebb_cycle *cycle = (ebb_cycle *)ebb_original_cycle(plan);
         ebb_plan_free(plan);
         if (cycle)
             ebb_cycle_free(cycle);

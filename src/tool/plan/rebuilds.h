@@ -12,7 +12,8 @@
 
 #define EBB_ESTIMATE_REFUSAL                                                                       \
     "a plan that recomputes is only an estimate, because the trace does not hold the operators' "  \
-    "arguments, so it cannot be saved or run; use --json to see it, or leave out --recompute"
+    "arguments, so it cannot be saved or run; use --json to see it, leave out --recompute, or "    \
+    "plan from a new 'ebbtide record'"
 
 typedef struct {
     uint32_t op; /* of the original cycle */

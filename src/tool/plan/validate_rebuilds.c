@@ -22,6 +22,7 @@ typedef struct {
     uint32_t *contents;       /* by block */
     uint32_t *current;        /* by original block: the block that now has its address */
     uint32_t *position;       /* by original op: its number in the plan's step */
+    bool *replayed;           /* by original op */
     EBB_VEC(ebb_keyed) users; /* key: the op in the high half, then the original block */
     ebb_error *err;
 } interpreter;
@@ -50,9 +51,16 @@ static ebb_status check_ops(interpreter *in) {
             return bad_op(in, op, "is out of order", EBB_NONE);
         if (origin.replay && !in->flow.replayable[origin.op])
             return bad_op(in, op, "cannot be replayed", EBB_NONE);
-        if (in->cycle->ops.at[op].duration_ns != in->original->ops.at[origin.op].duration_ns)
+        if (origin.replay && in->replayed[origin.op] && in->original->has_recipes)
+            return bad_op(in, op, "is that op's second replay", EBB_NONE);
+        in->replayed[origin.op] |= origin.replay;
+        int64_t duration_ns = in->cycle->ops.at[op].duration_ns,
+                own_ns = in->original->ops.at[origin.op].duration_ns;
+        bool has_overhead = origin.replay && in->original->has_recipes;
+        if ((has_overhead ? duration_ns < own_ns : duration_ns != own_ns) ||
+            duration_ns > INT64_MAX - step_ns)
             return bad_op(in, op, "has the wrong duration", EBB_NONE);
-        step_ns += in->cycle->ops.at[op].duration_ns;
+        step_ns += duration_ns;
         if (!origin.replay)
             in->position[next++] = op;
     }
@@ -92,7 +100,8 @@ static ebb_status check_lifetime(const interpreter *in, uint32_t index) {
     const ebb_cycle_block *own = &in->original->blocks.at[index], *blocks = in->cycle->blocks.at;
     uint32_t last = index;
     for (uint32_t next; (next = blocks[last].rebuilt_as); last = next) {
-        if (own->unswappable || own->scanned || !ebb_lives_within_step(in->original, own))
+        if (own->unswappable || own->scanned || (own->escaped && in->original->has_recipes) ||
+            !ebb_lives_within_step(in->original, own))
             return bad_block(in, index, "cannot be dropped");
         if (next <= last || next < in->original->blocks.count || next >= in->cycle->blocks.count ||
             !blocks[next].rebuilt || in->rebuilds->block_origins.at[next] != index ||
@@ -187,6 +196,8 @@ static ebb_status run_replayed_operand(interpreter *in, uint32_t op, const ebb_o
     uint32_t own = in->rebuilds->op_origins.at[op].op;
     uint32_t block = given_block(in, op, operand->block, 0);
     uint32_t expected = in->expected[operand - in->flow.operands.at];
+    if (operand->effect == EBB_SKIPPED_WRITE)
+        return EBB_OK;
     if (!is_live_throughout(in, block, op))
         return bad_op(in, op,
                       ebb_is_source(operand->effect) ? "lacks its source," : "has no room for",
@@ -204,7 +215,20 @@ static ebb_status run_replayed_operand(interpreter *in, uint32_t op, const ebb_o
         return EBB_OK;
     if (block < in->original->blocks.count)
         return bad_op(in, op, "overwrites the program's", block);
-    in->contents[block] = own;
+    /* Other code may have written an escaped block since. */
+    bool escaped = in->original->has_recipes && in->original->blocks.at[operand->block].escaped;
+    in->contents[block] = operand->temporary || escaped ? GARBAGE : own;
+    return EBB_OK;
+}
+
+/* The runtime gives a replay exactly the blocks that the plan lists. */
+static ebb_status check_no_other_uses(const interpreter *in, uint32_t op) {
+    size_t count = 0,
+           first = EBB_PARTITION_POINT(i, in->users.count, in->users.at[i].key >> 32 < op);
+    EBB_EACH_OPERAND (operand, &in->flow, in->rebuilds->op_origins.at[op].op)
+        count += (operand->effect != EBB_SKIPPED_WRITE) + (operand->effect == EBB_SIDE_EFFECT);
+    if (first + count < in->users.count && in->users.at[first + count].key >> 32 == op)
+        return bad_op(in, op, "is listed with more blocks than it uses", EBB_NONE);
     return EBB_OK;
 }
 
@@ -213,6 +237,8 @@ static ebb_status run_planned_step(interpreter *in) {
         ebb_op_origin origin = in->rebuilds->op_origins.at[op];
         EBB_EACH_OPERAND (operand, &in->flow, origin.op)
             EBB_TRY((origin.replay ? run_replayed_operand : run_own_operand)(in, op, operand));
+        if (origin.replay)
+            EBB_TRY(check_no_other_uses(in, op));
     }
     for (uint32_t block = 0; block < in->original->blocks.count; block++) {
         uint32_t last = block;
@@ -251,6 +277,7 @@ ebb_status ebb_validate_rebuilds(const ebb_plan *plan, ebb_error *err) {
                       .contents = EBB_NEW(uint32_t, cycle->blocks.count),
                       .current = EBB_NEW(uint32_t, original->blocks.count),
                       .position = EBB_NEW(uint32_t, original->ops.count),
+                      .replayed = EBB_NEW(bool, original->ops.count),
                       .err = err};
     in.expected = EBB_NEW(uint32_t, in.flow.operands.count);
     ebb_status status = check(&in);
@@ -260,6 +287,7 @@ ebb_status ebb_validate_rebuilds(const ebb_plan *plan, ebb_error *err) {
     free(in.contents);
     free(in.current);
     free(in.position);
+    free(in.replayed);
     free(in.users.at);
     return status;
 }

@@ -14,13 +14,13 @@
 static ebb_status check_swappable(const ebb_plan *plan, const ebb_analyzed_trace *analyzed,
                                   ebb_error *err) {
     EBB_EACH (swap, plan->swaps) {
-        const ebb_cycle_block *block = &analyzed->cycle.blocks.at[swap->block];
+        const ebb_cycle_block *block = &plan->cycle->blocks.at[swap->block];
         const char *why = ebb_why_no_swaps(analyzed);
         if (!why && block->scanned && !analyzed->swap_scanned)
             why = "some blocks " EBB_SCANNED_ADVICE;
         if (why)
             return ebb_fail(err, EBB_BAD_INPUT, "block %s cannot be swapped, because %s",
-                            ebb_name(&analyzed->cycle.names, block->label), why);
+                            ebb_name(&plan->cycle->names, block->label), why);
     }
     return EBB_OK;
 }
@@ -77,6 +77,9 @@ static ebb_status apply_and_validate(const ebb_imported_plan *imported,
                         "--with does not support a job that trains in several threads");
     plan->cycle = &analyzed->cycle;
     snprintf(plan->place_name, sizeof plan->place_name, "given");
+    if (imported->rebuilds.replays.count && ebb_why_no_swaps(analyzed))
+        return ebb_fail(err, EBB_BAD_INPUT, "nothing can be recomputed, because %s",
+                        ebb_why_no_swaps(analyzed));
     EBB_TRY(ebb_imported_plan_apply(imported, plan, err));
     EBB_TRY(check_swappable(plan, analyzed, err));
     EBB_EACH (extent, plan->extents)
@@ -126,8 +129,9 @@ static uint64_t whole_bytes(const ebb_analyzed_trace *analyzed, const ebb_planne
 
 static ebb_plan scored(const ebb_plan *given, const ebb_analyzed_trace *analyzed,
                        const ebb_planner_config *config) {
-    const ebb_cycle *cycle = &analyzed->cycle;
+    const ebb_cycle *cycle = given->cycle;
     ebb_plan plan = {.cycle = cycle,
+                     .rebuilds = given->rebuilds,
                      .link = config->link,
                      .footprint_bytes = given->footprint_bytes,
                      .load_bytes = ebb_resident_peak_bytes(cycle, &given->swaps, false),
@@ -139,7 +143,7 @@ static ebb_plan scored(const ebb_plan *given, const ebb_analyzed_trace *analyzed
     if (given->swaps.count) {
         plan.step_ns = llround(ebb_replay(cycle, &given->swaps, &plan.link, NULL));
         plan.stall_ns = plan.step_ns - cycle->step_ns;
-    } else {
+    } else if (!given->rebuilds) {
         uint64_t bytes = whole_bytes(analyzed, config, plan.footprint_bytes);
         plan.footprint_bytes = EBB_MAX(plan.footprint_bytes, bytes);
         plan.load_bytes = EBB_MAX(plan.load_bytes, analyzed->trace.peak_load_bytes);
@@ -154,12 +158,14 @@ void ebb_external_plan_score(const ebb_external_plan *external, const ebb_analyz
     ebb_plan plan = scored(&external->plan, analyzed, config);
     double stall_ns = (double)plan.stall_ns, step_ns = (double)analyzed->cycle.step_ns;
     double allowed_ns = isinf(config->max_slowdown) ? INFINITY : step_ns * config->max_slowdown;
-    bool allowed = stall_ns <= allowed_ns && plan.host_bytes <= config->host_budget_bytes;
+    bool allowed =
+        (double)ebb_added_ns(&plan) <= allowed_ns && plan.host_bytes <= config->host_budget_bytes;
     /* With no budget, the bound covers every plan within the allowed stall. */
     if (!config->budgets_bytes[0] && isfinite(allowed_ns))
         stall_ns = fmax(stall_ns, allowed_ns);
     ebb_rebuild_bounds rebuild_bounds;
-    bool rebuilds = swaps->count && config->recompute && !ebb_why_no_rebuilds(analyzed);
+    bool rebuilds =
+        plan.rebuilds || (swaps->count && config->recompute && !ebb_why_no_rebuilds(analyzed));
     if (rebuilds)
         ebb_rebuild_bounds_find(&analyzed->cycle, &plan.link, &rebuild_bounds);
     ebb_bounds bounds = {0};
@@ -178,6 +184,7 @@ void ebb_external_plan_score(const ebb_external_plan *external, const ebb_analyz
         if (rebuilds)
             ebb_set_rebuild_bounds(&rebuild_bounds, config, &result);
         result.plan.swaps = ebb_swaps_copy(swaps);
+        ebb_rebuilds_retain(plan.rebuilds);
         ebb_comparison_insert(comparison, result);
     }
 }

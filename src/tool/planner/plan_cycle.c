@@ -278,7 +278,9 @@ ebb_status ebb_plan_cycle(const ebb_analyzed_trace *analyzed, const ebb_planner_
     comparison->omitted = ebb_strategies_to_skip(analyzed, config);
     for (size_t i = comparison->omitted.placers ? EBB_SEARCH_PLACER : 0; i < EBB_PLACER_COUNT; i++)
         p.swaps |= p.placers[i] = is_shown(&p, config->place, ebb_placers[i]->name);
-    p.rebuilds = p.swaps && config->recompute && !ebb_why_no_rebuilds(analyzed);
+    p.rebuilds = p.swaps && config->recompute &&
+                 (analyzed->cycle.has_recipes || !config->runnable_only) &&
+                 !ebb_why_no_rebuilds(analyzed);
     p.swaps &= !ebb_why_no_swaps(analyzed) && !(config->swap && strcmp(config->swap, "none") == 0);
     comparison->omitted.selectors &= p.swaps;
 

@@ -26,7 +26,7 @@ ebb_plan **ebb_append_winner(ebb_plan **end, ebb_comparison *comparison, ebb_cyc
         ebb_plan *plan = ebb_winning_plan(comparison);
         *end = EBB_NEW(ebb_plan, 1);
         **end = *plan;
-        (*end)->cycle = cycle;
+        *(plan->rebuilds ? &plan->rebuilds->original : &(*end)->cycle) = cycle;
         *plan = (ebb_plan){0};
         end = &(*end)->next;
     } else {

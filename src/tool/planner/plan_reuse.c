@@ -11,7 +11,7 @@ static bool are_same(const uint32_t *a, const uint32_t *b, size_t count) {
 static bool covers_block(const ebb_cycle_block *a, const ebb_cycle_block *b) {
     if (a->life != b->life || a->birth_tick != b->birth_tick || a->death_tick != b->death_tick ||
         a->first_use != b->first_use || a->use_count != b->use_count ||
-        a->unswappable < b->unswappable || a->scanned < b->scanned)
+        a->unswappable < b->unswappable || a->scanned < b->scanned || a->escaped < b->escaped)
         return false;
     if (a->life == EBB_LIFE_PERSISTENT)
         return a->size_bytes == b->size_bytes && a->ordinal == b->ordinal;
@@ -21,11 +21,18 @@ static bool covers_block(const ebb_cycle_block *a, const ebb_cycle_block *b) {
 static bool has_same_ops(const ebb_cycle *a, const ebb_cycle *b) {
     for (size_t i = 0; i < a->ops.count; i++) {
         const ebb_cycle_op *x = &a->ops.at[i], *y = &b->ops.at[i];
-        if (x->begin != y->begin || x->end != y->end ||
+        if (x->begin != y->begin || x->end != y->end || x->replayable > y->replayable ||
             strcmp(ebb_name(&a->names, x->name), ebb_name(&b->names, y->name)) != 0)
             return false;
     }
     return true;
+}
+
+/* A replay must read and write the same blocks in both. */
+static bool has_same_recipes(const ebb_cycle *a, const ebb_cycle *b) {
+    return a->has_recipes == b->has_recipes &&
+           (!a->has_recipes || !a->uses.count ||
+            memcmp(a->use_flags.at, b->use_flags.at, a->uses.count) == 0);
 }
 
 static bool covers_cycle(const ebb_cycle *a, const ebb_cycle *b) {
@@ -36,7 +43,8 @@ static bool covers_cycle(const ebb_cycle *a, const ebb_cycle *b) {
                  a->marks_before % marks == b->marks_before % marks &&
                  a->usage.workers == b->usage.workers && a->widest_op_bytes >= b->widest_op_bytes &&
                  are_same(a->uses.at, b->uses.at, a->uses.count) &&
-                 are_same(a->marks.at, b->marks.at, a->marks.count) && has_same_ops(a, b);
+                 are_same(a->marks.at, b->marks.at, a->marks.count) && has_same_ops(a, b) &&
+                 has_same_recipes(a, b);
     for (size_t i = 0; alike && i < a->blocks.count; i++)
         alike = covers_block(&a->blocks.at[i], &b->blocks.at[i]);
     return alike;

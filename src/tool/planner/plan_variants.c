@@ -23,11 +23,11 @@ static uint64_t match_page_rounding(const ebb_plan *first, ebb_cycle *cycle) {
     EBB_EACH (block, cycle->blocks) {
         uint64_t size_bytes = block->size_bytes;
         uint64_t waste_bytes = ebb_round_up(size_bytes, cycle->page_bytes) - size_bytes;
-        if (ebb_map_get(&paged, size_bytes) == EBB_NONE)
-            block->unswappable |=
-                is_live_in(cycle, block) && waste_bytes > size_bytes / ROUNDING_DIVISOR;
-        else if (block->life == EBB_LIFE_PERSISTENT)
-            padding_bytes += waste_bytes;
+        if (ebb_map_get(&paged, size_bytes) != EBB_NONE)
+            padding_bytes += block->life == EBB_LIFE_PERSISTENT ? waste_bytes : 0;
+        else if (!block->unswappable && is_live_in(cycle, block) &&
+                 waste_bytes > size_bytes / ROUNDING_DIVISOR)
+            block->unswappable = block->shares_pages = true;
     }
     ebb_map_free(&paged);
     return padding_bytes;
@@ -46,7 +46,7 @@ ebb_status ebb_plan_variants(const ebb_analyzed_trace *analyzed, const ebb_plann
     own.budgets_bytes = &budget_bytes;
     own.max_slowdown = INFINITY;
     own.winner_only = true;
-    own.recompute = false;
+    own.runnable_only = true;
     EBB_EACH (part, analyzed->parts.list) {
         ebb_cycle *cycle = ebb_part_new_cycle(analyzed, part);
         uint64_t padding_bytes =

@@ -1,5 +1,6 @@
 #include "tool/planner/planner.h"
 
+#include "tool/evict/rebuild/drop_problem.h"
 #include "tool/planner/baselines.h"
 #include "tool/planner/plan_cycle.h"
 #include "tool/planner/plan_variants.h"
@@ -7,8 +8,13 @@
 #include "tool/planner/strategy_filter.h"
 
 const char *ebb_why_no_rebuilds(const ebb_analyzed_trace *analyzed) {
-    return ebb_has_workers(&analyzed->parts) ? "the job trains in several threads"
-                                             : ebb_why_no_swaps(analyzed);
+    if (ebb_has_workers(&analyzed->parts))
+        return "the job trains in several threads";
+    if (ebb_why_no_swaps(analyzed))
+        return ebb_why_no_swaps(analyzed);
+    return analyzed->cycle.has_recipes && !ebb_has_droppable_blocks(&analyzed->cycle)
+               ? "no idle block is made by ops that can be replayed"
+               : NULL;
 }
 
 ebb_status ebb_compare_strategies(const ebb_analyzed_trace *analyzed,

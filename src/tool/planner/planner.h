@@ -18,7 +18,8 @@ typedef struct {
     /* If not 0, it sets the search's amount of work instead of the time limit. The unit tests use
      * it to run a short search with a deadline that no slow machine reaches. */
     int64_t work_ns;
-    bool recompute; /* --recompute search */
+    bool recompute;     /* --recompute search */
+    bool runnable_only; /* then nothing is recomputed in a recording without recipes */
 } ebb_planner_config;
 
 typedef struct {

@@ -23,7 +23,7 @@ static int compare_results(const ebb_strategy_result *a, const ebb_strategy_resu
     EBB_ORDER_BY(b->fits, a->fits);
     if (a->fits && a->plan.budget_bytes) {
         EBB_ORDER_BY(a->plan.step_ns, b->plan.step_ns);
-        EBB_ORDER_BY(a->plan.rebuilds != NULL, b->plan.rebuilds != NULL); /* that one cannot run */
+        EBB_ORDER_BY(a->plan.rebuilds != NULL, b->plan.rebuilds != NULL);
         EBB_ORDER_BY(a->plan.moved_bytes, b->plan.moved_bytes);
         EBB_ORDER_BY(preference(a), preference(b));
     }

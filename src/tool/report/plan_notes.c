@@ -15,13 +15,13 @@ static void add_time_note(const ebb_analyzed_trace *analyzed, ebb_lines *notes) 
 }
 
 static void add_rebuild_note(const ebb_report *report, ebb_lines *notes) {
-    bool rebuilds = false;
+    bool estimates = false;
     EBB_EACH (result, report->comparison->results)
-        rebuilds |= result->plan.rebuilds != NULL;
+        estimates |= ebb_is_estimate(&result->plan);
     if (ebb_why_no_rebuilds(report->analyzed))
         ebb_add_line(notes, "nothing is recomputed, because %s.",
                      ebb_why_no_rebuilds(report->analyzed));
-    else if (rebuilds)
+    else if (estimates)
         ebb_add_line(notes, "recomputation is estimated from op names, reads and writes; such a "
                             "plan cannot be run.");
 }

@@ -88,6 +88,7 @@ static void add_table(const ebb_rank_set *job, const ebb_comparison *comparison,
         {"plan_of_device", "plan of GPU", EBB_CELL_COUNT},
         {"footprint_bytes", "footprint", EBB_CELL_BYTES},
         {"stall_ns", "stalls", EBB_CELL_NS},
+        {"recompute_ns", "recompute", EBB_CELL_NS},
     };
     ebb_table *table = EBB_ADD_TABLE(tables, "ranks", job->multi_gpu ? "GPUs" : "Ranks", columns);
     EBB_EACH (m, job->members) {
@@ -102,7 +103,8 @@ static void add_table(const ebb_rank_set *job, const ebb_comparison *comparison,
             ebb_optional_cell(m->step_ns), EBB_NUMBER_CELL(m->peak_load_bytes),
             ebb_optional_cell(plan && job->unique_ranks ? (int64_t)leader->rank.number : -1),
             gpu_cell(leader, plan), ebb_optional_cell(plan ? (int64_t)plan->footprint_bytes : -1),
-            ebb_optional_cell(plan ? plan->stall_ns : -1));
+            ebb_optional_cell(plan ? plan->stall_ns : -1),
+            ebb_optional_cell(plan && plan->rebuilds ? ebb_recompute_ns(plan) : -1));
     }
     table->marked_row = job->groups.at->leader + 1;
 }

@@ -1,11 +1,12 @@
 /* The tables of what the best plan recomputes, and of each budget's slowdown by swapping alone, by
- * recomputation alone and by both. All are estimates. */
+ * recomputation alone and by both. Without recipes, all are estimates. */
 #include "tool/report/report.h"
 
 #include <string.h>
 
 #define NUMBER EBB_NUMBER_CELL
 #define TEXT EBB_TEXT_CELL
+#define TITLE(cycle, text) ((cycle)->has_recipes ? (text) : text " (an estimate)")
 
 typedef struct {
     uint64_t count, rebuilt_bytes, scratch_bytes;
@@ -38,7 +39,7 @@ static void add_replays(const ebb_plan *plan, ebb_table_list *tables) {
     }
     ebb_totals_keep_top(&times, EBB_TOP_ROWS);
     ebb_table *table =
-        EBB_ADD_TABLE(tables, "replays", "What is recomputed (an estimate)", columns);
+        EBB_ADD_TABLE(tables, "replays", TITLE(cycle, "What is recomputed"), columns);
     EBB_EACH (row, times.rows) {
         const replay_totals *own = &by_name[row->key];
         EBB_ADD_ROW(table, NUMBER(row->total),
@@ -63,7 +64,7 @@ static void add_largest_rebuilds(const ebb_plan *plan, ebb_table_list *tables) {
             ebb_totals_add(&drops, i, cycle->blocks.at[i].size_bytes, 0);
     ebb_totals_keep_top(&drops, EBB_TOP_ROWS);
     ebb_table *table =
-        EBB_ADD_TABLE(tables, "rebuilds", "The largest rebuilds (an estimate)", columns);
+        EBB_ADD_TABLE(tables, "rebuilds", TITLE(cycle, "The largest rebuilds"), columns);
     EBB_EACH (row, drops.rows) {
         ebb_op_interval ops = ebb_dropped_ops(cycle, (uint32_t)row->key);
         uint32_t next = ops.before;
@@ -90,8 +91,8 @@ static void add_methods(const ebb_report *report, ebb_table_list *tables) {
         {"slowdown", "best", EBB_CELL_SHARE},
         {"swapping_alone", "swapping alone", EBB_CELL_SHARE},
         {"recomputing_alone", "recomputing alone", EBB_CELL_SHARE}};
-    ebb_table *table =
-        EBB_ADD_TABLE(tables, "methods", "The slowdown by each method (an estimate)", columns);
+    ebb_table *table = EBB_ADD_TABLE(
+        tables, "methods", TITLE(&report->analyzed->cycle, "The slowdown by each method"), columns);
     const ebb_strategy_result *result = report->comparison->results.at,
                               *end = result + report->comparison->results.count;
     while (result < end) {

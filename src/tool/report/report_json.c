@@ -30,9 +30,9 @@ static void put_figures(yajl_gen json, const ebb_report *report,
     ebb_json_number(json, "stall_bound_ns", timed ? result->stall_bound_ns : -1);
     ebb_json_number(json, "recompute_ns", timed ? ebb_recompute_ns(plan) : -1);
     ebb_json_number(json, "recomputed_bytes", ebb_recomputed_bytes(plan));
-    if (report->config->recompute) {
+    if (report->config->recompute || plan->rebuilds) {
         ebb_json_text(json, "recompute", plan->rebuilds ? "search" : "none");
-        ebb_json_flag(json, "estimate", plan->rebuilds != NULL);
+        ebb_json_flag(json, "estimate", ebb_is_estimate(plan));
         ebb_json_number(json, "added_bound_ns",
                         timed && result->stall_bound_ns >= 0 ? result->added_bound_ns : -1);
     }

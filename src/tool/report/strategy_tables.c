@@ -30,7 +30,7 @@ static ebb_table *add_table(const ebb_report *report, ebb_table_list *tables, co
 static const char *remark(const ebb_strategy_result *result) {
     if (!result->fits)
         return result->plan.budget_bytes ? "over budget" : "over a limit";
-    if (result->plan.rebuilds)
+    if (ebb_is_estimate(&result->plan))
         return "estimate";
     return result->baseline ? "baseline" : result->external ? "given" : NULL;
 }

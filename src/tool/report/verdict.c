@@ -57,13 +57,13 @@ char *ebb_verdict(const ebb_report *report) {
                                                 report->analyzed->trace.peak_load_bytes))
                               .text);
     char cost[64] = "with nothing swapped";
-    if (plan->rebuilds)
+    if (ebb_is_estimate(plan))
         snprintf(cost, sizeof cost, "with steps %.1f%% slower (an estimate)",
                  ebb_slowdown_percent(plan));
-    else if (plan->swaps.count && plan->stall_ns)
+    else if (ebb_plan_evicts(plan) && ebb_added_ns(plan))
         snprintf(cost, sizeof cost, "with steps %.1f%% slower (simulated)",
                  ebb_slowdown_percent(plan));
-    else if (plan->swaps.count)
+    else if (ebb_plan_evicts(plan))
         snprintf(cost, sizeof cost, "with no slowdown (simulated)");
     uint64_t peak_bytes = report->analyzed->trace.peak_load_bytes;
     const char *own = plan->budget_bytes ? "ebbtide's plan" : "ebbtide's smallest plan";

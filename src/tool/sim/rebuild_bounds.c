@@ -39,10 +39,11 @@ static void add_block(cut_problem *c, uint32_t index) {
     const uint32_t *uses = &cycle->uses.at[block->first_use];
     const uint8_t *effects = &c->flow.effects[block->first_use];
     uint32_t earlier = 0, last_write = 0, span = cycle->ops.at[c->peak].span;
-    bool rebuildable = effects[0] == EBB_CREATES;
+    uint32_t first_write = c->flow.creating_use[index];
+    bool rebuildable = first_write != EBB_NONE && uses[first_write] < c->peak;
     for (; earlier < block->use_count && uses[earlier] < c->peak; earlier++)
         if (effects[earlier] != EBB_READS) {
-            rebuildable &= c->flow.replayable[uses[earlier]];
+            rebuildable &= earlier < first_write || c->flow.replayable[uses[earlier]];
             last_write = earlier;
         }
     bool live = block->death_tick > span;
@@ -57,7 +58,7 @@ static void add_block(cut_problem *c, uint32_t index) {
         ebb_flow_add_edge(&c->graph, EBB_FLOW_SOURCE, needed, INFINITY);
         c->fixed_bytes -= (double)block->size_bytes;
     }
-    for (uint32_t i = 0; i < earlier; i++)
+    for (uint32_t i = rebuildable ? first_write : 0; i < earlier; i++)
         if (effects[i] != EBB_READS)
             ebb_flow_add_edge(&c->graph, rebuilt, op_node(c, uses[i]), INFINITY);
         else if (i > last_write) /* an earlier reader needs less than all of its writers */
@@ -126,8 +127,7 @@ void ebb_rebuild_bounds_find(const ebb_cycle *cycle, const ebb_link *link,
     c.fixed_bytes = (double)loads[c.peak];
     c.graph = ebb_flow_graph_new(op_node(&c, c.peak));
     for (uint32_t op = 0; op < c.peak; op++)
-        ebb_flow_add_edge(&c.graph, op_node(&c, op), EBB_FLOW_SINK,
-                          (double)cycle->ops.at[op].duration_ns);
+        ebb_flow_add_edge(&c.graph, op_node(&c, op), EBB_FLOW_SINK, (double)c.flow.replay_ns[op]);
     EBB_EACH (block, cycle->blocks)
         if (block->use_count && ebb_lives_within_step(cycle, block))
             add_block(&c, (uint32_t)(block - cycle->blocks.at));

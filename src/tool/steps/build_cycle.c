@@ -137,14 +137,16 @@ static void match_predecessors(cycle_builder *b) {
 static void add_uses(cycle_builder *b, ebb_cycle_block *into, uint32_t block, uint32_t step) {
     const ebb_step_index *step_index = &b->step_index;
     ebb_cycle *cycle = b->cycle;
-    into->scanned |= b->no_swap_reasons[block] >> EBB_NO_SWAP_SCANNED & 1;
-    into->unswappable |= (b->no_swap_reasons[block] & ((1 << EBB_NO_SWAP_SCANNED) - 1)) != 0;
+    unsigned reasons = b->no_swap_reasons[block];
+    bool used_unseen = ebb_is_used_unseen(into) || (reasons & ((1 << EBB_NO_SWAP_SCANNED) - 1));
+    into->scanned |= reasons >> EBB_NO_SWAP_SCANNED & 1;
+    into->escaped |= reasons >> EBB_NO_SWAP_ESCAPED & 1;
     for (size_t i = ebb_step_index_find(step_index, block);
          step_index->ops.count && i < step_index->accesses.count &&
          step_index->accesses.at[i].block == block;
          i++) {
         uint32_t op = step_index->accesses.at[i].op + step * (uint32_t)step_index->ops.count;
-        into->unswappable |= step_index->accesses.at[i].concurrent;
+        used_unseen |= step_index->accesses.at[i].concurrent;
         if (!into->use_count || cycle->uses.at[cycle->uses.count - 1] != op) {
             EBB_PUSH(cycle->uses, op);
             EBB_PUSH(cycle->use_flags, 0);
@@ -152,6 +154,8 @@ static void add_uses(cycle_builder *b, ebb_cycle_block *into, uint32_t block, ui
         }
         cycle->use_flags.at[cycle->uses.count - 1] |= step_index->accesses.at[i].flags;
     }
+    into->unswappable |= used_unseen || (reasons >> EBB_NO_SWAP_SHARES_PAGES & 1);
+    into->shares_pages = into->unswappable && !used_unseen;
 }
 
 static ebb_cycle_block begin_block(cycle_builder *b, uint32_t block) {
@@ -276,6 +280,7 @@ void ebb_cycle_build(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *
         .page_bytes = trace->origin.page_bytes,
         .tick_count = EBB_MAX(b.step_index.tick_count, 1),
         .buffer_copies = 1,
+        .has_recipes = trace->origin.has_recipes,
         .marks_before =
             (uint32_t)(steps->marks_before + ebb_skipped_steps(&trace->pauses, b.reference.begin)),
     };

@@ -25,8 +25,10 @@ typedef struct {
     uint32_t first_use, use_count;   /* in the cycle's uses */
     uint32_t ordinal;                /* if persistent: how many blocks of its size came before it */
     uint8_t life;
-    bool unswappable; /* has a no-swap reason, or was used by concurrent ops */
-    bool scanned;     /* a launch's use of it is known only from scanning arguments */
+    bool unswappable;  /* has a no-swap reason, or was used by concurrent ops */
+    bool scanned;      /* a launch's use of it is known only from scanning arguments */
+    bool shares_pages; /* it is unswappable for that reason alone, so nothing uses it unseen */
+    bool escaped;      /* its address was given to other code */
     /* Only in a plan's step with rebuilds (tool/plan/rebuilds.h), where a dropped block ends and a
      * later block continues it at the same address. */
     bool rebuilt;        /* it continues a dropped block */
@@ -41,12 +43,19 @@ typedef struct {
     uint32_t span;
     uint32_t begin, end;
     uint64_t copied_bytes[2]; /* the program's own host-device copies, by direction */
-    bool opaque; /* a foreign launch, or a write outside any op, is counted as part of it */
+    bool opaque;     /* a foreign launch, or a write outside any op, is counted as part of it */
+    bool replayable; /* it offered a recipe in every steady step */
 } ebb_cycle_op;
 
 /* How the trace says that an op used a block. A use that is known only from an allocation or from
- * scanning has neither bit. */
-enum { EBB_USE_READ = 1, EBB_USE_WRITTEN = 2 };
+ * a struct among a launch's arguments has no bit. These are stored in files. */
+enum {
+    EBB_USE_READ = 1,
+    EBB_USE_WRITTEN = 2,
+    EBB_USE_SIDE_EFFECT = 4, /* the op changes it, and its results do not depend on it */
+    EBB_USE_UNDECLARED = 8,  /* it is an argument of a launch, which may write it */
+    EBB_USE_FLAGS = 15
+};
 
 /* Which threads run a cycle, and when. All zeros for a whole program's usual step. */
 typedef struct {
@@ -74,7 +83,7 @@ typedef struct {
     EBB_VEC(ebb_cycle_op) ops;
     EBB_VEC(uint32_t) uses;     /* op numbers, rising within each block */
     EBB_VEC(uint32_t) marks;    /* ticks */
-    EBB_VEC(uint8_t) use_flags; /* EBB_USE_* bits, by use; empty unless built from a trace */
+    EBB_VEC(uint8_t) use_flags; /* EBB_USE_* bits, by use; empty in a step with rebuilds */
 } ebb_cycle;
 
 /* Combines the steady steps into one cycle. */
@@ -102,6 +111,11 @@ static inline uint64_t ebb_min_swap_bytes(uint64_t page_bytes) {
 static inline bool ebb_is_swappable(const ebb_cycle *cycle, const ebb_cycle_block *block) {
     return !block->unswappable && block->life != EBB_LIFE_LEAKED &&
            block->size_bytes >= ebb_min_swap_bytes(cycle->page_bytes);
+}
+
+/* Whether something may read or write a block outside the ops that the cycle lists. */
+static inline bool ebb_is_used_unseen(const ebb_cycle_block *block) {
+    return block->unswappable && !block->shares_pages;
 }
 
 /* How many ops have begun before a tick. */

@@ -2,6 +2,7 @@
 
 #include "base/radix_sort.h"
 #include "tool/steps/op_names.h"
+#include "tool/steps/replay_cost.h"
 
 typedef struct {
     uint32_t block, use; /* `use` is EBB_NONE for a temporary that the trace never accesses */
@@ -50,6 +51,19 @@ static uint8_t flags_of(const inference *in, const block_use *use) {
     return use->use == EBB_NONE ? 0 : in->cycle->use_flags.at[use->use];
 }
 
+static bool is_written(const inference *in, const block_use *use) {
+    return flags_of(in, use) & ~EBB_USE_READ;
+}
+
+static void add_operand(inference *in, const block_use *use, ebb_effect effect, bool temporary) {
+    EBB_PUSH(in->flow.operands, {use->block, (uint8_t)effect, temporary});
+    if (use->use == EBB_NONE)
+        return;
+    in->flow.effects[use->use] = (uint8_t)effect;
+    if (effect == EBB_CREATES && !temporary)
+        in->flow.creating_use[use->block] = use->use - in->cycle->blocks.at[use->block].first_use;
+}
+
 /* A recording shows an op's allocations inside it, and may list them as reads. Other traces list
  * them just before it, as writes. */
 static bool creates(const inference *in, const ebb_cycle_op *op, ebb_op_traits traits,
@@ -76,18 +90,18 @@ static bool shows_all_writes(const ebb_cycle *cycle, const ebb_cycle_op *op, ebb
     return traits.from_aten || (cycle->source == EBB_SOURCE_ACCESSES && shows_a_write);
 }
 
-static void add_op(inference *in, uint32_t index, ebb_op_traits traits, const ebb_keyed *first,
-                   const ebb_keyed *end) {
+static void infer_op(inference *in, uint32_t index, ebb_op_traits traits, const ebb_keyed *first,
+                     const ebb_keyed *end) {
     const ebb_cycle *cycle = in->cycle;
     const ebb_cycle_op *op = &cycle->ops.at[index];
     bool shows_a_write = false, shows_an_update = false;
     uint64_t largest_bytes = 0;
     for (const ebb_keyed *at = first; at < end; at++) {
         const block_use *use = &in->uses.at[at->index];
-        shows_a_write |= (flags_of(in, use) & EBB_USE_WRITTEN) != 0;
+        shows_a_write |= is_written(in, use);
         if (creates(in, op, traits, use))
             continue;
-        shows_an_update |= (flags_of(in, use) & EBB_USE_WRITTEN) != 0;
+        shows_an_update |= is_written(in, use);
         largest_bytes = EBB_MAX(largest_bytes, cycle->blocks.at[use->block].size_bytes);
     }
     bool known = shows_all_writes(cycle, op, traits, shows_a_write, shows_an_update), safe = true;
@@ -98,17 +112,15 @@ static void add_op(inference *in, uint32_t index, ebb_op_traits traits, const eb
         /* The trace does not say which arguments are the statistics: any but the activation. */
         bool statistic = traits.statistics &&
                          (block->size_bytes < largest_bytes || block->life == EBB_LIFE_PERSISTENT);
-        ebb_effect effect = creates(in, op, traits, use)                    ? EBB_CREATES
-                            : known && statistic                            ? EBB_SIDE_EFFECT
-                            : !known || flags_of(in, use) & EBB_USE_WRITTEN ? EBB_UPDATES
-                                                                            : EBB_READS;
+        ebb_effect effect = creates(in, op, traits, use)    ? EBB_CREATES
+                            : known && statistic            ? EBB_SIDE_EFFECT
+                            : !known || is_written(in, use) ? EBB_UPDATES
+                                                            : EBB_READS;
         inputs += effect != EBB_CREATES;
         updates += effect == EBB_UPDATES;
         outputs += effect == EBB_CREATES && block->use_count > 1;
         safe &= !block->unswappable && !block->scanned; /* those may be used unseen */
-        if (use->use != EBB_NONE)
-            in->flow.effects[use->use] = (uint8_t)effect;
-        EBB_PUSH(in->flow.operands, {use->block, (uint8_t)effect});
+        add_operand(in, use, effect, false);
     }
     in->flow.replayable[index] &= traits.allowed && known && safe && inputs &&
                                   (!updates || (updates == 1 && !outputs)) &&
@@ -129,15 +141,71 @@ static void exclude_compiled_regions(inference *in, const ebb_op_traits *traits)
     }
 }
 
+/* Only an op with a recipe promises that a write covers the whole block. */
+static ebb_effect declared_effect(const ebb_cycle_op *op, uint8_t flags) {
+    if (op->opaque || flags & EBB_USE_UNDECLARED)
+        return EBB_UPDATES;
+    if (!(flags & ~EBB_USE_READ))
+        return EBB_READS;
+    if (op->replayable && flags == EBB_USE_WRITTEN)
+        return EBB_CREATES;
+    return flags == EBB_USE_SIDE_EFFECT ? EBB_SKIPPED_WRITE : EBB_UPDATES;
+}
+
+/* Follows the rules that include/ebbtide/ebbtide.h gives for an op that offers a recipe. */
+static void read_op(inference *in, uint32_t index, const ebb_keyed *first, const ebb_keyed *end) {
+    const ebb_cycle_op *op = &in->cycle->ops.at[index];
+    bool safe =
+        op->replayable && !op->opaque && !op->copied_bytes[EBB_OUT] && !op->copied_bytes[EBB_IN];
+    size_t results = 0, updates = 0;
+    for (const ebb_keyed *at = first; at < end; at++) {
+        const block_use *use = &in->uses.at[at->index];
+        const ebb_cycle_block *block = &in->cycle->blocks.at[use->block];
+        bool allocates = block->life != EBB_LIFE_PERSISTENT && block->birth_tick > op->begin &&
+                         block->birth_tick <= op->end;
+        uint8_t flags = flags_of(in, use);
+        if (allocates) /* its kernels use it before the op names it */
+            flags &= (uint8_t)~EBB_USE_UNDECLARED;
+        bool temporary = allocates && flags != EBB_USE_WRITTEN;
+        ebb_effect effect = allocates ? EBB_CREATES : declared_effect(op, flags);
+        results += effect == EBB_CREATES && !temporary;
+        updates += effect == EBB_UPDATES;
+        safe &= !(temporary && flags) &&
+                (effect != EBB_UPDATES || flags == (EBB_USE_READ | EBB_USE_WRITTEN));
+        safe &= allocates || block->death_tick > op->end;
+        if (effect == EBB_CREATES) /* a replay's outputs are known by their planned addresses */
+            safe &= block->life == EBB_LIFE_TRANSIENT;
+        if (effect != EBB_SKIPPED_WRITE && !temporary)
+            safe &= !ebb_is_used_unseen(block) && !block->scanned;
+        add_operand(in, use, effect, temporary);
+    }
+    in->flow.replayable[index] &= safe && (results ? !updates : updates == 1);
+}
+
+/* So each block has one recipe. The program's last use of older contents has passed by then. */
+static void exclude_overwritten_writers(inference *in) {
+    const ebb_cycle *cycle = in->cycle;
+    EBB_EACH (block, cycle->blocks) {
+        uint32_t creating = in->flow.creating_use[block - cycle->blocks.at];
+        for (uint32_t i = 0; creating != EBB_NONE && i < creating; i++)
+            if (in->flow.effects[block->first_use + i] != EBB_READS)
+                in->flow.replayable[cycle->uses.at[block->first_use + i]] = false;
+    }
+}
+
 ebb_dataflow ebb_dataflow_of(const ebb_cycle *cycle) {
     uint32_t count = (uint32_t)cycle->ops.count;
     inference in = {cycle, .flow = {.first_operand = EBB_NEW(uint32_t, count + 1),
                                     .effects = EBB_NEW(uint8_t, cycle->uses.count),
-                                    .replayable = EBB_NEW(bool, count)}};
+                                    .replayable = EBB_NEW(bool, count),
+                                    .creating_use = EBB_NEW(uint32_t, cycle->blocks.count),
+                                    .replay_ns = EBB_NEW(int64_t, count)}};
     EBB_RESERVE(in.flow.operands, 1);
     EBB_RESERVE(in.order, 1);
     for (uint32_t op = 0; op < count; op++)
         in.flow.replayable[op] = true;
+    for (uint32_t block = 0; block < cycle->blocks.count; block++)
+        in.flow.creating_use[block] = EBB_NONE;
     for (uint32_t block = 0; count && block < cycle->blocks.count; block++)
         if (!is_workspace(cycle, &cycle->blocks.at[block]))
             list_uses(&in, block);
@@ -153,10 +221,16 @@ ebb_dataflow ebb_dataflow_of(const ebb_cycle *cycle) {
         const ebb_keyed *first = end;
         while (end < in.order.at + in.order.count && end->key == op)
             end++;
-        add_op(&in, op, traits[name], first, end);
+        if (cycle->has_recipes)
+            read_op(&in, op, first, end);
+        else
+            infer_op(&in, op, traits[name], first, end);
         in.flow.first_operand[op + 1] = (uint32_t)in.flow.operands.count;
+        in.flow.replay_ns[op] = ebb_replay_cost_ns(cycle, &in.flow, op);
     }
-    if (count)
+    if (cycle->has_recipes)
+        exclude_overwritten_writers(&in);
+    else if (count)
         exclude_compiled_regions(&in, traits);
     free(traits);
     free(looked_up);
@@ -170,4 +244,6 @@ void ebb_dataflow_free(ebb_dataflow *flow) {
     free(flow->first_operand);
     free(flow->effects);
     free(flow->replayable);
+    free(flow->creating_use);
+    free(flow->replay_ns);
 }

@@ -1,6 +1,7 @@
-/* What each op of a cycle reads and writes, and whether it may be replayed. It is inferred from the
- * trace's accesses, allocations and op names. Where those leave doubt, the op is taken to write
- * everything that it touches, and is never replayed. */
+/* What each op of a cycle reads and writes, and whether it may be replayed. A recording with
+ * recipes says so. For any other trace it is inferred from the accesses, allocations and op names.
+ * Where those leave doubt, the op is taken to write everything that it touches, and is never
+ * replayed. */
 #ifndef EBB_TOOL_STEPS_DATAFLOW_H
 #define EBB_TOOL_STEPS_DATAFLOW_H
 
@@ -8,14 +9,16 @@
 
 typedef enum {
     EBB_READS,
-    EBB_CREATES,     /* allocates it and writes all of it: an output or a temporary */
-    EBB_UPDATES,     /* changes it in place */
-    EBB_SIDE_EFFECT, /* reads it and may change it; a replay changes a scratch copy instead */
+    EBB_CREATES,       /* writes all of it: a result, or a temporary that it allocates */
+    EBB_UPDATES,       /* changes it in place */
+    EBB_SIDE_EFFECT,   /* reads it and may change it; a replay changes a scratch copy instead */
+    EBB_SKIPPED_WRITE, /* changes it; a replay neither reads nor writes it */
 } ebb_effect;
 
 typedef struct {
     uint32_t block;
     uint8_t effect;
+    bool temporary; /* it is allocated by the op and is no result, so a replay may not fill it */
 } ebb_operand;
 
 /* Covers the blocks of the op's own step, other than libraries' workspaces. An op that uses a block
@@ -24,12 +27,16 @@ typedef struct {
     EBB_VEC(ebb_operand) operands; /* by op */
     uint32_t *first_operand;       /* by op, and then the count */
     uint8_t *effects;              /* by use, as in the cycle */
-    /* By op. Such an op reads something, and either updates nothing, or updates one block and
-     * creates only temporaries. */
+    /* By op. Such an op either updates nothing, or updates one block and creates only
+     * temporaries. */
     bool *replayable;
+    /* By block: which of its uses is the last that writes all of it, or EBB_NONE. No earlier writer
+     * is replayable. */
+    uint32_t *creating_use;
+    int64_t *replay_ns; /* by op: what a replay costs */
 } ebb_dataflow;
 
-/* The cycle must have been built from a trace. */
+/* The cycle must have its use_flags. */
 ebb_dataflow ebb_dataflow_of(const ebb_cycle *cycle);
 void ebb_dataflow_free(ebb_dataflow *flow);
 

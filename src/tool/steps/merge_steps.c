@@ -40,10 +40,10 @@ static uint32_t *ops_by_event(const ebb_step_index *step_index, size_t count) {
     return ops;
 }
 
-/* Blocks that are too small to swap are left out, since they could be many. */
+/* Blocks that are too small to swap could be many, so they are marked as used unseen instead. */
 static void add_escaped_uses(const ebb_trace *trace, ebb_event_range reference, const bool *foreign,
                              const uint32_t *ops, const uint64_t *sizes_bytes,
-                             const uint8_t *no_swap_reasons, ebb_step_index *step_index) {
+                             uint8_t *no_swap_reasons, ebb_step_index *step_index) {
     EBB_VEC(uint32_t) launches = {0}; /* event offsets in the reference step */
     for (uint32_t i = 0; i < reference.end - reference.begin; i++)
         if (foreign[i])
@@ -51,9 +51,13 @@ static void add_escaped_uses(const ebb_trace *trace, ebb_event_range reference, 
     for (uint32_t index = 0; index < trace->blocks.count; index++) {
         const ebb_block *block = &trace->blocks.at[index];
         if (no_swap_reasons[index] != 1 << EBB_NO_SWAP_ESCAPED ||
-            block->alloc_event >= reference.end || block->free_event < reference.begin ||
-            sizes_bytes[index] < ebb_min_swap_bytes(trace->origin.page_bytes))
+            block->alloc_event >= reference.end || block->free_event < reference.begin)
             continue;
+        if (sizes_bytes[index] < ebb_min_swap_bytes(trace->origin.page_bytes)) {
+            if (launches.count && trace->origin.has_recipes)
+                no_swap_reasons[index] |= 1 << EBB_NO_SWAP_UNNAMED;
+            continue;
+        }
         EBB_EACH (at, launches)
             if (block->alloc_event < reference.begin + *at &&
                 block->free_event > reference.begin + *at)
@@ -65,7 +69,7 @@ static void add_escaped_uses(const ebb_trace *trace, ebb_event_range reference, 
 
 /* A hit with no counterpart is dropped: the runtime handles an unexpected use safely. */
 static void merge_hits(const ebb_trace *trace, const ebb_steps *steps, const uint64_t *sizes_bytes,
-                       ebb_step_index *step_index, const uint8_t *no_swap_reasons) {
+                       ebb_step_index *step_index, uint8_t *no_swap_reasons) {
     ebb_event_range reference = steps->steady.at[steps->reference];
     uint32_t *ops = ops_by_event(step_index, reference.end - reference.begin);
     bool *foreign = EBB_NEW(bool, reference.end - reference.begin); /* by event, as `ops` */
@@ -127,6 +131,19 @@ static void merge_persistent_uses(const ebb_trace *trace, const ebb_steps *steps
     free(ops);
 }
 
+/* An op is replayable only if every steady step describes it alike. */
+static void merge_recipes(const ebb_trace *trace, const ebb_steps *steps,
+                          ebb_step_index *step_index) {
+    ebb_event_range reference = steps->steady.at[steps->reference];
+    const ebb_event *events = trace->events.at;
+    uint32_t *ops = ops_by_event(step_index, reference.end - reference.begin);
+    EBB_EACH (range, steps->steady)
+        for (size_t i = 0; i < reference.end - reference.begin; i++)
+            if (events[range->begin + i].flags != events[reference.begin + i].flags)
+                step_index->ops.at[ops[i]].replayable = false;
+    free(ops);
+}
+
 uint8_t *ebb_merge_steady_steps(const ebb_trace *trace, const ebb_steps *steps,
                                 const uint64_t *sizes_bytes, ebb_step_index *step_index) {
     ebb_event_range reference = steps->steady.at[steps->reference];
@@ -141,6 +158,8 @@ uint8_t *ebb_merge_steady_steps(const ebb_trace *trace, const ebb_steps *steps,
     }
     if (ebb_is_recording(trace->origin.source) && step_index->ops.count)
         merge_persistent_uses(trace, steps, step_index);
+    if (trace->origin.has_recipes && step_index->ops.count)
+        merge_recipes(trace, steps, step_index);
     if (trace->gpu.hits.count && step_index->ops.count)
         merge_hits(trace, steps, sizes_bytes, step_index, no_swap_reasons);
     return no_swap_reasons;

@@ -17,7 +17,7 @@ typedef struct {
 
 static void begin_op(step_reader *r, const ebb_event *event, uint32_t index, uint32_t name) {
     uint32_t tick = r->step_index->tick_count;
-    EBB_PUSH(r->step_index->ops, {0, name, EBB_MIN(r->span, tick), tick, tick, {0}, false});
+    EBB_PUSH(r->step_index->ops, {0, name, EBB_MIN(r->span, tick), tick, .end = tick});
     EBB_PUSH(r->step_index->op_events, index);
     r->span = EBB_NONE;
     r->thread = event->thread;
@@ -54,7 +54,9 @@ void ebb_step_index_make(const ebb_trace *trace, ebb_event_range range,
             begin_op(&r, event, i, event->subject);
             r.open = true;
         } else if (event->kind == EBB_EVENT_OP_END && r.open && event->thread == r.thread) {
-            step_index->ops.at[step_index->ops.count - 1].end = tick;
+            ebb_cycle_op *op = &step_index->ops.at[step_index->ops.count - 1];
+            op->end = tick;
+            op->replayable = event->flags & EBB_EVENT_REPLAYABLE;
             r.open = false;
         } else if (event->kind == EBB_EVENT_STEP) {
             EBB_PUSH(step_index->marks, tick);

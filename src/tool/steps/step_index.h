@@ -11,9 +11,11 @@ typedef struct {
 } ebb_access_ref;
 
 static inline uint8_t ebb_use_flags_of(const ebb_event *event) {
-    return event->kind == EBB_EVENT_WRITE  ? EBB_USE_WRITTEN
-           : event->kind == EBB_EVENT_READ ? EBB_USE_READ
-                                           : 0;
+    if (event->kind != EBB_EVENT_WRITE)
+        return event->kind == EBB_EVENT_READ ? EBB_USE_READ : 0;
+    return event->flags & EBB_EVENT_UNDECLARED    ? EBB_USE_UNDECLARED
+           : event->flags & EBB_EVENT_SIDE_EFFECT ? EBB_USE_SIDE_EFFECT
+                                                  : EBB_USE_WRITTEN;
 }
 
 typedef struct {

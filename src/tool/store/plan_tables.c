@@ -1,12 +1,11 @@
 #include "tool/store/plan_tables.h"
 
 #include "tool/steps/step_and_worker_kinds.h"
+#include "tool/store/cycle_tables.h"
+#include "tool/store/part_tables.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-#define MAX_BYTES (INT64_C(1) << 60)
-#define MAX_TICKS (INT64_C(2) * EBB_MAX_BUFFER_COPIES * EBB_MAX_EVENTS)
 
 /* Each plan of a set has a range of EBB_MAX_PARTS part numbers. */
 static const char parts_schema[] =
@@ -14,19 +13,8 @@ static const char parts_schema[] =
     " first_mark INTEGER, mark_distance INTEGER);"
     "CREATE TABLE ranks (rank INTEGER, part INTEGER, device INTEGER);";
 
-/* Each part has these tables. An @ stands for the part's prefix. */
+/* Each part has these tables, and those of its cycle. */
 static const char schema[] =
-    "CREATE TABLE @cycle (source INTEGER, kind INTEGER, alignment_bytes INTEGER,"
-    " page_bytes INTEGER, widest_op_bytes INTEGER, step_ns INTEGER, ticks INTEGER, turns INTEGER,"
-    " marks_before INTEGER, lengths_vary INTEGER);"
-    "CREATE TABLE @cycle_ops (id INTEGER PRIMARY KEY, duration_ns INTEGER, span_tick INTEGER,"
-    " begin_tick INTEGER, end_tick INTEGER, name TEXT, read_bytes INTEGER,"
-    " uploaded_bytes INTEGER);"
-    "CREATE TABLE @cycle_blocks (id INTEGER PRIMARY KEY, size_bytes INTEGER, birth_tick INTEGER,"
-    " death_tick INTEGER, ordinal INTEGER, life INTEGER, shared INTEGER,"
-    " scanned INTEGER, label TEXT);"
-    "CREATE TABLE @cycle_uses (block INTEGER, op INTEGER, PRIMARY KEY (block, op)) WITHOUT ROWID;"
-    "CREATE TABLE @cycle_marks (tick INTEGER PRIMARY KEY);"
     "CREATE TABLE @plan (budget_bytes INTEGER, footprint_bytes INTEGER, spare_bytes INTEGER,"
     " load_bytes INTEGER, bound_bytes INTEGER, moved_bytes INTEGER, host_bytes INTEGER,"
     " step_ns INTEGER, stall_ns INTEGER, out_bytes_per_s INTEGER, in_bytes_per_s INTEGER,"
@@ -36,53 +24,6 @@ static const char schema[] =
     " size_bytes INTEGER, PRIMARY KEY (block, turn, part)) WITHOUT ROWID;"
     "CREATE TABLE @swaps (id INTEGER PRIMARY KEY, block INTEGER, out_after INTEGER,"
     " out_by INTEGER, in_after INTEGER, in_by INTEGER);";
-
-static char *with_part_prefix(uint32_t part, const char *sql) {
-    char *prefix = part ? ebb_format("part%" PRIu32 "_", part) : ebb_format("%s", "");
-    char *text = ebb_format("%s", sql);
-    for (char *at; (at = strchr(text, '@'));) {
-        char *longer = ebb_format("%.*s%s%s", (int)(at - text), text, prefix, at + 1);
-        free(text);
-        text = longer;
-    }
-    free(prefix);
-    return text;
-}
-
-static sqlite3_stmt *prepare(ebb_db *db, uint32_t part, const char *sql) {
-    char *text = with_part_prefix(part, sql);
-    sqlite3_stmt *statement = ebb_db_prepare(db, text);
-    free(text);
-    return statement;
-}
-
-static void save_cycle(ebb_db *db, uint32_t part, const ebb_cycle *cycle) {
-    EBB_DB_PUT(db, prepare(db, part, "INSERT INTO @cycle VALUES (?,?,?,?,?,?,?,?,?,?)"),
-               cycle->source, cycle->kind, cycle->alignment_bytes, cycle->page_bytes,
-               cycle->widest_op_bytes, cycle->step_ns, cycle->tick_count, cycle->buffer_copies,
-               cycle->marks_before, cycle->lengths_vary);
-    sqlite3_stmt *ops =
-        prepare(db, part, "INSERT INTO @cycle_ops VALUES (?1,?2,?3,?4,?5,?8,?6,?7)");
-    EBB_EACH (op, cycle->ops) {
-        ebb_db_bind_text(ops, 8, ebb_name(&cycle->names, op->name));
-        EBB_DB_PUT(db, ops, op - cycle->ops.at, op->duration_ns, op->span, op->begin, op->end,
-                   op->copied_bytes[EBB_OUT], op->copied_bytes[EBB_IN]);
-    }
-    sqlite3_stmt *blocks =
-        prepare(db, part, "INSERT INTO @cycle_blocks VALUES (?,?,?,?,?,?,?,?,?)");
-    sqlite3_stmt *uses = prepare(db, part, "INSERT INTO @cycle_uses VALUES (?,?)");
-    EBB_EACH (block, cycle->blocks) {
-        int64_t id = block - cycle->blocks.at;
-        ebb_db_bind_text(blocks, 9, ebb_name(&cycle->names, block->label));
-        EBB_DB_PUT(db, blocks, id, block->size_bytes, block->birth_tick, block->death_tick,
-                   block->ordinal, block->life, block->unswappable, block->scanned);
-        for (uint32_t i = 0; i < block->use_count; i++)
-            EBB_DB_PUT(db, uses, id, cycle->uses.at[block->first_use + i]);
-    }
-    sqlite3_stmt *marks = prepare(db, part, "INSERT INTO @cycle_marks VALUES (?)");
-    EBB_EACH (mark, cycle->marks)
-        EBB_DB_PUT(db, marks, *mark);
-}
 
 ebb_text ebb_plan_validation_hash(const ebb_plan *plan) {
     uint64_t hash = 0;
@@ -101,35 +42,35 @@ ebb_text ebb_plan_validation_hash(const ebb_plan *plan) {
 }
 
 static void save_part(ebb_db *db, uint32_t part, const ebb_plan *plan) {
-    char *tables = with_part_prefix(part, schema);
+    char *tables = ebb_with_part_prefix(part, schema);
     ebb_db_execute(db, tables);
     free(tables);
     const ebb_cycle_usage *usage = &plan->cycle->usage;
     EBB_DB_PUT(db, ebb_db_prepare(db, "INSERT INTO parts VALUES (?,?,?,?)"), part, usage->workers,
                usage->first_mark, usage->mark_distance);
-    save_cycle(db, part, plan->cycle);
+    ebb_cycle_tables_save(db, part, plan);
     sqlite3_stmt *head =
-        prepare(db, part, "INSERT INTO @plan VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
+        ebb_part_prepare(db, part, "INSERT INTO @plan VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
     ebb_db_bind_text(head, 15, plan->swap_name);
     ebb_db_bind_text(head, 16, plan->place_name);
     EBB_DB_PUT(db, head, plan->budget_bytes, plan->footprint_bytes, plan->spare_bytes,
                plan->load_bytes, plan->bound_bytes, plan->moved_bytes, plan->host_bytes,
                plan->step_ns, plan->stall_ns, EBB_LINK_VALUES(plan->link));
-    sqlite3_stmt *extents = prepare(db, part, "INSERT INTO @extents VALUES (?,?,?,?,?)");
+    sqlite3_stmt *extents = ebb_part_prepare(db, part, "INSERT INTO @extents VALUES (?,?,?,?,?)");
     EBB_EACH (place, plan->places)
         for (uint32_t i = 0; i < place->extent_count; i++) {
             const ebb_extent *extent = &plan->extents.at[place->first_extent + i];
             EBB_DB_PUT(db, extents, place->block, place->buffer_copy, i, extent->offset_bytes,
                        extent->size_bytes);
         }
-    sqlite3_stmt *swaps = prepare(db, part, "INSERT INTO @swaps VALUES (NULL,?,?,?,?,?)");
+    sqlite3_stmt *swaps = ebb_part_prepare(db, part, "INSERT INTO @swaps VALUES (NULL,?,?,?,?,?)");
     EBB_EACH (swap, plan->swaps)
         EBB_DB_PUT(db, swaps, swap->block, swap->out_after, swap->out_by, swap->in_after,
                    swap->in_by);
 }
 
 static void save_plan(ebb_db *db, uint32_t first, const ebb_plan *plan) {
-    char *key = with_part_prefix(first, "@validated");
+    char *key = ebb_with_part_prefix(first, "@validated");
     if (plan->validated_by_run)
         ebb_db_set_meta(db, key, ebb_plan_validation_hash(plan).text);
     free(key);
@@ -153,86 +94,20 @@ ebb_status ebb_plan_set_save(const ebb_plan_set *set, const ebb_output *out, ebb
     return ebb_db_close(&db, err);
 }
 
-static uint32_t index_at(ebb_db *db, sqlite3_stmt *query, int column) {
-    return (uint32_t)ebb_db_number(db, query, column, MAX_TICKS);
-}
-
-static sqlite3_stmt *only_row(ebb_db *db, uint32_t part, const char *sql) {
-    sqlite3_stmt *query = prepare(db, part, sql);
-    if (ebb_db_next(db, query))
-        return query;
-    ebb_db_fail_damaged(db, "a table is empty");
-    return NULL;
-}
-
-static void load_blocks(ebb_db *db, uint32_t part, ebb_cycle *cycle) {
-    sqlite3_stmt *row = prepare(db, part, "SELECT * FROM @cycle_blocks ORDER BY id");
-    sqlite3_stmt *use = prepare(db, part, "SELECT * FROM @cycle_uses ORDER BY block, op");
-    for (bool more = ebb_db_next(db, use); ebb_db_next(db, row);) {
-        ebb_cycle_block block = {
-            .size_bytes = ebb_db_number(db, row, 1, EBB_MAX_BLOCK_BYTES),
-            .birth_tick = index_at(db, row, 2),
-            .death_tick = index_at(db, row, 3),
-            .ordinal = index_at(db, row, 4),
-            .life = (uint8_t)ebb_db_number(db, row, 5, EBB_LIFE_KINDS - 1),
-            .unswappable = ebb_db_number(db, row, 6, 1),
-            .scanned = ebb_db_number(db, row, 7, 1),
-            .label = ebb_names_add(&cycle->names, ebb_db_text(row, 8)),
-            .first_use = (uint32_t)cycle->uses.count,
-        };
-        if (index_at(db, row, 0) != cycle->blocks.count)
-            ebb_db_fail_damaged(db, "a block is missing");
-        for (; more && index_at(db, use, 0) == cycle->blocks.count; more = ebb_db_next(db, use)) {
-            EBB_PUSH(cycle->uses, index_at(db, use, 1));
-            block.use_count++;
-        }
-        EBB_PUSH(cycle->blocks, block);
-    }
-}
-
-static void load_cycle(ebb_db *db, uint32_t part, ebb_cycle *cycle) {
-    sqlite3_stmt *row = only_row(db, part, "SELECT * FROM @cycle");
-    if (!row)
-        return;
-    *cycle = (ebb_cycle){
-        .source = (ebb_source)ebb_db_number(db, row, 0, EBB_SOURCES - 1),
-        .kind = (ebb_steps_kind)ebb_db_number(db, row, 1, EBB_STEPS_KINDS - 1),
-        .alignment_bytes = ebb_db_number(db, row, 2, EBB_MAX_BLOCK_BYTES),
-        .page_bytes = ebb_db_number(db, row, 3, EBB_MAX_BLOCK_BYTES),
-        .widest_op_bytes = ebb_db_number(db, row, 4, MAX_BYTES),
-        .step_ns = ebb_db_number(db, row, 5, INT64_MAX),
-        .tick_count = index_at(db, row, 6),
-        .buffer_copies = index_at(db, row, 7),
-        .marks_before = index_at(db, row, 8),
-        .lengths_vary = db->version > 2 && ebb_db_number(db, row, 9, 1),
-    };
-    for (row = prepare(db, part, "SELECT * FROM @cycle_ops ORDER BY id"); ebb_db_next(db, row);) {
-        if (index_at(db, row, 0) != cycle->ops.count)
-            ebb_db_fail_damaged(db, "an op is missing");
-        ebb_cycle_op op = {ebb_db_number(db, row, 1, EBB_MAX_TIME_NS),
-                           ebb_names_add(&cycle->names, ebb_db_text(row, 5)), index_at(db, row, 2),
-                           index_at(db, row, 3), .end = index_at(db, row, 4)};
-        for (int direction = EBB_OUT; db->version > 2 && direction <= EBB_IN; direction++)
-            op.copied_bytes[direction] = ebb_db_number(db, row, 6 + direction, EBB_MAX_BLOCK_BYTES);
-        EBB_PUSH(cycle->ops, op);
-    }
-    for (row = prepare(db, part, "SELECT * FROM @cycle_marks ORDER BY tick"); ebb_db_next(db, row);)
-        EBB_PUSH(cycle->marks, index_at(db, row, 0));
-    load_blocks(db, part, cycle);
-}
-
 static void load_places(ebb_db *db, uint32_t part, ebb_plan *plan) {
     const ebb_cycle *cycle = plan->cycle;
-    sqlite3_stmt *row = prepare(db, part, "SELECT * FROM @extents ORDER BY block, turn, part");
+    sqlite3_stmt *row =
+        ebb_part_prepare(db, part, "SELECT * FROM @extents ORDER BY block, turn, part");
     bool more = ebb_db_next(db, row);
     for (uint32_t block = 0; block < cycle->blocks.count; block++)
         for (uint32_t copy = 0; copy < ebb_block_buffer_copies(cycle, &cycle->blocks.at[block]);
              copy++) {
             ebb_place place = {block, copy, (uint32_t)plan->extents.count, 0};
-            for (; more && index_at(db, row, 0) == block && index_at(db, row, 1) == copy;
+            for (; more && ebb_db_position(db, row, 0) == block &&
+                   ebb_db_position(db, row, 1) == copy;
                  more = ebb_db_next(db, row), place.extent_count++)
-                EBB_PUSH(plan->extents, {ebb_db_number(db, row, 3, MAX_BYTES),
-                                         ebb_db_number(db, row, 4, MAX_BYTES)});
+                EBB_PUSH(plan->extents, {ebb_db_number(db, row, 3, EBB_MAX_PLAN_BYTES),
+                                         ebb_db_number(db, row, 4, EBB_MAX_PLAN_BYTES)});
             EBB_PUSH(plan->places, place);
         }
     if (more)
@@ -240,24 +115,21 @@ static void load_places(ebb_db *db, uint32_t part, ebb_plan *plan) {
 }
 
 static void load_part(ebb_db *db, uint32_t part, ebb_cycle *cycle, ebb_plan *plan) {
-    ebb_error err;
-    *cycle = (ebb_cycle){0};
-    *plan = (ebb_plan){.cycle = cycle};
-    load_cycle(db, part, cycle);
-    if (db->status == EBB_OK && ebb_cycle_check(cycle, &err) != EBB_OK)
-        ebb_db_fail_damaged(db, err.message);
-    sqlite3_stmt *row = only_row(db, part, "SELECT * FROM @plan");
+    ebb_rebuilds *rebuilds = ebb_cycle_tables_load(db, part, cycle);
+    *plan = (ebb_plan){.cycle = rebuilds ? &rebuilds->cycle : cycle, .rebuilds = rebuilds};
+    sqlite3_stmt *row = ebb_part_only_row(db, part, "SELECT * FROM @plan");
     if (!row)
         return;
     *plan = (ebb_plan){
-        .cycle = cycle,
+        .cycle = plan->cycle,
+        .rebuilds = rebuilds,
         .budget_bytes = ebb_db_number(db, row, 0, INT64_MAX),
-        .footprint_bytes = ebb_db_number(db, row, 1, MAX_BYTES),
-        .spare_bytes = ebb_db_number(db, row, 2, MAX_BYTES),
-        .load_bytes = ebb_db_number(db, row, 3, MAX_BYTES),
-        .bound_bytes = ebb_db_number(db, row, 4, MAX_BYTES),
+        .footprint_bytes = ebb_db_number(db, row, 1, EBB_MAX_PLAN_BYTES),
+        .spare_bytes = ebb_db_number(db, row, 2, EBB_MAX_PLAN_BYTES),
+        .load_bytes = ebb_db_number(db, row, 3, EBB_MAX_PLAN_BYTES),
+        .bound_bytes = ebb_db_number(db, row, 4, EBB_MAX_PLAN_BYTES),
         .moved_bytes = ebb_db_number(db, row, 5, INT64_MAX),
-        .host_bytes = ebb_db_number(db, row, 6, MAX_BYTES),
+        .host_bytes = ebb_db_number(db, row, 6, EBB_MAX_PLAN_BYTES),
         .step_ns = ebb_db_number(db, row, 7, INT64_MAX),
         .stall_ns = ebb_db_number(db, row, 8, INT64_MAX),
         .link = ebb_db_link(db, row, 9),
@@ -265,9 +137,11 @@ static void load_part(ebb_db *db, uint32_t part, ebb_cycle *cycle, ebb_plan *pla
     snprintf(plan->swap_name, sizeof plan->swap_name, "%s", ebb_db_text(row, 14));
     snprintf(plan->place_name, sizeof plan->place_name, "%s", ebb_db_text(row, 15));
     load_places(db, part, plan);
-    for (row = prepare(db, part, "SELECT * FROM @swaps ORDER BY id"); ebb_db_next(db, row);)
-        EBB_PUSH(plan->swaps, {index_at(db, row, 1), index_at(db, row, 2), index_at(db, row, 3),
-                               index_at(db, row, 4), index_at(db, row, 5)});
+    for (row = ebb_part_prepare(db, part, "SELECT * FROM @swaps ORDER BY id");
+         ebb_db_next(db, row);)
+        EBB_PUSH(plan->swaps, {ebb_db_position(db, row, 1), ebb_db_position(db, row, 2),
+                               ebb_db_position(db, row, 3), ebb_db_position(db, row, 4),
+                               ebb_db_position(db, row, 5)});
     if (plan->swaps.count && !plan->link.bytes_per_s[EBB_OUT])
         ebb_db_fail_damaged(db, "it has swaps but no link speed");
 }
@@ -275,15 +149,17 @@ static void load_part(ebb_db *db, uint32_t part, ebb_cycle *cycle, ebb_plan *pla
 static void load_further_parts(ebb_db *db, uint32_t first, ebb_cycle *cycle, ebb_plan *plan) {
     sqlite3_stmt *row = ebb_db_select(db, "SELECT * FROM parts WHERE id >= ? ORDER BY id", first);
     uint32_t part = first;
-    for (; ebb_db_next(db, row) && index_at(db, row, 0) < first + EBB_MAX_PARTS; part++) {
-        if (index_at(db, row, 0) != part)
+    for (; ebb_db_next(db, row) && ebb_db_position(db, row, 0) < first + EBB_MAX_PARTS; part++) {
+        if (ebb_db_position(db, row, 0) != part)
             ebb_db_fail_damaged(db, "a part is missing");
         if (part > first) {
             plan = plan->next = EBB_NEW(ebb_plan, 1);
             load_part(db, part, cycle = EBB_NEW(ebb_cycle, 1), plan);
         }
         cycle->usage = (ebb_cycle_usage){ebb_db_index(db, row, 1, UINT16_MAX + 2),
-                                         index_at(db, row, 2), index_at(db, row, 3)};
+                                         ebb_db_position(db, row, 2), ebb_db_position(db, row, 3)};
+        if (plan->rebuilds)
+            plan->rebuilds->cycle.usage = cycle->usage;
     }
     if (part == first)
         ebb_db_fail_damaged(db, "a part is missing");
@@ -297,7 +173,7 @@ static void load_plan(ebb_db *db, uint32_t first, ebb_plan *plan) {
         load_further_parts(db, first, cycle, plan);
     if (db->status != EBB_OK)
         return;
-    char *key = with_part_prefix(first, "@validated"), *hash_text = ebb_db_meta(db, key);
+    char *key = ebb_with_part_prefix(first, "@validated"), *hash_text = ebb_db_meta(db, key);
     plan->validated_by_run =
         hash_text && strcmp(hash_text, ebb_plan_validation_hash(plan).text) == 0;
     free(hash_text);

@@ -14,13 +14,13 @@ static const char schema[] =
     "CREATE TABLE timelines (id INTEGER PRIMARY KEY, pid INTEGER, device INTEGER,"
     " alignment_bytes INTEGER, page_bytes INTEGER, lost_events INTEGER,"
     " out_bytes_per_s INTEGER, in_bytes_per_s INTEGER, duplex_out_bytes_per_s INTEGER,"
-    " duplex_in_bytes_per_s INTEGER, latency_ns INTEGER, source TEXT);"
+    " duplex_in_bytes_per_s INTEGER, latency_ns INTEGER, source TEXT, has_recipes INTEGER);"
     "CREATE TABLE names (timeline INTEGER, id INTEGER, text TEXT,"
     " PRIMARY KEY (timeline, id)) WITHOUT ROWID;"
     "CREATE TABLE blocks (timeline INTEGER, id INTEGER, size_bytes INTEGER, label TEXT,"
     " stream INTEGER, site INTEGER, PRIMARY KEY (timeline, id)) WITHOUT ROWID;"
     "CREATE TABLE events (id INTEGER PRIMARY KEY, timeline INTEGER, time_ns INTEGER,"
-    " thread INTEGER, kind INTEGER, subject INTEGER);"
+    " thread INTEGER, kind INTEGER, subject INTEGER, flags INTEGER);"
     "CREATE VIEW lives AS SELECT b.timeline, b.id AS block, b.size_bytes,"
     " min(e.time_ns) AS born_ns, max(CASE e.kind WHEN 1 THEN e.time_ns END) AS died_ns"
     " FROM events e JOIN blocks b ON b.timeline = e.timeline AND b.id = e.subject"
@@ -38,7 +38,8 @@ static const char schema[] =
 void ebb_trace_writer_open(ebb_trace_writer *writer, const ebb_output *out) {
     ebb_db *db = &writer->db;
     ebb_db_create(db, out, "trace", schema);
-    writer->timeline = ebb_db_prepare(db, "INSERT INTO timelines VALUES (?,?,?,?,?,?,?,?,?,?,?,?)");
+    writer->timeline =
+        ebb_db_prepare(db, "INSERT INTO timelines VALUES (?,?,?,?,?,?,?,?,?,?,?,?13,?12)");
     writer->name = ebb_db_prepare(db, "INSERT INTO names VALUES (?,?,?)");
     writer->block = ebb_db_prepare(
         db, "INSERT INTO blocks VALUES (?1,?2,?3,?6,?4,nullif(?5, " EBB_SQL_NONE "))");
@@ -47,10 +48,10 @@ void ebb_trace_writer_open(ebb_trace_writer *writer, const ebb_output *out) {
     ebb_rank_table_open(writer);
     ebb_pause_tables_create(db);
     ebb_history_tables_create(db);
-    char *sql = ebb_format("INSERT INTO events VALUES (NULL,?,?,?,?,?)");
+    char *sql = ebb_format("INSERT INTO events VALUES (NULL,?,?,?,?,?,?)");
     writer->event = ebb_db_prepare(db, sql);
     for (int row = 1; row < EBB_EVENT_BATCH; row++) {
-        char *longer = ebb_format("%s, (NULL,?,?,?,?,?)", sql);
+        char *longer = ebb_format("%s, (NULL,?,?,?,?,?,?)", sql);
         free(sql);
         sql = longer;
     }
@@ -61,10 +62,10 @@ void ebb_trace_writer_open(ebb_trace_writer *writer, const ebb_output *out) {
 
 void ebb_write_timeline(ebb_trace_writer *writer, uint32_t timeline, const ebb_origin *origin,
                         uint32_t device) {
-    ebb_db_bind_text(writer->timeline, 12, ebb_source_names[origin->source]);
+    ebb_db_bind_text(writer->timeline, 13, ebb_source_names[origin->source]);
     EBB_DB_PUT(&writer->db, writer->timeline, timeline, origin->pid, device,
                origin->alignment_bytes, origin->page_bytes, origin->lost_events,
-               EBB_LINK_VALUES(origin->link));
+               EBB_LINK_VALUES(origin->link), origin->has_recipes);
     ebb_write_rank(writer, timeline, &origin->rank);
 }
 
@@ -81,7 +82,7 @@ void ebb_write_block(ebb_trace_writer *writer, uint32_t timeline, uint32_t id,
 }
 
 void ebb_write_event(ebb_trace_writer *writer, uint32_t timeline, ebb_event event) {
-    int64_t row[] = {timeline, event.time_ns, event.thread, event.kind, event.subject};
+    int64_t row[] = {timeline, event.time_ns, event.thread, event.kind, event.subject, event.flags};
     memcpy(writer->pending[writer->pending_count++], row, sizeof row);
     if (writer->pending_count < EBB_EVENT_BATCH)
         return;
@@ -165,6 +166,14 @@ sqlite3_stmt *ebb_select_timelines(ebb_db *db, const char *sql, ebb_trace_filter
     return query;
 }
 
+static bool load_has_recipes(ebb_db *db, int64_t timeline) {
+    if (db->version < 4)
+        return false;
+    sqlite3_stmt *row =
+        ebb_db_select(db, "SELECT has_recipes FROM timelines WHERE id = ?", timeline);
+    return ebb_db_next(db, row) && ebb_db_number(db, row, 0, 1);
+}
+
 static int64_t load_timeline(ebb_db *db, ebb_trace_filter filter, ebb_trace *trace) {
     sqlite3_stmt *query =
         ebb_select_timelines(db,
@@ -184,6 +193,7 @@ static int64_t load_timeline(ebb_db *db, ebb_trace_filter filter, ebb_trace *tra
         .lost_events = ebb_db_number(db, query, 4, INT64_MAX),
         .link = ebb_db_link(db, query, 7),
         .rank = ebb_rank_load(db, sqlite3_column_int64(query, 0)),
+        .has_recipes = load_has_recipes(db, sqlite3_column_int64(query, 0)),
     };
     while (origin->source < EBB_SOURCES &&
            strcmp(ebb_source_names[origin->source], ebb_db_text(query, 5)) != 0)
@@ -225,14 +235,17 @@ static void load_trace(ebb_db *db, ebb_trace_filter filter, ebb_trace *trace) {
     sqlite3_stmt *blocks = ebb_db_select(
         db, "SELECT id, size_bytes, label, stream, site FROM blocks WHERE timeline = ? ORDER BY id",
         timeline);
-    sqlite3_stmt *events = ebb_db_select(
-        db, "SELECT time_ns, subject, thread, kind FROM events WHERE timeline = ? ORDER BY id",
-        timeline);
+    char *sql = ebb_format(
+        "SELECT time_ns, subject, thread, kind, %s FROM events WHERE timeline = ? ORDER BY id",
+        db->version > 3 ? "flags" : "0");
+    sqlite3_stmt *events = ebb_db_select(db, sql, timeline);
+    free(sql);
     while (ebb_db_next(db, events)) {
         ebb_event event = {ebb_db_number(db, events, 0, INT64_MAX),
                            (uint32_t)ebb_db_number(db, events, 1, UINT32_MAX),
                            (uint16_t)ebb_db_number(db, events, 2, UINT16_MAX),
-                           (uint8_t)ebb_db_number(db, events, 3, UINT8_MAX)};
+                           (uint8_t)ebb_db_number(db, events, 3, UINT8_MAX),
+                           (uint8_t)ebb_db_number(db, events, 4, EBB_EVENT_FLAGS)};
         ebb_error err;
         if ((event.kind == EBB_EVENT_ALLOC ? load_alloc(db, blocks, event, trace, &err)
                                            : ebb_trace_add(trace, event, &err)) != EBB_OK)

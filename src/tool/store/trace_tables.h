@@ -6,7 +6,7 @@
 #include "tool/store/database.h"
 #include "tool/trace/trace.h"
 
-enum { EBB_EVENT_COLUMNS = 5, EBB_EVENT_BATCH = 64 };
+enum { EBB_EVENT_COLUMNS = 6, EBB_EVENT_BATCH = 64 };
 
 /* Writes rows as they come. Finish with ebb_trace_writer_flush and ebb_db_close. */
 typedef struct {

@@ -27,11 +27,23 @@
 
 extern const char *const ebb_event_names[EBB_EVENT_KINDS];
 
+/* What only a recording says about an event. These bits are stored in files. */
+enum {
+    EBB_EVENT_REPLAYABLE = 1,  /* an op's end: it offered a recipe, and named only blocks */
+    EBB_EVENT_SIDE_EFFECT = 2, /* a write that the op's results do not depend on */
+    EBB_EVENT_UNDECLARED = 4,  /* a write that is assumed from a launch's arguments */
+    EBB_EVENT_FLAGS = 7
+};
+
+/* One more no-swap reason, which is never stored: the running program has other blocks in its
+ * pages. */
+enum { EBB_NO_SWAP_SHARES_PAGES = EBB_NO_SWAP_REASONS };
+
 typedef struct {
     int64_t time_ns;
     uint32_t subject; /* a block, or an op's name */
     uint16_t thread;
-    uint8_t kind;
+    uint8_t kind, flags;
 } ebb_event;
 
 typedef struct {
@@ -67,6 +79,7 @@ typedef struct {
     ebb_link link; /* as measured */
     ebb_rank rank;
     bool page_is_fixed; /* the program is running, so a plan must keep its page size */
+    bool has_recipes;   /* the program called ebb_use_recipes */
 } ebb_origin;
 
 /* All zeros is empty. Blocks are numbered in allocation order. */

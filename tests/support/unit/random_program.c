@@ -107,7 +107,8 @@ typedef struct {
 static void add(tracer *t, ebb_event_kind kind, uint32_t subject) {
     ebb_error err;
     if (subject != EBB_NONE)
-        EXPECT(!ebb_trace_add(t->trace, (ebb_event){t->time_ns, subject, 0, (uint8_t)kind}, &err));
+        EXPECT(!ebb_trace_add(t->trace, (ebb_event){t->time_ns, subject, .kind = (uint8_t)kind},
+                              &err));
 }
 
 static void trace_one(tracer *t, const instruction *next) {

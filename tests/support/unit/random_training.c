@@ -15,7 +15,7 @@ typedef struct {
 
 static void add(trainer *t, ebb_event_kind kind, uint32_t subject) {
     ebb_error err;
-    EXPECT(!ebb_trace_add(t->trace, (ebb_event){t->time_ns, subject, 0, (uint8_t)kind}, &err));
+    EXPECT(!ebb_trace_add(t->trace, (ebb_event){t->time_ns, subject, .kind = (uint8_t)kind}, &err));
 }
 
 static uint32_t allocate(trainer *t, uint64_t size_bytes) {

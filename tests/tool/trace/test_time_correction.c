@@ -28,7 +28,7 @@ typedef struct {
 
 static void add(recorder *r, ebb_event_kind kind, uint32_t subject) {
     ebb_error err;
-    EXPECT(!ebb_trace_add(r->trace, (ebb_event){r->host_ns, subject, 0, (uint8_t)kind}, &err));
+    EXPECT(!ebb_trace_add(r->trace, (ebb_event){r->host_ns, subject, .kind = (uint8_t)kind}, &err));
 }
 
 static uint32_t allocate(recorder *r, uint64_t size_bytes) {

@@ -8,7 +8,7 @@
 static char *next_command(const ebb_planning *p) {
     if (!ebb_is_recording(p->analyzed.cycle.source))
         return NULL;
-    if (p->config.recompute)
+    if (ebb_is_estimate(&p->comparison.winner->plan))
         return NULL;
     if (!p->common.output)
         return ebb_format("add -o plan.db to save this plan");
@@ -29,23 +29,25 @@ int ebb_command_plan(int argc, char **argv) {
         {0},
     };
     static const struct argp_child children[] = {{.argp = &ebb_planning_parser}, {0}};
-    static const struct argp parser = {own, ebb_parse_common_option,
-                                       .doc = "Plan which tensors to swap, when, and where each "
-                                              "one is placed in memory.\v" EBB_INPUT_HELP
-                                              "\n\n" EBB_SWAP_HELP,
-                                       .children = children};
+    static const struct argp parser = {
+        own, ebb_parse_common_option,
+        .doc = "Plan which tensors to swap or recompute, when, and where each "
+               "one is placed in memory.\v" EBB_INPUT_HELP "\n\n" EBB_SWAP_HELP,
+        .children = children};
     ebb_planning p = {.config.winner_only = true};
     ebb_parse_command(&parser, argc, argv, 0, &p);
 
     ebb_error err;
     ebb_output out = {0};
     ebb_status status = EBB_OK;
-    if (p.common.output && p.config.recompute)
-        status = ebb_fail(&err, EBB_BAD_INPUT, "-o: " EBB_ESTIMATE_REFUSAL);
-    else if (p.common.output)
+    if (p.common.output)
         status = ebb_output_open(&out, p.common.output, p.common.force, &err);
     if (status == EBB_OK)
-        status = ebb_planning_run(&p, &err);
+        status = ebb_read_ranks(&p.common, &p.job, &p.analyzed.trace, NULL, &err);
+    if (status == EBB_OK && out.file && p.config.recompute && !p.analyzed.trace.origin.has_recipes)
+        status = ebb_fail(&err, EBB_BAD_INPUT, "-o: " EBB_ESTIMATE_REFUSAL);
+    if (status == EBB_OK)
+        status = ebb_planning_compare(&p, &err);
     if (status == EBB_OK && !p.comparison.winner)
         status = ebb_planning_fail_no_fit(&p, &err);
     if (status == EBB_OK && out.file)

@@ -74,7 +74,7 @@ static void forbid_swapping_packed_blocks(ebb_trace *trace, const ebb_steps *ste
     EBB_EACH (block, trace->blocks)
         if (block->free_event == EBB_NONE && block->alloc_event < last_step &&
             !ebb_gets_whole_pages(block->size_bytes, trace->origin.page_bytes))
-            block->no_swap_reasons |= 1 << EBB_NO_SWAP_STREAMS; /* any unconditional one */
+            block->no_swap_reasons |= 1 << EBB_NO_SWAP_SHARES_PAGES;
 }
 
 static ebb_status plan_within(ebb_planning *p, uint64_t budget_bytes, ebb_error *err) {
@@ -85,8 +85,19 @@ static ebb_status plan_within(ebb_planning *p, uint64_t budget_bytes, ebb_error 
     return p->comparison.winner ? EBB_OK : ebb_planning_fail_no_fit(p, err);
 }
 
+static ebb_status choose_evictions(ebb_planning *p, ebb_error *err) {
+    const char *swap = getenv("EBBTIDE_SWAP"), *recompute = getenv("EBBTIDE_RECOMPUTE");
+    EBB_TRY(ebb_check_eviction_variables(err));
+    p->config.swap = swap && *swap ? swap : NULL;
+    p->recompute_given = recompute && *recompute;
+    p->config.runnable_only = true;
+    return p->recompute_given ? ebb_parse_none_or_search(recompute, &p->config.recompute, err)
+                              : EBB_OK;
+}
+
 /* If no plan leaves room for the slack, the slack is paged, which is still better than no plan. */
 static ebb_status make_plan(const ebb_autoplan_request *request, ebb_planning *p, ebb_error *err) {
+    EBB_TRY(choose_evictions(p, err));
     if (request->device < 0)
         EBB_TRY(ebb_measure_disk_bandwidth(&p->config.link, err));
     p->config.winner_only = true;

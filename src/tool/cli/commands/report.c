@@ -62,7 +62,8 @@ static char *plan_command(const ebb_planning *p, size_t first_input) {
         EBB_PUSH(words, "--swap-scanned");
     EBB_PUSH(words, NULL);
     char *middle = ebb_shell_join((char *const *)words.at);
-    char *line = ebb_format("ebbtide plan %s%s", middle, p->config.recompute ? "" : " -o plan.db");
+    bool estimates = p->config.recompute && !p->analyzed.cycle.has_recipes;
+    char *line = ebb_format("ebbtide plan %s%s", middle, estimates ? "" : " -o plan.db");
     free(middle);
     free(words.at);
     return line;

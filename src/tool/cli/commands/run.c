@@ -24,7 +24,8 @@ enum { CYCLES_TO_VALIDATE = 2, EXIT_NOT_VALIDATED = 1 };
 typedef struct {
     ebb_launch launch;
     const char *plan, *summary_path;
-    int stats_fd; /* shared memory in which each process keeps its statistics */
+    const char *eviction_option; /* --swap or --recompute, if either was given */
+    int stats_fd;                /* shared memory in which each process keeps its statistics */
     ebb_output out;
     ebb_run_summary all;
     ebb_run_stats summary; /* of the worst rank, or else the process that did most */
@@ -41,6 +42,13 @@ static void choose_planning(const char *text) {
     ebb_setenv("EBBTIDE_PLANNING", text);
 }
 
+static void choose_eviction(const char *option, const char *variable, const char *text) {
+    bool searches;
+    ebb_error err;
+    ebb_check_option(option, ebb_parse_none_or_search(text, &searches, &err), &err);
+    ebb_setenv(variable, text);
+}
+
 static error_t parse(int key, char *text, struct argp_state *state) {
     run_state *r = state->input;
     if (key == ARGP_KEY_INIT)
@@ -53,6 +61,10 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         r->validating = true;
     else if (key == OPTION_PLANNING)
         choose_planning(text);
+    else if (key == EBB_OPTION_SWAP)
+        choose_eviction(r->eviction_option = "--swap", "EBBTIDE_SWAP", text);
+    else if (key == EBB_OPTION_RECOMPUTE)
+        choose_eviction(r->eviction_option = "--recompute", "EBBTIDE_RECOMPUTE", text);
     else
         return ARGP_ERR_UNKNOWN;
     return 0;
@@ -98,6 +110,10 @@ static ebb_status prepare(run_state *r, ebb_error *err) {
         return ebb_fail(err, EBB_BAD_INPUT, "--validate needs --plan FILE");
     if (!r->plan && !r->launch.budget_bytes && !r->launch.auto_budget)
         return ebb_fail(err, EBB_BAD_INPUT, "run needs --plan FILE or --budget SIZE");
+    if (r->plan && r->eviction_option)
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "%s cannot change a saved plan; give it to 'ebbtide plan'",
+                        r->eviction_option);
     r->on_device = r->launch.auto_budget;
     if (r->plan)
         EBB_TRY(prepare_plan(r, err));
@@ -234,6 +250,13 @@ int ebb_command_run(int argc, char **argv) {
          "With --budget and no --plan, how a plan is made during the run: 'background' (the "
          "default), 'wait' (the program waits for it) or 'off' (only page on demand)",
          0},
+        {"recompute", EBB_OPTION_RECOMPUTE, "none|search", 0,
+         "With --budget and no --plan, whether the plan may drop idle tensors and rebuild them "
+         "(default: search, unless --swap is given)",
+         0},
+        {"swap", EBB_OPTION_SWAP, "none|search", 0,
+         "With --budget and no --plan, whether the plan may offload idle tensors (default: search)",
+         0},
         {"validate", OPTION_VALIDATE, NULL, 0,
          "Test a plan made with --swap-scanned: unmap GPU memory while it is swapped out, so that "
          "any use of it faults. If none does, mark the plan as validated",
@@ -244,7 +267,8 @@ int ebb_command_run(int argc, char **argv) {
     static const struct argp parser = {
         own, parse,
         .doc = "Run a program in less memory, with a saved plan or with just a budget.\vOn plan, "
-               "idle tensors are offloaded and then prefetched before their next use. A step that "
+               "idle tensors are offloaded or dropped, and then prefetched or rebuilt before their "
+               "next use. A step that "
                "differs from the plan runs off plan: memory is paged on demand, which is slower "
                "and gives the same results.",
         .children = children};

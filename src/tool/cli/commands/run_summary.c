@@ -130,6 +130,7 @@ static void put_figures(const ebb_run_stats *s, yajl_gen json) {
     ebb_json_number(json, "steps_off_plan", s->steps_off_plan);
     ebb_json_text(json, "off_plan_because", s->reason[0] ? s->reason : NULL);
     ebb_json_number(json, "moved_bytes", s->swapped_bytes + s->paged_bytes);
+    ebb_json_number(json, "recomputed_bytes", s->recomputed_bytes);
     ebb_json_number(json, "peak_bytes", s->peak_bytes);
     ebb_json_number(json, "predicted_bytes", s->predicted_bytes ? (int64_t)s->predicted_bytes : -1);
     ebb_json_number(json, "step_ns", steps ? s->on_plan_ns / steps : -1);

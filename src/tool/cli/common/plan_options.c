@@ -1,5 +1,7 @@
 #include "tool/cli/common/plan_options.h"
 
+#include "protocol/autoplan.h"
+
 #include <string.h>
 
 static const struct argp_option options[] = {
@@ -29,8 +31,8 @@ static const struct argp_option options[] = {
      0},
     {"recompute", EBB_OPTION_RECOMPUTE, "none|search", 0,
      "With 'search', also drop idle tensors and rebuild them by running their operators again. "
-     "Such "
-     "a plan is an estimate, and cannot be saved or run (default: none)",
+     "That is the default for a recording, unless --swap is given. From other inputs, such a plan "
+     "is an estimate",
      0},
     {"place", EBB_OPTION_PLACE, "NAME", 0,
      "Use only this strategy to assign addresses (default: search, and report tries all)", 0},
@@ -102,10 +104,8 @@ static ebb_status parse_value(ebb_planning *p, int key, const char *text, ebb_er
     case EBB_OPTION_TIME_LIMIT:
         return ebb_parse_duration(text, &config->time_limit_ns, err);
     case EBB_OPTION_RECOMPUTE:
-        config->recompute = strcmp(text, "search") == 0;
-        return config->recompute || strcmp(text, "none") == 0
-                   ? EBB_OK
-                   : ebb_fail(err, EBB_BAD_INPUT, "give none or search");
+        p->recompute_given = true;
+        return ebb_parse_none_or_search(text, &config->recompute, err);
     case EBB_OPTION_SEED:
         config->seed = (uint64_t)ebb_parse_count_option("--seed", text);
         return EBB_OK;

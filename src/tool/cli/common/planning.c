@@ -53,6 +53,11 @@ ebb_status ebb_planning_compare(ebb_planning *p, ebb_error *err) {
     ebb_analyzed_trace_init(&p->analyzed);
     if (ebb_pauses_leave_no_step(trace, &p->analyzed.steps))
         return ebb_fail(err, EBB_BAD_INPUT, "%s: " EBB_NO_WHOLE_STEP_TEXT, trace->title);
+    if (!p->recompute_given) {
+        p->config.runnable_only = true;
+        p->config.recompute =
+            !p->config.swap && p->analyzed.cycle.has_recipes && !ebb_why_no_rebuilds(&p->analyzed);
+    }
     EBB_EACH (external, p->external)
         EBB_TRY(ebb_external_plan_read(external, &p->analyzed, err));
     if (!p->external.count)

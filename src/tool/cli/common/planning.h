@@ -18,7 +18,7 @@ typedef struct {
     ebb_planner_config config;
     ebb_budget_value budget[3]; /* from, to, step */
     size_t budget_parts;
-    bool slowdown_given;
+    bool slowdown_given, recompute_given;
     EBB_VEC(char *) given_args; /* the options that a suggested `plan` command must repeat */
     EBB_VEC(uint64_t) budgets_bytes;
     EBB_VEC(ebb_external_plan) external;

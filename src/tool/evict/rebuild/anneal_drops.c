@@ -31,7 +31,7 @@ void ebb_drop_annealer_init(ebb_drop_annealer *a, const ebb_drop_problem *proble
     a->excess_bytes = EBB_NEW(int64_t, a->set.period_count);
     double total_ns = 1, total_bytes = 0;
     EBB_EACH (block, problem->droppable) {
-        total_ns += (double)problem->cycle->ops.at[problem->blocks[*block].creator].duration_ns;
+        total_ns += (double)problem->flow.replay_ns[problem->blocks[*block].creator];
         total_bytes += (double)problem->blocks[*block].size_bytes;
     }
     /* Low enough that all periods together pay a tenth of what a typical rebuild costs. */
@@ -87,7 +87,8 @@ static void release_chain(ebb_drop_annealer *a, uint32_t block, uint32_t after, 
     const ebb_cycle_block *own = &problem->cycle->blocks.at[block];
     release(a, block, after);
     release_siblings(a, block, time);
-    for (uint32_t i = 0; i <= problem->blocks[block].last_write; i++) {
+    for (uint32_t i = problem->blocks[block].first_write; i <= problem->blocks[block].last_write;
+         i++) {
         if (problem->flow.effects[own->first_use + i] == EBB_READS)
             continue;
         EBB_EACH_OPERAND (source, &problem->flow, problem->cycle->uses.at[own->first_use + i]) {
@@ -137,7 +138,9 @@ static uint32_t toggle_source(ebb_drop_annealer *a, uint32_t block) {
     uint32_t time;
     do {
         const ebb_cycle_block *own = &problem->cycle->blocks.at[block];
-        uint32_t use = own->first_use + random_below(a, problem->blocks[block].last_write + 1);
+        const ebb_block_recipe *recipe = &problem->blocks[block];
+        uint32_t use = own->first_use + recipe->first_write +
+                       random_below(a, recipe->last_write - recipe->first_write + 1);
         uint32_t op = problem->cycle->uses.at[use], sources = 0;
         time = a->set.ops[op].time;
         EBB_EACH_OPERAND (source, flow, op)

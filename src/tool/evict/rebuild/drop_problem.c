@@ -17,16 +17,20 @@ static void find_writers(const ebb_drop_problem *problem, const ebb_cycle_block 
                          ebb_block_recipe *recipe) {
     const uint32_t *uses = &problem->cycle->uses.at[block->first_use];
     const uint8_t *effects = &problem->flow.effects[block->first_use];
-    if (effects[0] != EBB_CREATES || uses[block->use_count - 1] > recipe->last_op)
+    uint32_t first = problem->flow.creating_use[block - problem->cycle->blocks.at];
+    if (first == EBB_NONE || uses[block->use_count - 1] > recipe->last_op ||
+        (block->escaped && problem->cycle->has_recipes))
         return;
-    for (uint32_t i = 0; i < block->use_count; i++) {
+    for (uint32_t i = first; i < block->use_count; i++) {
         if (effects[i] == EBB_READS)
             continue;
-        if (effects[i] == EBB_SIDE_EFFECT || !problem->flow.replayable[uses[i]])
+        if (effects[i] == EBB_SIDE_EFFECT || effects[i] == EBB_SKIPPED_WRITE ||
+            !problem->flow.replayable[uses[i]])
             return;
         recipe->last_write = i;
     }
-    recipe->creator = uses[0];
+    recipe->first_write = first;
+    recipe->creator = uses[first];
 }
 
 /* How many ops' spans have begun before a tick of the first step, or its end. */
@@ -96,7 +100,7 @@ static void order_by_cost(ebb_drop_problem *problem) {
             if (output->effect == EBB_CREATES &&
                 problem->blocks[output->block].longest_idle != EBB_NONE)
                 bytes += (double)problem->blocks[output->block].size_bytes;
-        double ns_per_gigabyte = (double)problem->cycle->ops.at[op].duration_ns * 1e9 / bytes;
+        double ns_per_gigabyte = (double)problem->flow.replay_ns[op] * 1e9 / bytes;
         order[i] = (ebb_keyed){(uint64_t)fmin(ns_per_gigabyte, 0x1p62), block};
     }
     ebb_sort_keyed(order, count);
@@ -119,6 +123,14 @@ void ebb_drop_problem_init(ebb_drop_problem *problem, const ebb_cycle *cycle) {
     find_deadlines(problem);
     find_loads(problem);
     order_by_cost(problem);
+}
+
+bool ebb_has_droppable_blocks(const ebb_cycle *cycle) {
+    ebb_drop_problem problem;
+    ebb_drop_problem_init(&problem, cycle);
+    bool any = problem.droppable.count;
+    ebb_drop_problem_free(&problem);
+    return any;
 }
 
 void ebb_drop_problem_free(ebb_drop_problem *problem) {

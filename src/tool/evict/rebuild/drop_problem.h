@@ -12,7 +12,7 @@ typedef struct {
     uint32_t first_slot;               /* in which it is live */
     uint32_t last_op;                  /* it is live during the replays before this op */
     uint32_t creator;                  /* EBB_NONE if it cannot be rebuilt */
-    uint32_t last_write;               /* an index among its uses */
+    uint32_t first_write, last_write;  /* of its recipe, as indices among its uses */
     /* The op that begins its longest idle interval, after which it can be dropped; or EBB_NONE. */
     uint32_t longest_idle;
     bool tracked; /* it lives within a step, so rebuilds can change its lifetime */
@@ -34,6 +34,9 @@ typedef struct {
 /* The cycle must have ops and pages. */
 void ebb_drop_problem_init(ebb_drop_problem *problem, const ebb_cycle *cycle);
 void ebb_drop_problem_free(ebb_drop_problem *problem);
+
+/* Whether any block can be dropped. */
+bool ebb_has_droppable_blocks(const ebb_cycle *cycle);
 
 /* Whether a block can be dropped after its index-th use, and rebuilt for the next. */
 bool ebb_can_drop_after_use(const ebb_drop_problem *problem, uint32_t block, uint32_t index);

@@ -87,7 +87,7 @@ static void update_need(ebb_drop_set *set, uint32_t index) {
     if (needed == set->blocks[index].needed)
         return;
     set->blocks[index].needed = needed;
-    for (uint32_t i = 0; i <= last_write; i++)
+    for (uint32_t i = problem->blocks[index].first_write; i <= last_write; i++)
         if (problem->flow.effects[block->first_use + i] != EBB_READS)
             mark_op_stale(set, uses[i]);
 }
@@ -100,7 +100,7 @@ void ebb_drop_set_release(ebb_drop_set *set, uint32_t block, uint32_t after) {
 /* Adds or removes an op's replay, at its current time. */
 static void count_replay(ebb_drop_set *set, uint32_t op, int sign) {
     uint32_t time = set->ops[op].time;
-    set->replay_ns += sign * set->problem->cycle->ops.at[op].duration_ns;
+    set->replay_ns += sign * set->problem->flow.replay_ns[op];
     set->replay_count += (size_t)sign;
     set->conflicts += time > set->problem->deadlines[op] ? (size_t)sign : 0;
     index_set_add(&set->stale_times, time);

@@ -47,7 +47,7 @@ static void add_scan_hit(ebb_process_importer *process, const ebb_record *record
     ebb_scan_hit hit = {ebb_importer_thread(device, record)->op,
                         ebb_importer_block_at(device, record->subject)};
     if (ebb_record_value(record))
-        ebb_importer_add_event(process, device, record, EBB_EVENT_WRITE);
+        ebb_importer_add_event(process, device, record, EBB_EVENT_WRITE, EBB_EVENT_UNDECLARED);
     else if (hit.op != EBB_NONE && (hit.block != EBB_NONE || !record->subject))
         ebb_write_hit(process->output->writer, ebb_importer_timeline_id(process, device), hit);
 }
@@ -179,6 +179,10 @@ void ebb_importer_add_gpu_record(ebb_process_importer *process, const ebb_record
     case EBB_RECORD_IO_PIN_UNTIL_FREED:
         forbid_swap(process, &process->host, ebb_importer_block_at(&process->host, record->subject),
                     EBB_NO_SWAP_EXPORTED);
+        break;
+    case EBB_RECORD_HOST_ESCAPE:
+        forbid_swap(process, &process->host, ebb_importer_block_at(&process->host, record->subject),
+                    EBB_NO_SWAP_ESCAPED);
         break;
     case EBB_RECORD_NOTE:
         add_note(process, ebb_importer_text_of_hash(process, record->subject),

@@ -51,7 +51,7 @@ static void add_change(ebb_process_importer *process, const ebb_record *record,
     ebb_device_importer_thread *thread = ebb_importer_thread(device, &as), saved = *thread;
     thread->site = change.site ? ebb_importer_name_of_hash(process, device, change.site) : EBB_NONE;
     thread->stream = change.stream;
-    ebb_importer_add_event(process, device, &as, kind);
+    ebb_importer_add_event(process, device, &as, kind, 0);
     saved.has_events = true;
     *thread = saved;
 }

@@ -7,7 +7,7 @@ void ebb_process_importer_open(ebb_process_importer *process, ebb_spool_output *
     *process = (ebb_process_importer){
         .output = output,
         .host = {EBB_NONE, .origin = {EBB_SOURCE_HOST, chunk->alignment_bytes, chunk->page_bytes,
-                                      .pid = chunk->pid}},
+                                      .pid = chunk->pid, .has_recipes = chunk->uses_recipes != 0}},
     };
     ebb_rank rank = chunk->rank;
     rank.host[sizeof rank.host - 1] = '\0';
@@ -87,13 +87,12 @@ ebb_device_importer_thread *ebb_importer_thread(ebb_device_importer *device,
 
 /* Addresses become block numbers here. Memory that the recorder never saw allocated is left out. */
 void ebb_importer_add_event(ebb_process_importer *process, ebb_device_importer *device,
-                            const ebb_record *record, unsigned kind) {
-    ebb_device_importer_thread on_host = {.op = EBB_NONE, .site = EBB_NONE};
-    ebb_device_importer_thread *thread =
-        device == &process->host ? &on_host : ebb_importer_thread(device, record);
+                            const ebb_record *record, unsigned kind, unsigned flags) {
+    ebb_device_importer_thread *thread = ebb_importer_thread(device, record);
     thread->has_events = true;
     device->time_ns = EBB_MAX(device->time_ns, record->time_ns - process->output->epoch_ns);
-    ebb_event event = {device->time_ns, 0, ebb_record_thread(record), (uint8_t)kind};
+    ebb_event event = {device->time_ns, 0, ebb_record_thread(record), (uint8_t)kind,
+                       (uint8_t)flags};
     if (kind == EBB_EVENT_ALLOC) {
         ebb_block block = {ebb_record_value(record), .site = thread->site,
                            .stream = thread->stream};
@@ -104,8 +103,10 @@ void ebb_importer_add_event(ebb_process_importer *process, ebb_device_importer *
                         event.subject, &block, NULL);
     } else if (ebb_refers_to_block(&event)) {
         ebb_pair found;
-        if (!find_live(device, record->subject, &found))
+        if (!find_live(device, record->subject, &found)) {
+            thread->named_other_memory |= kind != EBB_EVENT_FREE && record->subject;
             return;
+        }
         event.subject = (uint32_t)found.second;
         if (kind == EBB_EVENT_FREE)
             ebb_tree_remove(&device->live, found);
@@ -115,7 +116,10 @@ void ebb_importer_add_event(ebb_process_importer *process, ebb_device_importer *
         event.subject = ebb_importer_name_of_hash(process, device, record->subject);
         thread->op = device->op_count++;
         thread->site = EBB_NONE;
+        thread->offered_recipe = thread->named_other_memory = false;
     } else if (kind == EBB_EVENT_OP_END) {
+        event.flags =
+            thread->offered_recipe && !thread->named_other_memory ? EBB_EVENT_REPLAYABLE : 0;
         thread->op = thread->site = EBB_NONE;
     }
     if (device->pause_edges_done < process->pause_edges.count)
@@ -138,17 +142,28 @@ static void add_paging(ebb_process_importer *process, const ebb_record *record) 
             ebb_write_paging(process->output->writer, (*device)->id, wait);
 }
 
+static ebb_device_importer *device_of(ebb_process_importer *process, const ebb_record *record,
+                                      bool on_gpu) {
+    return on_gpu ? ebb_importer_gpu(process, *ebb_importer_current_gpu(process, record))
+                  : &process->host;
+}
+
+static void add_record_as_event(ebb_process_importer *process, ebb_device_importer *device,
+                                const ebb_record *record, unsigned kind) {
+    bool side_effect = kind == EBB_EVENT_WRITE && ebb_record_value(record);
+    ebb_importer_add_event(process, device, record, kind, side_effect ? EBB_EVENT_SIDE_EFFECT : 0);
+}
+
 static void add_accesses(ebb_process_importer *process, const ebb_record *record,
                          const uint64_t *words, size_t count) {
-    ebb_device_importer *device =
-        record->subject ? ebb_importer_gpu(process, *ebb_importer_current_gpu(process, record))
-                        : &process->host;
+    ebb_device_importer *device = device_of(process, record, record->subject);
     for (const uint64_t *word = words; word < words + count; word++) {
         ebb_record one = {0, record->time_ns, *word >> EBB_ACCESS_BITS, record->packed};
         if (*word & EBB_ACCESS_READS)
-            ebb_importer_add_event(process, device, &one, EBB_EVENT_READ);
+            ebb_importer_add_event(process, device, &one, EBB_EVENT_READ, 0);
         if (*word & EBB_ACCESS_WRITES)
-            ebb_importer_add_event(process, device, &one, EBB_EVENT_WRITE);
+            ebb_importer_add_event(process, device, &one, EBB_EVENT_WRITE,
+                                   *word & EBB_ACCESS_SIDE_EFFECT ? EBB_EVENT_SIDE_EFFECT : 0);
     }
 }
 
@@ -156,14 +171,18 @@ void ebb_process_importer_add(ebb_process_importer *process, const ebb_record *r
                               const void *payload, size_t payload_bytes) {
     unsigned kind = ebb_record_kind(record);
     if (kind < EBB_EVENT_KINDS) {
-        ebb_importer_add_event(process, &process->host, record, kind);
+        add_record_as_event(process, &process->host, record, kind);
         for (size_t i = 0; kind == EBB_EVENT_STEP && i < process->gpus.count; i++)
             if (record->subject & ebb_gpu_bit((int)process->gpus.at[i]->ordinal))
-                ebb_importer_add_event(process, process->gpus.at[i], record, kind);
+                add_record_as_event(process, process->gpus.at[i], record, kind);
     } else if (kind - EBB_RECORD_ON_DEVICE < EBB_EVENT_STEP) {
-        ebb_importer_add_event(
-            process, ebb_importer_gpu(process, *ebb_importer_current_gpu(process, record)), record,
-            kind - EBB_RECORD_ON_DEVICE);
+        add_record_as_event(process, device_of(process, record, true), record,
+                            kind - EBB_RECORD_ON_DEVICE);
+    } else if (kind == EBB_RECORD_REPLAYABLE) {
+        ebb_importer_thread(device_of(process, record, record->subject), record)->offered_recipe =
+            true;
+    } else if (kind == EBB_RECORD_USES_RECIPES) {
+        process->host.origin.has_recipes = true;
     } else if (kind == EBB_RECORD_ACCESSES) {
         add_accesses(process, record, payload, payload_bytes / sizeof(uint64_t));
     } else if (kind == EBB_RECORD_PAGING) {
@@ -184,6 +203,7 @@ void ebb_process_importer_add(ebb_process_importer *process, const ebb_record *r
 static void close_device(ebb_process_importer *process, ebb_device_importer *device,
                          uint64_t lost_events) {
     device->origin.lost_events = lost_events;
+    device->origin.has_recipes = process->host.origin.has_recipes;
     if (device->id != EBB_NONE)
         ebb_write_timeline(process->output->writer, device->id, &device->origin, device->ordinal);
     ebb_importer_finish_pauses(process, device);

@@ -20,11 +20,12 @@ typedef struct {
     uint8_t no_swap_reasons;
 } ebb_device_importer_block;
 
-/* A thread's current state on one GPU. */
+/* A thread's current state on the host, or on one GPU. */
 typedef struct {
     uint32_t op, site; /* EBB_NONE outside an op */
     uint32_t stream;
     bool has_events;
+    bool offered_recipe, named_other_memory; /* in its open op */
 } ebb_device_importer_thread;
 
 typedef struct {
@@ -115,7 +116,7 @@ ebb_device_importer_thread *ebb_importer_thread(ebb_device_importer *device,
 uint32_t *ebb_importer_current_gpu(ebb_process_importer *process, const ebb_record *record);
 
 void ebb_importer_add_event(ebb_process_importer *process, ebb_device_importer *device,
-                            const ebb_record *record, unsigned kind);
+                            const ebb_record *record, unsigned kind, unsigned flags);
 
 /* In gpu_records.c. */
 void ebb_importer_add_gpu_record(ebb_process_importer *process, const ebb_record *record,

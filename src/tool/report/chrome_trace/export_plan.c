@@ -156,7 +156,7 @@ static void put_figures(const plan_exporter *w) {
         ebb_json_number(json, "stall_ns", w->plan->stall_ns);
     }
     if (w->plan->rebuilds) {
-        ebb_json_flag(json, "estimate", true);
+        ebb_json_flag(json, "estimate", ebb_is_estimate(w->plan));
         ebb_json_number(json, "recompute_ns", ebb_recompute_ns(w->plan));
         ebb_json_number(json, "recomputed_bytes", ebb_recomputed_bytes(w->plan));
     }
@@ -165,7 +165,8 @@ static void put_figures(const plan_exporter *w) {
 static void put_tracks(plan_exporter *w) {
     const ebb_plan *plan = w->plan;
     char *name = ebb_format("Simulated: %s + %s%s", plan->swap_name, plan->place_name,
-                            plan->rebuilds        ? ", recomputing (an estimate)"
+                            ebb_is_estimate(plan) ? ", recomputing (an estimate)"
+                            : plan->rebuilds      ? ", recomputing"
                             : w->cycle->ops.count ? ""
                                                   : " (in order, with no times)");
     ebb_chrome_group(&w->chrome, name);

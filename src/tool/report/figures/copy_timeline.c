@@ -100,6 +100,6 @@ bool ebb_copy_timeline_figure(const ebb_report *report, ebb_figure *figure) {
                    "prefetch %s. In a stall, the program waits for a copy to finish.%s",
                    plan->swap_name, plan->place_name, plan->swaps.count,
                    ebb_size_text(plan->moved_bytes / 2).text,
-                   plan->rebuilds ? " Recomputation is an estimate." : "");
+                   ebb_is_estimate(plan) ? " Recomputation is an estimate." : "");
     return true;
 }

@@ -122,9 +122,12 @@ bool ebb_memory_figure(const ebb_report *report, ebb_figure *figure) {
             ? " What is reserved but not live is rounding and the allocator's cache."
             : "",
         whole ? axis_note : "",
-        !evicts                ? ""
-        : shown->plan.rebuilds ? " Under the plan, the step is an estimate, and includes its "
-                                 "replays, their scratch and its stalls."
+        !evicts ? ""
+        : ebb_is_estimate(&shown->plan)
+            ? " Under the plan, the step is an estimate, and includes its "
+              "replays, their scratch and its stalls."
+        : shown->plan.rebuilds ? " Under the plan, the step is simulated and includes its replays, "
+                                 "their scratch and its stalls."
                                : " Under the plan, the step is simulated and includes its stalls.");
     return true;
 }

@@ -76,8 +76,10 @@ bool ebb_plan_map_figure(const ebb_report *report, ebb_figure *figure) {
     figure->caption = ebb_format(
         "The plan of --swap %s --place %s, over %s. White is unused.%s", plan->swap_name,
         plan->place_name, once ? "the whole trace" : "one step",
-        plan->rebuilds ? " While a block is dropped or swapped out, other blocks use its pages; it "
-                         "returns to the same ones. This plan is an estimate."
+        ebb_is_estimate(plan) ? " While a block is dropped or swapped out, other blocks use its "
+                                "pages; it returns to the same ones. This plan is an estimate."
+        : plan->rebuilds ? " While a block is dropped or swapped out, other blocks use its pages; "
+                           "it returns to the same ones. Times are simulated."
         : plan->swaps.count ? " While a block is swapped out, other blocks use its pages; "
                               "it returns to the same ones. Times are simulated."
                             : "");

@@ -18,6 +18,7 @@ from ebbtide_torch import (
     list_chunks,
     optimizer_chunks,
     pointer_escapes,
+    python_accesses,
     stop,
 )
 
@@ -85,6 +86,7 @@ def install() -> None:
     if not (memories := library.ebb_active_memories()):
         return
     adapter = ctypes.CDLL(str(build.adapter()))
+    python_accesses.watch(adapter)  # first, since it makes a tensor
     if not adapter.ebb_torch_install(memories):
         raise build.BuildError(f"this Python ({sys.version.split()[0]}) is not supported")
     pointer_escapes.watch(adapter)

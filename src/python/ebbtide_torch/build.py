@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -23,6 +24,7 @@ HERE = Path(__file__).resolve().parent
 TORCH = Path(torch.__file__).parent
 FIRST_WITH_AUTOLOAD, OLDEST, FIRST_UNTESTED = "2.5", "2.11", "2.17"
 TESTED = "torch 2.11 to 2.16"
+MOST_COMPILERS = 4  # each takes up to 1 GiB
 
 
 class BuildError(Exception):
@@ -77,17 +79,8 @@ def explain(title: str, output: Path, diagnostics: str) -> str:
     )
 
 
-def compile_to(output: Path, title: str, sources: list[str], options: list[str]) -> None:
-    command = [
-        *compiler(),
-        "-std=c++17" if torch.__version__ < "2.12" else "-std=c++20",
-        *("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-plt", "-w"),
-        "-DNDEBUG",  # RecordFunction's layout depends on it
-        f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
-        *("-DAT_PER_OPERATOR_HEADERS", f"-I{HERE}", f"-I{TORCH / 'include'}"),
-        *(str(HERE / source) for source in sources),
-        *("-o", str(output), f"-L{TORCH / 'lib'}", "-lc10", "-ltorch_cpu", *options),
-    ]
+def run_compiler(title: str, output: Path, words: list[str]) -> None:
+    command = [*compiler(), *words]
     try:
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
@@ -96,6 +89,28 @@ def compile_to(output: Path, title: str, sources: list[str], options: list[str])
         raise BuildError(f"no C++ compiler '{command[0]}'; install g++, or set CXX") from None
     if done.returncode:
         raise BuildError(explain(title, output, done.stderr))
+
+
+def compile_to(output: Path, title: str, sources: list[str], options: list[str]) -> None:
+    """The sources are compiled at the same time. The options are for them and for the linker."""
+    flags = [
+        "-std=c++17" if torch.__version__ < "2.12" else "-std=c++20",
+        *("-O2", "-fPIC", "-fvisibility=hidden", "-fno-plt", "-w"),
+        "-DNDEBUG",  # RecordFunction's layout depends on it
+        f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
+        *("-DAT_PER_OPERATOR_HEADERS", f"-I{HERE}", f"-I{TORCH / 'include'}"),
+        *(option for option in options if option.startswith(("-I", "-D"))),
+    ]
+
+    def compile_one(source: str) -> str:
+        made = str(output.with_name(source).with_suffix(".o"))
+        run_compiler(title, output, [*flags, "-c", str(HERE / source), "-o", made])
+        return made
+
+    with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MOST_COMPILERS)) as pool:
+        objects = list(pool.map(compile_one, sources))
+    libraries = (f"-L{TORCH / 'lib'}", "-lc10", "-ltorch_cpu")
+    run_compiler(title, output, ["-shared", *objects, "-o", str(output), *libraries, *options])
     output.chmod(0o755)
 
 
@@ -149,15 +164,26 @@ def cuda_options() -> list[str]:
     return [*(f"-I{place}" for place in places if place.is_dir()), *features, "-lc10_cuda"]
 
 
+def adapter_options() -> list[str]:
+    """Some of torch's settings came after 2.11."""
+    header = (TORCH / "include" / "ATen" / "Context.h").read_text()
+    settings = [name for name in ("cudnnDepthwiseKernel", "allowNativeAot") if name in header]
+    return [*(f"-DHAS_{name}" for name in settings), "-Wl,-soname,libebbtide-torch.so"]
+
+
 def adapter() -> Path:
-    sources = [
+    sources = [  # the slowest first
+        "recipe.cpp",
+        "operator_observer.cpp",
+        "operator_traits.cpp",
         "cpu_adapter.cpp",
         "list_chunks.cpp",
-        "operator_observer.cpp",
         "pointer_escapes.cpp",
+        "python_accesses.cpp",
         "python_call_site.cpp",
+        "replay_scope.cpp",
     ]
-    return cached("adapter", sources, lambda: ["-Wl,-soname,libebbtide-torch.so"])
+    return cached("adapter", sources, adapter_options)
 
 
 def cuda_adapter() -> Path:

@@ -1,6 +1,7 @@
 // Installs ebbtide in PyTorch: the observer of operators and, if CPU memory is recorded or
 // budgeted, a CPU allocator that calls the C API.
 #include "operator_observer.h"
+#include "replay_scope.h"
 
 #include <c10/core/CPUAllocator.h>
 
@@ -16,14 +17,17 @@ namespace {
 void free_block(void *block) {
     if (!block)
         return;
-    c10::profiledCPUMemoryReporter().Delete(block);
+    if (!ebbtide::current_replay())
+        c10::profiledCPUMemoryReporter().Delete(block);
     ebb_free(block);
 }
 
 // The scratch memory of an operator's worker threads comes in a different order every time, so no
-// plan could place it. It comes from malloc, and ebb_free recognises it by its address.
-void *allocate_block(size_t size_bytes) {
-    if (!at::in_parallel_region() && !ebbtide::is_in_cpu_collective())
+// plan could place it. It comes from malloc, and ebb_free recognises it by its address. Nor does
+// the host's plan know of a GPU's replays.
+void *allocate_block(size_t size_bytes, const ebbtide::ReplayScope *replay) {
+    if (!at::in_parallel_region() &&
+        (replay ? replay->device.is_cpu() : !ebbtide::is_in_cpu_collective()))
         return ebb_alloc(size_bytes);
     void *block = nullptr;
     return posix_memalign(&block, EBB_ALIGNMENT, size_bytes) == 0 ? block : nullptr;
@@ -31,13 +35,15 @@ void *allocate_block(size_t size_bytes) {
 
 struct Allocator final : c10::Allocator {
     c10::DataPtr allocate(size_t size_bytes) override {
-        void *block = size_bytes ? allocate_block(size_bytes) : nullptr;
+        const ebbtide::ReplayScope *replay = ebbtide::current_replay();
+        void *block = size_bytes ? allocate_block(size_bytes, replay) : nullptr;
         if (size_bytes && !block) {
             c10::profiledCPUMemoryReporter().OutOfMemory(size_bytes);
             TORCH_CHECK_WITH(OutOfMemoryError, false, "ebbtide: out of memory: tried to allocate ",
                              size_bytes, " bytes");
         }
-        c10::profiledCPUMemoryReporter().New(block, size_bytes);
+        if (!replay)
+            c10::profiledCPUMemoryReporter().New(block, size_bytes);
         return {block, block, &free_block, c10::Device(c10::DeviceType::CPU)};
     }
 

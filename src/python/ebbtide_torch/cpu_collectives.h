@@ -131,12 +131,12 @@ class CpuCollectives {
     }
 
     // Called as a c10d operator begins, inside its op.
-    static void begin(const at::RecordFunction &record, const Operator &op) {
+    static void begin(const at::RecordFunction &record) {
         if (open || forked)
             return;
         Operands operands;
         operands.spans = &open_buffers;
-        operands.add_inputs(record, op);
+        operands.add_all(record.inputs(), 0);
         for (const Span &buffer : open_buffers)
             ebb_lend(buffer.address, buffer.size_bytes);
         open = &record;

@@ -19,6 +19,7 @@ class CudaOp {
         const void *block;
         const void *stream;
         uint64_t op;
+        ebb_mode mode;
     };
 
     std::array<Entry, 64> entries{};
@@ -30,11 +31,13 @@ class CudaOp {
         return entries[reinterpret_cast<uintptr_t>(block) * UINT64_C(0x9e3779b97f4a7c15) >> 58];
     }
 
-    // Returns whether it was known already.
-    bool remember(const void *block, const void *stream) {
-        Entry &entry = entry_of(block);
-        const bool known = entry.block == block && entry.stream == stream && entry.op == number;
-        entry = {block, stream, number};
+    // Returns whether it was known already, and known to be written if it is.
+    bool remember(const ebb_access &access, const void *stream) {
+        Entry &entry = entry_of(access.address);
+        const bool known = entry.block == access.address && entry.stream == stream &&
+                           entry.op == number && !(access.mode & ~entry.mode);
+        if (!known)
+            entry = {access.address, stream, number, access.mode};
         return known;
     }
 
@@ -50,7 +53,7 @@ class CudaOp {
             undeclared.clear();
             for (size_t i = 0; i < operands.on_gpus.size(); i++) {
                 const ebb_access &access = operands.on_gpus[i];
-                if (operands.gpus[i] == gpu && (!remember(access.address, stream) || even_if_known))
+                if (operands.gpus[i] == gpu && (!remember(access, stream) || even_if_known))
                     undeclared.push_back(access);
             }
             if (undeclared.empty())
@@ -80,7 +83,7 @@ class CudaOp {
         if (!one_gpu)
             declare_by_gpu(operands, true);
         for (size_t i = 0; has_nested && i < op.count; i++)
-            remember(op.accesses[i].address, op.stream);
+            remember(op.accesses[i], op.stream);
     }
 
     void add(const Operands &operands) {
@@ -93,13 +96,13 @@ class CudaOp {
             allocated.push_back(block);
     }
 
-    // Declares the results that the op allocated as written. Other results are views of its inputs.
-    void add_results(const std::vector<c10::IValue> &results) {
+    // Declares the results that the op allocated. Other results are views of its inputs.
+    void add_results(Values results, ebb_mode mode) {
         if (allocated.empty() || results.empty())
             return;
         Operands all, created;
         for (const c10::IValue &result : results)
-            all.add(result, EBB_WRITE);
+            all.add(result, mode);
         if (allocated.size() > 1)
             std::sort(allocated.begin(), allocated.end());
         for (size_t i = 0; i < all.gpus.size(); i++) {
@@ -109,6 +112,13 @@ class CudaOp {
             created.gpus.push_back(all.gpus[i]);
         }
         declare_by_gpu(created, true);
+    }
+
+    static void add_other_memory(const void *address) {
+        const ebb_access access{address, EBB_READ};
+        const ebb_cuda_op part{nullptr, nullptr, nullptr, &access, 1};
+        ebb_cuda_op_begin(&part);
+        ebb_cuda_op_end();
     }
 
     void end() {

@@ -6,6 +6,7 @@
 #include "cuda_allocator_stats.h"
 #include "cuda_forwarding_allocator.h"
 #include "cuda_streams.h"
+#include "replay_scope.h"
 
 #include <algorithm>
 #include <deque>
@@ -165,8 +166,37 @@ class PlanAllocator final : public ForwardingAllocator {
                          format_size(free_bytes), " free of ", format_size(total_bytes), ".");
     }
 
+    // The block belongs to no pool or limit of torch's. The thread may be anywhere in torch's
+    // allocator, so that is not called.
+    static void *allocate_for_replay(ReplayScope &replay, DeviceIndex device, size_t size_bytes,
+                                     cudaStream_t stream) {
+        void *block = nullptr;
+        TORCH_CHECK_WITH(OutOfMemoryError,
+                         ebb_cuda_alloc(device, size_bytes, stream, &block) == EBB_CUDA_SERVED,
+                         "the budget has no room for ", size_bytes, " more bytes");
+        replay.gpu_blocks.push_back({block, size_bytes});
+        replay.count_gpu_block = [](DeviceIndex device, const ReplayScope::Block &kept) {
+            instance->count_block(device, kept.address, kept.size_bytes, 1);
+        };
+        return block;
+    }
+
+    // Returns false if the replay did not allocate it.
+    static bool free_for_replay(ReplayScope &replay, void *block) {
+        auto &blocks = replay.gpu_blocks;
+        const auto same = [&](const ReplayScope::Block &other) { return other.address == block; };
+        auto *const found = std::find_if(blocks.begin(), blocks.end(), same);
+        if (found == blocks.end())
+            return false;
+        blocks.erase(found);
+        ebb_cuda_free(block);
+        return true;
+    }
+
     // Null if the request is for torch's allocator.
     void *allocate_from_ebbtide(DeviceIndex device, size_t size_bytes, cudaStream_t stream) {
+        if (ReplayScope *replay = current_replay(); replay && size_bytes)
+            return allocate_for_replay(*replay, device, size_bytes, stream);
         if (!size_bytes || forked || devices.empty() || !native->isEnabled() ||
             goes_to_private_pool(device, stream))
             return nullptr;
@@ -203,6 +233,8 @@ class PlanAllocator final : public ForwardingAllocator {
         const c10::cuda::CUDAStream stream = c10::cuda::getCurrentCUDAStream();
         if (void *block = allocate_from_ebbtide(stream.device_index(), size_bytes, stream))
             return {block, block, &free_block, stream.device()};
+        if (current_replay())
+            return {nullptr, nullptr, &free_block, stream.device()};
         c10::DataPtr data = native->allocate(size_bytes);
         replace_deleter(data);
         update_stats();
@@ -227,6 +259,8 @@ class PlanAllocator final : public ForwardingAllocator {
 
     void raw_delete(void *block) override {
         if (!block || forked)
+            return;
+        if (ReplayScope *replay = current_replay(); replay && free_for_replay(*replay, block))
             return;
         const int device = devices.size() == 1 ? 0 : ebb_cuda_device_of(block);
         if (const size_t size_bytes = device < 0 ? 0 : ebb_cuda_free(block)) {

@@ -1,50 +1,24 @@
-// What a PyTorch operator's schema says about it, and the memory of the tensors that one call is
-// given.
+// The memory of the tensors that one call of a PyTorch operator is given.
 #ifndef EBBTIDE_TORCH_OPERATOR_ARGUMENTS_H
 #define EBBTIDE_TORCH_OPERATOR_ARGUMENTS_H
 
-#include "base/view_operators.h"
 #include "ebbtide/ebbtide.h"
+#include "operator_traits.h"
 
 #include <ATen/SparseCsrTensorImpl.h>
 #include <ATen/SparseTensorImpl.h>
-#include <ATen/core/function_schema.h>
 #include <ATen/quantized/QTensorImpl.h>
 #include <ATen/record_function.h>
 #include <c10/util/SmallVector.h>
 
-#include <string_view>
 #include <vector>
 
 namespace ebbtide {
 
-struct Operator {
-    uint64_t written = 0; // a bit for each of the first 64 arguments that it writes to
-    bool is_aten = false, is_view = false;
-    bool is_collective = false; // it goes on after it returns, on a stream or a thread of its own
-    bool is_c10d = false;       // and returns the work that tells when that has ended
-    bool returns_tensors = false;
-    bool keeps_tensors = false; // between calls, which only the operators nested in it name
-
-    explicit Operator(const c10::FunctionSchema &schema) {
-        const auto named = [&](std::string_view start) {
-            return schema.name().rfind(start, 0) == 0;
-        };
-        is_aten = named("aten::");
-        is_view = ebb_is_view_operator(schema.name().c_str());
-        for (const char *rnn : {"aten::lstm", "aten::gru", "aten::rnn_tanh", "aten::rnn_relu"})
-            keeps_tensors |= schema.name() == rnn; // the state of cuDNN's dropout
-        is_c10d = named("c10d::");
-        is_collective =
-            named("c10d") || named("_c10d") || named("symm_mem::") || named("_dtensor::");
-        for (size_t i = 0; i < schema.arguments().size() && i < 64; i++) {
-            const c10::AliasInfo *alias = schema.arguments()[i].alias_info();
-            written |= uint64_t{alias && alias->isWrite()} << i;
-        }
-        for (const c10::Argument &result : schema.returns())
-            returns_tensors |= result.type()->str().find("Tensor") != std::string::npos;
-    }
-};
+// Asks for the pointer in the one way that neither throws for a fake tensor nor copies a lazy one.
+inline const c10::DataPtr &data_of(const c10::Storage &storage) {
+    return storage.unsafeGetStorageImpl()->_mutable_data_ptr_no_checks();
+}
 
 struct Span {
     const void *address;
@@ -58,13 +32,14 @@ struct Operands {
     bool on_other_device = false;                // some tensor's memory is not the host's
     uint64_t keys = 0;                           // the dispatch keys of them all
     std::vector<Span> *spans = nullptr;          // if set, it gets each storage on the host
+    // Leaves out empty tensors, and the numbers that torch has wrapped, which recipes copy.
+    bool for_recipes = false;
 
-    // Asks for the pointer in the one way that neither throws for a fake tensor nor copies a lazy
-    // one.
     void add_storage(const c10::Storage &storage, ebb_mode mode) {
-        const c10::DataPtr &data = storage.unsafeGetStorageImpl()->_mutable_data_ptr_no_checks();
+        const c10::DataPtr &data = data_of(storage);
         if (data.device().is_cpu()) {
-            on_host.push_back({data.get(), mode});
+            if (data.get() || !for_recipes)
+                on_host.push_back({data.get(), mode});
             if (spans && data.get())
                 spans->push_back({data.get(), storage.nbytes()});
             return;
@@ -101,7 +76,7 @@ struct Operands {
         const c10::TensorImpl *impl = tensor.unsafeGetTensorImpl();
         const c10::Storage &storage = impl->unsafe_storage();
         keys |= impl->key_set().raw_repr();
-        if (storage)
+        if (storage && !(for_recipes && impl->is_wrapped_number()))
             add_storage(storage, mode);
         if (storage ? impl->is_quantized() : tensor.defined())
             add_hidden_parts(tensor, mode);
@@ -119,11 +94,20 @@ struct Operands {
         }
     }
 
-    void add_inputs(const at::RecordFunction &record, const Operator &op) {
-        uint64_t written = op.written;
-        for (const c10::IValue &input : record.inputs()) {
-            add(input, written & 1 ? EBB_READ_WRITE : EBB_READ);
+    // `written` has a bit for each value.
+    void add_all(Values values, uint64_t written) {
+        for (const c10::IValue &value : values) {
+            add(value, written & 1 ? EBB_READ_WRITE : EBB_READ);
+            if (for_recipes && value.isStorage())
+                add_storage(value.toStorage(), EBB_READ_WRITE);
             written >>= 1;
+        }
+    }
+
+    void set_modes(ebb_mode mode) {
+        for (auto *accesses : {&on_host, &on_gpus}) {
+            for (ebb_access &access : *accesses)
+                access.mode = mode;
         }
     }
 };

@@ -3,13 +3,22 @@
 // adds a fifth to a step's time on the host. Most are views, or are nested in a plain operator, and
 // use no new tensor. So the adapter wraps that function, and returns its callback only for the
 // other operators.
+//
+// An op is a leaf operator: the adapter looks through the composite operators that it knows, and
+// through autocast. Under a plan that was recorded without recipes, an op is an outermost operator.
 #include "operator_observer.h"
 
 #include "cpu_collectives.h"
+#include "cpu_thread_settings.h"
 #include "cuda_op.h"
+#include "operator_site_cache.h"
+#include "private_member.h"
 #include "python_call_depth.h"
 #include "python_call_site.h"
-#include "view_operator_cache.h"
+#include "random_draws.h"
+#include "recipe.h"
+#include "recipe_offer.h"
+#include "replay_scope.h"
 
 #include <ATen/Parallel.h>
 #include <ATen/ops/can_cast_ops.h>
@@ -24,20 +33,21 @@ TORCH_API int get_current_graph_task_id();
 extern "C" EBB_API int ebb_redirect_function(void *function, void *wrapper);
 
 namespace ebbtide {
+
+// Keeping an operator's results takes time, and only its first callback learns if they are needed.
+struct RecordCallbacks {
+    friend auto member_of(RecordCallbacks);
+};
+template struct PrivateMember<RecordCallbacks, &at::RecordFunction::step_callbacks_>;
+
 namespace {
 
 using c10::DispatchKey;
 using c10::DispatchKeySet;
 
-// With no other keys than these, an aten operator runs ATen's code on its own arguments.
-constexpr DispatchKeySet PLAIN_KEYS{DispatchKey::CPU,           DispatchKey::CUDA,
-                                    DispatchKey::AutogradCPU,   DispatchKey::AutogradCUDA,
-                                    DispatchKey::AutocastCPU,   DispatchKey::AutocastCUDA,
-                                    DispatchKey::BackendSelect, DispatchKey::ADInplaceOrView};
-constexpr DispatchKeySet AUTOCAST_KEYS{DispatchKey::AutocastCPU, DispatchKey::AutocastCUDA};
-
 struct {
     bool on_host, recording_devices;
+    bool with_recipes;
     bool registered; // as a callback, which also sees what is not an operator
     std::atomic<bool> on_devices, forward_gradients;
 } settings;
@@ -47,16 +57,30 @@ struct Call {
     const at::RecordFunction *record;
     int python_depth; // as it began
     ebb_cuda_origin origin;
-    bool is_leaf = false; // the operators nested in it name no other tensor
+    bool is_leaf = false; // the operators nested in it name no other tensor, unless autocast does
     bool is_c10d = false, ends_host_op = false, ends_cuda_op = false;
+    bool offers_recipe = false;
+    uint64_t autocast_keys = 0; // that are enabled
+    RandomDraw draw{};
+};
+
+// The outermost operator's, if it offers one.
+struct OpenRecipe {
+    const Operator *op = nullptr;
+    RecipeOffer offer;
+    RecipePointer captured;
+    bool withdrawn = false; // code that a replay would not run has run operators inside it
 };
 
 struct ThreadState {
     c10::SmallVector<Call, 8> calls;
-    ska::flat_hash_map<const char *, Operator> operators; // by the address of the name
+    ska::flat_hash_map<const char *, const Operator *> operators; // by the address of the name
     CudaOp cuda_op;
+    OpenRecipe recipe;
+    int compiled_regions = 0; // that are running
     Site site{};
-    ViewOperatorCache view_operators;
+    const at::RecordFunction *site_owner = nullptr; // the outermost operator, if it is no op
+    OperatorSiteCache dispatch_sites;
     const void *dispatched_from = nullptr; // the latest operator that we asked to see
 };
 
@@ -86,11 +110,15 @@ ThreadState &thread_state() {
 }
 
 // Reading a schema copies it, so the answers are kept.
-Operator operator_of(ThreadState &thread, const at::RecordFunction &record, const char *name) {
-    const auto found = thread.operators.find(name);
-    if (found != thread.operators.end())
-        return found->second;
-    return thread.operators.emplace(name, Operator(*record.operator_schema())).first->second;
+const Operator &operator_of(ThreadState &thread, const at::RecordFunction &record) {
+    const Operator *&known = thread.operators[record.name()];
+    if (!known)
+        known = &Operator::of(record);
+    return *known;
+}
+
+uint64_t enabled_autocast_keys() {
+    return (AUTOCAST_KEYS - c10::impl::tls_local_dispatch_key_set().excluded_).raw_repr();
 }
 
 // A tensor subclass or a dispatch mode can turn an aten operator into any code at all. Autocast
@@ -104,24 +132,31 @@ void classify(Call &call, const Operator &op, const Operands &operands) {
         (!plain && keys.has(DispatchKey::Python) && !local.excluded_.has(DispatchKey::Python)))
         return;
     call.origin = plain ? EBB_CUDA_OWN_PLAIN : EBB_CUDA_OWN;
-    call.is_leaf = plain && !op.keeps_tensors && local.excluded_.has_all(AUTOCAST_KEYS);
+    call.autocast_keys = (AUTOCAST_KEYS - local.excluded_).raw_repr();
+    call.is_leaf = plain && !op.keeps_tensors && (settings.with_recipes || !call.autocast_keys);
 }
 
-void begin_on_host(ThreadState &thread, Call &call, const char *name, const Operator &op,
+// The operators nested in an op add their blocks to it, since they may write to any.
+void begin_on_host(const ThreadState &thread, Call &call, const char *name, const Operator &op,
                    const Operands &operands) {
-    if (thread.calls.size() == 1 && !CpuCollectives::is_backend_thread()) {
-        CpuCollectives::release_completed();
-        call.ends_host_op = !operands.on_host.empty() || !operands.on_other_device;
+    const bool outermost = thread.calls.size() == 1;
+    if ((outermost || settings.with_recipes) && !CpuCollectives::is_backend_thread()) {
+        if (outermost)
+            CpuCollectives::release_completed();
+        call.ends_host_op = !operands.on_host.empty() || (outermost && !operands.on_other_device);
         if (call.ends_host_op)
             ebb_op_begin(name, operands.on_host.data(), operands.on_host.size());
     }
     call.is_c10d = op.is_c10d;
     if (op.is_c10d)
-        CpuCollectives::begin(*call.record, op);
+        CpuCollectives::begin(*call.record);
 }
 
-// Python's bindings gave up the GIL just now, and hold no lock. Autograd's engine may.
+// Python's bindings gave up the GIL just now, and hold no lock. Autograd's engine may, and so may
+// autocast while it calls a cast.
 void find_site(ThreadState &thread) {
+    if (thread.site_owner)
+        return;
     if (torch::autograd::get_current_graph_task_id() < 0)
         thread.site = python_call_site();
     else
@@ -154,38 +189,155 @@ void escape(const Operands &operands) {
         ebb_escape(access.address);
 }
 
+bool needs_site(const ThreadState &thread) {
+    return settings.recording_devices && thread.calls.empty() && !thread.site_owner;
+}
+
+// The operator is no op. Those that it calls are, and have its call site.
+void look_through(ThreadState &thread, const at::RecordFunction &record) {
+    if (!needs_site(thread) || !settings.on_devices)
+        return;
+    find_site(thread);
+    thread.site_owner = &record;
+}
+
+// Whether the operator is left out, whatever its arguments are.
+bool skip(ThreadState &thread, const at::RecordFunction &record, const Operator &op) {
+    if (op.is_view)
+        return true;
+    if (is_in_leaf(thread)) {
+        Call &leaf = thread.calls.back();
+        if (!(leaf.autocast_keys & op.autocast_keys & enabled_autocast_keys()))
+            return true;
+        leaf.is_leaf = false;
+        thread.recipe.withdrawn = true;
+    }
+    if (!settings.with_recipes || !op.is_composite)
+        return false;
+    look_through(thread, record);
+    return true;
+}
+
+bool only_calls_others(const Operator &op, const Operands &operands) {
+    return (op.is_composite_on_cpu && !operands.on_other_device) ||
+           (op.autocast_keys & operands.keys &&
+            op.autocast_keys & operands.keys & enabled_autocast_keys());
+}
+
+Operands operands_of(const at::RecordFunction &record, const Operator &op) {
+    Operands operands;
+    operands.for_recipes = settings.with_recipes;
+    const Values arguments = settings.with_recipes ? op.arguments(record) : record.inputs();
+    const bool with_statistics = settings.with_recipes && op.statistics;
+    operands.add_all(arguments,
+                     op.written | (with_statistics ? op.updated_statistics(arguments) : 0));
+    return operands;
+}
+
+// Gives the operands the modes that the library has been promised, and decides on the offer.
+void prepare_for_recipes(ThreadState &thread, Call &call, const Operator &op, Operands &operands) {
+    const Values arguments = op.arguments(*call.record);
+    CpuThreadSettings::watch();
+    if (call.origin == EBB_CUDA_FOREIGN)
+        operands.set_modes(EBB_READ_WRITE);
+    if (op.may_draw)
+        call.draw.begin(device_of_call(op, arguments, operands));
+    OpenRecipe &recipe = thread.recipe;
+    recipe.withdrawn = thread.calls.size() > 1;
+    const bool can_draw_again = !settings.registered; // its generators are redirected likewise
+    call.offers_recipe = op.handle && call.is_leaf && !recipe.withdrawn &&
+                         (!op.may_draw || can_draw_again) && !thread.compiled_regions &&
+                         recipe.offer.prepare(op, arguments, operands);
+}
+
+void offer_recipe(ThreadState &thread, Call &call, const Operator &op) {
+    OpenRecipe &recipe = thread.recipe;
+    const c10::Device device = recipe.offer.device();
+    call.offers_recipe = device.is_cpu() ? call.ends_host_op : call.ends_cuda_op;
+    recipe.op = &op;
+    if (!call.offers_recipe ||
+        !(device.is_cpu() ? ebb_op_offer_recipe() : ebb_cuda_op_offer_recipe()))
+        return;
+    recipe.captured = capture_recipe(op, op.arguments(*call.record), device);
+    (const_cast<at::RecordFunction &>(*call.record).*member_of(RecordCallbacks{})).needs_outputs_ =
+        true;
+}
+
 std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction &record) {
     ThreadState &thread = thread_state();
-    if (settings.registered && (is_in_leaf(thread) || record.isAsync() || !record.operator_name()))
+    const void *dispatched_from = std::exchange(thread.dispatched_from, nullptr);
+    if (settings.registered && (record.isAsync() || !record.operator_name()))
         return nullptr;
-    const char *name = record.name();
-    const Operator op = operator_of(thread, record, name);
-    if (op.is_view) {
-        thread.view_operators.learn(thread.dispatched_from);
+    const Operator &op = operator_of(thread, record);
+    if (skip(thread, record, op)) {
+        thread.dispatch_sites.learn(dispatched_from, op);
         return nullptr;
     }
-    Operands operands;
-    operands.add_inputs(record, op);
+    Operands operands = operands_of(record, op);
+    if (settings.with_recipes && thread.calls.empty() && only_calls_others(op, operands)) {
+        look_through(thread, record);
+        return nullptr;
+    }
     thread.calls.push_back({&record, PythonCallDepth::count(), EBB_CUDA_FOREIGN});
     Call call = thread.calls.back(); // a copy, since freeing a tensor below can run operators
     classify(call, op, operands);
+    if (settings.with_recipes)
+        prepare_for_recipes(thread, call, op, operands);
     if (!op.is_aten && !op.is_collective)
         escape(operands);
     if (settings.on_host && !at::in_parallel_region())
-        begin_on_host(thread, call, name, op, operands);
+        begin_on_host(thread, call, record.name(), op, operands);
     if (settings.on_devices)
-        begin_on_devices(thread, call, name, op, operands);
+        begin_on_devices(thread, call, record.name(), op, operands);
+    if (call.offers_recipe)
+        offer_recipe(thread, call, op);
     thread.calls.back() = call;
     return nullptr;
 }
 
+// Names the results and gives the recipe, or else takes the offer back by naming memory that is no
+// block.
+void end_offer(ThreadState &thread, const at::RecordFunction &record, bool drew_alone) {
+    OpenRecipe &recipe = thread.recipe;
+    RecipePointer captured = std::move(recipe.captured);
+    const Values values = recipe.op->results(record);
+    c10::SmallVector<ebb_access, 4> results;
+    const bool holds =
+        !recipe.withdrawn && drew_alone &&
+        (!record.needsOutputs() || recipe.offer.find_results(*recipe.op, values, results));
+    const bool on_host = recipe.offer.device().is_cpu();
+    if (on_host) {
+        if (!holds)
+            results.assign({{&settings, EBB_READ}});
+        if (!results.empty()) {
+            ebb_op_begin(nullptr, results.data(), results.size());
+            ebb_op_end();
+        }
+    } else {
+        thread.cuda_op.add_results(values, holds ? EBB_WRITE : EBB_READ_WRITE);
+        if (!holds)
+            CudaOp::add_other_memory(&settings);
+    }
+    if (!holds || !captured)
+        return;
+    if (const ebb_recipe finished = finish_recipe(std::move(captured), values); finished.replay)
+        (on_host ? ebb_op_set_recipe : ebb_cuda_op_set_recipe)(&finished);
+}
+
 void on_end(const at::RecordFunction &record, at::ObserverContext *) {
     ThreadState &thread = thread_state();
+    if (thread.site_owner == &record)
+        thread.site_owner = nullptr;
     if (thread.calls.empty() || thread.calls.back().record != &record)
         return;
     const Call call = thread.calls.pop_back_val();
+    const bool drew_alone = call.draw.end();
+    if (call.offers_recipe)
+        end_offer(thread, record, drew_alone);
     if (call.ends_cuda_op && settings.on_devices) {
-        thread.cuda_op.add_results(record.outputs());
+        if (!call.offers_recipe)
+            thread.cuda_op.add_results({record.outputs().data(), record.outputs().size()},
+                                       EBB_WRITE);
         thread.cuda_op.end();
     }
     if (call.is_c10d)
@@ -196,6 +348,8 @@ void on_end(const at::RecordFunction &record, at::ObserverContext *) {
 
 // The library's own ops, such as a collective's, are not inside any operator's.
 ebb_cuda_origin current_origin() {
+    if (current_replay())
+        return EBB_CUDA_OWN_PLAIN;
     const ThreadState &thread = thread_state();
     if (!thread.cuda_op.is_open())
         return EBB_CUDA_OWN;
@@ -206,18 +360,32 @@ ebb_cuda_origin current_origin() {
 using StepCallbacksGetter = std::optional<at::StepCallbacks>(at::RecordScope);
 StepCallbacksGetter *real_get_callbacks;
 
+// A quicker `skip`, which errs towards false. `op` is null if it is not known.
+bool can_skip(const ThreadState &thread, const Operator *op) {
+    if (op && op->is_view)
+        return true;
+    if (is_in_leaf(thread)) {
+        const uint64_t enabled = thread.calls.back().autocast_keys;
+        return !enabled || (op && !(op->autocast_keys & enabled));
+    }
+    return op && op->is_composite && !needs_site(thread);
+}
+
 std::optional<at::StepCallbacks> get_callbacks(at::RecordScope scope) {
     std::optional<at::StepCallbacks> callbacks = real_get_callbacks(scope);
     if (scope != at::RecordScope::FUNCTION || settings.registered)
         return callbacks;
     ThreadState &thread = thread_state();
     const void *site = __builtin_return_address(0);
-    if (thread.view_operators.has(site) || is_in_leaf(thread))
+    const Operator *op = thread.dispatch_sites.find(site);
+    if (can_skip(thread, op) || current_replay())
         return callbacks;
     thread.dispatched_from = site;
     if (!callbacks)
         callbacks.emplace();
     callbacks->callbacks_.push_back({on_begin, on_end});
+    if (op && op->is_composite)
+        return callbacks;
     callbacks->needs_inputs_ = true;
     callbacks->needs_outputs_ |=
         settings.on_host || (!thread.cuda_op.is_open() && ebb_cuda_wants_results());
@@ -231,7 +399,7 @@ bool hook_dispatcher() {
     const bool complete = ebb_redirect_function(reinterpret_cast<void *>(real_get_callbacks),
                                                 reinterpret_cast<void *>(get_callbacks));
     at::_ops::can_cast::call(at::kFloat, at::kFloat);
-    return complete && thread_state().dispatched_from;
+    return complete && !thread_state().operators.empty();
 }
 
 } // namespace
@@ -239,6 +407,8 @@ bool hook_dispatcher() {
 bool observe_operators(bool on_host) {
     if (!PythonCallDepth::locate())
         return false;
+    settings.with_recipes = ebb_use_recipes();
+    pthread_atfork(nullptr, nullptr, RandomDraw::reset_in_child);
     settings.registered = !hook_dispatcher();
     settings.on_host = on_host;
     if (settings.registered)
@@ -259,6 +429,36 @@ void observe_cuda_ops(void *(*current_stream)(int device), bool recording) {
 
 void expect_forward_gradients() {
     settings.forward_gradients = true;
+}
+
+void note_compiled_region(int change) {
+    thread_state().compiled_regions += change;
+}
+
+// An operator that runs inside it, from a Python function, adds its blocks to the op.
+PythonAccess::PythonAccess(const char *name, const at::Tensor &first, ebb_mode mode,
+                           c10::ArrayRef<const at::Tensor *> others) {
+    if (!settings.with_recipes || !settings.on_host || CpuCollectives::is_backend_thread())
+        return;
+    Operands operands;
+    operands.for_recipes = true;
+    operands.add_tensor(first, mode);
+    for (const at::Tensor *tensor : others)
+        operands.add_tensor(*tensor, EBB_READ);
+    if (operands.on_host.empty() || operands.on_other_device)
+        return;
+    ThreadState &thread = thread_state();
+    thread.recipe.withdrawn = true;
+    thread.calls.push_back({nullptr, PythonCallDepth::count(), EBB_CUDA_FOREIGN});
+    ebb_op_begin(name, operands.on_host.data(), operands.on_host.size());
+    open = true;
+}
+
+PythonAccess::~PythonAccess() {
+    if (!open)
+        return;
+    thread_state().calls.pop_back();
+    ebb_op_end();
 }
 
 void note_cuda_alloc(const void *block) {

@@ -5,9 +5,15 @@
 
 #include "ebbtide/ebbtide.h"
 
+#include <c10/util/ArrayRef.h>
+
+namespace at {
+class Tensor;
+}
+
 namespace ebbtide {
 
-// With `on_host`, outermost operators are ops on CPU memory. False if this Python is not
+// With `on_host`, operators are ops on CPU memory. False if this Python is not
 // understood.
 bool observe_operators(bool on_host);
 
@@ -16,6 +22,22 @@ EBB_API void observe_cuda_ops(void *(*current_stream)(int device), bool recordin
 
 // From now on, any tensor may have a tangent that only nested operators name.
 void expect_forward_gradients();
+
+// This thread enters (1) or leaves (-1) compiled code, whose kernels use its operators' results
+// unseen. Those operators offer no recipes.
+void note_compiled_region(int change);
+
+// An op on the host for one of torch's Python methods that use tensors' memory with no operator.
+// It lasts as long as this does. The other tensors are read.
+class PythonAccess {
+    bool open = false;
+
+  public:
+    PythonAccess(const char *name, const at::Tensor &first, ebb_mode mode,
+                 c10::ArrayRef<const at::Tensor *> others);
+    PythonAccess(const PythonAccess &) = delete;
+    ~PythonAccess();
+};
 
 // This thread has allocated a GPU block, perhaps where another has just been.
 EBB_API void note_cuda_alloc(const void *block);

@@ -3,15 +3,17 @@
 // every alias leads here, and they stay the objects that TorchDynamo and __torch_function__ know.
 #include "ebbtide/ebbtide.h"
 #include "operator_observer.h"
-#include "python_api.h"
+#include "python_methods.h"
 
 #include <ATen/dlpack.h>
 
-#include <cstring>
 #include <string_view>
 #include <unordered_map>
 
 namespace {
+
+using ebbtide::find_method;
+using ebbtide::methods_of;
 
 using ResultHook = bool(PyObject *result); // false if it has raised an exception
 
@@ -130,22 +132,16 @@ template <int Number, ResultHook *on_result> class Wrapper {
   public:
     // Returns whether the table has such a function.
     static bool wrap(PyMethodDef *table, const char *name) {
-        while (table && table->ml_name && std::strcmp(table->ml_name, name) != 0)
-            table++;
-        const int flags = table && table->ml_name ? table->ml_flags : 0;
-        if (!(flags & (METH_VARARGS | METH_NOARGS | METH_O)))
+        table = find_method(table, name);
+        if (!table)
             return false;
         original = table->ml_meth;
-        table->ml_meth = flags & METH_KEYWORDS
+        table->ml_meth = table->ml_flags & METH_KEYWORDS
                              ? reinterpret_cast<void *>(call<PyObject *, PyObject *, PyObject *>)
                              : reinterpret_cast<void *>(call<PyObject *, PyObject *>);
         return true;
     }
 };
-
-PyMethodDef *methods_of(PyObject *type) {
-    return static_cast<PyMethodDef *>(PyType_GetSlot(type, Py_tp_methods));
-}
 
 } // namespace
 

@@ -18,6 +18,10 @@ static void add(trainer *t, ebb_event_kind kind, uint32_t subject) {
     EXPECT(!ebb_trace_add(t->trace, (ebb_event){t->time_ns, subject, .kind = (uint8_t)kind}, &err));
 }
 
+static void flag_last_event(trainer *t, uint8_t flags) {
+    t->trace->events.at[t->trace->events.count - 1].flags = flags;
+}
+
 static uint32_t allocate(trainer *t, uint64_t size_bytes) {
     ebb_error err;
     EXPECT(
@@ -42,14 +46,16 @@ static void end_op(trainer *t) {
 
 static void add_output(trainer *t) {
     t->saved[t->count] = below(&t->random, 3);
-    add(t, EBB_EVENT_READ, t->values[t->count++] = allocate_any(t));
+    t->values[t->count++] = allocate_any(t);
+    if (!t->trace->origin.has_recipes)
+        add(t, EBB_EVENT_READ, t->values[t->count - 1]);
 }
 
 static uint32_t recent_value(trainer *t) {
     return t->values[t->count - 1 - below(&t->random, EBB_MIN(t->count, WINDOW))];
 }
 
-static void add_layer(trainer *t) {
+static void add_named_op(trainer *t) {
     static const char *const names[] = {"aten::add_", "aten::batch_norm", "aten::dropout",
                                         "aten::sort", "aten::conv2d",     "aten::conv2d",
                                         "aten::mul",  "aten::mul",        "aten::gelu"};
@@ -75,6 +81,40 @@ static void add_layer(trainer *t) {
     if (temporary != EBB_NONE)
         add(t, EBB_EVENT_FREE, temporary);
     end_op(t);
+}
+
+static void add_op_with_recipe(trainer *t) {
+    enum { IN_PLACE, SAVES_COPY, OVERWRITES, FILLS, NORM, FORBIDDEN, TWO_RESULTS, KINDS = 10 };
+    uint32_t kind = below(&t->random, KINDS), last = t->values[t->count - 1], first = t->count;
+    if (kind == FILLS) {
+        begin_op(t, "empty");
+        add_output(t);
+        end_op(t);
+    }
+    begin_op(t, "op");
+    if (kind != OVERWRITES && kind != FILLS)
+        add(t, EBB_EVENT_READ, last);
+    if (below(&t->random, 2))
+        add(t, EBB_EVENT_READ, below(&t->random, 2) ? recent_value(t) : below(&t->random, WEIGHTS));
+    if (kind == NORM) {
+        add(t, EBB_EVENT_WRITE, STATISTICS + below(&t->random, 3));
+        flag_last_event(t, EBB_EVENT_SIDE_EFFECT);
+    }
+    uint32_t temporary = below(&t->random, 4) ? EBB_NONE : allocate_any(t);
+    if (kind <= OVERWRITES)
+        add(t, EBB_EVENT_WRITE, last);
+    for (int i = (kind == SAVES_COPY || kind > FILLS) + (kind == TWO_RESULTS); i > 0; i--)
+        add_output(t);
+    for (uint32_t i = first; kind != SAVES_COPY && i < t->count; i++)
+        add(t, EBB_EVENT_WRITE, t->values[i]);
+    if (temporary != EBB_NONE)
+        add(t, EBB_EVENT_FREE, temporary);
+    end_op(t);
+    flag_last_event(t, kind == FORBIDDEN ? 0 : EBB_EVENT_REPLAYABLE);
+}
+
+static void add_layer(trainer *t) {
+    (t->trace->origin.has_recipes ? add_op_with_recipe : add_named_op)(t);
     for (uint32_t i = 0; i + WINDOW < t->count; i++)
         if (!t->saved[i] && t->values[i] != EBB_NONE) {
             add(t, EBB_EVENT_FREE, t->values[i]);
@@ -130,9 +170,10 @@ static void add_step(trainer *t, uint32_t layers) {
     add(t, EBB_EVENT_STEP, 0);
 }
 
-void build_random_training(uint64_t seed, uint32_t layers, ebb_analyzed_trace *analyzed) {
-    *analyzed = (ebb_analyzed_trace){
-        .trace.origin = {EBB_SOURCE_CUDA, .alignment_bytes = 512, .page_bytes = EBB_MIB}};
+static void build(uint64_t seed, uint32_t layers, bool has_recipes, ebb_analyzed_trace *analyzed) {
+    *analyzed =
+        (ebb_analyzed_trace){.trace.origin = {EBB_SOURCE_CUDA, .alignment_bytes = 512,
+                                              .page_bytes = EBB_MIB, .has_recipes = has_recipes}};
     trainer t = {&analyzed->trace, .carried = EBB_NONE};
     for (uint32_t block = 0; block < STATISTICS + 3; block++)
         allocate(&t, block < WEIGHTS ? EBB_MIB : 512);
@@ -141,4 +182,13 @@ void build_random_training(uint64_t seed, uint32_t layers, ebb_analyzed_trace *a
         add_step(&t, layers);
     }
     ebb_analyzed_trace_init(analyzed);
+}
+
+void build_random_training(uint64_t seed, uint32_t layers, ebb_analyzed_trace *analyzed) {
+    build(seed, layers, false, analyzed);
+}
+
+void build_random_training_with_recipes(uint64_t seed, uint32_t layers,
+                                        ebb_analyzed_trace *analyzed) {
+    build(seed, layers, true, analyzed);
 }

@@ -20,7 +20,10 @@ static void add_events(ebb_trace *trace, uint32_t *blocks, int64_t *time_ns, con
                 c += strlen(name) + 2;
             event.subject = ebb_names_add(&trace->names, name);
         } else if (*c == ')') {
-            event = (ebb_event){.time_ns = *time_ns += 1000000, .kind = EBB_EVENT_OP_END};
+            event = (ebb_event){.time_ns = *time_ns += 1000000,
+                                .kind = EBB_EVENT_OP_END,
+                                .flags = c[-1] == '+' ? EBB_EVENT_REPLAYABLE : 0};
+            trace->origin.has_recipes |= event.flags;
         } else if (*c == '|') {
             event.kind = EBB_EVENT_STEP;
         } else if (*c == '?') {
@@ -29,13 +32,15 @@ static void add_events(ebb_trace *trace, uint32_t *blocks, int64_t *time_ns, con
             EBB_PUSH(trace->gpu.hits, {(uint32_t)trace->counts[EBB_EVENT_OP] - 1, block});
             trace->blocks.at[block].no_swap_reasons |= 1 << EBB_NO_SWAP_SCANNED;
             continue;
-        } else if (*c == '^') {
+        } else if (strchr("^%@", *c)) {
+            event.flags = *c == '%' ? EBB_EVENT_SIDE_EFFECT : *c == '@' ? EBB_EVENT_UNDECLARED : 0;
             event.kind = EBB_EVENT_WRITE;
             event.subject = blocks[*++c - 'a'];
-        } else if (*c == '!') {
+        } else if (*c == '!' || *c == '&') {
+            ebb_no_swap_reason reason = *c == '!' ? EBB_NO_SWAP_GRAPH : EBB_NO_SWAP_ESCAPED;
             uint32_t block = blocks[*++c - 'a'];
             EXPECT(block < trace->blocks.count);
-            trace->blocks.at[block].no_swap_reasons |= 1 << EBB_NO_SWAP_GRAPH;
+            trace->blocks.at[block].no_swap_reasons |= 1 << reason;
             continue;
         } else if (*c == '-' || *c == '~') {
             event.subject = *c == '-' ? blocks[c[1] - 'a'] : EBB_NONE;

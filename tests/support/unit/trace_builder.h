@@ -15,8 +15,12 @@ extern const ebb_link simple_link;
  *   (ab)   is an op of 1 ms that uses a and b
  *   ([x]a) is one named x
  *   (^a)   is one that writes to a
+ *   (%a)   is one that changes a as a side effect
+ *   (@a)   is one that does not name a, and has it among a launch's arguments
+ *   (a+)   is one that offers a recipe, which makes this a trace with recipes
  *   (?a)   is one in whose arguments a word points into a, and may be stale
  *   !a     marks a as used by a graph, so it cannot be swapped
+ *   &a     marks a as escaped
  *   |      marks a step */
 void build_trace(const char *setup, const char *step, int repeats, ebb_analyzed_trace *analyzed);
 

@@ -18,8 +18,9 @@ typedef struct {
     int64_t *no_limits, *excess;
 } workbench;
 
-static void open_workbench(workbench *w, uint64_t seed, uint32_t layers) {
-    build_random_training(seed, layers, &w->analyzed);
+static void open_workbench(workbench *w, uint64_t seed, uint32_t layers, bool has_recipes) {
+    (has_recipes ? build_random_training_with_recipes : build_random_training)(seed, layers,
+                                                                               &w->analyzed);
     ebb_drop_problem_init(&w->problem, &w->analyzed.cycle);
     ebb_drop_set_init(&w->set, &w->problem);
     w->no_limits = EBB_NEW(int64_t, w->problem.op_count);
@@ -66,8 +67,8 @@ static ebb_plan placed_plan(const ebb_drop_set *set) {
 
 START_TEST(any_drops_without_conflicts_are_valid_as_modelled_and_above_the_bound) {
     workbench w;
-    uint64_t random = (uint64_t)_i;
-    open_workbench(&w, random, 8 + below(&random, 24));
+    uint64_t random = (uint64_t)_i / 2;
+    open_workbench(&w, random, 8 + below(&random, 24), _i % 2);
     ebb_rebuild_bounds bounds;
     ebb_rebuild_bounds_find(w.problem.cycle, NULL, &bounds);
     for (int move = 0; move < 400; move++) {
@@ -122,7 +123,7 @@ START_TEST(annealing_nearly_always_finds_the_optimum_of_a_small_step) {
     int feasible = 0, optimal = 0;
     for (uint64_t seed = 0; seed < 60; seed++) {
         workbench w;
-        open_workbench(&w, seed, 8);
+        open_workbench(&w, seed, 8, false);
         int64_t limit_bytes = w.problem.peak_bytes - (int64_t)((2 + seed % 6) * EBB_MIB);
         int64_t least_ns = least_replay_ns(&w, 0, limit_bytes);
         if (least_ns != INT64_MAX) {
@@ -275,7 +276,7 @@ END_TEST
 void add_rebuild_search_tests(TCase *tests) {
     tcase_add_loop_test(tests,
                         any_drops_without_conflicts_are_valid_as_modelled_and_above_the_bound, 0,
-                        seeds(40, 1000));
+                        seeds(80, 2000));
     tcase_add_test(tests, annealing_nearly_always_finds_the_optimum_of_a_small_step);
     tcase_add_loop_test(tests, plans_are_repeatable_monotonic_bounded_and_no_worse_than_swapping, 0,
                         seeds(QUICK_SEEDS, 60));

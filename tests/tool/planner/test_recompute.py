@@ -57,7 +57,38 @@ def test_an_independent_judge_accepts_the_plan_and_its_figures(swap, budget):
     assert 0 <= plan["added_bound_ns"] <= added_ns(plan)
 
 
-def test_the_judge_refuses_wrong_plans():
+def given(plan):
+    Path("mine.json").write_text(json.dumps(plan))
+    return ("report", "network.csv", "--swap", "none", *SLOW_LINK, "--with", "mine=mine.json")
+
+
+def test_a_plan_that_is_given_back_gets_the_same_figures():
+    plan = document("plan", network(), *SEARCH, *SLOW_LINK, "--budget", "45%")
+    (mine,) = (result for result in document(*given(plan))["results"] if result["outside"])
+    for key in ("footprint_bytes", "step_ns", "recompute_ns", "moved_bytes", "estimate"):
+        assert mine[key] == plan[key] and plan[key]
+
+
+@pytest.mark.parametrize(
+    ("key", "change", "words"),
+    [
+        ("replays", {"op": -1}, "replays[0]: op must be a whole number"),
+        ("replays", {"repeats": 9999}, "is out of order"),
+        ("replays", {"uses": "w"}, "uses must be a list of ids"),
+        ("replays", {"uses": ["nothing"]}, "block nothing is not in the"),
+        ("replays", {"uses": ["w", "w"]}, "listed twice"),
+        ("drops", {"rebuilt_as": "w"}, "needs an id of its own"),
+        ("drops", {"block": "nothing"}, "block nothing is not in the"),
+        ("drops", {"after": 9999}, "outside its lifetime"),
+    ],
+)
+def test_a_malformed_list_of_rebuilds_is_refused(key, change, words):
+    plan = document("plan", network(), *SEARCH, "--swap", "none", "--budget", "70%")
+    plan[key][0].update(change)
+    assert words in refused(*given(plan))
+
+
+def test_the_judge_and_the_validator_refuse_wrong_plans():
     plan = document("plan", network(), *SEARCH, "--swap", "none", "--budget", "45%")
     in_place = next(replay for replay in plan["replays"] if replay["name"] == "add_")
     changes = [
@@ -73,6 +104,7 @@ def test_the_judge_refuses_wrong_plans():
         change(wrong)
         with pytest.raises((AssertionError, KeyError)):
             judge("network.csv", wrong)
+        refused(*given(wrong))
 
 
 @pytest.mark.parametrize(
@@ -122,14 +154,12 @@ def test_ops_that_are_not_on_the_list_are_only_swapped():
     assert "nothing fits" in refused(*options, *SEARCH, "--swap", "none", status=1)
 
 
-def test_an_estimate_is_labelled_and_cannot_be_saved_or_given_back():
+def test_an_estimate_is_labelled_and_cannot_be_saved():
     options = (network(), *SEARCH, *SLOW_LINK, "--budget", "60%")
     text = ebbtide("plan", *options).stdout
     assert "(an estimate)" in text and "cannot be run" in text and "plan.db" not in text
     assert "plan.db" not in ebbtide("report", *options).stdout
     assert "cannot be saved or run" in refused("plan", *options, "-o", "plan.db")
-    Path("mine.json").write_text(json.dumps(document("plan", *options)))
-    assert "the plan recomputes" in refused("report", "network.csv", "--with", "mine=mine.json")
     assert "use --swap search or none" in refused("plan", *options, "--swap", "doa")
     assert "none or search" in ebbtide("plan", *options, "--recompute", "all", status=2).stderr
 

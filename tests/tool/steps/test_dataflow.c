@@ -1,13 +1,14 @@
 /* What ops are taken to read and write, and which may be replayed. */
 #include "support/unit/suites.h"
 #include "support/unit/trace_builder.h"
-#include "tool/steps/dataflow.h"
+#include "tool/evict/rebuild/drop_problem.h"
 
 #include <stdio.h>
 #include <string.h>
 
 /* The effect of the step's second op on each block that it touches, from the smallest block up:
- * (r)eads, (c)reates, (u)pdates or (s)ide effect. A leading + says that it may be replayed. */
+ * (r)eads, (c)reates, (u)pdates, (s)ide effect, s(k)ipped write or (t)emporary. A leading + says
+ * that it may be replayed. */
 static void expect_effects(ebb_analyzed_trace *analyzed, const char *op, const char *expected) {
     ebb_dataflow flow = ebb_dataflow_of(&analyzed->cycle);
     char found[16] = "", *end = found;
@@ -16,7 +17,7 @@ static void expect_effects(ebb_analyzed_trace *analyzed, const char *op, const c
     for (uint64_t size = 1; size < 10; size++)
         EBB_EACH_OPERAND (operand, &flow, 1)
             if (analyzed->cycle.blocks.at[operand->block].size_bytes == size * EBB_MIB)
-                *end++ = "rcus"[operand->effect];
+                *end++ = operand->temporary ? 't' : "rcusk"[operand->effect];
     ck_assert_msg(strcmp(found, expected) == 0, "%s gives %s, not %s", op, found, expected);
     ebb_dataflow_free(&flow);
     ebb_analyzed_trace_free(analyzed);
@@ -103,8 +104,67 @@ START_TEST(an_access_trace_is_believed_where_it_shows_a_write) {
 }
 END_TEST
 
+START_TEST(a_recording_with_recipes_is_taken_at_its_word) {
+    static const char *const cases[][2] = {
+        {"([any] a w b4 ^b +)", "+rrc"},
+        {"([aten::mul] a w b4 ^b) (+)", "rrc"},
+        {"(b4 ^b +)", "+c"},
+        {"b4 (a ^b +)", "+rc"},
+        {"b4 (a ^b) (+)", "ru"},
+        {"(a t5 b4 ^b -t +)", "+rct"},
+        {"(a ^a b4 +)", "+ut"},
+        {"(a b4 +)", "rt"},
+        {"(a ^a w ^w +)", "uu"},
+        {"(a ^a b4 ^b +)", "uc"},
+        {"(a w %k b4 ^b +)", "+rkrc"},
+        {"(a %k b4 ^b +) !k", "+krc"},
+        {"(a k %k +)", "ur"},
+        {"(a ^w +)", "cr"}, /* no plan has an address for it */
+        {"(a k b4 ^b +) !k", "rrc"},
+        {"(a k b4 ^b +) &k", "+rrc"},
+        {"(a b4 @b ^b +)", "+rc"},
+        {"(a @w b4 ^b +)", "urc"},
+        {"(a ?k b4 ^b +) !k", "+rc"},
+        {"t5 (t b4 ^b -t +)", "cr"},
+        {"(a b4 ^b +) (^b +)", "rc"}, /* its contents have a later recipe */
+    };
+    for (size_t i = 0; i < EBB_LENGTH(cases); i++) {
+        ebb_analyzed_trace analyzed;
+        build_recording(cases[i][0], &analyzed);
+        expect_effects(&analyzed, cases[i][0], cases[i][1]);
+    }
+}
+END_TEST
+
+START_TEST(a_block_is_dropped_only_if_recipes_account_for_its_contents) {
+    static const struct {
+        const char *ops;
+        bool droppable;
+    } cases[] = {
+        {"(b4 ^b +)", true},
+        {"(b4) (^b +)", true},
+        {"(b4 ^b) (b) (^b +) (b ^b +)", true},
+        {"(b4) (b ^b +)", false},
+        {"(b4 ^b +) (^b)", false},
+        {"(b4 ^b +) (%b t1 ^t +) -t", false},
+        {"(b4 t1 ^t +) -t", false},
+        {"(b4 ^b +) &b", false},
+    };
+    for (size_t i = 0; i < EBB_LENGTH(cases); i++) {
+        ebb_analyzed_trace analyzed;
+        char step[128];
+        snprintf(step, sizeof step, "%s (w) (b) -b |", cases[i].ops);
+        build_gpu_trace("w1", step, 4, "", &analyzed);
+        ck_assert_msg(ebb_has_droppable_blocks(&analyzed.cycle) == cases[i].droppable, "%s", step);
+        ebb_analyzed_trace_free(&analyzed);
+    }
+}
+END_TEST
+
 void add_dataflow_tests(TCase *tests) {
     tcase_add_test(tests, a_recording_shows_writes_by_allocation_and_name);
     tcase_add_test(tests, an_op_with_a_foreign_launch_or_a_host_copy_is_not_replayed);
+    tcase_add_test(tests, a_recording_with_recipes_is_taken_at_its_word);
+    tcase_add_test(tests, a_block_is_dropped_only_if_recipes_account_for_its_contents);
     tcase_add_test(tests, an_access_trace_is_believed_where_it_shows_a_write);
 }

@@ -219,13 +219,13 @@ static void add_swapping(planner *p, size_t open_goals) {
         add_results(p, EBB_SEARCH, &p->search);
 }
 
-/* Adds the best plans that rebuild, with swaps and without. Each search has the whole time limit,
- * so that swapping alone finds what it would have found by itself. */
+/* Adds the best plans that rebuild, with swaps and without. They need a small part of the time,
+ * unless the machine is slow; even then, some is left for swapping alone. */
 static void add_rebuilding(planner *p, size_t open_goals) {
     const ebb_planner_config *config = p->config;
     ebb_rebuild_search *search = &p->rebuild_search;
     ebb_progress_begin("choosing rebuilds");
-    int64_t begin_ns = ebb_now_ns();
+    int64_t kept_ns = p->swaps ? (p->deadline_ns - ebb_now_ns()) / 4 : 0;
     *search = (ebb_rebuild_search){&p->analyzed->cycle,
                                    config->link,
                                    p->swaps,
@@ -235,9 +235,8 @@ static void add_rebuilding(planner *p, size_t open_goals) {
                                    config->host_budget_bytes,
                                    config->seed,
                                    config->work_ns ? config->work_ns : config->time_limit_ns,
-                                   .deadline_ns = p->deadline_ns};
+                                   .deadline_ns = p->deadline_ns - kept_ns};
     ebb_search_rebuilds(search);
-    p->deadline_ns += ebb_now_ns() - begin_ns;
     p->out->timed_out |= search->timed_out;
     for (size_t i = 0; i < 2 * open_goals; i++) {
         ebb_goal goal = p->goals[i / 2];
@@ -258,6 +257,13 @@ static bool rebuilding_wins(const planner *p, double max_stall_ns) {
                                 ebb_stall_bound_ns(&p->bounds, budget_bytes)
                           : result->plan.footprint_bytes <
                                 ebb_footprint_bound(&p->bounds, max_stall_ns + 1)))
+            return true;
+    return false;
+}
+
+static bool some_result_evicts(const ebb_comparison *comparison) {
+    EBB_EACH (result, comparison->results)
+        if (ebb_plan_evicts(&result->plan))
             return true;
     return false;
 }
@@ -297,6 +303,7 @@ ebb_status ebb_plan_cycle(const ebb_analyzed_trace *analyzed, const ebb_planner_
             add_swapping(&p, open_goals);
     }
     ebb_rebuild_bounds rebuild_bounds;
+    p.rebuilds &= some_result_evicts(comparison);
     if (p.rebuilds)
         ebb_rebuild_bounds_find(&analyzed->cycle, p.swaps ? &config->link : NULL, &rebuild_bounds);
     ebb_progress_begin("validating plans");

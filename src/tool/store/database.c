@@ -128,8 +128,10 @@ void ebb_db_open_memory(ebb_db *db, const char *name, void *bytes, size_t size, 
 }
 
 void ebb_db_create(ebb_db *db, const ebb_output *out, const char *kind, const char *schema) {
-    *db = (ebb_db){
-        .name = out ? out->path : "a temporary file", .writing = true, .wants_checksum = out};
+    *db = (ebb_db){.name = out ? out->path : "a temporary file",
+                   .version = EBB_FORMAT_VERSION,
+                   .writing = true,
+                   .wants_checksum = out};
     if (out && !out->is_temporary) {
         db->status = ebb_fail(&db->err, EBB_IO,
                               "cannot write %s: a database must be a regular file", out->path);

@@ -16,7 +16,7 @@ typedef struct {
     sqlite3 *handle;
     const char *name; /* borrowed; for messages */
     EBB_VEC(sqlite3_stmt *) statements;
-    int version; /* of a file that is read */
+    int version;
     bool writing, wants_checksum;
     ebb_status status;
     ebb_error err;

@@ -73,6 +73,14 @@ static void print_stats(const ebb_run_stats *s, const char *prefix, bool quiet) 
         PRINT("%s", "most steps were off plan; a recording of more steps may give a better plan");
 }
 
+void ebb_run_stats_count_off_plan(ebb_run_stats *s, const char *reason) {
+    uint64_t index = s->steps_off_plan++;
+    if (index >= EBB_LISTED_STEPS)
+        return;
+    s->off_plan_steps[index] = s->steps_on_plan + index;
+    snprintf(s->off_plan_reasons[index], sizeof *s->off_plan_reasons, "%s", reason ? reason : "");
+}
+
 void ebb_run_stats_print(const ebb_run_stats *s, bool quiet) {
     print_stats(s, "", quiet);
 }

@@ -33,19 +33,17 @@ typedef struct {
     char reason[120];       /* why the plan was last detached, or could not be attached */
     uint64_t plans;         /* made by automatic planning */
     int64_t planning_ns;
-    char no_plan[512];                         /* why automatic planning last failed */
-    uint64_t off_plan_steps[EBB_LISTED_STEPS]; /* the indices of the first steps off plan */
+    char no_plan[512];                            /* why automatic planning last failed */
+    uint64_t off_plan_steps[EBB_LISTED_STEPS];    /* the indices of the first steps off plan */
+    char off_plan_reasons[EBB_LISTED_STEPS][120]; /* why each left the plan; "" if never on it */
     ebb_rank rank;
     int32_t pid;
     int32_t is_nameless; /* the template could not be expanded; `file` says why */
     char file[4096];     /* the --summary path template, expanded */
 } ebb_run_stats;
 
-static inline void ebb_run_stats_count_off_plan(ebb_run_stats *s) {
-    if (s->steps_off_plan < EBB_LISTED_STEPS)
-        s->off_plan_steps[s->steps_off_plan] = s->steps_on_plan + s->steps_off_plan;
-    s->steps_off_plan++;
-}
+/* `reason` is why the step left the plan, or NULL if it did not begin on one. */
+void ebb_run_stats_count_off_plan(ebb_run_stats *s, const char *reason);
 
 /* Prints the closing message to standard error. With `quiet`, only warnings. */
 void ebb_run_stats_print(const ebb_run_stats *stats, bool quiet);

@@ -193,7 +193,7 @@ static void count_unmarked_steps(ebb_autoplan *a, uint64_t recorded) {
     uint64_t since =
         (a->event_count - a->recording.requested_events) / EBB_MAX(a->plan->op_count, 1);
     for (uint64_t step = 0; step < recorded + since; step++)
-        ebb_run_stats_count_off_plan(a->runtime->stats);
+        ebb_run_stats_count_off_plan(a->runtime->stats, NULL);
 }
 
 static void handle_reply(ebb_autoplan *a, ebb_compiled_plan *plan,

@@ -101,7 +101,7 @@ void ebb_worker_detach(ebb_runtime *r, ebb_worker *w, const char *reason) {
 
 /* The reason is reported only once a step ends, since every program leaves the plan at shutdown. */
 static void count_step_off_plan(ebb_runtime *r, ebb_worker *w) {
-    ebb_run_stats_count_off_plan(r->stats);
+    ebb_run_stats_count_off_plan(r->stats, w->detach_reason);
     if (w->detach_reason)
         set_reason(r, w->detach_reason);
     w->detach_reason = NULL;

@@ -42,6 +42,8 @@ ebb_run_summary ebb_run_summary_read(int stats_fd) {
             continue;
         TERMINATE(s.fault);
         TERMINATE(s.reason);
+        for (size_t step = 0; step < EBB_LISTED_STEPS; step++)
+            TERMINATE(s.off_plan_reasons[step]);
         TERMINATE(s.no_plan);
         TERMINATE(s.rank.host);
         TERMINATE(s.file);
@@ -185,6 +187,10 @@ void ebb_run_summary_json(const ebb_run_summary *all, const ebb_run_stats *s, ya
     ebb_json_array(json, "off_plan_steps");
     for (uint64_t i = 0; i < EBB_MIN(s->steps_off_plan, EBB_LISTED_STEPS); i++)
         ebb_json_number(json, NULL, s->off_plan_steps[i]);
+    yajl_gen_array_close(json);
+    ebb_json_array(json, "off_plan_reasons");
+    for (uint64_t i = 0; i < EBB_MIN(s->steps_off_plan, EBB_LISTED_STEPS); i++)
+        ebb_json_text(json, NULL, s->off_plan_reasons[i][0] ? s->off_plan_reasons[i] : NULL);
     yajl_gen_array_close(json);
     ebb_json_number(json, "allocations_on_plan", s->allocations_on_plan);
     ebb_json_number(json, "allocations_off_plan", s->allocations_off_plan);

@@ -19,6 +19,7 @@ int main(void) {
         {"rebuild_validation", add_rebuild_validation_tests},
         {"rebuild_search", add_rebuild_search_tests},
         {"runtime", add_runtime_tests},
+        {"recompute", add_recompute_tests},
         {"memory_recording", add_memory_recording_tests},
         {"host", add_host_tests},
         {"block_index", add_block_index_tests},

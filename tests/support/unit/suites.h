@@ -27,6 +27,7 @@ void add_rebuild_validation_tests(TCase *tests);
 void add_rebuild_search_tests(TCase *tests);
 void add_runtime_tests(TCase *tests);
 void add_deviations_tests(TCase *tests);
+void add_recompute_tests(TCase *tests);
 void add_memory_recording_tests(TCase *tests);
 void add_host_tests(TCase *tests);
 void add_block_index_tests(TCase *tests);

@@ -3,7 +3,9 @@
  * Each letter of STEPS is a step, `t` of training or `f` of fine-tuning with other ops. It prints a
  * hash of all that it computed. FLAW keeps the activations from being dropped: `escape` gives their
  * addresses away in one step, `foreign` has their ops read memory from malloc, and `seldom` offers
- * no recipe for them in one step. */
+ * no recipe for them in one step.
+ *
+ * A plan in tests/formats must keep matching it, so do not change its ops or sizes. */
 #include <ebbtide/ebbtide.h>
 
 #include <inttypes.h>

@@ -21,6 +21,7 @@ RUNS = {
     "shapes": ([PROGRAMS / "step_variants", "t" * 9 + "f" * 5], 13),
     "lender": ([PROGRAMS / "background_io", "buffer"], 7),
     "ranks": (["sh", "-c", RANKS, PROGRAMS / "one_rank"], 4),
+    "rebuilds": ([PROGRAMS / "layers_with_recipes", "t" * 8], 7),
     "pytorch": ([sys.executable, ROOT / "tests" / "scripts" / "basic_ops.py"], 7),  # by adb5901
 }
 
@@ -87,6 +88,7 @@ def test_a_plan_is_still_followed(path):
     done = ebbtide("run", "--plan", path, "--summary", "summary.json", "--", *program)
     assert done.stdout == run(*program).stdout
     assert summary()["steps_on_plan"] >= steps and summary()["moved_bytes"]
+    assert bool(summary()["recomputed_bytes"]) == (name_of(path) == "rebuilds")
 
 
 def test_every_version_up_to_this_one_is_kept():

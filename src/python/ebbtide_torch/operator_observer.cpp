@@ -336,8 +336,7 @@ void on_end(const at::RecordFunction &record, at::ObserverContext *) {
         end_offer(thread, record, drew_alone);
     if (call.ends_cuda_op && settings.on_devices) {
         if (!call.offers_recipe)
-            thread.cuda_op.add_results({record.outputs().data(), record.outputs().size()},
-                                       EBB_WRITE);
+            thread.cuda_op.add_results(outputs_of(record), EBB_WRITE);
         thread.cuda_op.end();
     }
     if (call.is_c10d)

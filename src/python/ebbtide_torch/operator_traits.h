@@ -15,6 +15,11 @@ namespace ebbtide {
 
 using Values = c10::ArrayRef<const c10::IValue>;
 
+inline Values outputs_of(const at::RecordFunction &record) {
+    const c10::IValue *first = record.outputs().data();
+    return Values(first, record.outputs().size()); // braces would make a list of two values
+}
+
 // With no other keys than these, an aten operator runs ATen's code on its own arguments.
 constexpr c10::DispatchKeySet PLAIN_KEYS{
     c10::DispatchKey::CPU,           c10::DispatchKey::CUDA,
@@ -60,7 +65,7 @@ struct Operator {
         return last(record.inputs(), argument_count);
     }
     Values results(const at::RecordFunction &record) const {
-        return last({record.outputs().data(), record.outputs().size()}, result_count);
+        return last(outputs_of(record), result_count);
     }
 
     uint64_t updated_statistics(Values arguments) const {

@@ -44,6 +44,8 @@ static inline ebb_status ebb_check_eviction_variables(ebb_error *err) {
     return EBB_OK;
 }
 
+enum { EBB_MAX_PACKED_SIZES = 256 };
+
 /* What to plan for, besides the recording itself. */
 typedef struct {
     uint64_t budget_bytes, page_bytes;
@@ -55,6 +57,11 @@ typedef struct {
     uint32_t other_gpus;    /* that the process uses, and that share the link */
     bool final_attempt;     /* recording longer would not help, so marked steps may differ */
     bool covers_whole_step; /* it has several times the ops that came before the first mark */
+
+    /* The rest are for a plan that replaces a saved one. */
+    bool replaces_saved, swap_none;
+    uint32_t packed_count;
+    uint64_t packed_sizes[EBB_MAX_PACKED_SIZES]; /* that share pages despite ebb_gets_whole_pages */
 } ebb_autoplan_request;
 
 /* A block can be swapped at its existing address only if it shares no page. Until a plan says which

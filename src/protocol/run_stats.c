@@ -32,6 +32,17 @@ static void print_times(const ebb_run_stats *s, const char *prefix) {
               ebb_duration_text(times->check_ns).text);
 }
 
+static void print_bans(const ebb_run_stats *s, const char *prefix) {
+    if (!s->banned_ops)
+        return;
+    PRINT("stopped replaying %" PRIu64 " kind%s of op, because %.*s", s->banned_ops,
+          s->banned_ops > 1 ? "s" : "", (int)sizeof s->ban_reason, s->ban_reason);
+    if (s->no_plan[0])
+        PRINT("there was no new plan because %.*s", (int)sizeof s->no_plan, s->no_plan);
+    else if (!s->plans)
+        PRINT("%s", "there was no new plan because planning during the run was off");
+}
+
 static void print_stats(const ebb_run_stats *s, const char *prefix, bool quiet) {
     int reason_length = sizeof s->reason;
     bool used_plan = s->steps_on_plan || (s->allocations_on_plan && !s->reason[0]);
@@ -58,6 +69,7 @@ static void print_stats(const ebb_run_stats *s, const char *prefix, bool quiet) 
           ebb_size_text(s->paged_bytes).text);
     if (s->recomputed_bytes)
         PRINT("%s was dropped and rebuilt", ebb_size_text(s->recomputed_bytes).text);
+    print_bans(s, prefix);
     if (s->plans)
         PRINT("made %" PRIu64 " plan%s as it ran, in %s", s->plans, s->plans > 1 ? "s" : "",
               ebb_duration_text(s->planning_ns).text);
@@ -69,7 +81,7 @@ static void print_stats(const ebb_run_stats *s, const char *prefix, bool quiet) 
     if (used_plan && s->reason[0] && s->attaches > EBB_MAX(s->plans, 1))
         PRINT("the run went on plan %" PRIu64 " times, and last left it because %.*s", s->attaches,
               reason_length, s->reason);
-    if (!s->plans && s->steps_off_plan > s->steps_on_plan + SETTLING_STEPS)
+    if (!s->plans && !s->banned_ops && s->steps_off_plan > s->steps_on_plan + SETTLING_STEPS)
         PRINT("%s", "most steps were off plan; a recording of more steps may give a better plan");
 }
 

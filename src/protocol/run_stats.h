@@ -31,6 +31,8 @@ typedef struct {
     uint64_t stale_hits;    /* blocks found in an op's launch arguments but not declared */
     char fault[120];        /* the driver's error, if a kernel or a copy faulted */
     char reason[120];       /* why the plan was last detached, or could not be attached */
+    uint64_t banned_ops;    /* names of ops that are no longer replayed */
+    char ban_reason[120];   /* for the last of those */
     uint64_t plans;         /* made by automatic planning */
     int64_t planning_ns;
     char no_plan[512];                            /* why automatic planning last failed */

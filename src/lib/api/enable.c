@@ -43,6 +43,7 @@ int ebb_active_memories(void) {
     const ebb_host_session *s = ebb_host_session_get();
     if (!s->active)
         return 0;
-    return (s->session.recorded || s->session.has_runtime ? EBB_FOR_HOST : 0) |
-           (s->session.recorded || s->settings->for_device ? EBB_FOR_GPU : 0);
+    bool records_all = s->settings->recording || (s->session.recorded && !s->settings->plan);
+    return (records_all || s->session.has_runtime ? EBB_FOR_HOST : 0) |
+           (records_all || s->settings->for_device ? EBB_FOR_GPU : 0);
 }

@@ -45,8 +45,13 @@ void ebb_autoplan_init(ebb_autoplan *a, ebb_runtime *runtime, const ebb_autoplan
                         .marks_to_record = FIRST_MARKS,
                         .miss_limit = FIRST_MISS_LIMIT,
                         .backoff_paged_bytes = UINT64_MAX};
-    runtime->heap.plans_late = true;
     gpu_count += device >= 0;
+    if (runtime->plan) {
+        a->saved = runtime->plan;
+        a->state = EBB_AUTOPLAN_STANDBY;
+        return;
+    }
+    runtime->heap.plans_late = true;
     set_no_plan_reason(a, "the program marked no steps and used little of the budget");
 }
 
@@ -160,6 +165,23 @@ static uint64_t slack_bytes(const ebb_autoplan *a) {
     return (pages - EBB_MIN(pages, ebb_divide_up(bytes, r->heap.page_bytes))) * r->heap.page_bytes;
 }
 
+/* A saved plan packs the persistent blocks that it does not swap, whatever their size. */
+static void list_packed_sizes(ebb_autoplan *a) {
+    const ebb_heap *heap = &a->runtime->heap;
+    ebb_autoplan_request *request = &a->request;
+    ebb_map listed = {0};
+    EBB_EACH (block, heap->blocks)
+        if (block->size_bytes && block->alloc_order < a->recording.alloc_count &&
+            (block->offset_bytes | block->held_bytes) % heap->page_bytes &&
+            ebb_gets_whole_pages(block->size_bytes, heap->page_bytes) &&
+            ebb_map_get(&listed, block->size_bytes) == EBB_NONE &&
+            request->packed_count < EBB_MAX_PACKED_SIZES) {
+            ebb_map_put(&listed, block->size_bytes, 1);
+            request->packed_sizes[request->packed_count++] = block->size_bytes;
+        }
+    ebb_map_free(&listed);
+}
+
 /* Threads that mark their own steps each need enough marks, and do not start together. */
 static uint64_t marks_per_thread(const ebb_autoplan *a) {
     uint64_t each = a->recording.marks / EBB_MAX(a->marking_threads.count, 1);
@@ -182,7 +204,11 @@ static bool prepare_request(ebb_autoplan *a) {
         .final_attempt = full || marks >= FINAL_ATTEMPT_MARKS,
         .covers_whole_step =
             full || a->event_count - a->recording.event_count >= FIRST_MARKS * a->first_mark_events,
+        .replaces_saved = a->saved,
+        .swap_none = a->saved && a->saved->swap_none,
     };
+    if (a->saved)
+        list_packed_sizes(a);
     a->recording.due_marks = marks + marks / 2 + 1;
     a->recording.requested_events = a->event_count;
     return true;
@@ -258,11 +284,8 @@ static bool needs_new_plan(ebb_autoplan *a) {
     return true;
 }
 
-/* Whatever repeated before the first mark was setup or part of a step, so start over. */
-static void handle_first_mark(ebb_autoplan *a) {
-    ebb_run_stats *s = a->runtime->stats;
-    a->marked = true;
-    a->first_mark_events = a->event_count;
+/* Discards the plan, and any recording or planning in progress. */
+static void start_over(ebb_autoplan *a) {
     a->outdated = a->state == EBB_AUTOPLAN_PLANNING;
     end_recording(a);
     install_plan(a, NULL);
@@ -272,6 +295,23 @@ static void handle_first_mark(ebb_autoplan *a) {
     a->miss_limit = FIRST_MISS_LIMIT;
     a->backoff_until = a->failures = 0;
     a->backoff_paged_bytes = UINT64_MAX;
+}
+
+static void handle_ban(ebb_autoplan *a) {
+    a->has_new_ban = false;
+    a->runtime->heap.plans_late = true;
+    start_over(a);
+    set_no_plan_reason(a, "the program ended before its steps were recorded again");
+}
+
+/* Whatever repeated before the first mark was setup or part of a step, so start over. */
+static void handle_first_mark(ebb_autoplan *a) {
+    ebb_run_stats *s = a->runtime->stats;
+    a->marked = true;
+    a->first_mark_events = a->event_count;
+    if (a->state == EBB_AUTOPLAN_STANDBY)
+        return;
+    start_over(a);
     s->plans = s->steps_on_plan = s->steps_off_plan = s->attaches = s->predicted_bytes = 0;
     s->on_plan_ns = s->stall_ns = 0;
     s->times = (ebb_step_times){0};
@@ -345,7 +385,9 @@ static bool advance(ebb_autoplan *a, bool at_mark, unsigned new_marks) {
         ebb_map_put(&a->marking_threads, (uint64_t)ebb_own_tid(), 1);
     if (at_mark && !a->marked)
         handle_first_mark(a);
-    bool should_plan = decide(a, at_mark);
+    if (a->has_new_ban)
+        handle_ban(a);
+    bool should_plan = a->state != EBB_AUTOPLAN_STANDBY && decide(a, at_mark);
     a->hooks->unlock(a);
     unsigned next = timed_recording_id();
     if (a->hooks->time_work && recording && next != recording)
@@ -374,7 +416,8 @@ static bool acquire_shared_lock(const ebb_autoplan *a) {
 }
 
 void ebb_autoplan_poll(ebb_autoplan *a, bool at_mark) {
-    if (!a->runtime || !acquire_shared_lock(a))
+    bool idle = a->state == EBB_AUTOPLAN_STANDBY && !a->has_new_ban && !at_mark;
+    if (!a->runtime || idle || !acquire_shared_lock(a))
         return;
     int saved_errno = errno, cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);

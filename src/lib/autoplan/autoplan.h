@@ -1,6 +1,8 @@
 /* Automatic planning, for a run with a budget and no plan. It records a few steps in memory, runs
  * the planner in a subprocess and installs the plan. It plans again if the steps change
- * permanently. After any failure the runtime keeps paging on demand. */
+ * permanently. After any failure the runtime keeps paging on demand.
+ *
+ * Under a saved plan it does nothing until an op that the plan replays is banned. */
 #ifndef EBB_LIB_AUTOPLAN_AUTOPLAN_H
 #define EBB_LIB_AUTOPLAN_AUTOPLAN_H
 
@@ -35,6 +37,7 @@ typedef enum {
     EBB_AUTOPLAN_RECORDING,
     EBB_AUTOPLAN_PLANNING,
     EBB_AUTOPLAN_APPLYING,
+    EBB_AUTOPLAN_STANDBY, /* a saved plan is in use */
     EBB_AUTOPLAN_DISABLED
 } ebb_autoplan_state;
 
@@ -53,6 +56,7 @@ struct ebb_autoplan {
     /* Under the runtime's lock. */
     uint64_t event_count; /* ops and marks so far */
     uint64_t alloc_count;
+    _Atomic bool has_new_ban;
     bool detecting; /* ops are being added to the detector */
     ebb_repeat_detector detector;
 
@@ -60,10 +64,11 @@ struct ebb_autoplan {
     _Atomic ebb_autoplan_state state;
     ebb_background_planner planner;
     ebb_autoplan_request request;
-    ebb_compiled_plan *plan;    /* the latest; not in use while recording */
-    bool marked;                /* the program has marked a step */
-    bool outdated;              /* the first mark came after the planner had started */
-    uint64_t first_mark_events; /* up to that mark */
+    ebb_compiled_plan *plan; /* the latest; not in use while recording */
+    bool marked;             /* the program has marked a step */
+    bool outdated;           /* the first mark, or a ban, came after the planner had started */
+    const ebb_compiled_plan *saved; /* that the run began with, or NULL */
+    uint64_t first_mark_events;     /* up to that mark */
     struct {
         uint64_t event_count, alloc_count; /* when it began */
         uint64_t marks, due_marks, requested_events;
@@ -79,7 +84,7 @@ struct ebb_autoplan {
     ebb_step_counts applied, last_on, window; /* the run's step counts at those moments */
 };
 
-/* The runtime must have a budget, no plan and no blocks yet. */
+/* The runtime must have a budget or a saved plan, and no blocks yet. */
 void ebb_autoplan_init(ebb_autoplan *autoplan, ebb_runtime *runtime,
                        const ebb_autoplan_hooks *hooks, void *context, int device, bool waits);
 
@@ -92,6 +97,12 @@ static inline bool ebb_autoplan_note_op(ebb_autoplan *a, uint64_t name_hash) {
                  (uint32_t)ebb_mix(name_hash + a->runtime->alloc_count - a->alloc_count));
     a->alloc_count = a->runtime->alloc_count;
     return ++a->event_count % EBB_OPS_PER_POLL == 0;
+}
+
+/* Call under the lock when an op has been banned. The next poll gives up the plan, saved or not,
+ * and records for a new one. */
+static inline void ebb_autoplan_note_ban(ebb_autoplan *a) {
+    a->has_new_ban = true;
 }
 
 /* Advances the state machine. Not under the lock. At a step mark, call it after recording the mark

@@ -1,7 +1,11 @@
 #include "lib/recompute/guard.h"
 
+#include "lib/recompute/bans.h"
 #include "lib/recompute/capture.h"
 #include "lib/recompute/replay.h"
+
+#define USED_DROPPED "the program used a block that the plan had dropped"
+#define WROTE_SOURCE "the program wrote to a block that a rebuild needed"
 
 static ebb_tracked_block *block_at(const ebb_recompute *rc, const void *address) {
     return ebb_lineage_find(&rc->lineage, ebb_recompute_offset(rc, address));
@@ -17,13 +21,19 @@ bool ebb_recompute_must_wait(const ebb_recompute *rc, const ebb_access *accesses
     return false;
 }
 
-static void make_safe(ebb_recompute *rc, const ebb_access *access) {
+/* Off plan, it is normal for an op to name a dropped block. */
+static void make_safe(ebb_recompute *rc, const ebb_access *access, bool unforeseen) {
     ebb_tracked_block *block = block_at(rc, access->address);
     if (!block)
         return;
-    ebb_rebuild_block(rc, block, "the program used a block that the plan had dropped");
-    if (access->mode & EBB_WRITE && block->readers)
-        ebb_rebuild_all(rc, "the program wrote to a block that a rebuild needed");
+    if (unforeseen && !ebb_is_complete(block))
+        ebb_blame_writers(rc, block, USED_DROPPED);
+    ebb_rebuild_block(rc, block, USED_DROPPED);
+    if (!(access->mode & EBB_WRITE) || !block->readers)
+        return;
+    if (unforeseen)
+        ebb_blame_readers(rc, block, WROTE_SOURCE);
+    ebb_rebuild_all(rc, WROTE_SOURCE);
 }
 
 void ebb_recompute_guard(ebb_recompute *rc, const ebb_open_op *op, const ebb_access *accesses,
@@ -32,8 +42,9 @@ void ebb_recompute_guard(ebb_recompute *rc, const ebb_open_op *op, const ebb_acc
         return;
     if (ebb_recompute_must_wait(rc, accesses, count)) {
         ebb_recompute_begin_turn(rc);
+        bool unforeseen = !op || ebb_recompute_worker(rc)->on_plan;
         for (size_t i = 0; i < count; i++)
-            make_safe(rc, &accesses[i]);
+            make_safe(rc, &accesses[i], unforeseen);
         ebb_recompute_end_turn(rc);
     }
     for (size_t i = 0; i < count; i++) {

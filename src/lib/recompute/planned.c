@@ -1,5 +1,6 @@
 #include "lib/recompute/planned.h"
 
+#include "lib/recompute/bans.h"
 #include "lib/recompute/capture.h"
 #include "lib/recompute/guard.h"
 #include "lib/recompute/replay.h"
@@ -67,6 +68,7 @@ static const char *forget(ebb_recompute *rc, ebb_worker *w) {
         return NO_LINEAGE;
     if (w->checked_steps[w->part] < EBB_CHECKED_STEPS)
         w->checked_steps[w->part]++;
+    ebb_clear_blame(rc);
     ebb_recompute_forget(rc);
     return NULL;
 }
@@ -101,6 +103,8 @@ static void run_due(ebb_recompute *rc, ebb_instr_kind kind, uint64_t value) {
     const ebb_plan_instr *event = find_event(w, kind, value), *due;
     while (event && w->on_plan && (due = ebb_executor_reach_due(&w->executor, event))) {
         const char *mismatch = run(rc, w, due);
+        if (w->on_plan && mismatch)
+            ebb_blame_for_refusal(rc, due, mismatch);
         if (w->on_plan && mismatch)
             ebb_worker_detach(rc->runtime, w, mismatch);
         else if (w->on_plan)

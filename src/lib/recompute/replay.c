@@ -1,6 +1,7 @@
 #include "lib/recompute/replay.h"
 
 #include "base/error.h"
+#include "lib/recompute/bans.h"
 
 /* A dropped block has no other copy, so going on would compute with wrong bytes. */
 static _Noreturn void abort_rebuild(const char *cause) {
@@ -87,14 +88,7 @@ static void place_operands(ebb_recompute *rc, uint32_t number, const ebb_plan_in
 }
 
 static void ban(ebb_recompute *rc, uint32_t number, const char *reason) {
-    if (!rc->banned.count)
-        ebb_log("warning: %s, so the original is used, and ops of that name are no longer "
-                "replayed",
-                reason);
-    ebb_map_put(&rc->banned, rc->lineage.ops.at[number].name_hash, 1);
-    ebb_runtime_detach(rc->runtime, reason);
-    if (rc->hooks->banned)
-        rc->hooks->banned(rc);
+    ebb_ban_op(rc, rc->lineage.ops.at[number].name_hash, reason);
 }
 
 static void check_against_original(ebb_recompute *rc, ebb_tracked_block *block) {

@@ -22,6 +22,8 @@ void ebb_recompute_free(ebb_recompute *rc) {
     release_recipe(&rc->capture.recipe);
     ebb_lineage_free(&rc->lineage);
     ebb_map_free(&rc->banned);
+    ebb_map_free(&rc->blamed_steps);
+    ebb_map_free(&rc->last_blamed_in);
     free(rc->spent.at);
     free(rc->capture.uses.at);
     free(rc->places.at);

@@ -75,12 +75,13 @@ struct ebb_recompute {
     bool busy; /* a thread holds that lock */
 
     ebb_lineage lineage;
-    size_t dropped_count;      /* live blocks that are not complete */
-    uint64_t ops_left;         /* off plan: after this many ops, all are rebuilt */
-    bool plan_keeps_blocks;    /* some may be `kept` */
-    bool replay_failed;        /* so blocks come back from their originals instead */
-    EBB_VEC(ebb_recipe) spent; /* to be released without the lock */
-    ebb_map banned;            /* hashes of op names */
+    size_t dropped_count;                 /* live blocks that are not complete */
+    uint64_t ops_left;                    /* off plan: after this many ops, all are rebuilt */
+    bool plan_keeps_blocks;               /* some may be `kept` */
+    bool replay_failed;                   /* so blocks come back from their originals instead */
+    EBB_VEC(ebb_recipe) spent;            /* to be released without the lock */
+    ebb_map banned;                       /* hashes of op names */
+    ebb_map blamed_steps, last_blamed_in; /* by those hashes; see bans.h */
 
     struct {
         const ebb_open_op *op; /* or NULL */

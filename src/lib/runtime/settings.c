@@ -25,6 +25,14 @@ void ebb_exit_with_error(const ebb_error *err) {
     _exit(EBB_EXIT_NOT_STARTED);
 }
 
+static bool replays_ops(const ebb_compiled_plan_set *plans) {
+    for (size_t i = 0; i <= EBB_DEFAULT_PLAN; i++)
+        EBB_EACH_COMPILED_PART (part, plans->at[i])
+            if (part->replay_count)
+                return true;
+    return false;
+}
+
 static ebb_status read_limits(ebb_settings *s, const char *plan, const char *budget,
                               const char *budget_name, ebb_error *err) {
     s->auto_budget = budget && strcmp(budget, "auto") == 0;
@@ -39,7 +47,9 @@ static ebb_status read_limits(ebb_settings *s, const char *plan, const char *bud
     }
     s->for_host = plan ? !s->plan->on_device : s->budget_bytes != 0;
     s->for_device = plan ? s->plan->on_device : budget != NULL;
-    if (budget && !plan && !ebb_getenv("EBBTIDE_SPOOL") &&
+    bool may_plan =
+        plan ? replays_ops(&s->plans) && !ebb_getenv("EBBTIDE_VALIDATE") : budget != NULL;
+    if (may_plan && !ebb_getenv("EBBTIDE_SPOOL") &&
         ebb_parse_planning(ebb_getenv("EBBTIDE_PLANNING"), &s->planning, err) != EBB_OK)
         return ebb_fail(err, EBB_BAD_INPUT, "EBBTIDE_PLANNING: %s", err->message);
     if (s->planning != EBB_PLANNING_OFF)

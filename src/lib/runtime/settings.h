@@ -11,7 +11,7 @@ typedef struct {
     ebb_compiled_plan_set plans;   /* that one, and any for a single GPU */
     uint64_t budget_bytes;         /* 0 without one, and with `auto` */
     int pid;                       /* of the process that read them */
-    ebb_planning_mode planning;    /* off unless there is a budget, and no plan or recording */
+    ebb_planning_mode planning;    /* for a budget alone or a plan that replays; off if recording */
     bool auto_budget, recording, validating;
     bool for_host, for_device;      /* which runtimes to start; a budget alone enables both */
     _Atomic bool device_has_budget; /* a GPU is in use, so a budget alone applies to it */

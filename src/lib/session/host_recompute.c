@@ -70,9 +70,23 @@ static void discard(ebb_recompute *rc, void *copy) {
     free(copy);
 }
 
+static void banned(ebb_recompute *rc) {
+    ebb_autoplan_note_ban(&((ebb_host_session *)rc->context)->session.autoplan);
+}
+
 void ebb_host_start_recompute(ebb_host_session *s) {
-    static const ebb_recompute_hooks hooks = {
-        lock, unlock,     begin_replay, end_replay, alloc, restore,
-        use,  free_block, is_exposed,   save,       check, .discard = discard};
+    static const ebb_recompute_hooks hooks = {lock,
+                                              unlock,
+                                              begin_replay,
+                                              end_replay,
+                                              alloc,
+                                              restore,
+                                              use,
+                                              free_block,
+                                              is_exposed,
+                                              save,
+                                              check,
+                                              .discard = discard,
+                                              .banned = banned};
     ebb_recompute_init(&s->session.recompute, &s->session.runtime, &hooks, s);
 }

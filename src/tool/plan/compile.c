@@ -356,6 +356,7 @@ static ebb_compiled_plan make_header(const ebb_plan *plan) {
         .lengths_vary = cycle->lengths_vary,
         .swaps_scanned = ebb_plan_swaps_scanned(plan),
         .on_device = cycle->source == EBB_SOURCE_CUDA,
+        .swap_none = strcmp(plan->swap_name, "none") == 0,
         .has_recipes = cycle->has_recipes,
         .boundary = boundary,
         .marks_per_cycle = marks,

@@ -68,12 +68,20 @@ static const char *why_more_steps_are_needed(const ebb_autoplan_request *request
     return NULL;
 }
 
+static bool shares_pages(const ebb_autoplan_request *request, uint64_t size_bytes) {
+    for (uint32_t i = 0; i < request->packed_count; i++)
+        if (request->packed_sizes[i] == size_bytes)
+            return true;
+    return !ebb_gets_whole_pages(size_bytes, request->page_bytes);
+}
+
 /* A persistent block that shares its pages cannot be swapped at its existing address. */
-static void forbid_swapping_packed_blocks(ebb_trace *trace, const ebb_steps *steps) {
+static void forbid_swapping_packed_blocks(const ebb_autoplan_request *request, ebb_trace *trace,
+                                          const ebb_steps *steps) {
     size_t last_step = steps->steady.at[steps->steady.count - 1].begin;
     EBB_EACH (block, trace->blocks)
         if (block->free_event == EBB_NONE && block->alloc_event < last_step &&
-            !ebb_gets_whole_pages(block->size_bytes, trace->origin.page_bytes))
+            shares_pages(request, block->size_bytes))
             block->no_swap_reasons |= 1 << EBB_NO_SWAP_SHARES_PAGES;
 }
 
@@ -85,9 +93,14 @@ static ebb_status plan_within(ebb_planning *p, uint64_t budget_bytes, ebb_error 
     return p->comparison.winner ? EBB_OK : ebb_planning_fail_no_fit(p, err);
 }
 
-static ebb_status choose_evictions(ebb_planning *p, ebb_error *err) {
+static ebb_status choose_evictions(const ebb_autoplan_request *request, ebb_planning *p,
+                                   ebb_error *err) {
     const char *swap = getenv("EBBTIDE_SWAP"), *recompute = getenv("EBBTIDE_RECOMPUTE");
     EBB_TRY(ebb_check_eviction_variables(err));
+    if (request->replaces_saved) {
+        swap = request->swap_none ? "none" : NULL;
+        recompute = request->swap_none ? "search" : NULL;
+    }
     p->config.swap = swap && *swap ? swap : NULL;
     p->recompute_given = recompute && *recompute;
     p->config.runnable_only = true;
@@ -97,7 +110,7 @@ static ebb_status choose_evictions(ebb_planning *p, ebb_error *err) {
 
 /* If no plan leaves room for the slack, the slack is paged, which is still better than no plan. */
 static ebb_status make_plan(const ebb_autoplan_request *request, ebb_planning *p, ebb_error *err) {
-    EBB_TRY(choose_evictions(p, err));
+    EBB_TRY(choose_evictions(request, p, err));
     if (request->device < 0)
         EBB_TRY(ebb_measure_disk_bandwidth(&p->config.link, err));
     p->config.winner_only = true;
@@ -158,7 +171,7 @@ static ebb_planner_result serve_request(int fd, ebb_planner_message *message, eb
                           : why_more_steps_are_needed(request, trace, &steps);
     ebb_parts_free(&parts);
     if (!why)
-        forbid_swapping_packed_blocks(trace, &steps);
+        forbid_swapping_packed_blocks(request, trace, &steps);
     message->step_count = steps.count;
     ebb_steps_free(&steps);
     if (why) {

@@ -44,6 +44,7 @@ ebb_run_summary ebb_run_summary_read(int stats_fd) {
         TERMINATE(s.reason);
         for (size_t step = 0; step < EBB_LISTED_STEPS; step++)
             TERMINATE(s.off_plan_reasons[step]);
+        TERMINATE(s.ban_reason);
         TERMINATE(s.no_plan);
         TERMINATE(s.rank.host);
         TERMINATE(s.file);
@@ -197,6 +198,8 @@ void ebb_run_summary_json(const ebb_run_summary *all, const ebb_run_stats *s, ya
     ebb_json_number(json, "joins", s->attaches);
     ebb_json_number(json, "predicted_step_ns", s->predicted_bytes ? s->predicted_step_ns : -1);
     ebb_json_number(json, "planning_ns", s->planning_ns);
+    ebb_json_number(json, "banned_ops", s->banned_ops);
+    ebb_json_text(json, "banned_because", s->banned_ops ? s->ban_reason : NULL);
     ebb_json_text(json, "no_plan_because", s->no_plan[0] ? s->no_plan : NULL);
     ebb_json_number(json, "stale_hits", s->on_device ? (int64_t)s->stale_hits : -1);
     ebb_json_text(json, "fault", s->fault[0] ? s->fault : NULL);

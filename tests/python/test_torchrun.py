@@ -1,42 +1,35 @@
 """Real data-parallel training: two ranks under torchrun, with gloo on the loopback interface."""
 
-import socket
 import sys
 from pathlib import Path
 
 import pytest
 
 from support import BUILD, ROOT, THOROUGH, document, ebbtide, python_path, run, summary, thorough
+from support.torchrun import ENV, take_losses, torchrun
 
 WAYS = ["ddp", "fsdp", pytest.param("manual", marks=thorough)]
-ENV = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+SCRIPT = ROOT / "tests" / "scripts" / "ranks_train.py"
 STEPS = 8
-
-
-def torchrun(*words):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-    options = ("--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", port)
-    script = ROOT / "tests" / "scripts" / "ranks_train.py"
-    return [sys.executable, "-m", "torch.distributed.run", *options, script, *words]
-
-
-def take_losses():
-    paths = [Path(f"losses-{rank}") for rank in (0, 1)]
-    losses = [path.read_text() for path in paths]
-    for path in paths:
-        path.unlink()
-    return losses
 
 
 @pytest.mark.parametrize("way", WAYS)
 def test_one_command_records_one_plans_and_one_runs(way):
     name = "run.%q{RANK}.db" if way == "ddp" else "run.db"
-    ebbtide("record", "-o", name, "--", *torchrun(way), env=ENV)
+    ebbtide("record", "-o", name, "--", *torchrun(SCRIPT, way), env=ENV)
     plain = take_losses()  # since a recording moves nothing
     planned = document("plan", *Path().glob("run*.db"), "--budget", "60%", "-o", "plan.db")
     assert planned["worst_rank"] == 1 and planned["swaps"]
-    ebbtide("run", "--plan", "plan.db", "--summary", "summary.json", "--", *torchrun(way), env=ENV)
+    ebbtide(
+        "run",
+        "--plan",
+        "plan.db",
+        "--summary",
+        "summary.json",
+        "--",
+        *torchrun(SCRIPT, way),
+        env=ENV,
+    )
     assert take_losses() == plain
     assert len(summary()["ranks"]) == 2
     for rank in summary()["ranks"]:
@@ -44,10 +37,12 @@ def test_one_command_records_one_plans_and_one_runs(way):
         assert rank["steps_on_plan"] == STEPS - (2 if way == "ddp" else 1)
         assert rank["peak_bytes"] <= planned["budget_bytes"]
     if THOROUGH:
-        run(*torchrun(way), env=ENV)
+        run(*torchrun(SCRIPT, way), env=ENV)
         assert take_losses() == plain
         budget = ("--budget", planned["budget_bytes"], "--planning", "wait")
-        ebbtide("run", *budget, "-f", "--summary", "summary.json", "--", *torchrun(way), env=ENV)
+        ebbtide(
+            "run", *budget, "-f", "--summary", "summary.json", "--", *torchrun(SCRIPT, way), env=ENV
+        )
         assert take_losses() == plain
         for rank in summary()["ranks"]:
             assert rank["steps_on_plan"] and rank["peak_bytes"] <= planned["budget_bytes"]
@@ -56,7 +51,7 @@ def test_one_command_records_one_plans_and_one_runs(way):
 @thorough
 @pytest.mark.parametrize(("way", "name"), [("ddp", "run.%r.db"), ("fsdp", "run.db")])
 def test_a_killed_rank_leaves_every_trace_readable(way, name):
-    ebbtide("record", "-o", name, "--", *torchrun(way, "kill=1"), env=ENV, status=1)
+    ebbtide("record", "-o", name, "--", *torchrun(SCRIPT, way, "kill=1"), env=ENV, status=1)
     info = document("info", *Path().glob("run*.db"))
     assert [rank["steps"] for rank in info["job"]["ranks"]] == [5, 5]
 

@@ -15,6 +15,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 WAYS = ("accumulate", "lengths", "checkpoint", "reentrant", "autocast", "compile", "ddp", "fsdp")
+WAYS += ("history",)  # 24 wide tensors that last, and that only the end of a step uses
 LAYERS, NARROW, WIDE = 10, 32, 256
 
 
@@ -68,6 +69,7 @@ def state_digest():
     tensors = [
         t.full_tensor() if hasattr(t, "full_tensor") else t for t in model.state_dict().values()
     ]
+    tensors += history
     tensors.append(torch.cuda.get_rng_state() if device.type == "cuda" else torch.get_rng_state())
     return hashlib.sha256(b"".join(t.cpu().numpy().tobytes() for t in tensors)).hexdigest()
 
@@ -98,12 +100,15 @@ if distributed:
     torch.manual_seed(1 + dist.get_rank())
     sys.stdout = open(f"losses-{dist.get_rank()}", "w")  # noqa: SIM115
 
+history = [torch.zeros(options.rows, WIDE, device=device) for _ in range(24 * ("history" in ways))]
 optimizer, lengths = AdamW(model.parameters()), random.Random(0)
 for step in range(options.steps):
     rows = [options.rows] * (3 if "accumulate" in ways else 1)
     if "lengths" in ways and step != 2:  # so that any recording has the longest
         rows = [lengths.randint(options.rows // 2, options.rows) for _ in rows]
     print("step", step, *map(backward, rows), flush=True)
+    for past in history:
+        past.add_(model.layers[0].up.bias.grad)
     optimizer.step()
     optimizer.zero_grad()
 print("state", state_digest(), flush=True)

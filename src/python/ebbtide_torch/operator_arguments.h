@@ -32,7 +32,8 @@ struct Operands {
     bool on_other_device = false;                // some tensor's memory is not the host's
     uint64_t keys = 0;                           // the dispatch keys of them all
     std::vector<Span> *spans = nullptr;          // if set, it gets each storage on the host
-    // Leaves out empty tensors, and the numbers that torch has wrapped, which recipes copy.
+    // Leaves out absent and empty tensors, and the numbers that torch has wrapped, which recipes
+    // copy.
     bool for_recipes = false;
 
     void add_storage(const c10::Storage &storage, ebb_mode mode) {
@@ -75,6 +76,8 @@ struct Operands {
     void add_tensor(const at::Tensor &tensor, ebb_mode mode) {
         const c10::TensorImpl *impl = tensor.unsafeGetTensorImpl();
         const c10::Storage &storage = impl->unsafe_storage();
+        if (for_recipes && !tensor.defined()) // its keys are not plain
+            return;
         keys |= impl->key_set().raw_repr();
         if (storage && !(for_recipes && impl->is_wrapped_number()))
             add_storage(storage, mode);

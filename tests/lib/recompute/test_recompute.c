@@ -113,14 +113,36 @@ END_TEST
 START_TEST(a_recipe_that_differs_or_fails_is_banned_and_changes_no_byte) {
     recompute_fixture f;
     replaying_runner *p = set_up(&f, _i, true);
-    ebb_map_put(&p->recompute.banned, 0, 1); /* keeps the expected warning out of the log */
     replaying_run(p, &f.code, 1 + _i / 2 % 2);
     p->quality = _i % 2 ? RECIPES_DIFFER : RECIPES_FAIL;
     replaying_run(p, &f.code, 1);
-    ck_assert_uint_gt(p->bans, 0);
+    ck_assert_uint_gt(p->stats.banned_ops, 0);
     ck_assert_ptr_nonnull(strstr(p->stats.reason, _i % 2 ? "differed" : "failed"));
+    p->quality = RECIPES_WORK;
     replaying_run(p, &f.code, 6);
     ck_assert_uint_eq(p->stats.steps_on_plan, _i / 2 % 2);
+    tear_down(&f);
+}
+END_TEST
+
+/* The validator would refuse such a plan, but nothing rests on that. */
+START_TEST(a_plan_that_leaves_out_a_replay_changes_no_byte) {
+    recompute_fixture f;
+    replaying_runner *p = set_up(&f, _i, true);
+    ebb_plan_instr *instrs = (ebb_plan_instr *)ebb_compiled_instrs(f.memory.compiled);
+    for (ebb_plan_instr *instr = instrs; instr < instrs + f.memory.compiled->instr_count; instr++) {
+        if (instr->kind != EBB_INSTR_REPLAY)
+            continue;
+        replaying_run(p, &f.code, 3);
+        uint64_t on_plan = p->stats.steps_on_plan;
+        ebb_plan_instr whole = *instr;
+        *instr = (ebb_plan_instr){0, EBB_INSTR_RELEASE,
+                                  instr[1].kind == EBB_INSTR_OUTPUT ? instr[1].slot : 0};
+        replaying_run(p, &f.code, 2); /* the instructions may cover two steps */
+        *instr = whole;
+        ck_assert_uint_lt(p->stats.steps_on_plan, on_plan + 2);
+        replaying_lift_bans(p);
+    }
     tear_down(&f);
 }
 END_TEST
@@ -140,6 +162,7 @@ START_TEST(straying_programs_read_no_wrong_byte_and_return_to_the_plan) {
             replaying_run(p, &f.code, (int)below(&p->random, 2));
         }
         uint64_t on_plan = p->stats.steps_on_plan;
+        replaying_lift_bans(p);
         for (int step = 0; p->stats.steps_on_plan == on_plan; step++) {
             ck_assert_msg(step < 8, "%s", p->stats.reason);
             replaying_run(p, &f.code, 1);
@@ -158,6 +181,7 @@ void add_recompute_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_short_batch_rebuilds_on_plan, 0, seeds(16, 200));
     tcase_add_loop_test(tests, a_recipe_that_differs_or_fails_is_banned_and_changes_no_byte, 0,
                         seeds(16, 200));
+    tcase_add_loop_test(tests, a_plan_that_leaves_out_a_replay_changes_no_byte, 0, seeds(8, 100));
     tcase_add_loop_test(tests, straying_programs_read_no_wrong_byte_and_return_to_the_plan, 0,
                         seeds(100, 10000));
 }

@@ -1,5 +1,6 @@
 #include "replaying_runner.h"
 
+#include "lib/recompute/bans.h"
 #include "lib/recompute/capture.h"
 #include "lib/recompute/guard.h"
 #include "lib/recompute/planned.h"
@@ -420,8 +421,13 @@ static void dropping(ebb_recompute *rc, void *block) {
 
 static void banned(ebb_recompute *rc) {
     replaying_runner *p = rc->context;
-    EXPECT(p->quality != RECIPES_WORK);
-    p->bans++;
+    EXPECT(p->quality != RECIPES_WORK || !strstr(p->stats.ban_reason, "differed"));
+}
+
+void replaying_lift_bans(replaying_runner *p) {
+    ebb_map_free(&p->recompute.banned);
+    ebb_map_put(&p->recompute.banned, 0, 1); /* keeps the first ban's warning out of the log */
+    ebb_clear_blame(&p->recompute);
 }
 
 void replaying_open(replaying_runner *p, const replayable_program *code, ebb_backend *backend,
@@ -434,6 +440,7 @@ void replaying_open(replaying_runner *p, const replayable_program *code, ebb_bac
     ebb_runtime_init(&p->runtime, backend, compiled, 0, &p->stats);
     p->runtime.warn_above_bytes = UINT64_MAX;
     ebb_recompute_init(&p->recompute, &p->runtime, &hooks, p);
+    replaying_lift_bans(p);
     for (tensor *t = p->tensors; t < p->tensors + PERSISTENT_TENSORS; t++) {
         t->size_bytes = code->persistent_bytes[t - p->tensors];
         t->words = allocate(p, t->size_bytes);

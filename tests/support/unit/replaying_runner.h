@@ -27,7 +27,7 @@ typedef struct {
     const tensor_op *running;
     uint32_t hook_tensor; /* which a hook uses inside that op; or 0 */
     uint64_t random;
-    size_t live_recipes, live_copies, bans;
+    size_t live_recipes, live_copies;
 
     /* The caller may set these between runs. */
     uint32_t stray_one_in; /* ops; 0 for never */
@@ -38,6 +38,9 @@ typedef struct {
 void replaying_open(replaying_runner *p, const replayable_program *code, ebb_backend *backend,
                     const ebb_compiled_plan *compiled, uint64_t seed);
 void replaying_run(replaying_runner *p, const replayable_program *code, int steps);
+
+/* Stands in for a new plan, after straying so often that an op is banned. */
+void replaying_lift_bans(replaying_runner *p);
 
 /* Checks and frees every block, and checks that nothing is left. */
 void replaying_close(replaying_runner *p);

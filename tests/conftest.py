@@ -22,6 +22,6 @@ def pytest_collection_modifyitems(items):
 def _own_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("EBBTIDE_JOB", str(uuid.uuid4()))  # so `ctl all` reaches only the test's own
-    for name in ("EBBTIDE_PLAN", "EBBTIDE_BUDGET"):
+    for name in ("EBBTIDE_PLAN", "EBBTIDE_BUDGET", "EBBTIDE_SWAP", "EBBTIDE_RECOMPUTE"):
         monkeypatch.delenv(name, raising=False)
     assert "EBBTIDE_SPOOL" not in os.environ

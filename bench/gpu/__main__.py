@@ -39,7 +39,7 @@ CLOSING_S = 2 * GRACE_S + 10  # to stop what still runs, and pack the results
 # Whatever the caller has set, stock means stock.
 NOT_INHERITED = (
     *("EBBTIDE_PLAN", "EBBTIDE_BUDGET", "EBBTIDE_SPOOL", "EBBTIDE_VALIDATE", "EBBTIDE_PLANNING"),
-    *("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"),
+    *("EBBTIDE_SWAP", "EBBTIDE_RECOMPUTE", "PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"),
 )
 
 SIDE_BY_SIDE: dict[str, Check] = {

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from bench.common import EBBTIDE, MIB, NO_FIT
-from bench.gpu.job import SMALLEST, WARM_UP, Job, Trained, mib, ms, workload
+from bench.gpu.job import NO_REBUILDS, SMALLEST, WARM_UP, Job, Trained, mib, ms, workload
 from bench.gpu.part import Failed, Part, Skipped
 from bench.gpu.scheduler import Stage, Turn
 
@@ -58,7 +58,7 @@ def make_plan(job: Job) -> str:
     job.with_options("--late", STEPS).recorded()  # no recording foresees the descriptors
     file = job.plan_file("swapped")
     command = [EBBTIDE, "plan", f"{job.name}.db", "--budget", PLAN_BUDGET, "-o", file, "--json"]
-    ran = job.part.attempt(f"{job.name}-swapped-plan", command)
+    ran = job.part.attempt(f"{job.name}-swapped-plan", [*command, *NO_REBUILDS])
     if ran.status == NO_FIT:
         job.plan("smallest", *SMALLEST)
         return job.plan_file("smallest")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from bench.gpu.job import SMALLEST, Job, Trained, mib, workload
+from bench.gpu.job import NO_REBUILDS, SMALLEST, Job, Trained, mib, workload
 from bench.gpu.part import Part
 from bench.irregular import (
     ALL_EVENTS,
@@ -33,7 +33,8 @@ def check_case(part: Part, case: Case) -> None:
     job = Job(part, name, [*script, *case.running()], case.steps)
 
     def plan() -> Any:
-        return recorded.plan("swapped", *(SMALLEST if part.tiny else ("--budget", BUDGET)))
+        options = SMALLEST if part.tiny else ("--budget", BUDGET, *NO_REBUILDS)
+        return recorded.plan("swapped", *options)
 
     def train() -> Trained:
         plan()

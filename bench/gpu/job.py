@@ -16,7 +16,9 @@ from bench.gpu.scheduler import Turn
 WARM_UP = 3
 COMPILE_LIMIT_S = 240  # for a run that may have to compile the adapter, or the model
 NO_TRITON = "it does not know the arguments of Triton's kernels"
-SMALLEST = ("--max-slowdown", "10000%")  # the plan that swaps most, and unlike a budget always fits
+NO_REBUILDS = ("--recompute", "none")
+# The plan that swaps most, which unlike a budget always fits.
+SMALLEST = ("--max-slowdown", "10000%", *NO_REBUILDS)
 
 NO_ADAPTER = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
 # With no adapter and no cache, torch is a plain CUDA program, and only the scan finds its blocks.

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from bench.common import MIB
-from bench.gpu.job import NO_TRITON, SMALLEST, WARM_UP, Job, Trained, mib, ms, workload
+from bench.gpu.job import NO_REBUILDS, NO_TRITON, SMALLEST, WARM_UP, Job, Trained, mib, ms, workload
 from bench.gpu.part import Failed, Part, Skipped
 from bench.gpu.scheduler import Stage, Turn
 
@@ -130,7 +130,7 @@ def check_run(job: Job, kind: str, run: Callable[[], Trained]) -> None:
 
 def default_plan(job: Job) -> Any:
     """A tiny step is too short to hide any copy, so there some are forced."""
-    return job.plan("swapped", *(SMALLEST if job.part.tiny else ()))
+    return job.plan("swapped", *(SMALLEST if job.part.tiny else NO_REBUILDS))
 
 
 def swapped(job: Job, how: str = "swapped", *options: str) -> Trained:

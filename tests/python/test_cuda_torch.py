@@ -12,6 +12,7 @@ import pytest
 from support import (
     BUILD,
     LIBRARY,
+    NO_REBUILDS,
     ROOT,
     document,
     ebbtide,
@@ -61,7 +62,9 @@ def training(tmp_path_factory):
     made = SimpleNamespace(recording=path / "run.db", plan=path / "plan.db")
     made.stock = steps(run(*TRAIN, env=cudart_env()))
     made.recorded = steps(ebbtide("record", "-o", made.recording, "--", *TRAIN, env=cudart_env()))
-    made.planned = document("plan", made.recording, "--budget", "86%", "-o", made.plan)
+    made.planned = document(
+        "plan", made.recording, "--budget", "86%", *NO_REBUILDS, "-o", made.plan
+    )
     return made
 
 
@@ -153,7 +156,8 @@ def test_training_runs_on_plan(training, options):
 
 def test_with_no_marks_autograds_thread_is_a_part_of_the_step():
     ebbtide("record", "-o", "run.db", "--", *TRAIN, "unmarked", env=cudart_env())
-    planned = document("plan", "run.db", "--budget", "86%", "--time-limit", "1s", "-o", "plan.db")
+    options = ("--budget", "86%", "--time-limit", "1s", *NO_REBUILDS)
+    planned = document("plan", "run.db", *options, "-o", "plan.db")
     assert planned["swaps"] and planned["threads"] == 1 and not planned["parts"]
     assert [step["intact"] for step in steps(run_plan("plan.db", [*TRAIN, "unmarked"]))] == [
         LAYERS
@@ -254,7 +258,7 @@ def test_only_what_aten_operators_alone_use_is_swapped():
     assert not any(name == "aten::neg" or name.startswith("kinds::") for name in names)
     assert held("scanned") == {"custom", "behind_a_mode", "behind_a_subclass"}
     assert (held("exported"), held("streams")) == ({"collective"}, {"lent_to_a_stream"})
-    plan = document("plan", "run.db", "--max-slowdown", "100%", "-o", "plan.db")
+    plan = document("plan", "run.db", "--max-slowdown", "100%", *NO_REBUILDS, "-o", "plan.db")
     swapped = set(swapped_sizes("run.db", plan))
     assert {name for name in size if size[name] in swapped} == {"plain", "custom_of_aten"}
     assert run_plan("plan.db", KINDS, "--validate").stdout == recorded.stdout
@@ -290,7 +294,7 @@ def test_torch_compile(mode, compiler_env, monkeypatch):
     else:
         assert MIB in held_sizes("run.db", "graph")
         options = ()
-    plan = document("plan", "run.db", *options, "-o", "plan.db")
+    plan = document("plan", "run.db", *options, *NO_REBUILDS, "-o", "plan.db")
     assert (8 * MIB in swapped_sizes("run.db", plan)) == (mode == "default")
     assert not plan["swaps_scanned"]
     assert run_plan("plan.db", [*COMPILED, mode]).stdout == recorded.stdout

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from support import BUILD, ROOT, document, ebbtide, query, require_cuda, summary
+from support import BUILD, NO_REBUILDS, ROOT, document, ebbtide, query, require_cuda, summary
 from support.cudart import cudart_env
 
 require_cuda()
@@ -26,7 +26,7 @@ def smallest_plan(kernel, routes):
     ebbtide("record", "-o", "run.db", *command(kernel, routes), env=cudart_env())
     assert query("run.db", "SELECT * FROM gaps") == []
     limits = ("--max-slowdown", "100000%", "--time-limit", "1s")
-    plan = document("plan", "run.db", *limits, "-o", "plan.db")
+    plan = document("plan", "run.db", *limits, *NO_REBUILDS, "-o", "plan.db")
     sizes = dict(query("run.db", f"SELECT id, size_bytes FROM blocks WHERE {ON_GPU}"))
     swapped = {sizes[int(swap["block"].split("#")[0])] for swap in plan["swaps"]}
     return {route for n, route in enumerate(routes) if (8 + 2 * n) * MIB in swapped}
@@ -107,5 +107,5 @@ def test_a_source_that_the_host_cannot_read_is_not_searched():
 @pytest.mark.parametrize("tier", [0, 1], ids=["mapped", "pinned"])
 def test_a_bare_budget(tier):
     routes = ["argument_then_table", "hook_hidden", "data_ptr", "none"]
-    options = ("--budget", "124MiB", "--planning", "wait")
+    options = ("--budget", "124MiB", "--planning", "wait", *NO_REBUILDS)
     assert assert_right("foreign", routes, options, no_host_handles=tier)["peak_bytes"] <= 124 * MIB

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from bench.resident_memory import run_measured
-from support import EBBTIDE, ROOT, document, ebbtide, run, summary, thorough
+from support import EBBTIDE, NO_REBUILDS, ROOT, document, ebbtide, run, summary, thorough
 
 EDGE_CASES = [sys.executable, ROOT / "tests" / "scripts" / "cpu_edge_cases.py"]
 RESNET = [sys.executable, ROOT / "examples" / "resnet50.py", "--model", "resnet18"]
@@ -45,7 +45,7 @@ def test_half_the_memory_and_the_same_losses(command, monkeypatch):
 def steady_plan(tmp_path_factory):
     path = tmp_path_factory.mktemp("steady")
     ebbtide("record", "-o", path / "run.db", "--", *EDGE_CASES, "steady")
-    ebbtide("plan", path / "run.db", *HALF, "-o", path / "plan.db")
+    ebbtide("plan", path / "run.db", *HALF, *NO_REBUILDS, "-o", path / "plan.db")
     return path / "plan.db"
 
 

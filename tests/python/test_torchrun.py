@@ -5,7 +5,18 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, ROOT, THOROUGH, document, ebbtide, python_path, run, summary, thorough
+from support import (
+    BUILD,
+    NO_REBUILDS,
+    ROOT,
+    THOROUGH,
+    document,
+    ebbtide,
+    python_path,
+    run,
+    summary,
+    thorough,
+)
 from support.torchrun import ENV, take_losses, torchrun
 
 WAYS = ["ddp", "fsdp", pytest.param("manual", marks=thorough)]
@@ -18,7 +29,8 @@ def test_one_command_records_one_plans_and_one_runs(way):
     name = "run.%q{RANK}.db" if way == "ddp" else "run.db"
     ebbtide("record", "-o", name, "--", *torchrun(SCRIPT, way), env=ENV)
     plain = take_losses()  # since a recording moves nothing
-    planned = document("plan", *Path().glob("run*.db"), "--budget", "60%", "-o", "plan.db")
+    options = ("--budget", "60%", *NO_REBUILDS)
+    planned = document("plan", *Path().glob("run*.db"), *options, "-o", "plan.db")
     assert planned["worst_rank"] == 1 and planned["swaps"]
     ebbtide(
         "run",

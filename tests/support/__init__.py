@@ -16,6 +16,7 @@ LIBRARY = BUILD / "lib" / "libebbtide.so"
 MLP = BUILD / "examples" / "mlp"
 UNUSUAL_BEHAVIOR = BUILD / "tests" / "programs" / "unusual_behavior"
 SHARED = ROOT.parent / "shared"
+NO_REBUILDS = ("--recompute", "none")  # for tests of swapping, since PyTorch gives recipes
 THOROUGH = bool(os.environ.get("THOROUGH"))
 thorough = pytest.mark.skipif(not THOROUGH, reason="long; THOROUGH=1 runs it")
 

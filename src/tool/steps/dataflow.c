@@ -141,11 +141,12 @@ static void exclude_compiled_regions(inference *in, const ebb_op_traits *traits)
     }
 }
 
-/* Only an op with a recipe promises that a write covers the whole block. */
+/* Only an op with a recipe promises that a write covers the whole block. A use that no op declares
+ * may be a write. */
 static ebb_effect declared_effect(const ebb_cycle_op *op, uint8_t flags) {
-    if (op->opaque || flags & EBB_USE_UNDECLARED)
+    if (op->opaque)
         return EBB_UPDATES;
-    if (!(flags & ~EBB_USE_READ))
+    if (flags == EBB_USE_READ)
         return EBB_READS;
     if (op->replayable && flags == EBB_USE_WRITTEN)
         return EBB_CREATES;

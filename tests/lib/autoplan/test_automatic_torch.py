@@ -41,7 +41,8 @@ def test_a_trainers_checkpoints_are_byte_identical():
     s = summary()
     assert s["off_plan_steps"] == [0, 1, 2, 6], s  # three are recorded, and 6 has the evaluation
     assert (s["plans_made"], s["steps_on_plan"]) == (1, 8)
-    assert s["peak_bytes"] <= 10 << 20 and s["moved_bytes"] > s["paged_bytes"] > 0
+    assert s["peak_bytes"] <= 10 << 20
+    assert s["moved_bytes"] + s["recomputed_bytes"] > s["paged_bytes"] > 0
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +77,7 @@ def test_a_plan_from_python_after_every_kind_of_refusal(recorded):
 @pytest.mark.parametrize(("case", "beginnings"), [("first", 2), ("budget", 1)])
 def test_a_gpu_by_starting_again_or_preloaded(case, beginnings):
     require_cuda()
-    env = {**cudart_env(), **ENV}
+    env = {**cudart_env(), **ENV, "EBBTIDE_RECOMPUTE": "none"}
     env["LD_PRELOAD"] = f"{LIBRARY}:" * (case == "budget") + env["LD_PRELOAD"]
     done = run(*ENABLED, case, *ON_GPU, env=env)
     assert done.stdout.split() == ["began"] * beginnings + ["True", "trained"]

@@ -7,6 +7,7 @@ import pytest
 from support import (
     BUILD,
     EBBTIDE,
+    NO_REBUILDS,
     ROOT,
     THOROUGH,
     document,
@@ -64,7 +65,7 @@ def test_torch_trains_over_nccl_on_plan(way):
     ebbtide("record", "-o", "run.db", *command, env=env)
     ops = {name for (name,) in query("run.db", "SELECT name FROM ops")}
     assert way != "fsdp" or "aten::record_stream" in ops
-    planned = document("plan", "run.db", "--budget", "90%", "-o", "plan.db")
+    planned = document("plan", "run.db", "--budget", "90%", *NO_REBUILDS, "-o", "plan.db")
     held = {str(block) for (block,) in query("run.db", "SELECT block FROM holds")}
     assert planned["swaps"] and not held & {swap["block"] for swap in planned["swaps"]}
     done = ebbtide("run", "--plan", "plan.db", "--summary", "summary.json", *command, env=env)

@@ -10,6 +10,7 @@ import pytest
 
 from support import (
     BUILD,
+    NO_REBUILDS,
     ROOT,
     THOROUGH,
     document,
@@ -232,10 +233,13 @@ def test_torch_with_a_thread_a_gpu_a_pipeline_and_data_parallel():
     steps, layers, budget = [9, 7, 9, 9, 9, 9], [4, 4, 4, 5, 4, 4], 60 * PAGE
     recorded = json.loads(ebbtide("record", *command, env=env).stdout)
     assert recorded["intact"] == [*map(mul, steps, layers), 0]
-    plan = document("plan", "ebbtide.db", "--budget", budget, "-o", "plan.db")
+    plan = document("plan", "ebbtide.db", "--budget", budget, *NO_REBUILDS, "-o", "plan.db")
     assert plan["job"]["worst"] == "GPU 3" and min(column(plan, "peak_load_bytes")) > budget
 
-    for options in (("--plan", "plan.db"), ("--budget", budget, "--planning", "wait")):
+    for options in (
+        ("--plan", "plan.db"),
+        ("--budget", budget, "--planning", "wait", *NO_REBUILDS),
+    ):
         ran = json.loads(ebbtide("run", *options, *SUMMARY, *command, env=env).stdout)
         assert (ran["intact"], ran["requested"]) == (recorded["intact"], recorded["requested"])
         assert ran["reserved"] == [*of_each("peak_bytes"), 0] and max(ran["reserved"]) <= budget

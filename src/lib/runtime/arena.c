@@ -294,17 +294,10 @@ static void move_to_heap(ebb_arena *a, uint32_t slot) {
     set_window_slot(a, slot, EBB_NONE);
 }
 
-/* A busy frame must not be reused yet, so the pager gets it as the frame of an unused page. */
-static void leave_busy_frames_mapped(ebb_arena *a) {
+static void leave_busy_windows_mapped(ebb_arena *a, ebb_residency residency) {
     ebb_backend *backend = a->pager->backend;
-    for (uint32_t page = 0; backend->is_busy && page < a->page_count; page++)
-        if (a->mapped[page] && a->frames[page] != EBB_NONE &&
-            backend->is_busy(backend, first_page(a) + page))
-            ebb_pager_attach(a->pager, first_page(a) + page, remove_frame(a, page));
     for (uint32_t slot = 0; backend->is_busy && slot < a->plan->slot_count; slot++) {
-        uint8_t residency = a->slots[slot].residency;
-        if ((residency != EBB_SLOT_EMPTY && residency != EBB_DROPPED) ||
-            !ebb_arena_is_ready(a, slot))
+        if (a->slots[slot].residency != residency || !ebb_arena_is_ready(a, slot))
             continue;
         for (uint32_t i = 0; i < ebb_planned_slot(a, slot)->window_pages; i++) {
             uint32_t page = window_of(a, slot).first + i, under = page_under_window(a, slot, i);
@@ -312,6 +305,17 @@ static void leave_busy_frames_mapped(ebb_arena *a) {
                 ebb_pager_attach(a->pager, page, remove_frame(a, under));
         }
     }
+}
+
+/* A busy frame must not be reused yet, so the pager gets it as the frame of an unused page. */
+static void leave_busy_frames_mapped(ebb_arena *a) {
+    ebb_backend *backend = a->pager->backend;
+    for (uint32_t page = 0; backend->is_busy && page < a->page_count; page++)
+        if (a->mapped[page] && a->frames[page] != EBB_NONE &&
+            backend->is_busy(backend, first_page(a) + page))
+            ebb_pager_attach(a->pager, first_page(a) + page, remove_frame(a, page));
+    leave_busy_windows_mapped(a, EBB_SLOT_EMPTY);
+    leave_busy_windows_mapped(a, EBB_DROPPED); /* last, since a rebuild would wait for the frame */
 }
 
 static bool belongs_to_pager(const ebb_arena *a, uint32_t page) {

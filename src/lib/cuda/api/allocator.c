@@ -7,6 +7,7 @@
 #include "lib/cuda/lifecycle/startup.h"
 #include "lib/cuda/tracking/blocks.h"
 #include "lib/cuda/tracking/graph_capture.h"
+#include "lib/cuda/tracking/guard.h"
 #include "lib/cuda/tracking/no_swap.h"
 #include "lib/recorder/recorder.h"
 #include "lib/runtime/settings.h"
@@ -36,16 +37,29 @@ static ebb_gpu *lock_for_blocks(int device, void *stream) {
     return NULL;
 }
 
+/* A replay must not fail for the budget's sake. */
+static void *alloc_in_replay(ebb_gpu *g, size_t size_bytes, uint32_t stream) {
+    void *block = ebb_replay_alloc(&g->session.recompute, size_bytes);
+    g->session.runtime.rebuilding = true;
+    block = block ? block : (void *)(uintptr_t)ebb_block_alloc(g, size_bytes, stream);
+    g->session.runtime.rebuilding = false;
+    return block;
+}
+
 ebb_cuda_answer ebb_cuda_alloc(int device, size_t size_bytes, void *stream, void **block) {
     *block = NULL;
     bool allocating = ebb_cuda_allocates() && size_bytes;
     ebb_gpu *g = allocating ? lock_for_blocks(device, stream) : NULL;
     if (!g)
         return EBB_CUDA_DECLINED;
-    *block = (void *)(uintptr_t)ebb_block_alloc(g, size_bytes, entry_of(g, stream));
+    uint32_t entry = entry_of(g, stream);
+    *block = ebb_session_is_replaying(&g->session)
+                 ? alloc_in_replay(g, size_bytes, entry)
+                 : (void *)(uintptr_t)ebb_block_alloc(g, size_bytes, entry);
     bool recording = g->session.recorded && ebb_recorder_is_writing();
     atomic_store_explicit(&g->knows_results,
-                          ebb_runtime_is_on_plan(&g->session.runtime) && !recording,
+                          ebb_runtime_is_on_plan(&g->session.runtime) && !recording &&
+                              !g->session.runtime.replays,
                           memory_order_relaxed);
     ebb_gpu_unlock(g);
     return *block ? EBB_CUDA_SERVED : EBB_CUDA_EXHAUSTED;
@@ -59,7 +73,11 @@ static size_t free_block(const void *address, bool from_runtime) {
     size_t size_bytes = block->address == (uintptr_t)address && block->from_runtime == from_runtime
                             ? block->size_bytes
                             : 0;
-    if (size_bytes)
+    bool is_replays = size_bytes && ebb_session_is_replaying(&g->session) &&
+                      ebb_replay_free(&g->session.recompute, address);
+    if (!is_replays && block->for_replays) /* it has been freed already */
+        size_bytes = 0;
+    if (size_bytes && !is_replays)
         ebb_block_free(g, block);
     ebb_gpu_unlock(g);
     return size_bytes;
@@ -78,7 +96,8 @@ size_t ebb_cuda_find(const void *address, void **beginning) {
     ebb_gpu *g = ebb_gpu_lock_owner((uintptr_t)address, &block);
     if (!g)
         return 0;
-    size_t size_bytes = block->from_runtime ? block->size_bytes : 0;
+    bool visible = block->from_runtime && (!block->for_replays || ebb_replaying);
+    size_t size_bytes = visible ? block->size_bytes : 0;
     if (size_bytes && beginning)
         *beginning = (void *)(uintptr_t)block->address;
     ebb_gpu_unlock(g);
@@ -90,17 +109,24 @@ int ebb_cuda_device_of(const void *address) {
     return g ? g->device : -1;
 }
 
+static void keep(ebb_gpu *g, const void *address) {
+    ebb_gpu_block *block = ebb_gpu_guard_exposure(g, (uintptr_t)address);
+    if (block)
+        ebb_block_keep(g, block, EBB_NO_SWAP_EXPORTED);
+}
+
 void ebb_cuda_use_on(const void *address, void *stream) {
     ebb_gpu_block *block;
     ebb_gpu *g = ebb_cuda_is_active() ? ebb_gpu_lock_owner((uintptr_t)address, &block) : NULL;
     if (!g)
         return;
     uint32_t entry = entry_of(g, stream);
-    if (ebb_gpu_is_peer_context(g, ebb_sync_stream_at(&g->sync, entry)->key.context))
-        ebb_block_keep(g, block, EBB_NO_SWAP_EXPORTED);
-    else if (block->streams & ~ebb_stream_bit(entry))
-        ebb_block_mark_multi_stream(g, block);
+    bool on_others = block->streams & ~ebb_stream_bit(entry);
     block->streams |= ebb_stream_bit(entry);
+    if (ebb_gpu_is_peer_context(g, ebb_sync_stream_at(&g->sync, entry)->key.context))
+        keep(g, address);
+    else if (on_others)
+        ebb_block_mark_multi_stream(g, block);
     ebb_gpu_unlock(g);
 }
 
@@ -109,7 +135,7 @@ void ebb_cuda_keep(const void *address) {
     ebb_gpu *g = ebb_cuda_is_active() ? ebb_gpu_lock_owner((uintptr_t)address, &block) : NULL;
     if (!g)
         return;
-    ebb_block_keep(g, block, EBB_NO_SWAP_EXPORTED);
+    keep(g, address);
     ebb_gpu_unlock(g);
 }
 

@@ -5,7 +5,9 @@
 #include "lib/cuda/device/block_lookup.h"
 #include "lib/cuda/device/context_lookup.h"
 #include "lib/cuda/tracking/graph_capture.h"
+#include "lib/cuda/tracking/guard.h"
 #include "lib/cuda/tracking/no_swap.h"
+#include "lib/cuda/tracking/op_recipes.h"
 #include "lib/cuda/tracking/peer_access.h"
 
 #include <string.h>
@@ -19,7 +21,7 @@ static void declare_own(ebb_gpu *g, ebb_gpu_block *block, const ebb_access *acce
     ebb_gpu_op *op = ebb_gpu_op_current(g);
     ebb_gpu_op_open(g, op);
     if (g->session.recorded && (outermost || !block->declared || block->last_op != op->number ||
-                                access->mode == EBB_WRITE))
+                                access->mode == EBB_WRITE || ebb_uses_recipes))
         EBB_PUSH(ebb_the_gpu_thread->accesses, *access);
     block->declared = true;
     ebb_gpu_op_use(g, op, block);
@@ -37,8 +39,10 @@ static void declare_blocks(ebb_gpu *g, const ebb_cuda_op *given, size_t from, CU
         ebb_gpu_prefetch(g, (uintptr_t)given->accesses[i].address);
     for (size_t i = from; i < given->count; i++) {
         ebb_gpu_block *block = ebb_gpu_find(g, (uintptr_t)given->accesses[i].address);
-        if (!block)
+        if (!block) {
+            t->not_replayable |= given->accesses[i].address != NULL;
             continue;
+        }
         if (stream == EBB_NONE) {
             *context = *context ? *context : ebb_gpu_stream_context(g, given->stream);
             stream = ebb_gpu_stream(g, *context, given->stream, false);
@@ -60,14 +64,34 @@ static void declare_blocks(ebb_gpu *g, const ebb_cuda_op *given, size_t from, CU
     if (stream == EBB_NONE || capturing)
         return;
     t->peer_gpus |= is_peer ? ebb_gpu_bit(g->device) : 0;
+    ebb_gpu_op_note_stream(op, stream);
     ebb_gpu_op_make_resident(g, op);
     ebb_gpu_op_use_stream(g, op, stream);
+}
+
+/* Blocks that are named for another GPU's stream are kept from then on, so each counts as
+ * written. */
+static void guard_blocks(ebb_gpu *g, const ebb_cuda_op *given, CUcontext *context) {
+    if (ebb_gpu_is_capturing(g, given->stream))
+        return;
+    *context = *context ? *context : ebb_gpu_stream_context(g, given->stream);
+    if (ebb_gpu_is_peer_context(g, *context)) {
+        for (size_t i = 0; i < given->count; i++) {
+            ebb_gpu_block *block = ebb_gpu_guard_exposure(g, (uintptr_t)given->accesses[i].address);
+            if (block)
+                ebb_block_keep(g, block, EBB_NO_SWAP_EXPORTED);
+        }
+        return;
+    }
+    ebb_gpu_op *op = ebb_gpu_op_current(g);
+    ebb_gpu_op_open(g, op);
+    ebb_gpu_guard(g, &op->planned, given->accesses, given->count);
 }
 
 /* The first block's GPU is handled first, since a NULL stream refers to that GPU. */
 static void declare_all(const ebb_cuda_op *given) {
     CUcontext context = NULL;
-    ebb_gpu_set left = ebb_the_cuda.open;
+    ebb_gpu_set open = ebb_the_cuda.open, left = open;
     for (size_t i = 0; left && i < given->count; i++) {
         uint64_t address = (uintptr_t)given->accesses[i].address;
         EBB_EACH_GPU (g, left) {
@@ -75,11 +99,15 @@ static void declare_all(const ebb_cuda_op *given) {
                 continue;
             ebb_gpu_lock(g);
             if (ebb_gpu_find(g, address)) {
+                if (g->recomputes)
+                    guard_blocks(g, given, &context);
                 declare_blocks(g, given, i, &context);
                 left &= ~ebb_gpu_bit(g->device);
             }
             ebb_gpu_unlock(g);
         }
+        if (left == open && address)
+            ebb_the_gpu_thread->not_replayable = true;
     }
 }
 
@@ -93,6 +121,7 @@ void ebb_cuda_op_begin(const ebb_cuda_op *given) {
     ebb_gpu_thread *t = ebb_gpu_thread_get();
     if (t->depth++ == 0) {
         const char *name = given->name ? given->name : "op";
+        t->not_replayable = false;
         t->name_hash = ebb_hash_text(name, EBB_NAME_BYTES);
         if (ebb_cuda_records()) {
             copy_text(t->name, name);
@@ -111,12 +140,18 @@ void ebb_cuda_op_end(void) {
     ebb_gpu_set open = t->open;
     EBB_EACH_GPU (g, open) {
         ebb_gpu_lock(g);
+        if (t->offered)
+            ebb_op_recipe_submit(g, t);
+        t->offered = false; /* an op on several GPUs is replayed on none */
         ebb_gpu_op_close(g, ebb_gpu_op_current(g));
         ebb_gpu_unlock(g);
     }
     EBB_EACH_GPU (g, t->peer_gpus)
         ebb_gpu_op_current(g)->unmapped_operand = false;
     t->peer_gpus = 0;
+    t->offered = false;
+    if (t->recipe.replay)
+        ebb_op_recipe_release(t);
     EBB_EACH_GPU (g, open)
         ebb_gpu_poll_autoplan(g);
 }

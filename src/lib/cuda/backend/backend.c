@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "lib/cuda/backend/block_uses.h"
 #include "lib/cuda/backend/busy_pages.h"
+#include "lib/cuda/device/process.h"
 #include "lib/cuda/streams/host_wait.h"
 #include "lib/cuda/streams/stream_wait.h"
 
@@ -283,19 +284,22 @@ void ebb_cuda_backend_close(ebb_gpu *g) {
     free(g->deferred_unmaps.at);
 }
 
-bool ebb_compiled_plan_has_swaps(const ebb_compiled_plan *plan) {
+bool ebb_compiled_plan_evicts(const ebb_compiled_plan *plan) {
     EBB_EACH_COMPILED_PART (part, plan)
         for (uint32_t i = 0; i < part->instr_count; i++)
-            if (ebb_compiled_instrs(part)[i].kind == EBB_INSTR_OUT_START)
+            if (part->replay_count || ebb_compiled_instrs(part)[i].kind == EBB_INSTR_OUT_START)
                 return true;
     return false;
 }
 
 /* Pages that had two addresses under an earlier plan may have just been reused, so `has_aliases` is
- * never cleared. */
+ * never cleared. Nor is `recomputes`, since dropped blocks outlast their plan. */
 void ebb_gpu_note_plan(ebb_gpu *g, const ebb_compiled_plan *plan) {
-    g->plan_swaps = ebb_compiled_plan_has_swaps(plan);
-    EBB_EACH_COMPILED_PART (part, plan)
+    g->plan_swaps = ebb_compiled_plan_evicts(plan);
+    EBB_EACH_COMPILED_PART (part, plan) {
         g->has_aliases |= g->plan_swaps || part->windows_bytes;
+        g->recomputes |= part->replay_count > 0;
+    }
+    ebb_the_cuda.recomputing |= g->recomputes ? ebb_gpu_bit(g->device) : 0;
     ebb_host_pool_expect_plan(&g->host_pool, plan, g->vmm.held_bytes);
 }

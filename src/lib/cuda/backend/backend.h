@@ -18,7 +18,8 @@ void ebb_cuda_backend_unmap_deferred(ebb_gpu *gpu);
 
 void ebb_cuda_backend_close(ebb_gpu *gpu); /* after a drain */
 
-bool ebb_compiled_plan_has_swaps(const ebb_compiled_plan *plan);
+/* Whether it swaps or drops any block. */
+bool ebb_compiled_plan_evicts(const ebb_compiled_plan *plan);
 
 /* Prepares for the plan that the runtime follows from now on, which may be NULL. */
 void ebb_gpu_note_plan(ebb_gpu *gpu, const ebb_compiled_plan *plan);

@@ -97,6 +97,31 @@ void ebb_block_uses_note_free(ebb_gpu *g, const ebb_gpu_block *block) {
     note_uses(g, ebb_block_pages(g, block), &uses);
 }
 
+void ebb_block_uses_note_replay(ebb_gpu *g, ebb_gpu_block *block, uint32_t stream, bool writes) {
+    size_t number = (size_t)(block - g->blocks.at);
+    while (g->pending.replays.count <= number)
+        EBB_PUSH(g->pending.replays, {0});
+    ebb_replay_uses *uses = &g->pending.replays.at[number];
+    if (!block->replayed)
+        *uses = (ebb_replay_uses){0};
+    block->replayed = true;
+    ebb_use_times_add(&uses->all, ebb_stream_bit(stream), g->sync.tracker.clock);
+    if (writes)
+        ebb_use_times_add(&uses->awaited, ebb_stream_bit(stream), g->sync.tracker.clock);
+}
+
+void ebb_block_uses_note_write(ebb_gpu *g, const ebb_gpu_block *block) {
+    ebb_replay_uses *uses = &g->pending.replays.at[block - g->blocks.at];
+    uses->awaited = uses->all;
+}
+
+static void wait_for_replays(ebb_gpu *g, const ebb_gpu_block *block, ebb_stream_state *stream) {
+    if (block->replayed)
+        ebb_sync_wait_for_uses(&g->sync, stream,
+                               &g->pending.replays.at[block - g->blocks.at].awaited,
+                               EBB_ALL_STREAMS);
+}
+
 void ebb_page_uses_note_copy(ebb_gpu *g, ebb_direction direction, ebb_pages pages) {
     if (g->sync.tracker.has_pending_deps)
         note_uses(g, (ebb_page_range){pages.first, pages.first + pages.count},
@@ -107,6 +132,7 @@ void ebb_page_uses_note_copy(ebb_gpu *g, ebb_direction direction, ebb_pages page
  * others. */
 void ebb_block_wait_for_earlier_uses(ebb_gpu *g, const ebb_gpu_block *block,
                                      ebb_stream_state *stream) {
+    wait_for_replays(g, block, stream);
     ebb_stream_set streams = stream->skipped_copy_waits ? EBB_COPY_STREAM_BITS : 0;
     const ebb_host_deps *at_allocation =
         block->allocated_on < g->sync.tracker.streams.count
@@ -146,5 +172,15 @@ void ebb_block_order_hidden_uses(ebb_gpu *g, ebb_stream_state *stream, ebb_hidde
         const ebb_gpu_block *block = &g->blocks.at[operands_declared ? g->kept.at[i] : i];
         if (block->size_bytes && block->from_runtime && may_have_hidden_use(block, hidden))
             order_after_copies(g, block, stream, operands_declared ? block->allocated_at : 0);
+    }
+}
+
+void ebb_block_wait_for_hidden_replays(ebb_gpu *g, ebb_stream_state *stream,
+                                       ebb_hidden_uses hidden) {
+    size_t count = hidden == EBB_HIDDEN_KEPT ? g->kept.count : g->blocks.count;
+    for (size_t i = 0; i < count; i++) {
+        const ebb_gpu_block *block = &g->blocks.at[hidden == EBB_HIDDEN_KEPT ? g->kept.at[i] : i];
+        if (block->size_bytes && may_have_hidden_use(block, hidden))
+            wait_for_replays(g, block, stream);
     }
 }

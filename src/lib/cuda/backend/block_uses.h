@@ -24,11 +24,18 @@ ebb_use_times ebb_block_uses_while_live(const ebb_gpu *gpu, const ebb_gpu_block 
 /* The block is about to be freed, so its uses pass to its pages. */
 void ebb_block_uses_note_free(ebb_gpu *gpu, const ebb_gpu_block *block);
 
+/* A replay that has been queued on this entry of gpu->sync reads or writes the block. */
+void ebb_block_uses_note_replay(ebb_gpu *gpu, ebb_gpu_block *block, uint32_t stream, bool writes);
+
+/* The program is about to write a block that a replay has used. */
+void ebb_block_uses_note_write(ebb_gpu *gpu, const ebb_gpu_block *block);
+
 /* One of our copies of these pages has just been queued. */
 void ebb_page_uses_note_copy(ebb_gpu *gpu, ebb_direction direction, ebb_pages pages);
 
 /* A stream that has skipped waits is about to use the block. Makes it wait for our copies of the
- * block, and for the uses of earlier blocks in the same memory. */
+ * block, for the replays that it must follow, and for the uses of earlier blocks in the same
+ * memory. */
 void ebb_block_wait_for_earlier_uses(ebb_gpu *gpu, const ebb_gpu_block *block,
                                      ebb_stream_state *stream);
 
@@ -42,5 +49,9 @@ typedef enum {
 /* Such a launch is about to be queued on a stream that has skipped waits for copies. Makes the
  * stream wait for our copies of those blocks. */
 void ebb_block_order_hidden_uses(ebb_gpu *gpu, ebb_stream_state *stream, ebb_hidden_uses hidden);
+
+/* The same for a stream that has skipped any wait, and the replays that used those blocks. */
+void ebb_block_wait_for_hidden_replays(ebb_gpu *gpu, ebb_stream_state *stream,
+                                       ebb_hidden_uses hidden);
 
 #endif

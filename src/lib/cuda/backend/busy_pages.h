@@ -6,6 +6,8 @@
 
 #include "lib/cuda/device/gpu.h"
 
+#define EBB_BUSY_PAGE_MISMATCH "a block's memory was still in use by unfinished GPU work"
+
 /* Whether a new block for this stream (NULL for any) may be placed on the page. */
 bool ebb_busy_pages_can_reuse(ebb_gpu *gpu, uint32_t page, const ebb_stream_state *stream);
 

@@ -32,8 +32,7 @@ static bool accept_block(ebb_gpu *g, void *block, uint64_t size_bytes, uint32_t 
     if (range.first == range.end)
         return true;
     ebb_session_free(ebb_gpu_session(g), (uintptr_t)block);
-    ebb_runtime_detach(&g->session.runtime,
-                       "a block's memory was still in use by unfinished GPU work");
+    ebb_runtime_detach(&g->session.runtime, EBB_BUSY_PAGE_MISMATCH);
     withhold_page(g, range.first, withheld);
     while (++range.first < range.end)
         if (!ebb_busy_pages_can_reuse(g, range.first, stream))

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "lib/cuda/cupti/loader.h"
 #include "lib/cuda/driver/own_call_flag.h"
+#include "lib/recompute/state.h"
 #include "lib/recorder/gpu_activity.h"
 #include "lib/recorder/gpu_allocs_and_ops.h"
 #include "lib/recorder/memory_recording.h"
@@ -124,7 +125,7 @@ void ebb_cupti_on_call(void *unused, CUpti_CallbackDomain domain, CUpti_Callback
         call->callbackSite != CUPTI_API_ENTER)
         return;
     call_role role = role_of_call[id];
-    bool is_programs = role != SETS_UP && ebb_the_caller != EBB_CALLER_OURS;
+    bool is_programs = role != SETS_UP && ebb_the_caller != EBB_CALLER_OURS && !ebb_replaying;
     find_first_call(call->correlationId);
     if (!ebb_record_driver_call(call->correlationId, is_programs)) {
         stopped_ns = EBB_MIN(stopped_ns, ebb_now_ns());

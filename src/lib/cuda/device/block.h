@@ -17,6 +17,8 @@ typedef struct {
     bool captured;                /* by a graph */
     bool swap_disabled;           /* in the runtime, because it is scanned */
     bool peer_accessed;           /* another GPU has used it */
+    bool for_replays;             /* it is scratch, or the program has freed it */
+    bool replayed;                /* a replay has used it; the times are in gpu->pending.replays */
     bool scanned;          /* a foreign kernel's argument; or a copy's, with --swap-scanned */
     bool scan_recorded;    /* the recording marks it as scanned */
     bool escape_recorded;  /* there has been a foreign launch since it escaped */

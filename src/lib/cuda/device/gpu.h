@@ -9,6 +9,7 @@
 #include "lib/cuda/device/block.h"
 #include "lib/cuda/device/block_index.h"
 #include "lib/cuda/device/last_uses.h"
+#include "lib/cuda/device/replay_state.h"
 #include "lib/cuda/memory/host_pool.h"
 #include "lib/cuda/memory/vmm.h"
 #include "lib/cuda/streams/user_events.h"
@@ -20,8 +21,6 @@ typedef struct {
     CUstream stream; /* that began it */
     pthread_t thread;
 } ebb_capture;
-
-typedef struct ebb_gpu_thread ebb_gpu_thread;
 
 typedef struct {
     CUdevice device;
@@ -39,15 +38,17 @@ typedef struct {
     bool open;            /* it is in use, and its context is fixed */
     bool closed;          /* that context has been destroyed */
     bool warned;          /* about a second context */
-    bool plan_swaps;      /* the plan swaps some block */
+    bool plan_swaps;      /* the plan swaps or drops some block */
+    bool recomputes;      /* it has had a plan that replays ops */
     bool has_aliases;     /* a plan has mapped some frames at several addresses */
     bool primary;         /* the context is the device's primary one */
     bool coordinated;     /* a thread that does not use it ended its last step */
-    bool validating;      /* unmap swapped-out blocks, so that a hidden access faults */
+    bool validating;      /* unmap evicted blocks, so that a hidden access faults */
     uint64_t total_bytes; /* of device memory */
     ebb_session session;
     ebb_stream_sync sync; /* also holds the context */
     ebb_pending_uses pending;
+    ebb_gpu_replay replay;
 
     ebb_backend backend;
     ebb_vmm vmm;

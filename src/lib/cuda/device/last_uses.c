@@ -4,6 +4,7 @@ void ebb_pending_uses_free(ebb_pending_uses *p) {
     free(p->pages.at);
     free(p->frames.at);
     free(p->blocks.at);
+    free(p->replays.at);
     *p = (ebb_pending_uses){0};
 }
 

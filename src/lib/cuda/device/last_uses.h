@@ -13,10 +13,17 @@ typedef struct {
     bool has_blocked_block; /* blocked work may use a live block on it, when last checked */
 } ebb_page_uses;
 
+/* The program does not know of replays, so its own waits do not cover them. */
+typedef struct {
+    ebb_use_times all;
+    ebb_use_times awaited; /* those that wrote the block, or read it before the program wrote it */
+} ebb_replay_uses;
+
 typedef struct {
     EBB_VEC(ebb_page_uses) pages;
     EBB_VEC(ebb_use_times) frames;    /* the same by frame, through any address */
     EBB_VEC(ebb_use_times) blocks;    /* of live blocks, apart from the latest use */
+    EBB_VEC(ebb_replay_uses) replays; /* by block */
     ebb_use_times undeclared_kernels; /* these may use blocks that are not in their arguments */
     uint64_t refreshed_at;
     bool found_busy; /* a page has been found busy since this was cleared */

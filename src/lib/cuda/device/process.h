@@ -22,12 +22,14 @@ typedef struct {
     ebb_cuda_origin (*origin)(void); /* the framework's, or NULL */
 
     _Atomic ebb_gpu_set present, open; /* the GPUs that exist, and those in use */
+    _Atomic ebb_gpu_set recomputing;   /* those that have had a plan that replays ops */
     _Atomic int first;                 /* the first to have been opened, or -1 */
     ebb_address_bounds bounds;         /* of the blocks of all GPUs */
     ebb_address_bounds pinned;         /* of the host memory that the program has pinned */
     _Atomic bool foreign_graphs;       /* some graph has captured a foreign launch */
     _Atomic bool built_graphs; /* some graph was built node by node, so its blocks are unknown */
-    _Atomic unsigned unloads;  /* counts module unloads, which invalidate kernel handles */
+    _Atomic bool waits_for_values; /* some stream has waited for a value in memory */
+    _Atomic unsigned unloads;      /* counts module unloads, which invalidate kernel handles */
 } ebb_cuda_process;
 
 extern ebb_cuda_process ebb_the_cuda;

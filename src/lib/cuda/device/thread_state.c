@@ -6,9 +6,7 @@ _Thread_local bool ebb_in_collective, ebb_collective_declares_buffers;
 
 static pthread_key_t key;
 
-static void release(void *ended) {
-    ebb_gpu_thread *t = ended;
-    ebb_the_gpu_thread = NULL;
+static void free_thread(ebb_gpu_thread *t) {
     EBB_EACH_GPU (g, EBB_ALL_GPUS) {
         ebb_gpu_thread *step_thread = t;
         atomic_compare_exchange_strong(&g->step_thread, &step_thread, NULL);
@@ -23,6 +21,14 @@ static void release(void *ended) {
     free(t);
 }
 
+static void release(void *ended) {
+    ebb_the_gpu_thread = NULL;
+    for (ebb_gpu_thread *t = ended, *next; t; t = next) {
+        next = t->for_replays;
+        free_thread(t);
+    }
+}
+
 static void make_key(void) {
     pthread_key_create(&key, release);
 }
@@ -33,4 +39,10 @@ ebb_gpu_thread *ebb_gpu_thread_create(void) {
     ebb_the_gpu_thread = EBB_NEW(ebb_gpu_thread, 1);
     pthread_setspecific(key, ebb_the_gpu_thread);
     return ebb_the_gpu_thread;
+}
+
+ebb_gpu_thread *ebb_gpu_thread_for_replays(ebb_gpu_thread *t) {
+    if (!t->for_replays)
+        t->for_replays = EBB_NEW(ebb_gpu_thread, 1);
+    return t->for_replays;
 }

@@ -14,6 +14,7 @@ typedef struct {
     ebb_stream_set streams;
     EBB_VEC(uint32_t) entries; /* of those streams */
     uint32_t stream;           /* the entry that it used last */
+    uint32_t sole_stream;      /* 1 + the entry of all its work; 0 for none, EBB_NONE for several */
     ebb_block_list used;       /* the runtime's blocks that its work may use */
     size_t noted_count;        /* how many of those have had their use noted */
     bool unmapped_operand;     /* one of its blocks could not be mapped */
@@ -37,12 +38,16 @@ struct ebb_gpu_thread {
     ebb_gpu_set peer_gpus; /* those whose blocks the op declared for another GPU's stream */
     ebb_gpu_set used_gpus; /* since its last ebb_step */
     ebb_gpu_set step_gpus; /* named by ebb_cuda_end_step_on for its next */
+    bool offered;          /* the op has offered a recipe */
+    bool not_replayable; /* it has used memory that is no block, or a block that it did not name */
+    ebb_recipe recipe;
+    ebb_gpu_thread *for_replays; /* takes this one's place during a replay; may be NULL */
     ebb_kernel_cache kernels;
     unsigned unloads;                /* the process's count when the cache was last valid */
     uint64_t scan_lowest, scan_span; /* the range of addresses that the scan looks for */
     EBB_VEC(ebb_pointer_candidate) candidates; /* what it found */
     EBB_VEC(ebb_block_hit) hits;
-    EBB_VEC(ebb_access) accesses; /* to be recorded together */
+    EBB_VEC(ebb_access) accesses; /* to be recorded or guarded together */
     ebb_gpu_op ops[EBB_MAX_GPUS];
     char name[EBB_NAME_BYTES + 1], site[EBB_NAME_BYTES + 1]; /* only when recording */
 };
@@ -55,10 +60,14 @@ static inline ebb_gpu_thread *ebb_gpu_thread_get(void) {
     return ebb_the_gpu_thread ? ebb_the_gpu_thread : ebb_gpu_thread_create();
 }
 
+ebb_gpu_thread *ebb_gpu_thread_for_replays(ebb_gpu_thread *thread) __attribute__((returns_nonnull));
+
 /* Whether the calling thread is running a framework's own code or foreign code. */
 static inline ebb_cuda_origin ebb_current_origin(void) {
     if (!ebb_gpu_thread_get()->depth)
         return EBB_CUDA_FOREIGN;
+    if (ebb_replaying)
+        return EBB_CUDA_OWN_PLAIN;
     return ebb_the_cuda.origin ? ebb_the_cuda.origin() : EBB_CUDA_OWN;
 }
 

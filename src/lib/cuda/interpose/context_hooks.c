@@ -4,6 +4,7 @@
 #include "lib/cuda/lifecycle/gpu_context.h"
 #include "lib/cuda/lifecycle/startup.h"
 #include "lib/cuda/streams/host_wait.h"
+#include "lib/cuda/tracking/guard.h"
 #include "lib/cuda/tracking/peer_access.h"
 
 CUresult ebb_on_init(const ebb_hook *hook, ebb_word *a) {
@@ -41,6 +42,7 @@ CUresult ebb_on_pool_access(const ebb_hook *hook, ebb_word *a) {
 CUresult ebb_on_stream_destroy(const ebb_hook *hook, ebb_word *a) {
     EBB_EACH_GPU (g, a[0] ? ebb_the_cuda.open : 0) {
         ebb_gpu_lock(g);
+        ebb_gpu_guard_stream(g, (CUstream)a[0]);
         ebb_sync_stream_destroyed(&g->sync, (CUstream)a[0],
                                   g->session.has_runtime && !g->captures.count);
         ebb_gpu_unlock(g);

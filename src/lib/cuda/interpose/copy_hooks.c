@@ -5,7 +5,8 @@
 #include "lib/cuda/tracking/peer_access.h"
 #include "lib/cuda/tracking/pointer_tables.h"
 
-CUresult ebb_on_transfer(const ebb_hook *hook, ebb_word *a) {
+/* Of two operands, the first is the destination. */
+static ebb_gpu_launch describe(const ebb_hook *hook, const ebb_word *a) {
     ebb_gpu_launch launch = {.kind = EBB_LAUNCH_TRANSFER};
     size_t count = hook->count ? a[hook->count - 1] : 1, found = 0;
     count = hook->narrow_count ? (unsigned)count : count;
@@ -15,7 +16,30 @@ CUresult ebb_on_transfer(const ebb_hook *hook, ebb_word *a) {
         launch.operands[found].size_bytes = hook->arrays ? count * hook->item_bytes : sizeof *word;
         launch.operands[found].is_direct_arg = hook->item_bytes <= sizeof *word;
     }
+    if (found == 2) {
+        launch.lists_destinations = true;
+        launch.destinations = launch.operands[0].bytes;
+        launch.destination_count = launch.destinations ? count : 0;
+    }
+    return launch;
+}
+
+CUresult ebb_on_transfer(const ebb_hook *hook, ebb_word *a) {
+    ebb_gpu_launch launch = describe(hook, a);
     return ebb_hook_launch(hook, a, &launch);
+}
+
+static CUresult transfer_to(const ebb_hook *hook, ebb_word *a, const void *destinations,
+                            size_t count) {
+    ebb_gpu_launch launch = describe(hook, a);
+    launch.lists_destinations = true;
+    launch.destinations = destinations;
+    launch.destination_count = count;
+    return ebb_hook_launch(hook, a, &launch);
+}
+
+CUresult ebb_on_download(const ebb_hook *hook, ebb_word *a) {
+    return transfer_to(hook, a, NULL, 0);
 }
 
 CUresult ebb_on_upload(const ebb_hook *hook, ebb_word *a) {
@@ -24,14 +48,22 @@ CUresult ebb_on_upload(const ebb_hook *hook, ebb_word *a) {
 }
 
 CUresult ebb_on_copy_2d(const ebb_hook *hook, ebb_word *a) {
-    CUresult result = a[0] ? ebb_tables_note_copy_2d((const CUDA_MEMCPY2D *)a[0]) : CUDA_SUCCESS;
-    return result == CUDA_SUCCESS ? ebb_on_transfer(hook, a) : result;
+    const CUDA_MEMCPY2D *copy = (const CUDA_MEMCPY2D *)a[0];
+    if (!copy)
+        return ebb_on_transfer(hook, a);
+    CUresult result = ebb_tables_note_copy_2d(copy);
+    CUdeviceptr destinations[] = {copy->dstDevice, (uintptr_t)copy->dstHost};
+    return result == CUDA_SUCCESS ? transfer_to(hook, a, destinations, 2) : result;
 }
 
 /* CUDA_MEMCPY3D_PEER differs only in using two reserved fields. */
 CUresult ebb_on_copy_3d(const ebb_hook *hook, ebb_word *a) {
-    CUresult result = a[0] ? ebb_tables_note_copy_3d((const CUDA_MEMCPY3D *)a[0]) : CUDA_SUCCESS;
-    return result == CUDA_SUCCESS ? ebb_on_transfer(hook, a) : result;
+    const CUDA_MEMCPY3D *copy = (const CUDA_MEMCPY3D *)a[0];
+    if (!copy)
+        return ebb_on_transfer(hook, a);
+    CUresult result = ebb_tables_note_copy_3d(copy);
+    CUdeviceptr destinations[] = {copy->dstDevice, (uintptr_t)copy->dstHost};
+    return result == CUDA_SUCCESS ? transfer_to(hook, a, destinations, 2) : result;
 }
 
 CUresult ebb_on_copy_3d_batch(const ebb_hook *hook, ebb_word *a) {
@@ -59,8 +91,10 @@ static CUresult copy_between(const ebb_hook *hook, ebb_word *a, ebb_handler *oth
     const ebb_gpu *from = to ? ebb_gpu_that_allocated(a[1]) : NULL;
     if (!from)
         return otherwise(hook, a);
-    ebb_gpu_launch launch = {EBB_LAUNCH_TRANSFER, hook->name, ebb_hook_stream(hook, a),
-                             hook->per_thread, .operands = {{a, 2 * sizeof *a, true}}};
+    ebb_gpu_launch launch = describe(hook, a);
+    launch.name = hook->name;
+    launch.stream = ebb_hook_stream(hook, a);
+    launch.per_thread = hook->per_thread;
     CUresult result = ebb_launch_begin(&launch);
     if (result != CUDA_SUCCESS)
         return result;

@@ -3,6 +3,7 @@
 #include "lib/cuda/device/context_lookup.h"
 #include "lib/cuda/interpose/hooks.h"
 #include "lib/cuda/lifecycle/gpu_context.h"
+#include "lib/cuda/tracking/guard.h"
 
 #include <time.h>
 
@@ -89,5 +90,6 @@ void ebb_expect_host_dep(CUstream stream) {
 
 CUresult ebb_on_wait_value(const ebb_hook *hook, ebb_word *a) {
     ebb_expect_host_dep((CUstream)a[hook->stream]);
+    ebb_gpus_guard_value_wait();
     return ebb_on_transfer(hook, a);
 }

@@ -66,8 +66,8 @@ static inline CUresult ebb_hook_launch(const ebb_hook *hook, const ebb_word *a,
 ebb_handler ebb_on_get_proc_address, ebb_on_host_register, ebb_on_host_unregister, ebb_on_init;
 
 ebb_handler ebb_on_launch, ebb_on_launch_cooperative, ebb_on_launch_ex, ebb_on_launch_graph,
-    ebb_on_transfer, ebb_on_upload, ebb_on_copy, ebb_on_device_copy, ebb_on_copy_2d, ebb_on_copy_3d,
-    ebb_on_copy_3d_batch, ebb_on_copy_batch, ebb_on_unknown;
+    ebb_on_transfer, ebb_on_upload, ebb_on_download, ebb_on_copy, ebb_on_device_copy,
+    ebb_on_copy_2d, ebb_on_copy_3d, ebb_on_copy_3d_batch, ebb_on_copy_batch, ebb_on_unknown;
 ebb_handler ebb_on_alloc, ebb_on_alloc_pitch, ebb_on_alloc_other, ebb_on_alloc_pinned, ebb_on_free,
     ebb_on_handle_create, ebb_on_handle_release, ebb_on_export, ebb_on_peer, ebb_on_pool_access;
 ebb_handler ebb_on_event_record, ebb_on_event_wait, ebb_on_wait_value, ebb_on_host_dep;

@@ -29,6 +29,9 @@ typedef struct {
         bool is_direct_arg; /* every word is a live address, unlike a struct's
                              */
     } operands[2];
+    bool lists_destinations; /* it writes only the blocks that hold these addresses */
+    const void *destinations;
+    size_t destination_count;
 
     /* Set by ebb_launch_begin. */
     CUcontext context; /* the stream's */

@@ -3,8 +3,10 @@
 #include "lib/cuda/backend/block_uses.h"
 #include "lib/cuda/device/context_lookup.h"
 #include "lib/cuda/launch/arg_scan.h"
+#include "lib/cuda/launch/guard_launch.h"
 #include "lib/cuda/launch/may_wait_for_host.h"
 #include "lib/cuda/streams/host_wait.h"
+#include "lib/cuda/streams/stream_wait.h"
 #include "lib/cuda/tracking/escaped_blocks.h"
 #include "lib/cuda/tracking/graph_capture.h"
 #include "lib/cuda/tracking/no_swap.h"
@@ -12,37 +14,22 @@
 #include "lib/cuda/tracking/peer_access.h"
 #include "lib/cuda/tracking/pointer_tables.h"
 
-/* What is known about a launch before any lock is taken. */
-typedef struct {
-    ebb_gpu_thread *thread;
-    const ebb_kernel_info *kernel;
-    const char *name;
-    bool operands_declared; /* by a framework's op */
-    bool foreign;           /* it runs code that no op covers, which may use any escaped block */
-    bool uses_known;        /* it can use only its hits and the escaped blocks */
-    bool stale_slots; /* a word in a struct does not count for a block that other ops declare */
-    bool stale_words; /* nor for any other block */
-} launch_info;
-
-static bool is_stale(const launch_info *info, const ebb_block_hit *hit) {
-    return !hit->is_direct_arg &&
-           (info->stale_words || (info->stale_slots && hit->block->declared));
-}
-
 /* A hit on a block that no op has ever declared reveals a library's workspace. */
-static void use_hits_in_op(ebb_gpu *g, ebb_gpu_op *op, const launch_info *info, ebb_block_hits hits,
-                           uint32_t stream) {
+static void use_hits_in_op(ebb_gpu *g, ebb_gpu_op *op, const ebb_launch_info *info,
+                           ebb_block_hits hits, uint32_t stream) {
     EBB_EACH (h, hits) {
         ebb_gpu_block *block = h->block;
         bool undeclared = block->last_op != op->number;
-        if (undeclared && is_stale(info, h)) {
+        if (undeclared && ebb_hit_is_stale(info, h)) {
             if (g->session.has_runtime)
                 g->stats->stale_hits++;
             continue;
         }
         block->streams |= ebb_stream_bit(stream);
-        if (undeclared)
+        if (undeclared) {
             ebb_session_record_scan_hit(&g->session, block->address, false);
+            info->thread->not_replayable |= block->declared;
+        }
         if (undeclared && !block->declared)
             ebb_block_keep(g, block, EBB_NO_SWAP_UNNAMED);
         ebb_gpu_op_use(g, op, block);
@@ -64,7 +51,7 @@ static void mark_scanned(ebb_gpu *g, ebb_gpu_block *block, bool by_kernel) {
     }
 }
 
-static void use_hits_outside_op(ebb_gpu *g, ebb_gpu_op *op, const launch_info *info,
+static void use_hits_outside_op(ebb_gpu *g, ebb_gpu_op *op, const ebb_launch_info *info,
                                 ebb_block_hits hits, uint32_t stream) {
     bool from_inductor = info->kernel && info->kernel->from_inductor;
     EBB_EACH (h, hits) {
@@ -96,13 +83,13 @@ static bool assume_all_blocks_used(ebb_gpu *g, ebb_gpu_launch *launch, const cha
                                    uint32_t stream) {
     note_unknown_use(g, name, stream);
     launch->unknown_use |= ebb_gpu_bit(g->device);
-    bool accessible = ebb_gpu_make_all_accessible(g, "a launch's arguments could not be read");
+    bool accessible = ebb_gpu_make_all_accessible(g, EBB_UNKNOWN_USE_MISMATCH);
     if (launch->kind == EBB_LAUNCH_UNKNOWN)
         ebb_sync_drain(&g->sync);
     return accessible;
 }
 
-static void capture(ebb_gpu *g, const launch_info *info, ebb_block_hits hits, uint32_t stream) {
+static void capture(ebb_gpu *g, const ebb_launch_info *info, ebb_block_hits hits, uint32_t stream) {
     EBB_EACH (h, hits) {
         h->block->streams |= ebb_stream_bit(stream);
         ebb_capture_block(g, h->block);
@@ -111,8 +98,19 @@ static void capture(ebb_gpu *g, const launch_info *info, ebb_block_hits hits, ui
         ebb_the_cuda.built_graphs = true;
 }
 
+static void order_hidden_uses(ebb_gpu *g, const ebb_launch_info *info, bool uses_known,
+                              ebb_stream_state *stream) {
+    ebb_hidden_uses hidden = !uses_known     ? EBB_HIDDEN_ANY
+                             : info->foreign ? EBB_HIDDEN_ESCAPED
+                                             : EBB_HIDDEN_KEPT;
+    if (g->recomputes)
+        ebb_block_wait_for_hidden_replays(g, stream, hidden);
+    if (stream->skipped_copy_waits)
+        ebb_block_order_hidden_uses(g, stream, hidden);
+}
+
 /* Returns whether the launch may go ahead. */
-static bool fetch_and_order(ebb_gpu *g, ebb_gpu_launch *launch, const launch_info *info,
+static bool fetch_and_order(ebb_gpu *g, ebb_gpu_launch *launch, const ebb_launch_info *info,
                             bool uses_known, uint32_t stream) {
     if (!g->session.has_runtime) { /* no block moves */
         if (!uses_known)
@@ -130,10 +128,8 @@ static bool fetch_and_order(ebb_gpu *g, ebb_gpu_launch *launch, const launch_inf
     ebb_gpu_op_note_launch(g, launch, info->operands_declared, stream);
     ebb_gpu_op_use_stream(g, op, stream);
     ebb_stream_state *entry = ebb_sync_stream_at(&g->sync, stream);
-    if (entry->skipped_copy_waits && (!uses_known || launch->kind != EBB_LAUNCH_TRANSFER)) {
-        ebb_hidden_uses hidden = info->foreign ? EBB_HIDDEN_ESCAPED : EBB_HIDDEN_KEPT;
-        ebb_block_order_hidden_uses(g, entry, uses_known ? hidden : EBB_HIDDEN_ANY);
-    }
+    if (ebb_sync_has_skipped_waits(entry) && (!uses_known || launch->kind != EBB_LAUNCH_TRANSFER))
+        order_hidden_uses(g, info, uses_known, entry);
     if (info->kernel) {
         launch->after_reuse |= g->has_aliases && entry->launched_at < g->sync.reused_at;
         entry->launched_at = g->sync.tracker.clock;
@@ -142,7 +138,7 @@ static bool fetch_and_order(ebb_gpu *g, ebb_gpu_launch *launch, const launch_inf
     return true;
 }
 
-static bool prepare_launch(ebb_gpu *g, ebb_gpu_launch *launch, const launch_info *info) {
+static bool prepare_launch(ebb_gpu *g, ebb_gpu_launch *launch, const ebb_launch_info *info) {
     ebb_gpu_op *op = &info->thread->ops[g->device];
     CUcontext context = launch->context ? launch->context : g->sync.context;
     ebb_block_hits hits = ebb_scan_hits(info->thread, g, launch);
@@ -159,14 +155,9 @@ static bool prepare_launch(ebb_gpu *g, ebb_gpu_launch *launch, const launch_info
         capture(g, info, hits, stream);
         return true;
     }
-    if (info->thread->depth) {
-        ebb_gpu_op_open(g, op);
-    } else {
-        launch->own_ops |= ebb_gpu_bit(g->device);
-        ebb_gpu_op_open_as(g, op, info->name,
-                           info->kernel ? info->kernel->name_hash
-                                        : ebb_hash_text(info->name, EBB_NAME_BYTES));
-    }
+    ebb_launch_open_op(g, launch, info);
+    ebb_gpu_op_note_stream(op, stream);
+    info->thread->not_replayable |= !info->operands_declared || !info->uses_known;
     if (info->operands_declared)
         use_hits_in_op(g, op, info, hits, stream);
     else
@@ -176,32 +167,20 @@ static bool prepare_launch(ebb_gpu *g, ebb_gpu_launch *launch, const launch_info
     return fetch_and_order(g, launch, info, info->uses_known, stream);
 }
 
-/* A kernel can use another GPU's memory only with peer access. */
-static bool can_access(const ebb_gpu *g, const ebb_gpu_launch *launch) {
-    return launch->kind != EBB_LAUNCH_KERNEL || ebb_peers_allow(g, launch->device);
-}
-
-static bool is_real_use(const ebb_gpu *g, const launch_info *info, const ebb_block_hit *hit) {
-    const ebb_gpu_block *block = hit->block;
-    uint64_t op = info->thread->ops[g->device].number;
-    return !is_stale(info, hit) || block->kept || block->peer_accessed ||
-           (op && block->last_op == op);
-}
-
 static ebb_stream_key key_of(const ebb_gpu_launch *launch) {
     return ebb_stream_key_of(launch->context, launch->stream, launch->per_thread);
 }
 
-static bool prepare_peer_launch(ebb_gpu *g, ebb_gpu_launch *launch, const launch_info *info) {
+static bool prepare_peer_launch(ebb_gpu *g, ebb_gpu_launch *launch, const ebb_launch_info *info) {
     ebb_block_hits hits = ebb_scan_hits(info->thread, g, launch);
-    bool uses_known = info->uses_known || !can_access(g, launch);
-    bool foreign = info->foreign && can_access(g, launch);
+    bool uses_known = info->uses_known || !ebb_launch_can_access(launch, g);
+    bool foreign = info->foreign && ebb_launch_can_access(launch, g);
     if (foreign && !ebb_tables_search_pinned(g, info->thread))
         return false;
     bool uses = !uses_known || (foreign && g->escaped.count) ||
                 info->thread->peer_gpus & ebb_gpu_bit(g->device);
     EBB_EACH (h, hits)
-        uses |= is_real_use(g, info, h);
+        uses |= ebb_hit_is_peer_use(g, info, h);
     if (!uses)
         return true;
     uint32_t stream = ebb_sync_entry_for(&g->sync, key_of(launch), uses_known);
@@ -210,22 +189,23 @@ static bool prepare_peer_launch(ebb_gpu *g, ebb_gpu_launch *launch, const launch
         return true;
     }
     EBB_EACH (h, hits)
-        if (is_real_use(g, info, h))
+        if (ebb_hit_is_peer_use(g, info, h))
             ebb_peers_use(g, h->block, stream);
     for (size_t i = 0; foreign && i < g->escaped.count; i++)
         ebb_peers_use(g, &g->blocks.at[g->escaped.at[i]], stream);
+    info->thread->not_replayable = true;
     launch->peer_gpus |= ebb_gpu_bit(g->device);
     return fetch_and_order(g, launch, info, uses_known, stream);
 }
 
 /* The launch's own GPU, and those whose blocks it may use. */
-static ebb_gpu_set gpus_used(const ebb_gpu_launch *launch, const launch_info *info) {
+static ebb_gpu_set gpus_used(const ebb_gpu_launch *launch, const ebb_launch_info *info) {
     ebb_gpu_set open = ebb_the_cuda.open;
     ebb_gpu_set gpus =
         launch->context ? ebb_gpu_bit(launch->device) | info->thread->peer_gpus : open;
     EBB_EACH_GPU (g, open & ~gpus) {
         bool may_use = launch->kind == EBB_LAUNCH_GRAPH && g->has_captured;
-        bool can = can_access(g, launch);
+        bool can = ebb_launch_can_access(launch, g);
         bool seeks_escaped = can && info->foreign;
         may_use |= seeks_escaped && g->has_escaped;
         EBB_EACH (candidate, info->thread->candidates)
@@ -239,8 +219,8 @@ static ebb_gpu_set gpus_used(const ebb_gpu_launch *launch, const launch_info *in
     return gpus & open;
 }
 
-static launch_info inspect(const ebb_gpu_launch *launch) {
-    launch_info info = {ebb_gpu_thread_get(), .name = launch->name};
+static ebb_launch_info inspect(const ebb_gpu_launch *launch) {
+    ebb_launch_info info = {ebb_gpu_thread_get(), .name = launch->name};
     unsigned unloads = ebb_the_cuda.unloads;
     if (info.thread->unloads != unloads)
         ebb_kernel_cache_clear(&info.thread->kernels);
@@ -254,7 +234,8 @@ static launch_info inspect(const ebb_gpu_launch *launch) {
     info.operands_declared = origin != EBB_CUDA_FOREIGN;
     if (info.kernel) {
         info.foreign = !info.operands_declared && !info.kernel->from_inductor;
-        info.stale_slots = info.operands_declared && info.kernel->has_stale_slots;
+        info.stale_slots =
+            info.operands_declared && (info.kernel->has_stale_slots || ebb_replaying);
         info.stale_words = origin == EBB_CUDA_OWN_PLAIN && info.kernel->from_aten;
     } else {
         info.foreign = launch->kind == EBB_LAUNCH_GRAPH && ebb_the_cuda.foreign_graphs;
@@ -262,6 +243,27 @@ static launch_info inspect(const ebb_gpu_launch *launch) {
     info.uses_known = ebb_scan_arguments(info.thread, launch, info.kernel, info.foreign) ||
                       (info.operands_declared && launch->kind != EBB_LAUNCH_UNKNOWN);
     return info;
+}
+
+/* Returns with every GPU locked. If a replay makes it release some, it starts again, and preparing
+ * a GPU twice only repeats its waits. */
+static bool lock_and_prepare(ebb_gpu_launch *launch, const ebb_launch_info *info,
+                             ebb_gpu_set gpus) {
+    bool prepared = true;
+    for (ebb_gpu_set left = gpus; left;) {
+        ebb_gpu *g = &ebb_the_gpus[__builtin_ctz(left)];
+        ebb_gpu_lock(g);
+        if (g->recomputes && !ebb_launch_guard(g, launch, info, gpus & ~left)) {
+            ebb_gpu_unlock(g);
+            left = gpus;
+            continue;
+        }
+        if (prepared && g->open)
+            prepared = ebb_launch_is_peer_of(launch, g) ? prepare_peer_launch(g, launch, info)
+                                                        : prepare_launch(g, launch, info);
+        left &= left - 1;
+    }
+    return prepared;
 }
 
 /* A drain holds its lock while it waits for launches in progress. So a launch is counted only once
@@ -274,15 +276,9 @@ CUresult ebb_launch_begin(ebb_gpu_launch *launch) {
         result = ebb_device_of(launch->context, &launch->device);
     if (result != CUDA_SUCCESS)
         return result;
-    launch_info info = inspect(launch);
+    ebb_launch_info info = inspect(launch);
     ebb_gpu_set gpus = gpus_used(launch, &info);
-    bool prepared = true;
-    EBB_EACH_GPU (g, gpus) {
-        bool is_peer = launch->context && g->device != launch->device;
-        ebb_gpu_lock(g);
-        prepared = prepared &&
-                   (!g->open || (is_peer ? prepare_peer_launch : prepare_launch)(g, launch, &info));
-    }
+    bool prepared = lock_and_prepare(launch, &info, gpus);
     EBB_EACH_GPU (g, gpus) {
         if (prepared && launch->counted & ebb_gpu_bit(g->device))
             atomic_fetch_add(ebb_gpu_op_launches_in_progress(g), 1);

@@ -29,7 +29,7 @@ static void record_block(ebb_autoplan *autoplan, void *address, uint64_t size_by
     ebb_gpu *g = autoplan->context;
     const ebb_session *s = ebb_gpu_session(g);
     const ebb_gpu_block *block = ebb_block_at(g, (uintptr_t)address);
-    if (!block)
+    if (!block || block->for_replays)
         return;
     ebb_session_record_alloc(s, block->address, size_bytes,
                              block->first_kernel_stream == EBB_NONE ? 0

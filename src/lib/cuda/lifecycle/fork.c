@@ -32,8 +32,10 @@ static void in_parent(void) {
 
 static void in_child(void) {
     ebb_the_cuda.mode = 0;
-    EBB_EACH_GPU (g, EBB_ALL_GPUS)
+    EBB_EACH_GPU (g, EBB_ALL_GPUS) {
         ebb_session_turn_off(&g->session);
+        g->recomputes = false;
+    }
     in_parent();
 }
 

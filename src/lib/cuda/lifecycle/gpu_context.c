@@ -8,6 +8,8 @@
 #include "lib/cuda/lifecycle/autoplan_hooks.h"
 #include "lib/cuda/lifecycle/startup.h"
 #include "lib/cuda/memory/pcie_bandwidth.h"
+#include "lib/cuda/replay/originals.h"
+#include "lib/cuda/replay/recompute_hooks.h"
 #include "lib/cuda/streams/host_wait.h"
 #include "lib/cuda/tracking/blocks.h"
 #include "lib/cuda/tracking/peer_access.h"
@@ -35,7 +37,7 @@ static ebb_status choose_limits(ebb_gpu *g, const ebb_compiled_plan **plan, uint
     if (!ebb_the_cuda.interposed) {
         ebb_log("warning: swapping and the budget are off, because libebbtide.so was not "
                 "preloaded; start the program with `ebbtide run`");
-        *plan = ebb_compiled_plan_has_swaps(*plan) ? NULL : *plan;
+        *plan = ebb_compiled_plan_evicts(*plan) ? NULL : *plan;
         *budget_bytes = total_bytes;
     }
     return *plan ? ebb_compiled_plan_check_budget(*plan, *budget_bytes, err) : EBB_OK;
@@ -62,6 +64,7 @@ static ebb_status start_runtime(ebb_gpu *g, uint64_t granularity_bytes, ebb_erro
     g->validating = ebb_settings_get()->validating;
     ebb_gpu_note_plan(g, plan);
     ebb_runtime_init(&g->session.runtime, &g->backend, plan, budget_bytes, g->stats);
+    ebb_gpu_start_recompute(g);
     if (ebb_settings_get()->planning && ebb_the_cuda.interposed)
         ebb_gpu_start_autoplan(g);
     ebb_settings_get()->device_has_budget = true;
@@ -144,12 +147,14 @@ bool ebb_gpu_ensure_open(ebb_gpu *g, CUcontext context) {
 
 void ebb_gpu_close(ebb_gpu *g) {
     ebb_autoplan_disable(&g->session.autoplan);
+    ebb_gpu_stop_recompute(g);
     ebb_gpu_lock(g);
     ebb_context_guard guard = ebb_driver_enter(g->sync.context);
     ebb_sync_drain(&g->sync);
     ebb_gpu_note_usage(g, true);
     ebb_gpu_note_fault(g);
     if (g->session.has_runtime) {
+        ebb_originals_free_pinned(g);
         ebb_runtime_free(&g->session.runtime);
         ebb_cuda_backend_close(g);
         ebb_pending_uses_free(&g->pending);

@@ -5,6 +5,7 @@
 #include "lib/cuda/device/gpu_stats.h"
 #include "lib/cuda/device/thread_state.h"
 #include "lib/cuda/entry_points.h"
+#include "lib/cuda/replay/originals.h"
 #include "lib/cuda/tracking/graph_capture.h"
 #include "lib/cuda/tracking/no_swap.h"
 
@@ -61,6 +62,15 @@ static bool end_step(ebb_gpu *g) {
     return true;
 }
 
+static void finish_rebuilds(ebb_gpu *g) {
+    ebb_gpu_lock(g);
+    if (g->recomputes && !ebb_gpu_is_capturing(g, NULL))
+        ebb_session_before_step(ebb_gpu_session(g));
+    if (g->recomputes && !g->captures.count)
+        ebb_originals_free_pinned(g);
+    ebb_gpu_unlock(g);
+}
+
 /* A killed program loses the records that CUPTI has not delivered. But a flush wakes CUPTI's thread
  * and waits for it, which would slow short steps. */
 static bool is_flush_due(void) {
@@ -77,6 +87,7 @@ static bool is_flush_due(void) {
 void ebb_gpus_step(ebb_gpu_set gpus) {
     bool ended = false;
     EBB_EACH_GPU (g, gpus) {
+        finish_rebuilds(g);
         ebb_session_poll_autoplan(ebb_gpu_session(g), true);
         ebb_gpu_lock(g);
         ended |= end_step(g);

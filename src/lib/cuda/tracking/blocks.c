@@ -43,6 +43,8 @@ uint64_t ebb_block_alloc(ebb_gpu *g, uint64_t size_bytes, uint32_t stream) {
     ebb_gpu_op_open(g, op);
     if (size_bytes > g->total_bytes)
         return 0;
+    if (g->recomputes && !op->number)
+        ebb_recompute_before_alloc(&g->session.recompute, size_bytes);
     uint64_t planned = g->stats->allocations_on_plan;
     uint64_t address = ebb_stream_alloc(g, op, size_bytes, stream);
     if (address) {
@@ -53,10 +55,22 @@ uint64_t ebb_block_alloc(ebb_gpu *g, uint64_t size_bytes, uint32_t stream) {
             g->stats->allocations_on_plan > planned && ebb_runtime_is_on_plan(&g->session.runtime);
         if (op->number || stream != EBB_NONE)
             ebb_gpu_op_note_block(g, op, block);
+        if (g->recomputes)
+            ebb_capture_alloc(&g->session.recompute, &op->planned, (void *)(uintptr_t)address);
     }
+    ebb_gpu_op_note_stream(op, stream);
     if (stream != EBB_NONE)
         ebb_gpu_op_use_stream(g, op, stream);
     return address;
+}
+
+ebb_gpu_block *ebb_block_alloc_scratch(ebb_gpu *g, uint64_t size_bytes) {
+    g->session.runtime.rebuilding = true;
+    ebb_gpu_block *block = ebb_block_at(g, ebb_block_alloc(g, size_bytes, g->replay.stream));
+    g->session.runtime.rebuilding = false;
+    if (block)
+        block->for_replays = block->declared = true;
+    return block;
 }
 
 void ebb_block_add_external(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t stream) {
@@ -64,6 +78,7 @@ void ebb_block_add_external(ebb_gpu *g, uint64_t address, uint64_t size_bytes, u
     if (stale)
         ebb_block_free(g, stale);
     ebb_gpu_op_open(g, ebb_gpu_op_current(g));
+    ebb_gpu_op_note_stream(ebb_gpu_op_current(g), stream);
     add(g, address, size_bytes, stream, false);
 }
 
@@ -79,9 +94,8 @@ static void remove_from(ebb_block_list *list, uint32_t number) {
     list->at[i] = list->at[--list->count];
 }
 
-void ebb_block_free(ebb_gpu *g, ebb_gpu_block *block) {
+void ebb_block_release(ebb_gpu *g, ebb_gpu_block *block) {
     uint32_t number = (uint32_t)(block - g->blocks.at);
-    ebb_session_record_free(ebb_gpu_session(g), block->address);
     if (block->captured)
         remove_from(&g->captured, number);
     if (block->kept)
@@ -97,6 +111,18 @@ void ebb_block_free(ebb_gpu *g, ebb_gpu_block *block) {
         release(g, block);
     block->size_bytes = 0; /* so its stale entries in the index match no address */
     EBB_PUSH(g->unused, number);
+}
+
+void ebb_block_free(ebb_gpu *g, ebb_gpu_block *block) {
+    if (!block->for_replays)
+        ebb_session_record_free(ebb_gpu_session(g), block->address);
+    if (g->recomputes &&
+        ebb_recompute_keeps(&g->session.recompute, (void *)(uintptr_t)block->address)) {
+        block->for_replays = true;
+        ebb_escaped_remove(g, block);
+    } else {
+        ebb_block_release(g, block);
+    }
 }
 
 void ebb_blocks_free_deferred(ebb_gpu *g) {

@@ -3,6 +3,7 @@
 #include "lib/cuda/device/process.h"
 #include "lib/cuda/streams/host_wait.h"
 #include "lib/cuda/tracking/blocks.h"
+#include "lib/cuda/tracking/guard.h"
 #include "lib/cuda/tracking/no_swap.h"
 
 bool ebb_gpu_make_all_accessible(ebb_gpu *g, const char *reason) {
@@ -27,6 +28,7 @@ static bool begin_capture(ebb_gpu *g, CUstream stream) {
     static const char reason[] = "a CUDA graph was being captured";
     ebb_gpu_lock(g);
     bool allowed = true;
+    ebb_gpu_guard_all(g, reason);
     if (g->session.has_runtime && !g->captures.count) {
         ebb_runtime_detach(&g->session.runtime, reason);
         allowed = ebb_gpu_make_all_accessible(g, reason);

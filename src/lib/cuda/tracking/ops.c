@@ -6,6 +6,9 @@
 
 void ebb_gpu_op_open_as(ebb_gpu *g, ebb_gpu_op *op, const char *name, uint64_t name_hash) {
     ebb_gpu_thread *t = ebb_gpu_thread_get();
+    if (g->recomputes && !ebb_replaying)
+        ebb_recompute_before_op(&g->session.recompute, &op->planned, name_hash);
+    op->sole_stream = 0;
     op->number = ++g->op_count;
     t->open |= ebb_gpu_bit(g->device);
     ebb_gpu_note_activity(g);

@@ -12,10 +12,18 @@ static inline void ebb_gpu_note_activity(ebb_gpu *g) {
     atomic_store_explicit(&g->active_since_step, true, memory_order_relaxed);
 }
 
-/* Opens the framework's op, if one has begun and is not yet open on this GPU. */
+/* Opens the framework's op, if one has begun and is not yet open on this GPU. If gpu->recomputes,
+ * the plan's drops and replays come first, and these let go of the lock meanwhile. */
 void ebb_gpu_op_open(ebb_gpu *gpu, ebb_gpu_op *op);
 void ebb_gpu_op_open_as(ebb_gpu *gpu, ebb_gpu_op *op, const char *name, uint64_t name_hash);
 void ebb_gpu_op_close(ebb_gpu *gpu, ebb_gpu_op *op);
+
+/* The op works on this entry of gpu->sync. Unlike ebb_gpu_op_use_stream, it is for recordings
+ * too. */
+static inline void ebb_gpu_op_note_stream(ebb_gpu_op *op, uint32_t entry) {
+    if (op->sole_stream != entry + 1)
+        op->sole_stream = op->sole_stream ? EBB_NONE : entry + 1;
+}
 
 /* From now on, the op's work may use this block of the runtime's. */
 static inline void ebb_gpu_op_note_block(ebb_gpu *gpu, ebb_gpu_op *op, const ebb_gpu_block *block) {

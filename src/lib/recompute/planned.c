@@ -28,7 +28,8 @@ static const char *drop(ebb_recompute *rc, ebb_worker *w, uint32_t index) {
     if (!block || slot->late_free || !ebb_is_complete(block) ||
         !ebb_lineage_can_rebuild(&rc->lineage, block))
         return NO_LINEAGE;
-    if (slot->pinned || slot->no_swap || rc->hooks->is_exposed(rc, block->extent))
+    if (slot->pinned || slot->no_swap || rc->hooks->is_exposed(rc, block->extent) ||
+        (rc->hooks->can_drop && !rc->hooks->can_drop(rc, block->extent)))
         return "a block that the plan drops was in use by other code";
     if (!save_original(rc, w, block))
         return "a block could not be copied to check its rebuild";

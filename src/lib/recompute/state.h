@@ -40,6 +40,7 @@ typedef struct {
     void (*discard)(ebb_recompute *rc, void *copy);
 
     /* The rest may be NULL. */
+    bool (*can_drop)(ebb_recompute *rc, ebb_extent block);
     void (*dropping)(ebb_recompute *rc, void *block); /* its memory is about to be reused */
 
     /* From now on, an unseen access beyond `allowed` (0 for none) must be passed to

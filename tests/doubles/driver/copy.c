@@ -95,8 +95,8 @@ static CUresult copy_rows(dbl_transfer copy, side to_side, side from_side, CUstr
     work->record.bytes = bytes;
     work->duration_ns = duration_ns(bytes, to == DBL_DEVICE && from == DBL_DEVICE);
     DBL_TRY(dbl_submit(stream, work));
-    bool waits =
-        to == DBL_PAGEABLE || (how == SYNCHRONOUS && (to == DBL_PINNED || from == DBL_PINNED));
+    bool waits = how == SYNCHRONOUS ? to != DBL_DEVICE || from == DBL_PINNED
+                                    : to == DBL_PAGEABLE && !dbl_config.late_downloads;
     return waits && !captured ? dbl_synchronize(stream) : CUDA_SUCCESS;
 }
 

@@ -28,7 +28,10 @@
  *   GRANULARITY (2 MiB)    a power of two from 4 KiB
  *   NO_HOST_HANDLES (0)    1 refuses HOST and HOST_NUMA, 2 refuses HOST alone
  *   FREE_WAITS (0)         1 lets cuMemFree and cuMemFreeHost wait, as today's drivers do
+ *   LATE_DOWNLOADS (0)     1 lets an asynchronous copy to pageable memory return before it is done
  *   POISON (165)           the byte that new memory holds
+ *   NO_BYTES (0)           1 makes device memory always read as that. With kernels that compute
+ *                          nothing, their results then do not depend on what the memory held before
  *   CONTEXT_BYTES (0)      in use on each device from the start; an H100 has about 700 MiB
  *   READY_PERCENT (25)     how often a query finds unfinished work finished; a thread's 12th
  *                          query in a row always does, unless the work is held up

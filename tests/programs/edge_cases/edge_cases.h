@@ -20,6 +20,7 @@ typedef struct {
 extern const edge_case plain_cases[], framework_cases[], collective_cases[];
 extern const edge_case gpu_cases[], gpu_framework_cases[];
 extern const edge_case blocker_cases[], plain_blocker_cases[], host_page_cases[];
+extern const edge_case rebuild_cases[];
 
 #define EXPECT(condition) ((condition) ? (void)0 : fail_check(#condition, __FILE__, __LINE__))
 #define OK(call) EXPECT((call) == CUDA_SUCCESS)

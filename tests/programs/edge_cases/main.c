@@ -104,6 +104,7 @@ int main(int argc, char **argv) {
     chosen = chosen ? chosen : find(gpu_framework_cases, argv[1]);
     chosen = chosen ? chosen : find(blocker_cases, argv[1]);
     chosen = chosen ? chosen : find(host_page_cases, argv[1]);
+    chosen = chosen ? chosen : find(rebuild_cases, argv[1]);
     if (chosen)
         ebb_cuda_attach();
     chosen = chosen ? chosen : find(plain_cases, argv[1]);

@@ -24,6 +24,7 @@ static void declare_own(ebb_gpu *g, ebb_gpu_block *block, const ebb_access *acce
                                 access->mode == EBB_WRITE || ebb_uses_recipes))
         EBB_PUSH(ebb_the_gpu_thread->accesses, *access);
     block->declared = true;
+    block->workspace = false;
     ebb_gpu_op_use(g, op, block);
     ebb_block_note_kernel_stream(g, block, stream);
 }

@@ -12,6 +12,7 @@ typedef struct {
     uint32_t first_kernel_stream; /* a stream's number, or EBB_NONE */
     bool from_runtime;            /* and not from the driver or a framework's pool */
     bool declared;                /* an op has named it, so it is not a library's workspace */
+    bool workspace;               /* an op has used it when none had named it */
     bool kept;                    /* never swapped, since any launch may use it */
     bool multi_stream;            /* used on several streams */
     bool captured;                /* by a graph */

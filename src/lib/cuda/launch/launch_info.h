@@ -22,7 +22,8 @@ typedef struct {
 
 static inline bool ebb_hit_is_stale(const ebb_launch_info *info, const ebb_block_hit *hit) {
     return !hit->is_direct_arg &&
-           (info->stale_words || (info->stale_slots && hit->block->declared));
+           (info->stale_words ||
+            (info->stale_slots && hit->block->declared && !hit->block->workspace));
 }
 
 static inline bool ebb_launch_is_peer_of(const ebb_gpu_launch *launch, const ebb_gpu *g) {

@@ -28,7 +28,8 @@ static void use_hits_in_op(ebb_gpu *g, ebb_gpu_op *op, const ebb_launch_info *in
         block->streams |= ebb_stream_bit(stream);
         if (undeclared) {
             ebb_session_record_scan_hit(&g->session, block->address, false);
-            info->thread->not_replayable |= block->declared;
+            block->workspace |= !block->declared;
+            info->thread->not_replayable |= !block->workspace;
         }
         if (undeclared && !block->declared)
             ebb_block_keep(g, block, EBB_NO_SWAP_UNNAMED);

@@ -5,6 +5,7 @@
 #include "lib/cuda/device/block_lookup.h"
 #include "lib/cuda/replay/originals.h"
 #include "lib/cuda/replay/workspaces.h"
+#include "lib/cuda/streams/host_wait.h"
 #include "lib/cuda/streams/stream_wait.h"
 #include "lib/cuda/tracking/blocks.h"
 #include "lib/cuda/tracking/ops.h"
@@ -90,8 +91,8 @@ static bool can_reuse_pages(ebb_gpu *g, const ebb_gpu_block *block) {
     return true;
 }
 
-/* Off plan the block gets other frames, unless it is its own last uses that are blocked. Then it
- * must wait for them, since it cannot have another address. */
+/* If blocked work is using the block's frames, the plan is left, and the block gets others. But a
+ * busy frame that has no other address stays with it, and then the replay must wait. */
 static bool restore(ebb_recompute *rc, void *address) {
     ebb_gpu *g = rc->context;
     ebb_gpu_op *op = ebb_gpu_op_current(g);
@@ -140,11 +141,24 @@ static bool is_exposed(ebb_recompute *rc, ebb_extent extent) {
     return !ebb_the_cuda.framework || block->kept || block->scanned || block->peer_accessed;
 }
 
-static void *save(ebb_recompute *rc, ebb_extent extent) {
+static uint32_t writers_stream(const ebb_recompute *rc, ebb_extent extent) {
     const ebb_tracked_block *tracked = ebb_lineage_find(&rc->lineage, extent.offset_bytes);
-    uint32_t last_writer = tracked->writers.at[tracked->writers.count - 1];
+    return rc->lineage.ops.at[tracked->writers.at[tracked->writers.count - 1]].stream;
+}
+
+/* The rebuild would have to wait for the block's uses on other streams. */
+static bool can_drop(ebb_recompute *rc, ebb_extent extent) {
+    ebb_gpu *g = rc->context;
+    if (!g->sync.tracker.has_pending_deps)
+        return true;
+    ebb_use_times uses = ebb_block_uses(g, block_at_offset(g, extent.offset_bytes));
+    return ebb_sync_can_order_after(
+        &g->sync, ebb_sync_stream_at(&g->sync, writers_stream(rc, extent)), &uses);
+}
+
+static void *save(ebb_recompute *rc, ebb_extent extent) {
     return ebb_original_save(rc->context, block_at_offset(rc->context, extent.offset_bytes),
-                             rc->lineage.ops.at[last_writer].stream);
+                             writers_stream(rc, extent));
 }
 
 /* A step in which some block could not be compared does not count as checked. */
@@ -176,11 +190,15 @@ static void dropping(ebb_recompute *rc, void *address) {
     arena->slots[slot].mapped_in = 0;
 }
 
+static void banned(ebb_recompute *rc) {
+    ebb_autoplan_note_ban(&((ebb_gpu *)rc->context)->session.autoplan);
+}
+
 void ebb_gpu_start_recompute(ebb_gpu *g) {
     static const ebb_recompute_hooks hooks = {
-        lock,    unlock,  begin_replay,        end_replay, alloc,
-        restore, use,     free_block,          is_exposed, save,
-        check,   discard, .dropping = dropping};
+        lock,    unlock,  begin_replay,         end_replay,           alloc,
+        restore, use,     free_block,           is_exposed,           save,
+        check,   discard, .can_drop = can_drop, .dropping = dropping, .banned = banned};
     ebb_recompute_init(&g->session.recompute, &g->session.runtime, &hooks, g);
 }
 

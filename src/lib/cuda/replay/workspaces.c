@@ -21,7 +21,8 @@ void ebb_workspaces_save(ebb_gpu *g, uint64_t address) {
     ebb_gpu_op *op = ebb_gpu_op_current(g);
     ebb_gpu_block *block = ebb_gpu_find(g, address);
     if (g->replay.context.caller != EBB_CALLER_PROGRAM || ebb_op_is_matched(&op->planned) ||
-        !block || block->declared || block->last_op == op->number)
+        !block || !block->workspace || block->allocated_on != g->replay.stream ||
+        block->last_op == op->number)
         return;
     ebb_saved_workspace saved = {block->address, .size_bytes = block->size_bytes};
     block->streams |= ebb_stream_bit(g->replay.stream);

@@ -23,7 +23,8 @@ static void list_use(inference *in, uint32_t op, uint32_t block, uint32_t use) {
 /* A library's workspace, such as cuBLAS's, stays in memory, and no op has it as an argument. It
  * carries nothing from one op to the next. */
 static bool is_workspace(const ebb_cycle *cycle, const ebb_cycle_block *block) {
-    bool workspace = block->life == EBB_LIFE_PERSISTENT && block->unswappable && block->scanned;
+    bool workspace = block->life == EBB_LIFE_PERSISTENT && block->unswappable &&
+                     (block->scanned || cycle->has_recipes);
     for (uint32_t i = 0; workspace && i < block->use_count; i++)
         workspace = !cycle->use_flags.at[block->first_use + i];
     return workspace;

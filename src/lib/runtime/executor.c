@@ -138,7 +138,7 @@ static inline bool fill(ebb_executor *e, uint32_t index, uint64_t size_bytes,
     slot->residency = EBB_RESIDENT;
     slot->size_bytes = size_bytes;
     slot->alloc_order = alloc_order;
-    slot->no_swap = false;
+    slot->pinned = slot->no_swap = false;
     ebb_map_put(&e->arena.slot_by_offset, slot->offset_bytes, index);
     return true;
 }

@@ -21,6 +21,8 @@ void open_allocator(void) {
         fatal("libebbtide.so has no " #name);
     EBBTIDE_FUNCTIONS(FIND)
     ebb.attached = ebb.ebb_cuda_attach();
+    if (opt.recipes)
+        ebb.ebb_use_recipes();
 }
 
 void *stream_for_ebbtide(CUstream stream) {

@@ -9,6 +9,10 @@
 
 #define EBBTIDE_FUNCTIONS(X)                                                                       \
     X(ebb_step)                                                                                    \
+    X(ebb_use_recipes)                                                                             \
+    X(ebb_replay_address)                                                                          \
+    X(ebb_cuda_op_offer_recipe)                                                                    \
+    X(ebb_cuda_op_set_recipe)                                                                      \
     X(ebb_cuda_attach)                                                                             \
     X(ebb_cuda_alloc)                                                                              \
     X(ebb_cuda_free)                                                                               \

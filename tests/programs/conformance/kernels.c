@@ -134,11 +134,12 @@ static void launch(int kernel, void *arguments, size_t size, CUstream stream) {
 /* The unused slots keep what earlier launches left there, as a struct on the stack would. */
 void launch_fold(const fold_arguments *arguments, CUstream stream) {
     static fold_struct kept;
-    kept.used = *arguments;
+    fold_struct passed = kept; /* the launch may replay others before it is queued */
+    passed.used = *arguments;
     if (opt.structs)
-        launch(FOLD_STRUCT, &kept, sizeof kept, stream);
+        launch(FOLD_STRUCT, &passed, sizeof passed, stream);
     else
-        launch(FOLD, &kept.used, sizeof kept.used, stream);
+        launch(FOLD, &passed.used, sizeof passed.used, stream);
     memmove(kept.stale + 1, kept.stale, sizeof kept.stale - sizeof *kept.stale);
     kept.stale[0] = arguments->out;
 }

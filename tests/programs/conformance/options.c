@@ -50,6 +50,7 @@ static const struct {
     {"dlsym", "Find the driver's functions by dlsym, not cuGetProcAddress", &opt.by_dlsym},
     {"own-stream", "Make the main stream, in place of stream 0", &opt.own_stream},
     {"backward-thread", "Run the backward pass on a second thread", &opt.backward_thread},
+    {"recipes", "In framework mode, say how to replay each op", &opt.recipes},
 };
 
 enum { DEVIATE = 256, FIRST_NUMBER, FIRST_FLAG = FIRST_NUMBER + EBB_LENGTH(numbers) };

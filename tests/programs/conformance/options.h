@@ -25,7 +25,7 @@ typedef struct {
     unsigned deviations; /* a bit for each */
     uint64_t deviation_seed, deviation_percent;
     bool async, structs, extra, library, per_thread, dependent, table, bypass;
-    bool by_dlsym, own_stream, backward_thread;
+    bool by_dlsym, own_stream, backward_thread, recipes;
 } options;
 
 extern options opt;

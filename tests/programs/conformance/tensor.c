@@ -1,6 +1,6 @@
 #include "tensor.h"
 
-#include "kernels.h"
+#include "recipes.h"
 
 CUstream streams[STREAMS];
 
@@ -56,8 +56,8 @@ void drop(tensor *dropped) {
     *dropped = (tensor){0};
 }
 
-/* Any of the tensors may be NULL. */
-static void begin(const char *name, int stream, tensor *out, tensor *a, tensor *b) {
+/* Any of the tensors may be NULL. Returns whether it has allocated `out`. */
+static bool begin(const char *name, int stream, tensor *out, tensor *a, tensor *b) {
     tensor *const named[] = {a, b, out};
     ebb_access accesses[3];
     size_t count = 0;
@@ -70,10 +70,11 @@ static void begin(const char *name, int stream, tensor *out, tensor *a, tensor *
     if (ebb.attached)
         ebb.ebb_cuda_op_begin(
             &(ebb_cuda_op){name, NULL, stream_for_ebbtide(streams[stream]), accesses, count});
-    if (out && !out->memory.address) {
-        *out = (tensor){allocate(out->memory.size, streams[stream]), .home = stream};
-        use(stream, out, true);
-    }
+    if (!out || out->memory.address)
+        return false;
+    *out = (tensor){allocate(out->memory.size, streams[stream]), .home = stream};
+    use(stream, out, true);
+    return true;
 }
 
 static void end(void) {
@@ -97,9 +98,9 @@ static fold_arguments arguments_of(const tensor *out, const tensor *a, const ten
 }
 
 void fold(const char *name, int stream, tensor *out, tensor *a, tensor *b, uint32_t salt) {
-    begin(name, stream, out, a, b);
-    fold_arguments arguments = arguments_of(out, a, b, salt);
-    launch_fold(&arguments, streams[stream]);
+    bool allocated = begin(name, stream, out, a, b);
+    run_replayable(&(replayable_work){FOLD_WORK, arguments_of(out, a, b, salt), streams[stream]},
+                   allocated);
     end();
 }
 
@@ -117,14 +118,17 @@ void fold_hidden(launch_way way, tensor *table, tensor *out, tensor *a, uint32_t
 }
 
 void fill(int stream, tensor *out, uint32_t value) {
-    begin("fill", stream, out, NULL, NULL);
-    CU(cuMemsetD32Async, out->memory.address, value, words_of(out), streams[stream]);
+    bool allocated = begin("fill", stream, out, NULL, NULL);
+    run_replayable(
+        &(replayable_work){FILL_WORK, arguments_of(out, out, out, value), streams[stream]},
+        allocated);
     end();
 }
 
 void copy(int stream, tensor *out, tensor *from) {
-    begin("copy", stream, out, from, NULL);
-    CU(cuMemcpyAsync, out->memory.address, from->memory.address, out->memory.size, streams[stream]);
+    bool allocated = begin("copy", stream, out, from, NULL);
+    run_replayable(&(replayable_work){COPY_WORK, arguments_of(out, from, from, 0), streams[stream]},
+                   allocated);
     end();
 }
 

@@ -296,6 +296,7 @@ void prepare_routes(void) {
     peer_stream = new_stream();
     peer_probe_kernel = new_kernel("peer probe", table_body, sizeof(probe_arguments));
     ebb_cuda_alloc(1, PAGE_BYTES, peer_stream, &unused);
+    ebb_cuda_end_step_on(1); /* and never again */
     OK(cuCtxSetCurrent(first_context));
 }
 
@@ -329,6 +330,7 @@ const access_route access_routes[] = {
     {"shown to a peer", show_to_peer, .touch = hidden_on_peer},
     {"named for a peer", name_for_peer, .touch = hidden_on_peer},
     {"lent to a peer", lend_to_peer, .touch = hidden_on_peer},
+    {"kept for a peer", keep, .touch = hidden_on_peer},
     {"escaped to a peer", escape, .touch = hidden_on_peer},
     {"new graph", .touch = in_new_graph},
     {"early graph", escape, .touch = in_early_graph},

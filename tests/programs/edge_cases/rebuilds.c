@@ -367,6 +367,7 @@ static void one_rebuild(void) {
         if (step == 1)
             cuda_double_control()->count(&warm);
         run_step();
+        ebb_cuda_end_step_on(0);
         ebb_step();
     }
     cuda_double_control()->count(&last);

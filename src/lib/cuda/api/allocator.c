@@ -9,6 +9,7 @@
 #include "lib/cuda/tracking/graph_capture.h"
 #include "lib/cuda/tracking/guard.h"
 #include "lib/cuda/tracking/no_swap.h"
+#include "lib/cuda/tracking/ops.h"
 #include "lib/recorder/recorder.h"
 #include "lib/runtime/settings.h"
 
@@ -109,10 +110,11 @@ int ebb_cuda_device_of(const void *address) {
     return g ? g->device : -1;
 }
 
-static void keep(ebb_gpu *g, const void *address) {
-    ebb_gpu_block *block = ebb_gpu_guard_exposure(g, (uintptr_t)address);
-    if (block)
-        ebb_block_keep(g, block, EBB_NO_SWAP_EXPORTED);
+/* The peer's launches may not show the block, so its stream waits now for any replay. */
+static void lend_to_peer(ebb_gpu *g, const void *address, uint32_t entry) {
+    ebb_gpu_block *block = ebb_gpu_expose(g, (uintptr_t)address);
+    if (block && block->replayed && !g->captures.count)
+        ebb_block_use_outside_op(g, block, entry);
 }
 
 void ebb_cuda_use_on(const void *address, void *stream) {
@@ -124,7 +126,7 @@ void ebb_cuda_use_on(const void *address, void *stream) {
     bool on_others = block->streams & ~ebb_stream_bit(entry);
     block->streams |= ebb_stream_bit(entry);
     if (ebb_gpu_is_peer_context(g, ebb_sync_stream_at(&g->sync, entry)->key.context))
-        keep(g, address);
+        lend_to_peer(g, address, entry);
     else if (on_others)
         ebb_block_mark_multi_stream(g, block);
     ebb_gpu_unlock(g);
@@ -135,7 +137,7 @@ void ebb_cuda_keep(const void *address) {
     ebb_gpu *g = ebb_cuda_is_active() ? ebb_gpu_lock_owner((uintptr_t)address, &block) : NULL;
     if (!g)
         return;
-    keep(g, address);
+    ebb_gpu_expose(g, (uintptr_t)address);
     ebb_gpu_unlock(g);
 }
 

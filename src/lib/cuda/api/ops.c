@@ -77,11 +77,8 @@ static void guard_blocks(ebb_gpu *g, const ebb_cuda_op *given, CUcontext *contex
         return;
     *context = *context ? *context : ebb_gpu_stream_context(g, given->stream);
     if (ebb_gpu_is_peer_context(g, *context)) {
-        for (size_t i = 0; i < given->count; i++) {
-            ebb_gpu_block *block = ebb_gpu_guard_exposure(g, (uintptr_t)given->accesses[i].address);
-            if (block)
-                ebb_block_keep(g, block, EBB_NO_SWAP_EXPORTED);
-        }
+        for (size_t i = 0; i < given->count; i++)
+            ebb_gpu_expose(g, (uintptr_t)given->accesses[i].address);
         return;
     }
     ebb_gpu_op *op = ebb_gpu_op_current(g);

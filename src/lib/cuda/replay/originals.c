@@ -35,10 +35,7 @@ static char *alloc_pinned(uint64_t size_bytes) {
 
 ebb_original *ebb_original_save(ebb_gpu *g, ebb_gpu_block *block, uint32_t stream) {
     ebb_context_guard guard = ebb_driver_enter(g->sync.context);
-    ebb_gpu_op use = {0};
-    ebb_gpu_op_note_block(g, &use, block);
-    ebb_gpu_op_use_stream(g, &use, stream);
-    free(use.used.at);
+    ebb_block_use_outside_op(g, block, stream);
     ebb_original *original = EBB_NEW(ebb_original, 1);
     original->pinned = !host_can_wait(g, stream);
     original->bytes =

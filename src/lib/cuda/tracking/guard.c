@@ -2,6 +2,8 @@
 
 #include "lib/cuda/backend/block_uses.h"
 #include "lib/cuda/device/block_lookup.h"
+#include "lib/cuda/streams/host_wait.h"
+#include "lib/cuda/tracking/no_swap.h"
 
 /* The open op may have used the block before, and must check its waits again. */
 static void note_write(ebb_gpu *g, const ebb_gpu_block *block) {
@@ -18,10 +20,16 @@ void ebb_gpu_guard(ebb_gpu *g, const ebb_open_op *op, const ebb_access *accesses
             note_write(g, ebb_gpu_find(g, (uintptr_t)accesses[i].address));
 }
 
-ebb_gpu_block *ebb_gpu_guard_exposure(ebb_gpu *g, uint64_t address) {
+/* Work on another GPU that uses the block unseen gets no wait from us, so the host waits. */
+ebb_gpu_block *ebb_gpu_expose(ebb_gpu *g, uint64_t address) {
     if (g->recomputes)
         ebb_gpu_guard(g, NULL, &(ebb_access){(const void *)(uintptr_t)address, EBB_READ_WRITE}, 1);
-    return ebb_gpu_find(g, address);
+    ebb_gpu_block *block = ebb_gpu_find(g, address);
+    if (block && block->replayed && !block->kept && g->peers && !g->captures.count)
+        ebb_sync_try_drain(&g->sync);
+    if (block)
+        ebb_block_keep(g, block, EBB_NO_SWAP_EXPORTED);
+    return block;
 }
 
 void ebb_gpu_guard_all(ebb_gpu *g, const char *reason) {

@@ -10,9 +10,9 @@
 /* Only if gpu->recomputes. `op` is the one that declares the accesses, or NULL. */
 void ebb_gpu_guard(ebb_gpu *gpu, const ebb_open_op *op, const ebb_access *accesses, size_t count);
 
-/* The block at this address is about to be given to code that may use it unseen. Returns it, or
- * NULL if it has been freed meanwhile. */
-ebb_gpu_block *ebb_gpu_guard_exposure(ebb_gpu *gpu, uint64_t address);
+/* The block at this address is about to be given to code that may use it unseen, so it counts as
+ * written and is kept. Returns it, or NULL if there is none. */
+ebb_gpu_block *ebb_gpu_expose(ebb_gpu *gpu, uint64_t address);
 
 /* Work that may read or write any block is about to be queued. */
 void ebb_gpu_guard_all(ebb_gpu *gpu, const char *reason);

@@ -145,3 +145,10 @@ void ebb_gpu_op_use_stream(ebb_gpu *g, ebb_gpu_op *op, uint32_t entry) {
             ebb_block_wait_for_earlier_uses(g, &g->blocks.at[op->used.at[i]], stream);
     op->noted_count = op->used.count = op->number ? op->used.count : 0;
 }
+
+void ebb_block_use_outside_op(ebb_gpu *g, const ebb_gpu_block *block, uint32_t entry) {
+    ebb_gpu_op none = {0};
+    ebb_gpu_op_note_block(g, &none, block);
+    ebb_gpu_op_use_stream(g, &none, entry);
+    free(none.used.at);
+}

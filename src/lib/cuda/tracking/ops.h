@@ -50,6 +50,9 @@ void ebb_gpu_op_make_resident(ebb_gpu *gpu, ebb_gpu_op *op);
 /* The op may queue work on the stream from now on. Adds the waits that this work needs. */
 void ebb_gpu_op_use_stream(ebb_gpu *gpu, ebb_gpu_op *op, uint32_t entry);
 
+/* The same for work that is in no op, and uses one resident block. */
+void ebb_block_use_outside_op(ebb_gpu *gpu, const ebb_gpu_block *block, uint32_t entry);
+
 /* The counter of launches on the op's latest stream that are prepared but not yet queued. It may be
  * used without the lock. */
 static inline atomic_uint *ebb_gpu_op_launches_in_progress(ebb_gpu *gpu) {

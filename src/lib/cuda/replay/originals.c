@@ -50,9 +50,9 @@ ebb_original *ebb_original_save(ebb_gpu *g, ebb_gpu_block *block, uint32_t strea
     return original;
 }
 
-static ebb_comparison compare(const ebb_gpu_block *block, const char *original, CUstream stream) {
+static ebb_check_result compare(const ebb_gpu_block *block, const char *original, CUstream stream) {
     char *chunk = ebb_calloc(1, EBB_MIN(block->size_bytes, CHUNK_BYTES));
-    ebb_comparison found = EBB_EQUAL;
+    ebb_check_result found = EBB_EQUAL;
     for (uint64_t at = 0; found == EBB_EQUAL && at < block->size_bytes; at += CHUNK_BYTES) {
         uint64_t size_bytes = EBB_MIN(block->size_bytes - at, CHUNK_BYTES);
         if (!copy((uintptr_t)chunk, block->address + at, size_bytes, stream, true))
@@ -74,14 +74,14 @@ static bool pin(ebb_original *original, uint64_t size_bytes) {
     return true;
 }
 
-ebb_comparison ebb_original_check(ebb_gpu *g, ebb_gpu_block *block, ebb_original *original) {
+ebb_check_result ebb_original_check(ebb_gpu *g, ebb_gpu_block *block, ebb_original *original) {
     ebb_context_guard guard = ebb_driver_enter(g->sync.context);
     ebb_gpu_op *op = ebb_gpu_op_current(g);
     CUstream stream = handle_of(g, g->replay.stream);
     ebb_gpu_op_use_again(g, op);
     ebb_gpu_op_make_resident(g, op);
     bool waiting = host_can_wait(g, g->replay.stream);
-    ebb_comparison found = waiting ? compare(block, original->bytes, stream) : EBB_NOT_COMPARED;
+    ebb_check_result found = waiting ? compare(block, original->bytes, stream) : EBB_NOT_COMPARED;
     waiting = waiting || (!original->pinned && !pin(original, block->size_bytes));
     if (found != EBB_EQUAL &&
         !copy(block->address, (uintptr_t)original->bytes, block->size_bytes, stream, waiting))

@@ -10,13 +10,13 @@
 
 typedef struct ebb_original ebb_original;
 
-typedef enum { EBB_EQUAL, EBB_DIFFERED, EBB_NOT_COMPARED } ebb_comparison;
+typedef enum { EBB_EQUAL, EBB_DIFFERED, EBB_NOT_COMPARED } ebb_check_result;
 
 /* `stream` is an entry of gpu->sync. Returns NULL if the block could not be copied. */
 ebb_original *ebb_original_save(ebb_gpu *gpu, ebb_gpu_block *block, uint32_t stream);
 
 /* Call in the replay that completes the block. Afterwards the block equals the original. */
-ebb_comparison ebb_original_check(ebb_gpu *gpu, ebb_gpu_block *block, ebb_original *original);
+ebb_check_result ebb_original_check(ebb_gpu *gpu, ebb_gpu_block *block, ebb_original *original);
 
 void ebb_original_discard(ebb_gpu *gpu, ebb_original *original);
 

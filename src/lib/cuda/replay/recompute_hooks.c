@@ -165,7 +165,7 @@ static void *save(ebb_recompute *rc, ebb_extent extent) {
 static bool check(ebb_recompute *rc, ebb_extent extent, void *copy) {
     ebb_gpu *g = rc->context;
     ebb_worker *w = ebb_recompute_worker(rc);
-    ebb_comparison found = ebb_original_check(g, block_at_offset(g, extent.offset_bytes), copy);
+    ebb_check_result found = ebb_original_check(g, block_at_offset(g, extent.offset_bytes), copy);
     if (found == EBB_NOT_COMPARED)
         w->checked_steps[w->part] = 0;
     return found != EBB_DIFFERED;

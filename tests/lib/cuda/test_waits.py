@@ -91,7 +91,9 @@ def test_such_a_tree_works_with_nothing_removed(trials):
 
 @pytest.mark.parametrize(("file", "source"), list(mutations()))
 def test_a_wait_cannot_be_removed(file, source, trials):
+    """Some trials hold a thread for a fixed time, and prove nothing if another is held for longer
+    by the machine's load. One failure is proof enough, so each has several chances."""
     command = build(file, source)
-    needing = next((trial for trial in trials if trial(command)), None)
+    needing = next((trial for trial in trials * 3 if trial(command)), None)
     assert needing, "no scenario needs this wait"
     assert needing(EBBTIDE) is None

@@ -3,9 +3,11 @@
  * Each step makes a block of KIB for each layer and uses them again in reverse. It exits with 1 if
  * a byte is wrong or a lent block has moved. With ENDING, it raises that signal halfway through its
  * last step. With LEND, each step also lends a block to work that ends after one layer, or in every
- * LEND-th step after all. */
+ * LEND-th step after all. With $MEET, it waits after its first step for a second process to get as
+ * far, at the FIFO of that name. */
 #include "ebbtide/ebbtide.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -30,6 +32,13 @@ static int is_on_disk(const void *address) {
     if (maps)
         fclose(maps);
     return found;
+}
+
+/* Whichever comes first reads, and opening either end waits for the other. */
+static void meet(const char *fifo) {
+    int first = open("first to meet", O_CREAT | O_EXCL, 0600) >= 0;
+    if (open(fifo, first ? O_RDONLY : O_WRONLY) < 0)
+        exit(2);
 }
 
 static int argument(int argc, char **argv, int index, int otherwise) {
@@ -70,6 +79,8 @@ int main(int argc, char **argv) {
             ebb_free(blocks[i]);
         }
         ebb_step();
+        if (step == 0 && getenv("MEET"))
+            meet(getenv("MEET"));
     }
     ebb_free(weights);
     return 0;

@@ -3,7 +3,7 @@
  *
  *   a12, b5, c1   so many steps of one of three shapes, each with other ops and sizes
  *   v20           so many steps of shape a, each with its own sizes
- *   u             steps of shape a until a child process has ended; prints how many
+ *   u             steps of shape a until the planner has ended; prints how many
  *   unmarked, marked, thrice   from here on, a step has no mark, one, or three near its end
  *   close         closes the memory recording's descriptors, and opens the file "mine" in its place
  *   ignore        ignores SIGCHLD
@@ -12,6 +12,7 @@
 #include <ebbtide/ebbtide.h>
 
 #include <fcntl.h>
+#include <glob.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -84,10 +85,27 @@ static void train(char shape) {
     step++;
 }
 
-static void train_until_a_child_ends(void) {
+static int has_planner_thread(void) {
+    glob_t names;
+    int found = 0;
+    require(glob("/proc/self/task/*/comm", 0, NULL, &names) == 0);
+    for (size_t i = 0; i < names.gl_pathc; i++) {
+        char name[32] = "";
+        int fd = open(names.gl_pathv[i], O_RDONLY);
+        found |= fd >= 0 && read(fd, name, sizeof name - 1) > 0 && strstr(name, "ebbtide-plan");
+        close(fd);
+    }
+    globfree(&names);
+    return found;
+}
+
+/* The planner is a child process, and a thread then hands over its answer. */
+static void train_until_planned(void) {
     int began = step;
     for (struct rusage usage = {0}; !usage.ru_minflt; getrusage(RUSAGE_CHILDREN, &usage))
         train('a');
+    while (has_planner_thread())
+        usleep(1000);
     printf("%d\n", step - began);
 }
 
@@ -129,7 +147,7 @@ int main(int argc, char **argv) {
         else if (strcmp(*word, "fork") == 0)
             fork_and_train();
         else if (strcmp(*word, "u") == 0)
-            train_until_a_child_ends();
+            train_until_planned();
         else
             for (long count = strtol(*word + 1, NULL, 10); count > 0; count--)
                 train(**word);

@@ -43,8 +43,10 @@ static ebb_status start(ebb_background_planner *planner, const ebb_autoplan_requ
     EBB_TRY(ebb_planner_call_open(&planner->call, err));
     planner->call.message->request = *request;
     int cause = ebb_start_thread(&planner->thread, run_planner, planner);
-    if (!cause)
+    if (!cause) {
+        pthread_setname_np(planner->thread, "ebbtide-plan");
         return EBB_OK;
+    }
     ebb_planner_call_close(&planner->call);
     return ebb_fail(err, EBB_IO, "cannot start the planner: %s", strerror(cause));
 }

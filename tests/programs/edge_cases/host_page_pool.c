@@ -63,6 +63,14 @@ static void reset_meanwhile(void) {
     exit(0);
 }
 
+/* The program makes no call meanwhile, so the one that fails is the other thread's. */
+static void fail_meanwhile(void) {
+    cuda_double_control()->fail(getenv("EBBTIDE_HOST_TIER") ? "cuMemHostAlloc:1" : "cuMemCreate:3");
+    sem_post(&resumed);
+    for (cuda_double_counters counters = {0}; !counters.failed_calls; usleep(1000))
+        cuda_double_control()->count(&counters);
+}
+
 static void act(const char *surprise) {
     struct timespec until;
     clock_gettime(CLOCK_REALTIME, &until);
@@ -75,10 +83,7 @@ static void act(const char *surprise) {
     } else if (strcmp(surprise, "reset") == 0) {
         reset_meanwhile();
     } else if (strcmp(surprise, "failure") == 0) {
-        cuda_double_control()->fail(getenv("EBBTIDE_HOST_TIER") ? "cuMemHostAlloc:1"
-                                                                : "cuMemCreate:3");
-        sem_post(&resumed);
-        usleep(2 * LINGERING_US);
+        fail_meanwhile();
     } else {
         sem_post(&resumed);
         exit(0);

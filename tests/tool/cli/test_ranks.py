@@ -296,7 +296,8 @@ def test_snapshots_are_ranks_too():
 
 def test_processes_that_no_launcher_numbered():
     command = job("8 256 40", "8 320 40", launcher=lambda *_: {})
-    ebbtide("record", *command)
+    os.mkfifo("fifo")
+    ebbtide("record", *command, env={"MEET": "fifo"})  # so that they train at the same time
     planned = document("plan", "ebbtide.db", "--budget", "70%", "-o", "plan.db", *QUICK)
     assert planned["job"]["worst"].startswith("process ") and planned["job"]["local_ranks"] == 2
     assert planned["worst_rank"] is None and planned["peak_load_bytes"] > 8 * 320 * KIB

@@ -10,6 +10,7 @@ from support import python_path  # noqa: E402
 pytest_plugins = ["support.recorded_jobs"]
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # tests share the cores
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads spin as it is imported
+os.environ.setdefault("EBBTIDE_DEADLINE_FACTOR", "100")  # so that no plan depends on the load
 os.environ["PYTHONPATH"] = python_path(Path(__file__).parent / "support" / "startup")
 
 

@@ -120,7 +120,7 @@ static uint64_t whole_bytes(const ebb_analyzed_trace *analyzed, const ebb_planne
     for (size_t i = 0; config->place && i < EBB_PLACER_COUNT; i++)
         placer = strcmp(config->place, ebb_placers[i]->name) == 0 ? ebb_placers[i] : placer;
     uint64_t unit = ebb_is_recording(analyzed->cycle.source) ? analyzed->cycle.page_bytes : 1;
-    ebb_effort effort = {step_bytes, ebb_now_ns() + config->time_limit_ns, config->seed, false};
+    ebb_effort effort = {step_bytes, ebb_planner_deadline_ns(config), config->seed, false};
     for (size_t i = config->budget_count; i-- > 0;)
         if (config->budgets_bytes[i] >= analyzed->trace.peak_load_bytes)
             effort.target_bytes = EBB_MAX(step_bytes, config->budgets_bytes[i] / unit * unit);

@@ -274,7 +274,7 @@ ebb_status ebb_plan_cycle(const ebb_analyzed_trace *analyzed, const ebb_planner_
     planner p = {analyzed,
                  config,
                  comparison,
-                 ebb_now_ns() + config->time_limit_ns,
+                 ebb_planner_deadline_ns(config),
                  EBB_NEW(ebb_goal, config->budget_count),
                  .unswapped = {.step_ns = analyzed->cycle.step_ns}};
     double step_ns = (double)analyzed->cycle.step_ns;

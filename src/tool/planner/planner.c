@@ -17,6 +17,13 @@ const char *ebb_why_no_rebuilds(const ebb_analyzed_trace *analyzed) {
                : NULL;
 }
 
+int64_t ebb_planner_deadline_ns(const ebb_planner_config *config) {
+    int64_t factor = EBB_MAX(config->deadline_factor, 1);
+    int64_t longest_ns = INT64_MAX / 4;
+    bool capped = config->time_limit_ns > longest_ns / factor;
+    return ebb_now_ns() + (capped ? longest_ns : factor * config->time_limit_ns);
+}
+
 ebb_status ebb_compare_strategies(const ebb_analyzed_trace *analyzed,
                                   const ebb_planner_config *config, ebb_comparison *comparison,
                                   ebb_error *err) {

@@ -20,7 +20,12 @@ typedef struct {
     int64_t work_ns;
     bool recompute;     /* --recompute search */
     bool runnable_only; /* then nothing is recomputed in a recording without recipes */
+    /* If over 1, the clock stops a search only after this many times its time limit. */
+    int64_t deadline_factor;
 } ebb_planner_config;
+
+/* For a search that begins now. */
+int64_t ebb_planner_deadline_ns(const ebb_planner_config *config);
 
 typedef struct {
     ebb_plan plan;          /* validated; only the comparison's winner keeps its places */

@@ -112,6 +112,17 @@ def test_with_no_time_there_is_still_a_plan_and_it_says_so():
     assert "found within --time-limit" in line
 
 
+def test_the_deadline_factor_gives_more_time_for_the_same_work():
+    options = ("plan", "in.csv", "--budget", "60%", "--time-limit", "1us")
+    hurried, *patient = (
+        document(*options, env={"EBBTIDE_DEADLINE_FACTOR": factor})
+        for factor in ("1", str(10**9), str(10**18))
+    )
+    assert hurried["timed_out"] and not patient[0]["timed_out"] and patient[0] == patient[1]
+    line = refused(*options, env={"EBBTIDE_DEADLINE_FACTOR": "soon"})
+    assert "EBBTIDE_DEADLINE_FACTOR: 'soon' is not a whole number" in line
+
+
 def test_an_assumed_link_is_labelled():
     assert "(assumed)" in ebbtide("report", "in.csv").stdout
     assert document("plan", "in.csv", "--link", "pcie3")["link"]["origin"] == "given"

@@ -128,7 +128,7 @@ static ebb_status make_report(report_options *o, const char *command, ebb_error 
     EBB_TRY(ebb_planning_compare(p, err));
     if (uses_torch(&p->analyzed.trace))
         ebb_advise(&p->analyzed.trace, config->budget_count == 1 ? config->budgets_bytes[0] : 0,
-                   ebb_now_ns() + config->time_limit_ns, &o->advice);
+                   ebb_planner_deadline_ns(config), &o->advice);
     ebb_profile_make(&p->analyzed, &trace_info->profile);
     p->report.profile = &trace_info->profile;
     p->report.advice = &o->advice;

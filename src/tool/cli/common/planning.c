@@ -41,6 +41,9 @@ ebb_status ebb_planning_compare(ebb_planning *p, ebb_error *err) {
     if (!trace->blocks.count)
         return ebb_fail(err, EBB_BAD_INPUT, "%s holds no allocations on a GPU", trace->title);
     EBB_TRY(list_budgets(p, err));
+    const char *factor = getenv("EBBTIDE_DEADLINE_FACTOR");
+    if (factor && *factor)
+        p->config.deadline_factor = ebb_parse_count_option("EBBTIDE_DEADLINE_FACTOR", factor);
     ebb_link *link = &p->config.link;
     if (!link->bytes_per_s[EBB_OUT]) {
         *link = p->analyzed.trace.origin.link;

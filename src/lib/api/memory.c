@@ -29,6 +29,9 @@ void *ebb_alloc(size_t size_bytes) {
 
 void ebb_free(void *block) {
     ebb_host_session *s = ebb_host_session_get();
+    /* A replay's result may lie outside the runtime's range. */
+    if (ebb_session_is_replaying(&s->session) && ebb_replay_free(&s->session.recompute, block))
+        return;
     if (block)
         ebb_session_record_free(&s->session, (uintptr_t)block);
     if ((uintptr_t)block - s->base >= s->reserved_bytes)

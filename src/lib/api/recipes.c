@@ -1,5 +1,6 @@
 /* The public API through which a program says how to replay its ops on host memory. */
 #include "lib/session/events.h"
+#include "lib/session/host_fork.h"
 #include "lib/session/host_startup.h"
 
 int ebb_use_recipes(void) {
@@ -23,6 +24,7 @@ int ebb_op_offer_recipe(void) {
 void ebb_op_set_recipe(const ebb_recipe *recipe) {
     ebb_host_session *s = ebb_host_session_get();
     if (s->session.has_runtime && ebb_uses_recipes && is_in_outermost_op()) {
+        ebb_host_rebuild_before_forks();
         ebb_host_lock(s);
         ebb_capture_recipe(&s->session.recompute, &ebb_the_host_thread.op, recipe, 0);
         ebb_recompute_release_recipes(&s->session.recompute);

@@ -12,8 +12,6 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#define RESERVE_FLAGS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
-
 static bool map(ebb_backend *backend, ebb_pages pages) {
     ebb_host *host = (ebb_host *)backend;
     return ebb_host_make_frames(host, pages) &&
@@ -40,9 +38,7 @@ void ebb_host_read_ahead(const ebb_host *host, ebb_page_range range) {
 }
 
 static void unmap(ebb_backend *backend, uint32_t first, uint32_t count) {
-    if (mmap(backend->base + first * backend->page_bytes, count * backend->page_bytes, PROT_NONE,
-             RESERVE_FLAGS | MAP_FIXED, -1, 0) == MAP_FAILED)
-        ebb_host_warn_once((ebb_host *)backend, "unmap memory", errno);
+    ebb_host_unmap((ebb_host *)backend, first, count);
 }
 
 /* Reserves 1 TiB of addresses, or less if RLIMIT_AS requires. */
@@ -52,7 +48,7 @@ static ebb_status reserve(ebb_backend *backend, ebb_error *err) {
     while (getrlimit(RLIMIT_AS, &limit) == 0 && backend->reserved_bytes > limit.rlim_cur / 2)
         backend->reserved_bytes /= 2;
     for (; backend->reserved_bytes >= 64 * backend->page_bytes; backend->reserved_bytes /= 2) {
-        void *base = mmap(NULL, backend->reserved_bytes, PROT_NONE, RESERVE_FLAGS, -1, 0);
+        void *base = mmap(NULL, backend->reserved_bytes, PROT_NONE, EBB_RESERVE_FLAGS, -1, 0);
         if (base != MAP_FAILED) {
             backend->base = base;
             return EBB_OK;
@@ -74,12 +70,13 @@ ebb_status ebb_host_open(ebb_host *host, uint64_t page_bytes, ebb_error *err) {
         .frames_fd = ebb_move_off_stdio(memfd_create("ebbtide", MFD_CLOEXEC)),
         .pagemap_fd = -1,
         .file.fd = -1,
+        .system_page_bytes = (uint64_t)sysconf(_SC_PAGESIZE),
         .originals.fd = -1,
     };
     ebb_status status = EBB_OK;
     if (host->frames_fd < 0)
         status = ebb_fail(err, EBB_IO, "cannot make a memfd: %s", strerror(errno));
-    else if (page_bytes % (uint64_t)sysconf(_SC_PAGESIZE))
+    else if (page_bytes % host->system_page_bytes)
         status = ebb_fail(err, EBB_BAD_INPUT,
                           "the plan's pages are smaller than this machine's; "
                           "record the program here");
@@ -103,6 +100,11 @@ void ebb_host_close(ebb_host *host) {
     ebb_io_queue_stop(&host->io_queues[EBB_IN]);
     if (host->backend.base)
         munmap(host->backend.base, host->backend.reserved_bytes);
+    ebb_page_table_cache_close(&host->cache);
+    free(host->pages.at);
+    free(host->read_only.at);
+    free(host->protected_blocks.at);
+    ebb_map_free(&host->protected_by_offset);
     int fds[] = {host->frames_fd, host->pagemap_fd, host->file.fd, host->originals.fd};
     for (size_t i = 0; i < EBB_LENGTH(fds); i++)
         if (fds[i] >= 0)

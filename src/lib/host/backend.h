@@ -1,6 +1,6 @@
 /* The runtime's backend for CPU memory. Frames are pages of a memfd, and slow memory is a swap file
  * indexed by address. A block's address holds the right bytes at all times, whoever reads or writes
- * it. */
+ * it, unless the block has been dropped. */
 #ifndef EBB_LIB_HOST_BACKEND_H
 #define EBB_LIB_HOST_BACKEND_H
 
@@ -9,7 +9,7 @@
 #include "lib/runtime/pager.h"
 
 ebb_status ebb_host_open(ebb_host *host, uint64_t page_bytes, ebb_error *err);
-void ebb_host_close(ebb_host *host);
+void ebb_host_close(ebb_host *host); /* no block may be protected */
 
 /* For the pager's `map_slow`. */
 bool ebb_host_map_slow(ebb_backend *backend, uint32_t first, uint32_t count);

@@ -47,6 +47,7 @@ void ebb_host_fork_copy_end(ebb_host *host, bool child) {
         if (mmap(base, host->backend.reserved_bytes, PROT_NONE, flags | MAP_ANONYMOUS, -1, 0) ==
             MAP_FAILED)
             abort();
+        ebb_page_table_cache_close(&host->cache);
         if (!failure->message[0] && host->fork_file_bytes &&
             mmap(base, host->fork_file_bytes, PROT_READ | PROT_WRITE, flags, host->fork_file.fd,
                  0) == MAP_FAILED)

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -58,19 +59,184 @@ bool ebb_host_make_frames(ebb_host *host, ebb_pages pages) {
     return true;
 }
 
-bool ebb_host_map(ebb_host *host, ebb_pages pages, int flags) {
-    uint64_t page_bytes = host->backend.page_bytes;
-    for (uint32_t i = 0, length; i < pages.count; i += length) {
-        char *address = host->backend.base + (pages.first + i) * page_bytes;
-        length = pages.frames ? ebb_host_run_length(pages, i) : pages.count;
-        if (mmap(address, length * page_bytes, PROT_READ | PROT_WRITE,
-                 flags | MAP_FIXED | MAP_NORESERVE, pages.frames ? host->frames_fd : host->file.fd,
-                 (off_t)((pages.frames ? pages.frames[i] : pages.first) * page_bytes)) ==
-            MAP_FAILED)
+static ebb_page_mapping *entries_of(ebb_host *host, uint32_t first, uint32_t count) {
+    while (host->pages.count < (size_t)first + count)
+        EBB_PUSH(host->pages, {.frame = EBB_NONE});
+    return &host->pages.at[first];
+}
+
+static char *address_of_page(const ebb_host *host, uint32_t page) {
+    return ebb_host_address(host, page * host->backend.page_bytes);
+}
+
+uint32_t ebb_host_contiguous_pages(const ebb_host *host, uint32_t first, uint32_t count) {
+    uintptr_t address = (uintptr_t)address_of_page(host, first);
+    uint32_t length = 1;
+    while (length < count && (uintptr_t)address_of_page(host, first + length) ==
+                                 address + length * host->backend.page_bytes)
+        length++;
+    return length;
+}
+
+static bool is_read_only(const ebb_host *host, uint64_t offset_bytes) {
+    uint64_t index = offset_bytes / host->system_page_bytes;
+    return index < host->read_only.count && host->read_only.at[index];
+}
+
+/* How many of these bytes, from the first on, have the same protection. */
+static uint64_t same_protection_bytes(const ebb_host *host, uint64_t offset_bytes,
+                                      uint64_t size_bytes) {
+    uint64_t unit = host->system_page_bytes, first = offset_bytes / unit;
+    if (first >= host->read_only.count)
+        return size_bytes;
+    const bool *flags = &host->read_only.at[first];
+    size_t known = EBB_MIN(size_bytes / unit, host->read_only.count - first);
+    const bool *other = memchr(flags, !*flags, known);
+    return other ? (uint64_t)(other - flags) * unit : *flags ? known * unit : size_bytes;
+}
+
+/* Maps pages with consecutive addresses onto consecutive bytes of a file. */
+static bool map_run(ebb_host *host, uint32_t first, uint32_t count, int flags, int fd,
+                    uint64_t file_offset_bytes) {
+    uint64_t begin = first * host->backend.page_bytes, end = count * host->backend.page_bytes;
+    char *address = address_of_page(host, first);
+    for (uint64_t done = 0, size_bytes; done < end; done += size_bytes) {
+        size_bytes = same_protection_bytes(host, begin + done, end - done);
+        if (mmap(address + done, size_bytes,
+                 is_read_only(host, begin + done) ? PROT_READ : PROT_READ | PROT_WRITE,
+                 flags | MAP_FIXED | MAP_NORESERVE, fd,
+                 (off_t)(file_offset_bytes + done)) == MAP_FAILED)
             return ebb_host_warn_once(host, "map memory", errno);
-        /* Read-ahead would cache a neighbour's bytes while direct I/O is writing them. */
-        if (!pages.frames)
-            madvise(address, length * page_bytes, MADV_RANDOM);
+    }
+    /* Read-ahead would cache a neighbour's bytes while direct I/O is writing them. */
+    if (fd == host->file.fd)
+        madvise(address, end, MADV_RANDOM);
+    return true;
+}
+
+/* As many of these pages, which lie on consecutive frames, as have one protection. That is none if
+ * the first is protected in part. */
+static ebb_frame_mapping one_mapping(const ebb_host *host, uint32_t first, uint32_t count,
+                                     uint32_t frame) {
+    uint64_t page_bytes = host->backend.page_bytes, begin = first * page_bytes;
+    uint64_t size_bytes = same_protection_bytes(host, begin, count * page_bytes);
+    return (ebb_frame_mapping){address_of_page(host, first), frame,
+                               (uint32_t)(size_bytes / page_bytes), is_read_only(host, begin)};
+}
+
+/* Maps at least one of these pages onto consecutive frames. Returns how many, or 0. */
+static uint32_t map_frames(ebb_host *host, uint32_t first, uint32_t count, uint32_t frame,
+                           int flags) {
+    bool cached = ebb_page_table_cache_has(&host->cache, frame);
+    uint32_t length = 1;
+    while (length < count && ebb_page_table_cache_has(&host->cache, frame + length) == cached)
+        length++;
+    if (cached && flags & MAP_SHARED) {
+        ebb_frame_mapping mapping = one_mapping(host, first, length, frame);
+        if (mapping.count && ebb_page_table_cache_take(&host->cache, mapping))
+            return mapping.count;
+        if (!mapping.count) { /* it is mapped in parts, over this */
+            mapping = (ebb_frame_mapping){mapping.address, frame, length = 1, .read_only = true};
+            ebb_page_table_cache_take(&host->cache, mapping);
+        }
+    }
+    return map_run(host, first, length, flags, host->frames_fd, frame * host->backend.page_bytes)
+               ? length
+               : 0;
+}
+
+bool ebb_host_map(ebb_host *host, ebb_pages pages, int flags) {
+    ebb_page_mapping *entries = entries_of(host, pages.first, pages.count);
+    for (uint32_t i = 0, length; i < pages.count; i += length) {
+        uint32_t first = pages.first + i;
+        length = ebb_host_contiguous_pages(
+            host, first, pages.frames ? ebb_host_run_length(pages, i) : pages.count - i);
+        if (pages.frames)
+            length = map_frames(host, first, length, pages.frames[i], flags);
+        else if (!map_run(host, first, length, flags, host->file.fd,
+                          first * host->backend.page_bytes))
+            length = 0;
+        if (!length)
+            return false;
+        for (uint32_t k = i; k < i + length; k++) {
+            entries[k].frame = pages.frames && flags & MAP_SHARED ? pages.frames[k] : EBB_NONE;
+            entries[k].on_file = !pages.frames && flags & MAP_SHARED;
+        }
     }
     return true;
+}
+
+/* The pages have consecutive addresses. */
+static void cache_entries(ebb_host *host, uint32_t first, uint32_t count) {
+    const ebb_page_mapping *entries = entries_of(host, first, count);
+    for (uint32_t i = 0, length; host->cache.on && i < count; i += length) {
+        length = 1;
+        if (entries[i].frame == EBB_NONE)
+            continue;
+        while (i + length < count && entries[i + length].frame == entries[i].frame + length)
+            length++;
+        ebb_frame_mapping mapping = one_mapping(host, first + i, length, entries[i].frame);
+        if (mapping.count)
+            ebb_page_table_cache_put(&host->cache, mapping);
+        length = EBB_MAX(mapping.count, 1);
+    }
+}
+
+void ebb_host_unmap(ebb_host *host, uint32_t first, uint32_t count) {
+    ebb_page_mapping *entries = entries_of(host, first, count);
+    for (uint32_t i = 0, length; i < count; i += length) {
+        length = ebb_host_contiguous_pages(host, first + i, count - i);
+        cache_entries(host, first + i, length);
+        if (mmap(address_of_page(host, first + i), length * host->backend.page_bytes, PROT_NONE,
+                 EBB_RESERVE_FLAGS | MAP_FIXED, -1, 0) == MAP_FAILED)
+            ebb_host_warn_once(host, "unmap memory", errno);
+    }
+    for (uint32_t i = 0; i < count; i++)
+        entries[i] = (ebb_page_mapping){entries[i].relocated_to, .frame = EBB_NONE};
+}
+
+void ebb_host_relocate(ebb_host *host, ebb_pages pages) {
+    uint64_t page_bytes = host->backend.page_bytes;
+    char *to = mmap(NULL, pages.count * page_bytes, PROT_NONE, EBB_RESERVE_FLAGS, -1, 0);
+    if (to == MAP_FAILED)
+        ebb_exit_out_of_memory();
+    ebb_page_mapping *entries = entries_of(host, pages.first, pages.count);
+    for (uint32_t i = 0; i < pages.count; i++)
+        entries[i].relocated_to = to + i * page_bytes;
+}
+
+static bool have_same_backing(const ebb_page_mapping *a, const ebb_page_mapping *b) {
+    return a->on_file == b->on_file && (a->frame == EBB_NONE) == (b->frame == EBB_NONE);
+}
+
+void ebb_host_end_relocation(ebb_host *host, ebb_pages pages) {
+    ebb_page_mapping *entries = entries_of(host, pages.first, pages.count);
+    char *from = entries->relocated_to;
+    uint32_t *frames = EBB_NEW(uint32_t, pages.count);
+    cache_entries(host, pages.first, pages.count);
+    for (uint32_t i = 0; i < pages.count; i++) {
+        frames[i] = entries[i].frame;
+        entries[i].relocated_to = NULL;
+    }
+    for (uint32_t i = 0, length; i < pages.count; i += length) {
+        for (length = 1;
+             i + length < pages.count && have_same_backing(&entries[i], &entries[i + length]);)
+            length++;
+        bool on_frames = frames[i] != EBB_NONE;
+        ebb_pages run = {pages.first + i, length, on_frames ? &frames[i] : NULL};
+        if ((on_frames || entries[i].on_file) &&
+            !ebb_host_map(host, run, MAP_SHARED | (on_frames ? MAP_POPULATE : 0)))
+            ebb_exit_out_of_memory();
+    }
+    munmap(from, pages.count * host->backend.page_bytes);
+    free(frames);
+}
+
+/* Under a limit on addresses, the program needs them more. */
+void ebb_host_use_page_table_cache(ebb_host *host) {
+    struct rlimit limit;
+    if (!host->tried_cache && getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY)
+        ebb_page_table_cache_open(&host->cache, host->frames_fd, host->backend.page_bytes,
+                                  host->backend.reserved_bytes);
+    host->tried_cache = true;
 }

@@ -45,8 +45,8 @@ bool ebb_host_check_original(ebb_host *host, ebb_extent block) {
                     strerror(cause));
             abort();
         }
-        if (memcmp(host->backend.base + at, piece, size_bytes) != 0) {
-            memcpy(host->backend.base + at, piece, size_bytes);
+        if (memcmp(ebb_host_address(host, at), piece, size_bytes) != 0) {
+            memcpy(ebb_host_address(host, at), piece, size_bytes);
             same = false;
         }
     }

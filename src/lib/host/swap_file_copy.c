@@ -79,7 +79,7 @@ static void transfer(ebb_io_request *request) {
 static int write_back(const host_copy *c, bool to_frames, uint64_t from, uint64_t to) {
     const ebb_host *host = c->host;
     uint64_t page_bytes = host->backend.page_bytes, begin = c->pages.first * page_bytes;
-    char *window = host->backend.base + begin;
+    char *window = ebb_host_address(host, begin);
     if (!to_frames)
         return ebb_swap_file_copy(&host->file, EBB_OUT, window + from, begin + from, to - from);
     for (uint64_t end; from < to; from = end) {
@@ -96,7 +96,7 @@ static int write_back(const host_copy *c, bool to_frames, uint64_t from, uint64_
 static int merge(const host_copy *c, bool to_frames) {
     uint64_t page_bytes = c->host->backend.page_bytes, unit = (uint64_t)sysconf(_SC_PAGESIZE);
     uint64_t count = c->pages.count * page_bytes / unit, entries[ENTRIES], first = 0;
-    const char *window = c->host->backend.base + c->pages.first * page_bytes;
+    const char *window = ebb_host_address(c->host, c->pages.first * page_bytes);
     for (uint64_t i = 0; i <= count; i++) {
         if (i < count && i % ENTRIES == 0 &&
             !read_entries(c->host->pagemap_fd, window + i * unit, entries,
@@ -140,7 +140,7 @@ static bool finish(host_copy *c) {
     uint64_t begin = c->pages.first * page_bytes, size_bytes = c->pages.count * page_bytes;
     bool to_frames = c->direction == EBB_IN, tracked = host->pagemap_fd >= 0;
     ebb_host_check_files(host);
-    if (!ebb_write_barrier_begin(host->backend.base + begin, size_bytes))
+    if (!ebb_write_barrier_begin(ebb_host_address(host, begin), size_bytes))
         abort_copy(errno);
     if (!c->cause && tracked)
         c->cause = merge(c, to_frames);
@@ -173,11 +173,27 @@ static bool begin(host_copy *c) {
     return !c->cause && c->host->pagemap_fd >= 0;
 }
 
-bool ebb_host_move(ebb_backend *backend, ebb_direction direction, ebb_pages pages) {
-    host_copy copy = {.host = (ebb_host *)backend, direction, pages};
+static bool move_run(ebb_host *host, ebb_direction direction, ebb_pages pages) {
+    host_copy copy = {.host = host, direction, pages};
     if (begin(&copy))
         transfer(&copy.request);
     return finish(&copy);
+}
+
+/* A hidden block's addresses are apart from its neighbours'. After a failure, the pages that have
+ * moved go back, since the caller takes none to have. */
+bool ebb_host_move(ebb_backend *backend, ebb_direction direction, ebb_pages pages) {
+    ebb_host *host = (ebb_host *)backend;
+    uint32_t length = ebb_host_contiguous_pages(host, pages.first, pages.count);
+    ebb_pages run = {pages.first, length, pages.frames};
+    ebb_pages rest = {pages.first + length, pages.count - length, pages.frames + length};
+    if (!move_run(host, direction, run))
+        return false;
+    if (!rest.count || ebb_host_move(backend, direction, rest))
+        return true;
+    if (!move_run(host, direction == EBB_OUT ? EBB_IN : EBB_OUT, run))
+        abort_copy(EIO);
+    return false;
 }
 
 ebb_copy *ebb_host_start(ebb_backend *backend, ebb_direction direction, ebb_pages pages) {

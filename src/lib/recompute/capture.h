@@ -30,7 +30,7 @@ void ebb_capture_free(ebb_recompute *rc, const void *block);
 void ebb_capture_op_end(ebb_recompute *rc, const ebb_open_op *op);
 
 static inline bool ebb_is_banned(const ebb_recompute *rc, uint64_t name_hash) {
-    return ebb_map_get(&rc->banned, name_hash) != EBB_NONE;
+    return rc->bans_all || ebb_map_get(&rc->banned, name_hash) != EBB_NONE;
 }
 
 #endif

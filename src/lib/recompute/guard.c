@@ -36,10 +36,8 @@ static void make_safe(ebb_recompute *rc, const ebb_access *access, bool unforese
     ebb_rebuild_all(rc, WROTE_SOURCE);
 }
 
-void ebb_recompute_guard(ebb_recompute *rc, const ebb_open_op *op, const ebb_access *accesses,
-                         size_t count) {
-    if (ebb_replaying == rc)
-        return;
+static void guard(ebb_recompute *rc, const ebb_open_op *op, const ebb_access *accesses,
+                  size_t count) {
     if (ebb_recompute_must_wait(rc, accesses, count)) {
         ebb_recompute_begin_turn(rc);
         bool unforeseen = !op || ebb_recompute_worker(rc)->on_plan;
@@ -62,6 +60,19 @@ void ebb_recompute_guard(ebb_recompute *rc, const ebb_open_op *op, const ebb_acc
     }
 }
 
+/* An op that is captured after an unseen write must not take the block for its older version. */
+void ebb_recompute_guard(ebb_recompute *rc, const ebb_open_op *op, const ebb_access *accesses,
+                         size_t count) {
+    if (ebb_replaying == rc)
+        return;
+    for (size_t i = 0; rc->hooks->was_written && op && rc->capture.op == op && i < count; i++) {
+        const ebb_tracked_block *block = block_at(rc, accesses[i].address);
+        if (block && ebb_recompute_was_written(rc, block))
+            guard(rc, NULL, &(ebb_access){accesses[i].address, EBB_WRITE}, 1);
+    }
+    guard(rc, op, accesses, count);
+}
+
 static bool plan_keeps(const ebb_recompute *rc, const ebb_tracked_block *block) {
     const ebb_arena *arena = &ebb_recompute_worker(rc)->executor.arena;
     uint32_t slot = ebb_map_get(&arena->slot_by_offset, block->extent.offset_bytes);
@@ -78,10 +89,10 @@ bool ebb_recompute_keeps(ebb_recompute *rc, const void *address) {
     bool on_plan = ebb_recompute_worker(rc)->on_plan, held = block->held_at != EBB_NOT_HELD;
     rc->dropped_count -= !ebb_is_complete(block);
     ebb_recompute_discard_original(rc, block);
-    ebb_recompute_protect(rc, block, EBB_READ_WRITE);
     ebb_lineage_note_free(&rc->lineage, block);
     block->kept = held && on_plan && plan_keeps(rc, block);
     rc->plan_keeps_blocks |= block->kept;
+    ebb_recompute_protect(rc, block, EBB_READ_WRITE);
     bool keeps =
         held && (block->kept || block->in_use ||
                  (block->readers && !(on_plan && ebb_lineage_can_rebuild(&rc->lineage, block))));

@@ -12,6 +12,15 @@ ebb_tracked_block *ebb_lineage_find(const ebb_lineage *l, uint64_t offset_bytes)
     return offset_bytes - found.first < block->extent.size_bytes ? block : NULL;
 }
 
+ebb_tracked_block *ebb_lineage_first_in(const ebb_lineage *l, ebb_extent bytes) {
+    ebb_tracked_block *block = bytes.size_bytes ? ebb_lineage_find(l, bytes.offset_bytes) : NULL;
+    ebb_pair next;
+    if (block || !l->blocks.count ||
+        !ebb_tree_ceiling(&l->live, (ebb_pair){bytes.offset_bytes, 0}, &next))
+        return block;
+    return next.first - bytes.offset_bytes < bytes.size_bytes ? &l->blocks.at[next.second] : NULL;
+}
+
 ebb_tracked_block *ebb_lineage_add(ebb_lineage *l, ebb_extent extent) {
     ebb_tree_insert(&l->live, (ebb_pair){extent.offset_bytes, l->blocks.count});
     EBB_PUSH(l->blocks, {extent, extent.offset_bytes, .allowed = EBB_READ_WRITE, .live = true});

@@ -76,8 +76,10 @@ static inline bool ebb_is_wanted(const ebb_tracked_block *block) {
     return block->live || block->readers;
 }
 
-/* The live block that holds a byte, or NULL. Adding a block moves the others. */
+/* The live block that holds a byte, and the first that overlaps some; or NULL. Adding a block moves
+ * the others. */
 ebb_tracked_block *ebb_lineage_find(const ebb_lineage *lineage, uint64_t offset_bytes);
+ebb_tracked_block *ebb_lineage_first_in(const ebb_lineage *lineage, ebb_extent bytes);
 ebb_tracked_block *ebb_lineage_add(ebb_lineage *lineage, ebb_extent extent);
 void ebb_lineage_note_free(ebb_lineage *lineage, ebb_tracked_block *block);
 

@@ -33,10 +33,10 @@ static const char *drop(ebb_recompute *rc, ebb_worker *w, uint32_t index) {
         return "a block that the plan drops was in use by other code";
     if (!save_original(rc, w, block))
         return "a block could not be copied to check its rebuild";
-    ebb_recompute_protect(rc, block, EBB_READ_WRITE);
     if (rc->hooks->dropping)
         rc->hooks->dropping(rc, ebb_recompute_address(rc, slot->offset_bytes));
     ebb_arena_drop(arena, index);
+    ebb_recompute_protect(rc, block, 0);
     ebb_lineage_hold(&rc->lineage, block, EBB_NOT_HELD);
     rc->dropped_count++;
     ebb_recompute_update(rc);

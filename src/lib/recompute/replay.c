@@ -3,6 +3,10 @@
 #include "base/error.h"
 #include "lib/recompute/bans.h"
 
+#include <string.h>
+
+enum { SMALL_SOURCE_BYTES = 256 << 10 };
+
 /* A dropped block has no other copy, so going on would compute with wrong bytes. */
 static _Noreturn void abort_rebuild(const char *cause) {
     ebb_log("cannot rebuild a dropped block: %s; aborting to avoid computing with wrong data; "
@@ -73,8 +77,6 @@ static void place_operands(ebb_recompute *rc, uint32_t number, const ebb_plan_in
             continue;
         }
         block->in_use = true;
-        if (operand->role == EBB_AS_UPDATED)
-            ebb_recompute_protect(rc, block, EBB_READ_WRITE);
         EBB_PUSH(rc->places,
                  {*operand, block->held_at, .fills_block = operand->role == EBB_AS_UPDATED});
         EBB_PUSH(inputs, {block->held_at, block->extent.size_bytes});
@@ -85,6 +87,74 @@ static void place_operands(ebb_recompute *rc, uint32_t number, const ebb_plan_in
             place_output(rc, op, number, outputs, place);
     rc->hooks->use(rc, inputs.at, inputs.count);
     free(inputs.at);
+    EBB_EACH (place, rc->places) {
+        const ebb_tracked_block *block = block_of(rc, &place->operand);
+        place->memory = place->fills_block && !block->allowed && rc->hooks->hidden_address
+                            ? rc->hooks->hidden_address(rc, block->extent)
+                            : ebb_recompute_address(rc, place->at);
+    }
+}
+
+static bool reads_written_source(ebb_recompute *rc, const ebb_replay_place *place) {
+    return place->operand.role == EBB_AS_SOURCE && !place->is_copy &&
+           ebb_recompute_was_written(rc, block_of(rc, &place->operand));
+}
+
+static void copy_source(ebb_recompute *rc, ebb_replay_place *place) {
+    ebb_extent extent = block_of(rc, &place->operand)->extent;
+    char *copy = aligned_alloc(EBB_ALIGNMENT, ebb_round_up(extent.size_bytes, EBB_ALIGNMENT));
+    if (!copy)
+        ebb_exit_out_of_memory();
+    place->memory = memcpy(copy, place->memory, extent.size_bytes);
+    place->is_copy = true;
+    rc->hooks->undo_writes(rc, extent, copy);
+}
+
+/* Has the replay read a copy of each source that has been written unseen, as its op found it.
+ * Returns whether there were any. */
+static bool copy_written_sources(ebb_recompute *rc) {
+    bool any = false;
+    EBB_EACH (place, rc->places)
+        if (reads_written_source(rc, place)) {
+            copy_source(rc, place);
+            any = true;
+        }
+    return any;
+}
+
+static bool is_update(const ebb_recompute *rc) {
+    EBB_EACH (place, rc->places)
+        if (place->operand.role == EBB_AS_UPDATED)
+            return true;
+    return false;
+}
+
+static void copy_small_sources(ebb_recompute *rc) {
+    EBB_EACH (place, rc->places)
+        if (place->operand.role == EBB_AS_SOURCE && !place->is_copy && rc->hooks->was_written &&
+            place->operand.extent.size_bytes <= SMALL_SOURCE_BYTES &&
+            block_of(rc, &place->operand)->allowed == EBB_READ)
+            copy_source(rc, place);
+}
+
+/* Another thread may write a source unseen while the recipe runs, and it is then run again. An
+ * update cannot be, so it reads copies where those are cheap. Returns whether it succeeded. */
+static bool run_recipe(ebb_recompute *rc, ebb_recipe recipe) {
+    copy_written_sources(rc);
+    if (is_update(rc))
+        copy_small_sources(rc);
+    for (;;) {
+        rc->hooks->unlock(rc);
+        bool succeeded = recipe.replay(recipe.context) == 0;
+        rc->hooks->lock(rc);
+        if (!succeeded || !copy_written_sources(rc))
+            return succeeded;
+        if (is_update(rc))
+            abort_rebuild("another thread wrote to a source, outside any op, during its replay");
+        EBB_EACH (place, rc->places)
+            if (place->operand.role != EBB_AS_TEMPORARY || place->returned)
+                place->given = place->returned = false;
+    }
 }
 
 static void ban(ebb_recompute *rc, uint32_t number, const char *reason) {
@@ -119,8 +189,12 @@ static void finish(ebb_recompute *rc) {
     rc->hooks->end_replay(rc);
     EBB_EACH (place, rc->places) {
         ebb_tracked_block *block = block_of(rc, &place->operand);
+        if (place->is_copy)
+            free(place->memory);
         if (place->fills_block || place->operand.role == EBB_AS_SOURCE) {
             block->in_use = false;
+            if (!block->live)
+                ebb_recompute_protect(rc, block, EBB_READ_WRITE);
             ebb_lineage_note_change(&rc->lineage, block);
         } else if (block || !place->given || place->returned) {
             rc->hooks->free(rc, ebb_recompute_address(rc, place->at));
@@ -142,13 +216,8 @@ void ebb_replay_op(ebb_recompute *rc, uint32_t number, const ebb_plan_instr *out
     ebb_recompute *outer = ebb_replaying;
     ebb_replaying = rc;
     place_operands(rc, number, outputs);
-    if (!rc->replay_failed) {
-        rc->hooks->unlock(rc);
-        bool failed = recipe.replay(recipe.context) != 0;
-        rc->hooks->lock(rc);
-        if (failed)
-            handle_failure(rc, number);
-    }
+    if (!rc->replay_failed && !run_recipe(rc, recipe))
+        handle_failure(rc, number);
     finish(rc);
     ebb_replaying = outer;
 }
@@ -178,14 +247,14 @@ void *ebb_replay_alloc(ebb_recompute *rc, uint64_t size_bytes) {
         if (place->operand.allocated && !place->given &&
             place->operand.extent.size_bytes == size_bytes) {
             place->given = true;
-            return ebb_recompute_address(rc, place->at);
+            return place->memory;
         }
     return NULL;
 }
 
 bool ebb_replay_free(ebb_recompute *rc, const void *block) {
     EBB_EACH (place, rc->places)
-        if (place->at == ebb_recompute_offset(rc, block))
+        if (place->memory == block)
             return place->returned = true;
     return false;
 }
@@ -194,7 +263,7 @@ void *ebb_replay_translate(const ebb_recompute *rc, const void *address) {
     EBB_EACH (place, rc->places) {
         uint64_t within = ebb_recompute_offset(rc, address) - place->operand.extent.offset_bytes;
         if (place->operand.role != EBB_AS_TEMPORARY && within < place->operand.extent.size_bytes)
-            return ebb_recompute_address(rc, place->at + within);
+            return place->memory + within;
     }
     return NULL;
 }

@@ -45,8 +45,11 @@ void ebb_recompute_end_turn(ebb_recompute *rc) {
 }
 
 void ebb_recompute_protect(ebb_recompute *rc, ebb_tracked_block *block, ebb_mode allowed) {
-    if (!block->live || block->held_at == EBB_NOT_HELD || block->allowed == allowed)
+    allowed = block->live ? allowed : EBB_READ_WRITE;
+    if (block->allowed == allowed || (!block->live && block->in_use))
         return;
+    if (!block->live && (block->readers || block->kept) && ebb_recompute_was_written(rc, block))
+        rc->hooks->undo_writes(rc, block->extent, ebb_recompute_address(rc, block->held_at));
     block->allowed = allowed;
     if (rc->hooks->protect)
         rc->hooks->protect(rc, block->extent, allowed);

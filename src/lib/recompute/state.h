@@ -44,8 +44,15 @@ typedef struct {
     void (*dropping)(ebb_recompute *rc, void *block); /* its memory is about to be reused */
 
     /* From now on, an unseen access beyond `allowed` (0 for none) must be passed to
-     * ebb_recompute_guard first. */
+     * ebb_recompute_guard first. A block is given 0 just after it is dropped, and replays then find
+     * it at the address that the second returns. */
     void (*protect)(ebb_recompute *rc, ebb_extent block, ebb_mode allowed);
+    void *(*hidden_address)(ebb_recompute *rc, ebb_extent block);
+
+    /* For a block that may only be read: whether a write has got past that protection. The second
+     * undoes such writes in `bytes`, which is the block or a copy of it. */
+    bool (*was_written)(ebb_recompute *rc, ebb_extent block);
+    void (*undo_writes)(ebb_recompute *rc, ebb_extent block, void *bytes);
 
     void (*banned)(ebb_recompute *rc); /* a recipe has been, so a new plan is needed */
 } ebb_recompute_hooks;
@@ -63,6 +70,8 @@ typedef struct {
 typedef struct {
     ebb_replay_operand operand;
     uint64_t at;
+    char *memory;     /* where the recipe finds it */
+    bool is_copy;     /* that is a copy of a source, from malloc */
     bool fills_block; /* and not scratch that nothing reads */
     bool given, returned;
 } ebb_replay_place;
@@ -79,6 +88,7 @@ struct ebb_recompute {
     size_t dropped_count;                 /* live blocks that are not complete */
     uint64_t ops_left;                    /* off plan: after this many ops, all are rebuilt */
     bool plan_keeps_blocks;               /* some may be `kept` */
+    bool bans_all;                        /* this process cannot drop blocks safely */
     bool replay_failed;                   /* so blocks come back from their originals instead */
     EBB_VEC(ebb_recipe) spent;            /* to be released without the lock */
     ebb_map banned;                       /* hashes of op names */
@@ -127,8 +137,14 @@ static inline void *ebb_recompute_address(const ebb_recompute *rc, uint64_t offs
 void ebb_recompute_begin_turn(ebb_recompute *rc);
 void ebb_recompute_end_turn(ebb_recompute *rc);
 
-/* Does nothing to a block that is not at the program's address. */
+/* A freed block loses its protection instead, once no replay is using it. */
 void ebb_recompute_protect(ebb_recompute *rc, ebb_tracked_block *block, ebb_mode allowed);
+
+/* Whether it has been written unseen, and not been given a new version. */
+static inline bool ebb_recompute_was_written(ebb_recompute *rc, const ebb_tracked_block *block) {
+    return block->allowed == EBB_READ && rc->hooks->was_written &&
+           rc->hooks->was_written(rc, block->extent);
+}
 
 /* Releases the memory of a block that the program has freed. */
 void ebb_recompute_release(ebb_recompute *rc, ebb_tracked_block *block);

@@ -13,12 +13,16 @@ static ebb_worker *window_owner(const ebb_runtime *r, uint32_t page) {
     return NULL;
 }
 
-void ebb_io_pins_begin(ebb_runtime *r, ebb_page_range range, bool to_call) {
+void ebb_io_pins_await_copies(ebb_runtime *r, ebb_page_range range) {
     for (uint32_t page = range.first; page < range.end; page++) {
         ebb_worker *w = window_owner(r, page);
         if (w && !ebb_arena_await(&w->executor.arena, r->pager.pages.at[page].slot))
             ebb_worker_detach(r, w, "a swap failed");
     }
+}
+
+void ebb_io_pins_begin(ebb_runtime *r, ebb_page_range range, bool to_call) {
+    ebb_io_pins_await_copies(r, range);
     ebb_pager_io_pin(&r->pager, range, to_call);
 }
 

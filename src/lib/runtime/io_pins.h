@@ -6,7 +6,8 @@
 
 #include "lib/runtime/runtime.h"
 
-/* Waits for any copy of the pages, and pins them where they are. */
+/* Both wait for any copy of the pages. The second then pins them where they are. */
+void ebb_io_pins_await_copies(ebb_runtime *runtime, ebb_page_range range);
 void ebb_io_pins_begin(ebb_runtime *runtime, ebb_page_range range, bool to_call);
 
 /* Call before a pin that may last long. Fetches the pages if that leaves room for ops, and

@@ -68,9 +68,6 @@ static inline void *ebb_session_alloc(ebb_session *s, ebb_open_op *op, uint64_t 
 /* The session must have a runtime. Returns false if no block begins at the address. */
 static inline bool ebb_session_free(ebb_session *s, uintptr_t address) {
     void *block = (void *)address;
-    if (ebb_session_is_host(s) && ebb_session_is_replaying(s) &&
-        ebb_replay_free(&s->recompute, block))
-        return true;
     ebb_session_enter_runtime(s);
     bool known = (ebb_session_recomputes_on_host(s) && ebb_recompute_keeps(&s->recompute, block)) ||
                  ebb_runtime_release(&s->runtime, block);

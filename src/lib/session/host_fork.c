@@ -1,5 +1,5 @@
-/* fork handlers for host memory. The child gets a private copy of the blocks, and uses malloc from
- * then on. */
+#include "lib/session/host_fork.h"
+
 #include "lib/recompute/guard.h"
 #include "lib/session/host_session.h"
 
@@ -7,14 +7,35 @@
 
 static bool copying; /* under the host lock; another thread may start the runtime during the fork */
 
+static void rebuild_all(ebb_host_session *s) {
+    while (s->session.recompute.dropped_count && !ebb_replaying)
+        ebb_recompute_settle(&s->session.recompute, "the program forked while a block was dropped");
+}
+
+/* Other libraries' handlers, such as an OpenMP runtime's, take locks that a replay may need. */
+static void before_other_handlers(void) {
+    ebb_host_lock(&ebb_the_host);
+    if (ebb_the_host.session.has_runtime)
+        rebuild_all(&ebb_the_host);
+    ebb_host_unlock(&ebb_the_host);
+}
+
+static void register_early_handler(void) {
+    pthread_atfork(before_other_handlers, NULL, NULL);
+}
+
+void ebb_host_rebuild_before_forks(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_early_handler);
+}
+
 static void before_fork(void) {
     ebb_host_session *s = &ebb_the_host;
     ebb_host_lock(s);
     copying = s->started && s->session.has_runtime;
     if (!copying)
         return;
-    while (s->session.recompute.dropped_count)
-        ebb_recompute_settle(&s->session.recompute, "the program forked while a block was dropped");
+    rebuild_all(s);
     ebb_host_fork_copy_begin(&s->host);
     ebb_runtime_visit(&s->session.runtime, ebb_host_fork_copy_add);
 }

@@ -3,7 +3,7 @@
 #include "base/units.h"
 #include "lib/recorder/recorder.h"
 #include "lib/runtime/io_pins.h"
-#include "lib/session/host_recompute.h"
+#include "lib/session/host_guard.h"
 
 #include <time.h>
 
@@ -24,12 +24,39 @@ static bool is_recording(const ebb_host_session *s) {
     return s->started && s->session.recorded;
 }
 
+/* The last loan that begins in these bytes. */
+static bool find_loan(const ebb_host_session *s, ebb_extent bytes, ebb_pair *loan) {
+    ebb_pair last = {bytes.offset_bytes + bytes.size_bytes - 1, UINT64_MAX};
+    return ebb_tree_floor(&s->lent, last, loan) && loan->first >= bytes.offset_bytes;
+}
+
+bool ebb_host_is_lent(const ebb_host_session *s, ebb_extent block) {
+    ebb_pair loan;
+    return find_loan(s, block, &loan) ||
+           ebb_map_get(&s->session.runtime.pinned_until_freed, block.offset_bytes) != EBB_NONE;
+}
+
+/* Pins go by pages, and would make a block's neighbours seem lent too. */
+static void begin_loan(ebb_host_session *s, const void *address) {
+    uint64_t offset_bytes = ebb_host_offset_of(s, address);
+    ebb_pair last;
+    bool nested = find_loan(s, (ebb_extent){offset_bytes, 1}, &last);
+    ebb_tree_insert(&s->lent, (ebb_pair){offset_bytes, nested ? last.second + 1 : 0});
+    ebb_host_guard(s, address, EBB_READ_WRITE);
+}
+
+static void end_loan(ebb_host_session *s, const void *address) {
+    ebb_pair last;
+    if (find_loan(s, (ebb_extent){ebb_host_offset_of(s, address), 1}, &last))
+        ebb_tree_remove(&s->lent, last);
+}
+
 void ebb_host_pin(const void *address, size_t size_bytes, bool in_op) {
     ebb_host_session *s = &ebb_the_host;
     if (is_pinnable(s, address)) {
         ebb_host_lock(s);
         ebb_host_update_limit(s);
-        ebb_host_guard(s, address, EBB_READ_WRITE);
+        begin_loan(s, address);
         ebb_page_range pages = pages_of(s, address, size_bytes);
         if (!in_op && ebb_io_pins_place(&s->session.runtime, ebb_host_offset_of(s, address), pages))
             ebb_host_read_ahead(&s->host, pages);
@@ -46,7 +73,7 @@ static void make_resident(ebb_host_session *s, const void *address, size_t size_
     const ebb_run_stats *stats = s->session.runtime.stats;
     ebb_host_lock(s);
     ebb_host_update_limit(s);
-    ebb_host_guard(s, address, EBB_READ_WRITE);
+    begin_loan(s, address);
     ebb_page_range pages = pages_of(s, address, size_bytes);
     ebb_io_pins_begin(&s->session.runtime, pages, false);
     for (int i = 0; !ebb_io_pins_make_resident(&s->session.runtime, pages) && i < DEVICE_WAITS;
@@ -81,6 +108,7 @@ void ebb_host_unpin(const void *address, size_t size_bytes) {
     if (!is_pinnable(s, address))
         return;
     ebb_host_lock(s);
+    end_loan(s, address);
     ebb_pager_io_unpin(&s->session.runtime.pager, pages_of(s, address, size_bytes), false);
     ebb_host_unlock(s);
 }
@@ -93,7 +121,8 @@ void ebb_host_pin_until_freed(ebb_host_session *s, const void *address) {
 }
 
 /* On the host an escaped address can only break a system call, and the wrappers pin for each call.
- * Without them, the block stays pinned. */
+ * Without them, the block stays pinned. A write to a source faults, so a source is left as it is.
+ */
 void ebb_host_escape(const void *address) {
     ebb_host_session *s = &ebb_the_host;
     if (is_recording(s))
@@ -101,7 +130,7 @@ void ebb_host_escape(const void *address) {
     if (!is_pinnable(s, address))
         return;
     ebb_host_lock(s);
-    ebb_host_guard(s, address, EBB_READ_WRITE);
+    ebb_host_guard(s, address, EBB_READ);
     ebb_host_unlock(s);
     if (!s->wraps_syscalls)
         ebb_host_pin_until_freed(s, address);

@@ -25,6 +25,9 @@ void ebb_host_pin_for_device(const void *address, size_t size_bytes);
 void ebb_host_unpin(const void *address, size_t size_bytes);
 void ebb_host_escape(const void *address);
 
+/* Whether any of its bytes are lent, or it is pinned until it is freed. Under the lock. */
+bool ebb_host_is_lent(const ebb_host_session *session, ebb_extent block);
+
 /* Pins the whole block at this address of the runtime's. */
 void ebb_host_pin_until_freed(ebb_host_session *session, const void *address);
 

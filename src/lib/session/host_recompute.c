@@ -1,6 +1,12 @@
 #include "lib/session/host_recompute.h"
 
 #include "lib/host/originals.h"
+#include "lib/host/protection.h"
+#include "lib/runtime/io_pins.h"
+#include "lib/session/host_guard.h"
+#include "lib/session/host_pins.h"
+#include "lib/session/signal_wrappers.h"
+#include "lib/session/syscall_pins.h"
 
 static ebb_host_thread interrupted; /* the replaying thread's own op */
 
@@ -9,11 +15,11 @@ static ebb_host *host_of(const ebb_recompute *rc) {
 }
 
 static void lock(ebb_recompute *rc) {
-    ebb_host_lock(rc->context);
+    ebb_host_relock(rc->context);
 }
 
 static void unlock(ebb_recompute *rc) {
-    ebb_host_unlock(rc->context);
+    ebb_host_unlock_keeping_signals(rc->context);
 }
 
 static ebb_open_op *begin_replay(ebb_recompute *rc, uint32_t stream) {
@@ -47,9 +53,39 @@ static void free_block(ebb_recompute *rc, void *block) {
 }
 
 static bool is_exposed(ebb_recompute *rc, ebb_extent block) {
-    const ebb_pager *pager = &rc->runtime->pager;
-    return ebb_pager_is_io_pinned(
-        pager, ebb_pager_known_range(pager, block.offset_bytes, block.size_bytes));
+    return ebb_host_is_lent(rc->context, block) || ebb_syscall_uses(block, EBB_WRITE);
+}
+
+static bool can_drop(ebb_recompute *rc, ebb_extent block) {
+    (void)rc;
+    return !ebb_syscall_uses(block, EBB_READ);
+}
+
+static void *hidden_address(ebb_recompute *rc, ebb_extent block) {
+    return ebb_host_address(host_of(rc), block.offset_bytes);
+}
+
+/* The program may free a half-rebuilt block while it is being swapped. */
+static void protect(ebb_recompute *rc, ebb_extent block, ebb_mode allowed) {
+    ebb_pager *pager = &rc->runtime->pager;
+    ebb_page_range pages = ebb_pager_range(pager, block.offset_bytes, block.size_bytes);
+    if (hidden_address(rc, block) != ebb_recompute_address(rc, block.offset_bytes))
+        ebb_io_pins_await_copies(rc->runtime, pages);
+    ebb_host_start_guard();
+    if (!allowed)
+        ebb_host_hide(host_of(rc), block);
+    else if (allowed == EBB_READ)
+        ebb_host_write_protect(host_of(rc), block, pager->pages.at[pages.first].slot != EBB_NONE);
+    else
+        ebb_host_unprotect(host_of(rc), block);
+}
+
+static bool was_written(ebb_recompute *rc, ebb_extent block) {
+    return ebb_host_edges_changed(host_of(rc), block);
+}
+
+static void undo_writes(ebb_recompute *rc, ebb_extent block, void *bytes) {
+    ebb_host_restore_edges(host_of(rc), block, bytes);
 }
 
 static void *save(ebb_recompute *rc, ebb_extent block) {
@@ -74,19 +110,37 @@ static void banned(ebb_recompute *rc) {
     ebb_autoplan_note_ban(&((ebb_host_session *)rc->context)->session.autoplan);
 }
 
+/* Without the wrappers, a system call would fail on a dropped or protected block, and a handler
+ * that the program installs would get the library's faults. */
 void ebb_host_start_recompute(ebb_host_session *s) {
-    static const ebb_recompute_hooks hooks = {lock,
-                                              unlock,
-                                              begin_replay,
-                                              end_replay,
-                                              alloc,
-                                              restore,
-                                              use,
-                                              free_block,
-                                              is_exposed,
-                                              save,
-                                              check,
-                                              .discard = discard,
-                                              .banned = banned};
+    static const ebb_recompute_hooks hooks = {
+        .lock = lock,
+        .unlock = unlock,
+        .begin_replay = begin_replay,
+        .end_replay = end_replay,
+        .alloc = alloc,
+        .restore = restore,
+        .use = use,
+        .free = free_block,
+        .is_exposed = is_exposed,
+        .save = save,
+        .check = check,
+        .discard = discard,
+        .can_drop = can_drop,
+        .protect = protect,
+        .hidden_address = hidden_address,
+        .was_written = was_written,
+        .undo_writes = undo_writes,
+        .banned = banned,
+    };
+    bool may_replay = s->session.runtime.replays || s->settings->planning;
     ebb_recompute_init(&s->session.recompute, &s->session.runtime, &hooks, s);
+    s->session.recompute.bans_all =
+        may_replay && !(s->wraps_syscalls && ebb_wrap_signal_functions());
+    ebb_host_note_plan(s);
+}
+
+void ebb_host_note_plan(ebb_host_session *s) {
+    if (s->session.runtime.replays)
+        s->defers_signals = true;
 }

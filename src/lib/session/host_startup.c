@@ -26,10 +26,10 @@ static ebb_status start_runtime(ebb_host_session *s, ebb_error *err) {
     ebb_runtime_init(&s->session.runtime, &s->host.backend, plan, budget_bytes,
                      ebb_run_stats_open(EBB_HOST_DEVICE));
     s->session.runtime.pager.map_slow = ebb_host_map_slow;
+    s->wraps_syscalls = ebb_wrap_syscalls();
     ebb_host_start_recompute(s);
     if (s->settings->planning)
         ebb_host_start_autoplan(s);
-    s->wraps_syscalls = ebb_wrap_syscalls();
     s->session.has_runtime = true;
     s->base = (uintptr_t)s->host.backend.base;
     s->reserved_bytes = s->host.backend.reserved_bytes;

@@ -2,6 +2,7 @@
 
 #include "lib/host/write_barrier.h"
 #include "lib/runtime/io_pins.h"
+#include "lib/session/host_guard.h"
 #include "lib/session/host_pins.h"
 
 #include <errno.h>
@@ -60,10 +61,13 @@ void ebb_syscall_pins_begin(ebb_syscall_pins *pins) {
     thread_state state = save_state();
     if (ebb_the_host_thread.locking) {
         pins->count = 0;
-        pins->defers_moves = ebb_write_barrier_inhibit();
+        pins->defers_moves = !pins->may_move && ebb_write_barrier_inhibit();
     } else {
         ebb_host_lock(s);
-        for (size_t i = 0; i < pins->count; i++) {
+        pins->next = s->syscalls;
+        s->syscalls = pins;
+        ebb_host_guard_buffers(s, pins->buffers, pins->count, pins->mode);
+        for (size_t i = 0; !pins->may_move && i < pins->count; i++) {
             pins->pages[i] =
                 ebb_pager_known_range(&s->session.runtime.pager, pins->buffers[i].offset_bytes,
                                       pins->buffers[i].size_bytes);
@@ -83,8 +87,21 @@ void ebb_syscall_pins_end(void *argument) {
         return;
     thread_state state = save_state();
     ebb_host_lock(s);
-    for (size_t i = 0; i < pins->count; i++)
+    ebb_syscall_pins **link = &s->syscalls;
+    while (*link != pins)
+        link = &(*link)->next;
+    *link = pins->next;
+    for (size_t i = 0; !pins->may_move && i < pins->count; i++)
         ebb_pager_io_unpin(&s->session.runtime.pager, pins->pages[i], true);
     ebb_host_unlock(s);
     restore_state(state);
+}
+
+bool ebb_syscall_uses(ebb_extent block, ebb_mode mode) {
+    for (const ebb_syscall_pins *pins = ebb_the_host.syscalls; pins; pins = pins->next)
+        for (size_t i = 0; pins->mode & mode && i < pins->count; i++)
+            if (cover(block, pins->buffers[i]).size_bytes <
+                block.size_bytes + pins->buffers[i].size_bytes)
+                return true;
+    return false;
 }

@@ -1,10 +1,11 @@
 /* A thread that writes to a write-protected page waits in our fault handler, but a system call
  * fails or transfers too little. Direct I/O also keeps using the physical pages after their address
  * has been remapped. So a buffer in a block is pinned during the call. A call that only copies from
- * its buffer needs no pin. */
+ * its buffer needs no pin, but would fail on a dropped block. */
 #include "lib/session/syscall_wrappers.h"
 
 #include "base/symbol_redirect.h"
+#include "lib/recompute/capture.h"
 #include "lib/session/host_pins.h"
 #include "lib/session/syscall_pins.h"
 
@@ -35,10 +36,11 @@ typedef enum {
 
 typedef enum {
     IN_CALL,
-    IF_DIRECT,     /* during the call, if its descriptor has O_DIRECT */
+    NEVER,         /* the kernel only copies from them */
+    IF_DIRECT,     /* during the call, if its descriptor has O_DIRECT; else as NEVER */
     CROSS_PROCESS, /* during the call; other processes probably access our memory too */
     UNTIL_FREED,   /* the kernel or a libc thread uses them after the call returns */
-    IF_ZERO_COPY,  /* until freed, if the flags that follow have MSG_ZEROCOPY */
+    IF_ZERO_COPY,  /* until freed, if the flags that follow have MSG_ZEROCOPY; else as NEVER */
 } pin_duration;
 
 enum { NO_NUMBER = -1 };
@@ -83,6 +85,11 @@ enum { NO_NUMBER = -1 };
     X(pwritev64, NO_NUMBER, VECTOR, 1, IF_DIRECT)                          \
     X(pwritev2, SYS_pwritev2, VECTOR, 1, IF_DIRECT)                        \
     X(pwritev64v2, NO_NUMBER, VECTOR, 1, IF_DIRECT)                        \
+    X(fwrite, NO_NUMBER, ITEMS, 0, NEVER)                                  \
+    X(fwrite_unlocked, NO_NUMBER, ITEMS, 0, NEVER)                         \
+    X(mq_send, NO_NUMBER, BYTES, 1, NEVER)                                 \
+    X(mq_timedsend, SYS_mq_timedsend, BYTES, 1, NEVER)                     \
+    X(msgsnd, SYS_msgsnd, TYPED_BYTES, 1, NEVER)                           \
     X(send, NO_NUMBER, BYTES, 1, IF_ZERO_COPY)                             \
     X(sendto, SYS_sendto, BYTES, 1, IF_ZERO_COPY)                          \
     X(sendmsg, SYS_sendmsg, MESSAGE, 1, IF_ZERO_COPY)                      \
@@ -192,13 +199,19 @@ static bool is_direct(int fd) {
 /* Lists the buffers to pin during the call, and pins those that need it for longer. */
 static void find_buffers(ebb_syscall_pins *pins, const call *c, const uintptr_t *arguments) {
     const uintptr_t *at = &arguments[c->pointer];
-    pins->permanent = c->pin_duration >= UNTIL_FREED;
-    if (c->pin_duration == CROSS_PROCESS)
-        ebb_host_has_readers = true;
-    if (c->pin_duration == IF_ZERO_COPY && !(at[c->layout == MESSAGE ? 1 : 2] & MSG_ZEROCOPY))
+    pin_duration duration = c->pin_duration;
+    if (duration == IF_ZERO_COPY && !(at[c->layout == MESSAGE ? 1 : 2] & MSG_ZEROCOPY))
+        duration = NEVER;
+    if (duration == NEVER && !ebb_uses_recipes)
         return;
+    if (duration == CROSS_PROCESS)
+        ebb_host_has_readers = true;
+    pins->permanent = duration >= UNTIL_FREED;
+    pins->mode = duration == NEVER || duration == IF_DIRECT ? EBB_READ : EBB_READ_WRITE;
     add_buffers(pins, c->layout, at);
-    if (c->pin_duration == IF_DIRECT && pins->count && !is_direct((int)arguments[0]))
+    pins->may_move = duration == NEVER ||
+                     (duration == IF_DIRECT && pins->count && !is_direct((int)arguments[0]));
+    if (pins->may_move && !ebb_uses_recipes)
         pins->count = 0;
 }
 

@@ -37,7 +37,7 @@ GUARDS = {
     ),
     "a step's end rebuilds all": ("guard.c", "ebb_rebuild_all(rc, reason);", ""),
     "a rebuild is checked": ("replay.c", "if (block->original)", "if (false)"),
-    "a failed replay is noticed": ("replay.c", "if (failed)", "if (false)"),
+    "a failed replay is noticed": ("replay.c", "handle_failure(rc, number);", ";"),
 }
 
 

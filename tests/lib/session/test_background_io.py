@@ -44,7 +44,7 @@ def plan_for(*command, directory=".", budget=BUDGET * 3 // 2, env=None):
 
 
 def held():
-    return query("run.db", "SELECT count(*) FROM holds")[0][0]
+    return query("run.db", "SELECT count(*) FROM holds WHERE reason != 'escaped'")[0][0]
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,187 @@
+"""Under plans that drop blocks, a program uses its blocks outside ops and gets a plain run's
+results."""
+
+import signal
+from functools import cache
+
+import pytest
+from support import BUILD, ebbtide, run, summary
+from support.fault_injection import FAULT_LIBRARY
+
+PROGRAM = BUILD / "tests" / "programs" / "unseen_accesses"
+STEPS = 7
+STRAY_STEP = 4  # after those whose rebuilds are checked, which would mend a wrong one
+ONLY_REBUILDS = ("--swap", "none", "--recompute", "search")
+PLANS = {
+    "rebuilds": ("--budget", "90%", *ONLY_REBUILDS),
+    # Dropping every activation is not enough, and the link makes any swap worse than any replay.
+    "both": ("--budget", "55%", "--link", "100KB/s,10us"),
+}
+
+USED_DROPPED = "the program used a block that the plan had dropped"
+WROTE_SOURCE = "the program wrote to a block that a rebuild needed"
+NOT_CAPTURED = "an op that the plan replays had no recipe, or its inputs had changed"
+ANY = "any reason, or none"
+
+# Why each route leaves a plan without swaps, or None if it stays on it.
+ROUTES = {
+    "read": USED_DROPPED,
+    "write_source": WROTE_SOURCE,
+    "write_dropped": ANY,
+    "write_before_drop": NOT_CAPTURED,
+    "write_edges": ANY,
+    "write_edges_between_ops": ANY,
+    "write_edges_and_free": None,
+    "write_call": USED_DROPPED,
+    "fwrite_call": USED_DROPPED,
+    "send_call": USED_DROPPED,
+    "writev_call": USED_DROPPED,
+    "read_call": WROTE_SOURCE,
+    "readv_call": WROTE_SOURCE,
+    "lend_dropped": ANY,
+    "lend_source": WROTE_SOURCE,
+    "lend_to_device": ANY,
+    "lend_early": NOT_CAPTURED,
+    "pin_dropped": ANY,
+    "lend_neighbor": None,
+    "escape": None,
+    "fork": "the program forked while a block was dropped",
+    "write_call_in_handler": ANY,
+    "read_in_handler": ANY,
+    "own_faults": USED_DROPPED,
+}
+THREADED_ROUTES = {
+    "read_in_threads": USED_DROPPED,
+    "write_in_threads": WROTE_SOURCE,
+    "write_edge_in_replay": None,
+    "write_edge_in_update": None,
+    "read_in_replay": ANY,
+    "long_write_call": "a block that the plan drops was in use by other code",
+    "long_read_call": NOT_CAPTURED,
+}
+
+
+@pytest.fixture(scope="module")
+def plans(tmp_path_factory):
+    place = tmp_path_factory.mktemp("plans")
+    ebbtide("record", "-o", place / "trace.db", "--", PROGRAM, 5)
+    for name, options in PLANS.items():
+        ebbtide("plan", place / "trace.db", *options, "-o", place / f"{name}.db")
+    return {name: place / f"{name}.db" for name in PLANS}
+
+
+@cache
+def plain(*arguments):
+    return run(PROGRAM, *arguments).stdout
+
+
+def run_same(options, *arguments, **settings):
+    """Returns the summary and the messages of a run that has given a plain run's results."""
+    done = ebbtide(
+        "run", *options, "--summary", "summary.json", "--", PROGRAM, *arguments, **settings
+    )
+    assert done.stdout == plain(*arguments)
+    return summary(), done.stderr
+
+
+def check_route(plans, plan, route, reason):
+    s, _ = run_same(("--plan", plans[plan]), STEPS, route, STRAY_STEP, STRAY_STEP)
+    assert s["recomputed_bytes"] and not s["banned_ops"]
+    assert set(s["off_plan_steps"]) <= {0, STRAY_STEP}
+    if plan == "both":
+        assert s["moved_bytes"] > s["paged_bytes"]
+    elif reason != ANY:
+        assert s["off_plan_because"] == reason
+        assert (STRAY_STEP in s["off_plan_steps"]) == bool(reason)
+
+
+@pytest.mark.parametrize("plan", PLANS)
+@pytest.mark.parametrize("route", ROUTES)
+def test_an_unseen_access(plans, plan, route):
+    check_route(plans, plan, route, ROUTES[route])
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("plan", PLANS)
+@pytest.mark.parametrize("route", THREADED_ROUTES)
+def test_an_unseen_access_by_another_thread(plans, plan, route):
+    check_route(plans, plan, route, THREADED_ROUTES[route])
+
+
+def test_a_source_that_is_pinned_until_freed_is_never_protected(plans):
+    s, _ = run_same(("--plan", plans["rebuilds"]), 6, "pin_early", STRAY_STEP, 5)
+    assert (s["off_plan_steps"], s["off_plan_because"]) == ([0, STRAY_STEP, 5], NOT_CAPTURED)
+
+
+def test_a_later_handler_gets_only_the_programs_own_fault(plans):
+    arguments = (STEPS, "crash", STRAY_STEP, STRAY_STEP)
+    done = ebbtide(
+        "run", "--plan", plans["rebuilds"], "--", PROGRAM, *arguments, status=128 + signal.SIGSEGV
+    )
+    assert done.stdout == "read\ncrashed\n"
+
+
+BANS = {
+    "nondeterministic": "a rebuilt block differed from its original",
+    "failing": "a replay failed",
+    "read": USED_DROPPED,
+    "write_source": WROTE_SOURCE,
+    "write_before_drop": NOT_CAPTURED,
+}
+
+
+@pytest.mark.parametrize("saved", [True, False])
+@pytest.mark.parametrize("route", BANS)
+def test_ops_are_banned_and_the_run_ends_on_a_new_plan(plans, route, saved):
+    steps = 18
+    options = ("--plan", plans["both"]) if saved else ("--budget", "4.2MiB", *ONLY_REBUILDS)
+    s, messages = run_same((*options, "--planning", "wait"), steps, route, 0, steps)
+    assert s["banned_ops"] and s["banned_because"] == BANS[route]
+    assert f"of op, because {BANS[route]}\n" in messages
+    if saved:
+        assert s["plans_made"] and not s["no_plan_because"]
+        assert steps - 1 not in s["off_plan_steps"]
+        assert s["peak_bytes"] <= 0.55 * 4.6 * 2**20
+    else:  # there is nothing left to drop, and --swap none still holds
+        assert s["moved_bytes"] == s["paged_bytes"]
+        assert "there was no new plan because" in messages
+
+
+def test_a_saved_plans_choice_of_no_swaps_outlasts_it(plans):
+    s, _ = run_same(("--plan", plans["rebuilds"], "--planning", "wait"), 9, "failing", 0, 9)
+    assert s["banned_ops"] and s["no_plan_because"].startswith("nothing fits")
+
+
+def test_a_ban_makes_no_plan_if_planning_is_off(plans):
+    options = ("--plan", plans["both"], "--planning", "off")
+    s, messages = run_same(options, STEPS, "nondeterministic", 0, STEPS)
+    assert s["banned_ops"] and not s["plans_made"]
+    assert "there was no new plan because planning during the run was off" in messages
+
+
+def test_ops_that_cannot_be_captured_are_banned(plans):
+    s, _ = run_same(("--plan", plans["rebuilds"], "--planning", "off"), 5, "lend_early", 0, 5)
+    assert s["banned_because"] == NOT_CAPTURED
+
+
+def test_two_steps_that_stray_ban_nothing(plans):
+    s, _ = run_same(("--plan", plans["rebuilds"]), STEPS, "read", 3, 4)
+    assert (s["off_plan_steps"], s["banned_ops"]) == ([0, 3, 4], 0)
+
+
+@pytest.mark.parametrize("room_bytes", [0, 100 << 10, 600 << 10])
+def test_a_full_disk_loses_nothing_while_an_original_is_saved(plans, tmp_path, room_bytes):
+    """The budget is so large that nothing else is written."""
+    (tmp_path / "swap").mkdir()
+    (tmp_path / "counts").write_bytes(bytes(16))
+    env = {
+        "LD_PRELOAD": str(FAULT_LIBRARY),
+        "EBBTIDE_SWAP_DIR": str(tmp_path / "swap"),
+        "FAULT": "full",
+        "FAULT_IN": str(tmp_path / "swap"),
+        "FAULT_AT": str(room_bytes),
+        "FAULT_COUNTS": str(tmp_path / "counts"),
+    }
+    s, messages = run_same(("--plan", plans["rebuilds"], "--budget", "16MiB"), 3, env=env)
+    assert s["off_plan_because"] == "a block could not be copied to check its rebuild"
+    assert "No space left on device" in messages

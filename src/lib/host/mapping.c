@@ -166,15 +166,22 @@ bool ebb_host_map(ebb_host *host, ebb_pages pages, int flags) {
     return true;
 }
 
+/* How many pages, from the first on, are on consecutive frames, on the file, or neither. */
+static uint32_t run_of(const ebb_page_mapping *entries, uint32_t count) {
+    uint32_t length = 1, frame = entries->frame;
+    while (length < count && entries[length].on_file == entries->on_file &&
+           entries[length].frame == (frame == EBB_NONE ? EBB_NONE : frame + length))
+        length++;
+    return length;
+}
+
 /* The pages have consecutive addresses. */
 static void cache_entries(ebb_host *host, uint32_t first, uint32_t count) {
     const ebb_page_mapping *entries = entries_of(host, first, count);
     for (uint32_t i = 0, length; host->cache.on && i < count; i += length) {
-        length = 1;
+        length = run_of(&entries[i], count - i);
         if (entries[i].frame == EBB_NONE)
             continue;
-        while (i + length < count && entries[i + length].frame == entries[i].frame + length)
-            length++;
         ebb_frame_mapping mapping = one_mapping(host, first + i, length, entries[i].frame);
         if (mapping.count)
             ebb_page_table_cache_put(&host->cache, mapping);
@@ -205,31 +212,34 @@ void ebb_host_relocate(ebb_host *host, ebb_pages pages) {
         entries[i].relocated_to = to + i * page_bytes;
 }
 
-static bool have_same_backing(const ebb_page_mapping *a, const ebb_page_mapping *b) {
-    return a->on_file == b->on_file && (a->frame == EBB_NONE) == (b->frame == EBB_NONE);
+/* Maps a run of pages that have just ended their relocation. Returns its length. */
+static uint32_t move_back(ebb_host *host, char *from, uint32_t first, uint32_t count) {
+    const ebb_page_mapping *entries = entries_of(host, first, count);
+    uint32_t length = run_of(entries, count), frame = entries->frame;
+    bool mapped = true;
+    if (frame != EBB_NONE) {
+        ebb_frame_mapping to = one_mapping(host, first, length, frame);
+        mapped = (to.count == length && ebb_page_table_cache_move(&host->cache, from, to)) ||
+                 map_run(host, first, length, MAP_SHARED | MAP_POPULATE, host->frames_fd,
+                         frame * host->backend.page_bytes);
+    } else if (entries->on_file) {
+        mapped = map_run(host, first, length, MAP_SHARED, host->file.fd,
+                         first * host->backend.page_bytes);
+    }
+    if (!mapped)
+        ebb_exit_out_of_memory();
+    return length;
 }
 
 void ebb_host_end_relocation(ebb_host *host, ebb_pages pages) {
+    uint64_t page_bytes = host->backend.page_bytes;
     ebb_page_mapping *entries = entries_of(host, pages.first, pages.count);
     char *from = entries->relocated_to;
-    uint32_t *frames = EBB_NEW(uint32_t, pages.count);
-    cache_entries(host, pages.first, pages.count);
-    for (uint32_t i = 0; i < pages.count; i++) {
-        frames[i] = entries[i].frame;
+    for (uint32_t i = 0; i < pages.count; i++)
         entries[i].relocated_to = NULL;
-    }
-    for (uint32_t i = 0, length; i < pages.count; i += length) {
-        for (length = 1;
-             i + length < pages.count && have_same_backing(&entries[i], &entries[i + length]);)
-            length++;
-        bool on_frames = frames[i] != EBB_NONE;
-        ebb_pages run = {pages.first + i, length, on_frames ? &frames[i] : NULL};
-        if ((on_frames || entries[i].on_file) &&
-            !ebb_host_map(host, run, MAP_SHARED | (on_frames ? MAP_POPULATE : 0)))
-            ebb_exit_out_of_memory();
-    }
-    munmap(from, pages.count * host->backend.page_bytes);
-    free(frames);
+    for (uint32_t i = 0; i < pages.count;)
+        i += move_back(host, from + i * page_bytes, pages.first + i, pages.count - i);
+    munmap(from, pages.count * page_bytes);
 }
 
 /* Under a limit on addresses, the program needs them more. */

@@ -9,8 +9,6 @@
 #include "lib/host/page_table_cache.h"
 #include "lib/runtime/backend.h"
 
-#define EBB_RESERVE_FLAGS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
-
 typedef struct {
     char *relocated_to; /* or NULL, if it is mapped at its own address */
     uint32_t frame;     /* that it is a shared mapping of, or EBB_NONE */

@@ -8,8 +8,6 @@
 #define MREMAP_DONTUNMAP 4
 #endif
 
-#define RESERVE_FLAGS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
-
 /* A failure may leave the destination unmapped, so it is tried first where that does not matter. */
 static bool kernel_moves_entries(int frames_fd) {
     size_t unit = (size_t)sysconf(_SC_PAGESIZE);
@@ -24,7 +22,7 @@ static bool kernel_moves_entries(int frames_fd) {
 void ebb_page_table_cache_open(ebb_page_table_cache *cache, int frames_fd, uint64_t frame_bytes,
                                uint64_t reserved_bytes) {
     void *base = kernel_moves_entries(frames_fd)
-                     ? mmap(NULL, reserved_bytes, PROT_NONE, RESERVE_FLAGS, -1, 0)
+                     ? mmap(NULL, reserved_bytes, PROT_NONE, EBB_RESERVE_FLAGS, -1, 0)
                      : MAP_FAILED;
     if (base != MAP_FAILED)
         *cache = (ebb_page_table_cache){base, reserved_bytes, frame_bytes, .on = true};
@@ -39,7 +37,7 @@ void ebb_page_table_cache_close(ebb_page_table_cache *cache) {
 
 /* Frames that stayed here would count twice as resident, once they are mapped elsewhere. */
 static bool turn_off(ebb_page_table_cache *cache) {
-    if (mmap(cache->base, cache->reserved_bytes, PROT_NONE, RESERVE_FLAGS | MAP_FIXED, -1, 0) ==
+    if (mmap(cache->base, cache->reserved_bytes, PROT_NONE, EBB_RESERVE_FLAGS | MAP_FIXED, -1, 0) ==
         MAP_FAILED)
         ebb_exit_out_of_memory();
     return cache->on = false;
@@ -73,4 +71,9 @@ bool ebb_page_table_cache_take(ebb_page_table_cache *cache, ebb_frame_mapping ma
     return ((!mapping.read_only || mprotect(own, size_bytes, PROT_READ) == 0) &&
             move_entries(own, mapping.address, size_bytes)) ||
            turn_off(cache);
+}
+
+bool ebb_page_table_cache_move(ebb_page_table_cache *cache, char *from, ebb_frame_mapping to) {
+    return cache->on &&
+           (move_entries(from, to.address, to.count * cache->frame_bytes) || turn_off(cache));
 }

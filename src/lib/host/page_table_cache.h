@@ -12,6 +12,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* For mmap, to reserve addresses. */
+#define EBB_RESERVE_FLAGS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
+
 /* All zeros is off. */
 typedef struct {
     char *base; /* frame 0's address */
@@ -41,5 +44,9 @@ static inline bool ebb_page_table_cache_has(const ebb_page_table_cache *cache, u
 
 /* Maps frames that it has. On failure the caller must map them. */
 bool ebb_page_table_cache_take(ebb_page_table_cache *cache, ebb_frame_mapping mapping);
+
+/* Maps frames at another address, with the entries and the protection that they have at `from`. On
+ * failure the caller must map them. */
+bool ebb_page_table_cache_move(ebb_page_table_cache *cache, char *from, ebb_frame_mapping to);
 
 #endif

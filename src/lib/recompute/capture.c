@@ -164,6 +164,7 @@ static void track(ebb_recompute *rc, uint32_t number, ebb_replay_operand *operan
     operand->block = (uint32_t)(block - l->blocks.at);
     operand->version = block->version;
     ebb_recompute_protect(rc, block, EBB_READ);
+    block->unreplayed += operand->role == EBB_AS_SOURCE;
     if (operand->role == EBB_AS_SOURCE)
         return;
     if (operand->role == EBB_AS_RESULT)

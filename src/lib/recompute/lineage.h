@@ -32,6 +32,7 @@ typedef struct {
     uint32_t first_operand, operand_count;
     uint32_t stream; /* a GPU's */
     uint32_t claims;
+    bool replayed;
 } ebb_captured_op;
 
 typedef struct {
@@ -42,6 +43,7 @@ typedef struct {
     uint32_t claimed;          /* how many of the last it claims */
     uint32_t version;          /* rises with each write */
     uint32_t readers;
+    uint32_t unreplayed; /* how many captured ops that read it have yet to be replayed */
     uint32_t visited;
     ebb_mode allowed; /* what the program may do to it unseen; 0 for nothing */
     bool live;        /* the program has not freed it */

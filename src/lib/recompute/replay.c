@@ -170,6 +170,17 @@ static void check_against_original(ebb_recompute *rc, ebb_tracked_block *block) 
     ebb_recompute_worker(rc)->executor.check_ns += ebb_now_ns() - began_ns;
 }
 
+/* The plan replays an op at most once. So if no replay is left to read a rebuilt block, it is
+ * cheaper to count the block as written than to protect it. */
+static void protect_rebuilt(ebb_recompute *rc, ebb_tracked_block *block) {
+    bool is_needed = !rc->hooks->protect || !block->live || block->readers || block->unreplayed;
+    if (!is_needed) {
+        block->version++;
+        block->described = false;
+    }
+    ebb_recompute_protect(rc, block, is_needed ? EBB_READ : EBB_READ_WRITE);
+}
+
 static void note_written(ebb_recompute *rc, ebb_tracked_block *block) {
     block->done++;
     if (block->live && ebb_is_complete(block)) {
@@ -178,7 +189,8 @@ static void note_written(ebb_recompute *rc, ebb_tracked_block *block) {
         rc->dropped_count--;
         rc->runtime->stats->recomputed_bytes += block->extent.size_bytes;
     }
-    ebb_recompute_protect(rc, block, ebb_is_complete(block) ? EBB_READ : 0);
+    if (ebb_is_complete(block))
+        protect_rebuilt(rc, block);
 }
 
 /* A temporary that the replay has not freed is the program's now, as a library's workspace is. */
@@ -211,6 +223,13 @@ static void handle_failure(ebb_recompute *rc, uint32_t number) {
     ban(rc, number, "a replay failed");
 }
 
+static void note_replayed(ebb_lineage *l, ebb_captured_op *op) {
+    EBB_EACH_REPLAY_OPERAND (operand, l, op)
+        if (operand->role == EBB_AS_SOURCE && !op->replayed)
+            l->blocks.at[operand->block].unreplayed--;
+    op->replayed = true;
+}
+
 void ebb_replay_op(ebb_recompute *rc, uint32_t number, const ebb_plan_instr *outputs) {
     ebb_recipe recipe = rc->lineage.ops.at[number].recipe;
     ebb_recompute *outer = ebb_replaying;
@@ -218,6 +237,7 @@ void ebb_replay_op(ebb_recompute *rc, uint32_t number, const ebb_plan_instr *out
     place_operands(rc, number, outputs);
     if (!rc->replay_failed && !run_recipe(rc, recipe))
         handle_failure(rc, number);
+    note_replayed(&rc->lineage, &rc->lineage.ops.at[number]);
     finish(rc);
     ebb_replaying = outer;
 }

@@ -93,8 +93,8 @@ def test_recording_has_operators_and_python_lines(training):
     ops = dict(
         query(training.recording, f"SELECT name, count(*) FROM ops WHERE {ON_GPU} GROUP BY 1")
     )
-    assert ops["aten::linear"] == ops["aten::tanh_backward"] == STEPS * LAYERS
-    assert all(name.startswith("aten::") for name in ops) and "aten::addmm" not in ops
+    assert ops["aten::addmm"] == ops["aten::tanh_backward"] == STEPS * LAYERS
+    assert all(name.startswith("aten::") for name in ops) and "aten::linear" not in ops
     assert query(training.recording, "SELECT count(*) > 0, count(*) - count(op) FROM kernels") == [
         (1, 0)
     ]
@@ -269,7 +269,7 @@ def test_only_what_aten_operators_alone_use_is_swapped():
         "run.db",
         "SELECT size_bytes, count(*) FROM events JOIN blocks USING (timeline) "
         f"WHERE {ON_GPU} AND kind IN (2, 3) AND blocks.id = subject AND size_bytes IN (444, 888) "
-        "AND time_ns > (SELECT min(begin_ns) FROM ops WHERE name = 'aten::matmul') GROUP BY 1",
+        "AND time_ns > (SELECT min(begin_ns) FROM ops WHERE name = 'aten::mm') GROUP BY 1",
     )
     assert uses == [(444, 5), (888, 5)]
 

@@ -433,9 +433,9 @@ void replaying_lift_bans(replaying_runner *p) {
 void replaying_open(replaying_runner *p, const replayable_program *code, ebb_backend *backend,
                     const ebb_compiled_plan *compiled, uint64_t seed) {
     static const ebb_recompute_hooks hooks = {
-        lock,    unlock,  begin_replay, end_replay,      alloc_for_replay,
-        restore, use,     free_block,   is_exposed,      save,
-        check,   discard, dropping,     .banned = banned};
+        lock,    unlock,  begin_replay,         end_replay,      alloc_for_replay,
+        restore, use,     free_block,           is_exposed,      save,
+        check,   discard, .dropping = dropping, .banned = banned};
     *p = (replaying_runner){.random = seed};
     ebb_runtime_init(&p->runtime, backend, compiled, 0, &p->stats);
     p->runtime.warn_above_bytes = UINT64_MAX;

@@ -33,6 +33,7 @@ ESCAPING = ("escaped", "escaped, other stream", "table", "escaped to a peer", "e
 SETTLING = {
     "after a step": "a step's ops did not match the plan",
     "new graph": "a CUDA graph was being captured",
+    "kept in a capture": "a CUDA graph was being captured",
     "new function": "a launch's arguments could not be read",
 }
 
@@ -128,8 +129,21 @@ def others():
     yield surprise("busy pages", BUSY)
     yield surprise("held reader", IN_USE)
     yield surprise("held", BUSY, case="two-rebuilds")
+    yield surprise("read elsewhere", case="two-rebuilds")
     yield surprise("fork")
     yield surprise("reset")
 
 
-SURPRISES = dict([*others(), *routes()])
+ROUTES = dict(routes())
+SURPRISES = dict(others()) | ROUTES
+NEEDING_WAITS = [
+    SURPRISES[title]
+    for title in (
+        "none",
+        "held",
+        "held before the drop while checking",
+        "other stream writes the source, rebuilt, held",
+        "kept, other stream writes the source, rebuilt, held",
+        "kept for a peer reads the result, dropped",
+    )
+]

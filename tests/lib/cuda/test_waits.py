@@ -1,24 +1,16 @@
 """Every wait in the CUDA backend is needed: without any one of them, some scenario goes wrong."""
 
-import os
 import re
-import shutil
-from pathlib import Path
+from functools import partial
 
 import pytest
 
-from support import BUILD, EBBTIDE, ROOT, blocked_streams, edge_cases, require_cuda, run
+from support import EBBTIDE, blocked_streams, edge_cases, gpu_rebuilds, require_cuda
+from support.changed_library import CUDA, SOURCES, build
 from support.conformance import JOBS, prepare, run_scenario, scenarios
 
 require_cuda()
 
-SOURCES = [
-    path
-    for folder in ("base", "protocol", "lib")
-    for path in sorted((ROOT / "src" / folder).rglob("*.c"))
-    if path.parent.name != "stub"
-]
-CUDA = ROOT / "src" / "lib" / "cuda"
 WAIT = re.compile(
     r"(?<!void )\b(wait_for_\w+|\w*finish_\w+|ebb_busy_pages_wait|ebb_sync_(try_)?drain"
     r"|synchronize|\w+_wait_for_\w+|launch_serialized)\([^;]*?\)(?=;|\s+:|\)\n)"
@@ -45,32 +37,6 @@ def mutations():
             yield pytest.param(file, changed, id=f"{file}:{line}")
 
 
-def build(file, source):
-    """A tree whose library has this in place of one source file. Returns its command."""
-    for directory in ("bin", "lib"):
-        Path(directory).mkdir()
-    Path("lib/ebbtide").symlink_to(BUILD / "lib" / "ebbtide")
-    Path("changed.c").write_text(source)
-    sources = [path for path in SOURCES if path != CUDA / file]
-    objects = [BUILD / "obj" / path.relative_to(ROOT).with_suffix(".o") for path in sources]
-    toolkit = os.environ.get("CUDA_HOME", "/usr/local/cuda")
-    headers = run(ROOT / "scripts" / "cuda-headers", toolkit, cwd=ROOT).stdout.split()
-    flags = [f"-I{ROOT / path}" for path in ("src", "include", *headers)]
-    flags += [
-        "-w",
-        "-D_GNU_SOURCE",
-        "-fPIC",
-        "-fvisibility=hidden",
-        "-shared",
-        "-pthread",
-        "-zdefs",
-    ]
-    run(
-        os.environ.get("CC", "cc"), *flags, "changed.c", *objects, "-ldl", "-o", "lib/libebbtide.so"
-    )
-    return Path(shutil.copy(EBBTIDE, "bin")).resolve()
-
-
 @pytest.fixture(scope="module")
 def trials(tmp_path_factory):
     """Functions that take a command, and say what went wrong under it."""
@@ -81,7 +47,10 @@ def trials(tmp_path_factory):
     played = [lambda command, s=scenario: run_scenario(s, command).corruption for scenario in many]
     cases = edge_cases.cases(tmp_path_factory.mktemp("edge_cases"))
     held = blocked_streams.needing_waits(tmp_path_factory.mktemp("blocked"))
-    return played[:3] + [case.fault for case in [*cases.values(), *held]] + played[3:]
+    plans = gpu_rebuilds.plans(tmp_path_factory.mktemp("rebuilds"))
+    rebuilding = [partial(case.fault, plans) for case in gpu_rebuilds.NEEDING_WAITS]
+    single = [case.fault for case in [*cases.values(), *held]]
+    return played[:3] + single + rebuilding + played[3:]
 
 
 def test_such_a_tree_works_with_nothing_removed(trials):

@@ -261,6 +261,14 @@ static void in_new_graph(const uniform_tensor *t, uint32_t next) {
     OK(cuGraphLaunch(capture(probe_kernel, &(probe_arguments){*t, next, false}), step_stream));
 }
 
+static void kept_in_capture(const uniform_tensor *t, uint32_t next) {
+    CUgraph graph;
+    OK(cuStreamBeginCapture(step_stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    keep(t);
+    OK(cuStreamEndCapture(step_stream, &graph));
+    hidden(t, next);
+}
+
 static void early_graph_body(const void *arguments) {
     (void)arguments;
     run_probe(&for_early_graph);
@@ -333,6 +341,7 @@ const access_route access_routes[] = {
     {"kept for a peer", keep, .touch = hidden_on_peer},
     {"escaped to a peer", escape, .touch = hidden_on_peer},
     {"new graph", .touch = in_new_graph},
+    {"kept in a capture", .touch = kept_in_capture},
     {"early graph", escape, .touch = in_early_graph},
     {"new function", .touch = by_new_function},
     {0},

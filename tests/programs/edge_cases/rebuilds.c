@@ -67,14 +67,19 @@ static void probe_body(const void *arguments) {
     run_probe(arguments);
 }
 
+static void peek_body(const void *arguments) {
+    cuda_double_control()->read(*(const CUdeviceptr *)arguments, words, sizeof *words);
+}
+
 static void sum_body(const void *arguments) {
     const sum_arguments *sum = arguments;
     uint32_t a, b;
     cuda_double_control()->read(sum->a, &a, sizeof a);
     cuda_double_control()->read(sum->b, &b, sizeof b);
-    write_value(sum->scratch, SCRATCH_BYTES, a);
-    if (sum->workspace)
+    if (sum->workspace) {
+        write_value(sum->scratch, SCRATCH_BYTES, a);
         write_value(sum->workspace, SCRATCH_BYTES, 0);
+    }
     write_value(sum->out, sum->size_bytes, a + b + sum->offset);
 }
 
@@ -158,10 +163,11 @@ static uniform_tensor load(uint32_t size_bytes, uint32_t value, CUstream stream)
     return made;
 }
 
-/* Allocates the result and a temporary, as a framework's operator does. */
+/* Allocates the result and, with a workspace, a temporary, as a framework's operator does. */
 static CUdeviceptr compute_sum(sum_arguments arguments, CUstream stream) {
     arguments.out = new_tensor(arguments.size_bytes, 0, stream).address;
-    arguments.scratch = new_tensor(SCRATCH_BYTES, 0, stream).address;
+    if (arguments.workspace)
+        arguments.scratch = new_tensor(SCRATCH_BYTES, 0, stream).address;
     launch_with(sum_kernel, &arguments, stream);
     give(arguments.scratch);
     return arguments.out;
@@ -295,9 +301,12 @@ static void surprise_while_dropped(const uniform_tensor *result, const uniform_t
         hold(other_stream);
         probe_in_op("read", filler, filler->value, other_stream);
     }
-    if (surprised_by("unseen"))
-        OK(cuda_double_control()->launch_unseen(
-            probe_kernel, step_stream, (void *[]){&(probe_arguments){*result, result->value, 0}}));
+    if (surprised_by("unseen")) {
+        CUfunction peek = new_kernel("peek", peek_body, sizeof result->address);
+        OK(cuda_double_control()->launch_unseen(peek, step_stream,
+                                                (void *[]){(void *)&result->address}));
+        exit(0);
+    }
     if (is_surprise_step() && (getenv("HELD") || is_set("SURPRISE", "differs while held")))
         hold(step_stream);
 }
@@ -376,8 +385,8 @@ static void one_rebuild(void) {
                                  last.host_bytes == warm.host_bytes));
 }
 
-/* Two results on two streams take turns on the same frames. With $SURPRISE, the second's work is
- * held up when the first is due back. */
+/* Two results on two streams take turns on the same frames. Their replays free nothing, so
+ * no other wait hides a missing one. */
 static void two_rebuilds(void) {
     prepare();
     for (step = 0; step < STEPS; step++) {
@@ -385,12 +394,17 @@ static void two_rebuilds(void) {
         uniform_tensor b = load(PAGE_BYTES, 100, other_stream);
         uniform_tensor first = sum(&a, &a, step_stream, 0);
         probe_in_op("forward", &first, first.value, step_stream);
+        OK(cuEventRecord(after_original, step_stream));
         if (surprised_by("held"))
             hold(other_stream);
         uniform_tensor second = sum(&b, &b, other_stream, 0);
         probe_in_op("side forward", &second, second.value, other_stream);
         probe_in_op("backward", &first, first.value, step_stream);
         release_holds();
+        if (surprised_by("read elsewhere")) {
+            OK(cuStreamWaitEvent(other_stream, after_original, 0));
+            probe_in_op("read", &first, first.value, other_stream);
+        }
         free_tensor(&first);
         probe_in_op("side backward", &second, second.value, other_stream);
         free_tensor(&second);

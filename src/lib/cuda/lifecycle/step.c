@@ -62,7 +62,7 @@ static bool end_step(ebb_gpu *g) {
     return true;
 }
 
-static void finish_rebuilds(ebb_gpu *g) {
+static void end_rebuilds(ebb_gpu *g) {
     ebb_gpu_lock(g);
     if (g->recomputes && !ebb_gpu_is_capturing(g, NULL))
         ebb_session_before_step(ebb_gpu_session(g));
@@ -87,7 +87,7 @@ static bool is_flush_due(void) {
 void ebb_gpus_step(ebb_gpu_set gpus) {
     bool ended = false;
     EBB_EACH_GPU (g, gpus) {
-        finish_rebuilds(g);
+        end_rebuilds(g);
         ebb_session_poll_autoplan(ebb_gpu_session(g), true);
         ebb_gpu_lock(g);
         ended |= end_step(g);

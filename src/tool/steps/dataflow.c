@@ -41,7 +41,8 @@ static void list_uses(inference *in, uint32_t index) {
         else
             in->flow.replayable[op % count] = false;
     }
-    if (block->use_count || block->life != EBB_LIFE_TRANSIENT)
+    /* With recipes, a block that no op names or allocates is no op's. */
+    if (block->use_count || block->life != EBB_LIFE_TRANSIENT || cycle->has_recipes)
         return;
     uint32_t op = ebb_ops_before(cycle, block->birth_tick);
     if (op < count && ebb_ops_before(cycle, block->death_tick) == op + 1)

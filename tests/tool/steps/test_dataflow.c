@@ -109,6 +109,7 @@ START_TEST(a_recording_with_recipes_is_taken_at_its_word) {
         {"([any] a w b4 ^b +)", "+rrc"},
         {"([aten::mul] a w b4 ^b) (+)", "rrc"},
         {"(b4 ^b +)", "+c"},
+        {"t5 (a b4 ^b +) -t", "+rc"}, /* such as a number that PyTorch wraps */
         {"b4 (a ^b +)", "+rc"},
         {"b4 (a ^b) (+)", "ru"},
         {"(a t5 b4 ^b -t +)", "+rct"},

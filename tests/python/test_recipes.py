@@ -3,14 +3,21 @@
 import json
 import sys
 
-from support import BUILD, ROOT, python_path, run
+from support import BUILD, ROOT, python_path, require_cuda, run
+from support.cudart import cudart_env
 
 CHECKER = BUILD / "tests" / "doubles" / "librecipes.so"
 
 
-def run_script(name):
-    env = {"PYTHONPATH": python_path(BUILD / "lib" / "ebbtide" / "python")}
-    return run(sys.executable, ROOT / "tests" / "scripts" / name, CHECKER, env=env)
+def run_script(name, *words, **env):
+    env["PYTHONPATH"] = python_path(BUILD / "lib" / "ebbtide" / "python")
+    return run(sys.executable, ROOT / "tests" / "scripts" / name, CHECKER, *words, env=env)
+
+
+def assert_cases_pass(done, at_least):
+    errors = json.loads(done.stdout)
+    assert len(errors) >= at_least
+    assert not any(errors.values()), "\n".join(f"{k}: {v}" for k, v in errors.items() if v)
 
 
 def test_every_listed_operator_replays_exactly_and_declares_its_writes():
@@ -19,7 +26,10 @@ def test_every_listed_operator_replays_exactly_and_declares_its_writes():
 
 def test_offers_modes_and_restored_state():
     done = run_script("recipe_cases.py")
-    errors = json.loads(done.stdout)
-    assert len(errors) > 40
-    assert not any(errors.values()), "\n".join(f"{k}: {v}" for k, v in errors.items() if v)
+    assert_cases_pass(done, 40)
     assert "cannot run aten::sin again to rebuild a tensor: ebbtide: out of memory" in done.stderr
+
+
+def test_replays_on_the_gpu():
+    require_cuda()
+    assert_cases_pass(run_script("recipe_cuda_cases.py", "cuda", **cudart_env(devices=2)), 8)

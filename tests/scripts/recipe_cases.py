@@ -9,10 +9,12 @@ from functools import partial
 import torch
 from recipe_checker import (
     CALLBACK,
+    CASES,
     READ,
     READ_WRITE,
     SIDE_EFFECT,
     WRITE,
+    case,
     logged,
     ops_of,
     run_cases,
@@ -22,20 +24,9 @@ from torch.backends import cuda, cudnn, mkldnn
 from torch.nn import functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 
-CASES = {}
-
-
-def case(function):
-    CASES[function.__name__] = function
-    return function
-
 
 def names(ops):
     return [op.name for op in ops]
-
-
-def is_refused(op):
-    return not op.is_replayable and not op.has_recipe
 
 
 class Counting(TorchDispatchMode):
@@ -95,10 +86,10 @@ def batch_norm_declares_its_statistics():
         op = ops_of(F.batch_norm, x, mean, variance, training=training)[-1]
         assert (op.mode(mean), op.mode(variance), op.replay()) == (mode, mode, "same")
     (op,) = ops_of(torch.batch_norm_update_stats, x, mean, variance, 0.1)
-    assert op.mode(mean) == READ_WRITE and is_refused(op)
+    assert op.mode(mean) == READ_WRITE and op.is_refused
     flat = torch.ones(3, 3)
     op = ops_of(F.batch_norm, x, flat[0], flat[1], flat[2], training=True)[-1]
-    assert op.mode(flat) == READ_WRITE and is_refused(op)
+    assert op.mode(flat) == READ_WRITE and op.is_refused
 
 
 @case
@@ -112,7 +103,7 @@ def other_writes_are_declared():
         lambda: torch.empty(0).set_(x.untyped_storage()),
     ):
         op = ops_of(call)[-1]
-        assert op.mode(x) == READ_WRITE and op.mode(z) in (0, READ) and is_refused(op), op.name
+        assert op.mode(x) == READ_WRITE and op.mode(z) in (0, READ) and op.is_refused, op.name
 
 
 @case
@@ -136,10 +127,10 @@ def foreign_code_may_write_to_anything():
         library.define("scribble(Tensor x) -> Tensor")
         library.impl("scribble", lambda x: x.add_(1) + hidden.mul_(2), "CPU")
         (op,) = ops_of(torch.ops.cases.scribble, x)
-        assert op.mode(x) == op.mode(hidden) == READ_WRITE and is_refused(op)
+        assert op.mode(x) == op.mode(hidden) == READ_WRITE and op.is_refused
     with Counting():
         (op,) = ops_of(torch.exp, x)
-    assert op.mode(x) == READ_WRITE and is_refused(op)
+    assert op.mode(x) == READ_WRITE and op.is_refused
 
 
 @case
@@ -163,7 +154,7 @@ def a_hook_that_runs_operators_takes_the_offer_back():
     with saved_tensors_hooks(lambda saved: (count.add_(1), saved.detach()), lambda kept: kept[1]):
         for call in (x.sin, x.clone().relu_):
             (op,) = ops_of(call)
-            assert op.mode(count) == READ_WRITE and is_refused(op)
+            assert op.mode(count) == READ_WRITE and op.is_refused
     with saved_tensors_hooks(torch.detach, torch.detach):
         assert ops_of(x.sin)[0].replay() == "same"
 
@@ -174,7 +165,7 @@ def an_operator_that_raises_takes_the_offer_back():
     for call in (torch.add, torch.Tensor.add_, torch.Tensor.copy_):
         with logged() as ops, suppress(RuntimeError):
             call(x, y)
-        assert is_refused(*ops)
+        assert [op.is_refused for op in ops] == [True]
 
 
 @case
@@ -211,7 +202,7 @@ def methods_that_loop_are_ops():
     op = ops_of(x.tolist)[0]
     assert (op.name, op.mode(x)) == ("Tensor.tolist", READ)
     (op,) = ops_of(x.apply_, lambda value: value + y.sum().item())
-    assert (op.mode(x), op.mode(y)) == (READ_WRITE, READ) and is_refused(op)
+    assert (op.mode(x), op.mode(y)) == (READ_WRITE, READ) and op.is_refused
     (op,) = ops_of(x.map2_, y, z, lambda *values: sum(values))
     assert [op.mode(tensor) for tensor in (x, y, z)] == [READ_WRITE, READ, READ]
     with logged() as ops, suppress(ZeroDivisionError):
@@ -289,7 +280,7 @@ def another_thread_draws_during_the_operator():
         return ops
 
     assert all(op.has_recipe for op in dropout_while(lambda: torch.ones(2)))
-    assert [is_refused(op) for op in dropout_while(lambda: torch.rand(2))] == [True, True]
+    assert [op.is_refused for op in dropout_while(lambda: torch.rand(2))] == [True, True]
     assert not dropout_while(lambda: torch.default_generator.manual_seed(5))[0].has_recipe
 
 
@@ -366,7 +357,7 @@ if torch.version.cuda:
 if torch.backends.mkl.is_available():
     SETTINGS["mkl_dynamic"] = (TORCH.mkl_serv_get_dynamic, TORCH.mkl_serv_set_dynamic, 0, 1)
     SETTINGS["mkl_threads"] = (TORCH.MKL_Get_Max_Threads, TORCH.MKL_Set_Num_Threads_Local, 1, 3)
-CASES |= {f"restores_{name}": partial(check_restored, *way) for name, way in SETTINGS.items()}
+CASES.update({f"restores_{name}": partial(check_restored, *way) for name, way in SETTINGS.items()})
 
 
 @case
@@ -430,4 +421,4 @@ def each_worker_flushes_denormals_as_it_did():
                 assert flushed() == before
 
 
-run_cases(CASES)
+run_cases()

@@ -1,6 +1,6 @@
 """Attaches the adapter to tests/doubles/recipes in place of the library, and runs a script's cases.
 
-The script's first argument is that double.
+The script's first argument is that double. With "cuda" after it, the ops are those on the GPUs.
 """
 
 import ctypes
@@ -17,11 +17,20 @@ READ, WRITE, READ_WRITE, SIDE_EFFECT = 1, 2, 3, 6
 OUTCOMES = ("same", "differs", "failed", "wrote elsewhere")
 CALLBACK = ctypes.CFUNCTYPE(None)
 
-_double = ctypes.PyDLL(sys.argv[1], mode=ctypes.RTLD_GLOBAL)  # its calls keep the GIL
+ON_GPU = sys.argv[2:] == ["cuda"]
+FOR_HOST, FOR_GPU, CUDA_RUNNING = 1, 2, 2  # as in the headers
+
+# On the CPU its calls keep the GIL, which a replay on a new thread must then do without.
+_double = (ctypes.CDLL if ON_GPU else ctypes.PyDLL)(sys.argv[1], mode=ctypes.RTLD_GLOBAL)
 ctypes.CDLL(library_path(), mode=ctypes.RTLD_GLOBAL)
 _adapter = ctypes.CDLL(str(build.adapter()))
 python_accesses.watch(_adapter)
-assert _adapter.ebb_torch_install(1)
+assert _adapter.ebb_torch_install(FOR_GPU if ON_GPU else FOR_HOST)
+if ON_GPU:
+    _memory, _size = c_void_p(), c_size_t(4 << 30)
+    assert ctypes.CDLL("libcudart.so.13").cudaMalloc(ctypes.byref(_memory), _size) == 0
+    _double.checker_use_gpu(_memory, _size)
+    ctypes.CDLL(str(build.cuda_adapter())).ebb_torch_cuda_install(CUDA_RUNNING)
 
 
 def _fields(kind, names):
@@ -40,7 +49,10 @@ class Use(Structure):
 
 
 class Options(Structure):
-    _fields_ = (*_fields(c_int, "on_new_thread reverses withholds refuses"), ("on_alloc", CALLBACK))
+    _fields_ = (
+        *_fields(c_int, "on_new_thread reverses withholds refuses extra_allocations"),
+        ("on_alloc", CALLBACK),
+    )
 
 
 class Op(Structure):
@@ -61,6 +73,10 @@ class Op(Structure):
         return bool(self.offered and not self.named_other_memory)
 
     @property
+    def is_refused(self):
+        return not self.is_replayable and not self.has_recipe
+
+    @property
     def named(self):
         return [use for use in self.uses[: self.use_count] if use.mode]
 
@@ -71,23 +87,29 @@ class Op(Structure):
 
     def replay(self, **options):
         assert self.has_recipe, self.name
-        return OUTCOMES[
-            _double.checker_replay(ctypes.byref(self), ctypes.byref(Options(**options)))
-        ]
+        given = Options(**options)
+        outcome = OUTCOMES[_double.checker_replay(ctypes.byref(self), ctypes.byref(given))]
+        self.extra_allocations = given.extra_allocations
+        return outcome
 
 
 _double.checker_stop.restype = POINTER(Op)
 
 
+class Ops(list):
+    writes_outside = 0
+
+
 @contextmanager
 def logged():
     """Gives a list, which gets the ops at the end. They last until the next use of this."""
-    ops, count = [], c_int()
+    ops, count, unseen = Ops(), c_int(), c_int()
     _double.checker_start()
     try:
         yield ops
     finally:
-        first = _double.checker_stop(ctypes.byref(count))
+        first = _double.checker_stop(ctypes.byref(count), ctypes.byref(unseen))
+        ops.writes_outside = unseen.value
         ops += [first[i] for i in range(count.value)]
 
 
@@ -99,13 +121,21 @@ def ops_of(function, *arguments, **keywords):
     return ops
 
 
-def run_cases(cases):
+CASES = {}
+
+
+def case(function):
+    CASES[function.__name__] = function
+    return function
+
+
+def run_cases():
     """Prints each case's error, or null."""
     errors = {}
-    for name, case in cases.items():
+    for name, function in CASES.items():
         torch.manual_seed(0)
         try:
-            case()
+            function()
             errors[name] = None
         except Exception:
             errors[name] = traceback.format_exc()

@@ -1,7 +1,9 @@
-/* Takes the place of the library's host API for the PyTorch adapter, with no plan. It logs each op,
+/* Takes the place of the library's API for the PyTorch adapter, with no plan. It logs each op,
  * notices writes that an op has not declared, and replays any op on request, on copies of the
- * blocks as that op found them. tests/scripts/recipe_checker.py drives it. */
-#include "ebbtide/ebbtide.h"
+ * blocks as that op found them. tests/scripts/recipe_checker.py drives it.
+ *
+ * Once it is given a GPU's memory, it serves the CUDA API instead, and looks at no bytes. */
+#include "ebbtide/cuda.h"
 
 #include <malloc.h>
 #include <pthread.h>
@@ -10,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_BLOCKS = 1 << 14, MAX_OPS = 1 << 12 };
+enum { MAX_BLOCKS = 1 << 14, MAX_OPS = 1 << 12, GPU_ALIGNMENT = 512, NUMBER_BYTES = 16 };
 
 typedef struct {
     char *address;
@@ -39,9 +41,10 @@ typedef enum { SAME, DIFFERS, FAILED, WROTE_ELSEWHERE } checked_outcome;
 
 typedef struct {
     int on_new_thread;
-    int reverses;  /* gives the op's allocations of a size in the opposite order */
-    int withholds; /* gives it none of them */
-    int refuses;   /* has no memory at all */
+    int reverses;          /* gives the op's allocations of a size in the opposite order */
+    int withholds;         /* gives it none of them */
+    int refuses;           /* has no memory at all */
+    int extra_allocations; /* counts those that the op did not make */
     void (*on_alloc)(void);
 } checked_replay_options;
 
@@ -50,11 +53,20 @@ static checked_block blocks[MAX_BLOCKS];
 static checked_op ops[MAX_OPS];
 static int block_count, op_count;
 static bool logging;
+static int writes_outside_ops;
+static char *gpu_free, *gpu_end; /* never reused */
 static checked_replay_options options;
 static _Thread_local checked_op *open_op, *replayed;
 static _Thread_local int depth;
 
 static char *filled(size_t size_bytes, int byte) {
+    if (gpu_end) {
+        char *block = gpu_free;
+        gpu_free += (size_bytes / GPU_ALIGNMENT + 1) * GPU_ALIGNMENT;
+        if (gpu_free > gpu_end)
+            abort();
+        return block;
+    }
     void *memory = memalign(EBB_ALIGNMENT, size_bytes);
     if (!memory)
         abort();
@@ -62,12 +74,17 @@ static char *filled(size_t size_bytes, int byte) {
 }
 
 static char *copy_of(const char *bytes, size_t size_bytes) {
-    return memcpy(filled(size_bytes, 0), bytes, size_bytes);
+    return gpu_end ? filled(0, 0) : memcpy(filled(size_bytes, 0), bytes, size_bytes);
+}
+
+static void discard(void *memory) {
+    if (!gpu_end)
+        free(memory);
 }
 
 static uint64_t hash_of(const checked_block *block) {
     uint64_t hash = 0;
-    for (size_t at = 0; at < block->size_bytes; at += sizeof hash) {
+    for (size_t at = 0; !gpu_end && at < block->size_bytes; at += sizeof hash) {
         uint64_t word = 0;
         size_t left = block->size_bytes - at;
         memcpy(&word, block->address + at, left < sizeof word ? left : sizeof word);
@@ -103,16 +120,30 @@ static checked_use *add_use(checked_op *op, const checked_block *block) {
     return &op->uses[op->use_count++];
 }
 
-/* How many blocks have changed since the last call, other than those that the op may write. */
+/* How many blocks have changed since the last call, other than those that the op may write. Between
+ * ops, torch writes the numbers that it wraps. */
 static int count_changes(const checked_op *op) {
     int changes = 0;
     for (checked_block *block = blocks; block < blocks + block_count; block++) {
         const checked_use *use = op ? use_at(op, block->address) : NULL;
         uint64_t hash = hash_of(block);
-        changes += hash != block->hash && !(use && (use->allocated || use->mode & EBB_WRITE));
+        bool allowed = use ? use->allocated || use->mode & EBB_WRITE
+                           : !op && block->size_bytes <= NUMBER_BYTES;
+        changes += hash != block->hash && !allowed;
         block->hash = hash;
     }
     return changes;
+}
+
+static checked_block new_block(size_t size_bytes) {
+    checked_block block = {filled(size_bytes, 0x5a), size_bytes, 0};
+    block.hash = logging ? hash_of(&block) : 0;
+    pthread_mutex_lock(&mutex);
+    if (block_count == MAX_BLOCKS)
+        abort();
+    blocks[block_count++] = block;
+    pthread_mutex_unlock(&mutex);
+    return block;
 }
 
 static void *replay_alloc(size_t size_bytes) {
@@ -127,19 +158,14 @@ static void *replay_alloc(size_t size_bytes) {
             return use->place;
         }
     }
-    return filled(size_bytes, 0xa5);
+    options.extra_allocations++;
+    return new_block(size_bytes).address;
 }
 
 void *ebb_alloc(size_t size_bytes) {
     if (replayed)
         return replay_alloc(size_bytes);
-    checked_block block = {filled(size_bytes, 0x5a), size_bytes, 0};
-    block.hash = logging ? hash_of(&block) : 0;
-    pthread_mutex_lock(&mutex);
-    if (block_count == MAX_BLOCKS)
-        abort();
-    blocks[block_count++] = block;
-    pthread_mutex_unlock(&mutex);
+    checked_block block = new_block(size_bytes);
     if (open_op)
         add_use(open_op, &block)->allocated = true;
     return block.address;
@@ -157,7 +183,7 @@ void ebb_free(void *address) {
     if (block)
         *block = blocks[--block_count];
     pthread_mutex_unlock(&mutex);
-    free(address);
+    discard(address);
 }
 
 static void name_block(checked_op *op, const ebb_access *access) {
@@ -182,7 +208,7 @@ void ebb_op_begin(const char *name, const ebb_access *accesses, size_t count) {
             abort();
         open_op = &ops[op_count++];
         *open_op = (checked_op){.name = name};
-        count_changes(NULL);
+        writes_outside_ops += count_changes(NULL);
     }
     for (size_t i = 0; open_op && i < count; i++)
         name_block(open_op, &accesses[i]);
@@ -219,6 +245,46 @@ void *ebb_replay_address(const void *address) {
     return use && use->after ? use->place + ((const char *)address - use->address) : NULL;
 }
 
+ebb_cuda_answer ebb_cuda_alloc(int device, size_t size_bytes, void *stream, void **block) {
+    (void)device, (void)stream;
+    *block = ebb_alloc(size_bytes);
+    return *block ? EBB_CUDA_SERVED : EBB_CUDA_EXHAUSTED;
+}
+
+size_t ebb_cuda_free(void *block) {
+    const checked_block *found = block_at(block);
+    size_t size_bytes = found ? found->size_bytes : 0;
+    ebb_free(block);
+    return size_bytes;
+}
+
+int ebb_cuda_device_of(const void *address) {
+    return block_at(address) ? 0 : -1;
+}
+
+void ebb_cuda_op_begin(const ebb_cuda_op *op) {
+    if (gpu_end)
+        ebb_op_begin(op->name, op->accesses, op->count);
+}
+
+void ebb_cuda_op_end(void) {
+    if (gpu_end)
+        ebb_op_end();
+}
+
+int ebb_cuda_op_offer_recipe(void) {
+    return ebb_op_offer_recipe();
+}
+
+void ebb_cuda_op_set_recipe(const ebb_recipe *recipe) {
+    ebb_op_set_recipe(recipe);
+}
+
+/* As under a plan. The adapter must get the results that a recipe needs by itself. */
+int ebb_cuda_wants_results(void) {
+    return 0;
+}
+
 static void *run_recipe(void *op) {
     replayed = op;
     bool failed = replayed->recipe.replay(replayed->recipe.context);
@@ -226,14 +292,15 @@ static void *run_recipe(void *op) {
     return failed ? op : NULL;
 }
 
-EBB_API checked_outcome checker_replay(checked_op *op, const checked_replay_options *given);
+EBB_API checked_outcome checker_replay(checked_op *op, checked_replay_options *given);
 EBB_API void checker_start(void);
-EBB_API checked_op *checker_stop(int *count);
+EBB_API checked_op *checker_stop(int *count, int *unseen_writes);
+EBB_API void checker_use_gpu(char *memory, size_t size_bytes);
 
-checked_outcome checker_replay(checked_op *op, const checked_replay_options *given) {
+checked_outcome checker_replay(checked_op *op, checked_replay_options *given) {
     options = *given;
     for (checked_use *use = op->uses; use < op->uses + op->use_count; use++) {
-        bool is_read = use->before && use->mode & EBB_READ;
+        bool is_read = !gpu_end && use->before && use->mode & EBB_READ;
         use->place =
             is_read ? copy_of(use->before, use->size_bytes) : filled(use->size_bytes, 0xa5);
         use->given = false;
@@ -248,13 +315,17 @@ checked_outcome checker_replay(checked_op *op, const checked_replay_options *giv
     else if (pthread_create(&thread, NULL, run_recipe, op) || pthread_join(thread, &failed))
         abort();
     pthread_mutex_lock(&mutex);
-    checked_outcome outcome = failed ? FAILED : count_changes(NULL) ? WROTE_ELSEWHERE : SAME;
+    checked_outcome outcome = failed                            ? FAILED
+                              : count_changes(&(checked_op){0}) ? WROTE_ELSEWHERE
+                                                                : SAME;
     pthread_mutex_unlock(&mutex);
     for (checked_use *use = op->uses; use < op->uses + op->use_count; use++) {
-        if (outcome == SAME && use->after && memcmp(use->place, use->after, use->size_bytes) != 0)
+        if (outcome == SAME && !gpu_end && use->after &&
+            memcmp(use->place, use->after, use->size_bytes) != 0)
             outcome = DIFFERS;
-        free(use->place);
+        discard(use->place);
     }
+    *given = options;
     return outcome;
 }
 
@@ -264,17 +335,24 @@ void checker_start(void) {
         if (op->recipe.release)
             op->recipe.release(op->recipe.context);
         for (int i = 0; i < op->use_count; i++) {
-            free(op->uses[i].before);
-            free(op->uses[i].after);
+            discard(op->uses[i].before);
+            discard(op->uses[i].after);
         }
         free(op->uses);
     }
-    op_count = 0;
+    count_changes(NULL);
+    op_count = writes_outside_ops = 0;
     logging = true;
 }
 
-checked_op *checker_stop(int *count) {
+void checker_use_gpu(char *memory, size_t size_bytes) {
+    gpu_free = memory;
+    gpu_end = memory + size_bytes;
+}
+
+checked_op *checker_stop(int *count, int *unseen_writes) {
     logging = false;
+    *unseen_writes = writes_outside_ops + count_changes(NULL);
     *count = op_count;
     return ops;
 }

@@ -71,7 +71,8 @@ def test_a_killed_rank_leaves_every_trace_readable(way, name):
 def test_ranks_compile_the_adapter_at_once_where_there_are_no_locks():
     compiler = Path("compiler")
     compiler.write_text(
-        '#!/bin/sh\nwhile [ "$1" != -o ]; do shift; done\necho half >>"$2"; touch began.$$\n'
+        '#!/bin/sh\n[ "$1" = -shared ] || exit 0\n'
+        'while [ "$1" != -o ]; do shift; done\necho half >>"$2"; touch began.$$\n'
         'while [ $(ls began.* | wc -l) -lt 2 ]; do sleep 0.01; done; echo whole >>"$2"\n'
     )
     compiler.chmod(0o755)

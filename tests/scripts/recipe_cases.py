@@ -61,6 +61,9 @@ def a_cast_that_autocast_kept_is_named():
         for _ in range(2):
             (op,) = ops_of(torch.linalg.matrix_power, weight, 2)
             assert op.mode(kept) == READ
+        with saved_tensors_hooks(torch.no_grad()(lambda _: weight.mm(weight)), lambda _: None):
+            (op,) = ops_of(weight.sin)
+        assert op.mode(kept) == READ
 
 
 @case

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from ctypes import POINTER, Structure, c_bool, c_char_p, c_int, c_size_t, c_void_p
 
 import torch
+
 from ebbtide_torch import build, library_path, python_accesses
 
 READ, WRITE, READ_WRITE, SIDE_EFFECT = 1, 2, 3, 6

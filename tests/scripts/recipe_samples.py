@@ -5,8 +5,9 @@ import itertools
 import re
 
 import torch
-from ebbtide_torch import build
 from torch.nn import functional as F
+
+from ebbtide_torch import build
 
 
 def listed(name):
@@ -45,9 +46,10 @@ def elementwise(t):
     for name in activations.split():
         yield getattr(F, name), x
         yield getattr(F, name), t(6, 67).detach(), *[0.3] * (name in ("leaky_relu", "elu"))
-    for name in "add sub rsub mul div pow maximum minimum eq ne lt le gt ge".split():
+    binary = "add sub rsub mul div pow maximum minimum eq ne lt le gt ge"
+    for name in binary.split():
         yield getattr(torch, name), x, row
-    for name in "add sub mul div pow".split():
+    for name in ["add", "sub", "mul", "div", "pow"]:
         yield getattr(torch, name), x, 1.7
         yield getattr(torch.Tensor, f"{name}_"), t(6, 67).detach(), y.detach()
     yield (lambda a: F.silu(a * 2, inplace=True).mul_(y)[1:].tanh_()), x
@@ -125,7 +127,7 @@ def composites(t):
     x, y, line, image, volume = t(6, 8), t(6, 8), t(2, 8, 9), t(2, 8, 9, 7), t(2, 3, 4, 5, 6)
     for join in (torch.concat, torch.concatenate, torch.hstack, torch.vstack):
         yield join, (x, y)
-    for name in "true_divide multiply divide subtract cosine_similarity".split():
+    for name in ["true_divide", "multiply", "divide", "subtract", "cosine_similarity"]:
         yield getattr(torch, name), x, y
     yield (lambda: (x.type_as(y.double()), x.reshape_as(y.t()), x.t().flatten(), x.tile(2)),)
     yield (lambda: (x.swapaxes(0, 1), x.swapdims(0, 1), x.broadcast_to(2, 6, 8)),)

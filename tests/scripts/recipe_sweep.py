@@ -58,7 +58,7 @@ class Sweep:
             self.check(ops, description)
 
     def torch_samples(self):
-        """Forward and backward; a few are for GPUs alone. Only torch's own test cases need expecttest."""
+        """Forward and backward. A few fail without a GPU, and none needs expecttest."""
         sys.modules.setdefault("expecttest", SimpleNamespace(TestCase=unittest.TestCase))
         from torch.testing._internal.common_methods_invocations import op_db
 

@@ -133,7 +133,8 @@ void classify(Call &call, const Operator &op, const Operands &operands) {
         return;
     call.origin = plain ? EBB_CUDA_OWN_PLAIN : EBB_CUDA_OWN;
     call.autocast_keys = (AUTOCAST_KEYS - local.excluded_).raw_repr();
-    call.is_leaf = plain && !op.keeps_tensors && (settings.with_recipes || !call.autocast_keys);
+    const bool may_cast = call.autocast_keys & (settings.with_recipes ? op.autocast_keys : ~0ULL);
+    call.is_leaf = plain && !op.keeps_tensors && !may_cast;
 }
 
 // The operators nested in an op add their blocks to it, since they may write to any.
@@ -240,14 +241,15 @@ void prepare_for_recipes(ThreadState &thread, Call &call, const Operator &op, Op
     CpuThreadSettings::watch();
     if (call.origin == EBB_CUDA_FOREIGN)
         operands.set_modes(EBB_READ_WRITE);
-    if (op.may_draw)
+    if (op.may_draw && (call.origin != EBB_CUDA_FOREIGN || !op.is_aten)) // else a nested one draws
         call.draw.begin(device_of_call(op, arguments, operands));
     OpenRecipe &recipe = thread.recipe;
     recipe.withdrawn = thread.calls.size() > 1;
-    const bool can_draw_again = !settings.registered; // its generators are redirected likewise
-    call.offers_recipe = op.handle && call.is_leaf && !recipe.withdrawn &&
-                         (!op.may_draw || can_draw_again) && !thread.compiled_regions &&
-                         recipe.offer.prepare(op, arguments, operands);
+    if (!op.handle || !call.is_leaf || recipe.withdrawn || thread.compiled_regions)
+        return;
+    if (op.may_draw && settings.registered) // nor can such a torch's generators be redirected
+        return;
+    call.offers_recipe = recipe.offer.prepare(op, arguments, operands);
 }
 
 void offer_recipe(ThreadState &thread, Call &call, const Operator &op) {

@@ -35,7 +35,7 @@ void read_arguments(Operator &op, const c10::FunctionSchema &schema) {
         const bool is_flag = argument.type()->kind() == c10::TypeKind::BoolType;
         op.training =
             is_flag && (name == "training" || name == "use_input_stats") ? i : op.training;
-        op.device = name == "device" ? i : op.device;
+        op.device = op.is_aten && name == "device" ? i : op.device;
         op.pin_memory = name == "pin_memory" ? i : op.pin_memory;
         op.transposed = name == "transposed" ? i : op.transposed;
     }
@@ -103,10 +103,9 @@ Operator read_schema(const c10::FunctionSchema &schema) {
     op.may_draw = !op.is_collective;
     for (const c10::Argument &result : schema.returns())
         op.returns_tensors |= contains(result.type()->str(), "Tensor");
-    if (op.is_aten) {
-        read_arguments(op, schema);
+    read_arguments(op, schema);
+    if (op.is_aten)
         read_kernels(op, schema);
-    }
     return op;
 }
 
@@ -131,6 +130,14 @@ const Operator &Operator::of(const at::RecordFunction &record) {
     while (!known.compare_exchange_weak(node->next, node)) {
     }
     return node->op;
+}
+
+void Operator::call(std::vector<c10::IValue> &stack) const {
+    handle->callBoxed(stack);
+}
+
+const char *Operator::name() const {
+    return handle->operator_name().name.c_str();
 }
 
 bool Operator::has_builtin_kernel(c10::DeviceType device_type) const {

@@ -57,6 +57,9 @@ struct Operator {
     // The record must have a schema. The answer lasts as long as the process.
     static const Operator &of(const at::RecordFunction &record);
 
+    // These three are for a replayable operator. A call replaces the arguments with the results.
+    void call(std::vector<c10::IValue> &stack) const;
+    const char *name() const;
     // Whether its kernel is still ATen's. One that was registered from Python needs the GIL.
     bool has_builtin_kernel(c10::DeviceType device_type) const;
 

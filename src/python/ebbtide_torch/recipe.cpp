@@ -9,7 +9,6 @@
 #include "replay_scope.h"
 #include "tensor_layout.h"
 
-#include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/AutogradState.h>
 #include <c10/core/StreamGuard.h>
 
@@ -26,6 +25,7 @@ namespace {
 
 using c10::DispatchKey;
 using c10::DispatchKeySet;
+using Stack = std::vector<c10::IValue>;
 
 // Some kernels prepare for a backward pass, with another algorithm, if these call for one.
 struct AutogradModes {
@@ -185,8 +185,8 @@ class Recipe {
         }
     }
 
-    c10::Stack make_stack(Scratch &scratch) const {
-        c10::Stack stack = arguments;
+    Stack make_stack(Scratch &scratch) const {
+        Stack stack = arguments;
         for (const TensorArgument &tensor : tensors) {
             c10::IValue &place = stack[tensor.position];
             if (tensor.index_in_list == Operator::NONE) {
@@ -208,7 +208,7 @@ class Recipe {
 
     // The operator may have allocated in another order than before, so a result may be anywhere,
     // even in the place of another.
-    void move_misplaced_results(const c10::Stack &stack, Scratch &scratch) const {
+    void move_misplaced_results(const Stack &stack, Scratch &scratch) const {
         c10::SmallVector<std::pair<at::Tensor, at::Tensor>, 4> copies;
         for (const auto &[position, layout] : results) {
             void *destination = ebb_replay_address(layout.block);
@@ -230,14 +230,16 @@ class Recipe {
 
     void call(const at::Generator &own_generator) const {
         Scratch scratch;
-        c10::Stack stack = make_stack(scratch);
+        Stack stack = make_stack(scratch);
         if (generator_position != Operator::NONE)
             stack[generator_position] = own_generator;
-        op.handle->callBoxed(stack);
+        op.call(stack);
         move_misplaced_results(stack, scratch);
     }
 
     void run() const {
+        if (cpu_settings)
+            at::get_num_threads(); // a thread's first call sets some of the process's settings
         const ProcessSettingsGuard process(process_settings);
         const IsolationGuard isolation(autograd_modes);
         const c10::OptionalStreamGuard on_stream(stream);
@@ -289,7 +291,7 @@ class Recipe {
         const Recipe &recipe = *static_cast<Recipe *>(context);
         const auto fail = [&](const char *cause) {
             std::fprintf(stderr, "ebbtide: cannot run %s again to rebuild a tensor: %s\n",
-                         recipe.op.handle->operator_name().name.c_str(), cause);
+                         recipe.op.name(), cause);
             return 1;
         };
         try {

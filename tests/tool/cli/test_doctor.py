@@ -72,9 +72,10 @@ def test_a_cache_that_others_can_write_is_refused(mode):
 
 
 def test_ranks_that_start_together_compile_once():
-    """The compiler is a script that copies the real adapter, slowly."""
+    """The compiler is a script that links by copying the real adapter, slowly."""
     real = checks("--python", sys.executable)["adapter"]["found"]
     Path("cxx").write_text(
+        '[ "$1" = -shared ] || exit 0\n'
         'echo >>calls; while [ "$1" != -o ]; do shift; done; : >"$2"; sleep 2; cp "$REAL" "$2"\n'
     )
     env = {**os.environ, "CXX": "sh cxx", "REAL": real, "EBBTIDE_CACHE_DIR": "cache"}

@@ -47,7 +47,9 @@ class Model(nn.Module):
 
 def distribute(model):
     if "ddp" in ways:
-        return nn.parallel.DistributedDataParallel(model, bucket_cap_mb=0.1)
+        return nn.parallel.DistributedDataParallel(
+            model, bucket_cap_mb=0.1, init_sync=not options.alone
+        )
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard
 
@@ -80,6 +82,7 @@ parser.add_argument("--device", type=torch.device, default="cpu")
 parser.add_argument("--rows", type=int, default=1024, help="a wide tensor has 1 KiB a row")
 parser.add_argument("--steps", type=int, default=8)
 parser.add_argument("--backend", default="inductor", help="of torch.compile")
+parser.add_argument("--alone", action="store_true", help="NCCL's double plays the second rank")
 options = parser.parse_args()
 ways, device = set(options.do), options.device
 distributed = bool(ways & {"ddp", "fsdp"})
@@ -95,7 +98,8 @@ if "compile" in ways:
     for layer in model.layers[3], model.layers[7]:
         layer.compile(backend=options.backend)
 if distributed:
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    alone = {"store": dist.HashStore(), "rank": 0, "world_size": 2} if options.alone else {}
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", **alone)
     model = distribute(model)
     torch.manual_seed(1 + dist.get_rank())
     sys.stdout = open(f"losses-{dist.get_rank()}", "w")  # noqa: SIM115
@@ -107,6 +111,8 @@ for step in range(options.steps):
     if "lengths" in ways and step != 2:  # so that any recording has the longest
         rows = [lengths.randint(options.rows // 2, options.rows) for _ in rows]
     print("step", step, *map(backward, rows), flush=True)
+    if distributed and options.alone:  # or NCCL's watchdog would free tensors at any time
+        dist.group.WORLD._wait_for_pending_works()
     for past in history:
         past.add_(model.layers[0].up.bias.grad)
     optimizer.step()

@@ -30,8 +30,8 @@
  *   FREE_WAITS (0)         1 lets cuMemFree and cuMemFreeHost wait, as today's drivers do
  *   LATE_DOWNLOADS (0)     1 lets an asynchronous copy to pageable memory return before it is done
  *   POISON (165)           the byte that new memory holds
- *   NO_BYTES (0)           1 makes device memory always read as that. With kernels that compute
- *                          nothing, their results then do not depend on what the memory held before
+ *   BLANK_DOWNLOADS (0)    N makes each copy of N bytes or more to pageable memory give zeros. So a
+ *                          kernel that computes nothing seems to give the same result each time
  *   CONTEXT_BYTES (0)      in use on each device from the start; an H100 has about 700 MiB
  *   READY_PERCENT (25)     how often a query finds unfinished work finished; a thread's 12th
  *                          query in a row always does, unless the work is held up

@@ -109,7 +109,7 @@ __attribute__((constructor)) static void read_settings(void) {
         .no_host_handles = cuda_double_setting("NO_HOST_HANDLES", 0),
         .free_waits = cuda_double_setting("FREE_WAITS", 0),
         .late_downloads = cuda_double_setting("LATE_DOWNLOADS", 0),
-        .no_bytes = cuda_double_setting("NO_BYTES", 0),
+        .blank_downloads = cuda_double_setting("BLANK_DOWNLOADS", 0),
         .poison = cuda_double_setting("POISON", 0xa5),
         .ready_percent = cuda_double_setting("READY_PERCENT", 25),
         .kernel_ns = cuda_double_setting("KERNEL_NS", 20000),

@@ -128,7 +128,6 @@ void dbl_use_memory(const dbl_mapping *mapping, uint64_t offset, uint64_t size, 
     dbl_memory *memory = mapping->memory;
     const dbl_work *work = dbl_running;
     dbl_use use = {work->lane, work->tick, mapping->address, work->record.name};
-    host = writes && dbl_config.no_bytes && memory->device >= 0 ? NULL : host;
     size_t first = split(memory, offset), end = split(memory, offset + size);
     dbl_span *spans = memory->spans.at;
     bool keeps_bytes = writes && !host && work->record.kind == DBL_KERNEL;

@@ -1,5 +1,7 @@
 #include "lib/runtime/arena.h"
 
+#include <string.h>
+
 void ebb_arena_init(ebb_arena *a, const ebb_compiled_plan *plan, ebb_pager *pager, ebb_heap *heap) {
     uint32_t page_count = (uint32_t)(plan->arena_bytes / plan->page_bytes);
     *a = (ebb_arena){plan,
@@ -207,6 +209,31 @@ bool ebb_arena_map_slot(ebb_arena *a, uint32_t slot) {
         return false;
     s->mapped_in = planned->window_pages && backend->remaps ? 0 : a->generation;
     return true;
+}
+
+void ebb_arena_sort_frames(ebb_arena *a) {
+    bool *stays = EBB_NEW(bool, a->page_count);
+    for (uint32_t slot = 0; slot < a->plan->slot_count; slot++)
+        for (uint32_t i = 0; a->slots[slot].residency != EBB_SLOT_EMPTY &&
+                             i < ebb_planned_slot(a, slot)->extent_count;
+             i++) {
+            ebb_page_range range = pages_under(a, &extents_of(a, slot)[i]);
+            memset(&stays[range.first], true, range.end - range.first);
+        }
+    EBB_VEC(uint32_t) frames = {0};
+    for (uint32_t page = 0; page < a->page_count; page++) {
+        stays[page] |= a->frames[page] == EBB_NONE;
+        if (!stays[page])
+            EBB_PUSH(frames, a->frames[page]);
+    }
+    EBB_SORT(frames, ebb_compare_u32);
+    for (uint32_t first = 0, end, next = 0; next < frames.count; first = end + 1) {
+        for (end = first; end < a->page_count && !stays[end];)
+            a->frames[end++] = frames.at[next++];
+        unmap_plain(a, (ebb_page_range){first, end});
+    }
+    free(frames.at);
+    free(stays);
 }
 
 void ebb_arena_release_window(ebb_arena *a, uint32_t slot) {

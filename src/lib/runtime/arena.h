@@ -61,6 +61,10 @@ static inline bool ebb_arena_is_ready(const ebb_arena *arena, uint32_t slot) {
 /* Gives a slot frames and maps them. False if there are not enough frames. */
 bool ebb_arena_map_slot(ebb_arena *arena, uint32_t slot);
 
+/* Only for a backend that remaps. Puts the frames that hold nothing in ascending order. Paging
+ * scatters them, and each run of consecutive frames costs a system call whenever it is mapped. */
+void ebb_arena_sort_frames(ebb_arena *arena);
+
 /* Call when a window's block is freed. The block must be resident. */
 void ebb_arena_release_window(ebb_arena *arena, uint32_t slot);
 

@@ -5,6 +5,7 @@
  * No block's size is a multiple of a page. */
 #include "training.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -15,6 +16,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
@@ -41,6 +43,7 @@ typedef struct {
     void (*after_layer)(int layer);
     void (*at_peak)(void);
     void (*in_replay)(const op_call *call); /* when half of its result has been written */
+    void (*after_step)(void);
 } route;
 
 static tensor x[LAYERS + 1], matrices[LAYERS], noise[LAYERS], gain, spare;
@@ -49,7 +52,7 @@ static uint64_t sums[LAYERS + 1]; /* of each activation, when it was made */
 static route taken;
 static _Atomic bool strays;
 static int file;
-static pthread_t reader; /* that a replay has started */
+static pthread_t reader;
 static _Atomic bool has_reader, has_read;
 
 static uint64_t mix(uint64_t a, uint64_t b) {
@@ -93,6 +96,17 @@ static bool is_route(const char *name) {
     return strays && strcmp(taken.name, name) == 0;
 }
 
+/* An OpenMP runtime has such a lock, which it holds across a fork. */
+static pthread_mutex_t runtime_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_runtime(void) {
+    pthread_mutex_lock(&runtime_lock);
+}
+
+static void unlock_runtime(void) {
+    pthread_mutex_unlock(&runtime_lock);
+}
+
 static int replay(void *context) {
     const op_call *original = context;
     op_call call = *original;
@@ -100,7 +114,9 @@ static int replay(void *context) {
         call.in[i].words = ebb_replay_address(call.in[i].words);
     call.out = call.updates ? ebb_replay_address(call.out) : ebb_alloc(BYTES);
     REQUIRE(call.out == ebb_replay_address(original->out));
+    lock_runtime();
     compute(&call, 0, WORDS / 2);
+    unlock_runtime();
     if (strays && taken.in_replay)
         taken.in_replay(original);
     compute(&call, WORDS / 2, WORDS);
@@ -134,6 +150,15 @@ static tensor run_op(const char *name, op_call call) {
     return (tensor){call.out, WORDS};
 }
 
+static pthread_mutex_t layers_lock = PTHREAD_MUTEX_INITIALIZER;
+static int finished_layers;
+
+static void set_finished_layers(int count) {
+    pthread_mutex_lock(&layers_lock);
+    finished_layers = count;
+    pthread_mutex_unlock(&layers_lock);
+}
+
 static void train_with_recipes(void) {
     if (strays && taken.before_step)
         taken.before_step();
@@ -144,6 +169,7 @@ static void train_with_recipes(void) {
             run_op("linear", (op_call){{x[i], matrices[i], noise[i], gain}, .updates = false});
         run_op("scale", (op_call){{gain}, x[i + 1].words, .updates = true});
         sums[i + 1] = sum_of(x[i + 1].words, WORDS);
+        set_finished_layers(i + 1);
         if (strays && taken.after_layer)
             taken.after_layer(i);
         ebb_free(noise[i].words);
@@ -159,6 +185,7 @@ static void train_with_recipes(void) {
         ebb_op_end();
         if (atomic_exchange(&has_reader, false))
             pthread_join(reader, NULL);
+        set_finished_layers(i);
         ebb_free(x[i + 1].words);
         x[i + 1].words = NULL;
     }
@@ -199,6 +226,34 @@ static void read_in_threads(void) {
         threads[i] = start(check_in_thread, NULL);
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
+}
+
+/* It faults with a lock that the training thread needs, at whatever point that has reached. */
+static void *read_until_step_ends(void *argument) {
+    for (unsigned turn = (unsigned)getpid(); strays; turn++) {
+        usleep((unsigned)(mix(turn, turn) % 2000));
+        pthread_mutex_lock(&layers_lock);
+        int layer = finished_layers ? 1 + (int)(turn % finished_layers) : 0;
+        REQUIRE(!layer || sum_of(x[layer].words, WORDS) == sums[layer]);
+        pthread_mutex_unlock(&layers_lock);
+    }
+    return argument;
+}
+
+static void read_at_any_time(void) {
+    reader = start(read_until_step_ends, NULL);
+}
+
+static void stop_reading(void) {
+    strays = false;
+    pthread_join(reader, NULL);
+}
+
+static void read_in_every_other_step(void) {
+    static bool skips;
+    if (!skips)
+        check_activations();
+    skips = !skips;
 }
 
 static void write_matrices(void) {
@@ -589,6 +644,8 @@ static void crash(void) {
 static const route routes[] = {
     {"read", .at_peak = check_activations},
     {"read_in_threads", .at_peak = read_in_threads},
+    {"read_at_any_time", read_at_any_time, .after_step = stop_reading},
+    {"read_in_every_other_step", .at_peak = read_in_every_other_step},
     {"write_source", .at_peak = write_matrices},
     {"write_in_threads", .at_peak = write_in_threads},
     {"write_dropped", .at_peak = write_activations},
@@ -596,8 +653,8 @@ static const route routes[] = {
     {"write_edges", .at_peak = write_edges},
     {"write_edges_between_ops", .after_layer = write_gain},
     {"write_edges_and_free", .after_layer = write_noise},
-    {"write_edge_in_replay", .in_replay = write_in_replay},
-    {"write_edge_in_update", .in_replay = write_in_update},
+    {"write_edge_in_replay", .in_replay = write_in_replay, undo_additions},
+    {"write_edge_in_update", .in_replay = write_in_update, undo_additions},
     {"read_in_replay", .in_replay = read_in_replay},
     {"write_call", .at_peak = give_to_write},
     {"fwrite_call", .at_peak = give_to_fwrite},
@@ -624,7 +681,19 @@ static const route routes[] = {
     {"failing", .at_peak = NULL},
 };
 
+static bool in_main;
+
+/* With SEALED_TABLES set, the library cannot rewrite the loader's tables as it is loaded. */
+EBB_API int mprotect(void *address, size_t size_bytes, int protection) {
+    if (in_main || !getenv("SEALED_TABLES"))
+        return (int)syscall(SYS_mprotect, address, size_bytes, protection);
+    errno = EPERM;
+    return -1;
+}
+
 int main(int argc, char **argv) {
+    in_main = true;
+    pthread_atfork(lock_runtime, unlock_runtime, unlock_runtime);
     REQUIRE(argc == 2 || argc == 5);
     for (size_t i = 0; argc == 5 && i < sizeof routes / sizeof *routes; i++)
         taken = strcmp(routes[i].name, argv[2]) == 0 ? routes[i] : taken;
@@ -640,7 +709,8 @@ int main(int argc, char **argv) {
         strays =
             taken.name && step >= strtol(argv[3], NULL, 10) && step <= strtol(argv[4], NULL, 10);
         train_with_recipes();
-        undo_additions();
+        if (strays && taken.after_step)
+            taken.after_step();
     }
     for (int i = 0; i < LAYERS; i++)
         seen = mix(seen, sum_of(matrices[i].words, WORDS));

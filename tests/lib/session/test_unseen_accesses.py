@@ -5,6 +5,7 @@ import signal
 from functools import cache
 
 import pytest
+
 from support import BUILD, ebbtide, run, summary
 from support.fault_injection import FAULT_LIBRARY
 
@@ -52,6 +53,7 @@ ROUTES = {
 }
 THREADED_ROUTES = {
     "read_in_threads": USED_DROPPED,
+    "read_at_any_time": ANY,
     "write_in_threads": WROTE_SOURCE,
     "write_edge_in_replay": None,
     "write_edge_in_update": None,
@@ -113,6 +115,14 @@ def test_a_source_that_is_pinned_until_freed_is_never_protected(plans):
     assert (s["off_plan_steps"], s["off_plan_because"]) == ([0, STRAY_STEP, 5], NOT_CAPTURED)
 
 
+def test_the_example_with_recipes_needs_no_swaps():
+    example = BUILD / "examples" / "recipes"
+    options = ("--budget", "15MiB", *ONLY_REBUILDS, "--planning", "wait")
+    done = ebbtide("run", *options, "--summary", "summary.json", "--", example)
+    assert done.stdout == run(example).stdout
+    assert summary()["steps_on_plan"] == 7 and summary()["recomputed_bytes"]
+
+
 def test_a_later_handler_gets_only_the_programs_own_fault(plans):
     arguments = (STEPS, "crash", STRAY_STEP, STRAY_STEP)
     done = ebbtide(
@@ -162,6 +172,18 @@ def test_a_ban_makes_no_plan_if_planning_is_off(plans):
 def test_ops_that_cannot_be_captured_are_banned(plans):
     s, _ = run_same(("--plan", plans["rebuilds"], "--planning", "off"), 5, "lend_early", 0, 5)
     assert s["banned_because"] == NOT_CAPTURED
+
+
+def test_steps_that_stray_now_and_then_ban_nothing(plans):
+    s, _ = run_same(("--plan", plans["rebuilds"]), 8, "read_in_every_other_step", 1, 8)
+    assert (s["off_plan_steps"], s["banned_ops"]) == ([0, 1, 3, 5, 7], 0)
+
+
+def test_nothing_is_dropped_without_the_wrappers(plans):
+    options, env = ("--plan", plans["rebuilds"]), {"SEALED_TABLES": "1"}
+    s, messages = run_same(options, 3, "write_call", 0, 3, env=env)
+    assert "cannot intercept the program's system calls" in messages
+    assert not s["recomputed_bytes"]
 
 
 def test_two_steps_that_stray_ban_nothing(plans):

@@ -22,6 +22,7 @@ int main(void) {
         {"recompute", add_recompute_tests},
         {"memory_recording", add_memory_recording_tests},
         {"host", add_host_tests},
+        {"protection", add_protection_tests},
         {"block_index", add_block_index_tests},
         {"lower_bound", add_lower_bound_tests},
         {"stitch", add_stitch_tests},

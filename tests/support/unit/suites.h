@@ -30,6 +30,7 @@ void add_deviations_tests(TCase *tests);
 void add_recompute_tests(TCase *tests);
 void add_memory_recording_tests(TCase *tests);
 void add_host_tests(TCase *tests);
+void add_protection_tests(TCase *tests);
 void add_block_index_tests(TCase *tests);
 
 /* In [0, count). Property tests seed the state with their loop index. */

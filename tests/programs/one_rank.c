@@ -79,8 +79,9 @@ int main(int argc, char **argv) {
             ebb_free(blocks[i]);
         }
         ebb_step();
-        if (step == 0 && getenv("MEET"))
-            meet(getenv("MEET"));
+        const char *fifo = step == 0 ? getenv("MEET") : NULL;
+        if (fifo)
+            meet(fifo);
     }
     ebb_free(weights);
     return 0;

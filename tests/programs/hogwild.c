@@ -1,7 +1,7 @@
 /* Threads that update shared parameters with no lock, and never interleave the same way twice. The
  * updates are integer additions, so the checksum is the same in any order.
  *
- *     hogwild [unmarked] [late] [idle] [mixed] [waves] [handing]
+ *     hogwild [unmarked] [late] [idle] [mixed] [waves] [handing] [lockstep]
  */
 #include <ebbtide/ebbtide.h>
 
@@ -23,12 +23,14 @@ static struct {
     bool mixed;    /* the last worker has a shallower model */
     bool waves;    /* the workers end, and others take their place */
     bool handing;  /* each step leaves a block for whichever worker comes next */
+    bool lockstep; /* the workers take turns, as a scheduler may make them do by chance */
 } how;
 
 static _Atomic uint32_t *weights[LAYERS];
 static _Atomic(uint32_t *) handed;
 static atomic_int steps_done[WORKERS];
 static atomic_uint handed_sum;
+static atomic_int turn;
 static pthread_barrier_t start, finish;
 
 static void *new_words(size_t count) {
@@ -80,10 +82,23 @@ static void take_over(uint32_t *mine) {
     ebb_free(theirs);
 }
 
-static void step(uint32_t seed, int layers) {
+static void await_turn(int worker) {
+    while (how.lockstep && turn % WORKERS != worker)
+        sched_yield();
+}
+
+static void pass_turn(void) {
+    if (how.lockstep)
+        turn++;
+}
+
+static void step(int worker, uint32_t seed, int layers) {
+    await_turn(worker);
     uint32_t *x[LAYERS + 1] = {draw("batch", seed, WORDS)};
     for (int layer = 0; layer < layers; layer++)
         x[layer + 1] = forward(x[layer], layer);
+    pass_turn();
+    await_turn(worker);
     uint32_t *gradient = x[layers];
     for (int layer = layers - 1; layer >= 0; layer--) {
         uint32_t *below = backward(x[layer], gradient, layer);
@@ -97,6 +112,7 @@ static void step(uint32_t seed, int layers) {
         take_over(draw("leave", seed, WEIGHTS / 2));
     if (!how.unmarked)
         ebb_step();
+    pass_turn();
 }
 
 /* The barriers keep the workers' lives overlapping on a machine with few cores. */
@@ -108,7 +124,7 @@ static void *work(void *argument) {
     for (int i = 0; i < STEPS; i++, steps_done[worker]++) {
         if (i == STEPS - 1)
             pthread_barrier_wait(&finish);
-        step((uint32_t)(worker * STEPS + i), how.mixed && last ? LAYERS / 2 : LAYERS);
+        step(worker, (uint32_t)(worker * STEPS + i), how.mixed && last ? LAYERS / 2 : LAYERS);
         if (i == 0 && !how.late)
             pthread_barrier_wait(&start);
     }
@@ -145,6 +161,7 @@ int main(int argc, char **argv) {
     how.mixed = has(words, "mixed");
     how.waves = has(words, "waves");
     how.handing = has(words, "handing");
+    how.lockstep = has(words, "lockstep");
     pthread_barrier_init(&start, NULL, WORKERS);
     pthread_barrier_init(&finish, NULL, WORKERS);
     for (int layer = 0; layer < LAYERS; layer++)

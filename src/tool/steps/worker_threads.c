@@ -166,10 +166,17 @@ static bool threads_alternate(const ebb_trace *trace, const ebb_steps *whole) {
     return false;
 }
 
+/* Threads that do the same work are independent, even if the scheduler made them alternate. */
+static bool has_identical_workers(const ebb_parts *parts) {
+    EBB_EACH (part, parts->list)
+        if (part->usage.workers > 1)
+            return true;
+    return false;
+}
+
 void ebb_find_worker_threads(const ebb_trace *trace, const ebb_steps *steps, ebb_parts *parts) {
     worker_search c = {trace, .parts = parts};
-    if (ebb_is_recording(trace->origin.source) && count_threads(&c) > 1 &&
-        !threads_alternate(trace, steps)) {
+    if (ebb_is_recording(trace->origin.source) && count_threads(&c) > 1) {
         find_passed_blocks(&c);
         bool marked = false;
         EBB_EACH (stats, c.threads)
@@ -184,7 +191,9 @@ void ebb_find_worker_threads(const ebb_trace *trace, const ebb_steps *steps, ebb
         EBB_EACH (part, parts->list)
             part->usage.workers = max_concurrent(&c, (uint32_t)(part - parts->list.at) + 1);
         EBB_SORT(parts->list, largest_first);
-        if (max_concurrent(&c, 0) > 1 || is_masked_by_other_threads(parts, steps))
+        if (threads_alternate(trace, steps)
+                ? has_identical_workers(parts)
+                : max_concurrent(&c, 0) > 1 || is_masked_by_other_threads(parts, steps))
             parts->shared_bytes = shared_peak_bytes(&c);
         else
             ebb_parts_free(parts);

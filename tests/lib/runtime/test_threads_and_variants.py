@@ -45,6 +45,11 @@ def test_each_thread_follows_the_plan_by_itself(how):
     assert ran["peak_bytes"] <= plan["footprint_bytes"] <= plan["budget_bytes"]
 
 
+def test_threads_that_were_recorded_in_lockstep_need_not_run_so():
+    assert plan_for(HOGWILD, "unmarked", "lockstep")["threads"] == WORKERS
+    assert run_planned(HOGWILD, "unmarked")["steps_on_plan"] >= WORKERS * (STEPS - 2)
+
+
 @pytest.mark.threads
 def test_threads_with_different_models_get_a_part_each():
     plan = plan_for(HOGWILD, "mixed")

@@ -51,6 +51,12 @@ static inline bool ebb_is_source(uint8_t effect) {
     return effect == EBB_READS || effect == EBB_SIDE_EFFECT;
 }
 
+/* A drop needs no copy, so it pays for smaller blocks than a swap does. */
+static inline bool ebb_is_large_enough_to_drop(const ebb_cycle *cycle,
+                                               const ebb_cycle_block *block) {
+    return block->size_bytes >= EBB_MIN(cycle->page_bytes, EBB_MIB);
+}
+
 /* Whether a block is allocated and freed within one step, as a dropped block must be. */
 static inline bool ebb_lives_within_step(const ebb_cycle *cycle, const ebb_cycle_block *block) {
     return block->life == EBB_LIFE_TRANSIENT && block->death_tick <= cycle->tick_count;

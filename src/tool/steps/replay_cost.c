@@ -22,8 +22,9 @@ static double mapping_ns(const ebb_cycle *cycle, const ebb_operand *operand) {
     if (operand->temporary || operand->effect == EBB_SKIPPED_WRITE ||
         block->size_bytes < MIN_PROTECTED_BYTES)
         return 0;
-    mapping_cost cost =
-        operand->effect == EBB_CREATES && ebb_is_swappable(cycle, block) ? dropping : protecting;
+    mapping_cost cost = operand->effect == EBB_CREATES && ebb_is_large_enough_to_drop(cycle, block)
+                            ? dropping
+                            : protecting;
     return cost.ns + cost.ns_per_byte * (double)block->size_bytes;
 }
 

@@ -4,12 +4,14 @@
 #include "support/unit/trace_builder.h"
 #include "tool/evict/arena_layout.h"
 #include "tool/evict/rebuild/anneal_drops.h"
+#include "tool/evict/rebuild/checkpoints.h"
 #include "tool/evict/rebuild/expand.h"
 #include "tool/sim/max_flow.h"
 #include "tool/sim/memory_loads.h"
 #include "tool/sim/rebuild_bounds.h"
 
 #include <math.h>
+#include <stdio.h>
 
 typedef struct {
     ebb_analyzed_trace analyzed;
@@ -100,6 +102,58 @@ START_TEST(any_drops_without_conflicts_are_valid_as_modelled_and_above_the_bound
 }
 END_TEST
 
+START_TEST(segments_of_any_size_give_a_valid_plan) {
+    workbench w;
+    open_workbench(&w, (uint64_t)_i / 2, 40, _i % 2);
+    ebb_checkpoints checkpoints;
+    ebb_checkpoints_init(&checkpoints, &w.problem, w.no_limits);
+    for (int parts = 1; parts < 100; parts *= 3) {
+        ebb_release_segments(&checkpoints, 1.0 / parts, &w.set);
+        EXPECT(!w.set.conflicts);
+        ebb_error err;
+        ebb_plan plan = placed_plan(&w.set);
+        ck_assert_msg(ebb_plan_validate(&plan, &err) == EBB_OK, "%s", err.message);
+        ebb_plan_free(&plan);
+    }
+    ebb_checkpoints_free(&checkpoints);
+    close_workbench(&w);
+}
+END_TEST
+
+/* Each of 8 layers saves 4 MiB twice, and passes on 1 MiB. Checkpointing them needs x, all 8
+ * outputs and one layer's 8 MiB. No work is allowed for annealing. */
+START_TEST(checkpoints_reach_the_load_of_gradient_checkpointing) {
+    enum { LAYERS = 8 };
+    static const char passed[] = "xqrstuvwy";
+    char step[1024] = "", *end = step;
+    for (int i = 0; i < LAYERS; i++) {
+        int a = 'a' + 2 * i, b = a + 1, out = passed[i + 1];
+        end += sprintf(end, "(%c %c4 ^%c +) (%c %c4 ^%c +) (%c %c1 ^%c +) ", passed[i], a, a, a, b,
+                       b, b, out, out);
+    }
+    end += sprintf(end, "(y) (y) -y ");
+    for (int i = LAYERS; i-- > 0;)
+        end += sprintf(end, "(%c %c) -%c -%c %c%c ", 'a' + 2 * i, 'b' + 2 * i, 'a' + 2 * i,
+                       'b' + 2 * i, i ? '-' : ' ', i ? passed[i] : '|');
+    ebb_analyzed_trace analyzed;
+    build_gpu_trace("x1", step, 4, "", &analyzed);
+    ebb_drop_problem problem;
+    ebb_drop_problem_init(&problem, &analyzed.cycle);
+    int64_t *limits_bytes = EBB_NEW(int64_t, problem.op_count);
+    for (uint32_t op = 0; op < problem.op_count; op++)
+        limits_bytes[op] = 17 * EBB_MIB;
+    ebb_drop_annealer annealer;
+    ebb_drop_annealer_init(&annealer, &problem, 0);
+    EXPECT(ebb_anneal_drops(&annealer, &(ebb_drop_round){limits_bytes, 1e3, 0, INT64_MAX, false}));
+    EXPECT(!ebb_anneal_drops(&annealer, &(ebb_drop_round){limits_bytes, 1e3, 0, INT64_MAX, true}));
+    EXPECT(annealer.set.replay_count == 2 * (size_t)(LAYERS - 1));
+    ebb_drop_annealer_free(&annealer);
+    free(limits_bytes);
+    ebb_drop_problem_free(&problem);
+    ebb_analyzed_trace_free(&analyzed);
+}
+END_TEST
+
 /* Tries every choice for the blocks from this one on. */
 static int64_t least_replay_ns(workbench *w, uint32_t block, int64_t limit_bytes) {
     if (block == w->problem.cycle->blocks.count) {
@@ -135,9 +189,9 @@ START_TEST(annealing_nearly_always_finds_the_optimum_of_a_small_step) {
             for (uint32_t op = 0; op < w.problem.op_count; op++)
                 w.no_limits[op] = limit_bytes;
             feasible++;
-            optimal +=
-                !ebb_anneal_drops(&annealer, &(ebb_drop_round){w.no_limits, 1e3, 1e7, INT64_MAX}) &&
-                annealer.set.replay_ns == least_ns;
+            optimal += !ebb_anneal_drops(
+                           &annealer, &(ebb_drop_round){w.no_limits, 1e3, 1e7, INT64_MAX, true}) &&
+                       annealer.set.replay_ns == least_ns;
             ebb_drop_annealer_free(&annealer);
         }
         close_workbench(&w);
@@ -277,6 +331,8 @@ void add_rebuild_search_tests(TCase *tests) {
     tcase_add_loop_test(tests,
                         any_drops_without_conflicts_are_valid_as_modelled_and_above_the_bound, 0,
                         seeds(80, 2000));
+    tcase_add_loop_test(tests, segments_of_any_size_give_a_valid_plan, 0, seeds(40, 1000));
+    tcase_add_test(tests, checkpoints_reach_the_load_of_gradient_checkpointing);
     tcase_add_test(tests, annealing_nearly_always_finds_the_optimum_of_a_small_step);
     tcase_add_loop_test(tests, plans_are_repeatable_monotonic_bounded_and_no_worse_than_swapping, 0,
                         seeds(QUICK_SEEDS, 60));

@@ -1,5 +1,7 @@
 #include "tool/evict/rebuild/anneal_drops.h"
 
+#include "tool/evict/rebuild/checkpoints.h"
+
 #include <math.h>
 
 #define START_TEMPERATURE 0.1 /* as a fraction of a replay's mean time */
@@ -7,6 +9,9 @@
 #define PRICE_RISE 1.1
 #define PRICE_FALL 0.95
 #define EXCHANGE_WORK 0.25 /* as a fraction of the annealing's */
+#define SEGMENT_SHRINK 0.8 /* from one size of segment to the next */
+#define MIN_SEGMENT_SHARE 0.002
+#define PAST_BEST_RATIO 4 /* no size is tried that is this much below the best */
 #define NS_PER_WORK 8.0
 #define NS_PER_MOVE 150.0
 
@@ -257,7 +262,7 @@ static drop_cost prune(ebb_drop_annealer *a, const ebb_drop_round *round, int64_
 
 /* Annealing seldom replaces many small rebuilds by a large one, which gains nothing until they are
  * gone. So this tries each block that is still kept, the cheapest first, and prunes after it. */
-static int64_t exchange(ebb_drop_annealer *a, const ebb_drop_round *round) {
+static void exchange(ebb_drop_annealer *a, const ebb_drop_round *round) {
     const ebb_drop_problem *problem = a->set.problem;
     drop_cost best = prune(a, round, INT64_MAX);
     mark_as_best(a);
@@ -279,12 +284,10 @@ static int64_t exchange(ebb_drop_annealer *a, const ebb_drop_round *round) {
             restore_best(a);
         }
     }
-    return best.excess_bytes;
 }
 
-int64_t ebb_anneal_drops(ebb_drop_annealer *a, const ebb_drop_round *round) {
+static void anneal(ebb_drop_annealer *a, const ebb_drop_round *round) {
     ebb_drop_set *set = &a->set;
-    ebb_drop_set_limit(set, round->limits_bytes);
     double best_score = cost_of(a, round).score, done_ns = 0;
     size_t max_moves = MOVES_PER_BLOCK * set->problem->droppable.count / EPOCHS + 1;
     for (int epoch = 0; epoch < EPOCHS && best_score > 0 && ebb_now_ns() < round->deadline_ns;
@@ -315,5 +318,49 @@ int64_t ebb_anneal_drops(ebb_drop_annealer *a, const ebb_drop_round *round) {
         }
     }
     restore_best(a);
-    return exchange(a, round);
+    exchange(a, round);
+}
+
+/* Leaves the segments that come nearest to the limits, less the rebuilds that they do not need. */
+static void start_from_checkpoints(ebb_drop_annealer *a, const ebb_drop_round *round) {
+    ebb_checkpoints checkpoints;
+    ebb_checkpoints_init(&checkpoints, a->set.problem, round->limits_bytes);
+    double best_share = 1, best_score = INFINITY;
+    for (double share = 1; share > fmax(MIN_SEGMENT_SHARE, best_share / PAST_BEST_RATIO) &&
+                           ebb_now_ns() < round->deadline_ns;
+         share *= SEGMENT_SHRINK) {
+        ebb_release_segments(&checkpoints, share, &a->set);
+        double score = cost_of(a, round).score;
+        best_share = score < best_score ? share : best_share;
+        best_score = fmin(best_score, score);
+    }
+    ebb_release_segments(&checkpoints, best_share, &a->set);
+    ebb_checkpoints_free(&checkpoints);
+    prune(a, round, INT64_MAX);
+    mark_as_best(a);
+}
+
+/* Anneals again from there, and keeps the better result. */
+static void try_checkpoints(ebb_drop_annealer *a, const ebb_drop_round *round) {
+    size_t count = a->set.problem->cycle->blocks.count;
+    double score = cost_of(a, round).score;
+    uint32_t *choices = EBB_NEW(uint32_t, count);
+    for (uint32_t block = 0; block < count; block++)
+        choices[block] = a->set.blocks[block].released;
+    start_from_checkpoints(a, round);
+    anneal(a, round);
+    bool worse = cost_of(a, round).score >= score;
+    for (uint32_t block = 0; worse && block < count; block++)
+        if (a->set.blocks[block].released != choices[block])
+            ebb_drop_set_release(&a->set, block, choices[block]);
+    ebb_drop_set_update(&a->set);
+    free(choices);
+}
+
+int64_t ebb_anneal_drops(ebb_drop_annealer *a, const ebb_drop_round *round) {
+    ebb_drop_set_limit(&a->set, round->limits_bytes);
+    anneal(a, round);
+    if (round->must_fit && cost_of(a, round).excess_bytes)
+        try_checkpoints(a, round);
+    return cost_of(a, round).excess_bytes;
 }

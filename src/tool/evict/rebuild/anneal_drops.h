@@ -28,6 +28,7 @@ typedef struct {
     double excess_ns_per_byte;   /* what the highest excess over the limits would cost */
     double work_ns;              /* counted, not timed */
     int64_t deadline_ns;
+    bool must_fit; /* if the limits are missed, it tries again from checkpoints */
 } ebb_drop_round;
 
 /* Borrows the problem, which must have droppable blocks. */

@@ -7,7 +7,8 @@
 bool ebb_can_drop_after_use(const ebb_drop_problem *problem, uint32_t block, uint32_t index) {
     const ebb_cycle_block *own = &problem->cycle->blocks.at[block];
     const uint32_t *uses = problem->cycle->uses.at;
-    return problem->blocks[block].creator != EBB_NONE && ebb_is_swappable(problem->cycle, own) &&
+    return problem->blocks[block].creator != EBB_NONE && !own->unswappable &&
+           ebb_is_large_enough_to_drop(problem->cycle, own) &&
            index >= problem->blocks[block].last_write && index + 1 < own->use_count &&
            uses[own->first_use + index] + 1 < uses[own->first_use + index + 1];
 }

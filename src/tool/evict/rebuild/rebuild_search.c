@@ -150,7 +150,8 @@ static bool meet_budget(rebuild_job *job, ebb_goal goal, double work_ns) {
     return met || best_of(job, goal);
 }
 
-/* Bisects the limit on the load. The swap search then uses any slowdown that is left. */
+/* Bisects the limit on the load. With no swaps, a trial that misses its limit may still be the
+ * lowest yet. The swap search then uses any slowdown that is left. */
 static void minimize_memory(rebuild_job *job, double work_ns) {
     ebb_goal goal = {0, job->search->goals->max_step_ns};
     double share = job->swaps ? SAFE_SHARE : 0;
@@ -158,12 +159,15 @@ static void minimize_memory(rebuild_job *job, double work_ns) {
     ebb_rebuilds *lowest = NULL;
     for (int i = 0; i < LIMIT_TRIALS && has_time(job); i++) {
         int64_t limit_bytes = (low_bytes + high_bytes) / 2;
-        bool met = !ebb_trial_choose_drops(&job->trials, limit_bytes, share) &&
-                   (double)(job->problem->cycle->step_ns + job->trials.annealer.set.replay_ns) <=
-                       goal.max_step_ns;
-        *(met ? &high_bytes : &low_bytes) = limit_bytes;
-        if (!met)
+        int64_t reached_bytes =
+            limit_bytes + ebb_trial_choose_drops(&job->trials, limit_bytes, share);
+        bool fast = (double)(job->problem->cycle->step_ns + job->trials.annealer.set.replay_ns) <=
+                    goal.max_step_ns;
+        if (!fast || reached_bytes > limit_bytes)
+            low_bytes = limit_bytes;
+        if (!fast || reached_bytes > (job->swaps ? limit_bytes : high_bytes))
             continue;
+        high_bytes = reached_bytes;
         ebb_trial trial = ebb_trial_expand(&job->trials);
         ebb_rebuilds_release(lowest);
         lowest = ebb_rebuilds_retain(trial.rebuilds);

@@ -56,10 +56,10 @@ int64_t ebb_trial_choose_drops(ebb_trial_state *state, int64_t limit_bytes, doub
     /* A byte that the link has no time for stalls the step on its way out, and again coming in. */
     double stall_price = 1e9 / (double)settings->link.bytes_per_s[EBB_OUT] +
                          1e9 / (double)settings->link.bytes_per_s[EBB_IN];
-    return ebb_anneal_drops(&state->annealer,
-                            &(ebb_drop_round){state->limits_bytes,
-                                              settings->swaps ? stall_price : NO_SWAP_PRICE,
-                                              settings->work_ns, settings->deadline_ns});
+    return ebb_anneal_drops(
+        &state->annealer,
+        &(ebb_drop_round){state->limits_bytes, settings->swaps ? stall_price : NO_SWAP_PRICE,
+                          settings->work_ns, settings->deadline_ns, !settings->swaps});
 }
 
 ebb_trial ebb_trial_expand(const ebb_trial_state *state) {

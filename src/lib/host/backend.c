@@ -2,6 +2,7 @@
 
 #include "base/process.h"
 #include "ebbtide/ebbtide.h"
+#include "lib/host/swap_space.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,6 +23,7 @@ static bool map(ebb_backend *backend, ebb_pages pages) {
 bool ebb_host_map_slow(ebb_backend *backend, uint32_t first, uint32_t count) {
     ebb_host *host = (ebb_host *)backend;
     ebb_host_check_files(host);
+    ebb_host_use_swap_space(host, first, count);
     int cause =
         ebb_swap_file_clear(&host->file, first * backend->page_bytes, count * backend->page_bytes);
     return cause ? ebb_host_warn_once(host, "make room on disk", cause)
@@ -64,6 +66,8 @@ ebb_status ebb_host_open(ebb_host *host, uint64_t page_bytes, ebb_error *err) {
                     .remaps = true,
                     .map = map,
                     .unmap = unmap,
+                    .discard = ebb_host_discard,
+                    .free_slow = ebb_host_free_slow,
                     .move = ebb_host_move,
                     .start = ebb_host_start,
                     .await = ebb_host_await},
@@ -102,6 +106,7 @@ void ebb_host_close(ebb_host *host) {
         munmap(host->backend.base, host->backend.reserved_bytes);
     ebb_page_table_cache_close(&host->cache);
     free(host->pages.at);
+    free(host->swap_space.at);
     free(host->read_only.at);
     free(host->protected_blocks.at);
     ebb_map_free(&host->protected_by_offset);

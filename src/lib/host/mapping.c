@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/process.h"
+#include "lib/host/failure_text.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -13,10 +14,16 @@
 
 bool ebb_host_warn_once(ebb_host *host, const char *what, int cause) {
     if (!host->warned)
-        ebb_log("warning: cannot %s: %s (the swap directory is %s)", what, strerror(cause),
-                ebb_swap_directory());
+        ebb_log("warning: cannot %s: %s", what, ebb_host_failure_text(cause).message);
     host->warned = true;
+    errno = cause;
     return false;
+}
+
+void ebb_host_abort(const char *what, int cause) {
+    ebb_log("cannot %s: %s; aborting to avoid computing with wrong data", what,
+            ebb_host_failure_text(cause).message);
+    abort();
 }
 
 uint64_t ebb_host_identify(const ebb_host *host) {
@@ -206,7 +213,7 @@ void ebb_host_relocate(ebb_host *host, ebb_pages pages) {
     uint64_t page_bytes = host->backend.page_bytes;
     char *to = mmap(NULL, pages.count * page_bytes, PROT_NONE, EBB_RESERVE_FLAGS, -1, 0);
     if (to == MAP_FAILED)
-        ebb_exit_out_of_memory();
+        ebb_host_abort("drop a block", errno);
     ebb_page_mapping *entries = entries_of(host, pages.first, pages.count);
     for (uint32_t i = 0; i < pages.count; i++)
         entries[i].relocated_to = to + i * page_bytes;
@@ -227,7 +234,7 @@ static uint32_t move_back(ebb_host *host, char *from, uint32_t first, uint32_t c
                          first * host->backend.page_bytes);
     }
     if (!mapped)
-        ebb_exit_out_of_memory();
+        ebb_host_abort("map a rebuilt block", errno);
     return length;
 }
 

@@ -26,6 +26,9 @@ typedef struct {
     bool warned;
     uint64_t system_page_bytes;
     EBB_VEC(ebb_page_mapping) pages;
+    EBB_VEC(uint8_t) swap_space; /* by page; see swap_space.h */
+    uint32_t stale_pages;        /* whose space in the file holds nothing */
+    uint64_t stale_limit_bytes;
     EBB_VEC(bool) read_only; /* by system page */
     EBB_VEC(struct ebb_protected_block) protected_blocks;
     ebb_map protected_by_offset;
@@ -76,5 +79,8 @@ uint32_t ebb_host_run_length(ebb_pages pages, uint32_t index);
 
 /* Warns about the first failure only, and returns false. */
 bool ebb_host_warn_once(ebb_host *host, const char *what, int cause);
+
+/* For a failure after which some block would have wrong bytes. */
+_Noreturn void ebb_host_abort(const char *what, int cause);
 
 #endif

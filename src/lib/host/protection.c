@@ -21,12 +21,8 @@ static void set_read_only(ebb_host *host, uint64_t offset_bytes, uint64_t size_b
         EBB_PUSH(host->read_only, false);
     memset(&host->read_only.at[first], on, count);
     if (mprotect(ebb_host_address(host, offset_bytes), size_bytes,
-                 on ? PROT_READ : PROT_READ | PROT_WRITE) == 0)
-        return;
-    ebb_log("cannot change the protection of a block: %s; aborting to avoid computing with wrong "
-            "data; raise vm.max_map_count, or use --recompute none",
-            strerror(errno));
-    abort();
+                 on ? PROT_READ : PROT_READ | PROT_WRITE) != 0)
+        ebb_host_abort("change the protection of a block", errno);
 }
 
 static ebb_pages pages_of(const ebb_host *host, ebb_extent block) {

@@ -3,11 +3,11 @@
 #include "base/alloc.h"
 #include "base/numbers.h"
 #include "base/process.h"
+#include "lib/host/swap_space.h"
 #include "lib/host/write_barrier.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -114,9 +114,7 @@ static int merge(const host_copy *c, bool to_frames) {
 
 /* Neither place holds all of the block, so going on would compute with wrong bytes. */
 static _Noreturn void abort_copy(int cause) {
-    ebb_log("cannot finish moving a block: %s; aborting to avoid computing with wrong data",
-            strerror(cause));
-    abort();
+    ebb_host_abort("finish moving a block", cause);
 }
 
 static ebb_pages side(const host_copy *c, bool frames) {
@@ -165,6 +163,8 @@ static bool finish(host_copy *c) {
 
 /* Returns whether the bytes can be transferred ahead of `finish`. */
 static bool begin(host_copy *c) {
+    if (c->direction == EBB_OUT)
+        ebb_host_use_swap_space(c->host, c->pages.first, c->pages.count);
     if (!ebb_host_make_frames(c->host, c->pages))
         c->cause = ENOMEM;
     else if (c->host->pagemap_fd >= 0 &&

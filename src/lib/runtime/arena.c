@@ -242,6 +242,7 @@ void ebb_arena_release_window(ebb_arena *a, uint32_t slot) {
     if (a->slots[slot].adopted || backend->remaps)
         backend->unmap(backend, window.first, window.count);
     if (a->slots[slot].adopted) {
+        ebb_backend_free_slow(backend, window.first, window.first + window.count);
         set_window_slot(a, slot, EBB_NONE);
         ebb_free_ranges_add(&a->heap->gaps, a->slots[slot].offset_bytes, held_bytes(a, slot));
         reset_slot(a, slot);
@@ -365,6 +366,7 @@ void ebb_arena_close(ebb_arena *a) {
             end++;
         if (end > first)
             a->pager->backend->unmap(a->pager->backend, first, end - first);
+        ebb_backend_free_slow(a->pager->backend, first, end);
     }
     for (uint32_t page = a->page_count; page-- > 0;)
         if (a->frames[page] != EBB_NONE)

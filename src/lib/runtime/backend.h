@@ -50,7 +50,22 @@ struct ebb_backend {
     /* Optional: whether work that may never finish is using the page or its frame, so that moving
      * it would hang. Unmapping such a page is deferred until the work finishes. */
     bool (*is_busy)(ebb_backend *self, uint32_t page);
+
+    /* Optional: as `unmap`, for pages that hold no block, and so may stay accessible. */
+    void (*discard)(ebb_backend *self, uint32_t first, uint32_t count);
+
+    /* Optional: what slow memory holds for these pages will not be read again. */
+    void (*free_slow)(ebb_backend *self, uint32_t first, uint32_t count);
 };
+
+static inline void ebb_backend_discard(ebb_backend *backend, uint32_t first, uint32_t count) {
+    (backend->discard ? backend->discard : backend->unmap)(backend, first, count);
+}
+
+static inline void ebb_backend_free_slow(ebb_backend *backend, uint32_t first, uint32_t end) {
+    if (backend->free_slow && first < end)
+        backend->free_slow(backend, first, end - first);
+}
 
 static inline bool ebb_backend_is_busy(ebb_backend *backend, uint32_t first, uint32_t count) {
     for (uint32_t i = 0; backend->is_busy && i < count; i++)

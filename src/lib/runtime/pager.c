@@ -90,7 +90,7 @@ void ebb_pager_release(ebb_pager *p, ebb_page_range range) {
         }
         if (dropped) {
             int64_t began_ns = ebb_now_ns();
-            p->backend->unmap(p->backend, page - dropped, dropped);
+            ebb_backend_discard(p->backend, page - dropped, dropped);
             ebb_record_paging(began_ns);
         }
         dropped = 0;
@@ -159,7 +159,7 @@ static bool evict_run(ebb_pager *p, uint32_t first, uint32_t count) {
     if (used)
         moved = p->backend->move(p->backend, EBB_OUT, (ebb_pages){first, count, frames});
     else
-        p->backend->unmap(p->backend, first, count);
+        ebb_backend_discard(p->backend, first, count);
     for (uint32_t i = count; moved && i-- > 0;) {
         lru_remove(p, frames[i]);
         ebb_pager_free_frame(p, frames[i]);

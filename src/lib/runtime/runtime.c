@@ -90,7 +90,11 @@ static void release(ebb_runtime *r, ebb_heap_block *block) {
     ebb_worker *w = block->unplanned ? r->workers.at[block->unplanned - 1] : NULL;
     if (w && block->alloc_order >= w->step_alloc_order)
         w->unplanned_bytes -= EBB_MIN(block->size_bytes, w->unplanned_bytes);
-    ebb_pager_release(&r->pager, pages_of(r, block));
+    ebb_page_range range = pages_of(r, block);
+    ebb_pager_release(&r->pager, range);
+    const ebb_page *pages = r->pager.pages.at; /* other blocks may share the first and the last */
+    ebb_backend_free_slow(r->pager.backend, range.first + (pages[range.first].users > 0),
+                          range.end - (pages[range.end - 1].users > 0));
     ebb_free_ranges_add(&r->heap.gaps, block->offset_bytes, block->held_bytes);
     ebb_heap_remove(&r->heap, block);
 }

@@ -5,7 +5,6 @@
 #include "lib/runtime/io_pins.h"
 #include "lib/session/host_guard.h"
 #include "lib/session/host_pins.h"
-#include "lib/session/signal_wrappers.h"
 #include "lib/session/syscall_pins.h"
 
 static ebb_host_thread interrupted; /* the replaying thread's own op */
@@ -135,8 +134,7 @@ void ebb_host_start_recompute(ebb_host_session *s) {
     };
     bool may_replay = s->session.runtime.replays || s->settings->planning;
     ebb_recompute_init(&s->session.recompute, &s->session.runtime, &hooks, s);
-    s->session.recompute.bans_all =
-        may_replay && !(s->wraps_syscalls && ebb_wrap_signal_functions());
+    s->session.recompute.bans_all = may_replay && !(s->wraps_syscalls && s->wraps_signals);
     ebb_host_note_plan(s);
 }
 

@@ -14,6 +14,7 @@ typedef struct {
     const ebb_settings *settings;
     bool active;         /* there is work to do, here or on a GPU; off in a forked child */
     bool wraps_syscalls; /* the program's system calls pass through our wrappers */
+    bool wraps_signals;  /* so do its calls that set a signal's handler */
     _Atomic uintptr_t base, reserved_bytes; /* the runtime's addresses, even in a forked child */
     _Atomic bool defers_signals;            /* some plan has replayed ops */
     ebb_session session;

@@ -3,11 +3,12 @@
 #include "lib/runtime/run_stats_shm.h"
 #include "lib/session/host_autoplan.h"
 #include "lib/session/host_recompute.h"
+#include "lib/session/signal_wrappers.h"
 #include "lib/session/syscall_wrappers.h"
 
 #include <unistd.h>
 
-enum { LOAD_PER_BUDGET = 4 };
+enum { LOAD_PER_BUDGET = 4, MAX_STALE_SWAP_BYTES = 1 << 30 };
 
 static ebb_status start_runtime(ebb_host_session *s, ebb_error *err) {
     const ebb_compiled_plan *plan = s->settings->plan;
@@ -26,7 +27,10 @@ static ebb_status start_runtime(ebb_host_session *s, ebb_error *err) {
     ebb_runtime_init(&s->session.runtime, &s->host.backend, plan, budget_bytes,
                      ebb_run_stats_open(EBB_HOST_DEVICE));
     s->session.runtime.pager.map_slow = ebb_host_map_slow;
+    s->host.stale_limit_bytes =
+        EBB_MIN(s->session.runtime.stats->limit_bytes, MAX_STALE_SWAP_BYTES);
     s->wraps_syscalls = ebb_wrap_syscalls();
+    s->wraps_signals = ebb_wrap_signal_functions();
     ebb_host_start_recompute(s);
     if (s->settings->planning)
         ebb_host_start_autoplan(s);

@@ -1,0 +1,18 @@
+/* Gives the swap file's disk space back when the blocks that used it are freed.
+ *
+ * A page that is freed while it is swapped out gives its space back at once. One that was swapped
+ * in first is likely to be written again in the next step, so its space is kept until such pages
+ * exceed host->stale_limit_bytes. */
+#ifndef EBB_LIB_HOST_SWAP_SPACE_H
+#define EBB_LIB_HOST_SWAP_SPACE_H
+
+#include "lib/host/mapping.h"
+
+/* Call before these pages are written to the file. */
+void ebb_host_use_swap_space(ebb_host *host, uint32_t first, uint32_t count);
+
+/* The backend's `discard` and `free_slow`. */
+void ebb_host_discard(ebb_backend *backend, uint32_t first, uint32_t count);
+void ebb_host_free_slow(ebb_backend *backend, uint32_t first, uint32_t count);
+
+#endif

@@ -23,6 +23,14 @@ VARIANTS = {
     "plain": "plain --extra",
     "async": "plain --async --streams 2 --library",
 }
+REBUILDING = "framework --recipes --streams 2 --own-stream --backward-thread --dependent"
+
+PLANNING = {
+    "placed": ("--swap", "none"),
+    "swapped": SMALLEST,
+    "rebuilt": ("--max-slowdown", "10000%", "--swap", "none", "--recompute", "search"),
+    "mixed": ("--max-slowdown", "10000%", "--recompute", "search"),
+}
 
 
 @dataclass
@@ -50,7 +58,7 @@ class Variant:
 
     def plan(self, kind: str) -> str:
         self.recorded()
-        options = ["--swap", "none"] if kind == "placed" else [*SMALLEST]
+        options = list(PLANNING[kind])
         options += ["--swap-scanned"] * (kind == "swapped" and self.options.startswith("plain"))
         file = f"{self.name}-{kind}-plan.db"
         self.part.ask(f"{self.name}-{kind}-plan", "plan", f"{self.name}.db", *options, "-o", file)
@@ -112,6 +120,28 @@ def check_variant(v: Variant) -> None:
         judge(item, v.under("paged", ["--budget", peak_bytes * 3 // 4]), 0, moves=True)
 
 
+def judge_rebuilds(item: Item, summary: Any, least_steps: int) -> None:
+    if summary["banned_ops"] or not summary["recomputed_bytes"]:
+        raise Failed(summary["banned_because"] or "nothing was rebuilt")
+    judge(item, summary, least_steps, moves=False)
+
+
+def check_rebuilds(v: Variant) -> None:
+    """A program that keeps straying gets ops banned, so only its checksums are judged."""
+    part, most = v.part, STEPS * 2 // 3
+    with part.item("rebuilds: alone", SAME) as item:
+        judge_rebuilds(item, v.under("alone-rebuilt", ["--plan", v.plan("rebuilt")]), most)
+    with part.item("rebuilds: validated", SAME) as item:
+        options = ["--plan", v.plan("rebuilt"), "--validate"]
+        judge_rebuilds(item, v.under("validated", options), most)
+    with part.item("rebuilds: with swaps, on and off plan", SAME) as item:
+        summary = v.under("deviating", ["--plan", v.plan("mixed")], "--deviate", "all")
+        judge(item, summary, 1, moves=True)
+    with part.item("rebuilds: alone, on and off plan", SAME) as item:
+        summary = v.under("straying", ["--plan", v.plan("rebuilt")], "--deviate", DEVIATIONS)
+        judge(item, summary, 1, moves=False)
+
+
 def check_hidden_access(part: Part) -> None:
     with part.item("a read through a pointer table", "--validate refuses the plan") as item:
         v = Variant(part, "table", "plain --table")
@@ -136,4 +166,5 @@ def check(part: Part) -> None:
         item.add("pass", "same")
     for name, options in VARIANTS.items():
         check_variant(Variant(part, name, options))
+    check_rebuilds(Variant(part, "rebuilds", REBUILDING))
     check_hidden_access(part)

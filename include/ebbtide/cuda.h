@@ -76,7 +76,9 @@ EBB_API void ebb_cuda_op_begin(const ebb_cuda_op *op);
 EBB_API void ebb_cuda_op_end(void);
 
 /* As ebb_op_offer_recipe and ebb_op_set_recipe, for an op that works on one stream of one device.
- * Its replay queues the same work on that stream, and need not wait for it. */
+ * Its replay queues the same work on that stream, and need not wait for it; the device's context is
+ * current. No op on a per-thread stream is replayed, nor any once a stream has waited for a value
+ * in memory. */
 EBB_API int ebb_cuda_op_offer_recipe(void);
 EBB_API void ebb_cuda_op_set_recipe(const ebb_recipe *recipe);
 

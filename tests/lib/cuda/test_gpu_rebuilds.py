@@ -61,6 +61,20 @@ def test_the_usual_step_rebuilds_on_plan(case_plans):
     assert summary["peak_bytes"] <= BUDGET
 
 
+@pytest.mark.parametrize(
+    "title", ["differs while held while checking", "held before the drop while checking"]
+)
+def test_an_original_that_had_to_be_pinned_is_freed(case_plans, title):
+    assert SURPRISES[title].fault(case_plans, STEADY="1") is None
+
+
+def test_a_ban_brings_a_new_plan(case_plans):
+    done, summary = SURPRISES["differs while checking"].run(case_plans, **WAITING)
+    assert done.returncode == 0 and "no longer replayed" in done.stderr
+    assert summary["plans_made"] == 1 and STEPS - 1 not in summary["off_plan_steps"]
+    assert summary["recomputed_bytes"] == 1 << 20
+
+
 def test_validation_finds_a_hidden_read_of_a_dropped_block(case_plans):
     assert SURPRISES["none on two streams"].fault(case_plans, options=["--validate"]) is None
     hidden = Surprise({"SURPRISE": "unseen"})

@@ -35,7 +35,7 @@ GUARDS = [
     ("copy writes the source, dropped", LAUNCH, "writes |= ", "(void)0, "),
     ("library call reads the result, dropped", LAUNCH, "ebb_workspaces_save(", "(void)("),
     ("calls a hook", PREPARE, "!info->operands_declared || !info->uses_known", "false"),
-    ("unnamed input", PREPARE, "|= !block->workspace", "|= false"),
+    ("unnamed input", PREPARE, "undeclared && !block->workspace", "false"),
     ("two streams", PREPARE, "ebb_gpu_op_note_stream(", "(void)("),
     ("texture writes the source, dropped", "api/allocator.c", "    ebb_gpu_expose(", "(void)("),
     ("kept for a peer reads the result, dropped", GUARD, "ebb_gpu_guard(g, NULL,", "(void)("),

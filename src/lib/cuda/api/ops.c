@@ -148,7 +148,7 @@ void ebb_cuda_op_end(void) {
         ebb_gpu_op_current(g)->unmapped_operand = false;
     t->peer_gpus = 0;
     t->offered = false;
-    if (t->recipe.replay)
+    if (t->recipe.replay || t->recipe.release)
         ebb_op_recipe_release(t);
     EBB_EACH_GPU (g, open)
         ebb_gpu_poll_autoplan(g);

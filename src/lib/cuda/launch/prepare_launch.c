@@ -26,13 +26,14 @@ static void use_hits_in_op(ebb_gpu *g, ebb_gpu_op *op, const ebb_launch_info *in
             continue;
         }
         block->streams |= ebb_stream_bit(stream);
-        if (undeclared) {
+        if (undeclared)
             ebb_session_record_scan_hit(&g->session, block->address, false);
-            block->workspace |= !block->declared;
-            info->thread->not_replayable |= !block->workspace;
-        }
-        if (undeclared && !block->declared)
+        if (undeclared && !block->declared) {
+            block->workspace = true;
             ebb_block_keep(g, block, EBB_NO_SWAP_UNNAMED);
+        } else if (undeclared && !block->workspace) {
+            info->thread->not_replayable = true;
+        }
         ebb_gpu_op_use(g, op, block);
     }
 }
@@ -259,9 +260,9 @@ static bool lock_and_prepare(ebb_gpu_launch *launch, const ebb_launch_info *info
             left = gpus;
             continue;
         }
-        if (prepared && g->open)
-            prepared = ebb_launch_is_peer_of(launch, g) ? prepare_peer_launch(g, launch, info)
-                                                        : prepare_launch(g, launch, info);
+        bool is_peer = ebb_launch_is_peer_of(launch, g);
+        prepared = prepared &&
+                   (!g->open || (is_peer ? prepare_peer_launch : prepare_launch)(g, launch, info));
         left &= left - 1;
     }
     return prepared;

@@ -132,7 +132,7 @@ def check_rebuilds(v: Variant) -> None:
     with part.item("rebuilds: alone", SAME) as item:
         judge_rebuilds(item, v.under("alone-rebuilt", ["--plan", v.plan("rebuilt")]), most)
     with part.item("rebuilds: validated", SAME) as item:
-        options = ["--plan", v.plan("rebuilt"), "--validate"]
+        options: Command = ["--plan", v.plan("rebuilt"), "--validate"]
         judge_rebuilds(item, v.under("validated", options), most)
     with part.item("rebuilds: with swaps, on and off plan", SAME) as item:
         summary = v.under("deviating", ["--plan", v.plan("mixed")], "--deviate", "all")

@@ -130,6 +130,7 @@ def others():
     yield surprise("held reader", IN_USE)
     yield surprise("held", BUSY, case="two-rebuilds")
     yield surprise("read elsewhere", case="two-rebuilds")
+    yield surprise("read while held", USED)
     yield surprise("fork")
     yield surprise("reset")
 

@@ -1,4 +1,4 @@
-"""Removes each of the CUDA code's guards for rebuilds in turn. One named surprise must then fail."""
+"""Removes each of the CUDA code's guards for rebuilds in turn. A named surprise must fail."""
 
 import pytest
 
@@ -71,6 +71,7 @@ GUARDS = [
     ("scanned writes the source, first", HOOKS, "block->scanned ||", ""),
     ("shown to a peer writes the source, first", HOOKS, "|| block->peer_accessed", ""),
     ("held reader", HOOKS, ".can_drop = can_drop,", ""),
+    ("read while held", HOOKS, "block->dropped = true;", ""),
     ("busy pages", HOOKS, "!can_reuse_pages(g, block)", "false"),
     ("read elsewhere", HOOKS, "order_later_work(g);", ""),
     ("none on two streams", HOOKS, "ebb_sync_note_free(&g->sync, block->streams", "(void)(0"),

@@ -37,11 +37,13 @@ static _Atomic uint32_t holds, releases, live_recipes;
 static uint32_t step;
 
 static bool is_set(const char *name, const char *value) {
-    return getenv(name) && strcmp(getenv(name), value) == 0;
+    const char *set = getenv(name);
+    return set && strcmp(set, value) == 0;
 }
 
 static bool is_surprise_step(void) {
-    return step == (getenv("STEP") ? strtoul(getenv("STEP"), NULL, 10) : USUAL_SURPRISE_STEP);
+    const char *chosen = getenv("STEP");
+    return step == (chosen ? strtoul(chosen, NULL, 10) : USUAL_SURPRISE_STEP);
 }
 
 static bool surprised_by(const char *what) {
@@ -300,6 +302,10 @@ static void surprise_while_dropped(const uniform_tensor *result, const uniform_t
         order_after(other_stream, step_stream);
         hold(other_stream);
         probe_in_op("read", filler, filler->value, other_stream);
+    }
+    if (surprised_by("read while held")) {
+        hold(step_stream);
+        probe_in_op("read", result, result->value, step_stream);
     }
     if (surprised_by("unseen")) {
         CUfunction peek = new_kernel("peek", peek_body, sizeof result->address);

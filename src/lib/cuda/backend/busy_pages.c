@@ -45,8 +45,9 @@ static void refresh(ebb_gpu *g) {
     EBB_EACH (page, g->pending.pages)
         page->has_blocked_block = false;
     EBB_EACH (block, g->blocks) {
-        ebb_use_times uses =
-            block->size_bytes ? ebb_block_uses_while_live(g, block) : (ebb_use_times){0};
+        ebb_use_times uses = block->size_bytes && !block->dropped
+                                 ? ebb_block_uses_while_live(g, block)
+                                 : (ebb_use_times){0};
         if (!block->from_runtime || !ebb_sync_is_blocked(&g->sync, &uses))
             continue;
         for (ebb_page_range range = ebb_block_pages(g, block); range.first < range.end;

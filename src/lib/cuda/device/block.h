@@ -24,6 +24,7 @@ typedef struct {
     bool has_earlier_uses; /* they are in gpu->pending.blocks */
     bool workspace : 1;    /* an op has used it when none had named it */
     bool for_replays : 1;  /* it is scratch, or the program has freed it */
+    bool dropped : 1;      /* its uses have passed to its pages */
     bool replayed : 1;     /* a replay has used it; the times are in gpu->pending.replays */
     uint8_t used_on;       /* the stream bit of its latest use */
     uint16_t allocated_on; /* the entry of its stream, if any */

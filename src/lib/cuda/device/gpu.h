@@ -31,6 +31,7 @@ typedef struct {
     _Atomic bool knows_results;     /* at its last allocation it was on plan, and not recording */
     _Atomic bool autoplan_due;      /* poll auto-planning once the lock is free */
     _Atomic bool active_since_step; /* it has had an op or a new block */
+    bool recomputes;                /* it has had a plan that replays ops; under the lock */
     ebb_gpu_thread *_Atomic step_thread; /* the live thread that last used it and ended a step */
     ebb_user_events events;              /* only its deferred calls are used without the lock */
 
@@ -39,7 +40,6 @@ typedef struct {
     bool closed;          /* that context has been destroyed */
     bool warned;          /* about a second context */
     bool plan_swaps;      /* the plan swaps or drops some block */
-    bool recomputes;      /* it has had a plan that replays ops */
     bool has_aliases;     /* a plan has mapped some frames at several addresses */
     bool primary;         /* the context is the device's primary one */
     bool coordinated;     /* a thread that does not use it ended its last step */

@@ -103,6 +103,7 @@ static bool restore(ebb_recompute *rc, void *address) {
         return false;
     ebb_sync_note_reuse(&g->sync);
     block->streams |= ebb_stream_bit(g->replay.stream);
+    block->dropped = false;
     block->last_op = op->number;
     block->allocated_on = (uint16_t)g->replay.stream;
     block->allocated_at = g->sync.tracker.clock;
@@ -178,8 +179,9 @@ static void discard(ebb_recompute *rc, void *copy) {
 /* When validating, a hidden access to the block faults until its slot is filled again. */
 static void dropping(ebb_recompute *rc, void *address) {
     ebb_gpu *g = rc->context;
-    const ebb_gpu_block *block = ebb_block_at(g, (uintptr_t)address);
+    ebb_gpu_block *block = ebb_block_at(g, (uintptr_t)address);
     ebb_block_uses_note_free(g, block);
+    block->dropped = true;
     ebb_sync_note_free(&g->sync, block->streams | g->unknown_use_streams);
     if (!g->validating)
         return;

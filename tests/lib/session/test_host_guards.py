@@ -18,11 +18,11 @@ HANG_S = 60
 # By file: the text, what takes its place, and the tests that notice.
 GUARDS = {
     "host/fault_handler.c": [
-        ("if (serve && serve(address))", "if (false)", "rebuilds-read"),
+        ("if (serve && serve(address))", "if (false)", "read-rebuilds"),
         ("action.sa_sigaction(SIGSEGV, info, context);", "abort();", "own_faults"),
     ],
     "host/mapping.c": [
-        ("is_read_only(host, begin + done) ?", "false ?", "both-write_source"),
+        ("is_read_only(host, begin + done) ?", "false ?", "write_source-both"),
     ],
     "host/protection.c": [
         ("on ? PROT_READ :", "false ? PROT_READ :", "write_source or write_before_drop"),
@@ -39,7 +39,7 @@ GUARDS = {
         ("ebb_clear_blame(rc);", "", "ban_nothing"),
     ],
     "recompute/replay.c": [
-        ("rc->hooks->undo_writes(rc, extent, copy);", "", "rebuilds-write_edges"),
+        ("rc->hooks->undo_writes(rc, extent, copy);", "", "write_edges-rebuilds"),
         ("|| !copy_written_sources(rc))", "|| true)", "write_edge_in_replay"),
         ("copy_small_sources(rc);", ";", "write_edge_in_update"),
         ("block->readers || block->unreplayed;", "false;", "write_dropped"),
@@ -48,8 +48,8 @@ GUARDS = {
         ("(block->readers || block->kept) &&", "false &&", "write_edges_and_free"),
     ],
     "session/host_fork.c": [
-        ("while (s->session.recompute.dropped_count &&", "while (false &&", "rebuilds-fork"),
-        ("pthread_atfork(before_other_handlers, NULL, NULL);", "", "rebuilds-fork"),
+        ("while (s->session.recompute.dropped_count &&", "while (false &&", "fork-rebuilds"),
+        ("pthread_atfork(before_other_handlers, NULL, NULL);", "", "fork-rebuilds"),
     ],
     "session/host_pins.c": [
         ("+ 1 : 0});\n    ebb_host_guard(s, address, EBB_READ_WRITE);", "+ 1 : 0});", "lend"),
@@ -75,14 +75,12 @@ GUARDS = {
     ],
 }
 CASES = [(file, *guard) for file, guards in GUARDS.items() for guard in guards]
-each_guard = pytest.mark.parametrize(("file", "text", "replacement", "tests"), CASES)
 
 
 def build(file, source):
     """A build with this in place of one source file of the library."""
-    for part in ("bin", "tests/programs", "tests/doubles"):
+    for part in ("bin", "lib", "tests/programs", "tests/doubles"):
         shutil.copytree(BUILD / part, Path("build", part), symlinks=True)
-    Path("build/lib").mkdir()
     Path("changed.c").write_text(source)
     library, path = BUILD / "lib" / "libebbtide.so", (LIB / file).relative_to(ROOT)
     link = run("make", "-nW", path, f"BUILD={BUILD}", library, cwd=ROOT).stdout.splitlines()[-1]
@@ -111,7 +109,7 @@ def test_each_guard_is_still_in_the_source():
 
 
 @thorough
-@each_guard
+@pytest.mark.parametrize(("file", "text", "replacement", "tests"), CASES)
 def test_a_guard_cannot_be_removed(file, text, replacement, tests):
     source = (LIB / file).read_text().replace(text, replacement)
     assert fail_or_hang(tests, build(file, source))

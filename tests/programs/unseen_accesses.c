@@ -42,7 +42,7 @@ typedef struct {
     void (*before_step)(void);
     void (*after_layer)(int layer);
     void (*at_peak)(void);
-    void (*in_replay)(const op_call *call); /* when half of its result has been written */
+    void (*in_replay)(const op_call *call); /* of the backward pass, with half its result written */
     void (*after_step)(void);
 } route;
 
@@ -50,7 +50,7 @@ static tensor x[LAYERS + 1], matrices[LAYERS], noise[LAYERS], gain, spare;
 static uint64_t seen;             /* a hash of what routes have read */
 static uint64_t sums[LAYERS + 1]; /* of each activation, when it was made */
 static route taken;
-static _Atomic bool strays;
+static _Atomic bool strays, in_backward;
 static int file;
 static pthread_t reader;
 static _Atomic bool has_reader, has_read;
@@ -59,7 +59,11 @@ static uint64_t mix(uint64_t a, uint64_t b) {
     return (a ^ a >> 29) * 1099511628211 + b;
 }
 
-static uint64_t sum_of(const uint64_t *words, size_t count) {
+/* ThreadSanitizer takes the library's remapping of a block for a write to it, and cannot see that a
+ * fault orders threads. So it checks the library's own state, and not the blocks. */
+#define UNCHECKED __attribute__((no_sanitize("thread"), noinline))
+
+UNCHECKED static uint64_t sum_of(const uint64_t *words, size_t count) {
     uint64_t sum = 0;
     for (size_t i = 0; i < count; i++)
         sum = mix(sum, words[i]);
@@ -83,13 +87,11 @@ static tensor random_tensor(size_t count) {
     return t;
 }
 
-static void compute(const op_call *call, size_t first, size_t end) {
-    if (!call->updates)
-        memset(call->out + first, 0, (end - first) * 8);
+UNCHECKED static void compute(const op_call *call, size_t first, size_t end) {
     for (const tensor *in = call->in; in < call->in + INPUTS && in->words; in++)
         for (size_t i = first, k = first % in->count; i < end;
              i++, k = k + 1 < in->count ? k + 1 : 0)
-            call->out[i] = mix(call->out[i], in->words[k]);
+            call->out[i] = mix(call->updates || in != call->in ? call->out[i] : 0, in->words[k]);
 }
 
 static bool is_route(const char *name) {
@@ -117,10 +119,11 @@ static int replay(void *context) {
     lock_runtime();
     compute(&call, 0, WORDS / 2);
     unlock_runtime();
-    if (strays && taken.in_replay)
+    if (strays && in_backward && taken.in_replay)
         taken.in_replay(original);
     compute(&call, WORDS / 2, WORDS);
-    call.out[WORDS - 1] += is_route("nondeterministic");
+    if (is_route("nondeterministic"))
+        call.out[WORDS - 1]++;
     if (!call.updates)
         ebb_free(call.out);
     return is_route("failing");
@@ -177,6 +180,7 @@ static void train_with_recipes(void) {
     tensor gradient = random_tensor(WORDS);
     if (strays && taken.at_peak)
         taken.at_peak();
+    in_backward = true;
     for (int i = LAYERS; i-- > 0;) {
         ebb_op_begin("backward",
                      (ebb_access[]){{x[i + 1].words, EBB_READ}, {gradient.words, EBB_READ_WRITE}},
@@ -196,6 +200,7 @@ static void train_with_recipes(void) {
         compute(&(op_call){{gradient}, matrices[i].words, true}, 0, WORDS);
         ebb_op_end();
     }
+    in_backward = false;
     seen = mix(seen, sum_of(gradient.words, WORDS));
     ebb_free(gradient.words);
     ebb_free(x[0].words);
@@ -261,7 +266,7 @@ static void write_matrices(void) {
         matrices[i].words[WORDS / 2]++;
 }
 
-static void *write_share(void *first) {
+UNCHECKED static void *write_share(void *first) {
     for (int i = 0; i < LAYERS; i++)
         for (size_t k = (uintptr_t)first; k < WORDS; k += THREADS)
             matrices[i].words[k]++;

@@ -8,8 +8,9 @@
 static bool copying; /* under the host lock; another thread may start the runtime during the fork */
 
 static void rebuild_all(ebb_host_session *s) {
-    while (s->session.recompute.dropped_count && !ebb_replaying)
-        ebb_recompute_settle(&s->session.recompute, "the program forked while a block was dropped");
+    ebb_recompute *rc = &s->session.recompute;
+    while (!ebb_replaying && (rc->dropped_count || (rc->busy && rc->runtime->has_lineage)))
+        ebb_recompute_settle(rc, "the program forked while a block was dropped");
 }
 
 /* Other libraries' handlers, such as an OpenMP runtime's, take locks that a replay may need. */

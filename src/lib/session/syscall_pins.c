@@ -60,12 +60,12 @@ void ebb_syscall_pins_begin(ebb_syscall_pins *pins) {
     ebb_host_session *s = &ebb_the_host;
     thread_state state = save_state();
     if (ebb_the_host_thread.locking) {
-        pins->count = 0;
         pins->defers_moves = !pins->may_move && ebb_write_barrier_inhibit();
     } else {
         ebb_host_lock(s);
         pins->next = s->syscalls;
         s->syscalls = pins;
+        pins->listed = true;
         ebb_host_guard_buffers(s, pins->buffers, pins->count, pins->mode);
         for (size_t i = 0; !pins->may_move && i < pins->count; i++) {
             pins->pages[i] =
@@ -80,10 +80,11 @@ void ebb_syscall_pins_begin(ebb_syscall_pins *pins) {
 
 void ebb_syscall_pins_end(void *argument) {
     ebb_host_session *s = &ebb_the_host;
-    const ebb_syscall_pins *pins = argument;
+    ebb_syscall_pins *pins = argument;
     if (pins->defers_moves)
         ebb_write_barrier_allow();
-    if (!pins->count)
+    pins->defers_moves = false;
+    if (!pins->listed)
         return;
     thread_state state = save_state();
     ebb_host_lock(s);
@@ -91,6 +92,7 @@ void ebb_syscall_pins_end(void *argument) {
     while (*link != pins)
         link = &(*link)->next;
     *link = pins->next;
+    pins->listed = false;
     for (size_t i = 0; !pins->may_move && i < pins->count; i++)
         ebb_pager_io_unpin(&s->session.runtime.pager, pins->pages[i], true);
     ebb_host_unlock(s);

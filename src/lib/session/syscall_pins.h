@@ -15,6 +15,7 @@ typedef struct ebb_syscall_pins {
     bool may_move;     /* the kernel only copies from them, so their pages need no pin */
     bool permanent;    /* the kernel uses them after the call, so pin them until they are freed */
     bool defers_moves; /* they could not be pinned, so all page moves wait for the call instead */
+    bool listed;       /* in the session, and pinned */
     struct ebb_syscall_pins *next;
     ebb_extent buffers[EBB_SYSCALL_BUFFERS];
     ebb_page_range pages[EBB_SYSCALL_BUFFERS];
@@ -28,7 +29,9 @@ void ebb_syscall_pins_add(ebb_syscall_pins *pins, const void *address, size_t si
  * that interrupts the library, or by the library itself. */
 void ebb_syscall_pins_begin(ebb_syscall_pins *pins);
 
-void ebb_syscall_pins_end(void *argument); /* an ebb_syscall_pins */
+/* Takes an ebb_syscall_pins. It does nothing before the call above, or a second time, so a signal
+ * handler may jump out of the wrapper at any point. */
+void ebb_syscall_pins_end(void *argument);
 
 /* Whether a system call that is in progress reads, or writes, any of the block. Under the lock. */
 bool ebb_syscall_uses(ebb_extent block, ebb_mode mode);

@@ -245,16 +245,17 @@ static uintptr_t dispatch(int index, const uintptr_t *words) {
     const call *c = numbered ? call_numbered((long)words[0]) : &calls[index];
     ebb_syscall_pins pins;
     pins.count = 0;
-    pins.defers_moves = false;
+    pins.defers_moves = pins.listed = false;
     if (c)
         find_buffers(&pins, c, words + numbered);
     if (!pins.count)
         return real(WORDS(ELEMENT));
     struct _pthread_cleanup_buffer cleanup;
-    ebb_syscall_pins_begin(&pins);
     push_cleanup(&cleanup, ebb_syscall_pins_end, &pins);
+    ebb_syscall_pins_begin(&pins);
     uintptr_t result = real(WORDS(ELEMENT));
-    pop_cleanup(&cleanup, 1);
+    ebb_syscall_pins_end(&pins);
+    pop_cleanup(&cleanup, 0);
     return result;
 }
 

@@ -48,7 +48,7 @@ GUARDS = {
         ("(block->readers || block->kept) &&", "false &&", "write_edges_and_free"),
     ],
     "session/host_fork.c": [
-        ("while (s->session.recompute.dropped_count &&", "while (false &&", "fork-rebuilds"),
+        ("while (!ebb_replaying &&", "while (false &&", "fork-rebuilds"),
         ("pthread_atfork(before_other_handlers, NULL, NULL);", "", "fork-rebuilds"),
     ],
     "session/host_pins.c": [
@@ -106,6 +106,12 @@ def fail_or_hang(tests, build_path):
 def test_each_guard_is_still_in_the_source():
     for file, text, *_ in CASES:
         assert (LIB / file).read_text().count(text) == 1, (file, text)
+
+
+@thorough
+def test_an_unchanged_library_passes():
+    file = CASES[0][0]
+    assert not fail_or_hang("read-rebuilds", build(file, (LIB / file).read_text()))
 
 
 @thorough

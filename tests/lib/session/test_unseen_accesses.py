@@ -39,6 +39,8 @@ ROUTES = {
     "writev_call": USED_DROPPED,
     "read_call": WROTE_SOURCE,
     "readv_call": WROTE_SOURCE,
+    "long_write_call": "a block that the plan drops was in use by other code",
+    "long_read_call": NOT_CAPTURED,
     "lend_dropped": ANY,
     "lend_source": WROTE_SOURCE,
     "lend_to_device": ANY,
@@ -58,8 +60,6 @@ THREADED_ROUTES = {
     "write_edge_in_replay": None,
     "write_edge_in_update": None,
     "read_in_replay": ANY,
-    "long_write_call": "a block that the plan drops was in use by other code",
-    "long_read_call": NOT_CAPTURED,
 }
 
 

@@ -34,6 +34,7 @@ typedef struct {
     tensor in[INPUTS];
     uint64_t *out;
     bool updates;
+    const char *name;
 } op_call;
 
 /* Each is called only in the steps that take the route. */
@@ -109,6 +110,13 @@ static void unlock_runtime(void) {
     pthread_mutex_unlock(&runtime_lock);
 }
 
+/* Whichever name a plan replays first is the flawed one, and the others are left for the next. */
+static bool has_flawed_name(const op_call *call) {
+    static const char *flawed;
+    flawed = flawed ? flawed : call->name;
+    return call->name == flawed;
+}
+
 static int replay(void *context) {
     const op_call *original = context;
     op_call call = *original;
@@ -122,14 +130,15 @@ static int replay(void *context) {
     if (strays && in_backward && taken.in_replay)
         taken.in_replay(original);
     compute(&call, WORDS / 2, WORDS);
-    if (is_route("nondeterministic"))
+    if (is_route("nondeterministic") || (is_route("one_differs") && has_flawed_name(&call)))
         call.out[WORDS - 1]++;
     if (!call.updates)
         ebb_free(call.out);
-    return is_route("failing");
+    return is_route("failing") || (is_route("one_fails") && has_flawed_name(&call));
 }
 
 static tensor run_op(const char *name, op_call call) {
+    call.name = name;
     ebb_op_begin(name,
                  (ebb_access[]){{call.in[0].words, EBB_READ},
                                 {call.in[1].words, EBB_READ},
@@ -167,10 +176,12 @@ static void train_with_recipes(void) {
         taken.before_step();
     x[0] = random_tensor(WORDS);
     for (int i = 0; i < LAYERS; i++) {
+        bool is_other = i % 2 && (is_route("one_differs") || is_route("one_fails"));
         noise[i] = random_tensor(NOISE_WORDS);
-        x[i + 1] =
-            run_op("linear", (op_call){{x[i], matrices[i], noise[i], gain}, .updates = false});
-        run_op("scale", (op_call){{gain}, x[i + 1].words, .updates = true});
+        x[i + 1] = run_op(is_other ? "other linear" : "linear",
+                          (op_call){{x[i], matrices[i], noise[i], gain}, .updates = false});
+        run_op(is_other ? "other scale" : "scale",
+               (op_call){{gain}, x[i + 1].words, .updates = true});
         sums[i + 1] = sum_of(x[i + 1].words, WORDS);
         set_finished_layers(i + 1);
         if (strays && taken.after_layer)
@@ -384,7 +395,7 @@ static void give_to_send(void) {
     int ends[2];
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
     for (int i = 1; i <= LAYERS; i++) {
-        uint64_t word;
+        uint64_t word = 0;
         REQUIRE(send(ends[0], x[i].words, 8, 0) == 8 && read(ends[1], &word, 8) == 8);
         seen = mix(seen, word);
     }
@@ -633,7 +644,8 @@ static void handle_own_faults(void) {
 
 /* As Python's faulthandler does. */
 static void report_crash(int number) {
-    REQUIRE(write(STDOUT_FILENO, "crashed\n", 8) == 8);
+    if (write(STDOUT_FILENO, "crashed\n", 8) != 8)
+        _exit(1);
     signal(number, SIG_DFL);
     raise(number);
 }
@@ -684,14 +696,16 @@ static const route routes[] = {
     {"crash", .at_peak = crash},
     {"nondeterministic", .at_peak = NULL},
     {"failing", .at_peak = NULL},
+    {"one_differs", .at_peak = NULL},
+    {"one_fails", .at_peak = NULL},
 };
 
 static bool in_main;
 
 /* With SEALED_TABLES set, the library cannot rewrite the loader's tables as it is loaded. */
-EBB_API int mprotect(void *address, size_t size_bytes, int protection) {
+EBB_API int mprotect(void *addr, size_t len, int prot) {
     if (in_main || !getenv("SEALED_TABLES"))
-        return (int)syscall(SYS_mprotect, address, size_bytes, protection);
+        return (int)syscall(SYS_mprotect, addr, len, prot);
     errno = EPERM;
     return -1;
 }

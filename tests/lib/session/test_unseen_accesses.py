@@ -157,6 +157,14 @@ def test_ops_are_banned_and_the_run_ends_on_a_new_plan(plans, route, saved):
         assert "there was no new plan because" in messages
 
 
+@pytest.mark.parametrize("route", ["one_differs", "one_fails"])
+def test_a_bare_budget_plans_again_with_the_other_ops(route):
+    options = ("--budget", "4.4MiB", *ONLY_REBUILDS, "--planning", "wait")
+    s, _ = run_same(options, 11, route, 0, 11)
+    assert s["banned_ops"] and s["plans_made"] == 2
+    assert s["off_plan_steps"] == list(range(6))  # two recordings, and the step between them
+
+
 def test_a_saved_plans_choice_of_no_swaps_outlasts_it(plans):
     s, _ = run_same(("--plan", plans["rebuilds"], "--planning", "wait"), 9, "failing", 0, 9)
     assert s["banned_ops"] and s["no_plan_because"].startswith("nothing fits")

@@ -19,12 +19,12 @@ from bench.common import EBBTIDE, MIB, Command, check, print_row, run
 from bench.rebuild_identity import ENV, REBUILDS_ALONE, SCRIPT
 from bench.resident_memory import sample
 
-TURNS = {"resnet50": 7, "vit": 11, "llama": 11, "gpt2": 11}
+TURNS = {"resnet50": 7, "vit": 9, "llama": 9, "gpt2": 9}
+BATCH = 12
 WARM_UP = 3  # one step off plan, and two that check their rebuilds
-RECORDED_STEPS = 6
+RECORDED_STEPS = 5
 TOLERANCE = 0.1
-PLAIN, CHECKPOINTED = "plain", "checkpointed"
-PLACED, BOTH = "plain, placed", "checkpointed, placed"
+PLAIN, CHECKPOINTED, PLACED = "plain", "checkpointed", "ebbtide, placement alone"
 SAME, HALFWAY = "ebbtide, checkpointing's memory", "ebbtide, halfway"
 
 
@@ -84,8 +84,8 @@ class Trainer:
             stepping.result()
 
 
-def record(script: Command, trace: str) -> Run:
-    run(*ENV, EBBTIDE, "record", "-o", trace, "--", *script, "--steps", RECORDED_STEPS)
+def record(script: Command, trace: str, steps: int) -> Run:
+    run(*ENV, EBBTIDE, "record", "-o", trace, "--", *script, "--steps", steps)
     info = json.loads(run(EBBTIDE, "info", trace, "--json"))
     return Run(script, trace, tensor_bytes=info["peak_load_bytes"])
 
@@ -97,8 +97,9 @@ def plan(stock: Run, file: str, *options: object) -> Run:
 
 def prepare(name: str) -> dict[str, Run]:
     """Checkpointing's memory is its peak load, which no allocator can go below."""
-    plain = record([*SCRIPT, name], f"{name}.db")
-    checkpointed = record([*SCRIPT, name, "--checkpoint"], f"{name}-checkpointed.db")
+    script = [*SCRIPT, name, "--batch", BATCH]
+    checkpointed = record([*script, "--checkpoint"], f"{name}-checkpointed.db", steps=2)
+    plain = record(script, f"{name}.db", RECORDED_STEPS)
     least_bytes = checkpointed.tensor_bytes
     halfway_bytes = (least_bytes + plain.tensor_bytes) // 2
     placement = ("--swap", "none", "--recompute", "none", "--time-limit", "1s")
@@ -106,7 +107,6 @@ def prepare(name: str) -> dict[str, Run]:
         PLAIN: plain,
         CHECKPOINTED: checkpointed,
         PLACED: plan(plain, f"{name}-placed.plan", *placement),
-        BOTH: plan(checkpointed, f"{name}-checkpointed.plan", *placement),
         SAME: plan(plain, f"{name}-same.plan", "--budget", least_bytes, *REBUILDS_ALONE),
         HALFWAY: plan(plain, f"{name}-halfway.plan", "--budget", halfway_bytes, *REBUILDS_ALONE),
     }
@@ -133,7 +133,7 @@ def print_table(name: str, runs: dict[str, Run]) -> None:
     """Stock PyTorch takes page faults for its large tensors, and an arena does not. So a run under
     a plan is also set beside the plain script under placement alone."""
     print()
-    titles = ("Tensors", "Resident", "Step", "Over plain", "Over plain, placed", "Predicted")
+    titles = ("Tensors", "Resident", "Step", "Over plain", "Over placement alone", "Predicted")
     print_row(name, *titles, header=True)
     for label, each in runs.items():
         print_row(
@@ -141,7 +141,7 @@ def print_table(name: str, runs: dict[str, Run]) -> None:
             *(f"{size // MIB:,} MiB" for size in (each.tensor_bytes, each.resident_bytes)),
             f"{median(each.times_ns) / 1e6:,.0f} ms",
             f"{each.added(runs[PLAIN]):+.1%}" * (label != PLAIN),
-            f"{each.added(runs[PLACED]):+.1%}" * (label in (BOTH, SAME, HALFWAY)),
+            f"{each.added(runs[PLACED]):+.1%}" * (label in (SAME, HALFWAY)),
             f"{each.predicted_ns / 1e6:,.0f} ms" * bool(each.plan_file),
         )
     print()
@@ -155,7 +155,7 @@ def judge(runs: dict[str, Run]) -> bool:
     same = all(each.lines == runs[PLAIN].lines for each in runs.values())
     met = check("the same losses", f"{len(runs[PLAIN].lines)} in each run", same)
     met &= check("at checkpointing's memory, no slower than it", f"{slower:+.1%}", slower <= 0)
-    print(f"    and with both in an arena: {runs[SAME].added(runs[BOTH]):+.1%}")
+    print(f"    it adds {runs[SAME].added(runs[PLACED]):+.1%} against {theirs:+.1%}")
     figure = f"{ours:+.1%} against {theirs:+.1%}"
     met &= check("halfway, at most a third of its time added", figure, ours <= theirs / 3)
     for label in (SAME, HALFWAY):
@@ -168,7 +168,11 @@ def judge(runs: dict[str, Run]) -> bool:
 def measure() -> bool:
     met = True
     for name, turns in TURNS.items():
-        runs = prepare(name)
+        try:
+            runs = prepare(name)
+        except RuntimeError as failure:
+            met = check(f"{name}: recorded and planned", str(failure).splitlines()[-1], False)
+            continue
         take_turns(list(runs.values()), turns)
         print_table(name, runs)
         met &= judge(runs)

@@ -25,6 +25,7 @@ from bench.gpu import (
     lifecycle,
     machine,
     queues,
+    rebuilds,
     scanner,
 )
 from bench.gpu.process import GRACE_S, Deadline
@@ -43,6 +44,7 @@ NOT_INHERITED = (
 )
 
 SIDE_BY_SIDE: dict[str, Check] = {
+    "rebuilds": rebuilds.check,
     "cases": cases.check,
     **dict.fromkeys(jobs.JOBS, extra_checks.check),
     "queues": queues.check,
@@ -57,14 +59,14 @@ ONE_AT_A_TIME: dict[str, Check] = {
     **dict.fromkeys(irregular.GROUPS, irregular.check),
 }
 PARTS = [*SIDE_BY_SIDE, *ONE_AT_A_TIME]
-ITEMS = [*cases.CASES, *jobs.JOBS, "queues"]  # of the default run
+ITEMS = ["rebuilds", *cases.CASES, *jobs.JOBS, "queues"]  # of the default run
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="gpu-check", description=__doc__)
-    about = f"all, or some of {', '.join(PARTS)} (default: the cases, jobs and queues, briefly)"
+    about = f"all, or some of {', '.join(PARTS)} (default: up to queues, briefly)"
     parser.add_argument("parts", nargs="*", metavar="PART", help=about)
-    about = "of the default run, only this case or job, or queues; may be repeated"
+    about = "of the default run, only this case or job, rebuilds or queues; may be repeated"
     parser.add_argument("--only", action="append", choices=ITEMS, metavar="NAME", help=about)
     parser.add_argument("--bundle", type=Path, default=ROOT / "build" / "gpu-bundle")
     parser.add_argument("--home", type=Path, default=BUILD / "gpu-check", help="where it works")
@@ -114,8 +116,7 @@ def run_default(results: Results, options: argparse.Namespace, began: float) -> 
     checks: dict[str, Check] = {name: jobs.check for name in chosen if name in jobs.JOBS}
     if names := [name for name in chosen if name in cases.CASES]:
         checks["cases"] = functools.partial(cases.check, names=names)
-    if "queues" in chosen:
-        checks["queues"] = queues.check
+    checks |= {name: SIDE_BY_SIDE[name] for name in ("rebuilds", "queues") if name in chosen}
     limit_s = options.limit or LIMIT_S
     left_s = began + limit_s - min(CLOSING_S, limit_s / 2) - time.monotonic()
     scheduler = run_side_by_side(results, options, checks, left_s)

@@ -58,7 +58,7 @@ def check_saving(job: Job) -> None:
 
 
 def check(part: Part) -> None:
-    job = jobs.at_stage(jobs.check(part), Stage.LONGER)
+    job = jobs.at_stage(jobs.check(part, briefly=False), Stage.LONGER)
     job.limit_s = None
     with part.item("recorded: slowdown", "<= 5%") as item:
         slowdown = job.recorded().slowdown(job.stock())

@@ -20,6 +20,9 @@ NO_REBUILDS = ("--recompute", "none")
 # The plan that swaps most, which unlike a budget always fits.
 SMALLEST = ("--max-slowdown", "10000%", *NO_REBUILDS)
 
+# A double's kernels compute nothing. With these, a rebuilt block still equals its original.
+BLANK_REBUILDS = {"CUDA_DOUBLE_BLANK_DOWNLOADS": "4096", "CUDA_DOUBLE_POISON": "0"}
+
 NO_ADAPTER = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
 # With no adapter and no cache, torch is a plain CUDA program, and only the scan finds its blocks.
 PLAIN = {**NO_ADAPTER, "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}

@@ -1,4 +1,4 @@
-"""Real training: stock, under ebbtide's default plan, and saving memory in PyTorch's own ways."""
+"""Real training: stock, swapping within a 1% slowdown, and beside gradient checkpointing."""
 
 from __future__ import annotations
 
@@ -8,7 +8,18 @@ from dataclasses import replace
 from typing import Any
 
 from bench.common import MIB
-from bench.gpu.job import NO_REBUILDS, NO_TRITON, SMALLEST, WARM_UP, Job, Trained, mib, ms, workload
+from bench.gpu.job import (
+    BLANK_REBUILDS,
+    NO_REBUILDS,
+    NO_TRITON,
+    SMALLEST,
+    WARM_UP,
+    Job,
+    Trained,
+    mib,
+    ms,
+    workload,
+)
 from bench.gpu.part import Failed, Part, Skipped
 from bench.gpu.scheduler import Stage, Turn
 
@@ -24,9 +35,11 @@ JOBS = {
     "lengths": 12,
     "accumulation": 6,
 }
+COMPARED = ("llama", "gpt2", "resnet50", "vit", "lora")  # with checkpointing, in the default run
 TINY_STEPS = 6
 LIMIT_S, PAGED_LIMIT_S, COMPILING_LIMIT_S = 45, 90, 120  # of a turn
-TOLERANCE = 0.03
+TOLERANCE, REBUILT_TOLERANCE = 0.03, 0.1
+SLOWDOWN_SHARE = 2 / 3  # of checkpointing's
 BUDGET_SHARE = 0.7  # of what stock reserves
 SAME = "bit-identical"
 FOLLOWING = f"all but the first {WARM_UP}"
@@ -110,7 +123,9 @@ def check_recording(job: Job) -> None:
     check_figures(job, "recorded", job.recorded)
 
 
-def check_run(job: Job, kind: str, run: Callable[[], Trained]) -> None:
+def check_run(
+    job: Job, kind: str, run: Callable[[], Trained], tolerance: float = TOLERANCE
+) -> None:
     """What holds for any plan."""
     part = job.part
     with part.item(f"{kind}: results as stock's", SAME) as item:
@@ -121,11 +136,11 @@ def check_run(job: Job, kind: str, run: Callable[[], Trained]) -> None:
     with part.item(f"{kind}: footprint, predicted and measured", "equal") as item:
         predicted, measured = run().summary["predicted_bytes"], run().summary["peak_bytes"]
         item.judge(predicted == measured, f"{predicted}, {measured} bytes")
-    with part.item(f"{kind}: step, predicted and measured", f"within {TOLERANCE:.0%}") as item:
+    with part.item(f"{kind}: step, predicted and measured", f"within {tolerance:.0%}") as item:
         trained = run()
         part.need_gpu()
         error, figure = prediction(job, trained)
-        item.judge(abs(error) <= TOLERANCE, figure)
+        item.judge(abs(error) <= tolerance, figure)
 
 
 def default_plan(job: Job) -> Any:
@@ -182,15 +197,43 @@ def check_bare_budget(job: Job) -> None:
         item.note(prediction(job, run())[1])
 
 
-def check_baselines(job: Job) -> None:
+def check_beside_checkpointing(job: Job) -> None:
+    """The script without checkpoints, in the memory that it was measured to need with them."""
+    part = job.part
     checkpointed = functools.partial(job.with_options("--checkpoint").train, "checkpointed")
+
+    def plan() -> Any:
+        return job.plan("rebuilt", "--budget", str(checkpointed().held_bytes))
+
+    def run() -> Trained:
+        plan()
+        options = ("--plan", job.plan_file("rebuilt"))
+        paged = replace(job, limit_s=PAGED_LIMIT_S)  # as its first step is
+        return paged.under("rebuilt", *options, env=BLANK_REBUILDS if part.double else None)
+
     check_figures(job, "checkpointed", checkpointed)
+    with part.item("rebuilt: the plan", "fits checkpointing's memory") as item:
+        p = plan()
+        figure = f"{mib(p['recomputed_bytes'])} rebuilt and {mib(p['moved_bytes'])} moved a step"
+        item.judge(p["fits"], figure + "; its search was cut short" * p["timed_out"])
+    check_run(job, "rebuilt", run, REBUILT_TOLERANCE)
+    with part.item("rebuilt: memory, and checkpointing's", "no more") as item:
+        ours, theirs = run().held_bytes, checkpointed().held_bytes
+        part.need_gpu()
+        item.judge(ours <= theirs, f"{mib(ours)}, {mib(theirs)}")
+    with part.item("rebuilt: slowdown, and checkpointing's", "two thirds at most") as item:
+        added, theirs_added = (each().slowdown(job.stock()) for each in (run, checkpointed))
+        part.need_gpu()
+        item.judge(added <= SLOWDOWN_SHARE * theirs_added, f"{added:+.1%}, {theirs_added:+.1%}")
+
+
+def check_expandable(job: Job) -> None:
     check_figures(job, "expandable", job.expandable)
     with job.part.item("expandable: results as stock's", SAME) as item:
         job.judge_results(item, job.expandable())  # if these differ, ebbtide is not the cause
 
 
-def check(part: Part) -> Job:
+def check(part: Part, briefly: bool = True) -> Job:
     job = make_job(part)
     if part.name == "compiled":
         part.need_gpu(NO_TRITON)
@@ -198,7 +241,10 @@ def check(part: Part) -> Job:
     run_stock(job)
     check_recording(job)
     check_default_plan(job)
+    if part.name in COMPARED or not briefly:
+        check_beside_checkpointing(job)
     if part.name == "llama":
         check_bare_budget(job)
-    check_baselines(at_stage(job, Stage.BASELINES))
+    if part.name == "llama" or not briefly:
+        check_expandable(at_stage(job, Stage.BASELINES))
     return job

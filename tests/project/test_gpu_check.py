@@ -17,7 +17,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from bench.gpu import cases, driver, extra_checks, jobs, pack, queues
+from bench.gpu import cases, driver, extra_checks, jobs, pack, queues, rebuilds
 from bench.gpu.job import Job, Trained
 from bench.gpu.part import Part
 from bench.gpu.process import Child, Deadline, OutOfTime, Ran
@@ -411,6 +411,11 @@ SHOWN_OF_A_JOB = {
     "swapped: steps on plan",
     "swapped: footprint, predicted and measured",
 }
+SHOWN_OF_A_COMPARISON = {
+    "rebuilt: the plan",
+    "rebuilt: steps on plan",
+    "rebuilt: footprint, predicted and measured",
+}
 
 
 def check_claims_of_a_double():
@@ -426,7 +431,7 @@ def check_claims_of_a_double():
 def test_the_default_run_in_short():
     gpu_check("--only", "table", "--only", "resnet50", "--only", "queues", env=cudart_env())
     check_claims_of_a_double()
-    assert with_status("resnet50", "pass") == SHOWN_OF_A_JOB
+    assert with_status("resnet50", "pass") == SHOWN_OF_A_JOB | SHOWN_OF_A_COMPARISON
     assert with_status("cases", "pass") == {"table, planned: on plan", "table, budgeted: peak"}
     assert "in, 64 chunks on two streams" in rows("queues")
     for line in Path("home/work/queues/queues.out").read_text().splitlines():
@@ -438,7 +443,7 @@ def test_the_default_run_in_short():
     assert document("info", "traces/resnet50/resnet50.db.gz")["steps"] == 6
     assert Path("traces/resnet50/resnet50-swapped-plan.db.gz").exists()
     logs = run("tar", "-tf", "out/logs.tar.gz").stdout
-    assert all(f"logs/resnet50/resnet50-{x}.json" in logs for x in ("checkpointed", "expandable"))
+    assert all(f"logs/resnet50/resnet50-{x}.json" in logs for x in ("checkpointed", "rebuilt"))
 
 
 @thorough
@@ -447,6 +452,8 @@ def test_the_whole_default_run():
     check_claims_of_a_double()
     for name in set(jobs.JOBS) - {"compiled"}:
         assert with_status(name, "pass") >= SHOWN_OF_A_JOB
+    assert all(with_status(name, "pass") >= SHOWN_OF_A_COMPARISON for name in jobs.COMPARED)
+    assert len(with_status("rebuilds", "pass")) == len(rebuilds.PRECISIONS) * len(rebuilds.PLANS)
     assert "bare budget: steps on plan" in with_status("llama", "pass")
     tried = {item.split(",")[0] for item in with_status("cases", "pass") if "," in item}
     assert tried == {name for name, case in cases.CASES.items() if not case.double_lacks}
@@ -486,7 +493,7 @@ def test_a_part_that_trains_passes_only_what_a_double_can_show(part):
     assert passed | skipped == set(rows(part))
     assert not any("results" in item or "slowdown" in item for item in passed)
     if part == "vit":
-        assert passed == SHOWN_OF_A_JOB | {
+        assert passed == SHOWN_OF_A_JOB | SHOWN_OF_A_COMPARISON | {
             *(f"{kind}: steps on plan" for kind in ("validated", "placed")),
             "placed: footprint, predicted and measured",
         }
@@ -500,6 +507,8 @@ def judged(monkeypatch, check, name, **changes):
         "stock": {"step_ns": 1000, "bytes": 1000},
         "expandable": {"step_ns": 1000, "bytes": 950},
         "checkpointed": {"step_ns": 1300, "bytes": 500},
+        "rebuilt": {"step_ns": 1199, "bytes": 500, "predicted_step_ns": 1100},
+        "smallest": {"step_ns": 1500, "bytes": 500},
         "recorded": {"step_ns": 1049, "bytes": 1000},
         "placed": {"step_ns": 1004, "bytes": 909},
         "validated": {"step_ns": 5000, "bytes": 750},
@@ -511,6 +520,7 @@ def judged(monkeypatch, check, name, **changes):
     def train(job, how, *_, **__):
         usual = {"loss": "1.5", "predicted_step_ns": 1000, "steps_on_plan": 17, "fault": None}
         usual |= {"peak_bytes": runs[how]["bytes"], "moved_bytes": 2, "paged_bytes": 1}
+        usual |= {"recomputed_bytes": 1, "banned_ops": 0, "banned_because": None}
         made = usual | runs[how] | changes.get(how, {})
         figures = {"step_ns": [9999] * 5 + [made["step_ns"]] * 5, "weights": "a"}
         figures |= {"reserved_bytes": made["bytes"] << 20, "device_bytes": 2000 << 20}
@@ -521,6 +531,7 @@ def judged(monkeypatch, check, name, **changes):
     def plan(job, kind, *_):
         usual = {"swaps": [{}], "moved_bytes": 1, "placement_only_because": None}
         usual |= {"timed_out": False, "footprint_bytes": 100, "step_ns": 100}
+        usual |= {"fits": True, "recomputed_bytes": 1, "replays": [{"name": "aten::mul"}]}
         return usual | changes.get(f"{kind}_plan", {})
 
     monkeypatch.setattr(Job, "train", train)
@@ -528,6 +539,7 @@ def judged(monkeypatch, check, name, **changes):
     monkeypatch.setattr(Job, "plan", plan)
     monkeypatch.setattr(Job, "info", lambda job: {"steps": job.steps, "peak_load_bytes": 900 << 20})
     monkeypatch.setattr(Job, "recording", lambda _: Mock())
+    monkeypatch.setattr(Part, "side_by_side", lambda _, *tasks: [task() for task in tasks])
     monkeypatch.setattr(Part, "attempt", lambda *_: Ran("plan", 0, "", "", 0))
     seen = []
     check(Part(name, Path(), 60, False, False, seen.append))
@@ -569,6 +581,11 @@ def missed_by(change, monkeypatch, check, name):
         ("swapped", {"bytes": 751}, {extra_checks.SAVING}),
         ("swapped", {"bytes": 1000}, {extra_checks.SAVING, "swapped: memory saved"}),
         ("swapped", {"loss": "1.6"}, {"swapped: results as stock's", extra_checks.SAVING}),
+        ("rebuilt", {"loss": "1.6"}, {"rebuilt: results as stock's"}),
+        ("rebuilt", {"steps_on_plan": 16}, {"rebuilt: steps on plan"}),
+        ("rebuilt", {"step_ns": 1201}, {"rebuilt: slowdown, and checkpointing's"}),
+        ("rebuilt", {"bytes": 501}, {"rebuilt: memory, and checkpointing's"}),
+        ("rebuilt", {"predicted_step_ns": 1078}, {"rebuilt: step, predicted and measured"}),
         ("budgeted", {"loss": "1.6"}, {"bare budget: results as stock's"}),
         ("budgeted", {"peak_bytes": 701}, {"bare budget: peak, budget"}),
         ("budgeted", {"steps_on_plan": 9}, {"bare budget: steps on plan"}),
@@ -592,6 +609,20 @@ def test_each_target_of_a_job_can_be_missed(monkeypatch, how, change, missed):
 def test_each_target_of_a_case_can_be_missed(monkeypatch, name, how, change, missed):
     check = functools.partial(cases.check_case, name=name)
     assert missed_by({how: change}, monkeypatch, check, "cases") == {missed}
+
+
+@pytest.mark.parametrize(
+    ("change", "missed"),
+    [
+        ({"loss": "1.6"}, "results as stock's"),
+        ({"steps_on_plan": 4}, "on plan"),
+        ({"recomputed_bytes": 0}, "on plan"),
+        ({"banned_ops": 1}, "on plan"),
+    ],
+)
+def test_each_target_of_the_rebuilds_can_be_missed(monkeypatch, change, missed):
+    found = missed_by({"smallest": change}, monkeypatch, rebuilds.check, "rebuilds")
+    assert found == {f"{precision}, smallest: {missed}" for precision in rebuilds.PRECISIONS}
 
 
 def test_one_model_that_saves_enough_suffices():

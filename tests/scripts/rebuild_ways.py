@@ -38,10 +38,8 @@ class Model(nn.Module):
     def forward(self, x):
         for number, layer in enumerate(self.layers):
             way = {2: "checkpoint", 5: "reentrant"}.get(number)
-            if way in ways:
-                x = checkpoint(layer, x, use_reentrant=way == "reentrant")
-            else:
-                x = layer(x)
+            reentrant = way == "reentrant"
+            x = checkpoint(layer, x, use_reentrant=reentrant) if way in ways else layer(x)
         return x
 
 

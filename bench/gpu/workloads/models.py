@@ -108,6 +108,7 @@ def gpt2() -> Task:
     shape = {"n_embd": width, "n_layer": layers, "n_head": width // HEAD, "n_positions": 128}
     words = {"vocab_size": VOCABULARY, "bos_token_id": 0, "eos_token_id": 0}
     model = GPT2LMHeadModel(GPT2LMHeadModel.config_class(**shape, **words))
+    model.loss_type = "ForCausalLM"  # its default, which it would warn of
     return Text(model, model.transformer.h, 128)
 
 

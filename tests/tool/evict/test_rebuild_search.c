@@ -291,6 +291,29 @@ START_TEST(the_lowest_budget_of_recomputation_alone_can_be_met) {
 }
 END_TEST
 
+/* A busy machine can make any op look very slow. */
+START_TEST(the_lowest_budget_of_a_chain_does_not_depend_on_its_times) {
+    ebb_analyzed_trace analyzed;
+    build_gpu_trace(
+        "x1",
+        "(x a1 ^a +) (a b1 ^b +) (b c1 ^c +) (c d1 ^d +) (d e1 ^e +) (e f1 ^f +) "
+        "(f g1 ^g +) (g h1 ^h +) (h) -h (g) -g (f) -f (e) -e (d) -d (c) -c (b) -b (a) -a |",
+        4, "", &analyzed);
+    ebb_comparison even = compare(&analyzed, &(uint64_t){1}, 1, "none", true);
+    uint64_t bytes = ebb_smallest_result(&even)->plan.footprint_bytes, random = (uint64_t)_i;
+    ebb_comparison_free(&even);
+    EBB_EACH (op, analyzed.cycle.ops) {
+        int64_t delay_ns = INT64_C(1000) << below(&random, 24);
+        op->duration_ns += delay_ns;
+        analyzed.cycle.step_ns += delay_ns;
+    }
+    ebb_comparison uneven = compare(&analyzed, &bytes, 1, "none", true);
+    EXPECT(uneven.winner && uneven.winner->plan.rebuilds);
+    ebb_comparison_free(&uneven);
+    ebb_analyzed_trace_free(&analyzed);
+}
+END_TEST
+
 /* b and c come from a, which the program frees. Keeping a would save only half as much. */
 START_TEST(rebuilds_that_share_a_chain_pay_for_it_once) {
     ebb_analyzed_trace analyzed;
@@ -341,6 +364,8 @@ void add_rebuild_search_tests(TCase *tests) {
                         0, seeds(QUICK_SEEDS, 60));
     tcase_add_loop_test(tests, the_lowest_budget_of_recomputation_alone_can_be_met, 0,
                         seeds(QUICK_SEEDS, 60));
+    tcase_add_loop_test(tests, the_lowest_budget_of_a_chain_does_not_depend_on_its_times, 0,
+                        seeds(10, 200));
     tcase_add_test(tests, rebuilds_that_share_a_chain_pay_for_it_once);
     tcase_add_loop_test(tests, the_maximum_flow_equals_the_least_cut, 0, 20);
 }

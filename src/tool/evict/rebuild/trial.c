@@ -7,6 +7,7 @@
 #include <math.h>
 
 #define NO_SWAP_PRICE 1e3     /* ns for a byte over the limit, if nothing else can take it */
+#define NO_SWAP_BYTES 1024    /* and this many over it cost at least a whole step */
 #define SWAP_WORK 0.25        /* as a fraction of the work on drops */
 #define NEGLIGIBLE_STALL 0.02 /* as a fraction of the time spent on replays */
 
@@ -56,9 +57,11 @@ int64_t ebb_trial_choose_drops(ebb_trial_state *state, int64_t limit_bytes, doub
     /* A byte that the link has no time for stalls the step on its way out, and again coming in. */
     double stall_price = 1e9 / (double)settings->link.bytes_per_s[EBB_OUT] +
                          1e9 / (double)settings->link.bytes_per_s[EBB_IN];
+    double no_swap_price =
+        fmax(NO_SWAP_PRICE, (double)state->annealer.set.problem->cycle->step_ns / NO_SWAP_BYTES);
     return ebb_anneal_drops(
         &state->annealer,
-        &(ebb_drop_round){state->limits_bytes, settings->swaps ? stall_price : NO_SWAP_PRICE,
+        &(ebb_drop_round){state->limits_bytes, settings->swaps ? stall_price : no_swap_price,
                           settings->work_ns, settings->deadline_ns, !settings->swaps});
 }
 

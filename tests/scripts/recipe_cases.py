@@ -15,6 +15,7 @@ from recipe_checker import (
     SIDE_EFFECT,
     WRITE,
     case,
+    has_escaped,
     logged,
     ops_of,
     run_cases,
@@ -211,6 +212,22 @@ def methods_that_loop_are_ops():
     with logged() as ops, suppress(ZeroDivisionError):
         x.map_(y, lambda *_: 1 / 0)
     assert names(ops) == ["Tensor.map_"] and ops_of(x.sin)[0].has_recipe
+
+
+@case
+def compiled_code_offers_nothing_and_its_inputs_escape():
+    """The graphs have only ATen's kernels, so that Inductor has no C++ to compile."""
+    attend = torch.compile(F.scaled_dot_product_attention, options={"cpp.vec_isa_ok": False})
+    for _ in range(2):
+        x, gradient, unrelated = (torch.randn(1, 1, 8, 8, requires_grad=True) for _ in range(3))
+        y, z = x.exp(), x.sin()
+        torch.autograd.grad(attend(x, y, z), y, gradient)
+    assert [has_escaped(tensor) for tensor in (y, gradient, unrelated)] == [True, True, False]
+    ops = ops_of(lambda: attend(x, y, z).cos())
+    assert [(op.name, op.offered) for op in ops] == [
+        ("_scaled_dot_product_flash_attention_for_cpu", False),
+        ("cos", True),
+    ]
 
 
 @case

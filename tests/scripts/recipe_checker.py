@@ -122,6 +122,10 @@ def ops_of(function, *arguments, **keywords):
     return ops
 
 
+def has_escaped(tensor):
+    return bool(_double.checker_has_escaped(c_void_p(tensor.data_ptr())))
+
+
 CASES = {}
 
 

@@ -69,6 +69,7 @@ struct OpenRecipe {
     const Operator *op = nullptr;
     RecipeOffer offer;
     RecipePointer captured;
+    int exceptions = 0;     // that were in flight as it began
     bool withdrawn = false; // code that a replay would not run has run operators inside it
 };
 
@@ -83,6 +84,11 @@ struct ThreadState {
     OperatorSiteCache dispatch_sites;
     const void *dispatched_from = nullptr; // the latest operator that we asked to see
 };
+
+// Call as the operator begins.
+void keep_results(const at::RecordFunction &record) {
+    (const_cast<at::RecordFunction &>(record).*member_of(RecordCallbacks{})).needs_outputs_ = true;
+}
 
 // Null if Python has been entered since, or there is none.
 const Call *running_call(const ThreadState &thread) {
@@ -149,8 +155,10 @@ void begin_on_host(const ThreadState &thread, Call &call, const char *name, cons
             ebb_op_begin(name, operands.on_host.data(), operands.on_host.size());
     }
     call.is_c10d = op.is_c10d;
-    if (op.is_c10d)
-        CpuCollectives::begin(*call.record);
+    if (!op.is_c10d)
+        return;
+    keep_results(*call.record);
+    CpuCollectives::begin(*call.record);
 }
 
 // Python's bindings gave up the GIL just now, and hold no lock. Autograd's engine may, and so may
@@ -257,12 +265,13 @@ void offer_recipe(ThreadState &thread, Call &call, const Operator &op) {
     const c10::Device device = recipe.offer.device();
     call.offers_recipe = device.is_cpu() ? call.ends_host_op : call.ends_cuda_op;
     recipe.op = &op;
-    if (!call.offers_recipe ||
-        !(device.is_cpu() ? ebb_op_offer_recipe() : ebb_cuda_op_offer_recipe()))
+    if (!call.offers_recipe)
         return;
-    recipe.captured = capture_recipe(op, op.arguments(*call.record), device);
-    (const_cast<at::RecordFunction &>(*call.record).*member_of(RecordCallbacks{})).needs_outputs_ =
-        true;
+    recipe.exceptions = std::uncaught_exceptions();
+    if (device.is_cpu() ? ebb_op_offer_recipe() : ebb_cuda_op_offer_recipe())
+        recipe.captured = capture_recipe(op, op.arguments(*call.record), device);
+    if (!op.written && (device.is_cpu() || recipe.captured))
+        keep_results(*call.record);
 }
 
 std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction &record) {
@@ -305,7 +314,7 @@ void end_offer(ThreadState &thread, const at::RecordFunction &record, bool drew_
     const Values values = recipe.op->results(record);
     c10::SmallVector<ebb_access, 4> results;
     const bool holds =
-        !recipe.withdrawn && drew_alone &&
+        !recipe.withdrawn && drew_alone && std::uncaught_exceptions() == recipe.exceptions &&
         (!record.needsOutputs() || recipe.offer.find_results(*recipe.op, values, results));
     const bool on_host = recipe.offer.device().is_cpu();
     if (on_host) {
@@ -389,7 +398,7 @@ std::optional<at::StepCallbacks> get_callbacks(at::RecordScope scope) {
         return callbacks;
     callbacks->needs_inputs_ = true;
     callbacks->needs_outputs_ |=
-        settings.on_host || (!thread.cuda_op.is_open() && ebb_cuda_wants_results());
+        settings.on_devices && !thread.cuda_op.is_open() && ebb_cuda_wants_results();
     return callbacks;
 }
 

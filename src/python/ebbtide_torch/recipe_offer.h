@@ -158,13 +158,12 @@ class RecipeOffer {
         return true;
     }
 
-    // Lists the blocks that the call has allocated and returned. Returns false if it has thrown, or
-    // if a replay would not give all their bytes.
+    // Lists the blocks that the call has allocated and returned. Returns false if a replay would
+    // not give all their bytes.
     bool find_results(const Operator &op, Values values,
                       c10::SmallVectorImpl<ebb_access> &results) const {
         const auto added = [&](const c10::IValue &value) { return add_result(value, results); };
-        return values.size() == op.result_count &&
-               (op.written || std::all_of(values.begin(), values.end(), added));
+        return op.written || std::all_of(values.begin(), values.end(), added);
     }
 };
 

@@ -17,6 +17,7 @@ enum { MAX_BLOCKS = 1 << 14, MAX_OPS = 1 << 12, GPU_ALIGNMENT = 512, NUMBER_BYTE
 typedef struct {
     char *address;
     size_t size_bytes;
+    bool escaped;
     uint64_t hash; /* as of the latest op's beginning or end */
 } checked_block;
 
@@ -136,7 +137,7 @@ static int count_changes(const checked_op *op) {
 }
 
 static checked_block new_block(size_t size_bytes) {
-    checked_block block = {filled(size_bytes, 0x5a), size_bytes, 0};
+    checked_block block = {.address = filled(size_bytes, 0x5a), .size_bytes = size_bytes};
     block.hash = logging ? hash_of(&block) : 0;
     pthread_mutex_lock(&mutex);
     if (block_count == MAX_BLOCKS)
@@ -227,6 +228,12 @@ void ebb_op_end(void) {
     open_op = NULL;
 }
 
+void ebb_escape(const void *address) {
+    checked_block *block = block_at(address);
+    if (block)
+        block->escaped = true;
+}
+
 int ebb_use_recipes(void) {
     return 1;
 }
@@ -294,6 +301,7 @@ static void *run_recipe(void *op) {
 
 EBB_API checked_outcome checker_replay(checked_op *op, checked_replay_options *given);
 EBB_API void checker_start(void);
+EBB_API int checker_has_escaped(const void *address);
 EBB_API checked_op *checker_stop(int *count, int *unseen_writes);
 EBB_API void checker_use_gpu(char *memory, size_t size_bytes);
 
@@ -343,6 +351,10 @@ void checker_start(void) {
     count_changes(NULL);
     op_count = writes_outside_ops = 0;
     logging = true;
+}
+
+int checker_has_escaped(const void *address) {
+    return block_at(address)->escaped;
 }
 
 void checker_use_gpu(char *memory, size_t size_bytes) {

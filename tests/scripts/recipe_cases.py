@@ -112,6 +112,9 @@ def other_writes_are_declared():
 
 @case
 def a_boxed_call_has_other_values_on_its_stack():
+    if not hasattr(torch.jit, "script"):  # newer ones have no such caller
+        return
+
     def function(x, y):
         return y, x.add_(1).relu()
 
@@ -143,9 +146,11 @@ def a_kernel_from_python_is_not_replayed():
     assert ops_of(torch.cos, x)[0].has_recipe
     with warnings.catch_warnings(), torch.library._scoped_library("aten", "IMPL") as library:
         warnings.simplefilter("ignore")
-        result = torch.ones(4)
-        for name in ("cos", "erf"):
-            library.impl(name, lambda x: result, "CPU")
+        result, index = torch.ones(1, 4), torch.tensor([0])
+        for name in ("cos", "erf", "index_select"):
+            library.impl(name, lambda *_: result, "CPU")
+        for _ in range(2):
+            assert ops_of(F.embedding, index, result)[0].is_refused
         assert not ops_of(torch.erf, x)[0].offered
         with logged() as ops:
             torch.cos(x)

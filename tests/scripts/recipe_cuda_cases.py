@@ -2,6 +2,7 @@
 judged by the work that it queues."""
 
 import ctypes
+import re
 import struct
 import warnings
 from contextlib import contextmanager
@@ -99,6 +100,15 @@ def check_replays(call, description):
     return names
 
 
+def has_python_kernel(name):
+    """As a newer torch gives some operators."""
+    return re.search(
+        r"^CUDA: registered at (/dev/null|\S+\.py)",
+        torch._C._dispatch_dump(f"aten::{name}"),
+        re.MULTILINE,
+    )
+
+
 @case
 def replays_queue_the_same_work_and_leave_no_trace():
     replayed = set()
@@ -111,7 +121,8 @@ def replays_queue_the_same_work_and_leave_no_trace():
                 replayed |= check_replays(
                     lambda: F.scaled_dot_product_attention(*heads, dropout_p=0.1), backend
                 )
-    assert listed("REPLAYABLE") - replayed == {"_scaled_dot_product_flash_attention_for_cpu"}
+    missing = {name for name in listed("REPLAYABLE") - replayed if not has_python_kernel(name)}
+    assert missing == {"_scaled_dot_product_flash_attention_for_cpu"}, missing
 
 
 @case
@@ -175,11 +186,14 @@ def a_replay_ignores_the_guard_that_linear_algebra_sets():
 @case
 def a_workspace_that_a_replay_makes_is_counted():
     x = torch.ones(8, 8, device="cuda")
+    torch._C._cuda_clearCublasWorkspaces()
     torch.mm(x, x)
     (op,) = ops_of(torch.mm, x, x)
+    with_workspace = torch.cuda.memory_allocated()
     torch._C._cuda_clearCublasWorkspaces()
     before = torch.cuda.memory_allocated()
-    assert op.replay() == "same" and torch.cuda.memory_allocated() > before
+    assert before < with_workspace or torch.__version__ > "2.12"  # a later one may keep none
+    assert op.replay() == "same" and torch.cuda.memory_allocated() == with_workspace
     torch._C._cuda_clearCublasWorkspaces()
     assert torch.cuda.memory_allocated() == before
 

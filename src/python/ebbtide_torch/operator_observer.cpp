@@ -70,7 +70,7 @@ struct OpenRecipe {
     RecipeOffer offer;
     RecipePointer captured;
     int exceptions = 0;     // that were in flight as it began
-    bool withdrawn = false; // code that a replay would not run has run operators inside it
+    bool withdrawn = false; // code has run inside it that a replay could not run
 };
 
 struct ThreadState {
@@ -210,12 +210,17 @@ void look_through(ThreadState &thread, const at::RecordFunction &record) {
     thread.site_owner = &record;
 }
 
+bool enters_python(const OpenRecipe &recipe, const Operator &nested) {
+    return recipe.offer.device().is_cpu() ? nested.is_python_on_cpu : nested.is_python_on_gpu;
+}
+
 // Whether the operator is left out, whatever its arguments are.
 bool skip(ThreadState &thread, const at::RecordFunction &record, const Operator &op) {
     if (op.is_view)
         return true;
     if (is_in_leaf(thread)) {
         Call &leaf = thread.calls.back();
+        thread.recipe.withdrawn |= leaf.offers_recipe && enters_python(thread.recipe, op);
         if (!(leaf.autocast_keys & op.autocast_keys & enabled_autocast_keys()))
             return true;
         leaf.is_leaf = false;
@@ -253,7 +258,8 @@ void prepare_for_recipes(ThreadState &thread, Call &call, const Operator &op, Op
         call.draw.begin(device_of_call(op, arguments, operands));
     OpenRecipe &recipe = thread.recipe;
     recipe.withdrawn = thread.calls.size() > 1;
-    if (!op.handle || !call.is_leaf || recipe.withdrawn || thread.compiled_regions)
+    const bool listed = op.is_replayable_on_cpu || op.is_replayable_on_gpu;
+    if (!listed || !call.is_leaf || recipe.withdrawn || thread.compiled_regions)
         return;
     if (op.may_draw && settings.registered) // nor can such a torch's generators be redirected
         return;
@@ -375,8 +381,11 @@ bool can_skip(const ThreadState &thread, const Operator *op) {
     if (op && op->is_view)
         return true;
     if (is_in_leaf(thread)) {
-        const uint64_t enabled = thread.calls.back().autocast_keys;
-        return !enabled || (op && !(op->autocast_keys & enabled));
+        const Call &leaf = thread.calls.back();
+        if (!op)
+            return !leaf.autocast_keys && !leaf.offers_recipe;
+        return !(op->autocast_keys & leaf.autocast_keys) &&
+               !(leaf.offers_recipe && enters_python(thread.recipe, *op));
     }
     return op && op->is_composite && !needs_site(thread);
 }

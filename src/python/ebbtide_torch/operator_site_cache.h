@@ -16,7 +16,7 @@ struct Operator;
 
 // One for each thread.
 class OperatorSiteCache {
-    static constexpr size_t SLOTS = 512, MAX_COUNT = SLOTS / 2;
+    static constexpr size_t SLOTS = 1024, MAX_COUNT = SLOTS / 2;
 
     struct Slot {
         const void *site;
@@ -26,7 +26,7 @@ class OperatorSiteCache {
     size_t count = 0;
 
     size_t slot_index(const void *site) const {
-        size_t index = reinterpret_cast<uintptr_t>(site) * UINT64_C(0x9e3779b97f4a7c15) >> 55;
+        size_t index = reinterpret_cast<uintptr_t>(site) * UINT64_C(0x9e3779b97f4a7c15) >> 54;
         while (slots[index].site && slots[index].site != site)
             index = (index + 1) % SLOTS;
         return index;

@@ -77,11 +77,13 @@ void read_kernels(Operator &op, const c10::FunctionSchema &schema) {
     const std::string_view name = base_name(schema);
     op.is_composite_on_cpu = !on_cpu && lists::has(lists::COMPOSITE, name);
     op.is_composite = op.is_composite_on_cpu && !on_gpu;
+    op.handle = std::make_shared<c10::OperatorHandle>(handle);
+    op.is_python_on_cpu = op.has_python_kernel(c10::kCPU);
+    op.is_python_on_gpu = op.has_python_kernel(c10::kCUDA);
     if (!is_replayable(op, schema))
         return;
-    op.handle = std::make_shared<c10::OperatorHandle>(handle);
-    op.is_replayable_on_cpu = on_cpu && op.has_builtin_kernel(c10::kCPU);
-    op.is_replayable_on_gpu = on_gpu && op.has_builtin_kernel(c10::kCUDA);
+    op.is_replayable_on_cpu = on_cpu && !op.is_python_on_cpu;
+    op.is_replayable_on_gpu = on_gpu && !op.is_python_on_gpu;
     op.overwrites = op.written && lists::has(lists::OVERWRITING, name);
     op.is_copy = name == "copy" || name == "_to_copy";
     op.is_convolution = name == "convolution";
@@ -140,10 +142,13 @@ const char *Operator::name() const {
     return handle->operator_name().name.c_str();
 }
 
-bool Operator::has_builtin_kernel(c10::DeviceType device_type) const {
+// The dispatcher knows only the file in which a kernel was registered.
+bool Operator::has_python_kernel(c10::DeviceType device_type) const {
     const DispatchKey key = device_type == c10::kCPU ? DispatchKey::CPU : DispatchKey::CUDA;
-    return handle->hasComputedKernelForDispatchKey(key) &&
-           contains(handle->getComputedKernelForDispatchKey(key).debug(), "ATen/Register");
+    if (!handle->hasComputedKernelForDispatchKey(key))
+        return false;
+    const std::string place = handle->getComputedKernelForDispatchKey(key).debug();
+    return contains(place, ".py:") || contains(place, "/dev/null");
 }
 
 } // namespace ebbtide

@@ -49,19 +49,20 @@ struct Operator {
     bool is_composite = false, is_composite_on_cpu = false;
     uint64_t autocast_keys = 0; // under which it casts its arguments and calls itself again
 
+    // At its first call, Python had replaced its kernel, so a replay would need the GIL.
+    bool is_python_on_cpu = false, is_python_on_gpu = false;
     bool is_replayable_on_cpu = false, is_replayable_on_gpu = false;
     bool overwrites = false; // its first argument, without reading it
     bool is_copy = false, is_convolution = false, is_index = false;
-    std::shared_ptr<const c10::OperatorHandle> handle; // if it is replayable
+    std::shared_ptr<const c10::OperatorHandle> handle; // if it is ATen's
 
     // The record must have a schema. The answer lasts as long as the process.
     static const Operator &of(const at::RecordFunction &record);
 
-    // These three are for a replayable operator. A call replaces the arguments with the results.
+    // These three are for ATen's operators. A call replaces the arguments with the results.
     void call(std::vector<c10::IValue> &stack) const;
     const char *name() const;
-    // Whether its kernel is still ATen's. One that was registered from Python needs the GIL.
-    bool has_builtin_kernel(c10::DeviceType device_type) const;
+    bool has_python_kernel(c10::DeviceType device_type) const;
 
     // A boxed call shows its whole stack, which ends with these.
     Values arguments(const at::RecordFunction &record) const {

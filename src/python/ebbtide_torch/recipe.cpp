@@ -311,7 +311,7 @@ void RecipeDeleter::operator()(Recipe *recipe) const {
 
 RecipePointer capture_recipe(const Operator &op, Values arguments, c10::Device device) noexcept {
     try {
-        if (prepare_for_replays(device) && op.has_builtin_kernel(device.type()))
+        if (prepare_for_replays(device) && !op.has_python_kernel(device.type()))
             return RecipePointer(new Recipe(op, arguments, device));
     } catch (const std::exception &) { // a GPU's generator cannot be copied in a graph capture
         return nullptr;

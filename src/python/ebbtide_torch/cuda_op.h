@@ -114,13 +114,6 @@ class CudaOp {
         declare_by_gpu(created, true);
     }
 
-    static void add_other_memory(const void *address) {
-        const ebb_access access{address, EBB_READ};
-        const ebb_cuda_op part{nullptr, nullptr, nullptr, &access, 1};
-        ebb_cuda_op_begin(&part);
-        ebb_cuda_op_end();
-    }
-
     void end() {
         open = false;
         ebb_cuda_op_end();

@@ -11,13 +11,12 @@
 #include "cpu_collectives.h"
 #include "cpu_thread_settings.h"
 #include "cuda_op.h"
+#include "open_recipe.h"
+#include "operator_results.h"
 #include "operator_site_cache.h"
-#include "private_member.h"
 #include "python_call_depth.h"
 #include "python_call_site.h"
 #include "random_draws.h"
-#include "recipe.h"
-#include "recipe_offer.h"
 #include "replay_scope.h"
 
 #include <ATen/Parallel.h>
@@ -33,13 +32,6 @@ TORCH_API int get_current_graph_task_id();
 extern "C" EBB_API int ebb_redirect_function(void *function, void *wrapper);
 
 namespace ebbtide {
-
-// Keeping an operator's results takes time, and only its first callback learns if they are needed.
-struct RecordCallbacks {
-    friend auto member_of(RecordCallbacks);
-};
-template struct PrivateMember<RecordCallbacks, &at::RecordFunction::step_callbacks_>;
-
 namespace {
 
 using c10::DispatchKey;
@@ -64,31 +56,17 @@ struct Call {
     RandomDraw draw{};
 };
 
-// The outermost operator's, if it offers one.
-struct OpenRecipe {
-    const Operator *op = nullptr;
-    RecipeOffer offer;
-    RecipePointer captured;
-    int exceptions = 0;     // that were in flight as it began
-    bool withdrawn = false; // code has run inside it that a replay could not run
-};
-
 struct ThreadState {
     c10::SmallVector<Call, 8> calls;
     ska::flat_hash_map<const char *, const Operator *> operators; // by the address of the name
     CudaOp cuda_op;
-    OpenRecipe recipe;
+    OpenRecipe recipe;        // the outermost operator's, if that offers one
     int compiled_regions = 0; // that are running
     Site site{};
     const at::RecordFunction *site_owner = nullptr; // the outermost operator, if it is no op
     OperatorSiteCache dispatch_sites;
     const void *dispatched_from = nullptr; // the latest operator that we asked to see
 };
-
-// Call as the operator begins.
-void keep_results(const at::RecordFunction &record) {
-    (const_cast<at::RecordFunction &>(record).*member_of(RecordCallbacks{})).needs_outputs_ = true;
-}
 
 // Null if Python has been entered since, or there is none.
 const Call *running_call(const ThreadState &thread) {
@@ -210,17 +188,13 @@ void look_through(ThreadState &thread, const at::RecordFunction &record) {
     thread.site_owner = &record;
 }
 
-bool enters_python(const OpenRecipe &recipe, const Operator &nested) {
-    return recipe.offer.device().is_cpu() ? nested.is_python_on_cpu : nested.is_python_on_gpu;
-}
-
 // Whether the operator is left out, whatever its arguments are.
 bool skip(ThreadState &thread, const at::RecordFunction &record, const Operator &op) {
     if (op.is_view)
         return true;
     if (is_in_leaf(thread)) {
         Call &leaf = thread.calls.back();
-        thread.recipe.withdrawn |= leaf.offers_recipe && enters_python(thread.recipe, op);
+        thread.recipe.withdrawn |= leaf.offers_recipe && thread.recipe.would_enter_python(op);
         if (!(leaf.autocast_keys & op.autocast_keys & enabled_autocast_keys()))
             return true;
         leaf.is_leaf = false;
@@ -263,21 +237,7 @@ void prepare_for_recipes(ThreadState &thread, Call &call, const Operator &op, Op
         return;
     if (op.may_draw && settings.registered) // nor can such a torch's generators be redirected
         return;
-    call.offers_recipe = recipe.offer.prepare(op, arguments, operands);
-}
-
-void offer_recipe(ThreadState &thread, Call &call, const Operator &op) {
-    OpenRecipe &recipe = thread.recipe;
-    const c10::Device device = recipe.offer.device();
-    call.offers_recipe = device.is_cpu() ? call.ends_host_op : call.ends_cuda_op;
-    recipe.op = &op;
-    if (!call.offers_recipe)
-        return;
-    recipe.exceptions = std::uncaught_exceptions();
-    if (device.is_cpu() ? ebb_op_offer_recipe() : ebb_cuda_op_offer_recipe())
-        recipe.captured = capture_recipe(op, op.arguments(*call.record), device);
-    if (!op.written && (device.is_cpu() || recipe.captured))
-        keep_results(*call.record);
+    call.offers_recipe = recipe.prepare(op, arguments, operands);
 }
 
 std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction &record) {
@@ -306,39 +266,11 @@ std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction &record) 
         begin_on_host(thread, call, record.name(), op, operands);
     if (settings.on_devices)
         begin_on_devices(thread, call, record.name(), op, operands);
+    call.offers_recipe &= thread.recipe.is_on_host() ? call.ends_host_op : call.ends_cuda_op;
     if (call.offers_recipe)
-        offer_recipe(thread, call, op);
+        thread.recipe.begin(op, record);
     thread.calls.back() = call;
     return nullptr;
-}
-
-// Names the results and gives the recipe, or else takes the offer back by naming memory that is no
-// block.
-void end_offer(ThreadState &thread, const at::RecordFunction &record, bool drew_alone) {
-    OpenRecipe &recipe = thread.recipe;
-    RecipePointer captured = std::move(recipe.captured);
-    const Values values = recipe.op->results(record);
-    c10::SmallVector<ebb_access, 4> results;
-    const bool holds =
-        !recipe.withdrawn && drew_alone && std::uncaught_exceptions() == recipe.exceptions &&
-        (!record.needsOutputs() || recipe.offer.find_results(*recipe.op, values, results));
-    const bool on_host = recipe.offer.device().is_cpu();
-    if (on_host) {
-        if (!holds)
-            results.assign({{&settings, EBB_READ}});
-        if (!results.empty()) {
-            ebb_op_begin(nullptr, results.data(), results.size());
-            ebb_op_end();
-        }
-    } else {
-        thread.cuda_op.add_results(values, holds ? EBB_WRITE : EBB_READ_WRITE);
-        if (!holds)
-            CudaOp::add_other_memory(&settings);
-    }
-    if (!holds || !captured)
-        return;
-    if (const ebb_recipe finished = finish_recipe(std::move(captured), values); finished.replay)
-        (on_host ? ebb_op_set_recipe : ebb_cuda_op_set_recipe)(&finished);
 }
 
 void on_end(const at::RecordFunction &record, at::ObserverContext *) {
@@ -348,9 +280,9 @@ void on_end(const at::RecordFunction &record, at::ObserverContext *) {
     if (thread.calls.empty() || thread.calls.back().record != &record)
         return;
     const Call call = thread.calls.pop_back_val();
-    const bool drew_alone = call.draw.end();
+    thread.recipe.withdrawn |= !call.draw.end();
     if (call.offers_recipe)
-        end_offer(thread, record, drew_alone);
+        thread.recipe.end(record, thread.cuda_op);
     if (call.ends_cuda_op && settings.on_devices) {
         if (!call.offers_recipe)
             thread.cuda_op.add_results(outputs_of(record), EBB_WRITE);
@@ -385,7 +317,7 @@ bool can_skip(const ThreadState &thread, const Operator *op) {
         if (!op)
             return !leaf.autocast_keys && !leaf.offers_recipe;
         return !(op->autocast_keys & leaf.autocast_keys) &&
-               !(leaf.offers_recipe && enters_python(thread.recipe, *op));
+               !(leaf.offers_recipe && thread.recipe.would_enter_python(*op));
     }
     return op && op->is_composite && !needs_site(thread);
 }

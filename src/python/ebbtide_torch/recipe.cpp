@@ -30,19 +30,19 @@ using Stack = std::vector<c10::IValue>;
 // Some kernels prepare for a backward pass, with another algorithm, if these call for one.
 struct AutogradModes {
     bool grad, inference;
-
-    static AutogradModes current() {
-        const c10::AutogradState &state = c10::AutogradState::get_tls_state();
-        return {state.get_grad_mode(), state.get_inference_mode()};
-    }
-
-    // A copy of the whole state could need the GIL.
-    void apply() const {
-        c10::AutogradState &state = c10::AutogradState::get_tls_state();
-        state.set_grad_mode(grad);
-        state.set_inference_mode(inference);
-    }
 };
+
+AutogradModes current_autograd_modes() {
+    const c10::AutogradState &state = c10::AutogradState::get_tls_state();
+    return {state.get_grad_mode(), state.get_inference_mode()};
+}
+
+// A copy of the whole state could need the GIL.
+void set_autograd_modes(AutogradModes modes) {
+    c10::AutogradState &state = c10::AutogradState::get_tls_state();
+    state.set_grad_mode(modes.grad);
+    state.set_inference_mode(modes.inference);
+}
 
 // Hides a replay from autograd, autocast, modes, transforms and the profiler, and drops warnings
 // that the program has had already.
@@ -55,14 +55,14 @@ class IsolationGuard {
                                                 c10::autograd_dispatch_keyset_with_ADInplaceOrView |
                                                     c10::autocast_dispatch_keyset | c10::python_ks};
     const at::DisableRecordFunctionGuard callbacks;
-    const AutogradModes before = AutogradModes::current();
+    const AutogradModes before = current_autograd_modes();
 
   public:
     explicit IsolationGuard(AutogradModes modes) {
-        modes.apply();
+        set_autograd_modes(modes);
     }
     ~IsolationGuard() {
-        before.apply();
+        set_autograd_modes(before);
     }
 };
 
@@ -92,27 +92,28 @@ struct TensorArgument {
     Kind kind;
     bool requires_grad, is_wrapped_number;
     alignas(16) std::array<char, 16> value{};
-
-    c10::IValue make(Scratch &scratch) const {
-        void *address = nullptr;
-        if (kind == VALUE) {
-            address = const_cast<char *>(value.data());
-        } else if (kind == STATISTIC && layout.device.is_cuda()) {
-            return {}; // there the results are the same without them, whatever the dtypes
-        } else if (kind == STATISTIC) {
-            address = scratch.get(layout.device, layout.size_bytes);
-        } else if (layout.block) {
-            address = ebb_replay_address(layout.block);
-            TORCH_CHECK(address, "argument ", position, " is no longer in memory");
-        }
-        at::Tensor tensor = layout.at(address);
-        if (is_wrapped_number)
-            tensor.unsafeGetTensorImpl()->set_wrapped_number(true);
-        if (requires_grad)
-            tensor.set_requires_grad(true);
-        return tensor;
-    }
 };
+
+c10::IValue make_tensor(const TensorArgument &kept, Scratch &scratch) {
+    const TensorLayout &layout = kept.layout;
+    void *address = nullptr;
+    if (kept.kind == TensorArgument::VALUE) {
+        address = const_cast<char *>(kept.value.data());
+    } else if (kept.kind == TensorArgument::STATISTIC) {
+        if (layout.device.is_cuda()) // only the CPU's kernel chooses its precision by their dtype
+            return {};
+        address = scratch.get(layout.device, layout.size_bytes);
+    } else if (layout.block) {
+        address = ebb_replay_address(layout.block);
+        TORCH_CHECK(address, "argument ", kept.position, " is no longer in memory");
+    }
+    at::Tensor tensor = layout.at(address);
+    if (kept.is_wrapped_number)
+        tensor.unsafeGetTensorImpl()->set_wrapped_number(true);
+    if (kept.requires_grad)
+        tensor.set_requires_grad(true);
+    return tensor;
+}
 
 struct Result {
     size_t position;
@@ -134,7 +135,7 @@ class Recipe {
     c10::SmallVector<Result, 1> results;
 
     const ProcessSettings process_settings = ProcessSettings::current();
-    const AutogradModes autograd_modes = AutogradModes::current();
+    const AutogradModes autograd_modes = current_autograd_modes();
     std::optional<CpuThreadSettings> cpu_settings;
     std::optional<c10::Stream> stream;
     bool disables_tf32 = false;
@@ -190,12 +191,12 @@ class Recipe {
         for (const TensorArgument &tensor : tensors) {
             c10::IValue &place = stack[tensor.position];
             if (tensor.index_in_list == Operator::NONE) {
-                place = tensor.make(scratch);
+                place = make_tensor(tensor, scratch);
                 continue;
             }
             if (place.is(arguments[tensor.position]))
                 place = place.toList().copy();
-            place.toList().set(tensor.index_in_list, tensor.make(scratch));
+            place.toList().set(tensor.index_in_list, make_tensor(tensor, scratch));
         }
         return stack;
     }

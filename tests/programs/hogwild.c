@@ -8,11 +8,13 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { WORKERS = 4, LAYERS = 10, STEPS = 12, WEIGHTS = 1024, WORDS = 32 * 1024 };
 
@@ -31,6 +33,7 @@ static _Atomic(uint32_t *) handed;
 static atomic_int steps_done[WORKERS];
 static atomic_uint handed_sum;
 static atomic_int turn;
+static pid_t thread_ids[WORKERS];
 static pthread_barrier_t start, finish;
 
 static void *new_words(size_t count) {
@@ -119,6 +122,7 @@ static void step(int worker, uint32_t seed, int layers) {
 static void *work(void *argument) {
     int worker = (int)((atomic_int *)argument - steps_done);
     bool last = worker == WORKERS - 1;
+    thread_ids[worker] = gettid();
     while (how.late && last && steps_done[0] < STEPS / 2)
         sched_yield();
     for (int i = 0; i < STEPS; i++, steps_done[worker]++) {
@@ -145,6 +149,10 @@ static void wave(void) {
             _Exit(1);
     for (int i = 0; i < WORKERS + how.idle; i++)
         pthread_join(threads[i], NULL);
+    /* A thread can be joined a little before the kernel says that it has exited. */
+    for (int i = 0; i < WORKERS; i++)
+        while (tgkill(getpid(), thread_ids[i], 0) == 0)
+            sched_yield();
 }
 
 static bool has(char **words, const char *word) {

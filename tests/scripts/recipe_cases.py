@@ -104,10 +104,11 @@ def other_writes_are_declared():
         lambda: torch.add(z, z, out=x),
         lambda: x.resize_(4),
         lambda: x.index_put_((torch.tensor([0]),), z[:1]),
-        lambda: torch.empty(0).set_(x.untyped_storage()),
+        lambda: x.detach().set_(z.untyped_storage()),
     ):
         op = ops_of(call)[-1]
         assert op.mode(x) == READ_WRITE and op.mode(z) in (0, READ) and op.is_refused, op.name
+    assert op.mode(z) == READ
 
 
 @case

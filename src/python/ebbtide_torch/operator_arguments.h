@@ -101,8 +101,8 @@ struct Operands {
     void add_all(Values values, uint64_t written) {
         for (const c10::IValue &value : values) {
             add(value, written & 1 ? EBB_READ_WRITE : EBB_READ);
-            if (for_recipes && value.isStorage())
-                add_storage(value.toStorage(), EBB_READ_WRITE);
+            if (for_recipes && value.isStorage()) // set_ may copy it into a larger block
+                add_storage(value.toStorage(), EBB_READ);
             written >>= 1;
         }
     }

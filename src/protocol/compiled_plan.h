@@ -90,7 +90,7 @@ typedef struct {
     uint64_t lengths_vary;  /* step_ns is for the shortest step */
     uint64_t swaps_scanned; /* it swaps blocks whose uses are known only by argument scan */
     uint64_t on_device;     /* the plan is for a GPU, and not for host memory */
-    uint64_t swap_none;     /* it was planned with --swap none */
+    uint64_t swap_none;     /* its strategy for swaps is `none` */
     uint32_t has_recipes;   /* it was recorded from a program that called ebb_use_recipes */
     uint32_t replay_count;  /* of ops that a step replays */
     uint32_t boundary, op_count;

@@ -196,7 +196,7 @@ static void train_with_recipes(void) {
         ebb_op_begin("backward",
                      (ebb_access[]){{x[i + 1].words, EBB_READ}, {gradient.words, EBB_READ_WRITE}},
                      2);
-        compute(&(op_call){{x[i + 1]}, gradient.words, true}, 0, WORDS);
+        compute(&(op_call){{x[i + 1]}, gradient.words, .updates = true}, 0, WORDS);
         ebb_op_end();
         if (atomic_exchange(&has_reader, false))
             pthread_join(reader, NULL);
@@ -208,7 +208,7 @@ static void train_with_recipes(void) {
         ebb_op_begin(
             "update",
             (ebb_access[]){{gradient.words, EBB_READ}, {matrices[i].words, EBB_READ_WRITE}}, 2);
-        compute(&(op_call){{gradient}, matrices[i].words, true}, 0, WORDS);
+        compute(&(op_call){{gradient}, matrices[i].words, .updates = true}, 0, WORDS);
         ebb_op_end();
     }
     in_backward = false;

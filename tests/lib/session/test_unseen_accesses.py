@@ -165,9 +165,10 @@ def test_a_bare_budget_plans_again_with_the_other_ops(route):
     assert s["off_plan_steps"] == list(range(6))  # two recordings, and the step between them
 
 
-def test_a_saved_plans_choice_of_no_swaps_outlasts_it(plans):
+def test_a_saved_plan_without_swaps_gives_way_to_swaps_if_nothing_else_fits(plans):
     s, _ = run_same(("--plan", plans["rebuilds"], "--planning", "wait"), 9, "failing", 0, 9)
-    assert s["banned_ops"] and s["no_plan_because"].startswith("nothing fits")
+    assert s["banned_ops"] and s["plans_made"] == 1
+    assert s["moved_bytes"] > s["paged_bytes"] and 8 not in s["off_plan_steps"]
 
 
 def test_a_ban_makes_no_plan_if_planning_is_off(plans):

@@ -93,6 +93,15 @@ static ebb_status plan_within(ebb_planning *p, uint64_t budget_bytes, ebb_error 
     return p->comparison.winner ? EBB_OK : ebb_planning_fail_no_fit(p, err);
 }
 
+static ebb_status plan_again_within(ebb_planning *p, uint64_t budget_bytes, ebb_error *err) {
+    ebb_trace trace = p->analyzed.trace;
+    p->analyzed.trace = (ebb_trace){0};
+    ebb_comparison_free(&p->comparison);
+    ebb_analyzed_trace_free(&p->analyzed);
+    p->analyzed = (ebb_analyzed_trace){.trace = trace};
+    return plan_within(p, budget_bytes, err);
+}
+
 static ebb_status choose_evictions(const ebb_autoplan_request *request, ebb_planning *p,
                                    ebb_error *err) {
     const char *swap = getenv("EBBTIDE_SWAP"), *recompute = getenv("EBBTIDE_RECOMPUTE");
@@ -118,14 +127,14 @@ static ebb_status make_plan(const ebb_autoplan_request *request, ebb_planning *p
     p->config.time_limit_ns = request->time_limit_ns;
     uint64_t slack_bytes = EBB_MIN(request->slack_bytes, request->budget_bytes / 2);
     ebb_status status = plan_within(p, request->budget_bytes - slack_bytes, err);
-    if (status == EBB_NO_FIT && slack_bytes) {
-        ebb_trace trace = p->analyzed.trace;
-        p->analyzed.trace = (ebb_trace){0};
-        ebb_comparison_free(&p->comparison);
-        ebb_analyzed_trace_free(&p->analyzed);
-        p->analyzed = (ebb_analyzed_trace){.trace = trace};
-        status = plan_within(p, request->budget_bytes, err);
+    /* A saved plan may have had no swaps only because it needed none. */
+    if (status == EBB_NO_FIT && request->swap_none) {
+        p->config.swap = NULL;
+        p->recompute_given = false;
+        status = plan_again_within(p, request->budget_bytes - slack_bytes, err);
     }
+    if (status == EBB_NO_FIT && slack_bytes)
+        status = plan_again_within(p, request->budget_bytes, err);
     if (status == EBB_NO_FIT && p->analyzed.scanned_bytes)
         ebb_error_set(err, "%s; that option needs 'ebbtide record', 'plan' and 'run --validate'",
                       err->message);

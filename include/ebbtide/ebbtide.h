@@ -31,6 +31,10 @@ typedef struct {
  * 0, and with errno ENOMEM when memory or the budget has run out. */
 EBB_API void *ebb_alloc(size_t size_bytes);
 
+/* Why this thread's last allocation failed, on the host or a GPU. If the budget was too small, it
+ * names the op, what that needs at once, and a budget that would do. It lasts until the next. */
+EBB_API const char *ebb_alloc_error(void);
+
 /* Accepts NULL, and memory from malloc, which it passes to free. */
 EBB_API void ebb_free(void *block);
 

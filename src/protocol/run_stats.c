@@ -46,7 +46,8 @@ static void print_bans(const ebb_run_stats *s, const char *prefix) {
 static void print_stats(const ebb_run_stats *s, const char *prefix, bool quiet) {
     int reason_length = sizeof s->reason;
     bool used_plan = s->steps_on_plan || (s->allocations_on_plan && !s->reason[0]);
-    if (s->predicted_bytes && !used_plan)
+    bool cut_short = ebb_run_stats_ends_in_failure(s); /* so a better plan is not the remedy */
+    if (s->predicted_bytes && !used_plan && !cut_short)
         PRINT("warning: no step ran on plan: %.*s", reason_length,
               s->reason[0] ? s->reason
               : s->plans   ? "the program ended just after its plan was made"
@@ -81,7 +82,8 @@ static void print_stats(const ebb_run_stats *s, const char *prefix, bool quiet) 
     if (used_plan && s->reason[0] && s->attaches > EBB_MAX(s->plans, 1))
         PRINT("the run went on plan %" PRIu64 " times, and last left it because %.*s", s->attaches,
               reason_length, s->reason);
-    if (!s->plans && !s->banned_ops && s->steps_off_plan > s->steps_on_plan + SETTLING_STEPS)
+    if (!s->plans && !s->banned_ops && !cut_short &&
+        s->steps_off_plan > s->steps_on_plan + SETTLING_STEPS)
         PRINT("%s", "most steps were off plan; a recording of more steps may give a better plan");
 }
 
@@ -101,4 +103,19 @@ void ebb_run_stats_print_gpu(const ebb_run_stats *s, bool quiet) {
     char prefix[32];
     snprintf(prefix, sizeof prefix, "GPU %" PRId64 ": ", s->gpu);
     print_stats(s, prefix, quiet);
+}
+
+void ebb_run_stats_print_failure(const ebb_run_stats *s) {
+    char rank[32] = "", gpu[32] = "";
+    if (!s->failure.request_bytes)
+        return;
+    if (s->rank.known && s->rank.count > 1)
+        snprintf(rank, sizeof rank, " on rank %" PRIu32, s->rank.number);
+    if (s->on_device)
+        snprintf(gpu, sizeof gpu, " on GPU %" PRId64, s->gpu);
+    ebb_log("%s%s%s after %" PRIu64 " step%s: %s",
+            ebb_run_stats_ends_in_failure(s) ? "out of memory"
+                                             : "the program went on from an allocation that failed",
+            rank, gpu, s->steps_at_failure, s->steps_at_failure == 1 ? "" : "s",
+            ebb_budget_failure_text(&s->failure).message);
 }

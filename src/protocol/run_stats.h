@@ -5,6 +5,7 @@
 #define EBB_PROTOCOL_RUN_STATS_H
 
 #include "base/rank.h"
+#include "protocol/budget_failure.h"
 #include "protocol/limits.h"
 #include "protocol/step_times.h"
 
@@ -15,6 +16,7 @@
 
 typedef struct {
     uint64_t steps_on_plan, steps_off_plan, attaches;
+    uint64_t warm_up_steps; /* those off plan that came before the first attach */
     uint64_t steps_on_part[EBB_MAX_PARTS];
     uint64_t allocations_on_plan, allocations_off_plan;
     uint64_t swapped_bytes, paged_bytes; /* moved both ways, by the plan and on demand */
@@ -38,6 +40,8 @@ typedef struct {
     char no_plan[512];                            /* why automatic planning last failed */
     uint64_t off_plan_steps[EBB_LISTED_STEPS];    /* the indices of the first steps off plan */
     char off_plan_reasons[EBB_LISTED_STEPS][120]; /* why each left the plan; "" if never on it */
+    ebb_budget_failure failure;                   /* the last */
+    uint64_t steps_at_failure;
     ebb_rank rank;
     int32_t pid;
     int32_t is_nameless; /* the template could not be expanded; `file` says why */
@@ -46,6 +50,23 @@ typedef struct {
 
 /* `reason` is why the step left the plan, or NULL if it did not begin on one. */
 void ebb_run_stats_count_off_plan(ebb_run_stats *s, const char *reason);
+
+static inline uint64_t ebb_run_stats_steps(const ebb_run_stats *s) {
+    return s->steps_on_plan + s->steps_off_plan;
+}
+
+static inline uint64_t ebb_run_stats_allocations(const ebb_run_stats *s) {
+    return s->allocations_on_plan + s->allocations_off_plan;
+}
+
+/* Whether an allocation failed for the budget, and no step has ended since. */
+static inline bool ebb_run_stats_ends_in_failure(const ebb_run_stats *s) {
+    return s->failure.request_bytes && s->steps_at_failure == ebb_run_stats_steps(s);
+}
+
+/* Prints the last allocation that failed for the budget, if any did. It goes after all other
+ * closing lines. */
+void ebb_run_stats_print_failure(const ebb_run_stats *stats);
 
 /* Prints the closing message to standard error. With `quiet`, only warnings. */
 void ebb_run_stats_print(const ebb_run_stats *stats, bool quiet);

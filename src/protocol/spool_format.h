@@ -51,6 +51,7 @@ enum {
     EBB_RECORD_MARKER,    /* an ebb_spooled_marker */
     EBB_RECORD_CHANGE,    /* an ebb_spooled_change */
     EBB_RECORD_ACCESSES,  /* a word each; the subject is 0 or EBB_RECORD_ON_DEVICE, and no name */
+    EBB_RECORD_FAILURE,   /* an ebb_budget_failure; the subject is as for accesses */
 
     EBB_RECORD_FULL = 127, /* the chunk ends here; this record takes no number of its own */
 };

@@ -150,15 +150,55 @@ static void segfault(const char *script) {
     }
 }
 
+/* After this many steps, an op reads one block twice, and makes one that does not fit beside it. */
+static void large_op(const char *steps) {
+    make_weights();
+    int count = (int)strtol(steps, NULL, 10);
+    for (int step = 0; step < count; step++)
+        train(step, NULL);
+    for (int i = 0; !count && i < 5 * LAYERS; i++) { /* repeats that are not steps */
+        ebb_op_begin("layer", &(ebb_access){weights[0], EBB_READ}, 1);
+        ebb_free(filled(LAYER_BYTES, 0));
+        ebb_op_end();
+    }
+    char *input = filled(3 * MIB / 4, 1);
+    ebb_op_begin("widen", (ebb_access[]){{input, EBB_READ}, {input + 64, EBB_READ}}, 2);
+    ebb_free(filled(MIB / 8, 0));
+    void *output = ebb_alloc(MIB / 2);
+    ebb_op_end();
+    if (!output)
+        puts(ebb_alloc_error());
+    if (!output && !strstr(steps, "caught"))
+        exit(1);
+    ebb_free(output);
+    ebb_free(input);
+    for (int step = count; step < count + 4; step++)
+        train(step, NULL);
+}
+
+static void large_block(const char *unused) {
+    (void)unused;
+    REQUIRE(ebb_alloc(2 * MIB) != NULL);
+}
+
+/* Each letter is a step: the usual one (s), or one that ends before its first op (x). */
+static void steps(const char *script) {
+    make_weights();
+    for (int step = 0; *script; script++)
+        if (*script == 's')
+            train(step++, NULL);
+        else
+            ebb_step();
+}
+
 int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*run)(const char *argument);
-    } cases[] = {{"many_small", many_small},
-                 {"no_mappings_left", no_mappings_left},
-                 {"free_swapped", free_swapped},
-                 {"overlapping_ops", overlapping_ops},
-                 {"segfault", segfault}};
+    } cases[] = {{"many_small", many_small},     {"no_mappings_left", no_mappings_left},
+                 {"free_swapped", free_swapped}, {"overlapping_ops", overlapping_ops},
+                 {"segfault", segfault},         {"large_op", large_op},
+                 {"large_block", large_block},   {"steps", steps}};
     for (size_t i = 0; argc > 1 && i < sizeof cases / sizeof *cases; i++)
         if (strcmp(argv[1], cases[i].name) == 0) {
             cases[i].run(argc > 2 ? argv[2] : "");

@@ -1,5 +1,5 @@
 /* The public API that allocates and frees blocks of host memory. */
-#include "base/units.h"
+#include "lib/session/alloc_failure.h"
 #include "lib/session/events.h"
 #include "lib/session/host_startup.h"
 
@@ -12,19 +12,25 @@ void *ebb_alloc(size_t size_bytes) {
         return NULL;
     if (s->session.has_runtime && !s->settings->device_has_budget) {
         block = ebb_session_alloc(&s->session, &ebb_the_host_thread.op, size_bytes);
-        if (!block)
-            ebb_log("out of memory: no room for a block of %s within the budget of %s, together "
-                    "with the other blocks of its op; raise --budget",
-                    ebb_size_text(size_bytes).text,
-                    ebb_size_text(s->session.runtime.stats->limit_bytes).text);
+        if (!block) {
+            ebb_host_explain_alloc_failure(size_bytes);
+            ebb_log("out of memory: %s", ebb_alloc_failure_text());
+        } else if (ebb_the_host_thread.depth && !ebb_replaying) {
+            ebb_host_note_op_blocks(&(ebb_access){block, EBB_WRITE}, 1);
+        }
     } else if (posix_memalign(&block, EBB_ALIGNMENT, size_bytes) != 0) {
         block = NULL;
+        ebb_explain_system_failure(NULL, size_bytes);
     }
     if (!block)
         errno = ENOMEM;
     else
         ebb_session_record_alloc(&s->session, (uintptr_t)block, size_bytes, 0);
     return block;
+}
+
+const char *ebb_alloc_error(void) {
+    return ebb_alloc_failure_text();
 }
 
 void ebb_free(void *block) {

@@ -1,5 +1,6 @@
 /* The public API that marks ops on host memory, and the end of each training step. */
 #include "lib/cuda/entry_points.h"
+#include "lib/session/alloc_failure.h"
 #include "lib/session/events.h"
 #include "lib/session/host_pins.h"
 #include "lib/session/host_startup.h"
@@ -10,8 +11,13 @@ void ebb_op_begin(const char *name, const ebb_access *accesses, size_t count) {
     bool outermost = ebb_the_host_thread.depth++ == 0;
     if (!s->has_runtime && !s->recorded)
         return;
+    name = name ? name : "op";
+    if (s->has_runtime && !ebb_replaying) {
+        if (outermost)
+            ebb_host_note_op_name(name);
+        ebb_host_note_op_blocks(accesses, count);
+    }
     if (outermost) {
-        name = name ? name : "op";
         ebb_session_op_begin(s, op, name, ebb_hash_text(name, EBB_NAME_BYTES), NULL, accesses,
                              count);
     } else {

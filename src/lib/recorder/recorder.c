@@ -84,6 +84,15 @@ void ebb_record_host_escape(const void *address) {
         ebb_spool_put_now(EBB_RECORD_HOST_ESCAPE, (uintptr_t)address, 0);
 }
 
+void ebb_record_failure(int device, const ebb_budget_failure *failure) {
+    if (!started || ebb_the_pause || !ebb_recorder_is_writing())
+        return;
+    if (device >= 0)
+        ebb_spool_select_gpu(device);
+    ebb_spool_put_payload(EBB_RECORD_FAILURE, device >= 0 ? EBB_RECORD_ON_DEVICE : 0, failure,
+                          sizeof *failure);
+}
+
 void ebb_record_paging(int64_t began_ns) {
     if (started && !ebb_the_pause)
         ebb_spool_put_now(EBB_RECORD_PAGING, (uint64_t)began_ns, 0);

@@ -5,6 +5,7 @@
 #define EBB_LIB_RECORDER_RECORDER_H
 
 #include "ebbtide/ebbtide.h"
+#include "protocol/budget_failure.h"
 #include "protocol/gpu.h"
 
 #include <stdbool.h>
@@ -37,6 +38,9 @@ void ebb_record_replayable(int device);
 
 /* A host block's address has been given to other code, so no plan may drop the block. */
 void ebb_record_host_escape(const void *address);
+
+/* An allocation on this GPU, or on the host if it is -1, did not fit in the budget. */
+void ebb_record_failure(int device, const ebb_budget_failure *failure);
 
 /* This thread has waited for paging from then until now. Does nothing if there is no recorder. */
 void ebb_record_paging(int64_t began_ns);

@@ -19,6 +19,8 @@ static void print_at_exit(void) {
     for (size_t i = used != 0; getpid() == printing_pid && i < EBB_LENGTH(private_stats); i++)
         if (private_stats[i].peak_bytes)
             (used > 1 ? ebb_run_stats_print_gpu : ebb_run_stats_print)(&private_stats[i], false);
+    for (size_t i = 0; getpid() == printing_pid && i < EBB_LENGTH(private_stats); i++)
+        ebb_run_stats_print_failure(&private_stats[i]);
 }
 
 static void identify_process(ebb_run_stats *stats) {

@@ -81,6 +81,10 @@ void ebb_worker_attach(ebb_runtime *r, ebb_worker *w, uint32_t part) {
     }
     if (!r->stats->attaches) /* earlier failures were only the warm-up */
         set_reason(r, "");
+    if (!r->stats->attaches)
+        r->stats->warm_up_steps = r->stats->steps_off_plan;
+    else if (w->thread && !w->attach_id) /* each thread has a first step of its own */
+        r->stats->warm_up_steps++;
     ebb_executor_rewind(&w->executor);
     w->on_plan = true;
     w->part = part;

@@ -25,9 +25,13 @@ void free_block(void *block) {
 // The scratch memory of an operator's worker threads comes in a different order every time, so no
 // plan could place it. It comes from malloc, and ebb_free recognises it by its address. Nor does
 // the host's plan know of a GPU's replays.
+bool from_library(const ebbtide::ReplayScope *replay) {
+    return !at::in_parallel_region() &&
+           (replay ? replay->device.is_cpu() : !ebbtide::is_in_cpu_collective());
+}
+
 void *allocate_block(size_t size_bytes, const ebbtide::ReplayScope *replay) {
-    if (!at::in_parallel_region() &&
-        (replay ? replay->device.is_cpu() : !ebbtide::is_in_cpu_collective()))
+    if (from_library(replay))
         return ebb_alloc(size_bytes);
     void *block = nullptr;
     return posix_memalign(&block, EBB_ALIGNMENT, size_bytes) == 0 ? block : nullptr;
@@ -39,8 +43,9 @@ struct Allocator final : c10::Allocator {
         void *block = size_bytes ? allocate_block(size_bytes, replay) : nullptr;
         if (size_bytes && !block) {
             c10::profiledCPUMemoryReporter().OutOfMemory(size_bytes);
-            TORCH_CHECK_WITH(OutOfMemoryError, false, "ebbtide: out of memory: tried to allocate ",
-                             size_bytes, " bytes");
+            TORCH_CHECK_WITH(OutOfMemoryError, false, "ebbtide: out of memory: ",
+                             from_library(replay) ? ebb_alloc_error() : "malloc failed",
+                             " (tried to allocate ", size_bytes, " bytes)");
         }
         if (!replay)
             c10::profiledCPUMemoryReporter().New(block, size_bytes);

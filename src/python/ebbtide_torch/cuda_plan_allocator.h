@@ -113,8 +113,10 @@ class PlanAllocator final : public ForwardingAllocator {
 
     // As in torch, the fraction bounds what is reserved. Only a budget makes blocks move out.
     ebb_cuda_answer try_allocate(DeviceIndex device, size_t size_bytes, cudaStream_t stream,
-                                 void **block) {
+                                 void **block, const char **why) {
         const ebb_cuda_answer answer = ebb_cuda_alloc(device, size_bytes, stream, block);
+        if (answer == EBB_CUDA_EXHAUSTED)
+            *why = ebb_alloc_error();
         if (answer != EBB_CUDA_DECLINED && !devices[device].managed) {
             devices[device].managed = true;
             read_fraction(device);
@@ -125,6 +127,7 @@ class PlanAllocator final : public ForwardingAllocator {
             return answer;
         ebb_cuda_free(*block);
         ebb_cuda_trim();
+        *why = "the limit comes from set_per_process_memory_fraction";
         return EBB_CUDA_EXHAUSTED;
     }
 
@@ -144,7 +147,7 @@ class PlanAllocator final : public ForwardingAllocator {
         return reserved_bytes(device) < before;
     }
 
-    [[noreturn]] void throw_out_of_memory(DeviceIndex device, size_t size_bytes) {
+    [[noreturn]] void throw_out_of_memory(DeviceIndex device, size_t size_bytes, const char *why) {
         using c10::CachingAllocator::format_size;
         const ebb_cuda_usage usage = usage_within_fraction(device);
         const auto [free_bytes, total_bytes] = getMemoryInfo(device);
@@ -163,7 +166,8 @@ class PlanAllocator final : public ForwardingAllocator {
                          format_size(size_bytes), ". ebbtide's limit on GPU ", int{device}, " is ",
                          format_size(usage.limit_bytes), ", of which ",
                          format_size(usage.reserved_bytes), " is reserved. The GPU has ",
-                         format_size(free_bytes), " free of ", format_size(total_bytes), ".");
+                         format_size(free_bytes), " free of ", format_size(total_bytes),
+                         ". ebbtide: ", why, ".");
     }
 
     // The block belongs to no pool or limit of torch's. The thread may be anywhere in torch's
@@ -201,13 +205,14 @@ class PlanAllocator final : public ForwardingAllocator {
             goes_to_private_pool(device, stream))
             return nullptr;
         void *block = nullptr;
-        ebb_cuda_answer answer = try_allocate(device, size_bytes, stream, &block);
+        const char *why = "";
+        ebb_cuda_answer answer = try_allocate(device, size_bytes, stream, &block, &why);
         if (answer == EBB_CUDA_EXHAUSTED && free_native_cache(device))
-            answer = try_allocate(device, size_bytes, stream, &block);
+            answer = try_allocate(device, size_bytes, stream, &block, &why);
         if (answer == EBB_CUDA_DECLINED)
             return nullptr;
         if (answer == EBB_CUDA_EXHAUSTED)
-            throw_out_of_memory(device, size_bytes);
+            throw_out_of_memory(device, size_bytes, why);
         note_cuda_alloc(block);
         count_block(device, block, size_bytes, 1);
         return block;

@@ -26,6 +26,8 @@ static ebb_cause find_cause(const ebb_trace *trace, const ebb_diagnosis *d) {
     const ebb_memory_summary *memory = &d->memory;
     if (d->oom.change)
         return cause_of_oom(d);
+    if (ebb_trace_ends_in_failure(trace))
+        return EBB_CAUSE_LIMIT;
     if (!trace->blocks.count)
         return EBB_CAUSE_NONE;
     if (d->growth.step_bytes > (int64_t)trace->peak_load_bytes / 1000)

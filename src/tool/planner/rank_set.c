@@ -102,7 +102,7 @@ ebb_status ebb_rank_set_add(ebb_rank_set *set, ebb_trace *trace, ebb_error *err)
              {trace->origin.rank, trace->origin.pid, ebb_format("%s", trace->title),
               trace->peak_load_bytes, group.analyzed.steps.count,
               ebb_is_timed(trace) ? group.analyzed.steps.step_ns : -1,
-              ebb_last_oom(&trace->history) != NULL, set->groups.count,
+              ebb_last_oom(&trace->history) || ebb_trace_ends_in_failure(trace), set->groups.count,
               trace->gpu.others ? trace->gpu.ordinal : EBB_NONE, trace->gpu.others + 1});
     EBB_PUSH(set->groups, group);
     *trace = (ebb_trace){0};

@@ -75,7 +75,10 @@ void ebb_report_json(const ebb_report *report, FILE *file) {
     if (report->comparison) {
         put_comparison(json, report);
     } else {
-        ebb_json_number(json, "peak_load_bytes", -1);
+        ebb_json_number(json, "peak_load_bytes",
+                        report->analyzed->trace.blocks.count
+                            ? (int64_t)report->analyzed->trace.peak_load_bytes
+                            : -1);
         ebb_json_array(json, "results");
         yajl_gen_array_close(json);
     }

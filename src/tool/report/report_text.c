@@ -56,6 +56,8 @@ void ebb_report_text(const ebb_report *report, FILE *file) {
     const ebb_document *document = report->document;
     if (!report->comparison) {
         ebb_print_profile(document, report->all ? SIZE_MAX : TIME_ROWS, file);
+        if (document->next)
+            print_ending(&(ebb_lines){0}, document->next, file);
         return;
     }
     print_heading(report, &document->verdict, file);

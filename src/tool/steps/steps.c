@@ -45,6 +45,7 @@ void ebb_steps_find(const ebb_trace *trace, ebb_steps *steps) {
     if (steps->count >= 2 && ebb_find_marked_steps(trace, steps)) {
         steps->kind = EBB_STEPS_MARKED;
     } else if (steps->count == 0 && trace->origin.source != EBB_SOURCE_BUFFERS &&
+               !ebb_trace_ends_in_failure(trace) && /* its repeats may be the layers of one step */
                ebb_find_unmarked_steps(trace, steps)) {
         steps->kind = EBB_STEPS_REPEATED;
         steps->count = steps->steady.count;

@@ -1,6 +1,7 @@
 #include "tool/store/trace_tables.h"
 
 #include "tool/store/allocator_tables.h"
+#include "tool/store/failure_table.h"
 #include "tool/store/gpu_tables.h"
 #include "tool/store/paging_table.h"
 #include "tool/store/pause_tables.h"
@@ -47,6 +48,7 @@ void ebb_trace_writer_open(ebb_trace_writer *writer, const ebb_output *out) {
     ebb_paging_table_open(writer);
     ebb_rank_table_open(writer);
     ebb_pause_tables_create(db);
+    ebb_failure_table_create(db);
     ebb_history_tables_create(db);
     char *sql = ebb_format("INSERT INTO events VALUES (NULL,?,?,?,?,?,?)");
     writer->event = ebb_db_prepare(db, sql);
@@ -109,6 +111,7 @@ static void save_timeline(ebb_trace_writer *writer, uint32_t timeline, const ebb
     if (ebb_is_from_torch(trace->origin.source))
         ebb_history_save(&writer->db, timeline, trace);
     ebb_pauses_save(&writer->db, timeline, &trace->pauses);
+    ebb_failure_save(&writer->db, timeline, trace->failure_event, &trace->failure);
     EBB_EACH (at, trace->events) {
         ebb_event event = *at;
         if (event.kind == EBB_EVENT_ALLOC) {
@@ -256,6 +259,7 @@ static void load_trace(ebb_db *db, ebb_trace_filter filter, ebb_trace *trace) {
     if (ebb_has_gpu_data(trace->origin.source))
         ebb_gpu_load(db, timeline, trace);
     ebb_pauses_load(db, timeline, trace);
+    ebb_failure_load(db, timeline, trace);
     ebb_paging_load(db, timeline, trace);
     if (db->status == EBB_OK && trace->origin.source == EBB_SOURCE_CUDA) {
         ebb_trace_retime(trace);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 const char *const ebb_event_names[] = {"alloc", "free", "read", "write", "op", "op_end", "step"};
 const char *const ebb_source_names[] = {"host",     "accesses", "buffers",  "cuda",
@@ -102,4 +103,19 @@ int64_t ebb_load_change(const ebb_trace *trace, const ebb_event *event) {
         return 0;
     int64_t size_bytes = (int64_t)trace->blocks.at[event->subject].size_bytes;
     return event->kind == EBB_EVENT_ALLOC ? size_bytes : -size_bytes;
+}
+
+/* While an exception unwinds, a thread allocates almost nothing, but other threads may. */
+bool ebb_trace_ends_in_failure(const ebb_trace *trace) {
+    enum { MAX_LATER_ALLOCATIONS = 16 };
+    size_t allocations = 0;
+    if (!trace->failure.request_bytes)
+        return false;
+    for (size_t i = trace->failure_event; i < trace->events.count; i++) {
+        if (trace->events.at[i].kind == EBB_EVENT_STEP)
+            return false;
+        allocations += trace->events.at[i].kind == EBB_EVENT_ALLOC;
+    }
+    bool failed = trace->ending && strcmp(trace->ending, "exited with status 0") != 0;
+    return failed || allocations <= MAX_LATER_ALLOCATIONS;
 }

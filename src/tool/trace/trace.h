@@ -9,6 +9,7 @@
 #include "base/split_marker.h"
 #include "base/string_table.h"
 #include "base/units.h"
+#include "protocol/budget_failure.h"
 #include "protocol/events.h"
 #include "tool/trace/allocator_history.h"
 #include "tool/trace/gpu_trace.h"
@@ -98,6 +99,8 @@ typedef struct {
     ebb_gpu_trace gpu;             /* empty unless ebb_has_gpu_data */
     ebb_allocator_history history; /* empty unless ebb_is_from_torch */
     ebb_pauses pauses;
+    ebb_budget_failure failure; /* a recording's last, under `record --budget` */
+    size_t failure_event;       /* which it precedes; may be one past the last */
 } ebb_trace;
 
 typedef EBB_VEC(ebb_trace) ebb_traces;
@@ -120,6 +123,9 @@ void ebb_traces_free(ebb_traces *traces);
 
 /* The first note about data that the recording missed, or NULL. */
 const char *ebb_trace_missing_data(const ebb_trace *trace);
+
+/* Whether the program ended at an allocation that did not fit in its budget. */
+bool ebb_trace_ends_in_failure(const ebb_trace *trace);
 
 /* The block's id in the input. May be stored in scratch. */
 const char *ebb_block_label(const ebb_trace *trace, uint32_t block, ebb_text *scratch);

@@ -121,10 +121,9 @@ void ebb_cuda_op_begin(const ebb_cuda_op *given) {
         const char *name = given->name ? given->name : "op";
         t->not_replayable = false;
         t->name_hash = ebb_hash_text(name, EBB_NAME_BYTES);
-        if (ebb_cuda_records()) {
-            copy_text(t->name, name);
+        copy_text(t->name, name);
+        if (ebb_cuda_records())
             copy_text(t->site, given->site ? given->site : "");
-        }
     }
     declare_all(given);
 }

@@ -49,7 +49,7 @@ struct ebb_gpu_thread {
     EBB_VEC(ebb_block_hit) hits;
     EBB_VEC(ebb_access) accesses; /* to be recorded or guarded together */
     ebb_gpu_op ops[EBB_MAX_GPUS];
-    char name[EBB_NAME_BYTES + 1], site[EBB_NAME_BYTES + 1]; /* only when recording */
+    char name[EBB_NAME_BYTES + 1], site[EBB_NAME_BYTES + 1]; /* the site only when recording */
 };
 
 /* Only a pointer, since the library's thread-local bytes must fit the loader's small reserve. */

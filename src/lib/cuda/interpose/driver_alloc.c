@@ -7,6 +7,7 @@
 #include "lib/cuda/lifecycle/gpu_context.h"
 #include "lib/cuda/tracking/blocks.h"
 #include "lib/cuda/tracking/no_swap.h"
+#include "lib/session/alloc_failure.h"
 
 /* Memory is allocated on the stream's GPU, which need not be the current one. */
 static CUresult locate(ebb_alloc_ordering ordering, CUcontext *context, ebb_gpu **gpu) {
@@ -43,10 +44,7 @@ bool ebb_driver_mem_alloc(CUdeviceptr *address, size_t size_bytes, ebb_alloc_ord
     if (from_runtime && !*address) {
         *result = ebb_driver_alloc_error();
         if (!ebb_driver_sticky_error())
-            ebb_log("out of memory: no room for a block of %s within the budget of %s on GPU %d; "
-                    "raise --budget",
-                    ebb_size_text(size_bytes).text, ebb_size_text(g->stats->limit_bytes).text,
-                    g->device);
+            ebb_log("out of memory on GPU %d: %s", g->device, ebb_alloc_failure_text());
     }
     ebb_gpu_unlock(g);
     return from_runtime;

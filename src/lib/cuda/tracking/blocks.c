@@ -7,6 +7,7 @@
 #include "lib/cuda/tracking/no_swap.h"
 #include "lib/cuda/tracking/ops.h"
 #include "lib/cuda/tracking/pointer_tables.h"
+#include "lib/session/alloc_failure.h"
 
 static ebb_gpu_block *add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uint32_t stream,
                           bool from_runtime) {
@@ -38,11 +39,24 @@ static ebb_gpu_block *add(ebb_gpu *g, uint64_t address, uint64_t size_bytes, uin
     return &g->blocks.at[number];
 }
 
+static void explain_failure(ebb_gpu *g, const ebb_gpu_op *op, uint64_t size_bytes) {
+    const ebb_gpu_thread *t = ebb_gpu_thread_get();
+    EBB_VEC(uintptr_t) addresses = {0};
+    for (size_t i = 0; op->number && i < op->used.count; i++)
+        if (g->blocks.at[op->used.at[i]].size_bytes)
+            EBB_PUSH(addresses, g->blocks.at[op->used.at[i]].address);
+    ebb_explain_alloc_failure(ebb_gpu_session(g), t->depth && !ebb_replaying ? t->name : NULL,
+                              addresses.at, addresses.count, size_bytes);
+    free(addresses.at);
+}
+
 uint64_t ebb_block_alloc(ebb_gpu *g, uint64_t size_bytes, uint32_t stream) {
     ebb_gpu_op *op = ebb_gpu_op_current(g);
     ebb_gpu_op_open(g, op);
-    if (size_bytes > g->total_bytes)
+    if (size_bytes > g->total_bytes) {
+        ebb_explain_system_failure(NULL, size_bytes);
         return 0;
+    }
     if (g->recomputes && !op->number)
         ebb_recompute_before_alloc(&g->session.recompute, size_bytes);
     uint64_t planned = g->stats->allocations_on_plan;
@@ -57,6 +71,8 @@ uint64_t ebb_block_alloc(ebb_gpu *g, uint64_t size_bytes, uint32_t stream) {
             ebb_gpu_op_note_block(g, op, block);
         if (g->recomputes)
             ebb_capture_alloc(&g->session.recompute, &op->planned, (void *)(uintptr_t)address);
+    } else {
+        explain_failure(g, op, size_bytes);
     }
     ebb_gpu_op_note_stream(op, stream);
     if (stream != EBB_NONE)

@@ -7,8 +7,8 @@
 
 /* `stream` is an entry of gpu->sync, or EBB_NONE for a block that any stream may use at once. */
 
-/* Allocates from the runtime. Returns 0 if there is no room. It may let go of the lock first, for
- * the plan's replays. */
+/* Allocates from the runtime. Returns 0 if there is no room, and explains why. It may let go of the
+ * lock first, for the plan's replays. */
 uint64_t ebb_block_alloc(ebb_gpu *gpu, uint64_t size_bytes, uint32_t stream);
 
 /* Allocates for the open replay, beyond the budget if need be. NULL if the device is full. */

@@ -45,7 +45,7 @@ static ebb_status import_prefixes(ebb_dump *dump, const ebb_output *out, ebb_lin
         *link = (ebb_link){0};
     }
     dump->event_count =
-        ebb_spool_importer_close(importer, link, "still running when it was dumped");
+        ebb_spool_importer_close(importer, link, "still running when it was dumped", NULL);
     EBB_TRY(ebb_db_close(&writer.db, err));
     if (!dump->event_count)
         return ebb_fail(err, EBB_NO_FIT, "process %d has recorded nothing yet", dump->pids.at[0]);

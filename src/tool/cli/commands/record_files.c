@@ -176,7 +176,8 @@ static bool close_file(const ebb_record_files *r, ebb_record_file *file, const e
                        const ebb_exit_info *exit_info) {
     ebb_status status = EBB_IO;
     if (file->importer)
-        file->event_count = ebb_spool_importer_close(file->importer, link, exit_info->words);
+        file->event_count =
+            ebb_spool_importer_close(file->importer, link, exit_info->words, &file->failure);
     struct stat info;
     bool keeps_old_file = !file->event_count && stat(file->name, &info) == 0 && info.st_size;
     if (file->out.file) {
@@ -216,6 +217,18 @@ static void print_next_command(const ebb_record_files *r) {
     free(names.at);
 }
 
+/* Returns whether the program ended at an allocation that did not fit in its budget. */
+static bool print_failure(const ebb_record_files *r, const ebb_exit_info *exit_info) {
+    const ebb_budget_failure *worst = &(ebb_budget_failure){0};
+    EBB_EACH (file, r->files)
+        worst = (*file)->failure.need_bytes > worst->need_bytes ? &(*file)->failure : worst;
+    if (!worst->need_bytes || !exit_info->status)
+        return false;
+    ebb_log("out of memory, so record again with a larger budget: %s",
+            ebb_budget_failure_text(worst).message);
+    return true;
+}
+
 static int by_name(const void *left, const void *right) {
     return strverscmp((*(ebb_record_file *const *)left)->name,
                       (*(ebb_record_file *const *)right)->name);
@@ -239,7 +252,8 @@ void ebb_record_files_close(ebb_record_files *r, const ebb_exit_info *exit_info)
     active_recording = NULL;
     if (imported && r->owns_spool)
         ebb_spool_remove(r->spool);
-    print_next_command(r);
+    if (!print_failure(r, exit_info))
+        print_next_command(r);
     EBB_EACH (file, r->files) {
         free((*file)->name);
         free(*file);

@@ -15,7 +15,8 @@ typedef struct {
     ebb_spool_importer
         *importer; /* NULL before the program starts, or if the file failed to open */
     ebb_error err;
-    uint64_t event_count; /* once it is saved */
+    uint64_t event_count;       /* once it is saved */
+    ebb_budget_failure failure; /* in the last, unfinished step */
 } ebb_record_file;
 
 typedef struct {

@@ -106,7 +106,13 @@ static bool has_only_times(const ebb_planning *p) {
            !p->external.count;
 }
 
-static ebb_status report_times(report_options *o, const char *command, ebb_error *err) {
+static char *record_again_command(const ebb_trace *trace) {
+    return ebb_format("ebbtide record --budget %s --force -o run.db -- %s",
+                      ebb_suggested_budget_text(&trace->failure).text,
+                      trace->command ? trace->command : "COMMAND");
+}
+
+static ebb_status report_without_plans(report_options *o, const char *command, ebb_error *err) {
     ebb_planning *p = &o->planning;
     ebb_trace_info *trace_info = &o->trace_info;
     p->report = (ebb_report){p->analyzed.trace.title,         &p->analyzed,
@@ -115,6 +121,9 @@ static ebb_status report_times(report_options *o, const char *command, ebb_error
     ebb_analyzed_trace_init(&p->analyzed);
     ebb_profile_make(&p->analyzed, &trace_info->profile);
     ebb_timings_document(&p->report, command, &trace_info->document);
+    if (ebb_trace_ends_in_failure(&p->analyzed.trace))
+        p->report.next_command = trace_info->document.next =
+            record_again_command(&p->analyzed.trace);
     return ebb_trace_info_finish(trace_info, p->common.force, err);
 }
 
@@ -123,8 +132,8 @@ static ebb_status make_report(report_options *o, const char *command, ebb_error 
     ebb_trace_info *trace_info = &o->trace_info;
     const ebb_planner_config *config = &p->config;
     EBB_TRY(ebb_trace_info_read(trace_info, &p->common, &p->job, &p->analyzed.trace, err));
-    if (has_only_times(p))
-        return report_times(o, command, err);
+    if (has_only_times(p) || ebb_trace_ends_in_failure(&p->analyzed.trace))
+        return report_without_plans(o, command, err);
     EBB_TRY(ebb_planning_compare(p, err));
     if (uses_torch(&p->analyzed.trace))
         ebb_advise(&p->analyzed.trace, config->budget_count == 1 ? config->budgets_bytes[0] : 0,

@@ -7,6 +7,7 @@
 #include "protocol/run_stats.h"
 #include "tool/cli/commands/commands.h"
 #include "tool/cli/commands/run_mark_validated.h"
+#include "tool/cli/commands/run_min_on_plan.h"
 #include "tool/cli/commands/run_summary.h"
 #include "tool/cli/common/environment.h"
 #include "tool/cli/common/launch_program.h"
@@ -18,8 +19,14 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { OPTION_PLAN = EBB_OPTION_FIRST_LOCAL, OPTION_SUMMARY, OPTION_VALIDATE, OPTION_PLANNING };
-enum { CYCLES_TO_VALIDATE = 2, EXIT_NOT_VALIDATED = 1 };
+enum {
+    OPTION_PLAN = EBB_OPTION_FIRST_LOCAL,
+    OPTION_SUMMARY,
+    OPTION_VALIDATE,
+    OPTION_PLANNING,
+    OPTION_MIN_ON_PLAN
+};
+enum { CYCLES_TO_VALIDATE = 2, EXIT_NOT_VALIDATED = 1, EXIT_TOO_FEW_ON_PLAN = 3 };
 
 typedef struct {
     ebb_launch launch;
@@ -31,6 +38,7 @@ typedef struct {
     ebb_run_stats summary; /* of the worst rank, or else the process that did most */
     size_t process_count, rank_count;
     bool validating, on_device; /* the plan or the budget is a GPU's */
+    double min_on_plan;         /* a fraction; negative if none is asked for */
     uint64_t steps_to_validate;
     ebb_plan_marker marker;
 } run_state;
@@ -49,6 +57,16 @@ static void choose_eviction(const char *option, const char *variable, const char
     ebb_setenv(variable, text);
 }
 
+static double parse_min_on_plan(const char *text) {
+    double fraction = 0;
+    ebb_error err;
+    ebb_status status = ebb_parse_percent(text, &fraction, &err);
+    if (status == EBB_OK && fraction > 1)
+        status = ebb_fail(&err, EBB_BAD_INPUT, "give at most 100%%");
+    ebb_check_option("--min-on-plan", status, &err);
+    return fraction;
+}
+
 static error_t parse(int key, char *text, struct argp_state *state) {
     run_state *r = state->input;
     if (key == ARGP_KEY_INIT)
@@ -59,6 +77,8 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         r->summary_path = text;
     else if (key == OPTION_VALIDATE)
         r->validating = true;
+    else if (key == OPTION_MIN_ON_PLAN)
+        r->min_on_plan = parse_min_on_plan(text);
     else if (key == OPTION_PLANNING)
         choose_planning(text);
     else if (key == EBB_OPTION_SWAP)
@@ -239,6 +259,25 @@ static int finish_validation(run_state *r, const ebb_exit_info *exit_info) {
     return 0;
 }
 
+static void print_failure(const run_state *r, const ebb_exit_info *exit_info) {
+    const ebb_run_stats *failed = ebb_worst_failure(&r->all);
+    if (failed && (exit_info->status || !r->launch.quiet))
+        ebb_run_stats_print_failure(failed);
+}
+
+/* Returns the exit status. A task that --ranks excludes has nothing to meet. */
+static int check_steps_on_plan(const run_state *r) {
+    ebb_rank own = ebb_own_rank();
+    ebb_error err;
+    if (!r->all.count && r->launch.ranks && own.count > 1 &&
+        !ebb_rank_is_listed(r->launch.ranks, &own))
+        return 0;
+    if (ebb_check_min_on_plan(&r->all, r->on_device || r->summary.on_device, r->min_on_plan, &err))
+        return 0;
+    ebb_log("--min-on-plan %g%% is not met: %s", 100 * r->min_on_plan, err.message);
+    return EXIT_TOO_FEW_ON_PLAN;
+}
+
 int ebb_command_run(int argc, char **argv) {
     static const struct argp_option own[] = {
         {"plan", OPTION_PLAN, "FILE", 0, "The plan to apply (default: $EBBTIDE_PLAN)", 0},
@@ -257,6 +296,10 @@ int ebb_command_run(int argc, char **argv) {
         {"swap", EBB_OPTION_SWAP, "none|search", 0,
          "With --budget and no --plan, whether the plan may offload idle tensors (default: search)",
          0},
+        {"min-on-plan", OPTION_MIN_ON_PLAN, "PERCENT", 0,
+         "Exit with status 3 if the program succeeds, but on some rank less than this share of the "
+         "steps after warm-up ran on plan, such as 90%",
+         0},
         {"validate", OPTION_VALIDATE, NULL, 0,
          "Test a plan made with --swap-scanned: unmap GPU memory while it is swapped out, so that "
          "any use of it faults. If none does, mark the plan as validated",
@@ -273,7 +316,7 @@ int ebb_command_run(int argc, char **argv) {
                "and gives the same results.",
         .children = children};
     const char *inherited = getenv("EBBTIDE_PLAN");
-    run_state r = {.plan = inherited && *inherited ? inherited : NULL};
+    run_state r = {.plan = inherited && *inherited ? inherited : NULL, .min_on_plan = -1};
     argp_err_exit_status = EBB_EXIT_NOT_STARTED;
     ebb_parse_command(&parser, argc, argv, ARGP_IN_ORDER, &r);
 
@@ -285,6 +328,10 @@ int ebb_command_run(int argc, char **argv) {
         report_run(&r, &exit_info);
     if (exit_info.started && r.validating)
         exit_info.status = finish_validation(&r, &exit_info);
+    if (exit_info.started)
+        print_failure(&r, &exit_info);
+    if (exit_info.started && !exit_info.status && r.min_on_plan >= 0)
+        exit_info.status = check_steps_on_plan(&r);
     ebb_plan_marker_free(&r.marker);
     if (ebb_output_close(&r.out, exit_info.started ? EBB_OK : EBB_IO, &err) != EBB_OK &&
         err.message[0])

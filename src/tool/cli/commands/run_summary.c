@@ -5,10 +5,6 @@
 
 #include <string.h>
 
-static uint64_t allocations(const ebb_run_stats *s) {
-    return s->allocations_on_plan + s->allocations_off_plan;
-}
-
 static int worst_first(const ebb_run_stats *a, const ebb_run_stats *b) {
     EBB_ORDER_BY(b->steps_off_plan, a->steps_off_plan);
     EBB_ORDER_BY(b->peak_bytes, a->peak_bytes);
@@ -20,7 +16,7 @@ static int busiest_first(const void *left, const void *right) {
     const ebb_run_stats *a = left, *b = right;
     EBB_ORDER_BY(b->on_device, a->on_device);
     EBB_ORDER_BY(b->steps_on_plan + b->steps_off_plan, a->steps_on_plan + a->steps_off_plan);
-    return EBB_COMPARE(allocations(b), allocations(a));
+    return EBB_COMPARE(ebb_run_stats_allocations(b), ebb_run_stats_allocations(a));
 }
 
 static int by_rank(const void *left, const void *right) {
@@ -38,7 +34,7 @@ ebb_run_summary ebb_run_summary_read(int stats_fd) {
     ebb_run_summary all = {0};
     ebb_run_stats s;
     for (size_t i = 0; ebb_shm_slots_read(stats_fd, i, &s, sizeof s); i++) {
-        if (!allocations(&s))
+        if (!ebb_run_stats_allocations(&s) && !s.failure.request_bytes)
             continue;
         TERMINATE(s.fault);
         TERMINATE(s.reason);
@@ -46,6 +42,7 @@ ebb_run_summary ebb_run_summary_read(int stats_fd) {
             TERMINATE(s.off_plan_reasons[step]);
         TERMINATE(s.ban_reason);
         TERMINATE(s.no_plan);
+        TERMINATE(s.failure.op);
         TERMINATE(s.rank.host);
         TERMINATE(s.file);
         EBB_PUSH(all, s);
@@ -126,6 +123,31 @@ const ebb_run_stats *ebb_worst_stats(const ebb_run_summary *entries) {
     return worst;
 }
 
+const ebb_run_stats *ebb_worst_failure(const ebb_run_summary *all) {
+    const ebb_run_stats *worst = NULL;
+    EBB_EACH (s, *all) {
+        int ends =
+            ebb_run_stats_ends_in_failure(s) - (worst && ebb_run_stats_ends_in_failure(worst));
+        if (ends > 0 || (!ends && s->failure.need_bytes > (worst ? worst->failure.need_bytes : 0)))
+            worst = s;
+    }
+    return worst;
+}
+
+static void put_failure(const ebb_run_stats *s, yajl_gen json) {
+    if (!s) {
+        ebb_json_text(json, "out_of_memory", NULL);
+        return;
+    }
+    ebb_json_object(json, "out_of_memory");
+    ebb_json_text(json, "op", s->failure.op[0] ? s->failure.op : NULL);
+    ebb_json_number(json, "step", s->steps_at_failure);
+    ebb_json_number(json, "request_bytes", s->failure.request_bytes);
+    ebb_json_number(json, "need_bytes", s->failure.need_bytes);
+    ebb_json_number(json, "suggested_budget_bytes", s->failure.suggested_bytes);
+    yajl_gen_map_close(json);
+}
+
 static void put_figures(const ebb_run_stats *s, yajl_gen json) {
     int64_t steps = (int64_t)s->steps_on_plan;
     ebb_json_number(json, "device", s->on_device ? s->gpu : -1);
@@ -195,6 +217,7 @@ void ebb_run_summary_json(const ebb_run_summary *all, const ebb_run_stats *s, ya
     yajl_gen_array_close(json);
     ebb_json_number(json, "allocations_on_plan", s->allocations_on_plan);
     ebb_json_number(json, "allocations_off_plan", s->allocations_off_plan);
+    ebb_json_number(json, "warm_up_steps", EBB_MIN(s->warm_up_steps, s->steps_off_plan));
     ebb_json_number(json, "joins", s->attaches);
     ebb_json_number(json, "predicted_step_ns", s->predicted_bytes ? s->predicted_step_ns : -1);
     ebb_json_number(json, "planning_ns", s->planning_ns);
@@ -203,6 +226,7 @@ void ebb_run_summary_json(const ebb_run_summary *all, const ebb_run_stats *s, ya
     ebb_json_text(json, "no_plan_because", s->no_plan[0] ? s->no_plan : NULL);
     ebb_json_number(json, "stale_hits", s->on_device ? (int64_t)s->stale_hits : -1);
     ebb_json_text(json, "fault", s->fault[0] ? s->fault : NULL);
+    put_failure(ebb_worst_failure(all), json);
     put_gpus(all, s, json);
     put_ranks(all, json);
 }

@@ -30,6 +30,10 @@ ebb_run_summary ebb_run_summary_by_rank(const ebb_run_summary *all);
 /* The one with most steps off plan, then the highest peak; NULL if there are none. */
 const ebb_run_stats *ebb_worst_stats(const ebb_run_summary *entries);
 
+/* Of those with an allocation that did not fit in the budget, one that ended there, and then the
+ * one that needed most; NULL if there are none. */
+const ebb_run_stats *ebb_worst_failure(const ebb_run_summary *all);
+
 /* Writes the keys of `s`, then a list of its process's GPUs and a list of all ranks. */
 void ebb_run_summary_json(const ebb_run_summary *all, const ebb_run_stats *s, yajl_gen json);
 

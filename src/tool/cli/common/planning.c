@@ -32,6 +32,11 @@ ebb_status ebb_planning_compare(ebb_planning *p, ebb_error *err) {
     const ebb_trace *trace = &p->analyzed.trace;
     p->report = (ebb_report){trace->title, &p->analyzed, &p->config, &p->comparison,
                              .link_origin = "given"};
+    if (ebb_trace_ends_in_failure(trace))
+        return ebb_fail(
+            err, EBB_BAD_INPUT,
+            "%s ran out of memory partway through a step, so record it again before planning: %s",
+            trace->title, ebb_budget_failure_text(&trace->failure).message);
     if (!trace->blocks.count && trace->origin.source == EBB_SOURCE_PROFILE &&
         trace->gpu.notes.count)
         return ebb_fail(err, EBB_BAD_INPUT,

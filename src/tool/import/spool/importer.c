@@ -248,7 +248,7 @@ static void close_processes(ebb_spool_importer *importer, const ebb_link *link) 
 }
 
 uint64_t ebb_spool_importer_close(ebb_spool_importer *importer, const ebb_link *link,
-                                  const char *ending) {
+                                  const char *ending, ebb_budget_failure *failure) {
     if (importer->directory && !importer->prefix)
         open_new_chunks(importer);
     close_processes(importer, link);
@@ -256,6 +256,8 @@ uint64_t ebb_spool_importer_close(ebb_spool_importer *importer, const ebb_link *
     if (importer->directory)
         store_command(importer);
     ebb_db_set_meta(&importer->output.writer->db, "ending", ending);
+    if (failure)
+        *failure = importer->output.failure;
     uint64_t event_count = importer->output.event_count;
     free(importer);
     return event_count;
@@ -296,7 +298,7 @@ void ebb_import_memory_recording(int fd, uint64_t last_order, ebb_trace_writer *
         EBB_EACH (c, p->cursors)
             c->end = c->next;
     }
-    ebb_spool_importer_close(importer, NULL, NULL);
+    ebb_spool_importer_close(importer, NULL, NULL, NULL);
 }
 
 void ebb_spool_recover(const char *directory, ebb_trace_writer *writer) {
@@ -306,7 +308,8 @@ void ebb_spool_recover(const char *directory, ebb_trace_writer *writer) {
                               "%s is partly removed: its recording was already saved or discarded",
                               directory);
     ebb_spool_importer *importer = ebb_spool_importer_open(directory, writer);
-    if (!ebb_spool_importer_close(importer, NULL, "recovered from a spool") && db->status == EBB_OK)
+    if (!ebb_spool_importer_close(importer, NULL, "recovered from a spool", NULL) &&
+        db->status == EBB_OK)
         db->status = ebb_fail(&db->err, EBB_BAD_INPUT,
                               "%s is a directory, and not a spool with events in it", directory);
 }

@@ -38,9 +38,10 @@ void ebb_spool_importer_poll(ebb_spool_importer *importer);
 bool ebb_spool_importer_has_gpu(const ebb_spool_importer *importer);
 
 /* Imports the remaining records and frees the importer. Returns the number of events. `link` is the
- * measured swap speed for host memory, or NULL. */
+ * measured swap speed for host memory, or NULL. Unless `failure` is NULL, it gets an allocation
+ * that did not fit in the budget and that no step followed, or all zeros. */
 uint64_t ebb_spool_importer_close(ebb_spool_importer *importer, const ebb_link *link,
-                                  const char *ending);
+                                  const char *ending, ebb_budget_failure *failure);
 
 /* Imports an in-memory recording, a file of consecutive chunks, up to a sequence number. */
 void ebb_import_memory_recording(int fd, uint64_t last_order, ebb_trace_writer *writer);

@@ -1,6 +1,9 @@
 #include "tool/import/spool/process_importer.h"
 
+#include "tool/store/failure_table.h"
 #include "tool/store/paging_table.h"
+
+#include <string.h>
 
 void ebb_process_importer_open(ebb_process_importer *process, ebb_spool_output *output,
                                const ebb_spool_chunk *chunk) {
@@ -126,6 +129,8 @@ void ebb_importer_add_event(ebb_process_importer *process, ebb_device_importer *
         ebb_importer_sync_pauses(process, device);
     ebb_write_event(process->output->writer, ebb_importer_timeline_id(process, device), event);
     device->event_count++;
+    if (kind == EBB_EVENT_STEP)
+        device->events_at_step = device->event_count;
     process->output->event_count++;
 }
 
@@ -167,6 +172,14 @@ static void add_accesses(ebb_process_importer *process, const ebb_record *record
     }
 }
 
+static void add_failure(ebb_device_importer *device, const void *payload, size_t payload_bytes) {
+    if (payload_bytes != sizeof device->failure)
+        return;
+    memcpy(&device->failure, payload, payload_bytes);
+    device->failure.op[EBB_NAME_BYTES] = '\0';
+    device->failure_event = device->event_count;
+}
+
 void ebb_process_importer_add(ebb_process_importer *process, const ebb_record *record,
                               const void *payload, size_t payload_bytes) {
     unsigned kind = ebb_record_kind(record);
@@ -185,6 +198,8 @@ void ebb_process_importer_add(ebb_process_importer *process, const ebb_record *r
         process->host.origin.has_recipes = true;
     } else if (kind == EBB_RECORD_ACCESSES) {
         add_accesses(process, record, payload, payload_bytes / sizeof(uint64_t));
+    } else if (kind == EBB_RECORD_FAILURE) {
+        add_failure(device_of(process, record, record->subject), payload, payload_bytes);
     } else if (kind == EBB_RECORD_PAGING) {
         add_paging(process, record);
     } else if (kind == EBB_RECORD_IO_PIN_CHANGE) {
@@ -206,6 +221,12 @@ static void close_device(ebb_process_importer *process, ebb_device_importer *dev
     device->origin.has_recipes = process->host.origin.has_recipes;
     if (device->id != EBB_NONE)
         ebb_write_timeline(process->output->writer, device->id, &device->origin, device->ordinal);
+    if (device->id != EBB_NONE)
+        ebb_failure_save(&process->output->writer->db, device->id, device->failure_event,
+                         &device->failure);
+    if (device->events_at_step <= device->failure_event &&
+        device->failure.need_bytes > process->output->failure.need_bytes)
+        process->output->failure = device->failure;
     ebb_importer_finish_pauses(process, device);
     free(device->blocks.at);
     ebb_tree_free(&device->live);

@@ -13,6 +13,7 @@ typedef struct {
     int64_t epoch_ns; /* time zero for every timeline */
     uint64_t event_count;
     uint32_t timeline_count;
+    ebb_budget_failure failure; /* of those that no step followed, the one that needed most */
 } ebb_spool_output;
 
 typedef struct {
@@ -37,6 +38,8 @@ typedef struct {
     ebb_names names;
     ebb_map name_of_hash;
     uint32_t op_count, event_count;
+    ebb_budget_failure failure;             /* the last */
+    uint32_t failure_event, events_at_step; /* counts at that, and after the last step mark */
     ebb_pauses pauses;
     size_t pause_edges_done; /* how many of the process's are in `pauses` */
 

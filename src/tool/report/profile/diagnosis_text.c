@@ -52,6 +52,13 @@ static void explain_failure(const ebb_diagnosis *d, ebb_lines *verdict) {
         ebb_add_line(verdict, "The program caught the error and continued.");
 }
 
+static void explain_budget_failure(const ebb_trace *trace, ebb_lines *verdict) {
+    ebb_add_line(verdict, "Out of memory under ebbtide's budget: %s.",
+                 ebb_budget_failure_text(&trace->failure).message);
+    ebb_add_line(verdict, "The recording ends there, partway through a step, so it cannot tell "
+                          "what that whole step needs.");
+}
+
 /* Names the source line in the first row of a table of allocation sites. */
 static void name_top_site(const ebb_table *sites, const char *lead, ebb_lines *verdict) {
     const ebb_cell *row = sites ? sites->cells.at : NULL;
@@ -103,6 +110,8 @@ void ebb_add_diagnosis(const ebb_profile *profile, ebb_lines *verdict) {
     double live_percent = ebb_percent((uint64_t)live_bytes, (uint64_t)reserved_bytes);
     if (d->oom.change)
         explain_failure(d, verdict);
+    else if (ebb_trace_ends_in_failure(&profile->analyzed->trace))
+        explain_budget_failure(&profile->analyzed->trace, verdict);
     else if (d->cause == EBB_CAUSE_NONE)
         ebb_add_line(verdict, "This trace has no allocations on a GPU, so it shows no peak.");
     else if (ebb_is_snapshot_without_history(&profile->analyzed->trace))

@@ -50,12 +50,20 @@ const char *ebb_site_name(const ebb_trace *trace, const ebb_block *block) {
 void ebb_add_trace_notes(const ebb_analyzed_trace *analyzed, ebb_lines *notes) {
     const ebb_trace *trace = &analyzed->trace;
     bool has_history = trace->blocks.count > trace->history.initial_blocks;
-    if (ebb_pauses_leave_no_step(trace, &analyzed->steps))
+    bool cut_short = ebb_trace_ends_in_failure(trace);
+    if (trace->failure.request_bytes && !cut_short)
+        ebb_add_line(notes,
+                     "the program went on from an allocation that failed, and may do more with a "
+                     "larger budget: %s.",
+                     ebb_budget_failure_text(&trace->failure).message);
+    if (cut_short)
+        ebb_add_line(notes, "these figures cover only what ran before the failure.");
+    else if (ebb_pauses_leave_no_step(trace, &analyzed->steps))
         ebb_add_line(notes, EBB_NO_WHOLE_STEP_TEXT ".");
     else if (analyzed->steps.kind == EBB_STEPS_NONE && trace->origin.source != EBB_SOURCE_BUFFERS &&
              has_history)
         ebb_add_line(notes, "no repeating step was found, so the whole trace is planned once.");
-    if (analyzed->steps.irregular && has_history)
+    if (analyzed->steps.irregular && has_history && !cut_short)
         ebb_add_line(notes, "no two steps are alike, so one with the highest peak is planned. "
                             "Recording more steps may show a pattern.");
     if (ebb_bytes_with_lifetime(&analyzed->cycle, EBB_LIFE_LEAKED))
@@ -197,6 +205,6 @@ void ebb_add_profile_sections(const ebb_profile *profile, ebb_document *document
     ebb_add_trace_notes(profile->analyzed, &document->notes);
     add_missing(profile, document);
     ebb_cause cause = profile->diagnosis.cause;
-    if (profile->diagnosis.oom.change || cause == EBB_CAUSE_LEAK)
+    if (profile->diagnosis.oom.change || cause == EBB_CAUSE_LEAK || cause == EBB_CAUSE_LIMIT)
         document->tone = EBB_BAD_NEWS;
 }

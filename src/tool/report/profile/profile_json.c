@@ -44,10 +44,19 @@ void ebb_diagnosis_json(const ebb_profile *profile, yajl_gen json) {
     ebb_json_text(json, "trace_hash", ebb_trace_hash(trace).text);
     ebb_json_object(json, "diagnosis");
     ebb_json_text(json, "cause", ebb_cause_names[d->cause]);
-    ebb_json_flag(json, "out_of_memory", d->oom.change);
-    ebb_json_flag(json, "fatal", d->oom.fatal);
-    ebb_json_number(json, "need_bytes", d->oom.change ? d->oom.need_bytes : -1);
-    ebb_json_number(json, "room_bytes", d->oom.change ? d->oom.available_bytes : -1);
+    const ebb_budget_failure *f = trace->failure.request_bytes ? &trace->failure : NULL;
+    ebb_json_flag(json, "out_of_memory", d->oom.change || f);
+    ebb_json_flag(json, "fatal", d->oom.fatal || ebb_trace_ends_in_failure(trace));
+    ebb_json_number(json, "need_bytes",
+                    d->oom.change ? d->oom.need_bytes
+                    : f           ? (int64_t)f->need_bytes
+                                  : -1);
+    ebb_json_number(json, "room_bytes",
+                    d->oom.change ? d->oom.available_bytes
+                    : f           ? (int64_t)f->budget_bytes
+                                  : -1);
+    ebb_json_text(json, "failed_op", f && f->op[0] ? f->op : NULL);
+    ebb_json_number(json, "suggested_budget_bytes", f ? (int64_t)f->suggested_bytes : -1);
     ebb_json_number(json, "growth_bytes", trace->blocks.count ? d->growth.step_bytes : -1);
     ebb_json_number(json, "peak_step",
                     trace->blocks.count && step < d->growth.steps.count

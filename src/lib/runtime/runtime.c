@@ -147,6 +147,28 @@ static void *alloc_off_plan(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op
     return r->pager.backend->base + offset_bytes;
 }
 
+void *ebb_runtime_alloc_slow(ebb_runtime *r, uint64_t size_bytes) {
+    ebb_pager *p = &r->pager;
+    ebb_heap_block *block = ebb_heap_alloc(&r->heap, size_bytes, r->alloc_count++);
+    if (!block)
+        return NULL;
+    count_block(r, ebb_own_worker(r), block, false);
+    ebb_page_range range = pages_of(r, block);
+    ebb_pager_use(p, range);
+    for (uint32_t first = range.first, end; first < range.end; first = end + 1) {
+        for (end = first; end < range.end && p->pages.at[end].frame == EBB_UNMAPPED;)
+            end++;
+        if (end > first && !p->map_slow(p->backend, first, end - first)) {
+            release(r, block);
+            return NULL;
+        }
+        for (uint32_t page = first; page < end; page++)
+            ebb_pager_attach(p, page, EBB_SLOW);
+    }
+    r->stats->allocations_off_plan++;
+    return p->backend->base + block->offset_bytes;
+}
+
 static void end_unplanned_op(ebb_worker *w) {
     if (--w->open_unplanned_ops == 0)
         ebb_executor_unpin(&w->executor);

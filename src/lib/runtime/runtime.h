@@ -57,6 +57,10 @@ void ebb_runtime_lift_limit(ebb_runtime *runtime);
 /* NULL when out of memory. The size is not 0. */
 void *ebb_runtime_alloc(ebb_runtime *runtime, ebb_open_op *op, uint64_t size_bytes);
 
+/* For a block that is larger than the limit. It is made in slow memory, where ops then use it.
+ * Needs the pager's `map_slow`. NULL if there is no room there. */
+void *ebb_runtime_alloc_slow(ebb_runtime *runtime, uint64_t size_bytes);
+
 /* False if no block begins at the address, which lies in the backend's range. */
 bool ebb_runtime_release(ebb_runtime *runtime, void *address);
 

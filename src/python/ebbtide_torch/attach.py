@@ -16,12 +16,14 @@ from ebbtide_torch import (
     gradient_chunks,
     library_path,
     list_chunks,
+    mapped_files,
     optimizer_chunks,
     pointer_escapes,
     python_accesses,
     stop,
 )
 
+FOR_HOST = 1  # as in ebbtide/ebbtide.h
 CUDA_RECORDING = 1  # as in ebbtide/cuda.h
 
 
@@ -90,6 +92,8 @@ def install() -> None:
     if not adapter.ebb_torch_install(memories):
         raise build.BuildError(f"this Python ({sys.version.split()[0]}) is not supported")
     pointer_escapes.watch(adapter)
+    if memories & FOR_HOST and mapped_files.is_wanted(library):
+        mapped_files.watch(library, adapter)
     attach_cuda(library, adapter)
     if list_chunks.is_wanted(adapter):
         splitter = list_chunks.Splitter(adapter)

@@ -178,6 +178,7 @@ def adapter() -> Path:
         "operator_traits.cpp",
         "cpu_adapter.cpp",
         "list_chunks.cpp",
+        "mapped_files.cpp",
         "pointer_escapes.cpp",
         "python_accesses.cpp",
         "python_call_site.cpp",

@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from support import BUILD, EBBTIDE, ebbtide, run, summary
 
 PROGRAM = BUILD / "tests" / "programs" / "budget_limits"

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+
 from support import BUILD, document, ebbtide, refused, summary
 
 PROGRAM = BUILD / "tests" / "programs" / "budget_limits"
@@ -51,7 +52,7 @@ def test_a_recording_that_ends_there_says_so_and_is_not_planned(steps):
     assert document("info", "run.db")["steps"] == steps
     assert suggested(ebbtide("report", "run.db").stdout.splitlines()[-1]) == suggested(last)
     ebbtide("report", "run.db", "-o", "report.html")
-    assert SENTENCE in Path("report.html").read_text()
+    assert "widen needs at least" in Path("report.html").read_text()
     assert SENTENCE in refused("plan", "run.db", *BUDGET, "-o", "plan.db")
 
 

@@ -1,6 +1,7 @@
 """`run --min-on-plan` fails a job that succeeded with too few steps on plan."""
 
 import pytest
+
 from support import BUILD, ebbtide, summary
 
 STEPS = (BUILD / "tests" / "programs" / "budget_limits", "steps")

@@ -16,6 +16,7 @@ from bench import (
     memory,
     optimizer,
     packing,
+    paging,
     reading,
     rebuild_identity,
     recompute,
@@ -42,6 +43,7 @@ PARTS = {
     "checkpointing": checkpointing,
     "automatic": automatic,
     "irregular": irregular,
+    "paging": paging,
 }
 
 

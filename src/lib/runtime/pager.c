@@ -50,7 +50,7 @@ static void lru_remove(ebb_pager *p, uint32_t index) {
 static void lru_insert(ebb_pager *p, uint32_t page, uint32_t colder, uint32_t warmer,
                        uint64_t epoch) {
     uint32_t index = p->pages.at[page].frame;
-    p->frames.at[index] = (ebb_frame){page, colder, warmer, epoch};
+    p->frames.at[index] = (ebb_frame){page, colder, warmer, .epoch = epoch};
     *(colder == EBB_NONE ? &p->coldest : &p->frames.at[colder].warmer) = index;
     *(warmer == EBB_NONE ? &p->warmest : &p->frames.at[warmer].colder) = index;
 }
@@ -192,24 +192,46 @@ void ebb_pager_trim(ebb_pager *p) {
     }
 }
 
-/* Evicts up to `count` of the coldest pages that are not busy, nor pinned by an op or for I/O. */
+bool ebb_pager_offer(ebb_pager *p, ebb_victims *victims, uint32_t page) {
+    const ebb_page *entry = &p->pages.at[page];
+    ebb_frame *frame = &p->frames.at[entry->frame];
+    if (frame->chosen)
+        return true;
+    if (frame->epoch == p->epoch || (entry->users && entry->io_pins) ||
+        ebb_backend_is_busy(p->backend, page, 1))
+        return false;
+    frame->chosen = true;
+    EBB_PUSH(victims->pages, page);
+    return true;
+}
+
+static void offer_coldest(ebb_pager *p, ebb_victims *victims, bool only_unused) {
+    for (uint32_t at = p->coldest; victims->pages.count < victims->wanted && at != EBB_NONE;
+         at = p->frames.at[at].warmer) {
+        const ebb_frame *frame = &p->frames.at[at];
+        if (frame->epoch == p->epoch || (only_unused && p->pages.at[frame->page].users))
+            return;
+        ebb_pager_offer(p, victims, frame->page);
+    }
+}
+
+/* Evicts up to `count` pages. */
 static void reclaim(ebb_pager *p, size_t count) {
-    EBB_VEC(uint32_t) victims = {0};
-    for (uint32_t frame = p->coldest;
-         victims.count < count && frame != EBB_NONE && p->frames.at[frame].epoch != p->epoch;
-         frame = p->frames.at[frame].warmer) {
-        const ebb_page *page = &p->pages.at[p->frames.at[frame].page];
-        if ((!page->users || !page->io_pins) &&
-            !ebb_backend_is_busy(p->backend, p->frames.at[frame].page, 1))
-            EBB_PUSH(victims, p->frames.at[frame].page);
-    }
-    EBB_SORT(victims, ebb_compare_u32);
-    for (size_t i = 0, end; i < victims.count; i = end) {
-        for (end = i + 1; end < victims.count && victims.at[end] == victims.at[end - 1] + 1;)
+    ebb_victims victims = {.wanted = count};
+    offer_coldest(p, &victims, true);
+    if (p->choose && victims.pages.count < count)
+        p->choose(p, &victims);
+    offer_coldest(p, &victims, false);
+    EBB_SORT(victims.pages, ebb_compare_u32);
+    EBB_EACH (page, victims.pages)
+        p->frames.at[p->pages.at[*page].frame].chosen = false;
+    const uint32_t *pages = victims.pages.at;
+    for (size_t i = 0, end; i < victims.pages.count; i = end) {
+        for (end = i + 1; end < victims.pages.count && pages[end] == pages[end - 1] + 1;)
             end++;
-        ebb_pager_evict(p, (ebb_page_range){victims.at[i], victims.at[end - 1] + 1});
+        ebb_pager_evict(p, (ebb_page_range){pages[i], pages[end - 1] + 1});
     }
-    free(victims.at);
+    free(victims.pages.at);
 }
 
 static void add_frames(ebb_pager *p, size_t wanted) {

@@ -1,5 +1,6 @@
 /* Demand paging: the page table, and the memory budget as a pool of frames. When the pool is empty,
- * the least recently used pages are evicted to slow memory, where their addresses still work.
+ * pages are evicted to slow memory, where their addresses still work. Unused pages go first, then
+ * those that `choose` offers, then the least recently used.
  * Pinning a page only keeps it from eviction, so it affects speed and never correctness. */
 #ifndef EBB_LIB_RUNTIME_PAGER_H
 #define EBB_LIB_RUNTIME_PAGER_H
@@ -23,10 +24,17 @@ typedef struct {
 
 typedef struct {
     uint32_t page, colder, warmer;
+    bool chosen;    /* for the eviction in progress */
     uint64_t epoch; /* pinned while this equals the pager's epoch */
 } ebb_frame;
 
+/* The pages that are about to be evicted. */
 typedef struct {
+    EBB_VEC(uint32_t) pages;
+    size_t wanted;
+} ebb_victims;
+
+typedef struct ebb_pager {
     ebb_backend *backend;
     ebb_run_stats *stats;
     EBB_VEC(ebb_page) pages;
@@ -40,6 +48,9 @@ typedef struct {
 
     /* Maps empty pages onto slow memory. Must be set if pages are pinned for I/O. */
     bool (*map_slow)(ebb_backend *backend, uint32_t first, uint32_t count);
+
+    /* Optional: calls ebb_pager_offer for the pages that are best evicted. */
+    void (*choose)(struct ebb_pager *pager, ebb_victims *victims);
 } ebb_pager;
 
 typedef struct {
@@ -84,6 +95,9 @@ bool ebb_pager_map_beside_io_pins(ebb_pager *pager, ebb_page_range range);
 
 /* Sends the pages in use to slow memory, and unmaps the rest. */
 bool ebb_pager_evict(ebb_pager *pager, ebb_page_range range);
+
+/* Adds a resident page to the victims. False if it is busy, or pinned by an op or for I/O. */
+bool ebb_pager_offer(ebb_pager *pager, ebb_victims *victims, uint32_t page);
 
 /* Unmaps the pages that are not in use, which frees their frames. */
 void ebb_pager_trim(ebb_pager *pager);

@@ -24,6 +24,14 @@ void ebb_runtime_set_plan(ebb_runtime *r, const ebb_compiled_plan *plan) {
     r->unplanned_limit_bytes = plan->spare_bytes + over_bytes / EBB_MAX(plan->workers, 1);
 }
 
+/* The pager goes by age on plan, where uses are not noted, and while an open op has lost its pins,
+ * since a prediction begins at the op's end. */
+static void choose_victims(ebb_pager *pager, ebb_victims *victims) {
+    ebb_runtime *r = (ebb_runtime *)((char *)pager - offsetof(ebb_runtime, pager));
+    if (!ebb_runtime_is_on_plan(r) && (!r->open_ops || r->sole_op_epoch == pager->epoch))
+        ebb_eviction_order_choose(&r->eviction_order, victims);
+}
+
 void ebb_runtime_init(ebb_runtime *r, ebb_backend *backend, const ebb_compiled_plan *plan,
                       uint64_t budget_bytes, ebb_run_stats *stats) {
     uint64_t limit_bytes = budget_bytes ? budget_bytes : plan->footprint_bytes;
@@ -34,6 +42,8 @@ void ebb_runtime_init(ebb_runtime *r, ebb_backend *backend, const ebb_compiled_p
     ebb_pager_init(&r->pager, backend, limit_bytes, stats);
     ebb_heap_init(&r->heap, plan, backend->reserved_bytes, backend->page_bytes,
                   backend->alignment_bytes);
+    r->pager.choose = choose_victims;
+    r->eviction_order = (ebb_eviction_order){.pager = &r->pager, &r->heap};
     EBB_PUSH(r->workers, EBB_NEW(ebb_worker, 1));
     ebb_runtime_set_plan(r, plan);
     if (plan && plan->boundary == EBB_BEGINS_AT_START)
@@ -47,6 +57,7 @@ void ebb_runtime_free(ebb_runtime *r) {
     }
     free(r->workers.at);
     r->workers.count = 0;
+    ebb_eviction_order_free(&r->eviction_order);
     ebb_heap_free(&r->heap);
     ebb_pager_free(&r->pager);
     free(r->named.at);
@@ -90,6 +101,7 @@ static void release(ebb_runtime *r, ebb_heap_block *block) {
     ebb_worker *w = block->unplanned ? r->workers.at[block->unplanned - 1] : NULL;
     if (w && block->alloc_order >= w->step_alloc_order)
         w->unplanned_bytes -= EBB_MIN(block->size_bytes, w->unplanned_bytes);
+    ebb_eviction_order_note_free(&r->eviction_order, block);
     ebb_page_range range = pages_of(r, block);
     ebb_pager_release(&r->pager, range);
     const ebb_page *pages = r->pager.pages.at; /* other blocks may share the first and the last */
@@ -97,6 +109,12 @@ static void release(ebb_runtime *r, ebb_heap_block *block) {
                           range.end - (pages[range.end - 1].users > 0));
     ebb_free_ranges_add(&r->heap.gaps, block->offset_bytes, block->held_bytes);
     ebb_heap_remove(&r->heap, block);
+}
+
+static void note_use(ebb_runtime *r, const ebb_worker *w, uint64_t offset_bytes) {
+    const ebb_heap_block *block = w->on_plan ? NULL : ebb_heap_find(&r->heap, offset_bytes);
+    if (block)
+        ebb_eviction_order_note_use(&r->eviction_order, block);
 }
 
 static void count_block(ebb_runtime *r, ebb_worker *w, ebb_heap_block *block, bool unplanned) {
@@ -143,6 +161,7 @@ static void *alloc_off_plan(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op
         release(r, ebb_heap_find(&r->heap, offset_bytes));
         return NULL;
     }
+    note_use(r, w, offset_bytes);
     r->stats->allocations_off_plan++;
     return r->pager.backend->base + offset_bytes;
 }
@@ -284,6 +303,9 @@ static bool pin_blocks(ebb_runtime *r, ebb_worker *w, const ebb_extent *blocks, 
 /* All are pinned before any is fetched, so that none is evicted for another. A fetch may detach the
  * plan, which moves more blocks to the heap, so a second round may be needed. */
 static bool make_resident(ebb_runtime *r, ebb_worker *w, const ebb_extent *blocks, size_t count) {
+    if (!w->on_plan && ebb_eviction_order_wants_uses(&r->eviction_order))
+        for (size_t i = 0; i < count; i++)
+            note_use(r, w, blocks[i].offset_bytes);
     for (int round = 0; round < 2; round++) {
         if (pin_blocks(r, w, blocks, count, false))
             return true;
@@ -390,8 +412,10 @@ void ebb_runtime_op_begin(ebb_runtime *r, ebb_open_op *op, uint64_t name_hash,
     ebb_worker *w = ebb_own_worker(r);
     r->pager.epoch++;
     bool matched = w->on_plan && ebb_executor_op_begin(&w->executor, name_hash);
+    if (!w->on_plan)
+        ebb_history_note_op(&r->eviction_order.history, name_hash);
     *op = (ebb_open_op){name_hash, matched ? w->attach_id : 0, w, .open = true};
-    op->own_epoch = r->open_ops++ ? 0 : r->pager.epoch;
+    op->own_epoch = r->sole_op_epoch = r->open_ops++ ? 0 : r->pager.epoch;
     w->open_unplanned_ops += !matched;
     if (count)
         ebb_runtime_access(r, op, accesses, count);
@@ -404,7 +428,7 @@ void ebb_runtime_replay_begin(ebb_runtime *r, ebb_open_op *op) {
     r->pager.epoch++;
     *op =
         (ebb_open_op){.attach_id = w->attach_id, w, true, .is_replay = true, .next_slot = EBB_NONE};
-    op->own_epoch = r->open_ops++ ? 0 : r->pager.epoch;
+    op->own_epoch = r->sole_op_epoch = r->open_ops++ ? 0 : r->pager.epoch;
 }
 
 bool ebb_runtime_restore(ebb_runtime *r, ebb_open_op *op, const void *address) {
@@ -417,6 +441,7 @@ bool ebb_runtime_restore(ebb_runtime *r, ebb_open_op *op, const void *address) {
         ebb_worker_detach(r, w,
                           w->executor.mismatch ? w->executor.mismatch : EBB_LATE_FREE_MISMATCH);
     }
+    note_use(r, w, offset_of(r, address));
     return fetch_new(r, w, op, pages_of(r, ebb_heap_find(&r->heap, offset_of(r, address))));
 }
 
@@ -440,6 +465,7 @@ void ebb_runtime_op_end(ebb_runtime *r, ebb_open_op *op) {
 
 void ebb_runtime_step(ebb_runtime *r) {
     ebb_worker_step(r, ebb_own_worker(r));
+    ebb_history_note_step(&r->eviction_order.history);
 }
 
 typedef void (*visitor)(ebb_backend *backend, ebb_page_range range, bool slow);

@@ -5,6 +5,7 @@
 #define EBB_LIB_RUNTIME_RUNTIME_H
 
 #include "ebbtide/ebbtide.h"
+#include "lib/runtime/eviction_order.h"
 #include "lib/runtime/worker.h"
 
 /* A thread's open op. All zeros when it has none. */
@@ -36,9 +37,11 @@ struct ebb_runtime {
     uint64_t warn_above_bytes;     /* warn once when the peak exceeds this */
     uint64_t alloc_count;
     size_t open_ops;
+    uint64_t sole_op_epoch;         /* the latest op's own_epoch */
     uint64_t unplanned_limit_bytes; /* the most unplanned bytes for a worker in a step */
     EBB_VEC(ebb_extent) named;      /* scratch */
     ebb_map pinned_until_freed;     /* each such block's end page, by its offset */
+    ebb_eviction_order eviction_order;
 };
 
 /* Borrows its arguments. With a budget of 0, the limit is the plan's footprint, and is raised with

@@ -87,6 +87,7 @@ void ebb_worker_attach(ebb_runtime *r, ebb_worker *w, uint32_t part) {
         r->stats->warm_up_steps++;
     ebb_executor_rewind(&w->executor);
     w->on_plan = true;
+    r->eviction_order.tracking = false;
     w->part = part;
     w->attach_id = ++r->stats->attaches;
     w->failed_attaches++; /* until a step has ended */
@@ -95,6 +96,7 @@ void ebb_worker_attach(ebb_runtime *r, ebb_worker *w, uint32_t part) {
 
 void ebb_worker_detach(ebb_runtime *r, ebb_worker *w, const char *reason) {
     close_arena(w);
+    ebb_eviction_order_resume(&r->eviction_order, &w->executor);
     if (w->failed_attaches > ATTACHES_BEFORE_BACKOFF)
         w->boundaries_to_skip =
             EBB_MIN(w->failed_attaches - ATTACHES_BEFORE_BACKOFF, MAX_BOUNDARIES_SKIPPED);

@@ -23,6 +23,9 @@ static void run_copy(dbl_work *work) {
             dbl_read(from, dbl_pointer(to), copy->width);
             if (dbl_config.blank_downloads && copy->width >= dbl_config.blank_downloads)
                 memset(dbl_pointer(to), 0, copy->width);
+        } else if (dbl_config.dry_copies) {
+            dbl_read(from, NULL, copy->width);
+            dbl_write(to, NULL, copy->width);
         } else {
             for (uint64_t at = 0; at < copy->width; at += CHUNK_BYTES) {
                 dbl_read(from + at, chunk, EBB_MIN(copy->width - at, CHUNK_BYTES));

@@ -32,6 +32,8 @@
  *   POISON (165)           the byte that new memory holds
  *   BLANK_DOWNLOADS (0)    N makes each copy of N bytes or more to pageable memory give zeros. So a
  *                          kernel that computes nothing seems to give the same result each time
+ *   DRY_COPIES (0)         1 lets copies within device and pinned memory move no bytes, so that
+ *                          they take only their simulated time
  *   CONTEXT_BYTES (0)      in use on each device from the start; an H100 has about 700 MiB
  *   READY_PERCENT (25)     how often a query finds unfinished work finished; a thread's 12th
  *                          query in a row always does, unless the work is held up

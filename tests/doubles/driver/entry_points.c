@@ -109,6 +109,7 @@ __attribute__((constructor)) static void read_settings(void) {
         .no_host_handles = cuda_double_setting("NO_HOST_HANDLES", 0),
         .free_waits = cuda_double_setting("FREE_WAITS", 0),
         .late_downloads = cuda_double_setting("LATE_DOWNLOADS", 0),
+        .dry_copies = cuda_double_setting("DRY_COPIES", 0),
         .blank_downloads = cuda_double_setting("BLANK_DOWNLOADS", 0),
         .poison = cuda_double_setting("POISON", 0xa5),
         .ready_percent = cuda_double_setting("READY_PERCENT", 25),

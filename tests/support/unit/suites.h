@@ -26,6 +26,7 @@ void add_dataflow_tests(TCase *tests);
 void add_rebuild_validation_tests(TCase *tests);
 void add_rebuild_search_tests(TCase *tests);
 void add_runtime_tests(TCase *tests);
+void add_paging_tests(TCase *tests);
 void add_deviations_tests(TCase *tests);
 void add_recompute_tests(TCase *tests);
 void add_memory_recording_tests(TCase *tests);

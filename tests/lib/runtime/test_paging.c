@@ -1,0 +1,160 @@
+/* What the pager moves with no plan. The loop index is the seed. */
+#include "support/unit/fixture.h"
+#include "support/unit/suites.h"
+
+enum { PAGE_BYTES = 16384, SWEPT = 40, ROOM = 30 };
+
+static checked_runner *open_paged(fixture *r, int kind, int seed, uint64_t pages) {
+    *r = (fixture){.kind = kind, .seed = (uint64_t)seed};
+    r->compiled = EBB_NEW(ebb_compiled_plan, 1);
+    r->compiled->page_bytes = PAGE_BYTES;
+    fixture_open_backend(r);
+    return start(r, NULL, pages * PAGE_BYTES);
+}
+
+/* An op on one block, which it allocates the first time. */
+static void add_op(program *code, const char *name, uint32_t block, uint64_t size_bytes) {
+    EBB_PUSH(code->step, {BEGIN, {block, EBB_NONE}, .name = name});
+    EBB_PUSH(code->step, {BIND_ONCE, {block, EBB_NONE}, .size_bytes = size_bytes});
+    EBB_PUSH(code->step, {.what = END});
+}
+
+/* The worst case for eviction by age, which moves every block in every step. With `random`, the
+ * step has a few extra ops. */
+static void make_sweep(program *code, uint64_t size_bytes, uint32_t count, uint64_t *random) {
+    code->step.count = 0;
+    for (uint32_t block = 0; block < count; block++) {
+        add_op(code, !block ? "embed" : block % 2 ? "linear" : "norm", block, size_bytes);
+        if (random && below(random, 20) == 0) {
+            EBB_PUSH(code->step, {BEGIN, {EBB_NONE}, .name = "log"});
+            EBB_PUSH(code->step, {.what = END});
+        }
+    }
+}
+
+static uint64_t pages_moved(checked_runner *p, const program *code, int steps) {
+    uint64_t before_bytes = p->stats.paged_bytes;
+    runner_run(p, code, steps);
+    return (p->stats.paged_bytes - before_bytes) / PAGE_BYTES;
+}
+
+/* No order can move fewer than the pages that do not fit, out and in. */
+static void expect_few_moved(uint64_t pages, int steps) {
+    ck_assert_uint_le(pages, (uint64_t)steps * 2 * (SWEPT - ROOM) * 5 / 4);
+}
+
+START_TEST(a_sweep_moves_little_more_than_what_does_not_fit) {
+    fixture r;
+    checked_runner *p = open_paged(&r, STATIC, _i, ROOM);
+    uint32_t per_page = _i / 2 + 1;
+    make_sweep(&r.code, PAGE_BYTES / per_page, SWEPT * per_page, NULL);
+    r.code.marked = _i % 2;
+    runner_run(p, &r.code, 4);
+    expect_few_moved(pages_moved(p, &r.code, 6), 6);
+    p->runtime.pager.choose = NULL;
+    runner_run(p, &r.code, 2);
+    ck_assert_uint_eq(pages_moved(p, &r.code, 1), 2 * (uint64_t)SWEPT);
+    fixture_close(&r);
+}
+END_TEST
+
+START_TEST(extra_ops_do_not_spoil_the_predictions) {
+    fixture r;
+    checked_runner *p = open_paged(&r, STATIC, _i, ROOM);
+    uint64_t moved = 0;
+    r.code.marked = true;
+    for (int step = 0; step < 14; step++) {
+        make_sweep(&r.code, PAGE_BYTES, SWEPT, &r.seed);
+        moved = (step > 4 ? moved : 0) + pages_moved(p, &r.code, 1);
+    }
+    expect_few_moved(moved, 12);
+    fixture_close(&r);
+}
+END_TEST
+
+START_TEST(an_evaluation_is_learned_and_so_is_the_training_after_it) {
+    fixture r;
+    checked_runner *p = open_paged(&r, STATIC, 0, ROOM);
+    program evaluation = {0};
+    for (uint32_t block = SWEPT; block-- > 0;)
+        add_op(&evaluation, block ? "infer" : "score", block, PAGE_BYTES);
+    make_sweep(&r.code, PAGE_BYTES, SWEPT, NULL);
+    r.code.marked = true;
+    for (int round = 0; round < 4; round++) {
+        const program *code = round % 2 ? &evaluation : &r.code;
+        runner_run(p, code, 4);
+        expect_few_moved(pages_moved(p, code, 4), 4);
+    }
+    free(evaluation.step.at);
+    fixture_close(&r);
+}
+END_TEST
+
+START_TEST(with_no_history_the_oldest_blocks_go_first) {
+    fixture r;
+    checked_runner *p = open_paged(&r, STATIC, 0, ROOM);
+    make_sweep(&r.code, PAGE_BYTES, SWEPT, NULL);
+    ck_assert_uint_eq(pages_moved(p, &r.code, 1), SWEPT - ROOM);
+    for (uint32_t block = 0; block < SWEPT; block++) {
+        size_t page = (size_t)((char *)p->variables[block].bytes - r.device.backend.base);
+        EXPECT((p->runtime.pager.pages.at[page / PAGE_BYTES].frame == EBB_SLOW) ==
+               (block < SWEPT - ROOM));
+    }
+    fixture_close(&r);
+}
+END_TEST
+
+/* More ops and uses than the history keeps. */
+START_TEST(predictions_outlast_the_history) {
+    ebb_use_history history = {0};
+    ebb_past_use last[5 * SWEPT] = {0};
+    for (int step = 0; step < 4000; step++) {
+        for (size_t i = 0; i < EBB_LENGTH(last); i++) {
+            if (i % 5 == 0)
+                ebb_history_note_op(&history, i ? 7 : 9);
+            uint64_t due = ebb_history_note_use(&history, &last[i]);
+            EXPECT(step < 3 || due == history.now + SWEPT);
+        }
+        if (_i)
+            ebb_history_note_step(&history);
+    }
+    ebb_history_free(&history);
+}
+END_TEST
+
+static uint64_t peak_pages(int seed) {
+    fixture r;
+    checked_runner *p = open_paged(&r, STATIC, seed, 1 << 15);
+    r.code = program_make(r.seed, true);
+    runner_run(p, &r.code, 3);
+    uint64_t pages = p->stats.peak_bytes / PAGE_BYTES;
+    fixture_close(&r);
+    return pages;
+}
+
+START_TEST(straying_programs_keep_their_bytes_while_paged) {
+    fixture r;
+    uint64_t pages = peak_pages(_i) * (50 + 10 * (uint64_t)(_i % 4)) / 100;
+    checked_runner *p = open_paged(&r, _i % KINDS, _i, pages);
+    r.code = program_make(r.seed, _i % 5);
+    p->hidden = p->may_run_out = true;
+    p->runtime.warn_above_bytes = UINT64_MAX;
+    for (uint32_t round = 0; round < 4; round++) {
+        p->deviate_one_in = round % 2 ? 30 : 0;
+        p->shrink = round == 2 ? 2 : 0;
+        runner_run(p, &r.code, 3);
+    }
+    ck_assert_uint_gt(p->stats.paged_bytes, 0);
+    ck_assert_uint_le(p->stats.peak_bytes, pages * PAGE_BYTES);
+    fixture_close(&r);
+}
+END_TEST
+
+void add_paging_tests(TCase *tests) {
+    tcase_add_loop_test(tests, a_sweep_moves_little_more_than_what_does_not_fit, 0, 4);
+    tcase_add_loop_test(tests, extra_ops_do_not_spoil_the_predictions, 0, 8);
+    tcase_add_test(tests, an_evaluation_is_learned_and_so_is_the_training_after_it);
+    tcase_add_test(tests, with_no_history_the_oldest_blocks_go_first);
+    tcase_add_loop_test(tests, predictions_outlast_the_history, 0, 2);
+    tcase_add_loop_test(tests, straying_programs_keep_their_bytes_while_paged, 0, seeds(12, 90));
+}

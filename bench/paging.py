@@ -67,12 +67,15 @@ def measure_on_the_double() -> tuple[Paged, bool]:
         stock_ms = steady_ms(run(*job, WARM_UP + STEADY))
         apply = ["--plan", "swap.plan", "--summary", "ran.json", "-f"]
         planned_ms = steady_ms(run(EBBTIDE, "run", *apply, "--", *job, WARM_UP + STEADY))
+        watching = ["--budget", paged.budget_bytes, "--planning", "wait"]
+        watched_ms = float(run(EBBTIDE, "run", *watching, "--", *job, 2).split()[-1]) / 1e6
     if json.loads(Path("ran.json").read_text())["steps_off_plan"] > 1:
         raise RuntimeError("the job did not stay on plan")
     paged_ms = steady_ms(paged.output)
     what = f"simulated H100, ResNet-50: at most {TIME_TARGET} times the planned step"
     times = f"stock {stock_ms:.0f} ms, planned {planned_ms:.0f}, paged {paged_ms:.0f}"
     ratio = paged_ms / planned_ms
+    print(f"  with a plan's small pages, as in a watched step: {watched_ms:.0f} ms, simulated")
     return paged, check(what, f"{ratio:.2f} ({times})", ratio <= TIME_TARGET)
 
 

@@ -7,6 +7,8 @@
 #include "lib/cuda/streams/host_wait.h"
 #include "lib/cuda/streams/stream_wait.h"
 
+enum { PIECES_PER_MOVE = 8 };
+
 struct ebb_copy {
     ebb_copy_event copy_event;
     ebb_pages pages;
@@ -39,12 +41,16 @@ static bool alloc_copies(ebb_gpu *g, ebb_pages pages) {
     return taken;
 }
 
+static void unmap_idle(ebb_gpu *g, uint32_t first, uint32_t count) {
+    ebb_vmm_unmap(&g->vmm, first, count);
+    ebb_page_uses_note_mapping(&g->pending, (ebb_pages){first, count, NULL});
+}
+
 static void wait_and_unmap(ebb_gpu *g, uint32_t first, uint32_t count) {
     if (!ebb_vmm_any_mapped(&g->vmm, first, count))
         return;
     ebb_busy_pages_wait(g, first, count, false);
-    ebb_vmm_unmap(&g->vmm, first, count);
-    ebb_page_uses_note_mapping(&g->pending, (ebb_pages){first, count, NULL});
+    unmap_idle(g, first, count);
 }
 
 /* Does the deferred unmaps in this range, waiting if necessary, and any others that need no
@@ -117,29 +123,60 @@ static bool queue_copy(ebb_gpu *g, ebb_direction direction, ebb_pages pages) {
     return queued;
 }
 
-static bool copy_now(ebb_gpu *g, ebb_direction direction, ebb_pages pages) {
-    ebb_busy_pages_wait(g, pages.first, pages.count, true);
+/* A move goes in pieces, so that one is remapped while another is copied. The GPU is drained before
+ * the first, and nothing else runs until the last is done. Blocked work may resume at any moment,
+ * so then a move is one piece. The piece after the last is empty. */
+static ebb_pages piece_at(const ebb_gpu *g, ebb_pages pages, uint32_t done) {
+    uint32_t pieces = g->sync.tracker.has_pending_deps ? 1 : PIECES_PER_MOVE;
+    uint32_t count = EBB_MIN((uint32_t)ebb_divide_up(pages.count, pieces), pages.count - done);
+    return (ebb_pages){pages.first + done, count, pages.frames + done};
+}
+
+static ebb_pages piece_after(const ebb_gpu *g, ebb_pages pages, ebb_pages piece) {
+    return piece_at(g, pages, piece.first + piece.count - pages.first);
+}
+
+static bool queue_piece(ebb_gpu *g, ebb_direction direction, ebb_pages piece, bool is_first) {
+    if (is_first)
+        ebb_busy_pages_wait(g, piece.first, piece.count, true);
     ebb_sync_begin_copy(&g->sync, direction, NULL);
-    bool queued = queue_copy(g, direction, pages);
+    return queue_copy(g, direction, piece);
+}
+
+/* Allocates host copies for all the pages, and fills those of the first piece. */
+static bool begin_copy_out(ebb_gpu *g, ebb_pages pages, ebb_pages piece) {
+    if (!alloc_copies(g, pages))
+        return false;
+    bool queued = queue_piece(g, EBB_OUT, piece, true);
     ebb_sync_finish_copies(&g->sync);
+    if (!queued)
+        free_copies(g, pages.first, pages.count);
     return queued;
 }
 
-static bool copy_out_now(ebb_gpu *g, ebb_pages pages) {
-    if (!alloc_copies(g, pages))
-        return false;
-    if (copy_now(g, EBB_OUT, pages))
-        return true;
-    free_copies(g, pages.first, pages.count);
-    return false;
+/* Remaps a piece that has been copied out, while the next is copied. */
+static bool remap_piece_out(ebb_gpu *g, ebb_pages piece, ebb_pages next) {
+    bool queued = !next.count || queue_piece(g, EBB_OUT, next, false);
+    if (next.count)
+        unmap_idle(g, piece.first, piece.count);
+    bool mapped = map_onto_copies(g, piece.first, piece.count);
+    if (!mapped)
+        ebb_driver_log("map a block onto its copy in host memory");
+    ebb_sync_finish_copies(&g->sync);
+    return queued && mapped;
 }
 
 static bool move_out(ebb_gpu *g, ebb_pages pages) {
-    if (!copy_out_now(g, pages))
+    ebb_pages piece = piece_at(g, pages, 0);
+    if (!begin_copy_out(g, pages, piece))
         return false;
-    if (map_onto_copies(g, pages.first, pages.count))
+    bool moved = true;
+    for (ebb_pages next; moved && piece.count; piece = next) {
+        next = piece_after(g, pages, piece);
+        moved = remap_piece_out(g, piece, next);
+    }
+    if (moved)
         return true;
-    ebb_driver_log("map a block onto its copy in host memory");
     free_copies(g, pages.first, pages.count);
     if (!map_onto_frames(g, pages))
         ebb_driver_abort("map a block back onto the GPU's memory");
@@ -147,20 +184,26 @@ static bool move_out(ebb_gpu *g, ebb_pages pages) {
 }
 
 static bool move_in(ebb_gpu *g, ebb_pages pages) {
-    if (!map_onto_frames(g, pages))
+    ebb_pages piece = piece_at(g, pages, 0);
+    if (!map_onto_frames(g, piece))
         return false;
-    if (!copy_now(g, EBB_IN, pages)) {
-        restore_copies(g, pages.first, pages.count);
-        return false;
+    bool moved = queue_piece(g, EBB_IN, piece, true);
+    while (moved && (piece = piece_after(g, pages, piece)).count) {
+        unmap_idle(g, piece.first, piece.count);
+        moved = map_onto_frames(g, piece) && queue_piece(g, EBB_IN, piece, false);
     }
-    free_copies(g, pages.first, pages.count);
-    return true;
+    ebb_sync_finish_copies(&g->sync);
+    if (moved)
+        free_copies(g, pages.first, pages.count);
+    else
+        restore_copies(g, pages.first, pages.count);
+    return moved;
 }
 
 /* The block is unmapped for as long as a real run could find other bytes at its address: from the
  * start of its copy out until its copy in is awaited. */
 static bool start_validating(ebb_gpu *g, ebb_direction direction, ebb_pages pages) {
-    if (direction == EBB_OUT && !copy_out_now(g, pages))
+    if (direction == EBB_OUT && !begin_copy_out(g, pages, pages))
         return false;
     wait_and_unmap(g, pages.first, pages.count);
     return true;

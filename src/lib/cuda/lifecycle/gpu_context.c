@@ -22,6 +22,8 @@
 #define MOST_MARGIN_BYTES (1024 * EBB_MIB)
 enum { FREE_PER_MARGIN = 8 };
 
+enum { MOST_GRANULES_A_PAGE = 8, FEWEST_LARGE_PAGES = 256 };
+
 /* Without the interposer, launches cannot be made to wait, so no block may move. */
 static ebb_status choose_limits(ebb_gpu *g, const ebb_compiled_plan **plan, uint64_t *budget_bytes,
                                 ebb_error *err) {
@@ -43,13 +45,24 @@ static ebb_status choose_limits(ebb_gpu *g, const ebb_compiled_plan **plan, uint
     return *plan ? ebb_compiled_plan_check_budget(*plan, *budget_bytes, err) : EBB_OK;
 }
 
+/* The driver's time goes by the number of pages that it maps, and a plan's waste by their size. So
+ * a run that will never have a plan takes larger ones. */
+static uint64_t page_for_budget(uint64_t granularity_bytes, uint64_t budget_bytes) {
+    uint64_t page_bytes =
+        ebb_page_for_load(granularity_bytes, EBB_MIN(budget_bytes, UINT64_C(1) << 38));
+    bool only_pages = ebb_the_cuda.interposed && !ebb_settings_get()->planning;
+    while (only_pages && page_bytes < MOST_GRANULES_A_PAGE * granularity_bytes &&
+           budget_bytes / (2 * page_bytes) >= FEWEST_LARGE_PAGES)
+        page_bytes *= 2;
+    return page_bytes;
+}
+
 static ebb_status start_runtime(ebb_gpu *g, uint64_t granularity_bytes, ebb_error *err) {
     const ebb_compiled_plan *plan;
     uint64_t budget_bytes;
     EBB_TRY(choose_limits(g, &plan, &budget_bytes, err));
     uint64_t page_bytes =
-        plan ? plan->page_bytes
-             : ebb_page_for_load(granularity_bytes, EBB_MIN(budget_bytes, UINT64_C(1) << 38));
+        plan ? plan->page_bytes : page_for_budget(granularity_bytes, budget_bytes);
     if (page_bytes % granularity_bytes || (plan && plan->alignment_bytes % EBB_GPU_ALIGNMENT))
         return ebb_fail(err, EBB_BAD_INPUT,
                         "the plan's page size (%s) or alignment does not match this GPU, whose "

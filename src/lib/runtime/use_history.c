@@ -111,7 +111,8 @@ void ebb_history_note_step(ebb_use_history *h) {
 void ebb_history_resume(ebb_use_history *h, uint64_t ops_into_step) {
     h->step_is_partial = true;
     h->counterpart = 0;
-    h->expected = h->whole_step_began ? h->whole_step_began + ops_into_step : 0;
+    bool is_steady = h->whole_step_began > 1; /* the first step includes the set-up */
+    h->expected = is_steady ? h->whole_step_began + ops_into_step : 0;
 }
 
 void ebb_history_note_free(ebb_use_history *h, ebb_past_use last) {

@@ -57,7 +57,7 @@ def test_a_gpu_that_is_barely_used_gets_none(plan):
 
 
 @HOST_PAGES
-def test_a_long_block_goes_as_one_copy(host_pages):
+def test_a_long_block_goes_as_one_copy_for_each_piece(host_pages):
     driver = play("long-blocks", "--budget", 40 * BLOCK, EBBTIDE_PLANNING="off", **host_pages)
     assert summary()["paged_bytes"] == 40 * BLOCK
-    assert driver["calls"]["cuMemcpyAsync"] == (1 if host_pages else 3)  # two test the mapping
+    assert driver["calls"]["cuMemcpyAsync"] == 8 + (0 if host_pages else 2)  # two test the mapping

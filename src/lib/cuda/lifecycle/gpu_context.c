@@ -77,6 +77,9 @@ static ebb_status start_runtime(ebb_gpu *g, uint64_t granularity_bytes, ebb_erro
     g->validating = ebb_settings_get()->validating;
     ebb_gpu_note_plan(g, plan);
     ebb_runtime_init(&g->session.runtime, &g->backend, plan, budget_bytes, g->stats);
+    /* If evicting unmaps, a recently used block is safer resident: it may be used unseen. */
+    if (!g->host_pool.mappable)
+        g->session.runtime.pager.choose = NULL;
     ebb_gpu_start_recompute(g);
     if (ebb_settings_get()->planning && ebb_the_cuda.interposed)
         ebb_gpu_start_autoplan(g);

@@ -9,6 +9,7 @@ void ebb_eviction_order_free(ebb_eviction_order *o) {
     ebb_history_free(&o->history);
     free(o->forecasts.at);
     ebb_tree_free(&o->by_due);
+    ebb_tree_free(&o->evicted);
     ebb_tree_free(&o->by_idle_since);
 }
 
@@ -20,9 +21,17 @@ static void set_listed(ebb_eviction_order *o, ebb_block_forecast *f, bool listed
     f->listed = listed;
 }
 
+static void set_evicted(ebb_eviction_order *o, ebb_block_forecast *f, bool evicted) {
+    ebb_pair pair = {f->due, (uint64_t)(f - o->forecasts.at)};
+    if (evicted != f->evicted)
+        (evicted ? ebb_tree_insert : ebb_tree_remove)(&o->evicted, pair);
+    f->evicted = evicted;
+}
+
 static void set_due(ebb_eviction_order *o, ebb_block_forecast *f, uint64_t idle_since,
                     uint64_t due) {
     set_listed(o, f, false);
+    set_evicted(o, f, false);
     f->idle_since = idle_since;
     f->due = due;
     set_listed(o, f, true);
@@ -30,6 +39,7 @@ static void set_due(ebb_eviction_order *o, ebb_block_forecast *f, uint64_t idle_
 
 static void forget(ebb_eviction_order *o, ebb_block_forecast *f, uint64_t alloc_order) {
     set_listed(o, f, false);
+    set_evicted(o, f, false);
     *f = (ebb_block_forecast){alloc_order, .idle_since = o->history.now};
 }
 
@@ -97,8 +107,10 @@ void ebb_eviction_order_resume(ebb_eviction_order *o, const ebb_executor *e) {
             continue;
         ebb_block_forecast *f =
             forecast_of(o, ebb_heap_find(o->heap, e->arena.slots[instr->slot].offset_bytes));
-        if (!f->due)
-            set_due(o, f, now, due);
+        if (f->due)
+            continue;
+        set_due(o, f, now, due);
+        set_evicted(o, f, e->arena.slots[instr->slot].residency == EBB_SWAPPED);
     }
 }
 
@@ -149,24 +161,29 @@ static bool is_needed_sooner(ebb_eviction_order *o, uint32_t page, uint64_t ops)
 /* Returns whether the block has resident pages left to offer. */
 static bool offer_pages(ebb_eviction_order *o, const ebb_heap_block *block, ebb_victims *victims) {
     ebb_page_range range = ebb_pager_known_range(o->pager, block->offset_bytes, block->held_bytes);
-    uint64_t ops = ops_until_use(o, forecast_of(o, block));
-    bool left = false;
+    ebb_block_forecast *f = forecast_of(o, block);
+    uint64_t ops = ops_until_use(o, f);
+    bool left = ebb_pager_is_copying(o->pager, range);
     for (uint32_t page = range.first; page < range.end; page++) {
         const ebb_page *entry = &o->pager->pages.at[page];
         if (entry->frame >= EBB_SLOW || (entry->users > 1 && is_needed_sooner(o, page, ops)))
             continue;
         if (victims->pages.count == victims->wanted)
             return true;
-        left |= !ebb_pager_offer(o->pager, victims, page);
+        if (ebb_pager_offer(o->pager, victims, page))
+            set_evicted(o, f, f->due > 0);
+        else
+            left = true;
     }
     return left;
 }
 
-void ebb_eviction_order_choose(ebb_eviction_order *o, ebb_victims *victims) {
+void ebb_eviction_order_choose(ebb_eviction_order *o, ebb_victims *victims, uint64_t least_ops) {
     EBB_VEC(uint32_t) passed = {0};
     if (!o->tracking)
         track_all(o);
-    for (ebb_block_forecast *f; victims->pages.count < victims->wanted && (f = furthest(o));) {
+    for (ebb_block_forecast *f; victims->pages.count < victims->wanted && (f = furthest(o)) &&
+                                ops_until_use(o, f) >= least_ops;) {
         uint32_t record = (uint32_t)(f - o->forecasts.at);
         const ebb_heap_block *block = &o->heap->blocks.at[record];
         set_listed(o, f, false);
@@ -177,4 +194,9 @@ void ebb_eviction_order_choose(ebb_eviction_order *o, ebb_victims *victims) {
     EBB_EACH (record, passed)
         set_listed(o, &o->forecasts.at[*record], true);
     free(passed.at);
+}
+
+void ebb_eviction_order_note_fetch(ebb_eviction_order *o, uint32_t record) {
+    set_evicted(o, &o->forecasts.at[record], false);
+    set_listed(o, &o->forecasts.at[record], true);
 }

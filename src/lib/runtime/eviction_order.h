@@ -14,6 +14,7 @@ typedef struct {
     ebb_past_use last;
     uint64_t idle_since, due; /* the second is 0 if unknown */
     bool listed;              /* in a tree; every block that may have a page to evict is */
+    bool evicted;             /* in that tree */
 } ebb_block_forecast;
 
 typedef struct {
@@ -23,6 +24,7 @@ typedef struct {
     bool tracking; /* from when half of the pool is in use, until a plan attaches */
     EBB_VEC(ebb_block_forecast) forecasts; /* by the heap's record */
     ebb_tree by_due, by_idle_since;        /* (time, record); the second if `due` is unknown */
+    ebb_tree evicted; /* (due, record) of the blocks that have lost pages since their last use */
 } ebb_eviction_order;
 
 void ebb_eviction_order_free(ebb_eviction_order *order);
@@ -39,7 +41,11 @@ void ebb_eviction_order_note_free(ebb_eviction_order *order, const ebb_heap_bloc
  * blocks from the rest of the plan. */
 void ebb_eviction_order_resume(ebb_eviction_order *order, const ebb_executor *executor);
 
-/* Offers pages to the pager, best first, until it has enough. */
-void ebb_eviction_order_choose(ebb_eviction_order *order, ebb_victims *victims);
+/* Offers pages to the pager, best first, until it has enough or the rest are needed in fewer than
+ * `least_ops`. */
+void ebb_eviction_order_choose(ebb_eviction_order *order, ebb_victims *victims, uint64_t least_ops);
+
+/* The pages of this record's block are being fetched ahead of its use. */
+void ebb_eviction_order_note_fetch(ebb_eviction_order *order, uint32_t record);
 
 #endif

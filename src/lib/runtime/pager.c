@@ -2,6 +2,11 @@
 
 #include "lib/recorder/recorder.h"
 
+#include <string.h>
+
+/* Copies ahead are few, and each is a small part of the pool, so that a wait for one is short. */
+enum { MOST_COPIES = 64, POOL_PER_COPY = 32 };
+
 void ebb_pager_init(ebb_pager *p, ebb_backend *backend, uint64_t limit_bytes,
                     ebb_run_stats *stats) {
     *p = (ebb_pager){backend,
@@ -14,6 +19,8 @@ void ebb_pager_init(ebb_pager *p, ebb_backend *backend, uint64_t limit_bytes,
 }
 
 void ebb_pager_free(ebb_pager *p) {
+    ebb_pager_finish_copies(p);
+    free(p->copies.at);
     free(p->pages.at);
     free(p->frames.at);
     free(p->free_frames.at);
@@ -74,6 +81,87 @@ void ebb_pager_free_frame(ebb_pager *p, uint32_t frame) {
     EBB_PUSH(p->free_frames, frame);
 }
 
+static void note_moved_out(ebb_pager *p, uint32_t first, uint32_t count) {
+    for (uint32_t page = first + count; page-- > first;) {
+        const ebb_page *entry = &p->pages.at[page];
+        lru_remove(p, entry->frame);
+        ebb_pager_free_frame(p, entry->frame);
+        p->stats->paged_bytes += entry->users ? p->backend->page_bytes : 0;
+        set_frame(p, page, entry->users ? EBB_SLOW : EBB_UNMAPPED);
+    }
+}
+
+static void note_moved_in(ebb_pager *p, ebb_pages pages, uint64_t epoch) {
+    for (uint32_t i = 0, page = pages.first; i < pages.count; i++, page++) {
+        p->stats->paged_bytes += p->pages.at[page].frame == EBB_SLOW ? p->backend->page_bytes : 0;
+        set_frame(p, page, pages.frames[i]);
+        lru_insert(p, page, p->warmest, EBB_NONE, epoch);
+    }
+}
+
+static void free_frames(ebb_pager *p, ebb_pages pages) {
+    for (uint32_t i = 0; i < pages.count; i++)
+        ebb_pager_free_frame(p, pages.frames[i]);
+}
+
+static void end_copy(ebb_pager *p, const ebb_pager_copy *c, bool copied) {
+    ebb_pages pages = {c->first, c->count, c->frames};
+    if (c->direction == EBB_OUT) {
+        p->leaving_count -= c->count;
+        for (uint32_t i = 0; i < c->count; i++)
+            p->frames.at[c->frames[i]].chosen = false;
+        if (copied)
+            note_moved_out(p, c->first, c->count);
+    } else if (copied) {
+        note_moved_in(p, pages, 0);
+    } else {
+        free_frames(p, pages);
+    }
+    free(c->frames);
+}
+
+static void finish_copy(ebb_pager *p, size_t index) {
+    ebb_pager_copy c = p->copies.at[index];
+    memmove(&p->copies.at[index], &p->copies.at[index + 1], (--p->copies.count - index) * sizeof c);
+    p->copy_changes++;
+    end_copy(p, &c, p->backend->await(p->backend, c.copy));
+}
+
+void ebb_pager_finish_copies(ebb_pager *p) {
+    while (p->copies.count)
+        finish_copy(p, 0);
+}
+
+void ebb_pager_finish_older(ebb_pager *p, ebb_direction direction, uint64_t now, uint64_t age) {
+    for (size_t i = 0; i < p->copies.count;)
+        if (p->copies.at[i].direction == direction && now - p->copies.at[i].started_at >= age)
+            finish_copy(p, i);
+        else
+            i++;
+}
+
+/* The index of the first copy of any of these pages, or the number of copies. */
+static size_t find_copy(const ebb_pager *p, ebb_page_range range) {
+    size_t i = 0;
+    while (i < p->copies.count && (p->copies.at[i].first >= range.end ||
+                                   p->copies.at[i].first + p->copies.at[i].count <= range.first))
+        i++;
+    return i;
+}
+
+bool ebb_pager_is_copying(const ebb_pager *p, ebb_page_range range) {
+    return find_copy(p, range) < p->copies.count;
+}
+
+static inline void finish_copies_of(ebb_pager *p, ebb_page_range range) {
+    if (!ebb_pager_is_copying(p, range))
+        return;
+    int64_t began_ns = ebb_now_ns();
+    for (size_t i; (i = find_copy(p, range)) < p->copies.count;)
+        finish_copy(p, i);
+    ebb_record_paging(began_ns);
+}
+
 void ebb_pager_use(ebb_pager *p, ebb_page_range range) {
     for (uint32_t page = range.first; page < range.end; page++)
         p->pages.at[page].users++;
@@ -81,6 +169,7 @@ void ebb_pager_use(ebb_pager *p, ebb_page_range range) {
 
 void ebb_pager_release(ebb_pager *p, ebb_page_range range) {
     uint32_t dropped = 0; /* unused slow pages just before this one */
+    finish_copies_of(p, range);
     for (uint32_t page = range.first; page <= range.end; page++) {
         ebb_page *entry = page < range.end ? &p->pages.at[page] : NULL;
         if (entry && --entry->users == 0 && entry->frame == EBB_SLOW) {
@@ -101,6 +190,7 @@ void ebb_pager_release(ebb_pager *p, ebb_page_range range) {
 
 bool ebb_pager_pin(ebb_pager *p, ebb_page_range range) {
     bool all = true;
+    finish_copies_of(p, range);
     for (uint32_t page = range.first; page < range.end; page++) {
         if (!is_resident(p, page)) {
             all = false;
@@ -123,6 +213,7 @@ ebb_page_range ebb_pager_known_range(const ebb_pager *p, uint64_t offset_bytes,
 }
 
 void ebb_pager_io_pin(ebb_pager *p, ebb_page_range range, bool to_call) {
+    finish_copies_of(p, range);
     for (uint32_t page = range.first; page < range.end; page++) {
         p->pages.at[page].calls += to_call;
         if (p->pages.at[page].io_pins++ == 0)
@@ -160,17 +251,14 @@ static bool evict_run(ebb_pager *p, uint32_t first, uint32_t count) {
         moved = p->backend->move(p->backend, EBB_OUT, (ebb_pages){first, count, frames});
     else
         ebb_backend_discard(p->backend, first, count);
-    for (uint32_t i = count; moved && i-- > 0;) {
-        lru_remove(p, frames[i]);
-        ebb_pager_free_frame(p, frames[i]);
-        set_frame(p, first + i, used ? EBB_SLOW : EBB_UNMAPPED);
-        p->stats->paged_bytes += used ? p->backend->page_bytes : 0;
-    }
+    if (moved)
+        note_moved_out(p, first, count);
     free(frames);
     return moved;
 }
 
 bool ebb_pager_evict(ebb_pager *p, ebb_page_range range) {
+    finish_copies_of(p, range);
     for (uint32_t first = range.first, end; first < range.end; first = end) {
         end = first + 1;
         if (!is_resident(p, first))
@@ -208,30 +296,58 @@ bool ebb_pager_offer(ebb_pager *p, ebb_victims *victims, uint32_t page) {
 static void offer_coldest(ebb_pager *p, ebb_victims *victims, bool only_unused) {
     for (uint32_t at = p->coldest; victims->pages.count < victims->wanted && at != EBB_NONE;
          at = p->frames.at[at].warmer) {
-        const ebb_frame *frame = &p->frames.at[at];
-        if (frame->epoch == p->epoch || (only_unused && p->pages.at[frame->page].users))
+        if (only_unused && p->pages.at[p->frames.at[at].page].users)
             return;
-        ebb_pager_offer(p, victims, frame->page);
+        ebb_pager_offer(p, victims, p->frames.at[at].page);
     }
 }
 
-/* Evicts up to `count` pages. */
-static void reclaim(ebb_pager *p, size_t count) {
-    ebb_victims victims = {.wanted = count};
-    offer_coldest(p, &victims, true);
-    if (p->choose && victims.pages.count < count)
-        p->choose(p, &victims);
-    offer_coldest(p, &victims, false);
-    EBB_SORT(victims.pages, ebb_compare_u32);
-    EBB_EACH (page, victims.pages)
+/* The pages are sorted. Returns the consecutive ones that begin at an index. */
+static ebb_page_range run_at(const ebb_victims *victims, size_t index, uint64_t most) {
+    ebb_page_range run = {victims->pages.at[index], victims->pages.at[index] + 1};
+    while (++index < victims->pages.count && victims->pages.at[index] == run.end &&
+           run.end - run.first < most)
+        run.end++;
+    return run;
+}
+
+static void evict_victims(ebb_pager *p, ebb_victims *victims) {
+    EBB_SORT(victims->pages, ebb_compare_u32);
+    EBB_EACH (page, victims->pages)
         p->frames.at[p->pages.at[*page].frame].chosen = false;
-    const uint32_t *pages = victims.pages.at;
-    for (size_t i = 0, end; i < victims.pages.count; i = end) {
-        for (end = i + 1; end < victims.pages.count && pages[end] == pages[end - 1] + 1;)
-            end++;
-        ebb_pager_evict(p, (ebb_page_range){pages[i], pages[end - 1] + 1});
+    for (size_t i = 0; i < victims->pages.count;) {
+        ebb_page_range run = run_at(victims, i, UINT32_MAX);
+        ebb_pager_evict(p, run);
+        i += run.end - run.first;
     }
-    free(victims.pages.at);
+    free(victims->pages.at);
+}
+
+/* Evicts pages until `count` frames are free, if it can. */
+static void evict_coldest(ebb_pager *p, size_t count, bool only_unused) {
+    if (p->free_frames.count >= count)
+        return;
+    ebb_victims victims = {.wanted = count - p->free_frames.count};
+    offer_coldest(p, &victims, true);
+    if (!only_unused && p->choose && victims.pages.count < victims.wanted)
+        p->choose(p, &victims);
+    offer_coldest(p, &victims, only_unused);
+    evict_victims(p, &victims);
+}
+
+static void reclaim(ebb_pager *p, size_t count) {
+    if (p->leaving_count)
+        evict_coldest(p, count, true);
+    for (size_t i = 0; i < p->copies.count && p->free_frames.count < count;)
+        if (p->copies.at[i].direction == EBB_OUT)
+            finish_copy(p, i);
+        else
+            i++;
+    evict_coldest(p, count, false);
+    if (p->free_frames.count < count && p->copies.count) {
+        ebb_pager_finish_copies(p);
+        evict_coldest(p, count, false);
+    }
 }
 
 static void add_frames(ebb_pager *p, size_t wanted) {
@@ -245,7 +361,7 @@ static void add_frames(ebb_pager *p, size_t wanted) {
 bool ebb_pager_alloc_frames(ebb_pager *p, uint32_t count, uint32_t *frames, bool grow) {
     add_frames(p, count);
     if (p->free_frames.count < count)
-        reclaim(p, count - p->free_frames.count);
+        reclaim(p, count);
     if (p->free_frames.count < count && grow) {
         p->frame_limit += count - p->free_frames.count;
         add_frames(p, count);
@@ -265,15 +381,10 @@ static bool fetch_run(ebb_pager *p, uint32_t first, uint32_t count, bool grow) {
     bool taken = ebb_pager_alloc_frames(p, count, frames, grow);
     bool mapped = taken && (slow ? p->backend->move(p->backend, EBB_IN, pages)
                                  : p->backend->map(p->backend, pages));
-    for (uint32_t i = 0; taken && i < count; i++) {
-        if (!mapped) {
-            ebb_pager_free_frame(p, frames[i]);
-            continue;
-        }
-        set_frame(p, first + i, frames[i]);
-        lru_insert(p, first + i, p->warmest, EBB_NONE, p->epoch);
-        p->stats->paged_bytes += slow ? p->backend->page_bytes : 0;
-    }
+    if (mapped)
+        note_moved_in(p, pages, p->epoch);
+    else if (taken)
+        free_frames(p, pages);
     free(frames);
     return mapped;
 }
@@ -337,4 +448,62 @@ bool ebb_pager_map_beside_io_pins(ebb_pager *p, ebb_page_range range) {
         p->stats->paged_bytes += (end - first) * p->backend->page_bytes;
     }
     return true;
+}
+
+uint64_t ebb_pager_available(const ebb_pager *p, uint64_t enough) {
+    uint64_t count = p->free_frames.count;
+    for (uint32_t at = p->coldest;
+         count < enough && at != EBB_NONE && !p->pages.at[p->frames.at[at].page].users;
+         at = p->frames.at[at].warmer)
+        count++;
+    return count;
+}
+
+static uint64_t most_pages_a_copy(const ebb_pager *p) {
+    return EBB_MAX(p->frame_limit / POOL_PER_COPY, 1);
+}
+
+static void start_copy(ebb_pager *p, ebb_pager_copy c) {
+    p->leaving_count += c.direction == EBB_OUT ? c.count : 0;
+    p->copy_changes++;
+    if (p->copies.count < MOST_COPIES)
+        c.copy =
+            p->backend->start(p->backend, c.direction, (ebb_pages){c.first, c.count, c.frames});
+    if (c.copy)
+        EBB_PUSH(p->copies, c);
+    else
+        end_copy(p, &c, false);
+}
+
+void ebb_pager_start_out(ebb_pager *p, ebb_victims *victims, uint64_t now) {
+    EBB_SORT(victims->pages, ebb_compare_u32);
+    for (size_t i = 0; i < victims->pages.count;) {
+        ebb_page_range run = run_at(victims, i, most_pages_a_copy(p));
+        uint32_t count = run.end - run.first, *frames = EBB_NEW(uint32_t, count);
+        for (uint32_t k = 0; k < count; k++)
+            frames[k] = p->pages.at[run.first + k].frame;
+        start_copy(p, (ebb_pager_copy){NULL, EBB_OUT, run.first, count, frames, now});
+        i += count;
+    }
+    free(victims->pages.at);
+}
+
+static bool can_start_in(const ebb_pager *p, uint32_t page) {
+    return p->pages.at[page].frame == EBB_SLOW && !is_stuck_in_slow(p, page, false) &&
+           !ebb_pager_is_copying(p, (ebb_page_range){page, page + 1});
+}
+
+void ebb_pager_start_in(ebb_pager *p, ebb_page_range range, uint64_t now) {
+    for (uint32_t first = range.first, end; first < range.end; first = EBB_MAX(end, first + 1)) {
+        for (end = first;
+             end < range.end && end - first < most_pages_a_copy(p) && can_start_in(p, end);)
+            end++;
+        uint32_t count = end - first;
+        evict_coldest(p, count, true);
+        if (!count || p->free_frames.count < count)
+            continue;
+        uint32_t *frames = EBB_NEW(uint32_t, count);
+        ebb_pager_alloc_frames(p, count, frames, false);
+        start_copy(p, (ebb_pager_copy){NULL, EBB_IN, first, count, frames, now});
+    }
 }

@@ -24,7 +24,7 @@ typedef struct {
 
 typedef struct {
     uint32_t page, colder, warmer;
-    bool chosen;    /* for the eviction in progress */
+    bool chosen;    /* for an eviction that is in progress */
     uint64_t epoch; /* pinned while this equals the pager's epoch */
 } ebb_frame;
 
@@ -33,6 +33,15 @@ typedef struct {
     EBB_VEC(uint32_t) pages;
     size_t wanted;
 } ebb_victims;
+
+/* A copy that was started ahead of need. Its pages keep their entries until it is finished, which
+ * happens before anything else is done to one of them. */
+typedef struct {
+    ebb_copy *copy;
+    ebb_direction direction;
+    uint32_t first, count, *frames;
+    uint64_t started_at; /* on the caller's clock */
+} ebb_pager_copy;
 
 typedef struct ebb_pager {
     ebb_backend *backend;
@@ -45,6 +54,9 @@ typedef struct ebb_pager {
     uint32_t slow_count;       /* of pages */
     uint32_t io_pinned_frames; /* that belong to pages pinned for I/O */
     int page_shift;
+    EBB_VEC(ebb_pager_copy) copies; /* oldest first */
+    uint32_t leaving_count;         /* of pages in those that go out */
+    uint64_t copy_changes;          /* counts their starts and finishes */
 
     /* Maps empty pages onto slow memory. Must be set if pages are pinned for I/O. */
     bool (*map_slow)(ebb_backend *backend, uint32_t first, uint32_t count);
@@ -74,7 +86,7 @@ bool ebb_pager_pin(ebb_pager *pager, ebb_page_range range);
 ebb_page_range ebb_pager_known_range(const ebb_pager *pager, uint64_t offset_bytes,
                                      uint64_t size_bytes);
 
-/* Begin and end an I/O pin. No copy of the pages may be in flight. */
+/* Begin and end an I/O pin. No planned copy of the pages may be in flight. */
 void ebb_pager_io_pin(ebb_pager *pager, ebb_page_range range, bool to_call);
 void ebb_pager_io_unpin(ebb_pager *pager, ebb_page_range range, bool from_call);
 bool ebb_pager_is_io_pinned(const ebb_pager *pager, ebb_page_range range); /* any of them */
@@ -98,6 +110,19 @@ bool ebb_pager_evict(ebb_pager *pager, ebb_page_range range);
 
 /* Adds a resident page to the victims. False if it is busy, or pinned by an op or for I/O. */
 bool ebb_pager_offer(ebb_pager *pager, ebb_victims *victims, uint32_t page);
+
+/* How many frames could be had with no copy, counting no further than `enough`. */
+uint64_t ebb_pager_available(const ebb_pager *pager, uint64_t enough);
+
+/* Start copies of the victims, which are then freed; and of a block's slow pages into available
+ * frames. Only for a backend that remaps. A page that cannot be copied stays where it is. */
+void ebb_pager_start_out(ebb_pager *pager, ebb_victims *victims, uint64_t now);
+void ebb_pager_start_in(ebb_pager *pager, ebb_page_range range, uint64_t now);
+bool ebb_pager_is_copying(const ebb_pager *pager, ebb_page_range range); /* any of them */
+
+/* Wait for those that are at least this old, and for all. */
+void ebb_pager_finish_older(ebb_pager *pager, ebb_direction direction, uint64_t now, uint64_t age);
+void ebb_pager_finish_copies(ebb_pager *pager);
 
 /* Unmaps the pages that are not in use, which frees their frames. */
 void ebb_pager_trim(ebb_pager *pager);

@@ -1,6 +1,7 @@
 #include "lib/runtime/runtime.h"
 
 #include "base/units.h"
+#include "lib/runtime/copy_ahead.h"
 #include "lib/runtime/worker_registry.h"
 
 void ebb_runtime_set_plan(ebb_runtime *r, const ebb_compiled_plan *plan) {
@@ -29,7 +30,7 @@ void ebb_runtime_set_plan(ebb_runtime *r, const ebb_compiled_plan *plan) {
 static void choose_victims(ebb_pager *pager, ebb_victims *victims) {
     ebb_runtime *r = (ebb_runtime *)((char *)pager - offsetof(ebb_runtime, pager));
     if (!ebb_runtime_is_on_plan(r) && (!r->open_ops || r->sole_op_epoch == pager->epoch))
-        ebb_eviction_order_choose(&r->eviction_order, victims);
+        ebb_eviction_order_choose(&r->eviction_order, victims, 0);
 }
 
 void ebb_runtime_init(ebb_runtime *r, ebb_backend *backend, const ebb_compiled_plan *plan,
@@ -102,6 +103,8 @@ static void release(ebb_runtime *r, ebb_heap_block *block) {
     if (w && block->alloc_order >= w->step_alloc_order)
         w->unplanned_bytes -= EBB_MIN(block->size_bytes, w->unplanned_bytes);
     ebb_eviction_order_note_free(&r->eviction_order, block);
+    if (!ebb_runtime_is_on_plan(r))
+        ebb_history_note_load(&r->eviction_order.history, -(int64_t)block->held_bytes);
     ebb_page_range range = pages_of(r, block);
     ebb_pager_release(&r->pager, range);
     const ebb_page *pages = r->pager.pages.at; /* other blocks may share the first and the last */
@@ -156,12 +159,15 @@ static void *alloc_off_plan(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op
         return NULL;
     count_block(r, w, block, w->on_plan && !expected);
     uint64_t offset_bytes = block->offset_bytes; /* detaching the plan moves the records */
+    uint64_t held_bytes = block->held_bytes;
     ebb_pager_use(&r->pager, pages_of(r, block));
     if (!fetch_new(r, w, op, pages_of(r, block))) {
         release(r, ebb_heap_find(&r->heap, offset_bytes));
         return NULL;
     }
     note_use(r, w, offset_bytes);
+    if (!w->on_plan)
+        ebb_history_note_load(&r->eviction_order.history, (int64_t)held_bytes);
     r->stats->allocations_off_plan++;
     return r->pager.backend->base + offset_bytes;
 }
@@ -407,6 +413,11 @@ void ebb_runtime_end_backoff(ebb_runtime *r) {
         (*w)->failed_attaches = (*w)->boundaries_to_skip = 0;
 }
 
+static bool may_copy_ahead(const ebb_runtime *r, const ebb_open_op *op) {
+    return r->pager.backend->remaps && op->own_epoch == r->pager.epoch && !r->has_lineage &&
+           !ebb_runtime_is_on_plan(r);
+}
+
 void ebb_runtime_op_begin(ebb_runtime *r, ebb_open_op *op, uint64_t name_hash,
                           const ebb_access *accesses, size_t count) {
     ebb_worker *w = ebb_own_worker(r);
@@ -421,6 +432,8 @@ void ebb_runtime_op_begin(ebb_runtime *r, ebb_open_op *op, uint64_t name_hash,
         ebb_runtime_access(r, op, accesses, count);
     else
         ebb_detach_on_mismatch(r, w);
+    if (!w->on_plan && may_copy_ahead(r, op))
+        ebb_copy_ahead(&r->eviction_order);
 }
 
 void ebb_runtime_replay_begin(ebb_runtime *r, ebb_open_op *op) {
@@ -482,6 +495,7 @@ static void visit_arena(ebb_runtime *r, ebb_worker *w, visitor visit) {
 }
 
 void ebb_runtime_visit(ebb_runtime *r, visitor visit) {
+    ebb_pager_finish_copies(&r->pager);
     EBB_EACH (w, r->workers)
         visit_arena(r, *w, visit);
     const ebb_page *pages = r->pager.pages.at;

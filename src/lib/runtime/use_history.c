@@ -14,6 +14,7 @@ static const uint32_t context_lengths[EBB_CONTEXT_LENGTHS] = {1, 4, 16, 64, 256}
 
 typedef struct {
     uint64_t name_hash, first_use;
+    int64_t change_bytes, growth_bytes; /* of the load: by its end, and at most */
 } past_op;
 
 typedef struct {
@@ -93,7 +94,7 @@ void ebb_history_note_op(ebb_use_history *h, uint64_t name_hash) {
         for (size_t i = 0; i < EBB_CONTEXT_LENGTHS; i++)
             h->past->factors[i] = ebb_rolling_hash_factor(context_lengths[i]);
     }
-    *op_at(h, ++h->now) = (past_op){name_hash, h->use_count};
+    *op_at(h, ++h->now) = (past_op){name_hash, .first_use = h->use_count};
     h->counterpart = find_counterpart(h, update_contexts(h, name_hash));
     if (h->counterpart)
         h->expected = h->counterpart + 1;
@@ -134,4 +135,27 @@ uint64_t ebb_history_note_use(ebb_use_history *h, ebb_past_use *last) {
         return 0;
     uint32_t idle_ops = h->past->idle_ops[same % KEPT_USES];
     return idle_ops == EBB_NONE ? 0 : h->now + idle_ops;
+}
+
+void ebb_history_note_load(ebb_use_history *h, int64_t change_bytes) {
+    if (!h->now)
+        return;
+    past_op *op = op_at(h, h->now);
+    op->change_bytes += change_bytes;
+    op->growth_bytes = EBB_MAX(op->growth_bytes, op->change_bytes);
+}
+
+ebb_outlook ebb_history_look_ahead(const ebb_use_history *h, uint64_t most_ops,
+                                   uint64_t most_bytes) {
+    int64_t load_bytes = 0, growth_bytes = 0;
+    uint64_t ops = 0, allocated_bytes = 0;
+    for (; ops <= most_ops && h->counterpart && is_past(h, h->counterpart + ops) &&
+           (ops < 2 || allocated_bytes < most_bytes);
+         ops++) {
+        const past_op *op = op_at(h, h->counterpart + ops);
+        growth_bytes = EBB_MAX(growth_bytes, load_bytes + op->growth_bytes);
+        load_bytes += op->change_bytes;
+        allocated_bytes += (uint64_t)op->growth_bytes;
+    }
+    return (ebb_outlook){ops - (ops > 0), (uint64_t)growth_bytes};
 }

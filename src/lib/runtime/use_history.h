@@ -41,4 +41,17 @@ void ebb_history_resume(ebb_use_history *history, uint64_t ops_into_step);
 uint64_t ebb_history_note_use(ebb_use_history *history, ebb_past_use *last);
 void ebb_history_note_free(ebb_use_history *history, ebb_past_use last);
 
+/* The latest op allocates these bytes, or if negative frees them. */
+void ebb_history_note_load(ebb_use_history *history, int64_t change_bytes);
+
+typedef struct {
+    uint64_t ops;          /* after the latest */
+    uint64_t growth_bytes; /* the most by which the load rises above that at its beginning */
+} ebb_outlook;
+
+/* Predicts the latest op and those after it, until there are `most_ops` or they have allocated
+ * `most_bytes`. All zeros if the latest has no counterpart. */
+ebb_outlook ebb_history_look_ahead(const ebb_use_history *history, uint64_t most_ops,
+                                   uint64_t most_bytes);
+
 #endif

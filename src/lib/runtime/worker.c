@@ -73,6 +73,7 @@ void ebb_worker_attach(ebb_runtime *r, ebb_worker *w, uint32_t part) {
     }
     bool first_step = w->marks && w->marks <= w->executor.arena.plan->marks_per_cycle;
     int64_t began_ns = ebb_now_ns();
+    ebb_pager_finish_copies(&r->pager);
     const char *failure = ebb_attach(&w->executor.arena, w->thread, first_step);
     r->stats->times.attach_ns += ebb_now_ns() - began_ns;
     if (failure) {

@@ -371,5 +371,6 @@ void ebb_arena_close(ebb_arena *a) {
     for (uint32_t page = a->page_count; page-- > 0;)
         if (a->frames[page] != EBB_NONE)
             ebb_pager_free_frame(a->pager, remove_frame(a, page));
+    ebb_pager_put_unused_first(a->pager);
     ebb_map_free(&a->slot_by_offset);
 }

@@ -77,6 +77,15 @@ void ebb_pager_attach(ebb_pager *p, uint32_t page, uint32_t frame) {
         lru_insert(p, page, EBB_NONE, p->coldest, 0);
 }
 
+void ebb_pager_put_unused_first(ebb_pager *p) {
+    for (uint32_t at = p->coldest, next; at != EBB_NONE; at = next) {
+        uint32_t page = p->frames.at[at].page;
+        next = p->frames.at[at].warmer;
+        if (!p->pages.at[page].users)
+            ebb_pager_attach(p, page, ebb_pager_detach(p, page));
+    }
+}
+
 void ebb_pager_free_frame(ebb_pager *p, uint32_t frame) {
     EBB_PUSH(p->free_frames, frame);
 }

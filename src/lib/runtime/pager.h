@@ -136,4 +136,7 @@ void ebb_pager_free_frame(ebb_pager *pager, uint32_t frame);
 uint32_t ebb_pager_detach(ebb_pager *pager, uint32_t page);
 void ebb_pager_attach(ebb_pager *pager, uint32_t page, uint32_t frame);
 
+/* Call after attaching pages that are in use, so that the unused ones are still evicted first. */
+void ebb_pager_put_unused_first(ebb_pager *pager);
+
 #endif

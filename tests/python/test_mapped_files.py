@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, document, ebbtide, run, summary
+from support import ROOT, document, ebbtide, query, run, summary
 
 SCRIPT = [sys.executable, ROOT / "tests" / "scripts" / "mapped_weights.py"]
 MIB = 1 << 20
@@ -60,6 +60,8 @@ def test_they_are_recorded_and_are_sources_of_replays(job, monkeypatch):
     assert document("info", "run.db")["persistent_bytes"] >= WEIGHTS * WEIGHT_BYTES
     options = ("--budget", "85%", "--swap", "none", "--recompute", "search", "--time-limit", "1s")
     assert document("plan", "run.db", *options, "-o", "plan.db")["recomputed_bytes"]
+    products = query("plan.db", "SELECT replayable FROM cycle_ops WHERE name = 'aten::mm'")
+    assert products[:WEIGHTS] == [(1,)] * WEIGHTS
     done = ebbtide("run", "--plan", "plan.db", *SUMMARY, "--", *SCRIPT)
     assert done.stdout == job[1]
     assert summary()["recomputed_bytes"] and summary()["steps_on_plan"] == 5

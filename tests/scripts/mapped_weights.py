@@ -3,6 +3,7 @@
 import hashlib
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -52,6 +53,15 @@ def check_aliases():
     assert storage[150:250][0] == storage[199] == 7
 
 
+def check_loading_in_threads():
+    def load(_):
+        with safe_open("model.safetensors", "pt") as file:
+            return [file.get_tensor(name).shape for name in "0123"]
+
+    with ThreadPoolExecutor(3) as pool:
+        assert all(shapes == [(WIDTH * WIDTH,)] * 4 for shapes in pool.map(load, range(100)))
+
+
 def check_shared_writes():
     torch.from_file("shared.bin", shared=True, size=4).fill_(1)
     assert Path("shared.bin").read_bytes() == torch.ones(4).numpy().tobytes()
@@ -76,5 +86,6 @@ if "save" in sys.argv:
 train(load_weights(), 6)
 if "check" in sys.argv:
     check_aliases()
+    check_loading_in_threads()
     check_shared_writes()
     check_larger_than_the_budget()

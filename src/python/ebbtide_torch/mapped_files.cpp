@@ -1,5 +1,7 @@
 // Moves a new storage out of a private file mapping into a block, where the budget holds it.
 // mapped_files.py chooses the storages.
+#include "mapped_files.h"
+
 #include "ebbtide/ebbtide.h"
 
 #include <c10/core/StorageImpl.h>
@@ -45,6 +47,10 @@ void give(Storage *storage, void *data, void *context, c10::DeleterFnPtr deleter
     storage->set_data_ptr_noswap({data, context, deleter, c10::Device(c10::DeviceType::CPU)});
 }
 
+void release_copy(void *block) {
+    ebb_free(block);
+}
+
 // A tensor of a file that is still open may be asked for again. Then both share their memory, and
 // the second has what was written to the first, even if that has been freed.
 struct SharedCopy {
@@ -55,6 +61,8 @@ struct SharedCopy {
 
 using SharedCopies = std::map<std::pair<Storage *, char *>, SharedCopy>; // by file and original
 
+// A thread may wait for this with the GIL. Taking or dropping a reference to a storage can need the
+// GIL, so neither is done under it.
 std::mutex mutex;
 
 SharedCopies &shared_copies() {
@@ -68,9 +76,8 @@ SharedCopies &shared_copies() {
 
 // Writing to the mapping takes memory, so only what differs is written.
 void write_back(const SharedCopy &shared, char *original) {
-    const auto file = shared.file.lock();
     const size_t page = page_bytes();
-    for (size_t done = 0; file && done < shared.size_bytes; done += page) {
+    for (size_t done = 0; done < shared.size_bytes; done += page) {
         const size_t size_bytes = std::min(page, shared.size_bytes - done);
         if (std::memcmp(original + done, shared.copy.data + done, size_bytes) != 0)
             std::memcpy(original + done, shared.copy.data + done, size_bytes);
@@ -79,22 +86,29 @@ void write_back(const SharedCopy &shared, char *original) {
 
 void release_shared(void *context) {
     auto &[key, shared] = *static_cast<SharedCopies::value_type *>(context);
+    const auto file = shared.file.lock();
+    SharedCopies::node_type removed;
     const std::lock_guard lock(mutex);
     if (--shared.users)
         return;
-    write_back(shared, key.second);
+    if (file)
+        write_back(shared, key.second);
     ebb_free(shared.copy.block);
-    shared_copies().erase(SharedCopies::key_type(key));
+    removed = shared_copies().extract(key);
 }
 
 } // namespace
+
+bool ebbtide::is_copy_of_mapping(const c10::DataPtr &data) {
+    return data.get_deleter() == release_copy || data.get_deleter() == release_shared;
+}
 
 // Nothing else may reach the storage's bytes. Returns 0, and leaves it mapped, if there is no room.
 extern "C" EBB_API int ebb_torch_copy_mapped(Storage *storage) {
     const Copy copy =
         copy_to_block(static_cast<char *>(storage->mutable_data()), storage->nbytes());
     if (copy.block)
-        give(storage, copy.data, copy.block, ebb_free);
+        give(storage, copy.data, copy.block, release_copy);
     return copy.block != nullptr;
 }
 
@@ -103,15 +117,17 @@ extern "C" EBB_API int ebb_torch_copy_mapped(Storage *storage) {
 extern "C" EBB_API int ebb_torch_share_mapped(Storage *slice, Storage *file, int may_copy) {
     SharedCopies &all = shared_copies();
     const SharedCopies::key_type key{file, static_cast<char *>(slice->mutable_data())};
-    const std::lock_guard lock(mutex);
+    c10::weak_intrusive_ptr<Storage> weak(c10::intrusive_ptr<Storage>::reclaim_copy(file));
+    std::unique_lock lock(mutex);
     auto found = all.find(key);
     if (found == all.end()) {
         const Copy copy = may_copy ? copy_to_block(key.second, slice->nbytes()) : Copy{};
         if (!copy.block)
             return 0;
-        c10::weak_intrusive_ptr<Storage> weak(c10::intrusive_ptr<Storage>::reclaim_copy(file));
         found = all.emplace(key, SharedCopy{std::move(weak), copy, slice->nbytes(), 0}).first;
     }
+    const bool is_first = ++found->second.users == 1;
+    lock.unlock();
     give(slice, found->second.copy.data, &*found, release_shared);
-    return ++found->second.users == 1 ? 1 : 2;
+    return is_first ? 1 : 2;
 }

@@ -3,6 +3,7 @@
 #ifndef EBBTIDE_TORCH_RECIPE_OFFER_H
 #define EBBTIDE_TORCH_RECIPE_OFFER_H
 
+#include "mapped_files.h"
 #include "operator_arguments.h"
 
 #include <ATen/Context.h>
@@ -39,14 +40,15 @@ class RecipeOffer {
     c10::DeleterFnPtr own_deleter = nullptr;
     c10::SmallVector<const void *, 16> named;
 
-    // Whether its storage is the whole of a block from the device's allocator, or is empty. That
+    // Whether its storage is the whole of a block of the library's, or is empty. That
     // rules out NumPy's memory, pinned and shared memory, and lazy copies.
     bool is_own_block(const c10::TensorImpl &tensor) const {
         if (!tensor.unsafe_storage() || tensor.device() != where ||
             tensor.has_symbolic_sizes_strides())
             return false;
         const c10::DataPtr &data = data_of(tensor.unsafe_storage());
-        return data.get() ? data.get_deleter() == own_deleter : !tensor.numel();
+        return data.get() ? data.get_deleter() == own_deleter || is_copy_of_mapping(data)
+                          : !tensor.numel();
     }
 
     bool can_keep(const Operator &op, const c10::IValue &value, bool in_list = false) const {

@@ -368,6 +368,8 @@ static void add_frames(ebb_pager *p, size_t wanted) {
 }
 
 bool ebb_pager_alloc_frames(ebb_pager *p, uint32_t count, uint32_t *frames, bool grow) {
+    if (count > p->frame_limit && !grow) /* evicting everything would not help */
+        return false;
     add_frames(p, count);
     if (p->free_frames.count < count)
         reclaim(p, count);

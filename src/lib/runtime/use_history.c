@@ -90,7 +90,9 @@ static uint64_t find_counterpart(ebb_use_history *h, uint64_t by_context) {
 
 void ebb_history_note_op(ebb_use_history *h, uint64_t name_hash) {
     if (!h->past) {
-        h->past = EBB_NEW(struct ebb_past_ops, 1);
+        h->past = calloc(1, sizeof *h->past);
+        if (!h->past) /* paging works without predictions */
+            return;
         for (size_t i = 0; i < EBB_CONTEXT_LENGTHS; i++)
             h->past->factors[i] = ebb_rolling_hash_factor(context_lengths[i]);
     }

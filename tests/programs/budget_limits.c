@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 enum { MIB = 1 << 20, PAGE_BYTES = 16 << 10 }; /* the runtime's page under a small budget */
 
@@ -86,6 +87,23 @@ static void free_swapped(const char *how) {
         REQUIRE(is_all(blocks[i], BYTES, i + 1));
 }
 
+/* Frees every other block, and then the rest. */
+static void free_small(const char *unused) {
+    (void)unused;
+    enum { COUNT = 256, BYTES = 64 << 10 };
+    char *blocks[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        blocks[i] = filled(BYTES, i);
+    for (int first = 0; first < 2; first++) {
+        printf("%ld ", swap_file_bytes());
+        for (int i = first; i < COUNT; i += 2) {
+            REQUIRE(is_all(blocks[i], BYTES, i));
+            ebb_free(blocks[i]);
+        }
+    }
+    printf("%ld\n", swap_file_bytes());
+}
+
 static pthread_barrier_t all_in_ops;
 
 /* Each op fits in 1 MiB, no two do, and all are open at once. */
@@ -135,8 +153,18 @@ static void set_reporting(bool on) {
     sigaction(SIGSEGV, on ? &action : &displaced, on ? &displaced : NULL);
 }
 
-/* Each letter is a step (s), turns the handler on (e) or off (d), or makes the fault: at a low
- * address (n), or in the runtime's own range (w). */
+/* As Python's subprocess does. */
+static void reset_handler_in_child(void) {
+    pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+    if (!child) {
+        signal(SIGSEGV, SIG_DFL); // NOLINT(clang-analyzer-unix.Vfork)
+        _exit(0);
+    }
+    REQUIRE(waitpid(child, NULL, 0) == child);
+}
+
+/* Each letter is a step (s), turns the handler on (e) or off (d), starts a child (v), or makes the
+ * fault: at a low address (n), or in the runtime's own range (w). */
 static void segfault(const char *script) {
     make_weights();
     for (int step = 0; *script; script++) {
@@ -144,6 +172,8 @@ static void segfault(const char *script) {
             train(step++, NULL);
         else if (*script == 'e' || *script == 'd')
             set_reporting(*script == 'e');
+        else if (*script == 'v')
+            reset_handler_in_child();
         else
             *(volatile char *)(*script == 'n' ? 8 : (uintptr_t)weights[0] + (UINT64_C(1) << 32)) =
                 1;
@@ -178,7 +208,7 @@ static void large_op(const char *steps) {
 
 static void large_block(const char *unused) {
     (void)unused;
-    REQUIRE(ebb_alloc(2 * MIB) != NULL);
+    REQUIRE(ebb_alloc((size_t)2 * MIB) != NULL);
 }
 
 /* Each letter is a step: the usual one (s), or one that ends before its first op (x). */
@@ -198,7 +228,8 @@ int main(int argc, char **argv) {
     } cases[] = {{"many_small", many_small},     {"no_mappings_left", no_mappings_left},
                  {"free_swapped", free_swapped}, {"overlapping_ops", overlapping_ops},
                  {"segfault", segfault},         {"large_op", large_op},
-                 {"large_block", large_block},   {"steps", steps}};
+                 {"large_block", large_block},   {"steps", steps},
+                 {"free_small", free_small}};
     for (size_t i = 0; argc > 1 && i < sizeof cases / sizeof *cases; i++)
         if (strcmp(argv[1], cases[i].name) == 0) {
             cases[i].run(argc > 2 ? argv[2] : "");

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <time.h>
+#include <unistd.h>
 
 _Atomic uint64_t ebb_protection_generation;
 bool (*_Atomic ebb_fault_server)(const void *address);
@@ -16,6 +17,7 @@ static _Thread_local uint64_t retried_at __attribute__((tls_model("initial-exec"
  * held with signals blocked. */
 static struct {
     atomic_flag lock;
+    pid_t pid; /* a child of vfork shares this memory, but has handlers of its own */
     bool installed;
     bool may_pass_back; /* it displaced ours, and so may take ours for the one before it */
     struct sigaction action;
@@ -50,13 +52,15 @@ static void unlock_program(const sigset_t *before) {
     pthread_sigmask(SIG_SETMASK, before, NULL);
 }
 
-/* The thread that held it does not exist in the child. */
-static void unlock_in_child(void) {
+/* After a fork, the thread that held the lock does not exist. */
+static void begin_process(void) {
     atomic_flag_clear(&program.lock);
+    program.pid = getpid();
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(NULL, NULL, unlock_in_child);
+    begin_process();
+    pthread_atfork(NULL, NULL, begin_process);
 }
 
 /* Does what the kernel would have done without our handler. */
@@ -136,7 +140,7 @@ void ebb_fault_handler_watch(const char *memory, size_t size_bytes) {
 
 int ebb_fault_handler_sigaction(ebb_sigaction_function *real, const struct sigaction *action,
                                 struct sigaction *old) {
-    if (has_lock) /* the call is one of those above */
+    if (has_lock || getpid() != program.pid) /* with the lock, the call is one of those above */
         return real(SIGSEGV, action, old);
     struct sigaction wanted = action ? *action : (struct sigaction){0}, current;
     sigset_t before;

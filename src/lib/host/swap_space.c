@@ -3,10 +3,14 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-enum { NO_SPACE, LIVE_SPACE, STALE_SPACE };
+/* Stale space holds nothing. It is skipped if the last sweep found it in too short a run. */
+enum { NO_SPACE, LIVE_SPACE, STALE_SPACE, SKIPPED_SPACE };
+
+/* A hole may wait for the disk, whatever its size, so a sweep makes none that is smaller. */
+enum { MIN_HOLE_BYTES = 256 << 10 };
 
 /* A gap between swapped-out pages splits their mapping in three, and a process may have only about
- * 65,000. So a gap shorter than this maps a hole in the file, and the kernel joins them again. */
+ * 65,000. So a gap shorter than this maps the file too, and the kernel joins them again. */
 enum { MIN_GAP_PAGES = 64 };
 
 static void set_space(ebb_host *host, uint32_t page, uint8_t space) {
@@ -27,17 +31,21 @@ static void punch_hole(ebb_host *host, uint32_t first, uint32_t end) {
     ebb_host_check_files(host);
     fallocate(host->file.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
               (off_t)(first * page_bytes), (off_t)((end - first) * page_bytes));
-    for (uint32_t page = first; page < end; page++)
+    for (uint32_t page = first; page < end && page < host->swap_space.count; page++)
         set_space(host, page, NO_SPACE);
 }
 
-static void punch_holes(ebb_host *host, uint32_t first, size_t count, uint8_t space) {
-    size_t last = EBB_MIN(first + count, host->swap_space.count);
-    for (uint32_t end; first < last; first = end + 1) {
-        for (end = first; end < last && host->swap_space.at[end] == space;)
-            end++;
-        if (end > first)
+static void sweep(ebb_host *host) {
+    const uint8_t *space = host->swap_space.at;
+    for (uint32_t first = 0, end; first < host->swap_space.count; first = end + 1) {
+        bool has_stale = false;
+        for (end = first; end < host->swap_space.count && space[end] != LIVE_SPACE; end++)
+            has_stale |= space[end] == STALE_SPACE;
+        if (has_stale && (end - first) * host->backend.page_bytes >= MIN_HOLE_BYTES)
             punch_hole(host, first, end);
+        for (uint32_t page = first; has_stale && page < end; page++)
+            if (space[page] == STALE_SPACE)
+                set_space(host, page, SKIPPED_SPACE);
     }
 }
 
@@ -57,8 +65,8 @@ void ebb_host_discard(ebb_backend *backend, uint32_t first, uint32_t count) {
         ebb_host_check_files(host);
         ebb_host_map(host, (ebb_pages){first, count, NULL}, MAP_SHARED);
     }
-    if (on_file)
-        punch_holes(host, first, count, LIVE_SPACE);
+    if (on_file && !is_short)
+        punch_hole(host, first, first + count);
 }
 
 void ebb_host_free_slow(ebb_backend *backend, uint32_t first, uint32_t count) {
@@ -67,5 +75,5 @@ void ebb_host_free_slow(ebb_backend *backend, uint32_t first, uint32_t count) {
         if (host->swap_space.at[page] == LIVE_SPACE)
             set_space(host, page, STALE_SPACE);
     if (host->stale_pages * backend->page_bytes > host->stale_limit_bytes)
-        punch_holes(host, 0, host->swap_space.count, STALE_SPACE);
+        sweep(host);
 }

@@ -1,8 +1,8 @@
 /* Gives the swap file's disk space back when the blocks that used it are freed.
  *
- * A page that is freed while it is swapped out gives its space back at once. One that was swapped
- * in first is likely to be written again in the next step, so its space is kept until such pages
- * exceed host->stale_limit_bytes. */
+ * A large block that is freed while it is swapped out gives its space back at once. Other space is
+ * likely to be written again in the next step, so it is kept until it exceeds
+ * host->stale_limit_bytes. Short gaps between pages in use wait for their neighbours. */
 #ifndef EBB_LIB_HOST_SWAP_SPACE_H
 #define EBB_LIB_HOST_SWAP_SPACE_H
 

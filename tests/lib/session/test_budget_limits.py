@@ -37,6 +37,15 @@ def test_freed_swap_space_goes_back_to_the_disk(how):
     assert freed <= 3.5 * MIB  # the blocks that are kept, and at most the budget
 
 
+def test_small_gaps_in_the_swap_file_go_back_together():
+    Path("swap").mkdir()
+    env = {"EBBTIDE_SWAP_DIR": str(Path("swap").resolve())}
+    done = ebbtide(*RUN, "--planning", "off", "--", PROGRAM, "free_small", env=env)
+    full, with_gaps, freed = map(int, done.stdout.split())
+    assert min(full, with_gaps) >= 14 * MIB
+    assert freed <= 1.25 * MIB
+
+
 def test_ops_that_fit_one_at_a_time_succeed_together():
     ebbtide(*RUN, "--", PROGRAM, "overlapping_ops", timeout=300)
     assert summary()["peak_bytes"] <= MIB
@@ -44,7 +53,8 @@ def test_ops_that_fit_one_at_a_time_succeed_together():
 
 @pytest.mark.parametrize("planning", ["off", "wait"])
 @pytest.mark.parametrize(
-    "script", ["sn", "sw", "esn", "sesn", "sesw", "sesdsn", "sesdn", "esdsesn", "sesdsesdsw"]
+    "script",
+    ["sn", "sw", "esn", "sesn", "sesw", "sesdsn", "sesdn", "esdsesn", "sesdsesdsw", "esvn"],
 )
 def test_a_segfault_ends_the_program_as_in_a_plain_run(script, planning):
     plain = run(PROGRAM, "segfault", script.replace("w", "n"), status=-11)

@@ -1,5 +1,5 @@
 """Rebuilds beside torch.utils.checkpoint on each block, on one thread. The runs of a model take
-turns, a step each, and each time added is the median over the turns."""
+turns, a step each, and each time added is the median over the turns, in processor time."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from typing import Any
 
 from bench.common import EBBTIDE, MIB, Command, check, print_row, run
 from bench.rebuild_identity import ENV, REBUILDS_ALONE, SCRIPT
-from bench.resident_memory import sample
+from bench.resident_memory import process_tree, sample
 
 TURNS = {"resnet50": 7, "vit": 9, "llama": 9, "gpt2": 9}
 BATCH = 12
@@ -37,6 +37,7 @@ class Run:
     predicted_ns: int = 0
     resident_bytes: int = 0
     times_ns: list[int] = field(default_factory=list)
+    processor_times_ns: list[int] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
 
     @property
@@ -44,7 +45,7 @@ class Run:
         return Path(f"{self.plan_file}.json")
 
     def added(self, baseline: Run) -> float:
-        pairs = zip(self.times_ns, baseline.times_ns, strict=True)
+        pairs = zip(self.processor_times_ns, baseline.processor_times_ns, strict=True)
         return median(ours / theirs for ours, theirs in pairs) - 1
 
 
@@ -68,6 +69,12 @@ class Trainer:
             raise RuntimeError(f"{self.process.args!r} ended early")
         self.run.lines.append(line.decode())
         return time.perf_counter_ns() - began_ns
+
+    def processor_ns(self) -> int:
+        """So far, of all its threads and children, in the kernel too."""
+        tree = process_tree(self.process.pid)
+        files = (file for process in tree for file in process.glob("task/*/schedstat"))
+        return sum(int(file.read_text().split()[0]) for file in files)
 
     def warm_up(self) -> None:
         """One more step is for measuring its memory, which would disturb a timed one."""
@@ -120,7 +127,9 @@ def take_turns(runs: list[Run], turns: int, step: Callable[[Trainer], int] = Tra
         order = random.Random(0)
         for _ in range(turns):
             for trainer in order.sample(trainers, len(trainers)):
+                before_ns = trainer.processor_ns()
                 trainer.run.times_ns.append(step(trainer))
+                trainer.run.processor_times_ns.append(trainer.processor_ns() - before_ns)
     for each in runs:
         if each.plan_file:
             summary: dict[str, Any] = json.loads(each.summary_file.read_text())
@@ -133,15 +142,16 @@ def print_table(name: str, runs: dict[str, Run]) -> None:
     """Stock PyTorch takes page faults for its large tensors, and an arena does not. So a run under
     a plan is also set beside the plain script under placement alone."""
     print()
-    titles = ("Tensors", "Resident", "Step", "Over plain", "Over placement alone", "Predicted")
-    print_row(name, *titles, header=True)
+    titles = ("Tensors", "Resident", "Processor", "Over plain", "Over placement alone", "Step")
+    print_row(name, *titles, "Predicted", header=True)
     for label, each in runs.items():
         print_row(
             label,
             *(f"{size // MIB:,} MiB" for size in (each.tensor_bytes, each.resident_bytes)),
-            f"{median(each.times_ns) / 1e6:,.0f} ms",
+            f"{median(each.processor_times_ns) / 1e6:,.0f} ms",
             f"{each.added(runs[PLAIN]):+.1%}" * (label != PLAIN),
             f"{each.added(runs[PLACED]):+.1%}" * (label in (SAME, HALFWAY)),
+            f"{median(each.times_ns) / 1e6:,.0f} ms",
             f"{each.predicted_ns / 1e6:,.0f} ms" * bool(each.plan_file),
         )
     print()

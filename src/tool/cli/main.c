@@ -26,7 +26,7 @@ static const struct {
      "Show a trace's steps, its peak memory and what is in use at the peak", false},
     {"report", ebb_command_report, "Explain a job's memory use, and compare ways to reduce it",
      false},
-    {"plan", ebb_command_plan, "Plan which tensors to swap, when, and where each one is placed",
+    {"plan", ebb_command_plan, "Plan which tensors to swap or rebuild, and where each is placed",
      false},
     {"run", ebb_command_run, "Run a program with a plan, or within a memory budget", true},
     {"export", ebb_command_export,
@@ -39,8 +39,8 @@ static const struct {
 
 static void print_usage(FILE *file) {
     fputs("Usage: ebbtide COMMAND [OPTION...]\n"
-          "Train in less memory, without changing the program. ebbtide swaps tensors:\n"
-          "it offloads them while they are idle, and prefetches them before their next use.\n\n",
+          "Train in less memory, without changing the program. ebbtide offloads or drops\n"
+          "idle tensors, and prefetches or rebuilds them before their next use.\n\n",
           file);
     for (size_t i = 0; i < EBB_LENGTH(commands); i++)
         if (commands[i].summary)

@@ -92,7 +92,7 @@ void ebb_solve_greedily(ebb_solution *solution, int64_t limit_bytes, unsigned ru
 }
 
 void ebb_solve_in_order(ebb_solution *solution, int64_t limit_bytes,
-                        const ebb_eviction_order *order) {
+                        const ebb_interval_order *order) {
     ebb_solution_set(solution, &(ebb_evictions){0});
     for (size_t i = 0; i < order->count && ebb_load_tree_peak(&solution->loads) > limit_bytes; i++)
         ebb_solution_add_unsorted(solution, order->at[i]);

@@ -12,6 +12,6 @@ void ebb_solve_greedily(ebb_solution *solution, int64_t limit_bytes, unsigned ru
 
 /* The same, but takes intervals in a given order. If that is not enough, rule 0 adds the rest. */
 void ebb_solve_in_order(ebb_solution *solution, int64_t limit_bytes,
-                        const ebb_eviction_order *order);
+                        const ebb_interval_order *order);
 
 #endif

@@ -21,7 +21,7 @@ typedef struct {
 } ebb_padding;
 
 /* Interval indices, the best to evict first. */
-typedef EBB_VEC(uint32_t) ebb_eviction_order;
+typedef EBB_VEC(uint32_t) ebb_interval_order;
 
 /* Read only once built, so threads can share it. */
 typedef struct {
@@ -35,7 +35,7 @@ typedef struct {
     int64_t peak_bytes;
     uint32_t *copy_ops[2];                       /* by ebb_direction: ebb_next_copy_ops */
     double *starts_ns;                           /* op start times over five steps, from step -1 */
-    EBB_VEC(ebb_eviction_order) selector_orders; /* each gives a starting solution */
+    EBB_VEC(ebb_interval_order) selector_orders; /* each gives a starting solution */
 } ebb_eviction_problem;
 
 /* The cycle must have ops and pages. */

@@ -9,7 +9,7 @@ static uint64_t interval_key(uint32_t block, uint32_t first_op) {
 /* Both list the idle time after each use of a swappable block, so every candidate is an interval.
  */
 static void candidates_to_intervals(const ebb_eviction_problem *problem,
-                                    const ebb_candidate_set *set, ebb_eviction_order *order) {
+                                    const ebb_candidate_set *set, ebb_interval_order *order) {
     ebb_map indices = {0};
     for (uint32_t i = 0; i < problem->intervals.count; i++) {
         const ebb_evictable_interval *interval = &problem->intervals.at[i];
@@ -23,13 +23,13 @@ static void candidates_to_intervals(const ebb_eviction_problem *problem,
     ebb_map_free(&indices);
 }
 
-static ebb_eviction_order order_by(const ebb_eviction_problem *problem,
+static ebb_interval_order order_by(const ebb_eviction_problem *problem,
                                    const ebb_selector *selector, int64_t deadline_ns) {
     assert(selector->score);
     ebb_candidate_set set;
     ebb_candidate_set_init(&set, problem->cycle, &problem->link, deadline_ns);
     double *scores = EBB_NEW(double, set.candidates.count);
-    ebb_eviction_order order = {0};
+    ebb_interval_order order = {0};
     EBB_RESERVE(order, set.candidates.count);
     order.count = set.candidates.count;
     EBB_EACH (round, set.rounds) {

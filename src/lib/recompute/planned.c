@@ -123,10 +123,17 @@ static void continue_off_plan(ebb_recompute *rc) {
         ebb_recompute_settle(rc, NULL);
 }
 
+/* At a step's first op, the last step's gradients have usually been freed, so few frames stay. */
+static void sort_frames_once(ebb_worker *w) {
+    if (w->on_plan && w->executor.arena.unsorted && !w->executor.in_op)
+        ebb_arena_sort_frames(&w->executor.arena);
+}
+
 void ebb_recompute_before_op(ebb_recompute *rc, const ebb_open_op *op, uint64_t name_hash) {
     ebb_recompute_release_recipes(rc);
     if (rc->runtime->has_lineage && !ebb_recompute_worker(rc)->on_plan && !rc->busy)
         continue_off_plan(rc);
+    sort_frames_once(ebb_recompute_worker(rc));
     run_due(rc, EBB_INSTR_OP, name_hash);
     ebb_capture_op_begin(rc, op);
 }

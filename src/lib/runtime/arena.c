@@ -220,20 +220,21 @@ void ebb_arena_sort_frames(ebb_arena *a) {
             ebb_page_range range = pages_under(a, &extents_of(a, slot)[i]);
             memset(&stays[range.first], true, range.end - range.first);
         }
-    EBB_VEC(uint32_t) frames = {0};
-    for (uint32_t page = 0; page < a->page_count; page++) {
+    for (uint32_t page = 0; page < a->page_count; page++)
         stays[page] |= a->frames[page] == EBB_NONE;
-        if (!stays[page])
-            EBB_PUSH(frames, a->frames[page]);
-    }
-    EBB_SORT(frames, ebb_compare_u32);
-    for (uint32_t first = 0, end, next = 0; next < frames.count; first = end + 1) {
-        for (end = first; end < a->page_count && !stays[end];)
-            a->frames[end++] = frames.at[next++];
+    for (uint32_t first = 0, end; first < a->page_count; first = end + 1) {
+        for (end = first; end < a->page_count && !stays[end]; end++) {
+            ebb_pager_free_frame(a->pager, a->frames[end]);
+            a->frames[end] = EBB_NONE;
+        }
         unmap_plain(a, (ebb_page_range){first, end});
     }
-    free(frames.at);
+    ebb_pager_pack(a->pager);
+    for (uint32_t page = 0; page < a->page_count; page++)
+        if (!stays[page])
+            assign_frames(a, (ebb_page_range){page, page + 1});
     free(stays);
+    a->unsorted = false;
 }
 
 void ebb_arena_release_window(ebb_arena *a, uint32_t slot) {

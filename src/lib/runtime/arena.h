@@ -36,6 +36,7 @@ typedef struct {
     bool *mapped;     /* whether the arena's own address is on that frame */
     ebb_slot *slots;
     ebb_map slot_by_offset; /* the slot of each block, by its offset */
+    bool unsorted;          /* ebb_arena_sort_frames is due */
 } ebb_arena;
 
 void ebb_arena_init(ebb_arena *arena, const ebb_compiled_plan *plan, ebb_pager *pager,
@@ -61,7 +62,7 @@ static inline bool ebb_arena_is_ready(const ebb_arena *arena, uint32_t slot) {
 /* Gives a slot frames and maps them. False if there are not enough frames. */
 bool ebb_arena_map_slot(ebb_arena *arena, uint32_t slot);
 
-/* Only for a backend that remaps. Puts the frames that hold nothing in ascending order. Paging
+/* Only for a backend that remaps. Gives the pages that hold nothing consecutive frames. Paging
  * scatters them, and each run of consecutive frames costs a system call whenever it is mapped. */
 void ebb_arena_sort_frames(ebb_arena *arena);
 

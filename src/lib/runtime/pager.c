@@ -430,6 +430,44 @@ bool ebb_pager_fetch(ebb_pager *p, ebb_page_range range, bool grow) {
     return fetch(p, range, grow, false);
 }
 
+/* A gap between free frames costs a few system calls in each step. In some tens of steps, that is
+ * as much as copying this many bytes out and in. */
+enum { BYTES_PER_GAP = 2 << 20 };
+
+static int descending(const void *a, const void *b) {
+    return ebb_compare_u32(b, a);
+}
+
+static size_t sort_free_frames_and_count_gaps(ebb_pager *p) {
+    size_t gaps = 0;
+    EBB_SORT(p->free_frames, descending);
+    for (size_t i = 1; i < p->free_frames.count; i++)
+        gaps += p->free_frames.at[i - 1] != p->free_frames.at[i] + 1;
+    return gaps;
+}
+
+void ebb_pager_pack(ebb_pager *p) {
+    ebb_pager_finish_copies(p);
+    ebb_pager_trim(p);
+    size_t gaps = sort_free_frames_and_count_gaps(p),
+           taken = p->frames.count - p->free_frames.count;
+    ebb_victims high = {0};
+    for (uint32_t page = 0; page < p->pages.count; page++)
+        if (is_resident(p, page) && p->pages.at[page].frame >= taken)
+            ebb_pager_offer(p, &high, page);
+    EBB_EACH (page, high.pages)
+        p->frames.at[p->pages.at[*page].frame].chosen = false;
+    if (high.pages.count * p->backend->page_bytes > gaps * BYTES_PER_GAP)
+        high.pages.count = 0;
+    ebb_page_range run;
+    for (size_t i = 0; i < high.pages.count; i += run.end - run.first)
+        ebb_pager_evict(p, run = run_at(&high, i, UINT32_MAX));
+    EBB_SORT(p->free_frames, descending);
+    for (size_t i = 0; i < high.pages.count; i += run.end - run.first)
+        ebb_pager_fetch(p, run = run_at(&high, i, UINT32_MAX), false);
+    free(high.pages.at);
+}
+
 bool ebb_pager_fetch_io_pinned(ebb_pager *p, ebb_page_range range, bool grow) {
     return fetch(p, range, grow, true);
 }

@@ -127,6 +127,11 @@ void ebb_pager_finish_copies(ebb_pager *pager);
 /* Unmaps the pages that are not in use, which frees their frames. */
 void ebb_pager_trim(ebb_pager *pager);
 
+/* Moves the resident pages to the lowest frames, by way of slow memory, and has the free frames
+ * allocated in ascending order. Pinned pages stay. So do all, unless they break up the free frames
+ * enough to repay the copies. */
+void ebb_pager_pack(ebb_pager *pager);
+
 /* Allocate frames that belong to no page, in ascending order, and free one. */
 bool ebb_pager_alloc_frames(ebb_pager *pager, uint32_t count, uint32_t *frames, bool grow);
 void ebb_pager_free_frame(ebb_pager *pager, uint32_t frame);

@@ -129,8 +129,7 @@ static bool finish_step(ebb_runtime *r, ebb_worker *w) {
     r->stats->stall_ns += time.stall_ns;
     ebb_step_times_add(&r->stats->times, w->executor.arena.plan, time);
     /* By the end of its first step, the arena has all its frames. */
-    if (w->failed_attaches && r->replays && r->pager.backend->remaps)
-        ebb_arena_sort_frames(&w->executor.arena);
+    w->executor.arena.unsorted = w->failed_attaches && r->replays && r->pager.backend->remaps;
     w->failed_attaches = 0;
     begin_step(r, w);
     return true;

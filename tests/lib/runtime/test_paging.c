@@ -317,7 +317,43 @@ START_TEST(copies_ahead_that_fail_change_no_byte) {
 }
 END_TEST
 
+static uint32_t *first_word(const ebb_pager *pager, uint32_t page) {
+    return (uint32_t *)(pager->backend->base + (size_t)page * PAGE_BYTES);
+}
+
+START_TEST(packing_keeps_every_byte_and_leaves_the_free_frames_consecutive) {
+    fixture r;
+    checked_runner *p = open_paged(&r, HOST, _i, SWEPT);
+    ebb_run_stats stats = {0};
+    ebb_pager pager;
+    ebb_pager_init(&pager, &r.host.backend, (uint64_t)SWEPT * PAGE_BYTES, &stats);
+    ebb_page_range all = ebb_pager_range(&pager, 0, (uint64_t)SWEPT * PAGE_BYTES);
+    ebb_pager_use(&pager, all);
+    ck_assert(ebb_pager_fetch(&pager, all, false));
+    pager.epoch++;
+    uint32_t freed = 0, frames[SWEPT];
+    for (uint32_t page = 0; page < SWEPT; page++) {
+        *first_word(&pager, page) = page + 1;
+        if (below(&p->random, 2))
+            ebb_pager_release(&pager, (ebb_page_range){page, page + 1});
+        freed += !pager.pages.at[page].users;
+    }
+    ebb_pager_pack(&pager);
+    for (uint32_t i = 0; i < freed; i++) {
+        ck_assert(ebb_pager_alloc_frames(&pager, 1, &frames[i], false));
+        ck_assert_uint_eq(frames[i], SWEPT - freed + i);
+    }
+    ck_assert_uint_eq(pager.slow_count, 0);
+    for (uint32_t page = 0; page < SWEPT; page++)
+        ck_assert(!pager.pages.at[page].users || *first_word(&pager, page) == page + 1);
+    ebb_pager_free(&pager);
+    fixture_close(&r);
+}
+END_TEST
+
 void add_paging_tests(TCase *tests) {
+    tcase_add_loop_test(tests, packing_keeps_every_byte_and_leaves_the_free_frames_consecutive, 0,
+                        8);
     tcase_add_loop_test(tests, a_sweep_moves_little_more_than_what_does_not_fit, 0, 4);
     tcase_add_loop_test(tests, extra_ops_do_not_spoil_the_predictions, 0, 8);
     tcase_add_test(tests, an_evaluation_is_learned_and_so_is_the_training_after_it);

@@ -35,6 +35,7 @@ typedef struct {
     ebb_page_table_cache cache;
     bool tried_cache;
     ebb_swap_file originals; /* of dropped blocks; opened when it is first needed */
+    size_t original_count;
     ebb_swap_file fork_file; /* during a fork */
     uint64_t fork_file_bytes;
     ebb_error fork_error;

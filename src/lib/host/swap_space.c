@@ -6,9 +6,6 @@
 /* Stale space holds nothing. It is skipped if the last sweep found it in too short a run. */
 enum { NO_SPACE, LIVE_SPACE, STALE_SPACE, SKIPPED_SPACE };
 
-/* A hole may wait for the disk, whatever its size, so a sweep makes none that is smaller. */
-enum { MIN_HOLE_BYTES = 256 << 10 };
-
 /* A gap between swapped-out pages splits their mapping in three, and a process may have only about
  * 65,000. So a gap shorter than this maps the file too, and the kernel joins them again. */
 enum { MIN_GAP_PAGES = 64 };
@@ -41,7 +38,7 @@ static void sweep(ebb_host *host) {
         bool has_stale = false;
         for (end = first; end < host->swap_space.count && space[end] != LIVE_SPACE; end++)
             has_stale |= space[end] == STALE_SPACE;
-        if (has_stale && (end - first) * host->backend.page_bytes >= MIN_HOLE_BYTES)
+        if (has_stale && (end - first) * host->backend.page_bytes >= EBB_MIN_HOLE_BYTES)
             punch_hole(host, first, end);
         for (uint32_t page = first; has_stale && page < end; page++)
             if (space[page] == STALE_SPACE)

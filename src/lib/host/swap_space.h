@@ -8,6 +8,10 @@
 
 #include "lib/host/mapping.h"
 
+/* Making a hole in a file may wait for the disk, whatever its size, so none is smaller than this.
+ */
+enum { EBB_MIN_HOLE_BYTES = 256 << 10 };
+
 /* Call before these pages are written to the file. */
 void ebb_host_use_swap_space(ebb_host *host, uint32_t first, uint32_t count);
 

@@ -618,6 +618,12 @@ static void read_in_handler(const op_call *call) {
     raise_once(SIGUSR2);
 }
 
+/* As a library might, the first time that it runs on a thread. */
+static void allocate_in_replay(const op_call *call) {
+    (void)call;
+    ebb_free(new_tensor((size_t)16 * WORDS).words);
+}
+
 static sigjmp_buf recovery;
 static volatile char *own_page;
 
@@ -692,6 +698,7 @@ static const route routes[] = {
     {"fork", .at_peak = use_in_child},
     {"write_call_in_handler", .in_replay = write_in_handler},
     {"read_in_handler", .in_replay = read_in_handler},
+    {"allocate_in_replay", .in_replay = allocate_in_replay},
     {"own_faults", .at_peak = handle_own_faults},
     {"crash", .at_peak = crash},
     {"nondeterministic", .at_peak = NULL},

@@ -58,7 +58,11 @@ static inline void *ebb_session_alloc(ebb_session *s, ebb_open_op *op, uint64_t 
     bool recomputes = ebb_session_recomputes_on_host(s);
     if (recomputes && !op->open)
         ebb_recompute_before_alloc(&s->recompute, size_bytes);
+    if (ebb_session_is_host(s))
+        s->runtime.rebuilding = ebb_session_is_replaying(s);
     block = ebb_runtime_alloc(&s->runtime, op, size_bytes);
+    if (ebb_session_is_host(s))
+        s->runtime.rebuilding = false;
     if (recomputes)
         ebb_capture_alloc(&s->recompute, op, block);
     ebb_session_leave_runtime(s);

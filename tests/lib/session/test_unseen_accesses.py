@@ -115,6 +115,12 @@ def test_a_source_that_is_pinned_until_freed_is_never_protected(plans):
     assert (s["off_plan_steps"], s["off_plan_because"]) == ([0, STRAY_STEP, 5], NOT_CAPTURED)
 
 
+def test_a_replay_exceeds_the_budget_rather_than_fail(plans):
+    options = ("--plan", plans["rebuilds"], "--budget", "4.2MiB")
+    _, messages = run_same(options, STEPS, "allocate_in_replay", STRAY_STEP, STRAY_STEP)
+    assert "to rebuild a dropped block" in messages
+
+
 def test_the_example_with_recipes_needs_no_swaps():
     example = BUILD / "examples" / "recipes"
     options = ("--budget", "15MiB", *ONLY_REBUILDS, "--planning", "wait")

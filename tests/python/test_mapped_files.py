@@ -65,3 +65,4 @@ def test_they_are_recorded_and_are_sources_of_replays(job, monkeypatch):
     done = ebbtide("run", "--plan", "plan.db", *SUMMARY, "--", *SCRIPT)
     assert done.stdout == job[1]
     assert summary()["recomputed_bytes"] and summary()["steps_on_plan"] == 5
+    assert not summary()["banned_ops"]

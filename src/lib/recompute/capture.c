@@ -24,11 +24,6 @@ void ebb_capture_op_begin(ebb_recompute *rc, const ebb_open_op *op) {
         rc->capture.op = op;
 }
 
-void ebb_capture_cancel(ebb_recompute *rc, const ebb_open_op *op) {
-    if (is_captured(rc, op))
-        reset(rc);
-}
-
 /* The number that the plan gives a matched op, or else EBB_NONE. */
 static uint32_t replay_number(const ebb_open_op *op) {
     return ebb_op_is_matched(op) ? ebb_executor_replay_number(&op->worker->executor) : EBB_NONE;

@@ -16,7 +16,6 @@ void ebb_capture_op_begin(ebb_recompute *rc, const ebb_open_op *op);
 void ebb_capture_access(ebb_recompute *rc, const ebb_open_op *op, const ebb_access *access,
                         const ebb_tracked_block *block);
 void ebb_capture_alloc(ebb_recompute *rc, const ebb_open_op *op, const void *block);
-void ebb_capture_cancel(ebb_recompute *rc, const ebb_open_op *op); /* it uses a block unnamed */
 bool ebb_capture_wants_recipe(const ebb_recompute *rc, const ebb_open_op *op);
 
 /* Takes the recipe, even if it is not wanted. */

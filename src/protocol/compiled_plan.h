@@ -1,6 +1,6 @@
 /* A plan in the form that the runtime executes: one flat buffer. It has one part for each variant
- * of the step or kind of training thread. A part is a header, then slots, extents, live-in blocks
- * and instructions. It passes from the command to the library of the same build, and is never
+ * of the step or kind of training thread. A part is a header, then slots, extents, live-in blocks,
+ * instructions and uses. It passes from the command to the library of the same build, and is never
  * stored. */
 #ifndef EBB_PROTOCOL_COMPILED_PLAN_H
 #define EBB_PROTOCOL_COMPILED_PLAN_H
@@ -43,13 +43,25 @@ typedef struct {
     uint32_t kind, slot;
 } ebb_plan_instr;
 
-/* A block's place in the arena. Persistent blocks that are never swapped stay in the heap. */
+/* What a slot's block says about an op that uses it, in a flexible plan. */
+typedef enum {
+    EBB_SLOT_OTHER,
+    EBB_SLOT_RESULT, /* an op allocates it */
+    EBB_SLOT_WEIGHT, /* it is persistent, and a step begins by reading it */
+    EBB_SLOT_STATE,  /* it is persistent and swapped, and a step begins by writing it */
+} ebb_slot_role;
+
+/* A block's place in the arena. Persistent blocks that are never swapped stay in the heap. Only a
+ * flexible plan has slots for the blocks in the heap, and those have no extents. */
 typedef struct {
     uint64_t offset_bytes; /* of its address: in the arena, or in a window past the arena's end */
+    uint64_t size_bytes;   /* the most that it holds; for a persistent block, its size */
     uint32_t first_extent, extent_count;
     uint32_t window_pages; /* 0 unless it is swapped or stitched */
-    uint16_t persistent;   /* its block keeps the address that it had in the heap */
-    uint16_t kept_longer;  /* a replay reads its block after the program has freed it */
+    uint8_t persistent;    /* its block keeps the address that it had in the heap */
+    uint8_t kept_longer;   /* a replay reads its block after the program has freed it */
+    uint8_t role;
+    uint32_t first_use, use_count; /* in a flexible plan; each is an op's instruction, in order */
 } ebb_plan_slot;
 
 typedef enum {
@@ -96,6 +108,8 @@ typedef struct {
     uint32_t boundary, op_count;
     uint32_t marks_per_cycle, mark_phase; /* it begins when marks % marks_per_cycle == mark_phase */
     uint32_t slot_count, extent_count, live_in_count, instr_count;
+    uint32_t flexible;  /* the recorded steps differed in their sizes */
+    uint32_t use_count; /* even, so that the next part is aligned */
 } ebb_compiled_plan;
 
 static inline const ebb_compiled_plan *ebb_next_compiled_part(const ebb_compiled_plan *part) {
@@ -121,6 +135,10 @@ static inline const ebb_live_in_block *ebb_compiled_live_ins(const ebb_compiled_
 
 static inline const ebb_plan_instr *ebb_compiled_instrs(const ebb_compiled_plan *plan) {
     return (const ebb_plan_instr *)(ebb_compiled_live_ins(plan) + plan->live_in_count);
+}
+
+static inline const uint32_t *ebb_compiled_uses(const ebb_compiled_plan *plan) {
+    return (const uint32_t *)(ebb_compiled_instrs(plan) + plan->instr_count);
 }
 
 /* A budget of 0 is none. */

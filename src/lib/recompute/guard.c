@@ -21,7 +21,7 @@ bool ebb_recompute_must_wait(const ebb_recompute *rc, const ebb_access *accesses
     return false;
 }
 
-/* Off plan, it is normal for an op to name a dropped block. */
+/* Off plan and under a flexible plan, it is normal for an op to name a dropped block. */
 static void make_safe(ebb_recompute *rc, const ebb_access *access, bool unforeseen) {
     ebb_tracked_block *block = block_at(rc, access->address);
     if (!block)
@@ -40,7 +40,8 @@ static void guard(ebb_recompute *rc, const ebb_open_op *op, const ebb_access *ac
                   size_t count) {
     if (ebb_recompute_must_wait(rc, accesses, count)) {
         ebb_recompute_begin_turn(rc);
-        bool unforeseen = !op || ebb_recompute_worker(rc)->on_plan;
+        const ebb_worker *w = ebb_recompute_worker(rc);
+        bool unforeseen = !op || (w->on_plan && !ebb_worker_is_flexible(w));
         for (size_t i = 0; i < count; i++)
             make_safe(rc, &accesses[i], unforeseen);
         ebb_recompute_end_turn(rc);
@@ -75,7 +76,7 @@ void ebb_recompute_guard(ebb_recompute *rc, const ebb_open_op *op, const ebb_acc
 
 static bool plan_keeps(const ebb_recompute *rc, const ebb_tracked_block *block) {
     const ebb_arena *arena = &ebb_recompute_worker(rc)->executor.arena;
-    uint32_t slot = ebb_map_get(&arena->slot_by_offset, block->extent.offset_bytes);
+    uint32_t slot = ebb_runtime_find_block(rc->runtime, block->extent.offset_bytes).slot;
     return slot != EBB_NONE && ebb_planned_slot(arena, slot)->kept_longer &&
            !arena->slots[slot].late_free;
 }

@@ -48,6 +48,7 @@ static void place_output(ebb_recompute *rc, ebb_open_op *op, uint32_t number, bo
     rc->runtime->rebuilding = true;
     if (place->fills_block && block->live) {
         memory = ebb_recompute_address(rc, block->extent.offset_bytes);
+        op->next_slot = slot;
         memory = rc->hooks->restore(rc, memory) ? memory : NULL;
     } else {
         op->next_slot = is_own_slot ? EBB_NONE : slot;
@@ -246,7 +247,8 @@ void ebb_replay_op(ebb_recompute *rc, uint32_t number, const ebb_plan_instr *out
 void ebb_rebuild_block(ebb_recompute *rc, ebb_tracked_block *block, const char *reason) {
     if (!block->live || ebb_is_complete(block))
         return;
-    ebb_runtime_detach(rc->runtime, reason);
+    if (!ebb_worker_is_flexible(ebb_recompute_worker(rc)))
+        ebb_runtime_detach(rc->runtime, reason);
     ebb_recompute_stop_keeping(rc);
     bool *needed = ebb_lineage_ops_for(&rc->lineage, block);
     for (uint32_t number = 0; number < rc->lineage.ops.count && block->live; number++)

@@ -11,7 +11,8 @@ void ebb_arena_init(ebb_arena *a, const ebb_compiled_plan *plan, ebb_pager *page
                      .page_count = page_count,
                      .frames = EBB_NEW(uint32_t, page_count),
                      .mapped = EBB_NEW(bool, page_count),
-                     .slots = EBB_NEW(ebb_slot, plan->slot_count)};
+                     .slots = EBB_NEW(ebb_slot, plan->slot_count),
+ .slot_being_mapped = EBB_NONE};
     for (uint32_t slot = 0; slot < plan->slot_count; slot++)
         if (ebb_planned_slot(a, slot)->window_pages)
             a->slots[slot].frames = EBB_NEW(uint32_t, ebb_planned_slot(a, slot)->window_pages);
@@ -24,14 +25,14 @@ void ebb_arena_free(ebb_arena *a) {
     free(a->frames);
     free(a->mapped);
     ebb_map_free(&a->slot_by_offset);
+    ebb_map_free(&a->slot_by_heap_offset);
 }
 
 static const ebb_extent *extents_of(const ebb_arena *a, uint32_t slot) {
     return &ebb_compiled_extents(a->plan)[ebb_planned_slot(a, slot)->first_extent];
 }
 
-/* Relative to the start of the arena. */
-static ebb_page_range pages_under(const ebb_arena *a, const ebb_extent *extent) {
+ebb_page_range ebb_arena_pages_under(const ebb_arena *a, const ebb_extent *extent) {
     uint64_t page_bytes = a->plan->page_bytes;
     return (ebb_page_range){
         (uint32_t)(extent->offset_bytes / page_bytes),
@@ -45,7 +46,7 @@ static uint32_t first_page(const ebb_arena *a) {
 /* The arena page that a window's page lies on. */
 static uint32_t page_under_window(const ebb_arena *a, uint32_t slot, uint32_t index) {
     for (const ebb_extent *extent = extents_of(a, slot);; extent++) {
-        ebb_page_range range = pages_under(a, extent);
+        ebb_page_range range = ebb_arena_pages_under(a, extent);
         if (index < range.end - range.first)
             return range.first + index;
         index -= range.end - range.first;
@@ -94,10 +95,14 @@ static uint64_t region_bytes(const ebb_arena *a) {
     return EBB_MAX(a->plan->arena_bytes + a->plan->windows_bytes, a->plan->page_bytes);
 }
 
+bool ebb_arena_has_reserved(const ebb_arena *a, uint64_t offset_bytes) {
+    return offset_bytes - a->offset_bytes < region_bytes(a);
+}
+
 bool ebb_arena_contains(const ebb_arena *a, uint64_t offset_bytes) {
     uint64_t page = offset_bytes >> a->pager->page_shift;
     uint32_t slot = page < a->pager->pages.count ? a->pager->pages.at[page].slot : EBB_NONE;
-    return offset_bytes - a->offset_bytes < region_bytes(a) ||
+    return ebb_arena_has_reserved(a, offset_bytes) ||
            (slot < a->plan->slot_count && a->slots[slot].adopted &&
             offset_bytes - a->slots[slot].offset_bytes < held_bytes(a, slot));
 }
@@ -124,17 +129,74 @@ bool ebb_arena_open(ebb_arena *a) {
     return true;
 }
 
-bool ebb_arena_adopt(ebb_arena *a, uint32_t slot, ebb_heap_block *block, bool swapped) {
+static void unmap_plain(ebb_arena *a, ebb_page_range range) {
+    for (uint32_t first = range.first, end; first < range.end; first = end + 1) {
+        for (end = first; end < range.end && a->mapped[end]; end++)
+            a->mapped[end] = false;
+        if (end == first)
+            continue;
+        a->pager->backend->unmap(a->pager->backend, first_page(a) + first, end - first);
+        a->generation++;
+    }
+}
+
+/* Removes an arena page's frame, for the caller to give to the pager. */
+static uint32_t remove_frame(ebb_arena *a, uint32_t page) {
+    uint32_t frame = a->frames[page];
+    a->frames[page] = EBB_NONE;
+    return frame;
+}
+
+void ebb_arena_give_up_frames(ebb_arena *a, ebb_page_range range) {
+    unmap_plain(a, range);
+    for (uint32_t page = range.end; page-- > range.first;)
+        if (a->frames[page] != EBB_NONE) {
+            ebb_pager_free_frame(a->pager, remove_frame(a, page));
+            a->generation++;
+        }
+}
+
+bool ebb_arena_page_is_busy(const ebb_arena *a, uint32_t page) {
+    return a->mapped[page] && ebb_backend_is_busy(a->pager->backend, first_page(a) + page, 1);
+}
+
+bool ebb_arena_window_is_busy(const ebb_arena *a, uint32_t slot) {
+    if (!a->pager->backend->is_busy || !a->slots[slot].mapped_in)
+        return false;
+    ebb_pages window = window_of(a, slot);
+    return ebb_backend_is_busy(a->pager->backend, window.first, window.count);
+}
+
+/* Whether the frames under an empty slot can be given up. */
+static bool has_idle_frames(const ebb_arena *a, uint32_t slot) {
+    for (uint32_t i = 0; i < ebb_planned_slot(a, slot)->window_pages; i++)
+        if (ebb_arena_page_is_busy(a, page_under_window(a, slot, i)))
+            return false;
+    for (uint32_t other = 0; other < a->plan->slot_count; other++)
+        if ((ebb_slot_uses_frames(&a->slots[other]) || a->pager->backend->is_busy) &&
+            ebb_arena_overlap(a, slot, other) &&
+            (ebb_slot_uses_frames(&a->slots[other]) ||
+             (a->slots[other].frames && ebb_arena_window_is_busy(a, other))))
+            return false;
+    return true;
+}
+
+bool ebb_arena_adopt(ebb_arena *a, const ebb_live_in_block *live_in, ebb_heap_block *block) {
+    uint32_t slot = live_in->slot;
+    bool swapped = live_in->residency == EBB_SWAPPED;
+    bool replaces_frames = !swapped && a->slots[slot].in_heap;
     uint64_t page_bytes = a->plan->page_bytes;
     uint32_t count = ebb_planned_slot(a, slot)->window_pages;
     if (block->offset_bytes % page_bytes || block->held_bytes != count * page_bytes ||
-        block->no_swap)
+        block->no_swap || (replaces_frames && !has_idle_frames(a, slot)))
         return false;
     ebb_page_range range = ebb_pager_range(a->pager, block->offset_bytes, block->held_bytes);
     a->pager->epoch++;
     if (!(swapped ? ebb_pager_evict(a->pager, range)
                   : ebb_pager_fetch(a->pager, range, false) && ebb_pager_pin(a->pager, range)))
         return false;
+    for (uint32_t i = 0; replaces_frames && i < ebb_planned_slot(a, slot)->extent_count; i++)
+        ebb_arena_give_up_frames(a, ebb_arena_pages_under(a, &extents_of(a, slot)[i]));
     ebb_slot *s = &a->slots[slot];
     *s = (ebb_slot){block->offset_bytes,
                     block->size_bytes,
@@ -153,6 +215,8 @@ bool ebb_arena_adopt(ebb_arena *a, uint32_t slot, ebb_heap_block *block, bool sw
     set_window_slot(a, slot, slot);
     ebb_map_put(&a->slot_by_offset, s->offset_bytes, slot);
     ebb_heap_remove(a->heap, block);
+    if (live_in->residency == EBB_SWAPPING_OUT)
+        ebb_arena_start(a, slot, EBB_OUT);
     return true;
 }
 
@@ -180,34 +244,37 @@ static bool map_plain(ebb_arena *a, ebb_page_range range) {
     return true;
 }
 
-static void unmap_plain(ebb_arena *a, ebb_page_range range) {
-    for (uint32_t first = range.first, end; first < range.end; first = end + 1) {
-        for (end = first; end < range.end && a->mapped[end]; end++)
-            a->mapped[end] = false;
-        if (end == first)
-            continue;
-        a->pager->backend->unmap(a->pager->backend, first_page(a) + first, end - first);
-        a->generation++;
+static bool map_extents(ebb_arena *a, uint32_t slot) {
+    const ebb_plan_slot *planned = ebb_planned_slot(a, slot);
+    for (uint32_t i = 0; i < planned->extent_count; i++) {
+        ebb_page_range range = ebb_arena_pages_under(a, &extents_of(a, slot)[i]);
+        if (!assign_frames(a, range) || (!planned->window_pages && !map_plain(a, range)))
+            return false;
+        if (planned->window_pages && a->pager->backend->remaps)
+            unmap_plain(a, range);
     }
+    return true;
 }
 
 bool ebb_arena_map_slot(ebb_arena *a, uint32_t slot) {
-    const ebb_plan_slot *planned = ebb_planned_slot(a, slot);
+    uint32_t count = ebb_planned_slot(a, slot)->window_pages;
     ebb_backend *backend = a->pager->backend;
     ebb_slot *s = &a->slots[slot];
-    for (uint32_t i = 0; i < planned->extent_count; i++) {
-        ebb_page_range range = pages_under(a, &extents_of(a, slot)[i]);
-        if (!assign_frames(a, range) || (!planned->window_pages && !map_plain(a, range)))
-            return false;
-        if (planned->window_pages && backend->remaps)
-            unmap_plain(a, range);
-    }
-    for (uint32_t i = 0; i < planned->window_pages; i++)
-        s->frames[i] = a->frames[page_under_window(a, slot, i)];
-    bool arrives_mapped = backend->remaps && s->residency == EBB_SWAPPED;
-    if (planned->window_pages && !arrives_mapped && !backend->map(backend, window_of(a, slot)))
+    a->slot_being_mapped = slot;
+    bool has_frames = map_extents(a, slot), is_mapped = s->mapped_in;
+    a->slot_being_mapped = EBB_NONE;
+    if (!has_frames)
         return false;
-    s->mapped_in = planned->window_pages && backend->remaps ? 0 : a->generation;
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t frame = a->frames[page_under_window(a, slot, i)];
+        is_mapped &= s->frames[i] == frame;
+        s->frames[i] = frame;
+    }
+    s->mapped_in = 0;
+    bool arrives_mapped = backend->remaps && s->residency == EBB_SWAPPED;
+    if (count && !is_mapped && !arrives_mapped && !backend->map(backend, window_of(a, slot)))
+        return false;
+    s->mapped_in = count && backend->remaps ? 0 : a->generation;
     return true;
 }
 
@@ -217,7 +284,7 @@ void ebb_arena_sort_frames(ebb_arena *a) {
         for (uint32_t i = 0; a->slots[slot].residency != EBB_SLOT_EMPTY &&
                              i < ebb_planned_slot(a, slot)->extent_count;
              i++) {
-            ebb_page_range range = pages_under(a, &extents_of(a, slot)[i]);
+            ebb_page_range range = ebb_arena_pages_under(a, &extents_of(a, slot)[i]);
             memset(&stays[range.first], true, range.end - range.first);
         }
     for (uint32_t page = 0; page < a->page_count; page++)
@@ -293,14 +360,7 @@ bool ebb_arena_overlap(const ebb_arena *a, uint32_t slot, uint32_t other) {
     return false;
 }
 
-/* Removes an arena page's frame, for the caller to give to the pager. */
-static uint32_t remove_frame(ebb_arena *a, uint32_t page) {
-    uint32_t frame = a->frames[page];
-    a->frames[page] = EBB_NONE;
-    return frame;
-}
-
-static void move_to_heap(ebb_arena *a, uint32_t slot) {
+static ebb_heap_block *move_to_heap(ebb_arena *a, uint32_t slot) {
     ebb_backend *backend = a->pager->backend;
     const ebb_slot *s = &a->slots[slot];
     ebb_page_range range = filled_pages(a, slot);
@@ -316,21 +376,56 @@ static void move_to_heap(ebb_arena *a, uint32_t slot) {
                                                     : page - first_page(a)));
     }
     ebb_pager_use(a->pager, range);
-    if (!s->adopted)
-        ebb_free_ranges_take_at(&a->heap->gaps, s->offset_bytes, filled_bytes(a, slot));
-    ebb_heap_add(a->heap, (ebb_heap_block){s->offset_bytes, filled_bytes(a, slot), s->size_bytes,
-                                           s->alloc_order, s->ordinal, 0, s->no_swap, s->thread});
     set_window_slot(a, slot, EBB_NONE);
+    return ebb_heap_add(a->heap,
+                        (ebb_heap_block){s->offset_bytes, filled_bytes(a, slot), s->size_bytes,
+                                         s->alloc_order, s->ordinal, 0, s->no_swap, s->thread});
+}
+
+ebb_heap_block *ebb_arena_move_out(ebb_arena *a, uint32_t slot) {
+    ebb_slot *s = &a->slots[slot];
+    ebb_backend *backend = a->pager->backend;
+    ebb_arena_await(a, slot);
+    if (ebb_arena_window_is_busy(a, slot))
+        return NULL;
+    ebb_page_range filled = filled_pages(a, slot), whole = ebb_arena_pages(a, slot);
+    for (uint32_t i = 0; s->residency == EBB_RESIDENT && i < filled.end - filled.first; i++) {
+        uint32_t page = page_under_window(a, slot, i);
+        unmap_plain(a, (ebb_page_range){page, page + 1});
+    }
+    if (backend->remaps && filled.end < whole.end)
+        backend->unmap(backend, filled.end, whole.end - filled.end);
+    ebb_heap_block *block = move_to_heap(a, slot);
+    ebb_pager_put_unused_first(a->pager);
+    ebb_map_take(&a->slot_by_offset, s->offset_bytes);
+    a->generation++;
+    bool lent = !s->adopted, pinned = s->pinned;
+    if (s->adopted)
+        reset_slot(a, slot);
+    s->residency = EBB_SLOT_EMPTY;
+    s->mapped_in = 0;
+    s->window_lent |= lent;
+    s->pinned = pinned;
+    return block;
+}
+
+bool ebb_arena_reclaim_window(ebb_arena *a, uint32_t slot) {
+    if (ebb_heap_find(a->heap, a->slots[slot].offset_bytes) ||
+        !ebb_pager_evict(a->pager, ebb_arena_pages(a, slot)))
+        return false;
+    set_window_slot(a, slot, slot);
+    a->slots[slot].window_lent = false;
+    return true;
 }
 
 static void leave_busy_windows_mapped(ebb_arena *a, ebb_residency residency) {
     ebb_backend *backend = a->pager->backend;
     for (uint32_t slot = 0; backend->is_busy && slot < a->plan->slot_count; slot++) {
-        if (a->slots[slot].residency != residency || !ebb_arena_is_ready(a, slot))
+        if (a->slots[slot].residency != residency || !a->slots[slot].mapped_in)
             continue;
         for (uint32_t i = 0; i < ebb_planned_slot(a, slot)->window_pages; i++) {
             uint32_t page = window_of(a, slot).first + i, under = page_under_window(a, slot, i);
-            if (a->frames[under] != EBB_NONE && backend->is_busy(backend, page))
+            if (a->frames[under] == a->slots[slot].frames[i] && backend->is_busy(backend, page))
                 ebb_pager_attach(a->pager, page, remove_frame(a, under));
         }
     }
@@ -358,6 +453,10 @@ void ebb_arena_close(ebb_arena *a) {
     for (uint32_t slot = 0; slot < a->plan->slot_count; slot++)
         if (a->slots[slot].residency != EBB_SLOT_EMPTY)
             move_to_heap(a, slot);
+    for (ebb_pair at = {a->offset_bytes, 0};
+         ebb_tree_ceiling(&a->heap->by_offset, at, &at) && ebb_arena_has_reserved(a, at.first);
+         at = (ebb_pair){at.first + 1, 0})
+        ebb_free_ranges_take_at(&a->heap->gaps, at.first, a->heap->blocks.at[at.second].held_bytes);
     ebb_page_range region = ebb_pager_range(a->pager, a->offset_bytes, region_bytes(a));
     leave_busy_frames_mapped(a);
     for (uint32_t page = region.first; page < region.end; page++)
@@ -374,4 +473,5 @@ void ebb_arena_close(ebb_arena *a) {
             ebb_pager_free_frame(a->pager, remove_frame(a, page));
     ebb_pager_put_unused_first(a->pager);
     ebb_map_free(&a->slot_by_offset);
+    ebb_map_free(&a->slot_by_heap_offset);
 }

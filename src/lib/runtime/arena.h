@@ -18,12 +18,20 @@ typedef struct {
     uint64_t mapped_in;               /* the arena's generation when it was mapped, or 0 */
     uint32_t ordinal;                 /* of an adopted block */
     int thread;                       /* that allocated its block */
+    uint64_t heap_offset_bytes;       /* of its block, if `in_heap` */
     uint8_t residency;
+    bool in_heap;     /* see heap_slots.h */
+    bool window_lent; /* a block has moved to the heap, and may still have the window's addresses */
     bool adopted;   /* its block came from the heap and kept its address */
     bool late_free; /* its block is still live after its planned free */
     bool pinned;    /* in use by an open op that is not in the plan */
     bool no_swap;   /* its block may not be swapped */
 } ebb_slot;
+
+static inline bool ebb_slot_uses_frames(const ebb_slot *slot) {
+    return slot->residency != EBB_SLOT_EMPTY && slot->residency != EBB_SWAPPED &&
+           slot->residency != EBB_DROPPED;
+}
 
 typedef struct {
     const ebb_compiled_plan *plan;
@@ -35,8 +43,10 @@ typedef struct {
     uint32_t *frames; /* by page of the arena; EBB_NONE until needed */
     bool *mapped;     /* whether the arena's own address is on that frame */
     ebb_slot *slots;
-    ebb_map slot_by_offset; /* the slot of each block, by its offset */
-    bool unsorted;          /* ebb_arena_sort_frames is due */
+    ebb_map slot_by_offset;      /* the slot of each block, by its offset */
+    ebb_map slot_by_heap_offset; /* the same for the slots that are `in_heap` */
+    uint32_t slot_being_mapped;  /* or EBB_NONE */
+    bool unsorted;               /* ebb_arena_sort_frames is due */
 } ebb_arena;
 
 void ebb_arena_init(ebb_arena *arena, const ebb_compiled_plan *plan, ebb_pager *pager,
@@ -51,9 +61,27 @@ bool ebb_arena_open(ebb_arena *arena);
  * dropped block's pages are left unmapped. */
 void ebb_arena_close(ebb_arena *arena);
 
-/* Moves a heap block into a slot without changing its address, and swaps it out if `swapped`. False
- * if its size or alignment does not match, or it may not be swapped. */
-bool ebb_arena_adopt(ebb_arena *arena, uint32_t slot, ebb_heap_block *block, bool swapped);
+/* Moves a heap block into a live-in block's window without changing its address, and swaps it out
+ * if the plan has it so. False if its size or alignment does not match, or it may not be swapped. */
+bool ebb_arena_adopt(ebb_arena *arena, const ebb_live_in_block *live_in, ebb_heap_block *block);
+
+/* The reverse, for any window's block. No data moves, and the slot is left empty. Returns the
+ * block, or NULL if blocked work is using it. */
+ebb_heap_block *ebb_arena_move_out(ebb_arena *arena, uint32_t slot);
+
+/* Whether a slot whose block was moved out has its addresses again. */
+bool ebb_arena_reclaim_window(ebb_arena *arena, uint32_t slot);
+
+/* Whether the addresses belong to the arena and its windows, and so are not the heap's to reuse. */
+bool ebb_arena_has_reserved(const ebb_arena *arena, uint64_t offset_bytes);
+
+/* The pages of the arena under one of a slot's extents. */
+ebb_page_range ebb_arena_pages_under(const ebb_arena *arena, const ebb_extent *extent);
+
+/* Frees the frames of arena pages that hold no block and are not busy. */
+void ebb_arena_give_up_frames(ebb_arena *arena, ebb_page_range range);
+bool ebb_arena_page_is_busy(const ebb_arena *arena, uint32_t page);
+bool ebb_arena_window_is_busy(const ebb_arena *arena, uint32_t slot);
 
 static inline bool ebb_arena_is_ready(const ebb_arena *arena, uint32_t slot) {
     return arena->slots[slot].mapped_in == arena->generation;

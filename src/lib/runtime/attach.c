@@ -1,5 +1,7 @@
 #include "lib/runtime/attach.h"
 
+#include "lib/runtime/heap_slots.h"
+
 static int by_size_then_age(const void *left, const void *right) {
     const ebb_heap_block *a = *(ebb_heap_block *const *)left, *b = *(ebb_heap_block *const *)right;
     EBB_ORDER_BY(a->size_bytes, b->size_bytes);
@@ -59,7 +61,16 @@ static size_t match_class(class_match *m, bool misleading) {
     return matched;
 }
 
-/* Returns whether nine tenths of the persistent bytes were found. */
+/* The optimizer state of an expert that has been idle so far does not exist yet. */
+static size_t count_required(const ebb_arena *arena, const class_match *m) {
+    size_t count = 0;
+    for (size_t i = 0; i < m->persistent_count; i++)
+        count += !arena->plan->flexible ||
+                 ebb_planned_slot(arena, m->live_ins[i].slot)->role == EBB_SLOT_WEIGHT;
+    return count;
+}
+
+/* Returns whether nine tenths of the required bytes were found. */
 static bool match_all(const ebb_arena *arena, int thread, bool first_step,
                       ebb_heap_block **matches) {
     const ebb_heap *heap = arena->heap;
@@ -89,8 +100,9 @@ static bool match_all(const ebb_arena *arena, int thread, bool first_step,
     }
     uint64_t wanted_bytes = 0, found_bytes = 0;
     EBB_EACH (m, classes) {
-        found_bytes += m->live_ins->size_bytes * match_class(m, misleading);
-        wanted_bytes += m->live_ins->size_bytes * m->persistent_count;
+        size_t required = count_required(arena, m), found = match_class(m, misleading);
+        found_bytes += m->live_ins->size_bytes * EBB_MIN(found, required);
+        wanted_bytes += m->live_ins->size_bytes * required;
     }
     free(classes.at);
     free(live.at);
@@ -109,9 +121,16 @@ static void adopt_all(ebb_arena *arena, ebb_heap_block **matches, bool swapped) 
         if (matches[i] && live_in->slot != EBB_NONE &&
             ebb_planned_slot(arena, live_in->slot)->window_pages &&
             (live_in->residency == EBB_SWAPPED) == swapped && !is_io_pinned(arena, matches[i]) &&
-            ebb_arena_adopt(arena, live_in->slot, matches[i], swapped) &&
-            live_in->residency == EBB_SWAPPING_OUT)
-            ebb_arena_start(arena, live_in->slot, EBB_OUT);
+            ebb_arena_adopt(arena, live_in, matches[i]))
+            matches[i] = NULL;
+    }
+}
+
+static void bind_persistent(ebb_arena *arena, ebb_heap_block **matches) {
+    for (uint32_t i = 0; i < arena->plan->live_in_count; i++) {
+        const ebb_live_in_block *live_in = &ebb_compiled_live_ins(arena->plan)[i];
+        if (matches[i] && live_in->ordinal != EBB_NONE)
+            ebb_heap_slot_bind(arena, live_in->slot, matches[i]);
     }
 }
 
@@ -125,6 +144,8 @@ const char *ebb_attach(ebb_arena *arena, int thread, bool first_step) {
     } else {
         adopt_all(arena, matches, true); /* first, since it frees frames */
         adopt_all(arena, matches, false);
+        if (arena->plan->flexible)
+            bind_persistent(arena, matches);
     }
     free(matches);
     return failure;

@@ -1,5 +1,8 @@
 #include "lib/runtime/executor.h"
 
+#include "lib/runtime/heap_slots.h"
+#include "lib/runtime/op_matcher.h"
+
 /* An allocation may use a larger slot, as in a short batch, up to this many times its size. */
 enum { MAX_SHRINK = 256 };
 
@@ -11,16 +14,44 @@ enum { MAX_SKIPPED_OPS = 32 };
  * step built a mask that this batch does not need. */
 enum { MAX_SEEK_OPS = 256 };
 
+/* In a flexible plan, an op whose blocks say nothing may skip this many small ops. */
+enum { MAX_GUESSED_SKIPS = 4 };
+
+/* There an allocation may also be this many times larger or smaller than planned. If it is off by
+ * more than the second, a later one of the op that has just its size is preferred. */
+enum { MAX_RATIO = 4096, LIKELY_RATIO = 4 };
+
+static int by_pair(const void *left, const void *right) {
+    const ebb_pair *a = left, *b = right;
+    EBB_ORDER_BY(a->first, b->first);
+    return EBB_COMPARE(a->second, b->second);
+}
+
 void ebb_executor_init(ebb_executor *e, const ebb_compiled_plan *plan, ebb_pager *pager,
                        ebb_heap *heap) {
     *e = (ebb_executor){.instrs = ebb_compiled_instrs(plan)};
     ebb_arena_init(&e->arena, plan, pager, heap);
+    for (uint32_t slot = 0; slot < plan->slot_count; slot++) {
+        const ebb_plan_slot *planned = &ebb_compiled_slots(plan)[slot];
+        for (uint32_t i = 0; planned->role == EBB_SLOT_STATE && i < planned->use_count; i++)
+            EBB_PUSH(e->state_uses, {ebb_compiled_uses(plan)[planned->first_use + i], slot});
+    }
+    EBB_SORT(e->state_uses, by_pair);
 }
 
 void ebb_executor_free(ebb_executor *e) {
     ebb_arena_free(&e->arena);
     free(e->late_free.at);
     free(e->pinned.at);
+    free(e->state_uses.at);
+}
+
+static void begin_step(ebb_executor *e) {
+    e->planned_bytes = e->sent_out_bytes = 0;
+    if (!ebb_executor_is_flexible(e))
+        return;
+    for (e->step_begin = e->step_end = e->next; e->step_end->kind != EBB_INSTR_STEP; e->step_end++)
+        e->planned_bytes += e->step_end->kind == EBB_INSTR_ALLOC ? e->step_end->value : 0;
 }
 
 void ebb_executor_rewind(ebb_executor *e) {
@@ -28,6 +59,7 @@ void ebb_executor_rewind(ebb_executor *e) {
     e->late_free.count = e->pinned.count = 0;
     e->in_op = false;
     e->mismatch = NULL;
+    begin_step(e);
 }
 
 static bool is_blocked(const ebb_executor *e, uint32_t slot) {
@@ -37,22 +69,88 @@ static bool is_blocked(const ebb_executor *e, uint32_t slot) {
     return false;
 }
 
-static void swap(ebb_executor *e, const ebb_plan_instr *instr) {
+static void end_late_free(ebb_executor *e, uint32_t index) {
+    for (size_t i = 0; e->arena.slots[index].late_free; i++)
+        if (e->late_free.at[i] == index) {
+            e->late_free.at[i] = e->late_free.at[--e->late_free.count];
+            e->arena.slots[index].late_free = false;
+        }
+}
+
+bool ebb_executor_vacate(ebb_executor *e, uint32_t index) {
+    ebb_slot *slot = &e->arena.slots[index];
+    if (slot->residency == EBB_SLOT_EMPTY)
+        return true;
+    bool late = slot->late_free;
+    const ebb_heap_block *block =
+        ebb_executor_is_flexible(e) && slot->frames ? ebb_arena_move_out(&e->arena, index) : NULL;
+    if (!block)
+        return false;
+    slot->late_free = late;
+    end_late_free(e, index);
+    if (!late)
+        ebb_heap_slot_bind(&e->arena, index, block);
+    return true;
+}
+
+bool ebb_executor_vacate_any(ebb_executor *e) {
+    uint32_t best = EBB_NONE;
+    size_t count = e->arena.plan->instr_count, most = 0;
+    for (uint32_t index = 0; ebb_executor_is_flexible(e) && index < e->arena.plan->slot_count;
+         index++) {
+        const ebb_slot *slot = &e->arena.slots[index];
+        if (!slot->frames || !ebb_slot_uses_frames(slot))
+            continue;
+        const ebb_plan_instr *use = ebb_next_use(e, index);
+        size_t distance = use ? (size_t)(use + count - e->next) % count : count;
+        best = distance >= most ? index : best;
+        most = EBB_MAX(most, distance);
+    }
+    return best != EBB_NONE && ebb_executor_vacate(e, best);
+}
+
+void ebb_executor_restore_slots(ebb_executor *e) {
+    ebb_arena *a = &e->arena;
+    if (!ebb_executor_is_flexible(e))
+        return;
+    for (size_t i = e->late_free.count; i-- > 0;)
+        ebb_executor_vacate(e, e->late_free.at[i]);
+    /* The live-in blocks describe the end of a cycle, which may have several marks. */
+    for (uint32_t i = 0; a->plan->marks_per_cycle == 1 && i < a->plan->live_in_count; i++) {
+        const ebb_live_in_block *live_in = &ebb_compiled_live_ins(a->plan)[i];
+        if (live_in->ordinal != EBB_NONE && a->slots[live_in->slot].in_heap &&
+            a->slots[live_in->slot].frames)
+            ebb_heap_slot_return(a, live_in);
+    }
+}
+
+/* Returns why it cannot be done, or NULL. */
+static const char *swap_window(ebb_executor *e, const ebb_plan_instr *instr) {
     const ebb_slot *slot = &e->arena.slots[instr->slot];
     ebb_direction direction = instr->kind <= EBB_INSTR_OUT_WAIT ? EBB_OUT : EBB_IN;
     bool waits = instr->kind == EBB_INSTR_OUT_WAIT || instr->kind == EBB_INSTR_IN_WAIT;
-    if (slot->residency == EBB_SLOT_EMPTY || slot->late_free)
+    if (slot->no_swap)
+        return EBB_NO_SWAP_MISMATCH;
+    if (direction == EBB_OUT && slot->pinned)
+        return "another thread was using a block that the plan swaps out";
+    if (direction == EBB_IN && slot->residency == EBB_SWAPPED && is_blocked(e, instr->slot))
+        return EBB_LATE_FREE_MISMATCH;
+    if (!ebb_arena_start(&e->arena, instr->slot, direction) ||
+        (waits && !ebb_arena_await(&e->arena, instr->slot)))
+        return "a swap failed";
+    return NULL;
+}
+
+static void swap(ebb_executor *e, const ebb_plan_instr *instr) {
+    const ebb_slot *slot = &e->arena.slots[instr->slot];
+    if (!slot->in_heap && (slot->residency == EBB_SLOT_EMPTY || slot->late_free))
         return;
     int64_t began_ns = ebb_now_ns();
-    if (slot->no_swap)
-        e->mismatch = EBB_NO_SWAP_MISMATCH;
-    else if (direction == EBB_OUT && slot->pinned)
-        e->mismatch = "another thread was using a block that the plan swaps out";
-    else if (direction == EBB_IN && slot->residency == EBB_SWAPPED && is_blocked(e, instr->slot))
-        e->mismatch = EBB_LATE_FREE_MISMATCH;
-    else if (!ebb_arena_start(&e->arena, instr->slot, direction) ||
-             (waits && !ebb_arena_await(&e->arena, instr->slot)))
-        e->mismatch = "a swap failed";
+    const char *failure = slot->in_heap ? NULL : swap_window(e, instr);
+    if (failure && !ebb_executor_vacate(e, instr->slot))
+        e->mismatch = failure;
+    if (slot->in_heap)
+        e->sent_out_bytes += ebb_heap_slot_swap(&e->arena, instr);
     e->stall_ns += ebb_now_ns() - began_ns;
 }
 
@@ -61,6 +159,8 @@ static inline bool run_up_to(ebb_executor *e, const ebb_plan_instr *end) {
     for (const ebb_plan_instr *instr = e->next; instr < end; instr++) {
         if (instr->kind == EBB_INSTR_FREE) {
             ebb_slot *slot = &e->arena.slots[instr->slot];
+            if (slot->in_heap)
+                ebb_heap_slot_unbind(&e->arena, instr->slot);
             if (slot->residency != EBB_SLOT_EMPTY && !slot->late_free) {
                 slot->late_free = true;
                 EBB_PUSH(e->late_free, instr->slot);
@@ -91,9 +191,16 @@ static const ebb_plan_instr *first_from(const ebb_plan_instr *instr, ebb_instr_k
     return instr;
 }
 
-static bool matches(const ebb_plan_instr *instr, ebb_instr_kind kind, uint64_t value) {
+static bool is_within(uint64_t size_bytes, uint64_t planned_bytes, uint64_t ratio) {
+    return size_bytes / ratio <= planned_bytes && planned_bytes / ratio <= size_bytes;
+}
+
+static bool matches(const ebb_executor *e, const ebb_plan_instr *instr, ebb_instr_kind kind,
+                    uint64_t value) {
     if (instr->kind != kind || kind != EBB_INSTR_ALLOC)
         return instr->kind == kind && instr->value == value;
+    if (ebb_executor_is_flexible(e))
+        return is_within(value, instr->value, e->in_op ? MAX_RATIO : MAX_SHRINK);
     return value <= instr->value && value >= instr->value / MAX_SHRINK;
 }
 
@@ -108,7 +215,7 @@ static inline const ebb_plan_instr *search(const ebb_executor *e, ebb_instr_kind
                                            bool passes_due) {
     ebb_instr_kind least = EBB_MIN(kind, EBB_INSTR_OP);
     const ebb_plan_instr *instr = first_from(e->next, least);
-    while (!matches(instr, kind, value)) {
+    while (!matches(e, instr, kind, value)) {
         if (passes_due && is_for_recomputation(instr)) {
             instr = first_from(instr + 1, least);
             continue;
@@ -126,13 +233,27 @@ static inline const ebb_plan_instr *find(const ebb_executor *e, ebb_instr_kind k
     return search(e, kind, value, skips, skipped, false);
 }
 
+static const ebb_plan_instr *first_due(const ebb_executor *e, const ebb_plan_instr *event) {
+    for (const ebb_plan_instr *instr = e->next; instr < event; instr++)
+        if (is_for_recomputation(instr))
+            return instr;
+    return NULL;
+}
+
+static bool can_hold(ebb_executor *e, uint32_t index, uint64_t size_bytes) {
+    const ebb_slot *slot = &e->arena.slots[index];
+    return size_bytes <= ebb_planned_slot(&e->arena, index)->size_bytes &&
+           (!slot->window_lent || ebb_arena_reclaim_window(&e->arena, index));
+}
+
 static inline bool fill(ebb_executor *e, uint32_t index, uint64_t size_bytes,
                         uint64_t alloc_order) {
     ebb_slot *slot = &e->arena.slots[index];
-    if (is_blocked(e, index))
+    if (is_blocked(e, index) || (ebb_executor_is_flexible(e) && !can_hold(e, index, size_bytes)))
         return false;
     if (!ebb_arena_is_ready(&e->arena, index) && !ebb_arena_map_slot(&e->arena, index)) {
-        e->mismatch = "the planned blocks did not fit beside the unplanned ones";
+        if (!ebb_executor_is_flexible(e))
+            e->mismatch = "the planned blocks did not fit beside the unplanned ones";
         return false;
     }
     slot->residency = EBB_RESIDENT;
@@ -147,34 +268,63 @@ bool ebb_executor_fill(ebb_executor *e, uint32_t index, uint64_t size_bytes, uin
     return fill(e, index, size_bytes, alloc_order);
 }
 
-static inline uint32_t occupy_slot(ebb_executor *e, const ebb_plan_instr *instr,
-                                   uint64_t size_bytes, uint64_t alloc_order, bool *expected) {
+static inline ebb_planned_alloc occupy_slot(ebb_executor *e, const ebb_plan_instr *instr,
+                                            uint64_t size_bytes, uint64_t alloc_order) {
     if (!instr || !advance(e, instr))
-        return EBB_NONE;
-    *expected = instr->slot == EBB_NONE;
-    return !*expected && fill(e, instr->slot, size_bytes, alloc_order) ? instr->slot : EBB_NONE;
+        return EBB_UNPLANNED_ALLOC;
+    bool placed = instr->slot != EBB_NONE && fill(e, instr->slot, size_bytes, alloc_order);
+    return (ebb_planned_alloc){instr->slot, placed,
+                               instr->slot == EBB_NONE || ebb_executor_is_flexible(e)};
 }
 
 static int max_skips(const ebb_executor *e, ebb_instr_kind kind, uint64_t value) {
+    if (ebb_executor_is_flexible(e))
+        return kind == EBB_INSTR_ALLOC ? 0 : MAX_GUESSED_SKIPS;
     return kind != EBB_INSTR_ALLOC || value >= e->arena.plan->page_bytes ? MAX_SKIPPED_OPS : 0;
 }
 
-uint32_t ebb_executor_alloc(ebb_executor *e, uint64_t size_bytes, uint64_t alloc_order,
-                            bool *expected) {
-    const ebb_plan_instr *instr = find(e, EBB_INSTR_ALLOC, size_bytes,
-                                       max_skips(e, EBB_INSTR_ALLOC, size_bytes), EBB_OP_SMALL);
-    return occupy_slot(e, instr, size_bytes, alloc_order, expected);
+/* The open op's next allocation of just this size, or NULL. */
+static const ebb_plan_instr *find_same_size(const ebb_executor *e, uint64_t size_bytes) {
+    for (const ebb_plan_instr *instr = e->next; e->in_op && instr->kind < EBB_INSTR_OP; instr++)
+        if (instr->kind == EBB_INSTR_ALLOC && instr->value == size_bytes)
+            return instr;
+    return NULL;
 }
 
-uint32_t ebb_executor_seek_alloc(ebb_executor *e, uint64_t size_bytes, uint64_t alloc_order,
-                                 bool *expected) {
+ebb_planned_alloc ebb_executor_alloc(ebb_executor *e, uint64_t size_bytes, uint64_t alloc_order) {
+    const ebb_plan_instr *instr = find(e, EBB_INSTR_ALLOC, size_bytes,
+                                       max_skips(e, EBB_INSTR_ALLOC, size_bytes), EBB_OP_SMALL);
+    if (ebb_executor_is_flexible(e) && !(instr && is_within(size_bytes, instr->value, LIKELY_RATIO))) {
+        const ebb_plan_instr *same = find_same_size(e, size_bytes);
+        instr = same ? same : instr;
+    }
+    return occupy_slot(e, instr, size_bytes, alloc_order);
+}
+
+ebb_planned_alloc ebb_executor_seek_alloc(ebb_executor *e, uint64_t size_bytes,
+                                          uint64_t alloc_order) {
     for (const ebb_plan_instr *instr = e->next; instr->kind < EBB_INSTR_OP; instr++)
-        if (matches(instr, EBB_INSTR_ALLOC, size_bytes))
-            return occupy_slot(e, instr, size_bytes, alloc_order, expected);
-    return EBB_NONE;
+        if (matches(e, instr, EBB_INSTR_ALLOC, size_bytes))
+            return occupy_slot(e, instr, size_bytes, alloc_order);
+    return EBB_UNPLANNED_ALLOC;
+}
+
+/* Returns whether the block is the heap's to free. */
+static bool leaves_to_heap(ebb_executor *e, uint64_t offset_bytes) {
+    uint32_t index = ebb_map_get(&e->arena.slot_by_offset, offset_bytes);
+    if (index != EBB_NONE && (e->arena.slots[index].residency == EBB_RESIDENT ||
+                              e->arena.slots[index].residency == EBB_DROPPED ||
+                              !ebb_executor_vacate(e, index)))
+        return false;
+    index = ebb_map_get(&e->arena.slot_by_heap_offset, offset_bytes);
+    if (index != EBB_NONE)
+        ebb_heap_slot_unbind(&e->arena, index);
+    return true;
 }
 
 bool ebb_executor_release(ebb_executor *e, uint64_t offset_bytes) {
+    if (ebb_executor_is_flexible(e) && leaves_to_heap(e, offset_bytes))
+        return false;
     uint32_t index = ebb_map_take(&e->arena.slot_by_offset, offset_bytes);
     if (index == EBB_NONE)
         return false;
@@ -182,7 +332,7 @@ bool ebb_executor_release(ebb_executor *e, uint64_t offset_bytes) {
     if (slot->residency == EBB_DROPPED)
         slot->residency = EBB_RESIDENT;
     /* Its swap-in may be scheduled for a small op that did not run. */
-    for (int skips = MAX_SKIPPED_OPS; slot->residency != EBB_RESIDENT && skips && !e->in_op;
+    for (int skips = MAX_SKIPPED_OPS; slot->residency != EBB_RESIDENT && skips && !e->in_op && !ebb_executor_is_flexible(e);
          skips--) {
         const ebb_plan_instr *op = first_from(e->next, EBB_INSTR_OP),
                              *end = first_from(op, EBB_INSTR_OP_END);
@@ -195,11 +345,7 @@ bool ebb_executor_release(ebb_executor *e, uint64_t offset_bytes) {
         e->mismatch = "a block was freed while it was swapped out";
         return false;
     }
-    for (size_t i = 0; slot->late_free; i++)
-        if (e->late_free.at[i] == index) {
-            e->late_free.at[i] = e->late_free.at[--e->late_free.count];
-            slot->late_free = false;
-        }
+    end_late_free(e, index);
     slot->residency = EBB_SLOT_EMPTY;
     if (slot->frames)
         ebb_arena_release_window(&e->arena, index);
@@ -214,12 +360,34 @@ static inline bool enter_op(ebb_executor *e, uint64_t name_hash, int skips, ebb_
     return e->in_op = advance(e, instr);
 }
 
-bool ebb_executor_op_begin(ebb_executor *e, uint64_t name_hash) {
-    return enter_op(e, name_hash, MAX_SKIPPED_OPS, EBB_OP_SMALL);
+/* A step may end early by up to half, as when its last experts were idle. */
+static const ebb_plan_instr *find_flexibly(const ebb_executor *e, ebb_instr_kind kind,
+                                           uint64_t value, ebb_operands operands) {
+    if (kind == EBB_INSTR_STEP)
+        return e->step_end - e->next <= e->next - e->step_begin ? e->step_end : NULL;
+    const ebb_plan_instr *next = search(e, kind, value, max_skips(e, kind, value), EBB_OP_SMALL, true);
+    return kind == EBB_INSTR_OP ? ebb_match_op(e, value, operands, next) : next;
+}
+
+/* The same, unless an instruction for recomputation comes first. */
+static const ebb_plan_instr *find_reachable(const ebb_executor *e, ebb_instr_kind kind,
+                                            uint64_t value, ebb_operands operands) {
+    const ebb_plan_instr *instr = e->in_op ? NULL : find_flexibly(e, kind, value, operands);
+    return instr && !first_due(e, instr) ? instr : NULL;
+}
+
+bool ebb_executor_op_begin(ebb_executor *e, uint64_t name_hash, ebb_operands operands) {
+    if (!ebb_executor_is_flexible(e))
+        return enter_op(e, name_hash, MAX_SKIPPED_OPS, EBB_OP_SMALL);
+    const ebb_plan_instr *instr = find_reachable(e, EBB_INSTR_OP, name_hash, operands);
+    if (!instr || !advance(e, instr))
+        return false;
+    ebb_identify_state(e, instr, operands);
+    return e->in_op = true;
 }
 
 bool ebb_executor_seek_op(ebb_executor *e, uint64_t name_hash) {
-    return enter_op(e, name_hash, MAX_SEEK_OPS, EBB_OP_TRANSIENT);
+    return !ebb_executor_is_flexible(e) && enter_op(e, name_hash, MAX_SEEK_OPS, EBB_OP_TRANSIENT);
 }
 
 void ebb_executor_op_end(ebb_executor *e) {
@@ -233,7 +401,7 @@ void ebb_executor_op_end(ebb_executor *e) {
 
 void ebb_executor_access(ebb_executor *e, uint32_t index, bool matched) {
     ebb_slot *slot = &e->arena.slots[index];
-    if (ebb_executor_is_swapped(e, index)) {
+    if (ebb_executor_is_swapped(e, index) && !ebb_executor_vacate(e, index)) {
         e->mismatch = "an op used a block that the plan had swapped out";
     } else if (!matched && !slot->pinned) {
         slot->pinned = true;
@@ -247,27 +415,32 @@ void ebb_executor_unpin(ebb_executor *e) {
     e->pinned.count = 0;
 }
 
+static const ebb_plan_instr *find_step(const ebb_executor *e, bool marked) {
+    if (ebb_executor_is_flexible(e))
+        return find_reachable(e, EBB_INSTR_STEP, 0, (ebb_operands){0});
+    return find(e, EBB_INSTR_STEP, 0, marked ? MAX_SKIPPED_OPS : 0, EBB_OP_SMALL);
+}
+
 bool ebb_executor_expects_step(const ebb_executor *e) {
-    return find(e, EBB_INSTR_STEP, 0, MAX_SKIPPED_OPS, EBB_OP_SMALL);
+    return find_step(e, true);
 }
 
 bool ebb_executor_step(ebb_executor *e, bool marked) {
-    const ebb_plan_instr *instr =
-        find(e, EBB_INSTR_STEP, 0, marked ? MAX_SKIPPED_OPS : 0, EBB_OP_SMALL);
-    return instr && advance(e, instr);
-}
-
-static const ebb_plan_instr *first_due(const ebb_executor *e, const ebb_plan_instr *event) {
-    for (const ebb_plan_instr *instr = e->next; instr < event; instr++)
-        if (is_for_recomputation(instr))
-            return instr;
-    return NULL;
+    const ebb_plan_instr *instr = find_step(e, marked);
+    if (!instr || !advance(e, instr))
+        return false;
+    begin_step(e);
+    return true;
 }
 
 const ebb_plan_instr *ebb_executor_find_beyond_due(const ebb_executor *e, ebb_instr_kind kind,
-                                                   uint64_t value) {
+                                                   uint64_t value, ebb_operands operands) {
+    if (e->in_op)
+        return NULL;
     const ebb_plan_instr *event =
-        e->in_op ? NULL : search(e, kind, value, max_skips(e, kind, value), EBB_OP_SMALL, true);
+        ebb_executor_is_flexible(e)
+            ? find_flexibly(e, kind, value, operands)
+            : search(e, kind, value, max_skips(e, kind, value), EBB_OP_SMALL, true);
     return event && first_due(e, event) ? event : NULL;
 }
 

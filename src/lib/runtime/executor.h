@@ -3,16 +3,26 @@
  *
  * The plan is validated, so slots cannot collide as long as instructions run in order and blocks
  * are freed on time. A block that is freed late is listed, and no slot that overlaps it is used.
- * Anything that cannot be done safely sets `mismatch`, and the caller falls back to paging. */
+ * Anything that cannot be done safely sets `mismatch`, and the caller falls back to paging.
+ *
+ * Under a flexible plan, a block that stands in the way moves to the heap instead (heap_slots.h),
+ * and ops are matched by their blocks (op_matcher.h). */
 #ifndef EBB_LIB_RUNTIME_EXECUTOR_H
 #define EBB_LIB_RUNTIME_EXECUTOR_H
 
+#include "ebbtide/ebbtide.h"
 #include "lib/runtime/arena.h"
 
 #define EBB_NO_SWAP_MISMATCH                                                                       \
     "a block that the plan swaps is used by code whose accesses ebbtide cannot see"
 
 #define EBB_LATE_FREE_MISMATCH "a block was freed later than planned"
+
+/* The blocks that an op names as it begins. */
+typedef struct {
+    const ebb_access *at;
+    size_t count;
+} ebb_operands;
 
 typedef struct {
     ebb_arena arena;
@@ -21,6 +31,13 @@ typedef struct {
     bool in_op;                          /* a matched op is open */
     int64_t stall_ns, check_ns;          /* in this step; the second is for checking rebuilds */
     const char *mismatch;                /* why the plan cannot continue, or NULL */
+    uint64_t step_alloc_order;           /* of this step's first allocation */
+
+    /* Only for a flexible plan. */
+    const ebb_plan_instr *step_begin, *step_end; /* the second is its mark */
+    EBB_VEC(ebb_pair) state_uses;                /* (op's instruction, slot), sorted */
+    uint64_t planned_bytes;                      /* that this step allocates */
+    uint64_t sent_out_bytes;                     /* by this step's swaps of heap blocks */
 } ebb_executor;
 
 void ebb_executor_init(ebb_executor *e, const ebb_compiled_plan *plan, ebb_pager *pager,
@@ -28,31 +45,50 @@ void ebb_executor_init(ebb_executor *e, const ebb_compiled_plan *plan, ebb_pager
 void ebb_executor_free(ebb_executor *e);
 void ebb_executor_rewind(ebb_executor *e); /* after attaching */
 
-/* Returns the allocation's slot. Else EBB_NONE, and `expected` says whether the plan itself puts it
- * in the heap. */
-uint32_t ebb_executor_alloc(ebb_executor *e, uint64_t size_bytes, uint64_t alloc_order,
-                            bool *expected);
+static inline bool ebb_executor_is_flexible(const ebb_executor *e) {
+    return e->arena.plan->flexible;
+}
+
+/* What the plan makes of an allocation. */
+typedef struct {
+    uint32_t slot; /* or EBB_NONE */
+    bool placed;   /* the block is in that slot; otherwise the caller puts it in the heap */
+    bool expected; /* the plan has allowed for it in the heap */
+} ebb_planned_alloc;
+
+#define EBB_UNPLANNED_ALLOC ((ebb_planned_alloc){EBB_NONE, false, false})
+
+ebb_planned_alloc ebb_executor_alloc(ebb_executor *e, uint64_t size_bytes, uint64_t alloc_order);
+
+/* Only for a flexible plan: moves a slot's block to the heap, and binds it to the slot. False if it
+ * is in the arena and must stay there. */
+bool ebb_executor_vacate(ebb_executor *e, uint32_t slot);
+
+/* Does that for the resident window that is needed last. False if there is none. */
+bool ebb_executor_vacate_any(ebb_executor *e);
+
+/* Call at a step boundary, with no op open. Undoes what a flexible plan's surprises left behind. */
+void ebb_executor_restore_slots(ebb_executor *e);
 
 /* Frees a block. False if it has no slot, or cannot release it. */
 bool ebb_executor_release(ebb_executor *e, uint64_t offset_bytes);
 
 /* Whether the op is the plan's next. If so, end it with ebb_executor_op_end. */
-bool ebb_executor_op_begin(ebb_executor *e, uint64_t name_hash);
+bool ebb_executor_op_begin(ebb_executor *e, uint64_t name_hash, ebb_operands operands);
 void ebb_executor_op_end(ebb_executor *e);
 
 /* Resynchronize with a step that has skipped something, when the plan would otherwise be detached.
  * The first searches further ahead for an open, unmatched op. The second searches all the
  * allocations that the matched op has yet to make. */
 bool ebb_executor_seek_op(ebb_executor *e, uint64_t name_hash);
-uint32_t ebb_executor_seek_alloc(ebb_executor *e, uint64_t size_bytes, uint64_t alloc_order,
-                                 bool *expected);
+ebb_planned_alloc ebb_executor_seek_alloc(ebb_executor *e, uint64_t size_bytes, uint64_t alloc_order);
 
 static inline bool ebb_executor_is_swapped(const ebb_executor *e, uint32_t slot) {
     return e->arena.slots[slot].residency != EBB_RESIDENT &&
            e->arena.slots[slot].residency != EBB_SLOT_EMPTY;
 }
 
-/* Call when an op accesses a slot's window. An op that is not in the plan pins the slot until
+/* Call when an op accesses a slot's window, or a bound block. An op that is not in the plan pins the slot until
  * ebb_executor_unpin. */
 void ebb_executor_access(ebb_executor *e, uint32_t index, bool matched);
 void ebb_executor_unpin(ebb_executor *e);
@@ -70,7 +106,7 @@ bool ebb_executor_step(ebb_executor *e, bool marked);
  * The first returns NULL if the event is not the next, or nothing is due before it. The second runs
  * the swaps up to the next that is due, and stays there until the third is called. */
 const ebb_plan_instr *ebb_executor_find_beyond_due(const ebb_executor *e, ebb_instr_kind kind,
-                                                   uint64_t value);
+                                                   uint64_t value, ebb_operands operands);
 const ebb_plan_instr *ebb_executor_reach_due(ebb_executor *e, const ebb_plan_instr *event);
 void ebb_executor_pass_due(ebb_executor *e);
 

@@ -76,10 +76,10 @@ static int by_ordinal(const void *ordinal, const void *live_in) {
     return EBB_COMPARE(*(const uint32_t *)ordinal, ((const ebb_live_in_block *)live_in)->ordinal);
 }
 
-ebb_heap_block *ebb_heap_alloc(ebb_heap *heap, uint64_t size_bytes, uint64_t alloc_order) {
+ebb_heap_block *ebb_heap_alloc(ebb_heap *heap, uint64_t size_bytes, uint64_t alloc_order, bool whole_pages) {
     ebb_heap_block block = {
         .size_bytes = size_bytes, .alloc_order = alloc_order, .ordinal = EBB_NONE};
-    uint64_t unit = heap->alignment_bytes;
+    uint64_t unit = whole_pages ? heap->page_bytes : heap->alignment_bytes;
     bool persistent = false;
     uint32_t index = ebb_map_get(&heap->class_of_size, size_bytes);
     if (index != EBB_NONE) {
@@ -88,7 +88,7 @@ ebb_heap_block *ebb_heap_alloc(ebb_heap *heap, uint64_t size_bytes, uint64_t all
         size_class->allocated += size_class->allocated < EBB_NONE - 1;
         if (size_class->whole_pages)
             unit = heap->page_bytes;
-        else if (size_class->live_in_count)
+        else if (size_class->live_in_count && !whole_pages)
             persistent = bsearch(&block.ordinal,
                                  &ebb_compiled_live_ins(heap->plan)[size_class->first_live_in],
                                  size_class->live_in_count, sizeof(ebb_live_in_block), by_ordinal);

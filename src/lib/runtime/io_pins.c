@@ -14,6 +14,8 @@ static ebb_worker *window_owner(const ebb_runtime *r, uint32_t page) {
 }
 
 void ebb_io_pins_await_copies(ebb_runtime *r, ebb_page_range range) {
+    if (ebb_pager_is_copying(&r->pager, range))
+        ebb_pager_finish_copies(&r->pager);
     for (uint32_t page = range.first; page < range.end; page++) {
         ebb_worker *w = window_owner(r, page);
         if (w && !ebb_arena_await(&w->executor.arena, r->pager.pages.at[page].slot))

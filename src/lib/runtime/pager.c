@@ -281,6 +281,19 @@ bool ebb_pager_evict(ebb_pager *p, ebb_page_range range) {
     return true;
 }
 
+void ebb_pager_unmap(ebb_pager *p, ebb_page_range range) {
+    finish_copies_of(p, range);
+    p->backend->unmap(p->backend, range.first, range.end - range.first);
+    ebb_backend_free_slow(p->backend, range.first, range.end);
+    for (uint32_t page = range.end; page-- > range.first;) {
+        if (is_resident(p, page)) {
+            lru_remove(p, p->pages.at[page].frame);
+            ebb_pager_free_frame(p, p->pages.at[page].frame);
+        }
+        set_frame(p, page, EBB_UNMAPPED);
+    }
+}
+
 void ebb_pager_trim(ebb_pager *p) {
     for (uint32_t first = 0, end; first < p->pages.count; first = end + 1) {
         for (end = first; end < p->pages.count && !p->pages.at[end].users;)
@@ -338,6 +351,10 @@ static void evict_coldest(ebb_pager *p, size_t count, bool only_unused) {
         return;
     ebb_victims victims = {.wanted = count - p->free_frames.count};
     offer_coldest(p, &victims, true);
+    if (p->take_idle && victims.pages.count < victims.wanted) {
+        p->take_idle(p, victims.wanted - victims.pages.count);
+        victims.wanted = count - EBB_MIN(count, p->free_frames.count);
+    }
     if (!only_unused && p->choose && victims.pages.count < victims.wanted)
         p->choose(p, &victims);
     offer_coldest(p, &victims, only_unused);
@@ -548,6 +565,7 @@ void ebb_pager_start_in(ebb_pager *p, ebb_page_range range, uint64_t now) {
              end < range.end && end - first < most_pages_a_copy(p) && can_start_in(p, end);)
             end++;
         uint32_t count = end - first;
+        add_frames(p, count);
         evict_coldest(p, count, true);
         if (!count || p->free_frames.count < count)
             continue;

@@ -63,6 +63,9 @@ typedef struct ebb_pager {
 
     /* Optional: calls ebb_pager_offer for the pages that are best evicted. */
     void (*choose)(struct ebb_pager *pager, ebb_victims *victims);
+
+    /* Optional: frees frames that the pager does not own, if they hold nothing. */
+    void (*take_idle)(struct ebb_pager *pager, size_t wanted);
 } ebb_pager;
 
 typedef struct {
@@ -107,6 +110,9 @@ bool ebb_pager_map_beside_io_pins(ebb_pager *pager, ebb_page_range range);
 
 /* Sends the pages in use to slow memory, and unmaps the rest. */
 bool ebb_pager_evict(ebb_pager *pager, ebb_page_range range);
+
+/* Gives up the contents of pages that stay in use. */
+void ebb_pager_unmap(ebb_pager *pager, ebb_page_range range);
 
 /* Adds a resident page to the victims. False if it is busy, or pinned by an op or for I/O. */
 bool ebb_pager_offer(ebb_pager *pager, ebb_victims *victims, uint32_t page);

@@ -2,6 +2,8 @@
 
 #include "base/units.h"
 #include "lib/runtime/copy_ahead.h"
+#include "lib/runtime/heap_slots.h"
+#include "lib/runtime/idle_frames.h"
 #include "lib/runtime/worker_registry.h"
 
 void ebb_runtime_set_plan(ebb_runtime *r, const ebb_compiled_plan *plan) {
@@ -33,6 +35,12 @@ static void choose_victims(ebb_pager *pager, ebb_victims *victims) {
         ebb_eviction_order_choose(&r->eviction_order, victims, 0);
 }
 
+static void take_idle_frames(ebb_pager *pager, size_t wanted) {
+    ebb_runtime *r = (ebb_runtime *)((char *)pager - offsetof(ebb_runtime, pager));
+    if (ebb_worker_is_flexible(r->workers.at[0]))
+        ebb_give_up_idle_frames(&r->workers.at[0]->executor, wanted);
+}
+
 void ebb_runtime_init(ebb_runtime *r, ebb_backend *backend, const ebb_compiled_plan *plan,
                       uint64_t budget_bytes, ebb_run_stats *stats) {
     uint64_t limit_bytes = budget_bytes ? budget_bytes : plan->footprint_bytes;
@@ -44,6 +52,7 @@ void ebb_runtime_init(ebb_runtime *r, ebb_backend *backend, const ebb_compiled_p
     ebb_heap_init(&r->heap, plan, backend->reserved_bytes, backend->page_bytes,
                   backend->alignment_bytes);
     r->pager.choose = choose_victims;
+    r->pager.take_idle = take_idle_frames;
     r->eviction_order = (ebb_eviction_order){.pager = &r->pager, &r->heap};
     EBB_PUSH(r->workers, EBB_NEW(ebb_worker, 1));
     ebb_runtime_set_plan(r, plan);
@@ -100,7 +109,7 @@ static bool fetch(ebb_runtime *r, ebb_worker *w, ebb_page_range range) {
 
 static void release(ebb_runtime *r, ebb_heap_block *block) {
     ebb_worker *w = block->unplanned ? r->workers.at[block->unplanned - 1] : NULL;
-    if (w && block->alloc_order >= w->step_alloc_order)
+    if (w && block->alloc_order >= w->executor.step_alloc_order && !ebb_worker_is_flexible(w))
         w->unplanned_bytes -= EBB_MIN(block->size_bytes, w->unplanned_bytes);
     ebb_eviction_order_note_free(&r->eviction_order, block);
     if (!ebb_runtime_is_on_plan(r))
@@ -110,7 +119,9 @@ static void release(ebb_runtime *r, ebb_heap_block *block) {
     const ebb_page *pages = r->pager.pages.at; /* other blocks may share the first and the last */
     ebb_backend_free_slow(r->pager.backend, range.first + (pages[range.first].users > 0),
                           range.end - (pages[range.end - 1].users > 0));
-    ebb_free_ranges_add(&r->heap.gaps, block->offset_bytes, block->held_bytes);
+    const ebb_worker *owner = r->workers.at[0];
+    if (!owner->on_plan || !ebb_arena_has_reserved(&owner->executor.arena, block->offset_bytes))
+        ebb_free_ranges_add(&r->heap.gaps, block->offset_bytes, block->held_bytes);
     ebb_heap_remove(&r->heap, block);
 }
 
@@ -133,7 +144,7 @@ static void count_block(ebb_runtime *r, ebb_worker *w, ebb_heap_block *block, bo
 
 static bool exceeds_unplanned_limit(const ebb_runtime *r, const ebb_worker *w,
                                     uint64_t size_bytes) {
-    return w->on_plan && w->unplanned_bytes + size_bytes > r->unplanned_limit_bytes;
+    return w->on_plan && !ebb_worker_is_flexible(w) && w->unplanned_bytes + size_bytes > r->unplanned_limit_bytes;
 }
 
 /* Concurrent ops share their pins, but only an op's own pins may make its allocation fail. */
@@ -146,23 +157,27 @@ static bool fetch_new(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op, ebb_
     return fetch(r, w, range);
 }
 
-static void *alloc_off_plan(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op,
-                            uint64_t size_bytes, uint64_t alloc_order, bool expected) {
+static void *alloc_in_heap(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op,
+                           uint64_t size_bytes, uint64_t alloc_order, ebb_planned_alloc planned) {
     ebb_detach_on_mismatch(r, w);
     if (size_bytes > (r->strict ? r->stats->limit_bytes : r->pager.backend->reserved_bytes))
         return NULL;
-    if (!expected && exceeds_unplanned_limit(r, w, size_bytes))
-        ebb_worker_detach(r, w,
-                          "the program made more unplanned allocations than the plan has room for");
-    ebb_heap_block *block = ebb_heap_alloc(&r->heap, size_bytes, alloc_order);
+    if (!planned.expected && exceeds_unplanned_limit(r, w, size_bytes))
+        ebb_worker_detach(r, w, EBB_UNPLANNED_MISMATCH);
+    ebb_arena *arena = &w->executor.arena;
+    bool flexible = ebb_worker_is_flexible(w), binds = flexible && planned.slot != EBB_NONE;
+    ebb_heap_block *block = ebb_heap_alloc(&r->heap, size_bytes, alloc_order,
+                                           binds && arena->slots[planned.slot].frames);
     if (!block)
         return NULL;
-    count_block(r, w, block, w->on_plan && !expected);
+    count_block(r, w, block, w->on_plan && !planned.expected && (op->open || !flexible));
+    if (binds)
+        ebb_heap_slot_bind(arena, planned.slot, block);
     uint64_t offset_bytes = block->offset_bytes; /* detaching the plan moves the records */
     uint64_t held_bytes = block->held_bytes;
     ebb_pager_use(&r->pager, pages_of(r, block));
     if (!fetch_new(r, w, op, pages_of(r, block))) {
-        release(r, ebb_heap_find(&r->heap, offset_bytes));
+        ebb_runtime_release(r, r->pager.backend->base + offset_bytes);
         return NULL;
     }
     note_use(r, w, offset_bytes);
@@ -174,7 +189,7 @@ static void *alloc_off_plan(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op
 
 void *ebb_runtime_alloc_slow(ebb_runtime *r, uint64_t size_bytes) {
     ebb_pager *p = &r->pager;
-    ebb_heap_block *block = ebb_heap_alloc(&r->heap, size_bytes, r->alloc_count++);
+    ebb_heap_block *block = ebb_heap_alloc(&r->heap, size_bytes, r->alloc_count++, false);
     if (!block)
         return NULL;
     count_block(r, ebb_own_worker(r), block, false);
@@ -213,31 +228,32 @@ static bool seek_op(ebb_worker *w, ebb_open_op *op) {
     return true;
 }
 
-static uint32_t take_replay_slot(ebb_open_op *op, uint64_t size_bytes, uint64_t alloc_order) {
+static ebb_planned_alloc take_replay_slot(ebb_open_op *op, uint64_t size_bytes,
+                                          uint64_t alloc_order) {
     uint32_t slot = op->next_slot;
     op->next_slot = EBB_NONE;
-    return slot != EBB_NONE && ebb_op_is_matched(op) &&
-                   ebb_executor_fill(&op->worker->executor, slot, size_bytes, alloc_order)
-               ? slot
-               : EBB_NONE;
+    if (slot == EBB_NONE || !ebb_op_is_matched(op))
+        return EBB_UNPLANNED_ALLOC;
+    ebb_executor *e = &op->worker->executor;
+    return (ebb_planned_alloc){slot, ebb_executor_fill(e, slot, size_bytes, alloc_order),
+                               ebb_executor_is_flexible(e)};
 }
 
 void *ebb_runtime_alloc(ebb_runtime *r, ebb_open_op *op, uint64_t size_bytes) {
     ebb_worker *w = worker_of(r, op);
     uint64_t alloc_order = r->alloc_count++;
-    uint32_t index = EBB_NONE;
-    bool expected = false;
+    ebb_planned_alloc planned = EBB_UNPLANNED_ALLOC;
     r->pager.epoch += !op->open;
     if (op->is_replay)
-        index = take_replay_slot(op, size_bytes, alloc_order);
+        planned = take_replay_slot(op, size_bytes, alloc_order);
     else if (op->open ? ebb_op_is_matched(op) : w->on_plan)
-        index = ebb_executor_alloc(&w->executor, size_bytes, alloc_order, &expected);
-    if (index == EBB_NONE && !expected && exceeds_unplanned_limit(r, w, size_bytes) &&
+        planned = ebb_executor_alloc(&w->executor, size_bytes, alloc_order);
+    if (!planned.placed && !planned.expected && exceeds_unplanned_limit(r, w, size_bytes) &&
         seek_op(w, op))
-        index = ebb_executor_seek_alloc(&w->executor, size_bytes, alloc_order, &expected);
-    if (index == EBB_NONE)
-        return alloc_off_plan(r, w, op, size_bytes, alloc_order, expected);
-    ebb_slot *slot = &w->executor.arena.slots[index];
+        planned = ebb_executor_seek_alloc(&w->executor, size_bytes, alloc_order);
+    if (!planned.placed)
+        return alloc_in_heap(r, w, op, size_bytes, alloc_order, planned);
+    ebb_slot *slot = &w->executor.arena.slots[planned.slot];
     slot->thread = ebb_own_tid();
     r->stats->allocations_on_plan++;
     return r->pager.backend->base + slot->offset_bytes;
@@ -283,6 +299,8 @@ static inline void check_access(ebb_runtime *r, ebb_worker *w, ebb_open_op *op,
         ebb_workers_share_block(r, w, offset_bytes);
     const ebb_page *page = w->on_plan ? page_at(r, offset_bytes) : NULL;
     uint32_t slot = page ? page->slot : EBB_NONE;
+    if (page && page->users && !ebb_op_is_matched(op) && ebb_worker_is_flexible(w))
+        slot = ebb_slot_holding(&w->executor.arena, offset_bytes);
     if (slot == EBB_NONE)
         return;
     if (ebb_executor_is_swapped(&w->executor, slot))
@@ -359,7 +377,8 @@ void ebb_runtime_access(ebb_runtime *r, ebb_open_op *op, const ebb_access *acces
 
 static uint32_t find_slot(const ebb_arena *arena, uint64_t offset_bytes) {
     uint32_t index = ebb_map_get(&arena->slot_by_offset, offset_bytes);
-    if (index != EBB_NONE || !ebb_arena_contains(arena, offset_bytes))
+    if (index != EBB_NONE || !ebb_arena_contains(arena, offset_bytes) ||
+ ebb_heap_find(arena->heap, offset_bytes))
         return index;
     for (index = 0; index < arena->plan->slot_count; index++) {
         const ebb_slot *slot = &arena->slots[index];
@@ -376,12 +395,15 @@ ebb_found_block ebb_runtime_find_block(const ebb_runtime *r, uint64_t offset_byt
         uint32_t slot = (*w)->on_plan ? find_slot(arena, offset_bytes) : EBB_NONE;
         if (slot != EBB_NONE)
             return (ebb_found_block){
-                {arena->slots[slot].offset_bytes, arena->slots[slot].size_bytes}, slot};
+                {arena->slots[slot].offset_bytes, arena->slots[slot].size_bytes}, slot, true};
     }
     const ebb_heap_block *block = ebb_heap_find(&r->heap, offset_bytes);
-    return (ebb_found_block){block ? (ebb_extent){block->offset_bytes, block->size_bytes}
-                                   : (ebb_extent){0, 0},
-                             EBB_NONE};
+    if (!block)
+        return (ebb_found_block){.slot = EBB_NONE};
+    return (ebb_found_block){
+        {block->offset_bytes, block->size_bytes},
+        ebb_map_get(&r->workers.at[0]->executor.arena.slot_by_heap_offset, block->offset_bytes),
+        false};
 }
 
 void ebb_runtime_forbid_swap(ebb_runtime *r, const void *address) {
@@ -393,7 +415,7 @@ void ebb_runtime_forbid_swap(ebb_runtime *r, const void *address) {
         if (slot == EBB_NONE)
             continue;
         arena->slots[slot].no_swap = true;
-        if (arena->slots[slot].residency != EBB_RESIDENT)
+        if (arena->slots[slot].residency != EBB_RESIDENT && !ebb_executor_vacate(&(*w)->executor, slot))
             ebb_worker_detach(r, *w, EBB_NO_SWAP_MISMATCH);
         return;
     }
@@ -422,7 +444,7 @@ void ebb_runtime_op_begin(ebb_runtime *r, ebb_open_op *op, uint64_t name_hash,
                           const ebb_access *accesses, size_t count) {
     ebb_worker *w = ebb_own_worker(r);
     r->pager.epoch++;
-    bool matched = w->on_plan && ebb_executor_op_begin(&w->executor, name_hash);
+    bool matched = w->on_plan && ebb_executor_op_begin(&w->executor, name_hash, op->operands);
     if (!w->on_plan)
         ebb_history_note_op(&r->eviction_order.history, name_hash);
     *op = (ebb_open_op){name_hash, matched ? w->attach_id : 0, w, .open = true};
@@ -447,12 +469,15 @@ void ebb_runtime_replay_begin(ebb_runtime *r, ebb_open_op *op) {
 bool ebb_runtime_restore(ebb_runtime *r, ebb_open_op *op, const void *address) {
     ebb_worker *w = op->worker;
     ebb_found_block found = ebb_runtime_find_block(r, offset_of(r, address));
-    if (found.slot != EBB_NONE) {
-        const ebb_slot *slot = &w->executor.arena.slots[found.slot];
-        if (ebb_executor_fill(&w->executor, found.slot, slot->size_bytes, slot->alloc_order))
+    bool is_due = op->next_slot != EBB_NONE;
+    op->next_slot = EBB_NONE;
+    if (found.in_arena) {
+        ebb_executor *e = &w->executor;
+        const ebb_slot *slot = &e->arena.slots[found.slot];
+        if (is_due && ebb_executor_fill(e, found.slot, slot->size_bytes, slot->alloc_order))
             return true;
-        ebb_worker_detach(r, w,
-                          w->executor.mismatch ? w->executor.mismatch : EBB_LATE_FREE_MISMATCH);
+        if (!ebb_executor_vacate(e, found.slot))
+            ebb_worker_detach(r, w, e->mismatch ? e->mismatch : EBB_LATE_FREE_MISMATCH);
     }
     note_use(r, w, offset_of(r, address));
     return fetch_new(r, w, op, pages_of(r, ebb_heap_find(&r->heap, offset_of(r, address))));

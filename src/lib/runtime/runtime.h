@@ -20,6 +20,7 @@ typedef struct {
     bool is_replay;
     uint32_t next_slot; /* for a replay: the slot of its next allocation, or EBB_NONE */
     uint64_t own_epoch; /* the pager's epoch, if no other op was open when this began; or 0 */
+    ebb_operands operands; /* the caller sets these just before the op begins, for a flexible plan */
 } ebb_open_op;
 
 struct ebb_runtime {
@@ -101,6 +102,7 @@ void ebb_runtime_end_backoff(ebb_runtime *runtime);
 typedef struct {
     ebb_extent extent;
     uint32_t slot; /* in an attached plan, or EBB_NONE */
+    bool in_arena;
 } ebb_found_block;
 
 ebb_found_block ebb_runtime_find_block(const ebb_runtime *runtime, uint64_t offset_bytes);
@@ -113,7 +115,8 @@ static inline bool ebb_op_is_matched(const ebb_open_op *op) {
 /* Opens an op that the program did not ask for. On plan it must be the replay that is due. */
 void ebb_runtime_replay_begin(ebb_runtime *runtime, ebb_open_op *op);
 
-/* Gives a dropped block memory again, for the open replay to fill. */
+/* Gives a dropped block memory again, for the open replay to fill. That is its slot only if the
+ * op's next_slot is set, which says that the plan has reached this replay. */
 bool ebb_runtime_restore(ebb_runtime *runtime, ebb_open_op *op, const void *address);
 
 void ebb_runtime_op_end(ebb_runtime *runtime, ebb_open_op *op);

@@ -6,6 +6,9 @@
 /* Attaching costs copies, so a plan that keeps failing is tried less often. */
 enum { ATTACHES_BEFORE_BACKOFF = 3, MAX_BOUNDARIES_SKIPPED = 16 };
 
+/* Under a flexible plan, a step may page this fraction of the limit out, and back in. */
+enum { LIMIT_PER_DISPLACED = 4 };
+
 void ebb_worker_prepare(ebb_runtime *r, ebb_worker *w) {
     if (!r->plan)
         return;
@@ -32,7 +35,7 @@ void ebb_worker_clear(ebb_worker *w) {
     free(w->matchers.at);
     free(w->predictor.all.at);
     ebb_map_free(&w->allocated);
-    *w = (ebb_worker){w->thread, .marks = w->marks, .step_alloc_order = UINT64_MAX,
+    *w = (ebb_worker){w->thread, .marks = w->marks, .executor.step_alloc_order = UINT64_MAX,
                       .open_unplanned_ops = w->open_unplanned_ops};
 }
 
@@ -42,7 +45,8 @@ static void set_reason(ebb_runtime *r, const char *reason) {
 
 static void begin_step(const ebb_runtime *r, ebb_worker *w) {
     w->step_began_ns = ebb_now_ns();
-    w->step_alloc_order = r->alloc_count;
+    w->executor.step_alloc_order = r->alloc_count;
+    w->step_paged_bytes = r->stats->paged_bytes;
     w->unplanned_bytes = 0;
     w->executor.stall_ns = w->executor.check_ns = 0;
 }
@@ -131,6 +135,8 @@ static bool finish_step(ebb_runtime *r, ebb_worker *w) {
     /* By the end of its first step, the arena has all its frames. */
     w->executor.arena.unsorted = w->failed_attaches && r->replays && r->pager.backend->remaps;
     w->failed_attaches = 0;
+    if (!has_open_ops(r, w))
+        ebb_executor_restore_slots(&w->executor);
     begin_step(r, w);
     return true;
 }
@@ -152,7 +158,21 @@ static void track_unmarked_steps(ebb_runtime *r, ebb_worker *w, uint64_t name_ha
         ebb_worker_attach(r, w, completed);
 }
 
+/* A step is on plan only while its surprises are cheap. The first after attaching also pages what
+ * was there before. */
+static void limit_surprises(ebb_runtime *r, ebb_worker *w) {
+    const ebb_executor *e = &w->executor;
+    uint64_t allowed_bytes = 2 * (e->sent_out_bytes + r->stats->limit_bytes / LIMIT_PER_DISPLACED);
+    if (w->unplanned_bytes > e->planned_bytes / 2 + r->unplanned_limit_bytes)
+        ebb_worker_detach(r, w, EBB_UNPLANNED_MISMATCH);
+    else if (r->stats->paged_bytes - w->step_paged_bytes >
+             allowed_bytes + (w->failed_attaches ? r->stats->limit_bytes : 0))
+        ebb_worker_detach(r, w, "a step needed much more memory than the plan allows for");
+}
+
 void ebb_worker_note_op(ebb_runtime *r, ebb_worker *w, uint64_t name_hash, bool matched) {
+    if (ebb_worker_is_flexible(w))
+        limit_surprises(r, w);
     w->predictor.ops_hash = ebb_rolling_hash(w->predictor.ops_hash, name_hash);
     if (w->matchers.count)
         track_unmarked_steps(r, w, name_hash, matched);

@@ -10,6 +10,8 @@
 
 #define EBB_STEP_MISMATCH "a step's ops did not match the plan"
 
+#define EBB_UNPLANNED_MISMATCH "the program made more unplanned allocations than the plan has room for"
+
 typedef struct ebb_runtime ebb_runtime;
 
 typedef struct {
@@ -22,7 +24,8 @@ typedef struct {
     EBB_VEC(ebb_step_matcher) matchers; /* by part, if the program marks no steps */
     ebb_map allocated;                  /* for a thread: its allocation count by size */
     uint64_t marks, ops_off_plan;
-    uint64_t step_alloc_order, unplanned_bytes; /* live unplanned bytes allocated in this step */
+    uint64_t unplanned_bytes;  /* allocated in this step; under a fixed plan, only those still live */
+    uint64_t step_paged_bytes; /* the run's count when this step began */
     uint32_t open_unplanned_ops;
     uint8_t checked_steps[EBB_MAX_PARTS]; /* by part: steps whose rebuilds were all checked */
     uint32_t failed_attaches, boundaries_to_skip;
@@ -42,6 +45,10 @@ void ebb_worker_detach(ebb_runtime *runtime, ebb_worker *worker, const char *rea
 /* Possible step boundaries: the end of an op, and a step mark. */
 void ebb_worker_note_op(ebb_runtime *runtime, ebb_worker *worker, uint64_t name_hash, bool matched);
 void ebb_worker_step(ebb_runtime *runtime, ebb_worker *worker);
+
+static inline bool ebb_worker_is_flexible(const ebb_worker *worker) {
+    return worker->on_plan && ebb_executor_is_flexible(&worker->executor);
+}
 
 static inline void ebb_detach_on_mismatch(ebb_runtime *runtime, ebb_worker *worker) {
     if (worker->on_plan && worker->executor.mismatch)

@@ -63,6 +63,8 @@ bool ebb_workers_make_room(ebb_runtime *r, ebb_worker *worker) {
         worker = r->workers.at[i];
     if (!worker->on_plan)
         return false;
+    if (ebb_executor_vacate_any(&worker->executor))
+        return true;
     ebb_worker_detach(r, worker, "an op needed more unplanned memory than the plan leaves free");
     return true;
 }

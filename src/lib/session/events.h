@@ -111,8 +111,10 @@ static inline void ebb_session_op_begin(ebb_session *s, ebb_open_op *op, const c
         ebb_record_device_op(s->device, name, name_hash, site && *site ? site : NULL);
     if (s->has_runtime) {
         ebb_session_enter_runtime(s);
-        if (ebb_session_is_host(s))
+        if (ebb_session_is_host(s)) {
             ebb_host_update_limit(&ebb_the_host);
+            op->operands = (ebb_operands){accesses, count};
+        }
         if (ebb_session_recomputes_on_host(s)) {
             ebb_recompute_before_op(&s->recompute, op, name_hash);
             ebb_recompute_guard(&s->recompute, op, accesses, count);

@@ -28,9 +28,14 @@ static bool is_fixed(const rules *r, uint32_t block) {
     return r->cycle->blocks.at[block].life == EBB_LIFE_PERSISTENT && !r->swapped[block];
 }
 
+/* Blocks whose sizes vary apart share one region, below the arena, that is sized for their sum. */
+static bool is_in_region(const rules *r, uint32_t block) {
+    return r->cycle->blocks.at[block].size_varies && !r->swapped[block];
+}
+
 /* A rebuilt block is part of the item of the dropped block that it continues. */
 static bool is_packed(const rules *r, uint32_t block, uint32_t copy) {
-    return !is_fixed(r, block) && !r->cycle->blocks.at[block].rebuilt &&
+    return !is_fixed(r, block) && !is_in_region(r, block) && !r->cycle->blocks.at[block].rebuilt &&
            copy < ebb_block_buffer_copies(r->cycle, &r->cycle->blocks.at[block]);
 }
 
@@ -42,11 +47,34 @@ static uint64_t unit_bytes(const rules *r, uint32_t block) {
 }
 
 static uint64_t padded_bytes(const rules *r, uint32_t block) {
+    if (r->swapped[block])
+        return ebb_window_bytes(r->cycle, &r->cycle->blocks.at[block]);
     return ebb_round_up(r->cycle->blocks.at[block].size_bytes, unit_bytes(r, block));
 }
 
+/* Returns the region's height, and a new array of its blocks' offsets, in order. These only stand
+ * for the addresses that the heap will choose. */
+static uint64_t place_region(const rules *r, uint64_t **offsets_bytes) {
+    ebb_packing packing = {.length = r->cycle->tick_count + 1};
+    for (uint32_t index = 0; r->cycle->flexible && index < r->cycle->blocks.count; index++) {
+        const ebb_cycle_block *block = &r->cycle->blocks.at[index];
+        if (!is_in_region(r, index))
+            continue;
+        EBB_PUSH(packing.items, {padded_bytes(r, index), unit_bytes(r, index),
+                                 (uint32_t)packing.spans.count, 1});
+        EBB_PUSH(packing.spans, {block->birth_tick, block->death_tick});
+    }
+    *offsets_bytes = EBB_NEW(uint64_t, packing.items.count);
+    uint64_t height_bytes =
+        packing.items.count ? ebb_placer_smartpool.place(&packing, &(ebb_effort){0}, *offsets_bytes)
+                            : 0;
+    ebb_packing_free(&packing);
+    return height_bytes;
+}
+
 static uint64_t base_bytes(const rules *r, const ebb_swaps *swaps) {
-    uint64_t total_bytes = 0;
+    uint64_t *offsets_bytes, total_bytes = place_region(r, &offsets_bytes);
+    free(offsets_bytes);
     for (uint32_t block = 0; block < r->cycle->blocks.count; block++)
         total_bytes += is_fixed(r, block) ? padded_bytes(r, block) : 0;
     bool paged = swaps->count || r->cycle->has_drops || ebb_is_recording(r->cycle->source);
@@ -287,7 +315,8 @@ void ebb_layout_apply(const ebb_layout *layout, ebb_plan *plan) {
             for (uint32_t later = copy + 1; later < cycle->buffer_copies; later++)
                 next_item[later]++;
 
-    uint64_t base = base_bytes(&r, &plan->swaps), stacked_bytes = 0, height_bytes = base;
+    uint64_t base = base_bytes(&r, &plan->swaps), height_bytes = base, *region_offsets;
+    uint64_t stacked_bytes = place_region(&r, &region_offsets), *next_in_region = region_offsets;
     for (uint32_t block = 0; block < cycle->blocks.count; block++)
         for (uint32_t copy = 0; copy < ebb_block_buffer_copies(cycle, &cycle->blocks.at[block]);
              copy++) {
@@ -296,6 +325,9 @@ void ebb_layout_apply(const ebb_layout *layout, ebb_plan *plan) {
             if (is_packed(&r, block, copy)) {
                 add_extents(layout, next_item[copy]++, (ebb_extent){base, size_bytes},
                             &next_piece[copy], plan);
+            } else if (is_in_region(&r, block)) {
+                EBB_PUSH(plan->extents, {*next_in_region, size_bytes});
+                next_in_region += copy + 1 == cycle->buffer_copies;
             } else if (is_fixed(&r, block) && size_bytes) {
                 EBB_PUSH(plan->extents, {stacked_bytes, size_bytes});
                 stacked_bytes += size_bytes;
@@ -308,6 +340,7 @@ void ebb_layout_apply(const ebb_layout *layout, ebb_plan *plan) {
         height_bytes = EBB_MAX(height_bytes, extent->offset_bytes + extent->size_bytes);
     plan->footprint_bytes = layout->footprint_bytes;
     plan->spare_bytes = spare_bytes(cycle, height_bytes);
+    free(region_offsets);
     free_rules(&r);
 }
 

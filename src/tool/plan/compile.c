@@ -1,5 +1,6 @@
 #include "tool/plan/compile.h"
 
+#include "base/radix_sort.h"
 #include "base/view_operators.h"
 
 #include <assert.h>
@@ -8,6 +9,7 @@
 typedef struct {
     ebb_plan_instr instr;
     uint32_t tick, deadline, sequence;
+    uint32_t op; /* of an op's beginning: its number, counted over all buffer copies */
 } timed_instr;
 
 typedef struct {
@@ -28,6 +30,7 @@ typedef struct {
     EBB_VEC(ebb_extent) extents;
     EBB_VEC(dated_live_in) live_ins;
     EBB_VEC(timed_instr) instrs;
+    EBB_VEC(uint32_t) uses;
 } compiler;
 
 /* Memory is given up first. A replay and its outputs take the place of an op. */
@@ -57,15 +60,31 @@ static int by_size_then_birth(const void *left, const void *right) {
     return EBB_COMPARE(a->birth_order, b->birth_order);
 }
 
-static bool has_slot(const compiler *c, const ebb_place *place) {
+static bool is_in_arena(const compiler *c, const ebb_place *place) {
     const ebb_cycle_block *block = &c->cycle->blocks.at[place->block];
-    return block->size_bytes && (block->life == EBB_LIFE_TRANSIENT || c->swapped[place->block]);
+    return block->size_bytes && ((block->life == EBB_LIFE_TRANSIENT && !block->size_varies) ||
+                                 c->swapped[place->block]);
+}
+
+static ebb_slot_role role_of(const compiler *c, uint32_t index) {
+    const ebb_cycle *cycle = ebb_original_cycle(c->plan);
+    if (!cycle->flexible || index >= cycle->blocks.count)
+        return EBB_SLOT_OTHER;
+    const ebb_cycle_block *block = &cycle->blocks.at[index];
+    if (block->life != EBB_LIFE_PERSISTENT) {
+        uint32_t ops = ebb_ops_before(cycle, block->birth_tick);
+        return ops && block->birth_tick < cycle->ops.at[ops - 1].end ? EBB_SLOT_RESULT
+                                                                     : EBB_SLOT_OTHER;
+    }
+    if (!block->use_count || cycle->use_flags.at[block->first_use] == EBB_USE_READ)
+        return EBB_SLOT_WEIGHT;
+    return c->swapped[index] ? EBB_SLOT_STATE : EBB_SLOT_OTHER;
 }
 
 static void measure_arena(compiler *c) {
     uint64_t page_bytes = c->cycle->page_bytes, low = UINT64_MAX, high = 0;
     EBB_EACH (place, c->plan->places)
-        for (uint32_t i = 0; has_slot(c, place) && i < place->extent_count; i++) {
+        for (uint32_t i = 0; is_in_arena(c, place) && i < place->extent_count; i++) {
             const ebb_extent *extent = &c->plan->extents.at[place->first_extent + i];
             low = EBB_MIN(low, extent->offset_bytes);
             high = EBB_MAX(high, extent->offset_bytes + extent->size_bytes);
@@ -86,17 +105,25 @@ static void add_slots(compiler *c) {
             c->slot_of_place[index] = c->slot_of_place[c->first_place[origin] + place->buffer_copy];
             continue;
         }
-        c->slot_of_place[index] = has_slot(c, place) ? (uint32_t)c->slots.count : EBB_NONE;
-        if (!has_slot(c, place))
+        bool has_slot = is_in_arena(c, place) || (c->cycle->flexible && block->size_bytes);
+        c->slot_of_place[index] = has_slot ? (uint32_t)c->slots.count : EBB_NONE;
+        ebb_plan_slot slot = {.persistent = block->life == EBB_LIFE_PERSISTENT,
+                              .role = role_of(c, place->block)};
+        if (!is_in_arena(c, place)) {
+            if (has_slot)
+                EBB_PUSH(c->slots, slot);
             continue;
+        }
         const ebb_extent *extents = &c->plan->extents.at[place->first_extent];
-        ebb_plan_slot slot = {extents->offset_bytes - c->base_bytes, (uint32_t)c->extents.count,
-                              place->extent_count,
-                              .persistent = block->life == EBB_LIFE_PERSISTENT};
+        slot.offset_bytes = extents->offset_bytes - c->base_bytes;
+        slot.size_bytes = extents->size_bytes;
+        slot.first_extent = (uint32_t)c->extents.count;
+        slot.extent_count = place->extent_count;
         for (uint32_t i = 0; i < place->extent_count; i++)
             EBB_PUSH(c->extents, {extents[i].offset_bytes - c->base_bytes, extents[i].size_bytes});
         if (c->swapped[place->block] || place->extent_count > 1) {
-            slot.window_pages = (uint32_t)ebb_divide_up(block->size_bytes, page_bytes);
+            slot.window_pages = (uint32_t)(ebb_window_bytes(c->cycle, block) / page_bytes);
+            slot.size_bytes = slot.persistent ? block->size_bytes : slot.window_pages * page_bytes;
             slot.offset_bytes = c->header.arena_bytes + c->header.windows_bytes;
             c->header.windows_bytes += slot.persistent ? 0 : slot.window_pages * page_bytes;
         }
@@ -116,7 +143,7 @@ static void add_instr(compiler *c, uint32_t copy, uint32_t tick, uint32_t deadli
     if (c->cycle->kind == EBB_STEPS_NONE && tick >= ticks)
         return;
     tick = (copy * ticks + tick) % (c->cycle->buffer_copies * ticks);
-    EBB_PUSH(c->instrs, {instr, tick, deadline, (uint32_t)c->instrs.count});
+    EBB_PUSH(c->instrs, {instr, tick, deadline, (uint32_t)c->instrs.count, EBB_NONE});
 }
 
 static void add_swap_instrs(compiler *c, uint32_t copy, const ebb_swap *swap) {
@@ -219,6 +246,8 @@ static void add_step_instrs(compiler *c, uint32_t copy) {
         uint64_t name = ebb_hash_text(ebb_name(&cycle->names, op->name), EBB_NAME_BYTES);
         add_instr(c, copy, op->begin, 0,
                   (ebb_plan_instr){name, EBB_INSTR_OP, c->op_classes[op - cycle->ops.at]});
+        c->instrs.at[c->instrs.count - 1].op =
+            (uint32_t)(copy * cycle->ops.count + (op - cycle->ops.at));
         add_instr(c, copy, op->end, 0, (ebb_plan_instr){0, EBB_INSTR_OP_END, replay_number(c, op)});
         if (copy == 0) {
             c->header.ops_hash = ebb_rolling_hash(c->header.ops_hash, name);
@@ -231,6 +260,36 @@ static void add_step_instrs(compiler *c, uint32_t copy) {
         add_instr(c, copy, *mark, 0, (ebb_plan_instr){0, EBB_INSTR_STEP, EBB_NONE});
     if (cycle->kind != EBB_STEPS_MARKED)
         add_instr(c, copy, cycle->tick_count - 1, 0, (ebb_plan_instr){0, EBB_INSTR_STEP, EBB_NONE});
+}
+
+/* Call once the instructions are sorted. */
+static void add_uses(compiler *c) {
+    const ebb_cycle *cycle = c->cycle;
+    size_t op_count = cycle->buffer_copies * cycle->ops.count;
+    uint32_t *instr_after = EBB_NEW(uint32_t, op_count); /* 0 if the runtime never sees the op */
+    EBB_EACH (timed, c->instrs)
+        if (timed->op != EBB_NONE)
+            instr_after[timed->op] = (uint32_t)(timed - c->instrs.at) + 1;
+    EBB_VEC(ebb_keyed) all = {0}; /* key: the slot, then the instruction */
+    EBB_EACH (block, cycle->blocks)
+        for (uint32_t copy = 0; block->size_bytes && copy < cycle->buffer_copies; copy++)
+            for (uint32_t i = 0; i < block->use_count; i++) {
+                uint64_t slot = slot_of(c, (uint32_t)(block - cycle->blocks.at), copy);
+                size_t op = copy * cycle->ops.count + cycle->uses.at[block->first_use + i];
+                if (instr_after[op % op_count])
+                    EBB_PUSH(all, {slot << 32 | (instr_after[op % op_count] - 1), 0});
+            }
+    ebb_sort_keyed(all.at, all.count);
+    EBB_EACH (use, all) {
+        ebb_plan_slot *slot = &c->slots.at[use->key >> 32];
+        if (!slot->use_count++)
+            slot->first_use = (uint32_t)c->uses.count;
+        EBB_PUSH(c->uses, (uint32_t)use->key);
+    }
+    if (c->uses.count % 2)
+        EBB_PUSH(c->uses, 0);
+    free(all.at);
+    free(instr_after);
 }
 
 /* How many instances of a block are live at the step boundary: one for each later step that the
@@ -298,7 +357,8 @@ static uint64_t size_live_ins(compiler *c) {
     EBB_EACH (dated, c->live_ins) {
         ebb_live_in_block *live_in = &dated->live_in;
         live_in->whole_pages = ebb_map_get(&paged_sizes, live_in->size_bytes) != EBB_NONE;
-        if (live_in->slot != EBB_NONE || live_in->ordinal == EBB_NONE)
+        if (live_in->ordinal == EBB_NONE ||
+ (live_in->slot != EBB_NONE && c->slots.at[live_in->slot].extent_count))
             continue;
         if (live_in->whole_pages)
             paged_bytes += ebb_round_up(live_in->size_bytes, c->header.page_bytes);
@@ -319,7 +379,8 @@ static ebb_compiled_plan *assemble(compiler *c) {
     header->extent_count = (uint32_t)c->extents.count;
     header->live_in_count = (uint32_t)c->live_ins.count;
     header->instr_count = (uint32_t)c->instrs.count;
-    header->part_bytes = sizeof *header + c->slots.count * sizeof(ebb_plan_slot) +
+    header->use_count = (uint32_t)c->uses.count;
+    header->part_bytes = sizeof *header + c->uses.count * sizeof(uint32_t) + c->slots.count * sizeof(ebb_plan_slot) +
                          c->extents.count * sizeof(ebb_extent) +
                          c->live_ins.count * sizeof(ebb_live_in_block) +
                          c->instrs.count * sizeof(ebb_plan_instr);
@@ -333,6 +394,8 @@ static ebb_compiled_plan *assemble(compiler *c) {
         cursor = append(cursor, &dated->live_in, sizeof dated->live_in);
     EBB_EACH (timed, c->instrs)
         cursor = append(cursor, &timed->instr, sizeof timed->instr);
+    EBB_EACH (use, c->uses)
+        cursor = append(cursor, use, sizeof *use);
     return compiled;
 }
 
@@ -358,6 +421,7 @@ static ebb_compiled_plan make_header(const ebb_plan *plan) {
         .on_device = cycle->source == EBB_SOURCE_CUDA,
         .swap_none = strcmp(plan->swap_name, "none") == 0,
         .has_recipes = cycle->has_recipes,
+        .flexible = cycle->flexible,
         .boundary = boundary,
         .marks_per_cycle = marks,
         .mark_phase = cycle->marks_before % marks,
@@ -383,6 +447,8 @@ static ebb_compiled_plan *compile_part(const ebb_plan *plan) {
     for (uint32_t copy = 0; copy < cycle->buffer_copies; copy++)
         add_step_instrs(&c, copy);
     EBB_SORT(c.instrs, by_time);
+    if (cycle->flexible)
+        add_uses(&c);
     add_live_ins(&c);
     /* A plan for a recording has counted the heap already; one for an imported trace has not. */
     uint64_t height_bytes = c.header.arena_bytes + size_live_ins(&c);
@@ -404,6 +470,7 @@ static ebb_compiled_plan *compile_part(const ebb_plan *plan) {
     free(c.extents.at);
     free(c.live_ins.at);
     free(c.instrs.at);
+    free(c.uses.at);
     return compiled;
 }
 

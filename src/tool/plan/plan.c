@@ -60,7 +60,7 @@ uint64_t ebb_window_pages(const ebb_cycle *cycle, const ebb_swaps *swaps) {
     uint64_t pages = 0;
     EBB_EACH (block, cycle->blocks)
         if (swapped[block - cycle->blocks.at] && !block->rebuilt)
-            pages += ebb_divide_up(block->size_bytes, cycle->page_bytes) *
+            pages += ebb_window_bytes(cycle, block) / cycle->page_bytes *
                      ebb_block_buffer_copies(cycle, block);
     free(swapped);
     return pages;

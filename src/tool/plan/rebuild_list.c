@@ -87,8 +87,9 @@ static ebb_status add_block(step_writer *w, const ebb_added_block *added) {
         return ebb_fail(w->err, EBB_BAD_INPUT, "block %.200s stands for no block of the program",
                         label);
     uint32_t index = (uint32_t)cycle->blocks.count;
-    EBB_PUSH(cycle->blocks, {w->original->blocks.at[added->original].size_bytes,
-                             ebb_names_add(&cycle->names, label), .birth_tick = EBB_NONE});
+    const ebb_cycle_block *original = &w->original->blocks.at[added->original];
+    EBB_PUSH(cycle->blocks, {original->size_bytes, ebb_names_add(&cycle->names, label),
+                             .birth_tick = EBB_NONE, .size_varies = original->size_varies});
     EBB_PUSH(w->rebuilds->block_origins, added->original);
     if (added->dropped_after == EBB_NONE)
         return EBB_OK;

@@ -88,7 +88,8 @@ static ebb_status check_extents(const validator *v, const ebb_place *place, bool
             return bad_block(v, place->block, "lies beyond the footprint", err);
         total_bytes += extent->size_bytes;
     }
-    if (total_bytes < v->cycle->blocks.at[place->block].size_bytes)
+    const ebb_cycle_block *block = &v->cycle->blocks.at[place->block];
+    if (total_bytes < (evicted ? ebb_window_bytes(v->cycle, block) : block->size_bytes))
         return bad_block(v, place->block, "is larger than its extents", err);
     return EBB_OK;
 }
@@ -207,6 +208,8 @@ static bool are_compatible(const ebb_cycle *a, const ebb_cycle *b) {
 ebb_status ebb_plan_validate(const ebb_plan *plan, ebb_error *err) {
     EBB_EACH_PLAN (part, plan) {
         EBB_TRY(check_part(part, err));
+        if (part->cycle->flexible && part->cycle->usage.workers)
+            return ebb_fail(err, EBB_BAD_INPUT, "invalid plan: a thread's part cannot be flexible");
         if ((plan->next || plan->cycle->usage.workers) &&
             (!are_compatible(plan->cycle, part->cycle) ||
              part->footprint_bytes > plan->footprint_bytes))

@@ -14,16 +14,20 @@ static int64_t *load_changes(const ebb_cycle *cycle, const ebb_swaps *swaps, boo
     uint32_t count = cycle->tick_count;
     int64_t *changes = EBB_NEW(int64_t, count);
     bool *swapped = ebb_swapped_blocks(cycle, swaps);
-    uint64_t units[] = {rounded ? cycle->alignment_bytes : 1, rounded ? cycle->page_bytes : 1};
-    EBB_EACH (block, cycle->blocks)
-        ebb_add_cyclic_range(
-            changes, count, block->birth_tick, block->death_tick,
-            (int64_t)ebb_round_up(block->size_bytes, units[swapped[block - cycle->blocks.at]]));
+    uint64_t *bytes = EBB_NEW(uint64_t, cycle->blocks.count);
+    EBB_EACH (block, cycle->blocks) {
+        size_t index = (size_t)(block - cycle->blocks.at);
+        bytes[index] = !rounded         ? block->size_bytes
+                       : swapped[index] ? ebb_window_bytes(cycle, block)
+                                        : ebb_round_up(block->size_bytes, cycle->alignment_bytes);
+        ebb_add_cyclic_range(changes, count, block->birth_tick, block->death_tick,
+                             (int64_t)bytes[index]);
+    }
     EBB_EACH (swap, *swaps)
-        ebb_add_cyclic_range(
-            changes, count, ebb_span_tick(cycle, swap->out_by),
-            ebb_span_tick(cycle, swap->in_after + 1),
-            -(int64_t)ebb_round_up(cycle->blocks.at[swap->block].size_bytes, units[1]));
+        ebb_add_cyclic_range(changes, count, ebb_span_tick(cycle, swap->out_by),
+                             ebb_span_tick(cycle, swap->in_after + 1),
+                             -(int64_t)bytes[swap->block]);
+    free(bytes);
     free(swapped);
     return changes;
 }

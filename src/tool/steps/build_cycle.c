@@ -24,7 +24,8 @@ typedef struct {
     ebb_step_index step_index;
     uint32_t *predecessor;    /* by block, for those live at the step's end */
     uint8_t *no_swap_reasons; /* by block */
-    uint64_t *sizes_bytes;    /* by block: the size to plan for */
+    ebb_planned_sizes sizes;
+    bool routed;
     ebb_cycle *cycle;
 } cycle_builder;
 
@@ -41,7 +42,7 @@ static int by_free_event(const void *left, const void *right) {
 }
 
 static uint32_t growth_of(const cycle_builder *b, uint32_t block) {
-    uint32_t growth = ebb_map_get(&b->growth, b->sizes_bytes[block]);
+    uint32_t growth = ebb_map_get(&b->growth, b->sizes.bytes[block]);
     return growth == EBB_NONE ? NO_GROWTH : growth;
 }
 
@@ -50,7 +51,7 @@ static void count_growth(cycle_builder *b) {
          b->steady.begin < b->reference.begin && i < b->reference.end; i++) {
         const ebb_event *event = &b->trace->events.at[i];
         if (event->kind <= EBB_EVENT_FREE)
-            ebb_map_put(&b->growth, b->sizes_bytes[event->subject],
+            ebb_map_put(&b->growth, b->sizes.bytes[event->subject],
                         growth_of(b, event->subject) + (event->kind == EBB_EVENT_ALLOC ? 1 : -1));
     }
 }
@@ -71,7 +72,7 @@ static boundary_blocks list_live_at(const cycle_builder *b, size_t event) {
     for (uint32_t i = 0; i < b->trace->blocks.count; i++) {
         const ebb_block *block = &b->trace->blocks.at[i];
         if (block->alloc_event < event && block->free_event >= event && !is_persistent(b, block))
-            EBB_PUSH(all, {b->sizes_bytes[i], i, block->free_event, false});
+            EBB_PUSH(all, {b->sizes.bytes[i], i, block->free_event, false});
     }
     EBB_SORT(all, by_size_then_allocation);
     return all;
@@ -124,6 +125,10 @@ static void match_predecessors(cycle_builder *b) {
             b->predecessor[out.at[o + k].block] = in.at[in_end - pairs + k].block;
             in.at[in_end - pairs + k].paired = true;
         }
+        /* An expert that was idle in the previous step left no gradient. */
+        for (size_t k = o + pairs; b->routed && pairs && k < out_end; k++)
+            if (out.at[k].free_event != EBB_NONE)
+                b->predecessor[out.at[k].block] = in.at[in_end - 1].block;
         o = out_end;
     }
     if (b->steady.begin == b->reference.begin)
@@ -161,7 +166,7 @@ static void add_uses(cycle_builder *b, ebb_cycle_block *into, uint32_t block, ui
 static ebb_cycle_block begin_block(cycle_builder *b, uint32_t block) {
     ebb_text scratch;
     ebb_cycle_block added = {
-        .size_bytes = b->sizes_bytes[block],
+        .size_bytes = b->sizes.bytes[block],
         .label = ebb_names_add(&b->cycle->names, ebb_block_label(b->trace, block, &scratch)),
         .death_tick = b->cycle->tick_count,
         .first_use = (uint32_t)b->cycle->uses.count,
@@ -194,6 +199,7 @@ static void add_transient(cycle_builder *b, uint32_t block) {
     const ebb_block *blocks = b->trace->blocks.at;
     ebb_cycle *cycle = b->cycle;
     ebb_cycle_block added = begin_block(b, block);
+    added.size_varies = b->sizes.varies_apart[block];
     added.birth_tick = b->step_index.ticks[blocks[block].alloc_event - b->reference.begin];
 
     uint32_t last = block, step = 0;
@@ -267,11 +273,11 @@ static uint64_t widest_op_bytes(const ebb_trace *trace, uint64_t page_bytes) {
 
 void ebb_cycle_build(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *cycle) {
     cycle_builder b = {
-        .trace = trace, .reference = steps->steady.at[steps->reference], .cycle = cycle};
+        .trace = trace, .reference = steps->steady.at[steps->reference], .routed = steps->routed, .cycle = cycle};
     b.steady = consecutive_steady_steps(steps);
     ebb_step_index_make(trace, b.reference, &b.step_index);
-    b.sizes_bytes = ebb_max_block_sizes(trace, steps);
-    b.no_swap_reasons = ebb_merge_steady_steps(trace, steps, b.sizes_bytes, &b.step_index);
+    b.sizes = ebb_plan_block_sizes(trace, steps);
+    b.no_swap_reasons = ebb_merge_steady_steps(trace, steps, b.sizes.bytes, &b.step_index);
 
     *cycle = (ebb_cycle){
         .source = trace->origin.source,
@@ -280,6 +286,7 @@ void ebb_cycle_build(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *
         .page_bytes = trace->origin.page_bytes,
         .tick_count = EBB_MAX(b.step_index.tick_count, 1),
         .buffer_copies = 1,
+        .flexible = b.sizes.flexible,
         .has_recipes = trace->origin.has_recipes,
         .marks_before =
             (uint32_t)(steps->marks_before + ebb_skipped_steps(&trace->pauses, b.reference.begin)),
@@ -306,10 +313,14 @@ void ebb_cycle_build(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *
             add_transient(&b, block);
     }
     ebb_extend_collective_lifetimes(trace, b.reference, cycle);
+    EBB_EACH (block, cycle->blocks)
+        block->size_varies &=
+            block->life == EBB_LIFE_TRANSIENT && block->death_tick <= cycle->tick_count;
     ebb_map_free(&b.growth);
     free(b.predecessor);
     free(b.no_swap_reasons);
-    free(b.sizes_bytes);
+    free(b.sizes.bytes);
+    free(b.sizes.varies_apart);
     ebb_step_index_free(&b.step_index);
 }
 

@@ -101,6 +101,9 @@ static bool block_is_valid(const ebb_cycle *cycle, const ebb_cycle_block *block)
     if (block->life == EBB_LIFE_PERSISTENT &&
         (block->birth_tick != 0 || block->death_tick != ticks))
         return false;
+    if (block->size_varies && (!cycle->flexible || block->life != EBB_LIFE_TRANSIENT ||
+                               block->death_tick > ticks || !block->size_bytes))
+        return false;
     uint32_t end = ebb_ops_before(cycle, block->death_tick) + 1;
     for (uint32_t i = 0; i < block->use_count; i++) {
         const uint32_t *use = &cycle->uses.at[block->first_use + i];
@@ -130,6 +133,8 @@ ebb_status ebb_cycle_check(const ebb_cycle *cycle, ebb_error *err) {
     if (cycle->kind == EBB_STEPS_MARKED &&
         (!cycle->marks.count || cycle->marks.at[cycle->marks.count - 1] != cycle->tick_count - 1))
         return ebb_fail(err, EBB_BAD_INPUT, "the cycle does not end with a step mark");
+    if (cycle->flexible && (cycle->kind != EBB_STEPS_MARKED || !cycle->ops.count))
+        return ebb_fail(err, EBB_BAD_INPUT, "a flexible cycle needs step marks and ops");
     EBB_EACH (block, cycle->blocks)
         if (!block_is_valid(cycle, block))
             return ebb_fail(err, EBB_BAD_INPUT, "block %s has an invalid size or lifetime",

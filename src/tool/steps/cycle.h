@@ -29,6 +29,7 @@ typedef struct {
     bool scanned;      /* a launch's use of it is known only from scanning arguments */
     bool shares_pages; /* it is unswappable for that reason alone, so nothing uses it unseen */
     bool escaped;      /* its address was given to other code */
+    bool size_varies; /* its size varies apart from other blocks'; size_bytes is its usual share */
     /* Only in a plan's step with rebuilds (tool/plan/rebuilds.h), where a dropped block ends and a
      * later block continues it at the same address. */
     bool rebuilt;        /* it continues a dropped block */
@@ -75,6 +76,7 @@ typedef struct {
     uint32_t marks_before;  /* step marks before the first cycle */
     bool swap_scanned;      /* the strategies may swap scanned blocks too */
     bool lengths_vary;      /* it has the shortest step's times and the longest's sizes */
+    bool flexible;          /* the recorded steps differ in their sizes; see docs/varying-steps.md */
     bool has_recipes;       /* the program called ebb_use_recipes, so its rebuilds can be run */
     bool has_drops;         /* some block has `rebuilt_as` */
     ebb_cycle_usage usage;
@@ -111,6 +113,12 @@ static inline uint64_t ebb_min_swap_bytes(uint64_t page_bytes) {
 static inline bool ebb_is_swappable(const ebb_cycle *cycle, const ebb_cycle_block *block) {
     return !block->unswappable && block->life != EBB_LIFE_LEAKED &&
            block->size_bytes >= ebb_min_swap_bytes(cycle->page_bytes);
+}
+
+/* The pages that a swapped or dropped block has while it is resident. One whose size varies gets
+ * room to grow, which costs little since it is mostly away. */
+static inline uint64_t ebb_window_bytes(const ebb_cycle *cycle, const ebb_cycle_block *block) {
+    return ebb_round_up(block->size_bytes << block->size_varies, cycle->page_bytes);
 }
 
 /* Whether something may read or write a block outside the ops that the cycle lists. */

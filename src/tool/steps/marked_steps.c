@@ -3,7 +3,7 @@
 #include "tool/steps/step_signature.h"
 
 enum { MAX_MARKS_PER_CYCLE = 4096, MAX_MARKS_COMPARED = 4 * MAX_MARKS_PER_CYCLE };
-enum { LEAK_DIVISOR = 20 };
+enum { LEAK_DIVISOR = 20, MAX_PHASES = 4 };
 
 /* Whether two steps end with the same load, up to a small leak: measured in bytes, or in blocks if
  * their sizes vary. */
@@ -20,7 +20,7 @@ static bool ends_at_similar_load(const ebb_step_signature *step, const ebb_step_
  * marks after which most intervals repeat, or SIZE_MAX.
  *
  * Per-layer optimizers run during the backward pass also give matching intervals, but those end at
- * different loads. If some interval matches its neighbour, or all update the same weights, a longer
+ * different loads. If some interval matches its neighbour, or all update the same first weight, a longer
  * period needs more evidence, since irregular steps may line up by chance. */
 static size_t find_mark_period(const ebb_step_signatures *marked, ebb_match_level level,
                                int64_t leak_bytes) {
@@ -28,7 +28,7 @@ static size_t find_mark_period(const ebb_step_signatures *marked, ebb_match_leve
     const ebb_step_signature *last = marked->at + (marked->count - count);
     bool strict = false, whole = count > 1 && last->updates;
     for (size_t i = 1; i < count; i++)
-        whole &= last[i].updates == last->updates;
+        whole &= last[i].first_updated == last->first_updated;
     size_t longest = EBB_MIN(whole ? count / 2 : 2 * count / 3, MAX_MARKS_PER_CYCLE);
     for (size_t span = 1; span <= longest; span++) {
         size_t similar = 0;
@@ -113,14 +113,43 @@ static ebb_step_signatures list_cycles(const ebb_pauses *pauses, const ebb_step_
     return cycles;
 }
 
+static size_t count_kinds_of_update(const ebb_step_signatures *cycles) {
+    ebb_map seen = {0};
+    EBB_EACH (cycle, *cycles)
+        ebb_map_put(&seen, cycle->updates, 1);
+    size_t count = seen.count;
+    ebb_map_free(&seen);
+    return count;
+}
+
+/* A job with a few phases, such as one that unfreezes its layers, repeats some step exactly. */
+static bool is_routed(const ebb_step_signatures *cycles) {
+    uint32_t same_count;
+    most_common(cycles, EBB_MATCH_EXACT, &same_count);
+    return count_kinds_of_update(cycles) > (same_count == 1 ? 1 : MAX_PHASES);
+}
+
+/* The step in which the fewest experts were idle. A later one finds more of their optimizer state
+ * already there, but the last does not show what it leaves to the next. */
+static ebb_step_signature trains_most(const ebb_step_signatures *cycles) {
+    ebb_step_signature best = cycles->at[0];
+    EBB_EACH (cycle, *cycles)
+        if (cycle->update_count >= best.update_count + (cycle == cycles->at + cycles->count - 1))
+            best = *cycle;
+    return best;
+}
+
 /* The steady steps are those with the most common ops. If their sizes vary, an op's scratch
  * allocations may too, so the largest step is chosen. */
 static void choose_steady(ebb_step_signatures cycles, ebb_steps *steps) {
     uint32_t count, same_count;
     ebb_step_signature chosen = most_common(&cycles, EBB_MATCH_OPS, &count);
-    steps->irregular = count == 1 && cycles.count > 1;
+    steps->irregular = count == 1 && cycles.count > 1 && !steps->routed;
+    if (steps->routed)
+        chosen = trains_most(&cycles);
     keep_matching(&cycles, chosen, EBB_MATCH_OPS, steps);
     chosen = most_common(&cycles, EBB_MATCH_EXACT, &same_count);
+    steps->sizes_vary = same_count < cycles.count;
     EBB_EACH (cycle, cycles)
         if (2 * same_count <= count && peaks_higher(cycle, &chosen))
             chosen = *cycle;
@@ -133,10 +162,11 @@ static void choose_steady(ebb_step_signatures cycles, ebb_steps *steps) {
 bool ebb_find_marked_steps(const ebb_trace *trace, ebb_steps *steps) {
     ebb_step_signatures marked = ebb_step_signatures_make(trace),
                         whole = list_cycles(&trace->pauses, &marked, 1);
+    size_t span = whole.count ? marks_per_cycle(trace, &whole) : 0;
     ebb_step_signatures cycles =
-        whole.count ? list_cycles(&trace->pauses, &marked, marks_per_cycle(trace, &whole))
-                    : (ebb_step_signatures){0};
+        span ? list_cycles(&trace->pauses, &marked, span) : (ebb_step_signatures){0};
     if (cycles.count) {
+        steps->routed = span == 1 && ebb_is_recording(trace->origin.source) && is_routed(&cycles);
         choose_steady(cycles, steps);
         ebb_event_range *all = EBB_NEW(ebb_event_range, whole.count);
         for (size_t i = 0; i < whole.count; i++)

@@ -14,6 +14,11 @@ enum { FROM_PREVIOUS, FROM_NEXT, SIDES };
  * larger. */
 enum { MAX_RAISE = 64 };
 
+/* Sizes vary apart if their maxima add up to this fraction of the peak load more than any step had.
+ * They also do if, from one step to another, some grow and some shrink by comparable amounts, and
+ * by at least the last fraction. */
+enum { PEAK_PER_EXCESS = 20, COMPARABLE = 4, PEAK_PER_EXCHANGE = 1000 };
+
 typedef struct {
     uint64_t name, anchor; /* anchor is 0 unless the op uses a trained block */
     uint32_t first, count; /* its allocations */
@@ -36,7 +41,8 @@ typedef struct {
 
 typedef struct {
     uint64_t largest_bytes;
-    bool varied;
+    double total_bytes, count; /* of its counterparts */
+    bool varied, at_peak;      /* the second: it is live at the reference step's peak */
     uint32_t group[SIDES], previous[SIDES]; /* EBB_NONE if it has none */
     uint32_t counterpart;                   /* in the current step, or EBB_NONE */
 } member;
@@ -49,6 +55,10 @@ typedef struct {
     EBB_VEC(position_group) groups;
     ebb_map group_at;
     uint32_t *member_of; /* by block, or EBB_NONE */
+    bool routed;
+    /* Of the blocks at the peak, against the reference step: */
+    int64_t most_growth_bytes;
+    bool exchanges_bytes;
 } size_matcher;
 
 static void compute_positions(step_allocations *s, const site *sites, size_t count, int side) {
@@ -132,12 +142,16 @@ static void find_groups(size_matcher *ctx) {
 static void merge_counterparts(size_matcher *ctx) {
     EBB_EACH (group, ctx->groups)
         group->scale = 0;
+    int64_t changes_bytes[2] = {0}; /* by whether they grew */
     for (uint32_t i = 0; i < ctx->reference.blocks.count; i++) {
         member *m = &ctx->members[i];
+        uint64_t own = size_of(ctx, ctx->reference.blocks.at[i]);
         if (m->counterpart == EBB_NONE)
             continue;
-        uint64_t bytes = size_of(ctx, m->counterpart),
-                 own = size_of(ctx, ctx->reference.blocks.at[i]);
+        uint64_t bytes = size_of(ctx, m->counterpart);
+        changes_bytes[bytes > own] += m->at_peak ? llabs((int64_t)(bytes - own)) : 0;
+        m->total_bytes += (double)bytes;
+        m->count++;
         double scale = (double)EBB_MAX(bytes, 1) / (double)EBB_MAX(own, 1);
         ctx->member_of[m->counterpart] = i;
         m->largest_bytes = EBB_MAX(m->largest_bytes, bytes);
@@ -151,6 +165,10 @@ static void merge_counterparts(size_matcher *ctx) {
             group->scale = scale;
         }
     }
+    int64_t less = EBB_MIN(changes_bytes[0], changes_bytes[1]);
+    ctx->most_growth_bytes = EBB_MAX(ctx->most_growth_bytes, changes_bytes[1] - changes_bytes[0]);
+    ctx->exchanges_bytes |= less > (int64_t)ctx->trace->peak_load_bytes / PEAK_PER_EXCHANGE &&
+                            COMPARABLE * less >= EBB_MAX(changes_bytes[0], changes_bytes[1]);
 }
 
 static void add_steady(size_matcher *ctx, ebb_event_range reference, ebb_event_range range) {
@@ -163,7 +181,8 @@ static void add_steady(size_matcher *ctx, ebb_event_range reference, ebb_event_r
 }
 
 /* A group's members are matched from the last, since set-up and evaluation come before a step's
- * training. A step that lacks much of the reference step is a different variant, and is ignored. */
+ * training. A step that lacks much of the reference step is a different variant, and is ignored,
+ * unless idle experts explain that. */
 static void add_other(size_matcher *ctx, ebb_event_range range) {
     step_allocations s = list_allocations(ctx, range);
     size_t found = 0;
@@ -184,8 +203,8 @@ static void add_other(size_matcher *ctx, ebb_event_range range) {
             s.blocks.at[i] = EBB_NONE;
             found++;
         }
-    if (10 * s.op_count >= 9 * ctx->reference.op_count &&
-        5 * found >= 4 * ctx->reference.blocks.count)
+    if (ctx->routed || (10 * s.op_count >= 9 * ctx->reference.op_count &&
+        5 * found >= 4 * ctx->reference.blocks.count))
         merge_counterparts(ctx);
     free_allocations(&s);
 }
@@ -230,29 +249,76 @@ static void raise_to_group_max(size_matcher *ctx) {
         }
 }
 
-uint64_t *ebb_max_block_sizes(const ebb_trace *trace, const ebb_steps *steps) {
-    uint64_t *sizes_bytes = EBB_NEW(uint64_t, trace->blocks.count);
+static void find_members_at_peak(size_matcher *ctx, ebb_event_range reference) {
+    int64_t load_bytes = 0, peak_bytes = 0;
+    size_t peak = reference.begin;
+    for (size_t i = reference.begin; i < reference.end; i++) {
+        load_bytes += ebb_load_change(ctx->trace, &ctx->trace->events.at[i]);
+        peak = load_bytes > peak_bytes ? i : peak;
+        peak_bytes = EBB_MAX(peak_bytes, load_bytes);
+    }
+    for (size_t i = 0; i < ctx->reference.blocks.count; i++) {
+        const ebb_block *block = &ctx->trace->blocks.at[ctx->reference.blocks.at[i]];
+        ctx->members[i].at_peak = block->alloc_event <= peak && block->free_event > peak;
+    }
+}
+
+/* If sizes vary apart, gives each that varies its mean, scaled so that they add up to the most that
+ * any step had at its peak. Returns whether they do. */
+static bool use_mean_sizes(size_matcher *ctx) {
+    double most_bytes = (double)ctx->most_growth_bytes, largest_bytes = 0, mean_bytes = 0;
+    for (size_t i = 0; i < ctx->reference.blocks.count; i++) {
+        const member *m = &ctx->members[i];
+        if (!m->varied || !m->at_peak)
+            continue;
+        most_bytes += (double)size_of(ctx, ctx->reference.blocks.at[i]);
+        largest_bytes += (double)m->largest_bytes;
+        mean_bytes += m->total_bytes / m->count;
+    }
+    if (!ctx->exchanges_bytes &&
+        largest_bytes - most_bytes <= (double)ctx->trace->peak_load_bytes / PEAK_PER_EXCESS)
+        return false;
+    for (member *m = ctx->members; m < ctx->members + ctx->reference.blocks.count; m++)
+        if (m->varied)
+            m->largest_bytes = (uint64_t)EBB_MIN(
+                m->total_bytes / m->count * most_bytes / mean_bytes + 1, EBB_MAX_BLOCK_BYTES);
+    return true;
+}
+
+ebb_planned_sizes ebb_plan_block_sizes(const ebb_trace *trace, const ebb_steps *steps) {
+    ebb_planned_sizes sizes = {EBB_NEW(uint64_t, trace->blocks.count),
+                               EBB_NEW(bool, trace->blocks.count), steps->routed};
     for (size_t block = 0; block < trace->blocks.count; block++)
-        sizes_bytes[block] = trace->blocks.at[block].size_bytes;
+        sizes.bytes[block] = trace->blocks.at[block].size_bytes;
     if (steps->kind != EBB_STEPS_MARKED && steps->kind != EBB_STEPS_REPEATED)
-        return sizes_bytes;
+        return sizes;
 
     ebb_event_range reference = steps->steady.at[steps->reference];
     size_matcher ctx = {trace, ebb_trained_blocks(trace),
-                        .member_of = EBB_NEW(uint32_t, trace->blocks.count)};
+                        .member_of = EBB_NEW(uint32_t, trace->blocks.count), .routed = steps->routed};
     for (size_t block = 0; block < trace->blocks.count; block++)
         ctx.member_of[block] = EBB_NONE;
     ctx.reference = list_allocations(&ctx, reference);
     ctx.members = EBB_NEW(member, ctx.reference.blocks.count);
     find_groups(&ctx);
+    find_members_at_peak(&ctx, reference);
     EBB_EACH (range, steps->steady)
         add_steady(&ctx, reference, *range);
     if (ctx.reference.op_count)
         add_others(&ctx, steps);
-    raise_to_group_max(&ctx);
+    for (size_t i = 0; i < ctx.reference.blocks.count; i++)
+        sizes.flexible |= ctx.members[i].varied;
+    sizes.flexible &= ebb_is_recording(trace->origin.source) && steps->kind == EBB_STEPS_MARKED &&
+                      !steps->of_worker && ctx.reference.op_count;
+    bool vary_apart = sizes.flexible && use_mean_sizes(&ctx);
+    if (!vary_apart)
+        raise_to_group_max(&ctx);
     for (size_t block = 0; block < trace->blocks.count; block++)
-        if (ctx.member_of[block] != EBB_NONE)
-            sizes_bytes[block] = ctx.members[ctx.member_of[block]].largest_bytes;
+        if (ctx.member_of[block] != EBB_NONE) {
+            const member *m = &ctx.members[ctx.member_of[block]];
+            sizes.bytes[block] = m->largest_bytes;
+            sizes.varies_apart[block] = vary_apart && m->varied;
+        }
 
     free_allocations(&ctx.reference);
     ebb_map_free(&ctx.group_at);
@@ -260,5 +326,5 @@ uint64_t *ebb_max_block_sizes(const ebb_trace *trace, const ebb_steps *steps) {
     free(ctx.members);
     free(ctx.member_of);
     free(ctx.trained);
-    return sizes_bytes;
+    return sizes;
 }

@@ -8,7 +8,7 @@
 /* Adds to the reference step's index, from every steady step: possible uses found by scanning
  * launch arguments, uses of escaped blocks by launches from outside the framework, and uses of
  * blocks that outlive all the steps. An op stays replayable only if it is so in every step.
- * `sizes_bytes` is from ebb_max_block_sizes.
+ * `sizes_bytes` is from ebb_plan_block_sizes.
  *
  * Returns a new array, by block, of the no-swap reasons of the block and its counterparts. */
 uint8_t *ebb_merge_steady_steps(const ebb_trace *trace, const ebb_steps *steps,

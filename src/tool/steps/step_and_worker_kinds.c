@@ -55,7 +55,9 @@ static void mark_passed_blocks(const ebb_part *part, ebb_cycle *cycle) {
 }
 
 void ebb_part_build_cycle(const ebb_trace *trace, const ebb_part *part, ebb_cycle *cycle) {
-    ebb_cycle_build(ebb_part_trace(trace, part), &part->steps, cycle);
+    ebb_steps steps = part->steps;
+    steps.of_worker = part->usage.workers;
+    ebb_cycle_build(ebb_part_trace(trace, part), &steps, cycle);
     cycle->usage = part->usage;
     if (part->usage.workers)
         mark_passed_blocks(part, cycle);

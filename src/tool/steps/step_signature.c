@@ -61,8 +61,11 @@ static void hash_block(hasher *h, const ebb_event *event) {
         hash_token(h, EBB_MATCH_OPS, sizeless);
     if (trained || size_bytes >= h->large_bytes)
         h->major_hash = ebb_rolling_hash(h->major_hash, sizeless);
-    if (trained && event->kind == EBB_EVENT_WRITE)
+    if (trained && event->kind == EBB_EVENT_WRITE) {
         h->signature.updates += ebb_mix(event->subject + 1);
+        if (!h->signature.update_count++ || event->subject < h->signature.first_updated)
+            h->signature.first_updated = event->subject + 1;
+    }
     if (trained)
         h->weight_hash = ebb_rolling_hash(h->weight_hash, sizeless);
 }

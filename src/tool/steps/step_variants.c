@@ -40,7 +40,7 @@ static uint32_t marks_before(const ebb_trace *trace, const ebb_step_signatures *
 }
 
 /* `later` links each step to the next with the same ops. */
-static void try_marked_variant(const ebb_trace *trace, const ebb_step_signatures *marked,
+static void try_marked_variant(const ebb_trace *trace, const ebb_steps *steps, const ebb_step_signatures *marked,
                                const uint32_t *later, uint32_t first,
                                const ebb_step_signature *usual, ebb_parts *parts) {
     const ebb_step_signature *largest = &marked->at[first];
@@ -58,6 +58,9 @@ static void try_marked_variant(const ebb_trace *trace, const ebb_step_signatures
     bool longer = 10 * ebb_event_count(largest->range) > 11 * ebb_event_count(usual->range);
     if (!(phase || (longer && count > 1 && evenly_spaced + 1 == count)) ||
         largest->hashes[EBB_MATCH_MAJOR_OPS] == usual->hashes[EBB_MATCH_MAJOR_OPS])
+        return;
+    if (steps->routed && 4 * ebb_event_count(largest->range) > 3 * ebb_event_count(usual->range) &&
+        !longer) /* it only has other experts idle */
         return;
     ebb_part part = {.steps.kind = EBB_STEPS_MARKED,
                      .usage = {0, marks_before(trace, marked, first), phase ? 1 : distance}};
@@ -82,7 +85,7 @@ static void find_marked(const ebb_trace *trace, const ebb_steps *steps, ebb_part
     for (uint32_t i = 0; single && i < marked.count; i++)
         if (ebb_map_get(&earliest, marked.at[i].hashes[EBB_MATCH_OPS]) == i &&
             marked.at[i].hashes[EBB_MATCH_OPS] != usual->hashes[EBB_MATCH_OPS])
-            try_marked_variant(trace, &marked, later, i, usual, parts);
+            try_marked_variant(trace, steps, &marked, later, i, usual, parts);
     ebb_map_free(&earliest);
     free(later);
     free(marked.at);

@@ -6,14 +6,14 @@
 static const char schema[] =
     "CREATE TABLE @cycle (source INTEGER, kind INTEGER, alignment_bytes INTEGER,"
     " page_bytes INTEGER, widest_op_bytes INTEGER, step_ns INTEGER, ticks INTEGER, turns INTEGER,"
-    " marks_before INTEGER, lengths_vary INTEGER, has_recipes INTEGER);"
+    " marks_before INTEGER, lengths_vary INTEGER, has_recipes INTEGER, flexible INTEGER);"
     "CREATE TABLE @cycle_ops (id INTEGER PRIMARY KEY, duration_ns INTEGER, span_tick INTEGER,"
     " begin_tick INTEGER, end_tick INTEGER, name TEXT, read_bytes INTEGER,"
     " uploaded_bytes INTEGER, opaque INTEGER, replayable INTEGER, repeats INTEGER);"
     "CREATE TABLE @cycle_blocks (id INTEGER PRIMARY KEY, size_bytes INTEGER, birth_tick INTEGER,"
     " death_tick INTEGER, ordinal INTEGER, life INTEGER, shared INTEGER, scanned INTEGER,"
     " label TEXT, shares_pages INTEGER, escaped INTEGER, stands_for INTEGER,"
-    " dropped_after INTEGER);"
+    " dropped_after INTEGER, size_varies INTEGER);"
     "CREATE TABLE @cycle_uses (block INTEGER, op INTEGER, flags INTEGER, PRIMARY KEY (block, op))"
     " WITHOUT ROWID;"
     "CREATE TABLE @cycle_marks (tick INTEGER PRIMARY KEY);";
@@ -48,15 +48,15 @@ static void save_blocks(ebb_db *db, uint32_t part, const ebb_plan *plan,
     const ebb_cycle *cycle = ebb_original_cycle(plan);
     sqlite3_stmt *blocks = ebb_part_prepare(
         db, part,
-        "INSERT INTO @cycle_blocks VALUES (?1,?2,?3,?4,?5,?6,?7,?8,?11,?9,?10,NULL,NULL)");
+        "INSERT INTO @cycle_blocks VALUES (?1,?2,?3,?4,?5,?6,?7,?8,?12,?9,?10,NULL,NULL,?11)");
     sqlite3_stmt *uses = ebb_part_prepare(db, part, "INSERT INTO @cycle_uses VALUES (?,?,?)");
     size_t count = cycle->ops.count;
     EBB_EACH (block, cycle->blocks) {
         int64_t id = block - cycle->blocks.at;
-        ebb_db_bind_text(blocks, 11, ebb_name(&cycle->names, block->label));
+        ebb_db_bind_text(blocks, 12, ebb_name(&cycle->names, block->label));
         EBB_DB_PUT(db, blocks, id, block->size_bytes, block->birth_tick, block->death_tick,
                    block->ordinal, block->life, block->unswappable, block->scanned,
-                   block->shares_pages, block->escaped);
+                   block->shares_pages, block->escaped, block->size_varies);
         for (uint32_t use = block->first_use; count && use < block->first_use + block->use_count;
              use++) {
             uint32_t op = cycle->uses.at[use];
@@ -90,10 +90,10 @@ void ebb_cycle_tables_save(ebb_db *db, uint32_t part, const ebb_plan *plan) {
     char *tables = ebb_with_part_prefix(part, schema);
     ebb_db_execute(db, tables);
     free(tables);
-    EBB_DB_PUT(db, ebb_part_prepare(db, part, "INSERT INTO @cycle VALUES (?,?,?,?,?,?,?,?,?,?,?)"),
+    EBB_DB_PUT(db, ebb_part_prepare(db, part, "INSERT INTO @cycle VALUES (?,?,?,?,?,?,?,?,?,?,?,?)"),
                cycle->source, cycle->kind, cycle->alignment_bytes, cycle->page_bytes,
                cycle->widest_op_bytes, cycle->step_ns, cycle->tick_count, cycle->buffer_copies,
-               cycle->marks_before, cycle->lengths_vary, cycle->has_recipes);
+               cycle->marks_before, cycle->lengths_vary, cycle->has_recipes, cycle->flexible);
     uint32_t *positions = save_ops(db, part, plan);
     save_blocks(db, part, plan, positions);
     free(positions);
@@ -166,6 +166,7 @@ static bool load_block(cycle_loader *l, sqlite3_stmt *row) {
         .label = ebb_names_add(&cycle->names, ebb_db_text(row, 8)),
         .shares_pages = flag_at(db, row, 9),
         .escaped = flag_at(db, row, 10),
+        .size_varies = db->version > 4 && flag_at(db, row, 13),
         .first_use = (uint32_t)cycle->uses.count,
     };
     EBB_PUSH(cycle->blocks, block);
@@ -218,6 +219,7 @@ static void load_rows(cycle_loader *l) {
         .marks_before = ebb_db_position(db, row, 8),
         .lengths_vary = db->version > 2 && ebb_db_number(db, row, 9, 1),
         .has_recipes = flag_at(db, row, 10),
+        .flexible = db->version > 4 && flag_at(db, row, 11),
     };
     for (row = ebb_part_prepare(db, l->part, "SELECT * FROM @cycle_ops ORDER BY id");
          ebb_db_next(db, row);)

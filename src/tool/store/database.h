@@ -9,7 +9,7 @@
 
 #include <sqlite3.h>
 
-#define EBB_FORMAT_VERSION 4
+#define EBB_FORMAT_VERSION 5
 #define EBB_SQLITE_MAGIC "SQLite format 3"
 
 typedef struct {

@@ -67,6 +67,7 @@ static void release(replaying_runner *p, void *block) {
 static void begin_op(replaying_runner *p, ebb_open_op *op, const char *name,
                      const ebb_access *accesses, size_t count) {
     uint64_t name_hash = ebb_hash_text(name, EBB_NAME_BYTES);
+    op->operands = (ebb_operands){accesses, count};
     ebb_recompute_before_op(&p->recompute, op, name_hash);
     ebb_recompute_guard(&p->recompute, op, accesses, count);
     ebb_runtime_op_begin(&p->runtime, op, name_hash, accesses, count);

@@ -97,9 +97,11 @@ static void declare_all(const ebb_cuda_op *given) {
                 continue;
             ebb_gpu_lock(g);
             if (ebb_gpu_find(g, address)) {
+                ebb_gpu_op_current(g)->planned.operands = (ebb_operands){given->accesses, given->count};
                 if (g->recomputes)
                     guard_blocks(g, given, &context);
                 declare_blocks(g, given, i, &context);
+                ebb_gpu_op_current(g)->planned.operands = (ebb_operands){0};
                 left &= ~ebb_gpu_bit(g->device);
             }
             ebb_gpu_unlock(g);

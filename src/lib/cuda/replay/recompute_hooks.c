@@ -186,7 +186,9 @@ static void dropping(ebb_recompute *rc, void *address) {
     if (!g->validating)
         return;
     ebb_arena *arena = &ebb_recompute_worker(rc)->executor.arena;
-    uint32_t slot = ebb_runtime_find_block(rc->runtime, ebb_gpu_extent(g, block).offset_bytes).slot;
+    uint32_t slot = ebb_map_get(&arena->slot_by_offset, ebb_gpu_extent(g, block).offset_bytes);
+    if (slot == EBB_NONE) /* a block in the heap is unmapped anyway */
+        return;
     ebb_page_range range = ebb_arena_pages(arena, slot);
     g->backend.unmap(&g->backend, range.first, range.end - range.first);
     arena->slots[slot].mapped_in = 0;

@@ -5,7 +5,7 @@
 #include "tool/import/spool/importer.h"
 #include "tool/plan/compile.h"
 
-enum { PEAK_PER_DRIFT = 20 };
+enum { PEAK_PER_DRIFT = 20, VARYING_STEPS = 8 };
 
 static ebb_status read_recording(int fd, const ebb_autoplan_request *request, ebb_trace *trace,
                                  ebb_error *err) {
@@ -54,7 +54,9 @@ static const char *why_more_steps_are_needed(const ebb_autoplan_request *request
     if (steps->kind != EBB_STEPS_MARKED && steps->kind != EBB_STEPS_REPEATED)
         return "no step was seen to repeat";
     ebb_event_range reference = steps->steady.at[steps->reference];
-    bool few = steps->irregular || steps->steady.count < 2;
+    if ((steps->routed || steps->sizes_vary) && steps->count < VARYING_STEPS && !request->final_attempt)
+        return "the steps differ in size, and too few had been recorded";
+    bool few = steps->irregular || (steps->steady.count < 2 && !steps->routed);
     if (steps->kind == EBB_STEPS_MARKED && few && !request->final_attempt)
         return "no two of the recorded steps were alike";
     if (steps->kind == EBB_STEPS_MARKED && !ends_as_it_began(trace, reference))

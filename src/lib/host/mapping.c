@@ -196,6 +196,15 @@ static void cache_entries(ebb_host *host, uint32_t first, uint32_t count) {
     }
 }
 
+bool ebb_host_cache_for_copy(ebb_host *host, ebb_pages pages) {
+    bool cached = true;
+    cache_entries(host, pages.first, pages.count);
+    for (uint32_t i = 0, length; cached && i < pages.count; i += length)
+        cached = ebb_page_table_cache_map(&host->cache, pages.frames[i],
+                                          length = ebb_host_run_length(pages, i));
+    return cached;
+}
+
 void ebb_host_unmap(ebb_host *host, uint32_t first, uint32_t count) {
     ebb_page_mapping *entries = entries_of(host, first, count);
     for (uint32_t i = 0, length; i < count; i += length) {

@@ -65,6 +65,10 @@ void ebb_host_end_relocation(ebb_host *host, ebb_pages pages);
 /* From now on, unmapped frames keep their page table entries, and so count as resident. */
 void ebb_host_use_page_table_cache(ebb_host *host);
 
+/* Call before a copy, for pages with consecutive addresses. Moves their entries to the cache, and
+ * returns whether the frames can be copied through that. */
+bool ebb_host_cache_for_copy(ebb_host *host, ebb_pages pages);
+
 /* A hash of the inodes behind frames_fd and file; 0 if either is closed. */
 uint64_t ebb_host_identify(const ebb_host *host);
 

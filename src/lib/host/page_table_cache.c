@@ -25,7 +25,7 @@ void ebb_page_table_cache_open(ebb_page_table_cache *cache, int frames_fd, uint6
                      ? mmap(NULL, reserved_bytes, PROT_NONE, EBB_RESERVE_FLAGS, -1, 0)
                      : MAP_FAILED;
     if (base != MAP_FAILED)
-        *cache = (ebb_page_table_cache){base, reserved_bytes, frame_bytes, .on = true};
+        *cache = (ebb_page_table_cache){base, reserved_bytes, frame_bytes, frames_fd, .on = true};
 }
 
 void ebb_page_table_cache_close(ebb_page_table_cache *cache) {
@@ -48,6 +48,12 @@ static bool move_entries(char *from, char *to, size_t size_bytes) {
                   to) != MAP_FAILED;
 }
 
+static void mark_cached(ebb_page_table_cache *cache, uint32_t first, uint32_t count) {
+    while (cache->cached.count < (size_t)first + count)
+        EBB_PUSH(cache->cached, false);
+    memset(&cache->cached.at[first], true, count);
+}
+
 /* Entries are kept writable, so that neighbours form one mapping and move in one call. */
 void ebb_page_table_cache_put(ebb_page_table_cache *cache, ebb_frame_mapping mapping) {
     size_t size_bytes = mapping.count * cache->frame_bytes, end = mapping.first + mapping.count;
@@ -59,9 +65,23 @@ void ebb_page_table_cache_put(ebb_page_table_cache *cache, ebb_frame_mapping map
         turn_off(cache);
         return;
     }
-    while (cache->cached.count < end)
-        EBB_PUSH(cache->cached, false);
-    memset(&cache->cached.at[mapping.first], true, mapping.count);
+    mark_cached(cache, mapping.first, mapping.count);
+}
+
+bool ebb_page_table_cache_map(ebb_page_table_cache *cache, uint32_t first, uint32_t count) {
+    uint64_t unit = cache->frame_bytes;
+    if (!cache->on || ((uint64_t)first + count) * unit > cache->reserved_bytes)
+        return false;
+    for (uint32_t from = first, end; from < first + count; from = end + 1) {
+        for (end = from; end < first + count && !ebb_page_table_cache_has(cache, end);)
+            end++;
+        if (end > from && mmap(cache->base + from * unit, (end - from) * unit,
+                               PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED | MAP_NORESERVE,
+                               cache->frames_fd, (off_t)(from * unit)) == MAP_FAILED)
+            return turn_off(cache);
+    }
+    mark_cached(cache, first, count);
+    return true;
 }
 
 bool ebb_page_table_cache_take(ebb_page_table_cache *cache, ebb_frame_mapping mapping) {

@@ -1,6 +1,6 @@
 /* Keeps the kernel's page table entries for frames that are not mapped, at addresses of its own.
  * Moving entries with mremap costs about a tenth of tearing them down and making them again, and a
- * plan that drops blocks maps each of those frames several times a step.
+ * plan that swaps or drops blocks maps each of those frames several times a step.
  *
  * The kernel must support MREMAP_DONTUNMAP for shared memory (Linux 5.13). Without that, or after
  * any failure, the cache is off and the functions that return bool fail. */
@@ -19,6 +19,7 @@
 typedef struct {
     char *base; /* frame 0's address */
     uint64_t reserved_bytes, frame_bytes;
+    int frames_fd;
     bool on;
     EBB_VEC(bool) cached; /* by frame */
 } ebb_page_table_cache;
@@ -37,6 +38,10 @@ void ebb_page_table_cache_close(ebb_page_table_cache *cache);
 
 /* Takes a shared mapping's entries. The mapping stays valid, for the caller to replace. */
 void ebb_page_table_cache_put(ebb_page_table_cache *cache, ebb_frame_mapping mapping);
+
+/* Maps any of these frames that it does not have, so that all can be copied through its own
+ * addresses until they are taken. If it is turned off meanwhile, such a copy fails. */
+bool ebb_page_table_cache_map(ebb_page_table_cache *cache, uint32_t first, uint32_t count);
 
 static inline bool ebb_page_table_cache_has(const ebb_page_table_cache *cache, uint32_t frame) {
     return cache->on && frame < cache->cached.count && cache->cached.at[frame];

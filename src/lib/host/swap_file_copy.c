@@ -21,7 +21,8 @@ typedef struct {
     ebb_host *host;
     ebb_direction direction;
     ebb_pages pages;
-    int cause; /* of its failure */
+    int cause;         /* of its failure */
+    char *frames_base; /* where all its frames are mapped, or NULL */
 } host_copy;
 
 static bool was_written(uint64_t entry) {
@@ -63,15 +64,17 @@ static void transfer(ebb_io_request *request) {
         ebb_pages piece = {0, EBB_MIN(c->pages.count - i, max_pages), c->pages.frames + i};
         length = ebb_host_run_length(piece, 0);
         size_t size_bytes = length * page_bytes;
-        char *memory = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE,
-                            c->host->frames_fd, (off_t)(piece.frames[0] * page_bytes));
+        uint64_t at = piece.frames[0] * page_bytes;
+        char *memory = c->frames_base ? c->frames_base + at : mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE,
+                            c->host->frames_fd, (off_t)at);
         if (memory == MAP_FAILED) {
             c->cause = errno;
             return;
         }
         c->cause = ebb_swap_file_copy(&c->host->file, c->direction, memory,
                                       (c->pages.first + i) * page_bytes, size_bytes);
-        munmap(memory, size_bytes);
+        if (!c->frames_base)
+            munmap(memory, size_bytes);
     }
 }
 
@@ -165,12 +168,14 @@ static bool finish(host_copy *c) {
 static bool begin(host_copy *c) {
     if (c->direction == EBB_OUT)
         ebb_host_use_swap_space(c->host, c->pages.first, c->pages.count);
-    if (!ebb_host_make_frames(c->host, c->pages))
-        c->cause = ENOMEM;
-    else if (c->host->pagemap_fd >= 0 &&
-             !ebb_host_map(c->host, side(c, c->direction == EBB_OUT), MAP_PRIVATE))
+    c->cause = ebb_host_make_frames(c->host, c->pages) ? 0 : ENOMEM;
+    if (c->cause || c->host->pagemap_fd < 0)
+        return false;
+    if (ebb_host_cache_for_copy(c->host, c->pages))
+        c->frames_base = c->host->cache.base;
+    if (!ebb_host_map(c->host, side(c, c->direction == EBB_OUT), MAP_PRIVATE))
         c->cause = errno ? errno : ENOMEM;
-    return !c->cause && c->host->pagemap_fd >= 0;
+    return !c->cause;
 }
 
 static bool move_run(ebb_host *host, ebb_direction direction, ebb_pages pages) {
@@ -199,6 +204,8 @@ bool ebb_host_move(ebb_backend *backend, ebb_direction direction, ebb_pages page
 ebb_copy *ebb_host_start(ebb_backend *backend, ebb_direction direction, ebb_pages pages) {
     host_copy *copy = EBB_NEW(host_copy, 1);
     *copy = (host_copy){.host = (ebb_host *)backend, direction, pages};
+    if (ebb_host_make_frames(copy->host, pages))
+        ebb_host_use_page_table_cache(copy->host);
     if (begin(copy)) {
         copy->request.work = transfer;
         ebb_io_queue_submit(&copy->host->io_queues[direction], &copy->request);

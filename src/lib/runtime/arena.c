@@ -281,8 +281,8 @@ bool ebb_arena_map_slot(ebb_arena *a, uint32_t slot) {
 void ebb_arena_sort_frames(ebb_arena *a) {
     bool *stays = EBB_NEW(bool, a->page_count);
     for (uint32_t slot = 0; slot < a->plan->slot_count; slot++)
-        for (uint32_t i = 0; a->slots[slot].residency != EBB_SLOT_EMPTY &&
-                             i < ebb_planned_slot(a, slot)->extent_count;
+        for (uint32_t i = 0; ebb_slot_uses_frames(&a->slots[slot]) &&
+ i < ebb_planned_slot(a, slot)->extent_count;
              i++) {
             ebb_page_range range = ebb_arena_pages_under(a, &extents_of(a, slot)[i]);
             memset(&stays[range.first], true, range.end - range.first);

@@ -133,7 +133,8 @@ static bool finish_step(ebb_runtime *r, ebb_worker *w) {
     r->stats->stall_ns += time.stall_ns;
     ebb_step_times_add(&r->stats->times, w->executor.arena.plan, time);
     /* By the end of its first step, the arena has all its frames. */
-    w->executor.arena.unsorted = w->failed_attaches && r->replays && r->pager.backend->remaps;
+    w->executor.arena.unsorted =
+        w->failed_attaches && (r->replays || r->stats->swapped_bytes) && r->pager.backend->remaps;
     w->failed_attaches = 0;
     if (!has_open_ops(r, w))
         ebb_executor_restore_slots(&w->executor);

@@ -5,6 +5,7 @@
 #include "lib/recompute/guard.h"
 #include "lib/recompute/replay.h"
 #include "lib/runtime/heap_slots.h"
+#include "lib/runtime/vacate.h"
 
 #define NO_LINEAGE "an op that the plan replays had no recipe, or its inputs had changed"
 

@@ -399,13 +399,14 @@ ebb_heap_block *ebb_arena_move_out(ebb_arena *a, uint32_t slot) {
     ebb_pager_put_unused_first(a->pager);
     ebb_map_take(&a->slot_by_offset, s->offset_bytes);
     a->generation++;
-    bool lent = !s->adopted, pinned = s->pinned;
+    bool lent = !s->adopted, pinned = s->pinned, late_free = s->late_free;
     if (s->adopted)
         reset_slot(a, slot);
     s->residency = EBB_SLOT_EMPTY;
     s->mapped_in = 0;
     s->window_lent |= lent;
     s->pinned = pinned;
+    s->late_free = late_free;
     return block;
 }
 

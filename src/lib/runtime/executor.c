@@ -2,6 +2,8 @@
 
 #include "lib/runtime/heap_slots.h"
 #include "lib/runtime/op_matcher.h"
+#include "lib/runtime/state_slots.h"
+#include "lib/runtime/vacate.h"
 
 /* An allocation may use a larger slot, as in a short batch, up to this many times its size. */
 enum { MAX_SHRINK = 256 };
@@ -21,22 +23,11 @@ enum { MAX_GUESSED_SKIPS = 4 };
  * more than the second, a later one of the op that has just its size is preferred. */
 enum { MAX_RATIO = 4096, LIKELY_RATIO = 4 };
 
-static int by_pair(const void *left, const void *right) {
-    const ebb_pair *a = left, *b = right;
-    EBB_ORDER_BY(a->first, b->first);
-    return EBB_COMPARE(a->second, b->second);
-}
-
 void ebb_executor_init(ebb_executor *e, const ebb_compiled_plan *plan, ebb_pager *pager,
                        ebb_heap *heap) {
     *e = (ebb_executor){.instrs = ebb_compiled_instrs(plan)};
     ebb_arena_init(&e->arena, plan, pager, heap);
-    for (uint32_t slot = 0; slot < plan->slot_count; slot++) {
-        const ebb_plan_slot *planned = &ebb_compiled_slots(plan)[slot];
-        for (uint32_t i = 0; planned->role == EBB_SLOT_STATE && i < planned->use_count; i++)
-            EBB_PUSH(e->state_uses, {ebb_compiled_uses(plan)[planned->first_use + i], slot});
-    }
-    EBB_SORT(e->state_uses, by_pair);
+    ebb_list_state_uses(e);
 }
 
 void ebb_executor_free(ebb_executor *e) {
@@ -67,61 +58,6 @@ static bool is_blocked(const ebb_executor *e, uint32_t slot) {
         if (ebb_arena_overlap(&e->arena, slot, *other))
             return true;
     return false;
-}
-
-static void end_late_free(ebb_executor *e, uint32_t index) {
-    for (size_t i = 0; e->arena.slots[index].late_free; i++)
-        if (e->late_free.at[i] == index) {
-            e->late_free.at[i] = e->late_free.at[--e->late_free.count];
-            e->arena.slots[index].late_free = false;
-        }
-}
-
-bool ebb_executor_vacate(ebb_executor *e, uint32_t index) {
-    ebb_slot *slot = &e->arena.slots[index];
-    if (slot->residency == EBB_SLOT_EMPTY)
-        return true;
-    bool late = slot->late_free;
-    const ebb_heap_block *block =
-        ebb_executor_is_flexible(e) && slot->frames ? ebb_arena_move_out(&e->arena, index) : NULL;
-    if (!block)
-        return false;
-    slot->late_free = late;
-    end_late_free(e, index);
-    if (!late)
-        ebb_heap_slot_bind(&e->arena, index, block);
-    return true;
-}
-
-bool ebb_executor_vacate_any(ebb_executor *e) {
-    uint32_t best = EBB_NONE;
-    size_t count = e->arena.plan->instr_count, most = 0;
-    for (uint32_t index = 0; ebb_executor_is_flexible(e) && index < e->arena.plan->slot_count;
-         index++) {
-        const ebb_slot *slot = &e->arena.slots[index];
-        if (!slot->frames || !ebb_slot_uses_frames(slot))
-            continue;
-        const ebb_plan_instr *use = ebb_next_use(e, index);
-        size_t distance = use ? (size_t)(use + count - e->next) % count : count;
-        best = distance >= most ? index : best;
-        most = EBB_MAX(most, distance);
-    }
-    return best != EBB_NONE && ebb_executor_vacate(e, best);
-}
-
-void ebb_executor_restore_slots(ebb_executor *e) {
-    ebb_arena *a = &e->arena;
-    if (!ebb_executor_is_flexible(e))
-        return;
-    for (size_t i = e->late_free.count; i-- > 0;)
-        ebb_executor_vacate(e, e->late_free.at[i]);
-    /* The live-in blocks describe the end of a cycle, which may have several marks. */
-    for (uint32_t i = 0; a->plan->marks_per_cycle == 1 && i < a->plan->live_in_count; i++) {
-        const ebb_live_in_block *live_in = &ebb_compiled_live_ins(a->plan)[i];
-        if (live_in->ordinal != EBB_NONE && a->slots[live_in->slot].in_heap &&
-            a->slots[live_in->slot].frames)
-            ebb_heap_slot_return(a, live_in);
-    }
 }
 
 /* Returns why it cannot be done, or NULL. */
@@ -345,7 +281,7 @@ bool ebb_executor_release(ebb_executor *e, uint64_t offset_bytes) {
         e->mismatch = "a block was freed while it was swapped out";
         return false;
     }
-    end_late_free(e, index);
+    ebb_executor_end_late_free(e, index);
     slot->residency = EBB_SLOT_EMPTY;
     if (slot->frames)
         ebb_arena_release_window(&e->arena, index);

@@ -49,6 +49,10 @@ static inline bool ebb_executor_is_flexible(const ebb_executor *e) {
     return e->arena.plan->flexible;
 }
 
+static inline uint64_t ebb_operand_offset(const ebb_executor *e, ebb_operands operands, size_t i) {
+    return (uintptr_t)operands.at[i].address - (uintptr_t)e->arena.pager->backend->base;
+}
+
 /* What the plan makes of an allocation. */
 typedef struct {
     uint32_t slot; /* or EBB_NONE */
@@ -60,15 +64,14 @@ typedef struct {
 
 ebb_planned_alloc ebb_executor_alloc(ebb_executor *e, uint64_t size_bytes, uint64_t alloc_order);
 
-/* Only for a flexible plan: moves a slot's block to the heap, and binds it to the slot. False if it
- * is in the arena and must stay there. */
-bool ebb_executor_vacate(ebb_executor *e, uint32_t slot);
-
-/* Does that for the resident window that is needed last. False if there is none. */
-bool ebb_executor_vacate_any(ebb_executor *e);
-
-/* Call at a step boundary, with no op open. Undoes what a flexible plan's surprises left behind. */
-void ebb_executor_restore_slots(ebb_executor *e);
+/* Takes a slot off the list of late frees, if it is there. */
+static inline void ebb_executor_end_late_free(ebb_executor *e, uint32_t index) {
+    for (size_t i = 0; e->arena.slots[index].late_free; i++)
+        if (e->late_free.at[i] == index) {
+            e->late_free.at[i] = e->late_free.at[--e->late_free.count];
+            e->arena.slots[index].late_free = false;
+        }
+}
 
 /* Frees a block. False if it has no slot, or cannot release it. */
 bool ebb_executor_release(ebb_executor *e, uint64_t offset_bytes);

@@ -1,7 +1,7 @@
 #include "lib/runtime/op_matcher.h"
 
-#include "base/binary_search.h"
 #include "lib/runtime/heap_slots.h"
+#include "lib/runtime/slot_uses.h"
 
 /* An operator over lists is placed by its first tensors. */
 enum { MOST_CLUES = 8 };
@@ -16,31 +16,6 @@ enum { AHEAD_PER_BEHIND = 4 };
 /* Only a weight may move the executor by more than this fraction of a step. */
 enum { STEP_PER_JUMP = 8 };
 
-typedef struct {
-    const uint32_t *at;
-    size_t count;
-} uses;
-
-static uses uses_of(const ebb_executor *e, uint32_t slot) {
-    const ebb_plan_slot *planned = ebb_planned_slot(&e->arena, slot);
-    return (uses){ebb_compiled_uses(e->arena.plan) + planned->first_use, planned->use_count};
-}
-
-static size_t first_use_from(const ebb_executor *e, uses u, const ebb_plan_instr *instr) {
-    return EBB_PARTITION_POINT(i, u.count, e->instrs + u.at[i] < instr);
-}
-
-static bool is_used_by(const ebb_executor *e, uint32_t slot, const ebb_plan_instr *op) {
-    uses u = uses_of(e, slot);
-    size_t i = first_use_from(e, u, op);
-    return i < u.count && e->instrs + u.at[i] == op;
-}
-
-const ebb_plan_instr *ebb_next_use(const ebb_executor *e, uint32_t slot) {
-    uses u = uses_of(e, slot);
-    return u.count ? e->instrs + u.at[first_use_from(e, u, e->next) % u.count] : NULL;
-}
-
 /* What one block says about the op. */
 typedef struct {
     uint32_t slot;
@@ -49,9 +24,9 @@ typedef struct {
 } clue;
 
 static clue read_clue(const ebb_executor *e, uint32_t slot, uint64_t name_hash) {
-    uses u = uses_of(e, slot);
+    ebb_slot_uses u = ebb_uses_of_slot(e, slot);
     const ebb_plan_instr *behind = NULL, *ahead = NULL, *later = NULL;
-    size_t first = first_use_from(e, u, e->next);
+    size_t first = ebb_first_use_from(e, u, e->next);
     for (size_t i = first; i-- > 0 && !behind && e->instrs + u.at[i] >= e->step_begin;)
         behind = e->instrs[u.at[i]].value == name_hash ? e->instrs + u.at[i] : NULL;
     for (size_t i = first; i < u.count && !later && e->instrs + u.at[i] < e->step_end; i++)
@@ -68,15 +43,11 @@ typedef struct {
     bool has_unplanned; /* some block was made in this step by an op that did not match */
 } clues;
 
-static uint64_t offset_of(const ebb_executor *e, const ebb_access *access) {
-    return (uintptr_t)access->address - (uintptr_t)e->arena.pager->backend->base;
-}
-
 static clues gather(const ebb_executor *e, uint64_t name_hash, ebb_operands operands) {
     clues c;
     c.weight_count = c.result_count = c.has_unplanned = 0;
     for (size_t i = 0; i < EBB_MIN(operands.count, MOST_CLUES); i++) {
-        uint64_t offset_bytes = offset_of(e, &operands.at[i]);
+        uint64_t offset_bytes = ebb_operand_offset(e, operands, i);
         uint32_t slot = ebb_slot_holding(&e->arena, offset_bytes);
         if (slot == EBB_NONE) {
             const ebb_heap_block *block = ebb_heap_find(e->arena.heap, offset_bytes);
@@ -108,7 +79,7 @@ static const ebb_plan_instr *match_results(const ebb_executor *e, const clues *c
         return op;
     op = furthest(c->results, c->result_count);
     for (size_t i = 0; op && i < c->result_count; i++)
-        op = is_used_by(e, c->results[i].slot, op) ? op : NULL;
+        op = ebb_op_uses_slot(e, op, c->results[i].slot) ? op : NULL;
     return op;
 }
 
@@ -123,54 +94,3 @@ const ebb_plan_instr *ebb_match_op(const ebb_executor *e, uint64_t name_hash, eb
     return op && op - e->next <= NEAR + (e->step_end - e->step_begin) / STEP_PER_JUMP ? op : NULL;
 }
 
-static bool holds_operand(const ebb_executor *e, uint32_t slot, ebb_operands operands) {
-    for (size_t i = 0; i < operands.count; i++)
-        if (ebb_slot_holding(&e->arena, offset_of(e, &operands.at[i])) == slot)
-            return true;
-    return false;
-}
-
-/* One of the op's slots for state that none of its blocks has, or EBB_NONE. */
-static uint32_t find_state_slot(const ebb_executor *e, size_t first, uint64_t size_bytes,
-                                ebb_operands operands) {
-    const ebb_pair *all = e->state_uses.at;
-    for (size_t i = first; i < e->state_uses.count && all[i].first == all[first].first; i++) {
-        uint32_t slot = (uint32_t)all[i].second;
-        if (ebb_planned_slot(&e->arena, slot)->size_bytes == size_bytes &&
-            !holds_operand(e, slot, operands))
-            return slot;
-    }
-    return EBB_NONE;
-}
-
-static bool clear_slot(ebb_executor *e, uint32_t slot) {
-    if (!ebb_executor_vacate(e, slot))
-        return false;
-    ebb_heap_slot_unbind(&e->arena, slot);
-    return true;
-}
-
-static void identify(ebb_executor *e, const ebb_plan_instr *op, size_t first, uint64_t offset_bytes,
-                     ebb_operands operands) {
-    ebb_arena *a = &e->arena;
-    uint32_t old = ebb_slot_holding(a, offset_bytes);
-    if (old != EBB_NONE &&
-        (ebb_planned_slot(a, old)->role != EBB_SLOT_STATE || is_used_by(e, old, op)))
-        return;
-    const ebb_heap_block *block = ebb_heap_find(a->heap, offset_bytes);
-    if (block ? block->alloc_order >= e->step_alloc_order : old == EBB_NONE)
-        return;
-    uint32_t slot =
-        find_state_slot(e, first, block ? block->size_bytes : a->slots[old].size_bytes, operands);
-    if (slot != EBB_NONE && (old == EBB_NONE || clear_slot(e, old)) && clear_slot(e, slot))
-        ebb_heap_slot_bind(a, slot, ebb_heap_find(a->heap, offset_bytes));
-}
-
-void ebb_identify_state(ebb_executor *e, const ebb_plan_instr *op, ebb_operands operands) {
-    uint64_t number = (uint64_t)(op - e->instrs);
-    size_t first = EBB_PARTITION_POINT(i, e->state_uses.count, e->state_uses.at[i].first < number);
-    if (first == e->state_uses.count || e->state_uses.at[first].first != number)
-        return;
-    for (size_t i = 0; i < operands.count; i++)
-        identify(e, op, first, offset_of(e, &operands.at[i]), operands);
-}

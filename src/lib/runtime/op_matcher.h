@@ -14,11 +14,4 @@
 const ebb_plan_instr *ebb_match_op(const ebb_executor *executor, uint64_t name_hash,
                                    ebb_operands operands, const ebb_plan_instr *by_name);
 
-/* Optimizer state may be created in another order than was recorded, or later. So once an op has
- * matched, each older block that it uses takes a slot of its size that the plan has it use. */
-void ebb_identify_state(ebb_executor *executor, const ebb_plan_instr *op, ebb_operands operands);
-
-/* The instruction of a slot's next use, which may be in the next step; or NULL. */
-const ebb_plan_instr *ebb_next_use(const ebb_executor *executor, uint32_t slot);
-
 #endif

@@ -4,6 +4,7 @@
 #include "lib/runtime/copy_ahead.h"
 #include "lib/runtime/heap_slots.h"
 #include "lib/runtime/idle_frames.h"
+#include "lib/runtime/vacate.h"
 #include "lib/runtime/worker_registry.h"
 
 void ebb_runtime_set_plan(ebb_runtime *r, const ebb_compiled_plan *plan) {

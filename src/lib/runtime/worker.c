@@ -1,5 +1,6 @@
 #include "lib/runtime/attach.h"
 #include "lib/runtime/runtime.h"
+#include "lib/runtime/vacate.h"
 
 #include <stdio.h>
 

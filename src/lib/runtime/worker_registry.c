@@ -1,5 +1,7 @@
 #include "lib/runtime/worker_registry.h"
 
+#include "lib/runtime/vacate.h"
+
 #include <errno.h>
 #include <signal.h>
 #include <unistd.h>

@@ -9,6 +9,12 @@
 
 #include <stdio.h>
 
+/* How the recorded steps after the first would fare under the winning plan. */
+typedef struct {
+    uint64_t count, on_plan; /* the count is 0 if they were not tried */
+    int64_t paging_ns;       /* the mean time that paging adds to the planned step */
+} ebb_recorded_steps;
+
 typedef struct {
     const char *input; /* the path, as given */
     const ebb_analyzed_trace *analyzed;
@@ -17,6 +23,7 @@ typedef struct {
     const char *link_origin;          /* "given", "measured" or "assumed" */
     const char *next_command;         /* for a plan; may be NULL */
     const ebb_rank_set *job;          /* may be NULL */
+    ebb_recorded_steps recorded;      /* for a plan */
     /* In the `report` command: */
     const ebb_profile *profile;
     const ebb_advice *advice;

@@ -102,6 +102,16 @@ static void print_rebuilds(const ebb_strategy_result *result, FILE *file) {
             plan->cycle->ops.count - plan->rebuilds->original->ops.count);
 }
 
+static void print_recorded_steps(const ebb_recorded_steps *steps, FILE *file) {
+    if (!steps->count)
+        return;
+    fprintf(file, "On plan    %" PRIu64 " of the %" PRIu64 " recorded steps after the first",
+            steps->on_plan, steps->count);
+    if (steps->paging_ns)
+        fprintf(file, "; paging adds %s to the mean step", ebb_duration_text(steps->paging_ns).text);
+    fputs(" (simulated)\n", file);
+}
+
 void ebb_plan_text(const ebb_report *report, FILE *file) {
     const ebb_plan *plan = &report->comparison->winner->plan;
     int64_t stall_bound_ns = report->comparison->winner->stall_bound_ns;
@@ -137,6 +147,7 @@ void ebb_plan_text(const ebb_report *report, FILE *file) {
                 plan->swaps.count, ebb_size_text(plan->moved_bytes / 2).text,
                 ebb_size_text(plan->host_bytes).text);
     }
+    print_recorded_steps(&report->recorded, file);
     const ebb_table *ranks = ebb_table_find(&document.tables, "ranks");
     if (ranks && ebb_table_rows(ranks) <= RANK_ROWS) { /* `report` shows more */
         ebb_print_table(ranks, false, RANK_ROWS, file);

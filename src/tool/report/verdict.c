@@ -57,12 +57,13 @@ char *ebb_verdict(const ebb_report *report) {
                                                 report->analyzed->trace.peak_load_bytes))
                               .text);
     char cost[64] = "with nothing swapped";
+    int64_t added_ns = ebb_added_ns(plan) + report->recorded.paging_ns;
     if (ebb_is_estimate(plan))
         snprintf(cost, sizeof cost, "with steps %.1f%% slower (an estimate)",
                  ebb_slowdown_percent(plan));
-    else if (ebb_plan_evicts(plan) && ebb_added_ns(plan))
+    else if (added_ns)
         snprintf(cost, sizeof cost, "with steps %.1f%% slower (simulated)",
-                 ebb_slowdown_percent(plan));
+                 ebb_percent((uint64_t)added_ns, (uint64_t)ebb_original_cycle(plan)->step_ns));
     else if (ebb_plan_evicts(plan))
         snprintf(cost, sizeof cost, "with no slowdown (simulated)");
     uint64_t peak_bytes = report->analyzed->trace.peak_load_bytes;

@@ -3,6 +3,7 @@
 #include "tool/cli/commands/commands.h"
 #include "tool/cli/common/exit_status.h"
 #include "tool/cli/common/plan_options.h"
+#include "tool/cli/common/recorded_steps.h"
 #include "tool/cli/common/shell_quote.h"
 
 static char *next_command(const ebb_planning *p) {
@@ -50,6 +51,9 @@ int ebb_command_plan(int argc, char **argv) {
         status = ebb_planning_compare(&p, &err);
     if (status == EBB_OK && !p.comparison.winner)
         status = ebb_planning_fail_no_fit(&p, &err);
+    if (status == EBB_OK)
+        status = ebb_try_recorded_steps(&p.analyzed.trace, &p.comparison.winner->plan,
+                                        &p.report.recorded, &err);
     if (status == EBB_OK && out.file)
         status = ebb_save_rank_plans(&p.job, &p.comparison.winner->plan, &out, &err);
     status = ebb_output_close(&out, status, &err);

@@ -11,6 +11,7 @@ typedef struct {
     fixture memory; /* for its backend and its plan */
     replayable_program code;
     uint64_t recomputed_bytes; /* by the plan, in a step */
+    bool flexible;
     replaying_runner runner;
 } recompute_fixture;
 
@@ -21,6 +22,8 @@ static bool plan_program(recompute_fixture *f, uint64_t seed, bool marked) {
     ebb_error err;
     f->code = replayable_program_make(seed, marked);
     replayable_program_analyze(&f->code, &analyzed);
+    if (f->flexible)
+        make_flexible(&analyzed.cycle, seed);
     uint64_t budget_bytes = analyzed.trace.peak_load_bytes / 100 * (50 + below(&seed, 35));
     ebb_planner_config config = config_at(&budget_bytes, below(&seed, 2) ? "none" : NULL, true);
     config.recompute = true;
@@ -55,8 +58,12 @@ static void close_runner(recompute_fixture *f) {
         ebb_host_close(&f->memory.host);
 }
 
-static replaying_runner *set_up(recompute_fixture *f, int index, bool marked) {
-    *f = (recompute_fixture){.memory.kind = index % 16 == 15 ? HOST : STATIC};
+typedef enum { UNMARKED, MARKED, FLEXIBLE } program_kind;
+
+static replaying_runner *set_up(recompute_fixture *f, int index, program_kind kind) {
+    bool marked = kind != UNMARKED;
+    *f = (recompute_fixture){.memory.kind = index % 16 >= 15 - (kind == FLEXIBLE) ? HOST : STATIC,
+                             .flexible = kind == FLEXIBLE};
     for (uint64_t attempt = 0; !plan_program(f, (uint64_t)index + (attempt << 32), marked);)
         ck_assert_uint_lt(++attempt, 30);
     return open_runner(f, (uint64_t)index);
@@ -70,7 +77,7 @@ static void tear_down(recompute_fixture *f) {
 
 START_TEST(every_steady_step_rebuilds_on_plan_and_within_the_footprint) {
     recompute_fixture f;
-    replaying_runner *p = set_up(&f, _i, true);
+    replaying_runner *p = set_up(&f, _i, MARKED);
     replaying_run(p, &f.code, 5);
     ebb_run_stats before = p->stats;
     uint64_t mappings = f.memory.device.mappings;
@@ -89,7 +96,7 @@ END_TEST
 
 START_TEST(unmarked_steps_rebuild_on_plan) {
     recompute_fixture f;
-    replaying_runner *p = set_up(&f, _i, false);
+    replaying_runner *p = set_up(&f, _i, UNMARKED);
     replaying_run(p, &f.code, 8);
     ck_assert_msg(p->stats.steps_on_plan >= 5, "%s", p->stats.reason);
     ck_assert_uint_ge(p->stats.recomputed_bytes, 5 * f.recomputed_bytes);
@@ -99,7 +106,7 @@ END_TEST
 
 START_TEST(a_short_batch_rebuilds_on_plan) {
     recompute_fixture f;
-    replaying_runner *p = set_up(&f, _i, true);
+    replaying_runner *p = set_up(&f, _i, MARKED);
     replaying_run(p, &f.code, 3);
     p->shrink = 3;
     replaying_run(p, &f.code, 1);
@@ -112,7 +119,7 @@ END_TEST
 
 START_TEST(a_recipe_that_differs_or_fails_is_banned_and_changes_no_byte) {
     recompute_fixture f;
-    replaying_runner *p = set_up(&f, _i, true);
+    replaying_runner *p = set_up(&f, _i, MARKED);
     replaying_run(p, &f.code, 1 + _i / 2 % 2);
     p->quality = _i % 2 ? RECIPES_DIFFER : RECIPES_FAIL;
     replaying_run(p, &f.code, 1);
@@ -128,7 +135,7 @@ END_TEST
 /* The validator would refuse such a plan, but nothing rests on that. */
 START_TEST(a_plan_that_leaves_out_a_replay_changes_no_byte) {
     recompute_fixture f;
-    replaying_runner *p = set_up(&f, _i, true);
+    replaying_runner *p = set_up(&f, _i, MARKED);
     ebb_plan_instr *instrs = (ebb_plan_instr *)ebb_compiled_instrs(f.memory.compiled);
     for (ebb_plan_instr *instr = instrs; instr < instrs + f.memory.compiled->instr_count; instr++) {
         if (instr->kind != EBB_INSTR_REPLAY)
@@ -150,15 +157,16 @@ END_TEST
 enum { RUNS_PER_PLAN = 4 };
 
 /* Some stray while their originals are still kept, but most do so later. */
-START_TEST(straying_programs_read_no_wrong_byte_and_return_to_the_plan) {
+static void stray_and_return(int index, program_kind kind) {
     recompute_fixture f;
-    replaying_runner *p = set_up(&f, _i, _i % 4);
+    replaying_runner *p = set_up(&f, index, kind);
     for (uint64_t run = 1; run <= RUNS_PER_PLAN; run++) {
         replaying_run(p, &f.code, run == 1 ? 1 : 3 + !f.code.marked);
         for (int round = 0; round < 3; round++) {
             p->stray_one_in = 8 + below(&p->random, 100);
+            p->grow_one_in = f.flexible ? below(&p->random, 8) : 0;
             replaying_run(p, &f.code, 1);
-            p->stray_one_in = 0;
+            p->stray_one_in = p->grow_one_in = 0;
             replaying_run(p, &f.code, (int)below(&p->random, 2));
         }
         uint64_t on_plan = p->stats.steps_on_plan;
@@ -168,8 +176,36 @@ START_TEST(straying_programs_read_no_wrong_byte_and_return_to_the_plan) {
             replaying_run(p, &f.code, 1);
         }
         close_runner(&f);
-        p = open_runner(&f, (uint64_t)_i + (run << 32));
+        p = open_runner(&f, (uint64_t)index + (run << 32));
     }
+    tear_down(&f);
+}
+
+START_TEST(straying_programs_read_no_wrong_byte_and_return_to_the_plan) {
+    stray_and_return(_i, _i % 4 ? MARKED : UNMARKED);
+}
+END_TEST
+
+START_TEST(so_do_they_under_flexible_plans) {
+    stray_and_return(_i, FLEXIBLE);
+}
+END_TEST
+
+/* The blocks that grow go to the heap, and are dropped and rebuilt there. */
+START_TEST(a_flexible_plan_rebuilds_blocks_that_outgrow_their_slots) {
+    recompute_fixture f;
+    replaying_runner *p = set_up(&f, _i, FLEXIBLE);
+    replaying_run(p, &f.code, 5);
+    ck_assert_msg(p->stats.steps_on_plan == 4, "%s", p->stats.reason);
+    ck_assert_uint_eq(p->stats.recomputed_bytes, 4 * f.recomputed_bytes);
+    ebb_runtime_lift_limit(&p->runtime);
+    p->stats.limit_bytes *= 4;
+    EBB_EACH (op, f.code.step)
+        for (int i = 0; i < MAX_RESULTS; i++)
+            op->result_bytes[i] *= 3;
+    replaying_run(p, &f.code, 2);
+    ck_assert_msg(p->stats.steps_on_plan == 6, "%s", p->stats.reason);
+    ck_assert_uint_eq(p->stats.recomputed_bytes, (4 + 2 * 3) * f.recomputed_bytes);
     tear_down(&f);
 }
 END_TEST
@@ -184,4 +220,6 @@ void add_recompute_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_plan_that_leaves_out_a_replay_changes_no_byte, 0, seeds(8, 100));
     tcase_add_loop_test(tests, straying_programs_read_no_wrong_byte_and_return_to_the_plan, 0,
                         seeds(100, 10000));
+    tcase_add_loop_test(tests, so_do_they_under_flexible_plans, 0, seeds(100, 2500));
+    tcase_add_loop_test(tests, a_flexible_plan_rebuilds_blocks_that_outgrow_their_slots, 0, seeds(16, 200));
 }

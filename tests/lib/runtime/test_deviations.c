@@ -116,7 +116,7 @@ static program small_program(uint64_t seed) {
 }
 
 /* The one that swaps most. */
-static ebb_compiled_plan *smallest_plan(const program *code, uint64_t seed) {
+static ebb_compiled_plan *smallest_plan(const program *code, uint64_t seed, bool flexible) {
     ebb_analyzed_trace s;
     ebb_comparison c;
     ebb_error err;
@@ -125,6 +125,8 @@ static ebb_compiled_plan *smallest_plan(const program *code, uint64_t seed) {
     ebb_planner_config request = config_at(&no_budget, seed % 3 ? "aoa" : "search", true);
     request.max_slowdown = 100;
     program_analyze(code, 6, &s);
+    if (flexible)
+        make_flexible(&s.cycle, seed / 2);
     compare(&s, &request, &c);
     ck_assert_msg(ebb_plan_compile(&c.winner->plan, &compiled, &err) == EBB_OK, "%s", err.message);
     ebb_comparison_free(&c);
@@ -148,6 +150,8 @@ static ebb_run_stats run(const program *code, const ebb_compiled_plan *compiled,
         program changed = copy_of(code);
         for (uint32_t changes = below(&seed, 4) ? 1 : below(&seed, 8); changes; changes--)
             deviate(&changed, &seed);
+        for (uint32_t more = compiled->flexible ? below(&seed, 16) : 0; more; more--)
+            deviate(&changed, &seed);
         runner_run(p, &changed, 1);
         free(changed.step.at);
     }
@@ -157,13 +161,15 @@ static ebb_run_stats run(const program *code, const ebb_compiled_plan *compiled,
     return stats;
 }
 
-/* Ten programs to a test. */
+/* Ten programs to a test: all under fixed plans, and then again under flexible ones. */
 START_TEST(deviating_programs_never_read_a_wrong_byte) {
     uint64_t runs = (uint64_t)seeds(QUICK_RUNS, THOROUGH_RUNS);
     ebb_run_stats sums[2] = {0};
-    for (uint64_t seed = 10 * (uint64_t)_i; seed < 10 * (uint64_t)_i + 10; seed++) {
+    uint64_t first = 10 * (uint64_t)_i % PROGRAMS;
+    bool flexible = 10 * _i >= PROGRAMS;
+    for (uint64_t seed = first; seed < first + 10; seed++) {
         program code = small_program(seed);
-        ebb_compiled_plan *compiled = smallest_plan(&code, seed);
+        ebb_compiled_plan *compiled = smallest_plan(&code, seed, flexible);
         for (uint64_t i = 0; i < 2 * runs; i++) {
             int kind = i % 2 ? (i % 8 == 3 ? HOST_WITHOUT_PAGE_MAP : HOST) : STATIC;
             ebb_run_stats one = run(&code, compiled, kind, seed * 2 * THOROUGH_RUNS + i);
@@ -182,12 +188,12 @@ START_TEST(deviating_programs_never_read_a_wrong_byte) {
                    sum == sums ? "static" : "host", 10 * runs, sum->steps_on_plan, sum->attaches,
                    ebb_size_text(sum->swapped_bytes).text);
         ck_assert_uint_gt(sum->steps_on_plan, 5 * runs);
-        ck_assert_uint_gt(sum->attaches, 15 * runs);
+        ck_assert_uint_gt(sum->attaches, (flexible ? 10 : 15) * runs);
         ck_assert_uint_gt(sum->swapped_bytes, runs * EBB_MIB);
     }
 }
 END_TEST
 
 void add_deviations_tests(TCase *tests) {
-    tcase_add_loop_test(tests, deviating_programs_never_read_a_wrong_byte, 0, PROGRAMS / 10);
+    tcase_add_loop_test(tests, deviating_programs_never_read_a_wrong_byte, 0, 2 * PROGRAMS / 10);
 }

@@ -48,6 +48,7 @@ static void begin(checked_runner *p, ebb_open_op *op, const char *name, const ui
         accesses[count] =
             (ebb_access){v->bytes ? v->bytes + below(&p->random, v->size_bytes) : NULL, EBB_WRITE};
     }
+    op->operands = (ebb_operands){accesses, count};
     ebb_runtime_op_begin(&p->runtime, op, ebb_hash_text(name, EBB_NAME_BYTES), accesses, count);
     for (size_t i = 0; i < count; i++)
         use(p, &p->variables[variables[i]]);
@@ -160,5 +161,8 @@ void runner_close(checked_runner *p) {
     }
     EXPECT(mapped + r->pager.free_frames.count == r->pager.frames.count);
     EXPECT(r->heap.unused.count == r->heap.blocks.count && !r->workers.at[0]->open_unplanned_ops);
+    ebb_pair last_gap;
+    EXPECT(ebb_tree_floor(&r->heap.gaps.by_offset, (ebb_pair){UINT64_MAX, 0}, &last_gap) &&
+           last_gap.first <= ebb_round_up(r->heap.packed_bytes, r->heap.page_bytes));
     ebb_runtime_free(r);
 }

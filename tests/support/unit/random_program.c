@@ -173,3 +173,11 @@ void compare_at(const ebb_analyzed_trace *analyzed, uint64_t budget_bytes, const
     ebb_planner_config config = config_at(&budget_bytes, swap, winner_only);
     compare(analyzed, &config, comparison);
 }
+
+void make_flexible(ebb_cycle *cycle, uint64_t seed) {
+    bool vary_apart = seed % 2;
+    cycle->flexible = cycle->kind == EBB_STEPS_MARKED;
+    EBB_EACH (block, cycle->blocks)
+        block->size_varies = cycle->flexible && vary_apart && block->life == EBB_LIFE_TRANSIENT &&
+                             block->death_tick <= cycle->tick_count && below(&seed, 2);
+}

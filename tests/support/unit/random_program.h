@@ -36,6 +36,9 @@ program program_make_irregular(uint64_t seed);
 /* Traces `steps` steps, as if recorded on the host, and analyzes the trace. */
 void program_analyze(const program *p, int steps, ebb_analyzed_trace *analyzed);
 
+/* Makes the cycle of a marked program flexible. With an odd seed, some blocks' sizes vary apart. */
+void make_flexible(ebb_cycle *cycle, uint64_t seed);
+
 /* A configuration for one budget, on a link whose directions slow each other. No search times out.
  */
 ebb_planner_config config_at(const uint64_t *budget_bytes, const char *swap, bool winner_only);

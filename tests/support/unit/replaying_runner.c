@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-enum { WORD_STRIDE = 128 };
+enum { WORD_STRIDE = 128, MOST_SKIPPED = 12 };
 
 /* One call of an op: its recipe. */
 typedef struct {
@@ -214,7 +214,10 @@ static void run_op(replaying_runner *p, const tensor_op *op) {
     op_call call = {p, .temporary_bytes = op->temporary_bytes, .salt = ebb_random(&p->random),
                     .preallocated = op->preallocates};
     for (int i = 0; i < MAX_RESULTS && op->results[i] != EBB_NONE; i++) {
-        call.results[i].size_bytes = ebb_round_up(op->result_bytes[i] / EBB_MAX(p->shrink, 1), 8);
+        uint64_t size_bytes = op->result_bytes[i] / EBB_MAX(p->shrink, 1);
+        if (p->grow_one_in && below(&p->random, p->grow_one_in) == 0)
+            size_bytes = size_bytes / 4 + below(&p->random, size_bytes * 11 / 4);
+        call.results[i].size_bytes = ebb_round_up(size_bytes, 8);
         call.results[i].words = op->preallocates ? allocate(p, call.results[i].size_bytes) : NULL;
     }
     for (int i = 0; i < MAX_SOURCES; i++)
@@ -324,6 +327,10 @@ static void run_step(replaying_runner *p, const replayable_program *code) {
     for (const tensor_op *op = code->step.at; op < code->step.at + count; op++) {
         if (strays(p) && stray_between_ops(p, code))
             continue;
+        if (p->grow_one_in && strays(p)) { /* as an idle expert's */
+            op += below(&p->random, EBB_MIN(code->step.at + count - op, MOST_SKIPPED));
+            continue;
+        }
         write_exposed(p);
         if (below(&p->random, 8) == 0 || (!op->name && is_in_use(p, op->updated)))
             end_other_op(p);

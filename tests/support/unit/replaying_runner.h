@@ -32,6 +32,7 @@ typedef struct {
     /* The caller may set these between runs. */
     uint32_t stray_one_in; /* ops; 0 for never */
     uint32_t shrink;       /* divides the sizes of results, if not 0 */
+    uint32_t grow_one_in;  /* results get a random size, up to three times their own; 0 for never */
     recipe_quality quality;
 } replaying_runner;
 

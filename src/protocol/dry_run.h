@@ -12,8 +12,8 @@ typedef struct {
     uint64_t value; /* an allocation's size, or the hash of an op's name */
     uint32_t block; /* numbered in the order of allocation */
     uint16_t thread;
-    uint8_t kind;     /* an ebb_event_kind */
-    bool flag; /* a write is a side effect; an op that ends has a recipe */
+    uint8_t kind; /* an ebb_event_kind */
+    bool flag;    /* a write is a side effect; an op that ends has a recipe */
 } ebb_dry_event;
 
 /* The steps after the first, which includes the set-up. */

@@ -22,7 +22,8 @@ typedef struct {
     EBB_VEC(ebb_access) accesses;
     uint64_t steps, steps_on_plan; /* as last counted */
     uint64_t warm_up_steps;        /* that no plan could hold */
-    uint64_t paged_bytes, sent_out_bytes;
+    uint64_t paged_bytes,
+        expected_bytes; /* the count when the step began, and if it has no surprise */
 } dry_session;
 
 static ebb_access access_of(const dry_session *s, const ebb_dry_event *event) {
@@ -109,12 +110,16 @@ static size_t pass_event(dry_session *s, const ebb_dry_event *event, const ebb_d
 }
 
 /* On the CPU the pager copies ahead what the plan swaps, so that costs no more than planned. */
+static uint64_t expected_paged_bytes(const ebb_no_memory *memory) {
+    const ebb_worker *w = memory->runtime.workers.at[0];
+    return w->step_paged_bytes + (memory->backend.remaps ? 2 * w->executor.sent_out_bytes : 0);
+}
+
 static void count_step(dry_session *s, ebb_dry_result *result) {
     const ebb_run_stats *stats = &s->memory.stats;
     bool on_plan = stats->steps_on_plan > s->steps_on_plan;
-    uint64_t bytes = stats->paged_bytes - s->paged_bytes;
-    if (on_plan && s->memory.backend.remaps)
-        bytes -= EBB_MIN(bytes, 2 * s->sent_out_bytes);
+    uint64_t bytes = stats->paged_bytes -
+                     EBB_MIN(stats->paged_bytes, on_plan ? s->expected_bytes : s->paged_bytes);
     if (on_plan || s->steps >= s->warm_up_steps) {
         result->steps++;
         result->steps_on_plan += on_plan;
@@ -132,9 +137,10 @@ void ebb_dry_run(const ebb_compiled_plan *plan, const ebb_dry_event *events, siz
     s->threads = EBB_NEW(dry_thread, UINT16_MAX + 1);
     ebb_no_memory_open(&s->memory, plan);
     *result = (ebb_dry_result){0};
-    s->warm_up_steps = plan->boundary == EBB_BEGINS_AT_MARK ? plan->marks_per_cycle : UNMARKED_WARM_UP;
+    s->warm_up_steps =
+        plan->boundary == EBB_BEGINS_AT_MARK ? plan->marks_per_cycle : UNMARKED_WARM_UP;
     for (const ebb_dry_event *event = events; event < events + count; event++) {
-        s->sent_out_bytes = s->memory.runtime.workers.at[0]->executor.sent_out_bytes;
+        s->expected_bytes = expected_paged_bytes(&s->memory);
         event += pass_event(s, event, events + count);
         if (ebb_run_stats_steps(&s->memory.stats) != s->steps)
             count_step(s, result);

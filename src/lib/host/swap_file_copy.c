@@ -65,8 +65,10 @@ static void transfer(ebb_io_request *request) {
         length = ebb_host_run_length(piece, 0);
         size_t size_bytes = length * page_bytes;
         uint64_t at = piece.frames[0] * page_bytes;
-        char *memory = c->frames_base ? c->frames_base + at : mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE,
-                            c->host->frames_fd, (off_t)at);
+        char *memory = c->frames_base
+                           ? c->frames_base + at
+                           : mmap(NULL, size_bytes, PROT_READ | PROT_WRITE,
+                                  MAP_SHARED | MAP_POPULATE, c->host->frames_fd, (off_t)at);
         if (memory == MAP_FAILED) {
             c->cause = errno;
             return;

@@ -39,7 +39,8 @@ static const char *drop(ebb_recompute *rc, ebb_worker *w, uint32_t index) {
     if (!block || slot->late_free || !ebb_is_complete(block) ||
         !ebb_lineage_can_rebuild(&rc->lineage, block))
         return NO_LINEAGE;
-    if (slot->pinned || (slot->in_heap ? !ebb_heap_slot_can_drop(arena, index) : slot->no_swap) || rc->hooks->is_exposed(rc, block->extent) ||
+    if (slot->pinned || (slot->in_heap ? !ebb_heap_slot_can_drop(arena, index) : slot->no_swap) ||
+        rc->hooks->is_exposed(rc, block->extent) ||
         (rc->hooks->can_drop && !rc->hooks->can_drop(rc, block->extent)))
         return "a block that the plan drops was in use by other code";
     if (!save_original(rc, w, block))
@@ -150,17 +151,11 @@ static void continue_off_plan(ebb_recompute *rc) {
         ebb_recompute_settle(rc, NULL);
 }
 
-/* At a step's first op, the last step's gradients have usually been freed, so few frames stay. */
-static void sort_frames_once(ebb_worker *w) {
-    if (w->on_plan && w->executor.arena.unsorted && !w->executor.in_op)
-        ebb_arena_sort_frames(&w->executor.arena);
-}
-
 void ebb_recompute_before_op(ebb_recompute *rc, const ebb_open_op *op, uint64_t name_hash) {
     ebb_recompute_release_recipes(rc);
     if (rc->runtime->has_lineage && !ebb_recompute_worker(rc)->on_plan && !rc->busy)
         continue_off_plan(rc);
-    sort_frames_once(ebb_recompute_worker(rc));
+    ebb_worker_sort_frames_once(ebb_recompute_worker(rc));
     run_due(rc, EBB_INSTR_OP, name_hash, op->operands);
     ebb_capture_op_begin(rc, op);
 }

@@ -12,7 +12,7 @@ void ebb_arena_init(ebb_arena *a, const ebb_compiled_plan *plan, ebb_pager *page
                      .frames = EBB_NEW(uint32_t, page_count),
                      .mapped = EBB_NEW(bool, page_count),
                      .slots = EBB_NEW(ebb_slot, plan->slot_count),
- .slot_being_mapped = EBB_NONE};
+                     .slot_being_mapped = EBB_NONE};
     for (uint32_t slot = 0; slot < plan->slot_count; slot++)
         if (ebb_planned_slot(a, slot)->window_pages)
             a->slots[slot].frames = EBB_NEW(uint32_t, ebb_planned_slot(a, slot)->window_pages);
@@ -281,8 +281,8 @@ bool ebb_arena_map_slot(ebb_arena *a, uint32_t slot) {
 void ebb_arena_sort_frames(ebb_arena *a) {
     bool *stays = EBB_NEW(bool, a->page_count);
     for (uint32_t slot = 0; slot < a->plan->slot_count; slot++)
-        for (uint32_t i = 0; ebb_slot_uses_frames(&a->slots[slot]) &&
- i < ebb_planned_slot(a, slot)->extent_count;
+        for (uint32_t i = 0;
+             ebb_slot_uses_frames(&a->slots[slot]) && i < ebb_planned_slot(a, slot)->extent_count;
              i++) {
             ebb_page_range range = ebb_arena_pages_under(a, &extents_of(a, slot)[i]);
             memset(&stays[range.first], true, range.end - range.first);

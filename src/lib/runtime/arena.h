@@ -22,10 +22,10 @@ typedef struct {
     uint8_t residency;
     bool in_heap;     /* see heap_slots.h */
     bool window_lent; /* a block has moved to the heap, and may still have the window's addresses */
-    bool adopted;   /* its block came from the heap and kept its address */
-    bool late_free; /* its block is still live after its planned free */
-    bool pinned;    /* in use by an open op that is not in the plan */
-    bool no_swap;   /* its block may not be swapped */
+    bool adopted;     /* its block came from the heap and kept its address */
+    bool late_free;   /* its block is still live after its planned free */
+    bool pinned;      /* in use by an open op that is not in the plan */
+    bool no_swap;     /* its block may not be swapped */
 } ebb_slot;
 
 static inline bool ebb_slot_uses_frames(const ebb_slot *slot) {
@@ -62,7 +62,8 @@ bool ebb_arena_open(ebb_arena *arena);
 void ebb_arena_close(ebb_arena *arena);
 
 /* Moves a heap block into a live-in block's window without changing its address, and swaps it out
- * if the plan has it so. False if its size or alignment does not match, or it may not be swapped. */
+ * if the plan has it so. False if its size or alignment does not match, or it may not be swapped.
+ */
 bool ebb_arena_adopt(ebb_arena *arena, const ebb_live_in_block *live_in, ebb_heap_block *block);
 
 /* The reverse, for any window's block. No data moves, and the slot is left empty. Returns the

@@ -230,7 +230,8 @@ static const ebb_plan_instr *find_same_size(const ebb_executor *e, uint64_t size
 ebb_planned_alloc ebb_executor_alloc(ebb_executor *e, uint64_t size_bytes, uint64_t alloc_order) {
     const ebb_plan_instr *instr = find(e, EBB_INSTR_ALLOC, size_bytes,
                                        max_skips(e, EBB_INSTR_ALLOC, size_bytes), EBB_OP_SMALL);
-    if (ebb_executor_is_flexible(e) && !(instr && is_within(size_bytes, instr->value, LIKELY_RATIO))) {
+    if (ebb_executor_is_flexible(e) &&
+        !(instr && is_within(size_bytes, instr->value, LIKELY_RATIO))) {
         const ebb_plan_instr *same = find_same_size(e, size_bytes);
         instr = same ? same : instr;
     }
@@ -248,9 +249,9 @@ ebb_planned_alloc ebb_executor_seek_alloc(ebb_executor *e, uint64_t size_bytes,
 /* Returns whether the block is the heap's to free. */
 static bool leaves_to_heap(ebb_executor *e, uint64_t offset_bytes) {
     uint32_t index = ebb_map_get(&e->arena.slot_by_offset, offset_bytes);
-    if (index != EBB_NONE && (e->arena.slots[index].residency == EBB_RESIDENT ||
-                              e->arena.slots[index].residency == EBB_DROPPED ||
-                              !ebb_executor_vacate(e, index)))
+    if (index != EBB_NONE &&
+        (e->arena.slots[index].residency == EBB_RESIDENT ||
+         e->arena.slots[index].residency == EBB_DROPPED || !ebb_executor_vacate(e, index)))
         return false;
     index = ebb_map_get(&e->arena.slot_by_heap_offset, offset_bytes);
     if (index != EBB_NONE)
@@ -268,7 +269,8 @@ bool ebb_executor_release(ebb_executor *e, uint64_t offset_bytes) {
     if (slot->residency == EBB_DROPPED)
         slot->residency = EBB_RESIDENT;
     /* Its swap-in may be scheduled for a small op that did not run. */
-    for (int skips = MAX_SKIPPED_OPS; slot->residency != EBB_RESIDENT && skips && !e->in_op && !ebb_executor_is_flexible(e);
+    for (int skips = MAX_SKIPPED_OPS;
+         slot->residency != EBB_RESIDENT && skips && !e->in_op && !ebb_executor_is_flexible(e);
          skips--) {
         const ebb_plan_instr *op = first_from(e->next, EBB_INSTR_OP),
                              *end = first_from(op, EBB_INSTR_OP_END);
@@ -301,7 +303,8 @@ static const ebb_plan_instr *find_flexibly(const ebb_executor *e, ebb_instr_kind
                                            uint64_t value, ebb_operands operands) {
     if (kind == EBB_INSTR_STEP)
         return e->step_end - e->next <= e->next - e->step_begin ? e->step_end : NULL;
-    const ebb_plan_instr *next = search(e, kind, value, max_skips(e, kind, value), EBB_OP_SMALL, true);
+    const ebb_plan_instr *next =
+        search(e, kind, value, max_skips(e, kind, value), EBB_OP_SMALL, true);
     return kind == EBB_INSTR_OP ? ebb_match_op(e, value, operands, next) : next;
 }
 

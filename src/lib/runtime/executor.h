@@ -84,15 +84,16 @@ void ebb_executor_op_end(ebb_executor *e);
  * The first searches further ahead for an open, unmatched op. The second searches all the
  * allocations that the matched op has yet to make. */
 bool ebb_executor_seek_op(ebb_executor *e, uint64_t name_hash);
-ebb_planned_alloc ebb_executor_seek_alloc(ebb_executor *e, uint64_t size_bytes, uint64_t alloc_order);
+ebb_planned_alloc ebb_executor_seek_alloc(ebb_executor *e, uint64_t size_bytes,
+                                          uint64_t alloc_order);
 
 static inline bool ebb_executor_is_swapped(const ebb_executor *e, uint32_t slot) {
     return e->arena.slots[slot].residency != EBB_RESIDENT &&
            e->arena.slots[slot].residency != EBB_SLOT_EMPTY;
 }
 
-/* Call when an op accesses a slot's window, or a bound block. An op that is not in the plan pins the slot until
- * ebb_executor_unpin. */
+/* Call when an op accesses a slot's window, or a bound block. An op that is not in the plan pins
+ * the slot until ebb_executor_unpin. */
 void ebb_executor_access(ebb_executor *e, uint32_t index, bool matched);
 void ebb_executor_unpin(ebb_executor *e);
 

@@ -76,7 +76,8 @@ static int by_ordinal(const void *ordinal, const void *live_in) {
     return EBB_COMPARE(*(const uint32_t *)ordinal, ((const ebb_live_in_block *)live_in)->ordinal);
 }
 
-ebb_heap_block *ebb_heap_alloc(ebb_heap *heap, uint64_t size_bytes, uint64_t alloc_order, bool whole_pages) {
+ebb_heap_block *ebb_heap_alloc(ebb_heap *heap, uint64_t size_bytes, uint64_t alloc_order,
+                               bool whole_pages) {
     ebb_heap_block block = {
         .size_bytes = size_bytes, .alloc_order = alloc_order, .ordinal = EBB_NONE};
     uint64_t unit = whole_pages ? heap->page_bytes : heap->alignment_bytes;

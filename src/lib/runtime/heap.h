@@ -45,7 +45,7 @@ void ebb_heap_set_plan(ebb_heap *heap, const ebb_compiled_plan *plan);
 
 /* The result is valid until the next block is added. NULL if no addresses are left. */
 ebb_heap_block *ebb_heap_alloc(ebb_heap *heap, uint64_t size_bytes, uint64_t alloc_order,
- bool whole_pages);
+                               bool whole_pages);
 
 /* The block that holds a byte, or NULL. */
 ebb_heap_block *ebb_heap_find(const ebb_heap *heap, uint64_t offset_bytes);

@@ -51,7 +51,8 @@ static clues gather(const ebb_executor *e, uint64_t name_hash, ebb_operands oper
         uint32_t slot = ebb_slot_holding(&e->arena, offset_bytes);
         if (slot == EBB_NONE) {
             const ebb_heap_block *block = ebb_heap_find(e->arena.heap, offset_bytes);
-            c.has_unplanned |= block && block->unplanned && block->alloc_order >= e->step_alloc_order;
+            c.has_unplanned |=
+                block && block->unplanned && block->alloc_order >= e->step_alloc_order;
             continue;
         }
         const ebb_slot *state = &e->arena.slots[slot];
@@ -93,4 +94,3 @@ const ebb_plan_instr *ebb_match_op(const ebb_executor *e, uint64_t name_hash, eb
     const ebb_plan_instr *op = match_results(e, &c);
     return op && op - e->next <= NEAR + (e->step_end - e->step_begin) / STEP_PER_JUMP ? op : NULL;
 }
-

@@ -145,7 +145,8 @@ static void count_block(ebb_runtime *r, ebb_worker *w, ebb_heap_block *block, bo
 
 static bool exceeds_unplanned_limit(const ebb_runtime *r, const ebb_worker *w,
                                     uint64_t size_bytes) {
-    return w->on_plan && !ebb_worker_is_flexible(w) && w->unplanned_bytes + size_bytes > r->unplanned_limit_bytes;
+    return w->on_plan && !ebb_worker_is_flexible(w) &&
+           w->unplanned_bytes + size_bytes > r->unplanned_limit_bytes;
 }
 
 /* Concurrent ops share their pins, but only an op's own pins may make its allocation fail. */
@@ -379,7 +380,7 @@ void ebb_runtime_access(ebb_runtime *r, ebb_open_op *op, const ebb_access *acces
 static uint32_t find_slot(const ebb_arena *arena, uint64_t offset_bytes) {
     uint32_t index = ebb_map_get(&arena->slot_by_offset, offset_bytes);
     if (index != EBB_NONE || !ebb_arena_contains(arena, offset_bytes) ||
- ebb_heap_find(arena->heap, offset_bytes))
+        ebb_heap_find(arena->heap, offset_bytes))
         return index;
     for (index = 0; index < arena->plan->slot_count; index++) {
         const ebb_slot *slot = &arena->slots[index];
@@ -416,7 +417,8 @@ void ebb_runtime_forbid_swap(ebb_runtime *r, const void *address) {
         if (slot == EBB_NONE)
             continue;
         arena->slots[slot].no_swap = true;
-        if (arena->slots[slot].residency != EBB_RESIDENT && !ebb_executor_vacate(&(*w)->executor, slot))
+        if (arena->slots[slot].residency != EBB_RESIDENT &&
+            !ebb_executor_vacate(&(*w)->executor, slot))
             ebb_worker_detach(r, *w, EBB_NO_SWAP_MISMATCH);
         return;
     }
@@ -445,6 +447,7 @@ void ebb_runtime_op_begin(ebb_runtime *r, ebb_open_op *op, uint64_t name_hash,
                           const ebb_access *accesses, size_t count) {
     ebb_worker *w = ebb_own_worker(r);
     r->pager.epoch++;
+    ebb_worker_sort_frames_once(w);
     bool matched = w->on_plan && ebb_executor_op_begin(&w->executor, name_hash, op->operands);
     if (!w->on_plan)
         ebb_history_note_op(&r->eviction_order.history, name_hash);

@@ -20,7 +20,8 @@ typedef struct {
     bool is_replay;
     uint32_t next_slot; /* for a replay: the slot of its next allocation, or EBB_NONE */
     uint64_t own_epoch; /* the pager's epoch, if no other op was open when this began; or 0 */
-    ebb_operands operands; /* the caller sets these just before the op begins, for a flexible plan */
+    ebb_operands
+        operands; /* the caller sets these just before the op begins, for a flexible plan */
 } ebb_open_op;
 
 struct ebb_runtime {

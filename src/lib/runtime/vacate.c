@@ -55,4 +55,3 @@ void ebb_executor_restore_slots(ebb_executor *e) {
             ebb_heap_slot_return(a, live_in);
     }
 }
-

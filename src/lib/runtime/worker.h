@@ -10,7 +10,8 @@
 
 #define EBB_STEP_MISMATCH "a step's ops did not match the plan"
 
-#define EBB_UNPLANNED_MISMATCH "the program made more unplanned allocations than the plan has room for"
+#define EBB_UNPLANNED_MISMATCH                                                                     \
+    "the program made more unplanned allocations than the plan has room for"
 
 typedef struct ebb_runtime ebb_runtime;
 
@@ -24,7 +25,8 @@ typedef struct {
     EBB_VEC(ebb_step_matcher) matchers; /* by part, if the program marks no steps */
     ebb_map allocated;                  /* for a thread: its allocation count by size */
     uint64_t marks, ops_off_plan;
-    uint64_t unplanned_bytes;  /* allocated in this step; under a fixed plan, only those still live */
+    uint64_t
+        unplanned_bytes; /* allocated in this step; under a fixed plan, only those still live */
     uint64_t step_paged_bytes; /* the run's count when this step began */
     uint32_t open_unplanned_ops;
     uint8_t checked_steps[EBB_MAX_PARTS]; /* by part: steps whose rebuilds were all checked */
@@ -48,6 +50,17 @@ void ebb_worker_step(ebb_runtime *runtime, ebb_worker *worker);
 
 static inline bool ebb_worker_is_flexible(const ebb_worker *worker) {
     return worker->on_plan && ebb_executor_is_flexible(&worker->executor);
+}
+
+/* Call before an op. At a step's first, the last step's gradients have usually been freed, so few
+ * frames stay. */
+static inline void ebb_worker_sort_frames_once(ebb_worker *worker) {
+    ebb_arena *arena = &worker->executor.arena;
+    if (!arena->unsorted || !worker->on_plan || worker->executor.in_op)
+        return;
+    uint64_t before_bytes = arena->pager->stats->paged_bytes;
+    ebb_arena_sort_frames(arena);
+    worker->step_paged_bytes += arena->pager->stats->paged_bytes - before_bytes; /* no surprise */
 }
 
 static inline void ebb_detach_on_mismatch(ebb_runtime *runtime, ebb_worker *worker) {

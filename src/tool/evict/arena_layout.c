@@ -60,8 +60,8 @@ static uint64_t place_region(const rules *r, uint64_t **offsets_bytes) {
         const ebb_cycle_block *block = &r->cycle->blocks.at[index];
         if (!is_in_region(r, index))
             continue;
-        EBB_PUSH(packing.items, {padded_bytes(r, index), unit_bytes(r, index),
-                                 (uint32_t)packing.spans.count, 1});
+        EBB_PUSH(packing.items,
+                 {padded_bytes(r, index), unit_bytes(r, index), (uint32_t)packing.spans.count, 1});
         EBB_PUSH(packing.spans, {block->birth_tick, block->death_tick});
     }
     *offsets_bytes = EBB_NEW(uint64_t, packing.items.count);

@@ -62,8 +62,8 @@ static int by_size_then_birth(const void *left, const void *right) {
 
 static bool is_in_arena(const compiler *c, const ebb_place *place) {
     const ebb_cycle_block *block = &c->cycle->blocks.at[place->block];
-    return block->size_bytes && ((block->life == EBB_LIFE_TRANSIENT && !block->size_varies) ||
-                                 c->swapped[place->block]);
+    return block->size_bytes &&
+           ((block->life == EBB_LIFE_TRANSIENT && !block->size_varies) || c->swapped[place->block]);
 }
 
 static ebb_slot_role role_of(const compiler *c, uint32_t index) {
@@ -358,7 +358,7 @@ static uint64_t size_live_ins(compiler *c) {
         ebb_live_in_block *live_in = &dated->live_in;
         live_in->whole_pages = ebb_map_get(&paged_sizes, live_in->size_bytes) != EBB_NONE;
         if (live_in->ordinal == EBB_NONE ||
- (live_in->slot != EBB_NONE && c->slots.at[live_in->slot].extent_count))
+            (live_in->slot != EBB_NONE && c->slots.at[live_in->slot].extent_count))
             continue;
         if (live_in->whole_pages)
             paged_bytes += ebb_round_up(live_in->size_bytes, c->header.page_bytes);
@@ -380,10 +380,10 @@ static ebb_compiled_plan *assemble(compiler *c) {
     header->live_in_count = (uint32_t)c->live_ins.count;
     header->instr_count = (uint32_t)c->instrs.count;
     header->use_count = (uint32_t)c->uses.count;
-    header->part_bytes = sizeof *header + c->uses.count * sizeof(uint32_t) + c->slots.count * sizeof(ebb_plan_slot) +
-                         c->extents.count * sizeof(ebb_extent) +
-                         c->live_ins.count * sizeof(ebb_live_in_block) +
-                         c->instrs.count * sizeof(ebb_plan_instr);
+    header->part_bytes =
+        sizeof *header + c->uses.count * sizeof(uint32_t) + c->slots.count * sizeof(ebb_plan_slot) +
+        c->extents.count * sizeof(ebb_extent) + c->live_ins.count * sizeof(ebb_live_in_block) +
+        c->instrs.count * sizeof(ebb_plan_instr);
     ebb_compiled_plan *compiled = ebb_calloc(1, header->part_bytes);
     void *cursor = append(compiled, header, sizeof *header);
     EBB_EACH (slot, c->slots)

@@ -163,7 +163,8 @@ static ebb_cycle copy_settings(const ebb_cycle *original) {
                        original->step_ns,         original->tick_count,
                        original->buffer_copies,   original->marks_before,
                        original->swap_scanned,    original->lengths_vary,
-                       original->flexible, original->has_recipes, .usage = original->usage};
+                       original->flexible,        original->has_recipes,
+                       .usage = original->usage};
     for (uint32_t name = 0; name < original->names.starts.count; name++)
         ebb_names_add(&cycle.names, ebb_name(&original->names, name));
     return cycle;

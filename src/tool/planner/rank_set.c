@@ -203,6 +203,22 @@ static uint64_t unmet_bytes(const ebb_comparison *comparison) {
     return nearest ? nearest->plan.footprint_bytes : 0;
 }
 
+/* For blocks whose sizes vary, a region of their own and room to grow save remapping, but cost
+ * memory. If nothing fits, they get ordinary slots, and go to the heap when they outgrow those. */
+static ebb_status plan_rank(ebb_analyzed_trace *analyzed, const ebb_planner_config *config,
+                            ebb_comparison *comparison, ebb_error *err) {
+    EBB_TRY(ebb_compare_strategies(analyzed, config, comparison, err));
+    bool tries_again = false;
+    EBB_EACH (block, analyzed->cycle.blocks) {
+        tries_again |= block->size_varies && !comparison->winner;
+        block->size_varies &= !tries_again;
+    }
+    if (!tries_again)
+        return EBB_OK;
+    ebb_comparison_free(comparison);
+    return ebb_compare_strategies(analyzed, config, comparison, err);
+}
+
 static ebb_status compare_group(ebb_rank_group *group, const ebb_analyzed_trace *worst,
                                 ebb_planner_config config, ebb_error *err) {
     config.winner_only = true;
@@ -213,17 +229,17 @@ static ebb_status compare_group(ebb_rank_group *group, const ebb_analyzed_trace 
         group->analyzed = repeated;
         ebb_analyzed_trace_init(&group->analyzed);
     }
-    return ebb_compare_strategies(&group->analyzed, &config, &group->comparison, err);
+    return plan_rank(&group->analyzed, &config, &group->comparison, err);
 }
 
 ebb_status ebb_rank_set_plan(ebb_rank_set *set, ebb_analyzed_trace *analyzed,
                              const ebb_planner_config *config, ebb_comparison *comparison,
                              ebb_error *err) {
     if (set->groups.count < 2 || config->budget_count > 1)
-        return ebb_compare_strategies(analyzed, config, comparison, err);
+        return plan_rank(analyzed, config, comparison, err);
     ebb_planner_config share = *config;
     share.time_limit_ns /= (int64_t)set->groups.count;
-    EBB_TRY(ebb_compare_strategies(analyzed, &share, comparison, err));
+    EBB_TRY(plan_rank(analyzed, &share, comparison, err));
     if (!ebb_smallest_result(comparison)) /* only baselines were asked for */
         return EBB_OK;
     size_t worst = 0;
@@ -244,5 +260,5 @@ ebb_status ebb_rank_set_plan(ebb_rank_set *set, ebb_analyzed_trace *analyzed,
     *analyzed = set->groups.at->analyzed;
     set->groups.at->analyzed = (ebb_analyzed_trace){0};
     EBB_TRY(compare_group(&set->groups.at[worst], analyzed, share, err));
-    return ebb_compare_strategies(analyzed, &share, comparison, err);
+    return plan_rank(analyzed, &share, comparison, err);
 }

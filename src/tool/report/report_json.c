@@ -193,8 +193,10 @@ void ebb_plan_json(const ebb_report *report, FILE *file) {
     put_figures(json, report, report->comparison->winner);
     const ebb_recorded_steps *recorded = &report->recorded;
     ebb_json_number(json, "recorded_steps", recorded->count ? (int64_t)recorded->count : -1);
-    ebb_json_number(json, "recorded_steps_on_plan", recorded->count ? (int64_t)recorded->on_plan : -1);
-    ebb_json_number(json, "mean_step_ns", recorded->count ? plan->step_ns + recorded->paging_ns : -1);
+    ebb_json_number(json, "recorded_steps_on_plan",
+                    recorded->count ? (int64_t)recorded->on_plan : -1);
+    ebb_json_number(json, "mean_step_ns",
+                    recorded->count ? plan->step_ns + recorded->paging_ns : -1);
     ebb_json_number(json, "page_bytes", page_bytes ? (int64_t)page_bytes : -1);
     put_part(json, plan);
     ebb_json_array(json, "parts");

@@ -108,7 +108,8 @@ static void print_recorded_steps(const ebb_recorded_steps *steps, FILE *file) {
     fprintf(file, "On plan    %" PRIu64 " of the %" PRIu64 " recorded steps after the first",
             steps->on_plan, steps->count);
     if (steps->paging_ns)
-        fprintf(file, "; paging adds %s to the mean step", ebb_duration_text(steps->paging_ns).text);
+        fprintf(file, "; paging adds %s to the mean step",
+                ebb_duration_text(steps->paging_ns).text);
     fputs(" (simulated)\n", file);
 }
 

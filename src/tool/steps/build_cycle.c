@@ -272,8 +272,10 @@ static uint64_t widest_op_bytes(const ebb_trace *trace, uint64_t page_bytes) {
 }
 
 void ebb_cycle_build(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *cycle) {
-    cycle_builder b = {
-        .trace = trace, .reference = steps->steady.at[steps->reference], .routed = steps->routed, .cycle = cycle};
+    cycle_builder b = {.trace = trace,
+                       .reference = steps->steady.at[steps->reference],
+                       .routed = steps->routed,
+                       .cycle = cycle};
     b.steady = consecutive_steady_steps(steps);
     ebb_step_index_make(trace, b.reference, &b.step_index);
     b.sizes = ebb_plan_block_sizes(trace, steps);

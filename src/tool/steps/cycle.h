@@ -29,7 +29,7 @@ typedef struct {
     bool scanned;      /* a launch's use of it is known only from scanning arguments */
     bool shares_pages; /* it is unswappable for that reason alone, so nothing uses it unseen */
     bool escaped;      /* its address was given to other code */
-    bool size_varies; /* its size varies apart from other blocks'; size_bytes is its usual share */
+    bool size_varies;  /* its size varies apart from other blocks'; size_bytes is its usual share */
     /* Only in a plan's step with rebuilds (tool/plan/rebuilds.h), where a dropped block ends and a
      * later block continues it at the same address. */
     bool rebuilt;        /* it continues a dropped block */
@@ -76,9 +76,9 @@ typedef struct {
     uint32_t marks_before;  /* step marks before the first cycle */
     bool swap_scanned;      /* the strategies may swap scanned blocks too */
     bool lengths_vary;      /* it has the shortest step's times and the longest's sizes */
-    bool flexible;          /* the recorded steps differ in their sizes; see docs/varying-steps.md */
-    bool has_recipes;       /* the program called ebb_use_recipes, so its rebuilds can be run */
-    bool has_drops;         /* some block has `rebuilt_as` */
+    bool flexible;    /* the recorded steps differ in their sizes; see docs/varying-steps.md */
+    bool has_recipes; /* the program called ebb_use_recipes, so its rebuilds can be run */
+    bool has_drops;   /* some block has `rebuilt_as` */
     ebb_cycle_usage usage;
     ebb_names names;
     EBB_VEC(ebb_cycle_block) blocks; /* persistent ones first, then in allocation order */

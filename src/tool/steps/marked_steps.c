@@ -20,8 +20,8 @@ static bool ends_at_similar_load(const ebb_step_signature *step, const ebb_step_
  * marks after which most intervals repeat, or SIZE_MAX.
  *
  * Per-layer optimizers run during the backward pass also give matching intervals, but those end at
- * different loads. If some interval matches its neighbour, or all update the same first weight, a longer
- * period needs more evidence, since irregular steps may line up by chance. */
+ * different loads. If some interval matches its neighbour, or all update the same first weight, a
+ * longer period needs more evidence, since irregular steps may line up by chance. */
 static size_t find_mark_period(const ebb_step_signatures *marked, ebb_match_level level,
                                int64_t leak_bytes) {
     size_t count = EBB_MIN(marked->count, MAX_MARKS_COMPARED);

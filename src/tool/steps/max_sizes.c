@@ -204,7 +204,7 @@ static void add_other(size_matcher *ctx, ebb_event_range range) {
             found++;
         }
     if (ctx->routed || (10 * s.op_count >= 9 * ctx->reference.op_count &&
-        5 * found >= 4 * ctx->reference.blocks.count))
+                        5 * found >= 4 * ctx->reference.blocks.count))
         merge_counterparts(ctx);
     free_allocations(&s);
 }
@@ -295,7 +295,8 @@ ebb_planned_sizes ebb_plan_block_sizes(const ebb_trace *trace, const ebb_steps *
 
     ebb_event_range reference = steps->steady.at[steps->reference];
     size_matcher ctx = {trace, ebb_trained_blocks(trace),
-                        .member_of = EBB_NEW(uint32_t, trace->blocks.count), .routed = steps->routed};
+                        .member_of = EBB_NEW(uint32_t, trace->blocks.count),
+                        .routed = steps->routed};
     for (size_t block = 0; block < trace->blocks.count; block++)
         ctx.member_of[block] = EBB_NONE;
     ctx.reference = list_allocations(&ctx, reference);

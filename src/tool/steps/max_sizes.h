@@ -1,4 +1,5 @@
-/* Finds the size to plan for each of the reference step's allocations, from its sizes in all steps. */
+/* Finds the size to plan for each of the reference step's allocations, from its sizes in all steps.
+ */
 #ifndef EBB_TOOL_STEPS_MAX_SIZES_H
 #define EBB_TOOL_STEPS_MAX_SIZES_H
 
@@ -6,7 +7,7 @@
 
 /* A block and its counterparts in other steps all get the same entries. Release both with free. */
 typedef struct {
-    uint64_t *bytes; /* by block: its largest size, or if it varies apart its usual one */
+    uint64_t *bytes;    /* by block: its largest size, or if it varies apart its usual one */
     bool *varies_apart; /* by block: from the others, so that they are never all at their largest */
     bool flexible;      /* the steps differ enough to need a flexible plan */
 } ebb_planned_sizes;

@@ -19,7 +19,7 @@ typedef struct {
     ebb_event_range range;
     uint64_t hashes[EBB_MATCH_LEVELS];
     uint64_t updates; /* a hash of its writes to trained blocks; 0 if there are none */
-    uint32_t update_count, first_updated; /* how many, and 1 + the oldest of those blocks */
+    uint32_t update_count, first_updated;      /* how many, and 1 + the oldest of those blocks */
     int64_t peak_bytes, end_bytes, end_blocks; /* live */
 } ebb_step_signature;
 

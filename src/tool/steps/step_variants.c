@@ -40,9 +40,9 @@ static uint32_t marks_before(const ebb_trace *trace, const ebb_step_signatures *
 }
 
 /* `later` links each step to the next with the same ops. */
-static void try_marked_variant(const ebb_trace *trace, const ebb_steps *steps, const ebb_step_signatures *marked,
-                               const uint32_t *later, uint32_t first,
-                               const ebb_step_signature *usual, ebb_parts *parts) {
+static void try_marked_variant(const ebb_trace *trace, const ebb_steps *steps,
+                               const ebb_step_signatures *marked, const uint32_t *later,
+                               uint32_t first, const ebb_step_signature *usual, ebb_parts *parts) {
     const ebb_step_signature *largest = &marked->at[first];
     uint32_t distance =
         marks_before(trace, marked, later[first]) - marks_before(trace, marked, first);

@@ -90,7 +90,8 @@ void ebb_cycle_tables_save(ebb_db *db, uint32_t part, const ebb_plan *plan) {
     char *tables = ebb_with_part_prefix(part, schema);
     ebb_db_execute(db, tables);
     free(tables);
-    EBB_DB_PUT(db, ebb_part_prepare(db, part, "INSERT INTO @cycle VALUES (?,?,?,?,?,?,?,?,?,?,?,?)"),
+    EBB_DB_PUT(db,
+               ebb_part_prepare(db, part, "INSERT INTO @cycle VALUES (?,?,?,?,?,?,?,?,?,?,?,?)"),
                cycle->source, cycle->kind, cycle->alignment_bytes, cycle->page_bytes,
                cycle->widest_op_bytes, cycle->step_ns, cycle->tick_count, cycle->buffer_copies,
                cycle->marks_before, cycle->lengths_vary, cycle->has_recipes, cycle->flexible);

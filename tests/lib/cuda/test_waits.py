@@ -1,5 +1,6 @@
 """Every wait in the CUDA backend is needed: without any one of them, some scenario goes wrong."""
 
+import random
 import re
 from functools import partial
 
@@ -42,8 +43,11 @@ def trials(tmp_path_factory):
     """Functions that take a command, and say what went wrong under it."""
     job = prepare(JOBS["dependent"], tmp_path_factory.mktemp("job"))
     many = [next(scenarios(job, kind, [0])) for kind in ("on plan", "changing", "off plan")]
-    for call in ("cuStreamWaitEvent", "cuEventRecord"):
-        many += [many[0].where(fail=f"{call}:{n}") for n in range(20, 60, 3)]
+    counts = run_scenario(many[0]).driver["calls"]
+    for call in ("cuStreamWaitEvent", "cuEventRecord"):  # most of the later calls are on plan
+        later = range(counts[call] // 2, counts[call])
+        chosen = random.Random(0).sample(later, min(len(later), 40))
+        many += [many[0].where(fail=f"{call}:{n}") for n in chosen]
     played = [lambda command, s=scenario: run_scenario(s, command).corruption for scenario in many]
     cases = edge_cases.cases(tmp_path_factory.mktemp("edge_cases"))
     held = blocked_streams.needing_waits(tmp_path_factory.mktemp("blocked"))

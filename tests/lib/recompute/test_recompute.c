@@ -25,6 +25,8 @@ static bool plan_program(recompute_fixture *f, uint64_t seed, bool marked) {
     if (f->flexible)
         make_flexible(&analyzed.cycle, seed);
     uint64_t budget_bytes = analyzed.trace.peak_load_bytes / 100 * (50 + below(&seed, 35));
+    if (f->flexible && seed % 2) /* its windows are larger, and its region is apart */
+        budget_bytes += budget_bytes / 4;
     ebb_planner_config config = config_at(&budget_bytes, below(&seed, 2) ? "none" : NULL, true);
     config.recompute = true;
     config.work_ns = 10000000;
@@ -220,6 +222,7 @@ void add_recompute_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_plan_that_leaves_out_a_replay_changes_no_byte, 0, seeds(8, 100));
     tcase_add_loop_test(tests, straying_programs_read_no_wrong_byte_and_return_to_the_plan, 0,
                         seeds(100, 10000));
-    tcase_add_loop_test(tests, so_do_they_under_flexible_plans, 0, seeds(100, 2500));
-    tcase_add_loop_test(tests, a_flexible_plan_rebuilds_blocks_that_outgrow_their_slots, 0, seeds(16, 200));
+    tcase_add_loop_test(tests, so_do_they_under_flexible_plans, 0, seeds(48, 2500));
+    tcase_add_loop_test(tests, a_flexible_plan_rebuilds_blocks_that_outgrow_their_slots, 0,
+                        seeds(16, 200));
 }

@@ -60,7 +60,8 @@ ebb_cuda_answer ebb_cuda_alloc(int device, size_t size_bytes, void *stream, void
     bool recording = g->session.recorded && ebb_recorder_is_writing();
     atomic_store_explicit(&g->knows_results,
                           ebb_runtime_is_on_plan(&g->session.runtime) && !recording &&
-                              !g->session.runtime.replays && !ebb_worker_is_flexible(g->session.runtime.workers.at[0]),
+                              !g->session.runtime.replays &&
+                              !ebb_worker_is_flexible(g->session.runtime.workers.at[0]),
                           memory_order_relaxed);
     ebb_gpu_unlock(g);
     return *block ? EBB_CUDA_SERVED : EBB_CUDA_EXHAUSTED;

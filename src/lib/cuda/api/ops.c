@@ -97,7 +97,8 @@ static void declare_all(const ebb_cuda_op *given) {
                 continue;
             ebb_gpu_lock(g);
             if (ebb_gpu_find(g, address)) {
-                ebb_gpu_op_current(g)->planned.operands = (ebb_operands){given->accesses, given->count};
+                ebb_gpu_op_current(g)->planned.operands =
+                    (ebb_operands){given->accesses, given->count};
                 if (g->recomputes)
                     guard_blocks(g, given, &context);
                 declare_blocks(g, given, i, &context);

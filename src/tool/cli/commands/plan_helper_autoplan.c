@@ -54,7 +54,8 @@ static const char *why_more_steps_are_needed(const ebb_autoplan_request *request
     if (steps->kind != EBB_STEPS_MARKED && steps->kind != EBB_STEPS_REPEATED)
         return "no step was seen to repeat";
     ebb_event_range reference = steps->steady.at[steps->reference];
-    if ((steps->routed || steps->sizes_vary) && steps->count < VARYING_STEPS && !request->final_attempt)
+    if ((steps->routed || steps->sizes_vary) && steps->count < VARYING_STEPS &&
+        !request->final_attempt)
         return "the steps differ in size, and too few had been recorded";
     bool few = steps->irregular || (steps->steady.count < 2 && !steps->routed);
     if (steps->kind == EBB_STEPS_MARKED && few && !request->final_attempt)

@@ -1,5 +1,7 @@
 # Memory against step time. Series of (step time, footprint, group): $plan, $unstalled, $lowest and
-# $bound. Each group has a name_N, and a given_N that is 1 for a plan from --with.
+# $bound. Each group has a name_N, and a given_N that is 1 for a plan from --with. $alternative
+# has the ways to do without ebbtide, each named by other_N, and $matched has ebbtide's plans for
+# their footprints.
 
 eval canvas(narrow ? 440 : 420)
 # A strategy looks the same in every report; plans from --with cycle through four styles.
@@ -22,9 +24,22 @@ do for [k = 1:14] {
         }
     }
 }
+array OtherColours[4] = [muted, 0x946200, red, 0x0b7a3b]
+array OtherShapes[4] = [3, 2, 9, 11]
+do for [k = 1:kinds] {
+    if (exists(sprintf("other_%d", k))) {
+        eval key_point(item("other", k), OtherColours[k], OtherShapes[k], 1.4)
+        lines = lines.sprintf(", $alternative using ($3 == %d ? $1 / per : NaN):2 pointtype %d \
+            pointsize %f linewidth 1.5 linecolor rgb %d", k, OtherShapes[k], 1.5 * dot, OtherColours[k])
+    }
+}
+if (has("matched")) {
+    eval key_point("ebbtide in as much memory", blue, 13, 1)
+    lines = lines.", $matched using ($1 / per):2 pointtype 13 pointsize dot linecolor rgb blue"
+}
 eval key_box("below the lower bound", faint)
 eval key_line("peak load ".peak_text, muted, 1)
-top = max(highest, peak)
+top = max(max(highest, peak), has("alternative") ? other_highest : 0)
 if (budget > 0 && budget <= 3 * top) {
     top = max(top, budget)
     eval key_line("budget ".budget_text, red, 1)
@@ -48,6 +63,7 @@ range = max(longest - step, 1e-6) / per
 set xrange [step / per - 0.04 * range:step / per + range]
 set xtics stride(range, most_tics)
 bottom = min(least, budget > 0 ? budget : least)
+bottom = min(bottom, has("alternative") ? other_lowest : bottom)
 margin = 0.08 * max(top - bottom, top / 10.)
 set yrange [max(0, bottom - margin):top + margin]
 set ytics stride(top - bottom + 2 * margin, 8)

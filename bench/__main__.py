@@ -8,6 +8,7 @@ import tempfile
 
 from bench import (
     adapter,
+    advice,
     automatic,
     calls,
     checkpointing,
@@ -41,6 +42,7 @@ PARTS = {
     "memory": memory,
     "identity": rebuild_identity,
     "checkpointing": checkpointing,
+    "advice": advice,
     "automatic": automatic,
     "irregular": irregular,
     "paging": paging,

@@ -1,6 +1,7 @@
 #include "tool/report/report.h"
 
 #include "base/version.h"
+#include "tool/report/alternatives_section.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -38,7 +39,7 @@ static void add_headline(const ebb_report *report, ebb_facts *headline) {
                      (double)report->config->link.bytes_per_s[EBB_OUT] / 1e9);
 }
 
-static void add_origin(const char *command, ebb_facts *facts) {
+void ebb_add_origin(const char *command, ebb_facts *facts) {
     ebb_add_fact(facts, "Version", "ebbtide " EBB_VERSION);
     ebb_add_fact(facts, "Command", "%s", command);
 }
@@ -47,7 +48,7 @@ static void add_provenance(const ebb_report *report, const char *command, ebb_fa
     const ebb_trace *trace = &report->analyzed->trace;
     const ebb_advice *advice = report->advice;
     int64_t reserved_bytes = report->profile->diagnosis.memory.most_reserved.reserved_bytes;
-    add_origin(command, facts);
+    ebb_add_origin(command, facts);
     ebb_add_fact(facts, "Trace hash", "%s", ebb_trace_hash(trace).text);
     ebb_add_fact(facts, "Seed", "%" PRIu64 "; %s", report->config->seed,
                  report->comparison->timed_out
@@ -82,6 +83,7 @@ void ebb_report_document(const ebb_report *report, const char *command, ebb_docu
     ebb_add_profile_sections(report->profile, document);
     add_headline(report, &document->headline);
     ebb_add_verdict(report, document);
+    ebb_add_alternatives(report, document);
     ebb_add_ranks_section(report->job, report->comparison, document);
     add_provenance(report, command, &document->provenance);
     if (!ebb_why_no_swaps(report->analyzed) && report->config->budget_count == 1)
@@ -93,5 +95,5 @@ void ebb_timings_document(const ebb_report *report, const char *command, ebb_doc
     ebb_add_diagnosis(report->profile, &document->verdict);
     ebb_add_ranks_section(report->job, NULL, document);
     ebb_add_profile_sections(report->profile, document);
-    add_origin(command, &document->provenance);
+    ebb_add_origin(command, &document->provenance);
 }

@@ -4,6 +4,8 @@
 #define EBB_TOOL_REPORT_REPORT_H
 
 #include "tool/allocators/torch_advice.h"
+#include "tool/alternatives/alternatives.h"
+#include "tool/batches/largest_batch.h"
 #include "tool/report/profile/profile.h"
 #include "tool/report/ranks.h"
 
@@ -29,6 +31,8 @@ typedef struct {
     const ebb_advice *advice;
     const ebb_document *document;
     bool all; /* every result and table */
+    const ebb_alternatives *alternatives;
+    const ebb_largest_batch *largest_batch; /* with --batches, which compares no strategies */
 } ebb_report;
 
 /* One line: what fits and at what cost, or else the lowest budget that would. Release with free. */
@@ -48,6 +52,7 @@ void ebb_add_strategy_tables(const ebb_report *report, ebb_table_list *tables);
 void ebb_add_swap_tables(const ebb_report *report, ebb_table_list *tables);
 void ebb_add_rebuild_tables(const ebb_report *report, ebb_table_list *tables);
 void ebb_add_verdict(const ebb_report *report, ebb_document *document);
+void ebb_add_origin(const char *command, ebb_facts *facts);
 void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes);
 
 /* The winner; else the best result that fits, of any kind; else NULL. */

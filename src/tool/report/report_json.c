@@ -1,5 +1,6 @@
 /* The output of `ebbtide report --json` and `ebbtide plan --json`. */
 #include "base/radix_sort.h"
+#include "tool/report/batch_section.h"
 #include "tool/report/output/csv_and_json.h"
 #include "tool/report/report.h"
 
@@ -82,6 +83,8 @@ void ebb_report_json(const ebb_report *report, FILE *file) {
         ebb_json_array(json, "results");
         yajl_gen_array_close(json);
     }
+    if (report->largest_batch)
+        ebb_batches_json(report->largest_batch, json);
     ebb_diagnosis_json(report->profile, json);
     ebb_document_json(report->document, json);
     ebb_json_end(json);

@@ -1,5 +1,6 @@
 /* The terminal output of `ebbtide report` and `ebbtide plan`: the verdict, the figures, then the
  * next command. */
+#include "tool/report/batch_section.h"
 #include "tool/report/output/terminal.h"
 #include "tool/report/report.h"
 
@@ -54,6 +55,10 @@ static void print_difference_summary(const ebb_report *report, FILE *file) {
 
 void ebb_report_text(const ebb_report *report, FILE *file) {
     const ebb_document *document = report->document;
+    if (report->largest_batch) {
+        ebb_batches_text(report, file);
+        return;
+    }
     if (!report->comparison) {
         ebb_print_profile(document, report->all ? SIZE_MAX : TIME_ROWS, file);
         if (document->next)
@@ -77,6 +82,7 @@ void ebb_report_text(const ebb_report *report, FILE *file) {
         bool curve = report->config->budget_count > 1;
         ebb_print_table(ebb_table_find(&document->tables, curve ? "curve" : "strategies"), false,
                         SIZE_MAX, file);
+        ebb_print_table(ebb_table_find(&document->tables, "alternatives"), true, SIZE_MAX, file);
         ebb_print_table(ebb_table_find(&document->tables, "methods"), true, SIZE_MAX, file);
         ebb_print_table(ebb_table_find(&document->tables, "ranks"), false, RANK_ROWS, file);
         fputs("\n'swap' chooses what to offload and prefetch, and 'place' the addresses. Add --all "

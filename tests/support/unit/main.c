@@ -15,6 +15,7 @@ int main(void) {
         {"place", add_place_tests},
         {"autoswap", add_autoswap_tests},
         {"plan", add_plan_tests},
+        {"sequence_diff", add_sequence_diff_tests},
         {"dataflow", add_dataflow_tests},
         {"rebuild_validation", add_rebuild_validation_tests},
         {"rebuild_search", add_rebuild_search_tests},

@@ -2,6 +2,7 @@
  * suggests the next command. */
 #include "base/text.h"
 #include "tool/cli/commands/commands.h"
+#include "tool/cli/commands/report_batches.h"
 #include "tool/cli/commands/report_figures.h"
 #include "tool/cli/common/exit_status.h"
 #include "tool/cli/common/plan_options.h"
@@ -16,6 +17,8 @@ typedef struct {
     ebb_figure_output figure_output;
     ebb_trace_info trace_info;
     ebb_advice advice;
+    ebb_alternatives alternatives;
+    ebb_batches batches;
 } report_options;
 
 static error_t parse(int key, char *text, struct argp_state *state) {
@@ -23,6 +26,7 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     if (key == ARGP_KEY_INIT) {
         state->child_inputs[1] = &o->figure_output;
         state->child_inputs[2] = &o->trace_info;
+        state->child_inputs[3] = &o->batches;
     }
     return ebb_parse_common_option(key, text, state);
 }
@@ -132,12 +136,16 @@ static ebb_status make_report(report_options *o, const char *command, ebb_error 
     ebb_trace_info *trace_info = &o->trace_info;
     const ebb_planner_config *config = &p->config;
     EBB_TRY(ebb_trace_info_read(trace_info, &p->common, &p->job, &p->analyzed.trace, err));
+    if (o->batches.sizes[0])
+        return ebb_report_batches(&o->batches, p, trace_info, command, err);
     if (has_only_times(p) || ebb_trace_ends_in_failure(&p->analyzed.trace))
         return report_without_plans(o, command, err);
     EBB_TRY(ebb_planning_compare(p, err));
     if (uses_torch(&p->analyzed.trace))
         ebb_advise(&p->analyzed.trace, config->budget_count == 1 ? config->budgets_bytes[0] : 0,
                    ebb_planner_deadline_ns(config), &o->advice);
+    EBB_TRY(ebb_alternatives_find(&p->analyzed, config, &p->comparison, &o->alternatives, err));
+    p->report.alternatives = &o->alternatives;
     ebb_profile_make(&p->analyzed, &trace_info->profile);
     p->report.profile = &trace_info->profile;
     p->report.advice = &o->advice;
@@ -158,6 +166,7 @@ int ebb_command_report(int argc, char **argv) {
     static const struct argp_child children[] = {{.argp = &ebb_planning_parser},
                                                  {.argp = &ebb_figure_output_parser},
                                                  {.argp = &ebb_info_parser},
+                                                 {.argp = &ebb_batches_parser},
                                                  {0}};
     static const struct argp parser = {
         own, parse,
@@ -184,9 +193,13 @@ int ebb_command_report(int argc, char **argv) {
         status = ebb_fail(&err, EBB_NO_FIT, "%s", p->common.json ? verdict : "");
         free(verdict);
     }
+    if (status == EBB_OK && p->report.largest_batch)
+        status = ebb_batches_status(&o.batches, p, &err);
     free(words);
     free(command);
     ebb_advice_free(&o.advice);
+    ebb_alternatives_free(&o.alternatives);
+    ebb_largest_batch_free(&o.batches.largest);
     ebb_trace_info_free(&o.trace_info);
     ebb_planning_free(p);
     return ebb_finish_command(status, &err);

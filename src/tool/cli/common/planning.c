@@ -28,7 +28,7 @@ static ebb_status list_budgets(ebb_planning *p, ebb_error *err) {
     return EBB_OK;
 }
 
-ebb_status ebb_planning_compare(ebb_planning *p, ebb_error *err) {
+ebb_status ebb_planning_prepare(ebb_planning *p, ebb_error *err) {
     const ebb_trace *trace = &p->analyzed.trace;
     p->report = (ebb_report){trace->title, &p->analyzed, &p->config, &p->comparison,
                              .link_origin = "given"};
@@ -66,13 +66,18 @@ ebb_status ebb_planning_compare(ebb_planning *p, ebb_error *err) {
         p->config.recompute =
             !p->config.swap && p->analyzed.cycle.has_recipes && !ebb_why_no_rebuilds(&p->analyzed);
     }
+    return EBB_OK;
+}
+
+ebb_status ebb_planning_compare(ebb_planning *p, ebb_error *err) {
+    EBB_TRY(ebb_planning_prepare(p, err));
     EBB_EACH (external, p->external)
         EBB_TRY(ebb_external_plan_read(external, &p->analyzed, err));
     if (!p->external.count)
         EBB_TRY(ebb_rank_set_plan(&p->job, &p->analyzed, &p->config, &p->comparison, err));
     else if (!p->config.winner_only)
         EBB_TRY(ebb_compare_strategies(&p->analyzed, &p->config, &p->comparison, err));
-    p->report.input = trace->title;
+    p->report.input = p->analyzed.trace.title;
     EBB_EACH (external, p->external)
         ebb_external_plan_score(external, &p->analyzed, &p->config, &p->comparison);
     return EBB_OK;

@@ -28,7 +28,10 @@ typedef struct {
     ebb_report report;
 } ebb_planning;
 
-/* Runs the planner on the trace already loaded, and fills in the comparison and the report. If only
+/* Analyzes the trace already loaded, and completes the config for it. */
+ebb_status ebb_planning_prepare(ebb_planning *planning, ebb_error *err);
+
+/* Does that, runs the planner, and fills in the comparison and the report. If only
  * one plan is wanted, one given by --with replaces ours. */
 ebb_status ebb_planning_compare(ebb_planning *planning, ebb_error *err);
 

@@ -1,5 +1,7 @@
-/* The "tradeoff" figure: memory against step time for every plan found, and the lower bound. */
+/* The "tradeoff" figure: memory against step time for every plan found and for the alternatives to
+ * ebbtide, and the lower bound. */
 #include "base/parallel.h"
+#include "tool/report/alternatives_section.h"
 #include "tool/report/figures/internal.h"
 #include "tool/sim/rebuild_bounds.h"
 
@@ -8,7 +10,7 @@
 
 EBB_EMBED_FILE(ebb_tradeoff_script, "analysis/memory_time_tradeoff.gp");
 
-enum { LEVELS = 12, POINTS_PER_LEVEL = 6 };
+enum { LEVELS = 12, POINTS_PER_LEVEL = 6, MAX_DRAWN_SLOWDOWN = 1 };
 #define QUICK_BOUND_WORK 1e9 /* ops times blocks; above it, bounds are found for fewer stalls */
 
 typedef struct {
@@ -141,6 +143,43 @@ static void put_marks(const results *all, ebb_figure *figure) {
     ebb_figure_set_number(figure, "lowest_stall", (double)ebb_added_ns(lowest) / 1e6);
 }
 
+static int64_t put_other(const ebb_report *report, const char *series, const ebb_alternative *a,
+                         double slowdown, ebb_figure *figure) {
+    int64_t step_ns = report->analyzed->cycle.step_ns;
+    int64_t added_ns = (int64_t)fmin((double)step_ns * slowdown, 0x1p60);
+    EBB_ADD_ROW(figure->data.at, EBB_TEXT_CELL(series), EBB_NUMBER_CELL(step_ns + added_ns),
+                EBB_NUMBER_CELL(a->footprint_bytes), EBB_NUMBER_CELL(a->kind + 1),
+                EBB_TEXT_CELL(ebb_alternative_name(a->kind)), EBB_TEXT_CELL(NULL));
+    return added_ns;
+}
+
+/* Also ebbtide's plans for the same memory, unless they are so slow that they would squeeze the
+ * rest of the figure. Returns the most time that a point adds. */
+static int64_t put_alternatives(const ebb_report *report, ebb_figure *figure) {
+    const ebb_alternatives *all = report->alternatives;
+    int64_t most_ns = 0;
+    uint64_t lowest_bytes = UINT64_MAX, highest_bytes = 0;
+    ebb_figure_set_number(figure, "kinds", EBB_ALTERNATIVE_KINDS);
+    if (!all || !all->list.count)
+        return 0;
+    EBB_EACH (a, all->list) {
+        int64_t added_ns = put_other(report, "alternative", a, a->slowdown, figure);
+        most_ns = EBB_MAX(most_ns, added_ns);
+        lowest_bytes = EBB_MIN(lowest_bytes, a->footprint_bytes);
+        highest_bytes = EBB_MAX(highest_bytes, a->footprint_bytes);
+        ebb_figure_set_text(figure, ebb_indexed_name("other", a->kind + 1).text, "%s",
+                            ebb_alternative_name(a->kind));
+    }
+    EBB_EACH (a, all->list)
+        if (ebb_has_own_plan(all, a) && a->planned_slowdown <= MAX_DRAWN_SLOWDOWN) {
+            int64_t added_ns = put_other(report, "matched", a, a->planned_slowdown, figure);
+            most_ns = EBB_MAX(most_ns, added_ns);
+        }
+    ebb_figure_set_size(figure, "other_lowest", lowest_bytes);
+    ebb_figure_set_size(figure, "other_highest", highest_bytes);
+    return most_ns;
+}
+
 bool ebb_tradeoff_figure(const ebb_report *report, ebb_figure *figure) {
     static const ebb_column columns[] = {{"series", "", EBB_CELL_TEXT},
                                          {"step_ns", "", EBB_CELL_NS},
@@ -166,8 +205,10 @@ bool ebb_tradeoff_figure(const ebb_report *report, ebb_figure *figure) {
         EBB_SORT(all, fastest_first);
         *figure = (ebb_figure){"Memory against step time", .script = ebb_tradeoff_script};
         EBB_BEGIN_FIGURE(figure, top_bytes, columns);
-        int64_t stall_ns = EBB_MAX(put_groups(&all, figure), analyzed->cycle.step_ns / 100);
+        int64_t stall_ns = put_groups(&all, figure);
         put_marks(&all, figure);
+        int64_t other_ns = put_alternatives(report, figure);
+        stall_ns = EBB_MAX(EBB_MAX(stall_ns, other_ns), analyzed->cycle.step_ns / 100);
         stall_ns += stall_ns / 20;
         if (report->config->recompute && !ebb_why_no_rebuilds(analyzed))
             put_rebuild_bound(figure, &analyzed->cycle, swaps ? &shown->plan.link : NULL, stall_ns);
@@ -179,7 +220,10 @@ bool ebb_tradeoff_figure(const ebb_report *report, ebb_figure *figure) {
         ebb_figure_set_number(figure, "step", (double)analyzed->cycle.step_ns / 1e6);
         figure->caption =
             ebb_format("Each point is a valid plan, with its step simulated; lower and further "
-                       "left is better. No plan can reach the grey area.%s",
+                       "left is better. No plan can reach the grey area.%s%s",
+                       report->alternatives && report->alternatives->list.count
+                           ? " The large marks are ways to do without ebbtide."
+                           : "",
                        curve ? "" : " For whole curves, add --budget 40%:100%:5%.");
     }
     free(all.at);

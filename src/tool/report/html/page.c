@@ -11,11 +11,12 @@ EBB_EMBED_FILE(ebb_page_style, "src/tool/report/html/page.css");
 typedef struct {
     const char *id, *title, *short_title;
     const char *required_table; /* the section is left out without this table; may be NULL */
-    const char *parts[8]; /* figures and tables; each goes in the first section that names it */
+    const char *parts[10]; /* figures and tables; each goes in the first section that names it */
 } page_section;
 
 /* The last section takes the tables that no section names. */
 static const page_section sections[] = {
+    {"batch", "The largest batch", "Batch", .parts = {"batches", "commands"}},
     {"changed", "What changed", "Change", .parts = {"difference", "kind_changes", "site_changes"}},
     {"by-rank", "Each rank", "Ranks", .parts = {"ranks"}},
     {"failed",
@@ -25,7 +26,8 @@ static const page_section sections[] = {
      {"failure", "memory", "ledger", "segments", "holders"}},
     {"over-time", "How much memory it uses", "Memory", .parts = {"memory", "ledger", "leaks"}},
     {"remedies", "What would save memory", "Strategies",
-     .parts = {"settings", "tradeoff", "footprints", "curve", "methods", "strategies", "results"}},
+     .parts = {"alternatives", "settings", "tradeoff", "footprints", "curve", "methods",
+               "strategies", "results"}},
     {"peak", "What is live at the peak", "Peak", .parts = {"top-sites", "kinds", "sizes", "sites"}},
     {"pool", "PyTorch's memory pool", "Pool", .parts = {"pool-map", "segments"}},
     {"plan", "The plan", "Plan",

@@ -68,6 +68,12 @@ static void put_legend(const ebb_table *table, FILE *file) {
          "allocator. The <dfn>footprint</dfn> is the memory that the device must have free. No "
          "equally fast plan needs less than the <dfn>lower bound</dfn>, and <dfn>above</dfn> is "
          "how much more this one needs."},
+        {"alternatives",
+         "<dfn>Checkpointing</dfn> computes each repeated layer again in the backward pass. "
+         "<dfn>Half batch, twice</dfn> accumulates gradients, and its time is a low estimate. "
+         "<dfn>Ebbtide there</dfn> is ebbtide's slowdown in that row's footprint."},
+        {"batches", "A slowdown is against the same batch on a device with room for it. "
+                    "<dfn>Offloaded</dfn> is the host memory that the plan needs."},
         {"replays",
          "A dropped tensor is rebuilt by <dfn>replaying</dfn> the operators that made it. "
          "<dfn>Scratch</dfn> is what a replay creates besides."},

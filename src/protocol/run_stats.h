@@ -13,6 +13,7 @@
 #include <stdint.h>
 
 #define EBB_LISTED_STEPS 64
+#define EBB_REASON_BYTES 200
 
 typedef struct {
     uint64_t steps_on_plan, steps_off_plan, attaches;
@@ -26,21 +27,22 @@ typedef struct {
     int64_t predicted_step_ns;
     int64_t on_plan_ns, stall_ns; /* summed over the steps on plan */
     ebb_step_times times;
-    int64_t gpu;            /* -1 for the host */
-    uint64_t on_device;     /* the three below are set only for a GPU */
-    uint64_t host_bytes;    /* peak host memory for swapped blocks */
-    uint64_t outside_bytes; /* peak device memory in use outside the budget */
-    uint64_t stale_hits;    /* blocks found in an op's launch arguments but not declared */
-    char fault[120];        /* the driver's error, if a kernel or a copy faulted */
-    char reason[120];       /* why the plan was last detached, or could not be attached */
-    uint64_t banned_ops;    /* names of ops that are no longer replayed */
-    char ban_reason[120];   /* for the last of those */
-    uint64_t plans;         /* made by automatic planning */
+    int64_t gpu;                   /* -1 for the host */
+    uint64_t on_device;            /* the three below are set only for a GPU */
+    uint64_t host_bytes;           /* peak host memory for swapped blocks */
+    uint64_t outside_bytes;        /* peak device memory in use outside the budget */
+    uint64_t stale_hits;           /* blocks found in an op's launch arguments but not declared */
+    char fault[120];               /* the driver's error, if a kernel or a copy faulted */
+    char reason[EBB_REASON_BYTES]; /* why the plan was last detached, or could not be attached */
+    uint64_t banned_ops;           /* names of ops that are no longer replayed */
+    char ban_reason[120];          /* for the last of those */
+    uint64_t plans;                /* made by automatic planning */
     int64_t planning_ns;
-    char no_plan[512];                            /* why automatic planning last failed */
-    uint64_t off_plan_steps[EBB_LISTED_STEPS];    /* the indices of the first steps off plan */
-    char off_plan_reasons[EBB_LISTED_STEPS][120]; /* why each left the plan; "" if never on it */
-    ebb_budget_failure failure;                   /* the last */
+    char no_plan[512];                         /* why automatic planning last failed */
+    uint64_t off_plan_steps[EBB_LISTED_STEPS]; /* the indices of the first steps off plan */
+    /* Why each left the plan; "" if it was never on it. */
+    char off_plan_reasons[EBB_LISTED_STEPS][EBB_REASON_BYTES];
+    ebb_budget_failure failure; /* the last */
     uint64_t steps_at_failure;
     ebb_rank rank;
     int32_t pid;

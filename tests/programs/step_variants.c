@@ -1,5 +1,6 @@
 /* A job whose steps are spelled out: each letter of its argument is a step, `t` of training, `f` of
- * fine-tuning with other ops, and `e` of training with an evaluation ahead of it. */
+ * fine-tuning with other ops, `e` of training with an evaluation ahead of it, and `l` of training
+ * on a larger batch. */
 #include <ebbtide/ebbtide.h>
 
 #include <inttypes.h>
@@ -9,11 +10,12 @@
 enum { LAYERS = 12, WORDS = 32 * 1024 };
 
 static uint64_t sum = 1;
+static size_t made_words = WORDS;
 
 /* Mixes two blocks, either of which may be NULL, into a new one. */
 static uint64_t *op(const char *name, const uint64_t *a, const uint64_t *b) {
     ebb_op_begin(name, (ebb_access[]){{a, EBB_READ}, {b, EBB_READ}}, 2);
-    uint64_t *made = ebb_alloc(WORDS * sizeof *made);
+    uint64_t *made = ebb_alloc(made_words * sizeof *made);
     if (!made)
         exit(1);
     for (size_t i = 0; i < WORDS; i++)
@@ -38,6 +40,7 @@ static void pass(const char *forward, const char *backward, int layers, const ui
 int main(int argc, char **argv) {
     uint64_t *weights = op("weights", NULL, NULL);
     for (const char *step = argc > 1 ? argv[1] : ""; *step; step++) {
+        made_words = *step == 'l' ? WORDS * 3 / 2 : WORDS;
         if (*step == 'e')
             pass("encode", "decode", LAYERS - 1, weights);
         if (*step == 'f')

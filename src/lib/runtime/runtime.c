@@ -246,6 +246,7 @@ void *ebb_runtime_alloc(ebb_runtime *r, ebb_open_op *op, uint64_t size_bytes) {
     uint64_t alloc_order = r->alloc_count++;
     ebb_planned_alloc planned = EBB_UNPLANNED_ALLOC;
     r->pager.epoch += !op->open;
+    w->totals.allocated_bytes += op->is_replay ? 0 : size_bytes;
     if (op->is_replay)
         planned = take_replay_slot(op, size_bytes, alloc_order);
     else if (op->open ? ebb_op_is_matched(op) : w->on_plan)

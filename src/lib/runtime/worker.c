@@ -49,6 +49,7 @@ static void begin_step(const ebb_runtime *r, ebb_worker *w) {
     w->executor.step_alloc_order = r->alloc_count;
     w->step_paged_bytes = r->stats->paged_bytes;
     w->unplanned_bytes = 0;
+    w->totals = (ebb_step_totals){0};
     w->executor.stall_ns = w->executor.check_ns = 0;
 }
 
@@ -113,9 +114,10 @@ void ebb_worker_detach(ebb_runtime *r, ebb_worker *w, const char *reason) {
 
 /* The reason is reported only once a step ends, since every program leaves the plan at shutdown. */
 static void count_step_off_plan(ebb_runtime *r, ebb_worker *w) {
-    ebb_run_stats_count_off_plan(r->stats, w->detach_reason);
     if (w->detach_reason)
-        set_reason(r, w->detach_reason);
+        ebb_explain_off_plan(w->executor.arena.plan, w->totals, w->detach_reason, r->stats->reason,
+                             sizeof r->stats->reason);
+    ebb_run_stats_count_off_plan(r->stats, w->detach_reason ? r->stats->reason : NULL);
     w->detach_reason = NULL;
 }
 
@@ -173,6 +175,7 @@ static void limit_surprises(ebb_runtime *r, ebb_worker *w) {
 }
 
 void ebb_worker_note_op(ebb_runtime *r, ebb_worker *w, uint64_t name_hash, bool matched) {
+    w->totals.ops++;
     if (ebb_worker_is_flexible(w))
         limit_surprises(r, w);
     w->predictor.ops_hash = ebb_rolling_hash(w->predictor.ops_hash, name_hash);

@@ -5,6 +5,7 @@
 #define EBB_LIB_RUNTIME_WORKER_H
 
 #include "lib/runtime/executor.h"
+#include "lib/runtime/off_plan_reason.h"
 #include "lib/runtime/step_boundary_finder.h"
 #include "lib/runtime/variant_predictor.h"
 
@@ -32,6 +33,7 @@ typedef struct {
     uint8_t checked_steps[EBB_MAX_PARTS]; /* by part: steps whose rebuilds were all checked */
     uint32_t failed_attaches, boundaries_to_skip;
     int64_t step_began_ns;
+    ebb_step_totals totals; /* since the latest step on plan began */
     const char *detach_reason;
 } ebb_worker;
 

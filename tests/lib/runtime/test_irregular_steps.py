@@ -21,6 +21,11 @@ def test_only_the_irregular_steps_leave_the_plan():
     assert outcome.output == plain and len(outcome.events) == 8
     assert outcome.held and outcome.followed, outcome.summary
     assert {9, 24}.isdisjoint(outcome.summary["off_plan_steps"])  # a short batch, and forks
+    reasons = dict(
+        zip(*(outcome.summary[f"off_plan_{x}"] for x in ("steps", "reasons")), strict=True)
+    )
+    assert "as for an evaluation" in reasons[3]
+    assert all("a skipped optimizer step" in reasons[step] for step in (12, 15))
 
 
 @pytest.mark.parametrize(

@@ -126,6 +126,15 @@ def test_a_step_variant_runs_on_plan_once_it_can_be_predicted(recorded, played, 
     assert ran["peak_bytes"] <= plan["footprint_bytes"] <= plan["budget_bytes"]
 
 
+def test_the_reason_for_leaving_the_plan_names_the_event():
+    plan_for(VARIANTS, "tttt", budget="60%")
+    ran = run_planned(VARIANTS, "ttettltt")
+    reasons = dict(zip(ran["off_plan_steps"], ran["off_plan_reasons"], strict=True))
+    assert reasons[2].startswith("a step ran 23 extra ops, as for an evaluation")
+    assert reasons[5].startswith("a step allocated 50% more, as for a larger batch")
+    assert ran["off_plan_because"] == reasons[5]
+
+
 def test_a_real_trace_of_training_and_evaluation_has_both_variants():
     trace = shared("data/singa/runs/vgg16_b100_train_eval.csv.gz")
     assert [row["period_events"] for row in variants(trace)] == [1020, 232]

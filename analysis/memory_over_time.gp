@@ -62,7 +62,8 @@ if (has("before")) {
     if (panels == 2) { eval heading("One steady step") }
     top = before
     halo = !has("after")
-    eval key_box("as recorded, peak ".before_text, has("after") ? grey : blue)
+    eval key_box((before > peak ? "each tensor at its largest, " : "as recorded, peak ").before_text, \
+                 has("after") ? grey : blue)
     if (has("after")) { eval key_box(shorten(plan_name, 30)." (simulated)", blue) }
     eval with_footprint
     eval with_budget

@@ -1,12 +1,13 @@
 /* The recorded setting is replayed from the recorded state. Any other must start from an empty
  * cache, where the initial blocks pack tightly, which makes it look better than it is. So the
- * recorded setting is also replayed from empty, and the difference is added to the others. With
- * expandable segments it is added only to the peak, since they unmap old holes when memory is
- * short. */
+ * recorded setting is also replayed from empty, and the difference is added to the others.
+ * Expandable segments unmap old holes when memory is short, so they are charged only for what is
+ * too small to unmap. */
 #include "tool/allocators/torch_advice.h"
 
 #include "base/parallel.h"
 #include "tool/allocators/torch_config_eval.h"
+#include "tool/allocators/torch_history_limits.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -16,8 +17,9 @@ enum { MAX_SPLITS = 5, MIN_SAVING_PERCENT = 3, MIN_SAVING_BYTES = 32 << 20, TIE_
 typedef struct {
     ebb_advice *advice;
     ebb_config_trial recorded, from_empty;
-    char *kept;   /* the recorded options that are not varied */
-    size_t tried; /* settings so far */
+    char *kept;           /* the recorded options that are not varied */
+    size_t tried;         /* settings so far */
+    uint64_t stuck_bytes; /* initial free bytes that expandable segments may not get back */
 } adviser;
 
 static void propose(adviser *a, const char *options) {
@@ -79,7 +81,7 @@ static ebb_config_trial trial_for(const adviser *a, const ebb_torch_setting *set
     ebb_config_trial trial = a->from_empty;
     trial.run.config = ebb_torch_config_parse(setting->text);
     if (trial.run.config.expandable && !a->recorded.run.config.expandable)
-        trial.added_capacity_bytes = 0;
+        trial.added_capacity_bytes = EBB_MIN(trial.added_capacity_bytes, a->stuck_bytes);
     return trial;
 }
 
@@ -141,6 +143,11 @@ static bool calibrate(adviser *a) {
     /* A setting that changes nothing must not seem to help. */
     while (!first->fits && ebb_config_trial_run(from_empty, from_empty->limit_bytes).finished)
         from_empty->added_capacity_bytes += ebb_capacity_step_bytes(a->advice->load_bytes);
+    for (size_t i = 1; from_empty->added_capacity_bytes && a->stuck_bytes && i < a->tried; i++) {
+        a->advice->settings.at[i] = (ebb_torch_setting){.text = a->advice->settings.at[i].text};
+        evaluate_one(a, i);
+        minimize_one(a, i);
+    }
     return true;
 }
 
@@ -200,7 +207,7 @@ static void try_settings(adviser *a) {
         propose(a, "expandable_segments:True");
     ebb_parallel(a->tried = advice->settings.count, evaluate_one, a);
     ebb_parallel(a->tried, minimize_one, a);
-    if (!calibrate(a))
+    if (!calibrate(a) || ebb_is_history_short(a->recorded.run.trace))
         return;
     propose(a, "");
     if (recorded->expandable)
@@ -222,7 +229,8 @@ void ebb_advise(const ebb_trace *trace, uint64_t limit_bytes, int64_t deadline_n
                                          NULL};
     *advice = (ebb_advice){.limit_bytes = limit_bytes};
     if ((!ebb_has_gpu_data(trace->origin.source) && trace->origin.source != EBB_SOURCE_ACCESSES) ||
-        ebb_is_profiled_host(trace))
+        ebb_is_profiled_host(trace) || ebb_is_snapshot_without_history(trace) ||
+        (ebb_is_history_short(trace) && !ebb_last_oom(&trace->history)))
         return;
     ebb_headroom headroom;
     ebb_headroom_find(trace, &headroom);
@@ -235,6 +243,7 @@ void ebb_advise(const ebb_trace *trace, uint64_t limit_bytes, int64_t deadline_n
     recorded.run.headroom = &headroom;
     recorded.run.retries = true;
     adviser a = {advice, recorded, recorded, .kept = ebb_torch_config_without(text, varied)};
+    a.stuck_bytes = ebb_initial_stuck_bytes(trace, &recorded.run.config);
     a.from_empty.run.resumes = false;
     a.recorded.failed_bytes = headroom.room_bytes;
     EBB_PUSH(advice->settings, {.text = ebb_torch_config_without(text, (const char *[]){NULL})});

@@ -27,8 +27,8 @@ typedef struct {
 } ebb_advice;
 
 /* If `limit_bytes` is 0 and the trace ran out of memory, the limit is the memory that it had then.
- * A trace that is not from a GPU gets no settings. After the deadline, only the likeliest settings
- * are tried. */
+ * A trace that is not from a GPU, or shows too little of the program, gets no settings. After the
+ * deadline, only the likeliest settings are tried. */
 void ebb_advise(const ebb_trace *trace, uint64_t limit_bytes, int64_t deadline_ns,
                 ebb_advice *advice);
 void ebb_advice_free(ebb_advice *advice);

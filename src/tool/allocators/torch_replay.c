@@ -12,6 +12,8 @@ typedef struct {
     uint32_t *chunks;       /* by block */
     size_t change;          /* the next */
     ebb_segments private;   /* recorded segments of private pools */
+    ebb_map fixed_pools;    /* private pools that are not modelled, but reserve as recorded */
+    uint64_t fixed_bytes;   /* what those have reserved */
     int64_t recorded_bytes; /* reserved so far */
     size_t misplaced_blocks;
 } replay;
@@ -31,6 +33,24 @@ static void fail_again(replay *r, const ebb_pool_change *failure, uint64_t segme
     r->cache.capacity_bytes = r->run->capacity_bytes;
 }
 
+static bool is_fixed(const replay *r, uint16_t private_pool) {
+    return ebb_map_get(&r->fixed_pools, private_pool) != EBB_NONE;
+}
+
+/* A run from an empty cache cannot repeat the requests that filled a private pool before the
+ * history began, and no setting makes such a pool give anything back. */
+static bool change_fixed_pool(replay *r, const ebb_pool_change *change) {
+    int64_t bytes = ebb_reserved_change(change);
+    if (bytes < 0)
+        r->cache.reserved_bytes -= EBB_MIN(r->fixed_bytes, change->size_bytes);
+    r->fixed_bytes = (uint64_t)EBB_MAX((int64_t)r->fixed_bytes + bytes, 0);
+    if (bytes < 0 || ebb_cache_reserve(&r->cache, change->size_bytes))
+        return true;
+    r->cache.flushes++;
+    ebb_cache_empty(&r->cache, 0);
+    return ebb_cache_reserve(&r->cache, change->size_bytes);
+}
+
 /* Applies the recorded changes that precede an event. For a new segment it only returns the
  * address. */
 static bool apply_changes(replay *r, size_t event, uint64_t *segment_address) {
@@ -43,7 +63,13 @@ static bool apply_changes(replay *r, size_t event, uint64_t *segment_address) {
         r->recorded_bytes += ebb_reserved_change(change);
         if (change->private_pool)
             ebb_segments_apply(&r->private, change, false);
-        if (r->change < history->initial_changes)
+        bool initial = r->change < history->initial_changes;
+        if (initial && change->private_pool && !run->resumes)
+            ebb_map_put(&r->fixed_pools, change->private_pool, 0);
+        bool fixed = change->kind != EBB_POOL_OOM && is_fixed(r, change->private_pool);
+        if (fixed && !change_fixed_pool(r, change))
+            return false;
+        if (initial || fixed)
             continue;
         if (change->kind == EBB_POOL_RESERVE || change->kind == EBB_POOL_MAP) {
             *segment_address = run->resumes ? change->address : 0;
@@ -73,6 +99,8 @@ static bool allocate(replay *r, uint32_t index, uint64_t segment_address) {
     const ebb_pool_change *segment = ebb_segment_from(&r->private, recorded);
     ebb_cache_owner owner = {block->stream,
                              segment && segment->address <= recorded ? segment->private_pool : 0};
+    if (is_fixed(r, owner.private_pool))
+        return true;
     r->chunks[index] = ebb_cache_alloc(&r->cache, owner, block->size_bytes, segment_address);
     if (!r->chunks[index])
         return false;
@@ -118,6 +146,7 @@ static ebb_torch_outcome replay_prefix(const ebb_torch_run *run, size_t count) {
         replay_events(&r, count);
     ebb_cache_free(&r.cache);
     ebb_segments_free(&r.private);
+    ebb_map_free(&r.fixed_pools);
     free(r.chunks);
     return (ebb_torch_outcome){finished, r.cache.peak_reserved_bytes, r.cache.flushes,
                                r.misplaced_blocks};

@@ -1,6 +1,7 @@
 #include "tool/diagnosis/memory_growth.h"
 
 #include "base/binary_search.h"
+#include "tool/diagnosis/older_leaks.h"
 
 static void list_steps(const ebb_trace *trace, const ebb_steps *steps, ebb_growth *growth) {
     bool unmarked = steps->kind == EBB_STEPS_REPEATED || steps->kind == EBB_STEPS_SINGLE;
@@ -42,9 +43,7 @@ static const ebb_step_memory *lowest(const ebb_step_memory *from, const ebb_step
 
 /* Steps may end at different loads, with longer batches or several optimizers. A leak raises even
  * the lowest of those, from each third of the trace to the next. */
-void ebb_growth_measure(const ebb_trace *trace, const ebb_steps *steps, ebb_growth *growth) {
-    *growth = (ebb_growth){.step_bytes = -1, .total_bytes = -1};
-    list_steps(trace, steps, growth);
+static void measure_rise(const ebb_trace *trace, ebb_growth *growth) {
     const ebb_step_memory *all = growth->steps.at;
     size_t count = growth->steps.count, third = count / 3;
     if (!third)
@@ -64,6 +63,18 @@ void ebb_growth_measure(const ebb_trace *trace, const ebb_steps *steps, ebb_grow
     growth->total_bytes = growth->step_bytes * (int64_t)(all[count - 1].number - all->number);
 }
 
+void ebb_growth_measure(const ebb_trace *trace, const ebb_steps *steps, ebb_growth *growth) {
+    *growth = (ebb_growth){.step_bytes = -1, .total_bytes = -1};
+    list_steps(trace, steps, growth);
+    measure_rise(trace, growth);
+    ebb_add_older_leaks(trace, growth);
+}
+
+void ebb_growth_free(ebb_growth *growth) {
+    free(growth->steps.at);
+    ebb_map_free(&growth->older);
+}
+
 size_t ebb_steps_before(const ebb_growth *growth, size_t event) {
     return EBB_PARTITION_POINT(i, growth->steps.count, growth->steps.at[i].end <= event);
 }
@@ -71,6 +82,8 @@ size_t ebb_steps_before(const ebb_growth *growth, size_t event) {
 bool ebb_is_retained(const ebb_growth *growth, const ebb_block *block) {
     const ebb_step_memory *all = growth->steps.at;
     size_t count = growth->steps.count;
+    if (ebb_map_get(&growth->older, block->alloc_event) != EBB_NONE)
+        return true;
     return count >= 3 && block->alloc_event >= all[0].end &&
            block->alloc_event < all[count - 2].end && block->free_event >= all[count - 1].end;
 }

@@ -30,7 +30,8 @@ void ebb_memory_summary_make(const ebb_trace *trace, ebb_memory_summary *memory)
     while (!ebb_pool_cursor_is_initialized(&pool) && ebb_pool_cursor_advance(&pool))
         continue;
     ebb_memory_breakdown now = ebb_memory_breakdown_at(&pool);
-    *memory = (ebb_memory_summary){now, now, now, now, .peak_held_bytes = pool.held_bytes};
+    *memory = (ebb_memory_summary){
+        now, now, now, now, pool.event + pool.change, .peak_held_bytes = pool.held_bytes};
     for (size_t i = pool.change; i < trace->history.changes.count; i++)
         memory->changes[trace->history.changes.at[i].kind]++;
     while (ebb_pool_cursor_advance(&pool)) {
@@ -40,8 +41,10 @@ void ebb_memory_summary_make(const ebb_trace *trace, ebb_memory_summary *memory)
             memory->peak = now;
         if (now.reserved_bytes > memory->most_reserved.reserved_bytes ||
             (now.reserved_bytes == memory->most_reserved.reserved_bytes &&
-             now.live_bytes > memory->most_reserved.live_bytes))
+             now.live_bytes > memory->most_reserved.live_bytes)) {
             memory->most_reserved = now;
+            memory->most_reserved_position = pool.event + pool.change;
+        }
     }
     memory->end = now;
     add_usage(trace, &memory->peak);

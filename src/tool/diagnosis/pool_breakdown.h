@@ -15,6 +15,7 @@ typedef struct {
     ebb_memory_breakdown start, end;
     ebb_memory_breakdown peak;          /* at the peak load */
     ebb_memory_breakdown most_reserved; /* at the highest load while most was reserved */
+    size_t most_reserved_position;      /* how many events and changes came before that */
     int64_t peak_held_bytes;
     size_t changes[EBB_POOL_KINDS]; /* counts, excluding the initial state */
 } ebb_memory_summary;

@@ -140,6 +140,8 @@ ebb_tensor_role ebb_role_of(const ebb_role_classifier *roles, uint32_t block) {
     size_t step = ebb_steps_before(growth, b->alloc_event);
     size_t outlived = ebb_steps_before(growth, b->free_event) - step; /* ends of steps */
     bool lives_to_end = outlived >= 2 && step + outlived == growth->steps.count;
+    if (ebb_map_get(&growth->older, b->alloc_event) != EBB_NONE)
+        return EBB_ROLE_RETAINED;
     if (block < trace->history.initial_blocks)
         return role_of_initial_block(b);
     if (b->phase == EBB_PHASE_SETUP)

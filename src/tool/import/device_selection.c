@@ -39,6 +39,9 @@ static void note_other_devices(ebb_trace *chosen, const ebb_traces *found) {
                           ebb_last_oom(&other->history) ? ", out of memory" : "");
     if (!*list.message || ebb_is_profiled_host(chosen))
         return;
+    EBB_EACH (other, *found)
+        if (other != chosen && !ebb_is_profiled_host(other))
+            EBB_PUSH(chosen->gpu.other_peaks, {other->gpu.ordinal, other->peak_load_bytes});
     ebb_error_set(&list, "this is GPU %" PRIu32 "; --device picks %s", chosen->gpu.ordinal,
                   list.message);
     ebb_trace_note(chosen, list.message);

@@ -38,7 +38,7 @@ void ebb_analyzed_trace_init(ebb_analyzed_trace *analyzed) {
     ebb_oom oom;
     ebb_oom_analyze(&analyzed->trace, &oom);
     analyzed->oom_need_bytes = oom.fatal ? (uint64_t)oom.need_bytes : 0;
-    free(oom.holders.at);
+    free(oom.free.holders.at);
     ebb_progress_end();
 }
 
@@ -49,6 +49,13 @@ void ebb_analyzed_trace_free(ebb_analyzed_trace *analyzed) {
     ebb_trace_free(&analyzed->trace);
     free(analyzed->why_no_swaps);
     analyzed->why_no_swaps = NULL;
+}
+
+int64_t ebb_step_time_ns(const ebb_analyzed_trace *analyzed) {
+    if (ebb_needs_recording(analyzed) || !ebb_is_timed(&analyzed->trace) ||
+        analyzed->steps.kind == EBB_STEPS_NONE)
+        return analyzed->steps.step_ns;
+    return analyzed->cycle.step_ns;
 }
 
 const char *ebb_why_no_swaps(const ebb_analyzed_trace *analyzed) {

@@ -28,4 +28,14 @@ void ebb_analyzed_trace_free(ebb_analyzed_trace *analyzed);
 /* Why no block can be swapped, so that only placement is planned; or NULL. */
 const char *ebb_why_no_swaps(const ebb_analyzed_trace *analyzed);
 
+/* Whether it is a snapshot or a profiler trace, neither of which shows when tensors are used. */
+static inline bool ebb_needs_recording(const ebb_analyzed_trace *analyzed) {
+    ebb_source source = analyzed->trace.origin.source;
+    return source == EBB_SOURCE_SNAPSHOT || source == EBB_SOURCE_PROFILE;
+}
+
+/* The one step time that reports show, and that slowdowns are relative to; -1 if unknown. For a
+ * recording it is the cycle's, which leaves out what recording cost on a GPU. */
+int64_t ebb_step_time_ns(const ebb_analyzed_trace *analyzed);
+
 #endif

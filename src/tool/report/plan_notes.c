@@ -2,16 +2,15 @@
  * the plan needs validating. */
 #include "tool/report/report.h"
 
-/* Says why the planned step is shorter than the recorded one. */
-static void add_time_note(const ebb_analyzed_trace *analyzed, ebb_lines *notes) {
-    int64_t recorded_ns = ebb_steady_ns(&analyzed->trace, &analyzed->steps);
+/* Says why the planned step is shorter, or needs more, than most of the recorded ones. */
+static void add_variation_notes(const ebb_analyzed_trace *analyzed, ebb_lines *notes) {
+    uint64_t planned_bytes = ebb_cycle_peak_bytes(&analyzed->cycle);
+    uint64_t peak_bytes = analyzed->trace.peak_load_bytes;
     if (analyzed->cycle.lengths_vary)
         ebb_add_line(notes, "steps differ in length, so times and slowdowns are for the shortest.");
-    else if (analyzed->trace.gpu.corrected_ns.count &&
-             analyzed->cycle.step_ns < recorded_ns - recorded_ns / 10)
+    if (analyzed->cycle.lengths_vary && planned_bytes > peak_bytes + peak_bytes / 100)
         ebb_add_line(notes,
-                     "recording slowed a step to %s; the plan uses the GPU's own, shorter time.",
-                     ebb_duration_text(recorded_ns).text);
+                     "the plan allows for every tensor being at its largest in the same step.");
 }
 
 static void add_rebuild_note(const ebb_report *report, ebb_lines *notes) {
@@ -30,7 +29,9 @@ void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes) {
     const ebb_strategy_result *winner = report->comparison->winner;
     bool chosen = winner && !winner->external && report->config->budget_count == 1;
     ebb_add_variants_notes(report->analyzed, chosen ? &winner->plan : NULL, notes);
-    if (ebb_why_no_swaps(report->analyzed))
+    bool in_verdict = ebb_needs_recording(report->analyzed) && !report->config->winner_only &&
+                      !ebb_shows_strategies(report);
+    if (ebb_why_no_swaps(report->analyzed) && !in_verdict)
         ebb_add_line(notes, "placement only (no swapping), because %s.",
                      ebb_why_no_swaps(report->analyzed));
     else if (report->analyzed->scanned_bytes)
@@ -43,7 +44,7 @@ void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes) {
     if (report->config->recompute)
         add_rebuild_note(report, notes);
     if (winner && ebb_plan_evicts(&winner->plan))
-        add_time_note(report->analyzed, notes);
+        add_variation_notes(report->analyzed, notes);
     if (winner && ebb_plan_swaps_scanned(&winner->plan))
         ebb_add_line(
             notes, "the plan swaps scanned blocks, so it must pass 'ebbtide run --validate' once.");

@@ -1,5 +1,6 @@
 #include "tool/report/report.h"
 
+#include "base/text.h"
 #include "base/version.h"
 #include "tool/report/alternatives_section.h"
 
@@ -14,6 +15,20 @@ char *ebb_link_text(const ebb_report *report) {
                       ebb_duration_text(link->latency_ns).text, report->link_origin);
 }
 
+bool ebb_shows_strategies(const ebb_report *report) {
+    EBB_EACH (result, report->comparison->results)
+        if (result->external)
+            return true;
+    return report->all || report->config->swap || report->config->place;
+}
+
+bool ebb_uses_torch(const ebb_trace *trace) {
+    for (uint32_t i = 0; i < trace->names.starts.count; i++)
+        if (ebb_has_prefix(ebb_name(&trace->names, i), "aten::"))
+            return true;
+    return ebb_is_from_torch(trace->origin.source);
+}
+
 static void add_headline(const ebb_report *report, ebb_facts *headline) {
     const ebb_strategy_result *best = ebb_best_fitting_result(report->comparison);
     const ebb_oom *failure = &report->profile->diagnosis.oom;
@@ -24,7 +39,7 @@ static void add_headline(const ebb_report *report, ebb_facts *headline) {
             ebb_add_fact(headline, "Largest free", "%s",
                          ebb_size_text((uint64_t)failure->largest_free_bytes).text);
     }
-    if (!best || report->analyzed->oom_need_bytes)
+    if (!best || report->analyzed->oom_need_bytes || ebb_needs_recording(report->analyzed))
         return;
     const ebb_plan *plan = &best->plan;
     ebb_add_fact(headline, "Planned", "%s", ebb_size_text(plan->footprint_bytes).text);
@@ -66,7 +81,10 @@ static void add_provenance(const ebb_report *report, const char *command, ebb_fa
     if (ebb_is_recording(trace->origin.source))
         ebb_add_fact(facts, "Lost events", "%" PRIu64, trace->origin.lost_events);
     if (ebb_is_timed(trace))
-        ebb_add_fact(facts, "Times", "as recorded, the recorder's overhead included%s",
+        ebb_add_fact(facts, "Times", "%s%s",
+                     trace->gpu.corrected_ns.count
+                         ? "the GPU's, without the recorder's overhead"
+                         : "as recorded, the recorder's overhead included",
                      ebb_why_no_swaps(report->analyzed)
                          ? ""
                          : "; a plan's are simulated, and 'ebbtide run' prints the measured ones");
@@ -76,7 +94,7 @@ void ebb_report_document(const ebb_report *report, const char *command, ebb_docu
     ebb_add_strategy_tables(report, &document->tables);
     ebb_add_swap_tables(report, &document->tables);
     ebb_add_rebuild_tables(report, &document->tables);
-    if (report->analyzed->oom_need_bytes)
+    if (report->analyzed->oom_need_bytes && ebb_shows_strategies(report))
         ebb_add_line(&document->notes,
                      "the strategies' footprints leave out the request that failed.");
     ebb_add_plan_notes(report, &document->notes);
@@ -84,6 +102,7 @@ void ebb_report_document(const ebb_report *report, const char *command, ebb_docu
     add_headline(report, &document->headline);
     ebb_add_verdict(report, document);
     ebb_add_alternatives(report, document);
+    ebb_add_remedies(report, &document->remedies);
     ebb_add_ranks_section(report->job, report->comparison, document);
     add_provenance(report, command, &document->provenance);
     if (!ebb_why_no_swaps(report->analyzed) && report->config->budget_count == 1)

@@ -17,6 +17,9 @@ typedef struct {
     int64_t paging_ns;       /* the mean time that paging adds to the planned step */
 } ebb_recorded_steps;
 
+/* More than gradient checkpointing usually costs. */
+#define EBB_MAX_SENSIBLE_SLOWDOWN_PERCENT 50
+
 typedef struct {
     const char *input; /* the path, as given */
     const ebb_analyzed_trace *analyzed;
@@ -53,7 +56,14 @@ void ebb_add_swap_tables(const ebb_report *report, ebb_table_list *tables);
 void ebb_add_rebuild_tables(const ebb_report *report, ebb_table_list *tables);
 void ebb_add_verdict(const ebb_report *report, ebb_document *document);
 void ebb_add_origin(const char *command, ebb_facts *facts);
+void ebb_add_remedies(const ebb_report *report, ebb_lines *list);
 void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes);
+
+/* Whether the user asked about strategies, with --all, --with, --swap or --place. */
+bool ebb_shows_strategies(const ebb_report *report);
+
+/* Whether the trace is of a PyTorch program. */
+bool ebb_uses_torch(const ebb_trace *trace);
 
 /* The winner; else the best result that fits, of any kind; else NULL. */
 const ebb_strategy_result *ebb_best_fitting_result(const ebb_comparison *comparison);

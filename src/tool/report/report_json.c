@@ -6,6 +6,7 @@
 
 static void put_context(yajl_gen json, const ebb_report *report) {
     ebb_json_number(json, "peak_load_bytes", report->analyzed->trace.peak_load_bytes);
+    ebb_json_number(json, "baseline_step_ns", ebb_step_time_ns(report->analyzed));
     ebb_json_text(json, "placement_only_because", ebb_why_no_swaps(report->analyzed));
     ebb_json_number(json, "kept_scanned_bytes", report->analyzed->scanned_bytes);
     ebb_json_flag(json, "lengths_vary", report->analyzed->cycle.lengths_vary);
@@ -19,6 +20,8 @@ static void put_figures(yajl_gen json, const ebb_report *report,
                         const ebb_strategy_result *result) {
     const ebb_plan *plan = &result->plan;
     bool timed = ebb_is_timed(&report->analyzed->trace);
+    int64_t recorded_ns = ebb_step_time_ns(report->analyzed);
+    bool as_recorded = ebb_needs_recording(report->analyzed) && recorded_ns >= 0;
     ebb_json_text(json, "swap", plan->swap_name);
     ebb_json_text(json, "place", plan->place_name);
     ebb_json_number(json, "budget_bytes", plan->budget_bytes ? (int64_t)plan->budget_bytes : -1);
@@ -26,7 +29,7 @@ static void put_figures(yajl_gen json, const ebb_report *report,
     ebb_json_number(json, "footprint_bytes", plan->footprint_bytes);
     ebb_json_number(json, "load_bytes", plan->load_bytes);
     ebb_json_number(json, "bound_bytes", plan->bound_bytes);
-    ebb_json_number(json, "step_ns", timed ? plan->step_ns : -1);
+    ebb_json_number(json, "step_ns", as_recorded ? recorded_ns : timed ? plan->step_ns : -1);
     ebb_json_number(json, "stall_ns", timed ? plan->stall_ns : -1);
     ebb_json_number(json, "stall_bound_ns", timed ? result->stall_bound_ns : -1);
     ebb_json_number(json, "recompute_ns", timed ? ebb_recompute_ns(plan) : -1);

@@ -7,17 +7,19 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { SCREEN_LINES = 24, TIME_ROWS = 5, RANK_ROWS = 8 };
+enum { SCREEN_LINES = 24, TIME_ROWS = 5, RANK_ROWS = 8, MIN_SITE_ROWS = 3, MAX_SITE_ROWS = 5 };
 
 static void print_heading(const ebb_report *report, const ebb_lines *verdict, FILE *file) {
     const ebb_analyzed_trace *analyzed = report->analyzed;
-    bool timed = ebb_is_timed(&analyzed->trace) && analyzed->cycle.step_ns > 0 &&
-                 (analyzed->steps.kind != EBB_STEPS_NONE || !ebb_why_no_swaps(analyzed));
+    int64_t step_ns = ebb_step_time_ns(analyzed);
+    if (step_ns < 0 && ebb_is_timed(&analyzed->trace) && !ebb_why_no_swaps(analyzed))
+        step_ns = analyzed->cycle.step_ns; /* the whole trace is planned as one step */
+    bool timed = step_ns > 0;
     ebb_print_lines(verdict, "", file);
     fputc('\n', file);
     ebb_print_line(file, "Trace      %s: peak load %s%s%s", report->input,
                    ebb_size_text(analyzed->trace.peak_load_bytes).text, timed ? ", step " : "",
-                   timed ? ebb_duration_text(analyzed->cycle.step_ns).text : "");
+                   timed ? ebb_duration_text(step_ns).text : "");
     char *link = ebb_link_text(report);
     if (!ebb_why_no_swaps(analyzed))
         fprintf(file, "Link       %s\n", link);
@@ -53,6 +55,47 @@ static void print_difference_summary(const ebb_report *report, FILE *file) {
     ebb_table_list_free(&summary);
 }
 
+static void print_remedies(const ebb_lines *remedies, FILE *file) {
+    if (remedies->count)
+        fputs("\nWhat to try, in order\n", file);
+    for (size_t i = 0; i < remedies->count; i++)
+        ebb_print_line(file, "  %zu. %s", i + 1, remedies->at[i]);
+}
+
+/* It gets the room that the rest of the text leaves. */
+static void print_sites(const ebb_report *report, FILE *file) {
+    enum { OTHER_LINES = 10 }; /* headings, blank lines and the hint */
+    const ebb_document *document = report->document;
+    const ebb_table *sites = ebb_main_sites(&document->tables);
+    if (!sites)
+        return;
+    size_t lines = document->verdict.count + document->remedies.count + document->notes.count +
+                   !ebb_why_no_swaps(report->analyzed) + OTHER_LINES;
+    size_t rows = lines + MIN_SITE_ROWS < SCREEN_LINES ? SCREEN_LINES - lines : MIN_SITE_ROWS;
+    ebb_table top = *sites;
+    top.cells.count = EBB_MIN(top.cells.count, EBB_MIN(rows, MAX_SITE_ROWS) * top.width);
+    ebb_print_table(&top, true, SIZE_MAX, file);
+}
+
+static void print_first_screen(const ebb_report *report, FILE *file) {
+    const ebb_table_list *tables = &report->document->tables;
+    bool curve = report->config->budget_count > 1, strategies = ebb_shows_strategies(report);
+    if (curve || strategies)
+        ebb_print_table(ebb_table_find(tables, curve ? "curve" : "strategies"), false, SIZE_MAX,
+                        file);
+    else
+        print_sites(report, file);
+    ebb_print_table(ebb_table_find(tables, "alternatives"), true, SIZE_MAX, file);
+    ebb_print_table(ebb_table_find(tables, "methods"), true, SIZE_MAX, file);
+    ebb_print_table(ebb_table_find(tables, "ranks"), false, RANK_ROWS, file);
+    print_remedies(&report->document->remedies, file);
+    fputs(curve || strategies
+              ? "\n'swap' chooses what to offload and prefetch, and 'place' the addresses. Add "
+                "--all for more.\n"
+              : "\nAdd --all for every table and strategy, or -o report.html for figures.\n",
+          file);
+}
+
 void ebb_report_text(const ebb_report *report, FILE *file) {
     const ebb_document *document = report->document;
     if (report->largest_batch) {
@@ -67,6 +110,7 @@ void ebb_report_text(const ebb_report *report, FILE *file) {
     }
     print_heading(report, &document->verdict, file);
     if (report->all) {
+        print_remedies(&document->remedies, file);
         EBB_EACH (table, document->tables)
             if (strcmp(table->name, "strategies") != 0)
                 ebb_print_table(table, true, SIZE_MAX, file);
@@ -79,15 +123,7 @@ void ebb_report_text(const ebb_report *report, FILE *file) {
         fputs("\nAdd --all for every strategy and table, and for what this input cannot tell.\n",
               file);
     } else {
-        bool curve = report->config->budget_count > 1;
-        ebb_print_table(ebb_table_find(&document->tables, curve ? "curve" : "strategies"), false,
-                        SIZE_MAX, file);
-        ebb_print_table(ebb_table_find(&document->tables, "alternatives"), true, SIZE_MAX, file);
-        ebb_print_table(ebb_table_find(&document->tables, "methods"), true, SIZE_MAX, file);
-        ebb_print_table(ebb_table_find(&document->tables, "ranks"), false, RANK_ROWS, file);
-        fputs("\n'swap' chooses what to offload and prefetch, and 'place' the addresses. Add --all "
-              "for more.\n",
-              file);
+        print_first_screen(report, file);
     }
     print_ending(&document->notes, document->next, file);
 }

@@ -1,14 +1,28 @@
 /* The opening sentences of a report (whether the job fits, and how). The cheapest
  * remedy comes first. */
+#include "tool/allocators/torch_history_limits.h"
 #include "tool/report/report.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-/* Swapping is not worthwhile if it saves less than the first, or slows a step by more than the
- * second, which is more than activation checkpointing usually costs. */
-enum { MIN_SAVING_PERCENT = 5, MAX_SLOWDOWN_PERCENT = 50 };
+enum { MIN_SAVING_PERCENT = 5 }; /* a smaller saving is not worthwhile */
+
+/* Why it is unknown what swapping would do, and the remedy; NULL if it is known, or not wanted. */
+static const char *recording_needed(const ebb_report *report) {
+    const ebb_analyzed_trace *analyzed = report->analyzed;
+    const ebb_planner_config *config = report->config;
+    const ebb_pool_change *failure = ebb_last_oom(&analyzed->trace.history);
+    if ((config->swap && strcmp(config->swap, "none") == 0) ||
+        (analyzed->oom_need_bytes &&
+         failure->size_bytes > config->budgets_bytes[config->budget_count - 1]))
+        return NULL;
+    return ebb_needs_recording(analyzed)              ? "you record the job"
+           : ebb_trace_missing_data(&analyzed->trace) ? "you record the job without a gap"
+                                                      : NULL;
+}
 
 static char *no_fit_message(const ebb_report *report) {
     const ebb_planner_config *config = report->config;
@@ -28,6 +42,12 @@ static char *no_fit_message(const ebb_report *report) {
         lowest_bytes = report->analyzed->oom_need_bytes;
         caveat = " just to get past the request that failed";
     }
+    if (recording_needed(report))
+        return ebb_format("whether it fits in %s is unknown until %s; with nothing offloaded it "
+                          "needs %" PRIu64 " bytes (%s)%s",
+                          ebb_size_text(config->budgets_bytes[config->budget_count - 1]).text,
+                          recording_needed(report), lowest_bytes, ebb_size_text(lowest_bytes).text,
+                          report->analyzed->oom_need_bytes ? " or more" : "");
     return ebb_format("nothing fits in %s%s; the lowest possible budget is %" PRIu64
                       " bytes (%s)%s%s%s",
                       ebb_size_text(config->budgets_bytes[config->budget_count - 1]).text,
@@ -43,6 +63,10 @@ const ebb_strategy_result *ebb_best_fitting_result(const ebb_comparison *compari
     return best;
 }
 
+static bool shows_too_little(const ebb_trace *trace) {
+    return trace->origin.source == EBB_SOURCE_SNAPSHOT && ebb_is_history_short(trace);
+}
+
 char *ebb_verdict(const ebb_report *report) {
     const ebb_strategy_result *best = ebb_best_fitting_result(report->comparison);
     if (!best)
@@ -56,6 +80,10 @@ char *ebb_verdict(const ebb_report *report) {
                           ebb_size_text(EBB_MAX(report->analyzed->oom_need_bytes,
                                                 report->analyzed->trace.peak_load_bytes))
                               .text);
+    if (shows_too_little(&report->analyzed->trace) && plan->budget_bytes)
+        return ebb_format("The snapshot shows too little to tell whether the job fits in %s; what "
+                          "it shows needs %s",
+                          budget.text, ebb_size_text(plan->footprint_bytes).text);
     char cost[64] = "with nothing swapped";
     int64_t added_ns = ebb_added_ns(plan) + report->recorded.paging_ns;
     if (ebb_is_estimate(plan))
@@ -81,7 +109,7 @@ char *ebb_verdict(const ebb_report *report) {
 void ebb_add_outcome(const ebb_report *report, ebb_lines *verdict) {
     char *text = ebb_verdict(report);
     bool no_fit = !ebb_best_fitting_result(report->comparison);
-    ebb_add_line(verdict, "%c%s.", no_fit ? 'N' : text[0], text + 1);
+    ebb_add_line(verdict, "%c%s.", no_fit ? toupper(text[0]) : text[0], text + 1);
     free(text);
 }
 
@@ -149,11 +177,13 @@ static void add_setting(const ebb_report *report, ebb_document *document) {
             ebb_size_text(other->reserved_bytes).text);
 }
 
-/* Whatever is swapped out at the peak must cross the link both ways within one step. */
+/* Whatever is swapped out at the peak must cross the link both ways within one step. A snapshot has
+ * only the host's times, and the GPU's step may be far longer. */
 static void add_link_limit(const ebb_report *report, ebb_lines *verdict) {
     const ebb_analyzed_trace *analyzed = report->analyzed;
     const uint64_t *rates = report->config->link.bytes_per_s;
-    if (!ebb_is_from_torch(analyzed->trace.origin.source) || analyzed->steps.step_ns <= 0)
+    if (!ebb_is_from_torch(analyzed->trace.origin.source) || analyzed->steps.step_ns <= 0 ||
+        (!analyzed->trace.gpu.work.count && !ebb_is_profiled_host(&analyzed->trace)))
         return;
     double bytes = (double)analyzed->steps.step_ns / 1e9 /
                    (1 / (double)rates[EBB_OUT] + 1 / (double)rates[EBB_IN]);
@@ -199,7 +229,7 @@ static void add_swap_advice(const ebb_report *report, ebb_lines *verdict) {
                      "--max-slowdown to save more.",
                      100 * config->max_slowdown,
                      saved_bytes ? ebb_size_text(saved_bytes).text : "nothing");
-    else if (ebb_slowdown_percent(plan) > MAX_SLOWDOWN_PERCENT)
+    else if (ebb_slowdown_percent(plan) > EBB_MAX_SENSIBLE_SLOWDOWN_PERCENT)
         ebb_add_line(verdict, "Swapping is not worth it at this size if you can change the script: "
                               "checkpointing or smaller batches are likely to cost less.");
 }
@@ -219,7 +249,9 @@ void ebb_add_verdict(const ebb_report *report, ebb_document *document) {
         ebb_add_diagnosis(report->profile, verdict);
     if (helps && cause_first)
         add_setting(report, document);
-    ebb_add_outcome(report, verdict);
+    if (asked || !ebb_needs_recording(report->analyzed) || ebb_shows_strategies(report) ||
+        (report->analyzed->oom_need_bytes && d->cause == EBB_CAUSE_LIVE))
+        ebb_add_outcome(report, verdict);
     if (report->config->budget_count > 1 && fits)
         add_no_slowdown_size(report, verdict);
     if (helps && !cause_first)
@@ -228,9 +260,10 @@ void ebb_add_verdict(const ebb_report *report, ebb_document *document) {
         add_swap_advice(report, verdict);
     if (explains && !cause_first)
         ebb_add_diagnosis(report->profile, verdict);
-    if (explains)
+    if (explains || ebb_is_recording(report->analyzed->trace.origin.source))
         ebb_add_peak_summary(&document->tables, verdict);
-    if (enough || (asked && fits && d->cause != EBB_CAUSE_LEAK))
+    if (enough || (asked && fits && d->cause != EBB_CAUSE_LEAK &&
+                   !shows_too_little(&report->analyzed->trace)))
         document->tone = EBB_GOOD_NEWS;
     else if (asked && !fits)
         document->tone = EBB_BAD_NEWS;

@@ -2,6 +2,7 @@
  * search starts at the peak: one period away there must be an equal event at an equal load. */
 #include "tool/steps/unmarked_steps.h"
 
+#include "tool/steps/repeat_kernels.h"
 #include "tool/steps/step_signature.h"
 
 enum {
@@ -181,7 +182,8 @@ static bool search(const ebb_trace *trace, const token_list *tokens, size_t peak
                 continue;
             list_repeats(&trace->pauses, tokens, choose_start(trace, tokens, run, period), period,
                          steps);
-            if ((double)(steps->steady.count * period) >= min_fraction * (double)count)
+            if ((double)(steps->steady.count * period) >= min_fraction * (double)count &&
+                ebb_repeats_hold_kernels(trace, steps))
                 return true;
         }
     steps->steady.count = 0;

@@ -42,7 +42,7 @@ typedef struct {
     int64_t device_free_bytes; /* at EBB_POOL_OOM, if known; else -1 */
     uint32_t event;            /* it precedes this event, which may be one past the last */
     uint32_t stream;           /* numbered like ebb_block.stream */
-    uint32_t site;             /* the source line at EBB_POOL_OOM; else EBB_NONE */
+    uint32_t site; /* the source line at EBB_POOL_OOM, or a private pool's id; or EBB_NONE */
     uint8_t kind;
     uint16_t private_pool; /* of a CUDA graph or a MemPool, numbered from 1; else 0 */
 } ebb_pool_change;

@@ -46,6 +46,11 @@ typedef struct {
 } ebb_gpu_note;
 
 typedef struct {
+    uint32_t ordinal;
+    uint64_t peak_bytes;
+} ebb_gpu_peak;
+
+typedef struct {
     uint32_t ordinal, name;
     uint32_t others;     /* the other GPUs that its process used */
     bool complete;       /* CUPTI delivered all its records */
@@ -55,6 +60,8 @@ typedef struct {
     EBB_VEC(ebb_gpu_usage) usage;
     EBB_VEC(ebb_scan_hit) hits;
     EBB_VEC(ebb_gpu_note) notes;
+    EBB_VEC(ebb_gpu_peak)
+    other_peaks; /* of the GPUs in its file that were not chosen; not stored */
     /* Computed by ebb_trace_correct_times, and never stored. */
     EBB_VEC(int64_t) corrected_ns; /* by event */
     EBB_VEC(ebb_gpu_transfer) transfers;

@@ -85,6 +85,7 @@ void ebb_trace_free(ebb_trace *trace) {
     free(trace->gpu.usage.at);
     free(trace->gpu.hits.at);
     free(trace->gpu.notes.at);
+    free(trace->gpu.other_peaks.at);
     free(trace->gpu.corrected_ns.at);
     free(trace->gpu.transfers.at);
     ebb_names_free(&trace->names);

@@ -117,7 +117,7 @@ def test_a_shuffled_trace_gives_what_the_run_did(seed):
     assert figures(info) == (made.allocations, made.allocations, made.peak, 4096 * MIB)
     assert (info["steps"], info["ops"], info["kernels"]) == (2 + seed, *[len(made.uses)] * 2)
     assert (info["gpu"]["kernel_ns"], info["gpu"]["name"]) == (1000 * made.busy, "Made-up GPU")
-    assert notes(info) == ""
+    assert notes(info) == "the host ran ahead of the GPU, so times are the GPU's"
 
 
 def test_the_spelling_of_a_trace_does_not_matter():

@@ -1,6 +1,5 @@
 /* `ebbtide report`: diagnoses a trace, compares every strategy and allocator setting on it, and
  * suggests the next command. */
-#include "base/text.h"
 #include "tool/cli/commands/commands.h"
 #include "tool/cli/commands/report_batches.h"
 #include "tool/cli/commands/report_figures.h"
@@ -8,6 +7,7 @@
 #include "tool/cli/common/plan_options.h"
 #include "tool/cli/common/shell_quote.h"
 #include "tool/cli/common/trace_info.h"
+#include "tool/report/suggested_budget.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -31,23 +31,21 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     return ebb_parse_common_option(key, text, state);
 }
 
-/* The `plan` command that gives the winner, or else the smallest plan there is. */
+/* The `plan` command for the suggested result. A single budget that was met stays as typed. */
 static char *plan_command(const ebb_planning *p, size_t first_input) {
-    const ebb_strategy_result *best = p->comparison.winner;
-    best = best ? best : ebb_smallest_result(&p->comparison);
+    const ebb_strategy_result *best = ebb_suggested_result(&p->report);
     if (!best)
         return NULL;
-    char budget[24], pid[24], ordinal[24];
-    snprintf(budget, sizeof budget, "%" PRIu64,
-             best->fits ? best->plan.budget_bytes : best->plan.footprint_bytes);
+    ebb_text budget = ebb_round_budget_text(best);
+    char pid[24], ordinal[24];
     snprintf(pid, sizeof pid, "%" PRId64, p->common.filter.pid);
     EBB_VEC(const char *) words = {0};
     for (size_t i = first_input; i < p->common.input_count; i++)
         EBB_PUSH(words, p->common.inputs[i]);
     for (size_t i = 0; i < p->given_args.count; i++) {
         bool is_budget = i % 2 && strcmp(p->given_args.at[i - 1], "--budget") == 0;
-        EBB_PUSH(words,
-                 is_budget && (p->budget_parts > 1 || !best->fits) ? budget : p->given_args.at[i]);
+        EBB_PUSH(words, is_budget && (p->budget_parts > 1 || !best->fits) ? budget.text
+                                                                          : p->given_args.at[i]);
     }
     if (p->common.filter.pid) {
         EBB_PUSH(words, "--pid");
@@ -87,20 +85,17 @@ static char *next_command(const report_options *o) {
         free(setting);
         return line;
     }
-    if (enough || (from_torch_file && o->trace_info.profile.diagnosis.cause == EBB_CAUSE_LEAK))
+    ebb_cause cause = o->trace_info.profile.diagnosis.cause;
+    if (enough || (from_torch_file && (cause == EBB_CAUSE_LEAK || cause == EBB_CAUSE_REQUEST)))
         return NULL;
+    if (ebb_is_snapshot_without_history(trace))
+        return ebb_format("torch.cuda.memory._record_memory_history()  # at the top of the script");
     if (from_torch_file)
         return ebb_format("ebbtide record %s-o run.db -- COMMAND",
                           p->analyzed.oom_need_bytes ? "--budget auto " : "");
+    if (!p->comparison.winner && ebb_trace_missing_data(trace))
+        return ebb_format("ebbtide record --force -o run.db -- %s", program);
     return plan_command(p, o->trace_info.compares ? p->common.input_count - 1 : 0);
-}
-
-/* PYTORCH_CUDA_ALLOC_CONF applies only to PyTorch programs. */
-static bool uses_torch(const ebb_trace *trace) {
-    for (uint32_t i = 0; i < trace->names.starts.count; i++)
-        if (ebb_has_prefix(ebb_name(&trace->names, i), "aten::"))
-            return true;
-    return ebb_is_from_torch(trace->origin.source);
 }
 
 /* A profiler trace without memory events still has timings to show, unless a plan is asked for. */
@@ -141,7 +136,7 @@ static ebb_status make_report(report_options *o, const char *command, ebb_error 
     if (has_only_times(p) || ebb_trace_ends_in_failure(&p->analyzed.trace))
         return report_without_plans(o, command, err);
     EBB_TRY(ebb_planning_compare(p, err));
-    if (uses_torch(&p->analyzed.trace))
+    if (ebb_uses_torch(&p->analyzed.trace)) /* no other program reads PYTORCH_CUDA_ALLOC_CONF */
         ebb_advise(&p->analyzed.trace, config->budget_count == 1 ? config->budgets_bytes[0] : 0,
                    ebb_planner_deadline_ns(config), &o->advice);
     EBB_TRY(ebb_alternatives_find(&p->analyzed, config, &p->comparison, &o->alternatives, err));

@@ -44,10 +44,12 @@ typedef struct {
     size_t skip_depth;   /* just inside the outermost skipped value, or 0 */
     uint8_t next_key;
     bool skip_next;
-    bool saw_token; /* in the current buffer */
+    bool saw_token; /* in the file's current buffer */
 
+    const char *buffer; /* what yajl is given: a piece of the file, after any filter */
+    size_t buffer_bytes;
     uint64_t buffer_offset; /* in the file */
-    size_t bom_bytes;       /* in the current buffer, which yajl does not see */
+    EBB_VEC(char) held;     /* for the filter: the unfinished line of the file's last buffer */
     uint64_t line;          /* at `counted_bytes` in the current buffer */
     size_t counted_bytes;
     uint64_t bad_value_line; /* or 0 */
@@ -55,11 +57,11 @@ typedef struct {
 
 /* How far into the current buffer yajl has read. */
 static size_t parsed_bytes(const parser *p) {
-    return EBB_MIN(p->bom_bytes + yajl_get_bytes_consumed(p->yajl), p->file->count);
+    return EBB_MIN(yajl_get_bytes_consumed(p->yajl), p->buffer_bytes);
 }
 
 static uint64_t advance_line(parser *p, size_t to_bytes) {
-    const char *at = p->file->bytes + p->counted_bytes, *end = p->file->bytes + to_bytes;
+    const char *at = p->buffer + p->counted_bytes, *end = p->buffer + to_bytes;
     for (; at < end && (at = memchr(at, '\n', (size_t)(end - at))); at++)
         p->line++;
     p->counted_bytes = EBB_MAX(p->counted_bytes, to_bytes);
@@ -235,28 +237,57 @@ static ebb_status check_limits(parser *p, uint64_t token_bytes) {
         p->status = ebb_fail(p->err, EBB_BAD_INPUT,
                              "a string, number or run of spaces is over the limit of %u MiB",
                              format->max_token_mib);
-    else if (format->max_file_gib &&
-             p->buffer_offset + p->file->count > (uint64_t)format->max_file_gib << 30)
+    else if (format->max_file_gib && p->buffer_offset > (uint64_t)format->max_file_gib << 30)
         p->status = ebb_fail(p->err, EBB_BAD_INPUT, "the file is over the limit of %u GiB",
                              format->max_file_gib);
     return p->status == EBB_OK ? EBB_OK : fail_at(p, p->counted_bytes);
 }
 
+static ebb_status parse_piece(parser *p, const char *text, size_t count) {
+    if (!count)
+        return EBB_OK;
+    p->buffer_bytes = count;
+    p->buffer = p->format.filter
+                    ? p->format.filter(p->format.filter_context, text, &p->buffer_bytes)
+                    : text;
+    if (yajl_parse(p->yajl, (const unsigned char *)p->buffer, p->buffer_bytes) != yajl_status_ok)
+        return fail_at(p, parsed_bytes(p));
+    advance_line(p, p->buffer_bytes);
+    p->counted_bytes = 0;
+    p->buffer_offset += count;
+    return EBB_OK;
+}
+
+static void hold(parser *p, const char *begin, const char *end) {
+    EBB_RESERVE(p->held, p->held.count + (size_t)(end - begin));
+    memcpy(p->held.at + p->held.count, begin, (size_t)(end - begin));
+    p->held.count += (size_t)(end - begin);
+}
+
+/* Joins the line that two buffers share. */
+static ebb_status parse_lines(parser *p, const char *text, size_t count) {
+    const char *end = text + count, *first = memchr(text, '\n', count);
+    const char *middle = first ? first + 1 : end;
+    const char *tail = first ? (const char *)memrchr(text, '\n', count) + 1 : end;
+    hold(p, text, middle);
+    EBB_TRY(parse_piece(p, p->held.at, p->held.count));
+    p->held.count = 0;
+    hold(p, tail, end);
+    return parse_piece(p, middle, (size_t)(tail - middle));
+}
+
 static ebb_status parse(parser *p) {
     ebb_file_reader *file = p->file;
     uint64_t token_bytes = 0;
-    for (p->bom_bytes = ebb_utf8_bom_bytes(file); file->count; p->bom_bytes = 0) {
+    for (size_t skip = p->buffer_offset = ebb_utf8_bom_bytes(file); file->count; skip = 0) {
         p->saw_token = false;
-        if (yajl_parse(p->yajl, (unsigned char *)file->bytes + p->bom_bytes,
-                       file->count - p->bom_bytes) != yajl_status_ok)
-            return fail_at(p, parsed_bytes(p));
+        EBB_TRY((p->format.filter ? parse_lines : parse_piece)(p, file->bytes + skip,
+                                                               file->count - skip));
         token_bytes = p->saw_token ? 0 : token_bytes + file->count;
         EBB_TRY(check_limits(p, token_bytes));
-        advance_line(p, file->count);
-        p->counted_bytes = 0;
-        p->buffer_offset += file->count;
         EBB_TRY(ebb_file_reader_next(file, p->err));
     }
+    EBB_TRY(parse_piece(p, p->held.at, p->held.count));
     if (p->depth)
         return ebb_fail(p->err, EBB_BAD_INPUT,
                         "%s is truncated: its JSON stops after %" PRIu64
@@ -270,7 +301,8 @@ ebb_status ebb_json_read(ebb_file_reader *file, const ebb_json_format *format,
     static const yajl_callbacks callbacks = {on_null,   on_boolean, NULL,      NULL,
                                              on_number, on_string,  on_object, on_key,
                                              on_close,  on_array,   on_close};
-    parser p = {*format, visit, context, file, .err = err, .next_key = format->root_key, .line = 1};
+    parser p = {*format,      visit,    context, file, .err = err, .next_key = format->root_key,
+                .buffer = "", .line = 1};
     assert(format->key_count <= EBB_JSON_MAX_KEYS);
     for (size_t key = 0; key < format->key_count; key++) {
         size_t length = strlen(format->keys[key]);
@@ -282,6 +314,7 @@ ebb_status ebb_json_read(ebb_file_reader *file, const ebb_json_format *format,
     yajl_config(p.yajl, yajl_dont_validate_strings, !format->strict);
     ebb_status status = parse(&p);
     yajl_free(p.yajl);
+    free(p.held.at);
     free(p.values.at);
     free(p.texts.at);
     free(p.text_starts.at);

@@ -40,6 +40,10 @@ typedef struct {
 /* The reader adds the path and position to the message of a failure. */
 typedef ebb_status ebb_json_visitor(void *context, ebb_json_item *item, ebb_error *err);
 
+/* Gets the text before the parser does, in pieces that end with a line unless the line is over
+ * 64 KiB. Returns the text to parse, and updates its length. */
+typedef const char *ebb_json_filter(void *context, const char *lines, size_t *count);
+
 typedef struct {
     const char *const *keys; /* the keys to keep, at any depth */
     size_t key_count;        /* at most EBB_JSON_MAX_KEYS */
@@ -49,6 +53,8 @@ typedef struct {
     /* Strings must be UTF-8 with no null character, and an error gives the line of `bad_value`. */
     bool strict;
     const char *lexical_hint; /* appended to the message for a malformed token */
+    ebb_json_filter *filter;  /* may be NULL */
+    void *filter_context;
 } ebb_json_format;
 
 /* Whether the first buffer looks like an object, or an array of objects or arrays. */

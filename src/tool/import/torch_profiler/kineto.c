@@ -168,7 +168,8 @@ static ebb_status add_duration_event(ebb_kineto *k, const ebb_json_value *event,
         k->untimed_records++;
         return EBB_OK;
     }
-    track_first_time(k, begin_ns);
+    if (begin_ns || categories[i].role != WORK) /* see find_untimed_work */
+        track_first_time(k, begin_ns);
     ebb_time_range period = {begin_ns, begin_ns + duration_ns};
     if (categories[i].role == WORK)
         return add_work(k, event, period, categories[i].kind, err);
@@ -242,6 +243,20 @@ static void find_launches(ebb_kineto *k) {
     ebb_map_free(&launches);
 }
 
+/* Kineto writes a time that CUPTI did not deliver as 0. */
+static void find_untimed_work(ebb_kineto *k) {
+    EBB_EACH (record, k->work) {
+        const ebb_gpu_work *work = &record->work;
+        record->untimed = !work->start_ns && (!work->end_ns || record->launch.time_ns);
+        if (!work->start_ns && !record->untimed)
+            track_first_time(k, 0);
+    }
+    EBB_EACH (record, k->work)
+        if (record->untimed)
+            record->work.start_ns = record->work.end_ns = record->launch.time_ns =
+                EBB_MAX(record->launch.time_ns, k->first_ns);
+}
+
 static void make_times_relative(ebb_kineto *k) {
     EBB_EACH (record, k->memory)
         record->time_ns -= k->first_ns;
@@ -272,6 +287,7 @@ void ebb_kineto_reassign_work(ebb_kineto *kineto, uint32_t device) {
 
 void ebb_kineto_finish(ebb_kineto *kineto) {
     find_launches(kineto);
+    find_untimed_work(kineto);
     make_times_relative(kineto);
     sort_memory(kineto->memory.at, kineto->memory.count);
     EBB_SORT(kineto->work, by_start);

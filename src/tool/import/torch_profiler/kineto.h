@@ -51,6 +51,7 @@ typedef struct {
     ebb_gpu_work work;
     ebb_kineto_launch launch; /* if unknown, at the work's start and on thread EBB_NONE */
     uint16_t device;
+    bool untimed; /* the profiler lost its times, so it lasts 0 ns at its launch */
 } ebb_kineto_work;
 
 typedef struct {
@@ -71,6 +72,7 @@ typedef struct {
     int64_t first_ns;
     uint64_t records;
     uint64_t timed_records, untimed_records; /* among those of a kind that is kept */
+    uint64_t repaired_values;                /* that were not valid JSON */
     bool is_trace; /* some event has a "ph" key, as Chrome trace events do */
 } ebb_kineto;
 
@@ -86,6 +88,9 @@ void ebb_kineto_reassign_work(ebb_kineto *kineto, uint32_t device);
 /* Fills an empty trace with one device's events. Free it even if this fails. */
 ebb_status ebb_kineto_to_trace(const ebb_kineto *kineto, uint32_t device, ebb_trace *trace,
                                ebb_error *err);
+
+/* Adds notes on repaired JSON, and on the trace's kernels that have no times. */
+void ebb_kineto_note_damage(const ebb_kineto *kineto, ebb_trace *trace);
 
 /* Adds a trace for each GPU that was used, and for the CPU if it has memory events or no GPU was
  * used. Free them even if this fails. */

@@ -3,6 +3,7 @@
  * in the totals, existed before profiling began. */
 #include "base/radix_sort.h"
 #include "tool/import/torch_profiler/call_stacks.h"
+#include "tool/import/torch_profiler/gpu_times.h"
 
 #include <inttypes.h>
 
@@ -287,6 +288,31 @@ static void note_missing_data(const kineto_converter *b) {
         ebb_trace_note(b->trace, note.message);
 }
 
+static void note_untimed_work(const ebb_kineto *k, ebb_trace *trace) {
+    size_t kernels = 0, others = 0;
+    EBB_EACH (record, k->work)
+        if (record->untimed && record->device == trace->gpu.ordinal)
+            ++*(record->work.kind == EBB_WORK_KERNEL ? &kernels : &others);
+    ebb_error note;
+    ebb_error_set(&note, "%zu %s no times in the file, so the GPU's total is too low",
+                  kernels + others,
+                  kernels + others > 1 ? (others ? "kernels or copies have" : "kernels have")
+                                       : (others ? "copy has" : "kernel has"));
+    if (kernels + others)
+        ebb_trace_note(trace, note.message);
+}
+
+void ebb_kineto_note_damage(const ebb_kineto *kineto, ebb_trace *trace) {
+    note_untimed_work(kineto, trace);
+    ebb_error note;
+    ebb_error_set(&note,
+                  "the file is not valid JSON; ebbtide repaired %" PRIu64 " value%s that PyTorch's "
+                  "exporter left unescaped or empty",
+                  kineto->repaired_values, kineto->repaired_values > 1 ? "s" : "");
+    if (kineto->repaired_values)
+        ebb_trace_note(trace, note.message);
+}
+
 static ebb_status build(kineto_converter *b, ebb_error *err) {
     ebb_trace *trace = b->trace;
     add_annotations(b);
@@ -342,7 +368,10 @@ ebb_status ebb_kineto_to_traces(const ebb_kineto *kineto, ebb_traces *traces, eb
         if (kineto->devices[i].memory_records || kineto->devices[i].work_records ||
             (i == EBB_HOST_ORDINAL && traces->count == before)) {
             EBB_PUSH(*traces, {0});
-            EBB_TRY(ebb_kineto_to_trace(kineto, i, &traces->at[traces->count - 1], err));
+            ebb_trace *trace = &traces->at[traces->count - 1];
+            EBB_TRY(ebb_kineto_to_trace(kineto, i, trace, err));
+            ebb_use_gpu_times_if_ahead(kineto, trace);
+            ebb_kineto_note_damage(kineto, trace);
         }
     return EBB_OK;
 }

@@ -195,6 +195,7 @@ static ebb_status write_trace(ebb_merge *merge, ebb_trace *trace, ebb_error *err
     trace->origin.source = EBB_SOURCE_EXECUTION;
     profile->names = (ebb_names){0};
     add_notes(merge, trace);
+    ebb_kineto_note_damage(merge->kineto, trace);
     size_t count = merge->blocks.count;
     trace_builder w = {merge, trace, .trace_blocks = EBB_NEW(uint32_t, count),
                        .last_use = {EBB_NEW(uint32_t, count), EBB_NEW(uint32_t, count)}};

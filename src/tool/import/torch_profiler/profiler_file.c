@@ -1,9 +1,9 @@
 #include "tool/import/torch_profiler/profiler_file.h"
 
+#include "tool/import/torch_profiler/json_repair.h"
 #include "tool/import/torch_profiler/merge.h"
 
-/* Not strict, because the profiler copies names byte for byte. Some versions do not even escape the
- * names in Python stacks. */
+/* Not strict, because the profiler copies names byte for byte. */
 static const ebb_json_format format = {
     .keys = ebb_profiler_key_names,
     .key_count = EBB_KEYS,
@@ -28,14 +28,21 @@ static ebb_status read_item(void *context, ebb_json_item *item, ebb_error *err) 
 
 ebb_status ebb_profiler_read(ebb_file_reader *input, ebb_profiler_file *file, ebb_error *err) {
     *file = (ebb_profiler_file){.path = input->path};
-    EBB_TRY(ebb_json_read(input, &format, read_item, file, err));
+    ebb_json_repair repair = {0};
+    ebb_json_format chosen = format;
+    chosen.filter = ebb_is_from_kineto(input) ? ebb_repair_kineto_json : NULL;
+    chosen.filter_context = &repair;
+    ebb_status status = ebb_json_read(input, &chosen, read_item, file, err);
+    free(repair.text.at);
+    EBB_TRY(status);
+    file->kineto.repaired_values = repair.count;
     file->is_execution = !file->kineto.is_trace;
     if (file->is_execution && !file->execution.nodes.count)
         return ebb_fail(err, EBB_BAD_INPUT,
                         "%s is JSON, but not a trace: it has no events under a profiler's "
                         "'traceEvents', and none under an execution trace's 'nodes'",
                         file->path);
-    if (!file->is_execution && !file->kineto.timed_records)
+    if (!file->is_execution && !file->kineto.timed_records && !file->kineto.work.count)
         return ebb_fail(err, EBB_BAD_INPUT,
                         "%s is a Chrome trace with none of torch.profiler's operators, kernels or "
                         "memory events; did its schedule reach an active step?",

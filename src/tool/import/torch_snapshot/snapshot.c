@@ -35,6 +35,7 @@ typedef struct {
     EBB_VEC(snapshot_block) at_end, at_start;
     ebb_segments segments, private_at_end;
     ebb_map streams, pools, sites, live; /* to the trace's numbers; `live` is keyed by address */
+    EBB_VEC(uint32_t) pool_names;        /* from pool 1 on */
     int64_t first_ns, time_ns;
     bool inconsistent;
 } snapshot_reader;
@@ -46,11 +47,16 @@ static uint32_t intern_stream(snapshot_reader *r, int64_t stream) {
 }
 
 static uint16_t intern_pool(snapshot_reader *r, ebb_pickle_list id) {
-    uint64_t key = 0;
+    int64_t parts[2] = {0};
     for (size_t i = 0; i < EBB_MIN(id.count, 2); i++)
-        key = key << 32 ^ (uint64_t)ebb_pickle_number(id.at[i], 0);
-    if (key && ebb_map_get(&r->pools, key) == EBB_NONE)
+        parts[i] = ebb_pickle_number(id.at[i], 0);
+    uint64_t key = (uint64_t)parts[0] << 32 ^ (uint64_t)parts[1];
+    if (key && ebb_map_get(&r->pools, key) == EBB_NONE) {
+        char name[64];
+        snprintf(name, sizeof name, "(%" PRId64 ", %" PRId64 ")", parts[0], parts[1]);
+        EBB_PUSH(r->pool_names, ebb_names_add(&r->trace->names, name));
         ebb_map_put(&r->pools, key, (uint32_t)EBB_MIN(r->pools.count + 1, UINT16_MAX));
+    }
     return key ? (uint16_t)ebb_map_get(&r->pools, key) : 0;
 }
 
@@ -302,6 +308,29 @@ static void mark_private(snapshot_reader *r) {
     }
 }
 
+/* Older files do not say in which pool a request failed. A graph is captured on a stream of its
+ * own, so a request on a stream that only one private pool has used is taken to be that pool's. */
+static void mark_private_failures(ebb_allocator_history *history) {
+    ebb_map pools = {0}; /* by stream: the pool of all its segments so far, or 0 */
+    EBB_EACH (change, history->changes) {
+        uint32_t pool = ebb_map_get(&pools, change->stream);
+        if (ebb_reserved_change(change) > 0)
+            ebb_map_put(&pools, change->stream,
+                        pool == EBB_NONE || pool == change->private_pool ? change->private_pool
+                                                                         : 0);
+        if (change->kind == EBB_POOL_OOM && change->stream && !change->private_pool &&
+            pool != EBB_NONE)
+            change->private_pool = (uint16_t)pool;
+    }
+    ebb_map_free(&pools);
+}
+
+static void name_pools(snapshot_reader *r) {
+    EBB_EACH (change, r->trace->history.changes)
+        if (change->private_pool && change->kind != EBB_POOL_OOM)
+            change->site = r->pool_names.at[change->private_pool - 1];
+}
+
 /* Older files keep no settings, but an expandable segment shows. */
 static char *read_settings(const snapshot_reader *r) {
     const ebb_pickle *p = r->file->pickle;
@@ -326,6 +355,8 @@ static ebb_status read_device(snapshot_reader *r, ebb_error *err) {
     find_initial_state(r);
     EBB_TRY(add_history(r, err));
     mark_private(r);
+    mark_private_failures(&trace->history);
+    name_pools(r);
     trace->history.settings = read_settings(r);
     ebb_infer_held_bytes(trace);
     if (r->inconsistent)
@@ -368,6 +399,7 @@ static ebb_status read_devices(snapshot *s, ebb_traces *traces, ebb_error *err) 
         if (device < histories.count)
             r.entries = ebb_pickle_items(p, histories.at[device]);
         ebb_status status = read_device(&r, err);
+        free(r.pool_names.at);
         free(r.at_end.at);
         free(r.at_start.at);
         ebb_segments_free(&r.segments);

@@ -10,6 +10,7 @@ enum { MAX_SEGMENTS = 12, SLICES = 150 };
 typedef struct {
     uint64_t address, size_bytes, free_bytes;
     size_t first, end; /* of the blocks */
+    ebb_pool_change owner;
 } pool_segment;
 
 typedef struct {
@@ -41,7 +42,7 @@ static void list_segments(pool_state *m, size_t events) {
     uint64_t mapped_to = 0;
     EBB_EACH_SEGMENT (range, &ranges) {
         if (!m->segments.count || range->kind != EBB_POOL_MAP || range->address != mapped_to)
-            EBB_PUSH(m->segments, {.address = range->address});
+            EBB_PUSH(m->segments, {.address = range->address, .owner = *range});
         m->segments.at[m->segments.count - 1].size_bytes += range->size_bytes;
         mapped_to = range->kind == EBB_POOL_MAP ? ebb_segment_end(range) : 0;
     }
@@ -79,7 +80,10 @@ static void put_segment(const pool_state *m, const pool_segment *s, size_t row,
                         ebb_figure *figure) {
     ebb_table *table = figure->data.at;
     uint64_t low_bytes = 0, high_bytes = 0;
-    put_piece(table, "segment", row, 0, s->size_bytes);
+    uint64_t block_bytes = s->first < s->end ? m->blocks.at[s->first].held_bytes : 0;
+    bool usable =
+        !m->failure || ebb_free_kind_of(m->failure, &s->owner, block_bytes) == EBB_FREE_USABLE;
+    put_piece(table, usable ? "segment" : "unusable", row, 0, s->size_bytes);
     for (size_t i = s->first; i < s->end; i++) {
         uint64_t begin = m->blocks.at[i].address - s->address;
         uint64_t end = EBB_MIN(begin + m->blocks.at[i].held_bytes, s->size_bytes);

@@ -1,6 +1,7 @@
 #include "tool/report/html/page.h"
 
 #include "tool/report/figures/embed_file.h"
+#include "tool/report/html/legends.h"
 #include "tool/report/html/text.h"
 #include "tool/report/output/html_escape.h"
 
@@ -11,7 +12,8 @@ EBB_EMBED_FILE(ebb_page_style, "src/tool/report/html/page.css");
 typedef struct {
     const char *id, *title, *short_title;
     const char *required_table; /* the section is left out without this table; may be NULL */
-    const char *parts[10]; /* figures and tables; each goes in the first section that names it */
+    const char *parts[8]; /* figures and tables; each goes in the first section that names it */
+    bool folded;          /* unless the user asked about strategies */
 } page_section;
 
 /* The last section takes the tables that no section names. */
@@ -19,19 +21,18 @@ static const page_section sections[] = {
     {"batch", "The largest batch", "Batch", .parts = {"batches", "commands"}},
     {"changed", "What changed", "Change", .parts = {"difference", "kind_changes", "site_changes"}},
     {"by-rank", "Each rank", "Ranks", .parts = {"ranks"}},
-    {"failed",
-     "Why it ran out of memory",
-     "Failure",
-     "failure",
-     {"failure", "memory", "ledger", "segments", "holders"}},
+    {"failed", "Why it ran out of memory", "Failure", "failure",
+     .parts = {"failure", "memory", "ledger", "segments", "holders"}},
     {"over-time", "How much memory it uses", "Memory", .parts = {"memory", "ledger", "leaks"}},
-    {"remedies", "What would save memory", "Strategies",
-     .parts = {"alternatives", "settings", "tradeoff", "footprints", "curve", "methods",
-               "strategies", "results"}},
-    {"peak", "What is live at the peak", "Peak", .parts = {"top-sites", "kinds", "sizes", "sites"}},
+    {"peak", "What is live at the peak", "Peak",
+     .parts = {"top-sites", "kinds", "sizes", "sites", "operators"}},
+    {"remedies", "What would save memory", "Savings",
+     .parts = {"alternatives", "settings", "tradeoff", "curve", "methods"}},
     {"pool", "PyTorch's memory pool", "Pool", .parts = {"pool-map", "segments"}},
     {"plan", "The plan", "Plan",
      .parts = {"plan-map", "lanes", "replays", "rebuilds", "links", "stalls", "moves"}},
+    {"research", "Every strategy and allocator", "Strategies",
+     .parts = {"footprints", "strategies", "results"}, .folded = true},
     {"statistics", "Statistics", "Statistics", .parts = {"steps", "allocations"}},
 };
 
@@ -100,7 +101,9 @@ static void put_figure(const html_page *p, size_t index) {
         fputs("</div>\n", p->file);
         free(prefix);
     }
-    put_sentence(p, "<figcaption>", figure->caption, "</figcaption>\n</figure>\n");
+    put_sentence(p, "<figcaption>", figure->caption, "\n");
+    ebb_html_put_legend(ebb_figure_types[index].name, p->file);
+    fputs("</figcaption>\n</figure>\n", p->file);
 }
 
 static size_t section_of(const html_page *p, const char *name) {
@@ -153,6 +156,33 @@ static void put_lines(const html_page *p, const char *title, const ebb_lines *li
     fputs("</ul>\n", p->file);
 }
 
+/* The first rows of the table that a later section has in full. */
+static void put_top_sites(const html_page *p) {
+    enum { ROWS = 3 };
+    const ebb_table *sites = ebb_main_sites(&p->document->tables);
+    if (!sites)
+        return;
+    put_element(p, "<h3>", sites->title, "</h3>\n<ul class=sites>\n");
+    for (size_t i = 0; i < EBB_MIN(ebb_table_rows(sites), ROWS); i++) {
+        const ebb_cell *row = &sites->cells.at[i * sites->width];
+        put_sentence(p, "<li><b>", ebb_size_text((uint64_t)row[EBB_SITE_BYTES].number).text,
+                     "</b> <code>");
+        ebb_html_put_path(row[EBB_SITE_NAME].text, p->file);
+        put_element(p, "</code> ", row[EBB_SITE_KIND].text ? row[EBB_SITE_KIND].text : "",
+                    "</li>\n");
+    }
+    fputs("</ul>\n", p->file);
+}
+
+static void put_remedies(const html_page *p) {
+    if (!p->document->remedies.count)
+        return;
+    fputs("<h3>What to try, in order</h3>\n<ol>\n", p->file);
+    EBB_EACH (line, p->document->remedies)
+        put_sentence(p, "<li>", *line, "</li>\n");
+    fputs("</ol>\n", p->file);
+}
+
 static void put_header(const html_page *p, const char *input) {
     static const char *const tones[] = {"neutral", "good", "bad"};
     const ebb_document *document = p->document;
@@ -164,6 +194,8 @@ static void put_header(const html_page *p, const char *input) {
     }
     fputs("</div>\n", p->file);
     put_facts(p, "headline", &document->headline);
+    put_top_sites(p);
+    put_remedies(p);
     if (document->next)
         put_sentence(p, "<p class=next><small>Next</small> <code>", document->next,
                      "</code></p>\n");
@@ -194,10 +226,11 @@ void ebb_report_html(const ebb_report *report, const ebb_figure *figures, FILE *
     for (size_t i = 0; i < SECTIONS; i++) {
         if (!visit_section(&p, i, false))
             continue;
-        fprintf(file, "<section id=%s>\n<h2>%s</h2>\n<div class=parts>\n", sections[i].id,
-                sections[i].title);
+        bool folded = sections[i].folded && !ebb_shows_strategies(report);
+        fprintf(file, "<section id=%s>\n<h2>%s</h2>\n%s<div class=parts>\n", sections[i].id,
+                sections[i].title, folded ? "<details><summary>Show them</summary>\n" : "");
         visit_section(&p, i, true);
-        fputs("</div>\n</section>\n", file);
+        fprintf(file, "</div>\n%s</section>\n", folded ? "</details>\n" : "");
     }
     fputs("<section id=about>\n<h2>About this report</h2>\n", file);
     put_lines(&p, "What this input cannot tell", &p.document->missing);

@@ -1,4 +1,5 @@
 /* Writes a report table as HTML, laid out for both wide and narrow screens. */
+#include "tool/report/html/legends.h"
 #include "tool/report/html/page.h"
 #include "tool/report/html/text.h"
 #include "tool/report/output/html_escape.h"
@@ -57,38 +58,6 @@ static void put_common(const ebb_table *table, const column_layout *layouts, FIL
         before = ", ";
     }
     fputs("</p>\n", file);
-}
-
-/* Explains a table's terms to a reader who has not seen the manual. */
-static void put_legend(const ebb_table *table, FILE *file) {
-    static const char *const legends[][2] = {
-        {"strategies",
-         "<dfn>Swap</dfn> is the strategy that chooses which tensors to offload and prefetch, and "
-         "<dfn>place</dfn> the one that assigns addresses. A baseline is a model of an ordinary "
-         "allocator. The <dfn>footprint</dfn> is the memory that the device must have free. No "
-         "equally fast plan needs less than the <dfn>lower bound</dfn>, and <dfn>above</dfn> is "
-         "how much more this one needs."},
-        {"alternatives",
-         "<dfn>Checkpointing</dfn> computes each repeated layer again in the backward pass. "
-         "<dfn>Half batch, twice</dfn> accumulates gradients, and its time is a low estimate. "
-         "<dfn>Ebbtide there</dfn> is ebbtide's slowdown in that row's footprint."},
-        {"batches", "A slowdown is against the same batch on a device with room for it. "
-                    "<dfn>Offloaded</dfn> is the host memory that the plan needs."},
-        {"replays",
-         "A dropped tensor is rebuilt by <dfn>replaying</dfn> the operators that made it. "
-         "<dfn>Scratch</dfn> is what a replay creates besides."},
-        {"settings", "The first row is the trace's own setting. <dfn>Reserves</dfn> is what "
-                     "PyTorch takes when nothing limits it. <dfn>Runs in</dfn> is the least that "
-                     "it needs if it empties its cache, which stalls the GPU."},
-        {"ledger",
-         "<dfn>Live</dfn> is what tensors asked for. With <dfn>rounding</dfn> it is "
-         "memory_allocated(), and with what is <dfn>cached</dfn> for reuse, memory_reserved(). "
-         "nvidia-smi also counts what is <dfn>outside</dfn> the allocator."},
-        {"holders", "A row is a segment, with its largest block and the line that allocated it."},
-    };
-    for (size_t i = 0; i < EBB_LENGTH(legends); i++)
-        if (strcmp(legends[i][0], table->name) == 0)
-            fprintf(file, "<p class=legend>%s</p>\n", legends[i][1]);
 }
 
 /* Columns hidden on a phone, where they would push the footprint and the slowdown off the
@@ -154,7 +123,7 @@ void ebb_table_html(const ebb_table *table, FILE *file) {
     fputs("</tbody></table></div>\n", file);
     if (shown < rows)
         fprintf(file, "<details><summary>All %zu rows</summary></details>\n", rows);
-    put_legend(table, file);
+    ebb_html_put_legend(table->name, file);
     fputs("</div>\n", file);
     free(layouts);
 }

@@ -64,6 +64,7 @@ static void put_lines(const char *key, const ebb_lines *lines, yajl_gen json) {
 
 void ebb_document_json(const ebb_document *document, yajl_gen json) {
     put_lines("verdict", &document->verdict, json);
+    put_lines("remedies", &document->remedies, json);
     ebb_json_text(json, "next", document->next);
     put_lines("notes", &document->notes, json);
     put_lines("missing", &document->missing, json);

@@ -37,6 +37,7 @@ static void free_facts(ebb_facts *facts) {
 
 void ebb_document_free(ebb_document *document) {
     free_lines(&document->verdict);
+    free_lines(&document->remedies);
     free_lines(&document->notes);
     free_lines(&document->missing);
     free_facts(&document->headline);

@@ -21,6 +21,7 @@ typedef struct {
     ebb_facts headline;    /* a few short figures, such as "Peak load": "651.1 MiB" */
     ebb_facts facts;       /* of the trace and the link */
     ebb_table_list tables; /* docs/commands.md lists them; some may have no rows */
+    ebb_lines remedies;    /* what to try, in order */
     ebb_lines notes;       /* caveats */
     ebb_lines missing;     /* what this input cannot answer, and what would */
     char *next;            /* a command to type, or NULL */

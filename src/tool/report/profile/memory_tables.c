@@ -31,8 +31,8 @@ static void add_failure(const ebb_profile *p, ebb_table_list *tables) {
         TEXT(f->change->site == EBB_NONE ? NULL : ebb_name(&trace->names, f->change->site)));
     ebb_table *table = EBB_ADD_TABLE(
         tables, "holders", "Blocks that kept segments from being released", holder_columns);
-    for (size_t i = 0; i < EBB_MIN(f->holders.count, EBB_TOP_ROWS); i++) {
-        const ebb_segment_holder *holder = &f->holders.at[i];
+    for (size_t i = 0; i < EBB_MIN(f->free.holders.count, EBB_TOP_ROWS); i++) {
+        const ebb_segment_holder *holder = &f->free.holders.at[i];
         const ebb_block *block = &trace->blocks.at[holder->block];
         EBB_ADD_ROW(table, NUMBER(holder->free_bytes), NUMBER(holder->segment_bytes),
                     NUMBER(holder->block_count), NUMBER(block->size_bytes),
@@ -75,8 +75,22 @@ static const ebb_column site_columns[] = {{"bytes", "size", EBB_CELL_BYTES},
                                           {"kind", "kind", EBB_CELL_TEXT},
                                           {"site", "allocated at", EBB_CELL_PATH}};
 
-/* A source line that allocates several kinds of tensor gets a row for each. */
-static void add_sites(const ebb_profile *p, ebb_table *table, bool retained) {
+/* A new array, by block: the name of the op that allocated it, or EBB_NONE. */
+static uint32_t *allocating_ops(const ebb_trace *trace) {
+    uint32_t *ops = EBB_NEW(uint32_t, trace->blocks.count);
+    uint32_t *open = EBB_NEW(uint32_t, UINT16_MAX + 1); /* by thread: 1 + its op's name, or 0 */
+    EBB_EACH (event, trace->events)
+        if (event->kind == EBB_EVENT_OP || event->kind == EBB_EVENT_OP_END)
+            open[event->thread] = event->kind == EBB_EVENT_OP ? event->subject + 1 : 0;
+        else if (event->kind == EBB_EVENT_ALLOC)
+            ops[event->subject] = open[event->thread] - 1;
+    free(open);
+    return ops;
+}
+
+/* A source line that allocates several kinds of tensor gets a row for each. With `ops`, those stand
+ * in for the lines. */
+static void add_sites(const ebb_profile *p, ebb_table *table, bool retained, const uint32_t *ops) {
     const ebb_trace *trace = &p->analyzed->trace;
     const ebb_diagnosis *d = &p->diagnosis;
     ebb_totals sites = {0};
@@ -84,12 +98,16 @@ static void add_sites(const ebb_profile *p, ebb_table *table, bool retained) {
     bool named = retained;
     EBB_EACH (block, trace->blocks)
         if (retained ? ebb_is_retained(&d->growth, block) : ebb_is_live_at_peak(trace, block)) {
-            uint64_t site = ebb_names_add(&names, ebb_site_name(trace, block));
             uint32_t index = (uint32_t)(block - trace->blocks.at);
+            uint32_t name = ops ? ops[index] : block->site;
+            uint64_t site =
+                ebb_names_add(&names, !ops               ? ebb_site_name(trace, block)
+                                      : name == EBB_NONE ? "(outside any op)"
+                                                         : ebb_name(&trace->names, name));
             ebb_tensor_role kind =
                 ebb_can_classify_roles(&d->roles) ? ebb_role_of(&d->roles, index) : 0;
             ebb_totals_add(&sites, site * EBB_ROLES + kind, block->size_bytes, 0);
-            named |= block->site != EBB_NONE;
+            named |= name != EBB_NONE;
         }
     ebb_totals_keep_top(&sites, named ? EBB_TOP_ROWS : 0);
     assert(names.starts.at || !sites.rows.count);
@@ -128,7 +146,15 @@ static void add_peak(const ebb_profile *p, ebb_table_list *tables) {
         EBB_ADD_ROW(table, NUMBER(row->total), ebb_share_cell((double)row->total, peak_bytes),
                     NUMBER(row->count), TEXT(ebb_role_names[row->key]));
     add_sites(p, EBB_ADD_TABLE(tables, "sites", "Live at the peak, by source line", site_columns),
-              false);
+              false, NULL);
+    if (trace->origin.source == EBB_SOURCE_HOST) { /* which records no source lines */
+        uint32_t *ops = allocating_ops(trace);
+        add_sites(p,
+                  EBB_ADD_TABLE(tables, "operators", "Live at the peak, by the op that made it",
+                                site_columns),
+                  false, ops);
+        free(ops);
+    }
     table = EBB_ADD_TABLE(tables, "sizes", "Live at the peak, by block size", size_columns);
     EBB_EACH (row, sizes.rows)
         EBB_ADD_ROW(table, NUMBER(row->total), ebb_share_cell((double)row->total, peak_bytes),
@@ -140,7 +166,7 @@ static void add_peak(const ebb_profile *p, ebb_table_list *tables) {
 /* A long trace shows only its first steps, its last steps and the one with the highest peak. */
 static void add_steps(const ebb_profile *p, ebb_table_list *tables) {
     static const ebb_column columns[] = {{"step", "step", EBB_CELL_COUNT},
-                                         {"time_ns", "time", EBB_CELL_NS},
+                                         {"time_ns", "as recorded", EBB_CELL_NS},
                                          {"allocations", "allocations", EBB_CELL_COUNT},
                                          {"peak_bytes", "peak", EBB_CELL_BYTES},
                                          {"end_bytes", "live at end", EBB_CELL_BYTES},
@@ -187,12 +213,19 @@ static void add_allocations(const ebb_trace *trace, ebb_table_list *tables) {
                 NUMBER(classes[i].total));
 }
 
+const ebb_table *ebb_main_sites(const ebb_table_list *tables) {
+    const ebb_table *leaks = ebb_table_find(tables, "leaks"),
+                    *sites = ebb_table_find(tables, "sites");
+    const ebb_table *operators = ebb_table_find(tables, "operators");
+    return leaks && !operators ? leaks : sites ? sites : operators;
+}
+
 void ebb_add_memory_tables(const ebb_profile *profile, ebb_table_list *tables) {
     add_failure(profile, tables);
     add_breakdown(profile, tables);
     if (profile->diagnosis.growth.step_bytes > 0)
         add_sites(profile, EBB_ADD_TABLE(tables, "leaks", "Kept from step to step", site_columns),
-                  true);
+                  true, NULL);
     add_peak(profile, tables);
     add_steps(profile, tables);
     add_allocations(&profile->analyzed->trace, tables);

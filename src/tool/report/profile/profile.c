@@ -25,6 +25,23 @@ uint64_t ebb_bytes_with_lifetime(const ebb_cycle *cycle, ebb_lifetime_kind life)
     return total_bytes;
 }
 
+/* The cycle takes each block at its largest in any step, so it may peak above all of them. */
+uint64_t ebb_steady_peak_bytes(const ebb_analyzed_trace *analyzed) {
+    const ebb_trace *trace = &analyzed->trace;
+    uint64_t cycle_bytes = ebb_cycle_peak_bytes(&analyzed->cycle);
+    size_t begin = analyzed->steps.steady.at->begin;
+    EBB_EACH (range, analyzed->steps.similar)
+        begin = EBB_MIN(begin, range->begin);
+    if (ebb_has_workers(&analyzed->parts))
+        begin = 0;
+    int64_t load_bytes = 0, peak_bytes = 0;
+    for (size_t i = 0; i < trace->events.count; i++) {
+        load_bytes += ebb_load_change(trace, &trace->events.at[i]);
+        peak_bytes = i + 1 >= begin ? EBB_MAX(peak_bytes, load_bytes) : 0;
+    }
+    return EBB_MIN(cycle_bytes, (uint64_t)peak_bytes);
+}
+
 ebb_text ebb_trace_hash(const ebb_trace *trace) {
     uint64_t hash = 0;
     EBB_EACH (event, trace->events) {
@@ -61,12 +78,13 @@ void ebb_add_trace_notes(const ebb_analyzed_trace *analyzed, ebb_lines *notes) {
     else if (ebb_pauses_leave_no_step(trace, &analyzed->steps))
         ebb_add_line(notes, EBB_NO_WHOLE_STEP_TEXT ".");
     else if (analyzed->steps.kind == EBB_STEPS_NONE && trace->origin.source != EBB_SOURCE_BUFFERS &&
-             has_history)
+             has_history && !ebb_needs_recording(analyzed))
         ebb_add_line(notes, "no repeating step was found, so the whole trace is planned once.");
-    if (analyzed->steps.irregular && has_history && !cut_short)
+    if (analyzed->steps.irregular && has_history && !cut_short && !ebb_needs_recording(analyzed))
         ebb_add_line(notes, "no two steps are alike, so one with the highest peak is planned. "
                             "Recording more steps may show a pattern.");
-    if (ebb_bytes_with_lifetime(&analyzed->cycle, EBB_LIFE_LEAKED))
+    if (ebb_bytes_with_lifetime(&analyzed->cycle, EBB_LIFE_LEAKED) &&
+        !ebb_needs_recording(analyzed))
         ebb_add_line(
             notes,
             "each step keeps %s that is never freed, or is freed too late for a plan to track.",
@@ -132,19 +150,25 @@ static void add_step_facts(const ebb_analyzed_trace *analyzed, ebb_document *doc
     bool has_cycle = steps->kind != EBB_STEPS_NONE && analyzed->trace.blocks.count;
     if (analyzed->trace.counts[EBB_EVENT_OP])
         ebb_add_fact(&document->facts, "Ops", "%zu", analyzed->trace.counts[EBB_EVENT_OP]);
-    ebb_text time =
-        steps->step_ns < 0 ? (ebb_text){"unknown time"} : ebb_duration_text(steps->step_ns);
-    if (steps->step_ns >= 0)
+    int64_t step_ns = ebb_step_time_ns(analyzed);
+    ebb_text time = step_ns < 0 ? (ebb_text){"unknown time"} : ebb_duration_text(step_ns);
+    size_t marks = ebb_needs_recording(analyzed) ? 1 : analyzed->cycle.marks.count;
+    char subject[48] = "each";
+    if (marks > 1)
+        snprintf(subject, sizeof subject, "every %zu together", marks);
+    if (step_ns >= 0)
         ebb_add_fact(&document->headline, "Step", "%s", time.text);
     if (!has_cycle && steps->count)
         ebb_add_fact(&document->facts, "Steps", "%zu, each taking %s", steps->count, time.text);
     if (!has_cycle)
         return;
-    ebb_add_fact(&document->facts, "Steps", "%zu (%s), each taking %s, with %zu events",
-                 steps->count, ebb_steps_kind_names[steps->kind], time.text, steps->period_events);
+    ebb_add_fact(&document->facts, "Steps", "%zu (%s), %s taking %s%s, with %zu events",
+                 steps->count, ebb_steps_kind_names[steps->kind], subject, time.text,
+                 analyzed->cycle.lengths_vary && !ebb_needs_recording(analyzed) ? " or more" : "",
+                 steps->period_events);
     ebb_add_fact(
         &document->facts, "Steady step", "peaks at %s, of which %s persists across steps",
-        ebb_size_text(ebb_cycle_peak_bytes(&analyzed->cycle)).text,
+        ebb_size_text(ebb_steady_peak_bytes(analyzed)).text,
         ebb_size_text(ebb_bytes_with_lifetime(&analyzed->cycle, EBB_LIFE_PERSISTENT)).text);
 }
 

@@ -10,7 +10,7 @@
 
 #define EBB_TOP_ROWS 20 /* in a table of the largest items */
 
-/* The columns of the tables "sites" and "leaks"; "kinds" lacks the last. */
+/* The columns of the tables "sites", "operators" and "leaks"; "kinds" lacks the last. */
 enum { EBB_SITE_BYTES, EBB_SITE_SHARE, EBB_SITE_BLOCKS, EBB_SITE_KIND, EBB_SITE_NAME };
 
 /* Borrows the analyzed trace, and must not be moved. */
@@ -54,10 +54,22 @@ void ebb_diagnosis_json(const ebb_profile *profile, yajl_gen json);
 /* A hash of the events, so a file and its import have the same one. */
 ebb_text ebb_trace_hash(const ebb_trace *trace);
 
+/* The highest load of the steady steps. */
+uint64_t ebb_steady_peak_bytes(const ebb_analyzed_trace *analyzed);
+
 uint64_t ebb_bytes_with_lifetime(const ebb_cycle *cycle, ebb_lifetime_kind life);
 
 /* The source line that allocated a block, or else a placeholder such as "(no stack)". */
 const char *ebb_site_name(const ebb_trace *trace, const ebb_block *block);
+
+/* The lines that leak; else the lines, or else the ops, that hold most at the peak; or NULL. */
+const ebb_table *ebb_main_sites(const ebb_table_list *tables);
+
+/* The end of a long site, from a slash on. */
+const char *ebb_short_site(const char *site);
+
+/* Such as "the private pool (1, 0) of a CUDA graph". Release with free. */
+char *ebb_pool_description(const ebb_trace *trace, const ebb_free_memory *free);
 
 extern const char *const ebb_steps_kind_names[EBB_STEPS_KINDS];
 

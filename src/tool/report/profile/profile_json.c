@@ -90,11 +90,12 @@ void ebb_profile_json(const ebb_profile *profile, yajl_gen json) {
     ebb_json_text(json, "steps_kind", ebb_steps_kind_names[steps->kind]);
     ebb_json_number(json, "period_events", stepped ? (int64_t)steps->period_events : -1);
     ebb_json_number(json, "step_ns", steps->step_ns);
+    ebb_json_number(json, "baseline_step_ns", ebb_step_time_ns(analyzed));
     ebb_json_number(json, "peak_load_bytes", any ? (int64_t)trace->peak_load_bytes : -1);
     ebb_json_number(json, "peak_allocated_bytes", any ? memory->peak_held_bytes : -1);
     ebb_json_number(json, "peak_reserved_bytes", memory->most_reserved.reserved_bytes);
     ebb_json_number(json, "step_peak_load_bytes",
-                    any ? (int64_t)ebb_cycle_peak_bytes(&analyzed->cycle) : -1);
+                    any ? (int64_t)ebb_steady_peak_bytes(analyzed) : -1);
     ebb_json_number(
         json, "persistent_bytes",
         stepped ? (int64_t)ebb_bytes_with_lifetime(&analyzed->cycle, EBB_LIFE_PERSISTENT) : -1);

@@ -430,8 +430,10 @@ void ebb_runtime_forbid_swap(ebb_runtime *r, const void *address) {
 
 void ebb_runtime_detach(ebb_runtime *r, const char *reason) {
     EBB_EACH (w, r->workers)
-        if ((*w)->on_plan)
+        if ((*w)->on_plan) {
             ebb_worker_detach(r, *w, reason);
+            (*w)->reason_is_specific = true;
+        }
 }
 
 void ebb_runtime_end_backoff(ebb_runtime *r) {

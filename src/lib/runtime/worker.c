@@ -108,13 +108,16 @@ void ebb_worker_detach(ebb_runtime *r, ebb_worker *w, const char *reason) {
         w->boundaries_to_skip =
             EBB_MIN(w->failed_attaches - ATTACHES_BEFORE_BACKOFF, MAX_BOUNDARIES_SKIPPED);
     w->detach_reason = reason;
+    w->reason_is_specific = false;
     if (!r->stats->steps_on_plan && !r->stats->reason[0])
         set_reason(r, reason);
 }
 
 /* The reason is reported only once a step ends, since every program leaves the plan at shutdown. */
 static void count_step_off_plan(ebb_runtime *r, ebb_worker *w) {
-    if (w->detach_reason)
+    if (w->detach_reason && w->reason_is_specific)
+        set_reason(r, w->detach_reason);
+    else if (w->detach_reason)
         ebb_explain_off_plan(w->executor.arena.plan, w->totals, w->detach_reason, r->stats->reason,
                              sizeof r->stats->reason);
     ebb_run_stats_count_off_plan(r->stats, w->detach_reason ? r->stats->reason : NULL);

@@ -35,6 +35,7 @@ typedef struct {
     int64_t step_began_ns;
     ebb_step_totals totals; /* since the latest step on plan began */
     const char *detach_reason;
+    bool reason_is_specific; /* it came from outside the runtime, and names the event already */
 } ebb_worker;
 
 /* Prepares a detached worker for the runtime's plan. Keeps its counts of marks and open ops. */

@@ -20,7 +20,7 @@ static const char *recording_needed(const ebb_report *report) {
          failure->size_bytes > config->budgets_bytes[config->budget_count - 1]))
         return NULL;
     return ebb_needs_recording(analyzed)              ? "you record the job"
-           : ebb_trace_missing_data(&analyzed->trace) ? "you record the job without a gap"
+           : ebb_trace_missing_data(&analyzed->trace) ? "you record the job again"
                                                       : NULL;
 }
 
@@ -42,12 +42,14 @@ static char *no_fit_message(const ebb_report *report) {
         lowest_bytes = report->analyzed->oom_need_bytes;
         caveat = " just to get past the request that failed";
     }
+    const char *gap = ebb_trace_missing_data(&report->analyzed->trace);
     if (recording_needed(report))
         return ebb_format("whether it fits in %s is unknown until %s; with nothing offloaded it "
-                          "needs %" PRIu64 " bytes (%s)%s",
+                          "needs %" PRIu64 " bytes (%s)%s%s%s",
                           ebb_size_text(config->budgets_bytes[config->budget_count - 1]).text,
                           recording_needed(report), lowest_bytes, ebb_size_text(lowest_bytes).text,
-                          report->analyzed->oom_need_bytes ? " or more" : "");
+                          report->analyzed->oom_need_bytes ? " or more" : "", gap ? ", and " : "",
+                          gap ? why : "");
     return ebb_format("nothing fits in %s%s; the lowest possible budget is %" PRIu64
                       " bytes (%s)%s%s%s",
                       ebb_size_text(config->budgets_bytes[config->budget_count - 1]).text,

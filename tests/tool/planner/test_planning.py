@@ -211,7 +211,7 @@ def test_without_gnuplot_the_tables_are_still_written():
     done = ebbtide("report", "in.csv", "-o", "page.html", env={"PATH": "/nonexistent"})
     assert "swdoa" in Path("page.html").read_text() and "gnuplot" in done.stderr
     done = ebbtide("report", "in.csv", "-o", "memory.svg", env={"PATH": "/nonexistent"}, status=2)
-    assert "swdoa" in done.stdout and not Path("memory.svg").exists()
+    assert "smallest plan needs" in done.stdout and not Path("memory.svg").exists()
 
 
 def test_the_text_is_a_verdict_a_table_and_a_command_on_one_screen():

@@ -88,6 +88,26 @@ static bool is_worthwhile(const ebb_savings *s, int64_t bytes) {
     return bytes > 0 && bytes >= s->need_bytes / 100 * MIN_SAVING_PERCENT;
 }
 
+static bool is_listed(const ebb_report *report, ebb_alternative_kind kind) {
+    return ebb_simulated(report, kind) && ebb_simulated(report, kind)->better;
+}
+
+/* Those that the simulation found better than ebbtide, the faster first. */
+static void add_better_choices(const ebb_report *report, ebb_lines *list) {
+    ebb_alternative_kind kinds[] = {EBB_HALF_BATCH, EBB_CHECKPOINTING};
+    bool reversed =
+        is_listed(report, kinds[0]) && is_listed(report, kinds[1]) &&
+        ebb_simulated(report, kinds[1])->slowdown < ebb_simulated(report, kinds[0])->slowdown;
+    for (size_t i = 0; i < EBB_LENGTH(kinds); i++) {
+        const ebb_alternative *a = ebb_simulated(report, kinds[i ^ reversed]);
+        if (a && a->better)
+            ebb_add_line(list, "%s: it needs %s, and is %.0f%% slower.",
+                         a->kind == EBB_HALF_BATCH ? "Halve the batch and accumulate gradients"
+                                                   : "Use gradient checkpointing",
+                         ebb_size_text(a->footprint_bytes).text, 100 * a->slowdown);
+    }
+}
+
 /* A job that failed before its first backward pass may or may not be training. */
 static void add_script_changes(const ebb_report *report, ebb_lines *list) {
     const ebb_diagnosis *d = &report->profile->diagnosis;
@@ -97,11 +117,11 @@ static void add_script_changes(const ebb_report *report, ebb_lines *list) {
         ebb_add_line(list,
                      "Update the weights in place (fused=True in torch.optim): up to %s less.",
                      ebb_size_text((uint64_t)s.in_place_bytes).text);
-    if (is_worthwhile(&s, s.half_batch_bytes))
+    if (is_worthwhile(&s, s.half_batch_bytes) && !is_listed(report, EBB_HALF_BATCH))
         ebb_add_line(list, "Use a smaller batch%s: half of it needs about %s less.",
                      may_train ? " and accumulate gradients" : "",
                      ebb_size_text((uint64_t)s.half_batch_bytes).text);
-    if (is_worthwhile(&s, s.checkpoint_bytes) && may_train)
+    if (is_worthwhile(&s, s.checkpoint_bytes) && may_train && !is_listed(report, EBB_CHECKPOINTING))
         ebb_add_line(list, "Use gradient checkpointing%s: activations add %s to the peak.",
                      s.trains ? "" : ", or no_grad if this is not training",
                      ebb_size_text((uint64_t)s.checkpoint_bytes).text);
@@ -132,9 +152,6 @@ static void add_plan(const ebb_report *report, const ebb_strategy_result *result
     else if (plan->budget_bytes || is_good_answer(report, result))
         ebb_add_line(list, "Run the same script under a plan%s: it needs %s, and is %.1f%% slower.",
                      budget, ebb_size_text(plan->footprint_bytes).text, ebb_slowdown_percent(plan));
-    if (!plan->budget_bytes && !ebb_why_no_swaps(report->analyzed))
-        ebb_add_line(list,
-                     "To see what a smaller budget would cost, add --budget 40%%:100%%:10%%.");
 }
 
 static void add_more_history(const ebb_report *report, ebb_lines *list) {
@@ -171,16 +188,26 @@ void ebb_add_remedies(const ebb_report *report, ebb_lines *list) {
     add_more_history(report, list);
     const ebb_strategy_result *result = from_torch ? NULL : ebb_suggested_result(report);
     bool good = is_good_answer(report, result);
+    bool has_budget = report->config->budget_count == 1 && report->config->budgets_bytes[0];
+    size_t before = list->count;
+    if (has_budget)
+        add_better_choices(report, list);
+    bool answered = good || list->count > before;
     if (good)
         add_plan(report, result, list);
+    if (!has_budget)
+        add_better_choices(report, list);
     add_imbalance(report, list);
-    if (!good && ebb_uses_torch(trace) && !ebb_is_history_short(trace))
+    if (!answered && ebb_uses_torch(trace) && !ebb_is_history_short(trace))
         add_script_changes(report, list);
     bool records = from_torch && !ebb_is_snapshot_without_history(trace);
     while (list->count >= MAX_REMEDIES)
         free(list->at[--list->count]);
     if (result && !good)
         add_plan(report, result, list);
+    if (result && !result->plan.budget_bytes && !ebb_why_no_swaps(report->analyzed))
+        ebb_add_line(list,
+                     "To see what a smaller budget would cost, add --budget 40%%:100%%:10%%.");
     if (records)
         ebb_add_line(list, "Run 'ebbtide record' to see what offloading would save, with no change "
                            "to the script.");

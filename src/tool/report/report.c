@@ -102,6 +102,10 @@ void ebb_report_document(const ebb_report *report, const char *command, ebb_docu
     add_headline(report, &document->headline);
     ebb_add_verdict(report, document);
     ebb_add_alternatives(report, document);
+    ebb_source source = report->analyzed->trace.origin.source;
+    if (ebb_is_from_torch(source) || ebb_is_recording(source) ||
+        report->profile->diagnosis.cause == EBB_CAUSE_LEAK)
+        ebb_add_peak_summary(&document->tables, &document->verdict);
     ebb_add_remedies(report, &document->remedies);
     ebb_add_ranks_section(report->job, report->comparison, document);
     add_provenance(report, command, &document->provenance);

@@ -62,6 +62,12 @@ void ebb_add_plan_notes(const ebb_report *report, ebb_lines *notes);
 /* Whether the user asked about strategies, with --all, --with, --swap or --place. */
 bool ebb_shows_strategies(const ebb_report *report);
 
+/* NULL unless the report has simulated this other way to save memory. */
+static inline const ebb_alternative *ebb_simulated(const ebb_report *report,
+                                                   ebb_alternative_kind kind) {
+    return report->alternatives ? ebb_alternative_of(report->alternatives, kind) : NULL;
+}
+
 /* Whether the trace is of a PyTorch program. */
 bool ebb_uses_torch(const ebb_trace *trace);
 

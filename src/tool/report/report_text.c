@@ -64,13 +64,15 @@ static void print_remedies(const ebb_lines *remedies, FILE *file) {
 
 /* It gets the room that the rest of the text leaves. */
 static void print_sites(const ebb_report *report, FILE *file) {
-    enum { OTHER_LINES = 10 }; /* headings, blank lines and the hint */
+    enum { OTHER_LINES = 10, TITLE_LINES = 3 }; /* headings, blank lines and the hint */
     const ebb_document *document = report->document;
     const ebb_table *sites = ebb_main_sites(&document->tables);
     if (!sites)
         return;
     size_t lines = document->verdict.count + document->remedies.count + document->notes.count +
                    !ebb_why_no_swaps(report->analyzed) + OTHER_LINES;
+    const ebb_table *alternatives = ebb_table_find(&document->tables, "alternatives");
+    lines += alternatives ? TITLE_LINES + ebb_table_rows(alternatives) : 0;
     size_t rows = lines + MIN_SITE_ROWS < SCREEN_LINES ? SCREEN_LINES - lines : MIN_SITE_ROWS;
     ebb_table top = *sites;
     top.cells.count = EBB_MIN(top.cells.count, EBB_MIN(rows, MAX_SITE_ROWS) * top.width);

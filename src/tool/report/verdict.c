@@ -231,7 +231,8 @@ static void add_swap_advice(const ebb_report *report, ebb_lines *verdict) {
                      "--max-slowdown to save more.",
                      100 * config->max_slowdown,
                      saved_bytes ? ebb_size_text(saved_bytes).text : "nothing");
-    else if (ebb_slowdown_percent(plan) > EBB_MAX_SENSIBLE_SLOWDOWN_PERCENT)
+    else if (ebb_slowdown_percent(plan) > EBB_MAX_SENSIBLE_SLOWDOWN_PERCENT &&
+             !ebb_simulated(report, EBB_CHECKPOINTING))
         ebb_add_line(verdict, "Swapping is not worth it at this size if you can change the script: "
                               "checkpointing or smaller batches are likely to cost less.");
 }
@@ -262,8 +263,6 @@ void ebb_add_verdict(const ebb_report *report, ebb_document *document) {
         add_swap_advice(report, verdict);
     if (explains && !cause_first)
         ebb_add_diagnosis(report->profile, verdict);
-    if (explains || ebb_is_recording(report->analyzed->trace.origin.source))
-        ebb_add_peak_summary(&document->tables, verdict);
     if (enough || (asked && fits && d->cause != EBB_CAUSE_LEAK &&
                    !shows_too_little(&report->analyzed->trace)))
         document->tone = EBB_GOOD_NEWS;

@@ -92,6 +92,12 @@ def test_the_next_command_has_a_round_budget_that_works(budget):
         assert plan["step_ns"] < max(r["step_ns"] for r in own if r["winner"])
 
 
+def test_checkpointing_comes_before_a_plan_that_it_beats():
+    words = ("--budget", "60%", "--swap", "search", "--time-limit", "300ms")
+    first, second = document("report", RECORDING, *words)["remedies"]
+    assert first.startswith("Use gradient checkpointing: it needs") and "under a plan" in second
+
+
 @pytest.mark.parametrize("on_gpu", [False, True])
 def test_a_recording_has_one_step_time(on_gpu):
     path = RECORDING if on_gpu else "run.db"

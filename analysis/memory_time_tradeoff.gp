@@ -3,7 +3,7 @@
 # has the ways to do without ebbtide, each named by other_N, and $matched has ebbtide's plans for
 # their footprints.
 
-eval canvas(narrow ? 440 : 420)
+eval canvas((narrow ? 440 : 420) + has("alternative") * (narrow ? 80 : 30))
 # A strategy looks the same in every report; plans from --with cycle through four styles.
 array Known[10] = ["search", "none", "doa", "aoa", "wdoa", "swdoa", "vote", "bayes", \
                    "search + recompute", "recompute alone"]

@@ -80,6 +80,7 @@ static ebb_status compare(const ebb_analyzed_trace *analyzed, const ebb_planner_
             ebb_trial_plan trial;
             EBB_TRY(ebb_try_budget(analyzed, config, a->footprint_bytes, &trial, err));
             a->planned_slowdown = fmin(a->planned_slowdown, trial.slowdown);
+            out->timed_out |= trial.timed_out;
         }
         a->better = is_better(out, a);
     }

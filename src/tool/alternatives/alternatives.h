@@ -32,6 +32,7 @@ typedef struct {
     size_t layers;                 /* that checkpointing recomputes in a pass */
     const char *why_no_checkpointing;
     bool has_batch_norm; /* so half the batch trains differently, and is never the better choice */
+    bool timed_out;      /* the planner did */
 } ebb_alternatives;
 
 /* Without a single budget, this runs the planner again for each alternative that contends. */

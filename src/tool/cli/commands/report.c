@@ -140,6 +140,7 @@ static ebb_status make_report(report_options *o, const char *command, ebb_error 
         ebb_advise(&p->analyzed.trace, config->budget_count == 1 ? config->budgets_bytes[0] : 0,
                    ebb_planner_deadline_ns(config), &o->advice);
     EBB_TRY(ebb_alternatives_find(&p->analyzed, config, &p->comparison, &o->alternatives, err));
+    p->comparison.timed_out |= o->alternatives.timed_out;
     p->report.alternatives = &o->alternatives;
     ebb_profile_make(&p->analyzed, &trace_info->profile);
     p->report.profile = &trace_info->profile;

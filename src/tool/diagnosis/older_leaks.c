@@ -54,11 +54,21 @@ static void add_older(ebb_growth *growth, const ebb_block *block) {
     growth->older_bytes += (int64_t)block->size_bytes;
 }
 
+/* A block with no stack, as from before recording was turned on, must have a leaked block's exact
+ * size. */
 static void extend_leak(const ebb_trace *trace, const site_list *sites, ebb_growth *growth) {
+    ebb_map sizes = {0};
     EBB_EACH (block, trace->blocks)
-        if (block->alloc_event < growth->steps.at->end && site_of(sites, block))
+        if (ebb_is_retained(growth, block))
+            ebb_map_put(&sizes, block->size_bytes, 0);
+    EBB_EACH (block, trace->blocks) {
+        bool has_size = block->site == EBB_NONE && block->free_event == EBB_NONE &&
+                        ebb_map_get(&sizes, block->size_bytes) != EBB_NONE;
+        if (block->alloc_event < growth->steps.at->end && (has_size || site_of(sites, block)))
             add_older(growth, block);
+    }
     growth->total_bytes += growth->older_bytes;
+    ebb_map_free(&sizes);
 }
 
 /* The history may begin after its first step's block was allocated, so a step's worth is the newest

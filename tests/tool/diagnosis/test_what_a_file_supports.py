@@ -118,6 +118,19 @@ def test_a_leak_is_found_whole_however_much_of_the_history_is_cut(seed):
         assert leak["site"] == "train.py:20 (log)" and 58 <= leak["bytes"] / leak_bytes <= 60
 
 
+def test_a_leak_from_before_stacks_were_recorded_is_known_by_its_size():
+    gpu = Device()
+    gpu.alloc(500 * MIB, [])
+    for step in range(80):
+        frames = stack(20, "log") * (step >= 75)
+        gpu.train(20 * MIB, [100 * MIB], lambda frames=frames: gpu.alloc(14 * MIB, frames))
+    gpu.fail(110 * MIB, 2 * MIB)
+    report = document("report", dump(gpu, last=40))
+    assert report["diagnosis"]["cause"] == "leak" and not setting(report)
+    assert sum(row["blocks"] for row in report["tables"]["leaks"]) == 79
+    assert "train.py:20 (log)" in words(report)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_no_cut_makes_a_leak_of_weights_or_activations(seed):
     gpu, length = trained(seed, 0)

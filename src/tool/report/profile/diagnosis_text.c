@@ -160,6 +160,8 @@ const char *ebb_short_site(const char *site) {
 
 static void name_leaking_site(const ebb_table *leaks, ebb_lines *verdict) {
     const ebb_cell *row = leaks ? leaks->cells.at : NULL;
+    if (row && ebb_table_rows(leaks) > 1 && strcmp(row[EBB_SITE_NAME].text, EBB_OLDER_SITE) == 0)
+        row += leaks->width;
     if (!row || row[EBB_SITE_NAME].text[0] == '(')
         return;
     const char *whole = row[EBB_SITE_NAME].text, *site = ebb_short_site(whole);

@@ -60,7 +60,7 @@ const char *ebb_site_name(const ebb_trace *trace, const ebb_block *block) {
     if (block->site != EBB_NONE)
         return ebb_name(&trace->names, block->site);
     if (block->alloc_event < trace->history.initial_blocks)
-        return "(before the trace)";
+        return EBB_OLDER_SITE;
     return block->phase == EBB_PHASE_BACKWARD ? "(the backward pass)" : "(no stack)";
 }
 

@@ -9,6 +9,7 @@
 #include "tool/report/profile/gpu_profile.h"
 
 #define EBB_TOP_ROWS 20 /* in a table of the largest items */
+#define EBB_OLDER_SITE "(before the trace)"
 
 /* The columns of the tables "sites", "operators" and "leaks"; "kinds" lacks the last. */
 enum { EBB_SITE_BYTES, EBB_SITE_SHARE, EBB_SITE_BLOCKS, EBB_SITE_KIND, EBB_SITE_NAME };

@@ -1,6 +1,7 @@
 """Generates PyTorch memory snapshots whose history can be cut as `max_entries` cuts it."""
 
 import pickle
+from collections import defaultdict
 from pathlib import Path
 
 MIB = 1 << 20
@@ -22,6 +23,7 @@ class Device:
     def __init__(self, number=0):
         self.number, self.now, self.top = number, 1_700_000_000_000_000, (0x7F + number) << 40
         self.segments, self.live, self.events, self.annotations = [], {}, [], []
+        self.addresses = defaultdict(set)  # of the live blocks, by their segment's
 
     def log(self, action, size, stream, frames=(), **more):
         self.now += 1000
@@ -31,8 +33,8 @@ class Device:
     def blocks(self, segment):
         """Each as its address, size and stack, which is None if it is free."""
         at, end = segment["address"], segment["address"] + segment["total_size"]
-        for address in sorted(a for a in self.live if at <= a < end):
-            size, _, frames = self.live[address]
+        for address in sorted(self.addresses[at]):
+            size, _, frames, _ = self.live[address]
             yield from [(at, address - at, None)] * (address > at)
             yield address, size, frames
             at = address + size
@@ -40,25 +42,28 @@ class Device:
 
     def alloc(self, size, frames, stream=0, pool=SHARED_POOL):
         fits = [
-            (length, address)
+            (length, address, segment["address"])
             for segment in self.segments
             if (segment["stream"], segment["segment_pool_id"]) == (stream, pool)
+            if segment["total_size"] >= size
             for address, length, used in self.blocks(segment)
             if used is None and length >= size
         ]
-        address = min(fits)[1] if fits else self.top
+        _, address, base = min(fits) if fits else (0, self.top, self.top)
         if not fits:
             self.top += size + 2 * MIB
             segment = {"device": self.number, "address": address, "total_size": size}
             self.segments.append(segment | {"stream": stream, "segment_pool_id": pool})
             self.log("segment_alloc", size, stream, addr=address)
-        self.live[address] = size, stream, frames
+        self.live[address] = size, stream, frames, base
+        self.addresses[base].add(address)
         self.log("alloc", size, stream, frames, addr=address)
         return address
 
     def free(self, *addresses):
         for address in addresses:
-            size, stream, _ = self.live.pop(address)
+            size, stream, _, base = self.live.pop(address)
+            self.addresses[base].remove(address)
             self.log("free_completed", size, stream, addr=address)
 
     def fail(self, size, device_free, stream=0):

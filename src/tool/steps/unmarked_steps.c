@@ -157,6 +157,15 @@ static bool is_within_one_phase(const ebb_trace *trace, size_t begin, size_t per
     return phases > 1U << EBB_PHASE_UNKNOWN && !(phases & (phases - 1));
 }
 
+/* A snapshot has no ops, so a loop over one temporary would otherwise pass for steps. */
+static bool repeats_one_size(const ebb_trace *trace, size_t begin, size_t period) {
+    const ebb_event *events = &trace->events.at[begin];
+    bool same = trace->origin.source == EBB_SOURCE_SNAPSHOT;
+    for (size_t i = 1; same && i < period; i++)
+        same = llabs(ebb_load_change(trace, &events[i])) == llabs(ebb_load_change(trace, events));
+    return same;
+}
+
 /* The repeats must cover at least `min_fraction` of the trace. */
 static bool search(const ebb_trace *trace, const token_list *tokens, size_t peak,
                    double min_fraction, ebb_steps *steps) {
@@ -178,6 +187,7 @@ static bool search(const ebb_trace *trace, const token_list *tokens, size_t peak
                 continue;
             work += count;
             if (is_within_one_phase(trace, run.begin, period) ||
+                repeats_one_size(trace, run.begin, period) ||
                 (trace->counts[EBB_EVENT_OP] && is_part_of_a_step(trace, run, period)))
                 continue;
             list_repeats(&trace->pauses, tokens, choose_start(trace, tokens, run, period), period,

@@ -170,6 +170,13 @@ def test_a_moment_or_a_few_events_support_no_setting(last):
         assert report["next"].startswith("torch.cuda.memory._record_memory_history()") == (not last)
 
 
+def test_a_loop_over_one_temporary_is_not_steps():
+    gpu = Device()
+    for _ in range(20):
+        gpu.free(gpu.alloc(30 * MIB, stack(3, "main")))
+    assert document("info", dump(gpu))["steps"] == 0
+
+
 def failed_profile(request, live, reserved):
     events = [memory(1, MIB, 1, live, reserved)]
     events += [memory(2, request, total=live, reserved=reserved, name="[OutOfMemory]")]

@@ -12,6 +12,7 @@ from bench import (
     automatic,
     calls,
     checkpointing,
+    dynamic,
     irregular,
     launches,
     memory,
@@ -46,6 +47,7 @@ PARTS = {
     "automatic": automatic,
     "irregular": irregular,
     "paging": paging,
+    "dynamic": dynamic,
 }
 
 

@@ -7,10 +7,10 @@ typedef struct {
     ebb_arena *arena;
     bool *idle; /* by page of the arena */
     size_t count, wanted;
-} candidates;
+} idle_pages;
 
 /* Takes the pages under a slot's first bytes off the list, while more than `least` remain. */
-static void keep(candidates *c, uint32_t slot, uint64_t size_bytes, size_t least) {
+static void keep(idle_pages *c, uint32_t slot, uint64_t size_bytes, size_t least) {
     const ebb_plan_slot *planned = ebb_planned_slot(c->arena, slot);
     for (uint32_t i = 0; i < planned->extent_count; i++) {
         ebb_extent extent = ebb_compiled_extents(c->arena->plan)[planned->first_extent + i];
@@ -23,7 +23,7 @@ static void keep(candidates *c, uint32_t slot, uint64_t size_bytes, size_t least
     }
 }
 
-static void keep_occupied(candidates *c) {
+static void keep_occupied(idle_pages *c) {
     const ebb_arena *a = c->arena;
     for (uint32_t index = 0; index < a->plan->slot_count; index++) {
         const ebb_slot *slot = &a->slots[index];
@@ -42,7 +42,7 @@ static bool takes_frames(const ebb_plan_instr *instr) {
             instr->kind == EBB_INSTR_OUTPUT);
 }
 
-static void keep_those_needed_soonest(candidates *c, const ebb_executor *e) {
+static void keep_those_needed_soonest(idle_pages *c, const ebb_executor *e) {
     size_t count = c->arena->plan->instr_count, first = (size_t)(e->next - e->instrs);
     for (size_t i = 0; i < count && c->count > c->wanted; i++) {
         const ebb_plan_instr *instr = &e->instrs[(first + i) % count];
@@ -53,7 +53,7 @@ static void keep_those_needed_soonest(candidates *c, const ebb_executor *e) {
 
 void ebb_give_up_idle_frames(ebb_executor *e, size_t wanted) {
     ebb_arena *a = &e->arena;
-    candidates c = {a, EBB_NEW(bool, a->page_count),
+    idle_pages c = {a, EBB_NEW(bool, a->page_count),
                     .wanted = EBB_MAX(wanted, a->pager->frame_limit / POOL_PER_BATCH)};
     for (uint32_t page = 0; page < a->page_count; page++)
         c.count += c.idle[page] = a->frames[page] != EBB_NONE && !ebb_arena_page_is_busy(a, page);

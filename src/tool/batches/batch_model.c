@@ -1,7 +1,7 @@
 #include "tool/batches/batch_model.h"
 
 #include "tool/batches/block_pairs.h"
-#include "tool/steps/max_sizes.h"
+#include "tool/steps/planned_sizes.h"
 
 #include <math.h>
 
@@ -42,8 +42,9 @@ static bool is_temporary(const ebb_batch_model *m, const ebb_block *block) {
  * taken to grow, unless it stays to the end. */
 static void fit_sizes(ebb_batch_model *m, const uint32_t *partners) {
     const ebb_analyzed_trace *small = m->small.analyzed, *large = m->large.analyzed;
-    uint64_t *small_bytes = ebb_max_block_sizes(&small->trace, &small->steps),
-             *large_bytes = ebb_max_block_sizes(&large->trace, &large->steps);
+    ebb_planned_sizes small_sizes = ebb_plan_block_sizes(&small->trace, &small->steps),
+                      large_sizes = ebb_plan_block_sizes(&large->trace, &large->steps);
+    const uint64_t *small_bytes = small_sizes.bytes, *large_bytes = large_sizes.bytes;
     ebb_map fastest = {0}; /* by size: the block that grows most */
     for (uint32_t i = 0; i < large->trace.blocks.count; i++) {
         if (partners[i] == EBB_NONE)
@@ -63,8 +64,8 @@ static void fit_sizes(ebb_batch_model *m, const uint32_t *partners) {
                                                                         : proportional;
     }
     ebb_map_free(&fastest);
-    free(small_bytes);
-    free(large_bytes);
+    ebb_planned_sizes_free(&small_sizes);
+    ebb_planned_sizes_free(&large_sizes);
 }
 
 double ebb_growth_factor(const ebb_batch_model *model, uint32_t block, uint32_t batch) {

@@ -93,6 +93,15 @@ static void measure_arena(compiler *c) {
     c->header.arena_bytes = ebb_round_up(high, page_bytes) - c->base_bytes;
 }
 
+/* A block whose size varies may grow into all of its extents. */
+static uint32_t window_pages(const compiler *c, const ebb_place *place) {
+    const ebb_cycle_block *block = &c->cycle->blocks.at[place->block];
+    uint64_t bytes = block->size_varies ? 0 : block->size_bytes;
+    for (uint32_t i = 0; block->size_varies && i < place->extent_count; i++)
+        bytes += c->plan->extents.at[place->first_extent + i].size_bytes;
+    return (uint32_t)ebb_divide_up(bytes, c->cycle->page_bytes);
+}
+
 static void add_slots(compiler *c) {
     uint64_t page_bytes = c->cycle->page_bytes;
     for (uint32_t index = 0; index < c->plan->places.count; index++) {
@@ -122,7 +131,7 @@ static void add_slots(compiler *c) {
         for (uint32_t i = 0; i < place->extent_count; i++)
             EBB_PUSH(c->extents, {extents[i].offset_bytes - c->base_bytes, extents[i].size_bytes});
         if (c->swapped[place->block] || place->extent_count > 1) {
-            slot.window_pages = (uint32_t)(ebb_window_bytes(c->cycle, block) / page_bytes);
+            slot.window_pages = window_pages(c, place);
             slot.size_bytes = slot.persistent ? block->size_bytes : slot.window_pages * page_bytes;
             slot.offset_bytes = c->header.arena_bytes + c->header.windows_bytes;
             c->header.windows_bytes += slot.persistent ? 0 : slot.window_pages * page_bytes;

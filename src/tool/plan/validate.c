@@ -88,8 +88,7 @@ static ebb_status check_extents(const validator *v, const ebb_place *place, bool
             return bad_block(v, place->block, "lies beyond the footprint", err);
         total_bytes += extent->size_bytes;
     }
-    const ebb_cycle_block *block = &v->cycle->blocks.at[place->block];
-    if (total_bytes < (evicted ? ebb_window_bytes(v->cycle, block) : block->size_bytes))
+    if (total_bytes < v->cycle->blocks.at[place->block].size_bytes)
         return bad_block(v, place->block, "is larger than its extents", err);
     return EBB_OK;
 }

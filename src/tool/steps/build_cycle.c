@@ -2,9 +2,9 @@
  * the rest of its lifetime from its predecessor: the block that was live at the start with the same
  * planned size and the same rank in allocation order. */
 #include "tool/steps/collective_lifetimes.h"
-#include "tool/steps/max_sizes.h"
 #include "tool/steps/merge_steps.h"
 #include "tool/steps/op_times.h"
+#include "tool/steps/planned_sizes.h"
 
 enum { NO_GROWTH = INT32_MAX };
 
@@ -321,8 +321,7 @@ void ebb_cycle_build(const ebb_trace *trace, const ebb_steps *steps, ebb_cycle *
     ebb_map_free(&b.growth);
     free(b.predecessor);
     free(b.no_swap_reasons);
-    free(b.sizes.bytes);
-    free(b.sizes.varies_apart);
+    ebb_planned_sizes_free(&b.sizes);
     ebb_step_index_free(&b.step_index);
 }
 

@@ -22,6 +22,7 @@ RUNS = {
     "lender": ([PROGRAMS / "background_io", "buffer"], 7),
     "ranks": (["sh", "-c", RANKS, PROGRAMS / "one_rank"], 4),
     "rebuilds": ([PROGRAMS / "layers_with_recipes", "t" * 8], 7),
+    "experts": ([PROGRAMS / "experts", "2", "t" * 8], 7),
     "pytorch": ([sys.executable, ROOT / "tests" / "scripts" / "basic_ops.py"], 7),  # by adb5901
 }
 

@@ -4,7 +4,7 @@
  * identified by its position in the network: its op, counted from the previous op that used a
  * trained block (an anchor), and again from the next one. Allocations with the same position form a
  * group. */
-#include "tool/steps/max_sizes.h"
+#include "tool/steps/planned_sizes.h"
 
 #include "tool/steps/step_signature.h"
 
@@ -328,4 +328,9 @@ ebb_planned_sizes ebb_plan_block_sizes(const ebb_trace *trace, const ebb_steps *
     free(ctx.member_of);
     free(ctx.trained);
     return sizes;
+}
+
+void ebb_planned_sizes_free(ebb_planned_sizes *sizes) {
+    free(sizes->bytes);
+    free(sizes->varies_apart);
 }

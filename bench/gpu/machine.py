@@ -59,7 +59,8 @@ def toolkit_env() -> dict[str, str]:
     toolkit = Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda")
     places = [toolkit / "extras" / "CUPTI" / "lib64", toolkit / "lib64"]
     if (torch := importlib.util.find_spec("torch")) and torch.origin:
-        places.insert(0, Path(torch.origin).parents[1] / "nvidia" / "cu13" / "lib")
+        wheels = Path(torch.origin).parents[1] / "nvidia"
+        places[:0] = [wheels / name / "lib" for name in ("cu13", "cuda_cupti", "cuda_runtime")]
     paths = [os.environ.get("LD_LIBRARY_PATH"), *(str(p) for p in places if p.is_dir())]
     return {"LD_LIBRARY_PATH": ":".join(filter(None, paths))}
 

@@ -81,8 +81,9 @@ def is_gone(pid):
         return True
 
 
-def test_the_probes_run_on_the_double_and_claim_nothing():
-    gpu_check("driver")
+@pytest.mark.parametrize("oldest", [False, True])
+def test_the_probes_run_on_the_double_and_claim_nothing(oldest):
+    gpu_check("driver", env=driver_env(oldest=oldest))
     assert {row["status"] for row in rows("driver").values()} == {"skip"}
     assert all(r["reason"].startswith("on a double") for r in rows("driver").values())
     assert not any(row["figure"] for row in rows("driver").values())

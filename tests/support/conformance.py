@@ -67,11 +67,11 @@ class Planned:
     stitched_unswapped: int
 
 
-def prepare(words, directory, budget="75%", validate=True):
+def prepare(words, directory, budget="75%", validate=True, **settings):
     """Records a job and plans it with swaps, as small as can be if the budget is None. A plain
     program's plan is then validated."""
     recording, plan = Path(directory, "run.db"), Path(directory, "plan.db")
-    env, plain = environment(words), words.startswith("plain")
+    env, plain = environment(words, **settings), words.startswith("plain")
     recorded = ebbtide("record", "-o", recording, "--", *program(words, 8), env=env, timeout=60)
     assert recorded.stdout == baseline(words, 8)
     goal = ("--budget", budget) if budget else ("--max-slowdown", "1000%")
@@ -82,7 +82,7 @@ def prepare(words, directory, budget="75%", validate=True):
     stitched -= {swap["block"] for swap in made["swaps"]}
     planned = Planned(words, recording, plan, made["footprint_bytes"], load, len(stitched))
     if plain and validate:
-        outcome = run_scenario(Scenario(words, 6, ("--validate", "--plan", plan)))
+        outcome = run_scenario(Scenario(words, 6, ("--validate", "--plan", plan), settings))
         assert outcome.fault is None, outcome.fault
     return planned
 

@@ -2,6 +2,7 @@
 #include "probe.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -20,6 +21,23 @@ void *find_symbol(const char *soname, const char *name) {
     if (!symbol)
         quit(EXIT_LACKING, "%s has no %s", soname, name);
     return symbol;
+}
+
+int cuda_version(void) {
+    static int version;
+    if (!version)
+        CU(cuDriverGetVersion, &version);
+    return version < CUDA_VERSION ? version : CUDA_VERSION;
+}
+
+const char *toolkit_library(const char *name) {
+    static _Thread_local char soname[64];
+    for (int major = cuda_version() / 1000; major >= 12; major--) {
+        snprintf(soname, sizeof soname, "lib%s.so.%d", name, major);
+        if (dlopen(soname, RTLD_NOW))
+            break;
+    }
+    return soname;
 }
 
 const char *code_name(CUresult result) {

@@ -28,6 +28,17 @@ PRINTF(2) _Noreturn void quit(int status, const char *message, ...);
 void *open_library(const char *soname);
 void *find_symbol(const char *soname, const char *name);
 
+/* The newest CUDA that both the driver and the headers know. */
+int cuda_version(void);
+
+/* The soname of one of CUDA's libraries, such as "cupti": the newest that is there and suits the
+ * driver. It lasts until the next call. */
+const char *toolkit_library(const char *name);
+
+/* The first form, since the second came with CUDA 12.8. */
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float *ms, CUevent start, CUevent end);
+
 /* The headers turn a plain name into its current version, so it is expanded before it is quoted. */
 #define QUOTE(name) #name
 #define FUNCTION(soname, name)                                                                     \

@@ -29,7 +29,7 @@ void probe_resolve(void) {
     for (size_t i = 0; i < asked; i++) {
         const char *name = resolved[i / LENGTH(flags)];
         void *pointer = NULL;
-        CU(cuGetProcAddress, name, &pointer, 13000, flags[i % LENGTH(flags)], NULL);
+        CU(cuGetProcAddress, name, &pointer, cuda_version(), flags[i % LENGTH(flags)], NULL);
         Dl_info info;
         if (!pointer)
             continue;

@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define CUPTI(name, ...) require_cupti(FUNCTION("libcupti.so.13", name)(__VA_ARGS__), #name)
+#define CUPTI(name, ...) require_cupti(FUNCTION(toolkit_library("cupti"), name)(__VA_ARGS__), #name)
 
 enum { BUFFER_BYTES = 1 << 20, AROUND = 1, INSIDE = 2 }; /* the last two are external ids */
 
@@ -31,8 +31,8 @@ static void take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, siz
                         size_t valid_bytes) {
     (void)context, (void)stream, (void)size;
     CUpti_Activity *record = NULL;
-    while (FUNCTION("libcupti.so.13", cuptiActivityGetNextRecord)(buffer, valid_bytes, &record) ==
-           CUPTI_SUCCESS) {
+    while (FUNCTION(toolkit_library("cupti"),
+                    cuptiActivityGetNextRecord)(buffer, valid_bytes, &record) == CUPTI_SUCCESS) {
         if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
             kernel_count++;
             kernel_id = ((const CUpti_ActivityKernel10 *)record)->correlationId;
@@ -81,7 +81,7 @@ static void launch_shape(CUkernel kernel, bool by_runtime) {
         return;
     }
     typedef int launcher(const void *, dimensions, dimensions, void **, size_t, CUstream);
-    launcher *launch = (launcher *)find_symbol("libcudart.so.13", "cudaLaunchKernel");
+    launcher *launch = (launcher *)find_symbol(toolkit_library("cudart"), "cudaLaunchKernel");
     int result = launch(kernel, (dimensions){1, 1, 1}, (dimensions){1, 1, 1}, arguments, 0, NULL);
     if (result)
         quit(1, "cudaLaunchKernel gave %d", result);

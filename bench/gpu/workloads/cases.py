@@ -183,7 +183,8 @@ def foreach() -> Program:
 
 def cublas() -> Program:
     """cuBLAS is called directly, on bfloat16 operands."""
-    blas = ctypes.CDLL("libcudart.so.13" if driver.on_a_double() else "libcublas.so.13")
+    name = "cudart" if driver.on_a_double() else "cublas"
+    blas = ctypes.CDLL(f"lib{name}.so.{str(torch.version.cuda)[:2]}")
     bfloat16, in_float32, any_algorithm, depth = 14, 68, -1, 4 * width
     alpha, beta = ctypes.c_float(depth**-0.5), ctypes.c_float(0)
     net, x = network(), noise()

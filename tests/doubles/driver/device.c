@@ -27,7 +27,7 @@ DBL_ENTRY(cuInit, 2000, DBL_ANY_TIME, (unsigned flags), (flags)) {
 
 DBL_ENTRY(cuDriverGetVersion, 2020, DBL_ANY_TIME, (int *version), (version)) {
     DBL_REQUIRE(version, INVALID_VALUE);
-    *version = DBL_VERSION;
+    *version = (int)dbl_config.version;
     return CUDA_SUCCESS;
 }
 

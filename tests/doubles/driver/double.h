@@ -20,6 +20,7 @@
  *
  * Settings are environment variables, CUDA_DOUBLE_ and then (with the default):
  *   SEED (1)               of the schedule
+ *   VERSION (13000)        of CUDA; cuGetProcAddress gives nothing newer
  *   DEVICES (1)            with 0, cuInit gives CUDA_ERROR_NO_DEVICE
  *   NO_PEERS (0)           1 lets no device map another's memory
  *   DEVICE_BYTES (16 GiB)  of each device
@@ -49,7 +50,7 @@
  *                          "cuMemMap:N+" count one export alone. Name lookups never fail.
  *   FAIL_CODE              the code; by default 2 from calls that take memory, else 999
  *   REPORT                 a file that gets the counters and the calls by name at exit, as JSON
- * and for the double of libcupti.so.13:
+ * and for the double of libcupti:
  *   CUPTI_VERSION (130001)
  *   CUPTI_DROP (0)         N drops every Nth record of a kernel, copy or set
  *   CUPTI_ZERO (0)         N gives every Nth such record no times

@@ -122,6 +122,7 @@ __attribute__((constructor)) static void read_settings(void) {
         .deadlock_ms = cuda_double_setting("DEADLOCK_MS", 5000),
         .duplex_percent = cuda_double_setting("DUPLEX_PERCENT", 100),
         .mapping_times = cuda_double_setting("MAPPING_TIMES", 0),
+        .version = cuda_double_setting("VERSION", 13000),
     };
     dbl_config.link_in_bytes_per_s =
         cuda_double_setting("LINK_IN_BYTES_PER_S", dbl_config.link_bytes_per_s);

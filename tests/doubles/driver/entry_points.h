@@ -12,14 +12,14 @@
 #include <cupti_driver_cbid.h>
 #include <string.h>
 
-enum { DBL_VERSION = 13000, DBL_DEVICES = 16 };
+enum { DBL_DEVICES = 16 };
 
 typedef struct {
     uint64_t seed, devices, device_bytes, pinned_bytes, mappings, granularity, no_host_handles;
     uint64_t late_downloads, blank_downloads, dry_copies;
     uint64_t free_waits, poison, ready_percent, kernel_ns, link_bytes_per_s, latency_ns;
     uint64_t null_launch, no_peers, context_bytes, deadlock_ms, link_in_bytes_per_s, duplex_percent;
-    uint64_t mapping_times;
+    uint64_t mapping_times, version;
 } dbl_settings;
 
 extern dbl_settings dbl_config;

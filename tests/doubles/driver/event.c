@@ -104,8 +104,7 @@ DBL_ENTRY(cuEventQuery, 2000, DBL_INIT, (CUevent handle), (handle)) {
     return dbl_poll(&found->clock) ? found->context->fault : CUDA_ERROR_NOT_READY;
 }
 
-DBL_ENTRY(cuEventElapsedTime_v2, 12080, DBL_INIT, (float *ms, CUevent first, CUevent second),
-          (ms, first, second)) {
+static CUresult elapsed_time(float *ms, CUevent first, CUevent second) {
     const event *start, *end;
     DBL_REQUIRE(ms, INVALID_VALUE);
     DBL_TRY(find_uncaptured(first, &start));
@@ -114,4 +113,16 @@ DBL_ENTRY(cuEventElapsedTime_v2, 12080, DBL_INIT, (float *ms, CUevent first, CUe
     DBL_REQUIRE(dbl_poll(&start->clock) && dbl_poll(&end->clock), NOT_READY);
     *ms = (float)((double)(int64_t)(end->clock.ns - start->clock.ns) / 1e6);
     return CUDA_SUCCESS;
+}
+
+#undef cuEventElapsedTime
+
+DBL_ENTRY(cuEventElapsedTime, 2000, DBL_INIT, (float *ms, CUevent first, CUevent second),
+          (ms, first, second)) {
+    return elapsed_time(ms, first, second);
+}
+
+DBL_ENTRY(cuEventElapsedTime_v2, 12080, DBL_INIT, (float *ms, CUevent first, CUevent second),
+          (ms, first, second)) {
+    return elapsed_time(ms, first, second);
 }

@@ -10,7 +10,8 @@ static bool is_form_of(const char *export, const char *symbol) {
 
 static CUresult look_up(const char *symbol, void **address, int version, cuuint64_t flags,
                         CUdriverProcAddressQueryResult *status) {
-    DBL_REQUIRE(symbol && address && version >= 0 && version <= DBL_VERSION, INVALID_VALUE);
+    DBL_REQUIRE(symbol && address && version >= 0 && version <= (int)dbl_config.version,
+                INVALID_VALUE);
     DBL_REQUIRE(flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM, INVALID_VALUE);
     bool per_thread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
     const dbl_entry *best = NULL;

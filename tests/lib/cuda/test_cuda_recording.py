@@ -248,7 +248,7 @@ def test_no_swap_blocks_are_never_swapped():
         ("", {"cupti_drop": 50}, "CUPTI dropped"),
         ("", {"cupti_zero": 50}, "CUPTI reported no times for"),
         ("", {"cupti_version": 130600}, "CUPTI has version 130600"),
-        ("", {"cupti_version": 28}, "CUPTI has version 28"),
+        ("", {"cupti_version": 21}, "CUPTI has version 21"),
         ("", {"cupti_taken": 1}, "one user, and another tool is using it"),
         ("early", {}, "one user, and early bird is using it"),
         ("subscribe", {}, "forward_backward called cuptiSubscribe"),

@@ -37,11 +37,11 @@ static void *find(void *library, const char *export, const char *suffix) {
         __typeof__(cuGetProcAddress_v2) *resolve = dlsym(library, "cuGetProcAddress_v2");
         snprintf(name, sizeof name, "%.*s", (int)strcspn(export, "_"), export);
         if (resolve)
-            resolve(name, &found, 13000,
+            resolve(name, &found, 12040,
                     opt.per_thread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM : 0, NULL);
     }
     if (!found)
-        fatal("the driver has no %s: CUDA 13 is needed", name);
+        fatal("the driver has no %s: CUDA 12.4 or later is needed", name);
     return found;
 }
 

@@ -11,7 +11,7 @@
     X(cuDeviceGet, "")                                                                             \
     X(cuDevicePrimaryCtxRetain, "")                                                                \
     X(cuCtxSetCurrent, "")                                                                         \
-    X(cuCtxSynchronize_v2, "")                                                                     \
+    X(cuCtxSynchronize, "")                                                                        \
     X(cuModuleLoadData, "")                                                                        \
     X(cuModuleGetFunction, "")                                                                     \
     X(cuLibraryLoadData, "")                                                                       \

@@ -86,9 +86,9 @@ int main(int argc, char **argv) {
     if (threaded)
         pthread_join(thread, NULL);
 
-    CU(cuCtxSynchronize_v2, cu.context);
+    CU(cuCtxSynchronize, );
     close_job();
-    CU(cuCtxSynchronize_v2, cu.context);
+    CU(cuCtxSynchronize, );
     close_allocator();
     close_streams();
     CU(cuMemFreeHost, digests);

@@ -8,15 +8,12 @@
 
 #include <dlfcn.h>
 
-#define NEWER_DRIVER "Install an NVIDIA driver for CUDA 13 (580 or later)"
+#define NEWER_DRIVER "Install " EBB_DRIVER_NEEDED
 
-static ebb_status start_driver(void *library, int *version, int *count, ebb_error *err) {
+static ebb_status start_driver(void *library, int *count, ebb_error *err) {
     __typeof__(cuInit) *init = ebb_real_dlsym(library, "cuInit");
-    __typeof__(cuDriverGetVersion) *get_version = ebb_real_dlsym(library, "cuDriverGetVersion");
     EBB_TRY(ebb_driver_load(err));
-    if (!ebb_driver_check("cuInit", init(0)) ||
-        !ebb_driver_check("cuDriverGetVersion", get_version(version)) ||
-        !EBB_CU(cuDeviceGetCount, count))
+    if (!ebb_driver_check("cuInit", init(0)) || !EBB_CU(cuDeviceGetCount, count))
         return ebb_driver_fail(err, "start the driver");
     return EBB_OK;
 }
@@ -54,23 +51,24 @@ static void check_cupti(FILE *file, bool needed) {
     const char *failure = ebb_cupti_load();
     uint32_t version = 0;
     if (!failure && ebb_cupti.cuptiGetVersion(&version) == CUPTI_SUCCESS)
-        ebb_doctor_print(file, "cupti", EBB_DOCTOR_OK, "", "version %u", version);
+        ebb_doctor_print(file, "cupti", EBB_DOCTOR_OK, "", "version %u, of CUDA %u", version,
+                         version < 10000 ? 12 : version / 10000);
     else
-        ebb_doctor_print(
-            file, "cupti", needed ? EBB_DOCTOR_BROKEN : EBB_DOCTOR_MISSING,
-            "Recording a GPU needs it; torch's CUDA 13 wheels and the toolkit have one", "%s",
-            failure ? failure : "it reports no version");
+        ebb_doctor_print(file, "cupti", needed ? EBB_DOCTOR_BROKEN : EBB_DOCTOR_MISSING,
+                         "Recording a GPU needs it; torch's CUDA wheels and the toolkit have one",
+                         "%s", failure ? failure : "it reports no version");
 }
 
 void ebb_doctor_check_cuda(FILE *file) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
-    int version = 0, count = 0;
+    int version = library ? ebb_driver_version() : 0, count = 0;
     ebb_error err;
     if (!library)
         ebb_doctor_print(file, "driver", EBB_DOCTOR_MISSING,
                          NEWER_DRIVER "; analysis and CPU training need none", "%s", dlerror());
-    else if (start_driver(library, &version, &count, &err) == EBB_OK)
-        ebb_doctor_print(file, "driver", EBB_DOCTOR_OK, "", "CUDA %d.%d, with %d GPU%s",
+    else if (start_driver(library, &count, &err) == EBB_OK)
+        ebb_doctor_print(file, "driver", EBB_DOCTOR_OK, "",
+                         "CUDA %d.%d, with %d GPU%s; ebbtide supports CUDA 12.4 and later",
                          version / 1000, version % 1000 / 10, count, count == 1 ? "" : "s");
     else if (ebb_driver_last().result == CUDA_ERROR_NO_DEVICE)
         ebb_doctor_print(file, "driver", EBB_DOCTOR_MISSING,

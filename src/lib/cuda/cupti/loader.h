@@ -11,17 +11,20 @@
 
 // clang-format off
 #define EBB_CUPTI_CALLS(X) \
-    X(cuptiActivityDisable) X(cuptiActivityEnable) X(cuptiActivityEnableDriverApi) \
-    X(cuptiActivityFlushAll) \
+    X(cuptiActivityDisable) X(cuptiActivityEnable) X(cuptiActivityFlushAll) \
     X(cuptiActivityGetNextRecord) X(cuptiActivityGetNumDroppedRecords) \
     X(cuptiActivityRegisterCallbacks) X(cuptiActivityRegisterTimestampCallback) \
     X(cuptiEnableCallback) X(cuptiGetCallbackName) X(cuptiGetResultString) X(cuptiGetVersion) \
-    X(cuptiSubscribe_v2) X(cuptiUnsubscribe)
+    X(cuptiSubscribe) X(cuptiUnsubscribe)
 // clang-format on
+
+/* These came with CUDA 12.5 and 13.0, and are NULL before. */
+#define EBB_CUPTI_NEWER_CALLS(X) X(cuptiActivityEnableDriverApi) X(cuptiSubscribe_v2)
 
 #define EBB_CUPTI_FIELD(name) __typeof__(name) *name; // NOLINT(bugprone-macro-parentheses)
 typedef struct {
     EBB_CUPTI_CALLS(EBB_CUPTI_FIELD)
+    EBB_CUPTI_NEWER_CALLS(EBB_CUPTI_FIELD)
     int (*inject_nvtx)(void *get_export_table); /* may be NULL */
 } ebb_cupti_calls;
 

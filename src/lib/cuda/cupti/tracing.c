@@ -70,11 +70,14 @@ static ebb_status subscribe(ebb_error *err) {
     CUpti_SubscriberParams params = {CUpti_SubscriberParams_STRUCT_SIZE, "ebbtide", other,
                                      sizeof other - 1};
     CUpti_SubscriberHandle subscriber;
-    CUptiResult result = ebb_cupti.cuptiSubscribe_v2(&subscriber, ebb_cupti_on_call, NULL, &params);
+    CUptiResult result =
+        ebb_cupti.cuptiSubscribe_v2
+            ? ebb_cupti.cuptiSubscribe_v2(&subscriber, ebb_cupti_on_call, NULL, &params)
+            : ebb_cupti.cuptiSubscribe(&subscriber, ebb_cupti_on_call, NULL);
     if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
         return ebb_fail(err, EBB_IO, "CUPTI allows only one user, and %s is using it",
                         other[0] ? other : "another profiler or a debugger");
-    EBB_TRY(ebb_cupti_check("cuptiSubscribe_v2", result, err));
+    EBB_TRY(ebb_cupti_check("cuptiSubscribe", result, err));
     cupti.subscriber = subscriber;
     return ebb_cupti_enable_callbacks(subscriber, err);
 }
@@ -96,8 +99,9 @@ static ebb_status start(ebb_error *err) {
         if (status != EBB_OK && *note_if_missing)
             ebb_record_device_note(note_if_missing);
     }
-    for (size_t i = 0; i < EBB_LENGTH(untraced_calls); i++) /* a failure costs only time */
-        ebb_cupti.cuptiActivityEnableDriverApi(untraced_calls[i], false);
+    for (size_t i = 0; ebb_cupti.cuptiActivityEnableDriverApi && i < EBB_LENGTH(untraced_calls);
+         i++)
+        ebb_cupti.cuptiActivityEnableDriverApi(untraced_calls[i], false); /* only saves time */
     ebb_cupti_note_started();
     return EBB_OK;
 }
@@ -176,7 +180,7 @@ void ebb_cupti_finish(void) {
 void ebb_cupti_yield_to(const char *function, const char *user) {
     if (!enter())
         return;
-    /* An earlier subscriber may be gone by the time we start. If it is not, CUPTI names it. */
+    /* An earlier subscriber may be gone by the time we start. If it is not, CUPTI refuses us. */
     if (cupti.started || !strstr(function, "Subscribe"))
         ebb_error_set(&cupti.other_user,
                       "CUPTI allows only one user, and %s called %s; record without torch.profiler "

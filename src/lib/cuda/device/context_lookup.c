@@ -12,5 +12,5 @@ CUresult ebb_device_of(CUcontext context, CUdevice *device) {
             *device = g->device;
             return CUDA_SUCCESS;
         }
-    return ebb_cu.cuCtxGetDevice_v2(device, context);
+    return ebb_driver_device_of(context, device) ? CUDA_SUCCESS : ebb_driver_last().result;
 }

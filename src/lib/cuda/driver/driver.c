@@ -20,6 +20,14 @@ void *ebb_driver_library(void) {
     return library;
 }
 
+int ebb_driver_version(void) {
+    void *library = ebb_driver_library();
+    __typeof__(cuDriverGetVersion) *get =
+        library ? ebb_real_dlsym(library, "cuDriverGetVersion") : NULL;
+    int version = 0;
+    return get && get(&version) == CUDA_SUCCESS ? version : 0;
+}
+
 #define QUOTE(text) #text
 #define LOAD(name)                                                                                 \
     if (!(ebb_cu.name = ebb_real_dlsym(library, QUOTE(name))))                                     \
@@ -31,11 +39,13 @@ ebb_status ebb_driver_load(ebb_error *err) {
     if (!library)
         return ebb_fail(err, EBB_IO, "the NVIDIA driver, libcuda.so.1, is not loaded");
     EBB_DRIVER_CALLS(LOAD)
-    if (missing)
-        return ebb_fail(err, EBB_IO,
-                        "the NVIDIA driver has no %s; install a driver for CUDA 13 (580 or later)",
-                        missing);
-    return EBB_OK;
+    if (!missing)
+        return EBB_OK;
+    int version = ebb_driver_version();
+    return ebb_fail(
+        err, EBB_IO,
+        "the NVIDIA driver is for CUDA %d.%d, and has no %s; install " EBB_DRIVER_NEEDED,
+        version / 1000, version % 1000 / 10, missing);
 }
 
 const char *ebb_driver_error(CUresult result) {
@@ -118,4 +128,13 @@ void ebb_driver_leave(ebb_context_guard guard) {
     if (guard.pushed && !EBB_CU(cuCtxPopCurrent, &context))
         ebb_driver_abort("restore this thread's context");
     ebb_the_caller = guard.caller;
+}
+
+/* Before CUDA 13, the driver tells only of the current context. */
+bool ebb_driver_device_of(CUcontext context, CUdevice *device) {
+    if (context && !EBB_CU(cuCtxPushCurrent, context))
+        return false;
+    bool found = EBB_CU(cuCtxGetDevice, device);
+    ebb_driver_leave((ebb_context_guard){ebb_the_caller, .pushed = context});
+    return found;
 }

@@ -8,11 +8,19 @@
 #include <cuda.h>
 #include <stdbool.h>
 
-/* cuda.h maps each name to its current version, here and at each call. */
+/* Older drivers cannot describe a kernel's parameters. */
+#define EBB_DRIVER_NEEDED "an NVIDIA driver for CUDA 12.4 or later (550 or later)"
+
+/* cuda.h would make this a function that came with 12.8. Newer drivers keep the first form. */
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float *ms, CUevent start, CUevent end);
+
+/* cuda.h maps each name to its current version, here and at each call. The oldest driver must have
+ * them all. */
 // clang-format off
 #define EBB_DRIVER_CALLS(X)            \
     X(cuCtxGetCurrent)                 \
-    X(cuCtxGetDevice_v2)               \
+    X(cuCtxGetDevice)                  \
     X(cuCtxPopCurrent)                 \
     X(cuCtxPushCurrent)                \
     X(cuCtxSynchronize)                \
@@ -70,6 +78,10 @@ extern ebb_driver_calls ebb_cu;
 /* The driver's handle if the process has loaded it, else NULL. */
 void *ebb_driver_library(void);
 
+/* The CUDA version of the driver that the process has loaded, such as 12040, else 0. It does not
+ * start the driver. */
+int ebb_driver_version(void);
+
 /* Fills ebb_cu, or names what the driver lacks. */
 ebb_status ebb_driver_load(ebb_error *err);
 
@@ -109,5 +121,8 @@ typedef struct {
 } ebb_context_guard;
 ebb_context_guard ebb_driver_enter(CUcontext context);
 void ebb_driver_leave(ebb_context_guard guard);
+
+/* The device of any context, or of the current one for NULL. A failure is saved as by EBB_CU. */
+bool ebb_driver_device_of(CUcontext context, CUdevice *device);
 
 #endif

@@ -22,8 +22,7 @@ CUresult ebb_on_peer(const ebb_hook *hook, ebb_word *a) {
     CUresult result = ebb_forward(hook, a);
     if (result != CUDA_SUCCESS)
         return result;
-    if (!EBB_CU(cuCtxGetDevice_v2, &owner, (CUcontext)a[0]) ||
-        !EBB_CU(cuCtxGetDevice_v2, &peer, NULL))
+    if (!ebb_driver_device_of((CUcontext)a[0], &owner) || !EBB_CU(cuCtxGetDevice, &peer))
         return ebb_driver_last().result;
     ebb_gpu *g = ebb_gpu_for_device(owner);
     return g ? ebb_peers_grant(g, peer) : CUDA_SUCCESS;

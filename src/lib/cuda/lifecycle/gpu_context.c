@@ -104,7 +104,7 @@ static ebb_status choose_context(ebb_gpu *g, CUcontext context, ebb_error *err) 
     CUcontext current = NULL, primary = NULL;
     CUdevice current_device = -1;
     if (!context && EBB_CU(cuCtxGetCurrent, &current) && current &&
-        !EBB_CU(cuCtxGetDevice_v2, &current_device, current))
+        !EBB_CU(cuCtxGetDevice, &current_device))
         return ebb_driver_fail(err, "find the current GPU");
     context = current_device == g->device ? current : context;
     unsigned flags;

@@ -8,12 +8,11 @@
 // NOLINTBEGIN(misc-unused-parameters)
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-#define ADVICE                                                                                     \
-    "this ebbtide was built without CUDA; rebuild it with CUDA_HOME set to a CUDA 13 toolkit"
+#define ADVICE "this ebbtide was built without CUDA; run 'make cuda-headers' and rebuild it"
 
 void ebb_doctor_check_cuda(FILE *file) {
     ebb_doctor_print(file, "driver", EBB_DOCTOR_MISSING,
-                     "Install with pip, or run make with CUDA_HOME set to a CUDA 13 toolkit",
+                     "Install with pip, or run 'make cuda-headers' and rebuild",
                      "this ebbtide was built without CUDA's headers, so it cannot use a GPU");
 }
 

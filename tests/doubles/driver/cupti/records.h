@@ -1,4 +1,4 @@
-/* Internal declarations of the double of libcupti.so.13. */
+/* Internal declarations of the double of libcupti. */
 #ifndef CUDA_DOUBLE_RECORDS_H
 #define CUDA_DOUBLE_RECORDS_H
 

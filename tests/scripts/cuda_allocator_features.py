@@ -41,10 +41,11 @@ def empty_cache():
     del dropped
     before = torch.cuda.memory_reserved()
     torch.cuda.empty_cache()
+    generic = torch.accelerator if torch.__version__ >= "2.9" else torch.cuda
     return {
         "released": before - torch.cuda.memory_reserved(),
         "intact": torch.equal(on_device.cpu(), kept),
-        "accelerator": torch.accelerator.memory_allocated(),
+        "accelerator": generic.memory_allocated(),
         "backend": torch.cuda.get_allocator_backend(),
     }
 

@@ -5,7 +5,13 @@ import struct
 import sys
 
 import torch
-from torch._inductor.runtime.static_triton_launcher import StaticallyLaunchedTritonKernel as Kernel
+
+try:
+    from torch._inductor.runtime.static_triton_launcher import (
+        StaticallyLaunchedTritonKernel as Kernel,
+    )
+except ImportError:  # before torch 2.11
+    from torch._inductor.runtime.static_cuda_launcher import StaticallyLaunchedCudaKernel as Kernel
 
 
 def load_kernel(kernel, device, load=Kernel.load_kernel):

@@ -164,6 +164,7 @@ def quantizer(tensor):
     return read
 
 
+DLPACK_OPTIONS = {"max_version": (1, 0)} if torch.__version__ >= "2.9" else {}
 ROUTES = {
     "none": lambda tensor: lambda out: None,
     "data_ptr": after(torch.Tensor.data_ptr),
@@ -171,7 +172,7 @@ ROUTES = {
     "storage": after(lambda tensor: tensor.untyped_storage().data_ptr()),
     "interface": after(lambda tensor: tensor.__cuda_array_interface__),
     "to_dlpack": after(torch.utils.dlpack.to_dlpack),
-    "dlpack": after(lambda tensor: tensor.__dlpack__(max_version=(1, 0))),
+    "dlpack": after(lambda tensor: tensor.__dlpack__(**DLPACK_OPTIONS)),
     "operator": after(lambda tensor: torch.ops.escapes.note([tensor])),
     "upload": lambda tensor: by_table(torch.tensor([secret_address(tensor)]).cuda()),
     "cached_table": cached_table,

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 MIB = 1 << 20
 hidden = []
-cudart = ctypes.CDLL("libcudart.so.13")
+cudart = ctypes.CDLL(f"libcudart.so.{torch.version.cuda[:2]}")
 cudart.cudaMemcpy.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 

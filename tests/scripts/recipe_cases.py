@@ -351,6 +351,7 @@ def set_determinism(mode):
 
 
 BOTH = (True, False)
+HAS_PRECISIONS = torch.__version__ >= "2.9"
 TORCH = ctypes.CDLL(torch._C.__file__)
 SETTINGS = {
     "grad_mode": (torch.is_grad_enabled, torch.set_grad_enabled, *BOTH),
@@ -361,7 +362,6 @@ SETTINGS = {
     "filling": (*functions("deterministic_fill_uninitialized_memory"), *BOTH),
     "onednn": (*attribute(mkldnn, "enabled"), *BOTH),
     "onednn_determinism": (*attribute(mkldnn, "deterministic"), *BOTH),
-    "onednn_products": (*precision("mkldnn", "matmul"), "ieee", "bf16"),
     "nnpack": (*functions("nnpack_enabled"), *BOTH),
     "cudnn": (*attribute(cudnn, "enabled"), *BOTH),
     "cudnn_benchmark": (*attribute(cudnn, "benchmark"), *BOTH),
@@ -373,6 +373,10 @@ SETTINGS = {
     "cublas_accumulation": (*attribute(cuda.matmul, "allow_fp16_accumulation"), *BOTH),
     "sm_carveout": (*functions("sm_carveout_experimental"), None, 8),
 }
+if HAS_PRECISIONS:
+    SETTINGS["onednn_products"] = (*precision("mkldnn", "matmul"), "ieee", "bf16")
+else:
+    SETTINGS["products"] = (*functions("float32_matmul_precision"), "highest", "medium")
 with suppress(RuntimeError):  # only some processors have it
     fp16 = functions("cpu_allow_fp16_reduced_precision_reduction")
     with setting(*fp16, True):
@@ -398,12 +402,15 @@ def restores_inference_mode():
             assert (seen.pop(), torch.is_inference_mode_enabled()) == (then, not then)
 
 
-@case
 def an_inherited_precision_stays_inherited():
     (op,) = ops_of(torch.ones(4).sin)
     with setting(*precision("generic", "all"), "bf16"):
         assert op.replay() == "same"
     assert precision("mkldnn", "conv")[0]() == "none"
+
+
+if HAS_PRECISIONS:
+    case(an_inherited_precision_stays_inherited)
 
 
 @case

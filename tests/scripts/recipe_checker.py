@@ -29,7 +29,12 @@ python_accesses.watch(_adapter)
 assert _adapter.ebb_torch_install(FOR_GPU if ON_GPU else FOR_HOST)
 if ON_GPU:
     _memory, _size = c_void_p(), c_size_t(4 << 30)
-    assert ctypes.CDLL("libcudart.so.13").cudaMalloc(ctypes.byref(_memory), _size) == 0
+    assert (
+        ctypes.CDLL(f"libcudart.so.{torch.version.cuda[:2]}").cudaMalloc(
+            ctypes.byref(_memory), _size
+        )
+        == 0
+    )
     _double.checker_use_gpu(_memory, _size)
     ctypes.CDLL(str(build.cuda_adapter())).ebb_torch_cuda_install(CUDA_RUNNING)
 

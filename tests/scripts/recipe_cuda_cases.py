@@ -116,12 +116,18 @@ def replays_queue_the_same_work_and_leave_no_trace():
         for call, description in samples((contiguous, sliced)):
             replayed |= check_replays(call, description)
         heads = [torch.randn(2, 3, 16, 64, dtype=torch.bfloat16) for _ in range(3)]
-        for backend in (SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION):
+        for backend in (
+            SDPBackend.FLASH_ATTENTION,
+            SDPBackend.EFFICIENT_ATTENTION,
+            SDPBackend.CUDNN_ATTENTION,
+        ):
             with sdpa_kernel(backend):
                 replayed |= check_replays(
-                    lambda: F.scaled_dot_product_attention(*heads, dropout_p=0.1), backend
+                    lambda: F.scaled_dot_product_attention(*heads, dropout_p=0.125), backend
                 )
     missing = {name for name in listed("REPLAYABLE") - replayed if not has_python_kernel(name)}
+    if torch.__version__ < "2.9":
+        missing.remove("_fused_rms_norm")  # it has no kernel for a GPU yet
     assert missing == {"_scaled_dot_product_flash_attention_for_cpu"}, missing
 
 

@@ -8,7 +8,6 @@ import grp
 import hashlib
 import os
 import pwd
-import re
 import shlex
 import stat
 import subprocess
@@ -20,10 +19,10 @@ from pathlib import Path
 
 import torch
 
+from ebbtide_torch import versions
+
 HERE = Path(__file__).resolve().parent
 TORCH = Path(torch.__file__).parent
-FIRST_WITH_AUTOLOAD, OLDEST, FIRST_UNTESTED = "2.5", "2.11", "2.17"
-TESTED = "torch 2.11 to 2.16"
 MOST_COMPILERS = 4  # each takes up to 1 GiB
 
 
@@ -69,13 +68,13 @@ def compiler() -> list[str]:
 def explain(title: str, output: Path, diagnostics: str) -> str:
     """Where torch is the likely cause, the compiler's output is kept out of the message."""
     version = torch.__version__
-    if version >= OLDEST and version < FIRST_UNTESTED:
+    if versions.is_supported():
         return f"the {title} does not compile for torch {version}:\n{diagnostics[-2000:]}"
     log = output.parent.parent / output.with_suffix(".log").name
     log.write_text(diagnostics)
     return (
         f"torch {version} is not supported: the {title} does not compile for it (see {log}); "
-        f"use {TESTED}"
+        f"use {versions.SUPPORTED}"
     )
 
 
@@ -94,7 +93,7 @@ def run_compiler(title: str, output: Path, words: list[str]) -> None:
 def compile_to(output: Path, title: str, sources: list[str], options: list[str]) -> None:
     """The sources are compiled at the same time. The options are for them and for the linker."""
     flags = [
-        "-std=c++17" if torch.__version__ < "2.12" else "-std=c++20",
+        f"-std={versions.language_standard()}",
         *("-O2", "-fPIC", "-fvisibility=hidden", "-fno-plt", "-w"),
         "-DNDEBUG",  # RecordFunction's layout depends on it
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
@@ -117,7 +116,8 @@ def compile_to(output: Path, title: str, sources: list[str], options: list[str])
 def cached(title: str, sources: list[str], options: Callable[[], list[str]] = list) -> Path:
     """The compiled library, from the cache if it is there."""
     digest = hashlib.sha256(f"{title} {torch.__version__} {torch.version.git_version}".encode())
-    for source in sorted([*HERE.glob("*.cpp"), *HERE.glob("**/*.h"), Path(__file__)]):
+    scripts = (Path(__file__), Path(versions.__file__))
+    for source in sorted([*HERE.glob("*.cpp"), *HERE.glob("**/*.h"), *scripts]):
         digest.update(source.read_bytes())
     built = cache_directory() / f"adapter-{digest.hexdigest()[:20]}.so"
     if built.exists():
@@ -136,20 +136,14 @@ def cached(title: str, sources: list[str], options: Callable[[], list[str]] = li
     return built
 
 
-def allocator_methods() -> list[str]:
-    """The virtual functions of this torch's CUDA allocator."""
-    headers = ("cuda/CUDACachingAllocator.h", "core/Allocator.h")
-    text = "".join((TORCH / "include" / "c10" / header).read_text() for header in headers)
-    return re.findall(r"^ +virtual [^(~]*?(\w+)\(", text, re.MULTILINE)
-
-
 def cuda_options() -> list[str]:
-    """The wheels' headers come first, since they match torch. Only Triton's copy has crt/."""
+    """The wheels' headers come first, since they match torch. Those of CUDA 12 lack crt/."""
     site, major = TORCH.parent, str(torch.version.cuda).split(".")[0]
     toolkit = Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda")
     places = [
         site / "nvidia" / f"cu{major}" / "include",
         site / "nvidia" / "cuda_runtime" / "include",
+        site / "nvidia" / "cuda_nvcc" / "include",
         site / "triton" / "backends" / "nvidia" / "include",
         *Path(sys.prefix).glob("targets/*/include"),  # conda
         toolkit / "include",
@@ -160,15 +154,12 @@ def cuda_options() -> list[str]:
                 f"CUDA's {header} is neither in torch's wheels nor in {toolkit}; "
                 "install triton, or set CUDA_HOME"
             )
-    features = [f"-DHAS_{name}" for name in allocator_methods()]
+    features = versions.allocator_macros()
     return [*(f"-I{place}" for place in places if place.is_dir()), *features, "-lc10_cuda"]
 
 
 def adapter_options() -> list[str]:
-    """Some of torch's settings came after 2.11."""
-    header = (TORCH / "include" / "ATen" / "Context.h").read_text()
-    settings = [name for name in ("cudnnDepthwiseKernel", "allowNativeAot") if name in header]
-    return [*(f"-DHAS_{name}" for name in settings), "-Wl,-soname,libebbtide-torch.so"]
+    return [*versions.adapter_macros(), "-Wl,-soname,libebbtide-torch.so"]
 
 
 def adapter() -> Path:

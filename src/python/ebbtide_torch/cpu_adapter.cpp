@@ -1,5 +1,6 @@
 // Installs ebbtide in PyTorch: the observer of operators and, if CPU memory is recorded or
 // budgeted, a CPU allocator that calls the C API.
+#include "gloo_threads.h"
 #include "operator_observer.h"
 #include "replay_scope.h"
 
@@ -69,7 +70,9 @@ extern "C" EBB_API int ebb_torch_install(int memories) {
     const bool on_host = memories & EBB_FOR_HOST;
     if (!ebbtide::observe_operators(on_host))
         return false;
-    if (on_host)
+    if (on_host) {
+        ebbtide::watch_gloo_threads();
         c10::SetCPUAllocator(allocator, 1);
+    }
     return true;
 }

@@ -4,14 +4,13 @@
 #ifndef EBBTIDE_TORCH_CPU_COLLECTIVES_H
 #define EBBTIDE_TORCH_CPU_COLLECTIVES_H
 
+#include "gloo_threads.h"
 #include "operator_arguments.h"
 
 #include <pthread.h>
-#include <sys/prctl.h>
 
 #include <atomic>
 #include <chrono>
-#include <cstring>
 #include <list>
 #include <mutex>
 #include <thread>
@@ -116,12 +115,7 @@ class CpuCollectives {
     }
 
     static bool is_backend_thread() {
-        thread_local const bool is_gloo = [] {
-            char name[16] = "";
-            prctl(PR_GET_NAME, name);
-            return std::strncmp(name, "pt_gloo", 7) == 0 || std::strncmp(name, "gloo_", 5) == 0;
-        }();
-        return is_gloo;
+        return is_gloo_thread();
     }
 
     // Called between the program's operators.

@@ -6,7 +6,6 @@
 
 #include "ebbtide/cuda.h"
 
-#include <c10/core/AllocatorConfig.h>
 #include <c10/core/CachingDeviceAllocator.h>
 
 namespace ebbtide {
@@ -21,6 +20,9 @@ class AllocatorStats {
     static constexpr std::array SUMMED{&Stats::allocation,      &Stats::active,
                                        &Stats::allocated_bytes, &Stats::active_bytes,
                                        &Stats::requested_bytes, &Stats::reserved_bytes};
+
+    // As in torch, whose headers have them only from 2.10.
+    static constexpr size_t UNIT_BYTES = 512, LARGEST_SMALL_BYTES = 1 << 20;
 
     int device;
     Stats sum;    // of the SUMMED fields
@@ -48,15 +50,13 @@ class AllocatorStats {
     explicit AllocatorStats(int device) : device(device) {}
 
     static int64_t rounded(size_t size_bytes) {
-        constexpr size_t unit = c10::CachingAllocator::kMinBlockSize;
-        return (size_bytes + unit - 1) / unit * unit;
+        return (size_bytes + UNIT_BYTES - 1) / UNIT_BYTES * UNIT_BYTES;
     }
 
     // `sign` is 1 for an allocation and -1 for a free.
     void count(size_t size_bytes, int64_t sign) {
-        const StatType pool = size_bytes <= c10::CachingAllocator::kSmallSize
-                                  ? StatType::SMALL_POOL
-                                  : StatType::LARGE_POOL;
+        const StatType pool =
+            size_bytes <= LARGEST_SMALL_BYTES ? StatType::SMALL_POOL : StatType::LARGE_POOL;
         change(sum.allocation, pool, sign);
         change(sum.active, pool, sign);
         change(sum.allocated_bytes, pool, sign * rounded(size_bytes));

@@ -4,22 +4,11 @@
 #ifndef EBBTIDE_TORCH_CUDA_FORWARDING_ALLOCATOR_H
 #define EBBTIDE_TORCH_CUDA_FORWARDING_ALLOCATOR_H
 
-#include <c10/cuda/CUDACachingAllocator.h>
+#include "cuda_allocator_versions.h"
 
 namespace ebbtide {
 
-namespace caching = c10::cuda::CUDACachingAllocator;
-using c10::DeviceIndex;
-using c10::MempoolId_t;
-
-struct ForwardingAllocator : caching::CUDAAllocator {
-    caching::CUDAAllocator *const native = caching::get();
-
-    // Whether ebbtide allocated the block, so that torch's allocator does not know it.
-    virtual bool is_ebbtide_block(const void * /*address*/) const {
-        return false;
-    }
-
+struct ForwardingAllocator : VersionedAllocator {
     c10::DataPtr allocate(size_t size_bytes) override {
         return native->allocate(size_bytes);
     }
@@ -59,9 +48,6 @@ struct ForwardingAllocator : caching::CUDAAllocator {
     void setMemoryFraction(double fraction, DeviceIndex device) override {
         native->setMemoryFraction(fraction, device);
     }
-    std::vector<caching::StreamSegmentSize> getExpandableSegmentSizes(DeviceIndex device) override {
-        return native->getExpandableSegmentSizes(device);
-    }
     void emptyCache(MempoolId_t pool) override {
         native->emptyCache(pool);
     }
@@ -85,16 +71,8 @@ struct ForwardingAllocator : caching::CUDAAllocator {
     void resetPeakStats(DeviceIndex device) override {
         native->resetPeakStats(device);
     }
-    caching::SnapshotInfo snapshot(MempoolId_t pool, bool with_traces) override {
-        return native->snapshot(pool, with_traces);
-    }
     bool isHistoryEnabled() override {
         return native->isHistoryEnabled();
-    }
-    void recordHistory(bool enabled, caching::CreateContextFn recorder, size_t most_entries,
-                       caching::RecordContext when, bool clear,
-                       const std::vector<std::string> &skipped) override {
-        native->recordHistory(enabled, recorder, most_entries, when, clear, skipped);
     }
     void recordAnnotation(const std::vector<std::pair<std::string, std::string>> &items) override {
         native->recordAnnotation(items);
@@ -104,12 +82,6 @@ struct ForwardingAllocator : caching::CUDAAllocator {
     }
     void popCompileContext() override {
         native->popCompileContext();
-    }
-    void setUserMetadata(const std::string &metadata) override {
-        native->setUserMetadata(metadata);
-    }
-    std::string getUserMetadata() override {
-        return native->getUserMetadata();
     }
     void attachOutOfMemoryObserver(caching::OutOfMemoryObserver observer) override {
         native->attachOutOfMemoryObserver(std::move(observer));
@@ -130,16 +102,6 @@ struct ForwardingAllocator : caching::CUDAAllocator {
     }
     int getPoolUseCount(DeviceIndex device, MempoolId_t pool) override {
         return native->getPoolUseCount(device, pool);
-    }
-    void createOrIncrefPool(DeviceIndex device, MempoolId_t pool,
-                            std::shared_ptr<caching::CUDAAllocator> source) override {
-        native->createOrIncrefPool(device, pool, std::move(source));
-    }
-    void setUseOnOOM(DeviceIndex device, MempoolId_t pool, bool use) override {
-        native->setUseOnOOM(device, pool, use);
-    }
-    void setNoSplit(DeviceIndex device, MempoolId_t pool) override {
-        native->setNoSplit(device, pool);
     }
     bool checkPoolLiveAllocations(DeviceIndex device, MempoolId_t pool,
                                   const std::unordered_set<void *> &expected) override {
@@ -168,63 +130,6 @@ struct ForwardingAllocator : caching::CUDAAllocator {
                             size_t size_bytes, cudaStream_t stream, bool as_peers) override {
         return native->memcpyAsync(to, to_device, from, from_device, size_bytes, stream, as_peers);
     }
-
-    // These came after torch 2.11. build.py defines HAS_name for each that the headers declare.
-#ifdef HAS_attachOomRejectionObserver
-    void attachOomRejectionObserver(caching::OomRejectionObserver observer) override {
-        native->attachOomRejectionObserver(std::move(observer));
-    }
-#endif
-#ifdef HAS_markCaptureBegin
-    void markCaptureBegin(DeviceIndex device) override {
-        native->markCaptureBegin(device);
-    }
-    void markCaptureEnd(DeviceIndex device) override {
-        native->markCaptureEnd(device);
-    }
-#endif
-#ifdef HAS_isCaptureContext
-    bool isCaptureContext(DeviceIndex device) override {
-        return native->isCaptureContext(device);
-    }
-#endif
-#ifdef HAS_supportsUserMetadata
-    bool supportsUserMetadata() override {
-        return native->supportsUserMetadata();
-    }
-#endif
-#ifdef HAS_getContextForPointer
-    std::shared_ptr<c10::GatheredContext> getContextForPointer(const void *block) override {
-        return is_ebbtide_block(block) ? nullptr : native->getContextForPointer(block);
-    }
-#endif
-#ifdef HAS_annotateMemory
-    void annotateMemory(const void *block, const std::string &metadata) override {
-        if (!is_ebbtide_block(block))
-            native->annotateMemory(block, metadata);
-    }
-#endif
-#ifdef HAS_allocation_stream_info
-    std::optional<c10::AllocationStreamInfo>
-    allocation_stream_info(const void *block) const override {
-        return is_ebbtide_block(block) ? std::nullopt : native->allocation_stream_info(block);
-    }
-#endif
-#ifdef HAS_allocateWithAddress
-    c10::DataPtr allocateWithAddress(size_t size_bytes, void *address) override {
-        return native->allocateWithAddress(size_bytes, address);
-    }
-#endif
-#ifdef HAS_restoreExpandableSegment
-    void restoreExpandableSegment(DeviceIndex device, cudaStream_t stream, MempoolId_t pool,
-                                  bool small, size_t address, size_t reserved_bytes,
-                                  size_t segment_bytes,
-                                  caching::Expandable_Segments_Handle_Type handles,
-                                  const std::vector<std::pair<size_t, size_t>> &mapped) override {
-        native->restoreExpandableSegment(device, stream, pool, small, address, reserved_bytes,
-                                         segment_bytes, handles, mapped);
-    }
-#endif
 };
 
 } // namespace ebbtide

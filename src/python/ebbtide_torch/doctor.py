@@ -41,6 +41,21 @@ def check_adapter(name: str, make: Callable[[], Path]) -> None:
         print_result(name, "broken", str(error))
 
 
+def check_cuda_adapter(torch_cuda: str) -> None:
+    """pip installs a wheel for the newest CUDA, whatever the driver."""
+    from ebbtide_torch import build
+
+    version = ctypes.c_int()
+    ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    major = version.value // 1000
+    if 0 < major < int(torch_cuda.split(".")[0]):
+        found = f"torch is for CUDA {torch_cuda}, but the driver only for CUDA {major}"
+        remedy = f"Install a torch that was built for CUDA {major}, or a newer driver"
+        print_result("cuda adapter", "broken", found, remedy)
+    else:
+        check_adapter("cuda adapter", build.cuda_adapter)
+
+
 def check_hook() -> None:
     places = [*site.getsitepackages(), site.getusersitepackages(), *sys.path]
     if any(Path(place, "ebbtide.pth").exists() for place in places):
@@ -67,22 +82,24 @@ def main() -> None:
         remedy = "--python names the Python that trains; analysis and the C API need none"
         print_result("torch", "missing", f"{sys.executable}: {error}", remedy)
         return
-    from ebbtide_torch import attach, build
+    from ebbtide_torch import attach, build, versions
 
     flavour = f"for CUDA {torch.version.cuda}" if torch.version.cuda else "without CUDA"
     found = f"{torch.__version__}, {flavour}, in {sys.executable}"
-    if torch.__version__ < build.FIRST_WITH_AUTOLOAD:
-        print_result("torch", "broken", f"{found}, cannot load an adapter", f"Use {build.TESTED}")
+    if not versions.is_at_least(versions.FIRST_WITH_AUTOLOAD):
+        remedy = f"Use {versions.SUPPORTED}"
+        print_result("torch", "broken", f"{found}, cannot load an adapter", remedy)
         return
     if os.environ.get("TORCH_DEVICE_BACKEND_AUTOLOAD", "1") == "1":
-        print_result("torch", "ok", found)
+        verdict = "supports" if versions.is_supported() else "tries it, but is tested only with"
+        print_result("torch", "ok", f"{found}; ebbtide {verdict} {versions.SUPPORTED}")
     else:
         remedy = "Unset TORCH_DEVICE_BACKEND_AUTOLOAD"
         print_result("torch", "broken", f"{found}, is told to load no adapter", remedy)
     check_compiler()
     check_adapter("adapter", build.adapter)
     if attach.may_use_cuda():
-        check_adapter("cuda adapter", build.cuda_adapter)
+        check_cuda_adapter(str(torch.version.cuda))
     check_hook()
     print_cupti_path()
 

@@ -17,7 +17,7 @@ from typing import Any
 import torch
 from torch.utils._device import DeviceContext
 
-from ebbtide_torch import build
+from ebbtide_torch import versions
 
 PLAIN_TYPES = frozenset((torch.Tensor, torch.nn.Parameter))
 
@@ -29,10 +29,10 @@ _implementation_of = attrgetter("_cdata")  # the address of a tensor's c10::Tens
 
 
 def is_wanted(adapter: ctypes.CDLL) -> bool:
-    """A newer torch has not been read, and could make one tensor's result depend on its list."""
+    """Another torch has not been read, and could make one tensor's result depend on its list."""
     return (
         os.environ.get("EBBTIDE_SPLIT_OPTIMIZER") != "0"
-        and torch.__version__ < build.FIRST_UNTESTED
+        and versions.is_supported()
         and not adapter.ebb_torch_plan_has_whole_lists()
     )
 

@@ -1,6 +1,7 @@
 #include "operator_traits.h"
 
 #include "base/view_operators.h"
+#include "kernel_origin.h"
 #include "operator_lists.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -147,7 +148,7 @@ bool Operator::has_python_kernel(c10::DeviceType device_type) const {
     const DispatchKey key = device_type == c10::kCPU ? DispatchKey::CPU : DispatchKey::CUDA;
     if (!handle->hasComputedKernelForDispatchKey(key))
         return false;
-    const std::string place = handle->getComputedKernelForDispatchKey(key).debug();
+    const std::string place = kernel_origin(*handle, key);
     return contains(place, ".py:") || contains(place, "/dev/null");
 }
 

@@ -1,4 +1,5 @@
 // The process-wide settings of torch that can change the bits of an operator's results.
+// versions.py defines the macros that say which of them this torch has.
 #ifndef EBBTIDE_TORCH_PROCESS_SETTINGS_H
 #define EBBTIDE_TORCH_PROCESS_SETTINGS_H
 
@@ -7,6 +8,7 @@
 #include <ATen/Context.h>
 #include <c10/core/DefaultDtype.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -31,7 +33,9 @@ struct CudnnTf32 {
 struct BlasLibrary {
     friend auto member_of(BlasLibrary);
 };
+#ifndef LACKS_fp32_precision
 template struct PrivateMember<Fp32Precisions, &at::Context::fp32_precision>;
+#endif
 template struct PrivateMember<BlasLibrary, &at::Context::blas_preferred_backend>;
 template struct PrivateMember<MatmulPrecision, &at::Context::float32_matmul_precision>;
 template struct PrivateMember<CudnnTf32, &at::Context::allow_tf32_cudnn>;
@@ -39,7 +43,6 @@ template struct PrivateMember<CudnnTf32, &at::Context::allow_tf32_cudnn>;
 // The choice of an attention backend is not among them, since each backend is an operator.
 class ProcessSettings {
     using Context = at::Context;
-    using Reduction = at::CuBLASReductionOption;
 
     std::array<int32_t, 48> values{};
 
@@ -53,10 +56,30 @@ class ProcessSettings {
 
     template <auto Get, auto Set, typename Visit>
     static void reduction(Context &all, Visit &visit) {
+#ifdef LACKS_CuBLASReductionOption
+        simple<Get, Set>(all, visit);
+#else
+        using Reduction = at::CuBLASReductionOption;
         visit((all.*Get)(), [&](Reduction value) {
             (all.*Set)(value == Reduction::AllowReducedPrecisionWithSplitK,
                        value != Reduction::DisallowReducedPrecisionDisallowSplitK);
         });
+#endif
+    }
+
+    // torch 2.9 keeps these as words, by backend and then by operator. The keys are fixed.
+    template <typename Value, typename Visit> static void precisions(Value &place, Visit &visit) {
+        if constexpr (std::is_enum_v<Value>) {
+            stored(place, visit);
+        } else if constexpr (std::is_same_v<Value, std::string>) {
+            static constexpr std::array<std::string_view, 4> words{"none", "ieee", "tf32", "bf16"};
+            const size_t found = std::find(words.begin(), words.end(), place) - words.begin();
+            TORCH_CHECK(found < words.size(), "unknown precision ", place);
+            visit(found, [&](size_t index) { place = words[index]; });
+        } else {
+            for (auto &entry : place)
+                precisions(entry.second, visit);
+        }
     }
 
     // Calls `visit` with each setting's value and a function that sets it.
@@ -80,8 +103,9 @@ class ProcessSettings {
         simple<&Context::deterministicFillUninitializedMemory,
                &Context::setDeterministicFillUninitializedMemory>(all, visit);
 
-        for (auto &entry : all.*member_of(Fp32Precisions{})) // its keys are fixed
-            stored(entry.second, visit);
+#ifndef LACKS_fp32_precision
+        precisions(all.*member_of(Fp32Precisions{}), visit);
+#endif
         stored(all.*member_of(MatmulPrecision{}), visit);
         stored(all.*member_of(CudnnTf32{}), visit);
 

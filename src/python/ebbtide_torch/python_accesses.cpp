@@ -11,12 +11,17 @@ using namespace ebbtide;
 
 PyObject *tensor_type;
 
-// Null if it is no tensor. A tensor's Python object has it right after the two words of its header.
+// A tensor's Python object has it after the two words of its header, and before torch 2.10 a flag.
+constexpr size_t FIRST_WORD = 2, LAST_WORD = 3;
+size_t tensor_word;
+
+// Null if it is no tensor.
 const at::Tensor *tensor_in(PyObject *object) {
     PyObject *type = PyObject_Type(object);
     const bool is_tensor = PyType_IsSubtype(type, tensor_type);
     Py_DecRef(type);
-    return is_tensor ? reinterpret_cast<const at::Tensor *>(reinterpret_cast<void **>(object) + 2)
+    return is_tensor ? reinterpret_cast<const at::Tensor *>(reinterpret_cast<void **>(object) +
+                                                            tensor_word)
                      : nullptr;
 }
 
@@ -65,8 +70,11 @@ template <int Number, ebb_mode Mode> class MethodAsOp {
 extern "C" EBB_API int ebb_torch_watch_methods(PyObject *type, PyObject *sample,
                                                const void *implementation) {
     tensor_type = type;
-    if (implementation_of(tensor_in(sample)) != implementation)
-        return false;
+    for (tensor_word = FIRST_WORD; implementation_of(tensor_in(sample)) != implementation;
+         tensor_word++) {
+        if (tensor_word == LAST_WORD)
+            return false;
+    }
     MethodAsOp<0, EBB_READ>::wrap("Tensor.tolist");
     MethodAsOp<1, EBB_READ_WRITE>::wrap("Tensor.apply_");
     MethodAsOp<2, EBB_READ_WRITE>::wrap("Tensor.map_");

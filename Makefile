@@ -8,16 +8,17 @@ export BUILD CC CPPFLAGS PYTHON
 WARNINGS := -Wall -Wextra -Wconversion -Wno-sign-conversion -Wshadow -Wstrict-prototypes
 DIALECT := -std=c11 -D_GNU_SOURCE -Isrc -Iinclude
 LIBS := -lsqlite3 -lz -lyajl -lcsv -lm -ldl -pthread
+COMPILE = $(CC) $(DIALECT) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MMD -MP -c $< -o $@
 LINK = $(CC) $(CFLAGS) $(LDFLAGS)
 VENV := .venv/bin
 CORES := $(shell nproc)
 # One more, since tests also wait for the disk and for each other's processes.
 WORKERS ?= $(shell expr $(CORES) + 1)
 
-# CUDA's headers are the toolkit's, or those that came with torch. Its libraries are only
-# ever loaded at run time.
+# CUDA 13's headers are the toolkit's, or those that came with torch. Its libraries are only ever
+# loaded at run time, and may be those of CUDA 12.
 CUDA_HOME ?= /usr/local/cuda
-CUDA_INCLUDE ?= $(shell PYTHON=$(PYTHON) scripts/cuda-headers $(CUDA_HOME))
+CUDA_INCLUDE ?= $(shell PYTHON=$(PYTHON) BUILD=$(BUILD) scripts/cuda-headers $(CUDA_HOME))
 CUDA_INCLUDE := $(CUDA_INCLUDE)
 DIALECT += $(addprefix -isystem ,$(CUDA_INCLUDE))
 
@@ -39,7 +40,7 @@ ADAPTER := $(patsubst src/python/%,$(PYTHON_DIR)/%,$(wildcard src/python/*/*.* s
            $(addprefix $(PYTHON_DIR)/ebbtide_torch/base/,split_marker.h view_operators.h)
 
 .PHONY: all help venv hook demo test testing unit bench sanitize tsan threaded format lint tidy clean \
-        need-build need-python need-test need-lint
+        cuda-headers test-oldest need-build need-python need-test need-lint
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -57,7 +58,7 @@ need-build need-python need-test need-lint:
 
 $(BUILD)/obj/%.o: %.c | need-build
 	@mkdir -p $(@D)
-	$(CC) $(DIALECT) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MMD -MP -c $< -o $@
+	$(COMPILE)
 
 $(call under,tool/report/figures): $(wildcard analysis/*.gp)
 $(call under,tool/report/html): src/tool/report/html/page.css
@@ -69,7 +70,8 @@ $(COMMAND): $(SHARED) $(TOOL)
 # It is never unloaded: it owns the program's memory, a signal handler and threads.
 $(LIBRARY): $(SHARED) $(LIB) $(CUDA)
 	@mkdir -p $(@D)
-	$(if $(CUDA_INCLUDE),,@echo "Leaving GPU support out: no CUDA 13 headers in $(CUDA_HOME) or .venv")
+	$(if $(CUDA_INCLUDE),,@echo "Leaving GPU support out: no CUDA 13 headers in $(CUDA_HOME) or .venv." \
+	    "'make cuda-headers' fetches them, and the build then serves CUDA 12 as well.")
 	$(LINK) -shared -Wl,-soname,libebbtide.so,-z,nodelete,-z,defs $^ -o $@ -pthread -ldl
 
 $(PYTHON_DIR)/ebbtide_torch/ebbtide/%: include/ebbtide/%
@@ -111,6 +113,10 @@ hook: all ## Let EBBTIDE_PLAN alone reach the torch of PYTHON=...
 
 include packaging/rules.mk
 
+cuda-headers: ## Fetch the headers that GPU support is built with, if there is no CUDA 13
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check --upgrade --target $(BUILD)/cuda \
+	    -r packaging/cuda-headers.txt
+
 venv: need-python ## Make .venv, with torch, torchvision and transformers
 	@scripts/venv torch torchvision transformers
 	@$(MAKE) --no-print-directory hook PYTHON=$(VENV)/python
@@ -128,8 +134,20 @@ unit/%: $(BUILD)/tests/unit
 test: venv ## Run the tests; THOROUGH=1 adds the long ones
 	@$(MAKE) --no-print-directory $(BUILD)/tests/unit testing
 	@scripts/venv pytest accelerate build pytest-xdist
-	@scripts/real-driver .venv/driver
+	@scripts/real-driver .venv/driver 13.2.0
 	$(VENV)/python -m pytest -ra -n $(WORKERS) --dist worksteal
+
+OLDEST := $(BUILD)/oldest
+
+$(OLDEST)/complete: scripts/oldest-torch tests/doubles/absent-libraries | need-test
+	@scripts/oldest-torch $(@D)
+	@touch $@
+
+test-oldest: $(OLDEST)/complete ## Run the main tests of PyTorch and CUDA under torch 2.8 and CUDA 12
+	@scripts/real-driver $(OLDEST)/driver 12.9.1
+	@$(MAKE) --no-print-directory testing hook PYTHON=$(OLDEST)/bin/python CUDA_INCLUDE='$(CUDA_INCLUDE)'
+	$(OLDEST)/bin/python -m pytest -ra -m oldest -n $(CORES) --dist worksteal \
+	    $$(grep -rl --include='test_*.py' mark.oldest tests)
 
 bench: venv ## Measure against the speed and memory targets; ONLY=name picks a part
 	@$(MAKE) --no-print-directory testing

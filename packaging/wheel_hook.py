@@ -14,18 +14,19 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-HEADER_WHEELS = [f"nvidia-cuda-{name}==13.0.*" for name in ("runtime", "cupti", "crt")]
 BUNDLED = re.compile(r"(lib(?:sqlite3|yajl|csv|z)\.so\S*) => (/.*) \(0x")
 
 
 class MakeHook(BuildHookInterface):  # type: ignore[misc]
     def has_headers(self) -> bool:
         command = ["scripts/cuda-headers", os.environ.get("CUDA_HOME") or "/usr/local/cuda"]
-        return bool(subprocess.check_output(command, cwd=self.root).strip())
+        env = {**os.environ, "BUILD": os.devnull}  # the wheel's build has a directory of its own
+        return bool(subprocess.check_output(command, cwd=self.root, env=env).strip())
 
     def dependencies(self) -> list[str]:
         """pip hides a build's output, so GPU support must not depend on having a toolkit."""
-        return [] if self.has_headers() else HEADER_WHEELS
+        wheels = Path(self.root, "packaging", "cuda-headers.txt").read_text().split()
+        return [] if self.has_headers() else wheels
 
     def make(self, scratch: Path, tree: Path) -> None:
         """A wheel may go to a machine that lacks the command's libraries, so it brings them."""

@@ -87,6 +87,7 @@ def test_surprises_while_rebuilds_are_checked_and_afterwards():
     check_reasons(words, summary())
 
 
+@pytest.mark.oldest
 def test_rebuilt_copies_have_the_right_bytes():
     script = [sys.executable, SCRIPTS / "cuda_rebuilt_copies.py"]
     env = cudart_env(granularity=65536)

@@ -1,6 +1,7 @@
 """Unmodified device="cuda" scripts under torch's CUDA wheel, on the doubles."""
 
 import json
+import re
 import sys
 import sysconfig
 import venv
@@ -68,18 +69,20 @@ def training(tmp_path_factory):
     return made
 
 
+@pytest.mark.oldest
 def test_every_method_of_torchs_allocator_is_forwarded():
-    script = "from ebbtide_torch import build; print(*build.allocator_methods())"
+    script = "from ebbtide_torch import versions; print(*versions.allocator_methods())"
     methods = set(run(sys.executable, "-c", script).stdout.split())
-    forwarder = (
-        ROOT / "src" / "python" / "ebbtide_torch" / "cuda_forwarding_allocator.h"
-    ).read_text()
+    headers = ("cuda_forwarding_allocator.h", "cuda_allocator_versions.h")
+    text = "".join((ROOT / "src" / "python" / "ebbtide_torch" / h).read_text() for h in headers)
+    forwarded = re.findall(r"(?:native->|EBB_FORWARD_ANY_FORM\(\w+, )(\w+)", text)
     of_others = {"Execute", "reportMemoryUsage", "reportOutOfMemory", "memoryProfilingEnabled"}
     methods -= {"is_simple_data_ptr", *of_others}  # the first is right as it is inherited
     assert len(methods) > 30
-    assert {name for name in methods if f"native->{name}(" not in forwarder} == set()
+    assert methods - set(forwarded) == set()
 
 
+@pytest.mark.oldest
 def test_recording_changes_no_statistic(training):
     assert training.recorded == training.stock
     info = document("info", training.recording)
@@ -140,6 +143,7 @@ def assert_statistics(ours, stock):
 
 
 @pytest.mark.parametrize("options", [(), ("--validate",)], ids=["plain", "validating"])
+@pytest.mark.oldest
 def test_training_runs_on_plan(training, options):
     swapped = swapped_sizes(training.recording, training.planned)
     assert STASH_BYTES in swapped and 32 * MIB not in swapped  # the latter is cuBLAS's workspace
@@ -208,6 +212,7 @@ def test_a_script_that_has_begun_is_not_started_again(hooked_python):
     )
 
 
+@pytest.mark.oldest
 def test_the_allocators_other_duties():
     env = cudart_env(devices=2)
     stock = json.loads(run(*FEATURES, env=env).stdout)

@@ -39,6 +39,7 @@ def assert_right(kernel, routes, options=("--plan", "plan.db"), **settings):
     return summary()
 
 
+@pytest.mark.oldest
 def test_a_foreign_kernel_finds_every_escaped_tensor():
     routes = "data_ptr view storage interface to_dlpack dlpack operator upload pinned argument none"
     routes = routes.split()

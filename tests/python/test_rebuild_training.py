@@ -47,7 +47,7 @@ def test_well_known_models_in_60_percent_of_the_memory(words):
     "words",
     [
         "accumulate checkpoint reentrant",
-        "lengths autocast",
+        pytest.param("lengths autocast", marks=pytest.mark.oldest),
         "compile --backend aot_eager",
         pytest.param("compile", marks=thorough),
         pytest.param("accumulate lengths checkpoint autocast", marks=thorough),
@@ -65,6 +65,7 @@ def test_swaps_and_rebuilds_together():
 
 
 @pytest.mark.parametrize("swap", [["--swap", "none", "--recompute", "search"], []])
+@pytest.mark.oldest
 def test_a_bare_budget(swap):
     """Left to itself, the planner may find the disk fast enough to rebuild nothing."""
     options = ("--budget", "20MiB", *swap, "--planning", "wait", "--summary", "summary.json")
@@ -73,7 +74,7 @@ def test_a_bare_budget(swap):
     assert summary()["peak_bytes"] <= 20 << 20 and (summary()["recomputed_bytes"] or not swap)
 
 
-@pytest.mark.parametrize("way", ["ddp", "fsdp"])
+@pytest.mark.parametrize("way", ["ddp", pytest.param("fsdp", marks=pytest.mark.oldest)])
 def test_two_ranks(way):
     words = ways(way)[1:]
     ebbtide("record", "-o", "run.db", "--", *torchrun(*words), env=ENV)

@@ -3,6 +3,8 @@
 import json
 import sys
 
+import pytest
+
 from support import BUILD, ROOT, python_path, require_cuda, run
 from support.cudart import cudart_env
 
@@ -20,16 +22,19 @@ def assert_cases_pass(done, at_least):
     assert not any(errors.values()), "\n".join(f"{k}: {v}" for k, v in errors.items() if v)
 
 
+@pytest.mark.oldest
 def test_every_listed_operator_replays_exactly_and_declares_its_writes():
     run_script("recipe_sweep.py")
 
 
+@pytest.mark.oldest
 def test_offers_modes_and_restored_state():
     done = run_script("recipe_cases.py")
     assert_cases_pass(done, 40)
     assert "cannot run aten::sin again to rebuild a tensor: ebbtide: out of memory" in done.stderr
 
 
+@pytest.mark.oldest
 def test_replays_on_the_gpu():
     require_cuda()
     assert_cases_pass(run_script("recipe_cuda_cases.py", "cuda", **cudart_env(devices=2)), 8)

@@ -58,6 +58,7 @@ def steady_plan(tmp_path_factory):
         pytest.param("quiet", [0], marks=thorough),
     ],
 )
+@pytest.mark.oldest
 def test_what_the_recording_never_showed(steady_plan, case, off_plan):
     planned = ebbtide(*RUN[:2], steady_plan, *RUN[3:], *EDGE_CASES, case)
     assert planned.stdout == run(*EDGE_CASES, case).stdout

@@ -45,7 +45,7 @@ def driver():
     names = sys.stdin.read().split()
     cuda = c.CDLL("libcuda.so.1")
     again = c.c_void_p()
-    cuda.cuGetProcAddress_v2(b"cuGetProcAddress", c.byref(again), 13000, c.c_uint64(0), None)
+    cuda.cuGetProcAddress_v2(b"cuGetProcAddress", c.byref(again), 12000, c.c_uint64(0), None)
     resolvers = {
         "v1": cuda.cuGetProcAddress,
         "v2": cuda.cuGetProcAddress_v2,
@@ -56,7 +56,7 @@ def driver():
     answers = {}
     for name in [*names, "", "cuNoSuchThing"]:
         for route, resolver in resolvers.items():
-            for version in (3020, 11030, 12080, 13000, 13020, 99000):
+            for version in (3020, 11030, 12040, 12080, 13000, 13020, 99000):
                 for flags in (0, 2):
                     key = f"{name} {route} {version} {flags}"
                     answers[key] = ask(resolver, name, version, flags)
@@ -82,9 +82,10 @@ def held_by(path):
 
 
 def clients():
-    cudart, blas = (c.CDLL(path) for path in sys.argv[2:])
+    cudart, *blas = (c.CDLL(path) for path in sys.argv[2:])
     count, handle = c.c_int(), c.c_void_p()
-    codes = [cudart.cudaGetDeviceCount(c.byref(count)), blas.cublasLtCreate(c.byref(handle))]
+    codes = [cudart.cudaGetDeviceCount(c.byref(count))]
+    codes += [library.cublasLtCreate(c.byref(handle)) for library in blas]
     return {"codes": codes, "held": [held_by(path) for path in sys.argv[2:]]}
 
 

@@ -61,5 +61,9 @@ cudaError_t cudaDeviceEnablePeerAccess(int peerDevice, unsigned flags) {
 }
 
 cudaError_t cudaDeviceSynchronize(void) {
+#if CUDA_VERSION < 13000
+    return DRIVER(cuCtxSynchronize, );
+#else
     return RUNTIME_CALL("cuCtxSynchronize", __typeof__(cuCtxSynchronize_v2), 1, NULL);
+#endif
 }

@@ -8,6 +8,7 @@
 enum { MOST_DEVICES = 16 };
 
 static __typeof__(cuGetProcAddress) *get_address;
+static int version = CUDA_VERSION; /* or the driver's, which may be an earlier one of CUDA 12 */
 static CUresult started = (CUresult)cudaErrorInsufficientDriver;
 static _Atomic(CUcontext) primaries[MOST_DEVICES];
 static _Thread_local int own_device;
@@ -16,8 +17,14 @@ static _Thread_local cudaError_t last_error;
 static void start(void) {
     void *driver = dlopen("libcuda.so.1", RTLD_NOW);
     get_address = driver ? dlsym(driver, "cuGetProcAddress_v2") : NULL;
+#if CUDA_VERSION < 13000
+    __typeof__(cuDriverGetVersion) *get_version =
+        driver ? dlsym(driver, "cuDriverGetVersion") : NULL;
+    if (get_version && !get_version(&version) && version > CUDA_VERSION)
+        version = CUDA_VERSION;
+#endif
     void *init = NULL;
-    if (get_address && get_address("cuInit", &init, CUDA_VERSION, 0, NULL) == CUDA_SUCCESS && init)
+    if (get_address && get_address("cuInit", &init, version, 0, NULL) == CUDA_SUCCESS && init)
         started = ((__typeof__(cuInit) *)init)(0);
 }
 
@@ -32,7 +39,7 @@ CUresult runtime_enter(const char *name, void *_Atomic *slot, int needs_context)
         return started;
     if (!*slot) {
         void *function = NULL;
-        if (get_address(name, &function, CUDA_VERSION, 0, NULL) || !function)
+        if (get_address(name, &function, version, 0, NULL) || !function)
             return CUDA_ERROR_NOT_SUPPORTED;
         *slot = function;
     }
@@ -78,6 +85,15 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char *symbol, void **funcPtr,
     return runtime_result((int)get_address(symbol, funcPtr, (int)cudaVersion, flags,
                                            (CUdriverProcAddressQueryResult *)driverStatus));
 }
+
+#if CUDA_VERSION < 13000
+cudaError_t cudaGetDriverEntryPoint(const char *symbol, void **funcPtr, unsigned long long flags,
+                                    enum cudaDriverEntryPointQueryResult *driverStatus) {
+    TRY(runtime_result((int)start_once()));
+    return cudaGetDriverEntryPointByVersion(symbol, funcPtr, (unsigned)version, flags,
+                                            driverStatus);
+}
+#endif
 
 cudaError_t cudaPeekAtLastError(void) {
     return last_error;

@@ -1,4 +1,4 @@
-/* A double of libcudart.so.13, since the real one will not start on the driver double. It has what
+/* A double of libcudart, since the real one will not start on the driver double. It has what
  * torch needs to train, and like the real one it reaches the driver through cuGetProcAddress.
  * torch's kernels are launched by name and compute nothing; copies move real bytes. */
 #ifndef CUDART_DOUBLE_RUNTIME_H

@@ -82,11 +82,17 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream,
                                      enum cudaStreamCaptureStatus *captureStatus_out,
                                      unsigned long long *id_out, cudaGraph_t *graph_out,
                                      const cudaGraphNode_t **dependencies_out,
+#if CUDA_VERSION >= 13000
                                      const cudaGraphEdgeData **edgeData_out,
+#endif
                                      size_t *numDependencies_out) {
-    return DRIVER(cuStreamGetCaptureInfo, stream, (CUstreamCaptureStatus *)captureStatus_out,
-                  (cuuint64_t *)id_out, graph_out, dependencies_out,
-                  (const CUgraphEdgeData **)edgeData_out, numDependencies_out);
+#if CUDA_VERSION < 13000
+    const cudaGraphEdgeData **edgeData_out = NULL;
+#endif
+    return RUNTIME_CALL("cuStreamGetCaptureInfo", __typeof__(cuStreamGetCaptureInfo_v3), 1, stream,
+                        (CUstreamCaptureStatus *)captureStatus_out, (cuuint64_t *)id_out, graph_out,
+                        dependencies_out, (const CUgraphEdgeData **)edgeData_out,
+                        numDependencies_out);
 }
 
 cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t *nodes, size_t *numNodes) {

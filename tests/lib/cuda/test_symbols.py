@@ -1,4 +1,5 @@
-"""The routes to the interposer, with NVIDIA's own libraries, which load without a GPU."""
+"""The routes to the interposer, with NVIDIA's own libraries, which load without a GPU. They
+are those of CUDA 13, or under the oldest torch those of CUDA 12."""
 
 import json
 import os
@@ -9,12 +10,14 @@ from pathlib import Path
 
 import pytest
 
-from support import LIBRARY, ROOT, ebbtide, require_cuda, run
-from support.cudart import wheel_libraries
+from support import LIBRARY, ROOT, document, ebbtide, require_cuda, run
+from support.cudart import CUDA, wheel_library
 
 require_cuda()
+pytestmark = pytest.mark.oldest
 
 PRELOADED = {"LD_PRELOAD": str(LIBRARY)}
+NEW_IN_13 = {f"cuMemcpy{kind}BatchAsync_v2{form}" for kind in ("", "3D") for form in ("", "_ptsz")}
 QUEUES_WORK = re.compile(r"cu(Launch(?!HostFunc)|GraphLaunch|Memset|Memcpy(?!AtoH|HtoA|AtoA))")
 
 
@@ -34,7 +37,7 @@ def compiled(name, source, *flags):
 
 @pytest.fixture(scope="module")
 def libcuda():
-    fetched = ROOT / ".venv" / "driver" / "cuda-compat" / "libcuda.so.1"
+    fetched = Path(sys.prefix, "driver", "cuda-compat", "libcuda.so.1")
     if fetched.exists():
         return fetched
     if found := re.search(r"libcuda\.so\.1 .*=> (.*)", run("/sbin/ldconfig", "-p").stdout):
@@ -50,11 +53,20 @@ def real(libcuda):
 
 def test_every_wrapper_is_of_a_real_function(libcuda):
     assert len(exports(LIBRARY)) > 100
-    assert exports(LIBRARY) <= exports(libcuda)
+    is_13 = "cuCtxGetDevice_v2" in exports(libcuda)
+    assert exports(LIBRARY) - exports(libcuda) == (set() if is_13 else NEW_IN_13)
+
+
+def test_the_driver_and_torchs_cupti_have_all_that_we_call(real):
+    env = real | {"EBBTIDE_CUPTI": str(wheel_library("cupti")), "CUDA_VISIBLE_DEVICES": ""}
+    checks = document("doctor", "--python", "no-such-python", env=env)["checks"]
+    found = {check["name"]: check["found"] for check in checks}
+    assert found["driver"] == "it sees no GPU" and found["cupti"].endswith(f"of CUDA {CUDA}")
 
 
 def test_each_route_gives_the_wrapper_of_what_it_would_have_given(libcuda, real):
-    ours, names = exports(LIBRARY), "\n".join(sorted(exports(libcuda)))
+    ours = exports(LIBRARY) & exports(libcuda)
+    names = "\n".join(sorted(exports(libcuda) | NEW_IN_13))
     plain = symbols("driver", env=real, input=names)
     interposed = symbols("driver", env=real | PRELOADED, input=names)
     assert interposed["init"] == plain["init"]
@@ -69,13 +81,13 @@ def test_each_route_gives_the_wrapper_of_what_it_would_have_given(libcuda, real)
         assert interposed["answers"][key] == [code, status, place], key
     assert wrapped == ours
     assert "cuMemcpyHtoD" in spares  # the ABI before 3.2, which we do not read
-    assert plain["answers"]["cuMemAlloc v2 13000 0"][2][1] == "cuMemAlloc_v2"
-    assert plain["answers"]["cuLaunchKernel v2 13000 2"][2][1] == "cuLaunchKernel_ptsz"
+    assert plain["answers"]["cuMemAlloc v2 12040 0"][2][1] == "cuMemAlloc_v2"
+    assert plain["answers"]["cuLaunchKernel v2 12040 2"][2][1] == "cuLaunchKernel_ptsz"
 
 
 def test_the_runtime_and_cublas_hold_only_wrappers(real):
-    wheels = wheel_libraries()
-    clients = [wheels / "libcudart.so.13", wheels / "libcublasLt.so.13"]
+    """The oldest torch is installed without cuBLAS."""
+    clients = [wheel_library("cudart"), *filter(None, [wheel_library("cublasLt")])]
     plain = symbols("clients", *clients, env=real)
     interposed = symbols("clients", *clients, env=real | PRELOADED)
     assert interposed["codes"] == plain["codes"]

@@ -86,3 +86,11 @@ def test_ranks_that_start_together_compile_once():
     (built,) = Path("cache").glob("*.so")
     built.chmod(0o777)
     assert "other users can write" in ebbtide(*IMPORT, env=env, status=125).stderr
+
+
+def test_a_torch_for_a_newer_cuda_than_the_drivers():
+    require_cuda()
+    found = checks("--python", sys.executable, env=driver_env(version=11080), status=1)
+    assert found["cuda adapter"]["state"] == "broken"
+    assert "but the driver only for CUDA 11" in found["cuda adapter"]["found"]
+    assert found["torch"]["found"].endswith("supports torch 2.8 to 2.16")

@@ -87,8 +87,11 @@ static const ebb_plan_instr *match_results(const ebb_executor *e, const clues *c
 const ebb_plan_instr *ebb_match_op(const ebb_executor *e, uint64_t name_hash, ebb_operands operands,
                                    const ebb_plan_instr *by_name) {
     clues c = gather(e, name_hash, operands);
-    if (c.weight_count)
-        return furthest(c.weights, c.weight_count);
+    if (c.weight_count) { /* results tell apart the uses of a weight in a loop */
+        const ebb_plan_instr *op = match_results(e, &c);
+        return op && ebb_op_uses_slot(e, op, c.weights->slot) ? op
+                                                              : furthest(c.weights, c.weight_count);
+    }
     if (!c.result_count)
         return c.has_unplanned ? NULL : by_name;
     const ebb_plan_instr *op = match_results(e, &c);

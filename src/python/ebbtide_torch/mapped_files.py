@@ -89,7 +89,7 @@ def _is_private_mapping(storage: UntypedStorage) -> bool:
 def watch(library: ctypes.CDLL, adapter: ctypes.CDLL) -> None:
     copier = _Copier(library, adapter)
     map_storage, map_tensor = UntypedStorage.from_file, torch.from_file
-    get_item = UntypedStorage.__getitem__
+    get_item: Callable[..., Any] = UntypedStorage.__getitem__
 
     @functools.wraps(map_storage)
     def storage_from_file(*args: Any, **kwargs: Any) -> Any:
@@ -114,7 +114,7 @@ def watch(library: ctypes.CDLL, adapter: ctypes.CDLL) -> None:
         return part
 
     UntypedStorage.from_file = staticmethod(storage_from_file)  # type: ignore[method-assign]
-    UntypedStorage.__getitem__ = slice_storage  # type: ignore[method-assign,assignment]
+    UntypedStorage.__getitem__ = slice_storage  # type: ignore[method-assign]
     torch.from_file = tensor_from_file
     # A plan knows weights of one size by their order, which transformers' loader threads shuffle.
     os.environ.setdefault("HF_DEACTIVATE_ASYNC_LOAD", "1")

@@ -113,20 +113,24 @@ static ebb_step_signatures list_cycles(const ebb_pauses *pauses, const ebb_step_
     return cycles;
 }
 
-static size_t count_kinds_of_update(const ebb_step_signatures *cycles) {
-    ebb_map seen = {0};
-    EBB_EACH (cycle, *cycles)
-        ebb_map_put(&seen, cycle->updates, 1);
-    size_t count = seen.count;
-    ebb_map_free(&seen);
-    return count;
-}
-
-/* A job with a few phases, such as one that unfreezes its layers, repeats some step exactly. */
+/* Steps that train different experts still share most other weights, which the intervals between
+ * the marks of several optimizers do not. A job with a few phases, such as one that unfreezes its
+ * layers, repeats some step exactly. */
 static bool is_routed(const ebb_step_signatures *cycles) {
-    uint32_t same_count;
+    ebb_map kinds = {0}, by_first = {0};
+    uint32_t same_count, most_sharing = 0;
+    EBB_EACH (cycle, *cycles) {
+        uint32_t others = ebb_map_get(&by_first, cycle->first_updated) + 1; /* absent is -1 */
+        ebb_map_put(&by_first, cycle->first_updated, others);
+        ebb_map_put(&kinds, cycle->updates, 1);
+        most_sharing = EBB_MAX(most_sharing, others + 1);
+    }
     most_common(cycles, EBB_MATCH_EXACT, &same_count);
-    return count_kinds_of_update(cycles) > (same_count == 1 ? 1 : MAX_PHASES);
+    bool routed = kinds.count > (same_count == 1 ? 1 : MAX_PHASES) &&
+                  3 * (size_t)most_sharing >= 2 * cycles->count;
+    ebb_map_free(&kinds);
+    ebb_map_free(&by_first);
+    return routed;
 }
 
 /* The step in which the fewest experts were idle. A later one finds more of their optimizer state

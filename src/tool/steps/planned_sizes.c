@@ -55,7 +55,7 @@ typedef struct {
     EBB_VEC(position_group) groups;
     ebb_map group_at;
     uint32_t *member_of; /* by block, or EBB_NONE */
-    bool routed;
+    bool ops_vary;       /* from step to step, as when experts are idle */
     /* Of the blocks at the peak, against the reference step: */
     int64_t most_growth_bytes;
     bool exchanges_bytes;
@@ -182,7 +182,7 @@ static void add_steady(size_matcher *ctx, ebb_event_range reference, ebb_event_r
 
 /* A group's members are matched from the last, since set-up and evaluation come before a step's
  * training. A step that lacks much of the reference step is a different variant, and is ignored,
- * unless idle experts explain that. */
+ * unless all steps differ so. */
 static void add_other(size_matcher *ctx, ebb_event_range range) {
     step_allocations s = list_allocations(ctx, range);
     size_t found = 0;
@@ -203,8 +203,8 @@ static void add_other(size_matcher *ctx, ebb_event_range range) {
             s.blocks.at[i] = EBB_NONE;
             found++;
         }
-    if (ctx->routed || (10 * s.op_count >= 9 * ctx->reference.op_count &&
-                        5 * found >= 4 * ctx->reference.blocks.count))
+    if (ctx->ops_vary || (10 * s.op_count >= 9 * ctx->reference.op_count &&
+                          5 * found >= 4 * ctx->reference.blocks.count))
         merge_counterparts(ctx);
     free_allocations(&s);
 }
@@ -287,7 +287,7 @@ static bool use_mean_sizes(size_matcher *ctx) {
 
 ebb_planned_sizes ebb_plan_block_sizes(const ebb_trace *trace, const ebb_steps *steps) {
     ebb_planned_sizes sizes = {EBB_NEW(uint64_t, trace->blocks.count),
-                               EBB_NEW(bool, trace->blocks.count), steps->routed};
+                               EBB_NEW(bool, trace->blocks.count), false};
     for (size_t block = 0; block < trace->blocks.count; block++)
         sizes.bytes[block] = trace->blocks.at[block].size_bytes;
     if (steps->kind != EBB_STEPS_MARKED && steps->kind != EBB_STEPS_REPEATED)
@@ -296,7 +296,7 @@ ebb_planned_sizes ebb_plan_block_sizes(const ebb_trace *trace, const ebb_steps *
     ebb_event_range reference = steps->steady.at[steps->reference];
     size_matcher ctx = {trace, ebb_trained_blocks(trace),
                         .member_of = EBB_NEW(uint32_t, trace->blocks.count),
-                        .routed = steps->routed};
+                        .ops_vary = steps->routed || steps->irregular};
     for (size_t block = 0; block < trace->blocks.count; block++)
         ctx.member_of[block] = EBB_NONE;
     ctx.reference = list_allocations(&ctx, reference);
@@ -307,6 +307,7 @@ ebb_planned_sizes ebb_plan_block_sizes(const ebb_trace *trace, const ebb_steps *
         add_steady(&ctx, reference, *range);
     if (ctx.reference.op_count)
         add_others(&ctx, steps);
+    sizes.flexible = steps->routed;
     for (size_t i = 0; i < ctx.reference.blocks.count; i++)
         sizes.flexible |= ctx.members[i].varied;
     sizes.flexible &= ebb_is_recording(trace->origin.source) && steps->kind == EBB_STEPS_MARKED &&

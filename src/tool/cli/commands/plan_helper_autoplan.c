@@ -25,12 +25,18 @@ static ebb_status read_recording(int fd, const ebb_autoplan_request *request, eb
     return ebb_db_close(&writer.db, err);
 }
 
-/* With one optimizer per layer, marks fall within a step, where memory use is rising or falling. */
-static bool ends_as_it_began(const ebb_trace *trace, ebb_event_range step) {
-    int64_t change_bytes = 0;
-    for (size_t i = step.begin; i < step.end; i++)
-        change_bytes += ebb_load_change(trace, &trace->events.at[i]);
-    return (uint64_t)llabs(change_bytes) <= trace->peak_load_bytes / PEAK_PER_DRIFT;
+/* With one optimizer per layer, marks fall within a step, where memory use is rising or falling. If
+ * sizes vary, a batch that outlives its step changes the bytes but not the number of blocks. */
+static bool ends_as_it_began(const ebb_trace *trace, const ebb_steps *steps) {
+    ebb_event_range step = steps->steady.at[steps->reference];
+    int64_t change_bytes = 0, change = 0;
+    for (const ebb_event *event = &trace->events.at[step.begin];
+         event < &trace->events.at[step.end]; event++) {
+        change_bytes += ebb_load_change(trace, event);
+        change += (event->kind == EBB_EVENT_ALLOC) - (event->kind == EBB_EVENT_FREE);
+    }
+    return (uint64_t)llabs(change_bytes) <= trace->peak_load_bytes / PEAK_PER_DRIFT ||
+           (steps->sizes_vary && !change) || steps->routed;
 }
 
 /* Marks may also fall where memory use is flat. But a whole step usually touches most of the
@@ -60,7 +66,7 @@ static const char *why_more_steps_are_needed(const ebb_autoplan_request *request
     bool few = steps->irregular || (steps->steady.count < 2 && !steps->routed);
     if (steps->kind == EBB_STEPS_MARKED && few && !request->final_attempt)
         return "no two of the recorded steps were alike";
-    if (steps->kind == EBB_STEPS_MARKED && !ends_as_it_began(trace, reference))
+    if (steps->kind == EBB_STEPS_MARKED && !ends_as_it_began(trace, steps))
         return "no step ended with the memory that it began with";
     if (steps->kind == EBB_STEPS_MARKED && !request->covers_whole_step &&
         may_be_part_of_a_step(trace, reference))

@@ -14,10 +14,13 @@ enum { FROM_PREVIOUS, FROM_NEXT, SIDES };
  * larger. */
 enum { MAX_RAISE = 64 };
 
+/* In a step with other ops, a block this many times larger is taken for another one. */
+enum { MAX_GROWTH = 256 };
+
 /* Sizes vary apart if their maxima add up to this fraction of the peak load more than any step had.
- * They also do if, from one step to another, some grow and some shrink by comparable amounts, and
- * by at least the last fraction. */
-enum { PEAK_PER_EXCESS = 20, COMPARABLE = 4, PEAK_PER_EXCHANGE = 1000 };
+ * They also do if most steps only move bytes between them, as routing does: the growth is within a
+ * factor of the shrinkage, and both exceed the last fraction. */
+enum { PEAK_PER_EXCESS = 5, COMPARABLE = 2, PEAK_PER_EXCHANGE = 1000 };
 
 typedef struct {
     uint64_t name, anchor; /* anchor is 0 unless the op uses a trained block */
@@ -58,7 +61,7 @@ typedef struct {
     bool ops_vary;       /* from step to step, as when experts are idle */
     /* Of the blocks at the peak, against the reference step: */
     int64_t most_growth_bytes;
-    bool exchanges_bytes;
+    size_t changed_steps, exchanging_steps;
 } size_matcher;
 
 static void compute_positions(step_allocations *s, const site *sites, size_t count, int side) {
@@ -167,8 +170,9 @@ static void merge_counterparts(size_matcher *ctx) {
     }
     int64_t less = EBB_MIN(changes_bytes[0], changes_bytes[1]);
     ctx->most_growth_bytes = EBB_MAX(ctx->most_growth_bytes, changes_bytes[1] - changes_bytes[0]);
-    ctx->exchanges_bytes |= less > (int64_t)ctx->trace->peak_load_bytes / PEAK_PER_EXCHANGE &&
-                            COMPARABLE * less >= EBB_MAX(changes_bytes[0], changes_bytes[1]);
+    ctx->changed_steps += changes_bytes[0] || changes_bytes[1];
+    ctx->exchanging_steps += less > (int64_t)ctx->trace->peak_load_bytes / PEAK_PER_EXCHANGE &&
+                             COMPARABLE * less >= EBB_MAX(changes_bytes[0], changes_bytes[1]);
 }
 
 static void add_steady(size_matcher *ctx, ebb_event_range reference, ebb_event_range range) {
@@ -197,7 +201,9 @@ static void add_other(size_matcher *ctx, ebb_event_range range) {
                 continue;
             member *m = &ctx->members[ctx->groups.at[index].next];
             ctx->groups.at[index].next = m->previous[side];
-            if (m->counterpart != EBB_NONE || s.blocks.at[i] == EBB_NONE)
+            if (m->counterpart != EBB_NONE || s.blocks.at[i] == EBB_NONE ||
+                size_of(ctx, s.blocks.at[i]) / MAX_GROWTH >
+                    size_of(ctx, ctx->reference.blocks.at[m - ctx->members]))
                 continue;
             m->counterpart = s.blocks.at[i];
             s.blocks.at[i] = EBB_NONE;
@@ -275,7 +281,7 @@ static bool use_mean_sizes(size_matcher *ctx) {
         largest_bytes += (double)m->largest_bytes;
         mean_bytes += m->total_bytes / m->count;
     }
-    if (!ctx->exchanges_bytes &&
+    if (2 * ctx->exchanging_steps <= ctx->changed_steps &&
         largest_bytes - most_bytes <= (double)ctx->trace->peak_load_bytes / PEAK_PER_EXCESS)
         return false;
     for (member *m = ctx->members; m < ctx->members + ctx->reference.blocks.count; m++)
@@ -312,9 +318,8 @@ ebb_planned_sizes ebb_plan_block_sizes(const ebb_trace *trace, const ebb_steps *
         sizes.flexible |= ctx.members[i].varied;
     sizes.flexible &= ebb_is_recording(trace->origin.source) && steps->kind == EBB_STEPS_MARKED &&
                       !steps->of_worker && ctx.reference.op_count;
+    raise_to_group_max(&ctx);
     bool vary_apart = sizes.flexible && use_mean_sizes(&ctx);
-    if (!vary_apart)
-        raise_to_group_max(&ctx);
     for (size_t block = 0; block < trace->blocks.count; block++)
         if (ctx.member_of[block] != EBB_NONE) {
             const member *m = &ctx.members[ctx.member_of[block]];

@@ -14,8 +14,8 @@ enum { FROM_PREVIOUS, FROM_NEXT, SIDES };
  * larger. */
 enum { MAX_RAISE = 64 };
 
-/* In a step with other ops, a block this many times larger is taken for another one. */
-enum { MAX_GROWTH = 256 };
+/* Any block that is this many times larger is taken to have its position by chance. */
+enum { MAX_GROWTH = 128 };
 
 /* Sizes vary apart if their maxima add up to this fraction of the peak load more than any step had.
  * They also do if most steps only move bytes between them, as routing does: the growth is within a
@@ -250,7 +250,7 @@ static void raise_to_group_max(size_matcher *ctx) {
             const position_group *group =
                 m->group[side] == EBB_NONE ? NULL : &ctx->groups.at[m->group[side]];
             if (group && group->varies_independently &&
-                (m->varied || group->largest_bytes / MAX_RAISE <= m->largest_bytes))
+                group->largest_bytes / (m->varied ? MAX_GROWTH : MAX_RAISE) <= m->largest_bytes)
                 m->largest_bytes = EBB_MAX(m->largest_bytes, group->largest_bytes);
         }
 }

@@ -14,9 +14,6 @@ enum { FROM_PREVIOUS, FROM_NEXT, SIDES };
  * larger. */
 enum { MAX_RAISE = 64 };
 
-/* Any block that is this many times larger is taken to have its position by chance. */
-enum { MAX_GROWTH = 128 };
-
 /* Sizes vary apart if their maxima add up to this fraction of the peak load more than any step had.
  * They also do if most steps only move bytes between them, as routing does: the growth is within a
  * factor of the shrinkage, and both exceed the last fraction. */
@@ -201,9 +198,7 @@ static void add_other(size_matcher *ctx, ebb_event_range range) {
                 continue;
             member *m = &ctx->members[ctx->groups.at[index].next];
             ctx->groups.at[index].next = m->previous[side];
-            if (m->counterpart != EBB_NONE || s.blocks.at[i] == EBB_NONE ||
-                size_of(ctx, s.blocks.at[i]) / MAX_GROWTH >
-                    size_of(ctx, ctx->reference.blocks.at[m - ctx->members]))
+            if (m->counterpart != EBB_NONE || s.blocks.at[i] == EBB_NONE)
                 continue;
             m->counterpart = s.blocks.at[i];
             s.blocks.at[i] = EBB_NONE;
@@ -250,7 +245,7 @@ static void raise_to_group_max(size_matcher *ctx) {
             const position_group *group =
                 m->group[side] == EBB_NONE ? NULL : &ctx->groups.at[m->group[side]];
             if (group && group->varies_independently &&
-                group->largest_bytes / (m->varied ? MAX_GROWTH : MAX_RAISE) <= m->largest_bytes)
+                (m->varied || group->largest_bytes / MAX_RAISE <= m->largest_bytes))
                 m->largest_bytes = EBB_MAX(m->largest_bytes, group->largest_bytes);
         }
 }

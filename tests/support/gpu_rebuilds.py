@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from support import EBBTIDE, document, ebbtide
+from support.conformance import Planned, baseline, environment, program
 from support.edge_cases import BLOCK, EDGE_CASES, ENV
 
 BUDGET = 1800 * 1024
@@ -44,6 +45,21 @@ def plan(name, directory):
     planned = document("plan", recording, "--budget", BUDGET, *REBUILDING, "-o", made)
     assert planned["footprint_bytes"] < 2 * BLOCK
     return made
+
+
+def make_plan(words, swaps, directory):
+    """With swaps, it is smaller than recomputation alone can be, over a link that is slow."""
+    recording, plan = directory / "run.db", directory / "plan.db"
+    recorded = ebbtide("record", "-o", recording, "--", *program(words, 8), env=environment(words))
+    assert recorded.stdout == baseline(words, 8)
+    smallest = ("--max-slowdown", "1000%", *REBUILDING)
+    if swaps:
+        alone = document("plan", recording, *smallest)["footprint_bytes"]
+        smallest = ("--budget", alone * 9 // 10, "--link", "200KB/s")
+    made = document("plan", recording, *smallest, "-o", plan)
+    assert bool(made["swaps"]) == swaps
+    load = document("info", recording)["peak_load_bytes"]
+    return Planned(words, recording, plan, made["footprint_bytes"], load, 0)
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,24 @@ from functools import cache
 
 import pytest
 
-from support import THOROUGH, document, ebbtide, refused, require_cuda, run
+from support import THOROUGH, ebbtide, refused, require_cuda, run
 from support.conformance import (
     PINNED,
-    Planned,
     Scenario,
-    baseline,
-    environment,
-    program,
     run_scenarios,
     scenarios,
 )
 from support.edge_cases import EDGE_CASES, ENV
-from support.gpu_rebuilds import BUDGET, REBUILDING, ROUTES, STEPS, SURPRISES, Surprise, plans
+from support.gpu_rebuilds import (
+    BUDGET,
+    REBUILDING,
+    ROUTES,
+    STEPS,
+    SURPRISES,
+    Surprise,
+    make_plan,
+    plans,
+)
 
 require_cuda()
 
@@ -94,21 +99,6 @@ def test_an_op_on_a_per_thread_stream_is_not_replayed():
         "record", "-o", "run.db", "--", EDGE_CASES, "one-rebuild", env=ENV | {"PER_THREAD": "1"}
     )
     assert "nothing fits" in refused("plan", "run.db", "--budget", BUDGET, *REBUILDING, status=1)
-
-
-def make_plan(words, swaps, directory):
-    """With swaps, it is smaller than recomputation alone can be, over a link that is slow."""
-    recording, plan = directory / "run.db", directory / "plan.db"
-    recorded = ebbtide("record", "-o", recording, "--", *program(words, 8), env=environment(words))
-    assert recorded.stdout == baseline(words, 8)
-    smallest = ("--max-slowdown", "1000%", *REBUILDING)
-    if swaps:
-        alone = document("plan", recording, *smallest)["footprint_bytes"]
-        smallest = ("--budget", alone * 9 // 10, "--link", "200KB/s")
-    made = document("plan", recording, *smallest, "-o", plan)
-    assert bool(made["swaps"]) == swaps
-    load = document("info", recording)["peak_load_bytes"]
-    return Planned(words, recording, plan, made["footprint_bytes"], load, 0)
 
 
 @pytest.fixture(scope="module")

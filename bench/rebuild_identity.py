@@ -14,6 +14,8 @@ from bench.resident_memory import Measured, run_measured
 
 NAMES = ("resnet50", "vit", "llama", "gpt2", "lora")
 CASES = [name + precision for name in NAMES for precision in ("", ":bf16")]
+# In bf16 at the usual batch, ResNet-50's weights, gradients and momentum take 45% of the peak.
+BATCHES = {"resnet50:bf16": 32}
 ENV: Command = ["env", f"PYTHONPATH={ROOT}:{ROOT / 'examples'}", "OMP_NUM_THREADS=1"]
 SCRIPT: Command = [sys.executable, ROOT / "bench" / "gpu" / "workloads" / "models.py"]
 REBUILDS_ALONE = ("--swap", "none", "--recompute", "search")
@@ -65,10 +67,14 @@ def try_models(words: list[str], directory: Path, *planning: str) -> Outcome:
     return Outcome(plain, planned, made, json.loads(summary.read_text()))
 
 
+def words_of(case: str) -> list[str]:
+    return [case, "--batch", str(BATCHES.get(case, 16))]
+
+
 def try_case(case: str) -> Outcome:
     directory = Path(case.replace(":", "-"))
     directory.mkdir()
-    return try_models([case], directory)
+    return try_models(words_of(case), directory)
 
 
 def measure() -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from bench import rebuild_identity
+from bench.rebuild_identity import CASES, try_models, words_of
 from support import ROOT, THOROUGH, document, ebbtide, run, summary, thorough
 from support.torchrun import ENV, take_losses, torchrun
 
@@ -35,11 +35,11 @@ def train(command, planning=ALONE):
     "words",
     [
         "resnet50:bf16 vit llama:bf16 gpt2 lora:bf16 --narrow --batch 8",
-        *(pytest.param(case, marks=thorough) for case in rebuild_identity.CASES),
+        *(pytest.param(" ".join(words_of(case)), marks=thorough) for case in CASES),
     ],
 )
 def test_well_known_models_in_60_percent_of_the_memory(words):
-    outcome = rebuild_identity.try_models(words.split(), Path(), "--time-limit", "2s")
+    outcome = try_models(words.split(), Path(), "--time-limit", "2s")
     assert not outcome.faults()
 
 

@@ -29,7 +29,8 @@ def measure_one(name: str, script: Command) -> bool:
     run(EBBTIDE, "record", "-fo", "run.db", "--", *script)
     info = json.loads(run(EBBTIDE, "info", "run.db", "--json"))
     run(EBBTIDE, "plan", "run.db", "--swap", "none", "-fo", "whole.db")
-    plan = json.loads(run(EBBTIDE, "plan", "run.db", "--budget", "50%", "-fo", "half.db", "--json"))
+    swapping = ("--budget", "50%", "--recompute", "none")
+    plan = json.loads(run(EBBTIDE, "plan", "run.db", *swapping, "-fo", "half.db", "--json"))
     whole, half = run_planned(script, "whole.db"), run_planned(script, "half.db")
 
     rates = [plan["link"][f"{way}_bytes_per_s"] / 1e9 for way in ("out", "in")]

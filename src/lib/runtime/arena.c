@@ -188,7 +188,8 @@ bool ebb_arena_adopt(ebb_arena *a, const ebb_live_in_block *live_in, ebb_heap_bl
     uint64_t page_bytes = a->plan->page_bytes;
     uint32_t count = ebb_planned_slot(a, slot)->window_pages;
     if (block->offset_bytes % page_bytes || block->held_bytes != count * page_bytes ||
-        block->no_swap || (replaces_frames && !has_idle_frames(a, slot)))
+        block->no_swap || ebb_arena_has_reserved(a, block->offset_bytes) ||
+        (replaces_frames && !has_idle_frames(a, slot)))
         return false;
     ebb_page_range range = ebb_pager_range(a->pager, block->offset_bytes, block->held_bytes);
     a->pager->epoch++;

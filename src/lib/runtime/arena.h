@@ -63,7 +63,7 @@ void ebb_arena_close(ebb_arena *arena);
 
 /* Moves a heap block into a live-in block's window without changing its address, and swaps it out
  * if the plan has it so. False if its size or alignment does not match, or it may not be swapped.
- */
+ * Also if it has another window's addresses, which that slot takes back once the heap lacks it. */
 bool ebb_arena_adopt(ebb_arena *arena, const ebb_live_in_block *live_in, ebb_heap_block *block);
 
 /* The reverse, for any window's block. No data moves, and the slot is left empty. Returns the

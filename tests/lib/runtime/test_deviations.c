@@ -17,6 +17,7 @@ typedef enum {
     LARGER_BLOCK,
     SMALLER_BLOCK,
     MOVED_BLOCK, /* or a moved free */
+    KEPT_BLOCK,
     EXTRA_ACCESS,
     MISSING_ACCESS,
     EXCHANGED_ACCESSES,
@@ -64,6 +65,15 @@ static void edit(program *p, uint64_t *random, instruction *first, bool removing
     free(taken);
 }
 
+/* A block that should be short-lived replaces a weight or its state. */
+static void keep_block(program *p, uint64_t *random, instruction *block) {
+    const instruction *kept = some(p, random, BIND_ONCE, BIND_ONCE);
+    if (!kept)
+        return;
+    block->variables[0] = kept->variables[0];
+    block->size_bytes = kept->size_bytes;
+}
+
 static void deviate(program *p, uint64_t *random) {
     instruction *block = some(p, random, BIND, BIND), *change = some(p, random, BIND, DROP);
     instruction *op = some(p, random, BEGIN, BEGIN), *other = some(p, random, BEGIN, BEGIN);
@@ -79,6 +89,9 @@ static void deviate(program *p, uint64_t *random) {
         break;
     case SMALLER_BLOCK:
         block->size_bytes = 1 + below(random, block->size_bytes);
+        break;
+    case KEPT_BLOCK:
+        keep_block(p, random, block);
         break;
     case EXTRA_ACCESS:
         operands -= operands == MAX_OPERANDS - 1;
@@ -194,6 +207,31 @@ START_TEST(deviating_programs_never_read_a_wrong_byte) {
 }
 END_TEST
 
+/* An expert that is first trained late may get its state in a result's window. */
+START_TEST(state_that_was_made_in_a_window_keeps_its_addresses_to_itself) {
+    uint64_t seed = 2 + 2 * (uint64_t)_i;
+    fixture r = {_i % 4 ? STATIC : HOST, seed, .code = program_make(seed, true)};
+    EBB_EACH (next, r.code.step)
+        next->size_bytes = ebb_divide_up(next->size_bytes, SHRINK);
+    r.compiled = smallest_plan(&r.code, seed, true);
+    fixture_open_backend(&r);
+    checked_runner *p = start(&r, r.compiled, 2 * r.compiled->footprint_bytes);
+    runner_run(p, &r.code, 2);
+    for (int round = 0; round < 3; round++) {
+        program changed = copy_of(&r.code);
+        for (int count = 0; count < 4; count++)
+            keep_block(&changed, &seed, some(&changed, &seed, BIND, BIND));
+        runner_run(p, &changed, 1);
+        runner_run(p, &r.code, 3);
+        free(changed.step.at);
+    }
+    ck_assert_uint_gt(p->stats.steps_on_plan, 6);
+    fixture_close(&r);
+}
+END_TEST
+
 void add_deviations_tests(TCase *tests) {
+    tcase_add_loop_test(tests, state_that_was_made_in_a_window_keeps_its_addresses_to_itself, 0,
+                        seeds(8, 200));
     tcase_add_loop_test(tests, deviating_programs_never_read_a_wrong_byte, 0, 2 * PROGRAMS / 10);
 }

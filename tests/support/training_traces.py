@@ -30,6 +30,7 @@ class Job:
     passes: int = 1
     checkpoint: bool = False
     attention: bool = True
+    residual: bool = True  # around the MLP, with a norm before it
     copies_from: int = 0  # the batch from which a library clones an operand first
 
     @property
@@ -56,9 +57,11 @@ class Job:
             shares = add("softmax", (add("bmm", (qkv,), scores),), scores, saves="result")
             mixed = add("linear", (add("bmm", (shares, qkv), row),), row, weighted=True)
             x = add("add", (x, mixed), row, saves="")
-        wide = add("linear", (add("layer_norm", (x,), row),), 4 * row, weighted=True)
+        normed = add("layer_norm", (x,), row) if self.residual else x
+        wide = add("linear", (normed,), 4 * row, weighted=True)
         narrow = add("linear", (add("gelu", (wide,), 4 * row),), row, weighted=True)
-        add("add", (x, narrow), row, saves="")
+        if self.residual:
+            add("add", (x, narrow), row, saves="")
         return nodes
 
 

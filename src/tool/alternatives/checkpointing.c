@@ -104,30 +104,38 @@ static bool saves_enough(const checkpoint *c) {
     return saved_bytes > all_bytes / MIN_SHARE_DIVISOR;
 }
 
+/* Returns how many of the layers are worth checkpointing. */
+static size_t checkpoint_layers(checkpoint c, bool chain, ebb_lifetimes *copies, double *added_ns) {
+    ebb_layers layers = ebb_layers_find(c.passes, c.pass, chain);
+    size_t recomputed = 0;
+    EBB_EACH (layer, layers) {
+        c.layer = *layer;
+        c.blocks = ebb_blocks_of_ops(c.passes, layer->begin, layer->end);
+        c.trigger = find_trigger(&c);
+        if (c.trigger == EBB_NONE || !saves_enough(&c))
+            continue;
+        uint32_t end = layer->end;
+        while (end > layer->begin && !makes_saved_tensor(&c, end - 1))
+            end--;
+        for (uint32_t op = layer->begin; op < end; op++)
+            added_ns[op] += (double)c.passes->ops.at[op].duration_ns;
+        run_again(&c, end, copies);
+        recomputed++;
+    }
+    free(layers.at);
+    return recomputed;
+}
+
 size_t ebb_simulate_checkpointing(const ebb_passes *passes, ebb_lifetimes *lifetimes,
                                   double *added_ns) {
     ebb_lifetimes copies = {0};
     size_t most = 0;
     EBB_EACH (pass, passes->list) {
-        ebb_layers layers = ebb_layers_find(passes, pass);
-        size_t recomputed = 0;
-        EBB_EACH (layer, layers) {
-            checkpoint c = {passes, pass, *layer,
-                            ebb_blocks_of_ops(passes, layer->begin, layer->end),
-                            .lifetimes = lifetimes->at};
-            c.trigger = find_trigger(&c);
-            if (c.trigger == EBB_NONE || !saves_enough(&c))
-                continue;
-            uint32_t end = layer->end;
-            while (end > layer->begin && !makes_saved_tensor(&c, end - 1))
-                end--;
-            for (uint32_t op = layer->begin; op < end; op++)
-                added_ns[op] += (double)passes->ops.at[op].duration_ns;
-            run_again(&c, end, &copies);
-            recomputed++;
-        }
+        checkpoint c = {passes, pass, .lifetimes = lifetimes->at};
+        size_t recomputed = checkpoint_layers(c, false, &copies, added_ns);
+        if (!recomputed)
+            recomputed = checkpoint_layers(c, true, &copies, added_ns);
         most = EBB_MAX(most, recomputed);
-        free(layers.at);
     }
     EBB_EACH (copy, copies)
         EBB_PUSH(*lifetimes, *copy);

@@ -101,6 +101,16 @@ static units cut_into_units(const forward_pass *f, uint32_t max_products) {
     return all;
 }
 
+/* With no residual branch, every product is a unit, and only the op after it tells them apart. What
+ * follows the last one is the loss. */
+static void tell_apart_by_tail(const ebb_passes *p, units *all) {
+    for (size_t i = 0; i + 1 < all->count; i++) {
+        pass_unit *u = &all->at[i];
+        if (u->end > u->core_end)
+            u->kind = ebb_mix(u->kind + p->ops.at[u->core_end].name + 1);
+    }
+}
+
 static uint32_t add_one(ebb_map *counts, uint64_t key) {
     uint32_t count = ebb_map_get(counts, key);
     count = count == EBB_NONE ? 1 : count + 1;
@@ -183,7 +193,7 @@ static uint32_t list_recurring(const ebb_passes *p, const units *all, ebb_layers
 
 /* A mask may serve the whole model, or only its encoder. So ever shorter-lived tensors are taken
  * to be shared, until layers make up most of the pass. */
-ebb_layers ebb_layers_find(const ebb_passes *passes, const ebb_pass *pass) {
+ebb_layers ebb_layers_find(const ebb_passes *passes, const ebb_pass *pass, bool chain) {
     uint32_t count = pass->backward - pass->forward, most = 0;
     forward_pass f = {passes, pass, EBB_NEW(uint32_t, count + 1),
                       .blocks = ebb_blocks_of_ops(passes, pass->forward, pass->backward)};
@@ -196,6 +206,8 @@ ebb_layers ebb_layers_find(const ebb_passes *passes, const ebb_pass *pass) {
     ebb_layers best = {0};
     for (uint32_t divisor = 2; divisor <= 8 && most < products - products / 3; divisor *= 2) {
         units all = cut_into_units(&f, products / divisor);
+        if (chain)
+            tell_apart_by_tail(passes, &all);
         for (int joins = 0;
              joins < MAX_JOINS && (join_a_pair(&all, false) || join_a_pair(&all, true));)
             joins++;

@@ -11,7 +11,8 @@ typedef struct {
 
 typedef EBB_VEC(ebb_layer) ebb_layers;
 
-/* In order; empty if nothing repeats. Release `at` with free. */
-ebb_layers ebb_layers_find(const ebb_passes *passes, const ebb_pass *pass);
+/* In order; empty if nothing repeats. Release `at` with free. `chain` looks for layers with no
+ * residual branch, as in an MLP. */
+ebb_layers ebb_layers_find(const ebb_passes *passes, const ebb_pass *pass, bool chain);
 
 #endif

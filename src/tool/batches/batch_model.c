@@ -7,6 +7,7 @@
 
 #define MIN_PAIRED_SHARE 0.6
 #define POWER_TOLERANCE 0.25
+#define RATIO_TOLERANCE 0.05
 
 static const ebb_growth_law fixed = {0, 1}, proportional = {1, 1};
 
@@ -51,6 +52,8 @@ static void fit_sizes(ebb_batch_model *m, const uint32_t *partners) {
             continue;
         m->laws[i] = fit_law(m, small_bytes[partners[i]], large_bytes[i],
                              is_temporary(m, &large->trace.blocks.at[i]));
+        m->follows_batch |= fabs((double)small_bytes[partners[i]] / small_over_large(m) -
+                                 (double)large_bytes[i]) < RATIO_TOLERANCE * (double)large_bytes[i];
         uint32_t other = ebb_map_get(&fastest, large_bytes[i]);
         if (other == EBB_NONE || m->laws[i].share > m->laws[other].share)
             ebb_map_put(&fastest, large_bytes[i], i);

@@ -23,6 +23,7 @@ typedef struct {
     ebb_op_spans ops;              /* of that trace */
     double *time_shares;           /* by name: how much of an op's time grows with its blocks */
     double paired_share;           /* of a step's bytes, the part that was found in both traces */
+    bool follows_batch;            /* some block grew in proportion to the given sizes */
 } ebb_batch_model;
 
 /* The samples may come in either order, and must differ in batch. Fails if they are not of one job,

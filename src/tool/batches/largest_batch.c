@@ -217,7 +217,8 @@ ebb_status ebb_largest_batch_find(const ebb_batch_sample samples[2],
     ebb_status status = ebb_batch_model_fit(samples, &model, err);
     *largest = (ebb_largest_batch){{model.small.batch, model.large.batch},
                                    *config->budgets_bytes,
-                                   .paired_share = model.paired_share};
+                                   .paired_share = model.paired_share,
+                                   .follows_batch = model.follows_batch};
     batch_search s = {&model, config, .budget_bytes = largest->budget_bytes};
     if (status == EBB_OK)
         status = find_limits(&s, largest, err);

@@ -32,6 +32,7 @@ typedef struct {
     size_t asked;                     /* the one for the config's max_slowdown */
     size_t advised;                   /* the same, unless that has no limit and is very slow */
     double paired_share;
+    bool follows_batch; /* some block grew in proportion to the given sizes */
     bool timed_out;
 } ebb_largest_batch;
 

@@ -50,10 +50,13 @@ static void add_table(const ebb_report *report, ebb_table_list *tables) {
     }
     const ebb_strategy_result *own = report->comparison->winner;
     own = own ? own : ebb_smallest_result(report->comparison);
+    const char *excess = all->budget_bytes && own->plan.footprint_bytes > all->budget_bytes
+                             ? "over budget"
+                             : "over a limit";
     EBB_ADD_ROW(table, EBB_TEXT_CELL("ebbtide"), EBB_NUMBER_CELL(own->plan.load_bytes),
                 EBB_NUMBER_CELL(own->plan.footprint_bytes), EBB_NUMBER_CELL(own->plan.step_ns),
                 ebb_share_cell(ebb_slowdown_of_plan(&own->plan), 1), EBB_TEXT_CELL(NULL),
-                EBB_TEXT_CELL(own->fits ? NULL : "over a limit"));
+                EBB_TEXT_CELL(own->fits ? NULL : excess));
 }
 
 static ebb_text planned_text(const ebb_alternative *a) {
@@ -64,14 +67,17 @@ static ebb_text planned_text(const ebb_alternative *a) {
     return planned;
 }
 
-static void add_checkpointing(const ebb_alternatives *all, const ebb_alternative *a,
+static void add_checkpointing(const ebb_report *report, const ebb_alternative *a,
                               ebb_lines *verdict) {
+    const ebb_alternatives *all = report->alternatives;
     ebb_text size = ebb_size_text(all->budget_bytes ? all->budget_bytes : a->footprint_bytes);
     if (a->better)
         ebb_add_line(verdict,
                      "Gradient checkpointing is the better choice for %s: it is %.0f%% slower, "
-                     "and ebbtide %s.",
-                     size.text, 100 * a->slowdown, planned_text(a).text);
+                     "and %s %s.",
+                     size.text, 100 * a->slowdown,
+                     report->config->recompute ? "ebbtide" : "swapping alone",
+                     planned_text(a).text);
     else
         ebb_add_line(verdict, "ebbtide %s gradient checkpointing: in %s it %s, against %.0f%%.",
                      a->planned_slowdown < a->slowdown ? "beats" : "matches", size.text,
@@ -91,7 +97,7 @@ static void add_choice(const ebb_report *report, ebb_lines *verdict) {
     if (setting_fits || ebb_setting_is_enough(report))
         return;
     if (checkpointing && checkpointing->contends)
-        add_checkpointing(all, checkpointing, verdict);
+        add_checkpointing(report, checkpointing, verdict);
     if (half && half->better)
         ebb_add_line(
             verdict,

@@ -21,9 +21,15 @@ static void add_verdict(const ebb_report *report, ebb_document *document) {
     char within[64] = "";
     if (isfinite(asked->max_slowdown))
         snprintf(within, sizeof within, " within a slowdown of %g%%", 100 * asked->max_slowdown);
-    if (!stock && !asked->batch)
+    bool none = !stock && !asked->batch, unknown = ebb_why_no_swaps(report->analyzed);
+    if (none && unknown)
+        ebb_add_line(verdict,
+                     "Whether a batch of 1 fits in %s is unknown until you record the job; with "
+                     "nothing offloaded it does not.",
+                     budget.text);
+    else if (none)
         ebb_add_line(verdict, "Not even a batch of 1 fits in %s%s.", budget.text, within);
-    else if (ebb_why_no_swaps(report->analyzed))
+    else if (unknown)
         ebb_add_line(verdict,
                      "The largest batch in %s is %u in plain PyTorch, and %u under ebbtide with "
                      "nothing offloaded (predicted).",
@@ -103,6 +109,11 @@ static void add_notes(const ebb_report *report, ebb_lines *notes) {
     if (batch / FAR_FACTOR >= largest->recorded[1])
         ebb_add_line(notes, "that is far beyond the recorded batches, and libraries may pick other "
                             "kernels there; record larger ones for a closer answer.");
+    if (!largest->follows_batch && !analyzed->cycle.lengths_vary)
+        ebb_add_line(notes,
+                     "no tensor grew in the ratio of %u to %u, so check that those are the traces' "
+                     "batch sizes.",
+                     largest->recorded[0], largest->recorded[1]);
     if (largest->paired_share < WELL_PAIRED_SHARE)
         ebb_add_line(notes,
                      "only %.0f%% of a step's allocations match between the traces; the rest are "

@@ -108,6 +108,22 @@ static void add_better_choices(const ebb_report *report, ebb_lines *list) {
     }
 }
 
+/* Where the report has a table of alternatives, the list must agree with it. */
+static int64_t simulated_saving(const ebb_report *report, ebb_alternative_kind kind,
+                                int64_t rough_bytes) {
+    const ebb_alternative *a = ebb_simulated(report, kind);
+    return a ? (int64_t)ebb_simulated(report, EBB_STOCK)->load_bytes - (int64_t)a->load_bytes
+             : rough_bytes;
+}
+
+/* The range must reach below the plan that was found. */
+static void add_budget_range(const ebb_report *report, const ebb_plan *plan, ebb_lines *list) {
+    double percent = ebb_percent(plan->footprint_bytes, report->analyzed->trace.peak_load_bytes);
+    const char *range = percent > 50 ? "40%:100%:10%" : percent > 15 ? "10%:50%:5%" : NULL;
+    if (range)
+        ebb_add_line(list, "To see what a smaller budget would cost, add --budget %s.", range);
+}
+
 /* A job that failed before its first backward pass may or may not be training. */
 static void add_script_changes(const ebb_report *report, ebb_lines *list) {
     const ebb_diagnosis *d = &report->profile->diagnosis;
@@ -117,14 +133,21 @@ static void add_script_changes(const ebb_report *report, ebb_lines *list) {
         ebb_add_line(list,
                      "Update the weights in place (fused=True in torch.optim): up to %s less.",
                      ebb_size_text((uint64_t)s.in_place_bytes).text);
-    if (is_worthwhile(&s, s.half_batch_bytes) && !is_listed(report, EBB_HALF_BATCH))
+    int64_t half_bytes = simulated_saving(report, EBB_HALF_BATCH, s.half_batch_bytes),
+            checkpoint_bytes = simulated_saving(report, EBB_CHECKPOINTING, s.checkpoint_bytes);
+    if (is_worthwhile(&s, half_bytes) && !is_listed(report, EBB_HALF_BATCH))
         ebb_add_line(list, "Use a smaller batch%s: half of it needs about %s less.",
                      may_train ? " and accumulate gradients" : "",
-                     ebb_size_text((uint64_t)s.half_batch_bytes).text);
-    if (is_worthwhile(&s, s.checkpoint_bytes) && may_train && !is_listed(report, EBB_CHECKPOINTING))
+                     ebb_size_text((uint64_t)half_bytes).text);
+    bool checkpoints =
+        is_worthwhile(&s, checkpoint_bytes) && may_train && !is_listed(report, EBB_CHECKPOINTING);
+    if (checkpoints && ebb_simulated(report, EBB_CHECKPOINTING))
+        ebb_add_line(list, "Use gradient checkpointing: it needs about %s less.",
+                     ebb_size_text((uint64_t)checkpoint_bytes).text);
+    else if (checkpoints)
         ebb_add_line(list, "Use gradient checkpointing%s: activations add %s to the peak.",
                      s.trains ? "" : ", or no_grad if this is not training",
-                     ebb_size_text((uint64_t)s.checkpoint_bytes).text);
+                     ebb_size_text((uint64_t)checkpoint_bytes).text);
     if (is_worthwhile(&s, s.half_batch_bytes) && !s.has_half_precision)
         ebb_add_line(list,
                      "If it runs in float32, use mixed precision (torch.autocast): up to %s less.",
@@ -206,8 +229,7 @@ void ebb_add_remedies(const ebb_report *report, ebb_lines *list) {
     if (result && !good)
         add_plan(report, result, list);
     if (result && !result->plan.budget_bytes && !ebb_why_no_swaps(report->analyzed))
-        ebb_add_line(list,
-                     "To see what a smaller budget would cost, add --budget 40%%:100%%:10%%.");
+        add_budget_range(report, &result->plan, list);
     if (records)
         ebb_add_line(list, "Run 'ebbtide record' to see what offloading would save, with no change "
                            "to the script.");

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import THOROUGH, document, ebbtide, one_step, shared, write_rows
+from support import ROOT, THOROUGH, document, ebbtide, one_step, shared, write_rows
 from support.training_traces import Job
 
 MIB = 1 << 20
@@ -72,8 +72,18 @@ def test_checkpointing_is_close_to_what_an_h100_measured(job, layers, stock_ms, 
     assert row["remark"] == f"{layers} layers"
 
 
-def test_a_job_that_checkpoints_already_is_not_told_to():
-    report = document("report", Job(checkpoint=True).write("job.csv"), *NO_PLANNING)
+def test_layers_are_found_in_a_chain_with_no_residual_branch():
+    job = Job(batch=32, layers=5, attention=False, residual=False)
+    row = simulate(job.write("plain.csv"))["checkpointing"]
+    real = document("info", replace(job, checkpoint=True).write("changed.csv"))
+    assert row["load_bytes"] == pytest.approx(real["peak_load_bytes"], rel=0.05)
+    slowdown = duration("changed.csv") / duration("plain.csv") - 1
+    assert row["slowdown"] == pytest.approx(slowdown, abs=0.02)
+
+
+@pytest.mark.parametrize("job", [Job(), Job(attention=False, residual=False)])
+def test_a_job_that_checkpoints_already_is_not_told_to(job):
+    report = document("report", replace(job, checkpoint=True).write("job.csv"), *NO_PLANNING)
     assert "checkpointing" not in methods(report)
     assert any("may checkpoint them already" in line for line in report["missing"])
 
@@ -97,6 +107,7 @@ def choose(trace, budget, link, status=0):
 def test_the_verdict_names_checkpointing_only_when_it_is_faster(deep):
     verdict, rows = choose(deep, "40%", "1GB/s")
     assert "Gradient checkpointing is the better choice" in verdict
+    assert "and swapping alone is" in verdict
     assert rows["checkpointing"]["remark"] == "better choice"
     assert rows["checkpointing"]["slowdown"] < rows["ebbtide"]["slowdown"]
     assert rows[HALF]["remark"] == "over budget"
@@ -107,7 +118,17 @@ def test_the_verdict_names_checkpointing_only_when_it_is_faster(deep):
 def test_an_alternative_is_named_only_when_it_fits_and_is_needed(deep):
     assert "accumulating is the better choice" in choose(deep, "75%", "1GB/s")[0]
     assert "checkpointing" not in choose(deep, "200%", "1GB/s")[0]
-    assert "better choice" not in choose(deep, "1%", "1GB/s", status=1)[0]
+    verdict, rows = choose(deep, "1%", "1GB/s", status=1)
+    assert "better choice" not in verdict and rows["ebbtide"]["remark"] == "over budget"
+
+
+def test_what_to_try_agrees_with_the_table():
+    options = ("--swap", "none", "--place", "smartpool", "--budget", "1%")
+    report = document("report", ROOT / "traces" / "resnet50.db.gz", *options, status=1)
+    rows = methods(report)
+    saved = rows["plain PyTorch"]["load_bytes"] - rows["checkpointing"]["load_bytes"]
+    said = f"Use gradient checkpointing: it needs about {saved / (1 << 30):.2f} GiB less."
+    assert said in report["remedies"]
 
 
 def test_half_the_batch_is_not_advised_with_batch_norm(deep):

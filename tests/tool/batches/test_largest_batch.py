@@ -86,6 +86,15 @@ def test_a_trace_without_ops_gives_the_stock_batch_and_says_what_is_unknown():
     assert stock["load_bytes"] == real["peak_load_bytes"] > 800 * MIB
     assert stock["batch"] <= placed["batch"] and placed["load_bytes"] <= 1024 * MIB
     assert "what offloading would allow is unknown" in " ".join(report["notes"])
+    words = ("report", "2.csv", "4.csv", "--batches", "2,4", "--budget", "1MiB", *QUICK)
+    assert "unknown until you record" in document(*words, status=1)["verdict"][0]
+
+
+def test_sizes_that_no_tensor_follows_are_questioned():
+    given = (*traces(Job(layers=2), (2, 4)), "--budget", "100MiB", "--swap", "none", *QUICK)
+    for sizes, doubted in ("2,4", False), ("2,40", True):
+        notes = document("report", *given, "--batches", sizes)["notes"]
+        assert ("check that those are the traces' batch sizes" in " ".join(notes)) == doubted
 
 
 def test_more_slowdown_never_gives_a_smaller_batch():

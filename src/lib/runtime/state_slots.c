@@ -57,10 +57,11 @@ static void identify(ebb_executor *e, const ebb_plan_instr *op, size_t first, ui
     const ebb_heap_block *block = ebb_heap_find(a->heap, offset_bytes);
     if (block ? block->alloc_order >= e->step_alloc_order : old == EBB_NONE)
         return;
+    uint64_t first_byte = block ? block->offset_bytes : a->slots[old].offset_bytes;
     uint32_t slot =
         find_state_slot(e, first, block ? block->size_bytes : a->slots[old].size_bytes, operands);
     if (slot != EBB_NONE && (old == EBB_NONE || clear_slot(e, old)) && clear_slot(e, slot))
-        ebb_heap_slot_bind(a, slot, ebb_heap_find(a->heap, offset_bytes));
+        ebb_heap_slot_bind(a, slot, ebb_heap_find(a->heap, first_byte));
 }
 
 void ebb_identify_state(ebb_executor *e, const ebb_plan_instr *op, ebb_operands operands) {

@@ -76,7 +76,7 @@ static uint64_t filled_bytes(const ebb_arena *a, uint32_t slot) {
                    ebb_round_up(a->slots[slot].size_bytes, a->plan->page_bytes));
 }
 
-static ebb_page_range filled_pages(const ebb_arena *a, uint32_t slot) {
+ebb_page_range ebb_arena_filled_pages(const ebb_arena *a, uint32_t slot) {
     return ebb_pager_range(a->pager, a->slots[slot].offset_bytes, filled_bytes(a, slot));
 }
 
@@ -257,6 +257,14 @@ static bool map_extents(ebb_arena *a, uint32_t slot) {
     return true;
 }
 
+/* A swap remaps only the filled pages, so any others would keep frames that are reused. */
+static ebb_pages pages_to_map(const ebb_arena *a, uint32_t slot) {
+    ebb_pages window = window_of(a, slot);
+    if (a->pager->backend->remaps)
+        window.count = ebb_arena_filled_pages(a, slot).end - window.first;
+    return window;
+}
+
 bool ebb_arena_map_slot(ebb_arena *a, uint32_t slot) {
     uint32_t count = ebb_planned_slot(a, slot)->window_pages;
     ebb_backend *backend = a->pager->backend;
@@ -273,7 +281,7 @@ bool ebb_arena_map_slot(ebb_arena *a, uint32_t slot) {
     }
     s->mapped_in = 0;
     bool arrives_mapped = backend->remaps && s->residency == EBB_SWAPPED;
-    if (count && !is_mapped && !arrives_mapped && !backend->map(backend, window_of(a, slot)))
+    if (count && !is_mapped && !arrives_mapped && !backend->map(backend, pages_to_map(a, slot)))
         return false;
     s->mapped_in = count && backend->remaps ? 0 : a->generation;
     return true;
@@ -331,7 +339,7 @@ bool ebb_arena_start(ebb_arena *a, uint32_t slot, ebb_direction direction) {
         return false;
     if (direction == EBB_IN && !ebb_arena_is_ready(a, slot) && !ebb_arena_map_slot(a, slot))
         return false;
-    ebb_page_range range = filled_pages(a, slot);
+    ebb_page_range range = ebb_arena_filled_pages(a, slot);
     s->copy = a->pager->backend->start(
         a->pager->backend, direction, (ebb_pages){range.first, range.end - range.first, s->frames});
     if (s->copy)
@@ -364,7 +372,7 @@ bool ebb_arena_overlap(const ebb_arena *a, uint32_t slot, uint32_t other) {
 static ebb_heap_block *move_to_heap(ebb_arena *a, uint32_t slot) {
     ebb_backend *backend = a->pager->backend;
     const ebb_slot *s = &a->slots[slot];
-    ebb_page_range range = filled_pages(a, slot);
+    ebb_page_range range = ebb_arena_filled_pages(a, slot);
     bool window = ebb_planned_slot(a, slot)->window_pages;
     if (s->residency == EBB_SWAPPED && !backend->remaps)
         backend->expose(backend, range.first, range.end - range.first);
@@ -385,17 +393,14 @@ static ebb_heap_block *move_to_heap(ebb_arena *a, uint32_t slot) {
 
 ebb_heap_block *ebb_arena_move_out(ebb_arena *a, uint32_t slot) {
     ebb_slot *s = &a->slots[slot];
-    ebb_backend *backend = a->pager->backend;
     ebb_arena_await(a, slot);
     if (ebb_arena_window_is_busy(a, slot))
         return NULL;
-    ebb_page_range filled = filled_pages(a, slot), whole = ebb_arena_pages(a, slot);
+    ebb_page_range filled = ebb_arena_filled_pages(a, slot);
     for (uint32_t i = 0; s->residency == EBB_RESIDENT && i < filled.end - filled.first; i++) {
         uint32_t page = page_under_window(a, slot, i);
         unmap_plain(a, (ebb_page_range){page, page + 1});
     }
-    if (backend->remaps && filled.end < whole.end)
-        backend->unmap(backend, filled.end, whole.end - filled.end);
     ebb_heap_block *block = move_to_heap(a, slot);
     ebb_pager_put_unused_first(a->pager);
     ebb_map_take(&a->slot_by_offset, s->offset_bytes);

@@ -88,7 +88,7 @@ static inline bool ebb_arena_is_ready(const ebb_arena *arena, uint32_t slot) {
     return arena->slots[slot].mapped_in == arena->generation;
 }
 
-/* Gives a slot frames and maps them. False if there are not enough frames. */
+/* Gives a slot frames and maps them, once its size is set. False if there are not enough frames. */
 bool ebb_arena_map_slot(ebb_arena *arena, uint32_t slot);
 
 /* Only for a backend that remaps. Gives the pages that hold nothing consecutive frames. Paging
@@ -112,8 +112,9 @@ bool ebb_arena_overlap(const ebb_arena *arena, uint32_t slot, uint32_t other);
 /* Whether an offset lies in the arena or one of its windows. */
 bool ebb_arena_contains(const ebb_arena *arena, uint64_t offset_bytes);
 
-/* The pages at a slot's address. */
+/* The pages at a slot's address, and those of them that its block fills. */
 ebb_page_range ebb_arena_pages(const ebb_arena *arena, uint32_t slot);
+ebb_page_range ebb_arena_filled_pages(const ebb_arena *arena, uint32_t slot);
 
 static inline const ebb_plan_slot *ebb_planned_slot(const ebb_arena *arena, uint32_t slot) {
     return &ebb_compiled_slots(arena->plan)[slot];

@@ -187,13 +187,13 @@ static inline bool fill(ebb_executor *e, uint32_t index, uint64_t size_bytes,
     ebb_slot *slot = &e->arena.slots[index];
     if (is_blocked(e, index) || (ebb_executor_is_flexible(e) && !can_hold(e, index, size_bytes)))
         return false;
+    slot->size_bytes = size_bytes;
     if (!ebb_arena_is_ready(&e->arena, index) && !ebb_arena_map_slot(&e->arena, index)) {
         if (!ebb_executor_is_flexible(e))
             e->mismatch = "the planned blocks did not fit beside the unplanned ones";
         return false;
     }
     slot->residency = EBB_RESIDENT;
-    slot->size_bytes = size_bytes;
     slot->alloc_order = alloc_order;
     slot->pinned = slot->no_swap = false;
     ebb_map_put(&e->arena.slot_by_offset, slot->offset_bytes, index);

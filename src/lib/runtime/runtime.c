@@ -522,7 +522,7 @@ static void visit_arena(ebb_runtime *r, ebb_worker *w, visitor visit) {
             ebb_worker_detach(r, w, "a swap failed");
     for (uint32_t slot = 0; w->on_plan && slot < arena->plan->slot_count; slot++)
         if (arena->slots[slot].residency != EBB_SLOT_EMPTY)
-            visit(r->pager.backend, ebb_arena_pages(arena, slot),
+            visit(r->pager.backend, ebb_arena_filled_pages(arena, slot),
                   arena->slots[slot].residency == EBB_SWAPPED);
 }
 

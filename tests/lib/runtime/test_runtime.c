@@ -117,6 +117,34 @@ START_TEST(a_short_batch_stays_on_plan) {
 }
 END_TEST
 
+/* The kernel counts a frame as resident once for each of its addresses. */
+static void expect_one_address_for_each_frame(const ebb_host *host) {
+    bool *mapped = EBB_NEW(bool, host->frames_bytes / host->backend.page_bytes);
+    EBB_EACH (page, host->pages) {
+        if (page->frame == EBB_NONE)
+            continue;
+        EXPECT(!mapped[page->frame] && !ebb_page_table_cache_has(&host->cache, page->frame));
+        mapped[page->frame] = true;
+    }
+    free(mapped);
+}
+
+START_TEST(a_short_batch_counts_no_frame_twice) {
+    fixture r;
+    set_up(&r, HOST + KINDS * _i, true);
+    checked_runner *p = start(&r, r.compiled, 0);
+    runner_run(p, &r.code, 2);
+    p->shrink = 3;
+    EBB_EACH (next, r.code.step) {
+        runner_run(p, &(program){.step = {.at = next, .count = 1}}, 1);
+        expect_one_address_for_each_frame(&r.host);
+    }
+    ebb_runtime_step(&p->runtime);
+    ck_assert_msg(p->stats.steps_on_plan == 2, "%s", p->stats.reason);
+    fixture_close(&r);
+}
+END_TEST
+
 /* The footprint keeps no spare page, and an unplanned block takes all that the spare room would
  * have held. */
 START_TEST(a_plan_with_no_spare_room_stays_attached) {
@@ -439,6 +467,7 @@ void add_runtime_tests(TCase *tests) {
     tcase_add_loop_test(tests, some_plans_stitch_blocks_that_are_never_swapped, 0, KINDS);
     tcase_add_loop_test(tests, steps_are_recognised_without_marks, 0, seeds(9, 15));
     tcase_add_loop_test(tests, a_short_batch_stays_on_plan, 0, 9);
+    tcase_add_loop_test(tests, a_short_batch_counts_no_frame_twice, 0, 3);
     tcase_add_loop_test(tests, recorded_logging_ops_may_be_skipped, 0, 9);
     tcase_add_loop_test(tests, large_ops_on_transient_blocks_may_be_skipped, 0, 9);
     tcase_add_loop_test(tests, unexpected_events_change_no_byte, 0, seeds(COMMON_SEEDS, 90));

@@ -24,8 +24,9 @@ static bool plan_program(recompute_fixture *f, uint64_t seed, bool marked) {
     replayable_program_analyze(&f->code, &analyzed);
     if (f->flexible)
         make_flexible(&analyzed.cycle, seed);
+    bool sizes_vary_apart = f->flexible && seed % 2;
     uint64_t budget_bytes = analyzed.trace.peak_load_bytes / 100 * (50 + below(&seed, 35));
-    if (f->flexible && seed % 2) /* its windows are larger, and its region is apart */
+    if (sizes_vary_apart) /* its windows are larger, and its region is apart */
         budget_bytes += budget_bytes / 4;
     ebb_planner_config config = config_at(&budget_bytes, below(&seed, 2) ? "none" : NULL, true);
     config.recompute = true;

@@ -12,7 +12,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { LAYERS = 3, EXPERTS = 12, TOKENS = 240, TOKEN_WORDS = 1024, WEIGHT_WORDS = 8192 };
+enum { LAYERS = 3, EXPERTS = 12, ALL_EXPERTS = LAYERS * EXPERTS };
+enum { TOKENS = 240, TOKEN_WORDS = 1024, WEIGHT_WORDS = 8192 };
 
 typedef struct {
     uint64_t *words;
@@ -27,7 +28,7 @@ typedef struct {
     tensor first, second, out;
 } arguments;
 
-static expert experts[LAYERS * EXPERTS];
+static expert experts[ALL_EXPERTS];
 static uint64_t random_state;
 
 static uint64_t mix(uint64_t a, uint64_t b) {
@@ -74,7 +75,7 @@ static tensor make(const char *name, tensor first, tensor second, size_t count, 
 
 static void update(const char *name, tensor into, tensor from) {
     ebb_op_begin(name, (ebb_access[]){{into.words, EBB_READ_WRITE}, {from.words, EBB_READ}}, 2);
-    for (size_t i = 0; i < into.count || i < from.count; i++)
+    for (size_t i = 0; into.count && from.count && (i < into.count || i < from.count); i++)
         into.words[i % into.count] = mix(into.words[i % into.count], from.words[i % from.count]);
     ebb_op_end();
 }
@@ -116,7 +117,7 @@ static void forward(tensor x[LAYERS + 1], size_t tokens) {
 static void release_activations(tensor x[LAYERS + 1]) {
     for (int layer = 0; layer <= LAYERS; layer++)
         release(&x[layer]);
-    for (expert *e = experts; e < experts + LAYERS * EXPERTS; e++) {
+    for (expert *e = experts; e < experts + ALL_EXPERTS; e++) {
         release(&e->hidden);
         release(&e->activated);
     }
@@ -124,7 +125,7 @@ static void release_activations(tensor x[LAYERS + 1]) {
 
 static void backward(tensor x[LAYERS + 1]) {
     tensor flowing = make("loss", x[LAYERS], (tensor){0}, x[LAYERS].count, false);
-    for (expert *e = experts + LAYERS * EXPERTS; e-- > experts;) {
+    for (expert *e = experts + ALL_EXPERTS; e-- > experts;) {
         if (!e->hidden.words)
             continue;
         tensor own = make("gather", flowing, e->activated, e->hidden.count, false);
@@ -140,7 +141,7 @@ static void backward(tensor x[LAYERS + 1]) {
 }
 
 static void optimize(void) {
-    for (expert *e = experts; e < experts + LAYERS * EXPERTS; e++) {
+    for (expert *e = experts; e < experts + ALL_EXPERTS; e++) {
         if (!e->gradient.words)
             continue;
         if (!e->state.words)
@@ -157,7 +158,7 @@ int main(int argc, char **argv) {
     random_state = strtoull(argv[1], NULL, 10);
     ebb_use_recipes();
     tensor hash = make("zeros", (tensor){0}, (tensor){0}, 1, false), x[LAYERS + 1];
-    for (expert *e = experts; e < experts + LAYERS * EXPERTS; e++)
+    for (expert *e = experts; e < experts + ALL_EXPERTS; e++)
         e->weights =
             make("initialize", hash, e > experts ? e[-1].weights : hash, WEIGHT_WORDS, false);
     for (const char *step = argv[2]; *step; step++) {
@@ -171,7 +172,7 @@ int main(int argc, char **argv) {
         optimize();
         ebb_step();
     }
-    for (expert *e = experts; e < experts + LAYERS * EXPERTS; e++)
+    for (expert *e = experts; e < experts + ALL_EXPERTS; e++)
         update("score", hash, e->weights);
     printf("%016" PRIx64 "\n", *hash.words);
     return 0;

@@ -117,7 +117,7 @@ static void add_slots(compiler *c) {
         bool has_slot = is_in_arena(c, place) || (c->cycle->flexible && block->size_bytes);
         c->slot_of_place[index] = has_slot ? (uint32_t)c->slots.count : EBB_NONE;
         ebb_plan_slot slot = {.persistent = block->life == EBB_LIFE_PERSISTENT,
-                              .role = role_of(c, place->block)};
+                              .role = (uint8_t)role_of(c, place->block)};
         if (!is_in_arena(c, place)) {
             if (has_slot)
                 EBB_PUSH(c->slots, slot);

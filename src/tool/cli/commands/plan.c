@@ -22,6 +22,18 @@ static char *next_command(const ebb_planning *p) {
     return line;
 }
 
+static ebb_status make_plan(ebb_planning *p, ebb_output *out, ebb_error *err) {
+    EBB_TRY(ebb_read_ranks(&p->common, &p->job, &p->analyzed.trace, NULL, err));
+    if (out->file && p->config.recompute && !p->analyzed.trace.origin.has_recipes)
+        return ebb_fail(err, EBB_BAD_INPUT, "-o: " EBB_ESTIMATE_REFUSAL);
+    EBB_TRY(ebb_planning_compare(p, err));
+    if (!p->comparison.winner)
+        return ebb_planning_fail_no_fit(p, err);
+    const ebb_plan *plan = &p->comparison.winner->plan;
+    EBB_TRY(ebb_try_recorded_steps(&p->analyzed.trace, plan, &p->report.recorded, err));
+    return out->file ? ebb_save_rank_plans(&p->job, plan, out, err) : EBB_OK;
+}
+
 int ebb_command_plan(int argc, char **argv) {
     static const struct argp_option own[] = {
         {"output", 'o', "FILE", 0, "Save the plan, for 'ebbtide run'", 0},
@@ -44,18 +56,7 @@ int ebb_command_plan(int argc, char **argv) {
     if (p.common.output)
         status = ebb_output_open(&out, p.common.output, p.common.force, &err);
     if (status == EBB_OK)
-        status = ebb_read_ranks(&p.common, &p.job, &p.analyzed.trace, NULL, &err);
-    if (status == EBB_OK && out.file && p.config.recompute && !p.analyzed.trace.origin.has_recipes)
-        status = ebb_fail(&err, EBB_BAD_INPUT, "-o: " EBB_ESTIMATE_REFUSAL);
-    if (status == EBB_OK)
-        status = ebb_planning_compare(&p, &err);
-    if (status == EBB_OK && !p.comparison.winner)
-        status = ebb_planning_fail_no_fit(&p, &err);
-    if (status == EBB_OK)
-        status = ebb_try_recorded_steps(&p.analyzed.trace, &p.comparison.winner->plan,
-                                        &p.report.recorded, &err);
-    if (status == EBB_OK && out.file)
-        status = ebb_save_rank_plans(&p.job, &p.comparison.winner->plan, &out, &err);
+        status = make_plan(&p, &out, &err);
     status = ebb_output_close(&out, status, &err);
     if (status == EBB_OK) {
         char *next = next_command(&p);

@@ -147,19 +147,23 @@ static ebb_step_signature trains_most(const ebb_step_signatures *cycles) {
  * allocations may too, so the largest step is chosen. */
 static void choose_steady(ebb_step_signatures cycles, ebb_steps *steps) {
     uint32_t count, same_count;
+    most_common(&cycles, EBB_MATCH_EXACT, &same_count);
+    steps->sizes_vary = cycles.count > 2 && same_count == 1;
     ebb_step_signature chosen = most_common(&cycles, EBB_MATCH_OPS, &count);
     steps->irregular = count == 1 && cycles.count > 1 && !steps->routed;
     if (steps->routed)
         chosen = trains_most(&cycles);
     keep_matching(&cycles, chosen, EBB_MATCH_OPS, steps);
     chosen = most_common(&cycles, EBB_MATCH_EXACT, &same_count);
-    steps->sizes_vary = same_count < cycles.count;
+    steps->sizes_vary |= count > 2 && 2 * same_count <= count;
     EBB_EACH (cycle, cycles)
         if (2 * same_count <= count && peaks_higher(cycle, &chosen))
             chosen = *cycle;
     keep_matching(&cycles, chosen, EBB_MATCH_EVENTS, steps);
-    EBB_EACH (cycle, cycles)
+    EBB_EACH (cycle, cycles) {
+        steps->sizes_vary |= cycle->hashes[EBB_MATCH_EXACT] != chosen.hashes[EBB_MATCH_EXACT];
         EBB_PUSH(steps->steady, cycle->range);
+    }
 }
 
 /* The events before the first mark include set-up, so they are not compared. */

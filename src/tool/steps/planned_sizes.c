@@ -310,7 +310,7 @@ ebb_planned_sizes ebb_plan_block_sizes(const ebb_trace *trace, const ebb_steps *
         add_others(&ctx, steps);
     sizes.flexible = steps->routed;
     for (size_t i = 0; i < ctx.reference.blocks.count; i++)
-        sizes.flexible |= ctx.members[i].varied;
+        sizes.flexible |= steps->sizes_vary && ctx.members[i].varied;
     sizes.flexible &= ebb_is_recording(trace->origin.source) && steps->kind == EBB_STEPS_MARKED &&
                       !steps->of_worker && ctx.reference.op_count;
     raise_to_group_max(&ctx);

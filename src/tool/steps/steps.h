@@ -31,7 +31,7 @@ typedef struct {
     size_t reference;                 /* an index into `steady` */
     size_t marks_before;              /* step marks before the reference step */
     bool irregular;                   /* marked, but no two steps match */
-    bool sizes_vary;                  /* between marked steps with the same ops */
+    bool sizes_vary;                  /* from one marked step to the next, and not just once */
     bool routed;                      /* the data decides which weights a step trains */
     bool of_worker;                   /* they are one training thread's */
     size_t period_events;             /* allocations, frees and accesses in a steady step */

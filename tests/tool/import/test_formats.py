@@ -147,7 +147,7 @@ def test_missing_truncated_and_foreign_files(command):
 @pytest.mark.parametrize(
     ("statement", "words"),
     [
-        ("PRAGMA user_version = 99", "format version 99, and this ebbtide reads up to version 4"),
+        ("PRAGMA user_version = 99", "format version 99, and this ebbtide reads up to version 5"),
         ("UPDATE extents SET offset_bytes = 0", "overlap"),
         ("DELETE FROM swaps", "overlap"),
         ("UPDATE swaps SET in_by = in_by + 1", "damaged"),

@@ -46,7 +46,7 @@ static void add_block(ebb_drop_problem *problem, uint32_t index) {
     ebb_block_recipe *recipe = &problem->blocks[index];
     uint64_t size_bytes = ebb_round_up(block->size_bytes, cycle->alignment_bytes);
     *recipe = (ebb_block_recipe){
-        (int64_t)size_bytes, (int64_t)(ebb_round_up(size_bytes, cycle->page_bytes) - size_bytes),
+        (int64_t)size_bytes, (int64_t)(ebb_window_bytes(cycle, block) - size_bytes),
         .creator = EBB_NONE, .longest_idle = EBB_NONE,
         .tracked = block->use_count && ebb_lives_within_step(cycle, block)};
     if (!recipe->tracked)

@@ -279,10 +279,12 @@ static bool use_mean_sizes(size_matcher *ctx) {
     if (2 * ctx->exchanging_steps <= ctx->changed_steps &&
         largest_bytes - most_bytes <= (double)ctx->trace->peak_load_bytes / PEAK_PER_EXCESS)
         return false;
-    for (member *m = ctx->members; m < ctx->members + ctx->reference.blocks.count; m++)
-        if (m->varied)
-            m->largest_bytes = (uint64_t)EBB_MIN(
-                m->total_bytes / m->count * most_bytes / mean_bytes + 1, EBB_MAX_BLOCK_BYTES);
+    for (size_t i = 0; i < ctx->reference.blocks.count; i++) {
+        member *m = &ctx->members[i];
+        double share_bytes = m->total_bytes / m->count * most_bytes / mean_bytes + 1;
+        m->largest_bytes = m->varied ? (uint64_t)EBB_MIN(share_bytes, EBB_MAX_BLOCK_BYTES)
+                                     : size_of(ctx, ctx->reference.blocks.at[i]);
+    }
     return true;
 }
 

@@ -7,6 +7,7 @@ import pytest
 from support import BUILD, ROOT, document, ebbtide, query, run, summary
 
 EXPERTS = BUILD / "tests" / "programs" / "experts"
+RECORDING = ROOT / "tests" / "formats" / "v5" / "experts.db.gz"  # so that plans do not vary
 SUMMARY = ("--summary", "summary.json", "--force")
 LINK = ("--link", "1GB/s,10us")
 EVICTIONS = {
@@ -15,16 +16,15 @@ EVICTIONS = {
 }
 
 
-def plan_for(directory, steps, *options):
-    recording, plan = directory / "run.db", directory / "plan.db"
-    ebbtide("record", "-o", recording, "--", EXPERTS, 1, steps)
+def plan_for(recording, directory, *options):
+    plan = directory / "plan.db"
     return plan, document("plan", recording, *options, *LINK, "--time-limit", "1s", "-o", plan)
 
 
 @pytest.fixture(scope="module", params=EVICTIONS)
 def planned(request, tmp_path_factory):
     directory = tmp_path_factory.mktemp("experts")
-    plan, made = plan_for(directory, "t" * 8, "--budget", "75%", *EVICTIONS[request.param])
+    plan, made = plan_for(RECORDING, directory, "--budget", "75%", *EVICTIONS[request.param])
     assert bool(made["swaps"]) == (request.param == "swaps") != bool(made["recomputed_bytes"])
     return plan, made
 
@@ -52,15 +52,15 @@ def test_a_longer_batch_stays_on_plan_and_far_more_work_does_not(planned):
     assert "evaluation" in s["off_plan_because"]
 
 
-def test_a_bare_budget_records_eight_steps_and_then_stays_on_plan(planned):
-    budget_bytes = planned[1]["budget_bytes"]
+def test_a_bare_budget_records_eight_steps_and_then_stays_on_plan():
+    budget_bytes = 14 << 20  # of about 17 MiB
     s = run_same(("--budget", budget_bytes, "--planning", "wait"), 4, "t" * 20)
     assert s["plans_made"] == 1 and s["off_plan_steps"] == list(range(8))
     assert s["peak_bytes"] <= budget_bytes
 
 
 def test_the_experts_activations_share_room_that_is_sized_for_their_sum(tmp_path):
-    plan, made = plan_for(tmp_path, "t" * 8, "--swap", "none")
+    plan, made = plan_for(RECORDING, tmp_path, "--swap", "none")
     assert query(
         plan, "SELECT flexible, (SELECT sum(size_varies) > 50 FROM cycle_blocks) FROM cycle"
     ) == [(1, 1)]
@@ -70,11 +70,12 @@ def test_the_experts_activations_share_room_that_is_sized_for_their_sum(tmp_path
 def test_plan_says_how_many_recorded_steps_it_holds_and_counts_the_rest(tmp_path):
     steps = "tttettttett"
     options = ("--budget", "75%", *EVICTIONS["swaps"])
-    plan, made = plan_for(tmp_path, steps, *options)
+    ebbtide("record", "-o", "run.db", "--", EXPERTS, 1, steps)
+    plan, made = plan_for("run.db", tmp_path, *options)
     s = run_same(("--plan", plan), 1, steps)
     assert (made["recorded_steps"], made["recorded_steps_on_plan"]) == (10, s["steps_on_plan"])
     assert s["steps_on_plan"] == 8 and made["mean_step_ns"] > made["step_ns"]
-    text = ebbtide("plan", tmp_path / "run.db", *options, *LINK, "--time-limit", "1s").stdout
+    text = ebbtide("plan", "run.db", *options, *LINK, "--time-limit", "1s").stdout
     assert "8 of the 10 recorded steps" in text and "no slowdown" not in text
 
 

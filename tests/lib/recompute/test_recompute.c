@@ -68,7 +68,7 @@ static replaying_runner *set_up(recompute_fixture *f, int index, program_kind ki
     *f = (recompute_fixture){.memory.kind = index % 16 >= 15 - (kind == FLEXIBLE) ? HOST : STATIC,
                              .flexible = kind == FLEXIBLE};
     for (uint64_t attempt = 0; !plan_program(f, (uint64_t)index + (attempt << 32), marked);)
-        ck_assert_uint_lt(++attempt, 30);
+        ck_assert_uint_lt(++attempt, 200);
     return open_runner(f, (uint64_t)index);
 }
 

@@ -67,7 +67,7 @@ typedef struct {
 } plan_reader;
 
 static void describe_error(const plan_reader *r, const char *subject, const char *problem) {
-    if (!r->item->is_element)
+    if (!r->item->is_element || r->item->key == EBB_JSON_NO_KEY)
         ebb_error_set(r->err, "%s %s", subject, problem);
     else if (r->id == EBB_NONE)
         ebb_error_set(r->err, "%s[%zu]: %s %s", keys[r->item->key], r->index, subject, problem);

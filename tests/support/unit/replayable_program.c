@@ -107,7 +107,7 @@ static void add_backward_pass(generator *g, bool carries) {
     tensor_op carry = timed_op(g, "carry");
     carry.sources[0] = gradient;
     carry.results[0] = CARRIED;
-    carry.result_bytes[0] = 3 * TEST_PAGE;
+    carry.result_bytes[0] = UINT64_C(3) * TEST_PAGE;
     if (carries)
         EBB_PUSH(g->code.step, carry);
     add_free(g, gradient);

@@ -124,7 +124,7 @@ END_TEST
  * outputs and one layer's 8 MiB. No work is allowed for annealing. */
 START_TEST(checkpoints_reach_the_load_of_gradient_checkpointing) {
     enum { LAYERS = 8 };
-    static const char passed[] = "xqrstuvwy";
+    static const unsigned char passed[] = "xqrstuvwy";
     char step[1024] = "", *end = step;
     for (int i = 0; i < LAYERS; i++) {
         int a = 'a' + 2 * i, b = a + 1, out = passed[i + 1];

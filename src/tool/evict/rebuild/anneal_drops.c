@@ -325,14 +325,14 @@ static void anneal(ebb_drop_annealer *a, const ebb_drop_round *round) {
 static void start_from_checkpoints(ebb_drop_annealer *a, const ebb_drop_round *round) {
     ebb_checkpoints checkpoints;
     ebb_checkpoints_init(&checkpoints, a->set.problem, round->limits_bytes);
-    double best_share = 1, best_score = INFINITY;
-    for (double share = 1; share > fmax(MIN_SEGMENT_SHARE, best_share / PAST_BEST_RATIO) &&
-                           ebb_now_ns() < round->deadline_ns;
-         share *= SEGMENT_SHRINK) {
+    double share = 1, best_share = 1, best_score = INFINITY;
+    while (share > fmax(MIN_SEGMENT_SHARE, best_share / PAST_BEST_RATIO) &&
+           ebb_now_ns() < round->deadline_ns) {
         ebb_release_segments(&checkpoints, share, &a->set);
         double score = cost_of(a, round).score;
         best_share = score < best_score ? share : best_share;
         best_score = fmin(best_score, score);
+        share *= SEGMENT_SHRINK;
     }
     ebb_release_segments(&checkpoints, best_share, &a->set);
     ebb_checkpoints_free(&checkpoints);

@@ -81,13 +81,16 @@ static bool plan_keeps(const ebb_recompute *rc, const ebb_tracked_block *block) 
            !arena->slots[slot].late_free;
 }
 
-/* On plan, a source that the plan does not keep is rebuilt when it is needed. */
+/* On plan, a source that the plan does not keep is rebuilt when it is needed. But a flexible plan
+ * rebuilds on demand too, and a rebuild that is under way counts on the sources that it found. */
 bool ebb_recompute_keeps(ebb_recompute *rc, const void *address) {
     ebb_capture_free(rc, address);
     ebb_tracked_block *block = block_at(rc, address);
     if (!block || block->extent.offset_bytes != ebb_recompute_offset(rc, address))
         return false;
-    bool on_plan = ebb_recompute_worker(rc)->on_plan, held = block->held_at != EBB_NOT_HELD;
+    const ebb_worker *w = ebb_recompute_worker(rc);
+    bool on_plan = w->on_plan && !(rc->busy && ebb_worker_is_flexible(w));
+    bool held = block->held_at != EBB_NOT_HELD;
     rc->dropped_count -= !ebb_is_complete(block);
     ebb_recompute_discard_original(rc, block);
     ebb_lineage_note_free(&rc->lineage, block);

@@ -213,6 +213,9 @@ START_TEST(a_flexible_plan_rebuilds_blocks_that_outgrow_their_slots) {
 }
 END_TEST
 
+/* With this seed, another thread frees a source in the middle of a rebuild on demand. */
+enum { FREES_A_SOURCE = 1679 };
+
 void add_recompute_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_steady_step_rebuilds_on_plan_and_within_the_footprint, 0,
                         seeds(48, 1000));
@@ -224,6 +227,7 @@ void add_recompute_tests(TCase *tests) {
     tcase_add_loop_test(tests, straying_programs_read_no_wrong_byte_and_return_to_the_plan, 0,
                         seeds(100, 10000));
     tcase_add_loop_test(tests, so_do_they_under_flexible_plans, 0, seeds(48, 2500));
+    tcase_add_loop_test(tests, so_do_they_under_flexible_plans, FREES_A_SOURCE, FREES_A_SOURCE + 1);
     tcase_add_loop_test(tests, a_flexible_plan_rebuilds_blocks_that_outgrow_their_slots, 0,
                         seeds(16, 200));
 }

@@ -183,3 +183,12 @@ def run_scenario(scenario, command=EBBTIDE, timeout=60):
 def run_scenarios(many, command=EBBTIDE):
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return list(pool.map(lambda scenario: run_scenario(scenario, command), many))
+
+
+def assert_no_faults(many):
+    outcomes = run_scenarios(many)
+    for outcome in outcomes:
+        assert outcome.fault is None, outcome.fault
+        if outcome.scenario.verb == "run":
+            assert outcome.summary["banned_because"] != "a rebuilt block differed from its original"
+    return outcomes

@@ -18,6 +18,7 @@ from support.conformance import (
     PAGE,
     PINNED,
     Scenario,
+    assert_no_faults,
     baseline,
     environment,
     prepare,
@@ -38,13 +39,6 @@ EVICTING = (114, 143, 240, 270, 296)  # models in which an op leaves the plan as
 @pytest.fixture(scope="module")
 def planned(tmp_path_factory):
     return cache(lambda words: prepare(words, tmp_path_factory.mktemp("job")))
-
-
-def assert_no_faults(many):
-    outcomes = run_scenarios(many)
-    for outcome in outcomes:
-        assert outcome.fault is None, outcome.fault
-    return outcomes
 
 
 def schedules(job, kind):

@@ -4,7 +4,7 @@ plans are made flexible by an edit, and then meet the surprises of the other CUD
 import pytest
 
 from support import THOROUGH, blocked_streams, gpu_rebuilds, query, require_cuda
-from support.conformance import JOBS, PINNED, Scenario, prepare, run_scenarios, scenarios
+from support.conformance import JOBS, PINNED, Scenario, assert_no_faults, prepare, scenarios
 
 require_cuda()
 
@@ -15,14 +15,6 @@ REBUILDING = "framework --recipes --streams 2 --seed 2 --own-stream --backward-t
 def flexible(plan):
     query(plan, "UPDATE cycle SET flexible = 1")
     return plan
-
-
-def assert_no_faults(many):
-    outcomes = run_scenarios(many)
-    for outcome in outcomes:
-        assert outcome.fault is None, outcome.fault
-        assert outcome.summary["banned_because"] != "a rebuilt block differed from its original"
-    return outcomes
 
 
 def straying(job):

@@ -11,6 +11,7 @@ from support import THOROUGH, ebbtide, refused, require_cuda, run
 from support.conformance import (
     PINNED,
     Scenario,
+    assert_no_faults,
     run_scenarios,
     scenarios,
 )
@@ -106,19 +107,15 @@ def planned(tmp_path_factory):
     return cache(lambda words, swaps: make_plan(words, swaps, tmp_path_factory.mktemp("job")))
 
 
-def assert_no_faults(many):
-    outcomes = run_scenarios(scenario.where(late_downloads=True) for scenario in many)
-    for outcome in outcomes:
-        assert outcome.fault is None, outcome.fault
-        assert outcome.summary["banned_because"] != "a rebuilt block differed from its original"
-    return outcomes
+def check_with_late_downloads(many):
+    return assert_no_faults(scenario.where(late_downloads=True) for scenario in many)
 
 
 @pytest.mark.parametrize("swaps", [False, True], ids=["alone", "with swaps"])
 @pytest.mark.parametrize("name", JOBS)
 def test_a_job_rebuilds_on_plan(planned, name, swaps):
     job = planned(JOBS[name], swaps)
-    for outcome in assert_no_faults(scenarios(job, "on plan", SEEDS)):
+    for outcome in check_with_late_downloads(scenarios(job, "on plan", SEEDS)):
         summary = outcome.summary
         assert (summary["steps_on_plan"], summary["joins"], summary["banned_ops"]) == (5, 1, 0)
         assert summary["recomputed_bytes"] > 0
@@ -130,7 +127,7 @@ def test_a_job_rebuilds_on_plan(planned, name, swaps):
 @pytest.mark.parametrize("name", JOBS)
 def test_a_job_strays_from_its_plan(planned, name, swaps):
     job, fixed = planned(JOBS[name], swaps), {"EBBTIDE_PLANNING": "off"}
-    outcomes = assert_no_faults(
+    outcomes = check_with_late_downloads(
         scenario
         for env in (fixed, fixed | PINNED)
         for scenario in scenarios(job, "changing", SEEDS, env)
@@ -141,14 +138,18 @@ def test_a_job_strays_from_its_plan(planned, name, swaps):
 
 def test_a_steady_step_maps_nothing(planned):
     job = planned(JOBS["two streams"], True)
-    (outcome,) = assert_no_faults([Scenario(f"{job.words} --counters 6", 18, ("--plan", job.plan))])
+    (outcome,) = check_with_late_downloads(
+        [Scenario(f"{job.words} --counters 6", 18, ("--plan", job.plan))]
+    )
     counts = [json.loads(line) for line in outcome.stderr.splitlines() if line.startswith("{")]
     assert len({(count["maps"], count["device_bytes"]) for count in counts}) == 1
 
 
 def test_a_validated_job_rebuilds(planned):
     job = planned(JOBS["two streams"], True)
-    (outcome,) = assert_no_faults([Scenario(job.words, 6, ("--validate", "--plan", job.plan))])
+    (outcome,) = check_with_late_downloads(
+        [Scenario(job.words, 6, ("--validate", "--plan", job.plan))]
+    )
     assert outcome.summary["steps_on_plan"] == 5 and outcome.summary["recomputed_bytes"]
 
 
@@ -157,7 +158,7 @@ def test_a_bare_budget_rebuilds(planned, deviations):
     job = planned(JOBS["one stream"], False)
     options = ("--budget", job.footprint_bytes * 11 // 10, *REBUILDING)
     scenario = Scenario(f"{job.words} {deviations}", 24, options, env=WAITING)
-    for outcome in assert_no_faults(scenario.where(seed=seed) for seed in range(2)):
+    for outcome in check_with_late_downloads(scenario.where(seed=seed) for seed in range(2)):
         assert outcome.summary["steps_on_plan"] and outcome.summary["recomputed_bytes"]
 
 
@@ -168,7 +169,7 @@ def test_random_jobs_stray_from_their_smallest_plans(tmp_path, model):
     shape = f"--seed {model} --streams {draw.randint(1, 3)} --layers {draw.randint(6, 9)}"
     job = make_plan(" --".join([f"framework --recipes {shape}", *flags]), False, tmp_path)
     words = f"{job.words} --deviate all --deviation-percent 40 --deviation-seed"
-    outcomes = assert_no_faults(
+    outcomes = check_with_late_downloads(
         Scenario(f"{words} {seed}", 12, ("--plan", job.plan), {"seed": seed}, WAITING | host_pages)
         for seed in range(model, model + 2)
         for host_pages in ({}, PINNED)

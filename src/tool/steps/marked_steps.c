@@ -116,17 +116,16 @@ static ebb_step_signatures list_cycles(const ebb_pauses *pauses, const ebb_step_
 /* Steps that train different experts still share most other weights, which the intervals between
  * the marks of several optimizers do not. A job with a few phases, such as one that unfreezes its
  * layers, repeats some step exactly. */
-static bool is_routed(const ebb_step_signatures *cycles) {
+static bool is_routed(const ebb_step_signatures *cycles, bool all_differ) {
     ebb_map kinds = {0}, by_first = {0};
-    uint32_t same_count, most_sharing = 0;
+    uint32_t most_sharing = 0;
     EBB_EACH (cycle, *cycles) {
         uint32_t others = ebb_map_get(&by_first, cycle->first_updated) + 1; /* absent is -1 */
         ebb_map_put(&by_first, cycle->first_updated, others);
         ebb_map_put(&kinds, cycle->updates, 1);
         most_sharing = EBB_MAX(most_sharing, others + 1);
     }
-    most_common(cycles, EBB_MATCH_EXACT, &same_count);
-    bool routed = kinds.count > (same_count == 1 ? 1 : MAX_PHASES) &&
+    bool routed = kinds.count > (all_differ ? 1 : MAX_PHASES) &&
                   3 * (size_t)most_sharing >= 2 * cycles->count;
     ebb_map_free(&kinds);
     ebb_map_free(&by_first);
@@ -145,9 +144,10 @@ static ebb_step_signature trains_most(const ebb_step_signatures *cycles) {
 
 /* The steady steps are those with the most common ops. If their sizes vary, an op's scratch
  * allocations may too, so the largest step is chosen. */
-static void choose_steady(ebb_step_signatures cycles, ebb_steps *steps) {
+static void choose_steady(ebb_step_signatures cycles, bool may_be_routed, ebb_steps *steps) {
     uint32_t count, same_count;
     most_common(&cycles, EBB_MATCH_EXACT, &same_count);
+    steps->routed = may_be_routed && is_routed(&cycles, same_count == 1);
     steps->sizes_vary = cycles.count > 2 && same_count == 1;
     ebb_step_signature chosen = most_common(&cycles, EBB_MATCH_OPS, &count);
     steps->irregular = count == 1 && cycles.count > 1 && !steps->routed;
@@ -174,8 +174,7 @@ bool ebb_find_marked_steps(const ebb_trace *trace, ebb_steps *steps) {
     ebb_step_signatures cycles =
         span ? list_cycles(&trace->pauses, &marked, span) : (ebb_step_signatures){0};
     if (cycles.count) {
-        steps->routed = span == 1 && ebb_is_recording(trace->origin.source) && is_routed(&cycles);
-        choose_steady(cycles, steps);
+        choose_steady(cycles, span == 1 && ebb_is_recording(trace->origin.source), steps);
         ebb_event_range *all = EBB_NEW(ebb_event_range, whole.count);
         for (size_t i = 0; i < whole.count; i++)
             all[i] = whole.at[i].range;

@@ -2,13 +2,20 @@
 
 #include <stdio.h>
 
-enum { STEPS_BEFORE_BAN = 3 };
+enum { STEPS_BEFORE_BAN = 3, MOST_NAMES = 1 << 16 /* a program may number its ops */ };
+
+void ebb_keep_op_name(ebb_recompute *rc, uint64_t name_hash, const char *name) {
+    if (ebb_map_get(&rc->name_numbers, name_hash) == EBB_NONE &&
+        rc->name_numbers.count < MOST_NAMES)
+        ebb_map_put(&rc->name_numbers, name_hash, ebb_names_add(&rc->names, name));
+}
 
 void ebb_ban_op(ebb_recompute *rc, uint64_t name_hash, const char *reason) {
     ebb_run_stats *stats = rc->runtime->stats;
-    if (!rc->banned.count)
-        ebb_log("warning: ops of one name are no longer replayed, because %s; results are not "
-                "affected",
+    uint32_t number = ebb_map_get(&rc->name_numbers, name_hash);
+    if (ebb_map_get(&rc->banned, name_hash) == EBB_NONE)
+        ebb_log("warning: %.*s is no longer replayed, because %s; results are not affected",
+                EBB_NAME_BYTES, number == EBB_NONE ? "an op" : ebb_name(&rc->names, number),
                 reason);
     ebb_map_put(&rc->banned, name_hash, 1);
     stats->banned_ops = rc->banned.count;

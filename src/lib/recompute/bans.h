@@ -5,6 +5,9 @@
 
 #include "lib/recompute/state.h"
 
+/* Call for each op under a plan that replays, so that a ban can name it. Plans hold only hashes. */
+void ebb_keep_op_name(ebb_recompute *rc, uint64_t name_hash, const char *name);
+
 /* Leaves the plan, and asks for a new one. */
 void ebb_ban_op(ebb_recompute *rc, uint64_t name_hash, const char *reason);
 

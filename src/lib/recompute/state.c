@@ -24,6 +24,8 @@ void ebb_recompute_free(ebb_recompute *rc) {
     ebb_map_free(&rc->banned);
     ebb_map_free(&rc->blamed_steps);
     ebb_map_free(&rc->last_blamed_in);
+    ebb_map_free(&rc->name_numbers);
+    ebb_names_free(&rc->names);
     free(rc->spent.at);
     free(rc->capture.uses.at);
     free(rc->places.at);

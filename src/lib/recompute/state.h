@@ -5,6 +5,7 @@
 #ifndef EBB_LIB_RECOMPUTE_STATE_H
 #define EBB_LIB_RECOMPUTE_STATE_H
 
+#include "base/string_table.h"
 #include "lib/recompute/lineage.h"
 #include "lib/runtime/runtime.h"
 
@@ -93,6 +94,8 @@ struct ebb_recompute {
     EBB_VEC(ebb_recipe) spent;            /* to be released without the lock */
     ebb_map banned;                       /* hashes of op names */
     ebb_map blamed_steps, last_blamed_in; /* by those hashes; see bans.h */
+    ebb_map name_numbers;                 /* by those hashes too */
+    ebb_names names;
 
     struct {
         const ebb_open_op *op; /* or NULL */

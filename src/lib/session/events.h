@@ -13,6 +13,7 @@
 #ifndef EBB_LIB_SESSION_EVENTS_H
 #define EBB_LIB_SESSION_EVENTS_H
 
+#include "lib/recompute/bans.h"
 #include "lib/recompute/capture.h"
 #include "lib/recompute/guard.h"
 #include "lib/recompute/planned.h"
@@ -115,6 +116,8 @@ static inline void ebb_session_op_begin(ebb_session *s, ebb_open_op *op, const c
             ebb_host_update_limit(&ebb_the_host);
             op->operands = (ebb_operands){accesses, count};
         }
+        if (s->runtime.replays)
+            ebb_keep_op_name(&s->recompute, name_hash, name);
         if (ebb_session_recomputes_on_host(s)) {
             ebb_recompute_before_op(&s->recompute, op, name_hash);
             ebb_recompute_guard(&s->recompute, op, accesses, count);

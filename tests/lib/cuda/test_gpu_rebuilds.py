@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -78,7 +79,9 @@ def test_a_ban_brings_a_new_plan(case_plans):
     done, summary = SURPRISES["differs while checking"].run(
         case_plans, options=("--budget", "3MiB"), **WAITING
     )
-    assert done.returncode == 0 and "no longer replayed" in done.stderr
+    assert done.returncode == 0 and re.search(
+        r"warning: (?!an op)\S+ is no longer replayed", done.stderr
+    )
     assert summary["plans_made"] == 1 and STEPS - 1 not in summary["off_plan_steps"]
     assert summary["recomputed_bytes"] == 1 << 20
 

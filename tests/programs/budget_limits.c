@@ -206,6 +206,35 @@ static void large_op(const char *steps) {
         train(step, NULL);
 }
 
+void *ebb_alloc_any_size(size_t size_bytes); /* as the PyTorch adapter copies a mapped weight */
+
+/* Makes one op. Each word is a letter and a size in KiB: an input (i), a mapped one (m), or an
+ * allocation (a). Prints whether the op had room. */
+static void one_op(const char *words) {
+    enum { MOST = 8 };
+    ebb_access inputs[MOST];
+    size_t sizes[MOST], count = 0;
+    char *blocks[MOST], *rest = (char *)words;
+    bool open = false;
+    for (; *rest && count < MOST; count++) {
+        char kind = *rest;
+        sizes[count] = strtoul(rest + 1, &rest, 10) << 10;
+        if (kind == 'a' && !open)
+            ebb_op_begin("one", inputs, count);
+        open = kind == 'a';
+        blocks[count] = (kind == 'm' ? ebb_alloc_any_size : ebb_alloc)(sizes[count]);
+        if (!blocks[count]) {
+            puts("fails");
+            return;
+        }
+        inputs[count] = (ebb_access){memset(blocks[count], (int)count + 1, sizes[count]), EBB_READ};
+    }
+    for (size_t i = 0; i < count; i++)
+        REQUIRE(is_all(blocks[i], sizes[i], (int)i + 1));
+    ebb_op_end();
+    puts("works");
+}
+
 static void large_block(const char *unused) {
     (void)unused;
     REQUIRE(ebb_alloc((size_t)2 * MIB) != NULL);
@@ -229,7 +258,7 @@ int main(int argc, char **argv) {
                  {"free_swapped", free_swapped}, {"overlapping_ops", overlapping_ops},
                  {"segfault", segfault},         {"large_op", large_op},
                  {"large_block", large_block},   {"steps", steps},
-                 {"free_small", free_small}};
+                 {"free_small", free_small},     {"one_op", one_op}};
     for (size_t i = 0; argc > 1 && i < sizeof cases / sizeof *cases; i++)
         if (strcmp(argv[1], cases[i].name) == 0) {
             cases[i].run(argc > 2 ? argv[2] : "");

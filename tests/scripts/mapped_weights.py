@@ -79,6 +79,13 @@ def check_larger_than_the_budget():
     assert os.wait()[1] == 0 and large.min() == large.max() == 2
 
 
+def check_nearly_the_budget():
+    """It fits in 3 MiB, but not beside the results."""
+    weight = torch.from_file("large.bin", size=2816 * WIDTH).view(2816, WIDTH).add_(1)
+    assert (torch.ones(32, WIDTH) @ weight.t()).eq(WIDTH).all()
+    assert weight.bfloat16().eq(1).all()
+
+
 torch.set_num_threads(1)
 if "save" in sys.argv:
     torch.manual_seed(1)
@@ -89,3 +96,4 @@ if "check" in sys.argv:
     check_loading_in_threads()
     check_shared_writes()
     check_larger_than_the_budget()
+    check_nearly_the_budget()

@@ -2,6 +2,8 @@
 #include "lib/session/alloc_failure.h"
 #include "lib/session/events.h"
 #include "lib/session/host_startup.h"
+#include "lib/session/op_notes.h"
+#include "lib/session/op_room.h"
 
 #include <errno.h>
 
@@ -11,12 +13,12 @@ void *ebb_alloc(size_t size_bytes) {
     if (!size_bytes)
         return NULL;
     if (s->session.has_runtime && !s->settings->device_has_budget) {
-        block = ebb_session_alloc(&s->session, &ebb_the_host_thread.op, size_bytes);
+        block = ebb_host_alloc_making_room(size_bytes);
         if (!block) {
             ebb_host_explain_alloc_failure(size_bytes);
             ebb_log("out of memory: %s", ebb_alloc_failure_text());
         } else if (ebb_the_host_thread.depth && !ebb_replaying) {
-            ebb_host_note_op_blocks(&(ebb_access){block, EBB_WRITE}, 1);
+            ebb_host_note_op_alloc(block);
         }
     } else if (posix_memalign(&block, EBB_ALIGNMENT, size_bytes) != 0) {
         block = NULL;

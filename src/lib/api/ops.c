@@ -1,9 +1,9 @@
 /* The public API that marks ops on host memory, and the end of each training step. */
 #include "lib/cuda/entry_points.h"
-#include "lib/session/alloc_failure.h"
 #include "lib/session/events.h"
 #include "lib/session/host_pins.h"
 #include "lib/session/host_startup.h"
+#include "lib/session/op_notes.h"
 
 void ebb_op_begin(const char *name, const ebb_access *accesses, size_t count) {
     ebb_session *s = &ebb_host_session_get()->session;

@@ -16,12 +16,7 @@ void ebb_explain_system_failure(const char *op, uint64_t request_bytes);
 /* The calling thread's last explanation, or "". */
 const char *ebb_alloc_failure_text(void);
 
-/* The runtime does not keep an op's name and blocks, so the host's ops note them here: the name as
- * the outermost op begins, and each block that is named or allocated in it. */
-void ebb_host_note_op_name(const char *name);
-void ebb_host_note_op_blocks(const ebb_access *accesses, size_t count);
-
-/* As ebb_explain_alloc_failure, from those notes. Takes the lock. */
+/* As ebb_explain_alloc_failure, from the thread's op notes. Takes the lock. */
 void ebb_host_explain_alloc_failure(uint64_t request_bytes);
 
 #endif

@@ -1,11 +1,12 @@
 """What the program, the closing lines and a recording say when an op exceeds the budget."""
 
+import random
 import re
 from pathlib import Path
 
 import pytest
 
-from support import BUILD, document, ebbtide, refused, summary
+from support import BUILD, THOROUGH, document, ebbtide, refused, run, summary
 
 PROGRAM = BUILD / "tests" / "programs" / "budget_limits"
 MIB = 1 << 20
@@ -28,6 +29,37 @@ def test_the_error_and_the_last_line_name_the_op_and_a_budget_that_does(options)
     assert (failure["op"], failure["step"], failure["need_bytes"]) == ("widen", 12, 1.25 * MIB)
     ebbtide("run", "--budget", suggested(last), "--summary", "summary.json", "--force", *job)
     assert summary()["out_of_memory"] is None
+
+
+def works(op, budget_kib):
+    """The variables take the place of `ebbtide run`, since there are many runs."""
+    env = {"EBBTIDE_BUDGET": f"{budget_kib}KiB", "EBBTIDE_PLANNING": "off"}
+    return run(PROGRAM, "one_op", op, env=env).stdout == "works\n"
+
+
+@pytest.mark.parametrize(
+    ("op", "least_kib"),
+    [
+        ("m1024a256", 256),
+        ("i128m1024a256a128", 512),
+        ("i1024i1024a256", 1024),
+        ("i1024a256", 1280),
+        ("i512i512a512", 1536),
+        ("i640i640a256a512", 2048),  # the inputs make way for the first allocation only
+    ],
+)
+def test_the_budgets_that_fit_an_op(op, least_kib):
+    budgets_kib = range(256, 2305, 128)
+    assert [b for b in budgets_kib if works(op, b)] == [b for b in budgets_kib if b >= least_kib]
+
+
+@pytest.mark.parametrize("seed", range(40 if THOROUGH else 6))
+def test_a_larger_budget_never_fails_where_a_smaller_one_works(seed):
+    draw = random.Random(seed)
+    kinds = draw.choices("im", k=draw.randint(1, 3)) + ["a"] * draw.randint(1, 2)
+    op = "".join(f"{kind}{draw.randint(30, 300 if kind == 'a' else 600)}" for kind in kinds)
+    outcomes = [works(op, budget_kib) for budget_kib in (*range(64, 1400, 80), 2600)]
+    assert outcomes == sorted(outcomes) and outcomes[-1], op
 
 
 def test_a_first_allocation_that_fails_is_reported():

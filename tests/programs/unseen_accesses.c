@@ -2,8 +2,11 @@
  *
  * It takes the route in steps FIRST to LAST, and prints a hash of all that it computed and read. A
  * route goes to every block of a kind, so it reaches whichever ones a plan drops or replays from.
- * No block's size is a multiple of a page. */
-#include "training.h"
+ * No block's size is a multiple of a page.
+ *
+ * BLOCKED_BY names a way to block SIGSEGV for the route's work at the peak. ENABLE_PLAN is a plan
+ * to give to ebb_enable. */
+#include "blocked_faults.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -189,7 +192,9 @@ static void train_with_recipes(void) {
         ebb_free(noise[i].words);
     }
     tensor gradient = random_tensor(WORDS);
-    if (strays && taken.at_peak)
+    if (strays && getenv("BLOCKED_BY"))
+        run_with_faults_blocked(getenv("BLOCKED_BY"), taken.at_peak);
+    else if (strays && taken.at_peak)
         taken.at_peak();
     in_backward = true;
     for (int i = LAYERS; i-- > 0;) {
@@ -630,6 +635,8 @@ static volatile char *own_page;
 static void on_own_fault(int number, siginfo_t *info, void *context) {
     (void)number, (void)context;
     REQUIRE(info->si_addr == own_page);
+    if (is_route("read_in_own_handler"))
+        check_activations();
     siglongjmp(recovery, 1);
 }
 
@@ -700,6 +707,7 @@ static const route routes[] = {
     {"read_in_handler", .in_replay = read_in_handler},
     {"allocate_in_replay", .in_replay = allocate_in_replay},
     {"own_faults", .at_peak = handle_own_faults},
+    {"read_in_own_handler", .at_peak = handle_own_faults},
     {"crash", .at_peak = crash},
     {"nondeterministic", .at_peak = NULL},
     {"failing", .at_peak = NULL},
@@ -726,6 +734,10 @@ int main(int argc, char **argv) {
     REQUIRE(argc == 2 || taken.name);
     file = memfd_create("scratch", 0);
     REQUIRE(ftruncate(file, BYTES) == 0);
+    if (getenv("ENABLE_PLAN")) {
+        block_early();
+        REQUIRE(ebb_enable(getenv("ENABLE_PLAN"), NULL, NULL) > 0);
+    }
     ebb_use_recipes();
     gain = random_tensor(SMALL_WORDS);
     spare = random_tensor(SMALL_WORDS);

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 _Atomic uint64_t ebb_protection_generation;
@@ -34,13 +35,13 @@ void ebb_block_async_signals(sigset_t *before) {
     sigfillset(&signals);
     for (size_t i = 0; i < EBB_LENGTH(synchronous); i++)
         sigdelset(&signals, synchronous[i]);
-    pthread_sigmask(SIG_BLOCK, &signals, before);
+    ebb_kernel_sigmask(SIG_BLOCK, &signals, before);
 }
 
 static void lock_program(sigset_t *before) {
     sigset_t all;
     sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, before);
+    ebb_kernel_sigmask(SIG_BLOCK, &all, before);
     while (atomic_flag_test_and_set(&program.lock))
         ebb_pause_briefly();
     has_lock = true;
@@ -49,7 +50,7 @@ static void lock_program(sigset_t *before) {
 static void unlock_program(const sigset_t *before) {
     has_lock = false;
     atomic_flag_clear(&program.lock);
-    pthread_sigmask(SIG_SETMASK, before, NULL);
+    ebb_kernel_sigmask(SIG_SETMASK, before, NULL);
 }
 
 /* After a fork, the thread that held the lock does not exist. */
@@ -63,15 +64,33 @@ __attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(NULL, NULL, begin_process);
 }
 
+bool ebb_is_vfork_child(void) {
+    return program.pid && getpid() != program.pid;
+}
+
+/* A signal that was sent, and is no fault, must wait until the program unblocks or accepts it. */
+static void leave_pending(const siginfo_t *info, sigset_t *mask) {
+    sigaddset(mask, SIGSEGV);
+    ebb_kernel_block_faults(true);
+    if (info->si_code == SI_TKILL)
+        raise(SIGSEGV);
+    else
+        kill(getpid(), SIGSEGV);
+}
+
 /* Does what the kernel would have done without our handler. */
 static void pass_on(siginfo_t *info, void *context) {
     static const struct sigaction by_default = {.sa_handler = SIG_DFL};
-    bool faulted = info->si_code > 0;
-    sigset_t before;
+    sigset_t before, *mask = &((ucontext_t *)context)->uc_sigmask;
+    bool faulted = info->si_code > 0, blocked = ebb_program_blocks_faults(mask);
+    if (blocked && !faulted) {
+        leave_pending(info, mask);
+        return;
+    }
     lock_program(&before);
     struct sigaction action = program.action;
     bool ignored = action.sa_handler == SIG_IGN;
-    bool fatal = action.sa_handler == SIG_DFL || (ignored && faulted);
+    bool fatal = action.sa_handler == SIG_DFL || blocked || (ignored && faulted);
     if (program.may_pass_back || action.sa_flags & SA_RESETHAND)
         program.action = by_default;
     if (fatal) {
@@ -85,11 +104,13 @@ static void pass_on(siginfo_t *info, void *context) {
         return;
     if (!(action.sa_flags & SA_NODEFER))
         sigaddset(&action.sa_mask, SIGSEGV);
-    pthread_sigmask(SIG_BLOCK, &action.sa_mask, NULL);
+    ebb_mask_note note = ebb_the_mask_note;
+    ebb_block_for_handler(&action.sa_mask, mask);
     if (action.sa_flags & SA_SIGINFO)
         action.sa_sigaction(SIGSEGV, info, context);
     else
         action.sa_handler(SIGSEGV);
+    ebb_the_mask_note = note;
 }
 
 /* A signal may arrive after its protection has been lifted, so a fault is the program's own only if
@@ -140,7 +161,7 @@ void ebb_fault_handler_watch(const char *memory, size_t size_bytes) {
 
 int ebb_fault_handler_sigaction(ebb_sigaction_function *real, const struct sigaction *action,
                                 struct sigaction *old) {
-    if (has_lock || getpid() != program.pid) /* with the lock, the call is one of those above */
+    if (has_lock || ebb_is_vfork_child()) /* with the lock, the call is one of those above */
         return real(SIGSEGV, action, old);
     struct sigaction wanted = action ? *action : (struct sigaction){0}, current;
     sigset_t before;

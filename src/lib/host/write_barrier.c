@@ -24,7 +24,7 @@ void ebb_write_barrier_end(void) {
     sigset_t signals = signals_before;
     ebb_protection_generation++;
     holds_barrier = false;
-    pthread_sigmask(SIG_SETMASK, &signals, NULL);
+    ebb_kernel_sigmask(SIG_SETMASK, &signals, NULL);
 }
 
 bool ebb_write_barrier_inhibit(void) {

@@ -84,7 +84,7 @@ static void allow_faults(ebb_io_request *request) {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGSEGV);
-    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+    ebb_program_sigmask(SIG_UNBLOCK, &signals, NULL);
 }
 
 void ebb_host_start_guard(void) {

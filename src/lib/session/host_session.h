@@ -14,7 +14,7 @@ typedef struct {
     const ebb_settings *settings;
     bool active;         /* there is work to do, here or on a GPU; off in a forked child */
     bool wraps_syscalls; /* the program's system calls pass through our wrappers */
-    bool wraps_signals;  /* so do its calls that set a signal's handler */
+    bool wraps_signals;  /* so do its calls that handle or block signals */
     _Atomic uintptr_t base, reserved_bytes; /* the runtime's addresses, even in a forked child */
     _Atomic bool defers_signals;            /* some plan has replayed ops */
     ebb_session session;
@@ -69,7 +69,7 @@ static inline void ebb_host_lock(ebb_host_session *s) {
 static inline void ebb_host_unlock(ebb_host_session *s) {
     ebb_host_unlock_keeping_signals(s);
     if (ebb_the_deferred_signals.depth && !--ebb_the_deferred_signals.depth)
-        pthread_sigmask(SIG_SETMASK, &ebb_the_deferred_signals.before, NULL);
+        ebb_kernel_sigmask(SIG_SETMASK, &ebb_the_deferred_signals.before, NULL);
 }
 
 /* Call under the lock. Once a GPU is using the budget, host memory has no limit. */

@@ -10,6 +10,15 @@
 
 enum { LOAD_PER_BUDGET = 4, MAX_STALE_SWAP_BYTES = 1 << 30 };
 
+/* Installs the wrappers before the program can look a function up and cache its address, or start
+ * a thread. */
+__attribute__((constructor)) static void wrap_early(void) {
+    if (!ebb_getenv("EBBTIDE_PLAN") && !ebb_getenv("EBBTIDE_BUDGET"))
+        return;
+    ebb_wrap_syscalls_quietly();
+    ebb_wrap_signal_functions();
+}
+
 static ebb_status start_runtime(ebb_host_session *s, ebb_error *err) {
     const ebb_compiled_plan *plan = s->settings->plan;
     uint64_t budget_bytes = s->settings->budget_bytes;

@@ -264,7 +264,13 @@ static uintptr_t dispatch(int index, const uintptr_t *words) {
         return dispatch(CALL_##name, (uintptr_t[]){WORDS(ARGUMENT)});                              \
     }
 CALLS(WRAPPER)
-WRAPPER(syscall)
+
+static uintptr_t wrap_syscall(WORDS(PARAMETER)) {
+    uintptr_t result = dispatch(CALL_syscall, (uintptr_t[]){WORDS(ARGUMENT)});
+    if (word0 == SYS_rt_sigprocmask && !ebb_is_vfork_child())
+        ebb_kernel_block_faults(false);
+    return result;
+}
 
 #define REDIRECTION(name, ...) {#name, (void *)wrap_##name, NULL},
 static ebb_redirection redirections[] = {CALLS(REDIRECTION) REDIRECTION(syscall)};
@@ -279,7 +285,7 @@ static void redirect(void) {
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 bool ebb_wrap_syscalls(void) {
-    pthread_once(&once, redirect);
+    ebb_wrap_syscalls_quietly();
     if (failure)
         ebb_log("warning: cannot intercept the program's system calls (%s), so blocks whose "
                 "addresses escape will not be swapped",
@@ -287,8 +293,6 @@ bool ebb_wrap_syscalls(void) {
     return !failure;
 }
 
-/* Installs the wrappers before the program can look a function up and cache its address. */
-__attribute__((constructor)) static void wrap_early(void) {
-    if (ebb_getenv("EBBTIDE_PLAN") || ebb_getenv("EBBTIDE_BUDGET"))
-        pthread_once(&once, redirect);
+void ebb_wrap_syscalls_quietly(void) {
+    pthread_once(&once, redirect);
 }

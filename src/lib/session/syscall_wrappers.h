@@ -5,7 +5,8 @@
 
 #include <stdbool.h>
 
-/* Installs the wrappers, once. If that fails, it warns and returns false. */
+/* Both install the wrappers, once. If that has failed, the second warns and returns false. */
+void ebb_wrap_syscalls_quietly(void);
 bool ebb_wrap_syscalls(void);
 
 #endif

@@ -65,10 +65,13 @@ GUARDS = {
         ("|| ebb_syscall_uses(block, EBB_WRITE)", "", "long_read_call"),
         ("!ebb_syscall_uses(block, EBB_READ)", "true", "long_write_call"),
         ("s->defers_signals = true;", ";", "in_handler"),
-        ("!(s->wraps_syscalls &&", "!(true &&", "without_the_wrappers"),
+        ("!(s->wraps_syscalls && s->wraps_signals)", "false", "without_the_wrappers"),
         (".banned = banned,", "", "are_banned"),
     ],
-    "session/host_startup.c": [("ebb_wrap_signal_functions()", "true", "own_faults")],
+    "session/signal_wrappers.c": [
+        ("return ebb_fault_handler_sigaction(real,", "return real(number,", "own_faults"),
+        ("&& ebb_wrap_mask_functions()", "", "sigsegv_blocked"),
+    ],
     "session/syscall_pins.c": [
         ("ebb_host_guard_buffers(s, pins->buffers, pins->count, pins->mode);", "", "_call"),
         ("*nearest = cover(*nearest, buffer);", "", "v_call"),

@@ -1,6 +1,7 @@
 """Under plans that drop blocks, a program uses its blocks outside ops and gets a plain run's
 results."""
 
+import re
 import signal
 from functools import cache
 
@@ -52,6 +53,7 @@ ROUTES = {
     "write_call_in_handler": ANY,
     "read_in_handler": ANY,
     "own_faults": USED_DROPPED,
+    "read_in_own_handler": USED_DROPPED,
 }
 THREADED_ROUTES = {
     "read_in_threads": USED_DROPPED,
@@ -86,8 +88,8 @@ def run_same(options, *arguments, **settings):
     return summary(), done.stderr
 
 
-def check_route(plans, plan, route, reason):
-    s, _ = run_same(("--plan", plans[plan]), STEPS, route, STRAY_STEP, STRAY_STEP)
+def check_route(plans, plan, route, reason, **settings):
+    s, _ = run_same(("--plan", plans[plan]), STEPS, route, STRAY_STEP, STRAY_STEP, **settings)
     assert s["recomputed_bytes"] and not s["banned_ops"]
     assert set(s["off_plan_steps"]) <= {0, STRAY_STEP}
     if plan == "both":
@@ -108,6 +110,38 @@ def test_an_unseen_access(plans, plan, route):
 @pytest.mark.parametrize("route", THREADED_ROUTES)
 def test_an_unseen_access_by_another_thread(plans, plan, route):
     check_route(plans, plan, route, THREADED_ROUTES[route])
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        *("pthread_sigmask", "sigprocmask", "syscall", "sigblock", "sighold", "swapcontext"),
+        *("inherited", "attributes", "sa_mask", "sigsuspend", "ppoll", "pselect", "epoll_pwait"),
+    ],
+)
+def test_a_read_with_sigsegv_blocked(plans, how):
+    check_route(plans, "rebuilds", "read", USED_DROPPED, env={"BLOCKED_BY": how})
+
+
+def test_a_write_with_sigsegv_blocked(plans):
+    env = {"BLOCKED_BY": "pthread_sigmask"}
+    check_route(plans, "rebuilds", "write_in_threads", WROTE_SOURCE, env=env)
+
+
+def test_a_process_that_starts_with_sigsegv_blocked(plans):
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGSEGV})
+    try:
+        check_route(plans, "rebuilds", "read", USED_DROPPED, env={"BLOCKED_BY": "parent_process"})
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@pytest.mark.parametrize("how", ["early_thread", "early_handler"])
+def test_sigsegv_was_blocked_before_ebbtide_was_enabled(plans, how):
+    arguments = (STEPS, "read", STRAY_STEP, STRAY_STEP)
+    env = {"BLOCKED_BY": how, "ENABLE_PLAN": str(plans["rebuilds"])}
+    done = run(PROGRAM, *arguments, env=env)
+    assert done.stdout == plain(*arguments) and USED_DROPPED in done.stderr
 
 
 def test_a_source_that_is_pinned_until_freed_is_never_protected(plans):
@@ -154,6 +188,8 @@ def test_ops_are_banned_and_the_run_ends_on_a_new_plan(plans, route, saved):
     s, messages = run_same((*options, "--planning", "wait"), steps, route, 0, steps)
     assert s["banned_ops"] and s["banned_because"] == BANS[route]
     assert f"of op, because {BANS[route]}\n" in messages
+    named = re.findall(r"warning: (.+) is no longer replayed, because", messages)
+    assert len(set(named)) == len(named) == s["banned_ops"] and set(named) <= {"linear", "scale"}
     if saved:
         assert s["plans_made"] and not s["no_plan_because"]
         assert steps - 1 not in s["off_plan_steps"]

@@ -102,6 +102,24 @@ static inline void work_in_context(void) {
     swapcontext(&caller, &callee);
 }
 
+static inline void work_and_post(union sigval done) {
+    work_now();
+    sem_post(done.sival_ptr);
+}
+
+static inline void work_in_timer(void) {
+    static sem_t done;
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD,
+                             .sigev_notify_function = work_and_post,
+                             .sigev_value.sival_ptr = &done};
+    timer_t timer;
+    sem_init(&done, 0, 0);
+    REQUIRE(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+    timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL);
+    sem_wait(&done);
+    timer_delete(timer);
+}
+
 /* Returns whether `how` is a way to block it in the calling thread. */
 static inline bool block_here(const char *how) {
     sigset_t all = all_but(0);
@@ -142,6 +160,8 @@ static inline void run_with_faults_blocked(const char *how, void (*work)(void)) 
         pthread_join(early_thread, NULL);
     } else if (strcmp(how, "swapcontext") == 0) {
         work_in_context();
+    } else if (strcmp(how, "timer") == 0) {
+        work_in_timer();
     } else {
         work_in_wait(how);
     }

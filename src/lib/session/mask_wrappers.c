@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <time.h>
 #include <ucontext.h>
 
 /* These wait under a mask, which the handlers that interrupt them run under too. The number is the
@@ -18,7 +19,8 @@
 /* Obsolete functions, which block signals without going through those that are wrapped. */
 #define OBSOLETE(X) X(sigblock) X(sigsetmask) X(sighold) X(sigset)
 
-#define OTHERS(X) X(pthread_sigmask) X(sigprocmask) X(pthread_create) X(setcontext) X(swapcontext)
+#define OTHERS(X)                                                                                  \
+    X(pthread_sigmask) X(sigprocmask) X(pthread_create) X(timer_create) X(setcontext) X(swapcontext)
 
 #define INDEX(name, ...) CALL_##name,
 enum { WAITS(INDEX) OBSOLETE(INDEX) OTHERS(INDEX) CALL_COUNT };
@@ -97,6 +99,45 @@ static int wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attribut
     if (cause)
         free(start);
     return cause;
+}
+
+/* glibc runs a timer's callback in a thread of its own making, with every signal blocked. A
+ * callback may outlive its timer, so nothing could be freed: each function gets a fixed stand-in
+ * instead. */
+#define STAND_INS(X)                                                                               \
+    X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15)
+
+typedef void timer_callback(union sigval value);
+
+#define STAND_IN_INDEX(index) STAND_IN_##index,
+enum { STAND_INS(STAND_IN_INDEX) STAND_IN_COUNT };
+
+static timer_callback *_Atomic callbacks[STAND_IN_COUNT];
+
+#define STAND_IN(index)                                                                            \
+    static void stand_in_##index(union sigval value) {                                             \
+        adopt_mask();                                                                              \
+        callbacks[index](value);                                                                   \
+    }
+STAND_INS(STAND_IN)
+
+static timer_callback *stand_in_for(timer_callback *callback) {
+#define STAND_IN_NAME(index) stand_in_##index,
+    static timer_callback *const stand_ins[] = {STAND_INS(STAND_IN_NAME)};
+    for (size_t i = 0; i < STAND_IN_COUNT; i++) {
+        timer_callback *held = NULL;
+        if (atomic_compare_exchange_strong(&callbacks[i], &held, callback) || held == callback)
+            return stand_ins[i];
+    }
+    return callback;
+}
+
+static int wrap_timer_create(clockid_t clock, struct sigevent *event, timer_t *timer) {
+    if (!event || event->sigev_notify != SIGEV_THREAD || !event->sigev_notify_function)
+        return REAL(timer_create)(clock, event, timer);
+    struct sigevent changed = *event;
+    changed.sigev_notify_function = stand_in_for(event->sigev_notify_function);
+    return REAL(timer_create)(clock, &changed, timer);
 }
 
 /* libc goes on reading the context once it has changed stacks, so a copy would not do. */

@@ -117,6 +117,7 @@ def test_an_unseen_access_by_another_thread(plans, plan, route):
     [
         *("pthread_sigmask", "sigprocmask", "syscall", "sigblock", "sighold", "swapcontext"),
         *("inherited", "attributes", "sa_mask", "sigsuspend", "ppoll", "pselect", "epoll_pwait"),
+        "timer",
     ],
 )
 def test_a_read_with_sigsegv_blocked(plans, how):

@@ -75,8 +75,10 @@ def measure_on_the_double() -> tuple[Paged, bool]:
     what = f"simulated H100, ResNet-50: at most {TIME_TARGET} times the planned step"
     times = f"stock {stock_ms:.0f} ms, planned {planned_ms:.0f}, paged {paged_ms:.0f}"
     ratio = paged_ms / planned_ms
-    print(f"  with a plan's small pages, as in a watched step: {watched_ms:.0f} ms, simulated")
-    return paged, check(what, f"{ratio:.2f} ({times})", ratio <= TIME_TARGET)
+    met = check(what, f"{ratio:.2f} ({times})", ratio <= TIME_TARGET)
+    ratio = watched_ms / planned_ms
+    what = "the same for a watched step, which has a plan's small pages"
+    return paged, met & check(what, f"{ratio:.2f} ({watched_ms:.0f} ms)", ratio <= TIME_TARGET)
 
 
 def measure() -> bool:

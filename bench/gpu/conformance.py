@@ -64,6 +64,11 @@ class Variant:
         self.part.ask(f"{self.name}-{kind}-plan", "plan", f"{self.name}.db", *options, "-o", file)
         return file
 
+    def tight_budget(self) -> Command:
+        self.recorded()
+        info = self.part.ask(f"{self.name}-info", "info", f"{self.name}.db")
+        return ["--budget", info["peak_load_bytes"] * 3 // 4]
+
     def under(self, how: str, options: Command, *more: str, **env: str) -> Any:
         """The summary of a run, which must have printed what the program prints alone."""
         summary = f"{self.name}-{how}-summary.json"
@@ -115,9 +120,18 @@ def check_variant(v: Variant) -> None:
         summary = v.under("graph", ["--plan", v.plan("swapped")], "--deviate", "graph")
         judge(item, summary, 0, moves=True)
     with part.item(f"{v.name}: paged, with no plan", SAME) as item:
-        v.recorded()
-        peak_bytes = part.ask(f"{v.name}-info", "info", f"{v.name}.db")["peak_load_bytes"]
-        judge(item, v.under("paged", ["--budget", peak_bytes * 3 // 4]), 0, moves=True)
+        judge(item, v.under("paged", v.tight_budget()), 0, moves=True)
+    if v.options.startswith("framework"):
+        check_copies_ahead(v)
+
+
+def check_copies_ahead(v: Variant) -> None:
+    with v.part.item(f"{v.name}: paged beside its kernels", f"{SAME}, with copies ahead") as item:
+        options = [*v.tight_budget(), "--planning", "off"]
+        summary = v.under("ahead", options, "--table-writes", "--deviate", DEVIATIONS)
+        if not summary["paged_ahead_bytes"]:
+            raise Failed("no copy was started ahead")
+        judge(item, summary, 0, moves=True)
 
 
 def judge_rebuilds(item: Item, summary: Any, least_steps: int) -> None:

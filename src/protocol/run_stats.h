@@ -21,6 +21,7 @@ typedef struct {
     uint64_t steps_on_part[EBB_MAX_PARTS];
     uint64_t allocations_on_plan, allocations_off_plan;
     uint64_t swapped_bytes, paged_bytes; /* moved both ways, by the plan and on demand */
+    uint64_t paged_ahead_bytes;          /* of the second, those copied before they were needed */
     uint64_t recomputed_bytes;           /* of dropped blocks that have been rebuilt */
     uint64_t peak_bytes, limit_bytes;
     uint64_t predicted_bytes; /* 0 without a plan */

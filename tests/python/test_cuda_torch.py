@@ -158,6 +158,16 @@ def test_training_runs_on_plan(training, options):
     assert reserved < training.stock[-1]["max_memory_allocated"]
 
 
+def test_paged_training_copies_ahead(training):
+    budget = training.planned["footprint_bytes"] * 4 // 5  # with more, only workspaces leave
+    options = ("--budget", budget, "--planning", "off", "--summary", "summary.json")
+    assert_statistics(
+        steps(ebbtide("run", *options, "--", *TRAIN, env=cudart_env())), training.stock
+    )
+    assert summary()["paged_ahead_bytes"] > summary()["paged_bytes"] / 2
+    assert summary()["peak_bytes"] <= budget
+
+
 def test_with_no_marks_autograds_thread_is_a_part_of_the_step():
     ebbtide("record", "-o", "run.db", "--", *TRAIN, "unmarked", env=cudart_env())
     options = ("--budget", "86%", "--time-limit", "1s", *NO_REBUILDS)

@@ -43,6 +43,16 @@ struct ebb_backend {
     ebb_copy *(*start)(ebb_backend *self, ebb_direction direction, ebb_pages pages);
     bool (*await)(ebb_backend *self, ebb_copy *copy);
 
+    /* Optional, and only without `remaps`: a move in two halves, between which the pages may not be
+     * used. The first gives NULL if these pages can only be moved by `move`. */
+    ebb_copy *(*start_move)(ebb_backend *self, ebb_direction direction, ebb_pages pages);
+    bool (*end_move)(ebb_backend *self, ebb_copy *copy);
+
+    /* With those: leaves the pages where they were, in place of `end_move`; and how many pages slow
+     * memory can take without growing, which is far slower than a copy. */
+    void (*cancel_move)(ebb_backend *self, ebb_copy *copy);
+    uint64_t (*slow_room)(ebb_backend *self);
+
     /* Only without `remaps`: waits for a swapped block's users, and maps its addresses onto slow
      * memory. */
     void (*expose)(ebb_backend *self, uint32_t first, uint32_t count);

@@ -47,10 +47,13 @@ static uint64_t copy_in(ebb_eviction_order *o, uint64_t until, uint64_t growth) 
 }
 
 static void copy_out(ebb_eviction_order *o, uint64_t ops, uint64_t needed) {
+    ebb_backend *backend = o->pager->backend;
     uint64_t coming = ebb_pager_available(o->pager, needed) + o->pager->leaving_count;
     if (coming >= needed)
         return;
     ebb_victims victims = {.wanted = needed - coming};
+    if (backend->slow_room) /* a guess is not worth growing it for */
+        victims.wanted = EBB_MIN(victims.wanted, backend->slow_room(backend));
     ebb_eviction_order_choose(o, &victims, ops + 1);
     ebb_pager_start_out(o->pager, &victims, o->history.now);
 }
@@ -61,8 +64,7 @@ void ebb_copy_ahead(ebb_eviction_order *o) {
         return;
     int64_t began_ns = ebb_now_ns();
     uint64_t changes = p->copy_changes;
-    ebb_pager_finish_older(p, EBB_OUT, o->history.now, OPS_TO_GIVE_UP);
-    ebb_pager_finish_older(p, EBB_IN, o->history.now, OPS_TO_GIVE_UP);
+    ebb_pager_give_up_older(p, o->history.now, OPS_TO_GIVE_UP);
     ebb_outlook ahead = ebb_history_look_ahead(
         &o->history, MOST_OPS_AHEAD, (p->frame_limit << p->page_shift) / POOL_PER_LOOK_AHEAD);
     uint64_t growth = ahead.growth_bytes >> p->page_shift;

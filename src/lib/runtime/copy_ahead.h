@@ -6,8 +6,8 @@
 
 #include "lib/runtime/eviction_order.h"
 
-/* Call once an op has pinned its blocks. The backend must remap, since only then may a page be used
- * unseen while it is copied. No plan may be attached, and no block dropped or protected. */
+/* Call once an op has pinned its blocks. No plan may be attached, and no block dropped or
+ * protected. */
 void ebb_copy_ahead(ebb_eviction_order *order);
 
 #endif

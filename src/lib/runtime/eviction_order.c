@@ -200,3 +200,11 @@ void ebb_eviction_order_note_fetch(ebb_eviction_order *o, uint32_t record) {
     set_evicted(o, &o->forecasts.at[record], false);
     set_listed(o, &o->forecasts.at[record], true);
 }
+
+void ebb_eviction_order_note_resident(ebb_eviction_order *o, ebb_page_range range) {
+    uint64_t begin = (uint64_t)range.first << o->pager->page_shift;
+    for (ebb_pair at = {(uint64_t)range.end << o->pager->page_shift, 0};
+         at.first > begin &&
+         ebb_tree_floor(&o->heap->by_offset, (ebb_pair){at.first - 1, UINT64_MAX}, &at);)
+        set_listed(o, forecast_of(o, &o->heap->blocks.at[at.second]), true);
+}

@@ -48,4 +48,7 @@ void ebb_eviction_order_choose(ebb_eviction_order *order, ebb_victims *victims, 
 /* The pages of this record's block are being fetched ahead of its use. */
 void ebb_eviction_order_note_fetch(ebb_eviction_order *order, uint32_t record);
 
+/* These pages were chosen, and have not been evicted after all. */
+void ebb_eviction_order_note_resident(ebb_eviction_order *order, ebb_page_range range);
+
 #endif

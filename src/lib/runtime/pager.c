@@ -129,11 +129,34 @@ static void end_copy(ebb_pager *p, const ebb_pager_copy *c, bool copied) {
     free(c->frames);
 }
 
-static void finish_copy(ebb_pager *p, size_t index) {
+static ebb_pager_copy take_copy(ebb_pager *p, size_t index) {
     ebb_pager_copy c = p->copies.at[index];
     memmove(&p->copies.at[index], &p->copies.at[index + 1], (--p->copies.count - index) * sizeof c);
     p->copy_changes++;
-    end_copy(p, &c, p->backend->await(p->backend, c.copy));
+    return c;
+}
+
+static void finish_copy(ebb_pager *p, size_t index) {
+    ebb_pager_copy c = take_copy(p, index);
+    bool copied =
+        (p->backend->remaps ? p->backend->await : p->backend->end_move)(p->backend, c.copy);
+    p->stats->paged_ahead_bytes += copied ? c.count * p->backend->page_bytes : 0;
+    end_copy(p, &c, copied);
+}
+
+/* For a copy whose frames are not wanted. Its bytes have been moved all the same. */
+static void finish_or_cancel(ebb_pager *p, size_t index) {
+    if (!p->backend->cancel_move || p->copies.at[index].direction == EBB_IN) {
+        finish_copy(p, index);
+        return;
+    }
+    ebb_pager_copy c = take_copy(p, index);
+    p->backend->cancel_move(p->backend, c.copy);
+    p->stats->paged_bytes += c.count * p->backend->page_bytes;
+    p->stats->paged_ahead_bytes += c.count * p->backend->page_bytes;
+    end_copy(p, &c, false);
+    if (p->note_cancelled)
+        p->note_cancelled(p, c.first, c.count);
 }
 
 void ebb_pager_finish_copies(ebb_pager *p) {
@@ -147,6 +170,11 @@ void ebb_pager_finish_older(ebb_pager *p, ebb_direction direction, uint64_t now,
             finish_copy(p, i);
         else
             i++;
+}
+
+void ebb_pager_give_up_older(ebb_pager *p, uint64_t now, uint64_t age) {
+    while (p->copies.count && now - p->copies.at[0].started_at >= age)
+        finish_or_cancel(p, 0);
 }
 
 /* The index of the first copy of any of these pages, or the number of copies. */
@@ -167,8 +195,12 @@ static inline void finish_copies_of(ebb_pager *p, ebb_page_range range) {
         return;
     int64_t began_ns = ebb_now_ns();
     for (size_t i; (i = find_copy(p, range)) < p->copies.count;)
-        finish_copy(p, i);
+        finish_or_cancel(p, i);
     ebb_record_paging(began_ns);
+}
+
+void ebb_pager_finish_copies_of(ebb_pager *p, ebb_page_range range) {
+    finish_copies_of(p, range);
 }
 
 void ebb_pager_use(ebb_pager *p, ebb_page_range range) {
@@ -324,6 +356,17 @@ static void offer_coldest(ebb_pager *p, ebb_victims *victims, bool only_unused) 
     }
 }
 
+/* The heap fills its gaps from their low ends, so the highest unused pages are the last that it
+ * will want mapped again. This scan is cheap only beside a GPU's mapping calls. */
+static void offer_highest_unused(ebb_pager *p, ebb_victims *victims) {
+    if (p->coldest == EBB_NONE || p->pages.at[p->frames.at[p->coldest].page].users)
+        return;
+    for (uint32_t page = (uint32_t)p->pages.count;
+         victims->pages.count < victims->wanted && page-- > 0;)
+        if (is_resident(p, page) && !p->pages.at[page].users)
+            ebb_pager_offer(p, victims, page);
+}
+
 /* The pages are sorted. Returns the consecutive ones that begin at an index. */
 static ebb_page_range run_at(const ebb_victims *victims, size_t index, uint64_t most) {
     ebb_page_range run = {victims->pages.at[index], victims->pages.at[index] + 1};
@@ -349,9 +392,14 @@ static void evict_victims(ebb_pager *p, ebb_victims *victims) {
 static void evict_coldest(ebb_pager *p, size_t count, bool only_unused) {
     if (p->free_frames.count >= count)
         return;
-    ebb_victims victims = {.wanted = count - p->free_frames.count};
+    bool idle_first = p->take_idle && p->backend->remaps;
+    if (idle_first)
+        p->take_idle(p, count - p->free_frames.count);
+    ebb_victims victims = {.wanted = count - EBB_MIN(count, p->free_frames.count)};
+    if (p->backend->start_move)
+        offer_highest_unused(p, &victims);
     offer_coldest(p, &victims, true);
-    if (p->take_idle && victims.pages.count < victims.wanted) {
+    if (p->take_idle && !idle_first && victims.pages.count < victims.wanted) {
         p->take_idle(p, victims.wanted - victims.pages.count);
         victims.wanted = count - EBB_MIN(count, p->free_frames.count);
     }
@@ -500,10 +548,7 @@ bool ebb_pager_is_fetched(const ebb_pager *p, ebb_page_range range) {
     return !count_unfetched(p, range);
 }
 
-bool ebb_pager_map_beside_io_pins(ebb_pager *p, ebb_page_range range) {
-    if (!p->io_pinned_frames ||
-        count_unfetched(p, range) > p->free_frames.count + p->io_pinned_frames)
-        return false;
+bool ebb_pager_map_slow(ebb_pager *p, ebb_page_range range, uint64_t *mapped_bytes) {
     for (uint32_t first = range.first, end; first < range.end; first = end + 1) {
         for (end = first; end < range.end && p->pages.at[end].frame == EBB_UNMAPPED;)
             end++;
@@ -511,9 +556,16 @@ bool ebb_pager_map_beside_io_pins(ebb_pager *p, ebb_page_range range) {
             return false;
         for (uint32_t page = first; page < end; page++)
             set_frame(p, page, EBB_SLOW);
-        p->stats->paged_bytes += (end - first) * p->backend->page_bytes;
+        if (mapped_bytes)
+            *mapped_bytes += (end - first) * p->backend->page_bytes;
     }
     return true;
+}
+
+bool ebb_pager_map_beside_io_pins(ebb_pager *p, ebb_page_range range) {
+    return p->io_pinned_frames &&
+           count_unfetched(p, range) <= p->free_frames.count + p->io_pinned_frames &&
+           ebb_pager_map_slow(p, range, &p->stats->paged_bytes);
 }
 
 uint64_t ebb_pager_available(const ebb_pager *p, uint64_t enough) {
@@ -529,16 +581,17 @@ static uint64_t most_pages_a_copy(const ebb_pager *p) {
     return EBB_MAX(p->frame_limit / POOL_PER_COPY, 1);
 }
 
-static void start_copy(ebb_pager *p, ebb_pager_copy c) {
+static bool start_copy(ebb_pager *p, ebb_pager_copy c) {
     p->leaving_count += c.direction == EBB_OUT ? c.count : 0;
     p->copy_changes++;
     if (p->copies.count < MOST_COPIES)
-        c.copy =
-            p->backend->start(p->backend, c.direction, (ebb_pages){c.first, c.count, c.frames});
+        c.copy = (p->backend->remaps ? p->backend->start : p->backend->start_move)(
+            p->backend, c.direction, (ebb_pages){c.first, c.count, c.frames});
     if (c.copy)
         EBB_PUSH(p->copies, c);
     else
         end_copy(p, &c, false);
+    return c.copy;
 }
 
 void ebb_pager_start_out(ebb_pager *p, ebb_victims *victims, uint64_t now) {
@@ -548,7 +601,9 @@ void ebb_pager_start_out(ebb_pager *p, ebb_victims *victims, uint64_t now) {
         uint32_t count = run.end - run.first, *frames = EBB_NEW(uint32_t, count);
         for (uint32_t k = 0; k < count; k++)
             frames[k] = p->pages.at[run.first + k].frame;
-        start_copy(p, (ebb_pager_copy){NULL, EBB_OUT, run.first, count, frames, now});
+        if (!start_copy(p, (ebb_pager_copy){NULL, EBB_OUT, run.first, count, frames, now}) &&
+            !p->backend->remaps)
+            ebb_pager_evict(p, run); /* or pages that are needed sooner would go in its place */
         i += count;
     }
     free(victims->pages.at);

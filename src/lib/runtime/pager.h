@@ -64,7 +64,11 @@ typedef struct ebb_pager {
     /* Optional: calls ebb_pager_offer for the pages that are best evicted. */
     void (*choose)(struct ebb_pager *pager, ebb_victims *victims);
 
-    /* Optional: frees frames that the pager does not own, if they hold nothing. */
+    /* Optional: these victims stay resident after all. */
+    void (*note_cancelled)(struct ebb_pager *pager, uint32_t first, uint32_t count);
+
+    /* Optional: frees frames that the pager does not own, if they hold nothing. If the backend
+     * remaps, these go before the heap's unused pages, which it will soon want again. */
     void (*take_idle)(struct ebb_pager *pager, size_t wanted);
 } ebb_pager;
 
@@ -104,6 +108,9 @@ bool ebb_pager_fetch_io_pinned(ebb_pager *pager, ebb_page_range range, bool grow
 /* Whether each page is resident, or pinned for I/O in slow memory. */
 bool ebb_pager_is_fetched(const ebb_pager *pager, ebb_page_range range);
 
+/* Maps the unmapped pages onto slow memory, and adds their bytes to a count, which may be NULL. */
+bool ebb_pager_map_slow(ebb_pager *pager, ebb_page_range range, uint64_t *mapped_bytes);
+
 /* Call after a failed fetch. If only I/O pins kept the pages from fitting, maps the unmapped ones
  * onto slow memory and returns true. */
 bool ebb_pager_map_beside_io_pins(ebb_pager *pager, ebb_page_range range);
@@ -121,7 +128,8 @@ bool ebb_pager_offer(ebb_pager *pager, ebb_victims *victims, uint32_t page);
 uint64_t ebb_pager_available(const ebb_pager *pager, uint64_t enough);
 
 /* Start copies of the victims, which are then freed; and of a block's slow pages into available
- * frames. Only for a backend that remaps. A page that cannot be copied stays where it is. */
+ * frames. The backend must remap, or have `start_move`. A page whose copy cannot be started stays
+ * where it is, except that a victim of the second kind of backend is evicted at once. */
 void ebb_pager_start_out(ebb_pager *pager, ebb_victims *victims, uint64_t now);
 void ebb_pager_start_in(ebb_pager *pager, ebb_page_range range, uint64_t now);
 bool ebb_pager_is_copying(const ebb_pager *pager, ebb_page_range range); /* any of them */
@@ -129,6 +137,11 @@ bool ebb_pager_is_copying(const ebb_pager *pager, ebb_page_range range); /* any 
 /* Wait for those that are at least this old, and for all. */
 void ebb_pager_finish_older(ebb_pager *pager, ebb_direction direction, uint64_t now, uint64_t age);
 void ebb_pager_finish_copies(ebb_pager *pager);
+
+/* The same for copies that have proved to be wrong guesses, and for those of pages that are about
+ * to be used. If the backend can cancel a copy out, its pages stay resident. */
+void ebb_pager_give_up_older(ebb_pager *pager, uint64_t now, uint64_t age);
+void ebb_pager_finish_copies_of(ebb_pager *pager, ebb_page_range range);
 
 /* Unmaps the pages that are not in use, which frees their frames. */
 void ebb_pager_trim(ebb_pager *pager);

@@ -4,6 +4,7 @@
 #include "lib/runtime/copy_ahead.h"
 #include "lib/runtime/heap_slots.h"
 #include "lib/runtime/idle_frames.h"
+#include "lib/runtime/mapped_gaps.h"
 #include "lib/runtime/vacate.h"
 #include "lib/runtime/worker_registry.h"
 
@@ -36,6 +37,11 @@ static void choose_victims(ebb_pager *pager, ebb_victims *victims) {
         ebb_eviction_order_choose(&r->eviction_order, victims, 0);
 }
 
+static void note_cancelled(ebb_pager *pager, uint32_t first, uint32_t count) {
+    ebb_runtime *r = (ebb_runtime *)((char *)pager - offsetof(ebb_runtime, pager));
+    ebb_eviction_order_note_resident(&r->eviction_order, (ebb_page_range){first, first + count});
+}
+
 static void take_idle_frames(ebb_pager *pager, size_t wanted) {
     ebb_runtime *r = (ebb_runtime *)((char *)pager - offsetof(ebb_runtime, pager));
     if (ebb_worker_is_flexible(r->workers.at[0]))
@@ -53,6 +59,7 @@ void ebb_runtime_init(ebb_runtime *r, ebb_backend *backend, const ebb_compiled_p
     ebb_heap_init(&r->heap, plan, backend->reserved_bytes, backend->page_bytes,
                   backend->alignment_bytes);
     r->pager.choose = choose_victims;
+    r->pager.note_cancelled = note_cancelled;
     r->pager.take_idle = take_idle_frames;
     r->eviction_order = (ebb_eviction_order){.pager = &r->pager, &r->heap};
     EBB_PUSH(r->workers, EBB_NEW(ebb_worker, 1));
@@ -172,6 +179,8 @@ static void *alloc_in_heap(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op,
                                            binds && arena->slots[planned.slot].frames);
     if (!block)
         return NULL;
+    if (r->pager.backend->start_move && !r->plan && ebb_runtime_is_paging(r))
+        block = ebb_move_to_mapped_gap(&r->heap, &r->pager, block);
     count_block(r, w, block, w->on_plan && !planned.expected && (op->open || !flexible));
     if (binds)
         ebb_heap_slot_bind(arena, planned.slot, block);
@@ -197,15 +206,9 @@ void *ebb_runtime_alloc_slow(ebb_runtime *r, uint64_t size_bytes) {
     count_block(r, ebb_own_worker(r), block, false);
     ebb_page_range range = pages_of(r, block);
     ebb_pager_use(p, range);
-    for (uint32_t first = range.first, end; first < range.end; first = end + 1) {
-        for (end = first; end < range.end && p->pages.at[end].frame == EBB_UNMAPPED;)
-            end++;
-        if (end > first && !p->map_slow(p->backend, first, end - first)) {
-            release(r, block);
-            return NULL;
-        }
-        for (uint32_t page = first; page < end; page++)
-            ebb_pager_attach(p, page, EBB_SLOW);
+    if (!ebb_pager_map_slow(p, range, NULL)) {
+        release(r, block);
+        return NULL;
     }
     r->stats->allocations_off_plan++;
     return p->backend->base + block->offset_bytes;
@@ -441,9 +444,9 @@ void ebb_runtime_end_backoff(ebb_runtime *r) {
         (*w)->failed_attaches = (*w)->boundaries_to_skip = 0;
 }
 
-static bool may_copy_ahead(const ebb_runtime *r, const ebb_open_op *op) {
-    return r->pager.backend->remaps && op->own_epoch == r->pager.epoch && !r->has_lineage &&
-           !ebb_runtime_is_on_plan(r);
+void ebb_runtime_copy_ahead(ebb_runtime *r, const ebb_open_op *op) {
+    if (op->own_epoch == r->pager.epoch && !r->has_lineage && !ebb_runtime_is_on_plan(r))
+        ebb_copy_ahead(&r->eviction_order);
 }
 
 void ebb_runtime_op_begin(ebb_runtime *r, ebb_open_op *op, uint64_t name_hash,
@@ -461,8 +464,8 @@ void ebb_runtime_op_begin(ebb_runtime *r, ebb_open_op *op, uint64_t name_hash,
         ebb_runtime_access(r, op, accesses, count);
     else
         ebb_detach_on_mismatch(r, w);
-    if (!w->on_plan && may_copy_ahead(r, op))
-        ebb_copy_ahead(&r->eviction_order);
+    if (!w->on_plan && r->pager.backend->remaps)
+        ebb_runtime_copy_ahead(r, op);
 }
 
 void ebb_runtime_replay_begin(ebb_runtime *r, ebb_open_op *op) {

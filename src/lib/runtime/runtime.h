@@ -72,6 +72,16 @@ bool ebb_runtime_release(ebb_runtime *runtime, void *address);
 void ebb_runtime_op_begin(ebb_runtime *runtime, ebb_open_op *op, uint64_t name_hash,
                           const ebb_access *accesses, size_t count);
 
+/* Starts the copies that the next ops will need. An op that begins does this if the backend remaps.
+ * Otherwise the caller may, once the op has all its blocks, and the backend needs `start_move`. */
+void ebb_runtime_copy_ahead(ebb_runtime *runtime, const ebb_open_op *op);
+
+/* Whether the pool is full, with no plan attached since uses were last noted. */
+static inline bool ebb_runtime_is_paging(const ebb_runtime *runtime) {
+    return runtime->eviction_order.tracking &&
+           runtime->pager.frames.count >= runtime->pager.frame_limit;
+}
+
 /* Adds accesses to the open op. */
 void ebb_runtime_access(ebb_runtime *runtime, ebb_open_op *op, const ebb_access *accesses,
                         size_t count);

@@ -159,5 +159,6 @@ ebb_outlook ebb_history_look_ahead(const ebb_use_history *h, uint64_t most_ops,
         load_bytes += op->change_bytes;
         allocated_bytes += (uint64_t)op->growth_bytes;
     }
-    return (ebb_outlook){ops - (ops > 0), (uint64_t)growth_bytes};
+    growth_bytes -= ops ? op_at(h, h->now)->change_bytes : 0;
+    return (ebb_outlook){ops - (ops > 0), (uint64_t)EBB_MAX(growth_bytes, 0)};
 }

@@ -46,7 +46,7 @@ void ebb_history_note_load(ebb_use_history *history, int64_t change_bytes);
 
 typedef struct {
     uint64_t ops;          /* after the latest */
-    uint64_t growth_bytes; /* the most by which the load rises above that at its beginning */
+    uint64_t growth_bytes; /* the most by which the load rises above what it is now */
 } ebb_outlook;
 
 /* Predicts the latest op and those after it, until there are `most_ops` or they have allocated

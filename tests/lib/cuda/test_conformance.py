@@ -114,6 +114,36 @@ def test_off_plan(planned, name):
         assert outcome.summary["steps_on_plan"] == 0
         assert outcome.driver["peak_device_bytes"] <= budget
         assert outcome.summary["paged_bytes"] > 0 or budget >= job.peak_load_bytes
+        overlaps = "plain" not in name and "EBBTIDE_HOST_TIER" not in outcome.scenario.env
+        assert overlaps or not outcome.summary["paged_ahead_bytes"]
+        assert not overlaps or outcome.summary["paged_ahead_bytes"] or budget >= job.peak_load_bytes
+
+
+@pytest.mark.parametrize("planning", ["off", "wait"])
+@pytest.mark.parametrize("name", [name for name in JOBS if "plain" not in name])
+def test_straying_while_copies_are_started_ahead(planned, name, planning):
+    job = planned(JOBS[name])
+    words = f"{job.words} --table-writes --deviate all --deviation-percent 40 --deviation-seed"
+    outcomes = assert_no_faults(
+        Scenario(
+            f"{words} {seed}",
+            12,
+            ("--budget", job.peak_load_bytes * (6 + seed % 3) // 10, "--planning", planning),
+            {"seed": seed, "ready_percent": (0, 25, 100)[seed % 3]},
+        )
+        for seed in range(30 if THOROUGH else 3 if planning == "off" else 1)
+    )
+    assert all(outcome.summary["paged_ahead_bytes"] for outcome in outcomes)
+
+
+@pytest.mark.parametrize("planning", ["off", "wait"])
+def test_failing_each_driver_call_while_paging(planned, planning):
+    job = planned("framework --streams 2 --per-thread --layers 3")
+    options = ("--budget", job.peak_load_bytes * 3 // 4, "--planning", planning)
+    scenario = Scenario(job.words, 3 if planning == "off" else 2, options)
+    assert run_scenario(scenario).summary["paged_ahead_bytes"]
+    for outcome in run_scenarios(failures(scenario, 6)):
+        assert_clear_or_safe(outcome)
 
 
 @pytest.mark.parametrize("name", JOBS)

@@ -6,7 +6,14 @@ from functools import partial
 
 import pytest
 
-from support import EBBTIDE, blocked_streams, edge_cases, gpu_rebuilds, require_cuda
+from support import (
+    EBBTIDE,
+    blocked_streams,
+    edge_cases,
+    gpu_rebuilds,
+    overlapped_moves,
+    require_cuda,
+)
 from support.changed_library import CUDA, SOURCES, build
 from support.conformance import JOBS, prepare, run_scenario, scenarios
 
@@ -53,7 +60,7 @@ def trials(tmp_path_factory):
     held = blocked_streams.needing_waits(tmp_path_factory.mktemp("blocked"))
     plans = gpu_rebuilds.plans(tmp_path_factory.mktemp("rebuilds"))
     rebuilding = [partial(case.fault, plans) for case in gpu_rebuilds.NEEDING_WAITS]
-    single = [case.fault for case in [*cases.values(), *held]]
+    single = [case.fault for case in [*overlapped_moves.needing_waits(), *cases.values(), *held]]
     return played[:3] + single + rebuilding + played[3:]
 
 

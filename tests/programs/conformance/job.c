@@ -149,8 +149,16 @@ static void play_graph(void) {
     replay(MAIN, graph.executable, used, 3);
 }
 
+/* A pager may be copying any of them. */
+static void rewrite_by_table(const layer *at) {
+    for (layer *l = layers;
+         opt.table_writes && now.salt % 3 == 2 && at == &layers[now.layer] && l <= at; l++)
+        fold_hidden(BY_TABLE, &table, &l->input, &digest, now.salt);
+}
+
 /* What may happen between layers, in either pass. */
 static void deviate_between_layers(layer *l) {
+    rewrite_by_table(l);
     if (deviates(EXTRA_OP, l)) {
         tensor extra = sized(l->out_bytes);
         fold("surprise", MAIN, &extra, &l->input, &l->bias, now.salt);

@@ -45,6 +45,8 @@ static const struct {
     {"per-thread", "Use the entry points in which stream 0 is the thread's own", &opt.per_thread},
     {"dependent", "Use programmatic dependent launch (needs compute capability 9)", &opt.dependent},
     {"table", "In each step, read an activation through a pointer table on the device", &opt.table},
+    {"table-writes", "In every third step, rewrite the activations through such a table",
+     &opt.table_writes},
     {"bypass", "In each step, launch through no public entry point (driver double only)",
      &opt.bypass},
     {"dlsym", "Find the driver's functions by dlsym, not cuGetProcAddress", &opt.by_dlsym},

@@ -24,7 +24,7 @@ typedef struct {
     uint64_t seed, steps, layers, streams, unit_bytes, counters_every;
     unsigned deviations; /* a bit for each */
     uint64_t deviation_seed, deviation_percent;
-    bool async, structs, extra, library, per_thread, dependent, table, bypass;
+    bool async, structs, extra, library, per_thread, dependent, table, table_writes, bypass;
     bool by_dlsym, own_stream, backward_thread, recipes;
 } options;
 

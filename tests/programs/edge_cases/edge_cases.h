@@ -20,7 +20,7 @@ typedef struct {
 extern const edge_case plain_cases[], framework_cases[], collective_cases[];
 extern const edge_case gpu_cases[], gpu_framework_cases[];
 extern const edge_case blocker_cases[], plain_blocker_cases[], host_page_cases[];
-extern const edge_case rebuild_cases[];
+extern const edge_case rebuild_cases[], overlap_cases[];
 
 #define EXPECT(condition) ((condition) ? (void)0 : fail_check(#condition, __FILE__, __LINE__))
 #define OK(call) EXPECT((call) == CUDA_SUCCESS)
@@ -37,7 +37,11 @@ CUstream new_stream(void);
 void fill(CUdeviceptr block, uint32_t value, CUstream stream);
 void check(CUdeviceptr block, uint32_t value, CUstream stream);
 
-/* The same check, given the address in a form that no scan finds. */
+/* A fill that is launched through no public entry point, so that ebbtide does not see it. */
+void fill_unseen(CUdeviceptr block, uint32_t value, CUstream stream);
+
+/* The same kernels, given the address in a form that no scan finds. */
+void fill_hidden(CUdeviceptr block, uint32_t value, CUstream stream);
 void check_hidden(CUdeviceptr block, uint32_t value, CUstream stream);
 
 /* Copies a whole block with a driver function that ebbtide does not know. */

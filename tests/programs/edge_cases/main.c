@@ -28,7 +28,7 @@ static void fill_body(const void *given) {
     const arguments *a = given;
     for (size_t i = 0; i < WORDS; i++)
         words[i] = a->value;
-    cuda_double_control()->write(a->block, words, sizeof words);
+    cuda_double_control()->write(a->hidden ? ~a->block : a->block, words, sizeof words);
 }
 
 static void check_body(const void *given) {
@@ -64,6 +64,15 @@ void fill(CUdeviceptr block, uint32_t value, CUstream stream) {
 
 void check(CUdeviceptr block, uint32_t value, CUstream stream) {
     launch(check_kernel, (arguments){block, value, false}, stream);
+}
+
+void fill_unseen(CUdeviceptr block, uint32_t value, CUstream stream) {
+    OK(cuda_double_control()->launch_unseen(fill_kernel, stream,
+                                            (void *[]){&block, &value, &(uint32_t){false}}));
+}
+
+void fill_hidden(CUdeviceptr block, uint32_t value, CUstream stream) {
+    launch(fill_kernel, (arguments){~block, value, true}, stream);
 }
 
 void check_hidden(CUdeviceptr block, uint32_t value, CUstream stream) {
@@ -105,6 +114,7 @@ int main(int argc, char **argv) {
     chosen = chosen ? chosen : find(blocker_cases, argv[1]);
     chosen = chosen ? chosen : find(host_page_cases, argv[1]);
     chosen = chosen ? chosen : find(rebuild_cases, argv[1]);
+    chosen = chosen ? chosen : find(overlap_cases, argv[1]);
     if (chosen)
         ebb_cuda_attach();
     chosen = chosen ? chosen : find(plain_cases, argv[1]);

@@ -23,6 +23,8 @@ static void declare_own(ebb_gpu *g, ebb_gpu_block *block, const ebb_access *acce
     if (g->session.recorded && (outermost || !block->declared || block->last_op != op->number ||
                                 access->mode == EBB_WRITE || ebb_uses_recipes))
         EBB_PUSH(ebb_the_gpu_thread->accesses, *access);
+    if (!block->declared && block->from_runtime && block->last_op == op->number)
+        ebb_gpu_op_note_block(g, op, block); /* a result, whose use is now timed again */
     block->declared = true;
     block->workspace = false;
     ebb_gpu_op_use(g, op, block);

@@ -3,11 +3,12 @@
 #include "base/numbers.h"
 #include "lib/cuda/backend/block_uses.h"
 #include "lib/cuda/backend/busy_pages.h"
+#include "lib/cuda/backend/overlapped_moves.h"
+#include "lib/cuda/backend/page_memory.h"
+#include "lib/cuda/backend/seen_pages.h"
 #include "lib/cuda/device/process.h"
 #include "lib/cuda/streams/host_wait.h"
 #include "lib/cuda/streams/stream_wait.h"
-
-enum { PIECES_PER_MOVE = 8 };
 
 struct ebb_copy {
     ebb_copy_event copy_event;
@@ -18,41 +19,6 @@ static ebb_gpu *gpu_of(ebb_backend *backend) {
     return (ebb_gpu *)((char *)backend - offsetof(ebb_gpu, backend));
 }
 
-static uint32_t *copies_of(ebb_gpu *g, uint32_t first, uint32_t count) {
-    while (g->host_copies.count < first + count)
-        EBB_PUSH(g->host_copies, EBB_NONE);
-    return &g->host_copies.at[first];
-}
-
-static void free_copies(ebb_gpu *g, uint32_t first, uint32_t count) {
-    for (uint32_t page = first; page < first + count && page < g->host_copies.count; page++) {
-        if (g->host_copies.at[page] != EBB_NONE)
-            ebb_host_pool_free(&g->host_pool, g->host_copies.at[page]);
-        g->host_copies.at[page] = EBB_NONE;
-    }
-}
-
-static bool alloc_copies(ebb_gpu *g, ebb_pages pages) {
-    bool taken =
-        ebb_host_pool_alloc(&g->host_pool, pages.count, copies_of(g, pages.first, pages.count));
-    g->stats->host_bytes = g->host_pool.pages.count * g->host_pool.page_bytes;
-    if (!taken)
-        ebb_driver_log("pin more host memory for copies");
-    return taken;
-}
-
-static void unmap_idle(ebb_gpu *g, uint32_t first, uint32_t count) {
-    ebb_vmm_unmap(&g->vmm, first, count);
-    ebb_page_uses_note_mapping(&g->pending, (ebb_pages){first, count, NULL});
-}
-
-static void wait_and_unmap(ebb_gpu *g, uint32_t first, uint32_t count) {
-    if (!ebb_vmm_any_mapped(&g->vmm, first, count))
-        return;
-    ebb_busy_pages_wait(g, first, count, false);
-    unmap_idle(g, first, count);
-}
-
 /* Does the deferred unmaps in this range, waiting if necessary, and any others that need no
  * wait. */
 static void unmap_deferred(ebb_gpu *g, uint32_t first, uint32_t count) {
@@ -60,8 +26,8 @@ static void unmap_deferred(ebb_gpu *g, uint32_t first, uint32_t count) {
         uint32_t page = g->deferred_unmaps.at[i];
         if (page - first >= count && ebb_busy_pages_contains(g, page, false))
             continue;
-        wait_and_unmap(g, page, 1);
-        free_copies(g, page, 1);
+        ebb_pages_wait_and_unmap(g, page, 1);
+        ebb_pages_free_copies(g, page, 1);
         g->deferred_unmaps.at[i] = g->deferred_unmaps.at[--g->deferred_unmaps.count];
     }
 }
@@ -74,60 +40,11 @@ void ebb_cuda_backend_unmap_deferred(ebb_gpu *g) {
     ebb_driver_leave(guard);
 }
 
-/* Pages that have no host copy are left unmapped. */
-static bool map_onto_copies(ebb_gpu *g, uint32_t first, uint32_t count) {
-    const uint32_t *copies = copies_of(g, first, count);
-    wait_and_unmap(g, first, count);
-    if (!g->host_pool.mappable || copies[0] == EBB_NONE)
-        return true;
-    ebb_vmm_handle *handles = EBB_NEW(ebb_vmm_handle, count);
-    for (uint32_t i = 0; i < count; i++)
-        handles[i] = g->host_pool.pages.at[copies[i]].handle;
-    bool mapped = ebb_vmm_map(&g->vmm, first, count, handles);
-    free(handles);
-    return mapped;
-}
-
-static void restore_copies(ebb_gpu *g, uint32_t first, uint32_t count) {
-    if (!map_onto_copies(g, first, count))
-        ebb_driver_abort("map a block onto its copy in host memory");
-}
-
-/* On failure, pages that have a host copy are mapped onto it. */
-static bool map_onto_frames(ebb_gpu *g, ebb_pages pages) {
-    ebb_vmm_handle *handles = EBB_NEW(ebb_vmm_handle, pages.count);
-    bool mapped = true;
-    for (uint32_t i = 0; mapped && i < pages.count; i++)
-        mapped = ebb_vmm_frame(&g->vmm, pages.frames[i], &handles[i]);
-    if (mapped) {
-        wait_and_unmap(g, pages.first, pages.count);
-        mapped = ebb_vmm_map(&g->vmm, pages.first, pages.count, handles);
-    }
-    free(handles);
-    if (mapped) {
-        ebb_page_uses_note_mapping(&g->pending, pages);
-        ebb_host_pool_note_gpu_bytes(&g->host_pool, g->vmm.held_bytes);
-    } else {
-        ebb_driver_log("allocate memory on the GPU");
-        restore_copies(g, pages.first, pages.count);
-    }
-    return mapped;
-}
-
-static bool queue_copy(ebb_gpu *g, ebb_direction direction, ebb_pages pages) {
-    bool queued = ebb_host_pool_copy(
-        &g->host_pool, direction, ebb_vmm_address(&g->vmm, pages.first), pages.count,
-        copies_of(g, pages.first, pages.count), g->sync.copy_streams[direction].stream);
-    if (!queued)
-        ebb_driver_log("copy a block between the GPU and the host");
-    return queued;
-}
-
-/* A move goes in pieces, so that one is remapped while another is copied. The GPU is drained before
- * the first, and nothing else runs until the last is done. Blocked work may resume at any moment,
- * so then a move is one piece. The piece after the last is empty. */
+/* For pages that are not seen. The GPU is drained before the first piece, and nothing else runs
+ * until the last is done. Blocked work may resume at any moment, so then a move is one piece. The
+ * piece after the last is empty. */
 static ebb_pages piece_at(const ebb_gpu *g, ebb_pages pages, uint32_t done) {
-    uint32_t pieces = g->sync.tracker.has_pending_deps ? 1 : PIECES_PER_MOVE;
+    uint32_t pieces = g->sync.tracker.has_pending_deps ? 1 : EBB_PIECES_PER_MOVE;
     uint32_t count = EBB_MIN((uint32_t)ebb_divide_up(pages.count, pieces), pages.count - done);
     return (ebb_pages){pages.first + done, count, pages.frames + done};
 }
@@ -140,17 +57,17 @@ static bool queue_piece(ebb_gpu *g, ebb_direction direction, ebb_pages piece, bo
     if (is_first)
         ebb_busy_pages_wait(g, piece.first, piece.count, true);
     ebb_sync_begin_copy(&g->sync, direction, NULL);
-    return queue_copy(g, direction, piece);
+    return ebb_pages_queue_copy(g, direction, piece);
 }
 
 /* Allocates host copies for all the pages, and fills those of the first piece. */
 static bool begin_copy_out(ebb_gpu *g, ebb_pages pages, ebb_pages piece) {
-    if (!alloc_copies(g, pages))
+    if (!ebb_pages_alloc_copies(g, pages))
         return false;
     bool queued = queue_piece(g, EBB_OUT, piece, true);
     ebb_sync_finish_copies(&g->sync);
     if (!queued)
-        free_copies(g, pages.first, pages.count);
+        ebb_pages_free_copies(g, pages.first, pages.count);
     return queued;
 }
 
@@ -158,8 +75,8 @@ static bool begin_copy_out(ebb_gpu *g, ebb_pages pages, ebb_pages piece) {
 static bool remap_piece_out(ebb_gpu *g, ebb_pages piece, ebb_pages next) {
     bool queued = !next.count || queue_piece(g, EBB_OUT, next, false);
     if (next.count)
-        unmap_idle(g, piece.first, piece.count);
-    bool mapped = map_onto_copies(g, piece.first, piece.count);
+        ebb_pages_unmap_idle(g, piece.first, piece.count);
+    bool mapped = ebb_pages_map_onto_copies(g, piece.first, piece.count);
     if (!mapped)
         ebb_driver_log("map a block onto its copy in host memory");
     ebb_sync_finish_copies(&g->sync);
@@ -177,26 +94,26 @@ static bool move_out(ebb_gpu *g, ebb_pages pages) {
     }
     if (moved)
         return true;
-    free_copies(g, pages.first, pages.count);
-    if (!map_onto_frames(g, pages))
+    ebb_pages_free_copies(g, pages.first, pages.count);
+    if (!ebb_pages_map_onto_frames(g, pages))
         ebb_driver_abort("map a block back onto the GPU's memory");
     return false;
 }
 
 static bool move_in(ebb_gpu *g, ebb_pages pages) {
     ebb_pages piece = piece_at(g, pages, 0);
-    if (!map_onto_frames(g, piece))
+    if (!ebb_pages_map_onto_frames(g, piece))
         return false;
     bool moved = queue_piece(g, EBB_IN, piece, true);
     while (moved && (piece = piece_after(g, pages, piece)).count) {
-        unmap_idle(g, piece.first, piece.count);
-        moved = map_onto_frames(g, piece) && queue_piece(g, EBB_IN, piece, false);
+        ebb_pages_unmap_idle(g, piece.first, piece.count);
+        moved = ebb_pages_map_onto_frames(g, piece) && queue_piece(g, EBB_IN, piece, false);
     }
     ebb_sync_finish_copies(&g->sync);
     if (moved)
-        free_copies(g, pages.first, pages.count);
+        ebb_pages_free_copies(g, pages.first, pages.count);
     else
-        restore_copies(g, pages.first, pages.count);
+        ebb_pages_restore_copies(g, pages.first, pages.count);
     return moved;
 }
 
@@ -205,7 +122,7 @@ static bool move_in(ebb_gpu *g, ebb_pages pages) {
 static bool start_validating(ebb_gpu *g, ebb_direction direction, ebb_pages pages) {
     if (direction == EBB_OUT && !begin_copy_out(g, pages, pages))
         return false;
-    wait_and_unmap(g, pages.first, pages.count);
+    ebb_pages_wait_and_unmap(g, pages.first, pages.count);
     return true;
 }
 
@@ -213,18 +130,24 @@ static bool start_planned(ebb_gpu *g, ebb_direction direction, ebb_pages pages,
                           ebb_copy_event *copy_event) {
     const ebb_stream_state *waiter;
     if (!ebb_busy_pages_can_copy(g, direction, pages, &waiter) ||
-        (direction == EBB_OUT && !alloc_copies(g, pages)))
+        (direction == EBB_OUT && !ebb_pages_alloc_copies(g, pages)))
         return false;
     ebb_sync_begin_copy(&g->sync, direction, waiter);
-    bool queued = queue_copy(g, direction, pages);
+    bool queued = ebb_pages_queue_copy(g, direction, pages);
     if (queued)
         *copy_event = ebb_sync_end_copy(&g->sync, direction);
     ebb_page_uses_note_copy(g, direction, pages);
     if (queued)
         return true;
     if (direction == EBB_OUT) /* what a partly queued copy writes is never read */
-        free_copies(g, pages.first, pages.count);
+        ebb_pages_free_copies(g, pages.first, pages.count);
     return false;
+}
+
+static ebb_copy *new_copy(ebb_copy_event copy_event, ebb_pages pages) {
+    ebb_copy *copy = EBB_NEW(ebb_copy, 1);
+    *copy = (ebb_copy){copy_event, pages};
+    return copy;
 }
 
 static ebb_copy *start(ebb_backend *self, ebb_direction direction, ebb_pages pages) {
@@ -234,18 +157,44 @@ static ebb_copy *start(ebb_backend *self, ebb_direction direction, ebb_pages pag
     bool started = g->validating ? start_validating(g, direction, pages)
                                  : start_planned(g, direction, pages, &copy_event);
     ebb_driver_leave(guard);
-    if (!started)
-        return NULL;
-    ebb_copy *copy = EBB_NEW(ebb_copy, 1);
-    *copy = (ebb_copy){copy_event, pages};
-    return copy;
+    return started ? new_copy(copy_event, pages) : NULL;
+}
+
+static ebb_copy *start_move(ebb_backend *self, ebb_direction direction, ebb_pages pages) {
+    ebb_gpu *g = gpu_of(self);
+    ebb_copy_event copy_event;
+    ebb_context_guard guard = ebb_driver_enter(g->sync.context);
+    bool started = ebb_overlapped_move_start(g, direction, pages, &copy_event);
+    ebb_driver_leave(guard);
+    return started ? new_copy(copy_event, pages) : NULL;
+}
+
+static bool end_move(ebb_backend *self, ebb_copy *copy) {
+    ebb_gpu *g = gpu_of(self);
+    ebb_context_guard guard = ebb_driver_enter(g->sync.context);
+    ebb_overlapped_move_end(g, copy->pages, copy->copy_event);
+    ebb_driver_leave(guard);
+    free(copy);
+    return true;
+}
+
+static void cancel_move(ebb_backend *self, ebb_copy *copy) {
+    ebb_gpu *g = gpu_of(self);
+    ebb_context_guard guard = ebb_driver_enter(g->sync.context);
+    ebb_overlapped_move_cancel(g, copy->pages, copy->copy_event);
+    ebb_driver_leave(guard);
+    free(copy);
+}
+
+static uint64_t slow_room(ebb_backend *self) {
+    return ebb_host_pool_free_count(&gpu_of(self)->host_pool);
 }
 
 static bool map(ebb_backend *self, ebb_pages pages) {
     ebb_gpu *g = gpu_of(self);
     ebb_context_guard guard = ebb_driver_enter(g->sync.context);
     unmap_deferred(g, pages.first, pages.count);
-    bool mapped = map_onto_frames(g, pages);
+    bool mapped = ebb_pages_map_onto_frames(g, pages);
     ebb_driver_leave(guard);
     return mapped;
 }
@@ -256,11 +205,13 @@ static void unmap(ebb_backend *self, uint32_t first, uint32_t count) {
     for (size_t i = g->deferred_unmaps.count; i-- > 0;)
         if (g->deferred_unmaps.at[i] - first < count)
             g->deferred_unmaps.at[i] = g->deferred_unmaps.at[--g->deferred_unmaps.count];
+    if (ebb_vmm_any_mapped(&g->vmm, first, count) && ebb_seen_pages_await_uses(g, first, count))
+        ebb_pages_unmap_idle(g, first, count);
     for (uint32_t from = first, end; from < first + count; from = end + 1) {
         for (end = from; end < first + count && !ebb_busy_pages_contains(g, end, false);)
             end++;
-        wait_and_unmap(g, from, end - from);
-        free_copies(g, from, end - from);
+        ebb_pages_wait_and_unmap(g, from, end - from);
+        ebb_pages_free_copies(g, from, end - from);
         if (end < first + count)
             EBB_PUSH(g->deferred_unmaps, end);
     }
@@ -274,7 +225,8 @@ static bool is_busy(ebb_backend *self, uint32_t page) {
 static bool move(ebb_backend *self, ebb_direction direction, ebb_pages pages) {
     ebb_gpu *g = gpu_of(self);
     ebb_context_guard guard = ebb_driver_enter(g->sync.context);
-    bool moved = direction == EBB_OUT ? move_out(g, pages) : move_in(g, pages);
+    bool moved = ebb_overlapped_move(g, direction, pages) ||
+                 (direction == EBB_OUT ? move_out(g, pages) : move_in(g, pages));
     ebb_driver_leave(guard);
     return moved;
 }
@@ -286,7 +238,7 @@ static bool await(ebb_backend *self, ebb_copy *copy) {
     if (copy->copy_event.direction == EBB_IN && g->validating)
         copied = move(self, EBB_IN, copy->pages);
     else if (copy->copy_event.direction == EBB_IN)
-        free_copies(g, copy->pages.first, copy->pages.count);
+        ebb_pages_free_copies(g, copy->pages.first, copy->pages.count);
     free(copy);
     return copied;
 }
@@ -294,7 +246,7 @@ static bool await(ebb_backend *self, ebb_copy *copy) {
 static void expose(ebb_backend *self, uint32_t first, uint32_t count) {
     ebb_gpu *g = gpu_of(self);
     ebb_context_guard guard = ebb_driver_enter(g->sync.context);
-    restore_copies(g, first, count);
+    ebb_pages_restore_copies(g, first, count);
     ebb_driver_leave(guard);
 }
 
@@ -315,6 +267,10 @@ ebb_status ebb_cuda_backend_open(ebb_gpu *g, uint64_t page_bytes, ebb_error *err
                                move,
                                start,
                                await,
+                               .start_move = start_move,
+                               .end_move = end_move,
+                               .cancel_move = cancel_move,
+                               .slow_room = slow_room,
                                .expose = expose,
                                .is_busy = is_busy};
     return EBB_OK;

@@ -1,8 +1,9 @@
 /* The runtime's backend for a GPU: maps pages and copies them to and from host memory.
  *
- * A planned copy maps nothing and never blocks the host. Paging off plan waits for all GPU work
- * that is not blocked. It maps an evicted page's address onto its copy in host memory, or leaves it
- * unmapped if host pages cannot be mapped. */
+ * A planned copy maps nothing and never blocks the host. Paging off plan moves seen pages beside
+ * the program's work (overlapped_moves.h). For any other page it waits for all GPU work that is not
+ * blocked, and maps an evicted page's address onto its copy in host memory, or leaves it unmapped
+ * if host pages cannot be mapped. */
 #ifndef EBB_LIB_CUDA_BACKEND_BACKEND_H
 #define EBB_LIB_CUDA_BACKEND_BACKEND_H
 

@@ -107,10 +107,17 @@ ebb_status ebb_cupti_enable_callbacks(CUpti_SubscriberHandle subscriber, ebb_err
     return launches ? EBB_OK : ebb_fail(err, EBB_IO, "CUPTI does not know cuLaunchKernel");
 }
 
+static _Atomic bool has_seen_bypass;
+
+bool ebb_cupti_has_seen_bypass(void) {
+    return has_seen_bypass;
+}
+
 /* An op that is open outside any wrapper is a framework's, which has declared its blocks. */
 static void report_bypass(const CUpti_CallbackData *call, call_role role) {
     char text[512];
     bool in_op = ebb_record_is_in_device_op();
+    has_seen_bypass |= !in_op;
     snprintf(text, sizeof text, EBB_BYPASS_TEXT "%s",
              role == LAUNCHES && call->symbolName ? call->symbolName : call->functionName,
              in_op ? ", inside an op that names its blocks" : "");

@@ -27,6 +27,9 @@ void ebb_cupti_accept_records(void); /* resets the state for a new recording */
 
 void ebb_cupti_note_started(void); /* every kind of record is enabled */
 
+/* Whether a call outside any op has queued work without passing through the interposer. */
+bool ebb_cupti_has_seen_bypass(void);
+
 /* Whether recording has stopped and the GPU has finished the last recorded work. */
 bool ebb_cupti_is_past_recording(void);
 

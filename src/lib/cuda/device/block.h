@@ -26,7 +26,8 @@ typedef struct {
     bool for_replays : 1;  /* it is scratch, or the program has freed it */
     bool dropped : 1;      /* its uses have passed to its pages */
     bool replayed : 1;     /* a replay has used it; the times are in gpu->pending.replays */
-    uint8_t used_on;       /* the stream bit of its latest use */
+    bool timed : 1;  /* `used_at` has been set since it was declared, so it covers every use */
+    uint8_t used_on; /* the stream bit of its latest use */
     uint16_t allocated_on; /* the entry of its stream, if any */
     uint64_t used_at;      /* by the stream tracker's clock; 0 if unused so far */
     uint64_t allocated_at;

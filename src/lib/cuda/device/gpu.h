@@ -55,6 +55,12 @@ typedef struct {
     ebb_host_pool host_pool;
     EBB_VEC(uint32_t) host_copies;     /* by page: its copy's index in the host pool, or EBB_NONE */
     EBB_VEC(uint32_t) deferred_unmaps; /* pages to unmap once blocked work has finished */
+    struct {
+        bool overlaps;     /* seen pages may be moved beside the program's work */
+        bool maps_late;    /* and are mapped onto their host copies only once they are not seen */
+        bool has_unmapped; /* some evicted page may still need that */
+        uint64_t attaches, off_plan_at; /* when it was first found off plan after that many */
+    } paging;
 
     char name[128];
     uint64_t granularity_bytes;

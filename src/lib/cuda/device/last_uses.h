@@ -11,6 +11,8 @@ typedef struct {
     ebb_use_times uses;     /* through this address, by our copies and by freed blocks */
     uint32_t frame;         /* that it is mapped onto, or EBB_NONE */
     bool has_blocked_block; /* blocked work may use a live block on it, when last checked */
+    uint64_t freed_use_at;  /* the last use, on any stream, of the blocks freed off plan */
+    uint64_t exposed_until; /* when the last of those was freed whose address other code had */
 } ebb_page_uses;
 
 /* The program does not know of replays, so its own waits do not cover them. */

@@ -1,6 +1,7 @@
 #include "lib/cuda/launch/prepare_launch.h"
 
 #include "lib/cuda/backend/block_uses.h"
+#include "lib/cuda/backend/overlapped_moves.h"
 #include "lib/cuda/device/context_lookup.h"
 #include "lib/cuda/launch/arg_scan.h"
 #include "lib/cuda/launch/guard_launch.h"
@@ -143,6 +144,10 @@ static bool fetch_and_order(ebb_gpu *g, ebb_gpu_launch *launch, const ebb_launch
 static bool prepare_launch(ebb_gpu *g, ebb_gpu_launch *launch, const ebb_launch_info *info) {
     ebb_gpu_op *op = &info->thread->ops[g->device];
     CUcontext context = launch->context ? launch->context : g->sync.context;
+    if (info->foreign) { /* more will follow, so mapping late would gain nothing */
+        g->paging.maps_late = false;
+        ebb_overlapped_moves_settle(g);
+    }
     ebb_block_hits hits = ebb_scan_hits(info->thread, g, launch);
     if (info->foreign && !ebb_tables_search_pinned(g, info->thread))
         return false;

@@ -17,6 +17,7 @@
 #include "lib/runtime/settings.h"
 
 #include <stdio.h>
+#include <string.h>
 
 /* What `--budget auto` leaves for kernels and libraries that are loaded later. */
 #define MOST_MARGIN_BYTES (1024 * EBB_MIB)
@@ -57,6 +58,15 @@ static uint64_t page_for_budget(uint64_t granularity_bytes, uint64_t budget_byte
     return page_bytes;
 }
 
+/* A run that will have no plan keeps every evicted page mapped, so that a use which an op failed to
+ * name still finds it. With its larger pages that costs little. */
+static void choose_paging(ebb_gpu *g, bool has_plan) {
+    const char *overlap = ebb_getenv("EBBTIDE_COPY_AHEAD");
+    g->paging.overlaps = ebb_the_cuda.interposed && g->host_pool.mappable && !g->validating &&
+                         !(overlap && strcmp(overlap, "0") == 0);
+    g->paging.maps_late = has_plan || ebb_settings_get()->planning;
+}
+
 static ebb_status start_runtime(ebb_gpu *g, uint64_t granularity_bytes, ebb_error *err) {
     const ebb_compiled_plan *plan;
     uint64_t budget_bytes;
@@ -75,6 +85,7 @@ static ebb_status start_runtime(ebb_gpu *g, uint64_t granularity_bytes, ebb_erro
     if (!ebb_peers_apply_grants(g))
         return ebb_driver_fail(err, "let another GPU use this one's blocks");
     g->validating = ebb_settings_get()->validating;
+    choose_paging(g, plan);
     ebb_gpu_note_plan(g, plan);
     ebb_runtime_init(&g->session.runtime, &g->backend, plan, budget_bytes, g->stats);
     /* If evicting unmaps, a recently used block is safer resident: it may be used unseen. */

@@ -93,6 +93,11 @@ void ebb_host_pool_free(ebb_host_pool *pool, uint32_t page) {
     pool->lowest_free = EBB_MIN(pool->lowest_free, page);
 }
 
+size_t ebb_host_pool_free_count(ebb_host_pool *pool) {
+    ebb_host_page_alloc_collect(&pool->allocator, &pool->pages, 0);
+    return pool->pages.count - pool->used_count;
+}
+
 bool ebb_host_pool_copy(const ebb_host_pool *pool, ebb_direction direction, CUdeviceptr address,
                         uint32_t count, const uint32_t *pages, CUstream stream) {
     for (uint32_t first = 0, end; first < count; first = end) {

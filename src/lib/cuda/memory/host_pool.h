@@ -32,6 +32,9 @@ void ebb_host_pool_note_gpu_bytes(ebb_host_pool *pool, uint64_t held_bytes);
 bool ebb_host_pool_alloc(ebb_host_pool *pool, uint32_t count, uint32_t *pages);
 void ebb_host_pool_free(ebb_host_pool *pool, uint32_t page);
 
+/* The free pages, with those that have been allocated ahead. This needs no context. */
+size_t ebb_host_pool_free_count(ebb_host_pool *pool);
+
 /* Queues copies between consecutive GPU pages and these host pages: one for each contiguous run. */
 bool ebb_host_pool_copy(const ebb_host_pool *pool, ebb_direction direction, CUdeviceptr address,
                         uint32_t count, const uint32_t *pages, CUstream stream);

@@ -46,6 +46,7 @@ void ebb_sync_drain(ebb_stream_sync *sync) {
         wait_for_launches(sync, stream);
     synchronize(sync->context);
     finish_other_contexts(sync);
+    sync->drained_at = sync->tracker.clock;
     ebb_tracker_complete_all(&sync->tracker);
     for (int direction = EBB_OUT; direction <= EBB_IN; direction++)
         ebb_sync_set_awaited(sync, &sync->copy_streams[direction], NULL);
@@ -146,6 +147,27 @@ void ebb_sync_finish_copies(ebb_stream_sync *sync) {
         while (copy_stream->fences.count)
             complete_oldest(sync, copy_stream);
         copy_stream->blocked = false;
+    }
+}
+
+void ebb_sync_finish_copy(ebb_stream_sync *sync, ebb_copy_event copy_event) {
+    if (!copy_event.event)
+        return;
+    if (!EBB_CU(cuEventSynchronize, copy_event.event))
+        synchronize(sync->context);
+    EBB_PUSH(sync->spare_events, copy_event.event);
+}
+
+/* No fence counts as covering an open op, so for its uses the host waits for all that is queued. */
+void ebb_sync_finish_work(ebb_stream_sync *sync, uint64_t through) {
+    for (uint32_t entry = EBB_COPY_STREAMS; entry < sync->tracker.streams.count; entry++) {
+        ebb_stream_state *stream = ebb_sync_stream_at(sync, entry);
+        while (stream->completed_through < through && stream->fences.count)
+            complete_oldest(sync, stream);
+        if (stream->completed_through >= through || !stream->has_unfenced_work)
+            continue;
+        ebb_tracker_fence_all_work(&sync->tracker, stream);
+        complete_oldest(sync, stream);
     }
 }
 

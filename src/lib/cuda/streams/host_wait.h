@@ -19,8 +19,13 @@ bool ebb_sync_is_blocked(const ebb_stream_sync *sync, const ebb_use_times *uses)
 /* Waits until a blocked stream makes progress, with no timeout. */
 void ebb_sync_await_progress(ebb_stream_sync *sync);
 
-/* Waits for our own copies. */
+/* Waits for our own copies; and for one of them, in place of awaiting it. */
 void ebb_sync_finish_copies(ebb_stream_sync *sync);
+void ebb_sync_finish_copy(ebb_stream_sync *sync, ebb_copy_event copy_event);
+
+/* Waits for the program's work up to a time, and on each stream up to its next fence. No host
+ * dependency may be pending. */
+void ebb_sync_finish_work(ebb_stream_sync *sync, uint64_t through);
 
 /* Whether the waiter's waits will cover these uses; NULL means any waiter. If a host dependency is
  * in the way, the host gives it a short time to finish. */

@@ -27,7 +27,7 @@ typedef struct {
     ebb_stream_tracker tracker;
     EBB_VEC(CUevent) spare_events;
     ebb_copy_stream copy_streams[EBB_COPY_STREAMS];
-    uint64_t reused_at;
+    uint64_t reused_at, drained_at;
 } ebb_stream_sync;
 
 bool ebb_sync_open_copy_streams(ebb_stream_sync *sync); /* before any stream has an entry */

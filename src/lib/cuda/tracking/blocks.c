@@ -1,6 +1,7 @@
 #include "lib/cuda/tracking/blocks.h"
 
 #include "lib/cuda/backend/block_uses.h"
+#include "lib/cuda/backend/seen_pages.h"
 #include "lib/cuda/backend/stream_alloc.h"
 #include "lib/cuda/device/block_lookup.h"
 #include "lib/cuda/tracking/escaped_blocks.h"
@@ -112,13 +113,15 @@ static void remove_from(ebb_block_list *list, uint32_t number) {
 
 void ebb_block_release(ebb_gpu *g, ebb_gpu_block *block) {
     uint32_t number = (uint32_t)(block - g->blocks.at);
+    bool releasing = block->from_runtime && g->session.has_runtime;
+    if (releasing && g->paging.overlaps && !ebb_runtime_is_on_plan(&g->session.runtime))
+        ebb_seen_pages_note_free(g, block);
     if (block->captured)
         remove_from(&g->captured, number);
     if (block->kept)
         remove_from(&g->kept, number);
     ebb_escaped_remove(g, block);
     ebb_tables_note_free(block);
-    bool releasing = block->from_runtime && g->session.has_runtime;
     if (releasing && g->sync.tracker.has_pending_deps)
         ebb_block_uses_note_free(g, block);
     if (releasing && g->captures.count)

@@ -1,5 +1,6 @@
 #include "lib/cuda/tracking/escaped_blocks.h"
 
+#include "lib/cuda/backend/overlapped_moves.h"
 #include "lib/cuda/device/block_lookup.h"
 #include "lib/cuda/entry_points.h"
 #include "lib/cuda/tracking/ops.h"
@@ -17,6 +18,7 @@ void ebb_escape_block(ebb_gpu *g, ebb_gpu_block *block) {
     EBB_PUSH(g->escaped, (uint32_t)(block - g->blocks.at));
     block->escaped_at = (uint32_t)g->escaped.count;
     g->has_escaped = true;
+    ebb_overlapped_moves_settle_block(g, block);
 }
 
 void ebb_escaped_remove(ebb_gpu *g, ebb_gpu_block *block) {

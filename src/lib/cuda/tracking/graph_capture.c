@@ -1,5 +1,6 @@
 #include "lib/cuda/tracking/graph_capture.h"
 
+#include "lib/cuda/backend/overlapped_moves.h"
 #include "lib/cuda/device/process.h"
 #include "lib/cuda/streams/host_wait.h"
 #include "lib/cuda/tracking/blocks.h"
@@ -9,6 +10,7 @@
 bool ebb_gpu_make_all_accessible(ebb_gpu *g, const char *reason) {
     if (g->plan_swaps)
         ebb_runtime_detach(&g->session.runtime, reason);
+    ebb_overlapped_moves_settle(g);
     if (g->host_pool.mappable || !g->host_pool.used_count)
         return true;
     EBB_VEC(ebb_extent) all = {0};

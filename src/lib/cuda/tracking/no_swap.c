@@ -1,5 +1,7 @@
 #include "lib/cuda/tracking/no_swap.h"
 
+#include "lib/cuda/backend/overlapped_moves.h"
+
 static void forbid_swap(ebb_gpu *g, const ebb_gpu_block *block, ebb_no_swap_reason why) {
     ebb_session_record_no_swap(&g->session, block->address, why);
     if (block->from_runtime)
@@ -12,6 +14,7 @@ void ebb_block_keep(ebb_gpu *g, ebb_gpu_block *block, ebb_no_swap_reason why) {
     block->kept = true;
     EBB_PUSH(g->kept, (uint32_t)(block - g->blocks.at));
     forbid_swap(g, block, why);
+    ebb_overlapped_moves_settle_block(g, block);
 }
 
 void ebb_block_mark_peer(ebb_gpu *g, ebb_gpu_block *block) {

@@ -2,6 +2,9 @@
 
 #include "lib/cuda/backend/block_uses.h"
 #include "lib/cuda/backend/busy_pages.h"
+#include "lib/cuda/backend/overlapped_moves.h"
+#include "lib/cuda/backend/seen_pages.h"
+#include "lib/cuda/cupti/records.h"
 #include "lib/cuda/streams/stream_wait.h"
 
 void ebb_gpu_op_open_as(ebb_gpu *g, ebb_gpu_op *op, const char *name, uint64_t name_hash) {
@@ -38,10 +41,28 @@ static void leave_streams(ebb_gpu *g, const ebb_gpu_op *op) {
     }
 }
 
+/* The op's kernels run while the host maps pages. Its fences let a later move wait for them
+ * alone. */
+static void copy_ahead(ebb_gpu *g, const ebb_gpu_op *op) {
+    if (ebb_cupti_has_seen_bypass())
+        ebb_overlapped_moves_settle(g);
+    if (!ebb_gpu_sees_pages(g))
+        return;
+    EBB_EACH (entry, op->entries) {
+        ebb_fence *fence =
+            ebb_tracker_fence_all_work(&g->sync.tracker, ebb_sync_stream_at(&g->sync, *entry));
+        if (fence)
+            fence->fixed = true;
+    }
+    ebb_runtime_copy_ahead(&g->session.runtime, &op->planned);
+}
+
 void ebb_gpu_op_close(ebb_gpu *g, ebb_gpu_op *op) {
     ebb_session_record_op_end(ebb_gpu_session(g));
     if (g->session.has_runtime) {
         leave_streams(g, op);
+        if (ebb_runtime_is_paging(&g->session.runtime))
+            copy_ahead(g, op);
         g->session.runtime.attach_inhibits += g->captures.count; /* attaching would wait and map */
         if (ebb_session_op_end(ebb_gpu_session(g), &op->planned))
             g->autoplan_due = true;
@@ -69,6 +90,7 @@ static bool fetch_listed(ebb_gpu *g, ebb_gpu_op *op) {
         g->pending.found_busy = false;
         if (ebb_runtime_use(&g->session.runtime, &op->planned, g->to_fetch.at, g->to_fetch.count))
             return true;
+        ebb_overlapped_moves_settle(g); /* the op will use some blocks in host memory */
         if (!g->pending.found_busy || g->host_pool.mappable)
             return g->pending.found_busy;
         ebb_busy_pages_await_progress(g);
@@ -118,6 +140,7 @@ static void note_new_uses(ebb_gpu *g, const ebb_gpu_op *op, ebb_stream_set strea
     uint64_t now = g->sync.tracker.clock;
     for (size_t i = op->noted_count; i < op->used.count; i++) {
         ebb_gpu_block *block = &g->blocks.at[op->used.at[i]];
+        block->timed = block->declared;
         if (streams == ebb_stream_bit(block->used_on))
             block->used_at = now;
         else

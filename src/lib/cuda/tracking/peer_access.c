@@ -1,5 +1,6 @@
 #include "lib/cuda/tracking/peer_access.h"
 
+#include "lib/cuda/backend/overlapped_moves.h"
 #include "lib/cuda/tracking/no_swap.h"
 #include "lib/cuda/tracking/ops.h"
 
@@ -14,6 +15,7 @@ bool ebb_peers_apply_grants(ebb_gpu *g) {
 CUresult ebb_peers_grant(ebb_gpu *g, CUdevice peer) {
     ebb_gpu_lock(g);
     g->peers |= ebb_gpu_bit(peer);
+    ebb_overlapped_moves_settle(g);
     bool shared = !g->session.has_runtime || ebb_peers_apply_grants(g);
     if (!shared)
         ebb_driver_log("let another GPU use this one's blocks");

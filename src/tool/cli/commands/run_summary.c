@@ -169,6 +169,7 @@ static void put_figures(const ebb_run_stats *s, yajl_gen json) {
 
 static void put_details(const ebb_run_stats *s, yajl_gen json) {
     ebb_json_number(json, "paged_bytes", s->paged_bytes);
+    ebb_json_number(json, "paged_ahead_bytes", s->paged_ahead_bytes);
     ebb_json_number(json, "plans_made", s->plans);
     ebb_json_number(json, "host_bytes", s->on_device ? (int64_t)s->host_bytes : -1);
     ebb_json_number(json, "outside_bytes", s->on_device ? (int64_t)s->outside_bytes : -1);

@@ -10,6 +10,7 @@ BUDGETS = {  # in blocks
     "through-an-event": 2,
     "blocking-streams": 2,
     "merely-slow": 2,
+    "budget-held": 1,
     "reader-waits": 2,
     "plain-receive": 2,
     "early-receive": 3,
@@ -26,6 +27,7 @@ PLANNED = {
     "held-on-plan": 2.5,
     "captured-while-arriving": 1.5,
     "hidden-while-arriving": 1.5,
+    "used-while-leaving": 1.5,
     "long-after-a-blocker": 4,
     "between-collectives": 4,
 }

@@ -160,6 +160,8 @@ static bool exceeds_unplanned_limit(const ebb_runtime *r, const ebb_worker *w,
 static bool fetch_new(ebb_runtime *r, ebb_worker *w, const ebb_open_op *op, ebb_page_range range) {
     if (fetch(r, w, range))
         return true;
+    if (r->overflows)
+        return ebb_pager_map_slow(&r->pager, range, &r->stats->paged_bytes);
     if (!op->open || op->own_epoch == r->pager.epoch)
         return false;
     r->pager.epoch++;

@@ -35,6 +35,7 @@ struct ebb_runtime {
     bool replays;                  /* some part of the plan replays ops */
     bool has_lineage;              /* a step's recipes are held, so no plan is attached */
     bool rebuilding;               /* a replay is allocating, which must not fail */
+    bool overflows;                /* a new block's pages go to slow memory if they get no frames */
     size_t attach_inhibits;        /* while nonzero no plan is attached; the caller counts */
     uint64_t warn_above_bytes;     /* warn once when the peak exceeds this */
     uint64_t alloc_count;

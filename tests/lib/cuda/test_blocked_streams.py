@@ -1,5 +1,7 @@
 """A stream that is blocked until later work finishes blocks no other stream, and loses no data."""
 
+import re
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -28,16 +30,37 @@ def test_under_a_budget(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["used-before", "through-an-event", "merely-slow", "reader-waits", "stalled-op"]
+    "name",
+    [
+        "used-before",
+        "through-an-event",
+        "merely-slow",
+        "reader-waits",
+        "stalled-op",
+        "events-meanwhile",
+    ],
 )
 def test_with_pinned_host_memory(name):
     assert paged(name, pinned=True).fault() is None
 
 
 @pytest.mark.parametrize("dependency", BLOCKERS[1:])
-@pytest.mark.parametrize("name", ["freed-behind", "through-an-event", "plain-receive"])
+@pytest.mark.parametrize(
+    "name", ["freed-behind", "through-an-event", "plain-receive", "budget-held"]
+)
 def test_each_kind_of_host_dependency(name, dependency):
     assert paged(name, dependency).fault() is None
+
+
+def assert_stops_clearly(case):
+    hasty = replace(case, env=case.env | {"EBBTIDE_BLOCKED_TIMEOUT": "100ms"})
+    assert re.match("status 125\n.*out of memory: for 0.1 s.*early receive", hasty.fault())
+
+
+def test_a_wait_that_cannot_end_stops_the_program(plans):
+    assert_stops_clearly(paged("budget-held", pinned=True))
+    name = "used-while-leaving"
+    assert_stops_clearly(on_plan(name, plans(name, "value"), surprise="early use"))
 
 
 def test_a_receive_before_the_first_block():

@@ -255,7 +255,43 @@ static void *release_later(void *unused) {
     return unused;
 }
 
-/* Slow work is not blocked work: if its memory is needed, ebbtide waits for it. */
+/* The blocked work's blocks fill the budget. Once it has ended, the others are fetched. */
+static void budget_held(void) {
+    CUstream side = new_stream();
+    prepare();
+    CUdeviceptr held = make_on(side, 1);
+    hold(side);
+    use_on(side, held, 1);
+    CUdeviceptr first = make(2), second = make(3);
+    use("use", first, 2);
+    give(first);
+    use("use", make(4), 4);
+    finish_then_release(NULL);
+    use("use", second, 3);
+    use("use", held, 1);
+}
+
+/* A block's copy out is behind a blocker when the program uses it, unlike in the recording. The
+ * blocker ends only after that use has been queued. */
+static void used_while_leaving(void) {
+    prepare();
+    for (uint32_t step = 0; step < STEPS; step++) {
+        bool surprised = surprised_by("early use", step);
+        if (surprised)
+            hold(NULL);
+        CUdeviceptr saved = make(step), brief = make(100);
+        if (surprised) {
+            use("early", saved, step);
+            release();
+        }
+        give(brief);
+        use("saved", saved, step);
+        give(saved);
+        ebb_step();
+    }
+}
+
+/* Slow work is not blocked work: if there is no other memory, ebbtide waits for it. */
 static void merely_slow(void) {
     CUstream side = new_stream(), other = new_stream();
     pthread_t thread;
@@ -615,6 +651,8 @@ const edge_case blocker_cases[] = {
     {"freed-behind", freed_behind},
     {"through-an-event", through_an_event},
     {"blocking-streams", blocking_streams},
+    {"budget-held", budget_held},
+    {"used-while-leaving", used_while_leaving},
     {"merely-slow", merely_slow},
     {"reader-waits", reader_waits},
     {"held-on-plan", held_on_plan},

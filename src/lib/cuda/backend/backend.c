@@ -250,6 +250,17 @@ static void expose(ebb_backend *self, uint32_t first, uint32_t count) {
     ebb_driver_leave(guard);
 }
 
+bool ebb_cuda_backend_map_slow(ebb_backend *backend, uint32_t first, uint32_t count) {
+    ebb_gpu *g = gpu_of(backend);
+    ebb_context_guard guard = ebb_driver_enter(g->sync.context);
+    bool mapped = ebb_pages_alloc_copies(g, (ebb_pages){first, count, NULL}) &&
+                  ebb_pages_map_onto_copies(g, first, count);
+    if (!mapped)
+        ebb_pages_free_copies(g, first, count);
+    ebb_driver_leave(guard);
+    return mapped;
+}
+
 ebb_status ebb_cuda_backend_open(ebb_gpu *g, uint64_t page_bytes, ebb_error *err) {
     if (!ebb_vmm_open(&g->vmm, g->device, page_bytes))
         return ebb_driver_fail(err, "reserve addresses on the GPU");

@@ -14,6 +14,9 @@
 /* Initialises gpu->backend and the memory under it. */
 ebb_status ebb_cuda_backend_open(ebb_gpu *gpu, uint64_t page_bytes, ebb_error *err);
 
+/* The pager's `map_slow`. Host pages must be mappable, and none that is free still being copied. */
+bool ebb_cuda_backend_map_slow(ebb_backend *backend, uint32_t first, uint32_t count);
+
 /* Does the deferred unmaps whose pages are no longer busy. */
 void ebb_cuda_backend_unmap_deferred(ebb_gpu *gpu);
 

@@ -23,7 +23,7 @@ bool ebb_busy_pages_contains(ebb_gpu *gpu, uint32_t page, bool aliases);
 /* Waits on the host until some blocked work has finished. */
 void ebb_busy_pages_await_progress(ebb_gpu *gpu);
 
-/* Waits on the host until nothing is using the pages, with no timeout. */
+/* Waits on the host until nothing is using the pages. */
 void ebb_busy_pages_wait(ebb_gpu *gpu, uint32_t first, uint32_t count, bool aliases);
 
 #endif

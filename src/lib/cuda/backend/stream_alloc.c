@@ -4,6 +4,8 @@
 
 #include "lib/cuda/backend/backend.h"
 #include "lib/cuda/backend/busy_pages.h"
+#include "lib/cuda/backend/overlapped_moves.h"
+#include "lib/cuda/streams/host_wait.h"
 
 typedef EBB_VEC(ebb_extent) extents;
 
@@ -56,7 +58,19 @@ static void *try_alloc(ebb_gpu *g, ebb_gpu_op *op, uint64_t size_bytes, uint32_t
     return block;
 }
 
-/* If blocked work holds the memory that is needed, the only option is to wait for it. */
+/* The block is fetched at its first use after frames have become free. */
+static void *alloc_in_host_memory(ebb_gpu *g, ebb_gpu_op *op, uint64_t size_bytes,
+                                  uint32_t stream) {
+    ebb_runtime *runtime = &g->session.runtime;
+    runtime->overflows = true;
+    void *block = try_alloc(g, op, size_bytes, stream);
+    runtime->overflows = false;
+    ebb_overlapped_moves_settle(g); /* it may share an evicted page */
+    return block;
+}
+
+/* If blocked work holds the frames that are needed, waiting for it could hang. Host memory serves
+ * instead, unless a blocked copy may still read a host page that counts as free. */
 uint64_t ebb_stream_alloc_avoiding_busy(ebb_gpu *g, ebb_gpu_op *op, uint64_t size_bytes,
                                         uint32_t stream) {
     for (;;) {
@@ -64,6 +78,8 @@ uint64_t ebb_stream_alloc_avoiding_busy(ebb_gpu *g, ebb_gpu_op *op, uint64_t siz
         void *block = try_alloc(g, op, size_bytes, stream);
         if (block || !g->pending.found_busy)
             return (uintptr_t)block;
+        if (g->host_pool.mappable && !ebb_sync_has_blocked_copies(&g->sync))
+            return (uintptr_t)alloc_in_host_memory(g, op, size_bytes, stream);
         ebb_busy_pages_await_progress(g);
     }
 }

@@ -88,6 +88,7 @@ static ebb_status start_runtime(ebb_gpu *g, uint64_t granularity_bytes, ebb_erro
     choose_paging(g, plan);
     ebb_gpu_note_plan(g, plan);
     ebb_runtime_init(&g->session.runtime, &g->backend, plan, budget_bytes, g->stats);
+    g->session.runtime.pager.map_slow = ebb_cuda_backend_map_slow;
     /* If evicting unmaps, a recently used block is safer resident: it may be used unseen. */
     if (!g->host_pool.mappable)
         g->session.runtime.pager.choose = NULL;

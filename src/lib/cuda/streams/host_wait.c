@@ -1,6 +1,7 @@
 #include "lib/cuda/streams/host_wait.h"
 
 #include "base/numbers.h"
+#include "lib/cuda/streams/watchdog.h"
 
 #include <sched.h>
 #include <time.h>
@@ -120,7 +121,7 @@ bool ebb_sync_is_blocked(const ebb_stream_sync *sync, const ebb_use_times *uses)
     return false;
 }
 
-void ebb_sync_await_progress(ebb_stream_sync *sync) {
+static void await_progress(ebb_stream_sync *sync) {
     for (;; sleep_briefly()) {
         ebb_stream_state *last = NULL;
         size_t count = 0;
@@ -140,7 +141,26 @@ void ebb_sync_await_progress(ebb_stream_sync *sync) {
     }
 }
 
+void ebb_sync_await_progress(ebb_stream_sync *sync) {
+    ebb_watchdog watchdog;
+    ebb_watchdog_start(&watchdog);
+    await_progress(sync);
+    ebb_watchdog_stop(&watchdog);
+}
+
+bool ebb_sync_has_blocked_copies(const ebb_stream_sync *sync) {
+    for (int direction = EBB_OUT; direction <= EBB_IN; direction++) {
+        const ebb_stream_state *stream = ebb_sync_stream_at(sync, direction);
+        if (stream->blocked || !ebb_tracker_has_deps(&sync->tracker, NULL, &stream->deps))
+            return true;
+    }
+    return false;
+}
+
 void ebb_sync_finish_copies(ebb_stream_sync *sync) {
+    ebb_watchdog watchdog = {0};
+    if (ebb_sync_has_blocked_copies(sync))
+        ebb_watchdog_start(&watchdog);
     for (int direction = EBB_OUT; direction <= EBB_IN; direction++) {
         ebb_stream_state *copy_stream = ebb_sync_stream_at(sync, direction);
         ebb_tracker_fence_all_work(&sync->tracker, copy_stream);
@@ -148,6 +168,7 @@ void ebb_sync_finish_copies(ebb_stream_sync *sync) {
             complete_oldest(sync, copy_stream);
         copy_stream->blocked = false;
     }
+    ebb_watchdog_stop(&watchdog);
 }
 
 void ebb_sync_finish_copy(ebb_stream_sync *sync, ebb_copy_event copy_event) {

@@ -16,8 +16,11 @@ bool ebb_sync_try_drain(ebb_stream_sync *sync);
 /* After that: whether one of these uses is on a blocked stream, and has not finished. */
 bool ebb_sync_is_blocked(const ebb_stream_sync *sync, const ebb_use_times *uses);
 
-/* Waits until a blocked stream makes progress, with no timeout. */
+/* Waits until a blocked stream makes progress. Only the watchdog ends this. */
 void ebb_sync_await_progress(ebb_stream_sync *sync);
+
+/* Whether any of our copies is behind a host dependency, or was when the host last waited. */
+bool ebb_sync_has_blocked_copies(const ebb_stream_sync *sync);
 
 /* Waits for our own copies; and for one of them, in place of awaiting it. */
 void ebb_sync_finish_copies(ebb_stream_sync *sync);

@@ -332,3 +332,11 @@ def test_hidden_accesses_are_safe_without_planned_swaps(hidden):
     )
     assert placed.summary["steps_on_plan"] >= 4
     assert paged.summary["paged_bytes"] > 0
+
+
+def test_a_launch_that_bypasses_a_framework_is_safe_without_copies_ahead(planned):
+    job = planned(JOBS["two streams"])
+    options = ("--budget", job.peak_load_bytes // 2, "--planning", "off")
+    scenario = Scenario(f"{job.words} --bypass", 6, options, env={"EBBTIDE_COPY_AHEAD": "0"})
+    (outcome,) = assert_no_faults([scenario])
+    assert outcome.summary["paged_bytes"] > 0

@@ -129,6 +129,21 @@ def test_a_gpu_recording_replays_products_beside_their_workspace_and_no_optimize
     assert not [name for name in names if "backward" in name or "_foreach" in name]
 
 
+@pytest.mark.parametrize("link", ["4GB/s,10us", "4000GB/s,1us"])
+def test_a_faster_link_does_not_lose_the_only_plans_that_fit(link):
+    """Neither rebuilds nor swaps are enough alone, since the state has no recipe."""
+    rows = list(csv.reader(Path(network()).read_text().splitlines()))
+    state = [f"s{i}" for i in range(8)]
+    rows[1:1] = [(0, "alloc", block, 8 * MIB) for block in state]
+    for i, block in enumerate(state):
+        time = 31_000_000 + 100_000 * i
+        rows += [(time, "op", "add_", 100_000), (time, "read", block, 8 * MIB)]
+        rows.append((time, "write", block, 8 * MIB))
+    limits = ("--budget", "45%", "--host-budget", "64MiB", "--link", link)
+    plan = document("plan", write_rows("state.csv", rows), *SEARCH, *limits)
+    assert plan["recomputed_bytes"] and 0 < plan["host_bytes"] <= 64 * MIB
+
+
 def test_the_host_budget_and_the_slowdown_hold():
     options = ("plan", network(), *SEARCH, *SLOW_LINK)
     assert document(*options, "--budget", "45%")["host_bytes"] > 8 * MIB

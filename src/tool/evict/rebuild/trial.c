@@ -50,19 +50,31 @@ void ebb_trial_state_free(ebb_trial_state *state) {
     free(state->limits_bytes);
 }
 
+/* A stall makes up for a link that has no time, but nothing makes up for a host that has no room.
+ * So drops that leave more than the host can hold are chosen again, at the price of not fitting. */
 int64_t ebb_trial_choose_drops(ebb_trial_state *state, int64_t limit_bytes, double share) {
     const ebb_trial_settings *settings = &state->settings;
-    for (uint32_t op = 0; op < state->annealer.set.problem->op_count; op++)
-        state->limits_bytes[op] = limit_bytes + (int64_t)(share * (double)state->link_bytes[op]);
+    const ebb_drop_problem *problem = state->annealer.set.problem;
+    int64_t most_bytes = 0;
+    for (uint32_t op = 0; op < problem->op_count; op++) {
+        int64_t link_bytes = (int64_t)(share * (double)state->link_bytes[op]);
+        state->limits_bytes[op] = limit_bytes + link_bytes;
+        most_bytes = EBB_MAX(most_bytes, link_bytes);
+    }
     /* A byte that the link has no time for stalls the step on its way out, and again coming in. */
     double stall_price = 1e9 / (double)settings->link.bytes_per_s[EBB_OUT] +
                          1e9 / (double)settings->link.bytes_per_s[EBB_IN];
-    double no_swap_price =
-        fmax(NO_SWAP_PRICE, (double)state->annealer.set.problem->cycle->step_ns / NO_SWAP_BYTES);
-    return ebb_anneal_drops(
-        &state->annealer,
-        &(ebb_drop_round){state->limits_bytes, settings->swaps ? stall_price : no_swap_price,
-                          settings->work_ns, settings->deadline_ns, !settings->swaps});
+    double no_swap_price = fmax(NO_SWAP_PRICE, (double)problem->cycle->step_ns / NO_SWAP_BYTES);
+    if (settings->swaps) {
+        int64_t excess_bytes = ebb_anneal_drops(
+            &state->annealer, &(ebb_drop_round){state->limits_bytes, stall_price, settings->work_ns,
+                                                settings->deadline_ns, false});
+        if (!excess_bytes || (uint64_t)(most_bytes + excess_bytes) <= settings->host_budget_bytes)
+            return excess_bytes;
+    }
+    return ebb_anneal_drops(&state->annealer,
+                            &(ebb_drop_round){state->limits_bytes, no_swap_price, settings->work_ns,
+                                              settings->deadline_ns, true});
 }
 
 ebb_trial ebb_trial_expand(const ebb_trial_state *state) {

@@ -38,21 +38,41 @@ ebb_status ebb_swap_file_open(ebb_swap_file *file, ebb_error *err) {
     return EBB_OK;
 }
 
+/* A call that stops short is continued within its buffer. 0 or an errno. */
+static int transfer(int fd, ebb_direction way, const struct iovec *buffers, size_t count,
+                    uint64_t offset_bytes) {
+    for (size_t done = 0; count;) { /* bytes of the first buffer */
+        struct iovec rest = {(char *)buffers->iov_base + done, buffers->iov_len - done};
+        ssize_t bytes = (way == EBB_OUT ? pwritev : preadv)(
+            fd, done ? &rest : buffers, done ? 1 : (int)count, (off_t)offset_bytes);
+        if (bytes < 0 && errno == EINTR)
+            continue;
+        if (bytes <= 0)
+            return bytes ? errno : EIO;
+        offset_bytes += (uint64_t)bytes;
+        for (done += (size_t)bytes; count && done >= buffers->iov_len; count--)
+            done -= buffers++->iov_len;
+    }
+    return 0;
+}
+
 int ebb_swap_file_copy(const ebb_swap_file *file, ebb_direction way, char *memory,
                        uint64_t offset_bytes, uint64_t size_bytes) {
+    return size_bytes ? ebb_swap_file_copy_buffers(file, way, &(struct iovec){memory, size_bytes},
+                                                   1, offset_bytes)
+                      : 0;
+}
+
+int ebb_swap_file_copy_buffers(const ebb_swap_file *file, ebb_direction way,
+                               const struct iovec *buffers, size_t count, uint64_t offset_bytes) {
+    uint64_t size_bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        size_bytes += buffers[i].iov_len;
     if (way == EBB_OUT && !ebb_file_size_allowed(offset_bytes + size_bytes))
         return EFBIG;
-    for (uint64_t done = 0; done < size_bytes;) {
-        off_t at = (off_t)(offset_bytes + done);
-        ssize_t count = way == EBB_OUT ? pwrite(file->fd, memory + done, size_bytes - done, at)
-                                       : pread(file->fd, memory + done, size_bytes - done, at);
-        if (count > 0)
-            done += (uint64_t)count;
-        else if (count == 0 || errno != EINTR)
-            return count ? errno : EIO;
-    }
-    if (file->direct)
-        return 0;
+    int cause = transfer(file->fd, way, buffers, count, offset_bytes);
+    if (cause || file->direct)
+        return cause;
     unsigned flush =
         SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
     if (way == EBB_OUT &&

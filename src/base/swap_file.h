@@ -6,6 +6,7 @@
 #include "base/link_speed.h"
 
 #include <stdbool.h>
+#include <sys/uio.h>
 
 typedef struct {
     int fd;
@@ -21,6 +22,11 @@ ebb_status ebb_swap_file_open(ebb_swap_file *file, ebb_error *err);
 /* Writes or reads whole system pages. Returns 0 or an errno. Safe from any thread. */
 int ebb_swap_file_copy(const ebb_swap_file *file, ebb_direction way, char *memory,
                        uint64_t offset_bytes, uint64_t size_bytes);
+
+/* The same for consecutive bytes of the file and at most IOV_MAX buffers, in one request to the
+ * disk. */
+int ebb_swap_file_copy_buffers(const ebb_swap_file *file, ebb_direction way,
+                               const struct iovec *buffers, size_t count, uint64_t offset_bytes);
 
 /* Allocates and zeroes whole system pages on disk. Returns 0 or an errno. */
 int ebb_swap_file_clear(const ebb_swap_file *file, uint64_t offset_bytes, uint64_t size_bytes);

@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { PIECE_BYTES = 4 << 20, ENTRIES = 512 };
+enum { PIECE_BYTES = 4 << 20, PIECE_PAGES = 256, ENTRIES = 512 };
 
 _Atomic bool ebb_host_has_readers;
 
@@ -56,28 +56,40 @@ int ebb_host_open_pagemap(const ebb_host *host) {
     return fd;
 }
 
+/* One request to the disk, however scattered the frames are. 0 or an errno. */
+static int transfer_piece(const host_copy *c, ebb_pages piece) {
+    uint64_t page_bytes = c->host->backend.page_bytes;
+    struct iovec runs[PIECE_PAGES];
+    size_t count = 0;
+    int cause = 0;
+    for (uint32_t i = 0, length; i < piece.count && !cause; i += length) {
+        length = ebb_host_run_length(piece, i);
+        uint64_t at = piece.frames[i] * page_bytes;
+        char *memory = c->frames_base
+                           ? c->frames_base + at
+                           : mmap(NULL, length * page_bytes, PROT_READ | PROT_WRITE,
+                                  MAP_SHARED | MAP_POPULATE, c->host->frames_fd, (off_t)at);
+        if (memory == MAP_FAILED)
+            cause = errno;
+        else
+            runs[count++] = (struct iovec){memory, length * page_bytes};
+    }
+    if (!cause)
+        cause = ebb_swap_file_copy_buffers(&c->host->file, c->direction, runs, count,
+                                           piece.first * page_bytes);
+    while (!c->frames_base && count-- > 0)
+        munmap(runs[count].iov_base, runs[count].iov_len);
+    return cause;
+}
+
 static void transfer(ebb_io_request *request) {
     host_copy *c = (host_copy *)request;
     uint64_t page_bytes = c->host->backend.page_bytes;
-    uint32_t max_pages = (uint32_t)EBB_MAX(PIECE_BYTES / page_bytes, 1);
-    for (uint32_t i = 0, length; i < c->pages.count && !c->cause; i += length) {
-        ebb_pages piece = {0, EBB_MIN(c->pages.count - i, max_pages), c->pages.frames + i};
-        length = ebb_host_run_length(piece, 0);
-        size_t size_bytes = length * page_bytes;
-        uint64_t at = piece.frames[0] * page_bytes;
-        char *memory = c->frames_base
-                           ? c->frames_base + at
-                           : mmap(NULL, size_bytes, PROT_READ | PROT_WRITE,
-                                  MAP_SHARED | MAP_POPULATE, c->host->frames_fd, (off_t)at);
-        if (memory == MAP_FAILED) {
-            c->cause = errno;
-            return;
-        }
-        c->cause = ebb_swap_file_copy(&c->host->file, c->direction, memory,
-                                      (c->pages.first + i) * page_bytes, size_bytes);
-        if (!c->frames_base)
-            munmap(memory, size_bytes);
-    }
+    uint32_t most = (uint32_t)EBB_MIN(ebb_divide_up(PIECE_BYTES, page_bytes), PIECE_PAGES);
+    for (uint32_t i = 0; i < c->pages.count && !c->cause; i += most)
+        c->cause =
+            transfer_piece(c, (ebb_pages){c->pages.first + i, EBB_MIN(c->pages.count - i, most),
+                                          c->pages.frames + i});
 }
 
 /* Copies some of the window's bytes to the frames, or to the file. 0 or an errno. */
@@ -204,6 +216,8 @@ bool ebb_host_move(ebb_backend *backend, ebb_direction direction, ebb_pages page
 }
 
 ebb_copy *ebb_host_start(ebb_backend *backend, ebb_direction direction, ebb_pages pages) {
+    if (ebb_host_contiguous_pages((ebb_host *)backend, pages.first, pages.count) < pages.count)
+        return NULL;
     host_copy *copy = EBB_NEW(host_copy, 1);
     *copy = (host_copy){.host = (ebb_host *)backend, direction, pages};
     if (ebb_host_make_frames(copy->host, pages))

@@ -17,7 +17,8 @@ extern _Atomic bool ebb_host_has_readers;
 /* Opens /proc/self/pagemap. Returns -1 if it is missing or does not report written pages. */
 int ebb_host_open_pagemap(const ebb_host *host);
 
-/* The `move`, `start` and `await` of ebb_backend. */
+/* The `move`, `start` and `await` of ebb_backend. `start` fails for pages of which some are
+ * relocated apart from the rest. */
 bool ebb_host_move(ebb_backend *backend, ebb_direction direction, ebb_pages pages);
 ebb_copy *ebb_host_start(ebb_backend *backend, ebb_direction direction, ebb_pages pages);
 bool ebb_host_await(ebb_backend *backend, ebb_copy *copy);

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 static int refuse(int cause) {
@@ -25,6 +26,11 @@ static ssize_t append(int fd, const void *bytes, size_t size) {
 static ssize_t write_at(int fd, const void *bytes, size_t size, off_t offset) {
     size_t room = size ? room_for(fd, size) : 0;
     return size && !room ? -1 : syscall(SYS_pwrite64, fd, bytes, room, offset);
+}
+
+/* Writes no more than the first buffer, as the kernel may. */
+static ssize_t write_buffers_at(int fd, const struct iovec *buffers, int count, off_t offset) {
+    return count ? write_at(fd, buffers->iov_base, buffers->iov_len, offset) : 0;
 }
 
 static int reserve(int fd, off_t offset, off_t size) {
@@ -122,6 +128,8 @@ static FILE *stream_at(const char *path, const char *mode) {
 EXPORT(write, append);
 EXPORT(pwrite, write_at);
 EXPORT(pwrite64, write_at);
+EXPORT(pwritev, write_buffers_at);
+EXPORT(pwritev64, write_buffers_at);
 EXPORT(posix_fallocate, reserve);
 EXPORT(ftruncate, resize);
 EXPORT(fsync, flush);

@@ -52,7 +52,7 @@ typedef enum {
 } ebb_slot_role;
 
 /* A block's place in the arena. Persistent blocks that are never swapped stay in the heap. Only a
- * flexible plan has slots for the blocks in the heap, and those have no extents. */
+ * plan with uses has slots for blocks in the heap, and those have no extents. */
 typedef struct {
     uint64_t offset_bytes; /* of its address: in the arena, or in a window past the arena's end */
     uint64_t size_bytes;   /* the most that it holds; for a persistent block, its size */
@@ -61,7 +61,7 @@ typedef struct {
     uint8_t persistent;    /* its block keeps the address that it had in the heap */
     uint8_t kept_longer;   /* a replay reads its block after the program has freed it */
     uint8_t role;
-    uint32_t first_use, use_count; /* in a flexible plan; each is an op's instruction, in order */
+    uint32_t first_use, use_count; /* if the plan has uses; each is an op's instruction, in order */
 } ebb_plan_slot;
 
 typedef enum {
@@ -108,7 +108,8 @@ typedef struct {
     uint32_t boundary, op_count;
     uint32_t marks_per_cycle, mark_phase; /* it begins when marks % marks_per_cycle == mark_phase */
     uint32_t slot_count, extent_count, live_in_count, instr_count;
-    uint32_t flexible;  /* the recorded steps differed in their sizes */
+    uint16_t flexible;  /* the recorded steps differed in their sizes */
+    uint16_t has_uses;  /* so it is flexible, or can become so when a step outgrows it */
     uint32_t use_count; /* even, so that the next part is aligned */
 } ebb_compiled_plan;
 

@@ -1,6 +1,6 @@
 /* A job whose steps are spelled out: each letter of its argument is a step, `t` of training, `f` of
- * fine-tuning with other ops, `e` of training with an evaluation ahead of it, and `l` of training
- * on a larger batch. */
+ * fine-tuning with other ops, `e` of training with an evaluation ahead of it, `m` of training on a
+ * batch that is an eighth larger, and `l` on one that is half as large again. */
 #include <ebbtide/ebbtide.h>
 
 #include <inttypes.h>
@@ -40,7 +40,7 @@ static void pass(const char *forward, const char *backward, int layers, const ui
 int main(int argc, char **argv) {
     uint64_t *weights = op("weights", NULL, NULL);
     for (const char *step = argc > 1 ? argv[1] : ""; *step; step++) {
-        made_words = *step == 'l' ? WORDS * 3 / 2 : WORDS;
+        made_words = *step == 'l' ? WORDS * 3 / 2 : *step == 'm' ? WORDS * 9 / 8 : WORDS;
         if (*step == 'e')
             pass("encode", "decode", LAYERS - 1, weights);
         if (*step == 'f')

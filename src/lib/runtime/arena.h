@@ -14,13 +14,14 @@ typedef struct {
     uint64_t offset_bytes;            /* of its address */
     uint64_t size_bytes, alloc_order; /* of its block */
     uint32_t *frames;                 /* of a window's pages */
-    ebb_copy *copy;                   /* while swapping out or in */
+    struct ebb_slot_copy *copy;       /* while swapping out or in; see slot_copies.h */
     uint64_t mapped_in;               /* the arena's generation when it was mapped, or 0 */
     uint32_t ordinal;                 /* of an adopted block */
     int thread;                       /* that allocated its block */
-    uint64_t heap_offset_bytes;       /* of its block, if `in_heap` */
+    uint64_t heap_offset_bytes;       /* of its block, if `in_heap` or `binds_later` */
     uint8_t residency;
     bool in_heap;     /* see heap_slots.h */
+    bool binds_later; /* once the plan is flexible */
     bool window_lent; /* a block has moved to the heap, and may still have the window's addresses */
     bool adopted;     /* its block came from the heap and kept its address */
     bool late_free;   /* its block is still live after its planned free */
@@ -33,20 +34,29 @@ static inline bool ebb_slot_uses_frames(const ebb_slot *slot) {
            slot->residency != EBB_DROPPED;
 }
 
+/* See frame_order.h. A gap lies between two pages whose frames are not consecutive. */
+typedef struct {
+    bool sort_is_due;
+    size_t sorted_gaps; /* that the last sort left */
+    size_t added_gaps;  /* beyond those, summed over the steps since */
+} ebb_frame_order;
+
 typedef struct {
     const ebb_compiled_plan *plan;
     ebb_pager *pager;
     ebb_heap *heap;
+    bool flexible;         /* as the plan is, or since a step outgrew it */
     uint64_t offset_bytes; /* of the arena, which the windows follow */
     uint64_t generation;   /* incremented when an arena page is unmapped */
     uint32_t page_count;
     uint32_t *frames; /* by page of the arena; EBB_NONE until needed */
+    uint32_t *homes;  /* by page: the frame that it had once they were sorted, or EBB_NONE */
     bool *mapped;     /* whether the arena's own address is on that frame */
     ebb_slot *slots;
     ebb_map slot_by_offset;      /* the slot of each block, by its offset */
     ebb_map slot_by_heap_offset; /* the same for the slots that are `in_heap` */
     uint32_t slot_being_mapped;  /* or EBB_NONE */
-    bool unsorted;               /* ebb_arena_sort_frames is due */
+    ebb_frame_order order;
 } ebb_arena;
 
 void ebb_arena_init(ebb_arena *arena, const ebb_compiled_plan *plan, ebb_pager *pager,
@@ -79,6 +89,9 @@ bool ebb_arena_has_reserved(const ebb_arena *arena, uint64_t offset_bytes);
 /* The pages of the arena under one of a slot's extents. */
 ebb_page_range ebb_arena_pages_under(const ebb_arena *arena, const ebb_extent *extent);
 
+/* Unmaps the arena's own addresses under windows that are about to get its frames. */
+void ebb_arena_unmap_under(ebb_arena *arena, const uint32_t *slots, size_t count);
+
 /* Frees the frames of arena pages that hold no block and are not busy. */
 void ebb_arena_give_up_frames(ebb_arena *arena, ebb_page_range range);
 bool ebb_arena_page_is_busy(const ebb_arena *arena, uint32_t page);
@@ -91,21 +104,11 @@ static inline bool ebb_arena_is_ready(const ebb_arena *arena, uint32_t slot) {
 /* Gives a slot frames and maps them, once its size is set. False if there are not enough frames. */
 bool ebb_arena_map_slot(ebb_arena *arena, uint32_t slot);
 
-/* Only for a backend that remaps. Gives the pages that hold nothing consecutive frames. Paging
- * scatters them, and each run of consecutive frames costs a system call whenever it is mapped. */
-void ebb_arena_sort_frames(ebb_arena *arena);
-
 /* Call when a window's block is freed. The block must be resident. */
 void ebb_arena_release_window(ebb_arena *arena, uint32_t slot);
 
 /* Gives up the contents of a resident window, whose block keeps its address. */
 void ebb_arena_drop(ebb_arena *arena, uint32_t slot);
-
-/* Start a swap, and wait for it. Each does nothing to a slot in another state. On failure the block
- * stays where it was. */
-bool ebb_arena_start(ebb_arena *arena, uint32_t slot,
-                     ebb_direction direction);         /* resident, or swapped */
-bool ebb_arena_await(ebb_arena *arena, uint32_t slot); /* swapping out or in */
 
 bool ebb_arena_overlap(const ebb_arena *arena, uint32_t slot, uint32_t other);
 

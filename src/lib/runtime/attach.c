@@ -130,7 +130,8 @@ static void bind_persistent(ebb_arena *arena, ebb_heap_block **matches) {
     for (uint32_t i = 0; i < arena->plan->live_in_count; i++) {
         const ebb_live_in_block *live_in = &ebb_compiled_live_ins(arena->plan)[i];
         if (matches[i] && live_in->ordinal != EBB_NONE)
-            ebb_heap_slot_bind(arena, live_in->slot, matches[i]);
+            (arena->flexible ? ebb_heap_slot_bind : ebb_heap_slot_bind_later)(arena, live_in->slot,
+                                                                              matches[i]);
     }
 }
 
@@ -144,7 +145,7 @@ const char *ebb_attach(ebb_arena *arena, int thread, bool first_step) {
     } else {
         adopt_all(arena, matches, true); /* first, since it frees frames */
         adopt_all(arena, matches, false);
-        if (arena->plan->flexible)
+        if (arena->plan->has_uses)
             bind_persistent(arena, matches);
     }
     free(matches);

@@ -23,6 +23,9 @@ enum { MAX_GUESSED_SKIPS = 4 };
  * more than the second, a later one of the op that has just its size is preferred. */
 enum { MAX_RATIO = 4096, LIKELY_RATIO = 4 };
 
+/* A shared copy is short, since its first window waits for all of it. */
+enum { MAX_WINDOWS_A_COPY = 64, MAX_SHARED_COPY_BYTES = 4 << 20 };
+
 void ebb_executor_init(ebb_executor *e, const ebb_compiled_plan *plan, ebb_pager *pager,
                        ebb_heap *heap) {
     *e = (ebb_executor){.instrs = ebb_compiled_instrs(plan)};
@@ -37,12 +40,18 @@ void ebb_executor_free(ebb_executor *e) {
     free(e->state_uses.at);
 }
 
-static void begin_step(ebb_executor *e) {
-    e->planned_bytes = e->sent_out_bytes = 0;
-    if (!ebb_executor_is_flexible(e))
-        return;
-    for (e->step_begin = e->step_end = e->next; e->step_end->kind != EBB_INSTR_STEP; e->step_end++)
+static void find_own_step(ebb_executor *e) {
+    for (e->step_begin = e->next;
+         e->step_begin > e->instrs && e->step_begin[-1].kind != EBB_INSTR_STEP;)
+        e->step_begin--;
+    for (e->step_end = e->step_begin; e->step_end->kind != EBB_INSTR_STEP; e->step_end++)
         e->planned_bytes += e->step_end->kind == EBB_INSTR_ALLOC ? e->step_end->value : 0;
+}
+
+static void begin_step(ebb_executor *e) {
+    e->planned_bytes = e->sent_out_bytes = e->outgrown_bytes = 0;
+    if (ebb_executor_is_flexible(e))
+        find_own_step(e);
 }
 
 void ebb_executor_rewind(ebb_executor *e) {
@@ -60,18 +69,56 @@ static bool is_blocked(const ebb_executor *e, uint32_t slot) {
     return false;
 }
 
-/* Returns why it cannot be done, or NULL. */
-static const char *swap_window(ebb_executor *e, const ebb_plan_instr *instr) {
+static ebb_direction direction_of(const ebb_plan_instr *instr) {
+    return instr->kind <= EBB_INSTR_OUT_WAIT ? EBB_OUT : EBB_IN;
+}
+
+/* Why a window may not be swapped now, or NULL. */
+static const char *why_not_swap(const ebb_executor *e, const ebb_plan_instr *instr) {
     const ebb_slot *slot = &e->arena.slots[instr->slot];
-    ebb_direction direction = instr->kind <= EBB_INSTR_OUT_WAIT ? EBB_OUT : EBB_IN;
-    bool waits = instr->kind == EBB_INSTR_OUT_WAIT || instr->kind == EBB_INSTR_IN_WAIT;
     if (slot->no_swap)
         return EBB_NO_SWAP_MISMATCH;
-    if (direction == EBB_OUT && slot->pinned)
-        return "another thread was using a block that the plan swaps out";
-    if (direction == EBB_IN && slot->residency == EBB_SWAPPED && is_blocked(e, instr->slot))
-        return EBB_LATE_FREE_MISMATCH;
-    if (!ebb_arena_start(&e->arena, instr->slot, direction) ||
+    if (direction_of(instr) == EBB_OUT)
+        return slot->pinned ? "another thread was using a block that the plan swaps out" : NULL;
+    return slot->residency == EBB_SWAPPED && is_blocked(e, instr->slot) ? EBB_LATE_FREE_MISMATCH
+                                                                        : NULL;
+}
+
+static bool can_start(const ebb_executor *e, const ebb_plan_instr *instr) {
+    const ebb_slot *slot = &e->arena.slots[instr->slot];
+    return ebb_slot_is_ready_to_copy(slot, direction_of(instr)) && !slot->late_free &&
+           !why_not_swap(e, instr);
+}
+
+/* Starts one copy for this instruction and those like it that follow, as far as their windows are
+ * neighbours. If that fails, each starts its own in its turn. */
+static void start_with_neighbours(ebb_executor *e, const ebb_plan_instr *first) {
+    uint32_t slots[MAX_WINDOWS_A_COPY];
+    size_t count = 0;
+    ebb_page_range all = ebb_arena_filled_pages(&e->arena, first->slot);
+    all.end = all.first;
+    for (const ebb_plan_instr *instr = first;
+         count < EBB_LENGTH(slots) && instr->kind == first->kind && can_start(e, instr); instr++) {
+        ebb_page_range own = ebb_arena_filled_pages(&e->arena, instr->slot);
+        if (own.first != all.end ||
+            (own.end - all.first) * e->arena.plan->page_bytes > MAX_SHARED_COPY_BYTES)
+            break;
+        all.end = own.end;
+        slots[count++] = instr->slot;
+    }
+    if (count > 1)
+        ebb_arena_start_together(&e->arena, slots, count, direction_of(first));
+}
+
+/* Returns why it cannot be done, or NULL. */
+static const char *swap_window(ebb_executor *e, const ebb_plan_instr *instr) {
+    bool waits = instr->kind == EBB_INSTR_OUT_WAIT || instr->kind == EBB_INSTR_IN_WAIT;
+    const char *reason = why_not_swap(e, instr);
+    if (reason)
+        return reason;
+    if (!waits && ebb_executor_is_flexible(e) && e->arena.pager->backend->remaps)
+        start_with_neighbours(e, instr);
+    if (!ebb_arena_start(&e->arena, instr->slot, direction_of(instr)) ||
         (waits && !ebb_arena_await(&e->arena, instr->slot)))
         return "a swap failed";
     return NULL;
@@ -227,9 +274,34 @@ static const ebb_plan_instr *find_same_size(const ebb_executor *e, uint64_t size
     return NULL;
 }
 
+/* Whether it is a larger form of one that the plan expects before the next op begins or ends. */
+static bool has_grown(const ebb_executor *e, uint64_t size_bytes) {
+    for (const ebb_plan_instr *instr = e->next; instr->kind < EBB_INSTR_OP; instr++)
+        if (instr->kind == EBB_INSTR_ALLOC && size_bytes > instr->value &&
+            is_within(size_bytes, instr->value, LIKELY_RATIO))
+            return true;
+    return false;
+}
+
+/* For an allocation that fits no slot. Returns whether it has made the plan flexible. */
+static bool note_growth(ebb_executor *e, uint64_t size_bytes, uint64_t alloc_order) {
+    if (!has_grown(e, size_bytes))
+        return false;
+    e->outgrown_bytes += size_bytes;
+    if (ebb_executor_is_flexible(e) || !e->arena.plan->has_uses || !ebb_executor_is_outgrown(e))
+        return false;
+    e->arena.flexible = true;
+    e->step_alloc_order = alloc_order; /* the blocks that grew before came from ops that matched */
+    ebb_heap_slots_bind_waiting(&e->arena);
+    find_own_step(e);
+    return true;
+}
+
 ebb_planned_alloc ebb_executor_alloc(ebb_executor *e, uint64_t size_bytes, uint64_t alloc_order) {
     const ebb_plan_instr *instr = find(e, EBB_INSTR_ALLOC, size_bytes,
                                        max_skips(e, EBB_INSTR_ALLOC, size_bytes), EBB_OP_SMALL);
+    if ((!instr || size_bytes > instr->value) && note_growth(e, size_bytes, alloc_order))
+        instr = find(e, EBB_INSTR_ALLOC, size_bytes, 0, EBB_OP_SMALL);
     if (ebb_executor_is_flexible(e) &&
         !(instr && is_within(size_bytes, instr->value, LIKELY_RATIO))) {
         const ebb_plan_instr *same = find_same_size(e, size_bytes);

@@ -6,12 +6,13 @@
  * Anything that cannot be done safely sets `mismatch`, and the caller falls back to paging.
  *
  * Under a flexible plan, a block that stands in the way moves to the heap instead (heap_slots.h),
- * and ops are matched by their blocks (op_matcher.h). */
+ * and ops are matched by their blocks (op_matcher.h). A fixed plan becomes flexible, in the middle
+ * of a step, once blocks that are larger than planned have used up its spare room. */
 #ifndef EBB_LIB_RUNTIME_EXECUTOR_H
 #define EBB_LIB_RUNTIME_EXECUTOR_H
 
 #include "ebbtide/ebbtide.h"
-#include "lib/runtime/arena.h"
+#include "lib/runtime/slot_copies.h"
 
 #define EBB_NO_SWAP_MISMATCH                                                                       \
     "a block that the plan swaps is used by code whose accesses ebbtide cannot see"
@@ -32,6 +33,7 @@ typedef struct {
     int64_t stall_ns, check_ns;          /* in this step; the second is for checking rebuilds */
     const char *mismatch;                /* why the plan cannot continue, or NULL */
     uint64_t step_alloc_order;           /* of this step's first allocation */
+    uint64_t outgrown_bytes;             /* of this step's blocks that were larger than planned */
 
     /* Only for a flexible plan. */
     const ebb_plan_instr *step_begin, *step_end; /* the second is its mark */
@@ -46,7 +48,12 @@ void ebb_executor_free(ebb_executor *e);
 void ebb_executor_rewind(ebb_executor *e); /* after attaching */
 
 static inline bool ebb_executor_is_flexible(const ebb_executor *e) {
-    return e->arena.plan->flexible;
+    return e->arena.flexible;
+}
+
+/* Whether this step has outgrown a plan that was made for steps of one size. */
+static inline bool ebb_executor_is_outgrown(const ebb_executor *e) {
+    return !e->arena.plan->flexible && e->outgrown_bytes > e->arena.plan->spare_bytes;
 }
 
 static inline uint64_t ebb_operand_offset(const ebb_executor *e, ebb_operands operands, size_t i) {

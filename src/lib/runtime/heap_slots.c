@@ -15,6 +15,22 @@ void ebb_heap_slot_bind(ebb_arena *a, uint32_t slot, const ebb_heap_block *block
     ebb_map_put(&a->slot_by_heap_offset, block->offset_bytes, slot);
 }
 
+void ebb_heap_slot_bind_later(ebb_arena *a, uint32_t slot, const ebb_heap_block *block) {
+    a->slots[slot].binds_later = true;
+    a->slots[slot].heap_offset_bytes = block->offset_bytes;
+    a->slots[slot].alloc_order = block->alloc_order;
+}
+
+void ebb_heap_slots_bind_waiting(ebb_arena *a) {
+    for (uint32_t index = 0; index < a->plan->slot_count; index++) {
+        ebb_slot *slot = &a->slots[index];
+        const ebb_heap_block *block = slot->binds_later ? ebb_heap_slot_block(a, index) : NULL;
+        slot->binds_later = false;
+        if (block && block->alloc_order == slot->alloc_order)
+            ebb_heap_slot_bind(a, index, block);
+    }
+}
+
 uint32_t ebb_slot_holding(const ebb_arena *a, uint64_t offset_bytes) {
     uint64_t number = offset_bytes >> a->pager->page_shift;
     if (number >= a->pager->pages.count)

@@ -11,6 +11,11 @@
 void ebb_heap_slot_bind(ebb_arena *arena, uint32_t slot, const ebb_heap_block *block);
 void ebb_heap_slot_unbind(ebb_arena *arena, uint32_t slot); /* if it is bound */
 
+/* Under a fixed plan no slot is bound. The first notes a persistent block's slot, and the second
+ * binds all such blocks that still live, when the plan becomes flexible. */
+void ebb_heap_slot_bind_later(ebb_arena *arena, uint32_t slot, const ebb_heap_block *block);
+void ebb_heap_slots_bind_waiting(ebb_arena *arena);
+
 /* The block of a slot that is bound. */
 static inline ebb_heap_block *ebb_heap_slot_block(const ebb_arena *arena, uint32_t slot) {
     return ebb_heap_find(arena->heap, arena->slots[slot].heap_offset_bytes);

@@ -36,7 +36,8 @@ void ebb_worker_clear(ebb_worker *w) {
     free(w->matchers.at);
     free(w->predictor.all.at);
     ebb_map_free(&w->allocated);
-    *w = (ebb_worker){w->thread, .marks = w->marks, .executor.step_alloc_order = UINT64_MAX,
+    *w = (ebb_worker){w->thread, .marks = w->marks, .outgrown_steps = w->outgrown_steps,
+                      .executor.step_alloc_order = UINT64_MAX,
                       .open_unplanned_ops = w->open_unplanned_ops};
 }
 
@@ -126,10 +127,13 @@ static void count_step_off_plan(ebb_runtime *r, ebb_worker *w) {
 
 /* Returns whether a step has ended on plan. */
 static bool finish_step(ebb_runtime *r, ebb_worker *w) {
+    bool outgrown =
+        ebb_executor_is_flexible(&w->executor) && ebb_executor_is_outgrown(&w->executor);
     if (!ebb_executor_step(&w->executor, !w->matchers.count)) {
         ebb_detach_on_mismatch(r, w);
         return false;
     }
+    w->outgrown_steps += outgrown;
     r->stats->steps_on_plan++;
     r->stats->steps_on_part[w->part]++;
     ebb_step_time time = {ebb_now_ns() - w->step_began_ns - w->executor.check_ns,
@@ -138,9 +142,8 @@ static bool finish_step(ebb_runtime *r, ebb_worker *w) {
     r->stats->on_plan_ns += time.step_ns;
     r->stats->stall_ns += time.stall_ns;
     ebb_step_times_add(&r->stats->times, w->executor.arena.plan, time);
-    /* By the end of its first step, the arena has all its frames. */
-    w->executor.arena.unsorted =
-        w->failed_attaches && (r->replays || r->stats->swapped_bytes) && r->pager.backend->remaps;
+    if ((r->replays || r->stats->swapped_bytes) && r->pager.backend->remaps)
+        ebb_frame_order_note_step(&w->executor.arena, w->failed_attaches);
     w->failed_attaches = 0;
     if (!has_open_ops(r, w))
         ebb_executor_restore_slots(&w->executor);

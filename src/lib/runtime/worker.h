@@ -5,6 +5,7 @@
 #define EBB_LIB_RUNTIME_WORKER_H
 
 #include "lib/runtime/executor.h"
+#include "lib/runtime/frame_order.h"
 #include "lib/runtime/off_plan_reason.h"
 #include "lib/runtime/step_boundary_finder.h"
 #include "lib/runtime/variant_predictor.h"
@@ -26,6 +27,7 @@ typedef struct {
     EBB_VEC(ebb_step_matcher) matchers; /* by part, if the program marks no steps */
     ebb_map allocated;                  /* for a thread: its allocation count by size */
     uint64_t marks, ops_off_plan;
+    uint64_t outgrown_steps; /* that were on plan only because a fixed plan had become flexible */
     uint64_t
         unplanned_bytes; /* allocated in this step; under a fixed plan, only those still live */
     uint64_t step_paged_bytes; /* the run's count when this step began */
@@ -59,7 +61,7 @@ static inline bool ebb_worker_is_flexible(const ebb_worker *worker) {
  * frames stay. */
 static inline void ebb_worker_sort_frames_once(ebb_worker *worker) {
     ebb_arena *arena = &worker->executor.arena;
-    if (!arena->unsorted || !worker->on_plan || worker->executor.in_op)
+    if (!arena->order.sort_is_due || !worker->on_plan || worker->executor.in_op)
         return;
     uint64_t before_bytes = arena->pager->stats->paged_bytes;
     ebb_arena_sort_frames(arena);

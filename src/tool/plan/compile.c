@@ -68,7 +68,7 @@ static bool is_in_arena(const compiler *c, const ebb_place *place) {
 
 static ebb_slot_role role_of(const compiler *c, uint32_t index) {
     const ebb_cycle *cycle = ebb_original_cycle(c->plan);
-    if (!cycle->flexible || index >= cycle->blocks.count)
+    if (!c->header.has_uses || index >= cycle->blocks.count)
         return EBB_SLOT_OTHER;
     const ebb_cycle_block *block = &cycle->blocks.at[index];
     if (block->life != EBB_LIFE_PERSISTENT) {
@@ -102,6 +102,12 @@ static uint32_t window_pages(const compiler *c, const ebb_place *place) {
     return (uint32_t)ebb_divide_up(bytes, c->cycle->page_bytes);
 }
 
+/* Until a plan is flexible, the executor takes every slot that is allocated to be in the arena. */
+static bool has_slot_in_heap(const compiler *c, const ebb_cycle_block *block) {
+    return block->size_bytes &&
+           (c->cycle->flexible || (c->header.has_uses && block->life == EBB_LIFE_PERSISTENT));
+}
+
 static void add_slots(compiler *c) {
     uint64_t page_bytes = c->cycle->page_bytes;
     for (uint32_t index = 0; index < c->plan->places.count; index++) {
@@ -114,7 +120,7 @@ static void add_slots(compiler *c) {
             c->slot_of_place[index] = c->slot_of_place[c->first_place[origin] + place->buffer_copy];
             continue;
         }
-        bool has_slot = is_in_arena(c, place) || (c->cycle->flexible && block->size_bytes);
+        bool has_slot = is_in_arena(c, place) || has_slot_in_heap(c, block);
         c->slot_of_place[index] = has_slot ? (uint32_t)c->slots.count : EBB_NONE;
         ebb_plan_slot slot = {.persistent = block->life == EBB_LIFE_PERSISTENT,
                               .role = (uint8_t)role_of(c, place->block)};
@@ -217,7 +223,8 @@ static void add_block_instrs(compiler *c, uint32_t copy, uint32_t index) {
     if (origin == index)
         add_instr(c, copy, block->birth_tick, 0,
                   (ebb_plan_instr){block->size_bytes, EBB_INSTR_ALLOC, slot});
-    else if (slot_of(c, origin, copy) != EBB_NONE)
+    else if (c->cycle->flexible ? slot_of(c, origin, copy) != EBB_NONE
+                                : is_in_arena(c, &c->plan->places.at[c->first_place[origin]]))
         add_instr(c, copy, block->birth_tick, 0,
                   (ebb_plan_instr){slot_of(c, origin, copy), EBB_INSTR_OUTPUT, slot});
     if (slot == EBB_NONE)
@@ -285,7 +292,7 @@ static void add_uses(compiler *c) {
             for (uint32_t i = 0; i < block->use_count; i++) {
                 uint64_t slot = slot_of(c, (uint32_t)(block - cycle->blocks.at), copy);
                 size_t op = copy * cycle->ops.count + cycle->uses.at[block->first_use + i];
-                if (instr_after[op % op_count])
+                if (slot != EBB_NONE && instr_after[op % op_count])
                     EBB_PUSH(all, {slot << 32 | (instr_after[op % op_count] - 1), 0});
             }
     ebb_sort_keyed(all.at, all.count);
@@ -408,6 +415,15 @@ static ebb_compiled_plan *assemble(compiler *c) {
     return compiled;
 }
 
+/* An old plan does not say which of its uses are reads, and so which blocks are weights. */
+static bool can_become_flexible(const ebb_cycle *cycle) {
+    bool has_reads = false;
+    EBB_EACH (flags, cycle->use_flags)
+        has_reads |= *flags == EBB_USE_READ;
+    return has_reads && ebb_is_recording(cycle->source) && cycle->kind == EBB_STEPS_MARKED &&
+           !cycle->usage.workers;
+}
+
 static ebb_compiled_plan make_header(const ebb_plan *plan) {
     const ebb_cycle *cycle = plan->cycle;
     uint32_t marks = (uint32_t)EBB_MAX(cycle->marks.count, 1);
@@ -431,6 +447,7 @@ static ebb_compiled_plan make_header(const ebb_plan *plan) {
         .swap_none = strcmp(plan->swap_name, "none") == 0,
         .has_recipes = cycle->has_recipes,
         .flexible = cycle->flexible,
+        .has_uses = cycle->flexible || can_become_flexible(ebb_original_cycle(plan)),
         .boundary = boundary,
         .marks_per_cycle = marks,
         .mark_phase = cycle->marks_before % marks,
@@ -456,7 +473,7 @@ static ebb_compiled_plan *compile_part(const ebb_plan *plan) {
     for (uint32_t copy = 0; copy < cycle->buffer_copies; copy++)
         add_step_instrs(&c, copy);
     EBB_SORT(c.instrs, by_time);
-    if (cycle->flexible)
+    if (c.header.has_uses)
         add_uses(&c);
     add_live_ins(&c);
     /* A plan for a recording has counted the heap already; one for an imported trace has not. */

@@ -72,9 +72,10 @@ def test_hidden_accesses_stay_safe(hidden):
 def test_steps_that_keep_changing(planning):
     plans = []
     for seed, name in enumerate(("two streams", "three streams", "per thread")):
-        kinds = ",".join(DEVIATIONS if seed == 0 else DEVIATIONS[:-1])
+        # Other sizes make a plan flexible, and such a plan holds too many steps to be made again.
+        kinds = ",".join((DEVIATIONS, DEVIATIONS[:-1], ("early", "late", "evaluation"))[seed])
         more = f"--deviate {kinds} --deviation-seed {seed} --deviation-percent 70"
-        (outcome,) = schedules(within(JOBS[name], 1.2, 120, more, planning), 1)
+        (outcome,) = schedules(within(JOBS[name], (1.2, 1.2, 0.75)[seed], 120, more, planning), 1)
         plans.append(outcome.summary["plans_made"])
     assert planning == "background" or max(plans) > 1, plans
 

@@ -135,6 +135,22 @@ def test_the_reason_for_leaving_the_plan_names_the_event():
     assert ran["off_plan_because"] == reasons[5]
 
 
+def test_a_batch_longer_than_any_recorded_stays_on_a_plan_for_steps_that_were_alike():
+    plan = plan_for(VARIANTS, "tttt", budget="60%")
+    assert query("plan.db", "SELECT flexible FROM cycle") == [(0,)] and plan["swaps"]
+    ran = run_planned(VARIANTS, "ttmtmmtt")
+    assert ran["off_plan_steps"] == [0] and ran["peak_bytes"] <= plan["footprint_bytes"]
+
+
+@pytest.mark.parametrize(("later", "plans"), [("mtttt" + "t" * 10, 1), ("m" * 15, 2)])
+def test_a_bare_budget_plans_again_only_if_longer_batches_go_on(later, plans):
+    steps = "t" * 6 + later
+    options = ("--budget", "2200KiB", "--planning", "wait", *SUMMARY)
+    done = ebbtide("run", *options, "--", VARIANTS, steps)
+    assert done.stdout == run(VARIANTS, steps).stdout
+    assert summary()["plans_made"] == plans and 6 not in summary()["off_plan_steps"]
+
+
 def test_a_real_trace_of_training_and_evaluation_has_both_variants():
     trace = shared("data/singa/runs/vgg16_b100_train_eval.csv.gz")
     assert [row["period_events"] for row in variants(trace)] == [1020, 232]

@@ -5,6 +5,7 @@
 #include "tool/evict/autoswap/limit_sweep.h"
 #include "tool/evict/rebuild/rebuild_search.h"
 #include "tool/evict/search/search.h"
+#include "tool/evict/swap_groups.h"
 #include "tool/planner/result_ranking.h"
 #include "tool/planner/strategy_filter.h"
 
@@ -23,6 +24,7 @@ typedef struct {
     ebb_bounds bounds;
     ebb_candidate_plan unswapped;
     EBB_VEC(ebb_layout) layouts; /* by result; borrowed from the pools */
+    ebb_swap_groups groups;      /* the strategies that swap plan for its cycle */
     ebb_candidate_set swap_candidates;
     ebb_candidate_pool search, sweeps[EBB_SELECTOR_COUNT];
     bool rebuilds; /* the rebuild search is tried */
@@ -142,7 +144,7 @@ static void add_results(planner *p, const char *swap, ebb_candidate_pool *pool) 
 }
 
 static ebb_candidate_pool empty_pool(const planner *p, int64_t deadline_ns, bool optional) {
-    return (ebb_candidate_pool){&p->analyzed->cycle, p->config->host_budget_bytes, p->config->seed,
+    return (ebb_candidate_pool){&p->groups.cycle, p->config->host_budget_bytes, p->config->seed,
                                 deadline_ns, .optional = optional};
 }
 
@@ -194,6 +196,7 @@ static void add_swapping(planner *p, size_t open_goals) {
     const ebb_planner_config *config = p->config;
     bool searches = ebb_filter_matches(config->swap, EBB_SEARCH);
     ebb_progress_begin("choosing swaps");
+    p->groups = ebb_group_blocks(&p->analyzed->cycle);
     int64_t now_ns = ebb_now_ns();
     p->search = empty_pool(p, now_ns + (p->deadline_ns - now_ns) / 4 * 3, false);
     int64_t work_ns = config->work_ns ? config->work_ns : config->time_limit_ns;
@@ -202,7 +205,7 @@ static void add_swapping(planner *p, size_t open_goals) {
                                                            p->goals, open_goals, work_ns},
                                     &p->search);
     now_ns = ebb_now_ns();
-    ebb_candidate_set_init(&p->swap_candidates, &p->analyzed->cycle, &config->link,
+    ebb_candidate_set_init(&p->swap_candidates, &p->groups.cycle, &config->link,
                            now_ns + (p->deadline_ns - now_ns) / 4);
     p->out->timed_out |= ebb_now_ns() >= p->swap_candidates.deadline_ns;
     ebb_parallel(EBB_SELECTOR_COUNT, run_sweep, &(sweep_context){p, searches, met, ebb_cores()});
@@ -314,6 +317,7 @@ ebb_status ebb_plan_cycle(const ebb_analyzed_trace *analyzed, const ebb_planner_
     ebb_progress_end();
 
     ebb_candidate_pool_free(&p.search);
+    ebb_swap_groups_free(&p.groups);
     ebb_rebuild_search_free(&p.rebuild_search);
     for (size_t i = 0; i < EBB_SELECTOR_COUNT; i++)
         ebb_candidate_pool_free(&p.sweeps[i]);

@@ -205,20 +205,21 @@ static uint64_t unmet_bytes(const ebb_comparison *comparison) {
 
 /* For blocks whose sizes vary, a region of their own and room to grow save remapping, but cost
  * memory. If nothing fits, they get ordinary slots, and go to the heap when they outgrow those.
- * The limit sets a search's work, so each has a fixed half of it, and not what the clock leaves. */
+ * The limit sets a search's work, so each has a fixed part of it, and not what the clock leaves. */
 static ebb_status plan_rank(ebb_analyzed_trace *analyzed, const ebb_planner_config *config,
                             ebb_comparison *comparison, ebb_error *err) {
     bool has_fallback = false;
     EBB_EACH (block, analyzed->cycle.blocks)
         has_fallback |= block->size_varies;
     ebb_planner_config share = *config;
-    share.time_limit_ns /= has_fallback ? 2 : 1;
+    share.time_limit_ns -= has_fallback ? config->time_limit_ns / 4 : 0;
     EBB_TRY(ebb_compare_strategies(analyzed, &share, comparison, err));
     if (!has_fallback || comparison->winner)
         return EBB_OK;
     EBB_EACH (block, analyzed->cycle.blocks)
         block->size_varies = false;
     ebb_comparison_free(comparison);
+    share.time_limit_ns = config->time_limit_ns - share.time_limit_ns;
     return ebb_compare_strategies(analyzed, &share, comparison, err);
 }
 

@@ -1,5 +1,6 @@
 #include "tool/planner/result_ranking.h"
 
+#include "tool/evict/swap_groups.h"
 #include "tool/planner/strategy_filter.h"
 #include "tool/sim/memory_loads.h"
 
@@ -79,11 +80,25 @@ static bool is_new(ebb_map *validated, const ebb_layout *layout) {
     return validated->count > before;
 }
 
+/* The swaps and the layout of a result that swaps are those of its cycle's groups. */
+static void apply_layout(const ebb_layout *layout, bool unstitches, ebb_plan *plan) {
+    ebb_swap_groups groups = plan->swaps.count ? ebb_group_blocks(plan->cycle)
+                                               : (ebb_swap_groups){plan->cycle, *plan->cycle, NULL};
+    plan->cycle = &groups.cycle;
+    ebb_layout unstitched = {0};
+    if (unstitches && layout->placement.pieces.count)
+        unstitched = ebb_layout_unstitched(plan->cycle, &plan->swaps, layout);
+    ebb_layout_apply(ebb_is_placed(&unstitched) ? &unstitched : layout, plan);
+    ebb_placement_free(&unstitched.placement);
+    ebb_ungroup_plan(&groups, plan);
+    ebb_swap_groups_free(&groups);
+}
+
 static ebb_status complete(const ebb_ranking *r, ebb_strategy_result *result,
                            const ebb_layout *layout, ebb_map *validated, ebb_error *err) {
     ebb_plan *plan = &result->plan;
-    const ebb_cycle *cycle = plan->cycle;
-    plan->load_bytes = ebb_resident_peak_bytes(cycle, &plan->swaps, false);
+    apply_layout(layout, is_winner(r, result), plan);
+    plan->load_bytes = ebb_resident_peak_bytes(plan->cycle, &plan->swaps, false);
     if (!ebb_plan_evicts(plan))
         plan->load_bytes = EBB_MAX(plan->load_bytes, r->analyzed->trace.peak_load_bytes);
     plan->bound_bytes = plan->load_bytes;
@@ -92,11 +107,6 @@ static ebb_status complete(const ebb_ranking *r, ebb_strategy_result *result,
         ebb_set_rebuild_bounds(r->rebuild_bounds, r->config, result);
     else if (plan->swaps.count)
         set_bounds(r, result);
-    ebb_layout unstitched = {0};
-    if (is_winner(r, result) && layout->placement.pieces.count)
-        unstitched = ebb_layout_unstitched(cycle, &plan->swaps, layout);
-    ebb_layout_apply(ebb_is_placed(&unstitched) ? &unstitched : layout, plan);
-    ebb_placement_free(&unstitched.placement);
     if ((is_winner(r, result) || is_new(validated, layout)) &&
         ebb_plan_validate(plan, err) != EBB_OK)
         return ebb_fail(err, EBB_BAD_INPUT, "a bug in ebbtide: %s with %s made an %s",

@@ -179,8 +179,10 @@ void ebb_plan_text(const ebb_report *report, FILE *file) {
     if (plan->rebuilds) {
         print_rebuilds(report->comparison->winner, file);
     } else if (plan->swaps.count) {
-        fprintf(file, "Step       %s, of which %s is stalls waiting for copies (simulated)\n",
-                ebb_duration_text(plan->step_ns).text, ebb_duration_text(plan->stall_ns).text);
+        fprintf(file, "Step       %s, of which %s is stalls %s (simulated)\n",
+                ebb_duration_text(plan->step_ns).text, ebb_duration_text(plan->stall_ns).text,
+                ebb_shares_copies(plan->cycle) ? "for copies and their system calls"
+                                               : "waiting for copies");
         if (plan->stall_ns && stall_bound_ns > 0)
             fprintf(file, "           no plan within the budget stalls for less than %s\n",
                     ebb_duration_text(stall_bound_ns).text);

@@ -1,5 +1,7 @@
 #include "tool/sim/replay.h"
 
+#include "tool/sim/shared_copies.h"
+
 #include <math.h>
 
 enum { MAX_STEPS = 32 };
@@ -18,6 +20,7 @@ typedef struct {
 typedef struct {
     const ebb_cycle *cycle;
     const ebb_swaps *swaps;
+    const uint64_t *sizes_bytes; /* by swap */
     const ebb_link *link;
     channel channels[2];
     double now_ns;
@@ -41,7 +44,7 @@ static void start_next_copy(const simulator *m, channel *c, double at_ns) {
     uint32_t copy = c->queue[c->head % m->swaps->count], swap = copy / 2;
     m->begun_ns[copy] = at_ns;
     c->latency_ns = (double)m->link->latency_ns;
-    c->bytes = (double)m->cycle->blocks.at[m->swaps->at[swap].block].size_bytes;
+    c->bytes = (double)m->sizes_bytes[swap];
 }
 
 /* Runs the link until a copy ends, or until the given time if that is sooner. */
@@ -163,14 +166,14 @@ static action_list list_actions(const ebb_swaps *swaps, uint32_t op_count) {
     return list;
 }
 
-double ebb_replay(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_link *link,
-                  const ebb_replay_times *times) {
+static double simulate(const ebb_cycle *cycle, const ebb_swaps *swaps, const uint64_t *sizes_bytes,
+                       const ebb_link *link, const ebb_replay_times *times) {
     uint32_t op_count = (uint32_t)cycle->ops.count;
     double *starts_ns = times ? times->starts_ns : NULL;
     if (!op_count)
         return (double)cycle->step_ns;
     action_list list = list_actions(swaps, op_count);
-    simulator m = {.cycle = cycle, .swaps = swaps, .link = link};
+    simulator m = {.cycle = cycle, .swaps = swaps, .sizes_bytes = sizes_bytes, .link = link};
     m.begun_ns = EBB_NEW(double, 2 * swaps->count);
     m.done_ns = EBB_NEW(double, 2 * swaps->count + 1); /* the last is for the program's copies */
     for (int direction = 0; direction < 2; direction++)
@@ -210,5 +213,31 @@ double ebb_replay(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_link
     free(m.channels[EBB_IN].queue);
     free(list.actions.at);
     free(list.column);
+    return step_ns;
+}
+
+static double simulate_shared(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_link *link,
+                              const ebb_replay_times *times) {
+    ebb_shared_copies shared = ebb_share_copies(cycle, swaps);
+    ebb_replay_times own = {times ? times->starts_ns : NULL,
+                            EBB_NEW(ebb_copy_times, 2 * shared.swaps.count)};
+    double step_ns = simulate(cycle, &shared.swaps, shared.sizes_bytes, link, &own);
+    for (size_t i = 0; times && times->copies && i < 2 * swaps->count; i++)
+        times->copies[i] = own.copies[2 * (size_t)shared.index_of_swap[i / 2] + i % 2];
+    step_ns += shared.call_ns;
+    free(own.copies);
+    ebb_shared_copies_free(&shared);
+    return step_ns;
+}
+
+double ebb_replay(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_link *link,
+                  const ebb_replay_times *times) {
+    if (ebb_shares_copies(cycle))
+        return simulate_shared(cycle, swaps, link, times);
+    uint64_t *sizes_bytes = EBB_NEW(uint64_t, swaps->count);
+    for (size_t i = 0; i < swaps->count; i++)
+        sizes_bytes[i] = cycle->blocks.at[swaps->at[i].block].size_bytes;
+    double step_ns = simulate(cycle, swaps, sizes_bytes, link, times);
+    free(sizes_bytes);
     return step_ns;
 }

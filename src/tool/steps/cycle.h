@@ -121,6 +121,12 @@ static inline uint64_t ebb_window_bytes(const ebb_cycle *cycle, const ebb_cycle_
     return ebb_round_up(block->size_bytes << block->size_varies, cycle->page_bytes);
 }
 
+/* Whether swaps that have the same times share one copy, and each copy costs the program time. See
+ * tool/evict/swap_groups.h. */
+static inline bool ebb_shares_copies(const ebb_cycle *cycle) {
+    return cycle->flexible && cycle->source == EBB_SOURCE_HOST;
+}
+
 /* Whether something may read or write a block outside the ops that the cycle lists. */
 static inline bool ebb_is_used_unseen(const ebb_cycle_block *block) {
     return block->unswappable && !block->shares_pages;

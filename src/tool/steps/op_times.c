@@ -78,17 +78,23 @@ static bool has_same_ops(const ebb_step_index *a, const ebb_step_index *b) {
     return same;
 }
 
+static void shorten_in_proportion(ebb_cycle *cycle, int64_t most_ns) {
+    int64_t step_ns = total_ns(cycle);
+    if (most_ns < step_ns)
+        EBB_EACH (op, cycle->ops)
+            op->duration_ns =
+                (int64_t)((double)op->duration_ns * (double)most_ns / (double)step_ns);
+}
+
 /* A step with different ops from the reference can only be compared as a whole. */
 static void shorten_to_similar_step(const ebb_trace *trace, const ebb_step_index *reference,
                                     ebb_event_range range, ebb_cycle *cycle) {
     ebb_step_index step_index;
     ebb_step_index_make(trace, range, &step_index);
-    int64_t step_ns = total_ns(cycle), own_ns = length_ns(trace, range);
     if (has_same_ops(&step_index, reference))
         shorten_ops(trace, &step_index, range, cycle);
-    else if (own_ns < step_ns)
-        EBB_EACH (op, cycle->ops)
-            op->duration_ns = (int64_t)((double)op->duration_ns * (double)own_ns / (double)step_ns);
+    else
+        shorten_in_proportion(cycle, length_ns(trace, range));
     ebb_step_index_free(&step_index);
 }
 
@@ -133,6 +139,8 @@ void ebb_time_ops(const ebb_trace *trace, const ebb_steps *steps, const ebb_step
     EBB_EACH (range, similar)
         shorten_to_similar_step(trace, step_index, *range, cycle);
     free(similar.at);
+    if (steps->routed) /* the planned step may be the only one of its kind, and a slow one */
+        shorten_in_proportion(cycle, steps->step_ns);
     cycle->step_ns = total_ns(cycle);
     add_copies(trace, steps, step_index, cycle);
 }

@@ -250,18 +250,48 @@ static void raise_to_group_max(size_matcher *ctx) {
         }
 }
 
-static void find_members_at_peak(size_matcher *ctx, ebb_event_range reference) {
+/* The sizes are by block. Returns whether that changes anything. */
+static bool find_members_at_peak(size_matcher *ctx, ebb_event_range reference,
+                                 const uint64_t *sizes_bytes) {
     int64_t load_bytes = 0, peak_bytes = 0;
     size_t peak = reference.begin;
     for (size_t i = reference.begin; i < reference.end; i++) {
-        load_bytes += ebb_load_change(ctx->trace, &ctx->trace->events.at[i]);
+        const ebb_event *event = &ctx->trace->events.at[i];
+        if (event->kind <= EBB_EVENT_FREE)
+            load_bytes +=
+                (event->kind == EBB_EVENT_ALLOC ? 1 : -1) * (int64_t)sizes_bytes[event->subject];
         peak = load_bytes > peak_bytes ? i : peak;
         peak_bytes = EBB_MAX(peak_bytes, load_bytes);
     }
+    bool changed = false;
     for (size_t i = 0; i < ctx->reference.blocks.count; i++) {
         const ebb_block *block = &ctx->trace->blocks.at[ctx->reference.blocks.at[i]];
-        ctx->members[i].at_peak = block->alloc_event <= peak && block->free_event > peak;
+        bool at_peak = block->alloc_event <= peak && block->free_event > peak;
+        changed |= at_peak != ctx->members[i].at_peak;
+        ctx->members[i].at_peak = at_peak;
     }
+    return changed;
+}
+
+static void compare_steps(size_matcher *ctx, const ebb_steps *steps) {
+    for (size_t i = 0; i < ctx->reference.blocks.count; i++)
+        ctx->members[i].total_bytes = ctx->members[i].count = 0;
+    ctx->most_growth_bytes = 0;
+    ctx->changed_steps = ctx->exchanging_steps = 0;
+    EBB_EACH (range, steps->steady)
+        add_steady(ctx, steps->steady.at[steps->reference], *range);
+    if (ctx->reference.op_count)
+        add_others(ctx, steps);
+    raise_to_group_max(ctx);
+}
+
+static void write_sizes(const size_matcher *ctx, bool vary_apart, ebb_planned_sizes *sizes) {
+    for (size_t block = 0; block < ctx->trace->blocks.count; block++)
+        if (ctx->member_of[block] != EBB_NONE) {
+            const member *m = &ctx->members[ctx->member_of[block]];
+            sizes->bytes[block] = m->largest_bytes;
+            sizes->varies_apart[block] = vary_apart && m->varied;
+        }
 }
 
 /* If sizes vary apart, gives each that varies its mean, scaled so that they add up to the most that
@@ -305,24 +335,21 @@ ebb_planned_sizes ebb_plan_block_sizes(const ebb_trace *trace, const ebb_steps *
     ctx.reference = list_allocations(&ctx, reference);
     ctx.members = EBB_NEW(member, ctx.reference.blocks.count);
     find_groups(&ctx);
-    find_members_at_peak(&ctx, reference);
-    EBB_EACH (range, steps->steady)
-        add_steady(&ctx, reference, *range);
-    if (ctx.reference.op_count)
-        add_others(&ctx, steps);
+    find_members_at_peak(&ctx, reference, sizes.bytes);
+    compare_steps(&ctx, steps);
+    write_sizes(&ctx, false, &sizes);
     sizes.flexible = steps->routed;
     for (size_t i = 0; i < ctx.reference.blocks.count; i++)
         sizes.flexible |= steps->sizes_vary && ctx.members[i].varied;
     sizes.flexible &= ebb_is_recording(trace->origin.source) && steps->kind == EBB_STEPS_MARKED &&
                       !steps->of_worker && ctx.reference.op_count;
-    raise_to_group_max(&ctx);
     bool vary_apart = sizes.flexible && use_mean_sizes(&ctx);
-    for (size_t block = 0; block < trace->blocks.count; block++)
-        if (ctx.member_of[block] != EBB_NONE) {
-            const member *m = &ctx.members[ctx.member_of[block]];
-            sizes.bytes[block] = m->largest_bytes;
-            sizes.varies_apart[block] = vary_apart && m->varied;
-        }
+    /* The largest sizes may add up to a peak where no real step has its own. */
+    if (sizes.flexible && !vary_apart && find_members_at_peak(&ctx, reference, sizes.bytes)) {
+        compare_steps(&ctx, steps);
+        vary_apart = use_mean_sizes(&ctx);
+    }
+    write_sizes(&ctx, vary_apart, &sizes);
 
     free_allocations(&ctx.reference);
     ebb_map_free(&ctx.group_at);

@@ -5,6 +5,8 @@
 enum {
     CALL_NS = 4000,   /* to restore the op's arguments and settings */
     LAUNCH_NS = 6000, /* a GPU's op is timed by its kernels, and the host may not be ahead */
+    LINEAGE_NS =
+        3000, /* for each op of a flexible plan on the CPU: to defer signals and guard it */
     MIN_PROTECTED_BYTES = 4096,
 };
 
@@ -38,4 +40,9 @@ int64_t ebb_replay_cost_ns(const ebb_cycle *cycle, const ebb_dataflow *flow, uin
     EBB_EACH_OPERAND (operand, flow, op)
         added_ns += mapping_ns(cycle, operand);
     return own_ns + (int64_t)fmin(added_ns, 0x1p60);
+}
+
+int64_t ebb_lineage_cost_ns(const ebb_cycle *cycle) {
+    return ebb_shares_copies(cycle) && cycle->has_recipes ? LINEAGE_NS * (int64_t)cycle->ops.count
+                                                          : 0;
 }

@@ -8,4 +8,7 @@
  * the op's operands. */
 int64_t ebb_replay_cost_ns(const ebb_cycle *cycle, const ebb_dataflow *flow, uint32_t op);
 
+/* What a step costs more once it has any replay, however many. */
+int64_t ebb_lineage_cost_ns(const ebb_cycle *cycle);
+
 #endif

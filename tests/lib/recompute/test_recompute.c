@@ -160,14 +160,14 @@ END_TEST
 enum { RUNS_PER_PLAN = 4 };
 
 /* Some stray while their originals are still kept, but most do so later. */
-static void stray_and_return(int index, program_kind kind) {
+static void stray_and_return(int index, program_kind kind, bool grows) {
     recompute_fixture f;
     replaying_runner *p = set_up(&f, index, kind);
     for (uint64_t run = 1; run <= RUNS_PER_PLAN; run++) {
         replaying_run(p, &f.code, run == 1 ? 1 : 3 + !f.code.marked);
         for (int round = 0; round < 3; round++) {
             p->stray_one_in = 8 + below(&p->random, 100);
-            p->grow_one_in = f.flexible ? below(&p->random, 8) : 0;
+            p->grow_one_in = grows ? below(&p->random, 8) : 0;
             replaying_run(p, &f.code, 1);
             p->stray_one_in = p->grow_one_in = 0;
             replaying_run(p, &f.code, (int)below(&p->random, 2));
@@ -185,12 +185,17 @@ static void stray_and_return(int index, program_kind kind) {
 }
 
 START_TEST(straying_programs_read_no_wrong_byte_and_return_to_the_plan) {
-    stray_and_return(_i, _i % 4 ? MARKED : UNMARKED);
+    stray_and_return(_i, _i % 4 ? MARKED : UNMARKED, false);
 }
 END_TEST
 
 START_TEST(so_do_they_under_flexible_plans) {
-    stray_and_return(_i, FLEXIBLE);
+    stray_and_return(_i, FLEXIBLE, true);
+}
+END_TEST
+
+START_TEST(and_under_fixed_plans_that_they_outgrow) {
+    stray_and_return(_i, MARKED, true);
 }
 END_TEST
 
@@ -213,6 +218,25 @@ START_TEST(a_flexible_plan_rebuilds_blocks_that_outgrow_their_slots) {
 }
 END_TEST
 
+/* Only the first few blocks of the step that makes it flexible have no slot. */
+START_TEST(so_does_a_fixed_plan_from_then_on) {
+    recompute_fixture f;
+    replaying_runner *p = set_up(&f, _i, MARKED);
+    replaying_run(p, &f.code, 5);
+    ebb_runtime_lift_limit(&p->runtime);
+    p->stats.limit_bytes *= 4;
+    EBB_EACH (op, f.code.step)
+        for (int i = 0; i < MAX_RESULTS; i++)
+            op->result_bytes[i] *= 3;
+    replaying_run(p, &f.code, 2);
+    uint64_t before_bytes = p->stats.recomputed_bytes;
+    replaying_run(p, &f.code, 1);
+    ck_assert_msg(p->stats.steps_on_plan == 7, "%s", p->stats.reason);
+    ck_assert_uint_eq(p->stats.recomputed_bytes - before_bytes, 3 * f.recomputed_bytes);
+    tear_down(&f);
+}
+END_TEST
+
 /* With this seed, another thread frees a source in the middle of a rebuild on demand. */
 enum { FREES_A_SOURCE = 1679 };
 
@@ -227,6 +251,8 @@ void add_recompute_tests(TCase *tests) {
     tcase_add_loop_test(tests, straying_programs_read_no_wrong_byte_and_return_to_the_plan, 0,
                         seeds(100, 10000));
     tcase_add_loop_test(tests, so_do_they_under_flexible_plans, 0, seeds(48, 2500));
+    tcase_add_loop_test(tests, and_under_fixed_plans_that_they_outgrow, 0, seeds(32, 2500));
+    tcase_add_loop_test(tests, so_does_a_fixed_plan_from_then_on, 0, seeds(16, 200));
     tcase_add_loop_test(tests, so_do_they_under_flexible_plans, FREES_A_SOURCE, FREES_A_SOURCE + 1);
     tcase_add_loop_test(tests, a_flexible_plan_rebuilds_blocks_that_outgrow_their_slots, 0,
                         seeds(16, 200));

@@ -128,8 +128,11 @@ static program small_program(uint64_t seed) {
     return p;
 }
 
+/* The third is fixed until a step outgrows it. The last is flexible, and has groups of blocks. */
+typedef enum { FIXED, FLEXIBLE, OUTGROWN, GROUPED, PLAN_KINDS } plan_kind;
+
 /* The one that swaps most. */
-static ebb_compiled_plan *smallest_plan(const program *code, uint64_t seed, bool flexible) {
+static ebb_compiled_plan *smallest_plan(const program *code, uint64_t seed, plan_kind kind) {
     ebb_analyzed_trace s;
     ebb_comparison c;
     ebb_error err;
@@ -138,8 +141,12 @@ static ebb_compiled_plan *smallest_plan(const program *code, uint64_t seed, bool
     ebb_planner_config request = config_at(&no_budget, seed % 3 ? "aoa" : "search", true);
     request.max_slowdown = 100;
     program_analyze(code, 6, &s);
-    if (flexible)
+    if (kind == FLEXIBLE || kind == GROUPED)
         make_flexible(&s.cycle, seed / 2);
+    if (kind == GROUPED)
+        s.cycle.page_bytes = SMALL_LAYERS_PAGE_BYTES;
+    if (kind == OUTGROWN)
+        make_some_uses_reads(&s.cycle);
     compare(&s, &request, &c);
     ck_assert_msg(ebb_plan_compile(&c.winner->plan, &compiled, &err) == EBB_OK, "%s", err.message);
     ebb_comparison_free(&c);
@@ -147,15 +154,40 @@ static ebb_compiled_plan *smallest_plan(const program *code, uint64_t seed, bool
     return compiled;
 }
 
+static void grow_some_blocks(program *p, uint64_t *random) {
+    EBB_EACH (next, p->step)
+        if (next->what == BIND && !below(random, 3))
+            next->size_bytes += below(random, next->size_bytes / 4 + 1);
+}
+
+typedef struct {
+    uint64_t steps_on_plan, attaches, swapped_bytes, outgrown_steps, shared_copies;
+} totals;
+
+static ebb_copy *(*real_start)(ebb_backend *, ebb_direction, ebb_pages);
+static const ebb_pager *watched_pager;
+static uint64_t shared_copies;
+
+static ebb_copy *count_shared_copies(ebb_backend *backend, ebb_direction direction,
+                                     ebb_pages pages) {
+    const ebb_page *first = &watched_pager->pages.at[pages.first];
+    shared_copies += first->slot != first[pages.count - 1].slot;
+    return real_start(backend, direction, pages);
+}
+
 /* A step with one change mostly stays on plan, where a wrong byte is likeliest; one with many
  * leaves it. Some runs also get the runner's surprises: extra marks, and another thread's ops. */
-static ebb_run_stats run(const program *code, const ebb_compiled_plan *compiled, int kind,
-                         uint64_t seed) {
+static void run(const program *code, const ebb_compiled_plan *compiled, int kind, uint64_t seed,
+                totals *sum) {
     fixture r = {kind, seed, copy_of(code), .compiled = copy_of_plan(compiled)};
     fixture_open_backend(&r);
     checked_runner *p = start(&r, r.compiled, compiled->footprint_bytes);
     p->every_byte = p->may_run_out = true;
     p->runtime.warn_above_bytes = UINT64_MAX;
+    watched_pager = &p->runtime.pager;
+    real_start = watched_pager->backend->start;
+    watched_pager->backend->start = count_shared_copies;
+    shared_copies = 0;
     runner_run(p, code, code->marked ? 1 : 2);
     p->hidden = kind != STATIC && below(&seed, 2);
     p->deviate_one_in = below(&seed, 4) ? 0 : 60;
@@ -165,45 +197,51 @@ static ebb_run_stats run(const program *code, const ebb_compiled_plan *compiled,
             deviate(&changed, &seed);
         for (uint32_t more = compiled->flexible ? below(&seed, 16) : 0; more; more--)
             deviate(&changed, &seed);
+        if (compiled->has_uses && !compiled->flexible && below(&seed, 2))
+            grow_some_blocks(&changed, &seed);
         runner_run(p, &changed, 1);
         free(changed.step.at);
     }
-    ebb_run_stats stats = p->stats;
-    EXPECT(stats.peak_bytes <= compiled->footprint_bytes);
+    EXPECT(p->stats.peak_bytes <= compiled->footprint_bytes);
+    sum->steps_on_plan += p->stats.steps_on_plan;
+    sum->attaches += p->stats.attaches;
+    sum->swapped_bytes += p->stats.swapped_bytes;
+    sum->outgrown_steps += p->runtime.workers.at[0]->outgrown_steps;
+    sum->shared_copies += shared_copies;
     fixture_close(&r);
-    return stats;
 }
 
-/* Ten programs to a test: all under fixed plans, and then again under flexible ones. */
+/* Ten programs to a test, and all of them under each kind of plan. Without THOROUGH, the last two
+ * kinds get only some. */
 START_TEST(deviating_programs_never_read_a_wrong_byte) {
     uint64_t runs = (uint64_t)seeds(QUICK_RUNS, THOROUGH_RUNS);
-    ebb_run_stats sums[2] = {0};
+    totals sums[2] = {0};
     uint64_t first = 10 * (uint64_t)_i % PROGRAMS;
-    bool flexible = 10 * _i >= PROGRAMS;
+    plan_kind planned = 10 * _i / PROGRAMS;
     for (uint64_t seed = first; seed < first + 10; seed++) {
-        program code = small_program(seed);
-        ebb_compiled_plan *compiled = smallest_plan(&code, seed, flexible);
+        program code = planned == GROUPED ? program_make_small_layers(seed) : small_program(seed);
+        ebb_compiled_plan *compiled = smallest_plan(&code, seed, planned);
         for (uint64_t i = 0; i < 2 * runs; i++) {
             int kind = i % 2 ? (i % 8 == 3 ? HOST_WITHOUT_PAGE_MAP : HOST) : STATIC;
-            ebb_run_stats one = run(&code, compiled, kind, seed * 2 * THOROUGH_RUNS + i);
-            sums[i % 2].steps_on_plan += one.steps_on_plan;
-            sums[i % 2].attaches += one.attaches;
-            sums[i % 2].swapped_bytes += one.swapped_bytes;
+            run(&code, compiled, kind, seed * 2 * THOROUGH_RUNS + i, &sums[i % 2]);
         }
         free(compiled);
         free(code.step.at);
     }
     /* Without steps that kept to the plan, and others that left it, nothing would be proved. */
-    for (const ebb_run_stats *sum = sums; sum < sums + 2; sum++) {
+    for (const totals *sum = sums; sum < sums + 2; sum++) {
         if (runs == THOROUGH_RUNS)
-            printf("%s: %" PRIu64 " runs, %" PRIu64 " steps on plan, %" PRIu64
-                   " attaches, %s swapped\n",
-                   sum == sums ? "static" : "host", 10 * runs, sum->steps_on_plan, sum->attaches,
+            printf("plans of kind %d, %s: %" PRIu64 " runs, %" PRIu64 " steps on plan (%" PRIu64
+                   " outgrown), %" PRIu64 " attaches, %" PRIu64 " shared copies, %s swapped\n",
+                   planned, sum == sums ? "static" : "host", 10 * runs, sum->steps_on_plan,
+                   sum->outgrown_steps, sum->attaches, sum->shared_copies,
                    ebb_size_text(sum->swapped_bytes).text);
         ck_assert_uint_gt(sum->steps_on_plan, 5 * runs);
-        ck_assert_uint_gt(sum->attaches, (flexible ? 10 : 15) * runs);
+        ck_assert_uint_gt(sum->attaches, (planned == FIXED ? 15 : 10) * runs);
         ck_assert_uint_gt(sum->swapped_bytes, runs * EBB_MIB);
+        ck_assert_uint_ge(sum->outgrown_steps, planned == OUTGROWN ? runs : 0);
     }
+    ck_assert_uint_ge(sums[1].shared_copies, planned == GROUPED ? 100 * runs : 0);
 }
 END_TEST
 
@@ -213,7 +251,7 @@ START_TEST(state_that_was_made_in_a_window_keeps_its_addresses_to_itself) {
     fixture r = {_i % 4 ? STATIC : HOST, seed, .code = program_make(seed, true)};
     EBB_EACH (next, r.code.step)
         next->size_bytes = ebb_divide_up(next->size_bytes, SHRINK);
-    r.compiled = smallest_plan(&r.code, seed, true);
+    r.compiled = smallest_plan(&r.code, seed, FLEXIBLE);
     fixture_open_backend(&r);
     checked_runner *p = start(&r, r.compiled, 2 * r.compiled->footprint_bytes);
     runner_run(p, &r.code, 2);
@@ -233,5 +271,7 @@ END_TEST
 void add_deviations_tests(TCase *tests) {
     tcase_add_loop_test(tests, state_that_was_made_in_a_window_keeps_its_addresses_to_itself, 0,
                         seeds(8, 200));
-    tcase_add_loop_test(tests, deviating_programs_never_read_a_wrong_byte, 0, 2 * PROGRAMS / 10);
+    for (int kind = 0, count = PROGRAMS / 10; kind < PLAN_KINDS; kind++)
+        tcase_add_loop_test(tests, deviating_programs_never_read_a_wrong_byte, kind * count,
+                            kind * count + (kind < OUTGROWN ? count : seeds(3, count)));
 }

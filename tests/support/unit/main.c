@@ -30,6 +30,7 @@ int main(void) {
         {"swap_search", add_swap_search_tests},
         {"exact_placement", add_exact_placement_tests},
         {"paging", add_paging_tests},
+        {"swap_groups", add_swap_groups_tests},
         {"deviations", add_deviations_tests},
         {"step_times", add_step_times_tests},
         {"copy_queues", add_copy_queues_tests},

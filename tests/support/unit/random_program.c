@@ -71,6 +71,41 @@ program program_make(uint64_t seed, bool marked) {
     return p;
 }
 
+program program_make_small_layers(uint64_t seed) {
+    enum { LAYERS = 28, TABLE = 4 * LAYERS, SMALLEST_BYTES = 4 * SMALL_LAYERS_PAGE_BYTES };
+    uint64_t *random = &seed, sizes[LAYERS];
+    bool gradients_cross = below(random, 2), whole_pages = below(random, 2);
+    program p = {.marked = true};
+    emit(&p, BIND_ONCE, TABLE, 3 * EBB_MIB);
+    for (uint32_t i = 0; i < LAYERS; i++) {
+        sizes[i] = SMALLEST_BYTES + (whole_pages ? 4096 * below(random, 2) : below(random, 8000));
+        emit(&p, BIND_ONCE, i, sizes[i]);
+    }
+    for (uint32_t i = 0; gradients_cross && i < LAYERS; i++)
+        emit(&p, DROP, 2 * LAYERS + i, 0);
+    for (uint32_t i = 0; i < LAYERS; i++) {
+        begin(&p, random, "forward", i, i ? 3 * LAYERS + i - 1 : EBB_NONE, EBB_NONE);
+        emit(&p, BIND, 3 * LAYERS + i, sizes[i]);
+        end(&p, random);
+    }
+    begin(&p, random, "look up", TABLE, EBB_NONE, EBB_NONE);
+    end(&p, random);
+    for (uint32_t i = LAYERS; i-- > 0;) {
+        begin(&p, random, "backward", i, 3 * LAYERS + i, EBB_NONE);
+        emit(&p, BIND, 2 * LAYERS + i, sizes[i]);
+        end(&p, random);
+        emit(&p, DROP, 3 * LAYERS + i, 0);
+    }
+    for (uint32_t i = 0; i < LAYERS; i++) {
+        emit(&p, BIND_ONCE, LAYERS + i, sizes[i]);
+        begin(&p, random, "update", i, LAYERS + i, 2 * LAYERS + i);
+        end(&p, random);
+        if (!gradients_cross)
+            emit(&p, DROP, 2 * LAYERS + i, 0);
+    }
+    return p;
+}
+
 static void churn(program *p, uint64_t *random, uint32_t first, uint32_t count) {
     for (uint32_t left = below(random, 3); left; left--) {
         uint64_t size_bytes = below(random, 3) ? some_size(random) : 0;
@@ -180,4 +215,9 @@ void make_flexible(ebb_cycle *cycle, uint64_t seed) {
     EBB_EACH (block, cycle->blocks)
         block->size_varies = cycle->flexible && vary_apart && block->life == EBB_LIFE_TRANSIENT &&
                              block->death_tick <= cycle->tick_count && below(&seed, 2);
+}
+
+void make_some_uses_reads(ebb_cycle *cycle) {
+    for (size_t use = 0; use < cycle->use_flags.count; use += 2)
+        cycle->use_flags.at[use] = EBB_USE_READ;
 }

@@ -33,11 +33,20 @@ program program_make(uint64_t seed, bool marked);
  */
 program program_make_irregular(uint64_t seed);
 
+/* Many small weights, states and gradients beside one large table, so that they form groups.
+ * They can be swapped only with pages of this size. */
+enum { SMALL_LAYERS_PAGE_BYTES = 4096 };
+program program_make_small_layers(uint64_t seed);
+
 /* Traces `steps` steps, as if recorded on the host, and analyzes the trace. */
 void program_analyze(const program *p, int steps, ebb_analyzed_trace *analyzed);
 
 /* Makes the cycle of a marked program flexible. With an odd seed, some blocks' sizes vary apart. */
 void make_flexible(ebb_cycle *cycle, uint64_t seed);
+
+/* Makes every other use a read, which shows the weights, so that a fixed plan can become flexible.
+ */
+void make_some_uses_reads(ebb_cycle *cycle);
 
 /* A configuration for one budget, on a link whose directions slow each other. No search times out.
  */

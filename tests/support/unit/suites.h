@@ -21,6 +21,7 @@ void add_autoswap_tests(TCase *tests);
 void add_lower_bound_tests(TCase *tests);
 void add_stitch_tests(TCase *tests);
 void add_swap_search_tests(TCase *tests);
+void add_swap_groups_tests(TCase *tests);
 void add_plan_tests(TCase *tests);
 void add_sequence_diff_tests(TCase *tests);
 void add_dataflow_tests(TCase *tests);

@@ -1,6 +1,7 @@
 #include "tool/evict/rebuild/expand.h"
 
 #include "tool/plan/rebuild_list.h"
+#include "tool/steps/replay_cost.h"
 
 #include <assert.h>
 
@@ -54,6 +55,8 @@ ebb_rebuilds *ebb_expand_step(const ebb_drop_set *set) {
             EBB_EACH_OPERAND (operand, flow, next)
                 add_operand(&e, operand, position);
         }
+    EBB_EACH (replay, e.list.replays)
+        replay->duration_ns += ebb_lineage_cost_ns(original) / (int64_t)e.list.replays.count;
     ebb_rebuilds *rebuilds;
     ebb_error err;
     ebb_rebuilds_make(original, &e.list, &rebuilds, &err);

@@ -3,6 +3,8 @@
 #include "base/parallel.h"
 #include "tool/evict/rebuild/trial.h"
 #include "tool/evict/search/search.h"
+#include "tool/evict/swap_groups.h"
+#include "tool/steps/replay_cost.h"
 
 #include <math.h>
 
@@ -71,7 +73,8 @@ static void search_swaps(rebuild_job *job, ebb_rebuilds *rebuilds, ebb_goal goal
         return;
     ebb_bounds bounds =
         ebb_bounds_find(cycle, &search->link, goal.max_step_ns - (double)cycle->step_ns);
-    ebb_candidate_pool pool = {cycle, search->host_budget_bytes, search->seed,
+    ebb_swap_groups groups = ebb_group_blocks(cycle);
+    ebb_candidate_pool pool = {&groups.cycle, search->host_budget_bytes, search->seed,
                                .deadline_ns = search->deadline_ns};
     ebb_search_evictions(
         &(ebb_eviction_search){search->link, search->placer, &bounds, &goal, 1, (int64_t)work_ns},
@@ -84,6 +87,7 @@ static void search_swaps(rebuild_job *job, ebb_rebuilds *rebuilds, ebb_goal goal
         }
     job->timed_out |= pool.timed_out;
     ebb_candidate_pool_free(&pool);
+    ebb_swap_groups_free(&groups);
 }
 
 /* The link's share that gives the shortest step. More is better until copies begin to stall. */
@@ -156,13 +160,13 @@ static void minimize_memory(rebuild_job *job, double work_ns) {
     ebb_goal goal = {0, job->search->goals->max_step_ns};
     double share = job->swaps ? SAFE_SHARE : 0;
     int64_t low_bytes = 0, high_bytes = job->problem->peak_bytes;
+    int64_t least_ns = job->problem->cycle->step_ns + ebb_lineage_cost_ns(job->problem->cycle);
     ebb_rebuilds *lowest = NULL;
     for (int i = 0; i < LIMIT_TRIALS && has_time(job); i++) {
         int64_t limit_bytes = (low_bytes + high_bytes) / 2;
         int64_t reached_bytes =
             limit_bytes + ebb_trial_choose_drops(&job->trials, limit_bytes, share);
-        bool fast = (double)(job->problem->cycle->step_ns + job->trials.annealer.set.replay_ns) <=
-                    goal.max_step_ns;
+        bool fast = (double)(least_ns + job->trials.annealer.set.replay_ns) <= goal.max_step_ns;
         if (!fast || reached_bytes > limit_bytes)
             low_bytes = limit_bytes;
         if (!fast || reached_bytes > (job->swaps ? limit_bytes : high_bytes))

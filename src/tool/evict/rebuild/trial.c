@@ -3,6 +3,7 @@
 #include "tool/evict/lengthen_swaps.h"
 #include "tool/evict/rebuild/expand.h"
 #include "tool/evict/search/anneal.h"
+#include "tool/evict/swap_groups.h"
 
 #include <math.h>
 
@@ -84,7 +85,8 @@ ebb_trial ebb_trial_expand(const ebb_trial_state *state) {
 
 static void add_swaps(const ebb_trial_settings *settings, int64_t limit_bytes, ebb_trial *trial) {
     ebb_eviction_problem problem;
-    ebb_eviction_problem_init(&problem, &trial->rebuilds->cycle, &settings->link,
+    ebb_swap_groups groups = ebb_group_blocks(&trial->rebuilds->cycle);
+    ebb_eviction_problem_init(&problem, &groups.cycle, &settings->link,
                               settings->host_budget_bytes);
     ebb_annealer *annealer = ebb_annealer_new(&problem, 1, settings->seed);
     ebb_saved_solution best = {0};
@@ -92,11 +94,14 @@ static void add_swaps(const ebb_trial_settings *settings, int64_t limit_bytes, e
     ebb_anneal(annealer, SWAP_WORK * settings->work_ns, 0, settings->deadline_ns, &best);
     if (best.evictions.count)
         trial->schedule = ebb_saved_solution_schedule(annealer, &best);
+    EBB_EACH (eviction, best.evictions)
+        trial->call_ns += problem.intervals.at[eviction->interval].call_ns;
     trial->load_bytes = best.limit_bytes;
     trial->exceeds_limits = best.exceeds_limits;
     free(best.evictions.at);
     ebb_annealer_free(annealer);
     ebb_eviction_problem_free(&problem);
+    ebb_swap_groups_free(&groups);
 }
 
 ebb_trial ebb_trial_run(ebb_trial_state *state, int64_t limit_bytes, double share) {
@@ -111,7 +116,8 @@ ebb_trial ebb_trial_run(ebb_trial_state *state, int64_t limit_bytes, double shar
 }
 
 bool ebb_trial_overloads_link(const ebb_trial_state *state, const ebb_trial *trial) {
-    double stall_ns = trial->schedule.step_ns - (double)trial->rebuilds->cycle.step_ns;
+    double stall_ns =
+        trial->schedule.step_ns - trial->call_ns - (double)trial->rebuilds->cycle.step_ns;
     return isinf(trial->cost_ns) ||
            stall_ns > NEGLIGIBLE_STALL * (double)state->annealer.set.replay_ns;
 }
@@ -120,13 +126,18 @@ ebb_candidate_plan *ebb_trial_place(const ebb_trial_state *state, ebb_trial *tri
                                     uint64_t budget_bytes) {
     const ebb_trial_settings *settings = &state->settings;
     const ebb_cycle *cycle = &trial->rebuilds->cycle;
-    if (trial->schedule.swaps.count)
+    ebb_swap_groups groups = {0};
+    if (trial->schedule.swaps.count) {
+        groups = ebb_group_blocks(cycle);
+        cycle = &groups.cycle;
         ebb_lengthen_swaps(cycle, &settings->link, &trial->schedule);
+    }
     ebb_candidate_plan *plan = ebb_candidate_plan_new(cycle, trial->schedule);
     trial->schedule.swaps = (ebb_swaps){0};
     plan->layouts[settings->placer] =
         ebb_lay_out(cycle, &plan->swaps, ebb_placers[settings->placer],
                     (ebb_effort){budget_bytes, settings->deadline_ns, settings->seed, true});
+    ebb_swap_groups_free(&groups);
     return plan;
 }
 

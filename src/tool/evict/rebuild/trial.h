@@ -25,10 +25,11 @@ typedef struct {
 
 typedef struct {
     ebb_rebuilds *rebuilds;
-    ebb_schedule schedule;
-    int64_t load_bytes;  /* the limit, or the nearest to it that was reached */
-    bool exceeds_limits; /* the host budget, or the cap on mappings */
-    double cost_ns;      /* the step's time, or infinite if it misses any limit */
+    ebb_schedule schedule; /* for the groups of the rebuilds' cycle */
+    double call_ns;        /* the part of its step that goes to the swaps' system calls */
+    int64_t load_bytes;    /* the limit, or the nearest to it that was reached */
+    bool exceeds_limits;   /* the host budget, or the cap on mappings */
+    double cost_ns;        /* the step's time, or infinite if it misses any limit */
 } ebb_trial;
 
 void ebb_trial_state_init(ebb_trial_state *state, const ebb_drop_problem *problem,

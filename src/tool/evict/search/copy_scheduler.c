@@ -352,7 +352,13 @@ double ebb_copy_scheduler_run(ebb_copy_scheduler *s, int64_t limit_bytes) {
     avoid_program_copies(s, EBB_IN);
     await_when_needed(s, total_bytes);
     avoid_program_copies(s, EBB_OUT);
-    return simulate(s);
+    double stall_ns = simulate(s);
+    if (!ebb_shares_copies(s->solution->problem->cycle))
+        return stall_ns;
+    s->exact = false;
+    EBB_EACH (eviction, s->solution->evictions)
+        stall_ns += s->solution->problem->intervals.at[eviction->interval].call_ns;
+    return stall_ns;
 }
 
 ebb_swaps ebb_copy_scheduler_swaps(const ebb_copy_scheduler *s) {

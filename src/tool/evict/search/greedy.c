@@ -12,8 +12,6 @@ static double priority(const ebb_eviction_problem *problem, const ebb_evictable_
                        int64_t from, int64_t to, unsigned rule) {
     double out_done_ns = ebb_problem_op_start_ns(problem, from) + interval->copy_ns[EBB_OUT];
     double in_start_ns = ebb_problem_op_start_ns(problem, to) - interval->copy_ns[EBB_IN];
-    double useful_bytes =
-        (double)(interval->padded_bytes - 2 * problem->paddings[interval->block].bytes);
     switch (rule) {
     case 0: /* needed again latest */
         return in_start_ns;
@@ -22,7 +20,8 @@ static double priority(const ebb_eviction_problem *problem, const ebb_evictable_
     case 2: /* out for longest */
         return in_start_ns - out_done_ns;
     default: /* most byte-time saved per unit of copying */
-        return (in_start_ns - out_done_ns) * fmax(useful_bytes, 1) / interval->copy_ns[EBB_OUT];
+        return (in_start_ns - out_done_ns) * fmax((double)interval->useful_bytes, 1) /
+               (interval->copy_ns[EBB_OUT] + interval->call_ns);
     }
 }
 

@@ -106,9 +106,8 @@ static double priority(const ebb_move_state *m, const ebb_evictable_interval *in
     case 1: /* longest */
         return out_ns + in_ns;
     case 2: /* most byte-time saved per unit of copying */
-        return fmin(out_ns, in_ns) *
-               (double)(interval->padded_bytes - 2 * problem->paddings[interval->block].bytes) /
-               interval->copy_ns[EBB_OUT];
+        return fmin(out_ns, in_ns) * (double)interval->useful_bytes /
+               (interval->copy_ns[EBB_OUT] + interval->call_ns);
     default: /* closest in size to the excess load */
         return -fabs((double)(interval->padded_bytes - over_bytes));
     }

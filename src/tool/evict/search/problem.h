@@ -10,14 +10,17 @@ typedef struct {
     uint32_t from, to; /* no op in [from, to) uses it; `from` is in the first step */
     uint32_t shift;    /* add this to get the plan's op numbers */
     int64_t padded_bytes;
+    int64_t useful_bytes;            /* about what evicting it gains, after its padding */
     double copy_ns[2], duplex_ns[2]; /* by ebb_direction */
+    double call_ns;                  /* that its copies take from the program */
 } ebb_evictable_interval;
 
 /* A block that is swapped at all occupies whole pages. These are the extra bytes, over ops [from,
- * to). */
+ * to). If its size varies, it also leaves the region that such blocks share. */
 typedef struct {
     uint32_t from, to;
     int64_t bytes;
+    int64_t region_bytes; /* by which that lowers the load at every op */
 } ebb_padding;
 
 /* Interval indices, the best to evict first. */
@@ -31,7 +34,7 @@ typedef struct {
     uint32_t op_count;
     EBB_VEC(ebb_evictable_interval) intervals; /* by from, then to */
     ebb_padding *paddings;                     /* by block */
-    int64_t *loads;                            /* by op, with nothing evicted */
+    int64_t *loads; /* by op, with nothing evicted; the region counts in full */
     int64_t peak_bytes;
     uint32_t *copy_ops[2];                       /* by ebb_direction: ebb_next_copy_ops */
     double *starts_ns;                           /* op start times over five steps, from step -1 */

@@ -38,6 +38,7 @@ static void update_loads(ebb_solution *solution, const ebb_eviction *eviction, b
         return;
     const ebb_padding *padding = &solution->problem->paddings[interval->block];
     add_load(solution, padding->from, padding->to, sign * padding->bytes);
+    add_load(solution, 0, solution->problem->op_count, -sign * padding->region_bytes);
     solution->window_pages +=
         (uint64_t)(sign * interval->padded_bytes / (int64_t)cycle->page_bytes) *
         ebb_block_buffer_copies(cycle, &cycle->blocks.at[interval->block]);
@@ -74,8 +75,13 @@ bool ebb_solution_can_drop(const ebb_solution *solution, size_t index, int64_t l
     const ebb_eviction *eviction = &solution->evictions.at[index];
     const ebb_evictable_interval *interval = &solution->problem->intervals.at[eviction->interval];
     int64_t restored_bytes = interval->padded_bytes;
-    if (solution->block_evictions[interval->block] == 1)
-        restored_bytes -= solution->problem->paddings[interval->block].bytes;
+    if (solution->block_evictions[interval->block] == 1) {
+        const ebb_padding *padding = &solution->problem->paddings[interval->block];
+        if (padding->region_bytes &&
+            ebb_load_tree_peak(&solution->loads) + padding->region_bytes > limit_bytes)
+            return false;
+        restored_bytes += padding->region_bytes - padding->bytes;
+    }
     return ebb_load_tree_first_above(&solution->loads, eviction->from, eviction->to,
                                      limit_bytes - restored_bytes) == eviction->to;
 }

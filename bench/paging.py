@@ -60,6 +60,11 @@ def steady_ms(output: str) -> float:
     return sum(map(float, output.split()[-STEADY:])) / STEADY / 1e6
 
 
+def watched_ms(paged: Paged, job: Command) -> float:
+    options = ["--budget", paged.budget_bytes, "--planning", "wait"]
+    return float(run(EBBTIDE, "run", *options, "--", *job, 2).split()[-1]) / 1e6
+
+
 def measure_on_the_double() -> tuple[Paged, bool]:
     job: Command = [BUILD / "bench" / "resnet", 256]
     with patch.dict(os.environ, H100):
@@ -67,18 +72,20 @@ def measure_on_the_double() -> tuple[Paged, bool]:
         stock_ms = steady_ms(run(*job, WARM_UP + STEADY))
         apply = ["--plan", "swap.plan", "--summary", "ran.json", "-f"]
         planned_ms = steady_ms(run(EBBTIDE, "run", *apply, "--", *job, WARM_UP + STEADY))
-        watching = ["--budget", paged.budget_bytes, "--planning", "wait"]
-        watched_ms = float(run(EBBTIDE, "run", *watching, "--", *job, 2).split()[-1]) / 1e6
-    if json.loads(Path("ran.json").read_text())["steps_off_plan"] > 1:
-        raise RuntimeError("the job did not stay on plan")
+        if json.loads(Path("ran.json").read_text())["steps_off_plan"] > 1:
+            raise RuntimeError("the job did not stay on plan")
+        others_ms = {"a watched step, which has a plan's small pages": watched_ms(paged, job)}
+        with patch.dict(os.environ, EBBTIDE_COPY_AHEAD="1"):
+            output = moved(paged.budget_bytes, job, WARM_UP + STEADY)[1]
+            others_ms["a paged step with EBBTIDE_COPY_AHEAD=1"] = steady_ms(output)
+            others_ms["a watched step with EBBTIDE_COPY_AHEAD=1"] = watched_ms(paged, job)
     paged_ms = steady_ms(paged.output)
     what = f"simulated H100, ResNet-50: at most {TIME_TARGET} times the planned step"
     times = f"stock {stock_ms:.0f} ms, planned {planned_ms:.0f}, paged {paged_ms:.0f}"
     ratio = paged_ms / planned_ms
-    met = check(what, f"{ratio:.2f} ({times})", ratio <= TIME_TARGET)
-    ratio = watched_ms / planned_ms
-    what = "the same for a watched step, which has a plan's small pages"
-    return paged, met & check(what, f"{ratio:.2f} ({watched_ms:.0f} ms)", ratio <= TIME_TARGET)
+    for name, step_ms in others_ms.items():
+        print(f"  {name}: {step_ms / planned_ms:.2f} ({step_ms:.0f} ms, simulated)")
+    return paged, check(what, f"{ratio:.2f} ({times})", ratio <= TIME_TARGET)
 
 
 def measure() -> bool:

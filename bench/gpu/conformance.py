@@ -128,7 +128,9 @@ def check_variant(v: Variant) -> None:
 def check_copies_ahead(v: Variant) -> None:
     with v.part.item(f"{v.name}: paged beside its kernels", f"{SAME}, with copies ahead") as item:
         options = [*v.tight_budget(), "--planning", "off"]
-        summary = v.under("ahead", options, "--table-writes", "--deviate", DEVIATIONS)
+        summary = v.under(
+            "ahead", options, "--table-writes", "--deviate", DEVIATIONS, EBBTIDE_COPY_AHEAD="1"
+        )
         if not summary["paged_ahead_bytes"]:
             raise Failed("no copy was started ahead")
         judge(item, summary, 0, moves=True)

@@ -161,9 +161,8 @@ def test_training_runs_on_plan(training, options):
 def test_paged_training_copies_ahead(training):
     budget = training.planned["footprint_bytes"] * 4 // 5  # with more, only workspaces leave
     options = ("--budget", budget, "--planning", "off", "--summary", "summary.json")
-    assert_statistics(
-        steps(ebbtide("run", *options, "--", *TRAIN, env=cudart_env())), training.stock
-    )
+    env = cudart_env() | {"EBBTIDE_COPY_AHEAD": "1"}
+    assert_statistics(steps(ebbtide("run", *options, "--", *TRAIN, env=env)), training.stock)
     assert summary()["paged_ahead_bytes"] > summary()["paged_bytes"] / 2
     assert summary()["peak_bytes"] <= budget
 

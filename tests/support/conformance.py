@@ -102,12 +102,13 @@ class Scenario:
 
 def scenarios(planned, kind, seeds, env=None):
     """One for each seed, which chooses the schedule, the budget off plan and the deviations."""
+    given = env or {}
     for seed in seeds:
         words, steps, options = planned.words, 6, ("--plan", planned.plan)
         if kind == "off plan":
             share = 0.5 + 0.1 * (seed % 7)
             steps, options = 3, ("--budget", int(planned.peak_load_bytes * share))
-            env = {**(env or {}), "EBBTIDE_PLANNING": "off"}
+            env = {"EBBTIDE_COPY_AHEAD": str(1 - seed % 2)} | given | {"EBBTIDE_PLANNING": "off"}
         elif kind == "changing":
             # A graph's blocks stay resident, which can block the plan, so most seeds have none.
             kinds = ",".join(DEVIATIONS if seed % 4 == 0 else DEVIATIONS[:-1])

@@ -11,6 +11,7 @@ SMALL = (
     *("evicted-from-an-open-op", "unseen-after-a-scan", "beside-a-long-kernel"),
 )
 OPS = 24
+AT_ONCE = {"EBBTIDE_COPY_AHEAD": "1"}  # and not only once there is a plan
 
 # After these ops, a block's copy out is in flight, and a block's copy in.
 LEAVING, ARRIVING = 9, 18
@@ -25,11 +26,11 @@ def surprised(how=None, at=None, late=False, **env):
     a page in flight can go wrong."""
     env |= {"STEPS": "2" if late else "4"} | ({"SURPRISE": how} if how else {})
     env |= {} if at is None else {"AT": str(at)}
-    return Case("overlap", budget(8, "wait" if late else "off"), env)
+    return Case("overlap", budget(8, "wait" if late else "off"), AT_ONCE | env)
 
 
 def small(name, **env):
-    return Case(name, budget(3 if name == "beside-a-long-kernel" else 2, "wait"), env)
+    return Case(name, budget(3 if name == "beside-a-long-kernel" else 2, "wait"), AT_ONCE | env)
 
 
 def needing_waits():

@@ -27,6 +27,7 @@ from support.conformance import (
     run_scenarios,
     scenarios,
 )
+from support.overlapped_moves import AT_ONCE
 
 require_cuda()
 
@@ -115,6 +116,7 @@ def test_off_plan(planned, name):
         assert outcome.driver["peak_device_bytes"] <= budget
         assert outcome.summary["paged_bytes"] > 0 or budget >= job.peak_load_bytes
         overlaps = "plain" not in name and "EBBTIDE_HOST_TIER" not in outcome.scenario.env
+        overlaps &= outcome.scenario.env["EBBTIDE_COPY_AHEAD"] == "1"
         assert overlaps or not outcome.summary["paged_ahead_bytes"]
         assert not overlaps or outcome.summary["paged_ahead_bytes"] or budget >= job.peak_load_bytes
 
@@ -130,6 +132,7 @@ def test_straying_while_copies_are_started_ahead(planned, name, planning):
             12,
             ("--budget", job.peak_load_bytes * (6 + seed % 3) // 10, "--planning", planning),
             {"seed": seed, "ready_percent": (0, 25, 100)[seed % 3]},
+            AT_ONCE,
         )
         for seed in range(30 if THOROUGH else 3 if planning == "off" else 1)
     )
@@ -140,7 +143,7 @@ def test_straying_while_copies_are_started_ahead(planned, name, planning):
 def test_failing_each_driver_call_while_paging(planned, planning):
     job = planned("framework --streams 2 --per-thread --layers 3")
     options = ("--budget", job.peak_load_bytes * 3 // 4, "--planning", planning)
-    scenario = Scenario(job.words, 3 if planning == "off" else 2, options)
+    scenario = Scenario(job.words, 3 if planning == "off" else 2, options, env=AT_ONCE)
     assert run_scenario(scenario).summary["paged_ahead_bytes"]
     for outcome in run_scenarios(failures(scenario, 6)):
         assert_clear_or_safe(outcome)
@@ -170,6 +173,15 @@ def test_each_deviation(planned, name, kind):
         outcome.stdout != baseline(job.words, 12) or kind == "streams" for outcome in outcomes
     )
     assert any(swapped_bytes(outcome) > 0 for outcome in outcomes)
+
+
+def test_larger_blocks_stay_on_a_plan_for_steps_that_were_alike(planned):
+    job = planned(JOBS["three streams"])
+    words = f"{job.words} --deviate sizes --deviation-percent 50 --deviation-seed"
+    outcomes = assert_no_faults(
+        Scenario(f"{words} {seed}", 12, ("--plan", job.plan), {"seed": seed}) for seed in range(3)
+    )
+    assert [outcome.summary["off_plan_steps"] for outcome in outcomes] == [[0]] * 3
 
 
 @pytest.mark.parametrize("model", range(100, 300) if THOROUGH else EVICTING)
@@ -261,7 +273,7 @@ def failures(scenario, most):
 )
 def test_failing_each_driver_call(tmp_path, words, env, most):
     job = prepare(words, tmp_path, budget="90%")
-    deviant = f"{words} --deviate late,streams,sizes --deviation-seed 3"
+    deviant = f"{words} --deviate late,streams,sizes,evaluation --deviation-seed 1"
     scenario = Scenario(deviant, 6, ("--plan", job.plan), env=env)
     whole = run_scenario(scenario)
     assert whole.summary["joins"] > 1 and swapped_bytes(whole) > 0
@@ -334,9 +346,27 @@ def test_hidden_accesses_are_safe_without_planned_swaps(hidden):
     assert paged.summary["paged_bytes"] > 0
 
 
-def test_a_launch_that_bypasses_a_framework_is_safe_without_copies_ahead(planned):
+@pytest.mark.parametrize("planning", ["off", "wait", "saved"])
+def test_a_launch_that_bypasses_a_framework_is_safe(planned, planning):
     job = planned(JOBS["two streams"])
-    options = ("--budget", job.peak_load_bytes // 2, "--planning", "off")
-    scenario = Scenario(f"{job.words} --bypass", 6, options, env={"EBBTIDE_COPY_AHEAD": "0"})
-    (outcome,) = assert_no_faults([scenario])
-    assert outcome.summary["paged_bytes"] > 0
+    words = f"{job.words} --bypass"
+    options = ("--budget", job.peak_load_bytes // 2, "--planning", planning)
+    if planning == "saved":
+        ebbtide("record", "-o", "run.db", "--", *program(words, 8), env=environment(words))
+        ebbtide("plan", "run.db", "-o", "plan.db")
+        words += " --deviate evaluation,extra --deviation-percent 50"
+        options = ("--plan", Path("plan.db").resolve())
+    for outcome in assert_no_faults(Scenario(words, 8, options, {"seed": s}) for s in range(3)):
+        assert outcome.summary["paged_bytes"] or planning == "saved"
+        assert not outcome.summary["paged_ahead_bytes"]
+
+
+def test_copies_ahead_begin_once_there_is_a_plan_that_evicts(planned):
+    job = planned(JOBS["two streams"])
+    options = ("--budget", job.peak_load_bytes * 7 // 10, "--planning", "wait")
+    words = f"{job.words} --deviate evaluation --deviation-percent 100"
+    watched, evaluated = assert_no_faults(
+        [Scenario(job.words, 3, options), Scenario(words, 3, ("--plan", job.plan))]
+    )
+    assert watched.summary["paged_bytes"] and not watched.summary["paged_ahead_bytes"]
+    assert evaluated.summary["paged_ahead_bytes"]

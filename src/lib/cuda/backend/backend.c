@@ -306,6 +306,7 @@ bool ebb_compiled_plan_evicts(const ebb_compiled_plan *plan) {
  * never cleared. Nor is `recomputes`, since dropped blocks outlast their plan. */
 void ebb_gpu_note_plan(ebb_gpu *g, const ebb_compiled_plan *plan) {
     g->plan_swaps = ebb_compiled_plan_evicts(plan);
+    g->paging.trusted |= g->plan_swaps;
     EBB_EACH_COMPILED_PART (part, plan) {
         g->has_aliases |= g->plan_swaps || part->windows_bytes;
         g->recomputes |= part->replay_count > 0;

@@ -18,7 +18,11 @@ static bool has_drained_since_plan(ebb_gpu *g) {
     return g->sync.drained_at >= g->paging.off_plan_at;
 }
 
+/* A launch that bypasses the interposer shows only in a recording, which then gives no plan that
+ * evicts. */
 bool ebb_gpu_sees_pages(ebb_gpu *g) {
+    if (!g->paging.trusted)
+        return false;
     return g->paging.overlaps && ebb_the_cuda.framework && has_drained_since_plan(g) &&
            !g->sync.tracker.has_pending_deps && !g->captures.count && !g->peers &&
            !ebb_cupti_has_seen_bypass();

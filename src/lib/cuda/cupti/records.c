@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/numbers.h"
+#include "lib/cuda/cupti/first_work.h"
 #include "lib/cuda/cupti/loader.h"
 #include "lib/cuda/driver/own_call_flag.h"
 #include "lib/recompute/state.h"
@@ -73,8 +74,16 @@ static void find_first_call(uint32_t correlation) {
     known_recording = traced_recording;
 }
 
-static bool is_before_recording(unsigned recording, uint32_t correlation) {
-    return recording && (recording != traced_recording || correlation < first_recorded);
+/* Work has no correlation id if it was queued while CUPTI was starting, but also if no call queued
+ * it. It is of the second kind if it followed recorded work on its stream. */
+static bool is_before_recording(unsigned recording, const ebb_spooled_work *work) {
+    if (!recording || recording != traced_recording)
+        return recording;
+    if (!work->correlation)
+        return !ebb_follows_recorded_work(recording, work);
+    if (work->correlation >= first_recorded)
+        ebb_note_recorded_work(recording, work);
+    return work->correlation < first_recorded;
 }
 
 void ebb_cupti_ignore_records(void) {
@@ -150,7 +159,7 @@ static void record_work(const char *name, ebb_spooled_work work, int64_t now_ns)
     char text[512];
     name = name ? name : "an unnamed kernel";
     unsigned recording = ebb_memory_recording_id();
-    if (is_before_recording(recording, work.correlation))
+    if (is_before_recording(recording, &work))
         return;
     if (work.correlation >= first_unrecorded) {
         past_recording = past_recording || work.end_ns;

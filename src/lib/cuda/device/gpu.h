@@ -57,7 +57,8 @@ typedef struct {
     EBB_VEC(uint32_t) deferred_unmaps; /* pages to unmap once blocked work has finished */
     struct {
         bool overlaps;     /* seen pages may be moved beside the program's work */
-        bool maps_late;    /* and are mapped onto their host copies only once they are not seen */
+        bool trusted;      /* once it is known that no launch bypasses the interposer */
+        bool maps_late;    /* they are mapped onto their host copies only once they are not seen */
         bool has_unmapped; /* some evicted page may still need that */
         uint64_t attaches, off_plan_at; /* when it was first found off plan after that many */
     } paging;

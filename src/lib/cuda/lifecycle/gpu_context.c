@@ -64,6 +64,7 @@ static void choose_paging(ebb_gpu *g, bool has_plan) {
     const char *overlap = ebb_getenv("EBBTIDE_COPY_AHEAD");
     g->paging.overlaps = ebb_the_cuda.interposed && g->host_pool.mappable && !g->validating &&
                          !(overlap && strcmp(overlap, "0") == 0);
+    g->paging.trusted = overlap && strcmp(overlap, "1") == 0;
     g->paging.maps_late = has_plan || ebb_settings_get()->planning;
 }
 

@@ -55,6 +55,14 @@ static bool may_be_part_of_a_step(const ebb_trace *trace, ebb_event_range step) 
     return 2 * used_bytes < trace->peak_load_bytes;
 }
 
+/* Half of a steady step gives its times. But only a whole step, of any kind, is sure to show a
+ * launch that bypassed the interposer, after which nothing may be evicted. */
+static size_t events_to_time(const ebb_steps *steps) {
+    ebb_event_range first = steps->steady.at[0];
+    size_t count = first.end - first.begin;
+    return EBB_MAX(first.begin + count / 2, EBB_MIN(first.end, 2 * count));
+}
+
 static const char *why_more_steps_are_needed(const ebb_autoplan_request *request,
                                              const ebb_trace *trace, const ebb_steps *steps) {
     if (steps->kind != EBB_STEPS_MARKED && steps->kind != EBB_STEPS_REPEATED)
@@ -72,7 +80,7 @@ static const char *why_more_steps_are_needed(const ebb_autoplan_request *request
         may_be_part_of_a_step(trace, reference))
         return "the recorded ops used too little of the memory to be a whole step";
     if (request->device >= 0 && !ebb_trace_missing_data(trace) && !request->final_attempt &&
-        trace->gpu.timed_events < steps->steady.at[0].begin + (reference.end - reference.begin) / 2)
+        trace->gpu.timed_events < events_to_time(steps))
         return "CUPTI had not yet delivered the kernel times of a step";
     return NULL;
 }

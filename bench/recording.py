@@ -2,44 +2,16 @@
 
 from __future__ import annotations
 
-import os
-import signal
-import subprocess
-import time
 from statistics import median
 
 from bench.common import EBBTIDE, Command, check, example
+from bench.stepper import Stepper
 
 PAIRS, STEPS, WARM_UP = 6, 23, 3
 MODELS = {
     "ResNet-50, batch 4": example("resnet50", "--batch", 4),
     "GPT-2, 6 layers": example("gpt2", "--layers", 6, "--vocabulary", 8192),
 }
-
-
-class Stepper:
-    """Pauses a training script, and its `record` parent, between steps."""
-
-    def __init__(self, command: Command) -> None:
-        self.process = subprocess.Popen(
-            [str(word) for word in command],
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-
-    def step(self) -> float:
-        began = time.perf_counter()
-        os.killpg(self.process.pid, signal.SIGCONT)
-        if not (self.process.stdout and self.process.stdout.readline()):
-            raise RuntimeError(f"{self.process.args!r} ended early")
-        os.killpg(self.process.pid, signal.SIGSTOP)
-        return time.perf_counter() - began
-
-    def end(self) -> None:
-        self.process.terminate()
-        os.killpg(self.process.pid, signal.SIGCONT)
-        self.process.communicate()
 
 
 def paired_steps(script: Command) -> list[tuple[float, float]]:

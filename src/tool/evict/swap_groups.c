@@ -150,14 +150,16 @@ ebb_swap_groups ebb_group_blocks(const ebb_cycle *cycle) {
     copy_blocks_and_uses(cycle, &result.cycle);
     result.leaders = EBB_NEW(uint32_t, cycle->blocks.count);
     for (uint32_t index = 0; index < cycle->blocks.count; index++) {
-        ebb_cycle_block *block = &result.cycle.blocks.at[index];
-        result.leaders[index] = may_join(&g, block) ? join(&g, &cycle->blocks.at[index]) : index;
+        const ebb_cycle_block *block = &cycle->blocks.at[index];
+        result.leaders[index] = may_join(&g, block) ? join(&g, block) : index;
         if (result.leaders[index] == index)
             continue;
         ebb_map_put(&sizes, block->size_bytes, 0);
         ebb_map_put(&sizes, cycle->blocks.at[result.leaders[index]].size_bytes, 0);
-        block->size_bytes = block->use_count = 0;
     }
+    EBB_EACH (block, result.cycle.blocks)
+        if (result.cycle.blocks.at + result.leaders[block - result.cycle.blocks.at] != block)
+            block->size_bytes = block->use_count = 0;
     EBB_EACH (own, g.groups) {
         if (own->member_count > 1)
             write_leader(&result.cycle, own);

@@ -199,6 +199,14 @@ START_TEST(and_under_fixed_plans_that_they_outgrow) {
 }
 END_TEST
 
+static void triple_the_results(recompute_fixture *f) {
+    ebb_runtime_lift_limit(&f->runner.runtime);
+    f->runner.stats.limit_bytes *= 4;
+    EBB_EACH (op, f->code.step)
+        for (int i = 0; i < MAX_RESULTS; i++)
+            op->result_bytes[i] *= 3;
+}
+
 /* The blocks that grow go to the heap, and are dropped and rebuilt there. */
 START_TEST(a_flexible_plan_rebuilds_blocks_that_outgrow_their_slots) {
     recompute_fixture f;
@@ -206,11 +214,7 @@ START_TEST(a_flexible_plan_rebuilds_blocks_that_outgrow_their_slots) {
     replaying_run(p, &f.code, 5);
     ck_assert_msg(p->stats.steps_on_plan == 4, "%s", p->stats.reason);
     ck_assert_uint_eq(p->stats.recomputed_bytes, 4 * f.recomputed_bytes);
-    ebb_runtime_lift_limit(&p->runtime);
-    p->stats.limit_bytes *= 4;
-    EBB_EACH (op, f.code.step)
-        for (int i = 0; i < MAX_RESULTS; i++)
-            op->result_bytes[i] *= 3;
+    triple_the_results(&f);
     replaying_run(p, &f.code, 2);
     ck_assert_msg(p->stats.steps_on_plan == 6, "%s", p->stats.reason);
     ck_assert_uint_eq(p->stats.recomputed_bytes, (4 + 2 * 3) * f.recomputed_bytes);
@@ -223,11 +227,7 @@ START_TEST(so_does_a_fixed_plan_from_then_on) {
     recompute_fixture f;
     replaying_runner *p = set_up(&f, _i, MARKED);
     replaying_run(p, &f.code, 5);
-    ebb_runtime_lift_limit(&p->runtime);
-    p->stats.limit_bytes *= 4;
-    EBB_EACH (op, f.code.step)
-        for (int i = 0; i < MAX_RESULTS; i++)
-            op->result_bytes[i] *= 3;
+    triple_the_results(&f);
     replaying_run(p, &f.code, 2);
     uint64_t before_bytes = p->stats.recomputed_bytes;
     replaying_run(p, &f.code, 1);

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <string.h>
 #include <time.h>
 #include <ucontext.h>
 
@@ -164,7 +165,9 @@ static uintptr_t call_real(int index, const uintptr_t *w) {
     return ((untyped_function *)redirections[index].real)(w[0], w[1], w[2], w[3], w[4], w[5]);
 }
 
-static uintptr_t wait_allowing_faults(int index, uintptr_t *words, int mask_index) {
+static uintptr_t wait_allowing_faults(int index, const uintptr_t *given, int mask_index) {
+    uintptr_t words[6];
+    memcpy(words, given, sizeof words);
     sigset_t mask;
     if (words[mask_index]) {
         mask = *(const sigset_t *)words[mask_index];

@@ -6,6 +6,7 @@
 #ifndef EBB_TOOL_STEPS_CYCLE_H
 #define EBB_TOOL_STEPS_CYCLE_H
 
+#include "protocol/autoplan.h"
 #include "tool/steps/steps.h"
 
 #define EBB_MAX_BUFFER_COPIES 4 /* a block that lives for more steps counts as a leak */
@@ -109,22 +110,30 @@ static inline uint64_t ebb_min_swap_bytes(uint64_t page_bytes) {
     return EBB_MIN(page_bytes * 4, EBB_MIB);
 }
 
+/* Whether swaps that have the same times share one copy, and each copy costs the program time. See
+ * tool/evict/swap_groups.h. */
+static inline bool ebb_shares_copies(const ebb_cycle *cycle) {
+    return cycle->flexible && cycle->source == EBB_SOURCE_HOST;
+}
+
+/* Pages grow with the job, so all of its experts may be below the usual minimum. Where copies are
+ * shared, the only cost of a small block is the unused part of its last page. */
+static inline bool ebb_is_worth_swapping(const ebb_cycle *cycle, const ebb_cycle_block *block) {
+    return block->size_bytes >= ebb_min_swap_bytes(cycle->page_bytes) ||
+           (ebb_shares_copies(cycle) && block->size_bytes && !block->size_varies &&
+            ebb_gets_whole_pages(block->size_bytes, cycle->page_bytes));
+}
+
 /* Whether a block is safe and large enough to swap. The caller must check `scanned` too. */
 static inline bool ebb_is_swappable(const ebb_cycle *cycle, const ebb_cycle_block *block) {
     return !block->unswappable && block->life != EBB_LIFE_LEAKED &&
-           block->size_bytes >= ebb_min_swap_bytes(cycle->page_bytes);
+           ebb_is_worth_swapping(cycle, block);
 }
 
 /* The pages that a swapped or dropped block has while it is resident. One whose size varies gets
  * room to grow, which costs little since it is mostly away. */
 static inline uint64_t ebb_window_bytes(const ebb_cycle *cycle, const ebb_cycle_block *block) {
     return ebb_round_up(block->size_bytes << block->size_varies, cycle->page_bytes);
-}
-
-/* Whether swaps that have the same times share one copy, and each copy costs the program time. See
- * tool/evict/swap_groups.h. */
-static inline bool ebb_shares_copies(const ebb_cycle *cycle) {
-    return cycle->flexible && cycle->source == EBB_SOURCE_HOST;
 }
 
 /* Whether something may read or write a block outside the ops that the cycle lists. */

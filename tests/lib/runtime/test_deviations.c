@@ -131,6 +131,17 @@ static program small_program(uint64_t seed) {
 /* The third is fixed until a step outgrows it. The last is flexible, and has groups of blocks. */
 typedef enum { FIXED, FLEXIBLE, OUTGROWN, GROUPED, PLAN_KINDS } plan_kind;
 
+static bool has_one_page_layers(uint64_t seed) {
+    return seed % 5 < 2;
+}
+
+static program program_for(plan_kind kind, uint64_t seed) {
+    if (kind != GROUPED)
+        return small_program(seed);
+    return has_one_page_layers(seed) ? program_make_one_page_layers(seed)
+                                     : program_make_small_layers(seed);
+}
+
 /* The one that swaps most. */
 static ebb_compiled_plan *smallest_plan(const program *code, uint64_t seed, plan_kind kind) {
     ebb_analyzed_trace s;
@@ -144,7 +155,8 @@ static ebb_compiled_plan *smallest_plan(const program *code, uint64_t seed, plan
     if (kind == FLEXIBLE || kind == GROUPED)
         make_flexible(&s.cycle, seed / 2);
     if (kind == GROUPED)
-        s.cycle.page_bytes = SMALL_LAYERS_PAGE_BYTES;
+        s.cycle.page_bytes =
+            has_one_page_layers(seed) ? ONE_PAGE_LAYERS_PAGE_BYTES : SMALL_LAYERS_PAGE_BYTES;
     if (kind == OUTGROWN)
         make_some_uses_reads(&s.cycle);
     compare(&s, &request, &c);
@@ -219,7 +231,7 @@ START_TEST(deviating_programs_never_read_a_wrong_byte) {
     uint64_t first = 10 * (uint64_t)_i % PROGRAMS;
     plan_kind planned = 10 * _i / PROGRAMS;
     for (uint64_t seed = first; seed < first + 10; seed++) {
-        program code = planned == GROUPED ? program_make_small_layers(seed) : small_program(seed);
+        program code = program_for(planned, seed);
         ebb_compiled_plan *compiled = smallest_plan(&code, seed, planned);
         for (uint64_t i = 0; i < 2 * runs; i++) {
             int kind = i % 2 ? (i % 8 == 3 ? HOST_WITHOUT_PAGE_MAP : HOST) : STATIC;

@@ -106,6 +106,14 @@ program program_make_small_layers(uint64_t seed) {
     return p;
 }
 
+program program_make_one_page_layers(uint64_t seed) {
+    program p = program_make_small_layers(seed);
+    EBB_EACH (next, p.step)
+        if (next->size_bytes > ONE_PAGE_LAYERS_PAGE_BYTES)
+            next->size_bytes -= next->size_bytes % ONE_PAGE_LAYERS_PAGE_BYTES;
+    return p;
+}
+
 static void churn(program *p, uint64_t *random, uint32_t first, uint32_t count) {
     for (uint32_t left = below(random, 3); left; left--) {
         uint64_t size_bytes = below(random, 3) ? some_size(random) : 0;

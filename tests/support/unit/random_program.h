@@ -38,6 +38,10 @@ program program_make_irregular(uint64_t seed);
 enum { SMALL_LAYERS_PAGE_BYTES = 4096 };
 program program_make_small_layers(uint64_t seed);
 
+/* The same, but each small block is exactly one of these larger pages. */
+enum { ONE_PAGE_LAYERS_PAGE_BYTES = 4 * SMALL_LAYERS_PAGE_BYTES };
+program program_make_one_page_layers(uint64_t seed);
+
 /* Traces `steps` steps, as if recorded on the host, and analyzes the trace. */
 void program_analyze(const program *p, int steps, ebb_analyzed_trace *analyzed);
 

@@ -18,14 +18,18 @@ typedef struct {
 } planned;
 
 /* The table and a few small blocks fit, so most of the rest must be away while it is used. */
-static void plan_small_layers(planned *p, uint64_t seed, const char *swap) {
-    p->code = program_make_small_layers(seed);
+static void plan_layers(planned *p, program code, uint64_t page_bytes, const char *swap) {
+    p->code = code;
     program_analyze(&p->code, 6, &p->analyzed);
     make_flexible(&p->analyzed.cycle, 0);
-    p->analyzed.cycle.page_bytes = SMALL_LAYERS_PAGE_BYTES;
+    p->analyzed.cycle.page_bytes = page_bytes;
     compare_at(&p->analyzed, 3 * EBB_MIB + (700 << 10), swap, true, &p->comparison);
     ck_assert(p->comparison.winner);
     p->plan = &p->comparison.winner->plan;
+}
+
+static void plan_small_layers(planned *p, uint64_t seed, const char *swap) {
+    plan_layers(p, program_make_small_layers(seed), SMALL_LAYERS_PAGE_BYTES, swap);
 }
 
 static void release(planned *p) {
@@ -46,6 +50,23 @@ START_TEST(a_plan_for_groups_is_one_for_their_members_with_the_same_step) {
     ck_assert_uint_le(2 * shared.swaps.count, p.plan->swaps.count);
     ck_assert(shared.call_ns > 0 && shared.call_ns <= (double)p.plan->stall_ns + 1);
     ebb_shared_copies_free(&shared);
+    release(&p);
+}
+END_TEST
+
+/* As when a larger job, or a bare budget, brings larger pages for the same experts. */
+START_TEST(blocks_of_one_page_are_swapped_if_they_fill_it) {
+    planned p;
+    plan_layers(&p, program_make_one_page_layers((uint64_t)_i), ONE_PAGE_LAYERS_PAGE_BYTES,
+                _i % 2 ? "search" : "swdoa");
+    ck_assert_uint_gt(p.plan->swaps.count, 30);
+    ebb_cycle other = p.analyzed.cycle;
+    ebb_cycle_block block = {.size_bytes = ONE_PAGE_LAYERS_PAGE_BYTES};
+    ck_assert(ebb_is_swappable(&other, &block));
+    ck_assert(!ebb_is_swappable(&other, &(ebb_cycle_block){.size_bytes = block.size_bytes + 64}));
+    ck_assert(!ebb_is_swappable(&other, &(ebb_cycle_block){0}));
+    other.flexible = false;
+    ck_assert(!ebb_is_swappable(&other, &block));
     release(&p);
 }
 END_TEST
@@ -126,6 +147,7 @@ END_TEST
 void add_swap_groups_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_plan_for_groups_is_one_for_their_members_with_the_same_step, 0,
                         seeds(8, 200));
+    tcase_add_loop_test(tests, blocks_of_one_page_are_swapped_if_they_fill_it, 0, seeds(4, 100));
     tcase_add_loop_test(tests, the_runtime_copies_neighbours_together_within_the_footprint, 0,
                         seeds(4, 100));
     tcase_add_loop_test(tests, other_plans_have_no_groups_and_no_cost_for_calls, 0, 2);

@@ -13,7 +13,8 @@ bool ebb_is_inductor_kernel(const char *name);
  * launches. */
 bool ebb_has_stale_slots(const char *name);
 
-/* Whether it is one of ATen's own, whose structs have parts that nothing initialises. */
+/* Whether it is one of ATen's own, whose structs have parts that nothing initialises. That includes
+ * ATen's copies of CUB, FlashAttention and the memory-efficient attention. */
 bool ebb_is_aten_kernel(const char *name);
 
 #endif

@@ -81,10 +81,10 @@ def test_an_operator_names_a_quantizers_scales():
     assert assert_right(kernels[0][0], routes)["steps_on_plan"] == STEPS - 1
 
 
-def test_an_escape_that_the_plan_did_not_foresee_costs_only_time():
+def test_an_escape_that_the_plan_did_not_foresee_costs_only_that_block():
     routes = ["data_ptr!", "none"]
     assert "data_ptr!" in smallest_plan("foreign", routes)
-    assert "had swapped out" in assert_right("foreign", routes)["off_plan_because"]
+    assert assert_right("foreign", routes)["steps_on_plan"] == STEPS - 1
 
 
 def test_inductors_kernels_are_not_foreign():

@@ -55,11 +55,11 @@ void ebb_autoplan_init(ebb_autoplan *a, ebb_runtime *runtime, const ebb_autoplan
     set_no_plan_reason(a, "the program marked no steps and used little of the budget");
 }
 
-/* A step that outgrew its plan counts as off it, since a new plan would page less. */
+/* A step that strayed from a fixed plan counts as off it, since a new plan would page less. */
 static ebb_step_counts counts_of(const ebb_autoplan *a) {
     const ebb_run_stats *s = a->runtime->stats;
-    uint64_t outgrown = a->runtime->workers.at[0]->outgrown_steps;
-    return (ebb_step_counts){s->steps_on_plan - outgrown, s->steps_off_plan + outgrown};
+    uint64_t strayed = a->runtime->workers.at[0]->strayed_steps;
+    return (ebb_step_counts){s->steps_on_plan - strayed, s->steps_off_plan + strayed};
 }
 
 /* The functions from here to `decide` are under the runtime's lock. */

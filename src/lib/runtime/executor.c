@@ -50,6 +50,7 @@ static void find_own_step(ebb_executor *e) {
 
 static void begin_step(ebb_executor *e) {
     e->planned_bytes = e->sent_out_bytes = e->outgrown_bytes = 0;
+    e->used_early = false;
     if (ebb_executor_is_flexible(e))
         find_own_step(e);
 }
@@ -283,17 +284,25 @@ static bool has_grown(const ebb_executor *e, uint64_t size_bytes) {
     return false;
 }
 
+static bool can_become_flexible(const ebb_executor *e) {
+    return !ebb_executor_is_flexible(e) && e->arena.plan->has_uses;
+}
+
+static void become_flexible(ebb_executor *e, uint64_t alloc_order) {
+    e->arena.flexible = true;
+    e->step_alloc_order = alloc_order; /* the blocks that grew before came from ops that matched */
+    ebb_heap_slots_bind_waiting(&e->arena);
+    find_own_step(e);
+}
+
 /* For an allocation that fits no slot. Returns whether it has made the plan flexible. */
 static bool note_growth(ebb_executor *e, uint64_t size_bytes, uint64_t alloc_order) {
     if (!has_grown(e, size_bytes))
         return false;
     e->outgrown_bytes += size_bytes;
-    if (ebb_executor_is_flexible(e) || !e->arena.plan->has_uses || !ebb_executor_is_outgrown(e))
+    if (!can_become_flexible(e) || !ebb_executor_is_outgrown(e))
         return false;
-    e->arena.flexible = true;
-    e->step_alloc_order = alloc_order; /* the blocks that grew before came from ops that matched */
-    ebb_heap_slots_bind_waiting(&e->arena);
-    find_own_step(e);
+    become_flexible(e, alloc_order);
     return true;
 }
 
@@ -408,6 +417,12 @@ void ebb_executor_op_end(ebb_executor *e) {
         advance(e, instr);
     else
         e->mismatch = "an op ended sooner than planned";
+}
+
+void ebb_executor_note_early_use(ebb_executor *e, uint64_t alloc_order) {
+    e->used_early = true;
+    if (can_become_flexible(e))
+        become_flexible(e, alloc_order);
 }
 
 void ebb_executor_access(ebb_executor *e, uint32_t index, bool matched) {

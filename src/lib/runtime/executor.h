@@ -7,7 +7,8 @@
  *
  * Under a flexible plan, a block that stands in the way moves to the heap instead (heap_slots.h),
  * and ops are matched by their blocks (op_matcher.h). A fixed plan becomes flexible, in the middle
- * of a step, once blocks that are larger than planned have used up its spare room. */
+ * of a step, once blocks that are larger than planned have used up its spare room, or once a
+ * planned op uses a block that is swapped out. */
 #ifndef EBB_LIB_RUNTIME_EXECUTOR_H
 #define EBB_LIB_RUNTIME_EXECUTOR_H
 
@@ -34,6 +35,7 @@ typedef struct {
     const char *mismatch;                /* why the plan cannot continue, or NULL */
     uint64_t step_alloc_order;           /* of this step's first allocation */
     uint64_t outgrown_bytes;             /* of this step's blocks that were larger than planned */
+    bool used_early;                     /* a planned op of this step used a swapped block */
 
     /* Only for a flexible plan. */
     const ebb_plan_instr *step_begin, *step_end; /* the second is its mark */
@@ -54,6 +56,12 @@ static inline bool ebb_executor_is_flexible(const ebb_executor *e) {
 /* Whether this step has outgrown a plan that was made for steps of one size. */
 static inline bool ebb_executor_is_outgrown(const ebb_executor *e) {
     return !e->arena.plan->flexible && e->outgrown_bytes > e->arena.plan->spare_bytes;
+}
+
+/* Whether this step is on a plan for steps of one size only because that has become flexible. */
+static inline bool ebb_executor_has_strayed(const ebb_executor *e) {
+    return ebb_executor_is_flexible(e) &&
+           (ebb_executor_is_outgrown(e) || (e->used_early && !e->arena.plan->flexible));
 }
 
 static inline uint64_t ebb_operand_offset(const ebb_executor *e, ebb_operands operands, size_t i) {
@@ -98,6 +106,9 @@ static inline bool ebb_executor_is_swapped(const ebb_executor *e, uint32_t slot)
     return e->arena.slots[slot].residency != EBB_RESIDENT &&
            e->arena.slots[slot].residency != EBB_SLOT_EMPTY;
 }
+
+/* Call first if the op is matched and the block is swapped. `alloc_order` is the next block's. */
+void ebb_executor_note_early_use(ebb_executor *e, uint64_t alloc_order);
 
 /* Call when an op accesses a slot's window, or a bound block. An op that is not in the plan pins
  * the slot until ebb_executor_unpin. */

@@ -36,7 +36,7 @@ void ebb_worker_clear(ebb_worker *w) {
     free(w->matchers.at);
     free(w->predictor.all.at);
     ebb_map_free(&w->allocated);
-    *w = (ebb_worker){w->thread, .marks = w->marks, .outgrown_steps = w->outgrown_steps,
+    *w = (ebb_worker){w->thread, .marks = w->marks, .strayed_steps = w->strayed_steps,
                       .executor.step_alloc_order = UINT64_MAX,
                       .open_unplanned_ops = w->open_unplanned_ops};
 }
@@ -127,13 +127,12 @@ static void count_step_off_plan(ebb_runtime *r, ebb_worker *w) {
 
 /* Returns whether a step has ended on plan. */
 static bool finish_step(ebb_runtime *r, ebb_worker *w) {
-    bool outgrown =
-        ebb_executor_is_flexible(&w->executor) && ebb_executor_is_outgrown(&w->executor);
+    bool strayed = ebb_executor_has_strayed(&w->executor);
     if (!ebb_executor_step(&w->executor, !w->matchers.count)) {
         ebb_detach_on_mismatch(r, w);
         return false;
     }
-    w->outgrown_steps += outgrown;
+    w->strayed_steps += strayed;
     r->stats->steps_on_plan++;
     r->stats->steps_on_part[w->part]++;
     ebb_step_time time = {ebb_now_ns() - w->step_began_ns - w->executor.check_ns,

@@ -27,7 +27,7 @@ typedef struct {
     EBB_VEC(ebb_step_matcher) matchers; /* by part, if the program marks no steps */
     ebb_map allocated;                  /* for a thread: its allocation count by size */
     uint64_t marks, ops_off_plan;
-    uint64_t outgrown_steps; /* that were on plan only because a fixed plan had become flexible */
+    uint64_t strayed_steps; /* that were on plan only because a fixed plan had become flexible */
     uint64_t
         unplanned_bytes; /* allocated in this step; under a fixed plan, only those still live */
     uint64_t step_paged_bytes; /* the run's count when this step began */

@@ -2,6 +2,10 @@
 
 #define RESERVED_BYTES (UINT64_C(1) << 41)
 
+/* Left to itself, the driver reserves from 2^40 on. Two integers in a kernel's arguments, such as 66
+ * and 264, then read as an address in a block. Here the second would have to be just over 26,112. */
+#define PREFERRED_BASE UINT64_C(0x660100000000)
+
 static CUmemAllocationProp on_device(CUdevice device) {
     return (CUmemAllocationProp){.type = CU_MEM_ALLOCATION_TYPE_PINNED,
                                  .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}};
@@ -23,7 +27,9 @@ static void add_access(ebb_vmm *vmm, CUdevice device) {
 bool ebb_vmm_open(ebb_vmm *vmm, CUdevice device, uint64_t page_bytes) {
     *vmm = (ebb_vmm){.reserved_bytes = RESERVED_BYTES, .page_bytes = page_bytes};
     add_access(vmm, device);
-    return EBB_CU(cuMemAddressReserve, &vmm->base, vmm->reserved_bytes, page_bytes, 0, 0);
+    CUdeviceptr preferred = PREFERRED_BASE + (uint64_t)device * RESERVED_BYTES;
+    return EBB_CU(cuMemAddressReserve, &vmm->base, RESERVED_BYTES, page_bytes, preferred, 0) ||
+           EBB_CU(cuMemAddressReserve, &vmm->base, RESERVED_BYTES, page_bytes, 0, 0);
 }
 
 void ebb_vmm_close(ebb_vmm *vmm) {

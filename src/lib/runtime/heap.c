@@ -2,11 +2,13 @@
 
 #include "protocol/autoplan.h"
 
+/* The first page is never used. The range's own address is left on the stack by every call, and a
+ * kernel's uninitialized arguments must not seem to point into a block. */
 void ebb_heap_init(ebb_heap *heap, const ebb_compiled_plan *plan, uint64_t reserved_bytes,
                    uint64_t page_bytes, uint64_t alignment_bytes) {
     *heap = (ebb_heap){NULL, page_bytes, alignment_bytes,
                        .packed_bytes = plan && !plan->workers ? plan->packed_bytes : 0};
-    uint64_t bottom = ebb_round_up(heap->packed_bytes, page_bytes);
+    uint64_t bottom = page_bytes + ebb_round_up(heap->packed_bytes, page_bytes);
     ebb_free_ranges_add(&heap->gaps, bottom, reserved_bytes - bottom);
 }
 
@@ -100,7 +102,7 @@ ebb_heap_block *ebb_heap_alloc(ebb_heap *heap, uint64_t size_bytes, uint64_t all
     }
     block.held_bytes = ebb_round_up(size_bytes, unit);
     if (persistent && heap->packed_used_bytes + block.held_bytes <= heap->packed_bytes) {
-        block.offset_bytes = heap->packed_used_bytes;
+        block.offset_bytes = heap->page_bytes + heap->packed_used_bytes;
         heap->packed_used_bytes += block.held_bytes;
     } else if (!ebb_free_ranges_take_best_fit(&heap->gaps, block.held_bytes, unit,
                                               &block.offset_bytes)) {

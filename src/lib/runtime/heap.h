@@ -26,7 +26,7 @@ typedef struct {
 typedef struct {
     const ebb_compiled_plan *plan; /* may be NULL */
     uint64_t page_bytes, alignment_bytes;
-    uint64_t packed_bytes, packed_used_bytes; /* at offset 0, for persistent blocks */
+    uint64_t packed_bytes, packed_used_bytes; /* from the second page, for persistent blocks */
     bool plans_late; /* the plan will be made after the long-lived blocks are allocated */
     ebb_free_ranges gaps;
     ebb_tree by_offset; /* (offset, record) */

@@ -167,6 +167,8 @@ DBL_STREAM_ENTRY(cuStreamGetFlags, _ptsz, 5050, DBL_INIT, (CUstream handle, unsi
                  (handle, flags)) {
     dbl_stream *stream;
     DBL_TRY(find_for_answer(handle, flags, &stream));
+    if (stream->branch.id)
+        return dbl_invalidate_capture(stream->branch.id, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     *flags = stream->flags;
     return CUDA_SUCCESS;
 }

@@ -3,6 +3,8 @@
 
 #include <sys/mman.h>
 
+#define LOW_ADDRESS (UINT64_C(1) << 40)
+
 static ebb_tree reservations; /* (address, size) */
 
 /* Times measured on an H100 for a page of 2 MiB, in ns. A host handle of 256 MiB took 79 ms. */
@@ -86,6 +88,8 @@ DBL_ENTRY(cuMemAddressReserve, 10020, DBL_INIT | DBL_TAKES_MEMORY,
           (address, size, alignment, hint, flags)) {
     DBL_REQUIRE(address && size && is_granular(size) && is_granular(hint), INVALID_VALUE);
     DBL_REQUIRE(!(alignment & (alignment - 1)) && !flags, INVALID_VALUE);
+    if (!hint && size >= LOW_ADDRESS) /* as a real driver places such a range */
+        hint = LOW_ADDRESS;
     uint64_t reserved = dbl_reserve(size, EBB_MAX(alignment, dbl_config.granularity), hint);
     DBL_REQUIRE(reserved, OUT_OF_MEMORY);
     ebb_tree_insert(&reservations, (ebb_pair){reserved, size});

@@ -233,6 +233,35 @@ def test_a_stale_word_neither_breaks_the_step_nor_is_lost():
     assert summary()["steps_on_plan"] == STEPS - 1
 
 
+@pytest.mark.parametrize(
+    ("kernel", "hits"),
+    [
+        ("_ZN2at6native13reduce_kernelILi128ELi4E", 0),
+        ("_ZN13pytorch_flash16flash_fwd_kernelI23Flash_fwd_kernel_traits", 0),
+        ("_Z39fmha_cutlassF_f32_aligned_64x64_rf_sm80N22PyTorchMemEffAttention15AttentionKernel", 0),
+        ("_ZN14at_cuda_detail3cub6detail4scan16DeviceScanKernel", 0),
+        ("_ZN5flash16flash_fwd_kernelI23Flash_fwd_kernel_traits", 1),
+    ],
+)
+def test_only_atens_own_kernels_have_their_stale_words_ignored(kernel, hits):
+    record("marks", "framework", "structs", "plain", env={"KERNEL": kernel})
+    assert query("SELECT count(*) FROM hits") == [(hits,)]
+
+
+def test_two_integers_do_not_read_as_a_blocks_address():
+    ways = ("marks", "framework", "structs", "integers")
+    record(*ways, options=["--budget", "1GiB"])
+    assert query("SELECT count(*) FROM ops")[0][0] > STEPS * LAUNCHES
+    assert query("SELECT count(*) FROM hits") == [(0,)]
+
+
+def test_swaps_leave_no_address_for_an_uninitialized_struct():
+    record("marks", "framework")
+    assert plan(*SWAPPING)["swaps"]
+    assert apply("marks", "framework", "residue").stdout == plain()
+    assert summary()["steps_on_plan"] == STEPS - 1
+
+
 def test_no_swap_blocks_are_never_swapped():
     record("marks", "graph")
     assert query("SELECT block FROM holds WHERE reason = 'graph' ORDER BY 1") == [(0,), (1,)]

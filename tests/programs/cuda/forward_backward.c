@@ -3,6 +3,9 @@
  *   marks        calls ebb_step
  *   framework    reports its blocks and ops, and runs the backward pass on another thread
  *   structs      passes the pointers in a struct, with a word that is stale in the fourth step
+ *   plain        says that its ops' tensors have no hidden parts; KERNEL names the structs' kernel
+ *   integers     fills the structs' spare word with two integers, as cuBLAS would
+ *   residue      prints any other op's block whose address ebb_cuda_op_begin leaves on the stack
  *   table        lets the peak's kernel reach the first block through device memory
  *   graph        captures a launch that uses the first two blocks
  *   host         has an op on host memory in each step, too
@@ -75,6 +78,8 @@ static CUfunction define(const char *name, void (*body)(const void *), bool in_s
 
 static void launch(CUfunction function, CUstream stream, CUdeviceptr from, CUdeviceptr to) {
     operands all = {from, to, step == 3 && to == blocks[BLOCKS - 1] ? blocks[2] : 0};
+    if (wants("integers"))
+        all.stale = UINT64_C(256) << 32 | (3 * BLOCK_BYTES + 66);
     void *arguments[] = {&all.from, &all.to};
     CHECK(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, arguments, NULL));
 }
@@ -106,8 +111,23 @@ static void bypass_interposer(CUdeviceptr from, CUdeviceptr to) {
     CHECK(real(stray, 1, 1, 1, 1, 1, 1, 0, NULL, arguments, NULL));
 }
 
+/* Reads, and then clears, what an uninitialized struct of the caller's next callee would hold. */
+__attribute__((noinline)) static void search_stack(int from, int to, bool reporting) {
+    CUdeviceptr unset[2048];
+    __asm__ volatile("" : "=m"(unset));
+    for (size_t i = 0; reporting && i < sizeof unset / sizeof *unset; i++)
+        for (int block = 0; block < BLOCKS; block++)
+            if (block != from && block != to && unset[i] - blocks[block] < BLOCK_BYTES)
+                printf("block %d is on the stack\n", block);
+    explicit_bzero(unset, sizeof unset);
+}
+
 static void apply(const char *name, int from, int to) {
+    if (wants("residue"))
+        search_stack(from, to, false);
     begin_op(name, "model.c:2", blocks[from], blocks[to]);
+    if (wants("residue"))
+        search_stack(from, to, true);
     launch(wants("structs") ? packed : layer, NULL, blocks[from], blocks[to]);
     if (step == 2 && to == 0)
         bypass_interposer(blocks[from], blocks[to]);
@@ -169,7 +189,13 @@ static void train(CUcontext context) {
     ebb_free((void *)access.address);
 }
 
+static ebb_cuda_origin plain_origin(void) {
+    return EBB_CUDA_OWN_PLAIN;
+}
+
 static void allocate(void) {
+    if (wants("plain"))
+        ebb_cuda_set_origin_callback(plain_origin);
     unsigned flags = wants("framework") ? ebb_cuda_attach() : 0;
     for (int i = 0; i < BLOCKS; i++) {
         void *served = NULL;
@@ -224,7 +250,7 @@ int main(int argc, char **argv) {
     CHECK(cuDevicePrimaryCtxRetain(&context, 0));
     CHECK(cuCtxSetCurrent(context));
     layer = define("_Z5layerPmS_", run_layer, false);
-    packed = define("packed", run_layer, true);
+    packed = define(getenv("KERNEL") ? getenv("KERNEL") : "packed", run_layer, true);
     indirect = define("indirect", run_indirect, false);
     stray = define("stray", run_layer, false);
     allocate();

@@ -10,6 +10,7 @@
 #include "lib/cuda/device/block_index.h"
 #include "lib/cuda/device/last_uses.h"
 #include "lib/cuda/device/replay_state.h"
+#include "lib/cuda/driver/stack_clearing.h"
 #include "lib/cuda/memory/host_pool.h"
 #include "lib/cuda/memory/vmm.h"
 #include "lib/cuda/streams/user_events.h"
@@ -119,6 +120,8 @@ static inline void ebb_gpu_lock(ebb_gpu *gpu) {
 
 static inline void ebb_gpu_unlock(ebb_gpu *gpu) {
     pthread_mutex_unlock(&gpu->session.lock);
+    if (ebb_stack_needs_clearing)
+        ebb_clear_stack();
 }
 
 /* The block's place in the runtime's address range. */

@@ -1,6 +1,7 @@
 #include "lib/cuda/driver/driver.h"
 
 #include "lib/cuda/driver/real_symbols.h"
+#include "lib/cuda/driver/stack_clearing.h"
 #include "lib/runtime/settings.h"
 
 #include <dlfcn.h>
@@ -128,6 +129,7 @@ void ebb_driver_leave(ebb_context_guard guard) {
     if (guard.pushed && !EBB_CU(cuCtxPopCurrent, &context))
         ebb_driver_abort("restore this thread's context");
     ebb_the_caller = guard.caller;
+    ebb_stack_needs_clearing = true;
 }
 
 /* Before CUDA 13, the driver tells only of the current context. */

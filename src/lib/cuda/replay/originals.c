@@ -4,8 +4,10 @@
 #include "lib/cuda/tracking/ops.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 #define CHUNK_BYTES (16 * EBB_MIB) /* compared at a time */
+#define HUGE_PAGE_BYTES (2 * EBB_MIB)
 
 struct ebb_original {
     char *bytes;
@@ -33,13 +35,22 @@ static char *alloc_pinned(uint64_t size_bytes) {
     return EBB_CU(cuMemHostAlloc, &bytes, size_bytes, 0) ? bytes : NULL;
 }
 
+/* Faulting in small pages would take most of a check's time. */
+static char *alloc_pageable(uint64_t size_bytes) {
+    void *bytes;
+    if (posix_memalign(&bytes, HUGE_PAGE_BYTES, size_bytes) != 0)
+        return NULL;
+    madvise(bytes, size_bytes, MADV_HUGEPAGE);
+    return bytes;
+}
+
 ebb_original *ebb_original_save(ebb_gpu *g, ebb_gpu_block *block, uint32_t stream) {
     ebb_context_guard guard = ebb_driver_enter(g->sync.context);
     ebb_block_use_outside_op(g, block, stream);
     ebb_original *original = EBB_NEW(ebb_original, 1);
     original->pinned = !host_can_wait(g, stream);
     original->bytes =
-        original->pinned ? alloc_pinned(block->size_bytes) : malloc(block->size_bytes);
+        original->pinned ? alloc_pinned(block->size_bytes) : alloc_pageable(block->size_bytes);
     ebb_tracker_begin_work(&g->sync.tracker, ebb_sync_stream_at(&g->sync, stream));
     if (!original->bytes || !copy((uintptr_t)original->bytes, block->address, block->size_bytes,
                                   handle_of(g, stream), !original->pinned)) {
@@ -51,8 +62,8 @@ ebb_original *ebb_original_save(ebb_gpu *g, ebb_gpu_block *block, uint32_t strea
 }
 
 static ebb_check_result compare(const ebb_gpu_block *block, const char *original, CUstream stream) {
-    char *chunk = ebb_calloc(1, EBB_MIN(block->size_bytes, CHUNK_BYTES));
-    ebb_check_result found = EBB_EQUAL;
+    char *chunk = alloc_pageable(EBB_MIN(block->size_bytes, CHUNK_BYTES));
+    ebb_check_result found = chunk ? EBB_EQUAL : EBB_NOT_COMPARED;
     for (uint64_t at = 0; found == EBB_EQUAL && at < block->size_bytes; at += CHUNK_BYTES) {
         uint64_t size_bytes = EBB_MIN(block->size_bytes - at, CHUNK_BYTES);
         if (!copy((uintptr_t)chunk, block->address + at, size_bytes, stream, true))

@@ -45,6 +45,8 @@ uint32_t ebb_sync_entry_for(ebb_stream_sync *sync, ebb_stream_key key, bool is_p
     }
     ebb_stream_state *stream = ebb_sync_stream_at(sync, entry);
     stream->is_peer &= is_peer;
+    if (!stream->has_flags)
+        ebb_tracker_read_flags(stream);
     if (!stream->has_unfenced_work)
         ebb_tracker_assume_work(&sync->tracker, stream);
     return entry;

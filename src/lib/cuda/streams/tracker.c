@@ -69,13 +69,18 @@ static void note_completed(ebb_stream_tracker *t, const ebb_host_deps *deps) {
     t->has_pending_deps = !ebb_tracker_has_deps(t, NULL, &t->queued_deps);
 }
 
-static bool is_blocking(ebb_stream_key key) {
-    unsigned flags = CU_STREAM_DEFAULT;
-    if (key.handle == CU_STREAM_LEGACY)
-        return false;
-    if (key.handle != CU_STREAM_PER_THREAD)
-        ebb_cu.cuStreamGetFlags(key.handle, &flags);
-    return !(flags & CU_STREAM_NON_BLOCKING);
+void ebb_tracker_read_flags(ebb_stream_state *stream) {
+    CUstream handle = stream->key.handle;
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    unsigned flags = handle == CU_STREAM_LEGACY ? CU_STREAM_NON_BLOCKING : CU_STREAM_DEFAULT;
+    if (handle != CU_STREAM_LEGACY && handle != CU_STREAM_PER_THREAD) {
+        ebb_cu.cuStreamIsCapturing(handle, &status);
+        if (status != CU_STREAM_CAPTURE_STATUS_NONE)
+            return;
+        ebb_cu.cuStreamGetFlags(handle, &flags);
+    }
+    stream->blocking = !(flags & CU_STREAM_NON_BLOCKING);
+    stream->has_flags = true;
 }
 
 uint32_t ebb_tracker_add(ebb_stream_tracker *t, ebb_stream_key key, bool ours) {
@@ -85,7 +90,7 @@ uint32_t ebb_tracker_add(ebb_stream_tracker *t, ebb_stream_key key, bool ours) {
     if (entry == t->streams.count)
         EBB_PUSH(t->streams, {0});
     t->streams.at[entry] = (ebb_stream_state){key, t->next_number, .completed_through = t->clock++,
-                                              .blocking = !ours && is_blocking(key)};
+                                              .has_flags = ours};
     t->next_number += !ours;
     t->program_streams += !ours;
     return entry;

@@ -68,6 +68,7 @@ typedef struct {
     bool blocked;            /* the host's last wait for its work timed out */
     bool is_peer;            /* another GPU's; it uses our blocks only through the launch hook */
     bool blocking;           /* it synchronizes implicitly with the legacy stream */
+    bool has_flags;          /* that is known */
     bool skipped_copy_waits; /* it has not waited for every awaited copy */
     EBB_VEC(ebb_fence *) fences; /* not known to be complete, oldest first */
     EBB_VEC(ebb_fence *) spare_fences;
@@ -95,6 +96,10 @@ extern _Atomic bool ebb_any_host_dep;
 /* Adds or removes a stream. `ours` is for our copy streams. */
 uint32_t ebb_tracker_add(ebb_stream_tracker *tracker, ebb_stream_key key, bool ours);
 void ebb_tracker_remove(ebb_stream_tracker *tracker, ebb_stream_state *stream, bool ours);
+
+/* Finds out whether the stream is blocking, unless it is being captured. Asking then would
+ * invalidate the capture, and no work runs on the stream until that ends. */
+void ebb_tracker_read_flags(ebb_stream_state *stream);
 
 /* Work is about to be queued on the stream. */
 void ebb_tracker_begin_work(ebb_stream_tracker *tracker, ebb_stream_state *stream);

@@ -32,7 +32,7 @@ JOBS = {
     "compiled": 10,
     "lora": 10,
     "moe": 10,
-    "lengths": 12,
+    "lengths": 24,
     "accumulation": 6,
 }
 COMPARED = ("llama", "gpt2", "resnet50", "vit", "lora")  # with checkpointing, in the default run
@@ -171,6 +171,17 @@ def check_default_plan(job: Job) -> None:
         item.judge(saved > 0, f"{saved:.1%}")
 
 
+def check_new_lengths(job: Job) -> None:
+    """Loading a kernel waits for the swaps that are queued. Two steps are left out as warm-up."""
+    with job.part.item("swapped: slowdown while the lengths are new") as item:
+        ours, stock = (
+            sum(trained.figures["step_ns"][2 : job.steps // 2])
+            for trained in (swapped(job), job.stock())
+        )
+        job.part.need_gpu()
+        item.note(f"{ours / stock - 1:+.1%}")
+
+
 def check_bare_budget(job: Job) -> None:
     part, budget_bytes = job.part, int(job.stock().held_bytes * BUDGET_SHARE) // MIB * MIB
     options = ["--budget", str(budget_bytes)]
@@ -241,6 +252,8 @@ def check(part: Part, briefly: bool = True) -> Job:
     run_stock(job)
     check_recording(job)
     check_default_plan(job)
+    if part.name == "lengths":
+        check_new_lengths(job)
     if part.name in COMPARED or not briefly:
         check_beside_checkpointing(job)
     if part.name == "llama":

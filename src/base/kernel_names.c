@@ -25,6 +25,5 @@ bool ebb_has_stale_slots(const char *name) {
 
 bool ebb_is_aten_kernel(const char *name) {
     return ebb_has_prefix(name, "_ZN2at") || ebb_has_prefix(name, "_ZN14at_cuda_detail") ||
-           ebb_has_prefix(name, "_ZN13pytorch_flash") ||
-           strstr(name, "PyTorchMemEffAttention");
+           ebb_has_prefix(name, "_ZN13pytorch_flash") || strstr(name, "PyTorchMemEffAttention");
 }

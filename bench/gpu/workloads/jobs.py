@@ -33,6 +33,7 @@ JOBS = {
     "accumulation": "that Llama, with 4 batches a step",
 }
 CLASSES = 1000
+LENGTHS = 12  # then they repeat, as in a long run, and cuBLAS has loaded their kernels
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("job", choices=JOBS, help="; ".join(map(": ".join, JOBS.items())))
@@ -48,7 +49,7 @@ else:
 
     family = {"gpt2": "GPT2LMHeadModel", "moe": "MixtralForCausalLM"}.get(job, "LlamaForCausalLM")
     LanguageModel = getattr(transformers, family)  # this is the slow part of its import
-lengths = random.Random(0)
+lengths = random.Random()
 
 
 def llama_shape() -> dict[str, int]:
@@ -133,6 +134,8 @@ else:
     optimizer = torch.optim.AdamW(trained, lr=1e-4, fused=True)
 forward = torch.compile(model) if options.compile or job == "compiled" else model
 for step in training.steps(model, options, checksum):
+    if step % LENGTHS == 0:
+        lengths.seed(0)
     for _ in range(4 if job == "accumulation" else 1):
         with torch.autocast(device.type, torch.bfloat16):
             loss = image_loss(forward) if on_images else language_loss(forward)

@@ -1,5 +1,6 @@
 #include "tool/sim/replay.h"
 
+#include "tool/sim/launch_delay.h"
 #include "tool/sim/shared_copies.h"
 
 #include <math.h>
@@ -235,9 +236,12 @@ double ebb_replay(const ebb_cycle *cycle, const ebb_swaps *swaps, const ebb_link
     if (ebb_shares_copies(cycle))
         return simulate_shared(cycle, swaps, link, times);
     uint64_t *sizes_bytes = EBB_NEW(uint64_t, swaps->count);
-    for (size_t i = 0; i < swaps->count; i++)
+    double swapped_bytes = 0;
+    for (size_t i = 0; i < swaps->count; i++) {
         sizes_bytes[i] = cycle->blocks.at[swaps->at[i].block].size_bytes;
+        swapped_bytes += (double)sizes_bytes[i];
+    }
     double step_ns = simulate(cycle, swaps, sizes_bytes, link, times);
     free(sizes_bytes);
-    return step_ns;
+    return step_ns + swapped_bytes * ebb_launch_delay_ns_per_byte(cycle, link);
 }

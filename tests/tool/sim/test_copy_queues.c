@@ -45,6 +45,43 @@ START_TEST(an_upload_and_a_copy_out_slow_each_other) {
 }
 END_TEST
 
+/* No op waits. Three run beside each copy, and start 2 us and 4 us later. */
+START_TEST(copies_delay_a_gpus_launches) {
+    ebb_analyzed_trace s;
+    build_trace("", "a3 (a) () () () () () () () () () () (a) -a", 1, &s);
+    ebb_swap swap = {0, 0, 6, 7, 11};
+    ck_assert_double_eq_tol(replay_ms(&s, &simple_link, swap), 12, 1e-6);
+    s.cycle.source = EBB_SOURCE_CUDA;
+    ck_assert_double_eq_tol(replay_ms(&s, &simple_link, swap), 12.018, 1e-6);
+    ck_assert_double_eq_tol(ebb_replay(&s.cycle, &(ebb_swaps){0}, &simple_link, NULL), 12e6, 1e-3);
+    ebb_analyzed_trace_free(&s);
+}
+END_TEST
+
+/* Both swaps are hidden, and each delays the launches by 24 us in a step of 32 ms. */
+START_TEST(the_search_counts_that_delay_against_the_slowdown) {
+    static const struct {
+        double max_slowdown;
+        size_t swaps;
+    } cases[] = {{0.0005, 0}, {0.001, 1}, {0.002, 2}};
+    ebb_analyzed_trace s;
+    ebb_comparison c;
+    build_gpu_trace("",
+                    "a4 (a) b4 (b) () () () () () () () () () () () () () p32 (p) -p "
+                    "() () () () () () () () () () () () () () (b) -b (a) -a |",
+                    4, "", &s);
+    uint64_t no_budget = 0;
+    ebb_planner_config config = config_at(&no_budget, "search", true);
+    config.link = simple_link;
+    config.max_slowdown = cases[_i].max_slowdown;
+    compare(&s, &config, &c);
+    ck_assert_uint_eq(c.winner->plan.swaps.count, cases[_i].swaps);
+    ck_assert_int_eq(c.winner->plan.stall_ns, 24000 * (int64_t)cases[_i].swaps);
+    ebb_comparison_free(&c);
+    ebb_analyzed_trace_free(&s);
+}
+END_TEST
+
 /* The weights could leave as the step ends, but the next one reads its loss and then a flag. They
  * could come back just in time, but for an upload. */
 START_TEST(every_strategy_keeps_clear_of_the_programs_copies) {
@@ -172,6 +209,8 @@ END_TEST
 
 void add_copy_queues_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_programs_copy_queues_behind_a_swap_copy, 0, 10);
+    tcase_add_test(tests, copies_delay_a_gpus_launches);
+    tcase_add_loop_test(tests, the_search_counts_that_delay_against_the_slowdown, 0, 3);
     tcase_add_test(tests, an_upload_and_a_copy_out_slow_each_other);
     tcase_add_loop_test(tests, every_strategy_keeps_clear_of_the_programs_copies, 0,
                         EBB_SELECTOR_COUNT + 1);

@@ -2,8 +2,9 @@
 
 #define RESERVED_BYTES (UINT64_C(1) << 41)
 
-/* Left to itself, the driver reserves from 2^40 on. Two integers in a kernel's arguments, such as 66
- * and 264, then read as an address in a block. Here the second would have to be just over 26,112. */
+/* Left to itself, the driver reserves from 2^40 on. Two integers in a kernel's arguments, such as
+ * 66 and 264, then read as an address in a block. Here the second would have to be just over
+ * 26,112. */
 #define PREFERRED_BASE UINT64_C(0x660100000000)
 
 static CUmemAllocationProp on_device(CUdevice device) {

@@ -89,8 +89,8 @@ uint32_t ebb_tracker_add(ebb_stream_tracker *t, ebb_stream_key key, bool ours) {
         entry++;
     if (entry == t->streams.count)
         EBB_PUSH(t->streams, {0});
-    t->streams.at[entry] = (ebb_stream_state){key, t->next_number, .completed_through = t->clock++,
-                                              .has_flags = ours};
+    t->streams.at[entry] =
+        (ebb_stream_state){key, t->next_number, .completed_through = t->clock++, .has_flags = ours};
     t->next_number += !ours;
     t->program_streams += !ours;
     return entry;

@@ -2,7 +2,7 @@
  * without swaps, and places the result.
  *
  * Rebuilding a byte usually costs far less than stalling for its copy, and a copy that stalls
- * nothing costs less still. So the search lets the link take a share of the load, has rebuilds take
+ * nothing costs little. So the search lets the link take a share of the load, has rebuilds take
  * the rest, lets the swap search schedule the resulting step, and moves the share to where the
  * simulated step is shortest. */
 #ifndef EBB_TOOL_EVICT_REBUILD_REBUILD_SEARCH_H

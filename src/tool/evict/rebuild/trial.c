@@ -95,7 +95,7 @@ static void add_swaps(const ebb_trial_settings *settings, int64_t limit_bytes, e
     if (best.evictions.count)
         trial->schedule = ebb_saved_solution_schedule(annealer, &best);
     EBB_EACH (eviction, best.evictions)
-        trial->call_ns += problem.intervals.at[eviction->interval].call_ns;
+        trial->overhead_ns += problem.intervals.at[eviction->interval].overhead_ns;
     trial->load_bytes = best.limit_bytes;
     trial->exceeds_limits = best.exceeds_limits;
     free(best.evictions.at);
@@ -117,7 +117,7 @@ ebb_trial ebb_trial_run(ebb_trial_state *state, int64_t limit_bytes, double shar
 
 bool ebb_trial_overloads_link(const ebb_trial_state *state, const ebb_trial *trial) {
     double stall_ns =
-        trial->schedule.step_ns - trial->call_ns - (double)trial->rebuilds->cycle.step_ns;
+        trial->schedule.step_ns - trial->overhead_ns - (double)trial->rebuilds->cycle.step_ns;
     return isinf(trial->cost_ns) ||
            stall_ns > NEGLIGIBLE_STALL * (double)state->annealer.set.replay_ns;
 }

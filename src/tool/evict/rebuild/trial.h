@@ -26,7 +26,7 @@ typedef struct {
 typedef struct {
     ebb_rebuilds *rebuilds;
     ebb_schedule schedule; /* for the groups of the rebuilds' cycle */
-    double call_ns;        /* the part of its step that goes to the swaps' system calls */
+    double overhead_ns;    /* what its swaps add to the step, besides stalls */
     int64_t load_bytes;    /* the limit, or the nearest to it that was reached */
     bool exceeds_limits;   /* the host budget, or the cap on mappings */
     double cost_ns;        /* the step's time, or infinite if it misses any limit */

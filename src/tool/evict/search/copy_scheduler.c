@@ -353,11 +353,12 @@ double ebb_copy_scheduler_run(ebb_copy_scheduler *s, int64_t limit_bytes) {
     await_when_needed(s, total_bytes);
     avoid_program_copies(s, EBB_OUT);
     double stall_ns = simulate(s);
-    if (!ebb_shares_copies(s->solution->problem->cycle))
+    const ebb_eviction_problem *problem = s->solution->problem;
+    if (!ebb_shares_copies(problem->cycle) && problem->launch_delay_ns_per_byte == 0)
         return stall_ns;
-    s->exact = false;
+    s->exact &= !ebb_shares_copies(problem->cycle);
     EBB_EACH (eviction, s->solution->evictions)
-        stall_ns += s->solution->problem->intervals.at[eviction->interval].call_ns;
+        stall_ns += problem->intervals.at[eviction->interval].overhead_ns;
     return stall_ns;
 }
 

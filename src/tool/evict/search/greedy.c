@@ -21,7 +21,7 @@ static double priority(const ebb_eviction_problem *problem, const ebb_evictable_
         return in_start_ns - out_done_ns;
     default: /* most byte-time saved per unit of copying */
         return (in_start_ns - out_done_ns) * fmax((double)interval->useful_bytes, 1) /
-               (interval->copy_ns[EBB_OUT] + interval->call_ns);
+               (interval->copy_ns[EBB_OUT] + interval->overhead_ns);
     }
 }
 

@@ -107,7 +107,7 @@ static double priority(const ebb_move_state *m, const ebb_evictable_interval *in
         return out_ns + in_ns;
     case 2: /* most byte-time saved per unit of copying */
         return fmin(out_ns, in_ns) * (double)interval->useful_bytes /
-               (interval->copy_ns[EBB_OUT] + interval->call_ns);
+               (interval->copy_ns[EBB_OUT] + interval->overhead_ns);
     default: /* closest in size to the excess load */
         return -fabs((double)(interval->padded_bytes - over_bytes));
     }

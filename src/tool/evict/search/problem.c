@@ -1,5 +1,6 @@
 #include "tool/evict/search/problem.h"
 
+#include "tool/sim/launch_delay.h"
 #include "tool/sim/shared_copies.h"
 
 #include <math.h>
@@ -43,13 +44,15 @@ static void add_interval(ebb_eviction_problem *problem, uint32_t block, ebb_op_i
         return;
     const ebb_link *link = &problem->link;
     uint64_t size_bytes = problem->cycle->blocks.at[block].size_bytes;
-    ebb_evictable_interval interval = {block,
-                                       from - shift,
-                                       to - shift,
-                                       shift,
-                                       .padded_bytes = (int64_t)ebb_window_bytes(
-                                           problem->cycle, &problem->cycle->blocks.at[block]),
-                                       .call_ns = ebb_swap_call_ns(problem->cycle, size_bytes)};
+    ebb_evictable_interval interval = {
+        block,
+        from - shift,
+        to - shift,
+        shift,
+        .padded_bytes =
+            (int64_t)ebb_window_bytes(problem->cycle, &problem->cycle->blocks.at[block]),
+        .overhead_ns = ebb_swap_call_ns(problem->cycle, size_bytes) +
+                       problem->launch_delay_ns_per_byte * (double)size_bytes};
     const ebb_padding *padding = &problem->paddings[block];
     interval.useful_bytes = is_in_region(&problem->cycle->blocks.at[block])
                                 ? padding->region_bytes / 2
@@ -109,6 +112,7 @@ void ebb_eviction_problem_init(ebb_eviction_problem *problem, const ebb_cycle *c
         cycle,
         *link,
         host_budget_bytes,
+        ebb_launch_delay_ns_per_byte(cycle, link),
         count,
         .paddings = EBB_NEW(ebb_padding, cycle->blocks.count),
         .copy_ops = {ebb_next_copy_ops(cycle, EBB_OUT), ebb_next_copy_ops(cycle, EBB_IN)},

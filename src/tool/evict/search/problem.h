@@ -12,7 +12,7 @@ typedef struct {
     int64_t padded_bytes;
     int64_t useful_bytes;            /* about what evicting it gains, after its padding */
     double copy_ns[2], duplex_ns[2]; /* by ebb_direction */
-    double call_ns;                  /* that its copies take from the program */
+    double overhead_ns;              /* that its copies add to the step, besides stalls */
 } ebb_evictable_interval;
 
 /* A block that is swapped at all occupies whole pages. These are the extra bytes, over ops [from,
@@ -31,6 +31,7 @@ typedef struct {
     const ebb_cycle *cycle; /* borrowed */
     ebb_link link;
     uint64_t host_budget_bytes;
+    double launch_delay_ns_per_byte;
     uint32_t op_count;
     EBB_VEC(ebb_evictable_interval) intervals; /* by from, then to */
     ebb_padding *paddings;                     /* by block */

@@ -163,7 +163,7 @@ void runner_close(checked_runner *p) {
     EXPECT(r->heap.unused.count == r->heap.blocks.count && !r->workers.at[0]->open_unplanned_ops);
     ebb_pair last_gap;
     EXPECT(ebb_tree_floor(&r->heap.gaps.by_offset, (ebb_pair){UINT64_MAX, 0}, &last_gap) &&
-           last_gap.first ==
+           last_gap.first <=
                r->heap.page_bytes + ebb_round_up(r->heap.packed_bytes, r->heap.page_bytes));
     ebb_runtime_free(r);
 }

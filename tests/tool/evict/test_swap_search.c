@@ -329,7 +329,8 @@ START_TEST(no_choice_is_slower_than_another_plan_and_no_smaller) {
 END_TEST
 
 /* One op needs 103 MiB, with the pages that its blocks may straddle, and the peak is 118. Swapping
- * a and b is free. Swapping c would lower the load, but not the footprint. */
+ * a and b only delays the launches, by 6 us a MiB. Swapping c would lower the load, but not the
+ * footprint. */
 START_TEST(the_smallest_plan_swaps_no_more_than_lowers_its_footprint) {
     ebb_analyzed_trace s;
     ebb_comparison c;
@@ -341,7 +342,7 @@ START_TEST(the_smallest_plan_swaps_no_more_than_lowers_its_footprint) {
     config.link = simple_link;
     const ebb_plan *plan = chosen_plan(&s, config, 0, INFINITY, &c);
     ck_assert_uint_lt(plan->footprint_bytes, s.trace.peak_load_bytes);
-    ck_assert_int_eq(plan->stall_ns, 0);
+    ck_assert_int_eq(plan->stall_ns, INT64_C(6000) * 16);
     ebb_comparison_free(&c);
     ebb_analyzed_trace_free(&s);
 }

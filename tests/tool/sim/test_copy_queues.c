@@ -58,17 +58,18 @@ START_TEST(copies_delay_a_gpus_launches) {
 }
 END_TEST
 
-/* Both swaps are hidden, and each delays the launches by 24 us in a step of 32 ms. */
+/* Both swaps are hidden, and each delays the launches by 48 us in a step of 45 ms. */
 START_TEST(the_search_counts_that_delay_against_the_slowdown) {
     static const struct {
         double max_slowdown;
         size_t swaps;
-    } cases[] = {{0.0005, 0}, {0.001, 1}, {0.002, 2}};
+    } cases[] = {{0.001, 0}, {0.002, 1}, {0.003, 2}};
     ebb_analyzed_trace s;
     ebb_comparison c;
     build_gpu_trace("",
-                    "a4 (a) b4 (b) () () () () () () () () () () () () () p32 (p) -p "
-                    "() () () () () () () () () () () () () () (b) -b (a) -a |",
+                    "a8 (a) b8 (b) () () () () () () () () () () () () () () () () () () () () "
+                    "p32 (p) -p () () () () () () () () () () () () () () () () () () () () "
+                    "(b) -b (a) -a |",
                     4, "", &s);
     uint64_t no_budget = 0;
     ebb_planner_config config = config_at(&no_budget, "search", true);
@@ -76,7 +77,7 @@ START_TEST(the_search_counts_that_delay_against_the_slowdown) {
     config.max_slowdown = cases[_i].max_slowdown;
     compare(&s, &config, &c);
     ck_assert_uint_eq(c.winner->plan.swaps.count, cases[_i].swaps);
-    ck_assert_int_eq(c.winner->plan.stall_ns, 24000 * (int64_t)cases[_i].swaps);
+    ck_assert_int_eq(c.winner->plan.stall_ns, 48000 * (int64_t)cases[_i].swaps);
     ebb_comparison_free(&c);
     ebb_analyzed_trace_free(&s);
 }

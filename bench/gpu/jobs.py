@@ -144,8 +144,10 @@ def check_run(
 
 
 def default_plan(job: Job) -> Any:
-    """A tiny step is too short to hide any copy, so there some are forced."""
-    return job.plan("swapped", *(SMALLEST if job.part.tiny else NO_REBUILDS))
+    """A tiny step is too short to hide any copy, so there some are forced. Where lengths vary, the
+    limit is for the shortest step, in which 1% allows none."""
+    limit = ("--max-slowdown", "3%") if job.name == "lengths" else ()
+    return job.plan("swapped", *(SMALLEST if job.part.tiny else (*NO_REBUILDS, *limit)))
 
 
 def swapped(job: Job, how: str = "swapped", *options: str) -> Trained:

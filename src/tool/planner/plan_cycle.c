@@ -3,6 +3,7 @@
 #include "base/parallel.h"
 #include "base/progress.h"
 #include "tool/evict/autoswap/limit_sweep.h"
+#include "tool/evict/delay_offloads.h"
 #include "tool/evict/rebuild/rebuild_search.h"
 #include "tool/evict/search/search.h"
 #include "tool/evict/swap_groups.h"
@@ -60,6 +61,8 @@ static void add_result(planner *p, ebb_goal goal, const char *swap, size_t place
                  .rebuilds = ebb_rebuilds_retain(rebuilds)},
         .fits = !goal.budget_bytes || need_bytes <= goal.budget_bytes,
     };
+    if (cycle->source == EBB_SOURCE_CUDA && candidate->swaps.count && strcmp(swap, EBB_SEARCH) == 0)
+        ebb_delay_offloads(&result.plan);
     snprintf(result.plan.swap_name, sizeof result.plan.swap_name, "%s", swap);
     snprintf(result.plan.place_name, sizeof result.plan.place_name, "%s",
              ebb_placers[placer]->name);

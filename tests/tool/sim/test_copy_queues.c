@@ -3,6 +3,7 @@
 #include "support/unit/suites.h"
 #include "support/unit/trace_builder.h"
 #include "tool/evict/autoswap/selector.h"
+#include "tool/evict/delay_offloads.h"
 #include "tool/plan/compile.h"
 #include "tool/sim/replay.h"
 
@@ -79,6 +80,27 @@ START_TEST(the_search_counts_that_delay_against_the_slowdown) {
     ck_assert_uint_eq(c.winner->plan.swaps.count, cases[_i].swaps);
     ck_assert_int_eq(c.winner->plan.stall_ns, 48000 * (int64_t)cases[_i].swaps);
     ebb_comparison_free(&c);
+    ebb_analyzed_trace_free(&s);
+}
+END_TEST
+
+/* Each copy takes 2 ms, so they begin 0, 2, 4 and 6 ms after op 0. */
+START_TEST(a_copy_out_is_queued_a_millisecond_before_it_can_begin) {
+    ebb_analyzed_trace s;
+    build_gpu_trace("",
+                    "a2 b2 c2 d2 (abcd) () () () () () () () () () () () () () () () () () () () "
+                    "() (abcd) -a -b -c -d |",
+                    4, "", &s);
+    ebb_plan plan = {.cycle = &s.cycle, .link = simple_link};
+    for (uint32_t block = 0; block < 4; block++)
+        EBB_PUSH(plan.swaps, {block, 0, 3 + 2 * block, 11, 21});
+    double step_ns = ebb_replay(&s.cycle, &plan.swaps, &plan.link, NULL);
+    ebb_delay_offloads(&plan);
+    static const uint32_t expected[] = {0, 1, 3, 5};
+    for (uint32_t block = 0; block < 4; block++)
+        ck_assert_uint_eq(plan.swaps.at[block].out_after, expected[block]);
+    ck_assert_double_eq(ebb_replay(&s.cycle, &plan.swaps, &plan.link, NULL), step_ns);
+    free(plan.swaps.at);
     ebb_analyzed_trace_free(&s);
 }
 END_TEST
@@ -212,6 +234,7 @@ void add_copy_queues_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_programs_copy_queues_behind_a_swap_copy, 0, 10);
     tcase_add_test(tests, copies_delay_a_gpus_launches);
     tcase_add_loop_test(tests, the_search_counts_that_delay_against_the_slowdown, 0, 3);
+    tcase_add_test(tests, a_copy_out_is_queued_a_millisecond_before_it_can_begin);
     tcase_add_test(tests, an_upload_and_a_copy_out_slow_each_other);
     tcase_add_loop_test(tests, every_strategy_keeps_clear_of_the_programs_copies, 0,
                         EBB_SELECTOR_COUNT + 1);

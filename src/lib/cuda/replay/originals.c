@@ -35,7 +35,7 @@ static char *alloc_pinned(uint64_t size_bytes) {
     return EBB_CU(cuMemHostAlloc, &bytes, size_bytes, 0) ? bytes : NULL;
 }
 
-/* Faulting in small pages would take most of a check's time. */
+/* Huge pages are faster to fault in. */
 static char *alloc_pageable(uint64_t size_bytes) {
     void *bytes;
     if (posix_memalign(&bytes, HUGE_PAGE_BYTES, size_bytes) != 0)

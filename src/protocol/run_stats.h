@@ -18,7 +18,9 @@
 typedef struct {
     uint64_t steps_on_plan, steps_off_plan, attaches;
     uint64_t warm_up_steps; /* those off plan that came before the first attach */
-    uint64_t steps_on_part[EBB_MAX_PARTS];
+    /* By part: the most consecutive steps on plan in which every evicted block stayed in its
+     * window. Only there does --validate unmap it. */
+    uint64_t exact_steps[EBB_MAX_PARTS];
     uint64_t allocations_on_plan, allocations_off_plan;
     uint64_t swapped_bytes, paged_bytes; /* moved both ways, by the plan and on demand */
     uint64_t paged_ahead_bytes;          /* of the second, those copied before they were needed */

@@ -50,7 +50,7 @@ static void find_own_step(ebb_executor *e) {
 
 static void begin_step(ebb_executor *e) {
     e->planned_bytes = e->sent_out_bytes = e->outgrown_bytes = 0;
-    e->used_early = false;
+    e->used_early = e->left_window = false;
     if (ebb_executor_is_flexible(e))
         find_own_step(e);
 }
@@ -133,6 +133,7 @@ static void swap(ebb_executor *e, const ebb_plan_instr *instr) {
     const char *failure = slot->in_heap ? NULL : swap_window(e, instr);
     if (failure && !ebb_executor_vacate(e, instr->slot))
         e->mismatch = failure;
+    e->left_window |= slot->in_heap;
     if (slot->in_heap)
         e->sent_out_bytes += ebb_heap_slot_swap(&e->arena, instr);
     e->stall_ns += ebb_now_ns() - began_ns;

@@ -36,6 +36,7 @@ typedef struct {
     uint64_t step_alloc_order;           /* of this step's first allocation */
     uint64_t outgrown_bytes;             /* of this step's blocks that were larger than planned */
     bool used_early;                     /* a planned op of this step used a swapped block */
+    bool left_window; /* in this step, a block to evict was in the heap instead */
 
     /* Only for a flexible plan. */
     const ebb_plan_instr *step_begin, *step_end; /* the second is its mark */

@@ -311,7 +311,8 @@ static inline void check_access(ebb_runtime *r, ebb_worker *w, ebb_open_op *op,
         slot = ebb_slot_holding(&w->executor.arena, offset_bytes);
     if (slot == EBB_NONE)
         return;
-    if (ebb_executor_is_swapped(&w->executor, slot) && seek_op(w, op))
+    if (ebb_executor_is_swapped(&w->executor, slot) && seek_op(w, op) &&
+        ebb_executor_is_swapped(&w->executor, slot)) /* seeking may have brought it back */
         ebb_executor_note_early_use(&w->executor, r->alloc_count);
     ebb_executor_access(&w->executor, slot, ebb_op_is_matched(op));
 }

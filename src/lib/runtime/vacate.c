@@ -11,6 +11,7 @@ bool ebb_executor_vacate(ebb_executor *e, uint32_t index) {
         ebb_executor_is_flexible(e) && slot->frames ? ebb_arena_move_out(&e->arena, index) : NULL;
     if (!block)
         return false;
+    e->left_window = true;
     if (!slot->late_free)
         ebb_heap_slot_bind(&e->arena, index, block);
     ebb_executor_end_late_free(e, index);

@@ -97,6 +97,7 @@ void ebb_worker_attach(ebb_runtime *r, ebb_worker *w, uint32_t part) {
     w->on_plan = true;
     r->eviction_order.tracking = false;
     w->part = part;
+    w->exact_steps = 0;
     w->attach_id = ++r->stats->attaches;
     w->failed_attaches++; /* until a step has ended */
     begin_step(r, w);
@@ -128,13 +129,15 @@ static void count_step_off_plan(ebb_runtime *r, ebb_worker *w) {
 /* Returns whether a step has ended on plan. */
 static bool finish_step(ebb_runtime *r, ebb_worker *w) {
     bool strayed = ebb_executor_has_strayed(&w->executor);
+    bool left_window = w->executor.left_window;
     if (!ebb_executor_step(&w->executor, !w->matchers.count)) {
         ebb_detach_on_mismatch(r, w);
         return false;
     }
     w->strayed_steps += strayed;
     r->stats->steps_on_plan++;
-    r->stats->steps_on_part[w->part]++;
+    w->exact_steps = left_window ? 0 : w->exact_steps + 1;
+    r->stats->exact_steps[w->part] = EBB_MAX(r->stats->exact_steps[w->part], w->exact_steps);
     ebb_step_time time = {ebb_now_ns() - w->step_began_ns - w->executor.check_ns,
                           w->executor.stall_ns};
     r->stats->times.check_ns += w->executor.check_ns;

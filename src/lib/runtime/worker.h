@@ -27,6 +27,7 @@ typedef struct {
     EBB_VEC(ebb_step_matcher) matchers; /* by part, if the program marks no steps */
     ebb_map allocated;                  /* for a thread: its allocation count by size */
     uint64_t marks, ops_off_plan;
+    uint64_t exact_steps;   /* the current run of them; see ebb_run_stats */
     uint64_t strayed_steps; /* that were on plan only because a fixed plan had become flexible */
     uint64_t
         unplanned_bytes; /* allocated in this step; under a fixed plan, only those still live */

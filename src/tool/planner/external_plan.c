@@ -26,14 +26,14 @@ static ebb_status check_swappable(const ebb_plan *plan, const ebb_analyzed_trace
 }
 
 /* Ignores the program's own copies: an exported trace does not show them to the plan's author. Nor
- * does it show that the cycle is flexible, so the step may be timed either way. */
+ * does it show that the cycle is flexible or from a GPU, so the step may be timed either way. */
 static double step_on_own_link_ns(const ebb_plan *plan) {
     ebb_cycle alone = *plan->cycle;
     alone.ops.at = EBB_NEW(ebb_cycle_op, alone.ops.count);
     for (size_t op = 0; op < alone.ops.count; op++)
         alone.ops.at[op].duration_ns = plan->cycle->ops.at[op].duration_ns;
     double step_ns = ebb_replay(&alone, &plan->swaps, &plan->link, NULL);
-    alone.flexible = false;
+    alone.source = EBB_SOURCE_ACCESSES;
     step_ns = fmin(step_ns, ebb_replay(&alone, &plan->swaps, &plan->link, NULL));
     free(alone.ops.at);
     return step_ns;

@@ -262,6 +262,22 @@ def test_swaps_leave_no_address_for_an_uninitialized_struct():
     assert summary()["steps_on_plan"] == STEPS - 1
 
 
+def test_a_thread_with_a_small_stack_can_swap():
+    record("marks", "framework")
+    assert plan(*SWAPPING)["swaps"]
+    assert apply("marks", "framework", "small_stack").stdout == plain()
+    assert summary()["steps_on_plan"] == STEPS - 1
+
+
+def test_a_block_that_was_fetched_early_does_not_validate_its_swap():
+    ways = ("marks", "framework", "structs", "table", "inverted")
+    record(*ways)
+    assert "0" in {swap["block"] for swap in plan("--swap-scanned", *SWAPPING)["swaps"]}
+    done = apply(*ways, "masking", options=["--validate"], status=1)
+    assert done.stdout == plain(*ways) and summary()["steps_on_plan"] == STEPS - 1
+    assert "needing a block early" in done.stderr and not is_validated()
+
+
 def test_no_swap_blocks_are_never_swapped():
     record("marks", "graph")
     assert query("SELECT block FROM holds WHERE reason = 'graph' ORDER BY 1") == [(0,), (1,)]

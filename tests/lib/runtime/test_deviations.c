@@ -280,7 +280,48 @@ START_TEST(state_that_was_made_in_a_window_keeps_its_addresses_to_itself) {
 }
 END_TEST
 
+/* The op after the missing one needs a swapped block, which the skipped instructions bring back. */
+START_TEST(a_missing_op_does_not_make_a_plan_flexible) {
+    enum { KEPT, PEAK, MASK, BYTES = 256 << 10 };
+    const instruction end = {.what = END};
+    const instruction step[] = {
+        {BEGIN, {EBB_NONE}, .name = "make", .duration_ns = 1000000},
+        {BIND, {KEPT, EBB_NONE}, BYTES, NULL, 0},
+        end,
+        {BEGIN, {EBB_NONE}, .name = "peak", .duration_ns = 1000000},
+        {BIND, {PEAK, EBB_NONE}, BYTES, NULL, 0},
+        end,
+        {DROP, {PEAK, EBB_NONE}, 0, NULL, 0},
+        {BEGIN, {EBB_NONE}, .name = "mask", .duration_ns = 1000000},
+        {BIND, {MASK, EBB_NONE}, BYTES / 2, NULL, 0},
+        end,
+        {DROP, {MASK, EBB_NONE}, 0, NULL, 0},
+        {BEGIN, {KEPT, EBB_NONE}, .name = "use", .duration_ns = 1000000},
+        end,
+        {DROP, {KEPT, EBB_NONE}, 0, NULL, 0},
+    };
+    fixture r = {STATIC, 1, .code.marked = true};
+    insert(&r.code, 0, step, EBB_LENGTH(step));
+    program unmasked = {.marked = true};
+    insert(&unmasked, 0, step, 7);
+    insert(&unmasked, 7, step + 11, 3);
+    r.compiled = smallest_plan(&r.code, 3, OUTGROWN);
+    ck_assert(r.compiled->has_uses);
+    fixture_open_backend(&r);
+    checked_runner *p = start(&r, r.compiled, 0);
+    runner_run(p, &r.code, 2);
+    uint64_t before = p->stats.steps_on_plan;
+    runner_run(p, &unmasked, 2);
+    ck_assert_uint_gt(p->stats.swapped_bytes, 0);
+    ck_assert_uint_eq(p->stats.steps_on_plan, before + 2);
+    ck_assert(!ebb_worker_is_flexible(p->runtime.workers.at[0]));
+    free(unmasked.step.at);
+    fixture_close(&r);
+}
+END_TEST
+
 void add_deviations_tests(TCase *tests) {
+    tcase_add_test(tests, a_missing_op_does_not_make_a_plan_flexible);
     tcase_add_loop_test(tests, state_that_was_made_in_a_window_keeps_its_addresses_to_itself, 0,
                         seeds(8, 200));
     for (int kind = 0, count = PROGRAMS / 10; kind < PLAN_KINDS; kind++)

@@ -7,6 +7,9 @@
  *   integers     fills the structs' spare word with two integers, as cuBLAS would
  *   residue      prints any other op's block whose address ebb_cuda_op_begin leaves on the stack
  *   table        lets the peak's kernel reach the first block through device memory
+ *   inverted     inverts that address, so that nothing can recognize it
+ *   masking      has a stale word for the first block in the launch before that kernel
+ *   small_stack  gives the backward thread 32 KiB of stack
  *   graph        captures a launch that uses the first two blocks
  *   host         has an op on host memory in each step, too
  *   nvtx         opens a range before cuInit, and one in each step
@@ -63,7 +66,7 @@ static void run_indirect(const void *arguments) {
     const CUdeviceptr *given = arguments;
     CUdeviceptr from;
     gpu->read(given[0], &from, sizeof from);
-    mix(from, given[1]);
+    mix(wants("inverted") ? ~from : from, given[1]);
 }
 
 static CUfunction define(const char *name, void (*body)(const void *), bool in_struct) {
@@ -78,6 +81,8 @@ static CUfunction define(const char *name, void (*body)(const void *), bool in_s
 
 static void launch(CUfunction function, CUstream stream, CUdeviceptr from, CUdeviceptr to) {
     operands all = {from, to, step == 3 && to == blocks[BLOCKS - 1] ? blocks[2] : 0};
+    if (wants("masking") && to == blocks[BLOCKS - 1] && from != table)
+        all.stale = blocks[0];
     if (wants("integers"))
         all.stale = UINT64_C(256) << 32 | (3 * BLOCK_BYTES + 66);
     void *arguments[] = {&all.from, &all.to};
@@ -172,13 +177,21 @@ static void interfere(void) {
 }
 
 static void train(CUcontext context) {
+    if (wants("inverted")) /* so the first block is scanned */
+        launch(layer, NULL, blocks[0], blocks[1]);
     for (int i = 1; i < BLOCKS; i++)
         apply("forward", i - 1, i);
     if (wants("table"))
         launch(indirect, NULL, table, blocks[BLOCKS - 1]);
     pthread_t thread;
+    pthread_attr_t attributes;
+    CHECK(pthread_attr_init(&attributes));
+    if (wants("small_stack"))
+        CHECK(pthread_attr_setstacksize(&attributes,
+                                        PTHREAD_STACK_MIN > 32768 ? PTHREAD_STACK_MIN : 32768));
     if (wants("framework"))
-        CHECK(pthread_create(&thread, NULL, backward, context) || pthread_join(thread, NULL));
+        CHECK(pthread_create(&thread, &attributes, backward, context) ||
+              pthread_join(thread, NULL));
     else
         backward(context);
     if (!wants("host"))
@@ -214,7 +227,8 @@ static void allocate(void) {
     }
     if (wants("table")) {
         CHECK(cuMemAlloc(&table, sizeof table));
-        CHECK(cuMemcpyHtoD(table, &blocks[0], sizeof table));
+        CUdeviceptr entry = wants("inverted") ? ~blocks[0] : blocks[0];
+        CHECK(cuMemcpyHtoD(table, &entry, sizeof table));
     }
 }
 

@@ -27,6 +27,18 @@ def h100(name):
     return shared(f"data/h100/{name}.gz")
 
 
+def launch_delay_ns(plan):
+    """For the plan in plan.db."""
+    ((ops, ops_ns),) = query(
+        "plan.db", "SELECT count(*), sum(duration_ns) FROM cycle_ops WHERE duration_ns"
+    )
+    link, each_way = plan["link"], plan["moved_bytes"] / 2
+    return sum(
+        ns * ops / ops_ns * 1e9 * each_way / link[f"{way}_bytes_per_s"]
+        for way, ns in (("out", 2000), ("in", 4000))
+    )
+
+
 @pytest.mark.parametrize("job", STOCK_MS)
 def test_placement_alone_has_the_stock_step_and_fits_where_expandable_segments_do(job):
     results = document("report", h100(f"{job}.db"), "--swap", "none")["results"]
@@ -44,6 +56,16 @@ def test_a_plan_that_delays_the_programs_reads_is_seen_to_be_slow():
     assert not old["fits"]
 
 
+def test_an_outside_plan_need_not_know_of_the_launch_delay():
+    plan = document("plan", h100("gpt2.db"), "--budget", "97%", "-o", "plan.db")
+    assert plan["stall_ns"] > 0.002 * plan["step_ns"]
+    own_ns, plan["step_ns"] = plan["step_ns"], plan["step_ns"] - round(launch_delay_ns(plan))
+    Path("mine.json").write_text(json.dumps(plan))
+    given = ("--with", "mine=mine.json", "--swap", "none", "--place", "smartpool")
+    results = document("report", h100("gpt2.db"), *given)["results"]
+    assert [result["step_ns"] for result in results if result["outside"]] == [own_ns]
+
+
 @pytest.mark.parametrize("job", ["llama", "gpt2"])
 def test_a_plan_saves_memory_and_keeps_clear_of_the_reads(job):
     """Such a plan was 3% slower on the H100, mostly because copies delay launches."""
@@ -58,14 +80,7 @@ def test_a_plan_saves_memory_and_keeps_clear_of_the_reads(job):
     ebbtide("export", "plan.db", "--format", "chrome", "-o", "plan.json")
     events = json.loads(Path("plan.json").read_text())["traceEvents"]
     stalls_us = sum(event["dur"] for event in events if event.get("cat") == "stall")
-    ((ops, ops_ns),) = query(
-        "plan.db", "SELECT count(*), sum(duration_ns) FROM cycle_ops WHERE duration_ns"
-    )
-    link, each_way = plan["link"], plan["moved_bytes"] / 2
-    delay_ns = sum(
-        ns * ops / ops_ns * 1e9 * each_way / link[f"{way}_bytes_per_s"]
-        for way, ns in (("out", 2000), ("in", 4000))
-    )
+    delay_ns = launch_delay_ns(plan)
     assert stalls_us * 1000 + delay_ns == pytest.approx(plan["stall_ns"], rel=0.01, abs=1000)
 
 

@@ -66,8 +66,12 @@ static void end_capture(ebb_gpu *g, CUstream stream) {
             (stream != CU_STREAM_PER_THREAD || pthread_equal(capture->thread, pthread_self())))
             *capture = g->captures.at[--g->captures.count];
     }
-    if (!g->captures.count && g->open)
-        ebb_blocks_free_deferred(g);
+    if (g->captures.count || !g->open)
+        return;
+    EBB_EACH (known, g->sync.tracker.streams)
+        if (known->key.handle && !known->has_flags)
+            ebb_tracker_read_flags(known);
+    ebb_blocks_free_deferred(g);
 }
 
 void ebb_capture_check_ended(CUstream stream, bool ended) {

@@ -53,16 +53,18 @@ static bool is_unchanged(const ebb_plan_marker *marker) {
            now.st_mtim.tv_nsec == before->st_mtim.tv_nsec;
 }
 
-/* The first part that swaps scanned blocks and was followed for no whole cycle, or EBB_NONE. */
+/* The first part that swaps scanned blocks and was followed exactly for no whole cycle, or the very
+ * first if none was followed exactly at all; or EBB_NONE. */
 static uint32_t untested_variant(const ebb_plan *plan, const ebb_run_stats *s) {
     uint32_t number = 0;
+    bool any_exact = false;
     EBB_EACH_PLAN (part, plan) {
         if (ebb_part_swaps_scanned(part) &&
-            s->steps_on_part[number] < EBB_MAX(part->cycle->marks.count, 1))
+            s->exact_steps[number] < EBB_MAX(part->cycle->marks.count, 1))
             return number;
-        number++;
+        any_exact |= s->exact_steps[number++] > 0;
     }
-    return EBB_NONE;
+    return any_exact ? EBB_NONE : 0;
 }
 
 /* An untested part is a failure only if no GPU's plan passed. */
@@ -84,10 +86,15 @@ static ebb_status mark_followed_plans(ebb_plan_set *set, const ebb_run_summary *
     }
     if (passed || untested == EBB_NONE)
         return EBB_OK;
+    if (untested == 0)
+        return ebb_fail(err, EBB_BAD_INPUT,
+                        "the program never followed the plan for a whole cycle without needing a "
+                        "block early or at a larger size, and such a block is not tested; record "
+                        "more steps and plan again");
     return ebb_fail(err, EBB_BAD_INPUT,
                     "part %" PRIu32
                     " of the plan, for another kind of thread or step, swaps scanned blocks and "
-                    "was never followed; validate with a run that reaches it",
+                    "was never followed exactly; validate with a run that reaches it",
                     untested);
 }
 

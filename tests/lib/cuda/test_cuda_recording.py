@@ -238,7 +238,7 @@ def test_a_stale_word_neither_breaks_the_step_nor_is_lost():
     [
         ("_ZN2at6native13reduce_kernelILi128ELi4E", 0),
         ("_ZN13pytorch_flash16flash_fwd_kernelI23Flash_fwd_kernel_traits", 0),
-        ("_Z39fmha_cutlassF_f32_aligned_64x64_rf_sm80N22PyTorchMemEffAttention15AttentionKernel", 0),
+        ("_Z39fmha_cutlassF_f32_aligned_64x64_rf_sm80N22PyTorchMemEffAttention", 0),
         ("_ZN14at_cuda_detail3cub6detail4scan16DeviceScanKernel", 0),
         ("_ZN5flash16flash_fwd_kernelI23Flash_fwd_kernel_traits", 1),
     ],

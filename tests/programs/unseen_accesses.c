@@ -81,7 +81,7 @@ static tensor new_tensor(size_t count) {
 }
 
 /* It has no recipe, so a plan must keep it for the ops that read it. */
-static tensor random_tensor(size_t count) {
+UNCHECKED static tensor random_tensor(size_t count) {
     static uint64_t state;
     ebb_op_begin("random", NULL, 0);
     tensor t = new_tensor(count);

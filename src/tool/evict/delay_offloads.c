@@ -6,9 +6,8 @@
 
 #include <math.h>
 
-#define LEAD_NS                                                                                    \
-    1e6 /* by which a copy is queued early, in case the link is faster than measured               \
-         */
+/* A copy is queued this much early, in case the link is faster than measured. */
+#define LEAD_NS 1e6
 
 static double end_ns(const ebb_cycle *cycle, const double *starts_ns, uint32_t op) {
     return ebb_start_ns(starts_ns, cycle->ops.count, op) +

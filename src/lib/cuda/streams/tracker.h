@@ -68,7 +68,7 @@ typedef struct {
     bool blocked;            /* the host's last wait for its work timed out */
     bool is_peer;            /* another GPU's; it uses our blocks only through the launch hook */
     bool blocking;           /* it synchronizes implicitly with the legacy stream */
-    bool has_flags;          /* that is known */
+    bool has_flags;          /* `blocking` has been read from the driver */
     bool skipped_copy_waits; /* it has not waited for every awaited copy */
     EBB_VEC(ebb_fence *) fences; /* not known to be complete, oldest first */
     EBB_VEC(ebb_fence *) spare_fences;

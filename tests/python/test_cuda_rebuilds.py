@@ -13,7 +13,7 @@ from bench.rebuild_identity import CASES, SCRIPT
 from support import ROOT, document, ebbtide, require_cuda, summary, thorough
 from support.cudart import cudart_env
 from support.doubles import DOUBLES
-from support.surprises import PLANNING, SURPRISES, check_reasons, schedule
+from support.surprises import GPU_SURPRISES, PLANNING, check_reasons, schedule
 from support.surprises import SCRIPT as SURPRISING
 
 require_cuda()
@@ -82,9 +82,9 @@ def test_surprises_while_rebuilds_are_checked_and_afterwards():
     ebbtide("record", "-o", "run.db", "--", *script, *"----", env=env)
     assert document("plan", "run.db", *PLANNING, "-o", "plan.db")["drops"]
     early = ["numpy", "write_in_place", "raise_in_backward", "write_pointer", "backward_twice"]
-    words = schedule(early, [name for name in SURPRISES if name != "write_numpy"])
+    words = schedule(early, GPU_SURPRISES)
     ebbtide(*RUN, *script, *words, env=env)
-    check_reasons(words, summary())
+    check_reasons(words, summary(), GPU_SURPRISES)
 
 
 @pytest.mark.oldest

@@ -10,14 +10,16 @@ PLANNING = ("--budget", "38%", "--swap", "none", "--recompute", "search", "--tim
 
 READ = "the program used a block that the plan had dropped"
 WRITTEN = "the program wrote to a block that a rebuild needed"
+LENT = "a block that was dropped, or that a rebuild needed, was given to other code"
 ANY, STAYS = "it leaves the plan, for any reason", "it stays on plan"
 EITHER = "it may change what the step allocates"
 
 SURPRISES = {
     "store_pointer": STAYS,
-    **dict.fromkeys(("numpy", "tolist", "save", "dlpack", "pointer"), READ),
+    **dict.fromkeys(("numpy", "write_numpy"), LENT),
+    **dict.fromkeys(("tolist", "save", "dlpack", "pointer"), READ),
     **dict.fromkeys(("write_stored_pointer", "write_in_place", "write_data"), WRITTEN),
-    **dict.fromkeys(("write_numpy", "write_pointer"), WRITTEN),
+    "write_pointer": WRITTEN,
     "threads": EITHER,
     "dtype": STAYS,
     "seed": STAYS,
@@ -27,6 +29,9 @@ SURPRISES = {
     "backward_twice": ANY,
     "evaluate": ANY,
 }
+# NumPy gets a copy of a GPU's tensor.
+GPU_SURPRISES = {name: SURPRISES[name] for name in SURPRISES if name != "write_numpy"}
+GPU_SURPRISES["numpy"] = READ
 
 
 def schedule(early, late):
@@ -38,11 +43,11 @@ def schedule(early, late):
     return words + [word for name in late for word in (name, "-")]
 
 
-def check_reasons(words, summary):
+def check_reasons(words, summary, surprises=SURPRISES):
     reasons = dict(zip(summary["off_plan_steps"], summary["off_plan_reasons"], strict=True))
     assert summary["steps_on_plan"] + len(reasons) == len(words)
     for step, word in list(enumerate(words))[1:]:
-        expected, found = SURPRISES.get(word, STAYS), reasons.get(step, STAYS)
+        expected, found = surprises.get(word, STAYS), reasons.get(step, STAYS)
         if expected == ANY:
             assert found not in (STAYS, None), (step, word)
         elif expected != EITHER:

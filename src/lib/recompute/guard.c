@@ -4,8 +4,16 @@
 #include "lib/recompute/capture.h"
 #include "lib/recompute/replay.h"
 
-#define USED_DROPPED "the program used a block that the plan had dropped"
-#define WROTE_SOURCE "the program wrote to a block that a rebuild needed"
+#define LENT "a block that was dropped, or that a rebuild needed, was given to other code"
+
+/* Why the step leaves the plan, by what the block turns out to be. */
+typedef struct {
+    const char *dropped, *source;
+} reasons;
+
+static const reasons ACCESS_REASONS = {"the program used a block that the plan had dropped",
+                                       "the program wrote to a block that a rebuild needed"};
+static const reasons LOAN_REASONS = {LENT, LENT};
 
 static ebb_tracked_block *block_at(const ebb_recompute *rc, const void *address) {
     return ebb_lineage_find(&rc->lineage, ebb_recompute_offset(rc, address));
@@ -22,28 +30,29 @@ bool ebb_recompute_must_wait(const ebb_recompute *rc, const ebb_access *accesses
 }
 
 /* Off plan and under a flexible plan, it is normal for an op to name a dropped block. */
-static void make_safe(ebb_recompute *rc, const ebb_access *access, bool unforeseen) {
+static void make_safe(ebb_recompute *rc, const ebb_access *access, bool unforeseen,
+                      const reasons *why) {
     ebb_tracked_block *block = block_at(rc, access->address);
     if (!block)
         return;
     if (unforeseen && !ebb_is_complete(block))
-        ebb_blame_writers(rc, block, USED_DROPPED);
-    ebb_rebuild_block(rc, block, USED_DROPPED);
+        ebb_blame_writers(rc, block, why->dropped);
+    ebb_rebuild_block(rc, block, why->dropped);
     if (!(access->mode & EBB_WRITE) || !block->readers)
         return;
     if (unforeseen)
-        ebb_blame_readers(rc, block, WROTE_SOURCE);
-    ebb_rebuild_all(rc, WROTE_SOURCE);
+        ebb_blame_readers(rc, block, why->source);
+    ebb_rebuild_all(rc, why->source);
 }
 
 static void guard(ebb_recompute *rc, const ebb_open_op *op, const ebb_access *accesses,
-                  size_t count) {
+                  size_t count, const reasons *why) {
     if (ebb_recompute_must_wait(rc, accesses, count)) {
         ebb_recompute_begin_turn(rc);
         const ebb_worker *w = ebb_recompute_worker(rc);
         bool unforeseen = !op || (w->on_plan && !ebb_worker_is_flexible(w));
         for (size_t i = 0; i < count; i++)
-            make_safe(rc, &accesses[i], unforeseen);
+            make_safe(rc, &accesses[i], unforeseen, why);
         ebb_recompute_end_turn(rc);
     }
     for (size_t i = 0; i < count; i++) {
@@ -69,9 +78,14 @@ void ebb_recompute_guard(ebb_recompute *rc, const ebb_open_op *op, const ebb_acc
     for (size_t i = 0; rc->hooks->was_written && op && rc->capture.op == op && i < count; i++) {
         const ebb_tracked_block *block = block_at(rc, accesses[i].address);
         if (block && ebb_recompute_was_written(rc, block))
-            guard(rc, NULL, &(ebb_access){accesses[i].address, EBB_WRITE}, 1);
+            guard(rc, NULL, &(ebb_access){accesses[i].address, EBB_WRITE}, 1, &ACCESS_REASONS);
     }
-    guard(rc, op, accesses, count);
+    guard(rc, op, accesses, count, &ACCESS_REASONS);
+}
+
+void ebb_recompute_guard_loan(ebb_recompute *rc, const void *address) {
+    if (ebb_replaying != rc)
+        guard(rc, NULL, &(ebb_access){address, EBB_READ_WRITE}, 1, &LOAN_REASONS);
 }
 
 static bool plan_keeps(const ebb_recompute *rc, const ebb_tracked_block *block) {

@@ -11,7 +11,10 @@
 void ebb_recompute_guard(ebb_recompute *rc, const ebb_open_op *op, const ebb_access *accesses,
                          size_t count);
 
-/* Whether that would have to let go of the lock. */
+/* The same for a block that is given to other code, which may read or write it at any time. */
+void ebb_recompute_guard_loan(ebb_recompute *rc, const void *address);
+
+/* Whether a guard would have to let go of the lock. */
 bool ebb_recompute_must_wait(const ebb_recompute *rc, const ebb_access *accesses, size_t count);
 
 /* The program frees a block. Returns true if a replay may still read it, and then the `free` hook

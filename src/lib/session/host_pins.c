@@ -36,13 +36,18 @@ bool ebb_host_is_lent(const ebb_host_session *s, ebb_extent block) {
            ebb_map_get(&s->session.runtime.pinned_until_freed, block.offset_bytes) != EBB_NONE;
 }
 
+static void guard_loan(ebb_host_session *s, const void *address) {
+    if (ebb_recompute_is_active(&s->session.recompute))
+        ebb_recompute_guard_loan(&s->session.recompute, address);
+}
+
 /* Pins go by pages, and would make a block's neighbours seem lent too. */
 static void begin_loan(ebb_host_session *s, const void *address) {
     uint64_t offset_bytes = ebb_host_offset_of(s, address);
     ebb_pair last;
     bool nested = find_loan(s, (ebb_extent){offset_bytes, 1}, &last);
     ebb_tree_insert(&s->lent, (ebb_pair){offset_bytes, nested ? last.second + 1 : 0});
-    ebb_host_guard(s, address, EBB_READ_WRITE);
+    guard_loan(s, address);
 }
 
 static void end_loan(ebb_host_session *s, const void *address) {
@@ -115,7 +120,7 @@ void ebb_host_unpin(const void *address, size_t size_bytes) {
 
 void ebb_host_pin_until_freed(ebb_host_session *s, const void *address) {
     ebb_host_lock(s);
-    ebb_host_guard(s, address, EBB_READ_WRITE);
+    guard_loan(s, address);
     ebb_io_pins_begin_until_freed(&s->session.runtime, ebb_host_offset_of(s, address));
     ebb_host_unlock(s);
 }

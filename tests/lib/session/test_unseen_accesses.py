@@ -22,6 +22,7 @@ PLANS = {
 
 USED_DROPPED = "the program used a block that the plan had dropped"
 WROTE_SOURCE = "the program wrote to a block that a rebuild needed"
+LENT = "a block that was dropped, or that a rebuild needed, was given to other code"
 NOT_CAPTURED = "an op that the plan replays had no recipe, or its inputs had changed"
 ANY = "any reason, or none"
 
@@ -42,11 +43,11 @@ ROUTES = {
     "readv_call": WROTE_SOURCE,
     "long_write_call": "a block that the plan drops was in use by other code",
     "long_read_call": NOT_CAPTURED,
-    "lend_dropped": ANY,
-    "lend_source": WROTE_SOURCE,
-    "lend_to_device": ANY,
+    "lend_dropped": LENT,
+    "lend_source": LENT,
+    "lend_to_device": LENT,
     "lend_early": NOT_CAPTURED,
-    "pin_dropped": ANY,
+    "pin_dropped": LENT,
     "lend_neighbor": None,
     "escape": None,
     "fork": "the program forked while a block was dropped",

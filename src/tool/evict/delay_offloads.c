@@ -9,23 +9,17 @@
 /* A copy is queued this much early, in case the link is faster than measured. */
 #define LEAD_NS 1e6
 
-static double end_ns(const ebb_cycle *cycle, const double *starts_ns, uint32_t op) {
-    return ebb_start_ns(starts_ns, cycle->ops.count, op) +
-           (double)cycle->ops.at[op % cycle->ops.count].duration_ns;
-}
-
 /* The last op that ends in time. A persistent block's swap must begin in the first step. */
-static uint32_t latest_op(const ebb_cycle *cycle, const double *starts_ns, const ebb_swap *swap,
-                          ebb_copy_times copy) {
+static uint32_t latest_op(const ebb_cycle *cycle, const ebb_replay_times *times,
+                          const ebb_swap *swap, ebb_copy_times copy) {
     uint32_t count = (uint32_t)cycle->ops.count, end = swap->out_by;
     if (cycle->blocks.at[swap->block].life == EBB_LIFE_PERSISTENT)
         end = EBB_MIN(end, EBB_MAX(count, swap->out_after + 1));
-    double latest_ns = copy.begin_ns - LEAD_NS + ebb_start_ns(starts_ns, count, swap->out_by) -
-                       starts_ns[swap->out_by % count];
+    double latest_ns = copy.begin_ns - LEAD_NS;
     uint32_t next = swap->out_after + 1;
     return swap->out_after +
-           (uint32_t)EBB_PARTITION_POINT(i, end - next,
-                                         end_ns(cycle, starts_ns, next + (uint32_t)i) <= latest_ns);
+           (uint32_t)EBB_PARTITION_POINT(
+               i, end - next, ebb_ready_ns(cycle, times, next + (uint32_t)i + 1) <= latest_ns);
 }
 
 void ebb_delay_offloads(ebb_plan *plan) {
@@ -36,7 +30,8 @@ void ebb_delay_offloads(ebb_plan *plan) {
     ebb_swaps delayed = ebb_swaps_copy(&plan->swaps);
     for (size_t i = 0; i < delayed.count; i++)
         delayed.at[i].out_after =
-            latest_op(cycle, times.starts_ns, &delayed.at[i], times.copies[2 * i + EBB_OUT]);
+            latest_op(cycle, &times, &delayed.at[i],
+                      ebb_times_of_copy(cycle, &times, &plan->swaps, i, EBB_OUT));
     bool as_fast = llround(ebb_replay(cycle, &delayed, &plan->link, NULL)) == llround(step_ns);
     free(as_fast ? plan->swaps.at : delayed.at);
     if (as_fast) {

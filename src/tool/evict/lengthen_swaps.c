@@ -22,19 +22,12 @@ static double start_ns(const lengthener *pass, uint32_t op) {
     return ebb_start_ns(pass->replay.starts_ns, pass->op_count, op);
 }
 
-/* When the previous op ends. */
 static double ready_ns(const lengthener *pass, uint32_t op) {
-    return start_ns(pass, op - 1) +
-           (double)pass->cycle->ops.at[(op - 1) % pass->op_count].duration_ns;
+    return ebb_ready_ns(pass->cycle, &pass->replay, op);
 }
 
-/* A copy's times, in the step that the swap's op numbers refer to. */
 static ebb_copy_times times_of(const lengthener *pass, size_t index, ebb_direction direction) {
-    const ebb_swap *swap = &pass->schedule->swaps.at[index];
-    uint32_t by = direction == EBB_OUT ? swap->out_by : swap->in_by;
-    double shift_ns = start_ns(pass, by) - start_ns(pass, by % pass->op_count);
-    ebb_copy_times times = pass->replay.copies[2 * index + direction];
-    return (ebb_copy_times){times.begin_ns + shift_ns, times.end_ns + shift_ns};
+    return ebb_times_of_copy(pass->cycle, &pass->replay, &pass->schedule->swaps, index, direction);
 }
 
 static void replace_if_no_slower(lengthener *pass, ebb_swaps swaps,

@@ -9,6 +9,7 @@ BUDGETS = {  # in blocks
     "freed-behind": 3,
     "through-an-event": 2,
     "blocking-streams": 2,
+    "first-used-in-a-capture": 2,
     "merely-slow": 2,
     "budget-held": 1,
     "reader-waits": 2,

@@ -249,6 +249,28 @@ static void blocking_streams(void) {
     use("use", idle, 2);
 }
 
+/* A stream's flags cannot be read while it is captured. They say that this one waits for the legacy
+ * stream, and so for its blocker. */
+static void first_used_in_a_capture(void) {
+    CUstream captured, third = new_stream();
+    CUgraph graph;
+    prepare();
+    OK(cuStreamCreate(&captured, CU_STREAM_DEFAULT));
+    CUdeviceptr freed = make(1), idle = make(2);
+    OK(cuCtxSynchronize());
+    OK(cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    ebb_cuda_op_begin(&(ebb_cuda_op){.name = "captured", .stream = captured});
+    OK(cuMemsetD32Async(message, 0, 1, captured));
+    ebb_cuda_op_end();
+    OK(cuStreamEndCapture(captured, &graph));
+    hold(NULL);
+    use_on(captured, freed, 1);
+    give(freed);
+    use_on(third, make_on(third, 3), 3);
+    use_on(third, idle, 2);
+    finish_then_release(third);
+}
+
 static void *release_later(void *unused) {
     usleep(LONGER_THAN_TIMEOUT_US);
     release();
@@ -651,6 +673,7 @@ const edge_case blocker_cases[] = {
     {"freed-behind", freed_behind},
     {"through-an-event", through_an_event},
     {"blocking-streams", blocking_streams},
+    {"first-used-in-a-capture", first_used_in_a_capture},
     {"budget-held", budget_held},
     {"used-while-leaving", used_while_leaving},
     {"merely-slow", merely_slow},

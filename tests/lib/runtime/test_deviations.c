@@ -173,7 +173,7 @@ static void grow_some_blocks(program *p, uint64_t *random) {
 }
 
 typedef struct {
-    uint64_t steps_on_plan, attaches, swapped_bytes, strayed_steps, shared_copies;
+    uint64_t steps_on_plan, attaches, swapped_bytes, outgrown_steps, shared_copies;
 } totals;
 
 static ebb_copy *(*real_start)(ebb_backend *, ebb_direction, ebb_pages);
@@ -218,7 +218,7 @@ static void run(const program *code, const ebb_compiled_plan *compiled, int kind
     sum->steps_on_plan += p->stats.steps_on_plan;
     sum->attaches += p->stats.attaches;
     sum->swapped_bytes += p->stats.swapped_bytes;
-    sum->strayed_steps += p->runtime.workers.at[0]->strayed_steps;
+    sum->outgrown_steps += p->outgrown_steps;
     sum->shared_copies += shared_copies;
     fixture_close(&r);
 }
@@ -246,12 +246,12 @@ START_TEST(deviating_programs_never_read_a_wrong_byte) {
             printf("plans of kind %d, %s: %" PRIu64 " runs, %" PRIu64 " steps on plan (%" PRIu64
                    " outgrown), %" PRIu64 " attaches, %" PRIu64 " shared copies, %s swapped\n",
                    planned, sum == sums ? "static" : "host", 10 * runs, sum->steps_on_plan,
-                   sum->strayed_steps, sum->attaches, sum->shared_copies,
+                   sum->outgrown_steps, sum->attaches, sum->shared_copies,
                    ebb_size_text(sum->swapped_bytes).text);
         ck_assert_uint_gt(sum->steps_on_plan, 5 * runs);
         ck_assert_uint_gt(sum->attaches, (planned == FIXED ? 15 : 10) * runs);
         ck_assert_uint_gt(sum->swapped_bytes, runs * EBB_MIB);
-        ck_assert_uint_ge(sum->strayed_steps, planned == OUTGROWN ? runs : 0);
+        ck_assert_uint_ge(sum->outgrown_steps, planned == OUTGROWN ? runs : 0);
     }
     ck_assert_uint_ge(sums[1].shared_copies, planned == GROUPED ? 100 * runs : 0);
 }

@@ -133,8 +133,12 @@ void runner_run(checked_runner *p, const program *code, int steps) {
             run_instruction(p, *next);
         if (p->other_op.open && below(&p->random, 4))
             end_other_op(p);
+        const ebb_worker *w = p->runtime.workers.at[0];
+        bool outgrown = w->on_plan && ebb_executor_is_outgrown(&w->executor);
+        uint64_t steps_on_plan = p->stats.steps_on_plan;
         if (code->marked)
             ebb_runtime_step(&p->runtime);
+        p->outgrown_steps += outgrown && p->stats.steps_on_plan > steps_on_plan;
     }
     if (p->other_op.open)
         end_other_op(p);

@@ -16,7 +16,9 @@ EITHER = "it may change what the step allocates"
 
 SURPRISES = {
     "store_pointer": STAYS,
-    **dict.fromkeys(("numpy", "write_numpy"), LENT),
+    # An array could be written, so a plan that keeps the first tensor as a source is left there.
+    "numpy": (READ, LENT),
+    "write_numpy": LENT,
     **dict.fromkeys(("tolist", "save", "dlpack", "pointer"), READ),
     **dict.fromkeys(("write_stored_pointer", "write_in_place", "write_data"), WRITTEN),
     "write_pointer": WRITTEN,
@@ -50,5 +52,7 @@ def check_reasons(words, summary, surprises=SURPRISES):
         expected, found = surprises.get(word, STAYS), reasons.get(step, STAYS)
         if expected == ANY:
             assert found not in (STAYS, None), (step, word)
+        elif isinstance(expected, tuple):
+            assert found in expected, (step, word)
         elif expected != EITHER:
             assert found == expected, (step, word)

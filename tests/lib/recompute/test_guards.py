@@ -15,7 +15,7 @@ FOLDER = ROOT / "src" / "lib" / "recompute"
 GUARDS = {
     "a used block is rebuilt": ("guard.c", "!ebb_is_complete(block) ||", "false ||"),
     "a written source is waited for": ("guard.c", "(block->readers || block->in_use)", "false"),
-    "dependants are rebuilt first": ("guard.c", "ebb_rebuild_all(rc, WROTE_SOURCE);", ""),
+    "dependants are rebuilt first": ("guard.c", "ebb_rebuild_all(rc, why->source);", ""),
     "a write makes a new version": ("guard.c", "block->version++;", ""),
     "a write voids the recipe": ("guard.c", "block->described = false;", ""),
     "a freed source is kept": ("guard.c", "(block->readers && !(on_plan", "(false && !(on_plan"),

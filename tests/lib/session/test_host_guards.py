@@ -30,8 +30,8 @@ GUARDS = {
     ],
     "recompute/guard.c": [
         ("block && ebb_recompute_was_written(rc, block)", "false", "write_edges_between_ops"),
-        ("ebb_blame_writers(rc, block, USED_DROPPED);", ";", "are_banned and read"),
-        ("ebb_blame_readers(rc, block, WROTE_SOURCE);", ";", "are_banned and write_source"),
+        ("ebb_blame_writers(rc, block, why->dropped);", ";", "are_banned and read"),
+        ("ebb_blame_readers(rc, block, why->source);", ";", "are_banned and write_source"),
     ],
     "recompute/planned.c": [
         ("ebb_recompute_protect(rc, block, 0);", "", "read_in_replay"),
@@ -52,14 +52,14 @@ GUARDS = {
         ("pthread_atfork(before_other_handlers, NULL, NULL);", "", "fork-rebuilds"),
     ],
     "session/host_pins.c": [
-        ("+ 1 : 0});\n    ebb_host_guard(s, address, EBB_READ_WRITE);", "+ 1 : 0});", "lend"),
+        ("+ 1 : 0});\n    guard_loan(s, address);", "+ 1 : 0});", "lend"),
         ("return find_loan(s, block, &loan) ||", "return", "lend_early"),
         (
             "pinned_until_freed, block.offset_bytes) != EBB_NONE",
             "pinned_until_freed, 1) == 0",
             "pin",
         ),
-        ("ebb_host_guard(s, address, EBB_READ_WRITE);\n    ebb_io_pins", "ebb_io_pins", "pin"),
+        ("guard_loan(s, address);\n    ebb_io_pins", "ebb_io_pins", "pin"),
     ],
     "session/host_recompute.c": [
         ("|| ebb_syscall_uses(block, EBB_WRITE)", "", "long_read_call"),

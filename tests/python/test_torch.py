@@ -96,8 +96,9 @@ def test_a_plan_for_another_model(steady_plan):
 
 
 def test_torchs_own_error_and_profiler_still_work():
-    lines = ebbtide("run", "--budget", "64MiB", "--", *EDGE_CASES, "too-big").stdout.splitlines()
-    assert lines[-3:-1] == ["out of memory", "4000"]
+    env = {"PYTHONFAULTHANDLER": "1"}  # so that a crash shows where it happened
+    done = ebbtide("run", "--budget", "64MiB", "--", *EDGE_CASES, "too-big", env=env)
+    assert done.stdout.splitlines()[-3:-1] == ["out of memory", "4000"]
 
 
 def test_a_script_that_raises_leaves_a_trace():

@@ -16,12 +16,13 @@ EITHER = "it may change what the step allocates"
 
 SURPRISES = {
     "store_pointer": STAYS,
-    # An array could be written, so a plan that keeps the first tensor as a source is left there.
+    # The plan decides which: READ if the first tensor reached is dropped, LENT if it is a source.
     "numpy": (READ, LENT),
     "write_numpy": LENT,
     **dict.fromkeys(("tolist", "save", "dlpack", "pointer"), READ),
-    **dict.fromkeys(("write_stored_pointer", "write_in_place", "write_data"), WRITTEN),
-    "write_pointer": WRITTEN,
+    **dict.fromkeys(
+        ("write_stored_pointer", "write_in_place", "write_data", "write_pointer"), WRITTEN
+    ),
     "threads": EITHER,
     "dtype": STAYS,
     "seed": STAYS,
@@ -31,7 +32,7 @@ SURPRISES = {
     "backward_twice": ANY,
     "evaluate": ANY,
 }
-# NumPy gets a copy of a GPU's tensor.
+# On a GPU, NumPy gets a copy, so the tensor itself is only read.
 GPU_SURPRISES = {name: SURPRISES[name] for name in SURPRISES if name != "write_numpy"}
 GPU_SURPRISES["numpy"] = READ
 

@@ -249,8 +249,8 @@ static void blocking_streams(void) {
     use("use", idle, 2);
 }
 
-/* A stream's flags cannot be read while it is captured. They say that this one waits for the legacy
- * stream, and so for its blocker. */
+/* A blocking stream waits for a blocker on the legacy stream. Its flags cannot be read during its
+ * capture, so ebbtide must read them when the capture ends. */
 static void first_used_in_a_capture(void) {
     CUstream captured, third = new_stream();
     CUgraph graph;

@@ -23,7 +23,7 @@ typedef struct {
     bool hidden;             /* also uses blocks without naming them */
     bool every_byte;         /* is checked, and not a few in each page; set it first */
     bool may_run_out;
-    uint64_t outgrown_steps; /* that were marked, and ended on plan */
+    uint64_t outgrown_steps; /* marked steps that outgrew their plan and still ended on it */
 } checked_runner;
 
 void runner_open(checked_runner *p, ebb_backend *backend, const ebb_compiled_plan *compiled,
